@@ -1,0 +1,26 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(OREFOLD_CCACHE ccache)
+if(OREFOLD_CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${OREFOLD_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${OREFOLD_CCACHE})
+endif()
+
+if(OREFOLD_SANITIZE)
+  add_compile_options(-fsanitize=${OREFOLD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OREFOLD_SANITIZE})
+endif()
+
+# The flags of Orefold's own code. Identical bits everywhere depend on no compiler fusing a multiply and an add.
+add_library(orefold_flags INTERFACE)
+target_include_directories(orefold_flags INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(orefold_flags INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-Wall;-Wextra;-Wno-psabi>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off,-Wall>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${OREFOLD_WERROR}>>:-Werror>")

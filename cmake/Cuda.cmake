@@ -1,0 +1,33 @@
+# Sets OREFOLD_WITH_CUDA, and enables the language if it is true.
+set(OREFOLD_WITH_CUDA OFF)
+
+if(OREFOLD_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "Orefold: found no working nvcc, so building for the CPU only")
+    return()
+  endif()
+elseif(NOT OREFOLD_CUDA)
+  return()
+endif()
+
+# Machine code for Ampere (which Ada also runs) and Hopper, and PTX for the driver to compile on later GPUs.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+endif()
+enable_language(CUDA)
+
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+  if(NOT OREFOLD_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "Orefold needs CUDA 12 or later, not ${CMAKE_CUDA_COMPILER_VERSION}")
+  endif()
+  message(WARNING "Orefold: nvcc is older than CUDA 12, so building for the CPU only")
+  return()
+endif()
+
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+# The static runtime lets the same build start on a machine that has no driver.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+set(OREFOLD_WITH_CUDA ON)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace orefold {
+
+struct Progress {
+  std::string_view stage;
+  double done = 0;  ///< Passes over the data, with a fraction for the one under way.
+  int total = 0;    ///< The most passes that this stage can take.
+};
+
+/// Where and within what limits a call runs. None of it changes a result.
+struct Config {
+  std::string device = "auto";    ///< "auto", "cpu", "cuda" or "cuda:N".
+  int threads = 0;                ///< 0: as many as this process has CPUs.
+  std::int64_t memory_limit = 0;  ///< Bytes on each device. 0: 80% of what the machine or the GPU allows.
+
+  /// Called on the calling thread, up to 20 times a second. To cancel, throw: the call rethrows it.
+  std::function<void(const Progress&)> on_progress;
+};
+
+}  // namespace orefold

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "orefold/config.hpp"
+#include "orefold/matrix.hpp"
+
+namespace orefold {
+
+enum class Metric : std::uint8_t { euclidean, cosine };
+
+namespace kmeans {
+
+enum class Seeding : std::uint8_t { plus_plus, random };
+
+struct Options {
+  int clusters = 8;
+  Seeding seeding = Seeding::plus_plus;
+  std::vector<double> start;  ///< Row-major centres in the data's units. If given, they replace seeding.
+  int restarts = 1;
+  int max_iterations = 300;
+  double tolerance = 1e-4;  ///< On the centres' summed squared shift, relative to the mean column variance.
+  std::uint64_t seed = 0;
+  Metric metric = Metric::euclidean;
+  bool standardize = false;
+};
+
+/// All that prediction needs.
+struct Model {
+  std::int64_t columns = 0;
+  Metric metric = Metric::euclidean;
+  std::vector<double> mean;  ///< With `scale`, one entry per column, or none without standardising.
+  std::vector<double> scale;
+  std::vector<double> centres;  ///< Row-major, in standardised units if `mean` is set.
+};
+
+struct Fit {
+  Model model;
+  Scalar precision = Scalar::float64;  ///< The centres are rounded to this: float32 for float32 data.
+  int iterations = 0;
+  double inertia = 0;
+  std::vector<std::int64_t> cluster_sizes;
+  std::vector<double> cluster_inertia;
+};
+
+/// Clusters the rows by Lloyd's algorithm. `weights` is empty, or has one entry per row.
+Fit fit(const Matrix& rows, const Options& options, const Config& config = {}, std::span<const double> weights = {});
+
+/// The index of each row's nearest centre; the lowest index wins a tie.
+std::vector<std::int32_t> predict(const Model& model, const Matrix& rows, const Config& config = {});
+
+}  // namespace kmeans
+}  // namespace orefold

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace orefold {
+
+/// CRC-32 as in zlib and gzip, so that any language can check an archive with its standard library.
+std::uint32_t crc32(std::span<const std::byte> bytes);
+
+}  // namespace orefold

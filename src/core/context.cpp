@@ -1,0 +1,66 @@
+#include "core/context.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/gpu.hpp"
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+constexpr int max_threads = 4096;
+
+Index safe_share(Index bytes) {
+  return bytes / 5 * 4;
+}
+
+int threads_for(const Config& config) {
+  if (config.threads < 0 || config.threads > max_threads) {
+    throw InputError(message("threads must be between 1 and ", max_threads, ", not ", config.threads, "."));
+  }
+  return config.threads > 0 ? config.threads : usable_cpus();
+}
+
+}  // namespace
+
+Index default_memory_limit() {
+  return safe_share(usable_memory());
+}
+
+Context::Context(Config config)
+    : config_(std::move(config)), instruction_set_(usable_instruction_set()), pool_(threads_for(config_)) {
+  if (config_.memory_limit < 0) throw InputError(message("memory_limit is negative: ", config_.memory_limit, "."));
+  budgets_.try_emplace(host, host, config_.memory_limit > 0 ? config_.memory_limit : default_memory_limit());
+}
+
+Budget& Context::budget(Place place) {
+  if (const auto found = budgets_.find(place); found != budgets_.end()) return found->second;
+  const Index free = gpu::free_memory(place);
+  const Index limit = config_.memory_limit > 0 ? std::min(config_.memory_limit, free) : safe_share(free);
+  return budgets_.try_emplace(place, place, limit).first->second;
+}
+
+void Context::for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body) {
+  constexpr Index work_per_range = Index{1} << 19;
+  const Index length = divide_up(work_per_range, std::max<Index>(work_per_item, 1));
+  pool_.run(divide_up(count, length), [&](Index range, int worker) {
+    if (worker == 0) poll();
+    body(range * length, std::min(count, (range + 1) * length));
+  });
+}
+
+void Context::begin_stage(std::string_view stage, int most_passes) {
+  stage_ = stage;
+  most_passes_ = most_passes;
+  passes_done_ = 0;
+}
+
+void Context::poll(double pass_fraction) {
+  if (!config_.on_progress || std::chrono::steady_clock::now() < next_report_) return;
+  config_.on_progress({stage_, std::min<double>(passes_done_ + pass_fraction, most_passes_), most_passes_});
+  next_report_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
+}
+
+}  // namespace orefold

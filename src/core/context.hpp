@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string_view>
+
+#include "core/machine.hpp"
+#include "core/memory.hpp"
+#include "core/thread_pool.hpp"
+#include "orefold/config.hpp"
+
+namespace orefold {
+
+Index default_memory_limit();
+
+/// The resources of one call: its threads, its memory budgets and the caller's progress callback.
+class Context {
+ public:
+  explicit Context(Config config);
+
+  const Config& config() const { return config_; }
+  InstructionSet instruction_set() const { return instruction_set_; }
+  int threads() const { return pool_.threads(); }
+  ThreadPool& pool() { return pool_; }
+  Budget& budget(Place place);
+
+  /// Calls `body(first, last)` on ranges that cover [0, count), in parallel if there is enough work.
+  /// `work_per_item` is in multiply-adds, roughly. The caller can cancel between ranges.
+  void for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body);
+
+  /// Names what the next passes are for. `stage` must outlive the context.
+  void begin_stage(std::string_view stage, int most_passes);
+  void count_pass() { ++passes_done_; }
+
+  /// Reports progress if a report is due, which lets the caller cancel. Only the calling thread may use it.
+  void poll(double pass_fraction = 0);
+
+ private:
+  Config config_;
+  InstructionSet instruction_set_;
+  ThreadPool pool_;
+  std::map<Place, Budget> budgets_;
+  std::string_view stage_;
+  int most_passes_ = 1;
+  int passes_done_ = 0;
+  std::chrono::steady_clock::time_point next_report_;
+};
+
+}  // namespace orefold

@@ -1,0 +1,86 @@
+#pragma once
+
+// What every CUDA file needs: error checks, launches and small typed arrays.
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "core/gpu.hpp"
+#include "core/memory.hpp"
+
+namespace orefold::gpu {
+
+inline constexpr int warp_size = 32;
+inline constexpr unsigned all_lanes = 0xFFFFFFFFU;
+
+/// Throws a DeviceError that names `action`.
+void check(cudaError_t status, const char* action);
+
+/// Waits for the work that this thread has queued.
+void wait();
+
+struct Grid {
+  Index blocks;  ///< The most that have work. No more are launched than can run at once, so kernels loop.
+  int threads = 256;
+  Index shared_bytes = 0;
+};
+
+/// Enables `shared_bytes` for the kernel, and gives the number of its blocks that fill the current GPU.
+int prepare_kernel(const void* kernel, int threads, Index shared_bytes);
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
+  if (grid.blocks == 0) return;
+  const int resident = prepare_kernel(reinterpret_cast<const void*>(kernel), grid.threads, grid.shared_bytes);
+  const auto blocks = static_cast<unsigned>(std::min<Index>(grid.blocks, resident));
+  kernel<<<blocks, grid.threads, grid.shared_bytes, cudaStreamPerThread>>>(arguments...);
+  check(cudaGetLastError(), "launch a kernel");
+}
+
+/// A grid for `for (Index i = first_item(); i < items; i += item_step())`.
+inline Grid grid_for(Index items, Index shared_bytes = 0) {
+  constexpr int threads = 256;
+  return {divide_up(items, threads), threads, shared_bytes};
+}
+
+__device__ inline Index first_item() {
+  return Index{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+__device__ inline Index item_step() {
+  return Index{gridDim.x} * blockDim.x;
+}
+
+__device__ inline int lane() {
+  return static_cast<int>(threadIdx.x % warp_size);
+}
+
+template <class T>
+Buffer to_device(Budget& budget, std::span<const T> values, std::string_view purpose) {
+  Buffer buffer = budget.allocate(static_cast<Index>(values.size_bytes()), purpose);
+  // CUDA has taken its copy of pageable memory by the time that this returns.
+  check(cudaMemcpyAsync(buffer.data(), values.data(), values.size_bytes(), cudaMemcpyHostToDevice, cudaStreamPerThread),
+        "copy to the GPU");
+  return buffer;
+}
+
+template <class T>
+Buffer to_device(Budget& budget, const std::vector<T>& values, std::string_view purpose) {
+  return to_device(budget, std::span<const T>(values), purpose);
+}
+
+template <class T>
+std::vector<T> to_host(const T* values, Index count) {
+  std::vector<T> result(count);
+  copy(result.data(), values, count * static_cast<Index>(sizeof(T)));
+  return result;
+}
+
+inline void clear(void* memory, Index bytes) {
+  check(cudaMemsetAsync(memory, 0, bytes, cudaStreamPerThread), "clear GPU memory");
+}
+
+}  // namespace orefold::gpu

@@ -1,0 +1,163 @@
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "core/cuda.cuh"
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::gpu {
+namespace {
+
+constexpr int oldest_major_version = 8;
+
+/// Freed memory up to this size stays with us, because taking it from the driver costs as much as a pass.
+constexpr std::uint64_t retained_bytes = std::uint64_t{2} << 30;
+
+std::atomic<pid_t> cuda_process{0};
+
+bool is_forked_child() {
+  const pid_t owner = cuda_process;
+  return owner != 0 && owner != getpid();
+}
+
+int count_gpus() {
+  int count = 0;
+  const cudaError_t status = is_forked_child() ? cudaErrorInitializationError : cudaGetDeviceCount(&count);
+  if (status == cudaErrorInitializationError) {
+    throw DeviceError(
+        "CUDA cannot start in a process that was forked after its parent used the GPU. "
+        "Start workers with the 'spawn' method, or use the CPU.");
+  }
+  if (status == cudaErrorInsufficientDriver) {
+    throw DeviceError(message("No NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " or later is installed."));
+  }
+  check(status, "find a GPU");
+  cuda_process = getpid();
+  return count;
+}
+
+int attribute(cudaDeviceAttr name, Place gpu) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, name, gpu), "query the GPU");
+  return value;
+}
+
+cudaMemPool_t memory_pool(Place gpu) {
+  static std::mutex mutex;
+  static std::map<Place, cudaMemPool_t> pools;
+  const std::scoped_lock lock(mutex);
+  cudaMemPool_t& pool = pools[gpu];
+  if (pool == nullptr) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, gpu};
+    check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
+    std::uint64_t threshold = retained_bytes;
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold), "set up a memory pool");
+  }
+  return pool;
+}
+
+/// For clean-up, where a failure has no remedy: the process may be exiting, or a forked child.
+template <class Action>
+void quietly_on(Place gpu, Action action) noexcept {
+  int previous = 0;
+  if (is_forked_child() || cudaGetDevice(&previous) != cudaSuccess) return;
+  cudaSetDevice(gpu);
+  action();
+  cudaSetDevice(previous);
+  cudaGetLastError();
+}
+
+}  // namespace
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw DeviceError(message("CUDA could not ", action, ": ", cudaGetErrorString(status), "."));
+}
+
+void wait() {
+  check(cudaStreamSynchronize(cudaStreamPerThread), "finish its work");
+}
+
+int prepare_kernel(const void* kernel, int threads, Index shared_bytes) {
+  int gpu = 0;
+  check(cudaGetDevice(&gpu), "query the GPU");
+  // Always the same value, because another thread may be about to launch this kernel with other sizes.
+  constexpr int shared_limit = 80 << 10;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit), "load a kernel");
+  int per_multiprocessor = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, shared_bytes),
+        "size a kernel");
+  return per_multiprocessor * attribute(cudaDevAttrMultiProcessorCount, gpu);
+}
+
+std::vector<Description> describe_all() {
+  std::vector<Description> gpus(count_gpus());
+  for (Place gpu = 0; gpu < std::ssize(gpus); ++gpu) {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, gpu), "query the GPU");
+    gpus[gpu] = {properties.name, static_cast<Index>(properties.totalGlobalMem),
+                 properties.major * 10 + properties.minor};
+  }
+  return gpus;
+}
+
+Selection::Selection(Place gpu) {
+  if (const int count = count_gpus(); gpu >= count) {
+    throw DeviceError(message("There is no GPU cuda:", gpu, ": CUDA sees ", count, ", numbered from 0."));
+  }
+  if (attribute(cudaDevAttrComputeCapabilityMajor, gpu) < oldest_major_version) {
+    throw DeviceError(message("cuda:", gpu, " is too old: Orefold needs compute capability 8.0 (Ampere) or later."));
+  }
+  check(cudaGetDevice(&previous_), "query the GPU");
+  check(cudaSetDevice(gpu), "open the GPU");
+}
+
+Selection::~Selection() {
+  cudaStreamSynchronize(cudaStreamPerThread);
+  cudaSetDevice(previous_);
+}
+
+Index free_memory(Place gpu) {
+  const Selection selection(gpu);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "query the GPU's memory");
+  std::uint64_t reserved = 0;
+  std::uint64_t used = 0;
+  check(cudaMemPoolGetAttribute(memory_pool(gpu), cudaMemPoolAttrReservedMemCurrent, &reserved), "query a pool");
+  check(cudaMemPoolGetAttribute(memory_pool(gpu), cudaMemPoolAttrUsedMemCurrent, &used), "query a pool");
+  return static_cast<Index>(free + reserved - used);
+}
+
+void* allocate(Place gpu, Index bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, memory_pool(gpu), cudaStreamPerThread);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return nullptr;
+  }
+  check(status, "allocate memory");
+  return memory;
+}
+
+void release(Place gpu, void* memory) noexcept {
+  quietly_on(gpu, [&] { cudaFreeAsync(memory, cudaStreamPerThread); });
+}
+
+void wait_for_all(Place gpu) noexcept {
+  quietly_on(gpu, [] { cudaDeviceSynchronize(); });
+}
+
+void copy(void* to, const void* from, Index bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cudaStreamPerThread), "copy memory");
+  wait();
+}
+
+}  // namespace orefold::gpu

@@ -1,0 +1,50 @@
+#pragma once
+
+// The CUDA runtime, for files that are compiled without it. Work is queued on the calling thread's own stream.
+
+#include <string>
+#include <vector>
+
+#include "core/shared.hpp"
+#include "core/thread_pool.hpp"
+#include "orefold/matrix.hpp"
+
+namespace orefold::gpu {
+
+struct Description {
+  std::string name;
+  Index memory = 0;
+  int capability = 0;  ///< 90 for compute capability 9.0.
+};
+
+/// The GPUs in CUDA's order. Throws a DeviceError that says why, if there is none.
+std::vector<Description> describe_all();
+
+/// Makes a GPU current on this thread while it lives. Throws a DeviceError if that GPU is not usable.
+class Selection {
+ public:
+  explicit Selection(Place gpu);
+  Selection(const Selection&) = delete;
+  Selection& operator=(const Selection&) = delete;
+  ~Selection();
+
+ private:
+  [[maybe_unused]] Place previous_ = 0;
+};
+
+Index free_memory(Place gpu);
+
+/// Null if the GPU has no room.
+void* allocate(Place gpu, Index bytes);
+void release(Place gpu, void* memory) noexcept;
+
+/// Waits for all work on the GPU, other libraries' included. For memory that changes hands.
+void wait_for_all(Place gpu) noexcept;
+
+/// Copies in any direction, and returns when the bytes have arrived.
+void copy(void* to, const void* from, Index bytes);
+
+/// Copies from a GPU to ordinary host memory, with the pool's threads if that is faster.
+void download(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes);
+
+}  // namespace orefold::gpu

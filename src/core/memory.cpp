@@ -1,0 +1,70 @@
+#include "core/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/gpu.hpp"
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+void* allocate_on_host(Index bytes) {
+  constexpr Index huge_page = Index{2} << 20;
+  const Index alignment = bytes >= huge_page ? huge_page : 64;
+  void* memory = std::aligned_alloc(alignment, round_up(bytes, alignment));
+#ifdef MADV_HUGEPAGE
+  // First touches of small pages cost more than a whole pass over them.
+  if (memory != nullptr && alignment == huge_page) madvise(memory, round_up(bytes, alignment), MADV_HUGEPAGE);
+#endif
+  return memory;
+}
+
+}  // namespace
+
+void Buffer::Release::operator()(void* memory) const noexcept {
+  if (place == host) {
+    std::free(memory);
+  } else {
+    gpu::release(place, memory);
+  }
+  *used -= bytes;
+}
+
+Buffer Budget::try_allocate(Index bytes) {
+  Buffer buffer;
+  if (bytes > available()) return buffer;
+  const Index nonzero = std::max<Index>(bytes, 1);
+  void* memory = place_ == host ? allocate_on_host(nonzero) : gpu::allocate(place_, nonzero);
+  if (memory == nullptr) return buffer;
+  *used_ += bytes;
+  buffer.memory_ = {memory, Buffer::Release{place_, bytes, used_}};
+  return buffer;
+}
+
+Buffer Budget::allocate(Index bytes, std::string_view purpose) {
+  Buffer buffer = try_allocate(bytes);
+  if (!buffer) refuse(static_cast<double>(bytes), purpose);
+  return buffer;
+}
+
+Buffer Budget::allocate_if_spare(Index bytes) {
+  return bytes <= available() / 2 ? try_allocate(bytes) : Buffer{};
+}
+
+void Budget::require(double bytes, std::string_view purpose) const {
+  if (bytes > static_cast<double>(available())) refuse(bytes, purpose);
+}
+
+void Budget::refuse(double bytes, std::string_view purpose) const {
+  const bool on_host = place_ == host;
+  throw LimitError(message("Not enough ", on_host ? "" : "GPU ", "memory for ", purpose, ": ", readable_bytes(bytes),
+                           " needed, and ", readable_bytes(static_cast<double>(std::max<Index>(available(), 0))),
+                           " left of a limit of ", readable_bytes(static_cast<double>(limit_)),
+                           ". Raise memory_limit, or use less data", on_host ? "." : " or the CPU."));
+}
+
+}  // namespace orefold

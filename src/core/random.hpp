@@ -1,0 +1,56 @@
+#pragma once
+
+// Counter-based random numbers: a draw depends on (seed, stream, position) and on nothing that ran before it.
+
+#include <cstdint>
+
+#include "core/shared.hpp"
+
+namespace orefold {
+
+/// The output function of SplitMix64 (Steele, Lea and Flood, 2014).
+OREFOLD_SHARED std::uint64_t scramble(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL;
+  return bits ^ (bits >> 31);
+}
+
+/// The natural logarithm of a positive normal number to about 1e-14, with the same bits on every platform.
+OREFOLD_SHARED double portable_log(double value) {
+  // value = 2^exponent * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh((m - 1) / (m + 1)).
+  const auto bits = bits_as<std::int64_t>(value);
+  const std::int64_t exponent = (bits - 0x3FE6A09E667F3BCDLL) >> 52;
+  const auto m = bits_as<double>(bits - exponent * (std::int64_t{1} << 52));
+  const double ratio = (m - 1) / (m + 1);
+  const double square = ratio * ratio;
+  double series = 0;
+  for (int power = 17; power >= 1; power -= 2) series = series * square + 1.0 / power;
+  return static_cast<double>(exponent) * 0.6931471805599453 + 2 * ratio * series;
+}
+
+struct RandomStream {
+  std::uint64_t key = 0;
+
+  OREFOLD_SHARED std::uint64_t bits(Index position) const {
+    return scramble(key + (static_cast<std::uint64_t>(position) + 1) * 0x9E3779B97F4A7C15ULL);
+  }
+
+  /// An independent stream, for a restart or a round.
+  OREFOLD_SHARED RandomStream branch(Index index) const { return {scramble(~bits(index))}; }
+
+  /// Strictly between 0 and 1.
+  OREFOLD_SHARED double uniform(Index position) const {
+    return (static_cast<double>(static_cast<std::int64_t>(bits(position) >> 12)) + 0.5) * 0x1p-52;
+  }
+
+  /// Exponential with mean 1, and never below `uniform(position)`, which makes that a cheap lower bound.
+  OREFOLD_SHARED double exponential(Index position) const {
+    const double lower = uniform(position);
+    const double value = -portable_log(1 - lower);
+    return value > lower ? value : lower;
+  }
+
+  static void fields(auto& self, auto&& visit) { visit("key", self.key); }
+};
+
+}  // namespace orefold

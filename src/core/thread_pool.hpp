@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/shared.hpp"
+
+namespace orefold {
+
+/// Threads that take numbered tasks from one counter.
+///
+/// A pool belongs to one call and starts its threads on first need. No thread or lock outlives the call, so a
+/// forked child inherits nothing that it could wait for, and concurrent calls share nothing.
+class ThreadPool {
+ public:
+  using Task = std::function<void(Index task, int worker)>;
+
+  explicit ThreadPool(int threads) : threads_(threads) {}
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  /// Runs tasks 0 to count - 1, with the caller as worker 0. After a task throws, no more start, and the first
+  /// exception is rethrown here once the others have returned. A task must not call `run`.
+  void run(Index count, const Task& task);
+
+ private:
+  struct Job;
+
+  void start_helpers(Index wanted);
+  void serve(int worker, std::uint64_t seen);
+  void announce();
+
+  int threads_;
+  std::vector<std::thread> helpers_;
+  std::atomic<Job*> job_{nullptr};
+  std::atomic<int> visitors_{0};  // Helpers that may be using *job_.
+  std::atomic<std::uint64_t> announcements_{0};
+  std::atomic<bool> stopping_{false};
+  std::mutex sleep_mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace orefold

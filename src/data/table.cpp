@@ -1,0 +1,37 @@
+#include "data/table.hpp"
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+
+Matrix slice(const Matrix& matrix, Index first, Index count) {
+  Matrix part = matrix;
+  if (count > 0)
+    part.data = static_cast<const std::byte*>(matrix.data) + first * matrix.row_stride * size_of(part.type);
+  part.rows = count;
+  return part;
+}
+
+Table Table::slice(Index first, Index count) const {
+  return {orefold::slice(values, first, count), weights.empty() ? weights : weights.subspan(first, count), names};
+}
+
+bool is_plain(const Matrix& matrix) {
+  return (matrix.type == Scalar::float32 || matrix.type == Scalar::float64) &&
+         (matrix.column_stride == 1 || matrix.columns == 1) &&
+         (matrix.row_stride == matrix.columns || matrix.rows <= 1);
+}
+
+void check_shape(const Table& table) {
+  const Matrix& values = table.values;
+  if (values.rows < 0 || values.columns < 1 || values.columns > max_columns) {
+    throw InputError(message("The data has ", values.rows, " rows and ", values.columns, " columns. It needs 1 to ",
+                             max_columns, " columns."));
+  }
+  if (!table.weights.empty() && std::ssize(table.weights) != values.rows) {
+    throw InputError(message("sample_weight has ", table.weights.size(), " entries for ", values.rows, " rows."));
+  }
+}
+
+}  // namespace orefold

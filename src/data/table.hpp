@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/scalar.hpp"
+
+namespace orefold {
+
+inline constexpr Index max_columns = Index{1} << 18;
+
+/// Rows as the caller gave them.
+struct Table {
+  Matrix values;
+  std::span<const double> weights;  ///< On the host. One for each row, or none.
+  std::vector<std::string> names;   ///< For messages. One for each column, or none.
+
+  Table slice(Index first, Index count) const;
+};
+
+Matrix slice(const Matrix& matrix, Index first, Index count);
+
+/// Whether steps can read the matrix as it is: float32 or float64, row after row.
+bool is_plain(const Matrix& matrix);
+
+/// Throws an InputError if the table's sizes are unusable or disagree.
+void check_shape(const Table& table);
+
+}  // namespace orefold

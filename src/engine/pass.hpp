@@ -1,0 +1,104 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "core/archive.hpp"
+#include "data/block.hpp"
+#include "reduce/reduction.hpp"
+
+namespace orefold {
+
+class Shard;
+
+/// One pass under way on one shard.
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  /// On the CPU, workers call this at the same time, each with its own reduction. On a GPU, one thread does.
+  virtual void process(const Block& block, Reduction& reduction) = 0;
+
+  /// Called with the merged reduction, and only if every block succeeded. This is when a step keeps its cache.
+  virtual void finish(Reduction& /*reduction*/) {}
+
+  /// Nonzero if a CPU step needs blocks of exactly this many rows.
+  virtual Index block_rows() const { return 0; }
+};
+
+/// A pass is a plain struct. It also needs `cpu_step(pass, shard)` and `cuda_step(pass, shard)`, which return a Step.
+/// A pass for `map` has `output_bytes()`, the size of each row's output.
+template <class P>
+concept PassValue = requires(const P& pass, Index columns) {
+  { P::name } -> std::convertible_to<std::string>;
+  { pass.reduction(columns) } -> std::same_as<Reduction>;
+  { pass.work_per_value() } -> std::same_as<Index>;  // In multiply-adds, roughly. It sizes the blocks.
+};
+
+/// Any pass, by value.
+class Pass {
+ public:
+  template <PassValue P>
+  Pass(P pass) : pass_(std::make_shared<Holder<P>>(std::move(pass))) {}  // NOLINT(*-explicit-constructor)
+
+  Reduction reduction(Index columns) const { return pass_->reduction(columns); }
+  Index work_per_value() const { return pass_->work_per_value(); }
+  Index output_bytes() const { return pass_->output_bytes(); }
+  std::unique_ptr<Step> start(Shard& shard, Place place) const { return pass_->start(shard, place); }
+
+  /// An archive of "name" and of the fields, under "pass".
+  Bytes to_bytes() const { return pass_->to_bytes(); }
+
+ private:
+  struct Interface {
+    virtual ~Interface() = default;
+    virtual Reduction reduction(Index columns) const = 0;
+    virtual Index work_per_value() const = 0;
+    virtual Index output_bytes() const = 0;
+    virtual std::unique_ptr<Step> start(Shard& shard, Place place) const = 0;
+    virtual Bytes to_bytes() const = 0;
+  };
+
+  template <class P>
+  struct Holder final : Interface {
+    explicit Holder(P value) : pass(std::move(value)) {}
+
+    Reduction reduction(Index columns) const override { return pass.reduction(columns); }
+    Index work_per_value() const override { return pass.work_per_value(); }
+
+    Index output_bytes() const override {
+      if constexpr (requires { pass.output_bytes(); }) return pass.output_bytes();
+      return 0;
+    }
+
+    std::unique_ptr<Step> start(Shard& shard, Place place) const override {
+      return place == host ? cpu_step(pass, shard) : cuda_step(pass, shard);
+    }
+
+    Bytes to_bytes() const override {
+      Archive archive;
+      archive.put("name", std::string(P::name));
+      archive.put("pass", pass);
+      return archive.to_bytes();
+    }
+
+    P pass;
+  };
+
+  std::shared_ptr<const Interface> pass_;
+};
+
+/// The step of a pass that needs nothing but its blocks: `process(block, reduction)`.
+template <class Process>
+std::unique_ptr<Step> step_from(Process process) {
+  struct Plain final : Step {
+    explicit Plain(Process body) : body(std::move(body)) {}
+    void process(const Block& block, Reduction& reduction) override { body(block, reduction); }
+    Process body;
+  };
+  return std::make_unique<Plain>(std::move(process));
+}
+
+}  // namespace orefold

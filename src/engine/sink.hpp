@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "core/context.hpp"
+
+namespace orefold {
+
+/// Receives a map's output, one block at a time, in any order and from several threads.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+  virtual void write(Index first_row, Index rows, const std::byte* output, Place from) = 0;
+};
+
+/// Collects the output in one array. An array on a GPU takes output from that GPU only.
+class ArraySink final : public Sink {
+ public:
+  ArraySink(Context& context, void* array, Place place, Index row_bytes)
+      : context_(context), array_(static_cast<std::byte*>(array)), place_(place), row_bytes_(row_bytes) {}
+
+  void write(Index first_row, Index rows, const std::byte* output, Place from) override;
+
+ private:
+  Context& context_;
+  std::byte* array_;
+  Place place_;
+  Index row_bytes_;
+};
+
+}  // namespace orefold

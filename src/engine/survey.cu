@@ -1,0 +1,75 @@
+#include "core/cuda.cuh"
+#include "engine/survey.hpp"
+#include "kernels/magnitudes.hpp"
+
+namespace orefold {
+namespace {
+
+constexpr int loads_in_flight = 8;
+
+__device__ void keep_minimum(Index* minimum, Index value) {
+  for (int distance = gpu::warp_size / 2; distance > 0; distance /= 2) {
+    value = min(value, __shfl_xor_sync(gpu::all_lanes, value, distance));
+  }
+  if (gpu::lane() == 0 && value != Minima::untouched) atomicMin(reinterpret_cast<long long*>(minimum), value);
+}
+
+template <class T>
+__global__ void examine(const T* __restrict__ numbers, Index count, Index first_index, bool are_weights, Index* found) {
+  MagnitudeBits<T> magnitudes;
+  const Index step = gpu::item_step();
+  for (Index first = gpu::first_item(); first < count; first += loads_in_flight * step) {
+    T batch[loads_in_flight];
+#pragma unroll
+    for (int slot = 0; slot < loads_in_flight; ++slot) {
+      batch[slot] = first + slot * step < count ? numbers[first + slot * step] : T{};
+    }
+    for (const T number : batch) magnitudes.add(number);
+  }
+  const double largest = magnitudes.largest();
+  Index bad = Minima::untouched;
+  if (are_weights || !SurveyPass::is_good(largest, false)) {
+    for (Index index = gpu::first_item(); index < count && bad == Minima::untouched; index += step) {
+      if (!SurveyPass::is_good(numbers[index], are_weights)) bad = first_index + index;
+    }
+  }
+  const double smallest = magnitudes.smallest();
+  keep_minimum(found + SurveyPass::first_bad, bad);
+  keep_minimum(found + SurveyPass::smallest, smallest > 0 ? bits_as<Index>(smallest) : Minima::untouched);
+  keep_minimum(found + SurveyPass::negated_largest, -bits_as<Index>(fabs(largest)));
+}
+
+class CudaSurvey final : public Step {
+ public:
+  explicit CudaSurvey(Shard& shard) : found_(gpu::to_device(shard.budget(), Minima(size).values(), "a survey")) {}
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    block.visit(
+        [&](const auto* values) { run(values, block.rows * block.columns, block.first_row * block.columns, false); });
+    if (block.weights != nullptr) run(block.weights, block.rows, block.first_row, true);
+  }
+
+  void finish(Reduction& reduction) override {
+    const std::vector<Index> found = gpu::to_host(found_.data<Index>(), size);
+    for (Index position = 0; position < size; ++position) reduction.get<Minima>().add(position, found[position]);
+  }
+
+ private:
+  static constexpr Index size = 2 * SurveyPass::findings;
+
+  template <class T>
+  void run(const T* numbers, Index count, Index first_index, bool are_weights) {
+    gpu::launch(examine<T>, gpu::grid_for(divide_up(count, loads_in_flight)), numbers, count, first_index, are_weights,
+                found_.data<Index>() + (are_weights ? SurveyPass::findings : 0));
+  }
+
+  Buffer found_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cuda_step(const SurveyPass& /*pass*/, Shard& shard) {
+  return std::make_unique<CudaSurvey>(shard);
+}
+
+}  // namespace orefold

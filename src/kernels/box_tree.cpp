@@ -1,0 +1,119 @@
+#include "kernels/box_tree.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <memory>
+
+namespace orefold {
+namespace {
+
+constexpr Index box_values_per_leaf = 4;  // Two nodes with two corners each, per column.
+
+/// Moves the entries for which `goes_first` holds to the front. Branch-free, as the test is a coin toss.
+template <class Entry, class Test>
+Entry* partition(Entry* first, Entry* last, Test goes_first) {
+  Entry* boundary = first;
+  for (Entry* next = first; next < last; ++next) {
+    const Entry entry = *next;
+    const bool moves = goes_first(*next);
+    *next = *boundary;
+    *boundary = entry;
+    boundary += moves ? 1 : 0;
+  }
+  return boundary;
+}
+
+/// Like std::nth_element, and three times as fast. It gives up after a number of poor pivots, which only loosens boxes.
+template <class Entry, class Key>
+void select(Entry* first, Entry* nth, Entry* last, Key key) {
+  for (int round = 0; round < 32 && first < nth && nth < last; ++round) {
+    const auto quarter = (last - first) / 4;
+    const auto [low, high] = std::minmax({key(first[quarter]), key(first[2 * quarter])});
+    const auto pivot = std::clamp(key(first[3 * quarter]), low, high);
+    Entry* boundary = partition(first, last, [&](const Entry& entry) { return key(entry) < pivot; });
+    if (boundary == first) boundary = partition(first, last, [&](const Entry& entry) { return key(entry) <= pivot; });
+    if (boundary == last) return;
+    (boundary <= nth ? first : last) = boundary;
+  }
+}
+
+}  // namespace
+
+template <class T>
+struct BoxTree<T>::Entry {
+  std::array<T, box_max_columns> values;
+  Index position;
+};
+
+template <class T>
+Index BoxTree<T>::bytes_for(Index rows, Index columns) {
+  const Index values = (box_leaf_rows + box_values_per_leaf) * columns;
+  const auto leaf_bytes = static_cast<Index>(values * sizeof(T) + box_leaf_rows * sizeof(std::uint16_t));
+  return round_up(divide_up(rows, box_leaf_rows) * leaf_bytes, 64);
+}
+
+template <class T>
+BoxTree<T>::BoxTree(std::byte* memory, Index rows, Index columns)
+    : rows_(rows),
+      columns_(columns),
+      leaf_count_(static_cast<int>(divide_up(rows, box_leaf_rows))),
+      leaves_(reinterpret_cast<T*>(memory)),
+      boxes_(leaves_ + leaf_count_ * columns * box_leaf_rows),
+      positions_(reinterpret_cast<std::uint16_t*>(boxes_ + leaf_count_ * columns * box_values_per_leaf)) {}
+
+template <class T>
+void BoxTree<T>::build(const T* rows) {
+  std::vector<Entry> entries(Index{leaf_count_} * box_leaf_rows);
+  for (Index index = 0; index < std::ssize(entries); ++index) {
+    Entry& entry = entries[index];
+    entry.position = std::min(index, rows_ - 1);
+    for (Index column = 0; column < columns_; ++column) entry.values[column] = rows[entry.position * columns_ + column];
+  }
+  split(entries.data(), 0, 0, leaf_count_);
+  for (Index index = 0; index < std::ssize(entries); ++index) {
+    T* slot = leaves_ + index / box_leaf_rows * columns_ * box_leaf_rows + index % box_leaf_rows;
+    for (Index column = 0; column < columns_; ++column) slot[column * box_leaf_rows] = entries[index].values[column];
+    positions_[index] = static_cast<std::uint16_t>(entries[index].position);
+  }
+}
+
+template <class T>
+void BoxTree<T>::split(Entry* entries, int node, int first_leaf, int leaves) {
+  Entry* first = entries + Index{first_leaf} * box_leaf_rows;
+  Entry* last = first + Index{leaves} * box_leaf_rows;
+  auto low = first->values;
+  auto high = low;
+  for (const Entry* entry = first; entry < last; ++entry) {
+    for (int column = 0; column < box_max_columns; ++column) {
+      low[column] = std::min(low[column], entry->values[column]);
+      high[column] = std::max(high[column], entry->values[column]);
+    }
+  }
+  T* box = boxes_ + 2 * columns_ * node;
+  std::copy_n(low.begin(), columns_, box);
+  std::copy_n(high.begin(), columns_, box + columns_);
+  if (leaves == 1) return;
+
+  int widest = 0;
+  for (int column = 1; column < columns_; ++column) {
+    if (high[column] - low[column] > high[widest] - low[widest]) widest = column;
+  }
+  const int left = leaves / 2;
+  select(first, first + Index{left} * box_leaf_rows, last, [=](const Entry& entry) { return entry.values[widest]; });
+  split(entries, node + 1, first_leaf, left);
+  split(entries, node + 2 * left, first_leaf + left, leaves - left);
+}
+
+template <class T>
+void BoxTree<T>::find_nearest(const CpuKernels& kernels, const Points& centres, Label* labels) const {
+  const Index lists = std::bit_width(static_cast<unsigned>(leaf_count_)) + 2;
+  const auto candidates = std::make_unique_for_overwrite<Label[]>(centres.count() * lists);
+  kernels.rows<T>().nearest_in_boxes(view_of(centres), {leaves_, boxes_, positions_, leaf_count_}, candidates.get(),
+                                     labels);
+}
+
+template class BoxTree<float>;
+template class BoxTree<double>;
+
+}  // namespace orefold

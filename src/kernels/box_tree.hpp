@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cpu/kernels.hpp"
+#include "kernels/points.hpp"
+
+namespace orefold {
+
+/// A k-d tree over one block of rows with few columns, which finds all their nearest centres at once.
+/// It lives in memory that the caller provides, so that it can be kept from pass to pass.
+template <class T>
+class BoxTree {
+ public:
+  static constexpr Index max_rows = Index{1} << 16;
+
+  /// A multiple of 64.
+  static Index bytes_for(Index rows, Index columns);
+
+  BoxTree(std::byte* memory, Index rows, Index columns);
+
+  void build(const T* rows);
+  void find_nearest(const CpuKernels& kernels, const Points& centres, Label* labels) const;
+
+ private:
+  struct Entry;
+
+  void split(Entry* entries, int node, int first_leaf, int leaves);
+
+  Index rows_;
+  Index columns_;
+  int leaf_count_;
+  T* leaves_;                 // [leaf][column][box_leaf_rows]. The last row is repeated to fill the last leaf.
+  T* boxes_;                  // [node][low, high][column], in pre-order.
+  std::uint16_t* positions_;  // Where each of the leaves' rows stands in the block.
+};
+
+extern template class BoxTree<float>;
+extern template class BoxTree<double>;
+
+}  // namespace orefold

@@ -1,0 +1,158 @@
+#pragma once
+
+// Vectors of the target's width. This is the only file that names an instruction set's intrinsics.
+
+#include <cstdint>
+#include <utility>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#include "core/shared.hpp"
+
+#define OREFOLD_INLINE [[gnu::always_inline]] inline
+#define OREFOLD_UNROLL _Pragma("GCC unroll 16")
+
+namespace orefold::OREFOLD_TARGET {
+
+#if defined(__AVX512F__)
+inline constexpr int lanes = 16;
+#elif defined(__AVX2__)
+inline constexpr int lanes = 8;
+#else
+inline constexpr int lanes = 4;
+#endif
+
+template <class T, int count>
+struct VectorOf {
+  using Type [[gnu::vector_size(count * sizeof(T))]] = T;
+};
+
+template <class T, int count>
+using Vector = typename VectorOf<T, count>::Type;
+
+using Floats = Vector<float, lanes>;
+using Ints = Vector<std::int32_t, lanes>;
+
+template <class V, class T>
+OREFOLD_INLINE V load(const T* from) {
+  V vector;
+  __builtin_memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class V, class T>
+OREFOLD_INLINE void store(T* to, V vector) {
+  __builtin_memcpy(to, &vector, sizeof vector);
+}
+
+template <class V, class T>
+OREFOLD_INLINE V broadcast(T value) {
+  return value - V{};
+}
+
+template <class V>
+OREFOLD_INLINE V minimum(V first, V second) {
+  return first < second ? first : second;
+}
+
+template <class V>
+OREFOLD_INLINE V maximum(V first, V second) {
+  return first > second ? first : second;
+}
+
+/// Loads `count` floats or doubles as doubles.
+template <int count, class T>
+OREFOLD_INLINE Vector<double, count> load_doubles(const T* from) {
+  // GCC 12 splits a generic conversion in two and joins the halves.
+#ifdef __AVX2__
+  if constexpr (sizeof(T) == 4 && count == 4) return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#endif
+#ifdef __AVX512F__
+  if constexpr (sizeof(T) == 4 && count == 8) return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(from));
+#endif
+  return __builtin_convertvector(load<Vector<T, count>>(from), Vector<double, count>);
+}
+
+/// sum + first * second, fused or not. Only for arithmetic whose error is bounded, never for what decides.
+OREFOLD_INLINE Floats multiply_add(Floats sum, Floats first, Floats second) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(first, second, sum);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_ps(first, second, sum);
+#else
+  return sum + first * second;
+#endif
+}
+
+/// The same where each lane holds two 16-bit integers: both products are added to the lane's sum.
+OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
+#if defined(__AVX512F__)
+  // With the intrinsic, GCC 12 copies every accumulator in and out of a register at each step.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(first), "v"(second));
+  return sum;
+#elif defined(__AVX2__)
+  return sum + Ints(_mm256_madd_epi16(__m256i(first), __m256i(second)));
+#elif defined(__x86_64__)
+  return sum + Ints(_mm_madd_epi16(__m128i(first), __m128i(second)));
+#else
+  return sum + (first >> 16) * (second >> 16) + ((first << 16) >> 16) * ((second << 16) >> 16);
+#endif
+}
+
+/// Lane i of the result is lane `pick(i)` of `first` followed by `second`.
+template <auto pick, int... lane>
+OREFOLD_INLINE Floats shuffle(Floats first, Floats second, std::integer_sequence<int, lane...> /*lanes*/) {
+#ifdef __clang__
+  return __builtin_shufflevector(first, second, pick(lane)...);
+#else
+  return __builtin_shuffle(first, second, Ints{pick(lane)...});
+#endif
+}
+
+template <auto pick>
+OREFOLD_INLINE Floats shuffle(Floats first, Floats second) {
+  return shuffle<pick>(first, second, std::make_integer_sequence<int, lanes>{});
+}
+
+/// Interleaves the low (0) or high (1) halves of each group of four lanes.
+template <int half>
+constexpr int pick_zipped(int lane) {
+  return lane / 4 * 4 + half * 2 + lane % 4 / 2 + lane % 2 * lanes;
+}
+
+/// Takes the even (0) or odd (1) runs of `run` lanes from both vectors in turn.
+template <int run, int half>
+constexpr int pick_runs(int lane) {
+  return (lane & ~run) + half * run + ((lane & run) != 0 ? lanes : 0);
+}
+
+template <int run>
+OREFOLD_INLINE void swap_runs(Floats (&square)[lanes]) {
+  OREFOLD_UNROLL
+  for (int row = 0; row < lanes; ++row) {
+    if ((row & run) != 0) continue;
+    const Floats even = shuffle<pick_runs<run, 0>>(square[row], square[row + run]);
+    square[row + run] = shuffle<pick_runs<run, 1>>(square[row], square[row + run]);
+    square[row] = even;
+  }
+}
+
+OREFOLD_INLINE void transpose(Floats (&square)[lanes]) {
+  OREFOLD_UNROLL
+  for (int row = 0; row < lanes; row += 4) {
+    const Floats low02 = shuffle<pick_zipped<0>>(square[row], square[row + 2]);
+    const Floats high02 = shuffle<pick_zipped<1>>(square[row], square[row + 2]);
+    const Floats low13 = shuffle<pick_zipped<0>>(square[row + 1], square[row + 3]);
+    const Floats high13 = shuffle<pick_zipped<1>>(square[row + 1], square[row + 3]);
+    square[row] = shuffle<pick_zipped<0>>(low02, low13);
+    square[row + 1] = shuffle<pick_zipped<1>>(low02, low13);
+    square[row + 2] = shuffle<pick_zipped<0>>(high02, high13);
+    square[row + 3] = shuffle<pick_zipped<1>>(high02, high13);
+  }
+  if constexpr (lanes >= 8) swap_runs<4 % lanes>(square);
+  if constexpr (lanes >= 16) swap_runs<8 % lanes>(square);
+}
+
+}  // namespace orefold::OREFOLD_TARGET

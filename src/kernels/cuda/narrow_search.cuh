@@ -1,0 +1,160 @@
+#pragma once
+
+#include "kernels/cuda/search.cuh"
+
+namespace orefold::gpu {
+
+/// The filter for rows of up to `width` columns, which stay in registers while the centres are broadcast from
+/// shared memory.
+template <int width>
+class NarrowSearch {
+ public:
+  static constexpr int rows_per_thread = width <= 8 ? 4 : 2;
+  static constexpr int blocks_per_multiprocessor = 4;
+
+  __host__ __device__ static int shared_bytes(const CentresView& centres) {
+    return (origin_floats + groups_in_tile(centres) * group_floats) * static_cast<int>(sizeof(float));
+  }
+
+  __device__ NarrowSearch(const CentresView& centres, float* shared)
+      : centres_(centres), origin_(shared), tile_(shared + origin_floats) {
+    if (threadIdx.x < width) origin_[threadIdx.x] = threadIdx.x < centres.columns ? centres.origin[threadIdx.x] : 0;
+    load_tile(0);
+  }
+
+  template <class T>
+  __device__ void rank(const T* const (&rows)[rows_per_thread], bool aligned, Verdict (&verdicts)[rows_per_thread]) {
+    float values[rows_per_thread][width];
+    float norms[rows_per_thread] = {};
+    load_rows(rows, aligned, values, norms);
+
+    Standing standings[rows_per_thread];
+    const int groups = group_count(centres_);
+    for (int first = 0; first < groups; first += max_groups) {
+      if (groups > max_groups) load_tile(first);
+      const int count = min(groups - first, max_groups);
+#pragma unroll ranks_groups ? 2 : 1
+      for (int index = 0; index < count; ++index) {
+        rank_group(tile_ + index * group_floats, (first + index) * group, values, standings);
+      }
+    }
+#pragma unroll
+    for (int row = 0; row < rows_per_thread; ++row) {
+      if constexpr (ranks_groups) open_winning_group(values[row], standings[row]);
+      verdicts[row] = verdict_of(centres_, standings[row], norms[row]);
+    }
+  }
+
+ private:
+  static constexpr int group = 8;
+  static constexpr int group_floats = (width + 1) * group;  // [bias, column 0, column 1, ...][group]
+  static constexpr int origin_floats = (width + 3) / 4 * 4;
+  static constexpr int max_groups = 4096 / group_floats;
+
+  /// Ranking a score takes five instructions, more than computing it in few columns. There, only each group's
+  /// lowest score is ranked, and the winning group is scored again at the end.
+  static constexpr bool ranks_groups = width <= 8;
+
+  __host__ __device__ static int group_count(const CentresView& centres) { return (centres.count + group - 1) / group; }
+
+  __host__ __device__ static int groups_in_tile(const CentresView& centres) {
+    return group_count(centres) < max_groups ? group_count(centres) : max_groups;
+  }
+
+  /// Row 0 is the bias, and row c + 1 is column c.
+  __device__ const float* table_row(int row) const {
+    return row == 0 ? centres_.bias : centres_.values + Index{row - 1} * centres_.stride;
+  }
+
+  __device__ void load_tile(int first_group) {
+    __syncthreads();
+    const int floats = min(group_count(centres_) - first_group, max_groups) * group_floats;
+    for (int slot = threadIdx.x; slot < floats; slot += search_threads) {
+      const int row = slot % group_floats / group;
+      const int centre = (first_group + slot / group_floats) * group + slot % group;
+      tile_[slot] = row <= centres_.columns ? table_row(row)[centre] : 0;
+    }
+    __syncthreads();
+  }
+
+  template <class T>
+  __device__ void load_rows(const T* const (&rows)[rows_per_thread], bool aligned,
+                            float (&values)[rows_per_thread][width], float (&norms)[rows_per_thread]) const {
+    // As many loads in flight as the registers hold: all rows of floats at once, but one row of doubles.
+    constexpr int together = sizeof(T) == 4 ? rows_per_thread : 1;
+    const auto scale = static_cast<T>(centres_.scale);
+#pragma unroll
+    for (int first = 0; first < rows_per_thread; first += together) {
+      T raw[together][width];
+#pragma unroll
+      for (int row = 0; row < together; ++row) load_columns(rows[first + row], 0, centres_.columns, aligned, raw[row]);
+#pragma unroll
+      for (int row = 0; row < together; ++row) {
+#pragma unroll
+        for (int column = 0; column < width; ++column) {
+          const float value = shifted(raw[row][column], scale, origin_[column]);
+          values[first + row][column] = value;
+          norms[first + row] = fmaf(value, value, norms[first + row]);
+        }
+      }
+    }
+  }
+
+  __device__ static void rank_group(const float* table, Label first_centre,
+                                    const float (&values)[rows_per_thread][width],
+                                    Standing (&standings)[rows_per_thread]) {
+    float bias[group];
+    load_floats<group>(table, bias);
+    float scores[rows_per_thread][group];
+#pragma unroll
+    for (int column = 0; column < width; ++column) {
+      float centres[group];
+      load_floats<group>(table + (column + 1) * group, centres);
+#pragma unroll
+      for (int item = 0; item < rows_per_thread * group; ++item) {
+        const int row = item / group;
+        const int member = item % group;
+        scores[row][member] =
+            fmaf(values[row][column], centres[member], column == 0 ? bias[member] : scores[row][member]);
+      }
+    }
+#pragma unroll
+    for (int row = 0; row < rows_per_thread; ++row) {
+      float lowest = scores[row][0];
+#pragma unroll
+      for (int member = 0; member < group; ++member) {
+        if constexpr (!ranks_groups) standings[row].enter(scores[row][member], first_centre + member);
+        if (member > 0) lowest = fminf(lowest, scores[row][member]);
+      }
+      if constexpr (ranks_groups) standings[row].enter(lowest, first_centre);
+    }
+  }
+
+  /// Turns a standing among groups into one among centres.
+  __device__ void open_winning_group(const float (&values)[width], Standing& standing) const {
+    const Label first_centre = standing.label;
+    const bool in_tile = group_count(centres_) <= max_groups;
+    const auto entries = [&](int row) {
+      return in_tile ? tile_ + first_centre / group * group_floats + row * group : table_row(row) + first_centre;
+    };
+    float scores[group];
+    load_floats<group>(entries(0), scores);
+#pragma unroll
+    for (int column = 0; column < width; ++column) {
+      float centres[group];
+      load_floats<group>(entries(column + 1), centres);
+#pragma unroll
+      for (int member = 0; member < group; ++member)
+        scores[member] = fmaf(values[column], centres[member], scores[member]);
+    }
+    standing.best = HUGE_VALF;
+#pragma unroll
+    for (int member = 0; member < group; ++member) standing.enter(scores[member], first_centre + member);
+  }
+
+  const CentresView& centres_;
+  float* origin_;
+  float* tile_;
+};
+
+}  // namespace orefold::gpu

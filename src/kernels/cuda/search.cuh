@@ -1,0 +1,83 @@
+#pragma once
+
+// What the GPU's two float32 filters share. A search is a class that a whole thread block uses at once:
+//
+//   Search::rows_per_thread, Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
+//   Search search(centres, shared_memory);
+//   search.rank(rows, aligned, verdicts);   // Each thread names its own rows, and gets their verdicts.
+
+#include "kernels/cuda/centres.cuh"
+#include "kernels/filter_bound.hpp"
+
+namespace orefold::gpu {
+
+inline constexpr int search_threads = 128;
+
+/// The two lowest scores of one row so far.
+struct Standing {
+  float best = HUGE_VALF;
+  float second = HUGE_VALF;
+  Label label = 0;
+
+  __device__ void enter(float score, Label centre) {
+    label = score < best ? centre : label;
+    second = fminf(second, fmaxf(best, score));
+    best = fminf(best, score);
+  }
+
+  __device__ void enter(const Standing& other) {
+    enter(other.best, other.label);
+    second = fminf(second, other.second);
+  }
+};
+
+struct Verdict {
+  Label label;
+  float gap;  ///< From `certain_gap`.
+};
+
+__device__ inline Verdict verdict_of(const CentresView& centres, const Standing& standing, float norm) {
+  const float slack = __ldg(centres.slack + standing.label);
+  return {standing.label, certain_gap(standing.best, standing.second, slack, norm, centres.row_error)};
+}
+
+/// Copies `count` floats, a multiple of four, from an address aligned to 16 bytes.
+template <int count>
+__device__ void load_floats(const float* from, float* to) {
+#pragma unroll
+  for (int first = 0; first < count; first += 4) {
+    const float4 four = *reinterpret_cast<const float4*>(from + first);
+    to[first] = four.x;
+    to[first + 1] = four.y;
+    to[first + 2] = four.z;
+    to[first + 3] = four.w;
+  }
+}
+
+/// Loads `count` columns from `first` on, with zeros past the row's end. `first` is a multiple of four.
+/// If `aligned`, every row starts on a 16-byte boundary.
+template <int count, class T>
+__device__ void load_columns(const T* row, int first, int columns, bool aligned, T (&out)[count]) {
+  constexpr int per_load = 16 / sizeof(T);
+  if (count % per_load == 0 && aligned) {
+#pragma unroll
+    for (int column = 0; column + per_load <= count; column += per_load) {
+      const uint4 bits =
+          first + column < columns ? __ldg(reinterpret_cast<const uint4*>(row + first + column)) : uint4{};
+      memcpy(out + column, &bits, sizeof bits);
+    }
+  } else {
+#pragma unroll
+    for (int column = 0; column < count; ++column) {
+      out[column] = first + column < columns ? __ldg(row + first + column) : T{};
+    }
+  }
+}
+
+/// The scale is a power of two, so fusing changes nothing.
+template <class T>
+__device__ float shifted(T value, T scale, float origin) {
+  return static_cast<float>(fma(value, scale, -static_cast<T>(origin)));
+}
+
+}  // namespace orefold::gpu

@@ -1,0 +1,50 @@
+#pragma once
+
+// Centres as the fast filters read them: moved to a common origin, scaled into float32's range, and rounded.
+
+#include <cstdint>
+#include <vector>
+
+#include "core/context.hpp"
+#include "kernels/points.hpp"
+
+namespace orefold {
+
+/// The power of two that brings rows up to `row_magnitude`, and these centres, to at most 2^41.
+/// Their squares then cannot overflow a float, and there is the most room below them.
+double filter_scale(const Points& centres, double row_magnitude, Scalar row_type);
+
+/// How far a filter's scores can be from the truth; see filter_bound.hpp.
+struct ScoreBounds {
+  float row_error = 0;
+  std::vector<float> bias;  ///< A score is bias - 2 X.C. Padding has an infinite bias, so it never wins.
+  std::vector<float> slack;
+};
+
+struct FilterTables {
+  /// Pads the centres to a multiple of `group`.
+  FilterTables(Context& context, const Points& centres, double scale, Index group);
+
+  Index columns;
+  Index padded_count;
+  double scale;
+  std::vector<float> origin;  ///< In scaled units: X = row * scale - origin.
+  std::vector<float> values;  ///< -2 C, row-major.
+  std::vector<double> norms;  ///< |C|^2, without padding.
+  ScoreBounds bounds;
+};
+
+/// The length to which the coarse filter scales each row and centre. Their dot product then fits in 32 bits.
+inline constexpr float coarse_length = 32000;
+inline constexpr float coarse_shortest = 0x1p-50F;
+
+/// The same centres as 16-bit integers, of which a CPU multiplies twice as many at once.
+struct CoarseTables {
+  CoarseTables(Context& context, const FilterTables& fine);
+
+  std::vector<std::int32_t> pairs;  ///< Row-major, two columns in each entry.
+  std::vector<float> units;         ///< -2 C is about unit * pairs.
+  ScoreBounds bounds;
+};
+
+}  // namespace orefold

@@ -1,0 +1,30 @@
+#include "mining/catalogue.hpp"
+
+#include "core/message.hpp"
+#include "engine/moments.hpp"
+#include "mining/kmeans/passes.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+template <class First, class... Rest>
+Pass load_named(const Archive& archive, const std::string& name) {
+  if (name == First::name) return archive.get<First>("pass");
+  if constexpr (sizeof...(Rest) > 0) {
+    return load_named<Rest...>(archive, name);
+  } else {
+    throw FormatError(message("This release has no pass named '", name, "'."));
+  }
+}
+
+}  // namespace
+
+Pass parse_pass(std::span<const std::byte> bytes) {
+  const Archive archive = Archive::parse(bytes);
+  return load_named<SurveyPass, MomentPass, kmeans::LloydPass, kmeans::LabelPass, kmeans::TransformPass,
+                    kmeans::FarthestPass, kmeans::DrawPass, kmeans::WeighPass>(archive,
+                                                                               archive.get<std::string>("name"));
+}
+
+}  // namespace orefold

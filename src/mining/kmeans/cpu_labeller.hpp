@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "kernels/centre_search.hpp"
+#include "mining/kmeans/drift.hpp"
+#include "mining/kmeans/passes.hpp"
+
+namespace orefold::kmeans {
+
+/// What a CPU shard keeps from one LloydPass to the next.
+struct CpuMemory {
+  Drift drift;  ///< Names the centres that the rest belongs to.
+  ExactSums totals;
+  Buffer labels;
+  Buffer margins;  ///< Either these or the trees are kept.
+  Buffer trees;
+  Index tree_rows = 0;
+  bool filled = false;
+
+  /// Null if there is no room.
+  static std::shared_ptr<CpuMemory> allocate(Shard& shard, const Assignment& assignment);
+};
+
+/// Labels the blocks of one pass, by box trees in few columns and otherwise by bounds and filters.
+class CpuLabeller {
+ public:
+  /// `memory` may be null. If `refresh`, the labeller brings its margins or trees up to date; its labels, drift
+  /// and totals are the caller's to update. The arguments must outlive the labeller.
+  CpuLabeller(Shard& shard, const Assignment& assignment, std::shared_ptr<const CpuMemory> memory, bool refresh);
+
+  /// Uses the shard's memory if that helps, and leaves it as it is.
+  CpuLabeller(Shard& shard, const Assignment& assignment);
+
+  const CpuKernels& kernels() const { return kernels_; }
+  const Drift& drift() const { return drift_; }
+  Index block_rows() const { return tree_rows_; }
+
+  void label(const Block& block, Label* labels);
+
+  /// Also gives each row's squared distance to its centre.
+  void measure(const Block& block, Label* labels, double* distances);
+
+ private:
+  template <class T>
+  void label_by_tree(const Block& block, const T* rows, Label* labels) const;
+  template <class T>
+  void label_by_filter(const Block& block, const T* rows, Label* labels);
+
+  const CpuKernels& kernels_;
+  Budget& budget_;
+  const Points& centres_;
+  std::shared_ptr<const CpuMemory> memory_;
+  bool refresh_;
+  Drift drift_;
+  Index tree_rows_;
+  std::optional<CentreSearch> search_;
+};
+
+}  // namespace orefold::kmeans

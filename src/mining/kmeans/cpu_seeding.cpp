@@ -1,0 +1,95 @@
+#include "mining/kmeans/coverage.hpp"
+#include "mining/kmeans/cpu_labeller.hpp"
+
+namespace orefold::kmeans {
+namespace {
+
+/// Finds each row's nearest candidate, and hands the blocks on to `use`.
+class Covering : public Step {
+ public:
+  Covering(Shard& shard, const Assignment& all)
+      : shard_(shard),
+        all_(all),
+        coverage_(Coverage::resume_or_start(shard, all.centres)),
+        known_(coverage_ ? coverage_->candidates.count() : 0),
+        added_(Coverage::added(all, known_)) {
+    if (added_.centres.count() > 0) labeller_.emplace(shard, added_, nullptr, false);
+  }
+
+  Index block_rows() const override { return labeller_ ? labeller_->block_rows() : 0; }
+
+  void process(const Block& block, Reduction& reduction) final {
+    std::vector<Label> labels(block.rows);
+    std::vector<double> distances(block.rows, 1);  // While there are no candidates, all rows are equally far.
+    if (labeller_) labeller_->measure(block, labels.data(), distances.data());
+    if (!coverage_) return use(block, labels.data(), distances.data(), reduction);
+
+    Label* nearest = coverage_->nearest.data<Label>() + block.offset;
+    double* least = coverage_->distances.data<double>() + block.offset;
+    for (Index row = 0; labeller_ && row < block.rows; ++row) {
+      const bool closer = known_ == 0 || distances[row] < least[row];
+      nearest[row] = closer ? static_cast<Label>(known_) + labels[row] : nearest[row];
+      least[row] = closer ? distances[row] : least[row];
+    }
+    use(block, nearest, least, reduction);
+  }
+
+ protected:
+  virtual void use(const Block& block, const Label* nearest, const double* distances, Reduction& reduction) const = 0;
+
+  void keep() const { Coverage::keep(shard_, coverage_, all_.centres); }
+
+ private:
+  Shard& shard_;
+  const Assignment& all_;
+  std::shared_ptr<Coverage> coverage_;
+  Index known_;
+  Assignment added_;
+  std::optional<CpuLabeller> labeller_;
+};
+
+class Draw final : public Covering {
+ public:
+  Draw(const DrawPass& pass, Shard& shard) : Covering(shard, pass.assignment), random_(pass.random) {}
+
+  void finish(Reduction& /*reduction*/) override { keep(); }
+
+ protected:
+  void use(const Block& block, const Label* /*nearest*/, const double* distances, Reduction& reduction) const override {
+    auto& top = reduction.get<TopRows>();
+    for (Index row = 0; row < block.rows; ++row) {
+      const Index number = block.first_row + row;
+      const double share = block.weight(row) * distances[row];
+      // Nearly every row fails this test, which spares its logarithm.
+      const double cutoff = top.cutoff().key;
+      if (random_.uniform(number) / share > cutoff && cutoff < DrawPass::largest_key) continue;
+      top.add({DrawPass::key(random_, number, share), number});
+    }
+  }
+
+ private:
+  RandomStream random_;
+};
+
+class Weigh final : public Covering {
+ public:
+  using Covering::Covering;
+
+ protected:
+  void use(const Block& block, const Label* nearest, const double* /*distances*/, Reduction& reduction) const override {
+    auto& weights = reduction.get<ExactSums>();
+    for (Index row = 0; row < block.rows; ++row) weights[nearest[row]].add(0, block.weight(row));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const DrawPass& pass, Shard& shard) {
+  return std::make_unique<Draw>(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const WeighPass& pass, Shard& shard) {
+  return std::make_unique<Weigh>(shard, pass.assignment);
+}
+
+}  // namespace orefold::kmeans

@@ -1,0 +1,164 @@
+#include <array>
+#include <cmath>
+
+#include "mining/kmeans/cpu_labeller.hpp"
+
+namespace orefold::kmeans {
+namespace {
+
+std::shared_ptr<CpuMemory> resume_or_start(Shard& shard, const Assignment& assignment) {
+  auto memory = shard.take_cache<CpuMemory>();
+  if (memory && memory->drift.applies_to(assignment.centres, assignment.scale(shard.type()))) return memory;
+  memory.reset();
+  return CpuMemory::allocate(shard, assignment);
+}
+
+/// With a memory, only the rows that change cluster are summed. Sums are exact, so the totals never drift.
+class Lloyd final : public Step {
+ public:
+  Lloyd(const LloydPass& pass, Shard& shard)
+      : shard_(shard),
+        memory_(resume_or_start(shard, pass.assignment)),
+        labeller_(shard, pass.assignment, memory_, true) {}
+
+  Index block_rows() const override { return labeller_.block_rows(); }
+
+  void process(const Block& block, Reduction& reduction) override {
+    const auto labels = std::make_unique_for_overwrite<Label[]>(block.rows);
+    labeller_.label(block, labels.get());
+    Label* kept = memory_ ? memory_->labels.data<Label>() + block.offset : nullptr;
+    const Label* previous = memory_ && memory_->filled ? kept : nullptr;
+    block.visit([&](const auto* rows) { move_rows(block, rows, previous, labels.get(), reduction.get<ExactSums>()); });
+    if (kept != nullptr) std::copy_n(labels.get(), block.rows, kept);
+  }
+
+  void finish(Reduction& reduction) override {
+    if (!memory_) return;
+    auto& sums = reduction.get<ExactSums>();
+    sums.merge(shard_.context(), std::array{&memory_->totals});
+    memory_->totals = sums;
+    memory_->drift = labeller_.drift();
+    memory_->filled = true;
+    shard_.keep_cache(memory_);
+  }
+
+ private:
+  template <class T>
+  void move_rows(const Block& block, const T* rows, const Label* previous, const Label* labels, ExactSums& sums) const {
+    constexpr int batch = 256;
+    std::array<std::int32_t, batch> moved{};
+    std::array<RowUpdate<T>, std::size_t{2} * batch> updates{};
+    for (Index row = 0; row < block.rows;) {
+      int moved_count = 0;
+      for (; row < block.rows && moved_count < batch; ++row) {
+        moved[moved_count] = static_cast<std::int32_t>(row);
+        moved_count += previous == nullptr || previous[row] != labels[row] ? 1 : 0;
+      }
+      std::size_t count = 0;
+      for (const Index mover : std::span(moved).first(moved_count)) {
+        const T* values = rows + mover * block.columns;
+        updates[count++] = {labels[mover], values, block.weight(mover)};
+        if (previous != nullptr) updates[count++] = {previous[mover], values, -block.weight(mover)};
+      }
+      sums.add_rows<T>(labeller_.kernels(), std::span(updates).first(count));
+    }
+  }
+
+  Shard& shard_;
+  std::shared_ptr<CpuMemory> memory_;
+  CpuLabeller labeller_;
+};
+
+class Labels final : public Step {
+ public:
+  Labels(const LabelPass& pass, Shard& shard) : pass_(pass), labeller_(shard, pass.assignment) {}
+
+  Index block_rows() const override { return labeller_.block_rows(); }
+
+  void process(const Block& block, Reduction& reduction) override {
+    const bool outputs_labels = pass_.output == LabelPass::Output::labels;
+    std::vector<Label> own_labels(outputs_labels ? 0 : block.rows);
+    Label* labels = outputs_labels ? reinterpret_cast<Label*>(block.output) : own_labels.data();
+    if (outputs_labels && !pass_.totals) return labeller_.label(block, labels);
+
+    std::vector<double> distances(block.rows);
+    labeller_.measure(block, labels, distances.data());
+    if (pass_.output == LabelPass::Output::scores) {
+      std::ranges::transform(distances, reinterpret_cast<double*>(block.output), std::negate{});
+    }
+    if (!pass_.totals) return;
+    auto& inertia = reduction.get<ExactSums>();
+    auto& sizes = reduction.get<Counts>();
+    for (Index row = 0; row < block.rows; ++row) {
+      inertia.add_weighted(labels[row], 0, distances[row], block.weight(row));
+      sizes.add(labels[row], 1);
+    }
+  }
+
+ private:
+  const LabelPass& pass_;
+  CpuLabeller labeller_;
+};
+
+class Farthest final : public Step {
+ public:
+  Farthest(const FarthestPass& pass, Shard& shard) : labeller_(shard, pass.assignment) {}
+
+  Index block_rows() const override { return labeller_.block_rows(); }
+
+  void process(const Block& block, Reduction& reduction) override {
+    std::vector<Label> labels(block.rows);
+    std::vector<double> distances(block.rows);
+    labeller_.measure(block, labels.data(), distances.data());
+    auto& top = reduction.get<TopRows>();
+    for (Index row = 0; row < block.rows; ++row) {
+      top.add({FarthestPass::key(distances[row], block.weight(row)), block.first_row + row});
+    }
+  }
+
+ private:
+  CpuLabeller labeller_;
+};
+
+template <class T, class Out>
+void transform(const CpuKernels& kernels, const Points& centres, const T* rows, Index count, Out* out) {
+  // A chunk of centres stays in the cache while it meets every row of the block.
+  const Index chunk = std::min(centres.count(), round_up(divide_up(8192, centres.columns), 4));
+  std::vector<double> squares(chunk);
+  for (Index first = 0; first < centres.count(); first += chunk) {
+    const CentresView part{centres[first].data(), std::min(chunk, centres.count() - first), centres.columns};
+    for (Index row = 0; row < count; ++row) {
+      kernels.rows<T>().distances_to_all(part, rows + row * centres.columns, squares.data());
+      Out* distances = out + row * centres.count() + first;
+      for (Index centre = 0; centre < part.count; ++centre)
+        distances[centre] = static_cast<Out>(std::sqrt(squares[centre]));
+    }
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const LloydPass& pass, Shard& shard) {
+  return std::make_unique<Lloyd>(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const LabelPass& pass, Shard& shard) {
+  return std::make_unique<Labels>(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const FarthestPass& pass, Shard& shard) {
+  return std::make_unique<Farthest>(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const TransformPass& pass, Shard& shard) {
+  const CpuKernels& kernels = cpu_kernels(shard.context().instruction_set());
+  return step_from([&](const Block& block, Reduction& /*reduction*/) {
+    block.visit([&](const auto* rows) {
+      visit_real(pass.output, [&]<class Out>(Out) {
+        transform(kernels, pass.assignment.centres, rows, block.rows, reinterpret_cast<Out*>(block.output));
+      });
+    });
+  });
+}
+
+}  // namespace orefold::kmeans

@@ -1,0 +1,151 @@
+#include "mining/kmeans/cuda_labeller.cuh"
+#include "reduce/device_top_rows.cuh"
+
+namespace orefold::kmeans {
+namespace {
+
+std::shared_ptr<CudaMemory> resume(Shard& shard, const Assignment& assignment) {
+  auto memory = shard.take_cache<CudaMemory>();
+  return memory && memory->drift.applies_to(assignment.centres, assignment.scale(shard.type())) ? memory : nullptr;
+}
+
+std::shared_ptr<CudaMemory> start(Shard& shard, const Extent& extent, const Drift& drift) {
+  const BitRange totals = extent.values.times(extent.weights).or_else(extent.weights).summed(shard.rows());
+  auto memory = std::make_shared<CudaMemory>(CudaMemory{
+      .drift = drift,
+      .totals = gpu::DeviceSums(shard.budget(), drift.centres.count(), shard.columns() + 1, totals),
+      .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
+      .margins = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(float)}),
+  });
+  if (!memory->margins) memory->labels = {};
+  return memory;
+}
+
+class Lloyd final : public Step {
+ public:
+  Lloyd(const LloydPass& pass, Shard& shard)
+      : shard_(shard), memory_(resume(shard, pass.assignment)), labeller_(shard, pass.assignment, memory_) {
+    if (!memory_) memory_ = start(shard, pass.assignment.extent, labeller_.drift());
+  }
+
+  void process(const Block& block, Reduction& /*reduction*/) override { labeller_.update(block, *memory_); }
+
+  void finish(Reduction& reduction) override {
+    memory_->drift = labeller_.drift();
+    memory_->totals.add_to(shard_.context(), reduction.get<ExactSums>());
+    if (memory_->labels) shard_.keep_cache(memory_);
+  }
+
+ private:
+  Shard& shard_;
+  std::shared_ptr<CudaMemory> memory_;
+  CudaLabeller labeller_;
+};
+
+__global__ void add_totals(Block block, const Label* __restrict__ labels, const double* __restrict__ distances,
+                           gpu::SumsView inertia_view, gpu::SumsView sizes_view) {
+  extern __shared__ unsigned shared[];
+  const gpu::BlockSums inertia(inertia_view, shared);
+  const gpu::BlockSums sizes(sizes_view, shared + inertia_view.shared_bytes() / 4);
+  for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
+    inertia.add_weighted(labels[row], distances[row], block.weight(row));
+    sizes.add(labels[row], 1.0F);
+  }
+  inertia.flush();
+  sizes.flush();
+}
+
+__global__ void negate(const double* distances, Index count, double* scores) {
+  for (Index row = gpu::first_item(); row < count; row += gpu::item_step()) scores[row] = -distances[row];
+}
+
+BitRange inertia_range(const Assignment& assignment, Index rows) {
+  const BitRange differences = assignment.extent.values.minus(BitRange::of(assignment.centres.values));
+  return differences.squared().summed(assignment.centres.columns).times(assignment.extent.weights).summed(rows);
+}
+
+class Labels final : public Step {
+ public:
+  Labels(const LabelPass& pass, Shard& shard)
+      : pass_(pass),
+        shard_(shard),
+        clusters_(pass.totals ? pass.assignment.centres.count() : 0),
+        labeller_(shard, pass.assignment),
+        inertia_(shard.budget(), clusters_, 1, inertia_range(pass.assignment, shard.rows())),
+        sizes_(shard.budget(), clusters_, 1, BitRange{}.summed(shard.rows())) {}
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    const bool outputs_labels = pass_.output == LabelPass::Output::labels;
+    const Buffer own_labels =
+        shard_.budget().allocate(outputs_labels ? 0 : block.rows * Index{sizeof(Label)}, "labels");
+    Label* labels = outputs_labels ? reinterpret_cast<Label*>(block.output) : own_labels.data<Label>();
+    if (outputs_labels && !pass_.totals) return labeller_.label(block, labels);
+
+    const Buffer distances = labeller_.measure(block, labels);
+    if (pass_.output == LabelPass::Output::scores) {
+      gpu::launch(negate, gpu::grid_for(block.rows), distances.data<double>(), block.rows,
+                  reinterpret_cast<double*>(block.output));
+    }
+    if (!pass_.totals) return;
+    const Index shared_bytes = inertia_.view().shared_bytes() + sizes_.view().shared_bytes();
+    gpu::launch(add_totals, gpu::grid_for(block.rows, shared_bytes), block, labels, distances.data<double>(),
+                inertia_.view(), sizes_.view());
+  }
+
+  void finish(Reduction& reduction) override {
+    inertia_.add_to(shard_.context(), reduction.get<ExactSums>());
+    ExactSums sizes(clusters_, 1);
+    sizes_.add_to(shard_.context(), sizes);
+    for (Index cluster = 0; cluster < clusters_; ++cluster) {
+      reduction.get<Counts>().add(cluster, static_cast<Index>(sizes[cluster].rounded(0).value));
+    }
+  }
+
+ private:
+  const LabelPass& pass_;
+  Shard& shard_;
+  Index clusters_;
+  CudaLabeller labeller_;
+  gpu::DeviceSums inertia_;
+  gpu::DeviceSums sizes_;
+};
+
+__global__ void to_farthest_keys(Block block, double* distances) {
+  for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
+    distances[row] = FarthestPass::key(distances[row], block.weight(row));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Step> cuda_step(const LloydPass& pass, Shard& shard) {
+  return std::make_unique<Lloyd>(pass, shard);
+}
+
+std::unique_ptr<Step> cuda_step(const LabelPass& pass, Shard& shard) {
+  return std::make_unique<Labels>(pass, shard);
+}
+
+std::unique_ptr<Step> cuda_step(const FarthestPass& pass, Shard& shard) {
+  Budget& budget = shard.budget();
+  return step_from([&budget, labeller = CudaLabeller(shard, pass.assignment)](const Block& block, Reduction& result) {
+    const Buffer labels = budget.allocate(block.rows * Index{sizeof(Label)}, "labels");
+    const Buffer keys = labeller.measure(block, labels.data<Label>());
+    gpu::launch(to_farthest_keys, gpu::grid_for(block.rows), block, keys.data<double>());
+    gpu::add_rows(budget, result.get<TopRows>(), keys.data<double>(), block.rows, block.first_row);
+  });
+}
+
+std::unique_ptr<Step> cuda_step(const TransformPass& pass, Shard& shard) {
+  gpu::DeviceCentres centres(shard.context(), shard.budget(), pass.assignment.centres,
+                             pass.assignment.scale(shard.type()));
+  return step_from([&pass, centres = std::move(centres)](const Block& block, Reduction& /*reduction*/) {
+    block.visit([&](const auto* rows) {
+      visit_real(pass.output, [&]<class Out>(Out) {
+        centres.distances_to_all(rows, block.rows, reinterpret_cast<Out*>(block.output));
+      });
+    });
+  });
+}
+
+}  // namespace orefold::kmeans

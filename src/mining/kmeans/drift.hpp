@@ -1,0 +1,38 @@
+#pragma once
+
+// Hamerly's (2010) bounds in one float per row, which is written only when the row is searched.
+//
+// A search proves that every other centre is farther than the row's own by some gap. Moving the centres closes that
+// gap by at most the own centre's step plus the longest other step. `travel` sums this for each cluster, so the label
+// holds as long as the row's margin, its gap plus the travel at the time, exceeds the travel now.
+
+#include <vector>
+
+#include "kernels/points.hpp"
+
+namespace orefold::kmeans {
+
+struct Drift {
+  Drift(Points start, double scale) : centres(std::move(start)), scale(scale), travel(centres.count()) {}
+
+  /// Whether margins that were measured under this drift still mean something for these centres.
+  bool applies_to(const Points& next, double next_scale) const {
+    return next.count() == centres.count() && next_scale == scale;
+  }
+
+  Drift moved_to(const Points& next) const;
+
+  Points centres;
+  double scale;
+  std::vector<float> travel;  ///< In scaled units, rounded up.
+};
+
+OREFOLD_SHARED float margin_of(float gap, float travel) {
+  return (gap + travel) * (1 - 0x1p-22F);
+}
+
+OREFOLD_SHARED bool label_holds(float margin, float travel) {
+  return margin > travel;
+}
+
+}  // namespace orefold::kmeans

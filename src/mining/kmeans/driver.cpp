@@ -1,0 +1,169 @@
+#include "mining/kmeans/driver.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "engine/features.hpp"
+#include "engine/moments.hpp"
+#include "mining/kmeans/lloyd.hpp"
+#include "mining/kmeans/seeding.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::kmeans {
+namespace {
+
+void check_range(std::span<const double> values, const char* what) {
+  if (!std::ranges::all_of(values, [](double value) { return SurveyPass::is_good(value, false); })) {
+    throw InputError(message(what, " must be finite in the data's type, and at most ", max_value, " in magnitude."));
+  }
+}
+
+void check(const Options& options, Dataset& data) {
+  if (options.clusters < 1 || options.clusters > max_clusters) {
+    throw InputError(
+        message("The number of clusters must be between 1 and ", max_clusters, ", not ", options.clusters, "."));
+  }
+  if (data.rows() < options.clusters) {
+    throw InputError(message("There are fewer rows than clusters: n_samples=", data.rows(),
+                             ", n_clusters=", options.clusters, ". Ask for fewer clusters."));
+  }
+  if (options.restarts < 1 || options.max_iterations < 1 || !(options.tolerance >= 0)) {
+    throw InputError("restarts and max_iterations must be at least 1, and tolerance at least 0.");
+  }
+  if (!options.start.empty() && std::ssize(options.start) != options.clusters * data.columns()) {
+    throw InputError(message("The starting centres have ", options.start.size(), " values, not ", options.clusters,
+                             " clusters x ", data.columns(), " columns."));
+  }
+  // Copies of the centres, the filters' tables, and the sums with three limbs each.
+  constexpr double bytes_per_value = 128;
+  const double values = options.clusters * static_cast<double>(data.columns() + 1);
+  data.context().budget(host).require(bytes_per_value * values, "the centres and their sums");
+}
+
+void check(const Model& model, const Dataset& data) {
+  if (data.columns() != model.columns) {
+    throw InputError(message("The data has ", data.columns(), " columns, but the model has ", model.columns, "."));
+  }
+  const bool scaled = std::ssize(model.mean) == model.columns && model.scale.size() == model.mean.size() &&
+                      std::ranges::all_of(model.scale, [](double scale) { return scale > 0; });
+  if (model.centres.empty() || std::ssize(model.centres) % model.columns != 0 || !(scaled || model.mean.empty())) {
+    throw InputError("The model's centres, means and scales do not fit its number of columns.");
+  }
+  check_range(model.centres, "The model's centres");
+}
+
+double shift_tolerance(Dataset& data, const Extent& extent, double tolerance) {
+  if (tolerance == 0) return 0;
+  data.context().begin_stage("Measuring", 2);
+  const std::vector<double> variance = column_moments(data, extent, false).variance;
+  const double mean_variance =
+      std::accumulate(variance.begin(), variance.end(), 0.0) / static_cast<double>(data.columns());
+  return mean_variance > 0 ? tolerance * mean_variance : 0;
+}
+
+Points first_centres(Dataset& data, const Extent& extent, const Options& options, const LloydRules& rules,
+                     int restart) {
+  Points centres{data.columns(), options.start};
+  if (options.start.empty()) {
+    const auto seed = options.seeding == Seeding::random ? seed_randomly : seed_plus_plus;
+    centres = seed(data, extent, options.clusters, RandomStream{options.seed}.branch(restart));
+  } else {
+    encode_rows(row_major(options.start.data(), options.clusters, data.columns()), data.encoding(),
+                centres.values.data());
+  }
+  for (Index cluster = 0; cluster < centres.count(); ++cluster) rules.finish_centre(centres[cluster]);
+  check_range(centres.values, "The starting centres");
+  return centres;
+}
+
+/// Sets the fit's inertia and sizes.
+void measure(Dataset& data, const Assignment& assignment, Sink* labels, Fit& fit) {
+  data.context().begin_stage("Labelling", 1);
+  const LabelPass pass{assignment, labels != nullptr ? LabelPass::Output::labels : LabelPass::Output::none, true};
+  Reduction result = labels != nullptr ? data.map(pass, *labels) : data.fold(pass);
+  auto& sums = result.get<ExactSums>();
+  ExactVector total(1);
+  fit.cluster_inertia.clear();
+  for (Index cluster = 0; cluster < sums.keys(); ++cluster) {
+    fit.cluster_inertia.push_back(sums[cluster].rounded(0).value);
+    total.merge(std::move(sums[cluster]));
+  }
+  fit.inertia = total.rounded(0).value;
+  fit.cluster_sizes = result.get<Counts>().values();
+}
+
+Assignment prepare(Dataset& data, const Model& model) {
+  check(model, data);
+  const Extent extent = apply_features(data, {model.mean, model.scale, model.metric == Metric::cosine});
+  data.context().begin_stage("Labelling", 1);
+  return {{model.columns, model.centres}, extent};
+}
+
+}  // namespace
+
+Workload workload_of(const Options& options) {
+  constexpr int usual_iterations = 30;
+  return {Index{std::min(options.max_iterations, usual_iterations) + 2} * options.restarts,
+          Index{options.clusters} + 8};
+}
+
+Workload workload_of(const Model& model) {
+  return {1, std::ssize(model.centres) / std::max<Index>(model.columns, 1) + 8};
+}
+
+Fit fit(Dataset& data, const Options& options, Sink* labels) {
+  check(options, data);
+  const bool cosine = options.metric == Metric::cosine;
+  const Extent extent = learn_features(data, options.standardize, cosine);
+  const LloydRules rules{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
+                         cosine};
+  const int restarts = options.start.empty() ? options.restarts : 1;
+
+  Fit best;
+  for (int restart = 0; restart < restarts; ++restart) {
+    Assignment assignment{first_centres(data, extent, options, rules, restart), extent};
+    Fit run;
+    run.precision = rules.precision;
+    data.context().begin_stage("Clustering", options.max_iterations);
+    run.iterations = run_lloyd(data, assignment, rules);
+    measure(data, assignment, restarts == 1 ? labels : nullptr, run);
+    run.model = {data.columns(), options.metric, data.encoding().mean, data.encoding().scale,
+                 assignment.centres.values};
+    if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
+  }
+  if (restarts > 1 && labels != nullptr) {
+    data.map(LabelPass{{{data.columns(), best.model.centres}, extent}, LabelPass::Output::labels}, *labels);
+  }
+  return best;
+}
+
+std::vector<double> original_centres(const Model& model) {
+  std::vector<double> centres = model.centres;
+  for (std::size_t index = 0; index < centres.size() && !model.mean.empty(); ++index) {
+    const std::size_t column = index % model.mean.size();
+    centres[index] = centres[index] * model.scale[column] + model.mean[column];
+  }
+  return centres;
+}
+
+void predict(Dataset& data, const Model& model, Sink& labels) {
+  data.map(LabelPass{prepare(data, model), LabelPass::Output::labels}, labels);
+}
+
+void score_rows(Dataset& data, const Model& model, Sink& scores) {
+  data.map(LabelPass{prepare(data, model), LabelPass::Output::scores}, scores);
+}
+
+void transform(Dataset& data, const Model& model, Sink& distances) {
+  data.map(TransformPass{prepare(data, model), data.precision()}, distances);
+}
+
+double inertia(Dataset& data, const Model& model) {
+  Fit totals;
+  measure(data, prepare(data, model), nullptr, totals);
+  return totals.inertia;
+}
+
+}  // namespace orefold::kmeans

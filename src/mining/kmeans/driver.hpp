@@ -1,0 +1,31 @@
+#pragma once
+
+// k-means over any dataset. orefold/kmeans.hpp is this for rows in memory.
+
+#include "engine/shard.hpp"
+#include "orefold/kmeans.hpp"
+
+namespace orefold::kmeans {
+
+inline constexpr Index max_clusters = Index{1} << 24;
+
+Workload workload_of(const Options& options);
+Workload workload_of(const Model& model);
+
+/// `labels`, if given, receives each row's Label.
+Fit fit(Dataset& data, const Options& options, Sink* labels);
+
+/// The centres in the units of the data.
+std::vector<double> original_centres(const Model& model);
+
+void predict(Dataset& data, const Model& model, Sink& labels);
+
+/// Gives a double for each row: its squared distance to the nearest centre, negated.
+void score_rows(Dataset& data, const Model& model, Sink& scores);
+
+/// Gives each row's distance to every centre, as `data.precision()`.
+void transform(Dataset& data, const Model& model, Sink& distances);
+
+double inertia(Dataset& data, const Model& model);
+
+}  // namespace orefold::kmeans

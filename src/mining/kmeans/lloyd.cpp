@@ -1,0 +1,66 @@
+#include "mining/kmeans/lloyd.hpp"
+
+#include "kernels/distance.hpp"
+
+namespace orefold::kmeans {
+namespace {
+
+std::vector<Index> empty_clusters(const ExactSums& sums) {
+  std::vector<Index> empty;
+  for (Index cluster = 0; cluster < sums.keys(); ++cluster) {
+    if (sums[cluster].rounded(sums.width() - 1).value == 0) empty.push_back(cluster);
+  }
+  return empty;
+}
+
+/// Gives each empty cluster one of the rows that are farthest from their centres, as far as there are such rows.
+void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums& sums) {
+  const std::vector<Index> empty = empty_clusters(sums);
+  if (empty.empty()) return;
+  const Gathered far = data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopRows>().rows());
+  const CpuKernels& kernels = cpu_kernels(data.context().instruction_set());
+  std::vector<RowUpdate<double>> moves(2 * far.weights.size());
+  data.context().for_ranges(far.rows.count(), 4 * std::ssize(assignment.centres.values), [&](Index first, Index last) {
+    for (Index index = first; index < last; ++index) {
+      const double* row = far.rows[index].data();
+      const Label owner = kernels.doubles.nearest_exactly(view_of(assignment.centres), row);
+      moves[2 * index] = {owner, row, -far.weights[index]};
+      moves[2 * index + 1] = {empty[index], row, far.weights[index]};
+    }
+  });
+  sums.add_rows<double>(kernels, moves);
+}
+
+/// A cluster that is still empty keeps its centre.
+Points means_of(Context& context, const ExactSums& sums, Points centres, const LloydRules& rules) {
+  context.for_ranges(centres.count(), 500 * sums.width(), [&](Index first, Index last) {
+    for (Index cluster = first; cluster < last; ++cluster) {
+      if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
+    }
+  });
+  return centres;
+}
+
+}  // namespace
+
+void LloydRules::finish_centre(std::span<double> centre) const {
+  if (unit_length) scale_to_unit_length(centre.data(), std::ssize(centre));
+  if (precision != Scalar::float32) return;
+  for (double& value : centre) value = static_cast<float>(value);
+}
+
+int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
+  for (int iteration = 1;; ++iteration) {
+    Reduction result = data.fold(LloydPass{assignment});
+    auto& sums = result.get<ExactSums>();
+    fill_empty_clusters(data, assignment, sums);
+    Points next = means_of(data.context(), sums, assignment.centres, rules);
+    const double shift =
+        squared_distance(next.values.data(), assignment.centres.values.data(), std::ssize(next.values));
+    assignment.centres = std::move(next);
+    // No labels are compared: if none changed, the exact sums did not, and the shift is zero.
+    if (shift <= rules.shift_tolerance || iteration >= rules.max_iterations) return iteration;
+  }
+}
+
+}  // namespace orefold::kmeans

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "mining/kmeans/passes.hpp"
+
+namespace orefold::kmeans {
+
+struct LloydRules {
+  int max_iterations = 0;
+  double shift_tolerance = 0;  ///< Stop once the centres' squared steps sum to no more than this.
+  Scalar precision = Scalar::float64;
+  bool unit_length = false;
+
+  /// Brings a centre to the form in which it is returned, so that every distance is to that.
+  void finish_centre(std::span<double> centre) const;
+};
+
+/// Moves the centres to their clusters' means until they rest, and returns the number of iterations.
+int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules);
+
+}  // namespace orefold::kmeans

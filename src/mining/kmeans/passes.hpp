@@ -1,0 +1,155 @@
+#pragma once
+
+// Every pass of k-means. Each has a step in cpu_steps.cpp or cpu_seeding.cpp, and one in their CUDA twins.
+
+#include "core/random.hpp"
+#include "engine/survey.hpp"
+#include "kernels/filter_tables.hpp"
+
+namespace orefold::kmeans {
+
+/// What it takes to find each row's nearest centre.
+struct Assignment {
+  Points centres;
+  Extent extent;
+
+  double scale(Scalar row_type) const { return filter_scale(centres, extent.magnitude, row_type); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("centres", self.centres);
+    visit("extent", self.extent);
+  }
+};
+
+/// Sums each cluster's weighted rows, and then its weights.
+struct LloydPass {
+  static constexpr auto name = "kmeans.lloyd";
+
+  Assignment assignment;
+
+  Reduction reduction(Index columns) const { return Reduction::of(ExactSums(assignment.centres.count(), columns + 1)); }
+  Index work_per_value() const { return 8 + assignment.centres.count(); }
+  static void fields(auto& self, auto&& visit) { visit("assignment", self.assignment); }
+};
+
+/// Maps rows to their labels or scores. With `totals`, it also counts each cluster's rows and sums its inertia.
+struct LabelPass {
+  static constexpr auto name = "kmeans.label";
+
+  /// A score is the squared distance to the nearest centre, negated so that typical rows score highest.
+  enum class Output : std::uint8_t { none, labels, scores };
+
+  Assignment assignment;
+  Output output = Output::none;
+  bool totals = false;
+
+  Reduction reduction(Index /*columns*/) const {
+    const Index clusters = totals ? assignment.centres.count() : 0;
+    return Reduction::of(ExactSums(clusters, 1), Counts(clusters));
+  }
+  Index work_per_value() const { return 8 + assignment.centres.count(); }
+
+  Index output_bytes() const {
+    if (output == Output::none) return 0;
+    return output == Output::labels ? sizeof(Label) : sizeof(double);
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("assignment", self.assignment);
+    visit("output", self.output);
+    visit("totals", self.totals);
+  }
+};
+
+/// Maps each row to its distances from all centres.
+struct TransformPass {
+  static constexpr auto name = "kmeans.transform";
+
+  Assignment assignment;
+  Scalar output = Scalar::float64;
+
+  static Reduction reduction(Index /*columns*/) { return {}; }
+  Index work_per_value() const { return 16 * assignment.centres.count(); }
+  Index output_bytes() const { return assignment.centres.count() * size_of(output); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("assignment", self.assignment);
+    visit("output", self.output);
+  }
+};
+
+/// Finds the rows that are farthest from their centres, leaving out those that lie on one or weigh nothing.
+struct FarthestPass {
+  static constexpr auto name = "kmeans.farthest";
+
+  Assignment assignment;
+  Index count = 0;
+
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopRows(count)); }
+  Index work_per_value() const { return 8 + assignment.centres.count(); }
+
+  OREFOLD_SHARED static double key(double distance, double weight) {
+    return distance > 0 && weight > 0 ? -distance : never;
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("assignment", self.assignment);
+    visit("count", self.count);
+  }
+};
+
+/// Draws rows without replacement, each in proportion to its weight times its squared distance from the nearest
+/// centre, or to its weight alone if there is none. The rows with the lowest keys are such a draw (Efraimidis and
+/// Spirakis, 2006), so no total is needed first.
+struct DrawPass {
+  static constexpr auto name = "kmeans.draw";
+
+  Assignment assignment;
+  RandomStream random;
+  Index count = 0;
+
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopRows(count)); }
+  Index work_per_value() const { return 16 + assignment.centres.count(); }
+
+  /// For a share so small that its key overflows, yet may still be drawn.
+  static constexpr double largest_key = 0x1p1023;
+
+  OREFOLD_SHARED static double key(const RandomStream& random, Index row, double share) {
+    if (!(share > 0)) return never;
+    const double key = random.exponential(row) / share;
+    return key < largest_key ? key : largest_key;
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("assignment", self.assignment);
+    visit("random", self.random);
+    visit("count", self.count);
+  }
+};
+
+/// Sums the weight of the rows that are nearest to each centre. It reuses what a DrawPass knows of the earlier ones.
+struct WeighPass {
+  static constexpr auto name = "kmeans.weigh";
+
+  Assignment assignment;
+
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(ExactSums(assignment.centres.count(), 1)); }
+  Index work_per_value() const { return 16 + assignment.centres.count(); }
+  static void fields(auto& self, auto&& visit) { visit("assignment", self.assignment); }
+};
+
+std::unique_ptr<Step> cpu_step(const LloydPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const LabelPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const TransformPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const FarthestPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const DrawPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const WeighPass& pass, Shard& shard);
+
+std::unique_ptr<Step> cuda_step(const LloydPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const LabelPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const TransformPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const FarthestPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const DrawPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const WeighPass& pass, Shard& shard);
+
+}  // namespace orefold::kmeans

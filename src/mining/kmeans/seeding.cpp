@@ -1,0 +1,60 @@
+#include "mining/kmeans/seeding.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "mining/kmeans/greedy.hpp"
+
+namespace orefold::kmeans {
+namespace {
+
+constexpr int rounds = 4;
+
+Points draw(Dataset& data, const Assignment& chosen, Index count, const RandomStream& random) {
+  return data.gather(data.fold(DrawPass{chosen, random, count}).get<TopRows>().rows()).rows;
+}
+
+/// When there are too few distinct rows, the surplus centres are copies, which no row chooses.
+Points padded(Points centres, Index clusters) {
+  const std::vector<double> first(centres[0].begin(), centres[0].end());
+  while (centres.count() < clusters) centres.append(first);
+  return centres;
+}
+
+void append_distinct(Points& candidates, const Points& drawn) {
+  const auto before = [&](Index a, Index b) { return std::ranges::lexicographical_compare(drawn[a], drawn[b]); };
+  std::set<Index, decltype(before)> seen(before);
+  for (Index index = 0; index < drawn.count(); ++index) {
+    if (seen.insert(index).second) candidates.append(drawn[index]);
+  }
+}
+
+}  // namespace
+
+Points seed_randomly(Dataset& data, const Extent& extent, Index clusters, const RandomStream& random) {
+  data.context().begin_stage("Seeding", 1);
+  return padded(draw(data, {{data.columns(), {}}, extent}, clusters, random), clusters);
+}
+
+Points seed_plus_plus(Dataset& data, const Extent& extent, Index clusters, const RandomStream& random) {
+  data.context().begin_stage("Seeding", rounds + 2);
+  Assignment candidates{{data.columns(), {}}, extent};
+  candidates.centres = draw(data, candidates, 1, random.branch(0));
+  if (clusters == 1) return candidates.centres;
+  // Repeated rows can leave the usual rounds short of candidates.
+  for (int round = 1; round <= rounds || candidates.centres.count() < clusters; ++round) {
+    const Points drawn = draw(data, candidates, clusters + clusters / 2 + 4, random.branch(round));
+    if (drawn.count() == 0) break;
+    append_distinct(candidates.centres, drawn);
+  }
+  if (candidates.centres.count() <= clusters) return padded(candidates.centres, clusters);
+
+  Reduction result = data.fold(WeighPass{candidates});
+  Gathered summary{std::move(candidates.centres), {}};
+  for (Index index = 0; index < summary.rows.count(); ++index) {
+    summary.weights.push_back(result.get<ExactSums>()[index].rounded(0).value);
+  }
+  return choose_centres(data.context(), summary, clusters, random.branch(-1));
+}
+
+}  // namespace orefold::kmeans

@@ -1,0 +1,49 @@
+#include <memory>
+
+#include "reduce/device_sums.cuh"
+
+namespace orefold::gpu {
+namespace {
+
+/// Two such copies fit in a kernel's shared memory, and one leaves room for several blocks on a multiprocessor.
+constexpr Index max_shared_bytes = Index{36} << 10;
+
+__global__ void set_to_zero(unsigned* words, Index count) {
+  for (Index word = first_item(); word < count; word += item_step()) words[word] = zero_word;
+}
+
+int limb_of(int exponent) {
+  return std::max(exponent - lowest_exponent, 0) / limb_bits;
+}
+
+}  // namespace
+
+DeviceSums::DeviceSums(Budget& budget, Index keys, Index width, const BitRange& totals) {
+  view_.size = keys * width;
+  view_.lowest = limb_of(totals.low);
+  view_.count = limb_of(totals.high + 2) - view_.lowest + 1;  // With room for the sign, and for balanced digits.
+  const Index words = view_.size * view_.count;
+  view_.copied_per_block = words * 4 <= max_shared_bytes;
+  words_ = budget.allocate(words * 4, "exact sums");
+  view_.words = words_.data<unsigned>();
+  launch(set_to_zero, grid_for(words), view_.words, words);
+}
+
+void DeviceSums::add_to(Context& context, ExactSums& sums) const {
+  const Index bytes = view_.size * view_.count * 4;
+  const Buffer copy = context.budget(host).allocate(bytes, "exact sums");
+  download(context.pool(), words_.place(), copy.data(), view_.words, bytes);
+  const Index width = sums.width();
+  context.for_ranges(sums.keys(), width * view_.count * 40, [&](Index first, Index last) {
+    for (Index key = first; key < last; ++key) {
+      for (int word = 0; word < view_.count; ++word) {
+        const unsigned* words = copy.data<unsigned>() + word * view_.size + key * width;
+        for (Index position = 0; position < width; ++position) {
+          sums[key].add_units(position, view_.lowest + word, std::int64_t{words[position]} - zero_word);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace orefold::gpu

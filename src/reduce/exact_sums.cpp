@@ -1,0 +1,61 @@
+#include "reduce/exact_sums.hpp"
+
+#include <cmath>
+
+#include "kernels/limbs.hpp"
+
+namespace orefold {
+
+void ExactSums::add_weighted(Index key, Index position, double value, double weight) {
+  keys_[key].add(position, weight * value);
+  if (weight != 1) keys_[key].add(position, product_error(weight, value));
+}
+
+template <class T>
+void ExactSums::add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
+  if (updates.empty()) return;
+  const Index columns = width_ - 1;
+  std::vector<double> terms(keys_.front().padded_size());
+  for (const auto& [key, values, weight] : updates) {
+    kernels.rows<T>().widen(values, columns, weight, terms.data());
+    terms[columns] = weight;
+    keys_[key].add_all(kernels, terms.data());
+    if (std::abs(weight) == 1) continue;
+    for (Index column = 0; column < columns; ++column) terms[column] = product_error(weight, values[column]);
+    terms[columns] = 0;
+    keys_[key].add_all(kernels, terms.data());
+  }
+}
+
+template void ExactSums::add_rows(const CpuKernels&, std::span<const RowUpdate<float>>);
+template void ExactSums::add_rows(const CpuKernels&, std::span<const RowUpdate<double>>);
+
+bool ExactSums::mean_row(Index key, std::span<double> mean) const {
+  const Rounded weight = keys_[key].rounded(width_ - 1);
+  if (weight.value == 0) return false;
+  for (Index column = 0; column + 1 < width_; ++column) mean[column] = divide(keys_[key].rounded(column), weight);
+  return true;
+}
+
+void ExactSums::merge(Context& context, std::span<ExactSums* const> others) {
+  const Index work_per_key = std::ssize(others) * (1000 + 30 * width_);
+  context.for_ranges(keys(), work_per_key, [&](Index first, Index last) {
+    for (ExactSums* other : others) {
+      for (Index key = first; key < last; ++key) keys_[key].merge(std::move(other->keys_[key]));
+    }
+  });
+}
+
+void ExactSums::save(Archive& archive, const std::string& name) const {
+  std::vector<std::int64_t> words;
+  for (const ExactVector& sums : keys_) sums.append_to(words);
+  archive.put(name, words);
+}
+
+void ExactSums::load(const Archive& archive, const std::string& name) {
+  const auto words = archive.get<std::vector<std::int64_t>>(name);
+  std::span<const std::int64_t> rest = words;
+  for (ExactVector& sums : keys_) rest = sums.read_from(rest);
+}
+
+}  // namespace orefold

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/archive.hpp"
+#include "core/context.hpp"
+#include "reduce/exact_vector.hpp"
+
+namespace orefold {
+
+/// Adds weight * values to the leading sums of one key, and the weight itself to its last sum.
+template <class T>
+struct RowUpdate {
+  Index key;
+  const T* values;
+  double weight;
+};
+
+/// A group of exact sums, `width` for each key. A key that nothing was added to holds no limbs, so a thread's copy
+/// costs only what that thread touched.
+class ExactSums {
+ public:
+  ExactSums(Index keys, Index width) : width_(width), keys_(keys, ExactVector(width)) {}
+
+  Index keys() const { return std::ssize(keys_); }
+  Index width() const { return width_; }
+  ExactVector& operator[](Index key) { return keys_[key]; }
+  const ExactVector& operator[](Index key) const { return keys_[key]; }
+
+  /// Adds weight * value without rounding the product.
+  void add_weighted(Index key, Index position, double value, double weight);
+
+  template <class T>
+  void add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates);
+
+  /// The weighted mean of the rows that were added to `key`. Returns false, and writes nothing, if they weigh nothing.
+  bool mean_row(Index key, std::span<double> mean) const;
+
+  /// Empties the others into this group.
+  void merge(Context& context, std::span<ExactSums* const> others);
+
+  void save(Archive& archive, const std::string& name) const;
+  void load(const Archive& archive, const std::string& name);
+
+ private:
+  Index width_;
+  std::vector<ExactVector> keys_;
+};
+
+}  // namespace orefold

@@ -1,0 +1,145 @@
+#include "reduce/exact_vector.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "kernels/limbs.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+__extension__ using Wide = __int128;
+
+/// Two vectors this full can still be merged without overflow.
+constexpr Index max_additions = Index{1} << 29;
+
+/// The low 32 bits as a digit in [-2^31, 2^31). Such digits write every integer in one way, with no separate sign.
+std::int64_t low_digit(std::int64_t units) {
+  return static_cast<std::int32_t>(units);
+}
+
+std::int64_t carry_of(std::int64_t units) {
+  return (units - low_digit(units)) >> limb_bits;
+}
+
+double times_power_of_two(double value, int exponent) {
+  if (exponent < -1022 || exponent > 1023) return std::ldexp(value, exponent);
+  return value * bits_as<double>(Index{exponent + 1023} << 52);
+}
+
+}  // namespace
+
+double divide(const Rounded& dividend, const Rounded& divisor) {
+  const double estimate = dividend.value / divisor.value;
+  const double excess = std::fma(-estimate, divisor.value, dividend.value);
+  return estimate + (excess + dividend.remainder - estimate * divisor.remainder) / divisor.value;
+}
+
+ExactVector::ExactVector(Index size) : width_(round_up(size, limb_lanes)) {}
+
+void ExactVector::cover(int first, int last) {
+  if (count_ == 0) lowest_ = first;
+  const int below = std::max(lowest_ - first, 0);
+  count_ = std::max(count_, last + 1 - lowest_) + below;
+  lowest_ -= below;
+  limbs_.reserve(std::max(count_, 2) * width_);
+  limbs_.insert(limbs_.begin(), below * width_, 0);
+  limbs_.resize(count_ * width_);
+}
+
+void ExactVector::add_digit(Index position, int level, std::int64_t digit) {
+  if (digit == 0) return;
+  if (level < lowest_ || level >= lowest_ + count_) cover(level, level);
+  limb(level, position) += digit;
+}
+
+void ExactVector::count_additions(Index additions) {
+  additions_ += additions;
+  if (additions_ <= max_additions) return;
+  for (int level = lowest_; level < lowest_ + count_; ++level) {
+    for (Index position = 0; position < width_; ++position) {
+      const std::int64_t units = limb(level, position);
+      limb(level, position) = low_digit(units);
+      add_digit(position, level + 1, carry_of(units));
+    }
+  }
+  additions_ = 1;
+}
+
+void ExactVector::add_units(Index position, int limb, std::int64_t units) {
+  add_digit(position, limb, low_digit(units));
+  add_digit(position, limb + 1, carry_of(units));
+  count_additions(1);
+}
+
+void ExactVector::add(Index position, double term) {
+  split_term(term, [&](int limb, std::int64_t units) { add_units(position, limb, units); });
+}
+
+void ExactVector::add_all(const CpuKernels& kernels, double* terms) {
+  const bool all_fitted = kernels.add_terms({limbs_.data(), width_, lowest_, count_}, terms);
+  count_additions(1);
+  if (all_fitted) return;
+  for (Index position = 0; position < width_; ++position) add(position, terms[position]);
+}
+
+void ExactVector::merge(ExactVector&& other) {
+  ExactVector taken = std::exchange(other, ExactVector(width_));
+  if (taken.count_ > count_) std::swap(*this, taken);
+  if (taken.count_ == 0) return;
+  cover(taken.lowest_, taken.lowest_ + taken.count_ - 1);
+  std::int64_t* target = &limb(taken.lowest_, 0);
+  for (const std::int64_t units : taken.limbs_) *target++ += units;
+  count_additions(taken.additions_);
+}
+
+Rounded ExactVector::rounded(Index position) const {
+  // The four leading digits, and the sign of all that lies below them.
+  std::array<std::int64_t, limb_count + 2> digits;  // NOLINT(*-member-init): filled up to `top`.
+  int top = -1;
+  std::int64_t carry = 0;
+  for (int level = 0; level < count_ || carry != 0; ++level) {
+    const std::int64_t units = carry + (level < count_ ? limbs_[level * width_ + position] : 0);
+    digits[level] = low_digit(units);
+    carry = carry_of(units);
+    if (digits[level] != 0) top = level;
+  }
+  if (top < 0) return {};
+  const auto digit = [&](int depth) { return depth <= top ? digits[top - depth] : 0; };
+  std::int64_t below = 0;
+  for (int depth = 4; depth <= top && below == 0; ++depth) below = digit(depth);
+
+  // Half of the fourth digit, rounded to odd, keeps the sum within 127 bits and the final rounding correct.
+  const std::int64_t inexact = (digit(3) & 1) | (below != 0 ? 1 : 0);
+  const std::int64_t last = ((digit(3) - (below < 0 ? 1 : 0)) >> 1) | inexact;
+  const Wide leading = (Wide{digit(0)} << 95) + (Wide{digit(1)} << 63) + (Wide{digit(2)} << 31) + last;
+  const auto value = static_cast<double>(leading);
+  const auto remainder = static_cast<double>(leading - static_cast<Wide>(value));
+  const int exponent = (lowest_ + top) * limb_bits + lowest_exponent - 95;
+  return {times_power_of_two(value, exponent), times_power_of_two(remainder, exponent)};
+}
+
+void ExactVector::append_to(std::vector<std::int64_t>& words) const {
+  words.insert(words.end(), {lowest_, count_, additions_});
+  words.insert(words.end(), limbs_.begin(), limbs_.end());
+}
+
+std::span<const std::int64_t> ExactVector::read_from(std::span<const std::int64_t> words) {
+  constexpr Index header = 3;
+  const auto within = [](Index value, Index most) { return value >= 0 && value <= most; };
+  if (words.size() < header || !within(words[0], limb_count) || !within(words[1], limb_count - words[0]) ||
+      !within(words[2], max_additions) || words[1] * width_ > std::ssize(words) - header) {
+    throw FormatError("The archive is damaged: an exact sum has an impossible size.");
+  }
+  lowest_ = static_cast<int>(words[0]);
+  count_ = static_cast<int>(words[1]);
+  additions_ = words[2];
+  const auto limbs = words.subspan(header, count_ * width_);
+  limbs_.assign(limbs.begin(), limbs.end());
+  return words.subspan(header + limbs.size());
+}
+
+}  // namespace orefold

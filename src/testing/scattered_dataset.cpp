@@ -1,0 +1,91 @@
+#include "testing/scattered_dataset.hpp"
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "mining/catalogue.hpp"
+
+namespace orefold::testing {
+namespace {
+
+class ScatteredDataset final : public Dataset {
+ public:
+  ScatteredDataset(Context& context, const Table& table, const Workload& workload, std::uint64_t seed)
+      : Dataset(context, table), random_(seed) {
+    check_shape(table);
+    const Place place = choose_place(context, table, workload);
+    Index first = 0;
+    for (const Index size : shard_sizes()) {
+      const bool on_cpu = table.values.place == host && one_in(3);
+      parts_.push_back({first, open_shard(context, table.slice(first, size), workload, on_cpu ? host : place, first)});
+      first += size;
+    }
+  }
+
+  Reduction run(const Pass& pass, Sink* sink) override {
+    const Bytes request = pass.to_bytes();
+    Reduction total = pass.reduction(columns());
+    std::ranges::shuffle(parts_, random_);
+    for (const Part& part : parts_) {
+      if (one_in(4)) part.shard->drop_caches();
+      const Bytes reply = part.shard->run(parse_pass(request), sink).to_bytes();
+      Reduction received = pass.reduction(columns());
+      received.load(reply);
+      total.merge(context(), std::array{&received});
+    }
+    return total;
+  }
+
+  Gathered gather(std::span<const Index> rows) override {
+    Gathered all{{columns(), {}}, {}};
+    for (const Index row : rows) {
+      const auto holds_row = [&](const Part& part) {
+        return row >= part.first && row < part.first + part.shard->rows();
+      };
+      const Gathered one = std::ranges::find_if(parts_, holds_row)->shard->gather(std::array{row});
+      all.rows.append(one.rows.values);
+      all.weights.push_back(one.weights.front());
+    }
+    return all;
+  }
+
+ protected:
+  void encoding_changed() override {
+    Archive archive;
+    archive.put("encoding", encoding());
+    const Bytes bytes = archive.to_bytes();
+    for (const Part& part : parts_) part.shard->encode(Archive::parse(bytes).get<Encoding>("encoding"));
+  }
+
+ private:
+  struct Part {
+    Index first;
+    std::unique_ptr<Shard> shard;
+  };
+
+  bool one_in(unsigned chances) { return random_() % chances == 0; }
+
+  std::vector<Index> shard_sizes() {
+    std::vector<Index> sizes;
+    Index left = rows();
+    const auto any_share = [&] { return static_cast<Index>(random_() % (rows() / 2 + 1)); };
+    for (const Index wanted : {Index{0}, Index{1}, Index{30}, any_share(), any_share(), rows()}) {
+      sizes.push_back(std::min(wanted, left));
+      left -= sizes.back();
+    }
+    std::ranges::shuffle(sizes, random_);
+    return sizes;
+  }
+
+  std::mt19937_64 random_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> scatter(Context& context, const Table& table, const Workload& workload, std::uint64_t seed) {
+  return std::make_unique<ScatteredDataset>(context, table, workload, seed);
+}
+
+}  // namespace orefold::testing

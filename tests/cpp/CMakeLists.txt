@@ -1,0 +1,32 @@
+# The system's GoogleTest if there is one. Only a build with tests ever downloads anything.
+include(FetchContent)
+set(INSTALL_GTEST OFF)
+set(BUILD_GMOCK OFF)
+FetchContent_Declare(googletest
+  URL https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+  SYSTEM
+  FIND_PACKAGE_ARGS NAMES GTest)
+FetchContent_MakeAvailable(googletest)
+
+add_executable(orefold_tests
+  archive_test.cpp
+  engine_test.cpp
+  exact_sums_test.cpp
+  kmeans_test.cpp
+  machine_test.cpp
+  random_test.cpp
+  thread_pool_test.cpp)
+target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
+
+include(GoogleTest)
+gtest_discover_tests(orefold_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+# Each public header must compile alone, with nothing from src/.
+file(GLOB public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/orefold/*.hpp)
+add_library(orefold_headers OBJECT)
+target_include_directories(orefold_headers PRIVATE ${PROJECT_SOURCE_DIR}/include)
+foreach(header IN LISTS public_headers)
+  cmake_path(GET header STEM name)
+  file(CONFIGURE OUTPUT headers/${name}.cpp CONTENT "#include <orefold/${name}.hpp>\n")
+  target_sources(orefold_headers PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/headers/${name}.cpp)
+endforeach()

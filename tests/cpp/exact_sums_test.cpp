@@ -1,0 +1,95 @@
+#include "reduce/exact_sums.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <random>
+
+#include "reduce/top_rows.hpp"
+
+namespace orefold {
+namespace {
+
+double exact_sum(const std::vector<double>& terms) {
+  ExactVector sum(1);
+  for (const double term : terms) sum.add(0, term);
+  return sum.rounded(0).value;
+}
+
+TEST(ExactVector, KeepsWhatCancellationWouldLose) {
+  EXPECT_EQ(exact_sum({1e16, 1, -1e16}), 1);
+  EXPECT_EQ(exact_sum({DBL_MAX, DBL_MAX, DBL_TRUE_MIN, -DBL_MAX, -DBL_MAX}), DBL_TRUE_MIN);
+  EXPECT_EQ(exact_sum({}), 0);
+}
+
+TEST(ExactVector, RoundsTiesToEvenUnlessATinyTermBreaksThem) {
+  for (int exponent = -70; exponent <= 70; ++exponent) {
+    for (const double one : {std::ldexp(1, exponent), -std::ldexp(1, exponent)}) {
+      const double step = one * DBL_EPSILON;
+      EXPECT_EQ(exact_sum({one, step / 2}), one);
+      EXPECT_EQ(exact_sum({one, step / 2, one * 1e-200}), one + step);
+      EXPECT_EQ(exact_sum({one + step, step / 2}), one + 2 * step);
+      EXPECT_EQ(exact_sum({one + step, step / 2, -one * 1e-200}), one + step);
+    }
+  }
+}
+
+TEST(ExactVector, TwoTermsRoundAsTheHardwareDoes) {
+  std::mt19937_64 random(0);
+  const auto any_double = [&](int exponent) { return std::ldexp(static_cast<std::int64_t>(random()), exponent); };
+  for (int trial = 0; trial < 20000; ++trial) {
+    const int exponent = static_cast<int>(random() % 2000) - 1140;
+    const double first = any_double(exponent);
+    const double second = any_double(exponent + static_cast<int>(random() % 70));
+    EXPECT_EQ(exact_sum({first, second}), first + second);
+  }
+}
+
+TEST(ExactVector, CarriesBeforeALimbOverflows) {
+  ExactVector sum(1);
+  sum.add(0, -DBL_EPSILON + 2);
+  for (int doubling = 0; doubling < 62; ++doubling) sum.merge(ExactVector(sum));
+  EXPECT_EQ(sum.rounded(0).value, std::ldexp(-DBL_EPSILON + 2, 62));
+}
+
+TEST(ExactSums, VectorAndScalarPathsAgreeInAnyOrder) {
+  constexpr Index columns = 6;
+  std::mt19937_64 random(0);
+  std::vector<double> values(300 * columns);
+  for (Index index = 0; index < std::ssize(values); ++index) {
+    const int spread = index < 200 * columns ? 60 : 2050;
+    values[index] =
+        std::ldexp(static_cast<std::int64_t>(random()), static_cast<int>(random() % spread) - spread * 5 / 9);
+  }
+  ExactSums expected(1, columns + 1);
+  std::vector<RowUpdate<double>> updates;
+  for (Index first = 0; first < std::ssize(values); first += columns) {
+    updates.push_back({0, &values[first], first % 5 == 0 ? 0.3 : -1});
+    for (Index column = 0; column < columns; ++column) {
+      expected.add_weighted(0, column, values[first + column], updates.back().weight);
+    }
+  }
+  for (int set = 0; set <= static_cast<int>(usable_instruction_set()); ++set) {
+    ExactSums sums(1, columns + 1);
+    sums.add_rows<double>(cpu_kernels(static_cast<InstructionSet>(set)), updates);
+    for (Index column = 0; column < columns; ++column) {
+      EXPECT_EQ(sums[0].rounded(column).value, expected[0].rounded(column).value);
+      EXPECT_EQ(sums[0].rounded(column).remainder, expected[0].rounded(column).remainder);
+    }
+    std::ranges::shuffle(updates, random);
+  }
+}
+
+TEST(TopRows, KeepsTheLowestKeysAndThenTheLowestRows) {
+  TopRows top(3);
+  for (Index row = 99; row >= 0; --row) top.add({row % 50 == 7 ? -1.0 : 5.0, row});
+  EXPECT_EQ(top.rows(), (std::vector<Index>{7, 57, 0}));
+  TopRows none(3);
+  none.add({never, 0});
+  EXPECT_TRUE(none.rows().empty());
+}
+
+}  // namespace
+}  // namespace orefold

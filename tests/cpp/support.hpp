@@ -1,0 +1,51 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "core/gpu.hpp"
+#include "orefold/config.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::testing {
+
+/// A test that runs once on each device. Without a GPU that run is skipped, or fails if OREFOLD_REQUIRE_GPU is set.
+class OnDevice : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    try {
+      if (GetParam() == "cuda") gpu::describe_all();
+    } catch (const DeviceError& error) {
+      ASSERT_EQ(std::getenv("OREFOLD_REQUIRE_GPU"), nullptr) << error.what();
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  static Config config(int threads = 3) { return {GetParam(), threads, 0, {}}; }
+};
+
+#define OREFOLD_ON_EACH_DEVICE(Suite)                                       \
+  INSTANTIATE_TEST_SUITE_P(Device, Suite, ::testing::Values("cpu", "cuda"), \
+                           [](const auto& device) { return device.param; })
+
+/// Rows scattered around a few centres.
+template <class T>
+std::vector<T> blobs(Index rows, Index columns, unsigned seed = 0) {
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> normal;
+  std::vector<double> centres(8 * columns);
+  for (double& value : centres) value = 2 * normal(random);
+  std::vector<T> values;
+  for (Index row = 0; row < rows; ++row) {
+    const double* centre = &centres[random() % 8 * columns];
+    for (Index column = 0; column < columns; ++column)
+      values.push_back(static_cast<T>(centre[column] + normal(random)));
+  }
+  return values;
+}
+
+}  // namespace orefold::testing
