@@ -1,0 +1,36 @@
+#include "core/archive.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+
+#include "arrays.hpp"
+
+namespace orefold::python {
+namespace {
+
+nb::bytes write_archive(const std::map<std::string, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>& arrays) {
+  Archive archive;
+  for (const auto& [name, array] : arrays) {
+    archive.put_array(name, scalar_of(AnyArray(array)), {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+                      array.data());
+  }
+  const Bytes bytes = archive.to_bytes();
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+std::map<std::string, nb::object> read_archive(const nb::bytes& bytes) {
+  const Archive archive = Archive::parse({static_cast<const std::byte*>(bytes.data()), bytes.size()});
+  std::map<std::string, nb::object> arrays;
+  for (const auto& [name, array] : archive.arrays())
+    arrays[name] = copy_to_python(array.data.data(), array.type, array.shape);
+  return arrays;
+}
+
+}  // namespace
+
+void bind_archive(nb::module_& module) {
+  module.def("write_archive", write_archive, nb::sig("def write_archive(arrays: dict[str, typing.Any], /) -> bytes"));
+  module.def("read_archive", read_archive, nb::sig("def read_archive(data: bytes, /) -> dict[str, typing.Any]"));
+}
+
+}  // namespace orefold::python

@@ -1,0 +1,40 @@
+#pragma once
+
+// Arrays between Python and the engine, without copies.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <vector>
+
+#include "core/memory.hpp"
+#include "core/scalar.hpp"
+
+namespace orefold::python {
+
+namespace nb = nanobind;
+
+using AnyArray = nb::ndarray<nb::ro>;
+using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+
+Scalar scalar_of(const AnyArray& array);
+
+Matrix matrix_of(const AnyArray& array);
+
+std::vector<double> values_of(const Doubles& array);
+
+/// A NumPy array for a buffer on the host, and a DLPack exporter for one on a GPU.
+nb::object to_python(Buffer buffer, Scalar type, const std::vector<Index>& shape);
+
+/// Copies host memory into a new NumPy array.
+nb::object copy_to_python(const void* data, Scalar type, const std::vector<Index>& shape);
+
+template <class T>
+nb::object to_python(const std::vector<T>& values) {
+  return copy_to_python(values.data(), orefold::scalar_of<T>(), {std::ssize(values)});
+}
+
+void bind_arrays(nb::module_& module);
+void bind_archive(nb::module_& module);
+
+}  // namespace orefold::python

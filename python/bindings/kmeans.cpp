@@ -1,0 +1,98 @@
+#include <nanobind/stl/tuple.h>
+#include <nanobind/typing.h>
+
+#include "job.hpp"
+#include "mining/kmeans/driver.hpp"
+
+namespace orefold::python {
+namespace {
+
+using kmeans::Fit;
+using kmeans::Model;
+using kmeans::Options;
+
+/// For the type stub: the array's library depends on the input.
+nb::any any(const nb::object& array) {
+  return nb::borrow<nb::any>(array);
+}
+
+/// A property that Python sees as a flat NumPy array.
+template <class Owner, class T>
+void def_array(nb::class_<Owner>& owner, const char* name, std::vector<T> Owner::* member) {
+  using Array = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
+  owner.def_prop_rw(
+      name, [=](const Owner& self) { return any(to_python(self.*member)); },
+      [=](Owner& self, const Array& array) { (self.*member).assign(array.data(), array.data() + array.size()); });
+}
+
+void bind_values(nb::module_& module) {
+  nb::enum_<Metric>(module, "Metric").value("euclidean", Metric::euclidean).value("cosine", Metric::cosine);
+  nb::enum_<kmeans::Seeding>(module, "Seeding")
+      .value("plus_plus", kmeans::Seeding::plus_plus)
+      .value("random", kmeans::Seeding::random);
+
+  nb::class_<Options> options(module, "KMeansOptions");
+  options.def(nb::init<>())
+      .def_rw("clusters", &Options::clusters)
+      .def_rw("seeding", &Options::seeding)
+      .def_rw("restarts", &Options::restarts)
+      .def_rw("max_iterations", &Options::max_iterations)
+      .def_rw("tolerance", &Options::tolerance)
+      .def_rw("seed", &Options::seed)
+      .def_rw("metric", &Options::metric)
+      .def_rw("standardize", &Options::standardize);
+  def_array(options, "start", &Options::start);
+
+  nb::class_<Model> model(module, "KMeansModel");
+  model.def(nb::init<>()).def_rw("columns", &Model::columns).def_rw("metric", &Model::metric);
+  model.def("original_centres", [](const Model& self) { return any(to_python(kmeans::original_centres(self))); });
+  def_array(model, "mean", &Model::mean);
+  def_array(model, "scale", &Model::scale);
+  def_array(model, "centres", &Model::centres);
+
+  nb::class_<Fit> fit(module, "KMeansFit");
+  fit.def_ro("model", &Fit::model).def_ro("iterations", &Fit::iterations).def_ro("inertia", &Fit::inertia);
+  fit.def_prop_ro("is_float32", [](const Fit& self) { return self.precision == Scalar::float32; });
+  def_array(fit, "cluster_sizes", &Fit::cluster_sizes);
+  def_array(fit, "cluster_inertia", &Fit::cluster_inertia);
+}
+
+std::tuple<Fit, nb::any> fit_and_label(const Job& job, const Options& options) {
+  OpenJob open(job, kmeans::workload_of(options));
+  Fit result;
+  const auto compute = [&](Sink& labels) { result = kmeans::fit(open.data(), options, &labels); };
+  nb::any labels = any(open.collect(Scalar::int32, std::nullopt, compute));
+  return {std::move(result), std::move(labels)};
+}
+
+template <void (*method)(Dataset&, const Model&, Sink&), Scalar type>
+nb::any one_per_row(const Job& job, const Model& model) {
+  OpenJob open(job, kmeans::workload_of(model));
+  return any(open.collect(type, std::nullopt, [&](Sink& sink) { method(open.data(), model, sink); }));
+}
+
+nb::any distances(const Job& job, const Model& model) {
+  OpenJob open(job, kmeans::workload_of(model));
+  const auto compute = [&](Sink& sink) { kmeans::transform(open.data(), model, sink); };
+  return any(open.collect(open.data().precision(), std::ssize(model.centres) / model.columns, compute));
+}
+
+double total_inertia(const Job& job, const Model& model) {
+  OpenJob open(job, kmeans::workload_of(model));
+  const nb::gil_scoped_release released;
+  return kmeans::inertia(open.data(), model);
+}
+
+}  // namespace
+
+void bind_kmeans(nb::module_& module) {
+  bind_values(module);
+  module.attr("MAX_CLUSTERS") = kmeans::max_clusters;
+  module.def("kmeans_fit", fit_and_label);
+  module.def("kmeans_predict", one_per_row<kmeans::predict, Scalar::int32>);
+  module.def("kmeans_score_rows", one_per_row<kmeans::score_rows, Scalar::float64>);
+  module.def("kmeans_transform", distances);
+  module.def("kmeans_inertia", total_inertia);
+}
+
+}  // namespace orefold::python

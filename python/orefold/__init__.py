@@ -1,0 +1,29 @@
+"""Exact, reproducible data mining on CPUs and GPUs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from orefold._config import config
+from orefold._errors import DeviceError, Error, FormatError
+from orefold._info import VERSION as __version__
+from orefold._info import info
+
+if TYPE_CHECKING:
+    from orefold._kmeans import KMeans
+    from orefold._model_file import load
+    from orefold._scan import scan
+
+__all__ = ["DeviceError", "Error", "FormatError", "KMeans", "__version__", "config", "info", "load", "scan"]
+
+# scikit-learn and pyarrow take a second to import, which `orefold --help` should not wait for.
+_LAZY_MODULES = {"KMeans": "_kmeans", "load": "_model_file", "scan": "_scan"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module 'orefold' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"orefold.{_LAZY_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from orefold._cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""Arrays of any library, on the host or on a GPU."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_array
+
+from orefold import _core
+from orefold._config import current_settings
+from orefold._errors import InputError, as_input_errors
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
+
+
+def is_on_gpu(array: Any) -> bool:
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+
+
+def _detached(array: Any) -> Any:
+    """PyTorch refuses to share a tensor that records gradients."""
+    return array.detach() if getattr(array, "requires_grad", False) else array
+
+
+def on_host(array: Any) -> Any:
+    return _core.to_host(_detached(array)) if is_on_gpu(array) else _detached(array)
+
+
+def like_input(result: Any, values: Any) -> Any:
+    """Wrap a result that is on the GPU in the array type of the input's library."""
+    if not is_on_gpu(result):
+        return result
+    if hasattr(values, "__array_namespace__"):
+        return values.__array_namespace__().from_dlpack(result)
+    libraries = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(values).__mro__)
+    return next((library.from_dlpack(result) for library in libraries if hasattr(library, "from_dlpack")), result)  # type: ignore[union-attr]
+
+
+def as_matrix(data: Any) -> Any:
+    """Check an array-like, and copy it only if the engine cannot read it in place."""
+    if is_on_gpu(data):
+        if len(data.shape) != 2 or 0 in data.shape:
+            raise InputError(f"The data must have rows and columns, but its shape is {tuple(data.shape)}.")
+        return _detached(data)
+    if np.ma.is_masked(data):
+        raise InputError("The array has masked values. Fill them in, or leave out their rows.")
+    with as_input_errors():
+        values = check_array(_detached(data), dtype="numeric", ensure_all_finite=False, input_name="X")
+    if values.dtype.kind not in "biufO":
+        raise InputError(f"The data must be numbers, not {values.dtype}.")
+    readable = values.dtype.kind != "O" and values.itemsize <= 8
+    if readable and values.dtype.isnative and values.flags.aligned:
+        return values
+    dtype = values.dtype.newbyteorder("=") if readable else np.dtype(np.float64)
+    current_settings().require_memory(values.size * dtype.itemsize, "a converted copy of the array")
+    with as_input_errors():
+        return values.astype(dtype, order="C")
+
+
+def as_weights(weights: Any, rows: int) -> NDArray[np.float64]:
+    with as_input_errors():
+        vector = np.asarray(on_host(weights), dtype=np.float64)
+    if vector.ndim == 0:
+        vector = np.full(rows, vector)
+    if vector.shape != (rows,):
+        raise InputError(f"sample_weight must have one entry for each of {rows} rows, but its shape is {vector.shape}.")
+    return np.require(vector, requirements="CA")

@@ -1,0 +1,89 @@
+"""The options that several commands share, and what they do."""
+
+import csv
+import json
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import orefold
+from orefold._errors import InputError
+
+if TYPE_CHECKING:
+    from orefold._scan import Scan
+
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="CSV (also .gz or .zst), Parquet or .npy; - is standard input.")
+]
+Columns = Annotated[str | None, typer.Option(metavar="A,B", help="Use only these columns.")]
+Exclude = Annotated[str | None, typer.Option(metavar="A,B", help="Leave out these columns.")]
+Delimiter = Annotated[str | None, typer.Option(metavar="CHAR", help=r"Guessed by default; \t is a tab.")]
+Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Guessed by default.", show_default=False)]
+Names = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Names for all columns; without any, they are c1, c2...")
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator.")
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all that this process may use.")]
+MemoryLimit = Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GB. By default, 80% of the machine's.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For every random choice.")]
+LabelsFile = Annotated[
+    Path | None,
+    typer.Option("-o", "--output", metavar="FILE", help="Write each row's cluster as .csv, .parquet or .npy."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no notes.")]
+
+
+def note(text: str | None, quiet: bool) -> None:
+    if text and not quiet:
+        print(text, file=sys.stderr)
+
+
+def running(threads: int | None, memory_limit: str | None, quiet: bool) -> AbstractContextManager[None]:
+    return orefold.config(threads=threads, memory_limit=memory_limit, progress=sys.stderr.isatty() and not quiet)
+
+
+def _split_names(names: str | None) -> list[str] | None:
+    """Split like a CSV line, so that a name with a comma can be quoted."""
+    return None if names is None else [name.strip() for row in csv.reader([names]) for name in row]
+
+
+def open_files(
+    files: list[str],
+    columns: str | None,
+    exclude: str | None,
+    delimiter: str | None,
+    header: bool | None,
+    names: str | None,
+    quiet: bool,
+) -> "Scan":
+    source = orefold.scan(
+        files,
+        _split_names(columns),
+        exclude=_split_names(exclude),
+        delimiter="\t" if delimiter == r"\t" else delimiter,
+        header=header,
+        names=_split_names(names),
+    )
+    note(source._guesses(), quiet)
+    return source
+
+
+def apply_assignments(estimator: Any, assignments: list[str] | None) -> None:
+    """Values are JSON where they can be, and otherwise text."""
+    known = estimator.get_params()
+    for assignment in assignments or []:
+        name, equals, text = assignment.partition("=")
+        if not equals or name not in known:
+            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}. The names are {', '.join(known)}.")
+        try:
+            value = json.loads(text.lower() if text in ("True", "False") else text)
+        except (ValueError, RecursionError):
+            value = text
+        estimator.set_params(**{name: value})

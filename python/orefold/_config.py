@@ -1,0 +1,84 @@
+import dataclasses
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from numbers import Integral
+from typing import Any
+
+from orefold import _core
+from orefold._errors import InputError
+
+_MAX_THREADS = 4096
+_MAX_BYTES = 2**62
+_SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    threads: int = 0  # Zero, here and in memory_limit, leaves the choice to the engine.
+    memory_limit: int = 0
+    progress: bool = False
+    scatter_seed: int | None = None  # For tests: run on shards that behave like an unreliable cluster.
+
+    def host_memory(self) -> int:
+        return self.memory_limit or _core.default_memory_limit()
+
+    def require_memory(self, size: int, purpose: str) -> None:
+        _core.require_memory(self.host_memory(), size, purpose)
+
+
+_settings = ContextVar("orefold_settings", default=Settings())  # noqa: B039 (frozen)
+
+
+def current_settings() -> Settings:
+    return _settings.get()
+
+
+@contextmanager
+def changed_settings(**changes: Any) -> Iterator[None]:
+    token = _settings.set(dataclasses.replace(current_settings(), **changes))
+    try:
+        yield
+    finally:
+        _settings.reset(token)
+
+
+def config(
+    *, threads: int | None = None, memory_limit: int | str | None = None, progress: bool | None = None
+) -> AbstractContextManager[None]:
+    """Set how calls run inside a `with` block, for this Python thread only. No setting changes a result.
+
+    Parameters
+    ----------
+    threads : int, optional
+        CPU threads. By default, as many as this process or its container may use.
+    memory_limit : int or str, optional
+        Bytes that Orefold may allocate on each device, such as `"2GB"` or `"512MiB"`. By default, 80% of what the
+        machine or container allows, and of a GPU's free memory.
+    progress : bool, optional
+        Whether to show a progress bar on standard error. Off by default.
+    """
+    changes: dict[str, Any] = {}
+    if threads is not None:
+        if not isinstance(threads, Integral) or not 1 <= threads <= _MAX_THREADS:
+            raise InputError(f"threads must be a whole number from 1 to {_MAX_THREADS}, not {threads!r}.")
+        changes["threads"] = int(threads)
+    if memory_limit is not None:
+        changes["memory_limit"] = _parse_size(memory_limit)
+    if progress is not None:
+        changes["progress"] = bool(progress)
+    return changed_settings(**changes)
+
+
+def _parse_size(size: int | str) -> int:
+    amount = 0.0
+    if not isinstance(size, str):
+        amount = size
+    elif match := _SIZE.fullmatch(size):
+        number, prefix, binary = match.groups()
+        power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
+        amount = float(number) * (1024 if binary else 1000) ** power
+    if not amount >= 1:
+        raise InputError(f"memory_limit must be a positive size such as '2GB' or '512MiB', not {size!r}.")
+    return int(min(amount, _MAX_BYTES))

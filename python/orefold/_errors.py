@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Error(Exception):
+    """The base of every error that Orefold raises."""
+
+
+class InputError(Error, ValueError):
+    """The data or an argument is unusable."""
+
+
+class InputTypeError(InputError, TypeError):
+    """Bad input that scikit-learn's conventions also call a `TypeError`."""
+
+
+class LimitError(Error, MemoryError):
+    """The work would exceed the memory limit, and was refused before allocating."""
+
+
+class DeviceError(Error, RuntimeError):
+    """The GPU that was asked for is missing, or failed."""
+
+
+class FormatError(Error, ValueError):
+    """A file is damaged, or comes from a newer version."""
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Turn another library's complaints about input into ours."""
+    try:
+        yield
+    except Error:
+        raise
+    except TypeError as error:
+        raise InputTypeError(str(error)) from None
+    except (ValueError, OverflowError) as error:
+        raise InputError(str(error)) from None

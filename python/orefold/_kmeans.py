@@ -1,0 +1,231 @@
+import warnings
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from orefold import _core
+from orefold._arrays import as_matrix, like_input, on_host
+from orefold._errors import InputError
+from orefold._estimator import Estimator, seed_of
+from orefold._inputs import Rows, read_rows
+
+_MAX_COUNT = 2**31 - 1
+_RANDOM_RESTARTS = 10
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """Exact k-means, with the same bits on any number of threads, on any CPU and on the GPU.
+
+    Each row's label is the centre that float64 arithmetic finds nearest, and the lowest index wins a tie.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"} or array of shape (n_clusters, n_features), default="k-means++"
+        How to start. An array is in the units of the data.
+    n_init : "auto" or int, default="auto"
+        The number of starts, of which the lowest inertia is kept. "auto" is 10 for "random", and otherwise 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop once the centres' squared steps sum to at most `tol` times the mean variance of the columns.
+    verbose : int, default=0
+        If nonzero, `fit` shows its progress on standard error.
+    random_state : int, RandomState or None, default=None
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows and centres are scaled to unit length, and distances are Euclidean between those.
+    standardize : bool, default=False
+        Give each column mean 0 and variance 1 first. Distances and inertia are then in those units.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        "auto" uses a GPU if the data is on one, or if the job is large and fits.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        In the units of the data; float32 for float32 data, and otherwise float64.
+    labels_ : int32 array of shape (n_samples,)
+        On the GPU if the data was.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre.
+    cluster_sizes_, cluster_inertia_ : ndarray of shape (n_clusters,)
+        Each cluster's number of rows, and its share of the inertia.
+    n_iter_, n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only for data with named columns. Later tables are matched to these by name.
+    mean_, scale_, standardized_centers_ : ndarray
+        Only with `standardize`. Distances are measured to `standardized_centers_`.
+
+    Examples
+    --------
+    >>> import orefold as of
+    >>> model = of.KMeans(2, init=[[0], [5]]).fit([[0], [1], [10], [11]])
+    >>> model.cluster_centers_.ravel().tolist(), model.predict([[9]]).tolist()
+    ([0.5, 10.5], [1])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_clusters": [Interval(Integral, 1, _core.MAX_CLUSTERS, closed="both")],
+        "init": [StrOptions({"k-means++", "random"}), "array-like"],
+        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, _MAX_COUNT, closed="both")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "metric": [StrOptions({"euclidean", "cosine"})],
+        "standardize": ["boolean"],
+        "device": [str],
+    }
+    _always_fitted = ("cluster_centers_", "labels_", "inertia_", "n_features_in_")
+
+    cluster_centers_: NDArray[np.floating]
+    labels_: Any
+    inertia_: float
+    cluster_sizes_: NDArray[np.int64]
+    cluster_inertia_: NDArray[np.float64]
+    n_iter_: int
+    mean_: NDArray[np.float64]
+    scale_: NDArray[np.float64]
+    standardized_centers_: NDArray[np.floating]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        metric: str = "euclidean",
+        standardize: bool = False,
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.metric = metric
+        self.standardize = standardize
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
+        self._check_parameters()
+        rows = read_rows(X, sample_weight)
+        options = self._options(rows.values.shape[1])
+        with rows.job(self.device, verbose=bool(self.verbose)) as job:
+            fit, labels = _core.kmeans_fit(job, options)
+        if (found := np.count_nonzero(fit.cluster_sizes)) < self.n_clusters:
+            warnings.warn(
+                f"Only {found} of the {self.n_clusters} clusters have rows. The data may have too few distinct rows.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        self._set_fitted(rows, labels_=like_input(labels, rows.values), **self._attributes_of(fit))
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and return `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit and transform, reading the data once."""
+        rows = read_rows(X, sample_weight)
+        return self.fit(rows)._apply(_core.kmeans_transform, rows)
+
+    def predict(self, X: Any) -> Any:
+        """The index of each row's nearest centre."""
+        return self._apply(_core.kmeans_predict, self._read_new_rows(X))
+
+    def transform(self, X: Any) -> Any:
+        """Each row's distance to every centre."""
+        return self._apply(_core.kmeans_transform, self._read_new_rows(X))
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's squared distance to its nearest centre, negated: outliers score lowest."""
+        return self._apply(_core.kmeans_score_rows, self._read_new_rows(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The inertia of these rows, negated."""
+        with self._read_new_rows(X, sample_weight).job(self.device) as job:
+            return -_core.kmeans_inertia(job, self._model())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _options(self, columns: int) -> _core.KMeansOptions:
+        options = _core.KMeansOptions()
+        options.clusters = int(self.n_clusters)
+        options.max_iterations = min(int(self.max_iter), _MAX_COUNT)
+        options.tolerance = float(self.tol)
+        options.metric = _core.Metric[self.metric]
+        options.standardize = bool(self.standardize)
+        if not isinstance(self.init, str):
+            options.start = self._start(columns)
+            return options
+        random = self.init == "random"
+        options.seeding = _core.Seeding.random if random else _core.Seeding.plus_plus
+        options.restarts = (_RANDOM_RESTARTS if random else 1) if self.n_init == "auto" else int(self.n_init)
+        options.seed = seed_of(self.random_state)
+        return options
+
+    def _start(self, columns: int) -> NDArray[np.float64]:
+        start = np.ascontiguousarray(as_matrix(on_host(self.init)), np.float64)
+        if start.shape != (self.n_clusters, columns):
+            raise InputError(
+                f"init has shape {start.shape}, not (n_clusters, n_features) = {(self.n_clusters, columns)}."
+            )
+        if self.n_init not in ("auto", 1):
+            warnings.warn(f"init is an array, so there is one start, not n_init={self.n_init}.", RuntimeWarning, 4)
+        return start
+
+    def _attributes_of(self, fit: _core.KMeansFit) -> dict[str, Any]:
+        def as_centres(values: NDArray[np.float64]) -> NDArray[np.floating]:
+            return values.reshape(self.n_clusters, -1).astype(np.float32 if fit.is_float32 else np.float64)
+
+        attributes = {
+            "cluster_centers_": as_centres(fit.model.original_centres()),
+            "inertia_": fit.inertia,
+            "cluster_sizes_": fit.cluster_sizes,
+            "cluster_inertia_": fit.cluster_inertia,
+            "n_iter_": fit.iterations,
+        }
+        if self.standardize:
+            attributes |= {
+                "mean_": fit.model.mean,
+                "scale_": fit.model.scale,
+                "standardized_centers_": as_centres(fit.model.centres),
+            }
+        return attributes
+
+    def _model(self) -> _core.KMeansModel:
+        self._check_parameters()
+        model = _core.KMeansModel()
+        model.columns = self.n_features_in_
+        model.metric = _core.Metric[self.metric]
+        centres = self.cluster_centers_
+        if hasattr(self, "standardized_centers_"):
+            centres, model.mean, model.scale = self.standardized_centers_, self.mean_, self.scale_
+        model.centres = np.ascontiguousarray(centres, np.float64)
+        return model
+
+    def _apply(self, method: Callable[[_core.Job, _core.KMeansModel], Any], rows: Rows) -> Any:
+        model = self._model()
+        with rows.job(self.device) as job:
+            return like_input(method(job, model), rows.values)

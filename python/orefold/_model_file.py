@@ -1,0 +1,70 @@
+"""Fitted estimators as archives. docs/formats.md describes the contents."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import orefold
+from orefold import _core
+from orefold._arrays import on_host
+from orefold._atomic import replacing
+from orefold._errors import FormatError
+from orefold._scan import PathLike
+
+if TYPE_CHECKING:
+    from orefold._estimator import Estimator
+
+_ESTIMATORS = ("KMeans",)
+_MODEL_VERSION = 1
+
+
+def save(model: "Estimator", path: PathLike) -> None:
+    kind = next(base.__name__ for base in type(model).__mro__ if base.__module__.startswith("orefold."))
+    # The device is a fact about a machine, not about the model.
+    parameters = {name: getattr(model, name) for name in getattr(orefold, kind)._get_param_names() if name != "device"}
+    description: dict[str, Any] = {"estimator": kind, "version": _MODEL_VERSION}
+    arrays = {}
+    for section, values in (("parameters", parameters), ("fitted", model._fitted_attributes())):
+        description[section] = {}
+        for name, value in values.items():
+            stored = np.asarray(None if isinstance(value, np.random.RandomState) else on_host(value))
+            if stored.ndim > 0 and stored.dtype.kind in "iuf":
+                arrays[f"{section}.{name}"] = np.ascontiguousarray(stored, stored.dtype.newbyteorder("="))
+            else:
+                description[section][name] = stored.tolist()
+    arrays["model"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    with replacing(path) as file:
+        file.write(_core.write_archive(arrays))
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` wrote. Loading checks the whole file, and runs no code from it.
+
+    The model's `device` is `"auto"`. A damaged file, or one from a newer release, raises `FormatError`.
+    """
+    try:
+        return _restore(_core.read_archive(Path(path).read_bytes()))
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise FormatError(f"{path}: The archive does not hold a valid model ({error}).") from None
+
+
+def _restore(arrays: dict[str, Any]) -> "Estimator":
+    description = json.loads(arrays.pop("model").tobytes())
+    if description["version"] > _MODEL_VERSION or description["estimator"] not in _ESTIMATORS:
+        raise FormatError("The model comes from a newer release. Upgrade Orefold.")
+    for key, array in arrays.items():
+        section, name = key.split(".")
+        description[section][name] = array
+    model: Estimator = getattr(orefold, description["estimator"])(**description["parameters"])
+    model._check_parameters()
+    for name, value in description["fitted"].items():
+        if name.startswith("_") or not name.endswith("_"):
+            raise KeyError(name)
+        setattr(model, name, np.array(value, dtype=object) if isinstance(value, list) else value)
+    for name in model._always_fitted:
+        getattr(model, name)
+    return model

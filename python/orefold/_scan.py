@@ -1,0 +1,145 @@
+import csv
+import errno
+import functools
+import glob
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from orefold._binary_files import NumpyFile, ParquetFile
+from orefold._errors import Error, InputError
+from orefold._sources import Piece, Source, require_columns, with_weight
+from orefold._text_files import STANDARD_INPUT, TextFile, TextOptions
+
+PathLike = str | os.PathLike[str]
+
+_BINARY_FORMATS: dict[str, type[NumpyFile | ParquetFile]] = {
+    ".npy": NumpyFile,
+    ".parquet": ParquetFile,
+    ".pq": ParquetFile,
+}
+
+
+def scan(
+    path_glob_or_list: PathLike | Iterable[PathLike],
+    columns: Sequence[str] | None = None,
+    *,
+    exclude: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    names: Sequence[str] | None = None,
+) -> "Scan":
+    """Name files as data for an estimator. Their rows are read when they are needed.
+
+    Parameters
+    ----------
+    path_glob_or_list : path, glob pattern, or list of them
+        `.parquet`, `.npy`, or delimited UTF-8 text, which may be compressed (`.gz`, `.zst`, `.bz2`). `"-"` is standard
+        input. Rows follow the order of the files; a pattern's matches are sorted. Columns are matched by name.
+    columns, exclude : list of str, optional
+        The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ...
+    delimiter : str, optional
+        One character. By default it is guessed among tab, semicolon, pipe, comma and space.
+    header : bool, optional
+        Whether the first line holds names. By default it does if it is all text, or has text above numbers.
+    names : list of str, optional
+        Names for all columns of a text file, in place of its own.
+    """
+    patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
+    paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
+    if not paths:
+        raise InputError("No file was given.")
+    if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
+        raise InputError(f"delimiter must be one ASCII character, and no quote or line end, not {delimiter!r}.")
+    if header not in (None, True, False):
+        raise InputError(f"header must be True, False or None, not {header!r}.")
+    options = TextOptions(delimiter, header, _as_list(names))
+    if options != TextOptions() and all(Path(path).suffix.lower() in _BINARY_FORMATS for path in paths):
+        raise InputError(f"delimiter, header and names are for text files, which {paths[0]} is not.")
+    return Scan(paths, _as_list(columns), _as_list(exclude) or [], options)
+
+
+def _as_list(names: Sequence[str] | None) -> list[str] | None:
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _expand(pattern: str) -> list[str]:
+    if pattern == STANDARD_INPUT or Path(pattern).exists():  # A real name wins, even if it looks like a pattern.
+        matches = [pattern]
+    else:
+        matches = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    if not matches:
+        raise InputError(f"{pattern}: {os.strerror(errno.ENOENT)}.")
+    if folders := [match for match in matches if Path(match).is_dir()]:
+        raise InputError(f"{folders[0]} is a folder. Name its files, with a pattern such as '*.csv'.")
+    return matches
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, Parquet or .npy.") from None
+    except (OSError, ValueError, EOFError, csv.Error, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+
+
+class Scan(Source):
+    """What `scan` returns. `columns` lists the columns that it provides."""
+
+    def __init__(self, paths: list[str], chosen: list[str] | None, excluded: list[str], options: TextOptions) -> None:
+        self._paths = paths
+        self._chosen = chosen
+        self._excluded = excluded
+        self._options = options
+
+    def __repr__(self) -> str:
+        return f"scan({self._paths!r})"
+
+    @functools.cached_property
+    def columns(self) -> list[str]:  # type: ignore[override]
+        present = self._first_file.columns
+        chosen = present if self._chosen is None else self._chosen
+        require_columns(self._chosen or [], present, self._paths[0])
+        require_columns(self._excluded, list(dict.fromkeys(present)), self._paths[0])
+        return [name for name in chosen if name not in self._excluded]
+
+    @functools.cached_property
+    def _first_file(self) -> Source:
+        return self._open(self._paths[0])
+
+    def _has_own_names(self) -> bool:
+        return self._first_file._has_own_names()
+
+    def _guesses(self) -> str | None:
+        """How the first file's layout was understood, if it is text."""
+        file = self._first_file
+        if not isinstance(file, TextFile):
+            return None
+        header = "a header" if file.header else "no header"
+        return f"{self._paths[0]}: {len(file.columns)} columns split at {file.delimiter!r}, with {header}."
+
+    def _open(self, path: str) -> Source:
+        with _blaming(path):
+            binary = _BINARY_FORMATS.get(Path(path).suffix.lower())
+            return binary(path) if binary else TextFile(path, self._options)
+
+    def _pieces(self, names: Sequence[str], weight: str | None) -> Iterator[Piece]:
+        for index, path in enumerate(self._paths):
+            file = self._open(path) if index > 0 else self._first_file
+            require_columns(with_weight(names, weight), file.columns, path)
+            if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
+                raise InputError(
+                    f"{path} has {len(file.columns)} columns, but {self._paths[0]} has "
+                    f"{len(self._first_file.columns)}, and there is no header to match them by."
+                )
+            with _blaming(path):
+                yield from file._pieces(names, weight)

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import orefold as of
+from orefold._config import changed_settings
+
+settings.register_profile("orefold", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("orefold")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """Skips without a GPU, or fails if OREFOLD_REQUIRE_GPU is set."""
+    if reason := of.info()["no_gpu_reason"]:
+        (pytest.fail if os.environ.get("OREFOLD_REQUIRE_GPU") else pytest.skip)(reason)
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def plain_device(request):
+    return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(params=["whole", "scattered"])
+def device(request, plain_device):
+    """Runs a test on each device, on the rows as they are and on shards that act like an unreliable cluster."""
+    with changed_settings(scatter_seed=7 if request.param == "scattered" else None):
+        yield plain_device
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).parents[3] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder

@@ -1,0 +1,92 @@
+import json
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import orefold as of
+from oracles import assert_same_fit, blobs
+from orefold import _core
+
+ROWS = blobs(40, 2, 3)
+TABLE = {"größe": ROWS[:, 0], "a,b": ROWS[:, 1]}
+
+
+@pytest.fixture
+def path(tmp_path):
+    of.KMeans(3, random_state=0).fit(TABLE).save(tmp_path / "model.ofm")
+    return tmp_path / "model.ofm"
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"standardize": True, "metric": "cosine", "n_init": 2, "tol": 0.5},
+        {"init": ROWS[:3].tolist(), "max_iter": 7},
+    ],
+)
+def test_round_trip(device, path, parameters):
+    model = of.KMeans(3, random_state=np.int64(4), device=device, **parameters).fit(TABLE)
+    model.save(path)
+    loaded = of.load(path)
+    assert_same_fit(loaded, model)
+    np.testing.assert_equal(loaded.get_params(), model.get_params() | {"device": "auto"})
+    np.testing.assert_array_equal(loaded.transform(TABLE), model.transform(TABLE))
+
+
+def test_format_version_1_still_opens():
+    model = of.load(Path(__file__).parent / "fixtures" / "kmeans-v1.ofm")
+    assert model.cluster_centers_.tolist() == [[1, 100], [11, 300]]
+    assert model.labels_.tolist() == [0, 0, 1, 1]
+    assert model.predict({"y": [290, 110], "x": [9, 3]}).tolist() == [1, 0]
+
+
+def test_every_truncation_and_every_flipped_byte_is_refused(path):
+    good = path.read_bytes()
+    flipped = (good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :] for at in range(len(good)))
+    for damaged in (*flipped, *(good[:length] for length in range(len(good))), good + b"\0"):
+        path.write_bytes(damaged)
+        with pytest.raises(of.FormatError, match=r"model\.ofm"):
+            of.load(path)
+
+
+def test_a_newer_container_is_refused(path):
+    body = path.read_bytes()[:-4]
+    assert path.read_bytes()[-4:] == struct.pack("<I", zlib.crc32(body))
+    body = body[:8] + struct.pack("<I", 2) + body[12:]
+    path.write_bytes(body + struct.pack("<I", zlib.crc32(body)))
+    with pytest.raises(of.FormatError, match=r"version 2.*Upgrade"):
+        of.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"version": 2}, "newer release"),
+        ({"estimator": "load"}, "newer release"),
+        ({"parameters": {"n_clusters": -1}}, "valid model"),
+        ({"fitted": {}}, "valid model"),
+        ({"fitted": {"predict": 1}}, "valid model"),
+    ],
+)
+def test_a_sound_archive_with_the_wrong_contents_is_refused(path, change, words):
+    arrays = _core.read_archive(path.read_bytes())
+    description = json.loads(arrays["model"].tobytes()) | change
+    path.write_bytes(_core.write_archive(arrays | {"model": np.frombuffer(json.dumps(description).encode(), np.uint8)}))
+    with pytest.raises(of.FormatError, match=words):
+        of.load(path)
+
+
+def test_a_failed_save_keeps_the_earlier_file_and_leaves_no_other(path, monkeypatch):
+    def full_disk(_descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space.*model\.ofm"):
+        of.KMeans(2).fit(ROWS).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
