@@ -1,0 +1,202 @@
+"""k-means: 20 iterations from the first k rows with tol=0, timed as the whole public call."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sklearn.cluster
+from numpy.typing import NDArray
+
+import orefold as of
+from benchmarks import machine
+from benchmarks.harness import JOBS, Run, show, show_target
+from benchmarks.workloads import blobs
+
+ITERATIONS = 20
+CHECKED_ROWS = 50_000
+
+Shape = tuple[int, int, int]  # Rows, columns and clusters.
+
+
+def fit(rows: Any, clusters: int, device: str) -> of.KMeans:
+    return of.KMeans(clusters, init=rows[:clusters], max_iter=ITERATIONS, tol=0, device=device).fit(rows)
+
+
+# Each peer returns its centres.
+
+
+def scikit_learn(rows: Any, clusters: int, kind: Any = sklearn.cluster.KMeans) -> Any:
+    return kind(clusters, init=rows[:clusters], n_init=1, max_iter=ITERATIONS, tol=0).fit(rows).cluster_centers_
+
+
+def intel_extension(rows: Any, clusters: int, threads: int) -> Any:
+    from sklearnex.cluster import KMeans
+
+    return scikit_learn(rows, clusters, functools.partial(KMeans, n_jobs=threads))
+
+
+def faiss_kmeans(rows: Any, clusters: int, threads: int) -> Any:
+    import faiss
+
+    faiss.omp_set_num_threads(threads)
+    model = faiss.Kmeans(rows.shape[1], clusters, niter=ITERATIONS, max_points_per_centroid=len(rows))
+    model.train(rows, init_centroids=rows[:clusters])
+    return model.centroids
+
+
+def flash_kmeans(rows: Any, clusters: int) -> Any:
+    from flash_kmeans import batch_kmeans_Euclid
+
+    start = rows[None, :clusters].clone()
+    return batch_kmeans_Euclid(rows[None], clusters, ITERATIONS, 0.0, start)[1][0].cpu().numpy()
+
+
+def pytorch(rows: Any, clusters: int) -> Any:
+    import torch
+
+    centres = rows[:clusters].clone()
+    for _ in range(ITERATIONS):
+        sums, counts = torch.zeros_like(centres), rows.new_zeros(clusters)
+        for part in rows.split((1 << 28) // max(clusters, rows.shape[1])):
+            labels = torch.addmm(centres.square().sum(1), part, centres.T, alpha=-2).argmin(1)
+            sums.index_add_(0, labels, part)
+            counts += torch.bincount(labels, minlength=clusters)
+        centres = torch.where(counts[:, None] > 0, sums / counts[:, None], centres)
+    return centres.cpu().numpy()
+
+
+def sample_of(rows: Any) -> Any:
+    return rows[:: max(1, len(rows) // CHECKED_ROWS)]
+
+
+def nearest_in_float64(rows: NDArray[Any], centres: NDArray[Any]) -> tuple[NDArray[np.intp], float]:
+    """Labels and inertia."""
+    from scipy.spatial.distance import cdist
+
+    distances = cdist(rows, centres, "sqeuclidean")
+    return distances.argmin(axis=1), distances.min(axis=1).sum()
+
+
+def compare(run: Run, shape: Shape, rows: Any, device: str, peers: dict[str, Callable[[], Any]]) -> tuple[float, float]:
+    """Print every contender's time and check the answers. Returns our seconds, and the best peer's."""
+    count, columns, clusters = shape
+    sample = sample_of(blobs(*shape))
+    ours = run.time(lambda: fit(rows, clusters, device))
+    labels, inertia = nearest_in_float64(sample, ours.result.cluster_centers_)
+    show("shape", f"{count:,} x {columns}, k={clusters}")
+    show("Orefold", f"{ours.seconds:.4f} s")
+    timings = run.time_peers(peers)
+    excesses = [inertia / nearest_in_float64(sample, peer.result)[1] - 1 for peer in timings.values()]
+    for name, peer in timings.items():
+        show(name, f"{peer.seconds:.4f} s, {peer.seconds / ours.seconds:.1f}x ours")
+
+    limits = machine.cpu_limits(run.threads) if device == "cpu" else machine.gpu_limits()
+    floor = ITERATIONS * limits.least_seconds(rows.nbytes, count * columns * clusters)
+    rates = f"{limits.bytes_per_second / 1e9:.0f} GB/s, {limits.multiply_adds_per_second / 5e8:.0f} GFLOP/s"
+    show("brute-force limit", f"{floor:.4f} s, {floor / ours.seconds:.2f}x ours ({rates})")
+    run.check(f"all {ITERATIONS} iterations ran", ours.result.n_iter_ == ITERATIONS)
+    run.check("sampled labels equal float64's", sample_of(ours.result.labels_).tolist() == labels.tolist())
+    run.check("inertia is at most 1% above any peer's", max(excesses) < 0.01)
+    return ours.seconds, min(peer.seconds for peer in timings.values())
+
+
+def on_cpu(shape: Shape, target: float, run: Run) -> None:
+    rows, clusters = blobs(*shape), shape[2]
+    peers = {
+        "scikit-learn": lambda: scikit_learn(rows, clusters),
+        "its Intel extension": lambda: intel_extension(rows, clusters, run.threads),
+        "faiss": lambda: faiss_kmeans(rows, clusters, run.threads),
+    }
+    ours, best = compare(run, shape, rows, "cpu", peers)
+    show_target("against the best peer", f"{best / ours:.1f}x", f"{target}x", best / ours >= target)
+
+
+def on_gpu(shape: Shape, target_ms: float, run: Run) -> None:
+    import torch
+
+    rows, clusters = torch.from_numpy(blobs(*shape)).cuda(), shape[2]
+    peers = {"flash-kmeans": lambda: flash_kmeans(rows, clusters), "PyTorch": lambda: pytorch(rows, clusters)}
+    ours, best = compare(run, shape, rows, "cuda", peers)
+    here, there = fit(blobs(*shape), clusters, "cpu"), fit(rows, clusters, "cuda")
+    run.check("the CPU gives the same bits", np.array_equal(here.cluster_centers_, there.cluster_centers_))
+    show("against the best peer", f"{best / ours:.1f}x")
+    milliseconds = 1000 * ours / ITERATIONS
+    show_target("per iteration", f"{milliseconds:.2f} ms", f"{target_ms} ms", milliseconds <= target_ms)
+
+
+def upload(run: Run) -> None:
+    """`score` on an ordinary NumPy array: the upload, the pass that overlaps it, and one more."""
+    import torch
+
+    rows = blobs(56_000_000, 32, 23)
+    model = fit(rows[:100_000], 23, "cuda")
+    ours = run.time(lambda: model.score(rows))
+    plain = run.time(lambda: torch.from_numpy(rows).cuda()[0, 0].item())
+    pinned_rows = torch.from_numpy(rows[: len(rows) // 8]).pin_memory()
+    pinned = run.time(lambda: pinned_rows.cuda()[0, 0].item())
+    show("plain copy", f"{rows.nbytes / plain.seconds / 1e9:.1f} GB/s")
+    show("copy of pinned memory", f"{pinned_rows.nbytes / pinned.seconds / 1e9:.1f} GB/s")
+    run.check("the CPU gives the same score", model.set_params(device="cpu").score(rows) == ours.result)
+    rate = rows.nbytes / ours.seconds / 1e9
+    show_target("Orefold", f"{rate:.1f} GB/s", "25 GB/s", rate >= 25)
+
+
+def scaling(shape: Shape, run: Run) -> None:
+    rows = blobs(*shape)
+    with of.config(threads=1):
+        alone = run.time(lambda: fit(rows, shape[2], "cpu"))
+    together = run.time(lambda: fit(rows, shape[2], "cpu"))
+    speedup, ideal = alone.seconds / together.seconds, machine.arithmetic_rate(run.threads) / machine.arithmetic_rate(1)
+    show("shape", "{:,} x {}, k={}".format(*shape))
+    show("Orefold", f"{alone.seconds:.3f} s on 1 thread, {together.seconds:.3f} s on {run.threads}: {speedup:.1f}x")
+    show("pure arithmetic", f"{ideal:.1f}x")
+    run.check(
+        "the centres are the same", np.array_equal(alone.result.cluster_centers_, together.result.cluster_centers_)
+    )
+    show_target("share of that", f"{speedup / ideal:.0%}", "85%", speedup / ideal >= 0.85)
+
+
+def default_fits(kind: Any, rows: NDArray[Any], clusters: int) -> tuple[float, float]:
+    """The median inertia and seconds over ten seeds."""
+    kind(clusters).fit(rows)
+    inertias, times = [], []
+    for seed in range(10):
+        started = time.perf_counter()
+        inertias.append(kind(clusters, random_state=seed).fit(rows).inertia_)
+        times.append(time.perf_counter() - started)
+    return statistics.median(inertias), statistics.median(times)
+
+
+def seeding(run: Run) -> None:
+    from sklearn.preprocessing import scale
+
+    traffic = np.loadtxt(run.data / "kdd/KDDTrain+_20Percent.txt.gz", delimiter=",", usecols=[0, *range(4, 41)])
+    sets = {
+        "s1": (np.loadtxt(run.data / "clustering/s1.data.gz"), 15),
+        "a3": (np.loadtxt(run.data / "clustering/a3.data.gz"), 50),
+        "NSL-KDD": (traffic, 23),
+        "NSL-KDD, standardised": (scale(traffic), 23),
+    }
+    for name, (rows, clusters) in sets.items():
+        inertia, seconds = default_fits(functools.partial(of.KMeans, device="cpu"), rows, clusters)
+        their_inertia, their_seconds = default_fits(sklearn.cluster.KMeans, rows, clusters)
+        measured = f"inertia {inertia / their_inertia:.6f} of scikit-learn's, {1000 * seconds:.1f} ms against {1000 * their_seconds:.1f}"
+        # The same clustering can differ in its inertia's last digits, as scikit-learn's sum is rounded.
+        show_target(name, measured, "no worse", inertia <= their_inertia * (1 + 1e-12) and seconds <= their_seconds)
+
+
+JOBS.update(
+    {
+        "kmeans-cpu-32": functools.partial(on_cpu, (2_000_000, 32, 23), 4),
+        "kmeans-cpu-3": functools.partial(on_cpu, (500_000, 3, 1000), 10),
+        "kmeans-cpu-128": functools.partial(on_cpu, (100_000, 128, 1024), 2),
+        "kmeans-upload": upload,
+        "kmeans-gpu-32": functools.partial(on_gpu, (56_000_000, 32, 23), 4.0),
+        "kmeans-gpu-3": functools.partial(on_gpu, (17_000_000, 3, 1000), 4.0),
+        "kmeans-scaling": functools.partial(scaling, (17_000_000, 3, 1000)),
+        "kmeans-seeding": seeding,
+    }
+)

@@ -1,0 +1,20 @@
+"""Seeded inputs."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@functools.lru_cache(maxsize=1)
+def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
+    """Unit Gaussians that overlap so much that Lloyd's algorithm is still moving after 20 iterations."""
+    random = np.random.default_rng(0)
+    spread = np.float32(10 if columns <= 8 else 3 / np.sqrt(columns))
+    centres = spread * random.standard_normal((clusters, columns), np.float32)
+    owners = random.integers(0, clusters, rows, np.int32)
+    values = random.standard_normal((rows, columns), np.float32)
+    pieces = 1 + rows // 1_000_000
+    for piece, piece_owners in zip(np.array_split(values, pieces), np.array_split(owners, pieces), strict=True):
+        piece += centres[piece_owners]
+    return values
