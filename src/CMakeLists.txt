@@ -8,7 +8,9 @@ add_library(orefold STATIC
   core/memory.cpp
   core/thread_pool.cpp
   kernels/box_tree.cpp
+  kernels/centre_groups.cpp
   kernels/centre_search.cpp
+  kernels/coarse_search.cpp
   kernels/cpu/dispatch.cpp
   kernels/filter_tables.cpp
   data/encoding.cpp

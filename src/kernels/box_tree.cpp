@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <memory>
 
 namespace orefold {
 namespace {
@@ -50,7 +49,7 @@ template <class T>
 Index BoxTree<T>::bytes_for(Index rows, Index columns) {
   const Index values = (box_leaf_rows + box_values_per_leaf) * columns;
   const auto leaf_bytes = static_cast<Index>(values * sizeof(T) + box_leaf_rows * sizeof(std::uint16_t));
-  return round_up(divide_up(rows, box_leaf_rows) * leaf_bytes, 64);
+  return divide_up(rows, box_leaf_rows) * leaf_bytes;
 }
 
 template <class T>
@@ -106,11 +105,12 @@ void BoxTree<T>::split(Entry* entries, int node, int first_leaf, int leaves) {
 }
 
 template <class T>
-void BoxTree<T>::find_nearest(const CpuKernels& kernels, const Points& centres, Label* labels) const {
+void BoxTree<T>::find_nearest(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const {
   const Index lists = std::bit_width(static_cast<unsigned>(leaf_count_)) + 2;
-  const auto candidates = std::make_unique_for_overwrite<Label[]>(centres.count() * lists);
-  kernels.rows<T>().nearest_in_boxes(view_of(centres), {leaves_, boxes_, positions_, leaf_count_}, candidates.get(),
-                                     labels);
+  const Index list_bytes = (columns_ + 1) * (centres.count() + box_list_padding) * Index{sizeof(double)};
+  const Buffer scratch = budget.allocate(lists * list_bytes, "lists of centres");
+  kernels.rows<T>().nearest_in_boxes(view_of(centres), {leaves_, boxes_, positions_, leaf_count_},
+                                     scratch.data<double>(), labels);
 }
 
 template class BoxTree<float>;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/memory.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/points.hpp"
 
@@ -15,13 +16,13 @@ class BoxTree {
  public:
   static constexpr Index max_rows = Index{1} << 16;
 
-  /// A multiple of 64.
+  /// In proportion to the number of leaves.
   static Index bytes_for(Index rows, Index columns);
 
   BoxTree(std::byte* memory, Index rows, Index columns);
 
   void build(const T* rows);
-  void find_nearest(const CpuKernels& kernels, const Points& centres, Label* labels) const;
+  void find_nearest(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const;
 
  private:
   struct Entry;

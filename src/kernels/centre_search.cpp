@@ -1,81 +1,66 @@
 #include "kernels/centre_search.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "kernels/filter_bound.hpp"
 
 namespace orefold {
 namespace {
 
-/// Quantising a row costs as much as a few dozen centres, and its error grows with the number of columns.
-bool coarse_filter_pays(const Points& centres) {
-  return centres.count() >= 48 && centres.columns >= 24 && centres.columns <= 4096;
-}
-
-/// Moves the rows that are still undecided to `out`, and returns the new end. `out` may trail `rows`.
-std::int32_t* keep_undecided(std::span<const std::int32_t> rows, const float* gaps, std::int32_t* out) {
-  for (const std::int32_t row : rows) {
-    if (gaps[row] == undecided) *out++ = row;
-  }
-  return out;
-}
+constexpr Index starting_credit = 4096;
 
 }  // namespace
 
-CentreSearch::CentreSearch(Context& context, const Points& centres, double scale)
+CentreSearch::CentreSearch(Context& context, const Points& centres, double scale, CentreGroups groups)
     : kernels_(cpu_kernels(context.instruction_set())),
       budget_(context.budget(host)),
       centres_(centres),
+      groups_(std::move(groups)),
       fine_(context, centres, scale, filter_group),
+      coarse_credit_(starting_credit),
       scratch_(context.threads()) {
-  if (coarse_filter_pays(centres)) coarse_.emplace(context, fine_);
-}
-
-FilterView CentreSearch::view(const CoarseTables* coarse) const {
-  const ScoreBounds& bounds = coarse != nullptr ? coarse->bounds : fine_.bounds;
-  return {.columns = fine_.columns,
-          .padded_count = fine_.padded_count,
-          .scale = fine_.scale,
-          .origin = fine_.origin.data(),
-          .values = fine_.values.data(),
-          .pairs = coarse != nullptr ? coarse->pairs.data() : nullptr,
-          .units = coarse != nullptr ? coarse->units.data() : nullptr,
-          .bias = bounds.bias.data(),
-          .slack = bounds.slack.data(),
-          .row_error = bounds.row_error};
+  if (CoarseSearch::pays(centres)) coarse_.emplace(context, centres, fine_, groups_);
 }
 
 template <class T>
-void CentreSearch::find(int worker, const T* rows, std::span<std::int32_t> chosen, Label* labels, float* gaps) {
+std::vector<std::int32_t> CentreSearch::sift_coarsely(int worker, const SearchRows<T>& rows,
+                                                      std::span<const std::int32_t> chosen) {
+  std::vector<std::int32_t> left;
+  if (coarse_credit_ < 0) {
+    for (const Index row : chosen) {
+      if (rows.bounds != nullptr) std::fill_n(rows.bounds + row * groups_.count(), groups_.count(), 0.0F);
+    }
+    return {chosen.begin(), chosen.end()};
+  }
+  coarse_->find(worker, rows, chosen);
+  std::ranges::copy_if(chosen, std::back_inserter(left), [&](Index row) { return rows.gaps[row] == undecided; });
+  coarse_credit_ += std::ssize(chosen) - 2 * std::ssize(left);
+  return left;
+}
+
+template <class T>
+void CentreSearch::find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen) {
+  std::vector<std::int32_t> left;
+  if (coarse_) chosen = left = sift_coarsely(worker, rows, chosen);
+
   const RowKernels<T>& kernels = kernels_.rows<T>();
   Buffer& scratch = scratch_[worker];
-  if (!scratch) scratch = budget_.allocate(Index{sizeof(float)} * 2 * filter_batch * (fine_.columns + 1), "row tiles");
-
-  const auto sift = [&](const CoarseTables* coarse) {
-    const FilterView centres = view(coarse);
-    std::int32_t* end = chosen.data();
-    for (Index first = 0; first < std::ssize(chosen); first += filter_batch) {
-      const auto batch = chosen.subspan(first, std::min<Index>(filter_batch, std::ssize(chosen) - first));
-      const bool mostly_in_vain = 2 * (end - chosen.data()) > first;
-      if (coarse != nullptr && mostly_in_vain) {
-        for (const std::int32_t row : batch) gaps[row] = undecided;
-      } else {
-        kernels.filter(centres, rows,
-                       {batch.data(), static_cast<int>(batch.size()), scratch.data<float>(), labels, gaps});
-      }
-      end = keep_undecided(batch, gaps, end);
-    }
-    chosen = chosen.first(end - chosen.data());
-  };
-  if (coarse_) sift(&*coarse_);
-  sift(nullptr);
-  for (const std::int32_t row : chosen) {
-    labels[row] = kernels.nearest_exactly(view_of(centres_), rows + row * centres_.columns);
-    gaps[row] = 0;
+  if (!scratch) scratch = budget_.allocate(Index{sizeof(float)} * filter_batch * fine_.columns, "row tiles");
+  for (Index first = 0; first < std::ssize(chosen); first += filter_batch) {
+    const Index listed = std::ssize(chosen) - first;
+    const auto count = static_cast<int>(std::min<Index>(filter_batch, listed));
+    kernels.filter(view_of(fine_), rows.values,
+                   {&chosen[first], count, listed, scratch.data<float>(), rows.labels, rows.gaps});
+  }
+  for (const Index row : chosen) {
+    if (rows.gaps[row] != undecided) continue;
+    rows.labels[row] = kernels.nearest_exactly(view_of(centres_), rows.values + row * centres_.columns);
+    rows.gaps[row] = 0;
   }
 }
 
-template void CentreSearch::find(int, const float*, std::span<std::int32_t>, Label*, float*);
-template void CentreSearch::find(int, const double*, std::span<std::int32_t>, Label*, float*);
+template void CentreSearch::find(int, const SearchRows<float>&, std::span<const std::int32_t>);
+template void CentreSearch::find(int, const SearchRows<double>&, std::span<const std::int32_t>);
 
 }  // namespace orefold

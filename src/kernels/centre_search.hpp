@@ -1,12 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "core/context.hpp"
-#include "kernels/cpu/kernels.hpp"
-#include "kernels/filter_tables.hpp"
+#include "kernels/coarse_search.hpp"
 
 namespace orefold {
 
@@ -14,23 +13,28 @@ namespace orefold {
 /// then in float64, and leaves at the first that is certain.
 class CentreSearch {
  public:
-  /// `scale` comes from `filter_scale`. `centres` must outlive the search.
-  CentreSearch(Context& context, const Points& centres, double scale);
+  /// `scale` comes from `filter_scale`. `centres` must outlive the search. With more than one group, the coarse
+  /// search must pay, and rows must come with bounds.
+  CentreSearch(Context& context, const Points& centres, double scale, CentreGroups groups);
 
-  /// Sets labels[row] for each of the `chosen` rows, and gaps[row] to a lower bound, in scaled units, on how much
-  /// farther the other centres are. Overwrites `chosen`. Workers may call it at the same time.
+  const CentreGroups& groups() const { return groups_; }
+
+  /// Sets the label and gap of each chosen row. Workers may call it at the same time.
   template <class T>
-  void find(int worker, const T* rows, std::span<std::int32_t> chosen, Label* labels, float* gaps);
+  void find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);
 
  private:
-  FilterView view(const CoarseTables* coarse) const;
+  template <class T>
+  std::vector<std::int32_t> sift_coarsely(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);
 
   const CpuKernels& kernels_;
   Budget& budget_;
   const Points& centres_;
+  CentreGroups groups_;
   FilterTables fine_;
-  std::optional<CoarseTables> coarse_;
-  std::vector<Buffer> scratch_;  // One for each worker.
+  std::optional<CoarseSearch> coarse_;
+  std::atomic<Index> coarse_credit_;  // The rows that it decided, less those that it did not. Below zero it is skipped.
+  std::vector<Buffer> scratch_;       // One for each worker.
 };
 
 }  // namespace orefold

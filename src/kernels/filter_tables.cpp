@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 namespace orefold {
@@ -25,12 +26,16 @@ std::vector<float> median_origin(const Points& centres, double scale) {
   return origin;
 }
 
+double rounding_error(Index columns) {
+  return 1.2 * static_cast<double>(columns + 8) * float_rounding;
+}
+
 /// `extra_error` is relative to |X|^2 + |C|^2, and comes on top of float32 rounding.
-ScoreBounds score_bounds(const FilterTables& tables, double extra_error) {
-  const double rounding = 1.2 * static_cast<double>(tables.columns + 8) * float_rounding;
+ScoreBounds score_bounds(const FilterTables& tables, const std::vector<double>& norms, double extra_error) {
+  const double rounding = rounding_error(tables.columns);
   const double centre_error = 2 * rounding + extra_error;
   ScoreBounds bounds{static_cast<float>(rounding + extra_error), {}, {}};
-  for (const double norm : tables.norms) {
+  for (const double norm : norms) {
     bounds.bias.push_back(static_cast<float>((1 - centre_error) * norm));
     bounds.slack.push_back(static_cast<float>(2 * centre_error * norm));
   }
@@ -72,26 +77,28 @@ FilterTables::FilterTables(Context& context, const Points& centres, double scale
       norms[centre] = norm;
     }
   });
-  bounds = score_bounds(*this, 0);
+  bounds = score_bounds(*this, norms, 0);
 }
 
-CoarseTables::CoarseTables(Context& context, const FilterTables& fine)
-    : pairs(fine.padded_count * divide_up(fine.columns, 2)),
-      units(fine.padded_count),
-      bounds(score_bounds(fine, quantisation_error(fine.columns))) {
-  const Index width = divide_up(fine.columns, 2);
-  context.for_ranges(std::ssize(fine.norms), fine.columns * preparation_work, [&](Index first, Index last) {
-    for (Index centre = first; centre < last; ++centre) {
-      const double length = std::max<double>(2 * std::sqrt(fine.norms[centre]), coarse_shortest);
-      units[centre] = static_cast<float>(length / coarse_length);
-      const double steps_per_unit = 1.0 / units[centre];
+CoarseTables::CoarseTables(Context& context, const FilterTables& fine, const std::vector<Label>& order)
+    : width(divide_up(fine.columns, 2)), pairs(fine.padded_count * width), units(fine.padded_count) {
+  std::vector<double> norms(order.size());
+  context.for_ranges(std::ssize(order), fine.columns * preparation_work, [&](Index first, Index last) {
+    std::vector<std::int16_t> rounded(2 * width);
+    for (Index position = first; position < last; ++position) {
+      const float* values = &fine.values[order[position] * fine.columns];
+      norms[position] = fine.norms[order[position]];
+      const double length = std::max<double>(2 * std::sqrt(norms[position]), coarse_shortest);
+      units[position] = static_cast<float>(length / coarse_length);
+      const double steps_per_unit = 1.0 / units[position];
       for (Index column = 0; column < fine.columns; ++column) {
-        const double steps = fine.values[centre * fine.columns + column] * steps_per_unit;
-        const auto half = static_cast<std::uint16_t>(static_cast<int>(steps + std::copysign(0.5, steps)));
-        pairs[centre * width + column / 2] |= static_cast<std::int32_t>(std::uint32_t{half} << (column % 2 * 16));
+        const double steps = values[column] * steps_per_unit;
+        rounded[column] = static_cast<std::int16_t>(steps + std::copysign(0.5, steps));
       }
+      std::memcpy(&pairs[position * width], rounded.data(), rounded.size() * sizeof rounded[0]);
     }
   });
+  bounds = score_bounds(fine, norms, quantisation_error(fine.columns) + rounding_error(fine.columns));
 }
 
 }  // namespace orefold

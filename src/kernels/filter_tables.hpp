@@ -38,13 +38,14 @@ struct FilterTables {
 inline constexpr float coarse_length = 32000;
 inline constexpr float coarse_shortest = 0x1p-50F;
 
-/// The same centres as 16-bit integers, of which a CPU multiplies twice as many at once.
+/// The same centres as 16-bit integers, in another order.
 struct CoarseTables {
-  CoarseTables(Context& context, const FilterTables& fine);
+  CoarseTables(Context& context, const FilterTables& fine, const std::vector<Label>& order);
 
+  Index width;
   std::vector<std::int32_t> pairs;  ///< Row-major, two columns in each entry.
   std::vector<float> units;         ///< -2 C is about unit * pairs.
-  ScoreBounds bounds;
+  ScoreBounds bounds;               ///< Their row_error also covers the rounding of |X|^2.
 };
 
 }  // namespace orefold

@@ -13,17 +13,13 @@ void ExactSums::add_weighted(Index key, Index position, double value, double wei
 
 template <class T>
 void ExactSums::add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
-  if (updates.empty()) return;
-  const Index columns = width_ - 1;
-  std::vector<double> terms(keys_.front().padded_size());
+  std::vector<double> errors;
   for (const auto& [key, values, weight] : updates) {
-    kernels.rows<T>().widen(values, columns, weight, terms.data());
-    terms[columns] = weight;
-    keys_[key].add_all(kernels, terms.data());
+    keys_[key].add_row(kernels, values, weight, weight);
     if (std::abs(weight) == 1) continue;
-    for (Index column = 0; column < columns; ++column) terms[column] = product_error(weight, values[column]);
-    terms[columns] = 0;
-    keys_[key].add_all(kernels, terms.data());
+    errors.resize(width_ - 1);
+    for (Index column = 0; column + 1 < width_; ++column) errors[column] = product_error(weight, values[column]);
+    keys_[key].add_row(kernels, errors.data(), 1, 0);
   }
 }
 

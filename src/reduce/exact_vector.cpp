@@ -13,9 +13,6 @@ namespace {
 
 __extension__ using Wide = __int128;
 
-/// Two vectors this full can still be merged without overflow.
-constexpr Index max_additions = Index{1} << 29;
-
 /// The low 32 bits as a digit in [-2^31, 2^31). Such digits write every integer in one way, with no separate sign.
 std::int64_t low_digit(std::int64_t units) {
   return static_cast<std::int32_t>(units);
@@ -38,7 +35,7 @@ double divide(const Rounded& dividend, const Rounded& divisor) {
   return estimate + (excess + dividend.remainder - estimate * divisor.remainder) / divisor.value;
 }
 
-ExactVector::ExactVector(Index size) : width_(round_up(size, limb_lanes)) {}
+ExactVector::ExactVector(Index size) : size_(size), width_(round_up(size, limb_lanes)) {}
 
 void ExactVector::cover(int first, int last) {
   if (count_ == 0) lowest_ = first;
@@ -56,9 +53,7 @@ void ExactVector::add_digit(Index position, int level, std::int64_t digit) {
   limb(level, position) += digit;
 }
 
-void ExactVector::count_additions(Index additions) {
-  additions_ += additions;
-  if (additions_ <= max_additions) return;
+void ExactVector::propagate_carries() {
   for (int level = lowest_; level < lowest_ + count_; ++level) {
     for (Index position = 0; position < width_; ++position) {
       const std::int64_t units = limb(level, position);
@@ -79,15 +74,8 @@ void ExactVector::add(Index position, double term) {
   split_term(term, [&](int limb, std::int64_t units) { add_units(position, limb, units); });
 }
 
-void ExactVector::add_all(const CpuKernels& kernels, double* terms) {
-  const bool all_fitted = kernels.add_terms({limbs_.data(), width_, lowest_, count_}, terms);
-  count_additions(1);
-  if (all_fitted) return;
-  for (Index position = 0; position < width_; ++position) add(position, terms[position]);
-}
-
 void ExactVector::merge(ExactVector&& other) {
-  ExactVector taken = std::exchange(other, ExactVector(width_));
+  ExactVector taken = std::exchange(other, ExactVector(size_));
   if (taken.count_ > count_) std::swap(*this, taken);
   if (taken.count_ == 0) return;
   cover(taken.lowest_, taken.lowest_ + taken.count_ - 1);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/line_allocator.hpp"
 #include "kernels/cpu/kernels.hpp"
 
 namespace orefold {
@@ -23,14 +24,20 @@ class ExactVector {
  public:
   explicit ExactVector(Index size);
 
-  /// The length of the array that `add_all` takes.
-  Index padded_size() const { return width_; }
-
   void add(Index position, double term);
   /// Adds units * (the unit of `limb`), with |units| < 2^62.
   void add_units(Index position, int limb, std::int64_t units);
-  /// Adds one term to each sum. Overwrites `terms`.
-  void add_all(const CpuKernels& kernels, double* terms);
+
+  /// Adds factor * values, each product rounded, to all sums but the last, and `last` to that.
+  template <class T>
+  void add_row(const CpuKernels& kernels, const T* values, double factor, double last) {
+    if (kernels.rows<T>().add_row({limbs_.data(), size_ - 1, width_, lowest_, count_}, values, factor, last)) {
+      return count_additions(1);
+    }
+    for (Index position = 0; position + 1 < size_; ++position) add(position, factor * values[position]);
+    add(size_ - 1, last);
+  }
+
   void merge(ExactVector&& other);
 
   /// Depends on the sum's value alone, not on how it came about.
@@ -41,16 +48,27 @@ class ExactVector {
   std::span<const std::int64_t> read_from(std::span<const std::int64_t> words);
 
  private:
+ using Limbs = std::vector<std::int64_t, LineAllocator<std::int64_t>>;
+
+  /// Two vectors this full can still be merged without overflow.
+  static constexpr Index max_additions = Index{1} << 29;
+
   std::int64_t& limb(int level, Index position) { return limbs_[(level - lowest_) * width_ + position]; }
   void cover(int first, int last);
   void add_digit(Index position, int level, std::int64_t digit);
-  void count_additions(Index additions);
+  void propagate_carries();
 
-  Index width_;
+  void count_additions(Index additions) {
+    additions_ += additions;
+    if (additions_ > max_additions) propagate_carries();
+  }
+
+  Index size_;
+  Index width_;  // Padded to whole vectors.
   int lowest_ = 0;
   int count_ = 0;
   Index additions_ = 0;              // No limb exceeds this many times 2^32.
-  std::vector<std::int64_t> limbs_;  // [limb][width]
+  Limbs limbs_;  // [limb][width]
 };
 
 }  // namespace orefold

@@ -17,8 +17,8 @@ struct Shape {
 };
 
 /// One for each CPU search and each GPU kernel, with centres that do and do not fit in its shared memory.
-const std::vector<Shape> shapes{{1, 1, 1},      {9000, 2, 70},  {1500, 3, 1100}, {1000, 7, 9},
-                                {700, 16, 250}, {3001, 32, 23}, {500, 37, 5},    {600, 70, 65}};
+const std::vector<Shape> shapes{{1, 1, 1},      {17000, 2, 70},  {1500, 3, 1100}, {1000, 7, 9},
+                                {700, 16, 250}, {3001, 32, 23}, {500, 37, 5},    {600, 70, 130}};
 
 template <class T>
 std::vector<Label> brute_force_labels(const std::vector<T>& values, const kmeans::Model& model) {
@@ -96,7 +96,7 @@ TEST_P(KMeans, ThreadsShardsAndDevicesGiveTheSameBits) {
     for (Index row = 0; row < std::ssize(weights); ++row) weights[row] = 0.7 * static_cast<double>((row + 1) % 4);
     const Table table{row_major(values.data(), shape.rows, shape.columns), weights, {}};
     kmeans::Options options;
-    options.clusters = std::min(shape.clusters, 70);
+    options.clusters = std::min(shape.clusters, 130);
     options.max_iterations = 5;
     options.standardize = shape.columns == 7 || shape.columns == 16;
     options.metric = shape.columns == 16 ? Metric::cosine : Metric::euclidean;

@@ -12,7 +12,7 @@ from oracles import assert_exact, blobs, squared_distances
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 # One shape for each search: box trees, the float filter, the 16-bit filter, and each GPU kernel.
-SEARCHES = [(1, 300), (2, 600), (3, 1500), (4, 300), (7, 500), (13, 20), (32, 130), (50, 30), (131, 70)]
+SEARCHES = [(1, 300), (2, 600), (3, 1500), (4, 300), (7, 500), (13, 20), (32, 130), (50, 30), (131, 70), (60, 400)]
 
 
 def model_with(centres, device):

@@ -18,7 +18,7 @@ def reference(start, **parameters):
 
 @pytest.mark.parametrize("tol", [0, 1e-4, 1e-2])
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("columns", "clusters"), [(1, 40), (2, 5), (3, 150), (10, 8), (32, 23), (70, 60)])
+@pytest.mark.parametrize(("columns", "clusters"), [(1, 40), (2, 5), (3, 150), (10, 8), (32, 23), (70, 60), (26, 180)])
 def test_follows_scikit_learn_from_the_same_start(device, columns, clusters, weighted, tol):
     rows = blobs(4000, columns, clusters, np.float64)
     weights = np.random.default_rng(1).uniform(0.1, 3, len(rows)) if weighted else None

@@ -13,6 +13,7 @@ JOBS = {
     "trees": ((40_000, 3, np.float32), {"n_clusters": 200, "max_iter": 10}),
     "bounds": ((30_000, 32, np.float32), {"n_clusters": 23, "max_iter": 40, "tol": 0}),
     "wide": ((4000, 100, np.float64), {"n_clusters": 80, "max_iter": 10}),
+    "groups": ((6000, 40, np.float32), {"n_clusters": 300, "max_iter": 15, "n_init": 2}),
     "restarts": ((5000, 6, np.float64), {"n_clusters": 12, "init": "random", "n_init": 3}),
     "encoded": ((8000, 11, np.float32), {"n_clusters": 9, "standardize": True, "metric": "cosine"}),
     "weighted": ((8000, 18, np.float32), {"n_clusters": 15, "standardize": True}),

@@ -14,80 +14,117 @@ class BoxSearch {
   static_assert(columns <= distance_lanes, "each column must be a partial sum of its own");
 
  public:
-  BoxSearch(const CentresView& centres, const BoxTreeView<T>& tree, Label* labels)
-      : centres_(centres.values), tree_(tree), labels_(labels) {}
+  BoxSearch(const BoxTreeView<T>& tree, Label* labels) : tree_(tree), labels_(labels) {}
 
-  /// `candidates` is in ascending order, and the space after it is free.
-  void descend(int node, int first_leaf, int leaves, Label* candidates, int count) const {
-    Label* kept = candidates + count;
-    count = prune(tree_.boxes + Index{node} * 2 * columns, candidates, count, kept);
-    if (leaves == 1 || count == 1) {
-      for (int leaf = first_leaf; leaf < first_leaf + leaves; ++leaf) label_leaf(leaf, kept, count);
-      return;
+  void run(const CentresView& centres, double* scratch) const {
+    List all{scratch, centres.count + width, static_cast<int>(centres.count)};
+    for (int index = 0; index < all.count; ++index) {
+      for (int column = 0; column < columns; ++column)
+        all[column][index] = centres.values[Index{index} * columns + column];
+      all[columns][index] = index;
     }
-    const int left = leaves / 2;
-    descend(node + 1, first_leaf, left, kept, count);
-    descend(node + 2 * left, first_leaf + left, leaves - left, kept, count);
+    all.seal();
+    descend(0, 0, tree_.leaf_count, all);
   }
 
  private:
   static constexpr int width = lanes / 2;
-  using Doubles = Vector<double, width>;
+  static_assert(width <= box_list_padding);
+  using Point = Doubles[columns];
 
-  const double* centre(Label index) const { return centres_ + Index{index} * columns; }
+  /// Candidates in ascending order: an array for each column, and one of their labels. The space after it is free.
+  struct List {
+    double* arrays;
+    Index stride;
+    int count;
 
-  const double* nearest_to(const double (&point)[columns], const Label* candidates, int count) const {
-    double least = __builtin_inf();
-    Label nearest = candidates[0];
-    for (int index = 0; index < count; ++index) {
-      const double* rival = centre(candidates[index]);
-      double distance = 0;
-      for (int column = 0; column < columns; ++column) {
-        distance = add_squared_difference(distance, point[column], rival[column]);
-      }
-      nearest = distance < least ? candidates[index] : nearest;
-      least = minimum(distance, least);
+    double* operator[](int array) const { return arrays + array * stride; }
+    List next() const { return {(*this)[columns + 1], count + width, 0}; }
+
+    /// Fills the last vector with candidates so far away that they lose everywhere.
+    void seal() const {
+      for (int array = 0; array <= columns; ++array) store((*this)[array] + count, broadcast<Doubles>(1e150));
     }
-    return centre(nearest);
+  };
+
+  void descend(int node, int first_leaf, int leaves, const List& inherited) const {
+    // Pruning at every other level, counting up from the leaves, saves more than the longer lists cost.
+    const bool prunes = leaves == 1 || __builtin_clz(leaves - 1) % 2 == 0;
+    const List list = prunes ? prune(tree_.boxes + Index{node} * 2 * columns, inherited) : inherited;
+    if (leaves == 1 || list.count == 1) {
+      for (int leaf = first_leaf; leaf < first_leaf + leaves; ++leaf) label_leaf(leaf, list);
+      return;
+    }
+    const int left = leaves / 2;
+    descend(node + 1, first_leaf, left, list);
+    descend(node + 2 * left, first_leaf + left, leaves - left, list);
+  }
+
+  /// Only roughly the nearest: each distance gives up its low bits to carry its position. Any candidate would do.
+  OREFOLD_INLINE static int nearest_to_middle(const T* box, const List& list) {
+    constexpr Index position_mask = (1 << 25) - 1;
+    Longs positions;
+    for (int lane = 0; lane < width; ++lane) positions[lane] = lane;
+    auto least = broadcast<Doubles>(__builtin_inf());
+    for (int first = 0; first < list.count; first += width, positions += width) {
+      auto distance = broadcast<Doubles>(0x1p-1000);
+      OREFOLD_UNROLL
+      for (int column = 0; column < columns; ++column) {
+        const auto middle = broadcast<Doubles>((double{box[column]} + box[columns + column]) / 2);
+        distance = add_squared_difference(distance, load<Doubles>(list[column] + first), middle);
+      }
+      least = minimum(least, Doubles((Longs(distance) & ~position_mask) | positions));
+    }
+    double lowest = least[0];
+    for (int lane = 1; lane < width; ++lane) lowest = minimum(lowest, least[lane]);
+    return static_cast<int>(bits_as<Index>(lowest) & position_mask);
   }
 
   /// With W the centre nearest the box's middle, and offsets x and r from W, a rival is farther than W by
   /// |r|^2 - 2 r.x, which is least at a corner. It is dropped if that exceeds all rounding, here and in the leaves.
-  int prune(const T* box, const Label* candidates, int count, Label* kept) const {
-    double middle[columns];
-    for (int column = 0; column < columns; ++column) middle[column] = (double{box[column]} + box[columns + column]) / 2;
-    const double* winner = nearest_to(middle, candidates, count);
-    double low[columns];
-    double high[columns];
-    double reach = 0;
+  static List prune(const T* box, const List list) {
+    const int nearest = nearest_to_middle(box, list);
+    Point winner;
+    Point low;
+    Point high;
+    Doubles reach{};
+    OREFOLD_UNROLL
     for (int column = 0; column < columns; ++column) {
-      low[column] = 2 * (box[column] - winner[column]);
-      high[column] = 2 * (box[columns + column] - winner[column]);
+      winner[column] = broadcast<Doubles>(list[column][nearest]);
+      low[column] = 2 * (double{box[column]} - winner[column]);
+      high[column] = 2 * (double{box[columns + column]} - winner[column]);
       reach += maximum(low[column] * low[column], high[column] * high[column]);
     }
     constexpr double rounding = 0x1p-44;
-    const double allowance = rounding * reach + 0x1p-1000;
-    int kept_count = 0;
-    for (int index = 0; index < count; ++index) {
-      const double* rival = centre(candidates[index]);
-      double square = 0;
-      double advantage = 0;
+    const Doubles allowance = rounding * reach + 0x1p-1000;
+    List kept = list.next();
+    for (int first = 0; first < list.count; first += width) {
+      Doubles rivals[columns + 1];
+      Doubles square{};
+      Doubles advantage = allowance;
+      rivals[columns] = load<Doubles>(list[columns] + first);
+      OREFOLD_UNROLL
       for (int column = 0; column < columns; ++column) {
-        const double offset = rival[column] - winner[column];
+        rivals[column] = load<Doubles>(list[column] + first);
+        const Doubles offset = rivals[column] - winner[column];
         square += offset * offset;
         advantage += maximum(offset * low[column], offset * high[column]);
       }
-      kept[kept_count] = candidates[index];
-      kept_count += square * (1 - rounding) - advantage <= allowance ? 1 : 0;
+      const unsigned survivors = lanes_at_most(square * (1 - rounding), advantage);
+      OREFOLD_UNROLL
+      for (int array = 0; array <= columns; ++array)
+        store(kept[array] + kept.count, compress(rivals[array], survivors));
+      kept.count += __builtin_popcount(survivors);
     }
-    return kept_count;
+    kept.seal();
+    return kept;
   }
 
-  OREFOLD_INLINE static Doubles distances(const Doubles (&rows)[columns], const double* point) {
-    Doubles squares[columns];
+  OREFOLD_INLINE static Doubles distances(const Point& rows, const Point& centre) {
+    Point squares;
     OREFOLD_UNROLL
     for (int column = 0; column < columns; ++column) {
-      const Doubles difference = rows[column] - point[column];
+      const Doubles difference = rows[column] - centre[column];
       squares[column] = difference * difference;
     }
     // `join_lanes`, less the additions of zero.
@@ -98,49 +135,58 @@ class BoxSearch {
     return sum;
   }
 
-  void label_leaf(int leaf, const Label* candidates, int count) const {
-    using Indices = Vector<Index, width>;
-    constexpr int parts = 2;  // Independent chains of comparisons.
+  void label_leaf(int leaf, const List list) const {
+    constexpr int parts = box_leaf_rows / width;
     const T* values = tree_.leaves + Index{leaf} * columns * box_leaf_rows;
-    const std::uint16_t* positions = tree_.rows + Index{leaf} * box_leaf_rows;
-    for (int first = 0; first < box_leaf_rows; first += parts * width) {
-      Doubles rows[parts][columns];
-      Doubles least[parts];
-      Indices nearest[parts];
-      for (int part = 0; part < parts; ++part) {
-        for (int column = 0; column < columns; ++column) {
-          rows[part][column] = load_doubles<width>(values + column * box_leaf_rows + first + part * width);
-        }
-        least[part] = broadcast<Doubles>(__builtin_inf());
-        nearest[part] = Indices{};
+    Point rows[parts];
+    Doubles least[parts];
+    Doubles nearest[parts];
+    // The candidates are the outer loop, so that a leaf has one branch that cannot be predicted.
+    const auto measure = [&](int index, auto&& keep) {
+      Point centre;
+      OREFOLD_UNROLL
+      for (int column = 0; column < columns; ++column) centre[column] = broadcast<Doubles>(list[column][index]);
+      const auto label = broadcast<Doubles>(list[columns][index]);
+      OREFOLD_UNROLL
+      for (int part = 0; part < parts; ++part) keep(part, distances(rows[part], centre), label);
+    };
+    OREFOLD_UNROLL
+    for (int part = 0; part < parts; ++part) {
+      OREFOLD_UNROLL
+      for (int column = 0; column < columns; ++column) {
+        rows[part][column] = load_doubles<width>(values + column * box_leaf_rows + part * width);
       }
-      for (int index = 0; index < count; ++index) {
-        OREFOLD_UNROLL
-        for (int part = 0; part < parts; ++part) {
-          const Doubles distance = distances(rows[part], centre(candidates[index]));
-          nearest[part] = distance < least[part] ? broadcast<Indices>(Index{candidates[index]}) : nearest[part];
-          least[part] = minimum(least[part], distance);
-        }
-      }
-      Index found[parts * width];
-      for (int part = 0; part < parts; ++part) store(found + part * width, nearest[part]);
-      for (int row = 0; row < parts * width; ++row) labels_[positions[first + row]] = static_cast<Label>(found[row]);
     }
+    measure(0, [&](int part, Doubles distance, Doubles label) {
+      least[part] = distance;
+      nearest[part] = label;
+    });
+    for (int index = 1; index < list.count; ++index) {
+      measure(index, [&](int part, Doubles distance, Doubles label) {
+        nearest[part] = distance < least[part] ? label : nearest[part];
+        least[part] = minimum(least[part], distance);
+      });
+    }
+    Label found[box_leaf_rows];
+    OREFOLD_UNROLL
+    for (int part = 0; part < parts; ++part) {
+      store(found + part * width, __builtin_convertvector(nearest[part], Vector<Label, width>));
+    }
+    const std::uint16_t* positions = tree_.rows + Index{leaf} * box_leaf_rows;
+    OREFOLD_UNROLL
+    for (int row = 0; row < box_leaf_rows; ++row) labels_[positions[row]] = found[row];
   }
 
-  const double* centres_;
   BoxTreeView<T> tree_;
   Label* labels_;
 };
 
 template <class T, int columns = box_max_columns>
-void nearest_in_boxes(const CentresView& centres, const BoxTreeView<T>& tree, Label* candidates, Label* labels) {
+void nearest_in_boxes(const CentresView& centres, const BoxTreeView<T>& tree, double* scratch, Label* labels) {
   if constexpr (columns > 1) {
-    if (centres.columns < columns) return nearest_in_boxes<T, columns - 1>(centres, tree, candidates, labels);
+    if (centres.columns < columns) return nearest_in_boxes<T, columns - 1>(centres, tree, scratch, labels);
   }
-  const auto count = static_cast<int>(centres.count);
-  for (int index = 0; index < count; ++index) candidates[index] = index;
-  BoxSearch<T, columns>(centres, tree, labels).descend(0, 0, tree.leaf_count, candidates, count);
+  BoxSearch<T, columns>(tree, labels).run(centres, scratch);
 }
 
 }  // namespace orefold::OREFOLD_TARGET

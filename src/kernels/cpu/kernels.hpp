@@ -8,7 +8,7 @@
 
 #include "core/machine.hpp"
 #include "core/shared.hpp"
-#include "kernels/points.hpp"
+#include "kernels/filter_tables.hpp"
 
 namespace orefold {
 
@@ -16,13 +16,34 @@ namespace orefold {
 inline constexpr int filter_group = 6;
 inline constexpr int filter_batch = 192;
 
-/// FilterTables, or CoarseTables if `pairs` is set.
 struct FilterView {
   Index columns;
   Index padded_count;
   double scale;
   const float* origin;
   const float* values;
+  const float* bias;
+  const float* slack;
+  float row_error;
+};
+
+inline FilterView view_of(const FilterTables& tables) {
+  const ScoreBounds& bounds = tables.bounds;
+  return {tables.columns,       tables.padded_count, tables.scale,        tables.origin.data(),
+          tables.values.data(), bounds.bias.data(),  bounds.slack.data(), bounds.row_error};
+}
+
+struct FilterJob {
+  const std::int32_t* chosen;
+  int count;       ///< The number of chosen rows to score.
+  Index listed;    ///< The length of the list. Rows after `count` come next, and are prefetched.
+  float* scratch;  ///< filter_batch * columns floats.
+  Label* labels;   ///< These two are indexed by row.
+  float* gaps;
+};
+
+struct CoarseView {
+  Index width;
   const std::int32_t* pairs;
   const float* units;
   const float* bias;
@@ -30,12 +51,34 @@ struct FilterView {
   float row_error;
 };
 
-struct FilterJob {
-  const std::int32_t* chosen;  ///< Which rows to score.
+inline CoarseView view_of(const CoarseTables& tables) {
+  const ScoreBounds& bounds = tables.bounds;
+  return {tables.width,       tables.pairs.data(), tables.units.data(),
+          bounds.bias.data(), bounds.slack.data(), bounds.row_error};
+}
+
+/// Quantised rows, each in a slot: X is about unit * steps.
+struct CoarseRows {
+  std::int16_t* steps;
+  Index stride;  ///< The columns, rounded up to a multiple of 32.
+  float* norms;
+  float* units;
+};
+
+struct CoarseJob {
+  const std::int32_t* slots;
   int count;
-  float* scratch;  ///< 2 * filter_batch * (columns + 1) floats, aligned to 64 bytes.
-  Label* labels;   ///< These two are indexed by row.
-  float* gaps;
+  Label first;  ///< Positions in the tables, both multiples of filter_group.
+  Label last;
+  float* scratch;  ///< filter_batch * stride / 2 floats.
+};
+
+/// For each row of a job, the position of the best-scoring centre, and bounds on distances in scaled units.
+struct Brackets {
+  Label best[filter_batch];
+  float best_at_least[filter_batch];
+  float best_at_most[filter_batch];
+  float others_at_least[filter_batch];
 };
 
 struct CentresView {
@@ -50,6 +93,7 @@ inline CentresView view_of(const Points& points) {
 
 inline constexpr int box_leaf_rows = 32;
 inline constexpr int box_max_columns = 4;
+inline constexpr int box_list_padding = 8;
 
 /// See BoxTree.
 template <class T>
@@ -71,6 +115,7 @@ inline constexpr int limb_lanes = 4;
 
 struct LimbsView {
   std::int64_t* limbs;  ///< [limb][width]
+  Index columns;        ///< The number of sums, less the last.
   Index width;
   int lowest;
   int count;
@@ -80,23 +125,24 @@ template <class T>
 struct RowKernels {
   /// Gives each chosen row its best-scoring centre and `certain_gap`.
   void (*filter)(const FilterView& centres, const T* rows, const FilterJob& job);
+  /// `scratch` is `out.stride` floats.
+  void (*quantise)(const FilterView& centres, const T* row, float* scratch, const CoarseRows& out, Index slot);
   Label (*nearest_exactly)(const CentresView& centres, const T* row);
-  /// `candidates` is scratch space: the number of centres times the tree's depth plus two.
-  void (*nearest_in_boxes)(const CentresView& centres, const BoxTreeView<T>& tree, Label* candidates, Label* labels);
+  /// `scratch` holds (tree depth + 2) lists of (columns + 1) * (centres + box_list_padding) doubles.
+  void (*nearest_in_boxes)(const CentresView& centres, const BoxTreeView<T>& tree, double* scratch, Label* labels);
   void (*distances_to_own)(const CentresView& centres, const T* rows, Index count, const Label* labels, double* out);
   /// Writes a squared distance for each centre.
   void (*distances_to_all)(const CentresView& centres, const T* row, double* out);
   Magnitudes<T> (*magnitudes)(const T* values, Index count);
-  /// out = factor * values
-  void (*widen)(const T* values, Index count, double factor, double* out);
+  /// Adds factor * values, and then `last`. Returns false, with the sums as they were, if the limbs cannot hold that.
+  bool (*add_row)(const LimbsView& sums, const T* values, double factor, double last);
 };
 
 struct CpuKernels {
   RowKernels<float> floats;
   RowKernels<double> doubles;
 
-  /// Moves what the limbs can hold out of `terms`, and returns whether that was everything.
-  bool (*add_terms)(const LimbsView& sums, double* terms);
+  void (*bracket)(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, Brackets& out);
 
   template <class T>
   const RowKernels<T>& rows() const {

@@ -34,6 +34,8 @@ using Vector = typename VectorOf<T, count>::Type;
 
 using Floats = Vector<float, lanes>;
 using Ints = Vector<std::int32_t, lanes>;
+using Doubles = Vector<double, lanes / 2>;
+using Longs = Vector<std::int64_t, lanes / 2>;
 
 template <class V, class T>
 OREFOLD_INLINE V load(const T* from) {
@@ -98,6 +100,50 @@ OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
   return sum + Ints(_mm_madd_epi16(__m128i(first), __m128i(second)));
 #else
   return sum + (first >> 16) * (second >> 16) + ((first << 16) >> 16) * ((second << 16) >> 16);
+#endif
+}
+
+OREFOLD_INLINE Floats concatenate(Vector<float, lanes / 2> low, Vector<float, lanes / 2> high) {
+#if defined(__AVX512F__)
+  return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#elif defined(__AVX2__)
+  return _mm256_set_m128(high, low);
+#else
+  return Floats{low[0], low[1], high[0], high[1]};
+#endif
+}
+
+/// A bit for each lane in which first <= second.
+OREFOLD_INLINE unsigned lanes_at_most(Doubles first, Doubles second) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_pd_mask(first, second, _CMP_LE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_pd(__m256d(first <= second));
+#else
+  return (first[0] <= second[0] ? 1 : 0) | (first[1] <= second[1] ? 2 : 0);
+#endif
+}
+
+/// Moves the lanes whose bits are set to the front, in order.
+OREFOLD_INLINE Doubles compress(Doubles values, unsigned kept) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_compress_pd(static_cast<__mmask8>(kept), values);
+#elif defined(__AVX2__)
+  struct Permutations {
+    std::int32_t halves[16][lanes];
+  };
+  static constexpr Permutations permutations = [] {
+    Permutations table{};
+    for (int bits = 0; bits < 16; ++bits) {
+      for (int half = 0, next = 0; half < lanes; ++half) {
+        if ((bits >> (half / 2) & 1) != 0) table.halves[bits][next++] = half;
+      }
+    }
+    return table;
+  }();
+  return Doubles(_mm256_permutevar8x32_ps(__m256(values), load<__m256i>(permutations.halves[kept])));
+#else
+  return Doubles{values[~kept & 1], values[1]};
 #endif
 }
 

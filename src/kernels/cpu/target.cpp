@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, with OREFOLD_TARGET naming a namespace of its own.
 
 #include "kernels/cpu/boxes-inl.hpp"
+#include "kernels/cpu/coarse-inl.hpp"
 #include "kernels/cpu/distances-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/values-inl.hpp"
@@ -10,15 +11,16 @@ namespace orefold::OREFOLD_TARGET {
 template <class T>
 constexpr RowKernels<T> row_kernels{
     .filter = filter<T>,
+    .quantise = quantise<T>,
     .nearest_exactly = nearest_exactly<T>,
     .nearest_in_boxes = nearest_in_boxes<T>,
     .distances_to_own = distances_to_own<T>,
     .distances_to_all = distances_to_all<T>,
     .magnitudes = magnitudes<T>,
-    .widen = widen<T>,
+    .add_row = add_row<T>,
 };
 
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, add_terms};
+constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket};
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -16,38 +16,51 @@ Magnitudes<T> magnitudes(const T* values, Index count) {
   return {found.smallest(), found.largest()};
 }
 
-template <class T>
-void widen(const T* values, Index count, double factor, double* out) {
-  for (Index index = 0; index < count; ++index) out[index] = factor * values[index];
+/// Adding 1.5 * 2^52 units to a term rounds it to whole units and leaves their number in the low bits. That number
+/// goes to the limb, and the exact remainder to the limbs below. Returns whether every term fitted.
+///
+/// Nothing is tested on the way: the limbs wrap, so a row that did not fit is taken back by running with `undo`.
+/// `fixed_count` is the number of limbs, or 0 if that is not known when compiling.
+template <int fixed_count, bool undo, class T>
+OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, double factor, double last) {
+  using Terms = Vector<double, limb_lanes>;
+  using Limbs = Vector<std::uint64_t, limb_lanes>;
+  const int count = fixed_count > 0 ? fixed_count : sums.count;
+  Limbs top_units{};
+  Limbs left_over{};
+  const auto add = [&](Index first, Terms rest) {
+    OREFOLD_UNROLL
+    for (int limb = count - 1; limb >= 0; --limb) {
+      const auto exponent = static_cast<std::uint64_t>(sums.lowest + limb) * limb_bits + 1;
+      const auto rounder = broadcast<Limbs>((exponent << 52) | (std::uint64_t{1} << 51));
+      const Terms rounded = rest + Terms(rounder);
+      const Limbs units = Limbs(rounded) - rounder;
+      std::int64_t* target = sums.limbs + limb * sums.width + first;
+      store(target, undo ? load<Limbs>(target) - units : load<Limbs>(target) + units);
+      rest -= rounded - Terms(rounder);
+      if (limb == count - 1) top_units |= units + (std::uint64_t{1} << limb_bits);
+    }
+    left_over |= Limbs(rest);
+  };
+  const Index whole = sums.width - limb_lanes;
+  for (Index first = 0; first < whole; first += limb_lanes)
+    add(first, load_doubles<limb_lanes>(values + first) * factor);
+  const auto tail = [&](Index column) {
+    return column < sums.columns ? factor * values[column] : (column == sums.columns ? last : 0);
+  };
+  add(whole, Terms{tail(whole), tail(whole + 1), tail(whole + 2), tail(whole + 3)});
+  const Limbs faults = (top_units >> (limb_bits + 1)) | (left_over << 1);
+  return (faults[0] | faults[1] | faults[2] | faults[3]) == 0;
 }
 
-/// Adding 1.5 * 2^52 units to a term rounds it to whole units and leaves their number in the low bits.
-/// That number goes to the limb, and the exact remainder to the limbs below.
-inline bool add_terms(const LimbsView& sums, double* terms) {
-  using Terms = Vector<double, limb_lanes>;
-  using Limbs = Vector<std::int64_t, limb_lanes>;
-  const auto rounder_bits = [](int limb) { return (Index{limb * limb_bits + 1} << 52) | (Index{1} << 51); };
-  const LimbsView view = sums;  // A copy cannot alias the limbs.
-  const int top = view.lowest + view.count - 1;
-  if (view.count == 0 || top > highest_rounded_limb) return false;
-  const double capacity = bits_as<double>(rounder_bits(top)) * (0x1p-20 / 1.5);
-  Limbs left_over{};
-  for (Index first = 0; first < view.width; first += limb_lanes) {
-    const auto whole = load<Terms>(terms + first);
-    const Limbs fits = Terms(Limbs(whole) & INT64_MAX) < capacity;
-    auto rest = Terms(Limbs(whole) & fits);
-    for (int limb = top; limb >= view.lowest; --limb) {
-      const auto rounder = broadcast<Limbs>(rounder_bits(limb));
-      const Terms rounded = rest + Terms(rounder);
-      std::int64_t* target = view.limbs + (limb - view.lowest) * view.width + first;
-      store(target, load<Limbs>(target) + (Limbs(rounded) - rounder));
-      rest -= rounded - Terms(rounder);
-    }
-    const Limbs remainder = Limbs(rest) | (Limbs(whole) & ~fits);
-    store(terms + first, remainder);
-    left_over |= remainder;
-  }
-  return ((left_over[0] | left_over[1] | left_over[2] | left_over[3]) & INT64_MAX) == 0;
+template <class T>
+bool add_row(const LimbsView& sums, const T* values, double factor, double last) {
+  if (sums.count == 0 || sums.lowest + sums.count - 1 > highest_rounded_limb) return false;
+  const bool fitted = sums.count == 2   ? split_into_limbs<2, false>(sums, values, factor, last)
+                      : sums.count == 3 ? split_into_limbs<3, false>(sums, values, factor, last)
+                                        : split_into_limbs<0, false>(sums, values, factor, last);
+  if (!fitted) split_into_limbs<0, true>(sums, values, factor, last);
+  return fitted;
 }
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -1,7 +1,6 @@
 #include "mining/kmeans/cpu_labeller.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "kernels/box_tree.hpp"
@@ -13,8 +12,9 @@ namespace {
 /// hundred centres. Larger trees prune better, but there must be several for each thread.
 Index tree_rows_for(const Shard& shard, Index clusters, bool kept) {
   if (shard.columns() > box_max_columns || clusters < (kept ? 16 : 128) << shard.columns()) return 0;
-  const auto share = std::bit_floor(static_cast<std::uint64_t>(shard.rows() / (Index{4} * shard.context().threads())));
-  return std::clamp<Index>(static_cast<Index>(share), 8192, BoxTree<float>::max_rows);
+  const Index trees = round_up(std::max<Index>(divide_up(shard.rows(), BoxTree<float>::max_rows), 1),
+                               Index{2} * shard.context().threads());
+  return std::max<Index>(round_up(divide_up(shard.rows(), trees), box_leaf_rows), 8192);
 }
 
 Index tree_bytes(Scalar type, Index rows, Index columns) {
@@ -34,8 +34,7 @@ std::shared_ptr<CpuMemory> CpuMemory::allocate(Shard& shard, const Assignment& a
       .drift = Drift(assignment.centres, assignment.scale(shard.type())),
       .totals = ExactSums(clusters, shard.columns() + 1),
       .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
-      .margins = {},
-      .trees = {},
+
   });
   if (!memory->labels) return nullptr;
   if (const Index tree_rows = tree_rows_for(shard, clusters, true); tree_rows > 0) {
@@ -43,6 +42,10 @@ std::shared_ptr<CpuMemory> CpuMemory::allocate(Shard& shard, const Assignment& a
     if (memory->trees) memory->tree_rows = tree_rows;
   }
   if (!memory->trees) memory->margins = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(float)});
+  if (const int groups = CentreGroups::count_for(assignment.centres);
+      groups > 1 && CoarseSearch::pays(assignment.centres)) {
+    memory->group_bounds = shard.budget().allocate_if_spare(shard.rows() * groups * Index{sizeof(float)});
+  }
   return memory->trees || memory->margins ? memory : nullptr;
 }
 
@@ -55,7 +58,19 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment, std::shared
       refresh_(refresh && memory_),
       drift_(memory_ ? memory_->drift.moved_to(centres_) : Drift(centres_, assignment.scale(shard.type()))),
       tree_rows_(memory_ ? memory_->tree_rows : tree_rows_for(shard, centres_.count(), false)) {
-  if (tree_rows_ == 0) search_.emplace(shard.context(), centres_, drift_.scale);
+  if (tree_rows_ > 0) return;
+  const bool keeps_groups = memory_ && memory_->groups;
+  const bool forms_groups = refresh_ && memory_->group_bounds;
+  CentreGroups groups =
+      keeps_groups ? *memory_->groups : CentreGroups(centres_, forms_groups ? CentreGroups::count_for(centres_) : 1);
+  if (keeps_groups) groups.advance(drift_.steps);
+  search_.emplace(shard.context(), centres_, drift_.scale, std::move(groups));
+}
+
+void CpuLabeller::stamp(CpuMemory& memory) const {
+  memory.drift = drift_;
+  memory.filled = true;
+  if (memory.group_bounds) memory.groups = search_->groups();
 }
 
 CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment)
@@ -79,37 +94,49 @@ template <class T>
 void CpuLabeller::label_by_tree(const Block& block, const T* rows, Label* labels) const {
   Buffer temporary;
   if (!memory_) temporary = budget_.allocate(BoxTree<T>::bytes_for(block.rows, block.columns), "a tree of boxes");
-  // Whole trees take a multiple of 64 bytes, so the earlier blocks' trees are as long as one over all their rows.
+  // Earlier blocks hold whole leaves, so their trees together are as long as one over all their rows.
   std::byte* storage =
       memory_ ? memory_->trees.data() + BoxTree<T>::bytes_for(block.offset, block.columns) : temporary.data();
   BoxTree<T> tree(storage, block.rows, block.columns);
   if (!memory_ || !memory_->filled) tree.build(rows);
-  tree.find_nearest(kernels_, centres_, labels);
+  tree.find_nearest(kernels_, budget_, centres_, labels);
+}
+
+Index CpuLabeller::choose_rows(const Block& block, Label* labels, std::int32_t* chosen) const {
+  // New groups need a bound from every row.
+  if (!memory_ || !memory_->filled || (memory_->group_bounds && !memory_->groups)) {
+    std::iota(chosen, chosen + block.rows, 0);
+    return block.rows;
+  }
+  std::copy_n(memory_->labels.data<Label>() + block.offset, block.rows, labels);
+  const float* margins = memory_->margins.data<float>() + block.offset;
+  const float* travel = drift_.travel.data();
+  const auto rows = static_cast<std::int32_t>(block.rows);
+  Index count = 0;
+  for (std::int32_t row = 0; row < rows; ++row) {
+    chosen[count] = row;
+    count += static_cast<Index>(!label_holds(margins[row], travel[labels[row]]));
+  }
+  return count;
 }
 
 template <class T>
 void CpuLabeller::label_by_filter(const Block& block, const T* rows, Label* labels) {
-  const auto chosen = std::make_unique_for_overwrite<std::int32_t[]>(2 * block.rows);
+  const auto list = std::make_unique_for_overwrite<std::int32_t[]>(block.rows);
   const auto gaps = std::make_unique_for_overwrite<float[]>(block.rows);
-  float* margins = memory_ ? memory_->margins.data<float>() + block.offset : nullptr;
-  const float* travel = drift_.travel.data();
-  Index count = 0;
-  if (memory_ && memory_->filled) {
-    std::copy_n(memory_->labels.data<Label>() + block.offset, block.rows, labels);
-    for (std::int32_t row = 0; row < block.rows; ++row) {
-      chosen[count] = row;
-      count += label_holds(margins[row], travel[labels[row]]) ? 0 : 1;
-    }
-  } else {
-    count = block.rows;
-    std::iota(&chosen[0], &chosen[count], 0);
+  const std::span chosen(list.get(), choose_rows(block, labels, list.get()));
+  SearchRows<T> search_rows{rows, labels, gaps.get()};
+  std::vector<float> own_bounds;
+  if (const Index groups = search_->groups().count(); groups > 1) {
+    float* bounds = memory_->group_bounds.data<float>() + block.offset * groups;
+    if (!refresh_) own_bounds.assign(bounds, bounds + block.rows * groups);
+    search_rows.bounds = refresh_ ? bounds : own_bounds.data();
+    search_rows.bounds_hold = memory_->groups.has_value();
   }
-  const std::span pending(&chosen[block.rows], count);
-  std::copy_n(chosen.get(), count, pending.begin());
-  search_->find(block.worker, rows, pending, labels, gaps.get());
+  search_->find(block.worker, search_rows, chosen);
   if (!refresh_) return;
-  for (const std::int32_t row : std::span(chosen.get(), count))
-    margins[row] = margin_of(gaps[row], travel[labels[row]]);
+  float* margins = memory_->margins.data<float>() + block.offset;
+  for (const Index row : chosen) margins[row] = margin_of(gaps[row], drift_.travel[labels[row]]);
 }
 
 }  // namespace orefold::kmeans

@@ -13,11 +13,17 @@ namespace orefold::kmeans {
 struct CpuMemory {
   Drift drift;  ///< Names the centres that the rest belongs to.
   ExactSums totals;
-  Buffer labels;
-  Buffer margins;  ///< Either these or the trees are kept.
-  Buffer trees;
-  Index tree_rows = 0;
+  Buffer labels{};
   bool filled = false;
+
+  // Either the margins or the trees are kept.
+  Buffer margins{};
+  Buffer trees{};
+  Index tree_rows = 0;
+
+  // With margins, for many centres.
+  Buffer group_bounds{};
+  std::optional<CentreGroups> groups{};  ///< The ones that the bounds belong to. Empty if there are none yet.
 
   /// Null if there is no room.
   static std::shared_ptr<CpuMemory> allocate(Shard& shard, const Assignment& assignment);
@@ -26,7 +32,7 @@ struct CpuMemory {
 /// Labels the blocks of one pass, by box trees in few columns and otherwise by bounds and filters.
 class CpuLabeller {
  public:
-  /// `memory` may be null. If `refresh`, the labeller brings its margins or trees up to date; its labels, drift
+  /// `memory` may be null. If `refresh`, the labeller brings its margins or trees up to date; its labels
   /// and totals are the caller's to update. The arguments must outlive the labeller.
   CpuLabeller(Shard& shard, const Assignment& assignment, std::shared_ptr<const CpuMemory> memory, bool refresh);
 
@@ -34,8 +40,11 @@ class CpuLabeller {
   CpuLabeller(Shard& shard, const Assignment& assignment);
 
   const CpuKernels& kernels() const { return kernels_; }
-  const Drift& drift() const { return drift_; }
+
   Index block_rows() const { return tree_rows_; }
+
+  /// Records in `memory`, after a pass that refreshed it, what it now belongs to.
+  void stamp(CpuMemory& memory) const;
 
   void label(const Block& block, Label* labels);
 
@@ -43,6 +52,8 @@ class CpuLabeller {
   void measure(const Block& block, Label* labels, double* distances);
 
  private:
+  /// Lists the rows whose labels may have changed, and gives the others theirs. Returns the length of the list.
+  Index choose_rows(const Block& block, Label* labels, std::int32_t* chosen) const;
   template <class T>
   void label_by_tree(const Block& block, const T* rows, Label* labels) const;
   template <class T>

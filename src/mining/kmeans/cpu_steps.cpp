@@ -6,20 +6,21 @@
 namespace orefold::kmeans {
 namespace {
 
-std::shared_ptr<CpuMemory> resume_or_start(Shard& shard, const Assignment& assignment) {
+std::shared_ptr<CpuMemory> resume_or_start(Shard& shard, const LloydPass& pass) {
   auto memory = shard.take_cache<CpuMemory>();
-  if (memory && memory->drift.applies_to(assignment.centres, assignment.scale(shard.type()))) return memory;
+  if (memory && memory->drift.applies_to(pass.assignment.centres, pass.assignment.scale(shard.type()))) {
+    if (pass.settling) memory->groups.reset();
+    return memory;
+  }
   memory.reset();
-  return CpuMemory::allocate(shard, assignment);
+  return CpuMemory::allocate(shard, pass.assignment);
 }
 
 /// With a memory, only the rows that change cluster are summed. Sums are exact, so the totals never drift.
 class Lloyd final : public Step {
  public:
   Lloyd(const LloydPass& pass, Shard& shard)
-      : shard_(shard),
-        memory_(resume_or_start(shard, pass.assignment)),
-        labeller_(shard, pass.assignment, memory_, true) {}
+      : shard_(shard), memory_(resume_or_start(shard, pass)), labeller_(shard, pass.assignment, memory_, true) {}
 
   Index block_rows() const override { return labeller_.block_rows(); }
 
@@ -37,8 +38,7 @@ class Lloyd final : public Step {
     auto& sums = reduction.get<ExactSums>();
     sums.merge(shard_.context(), std::array{&memory_->totals});
     memory_->totals = sums;
-    memory_->drift = labeller_.drift();
-    memory_->filled = true;
+    labeller_.stamp(*memory_);
     shard_.keep_cache(memory_);
   }
 

@@ -8,12 +8,14 @@
 
 #include <vector>
 
+#include "kernels/filter_bound.hpp"
 #include "kernels/points.hpp"
 
 namespace orefold::kmeans {
 
 struct Drift {
-  Drift(Points start, double scale) : centres(std::move(start)), scale(scale), travel(centres.count()) {}
+  Drift(Points start, double scale)
+      : centres(std::move(start)), scale(scale), steps(centres.count()), travel(centres.count()) {}
 
   /// Whether margins that were measured under this drift still mean something for these centres.
   bool applies_to(const Points& next, double next_scale) const {
@@ -24,12 +26,9 @@ struct Drift {
 
   Points centres;
   double scale;
+  std::vector<double> steps;  ///< Of each centre in its last move.
   std::vector<float> travel;  ///< In scaled units, rounded up.
 };
-
-OREFOLD_SHARED float margin_of(float gap, float travel) {
-  return (gap + travel) * (1 - 0x1p-22F);
-}
 
 OREFOLD_SHARED bool label_holds(float margin, float travel) {
   return margin > travel;

@@ -51,7 +51,7 @@ void LloydRules::finish_centre(std::span<double> centre) const {
 
 int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
   for (int iteration = 1;; ++iteration) {
-    Reduction result = data.fold(LloydPass{assignment});
+    Reduction result = data.fold(LloydPass{assignment, iteration <= 2});
     auto& sums = result.get<ExactSums>();
     fill_empty_clusters(data, assignment, sums);
     Points next = means_of(data.context(), sums, assignment.centres, rules);

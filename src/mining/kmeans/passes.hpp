@@ -26,10 +26,15 @@ struct LloydPass {
   static constexpr auto name = "kmeans.lloyd";
 
   Assignment assignment;
+  bool settling = false;  ///< A hint that the centres have just jumped, so that bounds on them are worth little.
 
   Reduction reduction(Index columns) const { return Reduction::of(ExactSums(assignment.centres.count(), columns + 1)); }
   Index work_per_value() const { return 8 + assignment.centres.count(); }
-  static void fields(auto& self, auto&& visit) { visit("assignment", self.assignment); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("assignment", self.assignment);
+    visit("settling", self.settling);
+  }
 };
 
 /// Maps rows to their labels or scores. With `totals`, it also counts each cluster's rows and sums its inertia.
