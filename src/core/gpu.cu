@@ -89,7 +89,7 @@ int prepare_kernel(const void* kernel, int threads, Index shared_bytes) {
   int gpu = 0;
   check(cudaGetDevice(&gpu), "query the GPU");
   // Always the same value, because another thread may be about to launch this kernel with other sizes.
-  constexpr int shared_limit = 80 << 10;
+  constexpr int shared_limit = 94 << 10;  // With a kernel's static share, the most that every Ampere GPU has.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit), "load a kernel");
   int per_multiprocessor = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, shared_bytes),

@@ -24,6 +24,7 @@ bool spin_until(Condition done) {
 
 struct ThreadPool::Job {
   Index count;
+  int workers;
   const Task& task;
   std::atomic<Index> next{0};
   std::atomic<bool> failed{false};
@@ -44,10 +45,10 @@ ThreadPool::~ThreadPool() {
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void ThreadPool::run(Index count, const Task& task) {
-  Job job{count, task};
-  if (count > 1 && threads_ > 1) {
-    start_helpers(std::min<Index>(count, threads_) - 1);
+void ThreadPool::run(Index count, int workers, const Task& task) {
+  Job job{count, workers, task};
+  if (count > 1 && workers > 1) {
+    start_helpers(std::min<Index>(count, workers) - 1);
     job_ = &job;
     announce();
   }
@@ -83,7 +84,7 @@ void ThreadPool::serve(int worker, std::uint64_t seen) {
     seen = announcements_;
     if (stopping_) return;
     ++visitors_;
-    if (Job* job = job_) job->drain(worker);
+    if (Job* job = job_; job != nullptr && worker < job->workers) job->drain(worker);
     --visitors_;
   }
 }

@@ -29,7 +29,10 @@ class ThreadPool {
 
   /// Runs tasks 0 to count - 1, with the caller as worker 0. After a task throws, no more start, and the first
   /// exception is rethrown here once the others have returned. A task must not call `run`.
-  void run(Index count, const Task& task);
+  void run(Index count, const Task& task) { run(count, threads_, task); }
+
+  /// The same on workers 0 to `workers` - 1 alone.
+  void run(Index count, int workers, const Task& task);
 
  private:
   struct Job;

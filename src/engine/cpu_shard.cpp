@@ -27,17 +27,19 @@ class CpuShard final : public Shard {
     const Index length = step->block_rows() > 0 ? step->block_rows() : block_rows(pass);
     const Index blocks = divide_up(rows(), length);
     const Index longest = std::min(length, rows());
-    std::vector<Worker> workers(context().threads());
-    context().pool().run(blocks, [&](Index index, int number) {
+    Reduction result = pass.reduction(columns());
+    std::vector<Worker> workers(worker_count(result));
+    spent_.resize(workers.size());
+    context().pool().run(blocks, static_cast<int>(workers.size()), [&](Index index, int number) {
       if (number == 0) context().poll(static_cast<double>(index) / static_cast<double>(blocks));
       Worker& worker = workers[number];
-      if (!worker.reduction) equip(worker, pass, longest);
+      if (!worker.reduction) equip(worker, pass, longest, spent_[number]);
       const Block block = read(index * length, std::min(length, rows() - index * length), worker, number);
       step->process(block, *worker.reduction);
       if (sink != nullptr) sink->write(block.first_row, block.rows, block.output, host);
     });
     copy_is_filled_ = static_cast<bool>(copy_);
-    Reduction result = merged(pass, workers);
+    merge(workers, result);
     step->finish(result);
     return result;
   }
@@ -55,6 +57,7 @@ class CpuShard final : public Shard {
   void drop_caches() override {
     Shard::drop_caches();
     copy_ = {};
+    spent_.clear();
   }
 
  private:
@@ -75,10 +78,16 @@ class CpuShard final : public Shard {
     return round_up(std::max<Index>(length, 1), unit);
   }
 
-  void equip(Worker& worker, const Pass& pass, Index length) const {
+  /// Each worker has a replica of the reduction, so there are fewer of them where memory is short.
+  Index worker_count(Reduction& reduction) const {
+    return std::clamp<Index>(budget().available() / 2 / (reduction.usual_bytes() + 1), 1, context().threads());
+  }
+
+  void equip(Worker& worker, const Pass& pass, Index length, Reduction& spent) const {
     if (!reads_in_place() && !copy_) worker.rows = budget().allocate(length * row_bytes(), "a block of rows");
     if (pass.output_bytes() > 0) worker.output = budget().allocate(length * pass.output_bytes(), "a block of output");
     worker.reduction = pass.reduction(columns());
+    worker.reduction->reuse(spent);
   }
 
   Block read(Index offset, Index count, const Worker& worker, int number) const {
@@ -93,16 +102,18 @@ class CpuShard final : public Shard {
     return {values, type(), count, columns(), offset, first_row() + offset, weights, worker.output.data(), number};
   }
 
-  Reduction merged(const Pass& pass, std::vector<Worker>& workers) const {
+  void merge(std::vector<Worker>& workers, Reduction& result) {
     std::vector<Reduction*> replicas;
     for (Worker& worker : workers) {
       if (worker.reduction) replicas.push_back(&*worker.reduction);
     }
-    if (replicas.empty()) return pass.reduction(columns());
-    replicas.front()->merge(context(), std::span(replicas).subspan(1));
-    return std::move(*replicas.front());
+    result.merge(context(), replicas);
+    for (std::size_t number = 0; number < workers.size(); ++number) {
+      if (std::optional<Reduction>& replica = workers[number].reduction) spent_[number] = std::move(*replica);
+    }
   }
 
+  std::vector<Reduction> spent_;  // Each worker's emptied replica from the last pass.
   bool reread_;
   Buffer copy_;  // The encoded rows, if the source is not plain and there is room. Otherwise each pass encodes anew.
   bool copy_is_filled_ = false;

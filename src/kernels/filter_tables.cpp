@@ -6,6 +6,8 @@
 #include <cstring>
 #include <limits>
 
+#include "kernels/magnitudes.hpp"
+
 namespace orefold {
 namespace {
 
@@ -52,8 +54,9 @@ double quantisation_error(Index columns) {
 }  // namespace
 
 double filter_scale(const Points& centres, double row_magnitude, Scalar row_type) {
-  double magnitude = std::max(row_magnitude, std::numeric_limits<double>::min());
-  for (const double value : centres.values) magnitude = std::max(magnitude, std::abs(value));
+  MagnitudeBits<double> found;
+  for (const double value : centres.values) found.add(value);
+  const double magnitude = std::max({found.largest(), row_magnitude, std::numeric_limits<double>::min()});
   // The scale must fit the row's type, and must not resolve differences whose float64 squares underflow.
   const int largest_exponent = row_type == Scalar::float32 ? 100 : 400;
   return std::ldexp(1.0, std::min(40 - std::ilogb(magnitude), largest_exponent));

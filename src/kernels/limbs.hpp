@@ -37,14 +37,25 @@ OREFOLD_SHARED void split_term(double term, Add&& add) {
   add_at(position + low_bits, high);
 }
 
-template <class Add>
-OREFOLD_SHARED void split_term(float term, Add&& add) {
+struct Units {
+  int limb;
+  std::int64_t count;
+};
+
+/// A float is a whole number of one limb's units, below 2^56.
+OREFOLD_SHARED Units units_of(float term) {
   const auto bits = bits_as<std::int32_t>(term);
   const int exponent = (bits >> 23) & 0xFF;
   const std::int32_t significand = (bits & 0x7FFFFF) | (exponent > 0 ? 1 << 23 : 0);
   const unsigned position = (exponent > 0 ? exponent : 1) - 150 - lowest_exponent;
-  const std::int64_t units = std::int64_t{bits < 0 ? -significand : significand} << (position % limb_bits);
-  if (significand != 0) add(static_cast<int>(position / limb_bits), units);
+  return {static_cast<int>(position / limb_bits),
+          std::int64_t{bits < 0 ? -significand : significand} << (position % limb_bits)};
+}
+
+template <class Add>
+OREFOLD_SHARED void split_term(float term, Add&& add) {
+  const Units units = units_of(term);
+  if (units.count != 0) add(units.limb, units.count);
 }
 
 /// What rounding took from first * second. Adding both makes a weighted sum exact, so that a weight of 3 equals three

@@ -21,7 +21,9 @@ int limb_of(int exponent) {
 DeviceSums::DeviceSums(Budget& budget, Index keys, Index width, const BitRange& totals) {
   view_.size = keys * width;
   view_.lowest = limb_of(totals.low);
-  view_.count = limb_of(totals.high + 2) - view_.lowest + 1;  // With room for the sign, and for balanced digits.
+  // Room for the sign and for balanced digits, and for the word above any float's last bit, which lies 24 below its
+  // first.
+  view_.count = limb_of(totals.high + limb_bits - 24) - view_.lowest + 1;
   const Index words = view_.size * view_.count;
   view_.copied_per_block = words * 4 <= max_shared_bytes;
   words_ = budget.allocate(words * 4, "exact sums");

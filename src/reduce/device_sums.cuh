@@ -64,6 +64,17 @@ class BlockSums {
     });
   }
 
+  /// Adds several floats with all their atomics in flight together, where `add` would wait for each in turn.
+  /// The element of a term that is zero may be anything.
+  template <int count>
+  __device__ void add_together(const Index (&elements)[count], const float (&terms)[count]) const {
+    if (sums_.copied_per_block) {
+      add_together(shared_, static_cast<int>(sums_.size), elements, terms);
+    } else {
+      add_together(sums_.words, sums_.size, elements, terms);
+    }
+  }
+
   /// Adds weight * value without rounding the product.
   template <class T>
   __device__ void add_weighted(Index element, T value, double weight) const {
@@ -81,6 +92,40 @@ class BlockSums {
   }
 
  private:
+  /// A float's last bit is never below the window, since ranges allow for all of its digits.
+  template <class Offset, int count>
+  __device__ void add_together(unsigned* words, Offset size, const Index (&elements)[count],
+                               const float (&terms)[count]) const {
+    int word[count];
+    std::int64_t units[count];
+#pragma unroll
+    for (int term = 0; term < count; ++term) {
+      const Units split = units_of(terms[term]);
+      word[term] = split.limb - sums_.lowest;
+      units[term] = split.count;
+    }
+    // Nearly every term ends within two words.
+#pragma unroll
+    for (int step = 0; step < 2; ++step) {
+      unsigned before[count];
+#pragma unroll
+      for (int term = 0; term < count; ++term) {
+        unsigned* target = words + (word[term] + step) * size + static_cast<Offset>(elements[term]);
+        const auto low = static_cast<unsigned>(units[term]);
+        before[term] = low != 0 ? atomicAdd(target, low) : 0;
+      }
+#pragma unroll
+      for (int term = 0; term < count; ++term) units[term] = (units[term] + before[term]) >> limb_bits;
+    }
+    std::int64_t carries = 0;
+#pragma unroll
+    for (int term = 0; term < count; ++term) carries |= units[term];
+    if (carries == 0) return;
+#pragma unroll
+    for (int term = 0; term < count; ++term)
+      carry_in(words, size, static_cast<Offset>(elements[term]), word[term] + 2, units[term]);
+  }
+
   template <class Offset>
   __device__ void carry_in(unsigned* words, Offset size, Offset element, int word, std::int64_t units) const {
     for (; units != 0 && word < sums_.count; ++word) {

@@ -1,5 +1,6 @@
 #include "reduce/exact_sums.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/limbs.hpp"
@@ -34,11 +35,17 @@ bool ExactSums::mean_row(Index key, std::span<double> mean) const {
 }
 
 void ExactSums::merge(Context& context, std::span<ExactSums* const> others) {
-  const Index work_per_key = std::ssize(others) * (1000 + 30 * width_);
+  const Index work_per_key = std::ssize(others) * (300 + 30 * width_);
   context.for_ranges(keys(), work_per_key, [&](Index first, Index last) {
     for (ExactSums* other : others) {
-      for (Index key = first; key < last; ++key) keys_[key].merge(std::move(other->keys_[key]));
+      for (Index key = first; key < last; ++key) keys_[key].take_from(other->keys_[key]);
     }
+  });
+}
+
+void ExactSums::assign(Context& context, const ExactSums& other) {
+  context.for_ranges(keys(), 1000 + 30 * width_, [&](Index first, Index last) {
+    std::copy(other.keys_.begin() + first, other.keys_.begin() + last, keys_.begin() + first);
   });
 }
 

@@ -38,8 +38,14 @@ class ExactSums {
   /// The weighted mean of the rows that were added to `key`. Returns false, and writes nothing, if they weigh nothing.
   bool mean_row(Index key, std::span<double> mean) const;
 
+  /// Roughly, once every key is in use.
+  Index usual_bytes() const { return keys() * (128 + 24 * width_); }
+
   /// Empties the others into this group.
   void merge(Context& context, std::span<ExactSums* const> others);
+
+  /// Copies a group of the same shape, in parallel.
+  void assign(Context& context, const ExactSums& other);
 
   void save(Archive& archive, const std::string& name) const;
   void load(const Archive& archive, const std::string& name);

@@ -13,6 +13,8 @@ namespace {
 
 __extension__ using Wide = __int128;
 
+constexpr int usual_limbs = 3;
+
 /// The low 32 bits as a digit in [-2^31, 2^31). Such digits write every integer in one way, with no separate sign.
 std::int64_t low_digit(std::int64_t units) {
   return static_cast<std::int32_t>(units);
@@ -42,7 +44,7 @@ void ExactVector::cover(int first, int last) {
   const int below = std::max(lowest_ - first, 0);
   count_ = std::max(count_, last + 1 - lowest_) + below;
   lowest_ -= below;
-  limbs_.reserve(std::max(count_, 2) * width_);
+  limbs_.reserve(std::max(count_, usual_limbs) * width_);
   limbs_.insert(limbs_.begin(), below * width_, 0);
   limbs_.resize(count_ * width_);
 }
@@ -74,14 +76,14 @@ void ExactVector::add(Index position, double term) {
   split_term(term, [&](int limb, std::int64_t units) { add_units(position, limb, units); });
 }
 
-void ExactVector::merge(ExactVector&& other) {
-  ExactVector taken = std::exchange(other, ExactVector(size_));
-  if (taken.count_ > count_) std::swap(*this, taken);
-  if (taken.count_ == 0) return;
-  cover(taken.lowest_, taken.lowest_ + taken.count_ - 1);
-  std::int64_t* target = &limb(taken.lowest_, 0);
-  for (const std::int64_t units : taken.limbs_) *target++ += units;
-  count_additions(taken.additions_);
+void ExactVector::take_from(ExactVector& other) {
+  if (other.additions_ == 0 || other.count_ == 0) return;
+  if (count_ == 0 || other.lowest_ < lowest_ || other.lowest_ + other.count_ > lowest_ + count_) {
+    cover(other.lowest_, other.lowest_ + other.count_ - 1);
+  }
+  std::int64_t* target = &limb(other.lowest_, 0);
+  for (std::int64_t& units : other.limbs_) *target++ += std::exchange(units, 0);
+  count_additions(std::exchange(other.additions_, 0));
 }
 
 Rounded ExactVector::rounded(Index position) const {

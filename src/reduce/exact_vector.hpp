@@ -38,7 +38,8 @@ class ExactVector {
     add(size_ - 1, last);
   }
 
-  void merge(ExactVector&& other);
+  /// Adds the other's sums and sets them to zero. It keeps its memory, for the next pass.
+  void take_from(ExactVector& other);
 
   /// Depends on the sum's value alone, not on how it came about.
   Rounded rounded(Index position) const;
@@ -48,7 +49,7 @@ class ExactVector {
   std::span<const std::int64_t> read_from(std::span<const std::int64_t> words);
 
  private:
- using Limbs = std::vector<std::int64_t, LineAllocator<std::int64_t>>;
+  using Limbs = std::vector<std::int64_t, LineAllocator<std::int64_t>>;
 
   /// Two vectors this full can still be merged without overflow.
   static constexpr Index max_additions = Index{1} << 29;
@@ -67,8 +68,8 @@ class ExactVector {
   Index width_;  // Padded to whole vectors.
   int lowest_ = 0;
   int count_ = 0;
-  Index additions_ = 0;              // No limb exceeds this many times 2^32.
-  Limbs limbs_;  // [limb][width]
+  Index additions_ = 0;  // No limb exceeds this many times 2^32.
+  Limbs limbs_;          // [limb][width]
 };
 
 }  // namespace orefold

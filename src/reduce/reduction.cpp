@@ -17,6 +17,18 @@ void Reduction::merge(Context& context, std::span<Reduction* const> others) {
   }
 }
 
+Index Reduction::usual_bytes() {
+  const auto* sums = find<ExactSums>();
+  return sums != nullptr ? sums->usual_bytes() : 0;
+}
+
+void Reduction::reuse(Reduction& spent) {
+  auto* ours = find<ExactSums>();
+  auto* theirs = spent.find<ExactSums>();
+  if (ours == nullptr || theirs == nullptr) return;
+  if (ours->keys() == theirs->keys() && ours->width() == theirs->width()) std::swap(*ours, *theirs);
+}
+
 Bytes Reduction::to_bytes() const {
   Archive archive;
   for (std::size_t index = 0; index < groups_.size(); ++index) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <stdexcept>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -24,10 +25,17 @@ class Reduction {
 
   template <class Group>
   Group& get() {
-    auto group = groups_.begin();
-    while (group + 1 != groups_.end() && !std::holds_alternative<Group>(*group)) ++group;
-    return std::get<Group>(*group);
+    Group* group = find<Group>();
+    if (group == nullptr) throw std::logic_error("this pass has no such group");
+    return *group;
   }
+
+  /// Roughly what a replica takes once it is in use.
+  Index usual_bytes();
+
+  /// Takes over the memory of a reduction that was merged away, where the shapes agree. Allocating it anew for each
+  /// thread and each pass would cost as much as a short pass.
+  void reuse(Reduction& spent);
 
   /// Empties the others, which come from the same pass, into this one.
   void merge(Context& context, std::span<Reduction* const> others);
@@ -37,6 +45,14 @@ class Reduction {
   void load(std::span<const std::byte> bytes);
 
  private:
+  template <class Group>
+  Group* find() {
+    for (auto& group : groups_) {
+      if (auto* found = std::get_if<Group>(&group)) return found;
+    }
+    return nullptr;
+  }
+
   std::vector<std::variant<ExactSums, Counts, Minima, TopRows>> groups_;
 };
 

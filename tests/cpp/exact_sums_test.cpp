@@ -50,7 +50,10 @@ TEST(ExactVector, TwoTermsRoundAsTheHardwareDoes) {
 TEST(ExactVector, CarriesBeforeALimbOverflows) {
   ExactVector sum(1);
   sum.add(0, -DBL_EPSILON + 2);
-  for (int doubling = 0; doubling < 62; ++doubling) sum.merge(ExactVector(sum));
+  for (int doubling = 0; doubling < 62; ++doubling) {
+    ExactVector copy = sum;
+    sum.take_from(copy);
+  }
   EXPECT_EQ(sum.rounded(0).value, std::ldexp(-DBL_EPSILON + 2, 62));
 }
 

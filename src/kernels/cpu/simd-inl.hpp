@@ -91,9 +91,7 @@ OREFOLD_INLINE Floats multiply_add(Floats sum, Floats first, Floats second) {
 /// The same where each lane holds two 16-bit integers: both products are added to the lane's sum.
 OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
 #if defined(__AVX512F__)
-  // With the intrinsic, GCC 12 copies every accumulator in and out of a register at each step.
-  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(first), "v"(second));
-  return sum;
+  return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(first), __m512i(second)));
 #elif defined(__AVX2__)
   return sum + Ints(_mm256_madd_epi16(__m256i(first), __m256i(second)));
 #elif defined(__x86_64__)

@@ -72,7 +72,9 @@ OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index w
     for (V& sum : sums[member]) sum = start(member);
   }
   if (width < 1) __builtin_unreachable();
+#ifndef __AVX512F__  // There, GCC 12 spills the accumulators of an unrolled loop.
 #pragma GCC unroll 2
+#endif
   for (Index column = 0; column < width; ++column) {
     V rows[tile_vectors];
     OREFOLD_UNROLL

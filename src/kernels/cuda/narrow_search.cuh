@@ -1,32 +1,39 @@
 #pragma once
 
-#include "kernels/cuda/search.cuh"
+#include "kernels/cuda/row_stage.cuh"
 
 namespace orefold::gpu {
 
 /// The filter for rows of up to `width` columns, which stay in registers while the centres are broadcast from
 /// shared memory.
-template <int width>
+template <class T, int width>
 class NarrowSearch {
  public:
   static constexpr int rows_per_thread = width <= 8 ? 4 : 2;
   static constexpr int blocks_per_multiprocessor = 4;
 
   __host__ __device__ static int shared_bytes(const CentresView& centres) {
-    return (origin_floats + groups_in_tile(centres) * group_floats) * static_cast<int>(sizeof(float));
+    return Stage::shared_bytes +
+           (origin_floats + groups_in_tile(centres) * group_floats) * static_cast<int>(sizeof(float));
   }
 
-  __device__ NarrowSearch(const CentresView& centres, float* shared)
-      : centres_(centres), origin_(shared), tile_(shared + origin_floats) {
+  __device__ NarrowSearch(const CentresView& centres, const RowsView<T>& rows, float* shared)
+      : centres_(centres),
+        stage_(rows, shared),
+        origin_(shared + Stage::shared_bytes / sizeof(float)),
+        tile_(origin_ + origin_floats) {
     if (threadIdx.x < width) origin_[threadIdx.x] = threadIdx.x < centres.columns ? centres.origin[threadIdx.x] : 0;
     load_tile(0);
   }
 
-  template <class T>
-  __device__ void rank(const T* const (&rows)[rows_per_thread], bool aligned, Verdict (&verdicts)[rows_per_thread]) {
+  __device__ void request(const int (&rows)[rows_per_thread]) const { stage_.request(rows); }
+
+  __device__ void rank(const int (&rows)[rows_per_thread], const int (&next)[rows_per_thread],
+                       Verdict (&verdicts)[rows_per_thread]) {
     float values[rows_per_thread][width];
     float norms[rows_per_thread] = {};
-    load_rows(rows, aligned, values, norms);
+    load_rows(rows, values, norms);
+    request(next);
 
     Standing standings[rows_per_thread];
     const int groups = group_count(centres_);
@@ -46,6 +53,8 @@ class NarrowSearch {
   }
 
  private:
+  using Stage = RowStage<T, width, rows_per_thread>;
+
   static constexpr int group = 8;
   static constexpr int group_floats = (width + 1) * group;  // [bias, column 0, column 1, ...][group]
   static constexpr int origin_floats = (width + 3) / 4 * 4;
@@ -77,17 +86,17 @@ class NarrowSearch {
     __syncthreads();
   }
 
-  template <class T>
-  __device__ void load_rows(const T* const (&rows)[rows_per_thread], bool aligned,
-                            float (&values)[rows_per_thread][width], float (&norms)[rows_per_thread]) const {
+  __device__ void load_rows(const int (&rows)[rows_per_thread], float (&values)[rows_per_thread][width],
+                            float (&norms)[rows_per_thread]) const {
     // As many loads in flight as the registers hold: all rows of floats at once, but one row of doubles.
     constexpr int together = sizeof(T) == 4 ? rows_per_thread : 1;
     const auto scale = static_cast<T>(centres_.scale);
+    stage_.wait();
 #pragma unroll
     for (int first = 0; first < rows_per_thread; first += together) {
       T raw[together][width];
 #pragma unroll
-      for (int row = 0; row < together; ++row) load_columns(rows[first + row], 0, centres_.columns, aligned, raw[row]);
+      for (int row = 0; row < together; ++row) stage_.read(first + row, rows[first + row], raw[row]);
 #pragma unroll
       for (int row = 0; row < together; ++row) {
 #pragma unroll
@@ -153,6 +162,7 @@ class NarrowSearch {
   }
 
   const CentresView& centres_;
+  Stage stage_;
   float* origin_;
   float* tile_;
 };

@@ -3,8 +3,9 @@
 // What the GPU's two float32 filters share. A search is a class that a whole thread block uses at once:
 //
 //   Search::rows_per_thread, Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
-//   Search search(centres, shared_memory);
-//   search.rank(rows, aligned, verdicts);   // Each thread names its own rows, and gets their verdicts.
+//   Search search(centres, rows, shared_memory);
+//   search.request(first);                // Each thread names its own rows, or no_row.
+//   search.rank(first, next, verdicts);   // This also requests the next ones.
 
 #include "kernels/cuda/centres.cuh"
 #include "kernels/filter_bound.hpp"
@@ -12,6 +13,7 @@
 namespace orefold::gpu {
 
 inline constexpr int search_threads = 128;
+inline constexpr int no_row = -1;
 
 /// The two lowest scores of one row so far.
 struct Standing {
@@ -54,25 +56,30 @@ __device__ void load_floats(const float* from, float* to) {
   }
 }
 
-/// Loads `count` columns from `first` on, with zeros past the row's end. `first` is a multiple of four.
-/// If `aligned`, every row starts on a 16-byte boundary.
-template <int count, class T>
-__device__ void load_columns(const T* row, int first, int columns, bool aligned, T (&out)[count]) {
-  constexpr int per_load = 16 / sizeof(T);
-  if (count % per_load == 0 && aligned) {
+template <class T>
+struct RowsView {
+  const T* values;
+  int columns;
+  bool aligned;  ///< Whether every row starts on a 16-byte boundary.
+
+  /// Loads columns from `first`, a multiple of four, with zeros past the row's end. For no_row, any row will do.
+  template <int count>
+  __device__ void load(int row, int first, T (&out)[count]) const {
+    constexpr int per_load = 16 / sizeof(T);
+    const T* start = values + Index{max(row, 0)} * columns + first;
+    if (count % per_load == 0 && aligned) {
 #pragma unroll
-    for (int column = 0; column + per_load <= count; column += per_load) {
-      const uint4 bits =
-          first + column < columns ? __ldg(reinterpret_cast<const uint4*>(row + first + column)) : uint4{};
-      memcpy(out + column, &bits, sizeof bits);
-    }
-  } else {
+      for (int column = 0; column + per_load <= count; column += per_load) {
+        const uint4 bits = first + column < columns ? __ldg(reinterpret_cast<const uint4*>(start + column)) : uint4{};
+        memcpy(out + column, &bits, sizeof bits);
+      }
+    } else {
 #pragma unroll
-    for (int column = 0; column < count; ++column) {
-      out[column] = first + column < columns ? __ldg(row + first + column) : T{};
+      for (int column = 0; column < count; ++column)
+        out[column] = first + column < columns ? __ldg(start + column) : T{};
     }
   }
-}
+};
 
 /// The scale is a power of two, so fusing changes nothing.
 template <class T>

@@ -6,7 +6,7 @@ namespace orefold::gpu {
 
 /// The filter for rows of any width, as a tiled matrix product whose results never leave the registers.
 /// A team of eight threads shares its eight rows, and each of them scores `members` centres at a time.
-template <int members>
+template <class T, int members>
 class WideSearch {
  public:
   static constexpr int rows_per_thread = 1;
@@ -16,11 +16,12 @@ class WideSearch {
     return depth * (search_threads + tile_centres) * static_cast<int>(sizeof(float));
   }
 
-  __device__ WideSearch(const CentresView& centres, float* shared)
-      : centres_(centres), row_tile_(shared), centre_tile_(shared + depth * search_threads) {}
+  __device__ WideSearch(const CentresView& centres, const RowsView<T>& rows, float* shared)
+      : centres_(centres), rows_(rows), row_tile_(shared), centre_tile_(shared + depth * search_threads) {}
 
-  template <class T>
-  __device__ void rank(const T* const (&rows)[1], bool aligned, Verdict (&verdicts)[1]) {
+  __device__ void request(const int (& /*rows*/)[1]) const {}
+
+  __device__ void rank(const int (&rows)[1], const int (& /*next*/)[1], Verdict (&verdicts)[1]) {
     Standing standings[team];
     float norm = 0;
     for (int first = 0; first < centres_.count; first += tile_centres) {
@@ -31,7 +32,7 @@ class WideSearch {
       }
       norm = 0;
       for (int column = 0; column < centres_.columns; column += depth) {
-        load_tiles(rows[0], aligned, first, column, norm);
+        load_tiles(rows[0], first, column, norm);
         multiply(scores);
       }
 #pragma unroll
@@ -54,10 +55,9 @@ class WideSearch {
   __device__ static int place_of(int member) { return member / 4 * 4 * team + seat() * 4 + member % 4; }
 
   /// Both tiles are [column][item], and each thread brings its own row.
-  template <class T>
-  __device__ void load_tiles(const T* row, bool aligned, int first_centre, int first_column, float& norm) {
+  __device__ void load_tiles(int row, int first_centre, int first_column, float& norm) {
     T raw[depth];
-    load_columns(row, first_column, centres_.columns, aligned, raw);
+    rows_.load(row, first_column, raw);
     __syncthreads();
 #pragma unroll
     for (int slot = threadIdx.x * 4; slot < depth * tile_centres; slot += search_threads * 4) {
@@ -112,6 +112,7 @@ class WideSearch {
   }
 
   const CentresView& centres_;
+  RowsView<T> rows_;
   float* row_tile_;
   float* centre_tile_;
 };

@@ -36,8 +36,8 @@ class Lloyd final : public Step {
   void finish(Reduction& reduction) override {
     if (!memory_) return;
     auto& sums = reduction.get<ExactSums>();
-    sums.merge(shard_.context(), std::array{&memory_->totals});
-    memory_->totals = sums;
+    memory_->totals.merge(shard_.context(), std::array{&sums});
+    sums.assign(shard_.context(), memory_->totals);
     labeller_.stamp(*memory_);
     shard_.keep_cache(memory_);
   }

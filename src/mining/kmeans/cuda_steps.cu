@@ -10,7 +10,8 @@ std::shared_ptr<CudaMemory> resume(Shard& shard, const Assignment& assignment) {
 }
 
 std::shared_ptr<CudaMemory> start(Shard& shard, const Extent& extent, const Drift& drift) {
-  const BitRange totals = extent.values.times(extent.weights).or_else(extent.weights).summed(shard.rows());
+  const BitRange weights = extent.weights.or_else(BitRange::between(1, 1, Scalar::float32));
+  const BitRange totals = extent.values.times(extent.weights).or_else(weights).summed(shard.rows());
   auto memory = std::make_shared<CudaMemory>(CudaMemory{
       .drift = drift,
       .totals = gpu::DeviceSums(shard.budget(), drift.centres.count(), shard.columns() + 1, totals),

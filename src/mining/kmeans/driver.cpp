@@ -88,7 +88,7 @@ void measure(Dataset& data, const Assignment& assignment, Sink* labels, Fit& fit
   fit.cluster_inertia.clear();
   for (Index cluster = 0; cluster < sums.keys(); ++cluster) {
     fit.cluster_inertia.push_back(sums[cluster].rounded(0).value);
-    total.merge(std::move(sums[cluster]));
+    total.take_from(sums[cluster]);
   }
   fit.inertia = total.rounded(0).value;
   fit.cluster_sizes = result.get<Counts>().values();
