@@ -58,6 +58,11 @@ __device__ inline int lane() {
   return static_cast<int>(threadIdx.x % warp_size);
 }
 
+/// Asks for the line at `address` to be brought to the L2 cache.
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 template <class T>
 Buffer to_device(Budget& budget, std::span<const T> values, std::string_view purpose) {
   Buffer buffer = budget.allocate(static_cast<Index>(values.size_bytes()), purpose);

@@ -23,7 +23,7 @@ DeviceSums::DeviceSums(Budget& budget, Index keys, Index width, const BitRange& 
   view_.lowest = limb_of(totals.low);
   // Room for the sign and for balanced digits, and for the word above any float's last bit, which lies 24 below its
   // first.
-  view_.count = limb_of(totals.high + limb_bits - 24) - view_.lowest + 1;
+  view_.count = std::max(limb_of(totals.high + limb_bits - 24) - view_.lowest + 1, 2);
   const Index words = view_.size * view_.count;
   view_.copied_per_block = words * 4 <= max_shared_bytes;
   words_ = budget.allocate(words * 4, "exact sums");
@@ -36,7 +36,7 @@ void DeviceSums::add_to(Context& context, ExactSums& sums) const {
   const Buffer copy = context.budget(host).allocate(bytes, "exact sums");
   download(context.pool(), words_.place(), copy.data(), view_.words, bytes);
   const Index width = sums.width();
-  context.for_ranges(sums.keys(), width * view_.count * 40, [&](Index first, Index last) {
+  context.for_ranges(sums.keys(), 3000 + width * view_.count * 100, [&](Index first, Index last) {
     for (Index key = first; key < last; ++key) {
       for (int word = 0; word < view_.count; ++word) {
         const unsigned* words = copy.data<unsigned>() + word * view_.size + key * width;

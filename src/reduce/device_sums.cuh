@@ -39,6 +39,70 @@ class DeviceSums {
   Buffer words_;
 };
 
+/// Sums to add to. `Offset` is int where they are small, because 64-bit address arithmetic would double the cost.
+template <class Offset>
+struct Words {
+  unsigned* words;
+  Offset size;
+  int lowest;
+  int count;
+
+  template <class T>
+  __device__ void add(Offset element, T term) const {
+    split_term(term, [&](int limb, std::int64_t units) {
+      // A term's bits below the window are all zero.
+      carry_in(element, max(limb - lowest, 0), limb < lowest ? units >> limb_bits : units);
+    });
+  }
+
+  /// Adds weight * value without rounding the product.
+  template <class T>
+  __device__ void add_weighted(Offset element, T value, double weight) const {
+    if (fabs(weight) == 1) return add(element, weight > 0 ? value : -value);
+#pragma unroll 1
+    for (int part = 0; part < 2; ++part) add(element, part == 0 ? weight * value : product_error(weight, value));
+  }
+
+  /// Adds the terms to the elements from starts[0] on, and subtracts them from those from starts[1] on, if given.
+  /// All atomics of a word are in flight together, where `add` would wait for each.
+  template <int sides, int terms>
+  __device__ void add_together(const Offset (&starts)[sides], const float (&values)[terms]) const {
+    constexpr int items = sides * terms;
+    Offset offsets[items];
+    std::int64_t units[items];
+#pragma unroll
+    for (int item = 0; item < items; ++item) {
+      // A float's last bit and the word above are in the window. Zero adds nothing, but needs a valid address.
+      const Units split = units_of(values[item % terms]);
+      const bool is_zero = values[item % terms] == 0;
+      offsets[item] = starts[item / terms] + (is_zero ? 0 : (split.limb - lowest) * size + item % terms);
+      units[item] = item < terms ? split.count : -split.count;
+    }
+    std::int64_t carries = 0;
+#pragma unroll
+    for (int word = 0; word < 2; ++word) {
+#pragma unroll
+      for (int item = 0; item < items; ++item) {
+        const unsigned before = atomicAdd(words + (offsets[item] + word * size), static_cast<unsigned>(units[item]));
+        units[item] = (units[item] + before) >> limb_bits;
+        if (word == 1) carries |= units[item];
+      }
+    }
+    if (carries == 0) return;
+#pragma unroll
+    for (int item = 0; item < items; ++item) {
+      carry_in(starts[item / terms] + item % terms, units_of(values[item % terms]).limb - lowest + 2, units[item]);
+    }
+  }
+
+  __device__ void carry_in(Offset element, int word, std::int64_t units) const {
+#pragma unroll 1
+    for (; units != 0 && word < count; ++word) {
+      units = (units + atomicAdd(words + (word * size + element), static_cast<unsigned>(units))) >> limb_bits;
+    }
+  }
+};
+
 /// A thread block's way into the sums: through a copy in shared memory if they are small, otherwise direct.
 /// All of the block's threads construct it and call `flush`.
 class BlockSums {
@@ -48,94 +112,38 @@ class BlockSums {
     __syncthreads();
   }
 
-  template <class T>
-  __device__ void add(Index element, T term) const {
-    split_term(term, [&](int limb, std::int64_t units) {
-      int word = limb - sums_.lowest;
-      if (word < 0) {  // The term's bits below the window are all zero.
-        units >>= limb_bits;
-        word = 0;
-      }
-      if (sums_.copied_per_block) {
-        carry_in(shared_, static_cast<int>(sums_.size), static_cast<int>(element), word, units);
-      } else {
-        carry_in(sums_.words, sums_.size, element, word, units);
-      }
-    });
-  }
-
-  /// Adds several floats with all their atomics in flight together, where `add` would wait for each in turn.
-  /// The element of a term that is zero may be anything.
-  template <int count>
-  __device__ void add_together(const Index (&elements)[count], const float (&terms)[count]) const {
+  /// Calls `use` with the Words to add to.
+  template <class Use>
+  __device__ void visit(Use use) const {
     if (sums_.copied_per_block) {
-      add_together(shared_, static_cast<int>(sums_.size), elements, terms);
+      use(Words<int>{shared_, static_cast<int>(sums_.size), sums_.lowest, sums_.count});
     } else {
-      add_together(sums_.words, sums_.size, elements, terms);
+      use(global());
     }
   }
 
-  /// Adds weight * value without rounding the product.
+  template <class T>
+  __device__ void add(Index element, T term) const {
+    visit([&](const auto& words) { words.add(element, term); });
+  }
+
   template <class T>
   __device__ void add_weighted(Index element, T value, double weight) const {
-    if (fabs(weight) == 1) return add(element, weight > 0 ? value : -value);
-    add(element, weight * value);
-    add(element, product_error(weight, value));
+    visit([&](const auto& words) { words.add_weighted(element, value, weight); });
   }
 
   __device__ void flush() const {
     __syncthreads();
     const auto size = static_cast<int>(sums_.size);
     for (int slot = threadIdx.x; slot < sums_.shared_bytes() / 4; slot += blockDim.x) {
-      carry_in(sums_.words, size, slot % size, slot / size, std::int64_t{shared_[slot]} - zero_word);
+      global().carry_in(slot % size, slot / size, std::int64_t{shared_[slot]} - zero_word);
     }
   }
 
  private:
-  /// A float's last bit is never below the window, since ranges allow for all of its digits.
-  template <class Offset, int count>
-  __device__ void add_together(unsigned* words, Offset size, const Index (&elements)[count],
-                               const float (&terms)[count]) const {
-    int word[count];
-    std::int64_t units[count];
-#pragma unroll
-    for (int term = 0; term < count; ++term) {
-      const Units split = units_of(terms[term]);
-      word[term] = split.limb - sums_.lowest;
-      units[term] = split.count;
-    }
-    // Nearly every term ends within two words.
-#pragma unroll
-    for (int step = 0; step < 2; ++step) {
-      unsigned before[count];
-#pragma unroll
-      for (int term = 0; term < count; ++term) {
-        unsigned* target = words + (word[term] + step) * size + static_cast<Offset>(elements[term]);
-        const auto low = static_cast<unsigned>(units[term]);
-        before[term] = low != 0 ? atomicAdd(target, low) : 0;
-      }
-#pragma unroll
-      for (int term = 0; term < count; ++term) units[term] = (units[term] + before[term]) >> limb_bits;
-    }
-    std::int64_t carries = 0;
-#pragma unroll
-    for (int term = 0; term < count; ++term) carries |= units[term];
-    if (carries == 0) return;
-#pragma unroll
-    for (int term = 0; term < count; ++term)
-      carry_in(words, size, static_cast<Offset>(elements[term]), word[term] + 2, units[term]);
-  }
+  __device__ Words<Index> global() const { return {sums_.words, sums_.size, sums_.lowest, sums_.count}; }
 
-  template <class Offset>
-  __device__ void carry_in(unsigned* words, Offset size, Offset element, int word, std::int64_t units) const {
-    for (; units != 0 && word < sums_.count; ++word) {
-      const auto low = static_cast<unsigned>(units);
-      const unsigned before = atomicAdd(words + word * size + element, low);
-      units = (units + before) >> limb_bits;
-    }
-  }
-
-  SumsView sums_;
+  const SumsView sums_;
   unsigned* shared_;
 };
 

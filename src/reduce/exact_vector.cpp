@@ -112,6 +112,16 @@ Rounded ExactVector::rounded(Index position) const {
   return {times_power_of_two(value, exponent), times_power_of_two(remainder, exponent)};
 }
 
+bool ExactVector::is_zero(Index position) const {
+  std::int64_t carry = 0;
+  for (int level = 0; level < count_; ++level) {
+    const std::int64_t units = carry + limbs_[level * width_ + position];
+    if (low_digit(units) != 0) return false;
+    carry = carry_of(units);
+  }
+  return carry == 0;
+}
+
 void ExactVector::append_to(std::vector<std::int64_t>& words) const {
   words.insert(words.end(), {lowest_, count_, additions_});
   words.insert(words.end(), limbs_.begin(), limbs_.end());

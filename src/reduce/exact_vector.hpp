@@ -44,6 +44,8 @@ class ExactVector {
   /// Depends on the sum's value alone, not on how it came about.
   Rounded rounded(Index position) const;
 
+  bool is_zero(Index position) const;
+
   void append_to(std::vector<std::int64_t>& words) const;
   /// Reads what `append_to` wrote, and returns the rest. Throws a FormatError if it is not that.
   std::span<const std::int64_t> read_from(std::span<const std::int64_t> words);

@@ -9,7 +9,8 @@ namespace orefold::gpu {
 template <class T, int width>
 class NarrowSearch {
  public:
-  static constexpr int rows_per_thread = width <= 8 ? 4 : 2;
+  static constexpr bool short_rows = width <= 8;
+  static constexpr int rows_per_thread = short_rows ? 4 : 2;
   static constexpr int blocks_per_multiprocessor = 4;
 
   __host__ __device__ static int shared_bytes(const CentresView& centres) {
@@ -26,19 +27,19 @@ class NarrowSearch {
     load_tile(0);
   }
 
-  __device__ void request(const int (&rows)[rows_per_thread]) const { stage_.request(rows); }
+  __device__ bool joins_warps() const { return group_count(centres_) > max_groups; }
 
-  __device__ void rank(const int (&rows)[rows_per_thread], const int (&next)[rows_per_thread],
-                       Verdict (&verdicts)[rows_per_thread]) {
+  __device__ T value(int turn, int owner, int row, int column) const { return stage_.value(turn, owner, row, column); }
+
+  __device__ void rank(const int (&rows)[rows_per_thread], Verdict (&verdicts)[rows_per_thread]) {
     float values[rows_per_thread][width];
     float norms[rows_per_thread] = {};
     load_rows(rows, values, norms);
-    request(next);
 
     Standing standings[rows_per_thread];
     const int groups = group_count(centres_);
     for (int first = 0; first < groups; first += max_groups) {
-      if (groups > max_groups) load_tile(first);
+      if (joins_warps()) load_tile(first);
       const int count = min(groups - first, max_groups);
 #pragma unroll ranks_groups ? 2 : 1
       for (int index = 0; index < count; ++index) {
@@ -62,7 +63,7 @@ class NarrowSearch {
 
   /// Ranking a score takes five instructions, more than computing it in few columns. There, only each group's
   /// lowest score is ranked, and the winning group is scored again at the end.
-  static constexpr bool ranks_groups = width <= 8;
+  static constexpr bool ranks_groups = short_rows;
 
   __host__ __device__ static int group_count(const CentresView& centres) { return (centres.count + group - 1) / group; }
 
@@ -91,7 +92,7 @@ class NarrowSearch {
     // As many loads in flight as the registers hold: all rows of floats at once, but one row of doubles.
     constexpr int together = sizeof(T) == 4 ? rows_per_thread : 1;
     const auto scale = static_cast<T>(centres_.scale);
-    stage_.wait();
+    stage_.fetch(rows);
 #pragma unroll
     for (int first = 0; first < rows_per_thread; first += together) {
       T raw[together][width];
@@ -142,7 +143,7 @@ class NarrowSearch {
   /// Turns a standing among groups into one among centres.
   __device__ void open_winning_group(const float (&values)[width], Standing& standing) const {
     const Label first_centre = standing.label;
-    const bool in_tile = group_count(centres_) <= max_groups;
+    const bool in_tile = !joins_warps();
     const auto entries = [&](int row) {
       return in_tile ? tile_ + first_centre / group * group_floats + row * group : table_row(row) + first_centre;
     };

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cuda_pipeline.h>
-
 #include "kernels/cuda/search.cuh"
 
 namespace orefold::gpu {
@@ -9,8 +7,8 @@ namespace orefold::gpu {
 /// Brings each thread its rows of up to `width` columns, padded with zeros.
 ///
 /// A thread that loads its own row makes the warp touch 32 cache lines with each instruction, and the L1 cache then
-/// sets the pace. So rows of middling size are copied to shared memory by the whole warp, a line at a time, while it
-/// computes on the batch before. Short rows share lines anyway, and long ones would not fit.
+/// sets the pace. So the whole warp copies rows of middling size to shared memory, a line at a time, where they also
+/// stay at hand for the update. Short rows share lines anyway, and long ones would not fit.
 template <class T, int width, int rows_per_thread>
 class RowStage {
   static constexpr int row_bytes = width * sizeof(T);
@@ -21,29 +19,18 @@ class RowStage {
   static constexpr int shared_bytes = staged ? search_threads * rows_per_thread * stride * sizeof(T) : 0;
 
   __device__ RowStage(const RowsView<T>& rows, void* shared)
-      : rows_(rows), slots_(static_cast<T*>(shared) + threadIdx.x / warp_size * warp_size * rows_per_thread * stride) {
-    if constexpr (staged) {
-      for (int index = lane(); index < warp_size * rows_per_thread * stride; index += warp_size) slots_[index] = 0;
-    }
-  }
+      : rows_(rows), slots_(static_cast<T*>(shared) + threadIdx.x / warp_size * warp_size * rows_per_thread * stride) {}
 
-  /// Starts on the rows that the next `read` wants. The whole warp calls it.
-  __device__ void request(const int (&chosen)[rows_per_thread]) const {
+  /// The whole warp calls it before reading.
+  __device__ void fetch(const int (&chosen)[rows_per_thread]) const {
     if constexpr (staged) {
       __syncwarp();
       if (rows_.aligned) {
-        copy<16 / sizeof(T)>(chosen);
+        copy<16>(chosen);
       } else {
-        copy<1>(chosen);
+        copy<sizeof(T)>(chosen);
       }
-      __pipeline_commit();
-    }
-  }
-
-  /// The whole warp calls it before reading.
-  __device__ void wait() const {
-    if constexpr (staged) {
-      __pipeline_wait_prior(0);
+      asm volatile("cp.async.wait_all;" ::: "memory");
       __syncwarp();
     }
   }
@@ -61,21 +48,35 @@ class RowStage {
     }
   }
 
+  /// One value of the `row` that lane `owner` fetched on its `turn`.
+  __device__ T value(int turn, int owner, int row, int column) const {
+    return staged ? slots_[(turn * warp_size + owner) * stride + column] : rows_.value(row, column);
+  }
+
  private:
-  template <int per_lane>
+  template <int bytes_per_lane>
   __device__ void copy(const int (&chosen)[rows_per_thread]) const {
-    constexpr int lanes_per_row = width / per_lane;
-    const int column = lane() % lanes_per_row * per_lane;
-    const T* first = rows_.values + column;
+    constexpr int lanes_per_row = row_bytes / bytes_per_lane;
+    constexpr int rows_per_step = warp_size / lanes_per_row;
+    const int column = lane() % lanes_per_row * (width / lanes_per_row);
+    const int first_owner = lane() / lanes_per_row;
+    const int bytes_read = column < rows_.columns ? bytes_per_lane : 0;  // The rest is filled with zeros.
+    const T* source = rows_.values + (column < rows_.columns ? column : 0);
+    const auto target = static_cast<unsigned>(__cvta_generic_to_shared(slots_ + first_owner * stride + column));
 #pragma unroll
     for (int turn = 0; turn < rows_per_thread; ++turn) {
+      const unsigned own_row = max(chosen[turn], 0);
 #pragma unroll 8
       for (int step = 0; step < lanes_per_row; ++step) {
-        const int owner = step * (warp_size / lanes_per_row) + lane() / lanes_per_row;
-        const int row = __shfl_sync(all_lanes, chosen[turn], owner);
-        if (row == no_row || column >= rows_.columns) continue;
-        __pipeline_memcpy_async(slots_ + (turn * warp_size + owner) * stride + column,
-                                first + Index{row} * rows_.columns, per_lane * sizeof(T));
+        const unsigned row = __shfl_sync(all_lanes, own_row, first_owner + step * rows_per_step);
+        const unsigned to = target + (turn * warp_size + step * rows_per_step) * stride * sizeof(T);
+        const T* from = source + std::uint64_t{row} * static_cast<unsigned>(rows_.columns);
+        if constexpr (bytes_per_lane == 16) {
+          asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes_read));
+        } else {
+          asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes_read),
+                       "n"(bytes_per_lane));
+        }
       }
     }
   }

@@ -2,10 +2,11 @@
 
 // What the GPU's two float32 filters share. A search is a class that a whole thread block uses at once:
 //
-//   Search::rows_per_thread, Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
+//   Search::rows_per_thread, Search::short_rows,  Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
 //   Search search(centres, rows, shared_memory);
-//   search.request(first);                // Each thread names its own rows, or no_row.
-//   search.rank(first, next, verdicts);   // This also requests the next ones.
+//   search.rank(rows, verdicts);             // Each thread names its own rows, or no_row.
+//   search.value(turn, owner, row, column);  // Reads back the row that a lane of this warp named.
+//   search.joins_warps();                    // Whether all warps must call `rank` equally often.
 
 #include "kernels/cuda/centres.cuh"
 #include "kernels/filter_bound.hpp"
@@ -61,6 +62,16 @@ struct RowsView {
   const T* values;
   int columns;
   bool aligned;  ///< Whether every row starts on a 16-byte boundary.
+
+  __device__ T value(int row, int column) const { return __ldg(values + Index{row} * columns + column); }
+
+  /// Asks for the row's start and, if it is short, the rest.
+  __device__ void prefetch_row(int row) const {
+    const T* start = values + Index{max(row, 0)} * columns;
+    constexpr int half_line = 64 / sizeof(T);
+    prefetch(start);
+    prefetch(start + min(half_line, columns - 1));
+  }
 
   /// Loads columns from `first`, a multiple of four, with zeros past the row's end. For no_row, any row will do.
   template <int count>

@@ -9,6 +9,7 @@ namespace orefold::gpu {
 template <class T, int members>
 class WideSearch {
  public:
+  static constexpr bool short_rows = false;
   static constexpr int rows_per_thread = 1;
   static constexpr int blocks_per_multiprocessor = members > 4 ? 3 : 4;
 
@@ -19,9 +20,11 @@ class WideSearch {
   __device__ WideSearch(const CentresView& centres, const RowsView<T>& rows, float* shared)
       : centres_(centres), rows_(rows), row_tile_(shared), centre_tile_(shared + depth * search_threads) {}
 
-  __device__ void request(const int (& /*rows*/)[1]) const {}
+  __device__ static bool joins_warps() { return true; }
 
-  __device__ void rank(const int (&rows)[1], const int (& /*next*/)[1], Verdict (&verdicts)[1]) {
+  __device__ T value(int /*turn*/, int /*owner*/, int row, int column) const { return rows_.value(row, column); }
+
+  __device__ void rank(const int (&rows)[1], Verdict (&verdicts)[1]) {
     Standing standings[team];
     float norm = 0;
     for (int first = 0; first < centres_.count; first += tile_centres) {

@@ -20,15 +20,15 @@ __device__ void settle(const gpu::CentresView& centres, const T* rows, int row, 
   }
 }
 
-/// Records one row's label, margin and move. A whole warp calls it.
+/// Records one row's label and margin, and returns its move. A whole warp calls it.
 template <class T>
-__device__ void conclude(const gpu::CentresView& centres, const LabelJob& job, const gpu::BlockSums& sums, int row,
-                         Label previous, gpu::Verdict verdict) {
+__device__ Move conclude(const gpu::CentresView& centres, const LabelJob& job, int row, Label previous,
+                         gpu::Verdict verdict) {
   settle(centres, static_cast<const T*>(job.block.values), row, verdict);
   const bool moved = row != no_row && verdict.label != previous;
   if (moved && job.labels != nullptr) job.labels[row] = verdict.label;
   if (row != no_row && job.writes_margins) job.margins[row] = margin_of(verdict.gap, __ldg(job.travel + verdict.label));
-  if (job.sums.words != nullptr) Mover<T>(sums, job.block).apply({moved ? row : no_row, previous, verdict.label});
+  return {moved ? row : no_row, previous, verdict.label};
 }
 
 template <class T, class Search>
@@ -43,9 +43,7 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
   const gpu::BlockSums sums(job.sums, reinterpret_cast<unsigned*>(shared + Search::shared_bytes(centres) / 16));
 
   int next[per_thread];
-  bool more = queue.take(next);
-  search.request(next);
-  while (more) {
+  for (bool more = queue.take(next); search.joins_warps() ? __syncthreads_or(more) : more;) {
     int rows[per_thread];
     Label previous[per_thread];
 #pragma unroll
@@ -54,12 +52,16 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
       previous[turn] = job.has_previous && rows[turn] != no_row ? job.labels[rows[turn]] : no_label;
     }
     more = queue.take(next);
+#pragma unroll
+    for (const int row : next) values.prefetch_row(row);
     gpu::Verdict verdicts[per_thread];
-    search.rank(rows, next, verdicts);
+    search.rank(rows, verdicts);
     // Not unrolled, to keep the code small. Shifting the arrays instead of indexing them keeps them in registers.
 #pragma unroll 1
     for (int turn = 0; turn < per_thread; ++turn) {
-      conclude<T>(centres, job, sums, rows[0], previous[0], verdicts[0]);
+      const Move move = conclude<T>(centres, job, rows[0], previous[0], verdicts[0]);
+      const auto value = [&](int owner, int row, int column) { return search.value(turn, owner, row, column); };
+      if (job.sums.words != nullptr) apply_moves<T, Search::short_rows>(sums, job.block, move, value);
 #pragma unroll
       for (int later = 1; later < per_thread; ++later) {
         rows[later - 1] = rows[later];
@@ -74,7 +76,7 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
 template <class T, class Search>
 void launch_with(const gpu::CentresView& centres, const LabelJob& job) {
   const bool aligned = (reinterpret_cast<std::uintptr_t>(job.block.values) | centres.columns * sizeof(T)) % 16 == 0;
-  const gpu::Grid grid{divide_up(job.block.rows, RowQueue<Search::rows_per_thread>::scan), search_threads,
+  const gpu::Grid grid{divide_up(job.block.rows, RowQueue<Search::rows_per_thread>::rows_per_block), search_threads,
                        Search::shared_bytes(centres) + job.sums.shared_bytes()};
   gpu::launch(label_rows<T, Search>, grid, centres, job,
               gpu::RowsView<T>{static_cast<const T*>(job.block.values), centres.columns, aligned});

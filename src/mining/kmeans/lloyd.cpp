@@ -8,7 +8,7 @@ namespace {
 std::vector<Index> empty_clusters(const ExactSums& sums) {
   std::vector<Index> empty;
   for (Index cluster = 0; cluster < sums.keys(); ++cluster) {
-    if (sums[cluster].rounded(sums.width() - 1).value == 0) empty.push_back(cluster);
+    if (sums[cluster].is_zero(sums.width() - 1)) empty.push_back(cluster);
   }
   return empty;
 }
@@ -33,7 +33,7 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums&
 
 /// A cluster that is still empty keeps its centre.
 Points means_of(Context& context, const ExactSums& sums, Points centres, const LloydRules& rules) {
-  context.for_ranges(centres.count(), 1000 * sums.width(), [&](Index first, Index last) {
+  context.for_ranges(centres.count(), 2000 + 1500 * sums.width(), [&](Index first, Index last) {
     for (Index cluster = first; cluster < last; ++cluster) {
       if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
     }

@@ -1,0 +1,37 @@
+"""Run clang-tidy on every C++ file of the project, each with the flags of the first build folder that has it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = [ROOT / name for name in ("src", "python", "tests")]
+
+
+def main(builds: list[str]) -> int:
+    commands = {}
+    for build in reversed(builds):
+        for command in json.loads(Path(build, "compile_commands.json").read_text()):
+            path = Path(command["file"])
+            if path.suffix == ".cpp" and any(path.is_relative_to(folder) for folder in FOLDERS):
+                commands[command["file"]] = command
+
+    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
+        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+
+        def passes(file: str) -> bool:
+            result = subprocess.run(["clang-tidy", "--quiet", "-p", database, file], capture_output=True, text=True)
+            print(result.stdout, result.stderr if result.returncode else "", sep="", end="", flush=True)
+            return result.returncode == 0
+
+        failures = list(pool.map(passes, commands)).count(False)
+    print(f"clang-tidy: {failures} of {len(commands)} files have findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,59 @@
+# Every target sets up what it needs inside .venv, and rebuilds only what changed.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+export PATH := $(BIN):$(PATH)
+
+NATIVE_FILES = $(shell find include src python tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+JOBS ?= kmeans-cpu-*
+
+.PHONY: run install test lint format sanitize test-package bench clean
+
+run: install
+	$(BIN)/orefold generate blobs --rows 1000000 --columns 6 -k 8 -o build/blobs.parquet
+	$(BIN)/orefold kmeans build/blobs.parquet -k 8
+
+install: $(VENV)/.build
+	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/python -Ccmake.define.OREFOLD_TESTS=OFF
+
+# The C++ tests share the package's build, so that nothing is compiled twice.
+test: $(VENV)/.build $(VENV)/.test
+	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/python -Ccmake.define.OREFOLD_TESTS=ON
+	$(BIN)/ctest --test-dir build/python --output-on-failure --no-tests=error
+	$(BIN)/pytest
+
+lint: install $(VENV)/.lint
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
+	$(BIN)/cmake --preset tsan > /dev/null
+	$(BIN)/python .ci/tidy.py build/tsan build/python
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(NATIVE_FILES)
+
+sanitize: $(VENV)/.build
+	for preset in asan tsan; do \
+	  cmake --preset $$preset && cmake --build --preset $$preset && ctest --preset $$preset || exit 1; \
+	done
+
+test-package: $(VENV)/.build $(VENV)/.lint
+	tests/packaged
+
+bench: install $(VENV)/.bench
+	$(BIN)/python -m benchmarks '$(JOBS)'
+
+clean:
+	rm -rf build dist $(VENV)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
+
+# One stamp for each dependency group in pyproject.toml.
+$(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --group $*
+	touch $@
