@@ -26,7 +26,7 @@ class Selection {
   explicit Selection(Place gpu);
   Selection(const Selection&) = delete;
   Selection& operator=(const Selection&) = delete;
-  ~Selection();
+  ~Selection();  // NOLINT(performance-trivially-destructible): only without CUDA.
 
  private:
   [[maybe_unused]] Place previous_ = 0;

@@ -63,35 +63,39 @@ struct Words {
     for (int part = 0; part < 2; ++part) add(element, part == 0 ? weight * value : product_error(weight, value));
   }
 
-  /// Adds the terms to the elements from starts[0] on, and subtracts them from those from starts[1] on, if given.
+  /// Adds the values to the elements from starts[0] + first on, and subtracts them from those of starts[1] if given.
   /// All atomics of a word are in flight together, where `add` would wait for each.
   template <int sides, int terms>
-  __device__ void add_together(const Offset (&starts)[sides], const float (&values)[terms]) const {
+  __device__ void add_together(const Offset (&starts)[sides], int first, const float (&values)[terms]) const {
     constexpr int items = sides * terms;
-    Offset offsets[items];
+    unsigned* targets[items];
     std::int64_t units[items];
 #pragma unroll
     for (int item = 0; item < items; ++item) {
       // A float's last bit and the word above are in the window. Zero adds nothing, but needs a valid address.
-      const Units split = units_of(values[item % terms]);
-      const bool is_zero = values[item % terms] == 0;
-      offsets[item] = starts[item / terms] + (is_zero ? 0 : (split.limb - lowest) * size + item % terms);
+      const float value = values[item % terms];
+      const Units split = units_of(value);
+      const int column = terms > 1 && value == 0 ? first : first + item % terms;
+      targets[item] = words + (max(split.limb - lowest, 0) * size + column + starts[item / terms]);
       units[item] = item < terms ? split.count : -split.count;
     }
-    std::int64_t carries = 0;
-#pragma unroll
-    for (int word = 0; word < 2; ++word) {
-#pragma unroll
-      for (int item = 0; item < items; ++item) {
-        const unsigned before = atomicAdd(words + (offsets[item] + word * size), static_cast<unsigned>(units[item]));
-        units[item] = (units[item] + before) >> limb_bits;
-        if (word == 1) carries |= units[item];
-      }
-    }
-    if (carries == 0) return;
+    int highs[items];  // A float's units need fewer than 64 bits, so this cannot overflow.
+    int carries[items];
+    int any_carry = 0;
 #pragma unroll
     for (int item = 0; item < items; ++item) {
-      carry_in(starts[item / terms] + item % terms, units_of(values[item % terms]).limb - lowest + 2, units[item]);
+      highs[item] = (units[item] + atomicAdd(targets[item], static_cast<unsigned>(units[item]))) >> limb_bits;
+    }
+#pragma unroll
+    for (int item = 0; item < items; ++item) {
+      carries[item] = (std::int64_t{highs[item]} + atomicAdd(targets[item] + size, highs[item])) >> limb_bits;
+      any_carry |= carries[item];
+    }
+    if (__builtin_expect(any_carry == 0, 1)) return;
+#pragma unroll
+    for (int item = 0; item < items; ++item) {
+      const int word = units_of(values[item % terms]).limb - lowest + 2;
+      carry_in(starts[item / terms] + first + item % terms, word, carries[item]);
     }
   }
 

@@ -65,14 +65,6 @@ struct RowsView {
 
   __device__ T value(int row, int column) const { return __ldg(values + Index{row} * columns + column); }
 
-  /// Asks for the row's start and, if it is short, the rest.
-  __device__ void prefetch_row(int row) const {
-    const T* start = values + Index{max(row, 0)} * columns;
-    constexpr int half_line = 64 / sizeof(T);
-    prefetch(start);
-    prefetch(start + min(half_line, columns - 1));
-  }
-
   /// Loads columns from `first`, a multiple of four, with zeros past the row's end. For no_row, any row will do.
   template <int count>
   __device__ void load(int row, int first, T (&out)[count]) const {

@@ -42,18 +42,15 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
   Search search(centres, values, reinterpret_cast<float*>(shared));
   const gpu::BlockSums sums(job.sums, reinterpret_cast<unsigned*>(shared + Search::shared_bytes(centres) / 16));
 
-  int next[per_thread];
-  for (bool more = queue.take(next); search.joins_warps() ? __syncthreads_or(more) : more;) {
+  while (true) {
     int rows[per_thread];
+    const bool has_rows = queue.take(rows);
+    if (!(search.joins_warps() ? __syncthreads_or(has_rows) : has_rows)) break;
     Label previous[per_thread];
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
-      rows[turn] = next[turn];
       previous[turn] = job.has_previous && rows[turn] != no_row ? job.labels[rows[turn]] : no_label;
     }
-    more = queue.take(next);
-#pragma unroll
-    for (const int row : next) values.prefetch_row(row);
     gpu::Verdict verdicts[per_thread];
     search.rank(rows, verdicts);
     // Not unrolled, to keep the code small. Shifting the arrays instead of indexing them keeps them in registers.
@@ -61,7 +58,7 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
     for (int turn = 0; turn < per_thread; ++turn) {
       const Move move = conclude<T>(centres, job, rows[0], previous[0], verdicts[0]);
       const auto value = [&](int owner, int row, int column) { return search.value(turn, owner, row, column); };
-      if (job.sums.words != nullptr) apply_moves<T, Search::short_rows>(sums, job.block, move, value);
+      if (job.sums.words != nullptr) apply_moves<T, Search::short_rows>(sums, job, move, value);
 #pragma unroll
       for (int later = 1; later < per_thread; ++later) {
         rows[later - 1] = rows[later];

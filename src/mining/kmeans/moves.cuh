@@ -16,78 +16,106 @@ struct Move {
   Label to;
 };
 
-/// Moves values, given `count` adjacent columns at a time, between the sums in `words`.
-template <class T, class Words>
-struct Mover {
-  const Words& words;
-  const Block& block;
-  int columns;
+/// Applies one warp's moves. The choices that hold for a whole pass are in the type, to keep them out of the loops:
+/// `sides` is 1 while rows have no cluster to leave, and `plain` means unweighted floats.
+template <class T, class Words, int sides, bool plain>
+class Mover {
+  using Offset = decltype(Words::size);
+
+ public:
+  __device__ Mover(const Words& words, const Block& block, const Move& own)
+      : words_(words), block_(block), columns_(static_cast<int>(block.columns)), own_{own.row, {}} {
+    own_.starts[0] = static_cast<Offset>(own.to) * (columns_ + 1);
+    if constexpr (sides == 2) own_.starts[1] = static_cast<Offset>(own.from) * (columns_ + 1);
+  }
+
+  /// For short rows: each lane moves its own. `value(owner, row, column)` reads the row that lane `owner` has.
+  template <class Value>
+  __device__ void by_lane(Value value) const {
+    constexpr int together = 4;
+    for (int first = 0; first <= columns_ && own_.row != no_row; first += together) {
+      T values[together];
+#pragma unroll
+      for (int turn = 0; turn < together; ++turn) {
+        const int column = first + turn;
+        // The sum after a cluster's columns is its weight.
+        values[turn] = column < columns_ ? value(lane(), own_.row, column) : T(column == columns_);
+      }
+      move(own_, first, values);
+    }
+  }
+
+  /// For longer rows: the whole warp moves one after another.
+  template <class Value>
+  __device__ void by_warp(unsigned movers, Value value) const {
+    if (own_.row != no_row) move(own_, columns_, {T{1}});
+    for (int first = 0; first < columns_; first += warp_size) {
+      // Lanes past the end add zeros to columns that exist, which is cheaper than a branch for each row.
+      const bool is_inside = first + lane() < columns_;
+      const int column = is_inside ? first + lane() : lane() % columns_;
+#pragma unroll 1
+      for (unsigned left = movers; left != 0;) {
+        const int owner = warp_size - 1 - __clz(static_cast<int>(left));
+        left ^= 1U << owner;
+        Route route{__shfl_sync(all_lanes, own_.row, owner), {}};
+#pragma unroll
+        for (int side = 0; side < sides; ++side) route.starts[side] = __shfl_sync(all_lanes, own_.starts[side], owner);
+        const T read = value(owner, route.row, column);
+        move(route, column, {is_inside ? read : T{0}});
+      }
+    }
+  }
+
+ private:
+  struct Route {
+    int row;
+    Offset starts[sides];  // Of the sums that the row enters, and leaves.
+  };
 
   template <int count>
-  __device__ void move(const Move& move, int first_column, const T (&values)[count]) const {
-    using Offset = decltype(words.size);
-    const Offset to = static_cast<Offset>(move.to) * (columns + 1) + first_column;
-    const Offset from = static_cast<Offset>(move.from) * (columns + 1) + first_column;
-    if constexpr (std::is_same_v<T, float>) {
-      if (block.weights == nullptr) {
-        if (move.from == no_label) return words.add_together({to}, values);
-        return words.add_together({to, from}, values);
-      }
-    }
-    const double weight = block.weight(move.row);
+  __device__ void move(const Route& route, int first_column, const T (&values)[count]) const {
+    if constexpr (plain) {
+      words_.add_together(route.starts, first_column, values);
+    } else {
+      const double weight = block_.weight(route.row);
 #pragma unroll
-    for (int column = 0; column < count; ++column) {
+      for (int column = 0; column < count; ++column) {
 #pragma unroll 1
-      for (int side = 0; side < (move.from == no_label ? 1 : 2); ++side) {
-        words.add_weighted((side == 0 ? to : from) + column, values[column], side == 0 ? weight : -weight);
+        for (int side = 0; side < sides; ++side) {
+          const Offset start = side == 0 ? route.starts[0] : route.starts[sides - 1];
+          words_.add_weighted(start + first_column + column, values[column], side == 0 ? weight : -weight);
+        }
       }
     }
   }
+
+  const Words words_;
+  const Block& block_;
+  int columns_;
+  Route own_;
 };
-
-/// For short rows: each lane moves its own. `value(owner, row, column)` reads the row that lane `owner` has.
-template <class T, class Words, class Value>
-__device__ void move_by_lane(const Mover<T, Words>& mover, const Move& own, Value value) {
-  constexpr int together = 4;
-  for (int first = 0; first <= mover.columns && own.row != no_row; first += together) {
-    T values[together];
-#pragma unroll
-    for (int turn = 0; turn < together; ++turn) {
-      const int column = first + turn;
-      // The sum after a cluster's columns is its weight.
-      values[turn] = column < mover.columns ? value(lane(), own.row, column) : T(column == mover.columns);
-    }
-    mover.move(own, first, values);
-  }
-}
-
-/// For longer rows: the whole warp moves one after another.
-template <class T, class Words, class Value>
-__device__ void move_by_warp(const Mover<T, Words>& mover, const Move& own, unsigned movers, Value value) {
-  if (own.row != no_row) mover.move(own, mover.columns, {T{1}});
-  for (; movers != 0; movers &= movers - 1) {
-    const int owner = __ffs(static_cast<int>(movers)) - 1;
-    const Move move{__shfl_sync(all_lanes, own.row, owner), __shfl_sync(all_lanes, own.from, owner),
-                    __shfl_sync(all_lanes, own.to, owner)};
-#pragma unroll 1
-    for (int column = lane(); column < mover.columns; column += warp_size) {
-      mover.move(move, column, {value(owner, move.row, column)});
-    }
-  }
-}
 
 /// A whole warp calls it.
 template <class T, bool short_rows, class Value>
-__device__ void apply_moves(const gpu::BlockSums& sums, const Block& block, const Move& own, Value value) {
+__device__ void apply_moves(const gpu::BlockSums& sums, const LabelJob& job, const Move& own, Value value) {
   const unsigned movers = __ballot_sync(all_lanes, own.row != no_row);
   if (movers == 0) return;
   sums.visit([&]<class Words>(const Words& words) {
-    const Mover<T, Words> mover{words, block, static_cast<int>(block.columns)};
-    if constexpr (short_rows) {
-      move_by_lane(mover, own, value);
-    } else {
-      move_by_warp(mover, own, movers, value);
+    const auto run = [&](const auto& mover) {
+      if constexpr (short_rows) {
+        mover.by_lane(value);
+      } else {
+        mover.by_warp(movers, value);
+      }
+    };
+    if constexpr (std::is_same_v<T, float>) {
+      if (job.block.weights == nullptr) {
+        if (job.has_previous) return run(Mover<T, Words, 2, true>(words, job.block, own));
+        return run(Mover<T, Words, 1, true>(words, job.block, own));
+      }
     }
+    if (job.has_previous) return run(Mover<T, Words, 2, false>(words, job.block, own));
+    run(Mover<T, Words, 1, false>(words, job.block, own));
   });
 }
 
