@@ -27,7 +27,7 @@ template <class To, class From>
 OREFOLD_SHARED To bits_as(From value) {
   static_assert(sizeof(To) == sizeof(From));
   To result;
-  __builtin_memcpy(&result, &value, sizeof result);
+  __builtin_memcpy(static_cast<void*>(&result), &value, sizeof result);
   return result;
 }
 

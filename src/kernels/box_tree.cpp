@@ -42,13 +42,13 @@ void select(Entry* first, Entry* nth, Entry* last, Key key) {
 template <class T>
 struct BoxTree<T>::Entry {
   std::array<T, box_max_columns> values;
-  Index position;
+  std::int32_t position;
 };
 
 template <class T>
 Index BoxTree<T>::bytes_for(Index rows, Index columns) {
   const Index values = (box_leaf_rows + box_values_per_leaf) * columns;
-  const auto leaf_bytes = static_cast<Index>(values * sizeof(T) + box_leaf_rows * sizeof(std::uint16_t));
+  const auto leaf_bytes = static_cast<Index>(values * sizeof(T) + box_leaf_rows * sizeof(std::int32_t));
   return divide_up(rows, box_leaf_rows) * leaf_bytes;
 }
 
@@ -59,21 +59,21 @@ BoxTree<T>::BoxTree(std::byte* memory, Index rows, Index columns)
       leaf_count_(static_cast<int>(divide_up(rows, box_leaf_rows))),
       leaves_(reinterpret_cast<T*>(memory)),
       boxes_(leaves_ + leaf_count_ * columns * box_leaf_rows),
-      positions_(reinterpret_cast<std::uint16_t*>(boxes_ + leaf_count_ * columns * box_values_per_leaf)) {}
+      positions_(reinterpret_cast<std::int32_t*>(boxes_ + leaf_count_ * columns * box_values_per_leaf)) {}
 
 template <class T>
 void BoxTree<T>::build(const T* rows) {
   std::vector<Entry> entries(Index{leaf_count_} * box_leaf_rows);
   for (Index index = 0; index < std::ssize(entries); ++index) {
     Entry& entry = entries[index];
-    entry.position = std::min(index, rows_ - 1);
+    entry.position = static_cast<std::int32_t>(std::min(index, rows_ - 1));
     for (Index column = 0; column < columns_; ++column) entry.values[column] = rows[entry.position * columns_ + column];
   }
   split(entries.data(), 0, 0, leaf_count_);
   for (Index index = 0; index < std::ssize(entries); ++index) {
     T* slot = leaves_ + index / box_leaf_rows * columns_ * box_leaf_rows + index % box_leaf_rows;
     for (Index column = 0; column < columns_; ++column) slot[column * box_leaf_rows] = entries[index].values[column];
-    positions_[index] = static_cast<std::uint16_t>(entries[index].position);
+    positions_[index] = entries[index].position;
   }
 }
 

@@ -14,7 +14,7 @@ namespace orefold {
 template <class T>
 class BoxTree {
  public:
-  static constexpr Index max_rows = Index{1} << 16;
+  static constexpr Index max_rows = Index{1} << 17;
 
   /// In proportion to the number of leaves.
   static Index bytes_for(Index rows, Index columns);
@@ -32,9 +32,9 @@ class BoxTree {
   Index rows_;
   Index columns_;
   int leaf_count_;
-  T* leaves_;                 // [leaf][column][box_leaf_rows]. The last row is repeated to fill the last leaf.
-  T* boxes_;                  // [node][low, high][column], in pre-order.
-  std::uint16_t* positions_;  // Where each of the leaves' rows stands in the block.
+  T* leaves_;                // [leaf][column][box_leaf_rows]. The last row is repeated to fill the last leaf.
+  T* boxes_;                 // [node][low, high][column], in pre-order.
+  std::int32_t* positions_;  // Where each of the leaves' rows stands in the block.
 };
 
 extern template class BoxTree<float>;

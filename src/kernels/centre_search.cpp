@@ -54,7 +54,8 @@ void CentreSearch::find(int worker, const SearchRows<T>& rows, std::span<const s
                    {&chosen[first], count, listed, scratch.data<float>(), rows.labels, rows.gaps});
   }
   for (const Index row : chosen) {
-    if (rows.gaps[row] != undecided) continue;
+    if (rows.gaps[row] != undecided) [[likely]]
+      continue;
     rows.labels[row] = kernels.nearest_exactly(view_of(centres_), rows.values + row * centres_.columns);
     rows.gaps[row] = 0;
   }

@@ -63,9 +63,9 @@ struct Words {
     for (int part = 0; part < 2; ++part) add(element, part == 0 ? weight * value : product_error(weight, value));
   }
 
-  /// Adds the values to the elements from starts[0] + first on, and subtracts them from those of starts[1] if given.
+  /// Adds value i to element starts[0] + first + i * step, and subtracts it from that of starts[1] if given.
   /// All atomics of a word are in flight together, where `add` would wait for each.
-  template <int sides, int terms>
+  template <int step, int sides, int terms>
   __device__ void add_together(const Offset (&starts)[sides], int first, const float (&values)[terms]) const {
     constexpr int items = sides * terms;
     unsigned* targets[items];
@@ -75,7 +75,7 @@ struct Words {
       // A float's last bit and the word above are in the window. Zero adds nothing, but needs a valid address.
       const float value = values[item % terms];
       const Units split = units_of(value);
-      const int column = terms > 1 && value == 0 ? first : first + item % terms;
+      const int column = value == 0 ? first : first + item % terms * step;
       targets[item] = words + (max(split.limb - lowest, 0) * size + column + starts[item / terms]);
       units[item] = item < terms ? split.count : -split.count;
     }
@@ -95,7 +95,7 @@ struct Words {
 #pragma unroll
     for (int item = 0; item < items; ++item) {
       const int word = units_of(values[item % terms]).limb - lowest + 2;
-      carry_in(starts[item / terms] + first + item % terms, word, carries[item]);
+      carry_in(starts[item / terms] + first + item % terms * step, word, carries[item]);
     }
   }
 

@@ -41,6 +41,17 @@ class BoxSearch {
     double* operator[](int array) const { return arrays + array * stride; }
     List next() const { return {(*this)[columns + 1], count + width, 0}; }
 
+    /// Takes the candidates of one vector whose bits are set.
+    OREFOLD_INLINE void append(const List& from, int first, unsigned chosen) {
+      Doubles values[columns + 1];
+      OREFOLD_UNROLL
+      for (int array = 0; array <= columns; ++array)
+        values[array] = compress(load<Doubles>(from[array] + first), chosen);
+      OREFOLD_UNROLL
+      for (int array = 0; array <= columns; ++array) store((*this)[array] + count, values[array]);
+      count += __builtin_popcount(chosen);
+    }
+
     /// Fills the last vector with candidates so far away that they lose everywhere.
     void seal() const {
       for (int array = 0; array <= columns; ++array) store((*this)[array] + count, broadcast<Doubles>(1e150));
@@ -98,23 +109,23 @@ class BoxSearch {
     constexpr double rounding = 0x1p-44;
     const Doubles allowance = rounding * reach + 0x1p-1000;
     List kept = list.next();
-    for (int first = 0; first < list.count; first += width) {
-      Doubles rivals[columns + 1];
-      Doubles square{};
-      Doubles advantage = allowance;
-      rivals[columns] = load<Doubles>(list[columns] + first);
-      OREFOLD_UNROLL
-      for (int column = 0; column < columns; ++column) {
-        rivals[column] = load<Doubles>(list[column] + first);
-        const Doubles offset = rivals[column] - winner[column];
-        square += offset * offset;
-        advantage += maximum(offset * low[column], offset * high[column]);
+    // Testing a run of vectors before storing any keeps the stores' addresses from waiting on the arithmetic.
+    constexpr int run = 16;
+    for (int start = 0; start < list.count; start += run * width) {
+      const int end = minimum(start + run * width, list.count);
+      unsigned survivors[run];
+      for (int first = start, turn = 0; first < end; first += width, ++turn) {
+        Doubles square{};
+        Doubles advantage = allowance;
+        OREFOLD_UNROLL
+        for (int column = 0; column < columns; ++column) {
+          const Doubles offset = load<Doubles>(list[column] + first) - winner[column];
+          square += offset * offset;
+          advantage += maximum(offset * low[column], offset * high[column]);
+        }
+        survivors[turn] = lanes_at_most(square * (1 - rounding), advantage);
       }
-      const unsigned survivors = lanes_at_most(square * (1 - rounding), advantage);
-      OREFOLD_UNROLL
-      for (int array = 0; array <= columns; ++array)
-        store(kept[array] + kept.count, compress(rivals[array], survivors));
-      kept.count += __builtin_popcount(survivors);
+      for (int first = start, turn = 0; first < end; first += width, ++turn) kept.append(list, first, survivors[turn]);
     }
     kept.seal();
     return kept;
@@ -172,7 +183,7 @@ class BoxSearch {
     for (int part = 0; part < parts; ++part) {
       store(found + part * width, __builtin_convertvector(nearest[part], Vector<Label, width>));
     }
-    const std::uint16_t* positions = tree_.rows + Index{leaf} * box_leaf_rows;
+    const std::int32_t* positions = tree_.rows + Index{leaf} * box_leaf_rows;
     OREFOLD_UNROLL
     for (int row = 0; row < box_leaf_rows; ++row) labels_[positions[row]] = found[row];
   }

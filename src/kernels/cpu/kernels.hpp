@@ -100,7 +100,7 @@ template <class T>
 struct BoxTreeView {
   const T* leaves;
   const T* boxes;
-  const std::uint16_t* rows;
+  const std::int32_t* rows;
   int leaf_count;
 };
 

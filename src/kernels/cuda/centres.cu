@@ -1,4 +1,4 @@
-#include "kernels/cuda/centres.cuh"
+#include "kernels/cuda/search.cuh"
 #include "kernels/filter_tables.hpp"
 
 namespace orefold::gpu {
@@ -12,25 +12,26 @@ __global__ void transpose(const T* from, Index rows, Index columns, Index stride
   }
 }
 
-/// Four lanes take a row, one for each of the distance's partial sums, so that a warp's loads touch few lines.
+/// `squared_distance`, with the row in wide loads.
 template <class T>
-__global__ void measure_own(CentresView centres, const T* __restrict__ rows, Index count,
-                            const Label* __restrict__ labels, double* out) {
-  const int columns = centres.columns;
-  const int part = lane() % distance_lanes;
-  const Index items = round_up(count * distance_lanes, warp_size);
-  for (Index item = first_item(); item < items; item += item_step()) {
-    const Index row = min(item / distance_lanes, count - 1);
-    const T* values = rows + row * columns;
-    const double* centre = centres.by_centre + Index{labels[row]} * columns;
-    double sum = 0;
-#pragma unroll 8
-    for (int column = part; column < columns; column += distance_lanes) {
-      sum = add_squared_difference<double>(sum, values[column], __ldg(centre + column));
+__global__ void measure_own(CentresView centres, RowsView<T> rows, int count, const Label* __restrict__ labels,
+                            double* out) {
+  constexpr int together = 128 / sizeof(T);
+  for (int row = first_item(); row < count; row += item_step()) {
+    const double* centre = centres.by_column + labels[row];
+    double sums[distance_lanes] = {};
+    for (int first = 0; first < rows.columns; first += together) {
+      T values[together];
+      rows.load(row, first, values);
+#pragma unroll
+      for (int column = 0; column < together; ++column) {
+        if (first + column >= rows.columns) break;
+        double& sum = sums[column % distance_lanes];
+        sum =
+            add_squared_difference<double>(sum, values[column], __ldg(centre + Index{first + column} * centres.count));
+      }
     }
-    const auto from_lane = [&](int other) { return __shfl_sync(all_lanes, sum, other, distance_lanes); };
-    const double distance = join_lanes(sum, from_lane(1), from_lane(2), from_lane(3));
-    if (item == row * distance_lanes) out[row] = distance;
+    out[row] = join_lanes(sums[0], sums[1], sums[2], sums[3]);
   }
 }
 
@@ -78,13 +79,14 @@ DeviceCentres::DeviceCentres(Context& context, Budget& budget, const Points& cen
            .values = values,
            .bias = bias,
            .slack = bias + stride,
-           .by_centre = exact_.data<double>(),
+
            .by_column = by_column};
 }
 
 template <class T>
 void DeviceCentres::distances_to_own(const T* rows, Index count, const Label* labels, double* out) const {
-  launch(measure_own<T>, grid_for(count * distance_lanes), view_, rows, count, labels, out);
+  launch(measure_own<T>, grid_for(count), view_, RowsView<T>(rows, view_.columns), static_cast<int>(count), labels,
+         out);
 }
 
 template <class T, class Out>

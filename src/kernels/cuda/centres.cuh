@@ -24,8 +24,7 @@ struct CentresView {
   const float* values;  ///< [column][stride]; see FilterTables.
   const float* bias;
   const float* slack;
-  const double* by_centre;  ///< The centres themselves, as [centre][column]
-  const double* by_column;  ///< and as [column][count].
+  const double* by_column;  ///< The centres themselves, as [column][count].
 };
 
 class DeviceCentres {

@@ -63,6 +63,11 @@ struct RowsView {
   int columns;
   bool aligned;  ///< Whether every row starts on a 16-byte boundary.
 
+  RowsView(const T* values, int columns)
+      : values(values),
+        columns(columns),
+        aligned((reinterpret_cast<std::uintptr_t>(values) | columns * sizeof(T)) % 16 == 0) {}
+
   __device__ T value(int row, int column) const { return __ldg(values + Index{row} * columns + column); }
 
   /// Loads columns from `first`, a multiple of four, with zeros past the row's end. For no_row, any row will do.

@@ -4,16 +4,17 @@
 #include <numeric>
 
 #include "kernels/box_tree.hpp"
+#include "kernels/select.hpp"
 
 namespace orefold::kmeans {
 namespace {
 
 /// The rows in each box tree, or 0 if the filter is faster. Building a tree costs as much as filtering several
-/// hundred centres. Larger trees prune better, but there must be several for each thread.
+/// hundred centres. Larger trees prune better, but each thread needs as many as the others.
 Index tree_rows_for(const Shard& shard, Index clusters, bool kept) {
   if (shard.columns() > box_max_columns || clusters < (kept ? 16 : 128) << shard.columns()) return 0;
-  const Index trees = round_up(std::max<Index>(divide_up(shard.rows(), BoxTree<float>::max_rows), 1),
-                               Index{2} * shard.context().threads());
+  const Index trees =
+      round_up(std::max<Index>(divide_up(shard.rows(), BoxTree<float>::max_rows), 1), shard.context().threads());
   return std::max<Index>(round_up(divide_up(shard.rows(), trees), box_leaf_rows), 8192);
 }
 
@@ -111,12 +112,10 @@ Index CpuLabeller::choose_rows(const Block& block, Label* labels, std::int32_t* 
   std::copy_n(memory_->labels.data<Label>() + block.offset, block.rows, labels);
   const float* margins = memory_->margins.data<float>() + block.offset;
   const float* travel = drift_.travel.data();
-  const auto rows = static_cast<std::int32_t>(block.rows);
   Index count = 0;
-  for (std::int32_t row = 0; row < rows; ++row) {
-    chosen[count] = row;
-    count += static_cast<Index>(!label_holds(margins[row], travel[labels[row]]));
-  }
+  for_each_where(
+      block.rows, [=](Index row) { return !label_holds(margins[row], travel[labels[row]]); },
+      [&](Index row) { chosen[count++] = static_cast<std::int32_t>(row); });
   return count;
 }
 

@@ -1,6 +1,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/select.hpp"
 #include "mining/kmeans/cpu_labeller.hpp"
 
 namespace orefold::kmeans {
@@ -45,23 +46,21 @@ class Lloyd final : public Step {
  private:
   template <class T>
   void move_rows(const Block& block, const T* rows, const Label* previous, const Label* labels, ExactSums& sums) const {
-    constexpr int batch = 256;
-    std::array<std::int32_t, batch> moved{};
-    std::array<RowUpdate<T>, std::size_t{2} * batch> updates{};
-    for (Index row = 0; row < block.rows;) {
-      int moved_count = 0;
-      for (; row < block.rows && moved_count < batch; ++row) {
-        moved[moved_count] = static_cast<std::int32_t>(row);
-        moved_count += previous == nullptr || previous[row] != labels[row] ? 1 : 0;
-      }
-      std::size_t count = 0;
-      for (const Index mover : std::span(moved).first(moved_count)) {
-        const T* values = rows + mover * block.columns;
-        updates[count++] = {labels[mover], values, block.weight(mover)};
-        if (previous != nullptr) updates[count++] = {previous[mover], values, -block.weight(mover)};
-      }
-      sums.add_rows<T>(labeller_.kernels(), std::span(updates).first(count));
-    }
+    constexpr std::size_t batch = 256;
+    std::array<RowUpdate<T>, batch> updates;  // NOLINT(*-member-init): filled up to `count`.
+    std::size_t count = 0;
+    const auto flush = [&] {
+      sums.add_rows<T>(labeller_.kernels(), std::span(updates).first(std::exchange(count, 0)));
+    };
+    const auto move = [&](Index row) {
+      const T* values = rows + row * block.columns;
+      __builtin_prefetch(values);
+      updates[count++] = {labels[row], values, block.weight(row)};
+      if (previous != nullptr) updates[count++] = {previous[row], values, -block.weight(row)};
+      if (count == batch) flush();
+    };
+    for_each_where(block.rows, [=](Index row) { return previous == nullptr || previous[row] != labels[row]; }, move);
+    flush();
   }
 
   Shard& shard_;

@@ -72,11 +72,10 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
 
 template <class T, class Search>
 void launch_with(const gpu::CentresView& centres, const LabelJob& job) {
-  const bool aligned = (reinterpret_cast<std::uintptr_t>(job.block.values) | centres.columns * sizeof(T)) % 16 == 0;
   const gpu::Grid grid{divide_up(job.block.rows, RowQueue<Search::rows_per_thread>::rows_per_block), search_threads,
                        Search::shared_bytes(centres) + job.sums.shared_bytes()};
   gpu::launch(label_rows<T, Search>, grid, centres, job,
-              gpu::RowsView<T>{static_cast<const T*>(job.block.values), centres.columns, aligned});
+              gpu::RowsView<T>(static_cast<const T*>(job.block.values), centres.columns));
 }
 
 }  // namespace detail

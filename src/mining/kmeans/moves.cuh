@@ -41,27 +41,30 @@ class Mover {
         // The sum after a cluster's columns is its weight.
         values[turn] = column < columns_ ? value(lane(), own_.row, column) : T(column == columns_);
       }
-      move(own_, first, values);
+      move<1>(own_, first, values);
     }
   }
 
-  /// For longer rows: the whole warp moves one after another.
+  /// For longer rows: each half of the warp moves one after another, one half from each end.
   template <class Value>
   __device__ void by_warp(unsigned movers, Value value) const {
-    if (own_.row != no_row) move(own_, columns_, {T{1}});
+    constexpr int half = warp_size / 2;
+    if (own_.row != no_row) move<1>(own_, columns_, {T{1}});
+    const bool is_upper = lane() >= half;
     for (int first = 0; first < columns_; first += warp_size) {
-      // Lanes past the end add zeros to columns that exist, which is cheaper than a branch for each row.
-      const bool is_inside = first + lane() < columns_;
-      const int column = is_inside ? first + lane() : lane() % columns_;
+      const int column = first + lane() % half;
 #pragma unroll 1
       for (unsigned left = movers; left != 0;) {
-        const int owner = warp_size - 1 - __clz(static_cast<int>(left));
-        left ^= 1U << owner;
+        const int highest = warp_size - 1 - __clz(static_cast<int>(left));
+        const int lowest = __ffs(static_cast<int>(left)) - 1;
+        left = (left & (left - 1)) & ~(1U << highest);
+        const int owner = is_upper ? highest : lowest;
         Route route{__shfl_sync(all_lanes, own_.row, owner), {}};
 #pragma unroll
         for (int side = 0; side < sides; ++side) route.starts[side] = __shfl_sync(all_lanes, own_.starts[side], owner);
-        const T read = value(owner, route.row, column);
-        move(route, column, {is_inside ? read : T{0}});
+        if ((is_upper && highest == lowest) || column >= columns_) continue;
+        const T second = column + half < columns_ ? value(owner, route.row, column + half) : T{0};
+        move<half>(route, column, {value(owner, route.row, column), second});
       }
     }
   }
@@ -72,10 +75,11 @@ class Mover {
     Offset starts[sides];  // Of the sums that the row enters, and leaves.
   };
 
-  template <int count>
+  /// Moves every `step`th column. Values past the last must be zero, and the first must not be past it.
+  template <int step, int count>
   __device__ void move(const Route& route, int first_column, const T (&values)[count]) const {
     if constexpr (plain) {
-      words_.add_together(route.starts, first_column, values);
+      words_.template add_together<step>(route.starts, first_column, values);
     } else {
       const double weight = block_.weight(route.row);
 #pragma unroll
@@ -83,7 +87,7 @@ class Mover {
 #pragma unroll 1
         for (int side = 0; side < sides; ++side) {
           const Offset start = side == 0 ? route.starts[0] : route.starts[sides - 1];
-          words_.add_weighted(start + first_column + column, values[column], side == 0 ? weight : -weight);
+          words_.add_weighted(start + first_column + column * step, values[column], side == 0 ? weight : -weight);
         }
       }
     }
