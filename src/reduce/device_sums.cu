@@ -36,7 +36,7 @@ void DeviceSums::add_to(Context& context, ExactSums& sums) const {
   const Buffer copy = context.budget(host).allocate(bytes, "exact sums");
   download(context.pool(), words_.place(), copy.data(), view_.words, bytes);
   const Index width = sums.width();
-  context.for_ranges(sums.keys(), 3000 + width * view_.count * 100, [&](Index first, Index last) {
+  context.for_ranges(sums.keys(), 20 * width * view_.count, [&](Index first, Index last) {
     for (Index key = first; key < last; ++key) {
       for (int word = 0; word < view_.count; ++word) {
         const unsigned* words = copy.data<unsigned>() + word * view_.size + key * width;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -27,6 +28,19 @@ std::int64_t carry_of(std::int64_t units) {
 double times_power_of_two(double value, int exponent) {
   if (exponent < -1022 || exponent > 1023) return std::ldexp(value, exponent);
   return value * bits_as<double>(Index{exponent + 1023} << 52);
+}
+
+/// For magnitudes from 2^93 to 2^127. The library's conversions of 128-bit integers take several times as long.
+Rounded nearest_double(Wide number) {
+  const auto high = static_cast<std::uint64_t>((number < 0 ? -number : number) >> 64);
+  const int dropped = 64 + static_cast<int>(std::bit_width(high)) - 61;
+  // Rounding to odd at 61 bits cannot disturb the rounding to 53.
+  const auto kept = static_cast<std::int64_t>(number >> dropped);
+  const auto rest = static_cast<std::int64_t>((number - (Wide{kept} << dropped)) >> 4);
+  const auto value = static_cast<double>(kept | ((Wide{kept} << dropped) != number ? 1 : 0));
+  const double unit = times_power_of_two(1, dropped);
+  return {value * unit,
+          static_cast<double>(kept - static_cast<std::int64_t>(value)) * unit + static_cast<double>(rest) * 16};
 }
 
 }  // namespace
@@ -105,9 +119,8 @@ Rounded ExactVector::rounded(Index position) const {
   // Half of the fourth digit, rounded to odd, keeps the sum within 127 bits and the final rounding correct.
   const std::int64_t inexact = (digit(3) & 1) | (below != 0 ? 1 : 0);
   const std::int64_t last = ((digit(3) - (below < 0 ? 1 : 0)) >> 1) | inexact;
-  const Wide leading = (Wide{digit(0)} << 95) + (Wide{digit(1)} << 63) + (Wide{digit(2)} << 31) + last;
-  const auto value = static_cast<double>(leading);
-  const auto remainder = static_cast<double>(leading - static_cast<Wide>(value));
+  const auto [value, remainder] =
+      nearest_double((Wide{digit(0)} << 95) + (Wide{digit(1)} << 63) + (Wide{digit(2)} << 31) + last);
   const int exponent = (lowest_ + top) * limb_bits + lowest_exponent - 95;
   return {times_power_of_two(value, exponent), times_power_of_two(remainder, exponent)};
 }

@@ -4,19 +4,11 @@
 namespace orefold::gpu {
 namespace {
 
-/// Writes [row][column] as [column][stride], leaving the padding alone.
-template <class T>
-__global__ void transpose(const T* from, Index rows, Index columns, Index stride, T* to) {
-  for (Index item = first_item(); item < rows * columns; item += item_step()) {
-    to[item / rows * stride + item % rows] = from[item % rows * columns + item / rows];
-  }
-}
-
 /// `squared_distance`, with the row in wide loads.
 template <class T>
 __global__ void measure_own(CentresView centres, RowsView<T> rows, int count, const Label* __restrict__ labels,
                             double* out) {
-  constexpr int together = 128 / sizeof(T);
+  constexpr int together = 64 / sizeof(T);
   for (int row = first_item(); row < count; row += item_step()) {
     const double* centre = centres.by_column + labels[row];
     double sums[distance_lanes] = {};
@@ -47,40 +39,41 @@ __global__ void measure_all(CentresView centres, const T* rows, Index count, Out
 }  // namespace
 
 DeviceCentres::DeviceCentres(Context& context, Budget& budget, const Points& centres, double scale) {
-  FilterTables tables(context, centres, scale, centre_padding);
+  const FilterTables tables(context, centres, scale, centre_padding);
   const Index count = centres.count();
   const Index columns = centres.columns;
   const Index stride = tables.padded_count;
   const Index padded_columns = round_up(columns, column_padding);
 
-  // One copy carries all of the float tables: the origin, bias, slack and row-major values.
-  std::vector<float> packed = std::move(tables.origin);
-  packed.resize(padded_columns);
-  for (const auto* table : {&tables.bounds.bias, &tables.bounds.slack, &tables.values}) {
-    packed.insert(packed.end(), table->begin(), table->end());
-  }
+  // One copy carries all of the float tables: the origin, bias, slack and values.
+  std::vector<float> packed(padded_columns + (2 + padded_columns) * stride);
+  std::ranges::copy(tables.origin, packed.begin());
+  std::ranges::copy(tables.bounds.bias, &packed[padded_columns]);
+  std::ranges::copy(tables.bounds.slack, &packed[padded_columns + stride]);
+  std::vector<double> by_column(centres.values.size());
+  context.for_ranges(count, 100 * columns, [&](Index first, Index last) {
+    for (Index column = 0; column < columns; ++column) {
+      for (Index centre = first; centre < last; ++centre) {
+        packed[padded_columns + (2 + column) * stride + centre] = tables.values[centre * columns + column];
+        by_column[column * count + centre] = centres[centre][column];
+      }
+    }
+  });
   tables_ = to_device(budget, packed, "the centres");
-  exact_ = to_device(budget, centres.values, "the centres");
-  const Index value_bytes = padded_columns * stride * Index{sizeof(float)};
-  transposed_ = budget.allocate(value_bytes + count * columns * Index{sizeof(double)}, "the centres");
+  exact_ = to_device(budget, by_column, "the centres");
 
   const float* bias = tables_.data<float>() + padded_columns;
-  auto* values = transposed_.data<float>();
-  auto* by_column = reinterpret_cast<double*>(transposed_.data() + value_bytes);
-  clear(values, value_bytes);
-  launch(transpose<float>, grid_for(count * columns), bias + 2 * stride, count, columns, stride, values);
-  launch(transpose<double>, grid_for(count * columns), exact_.data<double>(), count, columns, count, by_column);
   view_ = {.count = static_cast<int>(count),
            .columns = static_cast<int>(columns),
            .stride = static_cast<int>(stride),
            .scale = scale,
            .row_error = tables.bounds.row_error,
            .origin = tables_.data<float>(),
-           .values = values,
+           .values = bias + 2 * stride,
            .bias = bias,
            .slack = bias + stride,
 
-           .by_column = by_column};
+           .by_column = exact_.data<double>()};
 }
 
 template <class T>

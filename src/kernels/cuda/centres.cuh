@@ -46,7 +46,6 @@ class DeviceCentres {
   CentresView view_{};
   Buffer tables_;
   Buffer exact_;
-  Buffer transposed_;
 };
 
 /// The exact nearest centre to one row. A whole warp calls it, and every lane gets the answer.

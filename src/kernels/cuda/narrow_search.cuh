@@ -31,6 +31,8 @@ class NarrowSearch {
 
   __device__ T value(int turn, int owner, int row, int column) const { return stage_.value(turn, owner, row, column); }
 
+  __device__ void request(const int (&rows)[rows_per_thread]) const { stage_.request(rows); }
+
   __device__ void rank(const int (&rows)[rows_per_thread], Verdict (&verdicts)[rows_per_thread]) {
     float values[rows_per_thread][width];
     float norms[rows_per_thread] = {};
@@ -57,9 +59,10 @@ class NarrowSearch {
   using Stage = RowStage<T, width, rows_per_thread>;
 
   static constexpr int group = 8;
-  static constexpr int group_floats = (width + 1) * group;  // [bias, column 0, column 1, ...][group]
+  // [bias, column 0, column 1, ...][group], padded so that lanes which read different groups use different banks.
+  static constexpr int group_floats = (width + 1) * group + 4;
   static constexpr int origin_floats = (width + 3) / 4 * 4;
-  static constexpr int max_groups = 4096 / group_floats;
+  static constexpr int max_groups = 4608 / group_floats;
 
   /// Ranking a score takes five instructions, more than computing it in few columns. There, only each group's
   /// lowest score is ranked, and the winning group is scored again at the end.
@@ -81,7 +84,7 @@ class NarrowSearch {
     const int floats = min(group_count(centres_) - first_group, max_groups) * group_floats;
     for (int slot = threadIdx.x; slot < floats; slot += search_threads) {
       const int row = slot % group_floats / group;
-      const int centre = (first_group + slot / group_floats) * group + slot % group;
+      const int centre = (first_group + slot / group_floats) * group + slot % group_floats % group;
       tile_[slot] = row <= centres_.columns ? table_row(row)[centre] : 0;
     }
     __syncthreads();
@@ -92,7 +95,7 @@ class NarrowSearch {
     // As many loads in flight as the registers hold: all rows of floats at once, but one row of doubles.
     constexpr int together = sizeof(T) == 4 ? rows_per_thread : 1;
     const auto scale = static_cast<T>(centres_.scale);
-    stage_.fetch(rows);
+    stage_.wait();
 #pragma unroll
     for (int first = 0; first < rows_per_thread; first += together) {
       T raw[together][width];

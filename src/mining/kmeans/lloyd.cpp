@@ -33,7 +33,7 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums&
 
 /// A cluster that is still empty keeps its centre.
 Points means_of(Context& context, const ExactSums& sums, Points centres, const LloydRules& rules) {
-  context.for_ranges(centres.count(), 2000 + 1500 * sums.width(), [&](Index first, Index last) {
+  context.for_ranges(centres.count(), 128 * sums.width(), [&](Index first, Index last) {
     for (Index cluster = first; cluster < last; ++cluster) {
       if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
     }
