@@ -25,6 +25,7 @@ test: $(VENV)/.build $(VENV)/.test
 lint: install $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
+	cp build/python/python/bindings/_core.pyi python/orefold/
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
 	$(BIN)/cmake --preset tsan > /dev/null

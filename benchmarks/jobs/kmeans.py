@@ -183,7 +183,8 @@ def seeding(run: Run) -> None:
     for name, (rows, clusters) in sets.items():
         inertia, seconds = default_fits(functools.partial(of.KMeans, device="cpu"), rows, clusters)
         their_inertia, their_seconds = default_fits(sklearn.cluster.KMeans, rows, clusters)
-        measured = f"inertia {inertia / their_inertia:.6f} of scikit-learn's, {1000 * seconds:.1f} ms against {1000 * their_seconds:.1f}"
+        times = f"{1000 * seconds:.1f} ms against {1000 * their_seconds:.1f}"
+        measured = f"inertia {inertia / their_inertia:.6f} of scikit-learn's, {times}"
         # The same clustering can differ in its inertia's last digits, as scikit-learn's sum is rounded.
         show_target(name, measured, "no worse", inertia <= their_inertia * (1 + 1e-12) and seconds <= their_seconds)
 

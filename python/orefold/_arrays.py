@@ -65,4 +65,4 @@ def as_weights(weights: Any, rows: int) -> NDArray[np.float64]:
         vector = np.full(rows, vector)
     if vector.shape != (rows,):
         raise InputError(f"sample_weight must have one entry for each of {rows} rows, but its shape is {vector.shape}.")
-    return np.require(vector, requirements="CA")
+    return np.require(vector, requirements=["C", "A"])

@@ -105,7 +105,7 @@ class Scan(Source):
         return f"scan({self._paths!r})"
 
     @functools.cached_property
-    def columns(self) -> list[str]:  # type: ignore[override]
+    def columns(self) -> list[str]:
         present = self._first_file.columns
         chosen = present if self._chosen is None else self._chosen
         require_columns(self._chosen or [], present, self._paths[0])

@@ -8,7 +8,7 @@ namespace {
 template <class T>
 __global__ void measure_own(CentresView centres, RowsView<T> rows, int count, const Label* __restrict__ labels,
                             double* out) {
-  constexpr int together = 64 / sizeof(T);
+  constexpr int together = 128 / sizeof(T);
   for (int row = first_item(); row < count; row += item_step()) {
     const double* centre = centres.by_column + labels[row];
     double sums[distance_lanes] = {};
@@ -17,10 +17,10 @@ __global__ void measure_own(CentresView centres, RowsView<T> rows, int count, co
       rows.load(row, first, values);
 #pragma unroll
       for (int column = 0; column < together; ++column) {
-        if (first + column >= rows.columns) break;
+        // Past the end both sides are zero, which adds nothing and keeps branches from holding up the loads.
+        const double target = first + column < rows.columns ? __ldg(centre + Index{first + column} * centres.count) : 0;
         double& sum = sums[column % distance_lanes];
-        sum =
-            add_squared_difference<double>(sum, values[column], __ldg(centre + Index{first + column} * centres.count));
+        sum = add_squared_difference<double>(sum, values[column], target);
       }
     }
     out[row] = join_lanes(sums[0], sums[1], sums[2], sums[3]);

@@ -42,17 +42,16 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
   Search search(centres, values, reinterpret_cast<float*>(shared));
   const gpu::BlockSums sums(job.sums, reinterpret_cast<unsigned*>(shared + Search::shared_bytes(centres) / 16));
 
-  int next[per_thread];
-  for (bool more = queue.take(next); search.joins_warps() ? __syncthreads_or(more) : more;) {
-    search.request(next);
+  while (true) {
     int rows[per_thread];
+    const bool has_rows = queue.take(rows);
+    if (!(search.joins_warps() ? __syncthreads_or(has_rows) : has_rows)) break;
+    search.request(rows);
     Label previous[per_thread];
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
-      rows[turn] = next[turn];
       previous[turn] = job.has_previous && rows[turn] != no_row ? job.labels[rows[turn]] : no_label;
     }
-    more = queue.take(next);  // While the rows load.
     gpu::Verdict verdicts[per_thread];
     search.rank(rows, verdicts);
     // Not unrolled, to keep the code small. Shifting the arrays instead of indexing them keeps them in registers.
