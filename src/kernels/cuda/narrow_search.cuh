@@ -31,8 +31,6 @@ class NarrowSearch {
 
   __device__ T value(int turn, int owner, int row, int column) const { return stage_.value(turn, owner, row, column); }
 
-  __device__ void request(const int (&rows)[rows_per_thread]) const { stage_.request(rows); }
-
   __device__ void rank(const int (&rows)[rows_per_thread], Verdict (&verdicts)[rows_per_thread]) {
     float values[rows_per_thread][width];
     float norms[rows_per_thread] = {};
@@ -59,8 +57,8 @@ class NarrowSearch {
   using Stage = RowStage<T, width, rows_per_thread>;
 
   static constexpr int group = 8;
-  // [bias, column 0, column 1, ...][group], padded so that lanes which read different groups use different banks.
-  static constexpr int group_floats = (width + 1) * group + 4;
+  // [bias, column 0, column 1, ...][group], padded where lanes read different groups, to spread them over the banks.
+  static constexpr int group_floats = (width + 1) * group + (short_rows ? 4 : 0);
   static constexpr int origin_floats = (width + 3) / 4 * 4;
   static constexpr int max_groups = 4608 / group_floats;
 
@@ -95,7 +93,7 @@ class NarrowSearch {
     // As many loads in flight as the registers hold: all rows of floats at once, but one row of doubles.
     constexpr int together = sizeof(T) == 4 ? rows_per_thread : 1;
     const auto scale = static_cast<T>(centres_.scale);
-    stage_.wait();
+    stage_.fetch(rows);
 #pragma unroll
     for (int first = 0; first < rows_per_thread; first += together) {
       T raw[together][width];

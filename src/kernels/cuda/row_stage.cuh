@@ -21,8 +21,8 @@ class RowStage {
   __device__ RowStage(const RowsView<T>& rows, void* shared)
       : rows_(rows), slots_(static_cast<T*>(shared) + threadIdx.x / warp_size * warp_size * rows_per_thread * stride) {}
 
-  /// The whole warp calls this and then `wait`, before reading.
-  __device__ void request(const int (&chosen)[rows_per_thread]) const {
+  /// The whole warp calls it before reading.
+  __device__ void fetch(const int (&chosen)[rows_per_thread]) const {
     if constexpr (staged) {
       __syncwarp();
       if (rows_.aligned) {
@@ -30,11 +30,6 @@ class RowStage {
       } else {
         copy<sizeof(T)>(chosen);
       }
-    }
-  }
-
-  __device__ void wait() const {
-    if constexpr (staged) {
       asm volatile("cp.async.wait_all;" ::: "memory");
       __syncwarp();
     }
@@ -53,7 +48,7 @@ class RowStage {
     }
   }
 
-  /// One value of the `row` that lane `owner` requested on its `turn`.
+  /// One value of the `row` that lane `owner` fetched on its `turn`.
   __device__ T value(int turn, int owner, int row, int column) const {
     return staged ? slots_[(turn * warp_size + owner) * stride + column] : rows_.value(row, column);
   }

@@ -4,8 +4,7 @@
 //
 //   Search::rows_per_thread, Search::short_rows,  Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
 //   Search search(centres, rows, shared_memory);
-//   search.request(rows);                    // Each thread names its own rows, or no_row. They start to load.
-//   search.rank(rows, verdicts);
+//   search.rank(rows, verdicts);             // Each thread names its own rows, or no_row.
 //   search.value(turn, owner, row, column);  // Reads back the row that a lane of this warp named.
 //   search.joins_warps();                    // Whether all warps must call `rank` equally often.
 

@@ -24,8 +24,6 @@ class WideSearch {
 
   __device__ T value(int /*turn*/, int /*owner*/, int row, int column) const { return rows_.value(row, column); }
 
-  __device__ static void request(const int (& /*rows*/)[1]) {}
-
   __device__ void rank(const int (&rows)[1], Verdict (&verdicts)[1]) {
     Standing standings[team];
     float norm = 0;

@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
     int rows[per_thread];
     const bool has_rows = queue.take(rows);
     if (!(search.joins_warps() ? __syncthreads_or(has_rows) : has_rows)) break;
-    search.request(rows);
+
     Label previous[per_thread];
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
