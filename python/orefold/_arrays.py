@@ -33,8 +33,11 @@ def like_input(result: Any, values: Any) -> Any:
         return result
     if hasattr(values, "__array_namespace__"):
         return values.__array_namespace__().from_dlpack(result)
-    libraries = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(values).__mro__)
-    return next((library.from_dlpack(result) for library in libraries if hasattr(library, "from_dlpack")), result)  # type: ignore[union-attr]
+    for kind in type(values).__mro__:
+        library = sys.modules.get(kind.__module__.partition(".")[0])
+        if wrap := getattr(library, "from_dlpack", None):
+            return wrap(result)
+    return result
 
 
 def as_matrix(data: Any) -> Any:
