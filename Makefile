@@ -4,10 +4,11 @@ VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 export PATH := $(BIN):$(PATH)
 
-NATIVE_FILES = $(shell find include src python tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+NATIVE_FILES = $(shell find benchmarks examples include src python tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 JOBS ?= kmeans-cpu-*
+NATIVE_JOBS ?= interface counts sums
 
-.PHONY: run install test lint format sanitize test-package bench clean
+.PHONY: run install test lint format sanitize test-package bench bench-native clean
 
 run: install
 	$(BIN)/orefold generate blobs --rows 1000000 --columns 6 -k 8 -o build/blobs.parquet
@@ -20,6 +21,7 @@ install: $(VENV)/.build
 test: $(VENV)/.build $(VENV)/.test
 	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/python -Ccmake.define.OREFOLD_TESTS=ON
 	$(BIN)/ctest --test-dir build/python --output-on-failure --no-tests=error
+	tests/installed build/python build/examples
 	$(BIN)/pytest
 
 lint: install $(VENV)/.lint
@@ -46,6 +48,11 @@ test-package: $(VENV)/.build $(VENV)/.lint
 
 bench: install $(VENV)/.bench
 	$(BIN)/python -m benchmarks '$(JOBS)'
+
+bench-native: $(VENV)/.build
+	$(BIN)/cmake --preset release
+	$(BIN)/cmake --build --preset release --target orefold_benchmarks
+	build/release/benchmarks/native/orefold_benchmarks $(NATIVE_JOBS)
 
 clean:
 	rm -rf build dist $(VENV)

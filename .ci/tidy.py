@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = [ROOT / name for name in ("src", "python", "tests")]
+FOLDERS = [ROOT / name for name in ("benchmarks", "python", "src", "tests")]
 
 
 def main(builds: list[str]) -> int:

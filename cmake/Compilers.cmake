@@ -17,10 +17,10 @@ if(OREFOLD_SANITIZE)
   add_link_options(-fsanitize=${OREFOLD_SANITIZE})
 endif()
 
-# The flags of Orefold's own code. Identical bits everywhere depend on no compiler fusing a multiply and an add.
+# The flags of Orefold's own code.
 add_library(orefold_flags INTERFACE)
 target_include_directories(orefold_flags INTERFACE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(orefold_flags INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-Wall;-Wextra;-Wno-psabi>"
-  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off,-Wall>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-Wall;-Wextra;-Wno-psabi>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${OREFOLD_WERROR}>>:-Werror>")

@@ -4,8 +4,10 @@ add_library(orefold STATIC
   core/archive.cpp
   core/checksum.cpp
   core/context.cpp
+  core/files.cpp
   core/machine.cpp
   core/memory.cpp
+  core/technique.cpp
   core/thread_pool.cpp
   kernels/box_tree.cpp
   kernels/centre_groups.cpp
@@ -13,18 +15,40 @@ add_library(orefold STATIC
   kernels/coarse_search.cpp
   kernels/cpu/dispatch.cpp
   kernels/filter_tables.cpp
+  data/arrow_batch.cpp
+  data/arrow_stream.cpp
+  data/batch_windows.cpp
   data/encoding.cpp
+  data/npy.cpp
+  data/source.cpp
+  data/spool.cpp
+  data/stream_source.cpp
   data/table.cpp
+  data/table_source.cpp
+  reduce/copies.cpp
   reduce/exact_sums.cpp
   reduce/exact_vector.cpp
+  reduce/locking.cpp
+  reduce/operation_group.cpp
+  reduce/operations.cpp
+  reduce/planner.cpp
   reduce/reduction.cpp
+  reduce/sharing.cpp
+  reduce/sum_group.cpp
+  reduce/top_group.cpp
   reduce/top_rows.cpp
+  engine/collector.cpp
+  engine/cpu_pass.cpp
   engine/cpu_shard.cpp
   engine/features.cpp
   engine/moments.cpp
+  engine/open_data.cpp
+  engine/placement.cpp
   engine/shard.cpp
   engine/sink.cpp
   engine/survey.cpp
+  engine/user_gpu_step.cpp
+  engine/user_pass.cpp
   mining/catalogue.cpp
   mining/kmeans/api.cpp
   mining/kmeans/cpu_labeller.cpp
@@ -37,11 +61,17 @@ add_library(orefold STATIC
   mining/kmeans/seeding.cpp
   testing/scattered_dataset.cpp)
 add_library(orefold::orefold ALIAS orefold)
-target_include_directories(orefold PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(orefold PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(orefold PUBLIC cxx_std_20)
-target_link_libraries(orefold PRIVATE orefold_flags Threads::Threads)
+target_link_libraries(orefold PRIVATE $<BUILD_LOCAL_INTERFACE:orefold_flags> Threads::Threads)
+# Identical bits everywhere depend on no compiler fusing a multiply and an add, in a user's per-row function too.
+target_compile_options(orefold PUBLIC
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off;--extended-lambda;--expt-relaxed-constexpr>")
 
 if(OREFOLD_WITH_CUDA)
+  target_link_libraries(orefold PRIVATE CUDA::cudart_static)
   target_sources(orefold PRIVATE
     core/gpu.cu
     core/transfer.cu
@@ -50,6 +80,7 @@ if(OREFOLD_WITH_CUDA)
     reduce/device_sums.cu
     reduce/device_top_rows.cu
     engine/cuda_shard.cu
+    engine/gpu_feed.cu
     engine/moments.cu
     engine/survey.cu
     mining/kmeans/cuda_labeller.cu
@@ -66,7 +97,7 @@ function(orefold_add_cpu_target name)
   add_library(orefold_${name} OBJECT kernels/cpu/target.cpp)
   target_link_libraries(orefold_${name} PRIVATE orefold_flags)
   target_compile_definitions(orefold_${name} PRIVATE OREFOLD_TARGET=${name})
-  target_compile_options(orefold_${name} PRIVATE ${ARGN})
+  target_compile_options(orefold_${name} PRIVATE -ffp-contract=off ${ARGN})
   target_sources(orefold PRIVATE $<TARGET_OBJECTS:orefold_${name}>)
 endfunction()
 

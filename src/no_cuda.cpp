@@ -5,7 +5,7 @@
 #include "mining/kmeans/passes.hpp"
 #include "orefold/error.hpp"
 
-// NOLINTBEGIN(readability-named-parameter)
+// NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param)
 namespace orefold {
 namespace {
 
@@ -28,7 +28,7 @@ void copy(void*, const void*, Index) { absent(); }
 void download(ThreadPool&, Place, void*, const void*, Index) { absent(); }
 }  // namespace gpu
 
-std::unique_ptr<Shard> detail::open_cuda_shard(Context&, const Table&, Index, Place) { absent(); }
+std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { absent(); }
 std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { absent(); }
 std::unique_ptr<Step> cuda_step(const MomentPass&, Shard&) { absent(); }
 
@@ -43,4 +43,4 @@ std::unique_ptr<Step> cuda_step(const WeighPass&, Shard&) { absent(); }
 // clang-format on
 
 }  // namespace orefold
-// NOLINTEND(readability-named-parameter)
+// NOLINTEND(readability-named-parameter,performance-unnecessary-value-param)

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "orefold/technique.hpp"
+
 namespace orefold {
 
 struct Progress {
@@ -20,7 +22,12 @@ struct Config {
   std::int64_t memory_limit = 0;  ///< Bytes on each device. 0: 80% of what the machine or the GPU allows.
 
   /// Called on the calling thread, up to 20 times a second. To cancel, throw: the call rethrows it.
-  std::function<void(const Progress&)> on_progress;
+  std::function<void(const Progress&)> on_progress{};
+
+  Technique technique = Technique::automatic;  ///< For every group that does not name its own.
+
+  /// Called on the calling thread, for each group of each pass.
+  std::function<void(const Plan&)> on_plan{};
 };
 
 }  // namespace orefold

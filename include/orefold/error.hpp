@@ -28,6 +28,12 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
+/// A temporary file could not be made or written, as when the disk is full. None is left behind.
+class StorageError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A file or message is damaged, or comes from a newer version.
 class FormatError : public Error {
  public:

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "orefold/config.hpp"
+#include "orefold/data.hpp"
 #include "orefold/matrix.hpp"
 
 namespace orefold {
@@ -47,9 +48,11 @@ struct Fit {
 
 /// Clusters the rows by Lloyd's algorithm. `weights` is empty, or has one entry per row.
 Fit fit(const Matrix& rows, const Options& options, const Config& config = {}, std::span<const double> weights = {});
+Fit fit(Data& data, const Options& options);
 
 /// The index of each row's nearest centre; the lowest index wins a tie.
 std::vector<std::int32_t> predict(const Model& model, const Matrix& rows, const Config& config = {});
+std::vector<std::int32_t> predict(const Model& model, Data& data);
 
 }  // namespace kmeans
 }  // namespace orefold

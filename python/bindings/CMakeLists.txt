@@ -1,13 +1,13 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS archive.cpp arrays.cpp job.cpp kmeans.cpp module.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS archive.cpp arrays.cpp job.cpp kmeans.cpp module.cpp sources.cpp)
 target_link_libraries(_core PRIVATE orefold orefold_flags)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Our copy of the CUDA runtime must not mix with another library's.
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 endif()
-install(TARGETS _core LIBRARY DESTINATION orefold)
+install(TARGETS _core LIBRARY DESTINATION orefold COMPONENT python)
 
 nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION orefold)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION orefold COMPONENT python)

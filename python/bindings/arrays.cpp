@@ -48,7 +48,7 @@ nb::object to_host(const AnyArray& array) {
     (reach < 0 ? lowest : highest) += array.size() > 0 ? reach : 0;
   }
   const Index bytes = array.size() > 0 ? highest - lowest + item : 0;
-  Context context({});
+  Context context(Config{});
   Buffer buffer = context.budget(host).allocate(bytes, "a copy of the GPU array");
   {
     const nb::gil_scoped_release released;
@@ -97,6 +97,14 @@ nb::object to_python(Buffer buffer, Scalar type, const std::vector<Index>& shape
   return nb::ndarray<nb::array_api>(data, sizes.size(), sizes.data(), owner, nullptr, dtype_of(type),
                                     nb::device::cuda::value, place)
       .cast();
+}
+
+nb::object to_python(Mapping mapping, Scalar type) {
+  void* data = mapping.data();
+  const auto count = static_cast<std::size_t>(mapping.size() / size_of(type));
+  const nb::capsule owner(new Mapping(std::move(mapping)),
+                          [](void* owned) noexcept { delete static_cast<Mapping*>(owned); });
+  return nb::ndarray<nb::numpy>(data, 1, &count, owner, nullptr, dtype_of(type)).cast();
 }
 
 nb::object copy_to_python(const void* data, Scalar type, const std::vector<Index>& shape) {

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "core/files.hpp"
 #include "core/memory.hpp"
 #include "core/scalar.hpp"
 
@@ -25,6 +26,9 @@ std::vector<double> values_of(const Doubles& array);
 
 /// A NumPy array for a buffer on the host, and a DLPack exporter for one on a GPU.
 nb::object to_python(Buffer buffer, Scalar type, const std::vector<Index>& shape);
+
+/// A one-dimensional NumPy array.
+nb::object to_python(Mapping mapping, Scalar type);
 
 /// Copies host memory into a new NumPy array.
 nb::object copy_to_python(const void* data, Scalar type, const std::vector<Index>& shape);

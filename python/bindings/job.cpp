@@ -5,7 +5,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "core/gpu.hpp"
+#include "core/message.hpp"
+#include "engine/collector.hpp"
 #include "testing/scattered_dataset.hpp"
 
 namespace orefold::python {
@@ -18,45 +19,47 @@ Config config_of(const Job& job) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (!job.on_progress.is_none()) job.on_progress(progress.stage, progress.done, progress.total);
   };
-  return {job.device, job.threads, job.memory_limit, report};
+  Config config{job.device, job.threads, job.source.budget.limit(), report, technique_named(job.technique)};
+  if (job.on_plan.is_none()) return config;
+  config.on_plan = [&job](const Plan& plan) {
+    const nb::gil_scoped_acquire held;
+    job.on_plan(message(plan));
+  };
+  return config;
 }
 
 }  // namespace
 
-OpenJob::OpenJob(const Job& job, const Workload& workload) : context_(config_of(job)) {
-  Table table{matrix_of(job.values), {}, job.names};
-  if (job.weights) table.weights = {job.weights->data(), job.weights->size()};
-  home_ = table.values.place;
+OpenJob::OpenJob(const Job& job, const Workload& workload)
+    : context_(config_of(job), job.source.budget), home_(job.source.rows->schema().place) {
   const nb::gil_scoped_release released;
-  data_ = job.scatter_seed ? testing::scatter(context_, table, workload, *job.scatter_seed)
-                           : open_dataset(context_, table, workload);
+  context_.begin_stage("Reading", 1);
+  data_ = job.scatter_seed ? testing::scatter(context_, *job.source.rows, workload, *job.scatter_seed)
+                           : open_dataset(context_, job.source.rows, workload);
 }
 
 nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute) {
-  Buffer output;
+  Collector output(context_, home_, size_of(type) * width.value_or(1), !width);
   {
     const nb::gil_scoped_release released;
-    std::optional<gpu::Selection> selection;
-    if (home_ != host) selection.emplace(home_);
-    const Index row_bytes = size_of(type) * width.value_or(1);
-    Budget& budget = context_.budget(home_);
-    budget.require(static_cast<double>(data_->rows()) * static_cast<double>(row_bytes), "the result");
-    output = budget.allocate(data_->rows() * row_bytes, "the result");
-    ArraySink sink(context_, output.data(), home_, row_bytes);
-    compute(sink);
+    // Before the work if possible, which is the time to be refused.
+    if (const auto rows = data_->known_rows()) output.expect(*rows);
+    compute(output);
   }
+  if (output.has_spilled()) return to_python(output.map_file(), type);
   std::vector<Index> shape{data_->rows()};
   if (width) shape.push_back(*width);
-  return to_python(std::move(output), type, shape);
+  return to_python(output.take_memory(), type, shape);
 }
 
 void bind_job(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Job>(module, "Job")
-      .def(nb::init<AnyArray, std::optional<Doubles>, std::vector<std::string>, std::string, int, Index, nb::object,
-                    std::optional<std::uint64_t>>(),
-           "values"_a, "weights"_a.none(), "names"_a, "device"_a, "threads"_a, "memory_limit"_a, "on_progress"_a.none(),
-           "scatter_seed"_a.none());
+      .def(
+          nb::init<SourceHandle, std::string, int, std::string, nb::object, nb::object, std::optional<std::uint64_t>>(),
+          "source"_a, "device"_a, "threads"_a, "technique"_a, "on_progress"_a.none(), "on_plan"_a.none(),
+          "scatter_seed"_a.none());
+  module.def("check_technique", [](std::string_view name) { technique_named(name); });
 }
 
 }  // namespace orefold::python

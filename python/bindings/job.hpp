@@ -6,18 +6,18 @@
 
 #include "arrays.hpp"
 #include "engine/shard.hpp"
+#include "sources.hpp"
 
 namespace orefold::python {
 
 /// The rows of one call, and where and how it runs.
 struct Job {
-  AnyArray values;
-  std::optional<Doubles> weights;
-  std::vector<std::string> names;
+  SourceHandle source;
   std::string device;
   int threads;
-  Index memory_limit;
+  std::string technique;
   nb::object on_progress;  // None, or called with (stage, done, total).
+  nb::object on_plan;      // None, or called with a line of text.
   std::optional<std::uint64_t> scatter_seed;
 };
 
@@ -29,7 +29,7 @@ class OpenJob {
   Dataset& data() { return *data_; }
 
   /// Calls `compute(sink)` without the GIL, and returns what the sink received, on the device that the rows came from.
-  /// It has `width` values for each row, or is one-dimensional.
+  /// It has `width` values for each row, or is one-dimensional and may then be a mapped temporary file.
   nb::object collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute);
 
  private:

@@ -23,6 +23,8 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("LimitError", error);
   } catch (const DeviceError& error) {
     raise("DeviceError", error);
+  } catch (const StorageError& error) {
+    raise("StorageError", error);
   } catch (const FormatError& error) {
     raise("FormatError", error);
   }
@@ -52,6 +54,7 @@ NB_MODULE(_core, module) {
   bind_machine(module);
   bind_arrays(module);
   bind_archive(module);
+  bind_sources(module);
   bind_job(module);
   bind_kmeans(module);
 }

@@ -1,5 +1,6 @@
 """Arrays of any library, on the host or on a GPU."""
 
+import mmap
 import sys
 from typing import Any
 
@@ -40,6 +41,19 @@ def like_input(result: Any, values: Any) -> Any:
     return result
 
 
+def is_readable_in_place(values: NDArray[Any]) -> bool:
+    return values.dtype.kind != "O" and values.itemsize <= 8 and values.dtype.isnative and values.flags.aligned
+
+
+def is_mapped_file(values: Any) -> bool:
+    """Whether the array's pages can leave memory without loss, which those of a copy-on-write map cannot."""
+    if not isinstance(values, np.ndarray) or min(values.strides) < 0:
+        return False
+    while isinstance(values.base, np.ndarray):
+        values = values.base
+    return isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap) and values.mode in ("r", "r+", "w+")
+
+
 def as_matrix(data: Any) -> Any:
     """Check an array-like, and copy it only if the engine cannot read it in place."""
     if is_on_gpu(data):
@@ -52,20 +66,23 @@ def as_matrix(data: Any) -> Any:
         values = check_array(_detached(data), dtype="numeric", ensure_all_finite=False, input_name="X")
     if values.dtype.kind not in "biufO":
         raise InputError(f"The data must be numbers, not {values.dtype}.")
-    readable = values.dtype.kind != "O" and values.itemsize <= 8
-    if readable and values.dtype.isnative and values.flags.aligned:
+    if is_readable_in_place(values):
         return values
+    readable = values.dtype.kind != "O" and values.itemsize <= 8
     dtype = values.dtype.newbyteorder("=") if readable else np.dtype(np.float64)
     current_settings().require_memory(values.size * dtype.itemsize, "a converted copy of the array")
     with as_input_errors():
         return values.astype(dtype, order="C")
 
 
-def as_weights(weights: Any, rows: int) -> NDArray[np.float64]:
+def as_weights(weights: Any) -> NDArray[np.float64]:
+    """One for each row, or a single one for all."""
     with as_input_errors():
-        vector = np.asarray(on_host(weights), dtype=np.float64)
-    if vector.ndim == 0:
-        vector = np.full(rows, vector)
-    if vector.shape != (rows,):
-        raise InputError(f"sample_weight must have one entry for each of {rows} rows, but its shape is {vector.shape}.")
-    return np.require(vector, requirements=["C", "A"])
+        vector = np.require(on_host(weights), np.float64, ["C", "A", "E"])
+    if vector.ndim > 1:
+        raise InputError(f"sample_weight must have one entry for each row, but its shape is {vector.shape}.")
+    return vector
+
+
+def wrong_weight_count(weights: NDArray[np.float64], rows: int | None) -> InputError:
+    return InputError(f"sample_weight must have one entry for each of {rows} rows, but its shape is {weights.shape}.")

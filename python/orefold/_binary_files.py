@@ -1,14 +1,20 @@
-"""Parquet and NumPy files."""
+"""Parquet and NumPy files. Neither is held in memory unless it fits, since a pass can read it again."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet
+from numpy.typing import NDArray
 
+from orefold._arrays import is_readable_in_place
 from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Piece, Source, pieces_of, with_weight
+from orefold._sources import Source, Stream, batch_rows, types_in
 from orefold._text_files import numbered_names
+
+_COLUMN_BUFFER_BYTES = 1 << 16
 
 
 class ParquetFile(Source):
@@ -22,31 +28,55 @@ class ParquetFile(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _pieces(self, names: Sequence[str], weight: str | None) -> Iterator[Piece]:
-        with pyarrow.parquet.ParquetFile(self._path) as file:
-            yield from pieces_of(file.iter_batches(columns=with_weight(names, weight)), names, weight)
+    def _open(self) -> pyarrow.parquet.ParquetFile:
+        # By default, whole row groups are loaded at once.
+        return pyarrow.parquet.ParquetFile(self._path, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False)
+
+    def _stream(self, names: Sequence[str]) -> Stream:
+        step = batch_rows(len(names))
+        threaded = current_settings().threads != 1
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with self._open() as file:
+                for batch in file.iter_batches(step, columns=list(names), use_threads=threaded):
+                    yield batch.select(names)
+
+        with self._open() as file:
+            return Stream(batches, types_in(file.schema_arrow, names), file.metadata.num_rows)
 
 
 class NumpyFile(Source):
-    """Mapped into memory, and not copied unless columns are picked from it."""
-
     def __init__(self, path: str) -> None:
-        values = np.lib.format.open_memmap(path, mode="r")
-        if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
-            raise InputError(f"{path} must hold a matrix of numbers, not {values.dtype} of shape {values.shape}.")
-        self._values = values[:, np.newaxis] if values.ndim == 1 else values
+        self._path = path
+        self._columns = numbered_names(self._map().shape[1])
 
     @property
     def columns(self) -> list[str]:
-        return numbered_names(self._values.shape[1])
+        return self._columns
 
     def _has_own_names(self) -> bool:
         return False
 
-    def _pieces(self, names: Sequence[str], weight: str | None) -> Iterator[Piece]:
-        positions = {name: position for position, name in enumerate(self.columns)}
-        values = self._values
-        if list(names) != self.columns:
-            current_settings().require_memory(len(values) * len(names) * values.itemsize, "the chosen columns")
-            values = np.asarray(values).take([positions[name] for name in names], axis=1)
-        yield Piece(values, None if weight is None else self._values[:, positions[weight]])
+    def _map(self) -> NDArray[Any]:
+        values = np.lib.format.open_memmap(self._path, mode="r")
+        if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
+            raise InputError(f"{self._path} must hold a matrix of numbers, not {values.dtype} of shape {values.shape}.")
+        return values[:, np.newaxis] if values.ndim == 1 else values
+
+    def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
+        values = self._map()
+        return values if list(names) == self._columns and is_readable_in_place(values) and values.size else None
+
+    def _stream(self, names: Sequence[str]) -> Stream:
+        positions = {name: position for position, name in enumerate(self._columns)}
+        values = self._map()
+        rows = len(values)
+        dtype = np.float32 if values.dtype.newbyteorder("=") == np.float32 else np.float64
+        step = batch_rows(len(self._columns))
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for first in range(0, rows, step):
+                part = np.asarray(self._map()[first : first + step])  # Mapped anew, so that earlier pages leave.
+                yield pa.record_batch([part[:, positions[name]].astype(dtype) for name in names], names=list(names))
+
+        return Stream(batches, [pa.from_numpy_dtype(dtype)] * len(names), rows)

@@ -18,6 +18,7 @@ _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 class Settings:
     threads: int = 0  # Zero, here and in memory_limit, leaves the choice to the engine.
     memory_limit: int = 0
+    technique: str = "auto"
     progress: bool = False
     scatter_seed: int | None = None  # For tests: run on shards that behave like an unreliable cluster.
 
@@ -45,7 +46,11 @@ def changed_settings(**changes: Any) -> Iterator[None]:
 
 
 def config(
-    *, threads: int | None = None, memory_limit: int | str | None = None, progress: bool | None = None
+    *,
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+    technique: str | None = None,
+    progress: bool | None = None,
 ) -> AbstractContextManager[None]:
     """Set how calls run inside a `with` block, for this Python thread only. No setting changes a result.
 
@@ -56,6 +61,10 @@ def config(
     memory_limit : int or str, optional
         Bytes that Orefold may allocate on each device, such as `"2GB"` or `"512MiB"`. By default, 80% of what the
         machine or container allows, and of a GPU's free memory.
+    technique : str, optional
+        How CPU threads share a reduction object: `"replication"`, `"full_locking"`, `"optimized_locking"`,
+        `"fixed_locking"`, `"cache_sensitive_locking"` or `"atomic"`. The default, `"auto"`, chooses for each group of
+        elements; an estimator's `verbose=1` prints the choices and their reasons.
     progress : bool, optional
         Whether to show a progress bar on standard error. Off by default.
     """
@@ -66,6 +75,9 @@ def config(
         changes["threads"] = int(threads)
     if memory_limit is not None:
         changes["memory_limit"] = _parse_size(memory_limit)
+    if technique is not None:
+        _core.check_technique(str(technique))
+        changes["technique"] = str(technique)
     if progress is not None:
         changes["progress"] = bool(progress)
     return changed_settings(**changes)

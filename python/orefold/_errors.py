@@ -22,6 +22,10 @@ class DeviceError(Error, RuntimeError):
     """The GPU that was asked for is missing, or failed."""
 
 
+class StorageError(Error, OSError):
+    """A temporary file could not be made or written, as when the disk is full."""
+
+
 class FormatError(Error, ValueError):
     """A file is damaged, or comes from a newer version."""
 

@@ -41,7 +41,7 @@ class Estimator(BaseEstimator):
 
     def _set_fitted(self, rows: Rows, **attributes: Any) -> None:
         """Replace the whole fitted state at once, so that a failed fit leaves the earlier one as it was."""
-        attributes["n_features_in_"] = rows.values.shape[1]
+        attributes["n_features_in_"] = rows.columns
         if rows.names is not None:
             attributes["feature_names_in_"] = np.array(rows.names, dtype=object)
         stale = self._fitted_attributes()
@@ -50,9 +50,9 @@ class Estimator(BaseEstimator):
     def _read_new_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         self._require_fitted()
         rows = read_rows(data, sample_weight, getattr(self, "feature_names_in_", None))
-        if rows.values.shape[1] != self.n_features_in_:
+        if rows.columns != self.n_features_in_:
             raise InputError(
-                f"X has {rows.values.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {rows.columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
         return rows

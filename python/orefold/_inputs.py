@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,35 +11,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._arrays import as_matrix, as_weights, on_host
+from orefold._arrays import as_matrix, as_weights, is_mapped_file, is_on_gpu, on_host, wrong_weight_count
 from orefold._config import current_settings
 from orefold._errors import InputError
 from orefold._progress import progress_bar
 from orefold._scan import scan
-from orefold._sources import Source, source_of_table
+from orefold._sources import Source, require_columns
+from orefold._streams import open_stream
+from orefold._tables import source_of_table
 from orefold._text_files import numbered_names
 
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    values: Any  # A NumPy array, or any library's array on a GPU.
-    names: list[str] | None = None
-    weights: NDArray[np.float64] | None = None
+    """Several jobs may use these in turn, and a stream is still read only once."""
+
+    columns: int
+    names: list[str] | None
+    open: Callable[[str], _core.Source]  # For a device.
+    array: Any = None  # The caller's, if the rows are one. Results on a GPU take its type.
 
     @contextmanager
     def job(self, device: str, *, verbose: bool = False) -> Iterator[_core.Job]:
         settings = current_settings()
         with progress_bar(settings.progress or verbose) as report:
             yield _core.Job(
-                on_host(self.values) if device == "cpu" else self.values,
-                self.weights,
-                self.names or [],
+                self.open(device),
                 device,
                 settings.threads,
-                settings.memory_limit,
+                settings.technique,
                 report,
+                _plan_printer() if verbose else None,
                 settings.scatter_seed,
             )
+
+
+def _plan_printer() -> Callable[[str], None]:
+    """Most passes repeat a choice, so each is printed once."""
+    seen = set()
+
+    def show(plan: str) -> None:
+        choice = plan.partition(",")[0]
+        if choice not in seen:
+            seen.add(choice)
+            print(plan, file=sys.stderr)
+
+    return show
+
+
+def _rows_of_array(values: Any, names: list[str] | None, weights: NDArray[np.float64] | None) -> Rows:
+    rows, columns = values.shape
+    if weights is not None and weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights is not None and len(weights) != rows:
+        raise wrong_weight_count(weights, rows)
+
+    def open_array(device: str) -> _core.Source:
+        placed = on_host(values) if device == "cpu" and is_on_gpu(values) else values
+        return _core.array_source(placed, weights, names or [], is_mapped_file(placed), current_settings().memory_limit)
+
+    return Rows(columns, names, open_array, values)
 
 
 def _source_of(data: Any) -> Source | None:
@@ -63,14 +95,17 @@ def read_rows(data: Any, sample_weight: Any = None, known_names: Sequence[str] |
         return data
     source = _source_of(data)
     weight_column = sample_weight if isinstance(sample_weight, str) else None
+    weights = None if sample_weight is None or weight_column is not None else as_weights(sample_weight)
     if source is None:
         if weight_column is not None:
             raise InputError(f"sample_weight={weight_column!r} names a column, but the data is an array without names.")
-        names, values = None, as_matrix(data)
-    else:
-        names = _columns_to_read(source, known_names, weight_column)
-        piece = source._read(names, weight_column)
-        values = as_matrix(piece.values)
-        if weight_column is not None:
-            sample_weight = piece.weights
-    return Rows(values, names, None if sample_weight is None else as_weights(sample_weight, values.shape[0]))
+        return _rows_of_array(as_matrix(data), None, weights)
+
+    names = _columns_to_read(source, known_names, weight_column)
+    require_columns(names if weight_column is None else [*names, weight_column], source.columns)
+    if not names:
+        raise InputError("No columns are left to read.")
+    if weight_column is None and (array := source._array(names)) is not None:
+        return _rows_of_array(array, names, weights)
+    stream = open_stream(source, names, weights if weight_column is None else weight_column)
+    return Rows(len(names), names, lambda _device: stream)

@@ -36,21 +36,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     tol : float, default=1e-4
         Stop once the centres' squared steps sum to at most `tol` times the mean variance of the columns.
     verbose : int, default=0
-        If nonzero, `fit` shows its progress on standard error.
+        If nonzero, `fit` shows its progress, and how threads share their sums, on standard error.
     random_state : int, RandomState or None, default=None
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", rows and centres are scaled to unit length, and distances are Euclidean between those.
     standardize : bool, default=False
         Give each column mean 0 and variance 1 first. Distances and inertia are then in those units.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
-        "auto" uses a GPU if the data is on one, or if the job is large and fits.
+        "auto" uses a GPU if the data is on one, or if the job is large.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
         In the units of the data; float32 for float32 data, and otherwise float64.
     labels_ : int32 array of shape (n_samples,)
-        On the GPU if the data was.
+        On the GPU if the data was. Labels that exceed a quarter of `memory_limit` are in a mapped temporary file.
     inertia_ : float
         The weighted sum of squared distances to the nearest centre.
     cluster_sizes_, cluster_inertia_ : ndarray of shape (n_clusters,)
@@ -122,7 +122,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         """Find the centres. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
         self._check_parameters()
         rows = read_rows(X, sample_weight)
-        options = self._options(rows.values.shape[1])
+        options = self._options(rows.columns)
         with rows.job(self.device, verbose=bool(self.verbose)) as job:
             fit, labels = _core.kmeans_fit(job, options)
         if (found := np.count_nonzero(fit.cluster_sizes)) < self.n_clusters:
@@ -131,7 +131,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self._set_fitted(rows, labels_=like_input(labels, rows.values), **self._attributes_of(fit))
+        self._set_fitted(rows, labels_=like_input(labels, rows.array), **self._attributes_of(fit))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -228,4 +228,4 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _apply(self, method: Callable[[_core.Job, _core.KMeansModel], Any], rows: Rows) -> Any:
         model = self._model()
         with rows.job(self.device) as job:
-            return like_input(method(job, model), rows.values)
+            return like_input(method(job, model), rows.array)

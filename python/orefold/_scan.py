@@ -6,12 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from orefold._binary_files import NumpyFile, ParquetFile
 from orefold._errors import Error, InputError
-from orefold._sources import Piece, Source, require_columns, with_weight
+from orefold._sources import Source, Stream, require_columns
 from orefold._text_files import STANDARD_INPUT, TextFile, TextOptions
 
 PathLike = str | os.PathLike[str]
@@ -92,6 +94,11 @@ def _blaming(path: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
+def _version_of(path: str) -> tuple[int, ...]:
+    status = Path(path).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 class Scan(Source):
     """What `scan` returns. `columns` lists the columns that it provides."""
 
@@ -132,14 +139,43 @@ class Scan(Source):
             binary = _BINARY_FORMATS.get(Path(path).suffix.lower())
             return binary(path) if binary else TextFile(path, self._options)
 
-    def _pieces(self, names: Sequence[str], weight: str | None) -> Iterator[Piece]:
-        for index, path in enumerate(self._paths):
-            file = self._open(path) if index > 0 else self._first_file
-            require_columns(with_weight(names, weight), file.columns, path)
-            if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
-                raise InputError(
-                    f"{path} has {len(file.columns)} columns, but {self._paths[0]} has "
-                    f"{len(self._first_file.columns)}, and there is no header to match them by."
-                )
+    @functools.cached_property
+    def _files(self) -> list[tuple[str, Source]]:
+        return [(self._paths[0], self._first_file), *((path, self._open(path)) for path in self._paths[1:])]
+
+    def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
+        with _blaming(self._paths[0]):
+            return self._first_file._array(names) if len(self._paths) == 1 else None
+
+    def _stream(self, names: Sequence[str]) -> Stream:
+        streams = [self._stream_of(path, file, names) for path, file in self._files]
+        counts = [stream.rows for stream in streams if stream.rows is not None]
+        types = [
+            kinds[0] if len(set(kinds)) == 1 else pa.float64()
+            for kinds in zip(*(stream.types for stream in streams), strict=True)
+        ]
+        return Stream(
+            lambda: (batch for stream in streams for batch in stream.batches()),
+            types,
+            sum(counts) if len(counts) == len(streams) else None,
+        )
+
+    def _stream_of(self, path: str, file: Source, names: Sequence[str]) -> Stream:
+        require_columns(names, file.columns, path)
+        if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
+            raise InputError(
+                f"{path} has {len(file.columns)} columns, but {self._paths[0]} has "
+                f"{len(self._first_file.columns)}, and there is no header to match them by."
+            )
+        with _blaming(path):
+            stream = file._stream(names)
+            version = None if stream.rows is None else _version_of(path)
+
+        def batches() -> Iterator[pa.RecordBatch]:
             with _blaming(path):
-                yield from file._pieces(names, weight)
+                for batch in stream.batches():
+                    if version is not None and _version_of(path) != version:
+                        raise InputError(f"{path} changed while it was being read. Try again once it is complete.")
+                    yield batch
+
+        return stream._replace(batches=batches)

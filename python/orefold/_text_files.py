@@ -4,16 +4,22 @@ import csv
 import dataclasses
 import io
 import itertools
+import os
 import re
+import shutil
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 
-from orefold._errors import InputError
-from orefold._sources import Piece, Source, not_numbers, pieces_of, with_weight
+from orefold._config import current_settings
+from orefold._errors import InputError, StorageError
+from orefold._sources import Source, Stream, not_numbers
 
 STANDARD_INPUT = "-"
 
@@ -78,7 +84,7 @@ def _has_header(rows: Sequence[Sequence[str]]) -> bool:
 class TextFile(Source):
     def __init__(self, path: str, options: TextOptions) -> None:
         self._path = path
-        self._piped = None if path != STANDARD_INPUT and Path(path).is_file() else self._drain()
+        self._readable = path if path != STANDARD_INPUT and Path(path).is_file() else self._drain()
         lines = self._first_lines()
         self.delimiter = options.delimiter or _guess_delimiter(lines)
         rows = _split(lines, self.delimiter)
@@ -101,12 +107,24 @@ class TextFile(Source):
     def _has_own_names(self) -> bool:
         return self._named
 
-    def _drain(self) -> bytes:
-        """A pipe can be read only once, and the header is read before the rows."""
-        return sys.stdin.buffer.read() if self._path == STANDARD_INPUT else Path(self._path).read_bytes()
+    def _drain(self) -> str:
+        """A pipe can be read only once, and the header is read before the rows. Gives the path of a nameless copy."""
+        with nullcontext(sys.stdin.buffer) if self._path == STANDARD_INPUT else Path(self._path).open("rb") as pipe:
+            try:
+                with tempfile.TemporaryFile() as copy:
+                    shutil.copyfileobj(pipe, copy)
+                    copy.flush()
+                    descriptor = os.dup(copy.fileno())
+            except OSError as error:
+                raise StorageError(
+                    f"Could not copy the pipe {self._path} to a temporary file: {error.strerror}. "
+                    "Free some space, or set TMPDIR to another folder."
+                ) from None
+        weakref.finalize(self, os.close, descriptor)
+        return f"/proc/self/fd/{descriptor}"
 
     def _open(self) -> pa.NativeFile:
-        return pa.input_stream(self._path) if self._piped is None else pa.BufferReader(self._piped)
+        return pa.input_stream(self._readable)
 
     def _first_lines(self) -> list[str]:
         with io.TextIOWrapper(self._open(), encoding="utf-8-sig", newline="") as text:
@@ -120,22 +138,26 @@ class TextFile(Source):
         self._blank_lines = lines.index(filled[0])
         return filled
 
-    def _pieces(self, names: Sequence[str], weight: str | None) -> Iterator[Piece]:
+    def _stream(self, names: Sequence[str]) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
-        self._refuse_text_columns([positions[name] for name in with_weight(names, weight)])
+        self._refuse_text_columns([positions[name] for name in names])
+        return Stream(lambda: self._batches(names), [pa.float64()] * len(names), None)
+
+    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        usual_block = min(max(current_settings().host_memory() // 256, 1 << 19), 1 << 22)  # pyarrow holds 32 of them.
         read = pyarrow.csv.ReadOptions(
             column_names=self._columns,
             skip_rows=self._blank_lines,
             skip_rows_after_names=int(self.header),
-            block_size=max(1 << 22, 64 * min(self._longest_line, 1 << 22)),
+            block_size=max(usual_block, 64 * min(self._longest_line, 1 << 22)),
             use_threads=False,  # With threads, errors lack their row.
         )
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
-        types = dict.fromkeys(with_weight(names, weight), pa.float64())
+        types = dict.fromkeys(names, pa.float64())
         convert = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
         try:
             with self._open() as stream:
-                yield from pieces_of(pyarrow.csv.open_csv(stream, read, parse, convert), names, weight)
+                yield from pyarrow.csv.open_csv(stream, read, parse, convert)
         except pa.ArrowInvalid as error:
             raise self._explain(str(error)) from None
 

@@ -29,11 +29,16 @@ Index default_memory_limit() {
   return safe_share(usable_memory());
 }
 
-Context::Context(Config config)
-    : config_(std::move(config)), instruction_set_(usable_instruction_set()), pool_(threads_for(config_)) {
-  if (config_.memory_limit < 0) throw InputError(message("memory_limit is negative: ", config_.memory_limit, "."));
-  budgets_.try_emplace(host, host, config_.memory_limit > 0 ? config_.memory_limit : default_memory_limit());
+Budget host_budget(Index limit) {
+  if (limit < 0) throw InputError(message("memory_limit is negative: ", limit, "."));
+  return {host, limit > 0 ? limit : default_memory_limit()};
 }
+
+Context::Context(Config config, const Budget& on_host)
+    : config_(std::move(config)),
+      instruction_set_(usable_instruction_set()),
+      pool_(threads_for(config_)),
+      budgets_{{host, on_host}} {}
 
 Budget& Context::budget(Place place) {
   if (const auto found = budgets_.find(place); found != budgets_.end()) return found->second;

@@ -13,10 +13,16 @@ namespace orefold {
 
 Index default_memory_limit();
 
+/// A limit of 0 is the default one.
+Budget host_budget(Index limit);
+
 /// The resources of one call: its threads, its memory budgets and the caller's progress callback.
 class Context {
  public:
-  explicit Context(Config config);
+  explicit Context(const Config& config) : Context(config, host_budget(config.memory_limit)) {}
+
+  /// For rows that already hold memory from `on_host`.
+  Context(Config config, const Budget& on_host);
 
   const Config& config() const { return config_; }
   InstructionSet instruction_set() const { return instruction_set_; }
@@ -34,6 +40,11 @@ class Context {
 
   /// Reports progress if a report is due, which lets the caller cancel. Only the calling thread may use it.
   void poll(double pass_fraction = 0);
+
+  /// Only the calling thread may use it.
+  void report(const Plan& plan) const {
+    if (config_.on_plan) config_.on_plan(plan);
+  }
 
  private:
   Config config_;

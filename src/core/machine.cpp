@@ -77,6 +77,18 @@ InstructionSet usable_instruction_set() {
   return std::min(widest_instruction_set(), static_cast<InstructionSet>(position));
 }
 
+CacheSizes cache_sizes() {
+  static const CacheSizes sizes = [] {
+    CacheSizes found;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    if (const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) found.per_core = bytes;
+    if (const Index bytes = sysconf(_SC_LEVEL3_CACHE_SIZE); bytes > 0) found.shared = bytes;
+#endif
+    return found;
+  }();
+  return sizes;
+}
+
 ContainerLimits read_container_limits(const fs::path& root) {
   ContainerLimits limits;
   std::ifstream groups(root / "proc/self/cgroup");

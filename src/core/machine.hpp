@@ -18,6 +18,14 @@ std::string_view name_of(InstructionSet set);
 /// The widest set that this CPU runs, capped by the environment variable OREFOLD_INSTRUCTION_SET.
 InstructionSet usable_instruction_set();
 
+struct CacheSizes {
+  Index per_core = Index{1} << 20;
+  Index shared = Index{32} << 20;
+};
+
+/// Usual sizes stand in for those that the system does not tell.
+CacheSizes cache_sizes();
+
 struct ContainerLimits {
   std::optional<int> cpus;
   std::optional<Index> memory;

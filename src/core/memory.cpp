@@ -31,7 +31,19 @@ void Buffer::Release::operator()(void* memory) const noexcept {
   } else {
     gpu::release(place, memory);
   }
-  *used -= bytes;
+}
+
+Reservation Budget::take(Index bytes) {
+  Reservation reservation;
+  *used_ += bytes;
+  reservation.used_ = used_;
+  reservation.bytes_ = bytes;
+  return reservation;
+}
+
+Reservation Budget::reserve(Index bytes, std::string_view purpose) {
+  require(static_cast<double>(bytes), purpose);
+  return take(bytes);
 }
 
 Buffer Budget::try_allocate(Index bytes) {
@@ -40,8 +52,8 @@ Buffer Budget::try_allocate(Index bytes) {
   const Index nonzero = std::max<Index>(bytes, 1);
   void* memory = place_ == host ? allocate_on_host(nonzero) : gpu::allocate(place_, nonzero);
   if (memory == nullptr) return buffer;
-  *used_ += bytes;
-  buffer.memory_ = {memory, Buffer::Release{place_, bytes, used_}};
+  buffer.reservation_ = take(bytes);
+  buffer.memory_ = {memory, Buffer::Release{place_}};
   return buffer;
 }
 

@@ -4,11 +4,37 @@
 #include <cstddef>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "core/shared.hpp"
 #include "orefold/matrix.hpp"
 
 namespace orefold {
+
+/// Bytes that count against a budget for as long as this lives.
+class Reservation {
+ public:
+  Reservation() = default;
+  Reservation(Reservation&& other) noexcept : used_(std::move(other.used_)), bytes_(std::exchange(other.bytes_, 0)) {}
+  Reservation& operator=(Reservation other) noexcept {
+    std::swap(used_, other.used_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Reservation() { shrink_to(0); }
+
+  Index bytes() const { return bytes_; }
+
+  void shrink_to(Index bytes) noexcept {
+    if (used_) *used_ -= std::exchange(bytes_, bytes) - bytes;
+  }
+
+ private:
+  friend class Budget;
+
+  std::shared_ptr<std::atomic<Index>> used_;  // Shared, because results outlive the call that made them.
+  Index bytes_ = 0;
+};
 
 /// Uninitialised memory on the host or a GPU. It counts against its budget until it is destroyed.
 class Buffer {
@@ -27,19 +53,19 @@ class Buffer {
 
   struct Release {
     Place place;
-    Index bytes;
-    std::shared_ptr<std::atomic<Index>> used;  // Shared, because results outlive the call that made them.
     void operator()(void* memory) const noexcept;
   };
 
-  std::unique_ptr<void, Release> memory_{nullptr, Release{host, 0, nullptr}};
+  Reservation reservation_;
+  std::unique_ptr<void, Release> memory_{nullptr, Release{host}};
 };
 
-/// Hands out the memory of one place, up to a limit. Thread-safe.
+/// Hands out the memory of one place, up to a limit. Thread-safe. Copies draw on the same memory.
 class Budget {
  public:
   Budget(Place place, Index limit) : place_(place), limit_(limit) {}
 
+  Index limit() const { return limit_; }
   Index available() const { return limit_ - *used_; }
 
   /// For what the work cannot do without. Throws a LimitError that names `purpose` and the size.
@@ -48,10 +74,14 @@ class Budget {
   /// For what only makes the work faster. Empty unless it leaves as much again for everything else.
   Buffer allocate_if_spare(Index bytes);
 
-  /// Throws as `allocate` would, for memory that is about to be allocated by other means.
+  /// `allocate` for memory that comes by other means.
+  Reservation reserve(Index bytes, std::string_view purpose);
+
+  /// Throws as `allocate` would, and takes nothing.
   void require(double bytes, std::string_view purpose) const;
 
  private:
+  Reservation take(Index bytes);
   Buffer try_allocate(Index bytes);
   [[noreturn]] void refuse(double bytes, std::string_view purpose) const;
 

@@ -2,33 +2,14 @@
 
 #include <cstdint>
 
-// Marks arithmetic that every back end shares. It is always inlined, so the linker never sees a copy that was
-// compiled for an instruction set which the running CPU lacks.
-#ifdef __CUDACC__
-#define OREFOLD_SHARED __host__ __device__ __forceinline__
-#else
-#define OREFOLD_SHARED [[gnu::always_inline]] inline
-#endif
+#include "orefold/detail/portable.hpp"
 
 namespace orefold {
 
-using Index = std::int64_t;
 using Label = std::int32_t;
 
-OREFOLD_SHARED constexpr Index divide_up(Index value, Index unit) {
-  return (value + unit - 1) / unit;
-}
-
-OREFOLD_SHARED constexpr Index round_up(Index value, Index unit) {
-  return divide_up(value, unit) * unit;
-}
-
-template <class To, class From>
-OREFOLD_SHARED To bits_as(From value) {
-  static_assert(sizeof(To) == sizeof(From));
-  To result;
-  __builtin_memcpy(static_cast<void*>(&result), &value, sizeof result);
-  return result;
-}
+using detail::bits_as;
+using detail::divide_up;
+using detail::round_up;
 
 }  // namespace orefold

@@ -25,34 +25,72 @@ bool spin_until(Condition done) {
 struct ThreadPool::Job {
   Index count;
   int workers;
+  int first_thread;  // The one that is worker 0. The caller is thread 0.
   const Task& task;
   std::atomic<Index> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr failure{};
 
-  void drain(int worker) noexcept {
+  template <class Work>
+  void attempt(const Work& work) noexcept {
     try {
-      for (Index index = next++; index < count && !failed; index = next++) task(index, worker);
+      work();
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
   }
+
+  void drain(int thread) noexcept {
+    const int worker = thread - first_thread;
+    attempt([&] {
+      while (worker < workers && !failed) {
+        const Index index = next++;
+        if (index >= count) return;
+        task(index, worker);
+      }
+    });
+  }
 };
 
-ThreadPool::~ThreadPool() {
+void ThreadPool::rest() {
   stopping_ = true;
   announce();
   for (std::thread& helper : helpers_) helper.join();
+  helpers_.clear();
+  stopping_ = false;
 }
 
 void ThreadPool::run(Index count, int workers, const Task& task) {
-  Job job{count, workers, task};
+  Job job{count, workers, 0, task};
   if (count > 1 && workers > 1) {
     start_helpers(std::min<Index>(count, workers) - 1);
+    caller_is_busy_ = false;
     job_ = &job;
     announce();
   }
   job.drain(0);
+  conclude(job);
+}
+
+void ThreadPool::run_beside(Index count, int workers, const Task& task, const std::function<void()>& meanwhile,
+                            const std::function<void()>& while_waiting) {
+  Job job{count, workers, 1, task};
+  start_helpers(std::min<Index>(count, workers));
+  caller_is_busy_ = true;
+  job_ = &job;
+  announce();
+  job.attempt([&] {
+    meanwhile();
+    while (job.next < count && !job.failed) {
+      while_waiting();
+      std::this_thread::sleep_for(50us);
+    }
+  });
+  caller_is_busy_ = false;
+  conclude(job);
+}
+
+void ThreadPool::conclude(const Job& job) {
   job_ = nullptr;
   if (!spin_until([&] { return visitors_ == 0; })) {
     while (visitors_ != 0) std::this_thread::sleep_for(50us);
@@ -74,17 +112,17 @@ void ThreadPool::announce() {
   wake_.notify_all();
 }
 
-void ThreadPool::serve(int worker, std::uint64_t seen) {
+void ThreadPool::serve(int thread, std::uint64_t seen) {
   const auto has_news = [&] { return announcements_ != seen; };
   while (true) {
-    if (!spin_until(has_news)) {
+    if (caller_is_busy_ || !spin_until(has_news)) {
       std::unique_lock lock(sleep_mutex_);
       wake_.wait(lock, has_news);
     }
     seen = announcements_;
     if (stopping_) return;
     ++visitors_;
-    if (Job* job = job_; job != nullptr && worker < job->workers) job->drain(worker);
+    if (Job* job = job_; job != nullptr) job->drain(thread);
     --visitors_;
   }
 }

@@ -23,7 +23,7 @@ class ThreadPool {
   explicit ThreadPool(int threads) : threads_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
-  ~ThreadPool();
+  ~ThreadPool() { rest(); }
 
   int threads() const { return threads_; }
 
@@ -34,12 +34,21 @@ class ThreadPool {
   /// The same on workers 0 to `workers` - 1 alone.
   void run(Index count, int workers, const Task& task);
 
+  /// The same with every worker on a thread of its own, which leaves the caller free for `meanwhile`. After that it
+  /// calls `while_waiting` until the tasks are done. An exception from either stops them, as a task's would.
+  void run_beside(Index count, int workers, const Task& task, const std::function<void()>& meanwhile,
+                  const std::function<void()>& while_waiting);
+
+  /// Ends the threads. They start again when they are needed.
+  void rest();
+
  private:
   struct Job;
 
   void start_helpers(Index wanted);
-  void serve(int worker, std::uint64_t seen);
+  void serve(int thread, std::uint64_t seen);
   void announce();
+  void conclude(const Job& job);
 
   int threads_;
   std::vector<std::thread> helpers_;
@@ -47,6 +56,7 @@ class ThreadPool {
   std::atomic<int> visitors_{0};  // Helpers that may be using *job_.
   std::atomic<std::uint64_t> announcements_{0};
   std::atomic<bool> stopping_{false};
+  std::atomic<bool> caller_is_busy_{false};  // Then an idle helper sleeps at once, and leaves it the core.
   std::mutex sleep_mutex_;
   std::condition_variable wake_;
 };

@@ -10,6 +10,12 @@ namespace {
 template <class In, class Out>
 void encode(const Matrix& rows, const Encoding& encoding, Out* out) {
   const Index columns = rows.columns;
+  if (encoding.mean.empty() && !encoding.unit_length && rows.column_stride == 1 && rows.row_stride == columns) {
+    const In* values = static_cast<const In*>(rows.data);
+    for (Index item = 0; item < rows.rows * columns; ++item)
+      out[item] = static_cast<Out>(static_cast<double>(values[item]));
+    return;
+  }
   for (Index row = 0; row < rows.rows; ++row, out += columns) {
     const In* values = static_cast<const In*>(rows.data) + row * rows.row_stride;
     const auto value = [&](Index column) { return static_cast<double>(values[column * rows.column_stride]); };
@@ -37,6 +43,14 @@ void encode_rows(const Matrix& rows, const Encoding& encoding, void* out) {
   } else {
     visit_scalar(rows.type, [&]<class In>(In) { encode<In>(rows, encoding, static_cast<double*>(out)); });
   }
+}
+
+std::vector<double> encoded_as_doubles(const Matrix& rows, const Encoding& encoding) {
+  return visit_real(encoding.output_type(rows.type), [&]<class T>(T) {
+    std::vector<T> values(rows.rows * rows.columns);
+    encode_rows(rows, encoding, values.data());
+    return std::vector<double>(values.begin(), values.end());
+  });
 }
 
 }  // namespace orefold

@@ -10,20 +10,22 @@
 namespace orefold {
 
 struct Encoding {
-  std::vector<double> mean;  ///< With `scale`, one entry per column, or none.
-  std::vector<double> scale;
+  std::vector<double> mean{};  ///< With `scale`, one entry per column, or none.
+  std::vector<double> scale{};
   bool unit_length = false;  ///< Applied last. A row of zeros stays as it is.
+  bool widens = false;       ///< Whether float32 becomes float64, like every other type.
 
-  bool is_identity() const { return mean.empty() && !unit_length; }
+  bool is_identity() const { return mean.empty() && !unit_length && !widens; }
 
   Scalar output_type(Scalar input) const {
-    return input == Scalar::float32 && !unit_length ? Scalar::float32 : Scalar::float64;
+    return input == Scalar::float32 && !unit_length && !widens ? Scalar::float32 : Scalar::float64;
   }
 
   static void fields(auto& self, auto&& visit) {
     visit("mean", self.mean);
     visit("scale", self.scale);
     visit("unit_length", self.unit_length);
+    visit("widens", self.widens);
   }
 };
 
@@ -46,5 +48,8 @@ OREFOLD_SHARED void scale_to_unit_length(double* row, Index columns) {
 
 /// Writes the host matrix's rows one after another, as `encoding.output_type(rows.type)`.
 void encode_rows(const Matrix& rows, const Encoding& encoding, void* out);
+
+/// The same values, each as a double.
+std::vector<double> encoded_as_doubles(const Matrix& rows, const Encoding& encoding);
 
 }  // namespace orefold

@@ -25,10 +25,8 @@ bool is_plain(const Matrix& matrix) {
 
 void check_shape(const Table& table) {
   const Matrix& values = table.values;
-  if (values.rows < 0 || values.columns < 1 || values.columns > max_columns) {
-    throw InputError(message("The data has ", values.rows, " rows and ", values.columns, " columns. It needs 1 to ",
-                             max_columns, " columns."));
-  }
+  if (values.rows < 0) throw InputError(message("The data has ", values.rows, " rows."));
+  if (values.data == nullptr && values.rows > 0 && values.columns > 0) throw InputError("The data is a null pointer.");
   if (!table.weights.empty() && std::ssize(table.weights) != values.rows) {
     throw InputError(message("sample_weight has ", table.weights.size(), " entries for ", values.rows, " rows."));
   }

@@ -1,72 +1,78 @@
-#include "core/transfer.cuh"
+#include <optional>
+
 #include "data/encoding.cuh"
+#include "engine/gpu_feed.cuh"
 #include "engine/shard.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold {
 namespace {
 
-static_assert(max_columns * sizeof(double) <= gpu::slot_bytes, "a row must fit in a pinned slot");
-
-__global__ void gather_rows(const unsigned* rows, Index words_per_row, const Index* chosen, Index count,
-                            Index first_row, unsigned* out) {
-  for (Index item = gpu::first_item(); item < count * words_per_row; item += gpu::item_step()) {
-    out[item] = rows[(chosen[item / words_per_row] - first_row) * words_per_row + item % words_per_row];
+__global__ void gather_rows(Matrix values, Index item_bytes, const Index* chosen, Index count, std::byte* out) {
+  for (Index item = gpu::first_item(); item < count * values.columns; item += gpu::item_step()) {
+    const Index stored =
+        chosen[item / values.columns] * values.row_stride + item % values.columns * values.column_stride;
+    memcpy(out + item * item_bytes, static_cast<const std::byte*>(values.data) + stored * item_bytes, item_bytes);
   }
 }
 
-/// Rows that stay on a GPU. Rows from the host arrive during the first pass, which works on one block while the
-/// next is sent.
+/// Rows from the host arrive during the first pass, and stay if they fit. Otherwise every pass sends them again.
 class CudaShard final : public Shard {
  public:
-  CudaShard(Context& context, const Table& table, Index first_row, Place gpu)
-      : Shard(context, table, first_row, gpu), source_(table.values) {
+  CudaShard(Context& context, std::shared_ptr<Source> rows, Index first_row, Place gpu)
+      : Shard(context, std::move(rows), first_row, gpu) {
     const gpu::Selection selection(gpu);
-    if (source_.place == host) {
-      uploaded_ = budget().allocate(rows() * row_bytes(), "the rows");
-      source_ = {uploaded_.data(), type(), rows(), columns(), columns(), 1, gpu};
-    } else {
-      gpu::wait_for_all(gpu);  // The owner may still be writing them.
-      arrived_rows_ = rows();
-    }
-    if (!table.weights.empty()) weights_ = budget().allocate(rows() * Index{sizeof(double)}, "the weights");
-    gpu::wait();  // For the allocations, which the upload's own streams are about to use.
-    if (weights_) upload(row_major(table.weights.data(), rows(), 1), weights_.data());
   }
 
   Reduction run(const Pass& pass, Sink* sink) override {
     const gpu::Selection selection(place());
-    reserve_encoded();
-    const std::unique_ptr<Step> step = pass.start(*this, place());
+    if (schema().place != host) gpu::wait_for_all(place());  // The owner may still be writing the rows.
+    const std::unique_ptr<Step> step = start(pass);
+    std::optional<gpu::Landing> landing = room_to_stay();
+    Buffer encoding_all = room_for_a_copy(landing.has_value());
     const Index length = block_rows(pass);
+    std::optional<gpu::Feed> feed;
+    if (!kept_) feed.emplace(context(), place(), source(), length, landing ? &*landing : nullptr);
     const Buffer output = budget().allocate(length * pass.output_bytes(), "a block of output");
+    Buffer scratch;
     Reduction result = pass.reduction(columns());
-    for (Index offset = 0; offset < rows(); offset += length) {
-      const Index count = std::min(length, rows() - offset);
-      const std::byte* values = ready_rows(offset + count) + offset * row_bytes();
+    for (Index offset = 0;;) {
+      const auto [values, weights] = feed ? feed->next() : kept_rows(offset, std::min(length, rows() - offset));
+      if (values.rows == 0) break;
       if (offset > 0) gpu::wait();  // One block in flight, so that a cancellation has little to wait for.
-      context().poll(static_cast<double>(offset) / static_cast<double>(rows()));
-      const double* weights = weights_ ? weights_.data<double>() + offset : nullptr;
-      step->process({values, type(), count, columns(), offset, first_row() + offset, weights, output.data(), 0},
+      context().poll(known_rows() ? static_cast<double>(offset) / static_cast<double>(rows()) : 0);
+      const void* plain = encoded(values, offset, encoding_all, scratch);
+      step->process({plain, type(), values.rows, columns(), offset, first_row() + offset, weights, output.data(), 0},
                     result);
-      if (sink != nullptr) sink->write(first_row() + offset, count, output.data(), place());
+      if (sink != nullptr) sink->write(first_row() + offset, values.rows, output.data(), place());
+      offset += values.rows;
     }
+    if (landing) kept_ = std::move(landing);
+    if (encoding_all) encoded_ = std::move(encoding_all);
     step->finish(result);
     gpu::wait();
     return result;
   }
 
   Gathered gather(std::span<const Index> rows) override {
-    if (rows.empty()) return gathered(rows, nullptr);
+    if (rows.empty() || (!kept_ && schema().place == host)) return gather_on_host(rows);
     const gpu::Selection selection(place());
-    reserve_encoded();
     const Index count = std::ssize(rows);
-    const Index words_per_row = row_bytes() / 4;
-    const Buffer chosen = gpu::to_device(budget(), rows, "row numbers");
-    const Buffer values = budget().allocate(count * row_bytes(), "gathered rows");
-    gpu::launch(gather_rows, gpu::grid_for(count * words_per_row),
-                reinterpret_cast<const unsigned*>(ready_rows(this->rows())), words_per_row, chosen.data<Index>(), count,
-                first_row(), values.data<unsigned>());
-    return gathered(rows, gpu::to_host(values.data(), count * row_bytes()).data());
+    std::vector<Index> local(rows.begin(), rows.end());
+    for (Index& row : local) row -= first_row();
+    const Buffer chosen = gpu::to_device(budget(), local, "row numbers");
+    const auto fetch = [&](const Matrix& values, const Encoding& encoding) {
+      return fetch_rows(values, chosen.data<Index>(), count, encoding);
+    };
+    const Matrix values = schema().place != host ? source().table()->values : kept_rows(0, this->rows()).values;
+    Gathered result{{columns(), fetch(values, encoding())}, std::vector<double>(count, 1)};
+    if (schema().weighted && kept_) {
+      result.weights = fetch(row_major(kept_->weights.data<double>(), this->rows(), 1, place()), {});
+    } else if (schema().weighted) {
+      const std::span<const double> weights = source().table()->weights;
+      std::ranges::transform(local, result.weights.begin(), [&](Index row) { return weights[row]; });
+    }
+    return result;
   }
 
   void drop_caches() override {
@@ -75,63 +81,87 @@ class CudaShard final : public Shard {
   }
 
  private:
+  const Schema& schema() const { return source().schema(); }
+
+  /// What the step needs comes before what the shard keeps.
+  std::unique_ptr<Step> start(const Pass& pass) {
+    try {
+      return pass.start(*this, place());
+    } catch (const LimitError&) {
+      drop_caches();
+      kept_.reset();
+      return pass.start(*this, place());
+    }
+  }
+
+  /// Nothing if the rows have landed already, or would leave too little for the passes.
+  std::optional<gpu::Landing> room_to_stay() {
+    if (kept_ || !known_rows() || rows() * gpu::Landing::row_bytes(schema()) > budget().available() / 4 * 3) return {};
+    return gpu::Landing::allocate(budget(), schema(), rows());
+  }
+
+  /// Empty unless an encoded copy would save work, and fits.
+  Buffer room_for_a_copy(bool is_landing) {
+    if (encoded_ || !(kept_ || is_landing)) return {};
+    const bool plain = schema().place == host || is_plain(source().table()->values);
+    return plain && encoding().is_identity() ? Buffer{} : budget().allocate_if_spare(rows() * row_bytes());
+  }
+
   /// As long as possible, but within a tenth of a second of work and a share of the memory that is left.
   Index block_rows(const Pass& pass) const {
     constexpr Index most_rows = Index{1} << 26;
     constexpr Index most_work = Index{1} << 41;
     constexpr Index upload_bytes = Index{256} << 20;
-    constexpr Index scratch_bytes_per_row = 32;
+    constexpr Index step_bytes_per_row = 32;
+    const Index sent_bytes = kept_ ? 0 : gpu::Landing::row_bytes(schema());
+    const bool in_place = encoding().is_identity() && (schema().place == host || is_plain(source().table()->values));
+    const Index scratch =
+        step_bytes_per_row + pass.output_bytes() + 2 * sent_bytes + (in_place || encoded_ ? 0 : row_bytes());
     const Index spare = std::min(budget().available() / 2, Index{4} << 30);
-    Index length = std::min({most_rows, most_work / (columns() * pass.work_per_value()),
-                             spare / (scratch_bytes_per_row + pass.output_bytes())});
-    if (arrived_rows_ < rows()) length = std::min(length, upload_bytes / row_bytes());
+    Index length = std::min({most_rows, most_work / (columns() * pass.work_per_value()), spare / scratch});
+    if (sent_bytes > 0) length = std::min(length, upload_bytes / sent_bytes);
     if (length > 1024) length -= length % 1024;
-    return std::clamp<Index>(length, 1, std::max<Index>(rows(), 1));
+    return std::max<Index>(std::min(length, known_rows().value_or(length)), 1);
   }
 
-  void reserve_encoded() {
-    if (encoded_ || (encoding().is_identity() && is_plain(source_))) return;
-    encoded_ = budget().allocate(rows() * row_bytes(), "an encoded copy of the rows");
-    encoded_rows_ = 0;
+  gpu::DeviceRows kept_rows(Index first, Index count) const {
+    gpu::DeviceRows rows = kept_->rows(schema(), first, count);
+    if (schema().place != host) rows.values = slice(source().table()->values, first, count);
+    return rows;
   }
 
-  /// Packs a host matrix into plain rows on its way to the GPU.
-  void upload(const Matrix& matrix, std::byte* to) const {
-    const Encoding unchanged;
-    const Index bytes = matrix.columns * size_of(unchanged.output_type(matrix.type));
-    gpu::upload(context().pool(), place(), to, matrix.rows, bytes, [&](Index first, Index count, std::byte* slot) {
-      encode_rows(slice(matrix, first, count), unchanged, slot);
-    });
-  }
-
-  /// Brings the rows before `end` to the GPU and encodes them. Returns the first row.
-  const std::byte* ready_rows(Index end) {
-    if (arrived_rows_ < end) {
-      std::byte* to = uploaded_.data() + arrived_rows_ * columns() * size_of(source_.type);
-      upload(slice(table().values, arrived_rows_, end - arrived_rows_), to);
-      arrived_rows_ = end;
+  /// Encodes a block into its part of `all` if that is set, and otherwise into `scratch`, which it allocates.
+  const void* encoded(const Matrix& values, Index offset, const Buffer& all, Buffer& scratch) {
+    if (encoded_) return encoded_.data() + offset * row_bytes();
+    if (!all && encoding().is_identity() && is_plain(values)) return values.data;
+    if (!all) {
+      scratch = {};
+      scratch = budget().allocate(values.rows * row_bytes(), "a block of rows");
     }
-    if (!encoded_) return static_cast<const std::byte*>(source_.data);
-    if (encoded_rows_ < end) {
-      gpu::encode_rows(budget(), slice(source_, encoded_rows_, end - encoded_rows_), encoding(),
-                       encoded_.data() + encoded_rows_ * row_bytes());
-      encoded_rows_ = end;
-    }
-    return encoded_.data();
+    std::byte* out = all ? all.data() + offset * row_bytes() : scratch.data();
+    gpu::encode_rows(budget(), values, encoding(), out);
+    return out;
   }
 
-  Matrix source_;  // On the GPU: the caller's own, or `uploaded_`.
-  Buffer uploaded_;
-  Index arrived_rows_ = 0;
+  /// Encodes the chosen rows on the host, which gives the same bits.
+  std::vector<double> fetch_rows(const Matrix& values, const Index* chosen, Index count, const Encoding& encoding) {
+    const Index items = count * values.columns;
+    const Index item_bytes = size_of(values.type);
+    const Buffer packed = budget().allocate(items * item_bytes, "gathered rows");
+    gpu::launch(gather_rows, gpu::grid_for(items), values, item_bytes, chosen, count, packed.data());
+    const std::vector<std::byte> raw = gpu::to_host(packed.data(), items * item_bytes);
+    return encoded_as_doubles({raw.data(), values.type, count, values.columns, values.columns}, encoding);
+  }
+
+  std::optional<gpu::Landing> kept_;  // Whatever had to come from the host, once all of it has.
   Buffer encoded_;
-  Index encoded_rows_ = 0;
-  Buffer weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<Shard> detail::open_cuda_shard(Context& context, const Table& table, Index first_row, Place gpu) {
-  return std::make_unique<CudaShard>(context, table, first_row, gpu);
+std::unique_ptr<Shard> detail::open_cuda_shard(Context& context, std::shared_ptr<Source> source, Index first_row,
+                                               Place gpu) {
+  return std::make_unique<CudaShard>(context, std::move(source), first_row, gpu);
 }
 
 }  // namespace orefold

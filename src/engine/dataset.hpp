@@ -6,7 +6,7 @@
 
 #include "core/context.hpp"
 #include "data/encoding.hpp"
-#include "data/table.hpp"
+#include "data/source.hpp"
 #include "engine/pass.hpp"
 #include "engine/sink.hpp"
 #include "kernels/points.hpp"
@@ -26,14 +26,17 @@ class Dataset {
   virtual ~Dataset() = default;
 
   Context& context() const { return context_; }
-  Index rows() const { return rows_; }
-  Index columns() const { return columns_; }
-  const std::vector<std::string>& column_names() const { return names_; }
+
+  /// Reads a stream to its end, if no pass has yet. A pass that never asks works while the stream is being read.
+  virtual Index rows() const = 0;
+  virtual std::optional<Index> known_rows() const = 0;
+  Index columns() const { return schema_.columns; }
+  const std::vector<std::string>& column_names() const { return schema_.names; }
 
   /// The type that results are rounded to: float32 for float32 data, otherwise float64.
-  Scalar precision() const { return Encoding{}.output_type(source_type_); }
+  Scalar precision() const { return Encoding{}.output_type(schema_.type); }
   /// The type of the values in a block.
-  Scalar type() const { return encoding_.output_type(source_type_); }
+  Scalar type() const { return encoding_.output_type(schema_.type); }
   const Encoding& encoding() const { return encoding_; }
 
   /// Changes how later verbs see the rows.
@@ -45,7 +48,10 @@ class Dataset {
   Reduction fold(const Pass& pass) { return counted(pass, nullptr); }
 
   /// A fold that also gives `sink` one output for each row.
-  Reduction map(const Pass& pass, Sink& sink) { return counted(pass, &sink); }
+  Reduction map(const Pass& pass, Sink& sink) {
+    sink.expect(rows());
+    return counted(pass, &sink);
+  }
 
   /// The encoded rows with these numbers, in this order.
   virtual Gathered gather(std::span<const Index> rows) = 0;
@@ -54,12 +60,7 @@ class Dataset {
   virtual Reduction run(const Pass& pass, Sink* sink) = 0;
 
  protected:
-  Dataset(Context& context, const Table& table)
-      : context_(context),
-        rows_(table.values.rows),
-        columns_(table.values.columns),
-        source_type_(table.values.type),
-        names_(table.names) {}
+  Dataset(Context& context, Schema schema) : context_(context), schema_(std::move(schema)) {}
 
   virtual void encoding_changed() = 0;
 
@@ -71,10 +72,7 @@ class Dataset {
   }
 
   Context& context_;
-  Index rows_;
-  Index columns_;
-  Scalar source_type_;
-  std::vector<std::string> names_;
+  Schema schema_;
   Encoding encoding_;
 };
 

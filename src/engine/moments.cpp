@@ -7,17 +7,16 @@ namespace {
 
 template <class T>
 void add_rows(const CpuKernels& kernels, const MomentPass& pass, const Block& block, const T* values, Index first,
-              Index count, ExactSums& sums) {
+              Index count, SumGroup& sums) {
   std::vector<RowUpdate<T>> updates(count);
   for (Index row = 0; row < count; ++row) {
     updates[row] = {0, values + row * block.columns, pass.use_weights ? block.weight(first + row) : 1};
   }
-  sums.add_rows<T>(kernels, updates);
+  sums.add_rows<T>(block.worker, kernels, updates);
 }
 
 template <class T>
-void add_block(const CpuKernels& kernels, const MomentPass& pass, const Block& block, const T* values,
-               ExactSums& sums) {
+void add_block(const CpuKernels& kernels, const MomentPass& pass, const Block& block, const T* values, SumGroup& sums) {
   const Index columns = block.columns;
   const Index batch = std::min(block.rows, divide_up(2048, columns));
   std::vector<double> squares(pass.mean.empty() ? 0 : batch * columns);
@@ -42,14 +41,14 @@ void add_block(const CpuKernels& kernels, const MomentPass& pass, const Block& b
 std::unique_ptr<Step> cpu_step(const MomentPass& pass, Shard& shard) {
   const CpuKernels& kernels = cpu_kernels(shard.context().instruction_set());
   return step_from([&](const Block& block, Reduction& result) {
-    block.visit([&](const auto* values) { add_block(kernels, pass, block, values, result.get<ExactSums>()); });
+    block.visit([&](const auto* values) { add_block(kernels, pass, block, values, result.get<SumGroup>()); });
   });
 }
 
 Moments column_moments(Dataset& data, const Extent& extent, bool use_weights) {
   const auto average = [&](std::vector<double> mean) {
     std::vector<double> result(data.columns());
-    data.fold(MomentPass{std::move(mean), extent, use_weights}).get<ExactSums>().mean_row(0, result);
+    data.fold(MomentPass{std::move(mean), extent, use_weights}).get<SumGroup>().totals().mean_row(0, result);
     return result;
   };
   Moments moments;

@@ -45,7 +45,7 @@ class CudaMoments final : public Step {
   CudaMoments(const MomentPass& pass, Shard& shard)
       : context_(shard.context()),
         use_weights_(pass.use_weights),
-        sums_(shard.budget(), 1, shard.columns() + 1, totals_range(pass, shard.rows())) {
+        sums_(context_, shard.place(), "column sums", 1, shard.columns() + 1, totals_range(pass, shard.rows())) {
     if (!pass.mean.empty()) mean_ = gpu::to_device(shard.budget(), pass.mean, "column means");
   }
 
@@ -58,7 +58,7 @@ class CudaMoments final : public Step {
     });
   }
 
-  void finish(Reduction& reduction) override { sums_.add_to(context_, reduction.get<ExactSums>()); }
+  void finish(Reduction& reduction) override { sums_.add_to(context_, reduction.get<SumGroup>().totals()); }
 
  private:
   Context& context_;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/survey.hpp"
+#include "reduce/sum_group.hpp"
 
 namespace orefold {
 
@@ -22,7 +23,7 @@ struct MomentPass {
   Extent extent;
   bool use_weights = false;
 
-  static Reduction reduction(Index columns) { return Reduction::of(ExactSums(1, columns + 1)); }
+  static Reduction reduction(Index columns) { return Reduction::of(SumGroup(1, columns + 1, "column sums")); }
   static Index work_per_value() { return 32; }
 
   static void fields(auto& self, auto&& visit) {

@@ -18,7 +18,8 @@ class Step {
  public:
   virtual ~Step() = default;
 
-  /// On the CPU, workers call this at the same time, each with its own reduction. On a GPU, one thread does.
+  /// On the CPU, workers call this at the same time, and update the groups as `block.worker`. On a GPU, one thread
+  /// does.
   virtual void process(const Block& block, Reduction& reduction) = 0;
 
   /// Called with the merged reduction, and only if every block succeeded. This is when a step keeps its cache.

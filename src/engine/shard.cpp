@@ -1,79 +1,57 @@
 #include "engine/shard.hpp"
 
-#include <charconv>
-#include <optional>
-#include <string_view>
+#include <algorithm>
+#include <numeric>
 
-#include "core/gpu.hpp"
-#include "core/message.hpp"
-#include "orefold/error.hpp"
+#include "data/table_source.hpp"
+#include "engine/placement.hpp"
 
 namespace orefold {
-namespace {
 
-/// Nothing for "auto". Plain "cuda" is the GPU that holds the data, or else the first.
-std::optional<Place> named_place(std::string_view name, Place data) {
-  if (name == "auto") return std::nullopt;
-  if (name == "cpu") return host;
-  if (name == "cuda") return data == host ? 0 : data;
-  if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
-    const char* last = name.data() + name.size();
-    Place gpu = 0;
-    const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, gpu);
-    if (error == std::errc{} && end == last && gpu >= 0) return gpu;
-  }
-  throw InputError(message("device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not '", name, "'."));
+Index Shard::longest_block() const {
+  const Index widest_row = source_->schema().row_bytes() + columns() * Index{sizeof(double)};
+  return std::max<Index>(2 * window_allowance(context().budget(host)) / context().threads() / widest_row, 1);
 }
 
-/// Starting CUDA takes as long as a few billion multiply-adds on each thread, and sending a value as long as a few
-/// dozen. A job too small to repay that never touches the driver.
-bool gpu_pays(Context& context, const Matrix& values, const Workload& workload) {
-  const double count = static_cast<double>(values.rows) * static_cast<double>(values.columns);
-  const double work_per_thread =
-      static_cast<double>(workload.passes) * static_cast<double>(workload.work_per_value) / context.threads();
-  if (work_per_thread < 16 || count * work_per_thread < 1e10) return false;
-  // The rows, an encoded copy of them, and what passes keep for each.
-  const double bytes = count * static_cast<double>(size_of(Encoding{}.output_type(values.type)) + 8) +
-                       48 * static_cast<double>(values.rows);
-  try {
-    return bytes < static_cast<double>(context.budget(0).available());
-  } catch (const DeviceError&) {
-    return false;
+Gathered Shard::gather_on_host(std::span<const Index> rows) {
+  Gathered result{{columns(), std::vector<double>(rows.size() * columns())}, std::vector<double>(rows.size(), 1)};
+  std::vector<std::size_t> order(rows.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t position) { return rows[position]; });
+
+  source_->settle(context());
+  const auto reader = source_->read(context(), usual_window_rows(source_->schema(), context().budget(host)));
+  std::vector<double> raw(columns());
+
+  Index start = first_row_;
+  Index length = 0;
+  for (const std::size_t position : order) {
+    while (rows[position] >= start + length) {
+      start += length;
+      length = reader->advance();
+      if (length == 0) throw std::out_of_range("a gathered row is past the shard's end");
+    }
+    const Index row = rows[position] - start;
+    const Matrix values = reader->values(row, 1, reinterpret_cast<std::byte*>(raw.data()));
+    std::ranges::copy(encoded_as_doubles(values, encoding()), result.rows[static_cast<Index>(position)].begin());
+    if (source_->schema().weighted) result.weights[position] = *reader->weights(row, 1, raw.data());
   }
-}
-
-}  // namespace
-
-Gathered Shard::gathered(std::span<const Index> rows, const void* values) const {
-  Gathered result{{columns(), {}}, {}};
-  visit_real(type(), [&]<class T>(T) {
-    const auto* first = static_cast<const T*>(values);
-    result.rows.values.assign(first, first + std::ssize(rows) * columns());
-  });
-  for (const Index row : rows) result.weights.push_back(table_.weights.empty() ? 1 : table_.weights[row - first_row_]);
   return result;
 }
 
-Place choose_place(Context& context, const Table& table, const Workload& workload) {
-  const Place data = table.values.place;
-  const std::optional<Place> named = named_place(context.config().device, data);
-  if (data == host) return named ? *named : (gpu_pays(context, table.values, workload) ? 0 : host);
-  if (named.value_or(data) != data) {
-    throw InputError(message("The data is on cuda:", data, ", but device is '", context.config().device,
-                             "'. Move the data, or use device='auto'."));
-  }
-  return data;
+std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,
+                                  Place place, Index first_row) {
+  if (place == host) return detail::open_cpu_shard(context, std::move(source), first_row, workload.passes > 2);
+  return detail::open_cuda_shard(context, std::move(source), first_row, place);
 }
 
-std::unique_ptr<Shard> open_shard(Context& context, const Table& table, const Workload& workload, Place place,
-                                  Index first_row) {
-  check_shape(table);
-  if (place == host) return detail::open_cpu_shard(context, table, first_row, workload.passes > 2);
-  return detail::open_cuda_shard(context, table, first_row, place);
+std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
+                                      const Workload& workload) {
+  return open_shard(context, source, workload, choose_place(context, *source, workload));
 }
 
 std::unique_ptr<Dataset> open_dataset(Context& context, const Table& table, const Workload& workload) {
-  return open_shard(context, table, workload, choose_place(context, table, workload));
+  return open_dataset(context, std::make_shared<TableSource>(table), workload);
 }
 
 }  // namespace orefold

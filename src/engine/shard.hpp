@@ -5,14 +5,9 @@
 #include <typeindex>
 
 #include "engine/dataset.hpp"
+#include "engine/placement.hpp"
 
 namespace orefold {
-
-/// What is about to be done with the rows. It decides the device and what is worth keeping, never a result.
-struct Workload {
-  Index passes = 1;
-  Index work_per_value = 1;  ///< Multiply-adds in each pass.
-};
 
 /// Consecutive rows on one device of this process, and what passes remember about them.
 ///
@@ -20,6 +15,13 @@ struct Workload {
 /// puts it back when it finishes, so a failed or cancelled pass leaves none half-written.
 class Shard : public Dataset {
  public:
+  Index rows() const override { return source_->count_rows(context()); }
+  std::optional<Index> known_rows() const override { return source_->known_rows(); }
+  Index first_row() const { return first_row_; }
+
+  /// The most rows that the memory limit allows each thread to have in hand.
+  Index longest_block() const;
+
   Place place() const { return place_; }
   Budget& budget() const { return context().budget(place_); }
 
@@ -44,38 +46,38 @@ class Shard : public Dataset {
   virtual void drop_caches() { caches_.clear(); }
 
  protected:
-  Shard(Context& context, const Table& table, Index first_row, Place place)
-      : Dataset(context, table), table_(table), first_row_(first_row), place_(place) {}
+  Shard(Context& context, std::shared_ptr<Source> source, Index first_row, Place place)
+      : Dataset(context, source->schema()), source_(std::move(source)), first_row_(first_row), place_(place) {}
 
   void encoding_changed() override { drop_caches(); }
 
-  const Table& table() const { return table_; }
-  Index first_row() const { return first_row_; }
+  Source& source() const { return *source_; }
   Index row_bytes() const { return columns() * size_of(type()); }
 
-  /// The rest of `gather`, given the encoded rows one after another.
-  Gathered gathered(std::span<const Index> rows, const void* values) const;
+  /// `gather` from the source, which must be on the host.
+  Gathered gather_on_host(std::span<const Index> rows);
 
  private:
-  Table table_;
+  std::shared_ptr<Source> source_;
   Index first_row_;
   Place place_;
   std::map<std::type_index, std::shared_ptr<void>> caches_;
 };
 
-/// The device that the context's configuration names, or for "auto" the one that suits the work.
-Place choose_place(Context& context, const Table& table, const Workload& workload);
+/// `first_row` is the number of the shard's first row in the whole dataset.
+std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,
+                                  Place place, Index first_row = 0);
 
-/// The table must outlive the shard. `first_row` is the number of its first row in the whole dataset.
-std::unique_ptr<Shard> open_shard(Context& context, const Table& table, const Workload& workload, Place place,
-                                  Index first_row = 0);
+/// All the rows, on the device that `choose_place` gives.
+std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
+                                      const Workload& workload);
 
-/// The whole table, on the device that `choose_place` gives.
+/// The table's arrays must outlive the dataset.
 std::unique_ptr<Dataset> open_dataset(Context& context, const Table& table, const Workload& workload);
 
 namespace detail {
-std::unique_ptr<Shard> open_cpu_shard(Context& context, const Table& table, Index first_row, bool reread);
-std::unique_ptr<Shard> open_cuda_shard(Context& context, const Table& table, Index first_row, Place gpu);
+std::unique_ptr<Shard> open_cpu_shard(Context& context, std::shared_ptr<Source> source, Index first_row, bool reread);
+std::unique_ptr<Shard> open_cuda_shard(Context& context, std::shared_ptr<Source> source, Index first_row, Place gpu);
 }  // namespace detail
 
 }  // namespace orefold

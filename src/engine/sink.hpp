@@ -10,6 +10,10 @@ namespace orefold {
 class Sink {
  public:
   virtual ~Sink() = default;
+
+  /// Called before each map.
+  virtual void expect(Index /*rows*/) {}
+
   virtual void write(Index first_row, Index rows, const std::byte* output, Place from) = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
+#include "kernels/cpu/kernels.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -11,15 +12,15 @@ namespace {
 
 template <class T>
 void examine(const CpuKernels& kernels, const T* numbers, Index count, Index first_index, bool are_weights,
-             Minima& found) {
+             Updates<Min<Index>>& found) {
   const Index base = are_weights ? SurveyPass::findings : 0;
   const auto [smallest, largest] = kernels.rows<T>().magnitudes(numbers, count);
   if (are_weights || !SurveyPass::is_good(largest, false)) {
     const T* bad = std::find_if_not(numbers, numbers + count, [&](T x) { return SurveyPass::is_good(x, are_weights); });
-    if (bad != numbers + count) return found.add(base + SurveyPass::first_bad, first_index + (bad - numbers));
+    if (bad != numbers + count) return found[base + SurveyPass::first_bad].update(first_index + (bad - numbers));
   }
-  if (largest > 0) found.add(base + SurveyPass::smallest, bits_as<Index>(double{smallest}));
-  found.add(base + SurveyPass::negated_largest, -bits_as<Index>(double{largest}));
+  if (largest > 0) found[base + SurveyPass::smallest].update(bits_as<Index>(double{smallest}));
+  found[base + SurveyPass::negated_largest].update(-bits_as<Index>(double{largest}));
 }
 
 [[noreturn]] void reject_value(Dataset& data, Index position) {
@@ -48,11 +49,11 @@ void examine(const CpuKernels& kernels, const T* numbers, Index count, Index fir
                            " (counting from 0). Weights must lie between 0 and ", max_weight, "."));
 }
 
-double largest_of(const Minima& found, Index base) {
+double largest_of(const Results<Min<Index>>& found, Index base) {
   return bits_as<double>(-std::min<Index>(found[base + SurveyPass::negated_largest], 0));
 }
 
-BitRange range_of(const Minima& found, Index base, Scalar type) {
+BitRange range_of(const Results<Min<Index>>& found, Index base, Scalar type) {
   return BitRange::between(bits_as<double>(found[base + SurveyPass::smallest]), largest_of(found, base), type);
 }
 
@@ -60,20 +61,20 @@ BitRange range_of(const Minima& found, Index base, Scalar type) {
 
 std::unique_ptr<Step> cpu_step(const SurveyPass& /*pass*/, Shard& shard) {
   return step_from([&kernels = cpu_kernels(shard.context().instruction_set())](const Block& block, Reduction& result) {
-    auto& found = result.get<Minima>();
-    block.visit([&](const auto* values) {
-      examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, false, found);
+    result.get<Minima>().update(block.worker, [&](auto& found) {
+      block.visit([&](const auto* values) {
+        examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, false, found);
+      });
+      if (block.weights != nullptr) examine(kernels, block.weights, block.rows, block.first_row, true, found);
     });
-    if (block.weights != nullptr) examine(kernels, block.weights, block.rows, block.first_row, true, found);
   });
 }
 
 Extent survey(Dataset& data) {
-  Reduction result = data.fold(SurveyPass{});
-  const auto& found = result.get<Minima>();
+  const auto found = data.fold(SurveyPass{}).get<Minima>().results();
   constexpr Index weights = SurveyPass::findings;
-  if (const Index bad = found[SurveyPass::first_bad]; bad != Minima::untouched) reject_value(data, bad);
-  if (const Index bad = found[weights + SurveyPass::first_bad]; bad != Minima::untouched) reject_weight(data, bad);
+  if (const Index bad = found[SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_value(data, bad);
+  if (const Index bad = found[weights + SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_weight(data, bad);
   if (found[weights + SurveyPass::negated_largest] == 0) {
     throw InputError("sample_weight is zero for every row. At least one weight must be above zero.");
   }

@@ -11,7 +11,7 @@ __device__ void keep_minimum(Index* minimum, Index value) {
   for (int distance = gpu::warp_size / 2; distance > 0; distance /= 2) {
     value = min(value, __shfl_xor_sync(gpu::all_lanes, value, distance));
   }
-  if (gpu::lane() == 0 && value != Minima::untouched) atomicMin(reinterpret_cast<long long*>(minimum), value);
+  if (gpu::lane() == 0 && value != SurveyPass::untouched) atomicMin(reinterpret_cast<long long*>(minimum), value);
 }
 
 template <class T>
@@ -27,21 +27,22 @@ __global__ void examine(const T* __restrict__ numbers, Index count, Index first_
     for (const T number : batch) magnitudes.add(number);
   }
   const double largest = magnitudes.largest();
-  Index bad = Minima::untouched;
+  Index bad = SurveyPass::untouched;
   if (are_weights || !SurveyPass::is_good(largest, false)) {
-    for (Index index = gpu::first_item(); index < count && bad == Minima::untouched; index += step) {
+    for (Index index = gpu::first_item(); index < count && bad == SurveyPass::untouched; index += step) {
       if (!SurveyPass::is_good(numbers[index], are_weights)) bad = first_index + index;
     }
   }
   const double smallest = magnitudes.smallest();
   keep_minimum(found + SurveyPass::first_bad, bad);
-  keep_minimum(found + SurveyPass::smallest, smallest > 0 ? bits_as<Index>(smallest) : Minima::untouched);
+  keep_minimum(found + SurveyPass::smallest, smallest > 0 ? bits_as<Index>(smallest) : SurveyPass::untouched);
   keep_minimum(found + SurveyPass::negated_largest, -bits_as<Index>(fabs(largest)));
 }
 
 class CudaSurvey final : public Step {
  public:
-  explicit CudaSurvey(Shard& shard) : found_(gpu::to_device(shard.budget(), Minima(size).values(), "a survey")) {}
+  explicit CudaSurvey(Shard& shard)
+      : context_(shard.context()), found_(gpu::to_device(shard.budget(), std::vector<Minimum>(size), "a survey")) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     block.visit(
@@ -50,11 +51,11 @@ class CudaSurvey final : public Step {
   }
 
   void finish(Reduction& reduction) override {
-    const std::vector<Index> found = gpu::to_host(found_.data<Index>(), size);
-    for (Index position = 0; position < size; ++position) reduction.get<Minima>().add(position, found[position]);
+    reduction.get<Minima>().assign(context_, gpu::to_host(found_.data<Minimum>(), size));
   }
 
  private:
+  using Minimum = Min<Index>::State;
   static constexpr Index size = 2 * SurveyPass::findings;
 
   template <class T>
@@ -63,6 +64,7 @@ class CudaSurvey final : public Step {
                 found_.data<Index>() + (are_weights ? SurveyPass::findings : 0));
   }
 
+  Context& context_;
   Buffer found_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "engine/shard.hpp"
 #include "reduce/bit_range.hpp"
+#include "reduce/operation_group.hpp"
 
 namespace orefold {
 
@@ -32,7 +33,9 @@ struct SurveyPass {
   /// The minima kept for the values, followed by the same for the weights. Magnitudes are the bits of a double.
   enum Finding : std::uint8_t { first_bad, smallest, negated_largest, findings };
 
-  static Reduction reduction(Index /*columns*/) { return Reduction::of(Minima(Index{2} * findings)); }
+  static constexpr Index untouched = Min<Index>::top;
+
+  static Reduction reduction(Index /*columns*/) { return Reduction::of(Minima(Index{2} * findings, "extremes")); }
   static Index work_per_value() { return 2; }
   static void fields(auto& /*self*/, auto&& /*visit*/) {}
 

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "reduce/device_sums.cuh"
+#include "reduce/planner.hpp"
 
 namespace orefold::gpu {
 namespace {
@@ -18,15 +19,18 @@ int limb_of(int exponent) {
 
 }  // namespace
 
-DeviceSums::DeviceSums(Budget& budget, Index keys, Index width, const BitRange& totals) {
+DeviceSums::DeviceSums(Context& context, Place gpu, std::string name, Index keys, Index width, const BitRange& totals) {
   view_.size = keys * width;
   view_.lowest = limb_of(totals.low);
   // Room for the sign and for balanced digits, and for the word above any float's last bit, which lies 24 below its
   // first.
   view_.count = std::max(limb_of(totals.high + limb_bits - 24) - view_.lowest + 1, 2);
   const Index words = view_.size * view_.count;
-  view_.copied_per_block = words * 4 <= max_shared_bytes;
-  words_ = budget.allocate(words * 4, "exact sums");
+  const Demand demand{std::move(name), view_.size, Index{4} * view_.count, 4, 2, 0, context.config().technique};
+  const Plan plan = plan_on_gpu(demand, max_shared_bytes, 1);
+  if (words > 0) context.report(plan);
+  view_.copied_per_block = plan.technique == Technique::replication;
+  words_ = context.budget(gpu).allocate(words * 4, demand.name);
   view_.words = words_.data<unsigned>();
   launch(set_to_zero, grid_for(words), view_.words, words);
 }

@@ -27,7 +27,7 @@ struct SumsView {
 /// Owns `keys * width` sums, with room for every partial sum that lies in `totals`.
 class DeviceSums {
  public:
-  DeviceSums(Budget& budget, Index keys, Index width, const BitRange& totals);
+  DeviceSums(Context& context, Place gpu, std::string name, Index keys, Index width, const BitRange& totals);
 
   const SumsView& view() const { return view_; }
 

@@ -1,27 +1,13 @@
 #include "reduce/exact_sums.hpp"
 
 #include <algorithm>
-#include <cmath>
-
-#include "kernels/limbs.hpp"
 
 namespace orefold {
 
-void ExactSums::add_weighted(Index key, Index position, double value, double weight) {
-  keys_[key].add(position, weight * value);
-  if (weight != 1) keys_[key].add(position, product_error(weight, value));
-}
-
 template <class T>
 void ExactSums::add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
-  std::vector<double> errors;
-  for (const auto& [key, values, weight] : updates) {
-    keys_[key].add_row(kernels, values, weight, weight);
-    if (std::abs(weight) == 1) continue;
-    errors.resize(width_ - 1);
-    for (Index column = 0; column + 1 < width_; ++column) errors[column] = product_error(weight, values[column]);
-    keys_[key].add_row(kernels, errors.data(), 1, 0);
-  }
+  std::vector<double> scratch;
+  for (const auto& [key, values, weight] : updates) keys_[key].add_weighted_row(kernels, values, weight, scratch);
 }
 
 template void ExactSums::add_rows(const CpuKernels&, std::span<const RowUpdate<float>>);
@@ -34,12 +20,9 @@ bool ExactSums::mean_row(Index key, std::span<double> mean) const {
   return true;
 }
 
-void ExactSums::merge(Context& context, std::span<ExactSums* const> others) {
-  const Index work_per_key = std::ssize(others) * (300 + 30 * width_);
-  context.for_ranges(keys(), work_per_key, [&](Index first, Index last) {
-    for (ExactSums* other : others) {
-      for (Index key = first; key < last; ++key) keys_[key].take_from(other->keys_[key]);
-    }
+void ExactSums::take_from(Context& context, ExactSums& other) {
+  context.for_ranges(keys(), 300 + 30 * width_, [&](Index first, Index last) {
+    for (Index key = first; key < last; ++key) keys_[key].take_from(other.keys_[key]);
   });
 }
 

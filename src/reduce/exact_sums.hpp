@@ -18,8 +18,7 @@ struct RowUpdate {
   double weight;
 };
 
-/// A group of exact sums, `width` for each key. A key that nothing was added to holds no limbs, so a thread's copy
-/// costs only what that thread touched.
+/// Exact sums, `width` for each key. A key that nothing was added to holds no limbs.
 class ExactSums {
  public:
   ExactSums(Index keys, Index width) : width_(width), keys_(keys, ExactVector(width)) {}
@@ -29,22 +28,16 @@ class ExactSums {
   ExactVector& operator[](Index key) { return keys_[key]; }
   const ExactVector& operator[](Index key) const { return keys_[key]; }
 
-  /// Adds weight * value without rounding the product.
-  void add_weighted(Index key, Index position, double value, double weight);
-
   template <class T>
   void add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates);
 
   /// The weighted mean of the rows that were added to `key`. Returns false, and writes nothing, if they weigh nothing.
   bool mean_row(Index key, std::span<double> mean) const;
 
-  /// Roughly, once every key is in use.
-  Index usual_bytes() const { return keys() * (128 + 24 * width_); }
+  /// Empties sums of the same shape into these.
+  void take_from(Context& context, ExactSums& other);
 
-  /// Empties the others into this group.
-  void merge(Context& context, std::span<ExactSums* const> others);
-
-  /// Copies a group of the same shape, in parallel.
+  /// Copies sums of the same shape, in parallel.
   void assign(Context& context, const ExactSums& other);
 
   void save(Archive& archive, const std::string& name) const;

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/limbs.hpp"
+#include "orefold/detail/long_integer.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -53,6 +53,11 @@ double divide(const Rounded& dividend, const Rounded& divisor) {
 
 ExactVector::ExactVector(Index size) : size_(size), width_(round_up(size, limb_lanes)) {}
 
+Index ExactVector::usual_heap_bytes(Index size) {
+  constexpr Index allocator_overhead = 64;
+  return allocator_overhead + usual_limbs * round_up(size, limb_lanes) * Index{sizeof(std::int64_t)};
+}
+
 void ExactVector::cover(int first, int last) {
   if (count_ == 0) lowest_ = first;
   const int below = std::max(lowest_ - first, 0);
@@ -90,6 +95,24 @@ void ExactVector::add(Index position, double term) {
   split_term(term, [&](int limb, std::int64_t units) { add_units(position, limb, units); });
 }
 
+void ExactVector::add_weighted(Index position, double value, double weight) {
+  add(position, weight * value);
+  if (weight != 1) add(position, product_error(weight, value));
+}
+
+void ExactVector::add_digits(Index position, std::span<const std::int64_t> digits, int exponent) {
+  int bit = exponent - lowest_exponent;
+  for (const std::int64_t digit : digits) {
+    Wide units = Wide{digit} << (bit % limb_bits);
+    for (int limb = bit / limb_bits; units != 0; ++limb) {
+      const std::int64_t low = low_digit(static_cast<std::int64_t>(units));
+      add_units(position, limb, low);
+      units = (units - low) >> limb_bits;
+    }
+    bit += detail::digit_bits;
+  }
+}
+
 void ExactVector::take_from(ExactVector& other) {
   if (other.additions_ == 0 || other.count_ == 0) return;
   if (count_ == 0 || other.lowest_ < lowest_ || other.lowest_ + other.count_ > lowest_ + count_) {
@@ -102,7 +125,7 @@ void ExactVector::take_from(ExactVector& other) {
 
 Rounded ExactVector::rounded(Index position) const {
   // The four leading digits, and the sign of all that lies below them.
-  std::array<std::int64_t, limb_count + 2> digits;  // NOLINT(*-member-init): filled up to `top`.
+  std::array<std::int64_t, limb_count + 4> digits;  // NOLINT(*-member-init): filled up to `top`.
   int top = -1;
   std::int64_t carry = 0;
   for (int level = 0; level < count_ || carry != 0; ++level) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "core/line_allocator.hpp"
 #include "kernels/cpu/kernels.hpp"
+#include "kernels/limbs.hpp"
 
 namespace orefold {
 
@@ -24,18 +26,25 @@ class ExactVector {
  public:
   explicit ExactVector(Index size);
 
+  /// Roughly what one of this size allocates.
+  static Index usual_heap_bytes(Index size);
+
   void add(Index position, double term);
+  /// Adds weight * value without rounding the product.
+  void add_weighted(Index position, double value, double weight);
+  /// Adds the digits of a LongInteger whose unit is 2^exponent.
+  void add_digits(Index position, std::span<const std::int64_t> digits, int exponent);
   /// Adds units * (the unit of `limb`), with |units| < 2^62.
   void add_units(Index position, int limb, std::int64_t units);
 
-  /// Adds factor * values, each product rounded, to all sums but the last, and `last` to that.
+  /// Adds weight * values, without rounding the products, to all sums but the last, and the weight to that.
   template <class T>
-  void add_row(const CpuKernels& kernels, const T* values, double factor, double last) {
-    if (kernels.rows<T>().add_row({limbs_.data(), size_ - 1, width_, lowest_, count_}, values, factor, last)) {
-      return count_additions(1);
-    }
-    for (Index position = 0; position + 1 < size_; ++position) add(position, factor * values[position]);
-    add(size_ - 1, last);
+  void add_weighted_row(const CpuKernels& kernels, const T* values, double weight, std::vector<double>& scratch) {
+    add_row(kernels, values, weight, weight);
+    if (std::abs(weight) == 1) return;
+    scratch.resize(size_ - 1);
+    for (Index column = 0; column + 1 < size_; ++column) scratch[column] = product_error(weight, values[column]);
+    add_row(kernels, scratch.data(), 1, 0);
   }
 
   /// Adds the other's sums and sets them to zero. It keeps its memory, for the next pass.
@@ -55,6 +64,16 @@ class ExactVector {
 
   /// Two vectors this full can still be merged without overflow.
   static constexpr Index max_additions = Index{1} << 29;
+
+  /// Adds factor * values, each product rounded, to all sums but the last, and `last` to that.
+  template <class T>
+  void add_row(const CpuKernels& kernels, const T* values, double factor, double last) {
+    if (kernels.rows<T>().add_row({limbs_.data(), size_ - 1, width_, lowest_, count_}, values, factor, last)) {
+      return count_additions(1);
+    }
+    for (Index position = 0; position + 1 < size_; ++position) add(position, factor * values[position]);
+    add(size_ - 1, last);
+  }
 
   std::int64_t& limb(int level, Index position) { return limbs_[(level - lowest_) * width_ + position]; }
   void cover(int first, int last);

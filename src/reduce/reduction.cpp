@@ -4,43 +4,26 @@
 
 namespace orefold {
 
-void Reduction::merge(Context& context, std::span<Reduction* const> others) {
-  if (others.empty()) return;
-  for (auto& entry : groups_) {
-    std::visit(
-        [&]<class Group>(Group& group) {
-          std::vector<Group*> peers(others.size());
-          std::ranges::transform(others, peers.begin(), [](Reduction* other) { return &other->get<Group>(); });
-          group.merge(context, peers);
-        },
-        entry);
-  }
+Index Reduction::least_bytes(Technique usual) const {
+  Index bytes = 0;
+  for (const auto& group : groups_) bytes += group->demand(usual).least_bytes();
+  return bytes;
 }
 
-Index Reduction::usual_bytes() {
-  const auto* sums = find<ExactSums>();
-  return sums != nullptr ? sums->usual_bytes() : 0;
-}
-
-void Reduction::reuse(Reduction& spent) {
-  auto* ours = find<ExactSums>();
-  auto* theirs = spent.find<ExactSums>();
-  if (ours == nullptr || theirs == nullptr) return;
-  if (ours->keys() == theirs->keys() && ours->width() == theirs->width()) std::swap(*ours, *theirs);
+void Reduction::merge(Context& context, Reduction& other) {
+  for (std::size_t index = 0; index < groups_.size(); ++index) groups_[index]->merge(context, *other.groups_[index]);
 }
 
 Bytes Reduction::to_bytes() const {
   Archive archive;
-  for (std::size_t index = 0; index < groups_.size(); ++index) {
-    std::visit([&](const auto& group) { group.save(archive, std::to_string(index)); }, groups_[index]);
-  }
+  for (std::size_t index = 0; index < groups_.size(); ++index) groups_[index]->save(archive, std::to_string(index));
   return archive.to_bytes();
 }
 
-void Reduction::load(std::span<const std::byte> bytes) {
+void Reduction::load(Context& context, std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
   for (std::size_t index = 0; index < groups_.size(); ++index) {
-    std::visit([&](auto& group) { group.load(archive, std::to_string(index)); }, groups_[index]);
+    groups_[index]->load(context, archive, std::to_string(index));
   }
 }
 

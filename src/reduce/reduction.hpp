@@ -1,59 +1,49 @@
 #pragma once
 
+#include <memory>
 #include <span>
-#include <stdexcept>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include "reduce/exact_sums.hpp"
-#include "reduce/integers.hpp"
-#include "reduce/top_rows.hpp"
+#include "reduce/any_group.hpp"
 
 namespace orefold {
 
-/// What a pass folds its rows into: groups of elements, at most one of each kind.
-/// No group's result depends on the order of updates or merges. Threads share one by replication.
+/// What a pass folds its rows into. No group's result depends on the order of updates or merges.
 class Reduction {
  public:
   template <class... Groups>
   static Reduction of(Groups... groups) {
     Reduction reduction;
-    (reduction.groups_.emplace_back(std::move(groups)), ...);
+    (reduction.add(std::move(groups)), ...);
     return reduction;
   }
 
-  template <class Group>
-  Group& get() {
-    Group* group = find<Group>();
-    if (group == nullptr) throw std::logic_error("this pass has no such group");
-    return *group;
+  template <class Kind>
+  void add(Kind group) {
+    groups_.push_back(std::make_unique<Kind>(std::move(group)));
   }
 
-  /// Roughly what a replica takes once it is in use.
-  Index usual_bytes();
+  /// The group at this position, which must be of this kind.
+  template <class Kind>
+  Kind& get(std::size_t position = 0) const {
+    return dynamic_cast<Kind&>(*groups_.at(position));
+  }
 
-  /// Takes over the memory of a reduction that was merged away, where the shapes agree. Allocating it anew for each
-  /// thread and each pass would cost as much as a short pass.
-  void reuse(Reduction& spent);
+  std::span<const std::unique_ptr<AnyGroup>> groups() const { return groups_; }
 
-  /// Empties the others, which come from the same pass, into this one.
-  void merge(Context& context, std::span<Reduction* const> others);
+  /// The memory without which CPU workers cannot fold into it.
+  Index least_bytes(Technique usual) const;
+
+  /// Empties a reduction of the same pass into this one.
+  void merge(Context& context, Reduction& other);
 
   Bytes to_bytes() const;
   /// Fills a fresh reduction of the pass that `bytes` came from.
-  void load(std::span<const std::byte> bytes);
+  void load(Context& context, std::span<const std::byte> bytes);
 
  private:
-  template <class Group>
-  Group* find() {
-    for (auto& group : groups_) {
-      if (auto* found = std::get_if<Group>(&group)) return found;
-    }
-    return nullptr;
-  }
-
-  std::vector<std::variant<ExactSums, Counts, Minima, TopRows>> groups_;
+  std::vector<std::unique_ptr<AnyGroup>> groups_;
 };
 
 }  // namespace orefold

@@ -21,10 +21,8 @@ std::vector<Index> TopRows::rows() const {
   return rows;
 }
 
-void TopRows::merge(Context& /*context*/, std::span<TopRows* const> others) {
-  for (const TopRows* other : others) {
-    for (const KeyedRow& entry : other->entries_) add(entry);
-  }
+void TopRows::merge(const TopRows& other) {
+  for (const KeyedRow& entry : other.entries_) add(entry);
 }
 
 void TopRows::save(Archive& archive, const std::string& name) const {

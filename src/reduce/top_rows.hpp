@@ -1,12 +1,10 @@
 #pragma once
 
 #include <limits>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "core/archive.hpp"
-#include "core/context.hpp"
 
 namespace orefold {
 
@@ -22,7 +20,7 @@ struct KeyedRow {
 /// The key of a row that must not be chosen.
 inline constexpr double never = std::numeric_limits<double>::infinity();
 
-/// A group that keeps the rows with the lowest keys; the lower row number wins a tie.
+/// Keeps the rows with the lowest keys; the lower row number wins a tie.
 class TopRows {
  public:
   explicit TopRows(Index capacity) : capacity_(capacity) {}
@@ -44,7 +42,7 @@ class TopRows {
   /// Lowest key first.
   std::vector<Index> rows() const;
 
-  void merge(Context& context, std::span<TopRows* const> others);
+  void merge(const TopRows& other);
   void save(Archive& archive, const std::string& name) const;
   void load(const Archive& archive, const std::string& name);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <random>
 
+#include "data/table_source.hpp"
 #include "mining/catalogue.hpp"
 
 namespace orefold::testing {
@@ -11,17 +12,23 @@ namespace {
 
 class ScatteredDataset final : public Dataset {
  public:
-  ScatteredDataset(Context& context, const Table& table, const Workload& workload, std::uint64_t seed)
-      : Dataset(context, table), random_(seed) {
-    check_shape(table);
-    const Place place = choose_place(context, table, workload);
+  ScatteredDataset(Context& context, Source& source, const Workload& workload, std::uint64_t seed)
+      : Dataset(context, source.schema()), random_(seed) {
+    source.settle(context);
+    const Table table = source.table().value();
+    rows_ = table.values.rows;
+    const Place place = choose_place(context, source, workload);
     Index first = 0;
     for (const Index size : shard_sizes()) {
       const bool on_cpu = table.values.place == host && one_in(3);
-      parts_.push_back({first, open_shard(context, table.slice(first, size), workload, on_cpu ? host : place, first)});
+      auto part = std::make_shared<TableSource>(table.slice(first, size));
+      parts_.push_back({first, open_shard(context, std::move(part), workload, on_cpu ? host : place, first)});
       first += size;
     }
   }
+
+  Index rows() const override { return rows_; }
+  std::optional<Index> known_rows() const override { return rows_; }
 
   Reduction run(const Pass& pass, Sink* sink) override {
     const Bytes request = pass.to_bytes();
@@ -31,8 +38,8 @@ class ScatteredDataset final : public Dataset {
       if (one_in(4)) part.shard->drop_caches();
       const Bytes reply = part.shard->run(parse_pass(request), sink).to_bytes();
       Reduction received = pass.reduction(columns());
-      received.load(reply);
-      total.merge(context(), std::array{&received});
+      received.load(context(), reply);
+      total.merge(context(), received);
     }
     return total;
   }
@@ -68,9 +75,9 @@ class ScatteredDataset final : public Dataset {
 
   std::vector<Index> shard_sizes() {
     std::vector<Index> sizes;
-    Index left = rows();
-    const auto any_share = [&] { return static_cast<Index>(random_() % (rows() / 2 + 1)); };
-    for (const Index wanted : {Index{0}, Index{1}, Index{30}, any_share(), any_share(), rows()}) {
+    Index left = rows_;
+    const auto any_share = [&] { return static_cast<Index>(random_() % (rows_ / 2 + 1)); };
+    for (const Index wanted : {Index{0}, Index{1}, Index{30}, any_share(), any_share(), rows_}) {
       sizes.push_back(std::min(wanted, left));
       left -= sizes.back();
     }
@@ -78,14 +85,15 @@ class ScatteredDataset final : public Dataset {
     return sizes;
   }
 
+  Index rows_ = 0;
   std::mt19937_64 random_;
   std::vector<Part> parts_;
 };
 
 }  // namespace
 
-std::unique_ptr<Dataset> scatter(Context& context, const Table& table, const Workload& workload, std::uint64_t seed) {
-  return std::make_unique<ScatteredDataset>(context, table, workload, seed);
+std::unique_ptr<Dataset> scatter(Context& context, Source& source, const Workload& workload, std::uint64_t seed) {
+  return std::make_unique<ScatteredDataset>(context, source, workload, seed);
 }
 
 }  // namespace orefold::testing

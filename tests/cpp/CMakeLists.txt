@@ -14,9 +14,17 @@ add_executable(orefold_tests
   exact_sums_test.cpp
   kmeans_test.cpp
   machine_test.cpp
+  planner_test.cpp
   random_test.cpp
+  reduce_test.cpp
+  sharing_test.cpp
+  sources_test.cpp
   thread_pool_test.cpp)
 target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
+
+if(OREFOLD_WITH_CUDA)
+  set_source_files_properties(reduce_test.cpp PROPERTIES LANGUAGE CUDA)
+endif()
 
 include(GoogleTest)
 gtest_discover_tests(orefold_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

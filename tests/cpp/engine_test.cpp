@@ -55,7 +55,7 @@ TEST_P(Engine, ACancelledPassLeavesNoHalfWrittenCache) {
   };
   const auto first_mean = [&](const kmeans::LloydPass& pass) {
     std::vector<double> mean(9);
-    data->fold(pass).get<ExactSums>().mean_row(0, mean);
+    data->fold(pass).get<SumGroup>().totals().mean_row(0, mean);
     return mean;
   };
   const std::vector<double> expected = first_mean(pass_from(0));
@@ -76,8 +76,9 @@ TEST_P(Engine, ACancelledPassLeavesNoHalfWrittenCache) {
 
 TEST(Placement, SmallJobsStayOnTheCpu) {
   const std::array<float, 4> values{};
-  Context context({});
-  EXPECT_EQ(choose_place(context, {row_major(values.data(), 2, 2), {}, {}}, {300, 1000}), host);
+  Context context(Config{});
+  TableSource source({row_major(values.data(), 2, 2), {}, {}});
+  EXPECT_EQ(choose_place(context, source, {300, 1000}), host);
 }
 
 }  // namespace

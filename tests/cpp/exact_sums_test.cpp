@@ -71,7 +71,7 @@ TEST(ExactSums, VectorAndScalarPathsAgreeInAnyOrder) {
   for (Index first = 0; first < std::ssize(values); first += columns) {
     updates.push_back({0, &values[first], first % 5 == 0 ? 0.3 : -1});
     for (Index column = 0; column < columns; ++column) {
-      expected.add_weighted(0, column, values[first + column], updates.back().weight);
+      expected[0].add_weighted(column, values[first + column], updates.back().weight);
     }
   }
   for (int set = 0; set <= static_cast<int>(usable_instruction_set()); ++set) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstdlib>
 #include <random>
 #include <string>
@@ -25,12 +26,31 @@ class OnDevice : public ::testing::TestWithParam<std::string> {
     }
   }
 
-  static Config config(int threads = 3) { return {GetParam(), threads, 0, {}}; }
+  static Config config(int threads = 3, Technique technique = Technique::automatic) {
+    return {.device = GetParam(), .threads = threads, .technique = technique};
+  }
 };
 
 #define OREFOLD_ON_EACH_DEVICE(Suite)                                       \
   INSTANTIATE_TEST_SUITE_P(Device, Suite, ::testing::Values("cpu", "cuda"), \
                            [](const auto& device) { return device.param; })
+
+inline constexpr std::array all_techniques{Technique::automatic,     Technique::replication,
+                                           Technique::full_locking,  Technique::optimized_locking,
+                                           Technique::fixed_locking, Technique::cache_sensitive_locking,
+                                           Technique::atomic};
+
+/// Whether `call` throws a `Kind` whose message holds `words`.
+template <class Kind, class Call>
+::testing::AssertionResult throws(const Call& call, std::string_view words) {
+  try {
+    call();
+  } catch (const Kind& error) {
+    if (std::string_view(error.what()).find(words) != std::string_view::npos) return ::testing::AssertionSuccess();
+    return ::testing::AssertionFailure() << "it says: " << error.what();
+  }
+  return ::testing::AssertionFailure() << "it throws nothing";
+}
 
 /// Rows scattered around a few centres.
 template <class T>

@@ -3,6 +3,17 @@
 import numpy as np
 
 
+TECHNIQUES = [
+    "auto",
+    "replication",
+    "full_locking",
+    "optimized_locking",
+    "fixed_locking",
+    "cache_sensitive_locking",
+    "atomic",
+]
+
+
 def blobs(rows, columns, clusters, dtype=np.float32, seed=0, separation=2.0):
     random = np.random.default_rng(seed)
     centres = random.normal(size=(clusters, columns)) * separation

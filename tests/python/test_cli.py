@@ -33,7 +33,7 @@ def orefold(tmp_path, monkeypatch, capfd):
 def test_kmeans_equals_the_estimator_and_predict_repeats_its_labels(orefold, plain_device):
     status, output, _ = orefold(
         f"kmeans data.csv -k 3 --exclude note --standardize --seed 2 --set n_init=2 --device {plain_device} "
-        "--threads 2 --memory-limit 1GB --json --model m.ofm -o labels.parquet"
+        "--threads 2 --memory-limit 1GB --technique fixed_locking --json --model m.ofm -o labels.parquet"
     )
     expected = of.KMeans(3, standardize=True, n_init=2, random_state=2).fit(ROWS)
     result = json.loads(output)
@@ -97,6 +97,7 @@ def test_info(orefold):
         ("kmeans data.csv -k 3 -o labels.xlsx", "must end in"),
         ("kmeans data.csv -k 3 --model absent/m.ofm", "no folder absent"),
         ("kmeans data.csv -k 3 --exclude note --memory-limit 1kB", "Not enough memory"),
+        ("kmeans data.csv -k 3 --technique locks", "technique must be one of"),
         ("kmeans data.csv", "-k"),
         ("predict data.csv data.csv", "not an Orefold file"),
         ("predict absent.ofm data.csv", "absent.ofm: No such file"),

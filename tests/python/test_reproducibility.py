@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import orefold as of
-from oracles import assert_same_fit, blobs
+from oracles import TECHNIQUES, assert_same_fit, blobs
 from orefold._config import changed_settings
 
 JOBS = {
@@ -43,6 +43,28 @@ def job(request):
 def test_threads(job, threads):
     with of.config(threads=threads):
         assert_same_fit(fit(job), expected(job))
+
+
+@pytest.mark.parametrize("technique", TECHNIQUES[1:])
+def test_techniques(job, technique):
+    with of.config(threads=5, technique=technique), changed_settings(scatter_seed=4 if job == "weighted" else None):
+        assert_same_fit(fit(job), expected(job))
+
+
+@pytest.mark.parametrize("technique", TECHNIQUES)
+def test_verbose_shows_how_the_sums_are_shared(technique, capsys):
+    with of.config(threads=2, technique=technique):
+        of.KMeans(3, verbose=1, device="cpu").fit(blobs(50_000, 4, 3))
+    assert capsys.readouterr().err.count(f"cluster sums: {technique.replace('auto', 'replication')}") == 1
+
+
+def test_threads_share_one_copy_where_several_would_not_fit(capsys):
+    rows = blobs(20_000, 30, 20)
+    model = of.KMeans(1000, init=rows[:1000], max_iter=2, verbose=1, device="cpu")
+    roomy = of.KMeans(**model.get_params()).fit(rows)
+    with of.config(threads=8, memory_limit="8MB"):
+        assert_same_fit(model.fit(rows), roomy)
+    assert "cluster sums: optimized_locking" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])

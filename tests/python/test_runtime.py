@@ -27,7 +27,10 @@ def test_config_nests_and_restores():
     assert of.info() == default
 
 
-@pytest.mark.parametrize("settings", [{"threads": 0}, {"threads": 1.5}, {"memory_limit": "lots"}, {"memory_limit": 0}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"threads": 0}, {"threads": 1.5}, {"memory_limit": "lots"}, {"memory_limit": 0}, {"technique": "locks"}],
+)
 def test_bad_config(settings):
     with pytest.raises(of.Error, match=next(iter(settings))):
         of.config(**settings)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import orefold as of
-from orefold._inputs import read_rows
+from orefold._scan import Scan
 
 CLEAN = "x,y\n1,2.5\n3,-4e2\n"
 VALUES = [[1, 2.5], [3, -400]]
@@ -18,8 +18,13 @@ def write(folder, content, name="data.csv"):
 
 
 def read(source):
-    rows = read_rows(source)
-    return rows.names, rows.values.tolist()
+    """The names and rows that the engine is given. Their mean shows that it got them."""
+    source = source if isinstance(source, Scan) else of.scan(source)
+    model = of.KMeans(1).fit(source)
+    names = list(model.feature_names_in_)
+    rows = np.concatenate([np.column_stack(batch.columns) for batch in source._stream(names).batches()])
+    np.testing.assert_allclose(model.cluster_centers_[0], rows.mean(axis=0))
+    return names, rows.tolist()
 
 
 @pytest.mark.parametrize(
@@ -73,7 +78,7 @@ def test_parquet_and_npy(tmp_path):
     pd.DataFrame(np.float32(VALUES), columns=["x", "y"], index=[9, 4]).to_parquet(tmp_path / "data.parquet")
     np.save(tmp_path / "data.npy", np.asfortranarray(VALUES))
     assert read(tmp_path / "data.parquet") == (["x", "y"], VALUES)
-    assert read_rows(tmp_path / "data.parquet").values.dtype == np.float32
+    assert of.KMeans(1).fit(tmp_path / "data.parquet").cluster_centers_.dtype == np.float32
     assert read(tmp_path / "data.npy") == (["c1", "c2"], VALUES)
     assert read(of.scan(tmp_path / "data.npy", exclude=["c1"])) == (["c2"], [[2.5], [-400]])
 
@@ -130,8 +135,3 @@ def test_missing_files_and_folders(tmp_path):
         of.scan(tmp_path / "absent*.csv")
     with pytest.raises(of.Error, match="is a folder"):
         of.scan(tmp_path)
-
-
-def test_a_file_beyond_the_memory_limit_is_refused(tmp_path):
-    with of.config(memory_limit="1MB"), pytest.raises(MemoryError, match="memory_limit"):
-        read(write(tmp_path, "1,2\n" * 100_000))

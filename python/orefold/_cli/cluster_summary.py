@@ -71,7 +71,7 @@ def show(model: KMeans, rows: Rows, trials: list[dict[str, Any]]) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
     if trials:
         console.print(_trials_table(trials, model.n_clusters), "")
-    count, width = rows.values.shape
+    count, width = len(model.labels_), rows.columns
     console.print(
         f"{model.n_clusters:,} clusters of {count:,} rows in {width:,} columns. "
         f"Inertia {_number(model.inertia_)} after {model.n_iter_} iterations.\n"

@@ -47,6 +47,6 @@ def blobs(
                 if report:
                     report("Writing", first + count, rows)
 
-    with options.running(None, None, quiet):
+    with options.running(None, None, "auto", quiet):
         write_batches(output, schema, rows, batches())
     options.note(f"Wrote {rows:,} rows of {columns} columns to {output}.", quiet)

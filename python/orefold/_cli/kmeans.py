@@ -32,6 +32,7 @@ def kmeans(
     device: options.Device = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
     as_json: options.AsJson = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -51,13 +52,13 @@ def kmeans(
         raise InputError("Give the number of clusters with -k, not with --set.")
     template._check_parameters()
 
-    with options.running(threads, memory_limit, quiet):
+    with options.running(threads, memory_limit, technique, quiet):
         rows = read_rows(options.open_files(files, columns, exclude, delimiter, header, names, quiet))
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)
         options.note(f"Clustered in {time.perf_counter() - started:.3g} s.", quiet)
         if as_json:
-            results.print_fit(model, len(rows.values), rows.names or [], **({"trials": trials} if trials else {}))
+            results.print_fit(model, len(model.labels_), rows.names or [], **({"trials": trials} if trials else {}))
         else:
             cluster_summary.show(model, rows, trials)
     if model_file:
@@ -76,19 +77,20 @@ def _parse_counts(text: str) -> range:
 
 def _choose(template: "KMeans", rows: "Rows", counts: range) -> tuple["KMeans", list[dict[str, Any]]]:
     """Fit each k, and keep the one with the highest variance ratio (Calinski and Harabasz, 1974)."""
-    if counts[-1] >= len(rows.values):
-        raise InputError(f"The range for -k must end below the number of rows, which is {len(rows.values)}.")
 
     def fitted(count: int) -> "KMeans":
         return orefold.KMeans(**template.get_params() | {"n_clusters": count}).fit(rows)
 
-    total = fitted(1).inertia_
+    whole = fitted(1)
+    total, row_count = whole.inertia_, len(whole.labels_)
+    if counts[-1] >= row_count:
+        raise InputError(f"The range for -k must end below the number of rows, which is {row_count}.")
     best, best_ratio, trials = template, -float("inf"), []
     for count in counts:
         model = fitted(count)
         ratio = 0.0
         if count > 1:
-            within = model.inertia_ / (len(rows.values) - count)
+            within = model.inertia_ / (row_count - count)
             ratio = (total - model.inertia_) / (count - 1) / within if within else float("inf")
         if ratio > best_ratio:
             best, best_ratio = model, ratio

@@ -31,6 +31,14 @@ Assignments = Annotated[
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all that this process may use.")]
 MemoryLimit = Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GB. By default, 80% of the machine's.")]
+Technique = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="How threads share their results: auto, replication, full_locking, optimized_locking, fixed_locking, "
+        "cache_sensitive_locking or atomic.",
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For every random choice.")]
 LabelsFile = Annotated[
     Path | None,
@@ -45,8 +53,9 @@ def note(text: str | None, quiet: bool) -> None:
         print(text, file=sys.stderr)
 
 
-def running(threads: int | None, memory_limit: str | None, quiet: bool) -> AbstractContextManager[None]:
-    return orefold.config(threads=threads, memory_limit=memory_limit, progress=sys.stderr.isatty() and not quiet)
+def running(threads: int | None, memory_limit: str | None, technique: str, quiet: bool) -> AbstractContextManager[None]:
+    progress = sys.stderr.isatty() and not quiet
+    return orefold.config(threads=threads, memory_limit=memory_limit, technique=technique, progress=progress)
 
 
 def _split_names(names: str | None) -> list[str] | None:

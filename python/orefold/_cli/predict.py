@@ -19,6 +19,7 @@ def predict(
     device: options.Device = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
     as_json: options.AsJson = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -33,7 +34,7 @@ def predict(
 
     results.check_destination(output)
     model = orefold.load(model_file).set_params(device=device)
-    with options.running(threads, memory_limit, quiet):
+    with options.running(threads, memory_limit, technique, quiet):
         source = options.open_files(files, columns, exclude, delimiter, header, names, quiet)
         table = pa.table({"cluster": model.predict(source)})
     if output:

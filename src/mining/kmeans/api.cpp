@@ -1,3 +1,4 @@
+#include "engine/open_data.hpp"
 #include "mining/kmeans/driver.hpp"
 
 namespace orefold::kmeans {
@@ -7,13 +8,23 @@ Fit fit(const Matrix& rows, const Options& options, const Config& config, std::s
   return fit(*open_dataset(context, {rows, weights, {}}, workload_of(options)), options, nullptr);
 }
 
+Fit fit(Data& data, const Options& options) {
+  const detail::OpenData::Call call(data);
+  return fit(*call.own_dataset(workload_of(options)), options, nullptr);
+}
+
 std::vector<std::int32_t> predict(const Model& model, const Matrix& rows, const Config& config) {
-  Context context(config);
-  const auto data = open_dataset(context, {rows, {}, {}}, workload_of(model));
-  context.budget(host).require(static_cast<double>(rows.rows) * sizeof(Label), "the labels");
-  std::vector<Label> labels(rows.rows);
-  ArraySink sink(context, labels.data(), host, sizeof(Label));
-  predict(*data, model, sink);
+  Data data(rows, config);
+  return predict(model, data);
+}
+
+std::vector<std::int32_t> predict(const Model& model, Data& data) {
+  const detail::OpenData::Call call(data);
+  const auto dataset = call.own_dataset(workload_of(model));
+  const Reservation room = call.context().budget(host).reserve(dataset->rows() * Index{sizeof(Label)}, "the labels");
+  std::vector<Label> labels(dataset->rows());
+  ArraySink sink(call.context(), labels.data(), host, sizeof(Label));
+  predict(*dataset, model, sink);
   return labels;
 }
 

@@ -15,7 +15,9 @@ Index tree_rows_for(const Shard& shard, Index clusters, bool kept) {
   if (shard.columns() > box_max_columns || clusters < (kept ? 16 : 128) << shard.columns()) return 0;
   const Index trees =
       round_up(std::max<Index>(divide_up(shard.rows(), BoxTree<float>::max_rows), 1), shard.context().threads());
-  return std::max<Index>(round_up(divide_up(shard.rows(), trees), box_leaf_rows), 8192);
+  const Index rows = std::max<Index>(round_up(divide_up(shard.rows(), trees), box_leaf_rows), 8192);
+  const Index allowed = shard.longest_block() / box_leaf_rows * box_leaf_rows;
+  return allowed >= 2048 ? std::min(rows, allowed) : 0;
 }
 
 Index tree_bytes(Scalar type, Index rows, Index columns) {
@@ -34,10 +36,14 @@ std::shared_ptr<CpuMemory> CpuMemory::allocate(Shard& shard, const Assignment& a
   auto memory = std::make_shared<CpuMemory>(CpuMemory{
       .drift = Drift(assignment.centres, assignment.scale(shard.type())),
       .totals = ExactSums(clusters, shard.columns() + 1),
+
       .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
 
   });
-  if (!memory->labels) return nullptr;
+  const Index totals_bytes =
+      clusters * (Index{sizeof(ExactVector)} + ExactVector::usual_heap_bytes(shard.columns() + 1));
+  if (!memory->labels || totals_bytes > shard.budget().available() / 2) return nullptr;
+  memory->room_for_totals = shard.budget().reserve(totals_bytes, "cluster sums");
   if (const Index tree_rows = tree_rows_for(shard, clusters, true); tree_rows > 0) {
     memory->trees = shard.budget().allocate_if_spare(tree_bytes(shard.type(), shard.rows(), shard.columns()));
     if (memory->trees) memory->tree_rows = tree_rows;

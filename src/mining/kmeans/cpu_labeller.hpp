@@ -13,6 +13,7 @@ namespace orefold::kmeans {
 struct CpuMemory {
   Drift drift;  ///< Names the centres that the rest belongs to.
   ExactSums totals;
+  Reservation room_for_totals{};
   Buffer labels{};
   bool filled = false;
 

@@ -56,15 +56,15 @@ class Draw final : public Covering {
 
  protected:
   void use(const Block& block, const Label* /*nearest*/, const double* distances, Reduction& reduction) const override {
-    auto& top = reduction.get<TopRows>();
-    for (Index row = 0; row < block.rows; ++row) {
-      const Index number = block.first_row + row;
-      const double share = block.weight(row) * distances[row];
-      // Nearly every row fails this test, which spares its logarithm.
-      const double cutoff = top.cutoff().key;
-      if (random_.uniform(number) / share > cutoff && cutoff < DrawPass::largest_key) continue;
-      top.add({DrawPass::key(random_, number, share), number});
-    }
+    reduction.get<TopGroup>().update(block.worker, [&](const KeyedRow& cutoff, const auto& offer) {
+      for (Index row = 0; row < block.rows; ++row) {
+        const Index number = block.first_row + row;
+        const double share = block.weight(row) * distances[row];
+        // Nearly every row fails this test, which spares its logarithm.
+        if (random_.uniform(number) / share > cutoff.key && cutoff.key < DrawPass::largest_key) continue;
+        offer({DrawPass::key(random_, number, share), number});
+      }
+    });
   }
 
  private:
@@ -77,8 +77,7 @@ class Weigh final : public Covering {
 
  protected:
   void use(const Block& block, const Label* nearest, const double* /*distances*/, Reduction& reduction) const override {
-    auto& weights = reduction.get<ExactSums>();
-    for (Index row = 0; row < block.rows; ++row) weights[nearest[row]].add(0, block.weight(row));
+    reduction.get<SumGroup>().add_terms(block.worker, std::span(nearest, block.rows), block.weights, nullptr);
   }
 };
 

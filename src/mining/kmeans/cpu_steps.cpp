@@ -30,14 +30,14 @@ class Lloyd final : public Step {
     labeller_.label(block, labels.get());
     Label* kept = memory_ ? memory_->labels.data<Label>() + block.offset : nullptr;
     const Label* previous = memory_ && memory_->filled ? kept : nullptr;
-    block.visit([&](const auto* rows) { move_rows(block, rows, previous, labels.get(), reduction.get<ExactSums>()); });
+    block.visit([&](const auto* rows) { move_rows(block, rows, previous, labels.get(), reduction.get<SumGroup>()); });
     if (kept != nullptr) std::copy_n(labels.get(), block.rows, kept);
   }
 
   void finish(Reduction& reduction) override {
     if (!memory_) return;
-    auto& sums = reduction.get<ExactSums>();
-    memory_->totals.merge(shard_.context(), std::array{&sums});
+    auto& sums = reduction.get<SumGroup>().totals();
+    memory_->totals.take_from(shard_.context(), sums);
     sums.assign(shard_.context(), memory_->totals);
     labeller_.stamp(*memory_);
     shard_.keep_cache(memory_);
@@ -45,12 +45,12 @@ class Lloyd final : public Step {
 
  private:
   template <class T>
-  void move_rows(const Block& block, const T* rows, const Label* previous, const Label* labels, ExactSums& sums) const {
+  void move_rows(const Block& block, const T* rows, const Label* previous, const Label* labels, SumGroup& sums) const {
     constexpr std::size_t batch = 256;
     std::array<RowUpdate<T>, batch> updates;  // NOLINT(*-member-init): filled up to `count`.
     std::size_t count = 0;
     const auto flush = [&] {
-      sums.add_rows<T>(labeller_.kernels(), std::span(updates).first(std::exchange(count, 0)));
+      sums.add_rows<T>(block.worker, labeller_.kernels(), std::span(updates).first(std::exchange(count, 0)));
     };
     const auto move = [&](Index row) {
       const T* values = rows + row * block.columns;
@@ -86,12 +86,11 @@ class Labels final : public Step {
       std::ranges::transform(distances, reinterpret_cast<double*>(block.output), std::negate{});
     }
     if (!pass_.totals) return;
-    auto& inertia = reduction.get<ExactSums>();
-    auto& sizes = reduction.get<Counts>();
-    for (Index row = 0; row < block.rows; ++row) {
-      inertia.add_weighted(labels[row], 0, distances[row], block.weight(row));
-      sizes.add(labels[row], 1);
-    }
+    const std::span<const Label> clusters(labels, block.rows);
+    reduction.get<SumGroup>(0).add_terms(block.worker, clusters, distances.data(), block.weights);
+    reduction.get<Counts>(1).update(block.worker, [&](auto& sizes) {
+      for (const Label cluster : clusters) ++sizes[cluster];
+    });
   }
 
  private:
@@ -109,10 +108,11 @@ class Farthest final : public Step {
     std::vector<Label> labels(block.rows);
     std::vector<double> distances(block.rows);
     labeller_.measure(block, labels.data(), distances.data());
-    auto& top = reduction.get<TopRows>();
-    for (Index row = 0; row < block.rows; ++row) {
-      top.add({FarthestPass::key(distances[row], block.weight(row)), block.first_row + row});
-    }
+    reduction.get<TopGroup>().update(block.worker, [&](const KeyedRow& /*cutoff*/, const auto& offer) {
+      for (Index row = 0; row < block.rows; ++row) {
+        offer({FarthestPass::key(distances[row], block.weight(row)), block.first_row + row});
+      }
+    });
   }
 
  private:

@@ -84,7 +84,7 @@ class Draw final : public Step {
     const Cover::Found found = cover_.find(block);
     const Buffer keys = budget_.allocate(block.rows * Index{sizeof(double)}, "random keys");
     gpu::launch(draw_keys, gpu::grid_for(block.rows), block, random_, found.distances, keys.data<double>());
-    gpu::add_rows(budget_, reduction.get<TopRows>(), keys.data<double>(), block.rows, block.first_row);
+    gpu::add_rows(budget_, reduction.get<TopGroup>().totals(), keys.data<double>(), block.rows, block.first_row);
   }
 
   void finish(Reduction& /*reduction*/) override { cover_.keep(); }
@@ -100,7 +100,8 @@ class Weigh final : public Step {
   Weigh(const Assignment& all, Shard& shard)
       : context_(shard.context()),
         cover_(shard, all),
-        weights_(shard.budget(), all.centres.count(), 1, all.extent.weights.summed(shard.rows())) {}
+        weights_(context_, shard.place(), "candidate weights", all.centres.count(), 1,
+                 all.extent.weights.summed(shard.rows())) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     const Cover::Found found = cover_.find(block);
@@ -108,7 +109,7 @@ class Weigh final : public Step {
                 weights_.view());
   }
 
-  void finish(Reduction& reduction) override { weights_.add_to(context_, reduction.get<ExactSums>()); }
+  void finish(Reduction& reduction) override { weights_.add_to(context_, reduction.get<SumGroup>().totals()); }
 
  private:
   Context& context_;

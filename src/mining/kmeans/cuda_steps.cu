@@ -14,7 +14,8 @@ std::shared_ptr<CudaMemory> start(Shard& shard, const Extent& extent, const Drif
   const BitRange totals = extent.values.times(extent.weights).or_else(weights).summed(shard.rows());
   auto memory = std::make_shared<CudaMemory>(CudaMemory{
       .drift = drift,
-      .totals = gpu::DeviceSums(shard.budget(), drift.centres.count(), shard.columns() + 1, totals),
+      .totals = gpu::DeviceSums(shard.context(), shard.place(), "cluster sums", drift.centres.count(),
+                                shard.columns() + 1, totals),
       .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
       .margins = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(float)}),
   });
@@ -33,7 +34,7 @@ class Lloyd final : public Step {
 
   void finish(Reduction& reduction) override {
     memory_->drift = labeller_.drift();
-    memory_->totals.add_to(shard_.context(), reduction.get<ExactSums>());
+    memory_->totals.add_to(shard_.context(), reduction.get<SumGroup>().totals());
     if (memory_->labels) shard_.keep_cache(memory_);
   }
 
@@ -72,8 +73,9 @@ class Labels final : public Step {
         shard_(shard),
         clusters_(pass.totals ? pass.assignment.centres.count() : 0),
         labeller_(shard, pass.assignment),
-        inertia_(shard.budget(), clusters_, 1, inertia_range(pass.assignment, shard.rows())),
-        sizes_(shard.budget(), clusters_, 1, BitRange{}.summed(shard.rows())) {}
+        inertia_(shard.context(), shard.place(), "cluster inertia", clusters_, 1,
+                 inertia_range(pass.assignment, shard.rows())),
+        sizes_(shard.context(), shard.place(), "cluster sizes", clusters_, 1, BitRange{}.summed(shard.rows())) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     const bool outputs_labels = pass_.output == LabelPass::Output::labels;
@@ -94,12 +96,13 @@ class Labels final : public Step {
   }
 
   void finish(Reduction& reduction) override {
-    inertia_.add_to(shard_.context(), reduction.get<ExactSums>());
+    inertia_.add_to(shard_.context(), reduction.get<SumGroup>().totals());
     ExactSums sizes(clusters_, 1);
     sizes_.add_to(shard_.context(), sizes);
-    for (Index cluster = 0; cluster < clusters_; ++cluster) {
-      reduction.get<Counts>().add(cluster, static_cast<Index>(sizes[cluster].rounded(0).value));
-    }
+    std::vector<Index> counts(clusters_);
+    for (Index cluster = 0; cluster < clusters_; ++cluster)
+      counts[cluster] = static_cast<Index>(sizes[cluster].rounded(0).value);
+    reduction.get<Counts>(1).assign(shard_.context(), counts);
   }
 
  private:
@@ -133,7 +136,7 @@ std::unique_ptr<Step> cuda_step(const FarthestPass& pass, Shard& shard) {
     const Buffer labels = budget.allocate(block.rows * Index{sizeof(Label)}, "labels");
     const Buffer keys = labeller.measure(block, labels.data<Label>());
     gpu::launch(to_farthest_keys, gpu::grid_for(block.rows), block, keys.data<double>());
-    gpu::add_rows(budget, result.get<TopRows>(), keys.data<double>(), block.rows, block.first_row);
+    gpu::add_rows(budget, result.get<TopGroup>().totals(), keys.data<double>(), block.rows, block.first_row);
   });
 }
 

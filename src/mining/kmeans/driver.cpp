@@ -20,15 +20,18 @@ void check_range(std::span<const double> values, const char* what) {
   }
 }
 
+void check_enough_rows(const Options& options, const Dataset& data) {
+  if (data.rows() >= options.clusters) return;
+  throw InputError(message("There are fewer rows than clusters: n_samples=", data.rows(),
+                           ", n_clusters=", options.clusters, ". Ask for fewer clusters."));
+}
+
 void check(const Options& options, Dataset& data) {
   if (options.clusters < 1 || options.clusters > max_clusters) {
     throw InputError(
         message("The number of clusters must be between 1 and ", max_clusters, ", not ", options.clusters, "."));
   }
-  if (data.rows() < options.clusters) {
-    throw InputError(message("There are fewer rows than clusters: n_samples=", data.rows(),
-                             ", n_clusters=", options.clusters, ". Ask for fewer clusters."));
-  }
+  if (data.known_rows()) check_enough_rows(options, data);
   if (options.restarts < 1 || options.max_iterations < 1 || !(options.tolerance >= 0)) {
     throw InputError("restarts and max_iterations must be at least 1, and tolerance at least 0.");
   }
@@ -83,7 +86,7 @@ void measure(Dataset& data, const Assignment& assignment, Sink* labels, Fit& fit
   data.context().begin_stage("Labelling", 1);
   const LabelPass pass{assignment, labels != nullptr ? LabelPass::Output::labels : LabelPass::Output::none, true};
   Reduction result = labels != nullptr ? data.map(pass, *labels) : data.fold(pass);
-  auto& sums = result.get<ExactSums>();
+  auto& sums = result.get<SumGroup>().totals();
   ExactVector total(1);
   fit.cluster_inertia.clear();
   for (Index cluster = 0; cluster < sums.keys(); ++cluster) {
@@ -91,7 +94,7 @@ void measure(Dataset& data, const Assignment& assignment, Sink* labels, Fit& fit
     total.take_from(sums[cluster]);
   }
   fit.inertia = total.rounded(0).value;
-  fit.cluster_sizes = result.get<Counts>().values();
+  fit.cluster_sizes = result.get<Counts>(1).results().to_vector();
 }
 
 Assignment prepare(Dataset& data, const Model& model) {
@@ -117,6 +120,7 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
   check(options, data);
   const bool cosine = options.metric == Metric::cosine;
   const Extent extent = learn_features(data, options.standardize, cosine);
+  check_enough_rows(options, data);  // A stream has been counted by now.
   const LloydRules rules{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
                          cosine};
   const int restarts = options.start.empty() ? options.restarts : 1;

@@ -1,6 +1,6 @@
 #pragma once
 
-// k-means over any dataset. orefold/kmeans.hpp is this for rows in memory.
+// k-means over any dataset. orefold/kmeans.hpp is its public form.
 
 #include "engine/shard.hpp"
 #include "orefold/kmeans.hpp"

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/cpu/kernels.hpp"
+
 namespace orefold::kmeans {
 namespace {
 

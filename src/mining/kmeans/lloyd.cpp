@@ -17,7 +17,8 @@ std::vector<Index> empty_clusters(const ExactSums& sums) {
 void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums& sums) {
   const std::vector<Index> empty = empty_clusters(sums);
   if (empty.empty()) return;
-  const Gathered far = data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopRows>().rows());
+  const Gathered far =
+      data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopGroup>().totals().rows());
   const CpuKernels& kernels = cpu_kernels(data.context().instruction_set());
   std::vector<RowUpdate<double>> moves(2 * far.weights.size());
   data.context().for_ranges(far.rows.count(), 4 * std::ssize(assignment.centres.values), [&](Index first, Index last) {
@@ -52,7 +53,7 @@ void LloydRules::finish_centre(std::span<double> centre) const {
 int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
   for (int iteration = 1;; ++iteration) {
     Reduction result = data.fold(LloydPass{assignment, iteration <= 2});
-    auto& sums = result.get<ExactSums>();
+    auto& sums = result.get<SumGroup>().totals();
     fill_empty_clusters(data, assignment, sums);
     Points next = means_of(data.context(), sums, assignment.centres, rules);
     const double shift =

@@ -5,6 +5,8 @@
 #include "core/random.hpp"
 #include "engine/survey.hpp"
 #include "kernels/filter_tables.hpp"
+#include "reduce/sum_group.hpp"
+#include "reduce/top_group.hpp"
 
 namespace orefold::kmeans {
 
@@ -28,7 +30,9 @@ struct LloydPass {
   Assignment assignment;
   bool settling = false;  ///< A hint that the centres have just jumped, so that bounds on them are worth little.
 
-  Reduction reduction(Index columns) const { return Reduction::of(ExactSums(assignment.centres.count(), columns + 1)); }
+  Reduction reduction(Index columns) const {
+    return Reduction::of(SumGroup(assignment.centres.count(), columns + 1, "cluster sums"));
+  }
   Index work_per_value() const { return 8 + assignment.centres.count(); }
 
   static void fields(auto& self, auto&& visit) {
@@ -50,7 +54,7 @@ struct LabelPass {
 
   Reduction reduction(Index /*columns*/) const {
     const Index clusters = totals ? assignment.centres.count() : 0;
-    return Reduction::of(ExactSums(clusters, 1), Counts(clusters));
+    return Reduction::of(SumGroup(clusters, 1, "cluster inertia"), Counts(clusters, "cluster sizes"));
   }
   Index work_per_value() const { return 8 + assignment.centres.count(); }
 
@@ -90,7 +94,7 @@ struct FarthestPass {
   Assignment assignment;
   Index count = 0;
 
-  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopRows(count)); }
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopGroup(count, "farthest rows")); }
   Index work_per_value() const { return 8 + assignment.centres.count(); }
 
   OREFOLD_SHARED static double key(double distance, double weight) {
@@ -113,7 +117,7 @@ struct DrawPass {
   RandomStream random;
   Index count = 0;
 
-  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopRows(count)); }
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopGroup(count, "drawn rows")); }
   Index work_per_value() const { return 16 + assignment.centres.count(); }
 
   /// For a share so small that its key overflows, yet may still be drawn.
@@ -138,7 +142,9 @@ struct WeighPass {
 
   Assignment assignment;
 
-  Reduction reduction(Index /*columns*/) const { return Reduction::of(ExactSums(assignment.centres.count(), 1)); }
+  Reduction reduction(Index /*columns*/) const {
+    return Reduction::of(SumGroup(assignment.centres.count(), 1, "candidate weights"));
+  }
   Index work_per_value() const { return 16 + assignment.centres.count(); }
   static void fields(auto& self, auto&& visit) { visit("assignment", self.assignment); }
 };

@@ -11,7 +11,7 @@ namespace {
 constexpr int rounds = 4;
 
 Points draw(Dataset& data, const Assignment& chosen, Index count, const RandomStream& random) {
-  return data.gather(data.fold(DrawPass{chosen, random, count}).get<TopRows>().rows()).rows;
+  return data.gather(data.fold(DrawPass{chosen, random, count}).get<TopGroup>().totals().rows()).rows;
 }
 
 /// When there are too few distinct rows, the surplus centres are copies, which no row chooses.
@@ -52,7 +52,7 @@ Points seed_plus_plus(Dataset& data, const Extent& extent, Index clusters, const
   Reduction result = data.fold(WeighPass{candidates});
   Gathered summary{std::move(candidates.centres), {}};
   for (Index index = 0; index < summary.rows.count(); ++index) {
-    summary.weights.push_back(result.get<ExactSums>()[index].rounded(0).value);
+    summary.weights.push_back(result.get<SumGroup>().totals()[index].rounded(0).value);
   }
   return choose_centres(data.context(), summary, clusters, random.branch(-1));
 }

@@ -1,0 +1,20 @@
+# A project of its own, which uses an installed Orefold:
+#   cmake -S examples/cpp -B build/examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build/examples
+cmake_minimum_required(VERSION 3.26)
+project(orefold_examples LANGUAGES CXX)
+
+find_package(orefold REQUIRED)
+
+set(examples custom_operation histogram kmeans)
+foreach(name IN LISTS examples)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE orefold::orefold)
+endforeach()
+
+# Compiled by nvcc, the same files run on a GPU too.
+option(WITH_CUDA "Compile the examples with nvcc" ${orefold_WITH_CUDA})
+if(WITH_CUDA)
+  enable_language(CUDA)
+  list(TRANSFORM examples APPEND .cpp OUTPUT_VARIABLE sources)
+  set_source_files_properties(${sources} PROPERTIES LANGUAGE CUDA)
+endif()

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "orefold/detail/engine.hpp"
+#include "orefold/operations.hpp"
+
+namespace orefold {
+
+/// Asks for `size` elements of one operation. The groups of a call are its reduction object.
+template <Operation Op>
+struct Group {
+  Index size = 1;
+  Technique technique = Technique::automatic;  ///< If it is not automatic, it overrides the Config's.
+  std::string name{};                          ///< For the plan and for errors.
+};
+
+/// A group after its pass. Copies share the elements, which last as long as any of them.
+template <Operation Op>
+class Results {
+ public:
+  explicit Results(detail::Outcome outcome) : outcome_(std::move(outcome)) {}
+
+  Index size() const { return outcome_.cells.size; }
+
+  /// Throws an InputError if `element` is out of range.
+  auto operator[](Index element) const {
+    if (element < 0 || element >= size()) detail::reject_element(element, size());
+    const auto& state = outcome_.cells.at<typename Op::State>(element);
+    if constexpr (requires { Op::result(state); }) {
+      return Op::result(state);
+    } else {
+      return state;
+    }
+  }
+
+  auto to_vector() const {
+    std::vector<decltype((*this)[0])> all;
+    all.reserve(size());
+    for (Index element = 0; element < size(); ++element) all.push_back((*this)[element]);
+    return all;
+  }
+
+  const Plan& plan() const { return outcome_.plan; }
+
+ private:
+  detail::Outcome outcome_;
+};
+
+}  // namespace orefold

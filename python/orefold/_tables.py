@@ -1,0 +1,91 @@
+"""Tables and streams of other libraries, as sources."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orefold._errors import InputError, as_input_errors
+from orefold._sources import Source, Stream, batch_rows, not_numbers, require_numbers, types_in
+
+
+class _OneShotStream(Source):
+    def __init__(self, data: Any) -> None:
+        self._reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._reader.schema.names)
+
+    def _stream(self, names: Sequence[str]) -> Stream:
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from (batch.select(names) for batch in self._reader)
+            except pa.ArrowException as error:
+                raise InputError(f"The Arrow stream cannot be read: {error}") from error
+
+        return Stream(batches, types_in(self._reader.schema, names), None)
+
+
+class _Columns(Source):
+    """A table in memory. Only the columns that are read are converted, so the others may hold anything."""
+
+    def __init__(self, data: Any, columns: list[str]) -> None:
+        self._data = data
+        self._columns = columns
+
+    @property
+    def columns(self) -> list[str]:
+        return self._columns
+
+    def _stream(self, names: Sequence[str]) -> Stream:
+        columns = [self._sliceable(name) for name in names]
+        rows = len(columns[0])
+        for name, column in zip(names, columns, strict=True):
+            if len(column) != rows:
+                raise InputError(f"Column {name!r} has a length of {len(column)}, but {names[0]!r} has {rows}.")
+        step = batch_rows(len(names))
+
+        def part(first: int, last: int) -> pa.Table:
+            return pa.table([column[first:last] for column in columns], names=list(names))
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for first in range(0, rows, step):
+                yield from part(first, first + step).to_batches()
+
+        return Stream(batches, require_numbers(names, part(0, 0).schema.types), rows)
+
+    def _sliceable(self, name: str) -> Any:
+        """A NumPy column stays as it is, because Arrow would copy a strided one whole."""
+        column = self._data[name]
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return column
+        dtype = getattr(column, "dtype", None)
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative and dtype.itemsize <= 8:
+            if np.ndim(column) == 1 and not np.ma.isMaskedArray(column):
+                return np.asarray(column)
+        try:
+            return pa.array(column, from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError) as error:
+            raise not_numbers([name], str(error)) from None
+
+
+def source_of_table(data: Any) -> Source | None:
+    """`None` for anything that is not a table with named columns."""
+    if isinstance(data, Source):
+        return data
+    if hasattr(data, "iloc"):
+        named = data.ndim == 2 and all(isinstance(name, str) for name in data.columns)
+        return _Columns(data, list(data.columns)) if named else None
+    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
+        if not all(isinstance(name, str) for name in data):
+            raise InputError("The keys of a dict of columns must be strings.")
+        return _Columns(data, list(data))
+    if not hasattr(data, "__arrow_c_stream__"):
+        return None
+    with as_input_errors():
+        if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # The last is Polars.
+            table = pa.RecordBatchReader.from_stream(data).read_all()
+            return _Columns(table, table.column_names)
+        return _OneShotStream(data)

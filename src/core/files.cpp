@@ -1,0 +1,112 @@
+#include "core/files.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+std::string last_error() {
+  return std::generic_category().message(errno);
+}
+
+int advise(const std::byte* first, const std::byte* last, int advice) {
+  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  if (first >= last) return 0;
+  first -= reinterpret_cast<std::uintptr_t>(first) % page;
+  return madvise(const_cast<std::byte*>(first), last - first, advice);
+}
+
+}  // namespace
+
+void Mapping::Unmap::operator()(std::byte* memory) const noexcept {
+  munmap(memory, bytes);
+}
+
+Mapping::Mapping(int descriptor, Index bytes, int protection) {
+  const int flags = descriptor >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+  void* memory = mmap(nullptr, bytes, protection, flags, descriptor, 0);
+  if (memory != MAP_FAILED) memory_ = {static_cast<std::byte*>(memory), Unmap{bytes}};
+}
+
+Mapping Mapping::of_file(const std::filesystem::path& file) {
+  std::error_code error;
+  const auto bytes = static_cast<Index>(std::filesystem::file_size(file, error));
+  if (error) throw InputError(message(file.string(), " cannot be read: ", error.message(), "."));
+  if (bytes == 0) return {};
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  Mapping mapping = descriptor >= 0 ? Mapping(descriptor, bytes, PROT_READ) : Mapping();
+  const std::string cause = last_error();
+  if (descriptor >= 0) close(descriptor);
+  if (mapping.data() == nullptr) throw InputError(message(file.string(), " cannot be read: ", cause, "."));
+  return mapping;
+}
+
+bool Mapping::grow_anonymous(Index bytes) {
+  if (bytes <= size()) return true;
+  if (data() == nullptr) {
+    *this = Mapping(-1, bytes, PROT_READ | PROT_WRITE);
+    if (data() != nullptr) madvise(data(), bytes, MADV_HUGEPAGE);
+    return data() != nullptr;
+  }
+  void* moved = mremap(data(), size(), bytes, MREMAP_MAYMOVE);
+  if (moved == MAP_FAILED) return false;
+  std::ignore = memory_.release();
+  memory_ = {static_cast<std::byte*>(moved), Unmap{bytes}};
+  return true;
+}
+
+void page_in(const std::byte* first, const std::byte* last) {
+  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which Linux has had since 5.14.
+  if (advise(first, last, populate_read) == 0) return;
+  if (errno == EFAULT) throw InputError("A mapped file was cut short, or its disk failed, while it was being read.");
+  advise(first, last, MADV_WILLNEED);
+}
+
+void page_out(const std::byte* first, const std::byte* last) noexcept {
+  advise(first, last, MADV_DONTNEED);
+}
+
+TemporaryFile::TemporaryFile() {
+  const char* named = std::getenv("TMPDIR");
+  folder_ = named != nullptr && *named != '\0' ? named : "/tmp";
+  std::string name = folder_ / "orefold-XXXXXX";
+  descriptor_ = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor_ < 0) fail("make");
+  unlink(name.c_str());
+}
+
+TemporaryFile::~TemporaryFile() {
+  close(descriptor_);
+}
+
+void TemporaryFile::write(Index offset, const void* data, Index bytes) const {
+  for (Index done = 0; done < bytes;) {
+    const Index written = pwrite(descriptor_, static_cast<const std::byte*>(data) + done, bytes - done, offset + done);
+    if (written < 0 && errno != EINTR) fail("write");
+    done += std::max<Index>(written, 0);
+  }
+}
+
+Mapping TemporaryFile::map(Index bytes, bool writable) const {
+  if (bytes == 0) return {};
+  Mapping mapping(descriptor_, bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ);
+  if (mapping.data() == nullptr) fail("map");
+  return mapping;
+}
+
+void TemporaryFile::fail(const char* action) const {
+  throw StorageError(message("Could not ", action, " a temporary file in ", folder_.string(),
+                             " for what exceeds the memory limit: ", last_error(),
+                             ". Free some space there, set TMPDIR to another folder, or raise memory_limit."));
+}
+
+}  // namespace orefold

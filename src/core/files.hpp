@@ -1,0 +1,68 @@
+#pragma once
+
+// Mapped memory and temporary files.
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+
+#include "core/shared.hpp"
+
+namespace orefold {
+
+class Mapping {
+ public:
+  Mapping() = default;
+
+  /// Read-only. Throws an InputError that names the file.
+  static Mapping of_file(const std::filesystem::path& file);
+
+  std::byte* data() const { return memory_.get(); }
+  Index size() const { return memory_.get_deleter().bytes; }
+
+  /// For an empty mapping, or one that this made. The memory may move. Returns false if the system has none.
+  bool grow_anonymous(Index bytes);
+
+ private:
+  friend class TemporaryFile;
+
+  struct Unmap {
+    Index bytes;
+    void operator()(std::byte* memory) const noexcept;
+  };
+
+  /// Stays empty on failure, and leaves the cause in errno.
+  Mapping(int descriptor, Index bytes, int protection);
+
+  std::unique_ptr<std::byte, Unmap> memory_{nullptr, Unmap{0}};
+};
+
+/// Reads a stretch of a mapped file into memory, and waits for it. Throws an InputError if the file has lost it.
+void page_in(const std::byte* first, const std::byte* last);
+
+/// Takes a stretch of a mapped file out of this process's memory. It is read again if it is touched.
+/// On memory that no file backs, this would lose the contents.
+void page_out(const std::byte* first, const std::byte* last) noexcept;
+
+/// A file in TMPDIR that has no name, so that it cannot be left behind. Every failure is a StorageError.
+class TemporaryFile {
+ public:
+  TemporaryFile();
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile();
+
+  /// Threads may write different parts at the same time.
+  void write(Index offset, const void* data, Index bytes) const;
+
+  /// The mapping may outlive this object.
+  Mapping map(Index bytes, bool writable) const;
+
+ private:
+  [[noreturn]] void fail(const char* action) const;
+
+  std::filesystem::path folder_;
+  int descriptor_ = -1;
+};
+
+}  // namespace orefold

@@ -1,0 +1,117 @@
+#include "data/arrow_batch.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <string_view>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+using Kind = ArrowField::Kind;
+
+/// Arrow's letters, in the order of Scalar.
+constexpr std::string_view number_formats = "efgcsilCSIL";
+
+bool bit_at(const void* bits, Index position) {
+  return ((static_cast<const std::uint8_t*>(bits)[position / 8] >> (position % 8)) & 1) != 0;
+}
+
+const std::uint8_t* validity_of(const ArrowArray& array) {
+  return array.null_count != 0 && array.n_buffers > 0 ? static_cast<const std::uint8_t*>(array.buffers[0]) : nullptr;
+}
+
+template <class T>
+void mark_nulls(const std::uint8_t* validity, Index first, Index rows, T* out, Index stride) {
+  for (Index row = 0; validity != nullptr && row < rows; ++row) {
+    if (!bit_at(validity, first + row)) out[row * stride] = std::numeric_limits<T>::quiet_NaN();
+  }
+}
+
+ArrowField field_of(const ArrowSchema& column) {
+  ArrowField field{column.name != nullptr ? column.name : ""};
+  const std::string_view format = column.format;
+  const std::size_t number = format.size() == 1 ? number_formats.find(format) : std::string_view::npos;
+  if (number != std::string_view::npos && column.dictionary == nullptr) {
+    field.type = static_cast<Scalar>(number);
+  } else if (format == "b" || format == "n") {
+    field.kind = format == "b" ? Kind::boolean : Kind::null;
+  } else {
+    throw InputError(
+        message("Column '", field.name, "' does not hold floats, integers or booleans (its Arrow format is '", format,
+                column.dictionary != nullptr ? "', with a dictionary" : "'", "). Cast it, or leave it out."));
+  }
+  return field;
+}
+
+}  // namespace
+
+std::vector<ArrowField> fields_of(const ArrowSchema& schema) {
+  if (std::string_view(schema.format) != "+s") {
+    throw InputError(message("An Arrow stream must hold record batches, not arrays of format '", schema.format, "'."));
+  }
+  std::vector<ArrowField> fields;
+  fields.reserve(schema.n_children);
+  for (Index column = 0; column < schema.n_children; ++column) fields.push_back(field_of(*schema.children[column]));
+  return fields;
+}
+
+ArrowBatch::ArrowBatch(const std::vector<ArrowField>& fields, ArrowArray& array) : array_(array) {
+  if (array_->n_children != std::ssize(fields) || rows() < 0) {
+    throw InputError(message("An Arrow batch has ", array_->n_children, " columns and ", rows(),
+                             " rows, but its stream has ", fields.size(), " columns."));
+  }
+  for (const ArrowField& field : fields) {
+    const ArrowArray& child = *array_->children[columns_.size()];
+    const bool has_values = field.kind != Kind::null && rows() > 0;
+    if (child.length < array_->offset + rows() ||
+        (has_values && (child.n_buffers != 2 || child.buffers[1] == nullptr))) {
+      throw InputError(message("Column '", field.name, "' of an Arrow batch lacks some of its values."));
+    }
+    columns_.push_back({field.kind, field.type, has_values ? child.buffers[1] : nullptr, validity_of(child),
+                        child.offset + array_->offset});
+  }
+}
+
+template <class T>
+void ArrowBatch::copy_column(const Column& column, Index first, Index rows, T* out, Index stride) {
+  first += column.offset;
+  const auto fill = [&](const auto& value_at) {
+    for (Index row = 0; row < rows; ++row) out[row * stride] = value_at(first + row);
+  };
+  if (column.kind == Kind::null) return fill([](Index) { return std::numeric_limits<T>::quiet_NaN(); });
+  if (column.kind == Kind::boolean) {
+    fill([&](Index row) { return static_cast<T>(bit_at(column.values, row)); });
+  } else {
+    visit_scalar(column.type, [&]<class Stored>(Stored) {
+      using Through = std::conditional_t<std::is_same_v<Stored, T>, T, double>;
+      fill([values = static_cast<const std::byte*>(column.values)](Index row) {
+        Stored value;  // NOLINT(*-member-init): Arrow does not promise alignment.
+        __builtin_memcpy(&value, values + row * sizeof value, sizeof value);
+        return static_cast<T>(static_cast<Through>(value));
+      });
+    });
+  }
+  mark_nulls(column.validity, first, rows, out, stride);
+}
+
+template <class T>
+void ArrowBatch::copy(Index first_row, Index rows, Index first_column, Index columns, T* out) const {
+  // Every column passes over a tile of the output while that is in the nearest cache.
+  const Index tile = std::max<Index>((16 << 10) / (columns * Index{sizeof(T)}), 32);
+  for (Index done = 0; done < rows; done += tile) {
+    const Index count = std::min(tile, rows - done);
+    for (Index column = 0; column < columns; ++column) {
+      T* first = out + done * columns + column;
+      copy_column(columns_[first_column + column], first_row + done, count, first, columns);
+      mark_nulls(validity_of(*array_), array_->offset + first_row + done, count, first, columns);
+    }
+  }
+}
+
+template void ArrowBatch::copy(Index, Index, Index, Index, float*) const;
+template void ArrowBatch::copy(Index, Index, Index, Index, double*) const;
+
+}  // namespace orefold

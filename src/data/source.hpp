@@ -1,0 +1,91 @@
+#pragma once
+
+// Where rows come from. A pass reads them a window at a time, and the next window is read while it works on one.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/context.hpp"
+#include "data/table.hpp"
+
+namespace orefold {
+
+struct Schema {
+  Scalar type = Scalar::float64;
+  Index columns = 0;
+  std::vector<std::string> names{};  ///< For messages. One for each column, or none.
+  bool weighted = false;
+  Place place = host;
+
+  /// Of a row in plain floats, with its weight.
+  Index row_bytes() const { return columns * (type == Scalar::float32 ? 4 : 8) + (weighted ? 8 : 0); }
+};
+
+/// One pass over a source. Only `values` and `weights` may be called from other threads than the caller's.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  /// Moves to the next window, and returns its number of rows, or 0 at the end. No worker may be using the last one.
+  virtual Index advance() = 0;
+
+  /// Gets the next window ready. Workers may be using the current one.
+  virtual void read_ahead() {}
+
+  /// Whether `values` and `weights` need room to write their rows in, as plain floats.
+  virtual bool needs_scratch() const { return false; }
+
+  /// Rows of the current window. A stream keeps what is asked of it, so a pass must ask for each row and each weight.
+  virtual Matrix values(Index first, Index count, std::byte* scratch) const = 0;
+  virtual const double* weights(Index first, Index count, double* scratch) const = 0;
+};
+
+class Source {
+ public:
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  const Schema& schema() const { return schema_; }
+
+  /// Nothing for a stream that has not been read to its end.
+  virtual std::optional<Index> known_rows() = 0;
+
+  /// Completes the first reading of a stream whose rows are kept.
+  virtual void settle(Context& /*context*/) {}
+
+  Index count_rows(Context& context) {
+    if (!known_rows()) settle(context);
+    return *known_rows();
+  }
+
+  /// The rows, if they all have an address now.
+  virtual std::optional<Table> table() = 0;
+
+  /// Whether a pass would be one window, with nothing to read ahead.
+  virtual bool is_resident() = 0;
+
+  /// Every window but the last has `window_rows`, unless the source is resident.
+  virtual std::shared_ptr<Reader> read(Context& context, Index window_rows) = 0;
+
+  /// Gives back the memory that only makes passes faster.
+  virtual void shed(Context& /*context*/) {}
+
+ protected:
+  explicit Source(Schema schema);
+
+ private:
+  Schema schema_;
+};
+
+/// The most bytes that a window may have under a memory limit.
+inline Index window_allowance(const Budget& on_host) {
+  return on_host.limit() / 16;
+}
+
+/// Long enough that threads seldom wait for each other at its end, and short enough that reading soon overlaps.
+Index usual_window_rows(const Schema& schema, const Budget& on_host);
+
+}  // namespace orefold

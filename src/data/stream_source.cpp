@@ -1,0 +1,179 @@
+#include "data/stream_source.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/message.hpp"
+#include "data/spool.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+/// Workers turn the batches' columns into rows, so the thread that reads ahead has nothing to do but read.
+class StreamReader final : public Reader {
+ public:
+  /// `spool` may be null.
+  StreamReader(const Stream& stream, Spool* spool)
+      : stream_(stream),
+        windows_(stream.open(), stream.schema.columns + (stream.schema.weighted ? 1 : 0)),
+        spool_(spool) {}
+
+  /// Besides two windows, it sets memory aside for the buffers of whatever decodes the stream.
+  void attach(Context& context, Index window_rows) {
+    Budget& budget = context.budget(host);
+    const Index rows = std::min(2 * window_rows, stream_.rows.value_or(2 * window_rows));
+    const Index decoding = std::min(2 * window_allowance(budget), Index{256} << 20);
+    reservation_ = {};
+    reservation_ = budget.reserve(rows * stream_.schema.row_bytes() + decoding, "reading ahead");
+    context_ = &context;
+    window_rows_ = window_rows;
+  }
+
+  Index advance() override {
+    read_ahead();
+    const Index end = start_ + current_.rows() + ahead_.rows();
+    if (stream_.rows && (end > *stream_.rows || (ahead_.rows() == 0 && end < *stream_.rows))) {
+      throw InputError(message("The data changed while it was being read: it no longer has ", *stream_.rows, " rows."));
+    }
+    if (spool_ != nullptr) spool_->grow(end);
+    start_ += current_.rows();
+    current_ = std::exchange(ahead_, {});
+    finished_ = current_.rows() == 0;
+    if (finished_) reservation_ = {};
+    return current_.rows();
+  }
+
+  void read_ahead() override {
+    windows_.fill(ahead_, window_rows_, [&] { context_->poll(share_done()); });
+  }
+
+  bool needs_scratch() const override { return true; }
+
+  Matrix values(Index first, Index count, std::byte* scratch) const override {
+    const Schema& schema = stream_.schema;
+    visit_real(schema.type,
+               [&]<class T>(T) { current_.copy(first, count, 0, schema.columns, reinterpret_cast<T*>(scratch)); });
+    if (spool_ != nullptr) spool_->write_values(start_ + first, count, scratch);
+    return {scratch, schema.type, count, schema.columns, schema.columns};
+  }
+
+  const double* weights(Index first, Index count, double* scratch) const override {
+    current_.copy(first, count, stream_.schema.columns, 1, scratch);
+    if (spool_ != nullptr) spool_->write_weights(start_ + first, count, scratch);
+    return scratch;
+  }
+
+  bool is_finished() const { return finished_; }
+
+  /// Reads on for the spool alone. It starts with the current window, which a failed pass may have left half-written.
+  void drain() {
+    const Schema& schema = stream_.schema;
+    const Index room_per_row = round_up(schema.row_bytes(), sizeof(double));
+    const Index length = 1 + std::min(window_rows_ / context_->threads(), (Index{1} << 18) / room_per_row);
+    const Buffer scratch =
+        context_->budget(host).allocate(context_->threads() * length * room_per_row, "a block of rows");
+    const auto keep = [&](Index block, int worker) {
+      const Index count = std::min(length, current_.rows() - block * length);
+      std::byte* room = scratch.data() + worker * length * room_per_row;
+      values(block * length, count, room);
+      if (schema.weighted) weights(block * length, count, reinterpret_cast<double*>(room));
+    };
+    do {
+      context_->pool().run_beside(
+          divide_up(current_.rows(), length), context_->threads(), keep, [&] { read_ahead(); },
+          [&] { context_->poll(share_done()); });
+    } while (advance() > 0);
+  }
+
+ private:
+  double share_done() const {
+    return stream_.rows ? static_cast<double>(start_) / static_cast<double>(*stream_.rows + 1) : 0;
+  }
+
+  const Stream& stream_;
+  BatchWindows windows_;
+  Spool* spool_;
+  Context* context_ = nullptr;
+  Index window_rows_ = 0;
+  Reservation reservation_;
+  BatchWindow current_;
+  BatchWindow ahead_;
+  Index start_ = 0;
+  bool finished_ = false;
+};
+
+class StreamSource final : public Source {
+ public:
+  StreamSource(Stream stream, const Budget& on_host)
+      : Source(stream.schema), stream_(std::move(stream)), spool_(std::in_place, schema(), on_host) {}
+
+  std::optional<Index> known_rows() override { return kept() != nullptr ? kept()->known_rows() : stream_.rows; }
+  std::optional<Table> table() override { return kept() != nullptr ? kept()->table() : std::nullopt; }
+  bool is_resident() override { return kept() != nullptr && kept()->is_resident(); }
+
+  void settle(Context& context) override {
+    if (kept() != nullptr) return;
+    if (!first_) begin_keeping();
+    if (!first_) return;
+    first_->attach(context, usual_window_rows(schema(), context.budget(host)));
+    first_->drain();
+  }
+
+  std::shared_ptr<Reader> read(Context& context, Index window_rows) override {
+    if (first_) settle(context);
+    if (kept() != nullptr) return kept()->read(context, window_rows);
+    begin_keeping();
+    const auto reader = first_ ? first_ : std::make_shared<StreamReader>(stream_, nullptr);
+    reader->attach(context, window_rows);
+    return reader;
+  }
+
+  void shed(Context& context) override {
+    if (!spool_) return;
+    if (stream_.rows) return forget();
+    const bool is_complete = kept() != nullptr;
+    if (!spool_->is_on_disk()) {
+      spool_->move_to_disk();
+      if (is_complete) kept_ = spool_->contents();
+    }
+    if (is_complete) kept_->shed(context);
+  }
+
+ private:
+  /// Sets `first_`, unless the rows do not fit in memory and the stream can be opened again.
+  void begin_keeping() {
+    if (spool_ && stream_.rows && !spool_->fits_in_memory(*stream_.rows)) forget();
+    if (!spool_) return;
+    spool_->grow(stream_.rows.value_or(0));
+    first_ = std::make_shared<StreamReader>(stream_, &*spool_);
+  }
+
+  void forget() {
+    first_.reset();
+    kept_.reset();
+    spool_.reset();
+  }
+
+  /// Null until the first reader has finished.
+  Source* kept() {
+    if (first_ && first_->is_finished()) {
+      kept_ = spool_->contents();
+      first_.reset();
+    }
+    return kept_.get();
+  }
+
+  Stream stream_;
+  std::optional<Spool> spool_;
+  std::shared_ptr<StreamReader> first_;  // The one that fills the spool. It outlives a failed pass, to go on later.
+  std::unique_ptr<Source> kept_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_stream(Stream stream, const Budget& on_host) {
+  return std::make_unique<StreamSource>(std::move(stream), on_host);
+}
+
+}  // namespace orefold

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "data/batch_windows.hpp"
+#include "data/source.hpp"
+
+namespace orefold {
+
+struct Stream {
+  Schema schema;  ///< Of float32 or float64. If it is weighted, each batch has the weights as one more column.
+  std::function<NextBatch()> open;
+
+  /// Given for a stream that can be opened again, to yield the same rows. Any other is opened once.
+  std::optional<Index> rows;
+};
+
+/// The first pass keeps the rows in memory if they fit. If not, later passes open the stream again, or read a
+/// temporary file that the first pass wrote.
+std::unique_ptr<Source> open_stream(Stream stream, const Budget& on_host);
+
+}  // namespace orefold

@@ -1,0 +1,128 @@
+#include "data/table_source.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/files.hpp"
+
+namespace orefold {
+namespace {
+
+/// Calls `use(begin, end)` on stretches of memory that cover the rows from `first` up to `last`.
+template <class Use>
+void for_each_stretch(const std::vector<Matrix>& matrices, Index first, Index last, const Use& use) {
+  for (const Matrix& matrix : matrices) {
+    if (first >= std::min(last, matrix.rows)) continue;
+    const auto at = [&](Index row, Index column) {
+      const Index item = row * matrix.row_stride + column * matrix.column_stride;
+      return static_cast<const std::byte*>(matrix.data) + item * size_of(matrix.type);
+    };
+    const Index end = std::min(last, matrix.rows) - 1;
+    const Index together = matrix.column_stride > matrix.row_stride ? 1 : matrix.columns;
+    for (Index column = 0; column < matrix.columns; column += together) {
+      use(at(first, column), at(end, column + together - 1) + size_of(matrix.type));
+    }
+  }
+}
+
+class TableReader : public Reader {
+ public:
+  TableReader(const Table& table, Index window_rows)
+      : values_(table.values), weights_(table.weights.data()), window_rows_(window_rows) {}
+
+  Index advance() override {
+    start_ = end_;
+    end_ = std::min(start_ + window_rows_, values_.rows);
+    return end_ - start_;
+  }
+
+  Matrix values(Index first, Index count, std::byte* /*scratch*/) const override {
+    return slice(values_, start_ + first, count);
+  }
+
+  const double* weights(Index first, Index /*count*/, double* /*scratch*/) const override {
+    return weights_ + start_ + first;
+  }
+
+ protected:
+  Matrix values_;
+  const double* weights_;
+  Index window_rows_;
+  Index start_ = 0;
+  Index end_ = 0;
+};
+
+class PagingReader final : public TableReader {
+ public:
+  /// Without `paged_in`, pages leave as the pass does.
+  PagingReader(const Table& table, Index window_rows, std::vector<Matrix> mapped, std::shared_ptr<bool> paged_in,
+               Reservation windows)
+      : TableReader(table, window_rows),
+        mapped_(std::move(mapped)),
+        paged_in_(std::move(paged_in)),
+        windows_(std::move(windows)) {}
+  PagingReader(const PagingReader&) = delete;
+  PagingReader& operator=(const PagingReader&) = delete;
+  ~PagingReader() override { leave(0, values_.rows); }
+
+  Index advance() override {
+    // Workers that did not wait for `read_ahead` leave their pages behind too.
+    if (left_ + window_rows_ < end_) leave_behind();
+    return TableReader::advance();
+  }
+
+  void read_ahead() override {
+    leave_behind();
+    for_each_stretch(mapped_, end_, end_ + window_rows_, page_in);
+    if (paged_in_ && end_ == values_.rows) *paged_in_ = true;
+  }
+
+ private:
+  /// Touching a page also brings in its neighbours, some of which had already left.
+  void leave_behind() {
+    leave(std::max<Index>(left_ - window_rows_, 0), start_);
+    left_ = start_;
+  }
+
+  void leave(Index first, Index last) const noexcept {
+    if (!paged_in_) for_each_stretch(mapped_, first, last, page_out);
+  }
+
+  std::vector<Matrix> mapped_;
+  std::shared_ptr<bool> paged_in_;
+  Reservation windows_;
+  Index left_ = 0;
+};
+
+Schema schema_of(const Table& table) {
+  check_shape(table);
+  return {table.values.type, table.values.columns, table.names, !table.weights.empty(), table.values.place};
+}
+
+}  // namespace
+
+TableSource::TableSource(Table table, std::vector<Matrix> mapped, std::shared_ptr<const void> owner)
+    : Source(schema_of(table)), table_(std::move(table)), mapped_(std::move(mapped)), owner_(std::move(owner)) {}
+
+std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {
+  const Index rows = table_.values.rows;
+  if (is_resident()) return std::make_shared<TableReader>(table_, rows);
+  Index row_bytes = 0;
+  for (const Matrix& matrix : mapped_) row_bytes += matrix.columns * size_of(matrix.type);
+  Budget& budget = context.budget(host);
+  if (may_stay_ && !paged_in_ && rows * row_bytes <= budget.available() / 2) {
+    staying_ = budget.reserve(rows * row_bytes, "a mapped file");
+    paged_in_ = std::make_shared<bool>(false);
+  }
+  Reservation windows = budget.reserve(paged_in_ ? 0 : std::min(2 * window_rows, rows) * row_bytes, "reading ahead");
+  return std::make_shared<PagingReader>(table_, window_rows, mapped_, paged_in_, std::move(windows));
+}
+
+void TableSource::shed(Context& /*context*/) {
+  for_each_stretch(mapped_, 0, table_.values.rows, page_out);
+  may_stay_ = false;
+  staying_ = {};
+  paged_in_.reset();
+}
+
+}  // namespace orefold

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/source.hpp"
+
+namespace orefold {
+
+/// Rows that all have an address: in memory, on a GPU, or in a mapped file.
+class TableSource final : public Source {
+ public:
+  /// `mapped` lists those of the table's arrays that are shared or read-only mappings of files, with no negative
+  /// stride. They are paged in ahead of a pass, and out behind it unless they fit in memory.
+  explicit TableSource(Table table, std::vector<Matrix> mapped = {}, std::shared_ptr<const void> owner = nullptr);
+
+  std::optional<Index> known_rows() override { return table_.values.rows; }
+  std::optional<Table> table() override { return table_; }
+  bool is_resident() override { return mapped_.empty() || (paged_in_ && *paged_in_); }
+  std::shared_ptr<Reader> read(Context& context, Index window_rows) override;
+  void shed(Context& context) override;
+
+ private:
+  Table table_;
+  std::vector<Matrix> mapped_;
+  std::shared_ptr<const void> owner_;
+  bool may_stay_ = true;
+  Reservation staying_;
+  std::shared_ptr<bool> paged_in_;  // Null unless the pages stay. A reader sets it when it has been through them.
+};
+
+}  // namespace orefold

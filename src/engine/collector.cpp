@@ -1,0 +1,39 @@
+#include "engine/collector.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/gpu.hpp"
+
+namespace orefold {
+
+void Collector::expect(Index rows) {
+  if (memory_ || file_) return;
+  Budget& budget = context_.budget(place_);
+  const double bytes = static_cast<double>(rows) * static_cast<double>(row_bytes_);
+  const auto allowance = static_cast<double>(std::min(budget.limit() / 4, budget.available() / 2));
+  const bool spills = may_spill_ && place_ == host && bytes > allowance;
+  if (!spills) budget.require(bytes, "the result");
+  bytes_ = rows * row_bytes_;
+  if (spills) {
+    file_.emplace();
+    return;
+  }
+  std::optional<gpu::Selection> selection;
+  if (place_ != host) selection.emplace(place_);
+  memory_ = budget.allocate(bytes_, "the result");
+}
+
+void Collector::write(Index first_row, Index rows, const std::byte* output, Place from) {
+  if (!file_) return ArraySink(context_, memory_.data(), place_, row_bytes_).write(first_row, rows, output, from);
+  const Index bytes = rows * row_bytes_;
+  if (from == host) return file_->write(first_row * row_bytes_, output, bytes);
+  std::vector<std::byte> piece(std::min(bytes, Index{4} << 20));
+  for (Index done = 0; done < bytes; done += std::ssize(piece)) {
+    const Index count = std::min(std::ssize(piece), bytes - done);
+    gpu::copy(piece.data(), output + done, count);
+    file_->write(first_row * row_bytes_ + done, piece.data(), count);
+  }
+}
+
+}  // namespace orefold

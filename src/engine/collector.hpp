@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/files.hpp"
+#include "engine/sink.hpp"
+
+namespace orefold {
+
+/// Collects a map's output in an array that it allocates, once the number of rows is known.
+class Collector final : public Sink {
+ public:
+  /// If `may_spill`, output for the host that would take over a quarter of the memory limit goes to a temporary file.
+  Collector(Context& context, Place place, Index row_bytes, bool may_spill)
+      : context_(context), place_(place), row_bytes_(row_bytes), may_spill_(may_spill) {}
+
+  void expect(Index rows) override;
+  void write(Index first_row, Index rows, const std::byte* output, Place from) override;
+
+  bool has_spilled() const { return file_.has_value(); }
+  Buffer take_memory() { return std::move(memory_); }
+  Mapping map_file() const { return file_->map(bytes_, true); }
+
+ private:
+  Context& context_;
+  Place place_;
+  Index row_bytes_;
+  bool may_spill_;
+  Index bytes_ = 0;
+  Buffer memory_;
+  std::optional<TemporaryFile> file_;
+};
+
+}  // namespace orefold

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/shard.hpp"
+#include "reduce/sharing.hpp"
+
+namespace orefold {
+
+/// Where a pass gets its rows, and how they become those of the shard.
+struct Supply {
+  Source& source;
+  const Encoding& encoding;
+  std::byte* copy = nullptr;  ///< If set, it receives all the encoded rows.
+};
+
+/// Takes one pass over a shard's rows on the pool's threads. While they work on a window, the caller reads the next.
+class CpuPass {
+ public:
+  CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& step, Sink* sink);
+
+  void run(Reduction& reduction, Leftovers& leftovers);
+
+ private:
+  /// What one thread owns. Aligned, so that no two share a cache line.
+  struct alignas(64) Worker {
+    Buffer raw;
+    Buffer weights;
+    Buffer encoded;
+    Buffer output;
+  };
+
+  Index block_rows() const;
+  Index sample(Sharing& sharing, Reduction& reduction, Index window_rows);
+  void process_window(Reduction& reduction, Index first, Index last);
+  void process(Reduction& reduction, Index first, Index count, int worker);
+  std::byte* room(Buffer& buffer, Index row_bytes) const;
+  void poll(Index row) const;
+
+  Shard& shard_;
+  Context& context_;
+  Supply supply_;
+  const Pass& pass_;
+  Step& step_;
+  Sink* sink_;
+  std::optional<Index> rows_;
+  Index length_;  // Of a block.
+  bool reads_ahead_;
+  std::shared_ptr<Reader> reader_;
+  Index window_start_ = 0;
+  std::vector<Worker> workers_;
+};
+
+}  // namespace orefold

@@ -1,0 +1,89 @@
+#include <algorithm>
+#include <cstring>
+
+#include "core/transfer.cuh"
+#include "data/encoding.hpp"
+#include "engine/gpu_feed.cuh"
+
+namespace orefold::gpu {
+namespace {
+
+static_assert(max_columns * sizeof(double) <= slot_bytes, "a row must fit in a pinned slot");
+
+Scalar landed_type(const Schema& schema) {
+  return Encoding{}.output_type(schema.type);
+}
+
+Index value_bytes(const Schema& schema) {
+  return schema.place == host ? schema.columns * size_of(landed_type(schema)) : 0;
+}
+
+}  // namespace
+
+Index Landing::row_bytes(const Schema& schema) {
+  return value_bytes(schema) + (schema.weighted ? Index{sizeof(double)} : 0);
+}
+
+Landing Landing::allocate(Budget& budget, const Schema& schema, Index rows) {
+  Landing landing;
+  if (schema.place == host) landing.values = budget.allocate(rows * value_bytes(schema), "the rows");
+  if (schema.weighted) landing.weights = budget.allocate(rows * Index{sizeof(double)}, "the weights");
+  wait();  // For the allocations, which the upload's own streams are about to use.
+  return landing;
+}
+
+DeviceRows Landing::rows(const Schema& schema, Index first, Index count) const {
+  const Matrix landed{values.data() + first * value_bytes(schema),
+                      landed_type(schema),
+                      count,
+                      schema.columns,
+                      schema.columns,
+                      1,
+                      values.place()};
+  return {landed, weights ? weights.data<double>() + first : nullptr};
+}
+
+Feed::Feed(Context& context, Place gpu, Source& source, Index block_rows, const Landing* kept)
+    : context_(context), gpu_(gpu), schema_(source.schema()), block_rows_(block_rows), kept_(kept) {
+  const Index window = usual_window_rows(schema_, context.budget(host));
+  if (!source.is_resident()) block_rows_ = std::min(block_rows, window);
+  if (kept == nullptr) {
+    for (Landing& turn : turns_) turn = Landing::allocate(context.budget(gpu), schema_, block_rows_);
+  }
+  reader_ = source.read(context, window);
+}
+
+DeviceRows Feed::next() {
+  if (used_ == window_rows_) {
+    if (sent_ > 0) reader_->read_ahead();
+    window_rows_ = reader_->advance();
+    used_ = 0;
+  }
+  const Index count = std::min(block_rows_, window_rows_ - used_);
+  if (count == 0) return {};
+  std::swap(turns_[0], turns_[1]);
+  const Landing& landing = kept_ != nullptr ? *kept_ : turns_[0];
+  const Index at = kept_ != nullptr ? sent_ : 0;
+  send(landing, at, count);
+  DeviceRows rows = landing.rows(schema_, at, count);
+  if (schema_.place != host) rows.values = reader_->values(used_, count, nullptr);
+  used_ += count;
+  sent_ += count;
+  return rows;
+}
+
+void Feed::send(const Landing& landing, Index at, Index count) const {
+  const auto pack_values = [&](Index first, Index rows, std::byte* slot) {
+    const Matrix values = reader_->values(used_ + first, rows, slot);
+    if (values.data != slot) encode_rows(values, {}, slot);
+  };
+  const auto pack_weights = [&](Index first, Index rows, std::byte* slot) {
+    const void* weights = reader_->weights(used_ + first, rows, reinterpret_cast<double*>(slot));
+    if (weights != slot) std::memcpy(slot, weights, rows * sizeof(double));
+  };
+  const Index bytes = value_bytes(schema_);
+  if (landing.values) upload(context_.pool(), gpu_, landing.values.data() + at * bytes, count, bytes, pack_values);
+  if (landing.weights) upload(context_.pool(), gpu_, landing.weights.data() + at * 8, count, 8, pack_weights);
+}
+
+}  // namespace orefold::gpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+
+#include "core/cuda.cuh"
+#include "data/source.hpp"
+
+namespace orefold::gpu {
+
+struct DeviceRows {
+  Matrix values;
+  const double* weights = nullptr;
+};
+
+/// Rows from the host, in plain floats on a GPU. For a source that is there already, it holds the weights alone.
+struct Landing {
+  Buffer values;
+  Buffer weights;
+
+  static Index row_bytes(const Schema& schema);
+
+  /// Throws a LimitError if there is no room.
+  static Landing allocate(Budget& budget, const Schema& schema, Index rows);
+
+  DeviceRows rows(const Schema& schema, Index first, Index count) const;
+};
+
+/// Sends a source's rows to a GPU a block at a time. Kernels may work on one block while the next is sent.
+class Feed {
+ public:
+  /// With `kept`, the rows land there and stay. Otherwise blocks take turns in two buffers.
+  Feed(Context& context, Place gpu, Source& source, Index block_rows, const Landing* kept);
+
+  /// No rows at the end. The work on the block before the last must be done.
+  DeviceRows next();
+
+ private:
+  void send(const Landing& landing, Index at, Index count) const;
+
+  Context& context_;
+  Place gpu_;
+  const Schema& schema_;
+  Index block_rows_;
+  const Landing* kept_;
+  std::array<Landing, 2> turns_;
+  std::shared_ptr<Reader> reader_;
+  Index window_rows_ = 0;
+  Index used_ = 0;  // Of the window.
+  Index sent_ = 0;
+};
+
+}  // namespace orefold::gpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/shard.hpp"
+#include "orefold/data.hpp"
+
+namespace orefold::detail {
+
+/// What a Data is.
+class OpenData {
+ public:
+  /// Stands for one public call. No thread outlives it, so the process may fork between calls.
+  class Call {
+   public:
+    explicit Call(Data& data) : open_(of(data)) {}
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call() { open_.context_.pool().rest(); }
+
+    Context& context() const { return open_.context_; }
+    Source& source() const { return *open_.source_; }
+
+    /// For per-row functions. It lasts from one call to the next.
+    Dataset& shared_dataset() const;
+
+    /// For an algorithm, which chooses its own device and encoding.
+    std::unique_ptr<Dataset> own_dataset(const Workload& workload) const;
+
+   private:
+    OpenData& open_;
+  };
+
+  /// `open` makes the source, given the budget for the host.
+  OpenData(const Config& config, const std::function<std::shared_ptr<Source>(const Budget&)>& open)
+      : context_(config), source_(open(context_.budget(host))) {}
+
+  /// Throws an InputError if the Data has been moved from.
+  static OpenData& of(const Data& data);
+
+  const Schema& schema() const { return source_->schema(); }
+
+ private:
+  Context context_;
+  std::shared_ptr<Source> source_;
+  std::unique_ptr<Dataset> dataset_;
+};
+
+}  // namespace orefold::detail

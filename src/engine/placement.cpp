@@ -1,0 +1,58 @@
+#include "engine/placement.hpp"
+
+#include <charconv>
+#include <optional>
+#include <string_view>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+/// Nothing for "auto". Plain "cuda" is the GPU that holds the data, or else the first.
+std::optional<Place> named_place(std::string_view name, Place data) {
+  if (name == "auto") return std::nullopt;
+  if (name == "cpu") return host;
+  if (name == "cuda") return data == host ? 0 : data;
+  if (constexpr std::string_view prefix = "cuda:"; name.starts_with(prefix)) {
+    const char* last = name.data() + name.size();
+    Place gpu = 0;
+    const auto [end, error] = std::from_chars(name.data() + prefix.size(), last, gpu);
+    if (error == std::errc{} && end == last && gpu >= 0) return gpu;
+  }
+  throw InputError(message("device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not '", name, "'."));
+}
+
+/// Starting CUDA takes as long as a few billion multiply-adds on each thread, and sending a value as long as a few
+/// dozen. A job too small to repay that never touches the driver.
+bool gpu_pays(Context& context, Source& source, const Workload& workload) {
+  constexpr double work_of_sending = 16;
+  const double work_per_pass = static_cast<double>(workload.work_per_value) / context.threads();
+  const double work = static_cast<double>(workload.passes) * work_per_pass;
+  if (work < work_of_sending) return false;
+  const auto rows = static_cast<double>(source.count_rows(context));
+  if (rows * static_cast<double>(source.schema().columns) * work < 1e10) return false;
+  try {
+    // Rows that do not stay, with what passes keep for each, are sent again in every pass.
+    const double bytes = rows * static_cast<double>(source.schema().row_bytes() + 48);
+    return bytes < static_cast<double>(context.budget(0).available()) || work_per_pass >= work_of_sending;
+  } catch (const DeviceError&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Place choose_place(Context& context, Source& source, const Workload& workload) {
+  const Place data = source.schema().place;
+  const std::optional<Place> named = named_place(context.config().device, data);
+  if (data == host) return named ? *named : (gpu_pays(context, source, workload) ? 0 : host);
+  if (named.value_or(data) != data) {
+    throw InputError(message("The data is on cuda:", data, ", but device is '", context.config().device,
+                             "'. Move the data, or use device='auto'."));
+  }
+  return data;
+}
+
+}  // namespace orefold

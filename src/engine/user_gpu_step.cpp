@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "core/gpu.hpp"
+#include "core/message.hpp"
+#include "engine/user_pass.hpp"
+#include "orefold/error.hpp"
+#include "reduce/operation_group.hpp"
+
+namespace orefold {
+namespace {
+
+/// A lane of a warp for each, beyond which no two updates of one instruction can collide.
+constexpr int most_copies = 32;
+
+void check(const char* complaint) {
+  if (complaint != nullptr) throw DeviceError(message("CUDA could not launch the function's kernel: ", complaint, "."));
+}
+
+class UserGpuStep final : public Step {
+ public:
+  UserGpuStep(const UserPass& pass, Shard& shard)
+      : program_(*pass.program), shard_(shard), ports_(program_.arguments.size()) {
+    if (program_.on_gpu.fold == nullptr) {
+      throw DeviceError(
+          "The function has no GPU code. Include orefold/cuda.cuh and compile it with nvcc, or use the CPU.");
+    }
+    const Reduction shapes = pass.reduction(shard.columns());
+    for (std::size_t position = 0; position < ports_.size(); ++position) {
+      const detail::Argument& argument = program_.arguments[position];
+      ports_[position].size = argument.size;
+      if (argument.routines == nullptr) {
+        ports_[position].memory = copy_to_gpu(argument.constants, "an array");
+      } else {
+        groups_.push_back({position, shapes.groups()[groups_.size()]->demand(shard.context().config().technique)});
+      }
+    }
+    place_groups();
+    check(program_.on_gpu.clear(ports_.data()));
+  }
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    const detail::RowBlock rows{block.values, block.rows, block.columns, block.first_row};
+    check(program_.on_gpu.fold(program_.function, rows, ports_.data(), shared_bytes_));
+  }
+
+  void finish(Reduction& reduction) override {
+    Context& context = shard_.context();
+    for (std::size_t number = 0; number < groups_.size(); ++number) {
+      const auto& [position, demand, plan] = groups_[number];
+      const detail::GpuPort& port = ports_[position];
+      Index fault = 0;
+      gpu::copy(&fault, port.fault, sizeof fault);
+      if (fault != no_fault(demand)) detail::reject_element(fault, demand.size);
+      std::byte* states = reduction.get<OperationGroup>(number).overwrite(context, plan);
+      gpu::download(context.pool(), shard_.place(), states, port.memory, demand.size * demand.state_bytes);
+    }
+  }
+
+ private:
+  struct Placed {
+    std::size_t position;
+    Demand demand;
+    Plan plan{};
+  };
+
+  /// An element that is in range. An empty group has none, so it takes the least likely one.
+  static Index no_fault(const Demand& demand) { return demand.size > 0 ? 0 : INT64_MIN; }
+
+  void* copy_to_gpu(std::span<const std::byte> bytes, std::string_view purpose) {
+    std::byte* memory = buffers_.emplace_back(shard_.budget().allocate(std::ssize(bytes), purpose)).data();
+    if (!bytes.empty()) gpu::copy(memory, bytes.data(), std::ssize(bytes));
+    return memory;
+  }
+
+  /// Smaller groups come first for shared memory, because their updates collide most.
+  void place_groups() {
+    std::vector<Placed*> by_size;
+    by_size.reserve(groups_.size());
+    for (Placed& group : groups_) by_size.push_back(&group);
+    std::ranges::stable_sort(by_size, {}, [](const Placed* group) { return bytes_on_gpu(group->demand); });
+    for (Placed* group : by_size) {
+      const Demand& demand = group->demand;
+      const Plan& plan = group->plan = plan_on_gpu(demand, detail::gpu_shared_bytes - shared_bytes_, most_copies);
+      detail::GpuPort& port = ports_[group->position];
+      std::byte* memory = buffers_.emplace_back(shard_.budget().allocate(plan.bytes, demand.name)).data();
+      port.memory = memory;
+      port.locks = reinterpret_cast<int*>(memory + round_up(demand.size * demand.state_bytes, 4));
+      const Index clean = no_fault(demand);
+      port.fault = static_cast<Index*>(copy_to_gpu(std::as_bytes(std::span(&clean, 1)), demand.name));
+      if (plan.technique != Technique::replication) continue;
+      port.copies = plan.copies;
+      port.copy_bytes = static_cast<int>(plan.bytes);
+      port.shared_offset = shared_bytes_;
+      shared_bytes_ += static_cast<int>(round_up(plan.copies * plan.bytes, 64));
+    }
+    for (const Placed& group : groups_) shard_.context().report(group.plan);
+  }
+
+  const detail::Program& program_;
+  Shard& shard_;
+  std::vector<detail::GpuPort> ports_;
+  std::vector<Placed> groups_;
+  std::vector<Buffer> buffers_;
+  int shared_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cuda_step(const UserPass& pass, Shard& shard) {
+  return std::make_unique<UserGpuStep>(pass, shard);
+}
+
+}  // namespace orefold

@@ -1,0 +1,54 @@
+#include "engine/user_pass.hpp"
+
+#include "core/message.hpp"
+#include "engine/open_data.hpp"
+#include "orefold/error.hpp"
+#include "reduce/operation_group.hpp"
+
+namespace orefold {
+
+Reduction UserPass::reduction(Index /*columns*/) const {
+  Reduction groups;
+  for (const detail::Argument& argument : program->arguments) {
+    if (argument.routines == nullptr) continue;
+    std::string title = argument.name.empty() ? message("group ", groups.groups().size()) : std::string(argument.name);
+    groups.add(OperationGroup(*argument.routines, argument.size, std::move(title), argument.technique));
+  }
+  return groups;
+}
+
+std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& /*shard*/) {
+  return step_from([&program = *pass.program](const Block& block, Reduction& reduction) {
+    std::vector<detail::Port> ports;
+    ports.reserve(program.arguments.size());
+    std::size_t group = 0;
+    for (const detail::Argument& argument : program.arguments) {
+      const detail::Port constants{const_cast<std::byte*>(argument.constants.data()), argument.size};
+      ports.push_back(argument.routines != nullptr ? reduction.get<OperationGroup>(group++).port(block.worker)
+                                                   : constants);
+    }
+    program.on_cpu(program.function, {block.values, block.rows, block.columns, block.first_row}, ports.data());
+  });
+}
+
+std::vector<detail::Outcome> detail::run(Data& data, const Program& program) {
+  const OpenData::Call call(data);
+  Dataset& rows = call.shared_dataset();
+  if (program.row_type == Scalar::float32 && rows.precision() != Scalar::float32) {
+    throw InputError("The function takes a Row<float>, but the data is not float32. Take a Row<double>.");
+  }
+  const bool widens = program.row_type != rows.precision();
+  if (widens != rows.encoding().widens) rows.encode({.widens = widens});
+  call.context().begin_stage("Reducing", 1);
+  const Reduction result = rows.fold(UserPass{&program, rows.columns()});
+
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(program.arguments.size());
+  std::size_t group = 0;
+  for (const Argument& argument : program.arguments) {
+    outcomes.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).outcome() : Outcome{});
+  }
+  return outcomes;
+}
+
+}  // namespace orefold

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "engine/shard.hpp"
+#include "orefold/detail/engine.hpp"
+
+namespace orefold {
+
+/// A caller's per-row function as a pass. It points into the caller's code, so it cannot travel as bytes.
+struct UserPass {
+  static constexpr auto name = "user";
+
+  const detail::Program* program;
+  Index columns;
+
+  /// The program's groups, in their order.
+  Reduction reduction(Index /*columns*/) const;
+
+  /// The cost is unknown. Taking it to be high gives blocks that are short enough to share out and to cancel.
+  Index work_per_value() const { return divide_up(4096, columns); }
+
+  static void fields(auto& /*self*/, auto&& /*visit*/) {}
+};
+
+std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& shard);
+
+/// The kernels are the caller's, so this step needs no CUDA compiler.
+std::unique_ptr<Step> cuda_step(const UserPass& pass, Shard& shard);
+
+}  // namespace orefold

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/context.hpp"
+#include "orefold/detail/layout.hpp"
+#include "reduce/planner.hpp"
+
+namespace orefold {
+
+using detail::Cells;
+
+/// The memory of a group under a plan: a copy for each worker, or one that they share.
+class Copies {
+ public:
+  /// Constructs the elements from `first` up to `last`.
+  using Clear = std::function<void(const Cells& cells, Index first, Index last)>;
+
+  /// Throws a LimitError if the plan does not fit.
+  Copies(Context& context, const Demand& demand, const Plan& plan, Clear clear);
+
+  /// Workers call this at the same time. Each makes its own copy on first use, which puts it near that worker's core.
+  const Cells& of(int worker);
+
+  /// Those that have been made.
+  std::vector<Cells> all() const;
+
+  /// Frees every copy but the first of `all`, and returns that one.
+  Cells keep_first(Context& context);
+
+ private:
+  struct Copy {
+    Buffer memory;
+    Cells cells;
+  };
+
+  Copy allocate();
+
+  Clear clear_;
+  Cells shape_;
+  Index copy_bytes_;
+  Reservation reservation_;  // For all copies, and for what their elements own.
+  Budget reserved_;
+  std::vector<Copy> copies_;
+};
+
+}  // namespace orefold

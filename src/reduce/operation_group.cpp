@@ -1,0 +1,176 @@
+#include "reduce/operation_group.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+constexpr Index max_group_bytes = Index{1} << 46;
+constexpr Index full_sample = 8192;
+
+}  // namespace
+
+/// One thread's batch. Until the group has cells, it keeps what is submitted.
+class OperationGroup::Worker final : public detail::Batch {
+ public:
+  Worker(Budget& budget, const detail::Routines& routines)
+      : routines_(routines), room_(budget.allocate(detail::batch_updates * routines.update_bytes, "a batch")) {
+    updates = room_.data();
+  }
+
+  void submit(Index count) override {
+    if (cells_.memory != nullptr) return routines_.apply(cells_, updates, count, hot_table_.data());
+    noted_.insert(noted_.end(), room_.data(), room_.data() + count * routines_.update_bytes);
+  }
+
+  Index noted() const { return std::ssize(noted_) / routines_.update_bytes; }
+
+  Index noted_element(Index number) const {
+    Index element = 0;
+    std::memcpy(&element, &noted_[number * routines_.update_bytes], sizeof element);
+    return element;
+  }
+
+  void connect(const Cells& cells) {
+    if (cells_.memory != nullptr) return;
+    cells_ = cells;
+    for (Index first = 0; first < noted(); first += detail::batch_updates) {
+      const Index count = std::min(detail::batch_updates, noted() - first);
+      std::memcpy(updates, &noted_[first * routines_.update_bytes], count * routines_.update_bytes);
+      submit(count);
+    }
+    noted_ = {};
+  }
+
+  void keep_hot_elements(Budget& budget) {
+    hot_table_ = budget.allocate_if_spare(routines_.hot_table_bytes);
+    if (hot_table_) std::memset(hot_table_.data(), 0, routines_.hot_table_bytes);
+  }
+
+  void give_back_hot_elements() {
+    if (hot_table_) routines_.empty_hot_table(cells_, hot_table_.data());
+  }
+
+ private:
+  const detail::Routines& routines_;
+  Buffer room_;
+  Buffer hot_table_;
+  Cells cells_;
+  Bytes noted_;
+};
+
+OperationGroup::OperationGroup(const detail::Routines& routines, Index size, std::string name, Technique own)
+    : routines_(routines),
+      demand_{std::move(name), size, routines.state_bytes, routines.alignment, routines.atomics_per_update, 0, own} {
+  if (size < 0) throw InputError(message("The size of ", demand_.name, " is negative: ", size, "."));
+  if (size > max_group_bytes / routines.state_bytes) {
+    throw LimitError(message("The ", size, " elements of ", demand_.name, " exceed the limit of ",
+                             readable_bytes(max_group_bytes), " for a group. Use fewer."));
+  }
+}
+
+OperationGroup::OperationGroup(OperationGroup&& other) noexcept = default;
+OperationGroup::~OperationGroup() = default;
+
+Demand OperationGroup::demand(Technique usual) const {
+  Demand demand = demand_;
+  if (demand.asked == Technique::automatic) demand.asked = usual;
+  return demand;
+}
+
+void OperationGroup::start_sample(Context& context) {
+  workers_.push_back(std::make_unique<Worker>(context.budget(host), routines_));
+}
+
+bool OperationGroup::sample_is_full() const {
+  return workers_.front()->noted() >= full_sample;
+}
+
+std::vector<Index> OperationGroup::sampled_elements() const {
+  const Worker& worker = *workers_.front();
+  std::vector<Index> elements(worker.noted());
+  for (Index number = 0; number < std::ssize(elements); ++number) elements[number] = worker.noted_element(number);
+  return elements;
+}
+
+void OperationGroup::open(Context& context, const Plan& plan, int workers, Leftovers& /*leftovers*/) {
+  plan_ = plan;
+  copies_ = std::make_shared<Copies>(context, demand_, plan, routines_.clear);
+  is_batched_ = plan.technique != Technique::replication || outgrows_core(demand_, cache_sizes());
+  Budget& budget = context.budget(host);
+  while (is_batched_ && std::ssize(workers_) < workers) workers_.push_back(std::make_unique<Worker>(budget, routines_));
+  for (const auto& worker : workers_) {
+    if (plan.keeps_hot_elements) worker->keep_hot_elements(budget);
+  }
+}
+
+detail::Port OperationGroup::port(int worker) {
+  if (copies_ && worker < std::ssize(workers_)) workers_[worker]->connect(copies_->of(worker));
+  if (is_batched_) return {nullptr, demand_.size, workers_[worker].get()};
+  return {copies_->of(worker).memory, demand_.size, nullptr};
+}
+
+void OperationGroup::close(Context& context, Leftovers& /*leftovers*/) {
+  if (!workers_.empty() && workers_.front()->noted() > 0) workers_.front()->connect(copies_->of(0));
+  context.for_ranges(std::ssize(workers_), plan_.keeps_hot_elements ? 1 << 19 : 0, [&](Index first, Index last) {
+    for (Index number = first; number < last; ++number) workers_[number]->give_back_hot_elements();
+  });
+  workers_.clear();
+  const std::vector<Cells> all = copies_->all();
+  if (all.size() > 1) {
+    context.for_ranges(demand_.size, std::ssize(all) * routines_.state_bytes / 2, [&](Index first, Index last) {
+      for (const Cells& copy : std::span(all).subspan(1)) routines_.merge(all.front(), copy, first, last);
+    });
+  }
+  cells_ = copies_->keep_first(context);
+}
+
+std::byte* OperationGroup::overwrite(Context& context, const Plan& plan) {
+  const Plan plain = plan_on_cpu({demand_.name, demand_.size, demand_.state_bytes, demand_.alignment}, {});
+  plan_ = plan;
+  copies_ = std::make_shared<Copies>(context, demand_, plain, [](const Cells&, Index, Index) {});
+  cells_ = copies_->of(0);
+  return cells_.memory;
+}
+
+void OperationGroup::merge(Context& context, AnyGroup& other) {
+  auto& theirs = dynamic_cast<OperationGroup&>(other);
+  if (!copies_) {
+    copies_ = std::move(theirs.copies_);
+    cells_ = theirs.cells_;
+    plan_ = theirs.plan_;
+    return;
+  }
+  context.for_ranges(demand_.size, routines_.state_bytes,
+                     [&](Index first, Index last) { routines_.merge(cells_, theirs.cells_, first, last); });
+}
+
+void OperationGroup::save(Archive& archive, const std::string& name) const {
+  const Index bytes = routines_.state_bytes;
+  const detail::Layout layout = demand_.layout(cells_.technique);
+  std::vector<std::uint8_t> states(demand_.size * bytes);
+  for (Index element = 0; element < demand_.size; ++element) {
+    std::memcpy(&states[element * bytes], cells_.memory + layout.state_offset(element), bytes);
+  }
+  archive.put(name, states);
+}
+
+void OperationGroup::load(Context& context, const Archive& archive, const std::string& name) {
+  const auto states = archive.get<std::vector<std::uint8_t>>(name);
+  if (std::ssize(states) != demand_.size * routines_.state_bytes) {
+    throw FormatError("The archive is damaged: a group has the wrong size.");
+  }
+  std::ranges::copy(std::as_bytes(std::span(states)), overwrite(context));
+}
+
+void detail::reject_element(Index element, Index size) {
+  throw InputError(message("Element ", element, " is outside its group, whose ", size,
+                           " elements are numbered from 0. Check the number first, or make the group larger."));
+}
+
+}  // namespace orefold

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "orefold/group.hpp"
+#include "orefold/updates.hpp"
+#include "reduce/any_group.hpp"
+#include "reduce/copies.hpp"
+
+namespace orefold {
+
+/// A group of one Operation, whether a user's or a built-in algorithm's.
+class OperationGroup : public AnyGroup {
+ public:
+  OperationGroup(const detail::Routines& routines, Index size, std::string name, Technique own = Technique::automatic);
+  OperationGroup(OperationGroup&& other) noexcept;
+  ~OperationGroup() override;
+
+  Demand demand(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
+  void close(Context& context, Leftovers& leftovers) override;
+  void merge(Context& context, AnyGroup& other) override;
+  void save(Archive& archive, const std::string& name) const override;
+  void load(Context& context, const Archive& archive, const std::string& name) override;
+
+  /// Lets worker 0 update the group before it is open. Its updates are noted, and applied later.
+  void start_sample(Context& context);
+  bool sample_is_full() const;
+  std::vector<Index> sampled_elements() const;
+
+  detail::Port port(int worker);
+
+  /// Gives the group elements that are an ordinary array, and returns them for the caller to fill.
+  std::byte* overwrite(Context& context, const Plan& plan = {});
+
+  /// Once the group has been closed, overwritten, loaded or merged into.
+  detail::Outcome outcome() const { return {copies_, cells_, plan_}; }
+
+ protected:
+  const Cells& cells() const { return cells_; }
+
+ private:
+  class Worker;
+
+  const detail::Routines& routines_;
+  Demand demand_;
+  Plan plan_;
+  std::shared_ptr<Copies> copies_;
+  Cells cells_;
+  bool is_batched_ = true;
+  std::vector<std::unique_ptr<Worker>> workers_;  // Without batches, only the one that took a sample.
+};
+
+/// The same with its type, for built-in passes.
+template <Operation Op>
+class GroupOf final : public OperationGroup {
+  using State = typename Op::State;
+
+ public:
+  GroupOf(Index size, std::string name) : OperationGroup(detail::routines_of<Op>, size, std::move(name)) {}
+
+  /// Calls `work(Updates<Op>&)`.
+  template <class Work>
+  void update(int worker, const Work& work) {
+    detail::ThreadUpdates<Op> updates(port(worker));
+    work(static_cast<Updates<Op>&>(updates));
+    updates.flush();
+  }
+
+  void assign(Context& context, std::span<const State> states) {
+    std::ranges::copy(states, reinterpret_cast<State*>(overwrite(context)));
+  }
+
+  const State& state(Index element) const { return cells().template at<State>(element); }
+  Results<Op> results() const { return Results<Op>(outcome()); }
+};
+
+using Counts = GroupOf<Count>;
+using Minima = GroupOf<Min<Index>>;
+
+}  // namespace orefold

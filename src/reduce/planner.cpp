@@ -1,0 +1,162 @@
+#include "reduce/planner.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/message.hpp"
+
+namespace orefold {
+namespace {
+
+using enum Technique;
+
+// Costs in nanoseconds on each thread, fitted to the `techniques` benchmark.
+constexpr double update_in_core_cache = 1;
+constexpr double update_in_shared_cache = 2;
+constexpr double update_in_memory = 5;
+constexpr double shared_update = 8;
+constexpr double hot_update = 5;
+constexpr double clearing_a_byte = 0.15;
+constexpr double merging_a_byte = 0.1;
+
+/// Below this share, threads meet on hot elements too seldom to repay a table of them.
+constexpr double least_hot_share = 0.05;
+
+std::string readable(Index bytes) {
+  return readable_bytes(static_cast<double>(bytes));
+}
+
+Plan plan_of(const Demand& demand, const Resources& resources, Technique technique, std::string reason) {
+  const int copies = technique == replication ? resources.threads : 1;
+  return {.group = demand.name,
+          .technique = technique,
+          .copies = copies,
+          .bytes = copies * demand.bytes(technique),
+          .reason = std::move(reason)};
+}
+
+/// Copies only buy speed, so they leave as much again for everything else.
+bool copies_fit(const Demand& demand, const Resources& resources) {
+  return demand.bytes(replication) <= resources.memory / 2 / resources.threads;
+}
+
+/// Clearing and merging such a copy takes less time than sampling would.
+bool is_small(const Demand& demand, const Resources& resources) {
+  return demand.bytes(replication) <= resources.caches.per_core / 2;
+}
+
+bool copies_pay(const Demand& demand, const Resources& resources, const Traffic& traffic) {
+  const auto bytes = static_cast<double>(demand.bytes(replication));
+  const double in_core = std::min(1.0, static_cast<double>(resources.caches.per_core) / bytes);
+  const double in_shared =
+      std::min(1 - in_core, static_cast<double>(resources.caches.shared) / resources.threads / bytes);
+  const double cold_update = in_core * update_in_core_cache + in_shared * update_in_shared_cache +
+                             (1 - in_core - in_shared) * update_in_memory;
+  const double saving =
+      traffic.hot_share * (hot_update - update_in_core_cache) + (1 - traffic.hot_share) * (shared_update - cold_update);
+  const double setup = bytes * (clearing_a_byte + merging_a_byte) * (1 - 1.0 / resources.threads);
+  return traffic.updates / resources.threads * saving > setup;
+}
+
+/// The fastest way to share one copy that fits. A lock costs one atomic instruction, so it beats several.
+Plan plan_one_copy(const Demand& demand, const Resources& resources, const std::string& why) {
+  const auto fits = [&](Technique technique) { return demand.bytes(technique) <= resources.memory / 2; };
+  const auto chosen = [&](Technique technique, const char* because) {
+    return plan_of(demand, resources, technique, message(why, " ", because));
+  };
+  if (demand.atomics_per_update == 1) return chosen(atomic, "An update is one atomic instruction.");
+  if (demand.layout(cache_sensitive_locking).bytes(demand.size) < demand.layout(optimized_locking).bytes(demand.size)) {
+    if (fits(cache_sensitive_locking)) return chosen(cache_sensitive_locking, "Several elements fit beside a lock.");
+  } else if (fits(optimized_locking)) {
+    return chosen(optimized_locking, "A lock beside its element arrives with it.");
+  }
+  const char* cramped = "There is no room for locks among the elements.";
+  return chosen(demand.atomics_per_update > 0 ? atomic : fixed_locking, cramped);
+}
+
+Plan plan_as_asked(const Demand& demand, const Resources& resources) {
+  if (demand.asked != atomic || demand.atomics_per_update > 0) {
+    return plan_of(demand, resources, demand.asked, "It was asked for.");
+  }
+  return plan_of(demand, resources, optimized_locking,
+                 "Atomics were asked for, but no instruction can change such an element at once.");
+}
+
+}  // namespace
+
+Traffic Traffic::estimate(std::span<Index> elements, double sampled_share_of_rows) {
+  if (elements.empty()) return {};
+  const auto sampled = static_cast<double>(elements.size());
+  // A hot element is one that a thread's table would hold on to. Chance seldom gives a rare one three hits.
+  const auto least_hits = std::max<std::ptrdiff_t>(3, std::ssize(elements) / 2048);
+  std::ranges::sort(elements);
+  double hot = 0;
+  for (auto first = elements.begin(); first != elements.end();) {
+    const auto last = std::find_if(first, elements.end(), [&](Index element) { return element != *first; });
+    if (last - first >= least_hits) hot += static_cast<double>(last - first);
+    first = last;
+  }
+  return {sampled / sampled_share_of_rows, hot / sampled};
+}
+
+bool outgrows_core(const Demand& demand, const CacheSizes& caches) {
+  return demand.bytes(replication) > 4 * caches.per_core;
+}
+
+bool needs_traffic(const Demand& demand, const Resources& resources) {
+  if (demand.asked != automatic || resources.threads == 1) return false;
+  return !(is_small(demand, resources) && copies_fit(demand, resources));
+}
+
+Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<Traffic>& traffic) {
+  if (demand.asked != automatic) return plan_as_asked(demand, resources);
+  const auto replicated = [&](std::string reason) {
+    return plan_of(demand, resources, replication, std::move(reason));
+  };
+  if (resources.threads == 1) return replicated("One thread has nothing to share.");
+
+  std::string why;
+  if (!copies_fit(demand, resources)) {
+    why = message(resources.threads, " copies of ", readable(demand.bytes(replication)),
+                  " would take over half of the ", readable(resources.memory), " left in the memory limit.");
+  } else if (is_small(demand, resources)) {
+    return replicated("A copy stays in a core's cache.");
+  } else if (!traffic) {
+    return replicated("The copies fit in memory.");
+  } else {
+    const std::string updates = message("About ", std::llround(traffic->updates), " updates, ",
+                                        std::lround(100 * traffic->hot_share), "% of them to hot elements,");
+    if (copies_pay(demand, resources, *traffic)) return replicated(updates + " repay clearing and merging copies.");
+    why = message(updates, " would not repay clearing and merging ", resources.threads, " copies.");
+  }
+  Plan plan = plan_one_copy(demand, resources, why);
+  plan.keeps_hot_elements = traffic && traffic->hot_share >= least_hot_share;
+  return plan;
+}
+
+Index bytes_on_gpu(const Demand& demand) {
+  const Index locks = demand.atomics_per_update > 0 ? 0 : demand.size;
+  return round_up(round_up(demand.size * demand.state_bytes, 4) + 4 * locks, std::max<Index>(demand.alignment, 4));
+}
+
+Plan plan_on_gpu(const Demand& demand, Index shared_bytes, int most_copies) {
+  const Index bytes = bytes_on_gpu(demand);
+  const bool lock_free = demand.atomics_per_update > 0;
+  Plan plan{demand.name, lock_free ? atomic : full_locking, true, 1, false, bytes, {}};
+  if (demand.asked == atomic && lock_free) {
+    plan.reason = "It was asked for.";
+  } else if (bytes > shared_bytes) {
+    plan.reason = message("It exceeds the ", readable(shared_bytes), " of shared memory left for it, so it is updated",
+                          " in global memory.");
+  } else {
+    // More copies mean fewer collisions, until they leave room for too few thread blocks.
+    constexpr Index roomy_bytes = Index{16} << 10;
+    const Index copies = std::min(shared_bytes, roomy_bytes) / std::max<Index>(bytes, 1);
+    plan.technique = replication;
+    plan.copies = static_cast<int>(std::clamp<Index>(copies, 1, most_copies));
+    plan.reason = "It fits in each thread block's shared memory.";
+  }
+  return plan;
+}
+
+}  // namespace orefold

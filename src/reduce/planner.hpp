@@ -1,0 +1,63 @@
+#pragma once
+
+// Chooses how a group is shared. It is plain arithmetic on values, so that tests can ask it about any machine.
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/machine.hpp"
+#include "orefold/detail/layout.hpp"
+
+namespace orefold {
+
+/// A group, as far as the planner cares.
+struct Demand {
+  std::string name;
+  Index size = 0;
+  Index state_bytes = 8;
+  Index alignment = 8;
+  int atomics_per_update = 0;  ///< 0 if an update needs a lock.
+  Index heap_bytes = 0;        ///< What each element owns besides, once it is in use.
+  Technique asked = Technique::automatic;
+
+  detail::Layout layout(Technique technique) const { return {technique, state_bytes, alignment}; }
+
+  /// Of one copy with its locks.
+  Index bytes(Technique technique) const { return layout(technique).bytes(size) + size * heap_bytes; }
+
+  /// The least that the group can work in.
+  Index least_bytes() const { return bytes(asked == Technique::automatic ? Technique::fixed_locking : asked); }
+};
+
+/// The updates that a pass is expected to make to a group.
+struct Traffic {
+  double updates = 0;
+  double hot_share = 0;  ///< The part of them that goes to a few frequent elements.
+
+  /// From the elements that a sample of the rows updated. It sorts them.
+  static Traffic estimate(std::span<Index> elements, double sampled_share_of_rows);
+};
+
+struct Resources {
+  int threads = 1;
+  CacheSizes caches;
+  Index memory = 0;
+};
+
+/// Whether even a thread's own copy is better updated in batches, whose cache lines are fetched ahead.
+bool outgrows_core(const Demand& demand, const CacheSizes& caches);
+
+/// Whether the plan for the CPU depends on the traffic.
+bool needs_traffic(const Demand& demand, const Resources& resources);
+
+/// A plan may exceed the memory, if its technique was asked for or none fits.
+Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<Traffic>& traffic = {});
+
+/// Of one copy on a GPU, with a lock for each element if it needs them.
+Index bytes_on_gpu(const Demand& demand);
+
+/// Chooses between up to `most_copies` in the `shared_bytes` of each thread block, and global memory.
+Plan plan_on_gpu(const Demand& demand, Index shared_bytes, int most_copies);
+
+}  // namespace orefold

@@ -1,0 +1,57 @@
+#include "reduce/sharing.hpp"
+
+#include <algorithm>
+
+namespace orefold {
+
+Sharing::Sharing(Context& context, Reduction& reduction, int workers, Leftovers& leftovers)
+    : context_(context),
+      reduction_(reduction),
+      workers_(workers),
+      leftovers_(leftovers),
+      promised_bytes_(reduction.least_bytes(context.config().technique)) {
+  for (const auto& group : reduction.groups()) {
+    auto* batched = dynamic_cast<OperationGroup*>(group.get());
+    const Demand demand = group->demand(context.config().technique);
+    if (batched != nullptr && needs_traffic(demand, resources_for(demand))) {
+      batched->start_sample(context);
+      sampled_.push_back(batched);
+    } else {
+      open(*group, std::nullopt);
+    }
+  }
+}
+
+bool Sharing::wants_sample() const {
+  // One full sample ends them all, which bounds what is noted.
+  return !sampled_.empty() && std::ranges::none_of(sampled_, &OperationGroup::sample_is_full);
+}
+
+void Sharing::start(double sampled_share_of_rows) {
+  for (OperationGroup* group : sampled_) {
+    std::vector<Index> elements = group->sampled_elements();
+    open(*group, Traffic::estimate(elements, sampled_share_of_rows));
+  }
+  sampled_.clear();
+}
+
+void Sharing::finish() {
+  for (const auto& group : reduction_.groups()) group->close(context_, leftovers_);
+}
+
+Resources Sharing::resources_for(const Demand& demand) const {
+  const Index others = promised_bytes_ - demand.least_bytes();
+  return {workers_, cache_sizes(), std::max<Index>(context_.budget(host).available() - others, 0)};
+}
+
+void Sharing::open(AnyGroup& group, const std::optional<Traffic>& traffic) {
+  const Demand demand = group.demand(context_.config().technique);
+  // Leftovers count against the memory, and must not be why copies do not fit.
+  if (resources_for(demand).memory / 2 / workers_ < demand.bytes(Technique::replication)) leftovers_.reset();
+  const Plan plan = plan_on_cpu(demand, resources_for(demand), traffic);
+  if (demand.size > 0) context_.report(plan);
+  group.open(context_, plan, workers_, leftovers_);
+  promised_bytes_ -= demand.least_bytes();
+}
+
+}  // namespace orefold

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "reduce/operation_group.hpp"
+#include "reduce/reduction.hpp"
+
+namespace orefold {
+
+/// Takes a reduction through one pass of CPU workers: it plans each group, opens it, and closes it.
+///
+/// Where the plan depends on the updates, worker 0 first processes a few rows alone. Their updates are noted and
+/// applied later, so no row is processed twice.
+class Sharing {
+ public:
+  Sharing(Context& context, Reduction& reduction, int workers, Leftovers& leftovers);
+
+  /// Whether worker 0 should process more rows before `start`.
+  bool wants_sample() const;
+
+  /// After this, every worker may update the groups.
+  void start(double sampled_share_of_rows);
+
+  void finish();
+
+ private:
+  Resources resources_for(const Demand& demand) const;
+  void open(AnyGroup& group, const std::optional<Traffic>& traffic);
+
+  Context& context_;
+  Reduction& reduction_;
+  int workers_;
+  Leftovers& leftovers_;
+  Index promised_bytes_;  // What the groups that are not open yet need at least.
+  std::vector<OperationGroup*> sampled_;
+};
+
+}  // namespace orefold

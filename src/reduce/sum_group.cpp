@@ -1,0 +1,114 @@
+#include "reduce/sum_group.hpp"
+
+#include <cmath>
+
+#include "kernels/limbs.hpp"
+
+namespace orefold {
+namespace {
+
+void add_product(Updates<Sum<double>>& sums, Index element, double value, double weight) {
+  sums[element] += weight * value;
+  if (std::abs(weight) != 1) sums[element] += product_error(weight, value);
+}
+
+}  // namespace
+
+template <class T>
+void SumGroup::add_rows(int worker, const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
+  const Index columns = totals_.width() - 1;
+  if (lock_free_) {
+    return lock_free_->update(worker, [&](auto& sums) {
+      for (const auto& [key, values, weight] : updates) {
+        const Index first = key * (columns + 1);
+        for (Index column = 0; column < columns; ++column) add_product(sums, first + column, values[column], weight);
+        sums[first + columns] += weight;
+      }
+    });
+  }
+  std::vector<double> scratch;
+  vectors_.shared->update(worker, [&](const auto& change) {
+    for (const RowUpdate<T>& update : updates) {
+      change(update.key,
+             [&](ExactVector& sums) { sums.add_weighted_row(kernels, update.values, update.weight, scratch); });
+    }
+  });
+}
+
+template void SumGroup::add_rows(int, const CpuKernels&, std::span<const RowUpdate<float>>);
+template void SumGroup::add_rows(int, const CpuKernels&, std::span<const RowUpdate<double>>);
+
+void SumGroup::add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights) {
+  const auto for_each_term = [&](const auto& add) {
+    for (std::size_t row = 0; row < keys.size(); ++row) {
+      add(keys[row], values != nullptr ? values[row] : 1, weights != nullptr ? weights[row] : 1);
+    }
+  };
+  if (lock_free_) {
+    return lock_free_->update(worker, [&](auto& sums) {
+      for_each_term([&](Index key, double value, double weight) { add_product(sums, key, value, weight); });
+    });
+  }
+  vectors_.shared->update(worker, [&](const auto& change) {
+    for_each_term([&](Index key, double value, double weight) {
+      change(key, [&](ExactVector& sums) { sums.add_weighted(0, value, weight); });
+    });
+  });
+}
+
+Demand SumGroup::demand(Technique usual) const {
+  if (usual == Technique::atomic) return GroupOf<Sum<double>>(totals_.keys() * totals_.width(), name_).demand(usual);
+  return {.name = name_,
+          .size = totals_.keys(),
+          .state_bytes = sizeof(ExactVector),
+          .alignment = alignof(ExactVector),
+          .heap_bytes = ExactVector::usual_heap_bytes(totals_.width()),
+          .asked = usual};
+}
+
+void SumGroup::open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) {
+  if (const auto* left = std::any_cast<Vectors>(&leftovers)) vectors_ = *left;
+  leftovers.reset();
+  if (vectors_.keys == totals_.keys() && vectors_.width == totals_.width() && vectors_.copies == plan.copies &&
+      plan.technique == Technique::replication) {
+    return;
+  }
+  vectors_ = {nullptr, totals_.keys(), totals_.width(), plan.technique == Technique::replication ? plan.copies : 0};
+  if (plan.technique == Technique::atomic) {
+    lock_free_.emplace(totals_.keys() * totals_.width(), name_).open(context, plan, workers, leftovers);
+  } else {
+    vectors_.shared = std::make_shared<SharedObjects<ExactVector>>(context, demand(plan.technique), plan,
+                                                                   ExactVector(totals_.width()));
+  }
+}
+
+void SumGroup::close(Context& context, Leftovers& leftovers) {
+  const Index width = totals_.width();
+  if (lock_free_) {
+    lock_free_->close(context, leftovers);
+    context.for_ranges(totals_.keys(), 200 * width, [&](Index first, Index last) {
+      for (Index element = first * width; element < last * width; ++element) {
+        totals_[element / width].add_digits(element % width, lock_free_->state(element).total.digits, lowest_exponent);
+      }
+    });
+    return lock_free_.reset();
+  }
+  vectors_.shared->drain(context, 300 + 30 * width,
+                         [&](Index key, ExactVector& sums) { totals_[key].take_from(sums); });
+  if (vectors_.copies > 0) leftovers = vectors_;
+  vectors_ = {};
+}
+
+void SumGroup::merge(Context& context, AnyGroup& other) {
+  totals_.take_from(context, dynamic_cast<SumGroup&>(other).totals_);
+}
+
+void SumGroup::save(Archive& archive, const std::string& name) const {
+  totals_.save(archive, name);
+}
+
+void SumGroup::load(Context& /*context*/, const Archive& archive, const std::string& name) {
+  totals_.load(archive, name);
+}
+
+}  // namespace orefold

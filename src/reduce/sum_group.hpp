@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "reduce/exact_sums.hpp"
+#include "reduce/operation_group.hpp"
+#include "reduce/shared_objects.hpp"
+
+namespace orefold {
+
+/// ExactSums in a reduction. A key's sums are one element, so a whole row takes one lock and vector instructions.
+/// Those sums widen as they go, which needs the lock; under `atomic` each is a `Sum<double>` instead.
+class SumGroup final : public AnyGroup {
+ public:
+  SumGroup(Index keys, Index width, std::string name) : name_(std::move(name)), totals_(keys, width) {}
+
+  ExactSums& totals() { return totals_; }
+
+  template <class T>
+  void add_rows(int worker, const CpuKernels& kernels, std::span<const RowUpdate<T>> updates);
+
+  /// Adds values[i] * weights[i] to the only sum of keys[i]. A null array stands for ones.
+  void add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights);
+
+  Demand demand(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
+  void close(Context& context, Leftovers& leftovers) override;
+  void merge(Context& context, AnyGroup& other) override;
+  void save(Archive& archive, const std::string& name) const override;
+  void load(Context& context, const Archive& archive, const std::string& name) override;
+
+ private:
+  /// Allocating every thread's limbs anew would cost as much as a short pass, so emptied copies are left over.
+  struct Vectors {
+    std::shared_ptr<SharedObjects<ExactVector>> shared;
+    Index keys = 0;
+    Index width = 0;
+    int copies = 0;
+  };
+
+  std::string name_;
+  ExactSums totals_;
+  Vectors vectors_;
+  std::optional<GroupOf<Sum<double>>> lock_free_;
+};
+
+}  // namespace orefold

@@ -1,0 +1,80 @@
+#include "reduce/planner.hpp"
+
+#include <numeric>
+
+#include "support.hpp"
+
+namespace orefold::testing {
+namespace {
+
+using enum Technique;
+
+constexpr Index mebibyte = 1 << 20;
+constexpr Resources server{16, {2 * mebibyte, 64 * mebibyte}, Index{100} << 30};
+
+Demand counts(Index bytes) {
+  return {"counts", bytes / 8, 8, 8, 1};
+}
+
+TEST(Planner, SmallGroupsAreReplicatedWithoutASample) {
+  EXPECT_FALSE(needs_traffic(counts(4096), server));
+  const Plan plan = plan_on_cpu(counts(4096), server);
+  EXPECT_EQ(plan.technique, replication);
+  EXPECT_EQ(plan.bytes, 16 * 4096);
+}
+
+TEST(Planner, CopiesOfALargeGroupNeedEnoughUpdates) {
+  const Demand demand = counts(16 * mebibyte);
+  EXPECT_TRUE(needs_traffic(demand, server));
+  EXPECT_EQ(plan_on_cpu(demand, server, Traffic{1e6, 0}).technique, atomic);
+  EXPECT_EQ(plan_on_cpu(demand, server, Traffic{1e10, 0}).technique, replication);
+  EXPECT_EQ(plan_on_cpu(demand, {1, server.caches, server.memory}).technique, replication);
+}
+
+TEST(Planner, SkewAndCachesMoveTheChoice) {
+  const Demand demand = counts(16 * mebibyte);
+  EXPECT_FALSE(plan_on_cpu(demand, server, Traffic{1e6, 0}).keeps_hot_elements);
+  EXPECT_TRUE(plan_on_cpu(demand, server, Traffic{1e6, 0.5}).keeps_hot_elements);
+  EXPECT_EQ(plan_on_cpu(demand, {16, {64 * mebibyte, 0}, server.memory}, Traffic{1e6, 0}).technique, replication);
+}
+
+TEST(Planner, LessMemoryBringsLeanerTechniques) {
+  const Demand lists{"lists", mebibyte, 24, 8, 0};
+  const auto under = [&](Index memory) { return plan_on_cpu(lists, {16, server.caches, memory}, Traffic{1e11, 0}); };
+  EXPECT_EQ(under(1000 * mebibyte).technique, replication);
+  EXPECT_EQ(under(100 * mebibyte).technique, optimized_locking);
+  EXPECT_NE(under(100 * mebibyte).reason.find("memory limit"), std::string::npos);
+  EXPECT_EQ(under(30 * mebibyte).technique, fixed_locking);
+  EXPECT_LE(under(30 * mebibyte).bytes, 25 * mebibyte);
+}
+
+TEST(Planner, SaysSoWhenAnElementCannotBeAtomic) {
+  const Plan plan = plan_on_cpu({"lists", 10, 80, 8, 0, 0, atomic}, server);
+  EXPECT_EQ(plan.technique, optimized_locking);
+  EXPECT_NE(plan.reason.find("Atomics were asked for"), std::string::npos);
+}
+
+TEST(Planner, AGpuCopiesWhatFitsInSharedMemory) {
+  EXPECT_EQ(plan_on_gpu(counts(64), 48 << 10, 32).copies, 32);
+  EXPECT_EQ(plan_on_gpu(counts(48 << 10), 48 << 10, 32).technique, replication);
+  EXPECT_EQ(plan_on_gpu(counts(49 << 10), 48 << 10, 32).technique, atomic);
+  EXPECT_EQ(plan_on_gpu({"lists", 1000, 80, 8, 0}, 48 << 10, 32).technique, full_locking);
+}
+
+TEST(Traffic, ScalesASampleAndFindsItsHotShare) {
+  std::vector<Index> elements(1000);
+  std::iota(elements.begin(), elements.end(), 0);
+  EXPECT_EQ(Traffic::estimate(elements, 0.25).updates, 4000);
+  EXPECT_EQ(Traffic::estimate(elements, 0.25).hot_share, 0);
+  std::fill_n(elements.begin(), 300, 5);
+  EXPECT_EQ(Traffic::estimate(elements, 0.25).hot_share, 0.3);
+  EXPECT_EQ(Traffic::estimate({}, 0).updates, 0);
+}
+
+TEST(Technique, NamesGoBothWays) {
+  for (const Technique technique : all_techniques) EXPECT_EQ(technique_named(name_of(technique)), technique);
+  EXPECT_TRUE(throws<InputError>([] { technique_named("locks"); }, "cache_sensitive_locking"));
+}
+
+}  // namespace
+}  // namespace orefold::testing

@@ -1,0 +1,54 @@
+"""The C++ examples, as `tests/installed` built them against an installed library."""
+
+import math
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oracles import TECHNIQUES
+
+BUILT = Path(os.environ.get("OREFOLD_EXAMPLES", Path(__file__).parents[2] / "build" / "examples"))
+ROWS = np.random.default_rng(0).random((30_000, 2))
+RUNS = [("host", "cpu", technique) for technique in TECHNIQUES]
+RUNS += [("nvcc", "cpu", "auto"), ("nvcc", "cuda", "auto"), ("nvcc", "cuda", "atomic")]
+
+
+@pytest.fixture(params=RUNS, ids="-".join)
+def run(request, tmp_path):
+    compiler, device, technique = request.param
+    if device == "cuda":
+        request.getfixturevalue("gpu")
+    if not (BUILT / compiler).is_dir():
+        pytest.skip(f"tests/installed has not built {BUILT / compiler}")
+
+    def run(name, rows):
+        np.save(tmp_path / "rows.npy", rows)
+        command = [BUILT / compiler / name, tmp_path / "rows.npy", device, technique]
+        return np.loadtxt(subprocess.check_output(command, text=True).splitlines())
+
+    return run
+
+
+def test_histogram(run):
+    bins = (ROWS[:, 0] * 10).astype(int)
+    expected = [[np.sum(bins == number), math.fsum(ROWS[bins == number, 1])] for number in range(10)]
+    np.testing.assert_array_equal(run("histogram", ROWS), expected)
+
+
+def test_kmeans(run):
+    rows = np.asfortranarray(ROWS[:5000], np.float32)
+    centres = np.repeat([[0.25], [0.5], [0.75]], 2, axis=1)
+    for _ in range(20):
+        labels = np.square(rows[:, np.newaxis] - centres).sum(axis=2).argmin(axis=1)
+        centres = np.array([[math.fsum(values) / len(values) for values in rows[labels == k].T] for k in range(3)])
+    np.testing.assert_array_equal(run("kmeans", rows), centres.ravel())
+
+
+def test_custom_operation(run):
+    rows = (ROWS * [4, 500]).astype(np.int16)
+    order = np.argsort(-rows[:, 1], kind="stable")
+    expected = [order[rows[order, 0] == kind][:5] for kind in range(4)]
+    np.testing.assert_array_equal(run("custom_operation", rows), expected)

@@ -1,0 +1,213 @@
+"""Data beyond the memory limit: the same bits, within the limit, and no file left behind."""
+
+import copy
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+import orefold as of
+from oracles import assert_same_fit, blobs
+from orefold._inputs import read_rows
+
+LIMIT = 1_200_000
+ROWS = blobs(250_000, 6, 9, np.float64, separation=0.7)  # Ten times the limit.
+TABLE = pa.table(list(ROWS.T), names=list("abcdef"))
+WEIGHTS = np.random.default_rng(1).exponential(size=len(ROWS))
+PARAMETERS = {"n_clusters": 7, "max_iter": 4, "random_state": 0}
+
+
+@pytest.fixture(autouse=True)
+def spill_folder(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("spill")
+    monkeypatch.setenv("TMPDIR", str(folder))
+    yield folder
+    assert not list(folder.iterdir())
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    pyarrow.csv.write_csv(TABLE, folder / "rows.csv")
+    pyarrow.parquet.write_table(TABLE, folder / "rows.parquet", row_group_size=70_001)
+    pyarrow.parquet.write_table(TABLE[:100_003], folder / "head.parquet")
+    pyarrow.csv.write_csv(TABLE[100_003:].select(list("fedcba")), folder / "tail.csv")
+    np.save(folder / "rows.npy", ROWS)
+    np.save(folder / "columns.npy", np.asfortranarray(ROWS))
+    np.save(folder / "swapped.npy", ROWS.astype(">f8"))
+    return folder
+
+
+def assert_same_numbers(model, expected):
+    """Only one of them has column names."""
+    unnamed = copy.copy(model)
+    vars(unnamed).pop("feature_names_in_", None)
+    assert_same_fit(unnamed, expected)
+
+
+def one_shot(table=TABLE):
+    return pa.RecordBatchReader.from_batches(table.schema, iter(table.to_batches(9001)))
+
+
+SOURCES = {
+    "parquet": lambda files: files / "rows.parquet",
+    "csv": lambda files: files / "rows.csv",
+    "parquet and csv": lambda files: [files / "head.parquet", files / "tail.csv"],
+    "npy": lambda files: files / "rows.npy",
+    "npy by columns": lambda files: files / "columns.npy",
+    "big-endian npy": lambda files: files / "swapped.npy",
+    "memmap": lambda files: np.load(files / "rows.npy", mmap_mode="r"),
+    "stream": lambda files: one_shot(),
+    "table": lambda files: TABLE,
+    "frame": lambda files: pd.DataFrame(ROWS, columns=TABLE.column_names, copy=False),
+    "array": lambda files: ROWS,
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_ten_times_the_limit_gives_the_same_bits(files, source, plain_device):
+    expected = of.KMeans(**PARAMETERS, device="cpu").fit(ROWS)
+    with of.config(memory_limit=LIMIT, threads=3):
+        model = of.KMeans(**PARAMETERS, device=plain_device).fit(SOURCES[source](files))
+        assert_same_numbers(model, expected)
+        np.testing.assert_array_equal(model.score_samples(SOURCES[source](files)), expected.score_samples(ROWS))
+
+
+@pytest.mark.parametrize("limit", [LIMIT, 12 * LIMIT, 35 * LIMIT, None])
+@pytest.mark.parametrize("form", ["column", "array", "table"])
+def test_weights_and_encodings_at_every_limit(form, limit, plain_device):
+    parameters = PARAMETERS | {"standardize": True, "metric": "cosine"}
+    expected = of.KMeans(**parameters, device="cpu").fit(ROWS, sample_weight=WEIGHTS)
+    weighted = TABLE.add_column(2, "w", pa.array(WEIGHTS))
+    data, weights = {"column": (one_shot(weighted), "w"), "array": (one_shot(), WEIGHTS), "table": (weighted, "w")}[
+        form
+    ]
+    with of.config(memory_limit=limit, threads=2):
+        assert_same_numbers(of.KMeans(**parameters, device=plain_device).fit(data, sample_weight=weights), expected)
+
+
+@pytest.mark.parametrize("limit", ["3MB", "12MB"])
+def test_many_centres_in_few_columns(limit, plain_device):
+    model = of.KMeans(600, init=ROWS[:600, :2], max_iter=3, device=plain_device)
+    expected = of.KMeans(**model.get_params()).fit(ROWS[:, :2])
+    with of.config(memory_limit=limit, threads=2):
+        assert_same_numbers(model.fit(one_shot(TABLE.select(["a", "b"]))), expected)
+
+
+def test_a_stream_serves_both_halves_of_fit_transform(plain_device):
+    model = of.KMeans(2, max_iter=2, random_state=0, device=plain_device)
+    with of.config(memory_limit="15MB"):
+        distances = model.fit_transform(one_shot())
+    np.testing.assert_array_equal(distances, model.transform(ROWS))
+
+
+def test_a_copy_on_write_map_keeps_its_changes(files):
+    changed = np.load(files / "rows.npy", mmap_mode="c")
+    changed[:] = 1
+    with of.config(memory_limit=LIMIT):
+        assert of.KMeans(1).fit(changed).inertia_ == 0
+    assert (changed == 1).all()
+
+
+def test_a_bad_value_in_the_last_window_is_named(plain_device):
+    table = TABLE.set_column(4, "e", pa.array(ROWS[:, 4], mask=np.arange(len(ROWS)) == 249_990))
+    for data in (table, one_shot(table)):
+        with of.config(memory_limit=LIMIT), pytest.raises(ValueError, match=r"row 249990 .*column 'e'"):
+            of.KMeans(2, device=plain_device).fit(data)
+
+
+@pytest.mark.parametrize("count", [len(ROWS) - 1, len(ROWS) + 1])
+def test_weights_must_match_a_streams_length(count):
+    with pytest.raises(of.Error, match="sample_weight"):
+        of.KMeans(2).fit(one_shot(), sample_weight=np.ones(count))
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_stream_runs_on_the_calling_thread_and_its_error_arrives_as_it_is(error):
+    def batches():
+        yield from TABLE.to_batches(9001)
+        raise error(threading.get_ident())
+
+    with of.config(memory_limit=LIMIT), pytest.raises(error, match=str(threading.get_ident())):
+        of.KMeans(2).fit(pa.RecordBatchReader.from_batches(TABLE.schema, batches()))
+
+
+def test_a_file_that_changes_between_passes_is_an_error(tmp_path):
+    pyarrow.parquet.write_table(TABLE, tmp_path / "rows.parquet")
+    with of.config(memory_limit=LIMIT):
+        rows = read_rows(tmp_path / "rows.parquet")
+        of.KMeans(1).fit(rows)
+        pyarrow.parquet.write_table(TABLE.sort_by("a"), tmp_path / "rows.parquet")
+        with pytest.raises(of.Error, match=r"rows\.parquet changed"):
+            of.KMeans(1).fit(rows)
+
+
+def run_python(program, *arguments, **options):
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+
+
+ON_A_FULL_DISK = """
+import resource
+from orefold._cli import main
+resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+main()
+"""
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_full_disk_is_one_clear_message(files, spill_folder, piped):
+    text = files / "rows.csv"
+    arguments = ["kmeans", "-" if piped else text, "-k", 2, "--memory-limit", LIMIT, "--quiet"]
+    result = run_python(ON_A_FULL_DISK, *arguments, input=text.read_text() if piped else "")
+    assert result.returncode == 1
+    assert result.stderr.startswith("Error: Could not")
+    assert result.stderr.count("\n") == 1
+    assert "TMPDIR" in result.stderr
+
+
+def test_only_what_cannot_be_read_again_needs_a_disk(files, monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/absent")
+    model = of.KMeans(2, max_iter=2)
+    with of.config(memory_limit=5 * LIMIT):
+        earlier = model.fit(files / "rows.parquet").inertia_
+        with pytest.raises(OSError, match="/absent") as caught:
+            model.fit(files / "rows.csv")
+    assert isinstance(caught.value, of.Error)
+    assert model.inertia_ == earlier
+
+
+MEASURED_FIT = """
+import re, sys, pathlib, orefold as of
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+with of.config(memory_limit=int(sys.argv[2]), threads=2):
+    of.KMeans(2, device="cpu").fit({"x": [0, 1, 2]})
+    before = peak()
+    of.KMeans(4, init="random", n_init=1, max_iter=2, device="cpu").fit(sys.argv[1])
+print(peak() - before)
+"""
+
+
+@pytest.mark.parametrize("name", ["rows.npy", "rows.parquet", "rows.csv"])
+def test_peak_memory_follows_the_limit_and_not_the_data(tmp_path, name):
+    if "VmHWM" not in Path("/proc/self/status").read_text():
+        pytest.skip("this system does not report peak memory")
+    limit = 32_000_000
+    rows = np.random.default_rng(0).integers(0, 10, (5_000_000, 8)).astype(np.float64)
+    writers = {".parquet": pyarrow.parquet.write_table, ".csv": pyarrow.csv.write_csv}
+    if write := writers.get((tmp_path / name).suffix):
+        write(pa.table(list(rows.T), names=list("abcdefgh")), tmp_path / name)
+    else:
+        np.save(tmp_path / name, rows)
+    result = run_python(MEASURED_FIT, tmp_path / name, limit)
+    (tmp_path / name).unlink()
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout) < limit + 100_000_000
