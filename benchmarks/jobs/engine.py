@@ -80,12 +80,12 @@ def _show_peak(run: Run, path: Path) -> None:
 
 
 def _table_of(rows: NDArray[Any]) -> pa.Table:
-    return pa.table(list(rows.T), names=[f"x{column}" for column in range(COLUMNS)])
+    return pa.table(list(rows.T), names=[f"x{column}" for column in range(rows.shape[1])])
 
 
-def _rows(dtype: type[np.floating]) -> NDArray[Any]:
-    count = 10 * LIMIT // (COLUMNS * np.dtype(dtype).itemsize)
-    return blobs(count, COLUMNS, CLUSTERS).astype(dtype, copy=False)
+def _rows(dtype: type[np.floating], columns: int = COLUMNS) -> NDArray[Any]:
+    count = 10 * LIMIT // (columns * np.dtype(dtype).itemsize)
+    return blobs(count, columns, CLUSTERS).astype(dtype, copy=False)
 
 
 def _compare(run: Run, path: Path, rows: NDArray[Any], read: Callable[[], Any], device: str = "cpu") -> None:
@@ -108,27 +108,39 @@ def npy(run: Run, device: str = "cpu") -> None:
 
 
 def parquet(run: Run, device: str = "cpu") -> None:
-    rows = _rows(np.float32)
+    """Few enough columns to decode at once within the limit, so that every pass reads the file."""
+    rows = _rows(np.float32, 8)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
         pyarrow.parquet.write_table(_table_of(rows), path)
         _compare(run, path, rows, lambda: _read_parquet(path), device)
 
 
+def _compare_cached(run: Run, path: Path, rows: NDArray[Any], read: Callable[[], Any]) -> None:
+    """`score` makes two passes: the first reads the file, and the second the binary cache."""
+    model = _fit(rows[:10_000], rows[:CLUSTERS], 1)
+    with of.config(memory_limit=LIMIT):
+        from_file = run.time(lambda: model.score(path))
+        in_memory = run.time(lambda: model.score(rows))
+    _show_pass("score", from_file.seconds, run.time(read).seconds, in_memory.seconds)
+    run.check("the same score as in memory", from_file.result == in_memory.result)
+    _show_peak(run, path)
+
+
+def wide_parquet(run: Run) -> None:
+    rows = _rows(np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.parquet")
+        pyarrow.parquet.write_table(_table_of(rows), path)
+        _compare_cached(run, path, rows, lambda: _read_parquet(path))
+
+
 def csv(run: Run) -> None:
-    """The first pass parses the text, and the others read the binary cache."""
     rows = _rows(np.float64).round(2)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         pyarrow.csv.write_csv(_table_of(rows), path)
-        model = _fit(rows[:10_000], rows[:CLUSTERS], 1)
-        with of.config(memory_limit=LIMIT):
-            from_text = run.time(lambda: model.score(path))
-            in_memory = run.time(lambda: model.score(rows))
-        parsing = run.time(lambda: sum(map(len, pyarrow.csv.open_csv(path))))
-        _show_pass("score (two passes)", from_text.seconds, parsing.seconds, in_memory.seconds)
-        run.check("the same score as in memory", from_text.result == in_memory.result)
-        _show_peak(run, path)
+        _compare_cached(run, path, rows, lambda: sum(map(len, pyarrow.csv.open_csv(path))))
 
 
 def ten_times_the_rows(run: Run) -> None:
@@ -148,6 +160,7 @@ def ten_times_the_rows(run: Run) -> None:
 
 JOBS["engine-npy"] = npy
 JOBS["engine-parquet"] = parquet
+JOBS["engine-parquet-wide"] = wide_parquet
 JOBS["engine-csv"] = csv
 JOBS["engine-rows"] = ten_times_the_rows
 JOBS["streamed-gpu-npy"] = functools.partial(npy, device="cuda")

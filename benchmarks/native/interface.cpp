@@ -74,7 +74,8 @@ void histogram(Run& run) {
       [&] { return interface_count(data, bins); });
 }
 
-[[gnu::always_inline]] inline Index nearest(const double* row, const double* centres, Index count, Index columns) {
+/// Both sides call this one copy. Where a copy of so short a loop happens to lie moves its time by a sixth.
+[[gnu::noinline]] Index nearest(const double* row, const double* centres, Index count, Index columns) {
   Index best = 0;
   double least = HUGE_VAL;
   for (Index centre = 0; centre < count; ++centre) {

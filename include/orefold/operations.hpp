@@ -35,7 +35,7 @@ concept Number = std::same_as<T, float> || std::same_as<T, double> || std::same_
 struct Count {
   struct Value {};
   using State = std::int64_t;
-  static constexpr int atomics_per_update = 1;
+  static constexpr bool uses_atomics = true;
 
   template <bool atomic = false>
   OREFOLD_SHARED static void update(State& state, Value /*one*/) {

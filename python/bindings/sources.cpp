@@ -47,9 +47,10 @@ NextBatch batches_of(const nb::object& iterable) {
 }
 
 SourceHandle stream_source(nb::callable open, std::vector<std::string> names, bool is_float32, bool weighted,
-                           std::optional<Index> rows, Index limit) {
+                           std::optional<Index> rows, Index decoder_bytes, Index limit) {
   const Index columns = std::ssize(names);
-  Stream stream{{is_float32 ? Scalar::float32 : Scalar::float64, columns, std::move(names), weighted}, {}, rows};
+  Stream stream{
+      {is_float32 ? Scalar::float32 : Scalar::float64, columns, std::move(names), weighted}, {}, rows, decoder_bytes};
   stream.open = [open = shared(std::move(open))] {
     const nb::gil_scoped_acquire held;
     return batches_of((*open)());
@@ -65,7 +66,7 @@ void bind_sources(nb::module_& module) {
   nb::class_<SourceHandle>(module, "Source");
   module.def("array_source", array_source, "values"_a, "weights"_a.none(), "names"_a, "is_mapped"_a, "memory_limit"_a);
   module.def("stream_source", stream_source, "open"_a, "names"_a, "is_float32"_a, "weighted"_a, "rows"_a.none(),
-             "memory_limit"_a);
+             "decoder_bytes"_a, "memory_limit"_a);
 }
 
 }  // namespace orefold::python

@@ -11,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from orefold._binary_files import NumpyFile, ParquetFile
 from orefold._errors import Error, InputError
+from orefold._numpy_files import NumpyFile
+from orefold._parquet_files import ParquetFile
 from orefold._sources import Source, Stream, require_columns
 from orefold._text_files import STANDARD_INPUT, TextFile, TextOptions
 
@@ -158,6 +159,7 @@ class Scan(Source):
             lambda: (batch for stream in streams for batch in stream.batches()),
             types,
             sum(counts) if len(counts) == len(streams) else None,
+            max(stream.decoder_bytes for stream in streams),
         )
 
     def _stream_of(self, path: str, file: Source, names: Sequence[str]) -> Stream:

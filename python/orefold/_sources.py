@@ -19,6 +19,7 @@ class Stream(NamedTuple):
     batches: Callable[[], Iterator[pa.RecordBatch]]
     types: list[pa.DataType]
     rows: int | None  # Given if `batches` is cheap to call again, and then yields the same rows.
+    decoder_bytes: int = 0  # What reading holds, besides the batches.
 
 
 class Source(abc.ABC):
@@ -40,11 +41,11 @@ class Source(abc.ABC):
         return True
 
 
-def batch_rows(columns: int) -> int:
-    """Enough to repay Python's work for each column, and a small part of the memory limit."""
-    row_bytes = 8 * columns
-    allowed = current_settings().host_memory() // 64 // row_bytes
-    return max(min(allowed, max((4 << 20) // row_bytes, 16384)), 16)
+def batch_rows(types: Sequence[pa.DataType]) -> int:
+    """Enough to repay the work for each column, and no more than one of the engine's windows."""
+    row_bytes = len(types) * (4 if all(map(pa.types.is_float32, types)) else 8)
+    allowed = current_settings().host_memory() // 16 // row_bytes
+    return max(min(allowed, max((4 << 20) // row_bytes, 65536)), 16)
 
 
 def listing(names: Sequence[str]) -> str:

@@ -39,7 +39,9 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core
     types = dict(zip(distinct, stream.types, strict=True))
     is_float32 = all(pa.types.is_float32(types[name]) for name in names)
     limit = current_settings().memory_limit
-    return _core.stream_source(batches, list(names), is_float32, weights is not None, stream.rows, limit)
+    return _core.stream_source(
+        batches, list(names), is_float32, weights is not None, stream.rows, stream.decoder_bytes, limit
+    )
 
 
 def _without_decimals(batch: pa.RecordBatch) -> pa.RecordBatch:

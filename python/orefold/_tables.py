@@ -45,16 +45,18 @@ class _Columns(Source):
         for name, column in zip(names, columns, strict=True):
             if len(column) != rows:
                 raise InputError(f"Column {name!r} has a length of {len(column)}, but {names[0]!r} has {rows}.")
-        step = batch_rows(len(names))
 
         def part(first: int, last: int) -> pa.Table:
             return pa.table([column[first:last] for column in columns], names=list(names))
+
+        types = require_numbers(names, part(0, 0).schema.types)
+        step = batch_rows(types)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for first in range(0, rows, step):
                 yield from part(first, first + step).to_batches()
 
-        return Stream(batches, require_numbers(names, part(0, 0).schema.types), rows)
+        return Stream(batches, types, rows)
 
     def _sliceable(self, name: str) -> Any:
         """A NumPy column stays as it is, because Arrow would copy a strided one whole."""

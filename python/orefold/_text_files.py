@@ -4,11 +4,8 @@ import csv
 import dataclasses
 import io
 import itertools
-import os
 import re
-import shutil
 import sys
-import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -18,14 +15,16 @@ import pyarrow as pa
 import pyarrow.csv
 
 from orefold._config import current_settings
-from orefold._errors import InputError, StorageError
+from orefold._errors import InputError
 from orefold._sources import Source, Stream, not_numbers
+from orefold._temporary import append, temporary_file
 
 STANDARD_INPUT = "-"
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _SAMPLE_LINES = 100
 _MAX_LINE_BYTES = 1 << 24
+_BLOCKS_HELD = 40  # pyarrow reads 32 ahead.
 _MISSING = frozenset(pyarrow.csv.ConvertOptions().null_values)
 _BAD_CELL = re.compile(r"column #(\d+): Row #(\d+): .* invalid value '(.*)'", re.DOTALL)
 _BAD_LINE = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
@@ -109,19 +108,12 @@ class TextFile(Source):
 
     def _drain(self) -> str:
         """A pipe can be read only once, and the header is read before the rows. Gives the path of a nameless copy."""
+        copy = temporary_file()
+        weakref.finalize(self, copy.close)
         with nullcontext(sys.stdin.buffer) if self._path == STANDARD_INPUT else Path(self._path).open("rb") as pipe:
-            try:
-                with tempfile.TemporaryFile() as copy:
-                    shutil.copyfileobj(pipe, copy)
-                    copy.flush()
-                    descriptor = os.dup(copy.fileno())
-            except OSError as error:
-                raise StorageError(
-                    f"Could not copy the pipe {self._path} to a temporary file: {error.strerror}. "
-                    "Free some space, or set TMPDIR to another folder."
-                ) from None
-        weakref.finalize(self, os.close, descriptor)
-        return f"/proc/self/fd/{descriptor}"
+            while data := pipe.read(1 << 20):
+                append(copy, data)
+        return f"/proc/self/fd/{copy.fileno()}"
 
     def _open(self) -> pa.NativeFile:
         return pa.input_stream(self._readable)
@@ -141,15 +133,16 @@ class TextFile(Source):
     def _stream(self, names: Sequence[str]) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
         self._refuse_text_columns([positions[name] for name in names])
-        return Stream(lambda: self._batches(names), [pa.float64()] * len(names), None)
+        usual_block = min(max(current_settings().host_memory() // 256, 1 << 19), 1 << 22)
+        block = max(usual_block, 64 * min(self._longest_line, 1 << 22))
+        return Stream(lambda: self._batches(names, block), [pa.float64()] * len(names), None, _BLOCKS_HELD * block)
 
-    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        usual_block = min(max(current_settings().host_memory() // 256, 1 << 19), 1 << 22)  # pyarrow holds 32 of them.
+    def _batches(self, names: Sequence[str], block: int) -> Iterator[pa.RecordBatch]:
         read = pyarrow.csv.ReadOptions(
             column_names=self._columns,
             skip_rows=self._blank_lines,
             skip_rows_after_names=int(self.header),
-            block_size=max(usual_block, 64 * min(self._longest_line, 1 << 22)),
+            block_size=block,
             use_threads=False,  # With threads, errors lack their row.
         )
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)

@@ -67,6 +67,9 @@ class Source {
   /// Whether a pass would be one window, with nothing to read ahead.
   virtual bool is_resident() = 0;
 
+  /// Roughly what a pass sets aside for reading.
+  virtual Index reading_bytes(const Budget& on_host) = 0;
+
   /// Every window but the last has `window_rows`, unless the source is resident.
   virtual std::shared_ptr<Reader> read(Context& context, Index window_rows) = 0;
 

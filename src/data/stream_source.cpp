@@ -10,6 +10,12 @@
 namespace orefold {
 namespace {
 
+/// Two windows, what is left of the last batch, and the decoder.
+Index bytes_for_reading(const Stream& stream, const Budget& budget, Index window_rows) {
+  const Index rows = std::min(3 * window_rows, stream.rows.value_or(3 * window_rows));
+  return rows * stream.schema.row_bytes() + std::min(stream.decoder_bytes, budget.limit() / 4);
+}
+
 /// Workers turn the batches' columns into rows, so the thread that reads ahead has nothing to do but read.
 class StreamReader final : public Reader {
  public:
@@ -19,13 +25,10 @@ class StreamReader final : public Reader {
         windows_(stream.open(), stream.schema.columns + (stream.schema.weighted ? 1 : 0)),
         spool_(spool) {}
 
-  /// Besides two windows, it sets memory aside for the buffers of whatever decodes the stream.
   void attach(Context& context, Index window_rows) {
     Budget& budget = context.budget(host);
-    const Index rows = std::min(2 * window_rows, stream_.rows.value_or(2 * window_rows));
-    const Index decoding = std::min(2 * window_allowance(budget), Index{256} << 20);
     reservation_ = {};
-    reservation_ = budget.reserve(rows * stream_.schema.row_bytes() + decoding, "reading ahead");
+    reservation_ = budget.reserve(bytes_for_reading(stream_, budget, window_rows), "reading ahead");
     context_ = &context;
     window_rows_ = window_rows;
   }
@@ -111,6 +114,11 @@ class StreamSource final : public Source {
   std::optional<Index> known_rows() override { return kept() != nullptr ? kept()->known_rows() : stream_.rows; }
   std::optional<Table> table() override { return kept() != nullptr ? kept()->table() : std::nullopt; }
   bool is_resident() override { return kept() != nullptr && kept()->is_resident(); }
+
+  Index reading_bytes(const Budget& on_host) override {
+    if (kept() != nullptr) return kept()->reading_bytes(on_host);
+    return bytes_for_reading(stream_, on_host, usual_window_rows(schema(), on_host));
+  }
 
   void settle(Context& context) override {
     if (kept() != nullptr) return;

@@ -15,6 +15,9 @@ struct Stream {
 
   /// Given for a stream that can be opened again, to yield the same rows. Any other is opened once.
   std::optional<Index> rows;
+
+  /// What reading holds besides the batches. It counts against the memory limit, up to a quarter of that.
+  Index decoder_bytes = 0;
 };
 
 /// The first pass keeps the rows in memory if they fit. If not, later passes open the stream again, or read a

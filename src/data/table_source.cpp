@@ -104,6 +104,10 @@ Schema schema_of(const Table& table) {
 TableSource::TableSource(Table table, std::vector<Matrix> mapped, std::shared_ptr<const void> owner)
     : Source(schema_of(table)), table_(std::move(table)), mapped_(std::move(mapped)), owner_(std::move(owner)) {}
 
+Index TableSource::reading_bytes(const Budget& on_host) {
+  return is_resident() ? 0 : 2 * usual_window_rows(schema(), on_host) * schema().row_bytes();
+}
+
 std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {
   const Index rows = table_.values.rows;
   if (is_resident()) return std::make_shared<TableReader>(table_, rows);

@@ -17,6 +17,7 @@ class TableSource final : public Source {
   std::optional<Index> known_rows() override { return table_.values.rows; }
   std::optional<Table> table() override { return table_; }
   bool is_resident() override { return mapped_.empty() || (paged_in_ && *paged_in_); }
+  Index reading_bytes(const Budget& on_host) override;
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override;
   void shed(Context& context) override;
 

@@ -39,8 +39,9 @@ class CpuShard final : public Shard {
  private:
   /// Sets aside what the pass cannot do without, so that no new cache takes it. Old ones go if they are in its way.
   Reservation make_room(Index reduction_bytes) {
-    const Index needed = reduction_bytes + 6 * window_allowance(budget()) / (source().is_resident() ? 3 : 1);
-    const Index wanted = std::min(needed, reduction_bytes + (Index{512} << 20));
+    constexpr Index usual_scratch = Index{4} << 20;
+    const Index scratch = std::min(2 * window_allowance(budget()), context().threads() * usual_scratch);
+    const Index wanted = reduction_bytes + source().reading_bytes(budget()) + scratch;
     if (budget().available() < wanted) drop_caches();
     if (budget().available() < wanted) source().shed(context());
     return budget().reserve(std::clamp<Index>(budget().available(), 0, wanted), "a pass");

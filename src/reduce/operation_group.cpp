@@ -66,7 +66,7 @@ class OperationGroup::Worker final : public detail::Batch {
 
 OperationGroup::OperationGroup(const detail::Routines& routines, Index size, std::string name, Technique own)
     : routines_(routines),
-      demand_{std::move(name), size, routines.state_bytes, routines.alignment, routines.atomics_per_update, 0, own} {
+      demand_{std::move(name), size, routines.state_bytes, routines.alignment, routines.lock_free, 0, own} {
   if (size < 0) throw InputError(message("The size of ", demand_.name, " is negative: ", size, "."));
   if (size > max_group_bytes / routines.state_bytes) {
     throw LimitError(message("The ", size, " elements of ", demand_.name, " exceed the limit of ",

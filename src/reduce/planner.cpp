@@ -10,17 +10,19 @@ namespace {
 
 using enum Technique;
 
-// Costs in nanoseconds on each thread, fitted to the `techniques` benchmark.
+// Costs in nanoseconds on each thread, fitted to the figures in docs/reductions.md.
 constexpr double update_in_core_cache = 1;
-constexpr double update_in_shared_cache = 2;
-constexpr double update_in_memory = 5;
-constexpr double shared_update = 8;
-constexpr double hot_update = 5;
-constexpr double clearing_a_byte = 0.15;
-constexpr double merging_a_byte = 0.1;
+constexpr double update_in_shared_cache = 6;
+constexpr double update_in_memory = 24;
+constexpr double shared_update = 17;
+constexpr double shared_hot_update = 37;
+constexpr double copying_a_byte = 0.55;  // Getting, clearing, merging and returning it.
 
-/// Below this share, threads meet on hot elements too seldom to repay a table of them.
-constexpr double least_hot_share = 0.05;
+/// A virtual machine reports the cache of its whole host, of which it gets a part.
+constexpr double most_shared_cache_per_thread = 8 << 20;
+
+/// The other threads that are at a hot element at any moment. With fewer, a table of them costs more than it saves.
+constexpr double least_rivals = 0.5;
 
 std::string readable(Index bytes) {
   return readable_bytes(static_cast<double>(bytes));
@@ -47,35 +49,37 @@ bool is_small(const Demand& demand, const Resources& resources) {
 
 bool copies_pay(const Demand& demand, const Resources& resources, const Traffic& traffic) {
   const auto bytes = static_cast<double>(demand.bytes(replication));
-  const double in_core = std::min(1.0, static_cast<double>(resources.caches.per_core) / bytes);
-  const double in_shared =
-      std::min(1 - in_core, static_cast<double>(resources.caches.shared) / resources.threads / bytes);
+  // Updates keep to a line or two of a long state.
+  const auto touched = static_cast<double>(demand.size * std::min(demand.state_bytes, 2 * detail::line_bytes));
+  const double shared_cache =
+      std::min(static_cast<double>(resources.caches.shared) / resources.threads, most_shared_cache_per_thread);
+  const double in_core = std::min(1.0, static_cast<double>(resources.caches.per_core) / touched);
+  const double in_shared = std::min(1 - in_core, shared_cache / touched);
   const double cold_update = in_core * update_in_core_cache + in_shared * update_in_shared_cache +
                              (1 - in_core - in_shared) * update_in_memory;
-  const double saving =
-      traffic.hot_share * (hot_update - update_in_core_cache) + (1 - traffic.hot_share) * (shared_update - cold_update);
-  const double setup = bytes * (clearing_a_byte + merging_a_byte) * (1 - 1.0 / resources.threads);
+  const double saving = traffic.hot_share * (shared_hot_update - update_in_core_cache) +
+                        (1 - traffic.hot_share) * (shared_update - cold_update);
+  const double setup = bytes * copying_a_byte * (1 - 1.0 / resources.threads);
   return traffic.updates / resources.threads * saving > setup;
 }
 
-/// The fastest way to share one copy that fits. A lock costs one atomic instruction, so it beats several.
+/// The fastest way to share one copy that fits.
 Plan plan_one_copy(const Demand& demand, const Resources& resources, const std::string& why) {
   const auto fits = [&](Technique technique) { return demand.bytes(technique) <= resources.memory / 2; };
   const auto chosen = [&](Technique technique, const char* because) {
     return plan_of(demand, resources, technique, message(why, " ", because));
   };
-  if (demand.atomics_per_update == 1) return chosen(atomic, "An update is one atomic instruction.");
+  if (demand.lock_free) return chosen(atomic, "An update needs no lock.");
   if (demand.layout(cache_sensitive_locking).bytes(demand.size) < demand.layout(optimized_locking).bytes(demand.size)) {
     if (fits(cache_sensitive_locking)) return chosen(cache_sensitive_locking, "Several elements fit beside a lock.");
   } else if (fits(optimized_locking)) {
     return chosen(optimized_locking, "A lock beside its element arrives with it.");
   }
-  const char* cramped = "There is no room for locks among the elements.";
-  return chosen(demand.atomics_per_update > 0 ? atomic : fixed_locking, cramped);
+  return chosen(fixed_locking, "There is no room for locks among the elements.");
 }
 
 Plan plan_as_asked(const Demand& demand, const Resources& resources) {
-  if (demand.asked != atomic || demand.atomics_per_update > 0) {
+  if (demand.asked != atomic || demand.lock_free) {
     return plan_of(demand, resources, demand.asked, "It was asked for.");
   }
   return plan_of(demand, resources, optimized_locking,
@@ -130,20 +134,20 @@ Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::op
     why = message(updates, " would not repay clearing and merging ", resources.threads, " copies.");
   }
   Plan plan = plan_one_copy(demand, resources, why);
-  plan.keeps_hot_elements = traffic && traffic->hot_share >= least_hot_share;
+  plan.keeps_hot_elements = traffic && traffic->hot_share * (resources.threads - 1) >= least_rivals;
   return plan;
 }
 
 Index bytes_on_gpu(const Demand& demand) {
-  const Index locks = demand.atomics_per_update > 0 ? 0 : demand.size;
+  const Index locks = demand.lock_free ? 0 : demand.size;
   return round_up(round_up(demand.size * demand.state_bytes, 4) + 4 * locks, std::max<Index>(demand.alignment, 4));
 }
 
 Plan plan_on_gpu(const Demand& demand, Index shared_bytes, int most_copies) {
   const Index bytes = bytes_on_gpu(demand);
-  const bool lock_free = demand.atomics_per_update > 0;
-  Plan plan{demand.name, lock_free ? atomic : full_locking, true, 1, false, bytes, {}};
-  if (demand.asked == atomic && lock_free) {
+
+  Plan plan{demand.name, demand.lock_free ? atomic : full_locking, true, 1, false, bytes, {}};
+  if (demand.asked == atomic && demand.lock_free) {
     plan.reason = "It was asked for.";
   } else if (bytes > shared_bytes) {
     plan.reason = message("It exceeds the ", readable(shared_bytes), " of shared memory left for it, so it is updated",

@@ -17,8 +17,8 @@ struct Demand {
   Index size = 0;
   Index state_bytes = 8;
   Index alignment = 8;
-  int atomics_per_update = 0;  ///< 0 if an update needs a lock.
-  Index heap_bytes = 0;        ///< What each element owns besides, once it is in use.
+  bool lock_free = false;
+  Index heap_bytes = 0;  ///< What each element owns besides, once it is in use.
   Technique asked = Technique::automatic;
 
   detail::Layout layout(Technique technique) const { return {technique, state_bytes, alignment}; }

@@ -13,7 +13,7 @@ constexpr Index mebibyte = 1 << 20;
 constexpr Resources server{16, {2 * mebibyte, 64 * mebibyte}, Index{100} << 30};
 
 Demand counts(Index bytes) {
-  return {"counts", bytes / 8, 8, 8, 1};
+  return {"counts", bytes / 8, 8, 8, true};
 }
 
 TEST(Planner, SmallGroupsAreReplicatedWithoutASample) {
@@ -39,17 +39,17 @@ TEST(Planner, SkewAndCachesMoveTheChoice) {
 }
 
 TEST(Planner, LessMemoryBringsLeanerTechniques) {
-  const Demand lists{"lists", mebibyte, 24, 8, 0};
+  const Demand lists{"lists", mebibyte / 8, 24, 8, false};
   const auto under = [&](Index memory) { return plan_on_cpu(lists, {16, server.caches, memory}, Traffic{1e11, 0}); };
-  EXPECT_EQ(under(1000 * mebibyte).technique, replication);
-  EXPECT_EQ(under(100 * mebibyte).technique, optimized_locking);
-  EXPECT_NE(under(100 * mebibyte).reason.find("memory limit"), std::string::npos);
-  EXPECT_EQ(under(30 * mebibyte).technique, fixed_locking);
-  EXPECT_LE(under(30 * mebibyte).bytes, 25 * mebibyte);
+  EXPECT_EQ(under(125 * mebibyte).technique, replication);
+  EXPECT_EQ(under(12 * mebibyte).technique, optimized_locking);
+  EXPECT_NE(under(12 * mebibyte).reason.find("memory limit"), std::string::npos);
+  EXPECT_EQ(under(4 * mebibyte).technique, fixed_locking);
+  EXPECT_LE(under(4 * mebibyte).bytes, 3 * mebibyte + 40000);
 }
 
 TEST(Planner, SaysSoWhenAnElementCannotBeAtomic) {
-  const Plan plan = plan_on_cpu({"lists", 10, 80, 8, 0, 0, atomic}, server);
+  const Plan plan = plan_on_cpu({"lists", 10, 80, 8, false, 0, atomic}, server);
   EXPECT_EQ(plan.technique, optimized_locking);
   EXPECT_NE(plan.reason.find("Atomics were asked for"), std::string::npos);
 }
@@ -58,7 +58,7 @@ TEST(Planner, AGpuCopiesWhatFitsInSharedMemory) {
   EXPECT_EQ(plan_on_gpu(counts(64), 48 << 10, 32).copies, 32);
   EXPECT_EQ(plan_on_gpu(counts(48 << 10), 48 << 10, 32).technique, replication);
   EXPECT_EQ(plan_on_gpu(counts(49 << 10), 48 << 10, 32).technique, atomic);
-  EXPECT_EQ(plan_on_gpu({"lists", 1000, 80, 8, 0}, 48 << 10, 32).technique, full_locking);
+  EXPECT_EQ(plan_on_gpu({"lists", 1000, 80, 8, false}, 48 << 10, 32).technique, full_locking);
 }
 
 TEST(Traffic, ScalesASampleAndFindsItsHotShare) {

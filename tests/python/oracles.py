@@ -2,7 +2,6 @@
 
 import numpy as np
 
-
 TECHNIQUES = [
     "auto",
     "replication",

@@ -101,6 +101,16 @@ def test_many_centres_in_few_columns(limit, plain_device):
         assert_same_numbers(model.fit(one_shot(TABLE.select(["a", "b"]))), expected)
 
 
+def test_parquet_columns_that_cannot_be_decoded_at_once(tmp_path):
+    rows = blobs(30_000, 100, 5)
+    table = pa.table(list(rows.T), names=[f"x{column}" for column in range(100)])
+    pyarrow.parquet.write_table(table, tmp_path / "wide.parquet", row_group_size=21_000)
+    with of.config(memory_limit=LIMIT):
+        assert of.scan(tmp_path / "wide.parquet")._stream(table.column_names).rows is None
+        model = of.KMeans(**PARAMETERS).fit(tmp_path / "wide.parquet")
+    assert_same_numbers(model, of.KMeans(**PARAMETERS).fit(rows))
+
+
 def test_a_stream_serves_both_halves_of_fit_transform(plain_device):
     model = of.KMeans(2, max_iter=2, random_state=0, device=plain_device)
     with of.config(memory_limit="15MB"):

@@ -24,7 +24,7 @@ struct Routines {
   Index alignment;
   Index update_bytes;
   Index hot_table_bytes;
-  int atomics_per_update;  ///< 0 if it needs a lock.
+  bool lock_free;
 
   void (*clear)(const Cells& cells, Index first, Index last);
   void (*merge)(const Cells& into, const Cells& from, Index first, Index last);

@@ -48,7 +48,7 @@ double rounded_sum(std::span<const std::int64_t> digits, int lowest_exponent, st
 template <class T>
 struct FloatSum {
   using Value = T;
-  static constexpr int atomics_per_update = 2;
+  static constexpr bool uses_atomics = true;
 
   struct State {
     LongInteger<sizeof(T) == 4 ? 6 : 39> total;
@@ -87,7 +87,7 @@ struct FloatSum {
 /// A product, as the sum of its factors' binary logarithms in fixed point.
 struct FloatProduct {
   using Value = double;
-  static constexpr int atomics_per_update = 3;
+  static constexpr bool uses_atomics = true;
 
   struct State {
     LongInteger<3> logarithm;  // The last digit counts ones.

@@ -13,7 +13,7 @@ namespace orefold::detail {
 struct IntegerSum {
   using Value = std::int64_t;
   using State = LongInteger<2>;
-  static constexpr int atomics_per_update = 1;
+  static constexpr bool uses_atomics = true;
 
   template <bool atomic = false>
   OREFOLD_SHARED static void update(State& state, std::int64_t term) {

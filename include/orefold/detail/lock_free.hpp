@@ -7,7 +7,7 @@
 namespace orefold::detail {
 
 template <class Op>
-concept UsesAtomics = requires { Op::atomics_per_update; };
+concept UsesAtomics = Op::uses_atomics;
 
 template <class Op>
 concept LockFree = UsesAtomics<Op> || is_one_word<typename Op::State>;

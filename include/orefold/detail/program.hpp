@@ -11,6 +11,13 @@
 #include "orefold/group.hpp"
 #include "orefold/updates.hpp"
 
+// For the shortest functions, this pays for checking each element's number. GCC leaves alone a loop that holds others.
+#if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
+#define OREFOLD_UNROLL_ROWS _Pragma("GCC unroll 4")
+#else
+#define OREFOLD_UNROLL_ROWS
+#endif
+
 namespace orefold::detail {
 
 /// How an argument of `reduce` reaches the function, and what comes of it. This is for a constant array.
@@ -73,6 +80,8 @@ struct CpuLoop {
   template <class... Opened>
   static void fold(const Function& function, const RowBlock block, Opened&&... opened) {
     const T* values = static_cast<const T*>(block.values);
+
+    OREFOLD_UNROLL_ROWS
     for (Index row = block.first_row; row < block.first_row + block.rows; ++row, values += block.columns) {
       function(Row<T>(values, block.columns, row), static_cast<typename Parameter<Arguments>::Received>(opened)...);
     }

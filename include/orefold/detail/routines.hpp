@@ -26,9 +26,7 @@ template <class Op>
 class Sharer {
  public:
   static constexpr Routines routines() {
-    int atomics = LockFree<Op> ? 1 : 0;
-    if constexpr (UsesAtomics<Op>) atomics = Op::atomics_per_update;
-    return {sizeof(State), alignof(State), sizeof(Update<Op>), hot_slots * sizeof(HotSlot), atomics, clear,
+    return {sizeof(State), alignof(State), sizeof(Update<Op>), hot_slots * sizeof(HotSlot), LockFree<Op>, clear,
             merge,         apply,          empty_hot_table};
   }
 

@@ -1,48 +1,16 @@
-"""Parquet and NumPy files. Neither is held in memory unless it fits, since a pass can read it again."""
+"""NumPy files, which are mapped."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 from numpy.typing import NDArray
 
 from orefold._arrays import is_readable_in_place
-from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Source, Stream, batch_rows, types_in
+from orefold._sources import Source, Stream, batch_rows
 from orefold._text_files import numbered_names
-
-_COLUMN_BUFFER_BYTES = 1 << 16
-
-
-class ParquetFile(Source):
-    def __init__(self, path: str) -> None:
-        self._path = path
-        schema = pyarrow.parquet.read_schema(path)
-        # pandas stores an unnamed row index as a column, which is no part of the data.
-        self._columns = [name for name in schema.names if not name.startswith("__index_level_")]
-
-    @property
-    def columns(self) -> list[str]:
-        return self._columns
-
-    def _open(self) -> pyarrow.parquet.ParquetFile:
-        # By default, whole row groups are loaded at once.
-        return pyarrow.parquet.ParquetFile(self._path, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False)
-
-    def _stream(self, names: Sequence[str]) -> Stream:
-        step = batch_rows(len(names))
-        threaded = current_settings().threads != 1
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            with self._open() as file:
-                for batch in file.iter_batches(step, columns=list(names), use_threads=threaded):
-                    yield batch.select(names)
-
-        with self._open() as file:
-            return Stream(batches, types_in(file.schema_arrow, names), file.metadata.num_rows)
 
 
 class NumpyFile(Source):
@@ -72,7 +40,7 @@ class NumpyFile(Source):
         values = self._map()
         rows = len(values)
         dtype = np.float32 if values.dtype.newbyteorder("=") == np.float32 else np.float64
-        step = batch_rows(len(self._columns))
+        step = batch_rows([pa.from_numpy_dtype(dtype)] * len(self._columns))
 
         def batches() -> Iterator[pa.RecordBatch]:
             for first in range(0, rows, step):
