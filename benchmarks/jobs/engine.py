@@ -17,7 +17,7 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 import orefold as of
-from benchmarks.harness import JOBS, Run, show_target
+from benchmarks.harness import JOBS, Run, show, show_target
 from benchmarks.workloads import blobs
 
 COLUMNS = 32
@@ -75,8 +75,9 @@ def _show_peak(run: Run, path: Path) -> None:
     # A child's peak starts from its parent's size, so a shell stands between.
     command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", _PEAK, path, run.threads, LIMIT, CLUSTERS]
     idle, peak = (1024 * int(size) for size in subprocess.check_output(list(map(str, command))).split())
-    measured = f"{peak / 1e6:.0f} MB, of which Python and its imports take {idle / 1e6:.0f}"
-    show_target("peak memory", measured, f"{(LIMIT + SLACK) / 1e6:.0f} MB", peak <= LIMIT + SLACK)
+    allowed = LIMIT + SLACK
+    show_target("peak memory", f"{peak / 1e6:.0f} MB", f"{allowed / 1e6:.0f} MB", peak <= allowed)
+    show("", f"of which Python and its imports take {idle / 1e6:.0f} MB")
 
 
 def _table_of(rows: NDArray[Any]) -> pa.Table:

@@ -22,6 +22,9 @@ class Settings:
     progress: bool = False
     scatter_seed: int | None = None  # For tests: run on shards that behave like an unreliable cluster.
 
+    def thread_count(self) -> int:
+        return self.threads or _core.default_threads()
+
     def host_memory(self) -> int:
         return self.memory_limit or _core.default_memory_limit()
 

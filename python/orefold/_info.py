@@ -21,7 +21,7 @@ def info() -> dict[str, Any]:
     return {
         "version": VERSION,
         "instruction_set": _core.instruction_set(),
-        "threads": settings.threads or _core.default_threads(),
+        "threads": settings.thread_count(),
         "memory_limit": settings.host_memory(),
         "gpus": [
             {"name": name, "memory": memory, "compute_capability": f"{capability // 10}.{capability % 10}"}

@@ -1,7 +1,9 @@
 """Parquet files. One that does not fit in memory is decoded again by each pass."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -11,13 +13,15 @@ from orefold._sources import Source, Stream, batch_rows, types_in
 from orefold._temporary import append, temporary_file
 
 _COLUMN_BUFFER_BYTES = 1 << 16
-_THREADED_ROWS = 1 << 14  # Shorter batches take longer to hand to threads than to decode.
 
 # Decoding a column holds its dictionary and one page, which writers keep to about 1 MiB each. pyarrow's allocator
 # holds as much again.
 _MOST_COLUMN_BYTES = 2_400_000
 _ALLOCATOR_FACTOR = 2
 _LEAST_DECODER_BYTES = 32_000_000
+
+_THREAD_BYTES = 16_000_000  # The allocator keeps a heap for each thread.
+_LEAST_THREADED_VALUES = 1 << 18
 
 
 class ParquetFile(Source):
@@ -41,38 +45,59 @@ class ParquetFile(Source):
         step = batch_rows(types)
         longest_group = max((metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)), default=0)
         column_bytes = _ALLOCATOR_FACTOR * min(16 * longest_group + _COLUMN_BUFFER_BYTES, _MOST_COLUMN_BYTES)
-        at_once = (current_settings().host_memory() // 4 + _LEAST_DECODER_BYTES) // column_bytes
-        if len(names) <= at_once:
-            return Stream(lambda: self._batches(names, step), types, metadata.num_rows, len(names) * column_bytes)
-        # This is too slow to repeat, so it is given as a stream that can be read only once.
-        parts = [names[first : first + at_once] for first in range(0, len(names), at_once)]
-        groups = range(metadata.num_row_groups)
-        return Stream(
-            lambda: (batch for group in groups for batch in self._batches_in_parts(parts, step, group)),
-            types,
-            None,
-            at_once * column_bytes,
-        )
+        settings = current_settings()
+        allowance = settings.host_memory() // 4
+        at_once = (allowance + _LEAST_DECODER_BYTES) // column_bytes
+        if len(names) > at_once:
+            # This is too slow to repeat, so it is given as a stream that can be read only once.
+            parts, groups = _in_parts(names, at_once), range(metadata.num_row_groups)
+            return Stream(
+                lambda: (batch for group in groups for batch in self._through_a_file(parts, step, group)),
+                types,
+                None,
+                at_once * column_bytes,
+            )
+        worthwhile = min(step, metadata.num_rows) * len(names) // _LEAST_THREADED_VALUES
+        threads = max(min(settings.thread_count(), 1 + allowance // _THREAD_BYTES, worthwhile), 1)
+        parts = _in_parts(names, math.ceil(len(names) / threads))
+        decoder_bytes = len(names) * column_bytes + (len(parts) - 1) * _THREAD_BYTES
+        return Stream(lambda: self._side_by_side(parts, step), types, metadata.num_rows, decoder_bytes)
 
     def _batches(self, names: Sequence[str], step: int, groups: list[int] | None = None) -> Iterator[pa.RecordBatch]:
-        threaded = current_settings().threads != 1 and step >= _THREADED_ROWS
         with self._open() as file:
-            for batch in file.iter_batches(step, groups, list(names), use_threads=threaded):
+            for batch in file.iter_batches(step, groups, list(names), use_threads=False):
                 yield batch.select(names)
 
-    def _batches_in_parts(self, parts: list[Sequence[str]], step: int, group: int) -> Iterator[pa.RecordBatch]:
-        """Decode a row group into a temporary file a few columns at a time, and join their batches from there."""
+    def _side_by_side(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
+        """A thread for each part of the columns. pyarrow's own pool would heed neither `threads` nor the memory."""
+        readers = [self._batches(part, step) for part in parts]
+        if len(readers) == 1:
+            yield from readers[0]
+            return
+        with ThreadPoolExecutor(len(readers)) as pool:
+            while (batches := list(pool.map(lambda reader: next(reader, None), readers)))[0] is not None:
+                yield _joined(batches)
+
+    def _through_a_file(self, parts: list[Sequence[str]], step: int, group: int) -> Iterator[pa.RecordBatch]:
+        """Decode a row group into a temporary file one part at a time, and join their batches from there."""
         with temporary_file() as scratch:
-            places: list[list[tuple[pa.Schema, int, int]]] = [[] for _ in parts]
-            for part, placed in zip(parts, places, strict=True):
-                for batch in self._batches(part, step, [group]):
-                    data = batch.serialize()
-                    placed.append((batch.schema, append(scratch, data), data.size))
+
+            def stored(batch: pa.RecordBatch) -> tuple[pa.Schema, int, int]:
+                data = batch.serialize()
+                return batch.schema, data.size, append(scratch, data)
+
+            def restored(schema: pa.Schema, size: int, offset: int) -> pa.RecordBatch:
+                return pa.ipc.read_record_batch(pa.py_buffer(os.pread(scratch.fileno(), size, offset)), schema)
+
+            places = [[stored(batch) for batch in self._batches(part, step, [group])] for part in parts]
             for pieces in zip(*places, strict=True):
-                batches = [
-                    pa.ipc.read_record_batch(pa.py_buffer(os.pread(scratch.fileno(), size, offset)), schema)
-                    for schema, offset, size in pieces
-                ]
-                yield pa.record_batch(
-                    [column for batch in batches for column in batch.columns], [name for part in parts for name in part]
-                )
+                yield _joined([restored(*piece) for piece in pieces])
+
+
+def _in_parts(names: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [names[first : first + size] for first in range(0, len(names), size)]
+
+
+def _joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    columns = [column for batch in batches for column in batch.columns]
+    return pa.record_batch(columns, [name for batch in batches for name in batch.schema.names])

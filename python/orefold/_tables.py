@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orefold._arrays import is_readable_in_place
 from orefold._errors import InputError, as_input_errors
 from orefold._sources import Source, Stream, batch_rows, not_numbers, require_numbers, types_in
 
@@ -64,9 +65,9 @@ class _Columns(Source):
         if isinstance(column, pa.Array | pa.ChunkedArray):
             return column
         dtype = getattr(column, "dtype", None)
-        if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative and dtype.itemsize <= 8:
-            if np.ndim(column) == 1 and not np.ma.isMaskedArray(column):
-                return np.asarray(column)
+        is_numpy = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not np.ma.isMaskedArray(column)
+        if is_numpy and np.ndim(column) == 1 and is_readable_in_place(values := np.asarray(column)):
+            return values
         try:
             return pa.array(column, from_pandas=True)
         except (pa.ArrowException, TypeError, OverflowError) as error:

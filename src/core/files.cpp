@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
@@ -64,11 +65,19 @@ bool Mapping::grow_anonymous(Index bytes) {
   return true;
 }
 
+void read_in_background(const std::byte* first, const std::byte* last) noexcept {
+  constexpr Index piece = 128 << 10;  // Linux reads no more for one call than the disk's read-ahead, at least this.
+  for (Index done = 0; done < last - first; done += piece) {
+    advise(first + done, first + std::min<Index>(done + piece, last - first), MADV_WILLNEED);
+  }
+}
+
 void page_in(const std::byte* first, const std::byte* last) {
-  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which Linux has had since 5.14.
-  if (advise(first, last, populate_read) == 0) return;
-  if (errno == EFAULT) throw InputError("A mapped file was cut short, or its disk failed, while it was being read.");
-  advise(first, last, MADV_WILLNEED);
+  constexpr int populate_read = 22;  // MADV_POPULATE_READ. Linux before 5.14 refuses it, and takes the faults.
+  constexpr Index one_fault = 64 << 10;
+  if (last - first > one_fault && advise(first, last, populate_read) != 0 && errno == EFAULT) {
+    throw InputError("A mapped file was cut short, or its disk failed, while it was being read.");
+  }
 }
 
 void page_out(const std::byte* first, const std::byte* last) noexcept {

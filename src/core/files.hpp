@@ -37,7 +37,11 @@ class Mapping {
   std::unique_ptr<std::byte, Unmap> memory_{nullptr, Unmap{0}};
 };
 
-/// Reads a stretch of a mapped file into memory, and waits for it. Throws an InputError if the file has lost it.
+/// Has the system start reading a stretch of a mapped file from its disk, and does not wait.
+void read_in_background(const std::byte* first, const std::byte* last) noexcept;
+
+/// Maps a stretch's pages in one call, where touching them would take many faults. Throws an InputError if the file has
+/// lost it.
 void page_in(const std::byte* first, const std::byte* last);
 
 /// Takes a stretch of a mapped file out of this process's memory. It is read again if it is touched.

@@ -11,7 +11,8 @@ namespace {
 constexpr int max_lanes = 16;
 
 /// Below this, pinning memory and waking threads cost more than they save.
-constexpr Index staging_threshold = 4 * slot_bytes;
+constexpr Index staging_threshold = slot_bytes;
+constexpr Index least_piece_bytes = slot_bytes / 16;
 
 /// A pinned buffer with a stream of its own, so that waiting for the stream means that the buffer is free.
 struct Slot {
@@ -71,7 +72,9 @@ void upload(ThreadPool& pool, Place gpu, std::byte* to, Index items, Index item_
     gpu::copy(to, whole.data(), std::ssize(whole));
     return;
   }
-  const Index per_piece = slot_bytes / item_bytes;
+  // Every lane gets two pieces, so that it fills one while the other is on its way.
+  const Index piece_bytes = std::clamp(items * item_bytes / (2 * max_lanes), least_piece_bytes, slot_bytes);
+  const Index per_piece = std::max<Index>(piece_bytes / item_bytes, 1);
   for_pieces(pool, gpu, divide_up(items, per_piece), [&](Index piece, const Slot& slot) {
     const Index first = piece * per_piece;
     const Index count = std::min(per_piece, items - first);
@@ -81,7 +84,7 @@ void upload(ThreadPool& pool, Place gpu, std::byte* to, Index items, Index item_
 }
 
 void download(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes) {
-  if (bytes < staging_threshold) return copy(to, from, bytes);
+  if (bytes < 4 * staging_threshold) return copy(to, from, bytes);
   wait();
   for_pieces(pool, gpu, divide_up(bytes, slot_bytes), [&](Index piece, const Slot& slot) {
     const Index first = piece * slot_bytes;

@@ -14,9 +14,9 @@ Source::Source(Schema schema) : schema_(std::move(schema)) {
   }
 }
 
-Index usual_window_rows(const Schema& schema, const Budget& on_host) {
+Index Source::rows_within(Index window_bytes) const {
   constexpr Index usual_bytes = Index{32} << 20;
-  return std::max<Index>(std::min(usual_bytes, window_allowance(on_host)) / schema.row_bytes(), 1);
+  return std::max<Index>(std::min(usual_bytes, window_bytes) / schema_.row_bytes(), 1);
 }
 
 }  // namespace orefold

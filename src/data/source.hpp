@@ -23,7 +23,7 @@ struct Schema {
   Index row_bytes() const { return columns * (type == Scalar::float32 ? 4 : 8) + (weighted ? 8 : 0); }
 };
 
-/// One pass over a source. Only `values` and `weights` may be called from other threads than the caller's.
+/// One pass over a source. Only `values` and `weights` may be called from several threads.
 class Reader {
  public:
   virtual ~Reader() = default;
@@ -34,8 +34,9 @@ class Reader {
   /// Gets the next window ready. Workers may be using the current one.
   virtual void read_ahead() {}
 
-  /// Whether `values` and `weights` need room to write their rows in, as plain floats.
-  virtual bool needs_scratch() const { return false; }
+  /// If so, `read_ahead` may wait for long and belongs on the calling thread, and `values` and `weights` need room to
+  /// write their rows in, as plain floats.
+  virtual bool is_stream() const { return false; }
 
   /// Rows of the current window. A stream keeps what is asked of it, so a pass must ask for each row and each weight.
   virtual Matrix values(Index first, Index count, std::byte* scratch) const = 0;
@@ -67,6 +68,9 @@ class Source {
   /// Whether a pass would be one window, with nothing to read ahead.
   virtual bool is_resident() = 0;
 
+  /// Long enough that threads seldom wait for each other at its end, and short enough that reading soon overlaps.
+  virtual Index window_rows(const Budget& on_host) = 0;
+
   /// Roughly what a pass sets aside for reading.
   virtual Index reading_bytes(const Budget& on_host) = 0;
 
@@ -79,16 +83,15 @@ class Source {
  protected:
   explicit Source(Schema schema);
 
+  Index rows_within(Index window_bytes) const;
+
  private:
   Schema schema_;
 };
 
-/// The most bytes that a window may have under a memory limit.
+/// The most bytes that a window of a stream may have under a memory limit.
 inline Index window_allowance(const Budget& on_host) {
   return on_host.limit() / 16;
 }
-
-/// Long enough that threads seldom wait for each other at its end, and short enough that reading soon overlaps.
-Index usual_window_rows(const Schema& schema, const Budget& on_host);
 
 }  // namespace orefold

@@ -51,7 +51,7 @@ class StreamReader final : public Reader {
     windows_.fill(ahead_, window_rows_, [&] { context_->poll(share_done()); });
   }
 
-  bool needs_scratch() const override { return true; }
+  bool is_stream() const override { return true; }
 
   Matrix values(Index first, Index count, std::byte* scratch) const override {
     const Schema& schema = stream_.schema;
@@ -115,16 +115,20 @@ class StreamSource final : public Source {
   std::optional<Table> table() override { return kept() != nullptr ? kept()->table() : std::nullopt; }
   bool is_resident() override { return kept() != nullptr && kept()->is_resident(); }
 
+  Index window_rows(const Budget& on_host) override {
+    return kept() != nullptr ? kept()->window_rows(on_host) : rows_within(window_allowance(on_host));
+  }
+
   Index reading_bytes(const Budget& on_host) override {
     if (kept() != nullptr) return kept()->reading_bytes(on_host);
-    return bytes_for_reading(stream_, on_host, usual_window_rows(schema(), on_host));
+    return bytes_for_reading(stream_, on_host, window_rows(on_host));
   }
 
   void settle(Context& context) override {
     if (kept() != nullptr) return;
     if (!first_) begin_keeping();
     if (!first_) return;
-    first_->attach(context, usual_window_rows(schema(), context.budget(host)));
+    first_->attach(context, window_rows(context.budget(host)));
     first_->drain();
   }
 

@@ -66,15 +66,19 @@ class PagingReader final : public TableReader {
   ~PagingReader() override { leave(0, values_.rows); }
 
   Index advance() override {
-    // Workers that did not wait for `read_ahead` leave their pages behind too.
-    if (left_ + window_rows_ < end_) leave_behind();
+    if (left_ < start_) leave_behind();  // For a caller that does not read ahead.
     return TableReader::advance();
   }
 
   void read_ahead() override {
     leave_behind();
-    for_each_stretch(mapped_, end_, end_ + window_rows_, page_in);
+    for_each_stretch(mapped_, end_, end_ + window_rows_, read_in_background);
     if (paged_in_ && end_ == values_.rows) *paged_in_ = true;
+  }
+
+  Matrix values(Index first, Index count, std::byte* scratch) const override {
+    for_each_stretch(mapped_, start_ + first, start_ + first + count, page_in);
+    return TableReader::values(first, count, scratch);
   }
 
  private:
@@ -105,7 +109,7 @@ TableSource::TableSource(Table table, std::vector<Matrix> mapped, std::shared_pt
     : Source(schema_of(table)), table_(std::move(table)), mapped_(std::move(mapped)), owner_(std::move(owner)) {}
 
 Index TableSource::reading_bytes(const Budget& on_host) {
-  return is_resident() ? 0 : 2 * usual_window_rows(schema(), on_host) * schema().row_bytes();
+  return is_resident() ? 0 : 2 * window_rows(on_host) * schema().row_bytes();
 }
 
 std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {

@@ -20,8 +20,7 @@ CpuPass::CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& ste
       step_(step),
       sink_(sink),
       rows_(supply.source.known_rows()),
-      length_(step.block_rows() > 0 ? step.block_rows() : block_rows()),
-      reads_ahead_(!supply.source.is_resident()) {}
+      length_(step.block_rows() > 0 ? step.block_rows() : block_rows()) {}
 
 /// Enough blocks to balance the threads, each worth waking one for, and each short enough to stay in the core's cache
 /// and to let the caller cancel.
@@ -30,10 +29,10 @@ Index CpuPass::block_rows() const {
   constexpr Index most_work = Index{1} << 28;
   constexpr Index most_bytes = Index{1} << 18;
   constexpr Index row_overhead = 256;
-  const Index window = usual_window_rows(supply_.source.schema(), context_.budget(host));
+  const Index window = supply_.source.window_rows(context_.budget(host));
   const Index span = supply_.source.is_resident() ? *rows_ : std::min(window, rows_.value_or(window));
   const Index work = row_overhead + shard_.columns() * pass_.work_per_value();
-  const Index balanced = std::max(span / (Index{8} * context_.threads()), least_work / work);
+  const Index balanced = std::max(span / (Index{8} * context_.threads()), least_work / work / (span == rows_ ? 1 : 4));
   const Index row_bytes = shard_.columns() * size_of(shard_.type()) + pass_.output_bytes();
   const Index length = std::max<Index>(std::min({balanced, most_work / work, most_bytes / row_bytes}), 1);
   // Whole batches for the filter, unless the rows' output alone is large.
@@ -41,19 +40,18 @@ Index CpuPass::block_rows() const {
 }
 
 void CpuPass::run(Reduction& reduction, Leftovers& leftovers) {
-  const Index usual_blocks = usual_window_rows(supply_.source.schema(), context_.budget(host)) / length_;
-  const Index window = std::max<Index>(usual_blocks / context_.threads(), 1) * context_.threads() * length_;
+  const Index usual_blocks = supply_.source.window_rows(context_.budget(host)) / length_;
+  const Index window = std::max<Index>(usual_blocks, context_.threads()) * length_;
+  const bool is_resident = supply_.source.is_resident();
   reader_ = supply_.source.read(context_, window);
   Index count = reader_->advance();
-  const bool only_window = count < window || !reads_ahead_;
-  const Index blocks = only_window ? divide_up(count, length_) : context_.threads();
-  workers_.resize(std::clamp<Index>(blocks, 1, context_.threads()));
-  reads_ahead_ = reads_ahead_ && !(only_window && reader_->needs_scratch());
+  only_window_ = is_resident || count < window;
+  workers_.resize(std::clamp<Index>(divide_up(count, length_), 1, context_.threads()));
   length_ = std::min(length_, std::max<Index>(count, 1));
 
   Sharing sharing(context_, reduction, static_cast<int>(workers_.size()), leftovers);
   Index first = sample(sharing, reduction, count);
-  const double guess = static_cast<double>(count) * (only_window ? 1 : guessed_stream_windows);
+  const double guess = static_cast<double>(count) * (only_window_ ? 1 : guessed_stream_windows);
   sharing.start(static_cast<double>(first) / (rows_ ? static_cast<double>(*rows_) : guess));
   for (; count > 0; window_start_ += count, count = reader_->advance(), first = 0) {
     process_window(reduction, first, count);
@@ -77,22 +75,28 @@ Index CpuPass::sample(Sharing& sharing, Reduction& reduction, Index window_rows)
 }
 
 void CpuPass::process_window(Reduction& reduction, Index first, Index last) {
-  const auto task = [&](Index block, int worker) {
+  const auto process_block = [&](Index block, int worker) {
     const Index start = first + block * length_;
-    if (worker == 0 && !reads_ahead_) poll(start);
     process(reduction, start, std::min(length_, last - start), worker);
   };
   const Index blocks = divide_up(last - first, length_);
   const auto workers = static_cast<int>(workers_.size());
-  if (!reads_ahead_) return context_.pool().run(blocks, workers, task);
-  poll(first);
-  context_.pool().run_beside(blocks, workers, task, [&] { reader_->read_ahead(); }, [&] { poll(first); });
+  if (reader_->is_stream() && !only_window_) {
+    return context_.pool().run_beside(
+        blocks, workers, process_block, [&] { reader_->read_ahead(); }, [&] { poll(first); });
+  }
+  // Asking for a mapped file's next pages does not wait for them, so it is one more task.
+  context_.pool().run(blocks + 1, workers, [&](Index task, int worker) {
+    if (worker == 0) poll(std::min(first + task * length_, last));
+    if (task > 0) return process_block(task - 1, worker);
+    if (!reader_->is_stream()) reader_->read_ahead();
+  });
 }
 
 void CpuPass::process(Reduction& reduction, Index first, Index count, int worker) {
   Worker& own = workers_[worker];
   const Schema& schema = supply_.source.schema();
-  const bool in_place = !reader_->needs_scratch();
+  const bool in_place = !reader_->is_stream();
   const Index offset = window_start_ + first;
   Block block{nullptr, shard_.type(), count, schema.columns, offset, shard_.first_row() + offset,
               nullptr, nullptr,       worker};

@@ -14,7 +14,7 @@ struct Supply {
   std::byte* copy = nullptr;  ///< If set, it receives all the encoded rows.
 };
 
-/// Takes one pass over a shard's rows on the pool's threads. While they work on a window, the caller reads the next.
+/// Takes one pass over a shard's rows on the pool's threads. While they work on a window, the next is read.
 class CpuPass {
  public:
   CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& step, Sink* sink);
@@ -45,7 +45,7 @@ class CpuPass {
   Sink* sink_;
   std::optional<Index> rows_;
   Index length_;  // Of a block.
-  bool reads_ahead_;
+  bool only_window_ = false;
   std::shared_ptr<Reader> reader_;
   Index window_start_ = 0;
   std::vector<Worker> workers_;

@@ -45,7 +45,7 @@ DeviceRows Landing::rows(const Schema& schema, Index first, Index count) const {
 
 Feed::Feed(Context& context, Place gpu, Source& source, Index block_rows, const Landing* kept)
     : context_(context), gpu_(gpu), schema_(source.schema()), block_rows_(block_rows), kept_(kept) {
-  const Index window = usual_window_rows(schema_, context.budget(host));
+  const Index window = source.window_rows(context.budget(host));
   if (!source.is_resident()) block_rows_ = std::min(block_rows, window);
   if (kept == nullptr) {
     for (Landing& turn : turns_) turn = Landing::allocate(context.budget(gpu), schema_, block_rows_);
@@ -55,8 +55,9 @@ Feed::Feed(Context& context, Place gpu, Source& source, Index block_rows, const 
 
 DeviceRows Feed::next() {
   if (used_ == window_rows_) {
-    if (sent_ > 0) reader_->read_ahead();
     window_rows_ = reader_->advance();
+    // A stream reads in `advance`, while the kernels work on the last block.
+    if (!reader_->is_stream()) reader_->read_ahead();
     used_ = 0;
   }
   const Index count = std::min(block_rows_, window_rows_ - used_);

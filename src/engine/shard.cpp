@@ -20,7 +20,7 @@ Gathered Shard::gather_on_host(std::span<const Index> rows) {
   std::ranges::sort(order, {}, [&](std::size_t position) { return rows[position]; });
 
   source_->settle(context());
-  const auto reader = source_->read(context(), usual_window_rows(source_->schema(), context().budget(host)));
+  const auto reader = source_->read(context(), source_->window_rows(context().budget(host)));
   std::vector<double> raw(columns());
 
   Index start = first_row_;

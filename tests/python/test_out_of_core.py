@@ -111,6 +111,16 @@ def test_parquet_columns_that_cannot_be_decoded_at_once(tmp_path):
     assert_same_numbers(model, of.KMeans(**PARAMETERS).fit(rows))
 
 
+@pytest.mark.parametrize("threads", [1, 4])
+def test_parquet_columns_decoded_side_by_side(tmp_path, threads):
+    rows = blobs(150_000, 13, 5)
+    table = pa.table(list(rows.T), names=[f"x{column}" for column in range(13)])
+    pyarrow.parquet.write_table(table.select(range(12, -1, -1)), tmp_path / "rows.parquet", row_group_size=70_001)
+    with of.config(threads=threads):
+        model = of.KMeans(**PARAMETERS).fit(of.scan(tmp_path / "rows.parquet", table.column_names))
+    assert_same_numbers(model, of.KMeans(**PARAMETERS).fit(rows))
+
+
 def test_a_stream_serves_both_halves_of_fit_transform(plain_device):
     model = of.KMeans(2, max_iter=2, random_state=0, device=plain_device)
     with of.config(memory_limit="15MB"):
