@@ -18,6 +18,7 @@ add_library(orefold STATIC
   data/arrow_batch.cpp
   data/arrow_stream.cpp
   data/batch_windows.cpp
+  data/column_file.cpp
   data/encoding.cpp
   data/npy.cpp
   data/source.cpp

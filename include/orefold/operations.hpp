@@ -32,10 +32,9 @@ concept Number = std::same_as<T, float> || std::same_as<T, double> || std::same_
 }  // namespace detail
 
 /// `++counts[element]`
-struct Count {
+struct Count : detail::AtomicAware {
   struct Value {};
   using State = std::int64_t;
-  static constexpr bool uses_atomics = true;
 
   template <bool atomic = false>
   OREFOLD_SHARED static void update(State& state, Value /*one*/) {

@@ -30,7 +30,7 @@ class Span {
   Index size_;
 };
 
-/// `Row<double>` reads any data, and `Row<float>` reads float32 data without widening it.
+/// `Row<double>` reads any data, and rounds only integers beyond 2^53. `Row<float>` reads float32 data as it lies.
 template <class T>
 class Row : public Span<T> {
  public:
@@ -51,6 +51,10 @@ inline constexpr bool is_a = false;
 template <class T, template <class> class Family>
 inline constexpr bool is_a<Family<T>, Family> = true;
 
+template <class From, class To>
+concept WouldRound =
+    std::is_floating_point_v<From> && std::is_arithmetic_v<To> && (std::is_integral_v<To> || sizeof(To) < sizeof(From));
+
 }  // namespace detail
 
 /// A group during a pass. Elements can be updated and never read, which is what lets the engine share them as it likes.
@@ -63,11 +67,15 @@ class Updates {
  public:
   class Element {
    public:
-    OREFOLD_SHARED Element(Updates& group, Index index) : group_(group), index_(index) {}
-
     OREFOLD_SHARED void update(const Value& value) const { group_.update(index_, value); }
 
     OREFOLD_SHARED void operator++() const
+      requires std::is_same_v<Op, Count>
+    {
+      update({});
+    }
+
+    OREFOLD_SHARED void operator++(int) const
       requires std::is_same_v<Op, Count>
     {
       update({});
@@ -85,7 +93,16 @@ class Updates {
       update(factor);
     }
 
+    // A value that would be rounded on its way in needs a cast.
+    void update(detail::WouldRound<Value> auto value) const = delete;
+    void operator+=(detail::WouldRound<Value> auto term) const = delete;
+    void operator*=(detail::WouldRound<Value> auto factor) const = delete;
+
    private:
+    friend Updates;
+
+    OREFOLD_SHARED Element(Updates& group, Index index) : group_(group), index_(index) {}
+
     Updates& group_;
     Index index_;
   };
@@ -113,16 +130,21 @@ class Updates {
   Index* fault_ = nullptr;
 
  private:
+  OREFOLD_SHARED bool is_outside(Index element) const {
+    return static_cast<std::uint64_t>(element) >= static_cast<std::uint64_t>(size_);
+  }
+
   OREFOLD_SHARED void update(Index element, const Value& value) {
-    const bool outside = static_cast<std::uint64_t>(element) >= static_cast<std::uint64_t>(size_);
 #ifdef __CUDA_ARCH__
-    if (outside) {
+    if (is_outside(element)) {
       atomicExch(reinterpret_cast<unsigned long long*>(fault_), element);
     } else {
       detail::update_on_gpu<Op>(states_, locks_, element, value);
     }
 #else
-    if (__builtin_expect(outside, 0)) detail::reject_element(element, size_);
+    // Otherwise GCC counts a loop's turns in elements, for the check, and its other loads then wait for the element.
+    if (!__builtin_constant_p(element)) asm("" : "+r"(element));
+    if (__builtin_expect(is_outside(element), 0)) detail::reject_element(element, size_);
     if (batch_ == nullptr) return Op::update(states_[element], value);
     queue_[queued_] = {element, value};
     if (++queued_ < detail::batch_updates) return;

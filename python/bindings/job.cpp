@@ -31,7 +31,7 @@ Config config_of(const Job& job) {
 }  // namespace
 
 OpenJob::OpenJob(const Job& job, const Workload& workload)
-    : context_(config_of(job), job.source.budget), home_(job.source.rows->schema().place) {
+    : job_(job), context_(config_of(job), job.source.budget), home_(job.source.rows->schema().place) {
   const nb::gil_scoped_release released;
   context_.begin_stage("Reading", 1);
   data_ = job.scatter_seed ? testing::scatter(context_, *job.source.rows, workload, *job.scatter_seed)
@@ -39,7 +39,9 @@ OpenJob::OpenJob(const Job& job, const Workload& workload)
 }
 
 nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute) {
-  Collector output(context_, home_, size_of(type) * width.value_or(1), !width);
+  Collector output(context_, home_, size_of(type) * width.value_or(1), !width, [&] {
+    if (!job_.scatter_seed) job_.source.rows->shed(context_);  // Scattered shards point into the rows.
+  });
   {
     const nb::gil_scoped_release released;
     // Before the work if possible, which is the time to be refused.

@@ -33,6 +33,7 @@ class OpenJob {
   nb::object collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute);
 
  private:
+  const Job& job_;
   Context context_;
   Place home_;
   std::unique_ptr<Dataset> data_;

@@ -46,8 +46,8 @@ def is_readable_in_place(values: NDArray[Any]) -> bool:
 
 
 def is_mapped_file(values: Any) -> bool:
-    """Whether the array's pages can leave memory without loss, which those of a copy-on-write map cannot."""
-    if not isinstance(values, np.ndarray) or min(values.strides) < 0:
+    """Whether a pass can let the array's pages go behind it. Those of a copy-on-write map would be lost."""
+    if not isinstance(values, np.ndarray) or not values.strides[0] >= values.strides[1] >= 0:
         return False
     while isinstance(values.base, np.ndarray):
         values = values.base

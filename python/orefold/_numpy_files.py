@@ -1,13 +1,15 @@
-"""NumPy files, which are mapped."""
+"""NumPy files, which are mapped if their rows can be used as they lie."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._arrays import is_readable_in_place
+from orefold._config import current_settings
 from orefold._errors import InputError
 from orefold._sources import Source, Stream, batch_rows
 from orefold._text_files import numbered_names
@@ -25,26 +27,40 @@ class NumpyFile(Source):
     def _has_own_names(self) -> bool:
         return False
 
-    def _map(self) -> NDArray[Any]:
+    def _map(self) -> np.memmap[Any, Any]:
         values = np.lib.format.open_memmap(self._path, mode="r")
         if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
             raise InputError(f"{self._path} must hold a matrix of numbers, not {values.dtype} of shape {values.shape}.")
-        return values[:, np.newaxis] if values.ndim == 1 else values
+        return cast("np.memmap[Any, Any]", values[:, np.newaxis] if values.ndim == 1 else values)
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         values = self._map()
-        return values if list(names) == self._columns and is_readable_in_place(values) and values.size else None
+        can_be_mapped = values.flags.c_contiguous or values.nbytes <= current_settings().host_memory() // 2
+        is_whole = list(names) == self._columns and values.size > 0
+        return values if is_whole and can_be_mapped and is_readable_in_place(values) else None
 
     def _stream(self, names: Sequence[str]) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
         values = self._map()
-        rows = len(values)
-        dtype = np.float32 if values.dtype.newbyteorder("=") == np.float32 else np.float64
-        step = batch_rows([pa.from_numpy_dtype(dtype)] * len(self._columns))
+        (rows, width), stored, start, by_rows = values.shape, values.dtype, values.offset, values.flags.c_contiguous
+        dtype = np.float32 if stored.newbyteorder("=") == np.float32 else np.float64
+        types = [pa.from_numpy_dtype(dtype)] * width
+        step = batch_rows(types if by_rows else types[: len(names)])
+        chosen = [positions[name] for name in names]
+
+        def read(file: BinaryIO, first_item: int, items: int) -> NDArray[Any]:
+            file.seek(start + first_item * stored.itemsize)
+            return np.frombuffer(file.read(items * stored.itemsize), stored, items)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for first in range(0, rows, step):
-                part = np.asarray(self._map()[first : first + step])  # Mapped anew, so that earlier pages leave.
-                yield pa.record_batch([part[:, positions[name]].astype(dtype) for name in names], names=list(names))
+            with Path(self._path).open("rb") as file:
+                for first in range(0, rows, step):
+                    count = min(step, rows - first)
+                    if by_rows:
+                        part = read(file, first * width, count * width).reshape(count, width)
+                        columns = [part[:, position] for position in chosen]
+                    else:
+                        columns = [read(file, position * rows + first, count) for position in chosen]
+                    yield pa.record_batch([column.astype(dtype) for column in columns], names=list(names))
 
-        return Stream(batches, [pa.from_numpy_dtype(dtype)] * len(names), rows)
+        return Stream(batches, types[: len(names)], rows)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -11,6 +12,8 @@ import pyarrow.parquet
 from orefold._config import current_settings
 from orefold._sources import Source, Stream, batch_rows, types_in
 from orefold._temporary import append, temporary_file
+
+Footer: TypeAlias = pyarrow.parquet.FileMetaData
 
 _COLUMN_BUFFER_BYTES = 1 << 16
 
@@ -20,7 +23,7 @@ _MOST_COLUMN_BYTES = 2_400_000
 _ALLOCATOR_FACTOR = 2
 _LEAST_DECODER_BYTES = 32_000_000
 
-_THREAD_BYTES = 16_000_000  # The allocator keeps a heap for each thread.
+_THREAD_BYTES = 8_000_000  # The allocator keeps a heap for each thread.
 _LEAST_THREADED_VALUES = 1 << 18
 
 
@@ -35,9 +38,11 @@ class ParquetFile(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _open(self) -> pyarrow.parquet.ParquetFile:
+    def _open(self, metadata: Footer | None = None) -> pyarrow.parquet.ParquetFile:
         # By default, whole row groups are loaded at once.
-        return pyarrow.parquet.ParquetFile(self._path, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False)
+        return pyarrow.parquet.ParquetFile(
+            self._path, metadata=metadata, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False
+        )
 
     def _stream(self, names: Sequence[str]) -> Stream:
         with self._open() as file:
@@ -50,27 +55,25 @@ class ParquetFile(Source):
         at_once = (allowance + _LEAST_DECODER_BYTES) // column_bytes
         if len(names) > at_once:
             # This is too slow to repeat, so it is given as a stream that can be read only once.
-            parts, groups = _in_parts(names, at_once), range(metadata.num_row_groups)
-            return Stream(
-                lambda: (batch for group in groups for batch in self._through_a_file(parts, step, group)),
-                types,
-                None,
-                at_once * column_bytes,
-            )
+            parts = _in_parts(names, at_once)
+            return Stream(lambda: self._through_a_file(parts, step), types, None, at_once * column_bytes)
         worthwhile = min(step, metadata.num_rows) * len(names) // _LEAST_THREADED_VALUES
         threads = max(min(settings.thread_count(), 1 + allowance // _THREAD_BYTES, worthwhile), 1)
         parts = _in_parts(names, math.ceil(len(names) / threads))
         decoder_bytes = len(names) * column_bytes + (len(parts) - 1) * _THREAD_BYTES
         return Stream(lambda: self._side_by_side(parts, step), types, metadata.num_rows, decoder_bytes)
 
-    def _batches(self, names: Sequence[str], step: int, groups: list[int] | None = None) -> Iterator[pa.RecordBatch]:
-        with self._open() as file:
+    def _batches(
+        self, footer: Footer, names: Sequence[str], step: int, groups: list[int] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        with self._open(footer) as file:
             for batch in file.iter_batches(step, groups, list(names), use_threads=False):
                 yield batch.select(names)
 
     def _side_by_side(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
         """A thread for each part of the columns. pyarrow's own pool would heed neither `threads` nor the memory."""
-        readers = [self._batches(part, step) for part in parts]
+        footer = pyarrow.parquet.read_metadata(self._path)
+        readers = [self._batches(footer, part, step) for part in parts]
         if len(readers) == 1:
             yield from readers[0]
             return
@@ -78,7 +81,14 @@ class ParquetFile(Source):
             while (batches := list(pool.map(lambda reader: next(reader, None), readers)))[0] is not None:
                 yield _joined(batches)
 
-    def _through_a_file(self, parts: list[Sequence[str]], step: int, group: int) -> Iterator[pa.RecordBatch]:
+    def _through_a_file(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
+        footer = pyarrow.parquet.read_metadata(self._path)
+        for group in range(footer.num_row_groups):
+            yield from self._group_through_a_file(footer, parts, step, group)
+
+    def _group_through_a_file(
+        self, footer: Footer, parts: list[Sequence[str]], step: int, group: int
+    ) -> Iterator[pa.RecordBatch]:
         """Decode a row group into a temporary file one part at a time, and join their batches from there."""
         with temporary_file() as scratch:
 
@@ -89,7 +99,7 @@ class ParquetFile(Source):
             def restored(schema: pa.Schema, size: int, offset: int) -> pa.RecordBatch:
                 return pa.ipc.read_record_batch(pa.py_buffer(os.pread(scratch.fileno(), size, offset)), schema)
 
-            places = [[stored(batch) for batch in self._batches(part, step, [group])] for part in parts]
+            places = [[stored(batch) for batch in self._batches(footer, part, step, [group])] for part in parts]
             for pieces in zip(*places, strict=True):
                 yield _joined([restored(*piece) for piece in pieces])
 

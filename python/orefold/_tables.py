@@ -22,7 +22,11 @@ class _OneShotStream(Source):
     def _stream(self, names: Sequence[str]) -> Stream:
         def batches() -> Iterator[pa.RecordBatch]:
             try:
-                yield from (batch.select(names) for batch in self._reader)
+                for batch in self._reader:
+                    columns = batch.select(names).columns
+                    if len(columns) < batch.num_columns:  # They may share one buffer with the others.
+                        columns = [pa.concat_arrays([column]) for column in columns]
+                    yield pa.record_batch(columns, names=list(names))
             except pa.ArrowException as error:
                 raise InputError(f"The Arrow stream cannot be read: {error}") from error
 

@@ -133,8 +133,8 @@ class TextFile(Source):
     def _stream(self, names: Sequence[str]) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
         self._refuse_text_columns([positions[name] for name in names])
-        usual_block = min(max(current_settings().host_memory() // 256, 1 << 19), 1 << 22)
-        block = max(usual_block, 64 * min(self._longest_line, 1 << 22))
+        allowed = max(current_settings().host_memory() // 4 // _BLOCKS_HELD, 1 << 19)
+        block = max(min(max(1 << 22, 64 * self._longest_line), allowed, 1 << 28), 4 * self._longest_line)
         return Stream(lambda: self._batches(names, block), [pa.float64()] * len(names), None, _BLOCKS_HELD * block)
 
     def _batches(self, names: Sequence[str], block: int) -> Iterator[pa.RecordBatch]:

@@ -38,19 +38,6 @@ Mapping::Mapping(int descriptor, Index bytes, int protection) {
   if (memory != MAP_FAILED) memory_ = {static_cast<std::byte*>(memory), Unmap{bytes}};
 }
 
-Mapping Mapping::of_file(const std::filesystem::path& file) {
-  std::error_code error;
-  const auto bytes = static_cast<Index>(std::filesystem::file_size(file, error));
-  if (error) throw InputError(message(file.string(), " cannot be read: ", error.message(), "."));
-  if (bytes == 0) return {};
-  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  Mapping mapping = descriptor >= 0 ? Mapping(descriptor, bytes, PROT_READ) : Mapping();
-  const std::string cause = last_error();
-  if (descriptor >= 0) close(descriptor);
-  if (mapping.data() == nullptr) throw InputError(message(file.string(), " cannot be read: ", cause, "."));
-  return mapping;
-}
-
 bool Mapping::grow_anonymous(Index bytes) {
   if (bytes <= size()) return true;
   if (data() == nullptr) {
@@ -82,6 +69,42 @@ void page_in(const std::byte* first, const std::byte* last) {
 
 void page_out(const std::byte* first, const std::byte* last) noexcept {
   advise(first, last, MADV_DONTNEED);
+}
+
+InputFile::InputFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) fail(last_error());
+}
+
+InputFile::~InputFile() {
+  close(descriptor_);
+}
+
+Mapping InputFile::map() const {
+  std::error_code error;
+  const auto bytes = static_cast<Index>(std::filesystem::file_size(path_, error));
+  if (error) fail(error.message());
+  if (bytes == 0) return {};
+  Mapping mapping(descriptor_, bytes, PROT_READ);
+  if (mapping.data() == nullptr) fail(last_error());
+  return mapping;
+}
+
+void InputFile::read(Index offset, void* data, Index bytes) const {
+  for (Index done = 0; done < bytes;) {
+    const Index count = pread(descriptor_, static_cast<std::byte*>(data) + done, bytes - done, offset + done);
+    if (count == 0) fail("it was cut short");
+    if (count < 0 && errno != EINTR) fail(last_error());
+    done += std::max<Index>(count, 0);
+  }
+}
+
+void InputFile::read_in_background(Index offset, Index bytes) const noexcept {
+  posix_fadvise(descriptor_, offset, bytes, POSIX_FADV_WILLNEED);
+}
+
+void InputFile::fail(const std::string& cause) const {
+  throw InputError(message(path_.string(), " cannot be read: ", cause, "."));
 }
 
 TemporaryFile::TemporaryFile() {

@@ -1,10 +1,11 @@
 #pragma once
 
-// Mapped memory and temporary files.
+// Mapped memory, and files to read or to spill to.
 
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "core/shared.hpp"
 
@@ -14,9 +15,6 @@ class Mapping {
  public:
   Mapping() = default;
 
-  /// Read-only. Throws an InputError that names the file.
-  static Mapping of_file(const std::filesystem::path& file);
-
   std::byte* data() const { return memory_.get(); }
   Index size() const { return memory_.get_deleter().bytes; }
 
@@ -24,6 +22,7 @@ class Mapping {
   bool grow_anonymous(Index bytes);
 
  private:
+  friend class InputFile;
   friend class TemporaryFile;
 
   struct Unmap {
@@ -47,6 +46,28 @@ void page_in(const std::byte* first, const std::byte* last);
 /// Takes a stretch of a mapped file out of this process's memory. It is read again if it is touched.
 /// On memory that no file backs, this would lose the contents.
 void page_out(const std::byte* first, const std::byte* last) noexcept;
+
+/// Every failure is an InputError that names the file.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  /// The whole file, read-only. The mapping may outlive this object.
+  Mapping map() const;
+
+  /// Threads may read at the same time.
+  void read(Index offset, void* data, Index bytes) const;
+  void read_in_background(Index offset, Index bytes) const noexcept;
+
+ private:
+  [[noreturn]] void fail(const std::string& cause) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
 
 /// A file in TMPDIR that has no name, so that it cannot be left behind. Every failure is a StorageError.
 class TemporaryFile {

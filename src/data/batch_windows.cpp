@@ -8,7 +8,18 @@
 namespace orefold {
 
 void BatchWindow::append(std::shared_ptr<const ArrowBatch> batch, Index first, Index count) {
-  if (count > 0) pieces_.push_back({std::move(batch), first, rows_, rows_ + count});
+  constexpr Index least_held_rows = 256;
+  if (count == 0) return;
+  columns_ = batch->columns();
+  if (count < least_held_rows) {
+    const Index filled = std::ssize(copied_);
+    copied_.resize(filled + count * columns_);
+    batch->copy(first, count, 0, columns_, &copied_[filled]);
+    if (pieces_.empty() || pieces_.back().batch) pieces_.push_back({nullptr, filled / columns_, rows_, rows_});
+    pieces_.back().end += count;
+  } else {
+    pieces_.push_back({std::move(batch), first, rows_, rows_ + count});
+  }
   rows_ += count;
 }
 
@@ -17,8 +28,15 @@ void BatchWindow::copy(Index first_row, Index rows, Index first_column, Index co
   auto piece = std::ranges::upper_bound(pieces_, first_row, {}, &Piece::end);
   for (Index row = first_row; row < first_row + rows; row = piece->end, ++piece) {
     const Index count = std::min(piece->end, first_row + rows) - row;
-    piece->batch->copy(piece->first + row - piece->start, count, first_column, columns,
-                       out + (row - first_row) * columns);
+    const Index first = piece->first + row - piece->start;
+    T* to = out + (row - first_row) * columns;
+    if (piece->batch) {
+      piece->batch->copy(first, count, first_column, columns, to);
+      continue;
+    }
+    for (Index line = 0; line < count; ++line) {
+      std::copy_n(&copied_[(first + line) * columns_ + first_column], columns, to + line * columns);
+    }
   }
 }
 

@@ -25,13 +25,15 @@ class BatchWindow {
 
  private:
   struct Piece {
-    std::shared_ptr<const ArrowBatch> batch;
-    Index first;  // Within the batch.
-    Index start;  // These two are within the window.
+    std::shared_ptr<const ArrowBatch> batch;  // Null for rows in `copied_`.
+    Index first;                              // Within the batch, or `copied_`.
+    Index start;                              // These two are within the window.
     Index end;
   };
 
   std::vector<Piece> pieces_;
+  std::vector<double> copied_;  // The rows of short batches, whose upkeep would outweigh them.
+  Index columns_ = 0;
   Index rows_ = 0;
 };
 

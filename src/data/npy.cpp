@@ -8,6 +8,7 @@
 
 #include "core/files.hpp"
 #include "core/message.hpp"
+#include "data/column_file.hpp"
 #include "data/table_source.hpp"
 #include "orefold/error.hpp"
 
@@ -93,10 +94,18 @@ class Parser {
 
 }  // namespace
 
-std::unique_ptr<Source> open_npy(const std::filesystem::path& file) {
-  auto mapping = std::make_shared<const Mapping>(Mapping::of_file(file));
-  const Matrix values = Parser(file, *mapping).matrix();
-  return std::make_unique<TableSource>(Table{values, {}, {}}, std::vector{values}, std::move(mapping));
+std::unique_ptr<Source> open_npy(const std::filesystem::path& file, Budget on_host) {
+  auto held = std::make_shared<std::pair<Mapping, Reservation>>(InputFile(file).map(), Reservation());
+  const Mapping& mapping = held->first;
+  const Matrix values = Parser(file, mapping).matrix();
+  const Table table{values, {}, {}};
+  if (values.column_stride == 1 || values.columns == 1)
+    return std::make_unique<TableSource>(table, std::vector{values}, held);
+  if (mapping.size() > on_host.available() / 2) {
+    return open_column_file(file, static_cast<const std::byte*>(values.data) - mapping.data(), values);
+  }
+  held->second = on_host.reserve(mapping.size(), "a mapped file");
+  return std::make_unique<TableSource>(table, std::vector<Matrix>{}, held);
 }
 
 }  // namespace orefold

@@ -2,6 +2,7 @@
 
 // Where rows come from. A pass reads them a window at a time, and the next window is read while it works on one.
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -89,9 +90,9 @@ class Source {
   Schema schema_;
 };
 
-/// The most bytes that a window of a stream may have under a memory limit.
+/// The most bytes that a window of a stream may have.
 inline Index window_allowance(const Budget& on_host) {
-  return on_host.limit() / 16;
+  return std::clamp<Index>(on_host.available() / 5, 0, on_host.limit() / 16);
 }
 
 }  // namespace orefold

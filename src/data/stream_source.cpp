@@ -13,7 +13,8 @@ namespace {
 /// Two windows, what is left of the last batch, and the decoder.
 Index bytes_for_reading(const Stream& stream, const Budget& budget, Index window_rows) {
   const Index rows = std::min(3 * window_rows, stream.rows.value_or(3 * window_rows));
-  return rows * stream.schema.row_bytes() + std::min(stream.decoder_bytes, budget.limit() / 4);
+  return rows * stream.schema.row_bytes() +
+         std::min(stream.decoder_bytes, std::min(budget.limit(), budget.available()) / 4);
 }
 
 /// Workers turn the batches' columns into rows, so the thread that reads ahead has nothing to do but read.
@@ -126,7 +127,7 @@ class StreamSource final : public Source {
 
   void settle(Context& context) override {
     if (kept() != nullptr) return;
-    if (!first_) begin_keeping();
+    if (!first_) begin_keeping(context.budget(host));
     if (!first_) return;
     first_->attach(context, window_rows(context.budget(host)));
     first_->drain();
@@ -135,7 +136,7 @@ class StreamSource final : public Source {
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override {
     if (first_) settle(context);
     if (kept() != nullptr) return kept()->read(context, window_rows);
-    begin_keeping();
+    begin_keeping(context.budget(host));
     const auto reader = first_ ? first_ : std::make_shared<StreamReader>(stream_, nullptr);
     reader->attach(context, window_rows);
     return reader;
@@ -154,7 +155,9 @@ class StreamSource final : public Source {
 
  private:
   /// Sets `first_`, unless the rows do not fit in memory and the stream can be opened again.
-  void begin_keeping() {
+  void begin_keeping(Budget& budget) {
+    const Reservation for_reading =
+        budget.reserve(std::min(reading_bytes(budget), budget.available()), "reading ahead");
     if (spool_ && stream_.rows && !spool_->fits_in_memory(*stream_.rows)) forget();
     if (!spool_) return;
     spool_->grow(stream_.rows.value_or(0));

@@ -8,21 +8,24 @@
 namespace orefold {
 namespace {
 
-/// Calls `use(begin, end)` on stretches of memory that cover the rows from `first` up to `last`.
+/// Calls `use(begin, end)` on the stretch of each matrix that holds the rows from `first` up to `last`.
 template <class Use>
 void for_each_stretch(const std::vector<Matrix>& matrices, Index first, Index last, const Use& use) {
   for (const Matrix& matrix : matrices) {
-    if (first >= std::min(last, matrix.rows)) continue;
-    const auto at = [&](Index row, Index column) {
-      const Index item = row * matrix.row_stride + column * matrix.column_stride;
+    const Index end = std::min(last, matrix.rows);
+    if (first >= end) continue;
+    const auto at = [&](Index item) {
       return static_cast<const std::byte*>(matrix.data) + item * size_of(matrix.type);
     };
-    const Index end = std::min(last, matrix.rows) - 1;
-    const Index together = matrix.column_stride > matrix.row_stride ? 1 : matrix.columns;
-    for (Index column = 0; column < matrix.columns; column += together) {
-      use(at(first, column), at(end, column + together - 1) + size_of(matrix.type));
-    }
+    use(at(first * matrix.row_stride),
+        at((end - 1) * matrix.row_stride + (matrix.columns - 1) * matrix.column_stride + 1));
   }
+}
+
+/// Whether so much lies between the rows that whole stretches are not worth reading.
+bool is_sparse(const Matrix& matrix) {
+  constexpr Index page_bytes = 4096;
+  return (matrix.row_stride - 2 * matrix.columns) * size_of(matrix.type) > page_bytes;
 }
 
 class TableReader : public Reader {
@@ -72,12 +75,12 @@ class PagingReader final : public TableReader {
 
   void read_ahead() override {
     leave_behind();
-    for_each_stretch(mapped_, end_, end_ + window_rows_, read_in_background);
+    if (is_dense_) for_each_stretch(mapped_, end_, end_ + window_rows_, read_in_background);
     if (paged_in_ && end_ == values_.rows) *paged_in_ = true;
   }
 
   Matrix values(Index first, Index count, std::byte* scratch) const override {
-    for_each_stretch(mapped_, start_ + first, start_ + first + count, page_in);
+    if (is_dense_) for_each_stretch(mapped_, start_ + first, start_ + first + count, page_in);
     return TableReader::values(first, count, scratch);
   }
 
@@ -93,6 +96,7 @@ class PagingReader final : public TableReader {
   }
 
   std::vector<Matrix> mapped_;
+  bool is_dense_ = std::ranges::none_of(mapped_, is_sparse);
   std::shared_ptr<bool> paged_in_;
   Reservation windows_;
   Index left_ = 0;
@@ -108,21 +112,31 @@ Schema schema_of(const Table& table) {
 TableSource::TableSource(Table table, std::vector<Matrix> mapped, std::shared_ptr<const void> owner)
     : Source(schema_of(table)), table_(std::move(table)), mapped_(std::move(mapped)), owner_(std::move(owner)) {}
 
+Index TableSource::spanned_row_bytes() const {
+  Index bytes = 0;
+  for (const Matrix& matrix : mapped_) bytes += std::max(matrix.columns, matrix.row_stride) * size_of(matrix.type);
+  return bytes;
+}
+
+Index TableSource::window_rows(const Budget& on_host) {
+  const Index bytes = 2 * window_allowance(on_host);
+  return std::clamp<Index>(bytes / std::max<Index>(spanned_row_bytes(), 1), 1, rows_within(bytes));
+}
+
 Index TableSource::reading_bytes(const Budget& on_host) {
-  return is_resident() ? 0 : 2 * window_rows(on_host) * schema().row_bytes();
+  return is_resident() ? 0 : std::min(2 * window_rows(on_host) * spanned_row_bytes(), 4 * window_allowance(on_host));
 }
 
 std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {
   const Index rows = table_.values.rows;
   if (is_resident()) return std::make_shared<TableReader>(table_, rows);
-  Index row_bytes = 0;
-  for (const Matrix& matrix : mapped_) row_bytes += matrix.columns * size_of(matrix.type);
+  const Index row_bytes = spanned_row_bytes();
   Budget& budget = context.budget(host);
   if (may_stay_ && !paged_in_ && rows * row_bytes <= budget.available() / 2) {
     staying_ = budget.reserve(rows * row_bytes, "a mapped file");
     paged_in_ = std::make_shared<bool>(false);
   }
-  Reservation windows = budget.reserve(paged_in_ ? 0 : std::min(2 * window_rows, rows) * row_bytes, "reading ahead");
+  Reservation windows = budget.reserve(paged_in_ ? 0 : reading_bytes(budget), "reading ahead");
   return std::make_shared<PagingReader>(table_, window_rows, mapped_, paged_in_, std::move(windows));
 }
 

@@ -10,20 +10,23 @@ namespace orefold {
 /// Rows that all have an address: in memory, on a GPU, or in a mapped file.
 class TableSource final : public Source {
  public:
-  /// `mapped` lists those of the table's arrays that are shared or read-only mappings of files, with no negative
-  /// stride. They are read from disk ahead of a pass, and paged out behind it unless they fit in memory.
+  /// `mapped` lists those of the table's arrays that are shared or read-only mappings of files, row after row and with
+  /// no negative stride. They are read from disk ahead of a pass, and paged out behind it unless they fit in memory.
   explicit TableSource(Table table, std::vector<Matrix> mapped = {}, std::shared_ptr<const void> owner = nullptr);
 
   std::optional<Index> known_rows() override { return table_.values.rows; }
   std::optional<Table> table() override { return table_; }
   bool is_resident() override { return mapped_.empty() || (paged_in_ && *paged_in_); }
   /// Twice a stream's, as there is no decoder, and a window takes so little time.
-  Index window_rows(const Budget& on_host) override { return rows_within(2 * window_allowance(on_host)); }
+  Index window_rows(const Budget& on_host) override;
   Index reading_bytes(const Budget& on_host) override;
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override;
   void shed(Context& context) override;
 
  private:
+  /// What a row brings into memory, with whatever lies between it and the next.
+  Index spanned_row_bytes() const;
+
   Table table_;
   std::vector<Matrix> mapped_;
   std::shared_ptr<const void> owner_;

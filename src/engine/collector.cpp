@@ -13,6 +13,7 @@ void Collector::expect(Index rows) {
   const double bytes = static_cast<double>(rows) * static_cast<double>(row_bytes_);
   const auto allowance = static_cast<double>(std::min(budget.limit() / 4, budget.available() / 2));
   const bool spills = may_spill_ && place_ == host && bytes > allowance;
+  if (!spills && bytes > static_cast<double>(budget.available())) make_way_();
   if (!spills) budget.require(bytes, "the result");
   bytes_ = rows * row_bytes_;
   if (spills) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <optional>
 
 #include "core/files.hpp"
@@ -12,8 +12,13 @@ namespace orefold {
 class Collector final : public Sink {
  public:
   /// If `may_spill`, output for the host that would take over a quarter of the memory limit goes to a temporary file.
-  Collector(Context& context, Place place, Index row_bytes, bool may_spill)
-      : context_(context), place_(place), row_bytes_(row_bytes), may_spill_(may_spill) {}
+  /// Before other output is refused, `make_way` may free some memory.
+  Collector(Context& context, Place place, Index row_bytes, bool may_spill, std::function<void()> make_way)
+      : context_(context),
+        place_(place),
+        row_bytes_(row_bytes),
+        may_spill_(may_spill),
+        make_way_(std::move(make_way)) {}
 
   void expect(Index rows) override;
   void write(Index first_row, Index rows, const std::byte* output, Place from) override;
@@ -27,6 +32,7 @@ class Collector final : public Sink {
   Place place_;
   Index row_bytes_;
   bool may_spill_;
+  std::function<void()> make_way_;
   Index bytes_ = 0;
   Buffer memory_;
   std::optional<TemporaryFile> file_;

@@ -1,6 +1,8 @@
 #include "engine/cpu_pass.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <cmath>
 
 #include "kernels/cpu/kernels.hpp"
 
@@ -20,7 +22,8 @@ CpuPass::CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& ste
       step_(step),
       sink_(sink),
       rows_(supply.source.known_rows()),
-      length_(step.block_rows() > 0 ? step.block_rows() : block_rows()) {}
+      longest_(step.block_rows() > 0 ? step.block_rows() : block_rows()),
+      length_(longest_) {}
 
 /// Enough blocks to balance the threads, each worth waking one for, and each short enough to stay in the core's cache
 /// and to let the caller cancel.
@@ -36,42 +39,63 @@ Index CpuPass::block_rows() const {
   const Index row_bytes = shard_.columns() * size_of(shard_.type()) + pass_.output_bytes();
   const Index length = std::max<Index>(std::min({balanced, most_work / work, most_bytes / row_bytes}), 1);
   // Whole batches for the filter, unless the rows' output alone is large.
-  return std::min(round_up(length, pass_.output_bytes() > 4096 ? 8 : filter_batch), shard_.longest_block());
+  const Index whole = round_up(length, pass_.output_bytes() > 4096 ? 8 : filter_batch);
+  const Index in_window = supply_.source.is_resident() ? whole : divide_up(window, context_.threads());
+  return std::min({whole, in_window, shard_.longest_block()});
 }
 
-void CpuPass::run(Reduction& reduction, Leftovers& leftovers) {
+void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) {
   const Index usual_blocks = supply_.source.window_rows(context_.budget(host)) / length_;
   const Index window = std::max<Index>(usual_blocks, context_.threads()) * length_;
   const bool is_resident = supply_.source.is_resident();
   reader_ = supply_.source.read(context_, window);
   Index count = reader_->advance();
+  held = {};
   only_window_ = is_resident || count < window;
-  workers_.resize(std::clamp<Index>(divide_up(count, length_), 1, context_.threads()));
-  length_ = std::min(length_, std::max<Index>(count, 1));
+  workers_.resize(std::clamp<Index>(step_.may_be_slow() ? count : divide_up(count, length_), 1, context_.threads()));
+  longest_ = length_ = std::min(length_, std::max<Index>(count, 1));
 
   Sharing sharing(context_, reduction, static_cast<int>(workers_.size()), leftovers);
   Index first = sample(sharing, reduction, count);
-  const double guess = static_cast<double>(count) * (only_window_ ? 1 : guessed_stream_windows);
-  sharing.start(static_cast<double>(first) / (rows_ ? static_cast<double>(*rows_) : guess));
+  sharing.start();
   for (; count > 0; window_start_ += count, count = reader_->advance(), first = 0) {
     process_window(reduction, first, count);
   }
   sharing.finish();
 }
 
-/// Returns the number of rows that it has processed.
+/// Processes the first rows on this thread alone, for the planner and to time the step. Returns their number.
 Index CpuPass::sample(Sharing& sharing, Reduction& reduction, Index window_rows) {
-  constexpr Index most_rows = 16384;
-  const Index limit = std::min(window_rows, most_rows);
+  constexpr Index timed_rows = 255;
+  const double guess = static_cast<double>(window_rows) * (only_window_ ? 1 : guessed_stream_windows);
+  const double all_rows = rows_ ? static_cast<double>(*rows_) : guess;
+  // The other threads wait meanwhile, so this is a small part of one thread's share.
+  const auto affordable = static_cast<Index>(all_rows / 16 / context_.threads());
+  const Index limit = std::min({window_rows, Index{16384}, affordable + 1});
+  double seconds_per_row = HUGE_VAL;
   Index done = 0;
-  while (sharing.wants_sample() && done < limit) {
-    const Index wanted = step_.block_rows() > 0 ? length_ : std::min(std::max<Index>(done, 16), length_);
-    const Index count = std::min(wanted, window_rows - done);
+  while (done < limit && (sharing.wants_sample() || (step_.may_be_slow() && done < timed_rows))) {
+    const Index count =
+        std::min(step_.block_rows() > 0 ? length_ : std::min({done + 1, length_, limit - done}), window_rows - done);
+    sharing.extend_sample(static_cast<double>(done + count) / all_rows);
+    const auto start = std::chrono::steady_clock::now();
     process(reduction, done, count, 0);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    // The first block also makes the worker's copies.
+    seconds_per_row = std::min(seconds_per_row, elapsed.count() / static_cast<double>(count));
+    if (step_.may_be_slow()) length_ = length_for(seconds_per_row, window_rows);
     done += count;
     poll(done);
   }
   return done;
+}
+
+Index CpuPass::length_for(double seconds_per_row, Index window_rows) const {
+  constexpr double least_seconds = 50e-6;
+  constexpr double most_seconds = 5e-3;
+  const double balanced = static_cast<double>(window_rows) / (8.0 * context_.threads());
+  const double length = std::clamp(balanced, least_seconds / seconds_per_row, most_seconds / seconds_per_row);
+  return static_cast<Index>(std::clamp(length, 1.0, static_cast<double>(longest_)));
 }
 
 void CpuPass::process_window(Reduction& reduction, Index first, Index last) {
@@ -86,10 +110,11 @@ void CpuPass::process_window(Reduction& reduction, Index first, Index last) {
         blocks, workers, process_block, [&] { reader_->read_ahead(); }, [&] { poll(first); });
   }
   // Asking for a mapped file's next pages does not wait for them, so it is one more task.
-  context_.pool().run(blocks + 1, workers, [&](Index task, int worker) {
+  const Index ahead = reader_->is_stream() || supply_.source.is_resident() ? 0 : 1;
+  context_.pool().run(ahead + blocks, workers, [&](Index task, int worker) {
     if (worker == 0) poll(std::min(first + task * length_, last));
-    if (task > 0) return process_block(task - 1, worker);
-    if (!reader_->is_stream()) reader_->read_ahead();
+    if (task < ahead) return reader_->read_ahead();
+    process_block(task - ahead, worker);
   });
 }
 
@@ -118,7 +143,7 @@ void CpuPass::process(Reduction& reduction, Index first, Index count, int worker
 }
 
 std::byte* CpuPass::room(Buffer& buffer, Index row_bytes) const {
-  if (!buffer && row_bytes > 0) buffer = shard_.budget().allocate(length_ * row_bytes, "a block of rows");
+  if (!buffer && row_bytes > 0) buffer = shard_.budget().allocate(longest_ * row_bytes, "a block of rows");
   return buffer.data();
 }
 

@@ -19,7 +19,8 @@ class CpuPass {
  public:
   CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& step, Sink* sink);
 
-  void run(Reduction& reduction, Leftovers& leftovers);
+  /// `held` keeps memory for the reduction and the blocks from the source, until it has started.
+  void run(Reduction& reduction, Leftovers& leftovers, Reservation held);
 
  private:
   /// What one thread owns. Aligned, so that no two share a cache line.
@@ -32,6 +33,7 @@ class CpuPass {
 
   Index block_rows() const;
   Index sample(Sharing& sharing, Reduction& reduction, Index window_rows);
+  Index length_for(double seconds_per_row, Index window_rows) const;
   void process_window(Reduction& reduction, Index first, Index last);
   void process(Reduction& reduction, Index first, Index count, int worker);
   std::byte* room(Buffer& buffer, Index row_bytes) const;
@@ -44,7 +46,8 @@ class CpuPass {
   Step& step_;
   Sink* sink_;
   std::optional<Index> rows_;
-  Index length_;  // Of a block.
+  Index longest_;  // Of a block.
+  Index length_;   // Less, for a slow step.
   bool only_window_ = false;
   std::shared_ptr<Reader> reader_;
   Index window_start_ = 0;

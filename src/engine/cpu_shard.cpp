@@ -11,17 +11,21 @@ class CpuShard final : public Shard {
 
   Reduction run(const Pass& pass, Sink* sink) override {
     Reduction result = pass.reduction(columns());
-    Reservation held = make_room(result.least_bytes(context().config().technique));
+    const Index reduction_bytes = result.least_bytes(context().config().technique);
+    Reservation held = make_room(reduction_bytes + scratch_bytes());
     Buffer filling = room_for_a_copy();
     const std::unique_ptr<Step> step = pass.start(*this, host);
-    held = {};
+    // Where memory is short, reading and the blocks share what the reduction leaves.
+    const Index for_blocks = std::clamp<Index>((held.bytes() - reduction_bytes) / 3, 0, scratch_bytes());
+    held.shrink_to(std::min(held.bytes(), reduction_bytes + for_blocks));
 
     const Encoding unchanged;
     if (copy_) {
       TableSource copied({{copy_.data(), type(), rows(), columns(), columns()}, source().table()->weights, {}});
-      CpuPass(*this, {copied, unchanged}, pass, *step, sink).run(result, leftovers_);
+      CpuPass(*this, {copied, unchanged}, pass, *step, sink).run(result, leftovers_, std::move(held));
     } else {
-      CpuPass(*this, {source(), encoding(), filling.data()}, pass, *step, sink).run(result, leftovers_);
+      CpuPass(*this, {source(), encoding(), filling.data()}, pass, *step, sink)
+          .run(result, leftovers_, std::move(held));
       copy_ = std::move(filling);
     }
     step->finish(result);
@@ -37,11 +41,17 @@ class CpuShard final : public Shard {
   }
 
  private:
-  /// Sets aside what the pass cannot do without, so that no new cache takes it. Old ones go if they are in its way.
-  Reservation make_room(Index reduction_bytes) {
+  Budget untouched_budget() const { return {host, budget().limit()}; }
+
+  Index scratch_bytes() const {
     constexpr Index usual_scratch = Index{4} << 20;
-    const Index scratch = std::min(2 * window_allowance(budget()), context().threads() * usual_scratch);
-    const Index wanted = reduction_bytes + source().reading_bytes(budget()) + scratch;
+    return std::min(2 * window_allowance(untouched_budget()), context().threads() * usual_scratch);
+  }
+
+  /// Sets aside what the pass cannot do without, so that no new cache takes it. Old ones go if they are in its way.
+  Reservation make_room(Index working_bytes) {
+    const Index wanted = working_bytes + source().reading_bytes(untouched_budget());
+    if (!source().table()) copy_ = {};  // The source has been shed, and its weights with it.
     if (budget().available() < wanted) drop_caches();
     if (budget().available() < wanted) source().shed(context());
     return budget().reserve(std::clamp<Index>(budget().available(), 0, wanted), "a pass");

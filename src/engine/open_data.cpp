@@ -32,7 +32,7 @@ Data::Data(const Matrix& rows, const Config& config)
           config, [&](const Budget&) { return std::make_shared<TableSource>(Table{rows, {}, {}}); })) {}
 
 Data Data::from_npy(const std::filesystem::path& file, const Config& config) {
-  return Data(std::make_unique<OpenData>(config, [&](const Budget&) { return open_npy(file); }));
+  return Data(std::make_unique<OpenData>(config, [&](const Budget& budget) { return open_npy(file, budget); }));
 }
 
 Data Data::from_arrow(ArrowArrayStream* stream, const Config& config) {

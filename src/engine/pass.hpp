@@ -27,6 +27,9 @@ class Step {
 
   /// Nonzero if a CPU step needs blocks of exactly this many rows.
   virtual Index block_rows() const { return 0; }
+
+  /// If so, the first few rows are timed, and blocks are made short enough to share out and to cancel.
+  virtual bool may_be_slow() const { return false; }
 };
 
 /// A pass is a plain struct. It also needs `cpu_step(pass, shard)` and `cuda_step(pass, shard)`, which return a Step.

@@ -6,6 +6,33 @@
 #include "reduce/operation_group.hpp"
 
 namespace orefold {
+namespace {
+
+class UserCpuStep final : public Step {
+ public:
+  explicit UserCpuStep(const detail::Program& program) : program_(program) {}
+
+  bool may_be_slow() const override { return true; }
+
+  void process(const Block& block, Reduction& reduction) override {
+    std::vector<detail::Port> ports;
+    ports.reserve(program_.arguments.size());
+    std::size_t group = 0;
+    for (const detail::Argument& argument : program_.arguments) {
+      if (argument.routines != nullptr) {
+        ports.push_back(reduction.get<OperationGroup>(group++).port(block.worker));
+      } else {
+        ports.push_back({const_cast<std::byte*>(argument.constants.data()), argument.size});
+      }
+    }
+    program_.on_cpu(program_.function, {block.values, block.rows, block.columns, block.first_row}, ports.data());
+  }
+
+ private:
+  const detail::Program& program_;
+};
+
+}  // namespace
 
 Reduction UserPass::reduction(Index /*columns*/) const {
   Reduction groups;
@@ -18,17 +45,7 @@ Reduction UserPass::reduction(Index /*columns*/) const {
 }
 
 std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& /*shard*/) {
-  return step_from([&program = *pass.program](const Block& block, Reduction& reduction) {
-    std::vector<detail::Port> ports;
-    ports.reserve(program.arguments.size());
-    std::size_t group = 0;
-    for (const detail::Argument& argument : program.arguments) {
-      const detail::Port constants{const_cast<std::byte*>(argument.constants.data()), argument.size};
-      ports.push_back(argument.routines != nullptr ? reduction.get<OperationGroup>(group++).port(block.worker)
-                                                   : constants);
-    }
-    program.on_cpu(program.function, {block.values, block.rows, block.columns, block.first_row}, ports.data());
-  });
+  return std::make_unique<UserCpuStep>(*pass.program);
 }
 
 std::vector<detail::Outcome> detail::run(Data& data, const Program& program) {
@@ -40,7 +57,7 @@ std::vector<detail::Outcome> detail::run(Data& data, const Program& program) {
   const bool widens = program.row_type != rows.precision();
   if (widens != rows.encoding().widens) rows.encode({.widens = widens});
   call.context().begin_stage("Reducing", 1);
-  const Reduction result = rows.fold(UserPass{&program, rows.columns()});
+  const Reduction result = rows.fold(UserPass{&program});
 
   std::vector<Outcome> outcomes;
   outcomes.reserve(program.arguments.size());

@@ -10,13 +10,12 @@ struct UserPass {
   static constexpr auto name = "user";
 
   const detail::Program* program;
-  Index columns;
 
   /// The program's groups, in their order.
   Reduction reduction(Index /*columns*/) const;
 
-  /// The cost is unknown. Taking it to be high gives blocks that are short enough to share out and to cancel.
-  Index work_per_value() const { return divide_up(4096, columns); }
+  /// The cost is unknown. This keeps a GPU's blocks short, and a CPU times the first rows.
+  static Index work_per_value() { return 32; }
 
   static void fields(auto& /*self*/, auto&& /*visit*/) {}
 };

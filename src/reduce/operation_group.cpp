@@ -12,20 +12,26 @@ namespace {
 
 constexpr Index max_group_bytes = Index{1} << 46;
 constexpr Index full_sample = 8192;
+constexpr Index most_noted_bytes = Index{1} << 20;
 
 }  // namespace
 
 /// One thread's batch. Until the group has cells, it keeps what is submitted.
 class OperationGroup::Worker final : public detail::Batch {
  public:
-  Worker(Budget& budget, const detail::Routines& routines)
-      : routines_(routines), room_(budget.allocate(detail::batch_updates * routines.update_bytes, "a batch")) {
+  Worker(OperationGroup& group, int number, Budget& budget)
+      : group_(group),
+        number_(number),
+        routines_(group.routines_),
+        room_(budget.allocate(detail::batch_updates * routines_.update_bytes, "a batch")) {
     updates = room_.data();
   }
 
   void submit(Index count) override {
     if (cells_.memory != nullptr) return routines_.apply(cells_, updates, count, hot_table_.data());
     noted_.insert(noted_.end(), room_.data(), room_.data() + count * routines_.update_bytes);
+    if (!group_.copies_ && std::ssize(noted_) >= most_noted_bytes) group_.open_now_();
+    connect();
   }
 
   Index noted() const { return std::ssize(noted_) / routines_.update_bytes; }
@@ -36,9 +42,10 @@ class OperationGroup::Worker final : public detail::Batch {
     return element;
   }
 
-  void connect(const Cells& cells) {
-    if (cells_.memory != nullptr) return;
-    cells_ = cells;
+  /// Does nothing before the group is open, or a second time.
+  void connect() {
+    if (!group_.copies_ || cells_.memory != nullptr) return;
+    cells_ = group_.copies_->of(number_);
     for (Index first = 0; first < noted(); first += detail::batch_updates) {
       const Index count = std::min(detail::batch_updates, noted() - first);
       std::memcpy(updates, &noted_[first * routines_.update_bytes], count * routines_.update_bytes);
@@ -57,6 +64,8 @@ class OperationGroup::Worker final : public detail::Batch {
   }
 
  private:
+  OperationGroup& group_;
+  int number_;
   const detail::Routines& routines_;
   Buffer room_;
   Buffer hot_table_;
@@ -83,8 +92,9 @@ Demand OperationGroup::demand(Technique usual) const {
   return demand;
 }
 
-void OperationGroup::start_sample(Context& context) {
-  workers_.push_back(std::make_unique<Worker>(context.budget(host), routines_));
+void OperationGroup::start_sample(Context& context, std::function<void()> open_now) {
+  open_now_ = std::move(open_now);
+  workers_.push_back(std::make_unique<Worker>(*this, 0, context.budget(host)));
 }
 
 bool OperationGroup::sample_is_full() const {
@@ -103,20 +113,22 @@ void OperationGroup::open(Context& context, const Plan& plan, int workers, Lefto
   copies_ = std::make_shared<Copies>(context, demand_, plan, routines_.clear);
   is_batched_ = plan.technique != Technique::replication || outgrows_core(demand_, cache_sizes());
   Budget& budget = context.budget(host);
-  while (is_batched_ && std::ssize(workers_) < workers) workers_.push_back(std::make_unique<Worker>(budget, routines_));
+  for (auto number = static_cast<int>(workers_.size()); is_batched_ && number < workers; ++number) {
+    workers_.push_back(std::make_unique<Worker>(*this, number, budget));
+  }
   for (const auto& worker : workers_) {
     if (plan.keeps_hot_elements) worker->keep_hot_elements(budget);
   }
 }
 
 detail::Port OperationGroup::port(int worker) {
-  if (copies_ && worker < std::ssize(workers_)) workers_[worker]->connect(copies_->of(worker));
+  if (worker < std::ssize(workers_)) workers_[worker]->connect();
   if (is_batched_) return {nullptr, demand_.size, workers_[worker].get()};
   return {copies_->of(worker).memory, demand_.size, nullptr};
 }
 
 void OperationGroup::close(Context& context, Leftovers& /*leftovers*/) {
-  if (!workers_.empty() && workers_.front()->noted() > 0) workers_.front()->connect(copies_->of(0));
+  if (!workers_.empty() && workers_.front()->noted() > 0) workers_.front()->connect();
   context.for_ranges(std::ssize(workers_), plan_.keeps_hot_elements ? 1 << 19 : 0, [&](Index first, Index last) {
     for (Index number = first; number < last; ++number) workers_[number]->give_back_hot_elements();
   });

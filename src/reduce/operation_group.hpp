@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -27,7 +28,8 @@ class OperationGroup : public AnyGroup {
   void load(Context& context, const Archive& archive, const std::string& name) override;
 
   /// Lets worker 0 update the group before it is open. Its updates are noted, and applied later.
-  void start_sample(Context& context);
+  /// If one row makes too many to note, it calls `open_now`.
+  void start_sample(Context& context, std::function<void()> open_now);
   bool sample_is_full() const;
   std::vector<Index> sampled_elements() const;
 
@@ -50,6 +52,7 @@ class OperationGroup : public AnyGroup {
   Plan plan_;
   std::shared_ptr<Copies> copies_;
   Cells cells_;
+  std::function<void()> open_now_;
   bool is_batched_ = true;
   std::vector<std::unique_ptr<Worker>> workers_;  // Without batches, only the one that took a sample.
 };

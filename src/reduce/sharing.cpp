@@ -14,7 +14,7 @@ Sharing::Sharing(Context& context, Reduction& reduction, int workers, Leftovers&
     auto* batched = dynamic_cast<OperationGroup*>(group.get());
     const Demand demand = group->demand(context.config().technique);
     if (batched != nullptr && needs_traffic(demand, resources_for(demand))) {
-      batched->start_sample(context);
+      batched->start_sample(context, [this] { start(); });
       sampled_.push_back(batched);
     } else {
       open(*group, std::nullopt);
@@ -27,10 +27,10 @@ bool Sharing::wants_sample() const {
   return !sampled_.empty() && std::ranges::none_of(sampled_, &OperationGroup::sample_is_full);
 }
 
-void Sharing::start(double sampled_share_of_rows) {
+void Sharing::start() {
   for (OperationGroup* group : sampled_) {
     std::vector<Index> elements = group->sampled_elements();
-    open(*group, Traffic::estimate(elements, sampled_share_of_rows));
+    open(*group, Traffic::estimate(elements, sampled_share_));
   }
   sampled_.clear();
 }

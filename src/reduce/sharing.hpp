@@ -14,12 +14,17 @@ namespace orefold {
 class Sharing {
  public:
   Sharing(Context& context, Reduction& reduction, int workers, Leftovers& leftovers);
+  Sharing(const Sharing&) = delete;
+  Sharing& operator=(const Sharing&) = delete;
 
   /// Whether worker 0 should process more rows before `start`.
   bool wants_sample() const;
 
+  /// Tells what share of the rows the sample will cover, before worker 0 processes the next of them.
+  void extend_sample(double share_of_rows) { sampled_share_ = share_of_rows; }
+
   /// After this, every worker may update the groups.
-  void start(double sampled_share_of_rows);
+  void start();
 
   void finish();
 
@@ -33,6 +38,7 @@ class Sharing {
   Leftovers& leftovers_;
   Index promised_bytes_;  // What the groups that are not open yet need at least.
   std::vector<OperationGroup*> sampled_;
+  double sampled_share_ = 1;
 };
 
 }  // namespace orefold

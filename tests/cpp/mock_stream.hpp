@@ -42,6 +42,7 @@ class MockStream {
     return &stream_;
   }
 
+  Index batch_unit = 201;
   Index served = 0;
   int unreleased = 0;                  ///< The stream and its batches.
   std::function<bool()> before_batch;  ///< Returning false fails that one call.
@@ -67,7 +68,7 @@ class MockStream {
     if (before_batch && !before_batch()) return EIO;
     out = {};
     if (served == rows_) return 0;
-    const Index length = std::min(rows_ - served, batches_++ % 5 * 701);
+    const Index length = std::min(rows_ - served, batches_++ % 5 * batch_unit);
     const auto release = [](ArrowArray* array) { --of(array).unreleased; };
     out = {length, 0, served, 0, std::ssize(arrays_), nullptr, arrays_.data(), nullptr, release, this};
     served += length;

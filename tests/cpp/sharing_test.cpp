@@ -10,6 +10,7 @@
 #include <orefold/reduce.hpp>
 #include <set>
 #include <sstream>
+#include <thread>
 
 #include "core/machine.hpp"
 #include "support.hpp"
@@ -80,9 +81,9 @@ TEST(Sharing, MeasuredMemoryFollowsThePapersFormulas) {
     const double before = resident_bytes();
     std::latch arrivals(threads);
     std::atomic<double> during{0};
-    // No thread gets past its first row until all have made their copies, and one has measured.
-    const auto measure = [&](Row<double> /*row*/, Updates<Count>& /*counts*/) {
-      if (during > 0) return;
+    // Once the first rows have been timed, no thread goes on until all have made their copies, and one has measured.
+    const auto measure = [&](Row<double> row, Updates<Count>& /*counts*/) {
+      if (during > 0 || row.number() < 1000) return;
       arrivals.arrive_and_wait();
       during = resident_bytes();
     };
@@ -151,6 +152,50 @@ TEST(Sharing, ASampleIsNotLostWhenCopiesAreChosen) {
   EXPECT_EQ(counts.plan().technique, replication) << counts.plan();
   for (Index element = 0; element < size; ++element) ASSERT_EQ(counts[element], element % 64 == 0 ? 1000 : 0);
 }
+
+TEST(Sharing, ARowWithVeryManyUpdatesEndsTheSampleAtOnce) {
+  constexpr Index size = 1'000'000;
+  Index updated = 0;
+  Index updated_when_planned = 0;
+  Config config = on_cpu(2, automatic, 20'000'000);
+  config.on_plan = [&](const Plan& /*plan*/) { updated_when_planned = updated; };
+  Data data = blank_rows(3, config);
+  const auto count_all = [&](Row<double> row, Updates<Count>& counts, Updates<Max<Index>>& last_rows) {
+    for (Index element = 0; element < size; ++element) {
+      ++counts[element];
+      last_rows[element].update(row.number());
+      if (row.number() == 0) ++updated;
+    }
+  };
+  const auto [counts, last_rows] = reduce(data, count_all, Group<Count>{size}, Group<Max<Index>>{size});
+  EXPECT_LT(updated_when_planned, size / 10);
+  EXPECT_EQ(counts.to_vector(), std::vector<Index>(size, 3));
+  EXPECT_EQ(last_rows.to_vector(), std::vector<Index>(size, 2));
+}
+
+TEST(Sharing, ASlowFunctionIsSharedOutAndSoonCancelled) {
+  std::atomic<Index> calls{0};
+  Config config = on_cpu(2);
+  config.on_progress = [&](const Progress& /*progress*/) {
+    if (calls > 300) throw std::domain_error("cancelled");
+  };
+  Data data = blank_rows(1'000'000, config);
+  const auto slow = [&](Row<double> /*row*/) {
+    ++calls;
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  };
+  EXPECT_THROW(reduce(data, slow), std::domain_error);
+  EXPECT_LT(calls, 3000);
+}
+
+template <class Op, class Value>
+concept Takes = requires(Updates<Op>& group, Value value) { group[0].update(value); };
+template <class Op, class Value>
+concept Adds = requires(Updates<Op>& group, Value value) { group[0] += value; };
+
+static_assert(Adds<Sum<double>, int> && Adds<Sum<double>, float> && Adds<Sum<Index>, unsigned>);
+static_assert(!Adds<Sum<Index>, double> && !Adds<Sum<float>, double> && !Adds<Min<double>, double>);
+static_assert(Takes<Min<double>, float> && !Takes<Min<float>, double>);
 
 TEST(Sharing, WhatCannotFitIsRefusedAndTheDataStillWorks) {
   Data data = blank_rows(50'000, on_cpu(4, automatic, 10'000'000));

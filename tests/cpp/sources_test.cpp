@@ -76,12 +76,24 @@ TEST_F(Sources, ReadingOverlapsWithComputingAndStaysTwoWindowsAhead) {
   const Index window = 4 * tenth / 16 / 8;
   const auto wait_for_reader = [&](Row<double> row) {
     // This would wait for ever if the second window were read only after the first.
-    while (row.number() == 0 && read <= window) std::this_thread::yield();
+    while (row.number() == 1000 && read <= window) std::this_thread::yield();
     most_ahead = std::max(most_ahead.load(), read - row.number());
   };
   reduce(data, wait_for_reader);
   EXPECT_GT(most_ahead, window);
   EXPECT_LE(most_ahead, 2 * window);
+}
+
+TEST_F(Sources, ShortBatchesAreNotHeld) {
+  stream.batch_unit = 1;
+  int most_held = 0;
+  stream.before_batch = [&] {
+    most_held = std::max(most_held, stream.unreleased);
+    return true;
+  };
+  Data data = open_numbers(tenth);
+  EXPECT_EQ(rows_in_place(data), rows);
+  EXPECT_LE(most_held, 2);
 }
 
 TEST_F(Sources, AFailedFirstPassLosesNoRow) {

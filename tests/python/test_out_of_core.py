@@ -4,7 +4,6 @@ import copy
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,6 +127,22 @@ def test_a_stream_serves_both_halves_of_fit_transform(plain_device):
     np.testing.assert_array_equal(distances, model.transform(ROWS))
 
 
+def test_kept_rows_make_way_for_a_large_result():
+    model = of.KMeans(14, max_iter=2, random_state=0, device="cpu")
+    with of.config(memory_limit="36MB"):
+        distances = model.fit_transform(TABLE)
+    np.testing.assert_array_equal(distances, model.transform(ROWS))
+
+
+@pytest.mark.parametrize("source", ["parquet", "stream", "npy"])
+def test_no_limit_is_refused_where_a_smaller_one_works(files, source):
+    model = of.KMeans(2, init=ROWS[:2], max_iter=1, standardize=True, device="cpu")
+    expected = model.fit(ROWS).inertia_
+    for megabytes in (2, 5, 14, 23, 24, 25, 26, 27, 29, 32, 38, 50):
+        with of.config(memory_limit=megabytes * 1_000_000, threads=4):
+            assert model.fit(SOURCES[source](files)).inertia_ == expected
+
+
 def test_a_copy_on_write_map_keeps_its_changes(files):
     changed = np.load(files / "rows.npy", mmap_mode="c")
     changed[:] = 1
@@ -205,29 +220,48 @@ def test_only_what_cannot_be_read_again_needs_a_disk(files, monkeypatch):
 
 
 MEASURED_FIT = """
-import re, sys, pathlib, orefold as of
+import re, sys, pathlib, numpy as np, pyarrow as pa, orefold as of
+path = sys.argv[1]
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 with of.config(memory_limit=int(sys.argv[2]), threads=2):
     of.KMeans(2, device="cpu").fit({"x": [0, 1, 2]})
     before = peak()
-    of.KMeans(4, init="random", n_init=1, max_iter=2, device="cpu").fit(sys.argv[1])
+    of.KMeans(4, init="random", n_init=1, max_iter=2, device="cpu").WORK
 print(peak() - before)
 """
 
 
-@pytest.mark.parametrize("name", ["rows.npy", "rows.parquet", "rows.csv"])
-def test_peak_memory_follows_the_limit_and_not_the_data(tmp_path, name):
-    if "VmHWM" not in Path("/proc/self/status").read_text():
-        pytest.skip("this system does not report peak memory")
-    limit = 32_000_000
+def write_large(path):
+    """Ten times the limit of the test below."""
     rows = np.random.default_rng(0).integers(0, 10, (5_000_000, 8)).astype(np.float64)
-    writers = {".parquet": pyarrow.parquet.write_table, ".csv": pyarrow.csv.write_csv}
-    if write := writers.get((tmp_path / name).suffix):
-        write(pa.table(list(rows.T), names=list("abcdefgh")), tmp_path / name)
+    wide = rows.reshape(-1, 250)
+    if path.suffix == ".npy":
+        np.save(path, np.asfortranarray(wide) if path.stem == "columns" else wide)
+    elif path.suffix == ".arrows":
+        table = pa.table(list(wide.T), names=[f"x{column}" for column in range(250)])
+        with pa.ipc.new_stream(path, table.schema) as writer:
+            writer.write_table(table, 2000)
     else:
-        np.save(tmp_path / name, rows)
-    result = run_python(MEASURED_FIT, tmp_path / name, limit)
+        write = pyarrow.csv.write_csv if path.suffix == ".csv" else pyarrow.parquet.write_table
+        write(pa.table(list(rows.T), names=list("abcdefgh")), path)
+
+
+@pytest.mark.parametrize(
+    ("name", "work"),
+    [
+        ("rows.npy", "fit(path)"),
+        ("columns.npy", "fit(path)"),
+        ("rows.npy", "fit(np.load(path, mmap_mode='r')[:, :2])"),
+        ("rows.parquet", "fit(path)"),
+        ("rows.csv", "fit(path)"),
+        ("rows.arrows", "fit({'x1': range(4)}).predict(pa.ipc.open_stream(pa.OSFile(path)))"),
+    ],
+)
+def test_peak_memory_follows_the_limit_and_not_the_data(tmp_path, name, work):
+    limit = 32_000_000
+    write_large(tmp_path / name)
+    result = run_python(MEASURED_FIT.replace("WORK", work), tmp_path / name, limit)
     (tmp_path / name).unlink()
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) < limit + 100_000_000

@@ -9,6 +9,9 @@
 
 namespace orefold::detail {
 
+/// The base of an operation whose `update` and `merge` use these functions, given a template argument of true.
+struct AtomicAware {};
+
 /// Returns the earlier value, and wraps on overflow.
 template <bool atomic>
 OREFOLD_SHARED std::int64_t fetch_add(std::int64_t& word, std::int64_t amount) {

@@ -46,9 +46,8 @@ double rounded_sum(std::span<const std::int64_t> digits, int lowest_exponent, st
 
 /// A sum over the whole range of T.
 template <class T>
-struct FloatSum {
+struct FloatSum : AtomicAware {
   using Value = T;
-  static constexpr bool uses_atomics = true;
 
   struct State {
     LongInteger<sizeof(T) == 4 ? 6 : 39> total;
@@ -85,9 +84,8 @@ struct FloatSum {
 };
 
 /// A product, as the sum of its factors' binary logarithms in fixed point.
-struct FloatProduct {
+struct FloatProduct : AtomicAware {
   using Value = double;
-  static constexpr bool uses_atomics = true;
 
   struct State {
     LongInteger<3> logarithm;  // The last digit counts ones.

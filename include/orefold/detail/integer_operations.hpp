@@ -10,10 +10,9 @@ namespace orefold::detail {
 
 [[noreturn]] void reject_overflow(const char* operation);
 
-struct IntegerSum {
+struct IntegerSum : AtomicAware {
   using Value = std::int64_t;
   using State = LongInteger<2>;
-  static constexpr bool uses_atomics = true;
 
   template <bool atomic = false>
   OREFOLD_SHARED static void update(State& state, std::int64_t term) {

@@ -7,7 +7,7 @@
 namespace orefold::detail {
 
 template <class Op>
-concept UsesAtomics = Op::uses_atomics;
+concept UsesAtomics = std::is_base_of_v<AtomicAware, Op>;
 
 template <class Op>
 concept LockFree = UsesAtomics<Op> || is_one_word<typename Op::State>;

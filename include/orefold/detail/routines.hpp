@@ -68,7 +68,7 @@ class Sharer {
   template <class Typed>
   static void prefetch(const Typed& cells, const Update<Op>& update) {
     const State* state = cells.state(update.element);
-    if constexpr (requires { Op::touched(*state, update.value); }) {
+    if constexpr (UsesAtomics<Op> && requires { Op::touched(*state, update.value); }) {
       prefetch_to_write(Op::touched(*state, update.value));
     } else {
       prefetch_to_write(state);
