@@ -63,7 +63,7 @@ SourceHandle stream_source(nb::callable open, std::vector<std::string> names, bo
 
 void bind_sources(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<SourceHandle>(module, "Source");
+  const nb::class_<SourceHandle> opaque(module, "Source");
   module.def("array_source", array_source, "values"_a, "weights"_a.none(), "names"_a, "is_mapped"_a, "memory_limit"_a);
   module.def("stream_source", stream_source, "open"_a, "names"_a, "is_float32"_a, "weighted"_a, "rows"_a.none(),
              "decoder_bytes"_a, "memory_limit"_a);

@@ -29,7 +29,7 @@ Stream stream_of(ArrowArrayStream* arrow) {
     schema.names.push_back(field.name);
     if (field.type != Scalar::float32) schema.type = Scalar::float64;
   }
-  const NextBatch next = [owner, fields]() -> std::shared_ptr<const ArrowBatch> {
+  NextBatch next = [owner, fields]() -> std::shared_ptr<const ArrowBatch> {
     ArrowOwner<ArrowArray> array;
     check((*owner)->get_next(&**owner, &*array), **owner);
     return array->release != nullptr ? std::make_shared<ArrowBatch>(fields, *array) : nullptr;

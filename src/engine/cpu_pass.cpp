@@ -21,8 +21,9 @@ CpuPass::CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& ste
       pass_(pass),
       step_(step),
       sink_(sink),
+      needs_(step.needs()),
       rows_(supply.source.known_rows()),
-      longest_(step.block_rows() > 0 ? step.block_rows() : block_rows()),
+      longest_(needs_.block_rows > 0 ? needs_.block_rows : block_rows()),
       length_(longest_) {}
 
 /// Enough blocks to balance the threads, each worth waking one for, and each short enough to stay in the core's cache
@@ -44,6 +45,14 @@ Index CpuPass::block_rows() const {
   return std::min({whole, in_window, shard_.longest_block()});
 }
 
+Index CpuPass::worker_count(const Reduction& reduction, Index window_rows) const {
+  const Index with_work = needs_.may_be_slow ? window_rows : divide_up(window_rows, length_);
+  const Index spare = shard_.budget().available() - reduction.least_bytes(context_.config().technique);
+  const Index batch_bytes = std::ssize(reduction.groups()) * detail::batch_updates * 16;
+  const Index with_room = spare / 4 / (needs_.worker_bytes + batch_bytes + 1);
+  return std::clamp<Index>(std::min(with_work, with_room), 1, context_.threads());
+}
+
 void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) {
   const Index usual_blocks = supply_.source.window_rows(context_.budget(host)) / length_;
   const Index window = std::max<Index>(usual_blocks, context_.threads()) * length_;
@@ -52,7 +61,7 @@ void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) 
   Index count = reader_->advance();
   held = {};
   only_window_ = is_resident || count < window;
-  workers_.resize(std::clamp<Index>(step_.may_be_slow() ? count : divide_up(count, length_), 1, context_.threads()));
+  workers_.resize(worker_count(reduction, count));
   longest_ = length_ = std::min(length_, std::max<Index>(count, 1));
 
   Sharing sharing(context_, reduction, static_cast<int>(workers_.size()), leftovers);
@@ -74,16 +83,16 @@ Index CpuPass::sample(Sharing& sharing, Reduction& reduction, Index window_rows)
   const Index limit = std::min({window_rows, Index{16384}, affordable + 1});
   double seconds_per_row = HUGE_VAL;
   Index done = 0;
-  while (done < limit && (sharing.wants_sample() || (step_.may_be_slow() && done < timed_rows))) {
+  while (done < limit && (sharing.wants_sample() || (needs_.may_be_slow && done < timed_rows))) {
     const Index count =
-        std::min(step_.block_rows() > 0 ? length_ : std::min({done + 1, length_, limit - done}), window_rows - done);
+        std::min(needs_.block_rows > 0 ? length_ : std::min({done + 1, length_, limit - done}), window_rows - done);
     sharing.extend_sample(static_cast<double>(done + count) / all_rows);
     const auto start = std::chrono::steady_clock::now();
     process(reduction, done, count, 0);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     // The first block also makes the worker's copies.
     seconds_per_row = std::min(seconds_per_row, elapsed.count() / static_cast<double>(count));
-    if (step_.may_be_slow()) length_ = length_for(seconds_per_row, window_rows);
+    if (needs_.may_be_slow) length_ = length_for(seconds_per_row, window_rows);
     done += count;
     poll(done);
   }

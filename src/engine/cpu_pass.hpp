@@ -32,6 +32,7 @@ class CpuPass {
   };
 
   Index block_rows() const;
+  Index worker_count(const Reduction& reduction, Index window_rows) const;
   Index sample(Sharing& sharing, Reduction& reduction, Index window_rows);
   Index length_for(double seconds_per_row, Index window_rows) const;
   void process_window(Reduction& reduction, Index first, Index last);
@@ -45,6 +46,7 @@ class CpuPass {
   const Pass& pass_;
   Step& step_;
   Sink* sink_;
+  CpuNeeds needs_;
   std::optional<Index> rows_;
   Index longest_;  // Of a block.
   Index length_;   // Less, for a slow step.

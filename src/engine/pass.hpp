@@ -13,6 +13,12 @@ namespace orefold {
 
 class Shard;
 
+struct CpuNeeds {
+  Index block_rows = 0;      ///< Nonzero if blocks must have exactly this many rows.
+  Index worker_bytes = 0;    ///< What each worker allocates. Where memory is short, there are fewer of them.
+  bool may_be_slow = false;  ///< If so, the first rows are timed, and blocks made short enough to share out and cancel.
+};
+
 /// One pass under way on one shard.
 class Step {
  public:
@@ -25,11 +31,7 @@ class Step {
   /// Called with the merged reduction, and only if every block succeeded. This is when a step keeps its cache.
   virtual void finish(Reduction& /*reduction*/) {}
 
-  /// Nonzero if a CPU step needs blocks of exactly this many rows.
-  virtual Index block_rows() const { return 0; }
-
-  /// If so, the first few rows are timed, and blocks are made short enough to share out and to cancel.
-  virtual bool may_be_slow() const { return false; }
+  virtual CpuNeeds needs() const { return {}; }
 };
 
 /// A pass is a plain struct. It also needs `cpu_step(pass, shard)` and `cuda_step(pass, shard)`, which return a Step.

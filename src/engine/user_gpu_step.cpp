@@ -77,7 +77,8 @@ class UserGpuStep final : public Step {
     std::vector<Placed*> by_size;
     by_size.reserve(groups_.size());
     for (Placed& group : groups_) by_size.push_back(&group);
-    std::ranges::stable_sort(by_size, {}, [](const Placed* group) { return bytes_on_gpu(group->demand); });
+    std::ranges::sort(by_size, {},
+                      [](const Placed* group) { return std::pair(bytes_on_gpu(group->demand), group->position); });
     for (Placed* group : by_size) {
       const Demand& demand = group->demand;
       const Plan& plan = group->plan = plan_on_gpu(demand, detail::gpu_shared_bytes - shared_bytes_, most_copies);

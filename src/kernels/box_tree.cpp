@@ -105,10 +105,14 @@ void BoxTree<T>::split(Entry* entries, int node, int first_leaf, int leaves) {
 }
 
 template <class T>
+Index BoxTree<T>::search_bytes(Index rows, const Points& centres) {
+  const Index lists = std::bit_width(static_cast<unsigned>(divide_up(rows, box_leaf_rows))) + 2;
+  return lists * (centres.columns + 1) * (centres.count() + box_list_padding) * Index{sizeof(double)};
+}
+
+template <class T>
 void BoxTree<T>::find_nearest(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const {
-  const Index lists = std::bit_width(static_cast<unsigned>(leaf_count_)) + 2;
-  const Index list_bytes = (columns_ + 1) * (centres.count() + box_list_padding) * Index{sizeof(double)};
-  const Buffer scratch = budget.allocate(lists * list_bytes, "lists of centres");
+  const Buffer scratch = budget.allocate(search_bytes(Index{leaf_count_} * box_leaf_rows, centres), "lists of centres");
   kernels.rows<T>().nearest_in_boxes(view_of(centres), {leaves_, boxes_, positions_, leaf_count_},
                                      scratch.data<double>(), labels);
 }

@@ -19,6 +19,9 @@ class BoxTree {
   /// In proportion to the number of leaves.
   static Index bytes_for(Index rows, Index columns);
 
+  /// What `find_nearest` allocates.
+  static Index search_bytes(Index rows, const Points& centres);
+
   BoxTree(std::byte* memory, Index rows, Index columns);
 
   void build(const T* rows);

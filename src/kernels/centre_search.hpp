@@ -19,11 +19,16 @@ class CentreSearch {
 
   const CentreGroups& groups() const { return groups_; }
 
+  /// What each worker allocates.
+  Index worker_bytes() const { return tile_bytes() + (coarse_ ? coarse_->worker_bytes() : 0); }
+
   /// Sets the label and gap of each chosen row. Workers may call it at the same time.
   template <class T>
   void find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);
 
  private:
+  Index tile_bytes() const { return Index{sizeof(float)} * filter_batch * fine_.columns; }
+
   template <class T>
   std::vector<std::int32_t> sift_coarsely(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);
 

@@ -135,10 +135,14 @@ CoarseSearch::CoarseSearch(Context& context, const Points& centres, const Filter
       tables_(context, fine, groups.order),
       scratch_(context.threads()) {}
 
+Index CoarseSearch::worker_bytes() const {
+  return (1 + batch_rows / filter_batch) * tile_bytes(fine_.columns);
+}
+
 template <class T>
 void CoarseSearch::find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen) {
   Buffer& scratch = scratch_[worker];
-  if (!scratch) scratch = budget_.allocate((1 + batch_rows / filter_batch) * tile_bytes(fine_.columns), "row tiles");
+  if (!scratch) scratch = budget_.allocate(worker_bytes(), "row tiles");
   for (std::size_t first = 0; first < chosen.size(); first += batch_rows) {
     Batch<T>(*this, scratch, rows, chosen.subspan(first, std::min<std::size_t>(batch_rows, chosen.size() - first)))
         .run();

@@ -35,6 +35,8 @@ class CoarseSearch {
   /// The arguments must outlive the search.
   CoarseSearch(Context& context, const Points& centres, const FilterTables& fine, const CentreGroups& groups);
 
+  Index worker_bytes() const;
+
   /// Sets the label and gap of each chosen row. The gap may be `undecided`.
   template <class T>
   void find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);

@@ -54,7 +54,9 @@ std::vector<Cells> Copies::all() const {
 
 Cells Copies::keep_first(Context& context) {
   const Index count = std::ssize(copies_);
-  std::ranges::stable_partition(copies_, [](const Copy& copy) { return static_cast<bool>(copy.memory); });
+  const auto first_made =
+      std::ranges::find_if(copies_, [](const Copy& copy) { return static_cast<bool>(copy.memory); });
+  if (first_made != copies_.end()) std::iter_swap(copies_.begin(), first_made);
   // Returning pages takes the system a good part of the time that handing them out did.
   context.for_ranges(count - 1, copy_bytes_ / 16, [&](Index first, Index last) {
     for (Index number = first; number < last; ++number) copies_[number + 1] = {};

@@ -143,6 +143,16 @@ def test_no_limit_is_refused_where_a_smaller_one_works(files, source):
             assert model.fit(SOURCES[source](files)).inertia_ == expected
 
 
+@pytest.mark.parametrize(("count", "columns", "clusters"), [(30_000, 100, 7), (30_000, 60, 50), (300_000, 2, 600)])
+def test_many_threads_fit_in_a_small_limit(count, columns, clusters):
+    rows = blobs(count, columns, 5)
+    model = of.KMeans(clusters, max_iter=2, random_state=0, device="cpu")
+    expected = of.KMeans(**model.get_params()).fit(rows)
+    for technique in ("auto", "fixed_locking"):
+        with of.config(memory_limit=LIMIT, threads=64, technique=technique):
+            assert_same_numbers(model.fit({f"x{index}": column for index, column in enumerate(rows.T)}), expected)
+
+
 def test_a_copy_on_write_map_keeps_its_changes(files):
     changed = np.load(files / "rows.npy", mmap_mode="c")
     changed[:] = 1

@@ -23,7 +23,7 @@ class Lloyd final : public Step {
   Lloyd(const LloydPass& pass, Shard& shard)
       : shard_(shard), memory_(resume_or_start(shard, pass)), labeller_(shard, pass.assignment, memory_, true) {}
 
-  Index block_rows() const override { return labeller_.block_rows(); }
+  CpuNeeds needs() const override { return labeller_.needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     const auto labels = std::make_unique_for_overwrite<Label[]>(block.rows);
@@ -72,7 +72,7 @@ class Labels final : public Step {
  public:
   Labels(const LabelPass& pass, Shard& shard) : pass_(pass), labeller_(shard, pass.assignment) {}
 
-  Index block_rows() const override { return labeller_.block_rows(); }
+  CpuNeeds needs() const override { return labeller_.needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     const bool outputs_labels = pass_.output == LabelPass::Output::labels;
@@ -102,7 +102,7 @@ class Farthest final : public Step {
  public:
   Farthest(const FarthestPass& pass, Shard& shard) : labeller_(shard, pass.assignment) {}
 
-  Index block_rows() const override { return labeller_.block_rows(); }
+  CpuNeeds needs() const override { return labeller_.needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     std::vector<Label> labels(block.rows);
