@@ -10,7 +10,7 @@ namespace {
 
 using enum Technique;
 
-// Costs in nanoseconds on each thread, fitted to the figures in docs/reductions.md.
+// Costs in nanoseconds on each thread, fitted to the `counts` benchmark on 16 cores.
 constexpr double update_in_core_cache = 1;
 constexpr double update_in_shared_cache = 6;
 constexpr double update_in_memory = 24;

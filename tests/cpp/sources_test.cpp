@@ -152,7 +152,7 @@ TEST(ArrowColumns, EveryKindOfNumberIsReadAndNullsAreNaN) {
   const std::uint16_t halves[] = {0x3C00, 0xC000, 0x3800};
   const std::uint8_t bits = 0b101;
   MockStream stream({{"c", small, &bits}, {"L", large}, {"e", halves}, {"b", &bits}, {"n", nullptr}}, 3);
-  Data data = Data::from_arrow(stream.open());
+  Data data = Data::from_arrow(stream.open(), {.threads = 1});
   EXPECT_EQ(data.column_names(), (std::vector<std::string>{"c", "L", "e", "b", "n"}));
   std::vector<double> seen;
   reduce(data, [&](Row<double> row) {
