@@ -55,9 +55,7 @@ Feed::Feed(Context& context, Place gpu, Source& source, Index block_rows, const 
 
 DeviceRows Feed::next() {
   if (used_ == window_rows_) {
-    window_rows_ = reader_->advance();
-    // A stream reads in `advance`, while the kernels work on the last block.
-    if (!reader_->is_stream()) reader_->read_ahead();
+    window_rows_ = reader_->advance();  // A stream reads here, while the kernels work on the last block.
     used_ = 0;
   }
   const Index count = std::min(block_rows_, window_rows_ - used_);
@@ -75,6 +73,8 @@ DeviceRows Feed::next() {
 
 void Feed::send(const Landing& landing, Index at, Index count) const {
   const auto pack_values = [&](Index first, Index rows, std::byte* slot) {
+    // One lane pages the last window out, and the others take its share of the rows.
+    if (used_ + first == 0 && !reader_->is_stream()) reader_->read_ahead();
     const Matrix values = reader_->values(used_ + first, rows, slot);
     if (values.data != slot) encode_rows(values, {}, slot);
   };

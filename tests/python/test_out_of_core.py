@@ -252,6 +252,9 @@ def write_large(path):
         table = pa.table(list(wide.T), names=[f"x{column}" for column in range(250)])
         with pa.ipc.new_stream(path, table.schema) as writer:
             writer.write_table(table, 2000)
+    elif path.stem == "wide":
+        columns = rows.reshape(-1, 5000).T
+        pyarrow.csv.write_csv(pa.table(list(columns), names=[f"x{column}" for column in range(5000)]), path)
     else:
         write = pyarrow.csv.write_csv if path.suffix == ".csv" else pyarrow.parquet.write_table
         write(pa.table(list(rows.T), names=list("abcdefgh")), path)
@@ -265,6 +268,7 @@ def write_large(path):
         ("rows.npy", "fit(np.load(path, mmap_mode='r')[:, :2])"),
         ("rows.parquet", "fit(path)"),
         ("rows.csv", "fit(path)"),
+        ("wide.csv", "fit(path)"),
         ("rows.arrows", "fit({'x1': range(4)}).predict(pa.ipc.open_stream(pa.OSFile(path)))"),
     ],
 )
