@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,8 +16,15 @@
 namespace orefold {
 namespace {
 
-std::string last_error() {
-  return std::generic_category().message(errno);
+/// Leaves the cause of a failure in errno, or 0 if the file ended.
+bool read_all(int descriptor, Index offset, void* data, Index bytes) {
+  for (Index done = 0; done < bytes;) {
+    errno = 0;
+    const Index count = pread(descriptor, static_cast<std::byte*>(data) + done, bytes - done, offset + done);
+    if (count <= 0 && errno != EINTR) return false;
+    done += std::max<Index>(count, 0);
+  }
+  return true;
 }
 
 int advise(const std::byte* first, const std::byte* last, int advice) {
@@ -27,6 +35,19 @@ int advise(const std::byte* first, const std::byte* last, int advice) {
 }
 
 }  // namespace
+
+std::string last_error() {
+  return std::generic_category().message(errno);
+}
+
+bool write_all(int descriptor, Index offset, const void* data, Index bytes) {
+  for (Index done = 0; done < bytes;) {
+    const Index written = pwrite(descriptor, static_cast<const std::byte*>(data) + done, bytes - done, offset + done);
+    if (written < 0 && errno != EINTR) return false;
+    done += std::max<Index>(written, 0);
+  }
+  return true;
+}
 
 void Mapping::Unmap::operator()(std::byte* memory) const noexcept {
   munmap(memory, bytes);
@@ -80,10 +101,22 @@ InputFile::~InputFile() {
   close(descriptor_);
 }
 
+Index InputFile::size() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) fail(last_error());
+  if (!S_ISREG(status.st_mode)) fail("it is not a regular file");
+  return status.st_size;
+}
+
+bool InputFile::is_current() const {
+  struct stat ours{};
+  struct stat named{};
+  return fstat(descriptor_, &ours) == 0 && stat(path_.c_str(), &named) == 0 && ours.st_ino == named.st_ino &&
+         ours.st_dev == named.st_dev;
+}
+
 Mapping InputFile::map() const {
-  std::error_code error;
-  const auto bytes = static_cast<Index>(std::filesystem::file_size(path_, error));
-  if (error) fail(error.message());
+  const Index bytes = size();
   if (bytes == 0) return {};
   Mapping mapping(descriptor_, bytes, PROT_READ);
   if (mapping.data() == nullptr) fail(last_error());
@@ -91,12 +124,7 @@ Mapping InputFile::map() const {
 }
 
 void InputFile::read(Index offset, void* data, Index bytes) const {
-  for (Index done = 0; done < bytes;) {
-    const Index count = pread(descriptor_, static_cast<std::byte*>(data) + done, bytes - done, offset + done);
-    if (count == 0) fail("it was cut short");
-    if (count < 0 && errno != EINTR) fail(last_error());
-    done += std::max<Index>(count, 0);
-  }
+  if (!read_all(descriptor_, offset, data, bytes)) fail(errno == 0 ? "it was cut short" : last_error());
 }
 
 void InputFile::read_in_background(Index offset, Index bytes) const noexcept {
@@ -121,11 +149,11 @@ TemporaryFile::~TemporaryFile() {
 }
 
 void TemporaryFile::write(Index offset, const void* data, Index bytes) const {
-  for (Index done = 0; done < bytes;) {
-    const Index written = pwrite(descriptor_, static_cast<const std::byte*>(data) + done, bytes - done, offset + done);
-    if (written < 0 && errno != EINTR) fail("write");
-    done += std::max<Index>(written, 0);
-  }
+  if (!write_all(descriptor_, offset, data, bytes)) fail("write");
+}
+
+void TemporaryFile::read(Index offset, void* data, Index bytes) const {
+  if (!read_all(descriptor_, offset, data, bytes)) fail("read");
 }
 
 Mapping TemporaryFile::map(Index bytes, bool writable) const {

@@ -11,6 +11,12 @@
 
 namespace orefold {
 
+/// The words for errno.
+std::string last_error();
+
+/// Leaves the cause of a failure in errno.
+bool write_all(int descriptor, Index offset, const void* data, Index bytes);
+
 class Mapping {
  public:
   Mapping() = default;
@@ -55,6 +61,12 @@ class InputFile {
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
+  const std::filesystem::path& path() const { return path_; }
+  Index size() const;
+
+  /// Whether its path still leads to this very file.
+  bool is_current() const;
+
   /// The whole file, read-only. The mapping may outlive this object.
   Mapping map() const;
 
@@ -79,6 +91,7 @@ class TemporaryFile {
 
   /// Threads may write different parts at the same time.
   void write(Index offset, const void* data, Index bytes) const;
+  void read(Index offset, void* data, Index bytes) const;
 
   /// The mapping may outlive this object.
   Mapping map(Index bytes, bool writable) const;

@@ -44,6 +44,9 @@ void wait_for_all(Place gpu) noexcept;
 /// Copies in any direction, and returns when the bytes have arrived.
 void copy(void* to, const void* from, Index bytes);
 
+/// Copies from ordinary host memory to a GPU, with the pool's threads if that is faster.
+void upload(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes);
+
 /// Copies from a GPU to ordinary host memory, with the pool's threads if that is faster.
 void download(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes);
 

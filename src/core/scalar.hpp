@@ -52,13 +52,4 @@ inline Index size_of(Scalar type) {
   return visit_scalar(type, [](auto value) { return static_cast<Index>(sizeof value); });
 }
 
-template <class T>
-  requires std::is_arithmetic_v<T>
-constexpr Scalar scalar_of() {
-  constexpr int width_rank = __builtin_ctz(sizeof(T));
-  if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? Scalar::float32 : Scalar::float64;
-  constexpr Scalar narrowest = std::is_signed_v<T> ? Scalar::int8 : Scalar::uint8;
-  return static_cast<Scalar>(static_cast<int>(narrowest) + width_rank);
-}
-
 }  // namespace orefold

@@ -83,6 +83,14 @@ void upload(ThreadPool& pool, Place gpu, std::byte* to, Index items, Index item_
   });
 }
 
+void upload(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes) {
+  if (bytes < staging_threshold) return copy(to, from, bytes);
+  wait();  // For the allocation.
+  upload(pool, gpu, static_cast<std::byte*>(to), bytes, 1, [from](Index first, Index count, std::byte* slot) {
+    std::memcpy(slot, static_cast<const std::byte*>(from) + first, count);
+  });
+}
+
 void download(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes) {
   if (bytes < 4 * staging_threshold) return copy(to, from, bytes);
   wait();

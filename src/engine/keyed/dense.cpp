@@ -1,0 +1,198 @@
+// Reduces into arrays with an element for every possible key, and then packs those that occur.
+
+#include <numeric>
+
+#include "core/message.hpp"
+#include "engine/keyed/round.hpp"
+#include "reduce/sharing.hpp"
+
+namespace orefold::keyed {
+namespace {
+
+constexpr int most_dense_bits = 22;
+constexpr Index block_size = 1024;
+constexpr Index task_size = 16 * block_size;
+
+struct Addition : detail::AtomicAware {
+  using Value = Integer;
+  using State = Integer;
+
+  template <bool atomic = false>
+  static void update(State& state, Integer term) {
+    detail::fetch_add<atomic>(state, term);
+  }
+
+  template <bool atomic = false>
+  static void merge(State& state, State other) {
+    if (!atomic || other != 0) detail::fetch_add<atomic>(state, other);
+  }
+};
+
+/// Calls `visit(Op{})` with the operation that combines in this way.
+template <class Visitor>
+void visit_operation(Combine combine, const Visitor& visit) {
+  if (combine == Combine::add) return visit(Addition{});
+  if (combine == Combine::min) return visit(Min<Integer>{});
+  visit(Max<Integer>{});
+}
+
+/// Which keys occur.
+class Occupancy {
+ public:
+  Occupancy(Workspace& workspace, const RecordLayout& layout)
+      : workspace_(workspace), size_(Index{1} << layout.key_bits), flags_(workspace.budget().allocate(size_, "keys")) {
+    workspace.vectors().clear(flags_.data(), size_);
+  }
+
+  Index size() const { return size_; }
+
+  void mark(Vectors& vectors, const Column& keys, Index count) const {
+    vectors.mark(keys, count, 0, flags_.data<std::uint8_t>());
+  }
+
+  /// Totals with these keys, and lanes that are still to fill.
+  Totals pack(const Grouping& grouping) const {
+    Vectors& vectors = workspace_.vectors();
+    const Buffer keys = workspace_.budget().allocate(8 * size_, "keys");
+    const Index count = vectors.pack({Column::counting()}, flags_.data<std::uint8_t>(), size_, keys.data<Integer>());
+    Totals totals(workspace_.budget(), count, 1, grouping);
+    vectors.load({Column::of(keys.data<Integer>())}, count, reinterpret_cast<Integer*>(totals.keys.words));
+    return totals;
+  }
+
+ private:
+  Workspace& workspace_;
+  Index size_;
+  Buffer flags_;
+};
+
+/// Each lane is a group of a reduction object, which the threads share by the planner's technique.
+class CpuFold {
+ public:
+  CpuFold(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout)
+      : workspace_(workspace), grouping_(grouping), layout_(layout), occupancy_(workspace, layout) {
+    for (Index number = 0; number < std::ssize(grouping.lanes); ++number) {
+      const Index size = is_all_zeros(grouping.lanes[number]) ? 0 : occupancy_.size();
+      visit_operation(grouping.lanes[number].combine,
+                      [&]<class Op>(Op) { reduction_.add(GroupOf<Op>(size, message("lane ", number))); });
+    }
+  }
+
+  Totals run(std::span<const Scan> scans) {
+    std::vector<Scan> tasks;
+    for (const Scan& scan : scans) {
+      for (Index done = 0; done < scan.count; done += task_size) {
+        tasks.push_back({scan.program, scan.first + done, std::min(task_size, scan.count - done)});
+      }
+    }
+    Context& context = workspace_.context();
+    const Index worker_bytes = 8 * block_size * (layout_.width + 2 * std::ssize(grouping_.lanes));
+    const Index useful = std::min(layout_.items / (2 * task_size), workspace_.work_bytes() / 4 / worker_bytes);
+    const auto workers = static_cast<int>(std::clamp<Index>(useful, 1, context.threads()));
+    Leftovers leftovers;
+    Sharing sharing(context, reduction_, workers, leftovers);
+    Index sampled = 0;
+    for (; sharing.wants_sample() && sampled < std::ssize(tasks) / (4 * workers); ++sampled) {
+      sharing.extend_sample(static_cast<double>(sampled + 1) / static_cast<double>(tasks.size()));
+      fold(tasks[sampled], 0);
+    }
+    sharing.start();
+    context.pool().run(std::ssize(tasks) - sampled, workers, [&](Index task, int worker) {
+      if (worker == 0) context.poll();
+      fold(tasks[sampled + task], worker);
+    });
+    sharing.finish();
+    return read_out();
+  }
+
+ private:
+  void fold(const Scan& task, int worker) {
+    Vectors& vectors = serial_vectors();
+    const Buffer room = allocate_records(workspace_.budget(), block_size, layout_.width);
+    const Records records{room.data<Word>(), layout_.width};
+    const std::vector<Column> sources = layout_.sources_of(records);
+    std::array<Integer, block_size> keys;
+    std::array<Integer, block_size> values;
+    for (Index done = 0; done < task.count; done += block_size) {
+      const Scan block{task.program, task.first + done, std::min(block_size, task.count - done)};
+      const Index count = vectors.stage({&block, 1}, records);
+      if (count == 0) continue;
+      vectors.load({layout_.key_of(records)}, count, keys.data());
+      occupancy_.mark(vectors, layout_.key_of(records), count);
+      for (std::size_t number = 0; number < grouping_.lanes.size(); ++number) {
+        const Lane& lane = grouping_.lanes[number];
+        if (is_all_zeros(lane)) continue;
+        vectors.load(lane.term.bound_to(sources), count, values.data());
+        visit_operation(lane.combine, [&]<class Op>(Op) {
+          reduction_.get<GroupOf<Op>>(number).update(worker, [&](Updates<Op>& totals) {
+            for (Index item = 0; item < count; ++item) totals[keys[item]].update(values[item]);
+          });
+        });
+      }
+    }
+  }
+
+  Totals read_out() const {
+    Totals totals = occupancy_.pack(grouping_);
+    workspace_.context().for_ranges(totals.count, 8 * std::ssize(grouping_.lanes), [&](Index first, Index last) {
+      for (Index number = 0; number < std::ssize(grouping_.lanes); ++number) {
+        const bool is_zero = is_all_zeros(grouping_.lanes[number]);
+        visit_operation(grouping_.lanes[number].combine, [&]<class Op>(Op) {
+          const auto& group = reduction_.get<GroupOf<Op>>(number);
+          for (Index item = first; item < last; ++item) {
+            totals.lane(number)[item] = is_zero ? 0 : bits_as<Integer>(group.state(totals.keys.words[item]));
+          }
+        });
+      }
+    });
+    return totals;
+  }
+
+  Workspace& workspace_;
+  const Grouping& grouping_;
+  const RecordLayout& layout_;
+  Occupancy occupancy_;
+  Reduction reduction_;
+};
+
+Totals fold_on_gpu(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
+                   std::span<const Scan> scans) {
+  Vectors& vectors = workspace.vectors();
+  const Buffer room = allocate_records(workspace.budget(), layout.items, layout.width);
+  const Records records{room.data<Word>(), layout.width};
+  const Index count = vectors.stage(scans, records);
+  const Occupancy occupancy(workspace, layout);
+  occupancy.mark(vectors, layout.key_of(records), count);
+  Totals totals = occupancy.pack(grouping);
+
+  const Buffer dense = workspace.budget().allocate(8 * occupancy.size(), "aggregates");
+  const std::span<Integer> all(dense.data<Integer>(), occupancy.size());
+  const std::vector<Column> sources = layout.sources_of(records);
+  for (Index number = 0; number < std::ssize(grouping.lanes); ++number) {
+    const Lane& lane = grouping.lanes[number];
+    vectors.load({Column::constant(identity_of(lane.combine))}, occupancy.size(), all.data());
+    if (!is_all_zeros(lane)) {
+      accumulate_on_gpu(layout.key_of(records), lane.term.bound_to(sources), lane.combine, count, all);
+    }
+    const Values occupied{.column = totals.keys.field(0, 64), .map = Map::table, .table = all.data()};
+    vectors.load(occupied, totals.count, totals.lane(number));
+  }
+  return totals;
+}
+
+}  // namespace
+
+bool is_dense(const Workspace& workspace, const Grouping& grouping, const RecordLayout& layout) {
+  if (layout.key_bits > most_dense_bits) return false;
+  const Index keys = Index{1} << layout.key_bits;
+  const Index bytes = (keys + block_size) * 24 * (std::ssize(grouping.lanes) + 1);
+  return keys <= layout.items / (layout.is_filtered ? 16 : 2) && bytes <= workspace.work_bytes() / 3;
+}
+
+Totals reduce_densely(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
+                      std::span<const Scan> scans) {
+  if (workspace.place() == host) return CpuFold(workspace, grouping, layout).run(scans);
+  return fold_on_gpu(workspace, grouping, layout, scans);
+}
+
+}  // namespace orefold::keyed

@@ -1,0 +1,196 @@
+#include "engine/keyed/reduce_by_key.hpp"
+
+#include <deque>
+
+#include "engine/keyed/round.hpp"
+
+namespace orefold::keyed {
+namespace {
+
+/// Digits have 32 bits, so that this many of them cannot overflow a sum.
+constexpr Index most_round_items = Index{1} << 30;
+constexpr Index least_piece_size = 32;
+
+/// Whether the ranges of a piece's columns leave room for any item to pass.
+bool may_pass(const Piece& piece, std::span<const Condition> filter) {
+  std::vector<bool> stack{true};
+  for (const auto& [action, lookup] : filter) {
+    if (action != Instruction::Action::test) {
+      const bool top = stack.back();
+      stack.pop_back();
+      stack.back() = action == Instruction::Action::both ? stack.back() && top : stack.back() || top;
+      continue;
+    }
+    stack.push_back(true);
+    const Values& values = lookup.term.values;
+    if (lookup.term.column == absent) stack.back() = values.at(0) != 0;
+    if (lookup.term.column == absent || values.map != Map::table || !lookup.outer.empty()) continue;
+    const Extent& extent = piece.extents[lookup.term.column];
+    if (extent.spread() > static_cast<Word>(piece.size)) continue;
+    const std::span entries(values.table + (extent.least - values.origin), extent.spread() + 1);
+    stack.back() = std::ranges::any_of(entries, [](Integer entry) { return entry != 0; });
+  }
+  return stack.back();
+}
+
+/// Results as the input of another round.
+struct Again {
+  Grouping grouping;
+  Input input;
+
+  explicit Again(Grouping first) : grouping(std::move(first)) {
+    const auto fields = static_cast<int>(grouping.key.size());
+    for (int field = 0; field < fields; ++field) input.key.push_back({{field}});
+    for (int number = 0; Lane& lane : grouping.lanes) {
+      input.sources.push_back(fields + number);
+      lane.term = {number++, lane.counted_by, {.otherwise = identity_of(lane.combine)}};
+    }
+  }
+};
+
+class Reducer {
+ public:
+  Reducer(Workspace& workspace, const Grouping& grouping)
+      : workspace_(workspace), grouping_(grouping), again_(grouping) {}
+
+  Run reduce(std::span<const Slice> slices) {
+    const RecordLayout layout(grouping_, slices);
+    const Index capacity = capacity_for(layout, is_dense(workspace_, grouping_, layout), bytes_to_open(slices));
+    // At worst, every lane is a whole word in the records of a merge.
+    RecordLayout merged = layout;
+    merged.width = static_cast<int>(divide_up(layout.key_bits + 1, 64) + std::ssize(grouping_.lanes));
+    merge_capacity_ = capacity_for(merged, false, 8 * merged.width);
+    piece_size_ = piece_size_for(merged, layout.items <= capacity);
+
+    std::deque<Run> runs;
+    for (const std::vector<Slice>& round : in_rounds(slices, capacity)) {
+      runs.push_back(coalesced(reduce_round(workspace_, grouping_, round, piece_size_)));
+    }
+    while (runs.size() > 1) runs.push_back(merge(take_runs(runs)));
+    return std::move(runs.front());
+  }
+
+ private:
+  /// For each item, on average.
+  Index bytes_to_open(std::span<const Slice> slices) const {
+    Index bytes = 0;
+    Index items = 0;
+    for (const Slice& slice : slices) {
+      const std::shared_ptr<Blob>& blob = slice.piece->blob;
+      if (blob && !blob->copy_at(workspace_.place())) bytes += blob->bytes();
+      items += slice.count;
+    }
+    return divide_up(bytes, items);
+  }
+
+  Index totals_bytes(const RecordLayout& layout) const {
+    return 8 * (2 * layout.width + 2 * std::ssize(grouping_.lanes) + 1);
+  }
+
+  Index capacity_for(const RecordLayout& layout, bool dense, Index opening_bytes) const {
+    const bool on_host = workspace_.place() == host;
+    const Index sorting = 16 * layout.width + 16 + (on_host ? 0 : totals_bytes(layout));
+    const Index item_bytes = opening_bytes + (!dense ? sorting : (on_host ? 1 : 8 * layout.width));
+    return std::clamp(workspace_.work_bytes() / 3 * 2 / item_bytes, 8 * least_piece_size, most_round_items);
+  }
+
+  /// A merge holds a piece of each run, and each thread the plain totals of one.
+  Index piece_size_for(const RecordLayout& merged, bool is_one_round) const {
+    const bool on_host = workspace_.place() == host;
+    const Index holders = on_host ? workspace_.context().threads() : 1;
+    const Index affordable = workspace_.work_bytes() / 3 / holders / totals_bytes(merged);
+    const Index size =
+        std::min({Index{1} << (on_host ? 16 : 20), affordable, merge_capacity_ / (is_one_round ? 4 : 32)});
+    return std::max(size, least_piece_size);
+  }
+
+  static std::vector<std::vector<Slice>> in_rounds(std::span<const Slice> slices, Index capacity) {
+    std::vector<std::vector<Slice>> rounds;
+    Index room = 0;
+    for (const Slice& slice : slices) {
+      for (Index done = 0; done < slice.count;) {
+        if (room < slice.count - done && room < capacity) {
+          rounds.emplace_back();
+          room = capacity;
+        }
+        const Index count = std::min(room, slice.count - done);
+        rounds.back().push_back({slice.input, slice.piece, slice.first + done, count});
+        done += count;
+        room -= count;
+      }
+    }
+    return rounds;
+  }
+
+  Run reduce_again(const Run& pieces) {
+    std::vector<Slice> slices;
+    for (const SortedPiece& sorted : pieces) slices.push_back({&again_.input, &sorted.piece, 0, sorted.piece.size});
+    return reduce_round(workspace_, again_.grouping, slices, piece_size_);
+  }
+
+  static Index size_of(const Run& run) {
+    Index size = 0;
+    for (const SortedPiece& sorted : run) size += sorted.piece.size;
+    return size;
+  }
+
+  /// Where many items share a key, a round leaves pieces so small that their descriptions would outweigh them.
+  Run coalesced(Run run) {
+    const Index size = size_of(run);
+    if (run.size() > 1 && size < std::ssize(run) * piece_size_ / 8 && size <= merge_capacity_) return reduce_again(run);
+    return run;
+  }
+
+  /// Takes as many runs as one merge can hold a piece of, and returns their pieces in the order of their first keys.
+  Run take_runs(std::deque<Run>& runs) const {
+    const Index most = std::max<Index>(merge_capacity_ / piece_size_ / 2, 2);
+    Run pieces;
+    for (Index taken = 0; !runs.empty() && (taken < most || size_of(pieces) < merge_capacity_ / 2); ++taken) {
+      std::ranges::move(runs.front(), std::back_inserter(pieces));
+      runs.pop_front();
+    }
+    std::ranges::sort(pieces, {}, &SortedPiece::first_key);
+    return pieces;
+  }
+
+  /// Each round takes the next pieces. Its results below the first key still to come are final, and the rest go on.
+  Run merge(Run waiting) {
+    Run merged;
+    Run unfinished;
+    for (auto next = waiting.begin(); next != waiting.end();) {
+      Index size = size_of(unfinished);
+      do {
+        size += next->piece.size;
+        unfinished.push_back(std::move(*next++));
+      } while (next != waiting.end() && size + next->piece.size <= merge_capacity_);
+      for (SortedPiece& result : coalesced(reduce_again(std::exchange(unfinished, {})))) {
+        const bool is_final = next == waiting.end() || result.last_key < next->first_key;
+        (is_final ? merged : unfinished).push_back(std::move(result));
+      }
+    }
+    return merged;
+  }
+
+  Workspace& workspace_;
+  const Grouping& grouping_;
+  Again again_;
+  Index merge_capacity_ = 0;
+  Index piece_size_ = 0;
+};
+
+}  // namespace
+
+Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const Input> inputs) {
+  std::vector<Slice> slices;
+  for (const Input& input : inputs) {
+    for (const Piece& piece : input.pieces) {
+      if (may_pass(piece, input.filter)) slices.push_back({&input, &piece, 0, piece.size});
+    }
+  }
+  Pieces result;
+  if (slices.empty()) return result;
+  for (SortedPiece& sorted : Reducer(workspace, grouping).reduce(slices)) result.push_back(std::move(sorted.piece));
+  return result;
+}
+
+}  // namespace orefold::keyed

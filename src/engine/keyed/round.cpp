@@ -1,0 +1,225 @@
+#include "engine/keyed/round.hpp"
+
+#include "core/gpu.hpp"
+
+namespace orefold::keyed {
+namespace {
+
+using Action = Instruction::Action;
+
+/// Slices as programs on the current device, with the pieces and tables that those read.
+class Programs {
+ public:
+  Programs(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout, std::span<const Slice> slices)
+      : workspace_(workspace), pieces_(slices.size()), programs_(slices.size()) {
+    workspace.vectors().for_each(std::ssize(slices), [&](Index number, Vectors& /*own*/) {
+      pieces_[number] = workspace.open(*slices[number].piece, workspace.place());
+      programs_[number] = compile(grouping, layout, *slices[number].input, pieces_[number].columns);
+    });
+    for (std::size_t number = 0; number < slices.size(); ++number) {
+      scans.push_back({programs_[number], slices[number].first, slices[number].count});
+    }
+  }
+
+  std::vector<Scan> scans;
+
+ private:
+  std::vector<Instruction> compile(const Grouping& grouping, const RecordLayout& layout, const Input& input,
+                                   std::span<const Column> columns) {
+    std::vector<Instruction> program;
+    const auto add = [&](Instruction step, const Lookup& lookup) {
+      for (const auto& [column, length] : lookup.outer)
+        program.push_back({Action::index, 0, length, {columns[column]}});
+      step.values = lookup.term.bound_to(columns);
+      step.values.table = table_on_device(step.values);
+      program.push_back(step);
+    };
+    for (const Condition& condition : input.filter) add({condition.action}, condition.lookup);
+    if (!input.filter.empty()) program.push_back({Action::keep});
+    for (auto field = std::ssize(grouping.key) - 1; field >= 0; --field) {
+      const auto [bits, least] = grouping.key[field];
+      if (bits > 0) add({Action::put, bits, least}, input.key[field]);
+    }
+    for (std::size_t source = 0; source < input.sources.size(); ++source) {
+      const Extent& extent = layout.sources[source];
+      if (extent.bits() > 0) add({Action::put, extent.bits(), extent.least}, {{input.sources[source]}});
+    }
+    return program;
+  }
+
+  const Integer* table_on_device(const Values& values) {
+    if (workspace_.place() == host || values.table == nullptr) return values.table;
+    Buffer& sent = tables_[values.table];
+    if (!sent) {
+      sent = workspace_.budget().allocate(8 * values.table_size, "a dictionary");
+      gpu::upload(workspace_.context().pool(), workspace_.place(), sent.data(), values.table, 8 * values.table_size);
+    }
+    return sent.data<Integer>();
+  }
+
+  Workspace& workspace_;
+  std::vector<OpenPiece> pieces_;
+  std::vector<std::vector<Instruction>> programs_;
+  std::map<const Integer*, Buffer> tables_;
+};
+
+class Round {
+ public:
+  Round(Workspace& workspace, const Grouping& grouping, std::span<const Slice> slices, Index piece_size)
+      : workspace_(workspace),
+        grouping_(grouping),
+        slices_(slices),
+        layout_(grouping, slices),
+        piece_size_(piece_size) {}
+
+  Run reduce() {
+    if (!is_dense(workspace_, grouping_, layout_)) return sort_and_reduce();
+    const Programs programs(workspace_, grouping_, layout_, slices_);
+    return compress(workspace_.vectors(), reduce_densely(workspace_, grouping_, layout_, programs.scans));
+  }
+
+ private:
+  Run sort_and_reduce() {
+    Vectors& vectors = workspace_.vectors();
+    Buffer room = allocate_records(workspace_.budget(), layout_.items, layout_.width);
+    Records records{room.data<Word>(), layout_.width};
+    const Index count = vectors.stage(Programs(workspace_, grouping_, layout_, slices_).scans, records);
+    {
+      Buffer more_room = allocate_records(workspace_.budget(), count, layout_.width);
+      Records spare{more_room.data<Word>(), layout_.width};
+      vectors.sort(records, spare, count, layout_.key_bits);
+      if (records.words != room.data<Word>()) std::swap(room, more_room);
+    }
+    const std::vector<Index> starts = chunk_starts(records, count);
+    std::vector<Run> chunks(starts.size() - 1);
+    vectors.for_each(std::ssize(chunks), [&](Index chunk, Vectors& own) {
+      chunks[chunk] = compress(own, reduce_sorted(own, records.from(starts[chunk]), starts[chunk + 1] - starts[chunk]));
+    });
+    Run run;
+    for (Run& chunk : chunks) std::ranges::move(chunk, std::back_inserter(run));
+    return run;
+  }
+
+  /// A GPU takes all at once. A thread takes what stays in its cache, up to the end of a key.
+  std::vector<Index> chunk_starts(Records records, Index count) const {
+    std::vector<Index> starts{0};
+    while (starts.back() < count) {
+      Index low = workspace_.place() == host ? std::min(starts.back() + piece_size_, count) : count;
+      const Index last = low - 1;
+      for (Index high = count; low < high;) {
+        const Index middle = low + (high - low) / 2;
+        const bool is_same = records.have_same_key(middle, last, layout_.key_bits);
+        (is_same ? low : high) = is_same ? middle + 1 : middle;
+      }
+      starts.push_back(low);
+    }
+    return starts;
+  }
+
+  Totals reduce_sorted(Vectors& vectors, Records records, Index count) const {
+    Budget& budget = workspace_.budget();
+    const Buffer flags = budget.allocate(count, "sorting");
+    auto* heads = flags.data<std::uint8_t>();
+    Totals totals(budget, vectors.flag_heads(records, count, layout_.key_bits, heads), layout_.width, grouping_);
+    {
+      const Buffer positions = budget.allocate(8 * totals.count, "sorting");
+      vectors.pack({Column::counting()}, heads, count, positions.data<Integer>());
+      vectors.gather(records, positions.data<Integer>(), totals.count, totals.keys);
+    }
+    const bool is_wide = layout_.key_bits > 64 && !grouping_.lanes.empty();
+    const Buffer numbers = is_wide ? budget.allocate(8 * count, "sorting") : Buffer{};
+    if (is_wide) vectors.scan({Column::of(heads)}, count, numbers.data<Integer>());
+    const Column keys = is_wide ? Column::of(numbers.data<Integer>()) : layout_.key_of(records);
+    const std::vector<Column> sources = layout_.sources_of(records);
+    for (Index number = 0; number < std::ssize(grouping_.lanes); ++number) {
+      const Lane& lane = grouping_.lanes[number];
+      if (is_all_zeros(lane)) {
+        vectors.clear(totals.lane(number), 8 * totals.count);
+      } else {
+        vectors.reduce_by_key(keys, lane.term.bound_to(sources), lane.combine, count, totals.lane(number));
+      }
+    }
+    return totals;
+  }
+
+  Run compress(Vectors& vectors, const Totals& totals) const {
+    std::vector<Values> columns;
+    int position = layout_.key_bits;
+    for (const auto [bits, least] : grouping_.key)
+      columns.push_back({totals.keys.field(position -= bits, bits, least)});
+    for (Index number = 0; number < std::ssize(grouping_.lanes); ++number) {
+      const Lane& lane = grouping_.lanes[number];
+      if (lane.carries) vectors.carry(totals.lane(number), totals.lane(number + 1), totals.count);
+      columns.push_back({Column::of(totals.lane(number))});
+      if (lane.counted_by == absent) continue;
+      // The identity would make the column 64 bits wide.
+      columns.back().guard = Column::of(totals.lane(lane.counted_by));
+      columns.back().otherwise = layout_.sources[lane.term.column].least;
+    }
+    Run run(divide_up(totals.count, piece_size_));
+    vectors.for_each(std::ssize(run), [&](Index number, Vectors& own) {
+      const Index first = number * piece_size_;
+      const Index size = std::min(piece_size_, totals.count - first);
+      std::vector<Values> parts = columns;
+      for (Values& part : parts) part = part.from(first);
+      run[number] = {workspace_.make_piece(own, parts, size), key_at(own, totals.keys[first]),
+                     key_at(own, totals.keys[first + size - 1])};
+    });
+    return run;
+  }
+
+  std::vector<Word> key_at(Vectors& vectors, const Word* record) const {
+    std::vector<Word> key(divide_up(layout_.key_bits, 64));
+    if (key.empty()) return key;
+    vectors.copy(key.data(), record, 8 * std::ssize(key));
+    key.back() &= low_bits((layout_.key_bits - 1) % 64 + 1);
+    std::ranges::reverse(key);
+    return key;
+  }
+
+  Workspace& workspace_;
+  const Grouping& grouping_;
+  std::span<const Slice> slices_;
+  RecordLayout layout_;
+  Index piece_size_;
+};
+
+}  // namespace
+
+RecordLayout::RecordLayout(const Grouping& grouping, std::span<const Slice> slices) {
+  for (const KeyField& field : grouping.key) key_bits += field.bits;
+  for (const auto& [input, piece, first, count] : slices) {
+    items += count;
+    is_filtered = is_filtered || !input->filter.empty();
+    sources.resize(input->sources.size());
+    for (std::size_t source = 0; source < sources.size(); ++source) {
+      const int column = input->sources[source];
+      sources[source].include(column != absent ? piece->extents[column] : Extent{0, 0});
+    }
+  }
+  Index bits = key_bits;
+  for (const Extent& source : sources) bits += source.bits();
+  width = static_cast<int>(std::max<Index>(divide_up(bits, 64), 1));
+}
+
+std::vector<Column> RecordLayout::sources_of(Records records) const {
+  std::vector<Column> columns;
+  int position = key_bits;
+  for (const Extent& source : sources) {
+    columns.push_back(records.field(position, source.bits(), source.least));
+    position += source.bits();
+  }
+  return columns;
+}
+
+Totals::Totals(Budget& budget, Index count, int width, const Grouping& grouping)
+    : count(count),
+      key_words(allocate_records(budget, count, width)),
+      keys{key_words.data<Word>(), width},
+      lanes(budget.allocate(8 * count * std::ssize(grouping.lanes), "aggregates")) {}
+
+Run reduce_round(Workspace& workspace, const Grouping& grouping, std::span<const Slice> slices, Index piece_size) {
+  return Round(workspace, grouping, slices, piece_size).reduce();
+}
+
+}  // namespace orefold::keyed

@@ -1,0 +1,268 @@
+#include "kernels/keyed/cpu_blocks.hpp"
+
+#include <cstring>
+
+namespace orefold::keyed {
+namespace {
+
+using Action = Instruction::Action;
+
+#ifdef __x86_64__
+template <class Loop>
+[[gnu::target("avx2"), gnu::flatten]] void with_avx2(Loop loop) {
+  loop();
+}
+#endif
+
+/// Runs loops in the widest vectors that pay. They should capture by value, so that no store can alias a capture.
+template <class Loop>
+void vectorised(Loop loop) {
+#ifdef __x86_64__
+  static const bool has_avx2 = usable_instruction_set() != InstructionSet::baseline;
+  if (has_avx2) return with_avx2(loop);
+#endif
+  loop();
+}
+
+template <class Get>
+void generate(Index count, Integer* out, Get get) {
+  vectorised([=] {
+    for (Index item = 0; item < count; ++item) out[item] = static_cast<Integer>(get(item));
+  });
+}
+
+/// Calls `use(T{})` if an unsigned type has this many bits, and tells whether one has.
+template <class Use>
+bool with_whole_type(int bits, const Use& use) {
+  switch (bits) {
+    case 8: use(std::uint8_t{}); return true;
+    case 16: use(std::uint16_t{}); return true;
+    case 32: use(std::uint32_t{}); return true;
+    case 64: use(std::uint64_t{}); return true;
+    default: return false;
+  }
+}
+
+void unpack(const Column& column, Index count, Integer* out) {
+  const auto* bytes = static_cast<const std::byte*>(column.data);
+  const Word base = column.base;
+  const Word mask = low_bits(column.bits);
+  const Word offset = column.offset;
+  const Word stride = column.stride;
+  const int shift = column.shift;
+  const auto from_array = [&]<class T>(T) {
+    const std::byte* first = bytes + offset / 8;
+    generate(count, out, [=](Index item) { return base + (Word{element_of<T>(first, item)} << shift); });
+  };
+  if (stride == column.bits && offset % 8 == 0 && with_whole_type(column.bits, from_array)) return;
+  if (stride == 64 && offset % 64 + column.bits <= 64) {
+    const Word* words = static_cast<const Word*>(column.data) + offset / 64;
+    return generate(count, out, [=](Index item) { return base + ((words[item] >> offset % 64 & mask) << shift); });
+  }
+  for (Index item = 0; item < count; ++item) {
+    const Word at = offset + item * stride;
+    const Word field = column.bits <= 57 ? element_of<Word>(bytes + at / 8, 0) >> at % 8 & mask
+                                         : bits_at(static_cast<const Word*>(column.data), at, column.bits);
+    out[item] = static_cast<Integer>(base + (field << shift));
+  }
+}
+
+/// The items of a block that a program has kept so far.
+struct Selection {
+  Index first;
+  Index count;
+  const std::uint16_t* chosen = nullptr;  // Null for all.
+};
+
+void load_column(const Column& whole, const Selection& items, Integer* out) {
+  const Column column = whole.from(items.first);
+  if (column.is_constant()) return generate(items.count, out, [base = column.base](Index) { return base; });
+  if (items.chosen != nullptr) {
+    for (Index item = 0; item < items.count; ++item) out[item] = column[items.chosen[item]];
+  } else if (column.form == Column::Form::packed) {
+    unpack(column, items.count, out);
+  } else if (column.form == Column::Form::counting) {
+    generate(items.count, out, [offset = column.offset](Index item) { return offset + item; });
+  } else {
+    visit_scalar(column.type, [&]<class T>(T) {
+      const auto read = [data = column.data, first = column.offset](Index at) {
+        return ordinal_of(element_of<T>(data, first + at));
+      };
+      if (column.stride == 1) return generate(items.count, out, read);
+      for (Index item = 0; item < items.count; ++item) out[item] = read(item * column.stride);
+    });
+  }
+}
+
+/// A level at a time for the whole block, so that many cache misses are under way at once.
+void search_block(const Values& values, Index count, Integer* inout) {
+  IntegerBlock wanted;
+  std::copy_n(inout, count, wanted.begin());
+  std::fill_n(inout, count, 0);
+  for (Index left = values.table_size; left > 1; left -= left / 2) {
+    const Integer* middles = values.table + left / 2;
+    for (Index item = 0; item < count; ++item)
+      inout[item] += -Integer{middles[inout[item]] <= wanted[item]} & (left / 2);
+  }
+}
+
+void map_block(const Values& values, Index count, Integer* inout) {
+  if (values.map == Map::none) return;
+  if (values.map == Map::search) return search_block(values, count, inout);
+  const auto apply = [&, own = values](Map map) {
+    for (Index item = 0; item < count; ++item) inout[item] = own.mapped(map, inout[item]);
+  };
+  if (values.map == Map::table) return apply(Map::table);
+  if (values.map == Map::digit) return apply(Map::digit);
+  apply(values.map);
+}
+
+void load_selected(const Values& values, const Selection& items, const Integer* added, Integer* out) {
+  if (values.guard.is_constant() && values.guard.base == 0) {
+    return load_column(Column::constant(values.otherwise), items, out);
+  }
+  load_column(values.column, items, out);
+  if (added != nullptr) generate(items.count, out, [=](Index item) { return out[item] + added[item]; });
+  map_block(values, items.count, out);
+  if (values.guard.is_constant()) return;
+  IntegerBlock guards;
+  load_column(values.guard, items, guards.data());
+  generate(items.count, out, [out, guard = guards.data(), otherwise = values.otherwise](Index item) {
+    return guard[item] != 0 ? out[item] : otherwise;
+  });
+}
+
+void put_field(const Integer* values, Index count, Word base, int position, int bits, Records out) {
+  const int shift = position % 64;
+  Word* words = out.words + position / 64;
+  if (out.width == 1) {
+    return vectorised([=] {
+      for (Index item = 0; item < count; ++item) words[item] |= (values[item] - base) << shift;
+    });
+  }
+  for (Index item = 0; item < count; ++item, words += out.width) {
+    words[0] |= (values[item] - base) << shift;
+    if (shift + bits > 64) words[1] |= (values[item] - base) >> (64 - shift);
+  }
+}
+
+/// Runs a program on a block, one instruction at a time.
+class BlockStager {
+ public:
+  explicit BlockStager(const Scan& scan) : items_{scan.first, scan.count} {}
+
+  Index count() const { return items_.count; }
+
+  void run(const Instruction& step, Records out) {
+    const Index count = items_.count;
+    Integer* const flags = flags_.data();
+    const Integer* const values = values_.data();
+    if (step.action == Action::keep) return keep_flagged();
+    if (step.action == Action::both || step.action == Action::either) {
+      const Word rest = step.action == Action::both ? ~Word{1} : 0;
+      return generate(count, flags, [=](Index item) {
+        const Word stack = flags[item];
+        return rest != 0 ? (stack >> 1) & (stack | rest) : (stack >> 1) | (stack & 1);
+      });
+    }
+    load_selected(step.values, items_, has_index_ ? index_.data() : nullptr, values_.data());
+    has_index_ = step.action == Action::index;
+    if (step.action == Action::index) {
+      generate(count, index_.data(), [=, radix = step.operand](Index item) { return values[item] * radix; });
+    } else if (step.action == Action::test) {
+      if (!std::exchange(has_flags_, true)) std::fill_n(flags, count, 0);
+      generate(count, flags, [=](Index item) { return static_cast<Word>(flags[item]) << 1 | (values[item] != 0); });
+    } else if (step.bits > 0) {
+      put_field(values, count, step.operand, position_, step.bits, out);
+      position_ += step.bits;
+    }
+  }
+
+ private:
+  void keep_flagged() {
+    Index kept = 0;
+    for (Index item = 0; item < items_.count; ++item) {
+      chosen_[kept] = static_cast<std::uint16_t>(item);
+      kept += flags_[item] & 1;
+    }
+    if (kept < items_.count) items_ = {items_.first, kept, chosen_.data()};
+  }
+
+  Selection items_;
+  int position_ = 0;
+  bool has_index_ = false;
+  bool has_flags_ = false;
+  IntegerBlock values_;
+  IntegerBlock index_;
+  IntegerBlock flags_;  // A stack of bits for each item.
+  std::array<std::uint16_t, block_items> chosen_;
+};
+
+}  // namespace
+
+void load_block(const Values& values, Index first, Index count, Integer* out) {
+  load_selected(values, {first, count}, nullptr, out);
+}
+
+Extent extent_of_block(const Integer* values, Index count, Integer reference) {
+  Extent result;
+  vectorised([=, &result] {
+    Extent extent;
+    for (Index item = 0; item < count; ++item) {
+      extent.least = values[item] < extent.least ? values[item] : extent.least;
+      extent.most = values[item] > extent.most ? values[item] : extent.most;
+      extent.varying |= values[item] ^ reference;
+    }
+    result = extent;
+  });
+  return result;
+}
+
+void compress_block(Integer* values, Index count, const Column& layout, Word* out) {
+  const int bits = layout.bits;
+  const auto field = [values, base = static_cast<Word>(layout.base), shift = layout.shift](Index item) {
+    return (values[item] - base) >> shift;
+  };
+  out[(count * bits - 1) / 64] = 0;
+  const auto to_array = [&]<class T>(T) {
+    vectorised([=] {
+      for (Index item = 0; item < count; ++item) {
+        const auto narrow = static_cast<T>(field(item));
+        std::memcpy(reinterpret_cast<std::byte*>(out) + item * sizeof narrow, &narrow, sizeof narrow);
+      }
+    });
+  };
+  if (with_whole_type(bits, to_array)) return;
+  generate(count, values, field);
+  // Joining neighbours in vectors leaves fewer fields for the loop below, which takes them one by one.
+  int width = bits;
+  for (; width <= 32 && count % 2 == 0; width *= 2, count /= 2) {
+    IntegerBlock pairs;
+    generate(count / 2, pairs.data(),
+             [=](Index pair) { return values[2 * pair] | static_cast<Word>(values[2 * pair + 1]) << width; });
+    std::copy_n(pairs.begin(), count / 2, values);
+  }
+  Word pending = 0;
+  int filled = 0;
+  for (Index item = 0; item < count; ++item) {
+    const Word next = values[item];
+    pending |= next << filled;
+    if ((filled += width) < 64) continue;
+    *out++ = pending;
+    filled -= 64;
+    pending = filled > 0 ? next >> (width - filled) : 0;
+  }
+  if (filled > 0) *out = pending;
+}
+
+void stage_block(const Scan& scan, Records out, std::atomic<Index>& cursor) {
+  BlockStager stager(scan);
+  const int filter = filter_length(scan.program);
+  for (const Instruction& step : scan.program.first(filter)) stager.run(step, out);
+  if (stager.count() == 0) return;
+  const Records own = out.from(cursor.fetch_add(stager.count(), std::memory_order_relaxed));
+  std::fill_n(own.words, stager.count() * own.width, 0);
+  for (const Instruction& step : scan.program.subspan(filter)) stager.run(step, own);
+}
+
+}  // namespace orefold::keyed

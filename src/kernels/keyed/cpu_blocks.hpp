@@ -1,0 +1,34 @@
+#pragma once
+
+// The CPU's loops over one block of items, which stays in the first cache from one loop to the next.
+
+#include <array>
+#include <atomic>
+
+#include "kernels/keyed/vectors.hpp"
+
+namespace orefold::keyed {
+
+inline constexpr Index block_items = 512;
+using IntegerBlock = std::array<Integer, block_items>;
+
+/// Calls `use(first, count)` on the blocks of a range.
+template <class Use>
+void for_blocks(Index first, Index last, const Use& use) {
+  for (; first < last; first += block_items) use(first, std::min(block_items, last - first));
+}
+
+void load_block(const Values& values, Index first, Index count, Integer* out);
+
+Extent extent_of_block(const Integer* values, Index count, Integer reference);
+
+/// Changes the values.
+void compress_block(Integer* values, Index count, const Column& layout, Word* out);
+
+/// Runs a program on one block, and appends its records at `cursor`.
+void stage_block(const Scan& scan, Records out, std::atomic<Index>& cursor);
+
+/// Without a context, on the calling thread alone. The result is in `records`.
+void sort_on_cpu(Context* context, Records records, Records spare, Index count, int key_bits);
+
+}  // namespace orefold::keyed

@@ -1,0 +1,111 @@
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/discard_iterator.h>
+#include <thrust/iterator/transform_iterator.h>
+
+#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
+#include <cub/device/device_select.cuh>
+
+#include "core/message.hpp"
+#include "kernels/keyed/gpu_vectors.cuh"
+#include "orefold/error.hpp"
+
+namespace orefold::keyed {
+namespace {
+
+/// CUB unrolls its loads many times, and a copy of every map in each would take minutes to compile.
+__device__ __noinline__ Integer mapped(Values values, Integer value) {
+  return values.mapped(values.map, value);
+}
+
+struct Reader {
+  Values values;
+
+  __device__ Integer operator()(Index item) const {
+    if (values.guard[item] == 0) return values.otherwise;
+    const Integer value = values.column[item];
+    return values.map == Map::none ? value : mapped(values, value);
+  }
+};
+
+struct ColumnReader {
+  Column column;
+
+  __device__ Integer operator()(Index item) const { return column[item]; }
+};
+
+struct Combiner {
+  Combine combine;
+
+  __device__ Integer operator()(Integer left, Integer right) const { return combined(combine, left, right); }
+};
+
+template <class Read>
+auto reading(const Read& read) {
+  return thrust::make_transform_iterator(thrust::counting_iterator<Index>(0), read);
+}
+
+/// Calls `call(scratch, bytes, count)` once to learn the size of its scratch, and again to run.
+template <class Call>
+void run(Budget& budget, Index count, const Call& call) {
+  if (count > INT32_MAX) throw LimitError(message("A GPU takes 2^31 items at a time at most, not ", count, "."));
+  if (count == 0) return;
+  std::size_t bytes = 0;
+  gpu::check(call(nullptr, bytes, static_cast<int>(count)), "size a primitive");
+  const Buffer scratch = budget.allocate(static_cast<Index>(bytes), "a primitive's scratch");
+  gpu::check(call(scratch.data(), bytes, static_cast<int>(count)), "run a primitive");
+}
+
+}  // namespace
+
+void GpuVectors::scan(const Values& values, Index count, Integer* out) {
+  load(values, count, out);
+  run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
+    return cub::DeviceScan::InclusiveSum(scratch, bytes, out, out, items, cudaStreamPerThread);
+  });
+}
+
+void GpuVectors::prescan(const Values& values, Index count, Integer* out) {
+  if (count == 0) return;
+  gpu::clear(out, sizeof *out);
+  scan(values, count - 1, out + 1);
+}
+
+void GpuVectors::segmented_scan(const Values& values, const std::uint8_t* flags, Index count, Integer* out) {
+  const Buffer segments = budget_.allocate(count * 8, "segment numbers");
+  scan({Column::of(flags)}, count, segments.data<Integer>());
+  load(values, count, out);
+  run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
+    return cub::DeviceScan::InclusiveSumByKey(scratch, bytes, segments.data<Integer>(), out, out, items,
+                                              cuda::std::equal_to<>{}, cudaStreamPerThread);
+  });
+}
+
+Index GpuVectors::pack(const Values& values, const std::uint8_t* flags, Index count, Integer* out) {
+  return counted([&](Index* kept) {
+    run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
+      return cub::DeviceSelect::Flagged(scratch, bytes, reading(Reader{values}), flags, out, kept, items,
+                                        cudaStreamPerThread);
+    });
+  });
+}
+
+void GpuVectors::sort_words(Word*& words, Word*& spare, Index count, int bits) {
+  cub::DoubleBuffer<Word> buffers(words, spare);
+  run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
+    return cub::DeviceRadixSort::SortKeys(scratch, bytes, buffers, items, 0, bits, cudaStreamPerThread);
+  });
+  words = buffers.Current();
+  spare = buffers.Alternate();
+}
+
+void GpuVectors::reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) {
+  run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
+    return cub::DeviceReduce::ReduceByKey(scratch, bytes, reading(ColumnReader{keys}), thrust::discard_iterator<>(),
+                                          reading(Reader{values}), out, thrust::discard_iterator<>(), Combiner{combine},
+                                          items, cudaStreamPerThread);
+  });
+}
+
+}  // namespace orefold::keyed

@@ -1,0 +1,260 @@
+#pragma once
+
+// What vector operators read: columns of integers, and functions of them that are computed as they are read.
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/scalar.hpp"
+
+namespace orefold::keyed {
+
+using Word = std::uint64_t;
+using Integer = std::int64_t;
+__extension__ using Wide = __int128;
+__extension__ using WideWord = unsigned __int128;
+
+inline constexpr Word sign_bit = Word{1} << 63;
+
+OREFOLD_SHARED Word low_bits(int count) {
+  return count >= 64 ? ~Word{0} : (Word{1} << count) - 1;
+}
+
+OREFOLD_SHARED Word bits_at(const Word* words, Word position, int count) {
+  const unsigned shift = position % 64;
+  Word bits = words[position / 64] >> shift;
+  if (shift + count > 64) bits |= words[position / 64 + 1] << (64 - shift);
+  return bits & low_bits(count);
+}
+
+/// On the host, the array need not be aligned, which Arrow does not promise.
+template <class T>
+OREFOLD_SHARED T element_of(const void* array, Index position) {
+#ifdef __CUDA_ARCH__
+  return static_cast<const T*>(array)[position];
+#else
+  T value;
+  __builtin_memcpy(&value, static_cast<const char*>(array) + position * Index{sizeof value}, sizeof value);
+  return value;
+#endif
+}
+
+/// Every number has an ordinal: a signed integer that sorts as it does. These are the three ways to get one.
+enum class Number : std::uint8_t { integer, unsigned_integer, real };
+
+inline constexpr Integer infinity_ordinal = 0x7FF0'0000'0000'0000;
+inline constexpr Integer nan_ordinal = 0x7FF8'0000'0000'0000;
+
+/// Both zeros have one ordinal, and so have all NaNs, which sort last.
+template <class T>
+OREFOLD_SHARED Integer ordinal_of(T number) {
+  if constexpr (std::is_same_v<T, std::uint64_t>) {
+    return static_cast<Integer>(number ^ sign_bit);
+  } else if constexpr (std::is_integral_v<T>) {
+    return number;  // NOLINT(bugprone-signed-char-misuse)
+  } else {
+    const auto bits = bits_as<Word>(static_cast<double>(number));
+    const auto magnitude = static_cast<Integer>(bits & ~sign_bit);
+    if (magnitude > infinity_ordinal) return nan_ordinal;
+    return (bits & sign_bit) != 0 ? -magnitude : magnitude;
+  }
+}
+
+OREFOLD_SHARED Word magnitude_of(Integer value) {
+  return value < 0 ? -static_cast<Word>(value) : value;
+}
+
+OREFOLD_SHARED double real_of(Integer ordinal) {
+  return bits_as<double>(magnitude_of(ordinal) | (ordinal & sign_bit));
+}
+
+/// A view of integers.
+struct Column {
+  enum class Form : std::uint8_t {
+    packed,    ///< base + (field << shift), for fields of `bits` bits. The words need one more after their end.
+    numbers,   ///< The ordinals of an array of `type`.
+    counting,  ///< The items' own positions.
+  };
+
+  const void* data = nullptr;
+  Index offset = 0;  ///< With `stride`, in bits if packed, and otherwise in elements.
+  Index stride = 0;
+  Integer base = 0;
+  std::uint8_t bits = 0;
+  std::uint8_t shift = 0;
+  Form form = Form::packed;
+  Scalar type = Scalar::int64;
+
+  static Column constant(Integer value) { return {.base = value}; }
+  static Column counting() { return {.stride = 1, .form = Form::counting}; }
+
+  template <class T>
+  static Column of(const T* numbers) {
+    return {.data = numbers, .stride = 1, .form = Form::numbers, .type = scalar_of<T>()};
+  }
+
+  OREFOLD_SHARED bool is_constant() const { return form == Form::packed && bits == 0; }
+
+  Column from(Index first) const {
+    Column rest = *this;
+    rest.offset += first * stride;
+    return rest;
+  }
+
+  OREFOLD_SHARED Integer operator[](Index item) const {
+    const Index at = offset + item * stride;
+    if (form == Form::counting) return at;
+    if (form == Form::numbers) return number_at(at);
+    if (bits == 0) return base;
+    return static_cast<Integer>(base + (bits_at(static_cast<const Word*>(data), at, bits) << shift));
+  }
+
+ private:
+  template <class T>
+  OREFOLD_SHARED Integer read(Index at) const {
+    return ordinal_of(element_of<T>(data, at));
+  }
+
+  OREFOLD_SHARED Integer number_at(Index at) const {
+    switch (type) {
+      case Scalar::int64: return read<std::int64_t>(at);
+      case Scalar::int32: return read<std::int32_t>(at);
+      case Scalar::int16: return read<std::int16_t>(at);
+      case Scalar::int8: return read<std::int8_t>(at);
+      case Scalar::uint64: return read<std::uint64_t>(at);
+      case Scalar::uint32: return read<std::uint32_t>(at);
+      case Scalar::uint16: return read<std::uint16_t>(at);
+      case Scalar::uint8: return read<std::uint8_t>(at);
+      case Scalar::float16: return read<Half>(at);
+      case Scalar::float32: return read<float>(at);
+      case Scalar::float64: break;
+    }
+    return read<double>(at);
+  }
+};
+
+/// Exact sums are kept as sums of digits. The digit at position p counts units of 2^(32 p), for every number alike.
+inline constexpr int digit_bits = 32;
+
+/// A finite number as magnitude * 2^exponent. Infinities and NaN have a magnitude of zero.
+struct Binary {
+  Word magnitude;
+  int exponent = 0;
+  bool negative;
+
+  OREFOLD_SHARED Binary(Integer ordinal, Number number) : magnitude(magnitude_of(ordinal)), negative(ordinal < 0) {
+    if (number == Number::unsigned_integer) {
+      magnitude = ordinal ^ sign_bit;
+      negative = false;
+    } else if (number == Number::real) {
+      const auto field = static_cast<int>(magnitude >> 52);
+      magnitude = field >= 0x7FF ? 0 : (magnitude & low_bits(52)) | (field > 0 ? Word{1} << 52 : 0);
+      exponent = (field > 0 ? field : 1) - 1075;
+    }
+  }
+
+  OREFOLD_SHARED Integer digit(int position) const {
+    const int shift = exponent - position * digit_bits;
+    if (shift >= digit_bits || shift <= -64) return 0;
+    const auto digit = static_cast<Integer>((shift >= 0 ? magnitude << shift : magnitude >> -shift) & 0xFFFF'FFFFU);
+    return negative ? -digit : digit;
+  }
+
+  OREFOLD_SHARED Integer digit_of_square(int position) const {
+    const int shift = 2 * exponent - position * digit_bits;
+    if (shift >= digit_bits || shift <= -128) return 0;
+    const WideWord square = WideWord{magnitude} * magnitude;
+    return static_cast<std::uint32_t>(shift >= 0 ? square << shift : square >> -shift);
+  }
+
+  /// The exponent of the one bit that is set in `bit`.
+  OREFOLD_SHARED int exponent_of(Word bit) const {
+    return exponent + static_cast<int>(bits_as<Word>(static_cast<double>(bit)) >> 52) - 1023;
+  }
+};
+
+/// Beyond the exponent of any bit of a double.
+inline constexpr int no_bit = 4096;
+
+enum class Map : std::uint8_t {
+  none,
+  table,            ///< table[value - origin]
+  search,           ///< The position of the value in a sorted table that holds it.
+  digit,            ///< Of the number with this ordinal, at `position`.
+  digit_of_square,  ///< The same, of its square.
+  lowest_bit,       ///< The exponent of its lowest set bit, or `no_bit`.
+  finite,           ///< A real's ordinal, or 0 for an infinity or NaN.
+  rises,            ///< Whether a real is infinity or NaN.
+  falls,            ///< Whether it is minus infinity or NaN.
+};
+
+/// map(column[item]), or `otherwise` where the guard is zero.
+struct Values {
+  Column column{};
+  Column guard = Column::constant(1);
+  Integer otherwise = 0;
+  Map map = Map::none;
+  Number number = Number::integer;
+  int position = 0;
+  const Integer* table = nullptr;
+  Index table_size = 0;
+  Integer origin = 0;
+
+  Values from(Index first) const {
+    Values rest = *this;
+    rest.column = column.from(first);
+    rest.guard = guard.from(first);
+    return rest;
+  }
+
+  OREFOLD_SHARED Integer at(Index item, Integer added = 0) const {
+    return guard[item] != 0 ? mapped(map, column[item] + added) : otherwise;
+  }
+
+  /// `how` is `map`. A loop that passes it as a constant has no switch in it.
+  OREFOLD_SHARED Integer mapped(Map how, Integer value) const {
+    switch (how) {
+      case Map::none: break;
+      case Map::table: return table[value - origin];
+      case Map::search: return search(value);
+      case Map::digit: return Binary(value, number).digit(position);
+      case Map::digit_of_square: return Binary(value, number).digit_of_square(position);
+      case Map::lowest_bit: {
+        const Binary binary(value, number);
+        return binary.magnitude == 0 ? no_bit : binary.exponent_of(binary.magnitude & -binary.magnitude);
+      }
+      case Map::finite: return magnitude_of(value) < Word{infinity_ordinal} ? value : 0;
+      case Map::rises: return value >= infinity_ordinal ? 1 : 0;
+      case Map::falls: return value == -infinity_ordinal || value == nan_ordinal ? 1 : 0;
+    }
+    return value;
+  }
+
+ private:
+  OREFOLD_SHARED Index search(Integer value) const {
+    Index first = 0;
+    for (Index left = table_size; left > 1; left -= left / 2) first += table[first + left / 2] <= value ? left / 2 : 0;
+    return first;
+  }
+};
+
+enum class Combine : std::uint8_t { add, min, max };
+
+OREFOLD_SHARED Integer identity_of(Combine combine) {
+  if (combine == Combine::add) return 0;
+  return combine == Combine::min ? INT64_MAX : INT64_MIN;
+}
+
+OREFOLD_SHARED Integer combined(Combine combine, Integer left, Integer right) {
+  if (combine == Combine::add) return static_cast<Integer>(static_cast<Word>(left) + right);
+  return (combine == Combine::min) == (left < right) ? left : right;
+}
+
+/// Moves all of `low` that does not fit in a signed digit to `high`.
+OREFOLD_SHARED void carry_digit(Integer& low, Integer& high) {
+  const Integer kept = static_cast<std::int32_t>(low);
+  high = combined(Combine::add, high, (low >> digit_bits) + (kept < 0 ? 1 : 0));
+  low = kept;
+}
+
+}  // namespace orefold::keyed
