@@ -4,6 +4,7 @@ add_library(orefold STATIC
   core/archive.cpp
   core/checksum.cpp
   core/context.cpp
+  core/durable_file.cpp
   core/files.cpp
   core/machine.cpp
   core/memory.cpp
@@ -15,6 +16,9 @@ add_library(orefold STATIC
   kernels/coarse_search.cpp
   kernels/cpu/dispatch.cpp
   kernels/filter_tables.cpp
+  kernels/keyed/cpu_blocks.cpp
+  kernels/keyed/cpu_sort.cpp
+  kernels/keyed/cpu_vectors.cpp
   data/arrow_batch.cpp
   data/arrow_stream.cpp
   data/batch_windows.cpp
@@ -42,6 +46,10 @@ add_library(orefold STATIC
   engine/cpu_pass.cpp
   engine/cpu_shard.cpp
   engine/features.cpp
+  engine/keyed/dense.cpp
+  engine/keyed/reduce_by_key.cpp
+  engine/keyed/round.cpp
+  engine/keyed/workspace.cpp
   engine/moments.cpp
   engine/open_data.cpp
   engine/placement.cpp
@@ -60,6 +68,33 @@ add_library(orefold STATIC
   mining/kmeans/greedy.cpp
   mining/kmeans/lloyd.cpp
   mining/kmeans/seeding.cpp
+  cube/arrow_export.cpp
+  cube/build.cpp
+  cube/calendar.cpp
+  cube/cube.cpp
+  cube/cuboid.cpp
+  cube/dictionary.cpp
+  cube/execute.cpp
+  cube/facts.cpp
+  cube/formats.cpp
+  cube/input.cpp
+  cube/lookups.cpp
+  cube/plan.cpp
+  cube/result.cpp
+  cube/rollups.cpp
+  cube/schema.cpp
+  cube/segment.cpp
+  cube/snapshot.cpp
+  cube/statistics.cpp
+  cube/store.cpp
+  cube/types.cpp
+  cube/sql/expression.cpp
+  cube/sql/expression_parser.cpp
+  cube/sql/grain.cpp
+  cube/sql/query.cpp
+  cube/sql/statement_parser.cpp
+  cube/sql/tokens.cpp
+  cube/sql/typing.cpp
   testing/scattered_dataset.cpp)
 add_library(orefold::orefold ALIAS orefold)
 target_include_directories(orefold PUBLIC
@@ -77,6 +112,9 @@ if(OREFOLD_WITH_CUDA)
     core/gpu.cu
     core/transfer.cu
     kernels/cuda/centres.cu
+    kernels/keyed/gpu_primitives.cu
+    kernels/keyed/gpu_stage.cu
+    kernels/keyed/gpu_vectors.cu
     data/encoding.cu
     reduce/device_sums.cu
     reduce/device_top_rows.cu

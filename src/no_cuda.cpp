@@ -2,6 +2,7 @@
 
 #include "core/gpu.hpp"
 #include "engine/moments.hpp"
+#include "kernels/keyed/vectors.hpp"
 #include "mining/kmeans/passes.hpp"
 #include "orefold/error.hpp"
 
@@ -25,12 +26,18 @@ void* allocate(Place, Index) { absent(); }
 void release(Place, void*) noexcept {}
 void wait_for_all(Place) noexcept {}
 void copy(void*, const void*, Index) { absent(); }
+void upload(ThreadPool&, Place, void*, const void*, Index) { absent(); }
 void download(ThreadPool&, Place, void*, const void*, Index) { absent(); }
 }  // namespace gpu
 
 std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { absent(); }
 std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { absent(); }
 std::unique_ptr<Step> cuda_step(const MomentPass&, Shard&) { absent(); }
+
+namespace keyed {
+std::unique_ptr<Vectors> gpu_vectors(Context&, Place) { absent(); }
+void accumulate_on_gpu(const Column&, const Values&, Combine, Index, std::span<Integer>) { absent(); }
+}  // namespace keyed
 
 namespace kmeans {
 std::unique_ptr<Step> cuda_step(const LloydPass&, Shard&) { absent(); }

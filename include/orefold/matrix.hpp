@@ -20,6 +20,15 @@ enum class Scalar : std::uint8_t {
   uint64 = 10,
 };
 
+template <class T>
+  requires std::is_arithmetic_v<T> && (sizeof(T) <= 8)
+constexpr Scalar scalar_of() {
+  constexpr int width_rank = __builtin_ctz(sizeof(T));
+  if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? Scalar::float32 : Scalar::float64;
+  constexpr Scalar narrowest = std::is_signed_v<T> ? Scalar::int8 : Scalar::uint8;
+  return static_cast<Scalar>(static_cast<int>(narrowest) + width_rank);
+}
+
 /// Where memory lives: the index of a GPU, or `host`.
 using Place = int;
 inline constexpr Place host = -1;
@@ -38,8 +47,7 @@ struct Matrix {
 template <class T>
   requires std::is_same_v<T, float> || std::is_same_v<T, double>
 Matrix row_major(const T* data, std::int64_t rows, std::int64_t columns, Place place = host) {
-  const Scalar type = std::is_same_v<T, float> ? Scalar::float32 : Scalar::float64;
-  return {data, type, rows, columns, columns, 1, place};
+  return {data, scalar_of<T>(), rows, columns, columns, 1, place};
 }
 
 }  // namespace orefold

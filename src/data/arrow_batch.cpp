@@ -12,17 +12,6 @@ namespace {
 
 using Kind = ArrowField::Kind;
 
-/// Arrow's letters, in the order of Scalar.
-constexpr std::string_view number_formats = "efgcsilCSIL";
-
-bool bit_at(const void* bits, Index position) {
-  return ((static_cast<const std::uint8_t*>(bits)[position / 8] >> (position % 8)) & 1) != 0;
-}
-
-const std::uint8_t* validity_of(const ArrowArray& array) {
-  return array.null_count != 0 && array.n_buffers > 0 ? static_cast<const std::uint8_t*>(array.buffers[0]) : nullptr;
-}
-
 template <class T>
 void mark_nulls(const std::uint8_t* validity, Index first, Index rows, T* out, Index stride) {
   for (Index row = 0; validity != nullptr && row < rows; ++row) {
@@ -33,9 +22,8 @@ void mark_nulls(const std::uint8_t* validity, Index first, Index rows, T* out, I
 ArrowField field_of(const ArrowSchema& column) {
   ArrowField field{column.name != nullptr ? column.name : ""};
   const std::string_view format = column.format;
-  const std::size_t number = format.size() == 1 ? number_formats.find(format) : std::string_view::npos;
-  if (number != std::string_view::npos && column.dictionary == nullptr) {
-    field.type = static_cast<Scalar>(number);
+  if (const auto number = number_of_format(format); number && column.dictionary == nullptr) {
+    field.type = *number;
   } else if (format == "b" || format == "n") {
     field.kind = format == "b" ? Kind::boolean : Kind::null;
   } else {
@@ -48,10 +36,19 @@ ArrowField field_of(const ArrowSchema& column) {
 
 }  // namespace
 
+std::optional<Scalar> number_of_format(std::string_view format) {
+  constexpr std::string_view letters = "efgcsilCSIL";  // In the order of Scalar.
+  const std::size_t number = format.size() == 1 ? letters.find(format) : std::string_view::npos;
+  return number != std::string_view::npos ? std::optional(static_cast<Scalar>(number)) : std::nullopt;
+}
+
+void require_record_batches(const ArrowSchema& schema) {
+  if (std::string_view(schema.format) == "+s") return;
+  throw InputError(message("An Arrow stream must hold record batches, not arrays of format '", schema.format, "'."));
+}
+
 std::vector<ArrowField> fields_of(const ArrowSchema& schema) {
-  if (std::string_view(schema.format) != "+s") {
-    throw InputError(message("An Arrow stream must hold record batches, not arrays of format '", schema.format, "'."));
-  }
+  require_record_batches(schema);
   std::vector<ArrowField> fields;
   fields.reserve(schema.n_children);
   for (Index column = 0; column < schema.n_children; ++column) fields.push_back(field_of(*schema.children[column]));

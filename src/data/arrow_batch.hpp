@@ -1,7 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,6 +32,20 @@ class ArrowOwner {
  private:
   Struct value_{};
 };
+
+inline bool bit_at(const void* bits, Index position) {
+  return ((static_cast<const std::uint8_t*>(bits)[position / 8] >> (position % 8)) & 1) != 0;
+}
+
+/// Null if all are valid.
+inline const std::uint8_t* validity_of(const ArrowArray& array) {
+  return array.null_count != 0 && array.n_buffers > 0 ? static_cast<const std::uint8_t*>(array.buffers[0]) : nullptr;
+}
+
+/// Nothing unless the format is that of a plain number.
+std::optional<Scalar> number_of_format(std::string_view format);
+
+void require_record_batches(const ArrowSchema& schema);
 
 struct ArrowField {
   enum class Kind : std::uint8_t { number, boolean, null };

@@ -8,31 +8,43 @@
 namespace orefold {
 namespace {
 
-void check(int status, ArrowArrayStream& arrow) {
-  if (status == 0) return;
-  const char* complaint = arrow.get_last_error(&arrow);
-  const std::string cause = complaint != nullptr ? complaint : std::generic_category().message(status);
-  throw InputError(message("The Arrow stream cannot be read: ", cause));
+ArrowArrayStream& usable(ArrowArrayStream* stream) {
+  if (stream == nullptr || stream->release == nullptr) throw InputError("The Arrow stream is null, or was released.");
+  return *stream;
 }
 
 }  // namespace
 
+ArrowStream::ArrowStream(ArrowArrayStream* stream) : stream_(usable(stream)) {
+  check(stream_->get_schema(&*stream_, &*schema_));
+  require_record_batches(*schema_);
+}
+
+std::shared_ptr<ArrowOwner<ArrowArray>> ArrowStream::next() {
+  auto batch = std::make_shared<ArrowOwner<ArrowArray>>();
+  check(stream_->get_next(&*stream_, &**batch));
+  return (*batch)->release != nullptr ? batch : nullptr;
+}
+
+void ArrowStream::check(int status) {
+  if (status == 0) return;
+  const char* complaint = stream_->get_last_error(&*stream_);
+  const std::string cause = complaint != nullptr ? complaint : std::generic_category().message(status);
+  throw InputError(message("The Arrow stream cannot be read: ", cause));
+}
+
 Stream stream_of(ArrowArrayStream* arrow) {
-  if (arrow == nullptr || arrow->release == nullptr) throw InputError("The Arrow stream is null, or was released.");
-  const auto owner = std::make_shared<ArrowOwner<ArrowArrayStream>>(*arrow);
-  ArrowOwner<ArrowSchema> described;
-  check((*owner)->get_schema(&**owner, &*described), **owner);
-  const std::vector<ArrowField> fields = fields_of(*described);
+  const auto stream = std::make_shared<ArrowStream>(arrow);
+  const std::vector<ArrowField> fields = fields_of(stream->schema());
 
   Schema schema{Scalar::float32, std::ssize(fields)};
   for (const ArrowField& field : fields) {
     schema.names.push_back(field.name);
     if (field.type != Scalar::float32) schema.type = Scalar::float64;
   }
-  NextBatch next = [owner, fields]() -> std::shared_ptr<const ArrowBatch> {
-    ArrowOwner<ArrowArray> array;
-    check((*owner)->get_next(&**owner, &*array), **owner);
-    return array->release != nullptr ? std::make_shared<ArrowBatch>(fields, *array) : nullptr;
+  NextBatch next = [stream, fields]() -> std::shared_ptr<const ArrowBatch> {
+    const auto batch = stream->next();
+    return batch ? std::make_shared<ArrowBatch>(fields, **batch) : nullptr;
   };
   return {std::move(schema), [next] { return next; }, std::nullopt};
 }

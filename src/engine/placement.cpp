@@ -8,9 +8,7 @@
 #include "orefold/error.hpp"
 
 namespace orefold {
-namespace {
 
-/// Nothing for "auto". Plain "cuda" is the GPU that holds the data, or else the first.
 std::optional<Place> named_place(std::string_view name, Place data) {
   if (name == "auto") return std::nullopt;
   if (name == "cpu") return host;
@@ -23,6 +21,8 @@ std::optional<Place> named_place(std::string_view name, Place data) {
   }
   throw InputError(message("device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not '", name, "'."));
 }
+
+namespace {
 
 /// Starting CUDA takes as long as a few billion multiply-adds on each thread, and sending a value as long as a few
 /// dozen. A job too small to repay that never touches the driver.
@@ -44,14 +44,17 @@ bool gpu_pays(Context& context, Source& source, const Workload& workload) {
 
 }  // namespace
 
+void require_same_place(std::string_view device, Place data) {
+  if (named_place(device, data).value_or(data) == data) return;
+  throw InputError(
+      message("The data is on cuda:", data, ", but device is '", device, "'. Move the data, or use device='auto'."));
+}
+
 Place choose_place(Context& context, Source& source, const Workload& workload) {
   const Place data = source.schema().place;
   const std::optional<Place> named = named_place(context.config().device, data);
   if (data == host) return named ? *named : (gpu_pays(context, source, workload) ? 0 : host);
-  if (named.value_or(data) != data) {
-    throw InputError(message("The data is on cuda:", data, ", but device is '", context.config().device,
-                             "'. Move the data, or use device='auto'."));
-  }
+  require_same_place(context.config().device, data);
   return data;
 }
 

@@ -10,6 +10,12 @@ struct Workload {
   Index work_per_value = 1;  ///< Multiply-adds in each pass.
 };
 
+/// Nothing for "auto". Plain "cuda" is the GPU that holds the data, or else the first.
+std::optional<Place> named_place(std::string_view name, Place data);
+
+/// Rows on a GPU are used where they are. Throws an InputError if `device` names another place.
+void require_same_place(std::string_view device, Place data);
+
 /// The device that the context's configuration names, or for "auto" the one that suits the work.
 Place choose_place(Context& context, Source& source, const Workload& workload);
 

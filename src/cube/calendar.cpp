@@ -1,0 +1,186 @@
+#include "cube/calendar.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+
+namespace orefold::cube {
+namespace {
+
+namespace chrono = std::chrono;
+
+constexpr std::array<std::string_view, 9> grains{"",     "second", "minute",  "hour", "day",
+                                                 "week", "month",  "quarter", "year"};
+constexpr std::array<std::string_view, 10> parts{"year",      "quarter",   "month", "week",   "day",
+                                                 "dayofweek", "dayofyear", "hour",  "minute", "second"};
+
+/// In seconds up to a week, and in months above.
+constexpr std::array<Integer, 9> lengths{1, 1, 60, 3600, seconds_per_day, 7 * seconds_per_day, 1, 3, 12};
+
+/// 1970 began on a Thursday.
+constexpr Integer seconds_since_monday = 3 * seconds_per_day;
+
+template <class Enum, class Names>
+std::optional<Enum> named(const Names& names, std::string_view name) {
+  const auto found = std::ranges::find(names, lower_case(name));
+  if (name.empty() || found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
+}
+
+Integer second_of(Wide instant) {
+  const Wide second = floor_divide<Wide>(instant, nanoseconds_per_second);
+  return static_cast<Integer>(
+      std::clamp<Wide>(second, first_second - 2 * seconds_per_day, last_second + seconds_per_day));
+}
+
+chrono::year_month_day date_of(Integer day) {
+  return chrono::sys_days(chrono::days(day));
+}
+
+Integer day_of(const chrono::year_month_day& date) {
+  return chrono::sys_days(date).time_since_epoch().count();
+}
+
+Integer day_of_year(Integer day) {
+  return 1 + day - day_of(date_of(day).year() / 1 / 1);
+}
+
+class TimeReader {
+ public:
+  explicit TimeReader(std::string_view text) : rest_(text) {}
+
+  std::optional<Wide> read() {
+    const int year = number(4, 9999);
+    const int month = skip("-") ? number(2, 12) : 0;
+    const chrono::year_month_day date = chrono::year(year) / month / (skip("-") ? number(2, 31) : 0);
+    if (!is_valid_ || year == 0 || !date.ok()) return std::nullopt;
+    Wide instant = Wide{day_of(date)} * seconds_per_day * nanoseconds_per_second;
+    if (skip(" T")) instant += time_of_day();
+    return is_valid_ && rest_.empty() ? std::optional(instant) : std::nullopt;
+  }
+
+ private:
+  bool skip(std::string_view any) {
+    if (rest_.empty() || any.find(rest_.front()) == std::string_view::npos) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  bool at_digit() const { return !rest_.empty() && rest_.front() >= '0' && rest_.front() <= '9'; }
+
+  int number(int most_digits, int most) {
+    int value = 0;
+    is_valid_ = is_valid_ && at_digit();
+    for (; most_digits > 0 && at_digit(); --most_digits, rest_.remove_prefix(1))
+      value = 10 * value + rest_.front() - '0';
+    is_valid_ = is_valid_ && value <= most;
+    return value;
+  }
+
+  Integer hours_and_minutes() {
+    const Integer hours = number(2, 23);
+    return 3600 * hours + (skip(":") || at_digit() ? 60 * number(2, 59) : 0);
+  }
+
+  Integer time_of_day() {
+    Integer seconds = hours_and_minutes();
+    if (skip(":")) seconds += number(2, 59);
+    Integer fraction = 0;
+    if (skip(".")) {
+      for (Integer unit = nanoseconds_per_second / 10; unit > 0 && at_digit(); unit /= 10)
+        fraction += unit * number(1, 9);
+    }
+    if (skip("+")) {
+      seconds -= hours_and_minutes();
+    } else if (skip("-")) {
+      seconds += hours_and_minutes();
+    } else {
+      skip("Z");
+    }
+    return seconds * nanoseconds_per_second + fraction;
+  }
+
+  std::string_view rest_;
+  bool is_valid_ = true;
+};
+
+}  // namespace
+
+std::optional<Grain> grain_named(std::string_view name) {
+  return named<Grain>(grains, name);
+}
+
+std::string_view name_of(Grain grain) {
+  return grains.at(static_cast<int>(grain));
+}
+
+bool nests_in(Grain fine, Grain coarse) {
+  return fine == Grain::week ? coarse == Grain::week : fine <= coarse;
+}
+
+Integer period_of(Grain grain, Integer second) {
+  const Integer length = lengths[static_cast<int>(grain)];
+  if (grain <= Grain::week) return floor_divide(second + (grain == Grain::week ? seconds_since_monday : 0), length);
+  const chrono::year_month_day date = date_of(floor_divide(second, seconds_per_day));
+  return (12 * Integer{static_cast<int>(date.year())} + static_cast<unsigned>(date.month()) - 1) / length;
+}
+
+Wide start_of(Grain grain, Integer period) {
+  const Integer length = lengths[static_cast<int>(grain)];
+  if (grain <= Grain::week) {
+    return (Wide{period} * length - (grain == Grain::week ? seconds_since_monday : 0)) * nanoseconds_per_second;
+  }
+  const auto month = static_cast<int>(std::clamp<Wide>(Wide{period} * length, 0, 12 * 10'001));
+  return Wide{day_of(chrono::year(month / 12) / (month % 12 + 1) / 1)} * seconds_per_day * nanoseconds_per_second;
+}
+
+Wide truncate(Grain grain, Wide instant) {
+  return start_of(grain, period_of(grain, second_of(instant)));
+}
+
+std::optional<TimePart> time_part_named(std::string_view name) {
+  return named<TimePart>(parts, name);
+}
+
+Grain grain_of(TimePart part) {
+  return grain_named(parts.at(static_cast<int>(part))).value_or(Grain::day);
+}
+
+Integer part_of(TimePart part, Wide instant) {
+  const Integer second = second_of(instant);
+  const Integer day = floor_divide(second, seconds_per_day);
+  const Integer second_of_day = second - day * seconds_per_day;
+  const Integer thursday = 7 * period_of(Grain::week, second);
+  switch (part) {
+    case TimePart::year: return static_cast<int>(date_of(day).year());
+    case TimePart::quarter: return (static_cast<unsigned>(date_of(day).month()) + 2) / 3;
+    case TimePart::month: return static_cast<unsigned>(date_of(day).month());
+    case TimePart::week: return (day_of_year(thursday) + 6) / 7;
+    case TimePart::day: return static_cast<unsigned>(date_of(day).day());
+    case TimePart::dayofweek: return (day - thursday + 4) % 7;
+    case TimePart::dayofyear: return day_of_year(day);
+    case TimePart::hour: return second_of_day / 3600;
+    case TimePart::minute: return second_of_day / 60 % 60;
+    case TimePart::second: break;
+  }
+  return second_of_day % 60;
+}
+
+std::optional<Wide> parse_time(std::string_view text) {
+  return TimeReader(text).read();
+}
+
+std::string time_text(Wide instant, bool with_time) {
+  const auto part = [&](TimePart which) { return static_cast<int>(part_of(which, instant)); };
+  const auto fraction = static_cast<int>(instant - truncate(Grain::second, instant));
+  std::array<char, 96> letters{};
+  std::snprintf(letters.data(), letters.size(), "%04d-%02d-%02d %02d:%02d:%02d.%09d", part(TimePart::year),
+                part(TimePart::month), part(TimePart::day), part(TimePart::hour), part(TimePart::minute),
+                part(TimePart::second), fraction);
+  const std::string text = letters.data();
+  if (!with_time) return text.substr(0, text.find(' '));
+  return text.substr(0, fraction == 0 ? text.find('.') : text.find_last_not_of('0') + 1);
+}
+
+}  // namespace orefold::cube

@@ -1,0 +1,47 @@
+#pragma once
+
+// The Gregorian calendar without time zones, for the years 1 to 9999. An instant counts nanoseconds since 1970.
+
+#include "cube/types.hpp"
+
+namespace orefold::cube {
+
+inline constexpr Integer nanoseconds_per_second = 1'000'000'000;
+inline constexpr Integer seconds_per_day = 86'400;
+inline constexpr Integer first_second = -62'135'596'800;
+inline constexpr Integer last_second = 253'402'300'799;
+
+template <class T>
+T floor_divide(T value, T unit) {
+  return value / unit - (value % unit < 0 ? 1 : 0);
+}
+
+std::optional<Grain> grain_named(std::string_view name);
+std::string_view name_of(Grain grain);
+
+/// All the names, for a message.
+inline constexpr std::string_view grain_names = "second, minute, hour, day, week, month, quarter and year";
+
+/// Whether every period of `fine` lies within one of `coarse`.
+bool nests_in(Grain fine, Grain coarse);
+
+/// The number of the period that holds a second. Weeks start on Monday.
+Integer period_of(Grain grain, Integer second);
+Wide start_of(Grain grain, Integer period);
+Wide truncate(Grain grain, Wide instant);
+
+enum class TimePart : std::uint8_t { year, quarter, month, week, day, dayofweek, dayofyear, hour, minute, second };
+
+std::optional<TimePart> time_part_named(std::string_view name);
+
+/// The coarsest grain that settles a part.
+Grain grain_of(TimePart part);
+
+/// Sunday is day 0 of the week, and weeks are numbered as in ISO 8601.
+Integer part_of(TimePart part, Wide instant);
+
+/// ISO 8601: a date, then perhaps a time with a fraction and an offset.
+std::optional<Wide> parse_time(std::string_view text);
+std::string time_text(Wide instant, bool with_time);
+
+}  // namespace orefold::cube

@@ -1,0 +1,128 @@
+#include "cube/cuboid.hpp"
+
+#include <set>
+
+#include "cube/dictionary.hpp"
+
+namespace orefold::cube {
+namespace {
+
+using keyed::absent;
+
+int flag_of(Part part) {
+  switch (part) {
+    case Part::min: return keeps_min;
+    case Part::max: return keeps_max;
+    case Part::squares: return keeps_squares;
+    case Part::count: return keeps_count;
+    default: return keeps_sum;
+  }
+}
+
+bool is_all_zeros(const Cuboid& cuboid, int column) {
+  return std::ranges::all_of(cuboid.pieces, [&](const keyed::Piece& piece) {
+    return piece.extents[column].least == 0 && piece.extents[column].most == 0;
+  });
+}
+
+/// The wanted lanes that any of the cuboids has, less sums of nothing but zeros.
+std::set<LaneId> lanes_to_read(std::span<const int> kept, std::span<const Reading> readings) {
+  std::set<LaneId> found;
+  for (const Reading& reading : readings) {
+    for (const LaneId& id : reading.cuboid->lanes) {
+      if (id.part == Part::rows || (kept[id.measure] & flag_of(id.part)) == 0) continue;
+      if (id.part < Part::sum || !is_all_zeros(*reading.cuboid, reading.cuboid->column_of(id))) found.insert(id);
+    }
+  }
+  return found;
+}
+
+/// Fills `sources` with the lane that each source is.
+LaneList plan_lanes(const std::set<LaneId>& found, std::vector<LaneId>& sources) {
+  const auto source_of = [&](const LaneId& id) {
+    sources.push_back(id);
+    return static_cast<int>(sources.size()) - 1;
+  };
+  LaneList list;
+  list.add({}, {.term = {source_of({})}});
+  int count_lane = absent;
+  for (auto next = found.begin(); next != found.end();) {
+    const LaneId id = *next++;
+    if (id.measure != list.ids.back().measure) count_lane = absent;
+    if (id.part == Part::min || id.part == Part::max) {
+      list.add_extreme(id, source_of(id), count_lane != absent ? list.lanes[count_lane].term.column : absent,
+                       count_lane);
+    } else if (id.part == Part::sum || id.part == Part::squares) {
+      next = found.upper_bound({id.measure, id.part, INT32_MAX});
+      std::vector<keyed::Term> digits;
+      for (LaneId digit = id; digit <= *std::prev(next); ++digit.position) {
+        digits.push_back({found.contains(digit) ? source_of(digit) : absent});
+      }
+      list.add_digits(id, digits);
+    } else {
+      const int lane = list.add(id, {.term = {source_of(id)}});
+      if (id.part == Part::count) count_lane = lane;
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+Index Cuboid::bytes() const {
+  Index bytes = 0;
+  for (const keyed::Piece& piece : pieces) bytes += piece.blob->bytes();
+  return bytes;
+}
+
+int Cuboid::column_of(const LaneId& lane) const {
+  const auto found = std::ranges::find(lanes, lane);
+  if (found != lanes.end()) return std::popcount(axes) + static_cast<int>(found - lanes.begin());
+  return lane.part == Part::count ? column_of({}) : absent;
+}
+
+int LaneList::add(const LaneId& id, const keyed::Lane& lane) {
+  ids.push_back(id);
+  lanes.push_back(lane);
+  return static_cast<int>(lanes.size()) - 1;
+}
+
+void LaneList::add_extreme(const LaneId& id, int source, int guard, int counted_by) {
+  const keyed::Combine combine = id.part == Part::min ? keyed::Combine::min : keyed::Combine::max;
+  add(id, {combine, {source, guard, {.otherwise = keyed::identity_of(combine)}}, counted_by});
+}
+
+void LaneList::add_digits(const LaneId& lowest, std::span<const keyed::Term> digits) {
+  LaneId id = lowest;
+  for (const keyed::Term& digit : digits) {
+    add(id, {.term = digit, .carries = true});
+    ++id.position;
+  }
+  add(id, {});
+}
+
+std::vector<keyed::KeyField> Target::key() const {
+  std::vector<keyed::KeyField> fields;
+  fields.reserve(sizes.size());
+  for (const Index size : sizes) fields.push_back({code_bits(size)});
+  return fields;
+}
+
+Cuboid regroup(keyed::Workspace& workspace, const Target& target, std::span<const Reading> readings) {
+  std::vector<LaneId> sources;
+  const LaneList list = target.kept ? plan_lanes(lanes_to_read(*target.kept, readings), sources) : LaneList{};
+  std::vector<keyed::Input> inputs;
+  for (const auto& [cuboid, filter, key] : readings) {
+    inputs.push_back({cuboid->pieces, filter, key});
+    for (const LaneId& source : sources) inputs.back().sources.push_back(cuboid->column_of(source));
+  }
+  return {target.axes, list.ids, keyed::reduce_by_key(workspace, {target.key(), list.lanes}, inputs)};
+}
+
+Reading projection(const Cuboid& cuboid, Mask axes) {
+  Reading reading{&cuboid};
+  for (const int axis : members_of(axes)) reading.key.push_back(cuboid.codes_of(axis));
+  return reading;
+}
+
+}  // namespace orefold::cube

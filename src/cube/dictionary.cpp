@@ -1,0 +1,111 @@
+#include "cube/dictionary.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+constexpr Word number_mask = (Word{1} << 40) - 1;
+
+Word hash_of(std::string_view text) {
+  return std::hash<std::string_view>{}(text);
+}
+
+/// Merges the members into `into`, and gives each dictionary's codes there, but for NULL's.
+template <class List>
+std::vector<std::vector<Integer>> merge_members(std::span<const SharedDictionary> dictionaries, List Dictionary::* list,
+                                                Dictionary& into) {
+  using Member = std::remove_cvref_t<decltype((into.*list)[0])>;
+  std::vector<Member> all;
+  for (const SharedDictionary& dictionary : dictionaries) {
+    std::vector<Member> own(dictionary->null_code());
+    for (Index code = 0; code < std::ssize(own); ++code) own[code] = ((*dictionary).*list)[code];
+    std::vector<Member> merged;
+    merged.reserve(all.size() + own.size());
+    std::ranges::set_union(all, own, std::back_inserter(merged));
+    all = std::move(merged);
+  }
+  for (const Member& member : all) (into.*list).push_back(member);
+
+  std::vector<std::vector<Integer>> codes;
+  for (const SharedDictionary& dictionary : dictionaries) {
+    std::vector<Integer>& own = codes.emplace_back();
+    for (Index code = 0; code < std::ssize(all) && std::ssize(own) < dictionary->null_code(); ++code) {
+      if (all[code] == ((*dictionary).*list)[std::ssize(own)]) own.push_back(code);
+    }
+  }
+  return codes;
+}
+
+}  // namespace
+
+Integer Interner::number_of(std::string_view text) {
+  if (2 * texts_.size() >= std::ssize(slots_)) grow();
+  const Word hash = hash_of(text);
+  for (Word position = hash;; ++position) {
+    Word& slot = slots_[position & (slots_.size() - 1)];
+    if (slot == 0) {
+      texts_.push_back(text);
+      slot = (hash & ~number_mask) | texts_.size();
+      return texts_.size() - 1;
+    }
+    const auto number = static_cast<Integer>(slot & number_mask) - 1;
+    if ((slot ^ hash) <= number_mask && texts_[number] == text) return number;
+  }
+}
+
+void Interner::grow() {
+  slots_.assign(std::max<std::size_t>(2 * slots_.size(), 64), 0);
+  for (Index number = 0; number < texts_.size(); ++number) {
+    const Word hash = hash_of(texts_[number]);
+    Word position = hash;
+    while (slots_[position & (slots_.size() - 1)] != 0) ++position;
+    slots_[position & (slots_.size() - 1)] = (hash & ~number_mask) | (number + 1);
+  }
+}
+
+SharedDictionary share(Budget& budget, const Axis& axis, Dictionary dictionary) {
+  dictionary.memory = budget.reserve(dictionary.bytes(), message("the distinct values of '", axis.name, "'"));
+  return std::make_shared<Dictionary>(std::move(dictionary));
+}
+
+Union unite(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries) {
+  Index codes = 0;
+  for (const SharedDictionary& dictionary : dictionaries) codes += dictionary->size();
+  Union result{nullptr, {}, budget.reserve(8 * codes, message("the distinct values of '", axis.name, "'"))};
+  if (dictionaries.size() == 1) {
+    result.all = dictionaries.front();
+    std::vector<Integer>& same = result.codes.emplace_back(codes);
+    std::iota(same.begin(), same.end(), 0);
+    return result;
+  }
+  Dictionary all;
+  result.codes = axis.type.kind == Kind::text ? merge_members(dictionaries, &Dictionary::texts, all)
+                                              : merge_members(dictionaries, &Dictionary::ordinals, all);
+  for (std::size_t number = 0; number < dictionaries.size(); ++number) {
+    if (!dictionaries[number]->has_null) continue;
+    all.has_null = true;
+    result.codes[number].push_back(all.null_code());
+  }
+  result.all = share(budget, axis, std::move(all));
+  return result;
+}
+
+void require_key_fits(const Schema& schema, std::span<const Index> sizes) {
+  int bits = 0;
+  int widest = 0;
+  for (int axis = 0; axis < schema.dimensions; ++axis) {
+    bits += code_bits(sizes[axis]);
+    if (sizes[axis] > sizes[widest]) widest = axis;
+  }
+  if (bits <= max_key_bits) return;
+  throw LimitError(message("The dimensions need a key of ", bits, " bits, and the limit is ", max_key_bits,
+                           ". Leave some out, or give them fewer values: '", schema.axes[widest].name, "' has ",
+                           sizes[widest], "."));
+}
+
+}  // namespace orefold::cube

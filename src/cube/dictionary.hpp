@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/memory.hpp"
+#include "cube/schema.hpp"
+
+namespace orefold::cube {
+
+/// Strings, end to end.
+struct Texts {
+  std::string letters;
+  std::vector<Integer> ends;
+
+  Index size() const { return std::ssize(ends); }
+  Index bytes() const { return std::ssize(letters) + 8 * size(); }
+
+  std::string_view operator[](Index number) const {
+    const Integer start = number > 0 ? ends[number - 1] : 0;
+    return {letters.data() + start, static_cast<std::size_t>(ends[number] - start)};
+  }
+
+  void push_back(std::string_view text) { ends.push_back(std::ssize(letters += text)); }
+};
+
+/// Numbers strings in the order of their arrival.
+class Interner {
+ public:
+  Integer number_of(std::string_view text);
+
+  const Texts& texts() const { return texts_; }
+  Index bytes() const {
+    return static_cast<Index>(texts_.letters.capacity() + 8 * (texts_.ends.capacity() + slots_.size()));
+  }
+
+ private:
+  void grow();
+
+  Texts texts_;
+  std::vector<Word> slots_;  // The top bits of a hash, above a number plus one.
+};
+
+/// The members of an axis in order. A member's code is its position, and NULL's comes last.
+struct Dictionary {
+  std::vector<Integer> ordinals;  ///< Unless the members are text.
+  Texts texts;
+  bool has_null = false;
+  Reservation memory;
+
+  Index null_code() const { return std::ssize(ordinals) + texts.size(); }
+  Index size() const { return null_code() + (has_null ? 1 : 0); }
+  Index bytes() const { return 8 * std::ssize(ordinals) + texts.bytes(); }
+
+  Value member(const Axis& axis, Index code) const {
+    if (code >= null_code()) return {};
+    return axis.type.kind == Kind::text ? Value(texts[code]) : decode(axis.type, axis.grain, ordinals[code]);
+  }
+};
+
+using SharedDictionary = std::shared_ptr<const Dictionary>;
+
+/// Counts it against the budget.
+SharedDictionary share(Budget& budget, const Axis& axis, Dictionary dictionary);
+
+/// The bits that codes below `size` need.
+inline int code_bits(Index size) {
+  return size > 1 ? static_cast<int>(std::bit_width(static_cast<Word>(size - 1))) : 0;
+}
+
+/// The members of several dictionaries together.
+struct Union {
+  SharedDictionary all;
+  std::vector<std::vector<Integer>> codes;  ///< For each dictionary, the code in `all` of each of its own.
+  Reservation memory;
+};
+
+Union unite(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries);
+
+/// Throws a LimitError if dictionaries of these sizes, one for each axis, need too wide a key.
+void require_key_fits(const Schema& schema, std::span<const Index> sizes);
+
+}  // namespace orefold::cube

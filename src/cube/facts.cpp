@@ -1,0 +1,185 @@
+#include "cube/facts.hpp"
+
+#include <mutex>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+using keyed::Column;
+using keyed::Values;
+
+struct Field {
+  int position;  // In the input.
+  ColumnReader reader;
+};
+
+std::vector<Field> fields_of(const Schema& schema, Input& input) {
+  std::vector<Field> fields;
+  for (Axis& column : schema.fields()) {
+    const int position = input.choose(column.name);
+    fields.push_back({position, {std::move(column), input.format(position)}});
+  }
+  return fields;
+}
+
+keyed::Pieces view_on_gpu(keyed::Workspace& workspace, std::span<const Field> fields, Input& input) {
+  const std::optional<Batch> batch = input.next();
+  if (!batch) return {};
+  keyed::Piece piece{batch->rows, {}, {}, nullptr};
+  for (const auto& [position, reader] : fields) {
+    if (!reader.is_plain()) {
+      throw InputError(message("Column '", reader.column().name, "' is on a GPU, and in the cube it is ",
+                               name_of(reader.column().type), ". Cast it to that."));
+    }
+    piece.columns.insert(piece.columns.end(), {batch->chunks[position].numbers, Column::constant(1)});
+  }
+  std::vector<Values> columns;
+  for (const Column& column : piece.columns) columns.push_back({column});
+  piece.extents = workspace.vectors().extents(columns, piece.size);
+  return {piece};
+}
+
+/// The rows of one piece, which may come from many small batches.
+struct Task {
+  struct Part {
+    std::shared_ptr<const Batch> batch;
+    Index first;
+    Index count;
+  };
+
+  std::vector<Part> parts;
+  Index rows = 0;
+};
+
+/// The calling thread reads the next batches while the others turn the last ones into pieces.
+class HostReader {
+ public:
+  HostReader(keyed::Workspace& workspace, const Schema& schema, Input& input, bool for_gpu)
+      : workspace_(workspace), input_(input), fields_(fields_of(schema, input)), mutexes_(schema.axes.size()) {
+    facts_.words.resize(schema.axes.size());
+    const Index threads = workspace.context().threads();
+    const Index row_bytes = 17 * std::ssize(fields_) + 64;
+    const Index rows = workspace.work_bytes() / 4 / row_bytes;
+    piece_rows_ = std::clamp<Index>(rows / (4 * threads), 256, Index{1} << (for_gpu ? 18 : 16));
+    window_pieces_ = std::clamp<Index>(rows / 2 / piece_rows_, 1, (for_gpu ? 2 : 8) * threads);
+  }
+
+  Facts read() {
+    Context& context = workspace_.context();
+    std::vector<Task> window = next_window();
+    while (!window.empty()) {
+      const Index start = std::ssize(facts_.pieces);
+      facts_.pieces.resize(start + window.size());
+      const auto convert = [&](Index task, int /*worker*/) { facts_.pieces[start + task] = piece_of(window[task]); };
+      std::vector<Task> next;
+      context.poll();
+      if (has_ended_) {
+        context.pool().run(std::ssize(window), convert);
+      } else {
+        context.pool().run_beside(
+            std::ssize(window), context.threads(), convert, [&] { next = next_window(); }, [&] { context.poll(); });
+      }
+      window = std::move(next);
+    }
+    return std::move(facts_);
+  }
+
+ private:
+  std::vector<Task> next_window() {
+    std::vector<Task> window;
+    while (!has_ended_) {
+      if (!batch_ || used_ == batch_->rows) {
+        workspace_.context().poll();
+        std::optional<Batch> batch = input_.next();
+        has_ended_ = !batch;
+        if (batch) batch_ = std::make_shared<Batch>(*std::move(batch));
+        used_ = 0;
+        continue;
+      }
+      // A piece from one batch is made without a copy, so only a short one takes in the next.
+      if (window.empty() || window.back().rows >= piece_rows_ / 2) {
+        if (std::ssize(window) == window_pieces_) break;
+        window.emplace_back();
+      }
+      const Index count = std::min(batch_->rows - used_, piece_rows_ - window.back().rows);
+      window.back().parts.push_back({batch_, used_, count});
+      window.back().rows += count;
+      used_ += count;
+    }
+    return window;
+  }
+
+  keyed::Piece piece_of(const Task& task) {
+    std::vector<Buffer> buffers;
+    std::vector<Values> columns;
+    for (Index field = 0; field < std::ssize(fields_); ++field) {
+      const Task::Part& part = task.parts.front();
+      const Chunk& chunk = part.batch->chunks[fields_[field].position];
+      if (task.parts.size() == 1 && fields_[field].reader.is_plain() && !chunk.may_have_nulls()) {
+        columns.insert(columns.end(), {{chunk.numbers.from(part.first)}, {Column::constant(1)}});
+        continue;
+      }
+      const Buffer& buffer = buffers.emplace_back(workspace_.budget().allocate(9 * task.rows, "a block of rows"));
+      auto* valid = buffer.data<std::uint8_t>() + 8 * task.rows;
+      convert(field, task, {buffer.data<Integer>(), static_cast<std::size_t>(task.rows)}, valid);
+      columns.insert(columns.end(), {{Column::of(buffer.data<Integer>())}, {Column::of(valid)}});
+    }
+    return workspace_.make_piece(keyed::serial_vectors(), columns, task.rows, true);
+  }
+
+  void convert(Index field, const Task& task, std::span<Integer> ordinals, std::uint8_t* valid) {
+    const auto& [position, reader] = fields_[field];
+    const bool keeps_text = field < std::ssize(facts_.words);  // A measure only counts its text.
+    Interner own;
+    const ColumnReader::Intern intern = [&](std::string_view text) { return keeps_text ? own.number_of(text) : 0; };
+    Index done = 0;
+    for (const auto& [batch, first, count] : task.parts) {
+      reader.read(*batch, batch->chunks[position], first, ordinals.subspan(done, count), valid + done, intern);
+      done += count;
+    }
+    const Index first_valid = std::find(valid, valid + task.rows, 1) - valid;
+    const Integer filler = first_valid < task.rows ? ordinals[first_valid] : 0;
+    for (Index row = 0; row < task.rows; ++row) ordinals[row] = valid[row] != 0 ? ordinals[row] : filler;
+    if (own.texts().size() == 0) return;
+    const std::vector<Integer> numbers = share_words(field, own.texts());
+    for (Integer& ordinal : ordinals) ordinal = numbers[ordinal];
+  }
+
+  /// Each piece numbers its text alone first, so that the lock is held only for its distinct values.
+  std::vector<Integer> share_words(Index axis, const Texts& texts) {
+    std::vector<Integer> numbers(texts.size());
+    const std::scoped_lock lock(mutexes_[axis]);
+    auto& [interner, memory] = facts_.words[axis];
+    for (Index number = 0; number < texts.size(); ++number) numbers[number] = interner.number_of(texts[number]);
+    if (memory.bytes() == interner.bytes()) return numbers;
+    memory = {};
+    const std::string purpose = message("the distinct values of '", fields_[axis].reader.column().name, "'");
+    memory = workspace_.budget().reserve(interner.bytes(), purpose);
+    return numbers;
+  }
+
+  keyed::Workspace& workspace_;
+  Input& input_;
+  std::vector<Field> fields_;
+  std::vector<std::mutex> mutexes_;
+  Index piece_rows_;
+  Index window_pieces_;
+  std::shared_ptr<const Batch> batch_;
+  Index used_ = 0;
+  bool has_ended_ = false;
+  Facts facts_;
+};
+
+}  // namespace
+
+Facts read_facts(keyed::Workspace& workspace, const Schema& schema, Input& input, bool for_gpu) {
+  if (workspace.place() == host) return HostReader(workspace, schema, input, for_gpu).read();
+  Facts facts{view_on_gpu(workspace, fields_of(schema, input), input), {}};
+  facts.words.resize(schema.axes.size());
+  return facts;
+}
+
+}  // namespace orefold::cube

@@ -1,0 +1,316 @@
+#include "cube/formats.hpp"
+
+#include "core/checksum.hpp"
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+constexpr Index format_version = 1;
+constexpr Index checked_at_once = Index{4} << 20;
+constexpr Index max_piece_size = Index{1} << 24;
+
+void require(bool holds, std::string_view fault) {
+  if (!holds) throw FormatError(message("It is damaged: ", fault, "."));
+}
+
+void put_texts(Archive& archive, const std::string& name, const Texts& texts) {
+  archive.put(name + ".letters", texts.letters);
+  archive.put(name + ".ends", texts.ends);
+}
+
+Texts get_texts(const Archive& archive, const std::string& name) {
+  Texts texts{archive.get<std::string>(name + ".letters"), archive.get<std::vector<Integer>>(name + ".ends")};
+  const std::vector<Integer>& ends = texts.ends;
+  require(
+      ends.empty() || (ends.front() >= 0 && std::ranges::is_sorted(ends) && ends.back() == std::ssize(texts.letters)),
+      "a list of texts has impossible lengths");
+  return texts;
+}
+
+/// A list of integers, read as rows of a fixed width.
+std::vector<std::span<const Integer>> in_rows(const std::vector<Integer>& numbers, std::size_t width) {
+  require(numbers.size() % width == 0, "a table has the wrong size");
+  std::vector<std::span<const Integer>> rows;
+  for (std::size_t first = 0; first < numbers.size(); first += width) rows.emplace_back(&numbers[first], width);
+  return rows;
+}
+
+bool is_within(Integer number, Integer least, Integer most) {
+  return least <= number && number <= most;
+}
+
+Type type_of(std::span<const Integer> row) {
+  require(is_within(row[0], 1, static_cast<int>(Kind::timestamp)) && is_within(row[1], 0, max_digits),
+          "a type is unknown");
+  const Type type{static_cast<Kind>(row[0]), static_cast<int>(row[1]), row[2] != 0};
+  require(type.kind == Kind::timestamp ? type.scale == 6 || type.scale == 9
+                                       : !type.is_utc && (type.kind == Kind::decimal || type.scale == 0),
+          "a type is unknown");
+  return type;
+}
+
+SharedDictionary read_dictionary(const Archive& index, const std::string& name, const Axis& axis) {
+  auto dictionary = std::make_shared<Dictionary>();
+  dictionary->has_null = index.get<bool>(name + ".has_null");
+  if (axis.type.kind == Kind::text) {
+    dictionary->texts = get_texts(index, name);
+  } else {
+    dictionary->ordinals = index.get<std::vector<Integer>>(name + ".ordinals");
+  }
+  const Texts& texts = dictionary->texts;
+  const std::vector<Integer>& ordinals = dictionary->ordinals;
+  bool is_in_order = std::ranges::adjacent_find(ordinals, std::greater_equal{}) == ordinals.end();
+  for (Index code = 1; code < texts.size(); ++code) is_in_order = is_in_order && texts[code - 1] < texts[code];
+  require(is_in_order, "a dictionary is out of order");
+  return dictionary;
+}
+
+/// A piece whose words are in a segment's file. Codes index tables, so they are checked whatever the checksum says.
+std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const InputFile>& file, Index offset, Index bytes,
+                                     Integer checksum, const keyed::Piece& piece, int codes) {
+  const std::vector<keyed::Column> columns(piece.columns.begin(), piece.columns.begin() + codes);
+  const std::vector<keyed::Extent> extents(piece.extents.begin(), piece.extents.begin() + codes);
+  return std::make_shared<keyed::Blob>(bytes, [=, size = piece.size](Word* words) {
+    bool is_whole = offset + bytes <= file->size();
+    if (is_whole) file->read(offset, words, bytes);
+    is_whole =
+        is_whole && crc32({reinterpret_cast<const std::byte*>(words), static_cast<std::size_t>(bytes)}) == checksum;
+    for (int column = 0; is_whole && column < codes; ++column) {
+      keyed::Values values{columns[column]};
+      values.column.data = words;
+      const keyed::Extent found = keyed::serial_vectors().extents({&values, 1}, size).front();
+      is_whole = found.least == extents[column].least && found.most == extents[column].most;
+    }
+    if (!is_whole) throw FormatError(message(file->path().string(), " is damaged: some cells fail their check."));
+  });
+}
+
+class SegmentReader {
+ public:
+  SegmentReader(std::shared_ptr<const InputFile> file, const Schema& schema) : file_(std::move(file)), schema_(schema) {
+    const Index size = file_->size();
+    require(size >= 8, "it ends too early");
+    file_->read(size - 8, &index_start_, 8);
+    require(is_within(index_start_, 0, size - 8), "it has no index");
+    std::array<char, 8> magic{};
+    file_->read(index_start_, magic.data(), 8);
+    require(std::string_view(magic.data(), 7) == "OREFOLD", "it has no index");
+    Bytes bytes(size - 8 - index_start_);
+    file_->read(index_start_, bytes.data(), std::ssize(bytes));
+    index_ = Archive::parse(bytes);
+  }
+
+  SharedSegment read(Word id) {
+    require(index_.get<Word>("id") == id, "it is another segment's file");
+    segment_ = {id, index_.get<Index>("rows"), {}, get_texts(index_, "batches"), {}};
+    require(is_within(segment_.rows, 0, Index{1} << 56), "its number of rows is impossible");
+    for (std::size_t axis = 0; axis < schema_.axes.size(); ++axis) {
+      segment_.dictionaries.push_back(read_dictionary(index_, message("axis.", axis), schema_.axes[axis]));
+    }
+    for (const Mask axes : index_.get<std::vector<Mask>>("cuboids")) {
+      const Index number = std::ssize(segment_.cuboids);
+      const bool is_rollup =
+          covers(bit(std::ssize(schema_.axes)) - 1, axes) && std::popcount(axes >> schema_.dimensions) <= 1;
+      require(number < base_count(schema_) ? axes == base_axes(schema_, number) : is_rollup,
+              "a cuboid has the wrong axes");
+      Cuboid& cuboid =
+          segment_.cuboids.emplace_back(Cuboid{axes, read_lanes(message("cuboid.", number, ".lanes")), {}});
+      require(cuboid.lanes.empty() == (axes >> schema_.dimensions != 0), "a cuboid has the wrong aggregates");
+      read_pieces(message("cuboid.", number, ".pieces"), cuboid);
+    }
+    require(std::ssize(segment_.cuboids) >= base_count(schema_) && offset_ == index_start_,
+            "its index leaves out cells");
+    return std::make_shared<Segment>(std::move(segment_));
+  }
+
+ private:
+  std::vector<LaneId> read_lanes(const std::string& name) const {
+    const auto numbers = index_.get<std::vector<Integer>>(name);
+    std::vector<LaneId> lanes;
+    for (const std::span<const Integer> row : in_rows(numbers, 3)) {
+      require(is_within(row[0], -1, std::ssize(schema_.measures) - 1) &&
+                  is_within(row[1], 0, static_cast<int>(Part::falls)) && is_within(row[2], -max_position, max_position),
+              "an aggregate is unknown");
+      const LaneId id{static_cast<int>(row[0]), static_cast<Part>(row[1]), static_cast<int>(row[2])};
+      const bool is_digit = id.part == Part::sum || id.part == Part::squares;
+      require(lanes.empty() ? id == LaneId{} : lanes.back() < id && id.measure >= 0 && (is_digit || id.position == 0),
+              "the aggregates are out of order");
+      lanes.push_back(id);
+    }
+    return lanes;
+  }
+
+  void read_pieces(const std::string& name, Cuboid& cuboid) {
+    const std::vector<int> axes = members_of(cuboid.axes);
+    const auto numbers = index_.get<std::vector<Integer>>(name);
+    for (const std::span<const Integer> row : in_rows(numbers, 2 + 3 * (axes.size() + cuboid.lanes.size()))) {
+      keyed::Piece& piece = cuboid.pieces.emplace_back(keyed::Piece{row[0], {}, {}, nullptr});
+      require(is_within(piece.size, 1, max_piece_size), "a piece has an impossible size");
+      for (std::size_t next = 2; next < row.size(); next += 3) {
+        const std::size_t column = piece.extents.size();
+        const auto [least, most, varying] =
+            piece.extents.emplace_back(keyed::Extent{row[next], row[next + 1], static_cast<Word>(row[next + 2])});
+        require(least <= most, "a range is impossible");
+        require(column >= axes.size() || (least >= 0 && most < segment_.dictionaries[axes[column]]->size()),
+                "a code is not in its dictionary");
+      }
+      const Index bytes = keyed::lay_out(piece, false);
+      require(offset_ + bytes <= index_start_, "it ends too early");
+      piece.blob =
+          blob_in(file_, std::exchange(offset_, offset_ + bytes), bytes, row[1], piece, static_cast<int>(axes.size()));
+      if (index_start_ <= checked_at_once) piece.blob->read(std::vector<Word>(bytes / 8).data());
+    }
+  }
+
+  std::shared_ptr<const InputFile> file_;
+  const Schema& schema_;
+  Index index_start_ = 0;
+  Archive index_;
+  Segment segment_;
+  Index offset_ = 0;
+};
+
+/// A piece on its way to a file.
+struct Placed {
+  keyed::Piece* piece;
+  int codes;
+  Index offset;
+  Integer checksum = 0;
+};
+
+Archive index_of(const Segment& segment, std::span<const Placed> placed) {
+  Archive index;
+  index.put("id", segment.id);
+  index.put("rows", segment.rows);
+  put_texts(index, "batches", segment.batch_ids);
+  for (Index axis = 0; const SharedDictionary& dictionary : segment.dictionaries) {
+    const std::string name = message("axis.", axis++);
+    index.put(name + ".has_null", dictionary->has_null);
+    index.put(name + ".ordinals", dictionary->ordinals);
+    put_texts(index, name, dictionary->texts);
+  }
+  std::vector<Mask> masks;
+  auto next = placed.begin();
+  for (const Cuboid& cuboid : segment.cuboids) {
+    std::vector<Integer> lanes;
+    for (const auto& [measure, part, position] : cuboid.lanes)
+      lanes.insert(lanes.end(), {measure, static_cast<int>(part), position});
+    std::vector<Integer> pieces;
+    for (const keyed::Piece& piece : cuboid.pieces) {
+      pieces.insert(pieces.end(), {piece.size, (next++)->checksum});
+      for (const auto& [least, most, varying] : piece.extents)
+        pieces.insert(pieces.end(), {least, most, static_cast<Integer>(varying)});
+    }
+    index.put(message("cuboid.", masks.size(), ".lanes"), lanes);
+    index.put(message("cuboid.", masks.size(), ".pieces"), pieces);
+    masks.push_back(cuboid.axes);
+  }
+  index.put("cuboids", masks);
+  return index;
+}
+
+}  // namespace
+
+Bytes manifest_bytes(const Snapshot& snapshot) {
+  const Schema& schema = snapshot.schema;
+  Texts names;
+  std::vector<Integer> columns;
+  const auto add = [&](const std::string& name, const Type& type, int more) {
+    names.push_back(name);
+    columns.insert(columns.end(), {static_cast<int>(type.kind), type.scale, type.is_utc ? 1 : 0, more});
+  };
+  for (const auto& [name, type, grain] : schema.axes) add(name, type, static_cast<int>(grain));
+  for (const auto& [name, type, kept] : schema.measures) add(name, type, kept);
+  std::vector<Word> segments;
+  segments.reserve(snapshot.segments.size());
+  for (const SharedSegment& segment : snapshot.segments) segments.push_back(segment->id);
+
+  Archive archive;
+  archive.put("cube", format_version);
+  put_texts(archive, "names", names);
+  archive.put("columns", columns);
+  archive.put("dimensions", Index{schema.dimensions});
+  archive.put("axes", Index{std::ssize(schema.axes)});
+  archive.put("chooses_rollups", schema.chooses_rollups);
+  archive.put("rollups", schema.rollups);
+  archive.put("segments", segments);
+  return archive.to_bytes();
+}
+
+Manifest parse_manifest(std::span<const std::byte> bytes) {
+  const Archive archive = Archive::parse(bytes);
+  if (const auto version = archive.get<Index>("cube"); version > format_version) {
+    throw FormatError(message("The cube has format version ", version, ", and this release reads up to version ",
+                              format_version, ". Upgrade Orefold."));
+  }
+  const Texts names = get_texts(archive, "names");
+  const auto columns = archive.get<std::vector<Integer>>("columns");
+  const auto axes = archive.get<Index>("axes");
+  const auto dimensions = archive.get<Index>("dimensions");
+  require(std::ssize(columns) == 4 * names.size() && is_within(axes, 1, max_axes) && is_within(dimensions, 1, axes) &&
+              is_within(names.size() - axes, 0, max_measures),
+          "its columns do not add up");
+  Schema schema{{},
+                static_cast<int>(dimensions),
+                {},
+                archive.get<bool>("chooses_rollups"),
+                archive.get<std::vector<Mask>>("rollups")};
+  for (Index column = 0; const std::span<const Integer> row : in_rows(columns, 4)) {
+    std::string name(names[column]);
+    const Type type = type_of(row);
+    if (column++ < axes) {
+      require(is_within(row[3], 0, type.is_time() ? static_cast<int>(Grain::year) : 0), "a grain is unknown");
+      schema.axes.push_back({std::move(name), type, static_cast<Grain>(row[3])});
+    } else {
+      const int most = type.kind == Kind::text ? keeps_count : 2 * keeps_squares - 1;
+      require(is_within(row[3], 1, most) && !(type.is_time() && (row[3] & keeps_sum) != 0), "an aggregate is unknown");
+      schema.measures.push_back({std::move(name), type, static_cast<int>(row[3])});
+    }
+  }
+  for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
+  return {std::move(schema), archive.get<std::vector<Word>>("segments")};
+}
+
+SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id) {
+  return SegmentReader(file, schema).read(id);
+}
+
+SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment) {
+  auto written = std::make_shared<Segment>(segment);
+  std::vector<Placed> placed;
+  Index end = 0;
+  for (Cuboid& cuboid : written->cuboids) {
+    for (keyed::Piece& piece : cuboid.pieces) {
+      placed.push_back({&piece, std::popcount(cuboid.axes), std::exchange(end, end + piece.blob->bytes())});
+    }
+  }
+  const DurableFile file(path);
+  Context& context = workspace.context();
+  Index largest = 1;
+  for (const Placed& one : placed) largest = std::max(largest, one.piece->blob->bytes());
+  const Index with_room = std::min(workspace.work_bytes() / largest, 1 + (end >> 20));
+  context.pool().run(std::ssize(placed), static_cast<int>(std::clamp<Index>(with_room, 1, context.threads())),
+                     [&](Index number, int worker) {
+                       if (worker == 0) context.poll();
+                       const keyed::Piece& piece = *placed[number].piece;
+                       const keyed::OpenPiece opened = workspace.open(piece, host);
+                       const std::span<const std::byte> bytes(opened.memory->data(), piece.blob->bytes());
+                       placed[number].checksum = crc32(bytes);
+                       file.write(placed[number].offset, bytes);
+                     });
+  const Bytes index = index_of(*written, placed).to_bytes();
+  file.write(end, index);
+  file.write(end + std::ssize(index), std::as_bytes(std::span(&end, 1)));
+  file.flush();
+
+  const auto readable = std::make_shared<const InputFile>(path);
+  for (const auto& [piece, codes, offset, checksum] : placed) {
+    if (piece->blob->is_in_a_file())
+      piece->blob = blob_in(readable, offset, piece->blob->bytes(), checksum, *piece, codes);
+  }
+  return written;
+}
+
+}  // namespace orefold::cube

@@ -1,0 +1,27 @@
+#pragma once
+
+// The manifest and the segment files. docs/formats.md gives their layout.
+
+#include "core/archive.hpp"
+#include "core/durable_file.hpp"
+#include "cube/snapshot.hpp"
+
+namespace orefold::cube {
+
+struct Manifest {
+  Schema schema;
+  std::vector<Word> segments;
+};
+
+Bytes manifest_bytes(const Snapshot& snapshot);
+
+/// These throw a FormatError unless everything is consistent.
+Manifest parse_manifest(std::span<const std::byte> bytes);
+
+/// Cells are read and checked when they are first used, or at once in a small file.
+SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id);
+
+/// Returns the same segment, with the cells that were in temporary files now read from this one.
+SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment);
+
+}  // namespace orefold::cube

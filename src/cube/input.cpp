@@ -1,0 +1,301 @@
+#include "cube/input.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
+#include "core/message.hpp"
+#include "cube/calendar.hpp"
+#include "kernels/keyed/vectors.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+using Layout = Format::Layout;
+
+Format format_of(Scalar scalar) {
+  const Kind whole = scalar == Scalar::uint64 ? Kind::unsigned_integer : Kind::integer;
+  return {{scalar <= Scalar::float64 ? Kind::real : whole}, Layout::numbers, scalar};
+}
+
+/// "d:precision,scale" and perhaps ",bits".
+std::optional<Format> decimal_format(std::string_view text) {
+  std::array<int, 3> numbers{0, 0, 128};
+  const char* const end = text.data() + text.size();
+  const char* next = text.data() + 1;
+  for (int& number : numbers) next = next < end ? std::from_chars(next + 1, end, number).ptr : end;
+  const auto [precision, scale, bits] = numbers;
+  if (scale < 0 || scale > max_digits) return std::nullopt;
+  const Type type{Kind::decimal, scale};
+  if (bits > 64) return Format{type, Layout::wide_decimal, Scalar::int64, bits / 64};
+  return Format{type, Layout::numbers, bits == 32 ? Scalar::int32 : Scalar::int64};
+}
+
+std::optional<Format> plain_format(std::string_view text) {
+  if (const auto scalar = number_of_format(text)) return format_of(*scalar);
+  if (text == "n") return Format{{}, Layout::nothing};
+  if (text == "b") return Format{{Kind::boolean}, Layout::bits};
+  if (text == "u") return Format{{Kind::text}, Layout::text};
+  if (text == "U") return Format{{Kind::text}, Layout::long_text};
+  if (text == "vu") return Format{{Kind::text}, Layout::text_view};
+  if (text == "tdD") return Format{{Kind::date}, Layout::numbers, Scalar::int32};
+  if (text == "tdm") return Format{{Kind::date, 3}};
+  if (text.starts_with("d:")) return decimal_format(text);
+  const std::size_t unit = text.size() >= 4 ? std::string_view("smun").find(text[2]) : std::string_view::npos;
+  if (!text.starts_with("ts") || unit == std::string_view::npos) return std::nullopt;
+  return Format{{Kind::timestamp, 3 * static_cast<int>(unit), text.size() > 4}};
+}
+
+Format format_of(const ArrowSchema& column, const std::string& name) {
+  const ArrowSchema& values = column.dictionary != nullptr ? *column.dictionary : column;
+  std::optional<Format> format = values.dictionary == nullptr ? plain_format(values.format) : std::nullopt;
+  if (!format) {
+    throw InputError(message("Column '", name, "' has a type that a cube cannot hold (its Arrow format is '",
+                             values.format, "'). Cast it to numbers, booleans, text, dates or timestamps."));
+  }
+  if (column.dictionary != nullptr) format->index = number_of_format(column.format);
+  return *format;
+}
+
+keyed::Column numbers_at(const void* data, Scalar scalar, Index offset, Index stride = 1) {
+  return {.data = data, .offset = offset, .stride = stride, .form = keyed::Column::Form::numbers, .type = scalar};
+}
+
+template <class Offset>
+std::string_view text_at(const ArrowArray& array, Index position) {
+  const auto start = keyed::element_of<Offset>(array.buffers[1], position);
+  const auto end = keyed::element_of<Offset>(array.buffers[1], position + 1);
+  return {static_cast<const char*>(array.buffers[2]) + start, static_cast<std::size_t>(end - start)};
+}
+
+std::string_view viewed_text_at(const ArrowArray& array, Index position) {
+  constexpr int most_inline = 12;
+  const auto [length, prefix, buffer, start] =
+      keyed::element_of<std::array<std::int32_t, 4>>(array.buffers[1], position);
+  const char* letters = length <= most_inline ? static_cast<const char*>(array.buffers[1]) + 16 * position + 4
+                                              : static_cast<const char*>(array.buffers[2 + buffer]) + start;
+  return {letters, static_cast<std::size_t>(length)};
+}
+
+}  // namespace
+
+Input::Input(const Rows& rows) {
+  if (const auto* stream = std::get_if<ArrowArrayStream*>(&rows)) {
+    stream_ = std::make_unique<ArrowStream>(*stream);
+    const ArrowSchema& schema = stream_->schema();
+    for (const ArrowSchema* column : std::span(schema.children, schema.n_children)) {
+      names_.emplace_back(column->name != nullptr ? column->name : "");
+    }
+  } else {
+    arrays_ = std::get<std::vector<Array>>(rows);
+    for (const Array& array : arrays_) names_.push_back(array.name);
+  }
+  formats_.resize(names_.size());
+}
+
+int Input::choose(const std::string& name) {
+  const int column = find_column(name, names_);
+  formats_[column] = stream_ ? format_of(*stream_->schema().children[column], name) : choose_array(arrays_[column]);
+  return column;
+}
+
+Format Input::choose_array(const Array& array) {
+  if (first_array_ == nullptr) first_array_ = &array;
+  const Matrix& values = array.values;
+  const Matrix& first = first_array_->values;
+  if (values.columns != 1 || values.rows < 0 || (values.rows > 0 && values.data == nullptr)) {
+    throw InputError(message("Column '", array.name, "' must be an array of one column."));
+  }
+  if (values.rows != first.rows) {
+    throw InputError(message("Column '", array.name, "' has a length of ", values.rows, ", but '", first_array_->name,
+                             "' has ", first.rows, "."));
+  }
+  if (values.place != first.place) {
+    throw InputError(message("Columns '", first_array_->name, "' and '", array.name,
+                             "' are on different devices. Move them to the same one."));
+  }
+  place_ = values.place;
+  return array.is_boolean ? Format{{Kind::boolean}, Layout::numbers, values.type} : format_of(values.type);
+}
+
+std::vector<Type> Input::types() const {
+  std::vector<Type> types;
+  types.reserve(formats_.size());
+  for (const std::optional<Format>& format : formats_) types.push_back(format ? format->type : Type{});
+  return types;
+}
+
+std::optional<Batch> Input::next() {
+  Batch batch;
+  if (stream_) {
+    auto arrow = stream_->next();
+    if (!arrow) return std::nullopt;
+    batch = batch_of(std::move(arrow));
+  } else {
+    batch.rows = first_array_->values.rows - rows_read_;
+    if (batch.rows == 0) return std::nullopt;
+    for (const Array& array : arrays_) {
+      batch.chunks.push_back(
+          {nullptr, 0, numbers_at(array.values.data, array.values.type, 0, array.values.row_stride)});
+    }
+  }
+  batch.first_row = std::exchange(rows_read_, rows_read_ + batch.rows);
+  return batch;
+}
+
+Batch Input::batch_of(std::shared_ptr<ArrowOwner<ArrowArray>> arrow) const {
+  const ArrowArray& whole = **arrow;
+  if (whole.n_children != std::ssize(names_) || whole.null_count > 0) {
+    throw InputError("An Arrow batch does not match its stream's schema, or has rows that are null as a whole.");
+  }
+  Batch batch{0, whole.length, std::vector<Chunk>(names_.size()), std::move(arrow)};
+  for (std::size_t column = 0; column < names_.size(); ++column) {
+    if (!formats_[column]) continue;
+    const Format& format = *formats_[column];
+    const ArrowArray& array = *whole.children[column];
+    const bool has_values = format.index || format.layout != Layout::nothing;
+    if (array.length < whole.offset + whole.length || (has_values && array.n_buffers < 2) ||
+        format.index.has_value() != (array.dictionary != nullptr)) {
+      throw InputError(message("Column '", names_[column], "' of an Arrow batch does not match its stream's schema."));
+    }
+    const Index offset = whole.offset + array.offset;
+    const void* values = has_values ? array.buffers[1] : nullptr;
+    batch.chunks[column] = {&array, offset, numbers_at(values, format.index.value_or(format.scalar), offset)};
+  }
+  return batch;
+}
+
+ColumnReader::ColumnReader(Axis column, const Format& format) : column_(std::move(column)), format_(format) {
+  const Type& from = format.type;
+  const Type& to = column_.type;
+  const bool fits = from.kind == Kind::null || from.kind == to.kind || (from.is_number() && to.is_number()) ||
+                    (from.is_time() && to.is_time());
+  if (fits) return;
+  throw InputError(message("Column '", column_.name, "' has the type ", name_of(from), ", but in the cube it is ",
+                           name_of(to), ". Cast it."));
+}
+
+bool ColumnReader::needs_conversion() const {
+  const Type& from = format_.type;
+  return from.kind != Kind::null &&
+         (from.is_time() || from.kind != column_.type.kind || from.scale != column_.type.scale);
+}
+
+bool ColumnReader::is_plain() const {
+  return format_.layout == Layout::numbers && !format_.index && !needs_conversion();
+}
+
+void ColumnReader::read(const Batch& batch, const Chunk& chunk, Index first, std::span<Integer> out,
+                        std::uint8_t* valid, const Intern& intern) const {
+  const Index count = std::ssize(out);
+  const Index first_row = batch.first_row + first;
+  std::fill_n(valid, count, format_.layout != Layout::nothing);
+  if (format_.layout == Layout::nothing) return;
+  for (Index row = 0; chunk.may_have_nulls() && row < count; ++row) {
+    valid[row] = bit_at(validity_of(*chunk.array), chunk.offset + first + row);
+  }
+  if (format_.index || format_.layout == Layout::numbers) {
+    keyed::serial_vectors().load({chunk.numbers.from(first)}, count, out.data());
+    if (format_.index) look_up(*chunk.array->dictionary, first_row, out, valid, intern);
+  } else {
+    for (Index row = 0; row < count; ++row) {
+      if (valid[row] != 0) out[row] = stored_at(*chunk.array, chunk.offset + first + row, first_row + row, intern);
+    }
+  }
+  if (!needs_conversion()) return;
+  const bool is_time = format_.type.is_time();
+  for (Index row = 0; row < count; ++row) {
+    if (valid[row] == 0) continue;
+    const std::optional<Integer> converted = is_time ? convert_time(out[row]) : convert_number(out[row]);
+    if (!converted && is_time) {
+      reject(first_row + row, "a time outside the years 1 to 9999, or finer than the type " + name_of(column_.type));
+    }
+    if (!converted) {
+      const std::string value = to_text(format_.type, decode(format_.type, Grain::none, out[row]));
+      reject(first_row + row, message(value, ", which its type in the cube, ", name_of(column_.type), ", cannot hold"));
+    }
+    out[row] = *converted;
+  }
+}
+
+Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const {
+  switch (format_.layout) {
+    case Layout::bits: return bit_at(array.buffers[1], position);
+    case Layout::text: return intern(text_at<std::int32_t>(array, position));
+    case Layout::long_text: return intern(text_at<std::int64_t>(array, position));
+    case Layout::text_view: return intern(viewed_text_at(array, position));
+    case Layout::wide_decimal: break;
+    default: return numbers_at(array.buffers[1], format_.scalar, 0)[position];
+  }
+  const auto word = [&](int number) {
+    return keyed::element_of<Integer>(array.buffers[1], position * format_.words + number);
+  };
+  for (int number = 1; number < format_.words; ++number) {
+    if (word(number) != word(0) >> 63) reject(row, "a decimal of more than 18 digits, which is the limit");
+  }
+  return word(0);
+}
+
+void ColumnReader::look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
+                           const Intern& intern) const {
+  const std::uint8_t* validity = validity_of(dictionary);
+  const Word flipped = format_.index == Scalar::uint64 ? keyed::sign_bit : 0;
+  std::vector<std::optional<Integer>> known(std::min<Index>(dictionary.length, std::ssize(inout)));
+  for (Index row = 0; row < std::ssize(inout); ++row) {
+    if (valid[row] == 0) continue;
+    const auto entry = static_cast<Index>(inout[row] ^ flipped);
+    if (entry < 0 || entry >= dictionary.length) reject(first_row + row, "an index outside its dictionary");
+    valid[row] = validity == nullptr || bit_at(validity, dictionary.offset + entry);
+    if (valid[row] == 0) continue;
+    std::optional<Integer> unremembered;
+    std::optional<Integer>& value = entry < std::ssize(known) ? known[entry] : unremembered;
+    if (!value) value = stored_at(dictionary, dictionary.offset + entry, first_row + row, intern);
+    inout[row] = *value;
+  }
+}
+
+/// A float column takes the nearest float. The others take only what they hold exactly.
+std::optional<Integer> ColumnReader::convert_number(Integer ordinal) const {
+  const Type& from = format_.type;
+  const Type& to = column_.type;
+  const Value value = decode(from, Grain::none, ordinal);
+  if (to.kind == Kind::real) return keyed::ordinal_of(to_real(value.exact, from.scale));
+  Wide exact = 0;
+  if (from.kind == Kind::real) {
+    const double scaled = std::round(value.real * static_cast<double>(power_of_ten(to.scale)));
+    if (!(std::abs(scaled) < 0x1p64) || to_real(static_cast<Wide>(scaled), to.scale) != value.real) return std::nullopt;
+    exact = static_cast<Wide>(scaled);
+  } else if (to.scale >= from.scale) {
+    if (__builtin_mul_overflow(value.exact, power_of_ten(to.scale - from.scale), &exact)) return std::nullopt;
+  } else {
+    if (value.exact % power_of_ten(from.scale - to.scale) != 0) return std::nullopt;
+    exact = value.exact / power_of_ten(from.scale - to.scale);
+  }
+  if (to.kind == Kind::unsigned_integer) exact -= Wide{1} << 63;
+  return exact >= INT64_MIN && exact <= INT64_MAX ? std::optional(static_cast<Integer>(exact)) : std::nullopt;
+}
+
+std::optional<Integer> ColumnReader::convert_time(Integer ticks) const {
+  const Type& from = format_.type;
+  const Type& to = column_.type;
+  const auto per_second = static_cast<Integer>(power_of_ten(from.scale));
+  if (from.kind == Kind::date && from.scale == 0) ticks *= seconds_per_day;
+  const Integer second = floor_divide(ticks, per_second);
+  if (second < first_second || second > last_second) return std::nullopt;
+  if (column_.grain != Grain::none) return period_of(column_.grain, second);
+  if (to.kind == Kind::timestamp && to.scale >= from.scale) {
+    Integer finer = 0;
+    return __builtin_mul_overflow(ticks, power_of_ten(to.scale - from.scale), &finer) ? std::nullopt
+                                                                                      : std::optional(finer);
+  }
+  const auto unit =
+      to.kind == Kind::date ? seconds_per_day * per_second : static_cast<Integer>(power_of_ten(from.scale - to.scale));
+  return ticks % unit == 0 ? std::optional(ticks / unit) : std::nullopt;
+}
+
+void ColumnReader::reject(Index row, const std::string& complaint) const {
+  throw InputError(message("Row ", row, " (from 0) of column '", column_.name, "' has ", complaint, "."));
+}
+
+}  // namespace orefold::cube

@@ -1,0 +1,162 @@
+#include "cube/lookups.hpp"
+
+#include "core/message.hpp"
+
+namespace orefold::cube {
+namespace {
+
+using Action = keyed::Instruction::Action;
+using sql::Op;
+
+constexpr double max_combinations = 1 << 24;
+
+}  // namespace
+
+Index Lookups::count_combinations(Mask axes, const sql::Where& where, Index bytes_each) {
+  double count = 1;
+  for (const int axis : members_of(axes)) count *= static_cast<double>(members(axis).all->size());
+  if (std::popcount(axes) > 1 && count > max_combinations) {
+    where.fail(message("This mixes ", listing(snapshot_.schema.names_of(axes)), ", whose members have more than ",
+                       static_cast<Index>(max_combinations),
+                       " combinations, which is the limit. Group by them apart."));
+  }
+  memory_.push_back(context_.budget(host).reserve(static_cast<Index>(count) * bytes_each, "an expression's values"));
+  return static_cast<Index>(count);
+}
+
+/// In row-major order.
+void Lookups::for_combinations(Mask axes, Index count, Index work,
+                               const std::function<void(Index, const Value*)>& use) {
+  std::vector<std::pair<int, const Dictionary*>> last_first;
+  for (const int axis : members_of(axes)) last_first.emplace(last_first.begin(), axis, members(axis).all.get());
+  context_.for_ranges(count, 32 * work, [&](Index first, Index last) {
+    std::vector<Value> leaves(snapshot_.schema.axes.size());
+    for (Index combination = first; combination < last; ++combination) {
+      for (Index rest = combination; const auto& [axis, dictionary] : last_first) {
+        leaves[axis] = dictionary->member(snapshot_.schema.axes[axis], rest % dictionary->size());
+        rest /= dictionary->size();
+      }
+      use(combination, leaves.data());
+    }
+  });
+}
+
+const Key& Lookups::key(sql::Expr expression) {
+  if (const auto found = keys_.find(expression); found != keys_.end()) return found->second;
+  Key& key = keys_[expression];
+  if (expression->op == Op::axis) {
+    key.axis = &snapshot_.schema.axes[expression->number];
+    key.dictionary = members(expression->number).all.get();
+    return key;
+  }
+  std::vector<Value> all(count_combinations(expression->axes, expression->where, 2 * sizeof(Value) + 16));
+  for_combinations(expression->axes, std::ssize(all), expression->size,
+                   [&](Index combination, const Value* leaves) { all[combination] = evaluate(*expression, leaves); });
+  const auto order_of = [&](Index one, Index other) { return compare(expression->type.kind, all[one], all[other]); };
+  // Neighbours are often equal, as the months of hours are, so only the first of each run is sorted.
+  std::vector<Index> heads;
+  for (Index next = 0; next < std::ssize(all); ++next) {
+    if (next == 0 || order_of(next - 1, next) != 0) heads.push_back(next);
+  }
+  Word comparisons = 0;
+  std::ranges::sort(heads, [&](Index one, Index other) {
+    if (++comparisons % (1U << 20) == 0) context_.poll();
+    return order_of(one, other) < 0;
+  });
+  key.codes.assign(all.size(), -1);
+  for (std::size_t rank = 0; rank < heads.size(); ++rank) {
+    if (rank == 0 || order_of(heads[rank - 1], heads[rank]) != 0) key.values.push_back(all[heads[rank]]);
+    key.codes[heads[rank]] = key.size() - 1;
+  }
+  for (std::size_t next = 1; next < all.size(); ++next) {
+    if (key.codes[next] < 0) key.codes[next] = key.codes[next - 1];
+  }
+  return key;
+}
+
+keyed::Lookup Lookups::codes(sql::Expr expression, Index segment, const Cuboid& cuboid) {
+  if (expression->op != Op::axis) return lookup(key(expression).codes, expression->axes, segment, cuboid);
+  const std::vector<Integer>& codes = members(expression->number).codes[segment];
+  if (std::ssize(codes) == key(expression).size()) return cuboid.codes_of(expression->number);
+  return {translated(rank_in(cuboid.axes, expression->number), codes)};
+}
+
+/// From a table over the members of all segments.
+keyed::Lookup Lookups::lookup(const std::vector<Integer>& table, Mask axes, Index segment, const Cuboid& cuboid) {
+  if (axes == 0) return {{.values = {keyed::Column::constant(table.front())}}};
+  const std::vector<int> numbers = members_of(axes);
+  keyed::Lookup result;
+  Index size = 1;
+  for (std::size_t next = 0; next < numbers.size(); ++next) {
+    const Index length = std::ssize(members(numbers[next]).codes[segment]);
+    if (next > 0) result.outer.push_back({rank_in(cuboid.axes, numbers[next - 1]), length});
+    size *= length;
+  }
+  std::vector<Integer>& own = for_segments_[{&table, segment}];
+  if (size < std::ssize(table) && own.empty()) {
+    memory_.push_back(context_.budget(host).reserve(8 * size, "an expression's values"));
+    own = {0};
+    for (const int axis : numbers) {
+      const Union& all = members(axis);
+      for (const Integer outer : std::exchange(own, {})) {
+        for (const Integer code : all.codes[segment]) own.push_back(outer * all.all->size() + code);
+      }
+    }
+    for (Integer& entry : own) entry = table[entry];
+  }
+  result.term = translated(rank_in(cuboid.axes, numbers.back()), size < std::ssize(table) ? own : table);
+  return result;
+}
+
+const std::vector<Integer>& Lookups::table_of(const Test& test, Mask axes) {
+  if (const auto found = tests_.find(test); found != tests_.end()) return found->second;
+  std::vector<Integer> table(count_combinations(axes, test.conditions.front()->where, 8));
+  Index work = 0;
+  for (const sql::Expr condition : test.conditions) work += condition->op == Op::in ? 16 : condition->size;
+  for_combinations(axes, std::ssize(table), work, [&](Index combination, const Value* leaves) {
+    const auto holds = [&](sql::Expr condition) {
+      const Value value = evaluate(*condition, leaves);
+      return !value.is_null && value.is_true() == test.truth;
+    };
+    const bool passes =
+        test.needs_all ? std::ranges::all_of(test.conditions, holds) : std::ranges::any_of(test.conditions, holds);
+    table[combination] = passes != test.is_inverted ? 1 : 0;
+  });
+  return tests_[test] = std::move(table);
+}
+
+/// NOT moves down to the tests, where NULL can be told from false. Conditions on the same axes share a table.
+void Lookups::add_tests(const Test& test, Index segment, const Cuboid& cuboid, std::vector<keyed::Condition>& filter) {
+  const std::size_t start = filter.size();
+  const auto join = [&](std::size_t before) {
+    if (before > start) filter.push_back({test.needs_all != test.is_inverted ? Action::both : Action::either});
+  };
+  std::map<Mask, std::vector<sql::Expr>> by_axes;
+  for (const sql::Expr condition : test.conditions) {
+    const bool is_logic = condition->op == Op::all || condition->op == Op::any || condition->op == Op::opposite;
+    if (!is_logic || std::popcount(condition->axes) <= 1) {
+      by_axes[condition->axes].push_back(condition);
+      continue;
+    }
+    const std::size_t before = filter.size();
+    const bool truth = test.truth != (condition->op == Op::opposite);
+    add_tests({condition->arguments, truth, (condition->op == Op::all) == truth, test.is_inverted}, segment, cuboid,
+              filter);
+    join(before);
+  }
+  for (auto& [axes, conditions] : by_axes) {
+    const std::vector<Integer>& table =
+        table_of({std::move(conditions), test.truth, test.needs_all, test.is_inverted}, axes);
+    filter.push_back({Action::test, lookup(table, axes, segment, cuboid)});
+    join(filter.size() - 1);
+  }
+}
+
+std::vector<keyed::Condition> Lookups::filter(sql::Expr condition, Index segment, const Cuboid& cuboid,
+                                              bool is_inverted) {
+  std::vector<keyed::Condition> filter;
+  if (condition != nullptr) add_tests({{condition}, true, true, is_inverted}, segment, cuboid, filter);
+  return filter;
+}
+
+}  // namespace orefold::cube

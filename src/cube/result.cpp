@@ -1,0 +1,153 @@
+#include "cube/result.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "cube/calendar.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+constexpr Index rows_between_checks = 4096;
+
+}  // namespace
+
+ResultColumn::ResultColumn(const Type& type) : type(type) {
+  if (type.kind == Kind::date) unit_ = seconds_per_day * nanoseconds_per_second;
+  if (type.kind == Kind::timestamp) unit_ = static_cast<Integer>(power_of_ten(9 - type.scale));
+}
+
+void ResultColumn::push_back(const Value& value) {
+  valid.push_back(value.is_null ? 0 : 1);
+  if (type.kind == Kind::text) return texts.push_back(value.is_null ? "" : value.text);
+  if (type.kind == Kind::real) return lows.push_back(value.is_null ? 0 : bits_as<Integer>(value.real));
+  const Wide number = value.is_null ? 0 : (unit_ == 1 ? value.exact : value.exact / unit_);
+  const auto low = static_cast<Integer>(number);
+  if (low != number || !highs.empty()) {
+    while (highs.size() < lows.size()) highs.push_back(lows[highs.size()] >> 63);
+    highs.push_back(static_cast<Integer>(number >> 64));
+  }
+  lows.push_back(low);
+}
+
+Value ResultColumn::operator[](Index row) const {
+  if (valid[row] == 0) return {};
+  if (type.kind == Kind::text) return Value(texts[row]);
+  if (type.kind == Kind::real) return Value(bits_as<double>(lows[row]));
+  return Value(unit_ * (highs.empty() ? Wide{lows[row]} : Wide{highs[row]} << 64 | static_cast<Word>(lows[row])));
+}
+
+int ResultColumn::compare(Index one, Index other) const {
+  if (type.kind == Kind::text || type.kind == Kind::real || !highs.empty()) {
+    return cube::compare(type.kind, (*this)[one], (*this)[other]);
+  }
+  return static_cast<int>(lows[one] > lows[other]) - static_cast<int>(lows[one] < lows[other]);
+}
+
+ResultBuilder::ResultBuilder(Context& context, const sql::Query& query)
+    : context_(context),
+      query_(query),
+      most_rows_(std::min(query.limit.value_or(INT64_MAX), INT64_MAX / 8) + std::min(query.offset, INT64_MAX / 8)),
+      may_repeat_(query.sets.size() > 1) {
+  for (const sql::Expr output : query.outputs) columns_.emplace_back(output->type);
+  for (int key = 0; key < std::ssize(query.keys); ++key) {
+    const auto is_key = [&](sql::Expr output) { return output->op == sql::Op::slot && output->number == key; };
+    may_repeat_ = may_repeat_ || std::ranges::none_of(query.outputs, is_key);
+  }
+}
+
+void ResultBuilder::add(std::span<const Value> row) {
+  if (query_.is_distinct && may_repeat_ && !is_new(row)) return;
+  for (std::size_t column = 0; column < row.size(); ++column) columns_[column].push_back(row[column]);
+  if (++rows_ % rows_between_checks != 0) return;
+  if (rows_ > 2 * most_rows_) sort_and_cut(0);
+  Index bytes = seen_.bytes();
+  for (const ResultColumn& column : columns_) bytes += column.bytes();
+  memory_ = {};
+  // Growing and sorting each need a second copy for a while.
+  memory_ =
+      context_.budget(host).reserve(2 * bytes, message("a result of more than ", rows_, " rows (LIMIT shortens it)"));
+}
+
+bool ResultBuilder::is_new(std::span<const Value> row) {
+  std::string signature;
+  for (std::size_t column = 0; const Value& value : row) {
+    const Kind kind = columns_[column++].type.kind;
+    signature += value.is_null ? 'n' : 'v';
+    if (value.is_null) continue;
+    const Wide number = kind == Kind::text   ? std::ssize(value.text)
+                        : kind == Kind::real ? keyed::ordinal_of(value.real)
+                                             : value.exact;
+    signature.append(reinterpret_cast<const char*>(&number), sizeof number);
+    if (kind == Kind::text) signature += value.text;
+  }
+  const Index known = seen_.texts().size();
+  return seen_.number_of(signature) == known;
+}
+
+bool ResultBuilder::precedes(Index one, Index other) const {
+  for (const auto& [output, is_descending, nulls_first] : query_.order) {
+    const ResultColumn& column = columns_[output];
+    if (column.valid[one] != column.valid[other]) return (column.valid[one] == 0) == nulls_first;
+    const int order = column.valid[one] != 0 ? column.compare(one, other) : 0;
+    if (order != 0) return (order < 0) != is_descending;
+  }
+  return one < other;
+}
+
+void ResultBuilder::sort_and_cut(Index first) {
+  const Index last = std::min(rows_, most_rows_);
+  if (query_.order.empty() && first == 0 && last == rows_) return;
+  std::vector<Index> order(rows_);
+  std::iota(order.begin(), order.end(), 0);
+  Word comparisons = 0;
+  const auto by_query = [&](Index one, Index other) {
+    if (++comparisons % (1U << 20) == 0) context_.poll();
+    return precedes(one, other);
+  };
+  if (!query_.order.empty()) {
+    std::nth_element(order.begin(), order.begin() + last, order.end(), by_query);
+    std::sort(order.begin(), order.begin() + last, by_query);
+  }
+  for (ResultColumn& column : columns_) {
+    ResultColumn kept(column.type);
+    for (Index row = first; row < last; ++row) kept.push_back(column[order[row]]);
+    column = std::move(kept);
+  }
+  rows_ = std::max<Index>(last - first, 0);
+}
+
+Result ResultBuilder::finish() {
+  sort_and_cut(query_.offset);
+  columns_.erase(columns_.begin() + std::ssize(query_.names), columns_.end());
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    if (columns_[column].type.kind != Kind::timestamp || columns_[column].highs.empty()) continue;
+    throw InputError(message("'", query_.names[column], "' has a time too far from 1970 to count in nanoseconds."));
+  }
+  Result result;
+  result.names_ = query_.names;
+  result.columns_ = std::make_shared<std::vector<ResultColumn>>(std::move(columns_));
+  return result;
+}
+
+std::int64_t Result::rows() const {
+  return columns_ ? columns_->front().size() : 0;
+}
+
+Result::Value Result::at(std::int64_t row, std::int64_t column) const {
+  if (row < 0 || row >= rows() || column < 0 || column >= std::ssize(names_)) {
+    throw InputError(message("The result has ", rows(), " rows and ", names_.size(), " columns, numbered from 0, so (",
+                             row, ", ", column, ") is outside it."));
+  }
+  const Type& type = (*columns_)[column].type;
+  const cube::Value value = (*columns_)[column][row];
+  if (value.is_null) return {};
+  if (type.kind == Kind::boolean) return value.is_true();
+  if (type.kind == Kind::real) return value.real;
+  const bool is_small = type.kind == Kind::integer && value.exact == static_cast<Integer>(value.exact);
+  return is_small ? Value(static_cast<Integer>(value.exact)) : Value(to_text(type, value));
+}
+
+}  // namespace orefold::cube

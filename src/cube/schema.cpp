@@ -1,0 +1,235 @@
+#include "cube/schema.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/message.hpp"
+#include "cube/calendar.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, Function>, 12> functions{{
+    {"count", Function::count},
+    {"sum", Function::sum},
+    {"min", Function::min},
+    {"max", Function::max},
+    {"avg", Function::avg},
+    {"mean", Function::avg},
+    {"variance", Function::var_samp},
+    {"var_samp", Function::var_samp},
+    {"var_pop", Function::var_pop},
+    {"stddev", Function::stddev_samp},
+    {"stddev_samp", Function::stddev_samp},
+    {"stddev_pop", Function::stddev_pop},
+}};
+
+std::string trimmed(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(' ');
+  return first == std::string_view::npos ? "" : std::string(text.substr(first, text.find_last_not_of(' ') + 1 - first));
+}
+
+bool has(std::span<const std::string> names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+/// In each of these, a column's own name wins over what it looks like.
+Axis parse_dimension(const std::string& text, std::span<const std::string> present) {
+  const std::size_t colon = text.rfind(':');
+  if (has(present, text) || colon == std::string::npos) return {text};
+  const std::optional<Grain> grain = grain_named(trimmed(text.substr(colon + 1)));
+  if (!grain)
+    throw InputError(message("The dimension '", text, "' has an unknown grain. There are ", grain_names, "."));
+  return {trimmed(text.substr(0, colon)), {}, *grain};
+}
+
+struct Declared {
+  std::string column;  // Empty for count(*).
+  std::optional<Function> function{};
+  bool is_distinct = false;
+};
+
+Declared parse_measure(const std::string& text, std::span<const std::string> present) {
+  const std::size_t open = text.find('(');
+  if (has(present, text) || open == std::string::npos || !text.ends_with(')')) return {text};
+  const std::string name = trimmed(text.substr(0, open));
+  Declared declared{trimmed(text.substr(open + 1, text.size() - open - 2)), function_named(name)};
+  if (!declared.function) {
+    throw InputError(message("The measure '", text, "' has an unknown aggregate.", suggestion(name, function_names()),
+                             " There are count, sum, min, max, avg, variance, stddev and count(distinct ...)."));
+  }
+  constexpr std::string_view distinct = "distinct ";
+  if (!has(present, declared.column) && lower_case(declared.column).starts_with(distinct)) {
+    if (declared.function != Function::count)
+      throw InputError(message("Only count takes DISTINCT, unlike '", text, "'."));
+    declared = {trimmed(declared.column.substr(distinct.size())), Function::count, true};
+  }
+  const std::string& column = declared.column;
+  if (!has(present, column) && column.size() > 2 && column.starts_with('"') && column.ends_with('"')) {
+    declared.column = column.substr(1, column.size() - 2);
+  }
+  if (declared.function == Function::count && !declared.is_distinct && column == "*") declared.column.clear();
+  return declared;
+}
+
+bool counts_rows(const Declared& declared) {
+  return declared.function && declared.column.empty();
+}
+
+template <class Named>
+auto find_named(std::vector<Named>& all, const std::string& name) {
+  return std::ranges::find(all, name, &Named::name);
+}
+
+/// A column of nothing but NULLs has no type of its own.
+Type stored_type(Type type, Kind if_null) {
+  if (type.kind == Kind::null) type.kind = if_null;
+  if (type.kind == Kind::timestamp) type.scale = std::max(type.scale, 6);
+  if (type.kind == Kind::date) type.scale = 0;
+  return type;
+}
+
+void add_dimension(Schema& schema, Axis axis, const Type& type) {
+  axis.type = stored_type(type, axis.grain == Grain::none ? Kind::text : Kind::timestamp);
+
+  if (axis.grain != Grain::none && !axis.type.is_time()) {
+    throw InputError(
+        message("'", axis.name, "' has the type ", name_of(type), ", and a grain is for dates and timestamps."));
+  }
+  if (axis.type.kind == Kind::date && axis.grain <= Grain::day) axis.grain = Grain::none;
+  if (find_named(schema.axes, axis.name) != schema.axes.end()) {
+    throw InputError(message("The dimension '", axis.name, "' is given twice. Keep its finest grain alone."));
+  }
+  schema.axes.push_back(std::move(axis));
+  ++schema.dimensions;
+}
+
+void add_measure(Schema& schema, const Declared& declared, const Type& type) {
+  const std::string& name = declared.column;
+  if (declared.is_distinct) {
+    const auto serves = [&](const Axis& axis) { return axis.name == name && axis.grain == Grain::none; };
+    if (std::ranges::none_of(schema.axes, serves)) schema.axes.push_back({name, stored_type(type, Kind::text)});
+    return;
+  }
+  const int usual = keeps_count | keeps_min | keeps_max | (type.is_time() ? 0 : keeps_sum);
+  const int kept = declared.function ? needs_of(*declared.function) : usual;
+  if ((type.kind == Kind::text && kept != keeps_count) || (type.is_time() && (kept & keeps_sum) != 0)) {
+    throw InputError(message("The measure '", name, "' has the type ", name_of(type), ", which is not a number. ",
+                             "Make it a dimension, or declare count(", name, ") or count(distinct ", name, ")."));
+  }
+  if (find_named(schema.measures, name) == schema.measures.end()) {
+    schema.measures.push_back({name, stored_type(type, Kind::real)});
+  }
+  find_named(schema.measures, name)->kept |= kept;
+}
+
+Mask parse_rollup(const Schema& schema, std::span<const std::string> names) {
+  const std::vector<std::string> dimensions = schema.names_of(schema.all_dimensions());
+  Mask rollup = 0;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(dimensions, name);
+    if (found == dimensions.end()) {
+      throw InputError(message("A roll-up names '", name, "', which is not one of the dimensions ", listing(dimensions),
+                               ".", suggestion(name, dimensions)));
+    }
+    rollup |= bit(found - dimensions.begin());
+  }
+  return rollup;
+}
+
+void require_at_most(std::size_t count, std::size_t most, const char* what) {
+  if (count > most) throw InputError(message("A cube can have ", most, " ", what, " at most, not ", count, "."));
+}
+
+}  // namespace
+
+std::vector<int> members_of(Mask set) {
+  std::vector<int> members;
+  for (; set != 0; set &= set - 1) members.push_back(std::countr_zero(set));
+  return members;
+}
+
+std::optional<Function> function_named(std::string_view name) {
+  const std::string lower = lower_case(name);
+  const auto* found = std::ranges::find_if(functions, [&](const auto& entry) { return entry.first == lower; });
+  return found != functions.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::vector<std::string> function_names() {
+  std::vector<std::string> names;
+  names.reserve(functions.size());
+  for (const auto& entry : functions) names.emplace_back(entry.first);
+  return names;
+}
+
+int needs_of(Function function) {
+  switch (function) {
+    case Function::count: return keeps_count;
+    case Function::min: return keeps_count | keeps_min;
+    case Function::max: return keeps_count | keeps_max;
+    case Function::sum:
+    case Function::avg: return keeps_count | keeps_sum;
+    default: return keeps_count | keeps_sum | keeps_squares;
+  }
+}
+
+std::vector<std::string> Schema::names_of(Mask set) const {
+  std::vector<std::string> names;
+  for (const int axis : members_of(set)) names.push_back(axes[axis].name);
+  return names;
+}
+
+std::vector<Axis> Schema::fields() const {
+  std::vector<Axis> all = axes;
+  for (const Measure& measure : measures) all.push_back({measure.name, measure.type});
+  return all;
+}
+
+int find_column(const std::string& name, std::span<const std::string> present) {
+  const auto count = std::ranges::count(present, name);
+  if (count > 1) throw InputError(message("The data has more than one column named '", name, "'. Rename them."));
+  if (count == 1) return static_cast<int>(std::ranges::find(present, name) - present.begin());
+  const std::string hint = suggestion(name, present);
+  throw InputError(
+      message("The data has no column '", name, "'.", hint.empty() ? " It has " + listing(present) + "." : hint));
+}
+
+std::vector<std::pair<std::string, bool>> columns_of(const Options& options, std::span<const std::string> present) {
+  if (options.dimensions.empty()) throw InputError("A cube needs at least one dimension.");
+  require_at_most(options.dimensions.size(), max_axes, "dimensions");
+  require_at_most(options.measures.size(), max_measures, "measures");
+  if (options.rollups) require_at_most(options.rollups->size(), max_rollups, "roll-ups");
+  std::vector<std::pair<std::string, bool>> columns;
+  const auto add = [&](const std::string& name, bool is_axis) {
+    find_column(name, present);
+    auto found = std::ranges::find(columns, name, &std::pair<std::string, bool>::first);
+    if (found == columns.end()) found = columns.emplace(found, name, false);
+    found->second = found->second || is_axis;
+  };
+  for (const std::string& text : options.dimensions) add(parse_dimension(text, present).name, true);
+  for (const std::string& text : options.measures) {
+    const Declared declared = parse_measure(text, present);
+    if (!counts_rows(declared)) add(declared.column, declared.is_distinct);
+  }
+  return columns;
+}
+
+Schema declare(const Options& options, std::span<const std::string> present, std::span<const Type> types) {
+  Schema schema;
+  for (const std::string& text : options.dimensions) {
+    const Axis axis = parse_dimension(text, present);
+    add_dimension(schema, axis, types[find_column(axis.name, present)]);
+  }
+  for (const std::string& text : options.measures) {
+    const Declared declared = parse_measure(text, present);
+    if (!counts_rows(declared)) add_measure(schema, declared, types[find_column(declared.column, present)]);
+  }
+  require_at_most(schema.axes.size(), max_axes, "dimensions and distinct counts together");
+  schema.chooses_rollups = !options.rollups;
+  if (schema.chooses_rollups) return schema;
+  for (const std::vector<std::string>& names : *options.rollups) schema.rollups.push_back(parse_rollup(schema, names));
+  return schema;
+}
+
+}  // namespace orefold::cube

@@ -1,0 +1,188 @@
+#include "cube/segment.hpp"
+
+#include <map>
+#include <random>
+
+namespace orefold::cube {
+namespace {
+
+/// A row is rewritten once for each tier that it climbs, and a query reads up to this many segments in each.
+constexpr int tier_bits = 3;
+constexpr int lowest_tier = 4;
+
+void add_rollups(keyed::Workspace& workspace, const Schema& schema, Segment& segment, Index base) {
+  const Mask other = base_axes(schema, base) & ~schema.all_dimensions();
+  std::vector<Mask> rollups = schema.rollups;
+  if (schema.chooses_rollups) {
+    const std::vector<Index> members = target_in(schema, segment, schema.all_dimensions()).sizes;
+    const Index values = other != 0 ? segment.dictionaries[std::countr_zero(other)]->size() : 1;
+    rollups = choose_rollups(members, values, segment.cuboids[base].cells());
+  }
+  // Larger ones first, for the others to be made from.
+  std::ranges::sort(rollups, std::greater{}, [](Mask axes) { return std::pair(std::popcount(axes), axes); });
+  for (const Mask dimensions : rollups) {
+    const Mask axes = dimensions | other;
+    if (std::ranges::count(segment.cuboids, axes, &Cuboid::axes) > 0) continue;
+    const Reading parent = projection(segment.covering(axes, other == 0), axes);
+    segment.cuboids.push_back(regroup(workspace, target_in(schema, segment, axes), {&parent, 1}));
+  }
+}
+
+/// Reads a base through a table of new codes for each axis.
+template <class TableOf>
+Reading recoded(const Cuboid& base, const TableOf& table_of) {
+  Reading reading{&base};
+  for (const int axis : members_of(base.axes))
+    reading.key.push_back({translated(rank_in(base.axes, axis), table_of(axis))});
+  return reading;
+}
+
+/// The flagged members. `codes` gets the new code of each old one.
+Dictionary pruned(const Dictionary& whole, std::span<const std::uint8_t> flags, std::vector<Integer>& codes) {
+  Dictionary kept;
+  for (Index code = 0; code < whole.size(); ++code) {
+    codes.push_back(kept.size());
+    if (flags[code] == 0) continue;
+    if (code == whole.null_code()) {
+      kept.has_null = true;
+    } else if (whole.ordinals.empty()) {
+      kept.texts.push_back(whole.texts[code]);
+    } else {
+      kept.ordinals.push_back(whole.ordinals[code]);
+    }
+  }
+  return kept;
+}
+
+}  // namespace
+
+bool Segment::has_batch(std::string_view id) const {
+  Index low = 0;
+  for (Index high = batch_ids.size(); low < high;) {
+    const Index middle = (low + high) / 2;
+    (batch_ids[middle] < id ? low : high) = batch_ids[middle] < id ? middle + 1 : middle;
+  }
+  return low < batch_ids.size() && batch_ids[low] == id;
+}
+
+const Cuboid& Segment::covering(Mask axes, bool needs_lanes) const {
+  const auto cost = [&](const Cuboid& cuboid) {
+    return covers(cuboid.axes, axes) && !(needs_lanes && cuboid.lanes.empty()) ? cuboid.cells() : INT64_MAX;
+  };
+  return *std::ranges::min_element(cuboids, {}, cost);
+}
+
+Target target_in(const Schema& schema, const Segment& segment, Mask axes) {
+  Target target{axes};
+  for (const int axis : members_of(axes)) target.sizes.push_back(segment.dictionaries[axis]->size());
+  if (!covers(schema.all_dimensions(), axes)) return target;
+  target.kept.emplace();
+  for (const Measure& measure : schema.measures) target.kept->push_back(measure.kept);
+  return target;
+}
+
+SharedSegment complete(keyed::Workspace& workspace, const Schema& schema, Segment segment) {
+  workspace.context().begin_stage("Rolling up", 1);
+  for (Index base = 0; base < base_count(schema); ++base) add_rollups(workspace, schema, segment, base);
+  std::random_device entropy;
+  segment.id = Word{entropy()} << 32 | entropy();
+  return std::make_shared<Segment>(std::move(segment));
+}
+
+SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
+                             std::span<const SharedSegment> segments) {
+  workspace.context().begin_stage("Merging", 1);
+  Segment merged;
+  std::vector<std::string_view> batch_ids;
+  for (const SharedSegment& segment : segments) {
+    merged.rows += segment->rows;
+    for (Index number = 0; number < segment->batch_ids.size(); ++number)
+      batch_ids.push_back(segment->batch_ids[number]);
+  }
+  std::ranges::sort(batch_ids);
+  for (const std::string_view id : batch_ids) merged.batch_ids.push_back(id);
+
+  std::vector<Union> unions;
+  for (std::size_t axis = 0; axis < schema.axes.size(); ++axis) {
+    std::vector<SharedDictionary> dictionaries;
+    for (const SharedSegment& segment : segments) dictionaries.push_back(segment->dictionaries[axis]);
+    unions.push_back(unite(workspace.context().budget(host), schema.axes[axis], dictionaries));
+    merged.dictionaries.push_back(unions.back().all);
+  }
+  for (Index base = 0; base < base_count(schema); ++base) {
+    std::vector<Reading> readings;
+    for (std::size_t number = 0; number < segments.size(); ++number) {
+      const auto codes_of = [&](int axis) { return std::span<const Integer>(unions[axis].codes[number]); };
+      readings.push_back(recoded(segments[number]->cuboids[base], codes_of));
+    }
+    merged.cuboids.push_back(regroup(workspace, target_in(schema, merged, base_axes(schema, base)), readings));
+  }
+  return complete(workspace, schema, std::move(merged));
+}
+
+SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, const Segment& segment, Index rows,
+                             const std::function<std::vector<keyed::Condition>(const Cuboid&)>& filter_for) {
+  Segment result{0, rows, {}, segment.batch_ids, {}};
+  std::vector<std::vector<Integer>> codes(schema.axes.size());
+  for (Index base = 0; base < base_count(schema); ++base) {
+    const Mask axes = base_axes(schema, base);
+    Reading reading = projection(segment.cuboids[base], axes);
+    reading.filter = filter_for(segment.cuboids[base]);
+    const Cuboid kept = regroup(workspace, target_in(schema, segment, axes), {&reading, 1});
+
+    const std::vector<int> new_axes = members_of(base == 0 ? axes : axes & ~schema.all_dimensions());
+    std::vector<Presence> present;
+    for (const int axis : new_axes) {
+      present.push_back({rank_in(axes, axis), keyed::absent, {0, segment.dictionaries[axis]->size() - 1}});
+    }
+    find_present(workspace, kept.pieces, present);
+    for (std::size_t number = 0; const int axis : new_axes) {
+      Dictionary members = pruned(*segment.dictionaries[axis], present[number++].flags, codes[axis]);
+      result.dictionaries.push_back(share(workspace.context().budget(host), schema.axes[axis], std::move(members)));
+    }
+    const Reading again = recoded(kept, [&](int axis) { return std::span<const Integer>(codes[axis]); });
+    result.cuboids.push_back(regroup(workspace, target_in(schema, result, axes), {&again, 1}));
+  }
+  return complete(workspace, schema, std::move(result));
+}
+
+std::vector<SharedSegment> full_tier(std::span<const SharedSegment> segments) {
+  std::map<int, std::vector<SharedSegment>> tiers;
+  for (const SharedSegment& segment : segments) {
+    Index cells = 0;
+    for (const Cuboid& cuboid : segment->cuboids) cells = std::max(cells, cuboid.cells());
+    const int tier = code_bits(cells + segment->batch_ids.size()) / tier_bits;
+    tiers[std::max(tier, lowest_tier)].push_back(segment);
+  }
+  for (const auto& [tier, members] : tiers) {
+    if (members.size() >= 1U << tier_bits) return members;
+  }
+  return {};
+}
+
+void find_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, std::span<Presence> columns) {
+  if (columns.empty()) return;
+  keyed::Vectors& vectors = workspace.vectors();
+  std::vector<Buffer> flags;
+  for (Presence& presence : columns) {
+    presence.flags.resize(presence.extent.spread() + 1);
+    flags.push_back(workspace.budget().allocate(std::ssize(presence.flags), "a dictionary"));
+    vectors.clear(flags.back().data(), std::ssize(presence.flags));
+  }
+  vectors.for_each(std::ssize(pieces), [&](Index number, keyed::Vectors& own) {
+    const keyed::Piece& piece = pieces[number];
+    const keyed::OpenPiece opened = workspace.open(piece, workspace.place());
+    for (std::size_t position = 0; const Presence& presence : columns) {
+      auto* marks = flags[position++].data<std::uint8_t>();
+      if (presence.guard != keyed::absent && piece.extents[presence.guard].most == 0) continue;
+      own.mark(opened.columns[presence.column], piece.size, presence.extent.least, marks);
+    }
+  });
+  for (std::size_t position = 0; Presence& presence : columns) {
+    if (!presence.flags.empty())
+      vectors.copy(presence.flags.data(), flags[position].data(), std::ssize(presence.flags));
+    ++position;
+  }
+}
+
+}  // namespace orefold::cube

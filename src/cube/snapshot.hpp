@@ -1,0 +1,36 @@
+#pragma once
+
+#include <mutex>
+
+#include "cube/segment.hpp"
+
+namespace orefold::cube {
+
+/// A cube at one moment.
+class Snapshot {
+ public:
+  Snapshot(Schema schema, std::vector<SharedSegment> segments)
+      : schema(std::move(schema)), segments(std::move(segments)), unions_(this->schema.axes.size()) {}
+
+  /// The members of an axis in all segments. They are worked out once.
+  const Union& members(Budget& budget, int axis) const;
+
+  /// The memory that it takes in one place.
+  Index held_bytes(Place place) const;
+
+  /// The GPU that has its cells, or else the host.
+  Place home() const;
+
+  Info info(Budget& budget) const;
+
+  const Schema schema;
+  const std::vector<SharedSegment> segments;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::vector<std::optional<Union>> unions_;
+};
+
+using SharedSnapshot = std::shared_ptr<const Snapshot>;
+
+}  // namespace orefold::cube

@@ -1,0 +1,225 @@
+#include "cube/sql/expression.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/message.hpp"
+#include "cube/calendar.hpp"
+#include "cube/sql/parser.hpp"
+
+namespace orefold::cube::sql {
+namespace {
+
+/// Aliases, BETWEEN and CASE repeat their parts, so a short query could otherwise stand for an enormous one.
+constexpr Index max_size = 1'000'000;
+
+Value checked(const Expression& at, bool has_overflowed, Wide result) {
+  const Wide limit = power_of_ten(max_digits);
+  if (!has_overflowed && -limit < result && result < limit) return Value(result);
+  at.where.fail(message("This result has more than ", max_digits, " digits. Cast a part of it to DOUBLE."));
+}
+
+/// Halves go away from zero.
+Value rescaled(const Expression& at, Wide value, int from, int to) {
+  if (to >= from) {
+    const bool has_overflowed = __builtin_mul_overflow(value, power_of_ten(to - from), &value);
+    return checked(at, has_overflowed, value);
+  }
+  const Wide unit = power_of_ten(from - to);
+  return Value(value / unit + (value % unit >= unit / 2 ? 1 : 0) - (value % unit <= -unit / 2 ? 1 : 0));
+}
+
+Value exact_arithmetic(const Expression& at, Wide left, Wide right) {
+  Wide result = 0;
+  bool has_overflowed = false;
+  switch (at.op) {
+    case Op::add: has_overflowed = __builtin_add_overflow(left, right, &result); break;
+    case Op::subtract: has_overflowed = __builtin_sub_overflow(left, right, &result); break;
+    case Op::multiply: has_overflowed = __builtin_mul_overflow(left, right, &result); break;
+    default: return right == 0 ? Value() : Value(at.op == Op::remainder ? left % right : left / right);
+  }
+  return checked(at, has_overflowed, result);
+}
+
+double real_arithmetic(Op op, double left, double right) {
+  switch (op) {
+    case Op::add: return left + right;
+    case Op::subtract: return left - right;
+    case Op::multiply: return left * right;
+    case Op::remainder: return std::fmod(left, right);
+    default: return left / right;
+  }
+}
+
+Value cast(const Expression& at, const Type& from, const Value& value) {
+  const Type& to = at.type;
+  if (to.kind == Kind::date) return Value(truncate(Grain::day, value.exact));
+  if (to.kind == Kind::timestamp) return value;
+  if (to.kind == Kind::real) return Value(to_real(value.exact, from.scale));
+  if (from.kind != Kind::real) return rescaled(at, value.exact, from.scale, to.scale);
+  const double whole = std::nearbyint(value.real);
+  return std::abs(whole) < 1e38 ? Value(static_cast<Wide>(whole)) : Value();
+}
+
+double rounded(double value, int digits) {
+  const auto factor = static_cast<double>(power_of_ten(digits));
+  const double result = std::round(value * factor) / factor;
+  return std::isfinite(result) ? result : value;
+}
+
+std::size_t letter_length(std::string_view text, std::size_t position) {
+  std::size_t end = position + 1;
+  while (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) ++end;
+  return end - position;
+}
+
+/// On a mismatch, only the last % has to take one more letter.
+bool is_like(std::string_view text, std::string_view pattern, std::string_view escape) {
+  std::size_t in_text = 0;
+  std::size_t in_pattern = 0;
+  std::optional<std::pair<std::size_t, std::size_t>> retry;
+  while (in_text < text.size()) {
+    const bool has_more = in_pattern < pattern.size();
+    const bool is_escaped = in_pattern + 1 < pattern.size() && !escape.empty() && pattern[in_pattern] == escape[0];
+    if (is_escaped) ++in_pattern;
+    if (has_more && !is_escaped && pattern[in_pattern] == '%') {
+      retry = {in_text, ++in_pattern};
+    } else if (has_more && !is_escaped && pattern[in_pattern] == '_') {
+      in_text += letter_length(text, in_text);
+      ++in_pattern;
+    } else if (has_more && pattern[in_pattern] == text[in_text]) {
+      ++in_text;
+      ++in_pattern;
+    } else if (retry) {
+      in_text = retry->first += letter_length(text, retry->first);
+      in_pattern = retry->second;
+    } else {
+      return false;
+    }
+  }
+  return pattern.find_first_not_of('%', in_pattern) == std::string_view::npos;
+}
+
+Value is_among(const Value& value, std::span<const Expr> sorted) {
+  const Kind kind = sorted.front()->type.kind;
+  const auto precedes = [kind](const Value& left, const Value& right) { return compare(kind, left, right) < 0; };
+  if (std::ranges::binary_search(sorted, value, precedes, &Expression::value)) return Value::of(true);
+  return sorted.back()->value.is_null ? Value() : Value::of(false);
+}
+
+/// For the operations that are NULL if an argument is.
+Value evaluate_strict(const Expression& at, const Value* leaves) {
+  const Type& type = at.arguments[0]->type;
+  const Value first = evaluate(*at.arguments[0], leaves);
+  if (first.is_null) return {};
+  const bool is_real = type.kind == Kind::real;
+  switch (at.op) {
+    case Op::negate: return is_real ? Value(-first.real) : Value(-first.exact);
+    case Op::absolute: return is_real ? Value(std::abs(first.real)) : Value(std::max(first.exact, -first.exact));
+    case Op::round: return is_real ? Value(rounded(first.real, at.number)) : cast(at, type, first);
+    case Op::opposite: return Value::of(first.exact == 0);
+    case Op::in: return is_among(first, std::span(at.arguments).subspan(1));
+    case Op::cast: return cast(at, type, first);
+    case Op::truncate: return Value(truncate(static_cast<Grain>(at.number), first.exact));
+    case Op::time_part: return Value(Wide{part_of(static_cast<TimePart>(at.number), first.exact)});
+    default: break;
+  }
+  const Value second = evaluate(*at.arguments[1], leaves);
+  if (second.is_null) return {};
+  switch (at.op) {
+    case Op::equal: return Value::of(compare(type.kind, first, second) == 0);
+    case Op::less: return Value::of(compare(type.kind, first, second) < 0);
+    case Op::like: return Value::of(is_like(first.text, second.text, at.arguments[2]->value.text));
+    default: break;
+  }
+  return is_real ? Value(real_arithmetic(at.op, first.real, second.real))
+                 : exact_arithmetic(at, first.exact, second.exact);
+}
+
+/// AND is settled by a false argument, and OR by a true one.
+Value settle(std::span<const Expr> arguments, bool decisive, const Value* leaves) {
+  Value result = Value::of(!decisive);
+  for (const Expr argument : arguments) {
+    const Value value = evaluate(*argument, leaves);
+    if (value.is_null) {
+      result = {};
+    } else if (value.is_true() == decisive) {
+      return value;
+    }
+  }
+  return result;
+}
+
+template <class T>
+void append_bytes(std::string& signature, const T& value) {
+  signature.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+std::string signature_of(const Expression& expression) {
+  const auto& [kind, scale, is_utc] = expression.type;
+  std::string signature;
+  append_bytes(signature, std::array{static_cast<int>(expression.op), static_cast<int>(kind), scale, int{is_utc},
+                                     expression.number, int{expression.value.is_null}});
+  for (const Expr argument : expression.arguments) append_bytes(signature, reinterpret_cast<std::uintptr_t>(argument));
+  if (expression.value.is_null) return signature;
+  if (kind == Kind::text) return signature.append(expression.value.text);
+  append_bytes(signature, kind == Kind::real ? Wide{bits_as<Word>(expression.value.real)} : expression.value.exact);
+  return signature;
+}
+
+}  // namespace
+
+Value evaluate(const Expression& expression, const Value* leaves) {
+  const std::span arguments = expression.arguments;
+  switch (expression.op) {
+    case Op::constant: return expression.value;
+    case Op::axis:
+    case Op::slot: return leaves[expression.number];
+    case Op::all: return settle(arguments, false, leaves);
+    case Op::any: return settle(arguments, true, leaves);
+    case Op::is_null: return Value::of(evaluate(*arguments[0], leaves).is_null);
+    case Op::choose:
+      for (std::size_t pair = 0; pair + 1 < arguments.size(); pair += 2) {
+        if (evaluate(*arguments[pair], leaves).is_true()) return evaluate(*arguments[pair + 1], leaves);
+      }
+      return evaluate(*arguments.back(), leaves);
+    case Op::coalesce:
+      for (const Expr argument : arguments) {
+        if (const Value value = evaluate(*argument, leaves); !value.is_null) return value;
+      }
+      return {};
+    case Op::grouping: {
+      Wide left_out = 0;
+      for (const Expr key : arguments) left_out = 2 * left_out + (~leaves[expression.number].exact >> key->number & 1);
+      return Value(left_out);
+    }
+    default: return evaluate_strict(expression, leaves);
+  }
+}
+
+Expr Pool::make(Expression expression) {
+  const Op op = expression.op;
+  if (op == Op::axis) expression.axes = bit(expression.number);
+  expression.is_grouped = op == Op::aggregate || op == Op::grouping || op == Op::slot;
+  for (const Expr argument : expression.arguments) {
+    expression.axes |= argument->axes;
+    expression.is_grouped = expression.is_grouped || argument->is_grouped;
+    expression.size += argument->size;
+    expression.depth = std::max(expression.depth, argument->depth + (op == Op::cast || op == Op::opposite ? 0 : 1));
+  }
+  if (expression.size > max_size || expression.depth > max_depth) {
+    expression.where.fail(message("With its aliases written out, this has more than ", max_size,
+                                  " parts or is nested more than ", max_depth, " deep, which are the limits."));
+  }
+  if (op != Op::constant && expression.axes == 0 && !expression.is_grouped) {
+    return constant(expression.type, evaluate(expression, nullptr), expression.where);
+  }
+  return &expressions_.try_emplace(signature_of(expression), expression).first->second;
+}
+
+Expr Pool::constant(const Type& type, Value value, const Where& where) {
+  if (type.kind == Kind::text && !value.is_null) value = Value(std::string_view(*texts_.emplace(value.text).first));
+  return make({.type = type, .value = value, .where = where});
+}
+
+}  // namespace orefold::cube::sql

@@ -1,0 +1,55 @@
+#include "core/message.hpp"
+#include "cube/calendar.hpp"
+#include "cube/sql/query.hpp"
+
+namespace orefold::cube::sql {
+namespace {
+
+/// The truncated dimension that an expression is, perhaps cast to a timestamp, or else null.
+const Axis* truncated_axis(const Schema& schema, Expr expression) {
+  if (expression->op == Op::cast && expression->type.kind == Kind::timestamp) {
+    return truncated_axis(schema, expression->arguments[0]);
+  }
+  const bool is_truncated = expression->op == Op::axis && schema.axes[expression->number].grain != Grain::none;
+  return is_truncated ? &schema.axes[expression->number] : nullptr;
+}
+
+/// Whether `time < bound` or `bound < time` changes only where a period starts.
+bool splits_periods(const Axis& axis, Expr bound, bool bound_is_above) {
+  if (!bound->is_constant()) return false;
+  if (bound->value.is_null) return true;
+  const Wide tick =
+      axis.type.kind == Kind::date ? Wide{seconds_per_day} * nanoseconds_per_second : power_of_ten(9 - axis.type.scale);
+  const Wide first_above = (floor_divide(bound->value.exact - (bound_is_above ? 1 : 0), tick) + 1) * tick;
+  return truncate(axis.grain, first_above) == first_above;
+}
+
+bool hides_grain(const Expression& parent, std::size_t position, const Axis& axis) {
+  switch (parent.op) {
+    case Op::is_null: return true;
+    case Op::cast: return nests_in(axis.grain, Grain::day);
+    case Op::truncate: return nests_in(axis.grain, static_cast<Grain>(parent.number));
+    case Op::time_part: return nests_in(axis.grain, grain_of(static_cast<TimePart>(parent.number)));
+    case Op::less: return splits_periods(axis, parent.arguments[1 - position], position == 0);
+    default: return false;
+  }
+}
+
+}  // namespace
+
+void require_grain(const Schema& schema, Expr expression, const Where& where) {
+  if (const Axis* axis = truncated_axis(schema, expression)) {
+    const std::string_view grain = name_of(axis->grain);
+    where.fail(message("'", axis->name, "' is kept by the ", grain, ", and this needs a finer grain. Use date_trunc('",
+                       grain, "', ", axis->name,
+                       "), or >= and < with the start of a period, or declare a finer grain."));
+  }
+  for (std::size_t position = 0; const Expr argument : expression->arguments) {
+    const Axis* axis = truncated_axis(schema, argument);
+    if (axis == nullptr || !hides_grain(*expression, position, *axis))
+      require_grain(schema, argument, expression->where);
+    ++position;
+  }
+}
+
+}  // namespace orefold::cube::sql

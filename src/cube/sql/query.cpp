@@ -1,0 +1,295 @@
+#include "cube/sql/query.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "core/message.hpp"
+#include "cube/sql/typing.hpp"
+
+namespace orefold::cube::sql {
+namespace {
+
+constexpr std::size_t max_keys = 63;
+constexpr std::size_t max_outputs = 1000;
+
+/// The name itself wins, and otherwise one that differs only in case.
+std::optional<int> find_name(const Node& node, std::span<const std::string> names) {
+  if (node.kind != Node::Kind::name) return std::nullopt;
+  auto found = std::ranges::find(names, node.text);
+  if (found == names.end()) found = std::ranges::find(names, lower_case(node.text), lower_case);
+  return found != names.end() ? std::optional(static_cast<int>(found - names.begin())) : std::nullopt;
+}
+
+template <class T>
+int position_in(std::vector<T>& all, const T& one) {
+  const auto position = std::ranges::find(all, one) - all.begin();
+  if (position == std::ssize(all)) all.push_back(one);
+  return static_cast<int>(position);
+}
+
+class Binder {
+ public:
+  explicit Binder(const Schema& schema)
+      : schema_(schema),
+        dimensions_(schema.names_of(schema.all_dimensions())),
+        counted_(schema.names_of(bit(std::ssize(schema.axes)) - bit(schema.dimensions))) {
+    for (const Measure& measure : schema.measures) measures_.push_back(measure.name);
+  }
+
+  Query bind(const Statement& statement) {
+    for (const auto& [node, alias] : statement.items) {
+      add_output(expression(node), node.where);
+      const std::optional<int> dimension = find_name(node, dimensions_);
+      query_.names.push_back(alias.value_or(dimension ? dimensions_[*dimension] : std::string(node.where.text())));
+    }
+    aliases_ = query_.names;
+    if (statement.where) query_.where = row_condition(*statement.where);
+    bind_keys(statement);
+    prefers_aliases_ = true;
+    if (statement.having)
+      query_.having = as_condition(query_.pool, expression(*statement.having), statement.having->where);
+    for (const Statement::Order& order : statement.order) bind_order(order, statement.is_distinct);
+    if (statement.sets.empty() && !statement.groups_by_all && query_.aggregates.empty()) group_distinct(statement);
+
+    if (statement.having) query_.having = grouped(query_.having, statement.having->where);
+    for (std::size_t number = 0; Expr& output : query_.outputs) output = grouped(output, places_[number++]);
+    query_.is_distinct = statement.is_distinct;
+    query_.limit = statement.limit;
+    query_.offset = statement.offset;
+    return std::move(query_);
+  }
+
+  Query bind(const Node& condition) {
+    query_.where = row_condition(condition);
+    return std::move(query_);
+  }
+
+ private:
+  Expr axis(int number, const Where& where) {
+    return query_.pool.make(
+        {.op = Op::axis, .type = sql_type(schema_.axes[number].type), .number = number, .where = where});
+  }
+
+  Expr name(const Node& node) {
+    const std::optional<int> dimension = find_name(node, dimensions_);
+    const std::optional<int> alias = find_name(node, aliases_);
+    const bool is_key = dimension && std::ranges::count(query_.keys, axis(*dimension, node.where)) > 0;
+    if (dimension && (!alias || !prefers_aliases_ || is_key)) return axis(*dimension, node.where);
+    const bool is_measure = find_name(node, measures_) || find_name(node, counted_);
+    if (alias && (prefers_aliases_ || !is_measure)) return query_.outputs[*alias];
+    if (is_measure) {
+      node.where.fail(message("'", node.text,
+                              "' is a measure, so the cube keeps only its aggregates. Put it alone in one, ",
+                              "with FILTER for a condition, or declare it as a dimension too."));
+    }
+    std::vector<std::string> known = dimensions_;
+    for (const auto* more : {&measures_, &counted_, &aliases_}) known.insert(known.end(), more->begin(), more->end());
+    const std::string hint = suggestion(node.text, known);
+    const char* quotes = node.where.text().starts_with('"') ? " Text needs 'single quotes'." : "";
+    node.where.fail(message("The cube has no column '", node.text, "'.",
+                            hint.empty() ? message(" Its dimensions are ", listing(dimensions_), ".", quotes) : hint));
+  }
+
+  Expr expression(const Node& node) {
+    if (node.kind == Node::Kind::name) return name(node);
+    const bool is_call = node.kind == Node::Kind::call;
+    if (const auto function = is_call ? function_named(node.text) : std::nullopt) return aggregate(node, *function);
+    std::vector<Expr> arguments;
+    arguments.reserve(node.children.size());
+    for (const Node& child : node.children) arguments.push_back(expression(child));
+    if (!is_call || (node.text != "grouping" && node.text != "grouping_id")) return apply(query_.pool, node, arguments);
+    if (arguments.size() > max_keys || node.is_distinct || node.has_filter)
+      node.where.fail("GROUPING takes a list of keys.");
+    return query_.pool.make({.op = Op::grouping, .type = {Kind::integer}, .arguments = arguments, .where = node.where});
+  }
+
+  /// Over the dimensions of single rows.
+  Expr row_expression(const Node& node) {
+    const bool preferred = std::exchange(prefers_aliases_, false);
+    const Expr bound = expression(node);
+    prefers_aliases_ = preferred;
+    if (bound->is_grouped) node.where.fail("An aggregate cannot be used here. HAVING takes conditions on aggregates.");
+    return bound;
+  }
+
+  Expr row_condition(const Node& node) {
+    const Expr condition = as_condition(query_.pool, row_expression(node), node.where);
+    require_grain(schema_, condition, node.where);
+    return condition;
+  }
+
+  Expr aggregate(const Node& node, Function function) {
+    if (node.children.size() != (node.has_filter ? 2 : 1)) node.where.fail(message(node.text, " takes 1 argument."));
+    const Node& argument = node.children.front();
+    const bool counts_distinct = node.is_distinct && function == Function::count;
+    const bool is_extreme = function == Function::min || function == Function::max;
+    if (node.is_distinct && !counts_distinct && !is_extreme) node.where.fail("Only count, min and max take DISTINCT.");
+    Aggregate aggregate{.function = function,
+                        .filter = node.has_filter ? row_condition(node.children.back()) : nullptr};
+    const std::optional<int> measure = find_name(argument, measures_);
+    const std::optional<int> counted = find_name(argument, counted_);
+    const bool is_column = measure || counted || find_name(argument, dimensions_);
+    Type type{Kind::integer};
+    if (measure && !counts_distinct && (needs_of(function) & ~schema_.measures[*measure].kept) == 0) {
+      aggregate.measure = *measure;
+      type = sql_type(schema_.measures[*measure].type);
+    } else if (counted && (counts_distinct || is_extreme)) {
+      aggregate.of = axis(schema_.dimensions + *counted, argument.where);
+    } else if (is_column && (!find_name(argument, dimensions_) || (function != Function::count && !is_extreme))) {
+      node.where.fail(message("The cube does not keep this aggregate. Declare the measure '", node.text, "(",
+                              counts_distinct ? "distinct " : "", argument.text, ")' when building it."));
+    } else if (argument.kind != Node::Kind::star || function != Function::count || counts_distinct) {
+      over_dimensions(aggregate, node, counts_distinct || is_extreme);
+    }
+    if (aggregate.of != nullptr) type = aggregate.of->type;
+    if (function == Function::count || (function == Function::sum && type.kind == Kind::boolean))
+      type = {Kind::integer};
+    if (function >= Function::avg) type = {Kind::real};
+    const int number = position_in(query_.aggregates, aggregate);
+    if (query_.aggregates.size() > max_outputs)
+      node.where.fail(message("A query can have ", max_outputs, " aggregates at most."));
+    return query_.pool.make({.op = Op::aggregate, .type = type, .number = number, .where = node.where});
+  }
+
+  /// A count is of the rows where the expression is not NULL.
+  void over_dimensions(Aggregate& aggregate, const Node& node, bool needs_values) {
+    const Expr of = row_expression(node.children.front());
+    if (needs_values) {
+      require_grain(schema_, of, node.where);
+      aggregate.of = of;
+      return;
+    }
+    if (aggregate.function != Function::count) {
+      node.where.fail(message(node.text, " takes a measure alone. Do arithmetic outside it, and put a condition in ",
+                              "FILTER (WHERE ...), as in count(*) FILTER (WHERE ...)."));
+    }
+    const auto condition = [&](Op op, std::vector<Expr> arguments) {
+      return query_.pool.make(
+          {.op = op, .type = {Kind::boolean}, .arguments = std::move(arguments), .where = node.where});
+    };
+    const Expr is_present = condition(Op::opposite, {condition(Op::is_null, {of})});
+    require_grain(schema_, is_present, node.where);
+    aggregate.filter = aggregate.filter != nullptr ? condition(Op::all, {aggregate.filter, is_present}) : is_present;
+  }
+
+  /// The output that a whole number stands for.
+  std::optional<int> numbered_output(const Node& node) const {
+    if (node.kind != Node::Kind::number || node.text.find_first_of(".e") != std::string::npos) return std::nullopt;
+    int number = 0;
+    std::from_chars(node.text.data(), node.text.data() + node.text.size(), number);
+    if (number >= 1 && number <= std::ssize(query_.names)) return number - 1;
+    node.where.fail(message("The select list has positions from 1 to ", query_.names.size(), "."));
+  }
+
+  Mask key(Expr term, const Where& where) {
+    if (term->is_grouped) where.fail("GROUP BY cannot have an aggregate.");
+    // A truncated dimension alone stands for the starts of its periods.
+    if (term->op != Op::axis) require_grain(schema_, term, where);
+    const int number = position_in(query_.keys, term);
+    if (query_.keys.size() > max_keys) where.fail(message("A query can group by ", max_keys, " expressions at most."));
+    return bit(number);
+  }
+
+  void group_by_outputs() {
+    query_.sets = {0};
+    for (std::size_t number = 0; number < query_.names.size(); ++number) {
+      const Expr output = query_.outputs[number];
+      if (!output->is_grouped && !output->is_constant()) query_.sets[0] |= key(output, places_[number]);
+    }
+  }
+
+  void bind_keys(const Statement& statement) {
+    if (statement.groups_by_all) return group_by_outputs();
+    std::vector<Mask> terms;
+    for (const Node& node : statement.group_terms) {
+      const std::optional<int> output = numbered_output(node);
+      terms.push_back(key(output ? query_.outputs[*output] : expression(node), node.where));
+    }
+    query_.sets.resize(std::max<std::size_t>(statement.sets.size(), 1));
+    for (std::size_t set = 0; set < statement.sets.size(); ++set) {
+      for (const int term : statement.sets[set]) query_.sets[set] |= terms[term];
+    }
+  }
+
+  void group_distinct(const Statement& statement) {
+    if (!statement.is_distinct) {
+      places_.front().fail("A cube holds aggregates and not rows. Add DISTINCT, GROUP BY or an aggregate.");
+    }
+    for (std::size_t number = 0; number < query_.names.size(); ++number) {
+      query_.sets[0] |= key(query_.outputs[number], places_[number]);
+    }
+  }
+
+  void add_output(Expr output, const Where& where) {
+    if (places_.size() == max_outputs) where.fail(message("A query can have ", max_outputs, " columns at most."));
+    query_.outputs.push_back(output);
+    places_.push_back(where);
+  }
+
+  void bind_order(const Statement::Order& order, bool is_distinct) {
+    const Node& node = order.expression;
+    const auto sort_by = [&](Index output) {
+      if (std::ranges::count(query_.order, output, &Query::Order::output) > 0) return;
+      query_.order.push_back({static_cast<int>(output), order.is_descending, order.nulls_first});
+    };
+    if (node.kind == Node::Kind::star) {
+      for (Index output = 0; output < std::ssize(query_.names); ++output) sort_by(output);
+      return;
+    }
+    if (const std::optional<int> output = numbered_output(node)) return sort_by(*output);
+    if (const std::optional<int> output = find_name(node, aliases_)) return sort_by(*output);
+    const Expr bound = expression(node);
+    const Index output = std::ranges::find(query_.outputs, bound) - query_.outputs.begin();
+    if (output == std::ssize(query_.outputs)) {
+      if (is_distinct) node.where.fail("With DISTINCT, ORDER BY takes only what is selected.");
+      add_output(bound, node.where);
+    }
+    sort_by(output);
+  }
+
+  /// The same expression over the slots of a grouped row.
+  Expr grouped(Expr bound, const Where& where) {
+    if (bound->is_constant()) return bound;
+    if (const auto found = regrouped_.find(bound); found != regrouped_.end()) return found->second;
+    const auto keys = static_cast<int>(query_.keys.size());
+    const auto key = static_cast<int>(std::ranges::find(query_.keys, bound) - query_.keys.begin());
+    if (key < keys || bound->op == Op::aggregate) return slot(key < keys ? key : keys + 1 + bound->number, bound);
+    if (bound->op == Op::axis) {
+      where.fail(message("'", schema_.axes[bound->number].name, "' must be in GROUP BY, or inside an aggregate."));
+    }
+    Expression copy{bound->op, bound->type, {}, bound->op == Op::grouping ? keys : bound->number, {}, bound->where};
+    for (const Expr argument : bound->arguments) {
+      const auto position = static_cast<int>(std::ranges::find(query_.keys, argument) - query_.keys.begin());
+      if (bound->op == Op::grouping && position == keys) bound->where.fail("GROUPING takes only what is in GROUP BY.");
+      copy.arguments.push_back(bound->op == Op::grouping ? slot(position, argument) : grouped(argument, where));
+    }
+    return regrouped_[bound] = query_.pool.make(std::move(copy));
+  }
+
+  Expr slot(int number, Expr like) {
+    return query_.pool.make({.op = Op::slot, .type = like->type, .number = number, .where = like->where});
+  }
+
+  const Schema& schema_;
+  std::vector<std::string> dimensions_;
+  std::vector<std::string> counted_;  // The other axes.
+  std::vector<std::string> measures_;
+  std::vector<std::string> aliases_;
+  bool prefers_aliases_ = false;
+  Query query_;
+  std::vector<Where> places_;  // Of the outputs.
+  std::map<Expr, Expr> regrouped_;
+};
+
+}  // namespace
+
+Query bind_query(const Schema& schema, std::string_view text) {
+  return Binder(schema).bind(parse_statement(text));
+}
+
+Query bind_condition(const Schema& schema, std::string_view text) {
+  return Binder(schema).bind(parse_expression(text));
+}
+
+}  // namespace orefold::cube::sql

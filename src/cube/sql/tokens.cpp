@@ -1,0 +1,144 @@
+#include "cube/sql/tokens.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/message.hpp"
+#include "cube/types.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube::sql {
+namespace {
+
+constexpr Index shown_bytes = 60;
+
+bool continues_letter(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80;
+}
+
+Index letters_in(std::string_view text) {
+  return std::ssize(text) - std::ranges::count_if(text, continues_letter);
+}
+
+/// The nearest start of a letter that is not after `position`, so that a message stays valid UTF-8.
+Index letter_start(std::string_view text, Index position) {
+  while (position > 0 && position < std::ssize(text) && continues_letter(text[position])) --position;
+  return position;
+}
+
+bool is_digit(char letter) {
+  return letter >= '0' && letter <= '9';
+}
+
+bool is_word_letter(char letter) {
+  const bool is_latin = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
+  return is_latin || is_digit(letter) || letter == '_' || static_cast<unsigned char>(letter) >= 0x80;
+}
+
+class Tokenizer {
+ public:
+  explicit Tokenizer(std::string_view query) : query_(query) {}
+
+  Token next() {
+    skip_blanks();
+    start_ = position_;
+    if (rest().empty()) return token(Token::Kind::end, "");
+    const char first = at(0);
+    if (first == '\'') return token(Token::Kind::text, quoted(first));
+    if (first == '"') return token(Token::Kind::quoted_name, quoted(first));
+    if (is_digit(first) || (first == '.' && is_digit(at(1)))) return number();
+    if (skip_while(is_word_letter)) return token(Token::Kind::word, lower_case(taken().text()));
+    constexpr std::array<std::string_view, 20> symbols{"<=", ">=", "<>", "!=", "==", "//", "::", "<", ">", "=",
+                                                       "+",  "-",  "*",  "/",  "%",  "(",  ")",  ",", ";", "."};
+    const auto* symbol = std::ranges::find_if(symbols, [&](std::string_view text) { return rest().starts_with(text); });
+    position_ += symbol != symbols.end() ? std::ssize(*symbol) : 1;
+    if (symbol == symbols.end()) taken().fail("This character has no meaning here. A name can be put in \"quotes\".");
+    return token(Token::Kind::symbol, std::string(*symbol));
+  }
+
+ private:
+  std::string_view rest() const { return query_.substr(position_); }
+  char at(std::size_t ahead) const { return ahead < rest().size() ? rest()[ahead] : '\0'; }
+  Where taken() const { return {query_, start_, position_}; }
+  Token token(Token::Kind kind, std::string value) const { return {kind, std::move(value), taken()}; }
+
+  template <class Test>
+  bool skip_while(const Test& test) {
+    const Index before = position_;
+    while (!rest().empty() && test(at(0))) ++position_;
+    return position_ > before;
+  }
+
+  void skip_blanks() {
+    while (true) {
+      skip_while([](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); });
+      if (rest().starts_with("--")) {
+        skip_while([](char letter) { return letter != '\n'; });
+      } else if (rest().starts_with("/*")) {
+        const std::size_t end = rest().find("*/", 2);
+        if (end == std::string_view::npos) Where{query_, position_, position_ + 2}.fail("This comment never ends.");
+        position_ += static_cast<Index>(end) + 2;
+      } else {
+        return;
+      }
+    }
+  }
+
+  std::string quoted(char quote) {
+    std::string value;
+    for (++position_; !rest().empty(); ++position_) {
+      if (at(0) == quote && ++position_ && at(0) != quote) return value;
+      value += at(0);
+    }
+    Where{query_, start_, start_ + 1}.fail("This quote is never closed.");
+  }
+
+  Token number() {
+    skip_while(is_digit);
+    if (at(0) == '.' && ++position_) skip_while(is_digit);
+    const std::size_t sign = at(1) == '+' || at(1) == '-' ? 1 : 0;
+    if ((at(0) == 'e' || at(0) == 'E') && is_digit(at(1 + sign))) {
+      position_ += 1 + static_cast<Index>(sign);
+      skip_while(is_digit);
+    }
+    if (skip_while(is_word_letter)) taken().fail("This is not a number. A name can be put in \"quotes\".");
+    return token(Token::Kind::number, lower_case(taken().text()));
+  }
+
+  std::string_view query_;
+  Index start_ = 0;
+  Index position_ = 0;
+};
+
+}  // namespace
+
+std::string Where::excerpt() const {
+  if (last - first <= shown_bytes) return std::string(text());
+  return message(text().substr(0, letter_start(text(), shown_bytes)), "...");
+}
+
+void Where::fail(const std::string& complaint) const {
+  const std::string_view before = query.substr(0, first);
+  const auto line_start = static_cast<Index>(before.rfind('\n') + 1);
+  const auto line_end = static_cast<Index>(std::min(query.find_first_of("\r\n", first), query.size()));
+  const Index from = std::max(line_start, letter_start(query, std::max<Index>(first - shown_bytes, 0)));
+  const Index to = std::clamp(letter_start(query, first + shown_bytes), first, line_end);
+  std::string shown(query.substr(from, to - from));
+  std::ranges::replace_if(shown, [](unsigned char byte) { return byte < ' '; }, ' ');
+  const Index marked = std::max<Index>(letters_in(query.substr(first, std::min(last, to) - first)), 1);
+  throw InputError(message(complaint, "\nLine ", 1 + std::ranges::count(before, '\n'), ", column ",
+                           1 + letters_in(before.substr(line_start)), ":\n  ", shown, "\n  ",
+                           std::string(letters_in(before.substr(from)), ' '), std::string(marked, '^')));
+}
+
+std::vector<Token> tokenize(std::string_view query) {
+  if (std::ssize(query) > max_query_bytes) {
+    throw InputError(message("The query has ", query.size(), " bytes, and the limit is ", max_query_bytes, "."));
+  }
+  Tokenizer tokenizer(query);
+  std::vector<Token> tokens{tokenizer.next()};
+  while (tokens.back().kind != Token::Kind::end) tokens.push_back(tokenizer.next());
+  return tokens;
+}
+
+}  // namespace orefold::cube::sql
