@@ -1,7 +1,8 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS archive.cpp arrays.cpp job.cpp kmeans.cpp module.cpp sources.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
+  archive.cpp arrays.cpp cube.cpp job.cpp kmeans.cpp module.cpp sources.cpp)
 target_link_libraries(_core PRIVATE orefold orefold_flags)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Our copy of the CUDA runtime must not mix with another library's.

@@ -83,6 +83,11 @@ Matrix matrix_of(const AnyArray& array) {
           place_of(array)};
 }
 
+Matrix column_of(const AnyArray& array) {
+  if (array.ndim() != 1) throw InputError("Each column must be an array of one dimension.");
+  return {array.data(), scalar_of(array), static_cast<Index>(array.shape(0)), 1, array.stride(0), 1, place_of(array)};
+}
+
 std::vector<double> values_of(const Doubles& array) {
   return {array.data(), array.data() + array.size()};
 }

@@ -22,6 +22,9 @@ Scalar scalar_of(const AnyArray& array);
 
 Matrix matrix_of(const AnyArray& array);
 
+/// A vector as a matrix of one column.
+Matrix column_of(const AnyArray& array);
+
 std::vector<double> values_of(const Doubles& array);
 
 /// A NumPy array for a buffer on the host, and a DLPack exporter for one on a GPU.

@@ -10,28 +10,25 @@
 #include "testing/scattered_dataset.hpp"
 
 namespace orefold::python {
-namespace {
 
-Config config_of(const Job& job) {
+Config Settings::config() const {
   // Even with nobody watching, the reports are when Python gets to handle Ctrl-C.
-  const auto report = [&job](const Progress& progress) {
+  const auto report = [this](const Progress& progress) {
     const nb::gil_scoped_acquire held;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!job.on_progress.is_none()) job.on_progress(progress.stage, progress.done, progress.total);
+    if (!on_progress.is_none()) on_progress(progress.stage, progress.done, progress.total);
   };
-  Config config{job.device, job.threads, job.source.budget.limit(), report, technique_named(job.technique)};
-  if (job.on_plan.is_none()) return config;
-  config.on_plan = [&job](const Plan& plan) {
+  Config config{device, threads, memory_limit, report, technique_named(technique)};
+  if (on_plan.is_none()) return config;
+  config.on_plan = [this](const Plan& plan) {
     const nb::gil_scoped_acquire held;
-    job.on_plan(message(plan));
+    on_plan(message(plan));
   };
   return config;
 }
 
-}  // namespace
-
 OpenJob::OpenJob(const Job& job, const Workload& workload)
-    : job_(job), context_(config_of(job), job.source.budget), home_(job.source.rows->schema().place) {
+    : job_(job), context_(job.settings.config(), job.source.budget), home_(job.source.rows->schema().place) {
   const nb::gil_scoped_release released;
   context_.begin_stage("Reading", 1);
   data_ = job.scatter_seed ? testing::scatter(context_, *job.source.rows, workload, *job.scatter_seed)
@@ -56,11 +53,12 @@ nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::
 
 void bind_job(nb::module_& module) {
   using namespace nb::literals;
+  nb::class_<Settings>(module, "Settings")
+      .def(nb::init<std::string, int, Index, std::string, nb::object, nb::object>(), "device"_a, "threads"_a,
+           "memory_limit"_a, "technique"_a, "on_progress"_a.none(), "on_plan"_a.none());
   nb::class_<Job>(module, "Job")
-      .def(
-          nb::init<SourceHandle, std::string, int, std::string, nb::object, nb::object, std::optional<std::uint64_t>>(),
-          "source"_a, "device"_a, "threads"_a, "technique"_a, "on_progress"_a.none(), "on_plan"_a.none(),
-          "scatter_seed"_a.none());
+      .def(nb::init<SourceHandle, Settings, std::optional<std::uint64_t>>(), "source"_a, "settings"_a,
+           "scatter_seed"_a.none());
   module.def("check_technique", [](std::string_view name) { technique_named(name); });
 }
 

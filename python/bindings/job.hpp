@@ -10,14 +10,23 @@
 
 namespace orefold::python {
 
-/// The rows of one call, and where and how it runs.
-struct Job {
-  SourceHandle source;
+/// Where and how a call runs.
+struct Settings {
   std::string device;
   int threads;
+  Index memory_limit;
   std::string technique;
   nb::object on_progress;  // None, or called with (stage, done, total).
   nb::object on_plan;      // None, or called with a line of text.
+
+  /// It refers to this object. Neither making it nor dropping it needs the GIL.
+  Config config() const;
+};
+
+/// The rows of one call, with its settings.
+struct Job {
+  SourceHandle source;
+  Settings settings;
   std::optional<std::uint64_t> scatter_seed;
 };
 
@@ -41,5 +50,6 @@ class OpenJob {
 
 void bind_job(nb::module_& module);
 void bind_kmeans(nb::module_& module);
+void bind_cube(nb::module_& module);
 
 }  // namespace orefold::python

@@ -57,4 +57,5 @@ NB_MODULE(_core, module) {
   bind_sources(module);
   bind_job(module);
   bind_kmeans(module);
+  bind_cube(module);
 }

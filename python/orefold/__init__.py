@@ -9,14 +9,15 @@ from orefold._info import VERSION as __version__
 from orefold._info import info
 
 if TYPE_CHECKING:
+    from orefold._cube import Cube
     from orefold._kmeans import KMeans
     from orefold._model_file import load
     from orefold._scan import scan
 
-__all__ = ["DeviceError", "Error", "FormatError", "KMeans", "__version__", "config", "info", "load", "scan"]
+__all__ = ["Cube", "DeviceError", "Error", "FormatError", "KMeans", "__version__", "config", "info", "load", "scan"]
 
 # scikit-learn and pyarrow take a second to import, which `orefold --help` should not wait for.
-_LAZY_MODULES = {"KMeans": "_kmeans", "load": "_model_file", "scan": "_scan"}
+_LAZY_MODULES = {"Cube": "_cube", "KMeans": "_kmeans", "load": "_model_file", "scan": "_scan"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array
 
 from orefold import _core
 from orefold._config import current_settings
@@ -19,13 +18,13 @@ def is_on_gpu(array: Any) -> bool:
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
 
 
-def _detached(array: Any) -> Any:
+def detached(array: Any) -> Any:
     """PyTorch refuses to share a tensor that records gradients."""
     return array.detach() if getattr(array, "requires_grad", False) else array
 
 
 def on_host(array: Any) -> Any:
-    return _core.to_host(_detached(array)) if is_on_gpu(array) else _detached(array)
+    return _core.to_host(detached(array)) if is_on_gpu(array) else detached(array)
 
 
 def like_input(result: Any, values: Any) -> Any:
@@ -56,14 +55,16 @@ def is_mapped_file(values: Any) -> bool:
 
 def as_matrix(data: Any) -> Any:
     """Check an array-like, and copy it only if the engine cannot read it in place."""
+    from sklearn.utils import check_array  # It takes a second, and a cube does without it.
+
     if is_on_gpu(data):
         if len(data.shape) != 2 or 0 in data.shape:
             raise InputError(f"The data must have rows and columns, but its shape is {tuple(data.shape)}.")
-        return _detached(data)
+        return detached(data)
     if np.ma.is_masked(data):
         raise InputError("The array has masked values. Fill them in, or leave out their rows.")
     with as_input_errors():
-        values = check_array(_detached(data), dtype="numeric", ensure_all_finite=False, input_name="X")
+        values = check_array(detached(data), dtype="numeric", ensure_all_finite=False, input_name="X")
     if values.dtype.kind not in "biufO":
         raise InputError(f"The data must be numbers, not {values.dtype}.")
     if is_readable_in_place(values):

@@ -1,6 +1,6 @@
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral
@@ -8,6 +8,7 @@ from typing import Any
 
 from orefold import _core
 from orefold._errors import InputError
+from orefold._progress import progress_bar
 
 _MAX_THREADS = 4096
 _MAX_BYTES = 2**62
@@ -46,6 +47,14 @@ def changed_settings(**changes: Any) -> Iterator[None]:
         yield
     finally:
         _settings.reset(token)
+
+
+@contextmanager
+def engine_settings(device: str, on_plan: Callable[[str], None] | None = None) -> Iterator[_core.Settings]:
+    """For one call. With `on_plan`, its progress is shown too."""
+    settings = current_settings()
+    with progress_bar(settings.progress or on_plan is not None) as report:
+        yield _core.Settings(device, settings.threads, settings.memory_limit, settings.technique, report, on_plan)
 
 
 def config(

@@ -1,7 +1,6 @@
 """Whatever a user passes as data, made into what the engine reads."""
 
 import dataclasses
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,13 +11,11 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._arrays import as_matrix, as_weights, is_mapped_file, is_on_gpu, on_host, wrong_weight_count
-from orefold._config import current_settings
+from orefold._config import current_settings, engine_settings
 from orefold._errors import InputError
-from orefold._progress import progress_bar
-from orefold._scan import scan
+from orefold._scan import source_of
 from orefold._sources import Source, require_columns
 from orefold._streams import open_stream
-from orefold._tables import source_of_table
 from orefold._text_files import numbered_names
 
 
@@ -33,17 +30,8 @@ class Rows:
 
     @contextmanager
     def job(self, device: str, *, verbose: bool = False) -> Iterator[_core.Job]:
-        settings = current_settings()
-        with progress_bar(settings.progress or verbose) as report:
-            yield _core.Job(
-                self.open(device),
-                device,
-                settings.threads,
-                settings.technique,
-                report,
-                _plan_printer() if verbose else None,
-                settings.scatter_seed,
-            )
+        with engine_settings(device, _plan_printer() if verbose else None) as settings:
+            yield _core.Job(self.open(device), settings, current_settings().scatter_seed)
 
 
 def _plan_printer() -> Callable[[str], None]:
@@ -73,11 +61,6 @@ def _rows_of_array(values: Any, names: list[str] | None, weights: NDArray[np.flo
     return Rows(columns, names, open_array, values)
 
 
-def _source_of(data: Any) -> Source | None:
-    is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
-    return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else source_of_table(data)
-
-
 def _columns_to_read(source: Source, known: Sequence[str] | None, weight_column: str | None) -> list[str]:
     present = [name for name in source.columns if name != weight_column]
     if known is None:
@@ -93,7 +76,7 @@ def read_rows(data: Any, sample_weight: Any = None, known_names: Sequence[str] |
     """Read data. A table's columns are matched to `known_names`, and its other columns are left alone."""
     if isinstance(data, Rows):
         return data
-    source = _source_of(data)
+    source = source_of(data)
     weight_column = sample_weight if isinstance(sample_weight, str) else None
     weights = None if sample_weight is None or weight_column is not None else as_weights(sample_weight)
     if source is None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from orefold._arrays import is_readable_in_place
 from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Source, Stream, batch_rows
+from orefold._sources import Source, Stream, Typing, batch_rows
 from orefold._text_files import numbered_names
 
 
@@ -39,11 +39,13 @@ class NumpyFile(Source):
         is_whole = list(names) == self._columns and values.size > 0
         return values if is_whole and can_be_mapped and is_readable_in_place(values) else None
 
-    def _stream(self, names: Sequence[str]) -> Stream:
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
         values = self._map()
         (rows, width), stored, start, by_rows = values.shape, values.dtype, values.offset, values.flags.c_contiguous
-        dtype = np.float32 if stored.newbyteorder("=") == np.float32 else np.float64
+        native = stored.newbyteorder("=")
+        is_kept = native == np.float32 or (native.kind != "f" and not typing.numbers_only)
+        dtype = native if is_kept else np.dtype(np.float64)
         types = [pa.from_numpy_dtype(dtype)] * width
         step = batch_rows(types if by_rows else types[: len(names)])
         chosen = [positions[name] for name in names]

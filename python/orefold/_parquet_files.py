@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from orefold._config import current_settings
-from orefold._sources import Source, Stream, batch_rows, types_in
+from orefold._sources import Source, Stream, Typing, batch_rows
 from orefold._temporary import append, temporary_file
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
@@ -44,9 +44,9 @@ class ParquetFile(Source):
             self._path, metadata=metadata, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False
         )
 
-    def _stream(self, names: Sequence[str]) -> Stream:
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         with self._open() as file:
-            types, metadata = types_in(file.schema_arrow, names), file.metadata
+            types, metadata = typing.types_in(file.schema_arrow, names), file.metadata
         step = batch_rows(types)
         longest_group = max((metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)), default=0)
         column_bytes = _ALLOCATOR_FACTOR * min(16 * longest_group + _COLUMN_BUFFER_BYTES, _MOST_COLUMN_BYTES)

@@ -3,7 +3,7 @@ import errno
 import functools
 import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from orefold._errors import Error, InputError
 from orefold._numpy_files import NumpyFile
 from orefold._parquet_files import ParquetFile
-from orefold._sources import Source, Stream, require_columns
+from orefold._sources import Source, Stream, Typing, require_columns
+from orefold._tables import source_of_table
 from orefold._text_files import STANDARD_INPUT, TextFile, TextOptions
+from orefold._text_types import type_named
 
 PathLike = str | os.PathLike[str]
 
@@ -34,8 +36,9 @@ def scan(
     delimiter: str | None = None,
     header: bool | None = None,
     names: Sequence[str] | None = None,
+    types: Mapping[str, str] | None = None,
 ) -> "Scan":
-    """Name files as data for an estimator. Their rows are read when they are needed.
+    """Name files as data for an estimator or a cube. Their rows are read when they are needed.
 
     Parameters
     ----------
@@ -50,6 +53,9 @@ def scan(
         Whether the first line holds names. By default it does if it is all text, or has text above numbers.
     names : list of str, optional
         Names for all columns of a text file, in place of its own.
+    types : dict, optional
+        Types for some columns of a text file, in place of a guess: `"integer"`, `"unsigned"`, `"float"`,
+        `"decimal(2)"`, `"boolean"`, `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`.
     """
     patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
     paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
@@ -59,10 +65,32 @@ def scan(
         raise InputError(f"delimiter must be one ASCII character, and no quote or line end, not {delimiter!r}.")
     if header not in (None, True, False):
         raise InputError(f"header must be True, False or None, not {header!r}.")
-    options = TextOptions(delimiter, header, _as_list(names))
+    if not isinstance(types, Mapping | None):
+        raise InputError(f"types must be a dict of columns and their types, not {types!r}.")
+    stated = {name: type_named(kind) for name, kind in (types or {}).items()}
+    options = TextOptions(delimiter, header, _as_list(names), stated)
     if options != TextOptions() and all(Path(path).suffix.lower() in _BINARY_FORMATS for path in paths):
-        raise InputError(f"delimiter, header and names are for text files, which {paths[0]} is not.")
+        raise InputError(f"delimiter, header, names and types are for text files, which {paths[0]} is not.")
     return Scan(paths, _as_list(columns), _as_list(exclude) or [], options)
+
+
+def source_of(data: Any) -> Source | None:
+    """`None` for anything that is neither files nor a table with named columns."""
+    is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
+    return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else source_of_table(data)
+
+
+def _common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.DataType:
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if typing.numbers_only:
+        return pa.float64()
+    plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
+    try:
+        return pa.unify_schemas([pa.schema([(name, kind)]) for kind in plain], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        found = " and ".join(str(kind) for kind in dict.fromkeys(kinds))
+        raise InputError(f"The files give column {name!r} the types {found}, which do not mix.") from None
 
 
 def _as_list(names: Sequence[str] | None) -> list[str] | None:
@@ -148,13 +176,11 @@ class Scan(Source):
         with _blaming(self._paths[0]):
             return self._first_file._array(names) if len(self._paths) == 1 else None
 
-    def _stream(self, names: Sequence[str]) -> Stream:
-        streams = [self._stream_of(path, file, names) for path, file in self._files]
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
-        types = [
-            kinds[0] if len(set(kinds)) == 1 else pa.float64()
-            for kinds in zip(*(stream.types for stream in streams), strict=True)
-        ]
+        kinds = zip(*(stream.types for stream in streams), strict=True)
+        types = [_common_type(name, each, typing) for name, each in zip(names, kinds, strict=True)]
         return Stream(
             lambda: (batch for stream in streams for batch in stream.batches()),
             types,
@@ -162,7 +188,7 @@ class Scan(Source):
             max(stream.decoder_bytes for stream in streams),
         )
 
-    def _stream_of(self, path: str, file: Source, names: Sequence[str]) -> Stream:
+    def _stream_of(self, path: str, file: Source, names: Sequence[str], typing: Typing) -> Stream:
         require_columns(names, file.columns, path)
         if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
             raise InputError(
@@ -170,7 +196,7 @@ class Scan(Source):
                 f"{len(self._first_file.columns)}, and there is no header to match them by."
             )
         with _blaming(path):
-            stream = file._stream(names)
+            stream = file._stream(names, typing)
             version = None if stream.rows is None else _version_of(path)
 
         def batches() -> Iterator[pa.RecordBatch]:

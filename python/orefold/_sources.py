@@ -1,9 +1,10 @@
 """Tables, whether in memory or in files, as named columns that the engine reads a batch at a time."""
 
 import abc
+import dataclasses
 import difflib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -22,6 +23,34 @@ class Stream(NamedTuple):
     decoder_bytes: int = 0  # What reading holds, besides the batches.
 
 
+@dataclasses.dataclass(frozen=True)
+class Typing:
+    """What a reader needs of columns. A text file has no types of its own, and goes by this."""
+
+    numbers_only: bool = False
+    stated: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
+    quantities: Collection[str] = ()  # They are numbers even with leading zeros.
+    guessed: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)  # Sources fill it in, and widen it.
+
+    def accept(self, names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
+        tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
+        others = {name: kind for name, kind in zip(names, types, strict=True) if not any(test(kind) for test in tests)}
+        if others and self.numbers_only:
+            name, kind = next(iter(others.items()))
+            raise not_numbers(list(others), f"{name!r} is {kind}")
+        return list(types)
+
+    def types_in(self, schema: pa.Schema, names: Sequence[str]) -> list[pa.DataType]:
+        return self.accept(names, [schema.field(name).type for name in names])
+
+
+NUMBERS = Typing(numbers_only=True)
+
+
+class Retyped(InputError):
+    """A guessed type was too narrow and has been widened. Read again from the start, with the same `Typing`."""
+
+
 class Source(abc.ABC):
     @property
     @abc.abstractmethod
@@ -29,7 +58,7 @@ class Source(abc.ABC):
         """The names of the columns, in order."""
 
     @abc.abstractmethod
-    def _stream(self, names: Sequence[str]) -> Stream:
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         """The named columns, which exist and are distinct, in this order."""
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
@@ -69,16 +98,3 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
         f"{subject} not hold numbers ({example}). "
         f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan."
     )
-
-
-def require_numbers(names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
-    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
-    others = {name: kind for name, kind in zip(names, types, strict=True) if not any(test(kind) for test in tests)}
-    if others:
-        name, kind = next(iter(others.items()))
-        raise not_numbers(list(others), f"{name!r} is {kind}")
-    return list(types)
-
-
-def types_in(schema: pa.Schema, names: Sequence[str]) -> list[pa.DataType]:
-    return require_numbers(names, [schema.field(name).type for name in names])

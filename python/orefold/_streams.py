@@ -10,7 +10,7 @@ from orefold import _core
 from orefold._arrays import wrong_weight_count
 from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Source
+from orefold._sources import NUMBERS, Source
 
 Weights = str | NDArray[np.float64] | None  # A column's name, one for each row, or one for all.
 
@@ -19,7 +19,7 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core
     """The rows are float32 if every column is, and otherwise float64. The weights have no say in that."""
     wanted = [*names, weights] if isinstance(weights, str) else list(names)
     distinct = list(dict.fromkeys(wanted))
-    stream = source._stream(distinct)
+    stream = source._stream(distinct, NUMBERS)
     if isinstance(weights, np.ndarray) and weights.ndim == 1 and stream.rows not in (None, len(weights)):
         raise wrong_weight_count(weights, stream.rows)
 

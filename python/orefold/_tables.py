@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from orefold._arrays import is_readable_in_place
 from orefold._errors import InputError, as_input_errors
-from orefold._sources import Source, Stream, batch_rows, not_numbers, require_numbers, types_in
+from orefold._sources import Source, Stream, Typing, batch_rows, not_numbers
 
 
 class _OneShotStream(Source):
@@ -19,7 +19,7 @@ class _OneShotStream(Source):
     def columns(self) -> list[str]:
         return list(self._reader.schema.names)
 
-    def _stream(self, names: Sequence[str]) -> Stream:
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         def batches() -> Iterator[pa.RecordBatch]:
             try:
                 for batch in self._reader:
@@ -30,7 +30,7 @@ class _OneShotStream(Source):
             except pa.ArrowException as error:
                 raise InputError(f"The Arrow stream cannot be read: {error}") from error
 
-        return Stream(batches, types_in(self._reader.schema, names), None)
+        return Stream(batches, typing.types_in(self._reader.schema, names), None)
 
 
 class _Columns(Source):
@@ -44,18 +44,27 @@ class _Columns(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str]) -> Stream:
-        columns = [self._sliceable(name) for name in names]
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        columns = [self._sliceable(name, typing) for name in names]
         rows = len(columns[0])
         for name, column in zip(names, columns, strict=True):
             if len(column) != rows:
                 raise InputError(f"Column {name!r} has a length of {len(column)}, but {names[0]!r} has {rows}.")
 
-        def part(first: int, last: int) -> pa.Table:
-            return pa.table([column[first:last] for column in columns], names=list(names))
+        nan_is_missing = [hasattr(self._data[name], "iloc") and not typing.numbers_only for name in names]
 
-        types = require_numbers(names, part(0, 0).schema.types)
-        step = batch_rows(types)
+        def part(first: int, last: int) -> pa.Table:
+            slices = [
+                pa.array(column[first:last], from_pandas=masks)
+                if isinstance(column, np.ndarray)
+                else column[first:last]
+                for column, masks in zip(columns, nan_is_missing, strict=True)
+            ]
+            return pa.table(slices, names=list(names))
+
+        types = typing.accept(names, part(0, 0).schema.types)
+        is_copied = typing.numbers_only or any(isinstance(column, np.ndarray) for column in columns)
+        step = batch_rows(types) if is_copied else max(rows, 1)
 
         def batches() -> Iterator[pa.RecordBatch]:
             for first in range(0, rows, step):
@@ -63,7 +72,7 @@ class _Columns(Source):
 
         return Stream(batches, types, rows)
 
-    def _sliceable(self, name: str) -> Any:
+    def _sliceable(self, name: str, typing: Typing) -> Any:
         """A NumPy column stays as it is, because Arrow would copy a strided one whole."""
         column = self._data[name]
         if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -73,9 +82,13 @@ class _Columns(Source):
         if is_numpy and np.ndim(column) == 1 and is_readable_in_place(values := np.asarray(column)):
             return values
         try:
-            return pa.array(column, from_pandas=True)
+            if isinstance(column, np.ndarray) and not column.dtype.isnative:
+                column = column.astype(column.dtype.newbyteorder("="))
+            return pa.array(column, from_pandas=typing.numbers_only or hasattr(column, "iloc"))
         except (pa.ArrowException, TypeError, OverflowError) as error:
-            raise not_numbers([name], str(error)) from None
+            if typing.numbers_only:
+                raise not_numbers([name], str(error)) from None
+            raise InputError(f"Column {name!r} is not a sequence of values of one type: {error}") from None
 
 
 def source_of_table(data: Any) -> Source | None:

@@ -2,22 +2,26 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import re
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from orefold import _text_types
 from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Source, Stream, not_numbers
+from orefold._sources import Retyped, Source, Stream, Typing, not_numbers, require_columns
 from orefold._temporary import append, temporary_file
+from orefold._text_types import MISSING
 
 STANDARD_INPUT = "-"
 
@@ -25,7 +29,6 @@ _DELIMITERS = ("\t", ";", "|", ",", " ")
 _SAMPLE_LINES = 100
 _MAX_LINE_BYTES = 1 << 24
 _BLOCKS_HELD = 40  # pyarrow reads 32 ahead.
-_MISSING = frozenset(pyarrow.csv.ConvertOptions().null_values)
 _BAD_CELL = re.compile(r"column #(\d+): Row #(\d+): .* invalid value '(.*)'", re.DOTALL)
 _BAD_LINE = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
 
@@ -35,6 +38,7 @@ class TextOptions:
     delimiter: str | None = None
     header: bool | None = None
     names: Sequence[str] | None = None
+    types: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
 
 
 def numbered_names(count: int) -> list[str]:
@@ -50,7 +54,7 @@ def _is_number(field: str) -> bool:
 
 
 def _is_text(field: str) -> bool:
-    return field not in _MISSING and not _is_number(field)
+    return field not in MISSING and not _is_number(field)
 
 
 def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
@@ -98,6 +102,8 @@ class TextFile(Source):
             self._columns = list(options.names)
         elif self.header:
             self._columns = [name or number for name, number in zip(rows[0], self._columns, strict=True)]
+        self._types = options.types
+        require_columns(list(self._types), list(dict.fromkeys(self._columns)), path)
 
     @property
     def columns(self) -> list[str]:
@@ -130,14 +136,52 @@ class TextFile(Source):
         self._blank_lines = lines.index(filled[0])
         return filled
 
-    def _stream(self, names: Sequence[str]) -> Stream:
-        positions = {name: position for position, name in enumerate(self._columns)}
-        self._refuse_text_columns([positions[name] for name in names])
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        stated = {**typing.stated, **self._types}
+        if typing.numbers_only:
+            self._refuse_text_columns(names)
+            stated = dict.fromkeys(names, pa.float64()) | stated
+        for name in names:
+            if name not in stated and name not in typing.guessed:
+                typing.guessed[name] = _text_types.guess(
+                    pa.array(self._sampled(name), pa.string()), name in typing.quantities
+                )
+        types = {name: stated[name] if name in stated else typing.guessed[name] for name in names}
         allowed = max(current_settings().host_memory() // 4 // _BLOCKS_HELD, 1 << 19)
         block = max(min(max(1 << 22, 64 * self._longest_line), allowed, 1 << 28), 4 * self._longest_line)
-        return Stream(lambda: self._batches(names, block), [pa.float64()] * len(names), None, _BLOCKS_HELD * block)
 
-    def _batches(self, names: Sequence[str], block: int) -> Iterator[pa.RecordBatch]:
+        def batches() -> Iterator[pa.RecordBatch]:
+            line = 1 + self._blank_lines + self.header
+            for batch in self._parsed(types, block):
+                yield self._converted(batch, line, types, typing, stated)
+                line += len(batch)
+
+        return Stream(batches, typing.accept(names, list(types.values())), None, _BLOCKS_HELD * block)
+
+    def _converted(
+        self, batch: pa.RecordBatch, line: int, types: Mapping[str, pa.DataType], typing: Typing, stated: Container[str]
+    ) -> pa.RecordBatch:
+        if pa.string() not in batch.schema.types:
+            return batch
+        columns = []
+        for (name, kind), column in zip(types.items(), batch.columns, strict=True):
+            if column.type != pa.string():
+                columns.append(column)
+                continue
+            cells = pc.ascii_trim(column, " \t")
+            columns.append(_text_types.convert(cells, kind))
+            fits = columns[-1] is not None
+            if name not in stated:
+                typing.guessed[name] = _text_types.widened(kind, cells, fits, name in typing.quantities)
+            if not fits and (name in stated or typing.guessed[name] == kind):
+                row = _text_types.first_misfit(cells, kind)
+                raise self._bad_cell(line + row, name, cells[row].as_py(), kind)
+        if any(typing.guessed[name] != kind for name, kind in types.items() if name not in stated):
+            raise Retyped
+        return pa.record_batch(columns, names=list(types))
+
+    def _parsed(self, types: Mapping[str, pa.DataType], block: int) -> Iterator[pa.RecordBatch]:
+        """Floats, and text for all else. The parser would let through integers that are codes, such as 00501."""
         read = pyarrow.csv.ReadOptions(
             column_names=self._columns,
             skip_rows=self._blank_lines,
@@ -146,30 +190,38 @@ class TextFile(Source):
             use_threads=False,  # With threads, errors lack their row.
         )
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
-        types = dict.fromkeys(names, pa.float64())
-        convert = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
+        parsed = {name: kind if kind == pa.float64() else pa.string() for name, kind in types.items()}
+        convert = pyarrow.csv.ConvertOptions(column_types=parsed, include_columns=list(types))
         try:
             with self._open() as stream:
                 yield from pyarrow.csv.open_csv(stream, read, parse, convert)
         except pa.ArrowInvalid as error:
             raise self._explain(str(error)) from None
 
-    def _refuse_text_columns(self, positions: Sequence[int]) -> None:
-        """Name them all at once, so that one change to the command is enough."""
+    @functools.cached_property
+    def _sampled_columns(self) -> dict[str, Sequence[str]]:
         rows = [row for row in self._sample if len(row) == self._width]
-        cells = {position: [row[position] for row in rows if row[position] not in _MISSING] for position in positions}
-        text = [position for position, column in cells.items() if column and not any(map(_is_number, column))]
+        return dict(zip(self._columns, zip(*rows, strict=True), strict=False))
+
+    def _sampled(self, name: str) -> list[str]:
+        return [cell for cell in self._sampled_columns.get(name, ()) if cell not in MISSING]
+
+    def _refuse_text_columns(self, names: Sequence[str]) -> None:
+        """Name them all at once, so that one change to the command is enough."""
+        text = [name for name in names if self._sampled(name) and not any(map(_is_number, self._sampled(name)))]
         if text:
-            example = f"{self._columns[text[0]]!r} has {cells[text[0]][0]!r} in {self._path}"
-            raise not_numbers([self._columns[position] for position in text], example)
+            raise not_numbers(text, f"{text[0]!r} has {self._sampled(text[0])[0]!r} in {self._path}")
+
+    def _bad_cell(self, line: int, name: str, cell: str, kind: pa.DataType) -> InputError:
+        return InputError(
+            f"{self._path}, line {line}, column {name!r}: {cell!r} is not {_text_types.describe(kind)}. "
+            f"Correct it, leave the column out, or give its type (--types, or types= in of.scan)."
+        )
 
     def _explain(self, complaint: str) -> InputError:
         if match := _BAD_CELL.search(complaint):
             column, line, value = match.groups()
-            return InputError(
-                f"{self._path}, line {line}, column {self._columns[int(column)]!r}: {value!r} is not a number. "
-                "Correct it, or leave the column out."
-            )
+            return self._bad_cell(int(line), self._columns[int(column)], value, pa.float64())
         if match := _BAD_LINE.search(complaint):
             line, expected, found = match.groups()
             return InputError(

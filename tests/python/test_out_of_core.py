@@ -15,6 +15,7 @@ import pytest
 import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold._inputs import read_rows
+from orefold._sources import NUMBERS
 
 LIMIT = 1_200_000
 ROWS = blobs(250_000, 6, 9, np.float64, separation=0.7)  # Ten times the limit.
@@ -105,7 +106,7 @@ def test_parquet_columns_that_cannot_be_decoded_at_once(tmp_path):
     table = pa.table(list(rows.T), names=[f"x{column}" for column in range(100)])
     pyarrow.parquet.write_table(table, tmp_path / "wide.parquet", row_group_size=21_000)
     with of.config(memory_limit=LIMIT):
-        assert of.scan(tmp_path / "wide.parquet")._stream(table.column_names).rows is None
+        assert of.scan(tmp_path / "wide.parquet")._stream(table.column_names, NUMBERS).rows is None
         model = of.KMeans(**PARAMETERS).fit(tmp_path / "wide.parquet")
     assert_same_numbers(model, of.KMeans(**PARAMETERS).fit(rows))
 

@@ -7,6 +7,7 @@ import pytest
 
 import orefold as of
 from orefold._scan import Scan
+from orefold._sources import NUMBERS
 
 CLEAN = "x,y\n1,2.5\n3,-4e2\n"
 VALUES = [[1, 2.5], [3, -400]]
@@ -22,7 +23,7 @@ def read(source):
     source = source if isinstance(source, Scan) else of.scan(source)
     model = of.KMeans(1).fit(source)
     names = list(model.feature_names_in_)
-    rows = np.concatenate([np.column_stack(batch.columns) for batch in source._stream(names).batches()])
+    rows = np.concatenate([np.column_stack(batch.columns) for batch in source._stream(names, NUMBERS).batches()])
     np.testing.assert_allclose(model.cluster_centers_[0], rows.mean(axis=0))
     return names, rows.tolist()
 

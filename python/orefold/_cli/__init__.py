@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from orefold._cli import generate, info, kmeans, predict
+from orefold._cli import cube, generate, info, kmeans, predict
 from orefold._errors import Error, FormatError, InputError, LimitError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(kmeans.kmeans)
 app.command()(predict.predict)
+app.add_typer(cube.app, name="cube")
 app.add_typer(generate.app, name="generate")
 app.command()(info.info)
 

@@ -1,6 +1,7 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,15 +9,44 @@ from orefold._cli import options
 from orefold._config import current_settings
 from orefold._progress import progress_bar
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _BATCH_VALUES = 1 << 22
 _CENTRE_RANGE = 10
+_COUNTRIES = "US IN CN BR JP DE GB FR ID MX KR CA IT ES TR AU NL PL VN NG AR TH SE EG ZA CH NO CL KE NZ"
+_STATUSES = (200, 206, 304, 404, 403, 500)
+_CUSTOMERS = 1000
+_USERS = 100_000
+
+Rows = Annotated[int, typer.Option(min=1, max=10**15, metavar="N", help="The number of rows.")]
 
 app = typer.Typer(help="Write synthetic data.", no_args_is_help=True, rich_markup_mode=None)
 
 
+def _write(
+    output: Path, schema: "pa.Schema", rows: int, make: Callable[[int, int], "pa.RecordBatch"], quiet: bool
+) -> None:
+    """`make(first, count)` gives the next rows."""
+    from orefold._cli.output import write_batches
+
+    def batches() -> Iterator["pa.RecordBatch"]:
+        step = _BATCH_VALUES // len(schema)
+        with progress_bar(current_settings().progress) as report:
+            for first in range(0, rows, step):
+                count = min(step, rows - first)
+                yield make(first, count)
+                if report:
+                    report("Writing", first + count, rows)
+
+    with options.running(None, None, "auto", quiet):
+        write_batches(output, schema, rows, batches())
+    options.note(f"Wrote {rows:,} rows of {len(schema)} columns to {output}.", quiet)
+
+
 @app.command()
 def blobs(
-    rows: Annotated[int, typer.Option(min=1, metavar="N", help="The number of rows.")],
+    rows: Rows,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .npy file.")],
     columns: Annotated[int, typer.Option(min=1, max=1 << 18, metavar="N", help="They are named c1, c2...")] = 8,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The number of blobs.")] = 8,
@@ -27,7 +57,7 @@ def blobs(
     import numpy as np
     import pyarrow as pa
 
-    from orefold._cli.output import check_destination, write_batches
+    from orefold._cli.output import check_destination
     from orefold._text_files import numbered_names
 
     check_destination(output)
@@ -36,17 +66,52 @@ def blobs(
     centres = random.uniform(-_CENTRE_RANGE, _CENTRE_RANGE, (columns, k)).astype(np.float32)
     schema = pa.schema([(name, pa.float32()) for name in numbered_names(columns)])
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        step = _BATCH_VALUES // columns
-        with progress_bar(current_settings().progress) as report:
-            for first in range(0, rows, step):
-                count = min(step, rows - first)
-                values = random.standard_normal((columns, count), np.float32)
-                values += centres[:, random.integers(k, size=count)]
-                yield pa.record_batch(list(values), schema)
-                if report:
-                    report("Writing", first + count, rows)
+    def make(_first: int, count: int) -> pa.RecordBatch:
+        values = random.standard_normal((columns, count), np.float32)
+        values += centres[:, random.integers(k, size=count)]
+        return pa.record_batch(list(values), schema)
 
-    with options.running(None, None, "auto", quiet):
-        write_batches(output, schema, rows, batches())
-    options.note(f"Wrote {rows:,} rows of {columns} columns to {output}.", quiet)
+    _write(output, schema, rows, make, quiet)
+
+
+@app.command()
+def cdn_log(
+    rows: Rows,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv or .parquet file.")],
+    start: Annotated[datetime, typer.Option(metavar="DATE", help="The time of the first row.")] = datetime(2026, 1, 1),
+    days: Annotated[int, typer.Option(min=1, max=36500, metavar="N", help="The time that the rows span.")] = 30,
+    seed: options.Seed = 0,
+    quiet: options.Quiet = False,
+) -> None:
+    """A download log in time order: ts, country, customer, status, user, bytes and ms. A few members have most rows."""
+    import numpy as np
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+    from orefold._cli.output import TYPED_SUFFIXES, check_destination
+
+    check_destination(output, TYPED_SUFFIXES)
+    random = np.random.default_rng(seed)
+    countries = pa.array(_COUNTRIES.split())
+    whole_columns = [(name, pa.int64()) for name in ("customer", "status", "user", "bytes")]
+    schema = pa.schema([("ts", pa.timestamp("s")), ("country", pa.string()), *whole_columns, ("ms", pa.float64())])
+
+    def zipf(members: int, count: int, exponent: float = 1.1) -> NDArray[np.int64]:
+        weights = np.arange(1, members + 1) ** -exponent
+        return random.choice(members, count, p=weights / weights.sum())
+
+    def make(first: int, count: int) -> pa.RecordBatch:
+        seconds = (np.arange(first, first + count) * (days * 86400 / rows)).astype("timedelta64[s]")
+        sizes = random.integers(100, 10**7, count)
+        columns = {
+            "ts": np.datetime64(start, "s") + seconds,
+            "country": countries.take(zipf(len(countries), count)),
+            "customer": 1 + zipf(_CUSTOMERS, count),
+            "status": np.take(_STATUSES, zipf(len(_STATUSES), count, 2.5)),
+            "user": 1 + zipf(_USERS, count),
+            "bytes": sizes,
+            "ms": np.round(sizes / 1e5 + random.lognormal(3, 0.5, count), 1),
+        }
+        return pa.record_batch(columns, schema)
+
+    _write(output, schema, rows, make, quiet)

@@ -29,6 +29,7 @@ def kmeans(
     delimiter: options.Delimiter = None,
     header: options.Header = None,
     names: options.Names = None,
+    types: options.Types = None,
     device: options.Device = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
@@ -45,7 +46,7 @@ def kmeans(
 
     counts = _parse_counts(k)
     results.check_destination(output)
-    results.check_destination(model_file, is_table=False)
+    results.check_destination(model_file, suffixes=())
     template = orefold.KMeans(counts[0], random_state=seed, standardize=standardize, device=device)
     options.apply_assignments(template, assignments)
     if template.n_clusters != counts[0]:
@@ -53,7 +54,7 @@ def kmeans(
     template._check_parameters()
 
     with options.running(threads, memory_limit, technique, quiet):
-        rows = read_rows(options.open_files(files, columns, exclude, delimiter, header, names, quiet))
+        rows = read_rows(options.open_files(files, columns, exclude, delimiter, header, names, types, quiet))
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)
         options.note(f"Clustered in {time.perf_counter() - started:.3g} s.", quiet)

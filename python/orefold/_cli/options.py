@@ -25,6 +25,13 @@ Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Guess
 Names = Annotated[
     str | None, typer.Option(metavar="A,B", help="Names for all columns; without any, they are c1, c2...")
 ]
+Types = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A=TYPE,B=TYPE",
+        help="In place of a guess: integer, float, decimal(2), boolean, text, date, timestamp or 'timestamp UTC'.",
+    ),
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator.")
 ]
@@ -58,9 +65,16 @@ def running(threads: int | None, memory_limit: str | None, technique: str, quiet
     return orefold.config(threads=threads, memory_limit=memory_limit, technique=technique, progress=progress)
 
 
-def _split_names(names: str | None) -> list[str] | None:
+def split_names(names: str | None) -> list[str] | None:
     """Split like a CSV line, so that a name with a comma can be quoted."""
     return None if names is None else [name.strip() for row in csv.reader([names]) for name in row]
+
+
+def _split_types(types: str | None) -> dict[str, str]:
+    pairs = [pair.rpartition("=") for pair in split_names(types) or []]
+    if not all(equals for _, equals, _ in pairs):
+        raise InputError(f"--types takes COLUMN=TYPE, with commas between several, not {types!r}.")
+    return {name.strip(): kind.strip() for name, _, kind in pairs}
 
 
 def open_files(
@@ -70,15 +84,17 @@ def open_files(
     delimiter: str | None,
     header: bool | None,
     names: str | None,
+    types: str | None,
     quiet: bool,
 ) -> "Scan":
     source = orefold.scan(
         files,
-        _split_names(columns),
-        exclude=_split_names(exclude),
+        split_names(columns),
+        exclude=split_names(exclude),
         delimiter="\t" if delimiter == r"\t" else delimiter,
         header=header,
-        names=_split_names(names),
+        names=split_names(names),
+        types=_split_types(types),
     )
     note(source._guesses(), quiet)
     return source

@@ -1,8 +1,12 @@
 """Tables on their way to a file or to standard output."""
 
+import contextlib
+import csv
+import io
 import json
+import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,23 +18,41 @@ import pyarrow.parquet
 from orefold._atomic import replacing
 from orefold._errors import InputError
 
-_SUFFIXES = (".csv", ".parquet", ".npy")
+TYPED_SUFFIXES = (".csv", ".parquet")
+_SUFFIXES = (*TYPED_SUFFIXES, ".npy")
+_SHOWN_ROWS = 1000
 
 
-def check_destination(path: Path | None, *, is_table: bool = True) -> None:
-    """Refuse before the work, not after it."""
+def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) -> None:
+    """Refuse before the work, not after it. Without suffixes, any name will do."""
     if path is None:
         return
-    if is_table and path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"The name {path} must end in one of {', '.join(_SUFFIXES)}.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"The name {path} must end in one of {', '.join(suffixes)}.")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written, as there is no folder {path.parent}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
 
 
+def printable(text: str, keep: str = "") -> str:
+    """With control characters spelt out, so that a value cannot command the terminal."""
+    return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
+
+
+def _in_whole_seconds(table: pa.Table) -> pa.Table:
+    """For text, where a timestamp shows every digit that its unit has."""
+    for position, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
+        if pa.types.is_timestamp(field.type):
+            with contextlib.suppress(pa.ArrowInvalid):
+                table = table.set_column(position, field.name, column.cast(pa.timestamp("s", field.type.tz)))
+    return table
+
+
 def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    stream.write(f"{','.join(schema.names)}\n".encode())  # Our own plain names, which pyarrow would quote.
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(schema.names)  # pyarrow would quote every name.
+    stream.write(header.getvalue().encode())
     for batch in batches:
         pyarrow.csv.write_csv(batch, stream, pyarrow.csv.WriteOptions(include_header=False))
 
@@ -56,17 +78,53 @@ def write_batches(path: Path, schema: pa.Schema, rows: int, batches: Iterable[pa
 
 
 def write_table(path: Path, table: pa.Table) -> None:
+    table = _in_whole_seconds(table) if path.suffix.lower() == ".csv" else table
     write_batches(path, table.schema, table.num_rows, table.to_batches())
 
 
+def _json_values(column: pa.Array) -> list[str]:
+    """A decimal keeps all its digits. JSON has no number for infinity or NaN, so those are strings."""
+    if pa.types.is_decimal(column.type):
+        return ["null" if value is None else f"{value:f}" for value in column.to_pylist()]
+    values = (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
+    if pa.types.is_floating(column.type):
+        values = [value if value is None or math.isfinite(value) else json.dumps(value) for value in values]
+    return [json.dumps(value) for value in values]
+
+
 def print_table(table: pa.Table, as_json: bool) -> None:
-    batches = table.to_batches(max_chunksize=1 << 16)
+    table = _in_whole_seconds(table)
+    batches = [batch for batch in table.to_batches(max_chunksize=1 << 16) if len(batch)]
     if not as_json:
+        sys.stdout.flush()
         _write_csv(sys.stdout.buffer, table.schema, batches)
         return
+    keys = [f"{json.dumps(name)}: " for name in table.column_names]
+    print("[", end="")
     for index, batch in enumerate(batches):
-        print(", " if index else "[", json.dumps(batch.to_pylist())[1:-1], sep="", end="")
+        rows = zip(*map(_json_values, batch.columns), strict=True)
+        objects = ("{" + ", ".join(map(str.__add__, keys, row)) + "}" for row in rows)
+        print(", " if index else "", ", ".join(objects), sep="", end="")
     print("]")
+
+
+def show_table(table: pa.Table) -> None:
+    """For a person to read."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    shown = _in_whole_seconds(table.slice(0, _SHOWN_ROWS))
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for field in shown.schema:
+        is_text = pa.types.is_string(field.type) or pa.types.is_large_string(field.type)
+        grid.add_column(Text(printable(field.name)), justify="left" if is_text else "right", overflow="fold")
+    for row in zip(*(column.cast(pa.large_string()).to_pylist() for column in shown.columns), strict=True):
+        grid.add_row(*(Text("NULL", "dim") if cell is None else Text(printable(cell)) for cell in row))
+    Console().print(grid)
+    rest = f", of which the first {_SHOWN_ROWS:,} are shown; -o writes them all" if len(shown) < len(table) else ""
+    print(f"{len(table):,} {'row' if len(table) == 1 else 'rows'}{rest}.")
 
 
 def print_fit(model: Any, rows: int, columns: list[str], **extras: Any) -> None:

@@ -16,6 +16,7 @@ def predict(
     delimiter: options.Delimiter = None,
     header: options.Header = None,
     names: options.Names = None,
+    types: options.Types = None,
     device: options.Device = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
@@ -35,7 +36,7 @@ def predict(
     results.check_destination(output)
     model = orefold.load(model_file).set_params(device=device)
     with options.running(threads, memory_limit, technique, quiet):
-        source = options.open_files(files, columns, exclude, delimiter, header, names, quiet)
+        source = options.open_files(files, columns, exclude, delimiter, header, names, types, quiet)
         table = pa.table({"cluster": model.predict(source)})
     if output:
         results.write_table(output, table)

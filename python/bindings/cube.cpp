@@ -1,0 +1,195 @@
+#include "orefold/cube.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cerrno>
+
+#include "cube/schema.hpp"
+#include "data/arrow_batch.hpp"
+#include "job.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::python {
+namespace {
+
+using Names = std::vector<std::string>;
+using Rollups = std::optional<std::vector<Names>>;
+
+/// An Arrow schema and an iterator of its batches, as a stream. The iterator's exceptions arrive as they are.
+class PythonStream {
+ public:
+  PythonStream(nb::object schema, const nb::object& batches) : schema_(std::move(schema)), batches_(nb::iter(batches)) {
+    stream_.private_data = this;
+    stream_.get_schema = [](ArrowArrayStream* stream, ArrowSchema* out) {
+      return attempt(stream,
+                     [&](PythonStream& self) { take(self.schema_.attr("__arrow_c_schema__")(), "arrow_schema", out); });
+    };
+    stream_.get_next = [](ArrowArrayStream* stream, ArrowArray* out) {
+      return attempt(stream, [&](PythonStream& self) { self.next(out); });
+    };
+    stream_.get_last_error = [](ArrowArrayStream*) -> const char* { return nullptr; };
+    stream_.release = [](ArrowArrayStream* stream) { stream->release = nullptr; };
+  }
+
+  template <class Use>
+  auto use(const Use& work) try {
+    const nb::gil_scoped_release released;
+    return work(cube::Rows(&stream_));
+  } catch (const Error&) {
+    if (failure_) std::rethrow_exception(failure_);
+    throw;
+  }
+
+ private:
+  template <class Work>
+  static int attempt(ArrowArrayStream* stream, const Work& work) noexcept {
+    auto& self = *static_cast<PythonStream*>(stream->private_data);
+    const nb::gil_scoped_acquire held;
+    try {
+      work(self);
+      return 0;
+    } catch (...) {
+      self.failure_ = std::current_exception();
+      return EIO;
+    }
+  }
+
+  template <class Struct>
+  static void take(const nb::object& capsule, const char* name, Struct* out) {
+    auto& inside = *static_cast<Struct*>(nb::cast<nb::capsule>(capsule).data(name));
+    *out = inside;
+    inside.release = nullptr;
+  }
+
+  void next(ArrowArray* out) {
+    const nb::object batch = nb::steal(PyIter_Next(batches_.ptr()));
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    if (batch.is_valid()) take(batch.attr("__arrow_c_array__")()[1], "arrow_array", out);
+  }
+
+  nb::object schema_;
+  nb::object batches_;
+  ArrowArrayStream stream_{};
+  std::exception_ptr failure_;
+};
+
+/// Calls `work(rows)` without the GIL, for a dict of arrays or a pair of a schema and its batches.
+template <class Work>
+auto with_rows(const nb::object& rows, const Work& work) {
+  if (!nb::isinstance<nb::dict>(rows)) return PythonStream(rows[0], rows[1]).use(work);
+  std::vector<AnyArray> owners;
+  std::vector<cube::Array> arrays;
+  for (const auto [name, column] : nb::cast<nb::dict>(rows)) {
+    const AnyArray& array = owners.emplace_back(nb::cast<AnyArray>(column));
+    arrays.push_back({nb::cast<std::string>(name), column_of(array), array.dtype() == nb::dtype<bool>()});
+  }
+  const nb::gil_scoped_release released;
+  return work(cube::Rows(std::move(arrays)));
+}
+
+std::filesystem::path path_of(const nb::bytes& path) {
+  return std::string(path.c_str(), path.size());
+}
+
+Cube build(const nb::object& rows, Names dimensions, Names measures, Rollups rollups, const nb::bytes& path,
+           const Settings& settings) {
+  const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups), path_of(path)};
+  return with_rows(rows, [&](const cube::Rows& ready) { return Cube::build(ready, options, settings.config()); });
+}
+
+nb::capsule export_stream(const cube::Result& result, const nb::object& /*requested_schema*/) {
+  auto stream = std::make_unique<ArrowArrayStream>();
+  result.to_arrow(stream.get());
+  return {stream.release(), "arrow_array_stream", [](void* pointer) noexcept {
+            const std::unique_ptr<ArrowArrayStream> owned(static_cast<ArrowArrayStream*>(pointer));
+            const ArrowOwner<ArrowArrayStream> released(*owned);
+          }};
+}
+
+template <class T, class Describe>
+nb::list list_of(const std::vector<T>& all, const Describe& describe) {
+  nb::list list;
+  for (const T& one : all) list.append(describe(one));
+  return list;
+}
+
+nb::object describe(const cube::Info& info) {
+  using namespace nb::literals;
+  const nb::object dict = nb::module_::import_("builtins").attr("dict");
+  const auto or_none = [](const std::string& text) { return text.empty() ? nb::none() : nb::cast(text); };
+  const auto dimension = [&](const cube::Info::Dimension& one) {
+    return dict("name"_a = one.name, "type"_a = one.type, "grain"_a = or_none(one.grain), "members"_a = one.members);
+  };
+  const auto measure = [&](const cube::Info::Measure& one) {
+    return dict("name"_a = one.name, "type"_a = one.type, "aggregates"_a = one.aggregates);
+  };
+  const auto rollup = [&](const cube::Info::Rollup& one) {
+    return dict("dimensions"_a = one.dimensions, "distinct"_a = or_none(one.distinct), "cells"_a = one.cells,
+                "bytes"_a = one.bytes, "segments"_a = one.segments);
+  };
+  const double per_cell = static_cast<double>(info.cell_bytes) / static_cast<double>(std::max<Index>(info.cells, 1));
+  return dict("rows"_a = info.rows, "cells"_a = info.cells, "bytes_per_cell"_a = per_cell, "bytes"_a = info.bytes,
+              "segments"_a = info.segments, "batches"_a = info.batches,
+              "dimensions"_a = list_of(info.dimensions, dimension), "measures"_a = list_of(info.measures, measure),
+              "rollups"_a = list_of(info.rollups, rollup));
+}
+
+void bind_changes(nb::class_<Cube>& type) {
+  using namespace nb::literals;
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  const auto append = [](Cube& self, const nb::object& rows, const std::optional<std::string>& id,
+                         const Settings& settings) {
+    return with_rows(rows, [&](const cube::Rows& ready) { return self.append(ready, id, settings.config()); });
+  };
+  const auto save = [](const Cube& self, const nb::bytes& path, const Settings& settings) {
+    const std::filesystem::path folder = path_of(path);
+    const nb::gil_scoped_release released;
+    self.save(folder, settings.config());
+  };
+  const auto drop = [](Cube& self, std::string_view condition, const Settings& settings) {
+    return self.drop(condition, settings.config());
+  };
+  type.def_static("build", build, "rows"_a, "dimensions"_a, "measures"_a, "rollups"_a.none(), "path"_a, "settings"_a)
+      .def("append", append, "rows"_a, "batch_id"_a.none(), "settings"_a)
+      .def("save", save)
+      .def("drop", drop, Released())
+      .def("compact", [](Cube& self, const Settings& settings) { self.compact(settings.config()); }, Released());
+}
+
+}  // namespace
+
+void bind_cube(nb::module_& module) {
+  using namespace nb::literals;
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<cube::Result>(module, "Result")
+      .def("__arrow_c_stream__", export_stream, "requested_schema"_a = nb::none());
+  const auto open = [](const nb::bytes& path) {
+    const std::filesystem::path folder = path_of(path);
+    const nb::gil_scoped_release released;
+    return Cube::open(folder);
+  };
+  const auto sql = [](const Cube& self, std::string_view query, const Settings& settings) {
+    return self.sql(query, settings.config());
+  };
+  const auto info = [](const Cube& self, const Settings& settings) {
+    const auto without_gil = [&] {
+      const nb::gil_scoped_release released;
+      return self.info(settings.config());
+    };
+    return describe(without_gil());
+  };
+  nb::class_<Cube> type(module, "Cube");
+  type.def_static("open", open).def("sql", sql, Released()).def("explain", &Cube::explain, Released());
+  type.def("info", info, nb::sig("def info(self, settings: Settings, /) -> dict[str, typing.Any]"));
+  type.def("columns", &Cube::columns, Released());
+  bind_changes(type);
+  module.def("cube_columns", [](Names dimensions, Names measures, const Names& present) {
+    return cube::columns_of({std::move(dimensions), std::move(measures)}, present);
+  });
+}
+
+}  // namespace orefold::python

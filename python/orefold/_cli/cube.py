@@ -1,0 +1,196 @@
+import json
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import orefold
+from orefold._cli import options
+from orefold._errors import InputError
+
+if TYPE_CHECKING:
+    from orefold._cube import Cube
+
+app = typer.Typer(help="Build, query and keep OLAP cubes.", no_args_is_help=True, rich_markup_mode=None)
+
+Folder = Annotated[Path, typer.Argument(metavar="CUBE", help="The cube's folder.")]
+Rollups = Annotated[
+    list[str] | None,
+    typer.Option("--rollups", metavar="auto|none|A,B", help="Dimensions to aggregate to in advance; may be repeated."),
+]
+
+
+def _parse_rollups(rollups: list[str] | None) -> Literal["auto"] | list[list[str]] | None:
+    if not rollups or rollups == ["auto"]:
+        return "auto"
+    return None if rollups == ["none"] else [options.split_names(names) or [] for names in rollups]
+
+
+def _report(cube: "Cube", done: str, as_json: bool, quiet: bool, **extras: object) -> None:
+    if as_json:
+        print(json.dumps({**cube.info(), **extras}))
+    elif not quiet:
+        facts = cube.info()
+        options.note(f"{done} The cube has {facts['rows']:,} rows in {facts['cells']:,} cells.", quiet)
+
+
+@app.command()
+def build(
+    folder: Folder,
+    files: options.Files,
+    dimensions: Annotated[str, typer.Option(metavar="A,B", help="What to group and filter by; ts:hour has a grain.")],
+    measures: Annotated[str, typer.Option(metavar="C,D", help="Such as bytes,stddev(ms),count(distinct user).")] = "",
+    rollups: Rollups = None,
+    delimiter: options.Delimiter = None,
+    header: options.Header = None,
+    names: options.Names = None,
+    types: options.Types = None,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Aggregate the rows of files into a new cube."""
+    declared = options.split_names(dimensions) or [], options.split_names(measures) or []
+    with options.running(threads, memory_limit, technique, quiet):
+        source = options.open_files(files, None, None, delimiter, header, names, types, quiet)
+        started = time.perf_counter()
+        cube = orefold.Cube.build(source, *declared, folder, _parse_rollups(rollups), device)
+        _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", as_json, quiet)
+
+
+@app.command()
+def append(
+    folder: Folder,
+    files: options.Files,
+    batch_id: Annotated[str | None, typer.Option(metavar="ID", help="Do nothing if it was appended before.")] = None,
+    delimiter: options.Delimiter = None,
+    header: options.Header = None,
+    names: options.Names = None,
+    types: options.Types = None,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Add the rows of files, all or none. They are on the disk when the command ends."""
+    cube = orefold.Cube.open(folder, device)
+    with options.running(threads, memory_limit, technique, quiet):
+        appended = cube.append(options.open_files(files, None, None, delimiter, header, names, types, quiet), batch_id)
+        done = "Appended." if appended else f"Skipped, as the batch {batch_id!r} was appended before."
+        _report(cube, done, as_json, quiet, appended=appended)
+
+
+@app.command()
+def query(
+    folder: Folder,
+    sql: Annotated[str | None, typer.Argument(metavar="[SQL]", help="The table is called facts.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
+    ] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Run a query. Without one, read queries that end in semicolons from a prompt or from standard input.
+
+    The result is a table on a terminal, and otherwise CSV.
+    """
+    from orefold._cli import output as results
+    from orefold._cli import prompt
+
+    results.check_destination(output, results.TYPED_SUFFIXES)
+    if output and (sql is None or explain):
+        raise InputError("-o takes the result of one query. Give the query as an argument, without --explain.")
+    cube = orefold.Cube.open(folder, device)
+
+    def answer(statement: str) -> None:
+        if explain:
+            plan = cube.explain(statement)
+            print(json.dumps({"plan": plan}) if as_json else results.printable(plan.rstrip(), keep="\n"))
+            return
+        with options.running(threads, memory_limit, technique, quiet):
+            table = cube.sql(statement)
+        if output:
+            results.write_table(output, table)
+            options.note(f"Wrote {table.num_rows:,} rows to {output}.", quiet)
+        if sys.stdout.isatty() and not as_json and not output:
+            results.show_table(table)
+        elif as_json or not output:
+            results.print_table(table, as_json)
+
+    if sql is None:
+        prompt.run(answer, quiet)
+    else:
+        answer(sql)
+
+
+@app.command()
+def info(folder: Folder, as_json: options.AsJson = False) -> None:
+    """Show the size, dimensions, measures and roll-ups."""
+    from orefold._cli.output import printable
+
+    facts = orefold.Cube.open(folder).info()
+    if as_json:
+        print(json.dumps(facts))
+        return
+    lines = [
+        f"Rows: {facts['rows']:,}",
+        f"Cells: {facts['cells']:,}, of {facts['bytes_per_cell']:.1f} bytes each",
+        f"Size: {facts['bytes']:,} bytes with distinct values and roll-ups",
+        f"Segments: {facts['segments']:,}",
+        f"Batches with an id: {facts['batches']:,}",
+    ]
+    for one in facts["dimensions"]:
+        grain = f" by the {one['grain']}" if one["grain"] else ""
+        lines.append(f"Dimension {one['name']}: {one['type']}{grain}, {one['members']:,} members")
+    lines += [f"Measure {one['name']}: {one['type']}, with {', '.join(one['aggregates'])}" for one in facts["measures"]]
+    for one in facts["rollups"]:
+        distinct = f" of distinct {one['distinct']}" if one["distinct"] else ""
+        lines.append(f"Roll-up ({', '.join(one['dimensions'])}){distinct}: {one['cells']:,} cells")
+    print("\n".join(map(printable, lines)))
+
+
+@app.command()
+def drop(
+    folder: Folder,
+    condition: Annotated[str, typer.Argument(metavar="CONDITION", help="SQL, such as \"ts < '2026-01-01'\".")],
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Remove the rows for which a condition on dimensions is true."""
+    cube = orefold.Cube.open(folder, device)
+    with options.running(threads, memory_limit, technique, quiet):
+        dropped = cube.drop(condition)
+        _report(cube, f"Dropped {dropped:,} rows.", as_json, quiet, dropped=dropped)
+
+
+@app.command()
+def compact(
+    folder: Folder,
+    device: options.Device = "auto",
+    threads: options.Threads = None,
+    memory_limit: options.MemoryLimit = None,
+    technique: options.Technique = "auto",
+    as_json: options.AsJson = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Merge all segments into one."""
+    cube = orefold.Cube.open(folder, device)
+    with options.running(threads, memory_limit, technique, quiet):
+        cube.compact()
+        _report(cube, "Compacted.", as_json, quiet)

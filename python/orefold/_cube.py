@@ -1,0 +1,167 @@
+import os
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import pyarrow as pa
+
+from orefold import _core
+from orefold._config import engine_settings
+from orefold._cube_rows import Rows, Table
+from orefold._errors import InputError, InputTypeError
+from orefold._scan import PathLike
+from orefold._sources import Typing
+from orefold._text_types import type_named
+
+
+def _text(value: Any, what: str) -> str:
+    if not isinstance(value, str):
+        raise InputTypeError(f"{what} must be a string, not {value!r}.")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{what} is not valid Unicode: {error.reason}, at position {error.start}.") from None
+    return value
+
+
+def _names(names: Any, what: str) -> list[str]:
+    if isinstance(names, str) or not hasattr(names, "__iter__"):
+        raise InputTypeError(f"{what} must be a list of strings, not {names!r}.")
+    return [_text(name, f"Each of {what}") for name in names]
+
+
+def _rollups(rollups: Any) -> list[list[str]] | None:
+    if rollups is None:
+        return []
+    if isinstance(rollups, str) and rollups == "auto":
+        return None
+    if isinstance(rollups, str) or not hasattr(rollups, "__iter__"):
+        raise InputError(f"rollups must be 'auto', None or lists of dimensions, not {rollups!r}.")
+    return [_names(rollup, "each roll-up's dimensions") for rollup in rollups]
+
+
+def _folder(path: Any) -> bytes:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise InputTypeError(f"The path of a cube must be a string or a path, not {path!r}.")
+    folder = os.fsencode(path)
+    if not folder or b"\0" in folder:
+        raise InputError(f"{path!r} cannot be the path of a cube.")
+    return folder
+
+
+class Cube:
+    """Aggregates for every combination of dimensions that occurs in some rows, queried in SQL.
+
+    Make one with `Cube.build` or `Cube.open`. Threads may use one cube at the same time, and processes one folder. A
+    change that fails or is interrupted leaves the cube as it was.
+
+    Each method that computes takes `device`. By default, it is the one that the cube was built or opened with.
+    """
+
+    _cube: _core.Cube
+    _device: str
+
+    def __init__(self) -> None:
+        raise InputTypeError("Make a cube with Cube.build or Cube.open.")
+
+    @classmethod
+    def _wrap(cls, cube: _core.Cube, device: str) -> Self:
+        self = cls.__new__(cls)
+        self._cube = cube
+        self._device = device
+        return self
+
+    @classmethod
+    def build(
+        cls,
+        data: Any,
+        dimensions: Sequence[str],
+        measures: Sequence[str] = (),
+        path: PathLike | None = None,
+        rollups: Literal["auto"] | Sequence[Sequence[str]] | None = "auto",
+        device: str = "auto",
+    ) -> Self:
+        """Aggregate rows into a new cube.
+
+        Parameters
+        ----------
+        data : table, stream, dict of columns, matrix, path or `scan`
+            Columns that are CUDA arrays are read in place.
+        dimensions : list of str
+            The columns to group and filter by. `"ts:hour"` truncates a time to a grain.
+        measures : list of str
+            `"bytes"` keeps count, sum, min, max and avg. `"stddev(ms)"` or `"count(distinct user)"` keeps what that
+            aggregate needs. `count(*)` is always kept.
+        path : path, optional
+            A new or empty folder to keep the cube in. By default it is in memory.
+        rollups : "auto", None or list of lists of str, default="auto"
+            The sets of dimensions to aggregate to in advance. They change the speed of queries, and never a result.
+        device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        """
+        dimensions, measures = _names(dimensions, "dimensions"), _names(measures, "measures")
+        chosen, folder = _rollups(rollups), b"" if path is None else _folder(path)
+        table = Table(data)
+        has_members = dict(_core.cube_columns(dimensions, measures, table.columns))
+        typing = Typing(quantities={name for name in has_members if not has_members[name]})
+        with engine_settings(_text(device, "device")) as settings:
+
+            def aggregate(rows: Rows) -> _core.Cube:
+                return _core.Cube.build(rows, dimensions, measures, chosen, folder, settings)
+
+            return cls._wrap(table.feed(list(has_members), typing, device, aggregate), device)
+
+    @classmethod
+    def open(cls, path: PathLike, device: str = "auto") -> Self:
+        """Open a cube's folder. Each later call sees all that any process has appended before it."""
+        return cls._wrap(_core.Cube.open(_folder(path)), _text(device, "device"))
+
+    def append(self, data: Any, batch_id: str | None = None, *, device: str | None = None) -> bool:
+        """Add rows, all or none. In a folder, they survive a crash once this returns.
+
+        Returns `False`, and changes nothing, if `batch_id` was appended before. It waits while another writer is at
+        work.
+        """
+        batch_id = None if batch_id is None else _text(batch_id, "batch_id")
+        types = {name: type_named(kind) for name, kind in self._cube.columns()}
+        device = self._device_or(device)
+        with engine_settings(device) as settings:
+
+            def add(rows: Rows) -> bool:
+                return self._cube.append(rows, batch_id, settings)
+
+            return bool(Table(data).feed(list(types), Typing(stated=types), device, add))
+
+    def sql(self, query: str, *, device: str | None = None) -> pa.Table:
+        """What the query would give on the raw rows, as the table `facts`."""
+        with engine_settings(self._device_or(device)) as settings:
+            result = self._cube.sql(_text(query, "The query"), settings)
+        return pa.RecordBatchReader.from_stream(result).read_all()
+
+    def explain(self, query: str) -> str:
+        """Which roll-ups the query would read, and how many cells."""
+        return self._cube.explain(_text(query, "The query"))
+
+    def info(self) -> dict[str, Any]:
+        """The numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups."""
+        with engine_settings("cpu") as settings:
+            return self._cube.info(settings)
+
+    def save(self, path: PathLike) -> None:
+        """Write a copy to a folder that is new, is empty, or holds a cube to replace. Later appends do not reach it."""
+        with engine_settings("cpu") as settings:
+            self._cube.save(_folder(path), settings)
+
+    def drop(self, condition: str, *, device: str | None = None) -> int:
+        """Remove the rows for which an SQL condition on dimensions is true, and return their number."""
+        with engine_settings(self._device_or(device)) as settings:
+            return self._cube.drop(_text(condition, "The condition"), settings)
+
+    def compact(self, *, device: str | None = None) -> None:
+        """Merge all segments into one, which makes the cube smaller and its queries faster."""
+        with engine_settings(self._device_or(device)) as settings:
+            self._cube.compact(settings)
+
+    def __repr__(self) -> str:
+        return f"<Cube of {', '.join(name for name, _ in self._cube.columns())}>"
+
+    def _device_or(self, device: str | None) -> str:
+        return self._device if device is None else _text(device, "device")

@@ -1,0 +1,75 @@
+"""Whatever a user passes as data, made into the rows that a cube reads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orefold._arrays import detached, is_on_gpu, is_readable_in_place, on_host
+from orefold._errors import InputError, InputTypeError
+from orefold._scan import source_of
+from orefold._sources import Retyped, Source, Typing, require_columns
+from orefold._text_files import numbered_names
+
+Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
+
+
+def _columns_of_array(data: Any) -> Any:
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if hasattr(data, "iloc") and data.ndim == 2 and not all(isinstance(name, str) for name in data.columns):
+        return data.set_axis(numbered_names(data.shape[1]), axis=1)
+    if not isinstance(data, np.ndarray) and not (hasattr(data, "shape") and hasattr(data, "__dlpack__")):
+        return data
+    if len(data.shape) != 2:
+        raise InputError(f"An array must have rows and columns, but its shape is {tuple(data.shape)}.")
+    return {name: data[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}
+
+
+def _is_plain(column: Any) -> bool:
+    is_numpy = isinstance(column, np.ndarray) and not np.ma.isMaskedArray(column)
+    return is_numpy and column.ndim == 1 and column.dtype.kind in "biuf" and is_readable_in_place(column)
+
+
+def _source_of(data: Any) -> Source:
+    source = source_of(data)
+    if source is None:
+        raise InputTypeError(f"The data must be a table, a dict of columns, a matrix or a path, not {type(data)}.")
+    return source
+
+
+class Table:
+    def __init__(self, data: Any) -> None:
+        self._data = _columns_of_array(data)
+        self._source = _source_of(self._data)
+        self.columns = self._source.columns
+
+    def feed(self, names: list[str], typing: Typing, device: str, use: Callable[[Rows], Any]) -> Any:
+        """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
+        require_columns(names, self.columns)
+        source = self._source
+        if isinstance(self._data, Mapping):
+            arrays = {name: detached(self._data[name]) for name in names}
+            if device != "cpu" and all(map(is_on_gpu, arrays.values())):
+                return use(arrays)
+            arrays = {name: on_host(column) for name, column in arrays.items()}
+            if all(map(_is_plain, arrays.values())):
+                return use(arrays)
+            source = _source_of(arrays)
+        while True:
+            stream = source._stream(names, typing)
+            schema = pa.schema(zip(names, stream.types, strict=True))
+            try:
+                return use((schema, _as_schema(stream.batches(), schema)))
+            except Retyped:
+                continue
+
+
+def _as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Each of several files has types of its own."""
+    for batch in batches:
+        try:
+            yield batch if batch.schema.types == schema.types else batch.cast(schema)
+        except pa.ArrowException as error:
+            raise InputError(f"The files give a column different types, and neither holds both: {error}") from None

@@ -1,0 +1,122 @@
+"""The types of columns that come as text: their names, guessing them, and converting to them."""
+
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from orefold._errors import InputError
+
+MISSING = frozenset(pyarrow.csv.ConvertOptions().null_values)
+
+# In each family, a later type holds what the earlier ones do.
+_NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
+_TIMES = (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"))
+_UTC_TIMES = (pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC"))
+_FAMILIES = {
+    r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^(?i:[-+]?inf(inity)?)$": _NUMBERS,
+    r"^\d{4}-\d\d-\d\d([T ][\d:.]+)?$": _TIMES,
+    r"^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+][\d:]+)$": _UTC_TIMES,
+    r"^(?i:true|false)$": (pa.bool_(),),
+}
+_NAMED = {
+    "integer": pa.int64(),
+    "unsigned": pa.uint64(),
+    "float": pa.float64(),
+    "boolean": pa.bool_(),
+    "text": pa.string(),
+    "date": pa.date32(),
+    "timestamp": _TIMES[1],
+    "timestamp(6)": _TIMES[1],
+    "timestamp(9)": _TIMES[2],
+    "timestamp UTC": _UTC_TIMES[0],
+    "timestamp(6) UTC": _UTC_TIMES[0],
+    "timestamp(9) UTC": _UTC_TIMES[1],
+}
+_MAX_DIGITS = 38
+
+
+def type_named(name: Any) -> pa.DataType:
+    if isinstance(name, str) and name in _NAMED:
+        return _NAMED[name]
+    decimal = re.fullmatch(r"decimal\((\d\d?)\)", name) if isinstance(name, str) else None
+    if decimal and int(decimal[1]) <= _MAX_DIGITS:
+        return pa.decimal128(_MAX_DIGITS, int(decimal[1]))
+    raise InputError(f"There is no type {name!r}. There are {', '.join(_NAMED)} and decimal(DIGITS AFTER THE POINT).")
+
+
+def describe(kind: pa.DataType) -> str:
+    if kind in _TIMES[1:] or kind in _UTC_TIMES:
+        return f"a timestamp {'with' if kind.tz else 'without'} a time zone"
+    if pa.types.is_decimal(kind):
+        return f"a decimal with {kind.scale} digits after the point"
+    nouns = {pa.float64(): "a number", pa.bool_(): "true or false", pa.date32(): "a date"}
+    return nouns.get(kind, "an integer of 64 bits")
+
+
+def _without_missing(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(cells, pa.array(MISSING)), pa.scalar(None, pa.string()), cells)
+
+
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _has_codes(cells: pa.Array) -> bool:
+    """Whether reading them as numbers could make one of two, as with 00501 and 501."""
+    suspects = cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 18)))
+    suspects = pc.unique(suspects)
+    if pc.any(pc.match_substring_regex(suspects, r"^0\w*\d\w*$")).as_py():
+        return True
+    wholes = suspects.filter(pc.ascii_is_decimal(suspects))
+    return _cast(wholes, pa.uint64()) is None
+
+
+def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
+    """The narrowest type for most of the cells. Converting then objects to the others, if there are any."""
+    present = pc.drop_null(_without_missing(cells))
+    if len(present) == 0:
+        return pa.null()
+    for pattern, family in _FAMILIES.items():
+        alike = present.filter(pc.match_substring_regex(present, pattern))
+        if 2 * len(alike) <= len(present):
+            continue
+        if family is _NUMBERS and not is_quantity and _has_codes(alike):
+            return pa.string()
+        return next((kind for kind in family if _cast(alike, kind) is not None), family[-1])
+    return pa.string()
+
+
+def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """`None` if some cell is not of that type. An empty one is missing. So is a marker such as NA, but not in text."""
+    if kind == pa.string():
+        return pc.if_else(pc.equal(cells, ""), pa.scalar(None, kind), cells)
+    if kind == pa.null():
+        return pa.nulls(len(cells)) if _without_missing(cells).null_count == len(cells) else None
+    converted = _cast(cells, kind)
+    return converted if converted is not None else _cast(_without_missing(cells), kind)
+
+
+def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -> pa.DataType:
+    """What a guess should have been, now that more cells are known. They `fit` if they converted to it."""
+    if kind in _NUMBERS[:2] and not is_quantity and _has_codes(cells):
+        return pa.string()
+    if fits:
+        return kind
+    if kind == pa.null():
+        return guess(cells, is_quantity)
+    family = next(family for family in _FAMILIES.values() if kind in family)
+    return next((wider for wider in family[family.index(kind) :] if convert(cells, wider) is not None), kind)
+
+
+def first_misfit(cells: pa.Array, kind: pa.DataType) -> int:
+    first, last = 0, len(cells)
+    while last - first > 1:
+        middle = (first + last) // 2
+        first, last = (first, middle) if convert(cells[first:middle], kind) is None else (middle, last)
+    return first

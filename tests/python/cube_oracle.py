@@ -1,0 +1,55 @@
+"""DuckDB on the raw rows, as the judge of a cube's answers."""
+
+import datetime
+import math
+
+import pytest
+
+
+def rows_of(table):
+    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+
+def _plain(value):
+    if isinstance(value, datetime.datetime):
+        return value.replace(tzinfo=None)
+    return datetime.datetime.combine(value, datetime.time()) if isinstance(value, datetime.date) else value
+
+
+def _rank(value):
+    is_nan = isinstance(value, float) and math.isnan(value)
+    if value is None or is_nan:
+        return (1 + is_nan, 0)
+    return (0, float(f"{value:.6g}") if isinstance(value, float) else value)
+
+
+def _agree(ours, theirs):
+    if not isinstance(ours, float) or not isinstance(theirs, float):
+        return ours == theirs and isinstance(ours, float) == isinstance(theirs, float)
+    return math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9) or (math.isnan(ours) and math.isnan(theirs))
+
+
+class Oracle:
+    def __init__(self, facts):
+        self._connection = pytest.importorskip("duckdb").connect(config={"threads": 1})
+        self._connection.register("given", facts)
+        self._connection.execute("CREATE TABLE facts AS SELECT * FROM given")
+        self._answers = {}
+
+    def drop(self, condition):
+        self._answers = {}
+        return self._connection.execute(f"DELETE FROM facts WHERE {condition}").fetchone()[0]
+
+    def check(self, cube, query):
+        """DuckDB rounds at each step of a sum of floats, so those agree only closely."""
+
+        def comparable(table):
+            rows = [tuple(map(_plain, row)) for row in rows_of(table)]
+            return rows if "ORDER BY" in query else sorted(rows, key=lambda row: tuple(map(_rank, row)))
+
+        if query not in self._answers:
+            self._answers[query] = comparable(self._connection.execute(query).to_arrow_table())
+        ours, theirs = comparable(cube.sql(query)), self._answers[query]
+        assert len(ours) == len(theirs), query
+        for our_row, their_row in zip(ours, theirs, strict=True):
+            assert our_row == their_row or all(map(_agree, our_row, their_row)), (query, our_row, their_row)
