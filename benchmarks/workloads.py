@@ -18,3 +18,14 @@ def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
     for piece, piece_owners in zip(np.array_split(values, pieces), np.array_split(owners, pieces), strict=True):
         piece += centres[piece_owners]
     return values
+
+
+@functools.lru_cache(maxsize=1)
+def cdn_log(rows: int, seed: int = 0) -> dict[str, NDArray[np.integer]]:
+    """Downloads: when, the popular and rare countries, customers and statuses, and the size."""
+    random = np.random.default_rng(seed)
+    log = {"day": random.integers(0, 30, rows, np.int32), "hour": random.integers(0, 24, rows, np.int32)}
+    for name, members in (("country", 200), ("customer", 1000), ("status", 6)):
+        shares = np.cumsum(np.arange(1, members + 1) ** -1.1)
+        log[name] = np.searchsorted(shares[:-1] / shares[-1], random.random(rows)).astype(np.int32)
+    return {**log, "bytes": random.integers(100, 10**7, rows)}

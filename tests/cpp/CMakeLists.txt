@@ -10,16 +10,19 @@ FetchContent_MakeAvailable(googletest)
 
 add_executable(orefold_tests
   archive_test.cpp
+  cube_test.cpp
   engine_test.cpp
   exact_sums_test.cpp
   kmeans_test.cpp
   machine_test.cpp
   planner_test.cpp
   random_test.cpp
+  reduce_by_key_test.cpp
   reduce_test.cpp
   sharing_test.cpp
   sources_test.cpp
-  thread_pool_test.cpp)
+  thread_pool_test.cpp
+  vectors_test.cpp)
 target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
 
 if(OREFOLD_WITH_CUDA)
