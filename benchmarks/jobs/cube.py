@@ -65,7 +65,7 @@ def cpu_peers(log: Any, threads: int) -> dict[str, Any]:
         cells = pl.DataFrame(log).group_by(dimensions)
         return cells.agg(n=pl.len(), total=size.sum(), least=size.min(), most=size.max()).to_arrow()
 
-    return {"DuckDB": lambda: connect().execute(cells_query(dimensions)).to_arrow_table(), "Polars": polars}
+    return {"DuckDB": lambda: connect().sql(cells_query(dimensions)).to_arrow_table(), "Polars": polars}
 
 
 def pytorch(log: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -140,7 +140,7 @@ def queries(run: Run) -> None:
     ratios, all_agree = [], True
     for query in QUERIES:
         ours = run.time(lambda query=query: cube.sql(query))
-        theirs = run.time(lambda query=query: connection.execute(query).to_arrow_table())
+        theirs = run.time(lambda query=query: connection.sql(query).to_arrow_table())
         all_agree &= have_same_rows(ours.result, theirs.result)
         ratios.append(theirs.seconds / ours.seconds)
         show(f"{1000 * ours.seconds:.2f} ms, {ratios[-1]:.1f}x", query)

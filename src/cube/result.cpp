@@ -5,6 +5,7 @@
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
+#include "engine/keyed/workspace.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::cube {
@@ -66,9 +67,11 @@ void ResultBuilder::add(std::span<const Value> row) {
   Index bytes = seen_.bytes();
   for (const ResultColumn& column : columns_) bytes += column.bytes();
   memory_ = {};
+  Budget& budget = context_.budget(host);
+  const std::string purpose = message("a result of more than ", rows_, " rows (LIMIT shortens it)");
   // Growing and sorting each need a second copy for a while.
-  memory_ =
-      context_.budget(host).reserve(2 * bytes, message("a result of more than ", rows_, " rows (LIMIT shortens it)"));
+  memory_ = budget.reserve(2 * bytes + keyed::headroom_of(budget), purpose);
+  memory_.shrink_to(2 * bytes);
 }
 
 bool ResultBuilder::is_new(std::span<const Value> row) {

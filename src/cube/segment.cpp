@@ -67,7 +67,8 @@ bool Segment::has_batch(std::string_view id) const {
 
 const Cuboid& Segment::covering(Mask axes, bool needs_lanes) const {
   const auto cost = [&](const Cuboid& cuboid) {
-    return covers(cuboid.axes, axes) && !(needs_lanes && cuboid.lanes.empty()) ? cuboid.cells() : INT64_MAX;
+    const bool serves = covers(cuboid.axes, axes) && !(needs_lanes && cuboid.lanes.empty());
+    return std::pair(serves ? cuboid.cells() : INT64_MAX, std::popcount(cuboid.axes));
   };
   return *std::ranges::min_element(cuboids, {}, cost);
 }

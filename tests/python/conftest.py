@@ -1,10 +1,13 @@
 import os
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import orefold as of
+from orefold._cli import main
 from orefold._config import changed_settings
 
 settings.register_profile("orefold", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -29,6 +32,20 @@ def device(request, plain_device):
     """Runs a test on each device, on the rows as they are and on shards that act like an unreliable cluster."""
     with changed_settings(scatter_seed=7 if request.param == "scattered" else None):
         yield plain_device
+
+
+@pytest.fixture
+def orefold(tmp_path, monkeypatch, capfd):
+    """Runs a command line in a temporary folder, and returns (status, output, errors)."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["orefold", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capfd.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

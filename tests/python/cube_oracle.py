@@ -48,7 +48,7 @@ class Oracle:
             return rows if "ORDER BY" in query else sorted(rows, key=lambda row: tuple(map(_rank, row)))
 
         if query not in self._answers:
-            self._answers[query] = comparable(self._connection.execute(query).to_arrow_table())
+            self._answers[query] = comparable(self._connection.sql(query).to_arrow_table())
         ours, theirs = comparable(cube.sql(query)), self._answers[query]
         assert len(ours) == len(theirs), query
         for our_row, their_row in zip(ours, theirs, strict=True):

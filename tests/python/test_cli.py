@@ -10,24 +10,14 @@ import pytest
 
 import orefold as of
 from oracles import blobs, squared_distances
-from orefold._cli import main
 
 ROWS = blobs(600, 4, 3, np.float64, separation=10)
 
 
-@pytest.fixture
-def orefold(tmp_path, monkeypatch, capfd):
-    """Runs a command line in a folder that holds data.csv, and returns (status, output, errors)."""
-    monkeypatch.chdir(tmp_path)
-    pd.DataFrame(ROWS, columns=["[red]a", "b", "c", "d"]).assign(note="text").to_csv("data.csv", index=False)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["orefold", *command.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capfd.readouterr()
-
-    return run
+@pytest.fixture(autouse=True)
+def data(tmp_path):
+    table = pd.DataFrame(ROWS, columns=["[red]a", "b", "c", "d"]).assign(note="text")
+    table.to_csv(tmp_path / "data.csv", index=False)
 
 
 def test_kmeans_equals_the_estimator_and_predict_repeats_its_labels(orefold, plain_device):

@@ -1,8 +1,6 @@
 """Data beyond the memory limit: the same bits, within the limit, and no file left behind."""
 
 import copy
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -16,6 +14,7 @@ import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold._inputs import read_rows
 from orefold._sources import NUMBERS
+from processes import run_python
 
 LIMIT = 1_200_000
 ROWS = blobs(250_000, 6, 9, np.float64, separation=0.7)  # Ten times the limit.
@@ -195,11 +194,6 @@ def test_a_file_that_changes_between_passes_is_an_error(tmp_path):
             of.KMeans(1).fit(rows)
 
 
-def run_python(program, *arguments, **options):
-    command = [sys.executable, "-c", program, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
-
-
 ON_A_FULL_DISK = """
 import resource
 from orefold._cli import main
@@ -231,15 +225,13 @@ def test_only_what_cannot_be_read_again_needs_a_disk(files, monkeypatch):
 
 
 MEASURED_FIT = """
-import re, sys, pathlib, numpy as np, pyarrow as pa, orefold as of
+import pyarrow as pa
 path = sys.argv[1]
-def peak():
-    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 with of.config(memory_limit=int(sys.argv[2]), threads=2):
     of.KMeans(2, device="cpu").fit({"x": [0, 1, 2]})
-    before = peak()
+    before = peak_memory()
     of.KMeans(4, init="random", n_init=1, max_iter=2, device="cpu").WORK
-print(peak() - before)
+print(peak_memory() - before)
 """
 
 

@@ -1,9 +1,6 @@
 """Settings, threads, forks, interruptions and missing devices."""
 
 import os
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,13 +8,7 @@ import pytest
 
 import orefold as of
 from oracles import assert_same_fit, blobs
-
-
-def run_python(program):
-    source = "import numpy as np, orefold as of, os, signal, threading, time\n" + textwrap.dedent(program)
-    result = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=120, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+from processes import output_of
 
 
 def test_config_nests_and_restores():
@@ -38,7 +29,7 @@ def test_bad_config(settings):
 
 def test_default_threads_follow_the_cpus_that_the_process_may_use():
     cpu = min(os.sched_getaffinity(0))
-    assert run_python(f"os.sched_setaffinity(0, [{cpu}]); print(of.info()['threads'])") == "1\n"
+    assert output_of(f"os.sched_setaffinity(0, [{cpu}]); print(of.info()['threads'])") == "1\n"
 
 
 def test_python_threads_fit_at_once_each_with_its_own_config(plain_device):
@@ -54,7 +45,7 @@ def test_python_threads_fit_at_once_each_with_its_own_config(plain_device):
 
 
 def test_a_forked_child_can_fit(plain_device):
-    output = run_python(f"""
+    output = output_of(f"""
         rows = np.random.default_rng(0).normal(size=(50_000, 8))
         def fit(device):
             with of.config(threads=4):
@@ -74,7 +65,7 @@ def test_a_forked_child_can_fit(plain_device):
 
 
 def test_ctrl_c_answers_within_a_second_and_keeps_the_earlier_model(plain_device):
-    output = run_python(f"""
+    output = output_of(f"""
         rows = np.random.default_rng(0).random((300_000, 64), np.float32)
         model = of.KMeans(2, device="{plain_device}").fit(rows[:100])
         sent = []

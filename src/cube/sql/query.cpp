@@ -95,6 +95,7 @@ class Binder {
     if (node.kind == Node::Kind::name) return name(node);
     const bool is_call = node.kind == Node::Kind::call;
     if (const auto function = is_call ? function_named(node.text) : std::nullopt) return aggregate(node, *function);
+    if (is_call) require_known_function(node);
     std::vector<Expr> arguments;
     arguments.reserve(node.children.size());
     for (const Node& child : node.children) arguments.push_back(expression(child));

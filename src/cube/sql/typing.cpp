@@ -256,12 +256,6 @@ class Typer {
       return choice(nullptr, {comparison("=", arguments_[0], arguments_[1]), constant({}, {}), arguments_[0]});
     }
     const std::optional<TimePart> part = time_part_named(name_ == "dow" ? "dayofweek" : name_);
-    if (!part && name_ != "abs") {
-      std::vector<std::string> names = function_names();
-      names.insert(names.end(), {"grouping", "round", "abs", "coalesce", "nullif", "date_trunc", "year", "quarter",
-                                 "month", "week", "day", "dayofweek", "dayofyear", "hour", "minute", "second"});
-      fail(message("There is no function '", name_, "'.", suggestion(name_, names)));
-    }
     require_arguments(1, 1);
     if (part) return make(Op::time_part, integer, {as_time(arguments_[0])}, static_cast<int>(*part));
     return make(Op::absolute, as_number(arguments_[0])->type, {as_number(arguments_[0])});
@@ -286,6 +280,15 @@ class Typer {
 };
 
 }  // namespace
+
+void require_known_function(const Node& call) {
+  std::vector<std::string> names = function_names();
+  names.insert(names.end(),
+               {"grouping", "grouping_id", "round", "abs", "coalesce", "nullif", "date_trunc", "year", "quarter",
+                "month", "week", "day", "dayofweek", "dow", "dayofyear", "hour", "minute", "second"});
+  if (std::ranges::count(names, call.text) > 0) return;
+  call.where.fail(message("There is no function '", call.text, "'.", suggestion(call.text, names)));
+}
 
 Expr apply(Pool& pool, const Node& node, std::vector<Expr> arguments) {
   return Typer(pool, node, std::move(arguments)).apply();

@@ -7,7 +7,10 @@
 
 namespace orefold::cube::sql {
 
-/// For one node of any kind but a name, given its children as expressions.
+/// Fails with the nearest name, which says more than any fault of the arguments would.
+void require_known_function(const Node& call);
+
+/// For one node of any kind but a name or an unknown function, given its children as expressions.
 Expr apply(Pool& pool, const Node& node, std::vector<Expr> arguments);
 
 /// Fails unless it is true, false or NULL.

@@ -70,7 +70,8 @@ OpenPiece Workspace::open(const Piece& piece, Place place) {
 bool Workspace::keep_if_room(Blob& blob, const Blob::Memory& memory) {
   const std::scoped_lock lock(mutex_);
   Budget& room = shelves_.at(memory->place()).room;
-  if (blob.bytes() > std::min(room.available(), context_.budget(memory->place()).available())) return false;
+  const Budget& budget = context_.budget(memory->place());
+  if (blob.bytes() > room.available() || budget.available() < headroom_of(budget)) return false;
   blob.keep(memory, room.reserve(blob.bytes(), "cells"));
   return true;
 }

@@ -5,6 +5,11 @@
 
 namespace orefold::keyed {
 
+/// What anything that grows must leave free, so that pieces can still be opened.
+inline Index headroom_of(const Budget& budget) {
+  return budget.limit() / 16;
+}
+
 /// Where one call works on pieces. On each device, half of the memory limit may keep pieces, and half is for work.
 /// Pieces that cannot be kept go to temporary files.
 class Workspace {

@@ -1,0 +1,141 @@
+"""The edges of the cube's SQL: what it takes, what it refuses, and what it says then."""
+
+import datetime
+import time
+
+import pyarrow as pa
+import pytest
+
+import orefold as of
+from cube_oracle import Oracle, rows_of
+
+START = datetime.datetime(2026, 1, 30, 22, 10)
+FACTS = pa.table(
+    {
+        "ts": [START + datetime.timedelta(minutes=777 * step) for step in range(8)],
+        "country": ["US", "DE", "it's", None, "50%", "US", "a_b", "ü"],
+        "status": [200, 200, 404, 500, None, 200, 404, 200],
+        "user": [1, 2, 3, 1, 2, 3, 4, 5],
+        "bytes": [5, 10, None, 40, 80, 160, 320, 640],
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def cube():
+    return of.Cube.build(FACTS, ["ts:hour", "country", "status"], ["bytes", "count(distinct user)"], device="cpu")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select COUNTRY, Sum(Bytes) total from FACTS group by all order by total desc nulls first, 1 limit 3 offset 1;",
+        "SELECT /* all */ count(*) -- rows\nFROM facts WHERE country = 'it''s' OR country LIKE '%!%' ESCAPE '!'",
+        "SELECT country FROM facts WHERE country LIKE '_' OR country NOT LIKE '__%' GROUP BY 1",
+        "SELECT count(*) FROM facts WHERE status NOT IN (200, NULL)",
+        "SELECT count(*) FROM facts WHERE NOT (status = 200 AND country = 'US')",
+        "SELECT sum(bytes) / count(*), sum(bytes) // 7, -max(bytes) % 7, round(avg(bytes), 1) FROM facts",
+        "SELECT 100.0 * count(*) FILTER (WHERE status >= 400) / count(*) AS errors FROM facts HAVING errors > 1",
+        "SELECT CASE WHEN status < 400 THEN 'ok' ELSE country END AS kind, count(DISTINCT user) FROM facts GROUP BY 1",
+        "SELECT year(ts), quarter(ts), month(ts), day(ts), dayofweek(ts), hour(ts), count(*) FROM facts GROUP BY ALL",
+        "SELECT ts::DATE, min(country), count(status) FROM facts WHERE ts >= '2026-01-31 11:00' GROUP BY 1",
+        "SELECT DISTINCT status // 100, coalesce(country, '?') = 'US' FROM facts ORDER BY ALL",
+        "SELECT grouping(country, status), count(*) FROM facts GROUP BY CUBE (country, status), ROLLUP (month(ts))",
+        "SELECT status, count(*) FROM facts GROUP BY status ORDER BY sum(bytes) LIMIT 0",
+    ],
+)
+def test_as_duckdb(cube, query):
+    Oracle(FACTS).check(cube, query)
+
+
+def test_an_error_shows_its_place(cube):
+    with pytest.raises(ValueError, match="Did you mean") as caught:
+        cube.sql("SELECT count(*)\nFROM facts WHERE country = 'ü' AND statsu = 1")
+    assert str(caught.value).splitlines() == [
+        "The cube has no column 'statsu'. Did you mean 'status'?",
+        "Line 2, column 36:",
+        "  FROM facts WHERE country = 'ü' AND statsu = 1",
+        "                                     ^^^^^^",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("", "ends where SELECT"),
+        ("SELEC count(*) FROM facts", "Did you mean 'SELECT'"),
+        ("SELECT count(*) FORM facts", "Did you mean 'FROM'"),
+        ("SELECT count(*) FROM sales", "called facts"),
+        ("SELECT summ(bytes) FROM facts", "Did you mean 'sum'"),
+        ("SELECT * FROM facts", "aggregates and not rows"),
+        ("SELECT country FROM facts", "Add DISTINCT, GROUP BY"),
+        ("SELECT country, count(*) FROM facts GROUP BY status", "'country' must be in GROUP BY"),
+        ("SELECT count(*) FROM facts WHERE bytes > 5", "'bytes' is a measure.*declare it as a dimension"),
+        ("SELECT stddev(bytes) FROM facts", r"Declare the measure 'stddev\(bytes\)'"),
+        ("SELECT count(DISTINCT bytes) FROM facts", r"Declare the measure 'count\(distinct bytes\)'"),
+        ("SELECT sum(user) FROM facts", r"Declare the measure 'sum\(user\)'"),
+        ("SELECT sum(bytes * 2) FROM facts", "is a measure"),
+        ("SELECT minute(ts), count(*) FROM facts GROUP BY 1", "kept by the hour.*finer grain"),
+        ("SELECT count(*) FROM facts WHERE ts < '2026-02-01 10:30'", "finer grain"),
+        ("SELECT count(*) FROM facts WHERE ts <= '2026-02-01'", "finer grain"),
+        ("SELECT count(*) FROM facts WHERE ts < '2026-02-30'", "not a date"),
+        ('SELECT count(*) FROM facts WHERE country = "France"', "single quotes"),
+        ("SELECT count(*) FROM facts WHERE country = 'US", "never closed"),
+        ("SELECT count(*) FROM facts WHERE country = 5", "do not mix"),
+        ("SELECT count(*) FROM facts WHERE status", "true or false"),
+        ("SELECT count(*) FROM facts WHERE count(*) > 1", "HAVING"),
+        ("SELECT count(*) FROM facts GROUP BY 2", "from 1 to 1"),
+        ("SELECT count(*) OVER () FROM facts", "Window functions"),
+        ("SELECT count(*) FROM facts; DROP TABLE facts", "the end of the query"),
+        ("SELECT count(*) FROM facts LIMIT -1", "a number of rows"),
+        (f"SELECT sum(bytes) * {10**37} FROM facts", "more than 38 digits"),
+        ("SELECT '\ud800'", "not valid Unicode"),
+    ],
+)
+def test_refusals_name_the_cause(cube, query, words):
+    with pytest.raises(ValueError, match=words) as caught:
+        cube.sql(query)
+    assert isinstance(caught.value, of.Error)
+
+
+PAST_A_LIMIT = {
+    "length": ("SELECT count(*) FROM facts" + " " * 1_000_000, "the limit is 1000000"),
+    "brackets": ("SELECT " + "(" * 400_000, "more than 60 deep"),
+    "signs": ("SELECT " + "- " * 400_000 + "1", "more than 60 deep"),
+    "sums": ("SELECT " + "1+" * 400_000 + "1 FROM facts", "more than 60 deep"),
+    "negations": ("SELECT count(*) FROM facts WHERE " + "NOT " * 200_000, "more than 60 deep"),
+    "nested sets": ("SELECT count(*) FROM facts GROUP BY " + "GROUPING SETS (" * 50_000, "more than 60 deep"),
+    "sets": (f"SELECT count(*) FROM facts GROUP BY CUBE ({'status, ' * 40} status)", "4096 grouping sets"),
+    "columns": (f"SELECT {'count(*), ' * 1001} FROM facts", "1000 columns"),
+    "keys": ("SELECT 1 FROM facts GROUP BY " + ", ".join(f"status + {n}" for n in range(64)), "63 expressions"),
+}
+
+
+@pytest.mark.parametrize("limit", PAST_A_LIMIT)
+def test_limits_are_stated_and_refused_quickly(cube, limit):
+    query, words = PAST_A_LIMIT[limit]
+    started = time.process_time()
+    with pytest.raises(ValueError, match=words):
+        cube.sql(query)
+    assert time.process_time() - started < 2
+
+
+def test_long_lists_and_the_most_sets_are_within_the_limits(cube):
+    listed, chained = ", ".join(map(str, range(100_000))), " OR ".join(f"status = {n}" for n in range(1000))
+    for condition in (f"status IN ({listed})", chained):
+        assert rows_of(cube.sql(f"SELECT count(*) FROM facts WHERE {condition}")) == [(7,)]
+    result = cube.sql(f"SELECT status, count(*) FROM facts GROUP BY CUBE ({'status, ' * 11} status)")
+    assert len(result) == 4095 * 4 + 1
+
+
+def test_like_takes_no_exponential_time():
+    cube = of.Cube.build({"text": ["a" * 5000]}, ["text"], device="cpu")
+    assert rows_of(cube.sql(f"SELECT count(*) FROM facts WHERE text LIKE '{'%a' * 200}b'")) == [(0,)]
+
+
+def test_a_result_beyond_the_memory_limit_is_refused_and_its_top_is_not():
+    cube = of.Cube.build({"k": range(300_000)}, ["k"], device="cpu")
+    with of.config(memory_limit="8MB"):
+        with pytest.raises(MemoryError, match="LIMIT shortens it"):
+            cube.sql("SELECT k, count(*) FROM facts GROUP BY k")
+        assert rows_of(cube.sql("SELECT k FROM facts GROUP BY k ORDER BY k DESC LIMIT 2")) == [(299_999,), (299_998,)]
