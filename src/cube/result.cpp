@@ -24,7 +24,8 @@ void ResultColumn::push_back(const Value& value) {
   valid.push_back(value.is_null ? 0 : 1);
   if (type.kind == Kind::text) return texts.push_back(value.is_null ? "" : value.text);
   if (type.kind == Kind::real) return lows.push_back(value.is_null ? 0 : bits_as<Integer>(value.real));
-  const Wide number = value.is_null ? 0 : (unit_ == 1 ? value.exact : value.exact / unit_);
+  Wide number = value.is_null ? 0 : value.exact;
+  if (type.is_time()) number /= unit_;
   const auto low = static_cast<Integer>(number);
   if (low != number || !highs.empty()) {
     while (highs.size() < lows.size()) highs.push_back(lows[highs.size()] >> 63);

@@ -5,7 +5,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -45,7 +44,7 @@ def with_page(kind):
 SOURCES = {
     "pandas": lambda folder: LOG.to_pandas(),
     "categories": lambda folder: LOG.to_pandas().astype({"page": "category"}),
-    "polars": lambda folder: pl.from_arrow(LOG),
+    "polars": lambda folder: pytest.importorskip("polars").from_arrow(LOG),
     "lists": lambda folder: LOG.to_pydict(),
     "views of text": lambda folder: with_page(pa.string_view()),
     "large text": lambda folder: with_page(pa.large_string()),

@@ -4,14 +4,14 @@
 
 #include "core/message.hpp"
 #include "engine/keyed/round.hpp"
+#include "kernels/keyed/cpu_blocks.hpp"
 #include "reduce/sharing.hpp"
 
 namespace orefold::keyed {
 namespace {
 
 constexpr int most_dense_bits = 22;
-constexpr Index block_size = 1024;
-constexpr Index task_size = 16 * block_size;
+constexpr Index task_size = 32 * block_items;
 
 struct Addition : detail::AtomicAware {
   using Value = Integer;
@@ -46,15 +46,13 @@ class Occupancy {
 
   Index size() const { return size_; }
 
-  void mark(Vectors& vectors, const Column& keys, Index count) const {
-    vectors.mark(keys, count, 0, flags_.data<std::uint8_t>());
-  }
+  std::uint8_t* flags() const { return flags_.data<std::uint8_t>(); }
 
   /// Totals with these keys, and lanes that are still to fill.
   Totals pack(const Grouping& grouping) const {
     Vectors& vectors = workspace_.vectors();
     const Buffer keys = workspace_.budget().allocate(8 * size_, "keys");
-    const Index count = vectors.pack({Column::counting()}, flags_.data<std::uint8_t>(), size_, keys.data<Integer>());
+    const Index count = vectors.pack({Column::counting()}, flags(), size_, keys.data<Integer>());
     Totals totals(workspace_.budget(), count, 1, grouping);
     vectors.load({Column::of(keys.data<Integer>())}, count, reinterpret_cast<Integer*>(totals.keys.words));
     return totals;
@@ -86,7 +84,7 @@ class CpuFold {
       }
     }
     Context& context = workspace_.context();
-    const Index worker_bytes = 8 * block_size * (layout_.width + 2 * std::ssize(grouping_.lanes));
+    const Index worker_bytes = 8 * block_items * (1 + std::ssize(layout_.sources) + 4 * std::ssize(grouping_.lanes));
     const Index useful = std::min(layout_.items / (2 * task_size), workspace_.work_bytes() / 4 / worker_bytes);
     const auto workers = static_cast<int>(std::clamp<Index>(useful, 1, context.threads()));
     Leftovers leftovers;
@@ -107,29 +105,32 @@ class CpuFold {
 
  private:
   void fold(const Scan& task, int worker) {
-    Vectors& vectors = serial_vectors();
-    const Buffer room = allocate_records(workspace_.budget(), block_size, layout_.width);
-    const Records records{room.data<Word>(), layout_.width};
-    const std::vector<Column> sources = layout_.sources_of(records);
-    std::array<Integer, block_size> keys;
-    std::array<Integer, block_size> values;
-    for (Index done = 0; done < task.count; done += block_size) {
-      const Scan block{task.program, task.first + done, std::min(block_size, task.count - done)};
-      const Index count = vectors.stage({&block, 1}, records);
-      if (count == 0) continue;
-      vectors.load({layout_.key_of(records)}, count, keys.data());
-      occupancy_.mark(vectors, layout_.key_of(records), count);
-      for (std::size_t number = 0; number < grouping_.lanes.size(); ++number) {
-        const Lane& lane = grouping_.lanes[number];
-        if (is_all_zeros(lane)) continue;
-        vectors.load(lane.term.bound_to(sources), count, values.data());
-        visit_operation(lane.combine, [&]<class Op>(Op) {
-          reduction_.get<GroupOf<Op>>(number).update(worker, [&](Updates<Op>& totals) {
-            for (Index item = 0; item < count; ++item) totals[keys[item]].update(values[item]);
-          });
-        });
-      }
+    const Buffer room = workspace_.budget().allocate(8 * block_items * (1 + std::ssize(layout_.sources)), "a block");
+    auto* const keys = room.data<Integer>();
+    std::vector<Column> sources;
+    for (const Integer* next = keys; const Extent& source : layout_.sources) {
+      sources.push_back(source.bits() > 0 ? Column::of(next += block_items) : Column::constant(source.least));
     }
+    for_blocks(task.first, task.first + task.count, [&](Index first, Index length) {
+      const Index count = spread_block({task.program, first, length}, layout_.key_bits, keys);
+      if (count == 0) return;
+      mark_block(keys, count, 0, occupancy_.flags());
+      for (std::size_t lane = 0; lane < grouping_.lanes.size(); ++lane) update(lane, sources, keys, count, worker);
+    });
+  }
+
+  void update(std::size_t number, std::span<const Column> sources, const Integer* keys, Index count, int worker) {
+    const Lane& lane = grouping_.lanes[number];
+    if (is_all_zeros(lane)) return;
+    IntegerBlock values;
+    load_block(lane.term.bound_to(sources), 0, count, values.data());
+    visit_operation(lane.combine, [&]<class Op>(Op) {
+      reduction_.get<GroupOf<Op>>(number).update(worker, [&](Updates<Op>& totals) {
+        for_each_read(
+            0, count, [keys](Index item) { return keys[item]; },
+            [&](Index item, Integer key) { totals[key].update(values[item]); });
+      });
+    });
   }
 
   Totals read_out() const {
@@ -162,7 +163,7 @@ Totals fold_on_gpu(Workspace& workspace, const Grouping& grouping, const RecordL
   const Records records{room.data<Word>(), layout.width};
   const Index count = vectors.stage(scans, records);
   const Occupancy occupancy(workspace, layout);
-  occupancy.mark(vectors, layout.key_of(records), count);
+  vectors.mark(layout.key_of(records), count, 0, occupancy.flags());
   Totals totals = occupancy.pack(grouping);
 
   const Buffer dense = workspace.budget().allocate(8 * occupancy.size(), "aggregates");
@@ -185,7 +186,7 @@ Totals fold_on_gpu(Workspace& workspace, const Grouping& grouping, const RecordL
 bool is_dense(const Workspace& workspace, const Grouping& grouping, const RecordLayout& layout) {
   if (layout.key_bits > most_dense_bits) return false;
   const Index keys = Index{1} << layout.key_bits;
-  const Index bytes = (keys + block_size) * 24 * (std::ssize(grouping.lanes) + 1);
+  const Index bytes = (keys + 2 * block_items) * 24 * (std::ssize(grouping.lanes) + 1);
   return keys <= layout.items / (layout.is_filtered ? 16 : 2) && bytes <= workspace.work_bytes() / 3;
 }
 

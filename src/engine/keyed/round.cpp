@@ -63,6 +63,11 @@ class Programs {
   std::map<const Integer*, Buffer> tables_;
 };
 
+bool counts_items(const Lane& lane) {
+  const auto& [column, guard, values] = lane.term;
+  return lane.combine == Combine::add && column == absent && guard == absent && values.at(0) == 1;
+}
+
 class Round {
  public:
   Round(Workspace& workspace, const Grouping& grouping, std::span<const Slice> slices, Index piece_size)
@@ -125,6 +130,10 @@ class Round {
       const Buffer positions = budget.allocate(8 * totals.count, "sorting");
       vectors.pack({Column::counting()}, heads, count, positions.data<Integer>());
       vectors.gather(records, positions.data<Integer>(), totals.count, totals.keys);
+      for (Index number = 0; number < std::ssize(grouping_.lanes); ++number) {
+        if (!counts_items(grouping_.lanes[number])) continue;
+        vectors.run_lengths(positions.data<Integer>(), totals.count, count, totals.lane(number));
+      }
     }
     const bool is_wide = layout_.key_bits > 64 && !grouping_.lanes.empty();
     const Buffer numbers = is_wide ? budget.allocate(8 * count, "sorting") : Buffer{};
@@ -135,7 +144,7 @@ class Round {
       const Lane& lane = grouping_.lanes[number];
       if (is_all_zeros(lane)) {
         vectors.clear(totals.lane(number), 8 * totals.count);
-      } else {
+      } else if (!counts_items(lane)) {
         vectors.reduce_by_key(keys, lane.term.bound_to(sources), lane.combine, count, totals.lane(number));
       }
     }

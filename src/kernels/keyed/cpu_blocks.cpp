@@ -7,6 +7,9 @@ namespace {
 
 using Action = Instruction::Action;
 
+/// What a load of a word holds, from any bit of its first byte.
+constexpr int loaded_bits = 57;
+
 #ifdef __x86_64__
 template <class Loop>
 [[gnu::target("avx2"), gnu::flatten]] void with_avx2(Loop loop) {
@@ -43,6 +46,28 @@ bool with_whole_type(int bits, const Use& use) {
   }
 }
 
+/// Unpacks neighbouring fields four at a time, from loads that hold `per_load` each. Returns how many it did.
+template <int per_load>
+Index unpack_fours(const Column& column, Index count, Integer* out) {
+  using Four = Word __attribute__((vector_size(32)));
+  vectorised([=] {
+    const Word bits = column.bits;
+    const Four shifts = Four{0, 1, 2 % per_load, 3 % per_load} * bits;
+    const Word mask = low_bits(column.bits);
+    const auto load = [=](Word at) {
+      return element_of<Word>(static_cast<const char*>(column.data) + at / 8, 0) >> at % 8;
+    };
+    for (Word item = 0, at = column.offset; item + 4 <= static_cast<Word>(count); item += 4, at += 4 * bits) {
+      const Word low = load(at);
+      const Word high = per_load == 4 ? low : load(at + 2 * bits);
+      const Four fields =
+          ((Four{low, low, high, high} >> shifts & mask) << column.shift) + static_cast<Word>(column.base);
+      std::memcpy(out + item, &fields, sizeof fields);
+    }
+  });
+  return count / 4 * 4;
+}
+
 void unpack(const Column& column, Index count, Integer* out) {
   const auto* bytes = static_cast<const std::byte*>(column.data);
   const Word base = column.base;
@@ -59,11 +84,13 @@ void unpack(const Column& column, Index count, Integer* out) {
     const Word* words = static_cast<const Word*>(column.data) + offset / 64;
     return generate(count, out, [=](Index item) { return base + ((words[item] >> offset % 64 & mask) << shift); });
   }
-  for (Index item = 0; item < count; ++item) {
-    const Word at = offset + item * stride;
-    const Word field = column.bits <= 57 ? element_of<Word>(bytes + at / 8, 0) >> at % 8 & mask
-                                         : bits_at(static_cast<const Word*>(column.data), at, column.bits);
-    out[item] = static_cast<Integer>(base + (field << shift));
+  if (column.bits > loaded_bits) return generate(count, out, [column](Index item) { return column[item]; });
+  Index done = 0;
+  if (stride == column.bits && 2 * column.bits <= loaded_bits) {
+    done = (4 * column.bits <= loaded_bits ? unpack_fours<4> : unpack_fours<2>)(column, count, out);
+  }
+  for (Word at = offset + done * stride; done < count; ++done, at += stride) {
+    out[done] = static_cast<Integer>(base + ((element_of<Word>(bytes + at / 8, 0) >> at % 8 & mask) << shift));
   }
 }
 
@@ -77,7 +104,12 @@ struct Selection {
 void load_column(const Column& whole, const Selection& items, Integer* out) {
   const Column column = whole.from(items.first);
   if (column.is_constant()) return generate(items.count, out, [base = column.base](Index) { return base; });
-  if (items.chosen != nullptr) {
+  if (items.chosen != nullptr && 4 * items.count > items.chosen[items.count - 1]) {
+    // With so many chosen, it is faster to load all and pick from them.
+    IntegerBlock all;
+    load_column(column, {0, items.chosen[items.count - 1] + 1}, all.data());
+    for (Index item = 0; item < items.count; ++item) out[item] = all[items.chosen[item]];
+  } else if (items.chosen != nullptr) {
     for (Index item = 0; item < items.count; ++item) out[item] = column[items.chosen[item]];
   } else if (column.form == Column::Form::packed) {
     unpack(column, items.count, out);
@@ -178,6 +210,9 @@ class BlockStager {
     }
   }
 
+  /// The chosen items' values.
+  void load(const Values& values, Integer* out) const { load_selected(values, items_, nullptr, out); }
+
  private:
   void keep_flagged() {
     Index kept = 0;
@@ -218,6 +253,15 @@ Extent extent_of_block(const Integer* values, Index count, Integer reference) {
   return result;
 }
 
+void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags) {
+  // Only the first to see a value writes, so that threads can share its cache line.
+#pragma GCC unroll 8
+  for (Index item = 0; item < count; ++item) {
+    std::uint8_t* flag = flags + (values[item] - origin);
+    if (__builtin_expect(__atomic_load_n(flag, __ATOMIC_RELAXED) == 0, 0)) __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+  }
+}
+
 void compress_block(Integer* values, Index count, const Column& layout, Word* out) {
   const int bits = layout.bits;
   const auto field = [values, base = static_cast<Word>(layout.base), shift = layout.shift](Index item) {
@@ -253,6 +297,20 @@ void compress_block(Integer* values, Index count, const Column& layout, Word* ou
     pending = filled > 0 ? next >> (width - filled) : 0;
   }
   if (filled > 0) *out = pending;
+}
+
+Index spread_block(const Scan& scan, int key_bits, Integer* out) {
+  BlockStager stager(scan);
+  const Records keys{reinterpret_cast<Word*>(out), 1};
+  std::fill_n(keys.words, scan.count, 0);
+  auto step = scan.program.begin();
+  const auto filter_end = step + filter_length(scan.program);
+  for (int bits = 0; step < filter_end || bits < key_bits; bits += step++->bits) {
+    stager.run(*step, keys);
+    if (stager.count() == 0) return 0;
+  }
+  for (; step != scan.program.end(); ++step) stager.load(step->values, out += block_items);
+  return stager.count();
 }
 
 void stage_block(const Scan& scan, Records out, std::atomic<Index>& cursor) {

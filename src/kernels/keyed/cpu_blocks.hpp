@@ -18,12 +18,33 @@ void for_blocks(Index first, Index last, const Use& use) {
   for (; first < last; first += block_items) use(first, std::min(block_items, last - first));
 }
 
+/// Calls `use(item, read(item))` on a range, with the reads of several items before their uses. A processor that does
+/// not speculate past stores would otherwise wait for each read that decides the address of one.
+template <class Read, class Use>
+void for_each_read(Index first, Index last, const Read& read, const Use& use) {
+  constexpr int group = 8;
+  for (; first + group <= last; first += group) {
+    std::array<Integer, group> values;
+#pragma GCC unroll 8
+    for (int next = 0; next < group; ++next) values[next] = read(first + next);
+#pragma GCC unroll 8
+    for (int next = 0; next < group; ++next) use(first + next, values[next]);
+  }
+  for (; first < last; ++first) use(first, read(first));
+}
+
 void load_block(const Values& values, Index first, Index count, Integer* out);
 
 Extent extent_of_block(const Integer* values, Index count, Integer reference);
 
+void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags);
+
 /// Changes the values.
 void compress_block(Integer* values, Index count, const Column& layout, Word* out);
+
+/// Runs a program on one block, into blocks of integers: first the keys, and then the values of each further field.
+/// Returns the number of items.
+Index spread_block(const Scan& scan, int key_bits, Integer* out);
 
 /// Runs a program on one block, and appends its records at `cursor`.
 void stage_block(const Scan& scan, Records out, std::atomic<Index>& cursor);

@@ -134,9 +134,10 @@ class Sorter {
   }
 
   void count(const Part& part, Index first, Index last, Digit digit, Index* counts) const {
-    for_groups(words_of(part), first, last, digit, [=](Index /*item*/, const auto& digits) {
-      for (const Word value : digits) ++counts[value];
-    });
+    const auto read = [=, words = words_of(part), width = width()](Index item) {
+      return digit_of(words + item * width, digit);
+    };
+    for_each_read(first, last, read, [=](Index /*item*/, Integer value) { ++counts[value]; });
   }
 
   void scatter(const Part& part, Index first, Index last, Digit digit, Index* cursors) const {

@@ -151,6 +151,12 @@ class CpuVectors final : public Vectors {
     });
   }
 
+  void run_lengths(const Integer* starts, Index runs, Index end, Integer* out) override {
+    for_shares(runs, [=](Index /*share*/, Index first, Index last) {
+      for (Index run = first; run < last; ++run) out[run] = (run + 1 < runs ? starts[run + 1] : end) - starts[run];
+    });
+  }
+
   Index stage(std::span<const Scan> scans, Records out) override {
     std::vector<Scan> shares;
     for (const Scan& scan : scans) {
@@ -191,11 +197,7 @@ class CpuVectors final : public Vectors {
   void mark(const Column& column, Index count, Integer origin, std::uint8_t* flags) override {
     for_shares(column.is_constant() ? std::min<Index>(count, 1) : count, [=](Index /*share*/, Index first, Index last) {
       for_loaded({column}, first, last, [=](Index /*start*/, Index length, const Integer* block) {
-        for (Index item = 0; item < length; ++item) {
-          // Only the first to see a value writes, so that threads can share its cache line.
-          std::uint8_t* flag = flags + (block[item] - origin);
-          if (__atomic_load_n(flag, __ATOMIC_RELAXED) == 0) __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
-        }
+        mark_block(block, length, origin, flags);
       });
     });
   }

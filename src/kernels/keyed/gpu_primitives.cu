@@ -29,12 +29,6 @@ struct Reader {
   }
 };
 
-struct ColumnReader {
-  Column column;
-
-  __device__ Integer operator()(Index item) const { return column[item]; }
-};
-
 struct Combiner {
   Combine combine;
 
@@ -101,10 +95,22 @@ void GpuVectors::sort_words(Word*& words, Word*& spare, Index count, int bits) {
 }
 
 void GpuVectors::reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) {
+  std::vector<Buffer> loaded;
+  const auto as_fields = [&](const Values& given) {
+    if (FieldReader::can_read(given)) return reading(FieldReader(given.column));
+    const Column& column = given.column;
+    if (given.is_plain() && column.form == Column::Form::numbers && column.type == Scalar::int64) {
+      return reading(FieldReader({column.data, 64 * column.offset, 64 * column.stride, 0, 64}));
+    }
+    auto* numbers = loaded.emplace_back(budget_.allocate(8 * count, "sorting")).data<Integer>();
+    load(given, count, numbers);
+    return reading(FieldReader({numbers, 0, 64, 0, 64}));
+  };
+  const auto key_fields = as_fields({keys});
+  const auto value_fields = as_fields(values);
   run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
-    return cub::DeviceReduce::ReduceByKey(scratch, bytes, reading(ColumnReader{keys}), thrust::discard_iterator<>(),
-                                          reading(Reader{values}), out, thrust::discard_iterator<>(), Combiner{combine},
-                                          items, cudaStreamPerThread);
+    return cub::DeviceReduce::ReduceByKey(scratch, bytes, key_fields, thrust::discard_iterator<>(), value_fields, out,
+                                          thrust::discard_iterator<>(), Combiner{combine}, items, cudaStreamPerThread);
   });
 }
 

@@ -21,18 +21,16 @@ __device__ Integer across_warp(Combine combine, Integer value) {
   return value;
 }
 
-__global__ void find_extent(Values values, Index count, Extent* extent) {
+__device__ void find_extent(const Values values, Index count, Extent* extent) {
   const Integer reference = values.at(0);
   Integer least = reference;
   Integer most = reference;
   Word varying = 0;
-#pragma unroll 4
-  for (Index item = gpu::first_item(); item < count; item += gpu::item_step()) {
-    const Integer value = values.at(item);
+  for_values(values, values.column.is_constant() && values.guard.is_constant() ? 0 : count, [&](Integer value) {
     least = combined(Combine::min, least, value);
     most = combined(Combine::max, most, value);
     varying |= value ^ reference;
-  }
+  });
   least = across_warp(Combine::min, least);
   most = across_warp(Combine::max, most);
   const Word high = __reduce_or_sync(gpu::all_lanes, static_cast<unsigned>(varying >> 32));
@@ -41,6 +39,34 @@ __global__ void find_extent(Values values, Index count, Extent* extent) {
   combine_atomically(Combine::min, &extent->least, least);
   combine_atomically(Combine::max, &extent->most, most);
   atomicOr(reinterpret_cast<unsigned long long*>(&extent->varying), varying);
+}
+
+__global__ void find_extents(const Values* all, int columns, Index count, Extent* extents) {
+  for (int column = 0; column < columns; ++column) find_extent(all[column], count, extents + column);
+}
+
+__global__ void mark_values(Values values, Index count, Integer origin, std::uint8_t* flags) {
+  for_values(values, count, [=](Integer value) {
+    if (flags[value - origin] == 0) flags[value - origin] = 1;
+  });
+}
+
+/// A thread makes whole words.
+__global__ void compress_values(Values values, Index count, Column layout, Word* out) {
+  const int bits = layout.bits;
+  with_reader(values, [&](const auto& read) {
+    for (Index word = gpu::first_item(); 64 * word < count * bits; word += gpu::item_step()) {
+      const Index last = min(count, divide_up(64 * (word + 1), bits));
+      Word packed = 0;
+#pragma unroll 4
+      for (Index item = 64 * word / bits; item < last; ++item) {
+        const Word field = (static_cast<Word>(read(item)) - layout.base) >> layout.shift;
+        const Index position = item * bits - 64 * word;
+        packed |= position >= 0 ? field << position : field >> -position;
+      }
+      out[word] = packed;
+    }
+  });
 }
 
 __global__ void flag_changes(Records records, Index count, int key_bits, std::uint8_t* flags, Index* total) {
@@ -99,26 +125,15 @@ void GpuVectors::load(const Values& values, Index count, Integer* out) {
 
 std::vector<Extent> GpuVectors::extents(std::span<const Values> all, Index count) {
   const Buffer extents = gpu::to_device(budget_, std::vector<Extent>(all.size()), "ranges");
-  for (std::size_t number = 0; number < all.size(); ++number) {
-    const Values& values = all[number];
-    const Index items = values.column.is_constant() && values.guard.is_constant() ? 1 : count;
-    // Each warp ends with atomics on the same three words, so it should have much to read first.
-    gpu::launch(find_extent, gpu::grid_for(divide_up(items, 16)), values, items, extents.data<Extent>() + number);
-  }
+  const Buffer columns = gpu::to_device(budget_, all, "ranges");
+  // Each warp ends with atomics on the same three words, so it should have much to read first.
+  gpu::launch(find_extents, gpu::grid_for(divide_up(count, 16)), columns.data<Values>(), static_cast<int>(all.size()),
+              count, extents.data<Extent>());
   return gpu::to_host(extents.data<Extent>(), std::ssize(all));
 }
 
 void GpuVectors::compress(const Values& values, Index count, const Column& layout, Word* out) {
-  const int bits = layout.bits;
-  for_items(divide_up(count * bits, 64), [=] __device__(Index word) {
-    Word packed = 0;
-    for (Index item = 64 * word / bits; item < count && item * bits < 64 * (word + 1); ++item) {
-      const Word field = (static_cast<Word>(values.at(item)) - layout.base) >> layout.shift;
-      const Index position = item * bits - 64 * word;
-      packed |= position >= 0 ? field << position : field >> -position;
-    }
-    out[word] = packed;
-  });
+  gpu::launch(compress_values, gpu::grid_for(divide_up(count * layout.bits, 64)), values, count, layout, out);
 }
 
 /// Wide records stay where they are while their positions are sorted, by as much of the key as fits beside them.
@@ -143,6 +158,10 @@ void GpuVectors::sort(Records& records, Records& spare, Index count, int key_bit
   std::swap(records, spare);
 }
 
+void GpuVectors::run_lengths(const Integer* starts, Index runs, Index end, Integer* out) {
+  for_items(runs, [=] __device__(Index run) { out[run] = (run + 1 < runs ? starts[run + 1] : end) - starts[run]; });
+}
+
 Index GpuVectors::flag_heads(Records records, Index count, int key_bits, std::uint8_t* flags) {
   return counted(
       [&](Index* total) { gpu::launch(flag_changes, gpu::grid_for(count), records, count, key_bits, flags, total); });
@@ -155,10 +174,7 @@ void GpuVectors::gather(Records records, const Integer* positions, Index count, 
 }
 
 void GpuVectors::mark(const Column& column, Index count, Integer origin, std::uint8_t* flags) {
-  for_items(count, [=] __device__(Index item) {
-    std::uint8_t& flag = flags[column[item] - origin];
-    if (flag == 0) flag = 1;
-  });
+  gpu::launch(mark_values, gpu::grid_for(count), Values{column}, count, origin, flags);
 }
 
 void GpuVectors::carry(Integer* low, Integer* high, Index count) {

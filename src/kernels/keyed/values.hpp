@@ -207,6 +207,9 @@ struct Values {
     return rest;
   }
 
+  /// Whether these are the column's own values.
+  OREFOLD_SHARED bool is_plain() const { return map == Map::none && guard.is_constant() && guard.base != 0; }
+
   OREFOLD_SHARED Integer at(Index item, Integer added = 0) const {
     return guard[item] != 0 ? mapped(map, column[item] + added) : otherwise;
   }

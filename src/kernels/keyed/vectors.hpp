@@ -63,6 +63,9 @@ class Vectors {
   /// Writes one result for each run of equal keys.
   virtual void reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) = 0;
 
+  /// The distance from each start to the next, or from the last to `end`.
+  virtual void run_lengths(const Integer* starts, Index runs, Index end, Integer* out) = 0;
+
   /// Runs programs into records, in no particular order. Returns their number.
   virtual Index stage(std::span<const Scan> scans, Records out) = 0;
 
