@@ -73,6 +73,7 @@ add_library(orefold STATIC
   cube/calendar.cpp
   cube/cube.cpp
   cube/cuboid.cpp
+  cube/cursor.cpp
   cube/dictionary.cpp
   cube/execute.cpp
   cube/facts.cpp
@@ -82,6 +83,7 @@ add_library(orefold STATIC
   cube/plan.cpp
   cube/result.cpp
   cube/rollups.cpp
+  cube/rows.cpp
   cube/schema.cpp
   cube/segment.cpp
   cube/snapshot.cpp

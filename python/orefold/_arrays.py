@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold import _core
@@ -15,6 +16,8 @@ _DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
 
 
 def is_on_gpu(array: Any) -> bool:
+    if isinstance(array, pa.Array):  # It raises for the types that DLPack lacks.
+        return False
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
 
 

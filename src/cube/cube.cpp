@@ -1,10 +1,10 @@
 #include "orefold/cube.hpp"
 
 #include "core/message.hpp"
+#include "cube/cursor.hpp"
 #include "cube/facts.hpp"
 #include "cube/lookups.hpp"
 #include "cube/plan.hpp"
-#include "cube/statistics.hpp"
 #include "cube/store.hpp"
 #include "engine/placement.hpp"
 #include "orefold/error.hpp"
@@ -30,24 +30,28 @@ void move_to_cells(keyed::Workspace& workspace, const Snapshot& snapshot) {
   workspace.move_to(named_place(workspace.context().config().device, home).value_or(home));
 }
 
-void move_to_gpu_if_any(keyed::Workspace& workspace) try { workspace.move_to(0); } catch (const DeviceError&) {
-  workspace.move_to(host);
+/// What "auto" takes for rows that are on the host.
+Place place_for(keyed::Workspace& workspace, Index rows) {
+  if (rows < rows_that_repay_a_gpu * workspace.context().threads()) return host;
+  try {
+    workspace.move_to(0);
+  } catch (const DeviceError&) {
+    return host;
+  }
+  return 0;
 }
 
 Segment aggregate(keyed::Workspace& workspace, const cube::Schema& schema, Input& input) {
   Context& context = workspace.context();
   const std::string& device = context.config().device;
   if (input.place() != host) require_same_place(device, input.place());
-  const std::optional<Place> named = named_place(device, input.place());
-  workspace.move_to(named.value_or(host));  // A GPU that is missing is an error before the rows are read.
+  std::optional<Place> place = input.place() != host ? input.place() : named_place(device, host);
+  if (const std::optional<Index> rows = input.array_rows(); rows && !place) place = place_for(workspace, *rows);
+  workspace.move_to(place.value_or(host));  // A GPU that is missing is an error before the rows are read.
   workspace.move_to(input.place());
   context.begin_stage("Reading", 1);
-  Facts facts = read_facts(workspace, schema, input, named.value_or(host) != host);
-  if (named) {
-    workspace.move_to(*named);
-  } else if (input.place() == host && keyed::size_of(facts.pieces) >= rows_that_repay_a_gpu * context.threads()) {
-    move_to_gpu_if_any(workspace);
-  }
+  Facts facts = read_facts(workspace, schema, input, place.value_or(host) != host);
+  workspace.move_to(place ? *place : place_for(workspace, keyed::size_of(facts.pieces)));
   return build_segment(workspace, schema, std::move(facts));
 }
 
@@ -96,8 +100,8 @@ Index count_matches(keyed::Workspace& workspace, Lookups& lookups, const Snapsho
   if (source.pieces.empty()) return 0;
   const Reading reading{&source, lookups.filter(condition, segment, source)};
   const Cuboid total = regroup(workspace, {.kept = std::vector<int>(snapshot.schema.measures.size())}, {&reading, 1});
-  const Cursor cell(workspace, total);
-  return cell.has_ended() ? 0 : cell[0];
+  const Cursor cells(workspace, total, 1);
+  return cells.has_ended() ? 0 : cells.current()[0];
 }
 
 }  // namespace

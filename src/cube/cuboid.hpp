@@ -30,6 +30,7 @@ struct Cuboid {
   keyed::Pieces pieces;
 
   Index cells() const { return keyed::size_of(pieces); }
+  int columns() const { return std::popcount(axes) + static_cast<int>(lanes.size()); }
   Index bytes() const;
 
   /// `keyed::absent` if it has none.

@@ -1,9 +1,8 @@
-// Runs a plan: its scans as vector operators on the device, and then the grouped rows on the host.
+// Runs a plan's scans as vector operators on the device.
 
 #include "cube/lookups.hpp"
 #include "cube/plan.hpp"
-#include "cube/result.hpp"
-#include "cube/statistics.hpp"
+#include "cube/rows.hpp"
 
 namespace orefold::cube {
 namespace {
@@ -78,79 +77,6 @@ class Scanner {
   std::vector<Expr> keys_;
 };
 
-/// Makes the rows of one grouping set, by walking through the scans' results side by side.
-class RowMaker {
- public:
-  RowMaker(keyed::Workspace& workspace, Lookups& lookups, const Schema& schema, const sql::Query& query,
-           const QueryPlan& plan, std::span<const Groupings> scans, Mask set)
-      : query_(query), slots_(query.keys.size() + 1 + query.aggregates.size()), row_(query.outputs.size()) {
-    slots_[query.keys.size()] = Value(Wide{set});
-    for (const int key : members_of(set)) keys_.emplace_back(key, &lookups.key(query.keys[key]));
-    for (const Groupings& groupings : scans) cursors_.emplace_back(workspace, groupings.at(set));
-    for (std::size_t number = 0; const auto& [function, measure, of, filter] : query.aggregates) {
-      const int scan = plan.scan_of[number++];
-      const Type type = measure >= 0 ? schema.measures[measure].type : Type{Kind::integer};
-      const bool gives_code = of != nullptr && function != Function::count;
-      aggregates_.push_back({{scans[scan].at(set), function, of != nullptr ? 0 : measure, type},
-                             scan,
-                             gives_code ? &lookups.key(of) : nullptr,
-                             function == Function::count ? Value(Wide{0}) : Value()});
-    }
-    has_group_.resize(scans.size());
-  }
-
-  void run(ResultBuilder& result) {
-    Cursor& groups = cursors_.front();
-    if (groups.has_ended() && keys_.empty()) emit(result);  // A total has its row even if nothing matches.
-    while (!groups.has_ended() && result.wants_more()) {
-      for (int column = 0; const auto& [slot, key] : keys_) slots_[slot] = (*key)[groups[column++]];
-      for (std::size_t scan = 0; scan < cursors_.size(); ++scan)
-        has_group_[scan] = scan == 0 || is_at_group(cursors_[scan]);
-      emit(result);
-      for (std::size_t scan = 0; scan < cursors_.size(); ++scan) {
-        if (has_group_[scan] != 0) cursors_[scan].advance();
-      }
-    }
-  }
-
- private:
-  struct Source {
-    Statistic statistic;
-    int scan;
-    const Key* members;  // If the statistic is a code.
-    Value if_empty;
-  };
-
-  bool is_at_group(const Cursor& cursor) const {
-    if (cursor.has_ended()) return false;
-    for (int column = 0; column < std::ssize(keys_); ++column) {
-      if (cursor[column] != cursors_.front()[column]) return false;
-    }
-    return true;
-  }
-
-  void emit(ResultBuilder& result) {
-    Value* slot = &slots_[query_.keys.size()];
-    for (const auto& [statistic, scan, members, if_empty] : aggregates_) {
-      *++slot = has_group_[scan] != 0 ? statistic.of(cursors_[scan]) : if_empty;
-      if (members != nullptr && !slot->is_null) *slot = (*members)[static_cast<Index>(slot->exact)];
-    }
-    if (query_.having != nullptr && !evaluate(*query_.having, slots_.data()).is_true()) return;
-    for (std::size_t column = 0; const Expr output : query_.outputs) {
-      row_[column++] = output->op == sql::Op::slot ? slots_[output->number] : evaluate(*output, slots_.data());
-    }
-    result.add(row_);
-  }
-
-  const sql::Query& query_;
-  std::vector<std::pair<int, const Key*>> keys_;
-  std::vector<Cursor> cursors_;
-  std::vector<std::uint8_t> has_group_;
-  std::vector<Source> aggregates_;
-  std::vector<Value> slots_;
-  std::vector<Value> row_;
-};
-
 }  // namespace
 
 Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan) {
@@ -161,7 +87,11 @@ Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql:
   for (const Scan& scan : plan.scans) scans.push_back(Scanner(workspace, lookups, query, scan).run());
   workspace.move_to(host);
   ResultBuilder result(workspace.context(), query);
-  for (const Mask set : query.sets) RowMaker(workspace, lookups, snapshot.schema, query, plan, scans, set).run(result);
+  for (const Mask set : query.sets) {
+    GroupingSet grouped{set, {}, plan.scan_of};
+    for (const Groupings& groupings : scans) grouped.scans.push_back(&groupings.at(set));
+    add_rows(workspace, lookups, snapshot.schema, query, grouped, result);
+  }
   return result.finish();
 }
 

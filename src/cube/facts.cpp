@@ -11,6 +11,8 @@ namespace {
 using keyed::Column;
 using keyed::Values;
 
+constexpr Index host_piece_rows = 1 << 16;
+
 struct Field {
   int position;  // In the input.
   ColumnReader reader;
@@ -25,21 +27,24 @@ std::vector<Field> fields_of(const Schema& schema, Input& input) {
   return fields;
 }
 
-keyed::Pieces view_on_gpu(keyed::Workspace& workspace, std::span<const Field> fields, Input& input) {
+/// Pieces that are stretches of the caller's own arrays.
+keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const Field> fields, Input& input) {
   const std::optional<Batch> batch = input.next();
   if (!batch) return {};
-  keyed::Piece piece{batch->rows, {}, {}, nullptr};
-  for (const auto& [position, reader] : fields) {
-    if (!reader.is_plain()) {
-      throw InputError(message("Column '", reader.column().name, "' is on a GPU, and in the cube it is ",
-                               name_of(reader.column().type), ". Cast it to that."));
+  const Index piece_rows = workspace.place() == host ? host_piece_rows : batch->rows;
+  keyed::Pieces pieces(divide_up(batch->rows, piece_rows));
+  workspace.vectors().for_each(std::ssize(pieces), [&](Index number, keyed::Vectors& own) {
+    keyed::Piece& piece = pieces[number];
+    piece.size = std::min(piece_rows, batch->rows - number * piece_rows);
+    for (const Field& field : fields) {
+      const Column numbers = batch->chunks[field.position].numbers.from(number * piece_rows);
+      piece.columns.insert(piece.columns.end(), {numbers, Column::constant(1)});
     }
-    piece.columns.insert(piece.columns.end(), {batch->chunks[position].numbers, Column::constant(1)});
-  }
-  std::vector<Values> columns;
-  for (const Column& column : piece.columns) columns.push_back({column});
-  piece.extents = workspace.vectors().extents(columns, piece.size);
-  return {piece};
+    std::vector<Values> columns;
+    for (const Column& column : piece.columns) columns.push_back({column});
+    piece.extents = own.extents(columns, piece.size);
+  });
+  return pieces;
 }
 
 /// The rows of one piece, which may come from many small batches.
@@ -63,7 +68,7 @@ class HostReader {
     const Index threads = workspace.context().threads();
     const Index row_bytes = 17 * std::ssize(fields_) + 64;
     const Index rows = workspace.work_bytes() / 4 / row_bytes;
-    piece_rows_ = std::clamp<Index>(rows / (4 * threads), 256, Index{1} << (for_gpu ? 18 : 16));
+    piece_rows_ = std::clamp<Index>(rows / (4 * threads), 256, host_piece_rows * (for_gpu ? 4 : 1));
     window_pieces_ = std::clamp<Index>(rows / 2 / piece_rows_, 1, (for_gpu ? 2 : 8) * threads);
   }
 
@@ -176,8 +181,17 @@ class HostReader {
 }  // namespace
 
 Facts read_facts(keyed::Workspace& workspace, const Schema& schema, Input& input, bool for_gpu) {
-  if (workspace.place() == host) return HostReader(workspace, schema, input, for_gpu).read();
-  Facts facts{view_on_gpu(workspace, fields_of(schema, input), input), {}};
+  const std::vector<Field> fields = fields_of(schema, input);
+  const auto converted = std::ranges::find_if(fields, [](const Field& field) { return !field.reader.is_plain(); });
+  if (workspace.place() == host && (for_gpu || !input.array_rows() || converted != fields.end())) {
+    return HostReader(workspace, schema, input, for_gpu).read();
+  }
+  if (converted != fields.end()) {
+    const Axis& column = converted->reader.column();
+    throw InputError(message("Column '", column.name, "' is on a GPU, and in the cube it is ", name_of(column.type),
+                             ". Cast it to that."));
+  }
+  Facts facts{view_arrays(workspace, fields, input), {}};
   facts.words.resize(schema.axes.size());
   return facts;
 }

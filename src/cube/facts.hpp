@@ -21,7 +21,8 @@ struct Facts {
   std::vector<Words> words;  ///< For each axis.
 };
 
-/// The workspace must be where the input is. Arrays on a GPU stay in place. `for_gpu` makes the pieces larger.
+/// The workspace must be where the input is. Arrays stay in place, unless `for_gpu` is to take them
+/// from the host. It also makes the pieces larger.
 Facts read_facts(keyed::Workspace& workspace, const Schema& schema, Input& input, bool for_gpu);
 
 }  // namespace orefold::cube

@@ -49,6 +49,11 @@ class Input {
   std::vector<Type> types() const;
   Place place() const { return place_; }
 
+  /// The length of a caller's arrays, which last as long as this does. Nothing for a stream.
+  std::optional<Index> array_rows() const {
+    return first_array_ != nullptr ? std::optional(first_array_->values.rows) : std::nullopt;
+  }
+
   /// Nothing at the end.
   std::optional<Batch> next();
 

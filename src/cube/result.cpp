@@ -11,7 +11,7 @@
 namespace orefold::cube {
 namespace {
 
-constexpr Index rows_between_checks = 4096;
+constexpr Index least_rows_to_cut = 2048;
 
 }  // namespace
 
@@ -34,6 +34,15 @@ void ResultColumn::push_back(const Value& value) {
   lows.push_back(low);
 }
 
+void ResultColumn::append(const ResultColumn& other) {
+  if (type.kind == Kind::text || !highs.empty() || !other.highs.empty()) {
+    for (Index row = 0; row < other.size(); ++row) push_back(other[row]);
+    return;
+  }
+  valid.insert(valid.end(), other.valid.begin(), other.valid.end());
+  lows.insert(lows.end(), other.lows.begin(), other.lows.end());
+}
+
 Value ResultColumn::operator[](Index row) const {
   if (valid[row] == 0) return {};
   if (type.kind == Kind::text) return Value(texts[row]);
@@ -48,28 +57,52 @@ int ResultColumn::compare(Index one, Index other) const {
   return static_cast<int>(lows[one] > lows[other]) - static_cast<int>(lows[one] < lows[other]);
 }
 
+ResultRows::ResultRows(const sql::Query& query) {
+  for (const sql::Expr output : query.outputs) columns.emplace_back(output->type);
+}
+
+void ResultRows::push_back(std::span<const Value> row) {
+  for (std::size_t column = 0; column < row.size(); ++column) columns[column].push_back(row[column]);
+}
+
 ResultBuilder::ResultBuilder(Context& context, const sql::Query& query)
     : context_(context),
       query_(query),
       most_rows_(std::min(query.limit.value_or(INT64_MAX), INT64_MAX / 8) + std::min(query.offset, INT64_MAX / 8)),
-      may_repeat_(query.sets.size() > 1) {
-  for (const sql::Expr output : query.outputs) columns_.emplace_back(output->type);
+      may_repeat_(query.sets.size() > 1),
+      rows_(query) {
   for (int key = 0; key < std::ssize(query.keys); ++key) {
     const auto is_key = [&](sql::Expr output) { return output->op == sql::Op::slot && output->number == key; };
     may_repeat_ = may_repeat_ || std::ranges::none_of(query.outputs, is_key);
   }
 }
 
-void ResultBuilder::add(std::span<const Value> row) {
-  if (query_.is_distinct && may_repeat_ && !is_new(row)) return;
-  for (std::size_t column = 0; column < row.size(); ++column) columns_[column].push_back(row[column]);
-  if (++rows_ % rows_between_checks != 0) return;
-  if (rows_ > 2 * most_rows_) sort_and_cut(0);
+void ResultBuilder::add(const ResultRows& more) {
+  if (!wants_more()) return;
+  if (query_.is_distinct && may_repeat_) {
+    add_new(more);
+  } else {
+    for (std::size_t number = 0; ResultColumn& column : rows_.columns) column.append(more.columns[number++]);
+  }
+  if (more.failure && wants_more()) std::rethrow_exception(more.failure);
+  if (rows_.size() > 2 * most_rows_ + least_rows_to_cut) sort_and_cut(0);
+  reserve_memory();
+}
+
+void ResultBuilder::add_new(const ResultRows& more) {
+  std::vector<Value> row(more.columns.size());
+  for (Index number = 0; number < more.size(); ++number) {
+    for (std::size_t column = 0; column < row.size(); ++column) row[column] = more.columns[column][number];
+    if (is_new(row)) rows_.push_back(row);
+  }
+}
+
+void ResultBuilder::reserve_memory() {
   Index bytes = seen_.bytes();
-  for (const ResultColumn& column : columns_) bytes += column.bytes();
+  for (const ResultColumn& column : rows_.columns) bytes += column.bytes();
   memory_ = {};
   Budget& budget = context_.budget(host);
-  const std::string purpose = message("a result of more than ", rows_, " rows (LIMIT shortens it)");
+  const std::string purpose = message("a result of ", rows_.size(), " rows or more (LIMIT shortens it)");
   // Growing and sorting each need a second copy for a while.
   memory_ = budget.reserve(2 * bytes + keyed::headroom_of(budget), purpose);
   memory_.shrink_to(2 * bytes);
@@ -78,7 +111,7 @@ void ResultBuilder::add(std::span<const Value> row) {
 bool ResultBuilder::is_new(std::span<const Value> row) {
   std::string signature;
   for (std::size_t column = 0; const Value& value : row) {
-    const Kind kind = columns_[column++].type.kind;
+    const Kind kind = rows_.columns[column++].type.kind;
     signature += value.is_null ? 'n' : 'v';
     if (value.is_null) continue;
     const Wide number = kind == Kind::text   ? std::ssize(value.text)
@@ -93,7 +126,7 @@ bool ResultBuilder::is_new(std::span<const Value> row) {
 
 bool ResultBuilder::precedes(Index one, Index other) const {
   for (const auto& [output, is_descending, nulls_first] : query_.order) {
-    const ResultColumn& column = columns_[output];
+    const ResultColumn& column = rows_.columns[output];
     if (column.valid[one] != column.valid[other]) return (column.valid[one] == 0) == nulls_first;
     const int order = column.valid[one] != 0 ? column.compare(one, other) : 0;
     if (order != 0) return (order < 0) != is_descending;
@@ -102,9 +135,9 @@ bool ResultBuilder::precedes(Index one, Index other) const {
 }
 
 void ResultBuilder::sort_and_cut(Index first) {
-  const Index last = std::min(rows_, most_rows_);
-  if (query_.order.empty() && first == 0 && last == rows_) return;
-  std::vector<Index> order(rows_);
+  const Index last = std::min(rows_.size(), most_rows_);
+  if (query_.order.empty() && first == 0 && last == rows_.size()) return;
+  std::vector<Index> order(rows_.size());
   std::iota(order.begin(), order.end(), 0);
   Word comparisons = 0;
   const auto by_query = [&](Index one, Index other) {
@@ -115,24 +148,24 @@ void ResultBuilder::sort_and_cut(Index first) {
     std::nth_element(order.begin(), order.begin() + last, order.end(), by_query);
     std::sort(order.begin(), order.begin() + last, by_query);
   }
-  for (ResultColumn& column : columns_) {
+  for (ResultColumn& column : rows_.columns) {
     ResultColumn kept(column.type);
     for (Index row = first; row < last; ++row) kept.push_back(column[order[row]]);
     column = std::move(kept);
   }
-  rows_ = std::max<Index>(last - first, 0);
 }
 
 Result ResultBuilder::finish() {
   sort_and_cut(query_.offset);
-  columns_.erase(columns_.begin() + std::ssize(query_.names), columns_.end());
-  for (std::size_t column = 0; column < columns_.size(); ++column) {
-    if (columns_[column].type.kind != Kind::timestamp || columns_[column].highs.empty()) continue;
+  std::vector<ResultColumn>& columns = rows_.columns;
+  columns.erase(columns.begin() + std::ssize(query_.names), columns.end());
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    if (columns[column].type.kind != Kind::timestamp || columns[column].highs.empty()) continue;
     throw InputError(message("'", query_.names[column], "' has a time too far from 1970 to count in nanoseconds."));
   }
   Result result;
   result.names_ = query_.names;
-  result.columns_ = std::make_shared<std::vector<ResultColumn>>(std::move(columns_));
+  result.columns_ = std::make_shared<std::vector<ResultColumn>>(std::move(columns));
   return result;
 }
 

@@ -15,6 +15,7 @@ class ResultColumn {
   Index bytes() const { return size() + 8 * std::ssize(lows) + 8 * std::ssize(highs) + texts.bytes(); }
 
   void push_back(const Value& value);
+  void append(const ResultColumn& other);
   Value operator[](Index row) const;
 
   /// Of two rows that are not NULL.
@@ -30,21 +31,36 @@ class ResultColumn {
   Integer unit_ = 1;  // The nanoseconds in a day or a tick.
 };
 
+/// Some consecutive rows of a query.
+struct ResultRows {
+  ResultRows() = default;
+  explicit ResultRows(const sql::Query& query);
+
+  Index size() const { return columns.front().size(); }
+
+  /// One value for each output.
+  void push_back(std::span<const Value> row);
+
+  std::vector<ResultColumn> columns;
+  std::exception_ptr failure;  ///< Why the next row could not be made. It counts only if that row is wanted.
+};
+
 /// Takes a query's rows, and applies DISTINCT, ORDER BY, OFFSET and LIMIT.
 class ResultBuilder {
  public:
   ResultBuilder(Context& context, const sql::Query& query);
 
   /// Whether later rows could be part of the result.
-  bool wants_more() const { return !query_.order.empty() || rows_ < most_rows_; }
+  bool wants_more() const { return !query_.order.empty() || rows_.size() < most_rows_; }
 
-  /// One value for each output.
-  void add(std::span<const Value> row);
+  void add(const ResultRows& more);
 
   Result finish();
 
  private:
+  void add_new(const ResultRows& more);
   bool is_new(std::span<const Value> row);
+  void reserve_memory();
   bool precedes(Index one, Index other) const;
 
   /// Keeps the rows from `first` up to `most_rows_` in the query's order.
@@ -54,8 +70,7 @@ class ResultBuilder {
   const sql::Query& query_;
   Index most_rows_;
   bool may_repeat_;
-  std::vector<ResultColumn> columns_;
-  Index rows_ = 0;
+  ResultRows rows_;
   Interner seen_;
   Reservation memory_;
 };

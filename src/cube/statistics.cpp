@@ -14,7 +14,7 @@ using keyed::WideWord;
 class Big {
  public:
   /// The magnitude of a cell's sum.
-  Big(const Cursor& cell, const Statistic::Digits& lanes) : position_(lanes.position) {
+  Big(Cell cell, const Statistic::Digits& lanes) : position_(lanes.position) {
     for (const int sign : {1, -1}) {
       Wide carry = 0;
       for (size_ = 0; size_ < lanes.count + 2; carry >>= digit_bits) {
@@ -116,7 +116,7 @@ class Big {
 };
 
 /// The sum in units of its lowest digit. Nothing if that takes more than 127 bits.
-std::optional<Wide> small_sum(const Cursor& cell, const Statistic::Digits& lanes) {
+std::optional<Wide> small_sum(Cell cell, const Statistic::Digits& lanes) {
   Wide sum = 0;
   for (int digit = lanes.count - 1; digit >= 0; --digit) {
     if (sum >> 94 != sum >> 127) return std::nullopt;
@@ -134,30 +134,6 @@ Statistic::Digits digits_of(const Cuboid& cuboid, int measure, Part part) {
 
 }  // namespace
 
-Cursor::Cursor(keyed::Workspace& workspace, const Cuboid& cuboid)
-    : workspace_(&workspace),
-      pieces_(cuboid.pieces),
-      block_(block_rows * (std::popcount(cuboid.axes) + cuboid.lanes.size())) {
-  load();
-}
-
-void Cursor::load() {
-  row_ = loaded_ = 0;
-  if (!pieces_.empty() && taken_ == pieces_.front().size) {
-    pieces_ = pieces_.subspan(1);
-    taken_ = 0;
-    open_ = {};
-  }
-  if (pieces_.empty()) return;
-  if (taken_ == 0) open_ = workspace_->open(pieces_.front(), host);
-  workspace_->context().poll();
-  loaded_ = std::min(block_rows, pieces_.front().size - taken_);
-  for (Index number = 0; const keyed::Column& column : open_.columns) {
-    keyed::serial_vectors().load({column.from(taken_)}, loaded_, &block_[block_rows * number++]);
-  }
-  taken_ += loaded_;
-}
-
 Statistic::Statistic(const Cuboid& cuboid, Function function, int measure, const Type& type)
     : function_(function),
       type_(type),
@@ -168,7 +144,7 @@ Statistic::Statistic(const Cuboid& cuboid, Function function, int measure, const
       sum_(digits_of(cuboid, measure, Part::sum)),
       squares_(digits_of(cuboid, measure, Part::squares)) {}
 
-Value Statistic::of(const Cursor& cell) const {
+Value Statistic::of(Cell cell) const {
   const Integer count = cell[count_];
   if (function_ == Function::count) return Value(Wide{count});
   if (count <= 0) return Value();
@@ -184,21 +160,21 @@ Value Statistic::of(const Cursor& cell) const {
 }
 
 /// Fewer than 2^62 terms of 64 bits have fewer than 38 digits.
-Wide Statistic::exact_sum(const Cursor& cell) const {
+Wide Statistic::exact_sum(Cell cell) const {
   WideWord sum = 0;
   for (int digit = sum_.count - 1; digit >= 0; --digit) sum = (sum << digit_bits) + cell[sum_.column + digit];
   for (int digit = 0; digit < sum_.position; ++digit) sum <<= digit_bits;
   return std::clamp(static_cast<Wide>(sum), 1 - power_of_ten(max_digits), power_of_ten(max_digits) - 1);
 }
 
-std::optional<double> Statistic::special(const Cursor& cell) const {
+std::optional<double> Statistic::special(Cell cell) const {
   const bool rises = rises_ != absent && cell[rises_] != 0;
   const bool falls = falls_ != absent && cell[falls_] != 0;
   if (rises == falls) return rises ? std::optional<double>(NAN) : std::nullopt;
   return rises ? HUGE_VAL : -HUGE_VAL;
 }
 
-double Statistic::mean(const Cursor& cell, Integer count) const {
+double Statistic::mean(Cell cell, Integer count) const {
   if (const std::optional<double> result = special(cell)) return *result;
   constexpr Wide exact_below = Wide{1} << 53;
   const std::optional<Wide> small = type_.scale == 0 && sum_.position > -16 ? small_sum(cell, sum_) : std::nullopt;
@@ -212,7 +188,7 @@ double Statistic::mean(const Cursor& cell, Integer count) const {
 }
 
 /// (count * squares - sum^2) / (count * degrees), whose numerator is exact, so that nothing cancels.
-double Statistic::variance(const Cursor& cell, Integer count, Integer degrees) const {
+double Statistic::variance(Cell cell, Integer count, Integer degrees) const {
   Big numerator(cell, squares_);
   numerator.multiply(count);
   numerator.subtract_square(Big(cell, sum_));

@@ -134,6 +134,7 @@ class CpuVectors final : public Vectors {
   }
 
   void sort(Records& records, Records& spare, Index count, int key_bits) override {
+    touch_pages(spare, count);
     sort_on_cpu(context_, records, spare, count, key_bits);
   }
 
@@ -159,11 +160,14 @@ class CpuVectors final : public Vectors {
 
   Index stage(std::span<const Scan> scans, Records out) override {
     std::vector<Scan> shares;
+    Index unfiltered = 0;
     for (const Scan& scan : scans) {
+      if (filter_length(scan.program) == 0) unfiltered += scan.count;
       for (Index done = 0; done < scan.count; done += threaded_share) {
         shares.push_back({scan.program, scan.first + done, std::min(threaded_share, scan.count - done)});
       }
     }
+    touch_pages(out, unfiltered);
     std::atomic<Index> cursor{0};
     for_each(std::ssize(shares), [&](Index number, Vectors& /*own*/) {
       const Scan& share = shares[number];
@@ -209,6 +213,15 @@ class CpuVectors final : public Vectors {
   }
 
  private:
+  /// Threads that write near each other would all wait for the system to clear one huge page after another.
+  void touch_pages(Records records, Index count) {
+    constexpr Index page_words = 4096 / 8;
+    constexpr Index huge_page_words = 512 * page_words;
+    for_each(count * records.width / huge_page_words, [=](Index page, Vectors& /*own*/) {
+      for (Index word = 0; word < huge_page_words; word += page_words) records.words[page * huge_page_words + word] = 0;
+    });
+  }
+
   Index shares_of(Index count) const {
     return context_ != nullptr ? divide_up(count, threaded_share) : std::min<Index>(count, 1);
   }

@@ -82,6 +82,11 @@ __global__ void __launch_bounds__(threads, 6) stage_tiles(const Tile* tiles, Ind
 Index GpuVectors::stage(std::span<const Scan> scans, Records out) {
   std::vector<Instruction> programs;
   for (const Scan& scan : scans) programs.insert(programs.end(), scan.program.begin(), scan.program.end());
+  // The programs of many small pieces can outweigh their items.
+  if (scans.size() > 1 && std::ssize(programs) * Index{sizeof(Instruction)} > budget_.available() / 2) {
+    const Index staged = stage(scans.first(scans.size() / 2), out);
+    return staged + stage(scans.subspan(scans.size() / 2), out.from(staged));
+  }
   const Buffer sent_programs = gpu::to_device(budget_, programs, "a program");
 
   std::vector<Tile> tiles;

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cube/cuboid.hpp"
+
+namespace orefold::cube {
+
+/// One cell's codes and lanes, among others that are stored column by column.
+struct Cell {
+  const Integer* first;
+  Index stride;
+
+  Integer operator[](int column) const { return first[column * stride]; }
+};
+
+/// Walks through a cuboid's cells on the host, unpacking a window of them at a time.
+class Cursor {
+ public:
+  Cursor(keyed::Workspace& workspace, const Cuboid& cuboid, Index most_cells);
+
+  int columns() const { return columns_; }
+  bool has_ended() const { return next_ == loaded_; }
+
+  /// The cells of the window, from the current one on.
+  Index left() const { return loaded_ - next_; }
+  Cell current() const { return {window_.data<Integer>() + next_, stride_}; }
+
+  /// By `left()` at most.
+  void advance(Index cells) {
+    if ((next_ += cells) == loaded_) load();
+  }
+
+ private:
+  void load();
+
+  keyed::Workspace* workspace_;
+  std::span<const keyed::Piece> pieces_;  // The first is open, once any of it has been taken.
+  keyed::OpenPiece open_;
+  Index taken_ = 0;
+  int columns_;
+  Index stride_;
+  Buffer window_;
+  Index loaded_ = 0;
+  Index next_ = 0;
+};
+
+}  // namespace orefold::cube

@@ -1,0 +1,132 @@
+#include "cube/rows.hpp"
+
+#include "cube/statistics.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+constexpr Index most_window_groups = 60'000;  // A power of two would put its columns in the same cache sets.
+constexpr Index task_groups = 1024;
+
+/// Turns groups into rows. Threads may share it.
+class RowMaker {
+ public:
+  RowMaker(Lookups& lookups, const Schema& schema, const sql::Query& query, const GroupingSet& set)
+      : query_(query), set_(set.keys) {
+    for (const int key : members_of(set.keys)) keys_.emplace_back(key, &lookups.key(query.keys[key]));
+    for (std::size_t number = 0; const auto& [function, measure, of, filter] : query.aggregates) {
+      const int scan = set.scan_of[number++];
+      const Type type = measure >= 0 ? schema.measures[measure].type : Type{Kind::integer};
+      const bool gives_code = of != nullptr && function != Function::count;
+      aggregates_.push_back({{*set.scans[scan], function, of != nullptr ? 0 : measure, type},
+                             scan,
+                             gives_code ? &lookups.key(of) : nullptr});
+    }
+  }
+
+  /// `windows` has each scan's cell for group 0.
+  ResultRows make(std::span<const Cell> windows, Index first, Index last) const {
+    ResultRows rows(query_);
+    std::vector<Value> slots(query_.keys.size() + 1 + aggregates_.size());
+    slots[query_.keys.size()] = Value(Wide{set_});
+    std::vector<Value> row(query_.outputs.size());
+    try {
+      for (Index group = first; group < last; ++group) {
+        fill_slots(windows, group, slots);
+        if (query_.having != nullptr && !evaluate(*query_.having, slots.data()).is_true()) continue;
+        for (std::size_t column = 0; const sql::Expr output : query_.outputs) {
+          row[column++] = output->op == sql::Op::slot ? slots[output->number] : evaluate(*output, slots.data());
+        }
+        rows.push_back(row);
+      }
+    } catch (const Error&) {
+      rows.failure = std::current_exception();
+    }
+    return rows;
+  }
+
+ private:
+  struct Source {
+    Statistic statistic;
+    int scan;
+    const Key* members;  // If the statistic is a code.
+  };
+
+  void fill_slots(std::span<const Cell> windows, Index group, std::vector<Value>& slots) const {
+    const auto cell_in = [&](int scan) { return Cell{windows[scan].first + group, windows[scan].stride}; };
+    for (int column = 0; const auto& [slot, key] : keys_) slots[slot] = (*key)[cell_in(0)[column++]];
+    Value* slot = &slots[query_.keys.size()];
+    for (const auto& [statistic, scan, members] : aggregates_) {
+      *++slot = statistic.of(cell_in(scan));
+      if (members != nullptr && !slot->is_null) *slot = (*members)[static_cast<Index>(slot->exact)];
+    }
+  }
+
+  const sql::Query& query_;
+  Mask set_;
+  std::vector<std::pair<int, const Key*>> keys_;
+  std::vector<Source> aggregates_;
+};
+
+/// A scan that may lack some groups, with its cells put in line with those of the first.
+class Follower {
+ public:
+  Follower(keyed::Workspace& workspace, const Cuboid& cuboid, Index most_groups)
+      : cursor_(workspace, cuboid, most_groups),
+        window_(workspace.context().budget(host).allocate(8 * most_groups * cuboid.columns(), "cells")) {}
+
+  /// A group that it lacks gets zeros, which is a count of none.
+  Cell follow(Cell groups, Index count, int keys) {
+    auto* const out = window_.data<Integer>();
+    std::fill_n(out, count * cursor_.columns(), 0);
+    for (Index group = 0; group < count && !cursor_.has_ended(); ++group, ++groups.first) {
+      const Cell own = cursor_.current();
+      int key = 0;
+      while (key < keys && own[key] == groups[key]) ++key;
+      if (key < keys) continue;
+      for (int column = keys; column < cursor_.columns(); ++column) out[column * count + group] = own[column];
+      cursor_.advance(1);
+    }
+    return {out, count};
+  }
+
+ private:
+  Cursor cursor_;
+  Buffer window_;
+};
+
+Index window_groups(const keyed::Workspace& workspace, const sql::Query& query, const GroupingSet& set) {
+  Index values = 2 * std::ssize(query.outputs);
+  for (const Cuboid* scan : set.scans) values += Index{2} * scan->columns();
+  const Index affordable = workspace.work_bytes() / 8 / (8 * values);
+  return std::max<Index>(std::min({affordable, most_window_groups, set.scans.front()->cells()}), 1);
+}
+
+}  // namespace
+
+void add_rows(keyed::Workspace& workspace, Lookups& lookups, const Schema& schema, const sql::Query& query,
+              const GroupingSet& set, ResultBuilder& result) {
+  const RowMaker maker(lookups, schema, query, set);
+  if (set.keys == 0 && set.scans.front()->pieces.empty()) {  // A total has its row even if nothing matches.
+    const Integer zero = 0;
+    return result.add(maker.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1));
+  }
+  const Index most_groups = window_groups(workspace, query, set);
+  Cursor groups(workspace, *set.scans.front(), most_groups);
+  std::vector<Follower> followers;
+  for (const Cuboid* scan : std::span(set.scans).subspan(1)) followers.emplace_back(workspace, *scan, most_groups);
+
+  for (; !groups.has_ended() && result.wants_more(); groups.advance(groups.left())) {
+    const Index count = groups.left();
+    std::vector windows{groups.current()};
+    for (Follower& follower : followers) windows.push_back(follower.follow(windows[0], count, std::popcount(set.keys)));
+    std::vector<ResultRows> parts(divide_up(count, task_groups));
+    workspace.vectors().for_each(std::ssize(parts), [&](Index part, keyed::Vectors& /*own*/) {
+      parts[part] = maker.make(windows, part * task_groups, std::min((part + 1) * task_groups, count));
+    });
+    for (const ResultRows& part : parts) result.add(part);
+  }
+}
+
+}  // namespace orefold::cube
