@@ -7,8 +7,10 @@ export PATH := $(BIN):$(PATH)
 NATIVE_FILES = $(shell find benchmarks examples include src python tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 JOBS ?= kmeans-cpu-*
 NATIVE_JOBS ?= interface counts sums
+CLANG ?= clang++
+FUZZ_SECONDS ?= 300
 
-.PHONY: run install test lint format sanitize test-package bench bench-native clean
+.PHONY: run install test lint format sanitize fuzz test-package bench bench-native clean
 
 run: install
 	$(BIN)/orefold generate blobs --rows 1000000 --columns 6 -k 8 -o build/blobs.parquet
@@ -42,6 +44,16 @@ sanitize: $(VENV)/.build
 	for preset in asan tsan; do \
 	  cmake --preset $$preset && cmake --build --preset $$preset && ctest --preset $$preset || exit 1; \
 	done
+
+# libFuzzer adds what it finds to the first folder, and leaves an input that fails in build/fuzz.
+FUZZ = mkdir -p build/fuzz/$1 && build/fuzz/tests/fuzz/fuzz_$1 build/fuzz/$1 $2 \
+  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/
+
+fuzz: $(VENV)/.build
+	CXX=$(CLANG) $(BIN)/cmake --preset fuzz
+	$(BIN)/cmake --build --preset fuzz
+	$(call FUZZ,sql,tests/fuzz/queries)
+	$(call FUZZ,archive,tests/python/fixtures/cube-v1)
 
 test-package: $(VENV)/.build $(VENV)/.lint
 	tests/packaged

@@ -11,7 +11,11 @@ foreach(name IN LISTS examples)
   target_link_libraries(${name} PRIVATE orefold::orefold)
 endforeach()
 
-# Compiled by nvcc, the same files run on a GPU too.
+# The library has the cube's GPU code, so this one never needs nvcc.
+add_executable(cube cube.cpp)
+target_link_libraries(cube PRIVATE orefold::orefold)
+
+# Compiled by nvcc, the others run on a GPU too.
 option(WITH_CUDA "Compile the examples with nvcc" ${orefold_WITH_CUDA})
 if(WITH_CUDA)
   enable_language(CUDA)

@@ -213,6 +213,10 @@ Archive index_of(const Segment& segment, std::span<const Placed> placed) {
 
 }  // namespace
 
+std::string segment_name(Word id) {
+  return message(std::hex, std::setw(16), std::setfill('0'), id, ".segment");
+}
+
 Bytes manifest_bytes(const Snapshot& snapshot) {
   const Schema& schema = snapshot.schema;
   Texts names;

@@ -13,6 +13,8 @@ struct Manifest {
   std::vector<Word> segments;
 };
 
+std::string segment_name(Word id);
+
 Bytes manifest_bytes(const Snapshot& snapshot);
 
 /// These throw a FormatError unless everything is consistent.

@@ -17,10 +17,6 @@ constexpr const char* next_manifest_name = "manifest.next";
 constexpr const char* lock_name = "writer.lock";
 constexpr Index max_manifest_bytes = Index{64} << 20;
 
-std::string segment_name(Word id) {
-  return message(std::hex, std::setw(16), std::setfill('0'), id, ".segment");
-}
-
 bool is_segment_name(const fs::path& name) {
   return name.extension() == ".segment" && name.string().find_first_not_of("0123456789abcdef") == 16;
 }

@@ -47,6 +47,13 @@ def test_kmeans(run):
     np.testing.assert_array_equal(run("kmeans", rows), centres.ravel())
 
 
+def test_cube(plain_device, tmp_path):
+    if not (BUILT / "host").is_dir():
+        pytest.skip(f"tests/installed has not built {BUILT / 'host'}")
+    output = subprocess.check_output([BUILT / "host" / "cube", tmp_path / "sales", plain_device], text=True)
+    assert output.splitlines() == ["7 1", "8 2.5", "9 4", "0 7.5"]
+
+
 def test_custom_operation(run):
     rows = (ROWS * [4, 500]).astype(np.int16)
     order = np.argsort(-rows[:, 1], kind="stable")

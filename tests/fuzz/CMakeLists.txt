@@ -1,0 +1,11 @@
+# Without libFuzzer they are only compiled, which keeps them up to date.
+foreach(name archive sql)
+  if(OREFOLD_SANITIZE MATCHES fuzzer)
+    add_executable(fuzz_${name} ${name}.cpp)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE orefold orefold_flags)
+  target_compile_definitions(fuzz_${name} PRIVATE OREFOLD_FIXTURES="${PROJECT_SOURCE_DIR}/tests/python/fixtures")
+endforeach()
