@@ -31,7 +31,7 @@ lint: install $(VENV)/.lint
 	$(BIN)/ruff check
 	cp build/python/python/bindings/_core.pyi python/orefold/
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
 	$(BIN)/cmake --preset tsan > /dev/null
 	$(BIN)/python .ci/tidy.py build/tsan build/python
 

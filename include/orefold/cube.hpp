@@ -47,6 +47,14 @@ struct Options {
   std::filesystem::path path{};  ///< A folder to keep the cube in. If empty, it is in memory.
 };
 
+/// A column that `append` reads.
+struct Field {
+  std::string name;
+  std::string type;
+  bool has_members = false;  ///< Whether it is a dimension, or its distinct values are counted.
+  bool has_grain = false;
+};
+
 struct Info {
   struct Dimension {
     std::string name;
@@ -123,8 +131,8 @@ class Cube {
   /// What the query would read, in words.
   std::string explain(std::string_view query) const;
 
-  /// The columns that `append` reads, each with the name of its type. Unlike `info`, it takes no time.
-  std::vector<std::pair<std::string, std::string>> columns() const;
+  /// Unlike `info`, it takes no time.
+  std::vector<cube::Field> fields() const;
 
   cube::Info info(const Config& config = {}) const;
 

@@ -185,7 +185,12 @@ void bind_cube(nb::module_& module) {
   nb::class_<Cube> type(module, "Cube");
   type.def_static("open", open).def("sql", sql, Released()).def("explain", &Cube::explain, Released());
   type.def("info", info, nb::sig("def info(self, settings: Settings, /) -> dict[str, typing.Any]"));
-  type.def("columns", &Cube::columns, Released());
+  nb::class_<cube::Field>(module, "CubeField")
+      .def_ro("name", &cube::Field::name)
+      .def_ro("type", &cube::Field::type)
+      .def_ro("has_members", &cube::Field::has_members)
+      .def_ro("has_grain", &cube::Field::has_grain);
+  type.def("fields", &Cube::fields, Released());
   bind_changes(type);
   module.def("cube_columns", [](Names dimensions, Names measures, const Names& present) {
     return cube::columns_of({std::move(dimensions), std::move(measures)}, present);

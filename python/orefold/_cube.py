@@ -121,14 +121,19 @@ class Cube:
         work.
         """
         batch_id = None if batch_id is None else _text(batch_id, "batch_id")
-        types = {name: type_named(kind) for name, kind in self._cube.columns()}
+        fields = self._cube.fields()
+        typing = Typing(
+            stated={field.name: type_named(field.type) for field in fields if not field.has_grain},
+            quantities={field.name for field in fields if not field.has_members},
+            guessed={field.name: type_named(field.type) for field in fields if field.has_grain},  # Finer times fit too.
+        )
         device = self._device_or(device)
         with engine_settings(device) as settings:
 
             def add(rows: Rows) -> bool:
                 return self._cube.append(rows, batch_id, settings)
 
-            return bool(Table(data).feed(list(types), Typing(stated=types), device, add))
+            return bool(Table(data).feed([field.name for field in fields], typing, device, add))
 
     def sql(self, query: str, *, device: str | None = None) -> pa.Table:
         """What the query would give on the raw rows, as the table `facts`."""
@@ -161,7 +166,7 @@ class Cube:
             self._cube.compact(settings)
 
     def __repr__(self) -> str:
-        return f"<Cube of {', '.join(name for name, _ in self._cube.columns())}>"
+        return f"<Cube of {', '.join(field.name for field in self._cube.fields())}>"
 
     def _device_or(self, device: str | None) -> str:
         return self._device if device is None else _text(device, "device")

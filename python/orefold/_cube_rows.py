@@ -60,6 +60,9 @@ class Table:
         while True:
             stream = source._stream(names, typing)
             schema = pa.schema(zip(names, stream.types, strict=True))
+            for field in schema:
+                if isinstance(field.type, pa.BaseExtensionType):  # Its storage would pass for its meaning.
+                    raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
             try:
                 return use((schema, _as_schema(stream.batches(), schema)))
             except Retyped:

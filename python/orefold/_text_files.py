@@ -150,13 +150,47 @@ class TextFile(Source):
         allowed = max(current_settings().host_memory() // 4 // _BLOCKS_HELD, 1 << 19)
         block = max(min(max(1 << 22, 64 * self._longest_line), allowed, 1 << 28), 4 * self._longest_line)
 
+        # The parser would let through numbers that are codes, such as 00501, so it reads only floats that cannot be.
+        parsed = {
+            name: kind if kind == pa.float64() and not self._may_be_code(name, typing) else pa.string()
+            for name, kind in types.items()
+        }
+
         def batches() -> Iterator[pa.RecordBatch]:
             line = 1 + self._blank_lines + self.header
-            for batch in self._parsed(types, block):
+            for batch in self._parsed(parsed, block):
                 yield self._converted(batch, line, types, typing, stated)
                 line += len(batch)
 
         return Stream(batches, typing.accept(names, list(types.values())), None, _BLOCKS_HELD * block)
+
+    def _may_be_code(self, name: str, typing: Typing) -> bool:
+        return not (typing.numbers_only or name in typing.quantities or name in self._types)
+
+    def _as_stated(self, name: str, cells: pa.Array, kind: pa.DataType, line: int, typing: Typing) -> pa.Array:
+        if self._may_be_code(name, typing) and (code := _text_types.first_code(cells, kind)):
+            raise InputError(
+                f"{self._path}, line {line + cells.index(code).as_py()}, column {name!r}: {code!r} looks like a code, "
+                "but the cube holds numbers there. To take it as a number, give the column's type (--types, or types= "
+                "in of.scan). To keep codes apart, build the cube with the type text."
+            )
+        converted = _text_types.convert(cells, kind)
+        if converted is None and pa.types.is_integer(kind):
+            cells = _text_types.without_zero_fractions(cells)
+            converted = _text_types.convert(cells, kind)
+        if converted is None:
+            row = _text_types.first_misfit(cells, kind)
+            raise self._bad_cell(line + row, name, cells[row].as_py(), kind, is_stated=True)
+        return converted
+
+    def _as_guessed(self, name: str, cells: pa.Array, kind: pa.DataType, line: int, typing: Typing) -> pa.Array | None:
+        """`None` only if the guess has been widened."""
+        converted = _text_types.convert(cells, kind)
+        typing.guessed[name] = _text_types.widened(kind, cells, converted is not None, name in typing.quantities)
+        if converted is None and typing.guessed[name] == kind:
+            row = _text_types.first_misfit(cells, kind)
+            raise self._bad_cell(line + row, name, cells[row].as_py(), kind)
+        return converted
 
     def _converted(
         self, batch: pa.RecordBatch, line: int, types: Mapping[str, pa.DataType], typing: Typing, stated: Container[str]
@@ -168,20 +202,13 @@ class TextFile(Source):
             if column.type != pa.string():
                 columns.append(column)
                 continue
-            cells = pc.ascii_trim(column, " \t")
-            columns.append(_text_types.convert(cells, kind))
-            fits = columns[-1] is not None
-            if name not in stated:
-                typing.guessed[name] = _text_types.widened(kind, cells, fits, name in typing.quantities)
-            if not fits and (name in stated or typing.guessed[name] == kind):
-                row = _text_types.first_misfit(cells, kind)
-                raise self._bad_cell(line + row, name, cells[row].as_py(), kind)
+            convert = self._as_stated if name in stated else self._as_guessed
+            columns.append(convert(name, pc.ascii_trim(column, " \t"), kind, line, typing))
         if any(typing.guessed[name] != kind for name, kind in types.items() if name not in stated):
             raise Retyped
         return pa.record_batch(columns, names=list(types))
 
     def _parsed(self, types: Mapping[str, pa.DataType], block: int) -> Iterator[pa.RecordBatch]:
-        """Floats, and text for all else. The parser would let through integers that are codes, such as 00501."""
         read = pyarrow.csv.ReadOptions(
             column_names=self._columns,
             skip_rows=self._blank_lines,
@@ -190,8 +217,7 @@ class TextFile(Source):
             use_threads=False,  # With threads, errors lack their row.
         )
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
-        parsed = {name: kind if kind == pa.float64() else pa.string() for name, kind in types.items()}
-        convert = pyarrow.csv.ConvertOptions(column_types=parsed, include_columns=list(types))
+        convert = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
         try:
             with self._open() as stream:
                 yield from pyarrow.csv.open_csv(stream, read, parse, convert)
@@ -212,10 +238,11 @@ class TextFile(Source):
         if text:
             raise not_numbers(text, f"{text[0]!r} has {self._sampled(text[0])[0]!r} in {self._path}")
 
-    def _bad_cell(self, line: int, name: str, cell: str, kind: pa.DataType) -> InputError:
+    def _bad_cell(self, line: int, name: str, cell: str, kind: pa.DataType, is_stated: bool = False) -> InputError:
+        guessed = ". Correct it, leave the column out, or give its type (--types, or types= in of.scan)."
         return InputError(
-            f"{self._path}, line {line}, column {name!r}: {cell!r} is not {_text_types.describe(kind)}. "
-            f"Correct it, leave the column out, or give its type (--types, or types= in of.scan)."
+            f"{self._path}, line {line}, column {name!r}: {cell!r} is not {_text_types.describe(kind)}"
+            + (", which is the column's type. Correct it." if is_stated else guessed)
         )
 
     def _explain(self, complaint: str) -> InputError:

@@ -25,6 +25,7 @@ _NAMED = {
     "integer": pa.int64(),
     "unsigned": pa.uint64(),
     "float": pa.float64(),
+    "float32": pa.float32(),
     "boolean": pa.bool_(),
     "text": pa.string(),
     "date": pa.date32(),
@@ -52,7 +53,7 @@ def describe(kind: pa.DataType) -> str:
         return f"a timestamp {'with' if kind.tz else 'without'} a time zone"
     if pa.types.is_decimal(kind):
         return f"a decimal with {kind.scale} digits after the point"
-    nouns = {pa.float64(): "a number", pa.bool_(): "true or false", pa.date32(): "a date"}
+    nouns = {pa.float64(): "a number", pa.float32(): "a number", pa.bool_(): "true or false", pa.date32(): "a date"}
     return nouns.get(kind, "an integer of 64 bits")
 
 
@@ -67,14 +68,19 @@ def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def _has_codes(cells: pa.Array) -> bool:
-    """Whether reading them as numbers could make one of two, as with 00501 and 501."""
-    suspects = cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 18)))
-    suspects = pc.unique(suspects)
-    if pc.any(pc.match_substring_regex(suspects, r"^0\w*\d\w*$")).as_py():
-        return True
-    wholes = suspects.filter(pc.ascii_is_decimal(suspects))
-    return _cast(wholes, pa.uint64()) is None
+def first_code(cells: pa.Array, kind: pa.DataType) -> str | None:
+    """A cell that a type of numbers could make one with another, as 00501 with 501, or that is a phone number."""
+    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        return None
+    suspects = pc.unique(cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 7))))
+    pattern = r"^0\w*\d|^\+\d{7,}$" + (r"|^-?\d{16,}$" if pa.types.is_floating(kind) else "")
+    codes = suspects.filter(pc.match_substring_regex(suspects, pattern))
+    return str(codes[0]) if len(codes) else None
+
+
+def without_zero_fractions(cells: pa.Array) -> pa.Array:
+    """pandas writes 2.0 for an integer in a column that has gaps."""
+    return pc.replace_substring_regex(cells, r"\.0*$", "")
 
 
 def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
@@ -86,9 +92,8 @@ def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
         alike = present.filter(pc.match_substring_regex(present, pattern))
         if 2 * len(alike) <= len(present):
             continue
-        if family is _NUMBERS and not is_quantity and _has_codes(alike):
-            return pa.string()
-        return next((kind for kind in family if _cast(alike, kind) is not None), family[-1])
+        kind = next((kind for kind in family if _cast(alike, kind) is not None), family[-1])
+        return pa.string() if not is_quantity and first_code(alike, kind) else kind
     return pa.string()
 
 
@@ -104,7 +109,7 @@ def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -> pa.DataType:
     """What a guess should have been, now that more cells are known. They `fit` if they converted to it."""
-    if kind in _NUMBERS[:2] and not is_quantity and _has_codes(cells):
+    if not is_quantity and first_code(cells, kind):
         return pa.string()
     if fits:
         return kind

@@ -54,7 +54,7 @@ std::string format_of(const ResultColumn& column) {
   if (is_wide(column)) return message("d:", max_digits, ",", column.type.scale);
   switch (column.type.kind) {
     case Kind::boolean: return "b";
-    case Kind::real: return "g";
+    case Kind::real: return column.type.is_single ? "f" : "g";
     case Kind::text: return has_long_text(column) ? "U" : "u";
     case Kind::date: return "tdD";
     case Kind::timestamp: return message(column.type.scale == 9 ? "tsn:" : "tsu:", column.type.is_utc ? "UTC" : "");
@@ -83,7 +83,7 @@ template <class T>
 void narrow(std::span<const Integer> values, Index first, std::vector<Integer>& out) {
   out.resize(values.size() * sizeof(T) / 8 + 2);
   for (Index position = first; const Integer value : values) {
-    const auto narrowed = static_cast<T>(value);
+    const T narrowed = std::is_integral_v<T> ? static_cast<T>(value) : static_cast<T>(bits_as<double>(value));
     std::memcpy(reinterpret_cast<char*>(out.data()) + sizeof(T) * position++, &narrowed, sizeof narrowed);
   }
 }
@@ -101,6 +101,8 @@ const void* values_of(const ResultColumn& column, std::vector<Integer>& converte
     (has_long_text(column) ? narrow<std::int64_t> : narrow<std::int32_t>)(column.texts.ends, 1, converted);
   } else if (column.type.kind == Kind::date) {
     narrow<std::int32_t>(column.lows, 0, converted);
+  } else if (column.type.is_single) {
+    narrow<float>(column.lows, 0, converted);
   } else {
     return column.lows.data();
   }

@@ -170,14 +170,15 @@ std::string Cube::explain(std::string_view query) const {
   return describe(*snapshot, bound, plan_query(*snapshot, bound));
 }
 
-std::vector<std::pair<std::string, std::string>> Cube::columns() const {
+std::vector<Field> Cube::fields() const {
   const SharedSnapshot snapshot = store_->latest();
-  std::vector<std::pair<std::string, std::string>> columns;
-  for (const Axis& field : snapshot->schema.fields()) {
-    const std::pair column(field.name, name_of(field.type));
-    if (std::ranges::count(columns, column.first, &decltype(column)::first) == 0) columns.push_back(column);
+  std::vector<Field> fields;
+  for (std::size_t number = 0; const auto& [name, type, grain] : snapshot->schema.fields()) {
+    const bool is_axis = number++ < snapshot->schema.axes.size();
+    if (std::ranges::count(fields, name, &Field::name) > 0) continue;
+    fields.push_back({name, name_of(type), is_axis, grain != Grain::none});
   }
-  return columns;
+  return fields;
 }
 
 Info Cube::info(const Config& config) const {

@@ -24,7 +24,8 @@ void Cursor::load() {
       }
     });
     loaded_ += count;
-    if ((taken_ += count) < pieces_.front().size) continue;
+    taken_ += count;
+    if (taken_ < pieces_.front().size) continue;
     pieces_ = pieces_.subspan(1);
     taken_ = 0;
     open_ = {};

@@ -26,7 +26,8 @@ class Cursor {
 
   /// By `left()` at most.
   void advance(Index cells) {
-    if ((next_ += cells) == loaded_) load();
+    next_ += cells;
+    if (next_ == loaded_) load();
   }
 
  private:

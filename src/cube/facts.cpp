@@ -13,13 +13,13 @@ using keyed::Values;
 
 constexpr Index host_piece_rows = 1 << 16;
 
-struct Field {
+struct InputField {
   int position;  // In the input.
   ColumnReader reader;
 };
 
-std::vector<Field> fields_of(const Schema& schema, Input& input) {
-  std::vector<Field> fields;
+std::vector<InputField> fields_of(const Schema& schema, Input& input) {
+  std::vector<InputField> fields;
   for (Axis& column : schema.fields()) {
     const int position = input.choose(column.name);
     fields.push_back({position, {std::move(column), input.format(position)}});
@@ -28,7 +28,7 @@ std::vector<Field> fields_of(const Schema& schema, Input& input) {
 }
 
 /// Pieces that are stretches of the caller's own arrays.
-keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const Field> fields, Input& input) {
+keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const InputField> fields, Input& input) {
   const std::optional<Batch> batch = input.next();
   if (!batch) return {};
   const Index piece_rows = workspace.place() == host ? host_piece_rows : batch->rows;
@@ -36,11 +36,12 @@ keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const Field> fi
   workspace.vectors().for_each(std::ssize(pieces), [&](Index number, keyed::Vectors& own) {
     keyed::Piece& piece = pieces[number];
     piece.size = std::min(piece_rows, batch->rows - number * piece_rows);
-    for (const Field& field : fields) {
+    for (const InputField& field : fields) {
       const Column numbers = batch->chunks[field.position].numbers.from(number * piece_rows);
       piece.columns.insert(piece.columns.end(), {numbers, Column::constant(1)});
     }
     std::vector<Values> columns;
+    columns.reserve(piece.columns.size());
     for (const Column& column : piece.columns) columns.push_back({column});
     piece.extents = own.extents(columns, piece.size);
   });
@@ -168,7 +169,7 @@ class HostReader {
 
   keyed::Workspace& workspace_;
   Input& input_;
-  std::vector<Field> fields_;
+  std::vector<InputField> fields_;
   std::vector<std::mutex> mutexes_;
   Index piece_rows_;
   Index window_pieces_;
@@ -181,8 +182,8 @@ class HostReader {
 }  // namespace
 
 Facts read_facts(keyed::Workspace& workspace, const Schema& schema, Input& input, bool for_gpu) {
-  const std::vector<Field> fields = fields_of(schema, input);
-  const auto converted = std::ranges::find_if(fields, [](const Field& field) { return !field.reader.is_plain(); });
+  const std::vector<InputField> fields = fields_of(schema, input);
+  const auto converted = std::ranges::find_if(fields, [](const InputField& field) { return !field.reader.is_plain(); });
   if (workspace.place() == host && (for_gpu || !input.array_rows() || converted != fields.end())) {
     return HostReader(workspace, schema, input, for_gpu).read();
   }

@@ -44,7 +44,8 @@ bool is_within(Integer number, Integer least, Integer most) {
 Type type_of(std::span<const Integer> row) {
   require(is_within(row[0], 1, static_cast<int>(Kind::timestamp)) && is_within(row[1], 0, max_digits),
           "a type is unknown");
-  const Type type{static_cast<Kind>(row[0]), static_cast<int>(row[1]), row[2] != 0};
+  const Type type{static_cast<Kind>(row[0]), static_cast<int>(row[1]), row[2] == 1, row[2] == 2};
+  require(is_within(row[2], 0, type.kind == Kind::real ? 2 : 1), "a type is unknown");
   require(type.kind == Kind::timestamp ? type.scale == 6 || type.scale == 9
                                        : !type.is_utc && (type.kind == Kind::decimal || type.scale == 0),
           "a type is unknown");
@@ -223,7 +224,8 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
   std::vector<Integer> columns;
   const auto add = [&](const std::string& name, const Type& type, int more) {
     names.push_back(name);
-    columns.insert(columns.end(), {static_cast<int>(type.kind), type.scale, type.is_utc ? 1 : 0, more});
+    columns.insert(columns.end(),
+                   {static_cast<int>(type.kind), type.scale, int{type.is_utc} + 2 * int{type.is_single}, more});
   };
   for (const auto& [name, type, grain] : schema.axes) add(name, type, static_cast<int>(grain));
   for (const auto& [name, type, kept] : schema.measures) add(name, type, kept);

@@ -16,7 +16,8 @@ using Layout = Format::Layout;
 
 Format format_of(Scalar scalar) {
   const Kind whole = scalar == Scalar::uint64 ? Kind::unsigned_integer : Kind::integer;
-  return {{scalar <= Scalar::float64 ? Kind::real : whole}, Layout::numbers, scalar};
+  const Type real{.kind = Kind::real, .is_single = scalar != Scalar::float64};
+  return {scalar <= Scalar::float64 ? real : Type{whole}, Layout::numbers, scalar};
 }
 
 /// "d:precision,scale" and perhaps ",bits".
@@ -76,6 +77,24 @@ std::string_view viewed_text_at(const ArrowArray& array, Index position) {
   const char* letters = length <= most_inline ? static_cast<const char*>(array.buffers[1]) + 16 * position + 4
                                               : static_cast<const char*>(array.buffers[2 + buffer]) + start;
   return {letters, static_cast<std::size_t>(length)};
+}
+
+/// The ordinal of the nearest real, if that is the value itself or its shortest digits are.
+std::optional<Integer> real_like(const Type& to, const Type& from, const Value& value) {
+  const double real = from.kind == Kind::real ? value.real : to_real(value.exact, from.scale);
+  if (from.kind != Kind::real) {
+    constexpr int safe_digits = 15;
+    Wide digits = value.exact;
+    while (digits != 0 && digits % 10 == 0) digits /= 10;
+    const bool is_short = std::max(digits, -digits) < power_of_ten(safe_digits);
+    if (!is_short && (from.scale > 0 || static_cast<Wide>(real) != value.exact)) return std::nullopt;
+  }
+  const double kept = to.is_single ? static_cast<float>(real) : real;
+  if (kept == real || std::isnan(real)) return keyed::ordinal_of(kept);
+  const std::string written = to_text(to, Value(kept));
+  double read = 0;
+  std::from_chars(written.data(), written.data() + written.size(), read);
+  return read == real ? std::optional(keyed::ordinal_of(kept)) : std::nullopt;
 }
 
 }  // namespace
@@ -166,20 +185,17 @@ Batch Input::batch_of(std::shared_ptr<ArrowOwner<ArrowArray>> arrow) const {
   return batch;
 }
 
-ColumnReader::ColumnReader(Axis column, const Format& format) : column_(std::move(column)), format_(format) {
-  const Type& from = format.type;
+bool ColumnReader::can_convert() const {
+  const Type& from = format_.type;
   const Type& to = column_.type;
-  const bool fits = from.kind == Kind::null || from.kind == to.kind || (from.is_number() && to.is_number()) ||
-                    (from.is_time() && to.is_time());
-  if (fits) return;
-  throw InputError(message("Column '", column_.name, "' has the type ", name_of(from), ", but in the cube it is ",
-                           name_of(to), ". Cast it."));
+  if (from.is_time() && to.is_time()) return from.kind == Kind::date || from.is_utc == to.is_utc;
+  return from.kind == to.kind || (from.is_number() && to.is_number());
 }
 
 bool ColumnReader::needs_conversion() const {
   const Type& from = format_.type;
-  return from.kind != Kind::null &&
-         (from.is_time() || from.kind != column_.type.kind || from.scale != column_.type.scale);
+  const bool only_widens = from.is_single && column_.type.kind == Kind::real;
+  return from.is_time() || (from != column_.type && !only_widens);
 }
 
 bool ColumnReader::is_plain() const {
@@ -203,9 +219,17 @@ void ColumnReader::read(const Batch& batch, const Chunk& chunk, Index first, std
       if (valid[row] != 0) out[row] = stored_at(*chunk.array, chunk.offset + first + row, first_row + row, intern);
     }
   }
-  if (!needs_conversion()) return;
+  if (needs_conversion()) convert(first_row, out, valid);
+}
+
+void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const {
   const bool is_time = format_.type.is_time();
-  for (Index row = 0; row < count; ++row) {
+  // A column of nothing but NULLs fits whatever its type is, which pandas makes up.
+  if (!can_convert() && std::count(valid, valid + out.size(), 1) > 0) {
+    throw InputError(message("Column '", column_.name, "' has the type ", name_of(format_.type),
+                             ", but in the cube it is ", name_of(column_.type), ". Cast it."));
+  }
+  for (Index row = 0; row < std::ssize(out); ++row) {
     if (valid[row] == 0) continue;
     const std::optional<Integer> converted = is_time ? convert_time(out[row]) : convert_number(out[row]);
     if (!converted && is_time) {
@@ -255,12 +279,12 @@ void ColumnReader::look_up(const ArrowArray& dictionary, Index first_row, std::s
   }
 }
 
-/// A float column takes the nearest float. The others take only what they hold exactly.
+/// A float column takes what it holds exactly or gives back as it was written. The others take only the former.
 std::optional<Integer> ColumnReader::convert_number(Integer ordinal) const {
   const Type& from = format_.type;
   const Type& to = column_.type;
   const Value value = decode(from, Grain::none, ordinal);
-  if (to.kind == Kind::real) return keyed::ordinal_of(to_real(value.exact, from.scale));
+  if (to.kind == Kind::real) return real_like(to, from, value);
   Wide exact = 0;
   if (from.kind == Kind::real) {
     const double scaled = std::round(value.real * static_cast<double>(power_of_ten(to.scale)));

@@ -75,8 +75,7 @@ class ColumnReader {
  public:
   using Intern = std::function<Integer(std::string_view)>;
 
-  /// Throws an InputError if no value of the format could be one of the column.
-  ColumnReader(Axis column, const Format& format);
+  ColumnReader(Axis column, const Format& format) : column_(std::move(column)), format_(format) {}
 
   const Axis& column() const { return column_; }
 
@@ -92,7 +91,9 @@ class ColumnReader {
   Integer stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const;
   void look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
                const Intern& intern) const;
+  bool can_convert() const;
   bool needs_conversion() const;
+  void convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
   std::optional<Integer> convert_number(Integer ordinal) const;
   std::optional<Integer> convert_time(Integer ticks) const;
   [[noreturn]] void reject(Index row, const std::string& complaint) const;

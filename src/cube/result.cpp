@@ -68,7 +68,8 @@ void ResultRows::push_back(std::span<const Value> row) {
 ResultBuilder::ResultBuilder(Context& context, const sql::Query& query)
     : context_(context),
       query_(query),
-      most_rows_(std::min(query.limit.value_or(INT64_MAX), INT64_MAX / 8) + std::min(query.offset, INT64_MAX / 8)),
+      offset_(std::min(query.offset, INT64_MAX / 8)),
+      most_rows_(std::min(query.limit.value_or(INT64_MAX), INT64_MAX / 8) + offset_),
       may_repeat_(query.sets.size() > 1),
       rows_(query) {
   for (int key = 0; key < std::ssize(query.keys); ++key) {
@@ -85,8 +86,23 @@ void ResultBuilder::add(const ResultRows& more) {
     for (std::size_t number = 0; ResultColumn& column : rows_.columns) column.append(more.columns[number++]);
   }
   if (more.failure && wants_more()) std::rethrow_exception(more.failure);
-  if (rows_.size() > 2 * most_rows_ + least_rows_to_cut) sort_and_cut(0);
+  drop_unwanted();
   reserve_memory();
+}
+
+void ResultBuilder::drop_unwanted() {
+  if (query_.order.empty()) {
+    const Index skipped = std::min(offset_, rows_.size());
+    sort_and_cut(skipped);
+    offset_ -= skipped;
+    most_rows_ -= skipped;
+  } else if (rows_.size() > 2 * most_rows_ + least_rows_to_cut) {
+    sort_and_cut(0);
+    if (seen_.texts().size() == 0) return;
+    // A row that was cut would be cut again, so only the others need remembering.
+    seen_ = {};
+    add_new(std::exchange(rows_, ResultRows(query_)));
+  }
 }
 
 void ResultBuilder::add_new(const ResultRows& more) {
@@ -156,7 +172,7 @@ void ResultBuilder::sort_and_cut(Index first) {
 }
 
 Result ResultBuilder::finish() {
-  sort_and_cut(query_.offset);
+  sort_and_cut(offset_);
   std::vector<ResultColumn>& columns = rows_.columns;
   columns.erase(columns.begin() + std::ssize(query_.names), columns.end());
   for (std::size_t column = 0; column < columns.size(); ++column) {

@@ -59,6 +59,7 @@ class ResultBuilder {
 
  private:
   void add_new(const ResultRows& more);
+  void drop_unwanted();
   bool is_new(std::span<const Value> row);
   void reserve_memory();
   bool precedes(Index one, Index other) const;
@@ -68,6 +69,7 @@ class ResultBuilder {
 
   Context& context_;
   const sql::Query& query_;
+  Index offset_;  // The rows that are still to skip.
   Index most_rows_;
   bool may_repeat_;
   ResultRows rows_;

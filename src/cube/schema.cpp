@@ -90,14 +90,15 @@ Type stored_type(Type type, Kind if_null) {
   return type;
 }
 
-void add_dimension(Schema& schema, Axis axis, const Type& type) {
-  axis.type = stored_type(type, axis.grain == Grain::none ? Kind::text : Kind::timestamp);
-
-  if (axis.grain != Grain::none && !axis.type.is_time()) {
-    throw InputError(
-        message("'", axis.name, "' has the type ", name_of(type), ", and a grain is for dates and timestamps."));
+void add_dimension(Schema& schema, Axis axis, Type type) {
+  const bool has_grain = axis.grain != Grain::none;
+  if (has_grain && !type.is_time() && type.kind != Kind::null) {
+    throw InputError(message("'", axis.name, "' has the type ", name_of(type),
+                             ", and a grain is for dates and timestamps. A text file must write them as 2026-01-31, "
+                             "2026-01-31 14:30:00 or 2026-01-31T14:30:00Z."));
   }
-  if (axis.type.kind == Kind::date && axis.grain <= Grain::day) axis.grain = Grain::none;
+  if (has_grain && axis.grain < Grain::day) type.kind = Kind::timestamp;  // Dates may be followed by times.
+  axis.type = stored_type(type, has_grain ? Kind::timestamp : Kind::text);
   if (find_named(schema.axes, axis.name) != schema.axes.end()) {
     throw InputError(message("The dimension '", axis.name, "' is given twice. Keep its finest grain alone."));
   }

@@ -133,6 +133,7 @@ SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, 
 
     const std::vector<int> new_axes = members_of(base == 0 ? axes : axes & ~schema.all_dimensions());
     std::vector<Presence> present;
+    present.reserve(new_axes.size());
     for (const int axis : new_axes) {
       present.push_back({rank_in(axes, axis), keyed::absent, {0, segment.dictionaries[axis]->size() - 1}});
     }

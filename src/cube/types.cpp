@@ -83,7 +83,7 @@ std::string name_of(const Type& type) {
   constexpr std::array names{"null", "boolean", "integer", "unsigned", "decimal", "float", "text", "date", "timestamp"};
   if (type.kind == Kind::decimal) return message("decimal(", type.scale, ")");
   if (type.kind == Kind::timestamp) return message("timestamp(", type.scale, ")", type.is_utc ? " UTC" : "");
-  return names.at(static_cast<int>(type.kind));
+  return type.is_single ? "float32" : names.at(static_cast<int>(type.kind));
 }
 
 std::string to_text(const Type& type, const Value& value) {
@@ -93,7 +93,8 @@ std::string to_text(const Type& type, const Value& value) {
   if (type.is_time()) return time_text(value.exact, type.kind == Kind::timestamp);
   if (type.kind != Kind::real) return decimal_text(value.exact, type.scale);
   std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value.real).ptr};
+  const auto shortest = [&](auto real) { return std::to_chars(digits.begin(), digits.end(), real).ptr; };
+  return {digits.data(), type.is_single ? shortest(static_cast<float>(value.real)) : shortest(value.real)};
 }
 
 std::string lower_case(std::string_view text) {

@@ -23,8 +23,9 @@ inline constexpr int max_digits = 38;
 
 struct Type {
   Kind kind = Kind::null;
-  int scale = 0;        ///< The digits after the point, of a decimal or of a timestamp's seconds.
-  bool is_utc = false;  ///< Whether a timestamp has a time zone.
+  int scale = 0;           ///< The digits after the point, of a decimal or of a timestamp's seconds.
+  bool is_utc = false;     ///< Whether a timestamp has a time zone.
+  bool is_single = false;  ///< Whether a real is a float32. Its value is still held as a double.
 
   bool operator==(const Type&) const = default;
 

@@ -72,7 +72,7 @@ Table table_of(Workspace& workspace, const Pieces& pieces) {
 class ReduceByKey : public OnDevice {
  protected:
   /// Returns whether any of the result is in a file.
-  static bool expect_as_a_map(const std::vector<int>& widths, Config settings) {
+  static bool expect_as_a_map(const std::vector<int>& widths, const Config& settings) {
     const Table table = draw_table(widths);
     Context context(settings);
     Workspace workspace(context);

@@ -38,7 +38,13 @@ std::span<std::byte> index_of(std::span<std::byte> segment) {
 }
 
 struct Folder {
-  Folder() { fs::copy(sample_cube, path); }
+  Folder() {
+    fs::create_directory(path);
+    // libFuzzer's timer would interrupt fs::copy.
+    for (const fs::path& file : fs::directory_iterator(sample_cube)) {
+      std::ofstream(path / file.filename()) << std::ifstream(file).rdbuf();
+    }
+  }
   Folder(const Folder&) = delete;
   Folder& operator=(const Folder&) = delete;
   ~Folder() {

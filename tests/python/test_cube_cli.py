@@ -47,6 +47,20 @@ def test_info_and_explain_show_the_rollups(orefold, log):
     assert "reads the roll-up (country, user)" in orefold(f"cube query cube '{BY_COUNTRY}' --explain")[1]
 
 
+def test_repeated_lists_add_up(orefold, log):
+    declared = "--dimensions country --dimensions status --measures bytes --measures 'stddev(ms)'"
+    facts = json.loads(orefold(f"cube build other log.csv {declared} --json")[1])
+    assert [one["name"] for one in facts["dimensions"] + facts["measures"]] == ["country", "status", "bytes", "ms"]
+
+
+def test_results_can_be_read_back_whole(orefold, log):
+    orefold("cube query cube 'SELECT status FROM facts GROUP BY ROLLUP (status)' -o statuses.csv")
+    assert len(pd.read_csv("statuses.csv")) == log.status.nunique() + 1
+    for form in ("--json", "-o twice.parquet"):
+        status, output, errors = orefold(f"cube query cube 'SELECT count(*) n, sum(bytes) n FROM facts' {form}")
+        assert (status != 0, output, "2 columns named 'n'" in errors) == (True, "", True)
+
+
 def test_a_script_on_standard_input(log):
     script = "SELECT count(*) AS \"a;b\" FROM facts; -- one; two\nSELECT count(*) AS n FROM facts WHERE country = ';'"
     command = [sys.executable, "-m", "orefold", "cube", "query", "cube", "--json"]

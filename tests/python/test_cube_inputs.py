@@ -135,6 +135,13 @@ def members_in(path, text, **options):
         (["0", "-3", "NA"], [-3, 0, None]),
         (["NA", "US", ""], ["NA", "US", None]),
         (["9" * 25, "9" * 24 + "8"], ["9" * 24 + "8", "9" * 25]),
+        (["1.5"] * 200 + ["00501", "501"], ["00501", "1.5", "501"]),
+        (["01.1", "1.1"], ["01.1", "1.1"]),
+        (["0.5", "0.50", "10.25"], [0.5, 10.25]),
+        (["+4930123456"], ["+4930123456"]),
+        ([str(2**62 + 1), str(2**62)], [2**62, 2**62 + 1]),
+        ([str(2**64 - 1), "-1"], ["-1", str(2**64 - 1)]),
+        ([str(2**62)] * 200 + ["1.0"], ["1.0", str(2**62)]),
         (["2026-01-31"], [datetime.date(2026, 1, 31)]),
         (["2026-01-31T10:00:00+02:00"], [datetime.datetime(2026, 1, 31, 8, tzinfo=datetime.UTC)]),
         (["true", "False"], [False, True]),
@@ -160,6 +167,56 @@ def test_later_input_is_read_as_the_cubes_types(tmp_path):
     cube.append(tmp_path / "more.csv")
     cube.append({"n": np.array([4.0]), "x": np.array([1], np.int8), "zip": ["501"]})
     assert rows_of(cube.sql("SELECT zip, sum(n), sum(x) FROM facts GROUP BY 1")) == [("00501", 1, 0.5), ("501", 7, 3)]
+
+
+NOON = datetime.datetime(2026, 1, 1, 12)
+
+
+def with_later(tmp_path, first, later, dimension="k"):
+    """Text is appended as a file."""
+    cube = of.Cube.build({"k": first}, [dimension])
+    if isinstance(later, str):
+        (tmp_path / "later.csv").write_text(f"k,other\n{later},1\n")
+    cube.append(tmp_path / "later.csv" if isinstance(later, str) else {"k": later})
+    return cube.sql("SELECT DISTINCT k FROM facts")["k"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "dimension", "members"),
+    [
+        ([1], "2.0", "k", [1, 2]),
+        ([0.1], [Decimal("0.10")], "k", [0.1]),
+        ([0.5], [2**60, 10**18], "k", [0.5, 1e18, 2.0**60]),
+        (np.float32([0.1]), [0.1], "k", [np.float32(0.1)]),
+        (np.float32([0.1]), "0.1", "k", [np.float32(0.1)]),
+        (["a"], pd.Series([np.nan]), "k", ["a", None]),
+        (["a"], pd.Series([], dtype=float), "k", ["a"]),
+        ([NOON.date()], [NOON], "k:day", [NOON.date()]),
+        ([NOON.date()], "2026-01-01 12:00:00", "k:day", [NOON.date()]),
+        ([NOON.date()], [NOON], "k:hour", [NOON.replace(hour=0), NOON]),
+        ([NOON], "2026-01-01 12:00:00.123456789", "k:hour", [NOON]),
+    ],
+)
+def test_later_values_that_lose_nothing_are_converted(tmp_path, first, later, dimension, members):
+    assert with_later(tmp_path, first, later, dimension) == members
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "words"),
+    [
+        ([501], "00501", "line 2, column 'k': '00501' looks like a code"),
+        ([0.5], str(2**53 + 1), "looks like a code"),
+        ([1], "1.5", "'1.5' is not an integer of 64 bits, which is the column's type"),
+        ([0.5], [2**53 + 1], "cannot hold"),
+        ([0.5], [Decimal("0.123456789012345678")], "cannot hold"),
+        (np.float32([1]), [1 / 3], "float32, cannot hold"),
+        ([NOON], [NOON.replace(tzinfo=datetime.UTC)], r"UTC, but in the cube it is timestamp\(6\)\."),
+        ([NOON.replace(tzinfo=datetime.UTC)], [NOON], "in the cube it is timestamp.* UTC"),
+    ],
+)
+def test_later_values_that_would_change_are_refused(tmp_path, first, later, words):
+    with pytest.raises(ValueError, match=words):
+        with_later(tmp_path, first, later)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +253,7 @@ def test_a_batch_that_does_not_fit_changes_nothing(plain_device, batch, words):
         ({"device": "tpu"}, "device"),
         ({"data": 5}, "must be a table"),
         ({"data": {"page": [[1]]}}, "cannot hold"),
+        ({"data": pd.DataFrame({"page": pd.period_range("2026-01", periods=3, freq="M")})}, "period.*cannot hold"),
         ({"data": {"page": [1, 2], "ms": [1]}, "measures": ["ms"]}, "length"),
         ({"data": {"page": [Decimal(10**20)]}}, "18 digits"),
         ({"data": {"page": np.array(["12000-01-01"], "datetime64[s]")}}, "years 1 to 9999"),

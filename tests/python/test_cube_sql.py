@@ -42,10 +42,30 @@ def cube():
         "SELECT DISTINCT status // 100, coalesce(country, '?') = 'US' FROM facts ORDER BY ALL",
         "SELECT grouping(country, status), count(*) FROM facts GROUP BY CUBE (country, status), ROLLUP (month(ts))",
         "SELECT status, count(*) FROM facts GROUP BY status ORDER BY sum(bytes) LIMIT 0",
+        "SELECT date(ts) AS d, sum(bytes) AS s, s // 2, grouping(d) FROM facts GROUP BY d ORDER BY d OFFSET 1 LIMIT 2",
     ],
 )
 def test_as_duckdb(cube, query):
     Oracle(FACTS).check(cube, query)
+
+
+def test_float32_columns_compare_as_float32(tmp_path):
+    facts = pa.table({name: pa.array([0.1, 0.1, 0.2, 0.5, None], pa.float32()) for name in "dx"})
+    of.Cube.build(facts, ["d"], ["x"], tmp_path)
+    cube, oracle = of.Cube.open(tmp_path), Oracle(facts)
+    for condition in ("d = 0.1", "d <= 0.2", "d IN (0.1, 3)", "d = '0.2'", "d = 1e-1", "d::DOUBLE > 0.1"):
+        oracle.check(cube, f"SELECT d, count(*), sum(x) FROM facts WHERE {condition} GROUP BY d")
+    oracle.check(cube, "SELECT d, min(x) FROM facts GROUP BY d HAVING max(x) = 0.1")
+    assert cube.drop("d > 0.1") == 2
+
+
+def test_names_that_differ_only_in_case():
+    facts = {"Price": [1, 2], "price": [100, 200], "User": ["a", "a"], "user": [1, 2]}
+    cube = of.Cube.build(facts, ["Price", "User"], ["price", "count(distinct user)"])
+    query = 'SELECT max("Price"), max(price), count(DISTINCT "User"), count(DISTINCT user) FROM facts'
+    assert rows_of(cube.sql(query)) == [(2, 200, 1, 2)]
+    with pytest.raises(ValueError, match="'price' is a measure"):
+        cube.sql("SELECT count(*) FROM facts WHERE price > 50")
 
 
 def test_an_error_shows_its_place(cube):
@@ -139,3 +159,23 @@ def test_a_result_beyond_the_memory_limit_is_refused_and_its_top_is_not():
         with pytest.raises(MemoryError, match="LIMIT shortens it"):
             cube.sql("SELECT k, count(*) FROM facts GROUP BY k")
         assert rows_of(cube.sql("SELECT k FROM facts GROUP BY k ORDER BY k DESC LIMIT 2")) == [(299_999,), (299_998,)]
+        assert rows_of(cube.sql("SELECT k FROM facts GROUP BY k LIMIT 2 OFFSET 250000")) == [(250_000,), (250_001,)]
+        repeated = "SELECT DISTINCT k // 2 + 0 * count(*) FROM facts GROUP BY k ORDER BY 1 DESC LIMIT 2"
+        assert rows_of(cube.sql(repeated)) == [(149_999,), (149_998,)]
+
+
+def test_a_long_result_with_filters_is_the_same_on_any_threads():
+    facts = pa.table({"k": range(130_000), "odd": [k % 3 == 1 for k in range(130_000)]})
+    cube = of.Cube.build(facts, ["k", "odd"], ["sum(k)"], device="cpu")
+    query = "SELECT k, sum(k) FILTER (WHERE odd), count(DISTINCT odd) FROM facts GROUP BY k HAVING k % 7 > 0"
+    expected = [(k, k if k % 3 == 1 else None, 1) for k in range(130_000) if k % 7]
+    for threads in (1, 5):
+        with of.config(threads=threads):
+            assert rows_of(cube.sql(query)) == expected
+
+
+def test_a_row_beyond_the_limit_cannot_fail(cube):
+    query = f"SELECT status, (status - 200) * sum(bytes) * {10**36} FROM facts GROUP BY status LIMIT "
+    assert rows_of(cube.sql(query + "1")) == [(200, 0)]
+    with pytest.raises(ValueError, match="more than 38 digits"):
+        cube.sql(query + "2")

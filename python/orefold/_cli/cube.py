@@ -25,7 +25,7 @@ Rollups = Annotated[
 def _parse_rollups(rollups: list[str] | None) -> Literal["auto"] | list[list[str]] | None:
     if not rollups or rollups == ["auto"]:
         return "auto"
-    return None if rollups == ["none"] else [options.split_names(names) or [] for names in rollups]
+    return None if rollups == ["none"] else [options.split_names([names]) or [] for names in rollups]
 
 
 def _report(cube: "Cube", done: str, as_json: bool, quiet: bool, **extras: object) -> None:
@@ -40,8 +40,12 @@ def _report(cube: "Cube", done: str, as_json: bool, quiet: bool, **extras: objec
 def build(
     folder: Folder,
     files: options.Files,
-    dimensions: Annotated[str, typer.Option(metavar="A,B", help="What to group and filter by; ts:hour has a grain.")],
-    measures: Annotated[str, typer.Option(metavar="C,D", help="Such as bytes,stddev(ms),count(distinct user).")] = "",
+    dimensions: Annotated[
+        list[str], typer.Option(metavar="A,B", help="What to group and filter by; ts:hour has a grain.")
+    ],
+    measures: Annotated[
+        list[str] | None, typer.Option(metavar="C,D", help="Such as bytes,stddev(ms),count(distinct user).")
+    ] = None,
     rollups: Rollups = None,
     delimiter: options.Delimiter = None,
     header: options.Header = None,

@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="CSV (also .gz or .zst), Parquet or .npy; - is standard input.")
 ]
-Columns = Annotated[str | None, typer.Option(metavar="A,B", help="Use only these columns.")]
-Exclude = Annotated[str | None, typer.Option(metavar="A,B", help="Leave out these columns.")]
+Columns = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Use only these columns.")]
+Exclude = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Leave out these columns.")]
 Delimiter = Annotated[str | None, typer.Option(metavar="CHAR", help=r"Guessed by default; \t is a tab.")]
 Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Guessed by default.", show_default=False)]
 Names = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Names for all columns; without any, they are c1, c2...")
+    list[str] | None, typer.Option(metavar="A,B", help="Names for all columns; without any, they are c1, c2...")
 ]
 Types = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
         metavar="A=TYPE,B=TYPE",
         help="In place of a guess: integer, float, decimal(2), boolean, text, date, timestamp or 'timestamp UTC'.",
@@ -65,26 +65,26 @@ def running(threads: int | None, memory_limit: str | None, technique: str, quiet
     return orefold.config(threads=threads, memory_limit=memory_limit, technique=technique, progress=progress)
 
 
-def split_names(names: str | None) -> list[str] | None:
-    """Split like a CSV line, so that a name with a comma can be quoted."""
-    return None if names is None else [name.strip() for row in csv.reader([names]) for name in row]
+def split_names(lists: list[str] | None) -> list[str] | None:
+    """All that an option's uses name. Each is split like a CSV line, so that a name with a comma can be quoted."""
+    return [name.strip() for names in lists for row in csv.reader([names]) for name in row] if lists else None
 
 
-def _split_types(types: str | None) -> dict[str, str]:
+def _split_types(types: list[str] | None) -> dict[str, str]:
     pairs = [pair.rpartition("=") for pair in split_names(types) or []]
     if not all(equals for _, equals, _ in pairs):
-        raise InputError(f"--types takes COLUMN=TYPE, with commas between several, not {types!r}.")
+        raise InputError(f"--types takes COLUMN=TYPE, with commas between several, not {','.join(types or [])!r}.")
     return {name.strip(): kind.strip() for name, _, kind in pairs}
 
 
 def open_files(
     files: list[str],
-    columns: str | None,
-    exclude: str | None,
+    columns: list[str] | None,
+    exclude: list[str] | None,
     delimiter: str | None,
     header: bool | None,
-    names: str | None,
-    types: str | None,
+    names: list[str] | None,
+    types: list[str] | None,
     quiet: bool,
 ) -> "Scan":
     source = orefold.scan(

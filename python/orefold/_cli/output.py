@@ -6,6 +6,7 @@ import io
 import json
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -54,6 +55,8 @@ def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordB
     csv.writer(header, lineterminator="\n").writerow(schema.names)  # pyarrow would quote every name.
     stream.write(header.getvalue().encode())
     for batch in batches:
+        if batch.num_columns == 1 and batch[0].null_count:  # Readers skip a blank line.
+            batch = pa.record_batch([batch[0].cast(pa.large_string()).fill_null("")], schema.names)
         pyarrow.csv.write_csv(batch, stream, pyarrow.csv.WriteOptions(include_header=False))
 
 
@@ -77,8 +80,15 @@ def write_batches(path: Path, schema: pa.Schema, rows: int, batches: Iterable[pa
                     writer.write_batch(batch)
 
 
+def _with_distinct_names(table: pa.Table) -> pa.Table:
+    for name, count in Counter(table.column_names).items():
+        if count > 1:
+            raise InputError(f"The result has {count} columns named {name!r}. Give each a name of its own, with AS.")
+    return table
+
+
 def write_table(path: Path, table: pa.Table) -> None:
-    table = _in_whole_seconds(table) if path.suffix.lower() == ".csv" else table
+    table = _in_whole_seconds(table) if path.suffix.lower() == ".csv" else _with_distinct_names(table)
     write_batches(path, table.schema, table.num_rows, table.to_batches())
 
 
@@ -86,6 +96,8 @@ def _json_values(column: pa.Array) -> list[str]:
     """A decimal keeps all its digits. JSON has no number for infinity or NaN, so those are strings."""
     if pa.types.is_decimal(column.type):
         return ["null" if value is None else f"{value:f}" for value in column.to_pylist()]
+    if pa.types.is_float32(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # Its shortest digits.
     values = (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
     if pa.types.is_floating(column.type):
         values = [value if value is None or math.isfinite(value) else json.dumps(value) for value in values]
@@ -99,7 +111,7 @@ def print_table(table: pa.Table, as_json: bool) -> None:
         sys.stdout.flush()
         _write_csv(sys.stdout.buffer, table.schema, batches)
         return
-    keys = [f"{json.dumps(name)}: " for name in table.column_names]
+    keys = [f"{json.dumps(name)}: " for name in _with_distinct_names(table).column_names]
     print("[", end="")
     for index, batch in enumerate(batches):
         rows = zip(*map(_json_values, batch.columns), strict=True)

@@ -55,7 +55,10 @@ Value cast(const Expression& at, const Type& from, const Value& value) {
   const Type& to = at.type;
   if (to.kind == Kind::date) return Value(truncate(Grain::day, value.exact));
   if (to.kind == Kind::timestamp) return value;
-  if (to.kind == Kind::real) return Value(to_real(value.exact, from.scale));
+  if (to.kind == Kind::real) {
+    const double real = from.kind == Kind::real ? value.real : to_real(value.exact, from.scale);
+    return Value(to.is_single ? static_cast<float>(real) : real);
+  }
   if (from.kind != Kind::real) return rescaled(at, value.exact, from.scale, to.scale);
   const double whole = std::nearbyint(value.real);
   return std::abs(whole) < 1e38 ? Value(static_cast<Wide>(whole)) : Value();
@@ -156,10 +159,10 @@ void append_bytes(std::string& signature, const T& value) {
 }
 
 std::string signature_of(const Expression& expression) {
-  const auto& [kind, scale, is_utc] = expression.type;
+  const auto& [kind, scale, is_utc, is_single] = expression.type;
   std::string signature;
   append_bytes(signature, std::array{static_cast<int>(expression.op), static_cast<int>(kind), scale, int{is_utc},
-                                     expression.number, int{expression.value.is_null}});
+                                     int{is_single}, expression.number, int{expression.value.is_null}});
   for (const Expr argument : expression.arguments) append_bytes(signature, reinterpret_cast<std::uintptr_t>(argument));
   if (expression.value.is_null) return signature;
   if (kind == Kind::text) return signature.append(expression.value.text);

@@ -218,6 +218,11 @@ Node ExpressionParser::call(const Token& function) {
     expect("from");
     return make(Kind::call, part, function.where, list());
   }
+  if (function.value == "date") {
+    Node time = expression();
+    expect(")");
+    return make(Kind::cast, "date", function.where, nodes(std::move(time)));
+  }
   const bool is_distinct = accept("distinct");
   std::vector<Node> arguments;
   if (sees("*") || sees(")")) {
@@ -258,6 +263,7 @@ Node ExpressionParser::case_expression(Where start) {
 
 Node ExpressionParser::cast(Node operand, Where start) {
   std::string type = lower_case(name());
+  if (sees("(")) peek().where.fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP. For digits, use round.");
   return make(Kind::cast, std::move(type), start, nodes(std::move(operand)));
 }
 

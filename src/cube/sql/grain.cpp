@@ -10,8 +10,9 @@ const Axis* truncated_axis(const Schema& schema, Expr expression) {
   if (expression->op == Op::cast && expression->type.kind == Kind::timestamp) {
     return truncated_axis(schema, expression->arguments[0]);
   }
-  const bool is_truncated = expression->op == Op::axis && schema.axes[expression->number].grain != Grain::none;
-  return is_truncated ? &schema.axes[expression->number] : nullptr;
+  if (expression->op != Op::axis) return nullptr;
+  const Axis& axis = schema.axes[expression->number];
+  return axis.grain > (axis.type.kind == Kind::date ? Grain::day : Grain::none) ? &axis : nullptr;
 }
 
 /// Whether `time < bound` or `bound < time` changes only where a period starts.

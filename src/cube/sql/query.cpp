@@ -40,10 +40,10 @@ class Binder {
   Query bind(const Statement& statement) {
     for (const auto& [node, alias] : statement.items) {
       add_output(expression(node), node.where);
-      const std::optional<int> dimension = find_name(node, dimensions_);
+      const std::optional<int> dimension = find_column(node, dimensions_);
       query_.names.push_back(alias.value_or(dimension ? dimensions_[*dimension] : std::string(node.where.text())));
+      aliases_.push_back(query_.names.back());
     }
-    aliases_ = query_.names;
     if (statement.where) query_.where = row_condition(*statement.where);
     bind_keys(statement);
     prefers_aliases_ = true;
@@ -71,12 +71,19 @@ class Binder {
         {.op = Op::axis, .type = sql_type(schema_.axes[number].type), .number = number, .where = where});
   }
 
+  /// Where columns differ only in case, one that is spelt exactly hides the others, whatever their roles.
+  std::optional<int> find_column(const Node& node, std::span<const std::string> role) const {
+    const auto has_it = [&](std::span<const std::string> names) { return std::ranges::count(names, node.text) > 0; };
+    const bool is_spelt_exactly = has_it(dimensions_) || has_it(counted_) || has_it(measures_);
+    return is_spelt_exactly && !has_it(role) ? std::nullopt : find_name(node, role);
+  }
+
   Expr name(const Node& node) {
-    const std::optional<int> dimension = find_name(node, dimensions_);
+    const std::optional<int> dimension = find_column(node, dimensions_);
     const std::optional<int> alias = find_name(node, aliases_);
     const bool is_key = dimension && std::ranges::count(query_.keys, axis(*dimension, node.where)) > 0;
     if (dimension && (!alias || !prefers_aliases_ || is_key)) return axis(*dimension, node.where);
-    const bool is_measure = find_name(node, measures_) || find_name(node, counted_);
+    const bool is_measure = find_column(node, measures_) || find_column(node, counted_);
     if (alias && (prefers_aliases_ || !is_measure)) return query_.outputs[*alias];
     if (is_measure) {
       node.where.fail(message("'", node.text,
@@ -128,16 +135,16 @@ class Binder {
     if (node.is_distinct && !counts_distinct && !is_extreme) node.where.fail("Only count, min and max take DISTINCT.");
     Aggregate aggregate{.function = function,
                         .filter = node.has_filter ? row_condition(node.children.back()) : nullptr};
-    const std::optional<int> measure = find_name(argument, measures_);
-    const std::optional<int> counted = find_name(argument, counted_);
-    const bool is_column = measure || counted || find_name(argument, dimensions_);
+    const std::optional<int> measure = find_column(argument, measures_);
+    const std::optional<int> counted = find_column(argument, counted_);
+    const bool is_column = measure || counted || find_column(argument, dimensions_);
     Type type{Kind::integer};
     if (measure && !counts_distinct && (needs_of(function) & ~schema_.measures[*measure].kept) == 0) {
       aggregate.measure = *measure;
       type = sql_type(schema_.measures[*measure].type);
     } else if (counted && (counts_distinct || is_extreme)) {
       aggregate.of = axis(schema_.dimensions + *counted, argument.where);
-    } else if (is_column && (!find_name(argument, dimensions_) || (function != Function::count && !is_extreme))) {
+    } else if (is_column && (!find_column(argument, dimensions_) || (function != Function::count && !is_extreme))) {
       node.where.fail(message("The cube does not keep this aggregate. Declare the measure '", node.text, "(",
                               counts_distinct ? "distinct " : "", argument.text, ")' when building it."));
     } else if (argument.kind != Node::Kind::star || function != Function::count || counts_distinct) {
@@ -146,7 +153,7 @@ class Binder {
     if (aggregate.of != nullptr) type = aggregate.of->type;
     if (function == Function::count || (function == Function::sum && type.kind == Kind::boolean))
       type = {Kind::integer};
-    if (function >= Function::avg) type = {Kind::real};
+    if (function >= Function::avg || (function == Function::sum && type.is_single)) type = {Kind::real};
     const int number = position_in(query_.aggregates, aggregate);
     if (query_.aggregates.size() > max_outputs)
       node.where.fail(message("A query can have ", max_outputs, " aggregates at most."));

@@ -29,6 +29,7 @@ class StatementParser final : ExpressionParser {
     if (accept("order")) order_by();
     if (accept("limit")) statement_.limit = row_count();
     if (accept("offset")) statement_.offset = row_count();
+    if (!statement_.limit && accept("limit")) statement_.limit = row_count();
     finish({"WHERE", "GROUP", "HAVING", "ORDER", "LIMIT", "OFFSET", "DESC"});
     return std::move(statement_);
   }

@@ -32,7 +32,9 @@ std::optional<Type> common_type(const Type& one, const Type& other) {
   }
   const auto is_numeric = [](const Type& type) { return type.is_number() || type.kind == Kind::boolean; };
   if (!is_numeric(one) || !is_numeric(other)) return std::nullopt;
-  return one.kind == Kind::real || other.kind == Kind::real ? real : exact(std::max(one.scale, other.scale));
+  if (one == real || other == real) return real;
+  if (one.is_single || other.is_single) return one.is_single ? one : other;  // So that a float32 can equal 0.1.
+  return exact(std::max(one.scale, other.scale));
 }
 
 class Typer {
@@ -153,7 +155,8 @@ class Typer {
     if (op == Op::multiply && left->type.is_exact() && right->type.is_exact() && scale <= max_digits) {
       return make(op, exact(scale), {left, right});
     }
-    if (op == Op::multiply || op == Op::divide || (op == Op::whole_divide && !are_integers)) {
+    const bool has_real = left->type.kind == Kind::real || right->type.kind == Kind::real;
+    if (has_real || op == Op::multiply || op == Op::divide || (op == Op::whole_divide && !are_integers)) {
       return make(op, real, {cast(left, real), cast(right, real)});
     }
     const std::vector<Expr> both = unified({left, right});
@@ -234,7 +237,8 @@ class Typer {
     }
     const Expr value = as_number(arguments_[0]);
     const auto scale = static_cast<int>(count.exact);
-    return make(Op::round, value->type == real ? real : exact(std::min(scale, value->type.scale)), {value}, scale);
+    return make(Op::round, value->type.kind == Kind::real ? real : exact(std::min(scale, value->type.scale)), {value},
+                scale);
   }
 
   Expr truncation() {

@@ -108,6 +108,7 @@ class CpuFold {
     const Buffer room = workspace_.budget().allocate(8 * block_items * (1 + std::ssize(layout_.sources)), "a block");
     auto* const keys = room.data<Integer>();
     std::vector<Column> sources;
+    sources.reserve(layout_.sources.size());
     for (const Integer* next = keys; const Extent& source : layout_.sources) {
       sources.push_back(source.bits() > 0 ? Column::of(next += block_items) : Column::constant(source.least));
     }

@@ -153,6 +153,7 @@ class Round {
 
   Run compress(Vectors& vectors, const Totals& totals) const {
     std::vector<Values> columns;
+    columns.reserve(grouping_.key.size() + grouping_.lanes.size());
     int position = layout_.key_bits;
     for (const auto [bits, least] : grouping_.key)
       columns.push_back({totals.keys.field(position -= bits, bits, least)});

@@ -291,7 +291,8 @@ void compress_block(Integer* values, Index count, const Column& layout, Word* ou
   for (Index item = 0; item < count; ++item) {
     const Word next = values[item];
     pending |= next << filled;
-    if ((filled += width) < 64) continue;
+    filled += width;
+    if (filled < 64) continue;
     *out++ = pending;
     filled -= 64;
     pending = filled > 0 ? next >> (width - filled) : 0;
