@@ -32,8 +32,8 @@ lint: install $(VENV)/.lint
 	cp build/python/python/bindings/_core.pyi python/orefold/
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
-	$(BIN)/cmake --preset tsan > /dev/null
-	$(BIN)/python .ci/tidy.py build/tsan build/python
+	$(BIN)/cmake --preset tidy > /dev/null
+	$(BIN)/python .ci/tidy.py build/tidy build/python
 
 format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only

@@ -8,7 +8,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(OREFOLD_CCACHE ccache)
 if(OREFOLD_CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${OREFOLD_CCACHE})
+  # With relative paths, another copy of the sources finds the same objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${OREFOLD_CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${OREFOLD_CCACHE})
 endif()
 

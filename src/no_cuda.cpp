@@ -10,7 +10,7 @@
 namespace orefold {
 namespace {
 
-[[noreturn]] void absent() {
+[[noreturn]] void no_gpu_code() {
   throw DeviceError("This build of Orefold has no GPU support. Install it again with nvcc on the PATH.");
 }
 
@@ -18,34 +18,34 @@ namespace {
 
 // clang-format off
 namespace gpu {
-std::vector<Description> describe_all() { absent(); }
-Selection::Selection(Place) { absent(); }
+std::vector<Description> describe_all() { no_gpu_code(); }
+Selection::Selection(Place) { no_gpu_code(); }
 Selection::~Selection() = default;
-Index free_memory(Place) { absent(); }
-void* allocate(Place, Index) { absent(); }
+Index free_memory(Place) { no_gpu_code(); }
+void* allocate(Place, Index) { no_gpu_code(); }
 void release(Place, void*) noexcept {}
 void wait_for_all(Place) noexcept {}
-void copy(void*, const void*, Index) { absent(); }
-void upload(ThreadPool&, Place, void*, const void*, Index) { absent(); }
-void download(ThreadPool&, Place, void*, const void*, Index) { absent(); }
+void copy(void*, const void*, Index) { no_gpu_code(); }
+void upload(ThreadPool&, Place, void*, const void*, Index) { no_gpu_code(); }
+void download(ThreadPool&, Place, void*, const void*, Index) { no_gpu_code(); }
 }  // namespace gpu
 
-std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { absent(); }
-std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { absent(); }
-std::unique_ptr<Step> cuda_step(const MomentPass&, Shard&) { absent(); }
+std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const MomentPass&, Shard&) { no_gpu_code(); }
 
 namespace keyed {
-std::unique_ptr<Vectors> gpu_vectors(Context&, Place) { absent(); }
-void accumulate_on_gpu(const Column&, const Values&, Combine, Index, std::span<Integer>) { absent(); }
+std::unique_ptr<Vectors> gpu_vectors(Context&, Place) { no_gpu_code(); }
+void accumulate_on_gpu(const Column&, const Values&, Combine, Index, std::span<Integer>) { no_gpu_code(); }
 }  // namespace keyed
 
 namespace kmeans {
-std::unique_ptr<Step> cuda_step(const LloydPass&, Shard&) { absent(); }
-std::unique_ptr<Step> cuda_step(const LabelPass&, Shard&) { absent(); }
-std::unique_ptr<Step> cuda_step(const TransformPass&, Shard&) { absent(); }
-std::unique_ptr<Step> cuda_step(const FarthestPass&, Shard&) { absent(); }
-std::unique_ptr<Step> cuda_step(const DrawPass&, Shard&) { absent(); }
-std::unique_ptr<Step> cuda_step(const WeighPass&, Shard&) { absent(); }
+std::unique_ptr<Step> cuda_step(const LloydPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const LabelPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const TransformPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const FarthestPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const DrawPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const WeighPass&, Shard&) { no_gpu_code(); }
 }  // namespace kmeans
 // clang-format on
 

@@ -23,7 +23,7 @@ constexpr Index data_alignment = 8;
   throw FormatError(message("The archive is damaged: ", fault, "."));
 }
 
-class Writer {
+class ByteWriter {
  public:
   void write(const void* data, std::size_t size) {
     const std::size_t start = bytes.size();
@@ -39,9 +39,9 @@ class Writer {
   Bytes bytes;
 };
 
-class Reader {
+class ByteReader {
  public:
-  explicit Reader(std::span<const std::byte> bytes) : bytes_(bytes) {}
+  explicit ByteReader(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
   Index remaining() const { return std::ssize(bytes_) - position_; }
 
@@ -63,7 +63,7 @@ class Reader {
   Index position_ = 0;
 };
 
-Archive::Array read_array(Reader& reader) {
+Archive::Array read_array(ByteReader& reader) {
   Archive::Array array;
   const auto type = reader.read<std::uint8_t>();
   const auto rank = reader.read<std::uint8_t>();
@@ -83,7 +83,7 @@ Archive::Array read_array(Reader& reader) {
 }
 
 void check_envelope(std::span<const std::byte> bytes) {
-  Reader reader(bytes);
+  ByteReader reader(bytes);
   if (bytes.size() < magic.size() || reader.read_text(magic.size()) != magic) {
     throw FormatError("This is not an Orefold file.");
   }
@@ -91,7 +91,7 @@ void check_envelope(std::span<const std::byte> bytes) {
     throw FormatError(message("The archive has format version ", version, ", and this release reads up to version ",
                               format_version, ". Upgrade Orefold."));
   }
-  const auto stored = Reader(bytes.last(sizeof(std::uint32_t))).read<std::uint32_t>();
+  const auto stored = ByteReader(bytes.last(sizeof(std::uint32_t))).read<std::uint32_t>();
   if (stored != crc32(bytes.first(bytes.size() - sizeof stored))) reject("its checksum does not match");
 }
 
@@ -99,7 +99,7 @@ void check_envelope(std::span<const std::byte> bytes) {
 
 Archive Archive::parse(std::span<const std::byte> bytes) {
   check_envelope(bytes);
-  Reader reader(bytes.first(bytes.size() - sizeof(std::uint32_t)));
+  ByteReader reader(bytes.first(bytes.size() - sizeof(std::uint32_t)));
   reader.take(magic.size() + sizeof format_version);
   Archive archive;
   for (auto count = reader.read<std::uint32_t>(); count > 0; --count) {
@@ -111,7 +111,7 @@ Archive Archive::parse(std::span<const std::byte> bytes) {
 }
 
 Bytes Archive::to_bytes() const {
-  Writer writer;
+  ByteWriter writer;
   writer.write(magic.data(), magic.size());
   writer.write(format_version);
   writer.write(static_cast<std::uint32_t>(arrays_.size()));

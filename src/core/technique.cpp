@@ -13,7 +13,7 @@ namespace {
 constexpr std::array<std::string_view, 7> names{
     "auto", "replication", "full_locking", "optimized_locking", "fixed_locking", "cache_sensitive_locking", "atomic"};
 
-[[noreturn]] void reject(std::string_view given) {
+[[noreturn]] void reject_technique(std::string_view given) {
   std::string known;
   for (const std::string_view name : names) known += message(known.empty() ? "" : ", ", name);
   throw InputError(message("technique must be one of ", known, ", not '", given, "'."));
@@ -23,13 +23,13 @@ constexpr std::array<std::string_view, 7> names{
 
 std::string_view name_of(Technique technique) {
   const auto number = static_cast<std::size_t>(technique);
-  if (number >= names.size()) reject(message(number));
+  if (number >= names.size()) reject_technique(message(number));
   return names[number];
 }
 
 Technique technique_named(std::string_view name) {
   const auto number = std::ranges::find(names, name) - names.begin();
-  if (number == std::ssize(names)) reject(name);
+  if (number == std::ssize(names)) reject_technique(name);
   return static_cast<Technique>(number);
 }
 

@@ -13,7 +13,7 @@ namespace orefold::testing {
 namespace {
 
 using cube::Array;
-using Row = std::vector<cube::Result::Value>;
+using ResultRow = std::vector<cube::Result::Value>;
 using Integers = std::vector<std::int64_t>;
 
 template <class T>
@@ -21,8 +21,8 @@ Array array_of(const char* name, const std::vector<T>& values) {
   return Array::of(name, values.data(), std::ssize(values));
 }
 
-std::vector<Row> rows_of(const cube::Result& result) {
-  std::vector<Row> rows(result.rows());
+std::vector<ResultRow> rows_of(const cube::Result& result) {
+  std::vector<ResultRow> rows(result.rows());
   for (Index row = 0; row < result.rows(); ++row) {
     for (Index column = 0; column < std::ssize(result.names()); ++column) rows[row].push_back(result.at(row, column));
   }
@@ -64,8 +64,8 @@ class ShopTotals {
     }
   }
 
-  std::vector<Row> rows() const {
-    std::vector<Row> all;
+  std::vector<ResultRow> rows() const {
+    std::vector<ResultRow> all;
     all.reserve(totals.size());
     for (const auto& [shop, total] : totals) all.push_back({shop, total.first, total.second});
     return all;
@@ -90,7 +90,7 @@ TEST_P(Cubes, HoldTheLecturesCells) {
   const std::vector arrays{array_of("d0", years), array_of("d1", days), array_of("m0", measures)};
   const Cube cube = Cube::build(arrays, {{"d0", "d1"}, {"m0"}}, config());
   const auto cells = cube.sql("SELECT (d0 - 2008) * 10 + d1 - 10 AS h, sum(m0) FROM facts GROUP BY d0, d1", config());
-  EXPECT_EQ(rows_of(cells), (std::vector<Row>{{0, 23}, {2, 48}, {5, 8}, {15, 90}, {17, 21}, {19, 6}}));
+  EXPECT_EQ(rows_of(cells), (std::vector<ResultRow>{{0, 23}, {2, 48}, {5, 8}, {15, 90}, {17, 21}, {19, 6}}));
   EXPECT_EQ(cube.info().cells, 6);
 }
 
@@ -127,7 +127,7 @@ TEST_P(Cubes, BuildFromAStreamWithNullsWithinALimit) {
   double sum = 0;
   for (std::size_t row = 0; row < sales.price.size(); row += 2) sum += sales.price[row];
   const auto totals = cube.sql("SELECT count(*), count(g), sum(g), count(DISTINCT l) FROM facts", settings);
-  EXPECT_EQ(rows_of(totals), (std::vector<Row>{{100'000, 50'000, sum, 3000}}));
+  EXPECT_EQ(rows_of(totals), (std::vector<ResultRow>{{100'000, 50'000, sum, 3000}}));
 }
 
 TEST_P(Cubes, KeepNothingOfAFailedOrCancelledAppend) {

@@ -9,8 +9,6 @@
 namespace orefold::cube::sql {
 namespace {
 
-using Kind = Node::Kind;
-
 constexpr std::array<std::string_view, 31> reserved{
     "all",    "and",  "as",    "asc",    "between", "case", "cast",  "desc", "distinct", "else", "end",
     "false",  "from", "group", "having", "in",      "is",   "join",  "like", "limit",    "not",  "null",
@@ -82,7 +80,7 @@ std::string ExpressionParser::name() {
   return token.kind == Token::Kind::word ? std::string(token.where.text()) : token.value;
 }
 
-Node ExpressionParser::make(Kind kind, std::string text, Where start, std::vector<Node> children) const {
+Node ExpressionParser::make(Node::Kind kind, std::string text, Where start, std::vector<Node> children) const {
   start.last = tokens_[next_ - 1].where.last;
   Node node{kind, std::move(text), start, std::move(children)};
   for (const Node& child : node.children) node.depth = std::max(node.depth, child.depth + 1);
@@ -93,7 +91,7 @@ Node ExpressionParser::make(Kind kind, std::string text, Where start, std::vecto
 Node ExpressionParser::operation(std::string text, Node first, std::vector<Node> others) const {
   const Where start = first.where;
   others.insert(others.begin(), std::move(first));
-  return make(Kind::operation, std::move(text), start, std::move(others));
+  return make(Node::Kind::operation, std::move(text), start, std::move(others));
 }
 
 Node ExpressionParser::expression() {
@@ -122,7 +120,7 @@ Node ExpressionParser::negation() {
   const Where start = peek().where;
   if (!accept("not")) return null_test();
   const Level level(*this);
-  return make(Kind::operation, "not", start, nodes(negation()));
+  return make(Node::Kind::operation, "not", start, nodes(negation()));
 }
 
 Node ExpressionParser::null_test() {
@@ -168,7 +166,7 @@ Node ExpressionParser::signed_value() {
   if (sees("-") || sees("+")) {
     const Level level(*this);
     const std::string sign = take().value;
-    return make(Kind::operation, sign, start, nodes(signed_value()));
+    return make(Node::Kind::operation, sign, start, nodes(signed_value()));
   }
   Node node = primary();
   while (accept("::")) node = cast(std::move(node), start);
@@ -178,9 +176,10 @@ Node ExpressionParser::signed_value() {
 Node ExpressionParser::primary() {
   const Token& token = peek();
   if (token.kind == Token::Kind::number || token.kind == Token::Kind::text) {
-    return make(token.kind == Token::Kind::text ? Kind::text : Kind::number, take().value, token.where, {});
+    return make(token.kind == Token::Kind::text ? Node::Kind::text : Node::Kind::number, take().value, token.where, {});
   }
-  if (accept("null") || accept("true") || accept("false")) return make(Kind::keyword, token.value, token.where, {});
+  if (accept("null") || accept("true") || accept("false"))
+    return make(Node::Kind::keyword, token.value, token.where, {});
   if (accept("case")) return case_expression(token.where);
   if (sees("select") || sees("*")) {
     token.where.fail("A cube holds aggregates and not rows, so it has no * and no subqueries. Name what to select.");
@@ -204,11 +203,11 @@ Node ExpressionParser::named() {
   if (token.kind == Token::Kind::word && sees("(", 1)) return call(take());
   if ((sees("date") || sees("timestamp")) && peek(1).kind == Token::Kind::text) {
     take();
-    return make(Kind::cast, token.value, token.where, nodes(primary()));
+    return make(Node::Kind::cast, token.value, token.where, nodes(primary()));
   }
   std::string text = name();
   if (lower_case(text) == "facts" && accept(".")) text = name();
-  return make(Kind::name, std::move(text), token.where, {});
+  return make(Node::Kind::name, std::move(text), token.where, {});
 }
 
 Node ExpressionParser::call(const Token& function) {
@@ -216,17 +215,17 @@ Node ExpressionParser::call(const Token& function) {
   if (function.value == "extract") {
     const std::string part = lower_case(peek().kind == Token::Kind::text ? take().value : name());
     expect("from");
-    return make(Kind::call, part, function.where, list());
+    return make(Node::Kind::call, part, function.where, list());
   }
   if (function.value == "date") {
     Node time = expression();
     expect(")");
-    return make(Kind::cast, "date", function.where, nodes(std::move(time)));
+    return make(Node::Kind::cast, "date", function.where, nodes(std::move(time)));
   }
   const bool is_distinct = accept("distinct");
   std::vector<Node> arguments;
   if (sees("*") || sees(")")) {
-    arguments.push_back({Kind::star, "*", peek().where});
+    arguments.push_back({Node::Kind::star, "*", peek().where});
     accept("*");
     expect(")");
   } else {
@@ -240,7 +239,7 @@ Node ExpressionParser::call(const Token& function) {
     arguments.push_back(expression());
     expect(")");
   }
-  Node node = make(Kind::call, function.value, function.where, std::move(arguments));
+  Node node = make(Node::Kind::call, function.value, function.where, std::move(arguments));
   node.is_distinct = is_distinct;
   node.has_filter = has_filter;
   return node;
@@ -256,15 +255,15 @@ Node ExpressionParser::case_expression(Where start) {
     expect("then");
     parts.push_back(expression());
   } while (sees("when"));
-  parts.push_back(accept("else") ? expression() : Node{Kind::keyword, "null", start});
+  parts.push_back(accept("else") ? expression() : Node{Node::Kind::keyword, "null", start});
   expect("end");
-  return make(Kind::operation, has_operand ? "case of" : "case", start, std::move(parts));
+  return make(Node::Kind::operation, has_operand ? "case of" : "case", start, std::move(parts));
 }
 
 Node ExpressionParser::cast(Node operand, Where start) {
   std::string type = lower_case(name());
   if (sees("(")) peek().where.fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP. For digits, use round.");
-  return make(Kind::cast, std::move(type), start, nodes(std::move(operand)));
+  return make(Node::Kind::cast, std::move(type), start, nodes(std::move(operand)));
 }
 
 /// Up to and with its closing bracket.
