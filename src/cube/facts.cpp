@@ -63,9 +63,10 @@ struct Task {
 /// The calling thread reads the next batches while the others turn the last ones into pieces.
 class HostReader {
  public:
-  HostReader(keyed::Workspace& workspace, const Schema& schema, Input& input, bool for_gpu)
-      : workspace_(workspace), input_(input), fields_(fields_of(schema, input)), mutexes_(schema.axes.size()) {
-    facts_.words.resize(schema.axes.size());
+  HostReader(keyed::Workspace& workspace, Input& input, std::span<const InputField> fields, std::size_t axes,
+             bool for_gpu)
+      : workspace_(workspace), input_(input), fields_(fields), mutexes_(axes) {
+    facts_.words.resize(axes);
     const Index threads = workspace.context().threads();
     const Index row_bytes = 17 * std::ssize(fields_) + 64;
     const Index rows = workspace.work_bytes() / 4 / row_bytes;
@@ -169,7 +170,7 @@ class HostReader {
 
   keyed::Workspace& workspace_;
   Input& input_;
-  std::vector<InputField> fields_;
+  std::span<const InputField> fields_;
   std::vector<std::mutex> mutexes_;
   Index piece_rows_;
   Index window_pieces_;
@@ -185,7 +186,7 @@ Facts read_facts(keyed::Workspace& workspace, const Schema& schema, Input& input
   const std::vector<InputField> fields = fields_of(schema, input);
   const auto converted = std::ranges::find_if(fields, [](const InputField& field) { return !field.reader.is_plain(); });
   if (workspace.place() == host && (for_gpu || !input.array_rows() || converted != fields.end())) {
-    return HostReader(workspace, schema, input, for_gpu).read();
+    return HostReader(workspace, input, fields, schema.axes.size(), for_gpu).read();
   }
   if (converted != fields.end()) {
     const Axis& column = converted->reader.column();

@@ -196,6 +196,7 @@ def test_ctrl_c_answers_within_a_second_and_changes_nothing(folder, plain_device
         cube.sql("{TOTALS}")
         endless = np.lib.stride_tricks.as_strided(np.zeros(1, int), (10**11,), (0,))
         sent = []
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
         threading.Timer(0.3, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))).start()
         try:
             cube.append(dict(k=endless, x=endless))
