@@ -42,7 +42,7 @@ format: $(VENV)/.lint
 
 sanitize: $(VENV)/.build
 	for preset in asan tsan; do \
-	  cmake --preset $$preset && cmake --build --preset $$preset && ctest --preset $$preset || exit 1; \
+	  cmake --preset $$preset && cmake --build --preset $$preset && ctest --preset $$preset --parallel $$(nproc) || exit 1; \
 	done
 
 # libFuzzer adds what it finds to the first folder, and leaves an input that fails in build/fuzz.
