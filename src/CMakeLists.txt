@@ -56,6 +56,7 @@ add_library(orefold STATIC
   engine/shard.cpp
   engine/sink.cpp
   engine/survey.cpp
+  engine/team.cpp
   engine/user_gpu_step.cpp
   engine/user_pass.cpp
   mining/catalogue.cpp

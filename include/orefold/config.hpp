@@ -17,7 +17,9 @@ struct Progress {
 
 /// Where and within what limits a call runs. None of it changes a result.
 struct Config {
-  std::string device = "auto";    ///< "auto", "cpu", "cuda" or "cuda:N".
+  /// "auto", "cpu", "cuda" or "cuda:N". A cube also takes several GPUs to split its rows over: "cuda:0,cuda:1".
+  std::string device = "auto";
+
   int threads = 0;                ///< 0: as many as this process has CPUs.
   std::int64_t memory_limit = 0;  ///< Bytes on each device. 0: 80% of what the machine or the GPU allows.
 

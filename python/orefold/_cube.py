@@ -12,6 +12,8 @@ from orefold._scan import PathLike
 from orefold._sources import Typing
 from orefold._text_types import type_named
 
+Devices = str | Sequence[str]
+
 
 def _text(value: Any, what: str) -> str:
     if not isinstance(value, str):
@@ -27,6 +29,16 @@ def _names(names: Any, what: str) -> list[str]:
     if isinstance(names, str) or not hasattr(names, "__iter__"):
         raise InputTypeError(f"{what} must be a list of strings, not {names!r}.")
     return [_text(name, f"Each of {what}") for name in names]
+
+
+def _devices(device: Any) -> str:
+    """As the engine takes them."""
+    if not isinstance(device, list | tuple):
+        return _text(device, "device")
+    names = _names(device, "device")
+    if not names:
+        raise InputError("The list of devices is empty.")
+    return ",".join(names)
 
 
 def _rollups(rollups: Any) -> list[list[str]] | None:
@@ -78,7 +90,7 @@ class Cube:
         measures: Sequence[str] = (),
         path: PathLike | None = None,
         rollups: Literal["auto"] | Sequence[Sequence[str]] | None = "auto",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> Self:
         """Aggregate rows into a new cube.
 
@@ -95,14 +107,16 @@ class Cube:
             A new or empty folder to keep the cube in. By default it is in memory.
         rollups : "auto", None or list of lists of str, default="auto"
             The sets of dimensions to aggregate to in advance. They change the speed of queries, and never a result.
-        device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
+            With a list of GPUs, each aggregates a share of the rows.
         """
         dimensions, measures = _names(dimensions, "dimensions"), _names(measures, "measures")
         chosen, folder = _rollups(rollups), b"" if path is None else _folder(path)
         table = Table(data)
         has_members = dict(_core.cube_columns(dimensions, measures, table.columns))
         typing = Typing(quantities={name for name in has_members if not has_members[name]})
-        with engine_settings(_text(device, "device")) as settings:
+        device = _devices(device)
+        with engine_settings(device) as settings:
 
             def aggregate(rows: Rows) -> _core.Cube:
                 return _core.Cube.build(rows, dimensions, measures, chosen, folder, settings)
@@ -110,11 +124,11 @@ class Cube:
             return cls._wrap(table.feed(list(has_members), typing, device, aggregate), device)
 
     @classmethod
-    def open(cls, path: PathLike, device: str = "auto") -> Self:
+    def open(cls, path: PathLike, device: Devices = "auto") -> Self:
         """Open a cube's folder. Each later call sees all that any process has appended before it."""
-        return cls._wrap(_core.Cube.open(_folder(path)), _text(device, "device"))
+        return cls._wrap(_core.Cube.open(_folder(path)), _devices(device))
 
-    def append(self, data: Any, batch_id: str | None = None, *, device: str | None = None) -> bool:
+    def append(self, data: Any, batch_id: str | None = None, *, device: Devices | None = None) -> bool:
         """Add rows, all or none. In a folder, they survive a crash once this returns.
 
         Returns `False`, and changes nothing, if `batch_id` was appended before. It waits while another writer is at
@@ -135,7 +149,7 @@ class Cube:
 
             return bool(Table(data).feed([field.name for field in fields], typing, device, add))
 
-    def sql(self, query: str, *, device: str | None = None) -> pa.Table:
+    def sql(self, query: str, *, device: Devices | None = None) -> pa.Table:
         """What the query would give on the raw rows, as the table `facts`."""
         with engine_settings(self._device_or(device)) as settings:
             result = self._cube.sql(_text(query, "The query"), settings)
@@ -155,12 +169,12 @@ class Cube:
         with engine_settings("cpu") as settings:
             self._cube.save(_folder(path), settings)
 
-    def drop(self, condition: str, *, device: str | None = None) -> int:
+    def drop(self, condition: str, *, device: Devices | None = None) -> int:
         """Remove the rows for which an SQL condition on dimensions is true, and return their number."""
         with engine_settings(self._device_or(device)) as settings:
             return self._cube.drop(_text(condition, "The condition"), settings)
 
-    def compact(self, *, device: str | None = None) -> None:
+    def compact(self, *, device: Devices | None = None) -> None:
         """Merge all segments into one, which makes the cube smaller and its queries faster."""
         with engine_settings(self._device_or(device)) as settings:
             self._cube.compact(settings)
@@ -168,5 +182,5 @@ class Cube:
     def __repr__(self) -> str:
         return f"<Cube of {', '.join(field.name for field in self._cube.fields())}>"
 
-    def _device_or(self, device: str | None) -> str:
-        return self._device if device is None else _text(device, "device")
+    def _device_or(self, device: Devices | None) -> str:
+        return self._device if device is None else _devices(device)

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <map>
 #include <string_view>
+#include <utility>
 
 #include "core/machine.hpp"
 #include "core/memory.hpp"
@@ -23,6 +24,11 @@ class Context {
 
   /// For rows that already hold memory from `on_host`.
   Context(Config config, const Budget& on_host);
+
+  /// For a thread that does part of another context's call. It shares the budgets that `whole` has by now.
+  Context(Config config, const Context& whole) : Context(std::move(config), whole.budgets_.at(host)) {
+    budgets_ = whole.budgets_;
+  }
 
   const Config& config() const { return config_; }
   InstructionSet instruction_set() const { return instruction_set_; }

@@ -126,14 +126,15 @@ int highest_bit(const Extent& ordinals, keyed::Number number) {
 
 Bits bits_of_reals(keyed::Workspace& workspace, const Facts& facts, Index field) {
   std::vector<std::vector<Extent>> found(facts.pieces.size());
-  workspace.vectors().for_each(std::ssize(found), [&](Index number, keyed::Vectors& own) {
-    const keyed::OpenPiece opened = workspace.open(facts.pieces[number], workspace.place());
+  const auto examine = [&](Index number, const keyed::OpenPiece& opened, keyed::Vectors& own) {
     const keyed::Column& ordinals = opened.columns[Facts::ordinals_of(field)];
     const std::array<keyed::Values, 2> views{
         {{.column = ordinals, .map = Map::lowest_bit, .number = keyed::Number::real},
          {.column = ordinals, .map = Map::finite}}};
     found[number] = own.extents(views, facts.pieces[number].size);
-  });
+  };
+  workspace.on_each_device(
+      [&](keyed::Workspace& own, keyed::Share share) { own.open_each(facts.pieces, share, examine); });
   Bits bits{keyed::no_bit, -keyed::no_bit};
   for (const std::vector<Extent>& extents : found) {
     bits.lowest = std::min(bits.lowest, static_cast<int>(extents[0].least));

@@ -27,7 +27,8 @@ keyed::Workspace workspace_for(Context& context, const SharedSnapshot& snapshot)
 /// For "auto", cells are worked on where they are.
 void move_to_cells(keyed::Workspace& workspace, const Snapshot& snapshot) {
   const Place home = snapshot.home();
-  workspace.move_to(named_place(workspace.context().config().device, home).value_or(home));
+  const std::vector<Place> named = named_places(workspace.context().config().device, home);
+  workspace.move_to(named.empty() ? std::vector{home} : named);
 }
 
 /// What "auto" takes for rows that are on the host.
@@ -45,13 +46,16 @@ Segment aggregate(keyed::Workspace& workspace, const cube::Schema& schema, Input
   Context& context = workspace.context();
   const std::string& device = context.config().device;
   if (input.place() != host) require_same_place(device, input.place());
-  std::optional<Place> place = input.place() != host ? input.place() : named_place(device, host);
-  if (const std::optional<Index> rows = input.array_rows(); rows && !place) place = place_for(workspace, *rows);
-  workspace.move_to(place.value_or(host));  // A GPU that is missing is an error before the rows are read.
+  std::vector<Place> places = named_places(device, input.place());
+  if (const std::optional<Index> rows = input.array_rows(); rows && places.empty()) {
+    places = {input.place() != host ? input.place() : place_for(workspace, *rows)};
+  }
+  if (!places.empty()) workspace.move_to(places);  // A GPU that is missing is an error before the rows are read.
   workspace.move_to(input.place());
   context.begin_stage("Reading", 1);
-  Facts facts = read_facts(workspace, schema, input, place.value_or(host) != host);
-  workspace.move_to(place ? *place : place_for(workspace, keyed::size_of(facts.pieces)));
+  Facts facts = read_facts(workspace, schema, input, !places.empty() && places.front() != host);
+  if (places.empty()) places = {place_for(workspace, keyed::size_of(facts.pieces))};
+  workspace.move_to(places);
   return build_segment(workspace, schema, std::move(facts));
 }
 

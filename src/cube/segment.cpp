@@ -1,6 +1,7 @@
 #include "cube/segment.hpp"
 
 #include <map>
+#include <mutex>
 #include <random>
 
 namespace orefold::cube {
@@ -52,6 +53,25 @@ Dictionary pruned(const Dictionary& whole, std::span<const std::uint8_t> flags, 
     }
   }
   return kept;
+}
+
+/// For each column, flags on the workspace's device for the values that occur in a share of the pieces.
+std::vector<Buffer> mark_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, keyed::Share share,
+                                 std::span<const Presence> columns) {
+  std::vector<Buffer> flags;
+  for (const Presence& presence : columns) {
+    flags.push_back(workspace.budget().allocate(std::ssize(presence.flags), "a dictionary"));
+    workspace.vectors().clear(flags.back().data(), std::ssize(presence.flags));
+  }
+  workspace.open_each(pieces, share, [&](Index number, const keyed::OpenPiece& opened, keyed::Vectors& own) {
+    const keyed::Piece& piece = pieces[number];
+    for (std::size_t position = 0; const Presence& presence : columns) {
+      auto* marks = flags[position++].data<std::uint8_t>();
+      if (presence.guard != keyed::absent && piece.extents[presence.guard].most == 0) continue;
+      own.mark(opened.columns[presence.column], piece.size, presence.extent.least, marks);
+    }
+  });
+  return flags;
 }
 
 }  // namespace
@@ -164,27 +184,18 @@ std::vector<SharedSegment> full_tier(std::span<const SharedSegment> segments) {
 
 void find_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, std::span<Presence> columns) {
   if (columns.empty()) return;
-  keyed::Vectors& vectors = workspace.vectors();
-  std::vector<Buffer> flags;
-  for (Presence& presence : columns) {
-    presence.flags.resize(presence.extent.spread() + 1);
-    flags.push_back(workspace.budget().allocate(std::ssize(presence.flags), "a dictionary"));
-    vectors.clear(flags.back().data(), std::ssize(presence.flags));
-  }
-  vectors.for_each(std::ssize(pieces), [&](Index number, keyed::Vectors& own) {
-    const keyed::Piece& piece = pieces[number];
-    const keyed::OpenPiece opened = workspace.open(piece, workspace.place());
-    for (std::size_t position = 0; const Presence& presence : columns) {
-      auto* marks = flags[position++].data<std::uint8_t>();
-      if (presence.guard != keyed::absent && piece.extents[presence.guard].most == 0) continue;
-      own.mark(opened.columns[presence.column], piece.size, presence.extent.least, marks);
+  for (Presence& presence : columns) presence.flags.resize(presence.extent.spread() + 1);
+  std::mutex mutex;
+  workspace.on_each_device([&](keyed::Workspace& own, keyed::Share share) {
+    const std::vector<Buffer> marks = mark_present(own, pieces, share, columns);
+    const std::scoped_lock lock(mutex);
+    for (std::size_t position = 0; Presence& presence : columns) {
+      std::vector<std::uint8_t> flags(presence.flags.size());
+      if (!flags.empty()) own.vectors().copy(flags.data(), marks[position].data(), std::ssize(flags));
+      std::ranges::transform(flags, presence.flags, presence.flags.begin(), std::bit_or{});
+      ++position;
     }
   });
-  for (std::size_t position = 0; Presence& presence : columns) {
-    if (!presence.flags.empty())
-      vectors.copy(presence.flags.data(), flags[position].data(), std::ssize(presence.flags));
-    ++position;
-  }
 }
 
 }  // namespace orefold::cube

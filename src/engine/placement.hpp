@@ -10,8 +10,11 @@ struct Workload {
   Index work_per_value = 1;  ///< Multiply-adds in each pass.
 };
 
-/// Nothing for "auto". Plain "cuda" is the GPU that holds the data, or else the first.
-std::optional<Place> named_place(std::string_view name, Place data);
+inline constexpr std::size_t max_devices = 64;
+
+/// One place, or the GPUs of a list with commas, or none for "auto". Plain "cuda" is the GPU that holds the data, or
+/// else the first.
+std::vector<Place> named_places(std::string_view names, Place data);
 
 /// Rows on a GPU are used where they are. Throws an InputError if `device` names another place.
 void require_same_place(std::string_view device, Place data);

@@ -1,6 +1,7 @@
 #include "engine/keyed/reduce_by_key.hpp"
 
 #include <map>
+#include <thread>
 
 #include "support.hpp"
 
@@ -71,13 +72,15 @@ Table table_of(Workspace& workspace, const Pieces& pieces) {
 
 class ReduceByKey : public OnDevice {
  protected:
+  static Place place() { return GetParam() == "cuda" ? 0 : host; }
+
   /// Returns whether any of the result is in a file.
-  static bool expect_as_a_map(const std::vector<int>& widths, const Config& settings) {
+  static bool expect_as_a_map(const std::vector<int>& widths, const Config& settings, int devices = 1) {
     const Table table = draw_table(widths);
     Context context(settings);
     Workspace workspace(context);
     const Pieces pieces = pieces_of(workspace, table);
-    workspace.move_to(GetParam() == "cuda" ? 0 : host);
+    workspace.move_to(std::vector(devices, place()));
 
     const auto value = static_cast<int>(widths.size());
     Integers passes(2001, 1);
@@ -113,6 +116,38 @@ TEST_P(ReduceByKey, SpillsAndMergesWithinALimit) {
   settings.memory_limit = 500'000;
   EXPECT_TRUE(expect_as_a_map({30, 30}, settings));
   EXPECT_TRUE(expect_as_a_map({60, 60, 9}, settings));
+}
+
+TEST_P(ReduceByKey, SplitsOverDevices) {
+  expect_as_a_map({4, 5}, config(), 2);
+  expect_as_a_map({33, 32}, config(), 3);
+  expect_as_a_map({17}, config(), 41);  // One more than there are pieces.
+}
+
+TEST_P(ReduceByKey, SplitsOverDevicesWithinALimit) {
+  Config settings = config();
+  settings.memory_limit = 800'000;
+  EXPECT_TRUE(expect_as_a_map({30, 30}, settings, 2));
+}
+
+TEST_P(ReduceByKey, StopsEveryDeviceWhenOneFailsOrTheCallerCancels) {
+  bool cancels = false;
+  Config settings = config();
+  settings.on_progress = [&](const Progress& /*progress*/) {
+    if (cancels) throw InputError("cancelled");
+  };
+  Context context(settings);
+  Workspace workspace(context);
+  workspace.move_to(std::vector(3, place()));
+  const auto work_forever = [&] {
+    workspace.on_each_device([&](Workspace& own, Share share) {
+      if (share.member == 2 && !cancels) throw InputError("failed");
+      for (;; std::this_thread::yield()) own.context().poll();
+    });
+  };
+  EXPECT_TRUE(throws<InputError>(work_forever, "failed"));
+  cancels = true;
+  EXPECT_TRUE(throws<InputError>(work_forever, "cancelled"));
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ def build(
     header: options.Header = None,
     names: options.Names = None,
     types: options.Types = None,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
     technique: options.Technique = "auto",
@@ -76,7 +76,7 @@ def append(
     header: options.Header = None,
     names: options.Names = None,
     types: options.Types = None,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
     technique: options.Technique = "auto",
@@ -99,7 +99,7 @@ def query(
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
     technique: options.Technique = "auto",
@@ -169,7 +169,7 @@ def info(folder: Folder, as_json: options.AsJson = False) -> None:
 def drop(
     folder: Folder,
     condition: Annotated[str, typer.Argument(metavar="CONDITION", help="SQL, such as \"ts < '2026-01-01'\".")],
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
     technique: options.Technique = "auto",
@@ -186,7 +186,7 @@ def drop(
 @app.command()
 def compact(
     folder: Folder,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     threads: options.Threads = None,
     memory_limit: options.MemoryLimit = None,
     technique: options.Technique = "auto",

@@ -36,6 +36,7 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator.")
 ]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+Devices = Annotated[str, typer.Option(metavar="NAMES", help="auto, cpu, cuda, cuda:N, or GPUs such as cuda:0,cuda:1.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all that this process may use.")]
 MemoryLimit = Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GB. By default, 80% of the machine's.")]
 Technique = Annotated[

@@ -53,24 +53,37 @@ class Reducer {
   Reducer(Workspace& workspace, const Grouping& grouping)
       : workspace_(workspace), grouping_(grouping), again_(grouping) {}
 
-  Run reduce(std::span<const Slice> slices) {
+  /// If the run `will_be_merged` with other devices', its pieces are small enough for that.
+  Run reduce(std::span<const Slice> slices, bool will_be_merged) {
     const RecordLayout layout(grouping_, slices);
     const Index capacity = capacity_for(layout, is_dense(workspace_, grouping_, layout), bytes_to_open(slices));
-    // At worst, every lane is a whole word in the records of a merge.
-    RecordLayout merged = layout;
-    merged.width = static_cast<int>(divide_up(layout.key_bits + 1, 64) + std::ssize(grouping_.lanes));
-    merge_capacity_ = capacity_for(merged, false, 8 * merged.width);
-    piece_size_ = piece_size_for(merged, layout.items <= capacity);
-
+    size_merges(layout, layout.items <= capacity && !will_be_merged);
     std::deque<Run> runs;
     for (const std::vector<Slice>& round : in_rounds(slices, capacity)) {
       runs.push_back(coalesced(reduce_round(workspace_, grouping_, round, piece_size_)));
     }
+    return merge_all(std::move(runs));
+  }
+
+  /// Merges what several devices have made of these slices.
+  Run combine(std::span<const Slice> slices, std::deque<Run> runs) {
+    size_merges(RecordLayout(grouping_, slices), false);
+    return merge_all(std::move(runs));
+  }
+
+ private:
+  void size_merges(RecordLayout layout, bool is_one_round) {
+    // At worst, every lane is a whole word in the records of a merge.
+    layout.width = static_cast<int>(divide_up(layout.key_bits + 1, 64) + std::ssize(grouping_.lanes));
+    merge_capacity_ = capacity_for(layout, false, 8 * layout.width);
+    piece_size_ = piece_size_for(layout, is_one_round);
+  }
+
+  Run merge_all(std::deque<Run> runs) {
     while (runs.size() > 1) runs.push_back(merge(take_runs(runs)));
     return std::move(runs.front());
   }
 
- private:
   /// For each item, on average.
   Index bytes_to_open(std::span<const Slice> slices) const {
     Index bytes = 0;
@@ -178,18 +191,32 @@ class Reducer {
   Index piece_size_ = 0;
 };
 
+std::vector<Slice> slices_of(std::span<const Input> inputs, Share share) {
+  std::vector<Slice> slices;
+  Index number = 0;
+  for (const Input& input : inputs) {
+    for (const Piece& piece : input.pieces) {
+      if (share.has(number++) && may_pass(piece, input.filter)) slices.push_back({&input, &piece, 0, piece.size});
+    }
+  }
+  return slices;
+}
+
 }  // namespace
 
 Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const Input> inputs) {
-  std::vector<Slice> slices;
-  for (const Input& input : inputs) {
-    for (const Piece& piece : input.pieces) {
-      if (may_pass(piece, input.filter)) slices.push_back({&input, &piece, 0, piece.size});
-    }
-  }
+  std::deque<Run> runs(workspace.devices());
+  workspace.on_each_device([&](Workspace& own, Share share) {
+    const std::vector<Slice> slices = slices_of(inputs, share);
+    if (!slices.empty()) runs[share.member] = Reducer(own, grouping).reduce(slices, share.members > 1);
+  });
+  std::erase_if(runs, [](const Run& run) { return run.empty(); });
+  if (runs.empty()) return {};
+  Run whole = runs.size() == 1 ? std::move(runs.front())
+                               : Reducer(workspace, grouping).combine(slices_of(inputs, {}), std::move(runs));
   Pieces result;
-  if (slices.empty()) return result;
-  for (SortedPiece& sorted : Reducer(workspace, grouping).reduce(slices)) result.push_back(std::move(sorted.piece));
+  result.reserve(whole.size());
+  for (SortedPiece& sorted : whole) result.push_back(std::move(sorted.piece));
   return result;
 }
 

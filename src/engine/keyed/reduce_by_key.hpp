@@ -67,7 +67,8 @@ struct Grouping {
 /// One item for each key that occurs, in key order. Its columns are the key's fields, and then the lanes.
 ///
 /// A small key space is one dense reduction object. Otherwise the items are sorted: all at once if they fit, or else
-/// as runs that are merged a key range at a time. A sum must fit in 64 bits, unless its terms are digits that carry.
+/// as runs that are merged a key range at a time. With several devices, each reduces its share of the pieces to a run,
+/// and the first merges those. A sum must fit in 64 bits, unless its terms are digits that carry.
 Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const Input> inputs);
 
 }  // namespace orefold::keyed

@@ -23,27 +23,52 @@ Workspace::Workspace(Context& context, std::function<Index(Place)> held)
   add_shelf(host);
 }
 
+Workspace::Workspace(const Workspace& whole, int member)
+    : context_(whole.team_->context(member)),
+      place_(whole.team_->place(member)),
+      on_host_(cpu_vectors(context_)),
+      on_gpu_(place_ == host ? nullptr : gpu_vectors(context_, place_)),
+      storage_(whole.storage_) {}
+
 void Workspace::add_shelf(Place place) {
-  if (shelves_.contains(place)) return;
+  if (storage_->shelves.contains(place)) return;
   Budget& budget = context_.budget(place);
   // What was kept under a higher limit is like the caller's own arrays: it must not make every call fail.
   const Index earlier = std::min(held_ ? held_(place) : 0, budget.available() / 2);
-  shelves_.emplace(place, Shelf{{place, budget.limit() / 2 - earlier}, budget.reserve(earlier, "what is kept")});
+  storage_->shelves.emplace(place,
+                            Shelf{{place, budget.limit() / 2 - earlier}, budget.reserve(earlier, "what is kept")});
 }
 
-void Workspace::move_to(Place place) {
+void Workspace::move_to(std::span<const Place> places) {
+  team_ = places.size() > 1 ? std::make_unique<Team>(context_, places) : nullptr;
+  for (const Place place : places) add_shelf(place);
+  const Place place = places.front();
   if (place == place_) return;
   on_gpu_.reset();
   place_ = host;
   if (place == host) return;
   on_gpu_ = gpu_vectors(context_, place);
-  add_shelf(place);
   place_ = place;
 }
 
-Index Workspace::work_bytes() const {
-  const Index available = budget().available();
-  const Index promised = shelves_.at(place_).room.available();
+void Workspace::on_each_device(const std::function<void(Workspace&, Share)>& task) {
+  if (!team_) return task(*this, {});
+  // Members that share a device divide its room before any of them takes some.
+  std::map<Place, int> rivals;
+  for (int member = 0; member < devices(); ++member) ++rivals[team_->place(member)];
+  std::map<Place, Index> room;
+  for (const auto& [place, count] : rivals) room[place] = work_bytes_at(place) / count;
+  if (place_ != host) gpu::wait_for_all(place_);  // The members have streams of their own.
+  team_->run([&](int member) {
+    Workspace own(*this, member);
+    own.most_work_bytes_ = room.at(own.place_);
+    task(own, {member, devices()});
+  });
+}
+
+Index Workspace::work_bytes_at(Place place) const {
+  const Index available = context_.budget(place).available();
+  const Index promised = storage_->shelves.at(place).room.available();
   return std::max(available - promised, available / 4) / 4 * 3;
 }
 
@@ -67,9 +92,16 @@ OpenPiece Workspace::open(const Piece& piece, Place place) {
   return opened;
 }
 
+void Workspace::open_each(std::span<const Piece> pieces, Share share,
+                          const std::function<void(Index, const OpenPiece&, Vectors&)>& task) {
+  vectors().for_each(std::ssize(pieces), [&](Index number, Vectors& own) {
+    if (share.has(number)) task(number, open(pieces[number], place_), own);
+  });
+}
+
 bool Workspace::keep_if_room(Blob& blob, const Blob::Memory& memory) {
-  const std::scoped_lock lock(mutex_);
-  Budget& room = shelves_.at(memory->place()).room;
+  const std::scoped_lock lock(storage_->mutex);
+  Budget& room = storage_->shelves.at(memory->place()).room;
   const Budget& budget = context_.budget(memory->place());
   if (blob.bytes() > room.available() || budget.available() < headroom_of(budget)) return false;
   blob.keep(memory, room.reserve(blob.bytes(), "cells"));
@@ -106,15 +138,16 @@ std::shared_ptr<Blob> Workspace::store(Blob::Memory memory, Index bytes) {
 }
 
 std::shared_ptr<Blob> Workspace::spill(const Buffer& memory, Index bytes) {
-  std::unique_lock lock(mutex_);
+  Storage& storage = *storage_;
+  std::unique_lock lock(storage.mutex);
   // A file's space returns when its last piece goes, so there are several. Their sizes grow, so there are not many.
-  if (!file_ || file_bytes_ > std::max<Index>(spilled_bytes_ / 16, Index{64} << 20)) {
-    file_ = std::make_shared<TemporaryFile>();
-    file_bytes_ = 0;
+  if (!storage.file || storage.file_bytes > std::max<Index>(storage.spilled_bytes / 16, Index{64} << 20)) {
+    storage.file = std::make_shared<TemporaryFile>();
+    storage.file_bytes = 0;
   }
-  const std::shared_ptr<const TemporaryFile> file = file_;
-  const Index offset = std::exchange(file_bytes_, file_bytes_ + bytes);
-  spilled_bytes_ += bytes;
+  const std::shared_ptr<const TemporaryFile> file = storage.file;
+  const Index offset = std::exchange(storage.file_bytes, storage.file_bytes + bytes);
+  storage.spilled_bytes += bytes;
   lock.unlock();
   file->write(offset, memory.data(), bytes);
   return std::make_shared<Blob>(bytes, [=](Word* out) { file->read(offset, out, bytes); });

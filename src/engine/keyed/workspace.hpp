@@ -2,6 +2,7 @@
 
 #include "core/files.hpp"
 #include "engine/keyed/piece.hpp"
+#include "engine/team.hpp"
 
 namespace orefold::keyed {
 
@@ -10,6 +11,14 @@ inline Index headroom_of(const Budget& budget) {
   return budget.limit() / 16;
 }
 
+/// The pieces that one of several devices takes. They go by number, so that each piece keeps to one device.
+struct Share {
+  int member = 0;
+  int members = 1;
+
+  bool has(Index piece) const { return piece % members == member; }
+};
+
 /// Where one call works on pieces. On each device, half of the memory limit may keep pieces, and half is for work.
 /// Pieces that cannot be kept go to temporary files.
 class Workspace {
@@ -17,7 +26,15 @@ class Workspace {
   /// Starts on the host. `held` tells the bytes that pieces from earlier calls take in a place.
   explicit Workspace(Context& context, std::function<Index(Place)> held = {});
 
-  void move_to(Place place);
+  void move_to(Place place) { move_to({&place, 1}); }
+
+  /// With several, the first is the current device, and `on_each_device` uses them all.
+  void move_to(std::span<const Place> places);
+
+  int devices() const { return team_ ? team_->size() : 1; }
+
+  /// Calls `task` for all devices at once, each with a workspace that is on it. They share this one's pieces.
+  void on_each_device(const std::function<void(Workspace&, Share)>& task);
 
   Context& context() const { return context_; }
   Place place() const { return place_; }
@@ -25,7 +42,7 @@ class Workspace {
   Budget& budget() const { return context_.budget(place_); }
 
   /// What one round of work may allocate.
-  Index work_bytes() const;
+  Index work_bytes() const { return std::min(work_bytes_at(place_), most_work_bytes_); }
 
   /// Compresses columns that are on the current device. Tasks of `vectors()` may call it.
   Piece make_piece(Vectors& vectors, std::span<const Values> columns, Index size, bool whole_bytes = false);
@@ -33,12 +50,27 @@ class Workspace {
   /// Several threads may open pieces on the host, and only the calling one on a GPU.
   OpenPiece open(const Piece& piece, Place place);
 
+  /// Opens the pieces of a share on the current device, as tasks of `vectors()`. The task also gets a piece's number.
+  void open_each(std::span<const Piece> pieces, Share share,
+                 const std::function<void(Index, const OpenPiece&, Vectors&)>& task);
+
  private:
   struct Shelf {
     Budget room;
     Reservation earlier;
   };
 
+  struct Storage {
+    std::mutex mutex;
+    std::map<Place, Shelf> shelves;
+    std::shared_ptr<TemporaryFile> file;
+    Index file_bytes = 0;
+    Index spilled_bytes = 0;
+  };
+
+  Workspace(const Workspace& whole, int member);
+
+  Index work_bytes_at(Place place) const;
   void add_shelf(Place place);
   bool keep_if_room(Blob& blob, const Blob::Memory& memory);
   Blob::Memory fetch(Blob& blob, Place place);
@@ -51,12 +83,9 @@ class Workspace {
   Place place_ = host;
   std::unique_ptr<Vectors> on_host_;
   std::unique_ptr<Vectors> on_gpu_;
-  std::map<Place, Shelf> shelves_;
-
-  std::mutex mutex_;
-  std::shared_ptr<TemporaryFile> file_;
-  Index file_bytes_ = 0;
-  Index spilled_bytes_ = 0;
+  std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
+  std::unique_ptr<Team> team_;
+  Index most_work_bytes_ = INT64_MAX;
 };
 
 }  // namespace orefold::keyed
