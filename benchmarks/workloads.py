@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 @functools.lru_cache(maxsize=1)
-def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
+def labelled_blobs(rows: int, columns: int, clusters: int) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
     """Unit Gaussians that overlap so much that Lloyd's algorithm is still moving after 20 iterations."""
     random = np.random.default_rng(0)
     spread = np.float32(10 if columns <= 8 else 3 / np.sqrt(columns))
@@ -17,7 +17,11 @@ def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
     pieces = 1 + rows // 1_000_000
     for piece, piece_owners in zip(np.array_split(values, pieces), np.array_split(owners, pieces), strict=True):
         piece += centres[piece_owners]
-    return values
+    return values, owners
+
+
+def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
+    return labelled_blobs(rows, columns, clusters)[0]
 
 
 @functools.lru_cache(maxsize=1)

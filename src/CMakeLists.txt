@@ -13,6 +13,7 @@ add_library(orefold STATIC
   kernels/box_tree.cpp
   kernels/centre_groups.cpp
   kernels/centre_search.cpp
+  kernels/cholesky.cpp
   kernels/coarse_search.cpp
   kernels/cpu/dispatch.cpp
   kernels/filter_tables.cpp
@@ -26,6 +27,7 @@ add_library(orefold STATIC
   data/encoding.cpp
   data/npy.cpp
   data/source.cpp
+  data/sparse_source.cpp
   data/spool.cpp
   data/stream_source.cpp
   data/table.cpp
@@ -42,6 +44,8 @@ add_library(orefold STATIC
   reduce/sum_group.cpp
   reduce/top_group.cpp
   reduce/top_rows.cpp
+  engine/class_sums.cpp
+  engine/class_sums_cpu.cpp
   engine/collector.cpp
   engine/cpu_pass.cpp
   engine/cpu_shard.cpp
@@ -50,7 +54,7 @@ add_library(orefold STATIC
   engine/keyed/reduce_by_key.cpp
   engine/keyed/round.cpp
   engine/keyed/workspace.cpp
-  engine/moments.cpp
+  engine/label_codes.cpp
   engine/open_data.cpp
   engine/placement.cpp
   engine/shard.cpp
@@ -60,6 +64,12 @@ add_library(orefold STATIC
   engine/user_gpu_step.cpp
   engine/user_pass.cpp
   mining/catalogue.cpp
+  mining/classes/api.cpp
+  mining/classes/distributions.cpp
+  mining/classes/posterior.cpp
+  mining/classes/tile_sums.cpp
+  mining/bayes/api.cpp
+  mining/bayes/driver.cpp
   mining/kmeans/api.cpp
   mining/kmeans/cpu_labeller.cpp
   mining/kmeans/cpu_seeding.cpp
@@ -69,6 +79,14 @@ add_library(orefold STATIC
   mining/kmeans/greedy.cpp
   mining/kmeans/lloyd.cpp
   mining/kmeans/seeding.cpp
+  mining/latent/cpu_step.cpp
+  mining/latent/driver.cpp
+  mining/latent/start.cpp
+  mining/mixture/api.cpp
+  mining/mixture/cpu_step.cpp
+  mining/mixture/driver.cpp
+  mining/mixture/gaussians.cpp
+  mining/mixture/iteration.cpp
   cube/arrow_export.cpp
   cube/build.cpp
   cube/calendar.cpp
@@ -121,15 +139,19 @@ if(OREFOLD_WITH_CUDA)
     data/encoding.cu
     reduce/device_sums.cu
     reduce/device_top_rows.cu
+    engine/class_sums.cu
     engine/cuda_shard.cu
     engine/gpu_feed.cu
-    engine/moments.cu
     engine/survey.cu
+    mining/classes/posterior.cu
+    mining/classes/tile_sums.cu
     mining/kmeans/cuda_labeller.cu
     mining/kmeans/cuda_seeding.cu
     mining/kmeans/cuda_steps.cu
     mining/kmeans/label_double.cu
-    mining/kmeans/label_float.cu)
+    mining/kmeans/label_float.cu
+    mining/latent/cuda_step.cu
+    mining/mixture/cuda_step.cu)
 else()
   target_sources(orefold PRIVATE no_cuda.cpp)
 endif()

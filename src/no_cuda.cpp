@@ -1,9 +1,12 @@
 // Linked in place of every CUDA file when there is no CUDA compiler.
 
 #include "core/gpu.hpp"
-#include "engine/moments.hpp"
+#include "engine/class_sums.hpp"
 #include "kernels/keyed/vectors.hpp"
+#include "mining/classes/posterior.hpp"
 #include "mining/kmeans/passes.hpp"
+#include "mining/latent/pass.hpp"
+#include "mining/mixture/pass.hpp"
 #include "orefold/error.hpp"
 
 // NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param)
@@ -32,7 +35,10 @@ void download(ThreadPool&, Place, void*, const void*, Index) { no_gpu_code(); }
 
 std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { no_gpu_code(); }
-std::unique_ptr<Step> cuda_step(const MomentPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const ClassSumsPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const PosteriorPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> latent::cuda_step(const SharePass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> mixture::cuda_step(const MomentPass&, Shard&) { no_gpu_code(); }
 
 namespace keyed {
 std::unique_ptr<Vectors> gpu_vectors(Context&, Place) { no_gpu_code(); }

@@ -6,6 +6,7 @@
 
 #include "orefold/config.hpp"
 #include "orefold/data.hpp"
+#include "orefold/features.hpp"
 #include "orefold/matrix.hpp"
 
 namespace orefold {
@@ -25,16 +26,15 @@ struct Options {
   double tolerance = 1e-4;  ///< On the centres' summed squared shift, relative to the mean column variance.
   std::uint64_t seed = 0;
   Metric metric = Metric::euclidean;
-  bool standardize = false;
+  FeatureOptions features{};
 };
 
 /// All that prediction needs.
 struct Model {
   std::int64_t columns = 0;
   Metric metric = Metric::euclidean;
-  std::vector<double> mean;  ///< With `scale`, one entry per column, or none without standardising.
-  std::vector<double> scale;
-  std::vector<double> centres;  ///< Row-major, in standardised units if `mean` is set.
+  Features features;
+  std::vector<double> centres;  ///< Row-major, of features, and standardised if they are.
 };
 
 struct Fit {

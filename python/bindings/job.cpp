@@ -1,13 +1,16 @@
 #include "job.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "core/message.hpp"
 #include "engine/collector.hpp"
+#include "engine/label_codes.hpp"
 #include "testing/scattered_dataset.hpp"
+#include "values.hpp"
 
 namespace orefold::python {
 
@@ -51,6 +54,24 @@ nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::
   return to_python(output.take_memory(), type, shape);
 }
 
+namespace {
+
+/// The classes and each row's code, or nothing if the labels are not integers that lie close together.
+std::optional<std::pair<nb::any, nb::any>> label_codes(const AnyArray& labels, const Settings& settings) {
+  const Matrix values = column_of(labels);
+  Context context(settings.config());
+  std::optional<LabelCodes> found;
+  {
+    const nb::gil_scoped_release released;
+    found = code_labels(context, values);
+  }
+  if (!found) return std::nullopt;
+  return std::pair(any(to_python(found->classes)),
+                   any(to_python(std::move(found->codes), Scalar::int32, {values.rows})));
+}
+
+}  // namespace
+
 void bind_job(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Settings>(module, "Settings")
@@ -59,6 +80,7 @@ void bind_job(nb::module_& module) {
   nb::class_<Job>(module, "Job")
       .def(nb::init<SourceHandle, Settings, std::optional<std::uint64_t>>(), "source"_a, "settings"_a,
            "scatter_seed"_a.none());
+  module.def("label_codes", label_codes);
   module.def("check_technique", [](std::string_view name) { technique_named(name); });
 }
 

@@ -49,7 +49,12 @@ class OpenJob {
 };
 
 void bind_job(nb::module_& module);
+void bind_features(nb::module_& module);
 void bind_kmeans(nb::module_& module);
+void bind_classes(nb::module_& module);
+void bind_mixture(nb::module_& module);
+void bind_latent(nb::module_& module);
+void bind_bayes(nb::module_& module);
 void bind_cube(nb::module_& module);
 
 }  // namespace orefold::python

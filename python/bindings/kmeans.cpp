@@ -1,8 +1,8 @@
 #include <nanobind/stl/tuple.h>
-#include <nanobind/typing.h>
 
 #include "job.hpp"
 #include "mining/kmeans/driver.hpp"
+#include "values.hpp"
 
 namespace orefold::python {
 namespace {
@@ -10,20 +10,6 @@ namespace {
 using kmeans::Fit;
 using kmeans::Model;
 using kmeans::Options;
-
-/// For the type stub: the array's library depends on the input.
-nb::any any(const nb::object& array) {
-  return nb::borrow<nb::any>(array);
-}
-
-/// A property that Python sees as a flat NumPy array.
-template <class Owner, class T>
-void def_array(nb::class_<Owner>& owner, const char* name, std::vector<T> Owner::* member) {
-  using Array = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
-  owner.def_prop_rw(
-      name, [=](const Owner& self) { return any(to_python(self.*member)); },
-      [=](Owner& self, const Array& array) { (self.*member).assign(array.data(), array.data() + array.size()); });
-}
 
 void bind_values(nb::module_& module) {
   nb::enum_<Metric>(module, "Metric").value("euclidean", Metric::euclidean).value("cosine", Metric::cosine);
@@ -40,14 +26,12 @@ void bind_values(nb::module_& module) {
       .def_rw("tolerance", &Options::tolerance)
       .def_rw("seed", &Options::seed)
       .def_rw("metric", &Options::metric)
-      .def_rw("standardize", &Options::standardize);
+      .def_rw("features", &Options::features);
   def_array(options, "start", &Options::start);
 
   nb::class_<Model> model(module, "KMeansModel");
   model.def(nb::init<>()).def_rw("columns", &Model::columns).def_rw("metric", &Model::metric);
-  model.def("original_centres", [](const Model& self) { return any(to_python(kmeans::original_centres(self))); });
-  def_array(model, "mean", &Model::mean);
-  def_array(model, "scale", &Model::scale);
+  model.def_rw("features", &Model::features);
   def_array(model, "centres", &Model::centres);
 
   nb::class_<Fit> fit(module, "KMeansFit");
@@ -74,7 +58,7 @@ nb::any one_per_row(const Job& job, const Model& model) {
 nb::any distances(const Job& job, const Model& model) {
   OpenJob open(job, kmeans::workload_of(model));
   const auto compute = [&](Sink& sink) { kmeans::transform(open.data(), model, sink); };
-  return any(open.collect(open.data().precision(), std::ssize(model.centres) / model.columns, compute));
+  return any(open.collect(open.data().precision(), kmeans::cluster_count(model), compute));
 }
 
 double total_inertia(const Job& job, const Model& model) {

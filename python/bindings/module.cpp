@@ -56,6 +56,11 @@ NB_MODULE(_core, module) {
   bind_archive(module);
   bind_sources(module);
   bind_job(module);
+  bind_features(module);
   bind_kmeans(module);
+  bind_classes(module);
+  bind_mixture(module);
+  bind_latent(module);
+  bind_bayes(module);
   bind_cube(module);
 }

@@ -4,8 +4,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "data/sparse_source.hpp"
 #include "data/stream_source.hpp"
 #include "data/table_source.hpp"
+#include "orefold/error.hpp"
+#include "values.hpp"
 
 namespace orefold::python {
 namespace {
@@ -26,6 +29,25 @@ SourceHandle array_source(const AnyArray& values, const std::optional<Doubles>& 
   if (is_mapped) mapped.push_back(table.values);
   auto owner = std::make_shared<std::pair<AnyArray, std::optional<Doubles>>>(values, weights);
   return {host_budget(limit), std::make_shared<TableSource>(std::move(table), std::move(mapped), std::move(owner))};
+}
+
+SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int32_t>& columns, const AnyArray& values,
+                           Index width, const std::optional<Doubles>& weights, Index limit) {
+  const Entries entries{starts.data(), columns.data(), column_of(values), width};
+  if (starts.size() == 0 || columns.size() != values.size()) throw InputError("The sparse matrix is damaged.");
+  auto owner = std::make_shared<std::tuple<ArrayOf<Index>, ArrayOf<std::int32_t>, AnyArray, std::optional<Doubles>>>(
+      starts, columns, values, weights);
+  const auto given = weights ? std::span(weights->data(), weights->size()) : std::span<const double>{};
+  return {host_budget(limit), open_sparse(static_cast<Index>(starts.size()) - 1, entries, given, std::move(owner))};
+}
+
+/// The caller vouches that each is a class.
+void attach_labels(const SourceHandle& source, const nb::ndarray<const Label, nb::ndim<1>, nb::c_contig>& labels) {
+  Attachments attached = source.rows->attached();
+  attached.labels = {labels.data(), labels.size()};
+  attached.labels_place = column_of(AnyArray(labels)).place;
+  attached.owner = std::make_shared<AnyArray>(labels);
+  source.rows->attach(std::move(attached));
 }
 
 template <class Struct>
@@ -63,7 +85,9 @@ SourceHandle stream_source(nb::callable open, std::vector<std::string> names, bo
 
 void bind_sources(nb::module_& module) {
   using namespace nb::literals;
-  const nb::class_<SourceHandle> opaque(module, "Source");
+  nb::class_<SourceHandle>(module, "Source").def("attach_labels", attach_labels);
+  module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "weights"_a.none(),
+             "memory_limit"_a);
   module.def("array_source", array_source, "values"_a, "weights"_a.none(), "names"_a, "is_mapped"_a, "memory_limit"_a);
   module.def("stream_source", stream_source, "open"_a, "names"_a, "is_float32"_a, "weighted"_a, "rows"_a.none(),
              "decoder_bytes"_a, "memory_limit"_a);

@@ -9,15 +9,44 @@ from orefold._info import VERSION as __version__
 from orefold._info import info
 
 if TYPE_CHECKING:
+    from orefold._bayes import GaussianNB, MultinomialNB, NaiveBayes
     from orefold._cube import Cube
     from orefold._kmeans import KMeans
+    from orefold._latent import LatentClasses
+    from orefold._mixture import GaussianMixture
     from orefold._model_file import load
     from orefold._scan import scan
 
-__all__ = ["Cube", "DeviceError", "Error", "FormatError", "KMeans", "__version__", "config", "info", "load", "scan"]
+__all__ = [
+    "Cube",
+    "DeviceError",
+    "Error",
+    "FormatError",
+    "GaussianMixture",
+    "GaussianNB",
+    "KMeans",
+    "LatentClasses",
+    "MultinomialNB",
+    "NaiveBayes",
+    "__version__",
+    "config",
+    "info",
+    "load",
+    "scan",
+]
 
 # scikit-learn and pyarrow take a second to import, which `orefold --help` should not wait for.
-_LAZY_MODULES = {"Cube": "_cube", "KMeans": "_kmeans", "load": "_model_file", "scan": "_scan"}
+_LAZY_MODULES = {
+    "Cube": "_cube",
+    "GaussianMixture": "_mixture",
+    "GaussianNB": "_bayes",
+    "KMeans": "_kmeans",
+    "LatentClasses": "_latent",
+    "MultinomialNB": "_bayes",
+    "NaiveBayes": "_bayes",
+    "load": "_model_file",
+    "scan": "_scan",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -30,17 +30,18 @@ def on_host(array: Any) -> Any:
     return _core.to_host(detached(array)) if is_on_gpu(array) else detached(array)
 
 
+def library_of(values: Any) -> Any:
+    """The module that makes such arrays, or `None`."""
+    if hasattr(values, "__array_namespace__"):
+        return values.__array_namespace__()
+    libraries = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(values).__mro__)
+    return next((library for library in libraries if hasattr(library, "from_dlpack")), None)
+
+
 def like_input(result: Any, values: Any) -> Any:
     """Wrap a result that is on the GPU in the array type of the input's library."""
-    if not is_on_gpu(result):
-        return result
-    if hasattr(values, "__array_namespace__"):
-        return values.__array_namespace__().from_dlpack(result)
-    for kind in type(values).__mro__:
-        library = sys.modules.get(kind.__module__.partition(".")[0])
-        if wrap := getattr(library, "from_dlpack", None):
-            return wrap(result)
-    return result
+    library = library_of(values) if is_on_gpu(result) else None
+    return result if library is None else library.from_dlpack(result)
 
 
 def is_readable_in_place(values: NDArray[Any]) -> bool:

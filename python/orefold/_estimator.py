@@ -2,14 +2,19 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 from sklearn.utils import check_random_state
 
 from orefold import _model_file
+from orefold._arrays import on_host
 from orefold._errors import InputError, as_input_errors
-from orefold._inputs import Rows, read_rows
+from orefold._inputs import Expected, Rows, category_counts, read_rows
 from orefold._scan import PathLike
+from orefold._text_files import numbered_names
+
+MAX_COUNT = 2**31 - 1
 
 
 class NotFittedError(InputError, SklearnNotFittedError):
@@ -21,7 +26,9 @@ class Estimator(BaseEstimator):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
     _always_fitted: ClassVar[tuple[str, ...]]  # The attributes without which a model file is incomplete.
+    _saved_state: ClassVar[tuple[str, ...]] = ()  # The private ones that it holds.
     n_features_in_: int
+    device: str
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
@@ -47,15 +54,37 @@ class Estimator(BaseEstimator):
         stale = self._fitted_attributes()
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in stale} | attributes
 
-    def _read_new_rows(self, data: Any, sample_weight: Any = None) -> Rows:
+    def _column_names(self) -> list[str]:
+        return (
+            list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else numbered_names(self.n_features_in_)
+        )
+
+    def _category_counts(self) -> NDArray[np.int32]:
+        return category_counts(self._column_names(), getattr(self, "categories_", {}))
+
+    def _expected(self) -> Expected:
         self._require_fitted()
-        rows = read_rows(data, sample_weight, getattr(self, "feature_names_in_", None))
-        if rows.columns != self.n_features_in_:
+        names = getattr(self, "feature_names_in_", None)
+        if not hasattr(self, "categories_"):
+            return Expected(names)
+        return Expected(names, [self.categories_.get(name) for name in self._column_names()])
+
+    def _require_width(self, columns: int) -> None:
+        if columns != self.n_features_in_:
             raise InputError(
-                f"X has {rows.columns} features, but {type(self).__name__} is expecting "
+                f"X has {columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+    def _read_new_rows(self, data: Any, sample_weight: Any = None) -> Rows:
+        rows = read_rows(data, sample_weight, self._expected())
+        self._require_width(rows.columns)
         return rows
+
+
+def doubles(values: Any) -> NDArray[np.float64]:
+    with as_input_errors():
+        return np.ascontiguousarray(on_host(values), np.float64)
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

@@ -4,6 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,38 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._arrays import as_matrix, as_weights, is_mapped_file, is_on_gpu, on_host, wrong_weight_count
+from orefold._categories import (
+    Categories,
+    Coded,
+    find_categories,
+    read_table,
+    sorted_values,
+    typing_for_training,
+    with_categories,
+)
 from orefold._config import current_settings, engine_settings
-from orefold._errors import InputError
+from orefold._errors import InputError, as_input_errors
+from orefold._labels import Labels, labels_of_array, labels_of_column
 from orefold._scan import source_of
 from orefold._sources import Source, require_columns
 from orefold._streams import open_stream
 from orefold._text_files import numbered_names
+
+
+@dataclasses.dataclass(frozen=True)
+class Expected:
+    """What a model knows, or wants to learn, of its columns."""
+
+    names: Sequence[str] | None = None  # A table's columns are matched to these, and its others are left alone.
+    categories: Sequence[list[Any] | None] | None = None  # For each column, with `None` for numbers.
+    learns_categories: bool = False
+    forced: Sequence[str | int] = ()  # Columns that are categorical even if they hold numbers.
+    takes_sparse: bool = False
+
+    def categories_among(self, names: Sequence[str]) -> Categories | None:
+        if self.categories is None or len(self.categories) != len(names):
+            return None
+        return {name: values for name, values in zip(names, self.categories, strict=True) if values is not None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,11 +54,26 @@ class Rows:
     names: list[str] | None
     open: Callable[[str], _core.Source]  # For a device.
     array: Any = None  # The caller's, if the rows are one. Results on a GPU take its type.
+    categories: Categories = dataclasses.field(default_factory=dict)  # By `shown_names`.
+    labels: Labels | None = None
+    weights: Callable[[], NDArray[np.float64]] | None = None  # Reads them, where the source allows that.
+
+    @property
+    def shown_names(self) -> list[str]:
+        return self.names or numbered_names(self.columns)
 
     @contextmanager
     def job(self, device: str, *, verbose: bool = False) -> Iterator[_core.Job]:
         with engine_settings(device, _plan_printer() if verbose else None) as settings:
-            yield _core.Job(self.open(device), settings, current_settings().scatter_seed)
+            source = self.open(device)
+            if self.labels is not None:
+                stays = device != "cpu" and is_on_gpu(self.array)
+                source.attach_labels(self.labels.codes if stays else on_host(self.labels.codes))
+            yield _core.Job(source, settings, current_settings().scatter_seed)
+
+
+def category_counts(names: Sequence[str], categories: Categories) -> NDArray[np.int32]:
+    return np.array([len(categories.get(name, ())) for name in names], np.int32)
 
 
 def _plan_printer() -> Callable[[str], None]:
@@ -47,12 +89,17 @@ def _plan_printer() -> Callable[[str], None]:
     return show
 
 
-def _rows_of_array(values: Any, names: list[str] | None, weights: NDArray[np.float64] | None) -> Rows:
-    rows, columns = values.shape
+def _one_for_each(weights: NDArray[np.float64] | None, rows: int) -> NDArray[np.float64] | None:
     if weights is not None and weights.ndim == 0:
-        weights = np.full(rows, weights)
+        return np.full(rows, weights)
     if weights is not None and len(weights) != rows:
         raise wrong_weight_count(weights, rows)
+    return weights
+
+
+def _rows_of_array(values: Any, names: list[str] | None, weights: NDArray[np.float64] | None) -> Rows:
+    rows, columns = values.shape
+    weights = _one_for_each(weights, rows)
 
     def open_array(device: str) -> _core.Source:
         placed = on_host(values) if device == "cpu" and is_on_gpu(values) else values
@@ -61,8 +108,41 @@ def _rows_of_array(values: Any, names: list[str] | None, weights: NDArray[np.flo
     return Rows(columns, names, open_array, values)
 
 
-def _columns_to_read(source: Source, known: Sequence[str] | None, weight_column: str | None) -> list[str]:
-    present = [name for name in source.columns if name != weight_column]
+def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
+    from sklearn.utils import check_array
+
+    with as_input_errors():
+        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    rows, width = matrix.shape
+    arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
+    source = _core.sparse_source(*arrays, width, _one_for_each(weights, rows), current_settings().memory_limit)
+    return Rows(width, None, lambda _device: source)
+
+
+def as_unnamed_table(data: Any, expected: Expected) -> dict[str, Any] | None:
+    """The columns of an array, if it may have categorical ones."""
+    is_coded = len(expected.forced) > 0 or any(values is not None for values in expected.categories or ())
+    if not (is_coded or expected.learns_categories):
+        return None
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return {name: data.iloc[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}
+    values = np.array(data, dtype=object) if isinstance(data, list | tuple) else data
+    kind = values.dtype.kind if isinstance(values, np.ndarray) and values.ndim == 2 else ""
+    if kind == "U" or (kind == "O" and any(isinstance(value, str) for value in values.flat)):
+        columns = [column if kind == "U" else _without_nan(column) for column in values.T]
+    elif is_coded:
+        columns = list(on_host(as_matrix(data)).T)
+    else:
+        return None
+    return dict(zip(numbered_names(len(columns)), columns, strict=True))
+
+
+def _without_nan(column: NDArray[np.object_]) -> list[Any]:
+    return [None if isinstance(value, float) and np.isnan(value) else value for value in column]
+
+
+def columns_to_read(source: Source, known: Sequence[str] | None, others: Sequence[str]) -> list[str]:
+    present = [name for name in source.columns if name not in others]
     if known is None:
         return present
     # Where one side has numbers in place of names and none of them match, the order is all there is to go by.
@@ -72,23 +152,76 @@ def _columns_to_read(source: Source, known: Sequence[str] | None, weight_column:
     return list(known)
 
 
-def read_rows(data: Any, sample_weight: Any = None, known_names: Sequence[str] | None = None) -> Rows:
-    """Read data. A table's columns are matched to `known_names`, and its other columns are left alone."""
-    if isinstance(data, Rows):
-        return data
-    source = source_of(data)
-    weight_column = sample_weight if isinstance(sample_weight, str) else None
-    weights = None if sample_weight is None or weight_column is not None else as_weights(sample_weight)
-    if source is None:
-        if weight_column is not None:
-            raise InputError(f"sample_weight={weight_column!r} names a column, but the data is an array without names.")
-        return _rows_of_array(as_matrix(data), None, weights)
+def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str]:
+    for column in forced:
+        is_position = isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(names)
+        if not (is_position or isinstance(column, str)):
+            raise InputError(f"categorical_features must be names, or positions below {len(names)}, not {column!r}.")
+    chosen = [str(column) if isinstance(column, str) else names[column] for column in forced]
+    require_columns(chosen, names)
+    return chosen
 
-    names = _columns_to_read(source, known_names, weight_column)
-    require_columns(names if weight_column is None else [*names, weight_column], source.columns)
+
+def _coded(source: Source, names: list[str], weights: list[str], target: list[str], expected: Expected) -> Coded | None:
+    """`None` if the source's own numbers will do."""
+    known = expected.categories_among(names)
+    everything = list(dict.fromkeys([*names, *weights, *target]))
+    if not expected.learns_categories and not target:
+        return with_categories(source, everything, known) if known else None
+    if known is None and not expected.learns_categories:
+        known = {}
+    forced = [*(_forced_names(expected.forced, names) if known is None else known), *target]
+    coded = find_categories(source, everything, forced, typing_for_training(names, known, weights))
+    if coded is None:
+        return None
+    categories = {name: values for name, values in coded.categories.items() if name not in weights}
+    if known is not None:
+        categories = {name: categories[name] for name in target} | {
+            name: sorted_values(name, {*values, *categories[name]}) if expected.learns_categories else values
+            for name, values in known.items()
+        }
+    return dataclasses.replace(coded, categories=categories)
+
+
+def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> Rows:
+    weight_column, target = ([name] if isinstance(name, str) else [] for name in (weights, y))
+    names = columns_to_read(source, expected.names, [*weight_column, *target])
+    require_columns([*names, *weight_column, *target], source.columns)
     if not names:
         raise InputError("No columns are left to read.")
-    if weight_column is None and (array := source._array(names)) is not None:
+    if target and y in (*names, *weight_column):
+        raise InputError(f"Column {y!r} cannot be the target, as it is a feature or the weights.")
+    coded = _coded(source, names, weight_column, target, expected)
+    if coded is None and not weight_column and (array := source._array(names)) is not None:
         return _rows_of_array(array, names, weights)
-    stream = open_stream(source, names, weights if weight_column is None else weight_column)
-    return Rows(len(names), names, lambda _device: stream)
+    stream = open_stream(coded or source, names, weights)
+    categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
+    labels = labels_of_column(coded, y) if coded and target else None
+    rows = Rows(len(names), names, lambda _device: stream, None, categories, labels)
+    if not weight_column:
+        return rows
+    return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column)[0]))
+
+
+def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = None, y: Any = None) -> Rows:
+    """With a table, `sample_weight` and `y` may name columns."""
+    if isinstance(data, Rows):
+        return data
+    expected = expected or Expected()
+    weights = sample_weight if sample_weight is None or isinstance(sample_weight, str) else as_weights(sample_weight)
+    source = source_of(data)
+    if source is not None:
+        rows = _rows_of_table(source, weights, y, expected)
+    elif isinstance(weights, str) or isinstance(y, str):
+        name = f"sample_weight={weights!r}" if isinstance(weights, str) else f"y={y!r}"
+        raise InputError(f"{name} names a column, but the data is an array without names.")
+    elif expected.takes_sparse and hasattr(data, "tocsr"):
+        rows = _rows_of_sparse(data, weights)
+    elif (columns := as_unnamed_table(data, expected)) is not None:
+        named = read_rows(columns, weights, dataclasses.replace(expected, names=None))
+        rows = dataclasses.replace(named, names=None)
+    else:
+        rows = _rows_of_array(as_matrix(data), None, weights)
+    if isinstance(weights, np.ndarray):
+        rows = dataclasses.replace(rows, weights=lambda: weights)
+    return rows if y is None or isinstance(y, str) else dataclasses.replace(rows, labels=labels_of_array(y))

@@ -13,14 +13,14 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from orefold import _core
 from orefold._arrays import as_matrix, like_input, on_host
 from orefold._errors import InputError
-from orefold._estimator import Estimator, seed_of
-from orefold._inputs import Rows, read_rows
+from orefold._estimator import MAX_COUNT, doubles, seed_of
+from orefold._features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
+from orefold._inputs import Rows
 
-_MAX_COUNT = 2**31 - 1
 _RANDOM_RESTARTS = 10
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, NumericEstimator):
     """Exact k-means, with the same bits on any number of threads, on any CPU and on the GPU.
 
     Each row's label is the centre that float64 arithmetic finds nearest, and the lowest index wins a tie.
@@ -42,6 +42,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         With "cosine", rows and centres are scaled to unit length, and distances are Euclidean between those.
     standardize : bool, default=False
         Give each column mean 0 and variance 1 first. Distances and inertia are then in those units.
+    categorical : {"error", "onehot"}, default="error"
+        "onehot" gives each value of a text, boolean or categorical column a column of its own, which holds 0 or 1.
+    on_missing : {"error", "drop", "mean"}, default="error"
+        A dropped row keeps its place in every result, with the label -1 and NaN for the rest.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         "auto" uses a GPU if the data is on one, or if the job is large.
 
@@ -60,6 +64,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Only for data with named columns. Later tables are matched to these by name.
     mean_, scale_, standardized_centers_ : ndarray
         Only with `standardize`. Distances are measured to `standardized_centers_`.
+    categories_, encoded_names_ : dict, ndarray of str
+        Only with "onehot": each categorical column's values in order, and the names of the centres' columns.
+    fill_values_ : ndarray
+        Only with `on_missing="mean"`.
 
     Examples
     --------
@@ -72,13 +80,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_clusters": [Interval(Integral, 1, _core.MAX_CLUSTERS, closed="both")],
         "init": [StrOptions({"k-means++", "random"}), "array-like"],
-        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, _MAX_COUNT, closed="both")],
+        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, MAX_COUNT, closed="both")],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="left")],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
         "metric": [StrOptions({"euclidean", "cosine"})],
-        "standardize": ["boolean"],
+        **FEATURE_CONSTRAINTS,
         "device": [str],
     }
     _always_fitted = ("cluster_centers_", "labels_", "inertia_", "n_features_in_")
@@ -105,6 +113,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         random_state: int | np.random.RandomState | None = None,
         metric: str = "euclidean",
         standardize: bool = False,
+        categorical: str = "error",
+        on_missing: str = "error",
         device: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
@@ -116,13 +126,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self.random_state = random_state
         self.metric = metric
         self.standardize = standardize
+        self.categorical = categorical
+        self.on_missing = on_missing
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
-        self._check_parameters()
-        rows = read_rows(X, sample_weight)
-        options = self._options(rows.columns)
+        rows = self._read_training_rows(X, sample_weight)
+        options = self._options(rows)
         with rows.job(self.device, verbose=bool(self.verbose)) as job:
             fit, labels = _core.kmeans_fit(job, options)
         if (found := np.count_nonzero(fit.cluster_sizes)) < self.n_clusters:
@@ -131,7 +142,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self._set_fitted(rows, labels_=like_input(labels, rows.array), **self._attributes_of(fit))
+        self._set_fitted(rows, labels_=like_input(labels, rows.array), **self._attributes_of(rows, fit))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -140,7 +151,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit and transform, reading the data once."""
-        rows = read_rows(X, sample_weight)
+        rows = self._read_training_rows(X, sample_weight)
         return self.fit(rows)._apply(_core.kmeans_transform, rows)
 
     def predict(self, X: Any) -> Any:
@@ -169,15 +180,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _options(self, columns: int) -> _core.KMeansOptions:
+    def _options(self, rows: Rows) -> _core.KMeansOptions:
         options = _core.KMeansOptions()
         options.clusters = int(self.n_clusters)
-        options.max_iterations = min(int(self.max_iter), _MAX_COUNT)
+        options.max_iterations = min(int(self.max_iter), MAX_COUNT)
         options.tolerance = float(self.tol)
         options.metric = _core.Metric[self.metric]
-        options.standardize = bool(self.standardize)
+        options.features = self._feature_options(rows)
         if not isinstance(self.init, str):
-            options.start = self._start(columns)
+            options.start = self._start(len(encoded_names(rows)))
             return options
         random = self.init == "random"
         options.seeding = _core.Seeding.random if random else _core.Seeding.plus_plus
@@ -195,34 +206,27 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             warnings.warn(f"init is an array, so there is one start, not n_init={self.n_init}.", RuntimeWarning, 4)
         return start
 
-    def _attributes_of(self, fit: _core.KMeansFit) -> dict[str, Any]:
+    def _attributes_of(self, rows: Rows, fit: _core.KMeansFit) -> dict[str, Any]:
         def as_centres(values: NDArray[np.float64]) -> NDArray[np.floating]:
             return values.reshape(self.n_clusters, -1).astype(np.float32 if fit.is_float32 else np.float64)
 
         attributes = {
-            "cluster_centers_": as_centres(fit.model.original_centres()),
+            "cluster_centers_": as_centres(fit.model.features.unstandardized(fit.model.centres)),
             "inertia_": fit.inertia,
             "cluster_sizes_": fit.cluster_sizes,
             "cluster_inertia_": fit.cluster_inertia,
             "n_iter_": fit.iterations,
         }
         if self.standardize:
-            attributes |= {
-                "mean_": fit.model.mean,
-                "scale_": fit.model.scale,
-                "standardized_centers_": as_centres(fit.model.centres),
-            }
-        return attributes
+            attributes["standardized_centers_"] = as_centres(fit.model.centres)
+        return attributes | self._feature_attributes(rows, fit.model.features)
 
     def _model(self) -> _core.KMeansModel:
-        self._check_parameters()
         model = _core.KMeansModel()
+        model.features = self._features()
         model.columns = self.n_features_in_
         model.metric = _core.Metric[self.metric]
-        centres = self.cluster_centers_
-        if hasattr(self, "standardized_centers_"):
-            centres, model.mean, model.scale = self.standardized_centers_, self.mean_, self.scale_
-        model.centres = np.ascontiguousarray(centres, np.float64)
+        model.centres = doubles(getattr(self, "standardized_centers_", self.cluster_centers_))
         return model
 
     def _apply(self, method: Callable[[_core.Job, _core.KMeansModel], Any], rows: Rows) -> Any:

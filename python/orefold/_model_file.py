@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import orefold
 from orefold import _core
@@ -16,7 +17,7 @@ from orefold._scan import PathLike
 if TYPE_CHECKING:
     from orefold._estimator import Estimator
 
-_ESTIMATORS = ("KMeans",)
+_ESTIMATORS = ("GaussianMixture", "GaussianNB", "KMeans", "LatentClasses", "MultinomialNB", "NaiveBayes")
 _MODEL_VERSION = 1
 
 
@@ -26,10 +27,11 @@ def save(model: "Estimator", path: PathLike) -> None:
     parameters = {name: getattr(model, name) for name in getattr(orefold, kind)._get_param_names() if name != "device"}
     description: dict[str, Any] = {"estimator": kind, "version": _MODEL_VERSION}
     arrays = {}
-    for section, values in (("parameters", parameters), ("fitted", model._fitted_attributes())):
+    fitted = model._fitted_attributes() | {name: getattr(model, name) for name in model._saved_state}
+    for section, values in (("parameters", parameters), ("fitted", fitted)):
         description[section] = {}
         for name, value in values.items():
-            stored = np.asarray(None if isinstance(value, np.random.RandomState) else on_host(value))
+            stored = _as_array(value)
             if stored.ndim > 0 and stored.dtype.kind in "iuf":
                 arrays[f"{section}.{name}"] = np.ascontiguousarray(stored, stored.dtype.newbyteorder("="))
             else:
@@ -37,6 +39,12 @@ def save(model: "Estimator", path: PathLike) -> None:
     arrays["model"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
     with replacing(path) as file:
         file.write(_core.write_archive(arrays))
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    if isinstance(value, list | tuple) and any(isinstance(item, str) for item in value):
+        return np.array([item if isinstance(item, str) else int(item) for item in value], dtype=object)
+    return np.asarray(None if isinstance(value, np.random.RandomState) else on_host(value))
 
 
 def load(path: PathLike) -> Any:
@@ -62,9 +70,11 @@ def _restore(arrays: dict[str, Any]) -> "Estimator":
     model: Estimator = getattr(orefold, description["estimator"])(**description["parameters"])
     model._check_parameters()
     for name, value in description["fitted"].items():
-        if name.startswith("_") or not name.endswith("_"):
+        if (name.startswith("_") or not name.endswith("_")) and name not in model._saved_state:
             raise KeyError(name)
-        setattr(model, name, np.array(value, dtype=object) if isinstance(value, list) else value)
+        if isinstance(value, list):
+            value = np.array(value, dtype=bool if all(isinstance(item, bool) for item in value) else object)
+        setattr(model, name, value)
     for name in model._always_fitted:
         getattr(model, name)
     return model

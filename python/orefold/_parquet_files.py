@@ -1,7 +1,6 @@
 """Parquet files. One that does not fit in memory is decoded again by each pass."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
@@ -11,7 +10,7 @@ import pyarrow.parquet
 
 from orefold._config import current_settings
 from orefold._sources import Source, Stream, Typing, batch_rows
-from orefold._temporary import append, temporary_file
+from orefold._temporary import BatchFile
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
 
@@ -90,18 +89,13 @@ class ParquetFile(Source):
         self, footer: Footer, parts: list[Sequence[str]], step: int, group: int
     ) -> Iterator[pa.RecordBatch]:
         """Decode a row group into a temporary file one part at a time, and join their batches from there."""
-        with temporary_file() as scratch:
-
-            def stored(batch: pa.RecordBatch) -> tuple[pa.Schema, int, int]:
-                data = batch.serialize()
-                return batch.schema, data.size, append(scratch, data)
-
-            def restored(schema: pa.Schema, size: int, offset: int) -> pa.RecordBatch:
-                return pa.ipc.read_record_batch(pa.py_buffer(os.pread(scratch.fileno(), size, offset)), schema)
-
-            places = [[stored(batch) for batch in self._batches(footer, part, step, [group])] for part in parts]
-            for pieces in zip(*places, strict=True):
-                yield _joined([restored(*piece) for piece in pieces])
+        file = BatchFile()
+        for part in parts:
+            for batch in self._batches(footer, part, step, [group]):
+                file.append(batch)
+        count = len(file) // len(parts)
+        for number in range(count):
+            yield _joined([file[position] for position in range(number, len(file), count)])
 
 
 def _in_parts(names: Sequence[str], size: int) -> list[Sequence[str]]:

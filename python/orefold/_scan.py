@@ -36,6 +36,7 @@ def scan(
     delimiter: str | None = None,
     header: bool | None = None,
     names: Sequence[str] | None = None,
+    missing: Sequence[str | float] | str | float | None = None,
     types: Mapping[str, str] | None = None,
 ) -> "Scan":
     """Name files as data for an estimator or a cube. Their rows are read when they are needed.
@@ -53,6 +54,8 @@ def scan(
         Whether the first line holds names. By default it does if it is all text, or has text above numbers.
     names : list of str, optional
         Names for all columns of a text file, in place of its own.
+    missing : str, number or list of them, optional
+        More markers of a missing value in a text file, such as `"?"`. A number matches by value.
     types : dict, optional
         Types for some columns of a text file, in place of a guess: `"integer"`, `"unsigned"`, `"float"`,
         `"decimal(2)"`, `"boolean"`, `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`.
@@ -68,9 +71,10 @@ def scan(
     if not isinstance(types, Mapping | None):
         raise InputError(f"types must be a dict of columns and their types, not {types!r}.")
     stated = {name: type_named(kind) for name, kind in (types or {}).items()}
-    options = TextOptions(delimiter, header, _as_list(names), stated)
+    markers = [missing] if isinstance(missing, str | int | float) else missing or []
+    options = TextOptions(delimiter, header, _as_list(names), stated, tuple(str(marker).strip() for marker in markers))
     if options != TextOptions() and all(Path(path).suffix.lower() in _BINARY_FORMATS for path in paths):
-        raise InputError(f"delimiter, header, names and types are for text files, which {paths[0]} is not.")
+        raise InputError(f"delimiter, header, names, missing and types are for text files, which {paths[0]} is not.")
     return Scan(paths, _as_list(columns), _as_list(exclude) or [], options)
 
 
@@ -154,6 +158,12 @@ class Scan(Source):
 
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
+
+    def _with_all_columns(self) -> "Scan":
+        """It shares the open files, so standard input is still read once."""
+        whole = Scan(self._paths, None, [], self._options)
+        whole.__dict__.update(_first_file=self._first_file, _files=self._files)
+        return whole
 
     def _guesses(self) -> str | None:
         """How the first file's layout was understood, if it is text."""

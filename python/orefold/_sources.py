@@ -96,5 +96,6 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
     subject = f"Column {listing(names)} does" if len(names) == 1 else f"Columns {listing(names)} do"
     return InputError(
         f"{subject} not hold numbers ({example}). "
-        f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan."
+        f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan. "
+        "Text can also be taken as categories, with categorical='onehot' where the model has that."
     )

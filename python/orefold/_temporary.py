@@ -3,9 +3,12 @@
 import io
 import os
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+
+import pyarrow as pa
 
 from orefold._errors import StorageError
 
@@ -39,3 +42,25 @@ def append(file: io.FileIO, data: Any) -> int:
         while rest:
             rest = rest[file.write(rest) :]
     return offset
+
+
+class BatchFile:
+    """Record batches, none with a dictionary column, that are kept on disk for as long as this lives."""
+
+    def __init__(self) -> None:
+        self._file = temporary_file()
+        weakref.finalize(self, self._file.close)
+        self._places: list[tuple[pa.Schema, int, int]] = []
+        self.rows = 0
+
+    def append(self, batch: pa.RecordBatch) -> None:
+        data = batch.serialize()
+        self._places.append((batch.schema, data.size, append(self._file, data)))
+        self.rows += len(batch)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, number: int) -> pa.RecordBatch:
+        schema, size, offset = self._places[number]
+        return pa.ipc.read_record_batch(pa.py_buffer(os.pread(self._file.fileno(), size, offset)), schema)

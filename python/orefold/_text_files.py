@@ -39,6 +39,7 @@ class TextOptions:
     header: bool | None = None
     names: Sequence[str] | None = None
     types: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
+    missing: tuple[str, ...] = ()
 
 
 def numbered_names(count: int) -> list[str]:
@@ -91,8 +92,10 @@ class TextFile(Source):
         lines = self._first_lines()
         self.delimiter = options.delimiter or _guess_delimiter(lines)
         rows = _split(lines, self.delimiter)
-        self.header = _has_header(rows) if options.header is None else options.header
-        self._sample = rows[1:] if self.header else rows
+        self._missing = options.missing
+        unmarked = [["" if cell in self._missing else cell for cell in row] for row in rows]
+        self.header = _has_header(unmarked) if options.header is None else options.header
+        self._sample = unmarked[1:] if self.header else unmarked
         self._width = len(rows[0])
         self._named = self.header or options.names is not None
         self._columns = numbered_names(self._width)
@@ -152,7 +155,9 @@ class TextFile(Source):
 
         # The parser would let through numbers that are codes, such as 00501, so it reads only floats that cannot be.
         parsed = {
-            name: kind if kind == pa.float64() and not self._may_be_code(name, typing) else pa.string()
+            name: kind
+            if kind == pa.float64() and not (self._missing or self._may_be_code(name, typing))
+            else pa.string()
             for name, kind in types.items()
         }
 
@@ -203,7 +208,8 @@ class TextFile(Source):
                 columns.append(column)
                 continue
             convert = self._as_stated if name in stated else self._as_guessed
-            columns.append(convert(name, pc.ascii_trim(column, " \t"), kind, line, typing))
+            cells = _text_types.without_markers(pc.ascii_trim(column, " \t"), self._missing, kind)
+            columns.append(convert(name, cells, kind, line, typing))
         if any(typing.guessed[name] != kind for name, kind in types.items() if name not in stated):
             raise Retyped
         return pa.record_batch(columns, names=list(types))

@@ -1,6 +1,7 @@
 """The types of columns that come as text: their names, guessing them, and converting to them."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +16,9 @@ MISSING = frozenset(pyarrow.csv.ConvertOptions().null_values)
 _NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
 _TIMES = (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"))
 _UTC_TIMES = (pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC"))
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^(?i:[-+]?inf(inity)?)$"
 _FAMILIES = {
-    r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^(?i:[-+]?inf(inity)?)$": _NUMBERS,
+    _NUMBER: _NUMBERS,
     r"^\d{4}-\d\d-\d\d([T ][\d:.]+)?$": _TIMES,
     r"^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+][\d:]+)$": _UTC_TIMES,
     r"^(?i:true|false)$": (pa.bool_(),),
@@ -59,6 +61,18 @@ def describe(kind: pa.DataType) -> str:
 
 def _without_missing(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(MISSING)), pa.scalar(None, pa.string()), cells)
+
+
+def without_markers(cells: pa.Array, markers: Sequence[str], kind: pa.DataType) -> pa.Array:
+    """With the user's markers of a missing value as empty cells. Outside text, a number matches by value."""
+    if not markers:
+        return cells
+    is_marked = pc.is_in(cells, pa.array(markers))
+    numbers = [float(marker) for marker in markers if re.search(_NUMBER, marker)]
+    if numbers and kind != pa.string():
+        values = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None).cast(pa.float64())
+        is_marked = pc.or_(is_marked, pc.is_in(values, pa.array(numbers)))
+    return pc.if_else(is_marked, "", cells)
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:

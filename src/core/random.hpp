@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/shared.hpp"
+#include "core/portable_math.hpp"
 
 namespace orefold {
 
@@ -13,19 +13,6 @@ OREFOLD_SHARED std::uint64_t scramble(std::uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL;
   bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL;
   return bits ^ (bits >> 31);
-}
-
-/// The natural logarithm of a positive normal number to about 1e-14, with the same bits on every platform.
-OREFOLD_SHARED double portable_log(double value) {
-  // value = 2^exponent * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh((m - 1) / (m + 1)).
-  const auto bits = bits_as<std::int64_t>(value);
-  const std::int64_t exponent = (bits - 0x3FE6A09E667F3BCDLL) >> 52;
-  const auto m = bits_as<double>(bits - exponent * (std::int64_t{1} << 52));
-  const double ratio = (m - 1) / (m + 1);
-  const double square = ratio * ratio;
-  double series = 0;
-  for (int power = 17; power >= 1; power -= 2) series = series * square + 1.0 / power;
-  return static_cast<double>(exponent) * 0.6931471805599453 + 2 * ratio * series;
 }
 
 struct RandomStream {

@@ -8,6 +8,11 @@
 
 namespace orefold {
 
+template <class T>
+OREFOLD_SHARED bool is_missing(T value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
 /// IEEE binary16, for reading only.
 struct Half {
   std::uint16_t bits;

@@ -17,8 +17,28 @@ struct Block {
   const double* weights;  ///< Null if every row weighs 1.
   std::byte* output;      ///< Where a map's step writes.
   int worker;
+  const Label* labels = nullptr;  ///< Each row's class, if the source has them.
 
+  /// Null, or a flag for each row that takes no part. It weighs nothing, and the engine blanks its output.
+  const std::uint8_t* dropped = nullptr;
+
+  OREFOLD_SHARED bool is_dropped(Index row) const { return dropped != nullptr && dropped[row] != 0; }
   OREFOLD_SHARED double weight(Index row) const { return weights != nullptr ? weights[row] : 1; }
+
+  Block part(Index first, Index count, Index output_bytes) const {
+    const auto moved = [&](auto* items, Index per_row) { return items != nullptr ? items + first * per_row : items; };
+    return {moved(static_cast<const std::byte*>(values), columns * size_of(type)),
+            type,
+            count,
+            columns,
+            offset + first,
+            first_row + first,
+            moved(weights, 1),
+            moved(output, output_bytes),
+            worker,
+            moved(labels, 1),
+            moved(dropped, 1)};
+  }
 
   /// Calls `visit` with `values` as a pointer of its true type.
   template <class Visitor>

@@ -7,24 +7,34 @@
 namespace orefold {
 namespace {
 
+EncodingView view_of(const Encoding& encoding) {
+  const auto list = [](const auto& entries) { return entries.empty() ? nullptr : entries.data(); };
+  return {list(encoding.mean), list(encoding.scale), list(encoding.sources), list(encoding.indicated),
+          list(encoding.fill)};
+}
+
 template <class In, class Out>
 void encode(const Matrix& rows, const Encoding& encoding, Out* out) {
-  const Index columns = rows.columns;
-  if (encoding.mean.empty() && !encoding.unit_length && rows.column_stride == 1 && rows.row_stride == columns) {
+  const Index columns = encoding.output_columns(rows.columns);
+  if (encoding.keeps_values() && rows.column_stride == 1 && rows.row_stride == columns) {
     const In* values = static_cast<const In*>(rows.data);
     for (Index item = 0; item < rows.rows * columns; ++item)
       out[item] = static_cast<Out>(static_cast<double>(values[item]));
     return;
   }
+  const EncodingView view = view_of(encoding);
+  const EncodingView scaling{view.mean, view.scale, nullptr, nullptr, nullptr};
   for (Index row = 0; row < rows.rows; ++row, out += columns) {
     const In* values = static_cast<const In*>(rows.data) + row * rows.row_stride;
-    const auto value = [&](Index column) { return static_cast<double>(values[column * rows.column_stride]); };
-    if (encoding.mean.empty()) {
-      for (Index column = 0; column < columns; ++column) out[column] = static_cast<Out>(value(column));
-    } else {
+    const auto write = [&](const EncodingView& how) {
       for (Index column = 0; column < columns; ++column) {
-        out[column] = static_cast<Out>(standardized(value(column), encoding.mean[column], encoding.scale[column]));
+        out[column] = static_cast<Out>(how.feature(values, rows.column_stride, column));
       }
+    };
+    if (view.sources == nullptr && view.fill == nullptr) {
+      write(scaling);  // With those known to be null, the loop vectorises.
+    } else {
+      write(view);
     }
     if constexpr (std::is_same_v<Out, double>) {
       if (encoding.unit_length) scale_to_unit_length(out, columns);
@@ -47,10 +57,25 @@ void encode_rows(const Matrix& rows, const Encoding& encoding, void* out) {
 
 std::vector<double> encoded_as_doubles(const Matrix& rows, const Encoding& encoding) {
   return visit_real(encoding.output_type(rows.type), [&]<class T>(T) {
-    std::vector<T> values(rows.rows * rows.columns);
+    std::vector<T> values(rows.rows * encoding.output_columns(rows.columns));
     encode_rows(rows, encoding, values.data());
     return std::vector<double>(values.begin(), values.end());
   });
+}
+
+void mark_dropped(const Matrix& rows, const double* weights, std::uint8_t* dropped, double* new_weights) {
+  visit_scalar(rows.type, [&]<class In>(In) {
+    for (Index row = 0; row < rows.rows; ++row) dropped[row] = has_missing<In>(rows, row);
+  });
+  for (Index row = 0; row < rows.rows; ++row) {
+    new_weights[row] = dropped[row] != 0 ? 0 : (weights != nullptr ? weights[row] : 1);
+  }
+}
+
+void blank_dropped(const std::uint8_t* dropped, Index rows, Index row_bytes, std::byte* output) {
+  for (Index row = 0; row < rows; ++row) {
+    if (dropped[row] != 0) std::memset(output + row * row_bytes, 0xFF, row_bytes);
+  }
 }
 
 }  // namespace orefold

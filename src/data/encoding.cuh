@@ -5,7 +5,10 @@
 
 namespace orefold::gpu {
 
-/// `orefold::encode_rows` for a matrix on the GPU.
+// The functions of encoding.hpp, for memory on the GPU.
+
 void encode_rows(Budget& budget, const Matrix& rows, const Encoding& encoding, void* out);
+void mark_dropped(const Matrix& rows, const double* weights, std::uint8_t* dropped, double* new_weights);
+void blank_dropped(const std::uint8_t* dropped, Index rows, Index row_bytes, std::byte* output);
 
 }  // namespace orefold::gpu

@@ -9,28 +9,67 @@
 
 namespace orefold {
 
+/// The lists have an entry for each feature, which is a column of the result, or none.
 struct Encoding {
-  std::vector<double> mean{};  ///< With `scale`, one entry per column, or none.
+  std::vector<double> mean{};
   std::vector<double> scale{};
   bool unit_length = false;  ///< Applied last. A row of zeros stays as it is.
   bool widens = false;       ///< Whether float32 becomes float64, like every other type.
 
-  bool is_identity() const { return mean.empty() && !unit_length && !widens; }
+  std::vector<std::int32_t> sources{};    ///< The column that each feature comes from.
+  std::vector<std::int32_t> indicated{};  ///< With `sources`: the code for which the feature is 1, or -1 for a number.
+  std::vector<double> fill{};             ///< For NaN, before standardising.
+  bool drops = false;                     ///< Whether a row with a NaN takes no part. See Block::dropped.
+
+  bool is_identity() const { return keeps_values() && !widens; }
+  bool keeps_values() const { return mean.empty() && sources.empty() && fill.empty() && !unit_length && !drops; }
 
   Scalar output_type(Scalar input) const {
     return input == Scalar::float32 && !unit_length && !widens ? Scalar::float32 : Scalar::float64;
   }
+
+  Index output_columns(Index input) const { return sources.empty() ? input : std::ssize(sources); }
 
   static void fields(auto& self, auto&& visit) {
     visit("mean", self.mean);
     visit("scale", self.scale);
     visit("unit_length", self.unit_length);
     visit("widens", self.widens);
+    visit("sources", self.sources);
+    visit("indicated", self.indicated);
+    visit("fill", self.fill);
+    visit("drops", self.drops);
   }
 };
 
-OREFOLD_SHARED double standardized(double value, double mean, double scale) {
-  return (value - mean) / scale;
+/// An Encoding's lists on one device. An empty one is null.
+struct EncodingView {
+  const double* mean;
+  const double* scale;
+  const std::int32_t* sources;
+  const std::int32_t* indicated;
+  const double* fill;
+
+  template <class In>
+  OREFOLD_SHARED double feature(const In* row, Index column_stride, Index number) const {
+    auto value = static_cast<double>(row[(sources != nullptr ? sources[number] : number) * column_stride]);
+    if (is_missing(value)) {
+      if (fill != nullptr) value = fill[number];
+    } else if (sources != nullptr && indicated[number] >= 0) {
+      value = value == indicated[number] ? 1 : 0;
+    }
+    return mean != nullptr ? (value - mean[number]) / scale[number] : value;
+  }
+};
+
+template <class In>
+OREFOLD_SHARED bool has_missing(const Matrix& rows, Index row) {
+  const In* values = static_cast<const In*>(rows.data) + row * rows.row_stride;
+  bool found = false;
+  for (Index column = 0; column < rows.columns; ++column) {
+    found |= is_missing(static_cast<double>(values[column * rows.column_stride]));
+  }
+  return found;
 }
 
 OREFOLD_SHARED void scale_to_unit_length(double* row, Index columns) {
@@ -51,5 +90,11 @@ void encode_rows(const Matrix& rows, const Encoding& encoding, void* out);
 
 /// The same values, each as a double.
 std::vector<double> encoded_as_doubles(const Matrix& rows, const Encoding& encoding);
+
+/// Flags the rows that have a NaN, and gives them a weight of zero. Null `weights` are ones.
+void mark_dropped(const Matrix& rows, const double* weights, std::uint8_t* dropped, double* new_weights);
+
+/// Every bit is set in a dropped row's output, which makes an integer -1 and a float NaN.
+void blank_dropped(const std::uint8_t* dropped, Index rows, Index row_bytes, std::byte* output);
 
 }  // namespace orefold

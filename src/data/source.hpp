@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/context.hpp"
+#include "data/attachments.hpp"
 #include "data/table.hpp"
 
 namespace orefold {
@@ -19,6 +20,7 @@ struct Schema {
   std::vector<std::string> names{};  ///< For messages. One for each column, or none.
   bool weighted = false;
   Place place = host;
+  Index sparse_width = 0;  ///< Nonzero if the rows are attached entries, for which the one column stands.
 
   /// Of a row in plain floats, with its weight.
   Index row_bytes() const { return columns * (type == Scalar::float32 ? 4 : 8) + (weighted ? 8 : 0); }
@@ -51,6 +53,13 @@ class Source {
   virtual ~Source() = default;
 
   const Schema& schema() const { return schema_; }
+
+  const Attachments& attached() const { return attached_; }
+
+  void attach(Attachments attachments) {
+    attached_ = std::move(attachments);
+    schema_.sparse_width = attached_.entries.width;
+  }
 
   /// Nothing for a stream that has not been read to its end.
   virtual std::optional<Index> known_rows() = 0;
@@ -88,6 +97,7 @@ class Source {
 
  private:
   Schema schema_;
+  Attachments attached_;
 };
 
 /// The most bytes that a window of a stream may have.

@@ -1,5 +1,7 @@
 #include "data/table.hpp"
 
+#include <cmath>
+
 #include "core/message.hpp"
 #include "orefold/error.hpp"
 
@@ -30,6 +32,28 @@ void check_shape(const Table& table) {
   if (!table.weights.empty() && std::ssize(table.weights) != values.rows) {
     throw InputError(message("sample_weight has ", table.weights.size(), " entries for ", values.rows, " rows."));
   }
+}
+
+std::string name_of_column(Index column, std::span<const std::string> names) {
+  return names.empty() ? message("column ", column) : message("column '", names[column], "'");
+}
+
+std::string place_of_value(Index row, Index column, std::span<const std::string> names) {
+  return message("row ", row, " (counting from 0), ", name_of_column(column, names));
+}
+
+void reject_value(double value, const std::string& place) {
+  if (std::isnan(value)) {
+    throw InputError(message("The data has a missing value (NaN) at ", place,
+                             ". Fill it in, leave out the row or column, or set on_missing if the model has it."));
+  }
+  if (std::isinf(value))
+    throw InputError(message("The data has infinity at ", place, ". Replace it, or leave out the row."));
+  if (std::abs(value) <= max_value) {
+    throw InputError(message("Negative values in data cannot be counts, and there is ", value, " at ", place, "."));
+  }
+  throw InputError(
+      message("The data has ", value, " at ", place, ", beyond the limit of ", max_value, ". Rescale the column."));
 }
 
 }  // namespace orefold

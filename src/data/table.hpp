@@ -10,6 +10,10 @@ namespace orefold {
 
 inline constexpr Index max_columns = Index{1} << 18;
 
+/// With these, no weighted sum of squared distances can overflow a double.
+inline constexpr double max_value = 1e100;
+inline constexpr double max_weight = 1e50;
+
 /// Rows as the caller gave them.
 struct Table {
   Matrix values;
@@ -26,5 +30,12 @@ bool is_plain(const Matrix& matrix);
 
 /// Throws an InputError if the table's sizes are unusable or disagree.
 void check_shape(const Table& table);
+
+/// For messages. `names` may be empty.
+std::string name_of_column(Index column, std::span<const std::string> names);
+std::string place_of_value(Index row, Index column, std::span<const std::string> names);
+
+/// Throws an InputError that says what is wrong with a value that is missing, too large or negative.
+[[noreturn]] void reject_value(double value, const std::string& place);
 
 }  // namespace orefold

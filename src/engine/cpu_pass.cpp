@@ -132,13 +132,13 @@ void CpuPass::process(Reduction& reduction, Index first, Index count, int worker
   const Schema& schema = supply_.source.schema();
   const bool in_place = !reader_->is_stream();
   const Index offset = window_start_ + first;
-  Block block{nullptr, shard_.type(), count, schema.columns, offset, shard_.first_row() + offset,
+  Block block{nullptr, shard_.type(), count, shard_.columns(), offset, shard_.first_row() + offset,
               nullptr, nullptr,       worker};
 
   const Matrix raw = reader_->values(first, count, room(own.raw, in_place ? 0 : schema.columns * size_of(schema.type)));
   block.values = raw.data;
   if (supply_.copy != nullptr || !supply_.encoding.is_identity() || !is_plain(raw)) {
-    const Index row_bytes = schema.columns * size_of(block.type);
+    const Index row_bytes = block.columns * size_of(block.type);
     std::byte* encoded = supply_.copy != nullptr ? supply_.copy + offset * row_bytes : room(own.encoded, row_bytes);
     encode_rows(raw, supply_.encoding, encoded);
     block.values = encoded;
@@ -146,9 +146,21 @@ void CpuPass::process(Reduction& reduction, Index first, Index count, int worker
   if (schema.weighted) {
     block.weights = reader_->weights(first, count, reinterpret_cast<double*>(room(own.weights, in_place ? 0 : 8)));
   }
+  if (supply_.encoding.drops) drop_rows(raw, own, block);
+  if (!shard_.attached().labels.empty()) block.labels = &shard_.attached().labels[offset];
   block.output = room(own.output, pass_.output_bytes());
   step_.process(block, reduction);
-  if (sink_ != nullptr) sink_->write(block.first_row, count, block.output, host);
+  if (sink_ == nullptr) return;
+  if (block.dropped != nullptr) blank_dropped(block.dropped, count, pass_.output_bytes(), block.output);
+  sink_->write(block.first_row, count, block.output, host);
+}
+
+void CpuPass::drop_rows(const Matrix& raw, Worker& own, Block& block) const {
+  auto* dropped = reinterpret_cast<std::uint8_t*>(room(own.dropped, 1));
+  auto* weights = reinterpret_cast<double*>(room(own.kept_weights, sizeof(double)));
+  mark_dropped(raw, block.weights, dropped, weights);
+  block.dropped = dropped;
+  block.weights = weights;
 }
 
 std::byte* CpuPass::room(Buffer& buffer, Index row_bytes) const {

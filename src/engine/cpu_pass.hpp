@@ -29,6 +29,8 @@ class CpuPass {
     Buffer weights;
     Buffer encoded;
     Buffer output;
+    Buffer dropped;
+    Buffer kept_weights;
   };
 
   Index block_rows() const;
@@ -37,6 +39,7 @@ class CpuPass {
   Index length_for(double seconds_per_row, Index window_rows) const;
   void process_window(Reduction& reduction, Index first, Index last);
   void process(Reduction& reduction, Index first, Index count, int worker);
+  void drop_rows(const Matrix& raw, Worker& own, Block& block) const;
   std::byte* room(Buffer& buffer, Index row_bytes) const;
   void poll(Index row) const;
 
@@ -46,7 +49,7 @@ class CpuPass {
   const Pass& pass_;
   Step& step_;
   Sink* sink_;
-  CpuNeeds needs_;
+  Needs needs_;
   std::optional<Index> rows_;
   Index longest_;  // Of a block.
   Index length_;   // Less, for a slow step.

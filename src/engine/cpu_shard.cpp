@@ -59,7 +59,7 @@ class CpuShard final : public Shard {
 
   /// Empty unless an encoded copy would save work, and fits.
   Buffer room_for_a_copy() {
-    if (!reread_ || copy_ || !source().is_resident()) return {};
+    if (!reread_ || copy_ || !source().is_resident() || encoding().drops) return {};
     if (encoding().is_identity() && is_plain(source().table()->values)) return {};
     return budget().allocate_if_spare(rows() * row_bytes());
   }

@@ -1,3 +1,4 @@
+#include <cstring>
 #include <optional>
 
 #include "data/encoding.cuh"
@@ -30,9 +31,10 @@ class CudaShard final : public Shard {
     const std::unique_ptr<Step> step = start(pass);
     std::optional<gpu::Landing> landing = room_to_stay();
     Buffer encoding_all = room_for_a_copy(landing.has_value());
-    const Index length = block_rows(pass);
+    const Index granule = std::max<Index>(step->needs().block_rows, 1);
+    const Index length = block_rows(pass, granule);
     std::optional<gpu::Feed> feed;
-    if (!kept_) feed.emplace(context(), place(), source(), length, landing ? &*landing : nullptr);
+    if (!kept_) feed.emplace(context(), place(), source(), length, granule, landing ? &*landing : nullptr);
     const Buffer output = budget().allocate(length * pass.output_bytes(), "a block of output");
     Buffer scratch;
     Reduction result = pass.reduction(columns());
@@ -42,9 +44,11 @@ class CudaShard final : public Shard {
       if (offset > 0) gpu::wait();  // One block in flight, so that a cancellation has little to wait for.
       context().poll(known_rows() ? static_cast<double>(offset) / static_cast<double>(rows()) : 0);
       const void* plain = encoded(values, offset, encoding_all, scratch);
-      step->process({plain, type(), values.rows, columns(), offset, first_row() + offset, weights, output.data(), 0},
-                    result);
-      if (sink != nullptr) sink->write(first_row() + offset, values.rows, output.data(), place());
+      Block block{plain, type(), values.rows, columns(), offset, first_row() + offset, weights, output.data(), 0};
+      const Buffer labels = find_labels(block);
+      const Buffer marks = drop_rows(values, block);
+      step->process(block, result);
+      if (sink != nullptr) deliver(block, pass.output_bytes(), *sink);
       offset += values.rows;
     }
     if (landing) kept_ = std::move(landing);
@@ -61,17 +65,19 @@ class CudaShard final : public Shard {
     std::vector<Index> local(rows.begin(), rows.end());
     for (Index& row : local) row -= first_row();
     const Buffer chosen = gpu::to_device(budget(), local, "row numbers");
-    const auto fetch = [&](const Matrix& values, const Encoding& encoding) {
-      return fetch_rows(values, chosen.data<Index>(), count, encoding);
-    };
     const Matrix values = schema().place != host ? source().table()->values : kept_rows(0, this->rows()).values;
-    Gathered result{{columns(), fetch(values, encoding())}, std::vector<double>(count, 1)};
+    const std::vector<std::byte> raw = fetch_rows(values, chosen.data<Index>(), count);
+    std::vector<double> weights(count, 1);
     if (schema().weighted && kept_) {
-      result.weights = fetch(row_major(kept_->weights.data<double>(), this->rows(), 1, place()), {});
+      const Matrix all = row_major(kept_->weights.data<double>(), this->rows(), 1, place());
+      std::memcpy(weights.data(), fetch_rows(all, chosen.data<Index>(), count).data(), count * sizeof(double));
     } else if (schema().weighted) {
-      const std::span<const double> weights = source().table()->weights;
-      std::ranges::transform(local, result.weights.begin(), [&](Index row) { return weights[row]; });
+      std::ranges::transform(local, weights.begin(), [all = source().table()->weights](Index row) { return all[row]; });
     }
+    // Encoding on the host gives the same bits.
+    const Matrix fetched{raw.data(), values.type, count, values.columns, values.columns};
+    Gathered result = room_to_gather(count);
+    for (Index row = 0; row < count; ++row) enter(slice(fetched, row, 1), weights[row], row, result);
     return result;
   }
 
@@ -108,11 +114,11 @@ class CudaShard final : public Shard {
   }
 
   /// As long as possible, but within a tenth of a second of work and a share of the memory that is left.
-  Index block_rows(const Pass& pass) const {
+  Index block_rows(const Pass& pass, Index granule) const {
     constexpr Index most_rows = Index{1} << 26;
     constexpr Index most_work = Index{1} << 41;
     constexpr Index upload_bytes = Index{256} << 20;
-    constexpr Index step_bytes_per_row = 32;
+    constexpr Index step_bytes_per_row = 48;
     const Index sent_bytes = kept_ ? 0 : gpu::Landing::row_bytes(schema());
     const bool in_place = encoding().is_identity() && (schema().place == host || is_plain(source().table()->values));
     const Index scratch =
@@ -121,7 +127,35 @@ class CudaShard final : public Shard {
     Index length = std::min({most_rows, most_work / (columns() * pass.work_per_value()), spare / scratch});
     if (sent_bytes > 0) length = std::min(length, upload_bytes / sent_bytes);
     if (length > 1024) length -= length % 1024;
-    return std::max<Index>(std::min(length, known_rows().value_or(length)), 1);
+    return std::max<Index>(std::min(length, round_up(known_rows().value_or(length), granule)) / granule, 1) * granule;
+  }
+
+  /// Returns what holds them, if they had to be sent.
+  Buffer find_labels(Block& block) const {
+    if (attached().labels.empty()) return {};
+    block.labels = attached().labels.data() + block.offset;
+    if (attached().labels_place != host) return {};
+    const Index bytes = block.rows * Index{sizeof(Label)};
+    Buffer sent = budget().allocate(bytes, "the labels");
+    gpu::upload(context().pool(), place(), sent.data(), block.labels, bytes);
+    block.labels = sent.data<Label>();
+    return sent;
+  }
+
+  /// Returns what holds the block's new weights and its flags.
+  Buffer drop_rows(const Matrix& raw, Block& block) const {
+    if (!encoding().drops) return {};
+    Buffer marks = budget().allocate(block.rows * Index{sizeof(double) + 1}, "a block of rows");
+    auto* dropped = reinterpret_cast<std::uint8_t*>(marks.data<double>() + block.rows);
+    gpu::mark_dropped(raw, block.weights, dropped, marks.data<double>());
+    block.weights = marks.data<double>();
+    block.dropped = dropped;
+    return marks;
+  }
+
+  void deliver(const Block& block, Index row_bytes, Sink& sink) const {
+    if (block.dropped != nullptr) gpu::blank_dropped(block.dropped, block.rows, row_bytes, block.output);
+    sink.write(block.first_row, block.rows, block.output, place());
   }
 
   gpu::DeviceRows kept_rows(Index first, Index count) const {
@@ -143,14 +177,12 @@ class CudaShard final : public Shard {
     return out;
   }
 
-  /// Encodes the chosen rows on the host, which gives the same bits.
-  std::vector<double> fetch_rows(const Matrix& values, const Index* chosen, Index count, const Encoding& encoding) {
+  std::vector<std::byte> fetch_rows(const Matrix& values, const Index* chosen, Index count) const {
     const Index items = count * values.columns;
     const Index item_bytes = size_of(values.type);
     const Buffer packed = budget().allocate(items * item_bytes, "gathered rows");
     gpu::launch(gather_rows, gpu::grid_for(items), values, item_bytes, chosen, count, packed.data());
-    const std::vector<std::byte> raw = gpu::to_host(packed.data(), items * item_bytes);
-    return encoded_as_doubles({raw.data(), values.type, count, values.columns, values.columns}, encoding);
+    return gpu::to_host(packed.data(), items * item_bytes);
   }
 
   std::optional<gpu::Landing> kept_;  // Whatever had to come from the host, once all of it has.

@@ -30,8 +30,15 @@ class Dataset {
   /// Reads a stream to its end, if no pass has yet. A pass that never asks works while the stream is being read.
   virtual Index rows() const = 0;
   virtual std::optional<Index> known_rows() const = 0;
-  Index columns() const { return schema_.columns; }
+
+  /// Of a block. `raw_columns` are those before encoding, which the names are for.
+  Index columns() const { return encoding_.output_columns(schema_.columns); }
+  Index raw_columns() const { return schema_.columns; }
   const std::vector<std::string>& column_names() const { return schema_.names; }
+
+  /// If so, only passes that read a shard's attached entries apply. Those have `width` columns.
+  bool is_sparse() const { return schema_.sparse_width > 0; }
+  Index width() const { return is_sparse() ? schema_.sparse_width : columns(); }
 
   /// The type that results are rounded to: float32 for float32 data, otherwise float64.
   Scalar precision() const { return Encoding{}.output_type(schema_.type); }

@@ -1,35 +1,146 @@
 #include "engine/features.hpp"
 
+#include <algorithm>
 #include <cmath>
 
-#include "engine/moments.hpp"
+#include "core/message.hpp"
+#include "engine/class_sums.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold {
 namespace {
 
-Extent encode(Dataset& data, const Encoding& encoding, const Extent& raw) {
-  if (encoding.is_identity()) return raw;
-  data.encode(encoding);
-  return survey(data);
+/// Encodes a dataset in steps. Whatever has nothing to do on these rows is left out, so that it costs nothing.
+class Encoder {
+ public:
+  Encoder(Dataset& data, OnMissing on_missing, bool for_prediction)
+      : data_(data),
+        allowed_{.missing = on_missing != OnMissing::error},
+        for_prediction_(for_prediction),
+        raw_(survey(data, allowed_, for_prediction)) {}
+
+  Extent encode(const Features& features, bool unit_length) {
+    Encoding encoding{features.mean, features.scale, unit_length};
+    add_indicators(features.categories, encoding);
+    if (raw_.has_missing) {
+      encoding.drops = features.on_missing == OnMissing::drop;
+      encoding.fill = encoding.drops ? features.mean : features.fill;
+      if (encoding.drops) encoding.fill.resize(encoding.output_columns(data_.raw_columns()));
+    }
+    if (encoding.is_identity()) return raw_;
+    data_.encode(std::move(encoding));
+    return survey(data_, allowed_, for_prediction_);
+  }
+
+ private:
+  static void add_indicators(const Categories& categories, Encoding& encoding) {
+    if (std::ranges::all_of(categories, [](std::int32_t count) { return count == 0; })) return;
+    for (std::int32_t column = 0; const std::int32_t count : categories) {
+      for (std::int32_t code = count > 0 ? 0 : -1; code < count; ++code) {
+        encoding.sources.push_back(column);
+        encoding.indicated.push_back(code);
+      }
+      ++column;
+    }
+  }
+
+  Dataset& data_;
+  Allowed allowed_;
+  bool for_prediction_;
+  Extent raw_;
+};
+
+std::vector<double> means_to_fill_in(Dataset& data, const Extent& extent) {
+  std::vector<double> fill;
+  for (const Moments& moments : column_moments(data, extent, true)) {
+    if (moments.weight == 0) {
+      const std::vector<std::int32_t>& sources = data.encoding().sources;
+      const Index column = sources.empty() ? std::ssize(fill) : sources[fill.size()];
+      throw InputError(message("Every value in ", name_of_column(column, data.column_names()),
+                               " is missing, so it has no mean. Leave it out."));
+    }
+    fill.push_back(data.precision() == Scalar::float32 ? static_cast<float>(moments.mean) : moments.mean);
+  }
+  return fill;
+}
+
+/// Indicators stay 0 or 1, as scaling would let a rare category outweigh every other column.
+void learn_scales(Dataset& data, const Extent& extent, Features& features) {
+  const std::vector<std::int32_t>& indicated = data.encoding().indicated;
+  for (const Moments& moments : column_moments(data, extent, true)) {
+    const bool is_number = indicated.empty() || indicated[features.mean.size()] < 0;
+    features.mean.push_back(is_number ? moments.mean : 0);
+    features.scale.push_back(is_number && moments.variance > 0 ? std::sqrt(moments.variance) : 1);
+  }
 }
 
 }  // namespace
 
-Extent learn_features(Dataset& data, bool standardize, bool unit_length) {
-  data.context().begin_stage("Checking", 1 + (standardize ? 2 : 0) + (standardize || unit_length ? 1 : 0));
-  const Extent raw = survey(data);
-  Encoding encoding{{}, {}, unit_length};
-  if (standardize) {
-    Moments moments = column_moments(data, raw, true);
-    encoding.mean = std::move(moments.mean);
-    for (const double variance : moments.variance) encoding.scale.push_back(variance > 0 ? std::sqrt(variance) : 1);
+void check_categories(const Categories& categories, Index columns) {
+  if (!categories.empty() && std::ssize(categories) != columns) {
+    throw InputError(message("The numbers of categories are for ", categories.size(), " columns, not ", columns, "."));
   }
-  return encode(data, encoding, raw);
+  for (const std::int32_t count : categories) {
+    if (count >= 0 && count <= max_categories) continue;
+    throw InputError(message("A column can have 0 to ", max_categories, " categories, not ", count, "."));
+  }
 }
 
-Extent apply_features(Dataset& data, const Encoding& encoding) {
-  data.context().begin_stage("Checking", encoding.is_identity() ? 1 : 2);
-  return encode(data, encoding, survey(data));
+Index feature_count(const Categories& categories, Index columns) {
+  check_categories(categories, columns);
+  Index count = columns;
+  for (const std::int32_t levels : categories) count += std::max(levels - 1, 0);
+  if (count <= max_columns) return count;
+  throw InputError(message("With a column for each category there would be ", count, ", and the limit is ", max_columns,
+                           ". Leave out the columns that have many categories."));
+}
+
+LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length) {
+  feature_count(options.categories, data.raw_columns());
+  const bool fills = options.on_missing == OnMissing::mean;
+  data.context().begin_stage("Checking", 2 + (fills ? 2 : 0) + (options.standardize ? 2 : 0));
+  Encoder encoder(data, options.on_missing, false);
+  Features features{options.categories, options.on_missing};
+  if (fills) features.fill = means_to_fill_in(data, encoder.encode(features, false));
+  if (options.standardize) learn_scales(data, encoder.encode(features, false), features);
+  const Extent extent = encoder.encode(features, unit_length);
+  return {std::move(features), extent};
+}
+
+Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length) {
+  require_columns(data, columns);
+  const auto count = static_cast<std::size_t>(feature_count(features.categories, columns));
+  const bool is_scaled = features.mean.size() == count && features.scale.size() == count &&
+                         std::ranges::all_of(features.scale, [](double scale) { return scale > 0; });
+  if (!(is_scaled || features.mean.empty()) ||
+      features.fill.size() != (features.on_missing == OnMissing::mean ? count : 0)) {
+    throw InputError("The model's means and scales do not fit its columns.");
+  }
+  data.context().begin_stage("Checking", 2);
+  const Extent extent = Encoder(data, features.on_missing, true).encode(features, unit_length);
+  if (extent.has_missing) throw InputError("The model's means and scales must be finite.");
+  return extent;
+}
+
+void require_columns(const Dataset& data, Index columns) {
+  const Index found = data.is_sparse() ? data.width() : data.raw_columns();
+  if (found != columns) throw InputError(message("The data has ", found, " columns, but the model has ", columns, "."));
+}
+
+std::vector<double> standardized(const Features& features, std::vector<double> points) {
+  for (std::size_t index = 0; index < points.size() && !features.mean.empty(); ++index) {
+    const std::size_t column = index % features.mean.size();
+    points[index] = (points[index] - features.mean[column]) / features.scale[column];
+  }
+  return points;
+}
+
+std::vector<double> unstandardized(const Features& features, std::vector<double> points) {
+  for (std::size_t index = 0; index < points.size() && !features.mean.empty(); ++index) {
+    const std::size_t column = index % features.mean.size();
+    points[index] = points[index] * features.scale[column] + features.mean[column];
+  }
+  return points;
 }
 
 }  // namespace orefold

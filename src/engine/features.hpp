@@ -1,15 +1,37 @@
 #pragma once
 
-// Gets a dataset ready for an algorithm that needs numbers. Both functions check every value first.
+// Gets a dataset ready for an algorithm that needs numbers. Learning and applying both check every value first.
 
 #include "engine/survey.hpp"
+#include "kernels/points.hpp"
+#include "orefold/features.hpp"
 
 namespace orefold {
 
-/// Learns the encoding from the rows, with their weights, and applies it. A constant column gets scale 1.
-Extent learn_features(Dataset& data, bool standardize, bool unit_length);
+inline constexpr Index max_categories = Index{1} << 24;
 
-/// Applies an encoding that was learnt earlier.
-Extent apply_features(Dataset& data, const Encoding& encoding);
+/// Throws an InputError unless the categories suit this many columns.
+void check_categories(const Categories& categories, Index columns);
+
+/// With one for each category. Throws an InputError if there are too many.
+Index feature_count(const Categories& categories, Index columns);
+
+struct LearntFeatures {
+  Features features;
+  Extent extent;
+};
+
+/// Learns the encoding from the rows, with their weights, and applies it.
+LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length);
+
+/// Applies an encoding that was learnt from rows of this many columns.
+Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length);
+
+/// Throws an InputError unless the data has a model's number of columns.
+void require_columns(const Dataset& data, Index columns);
+
+/// From the units of the data to those that a fit works in, and back.
+std::vector<double> standardized(const Features& features, std::vector<double> points);
+std::vector<double> unstandardized(const Features& features, std::vector<double> points);
 
 }  // namespace orefold

@@ -43,9 +43,9 @@ DeviceRows Landing::rows(const Schema& schema, Index first, Index count) const {
   return {landed, weights ? weights.data<double>() + first : nullptr};
 }
 
-Feed::Feed(Context& context, Place gpu, Source& source, Index block_rows, const Landing* kept)
+Feed::Feed(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const Landing* kept)
     : context_(context), gpu_(gpu), schema_(source.schema()), block_rows_(block_rows), kept_(kept) {
-  const Index window = source.window_rows(context.budget(host));
+  const Index window = std::max<Index>(source.window_rows(context.budget(host)) / granule, 1) * granule;
   if (!source.is_resident()) block_rows_ = std::min(block_rows, window);
   if (kept == nullptr) {
     for (Landing& turn : turns_) turn = Landing::allocate(context.budget(gpu), schema_, block_rows_);

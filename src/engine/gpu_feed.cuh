@@ -28,8 +28,9 @@ struct Landing {
 /// Sends a source's rows to a GPU a block at a time. Kernels may work on one block while the next is sent.
 class Feed {
  public:
-  /// With `kept`, the rows land there and stay. Otherwise blocks take turns in two buffers.
-  Feed(Context& context, Place gpu, Source& source, Index block_rows, const Landing* kept);
+  /// With `kept`, the rows land there and stay. Otherwise blocks take turns in two buffers. Every block but the
+  /// last is a multiple of `granule` rows, as `block_rows` must be.
+  Feed(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const Landing* kept);
 
   /// No rows at the end. The work on the block before the last must be done.
   DeviceRows next();

@@ -27,6 +27,19 @@ class OpenData {
     /// For an algorithm, which chooses its own device and encoding.
     std::unique_ptr<Dataset> own_dataset(const Workload& workload) const;
 
+    /// What `compute(sink)` gives for the dataset's rows, `per_row` values for each.
+    template <class T, class Compute>
+    std::vector<T> collect(Dataset& dataset, Index per_row, const Compute& compute) const {
+      Budget& budget = context().budget(host);
+      const Index row_bytes = per_row * Index{sizeof(T)};
+      if (dataset.rows() * row_bytes > budget.available()) source().shed(context());
+      const Reservation room = budget.reserve(dataset.rows() * row_bytes, "the result");
+      std::vector<T> result(dataset.rows() * per_row);
+      ArraySink sink(context(), result.data(), host, row_bytes);
+      compute(sink);
+      return result;
+    }
+
    private:
     OpenData& open_;
   };

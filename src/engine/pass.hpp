@@ -13,8 +13,9 @@ namespace orefold {
 
 class Shard;
 
-struct CpuNeeds {
-  Index block_rows = 0;      ///< Nonzero if blocks must have exactly this many rows.
+struct Needs {
+  /// If nonzero, every block but a shard's last has this many rows on the CPU, and a multiple of it on a GPU.
+  Index block_rows = 0;
   Index worker_bytes = 0;    ///< What each worker allocates. Where memory is short, there are fewer of them.
   bool may_be_slow = false;  ///< If so, the first rows are timed, and blocks made short enough to share out and cancel.
 };
@@ -31,7 +32,7 @@ class Step {
   /// Called with the merged reduction, and only if every block succeeded. This is when a step keeps its cache.
   virtual void finish(Reduction& /*reduction*/) {}
 
-  virtual CpuNeeds needs() const { return {}; }
+  virtual Needs needs() const { return {}; }
 };
 
 /// A pass is a plain struct. It also needs `cpu_step(pass, shard)` and `cuda_step(pass, shard)`, which return a Step.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/message.hpp"
 #include "data/table_source.hpp"
 #include "engine/placement.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold {
 
@@ -13,15 +15,26 @@ Index Shard::longest_block() const {
   return std::max<Index>(2 * window_allowance(context().budget(host)) / context().threads() / widest_row, 1);
 }
 
+Gathered Shard::room_to_gather(Index rows) const {
+  return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
+}
+
+void Shard::enter(const Matrix& row, double weight, Index position, Gathered& result) const {
+  std::ranges::copy(encoded_as_doubles(row, encoding()), result.rows[position].begin());
+  std::uint8_t dropped = 0;
+  result.weights[position] = weight;
+  if (encoding().drops) mark_dropped(row, &weight, &dropped, &result.weights[position]);
+}
+
 Gathered Shard::gather_on_host(std::span<const Index> rows) {
-  Gathered result{{columns(), std::vector<double>(rows.size() * columns())}, std::vector<double>(rows.size(), 1)};
+  Gathered result = room_to_gather(std::ssize(rows));
   std::vector<std::size_t> order(rows.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t position) { return rows[position]; });
 
   source_->settle(context());
   const auto reader = source_->read(context(), source_->window_rows(context().budget(host)));
-  std::vector<double> raw(columns());
+  std::vector<double> raw(raw_columns());
 
   Index start = first_row_;
   Index length = 0;
@@ -33,10 +46,22 @@ Gathered Shard::gather_on_host(std::span<const Index> rows) {
     }
     const Index row = rows[position] - start;
     const Matrix values = reader->values(row, 1, reinterpret_cast<std::byte*>(raw.data()));
-    std::ranges::copy(encoded_as_doubles(values, encoding()), result.rows[static_cast<Index>(position)].begin());
-    if (source_->schema().weighted) result.weights[position] = *reader->weights(row, 1, raw.data());
+    double weight = 1;
+    if (source_->schema().weighted) weight = *reader->weights(row, 1, &weight);
+    enter(values, weight, static_cast<Index>(position), result);
   }
   return result;
+}
+
+void check_labels(Context& context, Source& source) {
+  const Attachments& attached = source.attached();
+  if (attached.labels.data() == nullptr) return;
+  if (const Index rows = source.count_rows(context); std::ssize(attached.labels) != rows) {
+    throw InputError(message("y has ", attached.labels.size(), " labels, but the data has ", rows, " rows."));
+  }
+  if (attached.labels_place != host && attached.labels_place != source.schema().place) {
+    throw InputError(message("y is on cuda:", attached.labels_place, ", but the data is not. Move one of them."));
+  }
 }
 
 std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,
@@ -47,6 +72,7 @@ std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> sour
 
 std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
                                       const Workload& workload) {
+  check_labels(context, *source);
   return open_shard(context, source, workload, choose_place(context, *source, workload));
 }
 

@@ -22,6 +22,7 @@ class Shard : public Dataset {
   /// The most rows that the memory limit allows each thread to have in hand.
   Index longest_block() const;
 
+  const Attachments& attached() const { return source_->attached(); }
   Place place() const { return place_; }
   Budget& budget() const { return context().budget(place_); }
 
@@ -54,6 +55,10 @@ class Shard : public Dataset {
   Source& source() const { return *source_; }
   Index row_bytes() const { return columns() * size_of(type()); }
 
+  /// Encodes a row that `gather` has fetched into its place in the result.
+  void enter(const Matrix& row, double weight, Index position, Gathered& result) const;
+  Gathered room_to_gather(Index rows) const;
+
   /// `gather` from the source, which must be on the host.
   Gathered gather_on_host(std::span<const Index> rows);
 
@@ -63,6 +68,9 @@ class Shard : public Dataset {
   Place place_;
   std::map<std::type_index, std::shared_ptr<void>> caches_;
 };
+
+/// Throws an InputError unless the source's labels, if it has any, are one for each row and within the rows' reach.
+void check_labels(Context& context, Source& source);
 
 /// `first_row` is the number of the shard's first row in the whole dataset.
 std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,

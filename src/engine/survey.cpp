@@ -5,42 +5,41 @@
 
 #include "core/message.hpp"
 #include "kernels/cpu/kernels.hpp"
+#include "kernels/magnitudes.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
 namespace {
 
 template <class T>
-void examine(const CpuKernels& kernels, const T* numbers, Index count, Index first_index, bool are_weights,
-             Updates<Min<Index>>& found) {
-  const Index base = are_weights ? SurveyPass::findings : 0;
-  const auto [smallest, largest] = kernels.rows<T>().magnitudes(numbers, count);
-  if (are_weights || !SurveyPass::is_good(largest, false)) {
-    const T* bad = std::find_if_not(numbers, numbers + count, [&](T x) { return SurveyPass::is_good(x, are_weights); });
+void examine(const CpuKernels& kernels, const T* numbers, Index count, Index first_index, const Allowed& allowed,
+             Index base, Updates<Min<Index>>& found) {
+  auto [smallest, largest] = kernels.rows<T>().magnitudes(numbers, count);
+  if (!allowed.negative || !(largest <= allowed.most)) {
+    const T* bad = std::find_if_not(numbers, numbers + count, [&](T number) { return allowed.has(number); });
     if (bad != numbers + count) return found[base + SurveyPass::first_bad].update(first_index + (bad - numbers));
+  }
+  if (is_missing(largest)) {
+    found[base + SurveyPass::any_missing].update(0);
+    MagnitudeBits<T> present;
+    for (Index index = 0; index < count; ++index) present.add(is_missing(numbers[index]) ? 0 : numbers[index]);
+    smallest = present.smallest();
+    largest = present.largest();
   }
   if (largest > 0) found[base + SurveyPass::smallest].update(bits_as<Index>(double{smallest}));
   found[base + SurveyPass::negated_largest].update(-bits_as<Index>(double{largest}));
 }
 
-[[noreturn]] void reject_value(Dataset& data, Index position) {
+[[noreturn]] void reject_position(Dataset& data, Index position) {
   const Index row = position / data.columns();
-  const Index column = position % data.columns();
-  const double value = data.gather(std::array{row}).rows[0][column];
-  const auto& names = data.column_names();
-  const std::string place = message("row ", row, " (counting from 0), column ",
-                                    names.empty() ? message(column) : message("'", names[column], "'"));
-  if (!data.encoding().is_identity()) {
+  const Index feature = position % data.columns();
+  const Encoding& encoding = data.encoding();
+  const std::string place =
+      place_of_value(row, encoding.sources.empty() ? feature : encoding.sources[feature], data.column_names());
+  if (!encoding.mean.empty()) {
     throw InputError(message("The value at ", place, " is too large once standardised. Remove that row."));
   }
-  if (std::isnan(value)) {
-    throw InputError(
-        message("The data has a missing value (NaN) at ", place, ". Fill it in, or leave out the row or column."));
-  }
-  if (std::isinf(value))
-    throw InputError(message("The data has infinity at ", place, ". Replace it, or leave out the row."));
-  throw InputError(
-      message("The data has ", value, " at ", place, ", beyond the limit of ", max_value, ". Rescale the column."));
+  reject_value(data.gather(std::array{row}).rows[0][feature], place);
 }
 
 [[noreturn]] void reject_weight(Dataset& data, Index row) {
@@ -59,26 +58,32 @@ BitRange range_of(const Results<Min<Index>>& found, Index base, Scalar type) {
 
 }  // namespace
 
-std::unique_ptr<Step> cpu_step(const SurveyPass& /*pass*/, Shard& shard) {
-  return step_from([&kernels = cpu_kernels(shard.context().instruction_set())](const Block& block, Reduction& result) {
+std::unique_ptr<Step> cpu_step(const SurveyPass& pass, Shard& shard) {
+  const CpuKernels& kernels = cpu_kernels(shard.context().instruction_set());
+  return step_from([&](const Block& block, Reduction& result) {
     result.get<Minima>().update(block.worker, [&](auto& found) {
       block.visit([&](const auto* values) {
-        examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, false, found);
+        examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, pass.allowed, 0, found);
       });
-      if (block.weights != nullptr) examine(kernels, block.weights, block.rows, block.first_row, true, found);
+      if (block.weights == nullptr) return;
+      examine(kernels, block.weights, block.rows, block.first_row, allowed_weights, SurveyPass::findings, found);
     });
   });
 }
 
-Extent survey(Dataset& data) {
-  const auto found = data.fold(SurveyPass{}).get<Minima>().results();
+Extent survey(Dataset& data, const Allowed& allowed, bool for_prediction) {
+  const auto found = data.fold(SurveyPass{allowed}).get<Minima>().results();
   constexpr Index weights = SurveyPass::findings;
-  if (const Index bad = found[SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_value(data, bad);
+  if (const Index bad = found[SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_position(data, bad);
   if (const Index bad = found[weights + SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_weight(data, bad);
-  if (found[weights + SurveyPass::negated_largest] == 0) {
-    throw InputError("sample_weight is zero for every row. At least one weight must be above zero.");
+  if (found[weights + SurveyPass::negated_largest] == 0 && !for_prediction) {
+    throw InputError(data.encoding().drops
+                         ? "Every row has a missing value, so on_missing='drop' leaves none. Leave out the column "
+                           "with the gaps, or use on_missing='mean'."
+                         : "sample_weight is zero for every row. At least one weight must be above zero.");
   }
-  return {largest_of(found, 0), range_of(found, 0, data.type()), range_of(found, weights, Scalar::float64)};
+  return {largest_of(found, 0), range_of(found, 0, data.type()), range_of(found, weights, Scalar::float64),
+          found[SurveyPass::any_missing] == 0};
 }
 
 }  // namespace orefold

@@ -15,7 +15,7 @@ __device__ void keep_minimum(Index* minimum, Index value) {
 }
 
 template <class T>
-__global__ void examine(const T* __restrict__ numbers, Index count, Index first_index, bool are_weights, Index* found) {
+__global__ void examine(const T* __restrict__ numbers, Index count, Index first_index, Allowed allowed, Index* found) {
   MagnitudeBits<T> magnitudes;
   const Index step = gpu::item_step();
   for (Index first = gpu::first_item(); first < count; first += loads_in_flight * step) {
@@ -26,13 +26,18 @@ __global__ void examine(const T* __restrict__ numbers, Index count, Index first_
     }
     for (const T number : batch) magnitudes.add(number);
   }
-  const double largest = magnitudes.largest();
   Index bad = SurveyPass::untouched;
-  if (are_weights || !SurveyPass::is_good(largest, false)) {
+  const bool has_missing = is_missing(magnitudes.largest());
+  if (!allowed.negative || !(magnitudes.largest() <= allowed.most)) {
+    magnitudes = {};
     for (Index index = gpu::first_item(); index < count && bad == SurveyPass::untouched; index += step) {
-      if (!SurveyPass::is_good(numbers[index], are_weights)) bad = first_index + index;
+      const T number = numbers[index];
+      if (!allowed.has(number)) bad = first_index + index;
+      if (!is_missing(number)) magnitudes.add(number);
     }
   }
+  keep_minimum(found + SurveyPass::any_missing, has_missing ? 0 : SurveyPass::untouched);
+  const double largest = magnitudes.largest();
   const double smallest = magnitudes.smallest();
   keep_minimum(found + SurveyPass::first_bad, bad);
   keep_minimum(found + SurveyPass::smallest, smallest > 0 ? bits_as<Index>(smallest) : SurveyPass::untouched);
@@ -41,8 +46,10 @@ __global__ void examine(const T* __restrict__ numbers, Index count, Index first_
 
 class CudaSurvey final : public Step {
  public:
-  explicit CudaSurvey(Shard& shard)
-      : context_(shard.context()), found_(gpu::to_device(shard.budget(), std::vector<Minimum>(size), "a survey")) {}
+  CudaSurvey(const SurveyPass& pass, Shard& shard)
+      : allowed_(pass.allowed),
+        context_(shard.context()),
+        found_(gpu::to_device(shard.budget(), std::vector<Minimum>(size), "a survey")) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     block.visit(
@@ -60,18 +67,20 @@ class CudaSurvey final : public Step {
 
   template <class T>
   void run(const T* numbers, Index count, Index first_index, bool are_weights) {
-    gpu::launch(examine<T>, gpu::grid_for(divide_up(count, loads_in_flight)), numbers, count, first_index, are_weights,
+    gpu::launch(examine<T>, gpu::grid_for(divide_up(count, loads_in_flight)), numbers, count, first_index,
+                are_weights ? allowed_weights : allowed_,
                 found_.data<Index>() + (are_weights ? SurveyPass::findings : 0));
   }
 
+  Allowed allowed_;
   Context& context_;
   Buffer found_;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> cuda_step(const SurveyPass& /*pass*/, Shard& shard) {
-  return std::make_unique<CudaSurvey>(shard);
+std::unique_ptr<Step> cuda_step(const SurveyPass& pass, Shard& shard) {
+  return std::make_unique<CudaSurvey>(pass, shard);
 }
 
 }  // namespace orefold

@@ -12,7 +12,7 @@ class UserCpuStep final : public Step {
  public:
   explicit UserCpuStep(const detail::Program& program) : program_(program) {}
 
-  CpuNeeds needs() const override { return {.may_be_slow = true}; }
+  Needs needs() const override { return {.may_be_slow = true}; }
 
   void process(const Block& block, Reduction& reduction) override {
     std::vector<detail::Port> ports;

@@ -1,8 +1,11 @@
 #include "mining/catalogue.hpp"
 
 #include "core/message.hpp"
-#include "engine/moments.hpp"
+#include "engine/class_sums.hpp"
+#include "mining/classes/posterior.hpp"
 #include "mining/kmeans/passes.hpp"
+#include "mining/latent/pass.hpp"
+#include "mining/mixture/pass.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -22,9 +25,9 @@ Pass load_named(const Archive& archive, const std::string& name) {
 
 Pass parse_pass(std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
-  return load_named<SurveyPass, MomentPass, kmeans::LloydPass, kmeans::LabelPass, kmeans::TransformPass,
-                    kmeans::FarthestPass, kmeans::DrawPass, kmeans::WeighPass>(archive,
-                                                                               archive.get<std::string>("name"));
+  return load_named<SurveyPass, ClassSumsPass, PosteriorPass, latent::SharePass, mixture::MomentPass, kmeans::LloydPass,
+                    kmeans::LabelPass, kmeans::TransformPass, kmeans::FarthestPass, kmeans::DrawPass,
+                    kmeans::WeighPass>(archive, archive.get<std::string>("name"));
 }
 
 }  // namespace orefold

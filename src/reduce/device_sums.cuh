@@ -55,6 +55,25 @@ struct Words {
     });
   }
 
+  /// `add` for a float whose last bit is known to be in the window, with the word above it.
+  __device__ void add_nonzero(Offset element, float term) const {
+    const Units units = units_of(term);
+    add_to_two_words(element, units.limb - lowest, units.count);
+  }
+
+  /// The same for the exact square of such a float, which reaches into three words.
+  __device__ void add_nonzero_square(Offset element, float root) const {
+    const auto bits = bits_as<unsigned>(root) & 0x7FFFFFFFU;
+    const unsigned exponent = max(bits >> 23, 1U);
+    const unsigned significand = bits - ((exponent - 1) << 23);
+    const unsigned position = 2 * exponent + (-300 - lowest_exponent);
+    const int word = static_cast<int>(position / limb_bits) - lowest;
+    const std::uint64_t square = std::uint64_t{significand} * significand;
+    const unsigned low = static_cast<unsigned>(square) << (position % limb_bits);
+    const unsigned carry = atomicAdd(words + (word * size + element), low) + low < low ? 1 : 0;
+    add_to_two_words(element, word + 1, (square >> (limb_bits - position % limb_bits)) + carry);
+  }
+
   /// Adds weight * value without rounding the product.
   template <class T>
   __device__ void add_weighted(Offset element, T value, double weight) const {
@@ -99,6 +118,15 @@ struct Words {
     }
   }
 
+  __device__ void add_to_two_words(Offset element, int word, std::int64_t units) const {
+    if (units == 0) return;  // A word that gets nothing may be past the window.
+    unsigned* target = words + (word * size + element);
+    const int high = (units + atomicAdd(target, static_cast<unsigned>(units))) >> limb_bits;
+    if (high == 0) return;
+    const int carry = (std::int64_t{high} + atomicAdd(target + size, high)) >> limb_bits;
+    if (__builtin_expect(carry != 0, 0)) carry_in(element, word + 2, carry);
+  }
+
   __device__ void carry_in(Offset element, int word, std::int64_t units) const {
 #pragma unroll 1
     for (; units != 0 && word < count; ++word) {
@@ -116,11 +144,16 @@ class BlockSums {
     __syncthreads();
   }
 
+  /// Only for sums that are `copied_per_block`.
+  __device__ Words<int> in_shared_memory() const {
+    return {shared_, static_cast<int>(sums_.size), sums_.lowest, sums_.count};
+  }
+
   /// Calls `use` with the Words to add to.
   template <class Use>
   __device__ void visit(Use use) const {
     if (sums_.copied_per_block) {
-      use(Words<int>{shared_, static_cast<int>(sums_.size), sums_.lowest, sums_.count});
+      use(in_shared_memory());
     } else {
       use(global());
     }

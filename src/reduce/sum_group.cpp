@@ -5,14 +5,11 @@
 #include "kernels/limbs.hpp"
 
 namespace orefold {
-namespace {
 
-void add_product(Updates<Sum<double>>& sums, Index element, double value, double weight) {
+void SumGroup::add_product(Updates<Sum<double>>& sums, Index element, double value, double weight) {
   sums[element] += weight * value;
   if (std::abs(weight) != 1) sums[element] += product_error(weight, value);
 }
-
-}  // namespace
 
 template <class T>
 void SumGroup::add_rows(int worker, const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
@@ -39,20 +36,10 @@ template void SumGroup::add_rows(int, const CpuKernels&, std::span<const RowUpda
 template void SumGroup::add_rows(int, const CpuKernels&, std::span<const RowUpdate<double>>);
 
 void SumGroup::add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights) {
-  const auto for_each_term = [&](const auto& add) {
+  update(worker, [&](const auto& add) {
     for (std::size_t row = 0; row < keys.size(); ++row) {
-      add(keys[row], values != nullptr ? values[row] : 1, weights != nullptr ? weights[row] : 1);
+      add(keys[row], 0, values != nullptr ? values[row] : 1, weights != nullptr ? weights[row] : 1);
     }
-  };
-  if (lock_free_) {
-    return lock_free_->update(worker, [&](auto& sums) {
-      for_each_term([&](Index key, double value, double weight) { add_product(sums, key, value, weight); });
-    });
-  }
-  vectors_.shared->update(worker, [&](const auto& change) {
-    for_each_term([&](Index key, double value, double weight) {
-      change(key, [&](ExactVector& sums) { sums.add_weighted(0, value, weight); });
-    });
   });
 }
 

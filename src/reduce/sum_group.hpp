@@ -21,6 +21,23 @@ class SumGroup final : public AnyGroup {
   template <class T>
   void add_rows(int worker, const CpuKernels& kernels, std::span<const RowUpdate<T>> updates);
 
+  /// Calls `work(add)`, in which `add(key, position, value, weight)` adds the product to one sum.
+  template <class Work>
+  void update(int worker, const Work& work) {
+    if (lock_free_) {
+      return lock_free_->update(worker, [&](auto& sums) {
+        work([&](Index key, Index position, double value, double weight) {
+          add_product(sums, key * totals_.width() + position, value, weight);
+        });
+      });
+    }
+    vectors_.shared->update(worker, [&](const auto& change) {
+      work([&](Index key, Index position, double value, double weight) {
+        change(key, [&](ExactVector& sums) { sums.add_weighted(position, value, weight); });
+      });
+    });
+  }
+
   /// Adds values[i] * weights[i] to the only sum of keys[i]. A null array stands for ones.
   void add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights);
 
@@ -39,6 +56,8 @@ class SumGroup final : public AnyGroup {
     Index width = 0;
     int copies = 0;
   };
+
+  static void add_product(Updates<Sum<double>>& sums, Index element, double value, double weight);
 
   std::string name_;
   ExactSums totals_;

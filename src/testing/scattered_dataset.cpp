@@ -14,6 +14,7 @@ class ScatteredDataset final : public Dataset {
  public:
   ScatteredDataset(Context& context, Source& source, const Workload& workload, std::uint64_t seed)
       : Dataset(context, source.schema()), random_(seed) {
+    check_labels(context, source);
     source.settle(context);
     const Table table = source.table().value();
     rows_ = table.values.rows;
@@ -22,6 +23,7 @@ class ScatteredDataset final : public Dataset {
     for (const Index size : shard_sizes()) {
       const bool on_cpu = table.values.place == host && one_in(3);
       auto part = std::make_shared<TableSource>(table.slice(first, size));
+      part->attach(source.attached().slice(first, size));
       parts_.push_back({first, open_shard(context, std::move(part), workload, on_cpu ? host : place, first)});
       first += size;
     }

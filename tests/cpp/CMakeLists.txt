@@ -10,6 +10,7 @@ FetchContent_MakeAvailable(googletest)
 
 add_executable(orefold_tests
   archive_test.cpp
+  classes_test.cpp
   cube_test.cpp
   engine_test.cpp
   exact_sums_test.cpp

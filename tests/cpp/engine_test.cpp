@@ -2,8 +2,11 @@
 #include <cmath>
 #include <thread>
 
+#include "data/sparse_source.hpp"
+#include "engine/class_sums.hpp"
 #include "engine/features.hpp"
-#include "engine/moments.hpp"
+#include "engine/label_codes.hpp"
+#include "kernels/keyed/vectors.hpp"
 #include "mining/kmeans/passes.hpp"
 #include "support.hpp"
 #include "testing/scattered_dataset.hpp"
@@ -20,9 +23,9 @@ TEST_P(Engine, MomentsSurviveALargeMeanOnAnySharding) {
   const Table table{row_major(values.data(), 3000, 2), {}, {}};
   Context context(config());
   for (const auto& data : {open_dataset(context, table, {}), scatter(context, table, {}, 1)}) {
-    const Moments moments = column_moments(*data, survey(*data), false);
-    EXPECT_EQ(moments.mean, (std::vector<double>{1e10 + 2, 0.1}));
-    EXPECT_EQ(moments.variance, (std::vector<double>{8.0 / 3, 0}));
+    const std::vector<Moments> moments = column_moments(*data, survey(*data), false);
+    EXPECT_EQ((std::array{moments[0].mean, moments[1].mean}), (std::array{1e10 + 2, 0.1}));
+    EXPECT_EQ((std::array{moments[0].variance, moments[1].variance}), (std::array{8.0 / 3, 0.0}));
   }
 }
 
@@ -32,7 +35,7 @@ TEST_P(Engine, GatherGivesEncodedRowsAndWeightsInTheOrderAskedFor) {
   const Table table{{column_major.data(), Scalar::int16, 3, 2, 1, 3}, weights, {}};
   Context context(config());
   for (const auto& data : {open_dataset(context, table, {}), scatter(context, table, {}, 1)}) {
-    apply_features(*data, {{1, 0}, {2, 10}, false});
+    apply_features(*data, 2, {.mean = {1, 0}, .scale = {2, 10}}, false);
     const Gathered gathered = data->gather(std::array<Index, 2>{2, 0});
     EXPECT_EQ(gathered.rows.values, (std::vector<double>{1, 3, 0, 1}));
     EXPECT_EQ(gathered.weights, (std::vector<double>{2.5, 0.5}));
@@ -79,6 +82,32 @@ TEST(Placement, SmallJobsStayOnTheCpu) {
   Context context(Config{});
   TableSource source({row_major(values.data(), 2, 2), {}, {}});
   EXPECT_EQ(choose_place(context, source, {300, 1000}), host);
+}
+
+TEST_P(Engine, IntegerLabelsGetCodesInTheirOrder) {
+  const std::vector<std::int16_t> labels{40, -3, 40, 7, -3};
+  Context context(config());
+  const Place place = GetParam() == "cuda" ? 0 : host;
+  const auto vectors = place == host ? keyed::cpu_vectors(context) : keyed::gpu_vectors(context, place);
+  const Buffer placed = context.budget(place).allocate(10, "labels");
+  vectors->copy(placed.data(), labels.data(), 10);
+  const LabelCodes found = code_labels(context, {placed.data(), Scalar::int16, 5, 1, 1, 1, place}).value();
+  std::vector<Label> codes(5);
+  vectors->copy(codes.data(), found.codes.data(), 20);
+  EXPECT_EQ(found.classes, (std::vector<Index>{-3, 7, 40}));
+  EXPECT_EQ(codes, (std::vector<Label>{2, 0, 2, 1, 0}));
+}
+
+TEST_P(Engine, SparseRowsAreSummedByClass) {
+  const std::vector<Index> starts{0, 2, 2, 3};
+  const std::vector<std::int32_t> columns{0, 2, 2};
+  const std::vector<float> values{1, 0.5, 4};
+  const std::vector<Label> labels{1, 0, 1};
+  const auto source = open_sparse(3, {starts.data(), columns.data(), row_major(values.data(), 3, 1), 3}, {}, nullptr);
+  source->attach({labels, host, source->attached().entries});
+  Context context(config());
+  const auto data = open_dataset(context, source, {});
+  EXPECT_EQ(class_totals(*data, survey(*data), 2), (std::vector<double>{0, 0, 0, 1, 1, 0, 4.5, 2}));
 }
 
 }  // namespace

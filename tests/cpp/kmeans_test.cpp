@@ -98,7 +98,7 @@ TEST_P(KMeans, ThreadsShardsAndDevicesGiveTheSameBits) {
     kmeans::Options options;
     options.clusters = std::min(shape.clusters, 130);
     options.max_iterations = 5;
-    options.standardize = shape.columns == 7 || shape.columns == 16;
+    options.features.standardize = shape.columns == 7 || shape.columns == 16;
     options.metric = shape.columns == 16 ? Metric::cosine : Metric::euclidean;
 
     const kmeans::Fit expected = kmeans::fit(table.values, options, {"cpu", 1, 0, {}}, weights);
@@ -123,7 +123,9 @@ TEST_P(KMeans, EmptyClustersTakeTheFarthestRows) {
 
 TEST_P(KMeans, ScoresAndDistancesAreToTheModelsCentres) {
   const std::vector<float> values{3, 4, 6, 9};
-  const kmeans::Model model{2, Metric::euclidean, {}, {}, {0, 0, 6, 4}};
+  kmeans::Model model;
+  model.columns = 2;
+  model.centres = {0, 0, 6, 4};
   Context context(config());
   const auto data = open_dataset(context, {row_major(values.data(), 2, 2), {}, {}}, {});
   std::vector<double> scores(2);

@@ -221,7 +221,7 @@ TEST(Sharing, KMeansGivesTheSameBitsUnderEveryTechnique) {
   const auto values = blobs<float>(rows, 9);
   std::vector<double> weights(rows);
   std::iota(weights.begin(), weights.end(), 0.1);
-  const kmeans::Options options{.clusters = 11, .start = {}, .max_iterations = 4, .standardize = true};
+  const kmeans::Options options{.clusters = 11, .start = {}, .max_iterations = 4, .features = {.standardize = true}};
   const kmeans::Fit expected = kmeans::fit(row_major(values.data(), rows, 9), options, on_cpu(1), weights);
   for (const Technique technique : all_techniques) {
     std::set<Technique> of_sums;

@@ -206,7 +206,7 @@ TEST_P(OutOfCore, KMeansGivesTheSameBitsOnAStreamAndOnAMappedFile) {
   constexpr Index rows = 150'000;
   const auto values = blobs<float>(3, rows);
   const Matrix by_columns{values.data(), Scalar::float32, rows, 3, 1, rows};
-  const kmeans::Options options{.clusters = 5, .start = {}, .max_iterations = 3, .standardize = true};
+  const kmeans::Options options{.clusters = 5, .start = {}, .max_iterations = 3, .features = {.standardize = true}};
   const kmeans::Fit expected = kmeans::fit(by_columns, options, {.device = "cpu"});
 
   MockStream stream({{"f", values.data()}, {"f", &values[rows]}, {"f", &values[2 * rows]}}, rows);

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.cluster
+import sklearn.mixture
+import sklearn.naive_bayes
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -16,25 +19,43 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import orefold as of
 from oracles import assert_same_fit, blobs
-from orefold import _kmeans
+from orefold import _bayes, _kmeans, _latent, _mixture
 
-EXEMPTIONS = {
+SEEDED = {
     "check_sample_weight_equivalence_on_dense_data": "seeding draws by row number, and the check reorders the rows",
 }
+ESTIMATORS = [
+    (of.KMeans(), SEEDED),
+    (of.KMeans(standardize=True, init="random", categorical="onehot", on_missing="mean"), SEEDED),
+    (of.GaussianMixture(), {}),
+    (of.LatentClasses(max_classes=2, n_init=1), SEEDED),
+    (of.GaussianNB(), {}),
+    (of.MultinomialNB(), {}),
+    (of.NaiveBayes(), {}),
+]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("parameters", [{}, {"standardize": True, "init": "random"}])
-def test_check_estimator(plain_device, parameters):
-    results = check_estimator(of.KMeans(device=plain_device, **parameters), expected_failed_checks=EXEMPTIONS)
+@pytest.mark.parametrize(("estimator", "exemptions"), ESTIMATORS, ids=lambda value: type(value).__name__)
+def test_check_estimator(plain_device, estimator, exemptions):
+    results = check_estimator(clone(estimator).set_params(device=plain_device), expected_failed_checks=exemptions)
     assert sum(result["status"] == "passed" for result in results) > 40
+    assert all(name in inspect.getdoc(type(estimator)) for name in estimator.get_params())
 
 
-def test_shared_parameters_have_scikit_learns_defaults():
-    ours, theirs = of.KMeans().get_params(), sklearn.cluster.KMeans().get_params()
-    assert theirs.keys() - ours.keys() == {"algorithm", "copy_x"}
+@pytest.mark.parametrize(
+    ("peer", "absent"),
+    [
+        (sklearn.cluster.KMeans, {"algorithm", "copy_x"}),
+        (sklearn.mixture.GaussianMixture, {"verbose_interval"}),
+        (sklearn.naive_bayes.GaussianNB, set()),
+        (sklearn.naive_bayes.MultinomialNB, set()),
+    ],
+)
+def test_shared_parameters_have_scikit_learns_defaults(peer, absent):
+    ours, theirs = getattr(of, peer.__name__)().get_params(), peer().get_params()
+    assert theirs.keys() - ours.keys() == absent
     assert all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
-    assert all(name in inspect.getdoc(of.KMeans) for name in ours)
 
 
 def test_grid_search_over_a_pipeline():
@@ -67,5 +88,7 @@ def test_unfitted(tmp_path):
             call()
 
 
-def test_docstring_examples():
-    assert doctest.testmod(_kmeans) == (0, 3)
+@pytest.mark.parametrize("module", [_bayes, _kmeans, _latent, _mixture])
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(module)
+    assert failed == 0 < attempted

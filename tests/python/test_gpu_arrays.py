@@ -69,3 +69,29 @@ def test_a_tensor_with_no_room_for_caches(torch):
 def test_an_upload_of_several_blocks(gpu, order):
     rows = np.asarray(np.random.default_rng(0).random((5_000_001, 15), np.float32), order=order)
     assert_same_fit(fit(rows, gpu), fit(rows, "cpu"))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_mixture_of_several_blocks_keeps_its_bits_and_its_results_on_the_gpu(torch):
+    rows = blobs(1_000_003, 6, 4)
+    tensor = torch.from_numpy(rows).cuda()
+    options = {"init_params": "random_from_data", "max_iter": 2, "random_state": 0, "device": "cuda"}
+    model = of.GaussianMixture(4, **options).fit(tensor)
+    with of.config(memory_limit="12MB"):
+        assert_same_fit(of.GaussianMixture(4, **options).fit(rows), model)
+    probabilities = model.predict_proba(tensor)
+    assert probabilities.is_cuda
+    np.testing.assert_array_equal(probabilities.cpu().numpy(), model.set_params(device="cpu").predict_proba(rows))
+
+
+@pytest.mark.parametrize("spacing", [1, 7, 2**40])
+def test_labels_on_the_gpu(torch, spacing):
+    rows = blobs(5000, 4, 3)
+    labels = (rows[:, :2] > 0).sum(axis=1) * spacing - 1
+    tensors = torch.from_numpy(rows).cuda(), torch.from_numpy(labels).cuda()
+    expected = of.GaussianNB(device="cpu").fit(rows, labels)
+    model = of.GaussianNB().fit(*tensors)
+    for other in (model, of.GaussianNB().fit(rows, tensors[1]), of.GaussianNB().fit(tensors[0], labels)):
+        assert_same_fit(other, expected)
+    np.testing.assert_array_equal(model.predict(tensors[0]).cpu().numpy(), expected.predict(rows), strict=True)
+    assert model.score(*tensors) == expected.score(rows, labels)

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from orefold._cli import cube, generate, info, kmeans, predict
+from orefold._cli import cube, generate, info, kmeans, mixture, predict, train
 from orefold._errors import Error, FormatError, InputError, LimitError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(kmeans.kmeans)
+app.command()(mixture.mixture)
+app.add_typer(train.app, name="train")
 app.command()(predict.predict)
 app.add_typer(cube.app, name="cube")
 app.add_typer(generate.app, name="generate")

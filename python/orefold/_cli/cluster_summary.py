@@ -1,41 +1,28 @@
 """A fitted k-means in words and tables."""
 
-import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
+from orefold._cli.output import printable
+from orefold._cli.summary import new_console, new_table
+from orefold._features import encoded_names
 from orefold._inputs import Rows
 from orefold._kmeans import KMeans
+from orefold._profiles import number_text
 
 _SHOWN_CLUSTERS = 50
 _SHOWN_COLUMNS = 3
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def _printable(name: str) -> str:
-    """A file's text must not reach the terminal as control codes."""
-    return name if name.isprintable() else repr(name)
-
-
-def _table(*headings: str) -> Table:
-    columns = (Column(heading, justify="right", no_wrap=True) for heading in headings)
-    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-
-
 def _trials_table(trials: list[dict[str, Any]], chosen: int) -> Table:
-    table = _table("k", "inertia", "variance ratio", "")
+    table = new_table("k", "inertia", "variance ratio", "")
     for trial in trials:
-        ratio = "-" if trial["variance_ratio"] is None else _number(trial["variance_ratio"])
-        table.add_row(str(trial["k"]), _number(trial["inertia"]), ratio, "chosen" if trial["k"] == chosen else "")
+        ratio = "-" if trial["variance_ratio"] is None else number_text(trial["variance_ratio"])
+        table.add_row(str(trial["k"]), number_text(trial["inertia"]), ratio, "chosen" if trial["k"] == chosen else "")
     return table
 
 
@@ -46,7 +33,7 @@ def _departures(model: KMeans) -> NDArray[np.floating]:
 
 
 def _clusters_table(model: KMeans, names: list[str]) -> Table:
-    table = _table("cluster", "rows", "share", "spread")
+    table = new_table("cluster", "rows", "share", "spread")
     table.add_column("centre" if len(names) <= _SHOWN_COLUMNS else "centre, where it stands out most")
     departures = _departures(model)
     sizes = model.cluster_sizes_
@@ -59,24 +46,26 @@ def _clusters_table(model: KMeans, names: list[str]) -> Table:
                 column: ("", " (high)", " (low)")[int(np.sign(departures[cluster, column]))] for column in strongest
             }
         centre = ", ".join(
-            f"{_printable(names[column])} = {_number(model.cluster_centers_[cluster, column])}{remark}"
+            f"{printable(names[column])} = {number_text(model.cluster_centers_[cluster, column])}{remark}"
             for column, remark in shown.items()
         )
-        spread = _number(np.sqrt(model.cluster_inertia_[cluster] / sizes[cluster])) if sizes[cluster] else "-"
+        spread = number_text(np.sqrt(model.cluster_inertia_[cluster] / sizes[cluster])) if sizes[cluster] else "-"
         table.add_row(str(cluster), f"{sizes[cluster]:,}", f"{sizes[cluster] / sizes.sum():.1%}", spread, Text(centre))
     return table
 
 
 def show(model: KMeans, rows: Rows, trials: list[dict[str, Any]]) -> None:
-    console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    console = new_console()
     if trials:
         console.print(_trials_table(trials, model.n_clusters), "")
-    count, width = len(model.labels_), rows.columns
+    count, width = model.cluster_sizes_.sum(), rows.columns
     console.print(
         f"{model.n_clusters:,} clusters of {count:,} rows in {width:,} columns. "
-        f"Inertia {_number(model.inertia_)} after {model.n_iter_} iterations.\n"
+        f"Inertia {number_text(model.inertia_)} after {model.n_iter_} iterations.\n"
     )
-    console.print(_clusters_table(model, rows.names or []))
+    if count < len(model.labels_):
+        console.print(f"{len(model.labels_) - count:,} rows with a missing value were dropped.\n")
+    console.print(_clusters_table(model, encoded_names(rows)))
     if model.n_clusters > _SHOWN_CLUSTERS:
         console.print(f"... and {model.n_clusters - _SHOWN_CLUSTERS:,} smaller clusters; --json gives them all.")
     units = ", in standard deviations" if model.standardize else ""

@@ -8,6 +8,7 @@ import typer
 
 import orefold
 from orefold._cli import options
+from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 
 if TYPE_CHECKING:
@@ -28,15 +29,16 @@ def _parse_rollups(rollups: list[str] | None) -> Literal["auto"] | list[list[str
     return None if rollups == ["none"] else [options.split_names([names]) or [] for names in rollups]
 
 
-def _report(cube: "Cube", done: str, as_json: bool, quiet: bool, **extras: object) -> None:
-    if as_json:
+def _report(cube: "Cube", done: str, running: options.Running, **extras: object) -> None:
+    if running.as_json:
         print(json.dumps({**cube.info(), **extras}))
-    elif not quiet:
+    elif not running.quiet:
         facts = cube.info()
-        options.note(f"{done} The cube has {facts['rows']:,} rows in {facts['cells']:,} cells.", quiet)
+        running.note(f"{done} The cube has {facts['rows']:,} rows in {facts['cells']:,} cells.")
 
 
 @app.command()
+@with_groups
 def build(
     folder: Folder,
     files: options.Files,
@@ -47,51 +49,41 @@ def build(
         list[str] | None, typer.Option(metavar="C,D", help="Such as bytes,stddev(ms),count(distinct user).")
     ] = None,
     rollups: Rollups = None,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    names: options.Names = None,
-    types: options.Types = None,
     device: options.Devices = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    reading: options.Reading,
+    running: options.Running,
 ) -> None:
     """Aggregate the rows of files into a new cube."""
     declared = options.split_names(dimensions) or [], options.split_names(measures) or []
-    with options.running(threads, memory_limit, technique, quiet):
-        source = options.open_files(files, None, None, delimiter, header, names, types, quiet)
+    with running.config():
+        source = reading.open(files, running)
         started = time.perf_counter()
         cube = orefold.Cube.build(source, *declared, folder, _parse_rollups(rollups), device)
-        _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", as_json, quiet)
+        _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", running)
 
 
 @app.command()
+@with_groups
 def append(
     folder: Folder,
     files: options.Files,
     batch_id: Annotated[str | None, typer.Option(metavar="ID", help="Do nothing if it was appended before.")] = None,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    names: options.Names = None,
-    types: options.Types = None,
     device: options.Devices = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    reading: options.Reading,
+    running: options.Running,
 ) -> None:
     """Add the rows of files, all or none. They are on the disk when the command ends."""
     cube = orefold.Cube.open(folder, device)
-    with options.running(threads, memory_limit, technique, quiet):
-        appended = cube.append(options.open_files(files, None, None, delimiter, header, names, types, quiet), batch_id)
+    with running.config():
+        appended = cube.append(reading.open(files, running), batch_id)
         done = "Appended." if appended else f"Skipped, as the batch {batch_id!r} was appended before."
-        _report(cube, done, as_json, quiet, appended=appended)
+        _report(cube, done, running, appended=appended)
 
 
 @app.command()
+@with_groups
 def query(
     folder: Folder,
     sql: Annotated[str | None, typer.Argument(metavar="[SQL]", help="The table is called facts.")] = None,
@@ -100,11 +92,8 @@ def query(
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
     device: options.Devices = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    running: options.Running,
 ) -> None:
     """Run a query. Without one, read queries that end in semicolons from a prompt or from standard input.
 
@@ -117,24 +106,25 @@ def query(
     if output and (sql is None or explain):
         raise InputError("-o takes the result of one query. Give the query as an argument, without --explain.")
     cube = orefold.Cube.open(folder, device)
+    as_json = running.as_json
 
     def answer(statement: str) -> None:
         if explain:
             plan = cube.explain(statement)
             print(json.dumps({"plan": plan}) if as_json else results.printable(plan.rstrip(), keep="\n"))
             return
-        with options.running(threads, memory_limit, technique, quiet):
+        with running.config():
             table = cube.sql(statement)
         if output:
             results.write_table(output, table)
-            options.note(f"Wrote {table.num_rows:,} rows to {output}.", quiet)
+            running.note(f"Wrote {table.num_rows:,} rows to {output}.")
         if sys.stdout.isatty() and not as_json and not output:
             results.show_table(table)
         elif as_json or not output:
             results.print_table(table, as_json)
 
     if sql is None:
-        prompt.run(answer, quiet)
+        prompt.run(answer, running.quiet)
     else:
         answer(sql)
 
@@ -166,35 +156,31 @@ def info(folder: Folder, as_json: options.AsJson = False) -> None:
 
 
 @app.command()
+@with_groups
 def drop(
     folder: Folder,
     condition: Annotated[str, typer.Argument(metavar="CONDITION", help="SQL, such as \"ts < '2026-01-01'\".")],
     device: options.Devices = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    running: options.Running,
 ) -> None:
     """Remove the rows for which a condition on dimensions is true."""
     cube = orefold.Cube.open(folder, device)
-    with options.running(threads, memory_limit, technique, quiet):
+    with running.config():
         dropped = cube.drop(condition)
-        _report(cube, f"Dropped {dropped:,} rows.", as_json, quiet, dropped=dropped)
+        _report(cube, f"Dropped {dropped:,} rows.", running, dropped=dropped)
 
 
 @app.command()
+@with_groups
 def compact(
     folder: Folder,
     device: options.Devices = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    running: options.Running,
 ) -> None:
     """Merge all segments into one."""
     cube = orefold.Cube.open(folder, device)
-    with options.running(threads, memory_limit, technique, quiet):
+    with running.config():
         cube.compact()
-        _report(cube, "Compacted.", as_json, quiet)
+        _report(cube, "Compacted.", running)

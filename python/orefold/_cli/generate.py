@@ -39,7 +39,7 @@ def _write(
                 if report:
                     report("Writing", first + count, rows)
 
-    with options.running(None, None, "auto", quiet):
+    with options.Running(quiet=quiet).config():
         write_batches(output, schema, rows, batches())
     options.note(f"Wrote {rows:,} rows of {len(schema)} columns to {output}.", quiet)
 

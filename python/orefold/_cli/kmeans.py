@@ -1,12 +1,13 @@
+import dataclasses
 import re
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import orefold
 from orefold._cli import options
+from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 
 if TYPE_CHECKING:
@@ -14,58 +15,43 @@ if TYPE_CHECKING:
     from orefold._kmeans import KMeans
 
 
+@with_groups
 def kmeans(
     files: options.Files,
     k: Annotated[
         str, typer.Option("-k", metavar="N|A..B", help="The number of clusters, or a range to choose it from.")
     ],
-    columns: options.Columns = None,
-    exclude: options.Exclude = None,
-    standardize: Annotated[bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")] = False,
-    output: options.LabelsFile = None,
-    model_file: Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Save the model.")] = None,
     seed: options.Seed = 0,
-    assignments: options.Assignments = None,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    names: options.Names = None,
-    types: options.Types = None,
-    device: options.Device = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    encoding: options.Encoding,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
 ) -> None:
     """Cluster the rows of files, and describe the clusters."""
     import pyarrow as pa
 
     from orefold._cli import cluster_summary
     from orefold._cli import output as results
-    from orefold._inputs import read_rows
 
     counts = _parse_counts(k)
-    results.check_destination(output)
-    results.check_destination(model_file, suffixes=())
-    template = orefold.KMeans(counts[0], random_state=seed, standardize=standardize, device=device)
-    options.apply_assignments(template, assignments)
-    if template.n_clusters != counts[0]:
-        raise InputError("Give the number of clusters with -k, not with --set.")
-    template._check_parameters()
+    fitting.check_destinations()
+    template = orefold.KMeans(counts[0], random_state=seed, **dataclasses.asdict(encoding))
+    fitting.configured(template, "n_clusters")
 
-    with options.running(threads, memory_limit, technique, quiet):
-        rows = read_rows(options.open_files(files, columns, exclude, delimiter, header, names, types, quiet))
+    with running.config():
+        rows = template._read_training_rows(reading.open(files, running, fitting.columns, fitting.exclude))
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)
-        options.note(f"Clustered in {time.perf_counter() - started:.3g} s.", quiet)
-        if as_json:
-            results.print_fit(model, len(model.labels_), rows.names or [], **({"trials": trials} if trials else {}))
+        running.note(f"Clustered in {time.perf_counter() - started:.3g} s.")
+        if running.as_json:
+            results.print_fit(model, len(model.labels_), rows.shown_names, **({"trials": trials} if trials else {}))
         else:
             cluster_summary.show(model, rows, trials)
-    if model_file:
-        model.save(model_file)
-    if output:
-        results.write_table(output, pa.table({"cluster": model.labels_}))
+    if fitting.model_file:
+        model.save(fitting.model_file)
+    if fitting.output:
+        results.write_table(fitting.output, pa.table({"cluster": model.labels_}))
 
 
 def _parse_counts(text: str) -> range:
@@ -83,7 +69,7 @@ def _choose(template: "KMeans", rows: "Rows", counts: range) -> tuple["KMeans", 
         return orefold.KMeans(**template.get_params() | {"n_clusters": count}).fit(rows)
 
     whole = fitted(1)
-    total, row_count = whole.inertia_, len(whole.labels_)
+    total, row_count = whole.inertia_, int(whole.cluster_sizes_.sum())
     if counts[-1] >= row_count:
         raise InputError(f"The range for -k must end below the number of rows, which is {row_count}.")
     best, best_ratio, trials = template, -float("inf"), []

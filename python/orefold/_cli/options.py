@@ -1,6 +1,7 @@
 """The options that several commands share, and what they do."""
 
 import csv
+import dataclasses
 import json
 import sys
 from contextlib import AbstractContextManager
@@ -48,10 +49,15 @@ Technique = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For every random choice.")]
-LabelsFile = Annotated[
+Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A marker of missing values; may be repeated.")]
+ResultsFile = Annotated[
     Path | None,
-    typer.Option("-o", "--output", metavar="FILE", help="Write each row's cluster as .csv, .parquet or .npy."),
+    typer.Option("-o", "--output", metavar="FILE", help="Write each row's result as .csv, .parquet or .npy."),
 ]
+ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Save the model.")]
+Standardize = Annotated[bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")]
+Categorical = Annotated[str, typer.Option(metavar="error|onehot", help="What to do with columns of text.")]
+OnMissing = Annotated[str, typer.Option(metavar="error|drop|mean", help="What to do with missing values.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no notes.")]
 
@@ -59,11 +65,6 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no n
 def note(text: str | None, quiet: bool) -> None:
     if text and not quiet:
         print(text, file=sys.stderr)
-
-
-def running(threads: int | None, memory_limit: str | None, technique: str, quiet: bool) -> AbstractContextManager[None]:
-    progress = sys.stderr.isatty() and not quiet
-    return orefold.config(threads=threads, memory_limit=memory_limit, technique=technique, progress=progress)
 
 
 def split_names(lists: list[str] | None) -> list[str] | None:
@@ -78,30 +79,80 @@ def _split_types(types: list[str] | None) -> dict[str, str]:
     return {name.strip(): kind.strip() for name, _, kind in pairs}
 
 
-def open_files(
-    files: list[str],
-    columns: list[str] | None,
-    exclude: list[str] | None,
-    delimiter: str | None,
-    header: bool | None,
-    names: list[str] | None,
-    types: list[str] | None,
-    quiet: bool,
-) -> "Scan":
-    source = orefold.scan(
-        files,
-        split_names(columns),
-        exclude=split_names(exclude),
-        delimiter="\t" if delimiter == r"\t" else delimiter,
-        header=header,
-        names=split_names(names),
-        types=_split_types(types),
-    )
-    note(source._guesses(), quiet)
-    return source
+@dataclasses.dataclass(frozen=True)
+class Running:
+    threads: Threads = None
+    memory_limit: MemoryLimit = None
+    technique: Technique = "auto"
+    as_json: AsJson = False
+    quiet: Quiet = False
+
+    def config(self) -> AbstractContextManager[None]:
+        progress = sys.stderr.isatty() and not self.quiet
+        return orefold.config(
+            threads=self.threads, memory_limit=self.memory_limit, technique=self.technique, progress=progress
+        )
+
+    def note(self, text: str | None) -> None:
+        note(text, self.quiet)
 
 
-def apply_assignments(estimator: Any, assignments: list[str] | None) -> None:
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    delimiter: Delimiter = None
+    header: Header = None
+    names: Names = None
+    missing: Missing = None
+    types: Types = None
+
+    def open(self, files: list[str], running: Running, columns: Columns = None, exclude: Exclude = None) -> "Scan":
+        source = orefold.scan(
+            files,
+            split_names(columns),
+            exclude=split_names(exclude),
+            delimiter="\t" if self.delimiter == r"\t" else self.delimiter,
+            header=self.header,
+            names=split_names(self.names),
+            missing=self.missing,
+            types=_split_types(self.types),
+        )
+        running.note(source._guesses())
+        return source
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoding:
+    standardize: Standardize = False
+    categorical: Categorical = "error"
+    on_missing: OnMissing = "error"
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitting:
+    columns: Columns = None
+    exclude: Exclude = None
+    output: ResultsFile = None
+    model_file: ModelFile = None
+    assignments: Assignments = None
+    device: Device = "auto"
+
+    def check_destinations(self) -> None:
+        from orefold._cli.output import check_destination
+
+        check_destination(self.output)
+        check_destination(self.model_file, suffixes=())
+
+    def configured(self, estimator: Any, *fixed: str) -> Any:
+        """With --set applied. It must leave the `fixed` parameters to their own options."""
+        before = estimator.set_params(device=self.device).get_params()
+        _apply_assignments(estimator, self.assignments)
+        if changed := [name for name in fixed if getattr(estimator, name) != before[name]]:
+            raise InputError(f"Give {changed[0]} with -k, not with --set.")
+        estimator._check_parameters()
+        return estimator
+
+
+def _apply_assignments(estimator: Any, assignments: list[str] | None) -> None:
     """Values are JSON where they can be, and otherwise text."""
     known = estimator.get_params()
     for assignment in assignments or []:

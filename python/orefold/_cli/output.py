@@ -61,11 +61,11 @@ def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordB
 
 
 def _write_npy(stream: BinaryIO, schema: pa.Schema, rows: int, batches: Iterable[pa.RecordBatch]) -> None:
-    dtype = pa.array([], schema.types[0]).to_numpy().dtype
+    dtype = pa.array([], schema.types[0]).to_numpy(zero_copy_only=False).dtype
     shape = (rows, len(schema)) if len(schema) > 1 else (rows,)
     np.lib.format.write_array_header_1_0(stream, {"descr": dtype.str, "fortran_order": False, "shape": shape})
     for batch in batches:
-        stream.write(np.stack([column.to_numpy() for column in batch.columns], axis=1).data)
+        stream.write(np.stack([column.to_numpy(zero_copy_only=False) for column in batch.columns], axis=1).data)
 
 
 def write_batches(path: Path, schema: pa.Schema, rows: int, batches: Iterable[pa.RecordBatch]) -> None:
@@ -88,6 +88,14 @@ def _with_distinct_names(table: pa.Table) -> pa.Table:
 
 
 def write_table(path: Path, table: pa.Table) -> None:
+    kinds = set(table.schema.types)
+    is_matrix = (
+        len(kinds) == 1
+        and pa.types.is_primitive(kinds.pop())
+        and not any(column.null_count for column in table.columns)
+    )
+    if path.suffix.lower() == ".npy" and not is_matrix:
+        raise InputError(f"{path} can hold only numbers of one type, and this result has more. Write .csv or .parquet.")
     table = _in_whole_seconds(table) if path.suffix.lower() == ".csv" else _with_distinct_names(table)
     write_batches(path, table.schema, table.num_rows, table.to_batches())
 
@@ -139,7 +147,15 @@ def show_table(table: pa.Table) -> None:
     print(f"{len(table):,} {'row' if len(table) == 1 else 'rows'}{rest}.")
 
 
+def _json_ready(value: Any) -> Any:
+    """JSON has no number for NaN or infinity."""
+    array = np.asarray(value)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
+    return array.tolist()
+
+
 def print_fit(model: Any, rows: int, columns: list[str], **extras: Any) -> None:
     """Print one JSON object with the fitted attributes, less their underscores."""
-    fitted = {name.removesuffix("_"): np.asarray(value).tolist() for name, value in model._fitted_attributes().items()}
+    fitted = {name.removesuffix("_"): _json_ready(value) for name, value in model._fitted_attributes().items()}
     print(json.dumps({"rows": rows, "columns": columns, **fitted, **extras}))

@@ -1,28 +1,38 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import orefold
 from orefold._cli import options
+from orefold._cli.groups import with_groups
+from orefold._errors import InputError
+
+if TYPE_CHECKING:
+    from orefold._inputs import Rows
+
+Scores = Annotated[
+    bool,
+    typer.Option("--scores", help="Add each row's score, which is lowest for outliers, or each class's probability."),
+]
+Keep = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the input to the result.")]
+OnMissing = Annotated[str | None, typer.Option(metavar="error|drop|mean", help="In place of the model's own choice.")]
 
 
+@with_groups
 def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that --model wrote.")],
     files: options.Files,
-    output: options.LabelsFile = None,
+    scores: Scores = False,
+    keep: Keep = None,
+    on_missing: OnMissing = None,
+    output: options.ResultsFile = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    names: options.Names = None,
-    types: options.Types = None,
     device: options.Device = "auto",
-    threads: options.Threads = None,
-    memory_limit: options.MemoryLimit = None,
-    technique: options.Technique = "auto",
-    as_json: options.AsJson = False,
-    quiet: options.Quiet = False,
+    *,
+    reading: options.Reading,
+    running: options.Running,
 ) -> None:
     """Apply a saved model to files, giving one result for each row, in order.
 
@@ -31,15 +41,37 @@ def predict(
     """
     import pyarrow as pa
 
+    from orefold._categories import read_table
     from orefold._cli import output as results
 
     results.check_destination(output)
     model = orefold.load(model_file).set_params(device=device)
-    with options.running(threads, memory_limit, technique, quiet):
-        source = options.open_files(files, columns, exclude, delimiter, header, names, types, quiet)
-        table = pa.table({"cluster": model.predict(source)})
+    if on_missing is not None:
+        if "on_missing" not in model.get_params():
+            raise InputError(f"--on-missing is for k-means and Gaussian mixtures, not for {type(model).__name__}.")
+        model.set_params(on_missing=on_missing)
+    kept_names = list(dict.fromkeys(options.split_names(keep) or []))
+    with running.config():
+        source = reading.open(files, running, columns, exclude)
+        kept = read_table(source._with_all_columns(), kept_names) if kept_names else pa.table({})
+        answers = _answers(model, model._read_new_rows(source), scores)
+    if taken := [name for name in kept_names if name in answers]:
+        raise InputError(f"--keep cannot copy {taken[0]!r}, as the result has a column of that name. Rename it.")
+    table = pa.table(dict(zip(kept_names, kept.columns, strict=True)) | answers)
     if output:
         results.write_table(output, table)
-        options.note(f"Wrote {table.num_rows:,} rows to {output}.", quiet)
-    if as_json or not output:
-        results.print_table(table, as_json)
+        running.note(f"Wrote {table.num_rows:,} rows to {output}.")
+    if running.as_json or not output:
+        results.print_table(table, running.as_json)
+
+
+def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
+    import pyarrow as pa
+
+    if not hasattr(model, "classes_"):
+        scores = {"score": pa.array(model.score_samples(rows), from_pandas=True)} if with_scores else {}
+        return {"cluster": model.predict(rows), **scores}
+    answers = {"prediction": model.predict(rows)}
+    if with_scores:
+        answers |= zip((f"probability_{name}" for name in model.classes_), model.predict_proba(rows).T, strict=True)
+    return answers

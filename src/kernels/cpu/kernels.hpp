@@ -8,7 +8,9 @@
 
 #include "core/machine.hpp"
 #include "core/shared.hpp"
+#include "kernels/densities.hpp"
 #include "kernels/filter_tables.hpp"
+#include "kernels/gaussians.hpp"
 
 namespace orefold {
 
@@ -136,6 +138,11 @@ struct RowKernels {
   Magnitudes<T> (*magnitudes)(const T* values, Index count);
   /// Adds factor * values, and then `last`. Returns false, with the sums as they were, if the limbs cannot hold that.
   bool (*add_row)(const LimbsView& sums, const T* values, double factor, double last);
+  /// `joints` is padded to a multiple of `class_lanes`.
+  void (*log_joints)(const DensitiesView& model, const T* row, double* joints);
+  /// Adds a row's shares to sums in the model's layout, and returns its weighted log-likelihood. `shares` is scratch.
+  double (*share_row)(const DensitiesView& model, const T* row, double weight, double* shares, double* sums);
+  void (*add_gaussian_tile)(const GaussiansView<T>& model, const GaussianTile<T>& tile);
 };
 
 struct CpuKernels {
@@ -143,6 +150,8 @@ struct CpuKernels {
   RowKernels<double> doubles;
 
   void (*bracket)(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, Brackets& out);
+  void (*sparse_log_joints)(const DensitiesView& model, const double* counts, const std::int32_t* columns, Index size,
+                            double* joints);
 
   template <class T>
   const RowKernels<T>& rows() const {

@@ -3,6 +3,7 @@
 // Vectors of the target's width. This is the only file that names an instruction set's intrinsics.
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #ifdef __x86_64__
@@ -88,7 +89,31 @@ OREFOLD_INLINE Floats multiply_add(Floats sum, Floats first, Floats second) {
 #endif
 }
 
-/// The same where each lane holds two 16-bit integers: both products are added to the lane's sum.
+OREFOLD_INLINE Doubles multiply_add(Doubles sum, Doubles first, Doubles second) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_pd(first, second, sum);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_pd(first, second, sum);
+#else
+  return sum + first * second;
+#endif
+}
+
+template <class V>
+OREFOLD_INLINE auto sum_of_lanes(V vector) {
+  using T = std::remove_cvref_t<decltype(vector[0])>;
+  if constexpr (sizeof(V) == 2 * sizeof(T)) {
+    return vector[0] + vector[1];
+  } else if constexpr (sizeof(V) == 16) {
+    return (vector[0] + vector[2]) + (vector[1] + vector[3]);
+  } else {
+    Vector<T, sizeof(V) / sizeof(T) / 2> halves[2];
+    __builtin_memcpy(halves, &vector, sizeof vector);
+    return sum_of_lanes(halves[0] + halves[1]);
+  }
+}
+
+/// `multiply_add` where each lane holds two 16-bit integers: both products are added to the lane's sum.
 OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
 #if defined(__AVX512F__)
   return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(first), __m512i(second)));

@@ -2,8 +2,10 @@
 
 #include "kernels/cpu/boxes-inl.hpp"
 #include "kernels/cpu/coarse-inl.hpp"
+#include "kernels/cpu/densities-inl.hpp"
 #include "kernels/cpu/distances-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
+#include "kernels/cpu/gaussians-inl.hpp"
 #include "kernels/cpu/values-inl.hpp"
 
 namespace orefold::OREFOLD_TARGET {
@@ -18,9 +20,12 @@ constexpr RowKernels<T> row_kernels{
     .distances_to_all = distances_to_all<T>,
     .magnitudes = magnitudes<T>,
     .add_row = add_row<T>,
+    .log_joints = log_joints<T>,
+    .share_row = share_row<T>,
+    .add_gaussian_tile = add_gaussian_tile<T>,
 };
 
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket};
+constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket, sparse_log_joints};
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -21,14 +21,7 @@ std::vector<std::int32_t> predict(const Model& model, const Matrix& rows, const 
 std::vector<std::int32_t> predict(const Model& model, Data& data) {
   const detail::OpenData::Call call(data);
   const auto dataset = call.own_dataset(workload_of(model));
-  Budget& budget = call.context().budget(host);
-  const Index bytes = dataset->rows() * Index{sizeof(Label)};
-  if (bytes > budget.available()) call.source().shed(call.context());
-  const Reservation room = budget.reserve(bytes, "the labels");
-  std::vector<Label> labels(dataset->rows());
-  ArraySink sink(call.context(), labels.data(), host, sizeof(Label));
-  predict(*dataset, model, sink);
-  return labels;
+  return call.collect<Label>(*dataset, 1, [&](Sink& sink) { predict(*dataset, model, sink); });
 }
 
 }  // namespace orefold::kmeans

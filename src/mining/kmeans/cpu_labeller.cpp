@@ -74,7 +74,7 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment, std::shared
   search_.emplace(shard.context(), centres_, drift_.scale, std::move(groups));
 }
 
-CpuNeeds CpuLabeller::needs() const {
+Needs CpuLabeller::needs() const {
   if (search_) return {0, search_->worker_bytes()};
   const Index own_tree = memory_ ? 0 : BoxTree<double>::bytes_for(tree_rows_, centres_.columns);
   return {tree_rows_, own_tree + BoxTree<double>::search_bytes(tree_rows_, centres_)};

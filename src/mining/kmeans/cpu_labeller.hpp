@@ -42,7 +42,7 @@ class CpuLabeller {
 
   const CpuKernels& kernels() const { return kernels_; }
 
-  CpuNeeds needs() const;
+  Needs needs() const;
 
   /// Records in `memory`, after a pass that refreshed it, what it now belongs to.
   void stamp(CpuMemory& memory) const;

@@ -16,7 +16,7 @@ class Covering : public Step {
     if (added_.centres.count() > 0) labeller_.emplace(shard, added_, nullptr, false);
   }
 
-  CpuNeeds needs() const override { return labeller_ ? labeller_->needs() : CpuNeeds{}; }
+  Needs needs() const override { return labeller_ ? labeller_->needs() : Needs{}; }
 
   void process(const Block& block, Reduction& reduction) final {
     std::vector<Label> labels(block.rows);

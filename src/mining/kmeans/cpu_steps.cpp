@@ -23,7 +23,7 @@ class Lloyd final : public Step {
   Lloyd(const LloydPass& pass, Shard& shard)
       : shard_(shard), memory_(resume_or_start(shard, pass)), labeller_(shard, pass.assignment, memory_, true) {}
 
-  CpuNeeds needs() const override { return labeller_.needs(); }
+  Needs needs() const override { return labeller_.needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     const auto labels = std::make_unique_for_overwrite<Label[]>(block.rows);
@@ -72,7 +72,7 @@ class Labels final : public Step {
  public:
   Labels(const LabelPass& pass, Shard& shard) : pass_(pass), labeller_(shard, pass.assignment) {}
 
-  CpuNeeds needs() const override { return labeller_.needs(); }
+  Needs needs() const override { return labeller_.needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     const bool outputs_labels = pass_.output == LabelPass::Output::labels;
@@ -89,7 +89,9 @@ class Labels final : public Step {
     const std::span<const Label> clusters(labels, block.rows);
     reduction.get<SumGroup>(0).add_terms(block.worker, clusters, distances.data(), block.weights);
     reduction.get<Counts>(1).update(block.worker, [&](auto& sizes) {
-      for (const Label cluster : clusters) ++sizes[cluster];
+      for (Index row = 0; row < block.rows; ++row) {
+        if (!block.is_dropped(row)) ++sizes[labels[row]];
+      }
     });
   }
 
@@ -102,7 +104,7 @@ class Farthest final : public Step {
  public:
   Farthest(const FarthestPass& pass, Shard& shard) : labeller_(shard, pass.assignment) {}
 
-  CpuNeeds needs() const override { return labeller_.needs(); }
+  Needs needs() const override { return labeller_.needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     std::vector<Label> labels(block.rows);

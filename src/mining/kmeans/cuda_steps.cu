@@ -51,7 +51,7 @@ __global__ void add_totals(Block block, const Label* __restrict__ labels, const 
   const gpu::BlockSums sizes(sizes_view, shared + inertia_view.shared_bytes() / 4);
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
     inertia.add_weighted(labels[row], distances[row], block.weight(row));
-    sizes.add(labels[row], 1.0F);
+    if (!block.is_dropped(row)) sizes.add(labels[row], 1.0F);
   }
   inertia.flush();
   sizes.flush();

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "core/message.hpp"
-#include "engine/features.hpp"
-#include "engine/moments.hpp"
+#include "engine/class_sums.hpp"
 #include "mining/kmeans/lloyd.hpp"
 #include "mining/kmeans/seeding.hpp"
 #include "orefold/error.hpp"
@@ -15,7 +13,7 @@ namespace orefold::kmeans {
 namespace {
 
 void check_range(std::span<const double> values, const char* what) {
-  if (!std::ranges::all_of(values, [](double value) { return SurveyPass::is_good(value, false); })) {
+  if (!std::ranges::all_of(values, [](double value) { return Allowed{}.has(value); })) {
     throw InputError(message(what, " must be finite in the data's type, and at most ", max_value, " in magnitude."));
   }
 }
@@ -35,34 +33,31 @@ void check(const Options& options, Dataset& data) {
   if (options.restarts < 1 || options.max_iterations < 1 || !(options.tolerance >= 0)) {
     throw InputError("restarts and max_iterations must be at least 1, and tolerance at least 0.");
   }
-  if (!options.start.empty() && std::ssize(options.start) != options.clusters * data.columns()) {
+  const Index features = feature_count(options.features.categories, data.raw_columns());
+  if (!options.start.empty() && std::ssize(options.start) != options.clusters * features) {
     throw InputError(message("The starting centres have ", options.start.size(), " values, not ", options.clusters,
-                             " clusters x ", data.columns(), " columns."));
+                             " clusters x ", features, " columns."));
   }
   // Copies of the centres, the filters' tables, and the sums with three limbs each.
   constexpr double bytes_per_value = 128;
-  const double values = options.clusters * static_cast<double>(data.columns() + 1);
+  const double values = options.clusters * static_cast<double>(features + 1);
   data.context().budget(host).require(bytes_per_value * values, "the centres and their sums");
 }
 
-void check(const Model& model, const Dataset& data) {
-  if (data.columns() != model.columns) {
-    throw InputError(message("The data has ", data.columns(), " columns, but the model has ", model.columns, "."));
-  }
-  const bool scaled = std::ssize(model.mean) == model.columns && model.scale.size() == model.mean.size() &&
-                      std::ranges::all_of(model.scale, [](double scale) { return scale > 0; });
-  if (model.centres.empty() || std::ssize(model.centres) % model.columns != 0 || !(scaled || model.mean.empty())) {
-    throw InputError("The model's centres, means and scales do not fit its number of columns.");
+void check(const Model& model) {
+  const Index features = feature_count(model.features.categories, model.columns);
+  if (model.centres.empty() || features < 1 || std::ssize(model.centres) % features != 0) {
+    throw InputError("The model's centres do not fit its number of columns.");
   }
   check_range(model.centres, "The model's centres");
 }
 
 double shift_tolerance(Dataset& data, const Extent& extent, double tolerance) {
   if (tolerance == 0) return 0;
-  data.context().begin_stage("Measuring", 2);
-  const std::vector<double> variance = column_moments(data, extent, false).variance;
-  const double mean_variance =
-      std::accumulate(variance.begin(), variance.end(), 0.0) / static_cast<double>(data.columns());
+  data.context().begin_stage("Measuring", 1);
+  double variances = 0;
+  for (const Moments& moments : column_moments(data, extent, false)) variances += moments.variance;
+  const double mean_variance = variances / static_cast<double>(data.columns());
   return mean_variance > 0 ? tolerance * mean_variance : 0;
 }
 
@@ -73,8 +68,8 @@ Points first_centres(Dataset& data, const Extent& extent, const Options& options
     const auto seed = options.seeding == Seeding::random ? seed_randomly : seed_plus_plus;
     centres = seed(data, extent, options.clusters, RandomStream{options.seed}.branch(restart));
   } else {
-    encode_rows(row_major(options.start.data(), options.clusters, data.columns()), data.encoding(),
-                centres.values.data());
+    const Encoding scaling{data.encoding().mean, data.encoding().scale, data.encoding().unit_length};
+    encode_rows(row_major(options.start.data(), options.clusters, data.columns()), scaling, centres.values.data());
   }
   for (Index cluster = 0; cluster < centres.count(); ++cluster) rules.finish_centre(centres[cluster]);
   check_range(centres.values, "The starting centres");
@@ -98,10 +93,11 @@ void measure(Dataset& data, const Assignment& assignment, Sink* labels, Fit& fit
 }
 
 Assignment prepare(Dataset& data, const Model& model) {
-  check(model, data);
-  const Extent extent = apply_features(data, {model.mean, model.scale, model.metric == Metric::cosine});
+  require_columns(data, model.columns);
+  check(model);
+  const Extent extent = apply_features(data, model.columns, model.features, model.metric == Metric::cosine);
   data.context().begin_stage("Labelling", 1);
-  return {{model.columns, model.centres}, extent};
+  return {{data.columns(), model.centres}, extent};
 }
 
 }  // namespace
@@ -113,13 +109,13 @@ Workload workload_of(const Options& options) {
 }
 
 Workload workload_of(const Model& model) {
-  return {1, std::ssize(model.centres) / std::max<Index>(model.columns, 1) + 8};
+  return {1, cluster_count(model) + 8};
 }
 
 Fit fit(Dataset& data, const Options& options, Sink* labels) {
   check(options, data);
   const bool cosine = options.metric == Metric::cosine;
-  const Extent extent = learn_features(data, options.standardize, cosine);
+  const auto [features, extent] = learn_features(data, options.features, cosine);
   check_enough_rows(options, data);  // A stream has been counted by now.
   const LloydRules rules{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
                          cosine};
@@ -133,8 +129,7 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
     data.context().begin_stage("Clustering", options.max_iterations);
     run.iterations = run_lloyd(data, assignment, rules);
     measure(data, assignment, restarts == 1 ? labels : nullptr, run);
-    run.model = {data.columns(), options.metric, data.encoding().mean, data.encoding().scale,
-                 assignment.centres.values};
+    run.model = {data.raw_columns(), options.metric, features, assignment.centres.values};
     if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
   }
   if (restarts > 1 && labels != nullptr) {
@@ -143,13 +138,17 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
   return best;
 }
 
-std::vector<double> original_centres(const Model& model) {
-  std::vector<double> centres = model.centres;
-  for (std::size_t index = 0; index < centres.size() && !model.mean.empty(); ++index) {
-    const std::size_t column = index % model.mean.size();
-    centres[index] = centres[index] * model.scale[column] + model.mean[column];
-  }
-  return centres;
+Points find_centres(Dataset& data, const Extent& extent, const Options& options) {
+  const double tolerance = options.max_iterations > 0 ? shift_tolerance(data, extent, options.tolerance) : 0;
+  const LloydRules rules{options.max_iterations, tolerance, data.precision()};
+  Assignment assignment{first_centres(data, extent, options, rules, 0), extent};
+  data.context().begin_stage("Clustering", options.max_iterations);
+  if (options.max_iterations > 0) run_lloyd(data, assignment, rules);
+  return std::move(assignment.centres);
+}
+
+Index cluster_count(const Model& model) {
+  return std::ssize(model.centres) / std::max<Index>(feature_count(model.features.categories, model.columns), 1);
 }
 
 void predict(Dataset& data, const Model& model, Sink& labels) {

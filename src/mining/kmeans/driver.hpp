@@ -2,7 +2,7 @@
 
 // k-means over any dataset. orefold/kmeans.hpp is its public form.
 
-#include "engine/shard.hpp"
+#include "engine/features.hpp"
 #include "orefold/kmeans.hpp"
 
 namespace orefold::kmeans {
@@ -15,8 +15,10 @@ Workload workload_of(const Model& model);
 /// `labels`, if given, receives each row's Label.
 Fit fit(Dataset& data, const Options& options, Sink* labels);
 
-/// The centres in the units of the data.
-std::vector<double> original_centres(const Model& model);
+/// The centres alone, for rows that are encoded already. With no iterations, they are the seeds.
+Points find_centres(Dataset& data, const Extent& extent, const Options& options);
+
+Index cluster_count(const Model& model);
 
 void predict(Dataset& data, const Model& model, Sink& labels);
 

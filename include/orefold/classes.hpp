@@ -1,0 +1,32 @@
+#pragma once
+
+// What mixtures, latent classes and naive Bayes share: each says how likely a row is in each of its classes.
+
+#include <cstdint>
+#include <vector>
+
+#include "orefold/data.hpp"
+#include "orefold/features.hpp"
+
+namespace orefold {
+
+/// Classes within which columns are independent, each Gaussian or categorical. Missing values and unknown categories
+/// are skipped.
+struct ClassModel {
+  Categories categories;  ///< For every column.
+  std::vector<double> priors;
+  std::vector<double> means;  ///< [class][column], as are the variances. Both are NaN in a categorical column.
+  std::vector<double> variances;
+  std::vector<double> probabilities;  ///< [class][category], with the categorical columns one after another.
+};
+
+struct Posterior {
+  std::vector<double> probabilities;    ///< [row][class]
+  std::vector<double> log_likelihoods;  ///< Of each row, over all classes.
+};
+
+/// Each row's most probable class; the lowest wins a tie.
+std::vector<std::int32_t> predict(const ClassModel& model, Data& data);
+Posterior posterior(const ClassModel& model, Data& data);
+
+}  // namespace orefold

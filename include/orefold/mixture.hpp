@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "orefold/classes.hpp"
+
+namespace orefold::mixture {
+
+/// Covariances have the shapes [component][feature][feature], [feature][feature], [component][feature] and [component].
+enum class Covariance : std::uint8_t { full, tied, diagonal, spherical };
+
+/// Rows first go to the nearest of the centres that k-means finds, that k-means++ draws, or that are random rows.
+/// With `random`, they are shared out at random.
+enum class Start : std::uint8_t { kmeans, plus_plus, random_rows, random };
+
+struct Options {
+  int components = 1;  ///< 0: the number with the lowest BIC, up to `max_components`.
+  int max_components = 50;
+  Covariance covariance = Covariance::full;
+  double tolerance = 1e-3;       ///< On the change of the mean log-likelihood.
+  double regularisation = 1e-6;  ///< Added to every variance.
+  int max_iterations = 100;
+  int restarts = 1;
+  Start start = Start::kmeans;
+  std::uint64_t seed = 0;
+  FeatureOptions features{};
+
+  // Each that is given replaces that part of the start. The means are in the data's units.
+  std::vector<double> weights{};
+  std::vector<double> means{};
+  std::vector<double> precisions{};
+
+  /// For going on with an earlier fit: the last of its lower bounds.
+  double earlier_bound = -std::numeric_limits<double>::infinity();
+};
+
+/// Of features, and standardised if they are.
+struct Model {
+  std::int64_t columns = 0;
+  Features features;
+  Covariance covariance = Covariance::full;
+  std::vector<double> weights;
+  std::vector<double> means;
+  std::vector<double> covariances;
+  std::vector<double> factors;  ///< In the covariances' shape: an upper triangular U whose U U' is the precision.
+};
+
+struct Fit {
+  Model model;
+  bool converged = false;
+  std::vector<double> lower_bounds;  ///< The mean log-likelihood at the start of each iteration.
+  std::vector<double> bics;          ///< If the number was chosen: for 1, 2, ... components.
+};
+
+/// Fits by expectation-maximisation. `weights` is empty, or has one entry per row.
+Fit fit(const Matrix& rows, const Options& options, const Config& config = {}, std::span<const double> weights = {});
+Fit fit(Data& data, const Options& options);
+
+std::vector<std::int32_t> predict(const Model& model, Data& data);
+Posterior posterior(const Model& model, Data& data);
+
+}  // namespace orefold::mixture

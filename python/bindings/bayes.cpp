@@ -1,0 +1,81 @@
+#include <nanobind/stl/tuple.h>
+
+#include <cmath>
+
+#include "engine/features.hpp"
+#include "job.hpp"
+#include "mining/bayes/driver.hpp"
+#include "orefold/error.hpp"
+#include "values.hpp"
+
+namespace orefold::python {
+namespace {
+
+/// `earlier` holds the terms of the rows that came before, if there were any. It returns the terms of all.
+std::tuple<bayes::Estimate, nb::any> fit_bayes(const Job& job, const bayes::Options& options, bool is_gaussian,
+                                               const Doubles& earlier) {
+  OpenJob open(job, bayes::workload);
+  Context& context = open.data().context();
+  bayes::Estimate estimate;
+  std::vector<double> terms = values_of(earlier);
+  {
+    const nb::gil_scoped_release released;
+    ClassSums sums = bayes::sum_rows(open.data(), options.classes, options.categories, !is_gaussian);
+    if (!terms.empty()) {
+      if (std::ssize(terms) % (options.classes * sums.slots().count()) != 0 ||
+          !std::ranges::all_of(terms, [](double term) { return std::abs(term) < 1e290; })) {
+        throw InputError("The model's sums do not fit its classes and columns.");
+      }
+      terms.insert(terms.end(), sums.terms().begin(), sums.terms().end());
+      sums = {context, options.classes, sums.slots(), terms};
+    }
+    estimate = bayes::estimate_from(context, sums, options, is_gaussian);
+    terms = sums.terms();
+  }
+  return {std::move(estimate), any(to_python(terms))};
+}
+
+nb::any count_by_class(const Job& job, Index classes) {
+  OpenJob open(job, bayes::workload);
+  std::vector<double> totals;
+  {
+    const nb::gil_scoped_release released;
+    totals = bayes::count_rows(open.data(), classes);
+  }
+  return any(to_python(totals));
+}
+
+}  // namespace
+
+void bind_bayes(nb::module_& module) {
+  using namespace bayes;
+  nb::class_<Options> options(module, "BayesOptions");
+  options.def(nb::init<>())
+      .def_rw("classes", &Options::classes)
+      .def_rw("alpha", &Options::alpha)
+      .def_rw("var_smoothing", &Options::var_smoothing);
+  def_array(options, "categories", &Options::categories);
+  def_array(options, "priors", &Options::priors);
+
+  nb::class_<Estimate> estimate(module, "BayesEstimate");
+  estimate.def_ro("model", &Estimate::model).def_ro("largest_smoothing", &Estimate::largest_smoothing);
+  def_array(estimate, "class_weights", &Estimate::class_weights);
+
+  nb::class_<CountOptions> count_options(module, "CountOptions");
+  count_options.def(nb::init<>()).def_rw("classes", &CountOptions::classes);
+  def_array(count_options, "alpha", &CountOptions::alpha);
+  def_array(count_options, "priors", &CountOptions::priors);
+
+  nb::class_<CountModel> model(module, "CountModel");
+  model.def(nb::init<>()).def("predictor", bayes::predictor_of);
+  def_array(model, "log_priors", &CountModel::log_priors);
+  def_array(model, "log_probabilities", &CountModel::log_probabilities);
+
+  module.def("bayes_fit", fit_bayes);
+  module.def("bayes_count", count_by_class);
+  module.def("bayes_from_counts", [](const Doubles& totals, const CountOptions& chosen) {
+    return estimate_from_counts({totals.data(), totals.size()}, chosen);
+  });
+}
+
+}  // namespace orefold::python

@@ -1,0 +1,62 @@
+"""What every classifier shares: its classes, and scoring."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from orefold._arrays import library_of, on_host
+from orefold._errors import InputError, as_input_errors
+from orefold._estimator import Estimator
+from orefold._inputs import Expected, Rows, read_rows
+from orefold._labels import Labels
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: NDArray[Any]
+
+    def _predict_codes(self, data: Any) -> Any:
+        """Each row's position in `classes_`."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable class. The first wins a tie."""
+        codes = self._predict_codes(X)
+        library = None if isinstance(codes, np.ndarray) else library_of(codes)
+        if library is None or self.classes_.dtype.kind not in "biuf":
+            return self.classes_[on_host(codes)]
+        return library.asarray(self.classes_, device=codes.device)[codes]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
+        rows, labels = self._read_labelled(X, y, sample_weight, self._expected())
+        self._require_width(rows.columns)
+        positions = {value: code for code, value in enumerate(labels.classes.tolist())}
+        predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
+        hits = predicted[on_host(self._predict_codes(rows))] == on_host(labels.codes)
+        if rows.weights is None:
+            return float(hits.mean())
+        return float(np.average(hits, weights=np.broadcast_to(rows.weights(), len(hits))))
+
+    def _read_labelled(self, data: Any, y: Any, sample_weight: Any, expected: Expected) -> tuple[Rows, Labels]:
+        self._check_parameters()
+        rows = read_rows(data, sample_weight, expected, y)
+        if rows.labels is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return rows, rows.labels
+
+    def _among_classes(self, rows: Rows, labels: Labels, classes: Any) -> tuple[Rows, Labels]:
+        """For `partial_fit`, whose first call names every class."""
+        with as_input_errors():
+            named = None if classes is None else np.unique(on_host(classes))
+        known = getattr(self, "classes_", named)
+        if known is None:
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        if named is not None and not np.array_equal(named, known):
+            raise InputError(
+                f"classes={named.tolist()} is not the same as on the last call to partial_fit: {known.tolist()}."
+            )
+        labels = labels.among(known)
+        return dataclasses.replace(rows, labels=labels), labels

@@ -1,0 +1,61 @@
+"""How well a classifier does on some rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orefold._cli.output import printable
+from orefold._cli.summary import new_console, new_table
+from orefold._errors import InputError
+from orefold._labels import Labels
+from orefold._sources import listing
+
+_SHOWN_CLASSES = 12
+_MOST_MATRIX_CLASSES = 2000
+
+
+class Evaluation(NamedTuple):
+    evaluated_on: str
+    evaluated_rows: int
+    accuracy: float
+    majority_class: Any  # Of the training rows.
+    baseline: float
+    confusion_labels: list[Any]  # The model's classes, and then those that it has never seen.
+    confusion_matrix: list[list[int]] | None  # [true class][predicted class]
+
+
+def evaluate(model: Any, labels: Labels, predicted: NDArray[np.int32], which: str) -> Evaluation:
+    classes, given = model.classes_.tolist(), labels.classes.tolist()
+    known = set(classes)
+    if known.isdisjoint(given):
+        raise InputError(f"None of the test labels {listing(given)} is among the training labels {listing(classes)}.")
+    names = classes + [value for value in given if value not in known]
+    truth = labels.among(np.array(names, dtype=object)).codes
+    majority = int(np.argmax(model.class_count_))
+    matrix = None
+    if len(names) <= _MOST_MATRIX_CLASSES:
+        cells = np.bincount(truth * len(names) + predicted, minlength=len(names) ** 2)
+        matrix = cells.reshape(len(names), -1).tolist()
+    accuracy, baseline = float(np.mean(truth == predicted)), float(np.mean(truth == majority))
+    return Evaluation(which, len(truth), accuracy, classes[majority], baseline, names, matrix)
+
+
+def show(judged: Evaluation) -> None:
+    console = new_console()
+    console.print(
+        f"Accuracy {judged.accuracy:.2%} on {judged.evaluated_rows:,} {judged.evaluated_on} rows. "
+        f"The majority baseline, always guessing {printable(str(judged.majority_class))}, gets {judged.baseline:.2%}.\n"
+    )
+    if judged.confusion_matrix is None:
+        return
+    matrix = np.array(judged.confusion_matrix)
+    shown = np.sort(np.argsort(-matrix.sum(axis=1), kind="stable")[:_SHOWN_CLASSES])
+    names = [printable(str(judged.confusion_labels[label])) for label in shown]
+    table = new_table("true \\ predicted", *names, "recall")
+    for name, label in zip(names, shown, strict=True):
+        recall = f"{matrix[label, label] / total:.1%}" if (total := matrix[label].sum()) else "-"
+        table.add_row(name, *(f"{count:,}" for count in matrix[label, shown]), recall)
+    console.print(table)
+    if len(shown) < len(matrix):
+        console.print(f"... and {len(matrix) - len(shown):,} rarer classes; --json gives them all.")

@@ -1,0 +1,79 @@
+import dataclasses
+import re
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import orefold
+from orefold._cli import options
+from orefold._cli.groups import with_groups
+from orefold._errors import InputError
+
+if TYPE_CHECKING:
+    from orefold._inputs import Rows
+
+
+@with_groups
+def mixture(
+    files: options.Files,
+    k: Annotated[
+        str, typer.Option("-k", metavar="N|auto", help="The number of classes; auto chooses by BIC.")
+    ] = "auto",
+    latent: Annotated[
+        bool, typer.Option("--latent", help="Find latent classes even if all columns are numbers.")
+    ] = False,
+    seed: options.Seed = 0,
+    *,
+    encoding: options.Encoding,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """Fit a Gaussian mixture to numbers, or latent classes to a table that also has text, and describe the classes.
+
+    Latent classes take text and missing values as they are. With --categorical onehot, the mixture is Gaussian.
+    """
+    import pyarrow as pa
+
+    from orefold._cli import mixture_summary
+    from orefold._cli import output as results
+
+    if not re.fullmatch(r"auto|[1-9][0-9]{0,8}", k):
+        raise InputError(f"-k takes a positive number such as 8, or auto, not {k!r}.")
+    count = k if k == "auto" else int(k)
+    fitting.check_destinations()
+    with running.config():
+        source = reading.open(files, running, fitting.columns, fitting.exclude)
+        model, rows = _model_for(source, count, seed, latent, encoding, fitting)
+        started = time.perf_counter()
+        labels = model.fit_predict(rows)
+        running.note(f"Fitted in {time.perf_counter() - started:.3g} s.")
+        if running.as_json:
+            results.print_fit(model, len(labels), rows.shown_names, estimator=type(model).__name__)
+        else:
+            mixture_summary.show(model, rows, labels)
+    if fitting.model_file:
+        model.save(fitting.model_file)
+    if fitting.output:
+        results.write_table(fitting.output, pa.table({"cluster": labels}))
+
+
+def _model_for(
+    source: Any, count: int | str, seed: int, latent: bool, encoding: options.Encoding, fitting: options.Fitting
+) -> tuple[Any, "Rows"]:
+    from orefold._categories import is_categorical
+    from orefold._sources import Typing
+
+    has_text = any(map(is_categorical, source._stream(source.columns, Typing()).types))
+    if latent or (has_text and encoding.categorical != "onehot"):
+        if encoding != options.Encoding():
+            raise InputError(
+                "Latent classes take columns as they are, without --standardize, --categorical or --on-missing. "
+                "For a Gaussian mixture of columns with text, give --categorical onehot."
+            )
+        model = fitting.configured(orefold.LatentClasses(count, random_state=seed), "n_classes")
+    else:
+        gaussian = orefold.GaussianMixture(count, random_state=seed, **dataclasses.asdict(encoding))
+        model = fitting.configured(gaussian, "n_components")
+    return model, model._read_training_rows(source)

@@ -1,0 +1,71 @@
+"""A fitted mixture or latent class model in words and tables."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from rich.table import Table
+
+from orefold._cli.output import printable
+from orefold._cli.summary import new_console, new_table
+from orefold._features import encoded_names
+from orefold._inputs import Rows
+from orefold._latent import LatentClasses
+from orefold._mixture import GaussianMixture
+from orefold._profiles import number_text, profiles
+
+_SHOWN_CLASSES = 50
+_SHOWN_COLUMNS = 3
+
+
+def _gaussian_profiles(model: GaussianMixture, names: list[str]) -> pa.Table:
+    variances = model.covariances_
+    if model.covariance_type in ("full", "tied"):
+        variances = np.diagonal(variances, axis1=-2, axis2=-1)
+    elif model.covariance_type == "spherical":
+        variances = variances[:, None]
+    variances = np.broadcast_to(variances, model.means_.shape) * getattr(model, "scale_", 1) ** 2
+    return profiles(names, model.weights_, model.means_, variances, {}, np.empty(0))
+
+
+def _trials_table(bics: NDArray[np.float64], chosen: int) -> Table:
+    table = new_table("k", "BIC", "")
+    for count, bic in enumerate(bics, 1):
+        table.add_row(str(count), number_text(bic) if np.isfinite(bic) else "-", "chosen" if count == chosen else "")
+    return table
+
+
+def _classes_table(weights: NDArray[np.float64], sizes: NDArray[np.int64], described: pa.Table) -> Table:
+    table = new_table("cluster", "rows", "share")
+    table.add_column("where it stands out most")
+    columns = len(described) // len(weights)
+    for label in np.argsort(-weights, kind="stable")[:_SHOWN_CLASSES]:
+        strongest = described.slice(label * columns, min(columns, _SHOWN_COLUMNS)).to_pylist()
+        lines = "\n".join(printable(f"{row['column']}: {row['summary']}") for row in strongest)
+        table.add_row(str(label), f"{sizes[label]:,}", f"{weights[label]:.1%}", lines)
+    return table
+
+
+def show(model: GaussianMixture | LatentClasses, rows: Rows, labels: NDArray[Any]) -> None:
+    console = new_console()
+    count = len(model.weights_)
+    if hasattr(model, "bics_"):
+        console.print(_trials_table(model.bics_, count), "")
+    if isinstance(model, LatentClasses):
+        kind, described = "latent classes", model.describe()
+    else:
+        kind, described = (
+            f"Gaussians with {model.covariance_type} covariance",
+            _gaussian_profiles(model, encoded_names(rows)),
+        )
+    sizes = np.bincount(labels[labels >= 0], minlength=count)
+    console.print(
+        f"{count:,} {kind} for {sizes.sum():,} rows in {rows.columns:,} columns, after {model.n_iter_} iterations.\n"
+    )
+    if sizes.sum() < len(labels):
+        console.print(f"{len(labels) - sizes.sum():,} rows with a missing value were dropped.\n")
+    console.print(_classes_table(model.weights_, sizes, described))
+    if count > _SHOWN_CLASSES:
+        console.print(f"... and {count - _SHOWN_CLASSES:,} smaller classes; --json gives them all.")
+    console.print("\nNumbers are shown as their mean ± their standard deviation.")

@@ -1,0 +1,18 @@
+"""What the summaries of fits share."""
+
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+
+def new_console() -> Console:
+    """A file's text must not pass for markup."""
+    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 160)
+
+
+def new_table(*headings: str) -> Table:
+    columns = (Column(Text(heading), justify="right", no_wrap=True) for heading in headings)
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

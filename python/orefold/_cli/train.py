@@ -1,0 +1,74 @@
+import time
+from typing import Annotated, Any
+
+import typer
+
+import orefold
+from orefold._cli import options
+from orefold._cli.groups import with_groups
+
+app = typer.Typer(help="Train a classifier, and say how well it does.", no_args_is_help=True, rich_markup_mode=None)
+
+Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")]
+TestFiles = Annotated[
+    list[str] | None, typer.Option("--test", metavar="FILE", help="Rows to judge it on, in place of the training rows.")
+]
+
+
+@app.command()
+@with_groups
+def bayes(
+    files: options.Files,
+    target: Target,
+    test: TestFiles = None,
+    *,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """Naive Bayes. Numbers are Gaussian, text is categorical, and missing values are skipped.
+
+    It prints the accuracy beside that of always guessing the commonest class, and a confusion matrix. -o writes the
+    predictions for the rows that it is judged on.
+    """
+    _train(fitting.configured(orefold.NaiveBayes()), files, target, test, fitting, reading, running)
+
+
+def _train(
+    model: Any,
+    files: list[str],
+    target: str,
+    test: list[str] | None,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    import pyarrow as pa
+
+    from orefold._cli import evaluation
+    from orefold._cli import output as results
+
+    fitting.check_destinations()
+    columns = fitting.columns
+    if columns and target not in (options.split_names(columns) or []):
+        columns = [*columns, '"' + target.replace('"', '""') + '"']
+    with running.config():
+        source = reading.open(files, running, columns, fitting.exclude)
+        test_source = reading.open(test, running) if test else None
+        started = time.perf_counter()
+        rows, labels = model._read_labelled(source, target, None, model._untrained())
+        model.fit(rows, None)
+        running.note(f"Trained in {time.perf_counter() - started:.3g} s.")
+        count, names = len(labels.codes), rows.shown_names
+        if test_source is not None:
+            rows, labels = model._read_labelled(test_source, target, None, model._expected())
+        predicted = model._predict_codes(rows)
+    judged = evaluation.evaluate(model, labels, predicted, "test" if test else "training")
+    if running.as_json:
+        results.print_fit(model, count, names, **judged._asdict())
+    else:
+        evaluation.show(judged)
+    if fitting.model_file:
+        model.save(fitting.model_file)
+    if fitting.output:
+        results.write_table(fitting.output, pa.table({"prediction": model.classes_[predicted]}))

@@ -1,0 +1,70 @@
+"""A classifier's target, as codes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._arrays import detached, is_on_gpu, is_readable_in_place, on_host
+from orefold._categories import Coded
+from orefold._config import current_settings, engine_settings
+from orefold._errors import InputError, as_input_errors
+from orefold._sources import NUMBERS, listing
+from orefold._temporary import append, temporary_file
+
+
+class Labels(NamedTuple):
+    classes: NDArray[Any]  # Sorted.
+    codes: Any  # int32, on the host or a GPU.
+
+    def among(self, classes: NDArray[Any]) -> "Labels":
+        """The same labels, coded by a list of classes that must hold them all."""
+        positions = {value: code for code, value in enumerate(classes.tolist())}
+        if others := [value for value in self.classes.tolist() if value not in positions]:
+            raise InputError(f"The labels {listing(others)} are not among the classes {listing(classes.tolist())}.")
+        recoding = np.array([positions[value] for value in self.classes.tolist()], np.int32)
+        is_same = np.array_equal(recoding, np.arange(len(recoding)))
+        return Labels(classes, self.codes if is_same else recoding[on_host(self.codes)])
+
+
+def labels_of_array(y: Any) -> Labels:
+    from sklearn.utils import assert_all_finite, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+
+    with as_input_errors():
+        values = detached(y) if is_on_gpu(y) and len(y.shape) == 1 else column_or_1d(on_host(y), warn=True)
+    if is_on_gpu(values) or (values.dtype.kind in "iu" and is_readable_in_place(values)):
+        with engine_settings("auto") as settings:
+            if found := _core.label_codes(values, settings):
+                return Labels(found[0] if is_on_gpu(values) else found[0].astype(values.dtype), found[1])
+    values = on_host(values)
+    if values.dtype.kind not in "biufUO":
+        raise InputError(f"Unknown label type: y must be text, whole numbers or booleans, not {values.dtype}.")
+    with as_input_errors():
+        assert_all_finite(values, input_name="y")
+        check_classification_targets(values)
+        classes, codes = np.unique(values, return_inverse=True)
+    return Labels(classes, codes.astype(np.int32))
+
+
+def labels_of_column(coded: Coded, name: str) -> Labels:
+    """Codes that would exceed a quarter of the memory limit go to a temporary file."""
+    values = coded.categories[name]
+    if any(isinstance(value, float) and not value.is_integer() for value in values):
+        raise InputError(
+            f"Unknown label type: column {name!r} has fractions, so it is continuous and holds no classes."
+        )
+    stream = coded._stream([name], NUMBERS)
+    if not stream.rows:
+        raise InputError("The data has no rows.")
+    with temporary_file() as file:
+        for batch in stream.batches():
+            if batch[0].null_count:
+                row = file.tell() // 4 + pc.index(batch[0].is_null(), True).as_py()
+                raise InputError(f"Column {name!r} has no label at row {row} (counting from 0). Leave that row out.")
+            append(file, batch[0].to_numpy().view(np.uint8))
+        codes = np.memmap(file, np.int32, "r")
+    classes = np.array(values, dtype=object if isinstance(values[0], str) else None)
+    return Labels(classes, codes if codes.nbytes > current_settings().host_memory() // 4 else np.array(codes))

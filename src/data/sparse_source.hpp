@@ -1,0 +1,17 @@
+#pragma once
+
+#include "data/source.hpp"
+
+namespace orefold {
+
+inline constexpr Index max_sparse_columns = Index{1} << 26;
+
+/// A source whose one column only stands for the rows, with the entries attached. Throws an InputError unless they
+/// lie within the matrix, and are counts: finite, and not negative.
+std::shared_ptr<Source> open_sparse(Index rows, const Entries& entries, std::span<const double> weights,
+                                    std::shared_ptr<const void> owner);
+
+/// The entries of some consecutive rows, as doubles.
+std::vector<double> values_of(const Entries& entries, Index first_row, Index rows);
+
+}  // namespace orefold

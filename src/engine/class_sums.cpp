@@ -1,0 +1,144 @@
+#include "engine/class_sums.hpp"
+
+#include <algorithm>
+
+namespace orefold {
+namespace {
+
+/// Empties the first `size` sums into terms, [term][position]. There is at least one.
+std::vector<double> take_terms(ExactVector& sums, Index size) {
+  std::vector<double> terms;
+  for (bool has_more = true; has_more;) {
+    has_more = false;
+    for (Index position = 0; position < size; ++position) {
+      terms.push_back(sums.rounded(position).value);
+      sums.add(position, -terms.back());
+      has_more = has_more || !sums.is_zero(position);
+    }
+  }
+  return terms;
+}
+
+/// Lays the terms of each class, [term][slot], out as [term][class][slot].
+std::vector<double> interleaved(const std::vector<std::vector<double>>& by_class, Index slots) {
+  const Index longest = std::ssize(*std::ranges::max_element(by_class, {}, &std::vector<double>::size));
+  const Index classes = std::ssize(by_class);
+  std::vector<double> terms(longest * classes);
+  for (Index label = 0; label < classes; ++label) {
+    for (Index first = 0; first < std::ssize(by_class[label]); first += slots) {
+      std::copy_n(&by_class[label][first], slots, &terms[first * classes + label * slots]);
+    }
+  }
+  return terms;
+}
+
+/// One class's sums as terms, [term][slot].
+std::vector<double> terms_in_slots(const ClassSumsPass& pass, const Reduction& result, Index label) {
+  const auto sums_of = [&](int group) -> ExactVector& { return result.get<SumGroup>(group).totals()[label]; };
+  const Slots& slots = pass.slots;
+  std::vector<double> terms;
+  if (pass.has_tallies()) terms = take_terms(sums_of(ClassSumsPass::tallies), slots.count());
+  const Index width = slots.columns() + 1;
+  for (const int group : {ClassSumsPass::values, ClassSumsPass::squares}) {
+    const std::vector<double> found = take_terms(sums_of(group), width);
+    const Index depth = std::ssize(found) / width;
+    terms.resize(std::max(std::ssize(terms), depth * slots.count()));
+    for (Index term = 0; term < depth; ++term) {
+      double* row = &terms[term * slots.count()];
+      if (group == ClassSumsPass::values) row[0] = found[term * width + slots.columns()];
+      for (Index column = 0; column < slots.columns(); ++column) {
+        if (slots.categories[column] == 0) row[slots.starts[column] + group] = found[term * width + column];
+      }
+    }
+  }
+  return terms;
+}
+
+void require_room_for_sums(Dataset& data, Index classes, Index sums_per_class) {
+  constexpr double bytes_per_sum = 80;  // Its limbs, its terms, and the parameters that are made of it.
+  const double sums = static_cast<double>(classes) * static_cast<double>(sums_per_class);
+  data.context().budget(host).require(bytes_per_sum * sums, "the sums of each class and column");
+}
+
+}  // namespace
+
+ClassSums::ClassSums(Context& context, Index classes, Slots slots, std::span<const double> terms)
+    : classes_(classes), slots_(std::move(slots)) {
+  const Index size = slots_.count();
+  std::vector<std::vector<double>> by_class(classes);
+  context.for_ranges(classes, 200 * std::ssize(terms) / classes, [&](Index first, Index last) {
+    for (Index label = first; label < last; ++label) {
+      ExactVector sums(size);
+      for (Index start = label * size; start < std::ssize(terms); start += classes * size) {
+        for (Index slot = 0; slot < size; ++slot) sums.add(slot, terms[start + slot]);
+      }
+      by_class[label] = take_terms(sums, size);
+    }
+  });
+  terms_ = interleaved(by_class, size);
+}
+
+Moments ClassSums::moments(Index label, Index column) const {
+  enum Sum : std::uint8_t { weight, total, offset, scatter, sums };
+  ExactVector exact(sums);
+  const Index size = slots_.count();
+  const auto for_terms = [&](const auto& add) {
+    for (Index start = label * size; start < std::ssize(terms_); start += classes_ * size) {
+      const double* own = &terms_[start + slots_.starts[column]];
+      add(terms_[start], own[0], own[1]);
+      add(-own[2], 0.0, 0.0);
+    }
+  };
+  for_terms([&](double weights, double values, double /*squares*/) {
+    exact.add(weight, weights);
+    exact.add(total, values);
+  });
+  const Rounded present = exact.rounded(weight);
+  if (present.value <= 0) return {};
+
+  // The sums of deviations from the rounded mean, and of their squares, are exact too, so nothing cancels.
+  const double mean = divide(exact.rounded(total), present);
+  for_terms([&](double weights, double values, double squares) {
+    exact.add(offset, values);
+    exact.add_weighted(offset, weights, -mean);
+    exact.add(scatter, squares);
+    exact.add_weighted(scatter, values, -2 * mean);
+    exact.add_weighted(scatter, weights * mean, mean);
+    exact.add_weighted(scatter, product_error(weights, mean), mean);
+  });
+  const double shift = divide(exact.rounded(offset), present);
+  return {present.value, mean, std::max(divide(exact.rounded(scatter), present) - shift * shift, 0.0)};
+}
+
+ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
+                     bool use_weights) {
+  const ClassSumsPass pass{extent, classes, {data.columns(), categories}, use_weights};
+  require_room_for_sums(data, classes, pass.slots.count());
+  const Reduction result = data.fold(pass);
+  std::vector<std::vector<double>> by_class(classes);
+  data.context().for_ranges(classes, 500 * pass.slots.count(), [&](Index first, Index last) {
+    for (Index label = first; label < last; ++label) by_class[label] = terms_in_slots(pass, result, label);
+  });
+  return {data.context(), classes, pass.slots, interleaved(by_class, pass.slots.count())};
+}
+
+std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights) {
+  const ClassSums sums = class_sums(data, extent, 1, {}, use_weights);
+  std::vector<Moments> moments(data.columns());
+  for (Index column = 0; column < data.columns(); ++column) moments[column] = sums.moments(0, column);
+  return moments;
+}
+
+std::vector<double> class_totals(Dataset& data, const Extent& extent, Index classes) {
+  const Index width = data.width() + 1;
+  require_room_for_sums(data, classes, width);
+  const Reduction result = data.fold(ClassSumsPass{extent, classes, {data.width(), {}}, true, true});
+  const ExactSums& sums = result.get<SumGroup>().totals();
+  std::vector<double> totals(classes * width);
+  data.context().for_ranges(std::ssize(totals), 50, [&](Index first, Index last) {
+    for (Index index = first; index < last; ++index) totals[index] = sums[index / width].rounded(index % width).value;
+  });
+  return totals;
+}
+
+}  // namespace orefold

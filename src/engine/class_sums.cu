@@ -1,0 +1,190 @@
+#include "engine/class_sums.hpp"
+#include "engine/gpu_entries.cuh"
+#include "kernels/cuda/slots.cuh"
+#include "reduce/device_sums.cuh"
+
+namespace orefold {
+namespace {
+
+/// What the kernels need of the pass and of a block.
+struct Counted {
+  Block block;
+  SlotsView slots;
+  bool has_labels;
+  bool use_weights;
+
+  __device__ int label(Index row) const { return has_labels ? __ldg(block.labels + row) : 0; }
+  __device__ double weight(Index row) const { return counted_weight(block, row, use_weights); }
+
+  /// Calls `use(row, column, value)` for every value of the columns that `is_wanted`. A thread keeps to one column
+  /// if the grid is wide enough, so that no step divides.
+  template <class T, class Wanted, class Use>
+  __device__ void for_values(Wanted is_wanted, Use use) const {
+    constexpr int loads_in_flight = 4;
+    const T* __restrict__ values = static_cast<const T*>(block.values);
+    const Index column_step = min(block.columns, gpu::item_step());
+    const Index row_step = gpu::item_step() / column_step;
+    const Index first_row = gpu::first_item() / column_step;
+    if (first_row >= row_step) return;
+    for (Index column = gpu::first_item() % column_step; column < block.columns; column += column_step) {
+      if (!is_wanted(column)) continue;
+      for (Index first = first_row; first < block.rows; first += loads_in_flight * row_step) {
+        T batch[loads_in_flight];
+        int labels[loads_in_flight];
+#pragma unroll
+        for (int turn = 0; turn < loads_in_flight; ++turn) {
+          const Index row = min(first + turn * row_step, block.rows - 1);
+          batch[turn] = values[row * block.columns + column];
+          labels[turn] = label(row);
+        }
+#pragma unroll
+        for (int turn = 0; turn < loads_in_flight; ++turn) {
+          if (first + turn * row_step < block.rows) use(first + turn * row_step, labels[turn], column, batch[turn]);
+        }
+      }
+    }
+  }
+};
+
+/// `plain` is for floats that all weigh 1, with sums that fit in shared memory.
+template <class T, bool plain>
+__global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsView squares_view) {
+  extern __shared__ unsigned shared[];
+  const gpu::BlockSums values(values_view, shared);
+  const gpu::BlockSums squares(squares_view, shared + values_view.shared_bytes() / 4);
+  const auto width = static_cast<int>(rows.block.columns + 1);
+  const auto holds_numbers = [&](Index column) { return rows.slots.categories(column) == 0; };
+  rows.for_values<T>(holds_numbers, [&](Index row, int label, Index column, T value) {
+    if (is_missing(value) || value == 0) return;
+    if constexpr (plain) {
+      const int element = label * width + static_cast<int>(column);
+      values.in_shared_memory().add_nonzero(element, value);
+      squares.in_shared_memory().add_nonzero_square(element, value);
+    } else {
+      const Index element = Index{label} * width + column;
+      const double weight = rows.weight(row);
+      const double square = double{value} * value;
+      values.add_weighted(element, value, weight);
+#pragma unroll 1
+      for (int part = 0; part < (sizeof(T) == 4 ? 1 : 2) && squares_view.size > 0; ++part) {
+        squares.add_weighted(element, part == 0 ? square : product_error(value, value), weight);
+      }
+    }
+  });
+  for (Index row = gpu::first_item(); row < rows.block.rows; row += gpu::item_step()) {
+    values.add(Index{rows.label(row)} * width + width - 1, rows.weight(row));
+  }
+  values.flush();
+  squares.flush();
+}
+
+template <class T>
+__global__ void add_tallies(Counted rows, Index slots, gpu::SumsView view) {
+  extern __shared__ unsigned shared[];
+  const gpu::BlockSums tallies(view, shared);
+  rows.for_values<T>([](Index) { return true; },
+                     [&](Index row, int label, Index column, T value) {
+                       const Index slot = tally_slot(rows.slots, column, value);
+                       if (slot >= 0) tallies.add(label * slots + slot, rows.weight(row));
+                     });
+  tallies.flush();
+}
+
+/// A warp takes a row.
+__global__ void add_entries(Block block, gpu::DeviceEntries entries, Index width, gpu::SumsView view) {
+  extern __shared__ unsigned shared[];
+  const gpu::BlockSums sums(view, shared);
+  for (Index row = gpu::first_item() / gpu::warp_size; row < block.rows; row += gpu::item_step() / gpu::warp_size) {
+    const Index start = block.labels[row] * width;
+    for (Index entry = entries.first(row) + gpu::lane(); entry < entries.first(row + 1); entry += gpu::warp_size) {
+      sums.add_weighted(start + entries.columns[entry], entries.values[entry], block.weight(row));
+    }
+    if (gpu::lane() == 0) sums.add(start + width - 1, block.weight(row));
+  }
+  sums.flush();
+}
+
+BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
+  if (!shard.is_sparse()) return pass.extent.values;
+  constexpr Index batch = 1024;
+  BitRange range;
+  for (Index first = 0; first < shard.rows(); first += batch) {
+    shard.context().poll();
+    range =
+        range.or_else(BitRange::of(values_of(shard.attached().entries, first, std::min(batch, shard.rows() - first))));
+  }
+  return range.summed(shard.attached().entries.values.rows);  // A row may repeat a column.
+}
+
+class CudaClassSums final : public Step {
+ public:
+  CudaClassSums(const ClassSumsPass& pass, Shard& shard)
+      : pass_(pass),
+        shard_(shard),
+        weights_(pass.use_weights ? pass.extent.weights : BitRange{}),
+        slots_(shard.budget(), pass.slots),
+        values_(sums("column sums", true, width(), range_of_values(pass, shard).or_else({}))),
+        squares_(sums("sums of squares", !pass.totals_only, width(), pass.extent.values.squared())),
+        tallies_(sums("counts", pass.has_tallies(), pass.slots.count(), {})) {}
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    if (!shard_.is_sparse()) return block.visit([&]<class T>(const T* /*values*/) { add_dense<T>(block); });
+    gpu::for_entries(shard_, block, 0, [&](const Block& part, const gpu::DeviceEntries& entries) {
+      gpu::launch(add_entries, gpu::grid_for(part.rows * gpu::warp_size, values_.view().shared_bytes()), part, entries,
+                  width(), values_.view());
+    });
+  }
+
+  void finish(Reduction& reduction) override {
+    values_.add_to(shard_.context(), reduction.get<SumGroup>(ClassSumsPass::values).totals());
+    squares_.add_to(shard_.context(), reduction.get<SumGroup>(ClassSumsPass::squares).totals());
+    tallies_.add_to(shard_.context(), reduction.get<SumGroup>(ClassSumsPass::tallies).totals());
+  }
+
+ private:
+  Index width() const { return pass_.slots.columns() + 1; }
+
+  gpu::DeviceSums sums(const char* name, bool is_wanted, Index width, const BitRange& terms) const {
+    return {shard_.context(),
+            shard_.place(),
+            name,
+            is_wanted ? pass_.classes : 0,
+            width,
+            terms.times(weights_).summed(shard_.rows())};
+  }
+
+  template <class T>
+  void add_dense(const Block& block) const {
+    const Counted rows{block, slots_.view(), pass_.classes > 1, pass_.use_weights};
+    const Index items = block.rows * block.columns;
+    const gpu::SumsView& values = values_.view();
+    const gpu::SumsView& squares = squares_.view();
+    auto* kernel = add_moments<T, false>;
+    if constexpr (std::is_same_v<T, float>) {
+      const bool is_unweighted = pass_.use_weights ? block.weights == nullptr : block.dropped == nullptr;
+      if (is_unweighted && values.copied_per_block && squares.copied_per_block && squares.size > 0) {
+        kernel = add_moments<T, true>;
+      }
+    }
+    gpu::launch(kernel, gpu::grid_for(items, values.shared_bytes() + squares.shared_bytes()), rows, values, squares);
+    if (!pass_.has_tallies()) return;
+    gpu::launch(add_tallies<T>, gpu::grid_for(items, tallies_.view().shared_bytes()), rows, pass_.slots.count(),
+                tallies_.view());
+  }
+
+  const ClassSumsPass& pass_;
+  Shard& shard_;
+  BitRange weights_;
+  gpu::DeviceSlots slots_;
+  gpu::DeviceSums values_;
+  gpu::DeviceSums squares_;
+  gpu::DeviceSums tallies_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cuda_step(const ClassSumsPass& pass, Shard& shard) {
+  return std::make_unique<CudaClassSums>(pass, shard);
+}
+
+}  // namespace orefold

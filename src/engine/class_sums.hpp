@@ -1,0 +1,99 @@
+#pragma once
+
+// Exact sums for each class and column, in one pass. Means, variances and counts of categories all come from them.
+
+#include <vector>
+
+#include "engine/survey.hpp"
+#include "kernels/slots.hpp"
+#include "reduce/sum_group.hpp"
+
+namespace orefold {
+
+/// Of the values that are present, with their weights. The variance is the population's.
+struct Moments {
+  double weight = 0;
+  double mean = 0;
+  double variance = 0;
+};
+
+/// The sums lie in `Slots`: the class's weight; then for a column of numbers the sums of values and of squares, and
+/// the weight of the missing ones; and for a categorical one each category's weight.
+class ClassSums {
+ public:
+  /// `terms` is [term][class][slot], with any number of terms. Each sum is the exact sum of its terms.
+  ClassSums(Context& context, Index classes, Slots slots, std::span<const double> terms);
+
+  Index classes() const { return classes_; }
+  const Slots& slots() const { return slots_; }
+
+  /// Each is the rounding of what the earlier ones leave of a sum, so equal sums have equal terms.
+  const std::vector<double>& terms() const { return terms_; }
+
+  double rounded(Index label, Index slot) const { return terms_[label * slots_.count() + slot]; }
+  Moments moments(Index label, Index column) const;
+
+  /// All classes as one.
+  ClassSums pooled(Context& context) const { return {context, 1, slots_, terms_}; }
+
+ private:
+  Index classes_;
+  Slots slots_;
+  std::vector<double> terms_;
+};
+
+/// With more than one class, the rows must have labels. Missing values and unknown categories are skipped.
+ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
+                     bool use_weights = true);
+
+std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights);
+
+/// For each class, the weighted sum of each column and then of the weights. The rows may be sparse.
+std::vector<double> class_totals(Dataset& data, const Extent& extent, Index classes);
+
+struct ClassSumsPass {
+  static constexpr auto name = "class sums";
+
+  /// The first two are by class and column, with the weights last. The tallies are by class and slot.
+  enum Group : std::uint8_t { values, squares, tallies };
+
+  Extent extent;
+  Index classes = 1;
+  Slots slots;
+  bool use_weights = true;
+  bool totals_only = false;
+
+  bool has_tallies() const { return !totals_only && (extent.has_missing || slots.has_categories()); }
+
+  Reduction reduction(Index /*columns*/) const {
+    const Index width = slots.columns() + 1;
+    return Reduction::of(SumGroup(classes, width, "column sums"),
+                         SumGroup(totals_only ? 0 : classes, width, "sums of squares"),
+                         SumGroup(has_tallies() ? classes : 0, slots.count(), "counts"));
+  }
+  static Index work_per_value() { return 64; }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("extent", self.extent);
+    visit("classes", self.classes);
+    visit("slots", self.slots);
+    visit("use_weights", self.use_weights);
+    visit("totals_only", self.totals_only);
+  }
+};
+
+/// The slot whose tally a value adds to, or -1.
+OREFOLD_SHARED Index tally_slot(const SlotsView& slots, Index column, double value) {
+  if (slots.categories(column) > 0) return slots.of_category(column, value);
+  return is_missing(value) ? slots.starts[column] + 2 : -1;
+}
+
+/// Without `use_weights`, it is 1 for every row that takes part.
+OREFOLD_SHARED double counted_weight(const Block& block, Index row, bool use_weights) {
+  return use_weights ? block.weight(row) : (block.is_dropped(row) ? 0 : 1);
+}
+
+std::unique_ptr<Step> cpu_step(const ClassSumsPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const ClassSumsPass& pass, Shard& shard);
+
+}  // namespace orefold

@@ -1,0 +1,104 @@
+#include "data/sparse_source.hpp"
+#include "engine/class_sums.hpp"
+
+namespace orefold {
+namespace {
+
+class DenseSums final : public Step {
+ public:
+  DenseSums(const ClassSumsPass& pass, Shard& shard)
+      : pass_(pass), kernels_(cpu_kernels(shard.context().instruction_set())), has_tallies_(pass.has_tallies()) {}
+
+  void process(const Block& block, Reduction& reduction) override {
+    block.visit([&](const auto* values) { add_block(block, values, reduction); });
+  }
+
+ private:
+  template <class T>
+  void add_block(const Block& block, const T* values, Reduction& reduction) const {
+    const Index batch = std::min(block.rows, divide_up(2048, block.columns));
+    std::vector<T> numbers(has_tallies_ ? batch * block.columns : 0);
+    std::vector<double> squares(pass_.totals_only ? 0 : batch * block.columns);
+    for (Index first = 0; first < block.rows; first += batch) {
+      const Index count = std::min(batch, block.rows - first);
+      const Index items = count * block.columns;
+      const T* rows = values + first * block.columns;
+      if (has_tallies_) {
+        tally(block, first, count, rows, numbers.data(), reduction.get<SumGroup>(ClassSumsPass::tallies));
+        rows = numbers.data();
+      }
+      add_rows(block, first, count, rows, reduction.get<SumGroup>(ClassSumsPass::values));
+      if (pass_.totals_only) continue;
+      for (Index item = 0; item < items; ++item) squares[item] = double{rows[item]} * rows[item];
+      add_rows(block, first, count, squares.data(), reduction.get<SumGroup>(ClassSumsPass::squares));
+      if constexpr (std::is_same_v<T, double>) {
+        for (Index item = 0; item < items; ++item) squares[item] = product_error(rows[item], rows[item]);
+        add_rows(block, first, count, squares.data(), reduction.get<SumGroup>(ClassSumsPass::squares));
+      }
+    }
+  }
+
+  /// Counts the categories and the missing values, and copies the rows with zeros in their place.
+  template <class T>
+  void tally(const Block& block, Index first, Index count, const T* rows, T* numbers, SumGroup& tallies) const {
+    const SlotsView slots = pass_.slots.view();
+    tallies.update(block.worker, [&](const auto& add) {
+      for (Index row = first; row < first + count; ++row) {
+        const double weight = counted_weight(block, row, pass_.use_weights);
+        for (Index column = 0; column < block.columns; ++column) {
+          const T value = *rows++;
+          if (const Index slot = tally_slot(slots, column, value); slot >= 0)
+            add(label_of(block, row), slot, weight, 1);
+          *numbers++ = slots.categories(column) > 0 || is_missing(value) ? 0 : value;
+        }
+      }
+    });
+  }
+
+  template <class T>
+  void add_rows(const Block& block, Index first, Index count, const T* rows, SumGroup& sums) const {
+    std::vector<RowUpdate<T>> updates(count);
+    for (Index row = 0; row < count; ++row) {
+      updates[row] = {label_of(block, first + row), rows + row * block.columns,
+                      counted_weight(block, first + row, pass_.use_weights)};
+    }
+    sums.add_rows<T>(block.worker, kernels_, updates);
+  }
+
+  Index label_of(const Block& block, Index row) const { return pass_.classes > 1 ? block.labels[row] : 0; }
+
+  const ClassSumsPass& pass_;
+  const CpuKernels& kernels_;
+  bool has_tallies_;
+};
+
+class SparseSums final : public Step {
+ public:
+  explicit SparseSums(const Entries& entries) : entries_(entries) {}
+
+  Needs needs() const override { return {.may_be_slow = true}; }
+
+  void process(const Block& block, Reduction& reduction) override {
+    reduction.get<SumGroup>().update(block.worker, [&](const auto& add) {
+      for (Index row = 0; row < block.rows; ++row) {
+        const std::int32_t* column = entries_.columns + entries_.starts[block.offset + row];
+        for (const double value : values_of(entries_, block.offset + row, 1)) {
+          add(block.labels[row], *column++, value, block.weight(row));
+        }
+        add(block.labels[row], entries_.width, block.weight(row), 1);
+      }
+    });
+  }
+
+ private:
+  Entries entries_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const ClassSumsPass& pass, Shard& shard) {
+  if (shard.is_sparse()) return std::make_unique<SparseSums>(shard.attached().entries);
+  return std::make_unique<DenseSums>(pass, shard);
+}
+
+}  // namespace orefold

@@ -1,0 +1,158 @@
+#pragma once
+
+// How likely a row is in each class of a model. The arithmetic is float64 in one fixed order, on every device.
+// `V` is double on a GPU, and on the CPU a vector of them that holds neighbouring classes.
+
+#include <type_traits>
+
+#include "core/portable_math.hpp"
+#include "kernels/slots.hpp"
+
+namespace orefold {
+
+/// What follows the log-prior in a class's slots.
+enum class Form : std::uint8_t {
+  /// For a column of numbers its mean, sqrt(1/2) over its deviation, and the logarithm of its peak density. For a
+  /// categorical one, each category's log-probability.
+  independent,
+  /// The means, and the upper triangle of a whitening matrix, column by column. The prior includes the peak density.
+  correlated,
+  counts,  ///< Each column's log-probability.
+};
+
+/// The widest vector of doubles.
+inline constexpr int class_lanes = 8;
+
+struct DensitiesView {
+  Form form;
+  Index classes;
+  Index columns;
+  Index stride;
+  SlotsView slots;      ///< For the independent form.
+  const double* table;  ///< [slot][stride], and a vector may be read past its end.
+
+  template <class V>
+  OREFOLD_SHARED V at(Index slot, Index label) const {
+    const double* from = table + slot * stride + label;
+    if constexpr (std::is_same_v<V, double>) {
+      return *from;
+    } else {
+      V vector;
+      __builtin_memcpy(&vector, from, sizeof vector);
+      return vector;
+    }
+  }
+};
+
+template <class V, class T>
+OREFOLD_SHARED V independent_joint(const DensitiesView& model, const T* row, Index label) {
+  V total = model.at<V>(0, label);
+  for (Index column = 0; column < model.columns; ++column) {
+    const double value = row[column];
+    if (model.slots.categories(column) > 0) {
+      if (const Index slot = model.slots.of_category(column, value); slot >= 0) total += model.at<V>(slot, label);
+    } else if (!is_missing(value)) {
+      const Index slot = model.slots.starts[column];
+      const V deviation = (value - model.at<V>(slot, label)) * model.at<V>(slot + 1, label);
+      total += model.at<V>(slot + 2, label) - deviation * deviation;
+    }
+  }
+  return total;
+}
+
+template <class V, class T>
+OREFOLD_SHARED V correlated_joint(const DensitiesView& model, const T* row, Index label) {
+  V total = model.at<V>(0, label);
+  Index slot = 1 + model.columns;
+  for (Index output = 0; output < model.columns; ++output) {
+    V deviation{};
+    for (Index column = 0; column <= output; ++column) {
+      deviation += (double{row[column]} - model.at<V>(1 + column, label)) * model.at<V>(slot++, label);
+    }
+    total -= deviation * deviation;
+  }
+  return total;
+}
+
+/// `columns` is null for a dense row. Zeros are skipped, as their column may be impossible.
+template <class V, class T>
+OREFOLD_SHARED V counts_joint(const DensitiesView& model, const T* counts, const std::int32_t* columns, Index size,
+                              Index label) {
+  V total = model.at<V>(0, label);
+  for (Index entry = 0; entry < size; ++entry) {
+    const double count = counts[entry];
+    if (count != 0) total += count * model.at<V>(1 + (columns != nullptr ? columns[entry] : entry), label);
+  }
+  return total;
+}
+
+/// The logarithm of a class's prior times its density at the row.
+template <class V, class T>
+OREFOLD_SHARED V log_joint(const DensitiesView& model, const T* row, Index label) {
+  if (model.form == Form::independent) return independent_joint<V>(model, row, label);
+  if (model.form == Form::correlated) return correlated_joint<V>(model, row, label);
+  return counts_joint<V>(model, row, nullptr, model.columns, label);
+}
+
+/// Calls `add(slot, term)` for what one value, of which the class has this `share`, adds to sums that lie in the
+/// model's slots: a category's share, or a number's deviation from the mean, its square, and the share.
+template <class V, class Add>
+OREFOLD_SHARED void share_out(const DensitiesView& model, Index column, double value, Index label, V share,
+                              const Add& add) {
+  if (model.slots.categories(column) > 0) {
+    if (const Index slot = model.slots.of_category(column, value); slot >= 0) add(slot, share);
+  } else if (!is_missing(value)) {
+    const Index slot = model.slots.starts[column];
+    const V deviation = value - model.at<V>(slot, label);
+    add(slot, share * deviation);
+    add(slot + 1, share * deviation * deviation);
+    add(slot + 2, share);
+  }
+}
+
+/// A log-likelihood counts as no less than this in a sum, which then stays finite with any weights.
+inline constexpr double least_log_likelihood = -1e200;
+
+/// The first of the greatest.
+OREFOLD_SHARED Label most_probable(const double* joints, Index classes) {
+  Label best = 0;
+  for (Label label = 1; label < classes; ++label) best = joints[label] > joints[best] ? label : best;
+  return best;
+}
+
+/// One row's log-joints, measured from the greatest.
+struct Evidence {
+  Label best = 0;
+  double log_likelihood = 0;
+  double sum = 0;  ///< Of the exponentials of what is left in the joints.
+
+  /// A row that no class can produce gets the priors.
+  OREFOLD_SHARED Evidence(const DensitiesView& model, double* joints) : best(most_probable(joints, model.classes)) {
+    log_likelihood = joints[best];
+    if (joints[best] == -__builtin_huge_val()) {
+      for (Index label = 0; label < model.classes; ++label) joints[label] = model.table[label];
+      best = most_probable(joints, model.classes);
+    }
+    const double greatest = joints[best];
+    for (Index label = 0; label < model.classes; ++label) joints[label] -= greatest;
+  }
+
+  /// Writes each class's probability, which may replace the joints, and completes the log-likelihood.
+  OREFOLD_SHARED void normalise(const double* joints, Index classes, double cutoff, double* probabilities) {
+    for (Index label = 0; label < classes; ++label) probabilities[label] = portable_exp(joints[label], cutoff);
+    for (Index label = 0; label < classes; ++label) sum += probabilities[label];
+    for (Index label = 0; label < classes; ++label) probabilities[label] /= sum;
+    log_likelihood += portable_log(sum);
+  }
+
+  OREFOLD_SHARED double bounded_log_likelihood() const {
+    return log_likelihood > least_log_likelihood ? log_likelihood : least_log_likelihood;
+  }
+};
+
+/// In expectation-maximisation, a share below e to this is none. Smaller ones would only cost time, as subnormal
+/// floats and as limbs of the exact sums.
+template <class T>
+inline constexpr T least_log_share = sizeof(T) == 4 ? -36 : -80;
+
+}  // namespace orefold

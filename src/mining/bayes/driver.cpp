@@ -1,0 +1,109 @@
+#include "mining/bayes/driver.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/message.hpp"
+#include "engine/features.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::bayes {
+namespace {
+
+constexpr Allowed allowed_counts{.negative = false};
+
+void check_smoothing(double amount, const char* name) {
+  if (allowed_weights.has(amount)) return;
+  throw InputError(message(name, " must lie between 0 and ", max_weight, ", not ", amount, "."));
+}
+
+}  // namespace
+
+ClassSums sum_rows(Dataset& data, Index classes, const Categories& categories, bool allows_missing) {
+  check_class_count(classes, "classes");
+  check_categories(categories, data.columns());
+  data.context().begin_stage("Counting", 2);
+  return class_sums(data, survey(data, {.missing = allows_missing}), classes, categories);
+}
+
+Estimate estimate_from(Context& context, const ClassSums& sums, const Options& options, bool smooths_alike) {
+  check_smoothing(options.alpha, "alpha");
+  check_smoothing(options.var_smoothing, "var_smoothing");
+  const ClassStatistics pooled = ClassStatistics::of(context, sums.pooled(context));
+  const double largest_variance = std::ranges::max(pooled.moments, {}, &Moments::variance).variance;
+  std::vector<ColumnPrior> priors(sums.slots().columns());
+  for (Index column = 0; ColumnPrior& prior : priors) {
+    prior.overall = pooled.moments[column];
+    if (sums.slots().categories[column++] > 0) prior.rows = options.alpha;
+    const double variance = smooths_alike ? largest_variance : prior.overall.variance;
+    prior.added_variance = options.var_smoothing * variance;
+    // A constant column says nothing about the class, and must not drown out the others when it changes.
+    if (variance == 0) prior.least_variance = 1;
+  }
+  const ClassStatistics statistics = ClassStatistics::of(context, sums);
+  Estimate result{estimate(statistics, priors, 0), statistics.weights, options.var_smoothing * largest_variance};
+  if (!options.priors.empty()) {
+    check_priors(options.priors, sums.classes(), "The priors");
+    result.model.priors = options.priors;
+  }
+  return result;
+}
+
+std::vector<double> count_rows(Dataset& data, Index classes) {
+  check_class_count(classes, "classes");
+  data.context().begin_stage("Counting", 2);
+  return class_totals(data, survey(data, allowed_counts), classes);
+}
+
+CountModel estimate_from_counts(std::span<const double> totals, const CountOptions& options) {
+  const Index columns = std::ssize(totals) / options.classes - 1;
+  if (options.alpha.size() != 1 && std::ssize(options.alpha) != columns) {
+    throw InputError(
+        message("alpha must be one number, or one for each of ", columns, " columns, not ", options.alpha.size(), "."));
+  }
+  for (const double alpha : options.alpha) check_smoothing(alpha, "alpha");
+  CountModel model{options.priors, std::vector<double>(options.classes * columns)};
+  double all_weight = 0;
+  for (Index label = 0; label < options.classes; ++label) {
+    const std::span<double> shares = std::span(model.log_probabilities).subspan(label * columns, columns);
+    const std::span<const double> counts = totals.subspan(label * (columns + 1), columns + 1);
+    double total = 0;
+    for (Index column = 0; column < columns; ++column) {
+      shares[column] = counts[column] + options.alpha[options.alpha.size() > 1 ? column : 0];
+      total += shares[column];
+    }
+    for (double& share : shares) share = log_of_any(total > 0 ? share / total : 1.0 / static_cast<double>(columns));
+    if (options.priors.empty()) model.log_priors.push_back(counts.back());
+    all_weight += counts.back();
+  }
+  for (double& prior : model.log_priors) prior /= options.priors.empty() ? all_weight : 1;
+  check_priors(model.log_priors, options.classes, "The priors");
+  for (double& prior : model.log_priors) prior = log_of_any(prior);
+  return model;
+}
+
+Predictor predictor_of(const CountModel& model) {
+  const Index classes = std::ssize(model.log_priors);
+  const auto is_logarithm = [](double value) { return value <= max_value; };
+  if (classes == 0 || std::ssize(model.log_probabilities) % classes != 0 ||
+      !std::ranges::all_of(model.log_priors, is_logarithm) ||
+      !std::ranges::all_of(model.log_probabilities, is_logarithm)) {
+    throw InputError("The model's log-probabilities are NaN, or do not fit its classes.");
+  }
+  const Index columns = std::ssize(model.log_probabilities) / classes;
+  Densities densities(Form::counts, classes, columns);
+  std::ranges::copy(model.log_priors, densities.table.begin());
+  for (Index column = 0; column < columns; ++column) {
+    for (Index label = 0; label < classes; ++label) {
+      densities.at(1 + column, label) = model.log_probabilities[label * columns + column];
+    }
+  }
+  const auto prepare = [columns](Dataset& data) {
+    require_columns(data, columns);
+    data.context().begin_stage("Checking", 1);
+    survey(data, allowed_counts, true);
+  };
+  return {std::move(densities), prepare};
+}
+
+}  // namespace orefold::bayes

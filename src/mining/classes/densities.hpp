@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/densities.hpp"
+
+namespace orefold {
+
+inline constexpr double half_log_two_pi = 0.9189385332046728;
+inline constexpr double root_of_half = 0.7071067811865476;
+
+/// A model as the kernels read it.
+struct Densities {
+  Form form = Form::independent;
+  Index classes = 0;
+  Index columns = 0;
+  Slots slots;
+  std::vector<double> table;
+
+  Densities() = default;
+
+  /// All zeros. Only the independent form has categories.
+  Densities(Form form, Index classes, Index columns, const Categories& categories = {})
+      : form(form), classes(classes), columns(columns), slots(form == Form::independent ? columns : 0, categories) {
+    table.resize(slot_count() * stride() + class_lanes);
+  }
+
+  Index slot_count() const {
+    if (form == Form::independent) return slots.count();
+    return 1 + columns + (form == Form::correlated ? columns * (columns + 1) / 2 : 0);
+  }
+
+  /// Sums in this layout are stored a vector at a time, so it is padded, but not for what may be millions of words.
+  Index stride() const { return form == Form::counts ? classes : round_up(classes, class_lanes); }
+
+  double& at(Index slot, Index label) { return table[slot * stride() + label]; }
+  DensitiesView view() const { return {form, classes, columns, stride(), slots.view(), table.data()}; }
+
+  /// `factor` is one over the standard deviation.
+  void set_gaussian(Index label, Index column, double mean, double factor) {
+    const Index slot = slots.starts[column];
+    at(slot, label) = mean;
+    at(slot + 1, label) = factor * root_of_half;
+    at(slot + 2, label) = log_of_any(factor) - half_log_two_pi;
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("form", self.form);
+    visit("classes", self.classes);
+    visit("columns", self.columns);
+    visit("slots", self.slots);
+    visit("table", self.table);
+  }
+};
+
+}  // namespace orefold

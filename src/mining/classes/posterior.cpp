@@ -1,0 +1,71 @@
+#include "data/sparse_source.hpp"
+#include "mining/classes/answers.hpp"
+
+namespace orefold {
+namespace {
+
+class CpuPosterior final : public Step {
+ public:
+  CpuPosterior(const PosteriorPass& pass, Shard& shard)
+      : pass_(pass), entries_(shard.attached().entries), kernels_(cpu_kernels(shard.context().instruction_set())) {}
+
+  Needs needs() const override { return {.may_be_slow = entries_.width > 0}; }
+
+  void process(const Block& block, Reduction& reduction) override {
+    const DensitiesView model = pass_.model.view();
+    const Index output_bytes = pass_.output_bytes();
+    std::vector<double> joints(round_up(model.classes, class_lanes));
+    std::vector<double> log_likelihoods(block.rows);
+    block.visit([&]<class T>(const T* values) {
+      for (Index row = 0; row < block.rows; ++row, values += block.columns) {
+        if (entries_.width > 0) {
+          find_sparse_joints(model, block.offset + row, joints.data());
+        } else {
+          kernels_.rows<T>().log_joints(model, values, joints.data());
+        }
+        log_likelihoods[row] =
+            write_answer(model, pass_.answer, values, joints.data(), block.output + row * output_bytes);
+      }
+    });
+    if (pass_.answer != Answer::none) return;
+    std::vector<RowUpdate<double>> updates(block.rows);
+    for (Index row = 0; row < block.rows; ++row) updates[row] = {0, &log_likelihoods[row], block.weight(row)};
+    reduction.get<SumGroup>().add_rows<double>(block.worker, kernels_, updates);
+  }
+
+ private:
+  void find_sparse_joints(const DensitiesView& model, Index row, double* joints) const {
+    const std::vector<double> counts = values_of(entries_, row, 1);
+    kernels_.sparse_log_joints(model, counts.data(), entries_.columns + entries_.starts[row], std::ssize(counts),
+                               joints);
+  }
+
+  const PosteriorPass& pass_;
+  Entries entries_;
+  const CpuKernels& kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const PosteriorPass& pass, Shard& shard) {
+  return std::make_unique<CpuPosterior>(pass, shard);
+}
+
+Workload workload_of(const Densities& model) {
+  return {1, 4 * model.classes * (model.form == Form::correlated ? model.columns : 2)};
+}
+
+void answer_rows(Dataset& data, const Predictor& predictor, Answer answer, Sink& sink) {
+  predictor.prepare(data);
+  data.context().begin_stage("Predicting", 1);
+  data.map(PosteriorPass{predictor.densities, answer}, sink);
+}
+
+Likelihood likelihood_of(Dataset& data, const Densities& model) {
+  data.context().begin_stage("Scoring", 1);
+  const Reduction result = data.fold(PosteriorPass{model});
+  const ExactVector& sums = result.get<SumGroup>().totals()[0];
+  return {sums.rounded(0).value, sums.rounded(1).value};
+}
+
+}  // namespace orefold

@@ -1,0 +1,54 @@
+#pragma once
+
+// Tile sums on a GPU. Tile t belongs to thread block t modulo their number, which has totals of its own, and in which
+// one thread alone adds to each. So the order of additions is fixed, however the rows are cut into launches.
+
+#include "core/cuda.cuh"
+#include "engine/shard.hpp"
+#include "mining/classes/tile_sums.hpp"
+
+namespace orefold::gpu {
+
+struct TilesView {
+  int rows;
+  Index size;
+  Index scratch_bytes;
+  double* all_sums;
+  std::byte* all_scratch;
+
+  __device__ double* sums() const { return all_sums + blockIdx.x * (size + likelihood_parts); }
+  __device__ std::byte* scratch() const { return all_scratch + blockIdx.x * scratch_bytes; }
+
+  /// The first row of this thread block's first tile, within the block.
+  __device__ Index first(const Block& block) const {
+    const Index earlier = block.offset / rows % gridDim.x;
+    return (blockIdx.x + gridDim.x - earlier) % gridDim.x * rows;
+  }
+
+  __device__ Index step() const { return Index{gridDim.x} * rows; }
+
+  /// Whole warps call it, once for each tile.
+  __device__ void add_log_likelihood(double term) const {
+    for (int distance = warp_size / 2; distance > 0; distance /= 2) term += __shfl_xor_sync(all_lanes, term, distance);
+    if (lane() == 0) atomicAdd(sums() + size + threadIdx.x / warp_size, term);
+  }
+};
+
+class TileSums {
+ public:
+  /// `grid.blocks` is ignored. Each thread block gets `scratch_bytes`, a multiple of 16, of global memory.
+  TileSums(Shard& shard, const void* kernel, Grid grid, int tile_rows, Index size, Index scratch_bytes);
+
+  const Grid& grid() const { return grid_; }
+  const TilesView& view() const { return view_; }
+
+  void finish(Reduction& reduction) const;
+
+ private:
+  Grid grid_;
+  Buffer sums_;
+  Buffer scratch_;
+  TilesView view_;
+};
+
+}  // namespace orefold::gpu

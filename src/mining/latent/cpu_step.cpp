@@ -1,0 +1,37 @@
+#include "mining/latent/pass.hpp"
+
+namespace orefold::latent {
+namespace {
+
+class CpuShares final : public Step {
+ public:
+  CpuShares(const SharePass& pass, Shard& shard)
+      : pass_(pass), kernels_(cpu_kernels(shard.context().instruction_set())) {}
+
+  Needs needs() const override { return {tile_rows_for(pass_.model.columns, pass_.size()), 8 * pass_.size()}; }
+
+  void process(const Block& block, Reduction& reduction) override {
+    const DensitiesView model = pass_.model.view();
+    std::vector<double> sums(padded_tile_sums(pass_.size()));
+    std::vector<double> shares(model.stride);
+    block.visit([&]<class T>(const T* values) {
+      for (Index row = 0; row < block.rows; ++row, values += block.columns) {
+        sums[pass_.size()] +=
+            kernels_.rows<T>().share_row(model, values, block.weight(row), shares.data(), sums.data());
+      }
+    });
+    add_tile(kernels_, block.worker, sums, reduction);
+  }
+
+ private:
+  const SharePass& pass_;
+  const CpuKernels& kernels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const SharePass& pass, Shard& shard) {
+  return std::make_unique<CpuShares>(pass, shard);
+}
+
+}  // namespace orefold::latent

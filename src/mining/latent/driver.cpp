@@ -1,0 +1,190 @@
+#include "mining/latent/driver.hpp"
+
+#include <algorithm>
+#include <numbers>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "engine/features.hpp"
+#include "engine/open_data.hpp"
+#include "mining/classes/selection.hpp"
+#include "mining/latent/pass.hpp"
+#include "mining/latent/start.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::latent {
+namespace {
+
+void check(const Options& options, const Dataset& data) {
+  check_class_count(options.classes != 0 ? options.classes : options.max_classes, "classes");
+  check_categories(options.categories, data.columns());
+  if (options.restarts < 1 || options.max_iterations < 1 || !(options.tolerance >= 0)) {
+    throw InputError("restarts and max_iterations must be at least 1, and tolerance at least 0.");
+  }
+  if (!(options.prior_strength >= 1 / max_weight && options.prior_strength <= max_weight)) {
+    throw InputError(message("prior_strength must lie between ", 1 / max_weight, " and ", max_weight, "."));
+  }
+}
+
+/// Without a floor, a class could claim any likelihood by shrinking onto one repeated value. That of whole numbers
+/// keeps a density at or below 1, as befits the probability of a value.
+double least_variance_of(const Moments& overall, bool is_whole) {
+  if (overall.variance == 0) return 1;
+  return std::max(overall.variance * 1e-14, is_whole ? std::numbers::inv_pi / 2 : 1e-300);
+}
+
+ClassStatistics statistics_of(const Densities& model, std::span<const double> sums) {
+  const Slots& slots = model.slots;
+  ClassStatistics statistics(model.classes, slots);
+  for (Index label = 0; label < model.classes; ++label) {
+    const auto sum = [&](Index slot) { return sums[slot * model.stride() + label]; };
+    statistics.weights[label] = sum(0);
+    for (Index slot = 0; slot < slots.count(); ++slot) statistics.tallies[label * slots.count() + slot] = sum(slot);
+    for (Index column = 0; column < slots.columns(); ++column) {
+      const Index slot = slots.starts[column];
+      if (slots.categories[column] > 0 || sum(slot + 2) <= 0) continue;
+      const double weight = sum(slot + 2);
+      const double shift = sum(slot) / weight;
+      statistics.moments[label * slots.columns() + column] = {weight, model.view().at<double>(slot, label) + shift,
+                                                              std::max(sum(slot + 1) / weight - shift * shift, 0.0)};
+    }
+  }
+  return statistics;
+}
+
+ClassModel largest_first(const ClassModel& model) {
+  std::vector<Index> order(model.priors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](Index label) { return std::pair(-model.priors[label], label); });
+  const auto reordered = [&](const std::vector<double>& values) {
+    const Index width = std::ssize(values) / std::ssize(order);
+    std::vector<double> result;
+    for (const Index label : order)
+      result.insert(result.end(), values.begin() + label * width, values.begin() + (label + 1) * width);
+    return result;
+  };
+  return {model.categories, reordered(model.priors), reordered(model.means), reordered(model.variances),
+          reordered(model.probabilities)};
+}
+
+class Search {
+ public:
+  Search(Dataset& data, const Options& options, const Extent& extent)
+      : data_(data),
+        options_(options),
+        overall_(ClassStatistics::of(data.context(), class_sums(data, extent, 1, options.categories))),
+        sample_(data, overall_.slots.categories, options.classes != 0 ? options.classes : options.max_classes,
+                RandomStream{options.seed}.branch(0)) {}
+
+  Fit fit_with(int classes) const {
+    constexpr double bytes_per_sum = 96;
+    data_.context().budget(host).require(
+        bytes_per_sum * static_cast<double>(round_up(classes, class_lanes) * overall_.slots.count()),
+        "the classes and their sums");
+    const RandomStream seeds = RandomStream{options_.seed}.branch(classes);
+    Fit best = best_of_restarts(classes > 1 ? options_.restarts : 1,
+                                [&](int restart) { return run(sample_.clustered(classes, seeds.bits(restart))); });
+    best.model = largest_first(best.model);
+    return best;
+  }
+
+ private:
+  /// A variance is drawn towards the mean of those within the starting classes. The whole column's would swamp
+  /// classes that lie far apart.
+  std::vector<ColumnPrior> priors_for(const ClassStatistics& start) const {
+    const Slots& slots = overall_.slots;
+    std::vector<ColumnPrior> priors(slots.columns());
+    for (Index column = 0; column < slots.columns(); ++column) {
+      double weight = 0;
+      double scatter = 0;
+      for (Index index = column; index < std::ssize(start.moments); index += slots.columns()) {
+        weight += start.moments[index].weight;
+        scatter += start.moments[index].weight * start.moments[index].variance;
+      }
+      const Moments& overall = overall_.moments[column];
+      priors[column] = {.overall = overall,
+                        .rows = options_.prior_strength / std::max(slots.categories[column], 1),
+                        .variance = scatter > 0 ? scatter / weight : 0,
+                        .least_variance = least_variance_of(overall, sample_.is_whole(column))};
+    }
+    return priors;
+  }
+
+  double class_rows(Index classes) const { return options_.prior_strength / static_cast<double>(classes); }
+
+  /// Up to a constant, which is chosen so that starts with different prior variances compare.
+  double log_prior(const ClassModel& model, std::span<const ColumnPrior> priors) const {
+    double total = 0;
+    auto probability = model.probabilities.begin();
+    for (Index index = 0; const double share : model.priors) {
+      total += class_rows(std::ssize(model.priors)) * log_of_any(share);
+      for (Index column = 0; const ColumnPrior& prior : priors) {
+        const Index categories = model.categories[column++];
+        const double variance = model.variances[index++];
+        for (Index code = 0; code < categories; ++code) total += prior.rows * log_of_any(*probability++);
+        if (categories > 0) continue;
+        const double usual = std::max(prior.variance, prior.least_variance);
+        total -= prior.rows / 2 * (log_of_any(variance) - log_of_any(usual) + prior.variance / variance);
+      }
+    }
+    return total;
+  }
+
+  Fit run(const ClassStatistics& start) const {
+    const std::vector<ColumnPrior> priors = priors_for(start);
+    const double imagined = class_rows(std::ssize(start.weights));
+    Fit fit{estimate(start, priors, imagined), false, {}, {}};
+    data_.context().begin_stage("Fitting", options_.max_iterations);
+    while (!fit.converged && std::ssize(fit.lower_bounds) < options_.max_iterations) {
+      const SharePass pass{densities_of(fit.model)};
+      const TileTotals totals = totals_of(data_.fold(pass), pass.size());
+      const double bound = (totals.log_likelihood + log_prior(fit.model, priors)) / overall_.weights[0];
+      fit.converged = !fit.lower_bounds.empty() && std::abs(bound - fit.lower_bounds.back()) < options_.tolerance;
+      fit.lower_bounds.push_back(bound);
+      fit.model = estimate(statistics_of(pass.model, totals.sums), priors, imagined);
+    }
+    return fit;
+  }
+
+  Dataset& data_;
+  const Options& options_;
+  ClassStatistics overall_;
+  Sample sample_;
+};
+
+}  // namespace
+
+Workload workload_of(const Options& options) {
+  constexpr int usual_iterations = 30;
+  constexpr int usual_classes = 8;
+  const Index fits = Index{options.restarts} * (options.classes != 0 ? 1 : usual_classes);
+  return {fits * std::min(options.max_iterations, usual_iterations) + 2, 32 * Index{std::max(options.classes, 4)}};
+}
+
+Fit fit(Dataset& data, const Options& options) {
+  check(options, data);
+  data.context().begin_stage("Checking", 2);
+  const Extent extent = survey(data, {.missing = true});
+  if (data.rows() < options.classes) {
+    throw InputError(
+        message("There are fewer rows than classes: n_samples=", data.rows(), ", n_classes=", options.classes, "."));
+  }
+  const Search search(data, options, extent);
+  if (options.classes != 0) return search.fit_with(options.classes);
+  return best_by_bic(
+      static_cast<int>(std::min<Index>(options.max_classes, data.rows())),
+      [&](int count) { return search.fit_with(count); },
+      [&](const Fit& fit) { return likelihood_of(data, densities_of(fit.model)).bic(free_parameters(fit.model)); });
+}
+
+Fit fit(const Matrix& rows, const Options& options, const Config& config, std::span<const double> weights) {
+  Context context(config);
+  return fit(*open_dataset(context, {rows, weights, {}}, workload_of(options)), options);
+}
+
+Fit fit(Data& data, const Options& options) {
+  const detail::OpenData::Call call(data);
+  return fit(*call.own_dataset(workload_of(options)), options);
+}
+
+}  // namespace orefold::latent

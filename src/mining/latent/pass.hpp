@@ -1,0 +1,24 @@
+#pragma once
+
+#include "engine/shard.hpp"
+#include "mining/classes/densities.hpp"
+#include "mining/classes/tile_sums.hpp"
+
+namespace orefold::latent {
+
+/// Shares each row out among the classes, and sums the shares in the layout of the model's table. See `share_out`.
+struct SharePass {
+  static constexpr auto name = "latent.share";
+
+  Densities model;
+
+  Index size() const { return model.slot_count() * model.stride(); }
+  Reduction reduction(Index /*columns*/) const { return tile_reduction(size()); }
+  Index work_per_value() const { return 64 * model.classes; }
+  static void fields(auto& self, auto&& visit) { visit("model", self.model); }
+};
+
+std::unique_ptr<Step> cpu_step(const SharePass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const SharePass& pass, Shard& shard);
+
+}  // namespace orefold::latent

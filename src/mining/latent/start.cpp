@@ -1,0 +1,76 @@
+#include "mining/latent/start.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "data/table_source.hpp"
+#include "mining/kmeans/driver.hpp"
+
+namespace orefold::latent {
+namespace {
+
+/// A column with more says little about distance, and would widen the sample for nothing.
+constexpr int most_clustered_categories = 64;
+
+/// One from each of `count` equal stretches.
+std::vector<Index> spread_rows(Index rows, Index count, const RandomStream& random) {
+  std::vector<Index> chosen(count);
+  for (Index stretch = 0; stretch < count; ++stretch) {
+    const Index first = stretch * (rows / count) + std::min(stretch, rows % count);
+    const Index length = rows / count + (stretch < rows % count ? 1 : 0);
+    chosen[stretch] = first + static_cast<Index>(random.bits(stretch) % length);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+Sample::Sample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random)
+    : context_(data.context()), categories_(categories), clustered_categories_(categories) {
+  const Index columns = data.columns();
+  const Index count =
+      std::min(data.rows(), std::max(std::clamp<Index>((1 << 17) / columns, 256, 10'000), 10 * most_classes));
+  context_.budget(host).require(24.0 * static_cast<double>(count * columns), "a sample of the rows");
+  sample_ = data.gather(spread_rows(data.rows(), count, random));
+  if (std::ranges::max(sample_.weights) == 0) std::ranges::fill(sample_.weights, 1);
+  for_clustering_ = sample_.rows;
+  for (Index column = 0; column < columns; ++column) {
+    bool has_values = false;
+    for (Index row = 0; row < count; ++row)
+      has_values |= sample_.weights[row] > 0 && !is_missing(sample_.rows[row][column]);
+    if (has_values && categories[column] <= most_clustered_categories) continue;
+    clustered_categories_[column] = 0;
+    for (Index row = 0; row < count; ++row) for_clustering_[row][column] = 0;
+  }
+}
+
+bool Sample::is_whole(Index column) const {
+  for (Index row = 0; row < sample_.rows.count(); ++row) {
+    const double value = sample_.rows[row][column];
+    if (!is_missing(value) && value != std::floor(value)) return false;
+  }
+  return true;
+}
+
+std::unique_ptr<Dataset> Sample::open(const Points& rows, std::span<const Label> labels) const {
+  const Table table{row_major(rows.values.data(), rows.count(), rows.columns), sample_.weights, {}};
+  const auto source = std::make_shared<TableSource>(table);
+  source->attach({labels});
+  return open_shard(context_, source, {.passes = 30}, host);
+}
+
+ClassStatistics Sample::clustered(int classes, std::uint64_t seed) const {
+  std::vector<Label> labels(sample_.rows.count());
+  ArraySink sink(context_, labels.data(), host, sizeof(Label));
+  const kmeans::Options options{.clusters = classes,
+                                .start = {},
+                                .max_iterations = 30,
+                                .seed = seed,
+                                .features = {clustered_categories_, OnMissing::mean, true}};
+  kmeans::fit(*open(for_clustering_, {}), options, &sink);
+  const auto labelled = open(sample_.rows, labels);
+  return ClassStatistics::of(context_,
+                             class_sums(*labelled, survey(*labelled, {.missing = true}), classes, categories_));
+}
+
+}  // namespace orefold::latent

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/random.hpp"
+#include "mining/classes/distributions.hpp"
+
+namespace orefold::latent {
+
+/// Some of the rows, on the host, from which every start is made.
+class Sample {
+ public:
+  Sample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random);
+
+  /// Whether every value of the column is a whole number.
+  bool is_whole(Index column) const;
+
+  /// The statistics of the clusters that k-means finds, with columns standardised and one-hot encoded.
+  ClassStatistics clustered(int classes, std::uint64_t seed) const;
+
+ private:
+  std::unique_ptr<Dataset> open(const Points& rows, std::span<const Label> labels) const;
+
+  Context& context_;
+  Categories categories_;
+  Gathered sample_;
+  Points for_clustering_;  // With zeros in the columns that k-means cannot use.
+  Categories clustered_categories_;
+};
+
+}  // namespace orefold::latent

@@ -1,0 +1,66 @@
+#include "core/line_allocator.hpp"
+#include "mining/mixture/pass.hpp"
+
+namespace orefold::mixture {
+namespace {
+
+template <class T>
+class CpuMoments final : public Step {
+ public:
+  CpuMoments(const MomentPass& pass, Shard& shard)
+      : pass_(pass),
+        kernels_(cpu_kernels(shard.context().instruction_set())),
+        tables_(pass.tables<T>()),
+        model_(pass.view(tables_.data())),
+        lines_(GaussianTile<T>::scratch_lines(model_)),
+        workers_(shard.context().threads()) {
+    // Long enough to repay adding up each vector's lanes, and short enough for the core's own cache.
+    const Index usual = shard.context().instruction_set() == InstructionSet::avx512 ? 512 : 256;
+    tile_rows_ = std::min(usual, round_up(divide_up(Index{1} << 17, lines_), gaussian_tile_unit));
+  }
+
+  Needs needs() const override {
+    constexpr Index most_work = Index{1} << 32;  // So that the caller can soon cancel.
+    const Index quick = round_up(divide_up(most_work, pass_.columns * pass_.work_per_value()), gaussian_tile_unit);
+    return {std::min(tile_rows_for(pass_.columns, 0), quick), lines_ * stride() * Index{sizeof(T)} + 8 * pass_.size()};
+  }
+
+  void process(const Block& block, Reduction& reduction) override {
+    auto& [scratch, sums] = workers_[block.worker];
+    scratch.resize(lines_ * stride());
+    sums.assign(padded_tile_sums(pass_.size()), 0);
+    for (Index first = 0; first < block.rows; first += tile_rows_) {
+      const Block part = block.part(first, std::min(tile_rows_, block.rows - first), 0);
+      kernels_.rows<T>().add_gaussian_tile(
+          model_, {static_cast<const T*>(part.values), part.weights, static_cast<int>(part.rows), part.first_row,
+                   scratch.data(), stride(), sums.data()});
+    }
+    add_tile(kernels_, block.worker, sums, reduction);
+  }
+
+ private:
+  struct Worker {
+    std::vector<T, LineAllocator<T>> scratch;
+    std::vector<double, LineAllocator<double>> sums;
+  };
+
+  /// One cache line more than a power of two, so that the lines of a tile do not compete for the same sets.
+  Index stride() const { return tile_rows_ + 64 / Index{sizeof(T)}; }
+
+  const MomentPass& pass_;
+  const CpuKernels& kernels_;
+  std::vector<T> tables_;
+  GaussiansView<T> model_;
+  Index lines_;
+  Index tile_rows_ = 0;
+  std::vector<Worker> workers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const MomentPass& pass, Shard& shard) {
+  return visit_real(shard.type(),
+                    [&]<class T>(T) -> std::unique_ptr<Step> { return std::make_unique<CpuMoments<T>>(pass, shard); });
+}
+
+}  // namespace orefold::mixture

@@ -1,0 +1,191 @@
+#include "mining/mixture/driver.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "engine/features.hpp"
+#include "mining/classes/distributions.hpp"
+#include "mining/classes/selection.hpp"
+#include "mining/kmeans/driver.hpp"
+#include "mining/mixture/iteration.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::mixture {
+namespace {
+
+bool are_in_range(std::span<const double> values) {
+  return std::ranges::all_of(values, [](double value) { return Allowed{}.has(value); });
+}
+
+void require_room(Context& context, const Shape& shape) {
+  // The sums with their limbs, and the matrices of this model, the next, the best and the pass.
+  constexpr double bytes_per_entry = 96;
+  const auto columns = static_cast<double>(shape.columns);
+  const double entries = static_cast<double>(shape.components) * (columns + 1) * (shape.is_correlated() ? columns : 2);
+  const std::string_view remedy =
+      shape.is_correlated() ? " Or use covariance_type='diag', which needs no matrices." : "";
+  if (shape.is_correlated() && shape.columns > max_correlated_columns) {
+    throw LimitError(message("Covariance matrices for ", shape.columns, " columns would take ",
+                             readable_bytes(bytes_per_entry * entries), ", and the limit is ", max_correlated_columns,
+                             " columns. Use fewer.", remedy));
+  }
+  try {
+    context.budget(host).require(bytes_per_entry * entries, "the components and their sums");
+  } catch (const LimitError& error) {
+    throw LimitError(message(error.what(), remedy));
+  }
+}
+
+void check_start(const Options& options, const Shape& shape) {
+  if (options.components == 0 && !(options.weights.empty() && options.means.empty() && options.precisions.empty())) {
+    throw InputError("Starting weights, means and precisions need a given number of components.");
+  }
+  if (!options.weights.empty()) check_priors(options.weights, shape.components, "The starting weights");
+  if (!options.means.empty() && std::ssize(options.means) != shape.components * shape.columns) {
+    throw InputError(message("The starting means have ", options.means.size(), " values, not ", shape.components, " x ",
+                             shape.columns, "."));
+  }
+  if (!options.precisions.empty() && std::ssize(options.precisions) != shape.size()) {
+    throw InputError(
+        message("The starting precisions have ", options.precisions.size(), " values, not ", shape.size(), "."));
+  }
+}
+
+void check(const Options& options, Dataset& data) {
+  check_class_count(options.components != 0 ? options.components : options.max_components, "components");
+  if (options.restarts < 1 || options.max_iterations < 0 || !(options.tolerance >= 0) ||
+      !(options.regularisation >= 0 && options.regularisation <= max_value)) {
+    throw InputError(
+        "restarts must be at least 1, and max_iterations, tolerance and regularisation at least 0 and finite.");
+  }
+  const Shape shape{options.covariance, std::max(options.components, 1),
+                    feature_count(options.features.categories, data.raw_columns())};
+  require_room(data.context(), shape);
+  check_start(options, shape);
+}
+
+class Fitter {
+ public:
+  Fitter(Dataset& data, const Options& options, LearntFeatures learnt)
+      : data_(data),
+        options_(options),
+        features_(std::move(learnt.features)),
+        iteration_(data, learnt.extent, options.regularisation) {}
+
+  Fit fit_with(int components) {
+    const Shape shape{options_.covariance, components, data_.columns()};
+    require_room(data_.context(), shape);
+    const bool has_one_start = is_given() || components == 1;
+    Fit best = best_of_restarts(has_one_start ? 1 : options_.restarts, [&](int restart) {
+      return run(start(shape, RandomStream{options_.seed}.branch(restart)));
+    });
+    best.model.columns = data_.raw_columns();
+    best.model.features = features_;
+    return best;
+  }
+
+  /// Infinite if a component has too few rows for its spread, as its likelihood then comes from the regularisation.
+  double bic_of(const Model& model) const {
+    const Shape shape = Shape::of(model);
+    const Likelihood likelihood = likelihood_of(data_, densities_of(model));
+    const auto needed = static_cast<double>(shape.covariance == Covariance::full ? shape.columns + 1 : 2);
+    const bool is_thin = shape.components > 1 && shape.covariance != Covariance::tied &&
+                         std::ranges::min(model.weights) * likelihood.weight < needed - 0.5;
+    return is_thin ? HUGE_VAL : likelihood.bic(shape.free_parameters());
+  }
+
+ private:
+  bool is_given() const { return !options_.weights.empty() && !options_.means.empty() && !options_.precisions.empty(); }
+
+  Model drawn_start(const Shape& shape, const RandomStream& random) {
+    if (options_.start == Start::random) return iteration_.from_random_shares(shape, random);
+    kmeans::Options clustering{.clusters = static_cast<int>(shape.components), .start = {}, .seed = random.key};
+    if (options_.start == Start::random_rows) clustering.seeding = kmeans::Seeding::random;
+    if (options_.start != Start::kmeans || shape.components == 1) clustering.max_iterations = 0;
+    return iteration_.from_centres(shape.covariance, kmeans::find_centres(data_, iteration_.extent(), clustering));
+  }
+
+  Model start(const Shape& shape, const RandomStream& random) {
+    Model model = is_given() ? Model{} : drawn_start(shape, random);
+    model.covariance = shape.covariance;
+    if (!options_.weights.empty()) model.weights = options_.weights;
+    if (!options_.means.empty()) model.means = standardized(features_, options_.means);
+    if (!are_in_range(model.means)) {
+      throw InputError(message("The starting means must be finite, and at most ", max_value, " in magnitude."));
+    }
+    if (options_.precisions.empty()) return model;
+    Context& context = data_.context();
+    auto factors = inverse_factors(context, shape, options_.precisions);
+    if (factors) {
+      model.covariances = squared_factors(context, shape, *factors);
+      factors = inverse_factors(context, shape, model.covariances);
+    }
+    if (!factors) throw InputError("The starting precisions must be finite and positive definite.");
+    model.factors = std::move(*factors);
+    return model;
+  }
+
+  Fit run(Model model) {
+    Fit fit{std::move(model), false, {}, {}};
+    data_.context().begin_stage("Fitting", std::max(options_.max_iterations, 1));
+    double earlier = options_.earlier_bound;
+    while (!fit.converged && std::ssize(fit.lower_bounds) < options_.max_iterations) {
+      auto [next, bound] = iteration_.next(fit.model);
+      fit.model = std::move(next);
+      fit.lower_bounds.push_back(bound);
+      fit.converged = std::abs(bound - std::exchange(earlier, bound)) < options_.tolerance;
+    }
+    return fit;
+  }
+
+  Dataset& data_;
+  const Options& options_;
+  Features features_;
+  Iteration iteration_;
+};
+
+}  // namespace
+
+Workload workload_of(const Options& options, Index columns) {
+  constexpr int usual_iterations = 20;
+  constexpr int usual_components = 8;
+  const Index fits = Index{options.restarts} * (options.components != 0 ? 1 : usual_components);
+  const bool is_correlated = Shape{options.covariance, 1, 1}.is_correlated();
+  return {fits * (std::min(options.max_iterations, usual_iterations) + 2),
+          Index{std::max(options.components, 4)} * (8 + (is_correlated ? columns : 0))};
+}
+
+Fit fit(Dataset& data, const Options& options) {
+  check(options, data);
+  Fitter fitter(data, options, learn_features(data, options.features, false));
+  if (data.rows() < std::max(options.components, 2)) {
+    throw InputError(message("A mixture needs two rows, and one for each component: n_samples=", data.rows(),
+                             ", n_components=", std::max(options.components, 1), "."));
+  }
+  if (options.components != 0) return fitter.fit_with(options.components);
+  return best_by_bic(
+      static_cast<int>(std::min<Index>(options.max_components, data.rows())),
+      [&](int count) { return fitter.fit_with(count); }, [&](const Fit& fit) { return fitter.bic_of(fit.model); });
+}
+
+Predictor predictor_of(const Model& model) {
+  check_priors(model.weights, std::ssize(model.weights), "The model's weights");
+  const Shape shape{model.covariance, std::ssize(model.weights),
+                    feature_count(model.features.categories, model.columns)};
+  bool fits = shape.columns > 0 && std::ssize(model.means) == shape.components * shape.columns &&
+              are_in_range(model.means) && std::ssize(model.factors) == shape.size() &&
+              std::ranges::all_of(model.factors, [](double factor) { return std::isfinite(factor * factor); });
+  for (Index index = 0; fits && index < std::ssize(model.means); ++index) {
+    fits = model.factors[shape.position(index / shape.columns, index % shape.columns, index % shape.columns)] > 0;
+  }
+  if (!fits)
+    throw InputError("The model's means and precisions are not finite, or do not fit its components and columns.");
+  const auto prepare = [columns = model.columns, features = model.features](Dataset& data) {
+    apply_features(data, columns, features, false);
+  };
+  return {densities_of(model), prepare, shape.free_parameters()};
+}
+
+}  // namespace orefold::mixture
