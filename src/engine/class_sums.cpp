@@ -116,10 +116,10 @@ ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const C
   require_room_for_sums(data, classes, pass.slots.count());
   const Reduction result = data.fold(pass);
   std::vector<std::vector<double>> by_class(classes);
-  data.context().for_ranges(classes, 500 * pass.slots.count(), [&](Index first, Index last) {
+  data.context().for_ranges(classes, 200 * pass.slots.count(), [&](Index first, Index last) {
     for (Index label = first; label < last; ++label) by_class[label] = terms_in_slots(pass, result, label);
   });
-  return {data.context(), classes, pass.slots, interleaved(by_class, pass.slots.count())};
+  return {classes, pass.slots, interleaved(by_class, pass.slots.count())};
 }
 
 std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights) {

@@ -28,25 +28,30 @@ struct Counted {
     if (first_row >= row_step) return;
     for (Index column = gpu::first_item() % column_step; column < block.columns; column += column_step) {
       if (!is_wanted(column)) continue;
-      for (Index first = first_row; first < block.rows; first += loads_in_flight * row_step) {
+      const T* next = values + first_row * block.columns + column;
+      const Index value_step = row_step * block.columns;
+      // A block's rows fit in an int, and 64-bit counters would double the work around each value.
+      const auto step = static_cast<int>(row_step);
+      const auto rows = static_cast<int>(block.rows);
+      int row = static_cast<int>(first_row);
+      for (; row + (loads_in_flight - 1) * step < rows; row += loads_in_flight * step) {
         T batch[loads_in_flight];
         int labels[loads_in_flight];
 #pragma unroll
-        for (int turn = 0; turn < loads_in_flight; ++turn) {
-          const Index row = min(first + turn * row_step, block.rows - 1);
-          batch[turn] = values[row * block.columns + column];
-          labels[turn] = label(row);
+        for (int turn = 0; turn < loads_in_flight; ++turn, next += value_step) {
+          batch[turn] = __ldg(next);
+          labels[turn] = label(row + turn * step);
         }
 #pragma unroll
-        for (int turn = 0; turn < loads_in_flight; ++turn) {
-          if (first + turn * row_step < block.rows) use(first + turn * row_step, labels[turn], column, batch[turn]);
-        }
+        for (int turn = 0; turn < loads_in_flight; ++turn) use(row + turn * step, labels[turn], column, batch[turn]);
       }
+#pragma unroll 1
+      for (; row < rows; row += step, next += value_step) use(row, label(row), column, *next);
     }
   }
 };
 
-/// `plain` is for floats that all weigh 1, with sums that fit in shared memory.
+/// `plain` is for floats that are all present and weigh 1, with sums that fit in shared memory.
 template <class T, bool plain>
 __global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsView squares_view) {
   extern __shared__ unsigned shared[];
@@ -55,12 +60,11 @@ __global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsVi
   const auto width = static_cast<int>(rows.block.columns + 1);
   const auto holds_numbers = [&](Index column) { return rows.slots.categories(column) == 0; };
   rows.for_values<T>(holds_numbers, [&](Index row, int label, Index column, T value) {
-    if (is_missing(value) || value == 0) return;
     if constexpr (plain) {
       const int element = label * width + static_cast<int>(column);
-      values.in_shared_memory().add_nonzero(element, value);
-      squares.in_shared_memory().add_nonzero_square(element, value);
-    } else {
+      values.in_shared_memory().add_float(element, value);
+      squares.in_shared_memory().add_square(element, value);
+    } else if (!is_missing(value) && value != 0) {
       const Index element = Index{label} * width + column;
       const double weight = rows.weight(row);
       const double square = double{value} * value;
@@ -72,7 +76,11 @@ __global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsVi
     }
   });
   for (Index row = gpu::first_item(); row < rows.block.rows; row += gpu::item_step()) {
-    values.add(Index{rows.label(row)} * width + width - 1, rows.weight(row));
+    if constexpr (plain) {
+      values.in_shared_memory().add(rows.label(row) * width + width - 1, 1.0F);
+    } else {
+      values.add(Index{rows.label(row)} * width + width - 1, rows.weight(row));
+    }
   }
   values.flush();
   squares.flush();
@@ -116,6 +124,11 @@ BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
   return range.summed(shard.attached().entries.values.rows);  // A row may repeat a column.
 }
 
+BitRange range_of_squares(const ClassSumsPass& pass) {
+  const BitRange squares = pass.extent.values.squared();
+  return {squares.low, std::max(squares.high, squares.low + 48) + limb_bits};  // With the word that `add_square` needs.
+}
+
 class CudaClassSums final : public Step {
  public:
   CudaClassSums(const ClassSumsPass& pass, Shard& shard)
@@ -124,7 +137,7 @@ class CudaClassSums final : public Step {
         weights_(pass.use_weights ? pass.extent.weights : BitRange{}),
         slots_(shard.budget(), pass.slots),
         values_(sums("column sums", true, width(), range_of_values(pass, shard).or_else({}))),
-        squares_(sums("sums of squares", !pass.totals_only, width(), pass.extent.values.squared())),
+        squares_(sums("sums of squares", !pass.totals_only, width(), range_of_squares(pass))),
         tallies_(sums("counts", pass.has_tallies(), pass.slots.count(), {})) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
@@ -162,7 +175,8 @@ class CudaClassSums final : public Step {
     auto* kernel = add_moments<T, false>;
     if constexpr (std::is_same_v<T, float>) {
       const bool is_unweighted = pass_.use_weights ? block.weights == nullptr : block.dropped == nullptr;
-      if (is_unweighted && values.copied_per_block && squares.copied_per_block && squares.size > 0) {
+      if (is_unweighted && !pass_.extent.has_missing && values.copied_per_block && squares.copied_per_block &&
+          squares.size > 0) {
         kernel = add_moments<T, true>;
       }
     }

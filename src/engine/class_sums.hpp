@@ -24,6 +24,10 @@ class ClassSums {
   /// `terms` is [term][class][slot], with any number of terms. Each sum is the exact sum of its terms.
   ClassSums(Context& context, Index classes, Slots slots, std::span<const double> terms);
 
+  /// For terms that are already as `terms()` gives them.
+  ClassSums(Index classes, Slots slots, std::vector<double> terms)
+      : classes_(classes), slots_(std::move(slots)), terms_(std::move(terms)) {}
+
   Index classes() const { return classes_; }
   const Slots& slots() const { return slots_; }
 

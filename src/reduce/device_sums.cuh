@@ -55,23 +55,27 @@ struct Words {
     });
   }
 
-  /// `add` for a float whose last bit is known to be in the window, with the word above it.
-  __device__ void add_nonzero(Offset element, float term) const {
+  /// `add` without a loop. The float's last bit must be in the window, and then so is the word above.
+  __device__ void add_float(Offset element, float term) const {
     const Units units = units_of(term);
-    add_to_two_words(element, units.limb - lowest, units.count);
+    add_to_two_words(element, max(units.limb - lowest, 0), units.count);
   }
 
-  /// The same for the exact square of such a float, which reaches into three words.
-  __device__ void add_nonzero_square(Offset element, float root) const {
+  /// The same for a float's exact square. It reaches into three words, so the window must have a spare one.
+  __device__ void add_square(Offset element, float root) const {
     const auto bits = bits_as<unsigned>(root) & 0x7FFFFFFFU;
     const unsigned exponent = max(bits >> 23, 1U);
     const unsigned significand = bits - ((exponent - 1) << 23);
     const unsigned position = 2 * exponent + (-300 - lowest_exponent);
-    const int word = static_cast<int>(position / limb_bits) - lowest;
+    const int word = max(static_cast<int>(position / limb_bits) - lowest, 0);
     const std::uint64_t square = std::uint64_t{significand} * significand;
-    const unsigned low = static_cast<unsigned>(square) << (position % limb_bits);
-    const unsigned carry = atomicAdd(words + (word * size + element), low) + low < low ? 1 : 0;
-    add_to_two_words(element, word + 1, (square >> (limb_bits - position % limb_bits)) + carry);
+    const auto bottom = static_cast<unsigned>(square);
+    const auto top = static_cast<unsigned>(square >> 32);
+    const unsigned low = __funnelshift_l(0, bottom, position);
+    const std::uint64_t rest =
+        std::uint64_t{__funnelshift_l(top, 0, position)} << 32 | __funnelshift_l(bottom, top, position);
+    const std::uint64_t carry = (std::uint64_t{atomicAdd(words + (word * size + element), low)} + low) >> limb_bits;
+    add_to_two_words(element, word + 1, static_cast<std::int64_t>(rest + carry));
   }
 
   /// Adds weight * value without rounding the product.
@@ -119,10 +123,8 @@ struct Words {
   }
 
   __device__ void add_to_two_words(Offset element, int word, std::int64_t units) const {
-    if (units == 0) return;  // A word that gets nothing may be past the window.
     unsigned* target = words + (word * size + element);
     const int high = (units + atomicAdd(target, static_cast<unsigned>(units))) >> limb_bits;
-    if (high == 0) return;
     const int carry = (std::int64_t{high} + atomicAdd(target + size, high)) >> limb_bits;
     if (__builtin_expect(carry != 0, 0)) carry_in(element, word + 2, carry);
   }

@@ -67,7 +67,7 @@ ClassStatistics ClassStatistics::of(Context& context, const ClassSums& sums) {
   const Slots& slots = statistics.slots;
   std::copy_n(sums.terms().begin(), statistics.tallies.size(), statistics.tallies.begin());
   for (Index label = 0; label < sums.classes(); ++label) statistics.weights[label] = sums.rounded(label, 0);
-  context.for_ranges(std::ssize(statistics.moments), 4000, [&](Index first, Index last) {
+  context.for_ranges(std::ssize(statistics.moments), 700, [&](Index first, Index last) {
     for (Index index = first; index < last; ++index) {
       const Index column = index % slots.columns();
       if (slots.categories[column] == 0) statistics.moments[index] = sums.moments(index / slots.columns(), column);

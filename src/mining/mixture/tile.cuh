@@ -9,10 +9,6 @@
 
 namespace orefold::mixture {
 
-inline constexpr int tile_warps = 6;
-inline constexpr int tile_threads = tile_warps * gpu::warp_size;
-static_assert(tile_warps <= likelihood_parts);
-
 template <class T>
 struct alignas(16) Four {
   T at[4];
@@ -35,16 +31,54 @@ __device__ __forceinline__ Four<T> four_constants(const T* from) {
   return four;
 }
 
+/// One column's means and factors for four components without correlation.
 template <class T>
+struct Whitening {
+  Four<T> offsets;  ///< The means, or if fused the means times the factors.
+  Four<T> factors;
+
+  /// Fusing saves a third of the work, but rounds the offset, so it is only for means that lie near zero.
+  template <bool is_fused>
+  __device__ __forceinline__ T of(int member, T value) const {
+    return is_fused ? fma(value, factors.at[member], -offsets.at[member])
+                    : (value - offsets.at[member]) * factors.at[member];
+  }
+};
+
+template <class T, bool correlated>
 struct Tile {
+  /// A multiprocessor's four schedulers must get equal numbers, or the busier keep the others waiting. On an H100,
+  /// 4, 6 and 8 took 15.3, 16.8 and 18.1 ms without correlation, and 207, 172 and 153 ms with it.
+  static constexpr int warps = correlated && sizeof(T) == 4 ? 8 : 4;
+  static constexpr int threads = warps * gpu::warp_size;
+  static constexpr int blocks_per_multiprocessor = correlated || sizeof(T) == 8 ? 2 : 3;
+  static_assert(warps <= likelihood_parts);
+
   static constexpr int rows = 1024 / sizeof(T);
   static constexpr int stride = rows + 4;  // Neighbouring lines then start in different banks.
   static constexpr int warp_rows = 4 * gpu::warp_size;
 
+  static constexpr int runs = rows / warp_rows;
+
   const GaussiansView<T>& model;
   T* values;
   T* shares;
-  int count;
+  int count = 0;
+
+  // Where this thread starts to load. It keeps to one column where it can.
+  int load_width;
+  int row_step;
+  int first_row;
+  int first_column;
+
+  __device__ Tile(const GaussiansView<T>& model, T* lines)
+      : model(model),
+        values(lines),
+        shares(lines + model.padded_columns() * stride),
+        load_width(min(model.columns, threads)),
+        row_step(threads / load_width),
+        first_row(threadIdx.x / load_width),
+        first_column(threadIdx.x % load_width) {}
 
   __host__ __device__ static int lines(const GaussiansView<T>& model) {
     return model.padded_columns() + model.padded_components();
@@ -52,35 +86,21 @@ struct Tile {
 
   /// The rows after `count` keep what they held, and get no share.
   __device__ __forceinline__ void load(const T* __restrict__ from) const {
-    constexpr int loads_in_flight = 12;
-    const int size = count * model.columns;
-    const int column_step = tile_threads % model.columns;
-    const int step = column_step * stride + tile_threads / model.columns;
-    const int wrap = model.columns * stride - 1;
-    int column = threadIdx.x % model.columns;
-    int target = column * stride + threadIdx.x / model.columns;
-    for (int first = threadIdx.x; first < size; first += loads_in_flight * tile_threads) {
-      T batch[loads_in_flight];
+    constexpr int loads_in_flight = 16;
+    for (int column = first_column; column < model.columns && first_row < row_step; column += load_width) {
+      const T* source = from + first_row * model.columns + column;
+      T* line = values + column * stride;
+      const int source_step = row_step * model.columns;
+      int row = first_row;
+      for (; row + (loads_in_flight - 1) * row_step < count; row += loads_in_flight * row_step) {
+        T batch[loads_in_flight];
 #pragma unroll
-      for (int turn = 0; turn < loads_in_flight; ++turn) {
-        if (first + turn * tile_threads < size) batch[turn] = __ldcs(from + first + turn * tile_threads);
-      }
+        for (int turn = 0; turn < loads_in_flight; ++turn, source += source_step) batch[turn] = __ldcs(source);
 #pragma unroll
-      for (int turn = 0; turn < loads_in_flight; ++turn) {
-        if (first + turn * tile_threads < size) values[target] = batch[turn];
-        column += column_step;
-        target += column < model.columns ? step : step - wrap;
-        column -= column < model.columns ? 0 : model.columns;
+        for (int turn = 0; turn < loads_in_flight; ++turn) line[row + turn * row_step] = batch[turn];
       }
-    }
-  }
-
-  /// Calls `work(item, row)` for `items` things in each run of rows, a warp for each. A thread has four rows.
-  template <class Work>
-  __device__ __forceinline__ void for_warp_rows(int items, Work work) const {
-    constexpr int runs = rows / warp_rows;
-    for (int job = threadIdx.x / gpu::warp_size; job < items * runs; job += tile_warps) {
-      if (job % runs * warp_rows < count) work(job / runs, job % runs * warp_rows + 4 * gpu::lane());
+#pragma unroll 4
+      for (; row < count; row += row_step, source += source_step) line[row] = __ldcs(source);
     }
   }
 
@@ -91,32 +111,41 @@ struct Tile {
     *reinterpret_cast<Four<T>*>(shares + component * stride + row) = squares;
   }
 
-  __device__ __forceinline__ void weigh_independent() const {
-    const int table_stride = model.padded_components();
-    for_warp_rows(table_stride / 4, [&](int group, int row) {
+  /// A thread takes four rows and four components. Neighbours share the rows, which halves the cost of loading them.
+  template <bool is_fused>
+  __device__ __forceinline__ void weigh_independent(const Whitening<T>* table) const {
+    constexpr int stretches = 2 * runs;
+    const int groups = model.padded_components() / 4;
+    for (int job = threadIdx.x / gpu::warp_size; job < (groups + 1) / 2 * stretches; job += warps) {
+      const int group = job / stretches * 2 + gpu::lane() % 2;
+      const int row = job % stretches * (warp_rows / 2) + gpu::lane() / 2 * 4;
+      if (group >= groups) continue;
       Four<T> squares[4]{};
-      const T* means = model.means + 4 * group;
-      const T* factors = model.factors + 4 * group;
-      const T* line = values + row;
-#pragma unroll 4
-      for (int column = 0; column < model.columns; ++column) {
-        const Four<T> own = four_at(line + column * stride);
-        const Four<T> mean = four_constants(means + column * table_stride);
-        const Four<T> factor = four_constants(factors + column * table_stride);
+      const Whitening<T>* entries = table + group * (model.padded_columns() + 1);
+#pragma unroll 1
+      for (int first = 0; first < model.columns; first += 4) {
 #pragma unroll
-        for (int cell = 0; cell < 16; ++cell) {
-          const T whitened = (own.at[cell % 4] - mean.at[cell / 4]) * factor.at[cell / 4];
-          squares[cell / 4].at[cell % 4] = fma(whitened, whitened, squares[cell / 4].at[cell % 4]);
+        for (int column = first; column < first + 4; ++column) {
+          const Whitening<T> entry = entries[column];
+          const Four<T> own = four_at(values + column * stride + row);
+#pragma unroll
+          for (int cell = 0; cell < 16; ++cell) {
+            const T whitened = entry.template of<is_fused>(cell / 4, own.at[cell % 4]);
+            squares[cell / 4].at[cell % 4] = fma(whitened, whitened, squares[cell / 4].at[cell % 4]);
+          }
         }
       }
 #pragma unroll
       for (int member = 0; member < 4; ++member) store_densities(4 * group + member, row, squares[member]);
-    });
+    }
   }
 
+  /// A warp takes one component, and a run of the rows.
   __device__ __forceinline__ void weigh_correlated() const {
     const int outputs = model.padded_outputs();
-    for_warp_rows(model.components, [&](int component, int row) {
+    for (int job = threadIdx.x / gpu::warp_size; job < model.components * runs; job += warps) {
+      const int component = job / runs;
+      const int row = job % runs * warp_rows + 4 * gpu::lane();
       const T* factors = model.factors + Index{component} * outputs * model.columns;
       Four<T> squares{};
       for (int first = 0; first < model.columns; first += 8) {
@@ -140,47 +169,62 @@ struct Tile {
         }
       }
       store_densities(component, row, squares);
-    });
+    }
   }
 
-  __device__ void draw_shares(Index first_row) const {
-    for (int item = threadIdx.x; item < model.components * rows; item += tile_threads) {
-      shares[item / rows * stride + item % rows] = model.random_log_share(first_row + item % rows, item / rows);
+  __device__ void draw_shares(Index start) const {
+    for (int item = threadIdx.x; item < model.components * rows; item += threads) {
+      shares[item / rows * stride + item % rows] = model.random_log_share(start + item % rows, item / rows);
     }
   }
 
   /// Turns log-densities into weighted shares. Returns this thread's part of the log-likelihood.
   __device__ __forceinline__ double normalise(const double* weights) const {
-    double log_likelihood = 0;
-    for (int row = threadIdx.x; row < rows; row += tile_threads) {
-      T* own = shares + row;
-      const int components = model.components;
-      if (row >= count) {
-        for (int component = 0; component < components; ++component) own[component * stride] = 0;
-        continue;
+    struct alignas(8) Own {
+      T at[runs];
+    };
+    const int first = threadIdx.x * runs;
+    if (first >= rows) return 0;
+    const auto at = [&](int component) -> Own& { return *reinterpret_cast<Own*>(shares + component * stride + first); };
+    // A whole group is loaded before any of it is stored, so that the loads do not wait for each other.
+    const auto for_components = [&](auto change) {
+#pragma unroll 2
+      for (int group = 0; group < model.components; group += 4) {
+        Own own[4] = {at(group), at(group + 1), at(group + 2), at(group + 3)};
+#pragma unroll
+        for (int cell = 0; cell < 4 * runs; ++cell) change(cell % runs, own[cell / runs].at[cell % runs]);
+#pragma unroll
+        for (int member = 0; member < 4; ++member) at(group + member) = own[member];
       }
-      T greatest = least_log_density<T>;
-#pragma unroll 8
-      for (int component = 0; component < components; ++component) greatest = max(greatest, own[component * stride]);
-      T sum = 0;
-#pragma unroll 8
-      for (int component = 0; component < components; ++component) {
-        const T share = exponential(own[component * stride] - greatest);
-        own[component * stride] = share;
-        sum += share;
-      }
-      const double weight = weights != nullptr ? weights[row] * model.weight_unit : 1;
-      log_likelihood += weight * (double{greatest} + log(sum));
-      const T scale = static_cast<T>(weight) / sum;
-#pragma unroll 8
-      for (int component = 0; component < components; ++component) own[component * stride] *= scale;
+    };
+    for (int padding = model.components; padding % 4 != 0; ++padding) {
+#pragma unroll
+      for (T& density : at(padding).at) density = 2 * least_log_density<T>;
     }
+    Own greatest = at(0);
+    Own scale{};
+    for_components([&](int row, T density) { greatest.at[row] = max(greatest.at[row], density); });
+    for_components([&](int row, T& share) { scale.at[row] += share = exponential(share - greatest.at[row]); });
+    double log_likelihood = 0;
+#pragma unroll
+    for (int row = 0; row < runs; ++row) {
+      const double weight =
+          first + row >= count ? 0 : (weights != nullptr ? weights[first + row] * model.weight_unit : 1);
+      log_likelihood += weight * (double{greatest.at[row]} + log(scale.at[row]));
+      scale.at[row] = static_cast<T>(weight) / scale.at[row];
+    }
+    for_components([&](int row, T& share) { share *= scale.at[row]; });
     return log_likelihood;
   }
 
   __device__ __forceinline__ static T exponential(T power) {
-    if constexpr (sizeof(T) == 4) return power >= least_log_share<T> ? __expf(power) : 0;
-    return portable_exp(power, least_log_share<T>);
+    if constexpr (sizeof(T) == 8) {
+      return portable_exp(power, least_log_share<T>);
+    } else {
+      T result;
+      asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power * 1.442695041F));
+      return result;
+    }
   }
 };
 

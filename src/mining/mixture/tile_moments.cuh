@@ -9,33 +9,52 @@ namespace orefold::mixture {
 
 template <class T, bool correlated>
 class TileMoments {
-  static constexpr int stride = Tile<T>::stride;
+  using Rows = Tile<T, correlated>;
+  static constexpr int stride = Rows::stride;
 
  public:
-  __device__ TileMoments(const Tile<T>& tile, double* sums)
-      : tile_(tile), model_(tile.model), layout_{correlated, tile.model.columns}, sums_(sums) {}
+  __device__ TileMoments(const Rows& tile, double* sums)
+      : tile_(tile),
+        model_(tile.model),
+        layout_{correlated, tile.model.columns},
+        sums_(sums),
+        size_(static_cast<int>(layout_.size())) {
+    const int column_groups = model_.padded_columns() / 4;
+    per_line_ = correlated ? column_groups * (column_groups + 1) / 2 : column_groups;
+    lines_ = correlated ? model_.components : model_.padded_components() / 4;
+    split_ = best_split(per_line_ * lines_);
+    first_ = spot_of(threadIdx.x / split_);
+    step_ = spot_of(Rows::threads / split_);
+  }
 
   __device__ __forceinline__ void add() const {
     add_weights();
-    const int column_groups = model_.padded_columns() / 4;
-    const int per_line = correlated ? column_groups * (column_groups + 1) / 2 : column_groups;
-    const int blocks = per_line * (correlated ? model_.components : model_.padded_components() / 4);
-    int split = 4;
-    while (split < gpu::warp_size && blocks <= tile_threads / (2 * split)) split *= 2;
-    const int per_warp = gpu::warp_size / split;
-    for (int first = threadIdx.x / gpu::warp_size * per_warp; first < blocks; first += tile_warps * per_warp) {
-      const int block = first + gpu::lane() / split;
-      const Part part{gpu::lane() % split, split, block < blocks};
-      const int kept = min(block, blocks - 1);  // Every lane must take part in the shuffles.
+    for (Spot block = first_; __any_sync(gpu::all_lanes, block.line < lines_); block = after(block)) {
+      const Part part{gpu::lane() & (split_ - 1), split_, block.line < lines_};
+      const int line = min(block.line, lines_ - 1);  // Every lane must take part in the shuffles.
       if constexpr (correlated) {
-        add_products(kept / per_line, kept % per_line, part);
+        add_products(line, block.position, part);
       } else {
-        add_squares(kept / per_line * 4, kept % per_line * 4, part);
+        add_squares(4 * line, 4 * block.position, part);
       }
     }
   }
 
  private:
+  /// Of a block of sums. A line is a component if they are correlated, and otherwise four.
+  struct Spot {
+    int line;
+    int position;
+  };
+
+  __device__ Spot spot_of(int block) const { return {block / per_line_, block % per_line_}; }
+
+  __device__ Spot after(const Spot& block) const {
+    const int position = block.position + step_.position;
+    const bool wraps = position >= per_line_;
+    return {block.line + step_.line + wraps, position - (wraps ? per_line_ : 0)};
+  }
+
   struct Part {
     int number;
     int parts;
@@ -67,26 +86,39 @@ class TileMoments {
     __device__ bool writes() const { return counts && number < 4; }
   };
 
+  /// A finer split keeps more threads busy, but each round ends with shuffles that cost about one step of four rows.
+  __device__ static int best_split(int blocks) {
+    const auto steps = [&](int split) {
+      return divide_up(Index{blocks} * split, Rows::threads) * (Rows::rows / 4 / split + 1);
+    };
+    int best = 4;
+#pragma unroll
+    for (int split = 8; split <= gpu::warp_size; split *= 2) best = steps(split) < steps(best) ? split : best;
+    return best;
+  }
+
   __device__ void add_to(int component, Index position, T term) const {
-    atomicAdd(sums_ + component * layout_.size() + position, double{term});
+    atomicAdd(sums_ + Index{component} * size_ + position, double{term});
   }
 
   __device__ T origin(int column, int component) const {
     return __ldg(model_.origins + column * model_.padded_components() + component);
   }
 
+  /// Four neighbouring threads take a component.
   __device__ __forceinline__ void add_weights() const {
-    for (int component = threadIdx.x / gpu::warp_size; component < model_.components; component += tile_warps) {
+    for (int first = 0; first < model_.components; first += Rows::threads / 4) {
+      const int component = first + threadIdx.x / 4;
+      const T* own = tile_.shares + min(component, model_.components - 1) * stride + threadIdx.x % 4 * 4;
       T total = 0;
 #pragma unroll
-      for (int row = 0; row < Tile<T>::rows; row += Tile<T>::warp_rows) {
-        const Four<T> shares = four_at(tile_.shares + component * stride + row + 4 * gpu::lane());
+      for (int row = 0; row < Rows::rows; row += 16) {
+        const Four<T> shares = four_at(own + row);
         total += (shares.at[0] + shares.at[1]) + (shares.at[2] + shares.at[3]);
       }
-      for (int distance = gpu::warp_size / 2; distance > 0; distance /= 2) {
-        total += __shfl_xor_sync(gpu::all_lanes, total, distance);
-      }
-      if (gpu::lane() == 0) add_to(component, 0, total);
+      total += __shfl_xor_sync(gpu::all_lanes, total, 1);
+      total += __shfl_xor_sync(gpu::all_lanes, total, 2);
+      if (threadIdx.x % 4 == 0 && component < model_.components) add_to(component, 0, total);
     }
   }
 
@@ -120,11 +152,13 @@ class TileMoments {
     T own[8];
     part.combine(sums, own);
     const int column = first_column + part.number;
+    if (!part.writes() || column >= model_.columns) return;
+    double* deviations = sums_ + Index{first_component} * size_ + MomentLayout::of_deviations(column);
 #pragma unroll
-    for (int member = 0; member < 4; ++member) {
-      if (!part.writes() || column >= model_.columns || first_component + member >= model_.components) break;
-      add_to(first_component + member, MomentLayout::of_deviations(column), own[member]);
-      add_to(first_component + member, layout_.of_products(column, column), own[4 + member]);
+    for (int member = 0; member < 4; ++member, deviations += size_) {
+      if (first_component + member >= model_.components) break;
+      atomicAdd(deviations, double{own[member]});
+      atomicAdd(deviations + model_.columns, double{own[4 + member]});
     }
   }
 
@@ -177,10 +211,16 @@ class TileMoments {
     }
   }
 
-  const Tile<T>& tile_;
+  const Rows& tile_;
   const GaussiansView<T>& model_;
   const MomentLayout layout_;
   double* sums_;
+  int size_;
+  int per_line_;
+  int lines_;
+  int split_;
+  Spot first_;
+  Spot step_;
 };
 
 }  // namespace orefold::mixture
