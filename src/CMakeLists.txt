@@ -156,6 +156,14 @@ else()
   target_sources(orefold PRIVATE no_cuda.cpp)
 endif()
 
+if(OREFOLD_JOIN_SOURCES)
+  set_target_properties(orefold PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+  target_compile_options(orefold PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  get_target_property(cuda_sources orefold SOURCES)
+  list(FILTER cuda_sources INCLUDE REGEX "[.]cu$")
+  set_source_files_properties(${cuda_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
+
 # Compiles the CPU's inner loops for one instruction set; the remaining arguments are its flags.
 function(orefold_add_cpu_target name)
   add_library(orefold_${name} OBJECT kernels/cpu/target.cpp)

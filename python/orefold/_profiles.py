@@ -11,21 +11,33 @@ from orefold._categories import Categories
 
 Floats = NDArray[np.float64]
 
+_QUADRATURE_NODES = 32
+
 
 def number_text(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def _spread_text(mean: float, variance: float) -> str:
+    deviation = variance**0.5
+    return f"{number_text(mean if abs(mean) > 1e-4 * deviation else 0)} ± {number_text(deviation)}"
+
+
 def _of_numbers(weights: Floats, means: Floats, variances: Floats) -> Iterator[tuple[float, str]]:
+    """The divergence is from the mixture itself, by quadrature. One Gaussian in its place would make every class look
+    special in a column with a few outliers.
+    """
     mean = weights @ means
-    variance = weights @ (variances + (means - mean) ** 2)
-    for own_mean, own_variance in zip(means, variances, strict=True):
-        ratio = own_variance / variance
-        influence = (ratio + (own_mean - mean) ** 2 / variance - 1 - np.log(ratio)) / 2
-        own, overall = (
-            f"{number_text(m)} ± {number_text(v**0.5)}" for m, v in ((own_mean, own_variance), (mean, variance))
-        )
-        yield influence, f"{own} (overall {overall})"
+    overall = _spread_text(mean, weights @ (variances + (means - mean) ** 2))
+    nodes, node_weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
+    deviations = np.sqrt(variances)
+    for label in range(len(weights)):
+        with np.errstate(over="ignore", divide="ignore"):
+            distances = (means[label] - means + deviations[label] * nodes[:, None]) / deviations
+            log_densities = -(distances**2) / 2 - np.log(deviations)
+            log_ratios = log_densities[:, label] - np.logaddexp.reduce(log_densities + np.log(weights), axis=1)
+        own = _spread_text(means[label], variances[label])
+        yield np.average(log_ratios, weights=node_weights), f"{own} (overall {overall})"
 
 
 def _of_categories(weights: Floats, values: Sequence[Any], probabilities: Floats) -> Iterator[tuple[float, str]]:

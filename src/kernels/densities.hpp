@@ -94,21 +94,30 @@ OREFOLD_SHARED V log_joint(const DensitiesView& model, const T* row, Index label
   return counts_joint<V>(model, row, nullptr, model.columns, label);
 }
 
-/// Calls `add(slot, term)` for what one value, of which the class has this `share`, adds to sums that lie in the
-/// model's slots: a category's share, or a number's deviation from the mean, its square, and the share.
-template <class V, class Add>
-OREFOLD_SHARED void share_out(const DensitiesView& model, Index column, double value, Index label, V share,
-                              const Add& add) {
-  if (model.slots.categories(column) > 0) {
-    if (const Index slot = model.slots.of_category(column, value); slot >= 0) add(slot, share);
-  } else if (!is_missing(value)) {
-    const Index slot = model.slots.starts[column];
-    const V deviation = value - model.at<V>(slot, label);
-    add(slot, share * deviation);
-    add(slot + 1, share * deviation * deviation);
-    add(slot + 2, share);
+/// What a class's shares of some rows add up to in a column of numbers. A category's sum is just that of its shares.
+template <class V>
+struct NumberSums {
+  V mean;
+  V deviations{};
+  V squares{};
+  V weight{};
+
+  OREFOLD_SHARED void add(double value, V share) {
+    if (is_missing(value)) return;
+    const V deviation = value - mean;
+    deviations += share * deviation;
+    squares += share * deviation * deviation;
+    weight += share;
   }
-}
+
+  /// Calls `use(slot, sum)` for the column's three slots.
+  template <class Use>
+  OREFOLD_SHARED void for_slots(Index start, const Use& use) const {
+    use(start, deviations);
+    use(start + 1, squares);
+    use(start + 2, weight);
+  }
+};
 
 /// A log-likelihood counts as no less than this in a sum, which then stays finite with any weights.
 inline constexpr double least_log_likelihood = -1e200;
@@ -154,5 +163,13 @@ struct Evidence {
 /// floats and as limbs of the exact sums.
 template <class T>
 inline constexpr T least_log_share = sizeof(T) == 4 ? -36 : -80;
+
+/// Turns a row's log-joints into each class's share of its weight. Returns its weighted log-likelihood.
+OREFOLD_SHARED double weigh_shares(const DensitiesView& model, double* joints, double weight) {
+  Evidence evidence(model, joints);
+  evidence.normalise(joints, model.classes, least_log_share<double>, joints);
+  for (Index label = 0; label < model.classes; ++label) joints[label] *= weight;
+  return weight * evidence.bounded_log_likelihood();
+}
 
 }  // namespace orefold

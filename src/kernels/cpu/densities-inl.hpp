@@ -21,22 +21,52 @@ inline void sparse_log_joints(const DensitiesView& model, const double* counts, 
   }
 }
 
+/// Column by column, so that branches on a column's kind are foreseen, and a number's sums stay in registers.
 template <class T>
-double share_row(const DensitiesView& model, const T* row, double weight, double* shares, double* sums) {
-  log_joints(model, row, shares);
-  Evidence evidence(model, shares);
-  evidence.normalise(shares, model.classes, least_log_share<double>, shares);
-  for (Index label = model.classes; label < model.stride; ++label) shares[label] = 0;
-  for (Index label = 0; label < model.classes; label += lanes / 2) {
-    const auto add = [&](Index slot, Doubles term) {
-      double* sum = sums + slot * model.stride + label;
-      store(sum, load<Doubles>(sum) + term);
-    };
-    const Doubles share = load<Doubles>(shares + label) * weight;
-    add(0, share);
-    for (Index column = 0; column < model.columns; ++column) share_out(model, column, row[column], label, share, add);
+OREFOLD_INLINE void add_shares(const DensitiesView model, const T* rows, Index count, const double* shares, Index label,
+                               double* sums) {
+  const auto add = [&](Index slot, Doubles term) {
+    double* sum = sums + slot * model.stride + label;
+    store(sum, load<Doubles>(sum) + term);
+  };
+  const auto share_of = [&](Index row) { return load<Doubles>(shares + row * model.stride + label); };
+  Doubles weight{};
+  for (Index row = 0; row < count; ++row) weight += share_of(row);
+  add(0, weight);
+  for (Index column = 0; column < model.columns; ++column) {
+    const Index start = model.slots.starts[column];
+    if (model.slots.categories(column) > 0) {
+      Index slots[share_batch];
+      for (Index row = 0; row < count; ++row)
+        slots[row] = model.slots.of_category(column, rows[row * model.columns + column]);
+      for (Index row = 0; row < count; ++row) {
+        if (slots[row] >= 0) add(slots[row], share_of(row));
+      }
+      continue;
+    }
+    NumberSums<Doubles> own{model.at<Doubles>(start, label)};
+    for (Index row = 0; row < count; ++row) own.add(rows[row * model.columns + column], share_of(row));
+    own.for_slots(start, add);
   }
-  return weight * evidence.bounded_log_likelihood();
+}
+
+template <class T>
+double share_rows(const DensitiesView& given, const T* rows, const double* weights, Index count, double* shares,
+                  double* sums) {
+  const DensitiesView model = given;  // The compiler must assume that a store changes the caller's.
+  for (Index row = 0; row < count; ++row) {
+    for (Index label = 0; label < model.classes; label += lanes / 2) {
+      store(shares + row * model.stride + label, independent_joint<Doubles>(model, rows + row * model.columns, label));
+    }
+  }
+  double log_likelihood = 0;
+  for (Index row = 0; row < count; ++row) {
+    double* own = shares + row * model.stride;
+    log_likelihood += weigh_shares(model, own, weights != nullptr ? weights[row] : 1);
+    for (Index label = model.classes; label < model.stride; ++label) own[label] = 0;
+  }
+  for (Index label = 0; label < model.classes; label += lanes / 2) add_shares(model, rows, count, shares, label, sums);
+  return log_likelihood;
 }
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -115,6 +115,8 @@ struct Magnitudes {
 /// The sums of an ExactVector are padded to a multiple of this.
 inline constexpr int limb_lanes = 4;
 
+inline constexpr Index share_batch = 64;
+
 struct LimbsView {
   std::int64_t* limbs;  ///< [limb][width]
   Index columns;        ///< The number of sums, less the last.
@@ -140,8 +142,10 @@ struct RowKernels {
   bool (*add_row)(const LimbsView& sums, const T* values, double factor, double last);
   /// `joints` is padded to a multiple of `class_lanes`.
   void (*log_joints)(const DensitiesView& model, const T* row, double* joints);
-  /// Adds a row's shares to sums in the model's layout, and returns its weighted log-likelihood. `shares` is scratch.
-  double (*share_row)(const DensitiesView& model, const T* row, double weight, double* shares, double* sums);
+  /// Adds the shares of up to `share_batch` rows to sums in the model's layout, and returns their log-likelihood.
+  /// `shares` has room for the model's stride for each row.
+  double (*share_rows)(const DensitiesView& model, const T* rows, const double* weights, Index count, double* shares,
+                       double* sums);
   void (*add_gaussian_tile)(const GaussiansView<T>& model, const GaussianTile<T>& tile);
 };
 

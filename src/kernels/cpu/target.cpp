@@ -21,7 +21,7 @@ constexpr RowKernels<T> row_kernels{
     .magnitudes = magnitudes<T>,
     .add_row = add_row<T>,
     .log_joints = log_joints<T>,
-    .share_row = share_row<T>,
+    .share_rows = share_rows<T>,
     .add_gaussian_tile = add_gaussian_tile<T>,
 };
 

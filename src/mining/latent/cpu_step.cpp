@@ -8,18 +8,21 @@ class CpuShares final : public Step {
   CpuShares(const SharePass& pass, Shard& shard)
       : pass_(pass), kernels_(cpu_kernels(shard.context().instruction_set())) {}
 
-  Needs needs() const override { return {tile_rows_for(pass_.model.columns, pass_.size()), 8 * pass_.size()}; }
+  Needs needs() const override {
+    return {tile_rows_for(pass_.model.columns, pass_.size()), 8 * (pass_.size() + share_batch * pass_.model.stride())};
+  }
 
   void process(const Block& block, Reduction& reduction) override {
     const DensitiesView model = pass_.model.view();
     std::vector<double> sums(padded_tile_sums(pass_.size()));
-    std::vector<double> shares(model.stride);
-    block.visit([&]<class T>(const T* values) {
-      for (Index row = 0; row < block.rows; ++row, values += block.columns) {
+    std::vector<double> shares(share_batch * model.stride);
+    for (Index first = 0; first < block.rows; first += share_batch) {
+      const Block part = block.part(first, std::min(share_batch, block.rows - first), 0);
+      part.visit([&]<class T>(const T* rows) {
         sums[pass_.size()] +=
-            kernels_.rows<T>().share_row(model, values, block.weight(row), shares.data(), sums.data());
-      }
-    });
+            kernels_.rows<T>().share_rows(model, rows, part.weights, part.rows, shares.data(), sums.data());
+      });
+    }
     add_tile(kernels_, block.worker, sums, reduction);
   }
 

@@ -7,6 +7,28 @@ namespace {
 
 constexpr int tile_rows = 128;  // And as many threads.
 
+/// Column -1 is the class's own weight. The atomics have no rival, and only save waiting for each sum.
+template <class T>
+__device__ void add_shares(const DensitiesView& model, const T* rows, Index count, const double* shares, Index column,
+                           Index label, double* sums) {
+  const auto add = [&](Index slot, double term) { atomicAdd(sums + slot * model.stride + label, term); };
+  const auto share_of = [&](Index row) { return shares[row * model.classes + label]; };
+  if (column < 0) {
+    double weight = 0;
+    for (Index row = 0; row < count; ++row) weight += share_of(row);
+    add(0, weight);
+  } else if (model.slots.categories(column) > 0) {
+    for (Index row = 0; row < count; ++row) {
+      const Index slot = model.slots.of_category(column, rows[row * model.columns + column]);
+      if (slot >= 0) add(slot, share_of(row));
+    }
+  } else {
+    NumberSums<double> own{model.at<double>(model.slots.starts[column], label)};
+    for (Index row = 0; row < count; ++row) own.add(rows[row * model.columns + column], share_of(row));
+    own.for_slots(model.slots.starts[column], add);
+  }
+}
+
 template <class T>
 __global__ void share_rows(DensitiesView model, Block block, gpu::TilesView tiles) {
   auto* shares = reinterpret_cast<double*>(tiles.scratch());  // [row][class]
@@ -19,28 +41,12 @@ __global__ void share_rows(DensitiesView model, Block block, gpu::TilesView tile
     }
     __syncthreads();
 
-    double log_likelihood = 0;
-    if (threadIdx.x < count) {
-      double* own = shares + threadIdx.x * classes;
-      const double weight = block.weight(first + threadIdx.x);
-      Evidence evidence(model, own);
-      evidence.normalise(own, classes, least_log_share<double>, own);
-      for (Index label = 0; label < classes; ++label) own[label] *= weight;
-      log_likelihood = weight * evidence.bounded_log_likelihood();
-    }
-    tiles.add_log_likelihood(log_likelihood);
+    const int own = threadIdx.x;
+    tiles.add_log_likelihood(own < count ? weigh_shares(model, shares + own * classes, block.weight(first + own)) : 0);
     __syncthreads();
 
-    // Column -1 is the class's own weight. The atomics have no rival, and only save waiting for each sum.
     for (Index item = threadIdx.x; item < (model.columns + 1) * classes; item += tile_rows) {
-      const Index column = item / classes - 1;
-      const Index label = item % classes;
-      const auto add = [&](Index slot, double term) { atomicAdd(tiles.sums() + slot * model.stride + label, term); };
-      for (Index row = 0; row < count; ++row) {
-        const double share = shares[row * classes + label];
-        if (column < 0) add(0, share);
-        if (column >= 0) share_out(model, column, rows[row * model.columns + column], label, share, add);
-      }
+      add_shares(model, rows, count, shares, item / classes - 1, item % classes, tiles.sums());
     }
     __syncthreads();
   }

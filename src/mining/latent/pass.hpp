@@ -6,7 +6,7 @@
 
 namespace orefold::latent {
 
-/// Shares each row out among the classes, and sums the shares in the layout of the model's table. See `share_out`.
+/// Shares each row out among the classes, and sums the shares in the layout of the model's table. See NumberSums.
 struct SharePass {
   static constexpr auto name = "latent.share";
 
