@@ -15,7 +15,7 @@ nb::any answers(const Predictor& predictor, const Job& job, Answer answer) {
   std::optional<Index> width;
   if (answer > Answer::log_likelihood) width = answer == Answer::filled_row ? model.columns : model.classes;
   const auto compute = [&](Sink& sink) { answer_rows(open.data(), predictor, answer, sink); };
-  return any(open.collect(answer == Answer::label ? Scalar::int32 : Scalar::float64, width, compute));
+  return any(open.collect(answer == Answer::label ? Scalar::int32 : Scalar::float64, width, compute, true));
 }
 
 Likelihood likelihood(const Predictor& predictor, const Job& job) {

@@ -38,8 +38,9 @@ OpenJob::OpenJob(const Job& job, const Workload& workload)
                            : open_dataset(context_, job.source.rows, workload);
 }
 
-nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute) {
-  Collector output(context_, home_, size_of(type) * width.value_or(1), !width, [&] {
+nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute,
+                            bool may_spill) {
+  Collector output(context_, home_, size_of(type) * width.value_or(1), may_spill || !width, [&] {
     if (!job_.scatter_seed) job_.source.rows->shed(context_);  // Scattered shards point into the rows.
   });
   {
@@ -48,7 +49,10 @@ nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::
     if (const auto rows = data_->known_rows()) output.expect(*rows);
     compute(output);
   }
-  if (output.has_spilled()) return to_python(output.map_file(), type);
+  if (output.has_spilled()) {
+    const nb::object flat = to_python(output.map_file(), type);
+    return width ? flat.attr("reshape")(-1, *width) : flat;
+  }
   std::vector<Index> shape{data_->rows()};
   if (width) shape.push_back(*width);
   return to_python(output.take_memory(), type, shape);

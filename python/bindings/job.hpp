@@ -38,8 +38,10 @@ class OpenJob {
   Dataset& data() { return *data_; }
 
   /// Calls `compute(sink)` without the GIL, and returns what the sink received, on the device that the rows came from.
-  /// It has `width` values for each row, or is one-dimensional and may then be a mapped temporary file.
-  nb::object collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute);
+  /// It has `width` values for each row, or is one-dimensional. If that, or if it `may_spill`, it may be a mapped
+  /// temporary file.
+  nb::object collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute,
+                     bool may_spill = false);
 
  private:
   const Job& job_;

@@ -27,6 +27,9 @@ class _Bayes(Classifier, ClassEstimator):
     def _untrained(self) -> Expected:
         return Expected()
 
+    def _columns_without_values(self) -> list[int]:
+        return []
+
     def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -43,7 +46,10 @@ class _Bayes(Classifier, ClassEstimator):
         is_more = hasattr(self, "classes_")
         expected = self._untrained()
         if is_more:
-            expected = dataclasses.replace(self._expected(), learns_categories=expected.learns_categories)
+            undecided = self._columns_without_values() if expected.learns_categories else []
+            expected = dataclasses.replace(
+                self._expected(), learns_categories=expected.learns_categories, undecided=undecided
+            )
         rows, labels = self._among_classes(*self._read_labelled(X, y, sample_weight, expected), classes)
         if is_more:
             rows = self._as_fitted_columns(rows)
@@ -113,6 +119,12 @@ class _ColumnBayes(_Bayes):
             "var_": estimate.model.variances.reshape(classes, -1),
             "_sums": sums.reshape(-1, classes, slots),
         }
+
+    def _columns_without_values(self) -> list[int]:
+        counts = self._category_counts()
+        last_slots = np.cumsum(np.where(counts > 0, counts, _SUMS_PER_NUMBER))
+        is_all_missing = (self._sums[..., last_slots] == self._sums[..., :1]).all(axis=(0, 1))
+        return np.flatnonzero(is_all_missing & (counts == 0)).tolist()
 
     def _earlier_sums(self, rows: Rows) -> NDArray[np.float64]:
         """With zeros for the categories that are new in these rows."""

@@ -26,11 +26,11 @@ def is_categorical(kind: pa.DataType) -> bool:
     return bool(_is_text(kind) or pa.types.is_boolean(kind) or pa.types.is_dictionary(kind))
 
 
-def _plain(column: pa.Array) -> pa.Array:
+def plain(column: pa.Array) -> pa.Array:
     """In a type that every function takes, and with NaN as null."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(pa.dictionary(pa.int64(), column.type.value_type))
-        return _plain(column.dictionary).take(column.indices)
+        return plain(column.dictionary).take(column.indices)
     if pa.types.is_floating(column.type):
         numbers = pc.add(column.cast(pa.float64()), 0.0)  # Both zeros are one value.
         return pc.if_else(pc.is_nan(numbers), None, numbers)
@@ -43,13 +43,16 @@ def array_of(values: list[Any]) -> pa.Array:
     return pa.array(values, pa.uint64() if is_unsigned else None)
 
 
-def codes_of(name: str, column: pa.Array, values: pa.Array) -> pa.Array:
+def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
     """Null where a value is missing, and -1 where it is none of `values`."""
-    column, values = _plain(column), _plain(values)
+    column, values = plain(given), plain(values)
     if len(values) == 0 or column.null_count == len(column):
         return pa.nulls(len(column), pa.int32())
-    if pa.types.is_floating(column.type) and pa.types.is_integer(values.type):  # As pandas holds integers with gaps.
-        values = values.cast(pa.float64(), safe=False)
+    if pa.types.is_floating(column.type) and not _is_text(values.type):  # Also as pandas holds integers with gaps.
+        rounded = values.cast(pa.float32(), safe=False) if pa.types.is_float32(given.type) else values
+        values = rounded.cast(pa.float64(), safe=False)
+    elif pa.types.is_integer(column.type) and pa.types.is_boolean(values.type):
+        values = values.cast(column.type)
     try:
         codes = pc.index_in(column.cast(values.type), values)
     except pa.ArrowException as error:
@@ -58,14 +61,13 @@ def codes_of(name: str, column: pa.Array, values: pa.Array) -> pa.Array:
 
 
 def sorted_values(name: str, values: Collection[Any]) -> list[Any]:
-    try:
-        return sorted(values)
-    except TypeError:
-        raise InputError(f"Column {name!r} has both text and numbers as categories. Give it one type.") from None
+    if len({float if type(value) is int else type(value) for value in values}) > 1:
+        raise InputError(f"Column {name!r} mixes text, numbers or booleans as categories. Give it one type.")
+    return sorted(set(values))
 
 
 def _add_values(name: str, column: pa.Array, found: set[Any]) -> None:
-    values = pc.drop_null(_plain(column))
+    values = pc.drop_null(plain(column))
     tests = (is_categorical, pa.types.is_integer, pa.types.is_floating, pa.types.is_null)
     if not any(test(values.type) for test in tests):
         raise InputError(f"Column {name!r} is {values.type}, which cannot be a category. Cast it to text.")
@@ -109,20 +111,28 @@ class Coded(Source):
         return stream._replace(batches=batches, types=typing.accept(names, types))
 
 
-def _typing_for(numbers: Collection[str], categories: Categories) -> Typing:
+def typing_for(numbers: Collection[str], categories: Categories, labels: Collection[str] = ()) -> Typing:
+    """For text: these columns are read as a model's numbers and categories were, and any others by guess."""
     stated = dict.fromkeys(numbers, pa.float64())
-    stated |= {name: array_of(values).type if values else pa.string() for name, values in categories.items()}
-    return Typing(stated=stated, quantities=set(stated))
+    stated |= {name: array_of(values).type for name, values in categories.items() if values}
+    return Typing(stated=stated, quantities=set(stated), labels=labels)
+
+
+def _as_model(names: Sequence[str], categories: Categories) -> Typing:
+    texts = {name: values or [""] for name, values in categories.items()}  # A column without any may hold anything.
+    return typing_for([name for name in names if name not in categories], texts)
 
 
 def with_categories(source: Source, names: Sequence[str], categories: Categories) -> Coded:
     """For a model's categories. Every other column must hold numbers."""
-    typing = _typing_for([name for name in names if name not in categories], categories)
+    typing = _as_model(names, categories)
     return Coded(list(names), categories, lambda wanted: source._stream(wanted, typing))
 
 
-def find_categories(source: Source, names: Sequence[str], forced: Collection[str], typing: Typing) -> Coded | None:
-    """Read the categorical columns through. `None`, without reading, if there are none.
+def find_categories(
+    source: Source, names: Sequence[str], forced: Collection[str], typing: Typing, always: bool = False
+) -> Coded | None:
+    """Read the categorical columns through. If there are none, and unless `always`, give `None` without reading.
 
     A source that is costly to read again is kept in a temporary file, so that text is parsed once.
     """
@@ -132,19 +142,12 @@ def find_categories(source: Source, names: Sequence[str], forced: Collection[str
         chosen = [name for name in names if name in forced or is_categorical(types[name])]
         numbers = [name for name in names if name not in chosen]
         NUMBERS.accept(numbers, [types[name] for name in numbers])
-        if not chosen and not any(map(pa.types.is_null, stream.types)):
+        if not (chosen or always or any(map(pa.types.is_null, stream.types))):
             return None
         try:
             return _read_through(source, stream, types, chosen, typing)
         except Retyped:
             continue
-
-
-def typing_for_training(names: Collection[str], known: Categories | None, quantities: Collection[str] = ()) -> Typing:
-    """Once a model has categories, more rows are read as its earlier ones were."""
-    if known is None:
-        return Typing(quantities=set(quantities))
-    return _typing_for([*(name for name in names if name not in known), *quantities], known)
 
 
 def _read_through(
@@ -156,7 +159,7 @@ def _read_through(
         stream = source._stream(chosen or list(types), typing)
     for batch in _short_batches(stream):
         if kept is not None:
-            columns = [_plain(batch[name]) if name in found else batch[name] for name in types]
+            columns = [plain(batch[name]) if name in found else batch[name] for name in types]
             kept.append(pa.record_batch(columns, names=list(types)))
         for name in chosen:
             _add_values(name, batch[name], found[name])
@@ -170,15 +173,26 @@ def _read_through(
     return Coded(list(types), {name: sorted_values(name, values) for name, values in found.items()}, open_columns)
 
 
-def read_table(source: Source, names: Sequence[str], categories: Categories | None = None) -> pa.Table:
-    """Whole columns, in memory. Text is read as a model's categories and numbers, or without those by guess."""
+def read_table(source: Source, names: Sequence[str], categories: Categories) -> pa.Table:
+    """Whole columns, in memory, as a model with these categories reads them."""
     require_columns(names, source.columns)
-    typing = typing_for_training(names, categories)
+    stream = source._stream(names, _as_model(names, categories))
+    schema = pa.schema(zip(names, stream.types, strict=True))
+    with as_input_errors():
+        return pa.Table.from_batches([batch.cast(schema) for batch in stream.batches()], schema)
+
+
+def copy_columns(source: Source, names: Sequence[str]) -> BatchFile:
+    """Whatever they hold, in one type for each."""
+    typing = Typing(labels=names)
     while True:
         stream = source._stream(names, typing)
-        schema = pa.schema(zip(names, stream.types, strict=True))
+        kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in stream.types]
+        copy = BatchFile()
         try:
             with as_input_errors():
-                return pa.Table.from_batches([batch.cast(schema) for batch in stream.batches()], schema)
+                for batch in _short_batches(stream):
+                    copy.append(batch.cast(pa.schema(zip(names, kinds, strict=True))))
         except Retyped:
             continue
+        return copy

@@ -31,14 +31,21 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
-        rows, labels = self._read_labelled(X, y, sample_weight, self._expected())
+        expected = dataclasses.replace(self._expected(), reads_weights=True)
+        rows, labels = self._read_labelled(X, y, sample_weight, expected)
         self._require_width(rows.columns)
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
         hits = predicted[on_host(self._predict_codes(rows))] == on_host(labels.codes)
         if rows.weights is None:
             return float(hits.mean())
-        return float(np.average(hits, weights=np.broadcast_to(rows.weights(), len(hits))))
+        weights = np.broadcast_to(rows.weights(), len(hits))
+        if not weights.any():
+            raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
+        return float(np.average(hits, weights=weights))
+
+    def _expected(self) -> Expected:
+        return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())
 
     def _read_labelled(self, data: Any, y: Any, sample_weight: Any, expected: Expected) -> tuple[Rows, Labels]:
         self._check_parameters()

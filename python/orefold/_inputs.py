@@ -11,14 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._arrays import as_matrix, as_weights, is_mapped_file, is_on_gpu, on_host, wrong_weight_count
+from orefold._arrays import (
+    as_matrix,
+    as_weights,
+    is_mapped_file,
+    is_on_gpu,
+    is_readable_in_place,
+    on_host,
+    wrong_weight_count,
+)
 from orefold._categories import (
     Categories,
     Coded,
     find_categories,
     read_table,
     sorted_values,
-    typing_for_training,
+    typing_for,
     with_categories,
 )
 from orefold._config import current_settings, engine_settings
@@ -38,7 +46,10 @@ class Expected:
     categories: Sequence[list[Any] | None] | None = None  # For each column, with `None` for numbers.
     learns_categories: bool = False
     forced: Sequence[str | int] = ()  # Columns that are categorical even if they hold numbers.
+    undecided: Sequence[int] = ()  # Columns of numbers so far, but only because they have had no value.
+    classes: Sequence[Any] = ()  # A target in a text file is read as these are.
     takes_sparse: bool = False
+    reads_weights: bool = False  # Whether `Rows.weights` will be called.
 
     def categories_among(self, names: Sequence[str]) -> Categories | None:
         if self.categories is None or len(self.categories) != len(names):
@@ -113,6 +124,7 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
 
     with as_input_errors():
         matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    matrix = matrix if is_readable_in_place(matrix.data) else matrix.astype(np.float64)
     rows, width = matrix.shape
     arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
     source = _core.sparse_source(*arrays, width, _one_for_each(weights, rows), current_settings().memory_limit)
@@ -166,20 +178,23 @@ def _coded(source: Source, names: list[str], weights: list[str], target: list[st
     """`None` if the source's own numbers will do."""
     known = expected.categories_among(names)
     everything = list(dict.fromkeys([*names, *weights, *target]))
-    if not expected.learns_categories and not target:
+    is_read_twice = expected.reads_weights and bool(weights)
+    if not (expected.learns_categories or target or is_read_twice):
         return with_categories(source, everything, known) if known else None
-    if known is None and not expected.learns_categories:
-        known = {}
-    forced = [*(_forced_names(expected.forced, names) if known is None else known), *target]
-    coded = find_categories(source, everything, forced, typing_for_training(names, known, weights))
+    if known is None and expected.learns_categories:
+        known, open_names, forced = {}, names, _forced_names(expected.forced, names)
+    else:
+        known = known or {}
+        open_names, forced = [names[at] for at in expected.undecided if at < len(names)], list(known)
+    numbers = [name for name in [*names, *weights] if name not in known and name not in open_names]
+    text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
+    typing = typing_for(numbers, {**known, **text_classes}, [*forced, *target])
+    coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice)
     if coded is None:
         return None
-    categories = {name: values for name, values in coded.categories.items() if name not in weights}
-    if known is not None:
-        categories = {name: categories[name] for name in target} | {
-            name: sorted_values(name, {*values, *categories[name]}) if expected.learns_categories else values
-            for name, values in known.items()
-        }
+    categories = {name: values for name, values in coded.categories.items() if name not in numbers}
+    for name, values in known.items():
+        categories[name] = sorted_values(name, [*values, *categories[name]]) if expected.learns_categories else values
     return dataclasses.replace(coded, categories=categories)
 
 
@@ -200,7 +215,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     rows = Rows(len(names), names, lambda _device: stream, None, categories, labels)
     if not weight_column:
         return rows
-    return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column)[0]))
+    return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
 
 
 def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = None, y: Any = None) -> Rows:

@@ -1,5 +1,6 @@
 """A classifier's target, as codes."""
 
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,10 @@ def labels_of_array(y: Any) -> Labels:
     values = on_host(values)
     if values.dtype.kind not in "biufUO":
         raise InputError(f"Unknown label type: y must be text, whole numbers or booleans, not {values.dtype}.")
+    if values.dtype.kind == "O":
+        for row, value in enumerate(values):
+            if not isinstance(value, str | Number | np.bool_) or value != value:
+                raise InputError(f"y has no label at row {row} (counting from 0), but {value!r}. Leave that row out.")
     with as_input_errors():
         assert_all_finite(values, input_name="y")
         check_classification_targets(values)

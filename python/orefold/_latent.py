@@ -10,8 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core, _profiles
-from orefold._categories import array_of, read_table
+from orefold._categories import array_of, plain, read_table
 from orefold._classes import Mixture, class_model
+from orefold._errors import as_input_errors
 from orefold._estimator import MAX_COUNT, seed_of
 from orefold._inputs import Expected, Rows, as_unnamed_table, category_counts, columns_to_read, read_rows
 from orefold._scan import source_of
@@ -152,7 +153,7 @@ class LatentClasses(Mixture):
         assert source is not None
         names = columns_to_read(source, known, [])
         self._require_width(len(names))
-        table = read_table(source, names, expected.categories_among(names)).rename_columns(self._column_names())
+        table = read_table(source, names, expected.categories_among(names) or {}).rename_columns(self._column_names())
         filled = self._answers(table, _core.Answer.filled_row)
         result = [self._filled(name, table[name], filled[:, at]) for at, name in enumerate(table.column_names)]
         if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
@@ -180,16 +181,15 @@ class LatentClasses(Mixture):
         return tags
 
     def _filled(self, name: str, given: pa.ChunkedArray, filled: NDArray[np.float64]) -> pa.ChunkedArray:
-        gaps = pc.is_null(given, nan_is_null=True)
-        if not pc.any(gaps).as_py():
+        if name not in self.categories_:
+            return pa.chunked_array([filled]) if pc.any(pc.is_null(given, nan_is_null=True)).as_py() else given
+        column = plain(given.combine_chunks())
+        if column.null_count == 0 or not self.categories_[name]:
             return given
-        if not self.categories_.get(name):
-            return given if name in self.categories_ else pa.chunked_array([filled])
-        values = array_of(self.categories_[name])
-        guesses = values.take(np.maximum(filled, 0).astype(np.int64))
-        kind = given.type.value_type if pa.types.is_dictionary(given.type) else given.type
-        kind = values.type if given.null_count == len(given) else kind
-        return pc.if_else(gaps, guesses.cast(kind), given.cast(kind))
+        guesses = plain(array_of(self.categories_[name])).take(np.maximum(filled, 0).astype(np.int64))
+        kind = column.type if pa.types.is_floating(column.type) and column.null_count < len(column) else guesses.type
+        with as_input_errors():
+            return pa.chunked_array([pc.coalesce(column.cast(kind), guesses.cast(kind))])
 
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         self._check_parameters()

@@ -66,7 +66,7 @@ class GaussianMixture(NumericEstimator, Mixture):
     lower_bound_, lower_bounds_ : float, ndarray
         The mean log-likelihood at the start of the last iteration, and of each.
     bics_ : ndarray
-        Only with "auto": for 1, 2, ... components. It is infinite where one had too few rows for its covariance.
+        Only with "auto": for 1, 2, ... components. One with too few rows for its covariance gets no credit for it.
     feature_names_in_, categories_, encoded_names_, fill_values_, mean_, scale_, standardized_means_
         As for `KMeans`.
 

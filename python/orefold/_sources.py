@@ -30,6 +30,7 @@ class Typing:
     numbers_only: bool = False
     stated: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
     quantities: Collection[str] = ()  # They are numbers even with leading zeros.
+    labels: Collection[str] = ()  # They are text unless all of their cells are numbers, or all booleans.
     guessed: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)  # Sources fill it in, and widen it.
 
     def accept(self, names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
@@ -97,5 +98,5 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
     return InputError(
         f"{subject} not hold numbers ({example}). "
         f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan. "
-        "Text can also be taken as categories, with categorical='onehot' where the model has that."
+        "k-means and mixtures can also take text, with categorical='onehot'."
     )

@@ -27,6 +27,8 @@ STANDARD_INPUT = "-"
 
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _SAMPLE_LINES = 100
+_LEAST_SAMPLE_LINES = 10
+_SAMPLE_BYTES = 1 << 20
 _MAX_LINE_BYTES = 1 << 24
 _BLOCKS_HELD = 40  # pyarrow reads 32 ahead.
 _BAD_CELL = re.compile(r"column #(\d+): Row #(\d+): .* invalid value '(.*)'", re.DOTALL)
@@ -137,7 +139,8 @@ class TextFile(Source):
         if self._longest_line >= _MAX_LINE_BYTES:
             raise InputError(f"{self._path} has a line of more than {_MAX_LINE_BYTES >> 20} MB, which is the limit.")
         self._blank_lines = lines.index(filled[0])
-        return filled
+        # As cells, wide lines take twenty times their length.
+        return filled[: max(_LEAST_SAMPLE_LINES, _SAMPLE_BYTES // self._longest_line)]
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         stated = {**typing.stated, **self._types}
@@ -149,6 +152,8 @@ class TextFile(Source):
                 typing.guessed[name] = _text_types.guess(
                     pa.array(self._sampled(name), pa.string()), name in typing.quantities
                 )
+            if name in typing.labels and name not in stated and pa.types.is_temporal(typing.guessed[name]):
+                typing.guessed[name] = pa.string()
         types = {name: stated[name] if name in stated else typing.guessed[name] for name in names}
         allowed = max(current_settings().host_memory() // 4 // _BLOCKS_HELD, 1 << 19)
         block = max(min(max(1 << 22, 64 * self._longest_line), allowed, 1 << 28), 4 * self._longest_line)
@@ -192,7 +197,9 @@ class TextFile(Source):
         """`None` only if the guess has been widened."""
         converted = _text_types.convert(cells, kind)
         typing.guessed[name] = _text_types.widened(kind, cells, converted is not None, name in typing.quantities)
-        if converted is None and typing.guessed[name] == kind:
+        if converted is None and typing.guessed[name] == kind and name in typing.labels:
+            typing.guessed[name] = pa.string()
+        elif converted is None and typing.guessed[name] == kind:
             row = _text_types.first_misfit(cells, kind)
             raise self._bad_cell(line + row, name, cells[row].as_py(), kind)
         return converted

@@ -54,8 +54,8 @@ std::vector<double> terms_in_slots(const ClassSumsPass& pass, const Reduction& r
   return terms;
 }
 
-void require_room_for_sums(Dataset& data, Index classes, Index sums_per_class) {
-  constexpr double bytes_per_sum = 80;  // Its limbs, its terms, and the parameters that are made of it.
+/// `bytes_per_sum` is for its limbs, and for what is made of it.
+void require_room_for_sums(Dataset& data, Index classes, Index sums_per_class, double bytes_per_sum) {
   const double sums = static_cast<double>(classes) * static_cast<double>(sums_per_class);
   data.context().budget(host).require(bytes_per_sum * sums, "the sums of each class and column");
 }
@@ -113,7 +113,7 @@ Moments ClassSums::moments(Index label, Index column) const {
 ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
                      bool use_weights) {
   const ClassSumsPass pass{extent, classes, {data.columns(), categories}, use_weights};
-  require_room_for_sums(data, classes, pass.slots.count());
+  require_room_for_sums(data, classes, pass.slots.count(), 80);
   const Reduction result = data.fold(pass);
   std::vector<std::vector<double>> by_class(classes);
   data.context().for_ranges(classes, 200 * pass.slots.count(), [&](Index first, Index last) {
@@ -131,13 +131,17 @@ std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool us
 
 std::vector<double> class_totals(Dataset& data, const Extent& extent, Index classes) {
   const Index width = data.width() + 1;
-  require_room_for_sums(data, classes, width);
+  require_room_for_sums(data, classes, width, 32);
   const Reduction result = data.fold(ClassSumsPass{extent, classes, {data.width(), {}}, true, true});
   const ExactSums& sums = result.get<SumGroup>().totals();
   std::vector<double> totals(classes * width);
-  data.context().for_ranges(std::ssize(totals), 50, [&](Index first, Index last) {
-    for (Index index = first; index < last; ++index) totals[index] = sums[index / width].rounded(index % width).value;
-  });
+  for (Index label = 0; label < classes; ++label) {
+    data.context().for_ranges(width, 20, [&](Index first, Index last) {
+      for (Index column = first; column < last; ++column) {
+        if (!sums[label].is_zero(column)) totals[label * width + column] = sums[label].rounded(column).value;
+      }
+    });
+  }
   return totals;
 }
 

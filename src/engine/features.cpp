@@ -104,7 +104,9 @@ LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool
   if (fills) features.fill = means_to_fill_in(data, encoder.encode(features, false));
   if (options.standardize) learn_scales(data, encoder.encode(features, false), features);
   const Extent extent = encoder.encode(features, unit_length);
-  return {std::move(features), extent};
+  const Index rows =
+      data.encoding().drops ? std::llround(column_moments(data, extent, false).front().weight) : data.rows();
+  return {std::move(features), extent, rows};
 }
 
 Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length) {

@@ -19,6 +19,7 @@ Index feature_count(const Categories& categories, Index columns);
 struct LearntFeatures {
   Features features;
   Extent extent;
+  Index rows = 0;  ///< Those that are not dropped.
 };
 
 /// Learns the encoding from the rows, with their weights, and applies it.

@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import sklearn.naive_bayes
@@ -215,8 +216,6 @@ def test_later_batches_may_bring_new_categories(device):
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "lists", "categories", "stream"])
 def test_every_form_of_a_mixed_table_gives_the_same_model(tmp_path, form):
-    import pyarrow as pa
-
     table = shoppers()
     features, labels = table.drop(columns="buys"), table["buys"]
     expected = of.NaiveBayes().fit(features, labels)
@@ -235,6 +234,42 @@ def test_every_form_of_a_mixed_table_gives_the_same_model(tmp_path, form):
     )
 
 
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_column_may_show_that_it_is_text_in_a_later_batch(gap):
+    model = of.NaiveBayes().partial_fit({"c": [gap, gap], "x": [1, 2]}, [0, 1], [0, 1])
+    model.partial_fit({"c": ["u", "v"], "x": [3, 5]}, [0, 1])
+    assert_same_fit(model, of.NaiveBayes().fit({"c": [None, None, "u", "v"], "x": [1, 2, 3, 5]}, [0, 1, 0, 1]))
+
+
+def test_categories_and_targets_in_text_files_keep_their_text(tmp_path):
+    (tmp_path / "train.csv").write_text("doors,day,y\n2,2026-01-01,01\n3,2026-01-01,01\n5more,2026-01-02,10\n")
+    (tmp_path / "test.csv").write_text("doors,day,y\n5more,2026-01-02,10\n")
+    model = of.NaiveBayes(alpha=0.1, categorical_features=["doors", "day"]).fit(tmp_path / "train.csv", "y")
+    assert model.categories_ == {"doors": ["2", "3", "5more"], "day": ["2026-01-01", "2026-01-02"]}
+    assert model.score(tmp_path / "test.csv", "y") == 1
+
+
+def test_categories_match_by_value_across_types():
+    model = of.NaiveBayes(categorical_features=["dose"]).fit({"on": [True, False], "dose": [0.1, 0.2]}, [0, 1])
+    expected = model.predict_proba({"on": [None, True], "dose": [0.2, 0.2]})
+    np.testing.assert_array_equal(model.predict_proba({"on": [5, 1], "dose": np.float32([0.2, 0.2])}), expected)
+
+
+def test_a_stream_is_scored_with_its_own_weights():
+    table = pa.table({"x": [0, 1, 9, 10], "w": [1, 1, 1, 5]})
+    model = of.GaussianNB().fit(table, [0, 0, 1, 1], "w")
+    assert model.score(table.to_reader(), [0, 0, 1, 0], "w") == 3 / 8
+
+
+def test_a_class_without_rows_is_as_in_scikit_learn():
+    arguments = [[0], [1], [10], [11]], [0, 0, 1, 1], [0, 1, 2]
+    ours, theirs = (
+        kind(priors=[0.25, 0.25, 0.5]).partial_fit(*arguments)
+        for kind in (of.GaussianNB, sklearn.naive_bayes.GaussianNB)
+    )
+    assert_alike(ours, theirs, ["theta_", "var_"], [[5], [-3]])
+
+
 def test_adult(device, public_data):
     def read(name, **options):
         table = pd.read_csv(public_data / name, names=ADULT, skipinitialspace=True, na_values="?", **options)
@@ -250,6 +285,9 @@ def test_adult(device, public_data):
     ("call", "words"),
     [
         (lambda model: model.fit([[1], [2]], [0]), "1 labels, but the data has 2 rows"),
+        (lambda model: model.fit([[1], [2]], ["a", None]), "no label at row 1"),
+        (lambda model: model.fit([[1], [2]], [0, 1]).score([[1]], [0], [0]), "zero for every row"),
+        (lambda model: model.fit({"c": [True]}, [0]).partial_fit({"c": [1, 2]}, [0, 0]), "one type"),
         (lambda model: model.fit([[1], [2]], "y"), "names a column"),
         (lambda model: model.fit({"x": [1, 2], "y": ["a", None]}, "y"), "no label at row 1"),
         (lambda model: model.fit({"x": [1, 2], "y": [0.5, 1]}, "y"), "continuous"),

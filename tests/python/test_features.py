@@ -73,6 +73,12 @@ def test_seeding_never_draws_a_dropped_row(device):
     assert model.predict(rows[:3]).tolist() == [-1, -1, -1]
 
 
+@pytest.mark.parametrize("kind", [of.KMeans, of.GaussianMixture])
+def test_dropped_rows_do_not_count_as_rows(device, kind):
+    with pytest.raises(ValueError, match="n_samples=2"):
+        kind(3, on_missing="drop", device=device).fit([[1], [np.nan], [2], [np.nan]])
+
+
 def test_an_unseen_category_has_no_indicator_and_means_are_kept_for_later_gaps(plain_device):
     table = {"shop": ["a", "b", "b", "b"], "x": [1, 1, 1, 5]}
     model = of.KMeans(1, categorical="onehot", on_missing="mean", device=plain_device).fit(table)

@@ -132,3 +132,24 @@ def test_penguins_fall_into_classes_of_one_species(plain_device, public_data, mi
 def test_more_classes_than_rows():
     with pytest.raises(ValueError, match="n_samples=2, n_classes=3"):
         of.LatentClasses(3).fit([["a"], ["b"]])
+
+
+def test_columns_that_all_have_many_categories():
+    random = np.random.default_rng(0)
+    classes = random.integers(2, size=5000)
+    table = {name: (classes * 40 + random.integers(40, size=5000)).astype(str) for name in "abcd"}
+    assert np.mean(of.LatentClasses(2, random_state=0).fit_predict(table) == classes) in (0, 1)
+
+
+def test_rare_fractions_keep_their_variance_whatever_the_sample():
+    rows = np.full((100_000, 1), np.nan)
+    rows[[5, 50_000], 0] = 0.01, 0.03
+    for seed in range(3):
+        assert of.LatentClasses(1, random_state=seed).fit(rows).variances_.item() < 2e-4
+
+
+@pytest.mark.parametrize("kind", [pa.string_view(), pa.dictionary(pa.int8(), pa.string()), pa.int8(), pa.float32()])
+def test_impute_takes_categories_of_any_type(kind):
+    values = [1000, 1000, 7] if pa.types.is_primitive(kind) else ["a", "a", "b"]
+    model = of.LatentClasses(1, categorical_features=[0]).fit({"c": values})
+    assert model.impute({"c": pa.array([None, values[2]], kind)})["c"].to_pylist() == values[1:]

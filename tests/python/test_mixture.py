@@ -158,9 +158,17 @@ def test_auto_finds_the_number_of_separated_components(plain_device, count, colu
     assert model.bics_.min() == pytest.approx(model.bic(rows))
 
 
-def test_auto_is_not_fooled_by_an_outlier_and_warns_at_its_limit():
-    rows = np.vstack([blobs(200, 4, 1), np.full((1, 4), 12)])
-    assert of.GaussianMixture("auto", covariance_type="diag", random_state=0).fit(rows).weights_.min() > 1.5 / 201
+@pytest.mark.parametrize("covariance", ["full", "diag", "spherical"])
+def test_auto_gives_a_far_outlier_a_component_but_not_every_row_of_a_small_table(covariance):
+    model = of.GaussianMixture("auto", covariance_type=covariance, random_state=0)
+    assert model.fit(np.vstack([blobs(600, 2, 3, separation=30), [[1e4, 0]]])).n_components_ == 4
+    assert model.fit(blobs(30, 6, 1)).n_components_ == 1
+
+
+def test_auto_refuses_weights_that_count_for_no_rows_and_warns_at_its_limit():
+    for model in (of.GaussianMixture("auto"), of.LatentClasses()):
+        with pytest.raises(ValueError, match="counts weights as rows"):
+            model.fit(blobs(100, 2, 2), sample_weight=0.01)
     with pytest.warns(UserWarning, match="max_components=2"):
         of.GaussianMixture("auto", max_components=2).fit(blobs(300, 2, 5, separation=30))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import orefold as of
 from oracles import assert_same_fit, blobs
@@ -42,6 +43,35 @@ def test_format_version_1_still_opens():
     assert model.cluster_centers_.tolist() == [[1, 100], [11, 300]]
     assert model.labels_.tolist() == [0, 0, 1, 1]
     assert model.predict({"y": [290, 110], "x": [9, 3]}).tolist() == [1, 0]
+
+
+MIXED = {"x": [0, 1, 2, 10, 11, 12], "shop": ["a", "a", "a", "b", "b", None]}
+NUMBERS = {"x": MIXED["x"], "z": [5, 6, 4, 0, 1, 0]}
+LABELS = ["low"] * 3 + ["high"] * 3
+MODELS = {
+    "mixture": (
+        of.GaussianMixture(2, categorical="onehot", on_missing="mean", standardize=True, random_state=0),
+        MIXED,
+    ),
+    "latent": (of.LatentClasses(2, categorical_features=["shop", 1], random_state=0), MIXED),
+    "bayes": (of.NaiveBayes(priors=[0.4, 0.6]), MIXED),
+    "gaussian-bayes": (of.GaussianNB(), NUMBERS),
+    "multinomial-bayes": (of.MultinomialNB(alpha=[1, 2]), NUMBERS),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_models_of_classes_round_trip_and_their_version_1_still_opens(path, name):
+    template, table = MODELS[name]
+    model = clone(template).fit(table, LABELS)
+    model.save(path)
+    np.testing.assert_array_equal(of.load(path).predict_proba(table), model.predict_proba(table))
+    for loaded in (of.load(path), of.load(Path(__file__).parent / "fixtures" / f"{name}-v1.ofm")):
+        np.testing.assert_equal(loaded.get_params(), model.get_params())
+        assert vars(loaded).keys() == vars(model).keys()
+        np.testing.assert_allclose(loaded.predict_proba(table), model.predict_proba(table), atol=1e-6)
+        if hasattr(model, "partial_fit"):
+            assert loaded.partial_fit(table, LABELS).class_count_.tolist() == [6, 6]
 
 
 def test_every_truncation_and_every_flipped_byte_is_refused(path):

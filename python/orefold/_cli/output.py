@@ -51,6 +51,7 @@ def _in_whole_seconds(table: pa.Table) -> pa.Table:
 
 
 def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    _require_flat(schema)
     header = io.StringIO()
     csv.writer(header, lineterminator="\n").writerow(schema.names)  # pyarrow would quote every name.
     stream.write(header.getvalue().encode())
@@ -68,7 +69,18 @@ def _write_npy(stream: BinaryIO, schema: pa.Schema, rows: int, batches: Iterable
         stream.write(np.stack([column.to_numpy(zero_copy_only=False) for column in batch.columns], axis=1).data)
 
 
+def _require_flat(schema: pa.Schema) -> None:
+    for field in schema:
+        if pa.types.is_nested(field.type) or "binary" in str(field.type):
+            raise InputError(
+                f"Column {field.name!r} is {field.type}, which text cannot hold. Write it with -o to .parquet."
+            )
+
+
 def write_batches(path: Path, schema: pa.Schema, rows: int, batches: Iterable[pa.RecordBatch]) -> None:
+    is_matrix = len(set(schema.types)) == 1 and pa.types.is_primitive(schema.types[0])
+    if path.suffix.lower() == ".npy" and not is_matrix:
+        raise InputError(f"{path} can hold only numbers of one type, and this result has more. Write .csv or .parquet.")
     with replacing(path) as stream:
         if path.suffix.lower() == ".csv":
             _write_csv(stream, schema, batches)
@@ -88,14 +100,6 @@ def _with_distinct_names(table: pa.Table) -> pa.Table:
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    kinds = set(table.schema.types)
-    is_matrix = (
-        len(kinds) == 1
-        and pa.types.is_primitive(kinds.pop())
-        and not any(column.null_count for column in table.columns)
-    )
-    if path.suffix.lower() == ".npy" and not is_matrix:
-        raise InputError(f"{path} can hold only numbers of one type, and this result has more. Write .csv or .parquet.")
     table = _in_whole_seconds(table) if path.suffix.lower() == ".csv" else _with_distinct_names(table)
     write_batches(path, table.schema, table.num_rows, table.to_batches())
 
@@ -113,13 +117,17 @@ def _json_values(column: pa.Array) -> list[str]:
 
 
 def print_table(table: pa.Table, as_json: bool) -> None:
-    table = _in_whole_seconds(table)
-    batches = [batch for batch in table.to_batches(max_chunksize=1 << 16) if len(batch)]
+    table = _in_whole_seconds(_with_distinct_names(table) if as_json else table)
+    print_batches(table.schema, [batch for batch in table.to_batches(max_chunksize=1 << 16) if len(batch)], as_json)
+
+
+def print_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], as_json: bool) -> None:
     if not as_json:
         sys.stdout.flush()
-        _write_csv(sys.stdout.buffer, table.schema, batches)
+        _write_csv(sys.stdout.buffer, schema, batches)
         return
-    keys = [f"{json.dumps(name)}: " for name in _with_distinct_names(table).column_names]
+    _require_flat(schema)
+    keys = [f"{json.dumps(name)}: " for name in schema.names]
     print("[", end="")
     for index, batch in enumerate(batches):
         rows = zip(*map(_json_values, batch.columns), strict=True)

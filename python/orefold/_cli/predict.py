@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,12 @@ from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from orefold._inputs import Rows
+    from orefold._temporary import BatchFile
+
+_BATCH_ROWS = 1 << 16
 
 Scores = Annotated[
     bool,
@@ -39,9 +45,7 @@ def predict(
     The model's columns are found by name, and the others are left alone. The result is CSV on standard output, unless
     -o or --json says otherwise.
     """
-    import pyarrow as pa
-
-    from orefold._categories import read_table
+    from orefold._categories import copy_columns
     from orefold._cli import output as results
 
     results.check_destination(output)
@@ -53,25 +57,49 @@ def predict(
     kept_names = list(dict.fromkeys(options.split_names(keep) or []))
     with running.config():
         source = reading.open(files, running, columns, exclude)
-        kept = read_table(source._with_all_columns(), kept_names) if kept_names else pa.table({})
+        kept = copy_columns(source._with_all_columns(), kept_names) if kept_names else None
         answers = _answers(model, model._read_new_rows(source), scores)
     if taken := [name for name in kept_names if name in answers]:
         raise InputError(f"--keep cannot copy {taken[0]!r}, as the result has a column of that name. Rename it.")
-    table = pa.table(dict(zip(kept_names, kept.columns, strict=True)) | answers)
+    count = len(next(iter(answers.values())))
+
+    def batches() -> Iterator["pa.RecordBatch"]:
+        return _batches(kept, answers, getattr(model, "classes_", None), count)
+
+    schema = next(batches()).schema
     if output:
-        results.write_table(output, table)
-        running.note(f"Wrote {table.num_rows:,} rows to {output}.")
+        results.write_batches(output, schema, count, batches())
+        running.note(f"Wrote {count:,} rows to {output}.")
     if running.as_json or not output:
-        results.print_table(table, running.as_json)
+        results.print_batches(schema, batches(), running.as_json)
 
 
 def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
-    import pyarrow as pa
-
+    """A prediction is a position among the classes. Large arrays lie in temporary files."""
     if not hasattr(model, "classes_"):
-        scores = {"score": pa.array(model.score_samples(rows), from_pandas=True)} if with_scores else {}
-        return {"cluster": model.predict(rows), **scores}
-    answers = {"prediction": model.predict(rows)}
+        return {"cluster": model.predict(rows), **({"score": model.score_samples(rows)} if with_scores else {})}
+    answers = {"prediction": model._predict_codes(rows)}
     if with_scores:
         answers |= zip((f"probability_{name}" for name in model.classes_), model.predict_proba(rows).T, strict=True)
     return answers
+
+
+def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, count: int) -> Iterator["pa.RecordBatch"]:
+    import pyarrow as pa
+
+    for first, last, columns in _stretches(kept, count):
+        for name, values in answers.items():
+            part = classes[values[first:last]] if name == "prediction" else values[first:last]
+            columns[name] = pa.array(part, from_pandas=True)
+        yield pa.record_batch(columns)
+
+
+def _stretches(kept: "BatchFile | None", count: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    if kept is None:
+        yield from ((first, first + _BATCH_ROWS, {}) for first in range(0, count, _BATCH_ROWS))
+        return
+    first = 0
+    for number in range(len(kept)):
+        batch = kept[number]
+        yield first, first + len(batch), dict(zip(batch.schema.names, batch.columns, strict=True))
+        first += len(batch)

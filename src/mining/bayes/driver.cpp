@@ -39,6 +39,7 @@ Estimate estimate_from(Context& context, const ClassSums& sums, const Options& o
     prior.added_variance = options.var_smoothing * variance;
     // A constant column says nothing about the class, and must not drown out the others when it changes.
     if (variance == 0) prior.least_variance = 1;
+    if (smooths_alike) prior.overall = {};
   }
   const ClassStatistics statistics = ClassStatistics::of(context, sums);
   Estimate result{estimate(statistics, priors, 0), statistics.weights, options.var_smoothing * largest_variance};
@@ -72,7 +73,11 @@ CountModel estimate_from_counts(std::span<const double> totals, const CountOptio
       shares[column] = counts[column] + options.alpha[options.alpha.size() > 1 ? column : 0];
       total += shares[column];
     }
-    for (double& share : shares) share = log_of_any(total > 0 ? share / total : 1.0 / static_cast<double>(columns));
+    const auto log_share = [&](double count) {
+      return log_of_any(total > 0 ? count / total : 1.0 / static_cast<double>(columns));
+    };
+    const double of_unseen = log_share(options.alpha[0]);  // Most of a sparse matrix.
+    for (double& share : shares) share = share == options.alpha[0] ? of_unseen : log_share(share);
     if (options.priors.empty()) model.log_priors.push_back(counts.back());
     all_weight += counts.back();
   }

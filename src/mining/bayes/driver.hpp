@@ -18,7 +18,8 @@ struct Estimate {
   double largest_smoothing = 0;
 };
 
-/// With `smooths_alike`, as in scikit-learn, every column gets what the column of greatest variance does.
+/// With `smooths_alike`, as in scikit-learn, every column gets what the column of greatest variance does, and a class
+/// without rows has nothing else.
 Estimate estimate_from(Context& context, const ClassSums& sums, const Options& options, bool smooths_alike);
 
 /// For each class, the weighted sum of each column and then of the weights. The rows may be sparse.

@@ -7,7 +7,17 @@
 #include <utility>
 #include <vector>
 
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
 namespace orefold {
+
+/// BIC takes a weight for a number of rows, and with hardly any it would charge nothing for a class.
+inline void require_weight_to_choose(double weight) {
+  if (weight >= 2) return;
+  throw InputError(message("Choosing the number of classes counts weights as rows, and these add up to ", weight,
+                           ". Scale sample_weight to a mean of 1 or more, or give the number."));
+}
 
 /// The first of those that end highest. `run(restart)` gives a Fit.
 template <class Run>

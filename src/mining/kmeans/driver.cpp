@@ -18,10 +18,10 @@ void check_range(std::span<const double> values, const char* what) {
   }
 }
 
-void check_enough_rows(const Options& options, const Dataset& data) {
-  if (data.rows() >= options.clusters) return;
-  throw InputError(message("There are fewer rows than clusters: n_samples=", data.rows(),
-                           ", n_clusters=", options.clusters, ". Ask for fewer clusters."));
+void check_enough_rows(const Options& options, Index rows) {
+  if (rows >= options.clusters) return;
+  throw InputError(message("There are fewer rows than clusters: n_samples=", rows, ", n_clusters=", options.clusters,
+                           ". Ask for fewer clusters."));
 }
 
 void check(const Options& options, Dataset& data) {
@@ -29,7 +29,7 @@ void check(const Options& options, Dataset& data) {
     throw InputError(
         message("The number of clusters must be between 1 and ", max_clusters, ", not ", options.clusters, "."));
   }
-  if (data.known_rows()) check_enough_rows(options, data);
+  if (data.known_rows()) check_enough_rows(options, data.rows());
   if (options.restarts < 1 || options.max_iterations < 1 || !(options.tolerance >= 0)) {
     throw InputError("restarts and max_iterations must be at least 1, and tolerance at least 0.");
   }
@@ -115,8 +115,8 @@ Workload workload_of(const Model& model) {
 Fit fit(Dataset& data, const Options& options, Sink* labels) {
   check(options, data);
   const bool cosine = options.metric == Metric::cosine;
-  const auto [features, extent] = learn_features(data, options.features, cosine);
-  check_enough_rows(options, data);  // A stream has been counted by now.
+  const auto [features, extent, rows] = learn_features(data, options.features, cosine);
+  check_enough_rows(options, rows);  // A stream has been counted by now, and rows have been dropped.
   const LloydRules rules{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
                          cosine};
   const int restarts = options.start.empty() ? options.restarts : 1;

@@ -33,6 +33,18 @@ double least_variance_of(const Moments& overall, bool is_whole) {
   return std::max(overall.variance * 1e-14, is_whole ? std::numbers::inv_pi / 2 : 1e-300);
 }
 
+/// Of a column's values and of their squares. They show the rare fraction that a sample misses.
+bool has_whole_sums(const ClassSums& sums, Index column) {
+  const Slots& slots = sums.slots();
+  for (Index slot = slots.starts[column]; slots.categories[column] == 0 && slot < std::ssize(sums.terms());
+       slot += slots.count()) {
+    if (std::ranges::any_of(std::span(sums.terms()).subspan(slot, 2),
+                            [](double term) { return term != std::floor(term); }))
+      return false;
+  }
+  return true;
+}
+
 ClassStatistics statistics_of(const Densities& model, std::span<const double> sums) {
   const Slots& slots = model.slots;
   ClassStatistics statistics(model.classes, slots);
@@ -74,7 +86,14 @@ class Search {
         options_(options),
         overall_(ClassStatistics::of(data.context(), class_sums(data, extent, 1, options.categories))),
         sample_(data, overall_.slots.categories, options.classes != 0 ? options.classes : options.max_classes,
-                RandomStream{options.seed}.branch(0)) {}
+                RandomStream{options.seed}.branch(0)) {
+    if (options.classes == 0 && data.rows() > 1) require_weight_to_choose(overall_.weights[0]);
+    const ClassSums unweighted = class_sums(data, extent, 1, options.categories, false);
+    for (Index column = 0; column < data.columns(); ++column) {
+      const bool is_whole = sample_.is_whole(column) && has_whole_sums(unweighted, column);
+      least_variances_.push_back(least_variance_of(overall_.moments[column], is_whole));
+    }
+  }
 
   Fit fit_with(int classes) const {
     constexpr double bytes_per_sum = 96;
@@ -105,7 +124,7 @@ class Search {
       priors[column] = {.overall = overall,
                         .rows = options_.prior_strength / std::max(slots.categories[column], 1),
                         .variance = scatter > 0 ? scatter / weight : 0,
-                        .least_variance = least_variance_of(overall, sample_.is_whole(column))};
+                        .least_variance = least_variances_[column]};
     }
     return priors;
   }
@@ -150,6 +169,7 @@ class Search {
   const Options& options_;
   ClassStatistics overall_;
   Sample sample_;
+  std::vector<double> least_variances_;
 };
 
 }  // namespace
@@ -163,7 +183,7 @@ Workload workload_of(const Options& options) {
 
 Fit fit(Dataset& data, const Options& options) {
   check(options, data);
-  data.context().begin_stage("Checking", 2);
+  data.context().begin_stage("Checking", 3);
   const Extent extent = survey(data, {.missing = true});
   if (data.rows() < options.classes) {
     throw InputError(

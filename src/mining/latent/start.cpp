@@ -68,6 +68,10 @@ ClassStatistics Sample::clustered(int classes, std::uint64_t seed) const {
                                 .seed = seed,
                                 .features = {clustered_categories_, OnMissing::mean, true}};
   kmeans::fit(*open(for_clustering_, {}), options, &sink);
+  if (std::ranges::min(labels) == std::ranges::max(labels)) {  // Only columns that it did not see can tell rows apart.
+    for (Index row = 0; row < std::ssize(labels); ++row)
+      labels[row] = static_cast<Label>(RandomStream{seed}.bits(row) % classes);
+  }
   const auto labelled = open(sample_.rows, labels);
   return ClassStatistics::of(context_,
                              class_sums(*labelled, survey(*labelled, {.missing = true}), classes, categories_));

@@ -66,12 +66,34 @@ void check(const Options& options, Dataset& data) {
   check_start(options, shape);
 }
 
+/// A component with too few rows for its covariance owes its peak to the regularisation. This is what such components
+/// gain over the usual peak of the others, so that an outlier gets its own only by lying far away.
+double unearned_likelihood(const Model& model, double rows) {
+  const Shape shape = Shape::of(model);
+  if (shape.components == 1 || shape.covariance == Covariance::tied) return 0;
+  const double needed = static_cast<double>(shape.covariance == Covariance::full ? shape.columns : 1) + 0.5;
+  struct Kind {
+    double share = 0;
+    double peaks = 0;
+  } thin, sound;
+  for (Index component = 0; component < shape.components; ++component) {
+    const double share = model.weights[component];
+    Kind& kind = share * rows < needed ? thin : sound;
+    kind.share += share;
+    for (Index column = 0; column < shape.columns; ++column) {
+      kind.peaks += share * log_of_any(model.factors[shape.position(component, column, column)]);
+    }
+  }
+  if (sound.share == 0) return HUGE_VAL;
+  return rows * std::max(thin.peaks - thin.share * sound.peaks / sound.share, 0.0);
+}
+
 class Fitter {
  public:
-  Fitter(Dataset& data, const Options& options, LearntFeatures learnt)
+  Fitter(Dataset& data, const Options& options, const LearntFeatures& learnt)
       : data_(data),
         options_(options),
-        features_(std::move(learnt.features)),
+        features_(learnt.features),
         iteration_(data, learnt.extent, options.regularisation) {}
 
   Fit fit_with(int components) {
@@ -86,14 +108,10 @@ class Fitter {
     return best;
   }
 
-  /// Infinite if a component has too few rows for its spread, as its likelihood then comes from the regularisation.
   double bic_of(const Model& model) const {
-    const Shape shape = Shape::of(model);
     const Likelihood likelihood = likelihood_of(data_, densities_of(model));
-    const auto needed = static_cast<double>(shape.covariance == Covariance::full ? shape.columns + 1 : 2);
-    const bool is_thin = shape.components > 1 && shape.covariance != Covariance::tied &&
-                         std::ranges::min(model.weights) * likelihood.weight < needed - 0.5;
-    return is_thin ? HUGE_VAL : likelihood.bic(shape.free_parameters());
+    require_weight_to_choose(likelihood.weight);
+    return likelihood.bic(Shape::of(model).free_parameters()) + 2 * unearned_likelihood(model, likelihood.weight);
   }
 
  private:
@@ -159,14 +177,15 @@ Workload workload_of(const Options& options, Index columns) {
 
 Fit fit(Dataset& data, const Options& options) {
   check(options, data);
-  Fitter fitter(data, options, learn_features(data, options.features, false));
-  if (data.rows() < std::max(options.components, 2)) {
-    throw InputError(message("A mixture needs two rows, and one for each component: n_samples=", data.rows(),
+  const LearntFeatures learnt = learn_features(data, options.features, false);
+  Fitter fitter(data, options, learnt);
+  if (learnt.rows < std::max(options.components, 2)) {
+    throw InputError(message("A mixture needs two rows, and one for each component: n_samples=", learnt.rows,
                              ", n_components=", std::max(options.components, 1), "."));
   }
   if (options.components != 0) return fitter.fit_with(options.components);
   return best_by_bic(
-      static_cast<int>(std::min<Index>(options.max_components, data.rows())),
+      static_cast<int>(std::min<Index>(options.max_components, learnt.rows)),
       [&](int count) { return fitter.fit_with(count); }, [&](const Fit& fit) { return fitter.bic_of(fit.model); });
 }
 

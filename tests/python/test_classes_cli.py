@@ -1,0 +1,123 @@
+"""`orefold mixture`, `orefold train bayes`, and `predict` with their models."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import orefold as of
+
+
+@pytest.fixture
+def visits(orefold):
+    """Writes visits.csv. Row 123 is an outlier."""
+    random = np.random.default_rng(0)
+    is_long = np.arange(400) % 4 == 0
+    table = pd.DataFrame(
+        {
+            "id": [f"{number:04}" for number in range(400)],
+            "minutes": random.normal(np.where(is_long, 60, 10), 2).round(2),
+            "pages": random.normal(np.where(is_long, 30, 8), 2).round(2),
+            "kind": np.where(is_long, "[bold]long\x1b", "short"),
+        }
+    )
+    table.loc[123, "pages"] = 19
+    table.to_csv("visits.csv", index=False)
+    return table
+
+
+def csv_of(text):
+    return pd.read_csv(io.StringIO(text), dtype={"id": str})
+
+
+@pytest.mark.parametrize("command", ["mixture", "kmeans"])
+def test_scores_make_an_anomaly_detector(orefold, visits, plain_device, command):
+    assert orefold(f"{command} visits.csv -k 2 --exclude id,kind --model m.ofm --device {plain_device}")[0] == 0
+    status, output, _ = orefold(
+        f"predict m.ofm visits.csv --scores --keep id,kind --exclude id --device {plain_device}"
+    )
+    result = csv_of(output)
+    assert (status, result.columns.tolist()) == (0, ["id", "kind", "cluster", "score"])
+    assert result["id"][result["score"].idxmin()] == "0123"
+    np.testing.assert_allclose(result["score"], of.load("m.ofm").score_samples(visits), rtol=1e-12)
+
+
+def test_numbers_get_a_gaussian_mixture_and_text_latent_classes(orefold, visits):
+    gaussian = json.loads(orefold("mixture visits.csv --exclude id,kind --set covariance_type=diag --json")[1])
+    assert (gaussian["estimator"], gaussian["n_components"], gaussian["rows"]) == ("GaussianMixture", 2, 400)
+    latent = json.loads(orefold("mixture visits.csv -k 2 --exclude id -o out.csv --json")[1])
+    assert (latent["estimator"], latent["means"][0][2]) == ("LatentClasses", None)
+    assert pd.read_csv("out.csv")["cluster"].tolist() == (visits["kind"] != "short").astype(int).tolist()
+    encoded = json.loads(orefold("mixture visits.csv -k 2 --exclude id --categorical onehot --json")[1])
+    assert encoded["encoded_names"][-1] == "kind=short"
+    assert json.loads(orefold("mixture visits.csv -k 2 --columns pages --latent --json")[1])["n_classes"] == 2
+
+
+@pytest.mark.parametrize("columns", ["pages,kind", "pages,minutes --standardize --set covariance_type=tied"])
+def test_the_summary_names_what_stands_out(orefold, visits, columns):
+    status, output, _ = orefold(f"mixture visits.csv --columns {columns}")
+    assert status == 0
+    assert "chosen" in output
+    assert re.search(r"pages: (29|30)\.\d+ ± ", output)
+    assert "\x1b" not in output
+
+
+def test_dropped_rows_keep_their_place(orefold, visits):
+    orefold("mixture visits.csv -k 2 --exclude id,kind --model m.ofm")
+    Path("new.csv").write_text("pages,minutes\n8,10\n?,10\n")
+    assert "row 1" in orefold("predict m.ofm new.csv --missing ?")[2]
+    results = json.loads(orefold("predict m.ofm new.csv --missing ? --on-missing drop --scores --json")[1])
+    assert results[1] == {"cluster": -1, "score": None}
+
+
+def test_training_reports_accuracy_the_baseline_and_the_confusion(orefold, visits, plain_device):
+    visits[:8].assign(kind=["short"] * 7 + ["other"]).to_csv("test.csv", index=False)
+    command = f"train bayes visits.csv --target kind --columns minutes,pages --test test.csv --device {plain_device}"
+    found = json.loads(orefold(f"{command} --model m.ofm -o out.csv --json")[1])
+    assert (found["accuracy"], found["baseline"], found["majority_class"]) == (5 / 8, 7 / 8, "short")
+    assert found["confusion_matrix"] == [[0, 0, 0], [2, 5, 0], [0, 1, 0]]
+    assert pd.read_csv("out.csv")["prediction"].tolist() == visits["kind"][:8].tolist()
+    output = orefold(command)[1]
+    assert "Accuracy 62.50% on 8 test rows" in output
+    assert "[bold]long\\x1b" in output
+
+    orefold("predict m.ofm visits.csv --scores --keep minutes -o out.parquet --memory-limit 30MB")
+    result = pd.read_parquet("out.parquet")
+    np.testing.assert_array_equal(result.iloc[:, 2:], of.load("m.ofm").predict_proba(visits))
+    assert result["minutes"].equals(visits["minutes"])
+
+
+def test_probabilities_beyond_the_memory_limit_go_through_a_file():
+    rows = np.random.default_rng(0).normal(size=(100_000, 1))
+    model = of.GaussianNB().fit(rows, np.arange(len(rows)) % 20)
+    with of.config(memory_limit="8MB"):
+        spilled = model.predict_proba(rows)
+    np.testing.assert_array_equal(spilled, model.predict_proba(rows))
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("mixture visits.csv -k 0", "-k takes"),
+        ("mixture visits.csv --standardize", "--categorical onehot"),
+        ("mixture visits.csv --columns pages --set n_components=3", "with -k"),
+        ("train bayes visits.csv --target knid", "no column 'knid'"),
+        ("train bayes visits.csv --target kind --test stops.csv", "test labels 'short.' is among the training labels"),
+        ("predict m.ofm visits.csv --keep nothing", "no column 'nothing'"),
+        ("predict m.ofm visits.csv --on-missing drop", "not for NaiveBayes"),
+        ("predict m.ofm visits.csv -o out.npy", "only numbers"),
+        ("predict m.ofm odd.parquet --keep list", "text cannot hold"),
+        ("predict m.ofm odd.parquet --keep prediction", "Rename it"),
+    ],
+)
+def test_bad_usage_gets_one_message(orefold, visits, command, words):
+    of.NaiveBayes().fit(visits[["pages", "kind"]], "kind").save("m.ofm")
+    visits.assign(kind="short.").to_csv("stops.csv", index=False)
+    visits.assign(list=[[1]] * 400, prediction=1).to_parquet("odd.parquet")
+    status, output, errors = orefold(f"{command} --quiet")
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert words in errors
