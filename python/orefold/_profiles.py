@@ -27,8 +27,8 @@ def _of_numbers(weights: Floats, means: Floats, variances: Floats) -> Iterator[t
     """The divergence is from the mixture itself, by quadrature. One Gaussian in its place would make every class look
     special in a column with a few outliers.
     """
-    mean = weights @ means
-    overall = _spread_text(mean, weights @ (variances + (means - mean) ** 2))
+    mean = float(weights @ means)
+    overall = _spread_text(mean, float(weights @ (variances + (means - mean) ** 2)))
     nodes, node_weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
     deviations = np.sqrt(variances)
     for label in range(len(weights)):

@@ -45,17 +45,23 @@ Index CpuPass::block_rows() const {
   return std::min({whole, in_window, shard_.longest_block()});
 }
 
+/// One for each thread, unless the step fixes a length of which the memory limit allows fewer.
+Index CpuPass::blocks_in_hand() const {
+  const Index threads = context_.threads();
+  return needs_.block_rows > 0 ? std::clamp<Index>(shard_.longest_block() * threads / length_, 1, threads) : threads;
+}
+
 Index CpuPass::worker_count(const Reduction& reduction, Index window_rows) const {
   const Index with_work = needs_.may_be_slow ? window_rows : divide_up(window_rows, length_);
   const Index spare = shard_.budget().available() - reduction.least_bytes(context_.config().technique);
   const Index batch_bytes = std::ssize(reduction.groups()) * detail::batch_updates * 16;
   const Index with_room = spare / 4 / (needs_.worker_bytes + batch_bytes + 1);
-  return std::clamp<Index>(std::min(with_work, with_room), 1, context_.threads());
+  return std::clamp<Index>(std::min(with_work, with_room), 1, blocks_in_hand());
 }
 
 void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) {
   const Index usual_blocks = supply_.source.window_rows(context_.budget(host)) / length_;
-  const Index window = std::max<Index>(usual_blocks, context_.threads()) * length_;
+  const Index window = std::max(usual_blocks, blocks_in_hand()) * length_;
   const bool is_resident = supply_.source.is_resident();
   reader_ = supply_.source.read(context_, window);
   Index count = reader_->advance();

@@ -34,6 +34,7 @@ class CpuPass {
   };
 
   Index block_rows() const;
+  Index blocks_in_hand() const;
   Index worker_count(const Reduction& reduction, Index window_rows) const;
   Index sample(Sharing& sharing, Reduction& reduction, Index window_rows);
   Index length_for(double seconds_per_row, Index window_rows) const;

@@ -83,6 +83,13 @@ def test_memory_limits(job, plain_device, form, tmp_path):
     assert_same_fit(model, reference)
 
 
+def test_fewer_threads_work_where_each_cannot_have_a_tile():
+    columns = {f"x{at}": column for at, column in enumerate(blobs(30_000, 200, 2, np.float64).T)}
+    roomy = JOBS["diag"]("cpu").fit(columns)
+    with of.config(memory_limit="30MB", threads=32):
+        assert_same_fit(JOBS["diag"]("cpu").fit(columns), roomy)
+
+
 @pytest.mark.parametrize("seed", [None, 1, 2])
 def test_devices_and_shardings(job, plain_device, seed):
     reference = expected(job, "cpu")
@@ -105,3 +112,18 @@ def test_instruction_sets(job, name, monkeypatch):
         pytest.skip(f"this CPU lacks {name}")
     assert_agrees(fit(job, "cpu"), job)
     np.testing.assert_array_equal(reference.predict_proba(rows), scores)
+
+
+@pytest.mark.slow
+def test_more_values_than_32_bits_can_count(plain_device):
+    rows = np.empty((2**26 + 2**20, 32), np.float32)
+    rows[::2], rows[1::2] = 1, 3
+    rows[-(2**20) :] += 100
+    labels = np.arange(len(rows)) // 2**26
+    bayes = of.GaussianNB(var_smoothing=0, device=plain_device).fit(rows, labels)
+    start = {"weights_init": [0.5, 0.5], "means_init": rows[[0, -1]], "precisions_init": np.ones((2, 32))}
+    mixture = of.GaussianMixture(2, covariance_type="diag", reg_covar=0, device=plain_device, **start, **EM).fit(rows)
+    for means, variances in ((bayes.theta_, bayes.var_), (mixture.means_, mixture.covariances_)):
+        np.testing.assert_allclose(means, np.repeat([[2], [102]], 32, axis=1), rtol=1e-12)
+        np.testing.assert_allclose(variances, 1, rtol=1e-9)
+    np.testing.assert_array_equal(mixture.predict(rows), labels)
