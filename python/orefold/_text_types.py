@@ -92,6 +92,15 @@ def first_code(cells: pa.Array, kind: pa.DataType) -> str | None:
     return str(codes[0]) if len(codes) else None
 
 
+def first_dressed_number(values: Sequence[str]) -> str | None:
+    """If most are numbers with a decimal comma, thousands separators, a currency or a unit."""
+    pattern = re.compile(
+        r"[-+]?(\d{1,3}([ ,']\d{3})+([.,]\d+)?|[\d.]+,\d+|[$€£]\d[\d.,]*|\d[\d.,]*( [^\W\d]{1,4}| ?%))"
+    )
+    dressed = [value for value in values if pattern.fullmatch(value)]
+    return dressed[0] if 2 * len(dressed) > len(values) else None
+
+
 def without_zero_fractions(cells: pa.Array) -> pa.Array:
     """pandas writes 2.0 for an integer in a column that has gaps."""
     return pc.replace_substring_regex(cells, r"\.0*$", "")

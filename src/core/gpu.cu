@@ -58,6 +58,9 @@ cudaMemPool_t memory_pool(Place gpu) {
     check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
     std::uint64_t threshold = retained_bytes;
     check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold), "set up a memory pool");
+    // Or one thread could be handed memory that another's kernels are still using, and have to wait for them.
+    int never = 0;
+    check(cudaMemPoolSetAttribute(pool, cudaMemPoolReuseAllowInternalDependencies, &never), "set up a memory pool");
   }
   return pool;
 }

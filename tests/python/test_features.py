@@ -100,6 +100,15 @@ def test_a_column_that_turns_out_to_be_text_after_the_sample(tmp_path):
     assert model.categories_ == {"note": ["late"]}
 
 
+@pytest.mark.parametrize("cell", ["37,8", "3,750", "1,250.50", "1.250,50", "3 750", "12 kg", "$4.99", "15%"])
+def test_numbers_in_another_dress_do_not_pass_for_categories(tmp_path, cell):
+    (tmp_path / "rows.csv").write_text(f"size;x\n{cell};1\n")
+    model = of.KMeans(1, categorical="onehot")
+    with pytest.raises(ValueError, match="'size' has numbers such as"):
+        model.fit(tmp_path / "rows.csv")
+    assert model.fit(of.scan(tmp_path / "rows.csv", types={"size": "text"})).categories_ == {"size": [cell]}
+
+
 def test_markers_of_missing_values(tmp_path):
     (tmp_path / "rows.csv").write_text("?, -200.0\n1, 3\n-200, ?\n2, 5\n")
     model = of.KMeans(1, on_missing="drop").fit(of.scan(tmp_path / "rows.csv", missing=["?", -200]))
