@@ -20,11 +20,20 @@ add_library(orefold STATIC
   kernels/keyed/cpu_blocks.cpp
   kernels/keyed/cpu_sort.cpp
   kernels/keyed/cpu_vectors.cpp
+  kernels/order.cpp
   data/arrow_batch.cpp
+  data/arrow_export.cpp
   data/arrow_stream.cpp
+  data/baskets/item_coder.cpp
+  data/baskets/key_column.cpp
+  data/baskets/reader.cpp
+  data/baskets/store.cpp
+  data/baskets/transactions.cpp
+  data/baskets/vocabulary.cpp
   data/batch_windows.cpp
   data/column_file.cpp
   data/encoding.cpp
+  data/interner.cpp
   data/npy.cpp
   data/source.cpp
   data/sparse_source.cpp
@@ -70,6 +79,24 @@ add_library(orefold STATIC
   mining/classes/tile_sums.cpp
   mining/bayes/api.cpp
   mining/bayes/driver.cpp
+  mining/itemsets/api.cpp
+  mining/itemsets/apriori.cpp
+  mining/itemsets/arrow.cpp
+  mining/itemsets/candidates.cpp
+  mining/itemsets/cpu_pairs.cpp
+  mining/itemsets/cpu_support.cpp
+  mining/itemsets/driver.cpp
+  mining/itemsets/eclat.cpp
+  mining/itemsets/forks.cpp
+  mining/itemsets/harvest.cpp
+  mining/itemsets/job.cpp
+  mining/itemsets/level.cpp
+  mining/itemsets/pairs.cpp
+  mining/itemsets/prefix_tree.cpp
+  mining/itemsets/rules.cpp
+  mining/itemsets/search_bitmaps.cpp
+  mining/itemsets/search_lists.cpp
+  mining/itemsets/searcher.cpp
   mining/kmeans/api.cpp
   mining/kmeans/cpu_labeller.cpp
   mining/kmeans/cpu_seeding.cpp
@@ -145,6 +172,9 @@ if(OREFOLD_WITH_CUDA)
     engine/survey.cu
     mining/classes/posterior.cu
     mining/classes/tile_sums.cu
+    mining/itemsets/cuda_pairs.cu
+    mining/itemsets/cuda_support.cu
+    mining/itemsets/gpu_baskets.cu
     mining/kmeans/cuda_labeller.cu
     mining/kmeans/cuda_seeding.cu
     mining/kmeans/cuda_steps.cu
@@ -175,6 +205,6 @@ endfunction()
 
 orefold_add_cpu_target(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  orefold_add_cpu_target(avx2 -mavx2 -mfma)
-  orefold_add_cpu_target(avx512 -mavx2 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  orefold_add_cpu_target(avx2 -mavx2 -mfma -mbmi -mbmi2)
+  orefold_add_cpu_target(avx512 -mavx2 -mfma -mbmi -mbmi2 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 endif()

@@ -4,6 +4,7 @@
 #include "engine/class_sums.hpp"
 #include "kernels/keyed/vectors.hpp"
 #include "mining/classes/posterior.hpp"
+#include "mining/itemsets/passes.hpp"
 #include "mining/kmeans/passes.hpp"
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
@@ -37,6 +38,8 @@ std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>
 std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const ClassSumsPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const PosteriorPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> itemsets::cuda_step(const PairPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> itemsets::cuda_step(const SupportPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> latent::cuda_step(const SharePass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> mixture::cuda_step(const MomentPass&, Shard&) { no_gpu_code(); }
 

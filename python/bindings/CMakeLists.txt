@@ -2,8 +2,8 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
-  archive.cpp arrays.cpp bayes.cpp classes.cpp cube.cpp features.cpp job.cpp kmeans.cpp latent.cpp mixture.cpp
-  module.cpp sources.cpp)
+  archive.cpp arrays.cpp bayes.cpp classes.cpp cube.cpp features.cpp itemsets.cpp job.cpp kmeans.cpp latent.cpp
+  mixture.cpp module.cpp sources.cpp)
 target_link_libraries(_core PRIVATE orefold orefold_flags)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Our copy of the CUDA runtime must not mix with another library's.

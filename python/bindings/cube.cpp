@@ -9,9 +9,9 @@
 #include <cerrno>
 
 #include "cube/schema.hpp"
-#include "data/arrow_batch.hpp"
 #include "job.hpp"
 #include "orefold/error.hpp"
+#include "streams.hpp"
 
 namespace orefold::python {
 namespace {
@@ -60,9 +60,8 @@ class PythonStream {
 
   template <class Struct>
   static void take(const nb::object& capsule, const char* name, Struct* out) {
-    auto& inside = *static_cast<Struct*>(nb::cast<nb::capsule>(capsule).data(name));
-    *out = inside;
-    inside.release = nullptr;
+    *out = inside<Struct>(capsule, name);
+    inside<Struct>(capsule, name).release = nullptr;
   }
 
   void next(ArrowArray* out) {
@@ -102,12 +101,7 @@ Cube build(const nb::object& rows, Names dimensions, Names measures, Rollups rol
 }
 
 nb::capsule export_stream(const cube::Result& result, const nb::object& /*requested_schema*/) {
-  auto stream = std::make_unique<ArrowArrayStream>();
-  result.to_arrow(stream.get());
-  return {stream.release(), "arrow_array_stream", [](void* pointer) noexcept {
-            const std::unique_ptr<ArrowArrayStream> owned(static_cast<ArrowArrayStream*>(pointer));
-            const ArrowOwner<ArrowArrayStream> released(*owned);
-          }};
+  return stream_capsule([&](ArrowArrayStream* out) { result.to_arrow(out); });
 }
 
 template <class T, class Describe>

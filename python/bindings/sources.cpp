@@ -8,6 +8,7 @@
 #include "data/stream_source.hpp"
 #include "data/table_source.hpp"
 #include "orefold/error.hpp"
+#include "streams.hpp"
 #include "values.hpp"
 
 namespace orefold::python {
@@ -48,11 +49,6 @@ void attach_labels(const SourceHandle& source, const nb::ndarray<const Label, nb
   attached.labels_place = column_of(AnyArray(labels)).place;
   attached.owner = std::make_shared<AnyArray>(labels);
   source.rows->attach(std::move(attached));
-}
-
-template <class Struct>
-Struct& inside(const nb::handle& capsule, const char* name) {
-  return *static_cast<Struct*>(nb::cast<nb::capsule>(capsule).data(name));
 }
 
 /// The iterator runs on the calling thread, so its exceptions and Ctrl-C arrive as they are.

@@ -9,8 +9,10 @@ from orefold._info import VERSION as __version__
 from orefold._info import info
 
 if TYPE_CHECKING:
+    from orefold._baskets import baskets
     from orefold._bayes import GaussianNB, MultinomialNB, NaiveBayes
     from orefold._cube import Cube
+    from orefold._itemsets import association_rules, frequent_itemsets
     from orefold._kmeans import KMeans
     from orefold._latent import LatentClasses
     from orefold._mixture import GaussianMixture
@@ -29,7 +31,10 @@ __all__ = [
     "MultinomialNB",
     "NaiveBayes",
     "__version__",
+    "association_rules",
+    "baskets",
     "config",
+    "frequent_itemsets",
     "info",
     "load",
     "scan",
@@ -44,6 +49,9 @@ _LAZY_MODULES = {
     "LatentClasses": "_latent",
     "MultinomialNB": "_bayes",
     "NaiveBayes": "_bayes",
+    "association_rules": "_itemsets",
+    "baskets": "_baskets",
+    "frequent_itemsets": "_itemsets",
     "load": "_model_file",
     "scan": "_scan",
 }

@@ -15,7 +15,7 @@ from orefold._text_files import numbered_names
 Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
-def _columns_of_array(data: Any) -> Any:
+def columns_of_array(data: Any) -> Any:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
     if hasattr(data, "iloc") and data.ndim == 2 and not all(isinstance(name, str) for name in data.columns):
@@ -41,7 +41,7 @@ def _source_of(data: Any) -> Source:
 
 class Table:
     def __init__(self, data: Any) -> None:
-        self._data = _columns_of_array(data)
+        self._data = columns_of_array(data)
         self._source = _source_of(self._data)
         self.columns = self._source.columns
 
@@ -64,12 +64,12 @@ class Table:
                 if isinstance(field.type, pa.BaseExtensionType):  # Its storage would pass for its meaning.
                     raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
             try:
-                return use((schema, _as_schema(stream.batches(), schema)))
+                return use((schema, as_schema(stream.batches(), schema)))
             except Retyped:
                 continue
 
 
-def _as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Each of several files has types of its own."""
     for batch in batches:
         try:

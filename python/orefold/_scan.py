@@ -116,7 +116,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 @contextmanager
-def _blaming(path: str) -> Iterator[None]:
+def blaming(path: str) -> Iterator[None]:
     try:
         yield
     except Error:
@@ -174,7 +174,7 @@ class Scan(Source):
         return f"{self._paths[0]}: {len(file.columns)} columns split at {file.delimiter!r}, with {header}."
 
     def _open(self, path: str) -> Source:
-        with _blaming(path):
+        with blaming(path):
             binary = _BINARY_FORMATS.get(Path(path).suffix.lower())
             return binary(path) if binary else TextFile(path, self._options)
 
@@ -183,7 +183,7 @@ class Scan(Source):
         return [(self._paths[0], self._first_file), *((path, self._open(path)) for path in self._paths[1:])]
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
-        with _blaming(self._paths[0]):
+        with blaming(self._paths[0]):
             return self._first_file._array(names) if len(self._paths) == 1 else None
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
@@ -205,12 +205,12 @@ class Scan(Source):
                 f"{path} has {len(file.columns)} columns, but {self._paths[0]} has "
                 f"{len(self._first_file.columns)}, and there is no header to match them by."
             )
-        with _blaming(path):
+        with blaming(path):
             stream = file._stream(names, typing)
             version = None if stream.rows is None else _version_of(path)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with _blaming(path):
+            with blaming(path):
                 for batch in stream.batches():
                     if version is not None and _version_of(path) != version:
                         raise InputError(f"{path} changed while it was being read. Try again once it is complete.")

@@ -8,7 +8,7 @@ import itertools
 import re
 import sys
 import weakref
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -48,7 +48,7 @@ def numbered_names(count: int) -> list[str]:
     return [f"c{number}" for number in range(1, count + 1)]
 
 
-def _is_number(field: str) -> bool:
+def is_number(field: str) -> bool:
     try:
         float(field)
     except ValueError:
@@ -57,17 +57,20 @@ def _is_number(field: str) -> bool:
 
 
 def _is_text(field: str) -> bool:
-    return field not in MISSING and not _is_number(field)
+    return field not in MISSING and not is_number(field)
 
 
-def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    return [[field.strip() for field in row] for row in csv.reader(lines, delimiter=delimiter) if row]
+def split_lines(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    rows: Iterable[list[str]] = csv.reader(lines, delimiter=delimiter)
+    if not any('"' in line for line in lines):  # That reader refuses long fields, as a wrong delimiter makes.
+        rows = (line.split(delimiter) for line in lines)
+    return [[field.strip() for field in row] for row in rows if row]
 
 
 def _guess_delimiter(lines: Sequence[str]) -> str:
     """The first that splits every sampled row alike; failing that, the first that splits the top row."""
     # The sample may end inside a quoted field, so its last row proves nothing.
-    samples = {delimiter: _split(lines, delimiter) for delimiter in _DELIMITERS}
+    samples = {delimiter: split_lines(lines, delimiter) for delimiter in _DELIMITERS}
     widths = {delimiter: [len(row) for row in rows[: max(2, len(rows) - 1)]] for delimiter, rows in samples.items()}
     splitting = [delimiter for delimiter in _DELIMITERS if widths[delimiter][0] > 1]
     if " " in splitting and max(widths[" "][1:], default=2) == 1:  # One column, whose name has spaces.
@@ -79,10 +82,10 @@ def _guess_delimiter(lines: Sequence[str]) -> str:
 def _has_header(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the top row is all text, or has text above numbers."""
     top, *rest = rows
-    if any(map(_is_text, top)) and not any(map(_is_number, top)):
+    if any(map(_is_text, top)) and not any(map(is_number, top)):
         return True
     for name, *below in zip(top, *rest, strict=False):
-        if _is_text(name) and any(map(_is_number, below)) and not any(map(_is_text, below)):
+        if _is_text(name) and any(map(is_number, below)) and not any(map(_is_text, below)):
             return True
     return False
 
@@ -93,7 +96,7 @@ class TextFile(Source):
         self._readable = path if path != STANDARD_INPUT and Path(path).is_file() else self._drain()
         lines = self._first_lines()
         self.delimiter = options.delimiter or _guess_delimiter(lines)
-        rows = _split(lines, self.delimiter)
+        rows = split_lines(lines, self.delimiter)
         self._missing = options.missing
         unmarked = [["" if cell in self._missing else cell for cell in row] for row in rows]
         self.header = _has_header(unmarked) if options.header is None else options.header
@@ -247,7 +250,7 @@ class TextFile(Source):
 
     def _refuse_text_columns(self, names: Sequence[str]) -> None:
         """Name them all at once, so that one change to the command is enough."""
-        text = [name for name in names if self._sampled(name) and not any(map(_is_number, self._sampled(name)))]
+        text = [name for name in names if self._sampled(name) and not any(map(is_number, self._sampled(name)))]
         if text:
             raise not_numbers(text, f"{text[0]!r} has {self._sampled(text[0])[0]!r} in {self._path}")
 

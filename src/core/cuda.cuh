@@ -28,6 +28,9 @@ struct Grid {
   Index shared_bytes = 0;
 };
 
+/// The most that a grid may ask for on the current GPU. Every one has 94 KiB.
+Index most_shared_bytes();
+
 /// Enables `shared_bytes` for the kernel, and gives the number of its blocks that fill the current GPU.
 int prepare_kernel(const void* kernel, int threads, Index shared_bytes);
 

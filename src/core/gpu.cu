@@ -40,6 +40,12 @@ int count_gpus() {
   return count;
 }
 
+Place current_gpu() {
+  Place gpu = 0;
+  check(cudaGetDevice(&gpu), "query the GPU");
+  return gpu;
+}
+
 int attribute(cudaDeviceAttr name, Place gpu) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, name, gpu), "query the GPU");
@@ -88,16 +94,19 @@ void wait() {
   check(cudaStreamSynchronize(cudaStreamPerThread), "finish its work");
 }
 
+Index most_shared_bytes() {
+  constexpr Index static_share = 5 << 10;
+  return attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, current_gpu()) - static_share;
+}
+
 int prepare_kernel(const void* kernel, int threads, Index shared_bytes) {
-  int gpu = 0;
-  check(cudaGetDevice(&gpu), "query the GPU");
   // Always the same value, because another thread may be about to launch this kernel with other sizes.
-  constexpr int shared_limit = 94 << 10;  // With a kernel's static share, the most that every Ampere GPU has.
+  const auto shared_limit = static_cast<int>(most_shared_bytes());
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit), "load a kernel");
   int per_multiprocessor = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, shared_bytes),
         "size a kernel");
-  return per_multiprocessor * attribute(cudaDevAttrMultiProcessorCount, gpu);
+  return per_multiprocessor * attribute(cudaDevAttrMultiProcessorCount, current_gpu());
 }
 
 std::vector<Description> describe_all() {

@@ -24,6 +24,7 @@ constexpr std::array<std::string_view, 3> set_names{"baseline", "avx2", "avx512"
 InstructionSet widest_instruction_set() {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return InstructionSet::baseline;
+  if (!__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2")) return InstructionSet::baseline;
   const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
   return avx512 ? InstructionSet::avx512 : InstructionSet::avx2;

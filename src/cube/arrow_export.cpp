@@ -1,46 +1,17 @@
 // A result as an Arrow stream of one batch. Columns of 64 bits are shared, not copied.
 
+#include "data/arrow_export.hpp"
+
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <cstring>
 
 #include "core/message.hpp"
 #include "cube/result.hpp"
-#include "data/arrow_batch.hpp"
 
 namespace orefold::cube {
 namespace {
 
 using Columns = std::shared_ptr<const std::vector<ResultColumn>>;
-
-/// What an exported schema or array owns.
-template <class Struct>
-struct Holder {
-  explicit Holder(std::size_t count = 0) : children(count) {
-    for (ArrowOwner<Struct>& child : children) addresses.push_back(&*child);
-  }
-
-  /// Gives itself to the structure.
-  static void attach(std::unique_ptr<Holder> holder, Struct& out) {
-    out.n_children = std::ssize(holder->addresses);
-    out.children = holder->addresses.data();
-    out.private_data = holder.release();
-    out.release = [](Struct* released) {
-      delete static_cast<Holder*>(released->private_data);
-      released->release = nullptr;
-    };
-  }
-
-  std::vector<ArrowOwner<Struct>> children;
-  std::vector<Struct*> addresses;
-  std::string format;
-  std::string name;
-  Columns columns;
-  std::array<const void*, 3> buffers{};
-  std::vector<std::uint8_t> validity;
-  std::vector<Integer> converted;
-};
 
 bool has_long_text(const ResultColumn& column) {
   return column.texts.letters.size() > INT32_MAX;
@@ -60,15 +31,6 @@ std::string format_of(const ResultColumn& column) {
     case Kind::timestamp: return message(column.type.scale == 9 ? "tsn:" : "tsu:", column.type.is_utc ? "UTC" : "");
     default: return "l";
   }
-}
-
-void describe(std::unique_ptr<Holder<ArrowSchema>> holder, std::string format, std::string name, ArrowSchema& out) {
-  constexpr int nullable = 2;
-  out = {};
-  out.format = (holder->format = std::move(format)).c_str();
-  out.name = (holder->name = std::move(name)).c_str();
-  out.flags = nullable;
-  Holder<ArrowSchema>::attach(std::move(holder), out);
 }
 
 template <class Flags>
@@ -109,66 +71,39 @@ const void* values_of(const ResultColumn& column, std::vector<Integer>& converte
   return converted.data();
 }
 
-void export_column(const Columns& columns, const ResultColumn& column, ArrowArray& out) {
-  auto holder = std::make_unique<Holder<ArrowArray>>();
-  holder->columns = columns;
-  out.length = column.size();
-  out.null_count = std::ranges::count(column.valid, 0);
-  if (out.null_count > 0) {
-    holder->validity.resize(divide_up(column.size(), 8));
-    set_bits(column.valid, holder->validity.data());
+ExportedArray export_column(const Columns& columns, const ResultColumn& column) {
+  struct Memory {
+    Columns columns;
+    std::vector<std::uint8_t> validity{};
+    std::vector<Integer> converted{};
+  };
+  const auto memory = std::make_shared<Memory>(Memory{columns});
+  const Index nulls = std::ranges::count(column.valid, 0);
+  if (nulls > 0) {
+    memory->validity.resize(divide_up(column.size(), 8));
+    set_bits(column.valid, memory->validity.data());
   }
-  holder->buffers = {holder->validity.data(), values_of(column, holder->converted), column.texts.letters.data()};
-  out.n_buffers = column.type.kind == Kind::text ? 3 : 2;
-  out.buffers = holder->buffers.data();
-  Holder<ArrowArray>::attach(std::move(holder), out);
-}
-
-struct Stream {
-  std::vector<std::string> names;
-  Columns columns;
-  bool has_rows;
-
-  void fill(ArrowSchema& out) const {
-    auto holder = std::make_unique<Holder<ArrowSchema>>(names.size());
-    for (std::size_t column = 0; column < names.size(); ++column) {
-      describe(std::make_unique<Holder<ArrowSchema>>(), format_of((*columns)[column]), names[column],
-               *holder->children[column]);
-    }
-    describe(std::move(holder), "+s", "", out);
-  }
-
-  void fill(ArrowArray& out) {
-    out = {};
-    if (!has_rows) return;
-    auto holder = std::make_unique<Holder<ArrowArray>>(names.size());
-    for (std::size_t column = 0; column < names.size(); ++column)
-      export_column(columns, (*columns)[column], *holder->children[column]);
-    out.length = columns->front().size();
-    out.n_buffers = 1;
-    out.buffers = holder->buffers.data();
-    Holder<ArrowArray>::attach(std::move(holder), out);
-    has_rows = false;
-  }
-};
-
-template <class Struct>
-int fill(ArrowArrayStream* stream, Struct* out) try {
-  static_cast<Stream*>(stream->private_data)->fill(*out);
-  return 0;
-} catch (const std::bad_alloc&) {
-  return ENOMEM;
+  ExportedArray array{column.size(), {memory->validity.data(), values_of(column, memory->converted)}, memory};
+  if (column.type.kind == Kind::text) array.buffers.push_back(column.texts.letters.data());
+  array.nulls = nulls;
+  return array;
 }
 
 }  // namespace
 
 void Result::to_arrow(ArrowArrayStream* out) const {
-  const auto no_message = [](ArrowArrayStream*) -> const char* { return nullptr; };
-  const auto release = [](ArrowArrayStream* stream) {
-    delete static_cast<Stream*>(stream->private_data);
-    stream->release = nullptr;
+  std::vector<ExportedField> fields;
+  fields.reserve(names_.size());
+  for (std::size_t column = 0; column < names_.size(); ++column) {
+    fields.push_back({names_[column], format_of((*columns_)[column])});
+  }
+  const auto only_batch = [columns = columns_](Index /*batch*/) {
+    std::vector<ExportedArray> arrays;
+    arrays.reserve(columns->size());
+    for (const ResultColumn& column : *columns) arrays.push_back(export_column(columns, column));
+    return arrays;
   };
-  *out = {fill<ArrowSchema>, fill<ArrowArray>, no_message, release, new Stream{names_, columns_, rows() > 0}};
+  export_batches(std::move(fields), rows() > 0 ? 1 : 0, only_batch, out);
 }
 
 }  // namespace orefold::cube

@@ -9,12 +9,6 @@
 namespace orefold::cube {
 namespace {
 
-constexpr Word number_mask = (Word{1} << 40) - 1;
-
-Word hash_of(std::string_view text) {
-  return std::hash<std::string_view>{}(text);
-}
-
 /// Merges the members into `into`, and gives each dictionary's codes there, but for NULL's.
 template <class List>
 std::vector<std::vector<Integer>> merge_members(std::span<const SharedDictionary> dictionaries, List Dictionary::* list,
@@ -42,31 +36,6 @@ std::vector<std::vector<Integer>> merge_members(std::span<const SharedDictionary
 }
 
 }  // namespace
-
-Integer Interner::number_of(std::string_view text) {
-  if (2 * texts_.size() >= std::ssize(slots_)) grow();
-  const Word hash = hash_of(text);
-  for (Word position = hash;; ++position) {
-    Word& slot = slots_[position & (slots_.size() - 1)];
-    if (slot == 0) {
-      texts_.push_back(text);
-      slot = (hash & ~number_mask) | texts_.size();
-      return texts_.size() - 1;
-    }
-    const auto number = static_cast<Integer>(slot & number_mask) - 1;
-    if ((slot ^ hash) <= number_mask && texts_[number] == text) return number;
-  }
-}
-
-void Interner::grow() {
-  slots_.assign(std::max<std::size_t>(2 * slots_.size(), 64), 0);
-  for (Index number = 0; number < texts_.size(); ++number) {
-    const Word hash = hash_of(texts_[number]);
-    Word position = hash;
-    while (slots_[position & (slots_.size() - 1)] != 0) ++position;
-    slots_[position & (slots_.size() - 1)] = (hash & ~number_mask) | (number + 1);
-  }
-}
 
 SharedDictionary share(Budget& budget, const Axis& axis, Dictionary dictionary) {
   dictionary.memory = budget.reserve(dictionary.bytes(), message("the distinct values of '", axis.name, "'"));

@@ -6,41 +6,9 @@
 
 #include "core/memory.hpp"
 #include "cube/schema.hpp"
+#include "data/interner.hpp"
 
 namespace orefold::cube {
-
-/// Strings, end to end.
-struct Texts {
-  std::string letters;
-  std::vector<Integer> ends;
-
-  Index size() const { return std::ssize(ends); }
-  Index bytes() const { return std::ssize(letters) + 8 * size(); }
-
-  std::string_view operator[](Index number) const {
-    const Integer start = number > 0 ? ends[number - 1] : 0;
-    return {letters.data() + start, static_cast<std::size_t>(ends[number] - start)};
-  }
-
-  void push_back(std::string_view text) { ends.push_back(std::ssize(letters += text)); }
-};
-
-/// Numbers strings in the order of their arrival.
-class Interner {
- public:
-  Integer number_of(std::string_view text);
-
-  const Texts& texts() const { return texts_; }
-  Index bytes() const {
-    return static_cast<Index>(texts_.letters.capacity() + 8 * (texts_.ends.capacity() + slots_.size()));
-  }
-
- private:
-  void grow();
-
-  Texts texts_;
-  std::vector<Word> slots_;  // The top bits of a hash, above a number plus one.
-};
 
 /// The members of an axis in order. A member's code is its position, and NULL's comes last.
 struct Dictionary {

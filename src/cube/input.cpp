@@ -6,6 +6,7 @@
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
+#include "data/arrow_text.hpp"
 #include "kernels/keyed/vectors.hpp"
 #include "orefold/error.hpp"
 
@@ -61,22 +62,6 @@ Format format_of(const ArrowSchema& column, const std::string& name) {
 
 keyed::Column numbers_at(const void* data, Scalar scalar, Index offset, Index stride = 1) {
   return {.data = data, .offset = offset, .stride = stride, .form = keyed::Column::Form::numbers, .type = scalar};
-}
-
-template <class Offset>
-std::string_view text_at(const ArrowArray& array, Index position) {
-  const auto start = keyed::element_of<Offset>(array.buffers[1], position);
-  const auto end = keyed::element_of<Offset>(array.buffers[1], position + 1);
-  return {static_cast<const char*>(array.buffers[2]) + start, static_cast<std::size_t>(end - start)};
-}
-
-std::string_view viewed_text_at(const ArrowArray& array, Index position) {
-  constexpr int most_inline = 12;
-  const auto [length, prefix, buffer, start] =
-      keyed::element_of<std::array<std::int32_t, 4>>(array.buffers[1], position);
-  const char* letters = length <= most_inline ? static_cast<const char*>(array.buffers[1]) + 16 * position + 4
-                                              : static_cast<const char*>(array.buffers[2 + buffer]) + start;
-  return {letters, static_cast<std::size_t>(length)};
 }
 
 /// The ordinal of the nearest real, if that is the value itself or its shortest digits are.

@@ -9,6 +9,8 @@
 
 namespace orefold {
 
+class BasketStore;
+
 /// The rows of a sparse matrix, on the host. Row r has the entries from starts[r] up to starts[r + 1].
 struct Entries {
   const Index* starts = nullptr;
@@ -22,11 +24,14 @@ struct Attachments {
   Place labels_place = host;
   Entries entries{};
   std::shared_ptr<const void> owner{};
+  std::shared_ptr<const BasketStore> baskets{};  ///< If set, the rows stand for its baskets from `first_basket` on.
+  Index first_basket = 0;
 
   Attachments slice(Index first, Index count) const {
     Attachments part = *this;
     if (labels.data() != nullptr) part.labels = labels.subspan(first, count);
     if (entries.width > 0) part.entries.starts += first;
+    part.first_basket += first;
     return part;
   }
 };

@@ -3,6 +3,7 @@
 #include "core/message.hpp"
 #include "engine/class_sums.hpp"
 #include "mining/classes/posterior.hpp"
+#include "mining/itemsets/passes.hpp"
 #include "mining/kmeans/passes.hpp"
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
@@ -26,8 +27,8 @@ Pass load_named(const Archive& archive, const std::string& name) {
 Pass parse_pass(std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
   return load_named<SurveyPass, ClassSumsPass, PosteriorPass, latent::SharePass, mixture::MomentPass, kmeans::LloydPass,
-                    kmeans::LabelPass, kmeans::TransformPass, kmeans::FarthestPass, kmeans::DrawPass,
-                    kmeans::WeighPass>(archive, archive.get<std::string>("name"));
+                    kmeans::LabelPass, kmeans::TransformPass, kmeans::FarthestPass, kmeans::DrawPass, kmeans::WeighPass,
+                    itemsets::PairPass, itemsets::SupportPass>(archive, archive.get<std::string>("name"));
 }
 
 }  // namespace orefold

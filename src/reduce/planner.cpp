@@ -138,6 +138,23 @@ Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::op
   return plan;
 }
 
+Index elements_per_pass(const Demand& demand, const Resources& resources, const Divisible& divisible) {
+  const auto size = static_cast<double>(std::max<Index>(demand.size, 1));
+  // Less than the half that copies may take, as a pass sets some memory aside before it plans.
+  const double memory = 0.4 * static_cast<double>(resources.memory);
+  const auto fitting = [&](Technique technique) {
+    const auto states = static_cast<double>(plan_of(demand, resources, technique, {}).bytes);
+    return std::clamp(size * memory / (states + size * static_cast<double>(divisible.side_bytes)), 1.0, size);
+  };
+  if (demand.asked != automatic) return static_cast<Index>(fitting(demand.asked));
+  const double copied = fitting(replication);
+  const double shared = fitting(plan_one_copy(demand, resources, {}).technique);
+  const double more_passes = std::ceil(size / copied) - std::ceil(size / shared);
+  const double copying = (resources.threads - 1) * static_cast<double>(demand.state_bytes) * copying_a_byte;
+  const double saving = divisible.updates * (shared_update - update_in_shared_cache) - copying;
+  return static_cast<Index>(saving * size > more_passes * divisible.pass_nanoseconds ? copied : shared);
+}
+
 Index bytes_on_gpu(const Demand& demand) {
   const Index locks = demand.lock_free ? 0 : demand.size;
   return round_up(round_up(demand.size * demand.state_bytes, 4) + 4 * locks, std::max<Index>(demand.alignment, 4));

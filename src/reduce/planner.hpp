@@ -54,6 +54,16 @@ bool needs_traffic(const Demand& demand, const Resources& resources);
 /// A plan may exceed the memory, if its technique was asked for or none fits.
 Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<Traffic>& traffic = {});
 
+/// What else is known of a group whose elements can be divided among several passes.
+struct Divisible {
+  Index side_bytes = 0;         ///< What a pass holds for each element, besides its state.
+  double updates = 0;           ///< That each element is expected to get.
+  double pass_nanoseconds = 0;  ///< What one more pass would cost, on all threads together.
+};
+
+/// How many of the elements a pass should take. More passes can be the price of copies, which make updates cheaper.
+Index elements_per_pass(const Demand& demand, const Resources& resources, const Divisible& divisible);
+
 /// Of one copy on a GPU, with a lock for each element if it needs them.
 Index bytes_on_gpu(const Demand& demand);
 

@@ -14,6 +14,7 @@ add_executable(orefold_tests
   cube_test.cpp
   engine_test.cpp
   exact_sums_test.cpp
+  itemsets_test.cpp
   kmeans_test.cpp
   machine_test.cpp
   planner_test.cpp

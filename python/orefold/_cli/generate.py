@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,29 +18,31 @@ _COUNTRIES = "US IN CN BR JP DE GB FR ID MX KR CA IT ES TR AU NL PL VN NG AR TH 
 _STATUSES = (200, 206, 304, 404, 403, 500)
 _CUSTOMERS = 1000
 _USERS = 100_000
+_ITEM_SEPARATORS = {".csv": ",", ".dat": " ", ".txt": " "}
 
 Rows = Annotated[int, typer.Option(min=1, max=10**15, metavar="N", help="The number of rows.")]
 
 app = typer.Typer(help="Write synthetic data.", no_args_is_help=True, rich_markup_mode=None)
 
 
+def _batches(rows: int, width: int, make: Callable[[int, int], Any]) -> Iterator[Any]:
+    """`make(first, count)` gives the next rows, of about `width` values each."""
+    step = _BATCH_VALUES // width
+    with progress_bar(current_settings().progress) as report:
+        for first in range(0, rows, step):
+            count = min(step, rows - first)
+            yield make(first, count)
+            if report:
+                report("Writing", first + count, rows)
+
+
 def _write(
     output: Path, schema: "pa.Schema", rows: int, make: Callable[[int, int], "pa.RecordBatch"], quiet: bool
 ) -> None:
-    """`make(first, count)` gives the next rows."""
     from orefold._cli.output import write_batches
 
-    def batches() -> Iterator["pa.RecordBatch"]:
-        step = _BATCH_VALUES // len(schema)
-        with progress_bar(current_settings().progress) as report:
-            for first in range(0, rows, step):
-                count = min(step, rows - first)
-                yield make(first, count)
-                if report:
-                    report("Writing", first + count, rows)
-
     with options.Running(quiet=quiet).config():
-        write_batches(output, schema, rows, batches())
+        write_batches(output, schema, rows, _batches(rows, len(schema), make))
     options.note(f"Wrote {rows:,} rows of {len(schema)} columns to {output}.", quiet)
 
 
@@ -72,6 +74,40 @@ def blobs(
         return pa.record_batch(list(values), schema)
 
     _write(output, schema, rows, make, quiet)
+
+
+@app.command()
+def baskets(
+    rows: Annotated[int, typer.Option(min=1, max=10**15, metavar="N", help="The number of baskets.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv or .dat file of lines, or .parquet.")
+    ],
+    items: Annotated[int, typer.Option(min=1, max=1 << 30, metavar="N", help="They are numbered from 0.")] = 1000,
+    basket_size: Annotated[int, typer.Option(min=1, max=10_000, metavar="N", help="The mean.")] = 10,
+    patterns: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="The sets bought together.")] = 2000,
+    pattern_size: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="The mean.")] = 4,
+    seed: options.Seed = 0,
+    quiet: options.Quiet = False,
+) -> None:
+    """Baskets that are filled with parts of overlapping patterns, as in the model of Agrawal and Srikant."""
+    import pyarrow as pa
+
+    from orefold._atomic import replacing
+    from orefold._basket_model import BasketModel
+    from orefold._cli.lists import as_lines
+    from orefold._cli.output import check_destination, write_batches
+
+    check_destination(output, (*_ITEM_SEPARATORS, ".parquet"))
+    model = BasketModel(items, basket_size, patterns, pattern_size, seed)
+    with options.Running(quiet=quiet).config():
+        batches = _batches(rows, 4 * max(basket_size, pattern_size), model.baskets)
+        if separator := _ITEM_SEPARATORS.get(output.suffix.lower()):
+            with replacing(output) as stream:
+                stream.writelines(as_lines(lists, separator) for lists in batches)
+        else:
+            schema = pa.schema([("items", pa.list_(pa.int32()))])
+            write_batches(output, schema, rows, (pa.record_batch([lists], schema) for lists in batches))
+    options.note(f"Wrote {rows:,} baskets to {output}.", quiet)
 
 
 @app.command()

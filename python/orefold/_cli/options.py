@@ -105,8 +105,8 @@ class Reading:
     missing: Missing = None
     types: Types = None
 
-    def open(self, files: list[str], running: Running, columns: Columns = None, exclude: Exclude = None) -> "Scan":
-        source = orefold.scan(
+    def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
+        return orefold.scan(
             files,
             split_names(columns),
             exclude=split_names(exclude),
@@ -116,6 +116,9 @@ class Reading:
             missing=self.missing,
             types=_split_types(self.types),
         )
+
+    def open(self, files: list[str], running: Running, columns: Columns = None, exclude: Exclude = None) -> "Scan":
+        source = self.scan(files, columns, exclude)
         running.note(source._guesses())
         return source
 

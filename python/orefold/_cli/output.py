@@ -7,7 +7,7 @@ import json
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -127,6 +127,10 @@ def print_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], as_json:
         _write_csv(sys.stdout.buffer, schema, batches)
         return
     _require_flat(schema)
+    print_json(schema, batches)
+
+
+def print_json(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     keys = [f"{json.dumps(name)}: " for name in schema.names]
     print("[", end="")
     for index, batch in enumerate(batches):
@@ -136,7 +140,11 @@ def print_batches(schema: pa.Schema, batches: Iterable[pa.RecordBatch], as_json:
     print("]")
 
 
-def show_table(table: pa.Table) -> None:
+def _as_cells(column: pa.ChunkedArray) -> Any:
+    return column.cast(pa.large_string()).to_pylist()
+
+
+def show_table(table: pa.Table, cells_of: Callable[[pa.ChunkedArray], Sequence[str | None]] = _as_cells) -> None:
     """For a person to read."""
     from rich import box
     from rich.console import Console
@@ -146,9 +154,9 @@ def show_table(table: pa.Table) -> None:
     shown = _in_whole_seconds(table.slice(0, _SHOWN_ROWS))
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for field in shown.schema:
-        is_text = pa.types.is_string(field.type) or pa.types.is_large_string(field.type)
+        is_text = field.type in (pa.string(), pa.large_string()) or pa.types.is_list(field.type)
         grid.add_column(Text(printable(field.name)), justify="left" if is_text else "right", overflow="fold")
-    for row in zip(*(column.cast(pa.large_string()).to_pylist() for column in shown.columns), strict=True):
+    for row in zip(*map(cells_of, shown.columns), strict=True):
         grid.add_row(*(Text("NULL", "dim") if cell is None else Text(printable(cell)) for cell in row))
     Console().print(grid)
     rest = f", of which the first {_SHOWN_ROWS:,} are shown; -o writes them all" if len(shown) < len(table) else ""

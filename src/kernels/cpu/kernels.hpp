@@ -14,6 +14,8 @@
 
 namespace orefold {
 
+struct BitmapKernels;
+
 /// The filter scores this many centres at once, and takes up to this many rows in a call.
 inline constexpr int filter_group = 6;
 inline constexpr int filter_batch = 192;
@@ -156,6 +158,7 @@ struct CpuKernels {
   void (*bracket)(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, Brackets& out);
   void (*sparse_log_joints)(const DensitiesView& model, const double* counts, const std::int32_t* columns, Index size,
                             double* joints);
+  const BitmapKernels* bitmaps;
 
   template <class T>
   const RowKernels<T>& rows() const {

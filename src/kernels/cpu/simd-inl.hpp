@@ -147,6 +147,38 @@ OREFOLD_INLINE unsigned lanes_at_most(Doubles first, Doubles second) {
 #endif
 }
 
+/// The number of set bits in each lane.
+OREFOLD_INLINE Longs count_bits(Longs words) {
+#if defined(__AVX2__)
+  using Bytes = Vector<std::uint8_t, 4 * lanes>;
+  Longs of_nibbles{};
+  for (int lane = 0; lane < lanes / 2; ++lane)
+    of_nibbles[lane] = lane % 2 == 0 ? 0x0302020102010100 : 0x0403030203020201;
+  const Longs low = words & 0x0F0F0F0F0F0F0F0F;
+  const auto high = Longs(Vector<std::uint64_t, lanes / 2>(words) >> 4) & 0x0F0F0F0F0F0F0F0F;
+#if defined(__AVX512F__)
+  const auto look_up = [&](Longs nibbles) { return Bytes(_mm512_shuffle_epi8(__m512i(of_nibbles), __m512i(nibbles))); };
+  return Longs(_mm512_sad_epu8(__m512i(look_up(low) + look_up(high)), __m512i{}));
+#else
+  const auto look_up = [&](Longs nibbles) { return Bytes(_mm256_shuffle_epi8(__m256i(of_nibbles), __m256i(nibbles))); };
+  return Longs(_mm256_sad_epu8(__m256i(look_up(low) + look_up(high)), __m256i{}));
+#endif
+#else
+  return Longs{__builtin_popcountll(words[0]), __builtin_popcountll(words[1])};
+#endif
+}
+
+/// Moves the bits that `mask` has to the bottom, in order.
+OREFOLD_INLINE std::uint64_t extract_bits(std::uint64_t word, std::uint64_t mask) {
+#ifdef __BMI2__
+  return _pext_u64(word, mask);
+#else
+  std::uint64_t kept = 0;
+  for (std::uint64_t place = 1; mask != 0; mask &= mask - 1, place *= 2) kept |= (word & mask & -mask) != 0 ? place : 0;
+  return kept;
+#endif
+}
+
 /// Moves the lanes whose bits are set to the front, in order.
 OREFOLD_INLINE Doubles compress(Doubles values, unsigned kept) {
 #if defined(__AVX512F__)

@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with OREFOLD_TARGET naming a namespace of its own.
 
+#include "kernels/cpu/bitmaps-inl.hpp"
 #include "kernels/cpu/boxes-inl.hpp"
 #include "kernels/cpu/coarse-inl.hpp"
 #include "kernels/cpu/densities-inl.hpp"
@@ -25,7 +26,10 @@ constexpr RowKernels<T> row_kernels{
     .add_gaussian_tile = add_gaussian_tile<T>,
 };
 
+constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down};
+
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket, sparse_log_joints};
+constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket, sparse_log_joints,
+                                   &bitmap_kernels};
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -1,0 +1,106 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "data/baskets/reader.hpp"
+#include "job.hpp"
+#include "mining/itemsets/arrow.hpp"
+#include "mining/itemsets/driver.hpp"
+#include "streams.hpp"
+#include "testing/scattered_dataset.hpp"
+
+namespace orefold::python {
+namespace {
+
+using itemsets::Options;
+using itemsets::RuleOptions;
+
+struct BasketHandle {
+  std::shared_ptr<const BasketStore> store;
+};
+
+/// A result that pyarrow has yet to take.
+struct MinedTable {
+  nb::capsule stream;
+};
+
+BasketHandle read_baskets(const nb::iterable& batches, const std::vector<std::string>& excluded, bool may_be_integers,
+                          const Settings& settings) {
+  Context context(settings.config());
+  BasketReader reader(context);
+  for (const nb::handle batch : batches) {
+    const nb::object capsules = batch.attr("__arrow_c_array__")();
+    const auto& schema = inside<ArrowSchema>(capsules[0], "arrow_schema");
+    const auto& array = inside<ArrowArray>(capsules[1], "arrow_array");
+    const nb::gil_scoped_release released;
+    reader.add(schema, array);
+  }
+  const nb::gil_scoped_release released;
+  return {reader.finish(excluded, may_be_integers)};
+}
+
+template <auto find, class Wanted>
+MinedTable mine(const BasketHandle& baskets, const Wanted& options, const Settings& settings,
+                std::optional<std::uint64_t> scatter_seed) {
+  return {stream_capsule([&](ArrowArrayStream* out) {
+    const nb::gil_scoped_release released;
+    Context context(settings.config());
+    itemsets::Input input(context, baskets.store);
+    if (scatter_seed) {
+      input.open = [&](const auto& source, const auto& workload) {
+        return testing::scatter(context, *source, workload, *scatter_seed);
+      };
+    }
+    itemsets::to_arrow(context, find(input, options), out);
+  })};
+}
+
+void bind_options(nb::module_& module) {
+  using namespace nb::literals;
+  using itemsets::Algorithm;
+  using itemsets::Kind;
+  using Count = std::optional<Index>;
+  using Share = std::optional<double>;
+  nb::enum_<Kind>(module, "ItemsetKind")
+      .value("all", Kind::all)
+      .value("closed", Kind::closed)
+      .value("maximal", Kind::maximal);
+  nb::enum_<Algorithm>(module, "ItemsetAlgorithm")
+      .value("auto", Algorithm::automatic)
+      .value("apriori", Algorithm::apriori)
+      .value("eclat", Algorithm::eclat);
+  nb::class_<Options>(module, "ItemsetOptions")
+      .def(nb::init<Share, Count, Count, Kind, Algorithm>(), "min_support"_a.none(), "min_count"_a.none(),
+           "max_len"_a.none(), "kind"_a, "algorithm"_a)
+      .def("check", [](const Options& self) { itemsets::check(self); });
+  nb::class_<RuleOptions>(module, "RuleOptions")
+      .def(nb::init<Share, Count, double, Share, Count, Count, std::vector<std::string>, Count>(),
+           "min_support"_a.none(), "min_count"_a.none(), "min_confidence"_a, "min_lift"_a.none(), "max_len"_a.none(),
+           "max_consequent_len"_a.none(), "consequent"_a, "top"_a.none())
+      .def("check", [](const RuleOptions& self) { itemsets::check(self); });
+}
+
+}  // namespace
+
+void bind_itemsets(nb::module_& module) {
+  using namespace nb::literals;
+  bind_options(module);
+  nb::class_<MinedTable>(module, "MinedTable")
+      .def(
+          "__arrow_c_stream__", [](const MinedTable& self, const nb::object& /*schema*/) { return self.stream; },
+          "requested_schema"_a = nb::none());
+  const auto vocabulary = [](const BasketHandle& self) -> const Vocabulary& { return *self.store->vocabulary; };
+  nb::class_<BasketHandle>(module, "Baskets")
+      .def_static("read", read_baskets)
+      .def_prop_ro("size", [](const BasketHandle& self) { return self.store->size(); })
+      .def_prop_ro("empty", [=](const BasketHandle& self) { return vocabulary(self).empty_baskets; })
+      .def_prop_ro("items", [=](const BasketHandle& self) { return vocabulary(self).frequent(1); })
+      .def_prop_ro("highest_count", [=](const BasketHandle& self) { return vocabulary(self).highest_count(); })
+      .def("has", [=](const BasketHandle& self,
+                      std::string_view item) { return vocabulary(self).names.find(item).has_value(); })
+      .def("itemsets", mine<itemsets::find_itemsets, Options>, "options"_a, "settings"_a, "scatter_seed"_a.none())
+      .def("rules", mine<itemsets::find_rules, RuleOptions>, "options"_a, "settings"_a, "scatter_seed"_a.none());
+}
+
+}  // namespace orefold::python

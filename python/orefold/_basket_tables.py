@@ -1,0 +1,184 @@
+"""Each form of baskets, as the batches that the engine reads: lists of items, or transactions beside items."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orefold._config import current_settings
+from orefold._errors import InputError, InputTypeError
+
+Batches = Iterator[pa.RecordBatch]
+
+_BATCH_ROWS = 1 << 16
+_LISTS_AT_ONCE = 1 << 12
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
+
+
+def is_amount(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+    return any(test(kind) for test in tests)
+
+
+def _is_key(kind: pa.DataType) -> bool:
+    plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return pa.types.is_integer(plain) or plain in (pa.null(), pa.string(), pa.large_string(), pa.string_view())
+
+
+def _as_text(values: pa.Array, what: str) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return _as_text(values.dictionary, what).take(values.indices)
+    try:
+        return _without_nan(values).cast(pa.string())
+    except pa.ArrowException:
+        raise InputTypeError(f"{what} must be integers or text, not {values.type}.") from None
+
+
+def _without_nan(values: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values
+
+
+def _as_items(values: pa.Array) -> pa.Array:
+    if _is_key(values.type):
+        return values
+    if pa.types.is_dictionary(values.type):
+        return _as_items(values.dictionary_decode())
+    if not pa.types.is_floating(values.type):
+        return _as_text(values, "Items")
+    try:  # pandas holds integers as floats if any is missing.
+        return _without_nan(values).cast(pa.int64())
+    except pa.ArrowInvalid as error:
+        raise InputTypeError(f"Items must be integers or text. {error}. Cast the items to text.") from None
+
+
+def _slice_rows(columns: int) -> int:
+    cells = min(current_settings().host_memory() // 256, 1 << 24)
+    return min(max(cells // max(columns, 1), 16), _BATCH_ROWS)
+
+
+def _slices(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Each comes with the number of its first row."""
+    first = 0
+    for batch in batches:
+        step = _slice_rows(batch.num_columns)
+        for start in range(0, len(batch), step):
+            yield first + start, batch.slice(start, step)
+        first += len(batch)
+
+
+def _batch_of(sizes: NDArray[np.integer[Any]], items: pa.Array) -> pa.RecordBatch:
+    offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    return pa.record_batch([pa.LargeListArray.from_arrays(offsets, items)], ["items"])
+
+
+def of_lists(arrays: Iterable[pa.Array]) -> Batches:
+    for lists in arrays:
+        if pa.types.is_null(lists.type):
+            lists = lists.cast(pa.list_(pa.null()))
+        if not is_list(lists.type):
+            raise InputTypeError(f"Each basket must be a list of items, but these are {lists.type}.")
+        if isinstance(lists.type, pa.ListType | pa.LargeListType) and _is_key(lists.type.value_type):
+            yield pa.record_batch([lists], ["items"])
+        else:
+            yield _batch_of(pc.list_value_length(lists).fill_null(0).to_numpy(), _as_items(lists.flatten()))
+
+
+def _as_list(basket: Any) -> list[Any] | None:
+    if basket is None or (isinstance(basket, float) and np.isnan(basket)):
+        return None
+    if isinstance(basket, str | bytes) or not isinstance(basket, Iterable):
+        raise InputTypeError(f"Each basket must be a list of items, not {basket!r}.")
+    return basket.tolist() if isinstance(basket, np.ndarray) else list(basket)
+
+
+def arrays_of_objects(baskets: Iterable[Any]) -> Iterator[pa.Array]:
+    remaining = iter(baskets)
+    while chunk := list(itertools.islice(remaining, _LISTS_AT_ONCE)):
+        if not set(map(type, chunk)) <= {list, tuple}:
+            chunk = list(map(_as_list, chunk))
+        try:
+            yield pa.array(chunk, from_pandas=True)
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise InputTypeError(f"The items must be all text, or all integers of 64 bits. {error}.") from None
+
+
+def of_long_table(batches: Batches) -> Batches:
+    for batch in batches:
+        transactions, items = batch.columns
+        keys = transactions if _is_key(transactions.type) else _as_text(transactions, "Transactions")
+        yield pa.record_batch([keys, _as_items(items)], ["transaction", "item"])
+
+
+def of_categories(batches: Batches) -> Batches:
+    for _, batch in _slices(batches):
+        codes = np.empty((len(batch), batch.num_columns), np.int32)
+        items = []
+        known = 0
+        for position, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
+            values = _as_text(column, f"The values of column {name!r}").dictionary_encode(null_encoding="encode")
+            codes[:, position] = values.indices.to_numpy() + known
+            items.append(pc.binary_join_element_wise(name, values.dictionary, "="))
+            known += len(values.dictionary)
+        members = pa.DictionaryArray.from_arrays(codes.ravel(), pa.concat_arrays(items))
+        yield _batch_of(np.full(len(batch), batch.num_columns), members)
+
+
+def _of_cells(rows: NDArray[Any], columns: NDArray[Any], count: int, names: pa.Array | None) -> pa.RecordBatch:
+    """The rows ascend."""
+    items = pa.array(columns) if names is None else pa.DictionaryArray.from_arrays(columns, _as_items(names))
+    return _batch_of(np.bincount(rows, minlength=count), items)
+
+
+def _negative(row: int, column: Any) -> InputError:
+    return InputError(
+        f"Row {row} (from 0) has a negative number in column {column!r}, which a one-hot table cannot. "
+        "Make it 0 if the basket lacks the item, or 1 if it has it."
+    )
+
+
+def of_one_hot_table(batches: Batches) -> Batches:
+    for first, batch in _slices(batches):
+        members = []
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            if not is_amount(column.type):
+                raise InputError(f"Column {name!r} is {column.type}, but a one-hot table has numbers. Leave it out.")
+            amounts = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            if (amounts < 0).any():
+                raise _negative(first + int(np.argmax(amounts < 0)), name)
+            members.append(np.flatnonzero(amounts > 0))
+        rows = np.concatenate(members)
+        order = np.argsort(rows.astype(np.uint16), kind="stable")
+        columns = np.repeat(np.arange(len(members)), list(map(len, members)))
+        yield _of_cells(rows, columns[order], len(batch), pa.array(batch.schema.names))
+
+
+def of_one_hot_matrix(matrix: Any, names: Sequence[Any] | None = None) -> Batches:
+    """Dense, or one of SciPy's."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"A one-hot matrix must be 2-D and hold numbers, but this is {matrix.ndim}-D {matrix.dtype}.")
+    is_sparse = hasattr(matrix, "tocsr")
+    matrix = matrix.tocsr() if is_sparse else np.ma.filled(matrix, 0).view(np.ndarray)
+    labels = None if names is None else next(arrays_of_objects([list(names)])).flatten()
+    step = _slice_rows(matrix.nnz // max(matrix.shape[0], 1) if is_sparse else matrix.shape[1])
+    for first in range(0, matrix.shape[0], step):
+        part = matrix[first : first + step]
+        rows, columns = (part < 0).nonzero()
+        if len(rows):
+            raise _negative(first + int(rows[0]), int(columns[0]) if names is None else names[columns[0]])
+        yield _of_cells(*(part > 0).nonzero(), part.shape[0], labels)
+
+
+def seems_one_hot(columns: Sequence[NDArray[Any]]) -> bool:
+    """Amounts are mostly 0 or 1, where the numbers of transactions and items are not."""
+    several = [column[column > 1] for column in columns]
+    rows = len(columns[0])
+    has_numbering = any(2 * len(values) > rows and len(np.unique(values)) > 2 for values in several)
+    return not has_numbering and 2 * sum(map(len, several)) <= rows * len(columns)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/memory.hpp"
+#include "data/baskets/key_column.hpp"
+#include "data/baskets/vocabulary.hpp"
+
+namespace orefold {
+
+/// Numbers items in the order of their arrival.
+class ItemCoder {
+ public:
+  static constexpr Item no_item = -1;
+
+  explicit ItemCoder(Budget budget) : budget_(std::move(budget)) {}
+
+  Item size() const { return static_cast<Item>(interner_.texts().size()); }
+
+  /// Call it before the first `number` of each column.
+  void begin(const KeyColumn& column);
+
+  /// Writes the numbers of the values from `first` up to `last`, and `no_item` for each null.
+  void number(const KeyColumn& column, Index first, Index last, Item* out);
+
+  /// Also gives each number's position among the names. With `may_be_integers`, texts that all spell integers plainly
+  /// become those.
+  ItemNames names(bool may_be_integers, std::vector<Item>& positions) const;
+
+ private:
+  Item number_of(std::string_view text);
+  Item number_of(std::int64_t integer);
+  Item intern(std::string_view bytes, bool is_text);
+
+  Budget budget_;
+  Reservation memory_;
+  Interner interner_;
+  bool is_text_ = true;
+  std::vector<Item> of_small_integers_;
+  std::vector<Item> of_entries_;  // Those of the current column's dictionary.
+};
+
+}  // namespace orefold

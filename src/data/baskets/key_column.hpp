@@ -1,0 +1,95 @@
+#pragma once
+
+#include "core/message.hpp"
+#include "data/arrow_batch.hpp"
+#include "data/arrow_text.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+
+/// An Arrow array of integers or text, with or without a dictionary: what items and transactions can be.
+class KeyColumn {
+ public:
+  /// `what` names the values, for messages. Throws an InputError for any other type.
+  KeyColumn(const ArrowSchema& schema, const ArrowArray& array, const char* what);
+
+  Index size() const { return array_.length; }
+  bool is_text() const { return dictionary_ ? dictionary_->is_text() : layout_ >= Layout::text; }
+
+  /// Null unless the values are positions in it.
+  const KeyColumn* dictionary() const { return dictionary_.get(); }
+
+  /// Calls `use(position, value)` for each that is not null, with an int64_t or a string_view.
+  template <class Use>
+  void for_each(Index first, Index last, const Use& use) const {
+    if (!dictionary_) return for_each_stored(first, last, use);
+    for_each_entry(first, last, [&](Index position, Index entry) {
+      dictionary_->for_each_stored(entry, entry + 1, [&](Index /*entry*/, auto value) { use(position, value); });
+    });
+  }
+
+  /// The same with positions in the dictionary.
+  template <class Use>
+  void for_each_entry(Index first, Index last, const Use& use) const {
+    for_each_integer(first, last, [&](Index position, Index entry) {
+      if (entry < 0 || entry >= dictionary_->size()) {
+        throw InputError(message("The ", what_, " have an index outside their dictionary."));
+      }
+      use(position, entry);
+    });
+  }
+
+ private:
+  enum class Layout : std::uint8_t { nulls, integers, text, long_text, text_view };
+
+  template <class Use>
+  void for_each_valid(Index first, Index last, const Use& use) const {
+    const std::uint8_t* validity = validity_of(array_);
+    for (Index position = first; position < last; ++position) {
+      if (validity == nullptr || bit_at(validity, array_.offset + position)) use(position, array_.offset + position);
+    }
+  }
+
+  template <class Use>
+  void for_each_integer(Index first, Index last, const Use& use) const {
+    const keyed::Column numbers{
+        .data = array_.buffers[1], .stride = 1, .form = keyed::Column::Form::numbers, .type = type_};
+    for_each_valid(first, last, [&](Index position, Index stored) {
+      // The ordinals of uint64 start from the lowest int64.
+      const std::int64_t ordinal = numbers[stored];
+      if (type_ == Scalar::uint64 && ordinal >= 0) {
+        throw InputError(message("The ", what_, " have an integer of 2^63 or more. Cast them to text."));
+      }
+      use(position, type_ == Scalar::uint64 ? ordinal - INT64_MIN : ordinal);
+    });
+  }
+
+  template <class Use>
+  void for_each_stored(Index first, Index last, const Use& use) const {
+    if (layout_ == Layout::nulls) return;
+    if (layout_ == Layout::integers) return for_each_integer(first, last, use);
+    for_each_valid(first, last, [&](Index position, Index stored) { use(position, text(stored)); });
+  }
+
+  std::string_view text(Index stored) const {
+    if (layout_ == Layout::text) return text_at<std::int32_t>(array_, stored);
+    return layout_ == Layout::long_text ? text_at<std::int64_t>(array_, stored) : viewed_text_at(array_, stored);
+  }
+
+  const ArrowArray& array_;
+  const char* what_;
+  Layout layout_ = Layout::integers;
+  Scalar type_ = Scalar::int64;
+  std::unique_ptr<const KeyColumn> dictionary_;
+};
+
+/// The bytes that an Interner knows a value by.
+inline std::string_view bytes_of(const std::int64_t& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+inline std::string_view bytes_of(std::string_view value) {
+  return value;
+}
+
+}  // namespace orefold

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "core/files.hpp"
+
+namespace orefold {
+
+/// A growing array in memory, or in a temporary file once its owner says so. Threads may read and write different parts
+/// at the same time.
+template <class T>
+class Pile {
+ public:
+  Index size() const { return size_; }
+  Index bytes() const { return size_ * unit; }
+  bool is_on_disk() const { return file_ != nullptr; }
+
+  /// Unless it is on disk.
+  T* data() const { return reinterpret_cast<T*>(memory_.data()); }
+
+  void append(const T* values, Index count) {
+    const Index needed = bytes() + count * unit;
+    if (!file_ && needed > memory_.size() && !memory_.grow_anonymous(needed + needed / 2)) move_to_disk();
+    write(size_, count, values);
+    size_ += count;
+  }
+
+  void move_to_disk() {
+    if (file_) return;
+    auto file = std::make_unique<TemporaryFile>();
+    file->write(0, memory_.data(), bytes());
+    file_ = std::move(file);
+    memory_ = {};
+  }
+
+  void read(Index first, Index count, T* out) const {
+    if (file_) return file_->read(first * unit, out, count * unit);
+    std::copy_n(data() + first, count, out);
+  }
+
+  void write(Index first, Index count, const T* values) const {
+    if (file_) return file_->write(first * unit, values, count * unit);
+    std::copy_n(values, count, data() + first);
+  }
+
+ private:
+  static constexpr Index unit = sizeof(T);
+
+  Mapping memory_;
+  std::unique_ptr<TemporaryFile> file_;
+  Index size_ = 0;
+};
+
+}  // namespace orefold

@@ -1,0 +1,71 @@
+#pragma once
+
+// Sets of rows as bitmaps, and the CPU's loops over them.
+
+#include <cstdint>
+
+#include "core/shared.hpp"
+
+namespace orefold {
+
+using Bits = std::uint64_t;
+
+/// The words of a bitmap of so many rows. All but the shortest are whole cache lines.
+inline Index bitmap_words(Index rows) {
+  const Index words = divide_up(rows, 64);
+  return words < 8 ? words : round_up(words, 8);
+}
+
+/// The rows that have an item.
+struct Bitmap {
+  const Bits* words;
+  std::uint32_t count;
+  std::int32_t item;
+};
+
+/// Bitmaps of one length.
+struct Bitmaps {
+  const Bitmap* all;
+  Index size;
+  Index words;
+};
+
+/// A prefix tree. Node n stands for items[n], and has the children from children[n] up to children[n + 1].
+struct TreeView {
+  const std::int32_t* items;
+  const std::int32_t* children;
+};
+
+/// A node, and those of 64 rows that have every item on the way to it.
+struct Reach {
+  Bits rows;
+  std::int32_t node;
+  std::uint16_t parent;  ///< Its position among those that it came from.
+  std::uint16_t count;   ///< Of the rows. Only leaves have it.
+};
+
+/// One step from some nodes to those of their children that any row reaches.
+struct Descent {
+  static constexpr Index usual_size = 1024;
+
+  const Reach* parents;
+  Index size;       ///< Becomes the number of parents that were taken.
+  Reach* children;  ///< With room for `usual_size` and one node's children.
+  bool ends_in_leaves;
+};
+
+struct BitmapKernels {
+  /// Lists the intersections of `rows` with `others` that have at least `least` rows, and returns their number. `room`
+  /// takes their words, and may be `rows` if there is one other.
+  Index (*intersect)(const Bits* rows, const Bitmaps& others, Index least, Bits* room, Bitmap* out);
+  /// Whether any of `others` has at least `least` of the rows.
+  bool (*any_shares)(const Bits* rows, const Bitmaps& others, Index least);
+  /// Whether any of `others` has all the rows.
+  bool (*any_covers)(const Bits* rows, const Bitmaps& others);
+  /// Writes the bits of `bitmap` that lie in `rows` without the gaps, and pads them to `out_words`.
+  void (*squeeze)(const Bits* rows, const Bits* bitmap, Index words, Bits* out, Index out_words);
+  /// `rows_of` has a word for each item. Returns the number of children.
+  Index (*step_down)(const TreeView& tree, const Bits* rows_of, Descent& descent);
+};
+
+}  // namespace orefold

@@ -1,0 +1,101 @@
+#pragma once
+
+#include "kernels/bitmaps.hpp"
+#include "kernels/cpu/simd-inl.hpp"
+
+namespace orefold::OREFOLD_TARGET {
+
+/// The size of an intersection, which is also written if `stores`.
+template <bool stores>
+OREFOLD_INLINE Index common_rows(const Bits* one, const Bits* other, Index words, Bits* out) {
+  Index count = 0;
+  if (words < 8) {
+    for (Index word = 0; word < words; ++word) {
+      const Bits both = one[word] & other[word];
+      if constexpr (stores) out[word] = both;
+      count += __builtin_popcountll(both);
+    }
+    return count;
+  }
+  Longs counts{};
+  for (Index word = 0; word < words; word += lanes / 2) {
+    const Longs both = load<Longs>(one + word) & load<Longs>(other + word);
+    if constexpr (stores) store(out + word, both);
+    counts += count_bits(both);
+  }
+  for (int lane = 0; lane < lanes / 2; ++lane) count += counts[lane];
+  return count;
+}
+
+inline Index intersect(const Bits* rows, const Bitmaps& others, Index least, Bits* room, Bitmap* out) {
+  const auto [all, size, words] = others;
+  Index kept = 0;
+  for (Index other = 0; other < size; ++other) {
+    Bits* both = room + kept * words;
+    const Index count = common_rows<true>(rows, all[other].words, words, both);
+    out[kept] = {both, static_cast<std::uint32_t>(count), all[other].item};
+    kept += count >= least ? 1 : 0;
+  }
+  return kept;
+}
+
+inline bool any_shares(const Bits* rows, const Bitmaps& others, Index least) {
+  for (Index other = 0; other < others.size; ++other) {
+    if (common_rows<false>(rows, others.all[other].words, others.words, nullptr) >= least) return true;
+  }
+  return false;
+}
+
+inline bool any_covers(const Bits* rows, const Bitmaps& others) {
+  Index start = 0;
+  while (start + 1 < others.words && rows[start] == 0) ++start;
+  for (Index other = 0; other < others.size; ++other) {
+    const Bits* cover = others.all[other].words;
+    Index word = start;
+    while (word < others.words && (rows[word] & ~cover[word]) == 0) ++word;
+    if (word == others.words) return true;
+  }
+  return false;
+}
+
+inline void squeeze(const Bits* rows, const Bits* bitmap, Index words, Bits* out, Index out_words) {
+  Bits partial = 0;
+  Index written = 0;  // In bits.
+  for (Index word = 0; word < words && written < 64 * out_words; ++word) {
+    const Bits kept = extract_bits(bitmap[word], rows[word]);
+    const Index used = written & 63;
+    const Index count = __builtin_popcountll(rows[word]);
+    partial |= kept << used;
+    out[written >> 6] = partial;
+    partial = used + count >= 64 ? kept >> 1 >> (63 - used) : partial;
+    written += count;
+  }
+  for (Index word = written >> 6; word < out_words; ++word, partial = 0) out[word] = partial;
+}
+
+inline Index step_down(const TreeView& tree, const Bits* rows_of, Descent& descent) {
+  constexpr Index lead = 6;
+  const auto [items, children] = tree;
+  const Reach* parents = descent.parents;
+  const Index size = descent.size < Descent::usual_size ? descent.size : Descent::usual_size;
+  Reach* out = descent.children;
+  Index parent = 0;
+  for (; parent < size && out - descent.children < Descent::usual_size; ++parent) {
+    if (parent + lead < size) __builtin_prefetch(items + children[parents[parent + lead].node]);
+    const Bits rows = parents[parent].rows;
+    const std::int32_t last = children[parents[parent].node + 1];
+    // Each child is written, and stays only if a row has it: no branch could predict that.
+    for (std::int32_t child = children[parents[parent].node]; child < last; ++child) {
+      const Bits both = rows & rows_of[items[child]];
+      *out = {both, child, static_cast<std::uint16_t>(parent), 0};
+      out += both != 0 ? 1 : 0;
+    }
+  }
+  descent.size = parent;
+  for (Reach* leaf = descent.children; descent.ends_in_leaves && leaf < out; ++leaf) {
+    leaf->count = static_cast<std::uint16_t>(__builtin_popcountll(leaf->rows));
+  }
+  return out - descent.children;
+}
+
+}  // namespace orefold::OREFOLD_TARGET

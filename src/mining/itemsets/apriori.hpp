@@ -1,0 +1,10 @@
+#pragma once
+
+#include "mining/itemsets/job.hpp"
+
+namespace orefold::itemsets {
+
+/// Finds the itemsets of each length in turn, by passes alone.
+void apriori(const Job& job);
+
+}  // namespace orefold::itemsets

@@ -1,0 +1,57 @@
+#include "mining/itemsets/passes.hpp"
+
+namespace orefold::itemsets {
+namespace {
+
+class CpuPairs final : public Step {
+ public:
+  CpuPairs(const PairPass& pass, Shard& shard)
+      : cells_{pass.first, pass.last, pass.shift, pass.row_starts.data(), pass.ranges.data()},
+        is_triangle_(pass.is_triangle()),
+        shard_(shard),
+        store_(*shard.attached().baskets),
+        scratch_(shard.context().threads()) {}
+
+  Needs needs() const override { return {.worker_bytes = store_.scratch_bytes(), .may_be_slow = true}; }
+
+  void process(const Block& block, Reduction& reduction) override {
+    const auto count_piece = [&](Index /*first*/, const BasketRows& rows) {
+      reduction.get<Counts>().update(block.worker, [&](Updates<Count>& counts) {
+        for (Index row = 0; row < rows.count; ++row) count(rows[row], counts);
+      });
+    };
+    const Index first = shard_.attached().first_basket + block.offset;
+    store_.visit(first, block.rows, shard_.budget(), scratch_[block.worker], count_piece);
+  }
+
+ private:
+  [[gnu::always_inline]] void count(std::span<const Item> basket, Updates<Count>& counts) const {
+    const PairCells cells = cells_;
+    for (std::size_t position = 1; position < basket.size() && basket[position] < cells.last; ++position) {
+      const Item rare = basket[position];
+      if (rare < cells.first) continue;
+      if (is_triangle_) {
+        const Index start = cells.start_of_row(rare);
+        for (const Item common : basket.first(position)) ++counts[start + common];
+        continue;
+      }
+      for (const Item common : basket.first(position)) {
+        if (const Index cell = cells.in_ranges(rare, common); cell != PairCells::none) ++counts[cell];
+      }
+    }
+  }
+
+  PairCells cells_;
+  bool is_triangle_;
+  Shard& shard_;
+  const BasketStore& store_;
+  std::vector<BasketStore::Scratch> scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const PairPass& pass, Shard& shard) {
+  return std::make_unique<CpuPairs>(pass, shard);
+}
+
+}  // namespace orefold::itemsets

@@ -1,0 +1,209 @@
+// Baskets walk the prefix tree 64 at a time, as the bits of a word. A branch ends where none of them is left.
+
+#include <bit>
+
+#include "kernels/cpu/kernels.hpp"
+#include "mining/itemsets/prefix_tree.hpp"
+
+namespace orefold::itemsets {
+namespace {
+
+/// For each basket, the positions of its items that may still be in a candidate. The top bit is for all from there on.
+struct Trimming {
+  static constexpr int last_position = 63;
+
+  Buffer kept;
+};
+
+/// Calls `use(position, item)` on the items that are kept, up to the first of at least `bound`.
+template <class Use>
+void for_kept(std::span<const Item> basket, Bits kept, Item bound, const Use& use) {
+  constexpr Bits tail = Bits{1} << Trimming::last_position;
+  for (Bits left = kept & ~tail; left != 0; left &= left - 1) {
+    const int position = std::countr_zero(left);
+    if (basket[position] >= bound) return;
+    use(position, basket[position]);
+  }
+  if ((kept & tail) == 0) return;
+  for (const Item item : basket.subspan(Trimming::last_position)) {
+    if (item >= bound) return;
+    use(Trimming::last_position, item);
+  }
+}
+
+/// One thread's walk.
+class TreeWalker {
+ public:
+  TreeWalker(Shard& shard, const PrefixTree& tree, const Candidates& candidates, bool trims)
+      : kernels_(*cpu_kernels(shard.context().instruction_set()).bitmaps),
+        tree_(tree),
+        length_(candidates.length),
+        bound_(candidates.bound()),
+        trims_(trims),
+        memory_(shard.budget().reserve(bytes(tree, candidates), "walking a tree of candidates")),
+        rows_of_(bound_),
+        used_(trims ? bound_ : 0),
+        present_(bound_ + 1),
+        roots_(bound_ + 1),
+        reached_((length_ - 1) * room(tree)) {}
+
+  static Index bytes(const PrefixTree& tree, const Candidates& candidates) {
+    return Index{36} * candidates.bound() + candidates.length * room(tree) * Index{sizeof(Reach)};
+  }
+
+  /// `kept` is null, or has an entry for each basket. If `is_fresh`, those have no value yet.
+  void count(const BasketRows& rows, Bits* kept, bool is_fresh, Updates<Tally>& counts) {
+    for (Index row = 0; row < rows.count;) {
+      Index members = 0;
+      for (; row < rows.count && members < std::ssize(group_); ++row) {
+        const Index size = rows.size(row);
+        const Bits whole = size < length_ ? 0 : ~Bits{0} >> std::max<Index>(64 - size, 0);
+        if (is_fresh) kept[row] = whole;
+        group_[members] = {row, kept != nullptr ? kept[row] : whole};
+        members += group_[members].kept != 0 ? 1 : 0;
+      }
+      count_group(rows, members, kept, counts);
+    }
+  }
+
+  BasketStore::Scratch scratch;
+
+ private:
+  struct Member {
+    Index row;
+    Bits kept;
+  };
+
+  static Index room(const PrefixTree& tree) { return Descent::usual_size + tree.most_children(); }
+
+  void count_group(const BasketRows& rows, Index members, Bits* kept, Updates<Tally>& counts) {
+    Item* present = present_.data();
+    for (Index member = 0; member < members; ++member) __builtin_prefetch(rows.begin(group_[member].row));
+    for (Index member = 0; member < members; ++member) {
+      for_kept(rows[group_[member].row], group_[member].kept, bound_, [&](int /*position*/, Item item) {
+        *present = item;
+        present += rows_of_[item] == 0 ? 1 : 0;
+        rows_of_[item] |= Bits{1} << member;
+      });
+    }
+    const std::span<const Item> items(present_.data(), present);
+    Reach* root = roots_.data();
+    for (const Item item : items) {
+      *root = {rows_of_[item], tree_.root_of(item), 0, 0};
+      root += root->node != PrefixTree::no_node ? 1 : 0;
+    }
+    walk({roots_.data(), root}, 1, counts);
+    if (trims_) trim(rows, members, kept);
+    for (const Item item : items) rows_of_[item] = 0;
+    for (const Item item : trims_ ? items : items.first(0)) used_[item] = 0;
+  }
+
+  /// Counts the leaves below some nodes. With trimming, each node is left with the rows that reached one.
+  void walk(std::span<Reach> nodes, Index depth, Updates<Tally>& counts) {
+    const bool ends = depth + 1 == length_;
+    for (std::span<Reach> left = nodes; !left.empty();) {
+      Descent descent{left.data(), std::ssize(left), &reached_[(depth - 1) * room(tree_)], ends};
+      const std::span children(descent.children, kernels_.step_down(tree_.view(), rows_of_.data(), descent));
+      if (ends) {
+        const Index first_leaf = tree_.first_leaf();
+        for (const Reach& leaf : children) counts[leaf.node - first_leaf].update(leaf.count);
+      } else {
+        walk(children, depth + 1, counts);
+      }
+      if (trims_) pass_up(children, left.first(descent.size));
+      left = left.subspan(descent.size);
+    }
+    if (trims_ && depth == 1) pass_up(nodes, {});
+  }
+
+  void pass_up(std::span<const Reach> children, std::span<Reach> parents) {
+    const Item* items = tree_.view().items;
+    for (const Reach& child : children) used_[items[child.node]] |= child.rows;
+    if (parents.empty()) return;
+    for (Reach& parent : parents) parent.rows = 0;
+    for (const Reach& child : children) parents[child.parent].rows |= child.rows;
+  }
+
+  void trim(const BasketRows& rows, Index members, Bits* kept) const {
+    for (Index member = 0; member < members; ++member) {
+      Bits useful = 0;
+      Index count = 0;
+      for_kept(rows[group_[member].row], group_[member].kept, bound_, [&](int position, Item item) {
+        const Bits is_used = used_[item] >> member & 1;
+        useful |= is_used << position;
+        count += static_cast<Index>(is_used);
+      });
+      kept[group_[member].row] = count > length_ ? useful : 0;
+    }
+  }
+
+  const BitmapKernels& kernels_;
+  const PrefixTree& tree_;
+  Index length_;
+  Item bound_;
+  bool trims_;
+  Reservation memory_;
+  std::array<Member, 64> group_{};
+  std::vector<Bits> rows_of_;  // For each item, the group's baskets that have it.
+  std::vector<Bits> used_;     // Those in which it is part of a candidate.
+  std::vector<Item> present_;
+  std::vector<Reach> roots_;
+  std::vector<Reach> reached_;  // For each depth.
+};
+
+class CpuSupport final : public Step {
+ public:
+  CpuSupport(const SupportPass& pass, Shard& shard)
+      : candidates_(*pass.candidates),
+        shard_(shard),
+        store_(*shard.attached().baskets),
+        tree_(shard.context(), candidates_),
+        trimming_(shard.take_cache<Trimming>()),
+        walkers_(shard.context().threads()) {
+    const Index bytes = shard.rows() * Index{sizeof(Bits)};
+    is_fresh_ = !trimming_ && pass.is_whole_level && bytes <= shard.budget().available() / 8;
+    if (is_fresh_) trimming_ = std::make_shared<Trimming>(Trimming{shard.budget().allocate(bytes, "trimmed baskets")});
+    trims_ = trimming_ && pass.is_whole_level;
+  }
+
+  /// Blocks are whole groups, and few enough of them that even a walk of the whole tree by each can be waited for.
+  Needs needs() const override {
+    const Index balanced = shard_.rows() / 64 / 16 / shard_.context().threads();
+    const Index groups = std::min({balanced, (Index{1} << 26) / std::ssize(candidates_.lasts), Index{128}});
+    return {64 * std::max<Index>(groups, 1), TreeWalker::bytes(tree_, candidates_) + store_.scratch_bytes()};
+  }
+
+  void process(const Block& block, Reduction& reduction) override {
+    std::unique_ptr<TreeWalker>& walker = walkers_[block.worker];
+    if (!walker) walker = std::make_unique<TreeWalker>(shard_, tree_, candidates_, trims_);
+    const Index origin = shard_.attached().first_basket;
+    const auto count_piece = [&](Index first, const BasketRows& rows) {
+      Bits* kept = trimming_ ? trimming_->kept.data<Bits>() + (first - origin) : nullptr;
+      reduction.get<Tallies>().update(block.worker,
+                                      [&](Updates<Tally>& counts) { walker->count(rows, kept, is_fresh_, counts); });
+    };
+    store_.visit(origin + block.offset, block.rows, shard_.budget(), walker->scratch, count_piece);
+  }
+
+  void finish(Reduction& /*reduction*/) override {
+    if (trimming_) shard_.keep_cache(std::move(trimming_));
+  }
+
+ private:
+  const Candidates& candidates_;
+  Shard& shard_;
+  const BasketStore& store_;
+  PrefixTree tree_;
+  std::shared_ptr<Trimming> trimming_;
+  bool is_fresh_;
+  bool trims_;
+  std::vector<std::unique_ptr<TreeWalker>> walkers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cpu_step(const SupportPass& pass, Shard& shard) {
+  return std::make_unique<CpuSupport>(pass, shard);
+}
+
+}  // namespace orefold::itemsets

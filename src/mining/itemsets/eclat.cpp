@@ -1,0 +1,115 @@
+#include "mining/itemsets/eclat.hpp"
+
+#include <numeric>
+
+#include "core/message.hpp"
+#include "mining/itemsets/pairs.hpp"
+#include "mining/itemsets/searcher.hpp"
+
+namespace orefold::itemsets {
+namespace {
+
+Index entries_of(const Vocabulary& vocabulary, Item codes) {
+  return std::accumulate(vocabulary.counts.begin(), vocabulary.counts.begin() + codes, Index{0});
+}
+
+/// The frequent items of a basket.
+Set up_to(Set basket, Item codes) {
+  while (!basket.empty() && basket.back() >= codes) basket = basket.first(basket.size() - 1);
+  return basket;
+}
+
+BitmapNode bitmap_root(const Job& job, const BasketRows& baskets, Item codes) {
+  const Index words = bitmap_words(baskets.count);
+  BitmapNode root{codes, words, {job.budget(), codes, search_purpose}, {job.budget(), codes * words, search_purpose}};
+  for (Item code = 0; code < codes; ++code) {
+    root.items[code] = {&root.memory[code * words], static_cast<std::uint32_t>(job.vocabulary.counts[code]), code};
+  }
+  job.context().for_ranges(words, codes + 4 * job.entries / words, [&](Index first, Index last) {
+    std::vector<Bits> rows_of(codes);
+    for (Index word = first; word < last; ++word) {
+      for (Index row = 64 * word; row < std::min(64 * word + 64, baskets.count); ++row) {
+        for (const Item code : up_to(baskets[row], codes)) rows_of[code] |= Bits{1} << row % 64;
+      }
+      for (Item code = 0; code < codes; ++code) root.memory[code * words + word] = std::exchange(rows_of[code], 0);
+    }
+  });
+  return root;
+}
+
+ListNode list_root(const Job& job, const BasketRows& baskets, Item codes) {
+  const Index entries = entries_of(job.vocabulary, codes);
+  const Index shares =
+      std::clamp<Index>(entries / (16 * Index{codes} + 50'000), 1, 4 * job.context().threads() + (entries >> 24));
+  const HostArray<Index> cursors(job.budget(), shares * codes, search_purpose);
+  std::ranges::fill(cursors, 0);
+  // Without guards, a basket's first item has no partner.
+  const std::size_t skipped = job.goal.kind == Kind::all ? 1 : 0;
+  const auto for_entries = [&](const auto& use) {
+    job.harvest.run(shares, [&](Index share, int /*worker*/) {
+      Index* own = &cursors[share * codes];
+      for (Index row = baskets.count * share / shares; row < baskets.count * (share + 1) / shares; ++row) {
+        const Set basket = up_to(baskets[row], codes);
+        if (basket.size() < 2) continue;
+        for (const Item code : basket.subspan(skipped)) use(own[code]++, row);
+      }
+    });
+  };
+  for_entries([](Index /*place*/, Index /*row*/) {});
+  ListNode root{codes, {job.budget(), codes, search_purpose}, baskets};
+  Index next = 0;
+  for (Item code = 0; code < codes; ++code) {
+    const Index first = next;
+    for (Index share = 0; share < shares; ++share) next += std::exchange(cursors[share * codes + code], next);
+    root.items[code] = {code, static_cast<std::uint32_t>(job.vocabulary.counts[code]), first, next};
+  }
+  root.occurrences = {job.budget(), next, search_purpose};
+  for_entries(
+      [out = root.occurrences.data()](Index place, Index row) { out[place] = static_cast<std::uint32_t>(row); });
+  return root;
+}
+
+}  // namespace
+
+Index eclat_bytes(const BasketStore& baskets, Index min_count) {
+  const Vocabulary& vocabulary = *baskets.vocabulary;
+  return (baskets.is_on_disk() ? baskets.bytes() : 0) + 4 * entries_of(vocabulary, vocabulary.frequent(min_count));
+}
+
+void eclat(const Job& job, const BasketStore& store) {
+  constexpr Item most_paired = 2048;
+  if (store.size() > UINT32_MAX) throw LimitError(message("eclat takes at most ", UINT32_MAX, " baskets."));
+  const Item codes = job.vocabulary.frequent(job.goal.min_count);
+  if (codes == 0) return;
+  job.context().begin_stage("Searching", 0);
+  HostArray<Index> starts;
+  HostArray<Item> items;
+  if (store.is_on_disk()) {
+    store.starts.read(0, store.starts.size(), starts.reuse(job.budget(), store.starts.size(), search_purpose));
+    store.items.read(0, store.items.size(), items.reuse(job.budget(), store.items.size(), search_purpose));
+  }
+  const BasketRows baskets =
+      store.is_on_disk() ? BasketRows{starts.data(), items.data(), store.size()} : store.rows(0, store.size());
+
+  Forks forks;
+  Level pairs;
+  const bool on_gpu = job.place != host;
+  if (suits_bitmaps(baskets.count, codes, entries_of(job.vocabulary, codes)) && !(on_gpu && codes <= most_paired)) {
+    forks.offer(std::make_shared<Fork>(Path{}, bitmap_root(job, baskets, codes)));
+  } else {
+    // A pass reads the baskets in order, where a branch has to jump from one to the next.
+    const bool wants_pairs = on_gpu || (job.goal.kind == Kind::all && job.goal.max_length > 1);
+    const Item paired = wants_pairs ? triangle_rows(job.vocabulary, std::min(codes, most_paired)) : 0;
+    pairs = frequent_pairs(job, paired);
+    ListNode root = list_root(job, baskets, codes);
+    root.pairs = &pairs;
+    root.paired = paired;
+    forks.offer(std::make_shared<Fork>(Path{}, std::move(root)));
+  }
+  job.harvest.run(job.context().threads(), [&](Index /*task*/, int worker) {
+    Searcher searcher(job, forks, worker);
+    forks.serve([&](Fork& fork) { searcher.explore(fork); }, [&] { job.harvest.checkpoint(worker); });
+  });
+}
+
+}  // namespace orefold::itemsets

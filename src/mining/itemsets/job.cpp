@@ -1,0 +1,17 @@
+#include "mining/itemsets/job.hpp"
+
+#include "reduce/planner.hpp"
+
+namespace orefold::itemsets {
+
+Index Job::counts_per_pass(Index size, Index side_bytes, double updates) const {
+  constexpr double nanoseconds_per_entry = 4;
+  const bool on_gpu = place != host;
+  const Demand demand{
+      .name = {}, .size = size, .lock_free = true, .asked = on_gpu ? Technique::atomic : context().config().technique};
+  const Index memory = std::min(budget().available(), context().budget(place).available());
+  return elements_per_pass(demand, {context().threads(), cache_sizes(), memory},
+                           {side_bytes, updates, nanoseconds_per_entry * static_cast<double>(entries)});
+}
+
+}  // namespace orefold::itemsets

@@ -1,0 +1,46 @@
+#include "mining/itemsets/prefix_tree.hpp"
+
+#include <numeric>
+
+namespace orefold::itemsets {
+namespace {
+
+/// The depth from which a prefix needs nodes of its own.
+Index shared_depth(const Candidates& candidates, Index number) {
+  if (number == 0) return 0;
+  const Item* prefix = candidates.prefix(number);
+  return std::mismatch(prefix, prefix + candidates.length - 1, candidates.prefix(number - 1)).first - prefix;
+}
+
+}  // namespace
+
+PrefixTree::PrefixTree(Context& context, const Candidates& candidates) : roots_(candidates.bound(), no_node) {
+  const Index depths = candidates.length - 1;
+  std::vector<std::int32_t> next(depths + 1);  // The next node of each depth.
+  for (Index number = 0; number < candidates.prefix_count(); ++number) {
+    for (Index depth = shared_depth(candidates, number); depth < depths; ++depth) ++next[depth];
+  }
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
+  const std::int32_t inner = next.back();
+  items_ = {context.budget(host), inner + std::ssize(candidates.lasts), "a tree of candidates"};
+  children_ = {context.budget(host), Index{inner} + 1, "a tree of candidates"};
+
+  for (Index number = 0; number < candidates.prefix_count(); ++number) {
+    next.back() = inner + candidates.firsts[number];
+    for (Index depth = shared_depth(candidates, number); depth < depths; ++depth) {
+      const std::int32_t node = next[depth]++;
+      items_[node] = candidates.prefix(number)[depth];
+      children_[node] = next[depth + 1];
+      if (depth == 0) roots_[items_[node]] = node;
+    }
+  }
+  children_[inner] = inner + candidates.firsts.back();
+  context.for_ranges(std::ssize(candidates.lasts), 2, [&](Index first, Index last) {
+    std::copy(candidates.lasts.begin() + first, candidates.lasts.begin() + last, &items_[inner + first]);
+  });
+  for (Index node = 0; node < inner; ++node) {
+    most_children_ = std::max<Index>(most_children_, children_[node + 1] - children_[node]);
+  }
+}
+
+}  // namespace orefold::itemsets

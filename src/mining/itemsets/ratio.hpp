@@ -1,0 +1,52 @@
+#pragma once
+
+// Every figure is the double nearest to a ratio of integers, and is compared with its threshold as it is reported. So
+// 7 of 100 reaches 0.07, and equal ratios tie.
+
+#include <cmath>
+#include <limits>
+
+#include "kernels/keyed/values.hpp"
+
+namespace orefold::itemsets {
+
+using keyed::Wide;
+
+/// The denominator must be positive. Both are below 2^126.
+inline double ratio(Wide numerator, Wide denominator) {
+  constexpr Wide exact = Wide{1} << 53;
+  if (numerator < 0) return -ratio(-numerator, denominator);
+  if (numerator == 0) return 0;
+  if (numerator < exact && denominator < exact) {
+    return static_cast<double>(static_cast<Index>(numerator)) / static_cast<double>(static_cast<Index>(denominator));
+  }
+  // Long division to more bits than a double has, with one more to say whether anything remains.
+  Wide quotient = numerator / denominator;
+  Wide rest = numerator % denominator;
+  int exponent = 0;
+  for (; quotient < 4 * exact; --exponent) {
+    const bool fits = 2 * rest >= denominator;
+    quotient = 2 * quotient + (fits ? 1 : 0);
+    rest = 2 * rest - (fits ? denominator : 0);
+  }
+  return std::ldexp(static_cast<double>(quotient | (rest != 0 ? 1 : 0)), exponent);
+}
+
+struct RuleCounts {
+  Wide baskets;
+  Wide both;
+  Wide antecedent;
+  Wide consequent;
+
+  double support() const { return ratio(both, baskets); }
+  double confidence() const { return ratio(both, antecedent); }
+  double lift() const { return ratio(both * baskets, antecedent * consequent); }
+  double leverage() const { return ratio(both * baskets - antecedent * consequent, baskets * baskets); }
+
+  double conviction() const {
+    if (both == antecedent) return std::numeric_limits<double>::infinity();
+    return ratio(antecedent * (baskets - consequent), baskets * (antecedent - both));
+  }
+};
+
+}  // namespace orefold::itemsets
