@@ -20,7 +20,6 @@ add_library(orefold STATIC
   kernels/keyed/cpu_blocks.cpp
   kernels/keyed/cpu_sort.cpp
   kernels/keyed/cpu_vectors.cpp
-  kernels/order.cpp
   data/arrow_batch.cpp
   data/arrow_export.cpp
   data/arrow_stream.cpp

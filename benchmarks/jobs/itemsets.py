@@ -93,7 +93,7 @@ def against_mlxtend(run: Run) -> None:
         for peer in run.time_peers({"mlxtend": functools.partial(mlxtend, lists, min_count)}).values():
             show(
                 name,
-                f"{ours.seconds:.3f} s; mlxtend's fpgrowth {peer.seconds:.1f} s, {peer.seconds / ours.seconds:.0f}x ours",
+                f"{ours.seconds:.3f} s; mlxtend {peer.seconds:.1f} s, {peer.seconds / ours.seconds:.0f}x ours",
             )
             run.check("mlxtend finds as many", len(peer.result) == len(ours.result))
 

@@ -3,7 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
   archive.cpp arrays.cpp bayes.cpp classes.cpp cube.cpp features.cpp itemsets.cpp job.cpp kmeans.cpp latent.cpp
-  mixture.cpp module.cpp sources.cpp)
+  lists.cpp mixture.cpp module.cpp sources.cpp)
 target_link_libraries(_core PRIVATE orefold orefold_flags)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Our copy of the CUDA runtime must not mix with another library's.

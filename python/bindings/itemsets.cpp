@@ -20,11 +20,6 @@ struct BasketHandle {
   std::shared_ptr<const BasketStore> store;
 };
 
-/// A result that pyarrow has yet to take.
-struct MinedTable {
-  nb::capsule stream;
-};
-
 BasketHandle read_baskets(const nb::iterable& batches, const std::vector<std::string>& excluded, bool may_be_integers,
                           const Settings& settings) {
   Context context(settings.config());
@@ -41,8 +36,8 @@ BasketHandle read_baskets(const nb::iterable& batches, const std::vector<std::st
 }
 
 template <auto find, class Wanted>
-MinedTable mine(const BasketHandle& baskets, const Wanted& options, const Settings& settings,
-                std::optional<std::uint64_t> scatter_seed) {
+ReadyStream mine(const BasketHandle& baskets, const Wanted& options, const Settings& settings,
+                 std::optional<std::uint64_t> scatter_seed) {
   return {stream_capsule([&](ArrowArrayStream* out) {
     const nb::gil_scoped_release released;
     Context context(settings.config());
@@ -86,10 +81,6 @@ void bind_options(nb::module_& module) {
 void bind_itemsets(nb::module_& module) {
   using namespace nb::literals;
   bind_options(module);
-  nb::class_<MinedTable>(module, "MinedTable")
-      .def(
-          "__arrow_c_stream__", [](const MinedTable& self, const nb::object& /*schema*/) { return self.stream; },
-          "requested_schema"_a = nb::none());
   const auto vocabulary = [](const BasketHandle& self) -> const Vocabulary& { return *self.store->vocabulary; };
   nb::class_<BasketHandle>(module, "Baskets")
       .def_static("read", read_baskets)

@@ -57,6 +57,7 @@ void bind_classes(nb::module_& module);
 void bind_mixture(nb::module_& module);
 void bind_latent(nb::module_& module);
 void bind_bayes(nb::module_& module);
+void bind_lists(nb::module_& module);
 void bind_itemsets(nb::module_& module);
 void bind_cube(nb::module_& module);
 

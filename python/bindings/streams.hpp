@@ -15,6 +15,11 @@ Struct& inside(const nb::handle& capsule, const char* name) {
   return *static_cast<Struct*>(nb::cast<nb::capsule>(capsule).data(name));
 }
 
+/// A stream that pyarrow has yet to take.
+struct ReadyStream {
+  nb::capsule capsule;
+};
+
 /// What `__arrow_c_stream__` returns, for the stream that `fill` makes.
 inline nb::capsule stream_capsule(const std::function<void(ArrowArrayStream*)>& fill) {
   auto stream = std::make_unique<ArrowArrayStream>();

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orefold import _core
 from orefold._config import current_settings
 from orefold._errors import InputError, InputTypeError
 
@@ -99,15 +100,18 @@ def _as_list(basket: Any) -> list[Any] | None:
     return basket.tolist() if isinstance(basket, np.ndarray) else list(basket)
 
 
-def arrays_of_objects(baskets: Iterable[Any]) -> Iterator[pa.Array]:
+def _array_of(baskets: list[Any]) -> pa.Array:
+    if plain := _core.plain_lists(baskets):
+        return pa.RecordBatchReader.from_stream(plain).read_next_batch()[0]
+    try:
+        return pa.array(list(map(_as_list, baskets)), from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise InputTypeError(f"The items must be all text, or all integers of 64 bits. {error}.") from None
+
+
+def of_objects(baskets: Iterable[Any]) -> Batches:
     remaining = iter(baskets)
-    while chunk := list(itertools.islice(remaining, _LISTS_AT_ONCE)):
-        if not set(map(type, chunk)) <= {list, tuple}:
-            chunk = list(map(_as_list, chunk))
-        try:
-            yield pa.array(chunk, from_pandas=True)
-        except (pa.ArrowException, OverflowError, UnicodeError) as error:
-            raise InputTypeError(f"The items must be all text, or all integers of 64 bits. {error}.") from None
+    return of_lists(map(_array_of, iter(lambda: list(itertools.islice(remaining, _LISTS_AT_ONCE)), [])))
 
 
 def of_long_table(batches: Batches) -> Batches:
@@ -166,7 +170,7 @@ def of_one_hot_matrix(matrix: Any, names: Sequence[Any] | None = None) -> Batche
         raise InputError(f"A one-hot matrix must be 2-D and hold numbers, but this is {matrix.ndim}-D {matrix.dtype}.")
     is_sparse = hasattr(matrix, "tocsr")
     matrix = matrix.tocsr() if is_sparse else np.ma.filled(matrix, 0).view(np.ndarray)
-    labels = None if names is None else next(arrays_of_objects([list(names)])).flatten()
+    labels = None if names is None else _array_of([list(names)]).flatten()
     step = _slice_rows(matrix.nnz // max(matrix.shape[0], 1) if is_sparse else matrix.shape[1])
     for first in range(0, matrix.shape[0], step):
         part = matrix[first : first + step]

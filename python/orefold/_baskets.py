@@ -89,7 +89,7 @@ class _Reading:
             raise InputTypeError(f"Baskets of the format {self._format!r} must be a table, not {type(data)}.")
         if not isinstance(data, Iterable):
             raise InputTypeError(f"Baskets must be lists of items, a table, a matrix or a path, not {type(data)}.")
-        return tables.of_lists(tables.arrays_of_objects(data))
+        return tables.of_objects(data)
 
     def _of_array(self, data: Any) -> Batches | None:
         """For what has no column names, or none that Arrow could take."""
@@ -102,11 +102,11 @@ class _Reading:
             arrays = [data] if isinstance(data, pa.Array) else pa.chunked_array(data).chunks
             return tables.of_lists(arrays) if may_be_lists else None
         if hasattr(data, "iloc"):
-            return tables.of_lists(tables.arrays_of_objects(data)) if may_be_lists else None
+            return tables.of_objects(data) if may_be_lists else None
         if not isinstance(data, np.ndarray) or data.dtype.names:
             return None if may_be_lists or source_of(data) else tables.of_one_hot_matrix(np.asarray(data))
         if may_be_lists and (self._format == "lists" or data.ndim != 2 or data.dtype.kind not in "biuf"):
-            return tables.of_lists(tables.arrays_of_objects(data))
+            return tables.of_objects(data)
         return self._of_matrix(data, None)
 
     def _of_frame(self, frame: Any) -> Batches | None:

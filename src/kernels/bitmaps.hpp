@@ -32,6 +32,8 @@ struct Bitmaps {
 
 /// A prefix tree. Node n stands for items[n], and has the children from children[n] up to children[n + 1].
 struct TreeView {
+  static constexpr int overrun = 4;  ///< So many valid items follow the last.
+
   const std::int32_t* items;
   const std::int32_t* children;
 };
@@ -54,6 +56,23 @@ struct Descent {
   bool ends_in_leaves;
 };
 
+/// Copies the items that come with one item, each with the number of its occurrence.
+struct Gathering {
+  static constexpr Index overrun = 16;  ///< So many values are read past a row's end, and written past the output's.
+
+  const Index* starts;  ///< Of the rows, whose items ascend.
+  const std::int32_t* items;
+  const std::uint32_t* occurrences;  ///< The rows that have it.
+  Index next;                        ///< Among those. It stops short of `last` if the room runs out.
+  Index last;
+  std::int32_t item;
+  std::int32_t bound;  ///< If it is zero, only the items before are copied. Otherwise all are, and none exceeds it.
+  std::int32_t* partners;
+  std::uint32_t* owners;
+  Index size;
+  Index room;
+};
+
 struct BitmapKernels {
   /// Lists the intersections of `rows` with `others` that have at least `least` rows, and returns their number. `room`
   /// takes their words, and may be `rows` if there is one other.
@@ -66,6 +85,7 @@ struct BitmapKernels {
   void (*squeeze)(const Bits* rows, const Bits* bitmap, Index words, Bits* out, Index out_words);
   /// `rows_of` has a word for each item. Returns the number of children.
   Index (*step_down)(const TreeView& tree, const Bits* rows_of, Descent& descent);
+  void (*gather_partners)(Gathering& gathering);
 };
 
 }  // namespace orefold

@@ -191,8 +191,8 @@ def test_memory_follows_the_size_of_many_short_baskets(algorithm, plain_device):
             found = of.frequent_itemsets(lists, **options)
         print(peak_memory() - before, np.sum(pa.compute.list_value_length(found["items"]).to_numpy() == 2))
         low, middle, high = np.sort(items).T
-        keys = [(one * 300_000 + other)[kept] for one, other, kept in
-                [(low, middle, low < middle), (middle, high, middle < high), (low, high, (low < middle) & (middle < high))]]
+        left, right = low < middle, middle < high
+        keys = [(low << 20 | middle)[left], (middle << 20 | high)[right], (low << 20 | high)[left & right]]
         print(np.sum(np.unique(np.concatenate(keys), return_counts=True)[1] >= 2))
     """).split()
     assert pairs == expected

@@ -16,11 +16,11 @@ class Pile {
   Index bytes() const { return size_ * unit; }
   bool is_on_disk() const { return file_ != nullptr; }
 
-  /// Unless it is on disk.
+  /// Unless it is on disk. A vector's width past the end can be read.
   T* data() const { return reinterpret_cast<T*>(memory_.data()); }
 
   void append(const T* values, Index count) {
-    const Index needed = bytes() + count * unit;
+    const Index needed = bytes() + count * unit + slack;
     if (!file_ && needed > memory_.size() && !memory_.grow_anonymous(needed + needed / 2)) move_to_disk();
     write(size_, count, values);
     size_ += count;
@@ -45,6 +45,7 @@ class Pile {
   }
 
  private:
+  static constexpr Index slack = 64;
   static constexpr Index unit = sizeof(T);
 
   Mapping memory_;

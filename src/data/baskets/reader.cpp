@@ -3,7 +3,7 @@
 #include <atomic>
 #include <numeric>
 
-#include "kernels/order.hpp"
+#include "kernels/sort_distinct.hpp"
 
 namespace orefold {
 namespace {

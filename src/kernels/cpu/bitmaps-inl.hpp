@@ -84,11 +84,19 @@ inline Index step_down(const TreeView& tree, const Bits* rows_of, Descent& desce
     if (parent + lead < size) __builtin_prefetch(items + children[parents[parent + lead].node]);
     const Bits rows = parents[parent].rows;
     const std::int32_t last = children[parents[parent].node + 1];
-    // Each child is written, and stays only if a row has it: no branch could predict that.
-    for (std::int32_t child = children[parents[parent].node]; child < last; ++child) {
-      const Bits both = rows & rows_of[items[child]];
-      *out = {both, child, static_cast<std::uint16_t>(parent), 0};
-      out += both != 0 ? 1 : 0;
+    for (std::int32_t first = children[parents[parent].node]; first < last; first += TreeView::overrun) {
+      // The loads come before the stores whose addresses they decide, which some processors would wait for.
+      Bits both[TreeView::overrun];
+      OREFOLD_UNROLL
+      for (int next = 0; next < TreeView::overrun; ++next) {
+        both[next] = rows & rows_of[items[first + next]] & -static_cast<Bits>(first + next < last);
+      }
+      // Each child is written, and stays only if a row has it: no branch could predict that.
+      OREFOLD_UNROLL
+      for (int next = 0; next < TreeView::overrun; ++next) {
+        *out = {both[next], first + next, static_cast<std::uint16_t>(parent), 0};
+        out += both[next] != 0 ? 1 : 0;
+      }
     }
   }
   descent.size = parent;
@@ -96,6 +104,60 @@ inline Index step_down(const TreeView& tree, const Bits* rows_of, Descent& desce
     leaf->count = static_cast<std::uint16_t>(__builtin_popcountll(leaf->rows));
   }
   return out - descent.children;
+}
+
+/// Of an item that the row has.
+OREFOLD_INLINE Index position_in(const std::int32_t* row, Ints item) {
+  for (Index first = 0;; first += Gathering::overrun) {
+    unsigned found = 0;
+    OREFOLD_UNROLL
+    for (int part = 0; part < Gathering::overrun; part += lanes) {
+      found |= equal_lanes(load<Ints>(row + first + part), item) << part;
+    }
+    if (found != 0) return first + __builtin_ctz(found);
+  }
+}
+
+/// Rows are found, measured and copied a group at a time, so that their cache misses overlap.
+inline void gather_partners(Gathering& gathering) {
+  constexpr Index group = 32;
+  Gathering job = gathering;
+  const auto bound = broadcast<Ints>(job.bound > 0 ? job.bound : INT32_MAX);
+  while (job.next < job.last) {
+    const Index count = job.last - job.next < group ? job.last - job.next : group;
+    const std::uint32_t* occurrences = job.occurrences + job.next;
+    const std::int32_t* rows[group];
+    Index ends[group + 1];
+    for (Index member = 0; member < count; ++member) {
+      const Index* start = job.starts + occurrences[member];
+      rows[member] = job.items + start[0];
+      ends[member + 1] = start[1] - start[0];
+      __builtin_prefetch(rows[member]);
+      __builtin_prefetch(rows[member] + Gathering::overrun - 1);
+      if (job.next + group + member < job.last) __builtin_prefetch(job.starts + occurrences[group + member]);
+    }
+    ends[0] = job.size;
+    for (Index member = 0; member < count; ++member) {
+      const Index length = job.bound > 0 ? ends[member + 1] : position_in(rows[member], broadcast<Ints>(job.item));
+      ends[member + 1] = ends[member] + length;
+    }
+    if (ends[count] + Gathering::overrun > job.room) break;
+    for (Index member = 0; member < count; ++member) {
+      const auto owner = broadcast<Ints>(static_cast<std::int32_t>(job.next + member));
+      Index first = 0;
+      do {
+        OREFOLD_UNROLL
+        for (int part = 0; part < Gathering::overrun; part += lanes) {
+          store(job.partners + job.size + first + part, minimum(load<Ints>(rows[member] + first + part), bound));
+          store(job.owners + job.size + first + part, owner);
+        }
+        first += Gathering::overrun;
+      } while (job.size + first < ends[member + 1]);
+      job.size = ends[member + 1];
+    }
+    job.next += count;
+  }
+  gathering = job;
 }
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -147,6 +147,18 @@ OREFOLD_INLINE unsigned lanes_at_most(Doubles first, Doubles second) {
 #endif
 }
 
+/// A bit for each lane that is equal.
+OREFOLD_INLINE unsigned equal_lanes(Ints first, Ints second) {
+#if defined(__AVX512F__)
+  return _mm512_cmpeq_epi32_mask(__m512i(first), __m512i(second));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(first == second));
+#else
+  const Ints bits = (first == second) & Ints{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
 /// The number of set bits in each lane.
 OREFOLD_INLINE Longs count_bits(Longs words) {
 #if defined(__AVX2__)

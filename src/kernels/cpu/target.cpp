@@ -26,7 +26,7 @@ constexpr RowKernels<T> row_kernels{
     .add_gaussian_tile = add_gaussian_tile<T>,
 };
 
-constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down};
+constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down, gather_partners};
 
 extern const CpuKernels kernels;
 constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket, sparse_log_joints,

@@ -212,6 +212,7 @@ void sort_on_cpu(Context* context, Records records, Records spare, Index count, 
     sorter.sort(whole);
   };
   if (records.width == 1) return sort_with(Sorter<1>(records, spare));
+  if (records.width == 2) return sort_with(Sorter<2>(records, spare));
   sort_with(Sorter<0>(records, spare));
 }
 

@@ -74,10 +74,10 @@ Rule row_of(const FoundRules& found, Index row) {
   const RuleCounts counts = found.counts_of(rule);
   return {values_of(found.itemsets, rule.antecedent),
           values_of(found.itemsets, rule.consequent),
-          rule.count,
+          rule.count(),
           counts.support(),
           counts.confidence(),
-          rule.lift,
+          counts.lift(),
           counts.leverage(),
           counts.conviction()};
 }

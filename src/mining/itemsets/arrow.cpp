@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view result_purpose = "the result";
 
-/// Collects columns that are cut into batches of equal length.
+/// Collects columns that are cut into batches of equal length. Each batch has its own copy of a column's function.
 class TableMaker {
  public:
   TableMaker(Context& context, const Found& itemsets, Index rows)
@@ -25,11 +25,12 @@ class TableMaker {
 
   template <class Value>
   void add_numbers(const char* name, const Value& value_of) {
-    using T = decltype(value_of(Index{}));
+    using T = std::invoke_result_t<Value&, Index>;
     fields_.push_back({name, std::is_integral_v<T> ? "l" : "g"});
     const auto values = std::make_shared<HostArray<T>>(budget_, rows_, result_purpose);
     for_batches([&](Index batch, Index first, Index last) {
-      for (Index row = first; row < last; ++row) (*values)[row] = value_of(row);
+      Value own = value_of;
+      for (Index row = first; row < last; ++row) (*values)[row] = own(row);
       batches_[batch].push_back({last - first, {nullptr, values->data() + first}, values});
     });
   }
@@ -90,7 +91,7 @@ class TableMaker {
   }
 
   template <class Items>
-  Extent measure(const Items& items_of, Index first, Index last, std::int32_t* offsets) const {
+  Extent measure(Items items_of, Index first, Index last, std::int32_t* offsets) const {
     Extent size;
     *offsets = 0;
     for (Index row = first; row < last; ++row) {
@@ -105,7 +106,7 @@ class TableMaker {
   }
 
   template <class Items>
-  std::vector<const void*> write_integers(const Items& items_of, Index first, Index last, std::int64_t* out) const {
+  std::vector<const void*> write_integers(Items items_of, Index first, Index last, std::int64_t* out) const {
     std::int64_t* next = out;
     for (Index row = first; row < last; ++row) {
       for (const Item item : items_of(row)) *next++ = names_.integers[item];
@@ -114,7 +115,7 @@ class TableMaker {
   }
 
   template <class Items>
-  std::vector<const void*> write_texts(const Items& items_of, Index first, Index last, std::int32_t* offsets,
+  std::vector<const void*> write_texts(Items items_of, Index first, Index last, std::int32_t* offsets,
                                        char* letters) const {
     std::int32_t* offset = offsets;
     char* next = letters;
@@ -141,9 +142,13 @@ class TableMaker {
 
 void to_arrow(Context& context, const Found& itemsets, ArrowArrayStream* out) {
   TableMaker table(context, itemsets, itemsets.size());
-  table.add_lists("items", [&](Index row) { return itemsets[row].items; });
-  table.add_numbers("count", [&](Index row) { return itemsets[row].count; });
-  table.add_numbers("support", [&](Index row) { return ratio(itemsets[row].count, itemsets.vocabulary->baskets); });
+  const auto column = [&](auto part_of) {
+    return [&itemsets, part_of, level = Index{0}](Index row) mutable { return part_of(itemsets.at(row, level)); };
+  };
+  const Index baskets = itemsets.vocabulary->baskets;
+  table.add_lists("items", column([](const Found::Entry& entry) { return entry.items; }));
+  table.add_numbers("count", column([](const Found::Entry& entry) { return entry.count; }));
+  table.add_numbers("support", column([=](const Found::Entry& entry) { return ratio(entry.count, baskets); }));
   table.finish(out);
 }
 
@@ -151,7 +156,7 @@ void to_arrow(Context& context, const FoundRules& found, ArrowArrayStream* out) 
   TableMaker table(context, found.itemsets, found.rules.size());
   table.add_lists("antecedent", [&](Index row) { return found.itemsets[found.rules[row].antecedent].items; });
   table.add_lists("consequent", [&](Index row) { return found.itemsets[found.rules[row].consequent].items; });
-  table.add_numbers("count", [&](Index row) { return found.rules[row].count; });
+  table.add_numbers("count", [&](Index row) { return found.rules[row].count(); });
   const auto add_figure = [&](const char* name, double (RuleCounts::*figure)() const) {
     table.add_numbers(name, [&](Index row) { return (found.counts_of(found.rules[row]).*figure)(); });
   };

@@ -40,7 +40,7 @@ Found search(const Input& input, const Goal& goal, Algorithm algorithm) {
   const Workload workload = workload_of(*baskets.vocabulary, goal, algorithm);
   const Place place = choose_place(input.context, *source, workload);
   const auto run = [&](Algorithm chosen) {
-    Harvest harvest(input.context, baskets.vocabulary, goal.max_length);
+    Harvest harvest(input.context, baskets.vocabulary, goal);
     {
       const std::unique_ptr<Dataset> data = input.open(source, workload);
       const Job job{*data, place, *baskets.vocabulary, baskets.items.size(), goal, harvest};

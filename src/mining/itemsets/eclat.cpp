@@ -86,7 +86,8 @@ void eclat(const Job& job, const BasketStore& store) {
   HostArray<Item> items;
   if (store.is_on_disk()) {
     store.starts.read(0, store.starts.size(), starts.reuse(job.budget(), store.starts.size(), search_purpose));
-    store.items.read(0, store.items.size(), items.reuse(job.budget(), store.items.size(), search_purpose));
+    store.items.read(0, store.items.size(),
+                     items.reuse(job.budget(), store.items.size() + Gathering::overrun, search_purpose));
   }
   const BasketRows baskets =
       store.is_on_disk() ? BasketRows{starts.data(), items.data(), store.size()} : store.rows(0, store.size());
@@ -97,9 +98,7 @@ void eclat(const Job& job, const BasketStore& store) {
   if (suits_bitmaps(baskets.count, codes, entries_of(job.vocabulary, codes)) && !(on_gpu && codes <= most_paired)) {
     forks.offer(std::make_shared<Fork>(Path{}, bitmap_root(job, baskets, codes)));
   } else {
-    // A pass reads the baskets in order, where a branch has to jump from one to the next.
-    const bool wants_pairs = on_gpu || (job.goal.kind == Kind::all && job.goal.max_length > 1);
-    const Item paired = wants_pairs ? triangle_rows(job.vocabulary, std::min(codes, most_paired)) : 0;
+    const Item paired = on_gpu ? triangle_rows(job.vocabulary, std::min(codes, most_paired)) : 0;
     pairs = frequent_pairs(job, paired);
     ListNode root = list_root(job, baskets, codes);
     root.pairs = &pairs;

@@ -8,7 +8,7 @@ namespace orefold::itemsets {
 /// Roughly what `eclat` holds besides the baskets and its result.
 Index eclat_bytes(const BasketStore& baskets, Index min_count);
 
-/// Searches depth-first, on the host's threads. The job's dataset may count the pairs first, and does if it is on a
+/// Searches depth-first, on the host's threads. The pairs are counted first if the job's dataset is on a
 /// GPU.
 void eclat(const Job& job, const BasketStore& baskets);
 

@@ -1,41 +1,71 @@
 #include "mining/itemsets/harvest.hpp"
 
 #include <bit>
-#include <cmath>
-#include <cstring>
+#include <numeric>
+#include <ranges>
 
 #include "core/message.hpp"
-#include "kernels/order.hpp"
+#include "kernels/keyed/cpu_blocks.hpp"
+#include "kernels/sort_distinct.hpp"
 
 namespace orefold::itemsets {
 namespace {
 
-constexpr Index count_items = sizeof(Index) / sizeof(Item);
+using keyed::Word;
 
-/// Packs as many items as fit into each word of a key.
-struct SetKeys {
-  Index length;
-  int bits;
+/// Writes fields from the lowest bits up.
+class FieldWriter {
+ public:
+  explicit FieldWriter(Word* out) : out_(out) {}
 
-  Index per_word() const { return 64 / bits; }
-
-  std::uint64_t operator()(const void* row, Index word) const {
-    const Item* items = static_cast<const Item*>(row) + count_items;
-    const Index last = std::min(length, (word + 1) * per_word());
-    std::uint64_t key = 0;
-    for (Index position = word * per_word(); position < last; ++position) key = key << bits | items[position];
-    return key;
+  void put(Word value, int bits) {
+    word_ |= value << used_;
+    used_ += bits;
+    if (used_ < 64) return;
+    *out_++ = word_;
+    used_ -= 64;
+    word_ = value >> (bits - used_);
   }
+
+  Word* finish() {
+    if (used_ > 0) *out_++ = word_;
+    return out_;
+  }
+
+ private:
+  Word* out_;
+  Word word_ = 0;
+  int used_ = 0;
 };
+
+/// Each rank is within the 8 bytes that start with its first, for which the records have a word to spare.
+void unpack(const Word* record, int bits, const Item* name_of, std::span<Item> items) {
+  const Word mask = keyed::low_bits(bits);
+  const auto* bytes = reinterpret_cast<const std::byte*>(record);
+  for (std::size_t left = items.size(), bit = 0; left > 0; bit += bits) {
+    items[--left] = name_of[keyed::element_of<Word>(bytes + bit / 8, 0) >> bit % 8 & mask];
+  }
+}
 
 }  // namespace
 
-Harvest::Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary, Index max_length)
+Harvest::Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary, const Goal& goal)
     : context_(context),
       budget_(context.budget(host)),
       vocabulary_(std::move(vocabulary)),
-      max_length_(max_length),
-      pickers_(context.threads()) {}
+      max_length_(goal.max_length),
+      rank_of_(vocabulary_->frequent(goal.min_count)),
+      name_of_(rank_of_.size()),
+      rank_bits_(static_cast<int>(std::bit_width(rank_of_.size()))),
+      count_bits_(static_cast<int>(std::bit_width<Word>(vocabulary_->highest_count()))),
+      pickers_(context.threads()) {
+  std::iota(name_of_.begin(), name_of_.end(), 0);
+  std::ranges::sort(name_of_, {}, [&](Item code) { return vocabulary_->name_of[code]; });
+  for (Item rank = 0; Item& code : name_of_) {
+    rank_of_[code] = rank++;
+    code = vocabulary_->name_of[code];
+  }
+}
 
 void Harvest::run(Index tasks, const ThreadPool::Task& work) {
   context_.pool().run(tasks, [&](Index task, int worker) {
@@ -55,10 +85,10 @@ void Harvest::checkpoint(int worker) {
   if (worker == 0) context_.poll();
 }
 
-/// In the result, with its lists and its Arrow columns, an itemset takes about twice what it does here.
-void Harvest::require(double itemsets, double bytes) const {
-  const auto held = static_cast<double>(held_bytes_);
-  if (2 * (held + bytes) <= static_cast<double>(budget_.available()) + held) return;
+/// The sorted levels take a count for each itemset and a code for each item, and what is made of them more than that.
+void Harvest::require(double itemsets, double items) const {
+  const double bytes = 2 * (itemsets * sizeof(Index) + items * sizeof(Item));
+  if (bytes <= static_cast<double>(budget_.available() + held_bytes_)) return;
   throw TooMany(message("There are too many frequent itemsets for the memory limit of ",
                         readable_bytes(static_cast<double>(budget_.limit())), ": at least ", std::setprecision(3),
                         itemsets, "."));
@@ -66,28 +96,27 @@ void Harvest::require(double itemsets, double bytes) const {
 
 void Harvest::expect(Index sure, Index optional) const {
   double itemsets = 0;
-  double bytes = 0;
+  double items = 0;
   double ways = 1;
   for (Index taken = 0; taken <= std::min(optional, max_length_ - sure) && itemsets < 1e18; ++taken) {
     itemsets += ways;
-    bytes += ways * static_cast<double>((count_items + sure + taken) * Index{sizeof(Item)});
+    items += ways * static_cast<double>(sure + taken);
     ways = ways * static_cast<double>(optional - taken) / static_cast<double>(taken + 1);
   }
-  // Some of them may be held already.
-  require(itemsets, std::max(bytes - static_cast<double>(held_bytes_), 0.0));
+  require(itemsets, items);
 }
 
 void Harvest::add(int worker, Set sure, Set optional, Index count) {
   constexpr std::size_t few_optional = 12;
   if (optional.size() > few_optional) expect(std::ssize(sure), std::ssize(optional));
   Picker& picker = pickers_[worker];
-  const auto name = [&](Set codes, std::vector<Item>& names) {
-    names.resize(codes.size());
-    std::ranges::transform(codes, names.begin(), [&](Item code) { return vocabulary_->name_of[code]; });
-    if (names.size() > 1) sort_distinct(names);
+  const auto rank = [&](Set codes, std::vector<Item>& ranks) {
+    ranks.resize(codes.size());
+    std::ranges::transform(codes, ranks.begin(), [&](Item code) { return rank_of_[code]; });
+    if (ranks.size() > 1) sort_distinct(ranks);
   };
-  name(sure, picker.sure);
-  name(optional, picker.optional);
+  rank(sure, picker.sure);
+  rank(optional, picker.optional);
   const Index room = std::min(std::ssize(optional), max_length_ - std::ssize(sure));
   if (const std::size_t longest = sure.size() + room; longest >= picker.bins.size()) {
     picker.bins.resize(longest + 1);
@@ -108,61 +137,66 @@ void Harvest::expand(int worker, Set sure, Set optional, Index length, Index roo
   }
   Bin& bin = picker.bins[length + sure.size()];
   if (bin.next == bin.end) extend(worker, bin, length + std::ssize(sure));
-  std::memcpy(bin.next, &picker.count, sizeof picker.count);
-  bin.next = std::ranges::copy(sure, std::copy_n(picker.row.data(), length, bin.next + count_items)).out;
+  FieldWriter record(bin.next);
+  const int bits = rank_bits_;
+  for (const Item rank : sure | std::views::reverse) record.put(rank, bits);
+  while (length > 0) record.put(picker.row[--length], bits);
+  record.put(picker.count, count_bits_);
+  bin.next = record.finish();
 }
 
 void Harvest::extend(int worker, Bin& bin, Index length) {
-  constexpr Index most_items = Index{1} << 19;  // A huge page.
+  constexpr Index huge_page_words = Index{1} << 18;
   checkpoint(worker);
-  const Index width = count_items + length;
-  const Index full = bin.chunks.empty() ? 0 : bin.chunks.back().size() / width * width;
-  const Index allowed = std::min(most_items, budget_.limit() / 1024 / context_.threads());
-  const Index items = std::max(std::min(std::max<Index>(8 * full, 256), allowed), width);
-  held_bytes_ += full * Index{sizeof(Item)};
-  require(static_cast<double>(held_itemsets_ += full / width), static_cast<double>(items * sizeof(Item)));
-  bin.next = bin.chunks.emplace_back(budget_, items, "the frequent itemsets").data();
-  bin.end = bin.next + items / width * width;
+  const Index width = record_words(length);
+  const Index full = bin.chunks.empty() ? 0 : bin.chunks.back().size() / width;
+  const Index allowed = std::min(huge_page_words, budget_.limit() / 2048 / context_.threads());
+  const Index words = std::max(std::min(std::max<Index>(8 * full * width, 128), allowed), width);
+  held_bytes_ += full * width * Index{sizeof(Word)};
+  require(static_cast<double>(held_itemsets_ += full), static_cast<double>(held_items_ += full * length));
+  bin.next = bin.chunks.emplace_back(budget_, words, "the frequent itemsets").data();
+  bin.end = bin.next + words / width * width;
+}
+
+/// With a word to spare.
+HostArray<Word> Harvest::take_records(Index length) {
+  const Index width = record_words(length);
+  std::vector<HostArray<Word>> chunks;
+  std::vector<Index> starts{0};
+  for (Picker& picker : pickers_) {
+    if (length >= std::ssize(picker.bins)) continue;
+    Bin& bin = picker.bins[length];
+    for (HostArray<Word>& chunk : bin.chunks) {
+      const Index words = &chunk == &bin.chunks.back() ? bin.next - chunk.data() : chunk.size() / width * width;
+      starts.push_back(starts.back() + words);
+      chunks.push_back(std::move(chunk));
+    }
+  }
+  HostArray<Word> records(budget_, starts.back() + 1, "sorting the result");
+  context_.for_ranges(std::ssize(chunks), 8 * starts.back() / (std::ssize(chunks) + 1), [&](Index first, Index last) {
+    for (Index chunk = first; chunk < last; ++chunk) {
+      std::copy_n(chunks[chunk].data(), starts[chunk + 1] - starts[chunk], &records[starts[chunk]]);
+    }
+  });
+  return records;
 }
 
 Level Harvest::sorted_level(Index length) {
-  struct Piece {
-    const Item* rows;
-    Index first;
-    Index count;
-  };
-  constexpr Index piece_rows = 1 << 13;
-  const Index width = count_items + length;
-  std::vector<Bin> bins;
-  std::vector<Piece> pieces;
-  Index size = 0;
-  for (Picker& picker : pickers_) {
-    if (length >= std::ssize(picker.bins)) continue;
-    const Bin& bin = bins.emplace_back(std::move(picker.bins[length]));
-    for (const HostArray<Item>& chunk : bin.chunks) {
-      const Index rows = (&chunk == &bin.chunks.back() ? bin.next - chunk.data() : chunk.size()) / width;
-      for (Index row = 0; row < rows; row += piece_rows) {
-        pieces.push_back({&chunk[row * width], size + row, std::min(piece_rows, rows - row)});
-      }
-      size += rows;
-    }
+  const HostArray<Word> words = take_records(length);
+  const keyed::Records records{words.data(), static_cast<int>(record_words(length))};
+  const Index size = (words.size() - 1) / records.width;
+  const Index key_bits = length * rank_bits_;
+  if (size > 1) {
+    if (key_bits > INT32_MAX) throw LimitError(message("Itemsets of ", length, " items are too long to sort."));
+    const HostArray<Word> spare(budget_, words.size(), "sorting the result");
+    keyed::sort_on_cpu(&context_, records, {spare.data(), records.width}, size, static_cast<int>(key_bits));
   }
   Level level{length};
-  if (size == 0) return level;
-
-  const SetKeys keys{length, static_cast<int>(std::bit_width<std::uint64_t>(vocabulary_->names.size()))};
-  const HostArray<Ranked> order(budget_, size, "sorting the result");
-  run(std::ssize(pieces), [&](Index number, int /*worker*/) {
-    const auto [rows, first, count] = pieces[number];
-    for (Index row = 0; row < count; ++row) order[first + row] = {keys(rows + row * width, 0), rows + row * width};
-  });
-  order_by_key(context_, order, divide_up(length, keys.per_word()), keys);
   level.resize(budget_, size);
-  context_.for_ranges(size, 8 * width, [&](Index first, Index last) {
+  context_.for_ranges(size, 8 * length + 8, [&](Index first, Index last) {
     for (Index row = first; row < last; ++row) {
-      __builtin_prefetch(order[std::min(row + 16, last - 1)].thing);
-      std::memcpy(&level.counts[row], order[row].thing, sizeof(Index));
-      std::copy_n(static_cast<const Item*>(order[row].thing) + count_items, length, &level.items[row * length]);
+      level.counts[row] = static_cast<Index>(keyed::bits_at(records[row], key_bits, count_bits_));
+      unpack(records[row], rank_bits_, name_of_.data(), {&level.items[row * length], static_cast<std::size_t>(length)});
     }
   });
   return level;

@@ -30,7 +30,15 @@ struct Found {
   Index size() const { return firsts.back(); }
 
   Entry operator[](Index number) const {
-    const Index level = std::ranges::upper_bound(firsts, number) - firsts.begin() - 1;
+    Index level = 0;
+    return at(number, level);
+  }
+
+  /// `level` is where to look first, and becomes the itemset's.
+  Entry at(Index number, Index& level) const {
+    if (number < firsts[level] || number >= firsts[level + 1]) {
+      level = std::ranges::upper_bound(firsts, number) - firsts.begin() - 1;
+    }
     return {levels[level][number - firsts[level]], levels[level].counts[number - firsts[level]]};
   }
 };
@@ -46,7 +54,7 @@ class Harvest {
   /// Ends a thread's work once another has failed.
   struct Abandoned {};
 
-  Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary, Index max_length);
+  Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary, const Goal& goal);
 
   /// Adds the itemsets that have all the `sure` codes and any of the `optional` ones, up to the longest allowed.
   void add(int worker, Set sure, Set optional, Index count);
@@ -61,11 +69,11 @@ class Harvest {
   Found finish();
 
  private:
-  /// One thread's itemsets of one length. Each is its count, in two halves, and then its items.
+  /// One thread's itemsets of one length, as records.
   struct Bin {
-    std::vector<HostArray<Item>> chunks;
-    Item* next = nullptr;
-    Item* end = nullptr;
+    std::vector<HostArray<std::uint64_t>> chunks;
+    std::uint64_t* next = nullptr;
+    std::uint64_t* end = nullptr;
   };
 
   struct alignas(64) Picker {
@@ -76,17 +84,26 @@ class Harvest {
     Index count = 0;
   };
 
+  /// A record's key has the ranks of its items, with the first highest. The count lies above it.
+  Index record_words(Index length) const { return divide_up(length * rank_bits_ + count_bits_, 64); }
+
   void expand(int worker, Set sure, Set optional, Index length, Index room);
   void extend(int worker, Bin& bin, Index length);
-  void require(double itemsets, double bytes) const;
+  void require(double itemsets, double items) const;
+  HostArray<std::uint64_t> take_records(Index length);
   Level sorted_level(Index length);
 
   Context& context_;
   Budget& budget_;
   std::shared_ptr<const Vocabulary> vocabulary_;
   Index max_length_;
+  std::vector<Item> rank_of_;  // For each frequent code, its place by name among them.
+  std::vector<Item> name_of_;  // For each rank.
+  int rank_bits_;
+  int count_bits_;
   std::vector<Picker> pickers_;
-  std::atomic<Index> held_itemsets_{0};  // In the chunks that are full.
+  std::atomic<Index> held_itemsets_{0};  // These three are of the chunks that are full.
+  std::atomic<Index> held_items_{0};
   std::atomic<Index> held_bytes_{0};
   std::atomic<bool> is_abandoned_{false};
 };

@@ -22,7 +22,8 @@ PrefixTree::PrefixTree(Context& context, const Candidates& candidates) : roots_(
   }
   std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
   const std::int32_t inner = next.back();
-  items_ = {context.budget(host), inner + std::ssize(candidates.lasts), "a tree of candidates"};
+  items_ = {context.budget(host), inner + std::ssize(candidates.lasts) + TreeView::overrun, "a tree of candidates"};
+  std::fill(items_.end() - TreeView::overrun, items_.end(), 0);
   children_ = {context.budget(host), Index{inner} + 1, "a tree of candidates"};
 
   for (Index number = 0; number < candidates.prefix_count(); ++number) {

@@ -12,24 +12,28 @@ namespace orefold::itemsets {
 
 using keyed::Wide;
 
-/// The denominator must be positive. Both are below 2^126.
-inline double ratio(Wide numerator, Wide denominator) {
-  constexpr Wide exact = Wide{1} << 53;
-  if (numerator < 0) return -ratio(-numerator, denominator);
-  if (numerator == 0) return 0;
-  if (numerator < exact && denominator < exact) {
-    return static_cast<double>(static_cast<Index>(numerator)) / static_cast<double>(static_cast<Index>(denominator));
-  }
+inline constexpr Wide exact_integers = Wide{1} << 53;
+
+inline double long_ratio(Wide numerator, Wide denominator) {
+  if (numerator <= 0) return numerator == 0 ? 0 : -long_ratio(-numerator, denominator);
   // Long division to more bits than a double has, with one more to say whether anything remains.
   Wide quotient = numerator / denominator;
   Wide rest = numerator % denominator;
   int exponent = 0;
-  for (; quotient < 4 * exact; --exponent) {
+  for (; quotient < 4 * exact_integers; --exponent) {
     const bool fits = 2 * rest >= denominator;
     quotient = 2 * quotient + (fits ? 1 : 0);
     rest = 2 * rest - (fits ? denominator : 0);
   }
   return std::ldexp(static_cast<double>(quotient | (rest != 0 ? 1 : 0)), exponent);
+}
+
+/// The denominator must be positive. Both are below 2^126.
+OREFOLD_SHARED double ratio(Wide numerator, Wide denominator) {
+  if (numerator >= exact_integers || numerator <= -exact_integers || denominator >= exact_integers) {
+    return long_ratio(numerator, denominator);
+  }
+  return static_cast<double>(static_cast<Index>(numerator)) / static_cast<double>(static_cast<Index>(denominator));
 }
 
 struct RuleCounts {

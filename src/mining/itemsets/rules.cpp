@@ -1,16 +1,9 @@
 #include "mining/itemsets/rules.hpp"
 
-#include "kernels/order.hpp"
+#include "kernels/keyed/cpu_blocks.hpp"
 
 namespace orefold::itemsets {
 namespace {
-
-using RuleKey = std::array<std::uint64_t, 4>;
-
-RuleKey key_of(const FoundRule& rule) {
-  const auto bits = bits_as<RuleKey>(rule);
-  return {~bits[0], ~bits[1], bits[2], bits[3]};
-}
 
 /// One thread's rules.
 class alignas(64) RuleFinder {
@@ -55,8 +48,9 @@ class alignas(64) RuleFinder {
     if (counts.confidence() < options_.min_confidence) return false;
     const auto [consequent, consequent_count] = look_up(consequent_);
     counts.consequent = consequent_count;
-    const FoundRule rule{counts.lift(), whole_.count, antecedent, consequent};
-    if (rule.lift >= options_.min_lift.value_or(0) && key_of(rule) <= worst_) keep(rule);
+    const double lift = counts.lift();
+    const FoundRule rule{consequent, antecedent, ~bits_as<keyed::Word>(whole_.count), ~bits_as<keyed::Word>(lift)};
+    if (lift >= options_.min_lift.value_or(0) && rule < worst_) keep(rule);
     return true;
   }
 
@@ -65,9 +59,9 @@ class alignas(64) RuleFinder {
     rules_[rules_.size() - 1] = rule;
     const Index top = options_.top.value_or(INT64_MAX);
     if (rules_.size() / 2 < top) return;
-    std::ranges::nth_element(rules_, &rules_[top - 1], {}, key_of);
+    std::nth_element(rules_.begin(), &rules_[top - 1], rules_.end());
     rules_.resize(budget_, top, "the rules");
-    worst_ = key_of(rules_[top - 1]);
+    worst_ = rules_[top - 1];
   }
 
   Budget& budget_;
@@ -78,28 +72,24 @@ class alignas(64) RuleFinder {
   std::vector<Item> antecedent_;
   std::vector<Item> consequent_;
   HostArray<FoundRule> rules_;
-  RuleKey worst_{UINT64_MAX};  // That could still be among the top.
+  FoundRule worst_{0, 0, 0, UINT64_MAX};  // Of the top ones so far.
 };
 
-HostArray<FoundRule> best_first(Context& context, const std::vector<RuleFinder>& finders, Index top) {
+HostArray<FoundRule> best_first(Context& context, std::vector<RuleFinder> finders, Index top) {
   Index size = 0;
   for (const RuleFinder& finder : finders) size += finder.rules().size();
-  const HostArray<Ranked> order(context.budget(host), size, "sorting the rules");
-  Ranked* next = order.data();
-  for (const RuleFinder& finder : finders) {
-    context.for_ranges(finder.rules().size(), 8, [&](Index first, Index last) {
-      for (Index rule = first; rule < last; ++rule)
-        next[rule] = {key_of(finder.rules()[rule])[0], &finder.rules()[rule]};
-    });
-    next += finder.rules().size();
+  HostArray<FoundRule> all(context.budget(host), size + 1, "sorting the rules");
+  for (FoundRule* next = all.data(); !finders.empty(); finders.pop_back()) {
+    const HostArray<FoundRule>& own = finders.back().rules();
+    context.for_ranges(own.size(), 8,
+                       [&](Index first, Index last) { std::copy_n(&own[first], last - first, next + first); });
+    next += own.size();
   }
-  order_by_key(context, order, RuleKey().size(),
-               [](const void* rule, Index word) { return key_of(*static_cast<const FoundRule*>(rule))[word]; });
-  HostArray<FoundRule> best(context.budget(host), std::min(size, top), "the rules");
-  context.for_ranges(best.size(), 32, [&](Index first, Index last) {
-    for (Index rule = first; rule < last; ++rule) best[rule] = *static_cast<const FoundRule*>(order[rule].thing);
-  });
-  return best;
+  const HostArray<FoundRule> spare(context.budget(host), all.size(), "sorting the rules");
+  const auto records = [](FoundRule* rules) { return keyed::Records{reinterpret_cast<keyed::Word*>(rules), 4}; };
+  keyed::sort_on_cpu(&context, records(all.data()), records(spare.data()), size, 256);
+  all.resize(context.budget(host), std::min(size, top), "the rules");
+  return all;
 }
 
 }  // namespace
@@ -125,7 +115,7 @@ FoundRules derive_rules(Context& context, Found itemsets, const RuleOptions& opt
       }
     });
   }
-  HostArray<FoundRule> rules = best_first(context, finders, options.top.value_or(INT64_MAX));
+  HostArray<FoundRule> rules = best_first(context, std::move(finders), options.top.value_or(INT64_MAX));
   return {std::move(itemsets), std::move(rules)};
 }
 

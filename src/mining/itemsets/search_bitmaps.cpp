@@ -46,7 +46,8 @@ void Searcher::search(BitmapNode& node, const Bitmap& rows) {
     if (rows.words != nullptr) squeeze(node, rows, owned);
     return forks_.offer(std::make_shared<Fork>(path_, std::move(rows.words != nullptr ? owned : node)));
   }
-  const bool is_sparse = node.branches >= least_to_squeeze && 2 * bitmap_words(rows.count) <= node.words;
+  const bool is_sparse =
+      rows.words != nullptr && node.branches >= least_to_squeeze && 2 * bitmap_words(rows.count) <= node.words;
   if (is_sparse) squeeze(node, rows, frame().squeezed);
   const BitmapNode& searched = is_sparse ? frame().squeezed : node;
   for (Index branch = 0; branch < searched.branches; ++branch) take(searched, branch);

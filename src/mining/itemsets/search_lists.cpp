@@ -1,42 +1,19 @@
-#include <bit>
+// A branch's baskets are first copied end to end, so that no later loop has to guess where one ends.
+
 #include <ranges>
 
+#include "kernels/keyed/cpu_blocks.hpp"
 #include "mining/itemsets/searcher.hpp"
 
 namespace orefold::itemsets {
-namespace {
 
-/// Calls `use(item)` for the other items of each basket that has `branch`, and then `done()`. Those after it are taken
-/// only `with_guards`.
-template <class Use, class Done>
-void for_partners(const ListNode& node, Item branch, bool with_guards, const Use& use, const Done& done) {
-  constexpr Index lead = 8;
-  const auto [code, count, first, last] = node.items[branch];
-  const std::uint32_t* occurrences = node.occurrences.data();
-  const BasketRows baskets = node.baskets;
-  const auto bound = static_cast<Item>(node.items.size());
-  for (Index next = first; next < last; ++next) {
-    if (next + 2 * lead < last) {
-      __builtin_prefetch(baskets.starts + occurrences[next + 2 * lead]);
-      __builtin_prefetch(baskets.begin(occurrences[next + lead]));
-      __builtin_prefetch(baskets.begin(occurrences[next + lead]) + 8);
-    }
-    const Item* item = baskets.begin(occurrences[next]);
-    for (; *item != branch; ++item) use(*item);
-    if (with_guards) {
-      const Item* end = baskets.begin(occurrences[next] + Index{1});
-      for (++item; item < end && *item < bound; ++item) use(*item);
-    }
-    done();
-  }
-}
-
-}  // namespace
+using keyed::for_each_read;
 
 void Searcher::take(const ListNode& node, Index branch) {
   const ListNode::Column& own = node.items[branch];
   const Choice choice(path_, own.code);
   if (!has_guards() && (branch == 0 || length() == goal_.max_length)) return report(own.count);
+  gather_entries(node, static_cast<Item>(branch));
   find_partners(node, static_cast<Item>(branch));
   Index branches = 0;
   Index entries = 0;
@@ -58,134 +35,166 @@ void Searcher::take(const ListNode& node, Index branch) {
       const Choice last(path_, node.items[partner.item].code);
       report(partner.count);
     }
-  } else if (suits_bitmaps(own.last - own.first, branches, entries)) {
-    search_as_bitmaps(node, static_cast<Item>(branch), branches);
-  } else {
-    search_as_lists(node, static_cast<Item>(branch), branches);
+    return;
   }
+  const Index baskets = keep_partners();
+  if (suits_bitmaps(std::max<Index>(baskets, 1), branches, std::min(entries, entries_.size()))) {
+    search_as_bitmaps(node, baskets, branches);
+  } else {
+    search_as_lists(node, baskets, branches);
+  }
+}
+
+/// Items that the node lacks become the number after its last.
+void Searcher::gather_entries(const ListNode& node, Item branch) {
+  const ListNode::Column& own = node.items[branch];
+  const auto bound = static_cast<Item>(has_guards() ? node.items.size() : 0);
+  Gathering job{node.baskets.starts,
+                node.baskets.items,
+                node.occurrences.data() + own.first,
+                0,
+                own.last - own.first,
+                branch,
+                bound,
+                nullptr,
+                nullptr,
+                0,
+                0};
+  entries_.resize(budget_, 0, search_purpose);
+  owners_.resize(budget_, 0, search_purpose);
+  for (Index room = 8 * job.last + 256; job.next < job.last; room += room / 2) {
+    entries_.resize(budget_, room, search_purpose);
+    owners_.resize(budget_, room, search_purpose);
+    job.partners = entries_.data();
+    job.owners = owners_.data();
+    job.room = room;
+    kernels_.gather_partners(job);
+  }
+  entries_.resize(budget_, job.size, search_purpose);
+  spend(4 * job.size);
 }
 
 /// Lists them in the order of their numbers.
 void Searcher::find_partners(const ListNode& node, Item branch) {
-  if (counts_.size() < node.items.size()) {
-    std::fill_n(counts_.reuse(budget_, node.items.size(), search_purpose), node.items.size(), 0);
-    std::fill_n(numbers_.reuse(budget_, node.items.size(), search_purpose), node.items.size(), 0);
-    std::fill_n(rows_of_.reuse(budget_, node.items.size(), search_purpose), node.items.size(), 0);
+  if (const Index size = node.items.size() + 1; of_item_.size() < size) {
+    std::fill_n(of_item_.reuse(budget_, size, search_purpose), size, 0);
   }
   partners_.clear();
-  const bool is_paired = branch < node.paired;
-  if (is_paired) {
+  const Item last = has_guards() ? static_cast<Item>(node.items.size() + 1) : branch;
+  if (branch < node.paired) {
     const Level& pairs = *node.pairs;
     const auto rarer = [&](Index row) { return pairs[row][0]; };
     for (const Index row : std::ranges::equal_range(std::views::iota(Index{0}, pairs.size()), branch, {}, rarer)) {
       partners_.push_back({pairs[row][1], static_cast<std::uint32_t>(pairs.counts[row])});
     }
-  }
-  if (!is_paired || has_guards()) count_partners(node, branch, !is_paired);
-}
-
-void Searcher::count_partners(const ListNode& node, Item branch, bool counts_branches) {
-  std::uint32_t* counts = counts_.data();
-  const auto least = static_cast<std::uint32_t>(goal_.min_count);
-  const Index known = std::ssize(partners_);
-  Index seen = 0;
-  const auto count = [&](Item item) {
-    ++seen;
-    if (++counts[item] == least && (counts_branches || item > branch)) [[unlikely]]
-      partners_.push_back({item, 0});
-  };
-  for_partners(node, branch, has_guards(), count, [] {});
-  const std::span found = std::span(partners_).subspan(known);
-  for (Partner& partner : found) partner.count = counts[partner.item];
-  std::ranges::sort(found, {}, &Partner::item);
-  if (const Index range = has_guards() ? node.items.size() : branch; range <= 32 * seen) {
-    std::fill_n(counts, range, 0);
+    if (has_guards()) count_partners(branch, last);
   } else {
-    for_partners(node, branch, has_guards(), [&](Item item) { counts[item] = 0; }, [] {});
+    count_partners(0, last);
   }
-  spend(seen);
+  if (!has_guards()) return;
+  std::erase_if(partners_, [&](const Partner& partner) { return partner.item == branch || partner.item == last - 1; });
 }
 
-void Searcher::search_as_bitmaps(const ListNode& node, Item branch, Index branches) {
-  const Index baskets = node.items[branch].last - node.items[branch].first;
+/// Adds the frequent entries from `first` on. All are below `last`.
+void Searcher::count_partners(Item first, Item last) {
+  std::uint32_t* counts = of_item_.data();
+  const auto least = static_cast<std::uint32_t>(goal_.min_count);
+  const auto entry = [entries = entries_.data()](Index place) { return entries[place]; };
+  for_each_read(0, entries_.size(), entry, [=](Index /*place*/, Index item) { ++counts[item]; });
+  const auto collect = [&](Index item) {
+    if (counts[item] >= least && item >= first) [[unlikely]]
+      partners_.push_back({static_cast<Item>(item), counts[item]});
+  };
+  if (last <= 4 * entries_.size()) {
+    for (Item item = first; item < last; ++item) collect(item);
+    std::fill_n(counts, last, 0);
+    return;
+  }
+  const Index known = std::ssize(partners_);
+  for_each_read(0, entries_.size(), entry, [&](Index /*place*/, Index item) {
+    collect(item);
+    counts[item] = 0;
+  });
+  std::ranges::sort(partners_ | std::views::drop(known), {}, &Partner::item);
+}
+
+/// Leaves only the partners among the entries, and numbers them and their baskets anew. Returns how many those are.
+Index Searcher::keep_partners() {
+  std::uint32_t* numbers = of_item_.data();
+  Item* entries = entries_.data();
+  std::uint32_t* owners = owners_.data();
+  for (std::uint32_t number = 0; const Partner& partner : partners_) numbers[partner.item] = ++number;
+  Index size = 0;
+  const auto number_of = [=](Index place) { return numbers[entries[place]]; };
+  for_each_read(0, entries_.size(), number_of, [&](Index place, Index number) {
+    entries[size] = static_cast<Item>(number - 1);
+    owners[size] = owners[place];
+    size += number != 0 ? 1 : 0;
+  });
+  for (const Partner& partner : partners_) numbers[partner.item] = 0;
+
+  // A basket with one partner adds to no longer itemset, but would be missed by a guard that seems to cover the rest.
+  constexpr std::uint32_t nobody = UINT32_MAX;
+  owners[size] = nobody;
+  const Index keeps_all = has_guards() ? 1 : 0;
+  const auto ends_basket = [=](Index place) { return owners[place] != owners[place + 1]; };
+  Index kept = 0;
+  Index baskets = 0;
+  Index follows = 0;
+  for_each_read(0, size, ends_basket, [&](Index place, Index ends) {
+    const Index is_kept = keeps_all | follows | (ends ^ 1);
+    entries[kept] = entries[place];
+    owners[kept] = static_cast<std::uint32_t>(baskets);
+    kept += is_kept;
+    baskets += is_kept & ends;
+    follows = ends ^ 1;
+  });
+  entries_.resize(budget_, kept, search_purpose);
+  return baskets;
+}
+
+void Searcher::search_as_bitmaps(const ListNode& node, Index baskets, Index branches) {
   const Index size = std::ssize(partners_);
+  const Index words = bitmap_words(baskets);
   BitmapNode& child = frame().bitmaps;
   child.branches = branches;
-  child.words = bitmap_words(baskets);
+  child.words = words;
   Bitmap* items = child.items.reuse(budget_, size, search_purpose);
-  Bits* memory = child.memory.reuse(budget_, size * child.words, search_purpose);
-  Bits* rows_of = rows_of_.data();
+  Bits* memory = child.memory.reuse(budget_, size * words, search_purpose);
+  std::fill_n(memory, size * words, 0);
   for (Index number = 0; number < size; ++number) {
-    const auto [item, count] = partners_[number];
-    items[number] = {memory + number * child.words, count, node.items[item].code};
-    rows_of[item] = 0;
+    items[number] = {memory + number * words, partners_[number].count, node.items[partners_[number].item].code};
   }
-  Index word = 0;
-  const auto flush = [&] {
-    for (Index number = 0; number < size; ++number) {
-      memory[number * child.words + word] = std::exchange(rows_of[partners_[number].item], 0);
-    }
-    ++word;
-  };
-  Bits bit = 1;
-  const auto next_basket = [&] {
-    bit = std::rotl(bit, 1);
-    if (bit == 1) flush();
-  };
-  for_partners(node, branch, size > branches, [&](Item item) { rows_of[item] |= bit; }, next_basket);
-  while (word < child.words) flush();
-  spend(8 * baskets);
+  const auto bit_of = [&](Index place) { return 64 * words * entries_[place] + owners_[place]; };
+  for_each_read(0, entries_.size(), bit_of,
+                [=](Index /*place*/, Index bit) { memory[bit >> 6] |= Bits{1} << (bit & 63); });
   search(child, {nullptr, static_cast<std::uint32_t>(baskets), 0});
 }
 
-void Searcher::fill_lists(const ListNode& node, Item branch, ListNode& child) {
-  const Index size = std::ssize(partners_);
-  ListNode::Column* columns = child.items.reuse(budget_, size, search_purpose);
-  Index entries = 0;
-  Index branch_entries = 0;
-  for (Item number = 0; number < size; ++number) {
-    const auto [item, count] = partners_[number];
-    columns[number] = {node.items[item].code, count, entries, entries};
-    numbers_[item] = number + 1;
-    entries += count;
-    if (number < child.branches) branch_entries = entries;
-  }
-  Index* starts = child.own_starts.reuse(budget_, entries / 2 + 2, search_purpose);
-  Item* items = child.own_items.reuse(budget_, entries + 1, search_purpose);
-  const Item* numbers = numbers_.data();
-  Index rows = 0;
-  Index start = 0;
-  Index end = 0;
-  const auto keep = [&](Item item) {
-    items[end] = numbers[item] - 1;
-    end += numbers[item] != 0 ? 1 : 0;
-  };
-  const auto next_basket = [&] {
-    starts[rows] = start;
-    const bool is_kept = end - start > 1;
-    rows += is_kept ? 1 : 0;
-    start = end = is_kept ? end : start;
-  };
-  for_partners(node, branch, size > child.branches, keep, next_basket);
-  starts[rows] = start;
-  child.baskets = {starts, items, rows};
-  for (const Partner& partner : partners_) numbers_[partner.item] = 0;
-  child.occurrences.reuse(budget_, branch_entries, search_purpose);
-}
-
-void Searcher::search_as_lists(const ListNode& node, Item branch, Index branches) {
+void Searcher::search_as_lists(const ListNode& node, Index baskets, Index branches) {
   constexpr Index least_shared_entries = 1 << 11;
+  const Index size = entries_.size();
   ListNode& child = frame().lists;
   child.branches = branches;
-  fill_lists(node, branch, child);
-  for (Index row = 0; row < child.baskets.count; ++row) {
-    // Without guards, a basket's first item has no partner.
-    for (const Item item : child.baskets[row].subspan(has_guards() ? 0 : 1)) {
-      if (item < branches) child.occurrences[child.items[item].last++] = static_cast<std::uint32_t>(row);
-    }
+  ListNode::Column* columns = child.items.reuse(budget_, std::ssize(partners_), search_purpose);
+  Index room = 0;
+  for (Index number = 0; const auto [item, count] : partners_) {
+    columns[number++] = {node.items[item].code, count, room, room};
+    room += count;
   }
-  spend(4 * child.baskets.entries());
-  if (child.baskets.entries() >= least_shared_entries && forks_.are_wanted()) {
+  Index* starts = child.own_starts.reuse(budget_, baskets + 1, search_purpose);
+  Item* items = child.own_items.reuse(budget_, size + Gathering::overrun, search_purpose);
+  std::uint32_t* occurrences = child.occurrences.reuse(budget_, room, search_purpose);
+  std::copy_n(entries_.data(), size, items);
+  child.baskets = {starts, items, baskets};
+  starts[0] = 0;
+  const auto both = [&](Index place) { return Index{items[place]} << 32 | owners_[place]; };
+  for_each_read(0, size, both, [=](Index place, Index item_and_owner) {
+    const auto owner = static_cast<std::uint32_t>(item_and_owner);
+    starts[owner + Index{1}] = place + 1;
+    occurrences[columns[item_and_owner >> 32].last++] = owner;
+  });
+  if (size >= least_shared_entries && forks_.are_wanted()) {
     return forks_.offer(std::make_shared<Fork>(path_, std::move(child)));
   }
   for (Index next = 0; next < branches; ++next) take(child, next);

@@ -59,11 +59,12 @@ class Searcher {
 
   // In search_lists.cpp.
   void take(const ListNode& node, Index branch);
+  void gather_entries(const ListNode& node, Item branch);
   void find_partners(const ListNode& node, Item branch);
-  void count_partners(const ListNode& node, Item branch, bool counts_branches);
-  void search_as_bitmaps(const ListNode& node, Item branch, Index branches);
-  void search_as_lists(const ListNode& node, Item branch, Index branches);
-  void fill_lists(const ListNode& node, Item branch, ListNode& child);
+  void count_partners(Item first, Item last);
+  Index keep_partners();
+  void search_as_bitmaps(const ListNode& node, Index baskets, Index branches);
+  void search_as_lists(const ListNode& node, Index baskets, Index branches);
 
   const Job& job_;
   Goal goal_;
@@ -76,10 +77,10 @@ class Searcher {
   std::deque<Frame> frames_;
   HostArray<Bits> ahead_;
 
-  // With an entry for each item of a ListNode. Between uses, the first two are all zeros.
-  HostArray<std::uint32_t> counts_;
-  HostArray<Item> numbers_;  // In the child, plus one.
-  HostArray<Bits> rows_of_;
+  // The items of a branch's baskets, end to end, and whose each is.
+  HostArray<Item> entries_;
+  HostArray<std::uint32_t> owners_;
+  HostArray<std::uint32_t> of_item_;  // Counts, or numbers in the child plus one. All zeros between uses.
   std::vector<Partner> partners_;
 };
 

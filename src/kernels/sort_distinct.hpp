@@ -1,27 +1,11 @@
 #pragma once
 
-// Sorting on the host, for what does not fit a record: rows of any length, and short lists.
-
 #include <algorithm>
 #include <array>
-#include <functional>
+#include <cstdint>
 #include <span>
 
-#include "core/context.hpp"
-
 namespace orefold {
-
-/// Stands for something that is being put in order.
-struct Ranked {
-  std::uint64_t key;
-  const void* thing;
-};
-
-/// One word of a thing's key. Word 0 is the most significant.
-using KeyWord = std::function<std::uint64_t(const void* thing, Index word)>;
-
-/// Sorts by keys of `words` words. Each `key` must be word 0; the others are fetched only to break ties.
-void order_by_key(Context& context, std::span<Ranked> all, Index words, const KeyWord& key_word);
 
 /// No value may occur twice.
 inline void sort_distinct(std::span<std::int32_t> values) {
