@@ -30,12 +30,28 @@ struct Bitmaps {
   Index words;
 };
 
-/// A prefix tree. Node n stands for items[n], and has the children from children[n] up to children[n + 1].
+/// Which of 32 consecutive items are children of a node, and the first such child.
+struct ChildMap {
+  std::uint32_t items;
+  std::int32_t first;
+};
+
+/// A prefix tree. Node n stands for items[n], and has the children from children[n] up to children[n + 1]. If they are
+/// many, it also has the maps from map_starts[n] up to map_starts[n + 1], of which the last is empty.
 struct TreeView {
   static constexpr int overrun = 4;  ///< So many valid items follow the last.
 
   const std::int32_t* items;
   const std::int32_t* children;
+  const std::int32_t* map_starts;
+  const ChildMap* maps;
+};
+
+/// Up to 64 rows, in two forms.
+struct RowGroup {
+  const Bits* rows_of;        ///< For each item.
+  const Index* starts;        ///< Of each row's items.
+  const std::int32_t* items;  ///< Ascending, and followed by `TreeView::overrun` times INT32_MAX.
 };
 
 /// A node, and those of 64 rows that have every item on the way to it.
@@ -52,7 +68,7 @@ struct Descent {
 
   const Reach* parents;
   Index size;       ///< Becomes the number of parents that were taken.
-  Reach* children;  ///< With room for `usual_size` and one node's children.
+  Reach* children;  ///< With room for `usual_size` and twice one node's children.
   bool ends_in_leaves;
 };
 
@@ -83,8 +99,8 @@ struct BitmapKernels {
   bool (*any_covers)(const Bits* rows, const Bitmaps& others);
   /// Writes the bits of `bitmap` that lie in `rows` without the gaps, and pads them to `out_words`.
   void (*squeeze)(const Bits* rows, const Bits* bitmap, Index words, Bits* out, Index out_words);
-  /// `rows_of` has a word for each item. Returns the number of children.
-  Index (*step_down)(const TreeView& tree, const Bits* rows_of, Descent& descent);
+  /// Returns the number of children.
+  Index (*step_down)(const TreeView& tree, const RowGroup& group, Descent& descent);
   void (*gather_partners)(Gathering& gathering);
 };
 

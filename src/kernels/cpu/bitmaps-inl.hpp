@@ -73,31 +73,79 @@ inline void squeeze(const Bits* rows, const Bits* bitmap, Index words, Bits* out
   for (Index word = written >> 6; word < out_words; ++word, partial = 0) out[word] = partial;
 }
 
-inline Index step_down(const TreeView& tree, const Bits* rows_of, Descent& descent) {
+/// Writes each child, and keeps it only if a row has it: no branch could predict that. The loads come before the stores
+/// whose addresses they decide, which some processors would wait for.
+template <class Try>
+OREFOLD_INLINE Reach* keep_reached(Reach* out, const Try& attempt) {
+  Reach tried[TreeView::overrun];
+  OREFOLD_UNROLL
+  for (int next = 0; next < TreeView::overrun; ++next) tried[next] = attempt(next);
+  OREFOLD_UNROLL
+  for (const Reach& child : tried) {
+    *out = child;
+    out += child.rows != 0 ? 1 : 0;
+  }
+  return out;
+}
+
+OREFOLD_INLINE Reach* scan_children(const TreeView& tree, const Bits* rows_of, const Reach& node, Reach* out) {
+  const std::int32_t last = tree.children[node.node + 1];
+  for (std::int32_t first = tree.children[node.node]; first < last; first += TreeView::overrun) {
+    out = keep_reached(out, [&](int next) {
+      const Bits both = node.rows & rows_of[tree.items[first + next]] & -static_cast<Bits>(first + next < last);
+      return Reach{both, first + next, node.parent, 0};
+    });
+  }
+  return out;
+}
+
+/// A child comes once for each of its rows.
+OREFOLD_INLINE Reach* look_up_children(const TreeView& tree, const RowGroup& group, const Reach& node, Reach* out) {
+  const ChildMap* maps = tree.maps + tree.map_starts[node.node];
+  const std::int32_t last = tree.map_starts[node.node + 1] - tree.map_starts[node.node] - 1;
+  for (Bits left = node.rows; left != 0; left &= left - 1) {
+    const int row = __builtin_ctzll(left);
+    for (const std::int32_t* items = group.items + group.starts[row]; *items >> 5 < last; items += TreeView::overrun) {
+      out = keep_reached(out, [&](int next) {
+        const ChildMap map = maps[minimum(items[next] >> 5, last)];
+        const std::uint32_t bit = 1U << (items[next] & 31);
+        const std::int32_t child = map.first + __builtin_popcount(map.items & (bit - 1));
+        return Reach{Bits{(map.items & bit) != 0} << row, child, node.parent, 0};
+      });
+    }
+  }
+  return out;
+}
+
+/// Whether the node's rows have fewer items to try than it has children. About half of them come before its own.
+OREFOLD_INLINE bool has_fewer_items(const TreeView& tree, const RowGroup& group, const Reach& node) {
+  if (tree.map_starts[node.node] == tree.map_starts[node.node + 1]) return false;
+  Index spare = Index{2} * (tree.children[node.node + 1] - tree.children[node.node]);
+  for (Bits left = node.rows; left != 0 && spare > 0; left &= left - 1) {
+    spare -= group.starts[__builtin_ctzll(left) + 1] - group.starts[__builtin_ctzll(left)] + 16;
+  }
+  return spare > 0;
+}
+
+inline Index step_down(const TreeView& whole_tree, const RowGroup& whole_group, Descent& descent) {
   constexpr Index lead = 6;
-  const auto [items, children] = tree;
+  const TreeView tree = whole_tree;
+  const RowGroup group = whole_group;
   const Reach* parents = descent.parents;
-  const Index size = descent.size < Descent::usual_size ? descent.size : Descent::usual_size;
+  const Index size = minimum(descent.size, Descent::usual_size);
   Reach* out = descent.children;
   Index parent = 0;
   for (; parent < size && out - descent.children < Descent::usual_size; ++parent) {
-    if (parent + lead < size) __builtin_prefetch(items + children[parents[parent + lead].node]);
-    const Bits rows = parents[parent].rows;
-    const std::int32_t last = children[parents[parent].node + 1];
-    for (std::int32_t first = children[parents[parent].node]; first < last; first += TreeView::overrun) {
-      // The loads come before the stores whose addresses they decide, which some processors would wait for.
-      Bits both[TreeView::overrun];
-      OREFOLD_UNROLL
-      for (int next = 0; next < TreeView::overrun; ++next) {
-        both[next] = rows & rows_of[items[first + next]] & -static_cast<Bits>(first + next < last);
-      }
-      // Each child is written, and stays only if a row has it: no branch could predict that.
-      OREFOLD_UNROLL
-      for (int next = 0; next < TreeView::overrun; ++next) {
-        *out = {both[next], first + next, static_cast<std::uint16_t>(parent), 0};
-        out += both[next] != 0 ? 1 : 0;
-      }
+    if (parent + 2 * lead < size) {
+      __builtin_prefetch(tree.children + parents[parent + 2 * lead].node);
+      __builtin_prefetch(tree.map_starts + parents[parent + 2 * lead].node);
+      const std::int32_t* starts = tree.map_starts + parents[parent + lead].node;
+      const void* scanned = tree.items + tree.children[parents[parent + lead].node];
+      __builtin_prefetch(starts[0] == starts[1] ? scanned : tree.maps + starts[0]);
     }
+    const Reach node{parents[parent].rows, parents[parent].node, static_cast<std::uint16_t>(parent), 0};
+    out = has_fewer_items(tree, group, node) ? look_up_children(tree, group, node, out)
+                                             : scan_children(tree, group.rows_of, node, out);
   }
   descent.size = parent;
   for (Reach* leaf = descent.children; descent.ends_in_leaves && leaf < out; ++leaf) {

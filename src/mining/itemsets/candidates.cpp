@@ -87,7 +87,7 @@ Index CandidateMaker::rows_within(Index first, Index most) const {
 }
 
 Index CandidateMaker::bytes_each() const {
-  return 2 * Index{sizeof(Item)} + divide_up(prefixes_ * prefix_bytes(), std::max<Index>(size(), 1));
+  return 3 * Index{sizeof(Item)} + divide_up(prefixes_ * prefix_bytes(), std::max<Index>(size(), 1));
 }
 
 CandidateMaker::Part CandidateMaker::make(Index first, Index last) const {

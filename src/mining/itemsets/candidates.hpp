@@ -33,7 +33,7 @@ class CandidateMaker {
   template <class Use>
   void for_rows(Index first, Index last, const Use& use) const;
   void extend(Index row, std::vector<Item>& start, std::vector<Item>& lasts) const;
-  Index prefix_bytes() const { return 12 * level_.length + 12; }
+  Index prefix_bytes() const { return 8 * level_.length + 32; }
 
   Context& context_;
   const Level& level_;

@@ -3,10 +3,13 @@
 #include <bit>
 
 #include "kernels/cpu/kernels.hpp"
+#include "kernels/keyed/cpu_blocks.hpp"
 #include "mining/itemsets/prefix_tree.hpp"
 
 namespace orefold::itemsets {
 namespace {
+
+using keyed::for_each_read;
 
 /// For each basket, the positions of its items that may still be in a candidate. The top bit is for all from there on.
 struct Trimming {
@@ -74,17 +77,36 @@ class TreeWalker {
     Bits kept;
   };
 
-  static Index room(const PrefixTree& tree) { return Descent::usual_size + tree.most_children(); }
+  static Index room(const PrefixTree& tree) {
+    return Descent::usual_size + 2 * tree.most_children() + TreeView::overrun;
+  }
+
+  /// Copies the items that are kept.
+  void list_items(const BasketRows& rows, Index members) {
+    Index room = 0;
+    for (Index member = 0; member < members; ++member) {
+      __builtin_prefetch(rows.begin(group_[member].row));
+      room += rows.size(group_[member].row) + TreeView::overrun;
+    }
+    if (room > std::ssize(items_)) items_.resize(room);
+    Item* next = items_.data();
+    for (Index member = 0; member < members; ++member) {
+      for_kept(rows[group_[member].row], group_[member].kept, bound_,
+               [&](int /*position*/, Item item) { *next++ = item; });
+      next = std::fill_n(next, TreeView::overrun, INT32_MAX);
+      starts_[member + 1] = next - items_.data();
+    }
+  }
 
   void count_group(const BasketRows& rows, Index members, Bits* kept, Updates<Tally>& counts) {
+    list_items(rows, members);
     Item* present = present_.data();
-    for (Index member = 0; member < members; ++member) __builtin_prefetch(rows.begin(group_[member].row));
     for (Index member = 0; member < members; ++member) {
-      for_kept(rows[group_[member].row], group_[member].kept, bound_, [&](int /*position*/, Item item) {
-        *present = item;
-        present += rows_of_[item] == 0 ? 1 : 0;
-        rows_of_[item] |= Bits{1} << member;
-      });
+      for (const Item* item = &items_[starts_[member]]; *item != INT32_MAX; ++item) {
+        *present = *item;
+        present += rows_of_[*item] == 0 ? 1 : 0;
+        rows_of_[*item] |= Bits{1} << member;
+      }
     }
     const std::span<const Item> items(present_.data(), present);
     Reach* root = roots_.data();
@@ -100,13 +122,15 @@ class TreeWalker {
 
   /// Counts the leaves below some nodes. With trimming, each node is left with the rows that reached one.
   void walk(std::span<Reach> nodes, Index depth, Updates<Tally>& counts) {
+    const RowGroup group{rows_of_.data(), starts_.data(), items_.data()};
     const bool ends = depth + 1 == length_;
     for (std::span<Reach> left = nodes; !left.empty();) {
       Descent descent{left.data(), std::ssize(left), &reached_[(depth - 1) * room(tree_)], ends};
-      const std::span children(descent.children, kernels_.step_down(tree_.view(), rows_of_.data(), descent));
+      const std::span children(descent.children, kernels_.step_down(tree_.view(), group, descent));
       if (ends) {
-        const Index first_leaf = tree_.first_leaf();
-        for (const Reach& leaf : children) counts[leaf.node - first_leaf].update(leaf.count);
+        const auto leaf_at = [&, first = tree_.first_leaf()](Index number) { return children[number].node - first; };
+        for_each_read(0, std::ssize(children), leaf_at,
+                      [&](Index number, Index leaf) { counts[leaf].update(children[number].count); });
       } else {
         walk(children, depth + 1, counts);
       }
@@ -117,11 +141,14 @@ class TreeWalker {
   }
 
   void pass_up(std::span<const Reach> children, std::span<Reach> parents) {
-    const Item* items = tree_.view().items;
-    for (const Reach& child : children) used_[items[child.node]] |= child.rows;
+    const auto item_at = [&, items = tree_.view().items](Index number) { return items[children[number].node]; };
+    for_each_read(0, std::ssize(children), item_at,
+                  [&, used = used_.data()](Index number, Index item) { used[item] |= children[number].rows; });
     if (parents.empty()) return;
     for (Reach& parent : parents) parent.rows = 0;
-    for (const Reach& child : children) parents[child.parent].rows |= child.rows;
+    const auto parent_at = [&](Index number) { return children[number].parent; };
+    for_each_read(0, std::ssize(children), parent_at,
+                  [&](Index number, Index parent) { parents[parent].rows |= children[number].rows; });
   }
 
   void trim(const BasketRows& rows, Index members, Bits* kept) const {
@@ -144,6 +171,8 @@ class TreeWalker {
   bool trims_;
   Reservation memory_;
   std::array<Member, 64> group_{};
+  std::array<Index, 65> starts_{};
+  std::vector<Item> items_;
   std::vector<Bits> rows_of_;  // For each item, the group's baskets that have it.
   std::vector<Bits> used_;     // Those in which it is part of a candidate.
   std::vector<Item> present_;

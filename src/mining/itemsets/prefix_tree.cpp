@@ -39,9 +39,32 @@ PrefixTree::PrefixTree(Context& context, const Candidates& candidates) : roots_(
   context.for_ranges(std::ssize(candidates.lasts), 2, [&](Index first, Index last) {
     std::copy(candidates.lasts.begin() + first, candidates.lasts.begin() + last, &items_[inner + first]);
   });
+  map_children(context);
+}
+
+/// Maps take no more memory than the children that they stand for.
+void PrefixTree::map_children(Context& context) {
+  constexpr Index least_mapped = 16;
+  const Index inner = first_leaf();
+  map_starts_ = {context.budget(host), inner + 1, "a tree of candidates"};
+  map_starts_[0] = 0;
   for (Index node = 0; node < inner; ++node) {
-    most_children_ = std::max<Index>(most_children_, children_[node + 1] - children_[node]);
+    const Index children = children_[node + 1] - children_[node];
+    const Item maps = children < least_mapped ? 0 : items_[children_[node + 1] - 1] / 32 + 2;
+    map_starts_[node + 1] = map_starts_[node] + (2 * maps <= children ? maps : 0);
+    most_children_ = std::max(most_children_, children);
   }
+  maps_ = {context.budget(host), map_starts_[inner], "a tree of candidates"};
+  context.for_ranges(inner, 8 * items_.size() / inner, [&](Index first, Index last) {
+    std::fill(maps_.data() + map_starts_[first], maps_.data() + map_starts_[last], ChildMap{});
+    for (Index node = first; node < last; ++node) {
+      if (map_starts_[node] == map_starts_[node + 1]) continue;
+      for (std::int32_t child = children_[node + 1] - 1; child >= children_[node]; --child) {
+        ChildMap& map = maps_[map_starts_[node] + items_[child] / 32];
+        map = {map.items | 1U << items_[child] % 32, child};
+      }
+    }
+  });
 }
 
 }  // namespace orefold::itemsets
