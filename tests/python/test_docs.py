@@ -16,7 +16,8 @@ def test_python_blocks(page, tmp_path, monkeypatch):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
-    assert names["cube"].info()["rows"] > 0 if "cube" in names else names["model"].n_features_in_ > 0
+    sizes = {"cube": lambda cube: cube.info()["rows"], "model": lambda model: model.n_features_in_, "table": len}
+    assert next(size(names[name]) for name, size in sizes.items() if name in names) > 0
 
 
 def test_the_segment_example(capsys):

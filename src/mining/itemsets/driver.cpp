@@ -27,7 +27,7 @@ Index least_count(const Options& options, Index baskets) {
 
 /// A GPU speeds up only Apriori, whose work for a basket goes by its pairs of frequent items.
 Workload workload_of(const Vocabulary& vocabulary, const Goal& goal, Algorithm algorithm) {
-  constexpr double work_per_pair = 32;
+  constexpr double work_per_pair = 128;
   if (algorithm == Algorithm::eclat || (algorithm == Algorithm::automatic && goal.kind != Kind::all)) return {};
   const auto first = vocabulary.pairs.begin();
   const double pairs = std::accumulate(first, first + vocabulary.frequent(goal.min_count), 0.0);
