@@ -177,7 +177,8 @@ def of_one_hot_matrix(matrix: Any, names: Sequence[Any] | None = None) -> Batche
         rows, columns = (part < 0).nonzero()
         if len(rows):
             raise _negative(first + int(rows[0]), int(columns[0]) if names is None else names[columns[0]])
-        yield _of_cells(*(part > 0).nonzero(), part.shape[0], labels)
+        rows, columns = (part > 0).nonzero()
+        yield _of_cells(rows, columns, part.shape[0], labels)
 
 
 def seems_one_hot(columns: Sequence[NDArray[Any]]) -> bool:

@@ -122,7 +122,11 @@ class _Reading:
         return self._of_matrix(frame.to_numpy() if is_plain else frame.to_numpy(float, na_value=0), list(frame.columns))
 
     def _of_matrix(self, matrix: Any, names: list[Any] | None) -> Batches:
-        if self._format == "auto" and matrix.size > 0 and not tables.seems_one_hot(np.asarray(matrix[:_SAMPLE_ROWS]).T):
+        if (
+            self._format == "auto"
+            and matrix.size > 0
+            and not tables.seems_one_hot(list(np.asarray(matrix[:_SAMPLE_ROWS]).T))
+        ):
             raise InputError(
                 "Most numbers in some column of this matrix are above 1. Give format='onehot' if each column has the "
                 "amounts of one item, format='lists' if each row lists items, or transaction='c1' and item='c2' if "

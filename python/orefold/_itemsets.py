@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from orefold import _baskets, _core
 from orefold._config import current_settings, engine_settings
-from orefold._errors import InputError, InputTypeError
+from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._sources import listing
 
 
@@ -19,8 +19,9 @@ def _count(value: Any, name: str) -> int | None:
 def _number(value: Any, name: str) -> float:
     if not isinstance(value, Real) or isinstance(value, bool):
         raise InputTypeError(f"{name} must be a number, not {value!r}.")
-    # A float32 of 0.07 means what it shows, which is less than it holds.
-    return float(str(value)) if hasattr(value, "dtype") else float(max(min(value, 1e300), -1e300))  # type: ignore[type-var]
+    with as_input_errors():
+        # A float32 of 0.07 means what it shows, which is less than it holds.
+        return float(str(value) if hasattr(value, "dtype") else value)
 
 
 def _share(value: Any, name: str) -> float | None:

@@ -47,6 +47,8 @@ class ParquetFile(Source):
         with self._open() as file:
             types, metadata = typing.types_in(file.schema_arrow, names), file.metadata
         step = batch_rows(types)
+        if any(map(pa.types.is_nested, types)):
+            step = max(step // _longest_mean_list(metadata), 1)
         longest_group = max((metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)), default=0)
         column_bytes = _ALLOCATOR_FACTOR * min(16 * longest_group + _COLUMN_BUFFER_BYTES, _MOST_COLUMN_BYTES)
         settings = current_settings()
@@ -96,6 +98,16 @@ class ParquetFile(Source):
         count = len(file) // len(parts)
         for number in range(count):
             yield _joined([file[position] for position in range(number, len(file), count)])
+
+
+def _longest_mean_list(footer: Footer) -> int:
+    groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
+    lengths = (
+        math.ceil(group.column(column).num_values / max(group.num_rows, 1))
+        for group in groups
+        for column in range(group.num_columns)
+    )
+    return max([1, *lengths])
 
 
 def _in_parts(names: Sequence[str], size: int) -> list[Sequence[str]]:

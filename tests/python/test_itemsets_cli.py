@@ -62,6 +62,8 @@ def test_a_terminal_gets_a_table_with_the_most_frequent_first(shop, monkeypatch)
     assert lines[2].split() == [r"[bold]\x1b", "40", "1"]
     assert lines[4].split() == [r"[bold]\x1b,", "bag", "40", "1"]
     assert " inf" in shop("rules shop.csv --min-count 4")[1]
+    monkeypatch.setenv("COLUMNS", "80")
+    assert shop("rules shop.csv --min-count 4")[1].split()[:6] == list(RULES[0])[:6]
 
 
 def test_a_long_table_from_standard_input(orefold, monkeypatch):

@@ -1,5 +1,7 @@
 import dataclasses
+import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
     from orefold._baskets import Baskets
     from orefold._core import ItemsetOptions, RuleOptions
+
+_COLUMNS_FOR_ALL_FIGURES = 120
 
 Files = Annotated[
     list[str],
@@ -61,7 +65,9 @@ class Mining:
             running.note("\n".join([*baskets._notes, f"{store.size:,} baskets{empty} with {store.items:,} items."]))
             return baskets, mine(baskets, wanted, self.device)
 
-    def present(self, table: "pa.Table", what: str, running: options.Running, shown: "pa.Table | None" = None) -> None:
+    def present(
+        self, table: "pa.Table", what: str, running: options.Running, for_reading: "Callable[[pa.Table], pa.Table]"
+    ) -> None:
         from orefold._cli import output as results
         from orefold._cli.lists import as_readable, print_with_lists, write_with_lists
 
@@ -69,7 +75,7 @@ class Mining:
             write_with_lists(self.output, table)
             running.note(f"Wrote {len(table):,} {what} to {self.output}.")
         if sys.stdout.isatty() and not running.as_json and not self.output:
-            results.show_table(table if shown is None else shown, as_readable)
+            results.show_table(for_reading(table), as_readable)
         elif running.as_json or not self.output:
             print_with_lists(table, running.as_json)
 
@@ -103,11 +109,15 @@ def itemsets(
     baskets, table = mining.run(
         files, itemset_options(min_support, min_count, max_len, kind, algorithm), reading, running
     )
-    is_shown = sys.stdout.isatty() and not running.as_json and not mining.output
-    mining.present(table, "itemsets", running, table.sort_by([("count", "descending")]) if is_shown else None)
+    mining.present(table, "itemsets", running, lambda found: found.sort_by([("count", "descending")]))
     if len(table) == 0:
         longer = ", or raise --max-len" if max_len and kind != "all" else ""
         running.note(f"No itemset passes. {_most_frequent(baskets)} Lower --min-support or --min-count{longer}.")
+
+
+def _within_terminal(table: "pa.Table") -> "pa.Table":
+    is_wide = shutil.get_terminal_size().columns >= _COLUMNS_FOR_ALL_FIGURES
+    return table if is_wide else table.drop_columns(["leverage", "conviction"])
 
 
 def _why_no_rule(baskets: "Baskets", asked: dict[str, object], device: str) -> str:
@@ -158,7 +168,7 @@ def rules(
         "top": top,
     }
     baskets, table = mining.run(files, rule_options(**asked), reading, running)
-    mining.present(table, "rules", running)
+    mining.present(table, "rules", running, _within_terminal)
     if len(table) == 0 and not running.quiet:
         with running.config():
             running.note(f"No rule passes. {_why_no_rule(baskets, asked, mining.device)}")

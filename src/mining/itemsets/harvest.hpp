@@ -52,7 +52,7 @@ class TooMany : public LimitError {
 class Harvest {
  public:
   /// Ends a thread's work once another has failed.
-  struct Abandoned {};
+  struct Abandoned : std::exception {};
 
   Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary, const Goal& goal);
 
