@@ -16,10 +16,15 @@ from orefold._basket_model import BasketModel
 FILES = {"chess": 1500, "mushroom": 600, "retail": 9, "T10I4D100K": 10}
 MANY_BASKETS = 10_000_000
 SUPPORT = 0.001
-TECHNIQUES_BASKETS = 1_000_000
-TECHNIQUES_LIMIT = "256MB"
-TECHNIQUES_SUPPORTS = (0.001, 0.0005, 0.0003, 0.0002)
-TECHNIQUES = ("replication", "optimized_locking", "cache_sensitive_locking", "atomic", "auto")
+TECHNIQUES = (
+    "replication",
+    "optimized_locking",
+    "cache_sensitive_locking",
+    "full_locking",
+    "fixed_locking",
+    "atomic",
+    "auto",
+)
 
 
 @functools.lru_cache(maxsize=1)
@@ -136,25 +141,23 @@ def scaling(run: Run) -> None:
 
 def techniques(run: Run) -> None:
     """FREERIDE's experiment: 2000 items, 20 a basket, and ever more candidates in the same memory."""
-    with of.config(memory_limit=TECHNIQUES_LIMIT):
-        baskets = of.baskets(generated(TECHNIQUES_BASKETS, 2000, 20))
-        show("shape", f"{baskets}, within {TECHNIQUES_LIMIT}")
-        show("support", "".join(f"{name:>25}" for name in TECHNIQUES))
-        for support in TECHNIQUES_SUPPORTS:
-            timings = {}
-            for name in TECHNIQUES:
-                with of.config(technique=name):
-                    timings[name] = run.time(
-                        functools.partial(of.frequent_itemsets, baskets, support, algorithm="apriori", device="cpu")
-                    )
-            show(f"{support:.3%}", "".join(f"{timing.seconds:25.3f}" for timing in timings.values()))
-            auto = timings.pop("auto")
-            best = min(timings, key=lambda name: timings[name].seconds)
-            ratio = auto.seconds / timings[best].seconds
-            run.check(
-                f"all find the same {len(auto.result):,}", all(one.result == auto.result for one in timings.values())
-            )
-            show_target("auto", f"{ratio:.2f}x the time of {best}", "1.1x", ratio <= 1.1)
+    limit = "256MB"
+    with of.config(memory_limit=limit):
+        baskets = of.baskets(generated(500_000, 2000, 20))
+    show("shape", f"{baskets}, within {limit}")
+
+    def mine(support: float, technique: str) -> pa.Table:
+        with of.config(memory_limit=limit, technique=technique):
+            return of.frequent_itemsets(baskets, support, algorithm="apriori", device="cpu")
+
+    for support in (0.001, 0.0005, 0.0003, 0.0002, 0.00015):
+        timings = {name: run.time(functools.partial(mine, support, name)) for name in TECHNIQUES}
+        show(f"support {support:.3%}", ", ".join(f"{name} {timing.seconds:.3f} s" for name, timing in timings.items()))
+        auto = timings.pop("auto")
+        best = min(timings, key=lambda name: timings[name].seconds)
+        ratio = auto.seconds / timings[best].seconds
+        run.check(f"all find the same {len(auto.result):,}", all(one.result == auto.result for one in timings.values()))
+        show_target("auto", f"{ratio:.2f}x the time of {best}", "1.1x", ratio <= 1.1)
 
 
 JOBS["itemsets-cpu"] = functools.partial(against_pyfim, "all")

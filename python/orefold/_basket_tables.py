@@ -1,7 +1,8 @@
 """Each form of baskets, as the batches that the engine reads: lists of items, or transactions beside items."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,10 @@ def _as_items(values: pa.Array) -> pa.Array:
         return values
     if pa.types.is_dictionary(values.type):
         return _as_items(values.dictionary_decode())
+    if pa.types.is_boolean(values.type):
+        raise InputTypeError(
+            "Items must be integers or text, not booleans. For a flag for each item, give format='onehot'."
+        )
     if not pa.types.is_floating(values.type):
         return _as_text(values, "Items")
     try:  # pandas holds integers as floats if any is missing.
@@ -95,8 +100,8 @@ def of_lists(arrays: Iterable[pa.Array]) -> Batches:
 def _as_list(basket: Any) -> list[Any] | None:
     if basket is None or (isinstance(basket, float) and np.isnan(basket)):
         return None
-    if isinstance(basket, str | bytes) or not isinstance(basket, Iterable):
-        raise InputTypeError(f"Each basket must be a list of items, not {basket!r}.")
+    if isinstance(basket, str | bytes | Mapping) or not isinstance(basket, Iterable):
+        raise InputTypeError(f"Each basket must be a list of items, not {reprlib.repr(basket)}.")
     return basket.tolist() if isinstance(basket, np.ndarray) else list(basket)
 
 
@@ -119,6 +124,17 @@ def of_long_table(batches: Batches) -> Batches:
         transactions, items = batch.columns
         keys = transactions if _is_key(transactions.type) else _as_text(transactions, "Transactions")
         yield pa.record_batch([keys, _as_items(items)], ["transaction", "item"])
+
+
+def of_rows(batches: Batches) -> Batches:
+    """Each cell is an item."""
+    for _, batch in _slices(batches):
+        columns = [_as_items(column) for column in batch.columns if column.null_count < len(column)]
+        cells = pa.concat_arrays(columns) if len({column.type for column in columns}) == 1 else None
+        if cells is None:
+            cells = _array_of([[cell for column in columns for cell in column.to_pylist()]]).flatten()
+        by_row = np.arange(len(cells)).reshape(len(columns), len(batch)).T.ravel()
+        yield _batch_of(np.full(len(batch), len(columns)), cells.take(by_row))
 
 
 def of_categories(batches: Batches) -> Batches:
@@ -181,9 +197,16 @@ def of_one_hot_matrix(matrix: Any, names: Sequence[Any] | None = None) -> Batche
         yield _of_cells(rows, columns, part.shape[0], labels)
 
 
-def seems_one_hot(columns: Sequence[NDArray[Any]]) -> bool:
-    """Amounts are mostly 0 or 1, where the numbers of transactions and items are not."""
-    several = [column[column > 1] for column in columns]
-    rows = len(columns[0])
-    has_numbering = any(2 * len(values) > rows and len(np.unique(values)) > 2 for values in several)
-    return not has_numbering and 2 * sum(map(len, several)) <= rows * len(columns)
+def sparse_matrix_of(frame: Any) -> Any:
+    """A pandas table of numbers, of which some columns are sparse."""
+    from scipy import sparse
+
+    rows, amounts = [], []
+    for _, column in frame.items():
+        is_sparse = hasattr(column, "sparse") and not abs(column.sparse.fill_value) > 0
+        values = np.asarray(column.sparse.sp_values, float) if is_sparse else column.to_numpy(float, na_value=0)
+        stored = np.flatnonzero(values)
+        rows.append(column.array.sp_index.indices[stored] if is_sparse else stored)
+        amounts.append(values[stored])
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csc_array((np.concatenate(amounts), np.concatenate(rows), starts), frame.shape)

@@ -9,13 +9,14 @@ from typing import Any, Literal, NoReturn, Self
 import numpy as np
 import pyarrow as pa
 
+from orefold import _basket_guesses as guesses
 from orefold import _basket_lines, _core
 from orefold import _basket_tables as tables
 from orefold._arrays import on_host
 from orefold._basket_tables import Batches
 from orefold._config import engine_settings
 from orefold._cube_rows import as_schema, columns_of_array
-from orefold._errors import InputError, InputTypeError
+from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._scan import Scan, blaming, source_of
 from orefold._sources import Retyped, Source, Typing, listing, require_columns
 from orefold._text_files import TextFile
@@ -63,8 +64,17 @@ def _unknown_table(holder: str, columns: Sequence[str]) -> NoReturn:
         f"{holder} is a table with the columns {listing(columns)}. If each row is one item of a transaction, name the "
         "two columns with --transaction and --item (transaction= and item= in of.baskets). If each row is a basket, "
         "give --format (format=): 'table' for items such as column=value, 'onehot' for a column for each item, or "
-        "'lists' for a file whose lines list items."
+        "'lists' if each cell is an item."
     )
+
+
+def _with_bins_as_text(frame: Any) -> Any:
+    """Arrow cannot spell the intervals that `pandas.cut` makes."""
+    frame = frame.copy(deep=False)
+    for position, kind in enumerate(frame.dtypes):
+        if hasattr(getattr(kind, "categories", None), "left"):
+            frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
+    return frame
 
 
 class _Reading:
@@ -83,6 +93,8 @@ class _Reading:
             return batches
         if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
             data = {name: on_host(column) for name, column in data.items()}
+        if hasattr(data, "iloc") and data.ndim == 2:
+            data = _with_bins_as_text(data)
         if source := source_of(columns_of_array(data)):
             return self._of_source(source)
         if self._format not in ("auto", "lists"):
@@ -112,8 +124,8 @@ class _Reading:
     def _of_frame(self, frame: Any) -> Batches | None:
         if self._format == "lists":
             return None
-        if frame.shape[1] > 0 and hasattr(frame, "sparse"):
-            return tables.of_one_hot_matrix(frame.sparse.to_coo(), list(frame.columns))
+        if any(hasattr(kind, "fill_value") for kind in frame.dtypes):
+            return tables.of_one_hot_matrix(tables.sparse_matrix_of(frame), list(frame.columns))
         if all(isinstance(name, str) for name in frame.columns) or not all(
             kind.kind in "biuf" for kind in frame.dtypes
         ):
@@ -125,7 +137,7 @@ class _Reading:
         if (
             self._format == "auto"
             and matrix.size > 0
-            and not tables.seems_one_hot(list(np.asarray(matrix[:_SAMPLE_ROWS]).T))
+            and not guesses.seems_one_hot(list(np.asarray(matrix[:_SAMPLE_ROWS]).T))
         ):
             raise InputError(
                 "Most numbers in some column of this matrix are above 1. Give format='onehot' if each column has the "
@@ -140,21 +152,35 @@ class _Reading:
             if batches := self._of_lines(source):
                 return batches
             self.notes = [source._guesses() or ""]
-        names = self._long_columns or source.columns
+        names = self._long_columns or self._columns_of(source)
         require_columns(names, source.columns)
         if not names:
             raise InputError("The table has no columns.")
         as_written = dict.fromkeys(names if self._format in ("long", "table") else (), pa.string())
         stream = source._stream(names, Typing(stated=as_written, labels=names, guessed=self._guessed))
+        lists = [name for name, kind in zip(names, stream.types, strict=True) if tables.is_list(kind)]
+        if lists and self._format in ("auto", "lists"):
+            if len(lists) > 1:
+                raise InputError(f"The columns {listing(lists)} all have lists. Choose the one that has the baskets.")
+            return tables.of_lists(batch[0] for batch in source._stream(lists, Typing()).batches())
         rows = as_schema(stream.batches(), pa.schema(zip(names, stream.types, strict=True)))
         if self._format in ("long", "table"):
             return tables.of_long_table(rows) if self._format == "long" else tables.of_categories(rows)
-        if self._format == "lists" or (self._format == "auto" and len(names) == 1 and tables.is_list(stream.types[0])):
-            if len(names) > 1:
-                raise InputError(f"Lists of items need a table of one column, but this has {listing(names)}.")
-            return tables.of_lists(batch[0] for batch in rows)
+        if self._format == "lists":
+            return tables.of_rows(rows)
         self.is_text = False  # The items are the names of columns.
         return tables.of_one_hot_table(rows if self._format == "onehot" else self._if_one_hot(source, rows))
+
+    def _columns_of(self, source: Source) -> list[str]:
+        file = source._first_file if isinstance(source, Scan) else None
+        if not isinstance(source, Scan) or not isinstance(file, TextFile) or self._format == "table":
+            return source.columns
+        if source._options.header is None and not file.header and guesses.may_have_numbers_as_names(file):
+            raise InputError(
+                f"The first line of {file._path} has other numbers than those below it. Say whether it names the items "
+                "(--header or --no-header, or header= in of.scan)."
+            )
+        return [name for name in source.columns if not (file.has_index and name == file.columns[0])]
 
     def _if_one_hot(self, source: Source, rows: Batches) -> Batches:
         first = next((batch for batch in rows if len(batch)), None)
@@ -164,7 +190,7 @@ class _Reading:
         if not all(map(tables.is_amount, first.schema.types)):
             _unknown_table(holder, source.columns)
         sample = [column[:_SAMPLE_ROWS].cast(pa.float64(), safe=False) for column in first.columns]
-        if not tables.seems_one_hot([column.to_numpy(zero_copy_only=False) for column in sample]):
+        if not guesses.seems_one_hot([column.to_numpy(zero_copy_only=False) for column in sample]):
             _unknown_table(holder, source.columns)
         return itertools.chain([first], rows)
 
@@ -182,20 +208,22 @@ class _Reading:
                 raise InputError(f"{scan._paths[0]} is text, but {path} is not. Give files of one kind.")
             files.append(file)
         with blaming(scan._paths[0]):
-            delimiter = options.delimiter or _basket_lines.guess_delimiter(files[0])
-            if (
-                self._format == "auto"
-                and options.header is None
-                and _basket_lines.looks_like_table(files[0], delimiter)
-            ):
+            delimiter = options.delimiter or guesses.guess_delimiter(files)
+        for file in files if self._format == "auto" and options.header is None else ():
+            with blaming(file._path):
+                table = guesses.as_table(file, delimiter)
+            if table and table.may_be_one_hot and file is files[0]:
                 return None
+            if table:
+                _unknown_table(file._path, table.names)
         self.notes = [f"{scan._paths[0]}: a basket on each line, with items split at {delimiter!r}."]
         self.markers = list(options.missing)
 
         def lines() -> Iterator[pa.Array]:
             for file in files:
                 with blaming(file._path):
-                    yield from _basket_lines.read_lines(file, delimiter, bool(options.header))
+                    skipped = bool(guesses.declared_delimiter(file)) + bool(options.header)
+                    yield from _basket_lines.read_lines(file, delimiter, skipped)
 
         return tables.of_lists(lines())
 
@@ -251,7 +279,8 @@ def baskets(
     data = source_of(data) or data if isinstance(data, str | list | tuple) else data  # Standard input is read once.
     while True:
         try:
-            batches = reading.batches(data)
+            with as_input_errors():
+                batches = reading.batches(data)
             with engine_settings("cpu") as settings:
                 store = _core.Baskets.read(batches, excluded + reading.markers, reading.is_text, settings)
             break

@@ -110,6 +110,7 @@ class TextFile(Source):
             self._columns = list(options.names)
         elif self.header:
             self._columns = [name or number for name, number in zip(rows[0], self._columns, strict=True)]
+        self.has_index = self.header and options.names is None and rows[0][0] == ""  # As pandas writes one.
         self._types = options.types
         require_columns(list(self._types), list(dict.fromkeys(self._columns)), path)
 

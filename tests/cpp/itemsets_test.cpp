@@ -63,7 +63,7 @@ std::map<ItemList, Index> counts_in(const itemsets::Table<itemsets::Itemset>& ta
 using Itemsets = OnDevice;
 
 TEST_P(Itemsets, EqualBruteForceOnDenseSparseAndWideBaskets) {
-  for (const Shop& shop : {Shop(2100, 14, 30), Shop(2100, 300, 60), Shop(2100, 50'000, 1500)}) {
+  for (const Shop& shop : {Shop(2100, 14, 30), Shop(2100, 300, 60), Shop(3100, 50'000, 1500)}) {
     const Baskets baskets(shop.starts, shop.items, config());
     for (const Algorithm algorithm : {Algorithm::apriori, Algorithm::eclat}) {
       EXPECT_EQ(counts_in(itemsets::frequent(baskets, {.min_count = 2, .algorithm = algorithm}, config())),

@@ -38,6 +38,7 @@ LIST_FORMS = {
     "series": pd.Series,
     "frame": lambda lists: pd.DataFrame({"basket": lists}),
     "dict": lambda lists: {"basket": lists},
+    "beside a key": lambda lists: pl.DataFrame({"order": range(len(lists)), "basket": lists}),
     "arrow": pa.array,
     "sliced": lambda lists: pa.array([lists[0], *lists])[1:],
     "chunks": lambda lists: pa.chunked_array([pa.array(lists)[:9], pa.array(lists)[9:9], pa.array(lists)[9:]]),
@@ -95,6 +96,8 @@ def test_one_hot_matrices_have_the_numbers_of_their_columns(matrix):
         lambda frame: frame * 3,
         lambda frame: frame.where(frame).astype("Int8"),
         lambda frame: frame.astype(pd.SparseDtype(bool, False)),
+        lambda frame: frame.astype(float).where(frame).astype(pd.SparseDtype(float)).assign(tea=frame["tea"]),
+        lambda frame: frame.astype(pd.SparseDtype(bool, True)),
         lambda frame: frame[frame.columns[::-1]],
         lambda frame: dict(frame.items()),
         pa.table,
@@ -103,7 +106,17 @@ def test_one_hot_matrices_have_the_numbers_of_their_columns(matrix):
 )
 def test_one_hot_tables(make):
     table = make(pd.DataFrame(ONE_HOT, columns=NAMES))
-    assert found(table, format="onehot") == expected(TEXTS)
+    assert found(table) == found(table, format="onehot") == expected(TEXTS)
+
+
+@pytest.mark.parametrize("lists", [NUMBERS, TEXTS], ids=["integers", "text"])
+def test_a_table_with_an_item_in_each_cell(lists):
+    assert found(pd.DataFrame(lists), format="lists") == expected(lists)
+
+
+def test_binned_numbers():
+    table = pd.DataFrame({"age": pd.cut([5, 40, 99], [0, 18, 65])})
+    assert found(table, format="table") == expected([["age=(0, 18]"], ["age=(18, 65]"], []])
 
 
 def test_a_quantity_counts_once():
@@ -186,6 +199,9 @@ def test_a_basket_on_each_line(tmp_path, lists, between, end):
         ("a,b\nb,c\na,c\n", {}, [["a", "b"], ["b", "c"], ["a", "c"]]),
         ("a,b\nc,d\nc,e\n", {"header": False}, [["a", "b"], ["c", "d"], ["c", "e"]]),
         ("a b,?\nc\n", {"missing": "?"}, [["a b"], ["c"]]),
+        ("sep=;\na,b;c\n", {}, [["a,b", "c"]]),
+        ("a,\xa0b\xa0\n", {}, [["a", "b"]]),
+        ("a,b,,\n" + "c,d,e,\n" * 9, {}, [["a", "b"], *[["c", "d", "e"]] * 9]),
         ("a b,c\n", {"delimiter": " "}, [["a", "b,c"]]),
     ],
 )
@@ -218,9 +234,50 @@ def test_tables_in_files(tmp_path, lists):
 @pytest.mark.parametrize("kind", [bool, int])
 def test_one_hot_files(tmp_path, kind):
     pd.DataFrame(ONE_HOT.astype(kind), columns=NAMES).to_csv(tmp_path / "wide.csv", index=False)
+    pd.DataFrame(ONE_HOT.astype(kind), columns=NAMES).to_csv(tmp_path / "indexed.csv")
+    assert found(tmp_path / "indexed.csv") == found(tmp_path / "indexed.csv", format="onehot") == expected(TEXTS)
     np.save(tmp_path / "wide.npy", ONE_HOT.astype(kind))
     assert found(tmp_path / "wide.csv") == expected(TEXTS)
     assert found(tmp_path / "wide.npy") == expected([[f"c{item + 1}" for item in basket] for basket in NUMBERS])
+
+
+def test_one_hot_files_with_numbers_as_names(tmp_path):
+    pd.DataFrame(ONE_HOT.astype(int), columns=range(10, 18)).to_csv(tmp_path / "wide.csv", index=False)
+    for form in ("auto", "onehot"):
+        with pytest.raises(ValueError, match="--header or --no-header"):
+            of.baskets(tmp_path / "wide.csv", format=form)
+    named = [[str(10 + item) for item in basket] for basket in NUMBERS]
+    assert found(of.scan(tmp_path / "wide.csv", header=True)) == expected(named)
+
+
+ORDERS = "order,product\n" + "".join(f"A{row // 3},{NAMES[row % 8]}\n" for row in range(30))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ORDERS,
+        "order,product\n1,milk\n",
+        "Sales of May\n\n" + ORDERS,
+        "sep=,\n" + ORDERS,
+        ORDERS.replace("\n", ",,\n"),
+        ORDERS.replace("\n", ",3\n").replace("3", "2024", 1),
+        ORDERS + "Total\n",
+    ],
+    ids=["plain", "short", "title", "sep", "padded", "number as a name", "uneven"],
+)
+def test_an_untidy_table_is_not_taken_for_lines_of_items(tmp_path, text):
+    (tmp_path / "orders.csv").write_text(text)
+    with pytest.raises(ValueError, match=r"'order', 'product'.*--transaction and --item"):
+        of.baskets(tmp_path / "orders.csv")
+
+
+def test_files_that_disagree_on_their_delimiter(tmp_path):
+    for name, text in {"a.csv": "a;b\n", "b.csv": "a,b\n", "c.csv": "a\n"}.items():
+        (tmp_path / name).write_text(text)
+    assert found([tmp_path / "c.csv", tmp_path / "a.csv"]) == expected([["a"], ["a", "b"]])
+    with pytest.raises(ValueError, match=r"a.csv at ';' and .*b.csv at ','"):
+        of.baskets(tmp_path / "*.csv")
 
 
 def test_a_real_long_table(public_data):
@@ -254,7 +311,11 @@ def test_a_real_long_table(public_data):
         (np.array([[7, 8], [9, 10]]), {}, "format='lists'"),
         ({"order": [1, 1, 2], "item": [10, 20, 10]}, {}, "--transaction and --item"),
         ({"a": ["x"]}, {"format": "onehot"}, "Column 'a' is string"),
-        ({"a": [[1]], "b": [1]}, {"format": "lists"}, "one column"),
+        ({"a": [[1]], "b": [[1]]}, {}, "'a', 'b' all have lists"),
+        ({"t1": [1, 2], "t2": [1, 3], "t3": [1, 2]}, {}, "is a table"),
+        ([{"a": 1, "b": 0}], {}, "must be a list of items, not {'a'"),
+        ([[True, False]], {}, "format='onehot'"),
+        ([[1, 0, 1], [0, 1]], {"format": "onehot"}, "inhomogeneous"),
         ({"t": [1, None], "i": [1, 2]}, {"transaction": "t", "item": "i"}, r"Row 1 \(from 0\) has no transaction"),
         ({"t": [1], "item": [1]}, {"transaction": "t", "item": "items"}, "no column 'items'. Did you mean 'item'"),
         ({"t": [1]}, {"transaction": "t"}, "two different columns"),
@@ -274,11 +335,13 @@ def test_bad_baskets(data, options, words):
     ("name", "contents", "words"),
     [
         ("a.csv", b"", "is empty"),
+        ("a.txt", b"milk bread\n" * 500 + b"milk 1,5l\n", "',' in a few lines, and spaces in most"),
+        ("a.jsonl", b'["a", "b"]\n["a"]\n', "in brackets"),
         ("a.csv", b'a\nb,"c\nd\n', "line 2: its quotes are wrong"),
         ("a.csv", b"a\n" * 99_999 + b"caf\xe9\n", "not UTF-8"),
         ("a.gz", gzip.compress(np.random.default_rng(0).bytes(200_000).hex("\n", 4).encode())[:-99], "cannot be read"),
     ],
-    ids=["empty", "quotes", "latin-1", "truncated"],
+    ids=["empty", "stray comma", "brackets", "quotes", "latin-1", "truncated"],
 )
 def test_bad_files(tmp_path, name, contents, words):
     (tmp_path / name).write_bytes(contents)

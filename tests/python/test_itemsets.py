@@ -245,6 +245,17 @@ def test_peak_memory_follows_the_limit_and_not_the_file(orefold, tmp_path, name)
     assert grown < 16_000_000 + 100_000_000
 
 
+@pytest.mark.slow
+def test_more_than_two_billion_entries(plain_device):
+    """The frequent items are in the last baskets alone."""
+    rare = pa.ListArray.from_arrays(np.arange(0, 2**24 + 1, 16, np.int32), np.arange(2**24, dtype=np.int32) % 2**16)
+    last = pa.array([[-1, -2, -3]] * 40_000, rare.type)
+    baskets = of.baskets(pa.chunked_array([rare] * 129 + [last]))
+    for algorithm in ("apriori", "eclat"):
+        found = of.frequent_itemsets(baskets, min_count=40_000, algorithm=algorithm, device=plain_device)
+        assert found["count"].to_pylist() == [40_000] * 7
+
+
 @pytest.mark.parametrize("instructions", ["baseline", "avx2"])
 def test_every_instruction_set(monkeypatch, algorithm, instructions):
     baskets = random_baskets(3, 3000, 14, 0.45)

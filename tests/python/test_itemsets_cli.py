@@ -99,6 +99,7 @@ def test_a_hint_when_nothing_passes(orefold, command, hint):
         ("itemsets shop.csv", "either min_support"),
         ("itemsets shop.csv --min-support 5", "at most 1"),
         ("itemsets shop.csv --min-count 1 -o sets.npy", "must end in"),
+        ("generate baskets --rows 9 --basket-size 2 -o a.csv", "--pattern-size must be at most 2"),
         ("itemsets absent.csv --min-count 1", "No such file"),
         ("rules shop.csv --min-count 1 --item a", "--transaction and --item"),
     ],

@@ -7,6 +7,7 @@ import typer
 
 from orefold._cli import options
 from orefold._config import current_settings
+from orefold._errors import InputError
 from orefold._progress import progress_bar
 
 if TYPE_CHECKING:
@@ -98,6 +99,8 @@ def baskets(
     from orefold._cli.output import check_destination, write_batches
 
     check_destination(output, (*_ITEM_SEPARATORS, ".parquet"))
+    if basket_size < pattern_size:
+        raise InputError(f"A basket holds at least one pattern, so --pattern-size must be at most {basket_size}.")
     model = BasketModel(items, basket_size, patterns, pattern_size, seed)
     with options.Running(quiet=quiet).config():
         batches = _batches(rows, 4 * max(basket_size, pattern_size), model.baskets)

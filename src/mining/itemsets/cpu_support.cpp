@@ -198,7 +198,7 @@ class CpuSupport final : public Step {
   /// Blocks are whole groups, and few enough of them that even a walk of the whole tree by each can be waited for.
   Needs needs() const override {
     const Index balanced = shard_.rows() / 64 / 16 / shard_.context().threads();
-    const Index groups = std::min({balanced, (Index{1} << 26) / std::ssize(candidates_.lasts), Index{128}});
+    const Index groups = std::min({balanced, (Index{1} << 23) / std::ssize(candidates_.lasts), Index{128}});
     return {64 * std::max<Index>(groups, 1), TreeWalker::bytes(tree_, candidates_) + store_.scratch_bytes()};
   }
 
