@@ -3,6 +3,7 @@
 import dataclasses
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -35,6 +36,12 @@ class Run:
             result = call()
             times.append(time.perf_counter() - started)
         return Timing(statistics.median(times), result)
+
+    def time_in_turns(self, calls: dict[str, Callable[[], Result]]) -> dict[str, Timing[Result]]:
+        """For close contenders, which a change in the machine's speed must hit alike."""
+        results = {name: call() for name, call in calls.items()}
+        rounds = [{name: timeit.timeit(call, number=1) for name, call in calls.items()} for _ in range(self.repeats)]
+        return {name: Timing(statistics.median(times[name] for times in rounds), results[name]) for name in calls}
 
     def time_peers(self, peers: dict[str, Callable[[], Result]]) -> dict[str, Timing[Result]]:
         timings = {}

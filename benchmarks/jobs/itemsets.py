@@ -16,15 +16,7 @@ from orefold._basket_model import BasketModel
 FILES = {"chess": 1500, "mushroom": 600, "retail": 9, "T10I4D100K": 10}
 MANY_BASKETS = 10_000_000
 SUPPORT = 0.001
-TECHNIQUES = (
-    "replication",
-    "optimized_locking",
-    "cache_sensitive_locking",
-    "full_locking",
-    "fixed_locking",
-    "atomic",
-    "auto",
-)
+TECHNIQUES = ("replication", "optimized_locking", "cache_sensitive_locking", "atomic", "auto")
 
 
 @functools.lru_cache(maxsize=1)
@@ -151,7 +143,7 @@ def techniques(run: Run) -> None:
             return of.frequent_itemsets(baskets, support, algorithm="apriori", device="cpu")
 
     for support in (0.001, 0.0005, 0.0003, 0.0002, 0.00015):
-        timings = {name: run.time(functools.partial(mine, support, name)) for name in TECHNIQUES}
+        timings = run.time_in_turns({name: functools.partial(mine, support, name) for name in TECHNIQUES})
         show(f"support {support:.3%}", ", ".join(f"{name} {timing.seconds:.3f} s" for name, timing in timings.items()))
         auto = timings.pop("auto")
         best = min(timings, key=lambda name: timings[name].seconds)

@@ -111,7 +111,8 @@ def test_one_hot_tables(make):
 
 @pytest.mark.parametrize("lists", [NUMBERS, TEXTS], ids=["integers", "text"])
 def test_a_table_with_an_item_in_each_cell(lists):
-    assert found(pd.DataFrame(lists), format="lists") == expected(lists)
+    padded = [basket + [None] * (8 - len(basket)) for basket in lists]
+    assert found(pd.DataFrame(padded), format="lists") == expected(lists)
 
 
 def test_binned_numbers():
