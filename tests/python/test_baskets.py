@@ -5,7 +5,6 @@ import gzip
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -28,6 +27,10 @@ def expected(baskets):
     return oracle.itemsets(baskets, 1)
 
 
+def polars():
+    return pytest.importorskip("polars")
+
+
 LIST_FORMS = {
     "tuples": lambda lists: tuple(map(tuple, lists)),
     "sets": lambda lists: list(map(frozenset, lists)),
@@ -38,14 +41,14 @@ LIST_FORMS = {
     "series": pd.Series,
     "frame": lambda lists: pd.DataFrame({"basket": lists}),
     "dict": lambda lists: {"basket": lists},
-    "beside a key": lambda lists: pl.DataFrame({"order": range(len(lists)), "basket": lists}),
+    "beside a key": lambda lists: polars().DataFrame({"order": range(len(lists)), "basket": lists}),
     "arrow": pa.array,
     "sliced": lambda lists: pa.array([lists[0], *lists])[1:],
     "chunks": lambda lists: pa.chunked_array([pa.array(lists)[:9], pa.array(lists)[9:9], pa.array(lists)[9:]]),
     "views": lambda lists: pa.array(lists, pa.list_view(pa.array(lists).type.value_type)),
     "stream": lambda lists: pa.table({"basket": lists}).to_reader(7),
-    "polars": pl.Series,
-    "polars frame": lambda lists: pl.DataFrame({"basket": lists}),
+    "polars": lambda lists: polars().Series(lists),
+    "polars frame": lambda lists: polars().DataFrame({"basket": lists}),
 }
 
 
@@ -101,7 +104,7 @@ def test_one_hot_matrices_have_the_numbers_of_their_columns(matrix):
         lambda frame: frame[frame.columns[::-1]],
         lambda frame: dict(frame.items()),
         pa.table,
-        pl.from_pandas,
+        lambda table: polars().from_pandas(table),
     ],
 )
 def test_one_hot_tables(make):
@@ -142,7 +145,7 @@ def long_table(lists, keys):
 )
 def test_long_tables(lists, keys):
     table = long_table(lists, keys)
-    for data in (table, table.astype("category"), pl.from_pandas(table)):
+    for data in (table, table.astype("category"), polars().from_pandas(table)):
         assert found(data, transaction="order", item="product") == expected(lists)
 
 

@@ -23,11 +23,9 @@ Item ItemCoder::number_of(std::string_view text) {
   return intern(text, true);
 }
 
-Item ItemCoder::number_of(std::int64_t integer) {
+Item ItemCoder::look_up(std::int64_t integer) {
   constexpr std::uint64_t small_integers = 1 << 20;
   const auto position = static_cast<std::uint64_t>(integer);
-  if (position < of_small_integers_.size() && of_small_integers_[position] != no_item)
-    return of_small_integers_[position];
   const Item number = intern(bytes_of(integer), false);
   if (position < small_integers) {
     if (position >= of_small_integers_.size()) of_small_integers_.resize(std::bit_ceil(position + 1), no_item);

@@ -27,7 +27,13 @@ class ItemCoder {
 
  private:
   Item number_of(std::string_view text);
-  Item number_of(std::int64_t integer);
+
+  Item number_of(std::int64_t integer) {
+    const bool is_small = static_cast<std::uint64_t>(integer) < of_small_integers_.size();
+    return is_small && of_small_integers_[integer] != no_item ? of_small_integers_[integer] : look_up(integer);
+  }
+
+  Item look_up(std::int64_t integer);
   Item intern(std::string_view bytes, bool is_text);
 
   Budget budget_;

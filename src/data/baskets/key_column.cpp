@@ -24,4 +24,8 @@ KeyColumn::KeyColumn(const ArrowSchema& schema, const ArrowArray& array, const c
     dictionary_ = std::make_unique<KeyColumn>(*schema.dictionary, *array.dictionary, what);
 }
 
+void KeyColumn::reject_huge() const {
+  throw InputError(message("The ", what_, " have an integer of 2^63 or more. Cast them to text."));
+}
+
 }  // namespace orefold

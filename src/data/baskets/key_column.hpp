@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "core/message.hpp"
 #include "data/arrow_batch.hpp"
 #include "data/arrow_text.hpp"
@@ -52,15 +54,14 @@ class KeyColumn {
 
   template <class Use>
   void for_each_integer(Index first, Index last, const Use& use) const {
-    const keyed::Column numbers{
-        .data = array_.buffers[1], .stride = 1, .form = keyed::Column::Form::numbers, .type = type_};
-    for_each_valid(first, last, [&](Index position, Index stored) {
-      // The ordinals of uint64 start from the lowest int64.
-      const std::int64_t ordinal = numbers[stored];
-      if (type_ == Scalar::uint64 && ordinal >= 0) {
-        throw InputError(message("The ", what_, " have an integer of 2^63 or more. Cast them to text."));
+    visit_scalar(type_, [&]<class T>(T) {
+      if constexpr (std::is_integral_v<T>) {
+        for_each_valid(first, last, [&, numbers = array_.buffers[1]](Index position, Index stored) {
+          const T number = keyed::element_of<T>(numbers, stored);
+          if (!std::in_range<std::int64_t>(number)) reject_huge();
+          use(position, static_cast<std::int64_t>(number));  // NOLINT(bugprone-signed-char-misuse)
+        });
       }
-      use(position, type_ == Scalar::uint64 ? ordinal - INT64_MIN : ordinal);
     });
   }
 
@@ -70,6 +71,8 @@ class KeyColumn {
     if (layout_ == Layout::integers) return for_each_integer(first, last, use);
     for_each_valid(first, last, [&](Index position, Index stored) { use(position, text(stored)); });
   }
+
+  [[noreturn]] void reject_huge() const;
 
   std::string_view text(Index stored) const {
     if (layout_ == Layout::text) return text_at<std::int32_t>(array_, stored);

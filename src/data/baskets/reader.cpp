@@ -148,9 +148,8 @@ void BasketReader::recode(const std::vector<Item>& code_of, std::vector<Index>& 
     BasketStore::Scratch scratch;
     PairTally tally(pairs);
     store.visit(first, last - first, budget_, scratch, [&](Index /*first*/, const BasketRows& rows) {
-      for (Item& item : std::span(rows.items, rows.entries())) item = code_of[item];
       for (Index row = 0; row < rows.count; ++row) {
-        sort_distinct(rows[row]);
+        sort_distinct(rows[row], [codes = code_of.data()](Item number) { return codes[number]; }, rows.begin(row));
         tally.add(rows[row]);
       }
       if (store.is_on_disk()) store.items.write(rows.starts[0], rows.entries(), rows.items);

@@ -110,20 +110,19 @@ void Harvest::add(int worker, Set sure, Set optional, Index count) {
   constexpr std::size_t few_optional = 12;
   if (optional.size() > few_optional) expect(std::ssize(sure), std::ssize(optional));
   Picker& picker = pickers_[worker];
-  const auto rank = [&](Set codes, std::vector<Item>& ranks) {
-    ranks.resize(codes.size());
-    std::ranges::transform(codes, ranks.begin(), [&](Item code) { return rank_of_[code]; });
-    if (ranks.size() > 1) sort_distinct(ranks);
-  };
-  rank(sure, picker.sure);
-  rank(optional, picker.optional);
+  const std::size_t size = sure.size() + optional.size();
   const Index room = std::min(std::ssize(optional), max_length_ - std::ssize(sure));
-  if (const std::size_t longest = sure.size() + room; longest >= picker.bins.size()) {
-    picker.bins.resize(longest + 1);
-    picker.row.resize(longest);
+  if (sure.size() + room >= picker.bins.size()) picker.bins.resize(sure.size() + room + 1);
+  if (size > picker.ranks.size()) {
+    picker.ranks.resize(size);
+    picker.row.resize(size);
   }
+  const auto rank_of = [ranks = rank_of_.data()](Item code) { return ranks[code]; };
+  sort_distinct(sure, rank_of, picker.ranks.data());
+  sort_distinct(optional, rank_of, picker.ranks.data() + sure.size());
   picker.count = count;
-  expand(worker, picker.sure, picker.optional, 0, room);
+  const Set ranks = picker.ranks;
+  expand(worker, ranks.first(sure.size()), ranks.subspan(sure.size(), optional.size()), 0, room);
 }
 
 /// The row has `length` items, which all come before those that are left.

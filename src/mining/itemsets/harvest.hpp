@@ -78,8 +78,7 @@ class Harvest {
 
   struct alignas(64) Picker {
     std::vector<Bin> bins;  // By length.
-    std::vector<Item> sure;
-    std::vector<Item> optional;
+    std::vector<Item> ranks;
     std::vector<Item> row;
     Index count = 0;
   };
