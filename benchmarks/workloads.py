@@ -1,9 +1,13 @@
 """Seeded inputs."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+OFFSET = 100  # Added to every value, it shows which libraries rely on the data being centred.
+UNDECIDED = ("identical rows", "duplicates", "one huge column", "far-apart clusters")
 
 
 @functools.lru_cache(maxsize=1)
@@ -22,6 +26,19 @@ def labelled_blobs(rows: int, columns: int, clusters: int) -> tuple[NDArray[np.f
 
 def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
     return labelled_blobs(rows, columns, clusters)[0]
+
+
+def undecided_rows(kind: str, rows: int, columns: int) -> Any:
+    """On the GPU. Half precision can tell few of them apart."""
+    import torch
+
+    torch.manual_seed(0)
+    values = torch.randn(rows, columns, device="cuda")
+    owners = torch.randint(1 if kind == "identical rows" else 8, (rows,), device="cuda")
+    if kind == "one huge column":
+        values[:, 0] *= 1e6
+        return values
+    return values + 1e4 * values[owners] if kind == "far-apart clusters" else values[owners]
 
 
 @functools.lru_cache(maxsize=1)

@@ -17,9 +17,11 @@ add_library(orefold STATIC
   kernels/coarse_search.cpp
   kernels/cpu/dispatch.cpp
   kernels/filter_tables.cpp
+  kernels/kd_tree.cpp
   kernels/keyed/cpu_blocks.cpp
   kernels/keyed/cpu_sort.cpp
   kernels/keyed/cpu_vectors.cpp
+  kernels/query_scan.cpp
   data/arrow_batch.cpp
   data/arrow_export.cpp
   data/arrow_stream.cpp
@@ -51,6 +53,7 @@ add_library(orefold STATIC
   reduce/sharing.cpp
   reduce/sum_group.cpp
   reduce/top_group.cpp
+  reduce/top_lists.cpp
   reduce/top_rows.cpp
   engine/class_sums.cpp
   engine/class_sums_cpu.cpp
@@ -113,6 +116,10 @@ add_library(orefold STATIC
   mining/mixture/driver.cpp
   mining/mixture/gaussians.cpp
   mining/mixture/iteration.cpp
+  mining/neighbors/api.cpp
+  mining/neighbors/cpu_steps.cpp
+  mining/neighbors/driver.cpp
+  mining/neighbors/references.cpp
   cube/arrow_export.cpp
   cube/build.cpp
   cube/calendar.cpp
@@ -162,6 +169,11 @@ if(OREFOLD_WITH_CUDA)
     kernels/keyed/gpu_primitives.cu
     kernels/keyed/gpu_stage.cu
     kernels/keyed/gpu_vectors.cu
+    kernels/nearest/direct.cu
+    kernels/nearest/product_ampere.cu
+    kernels/nearest/search.cu
+    kernels/nearest/settle.cu
+    kernels/nearest/sketch.cu
     data/encoding.cu
     reduce/device_sums.cu
     reduce/device_top_rows.cu
@@ -175,12 +187,22 @@ if(OREFOLD_WITH_CUDA)
     mining/itemsets/cuda_support.cu
     mining/itemsets/gpu_baskets.cu
     mining/kmeans/cuda_labeller.cu
+    mining/kmeans/cuda_lloyd.cu
     mining/kmeans/cuda_seeding.cu
     mining/kmeans/cuda_steps.cu
     mining/kmeans/label_double.cu
     mining/kmeans/label_float.cu
+    mining/kmeans/wide_labeller.cu
     mining/latent/cuda_step.cu
-    mining/mixture/cuda_step.cu)
+    mining/mixture/cuda_step.cu
+    mining/neighbors/cuda_steps.cu)
+
+  # Hopper's matrix instructions exist on no other GPU, so this file has that one architecture in every build.
+  add_library(orefold_hopper OBJECT kernels/nearest/product_hopper.cu)
+  target_link_libraries(orefold_hopper PRIVATE orefold_flags)
+  set_target_properties(orefold_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(orefold_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a --expt-relaxed-constexpr)
+  target_sources(orefold PRIVATE $<TARGET_OBJECTS:orefold_hopper>)
 else()
   target_sources(orefold PRIVATE no_cuda.cpp)
 endif()

@@ -5,9 +5,10 @@
 #include "kernels/keyed/vectors.hpp"
 #include "mining/classes/posterior.hpp"
 #include "mining/itemsets/passes.hpp"
-#include "mining/kmeans/passes.hpp"
+#include "mining/kmeans/lloyd.hpp"
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
+#include "mining/neighbors/driver.hpp"
 #include "orefold/error.hpp"
 
 // NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param)
@@ -48,7 +49,14 @@ std::unique_ptr<Vectors> gpu_vectors(Context&, Place) { no_gpu_code(); }
 void accumulate_on_gpu(const Column&, const Values&, Combine, Index, std::span<Integer>) { no_gpu_code(); }
 }  // namespace keyed
 
+namespace neighbors {
+std::unique_ptr<Step> cuda_step(const CopyPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const NearestPass&, Shard&) { no_gpu_code(); }
+void answer_on_gpu(const Answering&) { no_gpu_code(); }
+}  // namespace neighbors
+
 namespace kmeans {
+Stretch iterate_on_gpu(Shard&, Assignment&, const LloydRules&, int) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const LloydPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const LabelPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const TransformPass&, Shard&) { no_gpu_code(); }

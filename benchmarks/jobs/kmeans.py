@@ -3,7 +3,9 @@
 import functools
 import statistics
 import time
+import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 import orefold as of
 from benchmarks import machine
 from benchmarks.harness import JOBS, Run, show, show_target
-from benchmarks.workloads import blobs
+from benchmarks.workloads import OFFSET, UNDECIDED, blobs, undecided_rows
 
 ITERATIONS = 20
 CHECKED_ROWS = 50_000
@@ -76,7 +78,9 @@ def nearest_in_float64(rows: NDArray[Any], centres: NDArray[Any]) -> tuple[NDArr
     """Labels and inertia."""
     from scipy.spatial.distance import cdist
 
-    distances = cdist(rows, centres, "sqeuclidean")
+    with ThreadPoolExecutor() as pool:
+        parts = pool.map(functools.partial(cdist, XB=centres, metric="sqeuclidean"), np.array_split(rows, 32))
+        distances = np.concatenate(list(parts))
     return distances.argmin(axis=1), distances.min(axis=1).sum()
 
 
@@ -114,6 +118,38 @@ def on_cpu(shape: Shape, target: float, run: Run) -> None:
     show_target("against the best peer", f"{best / ours:.1f}x", f"{target}x", best / ours >= target)
 
 
+def show_wrong_labels(rows: Any, centres: Any) -> bool:
+    """Each library labels the same rows by the same centres. Returns whether Orefold's are all right."""
+    import torch
+    from flash_kmeans import batch_kmeans_Euclid
+
+    def ours(rows: Any, centres: Any) -> Any:
+        model = of.KMeans(len(centres))
+        model.cluster_centers_, model.n_features_in_ = centres.cpu().numpy(), centres.shape[1]
+        return model.predict(rows)
+
+    labellers = {
+        "Orefold": ours,
+        "flash-kmeans": lambda rows, centres: batch_kmeans_Euclid(rows[None], len(centres), 1, 0.0, centres[None])[0][
+            0
+        ],
+        "PyTorch": lambda rows, centres: torch.addmm(centres.square().sum(1), rows, centres.T, alpha=-2).argmin(1),
+    }
+    inputs = [(rows + offset, centres + offset) for offset in (0, OFFSET)]
+    direct = functools.partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist")
+    truths = [
+        torch.cat([direct(part, centres.double()).argmin(1) for part in rows.double().split(1000)])
+        for rows, centres in inputs
+    ]
+    shares = {}
+    for name, label in labellers.items():
+        shares[name] = [
+            (label(*pair) != truth).double().mean().item() for pair, truth in zip(inputs, truths, strict=True)
+        ]
+        show(name, "wrong labels: {:.3%}, and {:.3%} with {} added".format(*shares[name], OFFSET))
+    return not any(shares["Orefold"])
+
+
 def on_gpu(shape: Shape, target_ms: float, run: Run) -> None:
     import torch
 
@@ -122,9 +158,26 @@ def on_gpu(shape: Shape, target_ms: float, run: Run) -> None:
     ours, best = compare(run, shape, rows, "cuda", peers)
     here, there = fit(blobs(*shape), clusters, "cpu"), fit(rows, clusters, "cuda")
     run.check("the CPU gives the same bits", np.array_equal(here.cluster_centers_, there.cluster_centers_))
+    is_right = show_wrong_labels(sample_of(rows), torch.from_numpy(there.cluster_centers_).cuda())
+    run.check("none of ours is wrong", is_right)
     show("against the best peer", f"{best / ours:.1f}x")
     milliseconds = 1000 * ours / ITERATIONS
     show_target("per iteration", f"{milliseconds:.2f} ms", f"{target_ms} ms", milliseconds <= target_ms)
+
+
+def undecided(shape: Shape, run: Run) -> None:
+    """Fits that rest early are compared for each pass that they take."""
+    for kind in UNDECIDED:
+        rows = undecided_rows(kind, *shape[:2])
+        with warnings.catch_warnings(action="ignore"):
+            ours = run.time(functools.partial(fit, rows, shape[2], "cuda"))
+        plain = run.time(functools.partial(pytorch, rows, shape[2])).seconds / ITERATIONS
+        each = ours.seconds / (ours.result.n_iter_ + 1)
+        show_target(
+            kind, f"{1000 * each:.1f} ms a pass, {each / plain:.2f}x PyTorch's float32", "3x", each <= 3 * plain
+        )
+        labels = nearest_in_float64(rows[:2000].cpu().numpy(), ours.result.cluster_centers_)[0]
+        run.check("sampled labels equal float64's", ours.result.labels_[:2000].tolist() == labels.tolist())
 
 
 def upload(run: Run) -> None:
@@ -197,6 +250,9 @@ JOBS.update(
         "kmeans-upload": upload,
         "kmeans-gpu-32": functools.partial(on_gpu, (56_000_000, 32, 23), 4.0),
         "kmeans-gpu-3": functools.partial(on_gpu, (17_000_000, 3, 1000), 4.0),
+        "kmeans-gpu-128": functools.partial(on_gpu, (2_000_000, 128, 1024), 2.4),
+        "kmeans-gpu-768": functools.partial(on_gpu, (1_000_000, 768, 4096), 20),
+        "kmeans-gpu-undecided": functools.partial(undecided, (2_000_000, 128, 1024)),
         "kmeans-scaling": functools.partial(scaling, (17_000_000, 3, 1000)),
         "kmeans-seeding": seeding,
     }

@@ -8,12 +8,9 @@
 #include "orefold/data.hpp"
 #include "orefold/features.hpp"
 #include "orefold/matrix.hpp"
+#include "orefold/metric.hpp"
 
-namespace orefold {
-
-enum class Metric : std::uint8_t { euclidean, cosine };
-
-namespace kmeans {
+namespace orefold::kmeans {
 
 enum class Seeding : std::uint8_t { plus_plus, random };
 
@@ -54,5 +51,4 @@ Fit fit(Data& data, const Options& options);
 std::vector<std::int32_t> predict(const Model& model, const Matrix& rows, const Config& config = {});
 std::vector<std::int32_t> predict(const Model& model, Data& data);
 
-}  // namespace kmeans
-}  // namespace orefold
+}  // namespace orefold::kmeans

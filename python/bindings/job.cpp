@@ -7,7 +7,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/message.hpp"
-#include "engine/collector.hpp"
 #include "engine/label_codes.hpp"
 #include "testing/scattered_dataset.hpp"
 #include "values.hpp"
@@ -38,24 +37,34 @@ OpenJob::OpenJob(const Job& job, const Workload& workload)
                            : open_dataset(context_, job.source.rows, workload);
 }
 
+Output::Output(Context& context, Place place, Scalar type, std::optional<Index> width, bool may_spill,
+               std::function<void()> make_way)
+    : type_(type),
+      width_(width),
+      collector_(context, place, size_of(type) * width.value_or(1), may_spill || !width, std::move(make_way)) {}
+
+nb::object Output::take(Index rows) {
+  if (collector_.has_spilled()) {
+    const nb::object flat = to_python(collector_.map_file(), type_);
+    return width_ ? flat.attr("reshape")(-1, *width_) : flat;
+  }
+  std::vector<Index> shape{rows};
+  if (width_) shape.push_back(*width_);
+  return to_python(collector_.take_memory(), type_, shape);
+}
+
 nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute,
                             bool may_spill) {
-  Collector output(context_, home_, size_of(type) * width.value_or(1), may_spill || !width, [&] {
+  Output output(context_, home_, type, width, may_spill, [&] {
     if (!job_.scatter_seed) job_.source.rows->shed(context_);  // Scattered shards point into the rows.
   });
   {
     const nb::gil_scoped_release released;
     // Before the work if possible, which is the time to be refused.
-    if (const auto rows = data_->known_rows()) output.expect(*rows);
-    compute(output);
+    if (const auto rows = data_->known_rows()) output.sink().expect(*rows);
+    compute(output.sink());
   }
-  if (output.has_spilled()) {
-    const nb::object flat = to_python(output.map_file(), type);
-    return width ? flat.attr("reshape")(-1, *width) : flat;
-  }
-  std::vector<Index> shape{data_->rows()};
-  if (width) shape.push_back(*width);
-  return to_python(output.take_memory(), type, shape);
+  return output.take(data_->rows());
 }
 
 namespace {

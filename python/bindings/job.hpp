@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "arrays.hpp"
+#include "engine/collector.hpp"
 #include "engine/shard.hpp"
 #include "sources.hpp"
 
@@ -30,6 +31,23 @@ struct Job {
   std::optional<std::uint64_t> scatter_seed;
 };
 
+/// A map's output, on its way to Python.
+class Output {
+ public:
+  /// It has `width` values for each row, or is one-dimensional. If that, or if it `may_spill`, it may become a mapped
+  /// temporary file. Before it is refused, `make_way` may free some memory.
+  Output(Context& context, Place place, Scalar type, std::optional<Index> width, bool may_spill,
+         std::function<void()> make_way);
+
+  Collector& sink() { return collector_; }
+  nb::object take(Index rows);
+
+ private:
+  Scalar type_;
+  std::optional<Index> width_;
+  Collector collector_;
+};
+
 /// A job's dataset, open for as long as this lives.
 class OpenJob {
  public:
@@ -38,8 +56,6 @@ class OpenJob {
   Dataset& data() { return *data_; }
 
   /// Calls `compute(sink)` without the GIL, and returns what the sink received, on the device that the rows came from.
-  /// It has `width` values for each row, or is one-dimensional. If that, or if it `may_spill`, it may be a mapped
-  /// temporary file.
   nb::object collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute,
                      bool may_spill = false);
 
@@ -57,6 +73,7 @@ void bind_classes(nb::module_& module);
 void bind_mixture(nb::module_& module);
 void bind_latent(nb::module_& module);
 void bind_bayes(nb::module_& module);
+void bind_neighbors(nb::module_& module);
 void bind_lists(nb::module_& module);
 void bind_itemsets(nb::module_& module);
 void bind_cube(nb::module_& module);

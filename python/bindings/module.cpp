@@ -62,6 +62,7 @@ NB_MODULE(_core, module) {
   bind_mixture(module);
   bind_latent(module);
   bind_bayes(module);
+  bind_neighbors(module);
   bind_lists(module);
   bind_itemsets(module);
   bind_cube(module);

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from orefold._latent import LatentClasses
     from orefold._mixture import GaussianMixture
     from orefold._model_file import load
+    from orefold._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._scan import scan
 
 __all__ = [
@@ -27,9 +28,12 @@ __all__ = [
     "GaussianMixture",
     "GaussianNB",
     "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "LatentClasses",
     "MultinomialNB",
     "NaiveBayes",
+    "NearestNeighbors",
     "__version__",
     "association_rules",
     "baskets",
@@ -46,9 +50,12 @@ _LAZY_MODULES = {
     "GaussianMixture": "_mixture",
     "GaussianNB": "_bayes",
     "KMeans": "_kmeans",
+    "KNeighborsClassifier": "_neighbors",
+    "KNeighborsRegressor": "_neighbors",
     "LatentClasses": "_latent",
     "MultinomialNB": "_bayes",
     "NaiveBayes": "_bayes",
+    "NearestNeighbors": "_neighbors",
     "association_rules": "_itemsets",
     "baskets": "_baskets",
     "frequent_itemsets": "_itemsets",

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from orefold._arrays import library_of, on_host
 from orefold._errors import InputError, as_input_errors
-from orefold._estimator import Estimator
+from orefold._estimator import Estimator, scoring_weights
 from orefold._inputs import Expected, Rows, read_rows
 from orefold._labels import Labels
 
@@ -18,12 +18,14 @@ class Classifier(ClassifierMixin, Estimator):
     classes_: NDArray[Any]
 
     def _predict_codes(self, data: Any) -> Any:
-        """Each row's position in `classes_`."""
+        """Each row's position in `classes_`, or -1 if it is dropped."""
         raise NotImplementedError
 
     def predict(self, X: Any) -> Any:
-        """Each row's most probable class. The first wins a tie."""
+        """Each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
         codes = self._predict_codes(X)
+        if getattr(self, "on_missing", None) == "drop" and on_host(codes).min() < 0:
+            return np.array([*self.classes_.tolist(), None], dtype=object)[on_host(codes)]
         library = None if isinstance(codes, np.ndarray) else library_of(codes)
         if library is None or self.classes_.dtype.kind not in "biuf":
             return self.classes_[on_host(codes)]
@@ -36,13 +38,9 @@ class Classifier(ClassifierMixin, Estimator):
         self._require_width(rows.columns)
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        hits = predicted[on_host(self._predict_codes(rows))] == on_host(labels.codes)
-        if rows.weights is None:
-            return float(hits.mean())
-        weights = np.broadcast_to(rows.weights(), len(hits))
-        if not weights.any():
-            raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
-        return float(np.average(hits, weights=weights))
+        codes = on_host(self._predict_codes(rows))
+        hits = predicted[codes] == on_host(labels.codes)
+        return float(np.average(hits, weights=scoring_weights(rows, codes >= 0)))
 
     def _expected(self) -> Expected:
         return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())

@@ -43,6 +43,9 @@ class Estimator(BaseEstimator):
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _check_loaded(self) -> None:
+        """Raise a `FormatError` for what the engine would not catch."""
+
     def _fitted_attributes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.endswith("_") and not name.startswith("_")}
 
@@ -85,6 +88,16 @@ class Estimator(BaseEstimator):
 def doubles(values: Any) -> NDArray[np.float64]:
     with as_input_errors():
         return np.ascontiguousarray(on_host(values), np.float64)
+
+
+def scoring_weights(rows: Rows, is_kept: NDArray[np.bool_]) -> NDArray[Any]:
+    """Dropped rows weigh nothing."""
+    if not is_kept.any():
+        raise InputError("Every row has a missing value, so on_missing='drop' leaves none to score.")
+    weights = is_kept if rows.weights is None else is_kept * rows.weights()
+    if not weights.any():
+        raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
+    return weights
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

@@ -35,9 +35,12 @@ class NumericEstimator(Estimator):
         tags.input_tags.allow_nan = self.on_missing != "error"
         return tags
 
+    def _untrained(self) -> Expected:
+        return Expected(learns_categories=self.categorical == "onehot")
+
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         self._check_parameters()
-        return read_rows(data, sample_weight, Expected(learns_categories=self.categorical == "onehot"))
+        return read_rows(data, sample_weight, self._untrained())
 
     def _feature_options(self, rows: Rows) -> _core.FeatureOptions:
         options = _core.FeatureOptions()

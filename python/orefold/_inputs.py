@@ -48,6 +48,7 @@ class Expected:
     forced: Sequence[str | int] = ()  # Columns that are categorical even if they hold numbers.
     undecided: Sequence[int] = ()  # Columns of numbers so far, but only because they have had no value.
     classes: Sequence[Any] = ()  # A target in a text file is read as these are.
+    has_numeric_target: bool = False
     takes_sparse: bool = False
     reads_weights: bool = False  # Whether `Rows.weights` will be called.
 
@@ -68,6 +69,7 @@ class Rows:
     categories: Categories = dataclasses.field(default_factory=dict)  # By `shown_names`.
     labels: Labels | None = None
     weights: Callable[[], NDArray[np.float64]] | None = None  # Reads them, where the source allows that.
+    targets: Any = None  # In place of labels, as they were given.
 
     @property
     def shown_names(self) -> list[str]:
@@ -174,11 +176,12 @@ def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str
     return chosen
 
 
-def _coded(source: Source, names: list[str], weights: list[str], target: list[str], expected: Expected) -> Coded | None:
-    """`None` if the source's own numbers will do."""
+def _coded(
+    source: Source, names: list[str], amounts: list[str], target: list[str], expected: Expected, is_read_twice: bool
+) -> Coded | None:
+    """`None` if the source's own numbers will do. `amounts` are further columns of numbers."""
     known = expected.categories_among(names)
-    everything = list(dict.fromkeys([*names, *weights, *target]))
-    is_read_twice = expected.reads_weights and bool(weights)
+    everything = list(dict.fromkeys([*names, *amounts, *target]))
     if not (expected.learns_categories or target or is_read_twice):
         return with_categories(source, everything, known) if known else None
     if known is None and expected.learns_categories:
@@ -186,7 +189,7 @@ def _coded(source: Source, names: list[str], weights: list[str], target: list[st
     else:
         known = known or {}
         open_names, forced = [names[at] for at in expected.undecided if at < len(names)], list(known)
-    numbers = [name for name in [*names, *weights] if name not in known and name not in open_names]
+    numbers = [name for name in [*names, *amounts] if name not in known and name not in open_names]
     text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
     typing = typing_for(numbers, {**known, **text_classes}, [*forced, *target])
     coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice)
@@ -206,13 +209,16 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
         raise InputError("No columns are left to read.")
     if target and y in (*names, *weight_column):
         raise InputError(f"Column {y!r} cannot be the target, as it is a feature or the weights.")
-    coded = _coded(source, names, weight_column, target, expected)
+    numeric_target, target = (target, []) if expected.has_numeric_target else ([], target)
+    is_read_twice = bool(numeric_target or (expected.reads_weights and weight_column))
+    coded = _coded(source, names, [*weight_column, *numeric_target], target, expected, is_read_twice)
     if coded is None and not weight_column and (array := source._array(names)) is not None:
         return _rows_of_array(array, names, weights)
     stream = open_stream(coded or source, names, weights)
     categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
     labels = labels_of_column(coded, y) if coded and target else None
-    rows = Rows(len(names), names, lambda _device: stream, None, categories, labels)
+    targets = read_table(coded, numeric_target, {})[0].to_numpy() if coded and numeric_target else None
+    rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets)
     if not weight_column:
         return rows
     return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
@@ -239,4 +245,8 @@ def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = 
         rows = _rows_of_array(as_matrix(data), None, weights)
     if isinstance(weights, np.ndarray):
         rows = dataclasses.replace(rows, weights=lambda: weights)
-    return rows if y is None or isinstance(y, str) else dataclasses.replace(rows, labels=labels_of_array(y))
+    if y is None or isinstance(y, str):
+        return rows
+    if expected.has_numeric_target:
+        return dataclasses.replace(rows, targets=y)
+    return dataclasses.replace(rows, labels=labels_of_array(y))

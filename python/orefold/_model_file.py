@@ -17,7 +17,17 @@ from orefold._scan import PathLike
 if TYPE_CHECKING:
     from orefold._estimator import Estimator
 
-_ESTIMATORS = ("GaussianMixture", "GaussianNB", "KMeans", "LatentClasses", "MultinomialNB", "NaiveBayes")
+_ESTIMATORS = (
+    "GaussianMixture",
+    "GaussianNB",
+    "KMeans",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "LatentClasses",
+    "MultinomialNB",
+    "NaiveBayes",
+    "NearestNeighbors",
+)
 _MODEL_VERSION = 1
 
 
@@ -77,4 +87,5 @@ def _restore(arrays: dict[str, Any]) -> "Estimator":
         setattr(model, name, value)
     for name in model._always_fitted:
         getattr(model, name)
+    model._check_loaded()
     return model

@@ -19,7 +19,7 @@ using Bytes = std::vector<std::byte>;
 /// Named, typed arrays.
 ///
 /// `put` and `get` also take numbers, enums, strings, and any struct with a static `fields(self, visit)` that calls
-/// `visit(name, member)` for each member.
+/// `visit(name, member)` for each member, or with its own `save(archive, name)` and `load(archive, name)`.
 class Archive {
  public:
   struct Array {
@@ -45,6 +45,8 @@ class Archive {
       put_array(name, scalar_of<T>(), {}, &value);
     } else if constexpr (requires { value.data(); }) {
       put_array(name, element_type<T>(), {std::ssize(value)}, value.data());
+    } else if constexpr (requires { value.save(*this, name); }) {
+      value.save(*this, name);
     } else {
       T::fields(value, [&](const char* field, const auto& member) { put(name + "." + field, member); });
     }
@@ -61,6 +63,8 @@ class Archive {
       const Bytes& data = find(name, element_type<T>(), 1);
       value.resize(data.size() / sizeof value[0]);
       if (!data.empty()) std::memcpy(value.data(), data.data(), data.size());
+    } else if constexpr (requires { value.load(*this, name); }) {
+      value.load(*this, name);
     } else {
       T::fields(value, [&]<class Member>(const char* field, Member& member) {
         member = this->template get<Member>(name + "." + field);

@@ -31,6 +31,9 @@ struct Grid {
 /// The most that a grid may ask for on the current GPU. Every one has 94 KiB.
 Index most_shared_bytes();
 
+/// Whether the current GPU is a Hopper, unless OREFOLD_GPU_INSTRUCTIONS=ampere asks for what every GPU has.
+bool has_hopper_instructions();
+
 /// Enables `shared_bytes` for the kernel, and gives the number of its blocks that fill the current GPU.
 int prepare_kernel(const void* kernel, int threads, Index shared_bytes);
 

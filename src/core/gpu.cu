@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -99,10 +100,21 @@ Index most_shared_bytes() {
   return attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, current_gpu()) - static_share;
 }
 
+bool has_hopper_instructions() {
+  const char* cap = std::getenv("OREFOLD_GPU_INSTRUCTIONS");
+  const std::string_view name = cap == nullptr || *cap == '\0' ? "hopper" : cap;
+  if (name != "hopper" && name != "ampere") {
+    throw InputError(message("OREFOLD_GPU_INSTRUCTIONS must be ampere or hopper, not '", name, "'."));
+  }
+  return name == "hopper" && attribute(cudaDevAttrComputeCapabilityMajor, current_gpu()) == 9;
+}
+
 int prepare_kernel(const void* kernel, int threads, Index shared_bytes) {
-  // Always the same value, because another thread may be about to launch this kernel with other sizes.
-  const auto shared_limit = static_cast<int>(most_shared_bytes());
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit), "load a kernel");
+  if (shared_bytes > 0) {
+    // Always the same value, because another thread may be about to launch this kernel with other sizes.
+    const auto shared_limit = static_cast<int>(most_shared_bytes());
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit), "load a kernel");
+  }
   int per_multiprocessor = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, shared_bytes),
         "size a kernel");

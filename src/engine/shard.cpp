@@ -15,6 +15,12 @@ Index Shard::longest_block() const {
   return std::max<Index>(2 * window_allowance(context().budget(host)) / context().threads() / widest_row, 1);
 }
 
+std::optional<Matrix> Shard::plain_rows_in_memory() const {
+  const std::optional<Table> table = place_ == host && source_->is_resident() ? source_->table() : std::nullopt;
+  if (!table || !encoding().is_identity() || !is_plain(table->values)) return std::nullopt;
+  return table->values;
+}
+
 Gathered Shard::room_to_gather(Index rows) const {
   return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
 }

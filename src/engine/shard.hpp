@@ -22,6 +22,9 @@ class Shard : public Dataset {
   /// The most rows that the memory limit allows each thread to have in hand.
   Index longest_block() const;
 
+  /// The encoded rows, if they lie in the host's memory as they are and a CPU works on them.
+  std::optional<Matrix> plain_rows_in_memory() const;
+
   const Attachments& attached() const { return source_->attached(); }
   Place place() const { return place_; }
   Budget& budget() const { return context().budget(place_); }

@@ -27,10 +27,8 @@ struct SearchRows {
 /// time, and skips a group for each row whose bound rules it out, as in Yinyang k-means (Ding et al., 2015).
 class CoarseSearch {
  public:
-  /// Quantising a row costs as much as a few dozen centres, and its error grows with the number of columns.
-  static bool pays(const Points& centres) {
-    return centres.count() >= 48 && centres.columns >= 24 && centres.columns <= 4096;
-  }
+  /// Quantising a row costs as much as a few dozen centres.
+  static bool pays(const Points& centres) { return centres.count() >= 48 && CoarseTables::suit(centres.columns); }
 
   /// The arguments must outlive the search.
   CoarseSearch(Context& context, const Points& centres, const FilterTables& fine, const CentreGroups& groups);

@@ -21,8 +21,8 @@ OREFOLD_SHARED Real join_lanes(Real lane0, Real lane1, Real lane2, Real lane3) {
 }
 
 /// `centre_stride` is the step between the centre's columns.
-template <class T>
-OREFOLD_SHARED double squared_distance(const T* row, const double* centre, Index columns, Index centre_stride = 1) {
+template <class T, class Other>
+OREFOLD_SHARED double squared_distance(const T* row, const Other* centre, Index columns, Index centre_stride = 1) {
   double sums[distance_lanes] = {};
   Index first = 0;
   for (; first + distance_lanes <= columns; first += distance_lanes) {

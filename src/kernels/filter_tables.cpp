@@ -56,10 +56,14 @@ double quantisation_error(Index columns) {
 double filter_scale(const Points& centres, double row_magnitude, Scalar row_type) {
   MagnitudeBits<double> found;
   for (const double value : centres.values) found.add(value);
-  const double magnitude = std::max({found.largest(), row_magnitude, std::numeric_limits<double>::min()});
+  return filter_scale(std::max(found.largest(), row_magnitude), row_type);
+}
+
+double filter_scale(double magnitude, Scalar row_type) {
   // The scale must fit the row's type, and must not resolve differences whose float64 squares underflow.
   const int largest_exponent = row_type == Scalar::float32 ? 100 : 400;
-  return std::ldexp(1.0, std::min(40 - std::ilogb(magnitude), largest_exponent));
+  const int exponent = std::ilogb(std::max(magnitude, std::numeric_limits<double>::min()));
+  return std::ldexp(1.0, std::min(40 - exponent, largest_exponent));
 }
 
 FilterTables::FilterTables(Context& context, const Points& centres, double scale, Index group)

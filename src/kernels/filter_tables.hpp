@@ -13,6 +13,7 @@ namespace orefold {
 /// The power of two that brings rows up to `row_magnitude`, and these centres, to at most 2^41.
 /// Their squares then cannot overflow a float, and there is the most room below them.
 double filter_scale(const Points& centres, double row_magnitude, Scalar row_type);
+double filter_scale(double magnitude, Scalar row_type);
 
 /// How far a filter's scores can be from the truth; see filter_bound.hpp.
 struct ScoreBounds {
@@ -40,6 +41,9 @@ inline constexpr float coarse_shortest = 0x1p-50F;
 
 /// The same centres as 16-bit integers, in another order.
 struct CoarseTables {
+  /// Narrow rows gain nothing from them, and their error grows with the number of columns.
+  static bool suit(Index columns) { return columns >= 24 && columns <= 4096; }
+
   CoarseTables(Context& context, const FilterTables& fine, const std::vector<Label>& order);
 
   Index width;

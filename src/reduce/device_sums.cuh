@@ -22,6 +22,10 @@ struct SumsView {
 
   /// The dynamic shared memory that a BlockSums needs.
   __host__ __device__ Index shared_bytes() const { return copied_per_block ? size * count * 4 : 0; }
+
+  __device__ Rounded rounded(Index element) const {
+    return rounded_sum(lowest, count, [&](int word) { return std::int64_t{words[word * size + element]} - zero_word; });
+  }
 };
 
 /// Owns `keys * width` sums, with room for every partial sum that lies in `totals`.

@@ -1,9 +1,6 @@
 #include "reduce/exact_vector.hpp"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <cmath>
 #include <utility>
 
 #include "orefold/detail/long_integer.hpp"
@@ -12,44 +9,11 @@
 namespace orefold {
 namespace {
 
-__extension__ using Wide = __int128;
+using rounding::Wide;
 
 constexpr int usual_limbs = 3;
 
-/// The low 32 bits as a digit in [-2^31, 2^31). Such digits write every integer in one way, with no separate sign.
-std::int64_t low_digit(std::int64_t units) {
-  return static_cast<std::int32_t>(units);
-}
-
-std::int64_t carry_of(std::int64_t units) {
-  return (units - low_digit(units)) >> limb_bits;
-}
-
-double times_power_of_two(double value, int exponent) {
-  if (exponent < -1022 || exponent > 1023) return std::ldexp(value, exponent);
-  return value * bits_as<double>(Index{exponent + 1023} << 52);
-}
-
-/// For magnitudes from 2^93 to 2^127. The library's conversions of 128-bit integers take several times as long.
-Rounded nearest_double(Wide number) {
-  const auto high = static_cast<std::uint64_t>((number < 0 ? -number : number) >> 64);
-  const int dropped = 64 + static_cast<int>(std::bit_width(high)) - 61;
-  // Rounding to odd at 61 bits cannot disturb the rounding to 53.
-  const auto kept = static_cast<std::int64_t>(number >> dropped);
-  const auto rest = static_cast<std::int64_t>((number - (Wide{kept} << dropped)) >> 4);
-  const auto value = static_cast<double>(kept | ((Wide{kept} << dropped) != number ? 1 : 0));
-  const double unit = times_power_of_two(1, dropped);
-  return {value * unit,
-          static_cast<double>(kept - static_cast<std::int64_t>(value)) * unit + static_cast<double>(rest) * 16};
-}
-
 }  // namespace
-
-double divide(const Rounded& dividend, const Rounded& divisor) {
-  const double estimate = dividend.value / divisor.value;
-  const double excess = std::fma(-estimate, divisor.value, dividend.value);
-  return estimate + (excess + dividend.remainder - estimate * divisor.remainder) / divisor.value;
-}
 
 ExactVector::ExactVector(Index size) : size_(size), width_(round_up(size, limb_lanes)) {}
 
@@ -124,28 +88,7 @@ void ExactVector::take_from(ExactVector& other) {
 }
 
 Rounded ExactVector::rounded(Index position) const {
-  // The four leading digits, and the sign of all that lies below them.
-  std::array<std::int64_t, limb_count + 4> digits;  // NOLINT(*-member-init): filled up to `top`.
-  int top = -1;
-  std::int64_t carry = 0;
-  for (int level = 0; level < count_ || carry != 0; ++level) {
-    const std::int64_t units = carry + (level < count_ ? limbs_[level * width_ + position] : 0);
-    digits[level] = low_digit(units);
-    carry = carry_of(units);
-    if (digits[level] != 0) top = level;
-  }
-  if (top < 0) return {};
-  const auto digit = [&](int depth) { return depth <= top ? digits[top - depth] : 0; };
-  std::int64_t below = 0;
-  for (int depth = 4; depth <= top && below == 0; ++depth) below = digit(depth);
-
-  // Half of the fourth digit, rounded to odd, keeps the sum within 127 bits and the final rounding correct.
-  const std::int64_t inexact = (digit(3) & 1) | (below != 0 ? 1 : 0);
-  const std::int64_t last = ((digit(3) - (below < 0 ? 1 : 0)) >> 1) | inexact;
-  const auto [value, remainder] =
-      nearest_double((Wide{digit(0)} << 95) + (Wide{digit(1)} << 63) + (Wide{digit(2)} << 31) + last);
-  const int exponent = (lowest_ + top) * limb_bits + lowest_exponent - 95;
-  return {times_power_of_two(value, exponent), times_power_of_two(remainder, exponent)};
+  return rounded_sum(lowest_, count_, [&](int level) { return limbs_[level * width_ + position]; });
 }
 
 bool ExactVector::is_zero(Index position) const {

@@ -7,18 +7,9 @@
 
 #include "core/line_allocator.hpp"
 #include "kernels/cpu/kernels.hpp"
-#include "kernels/limbs.hpp"
+#include "reduce/rounding.hpp"
 
 namespace orefold {
-
-/// An exact sum as the nearest double, and what that leaves out.
-struct Rounded {
-  double value = 0;
-  double remainder = 0;
-};
-
-/// Good to far more than 53 bits before its one rounding, so a quotient that a double can hold comes out exactly.
-double divide(const Rounded& dividend, const Rounded& divisor);
 
 /// Exact sums of finite doubles, side by side. They share a window of the limb grid (limbs.hpp) that starts empty and
 /// widens as terms need it, so memory follows the data's range and no range is needed in advance.

@@ -21,6 +21,12 @@ std::vector<Index> TopRows::rows() const {
   return rows;
 }
 
+void TopRows::write_sorted(std::span<KeyedRow> list) {
+  trim();
+  std::sort(entries_.begin(), entries_.end());
+  std::fill(std::ranges::copy(entries_, list.begin()).out, list.end(), no_entry());
+}
+
 void TopRows::merge(const TopRows& other) {
   for (const KeyedRow& entry : other.entries_) add(entry);
 }

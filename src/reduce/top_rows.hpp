@@ -1,24 +1,13 @@
 #pragma once
 
-#include <limits>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "core/archive.hpp"
+#include "kernels/keyed_row.hpp"
 
 namespace orefold {
-
-struct KeyedRow {
-  double key;
-  Index row;
-
-  OREFOLD_SHARED bool operator<(const KeyedRow& other) const {
-    return key < other.key || (key == other.key && row < other.row);
-  }
-};
-
-/// The key of a row that must not be chosen.
-inline constexpr double never = std::numeric_limits<double>::infinity();
 
 /// Keeps the rows with the lowest keys; the lower row number wins a tie.
 class TopRows {
@@ -26,6 +15,7 @@ class TopRows {
   explicit TopRows(Index capacity) : capacity_(capacity) {}
 
   Index capacity() const { return capacity_; }
+  bool is_empty() const { return entries_.empty(); }
 
   /// Only what comes before this can still be kept.
   const KeyedRow& cutoff() const { return cutoff_; }
@@ -41,6 +31,9 @@ class TopRows {
 
   /// Lowest key first.
   std::vector<Index> rows() const;
+
+  /// The same with their keys, filled up with `no_entry`. It reorders the entries.
+  void write_sorted(std::span<KeyedRow> list);
 
   void merge(const TopRows& other);
   void save(Archive& archive, const std::string& name) const;

@@ -17,6 +17,7 @@ add_executable(orefold_tests
   itemsets_test.cpp
   kmeans_test.cpp
   machine_test.cpp
+  neighbors_test.cpp
   planner_test.cpp
   random_test.cpp
   reduce_by_key_test.cpp
@@ -29,6 +30,7 @@ target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_m
 
 if(OREFOLD_WITH_CUDA)
   set_source_files_properties(reduce_test.cpp PROPERTIES LANGUAGE CUDA)
+  target_sources(orefold_tests PRIVATE sketch_test.cu)
 endif()
 
 include(GoogleTest)

@@ -34,6 +34,15 @@ def device(request, plain_device):
         yield plain_device
 
 
+@pytest.fixture(params=["cpu", "cpu, scattered", "cuda", "cuda, scattered", "cuda, ampere"])
+def any_kernel(request, monkeypatch):
+    """`device`, and once more with the instructions that every GPU has."""
+    name, _, variant = request.param.partition(", ")
+    monkeypatch.setenv("OREFOLD_GPU_INSTRUCTIONS", "ampere" if variant == "ampere" else "")
+    with changed_settings(scatter_seed=7 if variant == "scattered" else None):
+        yield request.getfixturevalue("gpu") if name == "cuda" else name
+
+
 @pytest.fixture
 def orefold(tmp_path, monkeypatch, capfd):
     """Runs a command line in a temporary folder, and returns (status, output, errors)."""

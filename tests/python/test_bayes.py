@@ -9,26 +9,9 @@ import scipy.sparse
 import sklearn.naive_bayes
 
 import orefold as of
-from oracles import TECHNIQUES, assert_same_fit, blobs
+from oracles import ADULT, TECHNIQUES, assert_same_fit, blobs, read_adult
 
 METHODS = ["predict_proba", "predict_log_proba", "predict_joint_log_proba"]
-ADULT = [
-    "age",
-    "work",
-    "weight",
-    "education",
-    "years",
-    "marriage",
-    "job",
-    "family",
-    "race",
-    "sex",
-    "gain",
-    "loss",
-    "hours",
-    "country",
-    "income",
-]
 
 
 def labelled(count, columns, classes, dtype=np.float32):
@@ -271,14 +254,10 @@ def test_a_class_without_rows_is_as_in_scikit_learn():
 
 
 def test_adult(device, public_data):
-    def read(name, **options):
-        table = pd.read_csv(public_data / name, names=ADULT, skipinitialspace=True, na_values="?", **options)
-        return table.assign(income=table["income"].str.rstrip("."))
-
     model = of.NaiveBayes(device=device).fit(
         of.scan(public_data / "uci/adult.data.gz", names=ADULT, missing="?"), "income"
     )
-    assert model.score(read("uci/adult.test.gz", skiprows=1), "income") >= 0.825
+    assert model.score(read_adult(public_data / "uci/adult.test.gz", na_values="?"), "income") >= 0.825
 
 
 @pytest.mark.parametrize(

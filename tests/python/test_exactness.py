@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import orefold as of
-from oracles import assert_exact, blobs, squared_distances
+from oracles import HARD_KINDS, assert_exact, assert_same_fit, blobs, hard_rows, squared_distances
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -98,6 +98,27 @@ def test_tight_clusters_far_apart_and_one_huge_column(device, dtype):
     rows = blobs(2000, 30, 3, dtype, separation=1e5)
     rows[:, 7] *= 1e3
     assert_exact(of.KMeans(60, max_iter=8, random_state=0, device=device).fit(rows), rows)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_wide_rows_that_the_filter_cannot_decide(any_kernel, kind, dtype):
+    rows = hard_rows(kind, 1500, 40, dtype)
+    model = of.KMeans(300, init=rows[:300], max_iter=4, tol=0, device=any_kernel).fit(rows)
+    assert_exact(model, rows)
+    assert_same_fit(model, of.KMeans(**model.get_params() | {"device": "cpu"}).fit(rows))
+
+
+@pytest.mark.parametrize(
+    ("options", "limit"), [({}, None), ({"metric": "cosine"}, None), ({"standardize": True}, None), ({}, "24MB")]
+)
+def test_wide_rows_give_the_cpus_bits_until_they_rest(gpu, options, limit):
+    rows, weights = blobs(60_000, 100, 20, separation=0.4), np.arange(60_000) % 3 / 2
+    model = of.KMeans(40, random_state=0, tol=1e-3, **options)
+    with of.config(memory_limit=limit):
+        there = of.KMeans(**model.get_params() | {"device": gpu}).fit(rows, sample_weight=weights)
+    assert_same_fit(there, model.set_params(device="cpu").fit(rows, sample_weight=weights))
+    assert 5 < there.n_iter_ < 300
 
 
 def test_inertia_of_very_close_pairs(device):

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from orefold._cli import cube, generate, info, itemsets, kmeans, mixture, predict, train
+from orefold._cli import cube, generate, info, itemsets, kmeans, mixture, neighbors, predict, train
 from orefold._errors import Error, FormatError, InputError, LimitError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(kmeans.kmeans)
 app.command()(mixture.mixture)
 app.add_typer(train.app, name="train")
 app.command()(predict.predict)
+app.command()(neighbors.neighbors)
 app.command()(itemsets.itemsets)
 app.command()(itemsets.rules)
 app.add_typer(cube.app, name="cube")

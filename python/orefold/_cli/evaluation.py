@@ -32,6 +32,9 @@ def evaluate(model: Any, labels: Labels, predicted: NDArray[np.int32], which: st
         raise InputError(f"None of the test labels {listing(given)} is among the training labels {listing(classes)}.")
     names = classes + [value for value in given if value not in known]
     truth = labels.among(np.array(names, dtype=object)).codes
+    if not (is_kept := predicted >= 0).any():
+        raise InputError(f"Every {which} row has a missing value, so --on-missing drop leaves none to judge.")
+    truth, predicted = truth[is_kept], predicted[is_kept]
     majority = int(np.argmax(model.class_count_))
     matrix = None
     if len(names) <= _MOST_MATRIX_CLASSES:

@@ -58,6 +58,7 @@ ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help=
 Standardize = Annotated[bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")]
 Categorical = Annotated[str, typer.Option(metavar="error|onehot", help="What to do with columns of text.")]
 OnMissing = Annotated[str, typer.Option(metavar="error|drop|mean", help="What to do with missing values.")]
+Metric = Annotated[str, typer.Option(metavar="euclidean|cosine", help="How distance is measured.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no notes.")]
 

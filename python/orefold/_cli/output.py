@@ -41,6 +41,11 @@ def printable(text: str, keep: str = "") -> str:
     return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
 
 
+def named_classes(classes: Any, codes: Any) -> pa.Array:
+    """Null for a dropped row."""
+    return pa.array(classes).take(pa.array(codes, mask=codes < 0))
+
+
 def _in_whole_seconds(table: pa.Table) -> pa.Table:
     """For text, where a timestamp shows every digit that its unit has."""
     for position, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):

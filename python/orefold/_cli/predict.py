@@ -50,9 +50,13 @@ def predict(
 
     results.check_destination(output)
     model = orefold.load(model_file).set_params(device=device)
+    if not hasattr(model, "predict"):
+        raise InputError(f"{model_file} holds {type(model).__name__}, which predicts nothing. Use orefold neighbors.")
     if on_missing is not None:
         if "on_missing" not in model.get_params():
-            raise InputError(f"--on-missing is for k-means and Gaussian mixtures, not for {type(model).__name__}.")
+            raise InputError(
+                f"--on-missing is for k-means, Gaussian mixtures and neighbours, not for {type(model).__name__}."
+            )
         model.set_params(on_missing=on_missing)
     kept_names = list(dict.fromkeys(options.split_names(keep) or []))
     with running.config():
@@ -75,7 +79,16 @@ def predict(
 
 
 def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
-    """A prediction is a position among the classes. Large arrays lie in temporary files."""
+    """A classifier's prediction is a position among its classes. Large arrays lie in temporary files."""
+    from sklearn.base import is_regressor
+
+    if is_regressor(model):
+        if with_scores:
+            raise InputError("A regressor has no scores. Leave out --scores.")
+        values = model.predict(rows)
+        return (
+            {"prediction": values} if values.ndim == 1 else {f"prediction_{n}": one for n, one in enumerate(values.T)}
+        )
     if not hasattr(model, "classes_"):
         return {"cluster": model.predict(rows), **({"score": model.score_samples(rows)} if with_scores else {})}
     answers = {"prediction": model._predict_codes(rows)}
@@ -87,10 +100,13 @@ def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
 def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, count: int) -> Iterator["pa.RecordBatch"]:
     import pyarrow as pa
 
+    from orefold._cli.output import named_classes
+
     for first, last, columns in _stretches(kept, count):
         for name, values in answers.items():
-            part = classes[values[first:last]] if name == "prediction" else values[first:last]
-            columns[name] = pa.array(part, from_pandas=True)
+            part = values[first:last]
+            is_class = name == "prediction" and classes is not None
+            columns[name] = named_classes(classes, part) if is_class else pa.array(part, from_pandas=True)
         yield pa.record_batch(columns)
 
 

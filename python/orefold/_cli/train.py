@@ -34,6 +34,36 @@ def bayes(
     _train(fitting.configured(orefold.NaiveBayes()), files, target, test, fitting, reading, running)
 
 
+@app.command()
+@with_groups
+def knn(
+    files: options.Files,
+    target: Target,
+    test: TestFiles = None,
+    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The number of neighbours that vote.")] = 5,
+    weights: Annotated[str, typer.Option(metavar="uniform|distance", help="What a vote weighs.")] = "uniform",
+    metric: options.Metric = "euclidean",
+    standardize: Annotated[bool, typer.Option(help="Give each column mean 0 and variance 1.")] = True,
+    categorical: options.Categorical = "onehot",
+    on_missing: options.OnMissing = "error",
+    *,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """Exact nearest neighbours. Numbers are standardised, and each value of a text column gets a column of its own.
+
+    It prints the same as bayes. Without --test, each training row is judged by the others. A saved model holds all the
+    training rows.
+    """
+    model = orefold.KNeighborsClassifier(
+        k, weights=weights, metric=metric, standardize=standardize, categorical=categorical, on_missing=on_missing
+    )
+    _train(
+        fitting.configured(model, "n_neighbors"), files, target, test, fitting, reading, running, leaves_one_out=True
+    )
+
+
 def _train(
     model: Any,
     files: list[str],
@@ -42,6 +72,8 @@ def _train(
     fitting: options.Fitting,
     reading: options.Reading,
     running: options.Running,
+    *,
+    leaves_one_out: bool = False,
 ) -> None:
     import pyarrow as pa
 
@@ -62,7 +94,7 @@ def _train(
         count, names = len(labels.codes), rows.shown_names
         if test_source is not None:
             rows, labels = model._read_labelled(test_source, target, None, model._expected())
-        predicted = model._predict_codes(rows)
+        predicted = model._predict_codes(None if leaves_one_out and not test else rows)
     judged = evaluation.evaluate(model, labels, predicted, "test" if test else "training")
     if running.as_json:
         results.print_fit(model, count, names, **judged._asdict())
@@ -71,4 +103,4 @@ def _train(
     if fitting.model_file:
         model.save(fitting.model_file)
     if fitting.output:
-        results.write_table(fitting.output, pa.table({"prediction": model.classes_[predicted]}))
+        results.write_table(fitting.output, pa.table({"prediction": results.named_classes(model.classes_, predicted)}))

@@ -37,6 +37,11 @@ void quantise(const FilterView& centres, const T* row, float* scratch, const Coa
   }
 }
 
+OREFOLD_INLINE Floats coarse_score(const CoarseView& centres, Index centre, Ints sums, Floats row_units) {
+  const Floats product = __builtin_convertvector(sums, Floats) * centres.units[centre];
+  return multiply_add(broadcast<Floats>(centres.bias[centre]), product, row_units);
+}
+
 [[gnu::noinline]] inline void rank_coarse(const CoarseView& centres, const float* tile, const float* units,
                                           Standings& standings, int row, Label first, Label last) {
   for (Label centre = first; centre < last; centre += filter_group) {
@@ -46,8 +51,7 @@ void quantise(const FilterView& centres, const T* row, float* scratch, const Coa
     for (int part = 0; part < tile_vectors; ++part) {
       const auto row_units = load<Floats>(units + row + part * lanes);
       standings.enter(row + part * lanes, centre, [&](int member) {
-        const Floats product = __builtin_convertvector(sums[member][part], Floats) * centres.units[centre + member];
-        return multiply_add(broadcast<Floats>(centres.bias[centre + member]), product, row_units);
+        return coarse_score(centres, centre + member, sums[member][part], row_units);
       });
     }
   }

@@ -8,14 +8,12 @@
 
 namespace orefold::OREFOLD_TARGET {
 
-/// Measures `count` adjacent centres.
-template <int count, class T>
-OREFOLD_INLINE void measure(const T* row, const double* centres, Index columns, double* out) {
+/// Measures `count` centres, which start at `centre_at(0)` and so on.
+template <int count, class T, class CentreAt>
+OREFOLD_INLINE void measure(const T* row, CentreAt centre_at, Index columns, double* out) {
   using Lanes = Vector<double, distance_lanes>;
   if (columns < distance_lanes) {
-    for (int centre = 0; centre < count; ++centre) {
-      out[centre] = squared_distance(row, centres + centre * columns, columns);
-    }
+    for (int centre = 0; centre < count; ++centre) out[centre] = squared_distance(row, centre_at(centre), columns);
     return;
   }
   Lanes sums[count] = {};
@@ -24,7 +22,8 @@ OREFOLD_INLINE void measure(const T* row, const double* centres, Index columns, 
     const Lanes values = load_doubles<distance_lanes>(row + first);
     OREFOLD_UNROLL
     for (int centre = 0; centre < count; ++centre) {
-      sums[centre] = add_squared_difference(sums[centre], values, load<Lanes>(centres + centre * columns + first));
+      sums[centre] =
+          add_squared_difference(sums[centre], values, load_doubles<distance_lanes>(centre_at(centre) + first));
     }
   }
   OREFOLD_UNROLL
@@ -32,10 +31,15 @@ OREFOLD_INLINE void measure(const T* row, const double* centres, Index columns, 
     const auto with_tail = [&](int lane) {
       const Index column = first + lane;
       if (column >= columns) return sums[centre][lane];
-      return add_squared_difference<double>(sums[centre][lane], row[column], centres[centre * columns + column]);
+      return add_squared_difference<double>(sums[centre][lane], row[column], centre_at(centre)[column]);
     };
     out[centre] = join_lanes(with_tail(0), with_tail(1), with_tail(2), sums[centre][3]);
   }
+}
+
+template <int count, class T>
+OREFOLD_INLINE void measure_adjacent(const T* row, const double* centres, Index columns, double* out) {
+  measure<count>(row, [&](int centre) { return centres + centre * columns; }, columns, out);
 }
 
 template <class T>
@@ -44,16 +48,17 @@ void distances_to_all(const CentresView& centres, const T* row, double* out) {
   const Index columns = centres.columns;
   Index centre = 0;
   for (; centre + in_flight <= centres.count; centre += in_flight) {
-    measure<in_flight>(row, centres.values + centre * columns, columns, out + centre);
+    measure_adjacent<in_flight>(row, centres.values + centre * columns, columns, out + centre);
   }
-  for (; centre < centres.count; ++centre) measure<1>(row, centres.values + centre * columns, columns, out + centre);
+  for (; centre < centres.count; ++centre)
+    measure_adjacent<1>(row, centres.values + centre * columns, columns, out + centre);
 }
 
 template <class T>
 void distances_to_own(const CentresView& centres, const T* rows, Index count, const Label* labels, double* out) {
   const Index columns = centres.columns;
   for (Index row = 0; row < count; ++row) {
-    measure<1>(rows + row * columns, centres.values + labels[row] * columns, columns, out + row);
+    measure_adjacent<1>(rows + row * columns, centres.values + labels[row] * columns, columns, out + row);
   }
 }
 

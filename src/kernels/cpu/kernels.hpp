@@ -16,6 +16,9 @@ namespace orefold {
 
 struct BitmapKernels;
 
+template <class T>
+struct ScreenKernels;
+
 /// The filter scores this many centres at once, and takes up to this many rows in a call.
 inline constexpr int filter_group = 6;
 inline constexpr int filter_batch = 192;
@@ -149,6 +152,7 @@ struct RowKernels {
   double (*share_rows)(const DensitiesView& model, const T* rows, const double* weights, Index count, double* shares,
                        double* sums);
   void (*add_gaussian_tile)(const GaussiansView<T>& model, const GaussianTile<T>& tile);
+  const ScreenKernels<T>* screens;
 };
 
 struct CpuKernels {

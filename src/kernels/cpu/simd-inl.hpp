@@ -147,6 +147,17 @@ OREFOLD_INLINE unsigned lanes_at_most(Doubles first, Doubles second) {
 #endif
 }
 
+OREFOLD_INLINE unsigned lanes_at_most(Floats first, Floats second) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(first, second, _CMP_LE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(first <= second));
+#else
+  const Ints bits = (first <= second) & Ints{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
 /// A bit for each lane that is equal.
 OREFOLD_INLINE unsigned equal_lanes(Ints first, Ints second) {
 #if defined(__AVX512F__)

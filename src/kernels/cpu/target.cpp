@@ -7,9 +7,14 @@
 #include "kernels/cpu/distances-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/gaussians-inl.hpp"
+#include "kernels/cpu/screens-inl.hpp"
 #include "kernels/cpu/values-inl.hpp"
 
 namespace orefold::OREFOLD_TARGET {
+
+template <class T>
+constexpr ScreenKernels<T> screen_kernels{pack_coarsely<T>, screen_coarsely, screen_directly<T>, measure_rows<T>,
+                                          measure_tile<T>};
 
 template <class T>
 constexpr RowKernels<T> row_kernels{
@@ -24,6 +29,7 @@ constexpr RowKernels<T> row_kernels{
     .log_joints = log_joints<T>,
     .share_rows = share_rows<T>,
     .add_gaussian_tile = add_gaussian_tile<T>,
+    .screens = &screen_kernels<T>,
 };
 
 constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down, gather_partners};

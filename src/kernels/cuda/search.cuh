@@ -1,6 +1,6 @@
 #pragma once
 
-// What the GPU's two float32 filters share. A search is a class that a whole thread block uses at once:
+// The parts of the GPU's float32 filter for narrow rows. A search is a class that a whole thread block uses at once:
 //
 //   Search::rows_per_thread, Search::short_rows,  Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
 //   Search search(centres, rows, shared_memory);

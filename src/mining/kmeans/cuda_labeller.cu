@@ -10,31 +10,55 @@ std::shared_ptr<const CudaMemory> usable_memory(const Shard& shard, const Assign
 
 }  // namespace
 
+std::shared_ptr<CudaMemory> CudaMemory::resume(Shard& shard, const Assignment& assignment) {
+  auto memory = shard.take_cache<CudaMemory>();
+  return memory && memory->drift.applies_to(assignment.centres, assignment.scale(shard.type())) ? memory : nullptr;
+}
+
+std::shared_ptr<CudaMemory> CudaMemory::start(Shard& shard, const Extent& extent, Index clusters) {
+  const BitRange weights = extent.weights.or_else(BitRange::between(1, 1, Scalar::float32));
+  const BitRange totals = extent.values.times(extent.weights).or_else(weights).summed(shard.rows());
+  auto memory = std::make_shared<CudaMemory>(CudaMemory{
+      .drift = Drift({}, 0),
+      .totals = gpu::DeviceSums(shard.context(), shard.place(), "cluster sums", clusters, shard.columns() + 1, totals),
+      .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
+      .margins = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(float)}),
+  });
+  if (!memory->margins) memory->labels = {};
+  return memory;
+}
+
+LabelJob CudaMemory::job_for(const Block& block) const {
+  LabelJob job{.block = block, .sums = totals.view()};
+  if (labels) {
+    job.labels = labels.data<Label>() + block.offset;
+    job.margins = margins.data<float>() + block.offset;
+    job.writes_margins = true;
+  }
+  return job;
+}
+
 CudaLabeller::CudaLabeller(Shard& shard, const Assignment& assignment, std::shared_ptr<const CudaMemory> memory)
     : budget_(shard.budget()),
       memory_(std::move(memory)),
       drift_(memory_ ? memory_->drift.moved_to(assignment.centres)
                      : Drift(assignment.centres, assignment.scale(shard.type()))),
-      centres_(shard.context(), budget_, assignment.centres, drift_.scale),
-      travel_(gpu::to_device(budget_, drift_.travel, "the centres")) {}
+      travel_(gpu::to_device(budget_, drift_.travel, "the centres")) {
+  if (shard.columns() <= widest_narrow_row) {
+    narrow_.emplace(shard.context(), budget_, assignment.centres, drift_.scale);
+  } else {
+    wide_.emplace(shard, assignment.centres, drift_.scale, memory_ ? memory_->sketches : nullptr);
+  }
+}
 
 CudaLabeller::CudaLabeller(Shard& shard, const Assignment& assignment)
     : CudaLabeller(shard, assignment, usable_memory(shard, assignment)) {}
 
-void CudaLabeller::launch(LabelJob job) const {
+void CudaLabeller::run(LabelJob job) const {
   job.has_previous = memory_ != nullptr;
   job.travel = travel_.data<float>();
-  visit_real(job.block.type, [&]<class T>(T) { launch_labelling<T>(centres_.view(), job); });
-}
-
-void CudaLabeller::update(const Block& block, const CudaMemory& memory) const {
-  LabelJob job{.block = block, .sums = memory.totals.view()};
-  if (memory.labels) {
-    job.labels = memory.labels.data<Label>() + block.offset;
-    job.margins = memory.margins.data<float>() + block.offset;
-    job.writes_margins = true;
-  }
-  launch(job);
+  if (wide_) return wide_->label(job);
+  visit_real(job.block.type, [&]<class T>(T) { launch_labelling<T>(narrow_->view(), job); });
 }
 
 void CudaLabeller::label(const Block& block, Label* labels) const {
@@ -43,13 +67,18 @@ void CudaLabeller::label(const Block& block, Label* labels) const {
     gpu::copy(labels, memory_->labels.data<Label>() + block.offset, block.rows * Index{sizeof(Label)});
     job.margins = memory_->margins.data<float>() + block.offset;
   }
-  launch(job);
+  run(job);
 }
 
 Buffer CudaLabeller::measure(const Block& block, Label* labels) const {
   label(block, labels);
   Buffer distances = budget_.allocate(block.rows * Index{sizeof(double)}, "distances");
-  block.visit([&](const auto* rows) { centres_.distances_to_own(rows, block.rows, labels, distances.data<double>()); });
+  auto* out = distances.data<double>();
+  if (wide_) {
+    wide_->distances_to_own(block, labels, out);
+  } else {
+    block.visit([&](const auto* rows) { narrow_->distances_to_own(rows, block.rows, labels, out); });
+  }
   return distances;
 }
 

@@ -2,10 +2,8 @@
 
 #include <memory>
 
-#include "kernels/cuda/centres.cuh"
 #include "mining/kmeans/drift.hpp"
-#include "mining/kmeans/passes.hpp"
-#include "reduce/device_sums.cuh"
+#include "mining/kmeans/wide_labeller.cuh"
 
 namespace orefold::kmeans {
 
@@ -15,22 +13,17 @@ struct CudaMemory {
   gpu::DeviceSums totals;
   Buffer labels;  ///< Empty, like the margins, if there was no room.
   Buffer margins;
-};
+  std::shared_ptr<RowSketches> sketches{};  ///< Only of wide rows.
 
-/// One block's work for the fused kernel. Every array starts at the block's first row.
-struct LabelJob {
-  Block block;
-  Label* labels = nullptr;    ///< May be null if there are no previous labels.
-  bool has_previous = false;  ///< Whether `labels` and `margins` hold what the last pass left.
-  float* margins = nullptr;
-  bool writes_margins = false;
-  const float* travel = nullptr;
-  gpu::SumsView sums;  ///< If set, rows that change cluster move between these.
-};
+  /// Takes the shard's memory, or gives null if it has none that applies.
+  static std::shared_ptr<CudaMemory> resume(Shard& shard, const Assignment& assignment);
 
-/// Queues the kernel that skips the rows whose labels hold, labels the rest, and updates the sums, in one read.
-template <class T>
-void launch_labelling(const gpu::CentresView& centres, const LabelJob& job);
+  /// With sums of zero, and a drift and labels that are yet to be set.
+  static std::shared_ptr<CudaMemory> start(Shard& shard, const Extent& extent, Index clusters);
+
+  /// The job that labels a block into this memory, and updates its margins and totals.
+  LabelJob job_for(const Block& block) const;
+};
 
 /// Labels the blocks of one pass.
 class CudaLabeller {
@@ -43,8 +36,10 @@ class CudaLabeller {
 
   const Drift& drift() const { return drift_; }
 
-  /// Labels the block into `memory`, and updates its margins and totals.
-  void update(const Block& block, const CudaMemory& memory) const;
+  std::shared_ptr<RowSketches> keep_sketches() const { return wide_ ? wide_->keep_sketches() : nullptr; }
+
+  /// Does a job that lacks only what depends on the pass.
+  void run(LabelJob job) const;
 
   void label(const Block& block, Label* labels) const;
 
@@ -52,13 +47,12 @@ class CudaLabeller {
   Buffer measure(const Block& block, Label* labels) const;
 
  private:
-  void launch(LabelJob job) const;
-
   Budget& budget_;
   std::shared_ptr<const CudaMemory> memory_;
   Drift drift_;
-  gpu::DeviceCentres centres_;
   Buffer travel_;
+  std::optional<gpu::DeviceCentres> narrow_;
+  std::optional<WideLabeller> wide_;
 };
 
 }  // namespace orefold::kmeans

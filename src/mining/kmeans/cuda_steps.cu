@@ -4,33 +4,16 @@
 namespace orefold::kmeans {
 namespace {
 
-std::shared_ptr<CudaMemory> resume(Shard& shard, const Assignment& assignment) {
-  auto memory = shard.take_cache<CudaMemory>();
-  return memory && memory->drift.applies_to(assignment.centres, assignment.scale(shard.type())) ? memory : nullptr;
-}
-
-std::shared_ptr<CudaMemory> start(Shard& shard, const Extent& extent, const Drift& drift) {
-  const BitRange weights = extent.weights.or_else(BitRange::between(1, 1, Scalar::float32));
-  const BitRange totals = extent.values.times(extent.weights).or_else(weights).summed(shard.rows());
-  auto memory = std::make_shared<CudaMemory>(CudaMemory{
-      .drift = drift,
-      .totals = gpu::DeviceSums(shard.context(), shard.place(), "cluster sums", drift.centres.count(),
-                                shard.columns() + 1, totals),
-      .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
-      .margins = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(float)}),
-  });
-  if (!memory->margins) memory->labels = {};
-  return memory;
-}
-
 class Lloyd final : public Step {
  public:
   Lloyd(const LloydPass& pass, Shard& shard)
-      : shard_(shard), memory_(resume(shard, pass.assignment)), labeller_(shard, pass.assignment, memory_) {
-    if (!memory_) memory_ = start(shard, pass.assignment.extent, labeller_.drift());
+      : shard_(shard), memory_(CudaMemory::resume(shard, pass.assignment)), labeller_(shard, pass.assignment, memory_) {
+    if (memory_) return;
+    memory_ = CudaMemory::start(shard, pass.assignment.extent, pass.assignment.centres.count());
+    if (memory_->labels) memory_->sketches = labeller_.keep_sketches();
   }
 
-  void process(const Block& block, Reduction& /*reduction*/) override { labeller_.update(block, *memory_); }
+  void process(const Block& block, Reduction& /*reduction*/) override { labeller_.run(memory_->job_for(block)); }
 
   void finish(Reduction& reduction) override {
     memory_->drift = labeller_.drift();

@@ -24,11 +24,17 @@ struct Drift {
 
   Drift moved_to(const Points& next) const;
 
+  /// Counts a move of the centres, and leaves `centres` as they are.
+  void advance(std::span<const double> squared_steps);
+
   Points centres;
   double scale;
   std::vector<double> steps;  ///< Of each centre in its last move.
   std::vector<float> travel;  ///< In scaled units, rounded up.
 };
+
+/// How far each centre has moved, squared.
+std::vector<double> squared_steps(const Points& from, const Points& to);
 
 OREFOLD_SHARED bool label_holds(float margin, float travel) {
   return margin > travel;

@@ -129,7 +129,7 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
     data.context().begin_stage("Clustering", options.max_iterations);
     run.iterations = run_lloyd(data, assignment, rules);
     measure(data, assignment, restarts == 1 ? labels : nullptr, run);
-    run.model = {data.raw_columns(), options.metric, features, assignment.centres.values};
+    run.model = {data.raw_columns(), options.metric, features, std::move(assignment.centres.values)};
     if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
   }
   if (restarts > 1 && labels != nullptr) {

@@ -3,7 +3,6 @@
 // The fused kernel behind `launch_labelling`. label_float.cu and label_double.cu each compile half of it.
 
 #include "kernels/cuda/narrow_search.cuh"
-#include "kernels/cuda/wide_search.cuh"
 #include "mining/kmeans/moves.cuh"
 
 namespace orefold::kmeans {
@@ -18,17 +17,6 @@ __device__ void settle(const gpu::CentresView& centres, const T* rows, int row, 
     const Label label = nearest_exactly(centres, rows + Index{__shfl_sync(all_lanes, row, owner)} * centres.columns);
     if (lane() == owner) verdict = {label, 0};
   }
-}
-
-/// Records one row's label and margin, and returns its move. A whole warp calls it.
-template <class T>
-__device__ Move conclude(const gpu::CentresView& centres, const LabelJob& job, int row, Label previous,
-                         gpu::Verdict verdict) {
-  settle(centres, static_cast<const T*>(job.block.values), row, verdict);
-  const bool moved = row != no_row && verdict.label != previous;
-  if (moved && job.labels != nullptr) job.labels[row] = verdict.label;
-  if (row != no_row && job.writes_margins) job.margins[row] = margin_of(verdict.gap, __ldg(job.travel + verdict.label));
-  return {moved ? row : no_row, previous, verdict.label};
 }
 
 template <class T, class Search>
@@ -57,7 +45,8 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
     // Not unrolled, to keep the code small. Shifting the arrays instead of indexing them keeps them in registers.
 #pragma unroll 1
     for (int turn = 0; turn < per_thread; ++turn) {
-      const Move move = conclude<T>(centres, job, rows[0], previous[0], verdicts[0]);
+      settle(centres, values.values, rows[0], verdicts[0]);
+      const Move move = record(job, rows[0], previous[0], verdicts[0]);
       const auto value = [&](int owner, int row, int column) { return search.value(turn, owner, row, column); };
       if (job.sums.words != nullptr) apply_moves<T, Search::short_rows>(sums, job, move, value);
 #pragma unroll
@@ -86,9 +75,7 @@ void launch_labelling(const gpu::CentresView& centres, const LabelJob& job) {
   if (centres.columns <= 3) return detail::launch_with<T, gpu::NarrowSearch<T, 3>>(centres, job);
   if (centres.columns <= 8) return detail::launch_with<T, gpu::NarrowSearch<T, 8>>(centres, job);
   if (centres.columns <= 16) return detail::launch_with<T, gpu::NarrowSearch<T, 16>>(centres, job);
-  if (centres.columns <= 32) return detail::launch_with<T, gpu::NarrowSearch<T, 32>>(centres, job);
-  if (centres.count <= 32) return detail::launch_with<T, gpu::WideSearch<T, 4>>(centres, job);
-  detail::launch_with<T, gpu::WideSearch<T, 8>>(centres, job);
+  detail::launch_with<T, gpu::NarrowSearch<T, widest_narrow_row>>(centres, job);
 }
 
 }  // namespace orefold::kmeans

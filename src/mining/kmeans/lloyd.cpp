@@ -1,6 +1,8 @@
 #include "mining/kmeans/lloyd.hpp"
 
-#include "kernels/distance.hpp"
+#include <numeric>
+
+#include "mining/kmeans/drift.hpp"
 
 namespace orefold::kmeans {
 namespace {
@@ -50,17 +52,27 @@ void LloydRules::finish_centre(std::span<double> centre) const {
   for (double& value : centre) value = static_cast<float>(value);
 }
 
+// No labels are compared: if none changed, the exact sums did not, and every step is zero.
+bool LloydRules::rest_after(std::span<const double> squared_steps) const {
+  return std::accumulate(squared_steps.begin(), squared_steps.end(), 0.0) <= shift_tolerance;
+}
+
 int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
-  for (int iteration = 1;; ++iteration) {
-    Reduction result = data.fold(LloydPass{assignment, iteration <= 2});
+  auto* shard = dynamic_cast<Shard*>(&data);
+  const bool stays_on_gpu = shard != nullptr && shard->place() != host && data.columns() > widest_narrow_row;
+  for (int done = 0;;) {
+    if (stays_on_gpu) {
+      const Stretch stretch = iterate_on_gpu(*shard, assignment, rules, rules.max_iterations - done);
+      done += stretch.iterations;
+      if (stretch.has_rested || done == rules.max_iterations) return done;
+    }
+    Reduction result = data.fold(LloydPass{assignment, done < 2});
     auto& sums = result.get<SumGroup>().totals();
     fill_empty_clusters(data, assignment, sums);
     Points next = means_of(data.context(), sums, assignment.centres, rules);
-    const double shift =
-        squared_distance(next.values.data(), assignment.centres.values.data(), std::ssize(next.values));
+    const bool has_rested = rules.rest_after(squared_steps(assignment.centres, next));
     assignment.centres = std::move(next);
-    // No labels are compared: if none changed, the exact sums did not, and the shift is zero.
-    if (shift <= rules.shift_tolerance || iteration >= rules.max_iterations) return iteration;
+    if (++done == rules.max_iterations || has_rested) return done;
   }
 }
 

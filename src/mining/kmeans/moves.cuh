@@ -16,6 +16,14 @@ struct Move {
   Label to;
 };
 
+/// Records one row's label and margin, and returns its move.
+__device__ inline Move record(const LabelJob& job, int row, Label previous, const gpu::Verdict& verdict) {
+  const bool moved = row != no_row && verdict.label != previous;
+  if (moved && job.labels != nullptr) job.labels[row] = verdict.label;
+  if (row != no_row && job.writes_margins) job.margins[row] = margin_of(verdict.gap, __ldg(job.travel + verdict.label));
+  return {moved ? row : no_row, previous, verdict.label};
+}
+
 /// Applies one warp's moves. The choices that hold for a whole pass are in the type, to keep them out of the loops:
 /// `sides` is 1 while rows have no cluster to leave, and `plain` means unweighted floats.
 template <class T, class Words, int sides, bool plain>

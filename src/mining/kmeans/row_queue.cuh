@@ -1,7 +1,8 @@
 #pragma once
 
 #include "kernels/cuda/search.cuh"
-#include "mining/kmeans/cuda_labeller.cuh"
+#include "mining/kmeans/drift.hpp"
+#include "mining/kmeans/label_job.cuh"
 
 namespace orefold::kmeans::detail {
 
@@ -17,7 +18,7 @@ template <int per_thread>
 class RowQueue {
   static constexpr int warps = search_threads / warp_size;
   static constexpr int batch = per_thread * warp_size;
-  static constexpr int scans_per_thread = per_thread == 1 ? 1 : 4;
+  static constexpr int scans_per_thread = 4;
   static constexpr int scan = scans_per_thread * warp_size;
 
  public:

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "orefold/config.hpp"
+#include "orefold/data.hpp"
+#include "orefold/matrix.hpp"
+#include "orefold/metric.hpp"
+
+namespace orefold::neighbors {
+
+struct Options {
+  std::int64_t k = 5;
+  Metric metric = Metric::euclidean;
+};
+
+/// `k` entries for each query in turn, the nearest first. The lowest row number wins a tie.
+struct Found {
+  std::vector<double> distances;
+  std::vector<std::int64_t> rows;
+};
+
+/// The references that float64 arithmetic finds nearest to each query.
+Found search(const Matrix& references, const Matrix& queries, const Options& options, const Config& config = {});
+Found search(Data& references, const Matrix& queries, const Options& options);
+
+}  // namespace orefold::neighbors

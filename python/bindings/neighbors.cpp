@@ -1,0 +1,126 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+
+#include "job.hpp"
+#include "mining/neighbors/driver.hpp"
+#include "values.hpp"
+
+namespace orefold::python {
+namespace {
+
+/// A side of a search, once it is encoded.
+struct Encoded {
+  LearntFeatures learnt;
+  Index rows = 0;
+  nb::object copy = nb::none();  // Unless the caller's own array will do.
+  bool is_mapped = false;
+};
+
+Encoded encode(const Job& job, Metric metric, bool is_array, const std::function<LearntFeatures(Dataset&)>& apply) {
+  OpenJob open(job, {});
+  Dataset& data = open.data();
+  Encoded encoded;
+  {
+    const nb::gil_scoped_release released;
+    encoded.learnt = apply(data);
+    encoded.rows = data.rows();
+  }
+  if (is_array && neighbors::can_stay(data, job.source.rows->table())) return encoded;
+  const neighbors::CopyPass pass = neighbors::copy_of(data, metric);
+  Output output(data.context(), job.source.rows->schema().place, pass.type, pass.output_columns(), true, [] {});
+  {
+    const nb::gil_scoped_release released;
+    data.context().begin_stage("Encoding", 1);
+    data.map(pass, output.sink());
+  }
+  if (pass.flags_zeros) encoded.learnt.extent.magnitude = 1;
+  encoded.is_mapped = output.sink().has_spilled();
+  encoded.copy = output.take(encoded.rows);
+  return encoded;
+}
+
+Encoded encode_references(const Job& job, Metric metric, bool is_array, const FeatureOptions& options) {
+  return encode(job, metric, is_array,
+                [&](Dataset& data) { return learn_features(data, options, metric == Metric::cosine); });
+}
+
+Encoded encode_queries(const Job& job, Metric metric, bool is_array, const Features& features) {
+  return encode(job, metric, is_array, [&](Dataset& data) {
+    return LearntFeatures{{}, apply_features(data, data.raw_columns(), features, metric == Metric::cosine)};
+  });
+}
+
+Workload search_workload(const Job& job, Index queries) {
+  return neighbors::workload_of(job.source.rows->schema().columns, queries);
+}
+
+/// Rows that go to a GPU are also returned there if they take little of it, so that no search has to send them again.
+std::tuple<neighbors::References, nb::any> prepare(const Job& job) {
+  OpenJob open(job, search_workload(job, 1));
+  Dataset& data = open.data();
+  const Place place = neighbors::place_of(data);
+  const neighbors::CopyPass pass = neighbors::copy_of(data, Metric::euclidean);
+  const bool travels = place != host && job.source.rows->schema().place == host;
+  const bool stays = travels && data.rows() * pass.output_bytes() < data.context().budget(place).available() / 4;
+  Output copy(data.context(), place, pass.type, pass.columns, false, [] {});
+  neighbors::References references = [&] {
+    const nb::gil_scoped_release released;
+    data.context().begin_stage("Indexing", 2);
+    if (stays) data.map(pass, copy.sink());
+    return neighbors::References(data);
+  }();
+  return {std::move(references), any(stays ? copy.take(data.rows()) : nb::none())};
+}
+
+/// The caller vouches that `known` has a class below the width, or that many targets, for each reference.
+std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& references, neighbors::Question question,
+                                 const AnyArray& queries, double magnitude, const std::optional<AnyArray>& known) {
+  const Matrix rows = matrix_of(queries);
+  question.classes = known ? static_cast<const Label*>(known->data()) : nullptr;
+  question.targets = known ? static_cast<const double*>(known->data()) : nullptr;
+  OpenJob open(job, search_workload(job, rows.rows));
+  Context& context = open.data().context();
+  const bool is_winner = question.answer == neighbors::Answer::winner;
+  const bool has_integers = question.integer_bytes() > 0;
+  Output doubles(context, rows.place, Scalar::float64, question.doubles(), true, [] {});
+  Output integers(context, rows.place, is_winner ? Scalar::int32 : Scalar::int64,
+                  is_winner ? std::nullopt : std::optional(question.k), true, [] {});
+  {
+    const nb::gil_scoped_release released;
+    neighbors::ask(
+        open.data(), references,
+        {question, rows, magnitude, is_winner ? nullptr : &doubles.sink(), has_integers ? &integers.sink() : nullptr});
+  }
+  return {any(is_winner ? nb::none() : doubles.take(rows.rows)),
+          any(has_integers ? integers.take(rows.rows) : nb::none())};
+}
+
+}  // namespace
+
+void bind_neighbors(nb::module_& module) {
+  using namespace nb::literals;
+  nb::enum_<neighbors::Answer>(module, "NeighborAnswer")
+      .value("neighbors", neighbors::Answer::neighbors)
+      .value("shares", neighbors::Answer::shares)
+      .value("winner", neighbors::Answer::winner)
+      .value("means", neighbors::Answer::means);
+  nb::class_<neighbors::Question>(module, "NeighborQuestion")
+      .def(nb::init<neighbors::Answer, Index, Metric, bool, bool, Index>(), "answer"_a, "k"_a, "metric"_a,
+           "skips_self"_a, "weighs_by_distance"_a, "width"_a);
+  nb::class_<Encoded>(module, "Encoded")
+      .def_prop_ro("features", [](const Encoded& self) { return self.learnt.features; })
+      .def_prop_ro("magnitude", [](const Encoded& self) { return self.learnt.extent.magnitude; })
+      .def_prop_ro("kept_rows", [](const Encoded& self) { return self.learnt.rows; })
+      .def_prop_ro("copy", [](const Encoded& self) { return any(self.copy); })
+      .def_ro("rows", &Encoded::rows)
+      .def_ro("is_mapped", &Encoded::is_mapped);
+  nb::class_<neighbors::References>(module, "References");  // NOLINT(bugprone-unused-raii)
+  module.attr("MAX_NEIGHBORS") = neighbors::max_neighbors;
+  module.attr("MAX_VALUE") = max_value;
+  module.def("encode_references", encode_references);
+  module.def("encode_queries", encode_queries);
+  module.def("prepare_references", prepare);
+  module.def("ask_neighbors", ask, "job"_a, "references"_a, "question"_a, "queries"_a, "magnitude"_a, "known"_a.none());
+}
+
+}  // namespace orefold::python

@@ -1,0 +1,85 @@
+import dataclasses
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import orefold
+from orefold._cli import options
+from orefold._cli.groups import with_groups
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_BATCH_ROWS = 1 << 16
+_TERMINAL_ROWS = 1 << 20  # More than these are streamed even to a terminal.
+
+Queries = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Rows to find neighbours for. By default, each row of FILE.")
+]
+
+
+@with_groups
+def neighbors(
+    files: options.Files,
+    k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The number of neighbours for each query.")],
+    queries: Queries = None,
+    metric: options.Metric = "euclidean",
+    output: options.ResultsFile = None,
+    columns: options.Columns = None,
+    exclude: options.Exclude = None,
+    assignments: options.Assignments = None,
+    device: options.Device = "auto",
+    *,
+    encoding: options.Encoding,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """Find the exact nearest rows of files to each query.
+
+    The result has a line for each neighbour: query, rank, row and distance. Queries and rows count from 0, and ranks
+    from 1. Without --queries, a row is not its own neighbour.
+    """
+    import pyarrow as pa
+
+    from orefold._cli import output as results
+
+    results.check_destination(output, results.TYPED_SUFFIXES)
+    model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
+    options.Fitting(assignments=assignments, device=device).configured(model, "n_neighbors")
+    with running.config():
+        source = reading.open(files, running, columns, exclude)
+        asked = reading.open(queries, running) if queries else None
+        started = time.perf_counter()
+        distances, rows = model.fit(source).kneighbors(asked)
+        running.note(f"Searched {model.n_samples_fit_:,} rows in {time.perf_counter() - started:.3g} s.")
+
+    schema = next(_batches(distances, rows)).schema
+    if output:
+        results.write_batches(output, schema, rows.size, _batches(distances, rows))
+        running.note(f"Wrote {rows.size:,} rows to {output}.")
+    if not (output or running.as_json) and sys.stdout.isatty() and rows.size <= _TERMINAL_ROWS:
+        results.show_table(pa.Table.from_batches(_batches(distances, rows)))
+    elif running.as_json or not output:
+        results.print_batches(schema, _batches(distances, rows), running.as_json)
+
+
+def _batches(distances: Any, rows: Any) -> Iterator["pa.RecordBatch"]:
+    """A dropped query has nulls."""
+    import numpy as np
+    import pyarrow as pa
+
+    for first in range(0, rows.size, _BATCH_ROWS):
+        part = slice(first, min(first + _BATCH_ROWS, rows.size))
+        query, rank = np.divmod(np.arange(part.start, part.stop), rows.shape[1])
+        found = rows.reshape(-1)[part]
+        yield pa.record_batch(
+            {
+                "query": query,
+                "rank": rank + 1,
+                "row": pa.array(found, mask=found < 0),
+                "distance": pa.array(distances.reshape(-1)[part], from_pandas=True),
+            }
+        )

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "core/gpu.hpp"
+
+namespace orefold {
+
+/// Bytes from any place, as values for an archive.
+template <class T>
+std::vector<T> copied_to_host(const void* data, Place place, Index bytes) {
+  std::vector<T> values(bytes / sizeof(T));
+  if (values.empty()) return values;
+  if (place == host) {
+    std::memcpy(values.data(), data, bytes);
+  } else {
+    const gpu::Selection selection(place);
+    gpu::copy(values.data(), data, bytes);
+  }
+  return values;
+}
+
+}  // namespace orefold

@@ -1,0 +1,204 @@
+#include "kernels/kd_tree.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "kernels/distance.hpp"
+
+namespace orefold {
+
+template <class T>
+class KdTree<T>::Builder {
+ public:
+  Builder(Context& context, KdTree& tree, const T* rows, std::span<KeyedRow> order)
+      : context_(context), tree_(tree), values_(rows), order_(order), columns_(tree.columns_) {}
+
+  /// The upper levels go one at a time, until there are enough subtrees to share out.
+  void build() {
+    constexpr Index most_leaves_in_a_task = 512;
+    std::vector<Node> nodes{{0, tree_.leaves()}};
+    std::size_t level = 0;
+    for (; nodes[level].last - nodes[level].first > most_leaves_in_a_task; level = 2 * level + 1) {
+      for_each(std::span(nodes).subspan(level), [&](const Node& node) { split(node); });
+      for (std::size_t parent = level; parent <= 2 * level; ++parent) {
+        nodes.insert(nodes.end(), {nodes[parent].left(), nodes[parent].right()});
+      }
+    }
+    for_each(std::span(nodes).subspan(level), [&](const Node& node) { build(node); });
+    while (level > 0) join_children(nodes[--level]);
+  }
+
+ private:
+  void for_each(std::span<const Node> nodes, const auto& work) {
+    context_.pool().run(std::ssize(nodes), [&](Index task, int worker) {
+      if (worker == 0) context_.poll();
+      work(nodes[task]);
+    });
+  }
+
+  std::span<KeyedRow> rows_of(const Node& node) const {
+    const Index first = node.first * leaf_rows;
+    return order_.subspan(first, std::min(node.last * leaf_rows, std::ssize(order_)) - first);
+  }
+
+  T value(const KeyedRow& entry, Index column) const { return values_[entry.row * columns_ + column]; }
+
+  Index widest_column(std::span<const KeyedRow> rows) const {
+    constexpr std::size_t sampled = 64;
+    std::array<double, most_columns> sums{};
+    std::array<double, most_columns> squares{};
+    double count = 0;
+    for (std::size_t place = 0; place < rows.size(); place += rows.size() / sampled + 1, ++count) {
+      for (Index column = 0; column < columns_; ++column) {
+        const double offset = double{value(rows[place], column)} - value(rows.front(), column);
+        sums[column] += offset;
+        squares[column] += offset * offset;
+      }
+    }
+    for (Index column = 0; column < columns_; ++column) squares[column] -= sums[column] * sums[column] / count;
+    return std::max_element(squares.begin(), squares.begin() + columns_) - squares.begin();
+  }
+
+  void split(const Node& node) {
+    const std::span<KeyedRow> rows = rows_of(node);
+    const Index column = widest_column(rows);
+    for (KeyedRow& entry : rows) entry.key = value(entry, column);
+    std::nth_element(rows.begin(), rows.begin() + std::ssize(rows_of(node.left())), rows.end());
+  }
+
+  void build(const Node& node) {
+    if (node.is_leaf()) return fill_leaf(node);
+    split(node);
+    build(node.left());
+    build(node.right());
+    join_children(node);
+  }
+
+  /// A short leaf's tile repeats its last row.
+  void fill_leaf(const Node& leaf) {
+    const std::span<KeyedRow> rows = rows_of(leaf);
+    for (Index column = 0; column < columns_; ++column) {
+      const std::span tile(&tree_.tiles_[(leaf.first * columns_ + column) * leaf_rows], leaf_rows);
+      for (std::size_t place = 0; place < tile.size(); ++place) {
+        tile[place] = value(rows[std::min(place, rows.size() - 1)], column);
+      }
+      tree_.box(leaf)[column] = std::ranges::min(tile);
+      tree_.box(leaf)[columns_ + column] = std::ranges::max(tile);
+    }
+    std::ranges::transform(rows, &tree_.rows_[leaf.first * leaf_rows], &KeyedRow::row);
+    tree_.first_rows_[leaf.number()] = std::ranges::min(rows, {}, &KeyedRow::row).row;
+  }
+
+  void join_children(const Node& node) {
+    const T* left = tree_.box(node.left());
+    const T* right = tree_.box(node.right());
+    for (Index column = 0; column < columns_; ++column) {
+      tree_.box(node)[column] = std::min(left[column], right[column]);
+      tree_.box(node)[columns_ + column] = std::max(left[columns_ + column], right[columns_ + column]);
+    }
+    const HostArray<Index>& first_rows = tree_.first_rows_;
+    first_rows[node.number()] = std::min(first_rows[node.left().number()], first_rows[node.right().number()]);
+  }
+
+  Context& context_;
+  KdTree& tree_;
+  const T* values_;
+  std::span<KeyedRow> order_;
+  Index columns_;
+};
+
+/// The list is a heap meanwhile, with its farthest entry in front.
+template <class T>
+class KdTree<T>::Search {
+ public:
+  Search(const KdTree& tree, const CpuKernels& kernels, const double* query, std::span<KeyedRow> list)
+      : tree_(tree), kernels_(*kernels.rows<T>().screens), query_(query), list_(list) {}
+
+  Index run() {
+    std::ranges::fill(list_, no_entry());
+    if (tree_.leaves() > 0) visit({0, tree_.leaves()});
+    std::sort(list_.begin(), list_.end());
+    return measured_;
+  }
+
+ private:
+  /// No row of the node comes before this. Rounding keeps order, so the box's distance needs no margin.
+  KeyedRow best_in(const Node& node) const {
+    const Index columns = tree_.columns_;
+    const T* box = tree_.box(node);
+    std::array<double, most_columns> corner;  // NOLINT(*-member-init): filled up to `columns`.
+    for (Index column = 0; column < columns; ++column) {
+      corner[column] = std::min<double>(std::max<double>(query_[column], box[column]), box[columns + column]);
+    }
+    return {squared_distance(query_, corner.data(), columns), tree_.first_rows_[node.number()]};
+  }
+
+  void visit(const Node& node) {
+    if (node.is_leaf()) return measure(node.first);
+    const KeyedRow left = best_in(node.left());
+    const KeyedRow right = best_in(node.right());
+    const bool starts_left = left < right;
+    if ((starts_left ? left : right) < list_.front()) visit(starts_left ? node.left() : node.right());
+    if ((starts_left ? right : left) < list_.front()) visit(starts_left ? node.right() : node.left());
+  }
+
+  void measure(Index leaf) {
+    ++measured_;
+    std::array<double, leaf_rows> keys;  // NOLINT(*-member-init): filled by the kernel.
+    kernels_.measure_tile(query_, &tree_.tiles_[leaf * leaf_rows * tree_.columns_], tree_.columns_, keys.data());
+    const Index count = std::min(leaf_rows, tree_.rows_.size() - leaf * leaf_rows);
+    for (Index place = 0; place < count; ++place) {
+      if (keys[place] > list_.front().key) continue;
+      const KeyedRow entry{keys[place], tree_.rows_[leaf * leaf_rows + place]};
+      if (entry < list_.front()) replace_farthest(entry);
+    }
+  }
+
+  void replace_farthest(const KeyedRow& entry) {
+    std::size_t place = 0;
+    for (std::size_t child = 1; child < list_.size(); place = child, child = 2 * child + 1) {
+      if (child + 1 < list_.size() && list_[child] < list_[child + 1]) ++child;
+      if (!(entry < list_[child])) break;
+      list_[place] = list_[child];
+    }
+    list_[place] = entry;
+  }
+
+  const KdTree& tree_;
+  const ScreenKernels<T>& kernels_;
+  const double* query_;
+  std::span<KeyedRow> list_;
+  Index measured_ = 0;
+};
+
+template <class T>
+Index KdTree<T>::bytes(Index rows, Index columns) {
+  return round_up(rows, leaf_rows) * ((columns + 2) * Index{sizeof(T)} + Index{sizeof(KeyedRow) + sizeof(Index) + 1});
+}
+
+template <class T>
+KdTree<T>::KdTree(Context& context, const T* rows, Index count, Index columns) : columns_(columns) {
+  constexpr auto purpose = "a k-d tree";
+  Budget& budget = context.budget(host);
+  const HostArray<KeyedRow> order(budget, count, purpose);
+  Index present = 0;
+  for (Index row = 0; row < count; ++row) {
+    if (!is_missing(rows[row * columns])) order[present++] = {0, row};
+  }
+  rows_ = HostArray<Index>(budget, present, purpose);
+  tiles_ = HostArray<T>(budget, leaves() * leaf_rows * columns, purpose);
+  boxes_ = HostArray<T>(budget, 4 * leaves() * columns, purpose);
+  first_rows_ = HostArray<Index>(budget, 2 * leaves(), purpose);
+  if (present > 0) Builder(context, *this, rows, std::span(order.data(), present)).build();
+}
+
+template <class T>
+Index KdTree<T>::find(const CpuKernels& kernels, const double* query, std::span<KeyedRow> list) const {
+  return Search(*this, kernels, query, list).run();
+}
+
+template class KdTree<float>;
+template class KdTree<double>;
+
+}  // namespace orefold

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+
+#include "core/context.hpp"
+#include "core/host_array.hpp"
+#include "kernels/keyed_row.hpp"
+#include "kernels/screens.hpp"
+
+namespace orefold {
+
+/// A balanced k-d tree (Friedman, Bentley and Finkel, 1977) with a copy of its rows, and a tight box at every node.
+template <class T>
+class KdTree {
+ public:
+  static constexpr Index most_columns = 15;
+
+  /// The most that building it takes.
+  static Index bytes(Index rows, Index columns);
+
+  /// Rows that start with a NaN are left out.
+  KdTree(Context& context, const T* rows, Index count, Index columns);
+
+  Index leaves() const { return divide_up(rows_.size(), leaf_rows); }
+
+  /// Fills `list` with the nearest rows, in order, and returns the number of leaves that it measured.
+  Index find(const CpuKernels& kernels, const double* query, std::span<KeyedRow> list) const;
+
+ private:
+  static constexpr Index leaf_rows = direct_tile_rows;
+
+  /// The leaves from `first` up to `last`.
+  struct Node {
+    Index first;
+    Index last;
+
+    bool is_leaf() const { return last - first == 1; }
+    Node left() const { return {first, (first + last) / 2}; }
+    Node right() const { return {(first + last) / 2, last}; }
+
+    /// In the order of a walk from left to right.
+    Index number() const { return is_leaf() ? 2 * first : 2 * left().last - 1; }
+  };
+
+  class Builder;
+  class Search;
+
+  T* box(const Node& node) const { return &boxes_[2 * columns_ * node.number()]; }
+
+  Index columns_;
+  HostArray<Index> rows_;        // In the order of the leaves.
+  HostArray<T> tiles_;           // One for each leaf.
+  HostArray<T> boxes_;           // Each node's lowest values, and then its highest.
+  HostArray<Index> first_rows_;  // Each node's lowest row number, which settles ties without going in.
+};
+
+}  // namespace orefold

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <limits>
+
+#include "core/shared.hpp"
+
+namespace orefold {
+
+struct KeyedRow {
+  double key;
+  Index row;
+
+  OREFOLD_SHARED bool operator<(const KeyedRow& other) const {
+    return key < other.key || (key == other.key && row < other.row);
+  }
+};
+
+/// The key of a row that must not be chosen.
+inline constexpr double never = std::numeric_limits<double>::infinity();
+
+/// Fills up a list that has too few rows. It comes after every row that may be chosen.
+OREFOLD_SHARED KeyedRow no_entry() {
+  return {never, -1};
+}
+
+}  // namespace orefold

@@ -1,0 +1,191 @@
+// For Hopper alone: one thread drives the copy engine, and two warp groups multiply straight from shared memory.
+
+#include "kernels/nearest/product.cuh"
+
+namespace orefold::gpu::nearest {
+namespace {
+
+constexpr int group_threads = 128;
+constexpr int group_queries = 64;
+constexpr int stage_count = 6;
+
+class Barrier {
+ public:
+  __device__ void open(int arrivals) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
+  }
+
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
+  /// Arrives, and the phase ends once the chunks have too.
+  __device__ void arrive_with(Chunk* to, const Chunk* from, int count) {
+    const unsigned bytes = count * sizeof(Chunk);
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                 : "memory");
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 :
+                 : "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(this))
+                 : "memory");
+  }
+
+  __device__ void wait(unsigned parity) {
+    asm volatile(
+        "{ .reg .pred over;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+        "@!over bra again; }"
+        :
+        : "r"(shared_address(this)), "r"(parity)
+        : "memory");
+  }
+
+ private:
+  std::uint64_t state_;
+};
+
+struct alignas(128) Ring {
+  Walk::Stage stages[stage_count];
+  Barrier filled[stage_count];
+  Barrier emptied[stage_count];
+};
+
+struct Turn {
+  int stage = 0;
+  unsigned parity = 0;
+
+  __device__ void advance() {
+    if (++stage < stage_count) return;
+    stage = 0;
+    parity ^= 1;
+  }
+};
+
+__device__ void fill_stages(const Tiling& tiling, Ring& ring) {
+  Turn turn;
+  for (Walk walk(tiling); walk.has_item(); walk.advance(), turn.advance()) {
+    ring.emptied[turn.stage].wait(turn.parity ^ 1);
+    auto& [queries, references] = ring.stages[turn.stage];
+    ring.filled[turn.stage].arrive_with(queries, walk.queries(), walk.steps() * Walk::query_chunks);
+    ring.filled[turn.stage].arrive_with(references, walk.references(), walk.steps() * Walk::reference_chunks);
+  }
+}
+
+/// A step's rows as wgmma wants them, counted in chunks: the start, the way to the second chunk, and to the ninth row.
+__device__ std::uint64_t describe(const Chunk* rows, int panel) {
+  return (shared_address(rows) & 0x3FFFF) / sizeof(Chunk) | std::uint64_t(panel) << 16 | std::uint64_t{8} << 32;
+}
+
+#define OREFOLD_SUMS_4(at) "+f"(sums[at]), "+f"(sums[at + 1]), "+f"(sums[at + 2]), "+f"(sums[at + 3])
+#define OREFOLD_SUMS_16(at) OREFOLD_SUMS_4(at), OREFOLD_SUMS_4(at + 4), OREFOLD_SUMS_4(at + 8), OREFOLD_SUMS_4(at + 12)
+#define OREFOLD_SUMS_64(at) \
+  OREFOLD_SUMS_16(at), OREFOLD_SUMS_16(at + 16), OREFOLD_SUMS_16(at + 32), OREFOLD_SUMS_16(at + 48)
+
+/// Starts 64 queries by 256 references, for the whole warp group.
+__device__ void start_step(const Chunk* queries, const Chunk* references, bool adds, Products& products) {
+  auto& sums = products.values;
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %130, 0;\n"
+      "wgmma.mma_async.sync.aligned.m64n256k16.f32.f16.f16 "
+      "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+      "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
+      "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+      "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, "
+      "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, "
+      "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, "
+      "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, "
+      "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}, "
+      "%128, %129, adds, 1, 1, 0, 0; }"
+      : OREFOLD_SUMS_64(0), OREFOLD_SUMS_64(64)
+      : "l"(describe(queries, query_panel)), "l"(describe(references, reference_panel)), "r"(int{adds}));
+}
+
+/// The steps overlap only if no branch lies between them.
+template <int steps>
+__device__ void start_stage(const Walk::Stage& stage, int group, bool adds, Products& products) {
+  static_assert(Walk::stage_steps == 3);
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+  for (int step = 0; step < steps; ++step) {
+    start_step(stage.queries + step * Walk::query_chunks + group * group_queries,
+               stage.references + step * Walk::reference_chunks, adds || step > 0, products);
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+/// Waits for all but this many stages.
+template <int pending>
+__device__ void wait_for_steps() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+}
+
+/// Keeps the compiler from moving any use of the sums across this point.
+__device__ void pin(Products& products) {
+  auto& sums = products.values;
+  asm volatile("" : OREFOLD_SUMS_64(0), OREFOLD_SUMS_64(64)::"memory");
+}
+
+__device__ void multiply_tile(Ring& ring, Turn& turn, int group, Walk& walk, Products& products) {
+  const auto release = [&](int stage) {
+    if (stage >= 0 && lane() == 0) ring.emptied[stage].arrive();
+  };
+  int in_use = -1;
+  pin(products);
+  do {
+    ring.filled[turn.stage].wait(turn.parity);
+    __syncwarp();
+    const Walk::Stage& stage = ring.stages[turn.stage];
+    const bool adds = !walk.starts_tile();
+    if (walk.steps() == 3) {
+      start_stage<3>(stage, group, adds, products);
+    } else if (walk.steps() == 2) {
+      start_stage<2>(stage, group, adds, products);
+    } else {
+      start_stage<1>(stage, group, adds, products);
+    }
+    wait_for_steps<1>();
+    release(in_use);
+    in_use = turn.stage;
+    turn.advance();
+  } while (walk.next_stage());
+  wait_for_steps<0>();
+  pin(products);
+  release(in_use);
+}
+
+template <class Selection>
+__global__ void __launch_bounds__(product_threads + group_threads, 1)
+    multiply_by_groups(const __grid_constant__ Tiling tiling, const __grid_constant__ Selection selection) {
+  extern __shared__ Ring rings[];
+  Ring& ring = rings[0];
+  if (threadIdx.x < stage_count) {
+    ring.filled[threadIdx.x].open(2);
+    ring.emptied[threadIdx.x].open(product_threads / warp_size);
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+  __syncthreads();
+  // The shuffle tells the compiler that a whole warp has the same value.
+  const int group = __shfl_sync(all_lanes, static_cast<int>(threadIdx.x) / group_threads, 0);
+  if (group == product_threads / group_threads) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (threadIdx.x == product_threads) fill_stages(tiling, ring);
+  } else {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    Turn turn;
+    select_from_tiles(tiling, selection, static_cast<int>(threadIdx.x),
+                      [&](Walk& walk, Products& products) { multiply_tile(ring, turn, group, walk, products); });
+  }
+}
+
+}  // namespace
+
+template <class Selection>
+void multiply_on_hopper(const Tiling& tiling, const Selection& selection) {
+  launch(multiply_by_groups<Selection>, {tiling.items(), product_threads + group_threads, sizeof(Ring)}, tiling,
+         selection);
+}
+
+template void multiply_on_hopper(const Tiling&, const MarkCandidates&);
+template void multiply_on_hopper(const Tiling&, const FindLeaders&);
+
+}  // namespace orefold::gpu::nearest

@@ -1,0 +1,103 @@
+#pragma once
+
+// The two sides of a search on a GPU, and the exact distance between them.
+
+#include "core/cuda.cuh"
+#include "core/scalar.hpp"
+#include "kernels/distance.hpp"
+
+namespace orefold::gpu::nearest {
+
+/// Row-major rows on the GPU. One that has a NaN is absent: it is near to nothing.
+struct Vectors {
+  const void* values = nullptr;
+  Scalar type = Scalar::float64;
+  int count = 0;
+  int columns = 0;
+  bool fit_floats = false;  ///< Whether a float holds each value exactly, whatever the type.
+
+  static Vectors of(const void* values, Scalar type, Index count, Index columns) {
+    return {values, type, static_cast<int>(count), static_cast<int>(columns), type == Scalar::float32};
+  }
+
+  /// Calls `use` with a pointer to the row, of its true type.
+  template <class Use>
+  __device__ auto visit(int row, const Use& use) const {
+    const Index start = Index{row} * columns;
+    if (type == Scalar::float32) return use(static_cast<const float*>(values) + start);
+    return use(static_cast<const double*>(values) + start);
+  }
+};
+
+/// Which rows take part, each at a position.
+struct Order {
+  int count = 0;
+  const int* list = nullptr;  ///< Null for all rows.
+  int stride = 1;             ///< Between those at adjacent positions, modulo their count.
+
+  /// All rows, so that those up to any position are an even sample, even if the rows are sorted.
+  static Order scattered(int count);
+
+  __device__ int at(int position) const {
+    if (list != nullptr) return list[position];
+    return stride == 1 ? position : static_cast<int>(Index{position} * stride % count);
+  }
+};
+
+/// Four adjacent threads, which take one of a distance's partial sums each.
+inline constexpr int quad = distance_lanes;
+
+__device__ inline int seat_in_quad() {
+  return static_cast<int>(threadIdx.x % quad);
+}
+
+/// `squared_distance`. A whole quad calls it, and each gets the answer.
+template <class First, class Second>
+__device__ double quad_distance(const First* first, const Second* second, int columns) {
+  double sum = 0;
+#pragma unroll 8
+  for (int column = seat_in_quad(); column < columns; column += quad) {
+    sum = add_squared_difference<double>(sum, first[column], second[column]);
+  }
+  const unsigned members = 0xFU << (lane() - seat_in_quad());
+  sum += __shfl_xor_sync(members, sum, 1);
+  return sum + __shfl_xor_sync(members, sum, 2);
+}
+
+__device__ inline double quad_distance(const Vectors& first, int row, const Vectors& second, int other) {
+  return first.visit(row, [&](const auto* one) {
+    return second.visit(other, [&](const auto* two) { return quad_distance(one, two, first.columns); });
+  });
+}
+
+/// Where the callers that `want` one get a place each in a list of this `size`. A whole warp calls it.
+__device__ inline int claim_place(int* size, bool want) {
+  const unsigned wanting = __ballot_sync(all_lanes, want);
+  int first = 0;
+  if (lane() == 0 && wanting != 0) first = atomicAdd(size, __popc(wanting));
+  return __shfl_sync(all_lanes, first, 0) + __popc(wanting & ((1U << lane()) - 1));
+}
+
+/// A list of numbers that a kernel fills.
+class Shortlist {
+ public:
+  struct View {
+    int* size;
+    int* numbers;
+  };
+
+  Shortlist(Budget& budget, Index capacity) : memory_(budget.allocate((capacity + 1) * 4, "a list of rows")) {}
+
+  View emptied() {
+    clear(memory_.data(), 4);
+    return {memory_.data<int>(), memory_.data<int>() + 1};
+  }
+
+  /// Waits for the GPU.
+  Order order() const { return {to_host(memory_.data<int>(), 1).front(), memory_.data<int>() + 1}; }
+
+ private:
+  Buffer memory_;
+};
+
+}  // namespace orefold::gpu::nearest

@@ -1,0 +1,216 @@
+#include "kernels/query_scan.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "kernels/filter_bound.hpp"
+
+namespace orefold {
+namespace {
+
+/// Laying out a batch for a screen costs as much as measuring it against this many queries.
+constexpr Index most_unscreened = 2;
+
+/// Measuring a pair costs about as much as taking this many by direct differences in place of 16-bit products.
+constexpr Index measuring_cost = 6;
+constexpr int direct_batches_after_waste = 32;
+
+template <class Real>
+std::vector<Real> scaled_and_padded(const Points& queries, double scale) {
+  std::vector<Real> values(round_up(queries.count(), filter_group) * queries.columns);
+  std::ranges::transform(queries.values, values.begin(),
+                         [&](double value) { return static_cast<Real>(value * scale); });
+  return values;
+}
+
+}  // namespace
+
+/// Up to `filter_batch` rows, against all of a job's queries.
+template <class T>
+class QueryScan::Batch {
+ public:
+  Batch(const QueryScan& scan, Worker& worker, const Job& job, Index first, Findings& findings)
+      : scan_(scan),
+        kernels_(*scan.kernels_.rows<T>().screens),
+        worker_(worker),
+        findings_(findings),
+        columns_(scan.queries_.columns),
+        rows_(static_cast<const T*>(job.rows) + first * columns_),
+        first_row_(job.first_row + first),
+        leeway_(1 + static_cast<float>(columns_ + 8) * 0x1p-22F) {
+    packed_.tiles = worker.tiles.data<float>();
+    packed_.count = static_cast<int>(std::min<Index>(filter_batch, job.count - first));
+  }
+
+  /// Starts at group `start` and goes round, so that workers seldom want the same list at once.
+  void run(Index first_query, Index last_query, Index start) {
+    if (scan_.size() <= most_unscreened) return measure_everything(first_query, last_query);
+    worker_.direct_batches = std::max(worker_.direct_batches - 1, 0);
+    use(scan_.coarse_ && worker_.direct_batches == 0);
+    const Index groups = divide_up(last_query - first_query, filter_group);
+    for (Index turn = 0; turn < groups; ++turn) {
+      const Index first = first_query + (start + turn) % groups * filter_group;
+      screen(first, static_cast<int>(std::min<Index>(filter_group, last_query - first)));
+      if (is_coarse_ && wasted_ * measuring_cost > Index{filter_batch} * filter_group * (turn + 2)) {
+        worker_.direct_batches = direct_batches_after_waste;
+        use(false);
+      }
+    }
+  }
+
+ private:
+  void use(bool coarse) {
+    is_coarse_ = coarse;
+    if (coarse) return kernels_.pack_coarsely(view_of(*scan_.fine_), scan_.coarse_->bounds.row_error, rows_, packed_);
+    if (scan_.scaled_floats_.empty()) return lay_out<double>();
+    lay_out<float>();
+  }
+
+  /// Rows past the count repeat the last one.
+  template <class Real>
+  void lay_out() {
+    const auto scale = static_cast<Real>(scan_.scale_);
+    for (int row = 0; row < round_up(packed_.count, direct_tile_rows); ++row) {
+      const T* from = rows_ + std::min(row, packed_.count - 1) * columns_;
+      Real* to =
+          worker_.tiles.template data<Real>() + (row - row % direct_tile_rows) * columns_ + row % direct_tile_rows;
+      for (Index column = 0; column < columns_; ++column) {
+        to[column * direct_tile_rows] = static_cast<Real>(from[column]) * scale;
+      }
+    }
+  }
+
+  template <class Real>
+  void screen_directly(const std::vector<Real>& queries, Index first) {
+    scan_.kernels_.template rows<Real>().screens->screen_directly(
+        &queries[first * columns_], columns_, worker_.tiles.template data<Real>(), packed_.count, screened_);
+  }
+
+  float limit_of(double ceiling) const {
+    return static_cast<float>(std::min(ceiling * scan_.scale_ * scan_.scale_, 0x1p120)) * leeway_ + underflow_allowance;
+  }
+
+  void screen(Index first, int members) {
+    for (int member = 0; member < filter_group; ++member) {
+      screened_.limits[member] = member < members ? limit_of(findings_.ceiling(first + member)) : -HUGE_VALF;
+    }
+    if (is_coarse_) {
+      kernels_.screen_coarsely(view_of(*scan_.coarse_), first, packed_, screened_);
+    } else if (scan_.scaled_floats_.empty()) {
+      screen_directly(scan_.scaled_doubles_, first);
+    } else {
+      screen_directly(scan_.scaled_floats_, first);
+    }
+    for (int member = 0; member < members; ++member) settle(first + member, member);
+  }
+
+  /// The limit falls as rows are offered, so each mark is tested again.
+  void settle(Index query, int member) {
+    float limit = screened_.limits[member];
+    for (int word = 0; word < Screened::words; ++word) {
+      for (std::uint64_t marks = screened_.marks[member][word]; marks != 0; marks &= marks - 1) {
+        const int row = 64 * word + std::countr_zero(marks);
+        if (screened_.bounds[member][row] <= limit && queue(query, row)) limit = limit_of(findings_.ceiling(query));
+      }
+    }
+    measure_queued(query);
+  }
+
+  void measure_everything(Index first_query, Index last_query) {
+    for (Index query = first_query; query < last_query; ++query) {
+      for (int row = 0; row < packed_.count; ++row) queue(query, row);
+      measure_queued(query);
+    }
+  }
+
+  /// Returns true if that filled the queue, which has then been measured.
+  bool queue(Index query, int row) {
+    queued_[queue_size_++] = row;
+    if (queue_size_ < rows_in_flight) return false;
+    measure_queued(query);
+    return true;
+  }
+
+  void measure_queued(Index query) {
+    const int count = std::exchange(queue_size_, 0);
+    if (count == 0) return;
+    std::array<const T*, rows_in_flight> starts{};
+    for (int item = 0; item < rows_in_flight; ++item)
+      starts[item] = rows_ + queued_[std::min(item, count - 1)] * columns_;
+    std::array<double, rows_in_flight> keys{};
+    kernels_.measure_rows(scan_.queries_[query].data(), starts.data(), columns_, keys.data());
+    const double ceiling = findings_.ceiling(query);
+    std::array<KeyedRow, rows_in_flight> entries{};
+    int kept = 0;
+    for (int item = 0; item < count; ++item) {
+      entries[kept] = {keys[item], first_row_ + queued_[item]};
+      kept += keys[item] <= ceiling ? 1 : 0;
+    }
+    wasted_ += count - kept;
+    if (kept > 0) findings_.offer(query, std::span(entries).first(kept));
+  }
+
+  const QueryScan& scan_;
+  const ScreenKernels<T>& kernels_;
+  Worker& worker_;
+  Findings& findings_;
+  Index columns_;
+  const T* rows_;
+  Index first_row_;
+  float leeway_;  // Covers the rounding of direct differences, and of the limit itself.
+  bool is_coarse_ = false;
+  Index wasted_ = 0;
+  std::array<int, rows_in_flight> queued_{};
+  int queue_size_ = 0;
+  CoarseBatch packed_{};
+  alignas(64) Screened screened_{};
+};
+
+QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, double magnitude)
+    : kernels_(cpu_kernels(context.instruction_set())),
+      budget_(context.budget(host)),
+      row_type_(row_type),
+      scale_(filter_scale(magnitude, row_type)),
+      queries_{queries.columns, {}},
+      workers_(context.threads()) {
+  queries_.values.reserve(queries.rows * queries.columns);
+  visit_real(queries.type, [&]<class T>(T) {
+    for (Index number = 0; number < queries.rows; ++number) {
+      const T* values = static_cast<const T*>(queries.data) + number * queries.columns;
+      if (is_missing(*values)) continue;
+      numbers_.push_back(number);
+      queries_.values.insert(queries_.values.end(), values, values + queries.columns);
+    }
+  });
+  if (size() <= most_unscreened) return;
+  if (queries.type == Scalar::float32 && row_type == Scalar::float32) {
+    scaled_floats_ = scaled_and_padded<float>(queries_, scale_);
+  } else {
+    scaled_doubles_ = scaled_and_padded<double>(queries_, scale_);
+  }
+  if (!CoarseTables::suit(queries.columns)) return;
+  std::vector<Label> order(size());
+  std::iota(order.begin(), order.end(), 0);
+  coarse_.emplace(context, fine_.emplace(context, queries_, scale_, filter_group), order);
+}
+
+Index QueryScan::worker_bytes() const {
+  if (size() <= most_unscreened) return 0;
+  const Index direct_bytes = filter_batch * queries_.columns * (scaled_floats_.empty() ? 8 : 4);
+  return std::max(direct_bytes, CoarseBatch::bytes(queries_.columns));
+}
+
+void QueryScan::scan(int worker, const Job& job, Findings& findings) {
+  Worker& own = workers_[worker];
+  if (!own.tiles) own.tiles = budget_.allocate(worker_bytes(), "row tiles");
+  const Index start = (job.last_query - job.first_query) / filter_group * worker / std::ssize(workers_);
+  visit_real(row_type_, [&]<class T>(T) {
+    for (Index first = 0; first < job.count; first += filter_batch) {
+      Batch<T>(*this, own, job, first, findings).run(job.first_query, job.last_query, start);
+    }
+  });
+}
+
+}  // namespace orefold

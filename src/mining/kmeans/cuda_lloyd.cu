@@ -1,0 +1,149 @@
+// With thousands of long centres, taking the sums to the host and the centres back would cost more than the search.
+
+#include "mining/kmeans/cuda_labeller.cuh"
+
+namespace orefold::kmeans {
+namespace {
+
+using gpu::nearest::quad;
+using gpu::nearest::Vectors;
+
+/// An empty cluster's means are NaN.
+__global__ void take_means(gpu::SumsView sums, Index clusters, Index columns, double* means) {
+  for (Index item = gpu::first_item(); item < clusters * columns; item += gpu::item_step()) {
+    const Index cluster = item / columns;
+    means[item] = divide(sums.rounded(item + cluster), sums.rounded(cluster * (columns + 1) + columns));
+  }
+}
+
+__global__ void scale_means(Index clusters, Index columns, double* means) {
+  for (Index cluster = gpu::first_item(); cluster < clusters; cluster += gpu::item_step()) {
+    scale_to_unit_length(means + cluster * columns, columns);
+  }
+}
+
+__global__ void finish_means(Vectors centres, bool to_floats, double* means, double* squared_steps) {
+  const int seat = gpu::nearest::seat_in_quad();
+  for (Index cluster = gpu::first_item() / quad; cluster < centres.count; cluster += gpu::item_step() / quad) {
+    double* mean = means + cluster * centres.columns;
+#pragma unroll 8
+    for (int column = seat; column < centres.columns && to_floats; column += quad) {
+      mean[column] = static_cast<float>(mean[column]);
+    }
+    const double* centre = static_cast<const double*>(centres.values) + cluster * centres.columns;
+    const double square = gpu::nearest::quad_distance(centre, mean, centres.columns);
+    if (seat == 0) squared_steps[cluster] = square;
+  }
+}
+
+/// What lasts from one iteration to the next.
+class Iterations {
+ public:
+  Iterations(Shard& shard, const Assignment& assignment, const LloydRules& rules)
+      : shard_(shard),
+        extent_(assignment.extent),
+        rules_(rules),
+        memory_(CudaMemory::resume(shard, assignment)),
+        has_previous_(memory_ != nullptr),
+        drift_(memory_ ? memory_->drift.moved_to(assignment.centres)
+                       : Drift(assignment.centres, assignment.scale(shard.type()))),
+        labeller_(shard, assignment.centres, drift_.scale, memory_ ? memory_->sketches : nullptr) {}
+
+  void begin() {
+    if (!has_previous_) {
+      memory_ = nullptr;
+      memory_ = CudaMemory::start(shard_, extent_, drift_.centres.count());
+      memory_->sketches = labeller_.keep_sketches();
+    }
+    travel_ = gpu::to_device(shard_.budget(), drift_.travel, "the centres");
+  }
+
+  void process(const Block& block) const {
+    LabelJob job = memory_->job_for(block);
+    job.has_previous = has_previous_;
+    job.travel = travel_.data<float>();
+    labeller_.label(job);
+  }
+
+  /// Moves the centres, and gives their squared steps. If a cluster is empty, it does neither.
+  std::vector<double> move_centres() {
+    has_previous_ = static_cast<bool>(memory_->labels);
+    const Vectors centres = labeller_.centres();
+    const Index values = Index{centres.count} * centres.columns;
+    const bool to_floats = rules_.precision == Scalar::float32;
+    Buffer means = shard_.budget().allocate(values * Index{sizeof(double)}, "the centres");
+    const Buffer steps = shard_.budget().allocate(centres.count * Index{sizeof(double)}, "the centres");
+    gpu::launch(take_means, gpu::grid_for(values), memory_->totals.view(), centres.count, centres.columns,
+                means.data<double>());
+    gpu::launch(scale_means, {rules_.unit_length ? divide_up(centres.count, gpu::warp_size) : 0, gpu::warp_size},
+                centres.count, centres.columns, means.data<double>());
+    gpu::launch(finish_means, gpu::grid_for(quad * centres.count), centres, to_floats, means.data<double>(),
+                steps.data<double>());
+    std::vector<double> squares = gpu::to_host(steps.data<double>(), centres.count);
+    if (std::ranges::any_of(squares, is_missing<double>)) return {};
+    labeller_.replace_centres(std::move(means), to_floats);
+    drift_.advance(squares);
+    return squares;
+  }
+
+  /// Fetches the centres, and leaves the shard what later passes can use.
+  void end(Points& centres) {
+    gpu::download(shard_.context().pool(), shard_.place(), centres.values.data(), labeller_.centres().values,
+                  std::ssize(centres.values) * Index{sizeof(double)});
+    if (!has_previous_) return;
+    drift_.centres = centres;
+    memory_->drift = std::move(drift_);
+    shard_.keep_cache(memory_);
+  }
+
+ private:
+  Shard& shard_;
+  const Extent& extent_;
+  const LloydRules& rules_;
+  std::shared_ptr<CudaMemory> memory_;
+  bool has_previous_;
+  Drift drift_;
+  WideLabeller labeller_;
+  Buffer travel_;
+};
+
+/// Never leaves this process. Its first step sets up the iterations, so that the shard can make room for them.
+struct OwnCentresPass {
+  static constexpr auto name = "kmeans.own_centres";
+
+  const Assignment& start;
+  const LloydRules& rules;
+  std::optional<Iterations>& iterations;
+
+  static Reduction reduction(Index /*columns*/) { return {}; }
+  Index work_per_value() const { return 8 + start.centres.count(); }
+  static void fields(auto& /*self*/, auto&& /*visit*/) {}
+};
+
+std::unique_ptr<Step> cuda_step(const OwnCentresPass& pass, Shard& shard) {
+  Iterations& iterations = pass.iterations ? *pass.iterations : pass.iterations.emplace(shard, pass.start, pass.rules);
+  iterations.begin();
+  return step_from([&iterations](const Block& block, Reduction& /*reduction*/) { iterations.process(block); });
+}
+
+std::unique_ptr<Step> cpu_step(const OwnCentresPass& /*pass*/, Shard& /*shard*/) {
+  throw std::logic_error("only a GPU keeps its own centres");
+}
+
+}  // namespace
+
+Stretch iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydRules& rules, int most) {
+  const gpu::Selection selection(shard.place());
+  std::optional<Iterations> iterations;
+  Stretch stretch;
+  while (stretch.iterations < most && !stretch.has_rested) {
+    shard.fold(OwnCentresPass{assignment, rules, iterations});
+    const std::vector<double> squared_steps = iterations->move_centres();
+    if (squared_steps.empty()) break;
+    stretch = {stretch.iterations + 1, rules.rest_after(squared_steps)};
+  }
+  iterations->end(assignment.centres);
+  return stretch;
+}
+
+}  // namespace orefold::kmeans

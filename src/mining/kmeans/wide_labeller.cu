@@ -1,0 +1,203 @@
+#include "mining/kmeans/moves.cuh"
+#include "mining/kmeans/wide_labeller.cuh"
+
+namespace orefold::kmeans {
+namespace {
+
+using namespace gpu::nearest;
+using gpu::first_item;
+using gpu::item_step;
+using gpu::Verdict;
+using gpu::warp_size;
+
+/// With more spans, fewer panels of long rows are in use at once, and they stay in the cache.
+constexpr Index most_spans = 4;
+constexpr Index steps_per_span = 192;
+
+/// Sketching a row takes as long as its product with this many centres.
+constexpr Index sketching_cost = 448;
+
+constexpr Index scratch_per_row = most_spans * sizeof(Leaders) + sizeof(Verdict) + sizeof(KeyedRow) + 16;
+
+__global__ void list_stale(LabelJob job, Shortlist::View stale) {
+  for (Index row = first_item(); row < round_up(job.block.rows, warp_size); row += item_step()) {
+    const bool is_stale = row < job.block.rows && !label_holds(job.margins[row], job.travel[job.labels[row]]);
+    const int place = claim_place(stale.size, is_stale);
+    if (is_stale) stale.numbers[place] = static_cast<int>(row);
+  }
+}
+
+struct Judging {
+  Side rows;
+  const Spread* centres;
+  const Leaders* leaders;
+  int spans;
+  double frame_scale;
+  double drift_scale;
+  Verdict* verdicts;  ///< By position. An undecided one has its row's place in `open` for a label.
+  Shortlist::View open;
+  Lists lists;
+};
+
+__global__ void judge(const __grid_constant__ Judging job) {
+  const int count = job.rows.order.count;
+  for (Index item = first_item(); item < round_up(count, warp_size); item += item_step()) {
+    const int position = min(static_cast<int>(item), count - 1);
+    Leaders leaders;
+    for (Index span = 0; span < job.spans; ++span) leaders.enter(job.leaders[span * count + position]);
+    const float nearest =
+        upper_bound(__int_as_float(leaders.best), job.rows.sketch.spreads[position], job.centres[leaders.position]);
+    const float others = __int_as_float(leaders.second);
+    const bool is_decided = others > nearest;
+    const int place = claim_place(job.open.size, item < count && !is_decided);
+    if (item >= count) continue;
+    if (is_decided) {
+      const float gap = distance_at_least(2 * others, 0, 0) - distance_at_most(2 * nearest, 0, 0);
+      job.verdicts[position] = {leaders.position, __double2float_rd(fmaxf(gap, 0) * job.drift_scale / job.frame_scale)};
+    } else {
+      job.verdicts[position] = {place, undecided};
+      job.open.numbers[place] = job.rows.order.at(position);
+      job.lists.entries[place] = no_entry();
+      job.lists.ceilings[place] = 2 * double{nearest} / job.frame_scale / job.frame_scale;
+    }
+  }
+}
+
+template <class T>
+__global__ void conclude(const __grid_constant__ LabelJob job, Order order, const Verdict* verdicts,
+                         const KeyedRow* settled) {
+  extern __shared__ unsigned shared[];
+  const gpu::BlockSums sums(job.sums, shared);
+  const auto value = [&](int /*owner*/, int row, int column) {
+    return __ldg(static_cast<const T*>(job.block.values) + row * job.block.columns + column);
+  };
+  for (Index position = first_item(); position < round_up(order.count, warp_size); position += item_step()) {
+    detail::Move move{gpu::no_row, 0, 0};
+    if (position < order.count) {
+      const int row = order.at(static_cast<int>(position));
+      Verdict verdict = verdicts[position];
+      if (verdict.gap == undecided) verdict = {static_cast<Label>(settled[verdict.label].row), 0};
+      move = detail::record(job, row, job.has_previous ? job.labels[row] : detail::no_label, verdict);
+    }
+    if (job.sums.words != nullptr) detail::apply_moves<T, false>(sums, job, move, value);
+  }
+  sums.flush();
+}
+
+__global__ void measure_own(Vectors rows, Vectors centres, const Label* labels, double* out) {
+  for (Index row = first_item() / quad; row < rows.count; row += item_step() / quad) {
+    const double distance = quad_distance(rows, static_cast<int>(row), centres, labels[row]);
+    if (seat_in_quad() == 0) out[row] = distance;
+  }
+}
+
+Vectors vectors_of(const Block& block) {
+  return Vectors::of(block.values, block.type, block.rows, block.columns);
+}
+
+Tiling tiling_of(const Side& rows, const Side& centres) {
+  const Index panels = divide_up(centres.order.count, reference_panel);
+  const Index span = std::max(divide_up(steps_per_span, rows.sketch.steps), divide_up(panels, most_spans));
+  return {rows.sketch, centres.sketch,           static_cast<int>(divide_up(rows.order.count, query_panel)),
+          0,           static_cast<int>(panels), static_cast<int>(span)};
+}
+
+}  // namespace
+
+WideLabeller::WideLabeller(Shard& shard, const Points& centres, double scale, std::shared_ptr<RowSketches> sketches)
+    : shard_(shard),
+      sketch_(shard.budget(), Role::reference, centres.count(), static_cast<int>(centres.columns)),
+      sketches_(std::move(sketches)) {
+  const Index bytes = std::ssize(centres.values) * Index{sizeof(double)};
+  Buffer sent = shard.budget().allocate(bytes, "the centres");
+  gpu::upload(shard.context().pool(), shard.place(), sent.data(), centres.values.data(), bytes);
+  const Vectors vectors = Vectors::of(sent.data(), Scalar::float64, centres.count(), centres.columns);
+  side_ = {vectors, {vectors.count}, sketch_.view()};
+  if (!sketches_) sketches_ = std::make_shared<RowSketches>(RowSketches{Frame(shard.budget(), vectors, scale)});
+  const auto fits_float = [](double value) { return static_cast<float>(value) == value; };
+  replace_centres(std::move(sent), std::ranges::all_of(centres.values, fits_float));
+}
+
+void WideLabeller::replace_centres(Buffer centres, bool fit_floats) {
+  centres_ = std::move(centres);
+  side_.vectors.values = centres_.data();
+  side_.vectors.fit_floats = fit_floats;
+  draw_sketch(sketches_->frame, Role::reference, side_);
+}
+
+std::shared_ptr<RowSketches> WideLabeller::keep_sketches() const {
+  const int columns = side_.vectors.columns;
+  if (!sketches_->rows && shard_.rows() * Sketch::bytes_per_row(columns) < shard_.budget().available() / 4) {
+    sketches_->rows.emplace(shard_.budget(), Role::query, shard_.rows(), columns);
+  }
+  return sketches_;
+}
+
+void WideLabeller::label(const LabelJob& job) const {
+  const Index row_bytes = Sketch::bytes_per_row(side_.vectors.columns) + scratch_per_row + search_bytes_per_query;
+  const Index length = rows_to_sketch(shard_.budget(), row_bytes);
+  for (Index first = 0; first < job.block.rows; first += length) {
+    label_piece(job.part(first, std::min(length, job.block.rows - first)));
+  }
+}
+
+Side WideLabeller::rows_to_search(const LabelJob& job, Shortlist& stale, std::optional<Sketch>& scratch) const {
+  const Block& block = job.block;
+  const Order all{static_cast<int>(block.rows)};
+  Side side{vectors_of(block), all, {}};
+  if (job.has_previous) {
+    gpu::launch(list_stale, gpu::grid_for(block.rows), job, stale.emptied());
+    side.order = stale.order();
+  }
+  auto& [frame, kept, drawn] = *sketches_;
+  const Index centres = round_up(side_.order.count, reference_panel);
+  const bool takes_all = side.order.count * (centres + sketching_cost) > block.rows * centres;
+  const bool is_drawn = block.offset + block.rows <= drawn;
+  if (kept && takes_all && block.offset % query_panel == 0 && (is_drawn || block.offset == drawn)) {
+    side = {side.vectors, all, kept->view().from(block.offset)};
+    if (is_drawn) return side;
+    drawn += block.rows;
+  } else {
+    side.sketch = scratch.emplace(shard_.budget(), Role::query, side.order.count, side.vectors.columns).view();
+  }
+  draw_sketch(frame, Role::query, side);
+  return side;
+}
+
+void WideLabeller::label_piece(const LabelJob& job) const {
+  Budget& budget = shard_.budget();
+  const Frame& frame = sketches_->frame;
+  Shortlist stale(budget, job.block.rows);
+  std::optional<Sketch> scratch;
+  const Side rows = rows_to_search(job, stale, scratch);
+  const Index count = rows.order.count;
+  if (count == 0) return;
+
+  const Tiling tiling = tiling_of(rows, side_);
+  const Buffer leaders = budget.allocate(tiling.spans() * count * Index{sizeof(Leaders)}, "labels");
+  multiply(tiling, FindLeaders{leaders.data<Leaders>(), rows.order.count});
+
+  const Buffer verdicts = budget.allocate(count * Index{sizeof(Verdict)}, "labels");
+  const Buffer entries = budget.allocate(count * Index{sizeof(KeyedRow) + sizeof(double)}, "labels");
+  const Lists lists{entries.data<KeyedRow>(), reinterpret_cast<double*>(entries.data<KeyedRow>() + count), 1};
+  Shortlist open(budget, count);
+  gpu::launch(judge, gpu::grid_for(count),
+              Judging{rows, side_.sketch.spreads, leaders.data<Leaders>(), tiling.spans(), frame.scale(),
+                      frame.filter_scale(), verdicts.data<Verdict>(), open.emptied(), lists});
+
+  Side undecided_rows{rows.vectors, open.order(), {}};
+  undecided_rows.sketch = scratch.emplace(budget, Role::query, undecided_rows.order.count, rows.vectors.columns).view();
+  draw_sketch(frame, Role::query, undecided_rows);
+  run(shard_.context(), budget, {frame, undecided_rows, side_, 0, lists, side_.order.count});
+
+  visit_real(job.block.type, [&]<class T>(T) {
+    gpu::launch(conclude<T>, gpu::grid_for(count, job.sums.shared_bytes()), job, rows.order, verdicts.data<Verdict>(),
+                lists.entries);
+  });
+}
+
+void WideLabeller::distances_to_own(const Block& block, const Label* labels, double* out) const {
+  gpu::launch(measure_own, gpu::grid_for(quad * block.rows), vectors_of(block), side_.vectors, labels, out);
+}
+
+}  // namespace orefold::kmeans

@@ -1,0 +1,83 @@
+#include "data/table_source.hpp"
+#include "engine/collector.hpp"
+#include "engine/open_data.hpp"
+#include "mining/neighbors/driver.hpp"
+#include "orefold/neighbors.hpp"
+
+namespace orefold::neighbors {
+namespace {
+
+/// One side of a search: the caller's own rows if they will do, and otherwise an encoded copy.
+class PlainRows {
+ public:
+  PlainRows(Dataset& data, Source& source, Metric metric)
+      : magnitude_(apply_features(data, data.raw_columns(), {}, metric == Metric::cosine).magnitude) {
+    if (metric == Metric::cosine) magnitude_ = 1;
+    if (const std::optional<Table> own = source.table(); can_stay(data, own)) {
+      rows_ = own->values;
+      return;
+    }
+    const CopyPass pass = copy_of(data, metric);
+    const Place place = source.schema().place;
+    Collector copy(data.context(), place, pass.output_bytes(), true, [] {});
+    data.map(pass, copy);
+    if (copy.has_spilled()) file_ = copy.map_file();
+    memory_ = copy.take_memory();
+    is_copy_ = true;
+    rows_ = {memory_ ? memory_.data() : file_.data(),
+             pass.type,
+             data.rows(),
+             pass.output_columns(),
+             pass.output_columns(),
+             1,
+             place};
+  }
+
+  const Matrix& rows() const { return rows_; }
+  double magnitude() const { return magnitude_; }
+  bool is_copy() const { return is_copy_; }
+
+  std::shared_ptr<Source> source() const {
+    return std::make_shared<TableSource>(Table{rows_, {}, {}}, memory_ ? std::vector<Matrix>{} : std::vector{rows_});
+  }
+
+ private:
+  double magnitude_;
+  Matrix rows_;
+  bool is_copy_ = false;
+  Buffer memory_;
+  Mapping file_;
+};
+
+}  // namespace
+
+Found search(const Matrix& references, const Matrix& queries, const Options& options, const Config& config) {
+  Data data(references, config);
+  return search(data, queries, options);
+}
+
+Found search(Data& references, const Matrix& queries, const Options& options) {
+  const detail::OpenData::Call call(references);
+  Context& context = call.context();
+  const Workload workload = workload_of(queries.columns, queries.rows);
+  std::unique_ptr<Dataset> data = call.own_dataset(workload);
+  const auto query_source = std::make_shared<TableSource>(Table{queries, {}, {}});
+  const std::unique_ptr<Dataset> query_data = open_dataset(context, query_source, {});
+  require_columns(*query_data, data->raw_columns());
+  const PlainRows asked(*query_data, *query_source, options.metric);
+  const PlainRows searched(*data, call.source(), options.metric);
+  if (searched.is_copy()) data = open_dataset(context, searched.source(), workload);
+
+  // A wrong k is refused by `ask`, and must not be taken for a size here.
+  const Index k = std::clamp<Index>(options.k, 0, data->rows());
+  const Index entries = queries.rows * k;
+  const Reservation room = context.budget(host).reserve(16 * entries, "the result");
+  Found found{std::vector<double>(entries), std::vector<Index>(entries)};
+  ArraySink distances(context, found.distances.data(), host, 8 * k);
+  ArraySink rows(context, found.rows.data(), host, 8 * k);
+  ask(*data, References(*data),
+      {{.k = options.k, .metric = options.metric}, asked.rows(), asked.magnitude(), &distances, &rows});
+  return found;
+}
+
+}  // namespace orefold::neighbors

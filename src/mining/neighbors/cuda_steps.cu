@@ -1,0 +1,97 @@
+#include <optional>
+
+#include "kernels/filter_tables.hpp"
+#include "kernels/nearest/search.cuh"
+#include "mining/neighbors/answers.hpp"
+#include "mining/neighbors/passes.hpp"
+
+namespace orefold::neighbors {
+namespace {
+
+using namespace gpu::nearest;
+
+template <class T>
+__global__ void copy_rows(const T* rows, Index count, Index columns, Index width, T* out) {
+  for (Index item = gpu::first_item(); item < count * width; item += gpu::item_step()) {
+    out[item] = CopyPass::copied(rows + item / width * columns, columns, item % width);
+  }
+}
+
+__global__ void answer_all(const __grid_constant__ Answering answering) {
+  for (Index item = gpu::first_item(); item < answering.items(); item += gpu::item_step()) answering.answer(item);
+}
+
+class NearestOnGpu final : public Step {
+ public:
+  NearestOnGpu(const NearestPass& pass, Shard& shard)
+      : shard_(shard),
+        filter_scale_(filter_scale(pass.magnitude, shard.type())),
+        sketch_(shard.budget(), Role::query, pass.queries.rows.rows, static_cast<int>(shard.columns())),
+        entries_(shard.budget().allocate(pass.queries.rows.rows * pass.length * Index{sizeof(KeyedRow)}, "neighbours")),
+        ceilings_(shard.budget().allocate(pass.queries.rows.rows * Index{sizeof(double)}, "neighbours")),
+        lists_{entries_.data<KeyedRow>(), ceilings_.data<double>(), static_cast<int>(pass.length)} {
+    const Matrix& rows = pass.queries.rows;
+    const void* values = rows.data;
+    if (rows.place != shard.place()) {
+      sent_ = shard.budget().allocate(pass.queries.bytes(), "the queries");
+      gpu::upload(shard.context().pool(), shard.place(), sent_.data(), pass.queries.on_host().rows.data,
+                  pass.queries.bytes());
+      values = sent_.data();
+    }
+    queries_ = {Vectors::of(values, rows.type, rows.rows, rows.columns), {static_cast<int>(rows.rows)}, sketch_.view()};
+    reset(lists_, queries_.order);
+  }
+
+  void process(const Block& block, Reduction& /*reduction*/) override {
+    const Index length = rows_to_sketch(shard_.budget(), Sketch::bytes_per_row(queries_.vectors.columns));
+    for (Index first = 0; first < block.rows; first += length) {
+      search(block.part(first, std::min(length, block.rows - first), 0));
+    }
+  }
+
+  void finish(Reduction& reduction) override { reduction.get<TopLists>().totals() = std::move(entries_); }
+
+ private:
+  void search(const Block& piece) {
+    Budget& budget = shard_.budget();
+    const Vectors rows = Vectors::of(piece.values, piece.type, piece.rows, piece.columns);
+    if (!frame_) draw_sketch(frame_.emplace(budget, rows, filter_scale_), Role::query, queries_);
+    const Sketch sketch(budget, Role::reference, rows.count, rows.columns);
+    const Side references{rows, Order::scattered(rows.count), sketch.view()};
+    draw_sketch(*frame_, Role::reference, references);
+    run(shard_.context(), budget, {*frame_, queries_, references, piece.first_row, lists_, piece.offset});
+  }
+
+  Shard& shard_;
+  double filter_scale_;
+  Sketch sketch_;
+  Buffer entries_;
+  Buffer ceilings_;
+  Lists lists_;
+  Buffer sent_;
+  Side queries_;
+  std::optional<Frame> frame_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> cuda_step(const CopyPass& pass, Shard& /*shard*/) {
+  return step_from([&pass](const Block& block, Reduction& /*reduction*/) {
+    block.visit([&]<class T>(const T* rows) {
+      const Index width = pass.output_columns();
+      gpu::launch(copy_rows<T>, gpu::grid_for(block.rows * width), rows, block.rows, block.columns, width,
+                  reinterpret_cast<T*>(block.output));
+    });
+  });
+}
+
+std::unique_ptr<Step> cuda_step(const NearestPass& pass, Shard& shard) {
+  return std::make_unique<NearestOnGpu>(pass, shard);
+}
+
+void answer_on_gpu(const Answering& answering) {
+  gpu::launch(answer_all, gpu::grid_for(answering.items()), answering);
+  gpu::wait();
+}
+
+}  // namespace orefold::neighbors

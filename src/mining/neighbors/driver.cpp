@@ -1,0 +1,108 @@
+#include "mining/neighbors/driver.hpp"
+
+#include "core/gpu.hpp"
+#include "core/message.hpp"
+#include "kernels/query_scan.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::neighbors {
+namespace {
+
+/// Turns batches of lists into answers, on the device where they lie.
+class Answerer {
+ public:
+  Answerer(Dataset& data, const Asking& asking) : context_(data.context()), asking_(asking), rows_(data.rows()) {}
+
+  void answer(const Buffer& lists, Index first, Index count) {
+    const Question& question = asking_.question;
+    const Place place = lists.place();
+    std::optional<gpu::Selection> selection;
+    if (place != host) selection.emplace(place);
+    Budget& budget = context_.budget(place);
+    const Buffer doubles = budget.allocate(count * question.doubles() * Index{sizeof(double)}, "a block of output");
+    const Buffer integers = budget.allocate(count * question.integer_bytes(), "a block of output");
+    const Answering answering{question_on(place),     lists.data<KeyedRow>(), first, count,
+                              doubles.data<double>(), integers.data()};
+    if (place == host) {
+      const Index work = 20 * count * (question.k + question.doubles()) / answering.items();
+      context_.for_ranges(answering.items(), work, [&](Index begin, Index end) {
+        for (Index item = begin; item < end; ++item) answering.answer(item);
+      });
+    } else {
+      answer_on_gpu(answering);
+    }
+    if (asking_.doubles != nullptr) asking_.doubles->write(first, count, doubles.data(), place);
+    if (asking_.integers != nullptr) asking_.integers->write(first, count, integers.data(), place);
+  }
+
+ private:
+  Question question_on(Place place) {
+    Question question = asking_.question;
+    if (place == host || question.answer == Answer::neighbors) return question;
+    const bool has_targets = question.answer == Answer::means;
+    if (!sent_) {
+      const Index bytes = rows_ * (has_targets ? question.width * Index{sizeof(double)} : Index{sizeof(Label)});
+      sent_ = context_.budget(place).allocate(bytes, "the targets");
+      gpu::upload(context_.pool(), place, sent_.data(),
+                  has_targets ? static_cast<const void*>(question.targets) : question.classes, bytes);
+    }
+    question.classes = sent_.data<Label>();
+    question.targets = sent_.data<double>();
+    return question;
+  }
+
+  Context& context_;
+  const Asking& asking_;
+  Index rows_;
+  Buffer sent_;
+};
+
+/// As many as a third of the memory holds, since each batch reads all the references.
+Index batch_queries(Dataset& data, const Question& question) {
+  constexpr Index most_queries = Index{1} << 16;
+  Context& context = data.context();
+  const Place place = place_of(data);
+  const Index copies = context.config().technique == Technique::replication && place == host ? context.threads() : 1;
+  const Index bytes = copies * TopLists::bytes_per_list(question.list_length()) +
+                      QueryScan::bytes_per_query(data.columns()) + question.doubles() * Index{sizeof(double)};
+  return std::clamp<Index>(context.budget(place).available() / 3 / bytes, 1, most_queries);
+}
+
+}  // namespace
+
+Place place_of(const Dataset& data) {
+  const auto* shard = dynamic_cast<const Shard*>(&data);
+  return shard != nullptr ? shard->place() : host;
+}
+
+CopyPass copy_of(const Dataset& data, Metric metric) {
+  return {data.type(), data.columns(), metric == Metric::cosine};
+}
+
+bool can_stay(const Dataset& data, const std::optional<Table>& rows) {
+  return rows && data.encoding().is_identity() && is_plain(rows->values);
+}
+
+void ask(Dataset& data, const References& references, const Asking& asking) {
+  const Question& question = asking.question;
+  const Index count = asking.queries.rows;
+  if (question.k < 1 || question.k > max_neighbors || question.list_length() > data.rows()) {
+    throw InputError(message("The number of neighbours must be from 1 to ",
+                             std::min(data.rows() - question.list_length() + question.k, max_neighbors), ", not ",
+                             question.k, ", as there are ", data.rows(), " rows to search."));
+  }
+  require_columns(data, asking.queries.columns);
+  for (Sink* sink : {asking.doubles, asking.integers}) {
+    if (sink != nullptr) sink->expect(count);
+  }
+  const Index batch = batch_queries(data, question);
+  data.context().begin_stage("Searching", static_cast<int>(std::min<Index>(divide_up(count, batch), INT32_MAX)));
+  Answerer answerer(data, asking);
+  const double magnitude = std::max(asking.magnitude, references.magnitude());
+  for (Index first = 0; first < count; first += batch) {
+    const Matrix queries = slice(asking.queries, first, std::min(batch, count - first));
+    answerer.answer(references.find(data, {{queries}, question.list_length(), magnitude}), first, queries.rows);
+  }
+}
+
+}  // namespace orefold::neighbors

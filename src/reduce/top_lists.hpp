@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+
+#include "reduce/any_group.hpp"
+#include "reduce/shared_objects.hpp"
+#include "reduce/top_rows.hpp"
+
+namespace orefold {
+
+/// Many lists in a reduction, each of the rows with its lowest keys.
+class TopLists final : public AnyGroup {
+ public:
+  TopLists(Index count, Index length, std::string name) : count_(count), length_(length), name_(std::move(name)) {}
+
+  /// The most that a list takes in a pass on the CPU, without copies.
+  static Index bytes_per_list(Index length) { return 5 * length * Index{sizeof(KeyedRow)} + 128; }
+
+  /// No higher key can be kept. It falls as any worker offers rows.
+  double ceiling(Index list) const { return ceilings_[list].load(std::memory_order_relaxed); }
+
+  void offer(int worker, Index list, std::span<const KeyedRow> entries);
+
+  /// [list][length], ascending and filled up with `no_entry`. They stay on the GPU if a step made them there.
+  Buffer& totals() { return totals_; }
+
+  Demand demand(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
+  void close(Context& context, Leftovers& leftovers) override;
+  void merge(Context& context, AnyGroup& other) override;
+  void save(Archive& archive, const std::string& name) const override;
+  void load(Context& context, const Archive& archive, const std::string& name) override;
+
+ private:
+  Index bytes() const { return count_ * length_ * Index{sizeof(KeyedRow)}; }
+  std::span<KeyedRow> list(Index number) const {
+    return {totals_.data<KeyedRow>() + number * length_, std::size_t(length_)};
+  }
+  void bring_to_host(Context& context);
+
+  Index count_;
+  Index length_;
+  std::string name_;
+  Buffer totals_;
+  std::vector<std::atomic<double>> ceilings_;
+  std::unique_ptr<SharedObjects<TopRows>> shared_;
+};
+
+}  // namespace orefold
