@@ -210,15 +210,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         def as_centres(values: NDArray[np.float64]) -> NDArray[np.floating]:
             return values.reshape(self.n_clusters, -1).astype(np.float32 if fit.is_float32 else np.float64)
 
+        centres = fit.model.centres
         attributes = {
-            "cluster_centers_": as_centres(fit.model.features.unstandardized(fit.model.centres)),
+            "cluster_centers_": as_centres(fit.model.features.unstandardized(centres) if self.standardize else centres),
             "inertia_": fit.inertia,
             "cluster_sizes_": fit.cluster_sizes,
             "cluster_inertia_": fit.cluster_inertia,
             "n_iter_": fit.iterations,
         }
         if self.standardize:
-            attributes["standardized_centers_"] = as_centres(fit.model.centres)
+            attributes["standardized_centers_"] = as_centres(centres)
         return attributes | self._feature_attributes(rows, fit.model.features)
 
     def _model(self) -> _core.KMeansModel:

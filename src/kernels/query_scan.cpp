@@ -88,13 +88,15 @@ class QueryScan::Batch {
         &queries[first * columns_], columns_, worker_.tiles.template data<Real>(), packed_.count, screened_);
   }
 
+  double ceiling_of(Index position) const { return findings_.ceiling(scan_.number_at(position)); }
+
   float limit_of(double ceiling) const {
     return static_cast<float>(std::min(ceiling * scan_.scale_ * scan_.scale_, 0x1p120)) * leeway_ + underflow_allowance;
   }
 
   void screen(Index first, int members) {
     for (int member = 0; member < filter_group; ++member) {
-      screened_.limits[member] = member < members ? limit_of(findings_.ceiling(first + member)) : -HUGE_VALF;
+      screened_.limits[member] = member < members ? limit_of(ceiling_of(first + member)) : -HUGE_VALF;
     }
     if (is_coarse_) {
       kernels_.screen_coarsely(view_of(*scan_.coarse_), first, packed_, screened_);
@@ -112,7 +114,7 @@ class QueryScan::Batch {
     for (int word = 0; word < Screened::words; ++word) {
       for (std::uint64_t marks = screened_.marks[member][word]; marks != 0; marks &= marks - 1) {
         const int row = 64 * word + std::countr_zero(marks);
-        if (screened_.bounds[member][row] <= limit && queue(query, row)) limit = limit_of(findings_.ceiling(query));
+        if (screened_.bounds[member][row] <= limit && queue(query, row)) limit = limit_of(ceiling_of(query));
       }
     }
     measure_queued(query);
@@ -141,7 +143,7 @@ class QueryScan::Batch {
       starts[item] = rows_ + queued_[std::min(item, count - 1)] * columns_;
     std::array<double, rows_in_flight> keys{};
     kernels_.measure_rows(scan_.queries_[query].data(), starts.data(), columns_, keys.data());
-    const double ceiling = findings_.ceiling(query);
+    const double ceiling = ceiling_of(query);
     std::array<KeyedRow, rows_in_flight> entries{};
     int kept = 0;
     for (int item = 0; item < count; ++item) {
@@ -149,7 +151,7 @@ class QueryScan::Batch {
       kept += keys[item] <= ceiling ? 1 : 0;
     }
     wasted_ += count - kept;
-    if (kept > 0) findings_.offer(query, std::span(entries).first(kept));
+    if (kept > 0) findings_.offer(scan_.number_at(query), std::span(entries).first(kept));
   }
 
   const QueryScan& scan_;

@@ -12,7 +12,7 @@
 
 namespace orefold {
 
-/// Where a scan puts what it finds. Keys are squared distances.
+/// Where a scan puts what it finds. Queries go by their numbers, and keys are squared distances.
 class Findings {
  public:
   virtual ~Findings() = default;
@@ -43,7 +43,7 @@ class QueryScan {
     Index last_query;
   };
 
-  /// Offers every pair that lies under its query's ceiling, and a few others. `Findings` sees positions.
+  /// Offers every pair that lies under its query's ceiling, and a few others.
   void scan(int worker, const Job& job, Findings& findings);
 
  private:

@@ -82,7 +82,7 @@ def test_any_finite_input(device, data):
 
 
 def test_an_order_that_misleads_the_sample(plain_device):
-    """A GPU guesses from the rows at multiples of the golden ratio, and here the nearest come first among those."""
+    """A search guesses from the rows at multiples of the golden ratio, and here the nearest come first among those."""
     count = 10_007
     rows = blobs(count, 20, 1)
     rows[np.arange(count) * int(count * 0.6180339887498949) % count] = rows[np.argsort((rows**2).sum(axis=1))]

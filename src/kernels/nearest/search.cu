@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "kernels/nearest/search.cuh"
 
 namespace orefold::gpu::nearest {
@@ -51,7 +49,7 @@ class Rounds {
       const Index reach = (first / reference_panel + panels_) * reference_panel;
       last = std::min({first + round_up(std::max<Index>(growth * seen, 1), word_bits), reach, count});
       const Index expected = seen < rank ? last - first : divide_up(rank * (last - first), seen);
-      if (guesses) rank = likely_rank(static_cast<double>(last) / static_cast<double>(count));
+      if (guesses) rank = likely_rank(search_.lists.length, static_cast<double>(last) / static_cast<double>(count));
       const Mask mask{mask_.data<MaskWord>(), static_cast<int>(panels_ * reference_panel / word_bits)};
       take({search_.queries, search_.references, search_.first_row, search_.lists, subset, static_cast<int>(first),
             static_cast<int>(last), mask, static_cast<int>(rank)},
@@ -60,12 +58,6 @@ class Rounds {
   }
 
  private:
-  /// The most of a list's final entries that such a share of the references can be expected to hold.
-  Index likely_rank(double share) const {
-    const double mean = share * search_.lists.length;
-    return std::min<Index>(search_.lists.length, std::llround(mean + 6 * std::sqrt(mean) + 6));
-  }
-
   void take(Round round, int most) {
     const auto leaves_crowded = [&](Shortlist& crowded) {
       settle(round, most, crowded.emptied());

@@ -1,7 +1,6 @@
 #include <cuda_fp16.h>
 
 #include <cmath>
-#include <numeric>
 
 #include "kernels/nearest/sketch.cuh"
 
@@ -172,13 +171,6 @@ __global__ void draw(const __grid_constant__ Drawing drawing, Index padded_count
 }
 
 }  // namespace
-
-Order Order::scattered(int count) {
-  constexpr double golden_share = 0.6180339887498949;
-  int stride = std::max(static_cast<int>(count * golden_share), 1);
-  while (std::gcd(stride, count) != 1) ++stride;
-  return {count, nullptr, stride};
-}
 
 Frame::Frame(Budget& budget, const Vectors& rows, double filter_scale) : filter_scale_(filter_scale) {
   std::vector<double> origin(rows.columns);

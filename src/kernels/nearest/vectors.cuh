@@ -5,6 +5,7 @@
 #include "core/cuda.cuh"
 #include "core/scalar.hpp"
 #include "kernels/distance.hpp"
+#include "kernels/sampling.hpp"
 
 namespace orefold::gpu::nearest {
 
@@ -36,7 +37,7 @@ struct Order {
   int stride = 1;             ///< Between those at adjacent positions, modulo their count.
 
   /// All rows, so that those up to any position are an even sample, even if the rows are sorted.
-  static Order scattered(int count);
+  static Order scattered(int count) { return {count, nullptr, static_cast<int>(golden_stride(count))}; }
 
   __device__ int at(int position) const {
     if (list != nullptr) return list[position];

@@ -8,16 +8,14 @@ namespace {
 
 class SharedFindings final : public Findings {
  public:
-  SharedFindings(const QueryScan& scan, TopLists& lists, int worker) : scan_(scan), lists_(lists), worker_(worker) {}
+  SharedFindings(const NearestPass& pass, TopLists& lists, int worker) : pass_(pass), lists_(lists), worker_(worker) {}
 
-  double ceiling(Index query) const override { return lists_.ceiling(scan_.number_at(query)); }
+  double ceiling(Index query) const override { return std::min(lists_.ceiling(query), pass_.ceiling(query)); }
 
-  void offer(Index query, std::span<const KeyedRow> entries) override {
-    lists_.offer(worker_, scan_.number_at(query), entries);
-  }
+  void offer(Index query, std::span<const KeyedRow> entries) override { lists_.offer(worker_, query, entries); }
 
  private:
-  const QueryScan& scan_;
+  const NearestPass& pass_;
   TopLists& lists_;
   int worker_;
 };
@@ -25,16 +23,17 @@ class SharedFindings final : public Findings {
 class NearestOnCpu final : public Step {
  public:
   NearestOnCpu(const NearestPass& pass, Shard& shard)
-      : scan_(shard.context(), pass.queries.on_host().rows, shard.type(), pass.magnitude) {}
+      : pass_(pass), scan_(shard.context(), pass.queries.on_host().rows, shard.type(), pass.magnitude) {}
 
   Needs needs() const override { return {.worker_bytes = scan_.worker_bytes()}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    SharedFindings findings(scan_, reduction.get<TopLists>(), block.worker);
+    SharedFindings findings(pass_, reduction.get<TopLists>(), block.worker);
     scan_.scan(block.worker, {block.values, block.rows, block.first_row, 0, scan_.size()}, findings);
   }
 
  private:
+  const NearestPass& pass_;
   QueryScan scan_;
 };
 

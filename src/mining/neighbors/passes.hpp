@@ -61,6 +61,11 @@ struct NearestPass {
   Index length = 0;
   double magnitude = 0;  ///< Of the largest value on either side.
 
+  /// None, or one for each query. Rows beyond it may be left out.
+  std::vector<double> ceilings{};
+
+  double ceiling(Index query) const { return ceilings.empty() ? never : ceilings[query]; }
+
   Reduction reduction(Index /*columns*/) const {
     return Reduction::of(TopLists(queries.rows.rows, length, "nearest rows"));
   }
@@ -70,6 +75,7 @@ struct NearestPass {
     visit("queries", self.queries);
     visit("length", self.length);
     visit("magnitude", self.magnitude);
+    visit("ceilings", self.ceilings);
   }
 };
 

@@ -1,10 +1,12 @@
 #include "mining/neighbors/references.hpp"
 
 #include <array>
+#include <cstring>
 #include <numeric>
 
 #include "engine/survey.hpp"
 #include "kernels/query_scan.hpp"
+#include "kernels/sampling.hpp"
 
 namespace orefold::neighbors {
 namespace {
@@ -59,12 +61,15 @@ Buffer find_in_tree(Context& context, const KdTree<T>& tree, const NearestPass& 
   return lists;
 }
 
-/// The lists of some queries that one worker has to itself.
+/// The lists of the queries from `first` to `last` inclusive, which one worker has to itself.
 class OwnFindings final : public Findings {
  public:
-  OwnFindings(Index first, Index last, Index length) : first_(first), lists_(last - first, TopRows(length)) {}
+  OwnFindings(const NearestPass& pass, Index first, Index last)
+      : pass_(pass), first_(first), lists_(last + 1 - first, TopRows(pass.length)) {}
 
-  double ceiling(Index query) const override { return lists_[query - first_].cutoff().key; }
+  double ceiling(Index query) const override {
+    return std::min(lists_[query - first_].cutoff().key, pass_.ceiling(query));
+  }
 
   void offer(Index query, std::span<const KeyedRow> entries) override {
     for (const KeyedRow& entry : entries) (*this)[query].add(entry);
@@ -73,6 +78,7 @@ class OwnFindings final : public Findings {
   TopRows& operator[](Index query) { return lists_[query - first_]; }
 
  private:
+  const NearestPass& pass_;
   Index first_;
   std::vector<TopRows> lists_;
 };
@@ -91,19 +97,63 @@ Buffer find_by_queries(Context& context, const Matrix& rows, const NearestPass& 
   if (scan.size() < pass.queries.rows.rows) {
     std::fill_n(lists.data<KeyedRow>(), pass.queries.rows.rows * pass.length, no_entry());
   }
-  const Index rounds = divide_up(scan.size(), Index{2} * filter_batch * context.threads());
+  // Each share lays out the rows again, and the caller can cancel only between shares.
+  const Index longest_share = std::clamp<Index>((Index{1} << 34) / (rows.rows * (rows.columns + 8)), 256, 1024);
+  const Index rounds = divide_up(scan.size(), longest_share * context.threads());
   const Index share = round_up(divide_up(scan.size(), std::max<Index>(rounds, 1) * context.threads()), filter_group);
   const Index with_room = context.budget(host).available() / 2 / (scan.worker_bytes() + 1);
   const auto workers = static_cast<int>(std::clamp<Index>(with_room, 1, context.threads()));
   context.pool().run(share > 0 ? divide_up(scan.size(), share) : 0, workers, [&](Index task, int worker) {
     if (worker == 0) context.poll();
     const QueryScan::Job job{rows.data, rows.rows, 0, task * share, std::min((task + 1) * share, scan.size())};
-    OwnFindings findings(job.first_query, job.last_query, pass.length);
+    OwnFindings findings(pass, scan.number_at(job.first_query), scan.number_at(job.last_query - 1));
     scan.scan(worker, job, findings);
-    for (Index query = job.first_query; query < job.last_query; ++query) {
-      findings[query].write_sorted(list_in(lists, pass, scan.number_at(query)));
+    for (Index position = job.first_query; position < job.last_query; ++position) {
+      const Index query = scan.number_at(position);
+      findings[query].write_sorted(list_in(lists, pass, query));
     }
   });
+  return lists;
+}
+
+Buffer scan_everything(Dataset& data, const NearestPass& pass) {
+  const std::optional<Matrix> rows = rows_in_memory(data);
+  if (!rows || !shares_out_queries(data.context(), *rows, pass)) {
+    return std::move(data.fold(pass).get<TopLists>().totals());
+  }
+  Buffer lists = find_by_queries(data.context(), *rows, pass);
+  data.context().count_pass();
+  return lists;
+}
+
+/// A long list takes in many rows that it later drops. These keep most of them out. None if that would not pay.
+std::vector<double> guess_ceilings(Context& context, const Matrix& rows, const NearestPass& pass) {
+  constexpr Index sampling = 32;
+  const Index count = rows.rows / sampling;
+  const Index row_bytes = rows.columns * size_of(rows.type);
+  const NearestPass trial{pass.queries, likely_rank(pass.length, 1.0 / sampling), pass.magnitude};
+  if (4 * trial.length > std::min(pass.length, count) || pass.queries.rows.rows < 16) return {};
+  const Buffer values = context.budget(host).allocate_if_spare(count * row_bytes);
+  if (!values) return {};
+  const Index stride = golden_stride(rows.rows);
+  for (Index taken = 0, row = 0; taken < count; ++taken, row = (row + stride) % rows.rows) {
+    std::memcpy(values.data() + taken * row_bytes, slice(rows, row, 1).data, row_bytes);
+  }
+  const Buffer lists = find_by_queries(context, {values.data(), rows.type, count, rows.columns, rows.columns}, trial);
+  std::vector<double> ceilings(pass.queries.rows.rows);
+  for (Index query = 0; double& ceiling : ceilings) ceiling = list_in(lists, trial, query++).back().key;
+  return ceilings;
+}
+
+Buffer find_by_scan(Dataset& data, NearestPass pass) {
+  if (const auto rows = rows_in_memory(data)) pass.ceilings = guess_ceilings(data.context(), *rows, pass);
+  Buffer lists = scan_everything(data, pass);
+  for (Index query = 0; query < std::ssize(pass.ceilings); ++query) {
+    if (list_in(lists, pass, query).back().key <= pass.ceilings[query]) continue;
+    lists = {};
+    pass.ceilings.clear();
+    return scan_everything(data, pass);
+  }
   return lists;
 }
 
@@ -125,11 +175,7 @@ Buffer References::find(Dataset& data, const NearestPass& pass) const {
   Buffer lists;
   if (const auto* floats = std::get_if<KdTree<float>>(&tree_)) lists = find_in_tree(context, *floats, pass);
   if (const auto* doubles = std::get_if<KdTree<double>>(&tree_)) lists = find_in_tree(context, *doubles, pass);
-  if (!lists) {
-    const std::optional<Matrix> rows = rows_in_memory(data);
-    if (!rows || !shares_out_queries(context, *rows, pass)) return std::move(data.fold(pass).get<TopLists>().totals());
-    lists = find_by_queries(context, *rows, pass);
-  }
+  if (!lists) return find_by_scan(data, pass);
   context.count_pass();
   return lists;
 }

@@ -1,0 +1,28 @@
+#pragma once
+
+// A sample of the references tells where a list of the nearest will very likely end. That is only a guess, and a search
+// that acts on it checks that its list has filled.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/shared.hpp"
+
+namespace orefold {
+
+/// Multiples of this, modulo `count`, meet every row once. Those up to any point are spread evenly, in no period.
+inline Index golden_stride(Index count) {
+  constexpr double golden_share = 0.6180339887498949;
+  Index stride = std::max<Index>(static_cast<Index>(static_cast<double>(count) * golden_share), 1);
+  while (std::gcd(stride, count) != 1) ++stride;
+  return stride;
+}
+
+/// More of a list's final entries than such a share of the references is likely to hold, but at most all.
+inline Index likely_rank(Index length, double share) {
+  const double mean = share * static_cast<double>(length);
+  return std::min<Index>(length, std::llround(mean + 6 * std::sqrt(mean) + 6));
+}
+
+}  // namespace orefold
