@@ -100,6 +100,7 @@ add_library(orefold STATIC
   mining/itemsets/search_lists.cpp
   mining/itemsets/searcher.cpp
   mining/kmeans/api.cpp
+  mining/kmeans/centres.cpp
   mining/kmeans/cpu_labeller.cpp
   mining/kmeans/cpu_seeding.cpp
   mining/kmeans/cpu_steps.cpp

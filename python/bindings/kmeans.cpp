@@ -1,5 +1,6 @@
 #include <nanobind/stl/tuple.h>
 
+#include "engine/features.hpp"
 #include "job.hpp"
 #include "mining/kmeans/driver.hpp"
 #include "values.hpp"
@@ -10,6 +11,22 @@ namespace {
 using kmeans::Fit;
 using kmeans::Model;
 using kmeans::Options;
+
+template <class T>
+void start_from(Options& options, const ArrayOf<T>& centres) {
+  options.start.assign(centres.data(), centres.data() + centres.size());
+}
+
+/// In the fit's precision, and flat.
+nb::any centres_of(const Fit& fit, bool unstandardizes) {
+  const std::vector<double> restored =
+      unstandardizes ? unstandardized(fit.model.features, fit.model.centres) : std::vector<double>{};
+  const std::vector<double>& values = unstandardizes ? restored : fit.model.centres;
+  const Index bytes = std::ssize(values) * size_of(fit.precision);
+  Buffer rounded = Budget(host, bytes).allocate(bytes, "the centres");
+  visit_real(fit.precision, [&]<class T>(T) { std::ranges::copy(values, rounded.data<T>()); });
+  return any(to_python(std::move(rounded), fit.precision, {std::ssize(values)}));
+}
 
 void bind_values(nb::module_& module) {
   nb::enum_<Metric>(module, "Metric").value("euclidean", Metric::euclidean).value("cosine", Metric::cosine);
@@ -27,7 +44,7 @@ void bind_values(nb::module_& module) {
       .def_rw("seed", &Options::seed)
       .def_rw("metric", &Options::metric)
       .def_rw("features", &Options::features);
-  def_array(options, "start", &Options::start);
+  options.def("start_from", start_from<float>).def("start_from", start_from<double>);
 
   nb::class_<Model> model(module, "KMeansModel");
   model.def(nb::init<>()).def_rw("columns", &Model::columns).def_rw("metric", &Model::metric);
@@ -36,7 +53,7 @@ void bind_values(nb::module_& module) {
 
   nb::class_<Fit> fit(module, "KMeansFit");
   fit.def_ro("model", &Fit::model).def_ro("iterations", &Fit::iterations).def_ro("inertia", &Fit::inertia);
-  fit.def_prop_ro("is_float32", [](const Fit& self) { return self.precision == Scalar::float32; });
+  fit.def("centres", centres_of, nb::arg("unstandardizes"));
   def_array(fit, "cluster_sizes", &Fit::cluster_sizes);
   def_array(fit, "cluster_inertia", &Fit::cluster_inertia);
 }

@@ -188,7 +188,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         options.metric = _core.Metric[self.metric]
         options.features = self._feature_options(rows)
         if not isinstance(self.init, str):
-            options.start = self._start(len(encoded_names(rows)))
+            options.start_from(self._start(len(encoded_names(rows))))
             return options
         random = self.init == "random"
         options.seeding = _core.Seeding.random if random else _core.Seeding.plus_plus
@@ -196,8 +196,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         options.seed = seed_of(self.random_state)
         return options
 
-    def _start(self, columns: int) -> NDArray[np.float64]:
-        start = np.ascontiguousarray(as_matrix(on_host(self.init)), np.float64)
+    def _start(self, columns: int) -> NDArray[np.floating]:
+        given = as_matrix(on_host(self.init))
+        start = np.ascontiguousarray(given, np.float32 if given.dtype == np.float32 else np.float64)
         if start.shape != (self.n_clusters, columns):
             raise InputError(
                 f"init has shape {start.shape}, not (n_clusters, n_features) = {(self.n_clusters, columns)}."
@@ -207,19 +208,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         return start
 
     def _attributes_of(self, rows: Rows, fit: _core.KMeansFit) -> dict[str, Any]:
-        def as_centres(values: NDArray[np.float64]) -> NDArray[np.floating]:
-            return values.reshape(self.n_clusters, -1).astype(np.float32 if fit.is_float32 else np.float64)
-
-        centres = fit.model.centres
         attributes = {
-            "cluster_centers_": as_centres(fit.model.features.unstandardized(centres) if self.standardize else centres),
+            "cluster_centers_": fit.centres(unstandardizes=bool(self.standardize)).reshape(self.n_clusters, -1),
             "inertia_": fit.inertia,
             "cluster_sizes_": fit.cluster_sizes,
             "cluster_inertia_": fit.cluster_inertia,
             "n_iter_": fit.iterations,
         }
         if self.standardize:
-            attributes["standardized_centers_"] = as_centres(centres)
+            attributes["standardized_centers_"] = fit.centres(unstandardizes=False).reshape(self.n_clusters, -1)
         return attributes | self._feature_attributes(rows, fit.model.features)
 
     def _model(self) -> _core.KMeansModel:

@@ -6,8 +6,6 @@
 #include <cstring>
 #include <limits>
 
-#include "kernels/magnitudes.hpp"
-
 namespace orefold {
 namespace {
 
@@ -52,12 +50,6 @@ double quantisation_error(Index columns) {
 }
 
 }  // namespace
-
-double filter_scale(const Points& centres, double row_magnitude, Scalar row_type) {
-  MagnitudeBits<double> found;
-  for (const double value : centres.values) found.add(value);
-  return filter_scale(std::max(found.largest(), row_magnitude), row_type);
-}
 
 double filter_scale(double magnitude, Scalar row_type) {
   // The scale must fit the row's type, and must not resolve differences whose float64 squares underflow.

@@ -10,9 +10,8 @@
 
 namespace orefold {
 
-/// The power of two that brings rows up to `row_magnitude`, and these centres, to at most 2^41.
+/// The power of two that brings rows and centres of up to this magnitude to at most 2^41.
 /// Their squares then cannot overflow a float, and there is the most room below them.
-double filter_scale(const Points& centres, double row_magnitude, Scalar row_type);
 double filter_scale(double magnitude, Scalar row_type);
 
 /// How far a filter's scores can be from the truth; see filter_bound.hpp.

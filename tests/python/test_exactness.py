@@ -121,6 +121,13 @@ def test_wide_rows_give_the_cpus_bits_until_they_rest(gpu, options, limit):
     assert 5 < there.n_iter_ < 300
 
 
+def test_equal_centres_part_ways(any_kernel):
+    rows = blobs(900, 40, 5)
+    model = of.KMeans(9, init=rows[[0, 1, 0, 2, 1, 0, 3, 4, 4]], max_iter=6, device=any_kernel).fit(rows)
+    assert_exact(model, rows)
+    assert_same_fit(model, of.KMeans(**model.get_params() | {"device": "cpu"}).fit(rows))
+
+
 def test_inertia_of_very_close_pairs(device):
     rows = np.array([[-5.0001], [-4.9999], [4.9999], [5.0001]], np.float32)
     model = of.KMeans(2, random_state=0, device=device).fit(rows)

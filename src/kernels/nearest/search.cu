@@ -33,7 +33,8 @@ class Rounds {
       : context_(context),
         search_(search),
         crowded_(budget, search.queries.order.count),
-        tied_(budget, search.queries.order.count) {
+        tied_(budget, search.queries.order.count),
+        floats_help_(search.queries.vectors.fit_floats && search.references.vectors.fit_floats) {
     const Index panel_bytes = Index{search.queries.order.count} * reference_panel / 8;
     const Index room = std::min(most_mask_bytes, budget.available() / 2);
     panels_ = std::clamp<Index>(room / panel_bytes, 1, divide_up(search.references.order.count, reference_panel));
@@ -70,9 +71,11 @@ class Rounds {
       mark_on_tensor_cores(round);
       if (!leaves_crowded(crowded_)) return;
     }
-    if (round.queries.vectors.fit_floats && round.references.vectors.fit_floats) {
+    if (floats_help_) {
+      const Index tried = round.subset.count;
       mark_in_floats(round, search_.frame.filter_scale());
       if (!leaves_crowded(tied_)) return;
+      floats_help_ = 3 * Index{round.subset.count} < 2 * tried;
     }
     mark_exactly(round);
     settle(round, INT_MAX, {});
@@ -93,7 +96,8 @@ class Rounds {
   const Search& search_;
   Shortlist crowded_;
   Shortlist tied_;
-  Index panels_;  // That the mask has room for.
+  bool floats_help_;  // Not among exact ties.
+  Index panels_;      // That the mask has room for.
   Buffer mask_;
 };
 

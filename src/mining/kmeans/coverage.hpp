@@ -37,8 +37,8 @@ struct Coverage {
 
   /// The candidates of `all` from number `known` on.
   static Assignment added(const Assignment& all, Index known) {
-    const auto& values = all.centres.values;
-    return {{all.centres.columns, {values.begin() + known * all.centres.columns, values.end()}}, all.extent};
+    const auto& [columns, values] = all.centres.points();
+    return {Points{columns, {values.begin() + known * columns, values.end()}}, all.extent};
   }
 };
 

@@ -63,7 +63,8 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment, std::shared
       centres_(assignment.centres),
       memory_(std::move(memory)),
       refresh_(refresh && memory_),
-      drift_(memory_ ? memory_->drift.moved_to(centres_) : Drift(centres_, assignment.scale(shard.type()))),
+      drift_(memory_ ? memory_->drift.moved_to(assignment.centres)
+                     : Drift(assignment.centres, assignment.scale(shard.type()))),
       tree_rows_(memory_ ? memory_->tree_rows : tree_rows_for(shard, centres_.count(), false)) {
   if (tree_rows_ > 0) return;
   const bool keeps_groups = memory_ && memory_->groups;

@@ -87,9 +87,12 @@ class Iterations {
   }
 
   /// Fetches the centres, and leaves the shard what later passes can use.
-  void end(Points& centres) {
-    gpu::download(shard_.context().pool(), shard_.place(), centres.values.data(), labeller_.centres().values,
-                  std::ssize(centres.values) * Index{sizeof(double)});
+  void end(Centres& centres) {
+    drift_.centres = {};
+    Points fetched = std::move(centres).take();
+    gpu::download(shard_.context().pool(), shard_.place(), fetched.values.data(), labeller_.centres().values,
+                  std::ssize(fetched.values) * Index{sizeof(double)});
+    centres = std::move(fetched);
     if (!has_previous_) return;
     drift_.centres = centres;
     memory_->drift = std::move(drift_);

@@ -45,8 +45,11 @@ __global__ void negate(const double* distances, Index count, double* scores) {
 }
 
 BitRange inertia_range(const Assignment& assignment, Index rows) {
-  const BitRange differences = assignment.extent.values.minus(BitRange::of(assignment.centres.values));
-  return differences.squared().summed(assignment.centres.columns).times(assignment.extent.weights).summed(rows);
+  const BitRange differences = assignment.extent.values.minus(assignment.centres.range());
+  return differences.squared()
+      .summed(assignment.centres.points().columns)
+      .times(assignment.extent.weights)
+      .summed(rows);
 }
 
 class Labels final : public Step {

@@ -15,10 +15,10 @@ std::vector<double> squared_steps(const Points& from, const Points& to) {
   return squares;
 }
 
-Drift Drift::moved_to(const Points& next) const {
+Drift Drift::moved_to(const Centres& next) const {
   Drift moved(next, scale);
   moved.travel = travel;
-  moved.advance(squared_steps(centres, next));
+  moved.advance(next.are_shared_with(centres) ? std::vector<double>(next.count()) : squared_steps(centres, next));
   return moved;
 }
 

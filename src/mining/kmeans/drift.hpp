@@ -9,25 +9,25 @@
 #include <vector>
 
 #include "kernels/filter_bound.hpp"
-#include "kernels/points.hpp"
+#include "mining/kmeans/centres.hpp"
 
 namespace orefold::kmeans {
 
 struct Drift {
-  Drift(Points start, double scale)
+  Drift(Centres start, double scale)
       : centres(std::move(start)), scale(scale), steps(centres.count()), travel(centres.count()) {}
 
   /// Whether margins that were measured under this drift still mean something for these centres.
-  bool applies_to(const Points& next, double next_scale) const {
+  bool applies_to(const Centres& next, double next_scale) const {
     return next.count() == centres.count() && next_scale == scale;
   }
 
-  Drift moved_to(const Points& next) const;
+  Drift moved_to(const Centres& next) const;
 
   /// Counts a move of the centres, and leaves `centres` as they are.
   void advance(std::span<const double> squared_steps);
 
-  Points centres;
+  Centres centres;
   double scale;
   std::vector<double> steps;  ///< Of each centre in its last move.
   std::vector<float> travel;  ///< In scaled units, rounded up.

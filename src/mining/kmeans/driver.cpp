@@ -69,7 +69,8 @@ Points first_centres(Dataset& data, const Extent& extent, const Options& options
     centres = seed(data, extent, options.clusters, RandomStream{options.seed}.branch(restart));
   } else {
     const Encoding scaling{data.encoding().mean, data.encoding().scale, data.encoding().unit_length};
-    encode_rows(row_major(options.start.data(), options.clusters, data.columns()), scaling, centres.values.data());
+    const Matrix given = row_major(options.start.data(), options.clusters, data.columns());
+    if (!scaling.is_identity()) encode_rows(given, scaling, centres.values.data());
   }
   for (Index cluster = 0; cluster < centres.count(); ++cluster) rules.finish_centre(centres[cluster]);
   check_range(centres.values, "The starting centres");
@@ -97,7 +98,7 @@ Assignment prepare(Dataset& data, const Model& model) {
   check(model);
   const Extent extent = apply_features(data, model.columns, model.features, model.metric == Metric::cosine);
   data.context().begin_stage("Labelling", 1);
-  return {{data.columns(), model.centres}, extent};
+  return {Points{data.columns(), model.centres}, extent};
 }
 
 }  // namespace
@@ -129,11 +130,11 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
     data.context().begin_stage("Clustering", options.max_iterations);
     run.iterations = run_lloyd(data, assignment, rules);
     measure(data, assignment, restarts == 1 ? labels : nullptr, run);
-    run.model = {data.raw_columns(), options.metric, features, std::move(assignment.centres.values)};
+    run.model = {data.raw_columns(), options.metric, features, std::move(assignment.centres).take().values};
     if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
   }
   if (restarts > 1 && labels != nullptr) {
-    data.map(LabelPass{{{data.columns(), best.model.centres}, extent}, LabelPass::Output::labels}, *labels);
+    data.map(LabelPass{{Points{data.columns(), best.model.centres}, extent}, LabelPass::Output::labels}, *labels);
   }
   return best;
 }
@@ -144,7 +145,7 @@ Points find_centres(Dataset& data, const Extent& extent, const Options& options)
   Assignment assignment{first_centres(data, extent, options, rules, 0), extent};
   data.context().begin_stage("Clustering", options.max_iterations);
   if (options.max_iterations > 0) run_lloyd(data, assignment, rules);
-  return std::move(assignment.centres);
+  return std::move(assignment.centres).take();
 }
 
 Index cluster_count(const Model& model) {

@@ -23,14 +23,15 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums&
       data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopGroup>().totals().rows());
   const CpuKernels& kernels = cpu_kernels(data.context().instruction_set());
   std::vector<RowUpdate<double>> moves(2 * far.weights.size());
-  data.context().for_ranges(far.rows.count(), 4 * std::ssize(assignment.centres.values), [&](Index first, Index last) {
-    for (Index index = first; index < last; ++index) {
-      const double* row = far.rows[index].data();
-      const Label owner = kernels.doubles.nearest_exactly(view_of(assignment.centres), row);
-      moves[2 * index] = {owner, row, -far.weights[index]};
-      moves[2 * index + 1] = {empty[index], row, far.weights[index]};
-    }
-  });
+  data.context().for_ranges(far.rows.count(), 4 * assignment.centres.count() * data.columns(),
+                            [&](Index first, Index last) {
+                              for (Index index = first; index < last; ++index) {
+                                const double* row = far.rows[index].data();
+                                const Label owner = kernels.doubles.nearest_exactly(view_of(assignment.centres), row);
+                                moves[2 * index] = {owner, row, -far.weights[index]};
+                                moves[2 * index + 1] = {empty[index], row, far.weights[index]};
+                              }
+                            });
   sums.add_rows<double>(kernels, moves);
 }
 

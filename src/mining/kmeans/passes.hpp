@@ -5,6 +5,7 @@
 #include "core/random.hpp"
 #include "engine/survey.hpp"
 #include "kernels/filter_tables.hpp"
+#include "mining/kmeans/centres.hpp"
 #include "reduce/sum_group.hpp"
 #include "reduce/top_group.hpp"
 
@@ -12,10 +13,12 @@ namespace orefold::kmeans {
 
 /// What it takes to find each row's nearest centre.
 struct Assignment {
-  Points centres;
+  Centres centres;
   Extent extent;
 
-  double scale(Scalar row_type) const { return filter_scale(centres, extent.magnitude, row_type); }
+  double scale(Scalar row_type) const {
+    return filter_scale(std::max(centres.magnitude(), extent.magnitude), row_type);
+  }
 
   static void fields(auto& self, auto&& visit) {
     visit("centres", self.centres);

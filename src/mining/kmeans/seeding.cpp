@@ -33,24 +33,23 @@ void append_distinct(Points& candidates, const Points& drawn) {
 
 Points seed_randomly(Dataset& data, const Extent& extent, Index clusters, const RandomStream& random) {
   data.context().begin_stage("Seeding", 1);
-  return padded(draw(data, {{data.columns(), {}}, extent}, clusters, random), clusters);
+  return padded(draw(data, {Points{data.columns(), {}}, extent}, clusters, random), clusters);
 }
 
 Points seed_plus_plus(Dataset& data, const Extent& extent, Index clusters, const RandomStream& random) {
   data.context().begin_stage("Seeding", rounds + 2);
-  Assignment candidates{{data.columns(), {}}, extent};
-  candidates.centres = draw(data, candidates, 1, random.branch(0));
-  if (clusters == 1) return candidates.centres;
+  Points candidates = draw(data, {Points{data.columns(), {}}, extent}, 1, random.branch(0));
+  if (clusters == 1) return candidates;
   // Repeated rows can leave the usual rounds short of candidates.
-  for (int round = 1; round <= rounds || candidates.centres.count() < clusters; ++round) {
-    const Points drawn = draw(data, candidates, clusters + clusters / 2 + 4, random.branch(round));
+  for (int round = 1; round <= rounds || candidates.count() < clusters; ++round) {
+    const Points drawn = draw(data, {candidates, extent}, clusters + clusters / 2 + 4, random.branch(round));
     if (drawn.count() == 0) break;
-    append_distinct(candidates.centres, drawn);
+    append_distinct(candidates, drawn);
   }
-  if (candidates.centres.count() <= clusters) return padded(candidates.centres, clusters);
+  if (candidates.count() <= clusters) return padded(candidates, clusters);
 
-  Reduction result = data.fold(WeighPass{candidates});
-  Gathered summary{std::move(candidates.centres), {}};
+  Reduction result = data.fold(WeighPass{{candidates, extent}});
+  Gathered summary{std::move(candidates), {}};
   for (Index index = 0; index < summary.rows.count(); ++index) {
     summary.weights.push_back(result.get<SumGroup>().totals()[index].rounded(0).value);
   }

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "mining/kmeans/moves.cuh"
 #include "mining/kmeans/wide_labeller.cuh"
 
@@ -29,7 +31,7 @@ __global__ void list_stale(LabelJob job, Shortlist::View stale) {
 
 struct Judging {
   Side rows;
-  const Spread* centres;
+  Side centres;
   const Leaders* leaders;
   int spans;
   double frame_scale;
@@ -45,15 +47,18 @@ __global__ void judge(const __grid_constant__ Judging job) {
     const int position = min(static_cast<int>(item), count - 1);
     Leaders leaders;
     for (Index span = 0; span < job.spans; ++span) leaders.enter(job.leaders[span * count + position]);
-    const float nearest =
-        upper_bound(__int_as_float(leaders.best), job.rows.sketch.spreads[position], job.centres[leaders.position]);
+    const float nearest = upper_bound(__int_as_float(leaders.best), job.rows.sketch.spreads[position],
+                                      job.centres.sketch.spreads[leaders.position]);
     const float others = __int_as_float(leaders.second);
     const bool is_decided = others > nearest;
     const int place = claim_place(job.open.size, item < count && !is_decided);
     if (item >= count) continue;
     if (is_decided) {
-      const float gap = distance_at_least(2 * others, 0, 0) - distance_at_most(2 * nearest, 0, 0);
-      job.verdicts[position] = {leaders.position, __double2float_rd(fmaxf(gap, 0) * job.drift_scale / job.frame_scale)};
+      // A centre that was left out is as near as the one that it copies.
+      const bool has_all = job.centres.order.list == nullptr;
+      const float gap = has_all ? distance_at_least(2 * others, 0, 0) - distance_at_most(2 * nearest, 0, 0) : 0;
+      job.verdicts[position] = {job.centres.order.at(leaders.position),
+                                __double2float_rd(fmaxf(gap, 0) * job.drift_scale / job.frame_scale)};
     } else {
       job.verdicts[position] = {place, undecided};
       job.open.numbers[place] = job.rows.order.at(position);
@@ -91,6 +96,16 @@ __global__ void measure_own(Vectors rows, Vectors centres, const Label* labels, 
   }
 }
 
+/// A copy of an earlier centre never wins, but no filter could tell.
+std::vector<int> distinct_centres(const Points& centres) {
+  std::vector<int> numbers(centres.count());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::ranges::stable_sort(numbers, std::ranges::lexicographical_compare, [&](int centre) { return centres[centre]; });
+  const auto copies = std::ranges::unique(numbers, std::ranges::equal, [&](int centre) { return centres[centre]; });
+  numbers.erase(copies.begin(), copies.end());
+  return numbers;
+}
+
 Vectors vectors_of(const Block& block) {
   return Vectors::of(block.values, block.type, block.rows, block.columns);
 }
@@ -104,22 +119,29 @@ Tiling tiling_of(const Side& rows, const Side& centres) {
 
 }  // namespace
 
-WideLabeller::WideLabeller(Shard& shard, const Points& centres, double scale, std::shared_ptr<RowSketches> sketches)
+WideLabeller::WideLabeller(Shard& shard, const Centres& centres, double scale, std::shared_ptr<RowSketches> sketches)
     : shard_(shard),
-      sketch_(shard.budget(), Role::reference, centres.count(), static_cast<int>(centres.columns)),
+      sketch_(shard.budget(), Role::reference, centres.count(), static_cast<int>(shard.columns())),
       sketches_(std::move(sketches)) {
-  const Index bytes = std::ssize(centres.values) * Index{sizeof(double)};
-  Buffer sent = shard.budget().allocate(bytes, "the centres");
-  gpu::upload(shard.context().pool(), shard.place(), sent.data(), centres.values.data(), bytes);
-  const Vectors vectors = Vectors::of(sent.data(), Scalar::float64, centres.count(), centres.columns);
+  const std::vector<double>& values = centres.points().values;
+  const Index bytes = std::ssize(values) * Index{sizeof(double)};
+  centres_ = shard.budget().allocate(bytes, "the centres");
+  gpu::upload(shard.context().pool(), shard.place(), centres_.data(), values.data(), bytes);
+  const Vectors vectors = Vectors::of(centres_.data(), Scalar::float64, centres.count(), shard.columns());
   side_ = {vectors, {vectors.count}, sketch_.view()};
+  side_.vectors.fit_floats = centres.fit_floats();
+  if (const std::vector<int> distinct = distinct_centres(centres); std::ssize(distinct) < centres.count()) {
+    distinct_ = gpu::to_device(shard.budget(), distinct, "the centres");
+    side_.order = {static_cast<int>(distinct.size()), distinct_.data<int>()};
+  }
   if (!sketches_) sketches_ = std::make_shared<RowSketches>(RowSketches{Frame(shard.budget(), vectors, scale)});
-  const auto fits_float = [](double value) { return static_cast<float>(value) == value; };
-  replace_centres(std::move(sent), std::ranges::all_of(centres.values, fits_float));
+  draw_sketch(sketches_->frame, Role::reference, side_);
 }
 
 void WideLabeller::replace_centres(Buffer centres, bool fit_floats) {
   centres_ = std::move(centres);
+  distinct_ = {};
+  side_.order = {side_.vectors.count};
   side_.vectors.values = centres_.data();
   side_.vectors.fit_floats = fit_floats;
   draw_sketch(sketches_->frame, Role::reference, side_);
@@ -182,8 +204,8 @@ void WideLabeller::label_piece(const LabelJob& job) const {
   const Lists lists{entries.data<KeyedRow>(), reinterpret_cast<double*>(entries.data<KeyedRow>() + count), 1};
   Shortlist open(budget, count);
   gpu::launch(judge, gpu::grid_for(count),
-              Judging{rows, side_.sketch.spreads, leaders.data<Leaders>(), tiling.spans(), frame.scale(),
-                      frame.filter_scale(), verdicts.data<Verdict>(), open.emptied(), lists});
+              Judging{rows, side_, leaders.data<Leaders>(), tiling.spans(), frame.scale(), frame.filter_scale(),
+                      verdicts.data<Verdict>(), open.emptied(), lists});
 
   Side undecided_rows{rows.vectors, open.order(), {}};
   undecided_rows.sketch = scratch.emplace(budget, Role::query, undecided_rows.order.count, rows.vectors.columns).view();

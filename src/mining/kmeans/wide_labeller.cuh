@@ -19,7 +19,7 @@ struct RowSketches {
 class WideLabeller {
  public:
   /// `scale` is the drift's. `sketches` is null, or is from a labeller with the same scale.
-  WideLabeller(Shard& shard, const Points& centres, double scale, std::shared_ptr<RowSketches> sketches);
+  WideLabeller(Shard& shard, const Centres& centres, double scale, std::shared_ptr<RowSketches> sketches);
 
   /// For a labeller whose rows will be labelled again.
   std::shared_ptr<RowSketches> keep_sketches() const;
@@ -31,7 +31,7 @@ class WideLabeller {
 
   const gpu::nearest::Vectors& centres() const { return side_.vectors; }
 
-  /// Takes as many other centres, row-major.
+  /// Takes as many other centres, row-major. They are means of clusters, so it expects no two to be equal.
   void replace_centres(Buffer centres, bool fit_floats);
 
  private:
@@ -45,6 +45,7 @@ class WideLabeller {
   Buffer centres_;
   gpu::nearest::Sketch sketch_;
   gpu::nearest::Side side_;
+  Buffer distinct_;  // Empty unless some centres are equal. Then the side has only the first of each kind.
   std::shared_ptr<RowSketches> sketches_;
 };
 
