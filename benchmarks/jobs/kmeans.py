@@ -19,6 +19,7 @@ from benchmarks.workloads import OFFSET, UNDECIDED, blobs, undecided_rows
 
 ITERATIONS = 20
 CHECKED_ROWS = 50_000
+CROSS_CHECKED_WORK = 3 * 10**11  # Multiply-adds in an iteration that the CPU repeats after the GPU.
 
 Shape = tuple[int, int, int]  # Rows, columns and clusters.
 
@@ -74,20 +75,27 @@ def sample_of(rows: Any) -> Any:
     return rows[:: max(1, len(rows) // CHECKED_ROWS)]
 
 
-def nearest_in_float64(rows: NDArray[Any], centres: NDArray[Any]) -> tuple[NDArray[np.intp], float]:
-    """Labels and inertia."""
-    from scipy.spatial.distance import cdist
+def nearest_in_float64(rows: Any, centres: Any) -> tuple[Any, float]:
+    """Labels and inertia, by direct differences, where the rows lie."""
+    if isinstance(rows, np.ndarray):
+        from scipy.spatial.distance import cdist
 
-    with ThreadPoolExecutor() as pool:
-        parts = pool.map(functools.partial(cdist, XB=centres, metric="sqeuclidean"), np.array_split(rows, 32))
-        distances = np.concatenate(list(parts))
-    return distances.argmin(axis=1), distances.min(axis=1).sum()
+        with ThreadPoolExecutor() as pool:
+            parts = pool.map(functools.partial(cdist, XB=centres, metric="sqeuclidean"), np.array_split(rows, 32))
+            distances = np.concatenate(list(parts))
+        return distances.argmin(axis=1), distances.min(axis=1).sum()
+    import torch
+
+    doubles = torch.as_tensor(centres, device=rows.device).double()
+    chunks = rows.double().split(max(1, (1 << 26) // doubles.numel()))
+    nearest = [(chunk[:, None] - doubles).square_().sum(2).min(1) for chunk in chunks]
+    return torch.cat([found.indices for found in nearest]), sum(found.values.sum() for found in nearest).item()
 
 
 def compare(run: Run, shape: Shape, rows: Any, device: str, peers: dict[str, Callable[[], Any]]) -> tuple[float, float]:
     """Print every contender's time and check the answers. Returns our seconds, and the best peer's."""
     count, columns, clusters = shape
-    sample = sample_of(blobs(*shape))
+    sample = sample_of(rows)
     ours = run.time(lambda: fit(rows, clusters, device))
     labels, inertia = nearest_in_float64(sample, ours.result.cluster_centers_)
     show("shape", f"{count:,} x {columns}, k={clusters}")
@@ -128,21 +136,17 @@ def show_wrong_labels(rows: Any, centres: Any) -> bool:
         model.cluster_centers_, model.n_features_in_ = centres.cpu().numpy(), centres.shape[1]
         return model.predict(rows)
 
-    labellers = {
-        "Orefold": ours,
-        "flash-kmeans": lambda rows, centres: batch_kmeans_Euclid(rows[None], len(centres), 1, 0.0, centres[None])[0][
-            0
-        ],
-        "PyTorch": lambda rows, centres: torch.addmm(centres.square().sum(1), rows, centres.T, alpha=-2).argmin(1),
-    }
+    def flash(rows: Any, centres: Any) -> Any:
+        labels, _, _ = batch_kmeans_Euclid(rows[None], len(centres), 1, 0.0, centres[None])
+        return labels[0]
+
+    def plain(rows: Any, centres: Any) -> Any:
+        return torch.addmm(centres.square().sum(1), rows, centres.T, alpha=-2).argmin(1)
+
     inputs = [(rows + offset, centres + offset) for offset in (0, OFFSET)]
-    direct = functools.partial(torch.cdist, compute_mode="donot_use_mm_for_euclid_dist")
-    truths = [
-        torch.cat([direct(part, centres.double()).argmin(1) for part in rows.double().split(1000)])
-        for rows, centres in inputs
-    ]
+    truths = [nearest_in_float64(*pair)[0] for pair in inputs]
     shares = {}
-    for name, label in labellers.items():
+    for name, label in {"Orefold": ours, "flash-kmeans": flash, "PyTorch": plain}.items():
         shares[name] = [
             (label(*pair) != truth).double().mean().item() for pair, truth in zip(inputs, truths, strict=True)
         ]
@@ -156,9 +160,12 @@ def on_gpu(shape: Shape, target_ms: float, run: Run) -> None:
     rows, clusters = torch.from_numpy(blobs(*shape)).cuda(), shape[2]
     peers = {"flash-kmeans": lambda: flash_kmeans(rows, clusters), "PyTorch": lambda: pytorch(rows, clusters)}
     ours, best = compare(run, shape, rows, "cuda", peers)
-    here, there = fit(blobs(*shape), clusters, "cpu"), fit(rows, clusters, "cuda")
-    run.check("the CPU gives the same bits", np.array_equal(here.cluster_centers_, there.cluster_centers_))
-    is_right = show_wrong_labels(sample_of(rows), torch.from_numpy(there.cluster_centers_).cuda())
+    count = min(shape[0], CROSS_CHECKED_WORK // (shape[1] * clusters))
+    here, there = fit(blobs(*shape)[:count], clusters, "cpu"), fit(rows[:count], clusters, "cuda")
+    is_same = np.array_equal(here.cluster_centers_, there.cluster_centers_)
+    run.check(f"the CPU gives the same bits on {count:,} rows", is_same)
+    centres = torch.from_numpy(fit(rows, clusters, "cuda").cluster_centers_).cuda()
+    is_right = show_wrong_labels(sample_of(rows), centres)
     run.check("none of ours is wrong", is_right)
     show("against the best peer", f"{best / ours:.1f}x")
     milliseconds = 1000 * ours / ITERATIONS
@@ -176,7 +183,7 @@ def undecided(shape: Shape, run: Run) -> None:
         show_target(
             kind, f"{1000 * each:.1f} ms a pass, {each / plain:.2f}x PyTorch's float32", "3x", each <= 3 * plain
         )
-        labels = nearest_in_float64(rows[:2000].cpu().numpy(), ours.result.cluster_centers_)[0]
+        labels = nearest_in_float64(rows[:2000], ours.result.cluster_centers_)[0]
         run.check("sampled labels equal float64's", ours.result.labels_[:2000].tolist() == labels.tolist())
 
 

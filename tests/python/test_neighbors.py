@@ -1,5 +1,7 @@
 """Neighbours are the float64 answer, with ties going to the lowest row."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import sklearn.neighbors
@@ -9,6 +11,7 @@ from hypothesis.extra import numpy as arrays
 
 import orefold as of
 from oracles import HARD_KINDS, TECHNIQUES, blobs, hard_rows, nearest
+from processes import output_of
 
 
 def assert_same(found, expected):
@@ -89,6 +92,16 @@ def test_an_order_that_misleads_the_sample(plain_device):
     assert_finds_exactly(rows, blobs(70, 20, 1) * np.linspace(0, 1, 70, dtype=np.float32)[:, None], 200, plain_device)
 
 
+def test_a_bad_value_in_the_last_block_is_named(device):
+    rows = blobs(40_000, 30, 3)
+    model = of.NearestNeighbors(2, device=device).fit(rows[:100])
+    rows[-1, 7] = np.inf
+    for call in (model.fit, model.kneighbors):
+        with pytest.raises(of.Error, match=r"[Cc]olumn 7.* row 39,?999|row 39,?999.*olumn 7"):
+            call(rows)
+    assert_same(model.kneighbors(rows[:9]), nearest(rows[:100], rows[:9], 2))
+
+
 def test_points_shifted_by_a_million(device):
     model = of.NearestNeighbors(3, device=device).fit(np.float32([[0], [2], [7]]) + np.float32(1e6))
     for count in (1, 5000):
@@ -129,6 +142,68 @@ def test_references_and_results_larger_than_memory(plain_device, tmp_path, suffi
     with of.config(memory_limit="8MB"):
         distances, found = of.NearestNeighbors(500, device=plain_device).fit(path).kneighbors(rows[:600])
     assert_same((distances[::75], found[::75]), nearest(rows, rows[:600:75], 500))
+
+
+@pytest.mark.slow
+def test_more_than_two_billion_values(plain_device):
+    count = 2**26 + 2
+    rows = np.zeros((count, 33), np.float32)
+    rows[:, 0], rows[:, -1] = np.divmod(np.arange(count), 8192)
+    queries = rows[-8192 * 2 :: 256].copy()
+    queries[:, -1] += 0.25
+    with of.config(memory_limit="1TB"):
+        distances, found = of.NearestNeighbors(2, device=plain_device).fit(rows).kneighbors(queries)
+    assert found.tolist() == [[row, row + 1] for row in range(count - 8192 * 2, count, 256)]
+    assert distances.tolist() == [[0.25, 0.75]] * len(queries)
+
+
+@pytest.mark.parametrize("columns", [3, 30])
+def test_python_threads_ask_one_model_at_once(plain_device, columns):
+    rows = blobs(5000, columns, 4)
+    model = of.NearestNeighbors(4, device=plain_device).fit(rows)
+
+    def ask(threads):
+        with of.config(threads=threads):
+            return model.kneighbors(rows[threads::9])
+
+    with ThreadPoolExecutor(3) as pool:
+        for threads, found in enumerate(pool.map(ask, [1, 2, 3]), 1):
+            assert_same(found, nearest(rows, rows[threads::9], 4))
+
+
+def test_a_forked_child_asks_a_model_or_is_told_why_not(plain_device):
+    output = output_of(f"""
+        rows = np.random.default_rng(0).normal(size=(20_000, 30))
+        model = of.NearestNeighbors(1, device="{plain_device}").fit(rows)
+        model.kneighbors(rows[:500])
+        if os.fork() == 0:
+            try:
+                print(model.kneighbors(rows[:500])[1].sum(), flush=True)
+            except of.DeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert ("forked" if plain_device == "cuda" else str(sum(range(500)))) in output
+
+
+@pytest.mark.parametrize("columns", [12, 64])
+def test_ctrl_c_answers_within_a_second(plain_device, columns):
+    output = output_of(f"""
+        rows = np.random.default_rng(0).random((1_000_000, {columns}), np.float32)
+        model = of.NearestNeighbors(10, device="{plain_device}").fit(rows)
+        model.kneighbors(rows[:1])
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        started = time.perf_counter()
+        try:
+            while True:
+                model.kneighbors()
+        except KeyboardInterrupt:
+            print(time.perf_counter() - started - 0.3, model.kneighbors(rows[7:8])[1][0, 0])
+    """)
+    delay, itself = output.split()
+    assert float(delay) < 1
+    assert itself == "7"
 
 
 @pytest.mark.parametrize("columns", [3, 40])
