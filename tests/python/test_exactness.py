@@ -121,6 +121,22 @@ def test_wide_rows_give_the_cpus_bits_until_they_rest(gpu, options, limit):
     assert 5 < there.n_iter_ < 300
 
 
+def test_centres_that_tie_with_a_shorter_one_between_them(any_kernel):
+    centres, row = np.zeros((17, 40)), np.zeros((1, 40))
+    centres[1, [0, 1]] = centres[16, [0, 2]] = row[0, :3] = 1
+    centres[range(2, 16), range(7, 21)] = 3
+    assert model_with(centres, any_kernel).predict(row).tolist() == [1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sparse_binary_rows_which_often_tie(any_kernel, seed):
+    random = np.random.default_rng(seed)
+    shares = random.beta(0.3, 2, 60)
+    rows = (random.random((8000, 60)) < shares * random.random((8000, 1))).astype(np.float32)
+    centres = random.permutation(np.unique(rows[: 64 << seed % 3], axis=0))
+    assert_predicts_exactly(rows, centres, any_kernel)
+
+
 def test_equal_centres_part_ways(any_kernel):
     rows = blobs(900, 40, 5)
     model = of.KMeans(9, init=rows[[0, 1, 0, 2, 1, 0, 3, 4, 4]], max_iter=6, device=any_kernel).fit(rows)

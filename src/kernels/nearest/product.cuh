@@ -172,7 +172,10 @@ struct Leaders {
 ///
 /// Ranking every product would take five instructions. Instead they lie in a table of 16 columns, and only the minima
 /// of its rows and columns are ranked: the best is where the best two cross, and any other lies outside one of them.
+/// If the leaders tie, they may cross at a third product. Then only the position's row of the table is right.
 struct FindLeaders {
+  static constexpr int width = 16;
+
   Leaders* leaders;  ///< [span][query]
   int queries;
 
@@ -222,8 +225,6 @@ struct FindLeaders {
     }
 
    private:
-    static constexpr int width = 16;
-
     const FindLeaders& job_;
     int first_query_;
     Leaders rows_[2];

@@ -41,14 +41,25 @@ struct Judging {
   Lists lists;
 };
 
+/// The most that half the squared distance to the row's nearest centre can be.
+__device__ float nearest_at_most(const Leaders& leaders, const Spread& row, const Side& centres) {
+  const bool is_tie = leaders.second == leaders.best;
+  const int first = leaders.position - (is_tie ? leaders.position % FindLeaders::width : 0);
+  const int last = min(first + (is_tie ? FindLeaders::width : 1), centres.order.count);
+  float bound = 0;
+  for (int position = first; position < last; ++position) {
+    bound = fmaxf(bound, upper_bound(__int_as_float(leaders.best), row, centres.sketch.spreads[position]));
+  }
+  return bound;
+}
+
 __global__ void judge(const __grid_constant__ Judging job) {
   const int count = job.rows.order.count;
   for (Index item = first_item(); item < round_up(count, warp_size); item += item_step()) {
     const int position = min(static_cast<int>(item), count - 1);
     Leaders leaders;
     for (Index span = 0; span < job.spans; ++span) leaders.enter(job.leaders[span * count + position]);
-    const float nearest = upper_bound(__int_as_float(leaders.best), job.rows.sketch.spreads[position],
-                                      job.centres.sketch.spreads[leaders.position]);
+    const float nearest = nearest_at_most(leaders, job.rows.sketch.spreads[position], job.centres);
     const float others = __int_as_float(leaders.second);
     const bool is_decided = others > nearest;
     const int place = claim_place(job.open.size, item < count && !is_decided);
