@@ -39,14 +39,17 @@ Encoded encode(const Job& job, Metric metric, bool is_array, const std::function
   return encoded;
 }
 
+/// Standardised rows are float64, as float32 would merge the small values of a skewed column.
 Encoded encode_references(const Job& job, Metric metric, bool is_array, const FeatureOptions& options) {
-  return encode(job, metric, is_array,
-                [&](Dataset& data) { return learn_features(data, options, metric == Metric::cosine); });
+  return encode(job, metric, is_array, [&](Dataset& data) {
+    return learn_features(data, options, metric == Metric::cosine, options.standardize);
+  });
 }
 
 Encoded encode_queries(const Job& job, Metric metric, bool is_array, const Features& features) {
   return encode(job, metric, is_array, [&](Dataset& data) {
-    return LearntFeatures{{}, apply_features(data, data.raw_columns(), features, metric == Metric::cosine)};
+    const bool widens = !features.scale.empty();
+    return LearntFeatures{{}, apply_features(data, data.raw_columns(), features, metric == Metric::cosine, widens)};
   });
 }
 
@@ -74,7 +77,8 @@ std::tuple<neighbors::References, nb::any> prepare(const Job& job) {
 
 /// The caller vouches that `known` has a class below the width, or that many targets, for each reference.
 std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& references, neighbors::Question question,
-                                 const AnyArray& queries, double magnitude, const std::optional<AnyArray>& known) {
+                                 const AnyArray& queries, bool is_mapped, double magnitude,
+                                 const std::optional<AnyArray>& known) {
   const Matrix rows = matrix_of(queries);
   question.classes = known ? static_cast<const Label*>(known->data()) : nullptr;
   question.targets = known ? static_cast<const double*>(known->data()) : nullptr;
@@ -87,9 +91,9 @@ std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& re
                   is_winner ? std::nullopt : std::optional(question.k), true, [] {});
   {
     const nb::gil_scoped_release released;
-    neighbors::ask(
-        open.data(), references,
-        {question, rows, magnitude, is_winner ? nullptr : &doubles.sink(), has_integers ? &integers.sink() : nullptr});
+    neighbors::ask(open.data(), references,
+                   {question, rows, magnitude, is_winner ? nullptr : &doubles.sink(),
+                    has_integers ? &integers.sink() : nullptr, is_mapped});
   }
   return {any(is_winner ? nb::none() : doubles.take(rows.rows)),
           any(has_integers ? integers.take(rows.rows) : nb::none())};
@@ -120,7 +124,8 @@ void bind_neighbors(nb::module_& module) {
   module.def("encode_references", encode_references);
   module.def("encode_queries", encode_queries);
   module.def("prepare_references", prepare);
-  module.def("ask_neighbors", ask, "job"_a, "references"_a, "question"_a, "queries"_a, "magnitude"_a, "known"_a.none());
+  module.def("ask_neighbors", ask, "job"_a, "references"_a, "question"_a, "queries"_a, "is_mapped"_a, "magnitude"_a,
+             "known"_a.none());
 }
 
 }  // namespace orefold::python

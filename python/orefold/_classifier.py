@@ -36,9 +36,13 @@ class Classifier(ClassifierMixin, Estimator):
         expected = dataclasses.replace(self._expected(), reads_weights=True)
         rows, labels = self._read_labelled(X, y, sample_weight, expected)
         self._require_width(rows.columns)
+        return self._accuracy(on_host(self._predict_codes(rows)), rows, labels)
+
+    def _accuracy(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> float:
+        if len(labels.codes) != len(codes):
+            raise InputError(f"y has {len(labels.codes)} labels, but the data has {len(codes)} rows.")
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        codes = on_host(self._predict_codes(rows))
         hits = predicted[codes] == on_host(labels.codes)
         return float(np.average(hits, weights=scoring_weights(rows, codes >= 0)))
 

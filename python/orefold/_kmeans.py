@@ -198,7 +198,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
 
     def _start(self, columns: int) -> NDArray[np.floating]:
         given = as_matrix(on_host(self.init))
-        start = np.ascontiguousarray(given, np.float32 if given.dtype == np.float32 else np.float64)
+        start: NDArray[Any] = np.ascontiguousarray(given, np.float32 if given.dtype == np.float32 else np.float64)
         if start.shape != (self.n_clusters, columns):
             raise InputError(
                 f"init has shape {start.shape}, not (n_clusters, n_features) = {(self.n_clusters, columns)}."

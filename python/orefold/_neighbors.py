@@ -84,7 +84,8 @@ class _Neighbors(NumericEstimator):
 
     @_rows.setter
     def _rows(self, values: NDArray[np.floating]) -> None:
-        self._references = References(Plain(np.ascontiguousarray(values), is_mapped_file(values)))
+        values = np.ascontiguousarray(values)
+        self._references = References(Plain(values, is_mapped_file(values)))
 
     def _check_loaded(self) -> None:
         is_matrix = self._rows.ndim == 2 and self._rows.dtype in (np.float32, np.float64)
@@ -114,7 +115,7 @@ class _Neighbors(NumericEstimator):
         count = self.n_neighbors if asked is None else asked
         if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
             raise InputError(f"n_neighbors must be a whole number of at least 1, not {count!r}.")
-        if count + skips_self > self._kept_rows:
+        if int(count) + skips_self > self._kept_rows:
             raise InputError(
                 f"There are too few rows for {count} neighbours: n_neighbors = {count}, n_samples_fit = "
                 f"{self._kept_rows}{', and a row is not its own neighbour' if skips_self else ''}. Ask for fewer."
@@ -137,7 +138,7 @@ class _Neighbors(NumericEstimator):
 class NearestNeighbors(_Neighbors):
     """The rows that float64 arithmetic finds nearest to each query, the same on any CPU and on the GPU.
 
-    An array of floats that needs no encoding is not copied, so it must not change while the model is in use.
+    An array or a .npy file of floats that needs no encoding is not copied, so it must not change while in use.
 
     Parameters
     ----------
@@ -218,6 +219,11 @@ class _Predictor(_Neighbors):
         self.on_missing = on_missing
         self.device = device
 
+    def _stand_in(self) -> NDArray[np.float64]:
+        """For reading the targets and weights of the fitted rows."""
+        self._require_fitted()
+        return np.broadcast_to(0.0, (self.n_samples_fit_, 1))
+
     def _targets_are_valid(self) -> bool:
         raise NotImplementedError
 
@@ -262,6 +268,13 @@ class KNeighborsClassifier(Classifier, _Predictor):
         self._require_fitted()
         return self._ask(X, _core.NeighborAnswer.shares, width=len(self.classes_))[0]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly. `X` is as for `predict`, and the others may name columns."""
+        if X is not None:
+            return super().score(X, y, sample_weight)
+        rows, labels = self._read_labelled(self._stand_in(), y, sample_weight, Expected())
+        return self._accuracy(on_host(self._predict_codes(None)), rows, labels)
+
     def _predict_codes(self, data: Any) -> Any:
         self._require_fitted()
         return self._ask(data, _core.NeighborAnswer.winner, width=len(self.classes_))[1]
@@ -299,9 +312,10 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Predictor):
         return means[:, 0] if self._targets.ndim == 1 else means
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination. With a table, `y` and `sample_weight` may name columns."""
-        rows, targets = self._read_targeted(X, y, sample_weight, self._expected())
-        predicted = on_host(self.predict(rows))
+        """The coefficient of determination. `X` is as for `predict`, and the others may name columns."""
+        data, expected = (self._stand_in(), Expected()) if X is None else (X, self._expected())
+        rows, targets = self._read_targeted(data, y, sample_weight, expected)
+        predicted = on_host(self.predict(None if X is None else rows))
         weights = scoring_weights(rows, ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
         with as_input_errors():
             return float(r2_score(targets, np.nan_to_num(predicted), sample_weight=weights.astype(np.float64)))
@@ -311,6 +325,8 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Predictor):
         rows = read_rows(data, weights, dataclasses.replace(expected, has_numeric_target=True, reads_weights=True), y)
         if rows.targets is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if isinstance(y, list | tuple) and y and all(isinstance(name, str) for name in y):
+            raise InputError(f"y must be numbers or the name of one column, not a list of text such as {y[0]!r}.")
         targets = doubles(rows.targets).copy()
         if targets.ndim > 2 or targets.size == 0:
             raise InputError(f"y must have a target or a row of them for each row, but its shape is {targets.shape}.")

@@ -57,7 +57,7 @@ class References:
         asked = queries or (rows if device == "cpu" else self.rows)
         with engine_settings(device) as settings:
             job = _job(rows, settings)
-            doubles, integers = _core.ask_neighbors(job, references, question, asked.values, asked.magnitude, known)
+            doubles, integers = _core.ask_neighbors(job, references, question, *asked, known)
         return like_input(doubles, asked.values), like_input(integers, asked.values)
 
 

@@ -19,8 +19,8 @@ class Encoder {
         for_prediction_(for_prediction),
         raw_(survey(data, allowed_, for_prediction)) {}
 
-  Extent encode(const Features& features, bool unit_length) {
-    Encoding encoding{features.mean, features.scale, unit_length};
+  Extent encode(const Features& features, bool unit_length, bool widens = false) {
+    Encoding encoding{features.mean, features.scale, unit_length, widens};
     add_indicators(features.categories, encoding);
     if (raw_.has_missing) {
       encoding.drops = features.on_missing == OnMissing::drop;
@@ -95,7 +95,7 @@ Index feature_count(const Categories& categories, Index columns) {
                            ". Leave out the columns that have many categories."));
 }
 
-LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length) {
+LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length, bool widens) {
   feature_count(options.categories, data.raw_columns());
   const bool fills = options.on_missing == OnMissing::mean;
   data.context().begin_stage("Checking", 2 + (fills ? 2 : 0) + (options.standardize ? 2 : 0));
@@ -103,13 +103,13 @@ LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool
   Features features{options.categories, options.on_missing};
   if (fills) features.fill = means_to_fill_in(data, encoder.encode(features, false));
   if (options.standardize) learn_scales(data, encoder.encode(features, false), features);
-  const Extent extent = encoder.encode(features, unit_length);
+  const Extent extent = encoder.encode(features, unit_length, widens);
   const Index rows =
       data.encoding().drops ? std::llround(column_moments(data, extent, false).front().weight) : data.rows();
   return {std::move(features), extent, rows};
 }
 
-Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length) {
+Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens) {
   require_columns(data, columns);
   const auto count = static_cast<std::size_t>(feature_count(features.categories, columns));
   const bool is_scaled = features.mean.size() == count && features.scale.size() == count &&
@@ -119,7 +119,7 @@ Extent apply_features(Dataset& data, Index columns, const Features& features, bo
     throw InputError("The model's means and scales do not fit its columns.");
   }
   data.context().begin_stage("Checking", 2);
-  const Extent extent = Encoder(data, features.on_missing, true).encode(features, unit_length);
+  const Extent extent = Encoder(data, features.on_missing, true).encode(features, unit_length, widens);
   if (extent.has_missing) throw InputError("The model's means and scales must be finite.");
   return extent;
 }

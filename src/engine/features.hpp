@@ -22,11 +22,11 @@ struct LearntFeatures {
   Index rows = 0;  ///< Those that are not dropped.
 };
 
-/// Learns the encoding from the rows, with their weights, and applies it.
-LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length);
+/// Learns the encoding from the rows, with their weights, and applies it. The last two are as in Encoding.
+LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length, bool widens = false);
 
 /// Applies an encoding that was learnt from rows of this many columns.
-Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length);
+Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens = false);
 
 /// Throws an InputError unless the data has a model's number of columns.
 void require_columns(const Dataset& data, Index columns);

@@ -37,6 +37,15 @@ def test_regressor(device, options, targets):
     assert ours.score(*scored) == pytest.approx(theirs.score(*scored))
 
 
+@pytest.mark.parametrize(("kind", "y"), [("KNeighborsClassifier", NAMES), ("KNeighborsRegressor", NUMBERS)])
+def test_scoring_each_row_by_the_others(plain_device, kind, y):
+    ours = getattr(of, kind)(device=plain_device).fit(pd.DataFrame(ROWS, columns=list("abcde")), y)
+    theirs = getattr(sklearn.neighbors, kind)().fit(ROWS, y)
+    assert ours.score(None, y, np.arange(900)) == pytest.approx(theirs.score(None, y, np.arange(900)))
+    with pytest.raises(of.Error, match="899"):
+        ours.score(None, y[1:])
+
+
 def test_only_exact_matches_vote(device):
     rows, options = [[0], [0], [1e-150], [1e-150], [1]], {"weights": "distance", "device": device}
     assert of.KNeighborsClassifier(**options).fit(rows, list("abccc")).predict_proba([[0]]).tolist() == [[0.5, 0.5, 0]]
@@ -67,7 +76,7 @@ def test_dropped_rows_get_no_answer_and_no_score(plain_device):
 
 @pytest.mark.parametrize(
     ("y", "words"),
-    [([1, np.nan, 3], "y is nan at row 1"), ([1, 2], "2 targets, but the data has 3"), (list("abc"), "convert")],
+    [([1, np.nan, 3], "y is nan at row 1"), ([1, 2], "2 targets, but the data has 3"), (list("abc"), "one column")],
 )
 def test_bad_targets(y, words):
     with pytest.raises(of.Error, match=words):

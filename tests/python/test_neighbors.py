@@ -244,6 +244,18 @@ def test_dropped_rows_keep_their_numbers(device, columns):
         model.kneighbors(rows, len(kept) + 1)
 
 
+def test_standardising_keeps_close_float32_values_apart(device):
+    rows = np.random.default_rng(0).lognormal(0, 5, (3000, 2)).astype(np.float32)
+    model = of.NearestNeighbors(5, standardize=True, device=device).fit(rows)
+    scaled = (rows - model.mean_) / model.scale_
+    for queries in (rows[:300], rows[:300].astype(np.float64)):
+        assert_same(model.kneighbors(queries), nearest(scaled, scaled[:300], 5))
+
+
+def test_k_may_be_any_kind_of_integer():
+    assert of.NearestNeighbors().fit(blobs(300, 2, 2)).kneighbors(None, np.uint8(255))[1].shape == (300, 255)
+
+
 def test_tables_are_encoded_and_matched_by_name(plain_device):
     table = {"size": [0.0, 10, 20, None], "shop": ["a", "b", "a", "b"]}
     model = of.NearestNeighbors(4, standardize=True, categorical="onehot", on_missing="mean", device=plain_device)

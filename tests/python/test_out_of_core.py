@@ -229,8 +229,10 @@ import pyarrow as pa
 path = sys.argv[1]
 with of.config(memory_limit=int(sys.argv[2]), threads=2):
     of.KMeans(2, device="cpu").fit({"x": [0, 1, 2]})
+    kmeans = of.KMeans(4, init="random", n_init=1, max_iter=2, device="cpu")
+    neighbors = of.NearestNeighbors(1, device="cpu")
     before = peak_memory()
-    of.KMeans(4, init="random", n_init=1, max_iter=2, device="cpu").WORK
+    WORK
 print(peak_memory() - before)
 """
 
@@ -256,13 +258,15 @@ def write_large(path):
 @pytest.mark.parametrize(
     ("name", "work"),
     [
-        ("rows.npy", "fit(path)"),
-        ("columns.npy", "fit(path)"),
-        ("rows.npy", "fit(np.load(path, mmap_mode='r')[:, :2])"),
-        ("rows.parquet", "fit(path)"),
-        ("rows.csv", "fit(path)"),
-        ("wide.csv", "fit(path)"),
-        ("rows.arrows", "fit({'x1': range(4)}).predict(pa.ipc.open_stream(pa.OSFile(path)))"),
+        ("rows.npy", "kmeans.fit(path)"),
+        ("columns.npy", "kmeans.fit(path)"),
+        ("rows.npy", "kmeans.fit(np.load(path, mmap_mode='r')[:, :2])"),
+        ("rows.npy", "neighbors.fit(path).kneighbors(np.eye(3, 250))"),
+        ("rows.npy", "neighbors.fit(np.eye(3, 250)).kneighbors(path)"),
+        ("rows.parquet", "kmeans.fit(path)"),
+        ("rows.csv", "kmeans.fit(path)"),
+        ("wide.csv", "kmeans.fit(path)"),
+        ("rows.arrows", "kmeans.fit({'x1': range(4)}).predict(pa.ipc.open_stream(pa.OSFile(path)))"),
     ],
 )
 def test_peak_memory_follows_the_limit_and_not_the_data(tmp_path, name, work):

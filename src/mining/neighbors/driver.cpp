@@ -1,5 +1,6 @@
 #include "mining/neighbors/driver.hpp"
 
+#include "core/files.hpp"
 #include "core/gpu.hpp"
 #include "core/message.hpp"
 #include "kernels/query_scan.hpp"
@@ -58,12 +59,14 @@ class Answerer {
 };
 
 /// As many as a third of the memory holds, since each batch reads all the references.
-Index batch_queries(Dataset& data, const Question& question) {
+Index batch_queries(Dataset& data, const Asking& asking) {
   constexpr Index most_queries = Index{1} << 16;
+  const Question& question = asking.question;
+  const Index paged_in = asking.is_mapped ? data.columns() * size_of(asking.queries.type) : 0;
   Context& context = data.context();
   const Place place = place_of(data);
   const Index copies = context.config().technique == Technique::replication && place == host ? context.threads() : 1;
-  const Index bytes = copies * TopLists::bytes_per_list(question.list_length()) +
+  const Index bytes = paged_in + copies * TopLists::bytes_per_list(question.list_length()) +
                       QueryScan::bytes_per_query(data.columns()) + question.doubles() * Index{sizeof(double)};
   return std::clamp<Index>(context.budget(place).available() / 3 / bytes, 1, most_queries);
 }
@@ -95,13 +98,17 @@ void ask(Dataset& data, const References& references, const Asking& asking) {
   for (Sink* sink : {asking.doubles, asking.integers}) {
     if (sink != nullptr) sink->expect(count);
   }
-  const Index batch = batch_queries(data, question);
+  const Index batch = batch_queries(data, asking);
   data.context().begin_stage("Searching", static_cast<int>(std::min<Index>(divide_up(count, batch), INT32_MAX)));
   Answerer answerer(data, asking);
   const double magnitude = std::max(asking.magnitude, references.magnitude());
   for (Index first = 0; first < count; first += batch) {
-    const Matrix queries = slice(asking.queries, first, std::min(batch, count - first));
-    answerer.answer(references.find(data, {{queries}, question.list_length(), magnitude}), first, queries.rows);
+    const Queries queries{slice(asking.queries, first, std::min(batch, count - first))};
+    answerer.answer(references.find(data, {queries, question.list_length(), magnitude}), first, queries.rows.rows);
+    if (asking.is_mapped) {
+      page_out(static_cast<const std::byte*>(asking.queries.data),
+               static_cast<const std::byte*>(queries.rows.data) + queries.bytes());
+    }
   }
 }
 

@@ -22,8 +22,9 @@ struct Asking {
   Question question;  ///< Its arrays are on the host.
   Matrix queries;     ///< Plain, and at most `magnitude`.
   double magnitude;
-  Sink* doubles;   ///< Null if the answer has none.
-  Sink* integers;  ///< The same.
+  Sink* doubles;           ///< Null if the answer has none.
+  Sink* integers;          ///< The same.
+  bool is_mapped = false;  ///< Whether a file holds the queries, so that they can leave memory once answered.
 };
 
 /// Answers the question for each query, in batches that fit the memory limit. Each batch is one pass over `data`.

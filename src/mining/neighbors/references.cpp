@@ -27,7 +27,7 @@ Buffer room_for_lists(Context& context, const NearestPass& pass) {
   return context.budget(host).allocate(pass.queries.rows.rows * pass.length * Index{sizeof(KeyedRow)}, "nearest rows");
 }
 
-/// Gives nothing if the first queries show that the tree prunes too little to beat a scan.
+/// Gives nothing if a few of the queries show that the tree prunes too little to beat a scan.
 template <class T>
 Buffer find_in_tree(Context& context, const KdTree<T>& tree, const NearestPass& pass) {
   constexpr Index probes = 16;
@@ -47,16 +47,19 @@ Buffer find_in_tree(Context& context, const KdTree<T>& tree, const NearestPass& 
     return Index{0};
   };
   const Index probed = std::min(probes, count);
+  const Index step = count / probed;
   std::array<Index, probes> leaves{};
   context.for_ranges(probed, tree.leaves() * columns, [&](Index first, Index last) {
-    for (Index number = first; number < last; ++number) leaves[number] = find(number);
+    for (Index number = first; number < last; ++number) leaves[number] = find(number * step);
   });
   const Index usual = std::reduce(leaves.begin(), leaves.end()) / probed;
   // A scan has to take a list's worth of rows too, several times over.
   const Index spared = pass.length / 4;
   if (count > probed && (usual - spared) * cost_over_scan > tree.leaves()) return {};
-  context.for_ranges(count - probed, (usual + 8) * (200 + 100 * columns), [&](Index first, Index last) {
-    for (Index number = first; number < last; ++number) find(probed + number);
+  context.for_ranges(count, (usual + 8) * (200 + 100 * columns), [&](Index first, Index last) {
+    for (Index number = first; number < last; ++number) {
+      if (number % step != 0 || number / step >= probed) find(number);
+    }
   });
   return lists;
 }
@@ -165,7 +168,7 @@ References::References(Dataset& data) : magnitude_(survey(data, {.missing = true
   if (!rows || rows->columns > KdTree<float>::most_columns || rows->rows < least_rows) return;
   visit_real(rows->type, [&]<class T>(T) {
     Context& context = data.context();
-    if (KdTree<T>::bytes(rows->rows, rows->columns) > context.budget(host).available() / 2) return;
+    if (KdTree<T>::bytes(rows->rows, rows->columns) > context.budget(host).available() / 4 * 3) return;
     tree_.emplace<KdTree<T>>(context, static_cast<const T*>(rows->data), rows->rows, rows->columns);
   });
 }
