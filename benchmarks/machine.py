@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import orefold as of
+from benchmarks.harness import show, show_target
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +54,16 @@ def arithmetic_rate(threads: int) -> float:
 
     with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
         return threads * products * size**3 / _fastest(lambda: list(pool.map(multiply, range(threads))))
+
+
+def show_scaling(name: str, alone: float, together: float, threads: int, target: float | None = None) -> None:
+    """The seconds are on one thread and on all. The target is a share of what pure arithmetic gains."""
+    speedup = alone / together
+    show(name, f"{alone:.3f} s on 1 thread, {together:.3f} s on {threads}: {speedup:.1f}x")
+    if target is not None:
+        ideal = arithmetic_rate(threads) / arithmetic_rate(1)
+        show("pure arithmetic", f"{ideal:.1f}x")
+        show_target("share of that", f"{speedup / ideal:.0%}", f"{target:.0%}", speedup / ideal >= target)
 
 
 @functools.cache

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orefold._loans import applicants
+
 OFFSET = 100  # Added to every value, it shows which libraries rely on the data being centred.
 UNDECIDED = ("identical rows", "duplicates", "one huge column", "far-apart clusters")
 
@@ -26,6 +28,13 @@ def labelled_blobs(rows: int, columns: int, clusters: int) -> tuple[NDArray[np.f
 
 def blobs(rows: int, columns: int, clusters: int) -> NDArray[np.float32]:
     return labelled_blobs(rows, columns, clusters)[0]
+
+
+@functools.lru_cache(maxsize=1)
+def loans(rows: int, function: int = 7) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    """All nine columns as numbers, with one label in twenty flipped."""
+    columns, is_b = applicants(np.random.default_rng(0), rows, function, 0.05)
+    return np.stack(list(columns.values()), axis=1, dtype=np.float32), is_b.astype(np.int32)
 
 
 def undecided_rows(kind: str, rows: int, columns: int) -> Any:

@@ -121,6 +121,22 @@ add_library(orefold STATIC
   mining/neighbors/cpu_steps.cpp
   mining/neighbors/driver.cpp
   mining/neighbors/references.cpp
+  mining/tree/api.cpp
+  mining/tree/contest.cpp
+  mining/tree/count_plan.cpp
+  mining/tree/cpu_steps.cpp
+  mining/tree/driver.cpp
+  mining/tree/growth.cpp
+  mining/tree/judge.cpp
+  mining/tree/levels.cpp
+  mining/tree/list_search.cpp
+  mining/tree/model.cpp
+  mining/tree/piles.cpp
+  mining/tree/pruning.cpp
+  mining/tree/reading.cpp
+  mining/tree/resident.cpp
+  mining/tree/sorted_lists.cpp
+  mining/tree/subsets.cpp
   cube/arrow_export.cpp
   cube/build.cpp
   cube/calendar.cpp
@@ -196,7 +212,11 @@ if(OREFOLD_WITH_CUDA)
     mining/kmeans/wide_labeller.cu
     mining/latent/cuda_step.cu
     mining/mixture/cuda_step.cu
-    mining/neighbors/cuda_steps.cu)
+    mining/neighbors/cuda_steps.cu
+    mining/tree/cuda_steps.cu
+    mining/tree/gpu_growth.cu
+    mining/tree/gpu_lists.cu
+    mining/tree/gpu_search.cu)
 
   # Hopper's matrix instructions exist on no other GPU, so this file has that one architecture in every build.
   add_library(orefold_hopper OBJECT kernels/nearest/product_hopper.cu)
@@ -211,9 +231,6 @@ endif()
 if(OREFOLD_JOIN_SOURCES)
   set_target_properties(orefold PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
   target_compile_options(orefold PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
-  get_target_property(cuda_sources orefold SOURCES)
-  list(FILTER cuda_sources INCLUDE REGEX "[.]cu$")
-  set_source_files_properties(${cuda_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
 # Compiles the CPU's inner loops for one instruction set; the remaining arguments are its flags.

@@ -9,6 +9,8 @@
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
 #include "mining/neighbors/driver.hpp"
+#include "mining/tree/passes.hpp"
+#include "mining/tree/resident.hpp"
 #include "orefold/error.hpp"
 
 // NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param)
@@ -54,6 +56,14 @@ std::unique_ptr<Step> cuda_step(const CopyPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const NearestPass&, Shard&) { no_gpu_code(); }
 void answer_on_gpu(const Answering&) { no_gpu_code(); }
 }  // namespace neighbors
+
+namespace tree {
+std::unique_ptr<Step> cuda_step(const CountPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const PilePass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const LeafPass&, Shard&) { no_gpu_code(); }
+Index gpu_bytes(const Categories&, Index, Index) { no_gpu_code(); }
+void grow_on_gpu(Context&, Place, Growth&, const Categories&, Node&, const PileView&) { no_gpu_code(); }
+}  // namespace tree
 
 namespace kmeans {
 Stretch iterate_on_gpu(Shard&, Assignment&, const LloydRules&, int) { no_gpu_code(); }

@@ -117,18 +117,13 @@ def on_gpu(run: Run) -> None:
 
 def scaling(run: Run) -> None:
     baskets = many_baskets(run)
-    for algorithm in ("apriori", "eclat"):
+    for algorithm, target in (("apriori", 0.85), ("eclat", None)):
         mine = functools.partial(of.frequent_itemsets, baskets, SUPPORT, algorithm=algorithm, device="cpu")
         with of.config(threads=1):
             alone = run.time(mine)
         together = run.time(mine)
-        speedup = alone.seconds / together.seconds
-        show(algorithm, f"{alone.seconds:.2f} s on 1 thread, {together.seconds:.3f} s on {run.threads}: {speedup:.1f}x")
+        machine.show_scaling(algorithm, alone.seconds, together.seconds, run.threads, target)
         run.check("the table is the same", alone.result == together.result)
-        if algorithm == "apriori":
-            ideal = machine.arithmetic_rate(run.threads) / machine.arithmetic_rate(1)
-            show("pure arithmetic", f"{ideal:.1f}x")
-            show_target("share of that", f"{speedup / ideal:.0%}", "85%", speedup / ideal >= 0.85)
 
 
 def techniques(run: Run) -> None:

@@ -209,14 +209,10 @@ def scaling(shape: Shape, run: Run) -> None:
     with of.config(threads=1):
         alone = run.time(lambda: fit(rows, shape[2], "cpu"))
     together = run.time(lambda: fit(rows, shape[2], "cpu"))
-    speedup, ideal = alone.seconds / together.seconds, machine.arithmetic_rate(run.threads) / machine.arithmetic_rate(1)
     show("shape", "{:,} x {}, k={}".format(*shape))
-    show("Orefold", f"{alone.seconds:.3f} s on 1 thread, {together.seconds:.3f} s on {run.threads}: {speedup:.1f}x")
-    show("pure arithmetic", f"{ideal:.1f}x")
-    run.check(
-        "the centres are the same", np.array_equal(alone.result.cluster_centers_, together.result.cluster_centers_)
-    )
-    show_target("share of that", f"{speedup / ideal:.0%}", "85%", speedup / ideal >= 0.85)
+    is_same = np.array_equal(alone.result.cluster_centers_, together.result.cluster_centers_)
+    run.check("the centres are the same", is_same)
+    machine.show_scaling("Orefold", alone.seconds, together.seconds, run.threads, 0.85)
 
 
 def default_fits(kind: Any, rows: NDArray[Any], clusters: int) -> tuple[float, float]:

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from orefold._model_file import load
     from orefold._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._scan import scan
+    from orefold._tree import DecisionTreeClassifier
 
 __all__ = [
     "Cube",
+    "DecisionTreeClassifier",
     "DeviceError",
     "Error",
     "FormatError",
@@ -47,6 +49,7 @@ __all__ = [
 # scikit-learn and pyarrow take a second to import, which `orefold --help` should not wait for.
 _LAZY_MODULES = {
     "Cube": "_cube",
+    "DecisionTreeClassifier": "_tree",
     "GaussianMixture": "_mixture",
     "GaussianNB": "_bayes",
     "KMeans": "_kmeans",

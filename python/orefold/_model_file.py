@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from orefold._estimator import Estimator
 
 _ESTIMATORS = (
+    "DecisionTreeClassifier",
     "GaussianMixture",
     "GaussianNB",
     "KMeans",
@@ -36,6 +37,9 @@ def save(model: "Estimator", path: PathLike) -> None:
     # The device is a fact about a machine, not about the model.
     parameters = {name: getattr(model, name) for name in getattr(orefold, kind)._get_param_names() if name != "device"}
     description: dict[str, Any] = {"estimator": kind, "version": _MODEL_VERSION}
+    for name, value in parameters.items():
+        if isinstance(value, dict):  # JSON's keys can only be text.
+            parameters[name] = {"pairs": [[np.asarray(part).item() for part in pair] for pair in value.items()]}
     arrays = {}
     fitted = model._fitted_attributes() | {name: getattr(model, name) for name in model._saved_state}
     for section, values in (("parameters", parameters), ("fitted", fitted)):
@@ -77,7 +81,9 @@ def _restore(arrays: dict[str, Any]) -> "Estimator":
     for key, array in arrays.items():
         section, name = key.split(".")
         description[section][name] = array
-    model: Estimator = getattr(orefold, description["estimator"])(**description["parameters"])
+    given = description["parameters"].items()
+    parameters = {name: dict(value["pairs"]) if isinstance(value, dict) else value for name, value in given}
+    model: Estimator = getattr(orefold, description["estimator"])(**parameters)
     model._check_parameters()
     for name, value in description["fitted"].items():
         if (name.startswith("_") or not name.endswith("_")) and name not in model._saved_state:

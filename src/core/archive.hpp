@@ -85,4 +85,20 @@ class Archive {
   std::map<std::string, Array> arrays_;
 };
 
+/// Plain structs without padding, which a pass carries as their bytes. No saved file may hold them.
+template <class T>
+struct Structs {
+  std::vector<T> items;
+
+  void save(Archive& archive, const std::string& name) const {
+    archive.put_array(name, Scalar::uint8, {std::ssize(items) * Index{sizeof(T)}}, items.data());
+  }
+
+  void load(const Archive& archive, const std::string& name) {
+    const auto bytes = archive.get<std::vector<std::uint8_t>>(name);
+    items.resize(bytes.size() / sizeof(T));
+    if (!items.empty()) std::memcpy(static_cast<void*>(items.data()), bytes.data(), items.size() * sizeof(T));
+  }
+};
+
 }  // namespace orefold

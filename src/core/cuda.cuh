@@ -60,8 +60,29 @@ __device__ inline Index item_step() {
   return Index{gridDim.x} * blockDim.x;
 }
 
+template <int unrolled, class Work>
+__global__ void each_item(Index count, Work work) {
+#pragma unroll unrolled
+  for (Index item = first_item(); item < count; item += item_step()) work(item);
+}
+
+/// Calls `work(item)` on the GPU, in any order.
+template <int unrolled = 4, class Work>
+void for_items(Index count, const Work& work) {
+  launch(each_item<unrolled, Work>, grid_for(count), count, work);
+}
+
 __device__ inline int lane() {
   return static_cast<int>(threadIdx.x % warp_size);
+}
+
+/// An atomic `(*counter)++`. The lanes that name one counter make a single addition.
+__device__ inline Index count_up(Index* counter) {
+  const unsigned peers = __match_any_sync(__activemask(), reinterpret_cast<unsigned long long>(counter));
+  const int rank = __popc(peers & ((1U << lane()) - 1));
+  unsigned long long first = 0;
+  if (rank == 0) first = atomicAdd(reinterpret_cast<unsigned long long*>(counter), __popc(peers));
+  return static_cast<Index>(__shfl_sync(peers, first, __ffs(peers) - 1)) + rank;
 }
 
 /// Asks for the line at `address` to be brought to the L2 cache.

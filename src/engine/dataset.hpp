@@ -18,7 +18,7 @@ struct Gathered {
   std::vector<double> weights;
 };
 
-/// All that a driver knows of its rows: their shape, and three verbs. It cannot tell where they are.
+/// All that a driver knows of its rows: their shape, and three verbs. It cannot tell where they lie.
 class Dataset {
  public:
   Dataset(const Dataset&) = delete;
@@ -31,10 +31,15 @@ class Dataset {
   virtual Index rows() const = 0;
   virtual std::optional<Index> known_rows() const = 0;
 
+  /// The device of this process, for work on rows that a pass has gathered.
+  virtual Place place() const = 0;
+
   /// Of a block. `raw_columns` are those before encoding, which the names are for.
   Index columns() const { return encoding_.output_columns(schema_.columns); }
   Index raw_columns() const { return schema_.columns; }
   const std::vector<std::string>& column_names() const { return schema_.names; }
+
+  bool is_weighted() const { return schema_.weighted; }
 
   /// If so, only passes that read a shard's attached entries apply. Those have `width` columns.
   bool is_sparse() const { return schema_.sparse_width > 0; }

@@ -26,7 +26,7 @@ class Shard : public Dataset {
   std::optional<Matrix> plain_rows_in_memory() const;
 
   const Attachments& attached() const { return source_->attached(); }
-  Place place() const { return place_; }
+  Place place() const override { return place_; }
   Budget& budget() const { return context().budget(place_); }
 
   template <class Cache>

@@ -8,6 +8,7 @@
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
 #include "mining/neighbors/passes.hpp"
+#include "mining/tree/passes.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -29,8 +30,8 @@ Pass parse_pass(std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
   return load_named<SurveyPass, ClassSumsPass, PosteriorPass, latent::SharePass, mixture::MomentPass, kmeans::LloydPass,
                     kmeans::LabelPass, kmeans::TransformPass, kmeans::FarthestPass, kmeans::DrawPass, kmeans::WeighPass,
-                    itemsets::PairPass, itemsets::SupportPass, neighbors::CopyPass, neighbors::NearestPass>(
-      archive, archive.get<std::string>("name"));
+                    itemsets::PairPass, itemsets::SupportPass, neighbors::CopyPass, neighbors::NearestPass,
+                    tree::CountPass, tree::PilePass, tree::LeafPass>(archive, archive.get<std::string>("name"));
 }
 
 }  // namespace orefold

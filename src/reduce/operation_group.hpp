@@ -63,7 +63,8 @@ class GroupOf final : public OperationGroup {
   using State = typename Op::State;
 
  public:
-  GroupOf(Index size, std::string name) : OperationGroup(detail::routines_of<Op>, size, std::move(name)) {}
+  GroupOf(Index size, std::string name, Technique own = Technique::automatic)
+      : OperationGroup(detail::routines_of<Op>, size, std::move(name), own) {}
 
   /// Calls `work(Updates<Op>&)`.
   template <class Work>

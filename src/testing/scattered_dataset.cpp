@@ -18,19 +18,20 @@ class ScatteredDataset final : public Dataset {
     source.settle(context);
     const Table table = source.table().value();
     rows_ = table.values.rows;
-    const Place place = choose_place(context, source, workload);
+    place_ = choose_place(context, source, workload);
     Index first = 0;
     for (const Index size : shard_sizes()) {
       const bool on_cpu = table.values.place == host && one_in(3);
       auto part = std::make_shared<TableSource>(table.slice(first, size));
       part->attach(source.attached().slice(first, size));
-      parts_.push_back({first, open_shard(context, std::move(part), workload, on_cpu ? host : place, first)});
+      parts_.push_back({first, open_shard(context, std::move(part), workload, on_cpu ? host : place_, first)});
       first += size;
     }
   }
 
   Index rows() const override { return rows_; }
   std::optional<Index> known_rows() const override { return rows_; }
+  Place place() const override { return place_; }
 
   Reduction run(const Pass& pass, Sink* sink) override {
     const Bytes request = pass.to_bytes();
@@ -88,6 +89,7 @@ class ScatteredDataset final : public Dataset {
   }
 
   Index rows_ = 0;
+  Place place_ = host;
   std::mt19937_64 random_;
   std::vector<Part> parts_;
 };

@@ -25,6 +25,7 @@ add_executable(orefold_tests
   sharing_test.cpp
   sources_test.cpp
   thread_pool_test.cpp
+  tree_test.cpp
   vectors_test.cpp)
 target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
 

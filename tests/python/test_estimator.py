@@ -10,6 +10,7 @@ import pytest
 import sklearn.cluster
 import sklearn.mixture
 import sklearn.naive_bayes
+import sklearn.tree
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -19,7 +20,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import orefold as of
 from oracles import assert_same_fit, blobs
-from orefold import _bayes, _kmeans, _latent, _mixture, _neighbors
+from orefold import _bayes, _kmeans, _latent, _mixture, _neighbors, _tree
 
 SEEDED = {
     "check_sample_weight_equivalence_on_dense_data": "seeding draws by row number, and the check reorders the rows",
@@ -32,6 +33,7 @@ ESTIMATORS = [
     (of.GaussianNB(), {}),
     (of.MultinomialNB(), {}),
     (of.NaiveBayes(), {}),
+    (of.DecisionTreeClassifier(), {}),
     (of.NearestNeighbors(), {}),
     (of.KNeighborsClassifier(), {}),
     (of.KNeighborsRegressor(weights="distance"), {}),
@@ -53,6 +55,7 @@ def test_check_estimator(plain_device, estimator, exemptions):
         (sklearn.mixture.GaussianMixture, {"verbose_interval"}),
         (sklearn.naive_bayes.GaussianNB, set()),
         (sklearn.naive_bayes.MultinomialNB, set()),
+        (sklearn.tree.DecisionTreeClassifier, {"max_features", "monotonic_cst", "random_state", "splitter"}),
     ],
 )
 def test_shared_parameters_have_scikit_learns_defaults(peer, absent):
@@ -91,7 +94,7 @@ def test_unfitted(tmp_path):
             call()
 
 
-@pytest.mark.parametrize("module", [_bayes, _kmeans, _latent, _mixture, _neighbors])
+@pytest.mark.parametrize("module", [_bayes, _kmeans, _latent, _mixture, _neighbors, _tree])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert failed == 0 < attempted

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from rich.table import Table
 from rich.text import Text
 
-from orefold._cli.output import printable
 from orefold._cli.summary import new_console, new_table
 from orefold._features import encoded_names
 from orefold._inputs import Rows
 from orefold._kmeans import KMeans
+from orefold._printable import printable
 from orefold._profiles import number_text
 
 _SHOWN_CLUSTERS = 50

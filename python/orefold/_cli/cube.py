@@ -132,7 +132,7 @@ def query(
 @app.command()
 def info(folder: Folder, as_json: options.AsJson = False) -> None:
     """Show the size, dimensions, measures and roll-ups."""
-    from orefold._cli.output import printable
+    from orefold._printable import printable
 
     facts = orefold.Cube.open(folder).info()
     if as_json:

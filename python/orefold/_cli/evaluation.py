@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._cli.output import printable
 from orefold._cli.summary import new_console, new_table
 from orefold._errors import InputError
 from orefold._labels import Labels
+from orefold._printable import printable
 from orefold._sources import listing
 
 _SHOWN_CLASSES = 12

@@ -114,6 +114,39 @@ def baskets(
 
 
 @app.command()
+def loans(
+    rows: Rows,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv or .parquet file.")],
+    function: Annotated[int, typer.Option(metavar="1|7", help="1 goes by age, and 7 by disposable income.")] = 7,
+    noise: Annotated[float, typer.Option(metavar="SHARE", help="Of the rows that get the other group.")] = 0,
+    seed: options.Seed = 0,
+    quiet: options.Quiet = False,
+) -> None:
+    """Applicants for loans in two groups, A and B, as in the model of Agrawal, Imielinski and Swami.
+
+    The columns elevel, car and zipcode are numbers that stand for categories.
+    """
+    import numpy as np
+    import pyarrow as pa
+
+    from orefold import _loans
+    from orefold._cli.output import TYPED_SUFFIXES, check_destination
+
+    check_destination(output, TYPED_SUFFIXES)
+    if function not in (1, 7):
+        raise InputError(f"--function must be 1 or 7, not {function}.")
+    if not 0 <= noise <= 1:
+        raise InputError(f"--noise must be between 0 and 1, not {noise}.")
+    random = np.random.default_rng(seed)
+
+    def make(_first: int, count: int) -> pa.RecordBatch:
+        columns, is_b = _loans.applicants(random, count, function, noise)
+        return pa.record_batch({**columns, "group": pa.array(["A", "B"]).take(is_b.astype(np.int8))})
+
+    _write(output, make(0, 0).schema, rows, make, quiet)
+
+
+@app.command()
 def cdn_log(
     rows: Rows,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv or .parquet file.")],

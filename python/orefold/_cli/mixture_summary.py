@@ -7,12 +7,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from rich.table import Table
 
-from orefold._cli.output import printable
 from orefold._cli.summary import new_console, new_table
 from orefold._features import encoded_names
 from orefold._inputs import Rows
 from orefold._latent import LatentClasses
 from orefold._mixture import GaussianMixture
+from orefold._printable import printable
 from orefold._profiles import number_text, profiles
 
 _SHOWN_CLASSES = 50

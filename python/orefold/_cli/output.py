@@ -18,6 +18,7 @@ import pyarrow.parquet
 
 from orefold._atomic import replacing
 from orefold._errors import InputError
+from orefold._printable import printable
 
 TYPED_SUFFIXES = (".csv", ".parquet")
 _SUFFIXES = (*TYPED_SUFFIXES, ".npy")
@@ -34,11 +35,6 @@ def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) ->
         raise InputError(f"{path} cannot be written, as there is no folder {path.parent}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
-
-
-def printable(text: str, keep: str = "") -> str:
-    """With control characters spelt out, so that a value cannot command the terminal."""
-    return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
 
 
 def named_classes(classes: Any, codes: Any) -> pa.Array:

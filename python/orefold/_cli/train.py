@@ -1,4 +1,5 @@
 import time
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -64,6 +65,33 @@ def knn(
     )
 
 
+@app.command()
+@with_groups
+def tree(
+    files: options.Files,
+    target: Target,
+    test: TestFiles = None,
+    max_depth: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most splits down to a leaf.")] = None,
+    min_samples_leaf: Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")] = 1,
+    criterion: Annotated[str, typer.Option(metavar="gini|entropy", help="The impurity that splits lower.")] = "gini",
+    *,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """A decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
+
+    It prints the same as bayes, and then the rules that cover most rows. Without a limit such as --max-depth, a tree
+    learns its training rows by heart, so judge it with --test.
+    """
+    from orefold._cli.tree_summary import show_rules, top_rules
+
+    model = orefold.DecisionTreeClassifier(criterion=criterion, max_depth=max_depth, min_samples_leaf=min_samples_leaf)
+    _train(fitting.configured(model), files, target, test, fitting, reading, running, more=top_rules)
+    if not running.as_json:
+        show_rules(model)
+
+
 def _train(
     model: Any,
     files: list[str],
@@ -74,7 +102,9 @@ def _train(
     running: options.Running,
     *,
     leaves_one_out: bool = False,
+    more: Callable[[Any], dict[str, Any]] | None = None,
 ) -> None:
+    """`more(model)` adds to the JSON."""
     import pyarrow as pa
 
     from orefold._cli import evaluation
@@ -97,7 +127,7 @@ def _train(
         predicted = model._predict_codes(None if leaves_one_out and not test else rows)
     judged = evaluation.evaluate(model, labels, predicted, "test" if test else "training")
     if running.as_json:
-        results.print_fit(model, count, names, **judged._asdict())
+        results.print_fit(model, count, names, **judged._asdict(), **(more(model) if more else {}))
     else:
         evaluation.show(judged)
     if fitting.model_file:

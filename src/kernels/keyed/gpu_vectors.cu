@@ -3,16 +3,7 @@
 namespace orefold::keyed {
 namespace {
 
-template <class Work>
-__global__ void each_item(Index count, Work work) {
-#pragma unroll 4
-  for (Index item = gpu::first_item(); item < count; item += gpu::item_step()) work(item);
-}
-
-template <class Work>
-void for_items(Index count, const Work& work) {
-  gpu::launch(each_item<Work>, gpu::grid_for(count), count, work);
-}
+using gpu::for_items;
 
 __device__ Integer across_warp(Combine combine, Integer value) {
   for (int distance = gpu::warp_size / 2; distance > 0; distance /= 2) {

@@ -1,32 +1,10 @@
 #include "mining/classes/api.hpp"
 
-#include "core/message.hpp"
-#include "data/table_source.hpp"
-#include "engine/open_data.hpp"
+#include "engine/labelled.hpp"
 #include "mining/bayes/driver.hpp"
-#include "orefold/error.hpp"
 
 namespace orefold::bayes {
 namespace {
-
-/// Attaches labels to a source for as long as it lives.
-class Labelled {
- public:
-  Labelled(Source& source, std::span<const Label> labels, int classes) : source_(source) {
-    if (labels.empty()) throw InputError("There are no labels.");
-    for (std::size_t row = 0; row < labels.size(); ++row) {
-      if (labels[row] >= 0 && labels[row] < classes) continue;
-      throw InputError(message("Row ", row, " has the label ", labels[row], ", but there are ", classes, " classes."));
-    }
-    source.attach({labels});
-  }
-  Labelled(const Labelled&) = delete;
-  Labelled& operator=(const Labelled&) = delete;
-  ~Labelled() { source_.attach({}); }
-
- private:
-  Source& source_;
-};
 
 ClassModel fit_rows(Dataset& data, const Options& options) {
   return estimate_from(data.context(), sum_rows(data, options.classes, options.categories, true), options, false).model;
@@ -38,17 +16,13 @@ CountModel fit_rows(Dataset& data, const CountOptions& options) {
 
 template <class AnyOptions>
 auto fit_table(const Table& table, std::span<const Label> labels, const AnyOptions& options, const Config& config) {
-  Context context(config);
-  const auto source = std::make_shared<TableSource>(table);
-  const Labelled labelled(*source, labels, options.classes);
-  return fit_rows(*open_dataset(context, source, workload), options);
+  return with_labels(table, config, {labels, options.classes}, workload,
+                     [&](Dataset& rows) { return fit_rows(rows, options); });
 }
 
 template <class AnyOptions>
 auto fit_data(Data& data, std::span<const Label> labels, const AnyOptions& options) {
-  const detail::OpenData::Call call(data);
-  const Labelled labelled(call.source(), labels, options.classes);
-  return fit_rows(*call.own_dataset(workload), options);
+  return with_labels(data, {labels, options.classes}, workload, [&](Dataset& rows) { return fit_rows(rows, options); });
 }
 
 }  // namespace

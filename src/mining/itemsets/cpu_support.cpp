@@ -55,7 +55,7 @@ class TreeWalker {
   }
 
   /// `kept` is null, or has an entry for each basket. If `is_fresh`, those have no value yet.
-  void count(const BasketRows& rows, Bits* kept, bool is_fresh, Updates<Tally>& counts) {
+  void count(const BasketRows& rows, Bits* kept, bool is_fresh, Updates<CountBy>& counts) {
     for (Index row = 0; row < rows.count;) {
       Index members = 0;
       for (; row < rows.count && members < std::ssize(group_); ++row) {
@@ -98,7 +98,7 @@ class TreeWalker {
     }
   }
 
-  void count_group(const BasketRows& rows, Index members, Bits* kept, Updates<Tally>& counts) {
+  void count_group(const BasketRows& rows, Index members, Bits* kept, Updates<CountBy>& counts) {
     list_items(rows, members);
     Item* present = present_.data();
     for (Index member = 0; member < members; ++member) {
@@ -121,7 +121,7 @@ class TreeWalker {
   }
 
   /// Counts the leaves below some nodes. With trimming, each node is left with the rows that reached one.
-  void walk(std::span<Reach> nodes, Index depth, Updates<Tally>& counts) {
+  void walk(std::span<Reach> nodes, Index depth, Updates<CountBy>& counts) {
     const RowGroup group{rows_of_.data(), starts_.data(), items_.data()};
     const bool ends = depth + 1 == length_;
     for (std::span<Reach> left = nodes; !left.empty();) {
@@ -209,7 +209,7 @@ class CpuSupport final : public Step {
     const auto count_piece = [&](Index first, const BasketRows& rows) {
       Bits* kept = trimming_ ? trimming_->kept.data<Bits>() + (first - origin) : nullptr;
       reduction.get<Tallies>().update(block.worker,
-                                      [&](Updates<Tally>& counts) { walker->count(rows, kept, is_fresh_, counts); });
+                                      [&](Updates<CountBy>& counts) { walker->count(rows, kept, is_fresh_, counts); });
     };
     store_.visit(origin + block.offset, block.rows, shard_.budget(), walker->scratch, count_piece);
   }

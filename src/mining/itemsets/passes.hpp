@@ -7,7 +7,7 @@
 
 #include "data/baskets/store.hpp"
 #include "engine/shard.hpp"
-#include "reduce/operation_group.hpp"
+#include "reduce/tallies.hpp"
 
 namespace orefold::itemsets {
 
@@ -79,24 +79,6 @@ struct Candidates {
   /// Above every code in them.
   Item bound() const { return *prefix(prefix_count() - 1) + 1; }
 };
-
-/// `Count`, for several baskets at once.
-struct Tally : detail::AtomicAware {
-  using Value = std::int64_t;
-  using State = std::int64_t;
-
-  template <bool atomic = false>
-  OREFOLD_SHARED static void update(State& state, Value baskets) {
-    detail::fetch_add<atomic>(state, baskets);
-  }
-
-  template <bool atomic = false>
-  OREFOLD_SHARED static void merge(State& state, State other) {
-    Count::merge<atomic>(state, other);
-  }
-};
-
-using Tallies = GroupOf<Tally>;
 
 /// Counts the baskets that have each candidate. A dataset serves one search, whose passes never get shorter.
 struct SupportPass {

@@ -1,0 +1,64 @@
+#pragma once
+
+// Decision trees. `labels` has each row's class, from 0, in host memory. A NaN is a missing value.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "orefold/data.hpp"
+#include "orefold/features.hpp"
+
+namespace orefold::tree {
+
+enum class Criterion : std::uint8_t { gini, entropy };
+
+/// Those that scikit-learn has mean the same here.
+struct Options {
+  static constexpr std::int64_t unlimited = INT64_MAX;
+
+  int classes = 2;
+  Categories categories{};
+  Criterion criterion = Criterion::gini;
+  std::int64_t max_depth = unlimited;
+  std::int64_t min_samples_split = 2;
+  std::int64_t min_samples_leaf = 1;
+  double min_weight_fraction_leaf = 0;
+  std::int64_t max_leaf_nodes = unlimited;
+  double min_impurity_decrease = 0;
+  double ccp_alpha = 0;
+  std::vector<double> class_weights{};  ///< None, or one for each class.
+  std::int64_t max_bins = 0;            ///< With 0, every threshold is considered.
+};
+
+/// The nodes are in the order of a walk that goes left first, so the root is node 0.
+struct Model {
+  int classes = 0;
+  Categories categories;  ///< For every column.
+
+  std::vector<std::int32_t> left;  ///< These three are -1 for a leaf.
+  std::vector<std::int32_t> right;
+  std::vector<std::int32_t> columns;
+  std::vector<double> thresholds;  ///< A number goes left if it is at most this.
+  std::vector<std::uint8_t> missing_goes_left;
+
+  /// A category goes left if it is among the node's codes, which ascend. Any other value goes right.
+  std::vector<std::int32_t> codes;
+  std::vector<std::int64_t> code_starts;  ///< For each node, and then the number of codes.
+
+  std::vector<std::int64_t> rows;
+  std::vector<double> weights;  ///< [node][class]
+  std::vector<double> impurities;
+};
+
+Model fit(const Matrix& rows, std::span<const std::int32_t> labels, const Options& options, const Config& config = {},
+          std::span<const double> weights = {});
+Model fit(Data& data, std::span<const std::int32_t> labels, const Options& options);
+
+/// The heaviest class in each row's leaf; the lowest wins a tie.
+std::vector<std::int32_t> predict(const Model& model, Data& data);
+
+/// The number of each row's leaf.
+std::vector<std::int32_t> leaves(const Model& model, Data& data);
+
+}  // namespace orefold::tree

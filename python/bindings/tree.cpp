@@ -1,0 +1,92 @@
+#include <nanobind/stl/pair.h>
+
+#include "job.hpp"
+#include "mining/tree/driver.hpp"
+#include "values.hpp"
+
+namespace orefold::python {
+namespace {
+
+tree::Model grow_tree(const Job& job, const tree::Options& options, const tree::Tuning& tuning) {
+  OpenJob open(job, tree::fit_workload);
+  const nb::gil_scoped_release released;
+  return tree::grow(open.data(), options, tuning);
+}
+
+std::pair<nb::any, nb::any> pruning_path(const Job& job, const tree::Options& options) {
+  OpenJob open(job, tree::fit_workload);
+  tree::PruningPath path;
+  {
+    const nb::gil_scoped_release released;
+    path = tree::pruning_path(open.data(), options);
+  }
+  return {any(to_python(path.alphas)), any(to_python(path.impurities))};
+}
+
+nb::any tree_answers(const tree::Model& model, const Job& job, tree::Answer answer) {
+  OpenJob open(job, tree::answer_workload);
+  const auto compute = [&](Sink& sink) { tree::answer_rows(open.data(), model, answer, sink); };
+  if (answer == tree::Answer::probabilities) return any(open.collect(Scalar::float64, model.classes, compute, true));
+  return any(open.collect(Scalar::int32, std::nullopt, compute, true));
+}
+
+void bind_tree_model(nb::module_& module) {
+  using tree::Model;
+  nb::class_<Model> model(module, "TreeModel");
+  model.def(nb::init<>()).def_rw("classes", &Model::classes).def("check", tree::check).def("answers", tree_answers);
+  model.def("parents", [](const Model& self) { return any(to_python(tree::parents_of(self))); });
+  model.def("depths", [](const Model& self) { return any(to_python(tree::depths_of(self))); });
+  model.def("importances", [](const Model& self) { return any(to_python(tree::importances_of(self))); });
+  def_array(model, "categories", &Model::categories);
+  def_array(model, "left", &Model::left);
+  def_array(model, "right", &Model::right);
+  def_array(model, "columns", &Model::columns);
+  def_array(model, "thresholds", &Model::thresholds);
+  def_array(model, "missing_goes_left", &Model::missing_goes_left);
+  def_array(model, "codes", &Model::codes);
+  def_array(model, "code_starts", &Model::code_starts);
+  def_array(model, "rows", &Model::rows);
+  def_array(model, "weights", &Model::weights);
+  def_array(model, "impurities", &Model::impurities);
+}
+
+}  // namespace
+
+void bind_tree(nb::module_& module) {
+  using tree::Options;
+  nb::enum_<tree::Criterion>(module, "Criterion")
+      .value("gini", tree::Criterion::gini)
+      .value("entropy", tree::Criterion::entropy);
+  nb::enum_<tree::Strategy>(module, "TreeStrategy")
+      .value("mixed", tree::Strategy::mixed)
+      .value("horizontal", tree::Strategy::horizontal)
+      .value("vertical", tree::Strategy::vertical)
+      .value("pure", tree::Strategy::pure);
+  nb::enum_<tree::Answer>(module, "TreeAnswer")
+      .value("leaf", tree::Answer::leaf)
+      .value("label", tree::Answer::label)
+      .value("probabilities", tree::Answer::probabilities);
+  nb::class_<tree::Tuning>(module, "TreeTuning").def(nb::init<tree::Strategy, Index>());
+
+  nb::class_<Options> options(module, "TreeOptions");
+  options.def(nb::init<>())
+      .def_rw("classes", &Options::classes)
+      .def_rw("criterion", &Options::criterion)
+      .def_rw("max_depth", &Options::max_depth)
+      .def_rw("min_samples_split", &Options::min_samples_split)
+      .def_rw("min_samples_leaf", &Options::min_samples_leaf)
+      .def_rw("min_weight_fraction_leaf", &Options::min_weight_fraction_leaf)
+      .def_rw("max_leaf_nodes", &Options::max_leaf_nodes)
+      .def_rw("min_impurity_decrease", &Options::min_impurity_decrease)
+      .def_rw("ccp_alpha", &Options::ccp_alpha)
+      .def_rw("max_bins", &Options::max_bins);
+  def_array(options, "categories", &Options::categories);
+  def_array(options, "class_weights", &Options::class_weights);
+
+  bind_tree_model(module);
+  module.attr("MAX_BINS") = tree::max_bins;
+  module.def("grow_tree", grow_tree);
+  module.def("tree_pruning_path", pruning_path);
+}
+
+}  // namespace orefold::python

@@ -1,0 +1,32 @@
+"""The rules of a tree that cover most rows."""
+
+from typing import Any
+
+from rich import box
+from rich.table import Column, Table
+
+from orefold._cli.summary import new_console
+from orefold._printable import printable
+
+_SHOWN_RULES = 10
+
+
+def top_rules(model: Any) -> dict[str, Any]:
+    described = model._described()
+    rules = [
+        {"conditions": [str(condition) for condition in described.way_to(leaf)], **described.verdict(leaf)._asdict()}
+        for leaf in described.largest_leaves(_SHOWN_RULES)
+    ]
+    return {"depth": described.tree.max_depth, "leaves": described.tree.n_leaves, "rules": rules}
+
+
+def show_rules(model: Any) -> None:
+    found = top_rules(model)
+    console = new_console()
+    console.print(f"\nDepth {found['depth']:,}, leaves {found['leaves']:,}. The rules that cover most training rows:\n")
+    columns = (Column(heading, justify="right", no_wrap=True) for heading in ("rows", "class", "right"))
+    table = Table(*columns, Column("where", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for rule in found["rules"]:
+        where = "; ".join(rule["conditions"]) or "always"
+        table.add_row(f"{rule['rows']:,}", printable(str(rule["prediction"])), f"{rule['share']:.1%}", where)
+    console.print(table)

@@ -1,0 +1,144 @@
+"""A tree in words."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from orefold._errors import InputError
+from orefold._printable import printable
+
+_LISTED_CATEGORIES = 12
+
+
+class Verdict(NamedTuple):
+    prediction: Any
+    share: float
+    rows: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Condition:
+    """What some splits require of one column."""
+
+    name: str
+    low: float = -math.inf
+    high: float = math.inf
+    listed: tuple[Any, ...] | None = None
+    is_excluded: bool = False  # Whether the listed categories are those that fail.
+    takes_missing: bool = False
+
+    def within(self, outer: "Condition") -> "Condition":
+        takes_missing = self.takes_missing and outer.takes_missing
+        if self.listed is None or outer.listed is None:
+            return Condition(
+                self.name, max(self.low, outer.low), min(self.high, outer.high), takes_missing=takes_missing
+            )
+        if not self.is_excluded:
+            return self
+        if outer.is_excluded:
+            return dataclasses.replace(self, listed=outer.listed + self.listed)
+        failing = set(self.listed)
+        return dataclasses.replace(outer, listed=tuple(value for value in outer.listed if value not in failing))
+
+    def __str__(self) -> str:
+        if self.listed is not None:
+            shown = [printable(str(value)) for value in self.listed[:_LISTED_CATEGORIES]]
+            more = [f"{len(self.listed) - len(shown):,} more"] if len(self.listed) > len(shown) else []
+            return f"{self.name} {'not in' if self.is_excluded else 'in'} {{{', '.join(shown + more)}}}"
+        if self.low == math.inf:
+            return f"{self.name} is missing"
+        if self.low == -math.inf:
+            text = f"{self.name} is present" if self.high == math.inf else f"{self.name} <= {self.high:.10g}"
+        elif self.high == math.inf:
+            text = f"{self.name} > {self.low:.10g}"
+        else:
+            text = f"{self.low:.10g} < {self.name} <= {self.high:.10g}"
+        return f"{text} or missing" if self.takes_missing else text
+
+
+@dataclasses.dataclass(frozen=True)
+class Described:
+    tree: Any
+    names: list[str]
+    classes: list[Any]
+
+    def condition(self, node: int, goes_left: bool) -> Condition:
+        """Missing values go unmentioned where they follow the heavier side, which is the default."""
+        tree = self.tree
+        name = printable(self.names[tree.feature[node]])
+        if node in tree.left_categories:
+            return Condition(name, listed=tuple(tree.left_categories[node]), is_excluded=not goes_left)
+        weights = tree.weighted_n_node_samples[[tree.children_left[node], tree.children_right[node]]]
+        is_usual = tree.missing_go_to_left[node] == (weights[0] > weights[1])
+        takes_missing = not is_usual and tree.missing_go_to_left[node] == goes_left
+        bounds = (-math.inf, tree.threshold[node]) if goes_left else (tree.threshold[node], math.inf)
+        return Condition(name, *bounds, takes_missing=bool(takes_missing))
+
+    def verdict(self, node: int) -> Verdict:
+        shares = self.tree.value[node, 0]
+        return Verdict(self.classes[shares.argmax()], float(shares.max()), int(self.tree.n_node_samples[node]))
+
+    def summary(self, node: int) -> str:
+        prediction, share, rows = self.verdict(node)
+        return f"{printable(str(prediction))} ({share:.1%} of {rows:,} row{'s' if rows != 1 else ''})"
+
+    def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int, bool]]:
+        """Each node with its parent, its depth and whether it is shown as a leaf."""
+        if max_depth is not None and (not isinstance(max_depth, Integral) or max_depth < 0):
+            raise InputError(f"max_depth must be None or a whole number of at least 0, not {max_depth!r}.")
+        stack = [(0, -1, 0)]
+        while stack:
+            node, parent, depth = stack.pop()
+            ends = self.tree.children_left[node] < 0 or depth == max_depth
+            yield node, parent, depth, ends
+            if not ends:
+                stack += [(side[node], node, depth + 1) for side in (self.tree.children_right, self.tree.children_left)]
+
+    def way_to(self, node: int) -> list[Condition]:
+        """One condition for each column on the way."""
+        conditions: dict[int, Condition] = {}
+        at = 0
+        while at != node:
+            goes_left = node < self.tree.children_right[at]
+            own, column = self.condition(at, goes_left), self.tree.feature[at]
+            conditions[column] = own.within(conditions[column]) if column in conditions else own
+            at = (self.tree.children_left if goes_left else self.tree.children_right)[at]
+        return list(conditions.values())
+
+    def largest_leaves(self, count: int) -> list[int]:
+        leaves = np.flatnonzero(self.tree.children_left < 0)
+        order = np.argsort(-self.tree.weighted_n_node_samples[leaves], kind="stable")
+        return [int(leaf) for leaf in leaves[order[:count]]]
+
+
+def as_text(described: Described, max_depth: int | None) -> str:
+    lines = []
+    for node, parent, depth, ends in described.walk(max_depth):
+        line = "|   " * (depth - 1) + str(described.condition(parent, node == parent + 1)) if node else "all rows"
+        if ends:
+            is_cut = described.tree.children_left[node] >= 0
+            lines.append(f"{line}: {described.summary(node)}{', with more splits' if is_cut else ''}")
+        elif node:
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def as_dot(described: Described, max_depth: int | None) -> str:
+    def quoted(*lines: str) -> str:
+        escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
+        return '"' + "\\n".join(escaped) + '"'
+
+    lines = ["digraph Tree {", '  node [shape=box, fontname="Helvetica"];', '  edge [fontname="Helvetica"];']
+    for node, parent, _, ends in described.walk(max_depth):
+        if ends:
+            style = "rounded" if described.tree.children_left[node] < 0 else "dashed"
+            lines.append(f"  {node} [label={quoted(described.summary(node))}, style={style}];")
+        else:
+            lines.append(f"  {node} [label={quoted(str(described.condition(node, True)), described.summary(node))}];")
+        if node:
+            lines.append(f"  {parent} -> {node} [label={'yes' if node == parent + 1 else 'no'}];")
+    return "\n".join([*lines, "}", ""])

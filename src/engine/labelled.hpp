@@ -1,0 +1,52 @@
+#pragma once
+
+// Gives a C++ caller's rows their classes, for the length of one fit.
+
+#include "core/message.hpp"
+#include "data/table_source.hpp"
+#include "engine/open_data.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+
+struct GivenLabels {
+  std::span<const Label> labels;
+  int classes;
+};
+
+/// Attaches labels to a source for as long as it lives.
+class Labelled {
+ public:
+  Labelled(Source& source, const GivenLabels& given) : source_(source) {
+    const auto& [labels, classes] = given;
+    if (labels.empty()) throw InputError("There are no labels.");
+    for (std::size_t row = 0; row < labels.size(); ++row) {
+      if (labels[row] >= 0 && labels[row] < classes) continue;
+      throw InputError(message("Row ", row, " has the label ", labels[row], ", but there are ", classes, " classes."));
+    }
+    source.attach({labels});
+  }
+  Labelled(const Labelled&) = delete;
+  Labelled& operator=(const Labelled&) = delete;
+  ~Labelled() { source_.attach({}); }
+
+ private:
+  Source& source_;
+};
+
+/// Returns `fit(dataset)`.
+auto with_labels(const Table& table, const Config& config, const GivenLabels& given, const Workload& workload,
+                 const auto& fit) {
+  Context context(config);
+  const auto source = std::make_shared<TableSource>(table);
+  const Labelled labelled(*source, given);
+  return fit(*open_dataset(context, source, workload));
+}
+
+auto with_labels(Data& data, const GivenLabels& given, const Workload& workload, const auto& fit) {
+  const detail::OpenData::Call call(data);
+  const Labelled labelled(call.source(), given);
+  return fit(*call.own_dataset(workload));
+}
+
+}  // namespace orefold

@@ -1,0 +1,110 @@
+#pragma once
+
+// What a split costs: the sum over its two sides of weight times impurity. It depends on whole numbers alone, so it has
+// the same bits however the rows were counted. A class without weight changes no bit.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "core/portable_math.hpp"
+#include "orefold/tree.hpp"
+
+namespace orefold::tree {
+
+/// In whole units, of which all the rows together have under 2^62.
+using Weight = std::int64_t;
+
+inline constexpr double impossible = HUGE_VAL;
+
+/// Costs this close are a tie. It is far more than their rounding.
+inline double tolerance_for(Weight weight) {
+  return static_cast<double>(weight) * 0x1p-42;
+}
+
+struct Rules {
+  Criterion criterion = Criterion::gini;
+  Index least_rows = 1;  ///< These two are for either side.
+  Weight least_weight = 1;
+
+  OREFOLD_SHARED bool allow(Weight left_weight, Weight right_weight, Index left_rows, Index right_rows) const {
+    return std::min(left_weight, right_weight) >= least_weight && std::min(left_rows, right_rows) >= least_rows;
+  }
+};
+
+// Either impurity follows from a side's weight, and from the sum of a term for each class.
+
+struct Gini {
+  OREFOLD_SHARED static double term(Weight weight) { return static_cast<double>(weight) * static_cast<double>(weight); }
+  OREFOLD_SHARED static double cost(Weight weight, double terms) {
+    return weight > 0 ? static_cast<double>(weight) - terms / static_cast<double>(weight) : 0;
+  }
+};
+
+struct Entropy {
+  OREFOLD_SHARED static double term(Weight weight) {
+#ifndef __CUDA_ARCH__
+    if (weight < std::ssize(small_terms)) return small_terms[weight];
+#endif
+    return computed(weight);
+  }
+  OREFOLD_SHARED static double cost(Weight weight, double terms) { return term(weight) - terms; }
+
+  OREFOLD_SHARED static double computed(Weight weight) {
+    const auto real = static_cast<double>(weight);
+    return weight > 1 ? real * portable_log(real) * std::numbers::log2e : 0;
+  }
+
+  static const std::array<double, 4096> small_terms;
+};
+
+template <class Impurity>
+struct Side {
+  Weight weight = 0;
+  double terms = 0;
+
+  OREFOLD_SHARED void add(Weight of_class) {
+    weight += of_class;
+    terms += Impurity::term(of_class);
+  }
+
+  OREFOLD_SHARED double cost() const { return Impurity::cost(weight, terms); }
+
+  /// If a class that has `own` got `more`.
+  double cost_with(Weight own, Weight more) const {
+    return Impurity::cost(weight + more, terms - Impurity::term(own) + Impurity::term(own + more));
+  }
+};
+
+// Below, `totals[lane]` and `left(lane)` are the weight of each class, and then the number of rows.
+
+template <class Impurity, class Left>
+OREFOLD_SHARED double split_cost(const Rules& rules, const Weight* totals, Index classes, const Left& left) {
+  Side<Impurity> on_left;
+  Side<Impurity> on_right;
+  for (Index lane = 0; lane < classes; ++lane) {
+    on_left.add(left(lane));
+    on_right.add(totals[lane] - left(lane));
+  }
+  if (!rules.allow(on_left.weight, on_right.weight, left(classes), totals[classes] - left(classes))) return impossible;
+  return on_left.cost() + on_right.cost();
+}
+
+/// Gini's for a node that has only the classes `one` and `other`, in one division.
+template <class Left>
+OREFOLD_SHARED double binary_split_cost(const Rules& rules, const Weight* totals, Index classes, const Left& left,
+                                        Index one, Index other) {
+  const Weight lefts[] = {left(one), left(other)};
+  const Weight rights[] = {totals[one] - lefts[0], totals[other] - lefts[1]};
+  if (!rules.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes))) {
+    return impossible;
+  }
+  const auto on_left = static_cast<double>(lefts[0] + lefts[1]);
+  const auto on_right = static_cast<double>(rights[0] + rights[1]);
+  const double left_pairs = static_cast<double>(lefts[0]) * static_cast<double>(lefts[1]);
+  const double right_pairs = static_cast<double>(rights[0]) * static_cast<double>(rights[1]);
+  return 2 * (left_pairs * on_right + right_pairs * on_left) / (on_left * on_right);
+}
+
+}  // namespace orefold::tree

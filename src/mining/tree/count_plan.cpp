@@ -1,0 +1,118 @@
+#include "mining/tree/count_plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace orefold::tree {
+namespace {
+
+constexpr Index usual_cells = 4096;
+constexpr Index few_cells = 512;
+constexpr Index top_levels = 4;
+
+/// For the ranges that a cell may leave behind.
+constexpr Index side_bytes = 48;
+
+enum Group : std::uint8_t { copied_group, shared_group };
+
+}  // namespace
+
+CountPlan::CountPlan(const Dataset& data, const Reading& reading, Strategy strategy, Index waiting)
+    : pass_{{}, reading},
+      strategy_(data.context().config().technique == Technique::automatic ? strategy : Strategy::pure),
+      threads_(data.context().threads()),
+      shared_(strategy_ == Strategy::horizontal || strategy_ == Strategy::vertical ? Technique::atomic
+                                                                                   : data.context().config().technique),
+      room_(room_of(data) / 4),
+      even_cells_(std::min(room_ / cell_bytes(shared_) / waiting, usual_cells)) {
+  pass_.techniques = {static_cast<std::uint8_t>(Technique::replication), static_cast<std::uint8_t>(shared_)};
+}
+
+Index CountPlan::cell_bytes(Technique technique) const {
+  constexpr Index many = 1 << 12;
+  const Demand demand{{}, many * (pass_.lanes() + 2), sizeof(Weight)};
+  if (technique == Technique::automatic) technique = Technique::atomic;
+  return demand.bytes(technique) / many * (technique == Technique::replication ? threads_ : 1) + side_bytes;
+}
+
+Ruler CountPlan::ruler_for(const Range& range) const {
+  const auto [low, high, values] = range.reach;
+  Ruler ruler{low, high, 0, 0, 0, range.column, 0, 0, 0, range.is_whole_column(), false};
+  if (const Index whole = pass_.reading.whole_values(range.column); whole > 0) {
+    return {0,   static_cast<double>(whole - 1), 2, 0, static_cast<std::int32_t>(whole), range.column, 0, 0, 0, true,
+            true};
+  }
+  // Where the classes are only noise, bounds rule out little until the cells outnumber the square root of the rows.
+  const auto needed = range.is_whole_column() ? static_cast<Index>(4 * std::sqrt(static_cast<double>(range.rows))) : 16;
+  const Index affordable = std::min<Index>(room_ / cell_bytes(shared_), 1 << 20);
+  const Index cells = std::max<Index>(std::min({8 * values, std::max(needed, even_cells_), affordable}), 4);
+  const double scale = static_cast<double>(cells) / (high / 2 - low / 2);
+  if (scale < HUGE_VAL && !range.goes_by_keys && high - low < HUGE_VAL) {
+    ruler.scale = scale;
+    ruler.cells = static_cast<std::int32_t>(cells);
+    return ruler;
+  }
+  const std::uint64_t keys = static_cast<std::uint64_t>(key_of(high)) - key_of(low);
+  ruler.shift = static_cast<std::uint8_t>(std::bit_width(keys / cells));
+  ruler.cells = static_cast<std::int32_t>((keys >> ruler.shift) + 1);
+  return ruler;
+}
+
+bool CountPlan::wants_copies(const Range& range, const Ruler& ruler) const {
+  const bool is_small = range.is_whole_column() && ruler.cells <= few_cells;
+  const bool is_shallow = range.is_whole_column() && range.depth < top_levels;
+  if (strategy_ == Strategy::horizontal) return is_small;
+  if (strategy_ == Strategy::vertical) return is_shallow;
+  // Copies are not worth another pass.
+  const bool fits = ruler.cells * cell_bytes(Technique::replication) < room_ / 8;
+  return strategy_ == Strategy::mixed && (is_small || is_shallow) && fits;
+}
+
+bool CountPlan::take(const Range& range) {
+  constexpr std::size_t most_ranges = 1 << 20;
+  constexpr Index least_room = 1 << 14;
+  Ruler ruler = ruler_for(range);
+  ruler.group = wants_copies(range, ruler) ? copied_group : shared_group;
+  const Index cells = ruler.cells + (ruler.takes_missing ? 1 : 0);
+  const Index bytes = cells * cell_bytes(ruler.group == copied_group ? Technique::replication : shared_);
+  if (!ranges_.empty() && (bytes + least_room > room_ || ranges_.size() == most_ranges)) return false;
+  room_ -= bytes + Index{sizeof(Range) + sizeof(Ruler)};
+  ruler.first_cell = std::exchange(pass_.cells[ruler.group], pass_.cells[ruler.group] + cells);
+  pass_.rulers.items.push_back(ruler);
+  ranges_.push_back(range);
+  return true;
+}
+
+CountPass CountPlan::finish(Node& root, std::span<const Frontier> nodes) {
+  std::vector<std::vector<Index>> owned(nodes.size());
+  for (Index number = 0; number < std::ssize(ranges_); ++number) owned[ranges_[number].owner].push_back(number);
+  std::erase_if(owned, [](const auto& numbers) { return numbers.empty(); });
+  std::vector<Node*> counted;
+  for (std::vector<Index>& numbers : owned) {
+    counted.push_back(nodes[ranges_[numbers.front()].owner].node);
+    std::ranges::sort(numbers, {}, [&](Index at) { return std::pair(ranges_[at].column, ranges_[at].reach.low); });
+  }
+  Paths paths(root, counted, pass_.reading);
+  pass_.routes = std::move(paths.routes);
+
+  std::vector<Range> unordered = std::exchange(ranges_, {});
+  const std::vector<Ruler> taken = std::exchange(pass_.rulers.items, {});
+  std::vector<Ruler>& rulers = pass_.rulers.items;
+  pass_.ruler_starts = {0};
+  for (const Index target : paths.targets) {
+    for (const Index number : target >= 0 ? std::span(owned[target]) : std::span<Index>()) {
+      ranges_.push_back(std::move(unordered[number]));
+      rulers.push_back(taken[number]);
+    }
+    const auto end = static_cast<std::int32_t>(rulers.size());
+    for (std::int32_t at = end - 1; at >= pass_.ruler_starts.back(); --at) {
+      rulers[at].column_end =
+          at + 1 < end && rulers[at + 1].column == rulers[at].column ? rulers[at + 1].column_end : at + 1;
+    }
+    pass_.ruler_starts.push_back(end);
+  }
+  return std::move(pass_);
+}
+
+}  // namespace orefold::tree

@@ -1,0 +1,197 @@
+#include "mining/tree/driver.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "engine/features.hpp"
+#include "mining/tree/pruning.hpp"
+#include "mining/tree/resident.hpp"
+#include "mining/tree/sorted_lists.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::tree {
+namespace {
+
+template <class T>
+void require_within(const char* name, T value, std::type_identity_t<T> least, std::type_identity_t<T> most) {
+  if (value >= least && value <= most) return;
+  const bool is_low = value < least;
+  throw InputError(
+      message(name, " must be at ", is_low ? "least " : "most ", is_low ? least : most, ", not ", value, "."));
+}
+
+const Options& checked(const Options& options, Index columns) {
+  check_categories(options.categories, columns);
+  require_within<Index>("The number of classes", options.classes, 1, max_classes);
+  require_within("max_depth", options.max_depth, 1, Options::unlimited);
+  require_within("min_samples_split", options.min_samples_split, 2, Options::unlimited);
+  require_within("min_samples_leaf", options.min_samples_leaf, 1, Options::unlimited);
+  require_within("min_weight_fraction_leaf", options.min_weight_fraction_leaf, 0, 0.5);
+  require_within("max_leaf_nodes", options.max_leaf_nodes, 2, Options::unlimited);
+  require_within("min_impurity_decrease", options.min_impurity_decrease, 0, HUGE_VAL);
+  require_within("ccp_alpha", options.ccp_alpha, 0, HUGE_VAL);
+  if (options.max_bins != 0) require_within("max_bins", options.max_bins, 2, max_bins);
+  if (!options.class_weights.empty() && std::ssize(options.class_weights) != options.classes) {
+    throw InputError(
+        message("There are ", options.class_weights.size(), " class weights for ", options.classes, " classes."));
+  }
+  for (const double weight : options.class_weights) require_within("A class's weight", weight, 0, max_weight);
+  return options;
+}
+
+/// RF-hybrid: passes split the nodes that are too large for memory, and the others are gathered and finished there.
+class Driver {
+ public:
+  Driver(Dataset& data, const Options& options, const Tuning& tuning)
+      : data_(data),
+        context_(data.context()),
+        tuning_(tuning),
+        reading_(read(checked(options, data.columns()))),
+        growth_(context_, options, all_rows()) {
+    if (growth_.may_split(root())) waiting_.push_back({&root(), {}});
+    while (!waiting_.empty()) advance();
+    if (options.max_leaf_nodes != Options::unlimited) keep_best(root(), options.max_leaf_nodes);
+  }
+
+  Node& root() { return growth_.root(); }
+  double weight() { return static_cast<double>(weight_of(root().totals)); }
+  Model model() { return model_of(walk(root()), reading_); }
+
+ private:
+  Reading read(const Options& options) {
+    context_.begin_stage("Checking", 2);
+    return Reading::of(data_, options);
+  }
+
+  Totals all_rows() {
+    Totals totals = count_classes(data_, reading_);
+    if (totals.back() == 0) throw InputError("class_weight and sample_weight leave every row a weight of zero.");
+    return totals;
+  }
+
+  Place finisher() const { return reading_.classes <= most_gpu_classes ? data_.place() : host; }
+
+  Index pile_bytes(const Node& node) const {
+    return node.rows() * PileShape{data_.type(), data_.columns(), reading_.is_weighted()}.row_bytes();
+  }
+
+  Index working_bytes(const Node& node) const {
+    if (finisher() == host) return cpu_bytes(data_.columns(), context_.threads(), node.rows());
+    return gpu_bytes(reading_.categories, reading_.classes, node.rows());
+  }
+
+  void advance() {
+    // The rest is for reading, and for the tree.
+    const Index room = room_of(data_) / 3 * 2;
+    const Index most_rows = std::min(tuning_.most_gathered_rows, EntryLayout::most_rows(reading_.classes));
+    const auto fits = [&](const Frontier& frontier) {
+      return frontier.node->rows() <= most_rows && pile_bytes(*frontier.node) + working_bytes(*frontier.node) <= room;
+    };
+    const auto large = std::ranges::stable_partition(waiting_, fits);
+    if (large.empty()) return finish_some(room);
+    std::vector<Frontier> level(std::move_iterator(large.begin()), std::move_iterator(large.end()));
+    waiting_.erase(large.begin(), large.end());
+    std::ranges::move(split_by_passes(data_, reading_, growth_, tuning_.strategy, std::move(level)),
+                      std::back_inserter(waiting_));
+  }
+
+  /// One pass gathers as many nodes as leave room to work on the largest of them.
+  void finish_some(Index room) {
+    std::ranges::sort(waiting_, std::greater{}, [](const Frontier& frontier) { return frontier.node->rows(); });
+    room -= working_bytes(*waiting_.front().node);
+    std::vector<Node*> nodes;
+    PilePass pass{{}, reading_, data_.type()};
+    for (Frontier& frontier : waiting_) {
+      if (pile_bytes(*frontier.node) > room) continue;
+      room -= pile_bytes(*frontier.node);
+      pass.sizes.push_back(frontier.node->rows());
+      nodes.push_back(std::exchange(frontier.node, nullptr));
+    }
+    std::erase_if(waiting_, [](const Frontier& frontier) { return frontier.node == nullptr; });
+    Paths paths(root(), nodes, reading_);
+    pass.routes = std::move(paths.routes);
+    pass.piles.assign(paths.targets.begin(), paths.targets.end());
+
+    context_.begin_stage("Growing", 1 + static_cast<int>(nodes.size()));
+    // A pass may take what is spare for its caches.
+    Reservation held = context_.budget(finisher()).reserve(working_bytes(*nodes.front()), "the sorted rows of a node");
+    const Reduction gathered = data_.fold(pass);
+    held = {};
+    for (Index number = 0; Node* node : nodes) {
+      Pile& pile = gathered.get<Piles>()[number++];
+      require_unchanged(pile.rows() == node->rows());
+      if (growth_.may_split(*node)) finish(*node, pile);
+      pile.release();
+      context_.count_pass();
+    }
+  }
+
+  void finish(Node& node, Pile& pile) {
+    pile.move_to(context_, finisher());
+    if (finisher() == host) return grow_on_cpu(context_, growth_, reading_.categories, node, pile.view());
+    grow_on_gpu(context_, finisher(), growth_, reading_.categories, node, pile.view());
+  }
+
+  Dataset& data_;
+  Context& context_;
+  Tuning tuning_;
+  Reading reading_;
+  Growth growth_;
+  std::vector<Frontier> waiting_;
+};
+
+void write_answer(const Model& model, Index node, Answer answer, std::int32_t* out) {
+  const auto weights = std::span(model.weights).subspan(node * model.classes, model.classes);
+  if (answer == Answer::leaf) *out = static_cast<std::int32_t>(node);
+  if (answer == Answer::label) *out = static_cast<Label>(std::ranges::max_element(weights) - weights.begin());
+  if (answer != Answer::probabilities) return;
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (const double weight : weights) {
+    const double share = weight / total;
+    std::memcpy(std::exchange(out, out + 2), &share, sizeof share);
+  }
+}
+
+}  // namespace
+
+Model grow(Dataset& data, const Options& options, const Tuning& tuning) {
+  Driver driver(data, options, tuning);
+  if (options.ccp_alpha > 0) {
+    const double weight = driver.weight();
+    for (const Link& link : links_of(driver.root())) {
+      if (link.alpha() / weight <= options.ccp_alpha) link.node->cut();
+    }
+  }
+  return driver.model();
+}
+
+PruningPath pruning_path(Dataset& data, const Options& options) {
+  Driver driver(data, options, {});
+  double cost = 0;
+  for (const Node* node : walk(driver.root())) cost += node->is_leaf() ? node->cost : 0;
+  const double weight = driver.weight();
+  PruningPath path{{0}, {cost / weight}};
+  for (const Link& link : links_of(driver.root())) {
+    cost += link.gain;
+    path.alphas.push_back(link.alpha() / weight);
+    path.impurities.push_back(cost / weight);
+  }
+  return path;
+}
+
+void answer_rows(Dataset& data, const Model& model, Answer answer, Sink& sink) {
+  check(model);
+  require_columns(data, std::ssize(model.categories));
+  data.context().begin_stage("Predicting", 2);
+  survey(data, any_finite, true);
+  LeafPass pass{routes_of(model), answer == Answer::probabilities ? Index{2} * model.classes : 1};
+  pass.answers.resize(model.left.size() * pass.words);
+  for (Index node = 0; node < std::ssize(model.left); ++node) {
+    if (model.left[node] < 0) write_answer(model, node, answer, &pass.answers[node * pass.words]);
+  }
+  data.map(std::move(pass), sink);
+}
+
+}  // namespace orefold::tree

@@ -1,0 +1,73 @@
+#include "mining/tree/growth.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace orefold::tree {
+
+Growth::Growth(Context& context, const Options& options, const Totals& all)
+    : options_(options), budget_(context.budget(host)), arenas_(context.threads()) {
+  const auto weight = static_cast<double>(weight_of(all));
+  const auto least_weight = static_cast<Weight>(std::ceil(options.min_weight_fraction_leaf * weight));
+  rules_ = {options.criterion, options.min_samples_leaf, std::max<Weight>(least_weight, 1)};
+  least_gain_ = options.min_impurity_decrease * weight;
+  root_ = &add(all, nullptr, 0);
+}
+
+bool Growth::may_split(const Node& node) const {
+  const Weight weight = weight_of(node.totals);
+  const bool is_mixed = *std::max_element(node.totals.begin(), node.totals.end() - 1) < weight;
+  const bool has_enough = node.rows() >= options_.min_samples_split && node.rows() / 2 >= rules_.least_rows &&
+                          weight / 2 >= rules_.least_weight;
+  const bool may_gain = node.cost + tolerance_for(weight) >= least_gain_ &&
+                        std::min(node.priority, node.cost) >= least_priority_.load(std::memory_order_relaxed);
+  return node.depth < options_.max_depth && is_mixed && has_enough && may_gain;
+}
+
+bool Growth::split(Node& node, Rule rule, Totals left, bool has_missing, int worker) {
+  Totals right(left.size());
+  std::ranges::transform(node.totals, left, right.begin(), std::minus{});
+  if (!has_missing && rule.codes.empty()) rule.missing_goes_left = weight_of(left) > weight_of(right);
+  node.left = &add(std::move(left), &node, worker);
+  node.right = &add(std::move(right), &node, worker);
+  const double priority = std::min(node.priority, node.gain());
+  if (node.gain() + tolerance_for(weight_of(node.totals)) < least_gain_ || !earns_a_place(priority)) {
+    node.cut();
+    return false;
+  }
+  pay(2 * std::ssize(rule.codes) * Index{sizeof(std::int32_t)}, worker);
+  node.rule = std::move(rule);
+  node.left->priority = node.right->priority = priority;
+  return true;
+}
+
+Node& Growth::add(Totals totals, Node* parent, int worker) {
+  // The finished model is a second copy.
+  pay(2 * (Index{sizeof(Node)} + std::ssize(totals) * Index{sizeof(Weight)}), worker);
+  const double cost = cost_of(options_.criterion, totals);
+  const Index depth = parent != nullptr ? parent->depth + 1 : 0;
+  return arenas_[worker].nodes.emplace_back(Node{std::move(totals), cost, parent, depth});
+}
+
+void Growth::pay(Index bytes, int worker) {
+  constexpr Index instalment = Index{16} << 10;
+  Arena& arena = arenas_[worker];
+  if (arena.bytes_left < bytes) {
+    const Index more = std::max(bytes, instalment);
+    arena.memory.push_back(budget_.reserve(more, "more nodes of the tree, which max_depth would limit"));
+    arena.bytes_left += more;
+  }
+  arena.bytes_left -= bytes;
+}
+
+bool Growth::earns_a_place(double priority) {
+  if (options_.max_leaf_nodes == Options::unlimited) return true;
+  const std::scoped_lock lock(mutex_);
+  if (priority < least_priority_) return false;
+  priorities_.push(priority);
+  if (std::ssize(priorities_) == options_.max_leaf_nodes) priorities_.pop();
+  if (std::ssize(priorities_) == options_.max_leaf_nodes - 1) least_priority_ = priorities_.top();
+  return true;
+}
+
+}  // namespace orefold::tree

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "mining/tree/costs.hpp"
+
+namespace orefold::tree {
+
+/// The weight of each class, and then the number of rows.
+using Totals = std::vector<Weight>;
+
+Weight weight_of(const Totals& totals);
+double cost_of(Criterion criterion, const Totals& totals);
+
+/// Judges the splits of one node. Its arguments are `lanes()` numbers: totals without the classes that the node lacks.
+class Judge {
+ public:
+  Judge(const Rules& rules, const Totals& totals);
+
+  Index classes() const { return std::ssize(present_); }
+  Index lanes() const { return classes() + 1; }
+  Label label(Index lane) const { return present_[lane]; }
+  Index lane(Label label) const { return lanes_[label]; }
+  const Weight* totals() const { return totals_.data(); }
+  Weight weight() const { return weight_; }
+  double tolerance() const { return tolerance_for(weight_); }
+  bool is_binary_gini() const { return is_binary_gini_; }
+  bool limits_sides() const { return rules_.least_rows > 1 || rules_.least_weight > 1; }
+
+  /// These two go from totals of all the classes to lanes, and back.
+  void compact(const Weight* all, Weight* some) const;
+  Totals expanded(const Weight* some) const;
+
+  /// Of the split whose left side is `left` and `extra` together.
+  double cost(const Weight* left, const Weight* extra) const {
+    if (!is_binary_gini_) return any_cost(left, extra);
+    return binary_split_cost(rules_, totals(), 2, [=](Index lane) { return left[lane] + extra[lane]; }, 0, 1);
+  }
+
+  /// At most the cost of any split whose left side is `extra` with anything from `least` up to `most`.
+  double bound(const Weight* least, const Weight* most, const Weight* extra) const;
+
+ private:
+  double any_cost(const Weight* left, const Weight* extra) const;
+
+  template <class Impurity>
+  double bound_by(const Weight* least, const Weight* most, const Weight* extra) const;
+
+  Rules rules_;
+  std::vector<Label> present_;
+  std::vector<Label> lanes_;
+  Totals totals_;
+  Weight weight_;
+  bool is_binary_gini_;
+};
+
+}  // namespace orefold::tree

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "mining/tree/contest.hpp"
+#include "mining/tree/sorted_lists.hpp"
+
+namespace orefold::tree {
+
+/// Searches sorted lists for splits, on one thread. In place of its threshold, a candidate has the number of the
+/// entries below it.
+class ListSearch {
+ public:
+  ListSearch(const SortedLists& lists, const Categories& categories) : lists_(lists), categories_(categories) {}
+
+  /// `entries` are the node's.
+  void search(Contest& contest, std::int32_t column, std::span<const Entry> entries);
+
+ private:
+  /// The stretches of one step in the search.
+  struct Level {
+    std::vector<const Entry*> starts;
+    Totals sums;
+  };
+
+  const Entry* end_of_value(const Entry* first, const Entry* last) const;
+  void search_categories(std::span<const Entry> entries);
+  void search_numbers(const Entry* first, const Entry* last, const Weight* before, std::size_t depth);
+  Index divide_by_value(const Entry* first, const Entry* last, Level& level) const;
+  Index divide_by_length(const Entry* first, const Entry* last, Index length, Level& level) const;
+
+  const SortedLists& lists_;
+  const Categories& categories_;
+  std::deque<Level> levels_{1};
+  std::vector<std::int32_t> codes_;
+  Totals missing_;
+
+  Contest* contest_ = nullptr;
+  std::int32_t column_ = 0;
+  const Entry* start_ = nullptr;
+};
+
+}  // namespace orefold::tree

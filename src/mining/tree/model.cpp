@@ -1,0 +1,154 @@
+#include "mining/tree/model.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "engine/features.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::tree {
+namespace {
+
+bool has_right_sizes(const Model& model) {
+  const std::size_t nodes = model.left.size();
+  const auto sizes = {
+      model.right.size(), model.columns.size(),    model.thresholds.size(),     model.missing_goes_left.size(),
+      model.rows.size(),  model.impurities.size(), model.code_starts.size() - 1};
+  return nodes > 0 && nodes <= INT32_MAX && model.classes > 0 && model.weights.size() == nodes * model.classes &&
+         std::ranges::all_of(sizes, [&](std::size_t size) { return size == nodes; }) &&
+         model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) &&
+         model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
+}
+
+/// A walk that goes left first must meet the nodes in their order.
+bool is_a_tree(const Model& model) {
+  std::int32_t node = 0;
+  for (std::vector<std::int32_t> stack{0}; !stack.empty(); ++node) {
+    if (stack.back() != node || node == std::ssize(model.left)) return false;
+    stack.pop_back();
+    const std::int32_t column = model.columns[node];
+    if (column == -1 && model.left[node] == -1 && model.right[node] == -1) continue;
+    if (column < 0 || column >= std::ssize(model.categories)) return false;
+    const auto codes = std::span(model.codes).first(model.code_starts[node + 1]).subspan(model.code_starts[node]);
+    const auto is_known = [&](std::int32_t code) { return code >= 0 && code < model.categories[column]; };
+    if (codes.empty() != (model.categories[column] == 0) || !std::ranges::all_of(codes, is_known) ||
+        !std::ranges::is_sorted(codes)) {
+      return false;
+    }
+    stack.insert(stack.end(), {model.right[node], model.left[node]});
+  }
+  return node == std::ssize(model.left);
+}
+
+}  // namespace
+
+Model model_of(std::span<Node* const> order, const Reading& reading) {
+  const std::size_t count = order.size();
+  if (count > INT32_MAX) throw LimitError("A tree can have 2^31 nodes at most. Set max_depth or min_samples_leaf.");
+  const std::vector<std::int32_t> none(count, -1);
+  Model model{static_cast<int>(reading.classes),
+              reading.categories,
+              none,
+              none,
+              none,
+              std::vector<double>(count),
+              std::vector<std::uint8_t>(count),
+              {},
+              {0},
+              {},
+              {},
+              {}};
+  model.weights.reserve(count * reading.classes);
+  std::vector<std::int32_t> awaiting_right;
+  for (std::int32_t number = 0; const Node* node : order) {
+    if (number > 0 && model.left[number - 1] < 0) {
+      model.right[awaiting_right.back()] = number;
+      awaiting_right.pop_back();
+    }
+    if (number + 1 < std::ssize(order) && order[number + 1] == node->left) {
+      const Rule& rule = node->rule;
+      awaiting_right.push_back(number);
+      model.left[number] = number + 1;
+      model.columns[number] = rule.column;
+      model.thresholds[number] = reading.raw_threshold(rule.column, rule.threshold);
+      model.missing_goes_left[number] = rule.missing_goes_left ? 1 : 0;
+      model.codes.insert(model.codes.end(), rule.codes.begin(), rule.codes.end());
+    }
+    model.code_starts.push_back(std::ssize(model.codes));
+    model.rows.push_back(node->rows());
+    model.impurities.push_back(node->cost / static_cast<double>(weight_of(node->totals)));
+    for (const Weight weight : std::span(node->totals).first(reading.classes)) {
+      model.weights.push_back(std::ldexp(static_cast<double>(weight), -reading.exponent));
+    }
+    ++number;
+  }
+  return model;
+}
+
+void check(const Model& model) {
+  check_categories(model.categories, std::ssize(model.categories));
+  const auto is_weight = [](double weight) { return weight >= 0 && weight < HUGE_VAL; };
+  if (!has_right_sizes(model) || !is_a_tree(model) || !std::ranges::all_of(model.weights, is_weight)) {
+    throw InputError("The model's nodes do not make a tree that fits its columns and classes.");
+  }
+}
+
+Routes routes_of(const Model& model) {
+  Routes routes{{std::vector<Fork>(model.left.size())}, model.codes};
+  for (std::size_t node = 0; Fork& fork : routes.forks.items) {
+    fork = {model.thresholds[node],
+            model.columns[node],
+            model.left[node],
+            model.right[node],
+            model.missing_goes_left[node] != 0 ? model.left[node] : model.right[node],
+            static_cast<std::int32_t>(model.code_starts[node]),
+            static_cast<std::int32_t>(model.code_starts[node + 1] - model.code_starts[node])};
+    ++node;
+  }
+  return routes;
+}
+
+std::vector<std::int32_t> parents_of(const Model& model) {
+  std::vector<std::int32_t> parents(model.left.size(), -1);
+  for (std::int32_t node = 0; node < std::ssize(parents); ++node) {
+    if (model.left[node] >= 0) parents[model.left[node]] = parents[model.right[node]] = node;
+  }
+  return parents;
+}
+
+std::vector<std::int32_t> depths_of(const Model& model) {
+  std::vector<std::int32_t> depths = parents_of(model);
+  for (std::int32_t& depth : depths) depth = depth < 0 ? 0 : depths[depth] + 1;
+  return depths;
+}
+
+std::vector<double> importances_of(const Model& model) {
+  const auto cost = [&](Index node) {
+    const auto first = model.weights.begin() + node * model.classes;
+    return std::accumulate(first, first + model.classes, 0.0) * model.impurities[node];
+  };
+  std::vector<double> gains(model.categories.size());
+  for (Index node = 0; node < std::ssize(model.left); ++node) {
+    if (model.left[node] < 0) continue;
+    gains[model.columns[node]] += std::max(cost(node) - cost(model.left[node]) - cost(model.right[node]), 0.0);
+  }
+  const double total = std::accumulate(gains.begin(), gains.end(), 0.0);
+  for (double& gain : gains) gain /= total > 0 ? total : 1;
+  return gains;
+}
+
+Paths::Paths(Node& root, std::span<Node* const> nodes, const Reading& reading) {
+  constexpr Index on_the_way = -2;
+  std::unordered_map<const Node*, Index> roles;
+  for (Index number = 0; const Node* node : nodes) {
+    roles[node] = number++;
+    while (node->parent != nullptr && roles.emplace(node->parent, on_the_way).second) node = node->parent;
+  }
+  const auto role_of = [&](const Node& node) { return roles.contains(&node) ? roles.at(&node) : -1; };
+  const std::vector<Node*> order = walk(root, [&](const Node& node) { return role_of(node) == on_the_way; });
+  routes = routes_of(model_of(order, reading));
+  for (const Node* node : order) targets.push_back(std::max<Index>(role_of(*node), -1));
+}
+
+}  // namespace orefold::tree

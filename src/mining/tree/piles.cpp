@@ -1,0 +1,125 @@
+#include "mining/tree/piles.hpp"
+
+#include <cstring>
+#include <numeric>
+
+#include "core/gpu.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::tree {
+namespace {
+
+void append_bytes(const Pile& pile, std::vector<std::uint8_t>& bytes) {
+  pile.for_each_array([&](const std::byte* array, Index item_bytes) {
+    const Index size = pile.rows() * item_bytes;
+    if (size == 0) return;
+    bytes.resize(bytes.size() + size);
+    if (pile.place() == host) {
+      std::memcpy(&bytes[bytes.size() - size], array, size);
+    } else {
+      const gpu::Selection selection(pile.place());
+      gpu::copy(&bytes[bytes.size() - size], array, size);
+    }
+  });
+}
+
+/// To a pile on the host. Returns where the rows' bytes end.
+const std::uint8_t* add_rows(Pile& pile, const std::uint8_t* bytes, Index rows) {
+  const Index first = pile.claim(rows);
+  pile.for_each_array([&](std::byte* array, Index item_bytes) {
+    if (rows > 0) std::memcpy(array + first * item_bytes, bytes, rows * item_bytes);
+    bytes += rows * item_bytes;
+  });
+  return bytes;
+}
+
+}  // namespace
+
+void require_unchanged(bool is_unchanged) {
+  if (!is_unchanged) throw InputError("The data changed while the tree was being grown.");
+}
+
+Pile::Pile(Budget& budget, const PileShape& shape, Index capacity)
+    : shape_(shape),
+      capacity_(capacity),
+      memory_(budget.allocate(capacity * shape.row_bytes(), "the rows of a node")) {}
+
+Index Pile::claim(Index count) {
+  const Index first = rows_.fetch_add(count, std::memory_order_relaxed);
+  require_unchanged(first + count <= capacity_);
+  return first;
+}
+
+void Pile::move_to(Context& context, Place place) {
+  if (place == memory_.place()) return;
+  const Index bytes = capacity_ * shape_.row_bytes();
+  Buffer moved = context.budget(place).allocate(bytes, "the rows of a node");
+  const Place gpu = place == host ? memory_.place() : place;
+  const gpu::Selection selection(gpu);
+  (place == host ? gpu::download : gpu::upload)(context.pool(), gpu, moved.data(), memory_.data(), bytes);
+  memory_ = std::move(moved);
+}
+
+void Pile::for_each_array(const std::function<void(std::byte*, Index)>& use) const {
+  if (shape_.is_weighted) use(memory_.data(), sizeof(Weight));
+  for (Index column = 0; column < shape_.columns; ++column) use(view().values(column), size_of(shape_.type));
+  use(view().values(shape_.columns), sizeof(Label));
+}
+
+void Piles::allocate(Budget& budget) {
+  if (piles_) return;
+  piles_ = std::make_unique<std::deque<Pile>>();
+  for (const Index size : sizes_) piles_->emplace_back(budget, shape_, size);
+}
+
+Demand Piles::demand(Technique /*usual*/) const {
+  // Each worker claims places of its own, whatever the technique.
+  return {.name = "the rows of nodes",
+          .size = std::reduce(sizes_.begin(), sizes_.end()),
+          .state_bytes = shape_.row_bytes(),
+          .alignment = 4,
+          .lock_free = true,
+          .asked = Technique::atomic};
+}
+
+void Piles::open(Context& context, const Plan& /*plan*/, int /*workers*/, Leftovers& /*leftovers*/) {
+  allocate(context.budget(host));
+}
+
+void Piles::merge(Context& context, AnyGroup& other) {
+  auto& theirs = dynamic_cast<Piles&>(other);
+  if (!piles_) std::swap(piles_, theirs.piles_);
+  for (Index number = 0; theirs.piles_ && number < size(); ++number) {
+    std::vector<std::uint8_t> bytes;
+    append_bytes(theirs[number], bytes);
+    (*this)[number].move_to(context, host);
+    add_rows((*this)[number], bytes.data(), theirs[number].rows());
+  }
+  theirs.piles_.reset();
+}
+
+void Piles::save(Archive& archive, const std::string& name) const {
+  std::vector<Index> rows(size());
+  std::vector<std::uint8_t> bytes;
+  for (Index number = 0; piles_ && number < size(); ++number) {
+    rows[number] = (*piles_)[number].rows();
+    append_bytes((*piles_)[number], bytes);
+  }
+  archive.put(name + ".rows", rows);
+  archive.put(name + ".bytes", bytes);
+}
+
+void Piles::load(Context& context, const Archive& archive, const std::string& name) {
+  const auto rows = archive.get<std::vector<Index>>(name + ".rows");
+  const auto bytes = archive.get<std::vector<std::uint8_t>>(name + ".bytes");
+  const auto fits = [](Index count, Index size) { return count >= 0 && count <= size; };
+  if (!std::ranges::equal(rows, sizes_, fits) ||
+      std::reduce(rows.begin(), rows.end()) * shape_.row_bytes() != std::ssize(bytes)) {
+    throw FormatError("The archive is damaged: the rows of its nodes have the wrong size.");
+  }
+  allocate(context.budget(host));
+  const std::uint8_t* next = bytes.data();
+  for (Index number = 0; number < size(); ++number) next = add_rows((*this)[number], next, rows[number]);
+}
+
+}  // namespace orefold::tree

@@ -1,0 +1,126 @@
+#include "mining/tree/sorted_lists.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "kernels/keyed/cpu_blocks.hpp"
+#include "mining/tree/reading.hpp"
+
+namespace orefold::tree {
+namespace {
+
+/// On all threads if there is a context.
+void for_rows(Context* context, Index rows, const std::function<void(Index, Index)>& body) {
+  if (context == nullptr) return body(0, rows);
+  context->for_ranges(rows, 16, body);
+}
+
+template <class T>
+keyed::Extent extent_of_keys(Context* context, const T* values, Index rows) {
+  keyed::Extent all;
+  std::mutex mutex;
+  for_rows(context, rows, [&](Index first, Index last) {
+    T least = HUGE_VAL;
+    T most = -HUGE_VAL;
+    Entry bits = 0;
+    for (Index row = first; row < last; ++row) {
+      least = values[row] < least ? values[row] : least;
+      most = values[row] > most ? values[row] : most;
+      bits |= bits_as<Entry>(double{values[row]});
+    }
+    const std::scoped_lock lock(mutex);
+    if (least <= most) all.include({key_of(least), key_of(most), bits});
+  });
+  return all.least <= all.most ? all : keyed::Extent{0, 0, 0};
+}
+
+}  // namespace
+
+SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
+    : pile_(pile),
+      layout_(pile.capacity, classes),
+      entries_(context.budget(host), pile.capacity * pile.shape.columns, "the sorted rows of a node"),
+      missing_keys_(pile.shape.columns) {
+  const Index rows = pile.capacity;
+  const Index columns = pile.shape.columns;
+  // Threads share a long column, and otherwise take one each.
+  const bool is_long = rows >= std::min<Index>(columns << 13, 1 << 20);
+  const int workers =
+      is_long || rows * columns < 1 << 14 ? 1 : static_cast<int>(std::min<Index>(context.threads(), columns));
+  const HostArray<Entry> spare(context.budget(host), rows * workers, "sorting");
+  visit_real(pile.shape.type, [&]<class T>(T) {
+    if (is_long) {
+      for (Index column = 0; column < columns; ++column) sort<T>(&context, column, spare.data());
+      return;
+    }
+    context.pool().run(columns, workers, [&](Index column, int worker) {
+      if (worker == 0) context.poll();
+      sort<T>(nullptr, column, &spare[worker * rows]);
+    });
+  });
+}
+
+/// A key is the bits in which the column's values differ, or the highest of those if there are too many.
+template <class T>
+void SortedLists::sort(Context* context, Index column, Entry* spare) {
+  const T* values = pile_.values<T>(column);
+  const keyed::Extent extent = extent_of_keys(context, values, pile_.capacity);
+  const int unused_bits = std::min(std::countr_zero(extent.varying), 63);
+  const int shift = std::max(unused_bits, extent.bits() + 1 - layout_.key_bits);
+  const Entry missing = missing_keys_[column] = (extent.spread() >> shift) + 1;
+  for_rows(context, pile_.capacity,
+           [=, layout = layout_, labels = pile_.labels(), out = of(column)](Index first, Index last) {
+             for (Index row = first; row < last; ++row) {
+               const Entry key = (static_cast<Entry>(key_of(values[row])) - extent.least) >> shift;
+               out[row] = layout.make(is_missing(values[row]) ? missing : key, labels[row], row);
+             }
+           });
+  keyed::sort_on_cpu(context, {of(column)}, {spare}, pile_.capacity, static_cast<int>(std::bit_width(missing)));
+  if (shift > unused_bits) rank(column);
+}
+
+/// Finishes a sort by keys that were cut short, and replaces them with ranks.
+void SortedLists::rank(Index column) {
+  const auto entries = std::span(of(column), pile_.capacity);
+  const auto end = entries.begin() + std::ssize(present(column, entries));
+  const auto value_at = [&](Entry entry) { return value(column, entry); };
+  const auto set_key = [&](Entry& entry, Entry key) { entry += key - layout_.key(entry); };
+  Entry next = 0;
+  for (auto first = entries.begin(); first != end;) {
+    const auto last = std::find_if(first, end, [&](Entry entry) { return layout_.key(entry ^ *first) != 0; });
+    if (last - first > 1 && !std::ranges::is_sorted(first, last, {}, value_at))
+      std::ranges::sort(first, last, {}, value_at);
+    for (; first != last; ++first) {
+      set_key(*first, next);
+      if (first + 1 == last || value_at(first[0]) != value_at(first[1])) ++next;
+    }
+  }
+  std::for_each(end, entries.end(), [&](Entry& entry) { set_key(entry, next); });
+  missing_keys_[column] = next;
+}
+
+std::span<const Entry> SortedLists::present(Index column, std::span<const Entry> entries) const {
+  const auto has_value = [&](Entry entry) { return layout_.key(entry) != missing_keys_[column]; };
+  if (has_value(entries.back())) return entries;
+  return {entries.begin(), std::ranges::partition_point(entries, has_value)};
+}
+
+void SortedLists::add(const Judge& judge, std::span<const Entry> entries, Weight* sums) const {
+  const EntryLayout layout = layout_;
+  sums[judge.classes()] += std::ssize(entries);
+  if (const Weight* weights = pile_.weights()) {
+    for (const Entry entry : entries) sums[judge.lane(layout.label(entry))] += weights[layout.row(entry)];
+  } else if (judge.classes() == 2) {
+    // One bit tells the two apart, and a sum of bits vectorises.
+    const int bit = std::countr_zero(static_cast<unsigned>(judge.label(0) ^ judge.label(1)));
+    Weight ones = 0;
+    for (const Entry entry : entries) ones += static_cast<Weight>(entry >> (layout.key_bits + bit) & 1);
+    const int lane = judge.label(1) >> bit & 1;
+    sums[lane] += ones;
+    sums[1 - lane] += std::ssize(entries) - ones;
+  } else {
+    for (const Entry entry : entries) ++sums[judge.lane(layout.label(entry))];
+  }
+}
+
+}  // namespace orefold::tree
