@@ -76,6 +76,14 @@ def test_threads_and_sharing_change_nothing(technique, strategy):
         assert_same_tree(tree(2000, strategy, max_depth=7, device="cpu").fit(rows, labels, weights), expected)
 
 
+@pytest.mark.parametrize("instructions", ["baseline", "avx2"])
+def test_every_instruction_set(monkeypatch, instructions):
+    rows, labels = random_table(5, 5000)
+    expected = tree(device="cpu").fit(rows, labels)
+    monkeypatch.setenv("OREFOLD_INSTRUCTION_SET", instructions)
+    assert_same_tree(tree(device="cpu").fit(rows, labels), expected)
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_files_larger_than_memory(plain_device, tmp_path, suffix):
     rows, labels = random_table(3, 200_000, 2, np.float64)

@@ -15,6 +15,8 @@
 namespace orefold {
 
 struct BitmapKernels;
+struct PackedKernels;
+struct NetworkKernels;
 
 template <class T>
 struct ScreenKernels;
@@ -163,6 +165,8 @@ struct CpuKernels {
   void (*sparse_log_joints)(const DensitiesView& model, const double* counts, const std::int32_t* columns, Index size,
                             double* joints);
   const BitmapKernels* bitmaps;
+  const PackedKernels* packed;
+  const NetworkKernels* networks;
 
   template <class T>
   const RowKernels<T>& rows() const {

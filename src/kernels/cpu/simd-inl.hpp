@@ -37,6 +37,7 @@ using Floats = Vector<float, lanes>;
 using Ints = Vector<std::int32_t, lanes>;
 using Doubles = Vector<double, lanes / 2>;
 using Longs = Vector<std::int64_t, lanes / 2>;
+using Words = Vector<std::uint64_t, lanes / 2>;
 
 template <class V, class T>
 OREFOLD_INLINE V load(const T* from) {
@@ -178,7 +179,7 @@ OREFOLD_INLINE Longs count_bits(Longs words) {
   for (int lane = 0; lane < lanes / 2; ++lane)
     of_nibbles[lane] = lane % 2 == 0 ? 0x0302020102010100 : 0x0403030203020201;
   const Longs low = words & 0x0F0F0F0F0F0F0F0F;
-  const auto high = Longs(Vector<std::uint64_t, lanes / 2>(words) >> 4) & 0x0F0F0F0F0F0F0F0F;
+  const auto high = Longs(Words(words) >> 4) & 0x0F0F0F0F0F0F0F0F;
 #if defined(__AVX512F__)
   const auto look_up = [&](Longs nibbles) { return Bytes(_mm512_shuffle_epi8(__m512i(of_nibbles), __m512i(nibbles))); };
   return Longs(_mm512_sad_epu8(__m512i(look_up(low) + look_up(high)), __m512i{}));

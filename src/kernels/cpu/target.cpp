@@ -7,6 +7,7 @@
 #include "kernels/cpu/distances-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/gaussians-inl.hpp"
+#include "kernels/cpu/packed-inl.hpp"
 #include "kernels/cpu/screens-inl.hpp"
 #include "kernels/cpu/values-inl.hpp"
 
@@ -33,9 +34,10 @@ constexpr RowKernels<T> row_kernels{
 };
 
 constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down, gather_partners};
+constexpr PackedKernels packed_kernels{part_words, count_set};
 
 extern const CpuKernels kernels;
 constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket, sparse_log_joints,
-                                   &bitmap_kernels};
+                                   &bitmap_kernels,    &packed_kernels,     nullptr};
 
 }  // namespace orefold::OREFOLD_TARGET

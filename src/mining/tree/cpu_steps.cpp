@@ -62,6 +62,18 @@ void count_block(const CountPass& pass, const Block& block, const Reduction& red
   }
 }
 
+template <class T>
+void replace_with_bins(const ReadingView& reading, Index column, std::span<T> values) {
+  constexpr std::size_t abreast = 8;
+  for (; values.size() >= abreast; values = values.subspan(abreast)) {
+    std::array<double, abreast> raws;
+    std::copy_n(values.begin(), abreast, raws.begin());
+    const auto bins = reading.bins(raws, column);
+    for (std::size_t at = 0; at < abreast; ++at) values[at] = is_missing(raws[at]) ? NAN : static_cast<T>(bins[at]);
+  }
+  for (T& value : values) value = static_cast<T>(reading.value(value, column));
+}
+
 void add_to_pile(const ReadingView& reading, const Block& block, std::span<const std::int32_t> rows, Pile& filled) {
   const Index first = filled.claim(std::ssize(rows));
   const PileView pile = filled.view();
@@ -71,9 +83,11 @@ void add_to_pile(const ReadingView& reading, const Block& block, std::span<const
   }
   block.visit([&]<class T>(const T* values) {
     for (Index column = 0; column < block.columns; ++column) {
-      std::ranges::transform(rows, pile.values<T>(column) + first, [&](Index row) {
-        return static_cast<T>(reading.value(values[row * block.columns + column], column));
-      });
+      const std::span<T> out(pile.values<T>(column) + first, rows.size());
+      std::ranges::transform(rows, out.begin(), [&](Index row) { return values[row * block.columns + column]; });
+      if (reading.has_bins(column)) replace_with_bins(reading, column, out);
+      if (reading.categories[column] == 0) continue;
+      for (T& value : out) value = static_cast<T>(reading.value(value, column));
     }
   });
 }

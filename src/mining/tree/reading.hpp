@@ -28,12 +28,22 @@ struct ReadingView {
   OREFOLD_SHARED double value(double raw, Index column) const {
     if (categories[column] > 0) return raw >= 0 && raw < categories[column] && static_cast<int>(raw) == raw ? raw : NAN;
     if (edge_starts == nullptr || is_missing(raw)) return raw;
+    return static_cast<double>(bins<1>({raw}, column)[0]);
+  }
+
+  bool has_bins(Index column) const { return edge_starts != nullptr && categories[column] == 0; }
+
+  /// Several searches side by side wait for their loads together.
+  template <std::size_t count>
+  OREFOLD_SHARED std::array<Index, count> bins(const std::array<double, count>& raws, Index column) const {
     const double* first = edges + edge_starts[column];
-    Index bin = 0;
+    std::array<Index, count> found{};
     for (Index size = edge_starts[column + 1] - edge_starts[column]; size > 1; size -= size / 2) {
-      bin += first[bin + size / 2 - 1] < raw ? size / 2 : 0;
+      for (std::size_t at = 0; at < count; ++at) {
+        found[at] += size / 2 & -Index{first[found[at] + size / 2 - 1] < raws[at]};
+      }
     }
-    return static_cast<double>(bin);
+    return found;
   }
 
   /// No weight above zero is rounded to nothing.

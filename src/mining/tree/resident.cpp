@@ -14,7 +14,7 @@ int workers_for_large_nodes(Index columns, int threads) {
   return static_cast<int>(std::min<Index>(threads, 2 * columns));
 }
 
-/// A bit for each row: whether it goes to the larger child. Each worker has its own, so that none shares a cache line.
+/// A bit for each row, set while it moves to a smaller child. Each worker has its own, so none shares a cache line.
 using Marks = HostArray<std::uint64_t>;
 
 /// A node whose split is being sought.
@@ -101,6 +101,8 @@ class Grower {
     std::erase_if(partings, [](const Parting& parting) { return !parting.matters(); });
     run(std::ssize(partings) * columns_, workers_for_large_nodes(columns_, context_.threads()),
         [&](Index task, int worker) { follow(partings[task / columns_], task % columns_, worker); });
+    run(context_.threads(), context_.threads(),
+        [&](Index owner, int /*worker*/) { std::ranges::fill(workers_[owner].marks, 0); });
     std::vector<std::unique_ptr<Branch>> next;
     for (Parting& parting : partings) keep_children(parting, next);
     return next;
@@ -113,7 +115,12 @@ class Grower {
       if (worker == 0 && stack.back()->node.rows() > 1000) context_.poll();
       Parting parting = split(*stack.back(), worker);
       stack.pop_back();
-      for (Index turn = 0; turn < columns_ && parting.matters(); ++turn) follow(parting, turn, worker);
+      if (!parting.matters()) continue;
+      for (Index turn = 0; turn < columns_; ++turn) follow(parting, turn, worker);
+      const auto entries = entries_of(parting.node->rule.column, parting.first, parting.node->rows());
+      for (const Entry entry : entries.subspan(parting.larger_rows)) {
+        workers_[worker].marks[lists_.layout().row(entry) / 64] = 0;
+      }
       keep_children(parting, stack);
     }
   }
@@ -174,12 +181,13 @@ class Grower {
       parting.children[1] = std::make_unique<Branch>(growth_, smaller, branch.first + larger.rows());
     }
     if (!parting.matters()) return {};
-    for_sides(found, entries,
-              [&](std::span<const Entry> side, bool goes_left) { mark(side, goes_left == left_is_larger, worker); });
+    for_sides(found, entries, [&](std::span<const Entry> side, bool goes_left) {
+      if (goes_left != left_is_larger) mark(side, worker);
+    });
     return parting;
   }
 
-  void mark(std::span<const Entry> entries, bool is_larger, int worker) {
+  void mark(std::span<const Entry> entries, int worker) {
     Marks& marks = workers_[worker].marks;
     if (marks.size() == 0) {
       marks = Marks(context_.budget(host), divide_up(lists_.pile().capacity, 64), "the sides of rows");
@@ -189,8 +197,7 @@ class Grower {
     const EntryLayout layout = lists_.layout();
     for (const Entry entry : entries) {
       const auto row = static_cast<std::uint64_t>(layout.row(entry));
-      const std::uint64_t bit = std::uint64_t{1} << row % 64;
-      words[row / 64] = is_larger ? words[row / 64] | bit : words[row / 64] & ~bit;
+      words[row / 64] |= std::uint64_t{1} << row % 64;
     }
   }
 
@@ -198,22 +205,11 @@ class Grower {
   void follow(Parting& parting, Index turn, int worker) {
     const Index column = (parting.node->rule.column + turn) % columns_;
     const std::span<Entry> entries = entries_of(column, parting.first, parting.node->rows());
-    const EntryLayout layout = lists_.layout();
     // A column with one value is never used again below, so its rows may be any.
-    if (layout.key(entries.front() ^ entries.back()) == 0) return;
-    const Index smaller_rows = std::ssize(entries) - parting.larger_rows;
-    Entry* const spare = workers_[worker].spare.reuse(context_.budget(host), smaller_rows + 1, "parting rows");
-    const std::uint64_t* words = parting.marks->data();
-    Entry* larger = entries.data();
-    Entry* smaller = spare;
-    for (const Entry entry : entries) {
-      const auto row = static_cast<std::uint64_t>(layout.row(entry));
-      const std::uint64_t is_larger = words[row / 64] >> row % 64 & 1;
-      *larger = *smaller = entry;
-      larger += is_larger;
-      smaller += 1 - is_larger;
-    }
-    std::copy(spare, smaller, larger);
+    if (lists_.layout().key(entries.front() ^ entries.back()) == 0) return;
+    const Index room = std::ssize(entries) - parting.larger_rows + PackedKernels::overrun;
+    Entry* const spare = workers_[worker].spare.reuse(context_.budget(host), room, "parting rows");
+    lists_.part(entries, parting.marks->data(), spare);
     for (const auto& child : parting.children) {
       if (child) search(*child, column, worker);
     }

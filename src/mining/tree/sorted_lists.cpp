@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "kernels/cpu/kernels.hpp"
 #include "kernels/keyed/cpu_blocks.hpp"
 #include "mining/tree/reading.hpp"
 
@@ -37,7 +38,8 @@ keyed::Extent extent_of_keys(Context* context, const T* values, Index rows) {
 }  // namespace
 
 SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
-    : pile_(pile),
+    : kernels_(*cpu_kernels(context.instruction_set()).packed),
+      pile_(pile),
       layout_(pile.capacity, classes),
       entries_(context.budget(host), pile.capacity * pile.shape.columns, "the sorted rows of a node"),
       missing_keys_(pile.shape.columns) {
@@ -111,10 +113,9 @@ void SortedLists::add(const Judge& judge, std::span<const Entry> entries, Weight
   if (const Weight* weights = pile_.weights()) {
     for (const Entry entry : entries) sums[judge.lane(layout.label(entry))] += weights[layout.row(entry)];
   } else if (judge.classes() == 2) {
-    // One bit tells the two apart, and a sum of bits vectorises.
+    // One bit tells the two apart.
     const int bit = std::countr_zero(static_cast<unsigned>(judge.label(0) ^ judge.label(1)));
-    Weight ones = 0;
-    for (const Entry entry : entries) ones += static_cast<Weight>(entry >> (layout.key_bits + bit) & 1);
+    const Weight ones = kernels_.count_set(entries.data(), std::ssize(entries), layout.key_bits + bit);
     const int lane = judge.label(1) >> bit & 1;
     sums[lane] += ones;
     sums[1 - lane] += std::ssize(entries) - ones;

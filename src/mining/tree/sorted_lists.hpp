@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/host_array.hpp"
+#include "kernels/packed.hpp"
 #include "mining/tree/piles.hpp"
 
 namespace orefold::tree {
@@ -50,11 +51,17 @@ class SortedLists {
   /// Adds the entries' weights to the judge's lanes, and their number to the last.
   void add(const Judge& judge, std::span<const Entry> entries, Weight* sums) const;
 
+  /// As in PackedKernels, with a mark for each row.
+  void part(std::span<Entry> entries, const std::uint64_t* marks, Entry* spare) const {
+    kernels_.part(entries.data(), std::ssize(entries), layout_.row_shift, marks, spare);
+  }
+
  private:
   template <class T>
   void sort(Context* context, Index column, Entry* spare);
   void rank(Index column);
 
+  const PackedKernels& kernels_;
   PileView pile_;
   EntryLayout layout_;
   HostArray<Entry> entries_;
