@@ -117,6 +117,15 @@ add_library(orefold STATIC
   mining/mixture/driver.cpp
   mining/mixture/gaussians.cpp
   mining/mixture/iteration.cpp
+  mining/mlp/api.cpp
+  mining/mlp/batches.cpp
+  mining/mlp/cpu_backend.cpp
+  mining/mlp/driver.cpp
+  mining/mlp/engine.cpp
+  mining/mlp/lbfgs.cpp
+  mining/mlp/records.cpp
+  mining/mlp/shape.cpp
+  mining/mlp/steps.cpp
   mining/neighbors/api.cpp
   mining/neighbors/cpu_steps.cpp
   mining/neighbors/driver.cpp
@@ -212,6 +221,8 @@ if(OREFOLD_WITH_CUDA)
     mining/kmeans/wide_labeller.cu
     mining/latent/cuda_step.cu
     mining/mixture/cuda_step.cu
+    mining/mlp/cuda_backend.cu
+    mining/mlp/cuda_records.cu
     mining/neighbors/cuda_steps.cu
     mining/tree/cuda_steps.cu
     mining/tree/gpu_growth.cu

@@ -8,6 +8,8 @@
 #include "mining/kmeans/lloyd.hpp"
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
+#include "mining/mlp/engine.hpp"
+#include "mining/mlp/passes.hpp"
 #include "mining/neighbors/driver.hpp"
 #include "mining/tree/passes.hpp"
 #include "mining/tree/resident.hpp"
@@ -50,6 +52,11 @@ namespace keyed {
 std::unique_ptr<Vectors> gpu_vectors(Context&, Place) { no_gpu_code(); }
 void accumulate_on_gpu(const Column&, const Values&, Combine, Index, std::span<Integer>) { no_gpu_code(); }
 }  // namespace keyed
+
+namespace mlp {
+std::unique_ptr<Backend> cuda_backend(Context&, Place, const Shape&, Goal, Index) { no_gpu_code(); }
+void record_on_gpu(const Recorder&, void*) { no_gpu_code(); }
+}  // namespace mlp
 
 namespace neighbors {
 std::unique_ptr<Step> cuda_step(const CopyPass&, Shard&) { no_gpu_code(); }

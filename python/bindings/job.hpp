@@ -75,6 +75,7 @@ void bind_latent(nb::module_& module);
 void bind_bayes(nb::module_& module);
 void bind_neighbors(nb::module_& module);
 void bind_tree(nb::module_& module);
+void bind_mlp(nb::module_& module);
 void bind_lists(nb::module_& module);
 void bind_itemsets(nb::module_& module);
 void bind_cube(nb::module_& module);

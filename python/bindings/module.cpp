@@ -64,6 +64,7 @@ NB_MODULE(_core, module) {
   bind_bayes(module);
   bind_neighbors(module);
   bind_tree(module);
+  bind_mlp(module);
   bind_lists(module);
   bind_itemsets(module);
   bind_cube(module);

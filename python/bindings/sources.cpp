@@ -51,6 +51,14 @@ void attach_labels(const SourceHandle& source, const nb::ndarray<const Label, nb
   source.rows->attach(std::move(attached));
 }
 
+/// The caller vouches that each is finite.
+void attach_targets(const SourceHandle& source,
+                    const nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& targets) {
+  source.rows->attach({.targets = {targets.data(), targets.size()},
+                       .target_count = static_cast<Index>(targets.shape(1)),
+                       .owner = std::make_shared<AnyArray>(targets)});
+}
+
 /// The iterator runs on the calling thread, so its exceptions and Ctrl-C arrive as they are.
 NextBatch batches_of(const nb::object& iterable) {
   return [iterator = shared(nb::iter(iterable))]() -> std::shared_ptr<const ArrowBatch> {
@@ -81,7 +89,7 @@ SourceHandle stream_source(nb::callable open, std::vector<std::string> names, bo
 
 void bind_sources(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<SourceHandle>(module, "Source").def("attach_labels", attach_labels);
+  nb::class_<SourceHandle>(module, "Source").def("attach_labels", attach_labels).def("attach_targets", attach_targets);
   module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "weights"_a.none(),
              "memory_limit"_a);
   module.def("array_source", array_source, "values"_a, "weights"_a.none(), "names"_a, "is_mapped"_a, "memory_limit"_a);

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from orefold._kmeans import KMeans
     from orefold._latent import LatentClasses
     from orefold._mixture import GaussianMixture
+    from orefold._mlp import MLPClassifier, MLPRegressor
     from orefold._model_file import load
     from orefold._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._scan import scan
@@ -33,6 +34,8 @@ __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "LatentClasses",
+    "MLPClassifier",
+    "MLPRegressor",
     "MultinomialNB",
     "NaiveBayes",
     "NearestNeighbors",
@@ -56,6 +59,8 @@ _LAZY_MODULES = {
     "KNeighborsClassifier": "_neighbors",
     "KNeighborsRegressor": "_neighbors",
     "LatentClasses": "_latent",
+    "MLPClassifier": "_mlp",
+    "MLPRegressor": "_mlp",
     "MultinomialNB": "_bayes",
     "NaiveBayes": "_bayes",
     "NearestNeighbors": "_neighbors",

@@ -25,6 +25,8 @@ _ESTIMATORS = (
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "LatentClasses",
+    "MLPClassifier",
+    "MLPRegressor",
     "MultinomialNB",
     "NaiveBayes",
     "NearestNeighbors",

@@ -1,24 +1,21 @@
 """Exact nearest neighbours, and the classifier and the regressor that ask them."""
 
-import dataclasses
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._arrays import is_mapped_file, on_host
 from orefold._classifier import Classifier
 from orefold._config import current_settings
-from orefold._errors import FormatError, InputError, as_input_errors
-from orefold._estimator import doubles, scoring_weights
+from orefold._errors import FormatError, InputError
 from orefold._features import FEATURE_CONSTRAINTS, NumericEstimator
-from orefold._inputs import Expected, Rows, read_rows
+from orefold._inputs import Expected, Rows
 from orefold._references import Plain, References, encode
+from orefold._regressor import Regressor
 from orefold._scan import PathLike
 
 _CONSTRAINTS: dict[str, list[Any]] = {
@@ -286,7 +283,7 @@ class KNeighborsClassifier(Classifier, _Predictor):
         )
 
 
-class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Predictor):
+class KNeighborsRegressor(Regressor, _Predictor):
     """Predicts the mean target of a row's exact nearest neighbours.
 
     Parameters
@@ -315,27 +312,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Predictor):
         """The coefficient of determination. `X` is as for `predict`, and the others may name columns."""
         data, expected = (self._stand_in(), Expected()) if X is None else (X, self._expected())
         rows, targets = self._read_targeted(data, y, sample_weight, expected)
-        predicted = on_host(self.predict(None if X is None else rows))
-        weights = scoring_weights(rows, ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
-        with as_input_errors():
-            return float(r2_score(targets, np.nan_to_num(predicted), sample_weight=weights.astype(np.float64)))
-
-    def _read_targeted(self, data: Any, y: Any, weights: Any, expected: Expected) -> tuple[Rows, NDArray[np.float64]]:
-        self._check_parameters()
-        rows = read_rows(data, weights, dataclasses.replace(expected, has_numeric_target=True, reads_weights=True), y)
-        if rows.targets is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if isinstance(y, list | tuple) and y and all(isinstance(name, str) for name in y):
-            raise InputError(f"y must be numbers or the name of one column, not a list of text such as {y[0]!r}.")
-        targets = doubles(rows.targets).copy()
-        if targets.ndim > 2 or targets.size == 0:
-            raise InputError(f"y must have a target or a row of them for each row, but its shape is {targets.shape}.")
-        if len(bad := np.argwhere(~(np.abs(targets) <= _core.MAX_VALUE))):
-            raise InputError(
-                f"y is {targets[tuple(bad[0])]} at row {bad[0, 0]} (counting from 0). Targets cannot be NaN or "
-                f"infinity, or exceed {_core.MAX_VALUE}. Leave that row out."
-            )
-        return rows, targets
+        return self._determination(self.predict(None if X is None else rows), rows, targets)
 
     def _targets_are_valid(self) -> bool:
         return self._targets.dtype == np.float64 and self._targets.ndim <= 2 and self._targets.size > 0

@@ -81,8 +81,8 @@ class DecisionTreeClassifier(Classifier):
     >>> import orefold as of
     >>> days = {"sky": ["sun", "fog", "rain", "sun", "fog"], "degrees": [25, 21, 22, 9, 24], "walk": [1, 1, 0, 0, 1]}
     >>> print(of.DecisionTreeClassifier(max_depth=1).fit(days, "walk").export_text())
-    degrees <= 15: 0 (100.0% of 1 row)
-    degrees > 15: 1 (75.0% of 4 rows)
+    sky in {fog}: 1 (100.0% of 2 rows)
+    sky not in {fog}: 0 (66.7% of 3 rows)
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

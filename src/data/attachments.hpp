@@ -22,6 +22,8 @@ struct Entries {
 struct Attachments {
   std::span<const Label> labels{};  ///< Each row's class, or none.
   Place labels_place = host;
+  std::span<const double> targets{};  ///< On the host, `target_count` for each row, or none.
+  Index target_count = 0;
   Entries entries{};
   std::shared_ptr<const void> owner{};
   std::shared_ptr<const BasketStore> baskets{};  ///< If set, the rows stand for its baskets from `first_basket` on.
@@ -30,6 +32,7 @@ struct Attachments {
   Attachments slice(Index first, Index count) const {
     Attachments part = *this;
     if (labels.data() != nullptr) part.labels = labels.subspan(first, count);
+    part.targets = targets.subspan(first * target_count, count * target_count);
     if (entries.width > 0) part.entries.starts += first;
     part.first_basket += first;
     return part;

@@ -27,13 +27,16 @@ void Collector::expect(Index rows) {
 
 void Collector::write(Index first_row, Index rows, const std::byte* output, Place from) {
   if (!file_) return ArraySink(context_, memory_.data(), place_, row_bytes_).write(first_row, rows, output, from);
-  const Index bytes = rows * row_bytes_;
-  if (from == host) return file_->write(first_row * row_bytes_, output, bytes);
+  write_from(from, output, rows * row_bytes_, *file_, first_row * row_bytes_);
+}
+
+void write_from(Place from, const std::byte* data, Index bytes, const TemporaryFile& file, Index offset) {
+  if (from == host) return file.write(offset, data, bytes);
   std::vector<std::byte> piece(std::min(bytes, Index{4} << 20));
   for (Index done = 0; done < bytes; done += std::ssize(piece)) {
     const Index count = std::min(std::ssize(piece), bytes - done);
-    gpu::copy(piece.data(), output + done, count);
-    file_->write(first_row * row_bytes_ + done, piece.data(), count);
+    gpu::copy(piece.data(), data + done, count);
+    file.write(offset + done, piece.data(), count);
   }
 }
 

@@ -8,6 +8,9 @@
 
 namespace orefold {
 
+/// Writes bytes that lie on the host or a GPU.
+void write_from(Place from, const std::byte* data, Index bytes, const TemporaryFile& file, Index offset);
+
 /// Collects a map's output in an array that it allocates, once the number of rows is known.
 class Collector final : public Sink {
  public:

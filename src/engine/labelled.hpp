@@ -1,10 +1,11 @@
 #pragma once
 
-// Gives a C++ caller's rows their classes, for the length of one fit.
+// Gives a C++ caller's rows their classes or targets, for the length of one fit.
 
 #include "core/message.hpp"
 #include "data/table_source.hpp"
 #include "engine/open_data.hpp"
+#include "engine/survey.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -26,6 +27,17 @@ class Labelled {
     }
     source.attach({labels});
   }
+
+  /// `count` targets for each row, in place of a label.
+  Labelled(Source& source, std::span<const double> targets, Index count, bool may_be_negative) : source_(source) {
+    const Allowed allowed{.negative = may_be_negative};
+    for (Index at = 0; at < std::ssize(targets); ++at) {
+      if (!allowed.has(targets[at]))
+        throw InputError(message("Row ", at / count, " has the target ", targets[at], "."));
+    }
+    source.attach({.targets = targets, .target_count = count});
+  }
+
   Labelled(const Labelled&) = delete;
   Labelled& operator=(const Labelled&) = delete;
   ~Labelled() { source_.attach({}); }

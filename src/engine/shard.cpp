@@ -61,6 +61,10 @@ Gathered Shard::gather_on_host(std::span<const Index> rows) {
 
 void check_labels(Context& context, Source& source) {
   const Attachments& attached = source.attached();
+  if (attached.target_count > 0 && std::ssize(attached.targets) != source.count_rows(context) * attached.target_count) {
+    throw InputError(message("y has targets for ", std::ssize(attached.targets) / attached.target_count,
+                             " rows, but the data has ", source.count_rows(context), "."));
+  }
   if (attached.labels.data() == nullptr) return;
   if (const Index rows = source.count_rows(context); std::ssize(attached.labels) != rows) {
     throw InputError(message("y has ", attached.labels.size(), " labels, but the data has ", rows, " rows."));

@@ -72,7 +72,7 @@ class Shard : public Dataset {
   std::map<std::type_index, std::shared_ptr<void>> caches_;
 };
 
-/// Throws an InputError unless the source's labels, if it has any, are one for each row and within the rows' reach.
+/// Throws an InputError unless the source's labels or targets, if it has any, match its rows and are within reach.
 void check_labels(Context& context, Source& source);
 
 /// `first_row` is the number of the shard's first row in the whole dataset.

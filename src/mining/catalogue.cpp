@@ -7,6 +7,7 @@
 #include "mining/kmeans/passes.hpp"
 #include "mining/latent/pass.hpp"
 #include "mining/mixture/pass.hpp"
+#include "mining/mlp/passes.hpp"
 #include "mining/neighbors/passes.hpp"
 #include "mining/tree/passes.hpp"
 #include "orefold/error.hpp"
@@ -31,7 +32,8 @@ Pass parse_pass(std::span<const std::byte> bytes) {
   return load_named<SurveyPass, ClassSumsPass, PosteriorPass, latent::SharePass, mixture::MomentPass, kmeans::LloydPass,
                     kmeans::LabelPass, kmeans::TransformPass, kmeans::FarthestPass, kmeans::DrawPass, kmeans::WeighPass,
                     itemsets::PairPass, itemsets::SupportPass, neighbors::CopyPass, neighbors::NearestPass,
-                    tree::CountPass, tree::PilePass, tree::LeafPass>(archive, archive.get<std::string>("name"));
+                    tree::CountPass, tree::PilePass, tree::LeafPass, mlp::RecordPass, mlp::GradientPass,
+                    mlp::AnswerPass>(archive, archive.get<std::string>("name"));
 }
 
 }  // namespace orefold

@@ -17,6 +17,7 @@ add_executable(orefold_tests
   itemsets_test.cpp
   kmeans_test.cpp
   machine_test.cpp
+  mlp_test.cpp
   neighbors_test.cpp
   planner_test.cpp
   random_test.cpp

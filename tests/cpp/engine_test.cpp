@@ -104,7 +104,7 @@ TEST_P(Engine, SparseRowsAreSummedByClass) {
   const std::vector<float> values{1, 0.5, 4};
   const std::vector<Label> labels{1, 0, 1};
   const auto source = open_sparse(3, {starts.data(), columns.data(), row_major(values.data(), 3, 1), 3}, {}, nullptr);
-  source->attach({labels, host, source->attached().entries});
+  source->attach({.labels = labels, .entries = source->attached().entries});
   Context context(config());
   const auto data = open_dataset(context, source, {});
   EXPECT_EQ(class_totals(*data, survey(*data), 2), (std::vector<double>{0, 0, 0, 1, 1, 0, 4.5, 2}));

@@ -10,6 +10,7 @@ import pytest
 import sklearn.cluster
 import sklearn.mixture
 import sklearn.naive_bayes
+import sklearn.neural_network
 import sklearn.tree
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -20,7 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import orefold as of
 from oracles import assert_same_fit, blobs
-from orefold import _bayes, _kmeans, _latent, _mixture, _neighbors, _tree
+from orefold import _bayes, _kmeans, _latent, _mixture, _mlp, _neighbors, _tree
 
 SEEDED = {
     "check_sample_weight_equivalence_on_dense_data": "seeding draws by row number, and the check reorders the rows",
@@ -34,6 +35,8 @@ ESTIMATORS = [
     (of.MultinomialNB(), {}),
     (of.NaiveBayes(), {}),
     (of.DecisionTreeClassifier(), {}),
+    (of.MLPClassifier(), {}),
+    (of.MLPRegressor(), {}),
     (of.NearestNeighbors(), {}),
     (of.KNeighborsClassifier(), {}),
     (of.KNeighborsRegressor(weights="distance"), {}),
@@ -55,6 +58,8 @@ def test_check_estimator(plain_device, estimator, exemptions):
         (sklearn.mixture.GaussianMixture, {"verbose_interval"}),
         (sklearn.naive_bayes.GaussianNB, set()),
         (sklearn.naive_bayes.MultinomialNB, set()),
+        (sklearn.neural_network.MLPClassifier, set()),
+        (sklearn.neural_network.MLPRegressor, set()),
         (sklearn.tree.DecisionTreeClassifier, {"max_features", "monotonic_cst", "random_state", "splitter"}),
     ],
 )
@@ -94,7 +99,7 @@ def test_unfitted(tmp_path):
             call()
 
 
-@pytest.mark.parametrize("module", [_bayes, _kmeans, _latent, _mixture, _neighbors, _tree])
+@pytest.mark.parametrize("module", [_bayes, _kmeans, _latent, _mixture, _mlp, _neighbors, _tree])
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert failed == 0 < attempted

@@ -56,6 +56,10 @@ MODELS = {
     "latent": (of.LatentClasses(2, categorical_features=["shop", 1], random_state=0), MIXED),
     "bayes": (of.NaiveBayes(priors=[0.4, 0.6]), MIXED),
     "decision-tree": (of.DecisionTreeClassifier(class_weight={"low": 2.0}), MIXED),
+    "network": (
+        of.MLPClassifier((3,), tol=1, random_state=0, categorical="onehot", on_missing="mean", standardize=True),
+        MIXED,
+    ),
     "gaussian-bayes": (of.GaussianNB(), NUMBERS),
     "multinomial-bayes": (of.MultinomialNB(alpha=[1, 2]), NUMBERS),
 }

@@ -55,7 +55,7 @@ def predict(
     if on_missing is not None:
         if "on_missing" not in model.get_params():
             raise InputError(
-                f"--on-missing is for k-means, Gaussian mixtures and neighbours, not for {type(model).__name__}."
+                f"--on-missing is for the models that need numbers, such as k-means, not for {type(model).__name__}."
             )
         model.set_params(on_missing=on_missing)
     kept_names = list(dict.fromkeys(options.split_names(keep) or []))

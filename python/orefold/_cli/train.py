@@ -7,6 +7,7 @@ import typer
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
+from orefold._errors import InputError
 
 app = typer.Typer(help="Train a classifier, and say how well it does.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -90,6 +91,45 @@ def tree(
     _train(fitting.configured(model), files, target, test, fitting, reading, running, more=top_rules)
     if not running.as_json:
         show_rules(model)
+
+
+@app.command()
+@with_groups
+def mlp(
+    files: options.Files,
+    target: Target,
+    test: TestFiles = None,
+    hidden: Annotated[str, typer.Option(metavar="N,N,...", help="The units in each hidden layer.")] = "100",
+    solver: Annotated[str, typer.Option(metavar="adam|sgd|lbfgs", help="How the weights are found.")] = "adam",
+    max_iter: Annotated[int, typer.Option(min=1, metavar="N", help="The most epochs, or steps of lbfgs.")] = 200,
+    early_stopping: Annotated[bool, typer.Option(help="Stop when a held-out tenth of the rows gains no more.")] = False,
+    standardize: Annotated[bool, typer.Option(help="Give each column mean 0 and variance 1.")] = True,
+    categorical: options.Categorical = "onehot",
+    on_missing: options.OnMissing = "error",
+    seed: options.Seed = 0,
+    *,
+    fitting: options.Fitting,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """A neural network. Numbers are standardised, and each value of a text column gets a column of its own.
+
+    It prints the same as bayes.
+    """
+    sizes = options.split_names([hidden]) or []
+    if not all(size.strip().isdecimal() for size in sizes):
+        raise InputError(f"--hidden takes whole numbers with commas between them, such as 64,32, not {hidden!r}.")
+    model = orefold.MLPClassifier(
+        [int(size) for size in sizes],
+        solver=solver,
+        max_iter=max_iter,
+        early_stopping=early_stopping,
+        random_state=seed,
+        standardize=standardize,
+        categorical=categorical,
+        on_missing=on_missing,
+    )
+    _train(fitting.configured(model), files, target, test, fitting, reading, running)
 
 
 def _train(

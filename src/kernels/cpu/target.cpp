@@ -7,6 +7,7 @@
 #include "kernels/cpu/distances-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/gaussians-inl.hpp"
+#include "kernels/cpu/networks-inl.hpp"
 #include "kernels/cpu/packed-inl.hpp"
 #include "kernels/cpu/screens-inl.hpp"
 #include "kernels/cpu/values-inl.hpp"
@@ -36,8 +37,13 @@ constexpr RowKernels<T> row_kernels{
 constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down, gather_partners};
 constexpr PackedKernels packed_kernels{part_words, count_set};
 
+template <class T>
+constexpr NetworkKernels::Of network_kernels_of{network_tile_rows<T>, sweep_tile<T>, add_gradients<T>,
+                                                update_parameters<T>};
+constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kernels_of<double>};
+
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket, sparse_log_joints,
-                                   &bitmap_kernels,    &packed_kernels,     nullptr};
+constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket,         sparse_log_joints,
+                                   &bitmap_kernels,    &packed_kernels,     &network_kernels};
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -1,7 +1,7 @@
 #pragma once
 
-// What both filters do with a tile of rows. Rows lie across the lanes, so there is no horizontal step, and any number
-// of centres and columns fills the vectors.
+// What the filters and networks do with a tile of rows. Rows lie across the lanes, so there is no horizontal step, and
+// any number of centres and columns fills the vectors.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd-inl.hpp"
@@ -61,13 +61,14 @@ OREFOLD_INLINE void transpose_into(float* tile, Index columns, Read read) {
   }
 }
 
-/// Dot products of a tile with filter_group centres, each sum starting from `start(member)`.
-/// `V` is Floats, or Ints for pairs of 16-bit integers.
-template <class V, class Entry, class Start>
-OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index width, Start start,
-                                  V (&sums)[filter_group][tile_vectors]) {
+/// Dot products of a tile with the vectors that `entry(member, column)` gives, each starting from `start(member)`.
+/// `V` is Floats, Doubles, or Ints for pairs of 16-bit integers.
+template <class T, class V, int members, class Entry, class Start>
+OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, Start start,
+                                     V (&sums)[members][tile_vectors]) {
+  constexpr int length = sizeof(V) / sizeof(T);
   OREFOLD_UNROLL
-  for (int member = 0; member < filter_group; ++member) {
+  for (int member = 0; member < members; ++member) {
     OREFOLD_UNROLL
     for (V& sum : sums[member]) sum = start(member);
   }
@@ -78,16 +79,24 @@ OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index w
   for (Index column = 0; column < width; ++column) {
     V rows[tile_vectors];
     OREFOLD_UNROLL
-    for (int part = 0; part < tile_vectors; ++part) rows[part] = load<V>(tile + column * tile_rows + part * lanes);
+    for (int part = 0; part < tile_vectors; ++part)
+      rows[part] = load<V>(tile + (column * tile_vectors + part) * length);
     OREFOLD_UNROLL
-    for (int member = 0; member < filter_group; ++member) {
-      const V centre = broadcast<V>(group[member * width + column]);
+    for (int member = 0; member < members; ++member) {
+      const V centre = broadcast<V>(entry(member, column));
       OREFOLD_UNROLL
       for (int part = 0; part < tile_vectors; ++part) {
         sums[member][part] = multiply_add(sums[member][part], rows[part], centre);
       }
     }
   }
+}
+
+/// The same for filter_group centres that lie one after another.
+template <class V, class Entry, class Start>
+OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index width, Start start,
+                                  V (&sums)[filter_group][tile_vectors]) {
+  multiply_tile_by(tile, [=](int member, Index column) { return group[member * width + column]; }, width, start, sums);
 }
 
 /// How many centres of this width stay in a core's cache.

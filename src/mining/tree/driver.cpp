@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/message.hpp"
+#include "core/require.hpp"
 #include "engine/features.hpp"
 #include "mining/tree/pruning.hpp"
 #include "mining/tree/resident.hpp"
@@ -13,14 +13,6 @@
 
 namespace orefold::tree {
 namespace {
-
-template <class T>
-void require_within(const char* name, T value, std::type_identity_t<T> least, std::type_identity_t<T> most) {
-  if (value >= least && value <= most) return;
-  const bool is_low = value < least;
-  throw InputError(
-      message(name, " must be at ", is_low ? "least " : "most ", is_low ? least : most, ", not ", value, "."));
-}
 
 const Options& checked(const Options& options, Index columns) {
   check_categories(options.categories, columns);

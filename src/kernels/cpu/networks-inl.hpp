@@ -1,0 +1,180 @@
+#pragma once
+
+#include "kernels/cpu/tiles-inl.hpp"
+#include "kernels/networks.hpp"
+
+namespace orefold::OREFOLD_TARGET {
+
+template <class T>
+using Reals = std::conditional_t<sizeof(T) == sizeof(float), Floats, Doubles>;
+
+template <class T>
+inline constexpr int reals_length = sizeof(Floats) / sizeof(T);
+
+template <class T>
+inline constexpr int network_tile_rows = tile_vectors * reals_length<T>;
+
+/// Sets `count` lines at `out` to combinations of `width` lines. `step` and `stride` lead to the next factor of one,
+/// and to the factors of the next.
+template <class T>
+void combine_lines(const T* lines, Index width, const T* factors, Index step, Index stride, Index count, T* out) {
+  const auto combine = [&]<int members>(Index first, std::integral_constant<int, members>) {
+    Reals<T> sums[members][tile_vectors];
+    const T* group = factors + first * stride;
+    const auto factor = [=](int member, Index line) { return group[member * stride + line * step]; };
+    multiply_tile_by(lines, factor, width, [](int) { return Reals<T>{}; }, sums);
+    OREFOLD_UNROLL
+    for (int part = 0; part < members * tile_vectors; ++part) {
+      store(out + (first * tile_vectors + part) * reals_length<T>, sums[part / tile_vectors][part % tile_vectors]);
+    }
+  };
+  const Index grouped = count < filter_group || count % filter_group == 1 ? count / filter_group * filter_group : count;
+  // The last group may overlap the one before it.
+  for (Index first = 0; first < grouped; first += filter_group) {
+    combine(minimum(first, grouped - filter_group), std::integral_constant<int, filter_group>{});
+  }
+  for (Index first = grouped; first < count; ++first) combine(first, std::integral_constant<int, 1>{});
+}
+
+template <class T>
+void load_tile(const NetworkView& network, const Examples& examples, Goal goal, Index first, T* tile) {
+  constexpr int rows = network_tile_rows<T>;
+  const Index inputs = network.inputs();
+  const T* records[rows];
+  for (int row = 0; row < rows; ++row) {
+    records[row] = first + row < examples.count ? examples.record<T>(first + row) : records[0];
+    for (Index input = 0; input < minimum<Index>(examples.stride, 64); input += 64 / sizeof(T)) {
+      __builtin_prefetch(records[row] + input);
+    }
+  }
+  for (int row = 0; row < rows; ++row) {
+    neural::prepare_row<rows>(network, goal, first + row < examples.count ? records[row] : nullptr, tile + row);
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    for (int row = 0; row < rows && inputs >= lanes; row += lanes) {
+      transpose_into(tile + row, inputs, [&](int lane, Index at) { return load<Floats>(records[row + lane] + at); });
+    }
+    if (inputs >= lanes) return;
+  }
+  for (Index input = 0; input < inputs; ++input) {
+    for (int row = 0; row < rows; ++row) tile[input * rows + row] = records[row][input];
+  }
+}
+
+template <class T>
+void sweep_forwards(const NetworkView& network, T* tile) {
+  constexpr int rows = network_tile_rows<T>;
+  for (int depth = 0; depth < network.depth; ++depth) {
+    const Layer layer = network.layers[depth];
+    const T* weights = static_cast<const T*>(network.parameters) + layer.first_parameter;
+    T* outputs = tile + layer.output_line * rows;
+    combine_lines(tile + layer.input_line * rows, layer.width, weights, 1, layer.width, layer.units, outputs);
+    if (depth + 1 == network.depth) return;
+    neural::visit_activation(network.activation, [=](auto kind) {
+      for (Index item = 0; item < layer.units * rows; ++item) outputs[item] = neural::activated<kind()>(outputs[item]);
+    });
+  }
+}
+
+template <class T>
+void sweep_backwards(const NetworkView& network, T* tile) {
+  constexpr int rows = network_tile_rows<T>;
+  for (int depth = network.depth - 1; depth > 0; --depth) {
+    const Layer layer = network.layers[depth];
+    const Layer below = network.layers[depth - 1];
+    const T* weights = static_cast<const T*>(network.parameters) + layer.first_parameter;
+    T* deltas = tile + below.delta_line * rows;
+    combine_lines(tile + layer.delta_line * rows, layer.units, weights, layer.width, 1, below.units, deltas);
+    neural::visit_activation(network.activation, [=, outputs = tile + below.output_line * rows](auto kind) {
+      for (Index item = 0; item < below.units * rows; ++item) {
+        deltas[item] = neural::sloped<kind()>(deltas[item], outputs[item]);
+      }
+    });
+  }
+}
+
+template <class T>
+void sweep_tile(const NetworkView& network, const Examples& examples, Goal goal, Index number) {
+  constexpr int rows = network_tile_rows<T>;
+  T* tile = static_cast<T*>(network.tiles) + number * network.tile_lines * rows;
+  const Index first = number * rows;
+  load_tile(network, examples, goal, first, tile);
+  sweep_forwards(network, tile);
+  const neural::Head<T, rows, rows> head(network, tile);
+  if (goal == Goal::gradient || goal == Goal::tallies) {
+    head.judge();
+    if (goal == Goal::gradient) sweep_backwards(network, tile);
+    return;
+  }
+  for (int row = 0; row < minimum<Index>(rows, examples.count - first); ++row) {
+    neural::answer_row<T>(head, row, goal, examples.answers, examples.first + first + row, network.answers);
+  }
+}
+
+/// The dot products over all the tiles of some lines with some others, each still spread over a vector's lanes.
+template <class T, int units, int inputs>
+OREFOLD_INLINE void multiply_lines(const T* deltas, const T* values, Index tiles, Index tile_size,
+                                   Reals<T> (&sums)[units][inputs]) {
+  constexpr int rows = network_tile_rows<T>;
+  for (Index at = 0; at < tiles * tile_size; at += tile_size) {
+    for (int row = 0; row < rows; row += reals_length<T>) {
+      Reals<T> loaded[inputs];
+      OREFOLD_UNROLL
+      for (int input = 0; input < inputs; ++input) loaded[input] = load<Reals<T>>(values + at + input * rows + row);
+      OREFOLD_UNROLL
+      for (int unit = 0; unit < units; ++unit) {
+        const auto delta = load<Reals<T>>(deltas + at + unit * rows + row);
+        OREFOLD_UNROLL
+        for (int input = 0; input < inputs; ++input) {
+          sums[unit][input] = multiply_add(sums[unit][input], delta, loaded[input]);
+        }
+      }
+    }
+  }
+}
+
+template <class T, int units>
+void add_unit_gradients(const NetworkView& network, const Layer layer, Index first_unit, Index tiles, bool adds) {
+  constexpr int rows = network_tile_rows<T>;
+  constexpr int abreast = 3;
+  const T* lines = static_cast<const T*>(network.tiles);
+  double* out = network.sums + layer.first_parameter + first_unit * layer.width;
+  const auto add = [&]<int inputs>(Index first, std::integral_constant<int, inputs>) {
+    Reals<T> sums[units][inputs]{};
+    multiply_lines(lines + (layer.delta_line + first_unit) * rows, lines + (layer.input_line + first) * rows, tiles,
+                   network.tile_lines * rows, sums);
+    OREFOLD_UNROLL
+    for (int item = 0; item < units * inputs; ++item) {
+      double& sum = out[item / inputs * layer.width + first + item % inputs];
+      sum = (adds ? sum : 0) + sum_of_lanes(sums[item / inputs][item % inputs]);
+    }
+  };
+  Index first = 0;
+  for (; first + abreast <= layer.width; first += abreast) add(first, std::integral_constant<int, abreast>{});
+  for (; first < layer.width; ++first) add(first, std::integral_constant<int, 1>{});
+}
+
+template <class T>
+void add_gradients(const NetworkView& network, const Layer& layer, Index first_unit, Index tiles, bool adds) {
+  constexpr int group = NetworkKernels::unit_group;
+  if (first_unit + group <= layer.units) return add_unit_gradients<T, group>(network, layer, first_unit, tiles, adds);
+  for (Index unit = first_unit; unit < layer.units; ++unit) add_unit_gradients<T, 1>(network, layer, unit, tiles, adds);
+}
+
+template <class T>
+void update_parameters(const NetworkView& network, const Update& update, Index first, Index last) {
+  const neural::Stepper<T> stepper(network, update);
+  const auto step = [=](const double* __restrict sums, const std::uint8_t* __restrict is_weight,
+                        T* __restrict parameters, T* __restrict means, T* __restrict squares) {
+    const auto slope = [&](Index at) { return stepper.slope(sums[at], parameters[at], is_weight[at]); };
+    if (update.is_adam) {
+      for (Index at = first; at < last; ++at) stepper.adam(slope(at), parameters[at], means[at], squares[at]);
+    } else {
+      for (Index at = first; at < last; ++at) stepper.sgd(slope(at), parameters[at], means[at]);
+    }
+  };
+  T* moments = static_cast<T*>(network.moments);
+  step(network.sums, network.is_weight, static_cast<T*>(network.parameters), moments, moments + network.size);
+}
+
+}  // namespace orefold::OREFOLD_TARGET

@@ -1,0 +1,247 @@
+#include <algorithm>
+#include <bit>
+
+#include "core/gpu.hpp"
+#include "core/message.hpp"
+#include "mining/mlp/engine.hpp"
+#include "mining/mlp/records.hpp"
+#include "mining/mlp/solvers.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::mlp {
+namespace {
+
+/// Which rows come when. It depends on no setting, so neither do the weights.
+class Timetable {
+ public:
+  Timetable(Index rows, Index record_bytes, const Options& options, RandomStream random)
+      : random_(random), shuffles_(options.shuffle) {
+    constexpr Index piece_bytes = Index{16} << 10;
+    constexpr Index least_pieces = 4096;
+    constexpr Index window_bytes = Index{4} << 20;
+    const Index longest = std::max<Index>(std::min(piece_bytes / record_bytes, rows / least_pieces), 1);
+    training_.piece_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(longest))) - 1;
+    training_.pieces = training_.whole_pieces = rows >> training_.piece_bits;
+    if (options.early_stopping) hold_out(options.validation_fraction);
+    training_rows = rows - held_rows;
+    if (options.early_stopping && (held_rows < 2 || training_rows < 1)) {
+      throw InputError(message("validation_fraction=", options.validation_fraction, " holds out ", held_rows, " of ",
+                               rows, " rows. Early stopping needs two at least, and some to train on."));
+    }
+    batch_rows = std::min(options.batch_size, training_rows);
+    window_rows = std::min(std::max<Index>(window_bytes / record_bytes / batch_rows, 1) * batch_rows, rows);
+  }
+
+  /// Calls `use(order, count)` on each window of an epoch.
+  template <class Use>
+  void for_training(Index epoch, const Use& use) const {
+    const RandomStream random = random_.branch(epoch);
+    Order order = training_;
+    if (shuffles_) order.turns = Shuffle::of(order.pieces, random);
+    for (; order.window_start < training_rows; order.window_start += window_rows) {
+      const Index count = std::min(window_rows, training_rows - order.window_start);
+      if (shuffles_) order.within = Shuffle::of(count, random.branch(order.window_start));
+      use(order, count);
+    }
+  }
+
+  template <class Use>
+  void for_held(const Use& use) const {
+    for (Order order = held_; order.window_start < held_rows; order.window_start += window_rows) {
+      use(order, std::min(window_rows, held_rows - order.window_start));
+    }
+  }
+
+  Index training_rows = 0;
+  Index held_rows = 0;
+  Index batch_rows = 0;
+  Index window_rows = 0;
+
+ private:
+  void hold_out(double fraction) {
+    training_.slots = Shuffle::of(training_.whole_pieces, random_);
+    held_ = training_;
+    held_.pieces = static_cast<Index>(std::ceil(fraction * static_cast<double>(held_.whole_pieces)));
+    held_rows = held_.pieces << held_.piece_bits;
+    training_.first_slot = held_.pieces;
+    training_.pieces -= held_.pieces;
+  }
+
+  RandomStream random_;
+  bool shuffles_;
+  Order training_;
+  Order held_;
+};
+
+/// Weighted sums of squares about the mean, by West's (1979) updates.
+struct Spread {
+  explicit Spread(Index targets) : means(targets) {}
+
+  template <class T>
+  void add(const T* targets, double own_weight) {
+    if (own_weight == 0) return;
+    weight += own_weight;
+    for (double& mean : means) {
+      const double target = *targets++;
+      const double distance = target - mean;
+      mean += distance * (own_weight / weight);
+      squares += own_weight * distance * (target - mean);
+    }
+  }
+
+  std::vector<double> means;
+  double weight = 0;
+  double squares = 0;
+};
+
+class Trainer {
+ public:
+  Trainer(Dataset& data, const RecordPass& pass, const Options& options, Model& model)
+      : context_(data.context()),
+        shape_(pass.shape),
+        options_(options),
+        alpha_(options.alpha * pass.weight_scale),
+        model_(model),
+        history_(model.history),
+        timetable_(data.rows(), shape_.record_bytes(), options, RandomStream{model.seed}.branch(1)),
+        engine_(context_, data.place(), shape_, model.parameters,
+                {Goal::gradient, std::max(timetable_.batch_rows, timetable_.held_rows), true}),
+        records_(data, pass, timetable_.window_rows) {
+    const std::size_t moments = model.parameters.size() * (options.solver == Solver::adam ? 2 : 1);
+    if (history_.moments.size() != moments) {
+      history_.moments.assign(moments, 0);
+      history_.steps = 0;
+    }
+    engine_.load_moments(history_.moments);
+    if (!shape_.classifies()) baseline_ = held_spread();
+  }
+
+  void train() {
+    context_.begin_stage("Training", static_cast<int>(std::min<Index>(options_.max_iter, INT32_MAX)));
+    std::vector<double> best = model_.parameters;
+    while (model_.iterations < options_.max_iter && !model_.has_converged) {
+      take_epoch();
+      const double gain = options_.early_stopping ? validate() : fall_in_loss();
+      if (options_.early_stopping && gain > 0) best = model_.parameters;
+      history_.stalled_epochs = gain < options_.tol ? history_.stalled_epochs + 1 : 0;
+      if (history_.stalled_epochs > options_.n_iter_no_change) model_.has_converged = !slow_down();
+      context_.count_pass();
+      ++model_.iterations;
+      if (options_.on_iteration) options_.on_iteration(model_.iterations, model_.loss);
+    }
+    if (options_.early_stopping) model_.parameters = std::move(best);
+  }
+
+ private:
+  double rate() const {
+    const double first = options_.learning_rate_init;
+    if (options_.solver == Solver::adam) {
+      const auto steps = static_cast<double>(history_.steps);
+      return first * std::sqrt(1 - std::pow(options_.beta_2, steps)) / (1 - std::pow(options_.beta_1, steps));
+    }
+    if (options_.learning_rate == Schedule::invscaling) {
+      return first / std::pow(static_cast<double>(history_.rows_seen + 1), options_.power_t);
+    }
+    return options_.learning_rate == Schedule::adaptive ? first / std::pow(5, history_.slowdowns) : first;
+  }
+
+  bool slow_down() {
+    if (options_.solver != Solver::sgd || options_.learning_rate != Schedule::adaptive || rate() <= 1e-6) return false;
+    ++history_.slowdowns;
+    history_.stalled_epochs = 0;
+    return true;
+  }
+
+  void take_epoch() {
+    const bool is_adam = options_.solver == Solver::adam;
+    const Index steps_before = history_.steps;
+    timetable_.for_training(std::ssize(history_.losses), [&](const Order& order, Index count) {
+      for (Examples batch = records_.window(order, count); batch.first < count; batch.first += batch.count) {
+        batch.count = std::min(timetable_.batch_rows, count - batch.first);
+        engine_.run(batch, Goal::gradient);
+        ++history_.steps;
+        engine_.update({is_adam, options_.nesterovs_momentum, alpha_, rate(),
+                        is_adam ? options_.beta_1 : options_.momentum, options_.beta_2, options_.epsilon});
+      }
+    });
+    history_.rows_seen += timetable_.training_rows;
+    model_.parameters = engine_.parameters();
+    history_.moments = engine_.moments();
+    const std::vector<double> totals = engine_.take_totals();
+    if (totals[weight_tally] == 0) throw InputError("Every training row is dropped, or has a weight of zero.");
+    const double penalty = alpha_ / 2 * shape_.squared_weights(model_.parameters);
+    const auto steps = static_cast<double>(history_.steps - steps_before);
+    model_.loss = history_.losses.emplace_back((totals[loss_tally] + steps * penalty) / totals[weight_tally]);
+    require_sound();
+  }
+
+  void require_sound() const {
+    const auto is_moderate = [](double parameter) { return std::abs(parameter) < 1e12; };
+    const auto is_finite = [](double moment) { return std::isfinite(moment); };
+    if (is_finite(model_.loss) && std::ranges::all_of(model_.parameters, is_moderate) &&
+        std::ranges::all_of(history_.moments, is_finite)) {
+      return;
+    }
+    throw InputError(message("Training diverged in epoch ", model_.iterations + 1, " with learning_rate_init=",
+                             options_.learning_rate_init, ". Lower that, or scale the columns with standardize=True",
+                             shape_.classifies() ? "." : ", and the targets too."));
+  }
+
+  /// Squared errors as large would score zero.
+  double held_spread() {
+    Spread spread(shape_.targets());
+    timetable_.for_held([&](const Order& order, Index count) {
+      visit_real(shape_.type, [&]<class T>(T) {
+        const T* targets = static_cast<const T*>(records_.on_host(order, count)) + shape_.inputs;
+        for (Index row = 0; row < count; ++row) {
+          spread.add(targets + row * shape_.record_size(), targets[row * shape_.record_size() + shape_.targets()]);
+        }
+      });
+    });
+    return spread.squares;
+  }
+
+  /// These two return the gain over the best epoch before.
+  double validate() {
+    timetable_.for_held([&](const Order& order, Index count) {
+      engine_.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
+    });
+    const std::vector<double> tallies = engine_.tallies();
+    const double baseline = shape_.classifies() ? tallies[weight_tally] : baseline_;
+    if (baseline == 0) {
+      throw InputError(
+          "The rows that early stopping holds out have no weight, or all the same target. Raise "
+          "validation_fraction, or turn early_stopping off.");
+    }
+    std::vector<double>& scores = history_.validation_scores;
+    const double best = scores.empty() ? -HUGE_VAL : std::ranges::max(scores);
+    return scores.emplace_back(1 - tallies[miss_tally] / baseline) - best;
+  }
+
+  double fall_in_loss() const {
+    const auto earlier = std::span(history_.losses).first(history_.losses.size() - 1);
+    return earlier.empty() ? HUGE_VAL : std::ranges::min(earlier) - model_.loss;
+  }
+
+  Context& context_;
+  const Shape& shape_;
+  const Options& options_;
+  double alpha_;
+  Model& model_;
+  History& history_;
+  Timetable timetable_;
+  Engine engine_;
+  Records records_;
+  double baseline_ = 0;
+};
+
+}  // namespace
+
+void train_by_batches(Dataset& data, const RecordPass& records, const Options& options, Model& model) {
+  std::optional<gpu::Selection> selection;
+  if (data.place() != host) selection.emplace(data.place());
+  data.context().begin_stage("Reading", 1);
+  Trainer(data, records, options, model).train();
+}
+
+}  // namespace orefold::mlp

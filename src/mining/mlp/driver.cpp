@@ -1,0 +1,93 @@
+#include "mining/mlp/driver.hpp"
+
+#include <algorithm>
+
+#include "core/require.hpp"
+#include "engine/features.hpp"
+
+namespace orefold::mlp {
+namespace {
+
+void check_options(const Options& options) {
+  constexpr double below_one = 1 - 0x1p-53;
+  require_within("alpha", options.alpha, 0, max_value);
+  require_within("max_iter", options.max_iter, 1, INT64_MAX);
+  require_within("tol", options.tol, 0, HUGE_VAL);
+  require_within("max_fun", options.max_fun, 1, INT64_MAX);
+  require_within("batch_size", options.batch_size, 1, INT64_MAX);
+  require_within("learning_rate_init", options.learning_rate_init, __DBL_MIN__, max_value);
+  require_within("power_t", options.power_t, 0, HUGE_VAL);
+  require_within("momentum", options.momentum, 0, 1);
+  require_within("beta_1", options.beta_1, 0, below_one);
+  require_within("beta_2", options.beta_2, 0, below_one);
+  require_within("epsilon", options.epsilon, __FLT_MIN__, max_value);
+  require_within("n_iter_no_change", options.n_iter_no_change, 1, INT64_MAX);
+  require_within("validation_fraction", options.validation_fraction, 0, below_one);
+}
+
+RecordPass records_for(const Dataset& data, const Model& model, const Extent& extent) {
+  return {Shape::of(model.design, data.columns(), data.type()), std::ldexp(1, 1 - extent.weights.high)};
+}
+
+Extent start(Dataset& data, const FeatureOptions& features, Model& model) {
+  LearntFeatures learnt = learn_features(data, features, false);
+  model.columns = data.raw_columns();
+  model.features = std::move(learnt.features);
+  model.history = {};
+  return learnt.extent;
+}
+
+Extent resume(Dataset& data, const Model& model, bool widens = false) {
+  check(model);
+  return apply_features(data, model.columns, model.features, false, widens || !model.is_float32);
+}
+
+}  // namespace
+
+Workload training_workload(const Model& model, const Options& options, Index columns) {
+  const Index parameters = Shape::of(model.design, columns, Scalar::float32).parameters();
+  // A GPU takes as long over a small step as a core does.
+  const bool is_small = options.solver != Solver::lbfgs && options.batch_size < (Index{1} << 22) / parameters;
+  if (is_small) return {1, 1};
+  return {std::min<Index>(options.max_iter, 20), 3 * parameters / columns};
+}
+
+Workload answering_workload(const Model& model) {
+  return {1, 1 + std::ssize(model.parameters) / std::max<Index>(model.columns, 1)};
+}
+
+Model train(Dataset& data, Model model, const Options& options, const FeatureOptions& features) {
+  check_options(options);
+  const Extent extent = model.parameters.empty() ? start(data, features, model) : resume(data, model);
+  const RecordPass records = records_for(data, model, extent);
+  // For the model with its moments, and for a copy.
+  const Reservation held = data.context().budget(host).reserve(records.shape.parameters() * 40, "the network");
+  if (model.parameters.empty()) model.parameters = records.shape.initial_parameters(RandomStream{model.seed}.branch(0));
+  model.is_float32 = data.type() == Scalar::float32;
+  model.iterations = 0;
+  model.has_converged = false;
+  (options.solver == Solver::lbfgs ? train_by_passes : train_by_batches)(data, records, options, model);
+  for (double& parameter : model.parameters) parameter = model.is_float32 ? static_cast<float>(parameter) : parameter;
+  return model;
+}
+
+Slope slope_of(Dataset& data, const Model& model, double alpha) {
+  const Extent extent = resume(data, model);
+  return slope_at(data, records_for(data, model, extent), alpha, model.parameters);
+}
+
+void check(const Model& model) {
+  require_within("The model's number of columns", model.columns, 1, max_columns);
+  const Shape shape = Shape::of(model.design, feature_count(model.features.categories, model.columns), Scalar::float64);
+  const auto is_finite = [](double parameter) { return std::isfinite(parameter); };
+  if (std::ssize(model.parameters) == shape.parameters() && std::ranges::all_of(model.parameters, is_finite)) return;
+  throw InputError("The model's weights must be finite, and fit its layers.");
+}
+
+AnswerPass prepare_answers(Dataset& data, const Model& model, Goal goal, bool widens) {
+  resume(data, model, widens);
+  data.context().begin_stage("Predicting", 1);
+  return {Shape::of(model.design, data.columns(), data.type()), model.parameters, goal};
+}
+
+}  // namespace orefold::mlp

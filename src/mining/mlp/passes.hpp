@@ -1,0 +1,91 @@
+#pragma once
+
+// The passes of a network. Their steps are in steps.cpp, and leave the arithmetic to a device's Backend.
+
+#include "engine/shard.hpp"
+#include "mining/classes/tile_sums.hpp"
+#include "mining/mlp/shape.hpp"
+
+namespace orefold::mlp {
+
+/// Maps each row to its record.
+struct RecordPass {
+  static constexpr auto name = "mlp.record";
+
+  Shape shape;
+  double weight_scale = 1;  ///< A power of two that keeps every weight within a float's range.
+
+  static Reduction reduction(Index /*columns*/) { return {}; }
+  static Index work_per_value() { return 2; }
+  Index output_bytes() const { return shape.record_bytes(); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("shape", self.shape);
+    visit("weight_scale", self.weight_scale);
+  }
+};
+
+/// Writes a block's records.
+struct Recorder {
+  Block block;
+  const double* targets;  ///< The block's, or null if it has labels.
+  Index size;             ///< Of a record.
+  double weight_scale;
+
+  template <class T>
+  OREFOLD_SHARED T item(Index row, Index position) const {
+    if (position < block.columns) return static_cast<const T*>(block.values)[row * block.columns + position];
+    if (position == size - 1) return static_cast<T>(block.weight(row) * weight_scale);
+    if (targets == nullptr) return static_cast<T>(block.labels[row]);
+    return static_cast<T>(targets[row * (size - block.columns - 1) + position - block.columns]);
+  }
+};
+
+void record_on_gpu(const Recorder& recorder, void* out);
+
+/// Sums the gradient of the rows' weighted losses, and then the tallies. An exact sum takes only finite numbers, so
+/// a weight below zero stands for an overflow.
+struct GradientPass {
+  static constexpr auto name = "mlp.gradient";
+
+  RecordPass records;
+  std::vector<double> parameters{};
+
+  Index size() const { return std::ssize(parameters) + tally_count; }
+  Reduction reduction(Index /*columns*/) const { return tile_reduction(size()); }
+  Index work_per_value() const { return 3 * divide_up(size(), records.shape.inputs); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("records", self.records);
+    visit("parameters", self.parameters);
+  }
+};
+
+/// Maps each row to its label or its values.
+struct AnswerPass {
+  static constexpr auto name = "mlp.answer";
+
+  Shape shape;
+  std::vector<double> parameters{};
+  Goal goal = Goal::values;
+
+  static Reduction reduction(Index /*columns*/) { return {}; }
+  Index work_per_value() const { return divide_up(std::ssize(parameters), shape.inputs); }
+  Index output_bytes() const { return goal == Goal::labels ? 4 : shape.design.answers * size_of(shape.type); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("shape", self.shape);
+    visit("parameters", self.parameters);
+    visit("goal", self.goal);
+  }
+};
+
+std::unique_ptr<Step> cpu_step(const RecordPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const GradientPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const AnswerPass& pass, Shard& shard);
+
+std::unique_ptr<Step> cuda_step(const RecordPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const GradientPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const AnswerPass& pass, Shard& shard);
+
+}  // namespace orefold::mlp

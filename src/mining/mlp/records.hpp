@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "core/files.hpp"
+#include "mining/mlp/passes.hpp"
+
+namespace orefold::mlp {
+
+/// Every row's record, in the rows' order: on the dataset's device if they fit, else on the host, else in a file.
+class Records final : private Sink {
+ public:
+  /// No window will have more than `window_rows`.
+  Records(Dataset& data, const RecordPass& pass, Index window_rows);
+
+  /// The first `count` rows of the order's window, on the dataset's device. They last until the next call.
+  Examples window(const Order& order, Index count);
+
+  /// The same rows on the host, before the shuffle within the window.
+  const void* on_host(const Order& order, Index count);
+
+ private:
+  void write(Index first_row, Index rows, const std::byte* output, Place from) override;
+  bool is_resident() const { return memory_ && memory_.place() == place_; }
+
+  Context& context_;
+  Place place_;
+  Index size_;
+  Index bytes_;
+  Buffer staged_;
+  Buffer sent_;
+  Buffer memory_;
+  std::optional<TemporaryFile> file_;
+};
+
+}  // namespace orefold::mlp

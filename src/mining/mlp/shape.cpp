@@ -1,0 +1,68 @@
+#include "mining/mlp/shape.hpp"
+
+#include <algorithm>
+
+#include "core/require.hpp"
+
+namespace orefold::mlp {
+
+Shape Shape::of(const Design& design, Index inputs, Scalar type) {
+  require_within("The number of hidden layers", std::ssize(design.hidden_layer_sizes), 0, max_layers);
+  for (const Index units : design.hidden_layer_sizes) require_within("Each of hidden_layer_sizes", units, 1, max_units);
+  require_within("The number of classes or targets", design.answers, 1, max_units);
+  return {design, inputs, type};
+}
+
+std::vector<Layer> Shape::layers() const {
+  std::vector<Index> sizes = design.hidden_layer_sizes;
+  sizes.push_back(classifies() && design.answers == 2 ? 1 : design.answers);
+  std::vector<Layer> layers;
+  Index parameter = 0;
+  Index input_line = 0;
+  Index width = inputs + 1;
+  Index line = width;
+  for (const Index units : sizes) {
+    layers.push_back({width, units, parameter, input_line, line, line + units + 1});
+    parameter += width * units;
+    input_line = line;
+    width = units + 1;
+    line += 2 * units + 1;
+  }
+  layers.push_back({1, tally_count, parameter, inputs, 0, line});
+  return layers;
+}
+
+std::vector<std::uint8_t> Shape::weight_flags() const {
+  std::vector<std::uint8_t> flags;
+  for (const Layer& layer : layers()) {
+    for (Index unit = 0; unit < layer.units && layer.width > 1; ++unit) {
+      flags.insert(flags.end(), layer.width - 1, 1);
+      flags.push_back(0);
+    }
+  }
+  return flags;
+}
+
+double Shape::squared_weights(std::span<const double> parameters) const {
+  double sum = 0;
+  for (std::size_t at = 0; const std::uint8_t is_weight : weight_flags()) {
+    sum += is_weight * parameters[at] * parameters[at];
+    ++at;
+  }
+  return sum;
+}
+
+std::vector<double> Shape::initial_parameters(RandomStream random) const {
+  std::vector<double> values;
+  values.reserve(parameters());
+  const double factor = design.activation == Activation::logistic ? 2 : 6;
+  for (const Layer& layer : layers()) {
+    const double bound = std::sqrt(factor / static_cast<double>(layer.width - 1 + layer.units));
+    for (Index count = 0; count < layer.width * layer.units && layer.width > 1; ++count) {
+      values.push_back(static_cast<float>(bound * (2 * random.uniform(std::ssize(values)) - 1)));
+    }
+  }
+  return values;
+}
+
+}  // namespace orefold::mlp
