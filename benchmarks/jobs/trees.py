@@ -1,6 +1,7 @@
 """Decision trees on the loan applicants, timed as the whole public call."""
 
 import functools
+import time
 from typing import Any
 
 import numpy as np
@@ -69,10 +70,12 @@ def on_gpu(run: Run) -> None:
     rows, labels = loans(32_000_000)
     there = torch.from_numpy(rows).cuda(), torch.from_numpy(labels).cuda()
     ours = run.time(lambda: fit(*there, "cuda", min_samples_split=PAPERS_LEAST_SPLIT))
-    here = run.time(lambda: fit(rows, labels, min_samples_split=PAPERS_LEAST_SPLIT))
+    started = time.perf_counter()
+    here = fit(rows, labels, min_samples_split=PAPERS_LEAST_SPLIT)
+    seconds = time.perf_counter() - started
     show("shape", f"{len(rows):,} rows; depth {ours.result.get_depth()}, {ours.result.get_n_leaves():,} leaves")
-    show(f"{run.threads} threads", f"{1000 * here.seconds:.0f} ms")
-    run.check("the CPU grows the same tree", is_same_tree(ours.result, here.result))
+    show(f"{run.threads} threads", f"{1000 * seconds:.0f} ms, in one run")
+    run.check("the CPU grows the same tree", is_same_tree(ours.result, here))
     show_target("Orefold", f"{1000 * ours.seconds:.0f} ms", "1000 ms", ours.seconds <= 1)
 
 

@@ -110,7 +110,7 @@ class MLPClassifier(Classifier, Network):
         """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
         return self._fit(X, y, sample_weight, None, is_partial=False)
 
-    @available_if(Network._has_batches)
+    @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch, on these rows. The first call must list all the `classes`."""
         return self._fit(X, y, sample_weight, classes, is_partial=True)
@@ -209,7 +209,7 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
         """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
         return self._fit(X, y, sample_weight, is_partial=False)
 
-    @available_if(Network._has_batches)
+    @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one more epoch, on these rows."""
         return self._fit(X, y, sample_weight, is_partial=True)

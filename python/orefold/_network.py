@@ -102,7 +102,7 @@ class Network(NumericEstimator):
         _overwrite("intercepts_", self.intercepts_, values)
 
     def _take_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _layers(self) -> list[NDArray[Any]]:
         self._require_fitted()
@@ -182,7 +182,7 @@ class Network(NumericEstimator):
             model = model.trained(job, options, self._feature_options(rows), _print_loss if self.verbose else None)
         attributes |= self._trained_state(model, rows, out_activation)
         if resumes:
-            vars(self).update(attributes)
+            self.__dict__.update(attributes)
         else:
             self._set_fitted(rows, **attributes, **self._feature_attributes(rows, model.features))
         if not (model.has_converged or is_partial):

@@ -75,8 +75,8 @@ class Described:
         weights = tree.weighted_n_node_samples[[tree.children_left[node], tree.children_right[node]]]
         is_usual = tree.missing_go_to_left[node] == (weights[0] > weights[1])
         takes_missing = not is_usual and tree.missing_go_to_left[node] == goes_left
-        bounds = (-math.inf, tree.threshold[node]) if goes_left else (tree.threshold[node], math.inf)
-        return Condition(name, *bounds, takes_missing=bool(takes_missing))
+        low, high = (-math.inf, tree.threshold[node]) if goes_left else (tree.threshold[node], math.inf)
+        return Condition(name, low, high, takes_missing=bool(takes_missing))
 
     def verdict(self, node: int) -> Verdict:
         shares = self.tree.value[node, 0]

@@ -10,6 +10,7 @@ import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
+from orefold._printable import printable
 
 if TYPE_CHECKING:
     from orefold._cube import Cube
@@ -111,7 +112,7 @@ def query(
     def answer(statement: str) -> None:
         if explain:
             plan = cube.explain(statement)
-            print(json.dumps({"plan": plan}) if as_json else results.printable(plan.rstrip(), keep="\n"))
+            print(json.dumps({"plan": plan}) if as_json else printable(plan.rstrip(), keep="\n"))
             return
         with running.config():
             table = cube.sql(statement)
@@ -132,8 +133,6 @@ def query(
 @app.command()
 def info(folder: Folder, as_json: options.AsJson = False) -> None:
     """Show the size, dimensions, measures and roll-ups."""
-    from orefold._printable import printable
-
     facts = orefold.Cube.open(folder).info()
     if as_json:
         print(json.dumps(facts))

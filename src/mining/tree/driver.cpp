@@ -14,7 +14,7 @@
 namespace orefold::tree {
 namespace {
 
-const Options& checked(const Options& options, Index columns) {
+void check_options(const Options& options, Index columns) {
   check_categories(options.categories, columns);
   require_within<Index>("The number of classes", options.classes, 1, max_classes);
   require_within("max_depth", options.max_depth, 1, Options::unlimited);
@@ -30,7 +30,6 @@ const Options& checked(const Options& options, Index columns) {
         message("There are ", options.class_weights.size(), " class weights for ", options.classes, " classes."));
   }
   for (const double weight : options.class_weights) require_within("A class's weight", weight, 0, max_weight);
-  return options;
 }
 
 /// RF-hybrid: passes split the nodes that are too large for memory, and the others are gathered and finished there.
@@ -40,7 +39,7 @@ class Driver {
       : data_(data),
         context_(data.context()),
         tuning_(tuning),
-        reading_(read(checked(options, data.columns()))),
+        reading_(read(options)),
         growth_(context_, options, all_rows()) {
     if (growth_.may_split(root())) waiting_.push_back({&root(), {}});
     while (!waiting_.empty()) advance();
@@ -53,6 +52,7 @@ class Driver {
 
  private:
   Reading read(const Options& options) {
+    check_options(options, data_.columns());
     context_.begin_stage("Checking", 2);
     return Reading::of(data_, options);
   }

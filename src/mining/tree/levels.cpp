@@ -135,6 +135,7 @@ class LevelSearch {
   static void offer_categories(Contest& contest, std::int32_t column, Occupied found) {
     const Index lanes = contest.judge().lanes();
     std::vector<std::int32_t> codes;
+    codes.reserve(found.cells.size() + 1);
     for (const Reach& cell : found.cells) codes.push_back(static_cast<std::int32_t>(cell.low));
     if (found.missing.back() > 0) codes.push_back(-1);
     Totals& weights = found.sums;

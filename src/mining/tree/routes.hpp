@@ -27,7 +27,8 @@ struct RoutesView {
     }
     const std::int32_t* code = codes + fork.first_code;
     for (std::int32_t size = fork.code_count; size > 1; size -= size / 2) {
-      code += code[size / 2] <= value ? size / 2 : 0;
+      const std::int32_t half = size / 2;
+      code += code[half] <= value ? half : 0;
     }
     return *code == value ? fork.left : fork.right;
   }
