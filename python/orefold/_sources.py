@@ -98,5 +98,5 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
     return InputError(
         f"{subject} not hold numbers ({example}). "
         f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan. "
-        "k-means, mixtures and neighbours can also take text, with categorical='onehot'."
+        "Models that need numbers can also take text, with categorical='onehot'."
     )

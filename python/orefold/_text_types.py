@@ -95,7 +95,7 @@ def first_code(cells: pa.Array, kind: pa.DataType) -> str | None:
 def first_dressed_number(values: Sequence[str]) -> str | None:
     """If most are numbers with a decimal comma, thousands separators, a currency or a unit."""
     pattern = re.compile(
-        r"[-+]?(\d{1,3}([ ,']\d{3})+([.,]\d+)?|[\d.]+,\d+|[$€£]\d[\d.,]*|\d[\d.,]*( [^\W\d]{1,4}| ?%))"
+        r"[-+]?(\d{1,3}([\s,'\u2019]\d{3})+([.,]\d+)?|[\d.]+,\d+|[$€£]\d[\d.,]*|\d[\d.,]*(\s[^\W\d]{1,4}|\s?%))"
     )
     dressed = [value for value in values if pattern.fullmatch(value)]
     return dressed[0] if 2 * len(dressed) > len(values) else None

@@ -100,7 +100,22 @@ def test_a_column_that_turns_out_to_be_text_after_the_sample(tmp_path):
     assert model.categories_ == {"note": ["late"]}
 
 
-@pytest.mark.parametrize("cell", ["37,8", "3,750", "1,250.50", "1.250,50", "3 750", "12 kg", "$4.99", "15%"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "37,8",
+        "3,750",
+        "1,250.50",
+        "1.250,50",
+        "3 750",
+        "1\xa0613,16",
+        "1\u2019613",
+        "12 kg",
+        "$4.99",
+        "15%",
+        "7\u202f%",
+    ],
+)
 def test_numbers_in_another_dress_do_not_pass_for_categories(tmp_path, cell):
     (tmp_path / "rows.csv").write_text(f"size;x\n{cell};1\n")
     model = of.KMeans(1, categorical="onehot")
