@@ -56,6 +56,7 @@ struct History {
   std::vector<double> moments{};  ///< SGD has one for each parameter, and Adam two.
   std::int64_t steps = 0;
   std::int64_t rows_seen = 0;
+  std::int64_t run_start = 0;  ///< Training that goes on after converging is a new run, which starts at this epoch.
   std::int64_t stalled_epochs = 0;
   std::int64_t slowdowns = 0;               ///< Of the adaptive rate.
   std::vector<double> losses{};             ///< For each epoch.
@@ -76,6 +77,7 @@ struct Model {
 
   // These describe the latest `train`.
   double loss = 0;
+  double best_score = 0;  ///< With early stopping.
   std::int64_t iterations = 0;
   bool has_converged = false;
 };

@@ -41,6 +41,7 @@ struct Model {
   std::vector<std::int32_t> columns;
   std::vector<double> thresholds;  ///< A number goes left if it is at most this.
   std::vector<std::uint8_t> missing_goes_left;
+  std::vector<std::uint8_t> saw_missing;  ///< Whether a split on numbers had training rows without one.
 
   /// A category goes left if it is among the node's codes, which ascend. Any other value goes right.
   std::vector<std::int32_t> codes;

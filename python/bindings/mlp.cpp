@@ -96,6 +96,7 @@ void bind_mlp(nb::module_& module) {
   nb::class_<History> history(module, "NetworkHistory");
   history.def_rw("steps", &History::steps)
       .def_rw("rows_seen", &History::rows_seen)
+      .def_rw("run_start", &History::run_start)
       .def_rw("stalled_epochs", &History::stalled_epochs)
       .def_rw("slowdowns", &History::slowdowns);
   def_array(history, "moments", &History::moments);
@@ -111,6 +112,7 @@ void bind_mlp(nb::module_& module) {
       .def_rw("is_float32", &Model::is_float32)
       .def_rw("history", &Model::history)
       .def_ro("loss", &Model::loss)
+      .def_ro("best_score", &Model::best_score)
       .def_ro("iterations", &Model::iterations)
       .def_ro("has_converged", &Model::has_converged)
       .def("check", mlp::check)

@@ -43,6 +43,7 @@ void bind_tree_model(nb::module_& module) {
   def_array(model, "columns", &Model::columns);
   def_array(model, "thresholds", &Model::thresholds);
   def_array(model, "missing_goes_left", &Model::missing_goes_left);
+  def_array(model, "saw_missing", &Model::saw_missing);
   def_array(model, "codes", &Model::codes);
   def_array(model, "code_starts", &Model::code_starts);
   def_array(model, "rows", &Model::rows);

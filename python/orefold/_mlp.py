@@ -135,6 +135,10 @@ class MLPClassifier(Classifier, Network):
         self._train(rows, head, count, is_partial, classes_=labels.classes, class_count_=seen)
         return self
 
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self.class_count_ = self.class_count_.astype(np.int64).reshape(len(self.classes_))
+
     def _predict_codes(self, data: Any) -> Any:
         return self._answers(data, wants_labels=True)
 

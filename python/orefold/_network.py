@@ -26,7 +26,16 @@ _POSITIVE = Interval(Real, 0, None, closed="neither")
 _FRACTION = Interval(Real, 0, 1, closed="left")
 _REALS = ("alpha", "tol", "learning_rate_init", "power_t", "momentum", "beta_1", "beta_2", "epsilon")
 _LOSSES = {"identity": "squared_error", "exp": "poisson", "logistic": "log_loss", "softmax": "log_loss"}
-_COUNTERS = ("steps", "stalled_epochs", "slowdowns")
+_COUNTERS = ("steps", "run_start", "stalled_epochs", "slowdowns")
+
+
+class _Views(list[NDArray[Any]]):
+    """Assigning an item changes the model."""
+
+    def __setitem__(self, position: Any, value: Any) -> None:
+        changed = list(self)
+        changed[position] = value
+        _overwrite("The layers", self, changed)
 
 
 class Network(NumericEstimator):
@@ -87,7 +96,7 @@ class Network(NumericEstimator):
 
     @property
     def coefs_(self) -> list[NDArray[Any]]:
-        return [layer[:, :-1].T for layer in self._layers()]
+        return _Views(layer[:, :-1].T for layer in self._layers())
 
     @coefs_.setter
     def coefs_(self, values: Sequence[Any]) -> None:
@@ -95,7 +104,7 @@ class Network(NumericEstimator):
 
     @property
     def intercepts_(self) -> list[NDArray[Any]]:
-        return [layer[:, -1] for layer in self._layers()]
+        return _Views(layer[:, -1] for layer in self._layers())
 
     @intercepts_.setter
     def intercepts_(self, values: Sequence[Any]) -> None:
@@ -162,6 +171,9 @@ class Network(NumericEstimator):
         ):
             if old != new:
                 raise InputError(f"{name} is {new!r}, but training began with {old!r}. Fit a new model.")
+        return self._model_with_history()
+
+    def _model_with_history(self) -> _core.NetworkModel:
         model = self._model()
         model.seed, history = self._seed, model.history
         history.moments, history.rows_seen = doubles(self._moments), self.t_
@@ -187,12 +199,9 @@ class Network(NumericEstimator):
             self._set_fitted(rows, **attributes, **self._feature_attributes(rows, model.features))
         if not (model.has_converged or is_partial):
             limit = "max_iter" if model.iterations == self.max_iter else "max_fun"
-            warnings.warn(
-                f"Training stopped at {limit}={getattr(self, limit)} while still improving. Raise that, or scale the "
-                "columns with standardize=True.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            advice = "Raise that." if self.standardize else "Raise that, or scale the columns with standardize=True."
+            message = f"Training stopped at {limit}={getattr(self, limit)} while still improving. {advice}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _trained_state(self, model: _core.NetworkModel, rows: Rows, out_activation: str) -> dict[str, Any]:
         history, dtype = model.history, np.float32 if model.is_float32 else np.float64
@@ -213,9 +222,9 @@ class Network(NumericEstimator):
             "t_": history.rows_seen,
             "loss_": model.loss,
             "loss_curve_": losses,
-            "best_loss_": None if self.early_stopping else min(losses, default=model.loss),
+            "best_loss_": None if self.early_stopping else min(losses[history.run_start :], default=model.loss),
             "validation_scores_": scores or None,
-            "best_validation_score_": max(scores, default=None),
+            "best_validation_score_": model.best_score if self.early_stopping else None,
         }
 
     def _check_loaded(self) -> None:
@@ -225,7 +234,7 @@ class Network(NumericEstimator):
             if getattr(self, name) is not None:
                 setattr(self, name, getattr(self, name).tolist())
         self._weights = self._weights.copy()
-        self._model().check()
+        self._model_with_history().check()
         self._layers()
 
     def _answers(self, data: Any, wants_labels: bool) -> Any:

@@ -27,6 +27,7 @@ _LISTS = (
     "columns",
     "thresholds",
     "missing_goes_left",
+    "saw_missing",
     "codes",
     "code_starts",
     "rows",
@@ -295,7 +296,9 @@ class DecisionTreeClassifier(Classifier):
         self._model()
 
     def _described(self) -> _tree_export.Described:
-        return _tree_export.Described(self.tree_, self._column_names(), self.classes_.tolist())
+        return _tree_export.Described(
+            self.tree_, self._column_names(), self.classes_.tolist(), self._model().saw_missing
+        )
 
     def _answers(self, data: Any, answer: _core.TreeAnswer) -> Any:
         rows = self._read_new_rows(data)

@@ -14,6 +14,12 @@ from orefold._printable import printable
 _LISTED_CATEGORIES = 12
 
 
+def _number(value: float) -> str:
+    """With all its digits, except for the last bit of a midpoint such as that of 0.1 and 0.2."""
+    short = f"{value:.15g}"
+    return short if abs(float(short) - value) <= math.ulp(value) < 1 else repr(float(value))
+
+
 class Verdict(NamedTuple):
     prediction: Any
     share: float
@@ -52,11 +58,11 @@ class Condition:
         if self.low == math.inf:
             return f"{self.name} is missing"
         if self.low == -math.inf:
-            text = f"{self.name} is present" if self.high == math.inf else f"{self.name} <= {self.high:.10g}"
+            text = f"{self.name} is present" if self.high == math.inf else f"{self.name} <= {_number(self.high)}"
         elif self.high == math.inf:
-            text = f"{self.name} > {self.low:.10g}"
+            text = f"{self.name} > {_number(self.low)}"
         else:
-            text = f"{self.low:.10g} < {self.name} <= {self.high:.10g}"
+            text = f"{_number(self.low)} < {self.name} <= {_number(self.high)}"
         return f"{text} or missing" if self.takes_missing else text
 
 
@@ -65,16 +71,15 @@ class Described:
     tree: Any
     names: list[str]
     classes: list[Any]
+    saw_missing: Any
 
     def condition(self, node: int, goes_left: bool) -> Condition:
-        """Missing values go unmentioned where they follow the heavier side, which is the default."""
+        """Missing values go unmentioned where training saw none."""
         tree = self.tree
         name = printable(self.names[tree.feature[node]])
         if node in tree.left_categories:
             return Condition(name, listed=tuple(tree.left_categories[node]), is_excluded=not goes_left)
-        weights = tree.weighted_n_node_samples[[tree.children_left[node], tree.children_right[node]]]
-        is_usual = tree.missing_go_to_left[node] == (weights[0] > weights[1])
-        takes_missing = not is_usual and tree.missing_go_to_left[node] == goes_left
+        takes_missing = self.saw_missing[node] and tree.missing_go_to_left[node] == goes_left
         low, high = (-math.inf, tree.threshold[node]) if goes_left else (tree.threshold[node], math.inf)
         return Condition(name, low, high, takes_missing=bool(takes_missing))
 

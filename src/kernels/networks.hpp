@@ -285,20 +285,23 @@ class Head {
   T* tallies_;
 };
 
-/// Puts what `Head::judge` needs, and the ones, in a row's place in a tile. A null record weighs nothing.
+/// Puts the ones, and what `Head::judge` needs, in a row's place in a tile. Returns false if the row takes no part, as
+/// it is null, dropped or without weight. Its record may then hold anything, so its inputs must be zeros.
 template <int tile_rows, class T>
-OREFOLD_SHARED void prepare_row(const NetworkView& network, Goal goal, const T* record, T* row) {
+OREFOLD_SHARED bool prepare_row(const NetworkView& network, Goal goal, const T* record, T* row) {
   for (int layer = 0; layer < network.depth; ++layer) {
     row[(network.layers[layer].input_line + network.layers[layer].width - 1) * tile_rows] = 1;
   }
-  if (goal != Goal::gradient && goal != Goal::tallies) return;
+  if (goal != Goal::gradient && goal != Goal::tallies) return record != nullptr;
   const Index targets = network.loss == mlp::Loss::log_loss ? 1 : network.answers;
+  const bool takes_part = record != nullptr && record[network.inputs() + targets] > 0;
   T* deltas = row + network.layers[network.depth - 1].delta_line * tile_rows;
   for (Index target = 0; target < targets; ++target) {
-    deltas[target * tile_rows] = record != nullptr ? record[network.inputs() + target] : 0;
+    deltas[target * tile_rows] = takes_part ? record[network.inputs() + target] : 0;
   }
   const Index weight_line = network.layers[network.depth].delta_line + weight_tally;
-  row[weight_line * tile_rows] = record != nullptr ? record[network.inputs() + targets] : 0;
+  row[weight_line * tile_rows] = takes_part ? record[network.inputs() + targets] : 0;
+  return takes_part;
 }
 
 template <class T, class Head>

@@ -253,9 +253,38 @@ def test_text_gaps_and_dropped_rows(plain_device):
     assert network("two classes", on_missing="mean", **options).fit(table, "y").predict(table).tolist() == table["y"]
 
 
+@pytest.mark.parametrize("task", ["five classes", "squared_error"])
+@pytest.mark.parametrize("options", [{}, {"early_stopping": True}, {"solver": "lbfgs"}])
+def test_what_a_dropped_or_weightless_row_holds_changes_nothing(device, task, options):
+    rows, targets = problem(task, dtype=np.float32)
+    weights = np.arange(300) % 3
+    model = network(task, max_iter=3, on_missing="drop", device=device, **options)
+    expected = copy.deepcopy(model.fit(rows, targets, weights))
+    rows[::6], rows[3::6, 1], weights[3::6] = 3e38, np.nan, 1
+    targets[::3] = 0 if "classes" in task else 1e40
+    assert_same_weights(model.fit(rows, targets, weights), expected)
+
+
+@pytest.mark.parametrize("options", [{"early_stopping": True}, {"solver": "sgd", "learning_rate": "adaptive"}])
+def test_a_warm_start_after_converging_learns_other_labels(options):
+    rows, labels = problem("two classes", 1000)
+    model = network("two classes", 30, learning_rate_init=0.03, tol=1e-3, warm_start=True, **options).fit(rows, labels)
+    assert model.n_iter_ < 200
+    assert model.fit(rows, 1 - labels).score(rows, 1 - labels) > 0.9
+
+
+@pytest.mark.parametrize("name", ["_counters", "_seed", "t_", "class_count_", "_weights", "_widths"])
+def test_a_file_with_a_malformed_state_is_refused(tmp_path, name):
+    model = network("two classes", max_iter=1).fit(*problem("two classes"))
+    setattr(model, name, np.array([1, 2, 3]))
+    model.save(tmp_path / "bad.ofm")
+    with pytest.raises(of.FormatError, match="valid model"):
+        of.load(tmp_path / "bad.ofm")
+
+
 def test_weights_can_be_replaced():
     model = network("squared_error", (), max_iter=1).fit([[0, 1], [1, 0]], [0, 1])
-    model.coefs_, model.intercepts_ = [[[2], [3]]], [[1]]
+    model.coefs_, model.intercepts_[0] = [[[2], [3]]], [1]
     assert model.predict([[1, 10]]).tolist() == [33]
     with pytest.raises(of.Error, match="shapes"):
         model.coefs_ = [[2, 3]]
@@ -277,6 +306,7 @@ ROWS = np.float32([[0], [1], [2], [3]])
     [
         ({"solver": "sgd", "learning_rate_init": 50}, (ROWS, [0, 1, 5, 9]), "diverged.*scale"),
         ({"solver": "sgd"}, (ROWS.astype(float) * 1e6, [0, 1e6, 5e6, 9e6]), "diverged.*scale"),
+        ({"learning_rate_init": 1e4, "max_iter": 5}, (ROWS, [0, 1, 5, 9]), "diverged.*scale"),
         ({"solver": "lbfgs"}, (ROWS * 1e30, [0, 1, 5, 9]), "diverged.*Scale"),
         ({}, (ROWS, [0, 1, 2]), "targets for 3 rows, but the data has 4"),
         ({}, (ROWS, [0, 1, np.nan, 2]), "nan at row 2"),

@@ -95,6 +95,14 @@ def test_files_larger_than_memory(plain_device, tmp_path, suffix):
     assert_same_tree(model, tree(max_depth=6, device="cpu").fit(table, "y"))
 
 
+def test_wide_rows_under_a_limit_that_several_nodes_fill(plain_device):
+    rows = np.random.default_rng(0).random((60_000, 100), np.float32)
+    labels = (rows[:, :6] > 0.5) @ (1 << np.arange(6)) % 3 + (rows[:, :6].sum(axis=1) > 3)
+    with of.config(memory_limit="12MB"):
+        model = tree(max_depth=7, device=plain_device).fit(rows, labels)
+    assert_same_tree(model, tree(max_depth=7, device="cpu").fit(rows, labels))
+
+
 @pytest.mark.parametrize("criterion", ["gini", "log_loss"])
 @pytest.mark.parametrize(
     "options",

@@ -21,7 +21,7 @@ def test_text():
     assert model.export_text().splitlines() == [
         "sky in {fog}: yes (100.0% of 2 rows)",
         "sky not in {fog}",
-        "|   degrees <= 23.5: no (100.0% of 4 rows)",
+        "|   degrees <= 23.5 or missing: no (100.0% of 4 rows)",
         "|   degrees > 23.5",
         "|   |   sky in {sun}: yes (100.0% of 1 row)",
         "|   |   sky not in {sun}: no (100.0% of 1 row)",
@@ -29,6 +29,13 @@ def test_text():
     assert model.export_text(max_depth=0) == "all rows: no (62.5% of 8 rows), with more splits"
     with pytest.raises(of.Error, match="max_depth"):
         model.export_text(max_depth=-1)
+
+
+@pytest.mark.parametrize(
+    ("pair", "shown"), [([0.1, 0.2], "0.15"), ([1700000000001, 1700000000002], "1700000000001.5"), ([1, 3], "2")]
+)
+def test_thresholds_keep_the_digits_that_matter(pair, shown):
+    assert of.DecisionTreeClassifier().fit({"t": pair}, [0, 1]).export_text().startswith(f"t <= {shown}:")
 
 
 def test_names_and_values_stay_text():

@@ -37,19 +37,8 @@ void combine_lines(const T* lines, Index width, const T* factors, Index step, In
 }
 
 template <class T>
-void load_tile(const NetworkView& network, const Examples& examples, Goal goal, Index first, T* tile) {
+void load_inputs(const T* const* records, Index inputs, T* tile) {
   constexpr int rows = network_tile_rows<T>;
-  const Index inputs = network.inputs();
-  const T* records[rows];
-  for (int row = 0; row < rows; ++row) {
-    records[row] = first + row < examples.count ? examples.record<T>(first + row) : records[0];
-    for (Index input = 0; input < minimum<Index>(examples.stride, 64); input += 64 / sizeof(T)) {
-      __builtin_prefetch(records[row] + input);
-    }
-  }
-  for (int row = 0; row < rows; ++row) {
-    neural::prepare_row<rows>(network, goal, first + row < examples.count ? records[row] : nullptr, tile + row);
-  }
   if constexpr (std::is_same_v<T, float>) {
     for (int row = 0; row < rows && inputs >= lanes; row += lanes) {
       transpose_into(tile + row, inputs, [&](int lane, Index at) { return load<Floats>(records[row + lane] + at); });
@@ -58,6 +47,24 @@ void load_tile(const NetworkView& network, const Examples& examples, Goal goal, 
   }
   for (Index input = 0; input < inputs; ++input) {
     for (int row = 0; row < rows; ++row) tile[input * rows + row] = records[row][input];
+  }
+}
+
+template <class T>
+void load_tile(const NetworkView& network, const Examples& examples, Goal goal, Index first, T* tile) {
+  constexpr int rows = network_tile_rows<T>;
+  const T* records[rows];
+  for (int row = 0; row < rows; ++row) {
+    records[row] = first + row < examples.count ? examples.record<T>(first + row) : records[0];
+    for (Index input = 0; input < minimum<Index>(examples.stride, 64); input += 64 / sizeof(T)) {
+      __builtin_prefetch(records[row] + input);
+    }
+  }
+  load_inputs(records, network.inputs(), tile);
+  for (int row = 0; row < rows; ++row) {
+    const T* record = first + row < examples.count ? records[row] : nullptr;
+    if (neural::prepare_row<rows>(network, goal, record, tile + row)) continue;
+    for (Index input = 0; input < network.inputs(); ++input) tile[input * rows + row] = 0;
   }
 }
 

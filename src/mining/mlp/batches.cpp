@@ -79,7 +79,7 @@ struct Spread {
 
   template <class T>
   void add(const T* targets, double own_weight) {
-    if (own_weight == 0) return;
+    if (!(own_weight > 0)) return;
     weight += own_weight;
     for (double& mean : means) {
       const double target = *targets++;
@@ -94,10 +94,15 @@ struct Spread {
   double squares = 0;
 };
 
+double mean_loss(const std::vector<double>& tallies) {
+  return tallies[loss_tally] / tallies[weight_tally];
+}
+
 class Trainer {
  public:
   Trainer(Dataset& data, const RecordPass& pass, const Options& options, Model& model)
       : context_(data.context()),
+        place_(data.place()),
         shape_(pass.shape),
         options_(options),
         alpha_(options.alpha * pass.weight_scale),
@@ -118,21 +123,34 @@ class Trainer {
 
   void train() {
     context_.begin_stage("Training", static_cast<int>(std::min<Index>(options_.max_iter, INT32_MAX)));
-    std::vector<double> best = model_.parameters;
+    const bool is_new = history_.losses.empty();
+    const std::vector<double> start = is_new ? model_.parameters : std::vector<double>();
+    // Single epochs are one run, which their caller ends.
+    if (history_.stalled_epochs > options_.n_iter_no_change && options_.max_iter > 1) start_another_run();
+    if (options_.early_stopping) {
+      best_ = model_.parameters;
+      model_.best_score = is_new ? -HUGE_VAL : held_score();
+    }
     while (model_.iterations < options_.max_iter && !model_.has_converged) {
       take_epoch();
-      const double gain = options_.early_stopping ? validate() : fall_in_loss();
-      if (options_.early_stopping && gain > 0) best = model_.parameters;
+      const double gain = options_.early_stopping ? rise_in_score() : fall_in_loss();
       history_.stalled_epochs = gain < options_.tol ? history_.stalled_epochs + 1 : 0;
       if (history_.stalled_epochs > options_.n_iter_no_change) model_.has_converged = !slow_down();
       context_.count_pass();
       ++model_.iterations;
       if (options_.on_iteration) options_.on_iteration(model_.iterations, model_.loss);
     }
-    if (options_.early_stopping) model_.parameters = std::move(best);
+    if (is_new && is_far_worse_than(start)) diverge();
+    if (options_.early_stopping) model_.parameters = std::move(best_);
   }
 
  private:
+  /// The rows may be others, on which the last run's losses say nothing.
+  void start_another_run() {
+    history_.stalled_epochs = history_.slowdowns = 0;
+    history_.run_start = std::ssize(history_.losses);
+  }
+
   double rate() const {
     const double first = options_.learning_rate_init;
     if (options_.solver == Solver::adam) {
@@ -159,7 +177,7 @@ class Trainer {
       for (Examples batch = records_.window(order, count); batch.first < count; batch.first += batch.count) {
         batch.count = std::min(timetable_.batch_rows, count - batch.first);
         engine_.run(batch, Goal::gradient);
-        ++history_.steps;
+        if (history_.steps++ == 0) first_loss_ = mean_loss(engine_.tallies());
         engine_.update({is_adam, options_.nesterovs_momentum, alpha_, rate(),
                         is_adam ? options_.beta_1 : options_.momentum, options_.beta_2, options_.epsilon});
       }
@@ -171,20 +189,34 @@ class Trainer {
     if (totals[weight_tally] == 0) throw InputError("Every training row is dropped, or has a weight of zero.");
     const double penalty = alpha_ / 2 * shape_.squared_weights(model_.parameters);
     const auto steps = static_cast<double>(history_.steps - steps_before);
+    plain_loss_ = mean_loss(totals);
     model_.loss = history_.losses.emplace_back((totals[loss_tally] + steps * penalty) / totals[weight_tally]);
-    require_sound();
+    if (!is_sound()) diverge();
   }
 
-  void require_sound() const {
+  bool is_sound() const {
     const auto is_moderate = [](double parameter) { return std::abs(parameter) < 1e12; };
     const auto is_finite = [](double moment) { return std::isfinite(moment); };
-    if (is_finite(model_.loss) && std::ranges::all_of(model_.parameters, is_moderate) &&
-        std::ranges::all_of(history_.moments, is_finite)) {
-      return;
-    }
-    throw InputError(message("Training diverged in epoch ", model_.iterations + 1, " with learning_rate_init=",
-                             options_.learning_rate_init, ". Lower that, or scale the columns with standardize=True",
-                             shape_.classifies() ? "." : ", and the targets too."));
+    return is_finite(model_.loss) && std::ranges::all_of(model_.parameters, is_moderate) &&
+           std::ranges::all_of(history_.moments, is_finite);
+  }
+
+  /// The first batch may be unlike the rest, so it only says whether to measure on all the rows.
+  bool is_far_worse_than(const std::vector<double>& parameters) {
+    constexpr double factor = 100;
+    if (plain_loss_ <= factor * first_loss_) return false;
+    Engine other(context_, place_, shape_, parameters, {Goal::gradient, timetable_.window_rows, true});
+    timetable_.for_training(0, [&](const Order& order, Index count) {
+      other.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
+    });
+    return plain_loss_ > factor * mean_loss(other.tallies());
+  }
+
+  [[noreturn]] void diverge() const {
+    throw InputError(message("Training diverged by epoch ", history_.losses.size(),
+                             " with learning_rate_init=", options_.learning_rate_init, ". Lower that",
+                             model_.features.scale.empty() ? ", or scale the columns with standardize=True" : "",
+                             shape_.classifies() ? "." : ", or scale the targets."));
   }
 
   /// Squared errors as large would score zero.
@@ -201,8 +233,7 @@ class Trainer {
     return spread.squares;
   }
 
-  /// These two return the gain over the best epoch before.
-  double validate() {
+  double held_score() {
     timetable_.for_held([&](const Order& order, Index count) {
       engine_.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
     });
@@ -213,17 +244,26 @@ class Trainer {
           "The rows that early stopping holds out have no weight, or all the same target. Raise "
           "validation_fraction, or turn early_stopping off.");
     }
-    std::vector<double>& scores = history_.validation_scores;
-    const double best = scores.empty() ? -HUGE_VAL : std::ranges::max(scores);
-    return scores.emplace_back(1 - tallies[miss_tally] / baseline) - best;
+    return 1 - tallies[miss_tally] / baseline;
+  }
+
+  /// These two are against the best before.
+  double rise_in_score() {
+    const double rise = history_.validation_scores.emplace_back(held_score()) - model_.best_score;
+    if (rise > 0) {
+      model_.best_score = history_.validation_scores.back();
+      best_ = model_.parameters;
+    }
+    return rise;
   }
 
   double fall_in_loss() const {
-    const auto earlier = std::span(history_.losses).first(history_.losses.size() - 1);
+    const auto earlier = std::span(history_.losses).first(history_.losses.size() - 1).subspan(history_.run_start);
     return earlier.empty() ? HUGE_VAL : std::ranges::min(earlier) - model_.loss;
   }
 
   Context& context_;
+  Place place_;
   const Shape& shape_;
   const Options& options_;
   double alpha_;
@@ -233,6 +273,9 @@ class Trainer {
   Engine engine_;
   Records records_;
   double baseline_ = 0;
+  double plain_loss_ = 0;  // The last epoch's, without the penalty.
+  double first_loss_ = 0;  // The first batch's.
+  std::vector<double> best_;
 };
 
 }  // namespace

@@ -14,15 +14,15 @@ __device__ void fill_tile(const NetworkView& network, const Examples& examples, 
   __shared__ const T* records[gpu_tile_rows];
   __syncthreads();
   if (const auto row = static_cast<int>(threadIdx.x); row < gpu_tile_rows) {
-    const bool is_real = first + row < examples.count;
-    records[row] = examples.record<T>(is_real ? first + row : first);
-    neural::prepare_row<gpu_tile_rows>(network, goal, is_real ? records[row] : nullptr, tile + row);
+    const T* record = first + row < examples.count ? examples.record<T>(first + row) : nullptr;
+    records[row] = neural::prepare_row<gpu_tile_rows>(network, goal, record, tile + row) ? record : nullptr;
   }
   __syncthreads();
   const Index items = network.inputs() * gpu_tile_rows;
+  const T* record = records[threadIdx.x % gpu_tile_rows];
 #pragma unroll 4
   for (Index item = threadIdx.x; item < items; item += product_threads) {
-    tile[item] = records[item % gpu_tile_rows][item / gpu_tile_rows];
+    tile[item] = record != nullptr ? record[item / gpu_tile_rows] : 0;
   }
 }
 

@@ -79,6 +79,11 @@ Slope slope_of(Dataset& data, const Model& model, double alpha) {
 void check(const Model& model) {
   require_within("The model's number of columns", model.columns, 1, max_columns);
   const Shape shape = Shape::of(model.design, feature_count(model.features.categories, model.columns), Scalar::float64);
+  const History& history = model.history;
+  require_within("The start of the model's run", history.run_start, 0, std::ssize(history.losses));
+  for (const Index count : {history.steps, history.rows_seen, history.stalled_epochs, history.slowdowns}) {
+    require_within("Each count in the model's history", count, 0, INT64_MAX / 2);
+  }
   const auto is_finite = [](double parameter) { return std::isfinite(parameter); };
   if (std::ssize(model.parameters) == shape.parameters() && std::ranges::all_of(model.parameters, is_finite)) return;
   throw InputError("The model's weights must be finite, and fit its layers.");

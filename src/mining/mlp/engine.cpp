@@ -80,14 +80,18 @@ void* Engine::allocate(Index bytes, const void* contents) {
 void* Engine::send(std::span<const double> values) {
   const Index bytes = std::ssize(values) * size_of(type_);
   if (type_ == Scalar::float64) return allocate(bytes, values.data());
-  return allocate(bytes, std::vector<float>(values.begin(), values.end()).data());
+  if (place_ != host) return allocate(bytes, std::vector<float>(values.begin(), values.end()).data());
+  auto* floats = static_cast<float*>(allocate(bytes));
+  std::ranges::transform(values, floats, [](double value) { return static_cast<float>(value); });
+  return floats;
 }
 
 std::vector<double> Engine::fetch(const void* from, Index count, Scalar type) const {
   return visit_real(type, [&]<class T>(T) {
-    std::vector<T> values(count);
-    copy_on(place_, values.data(), from, count * Index{sizeof(T)});
-    return std::vector<double>(values.begin(), values.end());
+    std::vector<T> downloaded(place_ == host ? 0 : count);
+    if (place_ != host) gpu::copy(downloaded.data(), from, count * Index{sizeof(T)});
+    const T* values = place_ == host ? static_cast<const T*>(from) : downloaded.data();
+    return std::vector<double>(values, values + count);
   });
 }
 

@@ -8,7 +8,7 @@
 
 namespace orefold::mlp {
 
-/// Maps each row to its record.
+/// Maps each row to its record. That of a dropped row is all NaN.
 struct RecordPass {
   static constexpr auto name = "mlp.record";
 

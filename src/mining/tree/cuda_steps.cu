@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "mining/tree/gpu_lists.cuh"
 #include "mining/tree/passes.hpp"
 
@@ -114,7 +116,11 @@ class PileOnGpu final : public Step {
         routes_(pass.routes.view(sent_)),
         reading_(pass.reading.view(sent_)),
         piles_of_leaves_(sent_(pass.piles)),
-        counts_(sent_(std::vector<Index>(pass.sizes.size()))) {}
+        counts_(sent_(std::vector<Index>(pass.sizes.size()))) {
+    const PileShape shape{pass.type, shard.columns(), pass.reading.is_weighted()};
+    held_ = shard.budget().reserve(std::reduce(pass.sizes.begin(), pass.sizes.end()) * shape.row_bytes(),
+                                   "the rows of nodes");
+  }
 
   void process(const Block& block, Reduction& reduction) override {
     if (piles_ == nullptr) open(reduction.get<Piles>());
@@ -131,6 +137,7 @@ class PileOnGpu final : public Step {
 
  private:
   void open(Piles& group) {
+    held_ = {};
     group.allocate(shard_.budget());
     std::vector<PileView> views;
     for (Index number = 0; number < group.size(); ++number) views.push_back(group[number].view());
@@ -143,6 +150,7 @@ class PileOnGpu final : public Step {
   ReadingView reading_;
   const std::int32_t* piles_of_leaves_;
   Index* counts_;
+  Reservation held_;  // For the piles, or the shard would give their room to its blocks.
   const PileView* piles_ = nullptr;
 };
 

@@ -36,6 +36,7 @@ bool Growth::split(Node& node, Rule rule, Totals left, bool has_missing, int wor
     return false;
   }
   pay(2 * std::ssize(rule.codes) * Index{sizeof(std::int32_t)}, worker);
+  node.saw_missing = has_missing && rule.codes.empty();
   node.rule = std::move(rule);
   node.left->priority = node.right->priority = priority;
   return true;

@@ -16,6 +16,7 @@ struct Node {
   Index depth = 0;
   double priority = HUGE_VAL;  ///< The least gain of the splits that lead here.
   Rule rule{};
+  bool saw_missing = false;
   Node* left = nullptr;
   Node* right = nullptr;
 

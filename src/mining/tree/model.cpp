@@ -13,8 +13,8 @@ namespace {
 bool has_right_sizes(const Model& model) {
   const std::size_t nodes = model.left.size();
   const auto sizes = {
-      model.right.size(), model.columns.size(),    model.thresholds.size(),     model.missing_goes_left.size(),
-      model.rows.size(),  model.impurities.size(), model.code_starts.size() - 1};
+      model.right.size(), model.columns.size(),    model.thresholds.size(),      model.missing_goes_left.size(),
+      model.rows.size(),  model.impurities.size(), model.code_starts.size() - 1, model.saw_missing.size()};
   return nodes > 0 && nodes <= INT32_MAX && model.classes > 0 && model.weights.size() == nodes * model.classes &&
          std::ranges::all_of(sizes, [&](std::size_t size) { return size == nodes; }) &&
          model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) &&
@@ -46,19 +46,13 @@ bool is_a_tree(const Model& model) {
 Model model_of(std::span<Node* const> order, const Reading& reading) {
   const std::size_t count = order.size();
   if (count > INT32_MAX) throw LimitError("A tree can have 2^31 nodes at most. Set max_depth or min_samples_leaf.");
-  const std::vector<std::int32_t> none(count, -1);
-  Model model{static_cast<int>(reading.classes),
-              reading.categories,
-              none,
-              none,
-              none,
-              std::vector<double>(count),
-              std::vector<std::uint8_t>(count),
-              {},
-              {0},
-              {},
-              {},
-              {}};
+  Model model;
+  model.classes = static_cast<int>(reading.classes);
+  model.categories = reading.categories;
+  model.left = model.right = model.columns = std::vector<std::int32_t>(count, -1);
+  model.thresholds.resize(count);
+  model.missing_goes_left = model.saw_missing = std::vector<std::uint8_t>(count);
+  model.code_starts = {0};
   model.weights.reserve(count * reading.classes);
   std::vector<std::int32_t> awaiting_right;
   for (std::int32_t number = 0; const Node* node : order) {
@@ -73,6 +67,7 @@ Model model_of(std::span<Node* const> order, const Reading& reading) {
       model.columns[number] = rule.column;
       model.thresholds[number] = reading.raw_threshold(rule.column, rule.threshold);
       model.missing_goes_left[number] = rule.missing_goes_left ? 1 : 0;
+      model.saw_missing[number] = node->saw_missing ? 1 : 0;
       model.codes.insert(model.codes.end(), rule.codes.begin(), rule.codes.end());
     }
     model.code_starts.push_back(std::ssize(model.codes));
