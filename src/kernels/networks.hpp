@@ -60,7 +60,7 @@ enum class Goal : std::uint8_t {
 struct Examples {
   const void* records;
   Index stride;
-  Order order{};
+  RowOrder order{};
   Index first = 0;  ///< In that order.
   Index count = 0;
   void* answers = nullptr;  ///< From the order's start.

@@ -39,7 +39,7 @@ struct Shuffle {
 
 /// An order of rows that reads well from a disk. Pieces of 2^piece_bits neighbouring rows are dealt out, and the rows
 /// in a window of that sequence are then shuffled. The default is the stored order.
-struct Order {
+struct RowOrder {
   int piece_bits = 0;
   Index whole_pieces = 0;
   Shuffle slots{};  ///< Gives each whole piece a slot. This order has `pieces` of those, from `first_slot` on.

@@ -66,10 +66,10 @@ TEST(Network, RefusesBadTargetsAndModels) {
   EXPECT_TRUE(throws<InputError>([&] { mlp::predict(model, data); }, "fit its layers"));
 }
 
-TEST(Order, HasEveryRowOnceAndPartsNeighbours) {
+TEST(RowOrder, HasEveryRowOnceAndPartsNeighbours) {
   for (const Index rows : {1, 2, 7, 64, 1000, 4099}) {
     const Index pieces = rows >> 2;
-    const Order order{
+    const RowOrder order{
         2, pieces, Shuffle::of(pieces, {1}), 0, pieces, Shuffle::of(pieces, {2}), 0, Shuffle::of(rows, {3})};
     std::vector<Index> seen(rows);
     Index neighbours = 0;

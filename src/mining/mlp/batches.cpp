@@ -36,7 +36,7 @@ class Timetable {
   template <class Use>
   void for_training(Index epoch, const Use& use) const {
     const RandomStream random = random_.branch(epoch);
-    Order order = training_;
+    RowOrder order = training_;
     if (shuffles_) order.turns = Shuffle::of(order.pieces, random);
     for (; order.window_start < training_rows; order.window_start += window_rows) {
       const Index count = std::min(window_rows, training_rows - order.window_start);
@@ -47,7 +47,7 @@ class Timetable {
 
   template <class Use>
   void for_held(const Use& use) const {
-    for (Order order = held_; order.window_start < held_rows; order.window_start += window_rows) {
+    for (RowOrder order = held_; order.window_start < held_rows; order.window_start += window_rows) {
       use(order, std::min(window_rows, held_rows - order.window_start));
     }
   }
@@ -69,8 +69,8 @@ class Timetable {
 
   RandomStream random_;
   bool shuffles_;
-  Order training_;
-  Order held_;
+  RowOrder training_;
+  RowOrder held_;
 };
 
 /// Weighted sums of squares about the mean, by West's (1979) updates.
@@ -173,7 +173,7 @@ class Trainer {
   void take_epoch() {
     const bool is_adam = options_.solver == Solver::adam;
     const Index steps_before = history_.steps;
-    timetable_.for_training(std::ssize(history_.losses), [&](const Order& order, Index count) {
+    timetable_.for_training(std::ssize(history_.losses), [&](const RowOrder& order, Index count) {
       for (Examples batch = records_.window(order, count); batch.first < count; batch.first += batch.count) {
         batch.count = std::min(timetable_.batch_rows, count - batch.first);
         engine_.run(batch, Goal::gradient);
@@ -206,7 +206,7 @@ class Trainer {
     constexpr double factor = 100;
     if (plain_loss_ <= factor * first_loss_) return false;
     Engine other(context_, place_, shape_, parameters, {Goal::gradient, timetable_.window_rows, true});
-    timetable_.for_training(0, [&](const Order& order, Index count) {
+    timetable_.for_training(0, [&](const RowOrder& order, Index count) {
       other.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
     });
     return plain_loss_ > factor * mean_loss(other.tallies());
@@ -222,7 +222,7 @@ class Trainer {
   /// Squared errors as large would score zero.
   double held_spread() {
     Spread spread(shape_.targets());
-    timetable_.for_held([&](const Order& order, Index count) {
+    timetable_.for_held([&](const RowOrder& order, Index count) {
       visit_real(shape_.type, [&]<class T>(T) {
         const T* targets = static_cast<const T*>(records_.on_host(order, count)) + shape_.inputs;
         for (Index row = 0; row < count; ++row) {
@@ -234,7 +234,7 @@ class Trainer {
   }
 
   double held_score() {
-    timetable_.for_held([&](const Order& order, Index count) {
+    timetable_.for_held([&](const RowOrder& order, Index count) {
       engine_.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
     });
     const std::vector<double> tallies = engine_.tallies();

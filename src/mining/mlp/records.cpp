@@ -28,14 +28,14 @@ void Records::write(Index first_row, Index rows, const std::byte* output, Place 
   ArraySink(context_, memory_.data(), memory_.place(), bytes_).write(first_row, rows, output, from);
 }
 
-Examples Records::window(const Order& order, Index count) {
+Examples Records::window(const RowOrder& order, Index count) {
   if (is_resident()) return {memory_.data(), size_, order, 0, count};
   const void* staged = on_host(order, count);
   if (sent_) gpu::copy(sent_.data(), staged, count * bytes_);
   return {sent_ ? sent_.data() : staged, size_, {.within = order.within}, 0, count};
 }
 
-const void* Records::on_host(const Order& order, Index count) {
+const void* Records::on_host(const RowOrder& order, Index count) {
   const Index piece = Index{1} << order.piece_bits;
   for (Index done = 0, length = 0; done < count; done += length) {
     const Index position = order.window_start + done;

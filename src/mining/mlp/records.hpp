@@ -14,10 +14,10 @@ class Records final : private Sink {
   Records(Dataset& data, const RecordPass& pass, Index window_rows);
 
   /// The first `count` rows of the order's window, on the dataset's device. They last until the next call.
-  Examples window(const Order& order, Index count);
+  Examples window(const RowOrder& order, Index count);
 
   /// The same rows on the host, before the shuffle within the window.
-  const void* on_host(const Order& order, Index count);
+  const void* on_host(const RowOrder& order, Index count);
 
  private:
   void write(Index first_row, Index rows, const std::byte* output, Place from) override;
