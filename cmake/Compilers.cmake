@@ -25,3 +25,10 @@ target_compile_options(orefold_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-trapping-math;-Wall;-Wextra;-Wno-psabi>"
   "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${OREFOLD_WERROR}>>:-Werror>")
+
+function(orefold_join_sources target)
+  if(OREFOLD_JOIN_SOURCES)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
+  endif()
+endfunction()

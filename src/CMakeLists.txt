@@ -239,10 +239,7 @@ else()
   target_sources(orefold PRIVATE no_cuda.cpp)
 endif()
 
-if(OREFOLD_JOIN_SOURCES)
-  set_target_properties(orefold PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
-  target_compile_options(orefold PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
-endif()
+orefold_join_sources(orefold)
 
 # Compiles the CPU's inner loops for one instruction set; the remaining arguments are its flags.
 function(orefold_add_cpu_target name)

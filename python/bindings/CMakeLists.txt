@@ -7,6 +7,7 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
 # The one binding with a loop over values. The others are compiled for size.
 set_source_files_properties(lists.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(_core PRIVATE orefold orefold_flags)
+orefold_join_sources(_core)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Our copy of the CUDA runtime must not mix with another library's.
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

@@ -13,9 +13,6 @@
 namespace orefold::python {
 namespace {
 
-using itemsets::Options;
-using itemsets::RuleOptions;
-
 struct BasketHandle {
   std::shared_ptr<const BasketStore> store;
 };
@@ -65,15 +62,15 @@ void bind_options(nb::module_& module) {
       .value("auto", Algorithm::automatic)
       .value("apriori", Algorithm::apriori)
       .value("eclat", Algorithm::eclat);
-  nb::class_<Options>(module, "ItemsetOptions")
+  nb::class_<itemsets::Options>(module, "ItemsetOptions")
       .def(nb::init<Share, Count, Count, Kind, Algorithm>(), "min_support"_a.none(), "min_count"_a.none(),
            "max_len"_a.none(), "kind"_a, "algorithm"_a)
-      .def("check", [](const Options& self) { itemsets::check(self); });
-  nb::class_<RuleOptions>(module, "RuleOptions")
+      .def("check", [](const itemsets::Options& self) { itemsets::check(self); });
+  nb::class_<itemsets::RuleOptions>(module, "RuleOptions")
       .def(nb::init<Share, Count, double, Share, Count, Count, std::vector<std::string>, Count>(),
            "min_support"_a.none(), "min_count"_a.none(), "min_confidence"_a, "min_lift"_a.none(), "max_len"_a.none(),
            "max_consequent_len"_a.none(), "consequent"_a, "top"_a.none())
-      .def("check", [](const RuleOptions& self) { itemsets::check(self); });
+      .def("check", [](const itemsets::RuleOptions& self) { itemsets::check(self); });
 }
 
 }  // namespace
@@ -90,8 +87,10 @@ void bind_itemsets(nb::module_& module) {
       .def_prop_ro("highest_count", [=](const BasketHandle& self) { return vocabulary(self).highest_count(); })
       .def("has", [=](const BasketHandle& self,
                       std::string_view item) { return vocabulary(self).names.find(item).has_value(); })
-      .def("itemsets", mine<itemsets::find_itemsets, Options>, "options"_a, "settings"_a, "scatter_seed"_a.none())
-      .def("rules", mine<itemsets::find_rules, RuleOptions>, "options"_a, "settings"_a, "scatter_seed"_a.none());
+      .def("itemsets", mine<itemsets::find_itemsets, itemsets::Options>, "options"_a, "settings"_a,
+           "scatter_seed"_a.none())
+      .def("rules", mine<itemsets::find_rules, itemsets::RuleOptions>, "options"_a, "settings"_a,
+           "scatter_seed"_a.none());
 }
 
 }  // namespace orefold::python

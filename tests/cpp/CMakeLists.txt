@@ -29,6 +29,7 @@ add_executable(orefold_tests
   tree_test.cpp
   vectors_test.cpp)
 target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
+orefold_join_sources(orefold_tests)
 
 if(OREFOLD_WITH_CUDA)
   set_source_files_properties(reduce_test.cpp PROPERTIES LANGUAGE CUDA)
