@@ -29,6 +29,18 @@ struct Part {
   bool is_in_spare;
 };
 
+/// Turns the counts of [share][digit] into the first place of each. Going down the columns would miss the cache.
+void counts_to_cursors(std::span<Index> table, Index digits) {
+  std::vector<Index> next(digits);
+  for (auto row = table.begin(); row != table.end(); row += digits) {
+    for (Index digit = 0; digit < digits; ++digit) next[digit] += row[digit];
+  }
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), Index{0});
+  for (auto row = table.begin(); row != table.end(); row += digits) {
+    for (Index digit = 0; digit < digits; ++digit) next[digit] += std::exchange(row[digit], next[digit]);
+  }
+}
+
 /// `fixed_width` is the records' width, or 0 for any.
 template <int fixed_width>
 class Sorter {
@@ -57,15 +69,17 @@ class Sorter {
     std::vector<int> varying(shares);
     for_shares([&](Index share, Index first, Index last) { varying[share] = varying_bits(part, first, last); });
     part.key_bits = std::ranges::max(varying);
-    if (part.key_bits == 0) return bring_home(part);
+    if (part.key_bits == 0) {
+      return for_shares([&](Index /*share*/, Index first, Index last) {
+        bring_home({part.first + first, last - first, 0, part.is_in_spare});
+      });
+    }
 
     const Digit digit = top_digit(part, splitting_bits);
     std::vector<Index> cursors(shares * digit.values());
     const auto cursors_of = [&](Index share) { return &cursors[share * digit.values()]; };
     for_shares([&](Index share, Index first, Index last) { count(part, first, last, digit, cursors_of(share)); });
-    for (Index value = 0, next = 0; value < digit.values(); ++value) {
-      for (Index share = 0; share < shares; ++share) next += std::exchange(cursors_of(share)[value], next);
-    }
+    counts_to_cursors(cursors, digit.values());
     for_shares([&](Index share, Index first, Index last) { scatter(part, first, last, digit, cursors_of(share)); });
 
     const std::vector<Part> buckets = buckets_of(part, digit, cursors_of(shares - 1));
