@@ -139,6 +139,7 @@ add_library(orefold STATIC
   mining/tree/judge.cpp
   mining/tree/levels.cpp
   mining/tree/list_search.cpp
+  mining/tree/marks.cpp
   mining/tree/model.cpp
   mining/tree/piles.cpp
   mining/tree/pruning.cpp

@@ -12,9 +12,11 @@ struct PackedKernels {
   /// `part` may write so many words past those that it keeps in `spare`.
   static constexpr Index overrun = 8;
 
-  /// Moves the marked words behind the others, and keeps the order of both. `word >> shift` is a word's bit in `marks`.
-  /// `spare` has room for the marked ones.
-  void (*part)(std::uint64_t* words, Index count, int shift, const std::uint64_t* marks, std::uint64_t* spare);
+  /// Writes the words to `parted`, which may be `words`, with the marked ones behind the others and both in their
+  /// order. `word >> shift` is a word's bit in `marks`. `spare` has room for the marked ones. Returns the number of the
+  /// others.
+  Index (*part)(const std::uint64_t* words, Index count, int shift, const std::uint64_t* marks, std::uint64_t* parted,
+                std::uint64_t* spare);
 
   /// How many of the words have this bit set.
   Index (*count_set)(const std::uint64_t* words, Index count, int bit);

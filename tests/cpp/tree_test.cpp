@@ -70,6 +70,17 @@ TEST_P(Trees, AreTheSameByAnyWay) {
   expect_one_tree_by_any_way<double>(options, true, config());
 }
 
+TEST(Tree, ThreadsThatShareAColumnGrowWhatPassesDo) {
+  const Sample<float> sample(70'001, 3);
+  const tree::Options options{.classes = 3, .categories = {0, 0, 0, 6}, .max_depth = 4};
+  Context context({"cpu", 1});
+  TableSource source(Table{sample.matrix(), {}, {}});
+  const Labelled labelled(source, {sample.labels, options.classes});
+  const auto scattered = scatter(context, source, tree::fit_workload, 3);
+  expect_same_tree(tree::fit(sample.matrix(), sample.labels, options, {"cpu", 4}),
+                   tree::grow(*scattered, options, {.most_gathered_rows = 0}));
+}
+
 TEST_P(Trees, LearnDistinctRowsByHeart) {
   const Sample<float> sample(500, 3);
   const tree::Model model = tree::fit(sample.matrix(), sample.labels, {.classes = 3}, config());

@@ -76,6 +76,19 @@ def test_threads_and_sharing_change_nothing(technique, strategy):
         assert_same_tree(tree(2000, strategy, max_depth=7, device="cpu").fit(rows, labels, weights), expected)
 
 
+@pytest.mark.parametrize("threads", [2, 5, 16])
+def test_threads_that_share_one_column_grow_scikit_learns_tree(threads):
+    random = np.random.default_rng(0)
+    rows = random.integers(0, [3, 100_000], (300_001, 2)).astype(np.float32)
+    labels = (rows[:, 1] * (rows[:, 0] + 1) > 250_000) ^ (random.random(len(rows)) < rows[:, 1] / 400_000)
+    options = {"max_depth": 4, "min_samples_leaf": 500}
+    with of.config(threads=threads):
+        ours = tree(device="cpu", **options).fit(rows, labels).tree_
+    theirs = sklearn.tree.DecisionTreeClassifier(random_state=0, **options).fit(rows, labels).tree_
+    np.testing.assert_array_equal(ours.n_node_samples, theirs.n_node_samples)
+    np.testing.assert_allclose(ours.impurity, theirs.impurity, atol=1e-12)
+
+
 @pytest.mark.parametrize("instructions", ["baseline", "avx2"])
 def test_every_instruction_set(monkeypatch, instructions):
     rows, labels = random_table(5, 5000)

@@ -5,10 +5,11 @@
 
 namespace orefold::OREFOLD_TARGET {
 
-inline void part_words(std::uint64_t* words, Index count, int shift, const std::uint64_t* marks, std::uint64_t* spare) {
+inline Index part_words(const std::uint64_t* words, Index count, int shift, const std::uint64_t* marks,
+                        std::uint64_t* parted, std::uint64_t* spare) {
   constexpr int width = lanes / 2;
   constexpr int abreast = 4;
-  std::uint64_t* plain = words;
+  std::uint64_t* plain = parted;
   std::uint64_t* marked = spare;
   const auto mark_of = [=](std::uint64_t word) {
     return static_cast<unsigned>(marks[word >> shift >> 6] >> (word >> shift & 63) & 1);
@@ -45,6 +46,7 @@ inline void part_words(std::uint64_t* words, Index count, int shift, const std::
     plain += 1 - is_marked;
   }
   __builtin_memcpy(plain, spare, (marked - spare) * sizeof *spare);
+  return plain - parted;
 }
 
 inline Index count_set(const std::uint64_t* words, Index count, int bit) {

@@ -14,6 +14,12 @@ bool precedes(const Candidate& one, const Candidate& other) {
 
 }  // namespace
 
+Totals Stretches::left_of(Index stretch, Index lanes, bool with_missing) const {
+  Totals left(sums + stretch * lanes, sums + (stretch + 1) * lanes);
+  if (with_missing) std::transform(left.begin(), left.end(), missing, left.begin(), std::plus{});
+  return left;
+}
+
 void Contest::offer(Candidate candidate) {
   if (!admits(candidate.cost)) return;
   const std::scoped_lock lock(mutex_);

@@ -33,6 +33,9 @@ struct Stretches {
   const Weight* sums;  ///< [count + 1][lane]: all the rows with lower values than each stretch, and than the next.
   Index count;
   const Weight* missing;  ///< The node's rows without a value.
+
+  /// The left side of the split before a stretch.
+  Totals left_of(Index stretch, Index lanes, bool with_missing) const;
 };
 
 /// The search for one node's split. Of those that tie with the cheapest, the winner has the lowest column, then the

@@ -102,14 +102,10 @@ class LevelSearch {
     if (range.is_whole_column()) note_column(range, found);
     const Index lanes = contest.judge().lanes();
     const Stretches stretches{found.sums.data(), std::ssize(found.cells), found.missing.data()};
-    const auto sums_before = [&](Index cell) {
-      return Totals(stretches.sums + cell * lanes, stretches.sums + (cell + 1) * lanes);
-    };
     contest.offer_boundaries(stretches, [&](double cost, Index cell, bool missing_goes_left) {
       const double threshold = threshold_between(found.cells[cell - 1].high, found.cells[cell].low);
-      Totals left = sums_before(cell);
-      if (missing_goes_left) std::ranges::transform(left, found.missing, left.begin(), std::plus{});
-      return Candidate{cost, {range.column, missing_goes_left, threshold}, std::move(left)};
+      return Candidate{
+          cost, {range.column, missing_goes_left, threshold}, stretches.left_of(cell, lanes, missing_goes_left)};
     });
     for (Index cell = 0; cell < stretches.count; ++cell) {
       const Reach& reach = found.cells[cell];
@@ -119,7 +115,7 @@ class LevelSearch {
       const bool goes_by_keys = 2 * reach.values > range.rows && !range.goes_by_keys;
       const std::scoped_lock lock(mutex_);
       open_.push_back({range.owner, range.column, reach, reach.values, range.depth, goes_by_keys, bound,
-                       sums_before(cell), found.missing});
+                       stretches.left_of(cell, lanes, false), found.missing});
     }
   }
 

@@ -8,6 +8,9 @@ namespace {
 constexpr Index most_searched_whole = 48;
 constexpr Index shortest_stretch = 16;
 
+/// Fewer rows cost less to count again than their totals do to keep for each candidate.
+constexpr Index least_rows_totalled = 1024;
+
 /// Their sums should stay in the nearest caches.
 Index most_stretches(Index lanes) {
   return std::clamp<Index>(8192 / lanes, 16, 512);
@@ -69,7 +72,10 @@ void ListSearch::search_numbers(const Entry* first, const Entry* last, const Wei
   const Index count = is_short ? divide_by_value(first, last, level) : divide_by_length(first, last, length, level);
   const Stretches stretches{level.sums.data(), count, missing_.data()};
   contest_->offer_boundaries(stretches, [&](double cost, Index boundary, bool missing_goes_left) {
-    return Candidate{cost, {column_, missing_goes_left, static_cast<double>(level.starts[boundary] - start_)}};
+    const Index below = level.starts[boundary] - start_;
+    Candidate candidate{cost, {column_, missing_goes_left, static_cast<double>(below)}};
+    if (below >= least_rows_totalled) candidate.left = stretches.left_of(boundary, lanes, missing_goes_left);
+    return candidate;
   });
   for (Index number = 0; number < count && !is_short; ++number) {
     const Entry* const* ends = &level.starts[number];

@@ -5,17 +5,15 @@
 #include <algorithm>
 
 #include "mining/tree/list_search.hpp"
+#include "mining/tree/marks.hpp"
 
 namespace orefold::tree {
 namespace {
 
-/// More could only wait for a large node's columns.
-int workers_for_large_nodes(Index columns, int threads) {
+/// Each needs spare room for half a column, and more could only wait for the largest node's columns.
+int workers_for_long_stretches(Index columns, int threads) {
   return static_cast<int>(std::min<Index>(threads, 2 * columns));
 }
-
-/// A bit for each row, set while it moves to a smaller child. Each worker has its own, so none shares a cache line.
-using Marks = HostArray<std::uint64_t>;
 
 /// A node whose split is being sought.
 struct Branch {
@@ -27,15 +25,20 @@ struct Branch {
   Contest contest;
 };
 
+using Branches = std::vector<std::unique_ptr<Branch>>;
+
 /// A split that the lists are yet to follow. The larger child comes first in them.
 struct Parting {
   const Node* node = nullptr;
   Index first = 0;
   Index larger_rows = 0;
-  const Marks* marks = nullptr;
+  std::vector<Marks::Stretch> leaving{};              // The smaller child's entries in the rule's column.
   std::array<std::unique_ptr<Branch>, 2> children{};  // Those that may split.
 
   bool matters() const { return children[0] || children[1]; }
+
+  /// The parent's column has the first turn. It is often good again, which spares the others most of their search.
+  Index column_at(Index turn, Index columns) const { return (node->rule.column + turn) % columns; }
 };
 
 class Grower {
@@ -44,37 +47,25 @@ class Grower {
       : context_(context),
         growth_(growth),
         lists_(context, pile, growth.options().classes),
+        marks_(context, lists_),
         columns_(pile.shape.columns),
         small_rows_(std::clamp<Index>(pile.capacity * columns_ / (16 * context.threads()), 1 << 13, 1 << 20) /
                     columns_) {
     for (int worker = 0; worker < context.threads(); ++worker) workers_.push_back({{lists_, categories}});
   }
 
-  /// Threads share the columns of large nodes, a level at a time, and then take a small node's whole subtree each.
+  /// Threads share large nodes, a level at a time. One thread takes a small node's whole subtree.
   void grow(Node& root) {
-    std::vector<std::unique_ptr<Branch>> level;
+    Branches level;
     Branch& top = *level.emplace_back(std::make_unique<Branch>(growth_, root, 0));
     const int threads = root.rows() > small_rows_ ? context_.threads() : 1;
     run(columns_, threads, [&](Index column, int worker) { search(top, column, worker); });
-    std::vector<std::unique_ptr<Branch>> small;
-    while (true) {
-      const auto is_large = [&](const auto& branch) { return branch->node.rows() > small_rows_; };
-      std::ranges::sort(level, std::greater{}, [](const auto& branch) { return branch->node.rows(); });
-      const auto large_end = std::ranges::partition_point(level, is_large);
-      std::move(large_end, level.end(), std::back_inserter(small));
-      level.erase(large_end, level.end());
-      if (level.empty()) break;
-      level = descend(level);
-    }
-    for (Worker& worker : workers_) worker.spare = {};
-    std::ranges::sort(small, std::greater{}, [](const auto& branch) { return branch->node.rows(); });
-    run(std::ssize(small), threads, [&](Index number, int worker) { finish(std::move(small[number]), worker); });
+    while (!level.empty()) level = descend(std::move(level));
   }
 
  private:
   struct alignas(64) Worker {
     ListSearch search;
-    Marks marks{};
     HostArray<Entry> spare{};
   };
 
@@ -94,38 +85,77 @@ class Grower {
     workers_[worker].search.search(branch.contest, static_cast<std::int32_t>(column), entries);
   }
 
-  std::vector<std::unique_ptr<Branch>> descend(const std::vector<std::unique_ptr<Branch>>& level) {
-    std::vector<Parting> partings(level.size());
-    run(std::ssize(level), context_.threads(),
+  /// Returns the children of the large nodes.
+  Branches descend(Branches level) {
+    std::ranges::sort(level, std::greater{}, [](const auto& branch) { return branch->node.rows(); });
+    const auto is_large = [&](const auto& branch) { return branch->node.rows() > small_rows_; };
+    const std::span small(std::ranges::partition_point(level, is_large), level.end());
+    std::vector<Parting> partings(level.size() - small.size());
+    run(std::ssize(partings), context_.threads(),
         [&](Index number, int worker) { partings[number] = split(*level[number], worker); });
     std::erase_if(partings, [](const Parting& parting) { return !parting.matters(); });
-    run(std::ssize(partings) * columns_, workers_for_large_nodes(columns_, context_.threads()),
-        [&](Index task, int worker) { follow(partings[task / columns_], task % columns_, worker); });
-    run(context_.threads(), context_.threads(),
-        [&](Index owner, int /*worker*/) { std::ranges::fill(workers_[owner].marks, 0); });
-    std::vector<std::unique_ptr<Branch>> next;
+    follow_level(partings, small);
+    Branches next;
     for (Parting& parting : partings) keep_children(parting, next);
     return next;
   }
 
+  /// A thread takes one column of a node at a time. Small subtrees fill the wait for the last of those.
+  void follow_level(std::span<const Parting> partings, std::span<std::unique_ptr<Branch>> small) {
+    std::vector<Marks::Stretch> leaving;
+    for (const Parting& parting : partings) std::ranges::copy(parting.leaving, std::back_inserter(leaving));
+    const std::uint64_t* marks = partings.empty() ? nullptr : marks_.set_together(leaving);
+    const auto huge = partings.first(count_huge(partings));
+    const auto others = partings.subspan(huge.size());
+    for (const Parting& parting : huge) {
+      for (Index column = 0; column < columns_; ++column)
+        lists_.part(context_, entries_to_part(parting, column), marks);
+    }
+
+    const int threads = context_.threads();
+    const bool are_long = !others.empty() && others.front().node->rows() * threads > lists_.pile().capacity;
+    const int workers = are_long ? workers_for_long_stretches(columns_, threads) : threads;
+    const Index stretches = std::ssize(partings) * columns_;
+    run(stretches + std::ssize(small), workers, [&](Index task, int worker) {
+      if (task >= stretches) return finish(std::move(small[task - stretches]), worker);
+      const Parting& parting = partings[task / columns_];
+      const Index column = parting.column_at(task % columns_, columns_);
+      if (task / columns_ >= std::ssize(huge)) part(parting, column, marks, worker);
+      search_children(parting, column, worker);
+    });
+  }
+
+  /// All threads part the columns of so many nodes, as one thread would keep the others waiting.
+  std::size_t count_huge(std::span<const Parting> partings) const {
+    const Index threads = context_.threads();
+    if (threads == 1) return 0;
+    Index entries = 0;
+    for (const Parting& parting : partings) entries += parting.node->rows() * columns_;
+    const Index most_rows = std::max(entries / (2 * threads), threads << 14);
+    return std::ranges::count_if(partings, [&](const Parting& parting) { return parting.node->rows() > most_rows; });
+  }
+
   void finish(std::unique_ptr<Branch> top, int worker) {
-    std::vector<std::unique_ptr<Branch>> stack;
+    Branches stack;
     stack.push_back(std::move(top));
     while (!stack.empty()) {
       if (worker == 0 && stack.back()->node.rows() > 1000) context_.poll();
       Parting parting = split(*stack.back(), worker);
       stack.pop_back();
       if (!parting.matters()) continue;
-      for (Index turn = 0; turn < columns_; ++turn) follow(parting, turn, worker);
-      const auto entries = entries_of(parting.node->rule.column, parting.first, parting.node->rows());
-      for (const Entry entry : entries.subspan(parting.larger_rows)) {
-        workers_[worker].marks[lists_.layout().row(entry) / 64] = 0;
+      const std::uint64_t* marks = marks_.set(parting.leaving, worker);
+      for (Index turn = 0; turn < columns_; ++turn) {
+        const Index column = parting.column_at(turn, columns_);
+        part(parting, column, marks, worker);
+        search_children(parting, column, worker);
       }
+      const auto entries = entries_of(parting.node->rule.column, parting.first, parting.node->rows());
+      marks_.clear(entries.subspan(parting.larger_rows), worker);
       keep_children(parting, stack);
     }
   }
 
-  static void keep_children(Parting& parting, std::vector<std::unique_ptr<Branch>>& branches) {
+  static void keep_children(Parting& parting, Branches& branches) {
     for (auto& child : parting.children) {
       if (child) branches.push_back(std::move(child));
     }
@@ -160,10 +190,13 @@ class Grower {
     const Judge& judge = branch.contest.judge();
     const Rule& found = winner->rule;
     const std::span<const Entry> entries = entries_of(found.column, branch.first, node.rows());
-    Totals left(judge.lanes());
-    for_sides(found, entries, [&](std::span<const Entry> side, bool goes_left) {
-      if (goes_left) lists_.add(judge, side, left.data());
-    });
+    Totals& left = winner->left;
+    if (left.empty()) {
+      left.resize(judge.lanes());
+      for_sides(found, entries, [&](std::span<const Entry> side, bool goes_left) {
+        if (goes_left) lists_.add(judge, side, left.data());
+      });
+    }
     Rule rule = found;
     if (rule.codes.empty() && rule.threshold != HUGE_VAL) {
       const Entry* above = &entries[static_cast<std::size_t>(rule.threshold)];
@@ -175,41 +208,32 @@ class Grower {
     const bool left_is_larger = node.left->rows() >= node.right->rows();
     Node& larger = left_is_larger ? *node.left : *node.right;
     Node& smaller = left_is_larger ? *node.right : *node.left;
-    Parting parting{&node, branch.first, larger.rows(), &workers_[worker].marks};
+    Parting parting{&node, branch.first, larger.rows()};
     if (growth_.may_split(larger)) parting.children[0] = std::make_unique<Branch>(growth_, larger, branch.first);
     if (growth_.may_split(smaller)) {
       parting.children[1] = std::make_unique<Branch>(growth_, smaller, branch.first + larger.rows());
     }
     if (!parting.matters()) return {};
     for_sides(found, entries, [&](std::span<const Entry> side, bool goes_left) {
-      if (goes_left != left_is_larger) mark(side, worker);
+      if (goes_left != left_is_larger && !side.empty()) parting.leaving.push_back(side);
     });
     return parting;
   }
 
-  void mark(std::span<const Entry> entries, int worker) {
-    Marks& marks = workers_[worker].marks;
-    if (marks.size() == 0) {
-      marks = Marks(context_.budget(host), divide_up(lists_.pile().capacity, 64), "the sides of rows");
-      std::ranges::fill(marks, 0);
-    }
-    std::uint64_t* words = marks.data();
-    const EntryLayout layout = lists_.layout();
-    for (const Entry entry : entries) {
-      const auto row = static_cast<std::uint64_t>(layout.row(entry));
-      words[row / 64] |= std::uint64_t{1} << row % 64;
-    }
+  /// None for a column with one value. That is never used again below, so its rows may be any.
+  std::span<Entry> entries_to_part(const Parting& parting, Index column) const {
+    const std::span<Entry> entries = entries_of(column, parting.first, parting.node->rows());
+    return lists_.layout().key(entries.front() ^ entries.back()) == 0 ? std::span<Entry>() : entries;
   }
 
-  /// The parent's column has the first turn. It is often good again, which spares the others most of their search.
-  void follow(Parting& parting, Index turn, int worker) {
-    const Index column = (parting.node->rule.column + turn) % columns_;
-    const std::span<Entry> entries = entries_of(column, parting.first, parting.node->rows());
-    // A column with one value is never used again below, so its rows may be any.
-    if (lists_.layout().key(entries.front() ^ entries.back()) == 0) return;
+  void part(const Parting& parting, Index column, const std::uint64_t* marks, int worker) {
+    const std::span<Entry> entries = entries_to_part(parting, column);
+    if (entries.empty()) return;
     const Index room = std::ssize(entries) - parting.larger_rows + PackedKernels::overrun;
-    Entry* const spare = workers_[worker].spare.reuse(context_.budget(host), room, "parting rows");
-    lists_.part(entries, parting.marks->data(), spare);
+    lists_.part(entries, marks, workers_[worker].spare.reuse(context_.budget(host), room, "parting rows"));
+  }
+
+  void search_children(const Parting& parting, Index column, int worker) {
     for (const auto& child : parting.children) {
       if (child) search(*child, column, worker);
     }
@@ -218,6 +242,7 @@ class Grower {
   Context& context_;
   Growth& growth_;
   SortedLists lists_;
+  Marks marks_;
   Index columns_;
   Index small_rows_;
   std::vector<Worker> workers_;
@@ -226,9 +251,10 @@ class Grower {
 }  // namespace
 
 Index cpu_bytes(Index columns, int threads, Index rows) {
-  // A worker's spare room is for a smaller child, and grows by half at a time.
-  const Index entries = columns + workers_for_large_nodes(columns, threads);
-  return rows * (entries * Index{sizeof(Entry)} + divide_up(threads, 8));
+  // A worker's spare room is for a smaller child, and grows by half at a time. The other workers together need as much
+  // as one of those, and the lists have a spare column.
+  const Index entries = columns + 1 + divide_up(3 * (workers_for_long_stretches(columns, threads) + 1), 4);
+  return rows * (entries * Index{sizeof(Entry)} + divide_up(threads + 1, 8));
 }
 
 void grow_on_cpu(Context& context, Growth& growth, const Categories& categories, Node& node, const PileView& pile) {

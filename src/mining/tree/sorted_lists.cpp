@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/keyed/cpu_blocks.hpp"
@@ -49,7 +50,7 @@ SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
   const bool is_long = rows >= std::min<Index>(columns << 13, 1 << 20);
   const int workers =
       is_long || rows * columns < 1 << 14 ? 1 : static_cast<int>(std::min<Index>(context.threads(), columns));
-  const HostArray<Entry> spare(context.budget(host), rows * workers, "sorting");
+  HostArray<Entry> spare(context.budget(host), rows * workers, "sorting");
   visit_real(pile.shape.type, [&]<class T>(T) {
     if (is_long) {
       for (Index column = 0; column < columns; ++column) sort<T>(&context, column, spare.data());
@@ -60,6 +61,7 @@ SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
       sort<T>(nullptr, column, &spare[worker * rows]);
     });
   });
+  if (is_long) spare_ = std::move(spare);
 }
 
 /// A key is the bits in which the column's values differ, or the highest of those if there are too many.
@@ -105,6 +107,33 @@ std::span<const Entry> SortedLists::present(Index column, std::span<const Entry>
   const auto has_value = [&](Entry entry) { return layout_.key(entry) != missing_keys_[column]; };
   if (has_value(entries.back())) return entries;
   return {entries.begin(), std::ranges::partition_point(entries, has_value)};
+}
+
+void SortedLists::part(Context& context, std::span<Entry> entries, const std::uint64_t* marks) {
+  static constexpr Index piece_rows = 4096;
+  const Index rows = std::ssize(entries);
+  const Index pieces = divide_up(rows, piece_rows);
+  const auto for_pieces = [&](const auto& work) {
+    context.for_ranges(pieces, 16 * piece_rows, [&](Index first, Index last) {
+      for (Index piece = first; piece < last; ++piece) {
+        work(piece, piece * piece_rows, std::min(piece_rows, rows - piece * piece_rows));
+      }
+    });
+  };
+  Entry* const parted = spare_.reuse(context.budget(host), pile_.capacity, "parting rows");
+  std::vector<Index> plain_before(pieces + 1);
+  for_pieces([&](Index piece, Index first, Index count) {
+    std::array<Entry, piece_rows + PackedKernels::overrun> marked;
+    plain_before[piece + 1] =
+        kernels_.part(&entries[first], count, layout_.row_shift, marks, parted + first, marked.data());
+  });
+  std::partial_sum(plain_before.begin(), plain_before.end(), plain_before.begin());
+  for_pieces([&](Index piece, Index first, Index count) {
+    const Index plain = plain_before[piece + 1] - plain_before[piece];
+    const Index marked_before = first - plain_before[piece];
+    std::copy_n(parted + first, plain, entries.data() + plain_before[piece]);
+    std::copy_n(parted + first + plain, count - plain, entries.data() + plain_before.back() + marked_before);
+  });
 }
 
 void SortedLists::add(const Judge& judge, std::span<const Entry> entries, Weight* sums) const {

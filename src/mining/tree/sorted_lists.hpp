@@ -53,8 +53,11 @@ class SortedLists {
 
   /// As in PackedKernels, with a mark for each row.
   void part(std::span<Entry> entries, const std::uint64_t* marks, Entry* spare) const {
-    kernels_.part(entries.data(), std::ssize(entries), layout_.row_shift, marks, spare);
+    kernels_.part(entries.data(), std::ssize(entries), layout_.row_shift, marks, entries.data(), spare);
   }
+
+  /// The same on all threads, for which each entry is moved twice.
+  void part(Context& context, std::span<Entry> entries, const std::uint64_t* marks);
 
  private:
   template <class T>
@@ -65,6 +68,7 @@ class SortedLists {
   PileView pile_;
   EntryLayout layout_;
   HostArray<Entry> entries_;
+  HostArray<Entry> spare_;  // For a column that the threads share.
   std::vector<Entry> missing_keys_;
 };
 

@@ -1,0 +1,65 @@
+#include "mining/tree/marks.hpp"
+
+#include <algorithm>
+
+namespace orefold::tree {
+
+Marks::Marks(Context& context, const SortedLists& lists)
+    : context_(context),
+      layout_(lists.layout()),
+      words_(divide_up(lists.pile().capacity, 64)),
+      own_(context.threads()) {}
+
+const std::uint64_t* Marks::set(std::span<const Stretch> stretches, int worker) {
+  HostArray<std::uint64_t>& own = own_[worker];
+  if (own.size() == 0) {
+    own = {context_.budget(host), words_, "the sides of rows"};
+    std::ranges::fill(own, 0);
+  }
+  std::uint64_t* const words = own.data();
+  const EntryLayout layout = layout_;
+  for (const Stretch stretch : stretches) {
+    for (const Entry entry : stretch) {
+      const auto row = static_cast<std::uint64_t>(layout.row(entry));
+      words[row / 64] |= std::uint64_t{1} << row % 64;
+    }
+  }
+  return words;
+}
+
+void Marks::clear(Stretch stretch, int worker) {
+  std::uint64_t* const words = own_[worker].data();
+  const EntryLayout layout = layout_;
+  for (const Entry entry : stretch) words[layout.row(entry) / 64] = 0;
+}
+
+const std::uint64_t* Marks::set_together(std::span<const Stretch> stretches) {
+  constexpr std::size_t piece_rows = 1 << 15;
+  std::vector<Stretch> pieces;
+  Index rows = 0;
+  for (const Stretch stretch : stretches) {
+    rows += std::ssize(stretch);
+    for (std::size_t first = 0; first < stretch.size(); first += piece_rows) {
+      pieces.push_back(stretch.subspan(first, std::min(piece_rows, stretch.size() - first)));
+    }
+  }
+  // Each worker's bits must be merged, which is not worth it for fewer rows than they have words.
+  const auto workers = static_cast<int>(std::clamp<Index>(rows / words_, 1, context_.threads()));
+  context_.pool().run(std::ssize(pieces), workers, [&](Index piece, int worker) {
+    if (worker == 0) context_.poll();
+    set({&pieces[piece], 1}, worker);
+  });
+
+  std::uint64_t* const merged = merged_.reuse(context_.budget(host), words_, "the sides of rows");
+  context_.for_ranges(words_, 16 * workers, [&](Index first, Index last) {
+    std::fill(merged + first, merged + last, 0);
+    for (const HostArray<std::uint64_t>& own : std::span(own_).first(workers)) {
+      if (own.size() == 0) continue;
+      std::uint64_t* const words = own.data();
+      for (Index word = first; word < last; ++word) merged[word] |= std::exchange(words[word], 0);
+    }
+  });
+  return merged;
+}
+
+}  // namespace orefold::tree
