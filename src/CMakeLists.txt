@@ -133,6 +133,8 @@ add_library(orefold STATIC
   mining/tree/api.cpp
   mining/tree/contest.cpp
   mining/tree/count_plan.cpp
+  mining/tree/cpu_counts.cpp
+  mining/tree/cpu_rows.cpp
   mining/tree/cpu_steps.cpp
   mining/tree/driver.cpp
   mining/tree/growth.cpp

@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes of a tree. Their steps are in cpu_steps.cpp and cuda_steps.cu.
+// The passes of a tree. Their steps are in cpu_counts.cpp, cpu_steps.cpp and cuda_steps.cu.
 
 #include <array>
 
@@ -33,6 +33,13 @@ struct Ruler {
     const auto cell = static_cast<Index>((value / 2 - low / 2) * scale);
     return cell < cells ? cell : cells - 1;
   }
+
+  /// Calls `add(ruler, cell, value)` if the value is one that it counts.
+  template <class Add>
+  OREFOLD_SHARED void count(double value, const Add& add) const {
+    if (value >= low && value <= high) add(*this, first_cell + cell_of(value), value);
+    if (is_missing(value) && takes_missing) add(*this, first_cell + cells, 0.0);
+  }
 };
 
 struct CountView {
@@ -50,8 +57,7 @@ struct CountView {
       for (std::int32_t size = ruler->column_end - first; size > 1; size -= size / 2) {
         ruler += ruler[size / 2].low <= value ? size / 2 : 0;
       }
-      if (value >= ruler->low && value <= ruler->high) add(*ruler, ruler->first_cell + ruler->cell_of(value), value);
-      if (is_missing(value) && ruler->takes_missing) add(*ruler, ruler->first_cell + ruler->cells, 0.0);
+      ruler->count(value, add);
     }
   }
 };
