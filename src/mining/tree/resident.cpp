@@ -108,8 +108,9 @@ class Grower {
     const auto huge = partings.first(count_huge(partings));
     const auto others = partings.subspan(huge.size());
     for (const Parting& parting : huge) {
-      for (Index column = 0; column < columns_; ++column)
+      for (Index column = 0; column < columns_; ++column) {
         lists_.part(context_, entries_to_part(parting, column), marks);
+      }
     }
 
     const int threads = context_.threads();
