@@ -13,18 +13,22 @@ ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = [ROOT / name for name in ("benchmarks", "python", "src", "tests")]
 
 
+def sources_of(file: Path) -> set[Path]:
+    """The project's C++ files that compiling this one checks. A build may join several, to parse their headers once."""
+    is_joined = file.parent.name == "Unity" and file.suffix == ".cxx"
+    paths = map(Path, re.findall(r'#include "(.*)"', file.read_text())) if is_joined else [file]
+    return {path for path in paths if path.suffix == ".cpp" and any(map(path.is_relative_to, FOLDERS))}
+
+
 def main(builds: list[str]) -> int:
     commands = {}
-    joined = set()  # Files that the first build compiles together, which parses their headers once.
-    for build in reversed(builds):
+    checked: set[Path] = set()
+    for build in builds:
+        earlier = checked.copy()
         for command in json.loads(Path(build, "compile_commands.json").read_text()):
-            path = Path(command["file"])
-            if path.parent.name == "Unity" and build == builds[0]:
+            if new := sources_of(Path(command["file"])) - earlier:
                 commands[command["file"]] = command
-                joined.update(re.findall(r'#include "(.*)"', path.read_text()))
-            elif path.suffix == ".cpp" and any(path.is_relative_to(folder) for folder in FOLDERS):
-                commands[command["file"]] = command
-    commands = {file: command for file, command in commands.items() if file not in joined}
+                checked |= new
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
         Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
@@ -39,7 +43,7 @@ def main(builds: list[str]) -> int:
             return result.returncode == 0
 
         failures = list(pool.map(passes, commands)).count(False)
-    print(f"clang-tidy: {failures} of {len(commands)} files have findings")
+    print(f"clang-tidy: {failures} of {len(commands)} runs have findings, over {len(checked)} files")
     return 1 if failures else 0
 
 
