@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 
 add_library(orefold STATIC
+  core/allotment.cpp
   core/archive.cpp
   core/checksum.cpp
   core/context.cpp
@@ -8,8 +9,10 @@ add_library(orefold STATIC
   core/files.cpp
   core/machine.cpp
   core/memory.cpp
+  core/ranks.cpp
   core/technique.cpp
   core/thread_pool.cpp
+  core/together.cpp
   kernels/box_tree.cpp
   kernels/centre_groups.cpp
   kernels/centre_search.cpp
@@ -28,6 +31,7 @@ add_library(orefold STATIC
   data/baskets/item_coder.cpp
   data/baskets/key_column.cpp
   data/baskets/reader.cpp
+  data/baskets/recoding.cpp
   data/baskets/store.cpp
   data/baskets/transactions.cpp
   data/baskets/vocabulary.cpp
@@ -67,8 +71,12 @@ add_library(orefold STATIC
   engine/keyed/workspace.cpp
   engine/label_codes.cpp
   engine/open_data.cpp
+  engine/open_dataset.cpp
+  engine/outline.cpp
   engine/placement.cpp
+  engine/rank_dataset.cpp
   engine/shard.cpp
+  engine/shard_set.cpp
   engine/sink.cpp
   engine/survey.cpp
   engine/team.cpp
@@ -161,6 +169,7 @@ add_library(orefold STATIC
   cube/formats.cpp
   cube/input.cpp
   cube/lookups.cpp
+  cube/partial.cpp
   cube/plan.cpp
   cube/result.cpp
   cube/rollups.cpp
@@ -178,6 +187,7 @@ add_library(orefold STATIC
   cube/sql/statement_parser.cpp
   cube/sql/tokens.cpp
   cube/sql/typing.cpp
+  cluster/remote_dataset.cpp
   testing/scattered_dataset.cpp)
 add_library(orefold::orefold ALIAS orefold)
 target_include_directories(orefold PUBLIC

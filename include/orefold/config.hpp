@@ -2,12 +2,16 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "orefold/technique.hpp"
 
 namespace orefold {
+namespace detail {
+class Ranks;
+}
 
 struct Progress {
   std::string_view stage;
@@ -17,7 +21,7 @@ struct Progress {
 
 /// Where and within what limits a call runs. None of it changes a result.
 struct Config {
-  /// "auto", "cpu", "cuda" or "cuda:N". A cube also takes several GPUs to split its rows over: "cuda:0,cuda:1".
+  /// "auto", "cpu", "cuda" or "cuda:N". Or several GPUs to split the rows over: "cuda:0,cuda:1".
   std::string device = "auto";
 
   int threads = 0;                ///< 0: as many as this process has CPUs.
@@ -30,6 +34,9 @@ struct Config {
 
   /// Called on the calling thread, for each group of each pass.
   std::function<void(const Plan&)> on_plan{};
+
+  /// Set by `on_ranks` in orefold/mpi.hpp. The ranks of a host then divide its threads, memory and GPUs by default.
+  std::shared_ptr<detail::Ranks> ranks{};
 };
 
 }  // namespace orefold

@@ -111,6 +111,7 @@ class Result {
 };
 
 class Store;
+struct CubeAccess;
 
 }  // namespace cube
 
@@ -146,6 +147,8 @@ class Cube {
   void compact(const Config& config = {});
 
  private:
+  friend struct cube::CubeAccess;
+
   explicit Cube(std::shared_ptr<cube::Store> store) : store_(std::move(store)) {}
 
   std::shared_ptr<cube::Store> store_;

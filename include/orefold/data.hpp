@@ -34,7 +34,7 @@ class Data {
   Data& operator=(Data&& other) noexcept;
   ~Data();
 
-  /// Reads a stream to its end, if no pass has yet.
+  /// Those of this process. Reads a stream to its end, if no pass has yet.
   std::int64_t rows();
   std::int64_t columns() const;
 

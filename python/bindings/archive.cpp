@@ -4,18 +4,18 @@
 #include <nanobind/stl/string.h>
 
 #include "arrays.hpp"
+#include "messages.hpp"
 
 namespace orefold::python {
 namespace {
 
-nb::bytes write_archive(const std::map<std::string, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>& arrays) {
+Bytes write_archive(const std::map<std::string, nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>>& arrays) {
   Archive archive;
   for (const auto& [name, array] : arrays) {
     archive.put_array(name, scalar_of(AnyArray(array)), {array.shape_ptr(), array.shape_ptr() + array.ndim()},
                       array.data());
   }
-  const Bytes bytes = archive.to_bytes();
-  return nb::bytes(bytes.data(), bytes.size());
+  return archive.to_bytes();
 }
 
 std::map<std::string, nb::object> read_archive(const nb::bytes& bytes) {

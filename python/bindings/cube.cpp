@@ -8,7 +8,8 @@
 
 #include <cerrno>
 
-#include "cube/schema.hpp"
+#include "cube/formats.hpp"
+#include "cube/partial.hpp"
 #include "job.hpp"
 #include "orefold/error.hpp"
 #include "streams.hpp"
@@ -100,6 +101,62 @@ Cube build(const nb::object& rows, Names dimensions, Names measures, Rollups rol
   return with_rows(rows, [&](const cube::Rows& ready) { return Cube::build(ready, options, settings.config()); });
 }
 
+/// `schema_for(input)` gives the schema.
+Bytes partial_of(const nb::object& rows, const Settings& settings,
+                 const std::function<cube::Schema(cube::Input&)>& schema_for) {
+  return with_rows(rows, [&](const cube::Rows& ready) {
+    cube::Input input(ready);
+    Context context(settings.config());
+    keyed::Workspace workspace(context);
+    return cube::Partial::of(workspace, schema_for(input), input).to_bytes(workspace);
+  });
+}
+
+Bytes merge_partials(const std::vector<Bytes>& messages, const Settings& settings) {
+  std::vector<cube::Partial> parts(messages.size());
+  std::ranges::transform(messages, parts.begin(), cube::Partial::parse);
+  Context context(settings.config());
+  keyed::Workspace workspace(context);
+  return cube::Partial::merging(workspace, std::move(parts)).to_bytes(workspace);
+}
+
+template <class... Arguments>
+cube::Partial partial_from(const nb::callable& aggregate, const Arguments&... arguments) {
+  const nb::gil_scoped_acquire held;
+  return cube::Partial::parse(nb::cast<Bytes>(aggregate(arguments...)));
+}
+
+/// For rows that several processes aggregate.
+void bind_partials(nb::module_& module, nb::class_<Cube>& type) {
+  using namespace nb::literals;
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  const auto declared = [](Names dimensions, Names measures, Rollups rollups, const nb::object& rows,
+                           const Settings& settings) {
+    const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups)};
+    return partial_of(rows, settings, [&](cube::Input& input) { return declare(options, input); });
+  };
+  const auto in_schema = [](const Bytes& schema, const nb::object& rows, const Settings& settings) {
+    return partial_of(rows, settings, [&](cube::Input& /*input*/) { return cube::parse_manifest(schema).schema; });
+  };
+  const auto build_from = [](const nb::callable& aggregate, const nb::bytes& path, const Settings& settings) {
+    const std::filesystem::path folder = path_of(path);
+    const nb::gil_scoped_release released;
+    return cube::CubeAccess::build(folder, settings.config(),
+                                   [&](auto& /*workspace*/) { return partial_from(aggregate); });
+  };
+  const auto append_from = [](Cube& self, const nb::callable& aggregate, const std::optional<std::string>& id,
+                              const Settings& settings) {
+    return cube::CubeAccess::append(self, id, settings.config(), [&](auto& /*workspace*/, const cube::Schema& schema) {
+      return partial_from(aggregate, schema_bytes(schema));
+    });
+  };
+  module.def("declared_partial", declared, "dimensions"_a, "measures"_a, "rollups"_a.none(), "rows"_a, "settings"_a);
+  module.def("partial_in_schema", in_schema);
+  module.def("merge_partials", merge_partials, Released());
+  type.def_static("build_from", build_from);
+  type.def("append_from", append_from, "aggregate"_a, "batch_id"_a.none(), "settings"_a, Released());
+}
+
 nb::capsule export_stream(const cube::Result& result, const nb::object& /*requested_schema*/) {
   return stream_capsule([&](ArrowArrayStream* out) { result.to_arrow(out); });
 }
@@ -186,6 +243,7 @@ void bind_cube(nb::module_& module) {
       .def_ro("has_grain", &cube::Field::has_grain);
   type.def("fields", &Cube::fields, Released());
   bind_changes(type);
+  bind_partials(module, type);
   module.def("cube_columns", [](Names dimensions, Names measures, const Names& present) {
     return cube::columns_of({std::move(dimensions), std::move(measures)}, present);
   });

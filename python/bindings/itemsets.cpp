@@ -4,17 +4,18 @@
 #include <nanobind/stl/vector.h>
 
 #include "data/baskets/reader.hpp"
+#include "data/baskets/recoding.hpp"
 #include "job.hpp"
 #include "mining/itemsets/arrow.hpp"
 #include "mining/itemsets/driver.hpp"
 #include "streams.hpp"
-#include "testing/scattered_dataset.hpp"
+#include "values.hpp"
 
 namespace orefold::python {
 namespace {
 
 struct BasketHandle {
-  std::shared_ptr<const BasketStore> store;
+  std::shared_ptr<BasketStore> store;
 };
 
 BasketHandle read_baskets(const nb::iterable& batches, const std::vector<std::string>& excluded, bool may_be_integers,
@@ -34,18 +35,42 @@ BasketHandle read_baskets(const nb::iterable& batches, const std::vector<std::st
 
 template <auto find, class Wanted>
 ReadyStream mine(const BasketHandle& baskets, const Wanted& options, const Settings& settings,
-                 std::optional<std::uint64_t> scatter_seed) {
+                 std::optional<std::uint64_t> scatter_seed, const cluster::Link* link) {
   return {stream_capsule([&](ArrowArrayStream* out) {
     const nb::gil_scoped_release released;
     Context context(settings.config());
     itemsets::Input input(context, baskets.store);
-    if (scatter_seed) {
-      input.open = [&](const auto& source, const auto& workload) {
-        return testing::scatter(context, *source, workload, *scatter_seed);
-      };
-    }
+    input.open = [&](const auto& source, const auto& workload) {
+      return open_rows(context, source, workload, scatter_seed, link);
+    };
+    input.is_spread = input.is_spread || link != nullptr;
     itemsets::to_arrow(context, find(input, options), out);
   })};
+}
+
+Bytes unite_vocabularies(const std::vector<Bytes>& messages, bool may_be_integers) {
+  std::vector<Vocabulary> parts(messages.size());
+  std::ranges::transform(messages, parts.begin(), parse_vocabulary);
+  return bytes_of_vocabulary(united(parts, may_be_integers));
+}
+
+/// Gives these baskets' share of the vocabulary's pairs.
+nb::any adopt_vocabulary(const BasketHandle& baskets, const Bytes& whole, const Settings& settings) {
+  {
+    const nb::gil_scoped_release released;
+    Context context(settings.config());
+    adopt(context, *baskets.store, parse_vocabulary(whole));
+  }
+  return any(to_python(baskets.store->vocabulary->pairs));
+}
+
+/// No baskets, with the vocabulary of those that are on servers.
+BasketHandle stand_in(const Bytes& whole, const ArrayOf<Index>& pairs) {
+  Vocabulary vocabulary = parse_vocabulary(whole);
+  vocabulary.pairs.assign(pairs.data(), pairs.data() + pairs.size());
+  const auto store = std::make_shared<BasketStore>();
+  store->vocabulary = std::make_shared<Vocabulary>(std::move(vocabulary));
+  return {store};
 }
 
 void bind_options(nb::module_& module) {
@@ -81,16 +106,22 @@ void bind_itemsets(nb::module_& module) {
   const auto vocabulary = [](const BasketHandle& self) -> const Vocabulary& { return *self.store->vocabulary; };
   nb::class_<BasketHandle>(module, "Baskets")
       .def_static("read", read_baskets)
-      .def_prop_ro("size", [](const BasketHandle& self) { return self.store->size(); })
+      .def_static("unite", unite_vocabularies)
+      .def_static("stand_in", stand_in)
+      .def("vocabulary", [=](const BasketHandle& self) { return bytes_of_vocabulary(vocabulary(self)); })
+      .def("adopt", adopt_vocabulary)
+      .def("source", [](const BasketHandle& self,
+                        Index limit) { return SourceHandle{host_budget(limit), source_of(self.store)}; })
+      .def_prop_ro("size", [=](const BasketHandle& self) { return vocabulary(self).baskets; })
       .def_prop_ro("empty", [=](const BasketHandle& self) { return vocabulary(self).empty_baskets; })
       .def_prop_ro("items", [=](const BasketHandle& self) { return vocabulary(self).frequent(1); })
       .def_prop_ro("highest_count", [=](const BasketHandle& self) { return vocabulary(self).highest_count(); })
       .def("has", [=](const BasketHandle& self,
                       std::string_view item) { return vocabulary(self).names.find(item).has_value(); })
       .def("itemsets", mine<itemsets::find_itemsets, itemsets::Options>, "options"_a, "settings"_a,
-           "scatter_seed"_a.none())
+           "scatter_seed"_a.none(), "link"_a.none())
       .def("rules", mine<itemsets::find_rules, itemsets::RuleOptions>, "options"_a, "settings"_a,
-           "scatter_seed"_a.none());
+           "scatter_seed"_a.none(), "link"_a.none());
 }
 
 }  // namespace orefold::python

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -20,7 +21,7 @@ Config Settings::config() const {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (!on_progress.is_none()) on_progress(progress.stage, progress.done, progress.total);
   };
-  Config config{device, threads, memory_limit, report, technique_named(technique)};
+  Config config{device, threads, memory_limit, report, technique_named(technique), {}, ranks};
   if (on_plan.is_none()) return config;
   config.on_plan = [this](const Plan& plan) {
     const nb::gil_scoped_acquire held;
@@ -29,12 +30,18 @@ Config Settings::config() const {
   return config;
 }
 
+std::unique_ptr<Dataset> open_rows(Context& context, const std::shared_ptr<Source>& source, const Workload& workload,
+                                   std::optional<std::uint64_t> scatter_seed, const cluster::Link* link) {
+  if (link != nullptr) return cluster::open_remote(context, *link, workload);
+  if (scatter_seed) return testing::scatter(context, *source, workload, *scatter_seed);
+  return open_dataset(context, source, workload);
+}
+
 OpenJob::OpenJob(const Job& job, const Workload& workload)
     : job_(job), context_(job.settings.config(), job.source.budget), home_(job.source.rows->schema().place) {
   const nb::gil_scoped_release released;
   context_.begin_stage("Reading", 1);
-  data_ = job.scatter_seed ? testing::scatter(context_, *job.source.rows, workload, *job.scatter_seed)
-                           : open_dataset(context_, job.source.rows, workload);
+  data_ = open_rows(context_, job.source.rows, workload, job.scatter_seed, job.link);
 }
 
 Output::Output(Context& context, Place place, Scalar type, std::optional<Index> width, bool may_spill,
@@ -61,10 +68,10 @@ nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::
   {
     const nb::gil_scoped_release released;
     // Before the work if possible, which is the time to be refused.
-    if (const auto rows = data_->known_rows()) output.sink().expect(*rows);
+    if (data_->known_rows()) output.sink().expect(data_->own_rows());
     compute(output.sink());
   }
-  return output.take(data_->rows());
+  return output.take(data_->own_rows());
 }
 
 namespace {
@@ -88,11 +95,11 @@ std::optional<std::pair<nb::any, nb::any>> label_codes(const AnyArray& labels, c
 void bind_job(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<std::string, int, Index, std::string, nb::object, nb::object>(), "device"_a, "threads"_a,
-           "memory_limit"_a, "technique"_a, "on_progress"_a.none(), "on_plan"_a.none());
+      .def(nb::init<std::string, int, Index, std::string, nb::object, nb::object, std::shared_ptr<Ranks>>(), "device"_a,
+           "threads"_a, "memory_limit"_a, "technique"_a, "on_progress"_a.none(), "on_plan"_a.none(), "ranks"_a.none());
   nb::class_<Job>(module, "Job")
-      .def(nb::init<SourceHandle, Settings, std::optional<std::uint64_t>>(), "source"_a, "settings"_a,
-           "scatter_seed"_a.none());
+      .def(nb::init<SourceHandle, Settings, std::optional<std::uint64_t>, const cluster::Link*>(), "source"_a,
+           "settings"_a, "scatter_seed"_a.none(), "link"_a.none() = nb::none(), nb::keep_alive<1, 5>());
   module.def("label_codes", label_codes);
   module.def("check_technique", [](std::string_view name) { technique_named(name); });
 }

@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "arrays.hpp"
+#include "cluster/remote_dataset.hpp"
 #include "engine/collector.hpp"
-#include "engine/shard.hpp"
+#include "engine/open_dataset.hpp"
+#include "messages.hpp"
 #include "sources.hpp"
 
 namespace orefold::python {
@@ -19,6 +21,7 @@ struct Settings {
   std::string technique;
   nb::object on_progress;  // None, or called with (stage, done, total).
   nb::object on_plan;      // None, or called with a line of text.
+  std::shared_ptr<Ranks> ranks;
 
   /// It refers to this object. Neither making it nor dropping it needs the GIL.
   Config config() const;
@@ -29,7 +32,12 @@ struct Job {
   SourceHandle source;
   Settings settings;
   std::optional<std::uint64_t> scatter_seed;
+  const cluster::Link* link;  ///< If set, the rows are on servers, and the source has none.
 };
+
+/// The rows of the source, of the link's servers, or for a test scattered.
+std::unique_ptr<Dataset> open_rows(Context& context, const std::shared_ptr<Source>& source, const Workload& workload,
+                                   std::optional<std::uint64_t> scatter_seed, const cluster::Link* link);
 
 /// A map's output, on its way to Python.
 class Output {
@@ -66,6 +74,9 @@ class OpenJob {
   std::unique_ptr<Dataset> data_;
 };
 
+void bind_ranks(nb::module_& module);
+void bind_link(nb::module_& module);
+void bind_servers(nb::module_& module);
 void bind_job(nb::module_& module);
 void bind_features(nb::module_& module);
 void bind_kmeans(nb::module_& module);

@@ -38,8 +38,6 @@ std::vector<std::tuple<std::string, Index, int>> gpus() {
 
 void bind_machine(nb::module_& module) {
   module.def("instruction_set", [] { return name_of(usable_instruction_set()); });
-  module.def("default_threads", [] { return usable_cpus(); });
-  module.def("default_memory_limit", default_memory_limit);
   module.def("gpus", gpus);
   module.def("require_memory",
              [](Index limit, double bytes, std::string_view purpose) { Budget(host, limit).require(bytes, purpose); });
@@ -55,7 +53,10 @@ NB_MODULE(_core, module) {
   bind_arrays(module);
   bind_archive(module);
   bind_sources(module);
+  bind_ranks(module);
+  bind_link(module);
   bind_job(module);
+  bind_servers(module);
   bind_features(module);
   bind_kmeans(module);
   bind_classes(module);

@@ -25,7 +25,8 @@ Encoded encode(const Job& job, Metric metric, bool is_array, const std::function
     encoded.learnt = apply(data);
     encoded.rows = data.rows();
   }
-  if (is_array && neighbors::can_stay(data, job.source.rows->table())) return encoded;
+  if (job.link != nullptr || neighbors::can_stay(data, is_array ? job.source.rows->table() : std::nullopt))
+    return encoded;
   const neighbors::CopyPass pass = neighbors::copy_of(data, metric);
   Output output(data.context(), job.source.rows->schema().place, pass.type, pass.output_columns(), true, [] {});
   {
@@ -35,7 +36,7 @@ Encoded encode(const Job& job, Metric metric, bool is_array, const std::function
   }
   if (pass.flags_zeros) encoded.learnt.extent.magnitude = 1;
   encoded.is_mapped = output.sink().has_spilled();
-  encoded.copy = output.take(encoded.rows);
+  encoded.copy = output.take(data.own_rows());
   return encoded;
 }
 
@@ -78,7 +79,7 @@ std::tuple<neighbors::References, nb::any> prepare(const Job& job) {
 /// The caller vouches that `known` has a class below the width, or that many targets, for each reference.
 std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& references, neighbors::Question question,
                                  const AnyArray& queries, bool is_mapped, double magnitude,
-                                 const std::optional<AnyArray>& known) {
+                                 const std::optional<AnyArray>& known, Index first_row) {
   const Matrix rows = matrix_of(queries);
   question.classes = known ? static_cast<const Label*>(known->data()) : nullptr;
   question.targets = known ? static_cast<const double*>(known->data()) : nullptr;
@@ -93,7 +94,7 @@ std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& re
     const nb::gil_scoped_release released;
     neighbors::ask(open.data(), references,
                    {question, rows, magnitude, is_winner ? nullptr : &doubles.sink(),
-                    has_integers ? &integers.sink() : nullptr, is_mapped});
+                    has_integers ? &integers.sink() : nullptr, is_mapped, first_row});
   }
   return {any(is_winner ? nb::none() : doubles.take(rows.rows)),
           any(has_integers ? integers.take(rows.rows) : nb::none())};
@@ -125,7 +126,7 @@ void bind_neighbors(nb::module_& module) {
   module.def("encode_queries", encode_queries);
   module.def("prepare_references", prepare);
   module.def("ask_neighbors", ask, "job"_a, "references"_a, "question"_a, "queries"_a, "is_mapped"_a, "magnitude"_a,
-             "known"_a.none());
+             "known"_a.none(), "first_row"_a);
 }
 
 }  // namespace orefold::python

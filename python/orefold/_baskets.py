@@ -1,5 +1,6 @@
 """Whatever a user passes as baskets, read into the engine."""
 
+import dataclasses
 import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,10 @@ from orefold import _basket_lines, _core
 from orefold import _basket_tables as tables
 from orefold._arrays import on_host
 from orefold._basket_tables import Batches
+from orefold._cluster.baskets import Dealt, OnWorkers, Read, among_ranks, deal
+from orefold._cluster.choice import is_for_dask, parts_of
+from orefold._cluster.mpi import collective, several_ranks
+from orefold._cluster.parts import Part
 from orefold._config import engine_settings
 from orefold._cube_rows import as_schema, columns_of_array
 from orefold._errors import InputError, InputTypeError, as_input_errors
@@ -32,15 +37,17 @@ class Baskets:
 
     _store: _core.Baskets
     _notes: list[str]  # What was guessed about files.
+    _on_workers: OnWorkers | None
 
     def __init__(self) -> None:
         raise InputTypeError("Make baskets with orefold.baskets.")
 
     @classmethod
-    def _wrap(cls, store: _core.Baskets, notes: list[str]) -> Self:
+    def _wrap(cls, read: Read, on_workers: OnWorkers | None) -> Self:
         self = cls.__new__(cls)
-        self._store = store
-        self._notes = notes
+        self._store = read.store
+        self._notes = read.notes
+        self._on_workers = on_workers
         return self
 
     def __len__(self) -> int:
@@ -89,6 +96,9 @@ class _Reading:
         self.markers: list[str] = []
 
     def batches(self, data: Any) -> Batches:
+        if isinstance(data, Dealt):
+            self.is_text, self.notes = data.is_text, data.notes
+            return iter(data.batches)
         if self._format not in ("long", "table") and (batches := self._of_array(data)):
             return batches
         if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
@@ -243,6 +253,48 @@ def _checked_format(form: Any, transaction: Any, item: Any) -> Format:
     return "long"
 
 
+@dataclasses.dataclass(frozen=True)
+class _Form:
+    """How to read any part of the data."""
+
+    name: Format
+    transaction: str | None
+    item: str | None
+    excluded: list[str]
+
+    def read(self, data: Any) -> Read:
+        """With the vocabulary of all ranks."""
+        reading = _Reading(self.name, self.transaction, self.item)
+        data = on_host(data)
+        if type(data) in (str, list, tuple):  # Standard input is read once.
+            data = source_of(data) or data
+        while True:
+            try:
+                with as_input_errors():
+                    batches = reading.batches(data)
+                if self.name == "long" and (ranks := several_ranks()):
+                    batches = among_ranks(batches, ranks.size)
+                with engine_settings("cpu") as settings:
+                    store = _core.Baskets.read(batches, self.excluded + reading.markers, reading.is_text, settings)
+                return Read(store, reading.is_text, reading.notes)
+            except Retyped:
+                continue
+
+    def deal(self, count: int, part: Part) -> list[Dealt]:
+        reading = _Reading(self.name, self.transaction, self.item)
+        with as_input_errors():
+            hands = list(deal(reading.batches(part.data), count))
+        return [Dealt([hand[owner] for hand in hands], reading.is_text, reading.notes) for owner in range(count)]
+
+    def read_on_workers(self, data: Any) -> tuple[Read, OnWorkers]:
+        from orefold._cluster.dask_parts import DaskParts
+
+        parts = parts_of(data)
+        assert isinstance(parts, DaskParts)
+        return OnWorkers.read(parts.regrouped(self.deal, Dealt.joining) if self.name == "long" else parts, self.read)
+
+
+@collective
 def baskets(
     data: Any,
     *,
@@ -273,19 +325,11 @@ def baskets(
                 "These baskets have been read already. Give the options with the data that they came from."
             )
         return data
-    reading = _Reading(_checked_format(format, transaction, item), transaction, item)
     excluded = [] if exclude_items is None else item_names(exclude_items, "exclude_items")
-    data = on_host(data)
-    data = source_of(data) or data if isinstance(data, str | list | tuple) else data  # Standard input is read once.
-    while True:
-        try:
-            with as_input_errors():
-                batches = reading.batches(data)
-            with engine_settings("cpu") as settings:
-                store = _core.Baskets.read(batches, excluded + reading.markers, reading.is_text, settings)
-            break
-        except Retyped:
-            continue
-    if absent := [name for name in excluded if not store.has(name)]:
-        warnings.warn(f"No basket has the excluded {listing(absent)}.", stacklevel=2)
-    return Baskets._wrap(store, reading.notes)
+    form = _Form(_checked_format(format, transaction, item), transaction, item, excluded)
+    read, on_workers = form.read_on_workers(data) if is_for_dask(data) else (form.read(data), None)
+    if read.store.size == 0:
+        raise InputError("There are no baskets.")
+    if absent := [name for name in excluded if not read.store.has(name)]:
+        warnings.warn(f"No basket has the excluded {listing(absent)}.", stacklevel=3)
+    return Baskets._wrap(read, on_workers)

@@ -13,8 +13,11 @@ from sklearn.utils._param_validation import Interval
 from orefold import _core
 from orefold._classes import ClassEstimator, class_model
 from orefold._classifier import Classifier
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._config import Devices
 from orefold._errors import InputError
-from orefold._estimator import doubles
+from orefold._estimator import DEVICES, doubles
 from orefold._inputs import Expected, Rows, category_counts
 
 _SUMS_PER_NUMBER = 3
@@ -33,6 +36,7 @@ class _Bayes(Classifier, ClassEstimator):
     def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
         raise NotImplementedError
 
+    @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. With a table, `y` and `sample_weight` may name columns."""
         self._check_parameters()
@@ -40,6 +44,7 @@ class _Bayes(Classifier, ClassEstimator):
         self._set_fitted(rows, classes_=labels.classes, **self._attributes(rows, len(labels.classes), False))
         return self
 
+    @collective
     def partial_fit(self, X: Any, y: Any, classes: ArrayLike | None = None, sample_weight: Any = None) -> Self:
         """Learn from these rows as well. The first call must name all `classes`."""
         self._check_parameters()
@@ -56,16 +61,19 @@ class _Bayes(Classifier, ClassEstimator):
         self._set_fitted(rows, classes_=labels.classes, **self._attributes(rows, len(labels.classes), is_more))
         return self
 
+    @per_row
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithms of `predict_proba`."""
         return self._answers(X, _core.Answer.log_probabilities)
 
+    @per_row
     def predict_joint_log_proba(self, X: Any) -> Any:
         """For each row and class, the logarithm of the class's prior times its density at the row."""
         return self._answers(X, _core.Answer.log_joints)
 
-    def _predict_codes(self, data: Any) -> Any:
-        return self._answers(data, _core.Answer.label)
+    @per_row
+    def _predict_codes(self, X: Any) -> Any:
+        return self._answers(X, _core.Answer.label)
 
     def _as_fitted_columns(self, rows: Rows) -> Rows:
         self._require_width(rows.columns)
@@ -153,7 +161,7 @@ class GaussianNB(_ColumnBayes):
         By default, each class's share of the weight.
     var_smoothing : float, default=1e-9
         This share of the greatest variance of a column is added to every variance.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -173,12 +181,14 @@ class GaussianNB(_ColumnBayes):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "priors": ["array-like", None],
         "var_smoothing": [_NOT_NEGATIVE],
-        "device": [str],
+        "device": DEVICES,
     }
     _always_fitted = ("classes_", "class_prior_", "theta_", "var_", "_sums", "n_features_in_")
     _is_gaussian = True
 
-    def __init__(self, *, priors: ArrayLike | None = None, var_smoothing: float = 1e-9, device: str = "auto") -> None:
+    def __init__(
+        self, *, priors: ArrayLike | None = None, var_smoothing: float = 1e-9, device: Devices = "auto"
+    ) -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
         self.device = device
@@ -203,7 +213,7 @@ class NaiveBayes(_ColumnBayes):
         By default, each class's share of the weight.
     categorical_features : list of names or positions, optional
         Columns of numbers that are categories. Text, boolean and categorical columns always are.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -239,7 +249,7 @@ class NaiveBayes(_ColumnBayes):
         var_smoothing: float = 1e-9,
         priors: ArrayLike | None = None,
         categorical_features: Sequence[str | int] | None = None,
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.alpha = alpha
         self.var_smoothing = var_smoothing
@@ -274,7 +284,7 @@ class MultinomialNB(_Bayes):
     fit_prior : bool, default=True
         If false, the classes are equally likely.
     class_prior : array of shape (n_classes,), optional
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -294,7 +304,7 @@ class MultinomialNB(_Bayes):
         "force_alpha": ["boolean"],
         "fit_prior": ["boolean"],
         "class_prior": ["array-like", None],
-        "device": [str],
+        "device": DEVICES,
     }
     _always_fitted = ("classes_", "class_log_prior_", "feature_count_", "feature_log_prob_", "n_features_in_")
 
@@ -309,7 +319,7 @@ class MultinomialNB(_Bayes):
         force_alpha: bool = True,
         fit_prior: bool = True,
         class_prior: ArrayLike | None = None,
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.alpha = alpha
         self.force_alpha = force_alpha

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orefold._config import current_settings
 from orefold._errors import InputError, as_input_errors
 from orefold._sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, require_columns
 from orefold._temporary import BatchFile
@@ -61,10 +62,19 @@ def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
     return pc.if_else(column.is_valid(), codes.fill_null(_UNKNOWN_CODE), None)
 
 
+def mixed_column(name: str) -> InputError:
+    return InputError(f"Column {name!r} mixes text, numbers or booleans as categories. Give it one type.")
+
+
 def sorted_values(name: str, values: Collection[Any]) -> list[Any]:
     if len({float if type(value) is int else type(value) for value in values}) > 1:
-        raise InputError(f"Column {name!r} mixes text, numbers or booleans as categories. Give it one type.")
+        raise mixed_column(name)
     return sorted(set(values))
+
+
+def require_few_enough(name: str, values: Collection[Any]) -> None:
+    if len(values) > MAX_CATEGORIES:
+        raise InputError(f"Column {name!r} has over {MAX_CATEGORIES:,} categories, which is the limit. Leave it out.")
 
 
 def _add_values(name: str, column: pa.Array, found: set[Any]) -> None:
@@ -73,13 +83,15 @@ def _add_values(name: str, column: pa.Array, found: set[Any]) -> None:
     if not any(test(values.type) for test in tests):
         raise InputError(f"Column {name!r} is {values.type}, which cannot be a category. Cast it to text.")
     found.update(pc.unique(values).to_pylist())
-    if len(found) > MAX_CATEGORIES:
-        raise InputError(f"Column {name!r} has over {MAX_CATEGORIES:,} categories, which is the limit. Leave it out.")
+    require_few_enough(name, found)
 
 
 def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
     step = batch_rows(stream.types)
+    watch = current_settings().watch
     for batch in stream.batches():
+        if watch is not None:
+            watch()
         for first in range(0, len(batch), step):
             yield batch.slice(first, step)
 
@@ -95,6 +107,13 @@ class Coded(Source):
     @property
     def columns(self) -> list[str]:
         return self.names
+
+    def among(self, categories: Categories) -> "Coded":
+        """With the categories of other rows too. A column of numbers can join them only if it is wholly missing."""
+        for name in (name for name in categories if name not in self.categories):
+            if any(plain(batch[0]).null_count < len(batch) for batch in self.open([name]).batches()):
+                raise mixed_column(name)
+        return dataclasses.replace(self, categories={**self.categories, **categories})
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         stream = self.open(names)

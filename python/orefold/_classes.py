@@ -9,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from orefold import _core
 from orefold._arrays import like_input
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
 from orefold._estimator import Estimator, doubles
 from orefold._inputs import Rows
 
@@ -23,6 +25,7 @@ class ClassEstimator(Estimator):
         with rows.job(self.device) as job:
             return like_input(predictor.answers(job, answer), rows.array)
 
+    @per_row
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of being in each class."""
         return self._answers(X, _core.Answer.probabilities)
@@ -34,28 +37,34 @@ class Mixture(DensityMixin, ClassEstimator):
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         raise NotImplementedError
 
+    @collective
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit and predict, reading the data once."""
         rows = self._read_training_rows(X, sample_weight)
         return self.fit(rows).predict(rows)
 
+    @per_row
     def predict(self, X: Any) -> Any:
         """The index of each row's most probable class. The lowest wins a tie."""
         return self._answers(X, _core.Answer.label)
 
+    @per_row
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood: outliers score lowest."""
         return self._answers(X, _core.Answer.log_likelihood)
 
+    @collective
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of these rows."""
         likelihood = self._likelihood(X, sample_weight)
         return likelihood.total / likelihood.weight if likelihood.weight else float("nan")
 
+    @collective
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion: the lower, the better. A weight counts as so many rows."""
         return self._likelihood(X, sample_weight).bic(self._predictor().free_parameters)
 
+    @collective
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion: the lower, the better."""
         return -2 * self._likelihood(X, sample_weight).total + 2 * self._predictor().free_parameters
@@ -71,10 +80,10 @@ class Mixture(DensityMixin, ClassEstimator):
             warnings.warn(
                 f"The best start has not converged in {len(bounds)} iterations. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         if len(bics) > 1 and np.argmin(bics) + 1 == getattr(self, most):
-            warnings.warn(f"BIC still falls at {most}={len(bics)}. A higher one may fit better.", stacklevel=3)
+            warnings.warn(f"BIC still falls at {most}={len(bics)}. A higher one may fit better.", stacklevel=4)
         return {
             "converged_": fit.converged,
             "n_iter_": len(bounds),

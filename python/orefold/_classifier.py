@@ -8,43 +8,51 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from orefold._arrays import library_of, on_host
+from orefold._cluster.methods import for_each_part, per_row
+from orefold._cluster.mpi import collective
+from orefold._cluster.rows import read_rows
 from orefold._errors import InputError, as_input_errors
-from orefold._estimator import Estimator, scoring_weights
-from orefold._inputs import Expected, Rows, read_rows
+from orefold._estimator import Estimator
+from orefold._inputs import Expected, Rows
 from orefold._labels import Labels
+from orefold._scores import Hits, accuracy
 
 
 class Classifier(ClassifierMixin, Estimator):
     classes_: NDArray[Any]
 
-    def _predict_codes(self, data: Any) -> Any:
+    def _predict_codes(self, X: Any) -> Any:
         """Each row's position in `classes_`, or -1 if it is dropped."""
         raise NotImplementedError
 
+    @per_row
     def predict(self, X: Any) -> Any:
         """Each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
         codes = self._predict_codes(X)
-        if getattr(self, "on_missing", None) == "drop" and on_host(codes).min() < 0:
+        if getattr(self, "on_missing", None) == "drop" and on_host(codes).min(initial=0) < 0:
             return np.array([*self.classes_.tolist(), None], dtype=object)[on_host(codes)]
         library = None if isinstance(codes, np.ndarray) else library_of(codes)
         if library is None or self.classes_.dtype.kind not in "biuf":
             return self.classes_[on_host(codes)]
         return library.asarray(self.classes_, device=codes.device)[codes]
 
+    @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
+        return accuracy(for_each_part(self, type(self)._hits, X, y, sample_weight))
+
+    def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:
         expected = dataclasses.replace(self._expected(), reads_weights=True)
         rows, labels = self._read_labelled(X, y, sample_weight, expected)
         self._require_width(rows.columns)
-        return self._accuracy(on_host(self._predict_codes(rows)), rows, labels)
+        return self._hits_among(on_host(self._predict_codes(rows)), rows, labels)
 
-    def _accuracy(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> float:
+    def _hits_among(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> Hits:
         if len(labels.codes) != len(codes):
             raise InputError(f"y has {len(labels.codes)} labels, but the data has {len(codes)} rows.")
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        hits = predicted[codes] == on_host(labels.codes)
-        return float(np.average(hits, weights=scoring_weights(rows, codes >= 0)))
+        return Hits.of(rows, codes >= 0, predicted[codes] == on_host(labels.codes))
 
     def _expected(self) -> Expected:
         return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())

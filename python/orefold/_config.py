@@ -1,14 +1,17 @@
 import dataclasses
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
 
 from orefold import _core
-from orefold._errors import InputError
+from orefold._errors import InputError, InputTypeError
 from orefold._progress import progress_bar
+
+Devices = str | Sequence[str]
 
 _MAX_THREADS = 4096
 _MAX_BYTES = 2**62
@@ -22,12 +25,14 @@ class Settings:
     technique: str = "auto"
     progress: bool = False
     scatter_seed: int | None = None  # For tests: run on shards that behave like an unreliable cluster.
+    ranks: _core.Ranks | None = None  # Or a lone process that has a share of its host.
+    watch: Callable[..., None] | None = None  # In place of a progress bar. It may raise, to cancel a call.
 
     def thread_count(self) -> int:
-        return self.threads or _core.default_threads()
+        return self.threads or _core.default_threads(self.ranks)
 
     def host_memory(self) -> int:
-        return self.memory_limit or _core.default_memory_limit()
+        return self.memory_limit or _core.default_memory_limit(self.ranks)
 
     def require_memory(self, size: int, purpose: str) -> None:
         _core.require_memory(self.host_memory(), size, purpose)
@@ -49,12 +54,30 @@ def changed_settings(**changes: Any) -> Iterator[None]:
         _settings.reset(token)
 
 
+def device_names(device: Any) -> str:
+    """As the engine takes them."""
+    names = device if isinstance(device, list | tuple) else [device]
+    if not all(isinstance(name, str) and name.isascii() for name in names):
+        raise InputTypeError(f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or a list of GPUs, not {device!r}.")
+    if not names:
+        raise InputError("The list of devices is empty.")
+    return ",".join(names)
+
+
 @contextmanager
-def engine_settings(device: str, on_plan: Callable[[str], None] | None = None) -> Iterator[_core.Settings]:
+def engine_settings(device: Devices, on_plan: Callable[[str], None] | None = None) -> Iterator[_core.Settings]:
     """For one call. With `on_plan`, its progress is shown too."""
     settings = current_settings()
     with progress_bar(settings.progress or on_plan is not None) as report:
-        yield _core.Settings(device, settings.threads, settings.memory_limit, settings.technique, report, on_plan)
+        yield _core.Settings(
+            device_names(device),
+            settings.threads,
+            settings.memory_limit,
+            settings.technique,
+            settings.watch or report,
+            on_plan,
+            settings.ranks,
+        )
 
 
 def config(
@@ -63,8 +86,9 @@ def config(
     memory_limit: int | str | None = None,
     technique: str | None = None,
     progress: bool | None = None,
+    comm: Any = None,
 ) -> AbstractContextManager[None]:
-    """Set how calls run inside a `with` block, for this Python thread only. No setting changes a result.
+    """Set how calls run inside a `with` block, for this Python thread only. Only `comm` changes a result.
 
     Parameters
     ----------
@@ -79,6 +103,10 @@ def config(
         elements; an estimator's `verbose=1` prints the choices and their reasons.
     progress : bool, optional
         Whether to show a progress bar on standard error. Off by default.
+    comm : mpi4py communicator, optional
+        Each of its ranks passes its own rows, and gets the result for the rows of all. They must all enter the block
+        and make the same calls. If a call fails on one, it raises on all. The ranks of a host divide its threads,
+        memory and GPUs by default.
     """
     changes: dict[str, Any] = {}
     if threads is not None:
@@ -92,7 +120,21 @@ def config(
         changes["technique"] = str(technique)
     if progress is not None:
         changes["progress"] = bool(progress)
-    return changed_settings(**changes)
+    return changed_settings(**changes) if comm is None else _on_ranks(comm, changes)
+
+
+@contextmanager
+def _on_ranks(comm: Any, changes: dict[str, Any]) -> Iterator[None]:
+    mpi = sys.modules.get("mpi4py.MPI")
+    if mpi is None or not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
+        raise InputTypeError(f"comm must be an intracommunicator of mpi4py, such as MPI.COMM_WORLD, not {comm!r}.")
+    own = comm.Dup()  # So that none of the caller's messages can be taken for one of ours.
+    own.Set_errhandler(mpi.ERRORS_ARE_FATAL)  # Ranks cannot agree on the loss of a message.
+    try:
+        with changed_settings(ranks=_core.Ranks.join(own), **changes):
+            yield
+    finally:
+        own.Free()
 
 
 def _parse_size(size: int | str) -> int:

@@ -1,3 +1,4 @@
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any, Literal, Self
@@ -5,14 +6,15 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from orefold import _core
-from orefold._config import engine_settings
-from orefold._cube_rows import Rows, Table
+from orefold._cluster.choice import parts_of
+from orefold._cluster.cubes import Declared, partial_to_append
+from orefold._cluster.mpi import collective
+from orefold._config import Devices, device_names, engine_settings
+from orefold._cube_rows import Rows, Table, typing_of_new_cube
 from orefold._errors import InputError, InputTypeError
 from orefold._scan import PathLike
 from orefold._sources import Typing
 from orefold._text_types import type_named
-
-Devices = str | Sequence[str]
 
 
 def _text(value: Any, what: str) -> str:
@@ -29,16 +31,6 @@ def _names(names: Any, what: str) -> list[str]:
     if isinstance(names, str) or not hasattr(names, "__iter__"):
         raise InputTypeError(f"{what} must be a list of strings, not {names!r}.")
     return [_text(name, f"Each of {what}") for name in names]
-
-
-def _devices(device: Any) -> str:
-    """As the engine takes them."""
-    if not isinstance(device, list | tuple):
-        return _text(device, "device")
-    names = _names(device, "device")
-    if not names:
-        raise InputError("The list of devices is empty.")
-    return ",".join(names)
 
 
 def _rollups(rollups: Any) -> list[list[str]] | None:
@@ -83,6 +75,7 @@ class Cube:
         return self
 
     @classmethod
+    @collective
     def build(
         cls,
         data: Any,
@@ -112,22 +105,24 @@ class Cube:
         """
         dimensions, measures = _names(dimensions, "dimensions"), _names(measures, "measures")
         chosen, folder = _rollups(rollups), b"" if path is None else _folder(path)
-        table = Table(data)
-        has_members = dict(_core.cube_columns(dimensions, measures, table.columns))
-        typing = Typing(quantities={name for name in has_members if not has_members[name]})
-        device = _devices(device)
+        device = device_names(device)
         with engine_settings(device) as settings:
+            if parts := parts_of(data):
+                declared = Declared(dimensions, measures, chosen, device)
+                return cls._wrap(_core.Cube.build_from(lambda: declared.partial_of(parts), folder, settings), device)
 
             def aggregate(rows: Rows) -> _core.Cube:
                 return _core.Cube.build(rows, dimensions, measures, chosen, folder, settings)
 
-            return cls._wrap(table.feed(list(has_members), typing, device, aggregate), device)
+            table = Table(data)
+            return cls._wrap(table.feed(*typing_of_new_cube(dimensions, measures, table), device, aggregate), device)
 
     @classmethod
     def open(cls, path: PathLike, device: Devices = "auto") -> Self:
         """Open a cube's folder. Each later call sees all that any process has appended before it."""
-        return cls._wrap(_core.Cube.open(_folder(path)), _devices(device))
+        return cls._wrap(_core.Cube.open(_folder(path)), device_names(device))
 
+    @collective
     def append(self, data: Any, batch_id: str | None = None, *, device: Devices | None = None) -> bool:
         """Add rows, all or none. In a folder, they survive a crash once this returns.
 
@@ -141,13 +136,16 @@ class Cube:
             quantities={field.name for field in fields if not field.has_members},
             guessed={field.name: type_named(field.type) for field in fields if field.has_grain},  # Finer times fit too.
         )
-        device = self._device_or(device)
+        names, device = [field.name for field in fields], self._device_or(device)
         with engine_settings(device) as settings:
+            if parts := parts_of(data):
+                aggregate = functools.partial(partial_to_append, parts, names, typing, device)
+                return self._cube.append_from(aggregate, batch_id, settings)
 
             def add(rows: Rows) -> bool:
                 return self._cube.append(rows, batch_id, settings)
 
-            return bool(Table(data).feed([field.name for field in fields], typing, device, add))
+            return bool(Table(data).feed(names, typing, device, add))
 
     def sql(self, query: str, *, device: Devices | None = None) -> pa.Table:
         """What the query would give on the raw rows, as the table `facts`."""
@@ -183,4 +181,4 @@ class Cube:
         return f"<Cube of {', '.join(field.name for field in self._cube.fields())}>"
 
     def _device_or(self, device: Devices | None) -> str:
-        return self._device if device is None else _devices(device)
+        return self._device if device is None else device_names(device)

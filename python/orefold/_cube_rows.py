@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orefold import _core
 from orefold._arrays import detached, is_on_gpu, is_readable_in_place, on_host
 from orefold._errors import InputError, InputTypeError
 from orefold._scan import source_of
-from orefold._sources import Retyped, Source, Typing, require_columns
+from orefold._sources import Retyped, Source, Stream, Typing, require_columns
 from orefold._text_files import numbered_names
 
 Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
@@ -47,31 +48,47 @@ class Table:
 
     def feed(self, names: list[str], typing: Typing, device: str, use: Callable[[Rows], Any]) -> Any:
         """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
-        require_columns(names, self.columns)
-        source = self._source
-        if isinstance(self._data, Mapping):
-            arrays = {name: detached(self._data[name]) for name in names}
-            if device != "cpu" and all(map(is_on_gpu, arrays.values())):
-                return use(arrays)
-            arrays = {name: on_host(column) for name, column in arrays.items()}
-            if all(map(_is_plain, arrays.values())):
-                return use(arrays)
-            source = _source_of(arrays)
         while True:
-            stream = source._stream(names, typing)
-            schema = pa.schema(zip(names, stream.types, strict=True))
-            for field in schema:
-                if isinstance(field.type, pa.BaseExtensionType):  # Its storage would pass for its meaning.
-                    raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
             try:
-                return use((schema, as_schema(stream.batches(), schema)))
+                return use(self.rows(names, typing, device))
             except Retyped:
                 continue
+
+    def rows(self, names: list[str], typing: Typing, device: str, types: list[pa.DataType] | None = None) -> Rows:
+        """With `types`, in those in place of their own."""
+        arrays, stream = self._open(names, typing, device)
+        if stream is None or (arrays and all(map(_is_plain, arrays.values())) and types in (None, stream.types)):
+            return arrays
+        schema = pa.schema(zip(names, types or stream.types, strict=True))
+        for field in schema:
+            if isinstance(field.type, pa.BaseExtensionType):  # Its storage would pass for its meaning.
+                raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
+        return schema, as_schema(stream.batches(), schema)
+
+    def stream(self, names: list[str], typing: Typing, device: str) -> Stream | None:
+        """`None` for arrays that are read on a GPU."""
+        return self._open(names, typing, device)[1]
+
+    def _open(self, names: list[str], typing: Typing, device: str) -> tuple[dict[str, Any], Stream | None]:
+        require_columns(names, self.columns)
+        if not isinstance(self._data, Mapping):
+            return {}, self._source._stream(names, typing)
+        arrays = {name: detached(self._data[name]) for name in names}
+        if device != "cpu" and all(map(is_on_gpu, arrays.values())):
+            return arrays, None
+        arrays = {name: on_host(column) for name, column in arrays.items()}
+        return arrays, _source_of(arrays)._stream(names, typing)
+
+
+def typing_of_new_cube(dimensions: list[str], measures: list[str], table: Table) -> tuple[list[str], Typing]:
+    """With the columns that it reads."""
+    has_members = dict(_core.cube_columns(dimensions, measures, table.columns))
+    return list(has_members), Typing(quantities={name for name in has_members if not has_members[name]})
 
 
 def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Each of several files has types of its own."""
-    for batch in batches:
+    for batch in filter(len, batches):
         try:
             yield batch if batch.schema.types == schema.types else batch.cast(schema)
         except pa.ArrowException as error:

@@ -14,6 +14,13 @@ class InputTypeError(InputError, TypeError):
     """Bad input that scikit-learn's conventions also call a `TypeError`."""
 
 
+class NoRows(InputError):
+    """As one part of the data, that is no error."""
+
+    def __init__(self, message: str = "The data has no rows.") -> None:
+        super().__init__(message)
+
+
 class LimitError(Error, MemoryError):
     """The work would exceed the memory limit, and was refused before allocating."""
 

@@ -9,12 +9,16 @@ from sklearn.utils import check_random_state
 
 from orefold import _model_file
 from orefold._arrays import on_host
+from orefold._cluster.mpi import all_gather
+from orefold._cluster.rows import read_rows
+from orefold._config import Devices
 from orefold._errors import InputError, as_input_errors
-from orefold._inputs import Expected, Rows, category_counts, read_rows
+from orefold._inputs import Expected, Rows, category_counts
 from orefold._scan import PathLike
 from orefold._text_files import numbered_names
 
 MAX_COUNT = 2**31 - 1
+DEVICES = [str, list, tuple]
 
 
 class NotFittedError(InputError, SklearnNotFittedError):
@@ -28,7 +32,7 @@ class Estimator(BaseEstimator):
     _always_fitted: ClassVar[tuple[str, ...]]  # The attributes without which a model file is incomplete.
     _saved_state: ClassVar[tuple[str, ...]] = ()  # The private ones that it holds.
     n_features_in_: int
-    device: str
+    device: Devices
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
@@ -42,6 +46,10 @@ class Estimator(BaseEstimator):
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _needs_client(self) -> bool:
+        """Whether its state is on Dask's workers, so that no task can use it."""
+        return False
 
     def _check_loaded(self) -> None:
         """Raise a `FormatError` for what the engine would not catch."""
@@ -90,17 +98,8 @@ def doubles(values: Any) -> NDArray[np.float64]:
         return np.ascontiguousarray(on_host(values), np.float64)
 
 
-def scoring_weights(rows: Rows, is_kept: NDArray[np.bool_]) -> NDArray[Any]:
-    """Dropped rows weigh nothing."""
-    if not is_kept.any():
-        raise InputError("Every row has a missing value, so on_missing='drop' leaves none to score.")
-    weights = is_kept if rows.weights is None else is_kept * rows.weights()
-    if not weights.any():
-        raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
-    return weights
-
-
 def seed_of(random_state: int | np.random.RandomState | None) -> int:
+    """Ranks take the one that the first of them draws."""
     if isinstance(random_state, Integral):
         return int(random_state)
-    return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+    return all_gather(int(check_random_state(random_state).randint(2**63, dtype=np.int64)))[0]

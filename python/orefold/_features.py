@@ -7,9 +7,10 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 
 from orefold import _core
+from orefold._cluster.rows import read_rows
 from orefold._errors import InputError
 from orefold._estimator import Estimator, doubles
-from orefold._inputs import Expected, Rows, category_counts, read_rows
+from orefold._inputs import Expected, Rows, category_counts
 
 FEATURE_CONSTRAINTS: dict[str, list[Any]] = {
     "standardize": ["boolean"],

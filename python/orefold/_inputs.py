@@ -1,13 +1,15 @@
 """Whatever a user passes as data, made into what the engine reads."""
 
 import dataclasses
+import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold import _core
@@ -29,13 +31,16 @@ from orefold._categories import (
     typing_for,
     with_categories,
 )
-from orefold._config import current_settings, engine_settings
+from orefold._config import Devices, current_settings, engine_settings
 from orefold._errors import InputError, as_input_errors
-from orefold._labels import Labels, labels_of_array, labels_of_column
+from orefold._labels import Labels, labels_of_array, labels_of_column, targets_of
 from orefold._scan import source_of
-from orefold._sources import Source, require_columns
+from orefold._sources import Source, Typing, require_columns
 from orefold._streams import open_stream
 from orefold._text_files import numbered_names
+
+if TYPE_CHECKING:
+    from orefold._cluster.rows import Spread
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +54,10 @@ class Expected:
     undecided: Sequence[int] = ()  # Columns of numbers so far, but only because they have had no value.
     classes: Sequence[Any] = ()  # A target in a text file is read as these are.
     has_numeric_target: bool = False
+    has_count_target: bool = False  # Whether that may not be negative.
     takes_sparse: bool = False
     reads_weights: bool = False  # Whether `Rows.weights` will be called.
+    guessed: dict[str, pa.DataType] | None = None  # A text file's types start from these, and are left here.
 
     def categories_among(self, names: Sequence[str]) -> Categories | None:
         if self.categories is None or len(self.categories) != len(names):
@@ -64,25 +71,36 @@ class Rows:
 
     columns: int
     names: list[str] | None
-    open: Callable[[str], _core.Source]  # For a device.
+    open: Callable[[Devices], _core.Source]  # For a device.
     array: Any = None  # The caller's, if the rows are one. Results on a GPU take its type.
     categories: Categories = dataclasses.field(default_factory=dict)  # By `shown_names`.
     labels: Labels | None = None
     weights: Callable[[], NDArray[np.float64]] | None = None  # Reads them, where the source allows that.
-    targets: Any = None  # In place of labels, as they were given.
+    targets: NDArray[np.float64] | None = None  # In place of labels.
+    recode: Callable[[Categories], _core.Source] | None = None  # Opens a table's rows with more categories.
+    spread: "Spread | None" = None  # If other processes have rows too. The arrays above are then for those here.
 
     @property
     def shown_names(self) -> list[str]:
         return self.names or numbered_names(self.columns)
 
+    def source(self, device: Devices) -> _core.Source:
+        """With the labels or the targets."""
+        source = self.open(device)
+        if self.labels is not None:
+            stays = device != "cpu" and is_on_gpu(self.array)
+            source.attach_labels(self.labels.codes if stays else on_host(self.labels.codes))
+        if self.targets is not None:
+            source.attach_targets(self.targets.reshape(len(self.targets), math.prod(self.targets.shape[1:])))
+        return source
+
     @contextmanager
-    def job(self, device: str, *, verbose: bool = False) -> Iterator[_core.Job]:
-        with engine_settings(device, _plan_printer() if verbose else None) as settings:
-            source = self.open(device)
-            if self.labels is not None:
-                stays = device != "cpu" and is_on_gpu(self.array)
-                source.attach_labels(self.labels.codes if stays else on_host(self.labels.codes))
-            yield _core.Job(source, settings, current_settings().scatter_seed)
+    def job(self, device: Devices, *, verbose: bool = False) -> Iterator[_core.Job]:
+        with (
+            engine_settings(device, _plan_printer() if verbose else None) as settings,
+            self.spread.link(device, self.labels) if self.spread else nullcontext() as link,
+        ):
+            yield _core.Job(self.source(device), settings, current_settings().scatter_seed, link)
 
 
 def category_counts(names: Sequence[str], categories: Categories) -> NDArray[np.int32]:
@@ -110,13 +128,15 @@ def _one_for_each(weights: NDArray[np.float64] | None, rows: int) -> NDArray[np.
     return weights
 
 
-def _rows_of_array(values: Any, names: list[str] | None, weights: NDArray[np.float64] | None) -> Rows:
+def rows_of_array(values: Any, names: list[str] | None = None, weights: NDArray[np.float64] | None = None) -> Rows:
     rows, columns = values.shape
     weights = _one_for_each(weights, rows)
 
-    def open_array(device: str) -> _core.Source:
+    def open_array(device: Devices) -> _core.Source:
         placed = on_host(values) if device == "cpu" and is_on_gpu(values) else values
-        return _core.array_source(placed, weights, names or [], is_mapped_file(placed), current_settings().memory_limit)
+        return _core.array_source(
+            placed, weights, names or [], is_mapped_file(placed), current_settings().host_memory()
+        )
 
     return Rows(columns, names, open_array, values)
 
@@ -129,7 +149,7 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
     matrix = matrix if is_readable_in_place(matrix.data) else matrix.astype(np.float64)
     rows, width = matrix.shape
     arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
-    source = _core.sparse_source(*arrays, width, _one_for_each(weights, rows), current_settings().memory_limit)
+    source = _core.sparse_source(*arrays, width, _one_for_each(weights, rows), current_settings().host_memory())
     return Rows(width, None, lambda _device: source)
 
 
@@ -192,6 +212,8 @@ def _coded(
     numbers = [name for name in [*names, *amounts] if name not in known and name not in open_names]
     text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
     typing = typing_for(numbers, {**known, **text_classes}, [*forced, *target])
+    if expected.guessed is not None:
+        typing = dataclasses.replace(typing, guessed=expected.guessed)
     coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice)
     if coded is None:
         return None
@@ -213,22 +235,27 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     is_read_twice = bool(numeric_target or (expected.reads_weights and weight_column))
     coded = _coded(source, names, [*weight_column, *numeric_target], target, expected, is_read_twice)
     if coded is None and not weight_column and (array := source._array(names)) is not None:
-        return _rows_of_array(array, names, weights)
+        return rows_of_array(array, names, weights)
     stream = open_stream(coded or source, names, weights)
     categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
     labels = labels_of_column(coded, y) if coded and target else None
-    targets = read_table(coded, numeric_target, {})[0].to_numpy() if coded and numeric_target else None
-    rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets)
+    targets = None
+    if coded and numeric_target:
+        targets = targets_of(read_table(coded, numeric_target, {})[0].to_numpy(), expected.has_count_target)
+
+    def recode(more: Categories) -> _core.Source:
+        kept = coded or find_categories(source, [*names, *weight_column], (), Typing(), always=True)
+        assert kept is not None
+        return open_stream(kept.among(more), names, weights)
+
+    rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets, recode=recode)
     if not weight_column:
         return rows
     return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
 
 
-def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = None, y: Any = None) -> Rows:
-    """With a table, `sample_weight` and `y` may name columns."""
-    if isinstance(data, Rows):
-        return data
-    expected = expected or Expected()
+def read_own_rows(data: Any, sample_weight: Any, expected: Expected, y: Any = None) -> Rows:
+    """Those of this process. With a table, `sample_weight` and `y` may name columns."""
     weights = sample_weight if sample_weight is None or isinstance(sample_weight, str) else as_weights(sample_weight)
     source = source_of(data)
     if source is not None:
@@ -239,14 +266,14 @@ def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = 
     elif expected.takes_sparse and hasattr(data, "tocsr"):
         rows = _rows_of_sparse(data, weights)
     elif (columns := as_unnamed_table(data, expected)) is not None:
-        named = read_rows(columns, weights, dataclasses.replace(expected, names=None))
+        named = read_own_rows(columns, weights, dataclasses.replace(expected, names=None))
         rows = dataclasses.replace(named, names=None)
     else:
-        rows = _rows_of_array(as_matrix(data), None, weights)
+        rows = rows_of_array(as_matrix(data), None, weights)
     if isinstance(weights, np.ndarray):
         rows = dataclasses.replace(rows, weights=lambda: weights)
     if y is None or isinstance(y, str):
         return rows
     if expected.has_numeric_target:
-        return dataclasses.replace(rows, targets=y)
+        return dataclasses.replace(rows, targets=targets_of(y, expected.has_count_target))
     return dataclasses.replace(rows, labels=labels_of_array(y))

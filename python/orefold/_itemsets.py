@@ -1,11 +1,13 @@
 from collections.abc import Iterable
+from contextlib import nullcontext
 from numbers import Integral, Real
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from orefold import _baskets, _core
-from orefold._config import current_settings, engine_settings
+from orefold._cluster.mpi import collective
+from orefold._config import Devices, current_settings, device_names, engine_settings
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._sources import listing
 
@@ -64,19 +66,23 @@ def rule_options(
     return options
 
 
+@collective
 def mine(data: Any, options: _core.ItemsetOptions | _core.RuleOptions, device: Any) -> pa.Table:
-    if not isinstance(device, str):
-        raise InputTypeError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
-    store = _baskets.baskets(data)._store
-    seed = current_settings().scatter_seed
-    with engine_settings(device) as settings:
+    device = device_names(device)
+    read = _baskets.baskets(data)
+    store, seed = read._store, current_settings().scatter_seed
+    with (
+        engine_settings(device) as settings,
+        read._on_workers.link(device) if read._on_workers else nullcontext() as link,
+    ):
         if isinstance(options, _core.RuleOptions):
-            found = store.rules(options, settings, seed)
+            found = store.rules(options, settings, seed, link)
         else:
-            found = store.itemsets(options, settings, seed)
+            found = store.itemsets(options, settings, seed, link)
     return pa.RecordBatchReader.from_stream(found).read_all()
 
 
+@collective
 def frequent_itemsets(
     baskets: Any,
     min_support: float | None = None,
@@ -85,7 +91,7 @@ def frequent_itemsets(
     max_len: int | None = None,
     kind: Literal["all", "closed", "maximal"] = "all",
     algorithm: Literal["auto", "apriori", "eclat"] = "auto",
-    device: str = "auto",
+    device: Devices = "auto",
 ) -> pa.Table:
     """Find the sets of items that many baskets have.
 
@@ -102,8 +108,8 @@ def frequent_itemsets(
         A closed itemset has no superset with the same count, and a maximal one has none that is frequent.
     algorithm : {"auto", "apriori", "eclat"}, default="auto"
         `"eclat"` searches depth-first in memory. `"apriori"` takes passes, on a GPU too and on baskets of any size.
-        Neither changes the result.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        Neither changes the result. Several ranks or workers use `"apriori"`.
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Returns
     -------
@@ -113,6 +119,7 @@ def frequent_itemsets(
     return mine(baskets, itemset_options(min_support, min_count, max_len, kind, algorithm), device)
 
 
+@collective
 def association_rules(
     baskets: Any,
     min_support: float | None = None,
@@ -124,7 +131,7 @@ def association_rules(
     max_consequent_len: int | None = 1,
     consequent: Iterable[str | int] | str | int | None = None,
     top: int | None = None,
-    device: str = "auto",
+    device: Devices = "auto",
 ) -> pa.Table:
     """Find rules of the form: baskets with these items tend to have those too.
 
@@ -145,7 +152,7 @@ def association_rules(
         Keep only the rules with exactly this consequent.
     top : int, optional
         Keep only the first so many rules.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Returns
     -------

@@ -12,8 +12,11 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._arrays import as_matrix, like_input, on_host
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._config import Devices
 from orefold._errors import InputError
-from orefold._estimator import MAX_COUNT, doubles, seed_of
+from orefold._estimator import DEVICES, MAX_COUNT, doubles, seed_of
 from orefold._features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 from orefold._inputs import Rows
 
@@ -46,7 +49,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         "onehot" gives each value of a text, boolean or categorical column a column of its own, which holds 0 or 1.
     on_missing : {"error", "drop", "mean"}, default="error"
         A dropped row keeps its place in every result, with the label -1 and NaN for the rest.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
         "auto" uses a GPU if the data is on one, or if the job is large.
 
     Attributes
@@ -55,6 +58,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         In the units of the data; float32 for float32 data, and otherwise float64.
     labels_ : int32 array of shape (n_samples,)
         On the GPU if the data was. Labels that exceed a quarter of `memory_limit` are in a mapped temporary file.
+        A rank has those of its own rows, and Dask's data has lazy ones.
     inertia_ : float
         The weighted sum of squared distances to the nearest centre.
     cluster_sizes_, cluster_inertia_ : ndarray of shape (n_clusters,)
@@ -87,7 +91,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         "random_state": ["random_state"],
         "metric": [StrOptions({"euclidean", "cosine"})],
         **FEATURE_CONSTRAINTS,
-        "device": [str],
+        "device": DEVICES,
     }
     _always_fitted = ("cluster_centers_", "labels_", "inertia_", "n_features_in_")
 
@@ -115,7 +119,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         standardize: bool = False,
         categorical: str = "error",
         on_missing: str = "error",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -130,6 +134,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         self.on_missing = on_missing
         self.device = device
 
+    @collective
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
         rows = self._read_training_rows(X, sample_weight)
@@ -140,32 +145,39 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
             warnings.warn(
                 f"Only {found} of the {self.n_clusters} clusters have rows. The data may have too few distinct rows.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         self._set_fitted(rows, labels_=like_input(labels, rows.array), **self._attributes_of(rows, fit))
+        if rows.spread is not None and rows.spread.is_remote:
+            self.labels_ = self.predict(rows)
         return self
 
+    @collective
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit, and return `labels_`."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
+    @collective
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Fit and transform, reading the data once."""
         rows = self._read_training_rows(X, sample_weight)
-        return self.fit(rows)._apply(_core.kmeans_transform, rows)
+        return self.fit(rows)._distances(rows)
 
+    @per_row
     def predict(self, X: Any) -> Any:
         """The index of each row's nearest centre."""
         return self._apply(_core.kmeans_predict, self._read_new_rows(X))
 
     def transform(self, X: Any) -> Any:
         """Each row's distance to every centre."""
-        return self._apply(_core.kmeans_transform, self._read_new_rows(X))
+        return self._distances(X)
 
+    @per_row
     def score_samples(self, X: Any) -> Any:
         """Each row's squared distance to its nearest centre, negated: outliers score lowest."""
         return self._apply(_core.kmeans_score_rows, self._read_new_rows(X))
 
+    @collective
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The inertia of these rows, negated."""
         with self._read_new_rows(X, sample_weight).job(self.device) as job:
@@ -179,6 +191,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
+
+    @per_row
+    def _distances(self, X: Any) -> Any:
+        return self._apply(_core.kmeans_transform, self._read_new_rows(X))
 
     def _options(self, rows: Rows) -> _core.KMeansOptions:
         options = _core.KMeansOptions()

@@ -1,4 +1,4 @@
-"""A classifier's target, as codes."""
+"""A classifier's target as codes, and a regressor's as numbers."""
 
 from numbers import Number
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from orefold import _core
 from orefold._arrays import detached, is_on_gpu, is_readable_in_place, on_host
 from orefold._categories import Coded
 from orefold._config import current_settings, engine_settings
-from orefold._errors import InputError, as_input_errors
+from orefold._errors import InputError, NoRows, as_input_errors
 from orefold._sources import NUMBERS, listing
 from orefold._temporary import append, temporary_file
 
@@ -19,6 +19,13 @@ from orefold._temporary import append, temporary_file
 class Labels(NamedTuple):
     classes: NDArray[Any]  # Sorted.
     codes: Any  # int32, on the host or a GPU.
+    spread_counts: NDArray[np.int64] | None = None  # If other processes have rows too.
+
+    def counts(self) -> NDArray[np.int64]:
+        """The rows of each class, in all processes."""
+        if self.spread_counts is not None:
+            return self.spread_counts
+        return np.bincount(on_host(self.codes), minlength=len(self.classes))
 
     def among(self, classes: NDArray[Any]) -> "Labels":
         """The same labels, coded by a list of classes that must hold them all."""
@@ -27,7 +34,11 @@ class Labels(NamedTuple):
             raise InputError(f"The labels {listing(others)} are not among the classes {listing(classes.tolist())}.")
         recoding = np.array([positions[value] for value in self.classes.tolist()], np.int32)
         is_same = np.array_equal(recoding, np.arange(len(recoding)))
-        return Labels(classes, self.codes if is_same else recoding[on_host(self.codes)])
+        counts = None
+        if self.spread_counts is not None:
+            counts = np.zeros(len(classes), np.int64)
+            counts[recoding] = self.spread_counts
+        return Labels(classes, self.codes if is_same else recoding[on_host(self.codes)], counts)
 
 
 def labels_of_array(y: Any) -> Labels:
@@ -63,7 +74,7 @@ def labels_of_column(coded: Coded, name: str) -> Labels:
         )
     stream = coded._stream([name], NUMBERS)
     if not stream.rows:
-        raise InputError("The data has no rows.")
+        raise NoRows
     with temporary_file() as file:
         for batch in stream.batches():
             if batch[0].null_count:
@@ -73,3 +84,21 @@ def labels_of_column(coded: Coded, name: str) -> Labels:
         codes = np.memmap(file, np.int32, "r")
     classes = np.array(values, dtype=object if isinstance(values[0], str) else None)
     return Labels(classes, codes if codes.nbytes > current_settings().host_memory() // 4 else np.array(codes))
+
+
+def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:
+    """A copy, with a target or a row of them for each row."""
+    if isinstance(values, list | tuple) and values and all(isinstance(name, str) for name in values):
+        raise InputError(f"y must be numbers or the name of one column, not a list of text such as {values[0]!r}.")
+    with as_input_errors():
+        targets = np.array(on_host(values), np.float64, order="C", ndmin=1)
+    if targets.ndim > 2 or targets.size == 0:
+        raise InputError(f"y must have a target or a row of them for each row, but its shape is {targets.shape}.")
+    if len(bad := np.argwhere(~(np.abs(targets) <= _core.MAX_VALUE))):
+        raise InputError(
+            f"y is {targets[tuple(bad[0])]} at row {bad[0, 0]} (counting from 0). Targets cannot be NaN or "
+            f"infinity, or exceed {_core.MAX_VALUE}. Leave that row out."
+        )
+    if are_counts and len(negative := np.argwhere(targets < 0)):
+        raise InputError(f"y is negative at row {negative[0, 0]} (counting from 0), which loss='poisson' forbids.")
+    return targets

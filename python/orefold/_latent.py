@@ -12,9 +12,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from orefold import _core, _profiles
 from orefold._categories import array_of, plain, read_table
 from orefold._classes import Mixture, class_model
+from orefold._cluster.choice import is_for_dask
+from orefold._cluster.methods import snapshot_of
+from orefold._cluster.mpi import alone, collective, several_ranks
+from orefold._cluster.parts import is_empty
+from orefold._cluster.rows import read_rows
+from orefold._config import Devices
 from orefold._errors import as_input_errors
-from orefold._estimator import MAX_COUNT, seed_of
-from orefold._inputs import Expected, Rows, as_unnamed_table, category_counts, columns_to_read, read_rows
+from orefold._estimator import DEVICES, MAX_COUNT, seed_of
+from orefold._inputs import Expected, Rows, as_unnamed_table, category_counts, columns_to_read
 from orefold._scan import source_of
 
 
@@ -43,7 +49,7 @@ class LatentClasses(Mixture):
     random_state : int, RandomState or None, default=None
     verbose : int, default=0
         If nonzero, `fit` shows its progress, and how threads share their sums, on standard error.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -82,7 +88,7 @@ class LatentClasses(Mixture):
         "n_init": [Interval(Integral, 1, MAX_COUNT, closed="both")],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
-        "device": [str],
+        "device": DEVICES,
     }
     _always_fitted = ("weights_", "means_", "variances_", "categories_", "category_probabilities_", "n_features_in_")
 
@@ -105,7 +111,7 @@ class LatentClasses(Mixture):
         n_init: int = 3,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.n_classes = n_classes
         self.max_classes = max_classes
@@ -118,6 +124,7 @@ class LatentClasses(Mixture):
         self.verbose = verbose
         self.device = device
 
+    @collective
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the classes. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
         rows = self._read_training_rows(X, sample_weight)
@@ -137,12 +144,23 @@ class LatentClasses(Mixture):
         )
         return self
 
+    @collective
     def impute(self, X: Any) -> Any:
         """Fill each gap with the expected number or the most probable category, given the rest of its row.
 
         An array of numbers gives an array. Anything else gives a `pyarrow.Table` of the model's columns.
         """
         self._require_fitted()
+        if is_for_dask(X):
+            from orefold._cluster.dask_results import lazy_table
+
+            return lazy_table(snapshot_of(self).impute, X)
+        if several_ranks() and is_empty(X):
+            return X
+        with alone():
+            return self._imputed(X)
+
+    def _imputed(self, X: Any) -> Any:
         expected = self._expected()
         source, known = source_of(X), expected.names
         if source is None:

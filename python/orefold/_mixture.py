@@ -8,9 +8,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._classes import Mixture
-from orefold._config import current_settings
+from orefold._cluster.mpi import collective
+from orefold._config import Devices, current_settings
 from orefold._errors import InputError
-from orefold._estimator import MAX_COUNT, doubles, seed_of
+from orefold._estimator import DEVICES, MAX_COUNT, doubles, seed_of
 from orefold._features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 from orefold._inputs import Rows
 
@@ -55,7 +56,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         "onehot" gives each value of a text, boolean or categorical column a column of its own.
     on_missing : {"error", "drop", "mean"}, default="error"
         A dropped row keeps its place in every result, with the label -1 and NaN for the rest.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -94,7 +95,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         "verbose": ["verbose"],
         "max_components": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
         **FEATURE_CONSTRAINTS,
-        "device": [str],
+        "device": DEVICES,
     }
     _always_fitted = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_", "n_features_in_")
 
@@ -128,7 +129,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         standardize: bool = False,
         categorical: str = "error",
         on_missing: str = "error",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -149,6 +150,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         self.on_missing = on_missing
         self.device = device
 
+    @collective
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the components. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
         rows = self._read_training_rows(X, sample_weight)

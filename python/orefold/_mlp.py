@@ -10,10 +10,11 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from orefold import _core
 from orefold._arrays import on_host
 from orefold._classifier import Classifier
-from orefold._errors import InputError
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._config import Devices
 from orefold._network import Network
 from orefold._regressor import Regressor
 
@@ -51,7 +52,7 @@ class MLPClassifier(Classifier, Network):
         Print each iteration's loss on standard error.
     standardize, categorical, on_missing
         As in `KMeans`. The first call learns them, and those that go on from it keep them.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -102,23 +103,27 @@ class MLPClassifier(Classifier, Network):
         standardize: bool = False,
         categorical: str = "error",
         on_missing: str = "error",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self._take_parameters(locals())
 
+    @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
         return self._fit(X, y, sample_weight, None, is_partial=False)
 
     @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
+    @collective
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one more epoch, on these rows. The first call must list all the `classes`."""
         return self._fit(X, y, sample_weight, classes, is_partial=True)
 
+    @per_row
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability for each row."""
         return self._answers(X, wants_labels=False)
 
+    @per_row
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithms of `predict_proba`, on the host."""
         with np.errstate(divide="ignore"):
@@ -130,7 +135,7 @@ class MLPClassifier(Classifier, Network):
         if resumes or is_partial:
             rows, labels = self._among_classes(rows, labels, classes)
         count = len(labels.classes)
-        seen = np.bincount(on_host(labels.codes), minlength=count) + (self.class_count_ if resumes else 0)
+        seen = labels.counts() + (self.class_count_ if resumes else 0)
         head = "logistic" if count == 2 else "softmax"
         self._train(rows, head, count, is_partial, classes_=labels.classes, class_count_=seen)
         return self
@@ -139,8 +144,9 @@ class MLPClassifier(Classifier, Network):
         super()._check_loaded()
         self.class_count_ = self.class_count_.astype(np.int64).reshape(len(self.classes_))
 
-    def _predict_codes(self, data: Any) -> Any:
-        return self._answers(data, wants_labels=True)
+    @per_row
+    def _predict_codes(self, X: Any) -> Any:
+        return self._answers(X, wants_labels=True)
 
 
 class MLPRegressor(Regressor, Network):
@@ -200,7 +206,7 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
         standardize: bool = False,
         categorical: str = "error",
         on_missing: str = "error",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self._take_parameters(locals())
 
@@ -209,36 +215,26 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
+    @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
         return self._fit(X, y, sample_weight, is_partial=False)
 
     @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
+    @collective
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one more epoch, on these rows."""
         return self._fit(X, y, sample_weight, is_partial=True)
 
+    @per_row
     def predict(self, X: Any) -> Any:
         """Each row's target or targets, or NaN for a dropped row."""
         values = self._answers(X, wants_labels=False)
         return values[:, 0] if self._answer_count() == 1 else values
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination. With a table, `y` and `sample_weight` may name columns."""
-        rows, targets = self._read_targeted(X, y, sample_weight, self._expected())
-        return self._determination(self.predict(rows), rows, targets)
-
     def _fit(self, data: Any, y: Any, weights: Any, is_partial: bool) -> Self:
-        rows, targets = self._read_targeted(data, y, weights, self._expected_in_training(is_partial))
-        targets = targets.reshape(len(targets), -1)
-        if self.loss == "poisson" and len(negative := np.argwhere(targets < 0)):
-            raise InputError(f"y is negative at row {negative[0, 0]} (counting from 0), which loss='poisson' forbids.")
-
-        def with_targets(device: str) -> _core.Source:
-            source = rows.open(device)
-            source.attach_targets(targets)
-            return source
-
+        expected = dataclasses.replace(self._expected_in_training(is_partial), has_count_target=self.loss == "poisson")
+        rows, targets = self._read_targeted(data, y, weights, expected)
         head = "exp" if self.loss == "poisson" else "identity"
-        self._train(dataclasses.replace(rows, open=with_targets), head, targets.shape[1], is_partial)
+        self._train(rows, head, targets.shape[1] if targets.ndim == 2 else 1, is_partial)
         return self

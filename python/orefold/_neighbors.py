@@ -10,19 +10,25 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from orefold import _core
 from orefold._arrays import is_mapped_file, on_host
 from orefold._classifier import Classifier
-from orefold._config import current_settings
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._cluster.references import spread_references
+from orefold._cluster.rows import whole_target
+from orefold._config import Devices, current_settings
 from orefold._errors import FormatError, InputError
+from orefold._estimator import DEVICES
 from orefold._features import FEATURE_CONSTRAINTS, NumericEstimator
 from orefold._inputs import Expected, Rows
 from orefold._references import Plain, References, encode
 from orefold._regressor import Regressor
 from orefold._scan import PathLike
+from orefold._scores import Hits, Misses
 
 _CONSTRAINTS: dict[str, list[Any]] = {
     "n_neighbors": [Interval(Integral, 1, _core.MAX_NEIGHBORS, closed="both")],
     "metric": [StrOptions({"euclidean", "cosine"})],
     **FEATURE_CONSTRAINTS,
-    "device": [str],
+    "device": DEVICES,
 }
 
 
@@ -38,6 +44,7 @@ class _Neighbors(NumericEstimator):
     _references: References
     _kept_rows: int
 
+    @per_row
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Each query's distances and row numbers, the nearest first. The lowest row number wins a tie.
 
@@ -46,6 +53,7 @@ class _Neighbors(NumericEstimator):
         distances, rows = self._ask(X, _core.NeighborAnswer.neighbors, n_neighbors)
         return (distances, rows) if return_distance else rows
 
+    @per_row
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
         """A SciPy CSR matrix with a row for each query, which holds 1 or the distance for each of its neighbours."""
         from scipy.sparse import csr_matrix
@@ -77,25 +85,28 @@ class _Neighbors(NumericEstimator):
 
     @property
     def _rows(self) -> Any:
-        return self._references.rows.values
+        return self._references.whole()
 
     @_rows.setter
     def _rows(self, values: NDArray[np.floating]) -> None:
         values = np.ascontiguousarray(values)
         self._references = References(Plain(values, is_mapped_file(values)))
 
+    def _needs_client(self) -> bool:
+        return self._references.needs_client
+
     def _check_loaded(self) -> None:
         is_matrix = self._rows.ndim == 2 and self._rows.dtype in (np.float32, np.float64)
         if not is_matrix or len(self._rows) != self.n_samples_fit_:
             raise FormatError("The model's rows do not fit its description.")
 
-    def _fit(self, rows: Rows, targets: NDArray[Any] | None = None, **attributes: Any) -> Self:
+    def _fit(self, rows: Rows, **attributes: Any) -> Self:
         plain, encoded = encode(rows, self.device, self.metric, self._feature_options(rows))
-        if targets is not None:
-            if len(targets) != encoded.rows:
-                raise InputError(f"y has {len(targets)} targets, but the data has {encoded.rows} rows.")
-            attributes["_targets"] = targets
+        if rows.labels is not None or rows.targets is not None:
+            attributes["_targets"] = whole_target(rows, everywhere=True)
         references = References(plain)
+        if rows.spread is not None:
+            references = spread_references(rows.spread, plain, self.metric, encoded.features)
         references.prepare(self.device)
         attributes |= self._feature_attributes(rows, encoded.features)
         self._set_fitted(
@@ -148,7 +159,7 @@ class NearestNeighbors(_Neighbors):
         "onehot" gives each value of a text, boolean or categorical column a column of its own, which holds 0 or 1.
     on_missing : {"error", "drop", "mean"}, default="error"
         A dropped row keeps its number, and is nobody's neighbour. A dropped query gets -1 and NaN.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
         "auto" uses a GPU if either side is on one, or if the search is large.
 
     Attributes
@@ -175,7 +186,7 @@ class NearestNeighbors(_Neighbors):
         standardize: bool = False,
         categorical: str = "error",
         on_missing: str = "error",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
@@ -184,6 +195,7 @@ class NearestNeighbors(_Neighbors):
         self.on_missing = on_missing
         self.device = device
 
+    @collective
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the rows to search. `y` is there for pipelines."""
         return self._fit(self._read_training_rows(X))
@@ -206,7 +218,7 @@ class _Predictor(_Neighbors):
         standardize: bool = False,
         categorical: str = "error",
         on_missing: str = "error",
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -219,7 +231,7 @@ class _Predictor(_Neighbors):
     def _stand_in(self) -> NDArray[np.float64]:
         """For reading the targets and weights of the fitted rows."""
         self._require_fitted()
-        return np.broadcast_to(0.0, (self.n_samples_fit_, 1))
+        return np.broadcast_to(0.0, (len(self._references.own_rows()), 1))
 
     def _targets_are_valid(self) -> bool:
         raise NotImplementedError
@@ -254,27 +266,28 @@ class KNeighborsClassifier(Classifier, _Predictor):
 
     class_count_: NDArray[np.int64]
 
+    @collective
     def fit(self, X: Any, y: Any) -> Self:
         """Take the rows to search, and their classes. With a table, `y` may name a column."""
         rows, labels = self._read_labelled(X, y, None, self._untrained())
-        codes = on_host(labels.codes)
-        return self._fit(rows, codes, classes_=labels.classes, class_count_=np.bincount(codes))
+        return self._fit(rows, classes_=labels.classes, class_count_=labels.counts())
 
+    @per_row
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes. If `X` is `None`, each fitted row is judged by the others."""
         self._require_fitted()
         return self._ask(X, _core.NeighborAnswer.shares, width=len(self.classes_))[0]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are predicted rightly. `X` is as for `predict`, and the others may name columns."""
+    def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:
         if X is not None:
-            return super().score(X, y, sample_weight)
+            return super()._hits(X, y, sample_weight)
         rows, labels = self._read_labelled(self._stand_in(), y, sample_weight, Expected())
-        return self._accuracy(on_host(self._predict_codes(None)), rows, labels)
+        return self._hits_among(on_host(self._predict_codes(None)), rows, labels)
 
-    def _predict_codes(self, data: Any) -> Any:
+    @per_row
+    def _predict_codes(self, X: Any) -> Any:
         self._require_fitted()
-        return self._ask(data, _core.NeighborAnswer.winner, width=len(self.classes_))[1]
+        return self._ask(X, _core.NeighborAnswer.winner, width=len(self.classes_))[1]
 
     def _targets_are_valid(self) -> bool:
         codes = self._targets
@@ -298,21 +311,23 @@ class KNeighborsRegressor(Regressor, _Predictor):
     [15.0]
     """
 
+    @collective
     def fit(self, X: Any, y: Any) -> Self:
         """Take the rows to search, and one target or several for each. With a table, `y` may name a column."""
-        return self._fit(*self._read_targeted(X, y, None, self._untrained()))
+        return self._fit(self._read_targeted(X, y, None, self._untrained())[0])
 
+    @per_row
     def predict(self, X: Any) -> Any:
         """The neighbours' mean, or NaN for a dropped row. If `X` is `None`, each fitted row is judged by the others."""
         self._require_fitted()
         means = self._ask(X, _core.NeighborAnswer.means, width=self._targets[0].size)[0]
         return means[:, 0] if self._targets.ndim == 1 else means
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination. `X` is as for `predict`, and the others may name columns."""
-        data, expected = (self._stand_in(), Expected()) if X is None else (X, self._expected())
-        rows, targets = self._read_targeted(data, y, sample_weight, expected)
-        return self._determination(self.predict(None if X is None else rows), rows, targets)
+    def _misses(self, X: Any, y: Any, sample_weight: Any) -> Misses:
+        if X is not None:
+            return super()._misses(X, y, sample_weight)
+        rows, targets = self._read_targeted(self._stand_in(), y, sample_weight, Expected())
+        return Misses.of(rows, targets, on_host(self.predict(None)))
 
     def _targets_are_valid(self) -> bool:
         return self._targets.dtype == np.float64 and self._targets.ndim <= 2 and self._targets.size > 0

@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 from orefold import _core
 from orefold._arrays import like_input
 from orefold._errors import InputError
-from orefold._estimator import doubles, seed_of
+from orefold._estimator import DEVICES, doubles, seed_of
 from orefold._features import FEATURE_CONSTRAINTS, NumericEstimator
 from orefold._inputs import Expected, Rows
 
@@ -64,7 +64,7 @@ class Network(NumericEstimator):
         "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
         "max_fun": [_COUNT],
         **FEATURE_CONSTRAINTS,
-        "device": [str],
+        "device": DEVICES,
     }
     _saved_state: ClassVar[tuple[str, ...]] = ("_widths", "_activation", "_weights", "_moments", "_counters", "_seed")
     _always_fitted: ClassVar[tuple[str, ...]] = ("n_features_in_", "out_activation_", "t_", *_saved_state)
@@ -201,7 +201,7 @@ class Network(NumericEstimator):
             limit = "max_iter" if model.iterations == self.max_iter else "max_fun"
             advice = "Raise that." if self.standardize else "Raise that, or scale the columns with standardize=True."
             message = f"Training stopped at {limit}={getattr(self, limit)} while still improving. {advice}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
     def _trained_state(self, model: _core.NetworkModel, rows: Rows, out_activation: str) -> dict[str, Any]:
         history, dtype = model.history, np.float32 if model.is_float32 else np.float64

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from orefold._arrays import is_readable_in_place
 from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Source, Stream, Typing, batch_rows
+from orefold._sources import Source, Stream, Stretch, Typing, batch_rows
 from orefold._text_files import numbered_names
 
 
 class NumpyFile(Source):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, stretch: Stretch) -> None:
         self._path = path
+        self._stretch = stretch
         self._columns = numbered_names(self._map().shape[1])
 
     @property
@@ -33,8 +34,12 @@ class NumpyFile(Source):
             raise InputError(f"{self._path} must hold a matrix of numbers, not {values.dtype} of shape {values.shape}.")
         return cast("np.memmap[Any, Any]", values[:, np.newaxis] if values.ndim == 1 else values)
 
+    def _span(self, rows: int) -> tuple[int, int]:
+        return int(self._stretch.start * rows), int(self._stretch.end * rows)
+
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
-        values = self._map()
+        whole = self._map()
+        values = whole[slice(*self._span(len(whole)))]
         can_be_mapped = values.flags.c_contiguous or values.nbytes <= current_settings().host_memory() // 2
         is_whole = list(names) == self._columns and values.size > 0
         return values if is_whole and can_be_mapped and is_readable_in_place(values) else None
@@ -49,6 +54,7 @@ class NumpyFile(Source):
         types = [pa.from_numpy_dtype(dtype)] * width
         step = batch_rows(types if by_rows else types[: len(names)])
         chosen = [positions[name] for name in names]
+        own_first, own_end = self._span(rows)
 
         def read(file: BinaryIO, first_item: int, items: int) -> NDArray[Any]:
             file.seek(start + first_item * stored.itemsize)
@@ -56,8 +62,8 @@ class NumpyFile(Source):
 
         def batches() -> Iterator[pa.RecordBatch]:
             with Path(self._path).open("rb") as file:
-                for first in range(0, rows, step):
-                    count = min(step, rows - first)
+                for first in range(own_first, own_end, step):
+                    count = min(step, own_end - first)
                     if by_rows:
                         part = read(file, first * width, count * width).reshape(count, width)
                         columns = [part[:, position] for position in chosen]
@@ -65,4 +71,4 @@ class NumpyFile(Source):
                         columns = [read(file, position * rows + first, count) for position in chosen]
                     yield pa.record_batch([column.astype(dtype) for column in columns], names=list(names))
 
-        return Stream(batches, types[: len(names)], rows)
+        return Stream(batches, types[: len(names)], own_end - own_first)

@@ -1,5 +1,6 @@
 """Parquet files. One that does not fit in memory is decoded again by each pass."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from orefold._config import current_settings
-from orefold._sources import Source, Stream, Typing, batch_rows
+from orefold._sources import Source, Stream, Stretch, Typing, batch_rows
 from orefold._temporary import BatchFile
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
@@ -27,8 +28,9 @@ _LEAST_THREADED_VALUES = 1 << 18
 
 
 class ParquetFile(Source):
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, stretch: Stretch) -> None:
         self._path = path
+        self._stretch = stretch
         schema = pyarrow.parquet.read_schema(path)
         # pandas stores an unnamed row index as a column, which is no part of the data.
         self._columns = [name for name in schema.names if not name.startswith("__index_level_")]
@@ -43,13 +45,24 @@ class ParquetFile(Source):
             self._path, metadata=metadata, buffer_size=_COLUMN_BUFFER_BYTES, pre_buffer=False
         )
 
+    def _groups(self, footer: Footer) -> dict[int, int]:
+        """The row groups of the stretch, with their lengths."""
+        lengths = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        starts = itertools.accumulate(lengths, initial=0)
+        return {
+            group: length
+            for group, (length, start) in enumerate(zip(lengths, starts, strict=False))
+            if self._stretch.holds(start, length, footer.num_rows)
+        }
+
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         with self._open() as file:
             types, metadata = typing.types_in(file.schema_arrow, names), file.metadata
         step = batch_rows(types)
         if any(map(pa.types.is_nested, types)):
             step = max(step // _longest_mean_list(metadata), 1)
-        longest_group = max((metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)), default=0)
+        lengths = self._groups(metadata).values()
+        rows, longest_group = sum(lengths), max(lengths, default=0)
         column_bytes = _ALLOCATOR_FACTOR * min(16 * longest_group + _COLUMN_BUFFER_BYTES, _MOST_COLUMN_BYTES)
         settings = current_settings()
         allowance = settings.host_memory() // 4
@@ -58,15 +71,13 @@ class ParquetFile(Source):
             # This is too slow to repeat, so it is given as a stream that can be read only once.
             parts = _in_parts(names, at_once)
             return Stream(lambda: self._through_a_file(parts, step), types, None, at_once * column_bytes)
-        worthwhile = min(step, metadata.num_rows) * len(names) // _LEAST_THREADED_VALUES
+        worthwhile = min(step, rows) * len(names) // _LEAST_THREADED_VALUES
         threads = max(min(settings.thread_count(), 1 + allowance // _THREAD_BYTES, worthwhile), 1)
         parts = _in_parts(names, math.ceil(len(names) / threads))
         decoder_bytes = len(names) * column_bytes + (len(parts) - 1) * _THREAD_BYTES
-        return Stream(lambda: self._side_by_side(parts, step), types, metadata.num_rows, decoder_bytes)
+        return Stream(lambda: self._side_by_side(parts, step), types, rows, decoder_bytes)
 
-    def _batches(
-        self, footer: Footer, names: Sequence[str], step: int, groups: list[int] | None = None
-    ) -> Iterator[pa.RecordBatch]:
+    def _batches(self, footer: Footer, names: Sequence[str], step: int, groups: list[int]) -> Iterator[pa.RecordBatch]:
         with self._open(footer) as file:
             for batch in file.iter_batches(step, groups, list(names), use_threads=False):
                 yield batch.select(names)
@@ -74,7 +85,8 @@ class ParquetFile(Source):
     def _side_by_side(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
         """A thread for each part of the columns. pyarrow's own pool would heed neither `threads` nor the memory."""
         footer = pyarrow.parquet.read_metadata(self._path)
-        readers = [self._batches(footer, part, step) for part in parts]
+        groups = list(self._groups(footer))
+        readers = [self._batches(footer, part, step, groups) for part in parts]
         if len(readers) == 1:
             yield from readers[0]
             return
@@ -84,7 +96,7 @@ class ParquetFile(Source):
 
     def _through_a_file(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
         footer = pyarrow.parquet.read_metadata(self._path)
-        for group in range(footer.num_row_groups):
+        for group in self._groups(footer):
             yield from self._group_through_a_file(footer, parts, step, group)
 
     def _group_through_a_file(

@@ -1,10 +1,13 @@
 """The rows that a model of neighbours searches, and how a question reaches them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from orefold import _core
 from orefold._arrays import is_mapped_file, is_on_gpu, like_input, on_host
-from orefold._config import current_settings, engine_settings
+from orefold._cluster.mpi import alone, several_ranks
+from orefold._config import Devices, current_settings, engine_settings
 from orefold._inputs import Rows
 
 
@@ -17,7 +20,7 @@ class Plain(NamedTuple):
 
 
 def encode(
-    rows: Rows, device: str, metric: str, how: _core.FeatureOptions | _core.Features
+    rows: Rows, device: Devices, metric: str, how: _core.FeatureOptions | _core.Features
 ) -> tuple[Plain, _core.Encoded]:
     """Where the rows lie. An array that needs no change is not copied."""
     arguments = _core.Metric[metric], rows.array is not None
@@ -33,34 +36,68 @@ def encode(
 
 
 class References:
-    """With what the last device to search them has prepared: a tree, or a copy on the GPU."""
+    """All in this process, with what the last device to search them has prepared: a tree, or a copy on the GPU."""
 
-    def __init__(self, rows: Plain) -> None:
+    needs_client = False
+
+    def __init__(self, rows: Plain, own: range | None = None) -> None:
+        """`own` are those that this rank gave."""
         self.rows = rows
-        self._prepared: tuple[str, _core.References, Plain] | None = None
+        self._own = own
+        self._prepared: tuple[Devices, _core.References, Plain] | None = None
 
-    def prepare(self, device: str) -> tuple[_core.References, Plain]:
+    def whole(self) -> Any:
+        return self.rows.values
+
+    def own_rows(self) -> range:
+        """Those that are the queries when there are no others."""
+        return self._own if self._own is not None and several_ranks() else range(self.rows.values.shape[0])
+
+    def prepare(self, device: Devices) -> tuple[_core.References, Plain]:
         prepared = self._prepared
         if prepared is None or prepared[0] != device:
             self._prepared = None
             rows = self.rows._replace(values=on_host(self.rows.values)) if device == "cpu" else self.rows
-            with engine_settings(device) as settings:
-                references, copy = _core.prepare_references(_job(rows, settings))
+            with self._job(rows, device) as job:
+                references, copy = _core.prepare_references(job)
             self._prepared = prepared = device, references, rows if copy is None else Plain(copy, False)
         return prepared[1:]
 
-    def ask(self, device: str, question: _core.NeighborQuestion, queries: Plain | None, known: Any) -> tuple[Any, Any]:
+    def ask(
+        self, device: Devices, question: _core.NeighborQuestion, queries: Plain | None, known: Any
+    ) -> tuple[Any, Any]:
         """Doubles and integers, where the queries are. Without any, the references are the queries."""
         if device == "auto" and queries is not None and is_on_gpu(queries.values) and not is_on_gpu(self.rows.values):
             device = f"cuda:{queries.values.__dlpack_device__()[1]}"
+        if queries is not None:
+            return self._answer(device, question, queries, known)
+        rows = self.prepare(device)[1] if device == "cpu" else self.rows
+        return self._answer_own(device, question, rows, known)
+
+    def _answer_own(
+        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+    ) -> tuple[Any, Any]:
+        own = self.own_rows()
+        if len(own) < rows.values.shape[0]:
+            rows = rows._replace(values=rows.values[own.start : own.stop])
+        return self._answer(device, question, rows, known, own.start)
+
+    def _answer(
+        self, device: Devices, question: _core.NeighborQuestion, queries: Plain, known: Any, first_row: int = 0
+    ) -> tuple[Any, Any]:
         references, rows = self.prepare(device)
-        asked = queries or (rows if device == "cpu" else self.rows)
-        with engine_settings(device) as settings:
-            job = _job(rows, settings)
-            doubles, integers = _core.ask_neighbors(job, references, question, *asked, known)
-        return like_input(doubles, asked.values), like_input(integers, asked.values)
+        with self._job(rows, device) as job:
+            doubles, integers = _core.ask_neighbors(job, references, question, *queries, known, first_row)
+        return like_input(doubles, queries.values), like_input(integers, queries.values)
+
+    @contextmanager
+    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
+        with alone(), job_of(rows, device) as job:
+            yield job
 
 
-def _job(rows: Plain, settings: _core.Settings) -> _core.Job:
-    source = _core.array_source(rows.values, None, [], rows.is_mapped, current_settings().memory_limit)
-    return _core.Job(source, settings, current_settings().scatter_seed)
+@contextmanager
+def job_of(rows: Plain, device: Devices) -> Iterator[_core.Job]:
+    with engine_settings(device) as settings:
+        source = _core.array_source(rows.values, None, [], rows.is_mapped, current_settings().host_memory())
+        yield _core.Job(source, settings, current_settings().scatter_seed)

@@ -2,9 +2,11 @@ import csv
 import errno
 import functools
 import glob
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from orefold._errors import Error, InputError
 from orefold._numpy_files import NumpyFile
 from orefold._parquet_files import ParquetFile
-from orefold._sources import Source, Stream, Typing, require_columns
+from orefold._sources import WHOLE, Source, Stream, Stretch, Typing, require_columns
 from orefold._tables import source_of_table
 from orefold._text_files import STANDARD_INPUT, TextFile, TextOptions
 from orefold._text_types import type_named
@@ -84,7 +86,7 @@ def source_of(data: Any) -> Source | None:
     return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else source_of_table(data)
 
 
-def _common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.DataType:
+def common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.DataType:
     if len(set(kinds)) == 1:
         return kinds[0]
     if typing.numbers_only:
@@ -135,11 +137,21 @@ def _version_of(path: str) -> tuple[int, ...]:
 class Scan(Source):
     """What `scan` returns. `columns` lists the columns that it provides."""
 
-    def __init__(self, paths: list[str], chosen: list[str] | None, excluded: list[str], options: TextOptions) -> None:
+    _is_for_workers = False  # Whether Dask's workers are to divide it among them.
+
+    def __init__(
+        self,
+        paths: list[str],
+        chosen: list[str] | None,
+        excluded: list[str],
+        options: TextOptions,
+        stretches: list[Stretch] | None = None,
+    ) -> None:
         self._paths = paths
         self._chosen = chosen
         self._excluded = excluded
         self._options = options
+        self._stretches = stretches
 
     def __repr__(self) -> str:
         return f"scan({self._paths!r})"
@@ -154,16 +166,41 @@ class Scan(Source):
 
     @functools.cached_property
     def _first_file(self) -> Source:
-        return self._open(self._paths[0])
+        return self._open(0)
 
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
 
     def _with_all_columns(self) -> "Scan":
-        """It shares the open files, so standard input is still read once."""
+        """And with all rows. It shares the open files if it can, so standard input is still read once."""
         whole = Scan(self._paths, None, [], self._options)
-        whole.__dict__.update(_first_file=self._first_file, _files=self._files)
+        if self._stretches is None:
+            whole.__dict__.update(_first_file=self._first_file, _files=self._files)
         return whole
+
+    def _piece(self, number: int, count: int) -> "Scan":
+        """One of so many runs of rows, of about equal bytes. Each still looks at the top of every file, and so guesses
+        what the whole would."""
+        for path in self._paths:
+            if path == STANDARD_INPUT or not Path(path).is_file():
+                raise InputError(f"{path} is a pipe, which several processes cannot divide. Save it as a file.")
+        sizes = [max(Path(path).stat().st_size, 1) for path in self._paths]
+        ends = [Fraction(sum(sizes) * at, count) for at in (number, number + 1)]
+        stretches = [
+            Stretch(*(min(max((end - before) / size, Fraction(0)), Fraction(1)) for end in ends))
+            for size, before in zip(sizes, itertools.accumulate(sizes, initial=0), strict=False)
+        ]
+        return Scan(self._paths, self._chosen, self._excluded, self._options, stretches)
+
+    def _for_workers(self) -> "Scan":
+        scan = Scan(
+            [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths],
+            self._chosen,
+            self._excluded,
+            self._options,
+        )
+        scan._is_for_workers = True
+        return scan
 
     def _guesses(self) -> str | None:
         """How the first file's layout was understood, if it is text."""
@@ -173,14 +210,15 @@ class Scan(Source):
         header = "a header" if file.header else "no header"
         return f"{self._paths[0]}: {len(file.columns)} columns split at {file.delimiter!r}, with {header}."
 
-    def _open(self, path: str) -> Source:
+    def _open(self, position: int) -> Source:
+        path, stretch = self._paths[position], self._stretches[position] if self._stretches else WHOLE
         with blaming(path):
             binary = _BINARY_FORMATS.get(Path(path).suffix.lower())
-            return binary(path) if binary else TextFile(path, self._options)
+            return binary(path, stretch) if binary else TextFile(path, self._options, stretch)
 
     @functools.cached_property
     def _files(self) -> list[tuple[str, Source]]:
-        return [(self._paths[0], self._first_file), *((path, self._open(path)) for path in self._paths[1:])]
+        return [(path, self._open(at) if at else self._first_file) for at, path in enumerate(self._paths)]
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         with blaming(self._paths[0]):
@@ -190,7 +228,7 @@ class Scan(Source):
         streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
         kinds = zip(*(stream.types for stream in streams), strict=True)
-        types = [_common_type(name, each, typing) for name, each in zip(names, kinds, strict=True)]
+        types = [common_type(name, each, typing) for name, each in zip(names, kinds, strict=True)]
         return Stream(
             lambda: (batch for stream in streams for batch in stream.batches()),
             types,

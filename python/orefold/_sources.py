@@ -5,6 +5,7 @@ import dataclasses
 import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -46,6 +47,21 @@ class Typing:
 
 
 NUMBERS = Typing(numbers_only=True)
+
+
+class Stretch(NamedTuple):
+    """A part of a file, in shares of it. Each format rounds both ends alike, so that stretches that meet have each row
+    once."""
+
+    start: Fraction = Fraction(0)
+    end: Fraction = Fraction(1)
+
+    def holds(self, first: int, count: int, total: int) -> bool:
+        """Whether something that cannot be cut is in it, which goes by its middle."""
+        return count > 0 and self.start <= Fraction(2 * first + count, 2 * total) < self.end
+
+
+WHOLE = Stretch()
 
 
 class Retyped(InputError):

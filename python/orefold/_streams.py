@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._arrays import wrong_weight_count
 from orefold._config import current_settings
-from orefold._errors import InputError
+from orefold._errors import InputError, NoRows
 from orefold._sources import NUMBERS, Source
 
 Weights = str | NDArray[np.float64] | None  # A column's name, one for each row, or one for all.
@@ -30,15 +30,15 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core
             rows += len(batch)
             yield _with_weights(chosen, weights, rows) if isinstance(weights, np.ndarray) else chosen
         if rows == 0:
-            raise InputError("The data has no rows.")
+            raise NoRows
         if isinstance(weights, np.ndarray) and weights.ndim == 1 and rows != len(weights):
             raise wrong_weight_count(weights, rows)
 
     if stream.rows == 0:
-        raise InputError("The data has no rows.")
+        raise NoRows
     types = dict(zip(distinct, stream.types, strict=True))
     is_float32 = all(pa.types.is_float32(types[name]) for name in names)
-    limit = current_settings().memory_limit
+    limit = current_settings().host_memory()
     return _core.stream_source(
         batches, list(names), is_float32, weights is not None, stream.rows, stream.decoder_bytes, limit
     )

@@ -14,6 +14,7 @@ from orefold._sources import Source, Stream, Typing, batch_rows, not_numbers
 class _OneShotStream(Source):
     def __init__(self, data: Any) -> None:
         self._reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+        self._is_spent = False
 
     @property
     def columns(self) -> list[str]:
@@ -21,6 +22,11 @@ class _OneShotStream(Source):
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         def batches() -> Iterator[pa.RecordBatch]:
+            if self._is_spent:
+                raise InputError(
+                    "An Arrow stream can be read only once, and these rows are needed again. Give a table."
+                )
+            self._is_spent = True
             try:
                 for batch in self._reader:
                     columns = batch.select(names).columns

@@ -1,6 +1,7 @@
 """Files without a name, which therefore cannot be left behind."""
 
 import io
+import math
 import os
 import tempfile
 import weakref
@@ -8,8 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from orefold._config import current_settings
 from orefold._errors import StorageError
 
 
@@ -42,6 +46,16 @@ def append(file: io.FileIO, data: Any) -> int:
         while rest:
             rest = rest[file.write(rest) :]
     return offset
+
+
+def empty_array(shape: tuple[int, ...], kind: np.dtype[Any]) -> NDArray[Any]:
+    """In a mapped file, if it would take over a quarter of the memory limit."""
+    size = math.prod(shape) * kind.itemsize
+    if size <= current_settings().host_memory() // 4:
+        return np.empty(shape, kind)
+    with temporary_file() as file, _as_storage_errors("write"):
+        os.posix_fallocate(file.fileno(), 0, size)
+        return np.memmap(file, kind, "r+", shape=shape)
 
 
 class BatchFile:

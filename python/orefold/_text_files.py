@@ -10,6 +10,7 @@ import sys
 import weakref
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from fractions import Fraction
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,8 +20,9 @@ import pyarrow.csv
 from orefold import _text_types
 from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._sources import Retyped, Source, Stream, Typing, not_numbers, require_columns
+from orefold._sources import WHOLE, Retyped, Source, Stream, Stretch, Typing, not_numbers, require_columns
 from orefold._temporary import append, temporary_file
+from orefold._text_cuts import MAX_LINE_BYTES, lines_before, row_start_after
 from orefold._text_types import MISSING
 
 STANDARD_INPUT = "-"
@@ -29,7 +31,6 @@ _DELIMITERS = ("\t", ";", "|", ",", " ")
 _SAMPLE_LINES = 100
 _LEAST_SAMPLE_LINES = 10
 _SAMPLE_BYTES = 1 << 20
-_MAX_LINE_BYTES = 1 << 24
 _BLOCKS_HELD = 40  # pyarrow reads 32 ahead.
 _BAD_CELL = re.compile(r"column #(\d+): Row #(\d+): .* invalid value '(.*)'", re.DOTALL)
 _BAD_LINE = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+)")
@@ -91,8 +92,9 @@ def _has_header(rows: Sequence[Sequence[str]]) -> bool:
 
 
 class TextFile(Source):
-    def __init__(self, path: str, options: TextOptions) -> None:
+    def __init__(self, path: str, options: TextOptions, stretch: Stretch = WHOLE) -> None:
         self._path = path
+        self._stretch = stretch
         self._readable = path if path != STANDARD_INPUT and Path(path).is_file() else self._drain()
         lines = self._first_lines()
         self.delimiter = options.delimiter or _guess_delimiter(lines)
@@ -133,16 +135,50 @@ class TextFile(Source):
     def _open(self) -> pa.NativeFile:
         return pa.input_stream(self._readable)
 
+    @functools.cached_property
+    def _span(self) -> tuple[int, int]:
+        """The bytes of the stretch. A compressed file is in one stretch or another."""
+        size = Path(self._readable).stat().st_size
+        with self._open() as stream:
+            if isinstance(stream, pa.CompressedInputStream):
+                return 0, size if self._stretch.holds(0, 1, 1) else 0
+
+        def cut(share: Fraction) -> int:
+            if share in (0, 1):
+                return int(share * size)
+            return row_start_after(self._readable, max(int(share * size), self._head_bytes), self.delimiter)
+
+        return cut(self._stretch.start), cut(self._stretch.end)
+
+    @property
+    def has_head(self) -> bool:
+        """Whether the stretch starts with the file."""
+        return self._span[0] == 0
+
+    def open_stretch(self) -> pa.NativeFile | None:
+        """`None` if it is empty."""
+        start, end = self._span
+        if start == end:
+            return None
+        is_whole = end - start == Path(self._readable).stat().st_size
+        return self._open() if is_whole else pa.OSFile(self._readable).get_stream(start, end - start)
+
+    def place_of(self, line: int) -> str:
+        """For a line of the stretch."""
+        return f"{self._path}, line {line + lines_before(self._readable, self._span[0])}"
+
     def _first_lines(self) -> list[str]:
         with io.TextIOWrapper(self._open(), encoding="utf-8-sig", newline="") as text:
-            lines = list(itertools.islice(iter(lambda: text.readline(_MAX_LINE_BYTES), ""), _SAMPLE_LINES))
+            lines = list(itertools.islice(iter(lambda: text.readline(MAX_LINE_BYTES), ""), _SAMPLE_LINES))
         filled = [line for line in lines if line.strip("\r\n")]
         if not filled:
             raise InputError(f"{self._path} is empty.")
         self._longest_line = max(map(len, lines))
-        if self._longest_line >= _MAX_LINE_BYTES:
-            raise InputError(f"{self._path} has a line of more than {_MAX_LINE_BYTES >> 20} MB, which is the limit.")
+        if self._longest_line >= MAX_LINE_BYTES:
+            raise InputError(f"{self._path} has a line of more than {MAX_LINE_BYTES >> 20} MB, which is the limit.")
         self._blank_lines = lines.index(filled[0])
+        # Room for a byte-order mark, a line such as sep=; and a header.
+        self._head_bytes = 3 + len("".join(lines[: lines.index(filled[:2][-1], self._blank_lines) + 1]).encode())
         # As cells, wide lines take twenty times their length.
         return filled[: max(_LEAST_SAMPLE_LINES, _SAMPLE_BYTES // self._longest_line)]
 
@@ -171,7 +207,7 @@ class TextFile(Source):
         }
 
         def batches() -> Iterator[pa.RecordBatch]:
-            line = 1 + self._blank_lines + self.header
+            line = 1 + (self._blank_lines + self.header) * self.has_head
             for batch in self._parsed(parsed, block):
                 yield self._converted(batch, line, types, typing, stated)
                 line += len(batch)
@@ -184,7 +220,7 @@ class TextFile(Source):
     def _as_stated(self, name: str, cells: pa.Array, kind: pa.DataType, line: int, typing: Typing) -> pa.Array:
         if self._may_be_code(name, typing) and (code := _text_types.first_code(cells, kind)):
             raise InputError(
-                f"{self._path}, line {line + cells.index(code).as_py()}, column {name!r}: {code!r} looks like a code, "
+                f"{self.place_of(line + cells.index(code).as_py())}, column {name!r}: {code!r} looks like a code, "
                 "but the cube holds numbers there. To take it as a number, give the column's type (--types, or types= "
                 "in of.scan). To keep codes apart, build the cube with the type text."
             )
@@ -228,15 +264,17 @@ class TextFile(Source):
     def _parsed(self, types: Mapping[str, pa.DataType], block: int) -> Iterator[pa.RecordBatch]:
         read = pyarrow.csv.ReadOptions(
             column_names=self._columns,
-            skip_rows=self._blank_lines,
-            skip_rows_after_names=int(self.header),
+            skip_rows=self._blank_lines * self.has_head,
+            skip_rows_after_names=int(self.header and self.has_head),
             block_size=block,
             use_threads=False,  # With threads, errors lack their row.
         )
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
         convert = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
+        if (stream := self.open_stretch()) is None:
+            return
         try:
-            with self._open() as stream:
+            with stream:
                 yield from pyarrow.csv.open_csv(stream, read, parse, convert)
         except pa.ArrowInvalid as error:
             raise self._explain(str(error)) from None
@@ -258,7 +296,7 @@ class TextFile(Source):
     def _bad_cell(self, line: int, name: str, cell: str, kind: pa.DataType, is_stated: bool = False) -> InputError:
         guessed = ". Correct it, leave the column out, or give its type (--types, or types= in of.scan)."
         return InputError(
-            f"{self._path}, line {line}, column {name!r}: {cell!r} is not {_text_types.describe(kind)}"
+            f"{self.place_of(line)}, column {name!r}: {cell!r} is not {_text_types.describe(kind)}"
             + (", which is the column's type. Correct it." if is_stated else guessed)
         )
 
@@ -269,7 +307,7 @@ class TextFile(Source):
         if match := _BAD_LINE.search(complaint):
             line, expected, found = match.groups()
             return InputError(
-                f"{self._path}, line {line}: there are {found} fields, but the first line has {expected} when split at "
-                f"{self.delimiter!r}. Correct the line, or give the delimiter."
+                f"{self.place_of(int(line))}: there are {found} fields, but the first line has {expected} when split "
+                f"at {self.delimiter!r}. Correct the line, or give the delimiter."
             )
         return InputError(f"{self._path} cannot be read: {complaint}")

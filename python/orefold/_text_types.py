@@ -1,7 +1,7 @@
 """The types of columns that come as text: their names, guessing them, and converting to them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -140,6 +140,28 @@ def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -
         return guess(cells, is_quantity)
     family = next(family for family in _FAMILIES.values() if kind in family)
     return next((wider for wider in family[family.index(kind) :] if convert(cells, wider) is not None), kind)
+
+
+def _holding_both(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if one in (other, pa.null()) or other == pa.string():
+        return other
+    if one == pa.string() or other == pa.null():
+        return one
+    for family in _FAMILIES.values():
+        if one in family and other in family:
+            return max(one, other, key=family.index)
+    raise InputError(
+        f"Column {name!r} has {describe(one)} in some rows, and {describe(other)} in others. Correct it, leave it out, "
+        "or give its type (--types, or types= in of.scan)."
+    )
+
+
+def common_guesses(guesses: Iterable[Mapping[str, pa.DataType]]) -> dict[str, pa.DataType]:
+    """For columns whose parts were guessed apart."""
+    common: dict[str, pa.DataType] = {}
+    for name, kind in (pair for guessed in guesses for pair in guessed.items()):
+        common[name] = _holding_both(name, common.get(name, kind), kind)
+    return common
 
 
 def first_misfit(cells: pa.Array, kind: pa.DataType) -> int:

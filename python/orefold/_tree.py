@@ -13,8 +13,11 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from orefold import _core, _tree_export
 from orefold._arrays import like_input, on_host
 from orefold._classifier import Classifier
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._config import Devices
 from orefold._errors import InputError
-from orefold._estimator import doubles
+from orefold._estimator import DEVICES, doubles
 from orefold._inputs import Expected, Rows, category_counts
 from orefold._labels import Labels
 from orefold._sources import listing
@@ -63,7 +66,7 @@ class DecisionTreeClassifier(Classifier):
         Consider only the thresholds between so many ranges of each column, with about equally many rows.
     categorical_features : list of names or positions, optional
         Columns of numbers that hold categories. Text, booleans and categorical types always do.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
@@ -98,7 +101,7 @@ class DecisionTreeClassifier(Classifier):
         "ccp_alpha": [_NOT_NEGATIVE],
         "max_bins": [_whole(2, _core.MAX_BINS), None],
         "categorical_features": ["array-like", None],
-        "device": [str],
+        "device": DEVICES,
     }
     _saved_state = tuple(f"_{name}" for name in _LISTS)
     _always_fitted = (
@@ -130,7 +133,7 @@ class DecisionTreeClassifier(Classifier):
         ccp_alpha: float = 0.0,
         max_bins: int | None = None,
         categorical_features: Sequence[str | int] | None = None,
-        device: str = "auto",
+        device: Devices = "auto",
     ) -> None:
         self.criterion = criterion
         self.max_depth = max_depth
@@ -150,6 +153,7 @@ class DecisionTreeClassifier(Classifier):
         tags.input_tags.allow_nan = True
         return tags
 
+    @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. With a table, `y` and `sample_weight` may name columns."""
         rows, labels = self._read_training_rows(X, y, sample_weight)
@@ -168,6 +172,7 @@ class DecisionTreeClassifier(Classifier):
         )
         return self
 
+    @collective
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas` at which pruning takes a step, and the leaves' total `impurities` from each on."""
         rows, labels = self._read_training_rows(X, y, sample_weight)
@@ -175,19 +180,23 @@ class DecisionTreeClassifier(Classifier):
             alphas, impurities = _core.tree_pruning_path(job, self._options(rows, labels))
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
+    @per_row
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the weight in each row's leaf."""
         return self._answers(X, _core.TreeAnswer.probabilities)
 
+    @per_row
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithms of `predict_proba`, on the host."""
         with np.errstate(divide="ignore"):
             return np.log(on_host(self.predict_proba(X)))
 
+    @per_row
     def apply(self, X: Any) -> Any:
         """The number of each row's leaf."""
         return self._answers(X, _core.TreeAnswer.leaf)
 
+    @per_row
     def decision_path(self, X: Any) -> Any:
         """A SciPy CSR matrix with a 1 for each row and each node that it passes."""
         from scipy.sparse import csr_matrix
@@ -255,7 +264,11 @@ class DecisionTreeClassifier(Classifier):
 
     def _options(self, rows: Rows, labels: Labels) -> _core.TreeOptions:
         def as_rows(amount: float, least: int) -> int:
-            return int(amount) if isinstance(amount, Integral) else max(least, math.ceil(amount * len(labels.codes)))
+            return (
+                int(amount)
+                if isinstance(amount, Integral)
+                else max(least, math.ceil(amount * int(labels.counts().sum())))
+            )
 
         options = _core.TreeOptions()
         options.classes = len(labels.classes)
@@ -277,7 +290,8 @@ class DecisionTreeClassifier(Classifier):
         if given is None:
             return np.empty(0)
         if isinstance(given, str):
-            return doubles(len(labels.codes) / len(classes) / np.bincount(on_host(labels.codes)))
+            counts = labels.counts()
+            return doubles(counts.sum() / len(classes) / counts)
         # A fold may lack a class, so a spare key is a mistake only if a class also goes without.
         if (unknown := list(given.keys() - set(classes))) and not given.keys() >= set(classes):
             raise InputError(f"class_weight has {listing(unknown)}, but the classes are {listing(classes)}.")
@@ -305,5 +319,6 @@ class DecisionTreeClassifier(Classifier):
         with rows.job(self.device) as job:
             return like_input(self._model().answers(job, answer), rows.array)
 
-    def _predict_codes(self, data: Any) -> Any:
-        return self._answers(data, _core.TreeAnswer.label)
+    @per_row
+    def _predict_codes(self, X: Any) -> Any:
+        return self._answers(X, _core.TreeAnswer.label)

@@ -35,6 +35,12 @@ class Archive {
   const std::map<std::string, Array>& arrays() const { return arrays_; }
   void put_array(const std::string& name, Scalar type, std::vector<Index> shape, const void* data);
 
+  /// Another archive within this one.
+  void put_bytes(const std::string& name, std::span<const std::byte> bytes) {
+    put_array(name, Scalar::uint8, {std::ssize(bytes)}, bytes.data());
+  }
+  const Bytes& get_bytes(const std::string& name) const { return find(name, Scalar::uint8, 1); }
+
   template <class T>
   void put(const std::string& name, const T& value) {
     if constexpr (std::is_enum_v<T>) {

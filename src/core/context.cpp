@@ -20,18 +20,22 @@ int threads_for(const Config& config) {
   if (config.threads < 0 || config.threads > max_threads) {
     throw InputError(message("threads must be between 1 and ", max_threads, ", not ", config.threads, "."));
   }
-  return config.threads > 0 ? config.threads : usable_cpus();
+  return config.threads > 0 ? config.threads : default_threads(config.ranks.get());
 }
 
 }  // namespace
 
-Index default_memory_limit() {
-  return safe_share(usable_memory());
+int default_threads(const Ranks* ranks) {
+  return ranks != nullptr && ranks->allotment() ? ranks->allotment()->threads : usable_cpus();
 }
 
-Budget host_budget(Index limit) {
+Index default_memory_limit(const Ranks* ranks) {
+  return safe_share(ranks != nullptr && ranks->allotment() ? ranks->allotment()->memory : usable_memory());
+}
+
+Budget host_budget(Index limit, const Ranks* ranks) {
   if (limit < 0) throw InputError(message("memory_limit is negative: ", limit, "."));
-  return {host, limit > 0 ? limit : default_memory_limit()};
+  return {host, limit > 0 ? limit : default_memory_limit(ranks)};
 }
 
 Context::Context(Config config, const Budget& on_host)
@@ -43,8 +47,15 @@ Context::Context(Config config, const Budget& on_host)
 Budget& Context::budget(Place place) {
   if (const auto found = budgets_.find(place); found != budgets_.end()) return found->second;
   const Index free = gpu::free_memory(place);
-  const Index limit = config_.memory_limit > 0 ? std::min(config_.memory_limit, free) : safe_share(free);
+  const int users = ranks().allotment().value_or(Allotment{}).gpu_users;
+  const Index sharers = users > 1 ? divide_up(users, std::ssize(gpu::describe_all())) : 1;
+  const Index limit = config_.memory_limit > 0 ? std::min(config_.memory_limit, free) : safe_share(free) / sharers;
   return budgets_.try_emplace(place, place, limit).first->second;
+}
+
+Place Context::own_gpu() {
+  const int turn = ranks().allotment().value_or(Allotment{}).gpu_turn;
+  return turn > 0 ? turn % static_cast<int>(gpu::describe_all().size()) : 0;
 }
 
 void Context::for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body) {

@@ -7,20 +7,25 @@
 
 #include "core/machine.hpp"
 #include "core/memory.hpp"
+#include "core/ranks.hpp"
 #include "core/thread_pool.hpp"
 #include "orefold/config.hpp"
 
 namespace orefold {
 
-Index default_memory_limit();
+using detail::Ranks;
+
+/// Of this process, or of its allotment if `ranks` has one.
+int default_threads(const Ranks* ranks = nullptr);
+Index default_memory_limit(const Ranks* ranks = nullptr);
 
 /// A limit of 0 is the default one.
-Budget host_budget(Index limit);
+Budget host_budget(Index limit, const Ranks* ranks = nullptr);
 
 /// The resources of one call: its threads, its memory budgets and the caller's progress callback.
 class Context {
  public:
-  explicit Context(const Config& config) : Context(config, host_budget(config.memory_limit)) {}
+  explicit Context(const Config& config) : Context(config, host_budget(config.memory_limit, config.ranks.get())) {}
 
   /// For rows that already hold memory from `on_host`.
   Context(Config config, const Budget& on_host);
@@ -35,6 +40,10 @@ class Context {
   int threads() const { return pool_.threads(); }
   ThreadPool& pool() { return pool_; }
   Budget& budget(Place place);
+  Ranks& ranks() { return config_.ranks ? *config_.ranks : alone_; }
+
+  /// The GPU that plain "cuda" means for rows on the host. Where processes share the GPUs, this starts CUDA.
+  Place own_gpu();
 
   /// Calls `body(first, last)` on ranges that cover [0, count), in parallel if there is enough work.
   /// `work_per_item` is in multiply-adds, roughly. The caller can cancel between ranges.
@@ -54,6 +63,7 @@ class Context {
 
  private:
   Config config_;
+  Ranks alone_;
   InstructionSet instruction_set_;
   ThreadPool pool_;
   std::map<Place, Budget> budgets_;

@@ -57,11 +57,6 @@ void read_group(const fs::path& folder, ContainerLimits& limits) {
   }
 }
 
-const ContainerLimits& own_limits() {
-  static const ContainerLimits limits = read_container_limits("/");
-  return limits;
-}
-
 }  // namespace
 
 std::string_view name_of(InstructionSet set) {
@@ -100,6 +95,11 @@ ContainerLimits read_container_limits(const fs::path& root) {
     read_group(folder, limits);
     for (const fs::path& part : fs::path(group).relative_path()) read_group(folder /= part, limits);
   }
+  return limits;
+}
+
+const ContainerLimits& own_limits() {
+  static const ContainerLimits limits = read_container_limits("/");
   return limits;
 }
 

@@ -33,6 +33,7 @@ struct ContainerLimits {
 
 /// The tightest limits on this process's control groups (version 1 or 2) and their ancestors.
 ContainerLimits read_container_limits(const std::filesystem::path& root);
+const ContainerLimits& own_limits();
 
 int usable_cpus(const ContainerLimits& limits);
 int usable_cpus();

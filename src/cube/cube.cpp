@@ -1,9 +1,10 @@
 #include "orefold/cube.hpp"
 
 #include "core/message.hpp"
+#include "core/together.hpp"
 #include "cube/cursor.hpp"
-#include "cube/facts.hpp"
 #include "cube/lookups.hpp"
+#include "cube/partial.hpp"
 #include "cube/plan.hpp"
 #include "cube/store.hpp"
 #include "engine/placement.hpp"
@@ -17,9 +18,6 @@ namespace {
 
 constexpr std::size_t max_batch_id_bytes = 1000;
 
-/// With fewer rows for each thread, the CPU is done before CUDA has started.
-constexpr Index rows_that_repay_a_gpu = 8'000'000;
-
 keyed::Workspace workspace_for(Context& context, const SharedSnapshot& snapshot) {
   return keyed::Workspace(context, [snapshot](Place place) { return snapshot->held_bytes(place); });
 }
@@ -27,36 +25,8 @@ keyed::Workspace workspace_for(Context& context, const SharedSnapshot& snapshot)
 /// For "auto", cells are worked on where they are.
 void move_to_cells(keyed::Workspace& workspace, const Snapshot& snapshot) {
   const Place home = snapshot.home();
-  const std::vector<Place> named = named_places(workspace.context().config().device, home);
+  const std::vector<Place> named = named_places(workspace.context(), home);
   workspace.move_to(named.empty() ? std::vector{home} : named);
-}
-
-/// What "auto" takes for rows that are on the host.
-Place place_for(keyed::Workspace& workspace, Index rows) {
-  if (rows < rows_that_repay_a_gpu * workspace.context().threads()) return host;
-  try {
-    workspace.move_to(0);
-  } catch (const DeviceError&) {
-    return host;
-  }
-  return 0;
-}
-
-Segment aggregate(keyed::Workspace& workspace, const cube::Schema& schema, Input& input) {
-  Context& context = workspace.context();
-  const std::string& device = context.config().device;
-  if (input.place() != host) require_same_place(device, input.place());
-  std::vector<Place> places = named_places(device, input.place());
-  if (const std::optional<Index> rows = input.array_rows(); rows && places.empty()) {
-    places = {input.place() != host ? input.place() : place_for(workspace, *rows)};
-  }
-  if (!places.empty()) workspace.move_to(places);  // A GPU that is missing is an error before the rows are read.
-  workspace.move_to(input.place());
-  context.begin_stage("Reading", 1);
-  Facts facts = read_facts(workspace, schema, input, !places.empty() && places.front() != host);
-  if (places.empty()) places = {place_for(workspace, keyed::size_of(facts.pieces))};
-  workspace.move_to(places);
-  return build_segment(workspace, schema, std::move(facts));
 }
 
 /// Segments that each fit could still be too wide to merge.
@@ -108,22 +78,76 @@ Index count_matches(keyed::Workspace& workspace, Lookups& lookups, const Snapsho
   return cells.has_ended() ? 0 : cells.current()[0];
 }
 
+/// Each rank keeps a cube in memory for itself. A folder is common to all, and only the first writes to it.
+bool is_writer(Context& context, const Store& store) {
+  return store.folder().empty() || context.ranks().rank() == 0;
+}
+
+void require_common_folder(Context& context, const Store& store) {
+  context.ranks().wait_for_all();
+  std::error_code unknown;
+  if (is_writer(context, store) || std::filesystem::is_directory(store.folder(), unknown)) return;
+  throw InputError(
+      message("Every rank must see the cube's folder, and this one has no ", store.folder().string(), "."));
+}
+
 }  // namespace
 
-Cube Cube::build(const Rows& rows, const Options& options, const Config& config) {
-  Input input(rows);
-  for (const auto& [name, is_axis] : columns_of(options, input.names())) input.choose(name);
-  const cube::Schema schema = declare(options, input.names(), input.types());
-  auto store = std::make_shared<Store>(options.path);
-  store->require_vacant(false);
+Cube CubeAccess::build(const std::filesystem::path& path, const Config& config,
+                       const std::function<Partial(keyed::Workspace&)>& aggregate) {
+  auto store = std::make_shared<Store>(path);
   Context context(config);
-  Store::Writer writer(*store, context);
-  store->require_vacant(false);  // Another writer may have come first.
+  std::optional<Store::Writer> writer;
+  if (is_writer(context, *store)) {
+    store->require_vacant(false);
+    writer.emplace(*store, context);
+    store->require_vacant(false);  // Another writer may have come first.
+  }
+  require_common_folder(context, *store);
   keyed::Workspace workspace(context);
-  std::vector<SharedSegment> segments{complete(workspace, schema, aggregate(workspace, schema, input))};
-  if (segments.front()->rows == 0) segments.clear();
-  writer.commit(workspace, schema, std::move(segments));
+  auto [schema, segment] = aggregate(workspace).with_other_ranks(workspace);
+  if (writer) {
+    std::vector<SharedSegment> segments{complete(workspace, schema, std::move(segment))};
+    if (segments.front()->rows == 0) segments.clear();
+    writer->commit(workspace, schema, std::move(segments));
+  }
   return Cube(store);
+}
+
+bool CubeAccess::append(Cube& cube, const std::optional<std::string>& batch_id, const Config& config,
+                        const std::function<Partial(keyed::Workspace&, const cube::Schema&)>& aggregate) {
+  if (batch_id && batch_id->size() > max_batch_id_bytes) {
+    throw InputError(
+        message("A batch id can have ", max_batch_id_bytes, " bytes at most, not ", batch_id->size(), "."));
+  }
+  Store& store = *cube.store_;
+  Context context(config);
+  store.latest();
+  std::optional<Store::Writer> writer;
+  if (is_writer(context, store)) writer.emplace(store, context);
+  const SharedSnapshot snapshot = store.latest();
+  const cube::Schema& schema = snapshot->schema;
+  std::vector<SharedSegment> segments = snapshot->segments;
+  const auto has_batch = [&](const SharedSegment& one) { return batch_id && one->has_batch(*batch_id); };
+  if (context.ranks().most(std::ranges::count_if(segments, has_batch)) > 0) return false;
+
+  keyed::Workspace workspace = workspace_for(context, snapshot);
+  Segment segment = aggregate(workspace, schema).with_other_ranks(workspace).segment;
+  if (!writer || (segment.rows == 0 && !batch_id)) return true;
+  if (batch_id) segment.batch_ids.push_back(*batch_id);
+  segments.push_back(complete(workspace, schema, std::move(segment)));
+  require_merged_key_fits(context.budget(host), Snapshot(schema, segments));
+  commit_merged(*writer, workspace, schema, segments);
+  return true;
+}
+
+Cube Cube::build(const Rows& rows, const Options& options, const Config& config) {
+  return together(config, [&] {
+    Input input(rows);
+    const cube::Schema schema = declare(options, input);
+    return CubeAccess::build(options.path, config,
+                             [&](keyed::Workspace& workspace) { return Partial::of(workspace, schema, input); });
+  });
 }
 
 Cube Cube::open(const std::filesystem::path& path) {
@@ -134,29 +158,12 @@ Cube Cube::open(const std::filesystem::path& path) {
 }
 
 bool Cube::append(const Rows& rows, const std::optional<std::string>& batch_id, const Config& config) {
-  Input input(rows);
-  if (batch_id && batch_id->size() > max_batch_id_bytes) {
-    throw InputError(
-        message("A batch id can have ", max_batch_id_bytes, " bytes at most, not ", batch_id->size(), "."));
-  }
-  Context context(config);
-  store_->latest();
-  Store::Writer writer(*store_, context);
-  const SharedSnapshot snapshot = store_->latest();
-  const cube::Schema& schema = snapshot->schema;
-  std::vector<SharedSegment> segments = snapshot->segments;
-  if (batch_id && std::ranges::any_of(segments, [&](const auto& one) { return one->has_batch(*batch_id); }))
-    return false;
-
-  for (const Axis& field : schema.fields()) input.choose(field.name);
-  keyed::Workspace workspace = workspace_for(context, snapshot);
-  Segment segment = aggregate(workspace, schema, input);
-  if (segment.rows == 0 && !batch_id) return true;
-  if (batch_id) segment.batch_ids.push_back(*batch_id);
-  segments.push_back(complete(workspace, schema, std::move(segment)));
-  require_merged_key_fits(context.budget(host), Snapshot(schema, segments));
-  commit_merged(writer, workspace, schema, segments);
-  return true;
+  return together(config, [&] {
+    Input input(rows);
+    return CubeAccess::append(*this, batch_id, config, [&](keyed::Workspace& workspace, const cube::Schema& schema) {
+      return Partial::of(workspace, schema, input);
+    });
+  });
 }
 
 Result Cube::sql(std::string_view query, const Config& config) const {
@@ -186,7 +193,7 @@ std::vector<Field> Cube::fields() const {
 }
 
 Info Cube::info(const Config& config) const {
-  Budget budget = host_budget(config.memory_limit);
+  Budget budget = host_budget(config.memory_limit, config.ranks.get());
   return store_->latest()->info(budget);
 }
 

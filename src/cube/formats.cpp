@@ -68,8 +68,26 @@ SharedDictionary read_dictionary(const Archive& index, const std::string& name, 
   return dictionary;
 }
 
+/// The bytes of a segment's file, which have come from another process.
+class SentFile {
+ public:
+  explicit SentFile(Bytes bytes) : bytes_(std::move(bytes)) {}
+
+  static std::filesystem::path path() { return "A message"; }
+  Index size() const { return std::ssize(bytes_); }
+
+  void read(Index offset, void* data, Index bytes) const {
+    require(offset + bytes <= size(), "it ends too early");
+    std::copy_n(bytes_.begin() + offset, bytes, static_cast<std::byte*>(data));
+  }
+
+ private:
+  Bytes bytes_;
+};
+
 /// A piece whose words are in a segment's file. Codes index tables, so they are checked whatever the checksum says.
-std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const InputFile>& file, Index offset, Index bytes,
+template <class File>
+std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const File>& file, Index offset, Index bytes,
                                      Integer checksum, const keyed::Piece& piece, int codes) {
   const std::vector<keyed::Column> columns(piece.columns.begin(), piece.columns.begin() + codes);
   const std::vector<keyed::Extent> extents(piece.extents.begin(), piece.extents.begin() + codes);
@@ -88,9 +106,10 @@ std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const InputFile>& fil
   });
 }
 
+template <class File>
 class SegmentReader {
  public:
-  SegmentReader(std::shared_ptr<const InputFile> file, const Schema& schema) : file_(std::move(file)), schema_(schema) {
+  SegmentReader(std::shared_ptr<const File> file, const Schema& schema) : file_(std::move(file)), schema_(schema) {
     const Index size = file_->size();
     require(size >= 8, "it ends too early");
     file_->read(size - 8, &index_start_, 8);
@@ -165,7 +184,7 @@ class SegmentReader {
     }
   }
 
-  std::shared_ptr<const InputFile> file_;
+  std::shared_ptr<const File> file_;
   const Schema& schema_;
   Index index_start_ = 0;
   Archive index_;
@@ -211,6 +230,44 @@ Archive index_of(const Segment& segment, std::span<const Placed> placed) {
   index.put("cuboids", masks);
   return index;
 }
+
+/// Where the pieces lie in a segment's file.
+struct FileLayout {
+  std::vector<Placed> placed;
+  Index end = 0;
+
+  explicit FileLayout(Segment& segment) {
+    for (Cuboid& cuboid : segment.cuboids) {
+      for (keyed::Piece& piece : cuboid.pieces) {
+        placed.push_back({&piece, std::popcount(cuboid.axes), std::exchange(end, end + piece.blob->bytes())});
+      }
+    }
+  }
+
+  /// Threads call `write(offset, bytes)` at the same time.
+  void write_cells(keyed::Workspace& workspace, const std::function<void(Index, std::span<const std::byte>)>& write) {
+    Context& context = workspace.context();
+    Index largest = 1;
+    for (const Placed& one : placed) largest = std::max(largest, one.piece->blob->bytes());
+    const Index with_room = std::min(workspace.work_bytes() / largest, 1 + (end >> 20));
+    const auto workers = static_cast<int>(std::clamp<Index>(with_room, 1, context.threads()));
+    context.pool().run(std::ssize(placed), workers, [&](Index number, int worker) {
+      if (worker == 0) context.poll();
+      const keyed::Piece& piece = *placed[number].piece;
+      const keyed::OpenPiece opened = workspace.open(piece, host);
+      const std::span<const std::byte> bytes(opened.memory->data(), piece.blob->bytes());
+      placed[number].checksum = crc32(bytes);
+      write(placed[number].offset, bytes);
+    });
+  }
+
+  /// What follows the cells, once they are written.
+  Bytes tail(const Segment& segment) const {
+    Bytes bytes = index_of(segment, placed).to_bytes();
+    std::ranges::copy(std::as_bytes(std::span(&end, 1)), std::back_inserter(bytes));
+    return bytes;
+  }
+};
 
 }  // namespace
 
@@ -285,38 +342,33 @@ SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const S
 
 SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment) {
   auto written = std::make_shared<Segment>(segment);
-  std::vector<Placed> placed;
-  Index end = 0;
-  for (Cuboid& cuboid : written->cuboids) {
-    for (keyed::Piece& piece : cuboid.pieces) {
-      placed.push_back({&piece, std::popcount(cuboid.axes), std::exchange(end, end + piece.blob->bytes())});
-    }
-  }
+  FileLayout layout(*written);
   const DurableFile file(path);
-  Context& context = workspace.context();
-  Index largest = 1;
-  for (const Placed& one : placed) largest = std::max(largest, one.piece->blob->bytes());
-  const Index with_room = std::min(workspace.work_bytes() / largest, 1 + (end >> 20));
-  context.pool().run(std::ssize(placed), static_cast<int>(std::clamp<Index>(with_room, 1, context.threads())),
-                     [&](Index number, int worker) {
-                       if (worker == 0) context.poll();
-                       const keyed::Piece& piece = *placed[number].piece;
-                       const keyed::OpenPiece opened = workspace.open(piece, host);
-                       const std::span<const std::byte> bytes(opened.memory->data(), piece.blob->bytes());
-                       placed[number].checksum = crc32(bytes);
-                       file.write(placed[number].offset, bytes);
-                     });
-  const Bytes index = index_of(*written, placed).to_bytes();
-  file.write(end, index);
-  file.write(end + std::ssize(index), std::as_bytes(std::span(&end, 1)));
+  layout.write_cells(workspace, [&](Index offset, std::span<const std::byte> bytes) { file.write(offset, bytes); });
+  file.write(layout.end, layout.tail(*written));
   file.flush();
 
   const auto readable = std::make_shared<const InputFile>(path);
-  for (const auto& [piece, codes, offset, checksum] : placed) {
+  for (const auto& [piece, codes, offset, checksum] : layout.placed) {
     if (piece->blob->is_in_a_file())
       piece->blob = blob_in(readable, offset, piece->blob->bytes(), checksum, *piece, codes);
   }
   return written;
+}
+
+Bytes segment_bytes(keyed::Workspace& workspace, Segment segment) {
+  segment.id = 0;
+  FileLayout layout(segment);
+  workspace.context().budget(host).require(static_cast<double>(layout.end), "the cells that go to another process");
+  Bytes all(layout.end);
+  layout.write_cells(workspace, [&](Index offset, auto bytes) { std::ranges::copy(bytes, all.begin() + offset); });
+  const Bytes tail = layout.tail(segment);
+  all.insert(all.end(), tail.begin(), tail.end());
+  return all;
+}
+
+SharedSegment parse_segment(Bytes bytes, const Schema& schema) {
+  return SegmentReader(std::make_shared<const SentFile>(std::move(bytes)), schema).read(0);
 }
 
 }  // namespace orefold::cube

@@ -26,4 +26,8 @@ SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const S
 /// Returns the same segment, with the cells that were in temporary files now read from this one.
 SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment);
 
+/// A segment as a message, which has no id.
+Bytes segment_bytes(keyed::Workspace& workspace, Segment segment);
+SharedSegment parse_segment(Bytes bytes, const Schema& schema);
+
 }  // namespace orefold::cube

@@ -110,8 +110,7 @@ SharedSegment complete(keyed::Workspace& workspace, const Schema& schema, Segmen
   return std::make_shared<Segment>(std::move(segment));
 }
 
-SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
-                             std::span<const SharedSegment> segments) {
+Segment merge_bases(keyed::Workspace& workspace, const Schema& schema, std::span<const SharedSegment> segments) {
   workspace.context().begin_stage("Merging", 1);
   Segment merged;
   std::vector<std::string_view> batch_ids;
@@ -138,7 +137,12 @@ SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
     }
     merged.cuboids.push_back(regroup(workspace, target_in(schema, merged, base_axes(schema, base)), readings));
   }
-  return complete(workspace, schema, std::move(merged));
+  return merged;
+}
+
+SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
+                             std::span<const SharedSegment> segments) {
+  return complete(workspace, schema, merge_bases(workspace, schema, segments));
 }
 
 SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, const Segment& segment, Index rows,

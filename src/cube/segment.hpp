@@ -42,6 +42,9 @@ SharedSegment complete(keyed::Workspace& workspace, const Schema& schema, Segmen
 /// The bases alone.
 Segment build_segment(keyed::Workspace& workspace, const Schema& schema, Facts facts);
 
+/// The bases alone.
+Segment merge_bases(keyed::Workspace& workspace, const Schema& schema, std::span<const SharedSegment> segments);
+
 SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
                              std::span<const SharedSegment> segments);
 

@@ -35,6 +35,8 @@ class Store {
   /// An empty path is for a cube in memory.
   explicit Store(const std::filesystem::path& folder);
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   /// Reads what another process has committed since the last call.
   SharedSnapshot latest();
 

@@ -10,11 +10,13 @@ namespace orefold {
 namespace {
 
 struct Columns {
-  InputFile file;
+  std::shared_ptr<const InputFile> file;
   Index offset;
-  Matrix shape;
+  Matrix shape;  ///< Its column stride is the file's length in rows.
 
-  Index position(Index row, Index column) const { return offset + (column * shape.rows + row) * size_of(shape.type); }
+  Index position(Index row, Index column) const {
+    return offset + (column * shape.column_stride + row) * size_of(shape.type);
+  }
 };
 
 class ColumnReader final : public Reader {
@@ -30,7 +32,7 @@ class ColumnReader final : public Reader {
   void read_ahead() override {
     const Index bytes = std::min(window_rows_, columns_.shape.rows - end_) * size_of(columns_.shape.type);
     for (Index column = 0; bytes > 0 && column < columns_.shape.columns; ++column) {
-      columns_.file.read_in_background(columns_.position(end_, column), bytes);
+      columns_.file->read_in_background(columns_.position(end_, column), bytes);
     }
   }
 
@@ -41,7 +43,7 @@ class ColumnReader final : public Reader {
     const Index bytes = count * size_of(shape.type);
     std::vector<std::byte> stored(bytes * shape.columns);
     for (Index column = 0; column < shape.columns; ++column) {
-      columns_.file.read(columns_.position(start_ + first, column), &stored[column * bytes], bytes);
+      columns_.file->read(columns_.position(start_ + first, column), &stored[column * bytes], bytes);
     }
     encode_rows({stored.data(), shape.type, count, shape.columns, 1, count}, {}, scratch);
     return {scratch, Encoding{}.output_type(shape.type), count, shape.columns, shape.columns};
@@ -58,8 +60,8 @@ class ColumnReader final : public Reader {
 
 class ColumnFile final : public Source {
  public:
-  ColumnFile(const std::filesystem::path& file, Index offset, const Matrix& shape)
-      : Source({Encoding{}.output_type(shape.type), shape.columns}), columns_{InputFile(file), offset, shape} {}
+  explicit ColumnFile(Columns columns)
+      : Source({Encoding{}.output_type(columns.shape.type), columns.shape.columns}), columns_(std::move(columns)) {}
 
   std::optional<Index> known_rows() override { return columns_.shape.rows; }
   std::optional<Table> table() override { return std::nullopt; }
@@ -71,6 +73,12 @@ class ColumnFile final : public Source {
     return std::make_shared<ColumnReader>(columns_, window_rows);
   }
 
+  std::shared_ptr<Source> slice(Context& /*context*/, Index first, Index count) override {
+    Columns part{columns_.file, columns_.position(first, 0), columns_.shape};
+    part.shape.rows = count;
+    return std::make_shared<ColumnFile>(std::move(part));
+  }
+
  private:
   Columns columns_;
 };
@@ -78,7 +86,8 @@ class ColumnFile final : public Source {
 }  // namespace
 
 std::unique_ptr<Source> open_column_file(const std::filesystem::path& file, Index offset, const Matrix& shape) {
-  return std::make_unique<ColumnFile>(file, offset, shape);
+  const Matrix by_columns{nullptr, shape.type, shape.rows, shape.columns, 1, shape.rows};
+  return std::make_unique<ColumnFile>(Columns{std::make_shared<InputFile>(file), offset, by_columns});
 }
 
 }  // namespace orefold

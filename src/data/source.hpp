@@ -87,6 +87,10 @@ class Source {
   /// Every window but the last has `window_rows`, unless the source is resident.
   virtual std::shared_ptr<Reader> read(Context& context, Index window_rows) = 0;
 
+  /// Some of the rows, without what is attached. The slice must not outlive this source, whose rows stay where they are
+  /// from now on.
+  virtual std::shared_ptr<Source> slice(Context& context, Index first, Index count) = 0;
+
   /// Gives back the memory that only makes passes faster.
   virtual void shed(Context& /*context*/) {}
 

@@ -142,8 +142,20 @@ class StreamSource final : public Source {
     return reader;
   }
 
+  std::shared_ptr<Source> slice(Context& context, Index first, Index count) override {
+    settle(context);
+    if (kept() == nullptr) {  // Too large for memory. As a stream that cannot be read again, it goes to a file.
+      stream_.rows.reset();
+      spool_.emplace(schema(), context.budget(host));
+      settle(context);
+    }
+    std::shared_ptr<Source> part = kept()->slice(context, first, count);
+    is_sliced_ = true;
+    return part;
+  }
+
   void shed(Context& context) override {
-    if (!spool_) return;
+    if (!spool_ || is_sliced_) return;
     if (stream_.rows) return forget();
     const bool is_complete = kept() != nullptr;
     if (!spool_->is_on_disk()) {
@@ -183,6 +195,7 @@ class StreamSource final : public Source {
   std::optional<Spool> spool_;
   std::shared_ptr<StreamReader> first_;  // The one that fills the spool. It outlives a failed pass, to go on later.
   std::unique_ptr<Source> kept_;
+  bool is_sliced_ = false;
 };
 
 }  // namespace

@@ -140,6 +140,12 @@ std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {
   return std::make_shared<PagingReader>(table_, window_rows, mapped_, paged_in_, std::move(windows));
 }
 
+std::shared_ptr<Source> TableSource::slice(Context& /*context*/, Index first, Index count) {
+  std::vector<Matrix> mapped = mapped_;
+  for (Matrix& matrix : mapped) matrix = orefold::slice(matrix, first, count);
+  return std::make_shared<TableSource>(table_.slice(first, count), std::move(mapped), owner_);
+}
+
 void TableSource::shed(Context& /*context*/) {
   for_each_stretch(mapped_, 0, table_.values.rows, page_out);
   may_stay_ = false;

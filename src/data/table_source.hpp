@@ -21,6 +21,7 @@ class TableSource final : public Source {
   Index window_rows(const Budget& on_host) override;
   Index reading_bytes(const Budget& on_host) override;
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override;
+  std::shared_ptr<Source> slice(Context& context, Index first, Index count) override;
   void shed(Context& context) override;
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,17 @@ class Dataset {
   virtual Index rows() const = 0;
   virtual std::optional<Index> known_rows() const = 0;
 
+  /// The rows whose outputs a map gives to this process.
+  virtual Index own_rows() const { return rows(); }
+
+  /// Whether other processes hold some of the rows.
+  virtual bool is_spread() const { return false; }
+
+  /// The memory that a driver may plan a pass's reduction for. It is the same on every rank.
+  virtual Index room() const {
+    return std::min(context_.budget(host).available(), context_.budget(place()).available());
+  }
+
   /// The device of this process, for work on rows that a pass has gathered.
   virtual Place place() const = 0;
 
@@ -61,7 +73,7 @@ class Dataset {
 
   /// A fold that also gives `sink` one output for each row.
   Reduction map(const Pass& pass, Sink& sink) {
-    sink.expect(rows());
+    sink.expect(own_rows());
     return counted(pass, &sink);
   }
 
@@ -75,6 +87,11 @@ class Dataset {
   Dataset(Context& context, Schema schema) : context_(context), schema_(std::move(schema)) {}
 
   virtual void encoding_changed() = 0;
+
+  /// Zeros, for `gather` to fill.
+  Gathered room_to_gather(Index rows) const {
+    return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
+  }
 
  private:
   Reduction counted(const Pass& pass, Sink* sink) {

@@ -20,7 +20,7 @@ class Labelled {
  public:
   Labelled(Source& source, const GivenLabels& given) : source_(source) {
     const auto& [labels, classes] = given;
-    if (labels.empty()) throw InputError("There are no labels.");
+    if (labels.empty() && source.known_rows() != 0) throw InputError("There are no labels.");
     for (std::size_t row = 0; row < labels.size(); ++row) {
       if (labels[row] >= 0 && labels[row] < classes) continue;
       throw InputError(message("Row ", row, " has the label ", labels[row], ", but there are ", classes, " classes."));
@@ -49,16 +49,19 @@ class Labelled {
 /// Returns `fit(dataset)`.
 auto with_labels(const Table& table, const Config& config, const GivenLabels& given, const Workload& workload,
                  const auto& fit) {
-  Context context(config);
-  const auto source = std::make_shared<TableSource>(table);
-  const Labelled labelled(*source, given);
-  return fit(*open_dataset(context, source, workload));
+  return together(config, [&] {
+    Context context(config);
+    const auto source = std::make_shared<TableSource>(table);
+    const Labelled labelled(*source, given);
+    return fit(*open_dataset(context, source, workload));
+  });
 }
 
 auto with_labels(Data& data, const GivenLabels& given, const Workload& workload, const auto& fit) {
-  const detail::OpenData::Call call(data);
-  const Labelled labelled(call.source(), given);
-  return fit(*call.own_dataset(workload));
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    const Labelled labelled(call.source(), given);
+    return fit(*call.own_dataset(workload));
+  });
 }
 
 }  // namespace orefold

@@ -9,6 +9,14 @@ namespace orefold {
 
 using detail::OpenData;
 
+namespace {
+
+std::unique_ptr<OpenData> opened(const Config& config, const OpenData::Open& open) {
+  return together(config, [&] { return std::make_unique<OpenData>(config, open); });
+}
+
+}  // namespace
+
 OpenData& OpenData::of(const Data& data) {
   if (!data.open_) throw InputError("This Data has been moved from.");
   return *data.open_;
@@ -28,16 +36,15 @@ std::unique_ptr<Dataset> OpenData::Call::own_dataset(const Workload& workload) c
 Data::Data(std::unique_ptr<OpenData> open) : open_(std::move(open)) {}
 
 Data::Data(const Matrix& rows, const Config& config)
-    : Data(std::make_unique<OpenData>(
-          config, [&](const Budget&) { return std::make_shared<TableSource>(Table{rows, {}, {}}); })) {}
+    : Data(opened(config, [&](const Budget&) { return std::make_shared<TableSource>(Table{rows, {}, {}}); })) {}
 
 Data Data::from_npy(const std::filesystem::path& file, const Config& config) {
-  return Data(std::make_unique<OpenData>(config, [&](const Budget& budget) { return open_npy(file, budget); }));
+  return Data(opened(config, [&](const Budget& budget) { return open_npy(file, budget); }));
 }
 
 Data Data::from_arrow(ArrowArrayStream* stream, const Config& config) {
   const Stream taken = stream_of(stream);
-  return Data(std::make_unique<OpenData>(config, [&](const Budget& budget) { return open_stream(taken, budget); }));
+  return Data(opened(config, [&](const Budget& budget) { return open_stream(taken, budget); }));
 }
 
 Data::Data(Data&& other) noexcept = default;

@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "engine/shard.hpp"
+#include "core/together.hpp"
+#include "engine/open_dataset.hpp"
 #include "orefold/data.hpp"
 
 namespace orefold::detail {
@@ -32,9 +33,9 @@ class OpenData {
     std::vector<T> collect(Dataset& dataset, Index per_row, const Compute& compute) const {
       Budget& budget = context().budget(host);
       const Index row_bytes = per_row * Index{sizeof(T)};
-      if (dataset.rows() * row_bytes > budget.available()) source().shed(context());
-      const Reservation room = budget.reserve(dataset.rows() * row_bytes, "the result");
-      std::vector<T> result(dataset.rows() * per_row);
+      if (dataset.own_rows() * row_bytes > budget.available()) source().shed(context());
+      const Reservation room = budget.reserve(dataset.own_rows() * row_bytes, "the result");
+      std::vector<T> result(dataset.own_rows() * per_row);
       ArraySink sink(context(), result.data(), host, row_bytes);
       compute(sink);
       return result;
@@ -44,9 +45,16 @@ class OpenData {
     OpenData& open_;
   };
 
-  /// `open` makes the source, given the budget for the host.
-  OpenData(const Config& config, const std::function<std::shared_ptr<Source>(const Budget&)>& open)
-      : context_(config), source_(open(context_.budget(host))) {}
+  /// Returns `work(call)`, as one public call of all the ranks.
+  template <class Work>
+  static auto call(Data& data, const Work& work) {
+    return together(of(data).context_.config(), [&] { return work(Call(data)); });
+  }
+
+  /// Makes the source, given the budget for the host.
+  using Open = std::function<std::shared_ptr<Source>(const Budget&)>;
+
+  OpenData(const Config& config, const Open& open) : context_(config), source_(open(context_.budget(host))) {}
 
   /// Throws an InputError if the Data has been moved from.
   static OpenData& of(const Data& data);

@@ -13,13 +13,16 @@ struct Workload {
 inline constexpr std::size_t max_devices = 64;
 
 /// One place, or the GPUs of a list with commas, or none for "auto". Plain "cuda" is the GPU that holds the data, or
-/// else the first.
-std::vector<Place> named_places(std::string_view names, Place data);
+/// else the context's own.
+std::vector<Place> named_places(Context& context, Place data);
 
-/// Rows on a GPU are used where they are. Throws an InputError if `device` names another place.
-void require_same_place(std::string_view device, Place data);
+/// Rows on a GPU are used where they are. Throws an InputError if the context's configuration names another place.
+void require_same_place(Context& context, Place data);
 
-/// The device that the context's configuration names, or for "auto" the one that suits the work.
+/// The devices that the context's configuration names, or for "auto" the one that suits the work on all the sources.
+std::vector<Place> choose_places(Context& context, std::span<Source* const> sources, const Workload& workload);
+
+/// The first of those.
 Place choose_place(Context& context, Source& source, const Workload& workload);
 
 }  // namespace orefold

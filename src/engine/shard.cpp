@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "core/message.hpp"
-#include "data/table_source.hpp"
 #include "engine/placement.hpp"
 #include "orefold/error.hpp"
 
@@ -19,10 +18,6 @@ std::optional<Matrix> Shard::plain_rows_in_memory() const {
   const std::optional<Table> table = place_ == host && source_->is_resident() ? source_->table() : std::nullopt;
   if (!table || !encoding().is_identity() || !is_plain(table->values)) return std::nullopt;
   return table->values;
-}
-
-Gathered Shard::room_to_gather(Index rows) const {
-  return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
 }
 
 void Shard::enter(const Matrix& row, double weight, Index position, Gathered& result) const {
@@ -78,16 +73,6 @@ std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> sour
                                   Place place, Index first_row) {
   if (place == host) return detail::open_cpu_shard(context, std::move(source), first_row, workload.passes > 2);
   return detail::open_cuda_shard(context, std::move(source), first_row, place);
-}
-
-std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
-                                      const Workload& workload) {
-  check_labels(context, *source);
-  return open_shard(context, source, workload, choose_place(context, *source, workload));
-}
-
-std::unique_ptr<Dataset> open_dataset(Context& context, const Table& table, const Workload& workload) {
-  return open_dataset(context, std::make_shared<TableSource>(table), workload);
 }
 
 }  // namespace orefold

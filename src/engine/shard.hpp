@@ -60,7 +60,6 @@ class Shard : public Dataset {
 
   /// Encodes a row that `gather` has fetched into its place in the result.
   void enter(const Matrix& row, double weight, Index position, Gathered& result) const;
-  Gathered room_to_gather(Index rows) const;
 
   /// `gather` from the source, which must be on the host.
   Gathered gather_on_host(std::span<const Index> rows);
@@ -78,13 +77,6 @@ void check_labels(Context& context, Source& source);
 /// `first_row` is the number of the shard's first row in the whole dataset.
 std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,
                                   Place place, Index first_row = 0);
-
-/// All the rows, on the device that `choose_place` gives.
-std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
-                                      const Workload& workload);
-
-/// The table's arrays must outlive the dataset.
-std::unique_ptr<Dataset> open_dataset(Context& context, const Table& table, const Workload& workload);
 
 namespace detail {
 std::unique_ptr<Shard> open_cpu_shard(Context& context, std::shared_ptr<Source> source, Index first_row, bool reread);

@@ -15,6 +15,7 @@ struct Stopped : std::exception {};
 Team::Team(Context& call, std::span<const Place> places) : call_(call), places_(places.begin(), places.end()) {
   Config config = call.config();
   config.threads = std::max(call.threads() / size(), 1);
+  config.ranks = {};
   config.on_plan = {};  // The caller's callbacks belong to the calling thread.
   config.on_progress = [this](const Progress& /*progress*/) {
     if (stopping_) throw Stopped();

@@ -49,23 +49,24 @@ std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& /*shard*/) {
 }
 
 std::vector<detail::Outcome> detail::run(Data& data, const Program& program) {
-  const OpenData::Call call(data);
-  Dataset& rows = call.shared_dataset();
-  if (program.row_type == Scalar::float32 && rows.precision() != Scalar::float32) {
-    throw InputError("The function takes a Row<float>, but the data is not float32. Take a Row<double>.");
-  }
-  const bool widens = program.row_type != rows.precision();
-  if (widens != rows.encoding().widens) rows.encode({.widens = widens});
-  call.context().begin_stage("Reducing", 1);
-  const Reduction result = rows.fold(UserPass{&program});
+  return OpenData::call(data, [&](const OpenData::Call& call) {
+    Dataset& rows = call.shared_dataset();
+    if (program.row_type == Scalar::float32 && rows.precision() != Scalar::float32) {
+      throw InputError("The function takes a Row<float>, but the data is not float32. Take a Row<double>.");
+    }
+    const bool widens = program.row_type != rows.precision();
+    if (widens != rows.encoding().widens) rows.encode({.widens = widens});
+    call.context().begin_stage("Reducing", 1);
+    const Reduction result = rows.fold(UserPass{&program});
 
-  std::vector<Outcome> outcomes;
-  outcomes.reserve(program.arguments.size());
-  std::size_t group = 0;
-  for (const Argument& argument : program.arguments) {
-    outcomes.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).outcome() : Outcome{});
-  }
-  return outcomes;
+    std::vector<Outcome> outcomes;
+    outcomes.reserve(program.arguments.size());
+    std::size_t group = 0;
+    for (const Argument& argument : program.arguments) {
+      outcomes.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).outcome() : Outcome{});
+    }
+    return outcomes;
+  });
 }
 
 }  // namespace orefold

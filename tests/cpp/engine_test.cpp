@@ -6,6 +6,7 @@
 #include "engine/class_sums.hpp"
 #include "engine/features.hpp"
 #include "engine/label_codes.hpp"
+#include "engine/open_dataset.hpp"
 #include "kernels/keyed/vectors.hpp"
 #include "mining/kmeans/passes.hpp"
 #include "support.hpp"

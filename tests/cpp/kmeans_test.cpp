@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/open_dataset.hpp"
 #include "mining/kmeans/driver.hpp"
 #include "support.hpp"
 #include "testing/scattered_dataset.hpp"

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "data/table_source.hpp"
+#include "engine/open_dataset.hpp"
 #include "kernels/distance.hpp"
 #include "mining/neighbors/driver.hpp"
 #include "support.hpp"

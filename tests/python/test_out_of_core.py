@@ -12,7 +12,7 @@ import pytest
 
 import orefold as of
 from oracles import assert_same_fit, blobs
-from orefold._inputs import read_rows
+from orefold._cluster.rows import read_rows
 from orefold._sources import NUMBERS
 from processes import run_python
 

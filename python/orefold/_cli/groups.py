@@ -4,11 +4,15 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Give the command an option for each field of each parameter whose type is a dataclass."""
+    """Give the command an option for each field of each parameter whose type is a dataclass.
+
+    The command runs within the `surroundings()` of each group that has them.
+    """
     groups: dict[str, Any] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -20,9 +24,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def grouped(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
-        command(**values)
+        with ExitStack() as stack:
+            for name, group in groups.items():
+                values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+                if hasattr(group, "surroundings"):
+                    stack.enter_context(values[name].surroundings())
+            command(**values)
 
     flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
     grouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

@@ -39,7 +39,7 @@ class Mining:
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
     ] = None
-    device: options.Device = "auto"
+    device: options.Devices = "auto"
 
     def run(
         self,
@@ -70,7 +70,10 @@ class Mining:
     ) -> None:
         from orefold._cli import output as results
         from orefold._cli.lists import as_readable, print_with_lists, write_with_lists
+        from orefold._cluster.mpi import own_rank
 
+        if own_rank() > 0:
+            return
         if self.output:
             write_with_lists(self.output, table)
             running.note(f"Wrote {len(table):,} {what} to {self.output}.")

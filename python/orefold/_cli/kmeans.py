@@ -33,6 +33,7 @@ def kmeans(
 
     from orefold._cli import cluster_summary
     from orefold._cli import output as results
+    from orefold._cluster.mpi import concatenated, own_rank
 
     counts = _parse_counts(k)
     fitting.check_destinations()
@@ -44,6 +45,9 @@ def kmeans(
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)
         running.note(f"Clustered in {time.perf_counter() - started:.3g} s.")
+        model.labels_ = concatenated(model.labels_)
+        if own_rank() > 0:
+            return
         if running.as_json:
             results.print_fit(model, len(model.labels_), rows.shown_names, **({"trials": trials} if trials else {}))
         else:

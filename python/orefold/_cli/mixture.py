@@ -38,6 +38,7 @@ def mixture(
 
     from orefold._cli import mixture_summary
     from orefold._cli import output as results
+    from orefold._cluster.mpi import concatenated, own_rank
 
     if not re.fullmatch(r"auto|[1-9][0-9]{0,8}", k):
         raise InputError(f"-k takes a positive number such as 8, or auto, not {k!r}.")
@@ -47,8 +48,10 @@ def mixture(
         source = reading.open(files, running, fitting.columns, fitting.exclude)
         model, rows = _model_for(source, count, seed, latent, encoding, fitting)
         started = time.perf_counter()
-        labels = model.fit_predict(rows)
+        labels = concatenated(model.fit_predict(rows))
         running.note(f"Fitted in {time.perf_counter() - started:.3g} s.")
+        if own_rank() > 0:
+            return
         if running.as_json:
             results.print_fit(model, len(labels), rows.shown_names, estimator=type(model).__name__)
         else:

@@ -31,7 +31,7 @@ def neighbors(
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     assignments: options.Assignments = None,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     *,
     encoding: options.Encoding,
     reading: options.Reading,
@@ -45,6 +45,7 @@ def neighbors(
     import pyarrow as pa
 
     from orefold._cli import output as results
+    from orefold._cluster.mpi import concatenated, own_rank
 
     results.check_destination(output, results.TYPED_SUFFIXES)
     model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
@@ -53,8 +54,10 @@ def neighbors(
         source = reading.open(files, running, columns, exclude)
         asked = reading.open(queries, running) if queries else None
         started = time.perf_counter()
-        distances, rows = model.fit(source).kneighbors(asked)
+        distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
         running.note(f"Searched {model.n_samples_fit_:,} rows in {time.perf_counter() - started:.3g} s.")
+    if own_rank() > 0:
+        return
 
     schema = next(_batches(distances, rows)).schema
     if output:

@@ -4,13 +4,15 @@ import csv
 import dataclasses
 import json
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import orefold
+from orefold._cli import cluster
+from orefold._config import current_settings
 from orefold._errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +38,6 @@ Types = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator.")
 ]
-Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Devices = Annotated[str, typer.Option(metavar="NAMES", help="auto, cpu, cuda, cuda:N, or GPUs such as cuda:0,cuda:1.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all that this process may use.")]
 MemoryLimit = Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 2GB. By default, 80% of the machine's.")]
@@ -60,6 +61,10 @@ Categorical = Annotated[str, typer.Option(metavar="error|onehot", help="What to 
 OnMissing = Annotated[str, typer.Option(metavar="error|drop|mean", help="What to do with missing values.")]
 Metric = Annotated[str, typer.Option(metavar="euclidean|cosine", help="How distance is measured.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Mpi = Annotated[bool, typer.Option("--mpi", help="Divide the files among the ranks that mpirun has started.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Divide the files among this Dask scheduler's workers.")
+]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no notes.")]
 
 
@@ -105,9 +110,19 @@ class Reading:
     names: Names = None
     missing: Missing = None
     types: Types = None
+    mpi: Mpi = False
+    scheduler: Scheduler = None
+
+    def surroundings(self) -> AbstractContextManager[None]:
+        if self.scheduler is None:
+            return cluster.on_ranks() if self.mpi else nullcontext()
+        if self.mpi:
+            raise InputError("Give either --mpi or --scheduler.")
+        return cluster.on_workers(self.scheduler)
 
     def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
-        return orefold.scan(
+        """This rank's rows, or all of them."""
+        whole = orefold.scan(
             files,
             split_names(columns),
             exclude=split_names(exclude),
@@ -117,6 +132,10 @@ class Reading:
             missing=self.missing,
             types=_split_types(self.types),
         )
+        if self.scheduler is not None:
+            return whole._for_workers()
+        ranks = current_settings().ranks
+        return whole if ranks is None else whole._piece(ranks.rank, ranks.size)
 
     def open(self, files: list[str], running: Running, columns: Columns = None, exclude: Exclude = None) -> "Scan":
         source = self.scan(files, columns, exclude)
@@ -138,7 +157,7 @@ class Fitting:
     output: ResultsFile = None
     model_file: ModelFile = None
     assignments: Assignments = None
-    device: Device = "auto"
+    device: Devices = "auto"
 
     def check_destinations(self) -> None:
         from orefold._cli.output import check_destination

@@ -17,6 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from orefold._atomic import replacing
+from orefold._cluster.mpi import own_rank
 from orefold._errors import InputError
 from orefold._printable import printable
 
@@ -27,7 +28,7 @@ _SHOWN_ROWS = 1000
 
 def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) -> None:
     """Refuse before the work, not after it. Without suffixes, any name will do."""
-    if path is None:
+    if path is None or own_rank() > 0:
         return
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"The name {path} must end in one of {', '.join(suffixes)}.")

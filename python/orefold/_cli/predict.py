@@ -35,7 +35,7 @@ def predict(
     output: options.ResultsFile = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
     *,
     reading: options.Reading,
     running: options.Running,
@@ -47,6 +47,7 @@ def predict(
     """
     from orefold._categories import copy_columns
     from orefold._cli import output as results
+    from orefold._cluster.mpi import concatenated, own_rank
 
     results.check_destination(output)
     model = orefold.load(model_file).set_params(device=device)
@@ -61,8 +62,11 @@ def predict(
     kept_names = list(dict.fromkeys(options.split_names(keep) or []))
     with running.config():
         source = reading.open(files, running, columns, exclude)
-        kept = copy_columns(source._with_all_columns(), kept_names) if kept_names else None
-        answers = _answers(model, model._read_new_rows(source), scores)
+        kept = copy_columns(source._with_all_columns(), kept_names) if kept_names and own_rank() == 0 else None
+        own = _answers(model, model._read_new_rows(source), scores)
+        answers = {name: concatenated(values) for name, values in own.items()}
+    if own_rank() > 0:
+        return
     if taken := [name for name in kept_names if name in answers]:
         raise InputError(f"--keep cannot copy {taken[0]!r}, as the result has a column of that name. Rename it.")
     count = len(next(iter(answers.values())))

@@ -149,6 +149,8 @@ def _train(
 
     from orefold._cli import evaluation
     from orefold._cli import output as results
+    from orefold._cluster.mpi import concatenated, own_rank
+    from orefold._cluster.rows import whole_target
 
     fitting.check_destinations()
     columns = fitting.columns
@@ -161,10 +163,13 @@ def _train(
         rows, labels = model._read_labelled(source, target, None, model._untrained())
         model.fit(rows, None)
         running.note(f"Trained in {time.perf_counter() - started:.3g} s.")
-        count, names = len(labels.codes), rows.shown_names
+        count, names = int(labels.counts().sum()), rows.shown_names
         if test_source is not None:
             rows, labels = model._read_labelled(test_source, target, None, model._expected())
-        predicted = model._predict_codes(None if leaves_one_out and not test else rows)
+        predicted = concatenated(model._predict_codes(None if leaves_one_out and not test else rows))
+        labels = labels._replace(codes=whole_target(rows, everywhere=False))
+    if own_rank() > 0:
+        return
     judged = evaluation.evaluate(model, labels, predicted, "test" if test else "training")
     if running.as_json:
         results.print_fit(model, count, names, **judged._asdict(), **(more(model) if more else {}))

@@ -12,10 +12,9 @@ void ItemCoder::begin(const KeyColumn& column) {
 
 Item ItemCoder::intern(std::string_view bytes, bool is_text) {
   if (size() == 0) is_text_ = is_text;
-  if (is_text != is_text_)
-    throw InputError("Some items are integers, and others text. Make them all one or the other.");
+  if (is_text != is_text_) reject_mixed_items();
   const Index number = interner_.number_of(bytes);
-  if (number == max_items) throw InputError(message("Baskets can have ", max_items, " different items at most."));
+  if (number == max_items) reject_too_many_items();
   return static_cast<Item>(number);
 }
 

@@ -1,9 +1,6 @@
 #include "data/baskets/reader.hpp"
 
-#include <atomic>
-#include <numeric>
-
-#include "kernels/sort_distinct.hpp"
+#include "data/baskets/recoding.hpp"
 
 namespace orefold {
 namespace {
@@ -15,37 +12,10 @@ constexpr Index entries_at_once = 1 << 15;
       "Baskets need Arrow batches with one column of lists, or with a column of transactions and one of items.");
 }
 
-/// Counts how often each code has a lower one beside it. Threads keep the common codes to themselves for a while.
-class PairTally {
- public:
-  explicit PairTally(std::vector<Index>& totals) : totals_(totals), own_(std::min<std::size_t>(totals.size(), 4096)) {}
-  PairTally(const PairTally&) = delete;
-  PairTally& operator=(const PairTally&) = delete;
-  ~PairTally() {
-    for (std::size_t code = 0; code < own_.size(); ++code) std::atomic_ref(totals_[code]) += own_[code];
-  }
-
-  void add(std::span<const Item> basket) {
-    for (Index lower = 1; lower < std::ssize(basket); ++lower) {
-      if (basket[lower] < std::ssize(own_)) {
-        own_[basket[lower]] += lower;
-      } else {
-        std::atomic_ref(totals_[basket[lower]]) += lower;
-      }
-    }
-  }
-
- private:
-  std::vector<Index>& totals_;
-  std::vector<Index> own_;
-};
-
 }  // namespace
 
 BasketReader::BasketReader(Context& context)
     : context_(context), budget_(context.budget(host)), coder_(budget_), transactions_(budget_) {
-  constexpr Index first_start = 0;
-  store_->starts.append(&first_start, 1);
   context_.begin_stage("Reading", 1);
 }
 
@@ -142,49 +112,22 @@ void BasketReader::append(std::span<const Index> starts, std::span<const Item> i
   context_.poll();
 }
 
-void BasketReader::recode(const std::vector<Item>& code_of, std::vector<Index>& pairs) {
-  const BasketStore& store = *store_;
-  context_.for_ranges(store.size(), 2 * store.bytes() / store.size(), [&](Index first, Index last) {
-    BasketStore::Scratch scratch;
-    PairTally tally(pairs);
-    store.visit(first, last - first, budget_, scratch, [&](Index /*first*/, const BasketRows& rows) {
-      for (Index row = 0; row < rows.count; ++row) {
-        sort_distinct(rows[row], [codes = code_of.data()](Item number) { return codes[number]; }, rows.begin(row));
-        tally.add(rows[row]);
-      }
-      if (store.is_on_disk()) store.items.write(rows.starts[0], rows.entries(), rows.items);
-    });
-  });
-}
-
-std::shared_ptr<const BasketStore> BasketReader::finish(std::span<const std::string> excluded, bool may_be_integers) {
+std::shared_ptr<BasketStore> BasketReader::finish(std::span<const std::string> excluded, bool may_be_integers) {
   if (long_rows_ > 0) transactions_.drain([&](auto starts, auto items) { append(starts, items); });
-  if (store_->size() == 0) throw InputError("There are no baskets.");
-  const auto vocabulary = std::make_shared<Vocabulary>();
-  vocabulary->baskets = store_->size();
-  vocabulary->empty_baskets = empty_baskets_;
+  Vocabulary vocabulary;
+  vocabulary.baskets = store_->size();
+  vocabulary.empty_baskets = empty_baskets_;
   std::vector<Item> name_of_number;
-  vocabulary->names = coder_.names(may_be_integers, name_of_number);
+  vocabulary.names = coder_.names(may_be_integers, name_of_number);
 
-  const Item size = coder_.size();
-  std::vector<Index> counts(size);  // By name.
-  for (Item number = 0; number < size; ++number) counts[name_of_number[number]] = seen_[number].count;
+  std::vector<Index> counts(coder_.size());  // By name.
+  for (Item number = 0; number < coder_.size(); ++number) counts[name_of_number[number]] = seen_[number].count;
   for (const std::string& name : excluded) {
-    if (const std::optional<Item> item = vocabulary->names.find(name)) counts[*item] = 0;
+    if (const std::optional<Item> item = vocabulary.names.find(name)) counts[*item] = 0;
   }
-  std::vector<Item> numbers(size);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  std::ranges::sort(numbers, {},
-                    [&](Item number) { return std::pair(-counts[name_of_number[number]], name_of_number[number]); });
-  std::vector<Item> code_of(size);
-  for (Item code = 0; code < size; ++code) {
-    code_of[numbers[code]] = code;
-    vocabulary->name_of.push_back(name_of_number[numbers[code]]);
-    vocabulary->counts.push_back(counts[vocabulary->name_of.back()]);
-  }
-  vocabulary->pairs.resize(size);
-  recode(code_of, vocabulary->pairs);
-  store_->vocabulary = vocabulary;
+  assign_codes(vocabulary, counts);
+  recode(context_, *store_, std::move(vocabulary), name_of_number);
+  unite_with_ranks(context_, *store_, may_be_integers);
   return store_;
 }
 

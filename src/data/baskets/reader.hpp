@@ -16,13 +16,13 @@ class BasketReader {
   void add(const ArrowSchema& schema, const ArrowArray& batch);
 
   /// `excluded` items will never be frequent. With `may_be_integers`, items are integers if all spell one plainly.
-  std::shared_ptr<const BasketStore> finish(std::span<const std::string> excluded, bool may_be_integers);
+  /// The vocabulary is that of all the context's ranks.
+  std::shared_ptr<BasketStore> finish(std::span<const std::string> excluded, bool may_be_integers);
 
  private:
   void add_lists(const ArrowSchema& schema, const ArrowArray& lists, Index first, Index last);
   void add_rows(const KeyColumn& transactions, const KeyColumn& items, Index first, Index last);
   void append(std::span<const Index> starts, std::span<const Item> items);
-  void recode(const std::vector<Item>& code_of, std::vector<Index>& pairs);
 
   Context& context_;
   Budget& budget_;

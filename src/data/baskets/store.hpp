@@ -23,7 +23,7 @@ struct BasketRows {
   std::span<Item> operator[](Index row) const { return {begin(row), static_cast<std::size_t>(size(row))}; }
 };
 
-/// All the baskets, in memory or in temporary files. It never changes once it has been read.
+/// The baskets of this process, in memory or in temporary files. They never change once they have their vocabulary.
 class BasketStore {
  public:
   /// Where one thread keeps what it reads from the files.
@@ -34,6 +34,11 @@ class BasketStore {
 
   /// Takes the number of the first basket, and the rows.
   using UseRows = std::function<void(Index, const BasketRows&)>;
+
+  BasketStore() {
+    constexpr Index first_start = 0;
+    starts.append(&first_start, 1);
+  }
 
   Index size() const { return starts.size() - 1; }
   Index bytes() const { return starts.bytes() + items.bytes(); }

@@ -4,7 +4,18 @@
 #include <charconv>
 #include <ranges>
 
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
 namespace orefold {
+
+void reject_mixed_items() {
+  throw InputError("Some items are integers, and others text. Make them all one or the other.");
+}
+
+void reject_too_many_items() {
+  throw InputError(message("Baskets can have ", max_items, " different items at most."));
+}
 
 std::optional<std::int64_t> plain_integer(std::string_view text) {
   std::int64_t value = 0;

@@ -15,6 +15,9 @@ using Item = std::int32_t;
 
 inline constexpr Index max_items = Index{1} << 30;
 
+[[noreturn]] void reject_mixed_items();
+[[noreturn]] void reject_too_many_items();
+
 /// The items in the order of their values: integers, or texts by their bytes.
 struct ItemNames {
   bool are_text = true;
@@ -46,6 +49,18 @@ struct Vocabulary {
   Item frequent(Index min_count) const;
 
   Index bytes() const { return 20 * std::ssize(name_of) + 8 * std::ssize(names.integers) + names.texts.bytes(); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("are_text", self.names.are_text);
+    visit("integers", self.names.integers);
+    visit("letters", self.names.texts.letters);
+    visit("ends", self.names.texts.ends);
+    visit("name_of", self.name_of);
+    visit("counts", self.counts);
+    visit("pairs", self.pairs);
+    visit("baskets", self.baskets);
+    visit("empty_baskets", self.empty_baskets);
+  }
 };
 
 }  // namespace orefold

@@ -8,9 +8,10 @@ namespace {
 
 template <class T>
 std::vector<T> answers_of(const Predictor& predictor, Answer answer, Index per_row, Data& data) {
-  const detail::OpenData::Call call(data);
-  const auto dataset = call.own_dataset(workload_of(predictor.densities));
-  return call.collect<T>(*dataset, per_row, [&](Sink& sink) { answer_rows(*dataset, predictor, answer, sink); });
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    const auto dataset = call.own_dataset(workload_of(predictor.densities));
+    return call.collect<T>(*dataset, per_row, [&](Sink& sink) { answer_rows(*dataset, predictor, answer, sink); });
+  });
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "core/message.hpp"
+#include "core/together.hpp"
 #include "data/arrow_export.hpp"
 #include "data/arrow_stream.hpp"
 #include "data/baskets/reader.hpp"
@@ -27,15 +28,19 @@ Baskets::Baskets(std::span<const std::int64_t> starts, std::span<const std::int6
 
 Baskets Baskets::from_arrow(ArrowArrayStream* stream, std::span<const std::string> excluded_items,
                             const Config& config) {
-  ArrowStream batches(stream);
-  Context context(config);
-  BasketReader reader(context);
-  while (const auto batch = batches.next()) reader.add(batches.schema(), **batch);
-  return Baskets(reader.finish(excluded_items, false));
+  return together(config, [&] {
+    ArrowStream batches(stream);
+    Context context(config);
+    BasketReader reader(context);
+    while (const auto batch = batches.next()) reader.add(batches.schema(), **batch);
+    const std::shared_ptr<const BasketStore> store = reader.finish(excluded_items, false);
+    if (store->vocabulary->baskets == 0) throw InputError("There are no baskets.");
+    return Baskets(store);
+  });
 }
 
 std::int64_t Baskets::size() const {
-  return BasketAccess::store_of(*this)->size();
+  return BasketAccess::store_of(*this)->vocabulary->baskets;
 }
 
 namespace itemsets {
@@ -106,15 +111,19 @@ template class Table<Itemset>;
 template class Table<Rule>;
 
 Table<Itemset> frequent(const Baskets& baskets, const Options& options, const Config& config) {
-  Context context(config);
-  const Input input(context, BasketAccess::store_of(baskets));
-  return Table<Itemset>(std::make_shared<Table<Itemset>::Rows>(Table<Itemset>::Rows{find_itemsets(input, options)}));
+  return together(config, [&] {
+    Context context(config);
+    const Input input(context, BasketAccess::store_of(baskets));
+    return Table<Itemset>(std::make_shared<Table<Itemset>::Rows>(Table<Itemset>::Rows{find_itemsets(input, options)}));
+  });
 }
 
 Table<Rule> rules(const Baskets& baskets, const RuleOptions& options, const Config& config) {
-  Context context(config);
-  const Input input(context, BasketAccess::store_of(baskets));
-  return Table<Rule>(std::make_shared<Table<Rule>::Rows>(Table<Rule>::Rows{find_rules(input, options)}));
+  return together(config, [&] {
+    Context context(config);
+    const Input input(context, BasketAccess::store_of(baskets));
+    return Table<Rule>(std::make_shared<Table<Rule>::Rows>(Table<Rule>::Rows{find_rules(input, options)}));
+  });
 }
 
 }  // namespace itemsets

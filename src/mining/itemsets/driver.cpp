@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "core/message.hpp"
-#include "engine/shard.hpp"
+#include "engine/open_dataset.hpp"
 #include "mining/itemsets/apriori.hpp"
 #include "mining/itemsets/eclat.hpp"
 
@@ -37,13 +37,22 @@ Workload workload_of(const Vocabulary& vocabulary, const Goal& goal, Algorithm a
 Found search(const Input& input, const Goal& goal, Algorithm algorithm) {
   const BasketStore& baskets = *input.baskets;
   const std::shared_ptr<Source> source = source_of(input.baskets);
-  const Workload workload = workload_of(*baskets.vocabulary, goal, algorithm);
-  const Place place = choose_place(input.context, *source, workload);
+  const Vocabulary& vocabulary = *baskets.vocabulary;
+  const Index entries = std::reduce(vocabulary.counts.begin(), vocabulary.counts.end());
+  if (input.is_spread && algorithm == Algorithm::eclat) {
+    throw InputError("eclat needs all the baskets in one process. On several ranks or workers, use 'apriori'.");
+  }
+  if (input.is_spread) algorithm = Algorithm::apriori;
+  const Workload workload = workload_of(vocabulary, goal, algorithm);
+  const Place place = baskets.size() > 0 ? choose_place(input.context, *source, workload) : host;
   const auto run = [&](Algorithm chosen) {
     Harvest harvest(input.context, baskets.vocabulary, goal);
     {
       const std::unique_ptr<Dataset> data = input.open(source, workload);
-      const Job job{*data, place, *baskets.vocabulary, baskets.items.size(), goal, harvest};
+      if (data->rows() != vocabulary.baskets) {
+        throw InputError("Baskets must be mined by the very ranks that read them. Read them again with these.");
+      }
+      const Job job{*data, place, vocabulary, entries, goal, harvest};
       chosen == Algorithm::eclat ? eclat(job, baskets) : apriori(job);
     }
     return harvest.finish();
@@ -68,7 +77,7 @@ auto with_remedies(std::string_view more, const Find& find) try {
 }
 
 Goal goal_of(const Input& input, const Options& options) {
-  return {least_count(options, input.baskets->size()), options.max_len.value_or(max_items), options.kind};
+  return {least_count(options, input.baskets->vocabulary->baskets), options.max_len.value_or(max_items), options.kind};
 }
 
 std::vector<Item> items_named(const ItemNames& names, const std::vector<std::string>& wanted) {
@@ -85,9 +94,11 @@ std::vector<Item> items_named(const ItemNames& names, const std::vector<std::str
 }  // namespace
 
 Input::Input(Context& resources, std::shared_ptr<const BasketStore> store)
-    : context(resources), baskets(std::move(store)), open([&resources](const auto& source, const auto& workload) {
-        return open_dataset(resources, source, workload);
-      }) {
+    : context(resources),
+      baskets(std::move(store)),
+      open(
+          [&resources](const auto& source, const auto& workload) { return open_dataset(resources, source, workload); }),
+      is_spread(resources.ranks().size() > 1) {
   // Baskets that were read under a higher limit than this call's are like a caller's array, which does not count.
   Budget& budget = context.budget(host);
   const Index bytes = baskets->vocabulary->bytes() + (baskets->is_on_disk() ? 0 : baskets->bytes());

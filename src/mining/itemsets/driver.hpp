@@ -17,7 +17,8 @@ struct Input {
 
   Context& context;
   std::shared_ptr<const BasketStore> baskets;
-  Open open;  ///< By default, as one shard.
+  Open open;       ///< By default, `open_dataset`.
+  bool is_spread;  ///< Whether other processes hold some of the baskets.
 
  private:
   Reservation held_;

@@ -9,9 +9,9 @@ Index Job::counts_per_pass(Index size, Index side_bytes, double updates) const {
   const bool on_gpu = place != host;
   const Demand demand{
       .name = {}, .size = size, .lock_free = true, .asked = on_gpu ? Technique::atomic : context().config().technique};
-  const Index memory = std::min(budget().available(), context().budget(place).available());
-  return elements_per_pass(demand, {context().threads(), cache_sizes(), memory},
-                           {side_bytes, updates, nanoseconds_per_entry * static_cast<double>(entries)});
+  const Index fitting = elements_per_pass(demand, {context().threads(), cache_sizes(), data.room()},
+                                          {side_bytes, updates, nanoseconds_per_entry * static_cast<double>(entries)});
+  return context().ranks().least(fitting);
 }
 
 }  // namespace orefold::itemsets

@@ -198,13 +198,15 @@ Fit fit(Dataset& data, const Options& options) {
 }
 
 Fit fit(const Matrix& rows, const Options& options, const Config& config, std::span<const double> weights) {
-  Context context(config);
-  return fit(*open_dataset(context, {rows, weights, {}}, workload_of(options)), options);
+  return together(config, [&] {
+    Context context(config);
+    return fit(*open_dataset(context, {rows, weights, {}}, workload_of(options)), options);
+  });
 }
 
 Fit fit(Data& data, const Options& options) {
-  const detail::OpenData::Call call(data);
-  return fit(*call.own_dataset(workload_of(options)), options);
+  return detail::OpenData::call(
+      data, [&](const detail::OpenData::Call& call) { return fit(*call.own_dataset(workload_of(options)), options); });
 }
 
 }  // namespace orefold::latent

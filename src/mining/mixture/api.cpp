@@ -6,13 +6,16 @@
 namespace orefold::mixture {
 
 Fit fit(const Matrix& rows, const Options& options, const Config& config, std::span<const double> weights) {
-  Context context(config);
-  return fit(*open_dataset(context, {rows, weights, {}}, workload_of(options, rows.columns)), options);
+  return together(config, [&] {
+    Context context(config);
+    return fit(*open_dataset(context, {rows, weights, {}}, workload_of(options, rows.columns)), options);
+  });
 }
 
 Fit fit(Data& data, const Options& options) {
-  const detail::OpenData::Call call(data);
-  return fit(*call.own_dataset(workload_of(options, data.columns())), options);
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    return fit(*call.own_dataset(workload_of(options, data.columns())), options);
+  });
 }
 
 std::vector<std::int32_t> predict(const Model& model, Data& data) {

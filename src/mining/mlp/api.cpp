@@ -4,20 +4,23 @@
 namespace orefold::mlp {
 
 Model train(Model model, Data& data, const Targets& targets, const Options& options, const FeatureOptions& features) {
-  const detail::OpenData::Call call(data);
-  const Workload workload = training_workload(model, options, call.source().schema().columns);
-  const Design& design = model.design;
-  const Labelled labelled = design.loss == Loss::log_loss
-                                ? Labelled(call.source(), GivenLabels{targets.labels, static_cast<int>(design.answers)})
-                                : Labelled(call.source(), targets.values, design.answers, design.loss != Loss::poisson);
-  return train(*call.own_dataset(workload), std::move(model), options, features);
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    const Workload workload = training_workload(model, options, call.source().schema().columns);
+    const Design& design = model.design;
+    const Labelled labelled =
+        design.loss == Loss::log_loss
+            ? Labelled(call.source(), GivenLabels{targets.labels, static_cast<int>(design.answers)})
+            : Labelled(call.source(), targets.values, design.answers, design.loss != Loss::poisson);
+    return train(*call.own_dataset(workload), std::move(model), options, features);
+  });
 }
 
 std::vector<double> predict(const Model& model, Data& data) {
-  const detail::OpenData::Call call(data);
-  const auto dataset = call.own_dataset(answering_workload(model));
-  const AnswerPass pass = prepare_answers(*dataset, model, Goal::values, true);
-  return call.collect<double>(*dataset, model.design.answers, [&](Sink& sink) { dataset->map(pass, sink); });
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    const auto dataset = call.own_dataset(answering_workload(model));
+    const AnswerPass pass = prepare_answers(*dataset, model, Goal::values, true);
+    return call.collect<double>(*dataset, model.design.answers, [&](Sink& sink) { dataset->map(pass, sink); });
+  });
 }
 
 }  // namespace orefold::mlp

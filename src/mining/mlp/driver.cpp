@@ -58,6 +58,9 @@ Workload answering_workload(const Model& model) {
 
 Model train(Dataset& data, Model model, const Options& options, const FeatureOptions& features) {
   check_options(options);
+  if (data.is_spread() && options.solver != Solver::lbfgs) {
+    throw InputError("Adam and SGD take their steps in one process. On several ranks or workers, use solver='lbfgs'.");
+  }
   const Extent extent = model.parameters.empty() ? start(data, features, model) : resume(data, model);
   const RecordPass records = records_for(data, model, extent);
   // For the model with its moments, and for a copy.

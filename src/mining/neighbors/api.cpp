@@ -26,7 +26,7 @@ class PlainRows {
     is_copy_ = true;
     rows_ = {memory_ ? memory_.data() : file_.data(),
              pass.type,
-             data.rows(),
+             data.own_rows(),
              pass.output_columns(),
              pass.output_columns(),
              1,
@@ -52,32 +52,35 @@ class PlainRows {
 }  // namespace
 
 Found search(const Matrix& references, const Matrix& queries, const Options& options, const Config& config) {
-  Data data(references, config);
-  return search(data, queries, options);
+  return together(config, [&] {
+    Data data(references, config);
+    return search(data, queries, options);
+  });
 }
 
 Found search(Data& references, const Matrix& queries, const Options& options) {
-  const detail::OpenData::Call call(references);
-  Context& context = call.context();
-  const Workload workload = workload_of(queries.columns, queries.rows);
-  std::unique_ptr<Dataset> data = call.own_dataset(workload);
-  const auto query_source = std::make_shared<TableSource>(Table{queries, {}, {}});
-  const std::unique_ptr<Dataset> query_data = open_dataset(context, query_source, {});
-  require_columns(*query_data, data->raw_columns());
-  const PlainRows asked(*query_data, *query_source, options.metric);
-  const PlainRows searched(*data, call.source(), options.metric);
-  if (searched.is_copy()) data = open_dataset(context, searched.source(), workload);
+  return detail::OpenData::call(references, [&](const detail::OpenData::Call& call) {
+    Context& context = call.context();
+    const Workload workload = workload_of(queries.columns, queries.rows);
+    std::unique_ptr<Dataset> data = call.own_dataset(workload);
+    const auto query_source = std::make_shared<TableSource>(Table{queries, {}, {}});
+    const std::unique_ptr<Dataset> query_data = open_dataset(context, query_source, {});
+    require_columns(*query_data, data->raw_columns());
+    const PlainRows asked(*query_data, *query_source, options.metric);
+    const PlainRows searched(*data, call.source(), options.metric);
+    if (searched.is_copy()) data = open_dataset(context, searched.source(), workload);
 
-  // A wrong k is refused by `ask`, and must not be taken for a size here.
-  const Index k = std::clamp<Index>(options.k, 0, data->rows());
-  const Index entries = queries.rows * k;
-  const Reservation room = context.budget(host).reserve(16 * entries, "the result");
-  Found found{std::vector<double>(entries), std::vector<Index>(entries)};
-  ArraySink distances(context, found.distances.data(), host, 8 * k);
-  ArraySink rows(context, found.rows.data(), host, 8 * k);
-  ask(*data, References(*data),
-      {{.k = options.k, .metric = options.metric}, asked.rows(), asked.magnitude(), &distances, &rows});
-  return found;
+    // A wrong k is refused by `ask`, and must not be taken for a size here.
+    const Index k = std::clamp<Index>(options.k, 0, data->rows());
+    const Index entries = queries.rows * k;
+    const Reservation room = context.budget(host).reserve(16 * entries, "the result");
+    Found found{std::vector<double>(entries), std::vector<Index>(entries)};
+    ArraySink distances(context, found.distances.data(), host, 8 * k);
+    ArraySink rows(context, found.rows.data(), host, 8 * k);
+    ask(*data, References(*data),
+        {{.k = options.k, .metric = options.metric}, asked.rows(), asked.magnitude(), &distances, &rows});
+    return found;
+  });
 }
 
 }  // namespace orefold::neighbors

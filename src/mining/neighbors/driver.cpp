@@ -1,5 +1,7 @@
 #include "mining/neighbors/driver.hpp"
 
+#include <numeric>
+
 #include "core/files.hpp"
 #include "core/gpu.hpp"
 #include "core/message.hpp"
@@ -22,7 +24,7 @@ class Answerer {
     Budget& budget = context_.budget(place);
     const Buffer doubles = budget.allocate(count * question.doubles() * Index{sizeof(double)}, "a block of output");
     const Buffer integers = budget.allocate(count * question.integer_bytes(), "a block of output");
-    const Answering answering{question_on(place),     lists.data<KeyedRow>(), first, count,
+    const Answering answering{question_on(place),     lists.data<KeyedRow>(), asking_.first_row + first, count,
                               doubles.data<double>(), integers.data()};
     if (place == host) {
       const Index work = 20 * count * (question.k + question.doubles()) / answering.items();
@@ -68,7 +70,16 @@ Index batch_queries(Dataset& data, const Asking& asking) {
   const Index copies = context.config().technique == Technique::replication && place == host ? context.threads() : 1;
   const Index bytes = paged_in + copies * TopLists::bytes_per_list(question.list_length()) +
                       QueryScan::bytes_per_query(data.columns()) + question.doubles() * Index{sizeof(double)};
-  return std::clamp<Index>(context.budget(place).available() / 3 / bytes, 1, most_queries);
+  const Index room = data.is_spread() ? data.room() : context.budget(place).available();
+  return context.ranks().least(std::clamp<Index>(room / 3 / bytes, 1, most_queries));
+}
+
+/// `own` counts only on the rank that is the `asker`.
+Queries shared_by(Ranks& ranks, int asker, const Matrix& own) {
+  if (ranks.size() == 1) return {own};
+  Archive archive;
+  if (ranks.rank() == asker) archive.put("queries", Queries{own});
+  return Archive::parse(ranks.broadcast(asker, archive.to_bytes())).get<Queries>("queries");
 }
 
 }  // namespace
@@ -83,7 +94,8 @@ CopyPass copy_of(const Dataset& data, Metric metric) {
 }
 
 bool can_stay(const Dataset& data, const std::optional<Table>& rows) {
-  return rows && data.encoding().is_identity() && is_plain(rows->values);
+  const bool is_ready = rows && data.encoding().is_identity() && is_plain(rows->values);
+  return data.context().ranks().least(is_ready ? 1 : 0) == 1;
 }
 
 void ask(Dataset& data, const References& references, const Asking& asking) {
@@ -98,16 +110,26 @@ void ask(Dataset& data, const References& references, const Asking& asking) {
   for (Sink* sink : {asking.doubles, asking.integers}) {
     if (sink != nullptr) sink->expect(count);
   }
+  Ranks& ranks = data.context().ranks();
+  const std::vector<Index> counts = ranks.all_gather(count);
   const Index batch = batch_queries(data, asking);
-  data.context().begin_stage("Searching", static_cast<int>(std::min<Index>(divide_up(count, batch), INT32_MAX)));
+  const Index batches = divide_up(std::reduce(counts.begin(), counts.end()), batch);
+  data.context().begin_stage("Searching", static_cast<int>(std::min<Index>(batches, INT32_MAX)));
   Answerer answerer(data, asking);
-  const double magnitude = std::max(asking.magnitude, references.magnitude());
-  for (Index first = 0; first < count; first += batch) {
-    const Queries queries{slice(asking.queries, first, std::min(batch, count - first))};
-    answerer.answer(references.find(data, {queries, question.list_length(), magnitude}), first, queries.rows.rows);
-    if (asking.is_mapped) {
+  // Doubles that are not negative have the order of their bits.
+  const auto magnitude =
+      bits_as<double>(ranks.most(bits_as<Index>(std::max(asking.magnitude, references.magnitude()))));
+  for (int asker = 0; asker < ranks.size(); ++asker) {
+    const bool is_own = asker == ranks.rank();
+    for (Index first = 0; first < counts[asker]; first += batch) {
+      const Queries own{slice(asking.queries, first, is_own ? std::min(batch, count - first) : 0)};
+      const Buffer lists =
+          references.find(data, {shared_by(ranks, asker, own.rows), question.list_length(), magnitude});
+      if (!is_own) continue;
+      answerer.answer(lists, first, own.rows.rows);
+      if (!asking.is_mapped) continue;
       page_out(static_cast<const std::byte*>(asking.queries.data),
-               static_cast<const std::byte*>(queries.rows.data) + queries.bytes());
+               static_cast<const std::byte*>(own.rows.data) + own.bytes());
     }
   }
 }

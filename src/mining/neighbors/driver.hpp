@@ -15,7 +15,7 @@ Place place_of(const Dataset& data);
 /// The pass that makes an encoded dataset's rows plain, as both sides of a search must be.
 CopyPass copy_of(const Dataset& data, Metric metric);
 
-/// Whether these rows are what `copy_of` would give.
+/// Whether these rows are what `copy_of` would give, on every rank.
 bool can_stay(const Dataset& data, const std::optional<Table>& rows);
 
 struct Asking {
@@ -25,9 +25,11 @@ struct Asking {
   Sink* doubles;           ///< Null if the answer has none.
   Sink* integers;          ///< The same.
   bool is_mapped = false;  ///< Whether a file holds the queries, so that they can leave memory once answered.
+  Index first_row = 0;     ///< If the question skips self, the number of the reference that is the first query.
 };
 
 /// Answers the question for each query, in batches that fit the memory limit. Each batch is one pass over `data`.
+/// Each rank has queries of its own, and the classes or targets of all the references.
 void ask(Dataset& data, const References& references, const Asking& asking);
 
 }  // namespace orefold::neighbors

@@ -5,9 +5,10 @@ namespace orefold::tree {
 namespace {
 
 std::vector<std::int32_t> answers_for(const Model& model, Answer answer, Data& data) {
-  const detail::OpenData::Call call(data);
-  const auto dataset = call.own_dataset(answer_workload);
-  return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { answer_rows(*dataset, model, answer, sink); });
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    const auto dataset = call.own_dataset(answer_workload);
+    return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { answer_rows(*dataset, model, answer, sink); });
+  });
 }
 
 }  // namespace

@@ -21,10 +21,10 @@ enum Group : std::uint8_t { copied_group, shared_group };
 CountPlan::CountPlan(const Dataset& data, const Reading& reading, Strategy strategy, Index waiting)
     : pass_{{}, reading},
       strategy_(data.context().config().technique == Technique::automatic ? strategy : Strategy::pure),
-      threads_(data.context().threads()),
+      threads_(static_cast<int>(data.context().ranks().most(data.context().threads()))),
       shared_(strategy_ == Strategy::horizontal || strategy_ == Strategy::vertical ? Technique::atomic
                                                                                    : data.context().config().technique),
-      room_(room_of(data) / 4),
+      room_(data.room() / 4),
       even_cells_(std::min(room_ / cell_bytes(shared_) / waiting, usual_cells)) {
   pass_.techniques = {static_cast<std::uint8_t>(Technique::replication), static_cast<std::uint8_t>(shared_)};
 }

@@ -69,14 +69,15 @@ class Driver {
     return node.rows() * PileShape{data_.type(), data_.columns(), reading_.is_weighted()}.row_bytes();
   }
 
+  /// On whichever rank needs most, so that all gather the same nodes.
   Index working_bytes(const Node& node) const {
-    if (finisher() == host) return cpu_bytes(data_.columns(), context_.threads(), node.rows());
-    return gpu_bytes(reading_.categories, reading_.classes, node.rows());
+    return std::max(cpu_threads_ > 0 ? cpu_bytes(data_.columns(), cpu_threads_, node.rows()) : 0,
+                    has_gpu_ ? gpu_bytes(reading_.categories, reading_.classes, node.rows()) : 0);
   }
 
   void advance() {
     // The rest is for reading, and for the tree.
-    const Index room = room_of(data_) / 3 * 2;
+    const Index room = data_.room() / 3 * 2;
     const Index most_rows = std::min(tuning_.most_gathered_rows, EntryLayout::most_rows(reading_.classes));
     const auto fits = [&](const Frontier& frontier) {
       return frontier.node->rows() <= most_rows && pile_bytes(*frontier.node) + working_bytes(*frontier.node) <= room;
@@ -130,6 +131,8 @@ class Driver {
   Context& context_;
   Tuning tuning_;
   Reading reading_;
+  int cpu_threads_ = static_cast<int>(context_.ranks().most(finisher() == host ? context_.threads() : 0));
+  bool has_gpu_ = context_.ranks().most(finisher()) != host;
   Growth growth_;
   std::vector<Frontier> waiting_;
 };

@@ -58,11 +58,15 @@ class LevelSearch {
     const CountPass pass = plan.finish(growth_.root(), nodes_);
     context.begin_stage("Counting", 1);
     const Reduction counts = data_.fold(pass);
+    const Index earlier = std::ssize(open_);
     context.pool().run(std::ssize(plan.ranges()), [&](Index number, int worker) {
       if (worker == 0) context.poll();
       const Range& range = plan.ranges()[number];
       examine(range, occupied_cells(pass, counts, range, pass.rulers.items[number]));
     });
+    // Threads have added them in any order, and every rank must plan the same next pass.
+    std::ranges::sort(open_.begin() + earlier, open_.end(), {},
+                      [](const Range& range) { return std::tuple(range.owner, range.column, range.reach.low); });
     std::erase_if(open_, [&](const Range& range) { return !contests_[range.owner].admits(range.bound); });
   }
 

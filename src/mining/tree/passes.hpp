@@ -150,11 +150,6 @@ struct LeafPass {
   }
 };
 
-/// What a pass may take, on the host and on the dataset's device alike.
-inline Index room_of(const Dataset& data) {
-  return std::min(data.context().budget(host).available(), data.context().budget(data.place()).available());
-}
-
 std::unique_ptr<Step> cpu_step(const CountPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const PilePass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const LeafPass& pass, Shard& shard);

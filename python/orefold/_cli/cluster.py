@@ -1,0 +1,53 @@
+"""--mpi and --scheduler."""
+
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import orefold
+from orefold._cli.failures import REPORTED, status_of
+from orefold._errors import InputError
+
+
+def _imported(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except (ImportError, RuntimeError) as error:  # The second is mpi4py's, without a library.
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"This needs {module}, which cannot be loaded: {reason}. Install orefold[{extra}].") from None
+
+
+@contextmanager
+def on_ranks() -> Iterator[None]:
+    """The whole command is one call of all ranks. They end with the same status, and only the first says anything."""
+    from orefold._cluster.mpi import together
+
+    comm = _imported("mpi4py.MPI", "mpi").COMM_WORLD
+    with ExitStack() as stack:
+        if comm.rank > 0:
+            nowhere = stack.enter_context(Path(os.devnull).open("w"))
+            stack.enter_context(redirect_stdout(nowhere))
+            stack.enter_context(redirect_stderr(nowhere))
+        try:
+            with orefold.config(comm=comm), together():
+                yield
+        except REPORTED as error:
+            if comm.rank == 0:
+                raise
+            raise typer.Exit(status_of(error)) from None
+
+
+@contextmanager
+def on_workers(address: str) -> Iterator[None]:
+    distributed = _imported("distributed", "dask")
+    try:
+        client = distributed.Client(address)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address!r}: {error}") from None
+    with client:
+        yield

@@ -1,0 +1,121 @@
+"""Baskets in parts. Each is read alone, and then all are given one vocabulary."""
+
+import dataclasses
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._basket_tables import Batches
+from orefold._categories import plain
+from orefold._cluster.mpi import all_gather, all_to_all
+from orefold._cluster.parts import Layout, Part, Parts, layout_of
+from orefold._config import Devices, current_settings, engine_settings
+from orefold._errors import InputError
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Read(NamedTuple):
+    store: _core.Baskets
+    is_text: bool
+    notes: list[str]
+
+
+class Dealt(NamedTuple):
+    """Rows of a long table, with all those of their transactions."""
+
+    batches: list[pa.RecordBatch]
+    is_text: bool
+    notes: list[str]
+
+    @classmethod
+    def joining(cls, *pieces: "Dealt") -> "Dealt":
+        return pieces[0]._replace(batches=[batch for piece in pieces for batch in piece.batches])
+
+
+def _owners(transactions: pa.Array, count: int) -> NDArray[np.uint64]:
+    keys = plain(transactions)
+    if pa.types.is_integer(keys.type):
+        numbers = keys.to_numpy().astype(np.uint64)
+    else:
+        coded = keys.dictionary_encode()
+        hashes = np.fromiter(map(zlib.crc32, coded.dictionary.cast(pa.large_binary()).to_pylist()), np.uint64)
+        numbers = hashes[coded.indices.to_numpy()]
+    return np.asarray((numbers * _MIXER >> np.uint64(32)) % np.uint64(count))
+
+
+def deal(batches: Batches, count: int) -> Iterator[list[pa.RecordBatch]]:
+    """Each batch of a long table in so many pieces. A transaction's rows go to the same one, wherever they are."""
+    first = 0
+    for batch in filter(len, batches):
+        if batch[0].null_count:
+            row = first + batch[0].is_null().index(True).as_py()
+            raise InputError(f"Row {row} (from 0) has no transaction. Correct or remove it.")
+        owners = _owners(batch[0], count)
+        yield [batch.filter(owners == owner) for owner in range(count)]
+        first += len(batch)
+
+
+def among_ranks(batches: Batches, count: int) -> Batches:
+    """The rows of this rank's transactions, from the long tables of all."""
+    hands = deal(batches, count)
+    while any(all_gather((hand := next(hands, None)) is not None)):
+        yield from filter(None, all_to_all(hand or [None] * count))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Recipe:
+    read: Callable[[Any], Read]
+    vocabulary: bytes = b""
+
+    def _alone(self, part: Part) -> tuple[Read, bytes]:
+        def read() -> tuple[Read, bytes]:
+            found = self.read(part.data)
+            return found, found.store.vocabulary()
+
+        return part.made("baskets", read)
+
+    def describe(self, part: Part) -> tuple[bytes, bool, list[str]]:
+        found, vocabulary = self._alone(part)
+        return vocabulary, found.is_text, found.notes
+
+    def _adopted(self, part: Part) -> tuple[_core.Baskets, NDArray[np.int64]]:
+        def adopt() -> tuple[_core.Baskets, NDArray[np.int64]]:
+            store = self._alone(part)[0].store
+            part.forget("baskets")  # They change in place, so an interruption would spoil them.
+            with engine_settings("cpu") as settings:
+                return store, store.adopt(self.vocabulary, settings)
+
+        return part.made("adopted", adopt)
+
+    def source(self, part: Part) -> _core.Source:
+        return self._adopted(part)[0].source(current_settings().host_memory())
+
+    def measure(self, part: Part) -> tuple[tuple[bytes, int], NDArray[np.int64]]:
+        with engine_settings("cpu") as settings:
+            return _core.outline_of(_core.Job(self.source(part), settings, None)), self._adopted(part)[1]
+
+
+@dataclasses.dataclass(frozen=True)
+class OnWorkers:
+    parts: Parts
+    recipe: _Recipe
+    layout: Layout
+
+    @classmethod
+    def read(cls, parts: Parts, read: Callable[[Any], Read]) -> tuple[Read, "OnWorkers"]:
+        """With a store that has the vocabulary, and no baskets."""
+        vocabularies, are_text, notes = zip(*parts.each(_Recipe(read).describe), strict=True)
+        recipe = _Recipe(read, _core.Baskets.unite(vocabularies, any(are_text)))
+        outlines, pairs = zip(*parts.each(recipe.measure), strict=True)
+        store = _core.Baskets.stand_in(recipe.vocabulary, np.sum(pairs, axis=0))
+        return Read(store, any(are_text), notes[0]), cls(parts, recipe, layout_of(list(outlines)))
+
+    def link(self, device: Devices) -> AbstractContextManager[_core.Link | None]:
+        return self.parts.link(self.recipe.source, self.layout, device)

@@ -1,0 +1,183 @@
+"""Partitions on Dask's workers. The drivers run on the client, and each pass is a task for each worker."""
+
+import collections
+import functools
+import itertools
+import math
+import operator
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import dask
+
+from orefold import _core
+from orefold._cluster.dask_partitions import beside, partitions_of
+from orefold._cluster.dask_workers import Server, Task, Terms, merge_replies, run, run_on_partition
+from orefold._cluster.parts import Layout, Part, Parts
+from orefold._config import Devices
+from orefold._errors import InputError
+from orefold._scan import Scan
+
+Result = TypeVar("Result")
+
+_FAN_IN = 4
+
+
+def current_client() -> Any:
+    """`None` if Dask has only its local schedulers."""
+    try:
+        return sys.modules["distributed"].get_client() if "distributed" in sys.modules else None
+    except ValueError:
+        return None
+
+
+def delayed_parts(data: Any, y: Any = None, weights: Any = None) -> list[Any]:
+    columns = partitions_of(data), beside(data, y, "y"), beside(data, weights, "sample_weight")
+    return list(map(dask.delayed(Part, pure=False), *columns))
+
+
+def _same(value: Result) -> Result:
+    return value
+
+
+def _joined_part(join: Callable[..., Any], *pieces: Any) -> Part:
+    return Part(join(*pieces))
+
+
+class DaskParts(Parts):
+    """Without a client, the parts are in this process, and a future is just its value."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._terms = Terms.among(client)
+        self._parts: list[Any] = []
+        self._homes: list[str | None] = []
+        self._are_numbered = True
+
+    @classmethod
+    def of(cls, data: Any, y: Any, weights: Any) -> Self:
+        self = cls(current_client())
+        if isinstance(data, Scan):
+            self._divide(data, y, weights)
+        elif self._client is None:
+            self._parts = list(dask.compute(*delayed_parts(data, y, weights)))
+            self._homes = [None] * len(self._parts)
+        else:
+            self._settle(self._client.compute(delayed_parts(data, y, weights)))
+        return self
+
+    def _divide(self, scan: Scan, y: Any, weights: Any) -> None:
+        self._homes, self._are_numbered = list(self._terms.seats), False
+        if not self._homes:
+            raise InputError("The Dask scheduler has no workers that can import Orefold.")
+        for number, home in enumerate(self._homes):
+            self._parts.append(self._submit(home, Part, scan._piece(number, len(self._homes)), y, weights))
+
+    def _settle(self, parts: list[Any]) -> None:
+        """A part stays where Dask has put it, unless that worker has more than its share."""
+        self._parts = parts
+        self._gather(self._client.map(id, parts, pure=False))
+        self._terms = Terms.among(self._client)  # An adaptive cluster has only now started its workers.
+        holders = self._client.who_has(parts)
+        loads = collections.Counter[str | None](dict.fromkeys(self._terms.seats, 0))
+        most = math.ceil(len(parts) / max(len(loads), 1))
+        for number, part in enumerate(parts):
+            home = next(iter(holders.get(part.key, ())), None)
+            if loads[home] >= most:
+                home = min(loads, key=loads.__getitem__)
+                parts[number] = self._submit(home, _same, part)
+            loads[home] += 1
+            self._homes.append(home)
+
+    def _submit(self, home: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
+        """If that worker is lost, Dask takes another, and computes the arguments again."""
+        if self._client is None:
+            return function(*arguments)
+        place = {} if home is None else {"workers": [home], "allow_other_workers": True}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # A pass cannot be smaller than its model.
+            return self._client.submit(function, *arguments, pure=False, **place)
+
+    def _gather(self, futures: list[Any]) -> list[Any]:
+        if self._client is None:
+            return futures
+        try:
+            return list(self._client.gather(futures))
+        except BaseException:
+            # A traceback may keep the futures alive. What depends on the parts is cancelled with them.
+            self._client.cancel([*futures, *self._parts])
+            raise
+
+    def submit_each(self, function: Callable[[Part], Any]) -> list[Any]:
+        task = Task(function, self._terms, max(collections.Counter(self._homes).values()))
+        has_numbers = self._are_numbered and len(self._parts) > 1
+        return [
+            self._submit(home, run_on_partition, task, number if has_numbers else None, part)
+            for number, (home, part) in enumerate(zip(self._homes, self._parts, strict=True))
+        ]
+
+    def delayed_each(self, function: Callable[[Part], Any]) -> list[Any]:
+        """The results stay on the workers."""
+        return [dask.delayed(_same)(future) for future in self.submit_each(function)]
+
+    def each(self, function: Callable[[Part], Result]) -> list[Result]:
+        return self._gather(self.submit_each(function))
+
+    def least_memory(self) -> int:
+        return self._terms.least_memory()
+
+    def _in_a_tree(
+        self, futures: list[Any], homes: Sequence[str | None], merge: Callable[..., bytes], most: int
+    ) -> list[bytes]:
+        """Merges on the workers until at most so many messages are left."""
+        task = Task(merge, self._terms)
+        while len(futures) > most:
+            groups = [futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN)]
+            homes = homes[::_FAN_IN]
+            futures = [
+                self._submit(home, run, task, *group) if len(group) > 1 else group[0]
+                for home, group in zip(homes, groups, strict=True)
+            ]
+        return self._gather(futures)
+
+    def merged(self, function: Callable[[Part], bytes], merge: Callable[..., bytes]) -> bytes:
+        return self._in_a_tree(self.submit_each(function), self._homes, merge, 1)[0]
+
+    @contextmanager
+    def link(self, open_part: Callable[[Part], _core.Source], layout: Layout, device: Devices) -> Iterator[_core.Link]:
+        first_rows = list(itertools.accumulate(layout.counts, initial=0))
+        held = collections.defaultdict(list)
+        for number, home in enumerate(self._homes):
+            if layout.counts[number]:
+                held[home].append(number)
+        task = Task(open_part, self._terms, max(collections.Counter(self._homes).values()))
+        servers = {}
+        for home, numbers in held.items():
+            starts, parts = [first_rows[at] for at in numbers], [self._parts[at] for at in numbers]
+            servers[home] = self._submit(home, Server, task, layout.outline, device, starts, *parts)
+
+        def ask(request: bytes, may_merge: bool) -> list[bytes]:
+            replies = [self._submit(home, Server.answer, server, request) for home, server in servers.items()]
+            merge = functools.partial(merge_replies, request)
+            return self._in_a_tree(replies, list(servers), merge, _FAN_IN if may_merge else len(replies))
+
+        try:
+            yield _core.Link(layout.outline, self.least_memory(), ask)
+        finally:
+            servers.clear()
+
+    def regrouped(self, deal: Callable[[int, Part], Sequence[Any]], join: Callable[..., Any]) -> "DaskParts":
+        """A new part for each worker. `deal(count, part)` has a piece for each of them, and `join` makes its data."""
+        result = DaskParts(self._client)
+        result._homes, result._are_numbered = list(dict.fromkeys(self._homes)), False
+        hands = self.submit_each(functools.partial(deal, len(result._homes)))
+        for number, home in enumerate(result._homes):
+            pieces = [
+                self._submit(dealer, operator.getitem, hand, number)
+                for dealer, hand in zip(self._homes, hands, strict=True)
+            ]
+            result._parts.append(self._submit(home, _joined_part, join, *pieces))
+        return result

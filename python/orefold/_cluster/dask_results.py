@@ -1,0 +1,74 @@
+"""A result for each row of Dask's data, as a lazy collection."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pyarrow as pa
+
+from orefold._cluster.dask_partitions import lengths_of, partitions_of
+from orefold._cluster.dask_parts import current_client, delayed_parts
+from orefold._cluster.dask_workers import Task, Terms, run_on_partition
+from orefold._cluster.parts import Part, is_empty
+
+
+def _unless_empty(function: Callable[[Any], Any], empty: Any, partition: Any) -> Any:
+    return empty if is_empty(partition) else function(partition)
+
+
+def _on_partitions(function: Callable[[Any], Any], partitions: list[Any], is_on_client: bool) -> list[Any]:
+    """With `is_on_client`, the partitions come here now, one at a time, as the function needs the client."""
+    if is_on_client:
+        return [dask.delayed(function(partition.compute()), traverse=False) for partition in partitions]
+    task = dask.delayed(
+        Task(function, Terms.among(current_client()), None if len(partitions) > 1 else 1), traverse=False
+    )
+    return [dask.delayed(run_on_partition)(task, number, partition) for number, partition in enumerate(partitions)]
+
+
+def _as_array(blocks: list[Any], lengths: tuple[float, ...], empty: Any) -> da.Array:
+    arrays = [
+        da.from_delayed(block, (length, *empty.shape[1:]), meta=empty)
+        for block, length in zip(blocks, lengths, strict=True)
+    ]
+    return da.concatenate(arrays)
+
+
+def lazily(function: Callable[[Any], Any], data: Any, sample: Any, is_on_client: bool = False) -> Any:
+    """`function` of each partition. `sample` is its result for some rows: an array, or a tuple of them."""
+    empty = tuple(array[:0] for array in sample) if isinstance(sample, tuple) else sample[:0]
+    blocks = _on_partitions(functools.partial(_unless_empty, function, empty), partitions_of(data), is_on_client)
+    if not isinstance(empty, tuple):
+        return _as_array(blocks, lengths_of(data), empty)
+    return tuple(_as_array([block[at] for block in blocks], lengths_of(data), one) for at, one in enumerate(empty))
+
+
+def _as_frame(function: Callable[[Any], pa.Table], frame: Any) -> Any:
+    return function(frame).to_pandas().set_axis(frame.index)
+
+
+def lazy_table(function: Callable[[Any], Any], data: Any) -> Any:
+    """For a function that gives a table for a table, and an array of the same shape for an array."""
+    if isinstance(data, da.Array):
+        return lazily(function, data, np.empty((0, data.shape[-1])))
+    import dask.dataframe as dd
+
+    of_frame = functools.partial(_as_frame, function)
+    empty = of_frame(data.head(1, npartitions=-1))[:0]
+    frames = _on_partitions(functools.partial(_unless_empty, of_frame, empty), partitions_of(data), False)
+    return dd.from_delayed(frames, empty, verify_meta=False)
+
+
+def _of_part(function: Callable[[Any, Any, Any], Any], part: Part) -> Any:
+    return None if is_empty(part.data) else function(part.data, part.y, part.weights)
+
+
+def each_now(
+    function: Callable[[Any, Any, Any], Any], data: Any, y: Any, weights: Any, is_on_client: bool
+) -> list[Any]:
+    """`function(rows, y, weights)` for each partition that has rows."""
+    results = _on_partitions(functools.partial(_of_part, function), delayed_parts(data, y, weights), is_on_client)
+    return [result for result in dask.compute(*results) if result is not None]

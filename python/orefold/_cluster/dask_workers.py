@@ -1,0 +1,153 @@
+"""What runs on Dask's workers."""
+
+import dataclasses
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from orefold import _core
+from orefold._cluster.parts import Part
+from orefold._config import Devices, changed_settings, current_settings, engine_settings
+from orefold._errors import Error
+
+_LEAST_SHARE_BYTES = 1 << 25
+
+
+def _this_worker() -> Any:
+    try:
+        return sys.modules["distributed"].get_worker() if "distributed" in sys.modules else None
+    except ValueError:
+        return None
+
+
+def _stop_if_cancelled(*_progress: Any) -> None:
+    """Dask cannot end a task that has begun, and only marks it."""
+    if worker := _this_worker():
+        task = worker.state.tasks.get(worker.get_current_task())
+        if task is None or task.state == "cancelled":
+            raise CancelledError
+
+
+class Seat(NamedTuple):
+    on_host: bytes
+    threads: int
+    memory: int
+
+    @classmethod
+    def of(cls, dask_worker: Any) -> "Seat":
+        """The other half of the worker's memory is for its partitions."""
+        if dask_worker is None:
+            return cls(_core.Ranks.seat(), _core.default_threads(None), sys.maxsize)
+        return cls(
+            _core.Ranks.seat(),
+            dask_worker.state.nthreads,
+            (dask_worker.memory_manager.memory_limit or sys.maxsize) // 2,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """The client's settings, and the workers that divide the hosts."""
+
+    seats: Mapping[str, Seat]
+    threads: int
+    memory_limit: int
+    technique: str
+
+    @classmethod
+    def among(cls, client: Any) -> "Terms":
+        seats = {} if client is None else dict(sorted(client.run(Seat.of, on_error="ignore").items()))
+        settings = current_settings()
+        return cls(seats, settings.threads, settings.memory_limit, settings.technique)
+
+    def _share_of(self, address: str, seat: Seat, calls: int = 1) -> _core.Ranks:
+        seats = {**self.seats, address: seat}
+        hosts, position = [one.on_host for one in seats.values()], list(seats).index(address)
+        whole = _core.Ranks.seated(hosts, position, seat.threads, seat.memory)
+        if calls == 1:
+            return whole
+        threads, memory = _core.default_threads(whole), _core.default_memory_limit(whole)
+        return _core.Ranks.seated(hosts, position, max(threads // calls, 1), _divided(memory, calls))
+
+    def least_memory(self) -> int:
+        shares = (self._share_of(address, seat) for address, seat in self.seats.items())
+        return self.memory_limit or min(
+            map(_core.default_memory_limit, shares), default=current_settings().host_memory()
+        )
+
+    def applied(self, calls: int | None = 1) -> AbstractContextManager[None]:
+        """On a worker, for one of so many calls that hold memory at once. `None` is one for each of its threads."""
+        worker = _this_worker()
+        seat = Seat.of(worker)
+        calls = calls or seat.threads
+        return changed_settings(
+            ranks=self._share_of(worker.address if worker else "", seat, calls),
+            threads=self.threads and max(self.threads // calls, 1),
+            memory_limit=_divided(self.memory_limit, calls),
+            technique=self.technique,
+            progress=False,
+            watch=_stop_if_cancelled,
+        )
+
+
+def _divided(memory: int, calls: int) -> int:
+    """Half is left for the passes over all of their rows."""
+    return memory if calls == 1 else max(memory // (2 * calls), min(memory, _LEAST_SHARE_BYTES))
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A function with its settings, which Dask takes for one value and does not look into."""
+
+    function: Callable[..., Any]
+    terms: Terms
+    calls: int | None = 1
+
+    def run(self, *arguments: Any) -> Any:
+        with self.terms.applied(self.calls):
+            return self.function(*arguments)
+
+
+def run(task: Task, *arguments: Any) -> Any:
+    return task.run(*arguments)
+
+
+def run_on_partition(task: Task, number: int | None, *arguments: Any) -> Any:
+    """Its errors count rows from its start, so they give its number."""
+    try:
+        return task.run(*arguments)
+    except Error as error:
+        if number is None:
+            raise
+        raise type(error)(f"Partition {number}: {error}") from None
+
+
+def merge_replies(request: bytes, *replies: bytes) -> bytes:
+    with engine_settings("cpu") as settings:
+        return _core.merge_replies(request, list(replies), settings)
+
+
+class Server:
+    """One worker's parts, for the length of one job. If Dask moves it or computes it again, it starts afresh."""
+
+    def __init__(self, open_part: Task, outline: bytes, device: Devices, first_rows: list[int], *parts: Part) -> None:
+        self._arguments: tuple[Any, ...] = open_part, outline, device, first_rows, *parts
+        self._server: _core.Server | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Server, self._arguments
+
+    def answer(self, request: bytes) -> bytes:
+        with self._lock:
+            self._server = self._server or self._start(*self._arguments)
+            return self._server.answer(request)
+
+    @staticmethod
+    def _start(open_part: Task, outline: bytes, device: Devices, first_rows: list[int], *parts: Part) -> _core.Server:
+        sources = list(zip(map(open_part.run, parts), first_rows, strict=True))
+        with open_part.terms.applied(), engine_settings(device) as settings:
+            return _core.Server(sources, outline, current_settings().host_memory() // 2, settings)

@@ -1,0 +1,97 @@
+"""How an estimator's public methods behave on a cluster."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from orefold._cluster.choice import is_for_dask
+from orefold._cluster.mpi import Method, all_gather, together
+from orefold._inputs import Rows, rows_of_array
+from orefold._scan import Scan
+
+if TYPE_CHECKING:
+    from orefold._estimator import Estimator
+
+Result = TypeVar("Result")
+
+
+def snapshot_of(model: "Estimator") -> Any:
+    """For workers to use later, whatever happens to the model meanwhile."""
+    model._require_fitted()
+    if model._needs_client():
+        return model
+    snapshot: Any = copy.copy(model)
+    vars(snapshot).pop("labels_", None)
+    return snapshot
+
+
+def _call(model: Any, name: str, arguments: tuple[Any, ...], options: dict[str, Any], data: Any) -> Any:
+    return inspect.unwrap(getattr(type(model), name))(model, data, *arguments, **options)
+
+
+def _concatenated(results: list[Any]) -> Any:
+    if isinstance(results[0], tuple):
+        return tuple(map(np.concatenate, zip(*results, strict=True)))
+    return np.concatenate(results)
+
+
+def _row_of_zeros(model: "Estimator", data: Any) -> Rows:
+    """Its result has the shape and the type of the data's."""
+    if hasattr(data, "dtype"):
+        model._require_width(data.shape[-1] if data.ndim == 2 else 1)
+    kinds = (
+        [data.dtype]
+        if hasattr(data, "dtype")
+        else [
+            kind
+            for name, kind in data.dtypes.items()
+            if name in model._column_names() and name not in getattr(model, "categories_", ())
+        ]
+    )
+    is_float32 = all(kind == np.float32 for kind in kinds)
+    return rows_of_array(np.zeros((1, model.n_features_in_), np.float32 if is_float32 else np.float64))
+
+
+def _on_dask(model: "Estimator", name: str, given: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    from orefold._cluster.dask_results import lazily
+
+    snapshot = snapshot_of(model)
+    function = functools.partial(_call, snapshot, name, arguments, options)
+    data = given.spread.data if isinstance(given, Rows) and given.spread else given
+    if isinstance(data, Scan):  # The command line's, which wants the result at once.
+        if model._needs_client():
+            return function(data._piece(0, 1))
+        spread = model._read_new_rows(given).spread
+        assert spread is not None
+        return _concatenated(spread.each(function))
+    on_cpu = snapshot if model._needs_client() else copy.copy(snapshot).set_params(device="cpu")
+    sample = _call(on_cpu, name, arguments, options, _row_of_zeros(model, data))
+    return lazily(function, data, sample, model._needs_client())
+
+
+def per_row(method: Method) -> Method:
+    """It has a result for each row of `X`. A rank gets that of its own rows, and Dask's data a lazy one."""
+
+    @functools.wraps(method)
+    def wrapper(self: "Estimator", *arguments: Any, **options: Any) -> Any:
+        data = arguments[0] if arguments else options.get("X")
+        with together():
+            if not is_for_dask(data.spread.data if isinstance(data, Rows) and data.spread else data):
+                return method(self, *arguments, **options)
+            options.pop("X", None)
+            return _on_dask(self, method.__name__, data, arguments[1:], options)
+
+    return cast("Method", wrapper)
+
+
+def for_each_part(model: "Estimator", method: Callable[..., Result], data: Any, y: Any, weights: Any) -> list[Result]:
+    """`method(model, rows, y, weights)` for each rank's rows or each partition, or just once."""
+    if not is_for_dask(data):
+        return all_gather(method(model, data, y, weights))
+    from orefold._cluster.dask_results import each_now
+
+    return each_now(functools.partial(method, snapshot_of(model)), data, y, weights, model._needs_client())

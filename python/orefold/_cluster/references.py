@@ -1,0 +1,114 @@
+"""The rows of a model of neighbours that was fitted on a cluster.
+
+If every process has room for them all, each gets a copy, and a search needs no messages. Otherwise they stay where they
+are, and each batch of queries is a pass.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._arrays import is_mapped_file, on_host
+from orefold._cluster.mpi import all_gather, concatenated, own_rank, several_ranks
+from orefold._cluster.rows import Spread, read_rows
+from orefold._config import Devices, current_settings
+from orefold._errors import InputError, LimitError
+from orefold._inputs import Rows
+from orefold._references import Plain, References, encode, job_of
+
+_FEATURE_FIELDS = ("categories", "on_missing", "fill", "mean", "scale")
+
+
+class _OnRanks(References):
+    def __init__(self, rows: Plain, own: range, total: int) -> None:
+        super().__init__(rows, own)
+        self._layout = own, total
+
+    def whole(self) -> Any:
+        raise LimitError(
+            "The model's rows take over a quarter of a rank's memory limit, so each rank has kept only its own. To "
+            "save it, fit it with a higher memory_limit."
+        )
+
+    def _answer_own(
+        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+    ) -> tuple[Any, Any]:
+        return self._answer(device, question, rows, known, self.own_rows().start)
+
+    @contextmanager
+    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
+        own, total = self._layout
+        counts = all_gather(len(own))
+        if not several_ranks() or (sum(counts[: own_rank()]), sum(counts)) != (own.start, total):
+            raise InputError("The model's rows are spread over ranks. Ask it with those ranks, in of.config(comm=...).")
+        with job_of(rows, device) as job:
+            yield job
+
+
+class _OnWorkers(References):
+    needs_client = True
+
+    def __init__(self, values: Any) -> None:
+        super().__init__(Plain(values, False))
+        self._spread_rows: Rows | None = None
+
+    def _answer_own(
+        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+    ) -> tuple[Any, Any]:
+        starts = np.cumsum([0, *rows.values.chunks[0]]).tolist()
+        answers = [
+            self._answer(device, question, Plain(np.ascontiguousarray(block), False), known, start)
+            for block, start in zip(rows.values.blocks, starts, strict=False)
+        ]
+        doubles, integers = (None if some[0] is None else np.concatenate(some) for some in zip(*answers, strict=True))
+        return doubles, integers
+
+    @contextmanager
+    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
+        spread_rows, self._spread_rows = self._spread_rows or read_rows(rows.values), None
+        with spread_rows.job(device) as job:
+            yield job
+        self._spread_rows = spread_rows  # A failure has cancelled them.
+
+
+def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> NDArray[Any]:
+    features = _core.Features()
+    for name, value in fields.items():
+        setattr(features, name, value)
+    return np.asarray(encode(rows, "cpu", metric, features)[0].values)
+
+
+def _from_workers(spread: Spread, metric: str, features: _core.Features, width: int) -> References:
+    import dask.array as da
+
+    from orefold._cluster.dask_parts import DaskParts
+
+    assert isinstance(spread.parts, DaskParts)
+    function = functools.partial(_encoded, metric, {name: getattr(features, name) for name in _FEATURE_FIELDS})
+    if _has_room(spread, width, min(spread.parts.least_memory(), current_settings().host_memory())):
+        return References(Plain(np.concatenate(spread.each(function)), False))
+    blocks = zip(spread.parts.delayed_each(spread.on_parts(function)), spread.layout.counts, strict=True)
+    arrays = [da.from_delayed(block, (count, width), np.float64) for block, count in blocks if count]
+    return _OnWorkers(da.concatenate(arrays))
+
+
+def _has_room(spread: Spread, width: int, memory: int) -> bool:
+    return 8 * width * sum(spread.layout.counts) <= memory // 4
+
+
+def spread_references(spread: Spread, own: Plain, metric: str, features: _core.Features) -> References:
+    """`own` are the encoded rows of this process."""
+    if spread.is_remote:
+        columns = int(np.maximum(features.categories, 1).sum()) or own.values.shape[1]
+        return _from_workers(spread, metric, features, columns + (metric == "cosine"))
+    counts = spread.layout.counts
+    given = range(sum(counts[: own_rank()]), sum(counts[: own_rank() + 1]))
+    if not _has_room(spread, own.values.shape[1], min(all_gather(current_settings().host_memory()))):
+        return _OnRanks(own, given, sum(counts))
+    values = concatenated(on_host(own.values), everywhere=True)
+    return References(Plain(values, is_mapped_file(values)), given)

@@ -1,0 +1,230 @@
+"""An estimator's rows in parts. Each is read alone, and then all are given the same columns, categories and classes."""
+
+import dataclasses
+import functools
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._arrays import on_host
+from orefold._categories import Categories, mixed_column, require_few_enough, sorted_values
+from orefold._cluster.choice import parts_of
+from orefold._cluster.mpi import concatenated
+from orefold._cluster.parts import Layout, Part, Parts, is_empty, layout_of
+from orefold._config import Devices
+from orefold._errors import InputError, NoRows
+from orefold._inputs import Expected, Rows, read_own_rows, rows_of_array
+from orefold._labels import Labels
+from orefold._scan import source_of
+from orefold._sources import Source, listing
+from orefold._text_types import common_guesses
+
+Result = TypeVar("Result")
+
+
+class _Findings(NamedTuple):
+    """What reading has shown of one part, or of all."""
+
+    columns: int
+    names: list[str] | None
+    categories: Categories
+    classes: NDArray[Any] | None
+    target_shape: tuple[int, ...] | None  # Of one row's.
+
+    @classmethod
+    def of(cls, rows: Rows) -> "_Findings":
+        classes = None if rows.labels is None else rows.labels.classes
+        shape = None if rows.targets is None else rows.targets.shape[1:]
+        return cls(rows.columns, rows.names, rows.categories, classes, shape)
+
+    @classmethod
+    def uniting(cls, parts: Sequence["_Findings"]) -> "_Findings":
+        first = parts[0]
+        if len({(part.classes is None, part.target_shape) for part in parts}) > 1:
+            raise InputError("The parts of the data differ in y: some have none, or other numbers of targets.")
+        categories = {}
+        for name in dict.fromkeys(name for part in parts for name in part.categories):
+            categories[name] = sorted_values(name, [value for part in parts for value in part.categories.get(name, ())])
+            require_few_enough(name, categories[name])
+        classes = None
+        if all_classes := [part.classes for part in parts if part.classes is not None]:
+            sorted_values("y", [value for some in all_classes for value in some.tolist()])
+            classes = np.unique(np.concatenate(all_classes))
+        ordered = {name: categories[name] for name in first.names or categories if name in categories}
+        return first._replace(categories=ordered, classes=classes)
+
+    def without_rows(self) -> Rows:
+        return dataclasses.replace(
+            rows_of_array(np.empty((0, self.columns), np.float32), self.names),
+            categories=self.categories,
+            labels=None if self.classes is None else Labels(self.classes, np.empty(0, np.int32)),
+            targets=None if self.target_shape is None else np.empty((0, *self.target_shape)),
+        )
+
+
+def _data_of(part: Part) -> Any:
+    return part.made("data", lambda: source_of(part.data) or part.data)
+
+
+def _features_of(part: Part) -> list[str] | None:
+    data = None if is_empty(part.data) else _data_of(part)
+    others = [name for name in (part.y, part.weights) if isinstance(name, str)]
+    return [name for name in data.columns if name not in others] if isinstance(data, Source) else None
+
+
+def _in_one_order(parts: Parts, expected: Expected) -> Expected:
+    """Tables are matched by name, as the files of a scan are."""
+    if expected.names is not None:
+        return expected
+    first, *others = [names for names in parts.each(_features_of) if names] or [[]]
+    if odd := next((set(first) ^ set(names) for names in others if set(names) != set(first)), None):
+        raise InputError(f"Only some parts of the data have the column {listing(sorted(odd))}.")
+    return expected if all(names == first for names in others) else dataclasses.replace(expected, names=first)
+
+
+def _read_alone(expected: Expected, part: Part) -> tuple[Rows | None, dict[str, pa.DataType]]:
+    """With the types that a text file's columns have come to."""
+    guessed = dict(expected.guessed or {})
+
+    def read() -> tuple[Rows | None, dict[str, pa.DataType]]:
+        if is_empty(part.data):
+            if not (part.y is None or isinstance(part.y, str) or is_empty(part.y)):
+                raise InputError("y has entries, but the data has no rows.")
+            return None, {}
+        own = dataclasses.replace(expected, guessed=guessed)
+        try:
+            return read_own_rows(_data_of(part), part.weights, own, part.y), guessed
+        except NoRows:
+            return None, {}
+
+    rows, reached = part.made("alone", read)
+    if any(guessed.get(name, kind) != kind for name, kind in reached.items()):
+        return part.made("alone again", read, tuple(guessed.items()))
+    return rows, reached
+
+
+def _findings_in(expected: Expected, part: Part) -> tuple[_Findings | None, dict[str, pa.DataType]]:
+    rows, guessed = _read_alone(expected, part)
+    return None if rows is None else _Findings.of(rows), guessed
+
+
+class _Ready(NamedTuple):
+    rows: Rows
+    outline: tuple[bytes, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Recipe:
+    """All that is needed to read a part as one of the whole."""
+
+    expected: Expected
+    whole: _Findings
+    version: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
+
+    def ready(self, part: Part) -> _Ready | None:
+        return part.made("ready", lambda: self._prepare(part), self.version)
+
+    def _prepare(self, part: Part) -> _Ready | None:
+        rows, _ = _read_alone(self.expected, part)
+        if rows is None:
+            return None
+        if rows.categories != self.whole.categories:
+            if rows.recode is None:
+                raise mixed_column(next(iter(self.whole.categories)))
+            source = rows.recode(self.whole.categories)
+            rows = dataclasses.replace(rows, open=lambda _device: source, categories=self.whole.categories)
+        if rows.labels is not None and self.whole.classes is not None:
+            rows = dataclasses.replace(rows, labels=rows.labels.among(self.whole.classes))
+        try:
+            with rows.job("auto") as job:
+                return _Ready(rows, _core.outline_of(job))
+        except NoRows:
+            return None
+
+    def measure(self, part: Part) -> tuple[tuple[bytes, int] | None, Any]:
+        """The outline, and the rows of each class."""
+        if (ready := self.ready(part)) is None:
+            return None, 0
+        return ready.outline, 0 if ready.rows.labels is None else ready.rows.labels.counts()
+
+    def apply(self, function: Callable[[Rows], Result], part: Part) -> Result | None:
+        ready = self.ready(part)
+        return None if ready is None else function(ready.rows)
+
+
+def _source_among(classes: NDArray[Any] | None, device: Devices, rows: Rows) -> _core.Source:
+    if rows.labels is not None and classes is not None:
+        rows = dataclasses.replace(rows, labels=rows.labels.among(classes))
+    return rows.source(device)
+
+
+def _target_of(rows: Rows) -> NDArray[Any]:
+    return np.asarray(rows.targets if rows.labels is None else on_host(rows.labels.codes))
+
+
+@dataclasses.dataclass(frozen=True)
+class Spread:
+    data: Any  # As the caller gave it.
+    parts: Parts
+    recipe: _Recipe
+    layout: Layout
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether this process only drives."""
+        return self.parts.own is None
+
+    def on_parts(self, function: Callable[[Rows], Result]) -> Callable[[Part], Any]:
+        return functools.partial(self.recipe.apply, function)
+
+    def each(self, function: Callable[[Rows], Result]) -> list[Result]:
+        """For the parts that have rows."""
+        results = self.parts.each(self.on_parts(function))
+        return [result for result, count in zip(results, self.layout.counts, strict=True) if count]
+
+    def link(self, device: Devices, labels: Labels | None) -> AbstractContextManager[_core.Link | None]:
+        source = functools.partial(_source_among, None if labels is None else labels.classes, device)
+        return self.parts.link(self.on_parts(source), self.layout, device)
+
+
+def whole_target(rows: Rows, *, everywhere: bool) -> NDArray[Any]:
+    """The codes of the labels, or the targets, of all parts. Unless `everywhere`, only the first rank gets them."""
+    if rows.spread is not None and rows.spread.is_remote:
+        return np.concatenate(rows.spread.each(_target_of))
+    return concatenated(_target_of(rows), everywhere=everywhere)
+
+
+def _agree(parts: Parts, expected: Expected) -> _Recipe:
+    expected = _in_one_order(parts, expected)
+    while True:
+        findings, guesses = zip(*parts.each(functools.partial(_findings_in, expected)), strict=True)
+        expected = dataclasses.replace(expected, guessed=(common := common_guesses(guesses)))
+        if all(guessed.items() <= common.items() for guessed in guesses):
+            break
+    if not any(findings):
+        raise NoRows
+    return _Recipe(expected, _Findings.uniting(list(filter(None, findings))))
+
+
+def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = None, y: Any = None) -> Rows:
+    """Wherever they are. With a table, `sample_weight` and `y` may name columns."""
+    if isinstance(data, Rows):
+        return data
+    expected = expected or Expected()
+    parts = parts_of(data, y, sample_weight)
+    if parts is None:
+        return read_own_rows(data, sample_weight, expected, y)
+    recipe = _agree(parts, expected)
+    outlines, class_counts = zip(*parts.each(recipe.measure), strict=True)
+    if not any(outlines):
+        raise NoRows
+    ready = None if parts.own is None else recipe.ready(parts.own)
+    rows = recipe.whole.without_rows() if ready is None else ready.rows
+    labels = None if rows.labels is None else rows.labels._replace(spread_counts=np.asarray(sum(class_counts)))
+    return dataclasses.replace(rows, labels=labels, spread=Spread(data, parts, recipe, layout_of(list(outlines))))

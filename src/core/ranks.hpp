@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "core/allotment.hpp"
+#include "core/archive.hpp"
+#include "orefold/detail/communicator.hpp"
+
+namespace orefold::detail {
+
+/// The processes that make one call together. A lone process is a group of one, whose exchanges return at once.
+///
+/// Every exchange starts with a meeting at which each rank says what it is about to do. A rank that fails says so from
+/// `leave`, at whichever meeting the others reach next, and they throw Halted. So no rank waits for one that has
+/// failed.
+class Ranks {
+ public:
+  /// Unwinds a rank to its `leave`, which tells it why.
+  struct Halted : std::exception {
+    const char* what() const noexcept override { return "Another rank has failed."; }
+  };
+
+  struct Failure {
+    int rank;  ///< The lowest that failed.
+    Bytes report;
+    bool is_everywhere;  ///< Whether all ranks gave this same report.
+  };
+
+  /// A lone process. With an allotment, it shares its host with others.
+  explicit Ranks(std::optional<Allotment> allotment = {}) : allotment_(allotment) {}
+
+  /// Every rank must call it. Longer messages than `piece_bytes` go in pieces, since MPI counts bytes in an int.
+  explicit Ranks(std::unique_ptr<Communicator> communicator, Index piece_bytes = Index{1} << 30);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  const std::optional<Allotment>& allotment() const { return allotment_; }
+
+  /// Each public call lies between these two. Only the outermost pair does anything.
+  void enter();
+
+  /// `report` describes this rank's error, if it has one. All ranks get the same answer.
+  std::optional<Failure> leave(const std::optional<Bytes>& report);
+
+  std::vector<Index> all_gather(Index own);
+  Index least(Index own);
+  Index most(Index own);
+  void wait_for_all() { least(0); }
+
+  /// Throws an InputError unless all ranks have the same archive.
+  void require_same(const Bytes& archive);
+
+  Bytes broadcast(int root, Bytes bytes);
+  std::vector<Bytes> all_gather(Bytes own);
+
+  /// Sends `parcels[r]` to rank r, and returns those that were for this one.
+  std::vector<Bytes> all_to_all(std::vector<Bytes> parcels);
+
+  /// Merges in a binary tree: a rank `absorb`s what later ranks `save`, and then saves for an earlier one. Every rank
+  /// gets what rank 0 saves last.
+  Bytes all_reduce(const std::function<Bytes()>& save, const std::function<void(Bytes)>& absorb);
+
+ private:
+  enum class Purpose : std::uint8_t { gather, compare, broadcast, shuffle, reduce, finish, fail };
+
+  struct Word {
+    Index purpose;
+    Index value;
+  };
+
+  std::vector<Word> words_of_all(Purpose purpose, Index value);
+  std::vector<Index> meet(Purpose purpose, Index value = 0);
+
+  std::vector<Bytes> collect(Bytes own, std::span<const Index> sizes);
+  void spread(int root, Bytes& bytes, Index size);
+  void send(int to, const Bytes& bytes);
+  Bytes receive(int from);
+
+  std::unique_ptr<Communicator> communicator_;
+  Index piece_bytes_ = 0;
+  int rank_ = 0;
+  int size_ = 1;
+  std::optional<Allotment> allotment_;
+  int depth_ = 0;
+  bool is_halted_ = false;
+};
+
+}  // namespace orefold::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+// Giving items their codes, within one store and across the stores of several processes.
+
+#include "core/archive.hpp"
+#include "data/baskets/store.hpp"
+
+namespace orefold {
+
+/// Sets the codes of a vocabulary that has its names, given the count of each name.
+void assign_codes(Vocabulary& vocabulary, std::span<const Index> counts);
+
+/// Gives the store this vocabulary, with the store's own `pairs`. `names` has the name of each number in its baskets.
+void recode(Context& context, BasketStore& store, Vocabulary vocabulary, std::span<const Item> names);
+
+/// The same, for a store that has a vocabulary already, all of whose names are in `whole`.
+void adopt(Context& context, BasketStore& store, Vocabulary whole);
+
+/// The vocabulary of all the parts' baskets, but for its `pairs`. With `may_be_integers`, some parts may have taken
+/// text for integers.
+Vocabulary united(std::span<const Vocabulary> parts, bool may_be_integers);
+
+/// Gives the stores of all the context's ranks the vocabulary of all their baskets.
+void unite_with_ranks(Context& context, BasketStore& store, bool may_be_integers);
+
+Bytes bytes_of_vocabulary(const Vocabulary& vocabulary);
+Vocabulary parse_vocabulary(std::span<const std::byte> bytes);
+
+}  // namespace orefold

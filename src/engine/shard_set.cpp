@@ -1,0 +1,163 @@
+#include "engine/shard_set.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+namespace orefold {
+namespace {
+
+/// A sink may use the call's threads to fetch from a GPU, which only one member can do at a time.
+class SerialSink final : public Sink {
+ public:
+  explicit SerialSink(Sink* sink) : sink_(sink) {}
+
+  void write(Index first_row, Index rows, const std::byte* output, Place from) override {
+    const std::scoped_lock lock(mutex_);
+    sink_->write(first_row, rows, output, from);
+  }
+
+ private:
+  Sink* sink_;
+  std::mutex mutex_;
+};
+
+void merge_into(Context& context, Reduction part, std::optional<Reduction>& total) {
+  if (total) return total->merge(context, part);
+  total = std::move(part);
+}
+
+/// Calls `use(positions, found)` with what a shard has of the rows, and where among them.
+void gather_from(Shard& shard, std::span<const Index> rows, const auto& use) {
+  std::vector<Index> positions;
+  std::vector<Index> own;
+  for (Index position = 0; position < std::ssize(rows); ++position) {
+    if (rows[position] < shard.first_row() || rows[position] >= shard.first_row() + shard.rows()) continue;
+    positions.push_back(position);
+    own.push_back(rows[position]);
+  }
+  if (!own.empty()) use(positions, shard.gather(own));
+}
+
+void put_in_place(std::span<const Index> positions, const Gathered& found, Gathered& all) {
+  for (Index number = 0; number < std::ssize(positions); ++number) {
+    all.weights.at(positions[number]) = found.weights.at(number);
+    std::ranges::copy(found.rows[number], all.rows[positions[number]].begin());
+  }
+}
+
+}  // namespace
+
+ShardSet::ShardSet(Context& context, const Outline& whole, std::vector<Part> parts, const Workload& workload)
+    : Dataset(context, whole.schema), rows_(whole.rows), parts_(std::move(parts)) {
+  std::erase_if(parts_, [&](const Part& part) { return part.source->count_rows(context) == 0; });
+  if (parts_.empty()) return;
+  std::vector<Source*> sources(parts_.size());
+  std::ranges::transform(parts_, sources.begin(), [](const Part& part) { return part.source.get(); });
+  const std::vector<Place> places = choose_places(context, sources, workload);
+  place_ = places.front();
+  if (places.size() > 1) team_.emplace(context, places);
+  for (const auto& [source, first_row] : parts_) {
+    if (!team_) {
+      shards_.push_back({open_shard(context, source, workload, place_, first_row), 0});
+      continue;
+    }
+    const Index rows = source->count_rows(context);
+    for (int member = 0; member < team_->size(); ++member) {
+      const Index first = rows * member / team_->size();
+      const Index count = rows * (member + 1) / team_->size() - first;
+      if (count == 0) continue;
+      const std::shared_ptr<Source> slice = source->slice(context, first, count);
+      slice->attach(source->attached().slice(first, count));
+      shards_.push_back(
+          {open_shard(team_->context(member), slice, workload, places[member], first_row + first), member});
+    }
+  }
+  encode_shards();
+}
+
+void ShardSet::encode_shards() {
+  for (const Held& held : shards_) {
+    Encoding own = encoding();
+    own.widens = own.widens || held.shard->precision() != precision();
+    held.shard->encode(std::move(own));
+  }
+}
+
+Index ShardSet::room() const {
+  Index least = context().budget(host).available();
+  for (const Held& held : shards_) least = std::min(least, held.shard->room());
+  // Each member may have a shard's result beside its total.
+  return shards_.size() > 1 ? least / (2 * Index{members()}) : least;
+}
+
+void ShardSet::run_member(int member, const Pass& pass, Sink* sink, std::optional<Reduction>& total) {
+  for (const auto& [shard, owner] : shards_) {
+    if (owner != member) continue;
+    // A shard that is short of memory drops only its own caches.
+    for (const Held& other : shards_) {
+      if (shard->budget().available() >= shard->budget().limit() / 8) break;
+      if (other.member == member && other.shard != shard) other.shard->drop_caches();
+    }
+    merge_into(shard->context(), shard->run(pass, sink), total);
+  }
+}
+
+Reduction ShardSet::run(const Pass& pass, Sink* sink) {
+  std::optional<Reduction> total;
+  if (team_) {
+    SerialSink serial(sink);
+    std::vector<std::optional<Reduction>> results(members());
+    team_->run([&](int member) { run_member(member, pass, sink != nullptr ? &serial : nullptr, results[member]); });
+    for (std::optional<Reduction>& result : results) {
+      if (result) merge_into(context(), std::move(*result), total);
+    }
+  } else {
+    run_member(0, pass, sink, total);
+  }
+  return total ? std::move(*total) : pass.reduction(columns());
+}
+
+Gathered ShardSet::gather(std::span<const Index> rows) {
+  Gathered all = room_to_gather(std::ssize(rows));
+  for (const Held& held : shards_) {
+    gather_from(*held.shard, rows,
+                [&](const auto& positions, const Gathered& found) { put_in_place(positions, found, all); });
+  }
+  return all;
+}
+
+Bytes ShardSet::gather_own(std::span<const Index> rows) {
+  std::vector<Index> all_positions;
+  Gathered all = room_to_gather(0);
+  for (const Held& held : shards_) {
+    gather_from(*held.shard, rows, [&](const auto& positions, const Gathered& found) {
+      all_positions.insert(all_positions.end(), positions.begin(), positions.end());
+      all.rows.append(found.rows.values);
+      all.weights.insert(all.weights.end(), found.weights.begin(), found.weights.end());
+    });
+  }
+  Archive archive;
+  archive.put("positions", all_positions);
+  archive.put("values", all.rows.values);
+  archive.put("weights", all.weights);
+  return archive.to_bytes();
+}
+
+Gathered assemble(Gathered room, std::span<const Bytes> messages) {
+  for (const Bytes& message : messages) {
+    const Archive archive = Archive::parse(message);
+    const Gathered found{{room.rows.columns, archive.get<std::vector<double>>("values")},
+                         archive.get<std::vector<double>>("weights")};
+    put_in_place(archive.get<std::vector<Index>>("positions"), found, room);
+  }
+  return room;
+}
+
+void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,
+            std::optional<Reduction>& total) {
+  Reduction received = pass.reduction(columns);
+  received.load(context, message);
+  merge_into(context, std::move(received), total);
+}
+
+}  // namespace orefold

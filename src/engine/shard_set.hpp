@@ -1,0 +1,66 @@
+#pragma once
+
+#include "engine/outline.hpp"
+#include "engine/shard.hpp"
+#include "engine/team.hpp"
+
+namespace orefold {
+
+/// The rows of a dataset that this process holds. Each part is split evenly over the devices, which work at once.
+class ShardSet : public Dataset {
+ public:
+  struct Part {
+    std::shared_ptr<Source> source;
+    Index first_row;
+  };
+
+  /// The parts are in the order of their rows. Those without rows are left out.
+  ShardSet(Context& context, const Outline& whole, std::vector<Part> parts, const Workload& workload);
+
+  Index rows() const override { return rows_; }
+  std::optional<Index> known_rows() const override { return rows_; }
+  Index room() const override;
+  Place place() const override { return place_; }
+
+  /// Over the rows that are here.
+  Reduction run(const Pass& pass, Sink* sink) override;
+
+  /// Rows that are elsewhere stay zeros.
+  Gathered gather(std::span<const Index> rows) override;
+
+  bool is_empty() const { return shards_.empty(); }
+
+  /// Those of the rows that are here, as a message for `assemble`.
+  Bytes gather_own(std::span<const Index> rows);
+
+ protected:
+  void encoding_changed() override { encode_shards(); }
+
+ private:
+  void encode_shards();
+  void run_member(int member, const Pass& pass, Sink* sink, std::optional<Reduction>& total);
+  int members() const { return team_ ? team_->size() : 1; }
+
+  struct Held {
+    std::unique_ptr<Shard> shard;
+    int member;
+  };
+
+  Index rows_;
+  Place place_ = host;
+  std::vector<Part> parts_;  // The shards may point into them.
+  std::optional<Team> team_;
+  std::vector<Held> shards_;
+};
+
+/// A reduction that travels is in memory several times over: as itself, as arrays and as bytes, on both sides.
+inline constexpr Index copies_in_transit = 5;
+
+/// Fills `room` from what every process's `gather_own` gave.
+Gathered assemble(Gathered room, std::span<const Bytes> messages);
+
+/// Merges a reduction that came as bytes into `total`, which has none to begin with.
+void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,
+            std::optional<Reduction>& total);
+
+}  // namespace orefold
