@@ -15,6 +15,13 @@ endforeach()
 add_executable(cube cube.cpp)
 target_link_libraries(cube PRIVATE orefold::orefold)
 
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+if(MPI_FOUND)
+  add_executable(ranks ranks.cpp)
+  target_link_libraries(ranks PRIVATE orefold::orefold MPI::MPI_CXX)
+endif()
+
 # Compiled by nvcc, the others run on a GPU too.
 option(WITH_CUDA "Compile the examples with nvcc" ${orefold_WITH_CUDA})
 if(WITH_CUDA)

@@ -107,7 +107,8 @@ class _Neighbors(NumericEstimator):
         references = References(plain)
         if rows.spread is not None:
             references = spread_references(rows.spread, plain, self.metric, encoded.features)
-        references.prepare(self.device)
+        if rows.spread is None or not rows.spread.is_remote:  # A client may lack the workers' devices.
+            references.prepare(self.device)
         attributes |= self._feature_attributes(rows, encoded.features)
         self._set_fitted(
             rows,

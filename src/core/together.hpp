@@ -15,7 +15,7 @@ template <class Call>
 auto together(const Config& config, const Call& call) {
   std::optional<std::invoke_result_t<Call>> result;
   run_together(config, [&] { result.emplace(call()); });
-  return std::move(result).value();  // NOLINT(bugprone-unchecked-optional-access)
+  return std::move(result).value();
 }
 
 }  // namespace orefold

@@ -48,7 +48,13 @@ class OpenData {
   /// Returns `work(call)`, as one public call of all the ranks.
   template <class Work>
   static auto call(Data& data, const Work& work) {
-    return together(of(data).context_.config(), [&] { return work(Call(data)); });
+    OpenData& open = of(data);
+    try {
+      return together(open.context_.config(), [&] { return work(Call(data)); });
+    } catch (...) {
+      if (open.context_.ranks().size() > 1) open.dataset_.reset();  // Another rank may have failed to open its own.
+      throw;
+    }
   }
 
   /// Makes the source, given the budget for the host.

@@ -43,7 +43,7 @@ class RankDataset final : public ShardSet {
       total.reset();
       absorb(context(), pass, columns(), merged, total);
     }
-    return std::move(total).value();  // NOLINT(bugprone-unchecked-optional-access): some rank has rows.
+    return std::move(total).value();
   }
 
   Gathered gather(std::span<const Index> rows) override {

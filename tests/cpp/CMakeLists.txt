@@ -21,6 +21,7 @@ add_executable(orefold_tests
   neighbors_test.cpp
   planner_test.cpp
   random_test.cpp
+  ranks_test.cpp
   reduce_by_key_test.cpp
   reduce_test.cpp
   sharing_test.cpp
@@ -41,6 +42,7 @@ gtest_discover_tests(orefold_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 # Each public header must compile alone, with nothing from src/.
 file(GLOB public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/orefold/*.hpp)
+list(FILTER public_headers EXCLUDE REGEX /mpi.hpp$)  # It needs MPI, and examples/cpp/ranks.cpp compiles it.
 add_library(orefold_headers OBJECT)
 target_include_directories(orefold_headers PRIVATE ${PROJECT_SOURCE_DIR}/include)
 foreach(header IN LISTS public_headers)

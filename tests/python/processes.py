@@ -1,11 +1,27 @@
 """Programs in processes of their own."""
 
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
+
+# A waiting rank must give way to the others. The first is for MPICH, and the rest for Open MPI.
+MORE_RANKS_THAN_CORES = {
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+
+# For a cluster of Dask's.
+LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
 
 _PREAMBLE = """
 import numpy as np, orefold as of, os, pathlib, re, signal, sys, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a job in the background.
 def peak_memory():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 """
@@ -24,3 +40,14 @@ def output_of(program, *arguments):
     result = run_python(program, *arguments)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def run_ranks(count, *command, timeout=600, **options):
+    """Under the mpiexec that is beside Python, or else on the PATH."""
+    mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    assert mpiexec, "These tests need mpiexec, which the test group of pyproject.toml installs."
+    line = [mpiexec, "-n", str(count), *map(str, command)]
+    environment = os.environ | MORE_RANKS_THAN_CORES
+    return subprocess.run(
+        line, capture_output=True, text=True, timeout=timeout, check=False, env=environment, **options
+    )

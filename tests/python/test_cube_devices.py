@@ -62,7 +62,7 @@ def test_the_command_line_takes_several_gpus(gpu, orefold, tmp_path):
         ([], "empty"),
         (["cuda", "cpu"], "only 'cuda' or 'cuda:N', not 'cpu'"),
         ("cuda:0,", "not ''"),
-        ([0, 1], "must be a string"),
+        ([0, 1], "or a list of GPUs"),
         (["cuda"] * 65, "64 at most"),
     ],
 )

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import orefold as of
 from oracles import TECHNIQUES
+from processes import run_ranks
 
 BUILT = Path(os.environ.get("OREFOLD_EXAMPLES", Path(__file__).parents[2] / "build" / "examples"))
 ROWS = np.random.default_rng(0).random((30_000, 2))
@@ -52,6 +54,23 @@ def test_cube(plain_device, tmp_path):
         pytest.skip(f"tests/installed has not built {BUILT / 'host'}")
     output = subprocess.check_output([BUILT / "host" / "cube", tmp_path / "sales", plain_device], text=True)
     assert output.splitlines() == ["7 1", "8 2.5", "9 4", "0 7.5"]
+
+
+def test_ranks(tmp_path):
+    if not (BUILT / "host" / "ranks").exists():
+        pytest.skip(f"tests/installed has not built {BUILT / 'host' / 'ranks'}")
+    files = [tmp_path / f"{rank}.npy" for rank in range(3)]
+    for file, rows in zip(files, np.split(ROWS[:3000], [2000, 2000]), strict=True):
+        np.save(file, rows)
+    labels = of.KMeans(3, random_state=0).fit(ROWS[:3000]).labels_
+    expected = [[np.sum(labels == label), math.fsum(ROWS[:3000][labels == label, 0])] for label in range(3)]
+    np.testing.assert_array_equal(
+        np.loadtxt(run_ranks(3, BUILT / "host" / "ranks", *files).stdout.splitlines()), expected
+    )
+
+    failed = run_ranks(3, BUILT / "host" / "ranks", files[0], tmp_path / "absent.npy", files[2])
+    assert failed.returncode != 0
+    assert failed.stderr.count("Rank 1: ") == 3
 
 
 def test_custom_operation(run):

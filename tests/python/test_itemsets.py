@@ -202,7 +202,7 @@ def test_memory_follows_the_size_of_many_short_baskets(algorithm, plain_device):
 def plans_of(baskets, min_count, device):
     plans = []
     with engine_settings(device, plans.append) as settings:
-        found = baskets._store.itemsets(itemset_options(None, min_count, None, "all", "apriori"), settings, None)
+        found = baskets._store.itemsets(itemset_options(None, min_count, None, "all", "apriori"), settings, None, None)
     return pa.table(found), plans
 
 

@@ -43,7 +43,7 @@ std::vector<Item> names_within(const ItemNames& whole, const Vocabulary& part) {
   std::vector<Item> names;
   names.reserve(part.name_of.size());
   for (const Item name : part.name_of) {
-    names.push_back(whole.find(spelling_of(part.names, name)).value());  // NOLINT(bugprone-unchecked-optional-access)
+    names.push_back(whole.find(spelling_of(part.names, name)).value());
   }
   return names;
 }

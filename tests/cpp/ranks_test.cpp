@@ -1,0 +1,203 @@
+// The exchanges between ranks, and the public calls over them. Threads stand in for MPI, so that the sanitizers see
+// all.
+
+#include "core/ranks.hpp"
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <numeric>
+
+#include "core/together.hpp"
+#include "orefold/cube.hpp"
+#include "orefold/itemsets.hpp"
+#include "orefold/kmeans.hpp"
+#include "orefold/neighbors.hpp"
+#include "orefold/reduce.hpp"
+#include "orefold/tree.hpp"
+#include "support.hpp"
+
+namespace orefold {
+namespace {
+
+using testing::throws;
+
+/// So short that most messages go in pieces.
+constexpr Index longest_piece = 1000;
+
+class Post {
+ public:
+  void put(int from, int to, std::span<const std::byte> bytes) {
+    EXPECT_LE(std::ssize(bytes), longest_piece);
+    const std::scoped_lock lock(mutex_);
+    boxes_[{from, to}].emplace_back(bytes.begin(), bytes.end());
+    arrived_.notify_all();
+  }
+
+  void take(int from, int to, std::span<std::byte> bytes) {
+    std::unique_lock lock(mutex_);
+    std::deque<Bytes>& box = boxes_[{from, to}];
+    arrived_.wait(lock, [&] { return !box.empty(); });
+    ASSERT_EQ(box.front().size(), bytes.size());
+    std::ranges::copy(box.front(), bytes.begin());
+    box.pop_front();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::map<std::pair<int, int>, std::deque<Bytes>> boxes_;
+};
+
+class ThreadCommunicator final : public detail::Communicator {
+ public:
+  ThreadCommunicator(Post& post, int rank, int size) : post_(post), rank_(rank), size_(size) {}
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  void send(int to, std::span<const std::byte> bytes) override { post_.put(rank_, to, bytes); }
+  void receive(int from, std::span<std::byte> bytes) override { post_.take(from, rank_, bytes); }
+
+  void broadcast(int root, std::span<std::byte> bytes) override {
+    for (int to = 0; rank_ == root && to < size_; ++to) send(to, bytes);
+    receive(root, bytes);
+  }
+
+  void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
+    for (int to = 0; to < size_; ++to) send(to, own);
+    for (int from = 0; from < size_; ++from) receive(from, all.subspan(from * own.size(), own.size()));
+  }
+
+ private:
+  Post& post_;
+  int rank_;
+  int size_;
+};
+
+class OnRanks : public testing::OnDevice {
+ protected:
+  static constexpr Index rows = 700;
+  static constexpr Index columns = 3;
+  static constexpr std::array<Index, 6> starts{0, 0, 400, 401, rows, rows};
+
+  /// Calls `work(rank, config)` on five ranks, of which every other one keeps to the CPU.
+  static void on_five(const std::function<void(int, const Config&)>& work) {
+    Post post;
+    std::vector<std::future<void>> running;
+    running.reserve(5);
+    for (int rank = 0; rank < 5; ++rank) {
+      running.push_back(std::async(std::launch::async, [&, rank] {
+        Config own = config(1 + rank % 3);
+        if (rank == 2 || rank == 3) own.device = "cpu";
+        own.ranks = std::make_shared<Ranks>(std::make_unique<ThreadCommunicator>(post, rank, 5), longest_piece);
+        work(rank, own);
+      }));
+    }
+    for (std::future<void>& rank : running) rank.get();
+  }
+
+  template <class T>
+  static std::vector<T> share_of(const std::vector<T>& all, int rank) {
+    const Index width = std::ssize(all) / rows;
+    return {all.begin() + starts.at(rank) * width, all.begin() + starts.at(rank + 1) * width};
+  }
+
+  Matrix rows_of(int rank) const {
+    return row_major(values.data() + starts.at(rank) * columns, starts.at(rank + 1) - starts.at(rank), columns);
+  }
+
+  std::vector<double> values = testing::blobs<double>(rows, columns);
+  Matrix whole = row_major(values.data(), rows, columns);
+};
+
+TEST_P(OnRanks, KMeansAndNeighborsGiveTheBitsOfOneProcess) {
+  const kmeans::Options options{.clusters = 6, .max_iterations = 3};
+  const kmeans::Fit expected = kmeans::fit(whole, options);
+  const std::vector<Label> labels = kmeans::predict(expected.model, whole);
+  const neighbors::Found nearest = neighbors::search(whole, whole, {.k = 3, .metric = Metric::cosine});
+  on_five([&](int rank, const Config& own) {
+    const kmeans::Fit fit = kmeans::fit(rows_of(rank), options, own);
+    EXPECT_EQ(fit.model.centres, expected.model.centres);
+    EXPECT_EQ(kmeans::predict(fit.model, rows_of(rank), own), share_of(labels, rank));
+    const auto found = neighbors::search(rows_of(rank), rows_of(rank), {.k = 3, .metric = Metric::cosine}, own);
+    EXPECT_EQ(found.rows, share_of(nearest.rows, rank));
+  });
+}
+
+TEST_P(OnRanks, GrowOneTreeWhateverTheirMemory) {
+  std::vector<Label> labels(rows);
+  for (Index row = 0; row < rows; ++row) labels[row] = values[row * columns] > values[row * columns + 1] ? 1 : 0;
+  const tree::Options options{.max_depth = 3};
+  const tree::Model expected = tree::fit(whole, labels, options);
+  on_five([&](int rank, Config own) {
+    if (rank == 3) own.memory_limit = 500'000;
+    EXPECT_EQ(tree::fit(rows_of(rank), share_of(labels, rank), options, own).thresholds, expected.thresholds);
+  });
+}
+
+TEST_P(OnRanks, UniteTheirItemsAndTheirMembers) {
+  std::vector<Index> numbers(rows);
+  for (Index row = 0; row < rows; ++row) numbers[row] = row / 300;
+  on_five([&](int rank, const Config& own) {
+    const std::vector<Index> items = share_of(numbers, rank);
+    std::vector<Index> ends(items.size() + 1);
+    std::iota(ends.begin(), ends.end(), 0);
+    const auto frequent = itemsets::frequent(Baskets(ends, items, own), {.min_count = 101}, own);
+    EXPECT_EQ(frequent.size(), 2);
+    EXPECT_EQ(frequent[1].count, 300);
+
+    const cube::Rows facts = std::vector{cube::Array::of("number", items.data(), std::ssize(items))};
+    Cube cube = Cube::build(facts, {.dimensions = {"number"}}, own);
+    cube.append(facts, {}, own);
+    EXPECT_EQ(std::get<Index>(cube.sql("SELECT count(*) FROM facts WHERE number = 1").at(0, 0)), 600);
+  });
+}
+
+TEST_P(OnRanks, AnExceptionOfOneReachesAllAndSpoilsNothing) {
+  on_five([&](int rank, Config own) {
+    own.device = "cpu";
+    Data data(rows_of(rank), own);
+    const auto fail = [](Row<double> row, Updates<Count>& /*counts*/) {
+      if (row.number() == 400) throw std::range_error("a bad row");
+    };
+    const auto call = [&] { reduce(data, fail, Group<Count>{1}); };
+    EXPECT_TRUE(rank == 2 ? throws<std::range_error>(call, "a bad row") : throws<Error>(call, "Rank 2: a bad row"));
+    EXPECT_TRUE(throws<InputError>([&] { kmeans::fit(data, {.clusters = rank == 4 ? 0 : 2}); }, "Rank 4: The number"));
+    EXPECT_TRUE(throws<InputError>([&] { kmeans::fit(data, {.seed = rank == 1 ? 1U : 0U}); }, "The ranks disagree"));
+
+    const auto add = [](Row<double> row, Updates<Sum<Index>>& sums) { sums[0] += row.number(); };
+    EXPECT_EQ(std::get<0>(reduce(data, add, Group<Sum<Index>>{1}))[0], rows * (rows - 1) / 2);
+  });
+}
+
+TEST_P(OnRanks, AFailureWithinTheTreeOfMergesLeavesNoneWaiting) {
+  on_five([&](int rank, const Config& own) {
+    const auto save = [] { return Bytes(2500); };
+    const auto absorb = [&](const Bytes& /*later*/) {
+      if (rank == 2) throw LimitError("no room");
+    };
+    const auto call = [&] { together(own, [&] { return own.ranks->all_reduce(save, absorb); }); };
+    EXPECT_TRUE(throws<LimitError>(call, "Rank 2: no room"));
+  });
+}
+
+OREFOLD_ON_EACH_DEVICE(OnRanks);
+
+TEST(Allotment, DividesWhatProcessesShare) {
+  const auto seat = [](std::uint64_t host, std::uint64_t gpus, std::uint64_t cpus) {
+    return Seat{host, gpus, 1000, 6000, {cpus}};
+  };
+  const std::array seats{seat(1, 7, 0xFF), seat(2, 7, 0xFF), seat(1, 7, 0xFF), seat(1, 8, 0xF00)};
+  const auto parts = [&](Index own) {
+    const Allotment share = allot(seats, own);
+    return std::tuple(share.threads, share.memory, share.gpu_users, share.gpu_turn);
+  };
+  EXPECT_EQ(parts(0), std::tuple(4, Index{2000}, 2, 0));
+  EXPECT_EQ(parts(1), std::tuple(8, Index{6000}, 1, 0));
+  EXPECT_EQ(parts(2), std::tuple(4, Index{2000}, 2, 1));
+  EXPECT_EQ(parts(3), std::tuple(4, Index{2000}, 1, 0));
+}
+
+}  // namespace
+}  // namespace orefold

@@ -1,0 +1,245 @@
+"""Jobs that must give on any cluster what they give in one process, where other tests hold them to their oracles.
+
+A case takes a `Share`, and returns a dict of results. Those whose names start with `~` agree only to rounding.
+"""
+
+import functools
+import itertools
+import warnings
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+import orefold as of
+from orefold._references import References
+
+ROWS = 900
+SHARD_SIZES = {1: [ROWS], 2: [ROWS - 30, 30], 3: [0, 1, ROWS - 1], 5: [300, 0, 1, ROWS - 301, 0]}
+CASES = {}
+
+
+class Share:
+    """That of a lone process."""
+
+    device = "cpu"
+    is_spread = False
+
+    def of(self, data):
+        return data
+
+    def whole(self, result):
+        return np.asarray(result)
+
+
+def bounds_of(sizes, rows):
+    return list(itertools.pairwise(np.cumsum([0, *sizes]) * rows // ROWS))
+
+
+def case(function):
+    def quietly(share):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=UserWarning)  # The fits are too short to converge.
+            return function(share)
+
+    CASES[function.__name__] = quietly
+    return function
+
+
+@functools.cache
+def in_one_process(name):
+    return CASES[name](Share())
+
+
+def assert_same(found, expected):
+    assert found.keys() == expected.keys()
+    for name, value in expected.items():
+        if name.startswith("~"):
+            np.testing.assert_allclose(found[name], value, rtol=1e-5, atol=1e-7, err_msg=name)
+        elif isinstance(value, np.ndarray):
+            np.testing.assert_array_equal(found[name], value, err_msg=name, strict=True)
+        else:
+            assert found[name] == value, name
+
+
+def blobs(columns=4, rows=ROWS):
+    random = np.random.default_rng(0)
+    labels = np.sort(random.integers(0, 3, rows))  # So that the shards have different classes.
+    return (random.normal(size=(rows, columns)) + 3 * labels[:, None]).astype(np.float32), labels
+
+
+def people():
+    """Each stretch of rows has towns of its own, and the early rows have no club."""
+    random = np.random.default_rng(1)
+    values, labels = blobs(2)
+    towns = np.array(["Ys", "Avalon", "Thule", "Zerzura", "Lyonesse", "Mu"])
+    return pd.DataFrame(
+        {
+            "age": np.where(random.random(ROWS) < 0.05, np.nan, values[:, 0]),
+            "town": towns[np.arange(ROWS) // 200 + random.integers(0, 2, ROWS)],
+            "spend": values[:, 1].astype(np.float64),
+            "club": pd.Series(random.choice(["gold", "blue"], ROWS)).where(np.arange(ROWS) > 400),
+            "kind": np.array(["low", "mid", "high"])[labels],
+        }
+    )
+
+
+def fitted(model, *names):
+    return {name: getattr(model, name.lstrip("~")) for name in names}
+
+
+@case
+def kmeans(share):
+    rows, _ = blobs()
+    weights = np.random.default_rng(2).random(ROWS)
+    data = share.of(rows)
+    model = of.KMeans(5, max_iter=4, random_state=3, device=share.device).fit(data, sample_weight=share.of(weights))
+    return fitted(model, "cluster_centers_", "inertia_", "cluster_sizes_", "n_iter_") | {
+        "labels": share.whole(model.labels_),
+        "distances": share.whole(model.transform(data)),
+        "score": model.score(data),
+    }
+
+
+@case
+def kmeans_with_an_empty_cluster(share):
+    rows, _ = blobs(40)
+    start = np.concatenate([rows[:2], np.full((1, 40), 1e3)])
+    model = of.KMeans(3, init=start, max_iter=3, device=share.device)
+    return {"distances": share.whole(model.fit_transform(share.of(rows)))} | fitted(model, "cluster_centers_")
+
+
+@case
+def kmeans_on_text(share):
+    options = {"standardize": True, "categorical": "onehot", "on_missing": "drop", "device": share.device}
+    model = of.KMeans(3, init="random", n_init=1, max_iter=3, random_state=0, **options).fit(share.of(people()))
+    return fitted(model, "cluster_centers_", "categories_", "scale_") | {"labels": share.whole(model.labels_)}
+
+
+@case
+def mixture(share):
+    rows = blobs()[0].astype(np.float64)
+    model = of.GaussianMixture(3, max_iter=2, random_state=0, device=share.device)
+    labels = share.whole(model.fit_predict(share.of(rows)))
+    return fitted(model, "~lower_bound_", "~means_") | {"labels": labels, "~bic": model.bic(share.of(rows))}
+
+
+@case
+def latent_classes(share):
+    data = share.of(people())
+    model = of.LatentClasses(3, max_iter=2, n_init=1, random_state=0, device=share.device).fit(data)
+    scores = share.whole(model.score_samples(data))
+    return fitted(model, "categories_", "~lower_bound_", "~category_probabilities_") | {"~scores": scores}
+
+
+@case
+def naive_bayes(share):
+    data = share.of(people())
+    model = of.NaiveBayes(device=share.device).fit(data, "kind")
+    results = fitted(model, "classes_", "categories_", "theta_", "var_", "category_probabilities_")
+    results |= {"predicted": share.whole(model.predict(data)), "score": model.score(data, "kind")}
+    more = of.NaiveBayes(device=share.device).partial_fit(data, "kind", classes=["high", "huge", "low", "mid"])
+    return results | fitted(more, "class_count_")
+
+
+@case
+def counts(share):
+    _, labels = blobs()
+    words = scipy.sparse.csr_matrix(np.random.default_rng(0).poisson(0.2, (ROWS, 30)))
+    model = of.MultinomialNB(device=share.device).fit(share.of(words), share.of(labels))
+    return fitted(model, "feature_count_", "classes_")
+
+
+def neighbors_of(share, rows, labels, stays=False):
+    model = of.KNeighborsClassifier(4, weights="distance", device=share.device).fit(share.of(rows), share.of(labels))
+    assert (type(model._references) is not References) == (stays and share.is_spread)
+    distances, found = model.kneighbors(share.of(rows[::9] + 0.25))
+    return {
+        "distances": share.whole(distances),
+        "found": share.whole(found),
+        "others": share.whole(model.kneighbors(return_distance=False)),
+        "score": model.score(share.of(rows[::9] + 1), share.of(labels[::9])),
+        "left out": model.score(None, share.of(labels)),
+    }
+
+
+@case
+def neighbors(share):
+    rows, labels = blobs()
+    return neighbors_of(share, rows.round(), labels)  # With many ties.
+
+
+@case
+def neighbors_that_stay_spread(share):
+    with of.config(memory_limit="16MB"):
+        return neighbors_of(share, *blobs(600), stays=True)
+
+
+@case
+def neighbors_on_text(share):
+    data = share.of(people())
+    options = {"metric": "cosine", "categorical": "onehot", "on_missing": "mean", "standardize": True}
+    model = of.KNeighborsRegressor(device=share.device, **options).fit(data, "spend")
+    return {"predicted": share.whole(model.predict(data)), "~score": model.score(data, "spend")}
+
+
+@case
+def tree(share):
+    data = share.of(people())
+    model = of.DecisionTreeClassifier(class_weight="balanced", min_samples_leaf=0.01, device=share.device)
+    return {"tree": model.fit(data, "kind").export_text(max_depth=None), "leaves": share.whole(model.apply(data))}
+
+
+@case
+def tree_by_counting(share):
+    rows, labels = blobs()
+    results = {}
+    for bins in (None, 16):
+        model = of.DecisionTreeClassifier(max_depth=3, max_bins=bins, device=share.device)
+        model._most_gathered_rows = 100
+        results[f"{bins} bins"] = model.fit(share.of(rows), share.of(labels)).tree_.threshold
+    return results
+
+
+@case
+def network(share):
+    rows, labels = blobs()
+    data, options = share.of(rows.astype(np.float64)), {"solver": "lbfgs", "max_iter": 3, "random_state": 0}
+    classifier = of.MLPClassifier((5,), device=share.device, **options).fit(data, share.of(labels))
+    regressor = of.MLPRegressor(hidden_layer_sizes=(5,), device=share.device, **options)
+    regressor.fit(data, share.of(rows[:, :2] * 2))
+    return fitted(classifier, "~loss_", "class_count_") | {
+        "~probabilities": share.whole(classifier.predict_proba(data)),
+        "~score": regressor.score(data, share.of(rows[:, :2] * 2)),
+    }
+
+
+@case
+def itemsets(share):
+    baskets = of.baskets(share.of(people()[["town", "club", "kind"]]), format="table", exclude_items="town=Mu")
+    return {
+        "closed": of.frequent_itemsets(baskets, 0.02, kind="closed", device=share.device),
+        "rules": of.association_rules(baskets, 0.02, 0.5, device=share.device),
+        "count": len(baskets),
+    }
+
+
+@case
+def itemsets_of_scattered_transactions(share):
+    random = np.random.default_rng(0)
+    orders, items = random.integers(0, 200, ROWS), random.integers(0, 8, ROWS) + np.arange(ROWS) // 300
+    results = {}
+    for name, keys in (("numbers", orders), ("text", np.char.add("order ", orders.astype(str)))):
+        baskets = of.baskets(share.of(pd.DataFrame({"order": keys, "item": items})), transaction="order", item="item")
+        results[name] = of.frequent_itemsets(baskets, min_count=5, device=share.device)
+    return results
+
+
+@case
+def cube(share):
+    data = share.of(people())
+    built = of.Cube.build(data, ["town", "club"], ["stddev(spend)", "age", "count(distinct kind)"], device=share.device)
+    appended = [built.append(data, "second"), built.append(data, "second")]
+    query = "SELECT town, club, count(*), sum(age), stddev(spend), count(distinct kind) FROM facts "
+    cells = built.sql(query + "GROUP BY CUBE (town, club) ORDER BY 1, 2, 3")
+    return {"cells": cells.to_pylist(), "appended": appended, "rows": built.info()["rows"]}

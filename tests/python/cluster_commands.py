@@ -1,0 +1,73 @@
+"""Command lines that must print and write on a cluster what they do in one process."""
+
+import gzip
+import os
+import pickle
+import shlex
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from cluster_cases import blobs, people
+from orefold._cli import main
+
+COMMANDS = {
+    "kmeans": "kmeans '../parts/*.parquet' -k 2..3 --set max_iter=3 --json -o labels.csv --model kmeans.ofm",
+    "predict": "predict kmeans.ofm ../rows.csv --scores --keep w",
+    "neighbors": "neighbors ../rows.npy --queries ../rows.npy -k 2",
+    "mixture": "mixture ../people.csv -k 2 --exclude code --set max_iter=2 --set n_init=1 -o classes.csv",
+    "bayes": "train bayes ../people.csv ../more.csv.gz --target kind --test ../people.csv --json -o kinds.csv",
+    "knn": "train knn ../people.csv --target kind --on-missing drop --exclude club --model knn.ofm",
+    "tree": "train tree ../people.csv --target kind --max-depth 2",
+    "itemsets": "itemsets ../baskets.txt --min-count 20",
+    "rules": "rules ../people.csv --transaction code --item town --min-count 2 --min-confidence 0.1",
+    "build": "cube build people.cube ../people.csv --dimensions code,club --measures spend --quiet",
+    "append": "cube append people.cube ../more.csv.gz --batch-id more --quiet",
+    "bad line": "kmeans ../bad.csv -k 2",
+}
+
+
+def write_inputs(folder):
+    rows, _ = blobs()
+    np.save(folder / "rows.npy", rows)
+    table = pa.table(dict(zip("wxyz", rows.T, strict=True)))
+    (folder / "parts").mkdir()
+    for name, part in (("a", table[:500]), ("b", table[:0]), ("c", table[500:])):
+        pyarrow.parquet.write_table(part, folder / "parts" / f"{name}.parquet", row_group_size=70)
+    lines = table.to_pandas().to_csv(index=False).splitlines()
+    (folder / "rows.csv").write_text("\n".join(lines))
+    (folder / "bad.csv").write_text("\n".join([*lines[:800], "1,2,x,4", *lines[800:]]))
+
+    # The codes pass for numbers until the last rows, and some values span lines.
+    frame = people().assign(code=[f"{row % 40:02}" if row > 880 else str(row % 40) for row in range(len(rows))])
+    frame["club"] = frame.club.replace("gold", 'gold\n1,"Ys",2,3,low,4\n')
+    frame.to_csv(folder / "people.csv", index=False)
+    (folder / "more.csv.gz").write_bytes(gzip.compress(frame[-50:].to_csv(index=False).encode()))
+    baskets = [" ".join(map(str, {row % 7, row % 5, 10 + row // 300})) for row in range(900)]
+    (folder / "baskets.txt").write_text("\n".join([*baskets, "tea 1"]))
+
+
+def run_commands(*flags):
+    """In the working folder. Gives each one's status, output and errors."""
+    results = {}
+    for name, command in COMMANDS.items():
+        paths = [Path(f"{os.getpid()}.{kind}") for kind in ("out", "err")]
+        sys.argv = ["orefold", *shlex.split(command), *flags]
+        with paths[0].open("w") as out, paths[1].open("w") as err, redirect_stdout(out), redirect_stderr(err):
+            try:
+                main()
+            except SystemExit as stopped:
+                status = stopped.code
+        results[name] = status, paths[0].read_text(), paths[1].read_text()
+        for path in paths:
+            path.unlink()
+    return results
+
+
+if __name__ == "__main__":
+    outcomes = run_commands("--mpi")
+    Path(f"../rank{sys.modules['mpi4py.MPI'].COMM_WORLD.rank}.pickle").write_bytes(pickle.dumps(outcomes))
