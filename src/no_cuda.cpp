@@ -73,7 +73,7 @@ void grow_on_gpu(Context&, Place, Growth&, const Categories&, Node&, const PileV
 }  // namespace tree
 
 namespace kmeans {
-Stretch iterate_on_gpu(Shard&, Assignment&, const LloydRules&, int) { no_gpu_code(); }
+void iterate_on_gpu(Shard&, Assignment&, const LloydRules&, Course&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const LloydPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const LabelPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const TransformPass&, Shard&) { no_gpu_code(); }

@@ -41,6 +41,7 @@ struct Fit {
   double inertia = 0;
   std::vector<std::int64_t> cluster_sizes;
   std::vector<double> cluster_inertia;
+  std::vector<double> shifts;  ///< For each iteration, the sum of the centres' squared steps.
 };
 
 /// Clusters the rows by Lloyd's algorithm. `weights` is empty, or has one entry per row.

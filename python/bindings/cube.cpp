@@ -1,5 +1,6 @@
 #include "orefold/cube.hpp"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -157,6 +158,22 @@ void bind_partials(nb::module_& module, nb::class_<Cube>& type) {
   type.def("append_from", append_from, "aggregate"_a, "batch_id"_a.none(), "settings"_a, Released());
 }
 
+void bind_bookmarks(nb::class_<Cube>& type) {
+  const auto advance = [](Cube& self, const nb::object& rows, std::string bookmark, std::string from, std::string to,
+                          const Settings& settings) {
+    const cube::Advance move{std::move(bookmark), std::move(from), std::move(to)};
+    return with_rows(rows, [&](const cube::Rows& ready) {
+      cube::Input input(ready);
+      const auto aggregate = [&](keyed::Workspace& workspace, const cube::Schema& schema) {
+        return cube::Partial::of(workspace, schema, input);
+      };
+      return cube::CubeAccess::append(self, {}, settings.config(), aggregate, move);
+    });
+  };
+  type.def("advance", advance);
+  type.def("bookmarks", &cube::CubeAccess::bookmarks, nb::call_guard<nb::gil_scoped_release>());
+}
+
 nb::capsule export_stream(const cube::Result& result, const nb::object& /*requested_schema*/) {
   return stream_capsule([&](ArrowArrayStream* out) { result.to_arrow(out); });
 }
@@ -243,6 +260,7 @@ void bind_cube(nb::module_& module) {
       .def_ro("has_grain", &cube::Field::has_grain);
   type.def("fields", &Cube::fields, Released());
   bind_changes(type);
+  bind_bookmarks(type);
   bind_partials(module, type);
   module.def("cube_columns", [](Names dimensions, Names measures, const Names& present) {
     return cube::columns_of({std::move(dimensions), std::move(measures)}, present);

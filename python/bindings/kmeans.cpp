@@ -54,6 +54,7 @@ void bind_values(nb::module_& module) {
   nb::class_<Fit> fit(module, "KMeansFit");
   fit.def_ro("model", &Fit::model).def_ro("iterations", &Fit::iterations).def_ro("inertia", &Fit::inertia);
   fit.def("centres", centres_of, nb::arg("unstandardizes"));
+  def_array(fit, "shifts", &Fit::shifts);
   def_array(fit, "cluster_sizes", &Fit::cluster_sizes);
   def_array(fit, "cluster_inertia", &Fit::cluster_inertia);
 }

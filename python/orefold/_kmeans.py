@@ -63,6 +63,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         The weighted sum of squared distances to the nearest centre.
     cluster_sizes_, cluster_inertia_ : ndarray of shape (n_clusters,)
         Each cluster's number of rows, and its share of the inertia.
+    center_shifts_ : ndarray of shape (n_iter_,)
+        For each iteration, the sum of the squared distances that the centres moved.
     n_iter_, n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only for data with named columns. Later tables are matched to these by name.
@@ -100,6 +102,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
     inertia_: float
     cluster_sizes_: NDArray[np.int64]
     cluster_inertia_: NDArray[np.float64]
+    center_shifts_: NDArray[np.float64]
     n_iter_: int
     mean_: NDArray[np.float64]
     scale_: NDArray[np.float64]
@@ -229,6 +232,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
             "inertia_": fit.inertia,
             "cluster_sizes_": fit.cluster_sizes,
             "cluster_inertia_": fit.cluster_inertia,
+            "center_shifts_": fit.shifts,
             "n_iter_": fit.iterations,
         }
         if self.standardize:

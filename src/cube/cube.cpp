@@ -56,16 +56,16 @@ bool merge_full_tiers(keyed::Workspace& workspace, const cube::Schema& schema, s
 
 /// Merging only saves time later, so a lack of room for it must not lose the batch.
 void commit_merged(Store::Writer& writer, keyed::Workspace& workspace, const cube::Schema& schema,
-                   const std::vector<SharedSegment>& segments) {
+                   const std::vector<SharedSegment>& segments, const Bookmarks& bookmarks) {
   std::vector<SharedSegment> merged = segments;
   try {
-    if (merge_full_tiers(workspace, schema, merged)) return writer.commit(workspace, schema, merged);
+    if (merge_full_tiers(workspace, schema, merged)) return writer.commit(workspace, schema, merged, bookmarks);
   } catch (const LimitError&) {
     merged.clear();
   } catch (const StorageError&) {
     merged.clear();
   }
-  writer.commit(workspace, schema, segments);
+  writer.commit(workspace, schema, segments, bookmarks);
 }
 
 Index count_matches(keyed::Workspace& workspace, Lookups& lookups, const Snapshot& snapshot, sql::Expr condition,
@@ -109,13 +109,14 @@ Cube CubeAccess::build(const std::filesystem::path& path, const Config& config,
   if (writer) {
     std::vector<SharedSegment> segments{complete(workspace, schema, std::move(segment))};
     if (segments.front()->rows == 0) segments.clear();
-    writer->commit(workspace, schema, std::move(segments));
+    writer->commit(workspace, schema, std::move(segments), {});
   }
   return Cube(store);
 }
 
 bool CubeAccess::append(Cube& cube, const std::optional<std::string>& batch_id, const Config& config,
-                        const std::function<Partial(keyed::Workspace&, const cube::Schema&)>& aggregate) {
+                        const std::function<Partial(keyed::Workspace&, const cube::Schema&)>& aggregate,
+                        const std::optional<Advance>& advance) {
   if (batch_id && batch_id->size() > max_batch_id_bytes) {
     throw InputError(
         message("A batch id can have ", max_batch_id_bytes, " bytes at most, not ", batch_id->size(), "."));
@@ -130,15 +131,22 @@ bool CubeAccess::append(Cube& cube, const std::optional<std::string>& batch_id, 
   std::vector<SharedSegment> segments = snapshot->segments;
   const auto has_batch = [&](const SharedSegment& one) { return batch_id && one->has_batch(*batch_id); };
   if (context.ranks().most(std::ranges::count_if(segments, has_batch)) > 0) return false;
+  Bookmarks bookmarks = snapshot->bookmarks;
+  if (advance && std::exchange(bookmarks[advance->bookmark], advance->to) != advance->from) return false;
 
   keyed::Workspace workspace = workspace_for(context, snapshot);
   Segment segment = aggregate(workspace, schema).with_other_ranks(workspace).segment;
-  if (!writer || (segment.rows == 0 && !batch_id)) return true;
+  const bool adds_segment = segment.rows > 0 || batch_id;
+  if (!writer || !(adds_segment || advance)) return true;
   if (batch_id) segment.batch_ids.push_back(*batch_id);
-  segments.push_back(complete(workspace, schema, std::move(segment)));
+  if (adds_segment) segments.push_back(complete(workspace, schema, std::move(segment)));
   require_merged_key_fits(context.budget(host), Snapshot(schema, segments));
-  commit_merged(*writer, workspace, schema, segments);
+  commit_merged(*writer, workspace, schema, segments, bookmarks);
   return true;
+}
+
+Bookmarks CubeAccess::bookmarks(const Cube& cube) {
+  return cube.store_->latest()->bookmarks;
 }
 
 Cube Cube::build(const Rows& rows, const Options& options, const Config& config) {
@@ -206,7 +214,7 @@ void Cube::save(const std::filesystem::path& path, const Config& config) const {
   Context context(config);
   Store::Writer writer(copy, context);
   keyed::Workspace workspace = workspace_for(context, snapshot);
-  writer.commit(workspace, snapshot->schema, snapshot->segments);
+  writer.commit(workspace, snapshot->schema, snapshot->segments, snapshot->bookmarks);
 }
 
 std::int64_t Cube::drop(std::string_view condition, const Config& config) {
@@ -230,7 +238,7 @@ std::int64_t Cube::drop(std::string_view condition, const Config& config) {
     }
     if (segment->rows > 0 || segment->batch_ids.size() > 0) segments.push_back(std::move(segment));
   }
-  if (dropped > 0) writer.commit(workspace, snapshot->schema, std::move(segments));
+  if (dropped > 0) writer.commit(workspace, snapshot->schema, std::move(segments), snapshot->bookmarks);
   return dropped;
 }
 
@@ -242,7 +250,8 @@ void Cube::compact(const Config& config) {
   keyed::Workspace workspace = workspace_for(context, snapshot);
   move_to_cells(workspace, *snapshot);
   if (snapshot->segments.size() < 2) return;
-  writer.commit(workspace, snapshot->schema, {merge_segments(workspace, snapshot->schema, snapshot->segments)});
+  writer.commit(workspace, snapshot->schema, {merge_segments(workspace, snapshot->schema, snapshot->segments)},
+                snapshot->bookmarks);
 }
 
 }  // namespace orefold

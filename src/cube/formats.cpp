@@ -29,6 +29,25 @@ Texts get_texts(const Archive& archive, const std::string& name) {
   return texts;
 }
 
+void put_bookmarks(Archive& archive, const Bookmarks& bookmarks) {
+  if (bookmarks.empty()) return;
+  Texts texts;
+  for (const auto& [name, place] : bookmarks) {
+    texts.push_back(name);
+    texts.push_back(place);
+  }
+  put_texts(archive, "bookmarks", texts);
+}
+
+Bookmarks get_bookmarks(const Archive& archive) {
+  if (!archive.arrays().contains("bookmarks.ends")) return {};
+  const Texts texts = get_texts(archive, "bookmarks");
+  require(texts.size() % 2 == 0, "a bookmark has no place");
+  Bookmarks bookmarks;
+  for (Index name = 0; name < texts.size(); name += 2) bookmarks.emplace(texts[name], texts[name + 1]);
+  return bookmarks;
+}
+
 /// A list of integers, read as rows of a fixed width.
 std::vector<std::span<const Integer>> in_rows(const std::vector<Integer>& numbers, std::size_t width) {
   require(numbers.size() % width == 0, "a table has the wrong size");
@@ -299,6 +318,7 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
   archive.put("chooses_rollups", schema.chooses_rollups);
   archive.put("rollups", schema.rollups);
   archive.put("segments", segments);
+  put_bookmarks(archive, snapshot.bookmarks);
   return archive.to_bytes();
 }
 
@@ -333,7 +353,7 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
     }
   }
   for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
-  return {std::move(schema), archive.get<std::vector<Word>>("segments")};
+  return {std::move(schema), archive.get<std::vector<Word>>("segments"), get_bookmarks(archive)};
 }
 
 SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id) {

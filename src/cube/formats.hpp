@@ -11,6 +11,7 @@ namespace orefold::cube {
 struct Manifest {
   Schema schema;
   std::vector<Word> segments;
+  Bookmarks bookmarks;
 };
 
 std::string segment_name(Word id);

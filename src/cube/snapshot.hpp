@@ -1,16 +1,23 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "cube/segment.hpp"
 
 namespace orefold::cube {
 
+/// How far each source that is followed has been read, in the follower's own words.
+using Bookmarks = std::map<std::string, std::string>;
+
 /// A cube at one moment.
 class Snapshot {
  public:
-  Snapshot(Schema schema, std::vector<SharedSegment> segments)
-      : schema(std::move(schema)), segments(std::move(segments)), unions_(this->schema.axes.size()) {}
+  Snapshot(Schema schema, std::vector<SharedSegment> segments, Bookmarks bookmarks = {})
+      : schema(std::move(schema)),
+        segments(std::move(segments)),
+        bookmarks(std::move(bookmarks)),
+        unions_(this->schema.axes.size()) {}
 
   /// The members of an axis in all segments. They are worked out once.
   const Union& members(Budget& budget, int axis) const;
@@ -25,6 +32,7 @@ class Snapshot {
 
   const Schema schema;
   const std::vector<SharedSegment> segments;
+  const Bookmarks bookmarks;
 
  private:
   mutable std::mutex mutex_;

@@ -86,7 +86,7 @@ SharedSnapshot Store::latest() {
 }
 
 SharedSnapshot Store::load(const InputFile& manifest) const {
-  auto [schema, ids] = read_manifest(manifest);
+  auto [schema, ids, bookmarks] = read_manifest(manifest);
   const std::span<const SharedSegment> known = snapshot_ ? snapshot_->segments : std::span<const SharedSegment>();
   std::vector<SharedSegment> segments;
   for (const Word id : ids) {
@@ -99,7 +99,7 @@ SharedSnapshot Store::load(const InputFile& manifest) const {
     const auto file = std::make_shared<const InputFile>(path);
     segments.push_back(blaming(path, [&, &schema = schema] { return read_segment(file, schema, id); }));
   }
-  return std::make_shared<Snapshot>(std::move(schema), std::move(segments));
+  return std::make_shared<Snapshot>(std::move(schema), std::move(segments), std::move(bookmarks));
 }
 
 void Store::require_vacant(bool may_replace) const {
@@ -155,12 +155,13 @@ Store::Writer::~Writer() {  // NOLINT(bugprone-exception-escape): only if memory
   if (made_folder_) fs::remove(folder, ignored);
 }
 
-void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments) {
+void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,
+                           const Bookmarks& bookmarks) {
   const fs::path& folder = store_.folder_;
   workspace.move_to(host);  // This also waits for a GPU, whose cells other threads may read from now on.
   if (folder.empty()) {
     const std::scoped_lock lock(store_.mutex_);
-    store_.snapshot_ = std::make_shared<Snapshot>(schema, std::move(segments));
+    store_.snapshot_ = std::make_shared<Snapshot>(schema, std::move(segments), bookmarks);
     return;
   }
   workspace.context().begin_stage("Writing", 1);
@@ -169,7 +170,7 @@ void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, st
     const std::string name = segment_name(segment->id);
     if (!live.contains(name)) segment = write_segment(workspace, folder / name, *segment);
   }
-  auto snapshot = std::make_shared<Snapshot>(schema, std::move(segments));
+  auto snapshot = std::make_shared<Snapshot>(schema, std::move(segments), bookmarks);
   const DurableFile next(folder / next_manifest_name);
   next.write(0, manifest_bytes(*snapshot));
   next.flush();

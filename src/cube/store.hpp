@@ -23,7 +23,8 @@ class Store {
     ~Writer();
 
     /// Once it returns, the change survives a crash.
-    void commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments);
+    void commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,
+                const Bookmarks& bookmarks);
 
    private:
     Store& store_;

@@ -135,18 +135,16 @@ std::unique_ptr<Step> cpu_step(const OwnCentresPass& /*pass*/, Shard& /*shard*/)
 
 }  // namespace
 
-Stretch iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydRules& rules, int most) {
+void iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydRules& rules, Course& course) {
   const gpu::Selection selection(shard.place());
   std::optional<Iterations> iterations;
-  Stretch stretch;
-  while (stretch.iterations < most && !stretch.has_rested) {
+  while (!course.has_ended()) {
     shard.fold(OwnCentresPass{assignment, rules, iterations});
     const std::vector<double> squared_steps = iterations->move_centres();
     if (squared_steps.empty()) break;
-    stretch = {stretch.iterations + 1, rules.rest_after(squared_steps)};
+    course.record(squared_steps);
   }
   iterations->end(assignment.centres);
-  return stretch;
 }
 
 }  // namespace orefold::kmeans

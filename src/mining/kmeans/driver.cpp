@@ -128,7 +128,8 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
     Fit run;
     run.precision = rules.precision;
     data.context().begin_stage("Clustering", options.max_iterations);
-    run.iterations = run_lloyd(data, assignment, rules);
+    run.shifts = run_lloyd(data, assignment, rules);
+    run.iterations = static_cast<int>(run.shifts.size());
     measure(data, assignment, restarts == 1 ? labels : nullptr, run);
     run.model = {data.raw_columns(), options.metric, features, std::move(assignment.centres).take().values};
     if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
@@ -144,7 +145,7 @@ Points find_centres(Dataset& data, const Extent& extent, const Options& options)
   const LloydRules rules{options.max_iterations, tolerance, data.precision()};
   Assignment assignment{first_centres(data, extent, options, rules, 0), extent};
   data.context().begin_stage("Clustering", options.max_iterations);
-  if (options.max_iterations > 0) run_lloyd(data, assignment, rules);
+  run_lloyd(data, assignment, rules);
   return std::move(assignment.centres).take();
 }
 

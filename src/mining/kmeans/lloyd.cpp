@@ -53,28 +53,30 @@ void LloydRules::finish_centre(std::span<double> centre) const {
   for (double& value : centre) value = static_cast<float>(value);
 }
 
-// No labels are compared: if none changed, the exact sums did not, and every step is zero.
-bool LloydRules::rest_after(std::span<const double> squared_steps) const {
-  return std::accumulate(squared_steps.begin(), squared_steps.end(), 0.0) <= shift_tolerance;
+void Course::record(std::span<const double> squared_steps) {
+  shifts_.push_back(std::accumulate(squared_steps.begin(), squared_steps.end(), 0.0));
 }
 
-int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
+// No labels are compared: if none changed, the exact sums did not, and every step is zero.
+bool Course::has_ended() const {
+  return std::ssize(shifts_) == rules_.max_iterations || (!shifts_.empty() && shifts_.back() <= rules_.shift_tolerance);
+}
+
+std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
   auto* shard = dynamic_cast<Shard*>(&data);
   const bool stays_on_gpu = shard != nullptr && shard->place() != host && data.columns() > widest_narrow_row;
-  for (int done = 0;;) {
-    if (stays_on_gpu) {
-      const Stretch stretch = iterate_on_gpu(*shard, assignment, rules, rules.max_iterations - done);
-      done += stretch.iterations;
-      if (stretch.has_rested || done == rules.max_iterations) return done;
-    }
-    Reduction result = data.fold(LloydPass{assignment, done < 2});
+  Course course(rules);
+  while (!course.has_ended()) {
+    if (stays_on_gpu) iterate_on_gpu(*shard, assignment, rules, course);
+    if (course.has_ended()) break;
+    Reduction result = data.fold(LloydPass{assignment, course.shifts().size() < 2});
     auto& sums = result.get<SumGroup>().totals();
     fill_empty_clusters(data, assignment, sums);
     Points next = means_of(data.context(), sums, assignment.centres, rules);
-    const bool has_rested = rules.rest_after(squared_steps(assignment.centres, next));
+    course.record(squared_steps(assignment.centres, next));
     assignment.centres = std::move(next);
-    if (++done == rules.max_iterations || has_rested) return done;
   }
+  return course.shifts();
 }
 
 }  // namespace orefold::kmeans

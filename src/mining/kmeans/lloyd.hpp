@@ -12,23 +12,32 @@ struct LloydRules {
 
   /// Brings a centre to the form in which it is returned, so that every distance is to that.
   void finish_centre(std::span<double> centre) const;
+};
 
-  bool rest_after(std::span<const double> squared_steps) const;
+/// The iterations so far.
+class Course {
+ public:
+  explicit Course(const LloydRules& rules) : rules_(rules) {}
+
+  void record(std::span<const double> squared_steps);
+  bool has_ended() const;
+
+  /// For each, the sum of the centres' squared steps.
+  const std::vector<double>& shifts() const { return shifts_; }
+
+ private:
+  const LloydRules& rules_;
+  std::vector<double> shifts_;
 };
 
 /// On a GPU, longer rows go to the tensor cores.
 inline constexpr Index widest_narrow_row = 32;
 
-struct Stretch {
-  int iterations = 0;
-  bool has_rested = false;
-};
+/// Iterates on wide rows, while the sums and the centres never leave the shard's GPU. It stops at the end of the
+/// course, or before an iteration that leaves a cluster empty.
+void iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydRules& rules, Course& course);
 
-/// Takes up to `most` iterations on wide rows, in which the sums and the centres never leave the shard's GPU. It stops
-/// before one that leaves a cluster empty.
-Stretch iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydRules& rules, int most);
-
-/// Moves the centres to their clusters' means until they rest, and returns the number of iterations.
-int run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules);
+/// Moves the centres to their clusters' means until they rest, and returns each iteration's shift.
+std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules);
 
 }  // namespace orefold::kmeans
