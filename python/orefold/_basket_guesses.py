@@ -1,5 +1,6 @@
 """What can be told about baskets from a sample of them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,40 +8,45 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._basket_lines import text_of
 from orefold._errors import InputError
-from orefold._text_files import TextFile, is_number, split_lines
+from orefold._sources import WHOLE
+from orefold._text.delimited import DelimitedFile
+from orefold._text.layout import split_rows
+from orefold._text.rows import LINES
+from orefold._text.types import NUMBER
 
 _DELIMITERS = (",", ";", "|", "\t")
-_SAMPLE_LETTERS = 1 << 16
+_SAMPLE_BYTES = 1 << 16
 _FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false"}
 _ASK_FOR_DELIMITER = "Give the delimiter (--delimiter, or delimiter= in of.scan)."
 
 
-def declared_delimiter(file: TextFile) -> str | None:
-    """That of a first line such as `sep=;`, which spreadsheets write."""
-    first = file._first_lines()[0].rstrip("\r\n")
-    return first[4] if len(first) == 5 and first.startswith("sep=") else None
+def is_number(field: str) -> bool:
+    return bool(re.search(NUMBER, field))
 
 
-def _delimiter_of(file: TextFile) -> str | None:
+def _sampled_rows(file: DelimitedFile, delimiter: str) -> list[list[str]]:
+    return [row.cells for row in split_rows(file.head.text, delimiter)] or [[""]]
+
+
+def _delimiter_of(file: DelimitedFile) -> str | None:
     """`None` if no sampled line has several items."""
-    with text_of(file) as text:
-        lines = [line.strip(" \n") for line in text.readlines(_SAMPLE_LETTERS)]
+    first = next(file.content.blocks(file.head.start, LINES, _SAMPLE_BYTES, WHOLE))
+    lines = [line.strip(b" ").decode() for line in first.text.splitlines()]
     if any(lines) and all(line[:1] + line[-1:] in ("[]", "{}", "") for line in lines):
-        raise InputError(f"{file._path} has its lines in brackets. Write plain lines of items, or lists in Parquet.")
+        raise InputError(f"{file.path} has its lines in brackets. Write plain lines of items, or lists in Parquet.")
     uses = {delimiter: sum(delimiter in line for line in lines) for delimiter in _DELIMITERS}
     commonest = max(uses, key=uses.__getitem__)
     only_spaces = sum(" " in line and commonest not in line for line in lines)
     if uses[commonest] == 0:
         return " " if only_spaces else None
     if only_spaces > 4 * uses[commonest]:
-        raise InputError(f"{file._path} has {commonest!r} in a few lines, and spaces in most. {_ASK_FOR_DELIMITER}")
+        raise InputError(f"{file.path} has {commonest!r} in a few lines, and spaces in most. {_ASK_FOR_DELIMITER}")
     return commonest
 
 
-def guess_delimiter(files: Sequence[TextFile]) -> str:
-    found = {guess: file._path for file in files if (guess := declared_delimiter(file) or _delimiter_of(file))}
+def guess_delimiter(files: Sequence[DelimitedFile]) -> str:
+    found = {guess: file.path for file in files if (guess := file.head.declared_delimiter or _delimiter_of(file))}
     if len(found) > 1:
         splits = " and ".join(f"{path} at {delimiter!r}" for delimiter, path in found.items())
         raise InputError(f"The files seem to split their items differently: {splits}. {_ASK_FOR_DELIMITER}")
@@ -63,10 +69,9 @@ def _has_names_above(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool:
     return has_numbers or len(rest) >= 9 or any(len(set(cells)) < len(cells) for _, cells in columns)
 
 
-def as_table(file: TextFile, delimiter: str) -> TableSample | None:
+def as_table(file: DelimitedFile, delimiter: str) -> TableSample | None:
     """Unless the lines are baskets. A table's are nearly all equally wide, and hold only flags or stand under names."""
-    first, *others = split_lines(file._first_lines(), delimiter)
-    rows = others if others and declared_delimiter(file) else [first, *others]
+    rows = _sampled_rows(file, delimiter)
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     top, *rest = (row for row in rows if len(row) == width)
     uneven = len(rows) - 1 - len(rest)
@@ -76,12 +81,12 @@ def as_table(file: TextFile, delimiter: str) -> TableSample | None:
     has_flags = body <= _FLAGS and (width > 2 or len(rest) >= 9) and all(row[-1] for row in rest)
     if not has_flags and not _has_names_above(top, rest):
         return None
-    return TableSample([name for name in top if name], top == first and all(map(is_number, body - _FLAGS)))
+    return TableSample([name for name in top if name], all(map(is_number, body - _FLAGS)))
 
 
-def may_have_numbers_as_names(file: TextFile) -> bool:
+def may_have_numbers_as_names(file: DelimitedFile) -> bool:
     """For a one-hot file in which no header was seen."""
-    top, *rest = ({cell.lower() for cell in row} for row in split_lines(file._first_lines(), file.delimiter))
+    top, *rest = ({cell.lower() for cell in row} for row in _sampled_rows(file, file.delimiter))
     return bool(rest) and len(top - _FLAGS) > 1 and all(row <= _FLAGS for row in rest)
 
 

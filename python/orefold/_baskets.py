@@ -20,11 +20,11 @@ from orefold._cluster.choice import is_for_dask, parts_of
 from orefold._cluster.mpi import collective, several_ranks
 from orefold._cluster.parts import Part
 from orefold._config import engine_settings
-from orefold._cube_rows import as_schema, columns_of_array
+from orefold._cube_rows import columns_of_array
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._scan import Scan, blaming, source_of
-from orefold._sources import Retyped, Source, Typing, listing, require_columns
-from orefold._text_files import TextFile
+from orefold._sources import Retyped, Source, Typing, as_schema, listing, require_columns
+from orefold._text.delimited import DelimitedFile
 
 Format = Literal["auto", "lists", "onehot", "long", "table"]
 
@@ -157,12 +157,14 @@ class _Reading:
         return tables.of_one_hot_matrix(matrix, names)
 
     def _of_source(self, source: Source) -> Batches:
-        self.is_text = isinstance(source, Scan) and isinstance(source._first_file, TextFile)
+        self.is_text = isinstance(source, Scan) and isinstance(source._first_file, DelimitedFile)
         if isinstance(source, Scan) and self.is_text:
             if batches := self._of_lines(source):
                 return batches
-            self.notes = [source._guesses() or ""]
+            self.notes = source._guesses()
         names = self._long_columns or self._columns_of(source)
+        if isinstance(source, Scan):
+            names = source._matched(names)
         require_columns(names, source.columns)
         if not names:
             raise InputError("The table has no columns.")
@@ -183,11 +185,11 @@ class _Reading:
 
     def _columns_of(self, source: Source) -> list[str]:
         file = source._first_file if isinstance(source, Scan) else None
-        if not isinstance(source, Scan) or not isinstance(file, TextFile) or self._format == "table":
+        if not isinstance(source, Scan) or not isinstance(file, DelimitedFile) or self._format == "table":
             return source.columns
-        if source._options.header is None and not file.header and guesses.may_have_numbers_as_names(file):
+        if source._options.header is None and file.layout.header is None and guesses.may_have_numbers_as_names(file):
             raise InputError(
-                f"The first line of {file._path} has other numbers than those below it. Say whether it names the items "
+                f"The first line of {file.path} has other numbers than those below it. Say whether it names the items "
                 "(--header or --no-header, or header= in of.scan)."
             )
         return [name for name in source.columns if not (file.has_index and name == file.columns[0])]
@@ -207,33 +209,33 @@ class _Reading:
     def _of_lines(self, scan: Scan) -> Batches | None:
         """`None` if the files are tables."""
         options = scan._options
-        names_columns = scan._chosen is not None or scan._excluded or options.names or options.types
+        of_columns = {"names", "types", "decimal", "thousands", "date_format"}.intersection(options.given())
+        names_columns = scan._chosen is not None or scan._excluded or of_columns
         if self._format not in ("auto", "lists") or (self._format == "auto" and (names_columns or options.header)):
             return None
         if names_columns:
             raise InputError("Lines of items have no columns to choose, name or type.")
         files = []
         for path, file in scan._files:
-            if not isinstance(file, TextFile):
-                raise InputError(f"{scan._paths[0]} is text, but {path} is not. Give files of one kind.")
+            if not isinstance(file, DelimitedFile):
+                raise InputError(f"{scan._paths[0]} is delimited text, but {path} is not. Give files of one kind.")
             files.append(file)
         with blaming(scan._paths[0]):
             delimiter = options.delimiter or guesses.guess_delimiter(files)
         for file in files if self._format == "auto" and options.header is None else ():
-            with blaming(file._path):
+            with blaming(file.path):
                 table = guesses.as_table(file, delimiter)
             if table and table.may_be_one_hot and file is files[0]:
                 return None
             if table:
-                _unknown_table(file._path, table.names)
+                _unknown_table(file.path, table.names)
         self.notes = [f"{scan._paths[0]}: a basket on each line, with items split at {delimiter!r}."]
         self.markers = list(options.missing)
 
         def lines() -> Iterator[pa.Array]:
             for file in files:
-                with blaming(file._path):
-                    skipped = bool(guesses.declared_delimiter(file)) + bool(options.header)
-                    yield from _basket_lines.read_lines(file, delimiter, skipped)
+                with blaming(file.path):
+                    yield from _basket_lines.read_lines(file, delimiter)
 
         return tables.of_lists(lines())
 

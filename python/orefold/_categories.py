@@ -11,7 +11,6 @@ from orefold._config import current_settings
 from orefold._errors import InputError, as_input_errors
 from orefold._sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, require_columns
 from orefold._temporary import BatchFile
-from orefold._text_types import first_dressed_number
 
 MAX_CATEGORIES = 1_000_000
 
@@ -165,17 +164,9 @@ def find_categories(
         if not (chosen or always or any(map(pa.types.is_null, stream.types))):
             return None
         try:
-            coded = _read_through(source, stream, types, chosen, typing)
+            return _read_through(source, stream, types, chosen, typing)
         except Retyped:
             continue
-        for name in chosen:
-            is_guess = name not in forced and typing.guessed.get(name) == pa.string()
-            if is_guess and (cell := first_dressed_number(coded.categories[name])):
-                raise InputError(
-                    f"Column {name!r} has numbers such as {cell!r}, which would be taken for categories. Write them "
-                    "plainly, with a decimal point, or give the column the type text (--types, or types= in of.scan)."
-                )
-        return coded
 
 
 def _read_through(

@@ -1,6 +1,7 @@
 import dataclasses
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,11 @@ _MAX_BYTES = 2**62
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
+def _warn_unless_guess(text: str, is_guess: bool) -> None:
+    if not is_guess:
+        warnings.warn(text, stacklevel=1)  # It is about a file, and may come from any thread.
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     threads: int = 0  # Zero, here and in memory_limit, leaves the choice to the engine.
@@ -27,6 +33,7 @@ class Settings:
     scatter_seed: int | None = None  # For tests: run on shards that behave like an unreliable cluster.
     ranks: _core.Ranks | None = None  # Or a lone process that has a share of its host.
     watch: Callable[..., None] | None = None  # In place of a progress bar. It may raise, to cancel a call.
+    tell: Callable[[str, bool], None] = _warn_unless_guess  # What a reader left out, or merely guessed.
 
     def thread_count(self) -> int:
         return self.threads or _core.default_threads(self.ranks)

@@ -14,7 +14,7 @@ from orefold._cube_rows import Rows, Table, typing_of_new_cube
 from orefold._errors import InputError, InputTypeError
 from orefold._scan import PathLike
 from orefold._sources import Typing
-from orefold._text_types import type_named
+from orefold._text.types import type_named
 
 
 def _text(value: Any, what: str) -> str:

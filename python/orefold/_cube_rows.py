@@ -9,9 +9,9 @@ import pyarrow as pa
 from orefold import _core
 from orefold._arrays import detached, is_on_gpu, is_readable_in_place, on_host
 from orefold._errors import InputError, InputTypeError
+from orefold._names import numbered_names
 from orefold._scan import source_of
-from orefold._sources import Retyped, Source, Stream, Typing, require_columns
-from orefold._text_files import numbered_names
+from orefold._sources import Retyped, Source, Stream, Typing, as_schema, require_columns
 
 Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
@@ -84,12 +84,3 @@ def typing_of_new_cube(dimensions: list[str], measures: list[str], table: Table)
     """With the columns that it reads."""
     has_members = dict(_core.cube_columns(dimensions, measures, table.columns))
     return list(has_members), Typing(quantities={name for name in has_members if not has_members[name]})
-
-
-def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Each of several files has types of its own."""
-    for batch in filter(len, batches):
-        try:
-            yield batch if batch.schema.types == schema.types else batch.cast(schema)
-        except pa.ArrowException as error:
-            raise InputError(f"The files give a column different types, and neither holds both: {error}") from None

@@ -14,8 +14,8 @@ from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._errors import InputError, as_input_errors
 from orefold._inputs import Expected, Rows, category_counts
+from orefold._names import numbered_names
 from orefold._scan import PathLike
-from orefold._text_files import numbered_names
 
 MAX_COUNT = 2**31 - 1
 DEVICES = [str, list, tuple]

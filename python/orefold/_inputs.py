@@ -34,10 +34,10 @@ from orefold._categories import (
 from orefold._config import Devices, current_settings, engine_settings
 from orefold._errors import InputError, as_input_errors
 from orefold._labels import Labels, labels_of_array, labels_of_column, targets_of
+from orefold._names import numbered_names
 from orefold._scan import source_of
 from orefold._sources import Source, Typing, require_columns
 from orefold._streams import open_stream
-from orefold._text_files import numbered_names
 
 if TYPE_CHECKING:
     from orefold._cluster.rows import Spread

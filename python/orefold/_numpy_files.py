@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from orefold._arrays import is_readable_in_place
 from orefold._config import current_settings
 from orefold._errors import InputError
+from orefold._names import numbered_names
 from orefold._sources import Source, Stream, Stretch, Typing, batch_rows
-from orefold._text_files import numbered_names
 
 
 class NumpyFile(Source):

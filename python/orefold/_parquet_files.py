@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from orefold._config import current_settings
-from orefold._sources import Source, Stream, Stretch, Typing, batch_rows
+from orefold._sources import Source, Stream, Stretch, Typing, batch_rows, data_columns
 from orefold._temporary import BatchFile
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
@@ -31,9 +31,7 @@ class ParquetFile(Source):
     def __init__(self, path: str, stretch: Stretch) -> None:
         self._path = path
         self._stretch = stretch
-        schema = pyarrow.parquet.read_schema(path)
-        # pandas stores an unnamed row index as a column, which is no part of the data.
-        self._columns = [name for name in schema.names if not name.startswith("__index_level_")]
+        self._columns = data_columns(pyarrow.parquet.read_schema(path))
 
     @property
     def columns(self) -> list[str]:

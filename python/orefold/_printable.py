@@ -1,3 +1,7 @@
 def printable(text: str, keep: str = "") -> str:
     """With control characters spelt out, so that a value cannot command the terminal."""
     return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

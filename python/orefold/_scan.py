@@ -1,4 +1,4 @@
-import csv
+import dataclasses
 import errno
 import functools
 import glob
@@ -13,20 +13,25 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orefold._arrow_files import ArrowFile
 from orefold._errors import Error, InputError
+from orefold._names import as_list, matched, respelled
 from orefold._numpy_files import NumpyFile
 from orefold._parquet_files import ParquetFile
-from orefold._sources import WHOLE, Source, Stream, Stretch, Typing, require_columns
+from orefold._sources import WHOLE, Renamed, Source, Stream, Stretch, Typing, read_through, require_columns
 from orefold._tables import source_of_table
-from orefold._text_files import STANDARD_INPUT, TextFile, TextOptions
-from orefold._text_types import type_named
+from orefold._text.content import NOT_UTF8, STANDARD_INPUT, Content
+from orefold._text.delimited import DelimitedFile
+from orefold._text.file import Company, Opening, TextFile
+from orefold._text.json_lines import JsonLinesFile, is_json_lines
+from orefold._text.options import TextOptions
 
 PathLike = str | os.PathLike[str]
 
-_BINARY_FORMATS: dict[str, type[NumpyFile | ParquetFile]] = {
+_BINARY_FORMATS: dict[str, type[ArrowFile | NumpyFile | ParquetFile]] = {
     ".npy": NumpyFile,
-    ".parquet": ParquetFile,
-    ".pq": ParquetFile,
+    **dict.fromkeys([".parquet", ".pq"], ParquetFile),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], ArrowFile),
 }
 
 
@@ -38,46 +43,74 @@ def scan(
     delimiter: str | None = None,
     header: bool | None = None,
     names: Sequence[str] | None = None,
+    skip: int | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
     missing: Sequence[str | float] | str | float | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
     types: Mapping[str, str] | None = None,
 ) -> "Scan":
     """Name files as data for an estimator or a cube. Their rows are read when they are needed.
 
+    Whatever is left out of a file, such as a title or an empty row, is told in a warning. The parameters from
+    `delimiter` on are for text.
+
     Parameters
     ----------
     path_glob_or_list : path, glob pattern, or list of them
-        `.parquet`, `.npy`, or delimited UTF-8 text, which may be compressed (`.gz`, `.zst`, `.bz2`). `"-"` is standard
-        input. Rows follow the order of the files; a pattern's matches are sorted. Columns are matched by name.
+        `.parquet`, `.arrow`, `.npy`, or else delimited text or JSON Lines, which may be compressed (`.gz`, `.zst`,
+        `.bz2`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches are sorted. Columns
+        are matched by name.
     columns, exclude : list of str, optional
         The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ...
     delimiter : str, optional
-        One character. By default it is guessed among tab, semicolon, pipe, comma and space.
+        One character. By default it is guessed among tab, semicolon, pipe, comma and runs of spaces.
     header : bool, optional
-        Whether the first line holds names. By default it does if it is all text, or has text above numbers.
+        Whether the first row holds names. By default it does if it is all text, or has text above numbers.
     names : list of str, optional
-        Names for all columns of a text file, in place of its own.
+        Names for all columns, in place of the file's own. For JSON Lines, the keys to read.
+    skip : int, optional
+        The number of lines above the table. By default, titles are recognised.
+    decimal, thousands : str, optional
+        The marks in numbers. By default, a decimal point and no groups.
     missing : str, number or list of them, optional
-        More markers of a missing value in a text file, such as `"?"`. A number matches by value.
+        More markers of a missing value, such as `"?"`. A number matches by value.
+    encoding : str, optional
+        Such as `"cp1252"` or `"utf-16"`. By default, UTF-8.
+    date_format : str, optional
+        A pattern of `strptime`, such as `"%d/%m/%Y"`. It is needed where no row tells the order of day and month.
     types : dict, optional
-        Types for some columns of a text file, in place of a guess: `"integer"`, `"unsigned"`, `"float"`,
-        `"decimal(2)"`, `"boolean"`, `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`.
+        Types for some columns, in place of a guess: `"integer"`, `"unsigned"`, `"float"`, `"decimal(2)"`, `"boolean"`,
+        `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`.
     """
     patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
     paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
     if not paths:
         raise InputError("No file was given.")
-    if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
-        raise InputError(f"delimiter must be one ASCII character, and no quote or line end, not {delimiter!r}.")
-    if header not in (None, True, False):
-        raise InputError(f"header must be True, False or None, not {header!r}.")
-    if not isinstance(types, Mapping | None):
-        raise InputError(f"types must be a dict of columns and their types, not {types!r}.")
-    stated = {name: type_named(kind) for name, kind in (types or {}).items()}
-    markers = [missing] if isinstance(missing, str | int | float) else missing or []
-    options = TextOptions(delimiter, header, _as_list(names), stated, tuple(str(marker).strip() for marker in markers))
-    if options != TextOptions() and all(Path(path).suffix.lower() in _BINARY_FORMATS for path in paths):
-        raise InputError(f"delimiter, header, names, missing and types are for text files, which {paths[0]} is not.")
-    return Scan(paths, _as_list(columns), _as_list(exclude) or [], options)
+    options = TextOptions.of(
+        delimiter=delimiter,
+        header=header,
+        names=names,
+        skip=skip,
+        decimal=decimal,
+        thousands=thousands,
+        missing=missing,
+        encoding=encoding,
+        date_format=date_format,
+        types=types,
+    )
+    if (given := options.given()) and all(map(is_binary, paths)):
+        raise InputError(f"{given[0]} is for text files, which {paths[0]} is not.")
+    return Scan(paths, as_list(columns), as_list(exclude) or [], options)
+
+
+def is_binary(path: str) -> bool:
+    return Path(path).suffix.lower() in _BINARY_FORMATS
+
+
+def open_text(opening: Opening) -> TextFile:
+    return JsonLinesFile(opening) if is_json_lines(opening.path, opening.head) else DelimitedFile(opening)
 
 
 def source_of(data: Any) -> Source | None:
@@ -99,12 +132,6 @@ def common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.D
         raise InputError(f"The files give column {name!r} the types {found}, which do not mix.") from None
 
 
-def _as_list(names: Sequence[str] | None) -> list[str] | None:
-    if names is None:
-        return None
-    return [names] if isinstance(names, str) else list(names)
-
-
 def _expand(pattern: str) -> list[str]:
     if pattern == STANDARD_INPUT or Path(pattern).exists():  # A real name wins, even if it looks like a pattern.
         matches = [pattern]
@@ -123,9 +150,11 @@ def blaming(path: str) -> Iterator[None]:
         yield
     except Error:
         raise
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, Parquet or .npy.") from None
-    except (OSError, ValueError, EOFError, csv.Error, pa.ArrowException) as error:
+    except UnicodeError as error:
+        if getattr(error, "encoding", "") != "utf-8":
+            raise InputError(f"{path} does not have the encoding that was given: {error}") from None
+        raise InputError(f"{path} {NOT_UTF8}") from None
+    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
@@ -134,46 +163,70 @@ def _version_of(path: str) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Scan(Source):
     """What `scan` returns. `columns` lists the columns that it provides."""
 
-    _is_for_workers = False  # Whether Dask's workers are to divide it among them.
-
-    def __init__(
-        self,
-        paths: list[str],
-        chosen: list[str] | None,
-        excluded: list[str],
-        options: TextOptions,
-        stretches: list[Stretch] | None = None,
-    ) -> None:
-        self._paths = paths
-        self._chosen = chosen
-        self._excluded = excluded
-        self._options = options
-        self._stretches = stretches
+    _paths: list[str]
+    _chosen: list[str] | None
+    _excluded: list[str]
+    _options: TextOptions
+    _stretches: list[Stretch] | None = None
+    _like: Sequence[str] = ()  # Columns take these spellings, where they differ only in case and spaces.
+    _is_for_workers: bool = False  # Whether Dask's workers are to divide it among them.
 
     def __repr__(self) -> str:
         return f"scan({self._paths!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the open files."""
+        return Scan, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
     @functools.cached_property
     def columns(self) -> list[str]:
         present = self._first_file.columns
-        chosen = present if self._chosen is None else self._chosen
-        require_columns(self._chosen or [], present, self._paths[0])
-        require_columns(self._excluded, list(dict.fromkeys(present)), self._paths[0])
-        return [name for name in chosen if name not in self._excluded]
+        chosen, excluded = self._matched(self._chosen or []), self._matched(self._excluded)
+        require_columns(chosen, present, self._paths[0])
+        require_columns(excluded, list(dict.fromkeys(present)), self._paths[0])
+        return [name for name in (present if self._chosen is None else chosen) if name not in excluded]
+
+    def to_arrow(self) -> pa.Table:
+        """All of the rows, in memory, with the types that `orefold describe` shows."""
+        return read_through(self, self.columns, Typing(), lambda schema, rows: pa.Table.from_batches(rows, schema))
+
+    def _matched(self, names: Sequence[str]) -> list[str]:
+        """As the files spell them."""
+        return matched(names, self._first_file.columns)
 
     @functools.cached_property
     def _first_file(self) -> Source:
-        return self._open(0)
+        return self._open(0, self._like)
+
+    @functools.cached_property
+    def _files(self) -> list[tuple[str, Source]]:
+        like = self._first_file.columns
+        return [(path, self._open(at, like) if at else self._first_file) for at, path in enumerate(self._paths)]
+
+    @functools.cached_property
+    def _company(self) -> Company:
+        return Company(lambda: (file for _, file in self._files if isinstance(file, TextFile)))
+
+    def _open(self, position: int, like: Sequence[str]) -> Source:
+        path, stretch = self._paths[position], self._stretches[position] if self._stretches else WHOLE
+        with blaming(path):
+            if not is_binary(path):
+                content = Content(path, self._options, stretch)
+                return open_text(Opening(content, content.head(), self._options, like, self._company))
+            file = _BINARY_FORMATS[Path(path).suffix.lower()](path, stretch)
+        names = respelled(file.columns, like) if file._has_own_names() else file.columns
+        return file if names == file.columns else Renamed(file, names)
 
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
 
     def _with_all_columns(self) -> "Scan":
         """And with all rows. It shares the open files if it can, so standard input is still read once."""
-        whole = Scan(self._paths, None, [], self._options)
+        whole = Scan(self._paths, None, [], self._options, None, self._like)
         if self._stretches is None:
             whole.__dict__.update(_first_file=self._first_file, _files=self._files)
         return whole
@@ -190,35 +243,19 @@ class Scan(Source):
             Stretch(*(min(max((end - before) / size, Fraction(0)), Fraction(1)) for end in ends))
             for size, before in zip(sizes, itertools.accumulate(sizes, initial=0), strict=False)
         ]
-        return Scan(self._paths, self._chosen, self._excluded, self._options, stretches)
+        return dataclasses.replace(self, _stretches=stretches, _is_for_workers=False)
 
     def _for_workers(self) -> "Scan":
-        scan = Scan(
-            [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths],
-            self._chosen,
-            self._excluded,
-            self._options,
-        )
-        scan._is_for_workers = True
-        return scan
+        paths = [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths]
+        return dataclasses.replace(self, _paths=paths, _is_for_workers=True)
 
-    def _guesses(self) -> str | None:
-        """How the first file's layout was understood, if it is text."""
-        file = self._first_file
-        if not isinstance(file, TextFile):
-            return None
-        header = "a header" if file.header else "no header"
-        return f"{self._paths[0]}: {len(file.columns)} columns split at {file.delimiter!r}, with {header}."
-
-    def _open(self, position: int) -> Source:
-        path, stretch = self._paths[position], self._stretches[position] if self._stretches else WHOLE
-        with blaming(path):
-            binary = _BINARY_FORMATS.get(Path(path).suffix.lower())
-            return binary(path, stretch) if binary else TextFile(path, self._options, stretch)
-
-    @functools.cached_property
-    def _files(self) -> list[tuple[str, Source]]:
-        return [(path, self._open(at) if at else self._first_file) for at, path in enumerate(self._paths)]
+    def _guesses(self) -> list[str]:
+        """How the text files were understood. Those that are like an earlier one are left out."""
+        layouts = {file.guesses(): path for path, file in reversed(self._files) if isinstance(file, TextFile)}
+        return [
+            f"{path}: {layout}."
+            for layout, path in sorted(layouts.items(), key=lambda pair: self._paths.index(pair[1]))
+        ]
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         with blaming(self._paths[0]):

@@ -6,7 +6,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -15,6 +15,8 @@ from orefold._config import current_settings
 from orefold._errors import InputError
 
 _SHOWN_NAMES = 20
+
+_Result = TypeVar("_Result")
 
 
 class Stream(NamedTuple):
@@ -87,11 +89,58 @@ class Source(abc.ABC):
         return True
 
 
+class Renamed(Source):
+    """For a source that has types of its own."""
+
+    def __init__(self, source: Source, columns: list[str]) -> None:
+        self._source = source
+        self._columns = columns
+
+    @property
+    def columns(self) -> list[str]:
+        return self._columns
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        own = dict(zip(self._columns, self._source.columns, strict=True))
+        stream = self._source._stream([own[name] for name in names], typing)
+        return stream._replace(batches=lambda: (batch.rename_columns(list(names)) for batch in stream.batches()))
+
+
 def batch_rows(types: Sequence[pa.DataType]) -> int:
     """Enough to repay the work for each column, and no more than one of the engine's windows."""
     row_bytes = len(types) * (4 if all(map(pa.types.is_float32, types)) else 8)
     allowed = current_settings().host_memory() // 16 // row_bytes
     return max(min(allowed, max((4 << 20) // row_bytes, 65536)), 16)
+
+
+def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Each of several files has types of its own."""
+    for batch in filter(len, batches):
+        try:
+            yield batch if batch.schema.types == schema.types else batch.cast(schema)
+        except pa.ArrowException as error:
+            raise InputError(f"The files give a column different types, and neither holds both: {error}") from None
+
+
+def read_through(
+    source: Source, names: Sequence[str], typing: Typing, use: Callable[[pa.Schema, Iterator[pa.RecordBatch]], _Result]
+) -> _Result:
+    """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
+    require_columns(names, source.columns)
+    if not names:
+        raise InputError("No columns are left to read.")
+    while True:
+        stream = source._stream(names, typing)
+        schema = pa.schema(zip(names, stream.types, strict=True))
+        try:
+            return use(schema, as_schema(stream.batches(), schema))
+        except Retyped:
+            continue
+
+
+def data_columns(schema: pa.Schema) -> list[str]:
+    """pandas stores an unnamed row index as a column, which is no part of the data."""
+    return [name for name in schema.names if not name.startswith("__index_level_")]
 
 
 def listing(names: Sequence[str]) -> str:

@@ -340,7 +340,7 @@ def test_bad_baskets(data, options, words):
     [
         ("a.csv", b"", "is empty"),
         ("a.txt", b"milk bread\n" * 500 + b"milk 1,5l\n", "',' in a few lines, and spaces in most"),
-        ("a.jsonl", b'["a", "b"]\n["a"]\n', "in brackets"),
+        ("a.txt", b'["a", "b"]\n["a"]\n', "in brackets"),
         ("a.csv", b'a\nb,"c\nd\n', "line 2: its quotes are wrong"),
         ("a.csv", b"a\n" * 99_999 + b"caf\xe9\n", "not UTF-8"),
         ("a.gz", gzip.compress(np.random.default_rng(0).bytes(200_000).hex("\n", 4).encode())[:-99], "cannot be read"),

@@ -119,7 +119,7 @@ def test_a_column_that_turns_out_to_be_text_after_the_sample(tmp_path):
 def test_numbers_in_another_dress_do_not_pass_for_categories(tmp_path, cell):
     (tmp_path / "rows.csv").write_text(f"size;x\n{cell};1\n")
     model = of.KMeans(1, categorical="onehot")
-    with pytest.raises(ValueError, match="'size' has numbers such as"):
+    with pytest.raises(ValueError, match=r"line 2, column 'size': .* is not a number.*--types"):
         model.fit(tmp_path / "rows.csv")
     assert model.fit(of.scan(tmp_path / "rows.csv", types={"size": "text"})).categories_ == {"size": [cell]}
 

@@ -76,7 +76,11 @@ def test_dropped_rows_get_no_answer_and_no_score(plain_device):
 
 @pytest.mark.parametrize(
     ("y", "words"),
-    [([1, np.nan, 3], "y is nan at row 1"), ([1, 2], "targets for 2 rows, but the data has 3"), (list("abc"), "one column")],
+    [
+        ([1, np.nan, 3], "y is nan at row 1"),
+        ([1, 2], "targets for 2 rows, but the data has 3"),
+        (list("abc"), "one column"),
+    ],
 )
 def test_bad_targets(y, words):
     with pytest.raises(of.Error, match=words):

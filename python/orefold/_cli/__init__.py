@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from orefold._cli import cube, generate, info, itemsets, kmeans, mixture, neighbors, predict, train
+from orefold._cli import cube, describe, generate, info, itemsets, kmeans, mixture, neighbors, predict, train
 from orefold._cli.failures import REPORTED, status_of, text_of
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(describe.describe)
 app.command()(kmeans.kmeans)
 app.command()(mixture.mixture)
 app.add_typer(train.app, name="train")

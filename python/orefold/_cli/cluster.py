@@ -2,15 +2,17 @@
 
 import importlib
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
 import orefold
 from orefold._cli.failures import REPORTED, status_of
+from orefold._config import current_settings
 from orefold._errors import InputError
 
 
@@ -20,6 +22,12 @@ def _imported(module: str, extra: str) -> Any:
     except (ImportError, RuntimeError) as error:  # The second is mpi4py's, without a library.
         reason = str(error).partition("\n")[0]
         raise InputError(f"This needs {module}, which cannot be loaded: {reason}. Install orefold[{extra}].") from None
+
+
+def own_stderr() -> TextIO | None:
+    """Even on the ranks that are otherwise silent."""
+    ranks = current_settings().ranks
+    return sys.__stderr__ if ranks and ranks.rank > 0 else sys.stderr
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def blobs(
     import pyarrow as pa
 
     from orefold._cli.output import check_destination
-    from orefold._text_files import numbered_names
+    from orefold._names import numbered_names
 
     check_destination(output)
     current_settings().require_memory(12 * k * columns, "the centres")

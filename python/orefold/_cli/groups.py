@@ -25,11 +25,12 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def grouped(**values: Any) -> None:
         with ExitStack() as stack:
+            filled = {}  # Apart from the values, since an option may have a group's name.
             for name, group in groups.items():
-                values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+                filled[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
                 if hasattr(group, "surroundings"):
-                    stack.enter_context(values[name].surroundings())
-            command(**values)
+                    stack.enter_context(filled[name].surroundings())
+            command(**values, **filled)
 
     flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
     grouped.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

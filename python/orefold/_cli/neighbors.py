@@ -52,7 +52,7 @@ def neighbors(
     options.Fitting(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
         source = reading.open(files, running, columns, exclude)
-        asked = reading.open(queries, running) if queries else None
+        asked = reading.open(queries, running, like=source.columns) if queries else None
         started = time.perf_counter()
         distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
         running.note(f"Searched {model.n_samples_fit_:,} rows in {time.perf_counter() - started:.3g} s.")

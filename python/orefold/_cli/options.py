@@ -2,24 +2,31 @@
 
 import csv
 import dataclasses
+import functools
 import json
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
 import orefold
 from orefold._cli import cluster
-from orefold._config import current_settings
+from orefold._config import changed_settings, current_settings
 from orefold._errors import InputError
+from orefold._printable import printable
 
 if TYPE_CHECKING:
     from orefold._scan import Scan
+    from orefold._text.options import TextOptions
 
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="CSV (also .gz or .zst), Parquet or .npy; - is standard input.")
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="CSV or JSON Lines (also .gz or .zst), Parquet, Arrow or .npy; - is standard input."
+    ),
 ]
 Columns = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Use only these columns.")]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Leave out these columns.")]
@@ -28,6 +35,11 @@ Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Guess
 Names = Annotated[
     list[str] | None, typer.Option(metavar="A,B", help="Names for all columns; without any, they are c1, c2...")
 ]
+Skip = Annotated[int | None, typer.Option(min=0, metavar="N", help="Lines above the table. Guessed by default.")]
+Decimal = Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark. By default, a point.")]
+Thousands = Annotated[str | None, typer.Option(metavar="CHAR", help="The mark between groups of digits.")]
+TextEncoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252. By default, UTF-8.")]
+DateFormat = Annotated[str | None, typer.Option(metavar="PATTERN", help="Such as %d/%m/%Y, as strptime has it.")]
 Types = Annotated[
     list[str] | None,
     typer.Option(
@@ -93,23 +105,70 @@ class Running:
     as_json: AsJson = False
     quiet: Quiet = False
 
-    def config(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def config(self) -> Iterator[None]:
         progress = sys.stderr.isatty() and not self.quiet
-        return orefold.config(
+        chosen = orefold.config(
             threads=self.threads, memory_limit=self.memory_limit, technique=self.technique, progress=progress
         )
+        with chosen, changed_settings(tell=functools.partial(self._tell, cluster.own_stderr())):
+            yield
 
     def note(self, text: str | None) -> None:
         note(text, self.quiet)
 
+    def _tell(self, own_stderr: TextIO | None, text: str, is_guess: bool) -> None:
+        """All ranks make the same guesses, but each leaves out rows of its own."""
+        if not self.quiet:
+            print(printable(text), file=sys.stderr if is_guess else own_stderr)
+
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class Parsing:
     delimiter: Delimiter = None
     header: Header = None
     names: Names = None
+    skip: Skip = None
+    decimal: Decimal = None
+    thousands: Thousands = None
     missing: Missing = None
+    encoding: TextEncoding = None
+    date_format: DateFormat = None
     types: Types = None
+
+    def arguments(self) -> dict[str, Any]:
+        """For `orefold.scan`."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Parsing)} | {
+            "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter,
+            "names": split_names(self.names),
+            "types": _split_types(self.types),
+        }
+
+    def text_options(self) -> "TextOptions":
+        from orefold._text.options import TextOptions
+
+        return TextOptions.of(**self.arguments())
+
+    def scan(self, files: list[str], columns: Columns, exclude: Exclude, like: Sequence[str] = ()) -> "Scan":
+        """Columns take the spellings of `like`, where they differ only in case and spaces."""
+        whole = orefold.scan(files, split_names(columns), exclude=split_names(exclude), **self.arguments())
+        return dataclasses.replace(whole, _like=list(like))
+
+    def open(
+        self,
+        files: list[str],
+        running: Running,
+        columns: Columns = None,
+        exclude: Exclude = None,
+        like: Sequence[str] = (),
+    ) -> "Scan":
+        source = self.scan(files, columns, exclude, like)
+        running.note("\n".join(map(printable, source._guesses())))
+        return source
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading(Parsing):
     mpi: Mpi = False
     scheduler: Scheduler = None
 
@@ -120,27 +179,13 @@ class Reading:
             raise InputError("Give either --mpi or --scheduler.")
         return cluster.on_workers(self.scheduler)
 
-    def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
+    def scan(self, files: list[str], columns: Columns, exclude: Exclude, like: Sequence[str] = ()) -> "Scan":
         """This rank's rows, or all of them."""
-        whole = orefold.scan(
-            files,
-            split_names(columns),
-            exclude=split_names(exclude),
-            delimiter="\t" if self.delimiter == r"\t" else self.delimiter,
-            header=self.header,
-            names=split_names(self.names),
-            missing=self.missing,
-            types=_split_types(self.types),
-        )
+        whole = super().scan(files, columns, exclude, like)
         if self.scheduler is not None:
             return whole._for_workers()
         ranks = current_settings().ranks
         return whole if ranks is None else whole._piece(ranks.rank, ranks.size)
-
-    def open(self, files: list[str], running: Running, columns: Columns = None, exclude: Exclude = None) -> "Scan":
-        source = self.scan(files, columns, exclude)
-        running.note(source._guesses())
-        return source
 
 
 @dataclasses.dataclass(frozen=True)

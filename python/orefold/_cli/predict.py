@@ -59,9 +59,9 @@ def predict(
                 f"--on-missing is for the models that need numbers, such as k-means, not for {type(model).__name__}."
             )
         model.set_params(on_missing=on_missing)
-    kept_names = list(dict.fromkeys(options.split_names(keep) or []))
     with running.config():
-        source = reading.open(files, running, columns, exclude)
+        source = reading.open(files, running, columns, exclude, like=model._column_names())
+        kept_names = list(dict.fromkeys(source._matched(options.split_names(keep) or [])))
         kept = copy_columns(source._with_all_columns(), kept_names) if kept_names and own_rank() == 0 else None
         own = _answers(model, model._read_new_rows(source), scores)
         answers = {name: concatenated(values) for name, values in own.items()}

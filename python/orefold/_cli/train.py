@@ -8,6 +8,7 @@ import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
+from orefold._names import matched
 
 app = typer.Typer(help="Train a classifier, and say how well it does.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -154,11 +155,12 @@ def _train(
 
     fitting.check_destinations()
     columns = fitting.columns
-    if columns and target not in (options.split_names(columns) or []):
-        columns = [*columns, '"' + target.replace('"', '""') + '"']
+    if (chosen := options.split_names(columns)) and matched([target], chosen)[0] not in chosen:
+        columns = [*(columns or []), '"' + target.replace('"', '""') + '"']
     with running.config():
         source = reading.open(files, running, columns, fitting.exclude)
-        test_source = reading.open(test, running) if test else None
+        [target] = source._matched([target])
+        test_source = reading.open(test, running, like=source.columns) if test else None
         started = time.perf_counter()
         rows, labels = model._read_labelled(source, target, None, model._untrained())
         model.fit(rows, None)

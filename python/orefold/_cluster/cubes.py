@@ -12,7 +12,7 @@ from orefold._config import engine_settings
 from orefold._cube_rows import Table, typing_of_new_cube
 from orefold._scan import common_type
 from orefold._sources import Retyped, Typing
-from orefold._text_types import common_guesses
+from orefold._text.types import common_guesses
 
 _Guesses = dict[str, pa.DataType]
 

@@ -1,6 +1,7 @@
 """What runs on Dask's workers."""
 
 import dataclasses
+import functools
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -29,6 +30,11 @@ def _stop_if_cancelled(*_progress: Any) -> None:
         task = worker.state.tasks.get(worker.get_current_task())
         if task is None or task.state == "cancelled":
             raise CancelledError
+
+
+def _warn_the_client(worker: Any, text: str, is_guess: bool) -> None:
+    if not is_guess:
+        worker.log_event("warn", text)
 
 
 class Seat(NamedTuple):
@@ -90,6 +96,7 @@ class Terms:
             technique=self.technique,
             progress=False,
             watch=_stop_if_cancelled,
+            tell=functools.partial(_warn_the_client, worker) if worker else current_settings().tell,
         )
 
 

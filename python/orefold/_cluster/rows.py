@@ -23,7 +23,7 @@ from orefold._inputs import Expected, Rows, read_own_rows, rows_of_array
 from orefold._labels import Labels
 from orefold._scan import source_of
 from orefold._sources import Source, listing
-from orefold._text_types import common_guesses
+from orefold._text.types import common_guesses
 
 Result = TypeVar("Result")
 

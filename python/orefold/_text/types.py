@@ -1,7 +1,8 @@
 """The types of columns that come as text: their names, guessing them, and converting to them."""
 
+import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -16,9 +17,9 @@ MISSING = frozenset(pyarrow.csv.ConvertOptions().null_values)
 _NUMBERS = (pa.int64(), pa.uint64(), pa.float64())
 _TIMES = (pa.date32(), pa.timestamp("us"), pa.timestamp("ns"))
 _UTC_TIMES = (pa.timestamp("us", "UTC"), pa.timestamp("ns", "UTC"))
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^(?i:[-+]?inf(inity)?)$"
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$|^(?i:[-+]?inf(inity)?)$"
 _FAMILIES = {
-    _NUMBER: _NUMBERS,
+    NUMBER: _NUMBERS,
     r"^\d{4}-\d\d-\d\d([T ][\d:.]+)?$": _TIMES,
     r"^\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[-+][\d:]+)$": _UTC_TIMES,
     r"^(?i:true|false)$": (pa.bool_(),),
@@ -39,6 +40,7 @@ _NAMED = {
     "timestamp(9) UTC": _UTC_TIMES[1],
 }
 _MAX_DIGITS = 38
+_MOST_SOUGHT = 1000
 
 
 def type_named(name: Any) -> pa.DataType:
@@ -50,29 +52,24 @@ def type_named(name: Any) -> pa.DataType:
     raise InputError(f"There is no type {name!r}. There are {', '.join(_NAMED)} and decimal(DIGITS AFTER THE POINT).")
 
 
+def name_of(kind: pa.DataType) -> str:
+    """As `type_named` takes it, where it can."""
+    if pa.types.is_decimal(kind):
+        return f"decimal({kind.scale})"
+    return next((name for name, named in _NAMED.items() if named == kind), "empty" if kind == pa.null() else str(kind))
+
+
 def describe(kind: pa.DataType) -> str:
     if kind in _TIMES[1:] or kind in _UTC_TIMES:
         return f"a timestamp {'with' if kind.tz else 'without'} a time zone"
     if pa.types.is_decimal(kind):
         return f"a decimal with {kind.scale} digits after the point"
     nouns = {pa.float64(): "a number", pa.float32(): "a number", pa.bool_(): "true or false", pa.date32(): "a date"}
-    return nouns.get(kind, "an integer of 64 bits")
+    return nouns.get(kind, "text" if kind == pa.string() else "an integer of 64 bits")
 
 
-def _without_missing(cells: pa.Array) -> pa.Array:
+def without_missing(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(MISSING)), pa.scalar(None, pa.string()), cells)
-
-
-def without_markers(cells: pa.Array, markers: Sequence[str], kind: pa.DataType) -> pa.Array:
-    """With the user's markers of a missing value as empty cells. Outside text, a number matches by value."""
-    if not markers:
-        return cells
-    is_marked = pc.is_in(cells, pa.array(markers))
-    numbers = [float(marker) for marker in markers if re.search(_NUMBER, marker)]
-    if numbers and kind != pa.string():
-        values = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None).cast(pa.float64())
-        is_marked = pc.or_(is_marked, pc.is_in(values, pa.array(numbers)))
-    return pc.if_else(is_marked, "", cells)
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -82,23 +79,21 @@ def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def first_code(cells: pa.Array, kind: pa.DataType) -> str | None:
-    """A cell that a type of numbers could make one with another, as 00501 with 501, or that is a phone number."""
+def holds_numbers(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def codes_among(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """The cells that a type of numbers could make one with others, as 00501 with 501, or that are phone numbers."""
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-        return None
-    suspects = pc.unique(cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 7))))
+        return cells[:0]
+    lengths = pc.binary_length(cells)
+    may_be_padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
+    may_be_padded = pc.and_not(may_be_padded, pc.starts_with(cells, "0."))
+    may_be_long = pc.or_(pc.starts_with(cells, "+"), pc.greater(lengths, 15))
+    suspects = cells.filter(pc.or_(may_be_padded, may_be_long))
     pattern = r"^0\w*\d|^\+\d{7,}$" + (r"|^-?\d{16,}$" if pa.types.is_floating(kind) else "")
-    codes = suspects.filter(pc.match_substring_regex(suspects, pattern))
-    return str(codes[0]) if len(codes) else None
-
-
-def first_dressed_number(values: Sequence[str]) -> str | None:
-    """If most are numbers with a decimal comma, thousands separators, a currency or a unit."""
-    pattern = re.compile(
-        r"[-+]?(\d{1,3}([\s,'\u2019]\d{3})+([.,]\d+)?|[\d.]+,\d+|[$€£]\d[\d.,]*|\d[\d.,]*(\s[^\W\d]{1,4}|\s?%))"
-    )
-    dressed = [value for value in values if pattern.fullmatch(value)]
-    return dressed[0] if 2 * len(dressed) > len(values) else None
+    return suspects.filter(pc.match_substring_regex(suspects, pattern))
 
 
 def without_zero_fractions(cells: pa.Array) -> pa.Array:
@@ -108,7 +103,7 @@ def without_zero_fractions(cells: pa.Array) -> pa.Array:
 
 def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
     """The narrowest type for most of the cells. Converting then objects to the others, if there are any."""
-    present = pc.drop_null(_without_missing(cells))
+    present = pc.drop_null(without_missing(cells))
     if len(present) == 0:
         return pa.null()
     for pattern, family in _FAMILIES.items():
@@ -116,7 +111,7 @@ def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
         if 2 * len(alike) <= len(present):
             continue
         kind = next((kind for kind in family if _cast(alike, kind) is not None), family[-1])
-        return pa.string() if not is_quantity and first_code(alike, kind) else kind
+        return pa.string() if not is_quantity and len(codes_among(alike, kind)) else kind
     return pa.string()
 
 
@@ -125,14 +120,14 @@ def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
     if kind == pa.string():
         return pc.if_else(pc.equal(cells, ""), pa.scalar(None, kind), cells)
     if kind == pa.null():
-        return pa.nulls(len(cells)) if _without_missing(cells).null_count == len(cells) else None
+        return pa.nulls(len(cells)) if without_missing(cells).null_count == len(cells) else None
     converted = _cast(cells, kind)
-    return converted if converted is not None else _cast(_without_missing(cells), kind)
+    return converted if converted is not None else _cast(without_missing(cells), kind)
 
 
 def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -> pa.DataType:
     """What a guess should have been, now that more cells are known. They `fit` if they converted to it."""
-    if not is_quantity and first_code(cells, kind):
+    if not is_quantity and len(codes_among(cells, kind)):
         return pa.string()
     if fits:
         return kind
@@ -164,9 +159,24 @@ def common_guesses(guesses: Iterable[Mapping[str, pa.DataType]]) -> dict[str, pa
     return common
 
 
-def first_misfit(cells: pa.Array, kind: pa.DataType) -> int:
-    first, last = 0, len(cells)
-    while last - first > 1:
-        middle = (first + last) // 2
-        first, last = (first, middle) if convert(cells[first:middle], kind) is None else (middle, last)
-    return first
+def misfits(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Distinct cells that do not convert. The first such is always among them."""
+    distinct = pc.unique(pc.drop_null(without_missing(cells)))
+    pattern = next((pattern for pattern, family in _FAMILIES.items() if kind in family), NUMBER)
+    is_unlike = pc.invert(pc.match_substring_regex(distinct, r"^-?\d+$" if pa.types.is_integer(kind) else pattern))
+
+    def among(some: pa.Array) -> Iterator[str]:
+        if _cast(some, kind) is not None:
+            return
+        if len(some) == 1:
+            yield some[0].as_py()
+        else:
+            yield from among(some[: len(some) // 2])
+            yield from among(some[len(some) // 2 :])
+
+    groups = (distinct.filter(is_unlike), distinct.filter(pc.invert(is_unlike)))
+    return pa.array([cell for group in groups for cell in itertools.islice(among(group), _MOST_SOUGHT)], pa.string())
+
+
+def widest_like(kind: pa.DataType) -> pa.DataType:
+    return next(family[-1] for family in _FAMILIES.values() if kind in family)

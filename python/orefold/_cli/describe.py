@@ -1,0 +1,36 @@
+import json
+
+from orefold._cli import options
+from orefold._cli.groups import with_groups
+from orefold._printable import printable
+
+
+@with_groups
+def describe(
+    files: options.Files,
+    columns: options.Columns = None,
+    exclude: options.Exclude = None,
+    *,
+    parsing: options.Parsing,
+    running: options.Running,
+) -> None:
+    """Read files as every other command would, and show each guess, and each column's type, gaps and range."""
+    from orefold._cli import column_summary
+    from orefold._config import changed_settings
+
+    notes = []
+
+    def keep(text: str, is_guess: bool) -> None:
+        if not is_guess:  # The table has the types.
+            notes.append(text)
+
+    with running.config(), changed_settings(tell=keep):
+        source = parsing.scan(files, columns, exclude)
+        rows, described = column_summary.summarize(source)
+    notes = [*source._guesses(), *notes]
+    if running.as_json:
+        print(json.dumps({"rows": rows, "notes": notes, "columns": [one._asdict() for one in described]}))
+        return
+    for line in notes:
+        print(printable(line))
+    column_summary.show(rows, described)

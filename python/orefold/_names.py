@@ -1,0 +1,36 @@
+"""The names of columns."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+
+def numbered_names(count: int) -> list[str]:
+    return [f"c{number}" for number in range(1, count + 1)]
+
+
+def as_list(names: Sequence[str] | None) -> list[str] | None:
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
+    """Each as it is spelt among the present ones, if just one of those differs from it only in case and spaces."""
+    exact = set(present)
+    if exact.issuperset(wanted):
+        return list(wanted)
+    alike = defaultdict(list)
+    for name in exact:
+        alike[_loosely(name)].append(name)
+    return [name if name in exact or len(found := alike[_loosely(name)]) != 1 else found[0] for name in wanted]
+
+
+def respelled(names: Sequence[str], like: Sequence[str]) -> list[str]:
+    """With the spellings of `like`, where they match."""
+    spellings = dict(zip(matched(like, names), like, strict=True)) | {name: name for name in like}
+    return [spellings.get(name, name) for name in names]

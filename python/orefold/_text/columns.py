@@ -1,0 +1,186 @@
+"""One column's cells, on their way from text to its type."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orefold._text import dates, types
+from orefold._text.options import option
+from orefold._text.spelling import Spelling
+
+_SHOWN_LETTERS = 100
+_JUDGED_CELLS = 100
+
+
+class Fault(NamedTuple):
+    at: int  # A row or a line of a block, from 0.
+    reason: str  # It follows the place, and so starts with its own punctuation.
+
+
+class Faults(Exception):
+    """Rows that cannot be read, in order. Others may show once these are gone."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = iter(faults)
+
+    def on_lines(self, lines: Sequence[int]) -> "Faults":
+        return Faults(Fault(int(lines[row]), reason) for row, reason in self.faults)
+
+
+class Widened(Exception):
+    """Guessed types that were too narrow for a block."""
+
+    def __init__(self, kinds: dict[str, pa.DataType]) -> None:
+        self.kinds = kinds
+
+
+def shown(cell: str) -> str:
+    return repr(cell) if len(cell) <= _SHOWN_LETTERS else f"{cell[:_SHOWN_LETTERS]!r}..."
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    _, offsets, letters = cells.buffers()
+    has_blanks = letters is not None and letters.size > 0 and np.frombuffer(letters, np.uint8).min() <= ord(" ")
+    if has_blanks:
+        bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+        edges = np.frombuffer(letters, np.uint8).take([bounds[:-1], bounds[1:] - 1], mode="clip")
+        has_blanks = edges.min(initial=255) <= ord(" ")
+    return pc.ascii_trim(cells, " \t") if has_blanks else cells
+
+
+def _with_empty_as_null(cells: pa.Array) -> pa.Array:
+    _, offsets, letters = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32, cells.offset + len(cells) + 1)
+    is_filled = bounds[1:] > bounds[:-1]
+    if is_filled.all():
+        return cells
+    validity = pa.py_buffer(np.packbits(is_filled, bitorder="little"))
+    return pa.Array.from_buffers(cells.type, len(cells), [validity, offsets, letters], offset=cells.offset)
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    name: str
+    kind: pa.DataType  # Null, until a value has been seen.
+    spelling: Spelling
+    date_format_for: Callable[[Sequence[str]], str | None]  # Given some of its cells.
+    is_stated: bool = False
+    may_be_code: bool = True  # Whether 00501 must not become 501.
+    is_label: bool = False  # Whether it is text unless all cells are numbers, or all booleans.
+    is_quoted: bool = False  # Whether the file itself says that it holds no numbers.
+
+    def guessed(self, cells: pa.Array) -> pa.DataType:
+        """For cells that are not all missing. Numbers in another spelling are an error, and never text."""
+        cells = self.spelling.unmarked(_trimmed(cells))
+        if not self.is_label and pa.types.is_temporal(kind := types.guess(self._as_iso(cells), True)):
+            return kind
+        kind = types.guess(self.spelling.plain_numbers(cells), not self.may_be_code)
+        if kind != pa.null() and (pa.types.is_temporal(kind) or (self.is_quoted and self.may_be_code)):
+            return pa.string()
+        if types.holds_numbers(kind) and self.may_be_code and self.phrase_among_numbers(_first_values(cells)):
+            return pa.string()
+        if kind == pa.string() and not self.is_label:
+            judged = _first_values(cells)
+            dressed = [cell for cell in judged if self.spelling.is_dressed(cell)]
+            if dressed and 2 * (len(dressed) + sum(map(self.spelling.is_number, judged))) > len(judged):
+                return pa.float64()  # Reading then names the cell and the option.
+        return kind
+
+    def phrase_among_numbers(self, cells: Sequence[str]) -> str | None:
+        """If most are numbers, but too many are text for that to be a slip or a marker, as in tickets' numbers."""
+        words = [cell for cell in cells if self.spelling.is_text(cell) and cell[0].isalnum()]
+        is_varied = len(set(words)) > 2 or any(len(word.split()) > 2 for word in words)
+        are_most_numbers = 2 * sum(map(self.spelling.is_number, cells)) > len(cells)
+        return words[0] if is_varied and are_most_numbers and 10 * len(words) >= len(cells) else None
+
+    def converted(self, parsed: pa.Array) -> pa.Array:
+        """From text, or from its own type."""
+        if parsed.type != pa.string():
+            return self.spelling.without_marked(parsed)
+        cells = self.spelling.unmarked(_trimmed(parsed))
+        if self.kind == pa.string():
+            return _with_empty_as_null(cells)
+        if self.kind == pa.null():
+            if (kind := self.guessed(cells)) != pa.null():
+                raise Widened({self.name: kind})
+            return pa.nulls(len(cells))
+        plain = self._as_iso(cells) if pa.types.is_temporal(self.kind) else self.spelling.plain_numbers(cells)
+        plain = _with_empty_as_null(plain)
+        return self._as_stated(cells, plain) if self.is_stated else self._as_guessed(cells, plain)
+
+    def _as_iso(self, cells: pa.Array) -> pa.Array:
+        form = self.date_format_for(_first_values(cells))
+        return dates.as_iso(cells, form) if form else cells
+
+    def _as_stated(self, cells: pa.Array, plain: pa.Array) -> pa.Array:
+        if self.may_be_code and len(codes := types.codes_among(plain, self.kind)):
+            raise self._faults(cells, pc.is_in(plain, codes), _as_code)
+        values = types.convert(plain, self.kind)
+        if values is None and pa.types.is_integer(self.kind):
+            plain = types.without_zero_fractions(plain)
+            values = types.convert(plain, self.kind)
+        if values is None:
+            raise self._misfits(cells, plain, self.kind)
+        return values
+
+    def _as_guessed(self, cells: pa.Array, plain: pa.Array) -> pa.Array:
+        values = types.convert(plain, self.kind)
+        wider = types.widened(self.kind, plain, values is not None, not self.may_be_code)
+        if values is None and wider == self.kind and self.is_label:
+            wider = pa.string()
+        if wider != self.kind:
+            raise Widened({self.name: wider})
+        if values is None:
+            raise self._misfits(cells, plain, types.widest_like(self.kind))
+        return values
+
+    def _misfits(self, cells: pa.Array, plain: pa.Array, kind: pa.DataType) -> Faults:
+        def explain(cell: str) -> str:
+            advice = self.spelling.advice_on(cell) if types.holds_numbers(kind) else None
+            if advice is None and pa.types.is_temporal(kind):
+                advice = f"Correct it, or give the format of dates ({option('date_format')})."
+            if advice is None:
+                advice = f"Correct it, or mark it as missing ({option('missing')})."
+            if self.is_stated and self.may_be_code:
+                return f"is not {types.describe(kind)}, which is the column's type. {advice}"
+            return f"is not {types.describe(kind)}. {advice} If the column is text, say so ({option('types')})."
+
+        misfits = types.misfits(plain, kind)
+        if len(misfits) == 0:  # Each cell fits some type of the family, and no type fits all.
+            kind = self.kind
+            misfits = types.misfits(plain, kind)
+        return self._faults(cells, pc.is_in(plain, misfits), explain)
+
+    def _faults(self, cells: pa.Array, is_bad: pa.Array, explain: Callable[[str], str]) -> Faults:
+        rows = pc.indices_nonzero(is_bad)
+        bad = zip(rows.to_pylist(), cells.take(rows).to_pylist(), strict=True)
+        return Faults(Fault(row, f", column {self.name!r}: {shown(cell)} {explain(cell)}") for row, cell in bad)
+
+
+def _as_code(_cell: str) -> str:
+    return (
+        "looks like a code, but the cube holds numbers there. To take it as a number, give the column's type "
+        f"({option('types')}). To keep codes apart, build the cube with the type text."
+    )
+
+
+def _first_values(cells: pa.Array) -> list[str]:
+    return list(pc.drop_null(types.without_missing(cells))[:_JUDGED_CELLS].to_pylist())
+
+
+def converted(columns: Sequence[Column], parsed: Sequence[pa.Array]) -> pa.RecordBatch:
+    """All columns that need it are widened at once, since each time the file is read again."""
+    arrays = []
+    wider: dict[str, pa.DataType] = {}
+    for column, cells in zip(columns, parsed, strict=True):
+        try:
+            arrays.append(column.converted(cells))
+        except Widened as widened:
+            wider |= widened.kinds
+    if wider:
+        raise Widened(wider)
+    return pa.record_batch(arrays, names=[column.name for column in columns])

@@ -1,0 +1,179 @@
+"""The bytes of a text file or a pipe, uncompressed and as UTF-8. Offsets count those."""
+
+import io
+import itertools
+import re
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import nullcontext
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from orefold._errors import InputError
+from orefold._sources import WHOLE, Stretch
+from orefold._temporary import append, temporary_file
+from orefold._text.options import TextOptions, option
+from orefold._text.rows import MAX_ROW_BYTES, Dialect, Text, row_start_after, whole_rows
+
+STANDARD_INPUT = "-"
+SAMPLE_LINES = 100
+NOT_UTF8 = f"is not UTF-8 text. Give its encoding, such as cp1252 or utf-16 ({option('encoding')})."
+
+_CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_LEAST_SAMPLE_LINES = 10
+_SAMPLE_LETTERS = 1 << 20  # As cells, they take twenty times as much.
+_STEP_BYTES = 1 << 20
+_TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, which is the limit, or a quote is never closed."
+
+
+def is_compressed(path: str) -> bool:
+    return Path(path).suffix.lower() in _CODECS
+
+
+def _size_of(text: str) -> int:
+    return len(text.encode(errors="surrogateescape"))
+
+
+class Head(NamedTuple):
+    """The first lines, from which all else is guessed. Bytes that are not UTF-8 are lone surrogates in them."""
+
+    top: int  # After a byte-order mark, the lines that `skip` names, and one such as `sep=;`.
+    start: int  # After blank lines too.
+    lines: list[str]
+    declared_delimiter: str | None
+
+    @classmethod
+    def read(cls, stream: io.BytesIO | pa.NativeFile, skip: int | None) -> "Head":
+        with io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="") as text:
+            first = text.readline(MAX_ROW_BYTES)
+            start = 3 * first.startswith("\ufeff")
+            rest = iter(lambda: text.readline(MAX_ROW_BYTES), "")
+            source = itertools.chain([first.removeprefix("\ufeff")], rest)
+            start += sum(map(_size_of, itertools.islice(source, min(skip or 0, sys.maxsize))))
+            top = start
+            for line in source:
+                if not line.isspace():
+                    break
+                start += _size_of(line)
+            else:
+                return cls(top, start, [], None)
+            declared = re.fullmatch(r'"?sep=([\t -!#-~])"?\1*[\r\n]*', line)
+            lines, letters = [] if declared else [line], len(line)
+            for later in source:
+                if len(lines) >= (SAMPLE_LINES if letters < _SAMPLE_LETTERS else _LEAST_SAMPLE_LINES):
+                    break
+                lines.append(later)
+                letters += len(later)
+        if declared:
+            return cls(start + len(line), start + len(line), lines, declared[1])
+        return cls(top, start, lines, None)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.lines)
+
+    def offset_of(self, letters: int) -> int:
+        return self.start + _size_of(self.text[:letters])
+
+
+class Block(NamedTuple):
+    offset: int
+    text: Text  # Whole rows.
+
+
+def count_lines(text: Text) -> int:
+    return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
+
+
+class Content:
+    def __init__(self, path: str, options: TextOptions, stretch: Stretch = WHOLE) -> None:
+        self.path = path
+        self.stretch = stretch
+        self._options = options
+        self._readable = path if path != STANDARD_INPUT and Path(path).is_file() else self._drain()
+        self.is_plain = options.is_utf8 and not is_compressed(path)  # Whether offsets are the file's own.
+        self.size = Path(self._readable).stat().st_size  # What a writer adds from now on is not read.
+
+    def head(self) -> Head:
+        head = Head.read(self._open(), self._options.skip)
+        if not head.text.strip():
+            skipped = f" after its first {self._options.skip:,} lines" if self._options.skip else ""
+            raise InputError(f"{self.path} is empty{skipped}.")
+        if max(map(len, head.lines)) >= MAX_ROW_BYTES:
+            raise InputError(f"{self.path}: {_TOO_LONG}")
+        if "\0" in head.lines[0] or re.search("[\udc80-\udcff]", head.text):
+            raise InputError(f"{self.path} {NOT_UTF8}")
+        return head
+
+    def blocks(self, body: int, dialect: Dialect, size: int, stretch: Stretch | None = None) -> Iterator[Block]:
+        """Of about this size, for the rows of the stretch. The file's first row is at `body`."""
+        offset, end = self._span(body, dialect, stretch or self.stretch)
+        if offset >= end:
+            return
+        with self._open() as stream:
+            if self.is_plain:
+                stream.seek(offset)
+            else:
+                for _ in _steps(stream, offset):
+                    pass
+            rest = bytearray()
+            while True:
+                text = bytearray(min(max(size, 2 * len(rest)), end - offset))
+                text[: len(rest)] = rest
+                count = stream.readinto(memoryview(text)[len(rest) :]) if len(text) > len(rest) else 0
+                if count == 0:
+                    break
+                del text[len(rest) + count :]
+                whole = whole_rows(text, dialect)
+                rest = text[whole:]
+                if len(rest) >= MAX_ROW_BYTES:
+                    raise InputError(f"{self.place_of(offset + whole)}: {_TOO_LONG}")
+                if whole > 0:
+                    del text[whole:]
+                    yield Block(offset, text)
+                    offset += whole
+            if rest:
+                yield Block(offset, rest)
+
+    def place_of(self, offset: int, lines_after: int = 0) -> str:
+        line, last = 1 + lines_after, b""
+        with self._open() as stream:
+            for text in _steps(stream, offset):
+                line += count_lines(text) - (last + text[:1] == b"\r\n")
+                last = text[-1:]
+        return f"{self.path}, line {line}"
+
+    def _drain(self) -> str:
+        """A pipe can be read only once, and the head is read before the rows. Gives the path of a nameless copy."""
+        copy = temporary_file()
+        weakref.finalize(self, copy.close)
+        with nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else Path(self.path).open("rb") as pipe:
+            while data := pipe.read(_STEP_BYTES):
+                append(copy, data)
+        return f"/proc/self/fd/{copy.fileno()}"
+
+    def _open(self) -> pa.NativeFile:
+        stream = pa.input_stream(self._readable, _CODECS.get(Path(self.path).suffix.lower()))
+        return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
+
+    def _span(self, body: int, dialect: Dialect, stretch: Stretch) -> tuple[int, int]:
+        """A file that cannot be cut is in one stretch or another."""
+        if not self.is_plain:
+            return body, sys.maxsize if stretch.holds(0, 1, 1) else 0
+
+        def cut(share: Fraction) -> int:
+            if share in (0, 1):
+                return self.size if share else body
+            return row_start_after(self._readable, max(int(share * self.size), body), dialect)
+
+        return cut(stretch.start), cut(stretch.end)
+
+
+def _steps(stream: pa.NativeFile, count: int) -> Iterator[bytes]:
+    while count > 0 and (text := stream.read(min(count, _STEP_BYTES))):
+        count -= len(text)
+        yield text

@@ -1,0 +1,72 @@
+"""Dates and times that are not written as ISO 8601 has them."""
+
+import datetime
+import re
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MAYBE_DATE = re.compile(
+    r"(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d\d?:|$)",
+    re.ASCII,
+)
+
+_DAYS = [
+    *(order.replace("/", mark) for mark in "/.-" for order in ("%d/%m/%Y", "%m/%d/%Y")),
+    *("%d/%m/%y", "%m/%d/%y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+]
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_JUDGED_CELLS = 100
+
+
+def _parsed(cell: str, form: str) -> datetime.datetime | None:
+    """Python's parser, since pyarrow's takes 31 February for a day of March."""
+    try:
+        time = datetime.datetime.strptime(cell, form)
+    except ValueError:
+        return None
+    return None if cell.isdigit() and time.strftime(form) != cell else time  # 202511 is not 1 January.
+
+
+def formats_of(cells: Sequence[str], given: str | None) -> list[str]:
+    """Those that fit most cells equally well. Several leave the order of day and month open."""
+    cells = cells[:_JUDGED_CELLS]
+    alike = [cell for cell in cells if MAYBE_DATE.match(cell) and not re.match(r"\d{4}-", cell)]
+    for days, judged in (([given] if given else [], cells), (_DAYS, alike)):
+        if 2 * len(judged) <= len(cells):
+            continue
+        times = _TIMES if any(":" in cell for cell in judged) else _TIMES[:1]
+        forms = [day + time for day in days for time in (_TIMES[:1] if _has_time(day) else times)]
+        likely = [form for form in forms if any(_parsed(cell, form) for cell in judged[:: len(judged) // 3 or 1])]
+        fits = {form: sum(_parsed(cell, form) is not None for cell in judged) for form in likely}
+        if best := [form for form, count in fits.items() if count == max(fits.values()) and 2 * count > len(cells)]:
+            return best if any("%m" in form for form in best) else best[:1]  # May is both short and long.
+    return []
+
+
+def settled(forms: Sequence[str], cells: Iterable[str]) -> str | None:
+    """By the first cell that only one of them fits."""
+    seen = set()
+    for cell in cells:
+        day = cell.partition(" ")[0]
+        if day not in seen and len(fitting := [form for form in forms if _parsed(cell, form)]) == 1:
+            return fitting[0]
+        seen.add(day)
+    return None
+
+
+def _has_time(form: str) -> bool:
+    return bool(re.search("%[HIXc]", form))
+
+
+def as_iso(cells: pa.Array, form: str) -> pa.Array:
+    """A cell that does not fit stays as it is."""
+
+    def rewritten(cell: str) -> str:
+        time = _parsed(cell, form)
+        return cell if time is None else (time if _has_time(form) else time.date()).isoformat()
+
+    coded = pc.dictionary_encode(cells)
+    return pa.array(map(rewritten, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)

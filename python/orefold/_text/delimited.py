@@ -1,0 +1,212 @@
+"""CSV and its like."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from orefold._errors import InputError
+from orefold._names import numbered_names
+from orefold._printable import counted
+from orefold._text.columns import Column, Fault, Faults, converted, shown
+from orefold._text.content import NOT_UTF8
+from orefold._text.file import Opening, Parsed, Parser, TextFile
+from orefold._text.layout import guess_layout
+from orefold._text.options import option
+from orefold._text.rows import Rows, Text, whole_rows
+from orefold._text.types import MISSING, holds_numbers
+
+_LEAST_LONG_CODE = 1e15  # It has 16 digits.
+_SCANNED_BYTES = 1 << 17  # So that NumPy's temporaries stay in the cache.
+
+
+class DelimitedFile(TextFile):
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
+        self.layout = layout = guess_layout(self.head, self.options, self.spelling)
+        self.dialect, self.body = layout.dialect, layout.body
+        self.delimiter = str(layout.dialect.delimiter)
+        names = self.options.names
+        if names is None:
+            names = [
+                own or number
+                for own, number in zip(
+                    layout.header or [""] * layout.extent, numbered_names(layout.extent), strict=False
+                )
+            ]
+        elif not layout.extent <= len(names) <= layout.width:
+            raise InputError(f"{len(names)} names were given for the {layout.extent} columns of {self.path}.")
+        self._name_columns(names)
+        # As pandas writes one.
+        self.has_index = self.options.names is None and layout.header is not None and layout.header[0] == ""
+
+    def guesses(self) -> str:
+        mark = "runs of spaces" if self.delimiter == " " else repr(self.delimiter)
+        header = "no header" if self.layout.header is None else "a header"
+        return f"{counted(len(self.columns), 'column')} split at {mark}, with {header}"
+
+    def parser(self, columns: Sequence[Column]) -> Parser:
+        return _BlockParser(self, columns).parse
+
+    def _has_own_names(self) -> bool:
+        return self.layout.header is not None or self.options.names is not None
+
+    def _left_out(self) -> Iterator[str]:
+        if count := self.layout.title_lines:
+            first = shown(self.head.lines[0].strip())
+            yield f"skipped {counted(count, 'line')} above the table, from {first}. To choose, give {option('skip')}."
+        if count := self.layout.width - len(self.columns):
+            yield f"dropped {counted(count, 'empty column')} without a name at the end."
+
+    @functools.cached_property
+    def _sampled_columns(self) -> dict[str, Sequence[str]]:
+        return dict(zip(self.columns, zip(*self.layout.sample, strict=True), strict=False))
+
+    def _sampled(self, name: str) -> Sequence[str]:
+        return self._sampled_columns.get(name, ())
+
+
+class _BlockParser:
+    """It lets pyarrow parse each column as its type. Only a block that resists is read as text, and looked into."""
+
+    def __init__(self, file: DelimitedFile, columns: Sequence[Column]) -> None:
+        self._file, self._columns = file, columns
+        self._fields = [str(position) for position in range(file.layout.width)]
+        fields = dict(zip(file.columns, self._fields, strict=False))
+        self._wanted = [fields[column.name] for column in columns]
+        self._spare = self._fields[len(file.columns) :]
+        self._may_be_codes = [column.may_be_code and holds_numbers(column.kind) for column in columns]
+        direct = [self._parsed_type(column) for column in columns]
+        cautious = [pa.string() if risk else kind for kind, risk in zip(direct, self._may_be_codes, strict=True)]
+        self._direct, self._cautious = self._converting(direct), self._converting(cautious)
+        self._as_text = self._converting([pa.string()] * len(columns))
+
+    def parse(self, block: Text) -> Parsed:
+        text = self._file.dialect.tidied(block)
+        with contextlib.suppress(pa.ArrowInvalid, Faults):
+            if (text.endswith(b"\n") and whole_rows(text, self._file.dialect) == len(text)) or b'"' not in text:
+                is_risky = any(self._may_be_codes) and _may_have_codes(text, self._file.delimiter)
+                arrays = self._read(text, self._cautious if is_risky else self._direct)
+                if not self._has_long_codes(arrays):
+                    batch = self._converted(arrays)
+                    if len(self._fields) == 1 or not _has_empty_rows(batch):
+                        return Parsed(batch, remark=self._remark(text))
+        return self._parse_with_care(text)
+
+    def _parse_with_care(self, text: Text) -> Parsed:
+        rows = Rows(text, self._file.dialect)
+        is_blank = rows.matching(r"[ \t]*" if self._file.delimiter != "\t" else " *")
+        gap = r' *(?:" *" *)?'
+        is_empty = rows.matching(rf"(?:{gap}\x{ord(self._file.delimiter):02x})+{gap}") & ~is_blank
+        is_kept = ~(is_blank | is_empty)
+        self._require_whole(rows, is_kept)
+        try:
+            arrays = self._read(rows.joined(is_kept) or b"\n", self._as_text)
+            return Parsed(self._converted(arrays), int(is_empty.sum()), self._remark(text))
+        except pa.ArrowInvalid:
+            texts = zip(rows.lines, rows.texts.to_pylist(), strict=True)
+            if bad := [
+                Fault(int(line), f" {NOT_UTF8}") for line, row in texts if row.decode(errors="ignore").encode() != row
+            ]:
+                raise Faults(bad) from None
+            raise
+        except Faults as found:
+            raise found.on_lines(rows.lines[is_kept].tolist()) from None
+
+    def _require_whole(self, rows: Rows, is_kept: np.ndarray) -> None:
+        counts, width = rows.field_counts(), len(self._fields)
+        closed = len(counts) - rows.ends_within_quotes
+        if len(uneven := np.flatnonzero((is_kept & (counts != width))[:closed])):
+            advice = (
+                f"but the table has {width} when split at {self._file.delimiter!r}. Correct the line, or give the "
+                f"delimiter ({option('delimiter')}) or the number of lines above the table ({option('skip')})."
+            )
+            raise Faults(
+                Fault(int(rows.lines[row]), f": there {_fields_in_words(counts[row])}, {advice}") for row in uneven
+            )
+        if rows.ends_within_quotes:
+            raise Faults([Fault(int(rows.lines[-1]), ": a quote is never closed. Correct the line.")])
+
+    def _parsed_type(self, column: Column) -> pa.DataType:
+        is_direct = pa.types.is_primitive(column.kind) and not self._file.date_format_of(column.name)
+        return column.kind if is_direct else pa.string()
+
+    def _converting(self, kinds: Sequence[pa.DataType]) -> pyarrow.csv.ConvertOptions:
+        return pyarrow.csv.ConvertOptions(
+            column_types=dict(zip(self._wanted, kinds, strict=True)) | dict.fromkeys(self._spare, pa.string()),
+            include_columns=[*self._wanted, *self._spare],
+            null_values=[*MISSING, *self._file.spelling.markers],
+            decimal_point=self._file.spelling.decimal,
+        )
+
+    def _read(self, text: Text, converting: pyarrow.csv.ConvertOptions) -> list[pa.Array]:
+        reading = pyarrow.csv.ReadOptions(column_names=self._fields, block_size=len(text) + 1, use_threads=False)
+        quote = b'"' in text and '"'
+        parsing = pyarrow.csv.ParseOptions(delimiter=self._file.delimiter, quote_char=quote)
+        # With a line break at its end, the block is one chunk.
+        source = pa.BufferReader(pa.py_buffer(text if text.endswith(b"\n") else text + b"\n"))
+        table = pyarrow.csv.read_csv(source, reading, parsing, converting)
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+
+    def _converted(self, arrays: Sequence[pa.Array]) -> pa.RecordBatch:
+        for field, cells in zip(self._spare, arrays[len(self._columns) :], strict=True):
+            if len(filled := pc.indices_nonzero(pc.not_equal(pc.ascii_trim_whitespace(cells), ""))):
+                reason = (
+                    f": field {int(field) + 1} has a value, but it has no name, and the first lines leave it empty. "
+                    f"Name every column ({option('names')})."
+                )
+                raise Faults(Fault(row, reason) for row in filled.to_pylist())
+        return converted(self._columns, arrays[: len(self._columns)])
+
+    def _has_long_codes(self, arrays: Sequence[pa.Array]) -> bool:
+        for values, may_be_code in zip(arrays, self._may_be_codes, strict=False):
+            if may_be_code and values.type == pa.float64():
+                numbers = np.frombuffer(values.buffers()[1], np.float64, len(values))
+                if not max(numbers.max(initial=0), -numbers.min(initial=0)) < _LEAST_LONG_CODE:
+                    return True
+        return False
+
+    def _remark(self, text: Text) -> str | None:
+        last = text[-1024:].rstrip(b"\r\n" + self._file.delimiter.encode()).splitlines()[-1:]
+        mark = re.escape(self._file.delimiter.encode())
+        if last and re.match(rb'(?i)"?(grand )?totals?:?"?%s *%s' % (mark, mark), last[0]):
+            return "a row that seems to hold totals is read like any other. If it does, remove it."
+        return None
+
+
+def _fields_in_words(count: int) -> str:
+    return "is 1 field" if count == 1 else f"are {count} fields"
+
+
+def _has_empty_rows(batch: pa.RecordBatch) -> bool:
+    """In the columns that were read."""
+    if not all(column.null_count for column in batch.columns):
+        return False
+    return bool(functools.reduce(pc.and_, map(pc.is_null, batch.columns)).true_count)
+
+
+def _may_have_codes(text: Text, delimiter: str) -> bool:
+    """Whether some field starts like 007 or +49, which the parser would take for a number."""
+    data, has_plus = np.frombuffer(text, np.uint8), b"+" in text
+    if re.match(rb'[ \t"]*(0\w|\+)', text):
+        return True
+    for start in range(0, len(data), _SCANNED_BYTES):
+        part = data[start : start + _SCANNED_BYTES + 2]
+        before, first, second = part[:-2], part[1:-1], part[2:]
+        is_suspect = (first == ord("0")) & (second >= ord("0"))
+        if has_plus:
+            is_suspect |= first == ord("+")
+        is_suspect &= (before <= ord(",")) if delimiter <= "," else (before <= ord('"')) | (before == ord(delimiter))
+        if is_suspect.any():
+            at = np.flatnonzero(is_suspect)
+            is_mid_field = np.isin(before[at], list(b' \t"\r\n' + delimiter.encode()), invert=True)
+            if delimiter != " ":  # As in a time after its date.
+                is_mid_field |= (before[at] == ord(" ")) & np.isin(data[start + at - 1], list(b"0123456789"))
+            if (~is_mid_field & (second[at] != ord(delimiter))).any():
+                return True
+    return False

@@ -1,0 +1,254 @@
+"""What delimited text and JSON Lines share: choosing types, and parsing blocks on several threads."""
+
+import abc
+import dataclasses
+import functools
+import itertools
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orefold._config import current_settings
+from orefold._errors import InputError
+from orefold._names import matched, respelled
+from orefold._printable import counted
+from orefold._sources import WHOLE, Retyped, Source, Stream, Stretch, Typing, listing, not_numbers, require_columns
+from orefold._text import dates, types
+from orefold._text.columns import Column, Faults, Widened, shown
+from orefold._text.content import Block, Content, Head
+from orefold._text.options import TextOptions, option
+from orefold._text.rows import Dialect, Text
+from orefold._text.spelling import Spelling
+
+_LEAST_BLOCK_BYTES = 1 << 18
+_USUAL_BLOCK_BYTES = 1 << 21
+_MOST_BLOCK_BYTES = 1 << 26
+_HELD_PER_BYTE = 16  # Of a block: itself, the parser's copy and offsets, the columns, and what the allocator keeps.
+
+
+class Parsed(NamedTuple):
+    batch: pa.RecordBatch
+    empty_rows: int = 0  # Those that were dropped.
+    remark: str | None = None
+
+
+Parser = Callable[[Text], Parsed]  # It may raise `Faults`, by line, or `Widened`.
+
+
+class Company:
+    """What the files of one scan share."""
+
+    def __init__(self, files: Callable[[], Iterable["TextFile"]] = tuple) -> None:
+        self.files = files
+        self.date_formats: dict[str, str] = {}
+        self._said: set[str] = set()
+
+    def teller(self) -> Callable[[str, bool], None]:
+        """It says each thing once, and works on any thread."""
+        tell = current_settings().tell
+
+        def once(text: str, is_guess: bool) -> None:
+            if text not in self._said:
+                self._said.add(text)
+                tell(text, is_guess)
+
+        return once
+
+
+@dataclasses.dataclass(frozen=True)
+class Opening:
+    content: Content
+    head: Head
+    options: TextOptions
+    like: Sequence[str]  # Columns take these spellings, where they differ only in case and spaces.
+    company: Company
+
+    @property
+    def path(self) -> str:
+        return self.content.path
+
+
+class TextFile(Source):
+    dialect: Dialect
+    body: int  # The offset of the first row.
+
+    def __init__(self, opening: Opening) -> None:
+        self.content, self.head, self.options = opening.content, opening.head, opening.options
+        self.path = self.content.path
+        self.spelling = Spelling(self.options)
+        self._like, self._company = opening.like, opening.company
+        self._date_formats: dict[str, str] = {}
+
+    @abc.abstractmethod
+    def guesses(self) -> str:
+        """The layout in words."""
+
+    @abc.abstractmethod
+    def parser(self, columns: Sequence[Column]) -> Parser: ...
+
+    @abc.abstractmethod
+    def _sampled(self, name: str) -> Sequence[str]: ...
+
+    def _left_out(self) -> Iterable[str]:
+        """What the layout leaves unread."""
+        return ()
+
+    def _adapted(self, column: Column) -> Column:
+        """With what the format itself says of it."""
+        return column
+
+    @property
+    def columns(self) -> list[str]:
+        return self._columns
+
+    def _name_columns(self, names: Sequence[str]) -> None:
+        self._columns = respelled(names, self._like)
+        stated = matched(list(self.options.types), self._columns)
+        require_columns(stated, list(dict.fromkeys(self._columns)), self.path)
+        self._types = dict(zip(stated, self.options.types.values(), strict=True))
+
+    def plan(self, names: Sequence[str], typing: Typing) -> list[Column]:
+        """Makes the guesses that `typing` lacks."""
+        if typing.numbers_only:
+            self._refuse_text_columns(names)
+        known = set(typing.guessed)
+        columns = [self._column(name, typing) for name in names]
+        tell = self._company.teller()
+        if self.content.stretch.start == 0 < self.content.stretch.end:
+            for text in self._left_out():
+                tell(f"{self.path}: {text}", False)
+        if new := {name: kind for name, kind in typing.guessed.items() if name not in known}:
+            tell(f"{self.path}: {self._types_in_words(new)}.", True)
+        for column in columns:
+            is_text = new.get(column.name) == pa.string() and not (column.is_label or column.is_quoted)
+            if is_text and (phrase := column.phrase_among_numbers(self._sampled_values(column.name))):
+                tell(f"{self.path}: column {column.name!r} is text, as it has {shown(phrase)} among numbers.", False)
+        return columns
+
+    def date_format_of(self, name: str) -> str | None:
+        return self._date_formats.get(name)
+
+    def _column(self, name: str, typing: Typing) -> Column:
+        stated = self._types.get(name, typing.stated.get(name, pa.float64() if typing.numbers_only else None))
+        is_quantity = typing.numbers_only or name in typing.quantities or name in self._types
+        date_format_for = functools.partial(self._date_format, name)
+        kind = pa.null() if stated is None else stated
+        column = Column(
+            name, kind, self.spelling, date_format_for, stated is not None, not is_quantity, name in typing.labels
+        )
+        column = self._adapted(column)
+        if not column.is_stated:
+            if name not in typing.guessed:
+                typing.guessed[name] = column.guessed(pa.array(self._sampled(name), pa.string()))
+            column = dataclasses.replace(column, kind=typing.guessed[name])
+        if pa.types.is_temporal(column.kind):
+            date_format_for(self._sampled_values(name))
+        return column
+
+    def _types_in_words(self, kinds: dict[str, pa.DataType]) -> str:
+        groups: dict[str, list[str]] = {}
+        for name, kind in kinds.items():
+            form = f" like {self._date_formats[name]}" if name in self._date_formats else ""
+            groups.setdefault(types.name_of(kind) + form, []).append(name)
+        return "; ".join(f"{listing(names)} as {kind}" for kind, names in groups.items())
+
+    def _sampled_values(self, name: str) -> list[str]:
+        return [cell for cell in self._sampled(name) if cell not in types.MISSING and cell not in self.spelling.markers]
+
+    def _refuse_text_columns(self, names: Sequence[str]) -> None:
+        """Name them all at once, so that one change to the command is enough."""
+        text = [
+            name for name in names if (cells := self._sampled_values(name)) and all(map(self.spelling.is_text, cells))
+        ]
+        if text:
+            raise not_numbers(text, f"{text[0]!r} has {self._sampled_values(text[0])[0]!r} in {self.path}")
+
+    def _date_format(self, name: str, cells: Sequence[str]) -> str | None:
+        """`None` for ISO 8601, and for what is no date."""
+        if name not in self._date_formats and (forms := dates.formats_of(cells, self.options.date_format)):
+            self._date_formats[name] = forms[0] if len(forms) == 1 else self._settled(name, forms, cells[0])
+        return self._date_formats.get(name)
+
+    def _settled(self, name: str, forms: Sequence[str], example: str) -> str:
+        """By any row of this file, or else of the others."""
+        if (common := self._company.date_formats.get(name)) in forms:
+            return str(common)
+        others = (file for file in self._company.files() if file is not self and name in file.columns)
+        cells = (cell for file in itertools.chain([self], others) for cell in file._distinct_cells(name))
+        if (form := dates.settled(forms, cells)) is None:
+            raise InputError(
+                f"{self.path}, column {name!r}: no row tells whether the day or the month comes first in {example!r}. "
+                f"Give {' or '.join(map(repr, forms))} as the format ({option('date_format')})."
+            )
+        self._company.date_formats[name] = form
+        return form
+
+    def _distinct_cells(self, name: str) -> Iterator[str]:
+        """Of each block of the whole file."""
+        column = Column(name, pa.string(), self.spelling, lambda _cells: None, is_stated=True)
+        for parsed in self._parsed(self.parser([column]), _LEAST_BLOCK_BYTES, 1, WHOLE):
+            yield from pc.unique(pc.drop_null(parsed.batch[0])).to_pylist()
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        columns = self.plan(names, typing)
+        size, threads = self._block_size_and_threads()
+        parser, tell = self.parser(columns), self._company.teller()
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            dropped = 0
+            try:
+                for batch, empty_rows, remark in self._parsed(parser, size, threads, self.content.stretch):
+                    dropped += empty_rows
+                    if remark:
+                        tell(f"{self.path}: {remark}", False)
+                    yield batch
+            except Widened as widened:
+                typing.guessed.update(widened.kinds)
+                tell(f"{self.path}: later rows need {self._types_in_words(widened.kinds)}.", True)
+                raise Retyped from None
+            if dropped:
+                tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
+
+        kinds = typing.accept(names, [column.kind for column in columns])
+        return Stream(batches, kinds, None, _HELD_PER_BYTE * size * threads)
+
+    def _block_size_and_threads(self) -> tuple[int, int]:
+        settings = current_settings()
+        allowed = settings.host_memory() // 4 // _HELD_PER_BYTE
+        line = Counter(map(len, self.head.lines)).most_common(1)[0][0]
+        least = max(_LEAST_BLOCK_BYTES, 16 * line)
+        threads = min(settings.thread_count(), allowed // least)
+        if self.content.is_plain:
+            threads = min(threads, self.content.size // least)
+            allowed = min(allowed, self.content.size)
+        threads = max(threads, 1)
+        wanted = min(max(_USUAL_BLOCK_BYTES, 256 * line), _MOST_BLOCK_BYTES)
+        return max(min(wanted, allowed // threads), least), threads
+
+    def _parsed(self, parser: Parser, size: int, threads: int, stretch: Stretch) -> Iterator[Parsed]:
+        def parse(block: Block) -> Parsed:
+            try:
+                return parser(block.text)
+            except Faults as found:
+                line, reason = next(found.faults)
+            # Not within the handler, since Dask sends an error with its context.
+            raise InputError(self.content.place_of(block.offset, line) + reason)
+
+        blocks = self.content.blocks(self.body, self.dialect, size, stretch)
+        return map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)
+
+
+def _side_by_side(parse: Callable[[Block], Parsed], blocks: Iterator[Block], threads: int) -> Iterator[Parsed]:
+    """In order. pyarrow's own pool would heed neither `threads` nor the memory."""
+    waiting: deque[Future[Parsed]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for block in blocks:
+            waiting.append(pool.submit(parse, block))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

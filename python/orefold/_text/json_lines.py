@@ -1,0 +1,241 @@
+"""Text with a JSON object on each line. The keys of a nested object are columns such as `user.country`."""
+
+import contextlib
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from orefold._errors import InputError
+from orefold._printable import counted
+from orefold._text.columns import Column, Fault, Faults, converted
+from orefold._text.content import NOT_UTF8, Head
+from orefold._text.file import Opening, Parsed, Parser, TextFile
+from orefold._text.options import option
+from orefold._text.rows import LINES, Text
+from orefold._text.types import holds_numbers
+
+_MAX_DEPTH = 32
+_FORM = "JSON Lines has one whole object on each line."
+
+Keys = tuple[str, ...]
+
+
+class _Number(str):
+    """As it was written."""
+
+
+_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
+
+
+def is_json_lines(path: str, head: Head) -> bool:
+    suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
+    return bool(suffixes & {".jsonl", ".ndjson", ".json"} or re.match(r'\s*\{\s*"[^"]*"\s*:', head.text))
+
+
+def _members(record: Mapping[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """A list that has more than plain values is text."""
+    for key, value in record.items():
+        is_deep = isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
+        yield (*above, key), _as_json(value, len(above)) if is_deep else value
+        if isinstance(value, dict):
+            _require_shallow(len(above) + 1)
+            yield from _members(value, (*above, key))
+
+
+def _require_shallow(depth: int) -> None:
+    if depth >= _MAX_DEPTH:
+        raise RecursionError
+
+
+def _as_json(value: Any, depth: int = 0) -> str:
+    _require_shallow(depth)
+    if isinstance(value, list):
+        return "[" + ", ".join(_as_json(item, depth + 1) for item in value) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_as_json(key)}: {_as_json(item, depth + 1)}" for key, item in value.items()) + "}"
+    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
+
+
+def _record(line: bytes) -> dict[Keys, Any]:
+    """Raises a ValueError with the reason for a fault."""
+    try:
+        record = _DECODER.decode(line.decode())
+        if b"\\ud" in line.lower():
+            json.dumps(record, ensure_ascii=False).encode()  # Half of a surrogate pair is no text.
+        if isinstance(record, dict):
+            return dict(_members(record))
+    except UnicodeError:
+        raise ValueError(f" {NOT_UTF8}") from None
+    except RecursionError:
+        raise ValueError(f": it nests more than {_MAX_DEPTH} deep, which is the limit.") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f": it is not JSON ({error.msg}, at column {error.colno}). {_FORM}") from None
+    raise ValueError(f": it is not an object. {_FORM}")
+
+
+def _as_cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else _as_json(value)
+
+
+def _is_value(value: Any) -> bool:
+    return value is not None and not isinstance(value, dict)
+
+
+def _is_quoted(value: Any) -> bool:
+    return type(value) is str
+
+
+class JsonLinesFile(TextFile):
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
+        if foreign := [name for name in ("delimiter", "header") if name in self.options.given()]:
+            raise InputError(f"{foreign[0]} is for delimited text, but {self.path} is JSON Lines.")
+        self.dialect, self.body = LINES, self.head.start
+        self._sample: dict[Keys, list[Any]] = {}
+        complaints = []
+        for line in self.head.lines:
+            try:
+                for keys, value in _record(line.encode(errors="surrogateescape")).items():
+                    self._sample.setdefault(keys, []).extend([] if value is None else [value])
+            except ValueError as error:  # Reading will name the line.
+                complaints.append(str(error))
+        objects = {keys for keys, values in self._sample.items() if any(isinstance(value, dict) for value in values)}
+        found = {".".join(keys): keys for keys in self._sample if keys not in objects}
+        names = list(found if self.options.names is None else self.options.names)
+        if not names:
+            raise InputError(self.content.place_of(self.body) + [*complaints, ": it has no key."][0])
+        self._name_columns(names)
+        self.keys = {name: found.get(own, tuple(own.split("."))) for name, own in zip(self.columns, names, strict=True)}
+
+    def expect(self, names: Sequence[str]) -> None:
+        """Let there be these columns too, although the first lines lack them."""
+        self.keys = {name: tuple(name.split(".")) for name in names} | self.keys
+        self._columns = list(self.keys)
+
+    def guesses(self) -> str:
+        return f"JSON Lines with {counted(len(self.columns), 'key')}"
+
+    def parser(self, columns: Sequence[Column]) -> Parser:
+        return _BlockParser(self, columns).parse
+
+    def values(self, name: str) -> list[Any]:
+        return self._sample.get(self.keys[name], [])
+
+    def _sampled(self, name: str) -> Sequence[str]:
+        return [_as_cell(value).strip(" \t") for value in self.values(name)]
+
+    def _adapted(self, column: Column) -> Column:
+        values = self.values(column.name)
+        if values and not column.is_stated and all(isinstance(value, list) for value in values):
+            items = [item for value in values for item in value]
+            are_integers = items and all(isinstance(item, _Number) and item.lstrip("-").isdigit() for item in items)
+            return dataclasses.replace(
+                column, kind=pa.list_(pa.int64() if are_integers else pa.string()), is_stated=True
+            )
+        return dataclasses.replace(column, is_quoted=any(map(_is_quoted, values)))
+
+
+def _struct_fields(types: Mapping[Keys, pa.DataType]) -> list[tuple[str, pa.DataType]]:
+    inner: dict[str, dict[Keys, pa.DataType]] = {}
+    for (first, *rest), kind in types.items():
+        inner.setdefault(first, {})[tuple(rest)] = kind
+    return [(key, below[()] if () in below else pa.struct(_struct_fields(below))) for key, below in inner.items()]
+
+
+class _BlockParser:
+    """pyarrow needs each key to keep one kind of value. A block in which one does not is read a line at a time."""
+
+    def __init__(self, file: JsonLinesFile, columns: Sequence[Column]) -> None:
+        self._file, self._columns = file, columns
+        self._keys = [file.keys[column.name] for column in columns]
+        self._schema = pa.schema(_struct_fields(dict(zip(self._keys, map(self._parsed_type, columns), strict=True))))
+        self._seeks_new_keys = file.options.names is None and len(columns) == len(file.columns)
+
+    def parse(self, text: Text) -> Parsed:
+        with contextlib.suppress(pa.ArrowException, Faults):
+            if text.lstrip().startswith(b"{") and b"\nn" not in text:  # The parser would take `null` for a row.
+                return Parsed(converted(self._columns, self._read(text)))
+        return self._parse_with_care(text)
+
+    def _parsed_type(self, column: Column) -> pa.DataType:
+        if pa.types.is_list(column.kind) or column.kind == pa.null():
+            return column.kind
+        is_bare = column.kind == pa.bool_() or (holds_numbers(column.kind) and not pa.types.is_decimal(column.kind))
+        return column.kind if is_bare and not column.is_quoted else pa.string()
+
+    def _read(self, text: Text) -> list[pa.Array]:
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        parsing = pyarrow.json.ParseOptions(
+            explicit_schema=self._schema, unexpected_field_behavior="error" if self._seeks_new_keys else "ignore"
+        )
+        table = pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(text)), reading, parsing)
+        table.validate(full=True)
+        arrays = [table[first].combine_chunks() for first, *_ in self._keys]
+        return [
+            pc.struct_field(array, list(keys[1:])) if keys[1:] else array
+            for array, keys in zip(arrays, self._keys, strict=True)
+        ]
+
+    def _parse_with_care(self, text: Text) -> Parsed:
+        records, lines, faults = [], [], []
+        for number, line in enumerate(bytes(text).splitlines()):
+            try:
+                if line.strip():
+                    records.append(_record(line))
+                    lines.append(number)
+            except ValueError as error:
+                faults.append(Fault(number, str(error)))
+        if faults:
+            raise Faults(faults)
+        try:
+            arrays = [
+                _array_of(column, [record.get(keys) for record in records])
+                for column, keys in zip(self._columns, self._keys, strict=True)
+            ]
+            return Parsed(converted(self._columns, arrays), remark=self._remark(records))
+        except Faults as found:
+            raise found.on_lines(lines) from None
+
+    def _remark(self, records: Sequence[Mapping[Keys, Any]]) -> str | None:
+        if not self._seeks_new_keys:
+            return None
+        known = set(self._keys)
+        new = (keys for record in records for keys, value in record.items() if keys not in known and _is_value(value))
+        if (keys := next(new, None)) is None:
+            return None
+        self._seeks_new_keys = False
+        return (
+            f"keys that its first lines lack, such as {'.'.join(keys)!r}, are not read. "
+            f"To read them, name all that you want ({option('names')})."
+        )
+
+
+def _array_of(column: Column, values: Sequence[Any]) -> pa.Array:
+    if not pa.types.is_list(column.kind):
+        return pa.array(map(_as_cell, values), pa.string())
+    is_item = _is_text if column.kind.value_type == pa.string() else _is_integer
+    is_good = [
+        value is None or (isinstance(value, list) and all(item is None or is_item(item) for item in value))
+        for value in values
+    ]
+    if not all(is_good):
+        reason = f", column {column.name!r}: it is not a list like those of the first lines. Correct it."
+        raise Faults(Fault(row, reason) for row, good in enumerate(is_good) if not good)
+    return pa.array(values, pa.list_(pa.string())).cast(column.kind)
+
+
+def _is_text(item: Any) -> bool:
+    return isinstance(item, str)
+
+
+def _is_integer(item: Any) -> bool:
+    return isinstance(item, _Number) and bool(re.fullmatch(r"-?\d{1,18}", item))

@@ -1,0 +1,161 @@
+"""What the first lines of delimited text tell: its delimiter, title lines, header and width."""
+
+import dataclasses
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from orefold._text.content import Head
+from orefold._text.options import TextOptions
+from orefold._text.rows import Dialect
+from orefold._text.spelling import Spelling
+
+_DELIMITERS = ("\t", ";", "|", ",")
+_LEAST_WIDTH_UNDER_TITLES = 3  # For tables in which no name stands above numbers.
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    start: int
+    end: int
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def extent(self) -> int:
+        """Its width without the empty cells at its end."""
+        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
+
+
+def split_rows(text: str, delimiter: str) -> list[Row]:
+    """Those that have a value. Python's own reader refuses long fields, and does not say where a row lies."""
+    mark = re.escape(delimiter)
+    field = re.compile(rf' *+(?:"((?:[^"]++|"")*+)"?)?([^{mark}\r\n]*+)(?:( *+(?:\r\n?|\n|\Z))|{mark})')
+    rows, cells, start = [], [], 0
+    for match in field.finditer(text):
+        quoted, rest, row_end = match.groups()
+        cells.append((rest if quoted is None else quoted.replace('""', '"') + rest).strip(" \t"))
+        if row_end is not None:
+            rows.append(Row(cells, start, match.end()))
+            cells, start = [], match.end()
+    return [row for row in rows if any(row.cells)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    title_lines: int  # Those that were skipped by a guess.
+    header: list[str] | None
+    width: int  # The fields in each row.
+    extent: int  # How many of them are not empty, nameless and last.
+    body: int  # The offset of the first row of data.
+    sample: list[list[str]]
+
+
+class _Table:
+    """The head, as it is under one delimiter."""
+
+    def __init__(self, text: str, delimiter: str, options: TextOptions, spelling: Spelling) -> None:
+        self.delimiter = delimiter
+        self._spelling = spelling
+        rows = split_rows(text, delimiter) or [Row([""], 0, 0)]
+        self.titles = self._count_titles(rows, options.header) if options.skip is None else 0
+        self.top, *self.rest = rows[self.titles :]
+        # The last row may be cut short within a quoted value.
+        self.widths = {len(row.cells) for row in self.rest[: max(len(self.rest) - 1, 1)]} or {len(self.top.cells)}
+
+    @property
+    def is_split(self) -> bool:
+        return len(self.top.cells) > 1
+
+    @property
+    def is_even(self) -> bool:
+        width = max(self.widths)
+        return self.is_split and len(self.widths) == 1 and max(self.top.extent, 2) <= width <= len(self.top.cells) + 1
+
+    @property
+    def has_only_numbers(self) -> bool:
+        return not any(self._spelling.is_text(cell) for row in self.rest for cell in row.cells)
+
+    def has_header(self) -> bool:
+        return self._has_text_above_numbers(self.top, self.rest) or self._has_only_names(self.top, self.rest)
+
+    def _has_text_above_numbers(self, top: Row, rest: Sequence[Row]) -> bool:
+        is_text, is_number = self._spelling.is_text, self._spelling.is_number
+        columns = zip(top.cells, *(row.cells for row in rest if len(row.cells) >= top.extent), strict=False)
+        return any(
+            is_text(name) and any(map(is_number, below)) and not any(map(is_text, below)) for name, *below in columns
+        )
+
+    def _has_only_names(self, top: Row, rest: Sequence[Row]) -> bool:
+        """Values come again in their column, where names do not."""
+        if any(map(self._spelling.is_value, top.cells)) or not any(map(self._spelling.is_text, top.cells)):
+            return False
+        below = {pair for row in rest if row.cells != top.cells for pair in enumerate(row.cells) if pair[1]}
+        return 2 * len(below.intersection(enumerate(top.cells))) < top.filled
+
+    def _count_titles(self, rows: Sequence[Row], header: bool | None) -> int:
+        """Titles are narrower than the table or mostly empty. They are believed only above what is surely a table."""
+        usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+        width = max(row.extent for row in rows if len(row.cells) == usual)
+        count = next((at for at, row in enumerate(rows) if len(row.cells) >= width and 2 * row.filled > width), 0)
+        titles, top, rest = rows[:count], rows[count], rows[count + 1 :]
+        if not titles or not rest:
+            return 0
+        may_have_header = header is not False and top.filled >= width - 1
+        if may_have_header and self._has_text_above_numbers(top, rest):
+            return count
+        if width < _LEAST_WIDTH_UNDER_TITLES or self._spelling.uses(self.delimiter):
+            return 0
+        if all(len(row.cells) == 1 and not self._spelling.is_value(row.cells[0]) for row in titles):
+            return count
+        are_sparse = all(2 * row.filled <= width for row in titles)
+        return count if may_have_header and are_sparse and self._has_only_names(top, rest) else 0
+
+
+def _likeliest_table(text: str, options: TextOptions, spelling: Spelling) -> _Table:
+    """That which splits all rows alike, under the fewest titles. Failing that, the first that splits the top row."""
+    lines = text.splitlines()[1:]
+    is_one_column = bool(lines) and all(map(spelling.is_number, lines))
+    tables = [_Table(text, mark, options, spelling) for mark in _DELIMITERS if mark in text and not is_one_column]
+    if even := [table for table in tables if table.is_even]:
+        return min(even, key=lambda table: table.titles)
+    if split := [table for table in tables if table.is_split]:
+        return split[0]
+    if " " in text and not is_one_column:
+        spaced = _Table(text, " ", options, spelling)
+        is_plain = spaced.is_even and spaced.titles == 0
+        if is_plain or (spaced.is_split and spaced.has_only_numbers and max(spaced.widths) > 1):
+            return spaced
+    return _Table(text, ";" if spelling.uses(",") else ",", options, spelling)
+
+
+def guess_layout(head: Head, options: TextOptions, spelling: Spelling) -> Layout:
+    """It refuses nothing. What does not fit the layout is found when the rows are read."""
+    text, given = head.text, options.delimiter or head.declared_delimiter
+    table = _Table(text, given, options, spelling) if given else _likeliest_table(text, options, spelling)
+    top, rest = table.top, table.rest
+    has_header = table.has_header() if options.header is None else options.header
+    extent = max(row.extent for row in [top, *rest] if row is top or len(row.cells) in table.widths)
+    width = len(top.cells)
+    if has_header and rest and min(width, len(rest[0].cells)) >= extent:  # Only some lines end with a delimiter.
+        width = len(rest[0].cells)
+    is_padded = table.delimiter != " " and re.search(rf'{re.escape(table.delimiter)} +"[^"]', _unquoted(text, table))
+    body = top.end if has_header else top.start if table.titles else 0
+    return Layout(
+        Dialect(table.delimiter, bool(is_padded)),
+        len(re.findall(r"\r\n?|\n", text[: top.start])) if table.titles else 0,
+        top.cells if has_header else None,
+        width,
+        max(min(extent, width), 1),
+        head.offset_of(body),
+        [row.cells for row in (rest if has_header else [top, *rest]) if len(row.cells) == width],
+    )
+
+
+def _unquoted(text: str, table: _Table) -> str:
+    """Without the values that are quoted from the very start of their field."""
+    return re.sub(rf'(?<![^{re.escape(table.delimiter)}\r\n])"(?:[^"]++|"")*+"?', "", text)

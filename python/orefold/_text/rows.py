@@ -1,0 +1,153 @@
+"""Where the rows of text begin and end, found without parsing their fields."""
+
+import dataclasses
+import functools
+import mmap
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+MAX_ROW_BYTES = 1 << 24
+
+Text = bytes | bytearray
+Offsets = NDArray[np.intp]
+
+_QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
+_REST_OF_QUOTE = rb'(?:[^"]++|"")*+"'
+_TAIL_BYTES = 1 << 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    delimiter: str | None = None  # Without one, a quote means nothing, and each line is a row.
+    has_padded_quotes: bool = False  # Whether spaces may come before a quoted field.
+
+    @property
+    def before_field(self) -> bytes:
+        return f"\r\n{self.delimiter}{' ' * self.has_padded_quotes}".encode()
+
+    def tidied(self, text: Text) -> Text:
+        """Without the spaces that pyarrow would misread. Lines keep their numbers."""
+        if self.delimiter == " " and (text[:1] == b" " or text[-1:] == b" " or _has_spare_spaces(text)):
+            return _replaced(text, r'(?m)("[^"]*")|^ +| +$| *(\r) *|( ) +', r"\1\2\3")
+        if self.has_padded_quotes:
+            return _replaced(text, rf'(?m)(^|\x{ord(self.delimiter or ""):02x}) *("(?:[^"]|"")*")', r"\1\2")
+        return text
+
+
+LINES = Dialect()
+
+
+def _has_spare_spaces(text: Text) -> bool:
+    is_blank = np.frombuffer(text, np.uint8) <= ord(" ")
+    return bool((is_blank[1:] & is_blank[:-1]).any())
+
+
+def _replaced(text: Text, pattern: str, replacement: str) -> bytes:
+    return bytes(pc.replace_substring_regex(pa.scalar(text, pa.binary()), pattern, replacement).as_py())
+
+
+class _Quotes(NamedTuple):
+    """Only a run of an odd number of quotes changes anything. Where a field could start, it opens a value or closes
+    one. Anywhere else, no value is open after it, whatever came before."""
+
+    offsets: Offsets
+    is_open: NDArray[np.bool_]  # Before the first, and after each.
+    first_sure: int  # From here on, that holds even if the text began within a value.
+
+    @classmethod
+    def within(cls, data: NDArray[np.uint8], dialect: Dialect) -> "_Quotes":
+        quotes = np.flatnonzero(data == _QUOTE if dialect.delimiter else [])
+        runs = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
+        odd = quotes[runs[np.diff(runs, append=len(quotes)) % 2 == 1]]
+        toggles = np.isin(data[odd - 1], list(dialect.before_field)) | (odd == 0)
+        counts = np.cumsum(toggles)
+        since_closing = counts - np.maximum.accumulate(np.where(toggles, 0, counts))
+        return cls(odd, np.append(False, since_closing % 2 == 1), int(odd[~toggles].min(initial=len(data))))
+
+    def outside(self, offsets: Offsets) -> Offsets:
+        return offsets[~self.is_open[np.searchsorted(self.offsets, offsets)]]
+
+
+def _line_breaks(data: NDArray[np.uint8]) -> Offsets:
+    """Their last bytes."""
+    is_break = data == _RETURN
+    is_break[:-1] &= data[1:] != _LINE_FEED
+    return np.flatnonzero(is_break | (data == _LINE_FEED))
+
+
+def whole_rows(text: Text, dialect: Dialect) -> int:
+    """The bytes of the rows that are complete, in text that starts with a row."""
+    end = max(text.rfind(b"\n"), text.rfind(b"\r", max(text.rfind(b"\n"), 0), -1)) + 1
+    if dialect.delimiter is None or text.find(b'"', 0, end) < 0:
+        return end
+    for start in (text.rfind(b"\n", 0, max(end - _TAIL_BYTES, 0)) + 1, 0):
+        data = np.frombuffer(text, np.uint8)[start:end]
+        quotes = _Quotes.within(data, dialect)
+        last = int(quotes.outside(_line_breaks(data)).max(initial=-1))
+        if start == 0 or last > quotes.first_sure:
+            break
+    return start + last + 1
+
+
+class Rows:
+    """Those of a block, blank ones too. This is slow, and is for blocks with something amiss."""
+
+    def __init__(self, text: Text, dialect: Dialect) -> None:
+        self._text = text
+        self._dialect = dialect
+        self._data = np.frombuffer(text, np.uint8)
+        self._quotes = _Quotes.within(self._data, dialect)
+        breaks = _line_breaks(self._data)
+        self._bounds = np.unique(np.concatenate([[0], self._quotes.outside(breaks) + 1, [len(text)]]))
+        self.lines = np.searchsorted(breaks, self._bounds[:-1])  # Of the block, from 0.
+        self.ends_within_quotes = bool(self._quotes.is_open[-1])
+
+    @functools.cached_property
+    def texts(self) -> pa.Array:
+        buffers = [None, pa.py_buffer(self._bounds.astype(np.int64)), pa.py_buffer(self._text)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.lines), buffers)
+
+    def matching(self, pattern: str) -> NDArray[np.bool_]:
+        return np.asarray(pc.match_substring_regex(self.texts, rf"^(?:{pattern})[\r\n]*$"))
+
+    def field_counts(self) -> Offsets:
+        delimiters = self._quotes.outside(np.flatnonzero(self._data == ord(self._dialect.delimiter or "\n")))
+        return np.diff(np.searchsorted(delimiters, self._bounds)) + 1
+
+    def joined(self, is_kept: NDArray[np.bool_]) -> bytes:
+        return self._data[np.repeat(is_kept, np.diff(self._bounds))].tobytes()
+
+
+def row_start_after(path: str, offset: int, dialect: Dialect) -> int:
+    """An offset that is surely the start of a row, or the file's size. It does not fall as `offset` rises.
+
+    A line may begin within a quoted value. So the text is read both ways until the two readings end a row at the same
+    place, or until one of them has a row beyond the limit of length.
+    """
+    separators = re.escape((dialect.delimiter or "").encode()) + rb"\r"
+    unquoted = rb"[^%s\n]*+" % separators
+    field = rb'%s(?:"%s|(?!"))%s' % (b" *+" * dialect.has_padded_quotes, _REST_OF_QUOTE, unquoted)
+    others = rb"(?:[%s]%s)*+(?:\n|\Z)" % (separators, field)
+    row, rest_of_row = re.compile(field + others), re.compile(_REST_OF_QUOTE + unquoted + others)
+
+    with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+
+        def end_of(pattern: re.Pattern[bytes], start: int) -> int | None:
+            limit = start + MAX_ROW_BYTES
+            if pattern is rest_of_row and text.find(b'"', start, limit) < 0:  # Usual, and far faster to tell.
+                return None
+            match = pattern.match(text, start, limit)
+            return match.end() if match and match.end() < limit else None
+
+        behind = text.find(b"\n", offset) + 1 or len(text)
+        ahead = end_of(rest_of_row, behind) if dialect.delimiter else None
+        while ahead is not None and ahead != behind:
+            end = end_of(row, behind)
+            behind, ahead = (ahead, None) if end is None else (min(end, ahead), max(end, ahead))
+        return behind

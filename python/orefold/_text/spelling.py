@@ -1,0 +1,92 @@
+"""How a file writes numbers and missing values, and the plain form of them that pyarrow takes."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orefold._text.dates import MAYBE_DATE
+from orefold._text.options import TextOptions, option
+from orefold._text.types import MISSING, NUMBER
+
+# Of decimals and of thousands, the likeliest first.
+_MARKS = [(".", None), (".", ","), (",", None), (",", "."), (".", " "), (",", " "), (".", "'"), (",", "'")]
+_ALIKE = {" ": " \u00a0\u202f", "'": "'\u2019"}
+_GROUPED = r"\d{1,3}([\s,'\u2019]\d{3})+([.,]\d+)?|\d{1,3}(\.\d{3}){2}"
+_DRESSED = re.compile(
+    rf"[-+\u2212]?({_GROUPED}|[\d.]+,\d+|[$€£¥]\s?\d[\d.,]*|\d[\d.,]*(\s[^\W\d]{{1,4}}|\s?[%$€£¥]))|\u2212\d[\d.]*"
+)
+_NUMBER = re.compile(NUMBER, re.ASCII)
+
+
+class Spelling:
+    def __init__(self, options: TextOptions) -> None:
+        self.decimal = options.decimal or "."
+        self.markers = options.missing
+        self._thousands = options.thousands
+        self._marks = f"[{_ALIKE.get(options.thousands or '', options.thousands)}]"
+        self._grouped = rf"^[-+]?\d{{1,3}}({self._marks}\d\d)*({self._marks}\d{{3}})+([{self.decimal}]\d*)?$"
+        plain = (self._plain(marker) if self.is_number(marker) else marker for marker in self.markers)
+        self._marked_numbers = [float(marker) for marker in plain if _NUMBER.search(marker)]
+
+    def uses(self, mark: str) -> bool:
+        return mark in (self.decimal, self._thousands)
+
+    def is_number(self, cell: str) -> bool:
+        return bool(_NUMBER.search(self._plain(cell)))
+
+    def is_text(self, cell: str) -> bool:
+        return not (cell in MISSING or cell in self.markers or self.is_number(cell) or self.is_dressed(cell))
+
+    def is_value(self, cell: str) -> bool:
+        """Whether it is unlike a name."""
+        return self.is_number(cell) or bool(_DRESSED.fullmatch(cell) or MAYBE_DATE.match(cell))
+
+    def is_dressed(self, cell: str) -> bool:
+        """Whether it is a number in another spelling, or with a currency or a unit."""
+        return not self.is_number(cell) and bool(_DRESSED.fullmatch(cell) or _NUMBER.search(cell))
+
+    def advice_on(self, cell: str) -> str | None:
+        """The options under which it would be a number, if it is none now."""
+        fitting = (pair for pair in _MARKS if Spelling(TextOptions(decimal=pair[0], thousands=pair[1])).is_number(cell))
+        if self.is_number(cell) or (marks := next(fitting, None)) is None:
+            return None
+        decimal, thousands = marks
+        wanted = [f"{decimal!r} as the decimal mark ({option('decimal')})"] if decimal != self.decimal else []
+        if thousands not in (None, self._thousands):
+            wanted.append(f"{thousands!r} as the mark of thousands ({option('thousands')})")
+        if re.fullmatch(r"[-+]?\d{1,3},\d{3}", cell):
+            return f"Give {wanted[0]}, or as the decimal mark ({option('decimal')})."
+        if re.fullmatch(r"[-+]?\d{1,3}\.\d{3}", cell):
+            return f"Give {wanted[0]}, or as the mark of thousands ({option('thousands')})."
+        return f"Give {' and '.join(wanted)}."
+
+    def unmarked(self, cells: pa.Array) -> pa.Array:
+        """With the user's markers as empty cells."""
+        return pc.if_else(pc.is_in(cells, pa.array(self.markers)), "", cells) if self.markers else cells
+
+    def plain_numbers(self, cells: pa.Array) -> pa.Array:
+        """With a decimal point and no groups. One whose value is a marker's is empty."""
+        if self._thousands:
+            is_grouped = pc.match_substring_regex(cells, self._grouped)
+            cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, self._marks, ""), cells)
+        if self.decimal == ",":  # A point must not pass for one.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        if not self._marked_numbers:
+            return cells
+        values = pc.if_else(pc.match_substring_regex(cells, NUMBER), cells, None).cast(pa.float64())
+        return pc.if_else(pc.is_in(values, pa.array(self._marked_numbers)), "", cells)
+
+    def without_marked(self, values: pa.Array) -> pa.Array:
+        """For a column that is parsed already."""
+        if not (self._marked_numbers and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type))):
+            return values
+        marked = pa.array(self._marked_numbers).cast(
+            values.type if values.type == pa.float32() else pa.float64(), False
+        )
+        return pc.if_else(pc.is_in(values.cast(marked.type, safe=False), marked), None, values)
+
+    def _plain(self, cell: str) -> str:
+        if self._thousands and re.search(self._grouped, cell):
+            cell = re.sub(self._marks, "", cell)
+        return cell if self.decimal == "." else cell.replace(".", "?").replace(",", ".")
