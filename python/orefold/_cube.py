@@ -115,7 +115,9 @@ class Cube:
                 return _core.Cube.build(rows, dimensions, measures, chosen, folder, settings)
 
             table = Table(data)
-            return cls._wrap(table.feed(*typing_of_new_cube(dimensions, measures, table), device, aggregate), device)
+            return cls._wrap(
+                table.feed(*typing_of_new_cube(dimensions, measures, table.columns), device, aggregate), device
+            )
 
     @classmethod
     def open(cls, path: PathLike, device: Devices = "auto") -> Self:
@@ -130,13 +132,8 @@ class Cube:
         work.
         """
         batch_id = None if batch_id is None else _text(batch_id, "batch_id")
-        fields = self._cube.fields()
-        typing = Typing(
-            stated={field.name: type_named(field.type) for field in fields if not field.has_grain},
-            quantities={field.name for field in fields if not field.has_members},
-            guessed={field.name: type_named(field.type) for field in fields if field.has_grain},  # Finer times fit too.
-        )
-        names, device = [field.name for field in fields], self._device_or(device)
+        names, typing = self._columns_and_typing()
+        device = self._device_or(device)
         with engine_settings(device) as settings:
             if parts := parts_of(data):
                 aggregate = functools.partial(partial_to_append, parts, names, typing, device)
@@ -179,6 +176,26 @@ class Cube:
 
     def __repr__(self) -> str:
         return f"<Cube of {', '.join(field.name for field in self._cube.fields())}>"
+
+    def _columns_and_typing(self) -> tuple[list[str], Typing]:
+        """How rows to append are read."""
+        fields = self._cube.fields()
+        typing = Typing(
+            stated={field.name: type_named(field.type) for field in fields if not field.has_grain},
+            quantities={field.name for field in fields if not field.has_members},
+            guessed={field.name: type_named(field.type) for field in fields if field.has_grain},  # Finer times fit too.
+        )
+        return [field.name for field in fields], typing
+
+    def _bookmarks(self) -> dict[str, str]:
+        return self._cube.bookmarks()
+
+    def _advance(self, batch: pa.RecordBatch | None, bookmark: str, before: str, after: str) -> bool:
+        """Append, and move a bookmark in the same commit. Gives `False`, and does neither, if it is not at `before`."""
+        if batch is None:
+            batch = pa.record_batch({field.name: pa.nulls(0) for field in self._cube.fields()})
+        with engine_settings(self._device) as settings:
+            return self._cube.advance((batch.schema, iter([batch])), bookmark, before, after, settings)
 
     def _device_or(self, device: Devices | None) -> str:
         return self._device if device is None else device_names(device)

@@ -80,7 +80,7 @@ class Table:
         return arrays, _source_of(arrays)._stream(names, typing)
 
 
-def typing_of_new_cube(dimensions: list[str], measures: list[str], table: Table) -> tuple[list[str], Typing]:
+def typing_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], Typing]:
     """With the columns that it reads."""
-    has_members = dict(_core.cube_columns(dimensions, measures, table.columns))
+    has_members = dict(_core.cube_columns(dimensions, measures, present))
     return list(has_members), Typing(quantities={name for name in has_members if not has_members[name]})

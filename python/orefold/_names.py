@@ -1,5 +1,6 @@
 """The names of columns."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,6 +29,18 @@ def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
     for name in exact:
         alike[_loosely(name)].append(name)
     return [name if name in exact or len(found := alike[_loosely(name)]) != 1 else found[0] for name in wanted]
+
+
+def matched_within(declarations: Sequence[str], present: Sequence[str]) -> list[str]:
+    """Likewise for a cube's dimensions and measures, such as `ts:hour` and `count(distinct user)`."""
+
+    def spelt(text: str) -> str:
+        for form in (r"()(.*)()", r"()(.*)(:.*)", r"(\w+\s*\()(.*)(\))", r"(?i)(count\s*\(\s*distinct )(.*)(\))"):
+            if (parts := re.fullmatch(form, text)) and (name := matched([parts[2]], present)[0]) in present:
+                return parts[1] + name + parts[3]
+        return text
+
+    return [spelt(text) for text in declarations]
 
 
 def respelled(names: Sequence[str], like: Sequence[str]) -> list[str]:

@@ -1,10 +1,13 @@
 """Programs in processes of their own."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 # A waiting rank must give way to the others. The first is for MPICH, and the rest for Open MPI.
@@ -51,3 +54,30 @@ def run_ranks(count, *command, timeout=600, **options):
     return subprocess.run(
         line, capture_output=True, text=True, timeout=timeout, check=False, env=environment, **options
     )
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It did not come about."
+        time.sleep(0.01)
+
+
+@contextmanager
+def running(*arguments, **options):
+    """The command line, which is killed at the end."""
+    command = [sys.executable, "-m", "orefold", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serving(*arguments):
+    """Gives the address."""
+    with running("cube", "serve", *arguments, "--port", 0, "--json") as process:
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        yield json.loads(line)["url"]

@@ -2,32 +2,22 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import orefold
-from orefold._cli import options
+from orefold._cli import live, options
+from orefold._cli.cube_options import Dimensions, Folder, Measures, Rollups, plan_of
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 from orefold._printable import printable
 
 if TYPE_CHECKING:
     from orefold._cube import Cube
+    from orefold._scan import Scan
 
 app = typer.Typer(help="Build, query and keep OLAP cubes.", no_args_is_help=True, rich_markup_mode=None)
-
-Folder = Annotated[Path, typer.Argument(metavar="CUBE", help="The cube's folder.")]
-Rollups = Annotated[
-    list[str] | None,
-    typer.Option("--rollups", metavar="auto|none|A,B", help="Dimensions to aggregate to in advance; may be repeated."),
-]
-
-
-def _parse_rollups(rollups: list[str] | None) -> Literal["auto"] | list[list[str]] | None:
-    if not rollups or rollups == ["auto"]:
-        return "auto"
-    return None if rollups == ["none"] else [options.split_names([names]) or [] for names in rollups]
 
 
 def _report(cube: "Cube", done: str, running: options.Running, **extras: object) -> None:
@@ -38,17 +28,21 @@ def _report(cube: "Cube", done: str, running: options.Running, **extras: object)
         running.note(f"{done} The cube has {facts['rows']:,} rows in {facts['cells']:,} cells.")
 
 
+def _remember_end(cube: "Cube", source: "Scan") -> None:
+    from orefold._cluster.mpi import own_rank
+    from orefold._live.bookmarks import remember_end
+
+    if own_rank() == 0:
+        remember_end(cube, source)
+
+
 @app.command()
 @with_groups
 def build(
     folder: Folder,
     files: options.Files,
-    dimensions: Annotated[
-        list[str], typer.Option(metavar="A,B", help="What to group and filter by; ts:hour has a grain.")
-    ],
-    measures: Annotated[
-        list[str] | None, typer.Option(metavar="C,D", help="Such as bytes,stddev(ms),count(distinct user).")
-    ] = None,
+    dimensions: Dimensions,
+    measures: Measures = None,
     rollups: Rollups = None,
     device: options.Devices = "auto",
     *,
@@ -56,11 +50,12 @@ def build(
     running: options.Running,
 ) -> None:
     """Aggregate the rows of files into a new cube."""
-    declared = options.split_names(dimensions) or [], options.split_names(measures) or []
+    plan = plan_of(folder, dimensions, measures, rollups, device)
     with running.config():
         source = reading.open(files, running)
         started = time.perf_counter()
-        cube = orefold.Cube.build(source, *declared, folder, _parse_rollups(rollups), device)
+        cube = plan.for_columns(source.columns).build(source)
+        _remember_end(cube, source)
         _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", running)
 
 
@@ -70,17 +65,35 @@ def append(
     folder: Folder,
     files: options.Files,
     batch_id: Annotated[str | None, typer.Option(metavar="ID", help="Do nothing if it was appended before.")] = None,
-    device: options.Devices = "auto",
+    follow: Annotated[bool, typer.Option("--follow", help="Go on adding what one file or pipe gains.")] = False,
     *,
+    following: live.Following,
     reading: options.Reading,
     running: options.Running,
 ) -> None:
-    """Add the rows of files, all or none. They are on the disk when the command ends."""
-    cube = orefold.Cube.open(folder, device)
+    """Add the rows of files, all or none. They are on the disk when the command ends.
+
+    With --follow, it adds the lines of a growing CSV or JSON Lines file four times a second, through rotations, until
+    Ctrl-C. It goes on from where it stopped before, and sets bad lines aside.
+    """
+    if follow:
+        if len(files) > 1 or batch_id is not None or reading.mpi or reading.scheduler:
+            raise InputError("--follow takes one file, and no --batch-id, --mpi or --scheduler.")
+        with running.config():
+            cube, counts = live.follow(folder, files[0], following, reading, running)
+            _report(cube, live.in_words(counts), running, **counts)
+        return
+    following.require_unused()
+    cube = orefold.Cube.open(folder, following.device)
     with running.config():
-        appended = cube.append(reading.open(files, running), batch_id)
+        source = reading.open(files, running, like=cube._columns_and_typing()[0])
+        if appended := cube.append(source, batch_id):
+            _remember_end(cube, source)
         done = "Appended." if appended else f"Skipped, as the batch {batch_id!r} was appended before."
         _report(cube, done, running, appended=appended)
+
+
+app.command()(live.serve)
 
 
 @app.command()

@@ -1,10 +1,8 @@
 """Tables on their way to a file or to standard output."""
 
-import contextlib
 import csv
 import io
 import json
-import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +17,7 @@ import pyarrow.parquet
 from orefold._atomic import replacing
 from orefold._cluster.mpi import own_rank
 from orefold._errors import InputError
+from orefold._json_values import in_whole_seconds, json_values
 from orefold._printable import printable
 
 TYPED_SUFFIXES = (".csv", ".parquet")
@@ -41,15 +40,6 @@ def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) ->
 def named_classes(classes: Any, codes: Any) -> pa.Array:
     """Null for a dropped row."""
     return pa.array(classes).take(pa.array(codes, mask=codes < 0))
-
-
-def _in_whole_seconds(table: pa.Table) -> pa.Table:
-    """For text, where a timestamp shows every digit that its unit has."""
-    for position, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
-        if pa.types.is_timestamp(field.type):
-            with contextlib.suppress(pa.ArrowInvalid):
-                table = table.set_column(position, field.name, column.cast(pa.timestamp("s", field.type.tz)))
-    return table
 
 
 def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -102,24 +92,12 @@ def _with_distinct_names(table: pa.Table) -> pa.Table:
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    table = _in_whole_seconds(table) if path.suffix.lower() == ".csv" else _with_distinct_names(table)
+    table = in_whole_seconds(table) if path.suffix.lower() == ".csv" else _with_distinct_names(table)
     write_batches(path, table.schema, table.num_rows, table.to_batches())
 
 
-def _json_values(column: pa.Array) -> list[str]:
-    """A decimal keeps all its digits. JSON has no number for infinity or NaN, so those are strings."""
-    if pa.types.is_decimal(column.type):
-        return ["null" if value is None else f"{value:f}" for value in column.to_pylist()]
-    if pa.types.is_float32(column.type):
-        column = column.cast(pa.string()).cast(pa.float64())  # Its shortest digits.
-    values = (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
-    if pa.types.is_floating(column.type):
-        values = [value if value is None or math.isfinite(value) else json.dumps(value) for value in values]
-    return [json.dumps(value) for value in values]
-
-
 def print_table(table: pa.Table, as_json: bool) -> None:
-    table = _in_whole_seconds(_with_distinct_names(table) if as_json else table)
+    table = in_whole_seconds(_with_distinct_names(table) if as_json else table)
     print_batches(table.schema, [batch for batch in table.to_batches(max_chunksize=1 << 16) if len(batch)], as_json)
 
 
@@ -136,7 +114,7 @@ def print_json(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     keys = [f"{json.dumps(name)}: " for name in schema.names]
     print("[", end="")
     for index, batch in enumerate(batches):
-        rows = zip(*map(_json_values, batch.columns), strict=True)
+        rows = zip(*map(json_values, batch.columns), strict=True)
         objects = ("{" + ", ".join(map(str.__add__, keys, row)) + "}" for row in rows)
         print(", " if index else "", ", ".join(objects), sep="", end="")
     print("]")
@@ -153,7 +131,7 @@ def show_table(table: pa.Table, cells_of: Callable[[pa.ChunkedArray], Sequence[s
     from rich.table import Table
     from rich.text import Text
 
-    shown = _in_whole_seconds(table.slice(0, _SHOWN_ROWS))
+    shown = in_whole_seconds(table.slice(0, _SHOWN_ROWS))
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for field in shown.schema:
         is_text = field.type in (pa.string(), pa.large_string()) or pa.types.is_list(field.type)

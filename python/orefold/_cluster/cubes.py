@@ -49,7 +49,7 @@ class Declared:
             plan = dataclasses.replace(plan, guessed=common_guesses(filter(None, guesses)))
 
     def _typing(self, table: Table) -> tuple[list[str], Typing]:
-        names, typing = typing_of_new_cube(self.dimensions, self.measures, table)
+        names, typing = typing_of_new_cube(self.dimensions, self.measures, table.columns)
         return names, dataclasses.replace(typing, guessed=dict(self.guessed))
 
     def _describe(self, part: Part) -> tuple[list[str], tuple[list[pa.DataType], bool] | None, _Guesses]:

@@ -90,13 +90,17 @@ def count_lines(text: Text) -> int:
 
 
 class Content:
-    def __init__(self, path: str, options: TextOptions, stretch: Stretch = WHOLE) -> None:
+    def __init__(self, path: str, options: TextOptions, stretch: Stretch = WHOLE, text: bytes | None = None) -> None:
+        """With `text`, that stands for the file."""
         self.path = path
         self.stretch = stretch
         self._options = options
-        self._readable = path if path != STANDARD_INPUT and Path(path).is_file() else self._drain()
+        self._text = text
+        is_readable = text is not None or (path != STANDARD_INPUT and Path(path).is_file())
+        self._readable = path if is_readable else self._drain()
         self.is_plain = options.is_utf8 and not is_compressed(path)  # Whether offsets are the file's own.
-        self.size = Path(self._readable).stat().st_size  # What a writer adds from now on is not read.
+        # What a writer adds from now on is not read.
+        self.size = Path(self._readable).stat().st_size if text is None else len(text)
 
     def head(self) -> Head:
         head = Head.read(self._open(), self._options.skip)
@@ -157,6 +161,8 @@ class Content:
         return f"/proc/self/fd/{copy.fileno()}"
 
     def _open(self) -> pa.NativeFile:
+        if self._text is not None:
+            return pa.BufferReader(self._text)
         stream = pa.input_stream(self._readable, _CODECS.get(Path(self.path).suffix.lower()))
         return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
 

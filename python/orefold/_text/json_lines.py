@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from orefold._errors import InputError
+from orefold._names import matched
 from orefold._printable import counted
 from orefold._text.columns import Column, Fault, Faults, converted
 from orefold._text.content import NOT_UTF8, Head
@@ -36,7 +37,9 @@ _DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_consta
 
 def is_json_lines(path: str, head: Head) -> bool:
     suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
-    return bool(suffixes & {".jsonl", ".ndjson", ".json"} or re.match(r'\s*\{\s*"[^"]*"\s*:', head.text))
+    lines = [line for line in head.lines if not line.isspace()]
+    objects = sum(bool(re.match(r'\s*\{\s*"[^"]*"\s*:', line)) for line in lines)
+    return bool(suffixes & {".jsonl", ".ndjson", ".json"}) or 2 * objects > len(lines)
 
 
 def _members(record: Mapping[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
@@ -114,12 +117,9 @@ class JsonLinesFile(TextFile):
         if not names:
             raise InputError(self.content.place_of(self.body) + [*complaints, ": it has no key."][0])
         self._name_columns(names)
+        self.sampled_keys = set(found.values())
+        names = matched(names, list(found))
         self.keys = {name: found.get(own, tuple(own.split("."))) for name, own in zip(self.columns, names, strict=True)}
-
-    def expect(self, names: Sequence[str]) -> None:
-        """Let there be these columns too, although the first lines lack them."""
-        self.keys = {name: tuple(name.split(".")) for name in names} | self.keys
-        self._columns = list(self.keys)
 
     def guesses(self) -> str:
         return f"JSON Lines with {counted(len(self.columns), 'key')}"

@@ -44,6 +44,11 @@ def split_rows(text: str, delimiter: str) -> list[Row]:
     return [row for row in rows if any(row.cells)]
 
 
+def _usual_width(rows: Sequence[Row]) -> int:
+    """The earliest wins a tie."""
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+
+
 @dataclasses.dataclass(frozen=True)
 class Layout:
     dialect: Dialect
@@ -99,7 +104,7 @@ class _Table:
 
     def _count_titles(self, rows: Sequence[Row], header: bool | None) -> int:
         """Titles are narrower than the table or mostly empty. They are believed only above what is surely a table."""
-        usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+        usual = _usual_width(rows[::-1])
         width = max(row.extent for row in rows if len(row.cells) == usual)
         count = next((at for at, row in enumerate(rows) if len(row.cells) >= width and 2 * row.filled > width), 0)
         titles, top, rest = rows[:count], rows[count], rows[count + 1 :]
@@ -139,10 +144,10 @@ def guess_layout(head: Head, options: TextOptions, spelling: Spelling) -> Layout
     table = _Table(text, given, options, spelling) if given else _likeliest_table(text, options, spelling)
     top, rest = table.top, table.rest
     has_header = table.has_header() if options.header is None else options.header
-    extent = max(row.extent for row in [top, *rest] if row is top or len(row.cells) in table.widths)
-    width = len(top.cells)
-    if has_header and rest and min(width, len(rest[0].cells)) >= extent:  # Only some lines end with a delimiter.
-        width = len(rest[0].cells)
+    width, usual = len(top.cells), _usual_width(rest or [top])
+    extent = max(row.extent for row in [top, *rest] if len(row.cells) in (width, usual))
+    if has_header and min(width, usual) >= extent:  # Either the header or the rows end with a delimiter.
+        width = usual
     is_padded = table.delimiter != " " and re.search(rf'{re.escape(table.delimiter)} +"[^"]', _unquoted(text, table))
     body = top.end if has_header else top.start if table.titles else 0
     return Layout(

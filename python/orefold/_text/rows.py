@@ -31,6 +31,14 @@ class Dialect:
     def before_field(self) -> bytes:
         return f"\r\n{self.delimiter}{' ' * self.has_padded_quotes}".encode()
 
+    @property
+    def whole_line(self) -> str:
+        """The pattern of a line that leaves no quote open."""
+        mark, padding = rf"\x{ord(self.delimiter or ''):02x}", " *" * self.has_padded_quotes
+        rest = f'(?:[^"{mark}{padding[:1]}][^{mark}]*)?'
+        field = f'{padding}(?:"(?:[^"]|"")*"{padding})?{rest}'
+        return f"{field}(?:{mark}{field})*"
+
     def tidied(self, text: Text) -> Text:
         """Without the spaces that pyarrow would misread. Lines keep their numbers."""
         if self.delimiter == " " and (text[:1] == b" " or text[-1:] == b" " or _has_spare_spaces(text)):

@@ -1,0 +1,130 @@
+"""Following a file into a cube, and serving a cube."""
+
+import dataclasses
+import json
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import orefold
+from orefold._cli import options
+from orefold._cli.cube_options import Dimensions, Folder, Measures, Rollups, plan_of
+from orefold._cli.groups import with_groups
+from orefold._errors import InputError
+from orefold._printable import counted, printable
+
+if TYPE_CHECKING:
+    from orefold._cube import Cube
+    from orefold._live.follower import Follower
+
+
+@dataclasses.dataclass(frozen=True)
+class Following:
+    dimensions: Dimensions = None
+    measures: Measures = None
+    rollups: Rollups = None
+    bad_lines: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where --follow sets them aside. By default, CUBE.bad.jsonl.")
+    ] = None
+    device: options.Devices = "auto"
+
+    def require_unused(self) -> None:
+        if self != Following(device=self.device):
+            raise InputError("--dimensions, --measures, --rollups and --bad-lines are for --follow.")
+
+    def start(
+        self, folder: Path, file: str, parsing: options.Parsing, running: options.Running, stop: threading.Event
+    ) -> tuple["Cube", "Follower"]:
+        """With --dimensions, it makes the cube if there is none."""
+        from orefold._cli.output import check_destination
+        from orefold._live.follower import Follower
+
+        plan = plan_of(folder, self.dimensions, self.measures, self.rollups, self.device)
+        if (plan.measures or self.rollups) and not plan.dimensions:
+            raise InputError("A new cube needs --dimensions.")
+        cube = orefold.Cube.open(folder, self.device) if (folder / "manifest").exists() or not plan.dimensions else None
+        if cube is not None and plan.dimensions:
+            plan.require_same_as(cube)
+        bad_lines = self.bad_lines or Path(f"{folder.resolve()}.bad.jsonl")
+        check_destination(bad_lines, suffixes=())
+        follower = Follower(cube, file, parsing.text_options(), bad_lines, lambda text: running.note(printable(text)))
+        if (cube := cube or follower.found(plan, stop)) is None:
+            raise InputError(f"No row came from {file}, so no cube was made.")
+        return cube, follower
+
+
+@contextmanager
+def _stopping() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM let the batch that is under way finish. A second one does not."""
+    stop = threading.Event()
+
+    def ask_to_stop(number: int, _frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=stop.set).start()  # This thread may hold the event's lock.
+
+    earlier = {number: signal.signal(number, ask_to_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def follow(
+    folder: Path, file: str, following: Following, parsing: options.Parsing, running: options.Running
+) -> tuple["Cube", dict[str, int]]:
+    with _stopping() as stop:
+        cube, follower = following.start(folder, file, parsing, running, stop)
+        follower.run(stop)
+    return cube, follower.counts()
+
+
+def in_words(counts: dict[str, int]) -> str:
+    bad = f", set {counted(counts['bad_lines'], 'bad line')} aside" if counts["bad_lines"] else ""
+    empty = f", dropped {counted(counts['empty_rows'], 'empty row')}" if counts["empty_rows"] else ""
+    return f"Appended {counted(counts['appended_rows'], 'row')}{bad}{empty}."
+
+
+@with_groups
+def serve(
+    folder: Folder,
+    follow: Annotated[str | None, typer.Option(metavar="FILE", help="Add its lines, as append --follow does.")] = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="To listen on. There is no password.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 8000,
+    allow_host: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A further name to answer to.")] = None,
+    max_rows: Annotated[int, typer.Option(min=1, metavar="N", help="The most rows in a result.")] = 100_000,
+    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time for a query.")] = 10,
+    *,
+    following: Following,
+    parsing: options.Parsing,
+    running: options.Running,
+) -> None:
+    """Serve a pivot page and a read-only HTTP interface, until Ctrl-C."""
+    from orefold._live.listening import Listener
+    from orefold._live.server import Terms, application
+
+    if follow is None:
+        following.require_unused()
+        if parsing != options.Parsing():
+            raise InputError("The options for reading a file are for --follow.")
+    listener = Listener(host, port)
+    with running.config(), _stopping() as stop:
+        cube, follower = (
+            following.start(folder, follow, parsing, running, stop)
+            if follow
+            else (orefold.Cube.open(folder, following.device), None)
+        )
+        terms = Terms([host, *(allow_host or [])], not listener.is_local, max_rows, timeout)
+        listener.serve(application(cube, folder.resolve().name, terms, follower.status if follower else lambda: None))
+        print(
+            json.dumps({"url": listener.url}) if running.as_json else f"Serving {folder} at {listener.url}", flush=True
+        )
+        if follower:
+            follower.run(stop)
+            running.note(in_words(follower.counts()))
+        stop.wait()

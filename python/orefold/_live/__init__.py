@@ -1,0 +1,1 @@
+"""A cube that follows a growing file, and its server."""

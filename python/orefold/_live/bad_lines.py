@@ -1,0 +1,45 @@
+"""The file in which lines that cannot be read are set aside."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from orefold._live.lines import BadLine
+
+
+class BadLineFile:
+    """Lines go in before their batch is committed. Those that a crash left there are not written again."""
+
+    def __init__(self, path: Path, committed_bytes: int | None) -> None:
+        self.path = path
+        self._uncommitted: set[bytes] = set()
+        self._torn = b""  # The start of a record that a crash cut off.
+        if path.exists():
+            with path.open("rb") as file:
+                file.seek(self.size() if committed_bytes is None else committed_bytes)
+                rest = file.read()
+            self._uncommitted = set(rest.splitlines(keepends=True))
+            self._torn = rest.rpartition(b"\n")[2]
+
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def add(self, source: str, lines: Sequence[BadLine]) -> None:
+        records = [_record(source, line) for line in lines]
+        if new := b"".join(record for record in records if record not in self._uncommitted):
+            with self.path.open("ab") as file:
+                file.write(new.removeprefix(self._torn) if new.startswith(self._torn) else b"\n" + new)
+                file.flush()
+                os.fsync(file.fileno())
+            self._torn = b""
+        self._uncommitted.update(records)
+
+    def settle(self, source: str, lines: Sequence[BadLine]) -> None:
+        """Their batch has been committed."""
+        self._uncommitted.difference_update(_record(source, line) for line in lines)
+
+
+def _record(source: str, bad: BadLine) -> bytes:
+    text = bad.text.decode(errors="surrogateescape")
+    return json.dumps({"file": source, "line": bad.line, "reason": bad.reason, "text": text}).encode() + b"\n"

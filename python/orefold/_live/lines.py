@@ -1,0 +1,144 @@
+"""Lines of a log as rows, with those that cannot be read picked out."""
+
+import csv
+import dataclasses
+import io
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from orefold._errors import InputError
+from orefold._live.tails import Chunk
+from orefold._names import numbered_names
+from orefold._sources import Typing, listing, require_columns
+from orefold._text.columns import Faults, Widened
+from orefold._text.content import Content, Head
+from orefold._text.delimited import DelimitedFile
+from orefold._text.file import Company, Opening, TextFile
+from orefold._text.json_lines import JsonLinesFile, is_json_lines
+from orefold._text.options import TextOptions
+from orefold._text.rows import LINES, MAX_ROW_BYTES, Rows
+
+_CUT = f"it is only a part of a line, or of one that is longer than {MAX_ROW_BYTES >> 20} MiB."
+_OPEN_QUOTE = "a quote is not closed on its line."
+_BYTE_ORDER_MARK = "\ufeff".encode()
+
+
+class BadLine(NamedTuple):
+    line: int  # From 1.
+    reason: str
+    text: bytes
+
+
+class Header(NamedTuple):
+    """What a rotated file may lack."""
+
+    delimiter: str
+    names: list[str]
+
+
+def _as_utf8(text: bytes, options: TextOptions) -> bytes:
+    """Bytes that have no meaning stay, and so spoil their own line alone."""
+    if options.is_utf8:
+        return text
+    return text.decode(str(options.encoding), "surrogateescape").encode(errors="surrogateescape")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Top:
+    """A file's first whole lines."""
+
+    path: str
+    text: bytes
+    options: TextOptions
+    wanted: Sequence[str]
+
+    def opening(self, **changes: Any) -> Opening:
+        options = dataclasses.replace(self.options, encoding=None, **changes)
+        head = Head.read(io.BytesIO(self.text), options.skip)
+        return Opening(Content(self.path, options, text=self.text), head, options, self.wanted, Company())
+
+    def lines_above(self, offset: int) -> int:
+        return len(self.text[:offset].removeprefix(_BYTE_ORDER_MARK).splitlines())
+
+    def as_json_lines(self) -> tuple[TextFile, int]:
+        """With the number of lines above its rows. A key may be absent from the first rows, but not all of them."""
+        file = JsonLinesFile(self.opening(names=self.options.names or self.wanted or None))
+        if file.sampled_keys and file.sampled_keys.isdisjoint(file.keys.values()):
+            raise InputError(f"{self.path} has none of the keys {listing(file.columns)}.")
+        return file, self.lines_above(file.body)
+
+    def as_delimited(self, earlier: Header | None) -> tuple[TextFile, int]:
+        """A file that lacks the header starts with rows, whatever they look like."""
+        guess = DelimitedFile(self.opening(types={}, names=None))
+        names, numbered = self.options.names, numbered_names(guess.layout.width)
+        if guess.layout.header is not None and (names or not self.wanted or set(self.wanted) & set(guess.columns)):
+            return DelimitedFile(self.opening()), self.lines_above(guess.body)
+        if earlier is not None:
+            return self._under(earlier, guess.head.start), self.lines_above(guess.head.start)
+        if self.options.header or not (names or set(self.wanted) <= set(numbered)):
+            return guess, self.lines_above(guess.body)
+        start = guess.head.start if guess.layout.header else guess.body
+        return self._under(Header(guess.delimiter, list(names or numbered)), start), self.lines_above(start)
+
+    def _under(self, header: Header, start: int) -> TextFile:
+        line = io.StringIO()
+        csv.writer(line, delimiter=header.delimiter, quoting=csv.QUOTE_ALL).writerow(header.names)
+        top = dataclasses.replace(self, text=line.getvalue().encode() + self.text[start:])
+        return DelimitedFile(top.opening(delimiter=header.delimiter, header=True, names=None, skip=0))
+
+
+@dataclasses.dataclass(frozen=True)
+class LineReader:
+    """For one file. Each line is one row."""
+
+    file: TextFile
+    _head_lines: int
+    _options: TextOptions
+
+    @classmethod
+    def of(
+        cls, path: str, head: bytes, options: TextOptions, wanted: Sequence[str] = (), earlier: Header | None = None
+    ) -> "LineReader | None":
+        """`None` while the file has nothing to go by."""
+        top = _Top(path, _as_utf8(head, options), options, wanted)
+        if not (lines := top.opening().head).text.strip():
+            return None
+        file, head_lines = top.as_json_lines() if is_json_lines(path, lines) else top.as_delimited(earlier)
+        require_columns(wanted, file.columns, path)
+        return cls(file, head_lines, options)
+
+    @property
+    def header(self) -> Header | None:
+        return Header(self.file.delimiter, self.file.columns) if isinstance(self.file, DelimitedFile) else None
+
+    def read(self, chunk: Chunk, names: Sequence[str], typing: Typing) -> tuple[pa.RecordBatch, int, list[BadLine]]:
+        """With the number of empty rows."""
+        text = _as_utf8(chunk.text, self._options)
+        text = text if chunk.lines_before else text.removeprefix(_BYTE_ORDER_MARK)
+        lines = Rows(text, LINES)
+        is_kept = lines.lines >= self._head_lines - chunk.lines_before
+        reasons = dict.fromkeys(np.flatnonzero(is_kept & self._has_open_quote(lines, text)).tolist(), _OPEN_QUOTE)
+        if (chunk.has_cut_start or chunk.has_cut_end) and text[:1] not in b"\r\n":
+            reasons[0] = _CUT
+        while True:
+            is_kept[list(reasons)] = False
+            try:
+                parser = self.file.parser(self.file.plan(names, typing))
+                batch, empty_rows, _ = parser((text if is_kept.all() else lines.joined(is_kept)) or b"\n")
+                break
+            except Widened as widened:
+                typing.guessed.update(widened.kinds)
+            except Faults as found:
+                kept = np.flatnonzero(is_kept)
+                reasons |= {int(kept[line]): reason.lstrip(",: ") for line, reason in found.faults}
+        originals = chunk.text.splitlines() if reasons else []
+        bad = [BadLine(chunk.lines_before + line + 1, reasons[line], originals[line]) for line in sorted(reasons)]
+        return batch, empty_rows, bad
+
+    def _has_open_quote(self, lines: Rows, text: bytes) -> np.ndarray:
+        if self.file.dialect.delimiter is None or b'"' not in text:
+            return np.zeros(len(lines.lines), bool)
+        return ~lines.matching(self.file.dialect.whole_line)

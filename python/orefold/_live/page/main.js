@@ -1,0 +1,133 @@
+import * as api from "./api.js";
+import { chart } from "./chart.js";
+import { download } from "./csv.js";
+import { byId, element } from "./dom.js";
+import { chips, pick } from "./filters.js";
+import { grid } from "./grid.js";
+import { ALL, SHOWN, fetchPivot } from "./pivot.js";
+import { Schema } from "./schema.js";
+import { addressOf, filtered, firstView, viewAt } from "./view.js";
+
+const POLL_MILLISECONDS = 300;
+
+let info, schema, view, pivot;
+let isPressing = false; // A click is lost if its button is replaced meanwhile.
+
+function go(next) {
+  location.hash = addressOf(next);
+}
+
+function showError(error) {
+  byId("error").hidden = !error;
+  byId("error").textContent = error?.message ?? "";
+}
+
+function fill(id, first, choices, chosen, onPick) {
+  const options = choices.map((choice) => element("option", { selected: choice === chosen }, choice.label));
+  const select = byId(id);
+  select.replaceChildren(...(first ? [element("option", {}, first)] : []), ...options);
+  select.onchange = () => onPick(choices[select.selectedIndex - Number(Boolean(first))] ?? null);
+}
+
+function showControls() {
+  const { rows, columns, measure } = view;
+  fill("rows", null, schema.levels, rows, (level) => go({ ...view, rows: level, columns: level === columns ? rows : columns }));
+  const others = schema.levels.filter((level) => level !== rows);
+  fill("columns", "none", others, columns, (level) => go({ ...view, columns: level }));
+  fill("measure", null, schema.measures, measure, (chosen) => go({ ...view, measure: chosen }));
+  fill("add-filter", "+ Filter", schema.levels, null, (level) => {
+    byId("add-filter").selectedIndex = 0;
+    pick(level, view, go);
+  });
+  byId("swap").disabled = !columns;
+  byId("filters").replaceChildren(...chips(view, go));
+}
+
+function drillOf(axis) {
+  const from = pivot.view;
+  const below = from[axis] && schema.below(from[axis], from);
+  return below && ((member) => go({ ...filtered(from, from[axis], [member]), [axis]: below }));
+}
+
+function showChart() {
+  const { rows, columns, measure } = pivot.view;
+  byId("chart-card").hidden = !measure.isNumber || pivot.rows.length === 0;
+  if (byId("chart-card").hidden) return;
+  const { picture, legend } = chart(pivot, byId("chart").clientWidth, drillOf("rows"));
+  byId("chart-title").textContent = `${measure.label} by ${rows.label}${legend.length > 0 ? ` and ${columns.label}` : ""}`;
+  byId("chart").replaceChildren(picture);
+  byId("legend").replaceChildren(...legend);
+}
+
+function showPivot() {
+  const focused = document.activeElement?.id;
+  const drills = { rows: drillOf("rows"), columns: drillOf("columns") };
+  byId("grid").replaceChildren(grid(pivot, drills));
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+  byId("hint").style.visibility = drills.rows || drills.columns ? "" : "hidden";
+  const cuts = pivot.cuts.map(({ level, values }) => `${values.length} ${level.grain ? "latest" : "largest"} of ${level.label}`);
+  byId("cut").hidden = cuts.length === 0;
+  byId("cut").textContent = `These are the ${cuts.join(" and the ")}. The totals and the download cover all.`;
+  byId("sql").textContent = pivot.sql;
+  showChart();
+}
+
+function showInfo() {
+  document.title = `${info.name} · Orefold`;
+  byId("name").textContent = info.name;
+  byId("size").textContent = `${info.rows.toLocaleString("en")} rows in ${info.cells.toLocaleString("en")} cells`;
+  const bad = info.following?.bad_lines;
+  byId("bad-lines").textContent = bad ? `${bad.toLocaleString("en")} bad ${bad === 1 ? "line" : "lines"} set aside` : "";
+  byId("state").className = "faint";
+  byId("state").textContent = info.following ? `Following ${info.following.file}` : "Live";
+}
+
+/** Gives whether the page now shows the view, or why it cannot. */
+async function refresh() {
+  const asked = view;
+  const isNewView = asked !== pivot?.view;
+  const outcome = await fetchPivot(asked, SHOWN).catch((error) => error);
+  if (asked !== view || (isPressing && !isNewView)) return false;
+  showError(outcome instanceof Error ? outcome : null);
+  if (outcome instanceof Error) return !(outcome instanceof TypeError); // That is fetch's, without a connection.
+  pivot = outcome;
+  showPivot();
+  return true;
+}
+
+async function navigate() {
+  view = viewAt(location.hash, schema) ?? (await firstView(schema));
+  showControls();
+  return refresh();
+}
+
+const outlineOf = ({ dimensions, measures }) => JSON.stringify([dimensions.map((one) => [one.name, one.type, one.grain]), measures]);
+
+/** The cube is asked again only when it has changed, and not before the last answer has come. */
+async function poll(shown) {
+  try {
+    const earlier = info;
+    info = await api.info();
+    showInfo();
+    const version = JSON.stringify([info.rows, info.bytes]);
+    if (!view || outlineOf(earlier) !== outlineOf(info)) {
+      schema = new Schema(info);
+      shown = (await navigate()) && version;
+    } else if (version !== shown) {
+      schema.recount(info);
+      shown = (await refresh()) && version;
+    }
+  } catch (error) {
+    byId("state").className = "lost";
+    byId("state").textContent = error instanceof TypeError ? "No answer from the server" : error.message;
+  }
+  setTimeout(poll, POLL_MILLISECONDS, shown);
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("resize", () => pivot && showChart());
+addEventListener("pointerdown", (event) => (isPressing = event.button === 0 && Boolean(event.target.closest("th, .drills"))));
+for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => (isPressing = false));
+byId("swap").onclick = () => go({ ...view, rows: view.columns, columns: view.rows });
+byId("download").onclick = () => fetchPivot(view, ALL).then((whole) => download(info.name, whole), showError);
+poll(null);

@@ -1,0 +1,42 @@
+// What the user has picked. It lives in the address, so that it can be sent to others and Back undoes a change.
+
+import { query } from "./api.js";
+
+const ENOUGH_PERIODS = 5;
+const FEW_COLUMNS = 12;
+
+const isMember = (value) => value === null || typeof value === "string" || typeof value === "boolean";
+
+export function addressOf({ rows, columns, measure, filters }) {
+  const picked = filters.map((filter) => ({ ...filter, level: filter.level.id }));
+  const plain = { rows: rows.id, columns: columns?.id, measure: measure.id, filters: picked };
+  return `#${encodeURIComponent(JSON.stringify(plain))}`;
+}
+
+/** Null unless the address names a view of this cube. */
+export function viewAt(address, schema) {
+  try {
+    const plain = JSON.parse(decodeURIComponent(address.slice(1)));
+    const filters = plain.filters.map((filter) => ({ ...filter, level: schema.level(filter.level) }));
+    const [rows, columns] = [schema.level(plain.rows), schema.level(plain.columns)];
+    const isValid = rows && filters.every(({ level, values }) => level && values.length > 0 && values.every(isMember));
+    return isValid ? { rows, columns: columns === rows ? null : columns, measure: schema.measure(plain.measure), filters } : null;
+  } catch {
+    return null;
+  }
+}
+
+/** The first dimension against a small one. A time comes at the coarsest grain that shows a course. */
+export async function firstView(schema) {
+  const own = schema.levels.filter((level) => level.dimension === schema.levels[0].dimension);
+  const [counts] = await query(`SELECT ${own.map((level) => `count(DISTINCT ${level.sql})`).join(", ")} FROM facts`);
+  const rows = own.find((level, at) => level.grain !== "week" && Number(counts[at]) >= ENOUGH_PERIODS) ?? own.at(-1);
+  const isSmall = (level) => !own.includes(level) && !level.grain && level.members > 1 && level.members <= FEW_COLUMNS;
+  return { rows, columns: schema.levels.find(isSmall) ?? null, measure: schema.measures[0], filters: [] };
+}
+
+/** With this filter in place of the level's. One without values is none. */
+export function filtered(view, level, values, excludes = false) {
+  const others = view.filters.filter((filter) => filter.level !== level);
+  return { ...view, filters: values.length > 0 ? [...others, { level, values, excludes }] : others };
+}

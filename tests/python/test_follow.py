@@ -1,0 +1,295 @@
+"""Each line of a growing file enters the cube once, or is set aside."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+import orefold as of
+from orefold._live import tails
+from orefold._live.follower import Follower
+from orefold._text.options import TextOptions
+from processes import running, wait_until
+
+HEADER = "k,n\n"
+
+
+def lines(first, last):
+    return "".join(f"row {number},{number}\n" for number in range(first, last))
+
+
+class Log:
+    def __init__(self, folder):
+        self.path, self.folder, self.bad = folder / "log.csv", folder / "log.cube", folder / "log.cube.bad.jsonl"
+        self.cube = of.Cube.build({"k": ["x"], "n": [0]}, ["k"], ["n"], self.folder)
+        self.cube.drop("k = 'x'")
+        self.notes = []
+
+    def add(self, text, path=None):
+        with (path or self.path).open("ab") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
+
+    def rotate(self, way):
+        """As logrotate does."""
+        time.sleep(0.02)  # Files are told apart by their times.
+        for number in range(9, 0, -1):
+            if (older := self.path.with_name(f"log.csv.{number}")).exists():
+                older.rename(self.path.with_name(f"log.csv.{number + 1}"))
+        if way == "rename":
+            self.path.rename(self.path.with_name("log.csv.1"))
+        else:
+            shutil.copyfile(self.path, self.path.with_name("log.csv.1"))
+            os.truncate(self.path, 0)
+        time.sleep(0.02)
+
+    def follower(self, **options):
+        return Follower(self.cube, str(self.path), TextOptions(**options), self.bad, self.notes.append)
+
+    @contextmanager
+    def followed(self, **options):
+        stop, follower = threading.Event(), self.follower(**options)
+        with ThreadPoolExecutor(1) as pool:
+            self.run = pool.submit(follower.run, stop)
+            try:
+                yield follower
+            finally:
+                stop.set()
+                self.run.result()
+
+    def expect(self, count):
+        """The first so many lines, each once."""
+        wait_until(lambda: self.cube.info()["rows"] >= count or self.run.done())
+        time.sleep(5 * tails._BATCH_SECONDS)
+        found = self.cube.sql("SELECT k, count(*) AS c, sum(n) AS n FROM facts GROUP BY k ORDER BY n").to_pylist()
+        assert found == [{"k": f"row {number}", "c": 1, "n": number} for number in range(count)]
+
+    def set_aside(self):
+        return [json.loads(line) for line in self.bad.read_text().splitlines()]
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    monkeypatch.setattr(tails, "_BATCH_SECONDS", 0.01)
+    return Log(tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_text_may_arrive_in_any_pieces(log, ending):
+    text, chance = ("\ufeffsep=,\n\nK,n\n" + lines(0, 12)).replace("\n", ending).encode(), random.Random(0)
+    log.add("")
+    with log.followed():
+        while text:
+            count = chance.randrange(1, 9)
+            log.add(text[:count])
+            text = text[count:]
+            time.sleep(0.012)
+        log.add("row 12,1")
+        log.expect(12)
+    with log.followed():
+        log.add("2" + ending)
+        log.expect(13)
+    assert not log.bad.exists()
+
+
+@pytest.mark.parametrize("header", [HEADER, ""], ids=["header again", "no header"])
+@pytest.mark.parametrize("way", ["rename", "copy"])
+def test_rotation_while_following_and_while_stopped(log, way, header):
+    log.add(HEADER + lines(0, 3))
+    with log.followed():
+        log.expect(3)
+        log.add(lines(3, 5))
+        log.rotate(way)
+        log.add(header + lines(5, 200))
+        log.expect(200)
+    for first in (200, 210, 220):
+        log.add(lines(first, first + 5))
+        log.rotate(way)
+        log.add(header + lines(first + 5, first + 10))
+    with log.followed():
+        log.expect(230)
+    assert not log.bad.exists()
+    assert not any("not in the cube" in note for note in log.notes)
+
+
+def test_a_writer_may_stay_with_the_renamed_file_and_then_change_its_columns(log):
+    log.add(HEADER + lines(0, 2))
+    with log.followed():
+        log.expect(2)
+        log.rotate("rename")
+        log.add("")
+        time.sleep(0.1)
+        log.add(lines(2, 4).rstrip(), log.path.with_name("log.csv.1"))
+        log.add("n;more;k\n4;x;row 4\n")
+        log.expect(5)
+
+
+def test_a_file_that_is_gone_is_reported(log):
+    log.add(HEADER + lines(0, 2))
+    with log.followed():
+        log.expect(2)
+    log.path.write_text(HEADER + lines(2, 9))
+    with log.followed():
+        log.expect(9)
+    assert any("after line 3 are not in the cube" in note for note in log.notes)
+
+
+BAD = {
+    b"one field": "there is 1 field",
+    b"a,1,2": "there are 3 fields",
+    b"a,many": "'many' is not an integer",
+    b"a,1.5": "'1.5' is not an integer",
+    b"a,99999999999999999999": "is not an integer",
+    b'"a,1': "quote is not closed",
+    b"K\xf6ln,1": "is not UTF-8",
+}
+
+
+def test_bad_lines_are_set_aside_with_their_reasons(log):
+    log.add(HEADER)
+    for number, line in enumerate(BAD):
+        log.add(line + b"\n" + lines(number, number + 1).encode())
+    log.add(",\n")
+    with log.followed() as follower:
+        log.expect(len(BAD))
+    assert follower.counts() == {"appended_rows": len(BAD), "bad_lines": len(BAD), "empty_rows": 1}
+    for number, (record, (line, reason)) in enumerate(zip(log.set_aside(), BAD.items(), strict=True)):
+        assert (record["line"], record["text"].encode(errors="surrogateescape")) == (2 + 2 * number, line)
+        assert reason in record["reason"]
+    assert f"Set {len(BAD)} bad lines aside in {log.bad}, from line 2" in log.notes[-1]
+
+
+def test_an_endless_line_is_set_aside_in_parts(log, monkeypatch):
+    monkeypatch.setattr(tails, "MAX_ROW_BYTES", 2000)
+    log.add(HEADER + lines(0, 1) + "x" * 5000 + ",7\n" + lines(1, 2))
+    with log.followed():
+        log.expect(2)
+    assert "".join(record["text"] for record in log.set_aside()) == "x" * 5000 + ",7"
+
+
+@pytest.mark.parametrize("lost_bytes", [0, 10])
+def test_a_crash_before_the_commit_repeats_no_bad_line(log, monkeypatch, lost_bytes):
+    log.add(HEADER + lines(0, 1))
+    with log.followed():
+        log.expect(1)
+    log.add("bad\n" + lines(1, 2))
+    with monkeypatch.context() as patch:
+        patch.setattr(of.Cube, "_advance", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            log.follower().run(threading.Event())
+    os.truncate(log.bad, log.bad.stat().st_size - lost_bytes)
+    with log.followed() as follower:
+        log.expect(2)
+    assert (len(log.set_aside()), follower.status()["bad_lines"]) == (1, 1)
+
+
+def test_a_second_follower_is_stopped(log):
+    log.add(HEADER + lines(0, 3))
+    second = log.follower()
+    with log.followed():
+        log.expect(3)
+        with pytest.raises(ValueError, match="Another process is following"):
+            second.run(threading.Event())
+        log.expect(3)
+
+
+def test_the_place_outlasts_other_changes_and_a_copy(log, tmp_path):
+    log.add(HEADER + lines(0, 3))
+    with log.followed():
+        log.expect(3)
+    log.cube.append({"k": ["x"], "n": [1]})
+    log.cube.compact()
+    log.cube.drop("k = 'x'")
+    log.cube.save(tmp_path / "copy")
+    log.cube = of.Cube.open(tmp_path / "copy")
+    log.add(lines(3, 4))
+    with log.followed():
+        log.expect(4)
+
+
+def test_what_a_build_has_read_is_not_added_again(log, orefold):
+    shutil.rmtree(log.folder)
+    log.add(HEADER + lines(0, 3).rstrip())
+    assert orefold("cube build log.cube log.csv --dimensions K --measures 'sum( N )'")[0] == 0
+    log.add("\n" + lines(3, 5))
+    with log.followed():
+        log.expect(5)
+    assert not log.bad.exists()
+
+
+def test_json_lines_and_an_encoding(log):
+    log.add('{"K": "row 0", "n": 0, "é": 1}\n{"K": \n{"n": "1", "K": "row 1"}\n'.encode("cp1252"))
+    log.add('{"K": "row 2", "n": 2}\n')
+    with log.followed(encoding="cp1252"):
+        log.expect(3)
+    assert [record["line"] for record in log.set_aside()] == [2]
+
+
+def test_a_pipe_makes_a_cube_and_a_value_that_it_refuses_is_set_aside(tmp_path):
+    rows = ["2026-01-31 10:15:00,1.5"] * 5 + ["0000-01-01 00:00:00,1", "2026-01-31 11:15:00,2"]
+    arguments = ["cube", "append", "new.cube", "-", "--follow", "--dimensions", "TS:hour", "--measures", "x", "--json"]
+    for times in (1, 2):
+        with running(*arguments, cwd=tmp_path, stdin=subprocess.PIPE) as process:
+            output, errors = process.communicate("\n".join(["ts,x", *rows]))
+        assert process.returncode == 0, errors
+        assert {"rows": 6 * times, "appended_rows": 6, "bad_lines": 1}.items() <= json.loads(output).items()
+        assert "from line 7: column 'ts' has" in errors
+    totals = of.Cube.open(tmp_path / "new.cube").sql("SELECT sum(x) AS x FROM facts GROUP BY ts ORDER BY ts")
+    assert totals["x"].to_pylist() == [15, 4]
+
+
+def test_kills_lose_and_repeat_nothing(log):
+    log.add(HEADER)
+    stop, written = threading.Event(), [0]
+
+    def write():
+        while not stop.wait(0.005):
+            log.add(lines(written[0], written[0] + 20) + "bad\n")
+            written[0] += 20
+
+    def rows():
+        return log.cube.info()["rows"]
+
+    with ThreadPoolExecutor(1) as pool:
+        log.run = pool.submit(write)
+        try:
+            for delay in (0, 0.245, 0.26):
+                with running("cube", "append", log.folder, log.path, "--follow"):
+                    wait_until(lambda before=rows(): rows() > before)  # noqa: B008
+                    time.sleep(delay)
+        finally:
+            stop.set()
+    with running("cube", "append", log.folder, log.path, "--follow") as process:
+        wait_until(lambda: rows() >= written[0])
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    log.expect(written[0])
+    assert [record["line"] for record in log.set_aside()] == list(range(22, 22 + written[0] // 20 * 21, 21))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("absent.csv --follow", "No such file"),
+        ("log.csv.gz --follow", "cannot be followed"),
+        ("log.csv --follow --encoding utf-16", "cannot be followed"),
+        ("log.csv log.csv --follow", "takes one file"),
+        ("log.csv --follow --batch-id a", "takes one file"),
+        ("log.csv --dimensions k", "are for --follow"),
+        ("log.csv --follow --dimensions n", "other dimensions or measures"),
+        ("log.csv --follow", "has no column 'n'"),
+    ],
+)
+def test_bad_usage(log, orefold, arguments, words):
+    log.add("k,other\na,1\n")
+    status, _, errors = orefold(f"cube append log.cube {arguments}")
+    assert status == 2
+    assert words in errors
+    assert log.cube.info()["rows"] == 0

@@ -1,0 +1,126 @@
+import http.client
+import json
+import urllib.parse
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import orefold as of
+from processes import serving
+
+ARROW = "application/vnd.apache.arrow.stream"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("served") / "sales.cube"
+    rows = {"shop": ["a", "<b>", None, "a"], "day": [1, 2, 3, 4], "n": [2**62, 1, 2, 2**62], "x": [0.5, np.nan, 1, 1]}
+    of.Cube.build(rows, ["shop", "day"], ["n", "x"], path)
+    return path
+
+
+def asker(url):
+    address = urllib.parse.urlsplit(url)
+
+    def ask(method, path, body=None, **headers):
+        connection = http.client.HTTPConnection(address.hostname, address.port)
+        body = json.dumps(body) if isinstance(body, dict | list) else body
+        connection.request(method, path, body, {"Content-Type": "application/json", **headers})
+        with connection.getresponse() as response:
+            content = response.read()
+        connection.close()
+        is_json = response.headers.get_content_type() == "application/json"
+        return response.status, json.loads(content) if is_json else content, response.headers
+
+    ask.address = address
+    return ask
+
+
+@pytest.fixture(scope="module")
+def ask(folder):
+    with serving(folder, "--max-rows", 3, "--allow-host", "Cubes.test") as url:
+        yield asker(url)
+
+
+def test_it_listens_on_loopback_and_describes_the_cube(ask, folder):
+    assert ask.address.hostname == "127.0.0.1"
+    assert ask("GET", "/api/info")[:2] == (
+        200,
+        {"name": "sales.cube", "following": None, **of.Cube.open(folder).info()},
+    )
+
+
+def test_a_query_as_json_and_as_arrow(ask, folder):
+    sql = "SELECT shop, sum(n) AS s, sum(x) AS s FROM facts GROUP BY shop ORDER BY shop"
+    status, answer, _ = ask("POST", "/api/query", {"sql": sql})
+    assert (status, answer["rows"]) == (200, [["<b>", 1, "NaN"], ["a", 2**63, 1.5], [None, 2, 1]])
+    assert answer["columns"] == [
+        {"name": "shop", "type": "text"},
+        {"name": "s", "type": "decimal(0)"},
+        {"name": "s", "type": "float"},
+    ]
+    sql = "SELECT shop, count(*) FROM facts GROUP BY shop"
+    assert pa.ipc.open_stream(ask("POST", "/api/query", {"sql": sql}, Accept=ARROW)[1]).read_all() == of.Cube.open(
+        folder
+    ).sql(sql)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "words"),
+    [
+        ("POST", "/api/query", {"sql": "SELECT shoop FROM facts"}, 400, "shop"),
+        ("POST", "/api/query", {"sql": "DELETE FROM facts"}, 400, "SELECT"),
+        ("POST", "/api/query", {"sql": "\ud800"}, 400, "Unicode"),
+        ("POST", "/api/query", {"query": "SELECT 1"}, 400, "must be a JSON object"),
+        ("POST", "/api/query", "{", 400, "must be a JSON object"),
+        ("POST", "/api/query", "[" * 100_000, 400, "must be a JSON object"),
+        ("POST", "/api/query", {"sql": "SELECT day FROM facts GROUP BY day"}, 422, "4 rows, and the limit is 3"),
+        ("POST", "/api/query", {"sql": " " * (1 << 20)}, 413, "1,048,576 bytes at most"),
+        ("GET", "/api/query", None, 405, "not allowed"),
+        ("PUT", "/api/info", {}, 405, "not allowed"),
+        ("GET", "/page/../server.py", None, 404, "not found"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_refusals(ask, method, path, body, status, words):
+    found, answer, _ = ask(method, path, body)
+    assert found == status
+    assert words in answer["error"]
+
+
+def test_a_form_of_another_site_cannot_post(ask):
+    assert ask("POST", "/api/query", {"sql": "SELECT count(*) FROM facts"}, **{"Content-Type": "text/plain"})[0] == 415
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        *((host, 200) for host in ("localhost:1", "127.0.0.1", "[::1]:80", "cubes.TEST")),
+        *((host, 403) for host in ("other.test", "localhost.other.test", "127.0.0.1.other.test", "192.0.2.1", "")),
+    ],
+)
+def test_the_host_header_is_checked(ask, host, status):
+    assert [ask("GET", path, Host=host)[0] for path in ("/", "/api/info", "/page/main.js")] == [status] * 3
+
+
+def test_the_page_may_load_only_from_its_server(ask):
+    assert "default-src 'self'" in ask("GET", "/")[2]["Content-Security-Policy"]
+
+
+def test_a_slow_query_is_cut_off(tmp_path):
+    columns = {f"d{number}": np.random.default_rng(number).integers(4, size=300_000) for number in range(12)}
+    of.Cube.build(columns, list(columns), [], tmp_path / "wide", rollups=None)
+    with serving(tmp_path / "wide", "--timeout", 0.2) as url:
+        slow = f"SELECT count(*) FROM facts GROUP BY CUBE ({', '.join(columns)})"
+        assert asker(url)("POST", "/api/query", {"sql": slow})[:2] == (
+            504,
+            {"error": "The query took over 0.2 s, which is the limit (--timeout)."},
+        )
+        assert asker(url)("GET", "/api/info")[0] == 200
+
+
+def test_a_port_in_use_and_options_without_a_file(ask, folder, orefold):
+    status, _, errors = orefold(f"cube serve {folder} --port {ask.address.port}")
+    assert (status, "Choose another --host or --port" in errors) == (2, True)
+    assert "are for --follow" in orefold(f"cube serve {folder} --decimal ,")[2]
