@@ -16,15 +16,17 @@ from cluster_cases import blobs, people
 from orefold._cli import main
 
 COMMANDS = {
-    "kmeans": "kmeans '../parts/*.parquet' -k 2..3 --set max_iter=3 --json -o labels.csv --model kmeans.ofm",
+    "kmeans": "kmeans '../parts/*.parquet' -k 2..3 --set max_iter=3 --json -o labels.csv --model kmeans.ofm "
+    "--report kmeans.html",
     "predict": "predict kmeans.ofm ../rows.csv --scores --keep w",
     "neighbors": "neighbors ../rows.npy --queries ../rows.npy -k 2",
     "mixture": "mixture ../people.csv -k 2 --exclude code --set max_iter=2 --set n_init=1 -o classes.csv",
     "bayes": "train bayes ../people.csv ../more.csv.gz --target kind --test ../people.csv --json -o kinds.csv",
     "knn": "train knn ../people.csv --target kind --on-missing drop --exclude club --model knn.ofm",
-    "tree": "train tree ../people.csv --target kind --max-depth 2",
+    "tree": "train tree ../people.csv --target kind --max-depth 2 --report tree.html",
     "itemsets": "itemsets ../baskets.txt --min-count 20",
-    "rules": "rules ../people.csv --transaction code --item town --min-count 2 --min-confidence 0.1",
+    "rules": "rules ../people.csv --transaction code --item town --min-count 2 --min-confidence 0.1 "
+    "--report rules.html",
     "build": "cube build people.cube ../people.csv --dimensions code,club --measures spend --quiet",
     "append": "cube append people.cube ../more.csv.gz --batch-id more --quiet",
     "bad line": "kmeans ../bad.csv -k 2",

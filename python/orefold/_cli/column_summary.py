@@ -1,6 +1,7 @@
 """What each column of some files holds."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -47,8 +48,8 @@ class _Tally:
     def add(self, column: pa.Array) -> None:
         column = plain(column)
         self._missing += column.null_count
-        if holds_numbers(self._kind) or pa.types.is_temporal(self._kind):
-            extremes = pc.min_max(column.cast(pa.int64()) if pa.types.is_duration(column.type) else column).values()
+        if holds_numbers(self._kind) or pa.types.is_date(self._kind) or pa.types.is_timestamp(self._kind):
+            extremes = pc.min_max(column).values()
             self._extremes = list(pc.min_max(pa.array([*self._extremes, *extremes])).values())
         if holds_numbers(self._kind):
             self._sum += pc.sum(column.cast(pa.float64(), safe=False), min_count=0).as_py()
@@ -73,7 +74,7 @@ def _json_value(value: pa.Scalar) -> Any:
     if pa.types.is_integer(value.type) or (pa.types.is_floating(value.type) and math.isfinite(value.as_py() or 0)):
         return value.as_py()
     text = value.cast(pa.string()).as_py()
-    return text and text.replace(".000000000", "").replace(".000000", "")
+    return text and (re.sub(r"\.0+(?!\d)", "", text) if pa.types.is_temporal(value.type) else text)
 
 
 def summarize(source: Scan) -> tuple[int, list[Described]]:

@@ -39,6 +39,7 @@ class Mining:
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
     ] = None
+    report: options.ReportFile = None
     device: options.Devices = "auto"
 
     def run(
@@ -48,10 +49,13 @@ class Mining:
         reading: options.Reading,
         running: options.Running,
     ) -> tuple["Baskets", "pa.Table"]:
-        from orefold._cli.output import TYPED_SUFFIXES, check_destination
+        from orefold._cli.output import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination
+        from orefold._cluster.mpi import own_rank
         from orefold._itemsets import mine
+        from orefold._report.baskets import itemsets_report, rules_report
 
         check_destination(self.output, TYPED_SUFFIXES)
+        check_destination(self.report, REPORT_SUFFIXES)
         with running.config():
             baskets = orefold.baskets(
                 reading.scan(files, self.columns, self.exclude),
@@ -63,7 +67,11 @@ class Mining:
             store = baskets._store
             empty = f", {store.empty:,} of them empty," if store.empty else ""
             running.note("\n".join([*baskets._notes, f"{store.size:,} baskets{empty} with {store.items:,} items."]))
-            return baskets, mine(baskets, wanted, self.device)
+            table = mine(baskets, wanted, self.device)
+            if self.report and own_rank() == 0:
+                report = rules_report if "lift" in table.column_names else itemsets_report
+                report(table, baskets).write(self.report, files)
+        return baskets, table
 
     def present(
         self, table: "pa.Table", what: str, running: options.Running, for_reading: "Callable[[pa.Table], pa.Table]"

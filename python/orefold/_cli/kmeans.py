@@ -34,6 +34,7 @@ def kmeans(
     from orefold._cli import cluster_summary
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
+    from orefold._report.clusters import kmeans_report
 
     counts = _parse_counts(k)
     fitting.check_destinations()
@@ -41,7 +42,8 @@ def kmeans(
     fitting.configured(template, "n_clusters")
 
     with running.config():
-        rows = template._read_training_rows(reading.open(files, running, fitting.columns, fitting.exclude))
+        source = reading.open(files, running, fitting.columns, fitting.exclude)
+        rows = template._read_training_rows(source)
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)
         running.note(f"Clustered in {time.perf_counter() - started:.3g} s.")
@@ -52,10 +54,12 @@ def kmeans(
             results.print_fit(model, len(model.labels_), rows.shown_names, **({"trials": trials} if trials else {}))
         else:
             cluster_summary.show(model, rows, trials)
-    if fitting.model_file:
-        model.save(fitting.model_file)
-    if fitting.output:
-        results.write_table(fitting.output, pa.table({"cluster": model.labels_}))
+        if fitting.model_file:
+            model.save(fitting.model_file)
+        if fitting.output:
+            results.write_table(fitting.output, pa.table({"cluster": model.labels_}))
+        if fitting.report:
+            kmeans_report(model, source, rows, trials).write(fitting.report, files)
 
 
 def _parse_counts(text: str) -> range:

@@ -39,6 +39,7 @@ def mixture(
     from orefold._cli import mixture_summary
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
+    from orefold._report.clusters import mixture_report
 
     if not re.fullmatch(r"auto|[1-9][0-9]{0,8}", k):
         raise InputError(f"-k takes a positive number such as 8, or auto, not {k!r}.")
@@ -56,10 +57,12 @@ def mixture(
             results.print_fit(model, len(labels), rows.shown_names, estimator=type(model).__name__)
         else:
             mixture_summary.show(model, rows, labels)
-    if fitting.model_file:
-        model.save(fitting.model_file)
-    if fitting.output:
-        results.write_table(fitting.output, pa.table({"cluster": labels}))
+        if fitting.model_file:
+            model.save(fitting.model_file)
+        if fitting.output:
+            results.write_table(fitting.output, pa.table({"cluster": labels}))
+        if fitting.report:
+            mixture_report(model, source, rows, labels).write(fitting.report, files)
 
 
 def _model_for(

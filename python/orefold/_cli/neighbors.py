@@ -28,6 +28,7 @@ def neighbors(
     queries: Queries = None,
     metric: options.Metric = "euclidean",
     output: options.ResultsFile = None,
+    report: options.ReportFile = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     assignments: options.Assignments = None,
@@ -46,8 +47,10 @@ def neighbors(
 
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
+    from orefold._report.neighbors import neighbors_report
 
     results.check_destination(output, results.TYPED_SUFFIXES)
+    results.check_destination(report, results.REPORT_SUFFIXES)
     model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
     options.Fitting(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
@@ -59,6 +62,8 @@ def neighbors(
     if own_rank() > 0:
         return
 
+    if report:
+        neighbors_report(distances, model.n_samples_fit_).write(report, files)
     schema = next(_batches(distances, rows)).schema
     if output:
         results.write_batches(output, schema, rows.size, _batches(distances, rows))

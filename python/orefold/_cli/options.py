@@ -68,6 +68,7 @@ ResultsFile = Annotated[
     typer.Option("-o", "--output", metavar="FILE", help="Write each row's result as .csv, .parquet or .npy."),
 ]
 ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Save the model.")]
+ReportFile = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with pictures of the result.")]
 Standardize = Annotated[bool, typer.Option("--standardize", help="Give each column mean 0 and variance 1.")]
 Categorical = Annotated[str, typer.Option(metavar="error|onehot", help="What to do with columns of text.")]
 OnMissing = Annotated[str, typer.Option(metavar="error|drop|mean", help="What to do with missing values.")]
@@ -201,14 +202,16 @@ class Fitting:
     exclude: Exclude = None
     output: ResultsFile = None
     model_file: ModelFile = None
+    report: ReportFile = None
     assignments: Assignments = None
     device: Devices = "auto"
 
     def check_destinations(self) -> None:
-        from orefold._cli.output import check_destination
+        from orefold._cli.output import REPORT_SUFFIXES, check_destination
 
         check_destination(self.output)
         check_destination(self.model_file, suffixes=())
+        check_destination(self.report, REPORT_SUFFIXES)
 
     def configured(self, estimator: Any, *fixed: str) -> Any:
         """With --set applied. It must leave the `fixed` parameters to their own options."""

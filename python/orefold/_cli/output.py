@@ -20,6 +20,7 @@ from orefold._errors import InputError
 from orefold._json_values import in_whole_seconds, json_values
 from orefold._printable import printable
 
+REPORT_SUFFIXES = (".html", ".htm")
 TYPED_SUFFIXES = (".csv", ".parquet")
 _SUFFIXES = (*TYPED_SUFFIXES, ".npy")
 _SHOWN_ROWS = 1000

@@ -152,6 +152,7 @@ def _train(
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._cluster.rows import whole_target
+    from orefold._report.classifiers import classifier_report
 
     fitting.check_destinations()
     columns = fitting.columns
@@ -181,3 +182,5 @@ def _train(
         model.save(fitting.model_file)
     if fitting.output:
         results.write_table(fitting.output, pa.table({"prediction": results.named_classes(model.classes_, predicted)}))
+    if fitting.report:
+        classifier_report(model, target, count, judged).write(fitting.report, files)

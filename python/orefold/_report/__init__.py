@@ -1,0 +1,1 @@
+"""One page for each fit, with no script and nothing to load."""

@@ -1,0 +1,98 @@
+"""The report of `orefold train`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from orefold._report.page import Cell, Report, Section, Table, bars, label
+from orefold._report.plots import curve
+from orefold._report.trees import tree_sections
+
+if TYPE_CHECKING:
+    from orefold._cli.evaluation import Evaluation
+
+_TITLES = {
+    "NaiveBayes": "Naive Bayes",
+    "KNeighborsClassifier": "Nearest neighbours",
+    "DecisionTreeClassifier": "Decision tree",
+    "MLPClassifier": "Neural network",
+}
+_SHOWN_CLASSES = 16
+_CLASSES_IN_HALF_A_PAGE = 4
+
+
+def classifier_report(model: Any, target: str, training_rows: int, judged: "Evaluation") -> Report:
+    headline = {
+        f"accuracy on {judged.evaluated_rows:,} {judged.evaluated_on} rows": f"{judged.accuracy:.2%}",
+        f"by always guessing {judged.majority_class}": f"{judged.baseline:.2%}",
+        "training rows": f"{training_rows:,}",
+        "classes": f"{len(model.classes_):,}",
+    }
+    sections = list(_judgement(judged))
+    if getattr(model, "loss_curve_", None):
+        plot = curve("step" if model.solver == "lbfgs" else "epoch", "loss", model.loss_curve_)
+        sections.append(Section("Convergence", "The loss on the training rows.", plot))
+    if getattr(model, "validation_scores_", None):
+        plot = curve("epoch", "accuracy", model.validation_scores_)
+        sections.append(Section("Early stopping", "The accuracy on the rows that were held out.", plot))
+    if hasattr(model, "tree_"):
+        sections += tree_sections(model)
+    return Report(f"{_TITLES[type(model).__name__]} for {target}", headline, sections)
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if whole else "-"
+
+
+def _judgement(judged: "Evaluation") -> Iterator[Section]:
+    if judged.confusion_matrix is None:
+        return
+    matrix = np.array(judged.confusion_matrix)
+    truths, guesses = matrix.sum(axis=1), matrix.sum(axis=0)
+    shown = np.sort(np.argsort(-truths, kind="stable")[:_SHOWN_CLASSES])
+    names = [str(judged.confusion_labels[one]) for one in shown]
+    is_wide = len(shown) > _CLASSES_IN_HALF_A_PAGE
+
+    def cell(true: int, guessed: int) -> Cell:
+        count = matrix[true, guessed]
+        heat = float(count / max(truths[true], 1)) * (-1 if true == guessed else 1)
+        return Cell(f"{count:,}", "" if count else "none", heat)
+
+    head = [
+        label("true \\ predicted"),
+        *(Cell(name, "upright" if len(shown) > 10 else "") for name in names),
+        Cell("recall"),
+    ]
+    rows = [
+        [
+            label(name),
+            *(cell(true, guessed) for guessed in shown),
+            Cell(_share(matrix[true, true], truths[true]), "faint"),
+        ]
+        for name, true in zip(names, shown, strict=True)
+    ]
+    rows.append(
+        [
+            label("precision", "faint"),
+            *(Cell(_share(matrix[one, one], guesses[one]), "faint") for one in shown),
+            Cell(""),
+        ]
+    )
+    more = f" These are the {len(shown)} commonest of {len(matrix):,} classes." if len(shown) < len(matrix) else ""
+    caption = f"Blue is right, and orange is wrong, each by its share of the true class.{more}"
+    yield Section("Confusion matrix", caption, Table(head, rows), is_wide)
+
+    wrong = matrix * ~np.eye(len(matrix), dtype=bool)
+    worst = [
+        pair
+        for pair in zip(*np.unravel_index(np.argsort(-wrong, None, "stable")[:8], wrong.shape), strict=True)
+        if wrong[pair]
+    ]
+    if worst and len(matrix) > 2:
+        pairs = [
+            f"{judged.confusion_labels[true]} taken for {judged.confusion_labels[guessed]}" for true, guessed in worst
+        ]
+        counts = [int(wrong[pair]) for pair in worst]
+        table = bars("mistake", "rows", pairs, counts, [f"{count:,}" for count in counts])
+        yield Section("Commonest mistakes", f"Of {wrong.sum():,} in all.", table)

@@ -1,0 +1,101 @@
+"""One more read of the rows, for each cluster's means and shares, and a sample to draw."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orefold._categories import with_categories
+from orefold._config import changed_settings
+from orefold._inputs import Rows
+from orefold._report.plots import Floats
+from orefold._scan import Scan
+from orefold._sources import NUMBERS
+
+MOST_CATEGORIES = 200
+
+_SAMPLE_ROWS = 3000
+_SAMPLE_VALUES = 1 << 22
+
+
+class Survey(NamedTuple):
+    """A feature is a column of numbers, or one value of a categorical column."""
+
+    names: list[str]
+    is_share: NDArray[np.bool_]
+    means: Floats  # By group and feature.
+    overall: Floats
+    spreads: Floats
+    sample: Floats  # With NaN for gaps.
+    sample_groups: NDArray[np.intp]
+
+
+class _Numbers:
+    def __init__(self, name: str, groups: int) -> None:
+        self.names = [name]
+        self._sums = np.zeros((3, groups))
+        self._origin: float | None = None  # Near the values, so that their squares keep their digits.
+
+    def add(self, values: Floats, groups: NDArray[np.intp]) -> None:
+        if len(values):
+            self._origin = float(values[0]) if self._origin is None else self._origin
+            for power, sums in enumerate(self._sums):
+                sums += np.bincount(groups, (values - self._origin) ** power, len(sums))
+
+    def results(self) -> tuple[Floats, Floats, Floats]:
+        count, total, squares = self._sums.sum(axis=1, keepdims=True)
+        origin, mean = self._origin or 0, total / count
+        return (self._sums[1] / self._sums[0] + origin)[:, None], mean + origin, np.sqrt(abs(squares / count - mean**2))
+
+    def features(self, values: Floats) -> Floats:
+        return values[:, None]
+
+
+class _Categories:
+    def __init__(self, name: str, groups: int, values: Sequence[Any]) -> None:
+        self.names = [f"{name} = {value}" for value in values]
+        self._counts = np.zeros((groups, len(values)))
+
+    def add(self, codes: Floats, groups: NDArray[np.intp]) -> None:
+        np.add.at(self._counts, (groups, codes.astype(int)), 1)
+
+    def results(self) -> tuple[Floats, Floats, Floats]:
+        """A share's spread is taken as that of a coin, or a rare value would outweigh the rest."""
+        overall = self._counts.sum(axis=0) / self._counts.sum()
+        return self._counts / self._counts.sum(axis=1, keepdims=True), overall, np.full(len(overall), 0.5)
+
+    def features(self, codes: Floats) -> Floats:
+        return np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == np.arange(len(self.names)))
+
+
+def survey(source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.intp]) -> Survey | None:
+    """`group_of` is by label. `None` if every column has too many categories."""
+    names = [name for name in rows.shown_names if len(rows.categories.get(name, ())) <= MOST_CATEGORIES]
+    if not names:
+        return None
+    count = int(group_of.max()) + 1
+    categories = {name: rows.categories[name] for name in names if name in rows.categories}
+    tallies = [
+        _Categories(name, count, categories[name]) if categories.get(name) else _Numbers(name, count) for name in names
+    ]
+    features = [name for tally in tallies for name in tally.names]
+    size = min(len(labels), _SAMPLE_ROWS, max(_SAMPLE_VALUES // len(features), 10))
+    chosen = np.sort(np.random.default_rng(0).choice(len(labels), size, replace=False))
+    chosen = chosen[labels[chosen] >= 0]
+    pieces, first = [], 0
+    with changed_settings(tell=lambda _text, _is_guess: None):  # The fit has said it all.
+        for batch in with_categories(source._with_all_columns(), names, categories)._stream(names, NUMBERS).batches():
+            own = labels[first : first + len(batch)]
+            picks = chosen[(chosen >= first) & (chosen < first + len(batch))] - first
+            piece = []
+            for tally, column in zip(tallies, batch.columns, strict=True):
+                values = column.cast("float64", safe=False).to_numpy(zero_copy_only=False)
+                counts = (own >= 0) & ~np.isnan(values)
+                tally.add(values[counts], group_of[own[counts]])
+                piece.append(tally.features(values[picks]))
+            pieces.append(np.hstack(piece))
+            first += len(batch)
+    means, overall, spreads = map(np.hstack, zip(*(tally.results() for tally in tallies), strict=True))
+    is_share = np.array([isinstance(tally, _Categories) for tally in tallies for _ in tally.names])
+    return Survey(features, is_share, means, overall, spreads, np.vstack(pieces), group_of[labels[chosen]])

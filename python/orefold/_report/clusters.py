@@ -1,0 +1,151 @@
+"""The reports of k-means, mixtures and latent classes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orefold._inputs import Rows
+from orefold._printable import counted
+from orefold._profiles import number_text
+from orefold._report.cluster_survey import MOST_CATEGORIES, Survey, survey
+from orefold._report.page import COLOURS, Cell, Report, Section, Table, label, series
+from orefold._report.plots import Axis, Floats, Plot, curve
+from orefold._scan import Scan
+
+_SHOWN_CLUSTERS = 12
+_SHOWN_FEATURES = 25
+_FULL_HEAT = 2  # In standard deviations.
+_POWER_STEPS = 30
+_FARTHEST = 4  # In standard deviations. Beyond it, a few rows would decide the axes.
+_TRIAL_CAPTIONS = {
+    "variance_ratio": "The variance between clusters, over that within them. The highest is chosen.",
+    "inertia": "A bend suggests a natural number of clusters.",
+}
+
+
+def kmeans_report(model: Any, source: Scan, rows: Rows, trials: Sequence[dict[str, Any]]) -> Report:
+    sections = _pictures(source, rows, model.labels_, model.n_clusters, model.standardize)
+    shifts = curve("iteration", "squared distance moved", model.center_shifts_, may_be_log=True)
+    sections.append(Section("Convergence", "How far the centres moved in each iteration.", shifts))
+    for key, caption in _TRIAL_CAPTIONS.items() if trials else ():
+        name, counts = key.replace("_", " "), [trial["k"] for trial in trials]
+        plot = curve("k", name, [trial[key] for trial in trials], counts, chosen=model.n_clusters)
+        sections.append(Section(f"{name.capitalize()} over k", caption, plot))
+    headline = _headline(model.labels_, rows, model.n_clusters) | {"inertia": number_text(model.inertia_)}
+    return Report("k-means", headline | {"iterations": f"{model.n_iter_:,}"}, sections)
+
+
+def mixture_report(model: Any, source: Scan, rows: Rows, labels: NDArray[Any]) -> Report:
+    count, is_gaussian = len(model.weights_), hasattr(model, "covariance_type")
+    sections = _pictures(source, rows, labels, count, not is_gaussian or model.standardize)
+    caption = "It has converged." if model.converged_ else "It was stopped before it converged."
+    sections.append(
+        Section("Convergence", caption, curve("iteration", "lower bound for each row", model.lower_bounds_))
+    )
+    if hasattr(model, "bics_"):
+        sections.append(Section("BIC over k", "The lowest is chosen.", curve("k", "BIC", model.bics_, chosen=count)))
+    title = f"Gaussian mixture with {model.covariance_type} covariance" if is_gaussian else "Latent classes"
+    return Report(title, _headline(labels, rows, count) | {"iterations": f"{model.n_iter_:,}"}, sections)
+
+
+def _headline(labels: NDArray[Any], rows: Rows, count: int) -> dict[str, str]:
+    dropped = int(np.count_nonzero(labels < 0))
+    facts = {"clusters": count, "rows": len(labels) - dropped, "dropped for gaps": dropped, "columns": rows.columns}
+    return {name: f"{value:,}" for name, value in facts.items() if value}
+
+
+def _pictures(source: Scan, rows: Rows, labels: NDArray[Any], count: int, is_scaled: bool) -> list[Section]:
+    """Clusters go by size. The smaller ones share a last group."""
+    sizes = np.bincount(labels[labels >= 0], minlength=count)
+    order = np.argsort(-sizes, kind="stable")
+    shown = order[: min(_SHOWN_CLUSTERS, np.count_nonzero(sizes))]
+    with np.errstate(all="ignore"):
+        if (found := survey(source, rows, labels, np.minimum(np.argsort(order), len(shown)))) is None:
+            return []
+        has_more = any(len(values) > MOST_CATEGORIES for values in rows.categories.values())
+        return [_projection(found, shown, is_scaled), _profiles(found, shown, sizes, has_more)]
+
+
+def _mean_texts(values: Floats, is_share: bool) -> list[str]:
+    """With as many decimals in each as the largest needs for four digits."""
+    largest = np.nanmax(abs(values), initial=0)
+    form = ".0%" if is_share else f",.{max(3 - math.floor(math.log10(max(largest, 1e-9))), 0)}f"
+    form = form if is_share or 1e-3 <= largest < 1e12 else ".3g"
+    return ["" if np.isnan(value) else format(value, form) for value in values]
+
+
+def _profiles(found: Survey, shown: NDArray[np.intp], sizes: NDArray[np.intp], has_more: bool) -> Section:
+    means = found.means[: len(shown)]
+    heats = np.clip(np.nan_to_num((means - found.overall) / found.spreads / _FULL_HEAT, posinf=0, neginf=0), -1, 1)
+    # Each cluster's strongest feature is shown, and then those that tell most rows apart.
+    strength = sizes[shown] @ heats**2
+    strength[abs(heats).argmax(axis=1)] += strength.max()
+    features = np.sort(np.argsort(-strength, kind="stable")[:_SHOWN_FEATURES])
+
+    head = [label("cluster"), Cell("all"), *(Cell(str(one), f"swatch {series(at)}") for at, one in enumerate(shown))]
+    rows = [[label("rows", "strong"), *(Cell(f"{size:,}", "strong") for size in (sizes.sum(), *sizes[shown]))]]
+    for one in features:
+        overall, *own = _mean_texts(np.append(found.overall[one], means[:, one]), found.is_share[one])
+        cells = (Cell(text, heat=heat) for text, heat in zip(own, heats[:, one].tolist(), strict=True))
+        rows.append([label(found.names[one]), Cell(overall, "faint"), *cells])
+    caption = "Means and shares. Orange is above that of all rows, and blue is below."
+    if len(features) < len(found.names):
+        caption += f" These are the {len(features)} most telling of {len(found.names):,}."
+    if len(shown) < len(sizes):
+        caption += f" The {len(shown)} largest clusters are shown."
+    if has_more:
+        caption += f" Columns with over {MOST_CATEGORIES} categories are left out."
+    return Section("Profiles", caption, Table(head, rows), is_wide=True)
+
+
+def _principal_axes(centred: Floats) -> Floats:
+    """The first two, by subspace iteration. The largest loading of each is positive."""
+    axes = np.random.default_rng(0).normal(size=(centred.shape[1], min(centred.shape[1], 6)))
+    for _ in range(_POWER_STEPS):
+        axes, _ = np.linalg.qr(centred.T @ (centred @ axes))
+    scores = centred @ axes
+    axes = axes @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, :-3:-1]
+    return np.asarray(axes * np.sign(axes[abs(axes).argmax(axis=0), [0, 1]]))
+
+
+def _plane(found: Survey, is_scaled: bool) -> tuple[Floats, list[str], str]:
+    """The sample's coordinates, their titles and a caption."""
+    if len(found.names) == 1:
+        spread = np.random.default_rng(0).random(len(found.sample))
+        return np.column_stack([found.sample[:, 0], spread]), [found.names[0], "at random"], "spread upwards"
+    if len(found.names) == 2 and not found.is_share.any():
+        return found.sample, found.names, "in their own units"
+    scales = np.where(is_scaled & ~found.is_share & (found.spreads > 0), found.spreads, 1)
+    centred = np.nan_to_num((found.sample - found.overall) / scales, posinf=0, neginf=0)
+    reach = _FARTHEST * np.nan_to_num(found.spreads / scales)
+    unit = np.clip(centred, -reach, reach) / (reach.max() or 1)
+    axes = _principal_axes(unit)
+    shares = ((unit @ axes) ** 2).sum(axis=0) / ((unit**2).sum() or 1)
+    leaders = [found.names[feature][:28] for feature in abs(axes).argmax(axis=0)]
+    titles = [f"{share:.0%} of variance, led by {name}" for share, name in zip(shares, leaders, strict=True)]
+    return centred @ axes, titles, "on their first two principal components"
+
+
+def _projection(found: Survey, shown: NDArray[np.intp], is_scaled: bool) -> Section:
+    points, titles, how = _plane(found, is_scaled)
+    groups = found.sample_groups
+    plot = Plot(*(Axis.over(title, _without_strays(values)) for title, values in zip(titles, points.T, strict=True)))
+    plot.add_dots(points[:, 0], points[:, 1], [f"{series(group)} light" for group in groups], 2.2)
+    beyond = len(points) - len(plot.dots)
+    for group in (group for group in reversed(range(len(shown))) if group in groups):
+        x, y = np.median(points[groups == group], axis=0, keepdims=True).T
+        plot.add_dots(x, y, [f"{series(group)} badge"], 9, text=[str(shown[group])])
+    caption = f"{counted(len(points) - beyond, 'row')} {how}."
+    caption += f" {beyond:,} more lie too far out, or have gaps." if beyond else ""
+    caption += f" The {COLOURS} largest clusters have colours." if groups.max(initial=0) >= COLOURS else ""
+    return Section("Projection", caption, plot)
+
+
+def _without_strays(values: Floats) -> Floats:
+    """A few far points would squeeze all others into a corner."""
+    known = values[np.isfinite(values)]
+    low, high = np.percentile(known, [1, 99]) if len(known) else (0, 0)
+    return known[(known >= low - (high - low) / 2) & (known <= high + (high - low) / 2)]

@@ -1,0 +1,138 @@
+"""--report, as Chromium shows it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.metrics import confusion_matrix
+
+import orefold as of
+
+SCRIPT = "<script>alert(1)</script>"
+IMAGE = '"><img src=x onerror=alert(1)>'
+
+
+@pytest.fixture
+def rows(tmp_path):
+    random = np.random.default_rng(0)
+    kind = np.repeat([0, 1, 2], [120, 80, 40])
+    frame = pd.DataFrame(random.normal(size=(240, 3)) + np.outer(kind, [4, -3, 1]), columns=["x", IMAGE, "z"])
+    frame["kind"] = np.array([SCRIPT, "=1+1", "c"])[np.where(random.random(240) < 0.1, 2 - kind, kind)]
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def report(orefold, page, tmp_path):
+    """Runs a command, opens its page, and gives each section's table by its title."""
+
+    def run(command):
+        status, _, errors = orefold(f"{command} --report report.html")
+        assert status == 0, errors
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.locator("script, img, link, [src], [href]").count() == 0
+        assert "nan" not in page.inner_html("main").lower()
+        return {
+            section.locator("h2").text_content(): [
+                row.locator("th, td").all_text_contents() for row in section.locator("tr").all()
+            ]
+            for section in page.locator("section:has(h2)").all()
+        }
+
+    return run
+
+
+def test_kmeans(report, page, rows, tmp_path):
+    sections = report("kmeans rows.csv -k 2..5 --categorical onehot -o labels.csv")
+    assert list(sections) == ["Projection", "Profiles", "Convergence", "Variance ratio over k", "Inertia over k"]
+    labels = pd.read_csv(tmp_path / "labels.csv").cluster
+    head, sizes, *profile = sections["Profiles"]
+    order = list(map(int, head[2:]))
+    assert list(map(int, sizes[1:])) == [240, *labels.value_counts()[order]]
+    shown = {name: cells for name, _, *cells in profile}
+    np.testing.assert_allclose(np.float64(shown[IMAGE]), rows[IMAGE].groupby(labels).mean()[order], atol=1e-3)
+    assert shown[f"kind = {SCRIPT}"] == [
+        f"{share:.0%}" for share in (rows.kind == SCRIPT).groupby(labels).mean()[order]
+    ]
+
+    dots = page.eval_on_selector_all(".light", "dots => dots.map(dot => [dot.cx.baseVal.value, dot.cy.baseVal.value])")
+    components = PCA(2).fit_transform(pd.get_dummies(rows, dtype=float))
+    assert all(
+        abs(np.corrcoef(ours, theirs)[0, 1]) > 0.9999
+        for ours, theirs in zip(np.transpose(dots), components.T, strict=True)
+    )
+
+
+def test_the_shifts_are_those_of_the_centres(any_kernel):
+    rows = np.random.default_rng(0).normal(size=(500, 40))
+    fits = [of.KMeans(4, init=rows[:4], max_iter=count, tol=0, device=any_kernel).fit(rows) for count in (1, 2, 3)]
+    steps = np.diff([rows[:4], *(fit.cluster_centers_ for fit in fits)], axis=0)
+    np.testing.assert_allclose(fits[-1].center_shifts_, (steps**2).sum(axis=(1, 2)), rtol=1e-12)
+
+
+@pytest.mark.parametrize("options", ["", "--exclude kind"])
+def test_mixtures(report, rows, options):
+    assert list(report(f"mixture rows.csv {options}")) == ["Projection", "Profiles", "Convergence", "BIC over k"]
+
+
+@pytest.mark.parametrize(
+    ("model", "more"),
+    [
+        ("bayes", []),
+        ("knn", []),
+        ("mlp --early-stopping --max-iter 30", ["Convergence", "Early stopping"]),
+        ("tree --max-depth 2", ["Columns", "The tree", "Rules"]),
+    ],
+)
+def test_classifiers(report, page, rows, tmp_path, model, more):
+    sections = report(f"train {model} rows.csv --target ' KIND' -o predicted.csv")
+    assert list(sections) == ["Confusion matrix", "Commonest mistakes", *more]
+    head, *matrix, _ = sections["Confusion matrix"]
+    expected = confusion_matrix(rows.kind, pd.read_csv(tmp_path / "predicted.csv").prediction, labels=head[1:-1])
+    assert [list(map(int, row[1:-1])) for row in matrix] == expected.tolist()
+    if "The tree" in sections:
+        tree = of.DecisionTreeClassifier(max_depth=2).fit(rows, "kind")
+        assert page.locator(".box").count() == tree.tree_.node_count
+
+
+def test_rules_and_itemsets(report, page, tmp_path):
+    (tmp_path / "baskets.txt").write_text(f"{SCRIPT},b\n" * 3 + "b,c\nc\n")
+    sections = report("rules baskets.txt --min-count 1 --min-confidence 0.5")
+    assert sections["Highest confidence"][1:] == [
+        [f"{SCRIPT} → b", "60.00%", "100.0%", "1.25"],
+        [f"b → {SCRIPT}", "60.00%", "75.0%", "1.25"],
+        ["c → b", "20.00%", "50.0%", "0.62"],
+    ]
+    assert page.locator("circle").count() == 3
+    assert report("itemsets baskets.txt --min-count 2")["Pairs"][1:] == [[f"{SCRIPT}, b", "60.00%", ""]]
+    assert report("rules baskets.txt --min-count 5") == report("itemsets baskets.txt --min-count 5") == {}
+
+
+def test_neighbors(report, rows):
+    values = rows.drop(columns="kind").to_numpy()
+    third = np.sort(np.linalg.norm(values[:, None] - values, axis=2))[:, 3]
+    loneliest = report("neighbors rows.csv --exclude kind -k 3")["Loneliest queries"][1:]
+    assert [int(row[0]) for row in loneliest] == np.argsort(-third, kind="stable")[:10].tolist()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("x\n5\n", "kmeans t.csv -k 1"),
+        ("x,y,z\n" + "1,1,1\n" * 5, "kmeans t.csv -k 1..3"),
+        ("x,y\n1e100,1e-100\n-1e100,0\n3,\n", "kmeans t.csv -k 2 --on-missing drop"),
+        ("x,y,z\na,,1\nb,,\n", "mixture t.csv -k 2"),
+        ("x\n" + "".join(f"v{number}\n" for number in range(300)), "mixture t.csv -k 2"),
+        ("x,y\n1,a\n1,a\n", "train tree t.csv --target y"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_degenerate_data(report, tmp_path, text, command):
+    (tmp_path / "t.csv").write_text(text)
+    assert report(command).keys() & {"Convergence", "Confusion matrix"}
+
+
+def test_a_bad_name_is_refused_before_the_work(orefold):
+    status, _, errors = orefold("kmeans absent.csv -k 2 --report page.pdf")
+    assert (status, "must end in one of .html" in errors) == (2, True)
