@@ -9,7 +9,7 @@ from orefold import _core
 from orefold._cluster.choice import parts_of
 from orefold._cluster.cubes import Declared, partial_to_append
 from orefold._cluster.mpi import collective
-from orefold._config import Devices, device_names, engine_settings
+from orefold._config import Devices, changed_settings, device_names, engine_settings
 from orefold._cube_rows import Rows, Table, typing_of_new_cube
 from orefold._errors import InputError, InputTypeError
 from orefold._scan import PathLike
@@ -194,7 +194,7 @@ class Cube:
         """Append, and move a bookmark in the same commit. Gives `False`, and does neither, if it is not at `before`."""
         if batch is None:
             batch = pa.record_batch({field.name: pa.nulls(0) for field in self._cube.fields()})
-        with engine_settings(self._device) as settings:
+        with changed_settings(ranks=None), engine_settings(self._device) as settings:  # No other rank takes part.
             return self._cube.advance((batch.schema, iter([batch])), bookmark, before, after, settings)
 
     def _device_or(self, device: Devices | None) -> str:

@@ -69,7 +69,7 @@ def test_it_writes_the_same_files(inputs, alone, spread):
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         return files, of.Cube.open(folder / "people.cube").sql(CUBE_QUERY)
 
-    assert len(contents(spread[0])[0]) == 5
+    assert len(contents(spread[0])[0]) == 8
     assert contents(spread[0]) == contents(inputs / "alone")
 
 

@@ -184,3 +184,10 @@ def test_one_iteration_from_a_centre_that_attracts_nothing(device):
 def test_a_row_without_weight_attracts_no_centre(device, init):
     model = of.KMeans(2, init=init, random_state=0, device=device).fit([[0], [3], [1000]], sample_weight=[50, 50, 0])
     assert sorted(model.cluster_centers_.ravel()) == [0, 3]
+
+
+def test_the_shifts_are_those_of_the_centres(any_kernel):
+    rows = np.random.default_rng(0).normal(size=(500, 40))
+    fits = [of.KMeans(4, init=rows[:4], max_iter=count, tol=0, device=any_kernel).fit(rows) for count in (1, 2, 3)]
+    steps = np.diff([rows[:4], *(fit.cluster_centers_ for fit in fits)], axis=0)
+    np.testing.assert_allclose(fits[-1].center_shifts_, (steps**2).sum(axis=(1, 2)), rtol=1e-12)

@@ -63,13 +63,6 @@ def test_kmeans(report, page, rows, tmp_path):
     )
 
 
-def test_the_shifts_are_those_of_the_centres(any_kernel):
-    rows = np.random.default_rng(0).normal(size=(500, 40))
-    fits = [of.KMeans(4, init=rows[:4], max_iter=count, tol=0, device=any_kernel).fit(rows) for count in (1, 2, 3)]
-    steps = np.diff([rows[:4], *(fit.cluster_centers_ for fit in fits)], axis=0)
-    np.testing.assert_allclose(fits[-1].center_shifts_, (steps**2).sum(axis=(1, 2)), rtol=1e-12)
-
-
 @pytest.mark.parametrize("options", ["", "--exclude kind"])
 def test_mixtures(report, rows, options):
     assert list(report(f"mixture rows.csv {options}")) == ["Projection", "Profiles", "Convergence", "BIC over k"]
