@@ -16,7 +16,8 @@ def as_list(names: Sequence[str] | None) -> list[str] | None:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """Without regard to case, spaces, and how a letter is composed."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
@@ -27,8 +28,8 @@ def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
         return list(wanted)
     alike = defaultdict(list)
     for name in exact:
-        alike[_loosely(name)].append(name)
-    return [name if name in exact or len(found := alike[_loosely(name)]) != 1 else found[0] for name in wanted]
+        alike[loosely(name)].append(name)
+    return [name if name in exact or len(found := alike[loosely(name)]) != 1 else found[0] for name in wanted]
 
 
 def matched_within(declarations: Sequence[str], present: Sequence[str]) -> list[str]:

@@ -1,10 +1,13 @@
 import datetime
 import decimal
 import json
+import os
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+
+from processes import running
 
 MESSY = "Stock\n\nday;Unit  Price;name;ok;\n03/04/2025;1,5;a;true;\n13/04/2025;-200;\x1b[2J;false;\n;4;a;;\n;;;;\n"
 
@@ -27,6 +30,17 @@ def test_every_guess_and_each_column(orefold, tmp_path):
     output = orefold("describe t.csv --decimal , --missing=-200")[1]
     assert all(words in output for words in ("3 rows in 4 columns", "date like %d/%m/%Y", "1.5 to 4, mean 2.75"))
     assert "\x1b" not in output
+
+
+def test_values_that_look_alike_are_pointed_out(orefold, tmp_path):
+    (tmp_path / "t.csv").write_text("town,n\nK\xf6ln,1\nKo\u0308ln,2\n")
+    assert r"kept apart: 'K\xf6ln' and 'Ko\u0308ln'" in orefold("describe t.csv")[1]
+
+
+def test_a_terminal_without_unicode(tmp_path):
+    (tmp_path / "t.csv").write_text("town,n\nK\xf6ln,1\n")
+    with running("describe", tmp_path / "t.csv", env=os.environ | {"PYTHONIOENCODING": "ascii"}) as process:
+        assert r"K\xf6ln" in process.communicate()[0]
 
 
 def test_the_types_of_parquet(orefold, tmp_path):

@@ -241,8 +241,8 @@ def test_json_lines(read, name):
     record["parts"] = [{"n": 1.5}]
     text = "\ufeff" + lines_of([record] * 150) + "\r\n" + lines_of([{"n": 1.7, "code": 404, "user": None, "late": 1}])
     columns = read(gzip.compress(text.encode()) if name.endswith("gz") else text, name)
-    first = [datetime.datetime(2025, 4, 3, 10, tzinfo=datetime.UTC), "200", 1, True, "00501", ["a"], '[{"n": 1.5}]']
-    last = [None, "404", 1.7, None, None, None, None]
+    first = [datetime.datetime(2025, 4, 3, 10, tzinfo=datetime.UTC), 200, 1, True, "00501", ["a"], '[{"n": 1.5}]']
+    last = [None, 404, 1.7, None, None, None, None]
     assert list(columns) == ["at", "code", "n", "ok", "user.zip", "tags", "parts"]
     assert list(columns.values()) == [[usual] * 150 + [odd] for usual, odd in zip(first, last, strict=True)]
     assert "such as 'late', are not read" in read.notes

@@ -1,5 +1,6 @@
 """The `orefold` command. Commands import what is slow only when they run, so that help appears at once."""
 
+import io
 import sys
 import warnings
 from typing import Any
@@ -35,6 +36,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="orefold")
     except REPORTED as error:

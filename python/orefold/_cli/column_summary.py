@@ -13,6 +13,8 @@ from rich.table import Column, Table
 
 from orefold._categories import is_categorical, plain
 from orefold._cli.summary import new_console
+from orefold._config import current_settings
+from orefold._names import loosely
 from orefold._printable import counted, printable
 from orefold._profiles import number_text
 from orefold._scan import Scan
@@ -60,6 +62,11 @@ class _Tally:
             if len(self._counts) > _MOST_COUNTED:
                 self._counts = None
 
+    def look_alikes(self) -> tuple[str, str] | None:
+        seen: dict[str, str] = {}
+        pairs = ((seen.setdefault(loosely(value), value), value) for value in self._counts or ())
+        return next(((first, value) for first, value in pairs if first != value), None)
+
     def described(self, name: str, date_format: str | None) -> Described:
         least, most = map(_json_value, self._extremes) if self._extremes else (None, None)
         mean = self._sum / self._count if self._count and math.isfinite(self._sum) else None
@@ -89,6 +96,11 @@ def summarize(source: Scan) -> tuple[int, list[Described]]:
         return rows, tallies
 
     rows, tallies = read_through(source, source.columns, Typing(), tally)
+    for name, one in zip(source.columns, tallies, strict=True):
+        if pair := one.look_alikes():
+            current_settings().tell(
+                f"Column {name!r} has values that look alike and are kept apart: {pair[0]!a} and {pair[1]!a}.", False
+            )
     file = source._first_file
     formats = [file.date_format_of(name) if isinstance(file, TextFile) else None for name in source.columns]
     return rows, list(map(_Tally.described, tallies, source.columns, formats))

@@ -71,7 +71,6 @@ class Column:
     is_stated: bool = False
     may_be_code: bool = True  # Whether 00501 must not become 501.
     is_label: bool = False  # Whether it is text unless all cells are numbers, or all booleans.
-    is_quoted: bool = False  # Whether the file itself says that it holds no numbers.
 
     def guessed(self, cells: pa.Array) -> pa.DataType:
         """For cells that are not all missing. Numbers in another spelling are an error, and never text."""
@@ -79,7 +78,7 @@ class Column:
         if not self.is_label and pa.types.is_temporal(kind := types.guess(self._as_iso(cells), True)):
             return kind
         kind = types.guess(self.spelling.plain_numbers(cells), not self.may_be_code)
-        if kind != pa.null() and (pa.types.is_temporal(kind) or (self.is_quoted and self.may_be_code)):
+        if pa.types.is_temporal(kind):
             return pa.string()
         if types.holds_numbers(kind) and self.may_be_code and self.phrase_among_numbers(_first_values(cells)):
             return pa.string()

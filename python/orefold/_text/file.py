@@ -124,7 +124,7 @@ class TextFile(Source):
         if new := {name: kind for name, kind in typing.guessed.items() if name not in known}:
             tell(f"{self.path}: {self._types_in_words(new)}.", True)
         for column in columns:
-            is_text = new.get(column.name) == pa.string() and not (column.is_label or column.is_quoted)
+            is_text = new.get(column.name) == pa.string() and not column.is_label
             if is_text and (phrase := column.phrase_among_numbers(self._sampled_values(column.name))):
                 tell(f"{self.path}: column {column.name!r} is text, as it has {shown(phrase)} among numbers.", False)
         return columns

@@ -141,7 +141,7 @@ class JsonLinesFile(TextFile):
             return dataclasses.replace(
                 column, kind=pa.list_(pa.int64() if are_integers else pa.string()), is_stated=True
             )
-        return dataclasses.replace(column, is_quoted=any(map(_is_quoted, values)))
+        return column
 
 
 def _struct_fields(types: Mapping[Keys, pa.DataType]) -> list[tuple[str, pa.DataType]]:
@@ -170,7 +170,8 @@ class _BlockParser:
         if pa.types.is_list(column.kind) or column.kind == pa.null():
             return column.kind
         is_bare = column.kind == pa.bool_() or (holds_numbers(column.kind) and not pa.types.is_decimal(column.kind))
-        return column.kind if is_bare and not column.is_quoted else pa.string()
+        is_quoted = all(map(_is_quoted, self._file.values(column.name) or [None]))
+        return column.kind if is_bare and not is_quoted else pa.string()
 
     def _read(self, text: Text) -> list[pa.Array]:
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
