@@ -46,6 +46,7 @@ add_library(orefold STATIC
   data/stream_source.cpp
   data/table.cpp
   data/table_source.cpp
+  data/text_scan.cpp
   reduce/copies.cpp
   reduce/exact_sums.cpp
   reduce/exact_vector.cpp

@@ -3,7 +3,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
   archive.cpp arrays.cpp bayes.cpp classes.cpp cube.cpp features.cpp itemsets.cpp job.cpp kmeans.cpp latent.cpp
-  lists.cpp mixture.cpp mlp.cpp module.cpp neighbors.cpp ranks.cpp servers.cpp sources.cpp tree.cpp)
+  lists.cpp mixture.cpp mlp.cpp module.cpp neighbors.cpp ranks.cpp servers.cpp sources.cpp text.cpp tree.cpp)
 # The one binding with a loop over values. The others are compiled for size.
 set_source_files_properties(lists.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(_core PRIVATE orefold orefold_flags)

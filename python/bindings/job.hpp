@@ -74,6 +74,7 @@ class OpenJob {
   std::unique_ptr<Dataset> data_;
 };
 
+void bind_text(nb::module_& module);
 void bind_ranks(nb::module_& module);
 void bind_link(nb::module_& module);
 void bind_servers(nb::module_& module);

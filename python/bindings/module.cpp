@@ -53,6 +53,7 @@ NB_MODULE(_core, module) {
   bind_arrays(module);
   bind_archive(module);
   bind_sources(module);
+  bind_text(module);
   bind_ranks(module);
   bind_link(module);
   bind_job(module);

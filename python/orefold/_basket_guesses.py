@@ -32,7 +32,7 @@ def _sampled_rows(file: DelimitedFile, delimiter: str) -> list[list[str]]:
 def _delimiter_of(file: DelimitedFile) -> str | None:
     """`None` if no sampled line has several items."""
     first = next(file.content.blocks(file.head.start, LINES, _SAMPLE_BYTES, WHOLE))
-    lines = [line.strip(b" ").decode() for line in first.text.splitlines()]
+    lines = [line.strip(b" ").decode() for line in bytes(first.text).splitlines()]
     if any(lines) and all(line[:1] + line[-1:] in ("[]", "{}", "") for line in lines):
         raise InputError(f"{file.path} has its lines in brackets. Write plain lines of items, or lists in Parquet.")
     uses = {delimiter: sum(delimiter in line for line in lines) for delimiter in _DELIMITERS}

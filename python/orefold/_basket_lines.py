@@ -28,7 +28,7 @@ def read_lines(file: DelimitedFile, delimiter: str) -> Iterator[pa.ListArray]:
     size = min(max(current_settings().host_memory() // 256, 1 << 14), 1 << 20)
     body = file.head.offset_of(len(file.head.lines[0])) if file.options.header else file.head.top
     for offset, text in file.content.blocks(body, LINES, size):
-        block = text.decode().replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+        block = bytes(text).decode().replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
         if '"' in block:
             fields = _split_quoted(block.split("\n"), delimiter, file, offset)
         else:

@@ -48,11 +48,11 @@ class Classifier(ClassifierMixin, Estimator):
         return self._hits_among(on_host(self._predict_codes(rows)), rows, labels)
 
     def _hits_among(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> Hits:
-        if len(labels.codes) != len(codes):
-            raise InputError(f"y has {len(labels.codes)} labels, but the data has {len(codes)} rows.")
+        if len(truth := on_host(labels.codes)) != len(codes):
+            raise InputError(f"y has {len(truth)} labels, but the data has {len(codes)} rows.")
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        return Hits.of(rows, codes >= 0, predicted[codes] == on_host(labels.codes))
+        return Hits.of(rows, codes >= 0, predicted[codes] == truth)
 
     def _expected(self) -> Expected:
         return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())

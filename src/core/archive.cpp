@@ -111,7 +111,11 @@ Archive Archive::parse(std::span<const std::byte> bytes) {
 }
 
 Bytes Archive::to_bytes() const {
+  constexpr std::size_t most_framing = 128;  // Of an array, or of the whole.
+  std::size_t size = most_framing;
+  for (const auto& [name, array] : arrays_) size += most_framing + name.size() + array.data.size();
   ByteWriter writer;
+  writer.bytes.reserve(size);
   writer.write(magic.data(), magic.size());
   writer.write(format_version);
   writer.write(static_cast<std::uint32_t>(arrays_.size()));

@@ -1,6 +1,7 @@
 #include "engine/rank_dataset.hpp"
 
 #include "engine/shard_set.hpp"
+#include "reduce/sum_group.hpp"
 
 namespace orefold {
 namespace {
@@ -19,6 +20,43 @@ class OwnRowsSink final : public Sink {
   Index first_row_;
 };
 
+/// Below this, the many messages of `merge_by_keys` cost more than the few of a tree.
+constexpr Index least_divided_sums = 1 << 13;
+
+/// Each rank adds up a share of the keys, and hands it to the others. Unlike a tree, that takes no longer with more
+/// ranks.
+void merge_by_keys(Ranks& ranks, ExactSums& sums) {
+  const auto start = [&](int rank) { return sums.keys() * rank / ranks.size(); };
+  const auto share_of = [&](int rank) {
+    const std::vector<std::int64_t> words = sums.words_of(start(rank), start(rank + 1));
+    const auto bytes = std::as_bytes(std::span(words));
+    return Bytes(bytes.begin(), bytes.end());
+  };
+  const auto words_in = [](const Bytes& bytes) {
+    return std::span(reinterpret_cast<const std::int64_t*>(bytes.data()), bytes.size() / sizeof(std::int64_t));
+  };
+  const int own = ranks.rank();
+  std::vector<Bytes> parcels(ranks.size());
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (rank != own) parcels[rank] = share_of(rank);
+  }
+  for (const Bytes& parcel : ranks.all_to_all(std::move(parcels))) {
+    if (!parcel.empty()) sums.add_from(words_in(parcel), start(own), start(own + 1));
+  }
+  for (int rank = 0; const Bytes& share : ranks.all_gather(share_of(own))) {
+    if (rank != own) sums.set_from(words_in(share), start(rank), start(rank + 1));
+    ++rank;
+  }
+}
+
+/// Its sums, if it has nothing else and they are many.
+ExactSums* divisible_sums(Reduction& reduction, int ranks) {
+  auto* group = reduction.groups().size() == 1 ? dynamic_cast<SumGroup*>(reduction.groups()[0].get()) : nullptr;
+  if (group == nullptr) return nullptr;
+  ExactSums& sums = group->totals();
+  return sums.keys() >= ranks && sums.keys() * sums.width() >= least_divided_sums ? &sums : nullptr;
+}
+
 class RankDataset final : public ShardSet {
  public:
   RankDataset(Context& context, const Outline& whole, const Part& own, const Workload& workload)
@@ -36,6 +74,12 @@ class RankDataset final : public ShardSet {
     std::optional<Reduction> total;
     if (!is_empty()) total = ShardSet::run(pass, sink != nullptr ? &shifted : nullptr);
     ranks_.require_same(pass.to_bytes());
+    std::optional<Reduction> blank;
+    Reduction& own = total ? *total : blank.emplace(pass.reduction(columns()));
+    if (ExactSums* sums = divisible_sums(own, ranks_.size())) {
+      merge_by_keys(ranks_, *sums);
+      return std::move(own);
+    }
     const Bytes merged =
         ranks_.all_reduce([&] { return total ? total->to_bytes() : Bytes(); },
                           [&](const Bytes& later) { absorb(context(), pass, columns(), later, total); });

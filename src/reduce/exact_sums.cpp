@@ -32,16 +32,33 @@ void ExactSums::assign(Context& context, const ExactSums& other) {
   });
 }
 
-void ExactSums::save(Archive& archive, const std::string& name) const {
+std::vector<std::int64_t> ExactSums::words_of(Index first, Index last) const {
+  Index count = 0;
+  for (Index key = first; key < last; ++key) count += keys_[key].word_count();
   std::vector<std::int64_t> words;
-  for (const ExactVector& sums : keys_) sums.append_to(words);
-  archive.put(name, words);
+  words.reserve(count);
+  for (Index key = first; key < last; ++key) keys_[key].append_to(words);
+  return words;
+}
+
+void ExactSums::set_from(std::span<const std::int64_t> words, Index first, Index last) {
+  for (Index key = first; key < last; ++key) words = keys_[key].read_from(words);
+}
+
+void ExactSums::add_from(std::span<const std::int64_t> words, Index first, Index last) {
+  ExactVector received(width_);
+  for (Index key = first; key < last; ++key) {
+    words = received.read_from(words);
+    keys_[key].take_from(received);
+  }
+}
+
+void ExactSums::save(Archive& archive, const std::string& name) const {
+  archive.put(name, words_of(0, keys()));
 }
 
 void ExactSums::load(const Archive& archive, const std::string& name) {
-  const auto words = archive.get<std::vector<std::int64_t>>(name);
-  std::span<const std::int64_t> rest = words;
-  for (ExactVector& sums : keys_) rest = sums.read_from(rest);
+  set_from(archive.get<std::vector<std::int64_t>>(name), 0, keys());
 }
 
 }  // namespace orefold

@@ -40,6 +40,11 @@ class ExactSums {
   /// Copies sums of the same shape, in parallel.
   void assign(Context& context, const ExactSums& other);
 
+  /// The keys from `first` to before `last`, as a message.
+  std::vector<std::int64_t> words_of(Index first, Index last) const;
+  void set_from(std::span<const std::int64_t> words, Index first, Index last);
+  void add_from(std::span<const std::int64_t> words, Index first, Index last);
+
   void save(Archive& archive, const std::string& name) const;
   void load(const Archive& archive, const std::string& name);
 

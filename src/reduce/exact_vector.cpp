@@ -107,18 +107,17 @@ void ExactVector::append_to(std::vector<std::int64_t>& words) const {
 }
 
 std::span<const std::int64_t> ExactVector::read_from(std::span<const std::int64_t> words) {
-  constexpr Index header = 3;
   const auto within = [](Index value, Index most) { return value >= 0 && value <= most; };
-  if (words.size() < header || !within(words[0], limb_count) || !within(words[1], limb_count - words[0]) ||
-      !within(words[2], max_additions) || words[1] * width_ > std::ssize(words) - header) {
+  if (words.size() < header_words || !within(words[0], limb_count) || !within(words[1], limb_count - words[0]) ||
+      !within(words[2], max_additions) || words[1] * width_ > std::ssize(words) - header_words) {
     throw FormatError("The archive is damaged: an exact sum has an impossible size.");
   }
   lowest_ = static_cast<int>(words[0]);
   count_ = static_cast<int>(words[1]);
   additions_ = words[2];
-  const auto limbs = words.subspan(header, count_ * width_);
+  const auto limbs = words.subspan(header_words, count_ * width_);
   limbs_.assign(limbs.begin(), limbs.end());
-  return words.subspan(header + limbs.size());
+  return words.subspan(header_words + limbs.size());
 }
 
 }  // namespace orefold

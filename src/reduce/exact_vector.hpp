@@ -46,12 +46,15 @@ class ExactVector {
 
   bool is_zero(Index position) const;
 
+  Index word_count() const { return header_words + std::ssize(limbs_); }
   void append_to(std::vector<std::int64_t>& words) const;
   /// Reads what `append_to` wrote, and returns the rest. Throws a FormatError if it is not that.
   std::span<const std::int64_t> read_from(std::span<const std::int64_t> words);
 
  private:
   using Limbs = std::vector<std::int64_t, LineAllocator<std::int64_t>>;
+
+  static constexpr Index header_words = 3;
 
   /// Two vectors this full can still be merged without overflow.
   static constexpr Index max_additions = Index{1} << 29;

@@ -110,6 +110,14 @@ def kmeans_with_an_empty_cluster(share):
 
 
 @case
+def kmeans_with_many_sums(share):
+    """Ranks merge these by keys, and not in a tree."""
+    rows = blobs(200)[0] * np.geomspace(1e-20, 1e20, ROWS, dtype=np.float32)[:, None]
+    model = of.KMeans(47, init=rows[::19][:47], max_iter=2, device=share.device).fit(share.of(rows))
+    return fitted(model, "cluster_centers_", "inertia_")
+
+
+@case
 def kmeans_on_text(share):
     options = {"standardize": True, "categorical": "onehot", "on_missing": "drop", "device": share.device}
     model = of.KMeans(3, init="random", n_init=1, max_iter=3, random_state=0, **options).fit(share.of(people()))

@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 import warnings
 
 import pandas as pd
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 
 import orefold as of
 from orefold._text import file as text_file
+from orefold._text.rows import Dialect, whole_rows
 
 CLEAN = "town,size,price\nBonn,1,2.5\nUlm,30,1250.5\nBonn,4,-7\n"
 TABLE = {"town": ["Bonn", "Ulm", "Bonn"], "size": [1, 30, 4], "price": [2.5, 1250.5, -7]}
@@ -325,3 +327,18 @@ def test_public_tables(public_data, name, ours, for_pandas):
     if "Item" in expected:
         expected["Item"] = expected["Item"].str.strip()
     pd.testing.assert_frame_equal(table, expected, check_dtype=False, check_exact=True)
+
+
+@settings(max_examples=400)
+@given(st.text('x,"\n\r', max_size=30))
+def test_a_block_is_cut_after_its_last_whole_row(text):
+    field = r'(?:"(?:[^"]|"")*+"|(?!"))[^,\r\n]*+'
+    whole = re.match(rf"(?:{field}(?:,{field})*+[\r\n])*", text.removesuffix("\r"))
+    assert whole_rows(text.encode(), Dialect(",")) == whole.end()
+
+
+@pytest.mark.parametrize("code", ["007", '"0x1F"', " +4930123456", "-1234567890123456"])
+def test_a_code_is_seen_wherever_it_lies_in_a_block(tmp_path, code):
+    for shift in range(0, 70, 3):
+        (tmp_path / "t.csv").write_text("n,s\n" + "0.5,x\n" * 110 + f"1,{'x' * shift}\n{code},x\n")
+        assert of.scan(tmp_path / "t.csv").to_arrow()["n"][-1].as_py() == code.strip(' "')

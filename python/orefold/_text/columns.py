@@ -1,6 +1,7 @@
 """One column's cells, on their way from text to its type."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orefold import _core
 from orefold._text import dates, types
 from orefold._text.options import option
 from orefold._text.spelling import Spelling
@@ -42,14 +44,15 @@ def shown(cell: str) -> str:
     return repr(cell) if len(cell) <= _SHOWN_LETTERS else f"{cell[:_SHOWN_LETTERS]!r}..."
 
 
-def _trimmed(cells: pa.Array) -> pa.Array:
+def _flaws(cells: pa.Array) -> tuple[bool, bool]:
+    """Whether some are empty, and whether some have blanks around them."""
     _, offsets, letters = cells.buffers()
-    has_blanks = letters is not None and letters.size > 0 and np.frombuffer(letters, np.uint8).min() <= ord(" ")
-    if has_blanks:
-        bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
-        edges = np.frombuffer(letters, np.uint8).take([bounds[:-1], bounds[1:] - 1], mode="clip")
-        has_blanks = edges.min(initial=255) <= ord(" ")
-    return pc.ascii_trim(cells, " \t") if has_blanks else cells
+    bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset) if len(cells) else np.zeros(0, np.int32)
+    return _core.flaws_of_cells(bounds, np.frombuffer(letters or b"", np.uint8))
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    return pc.ascii_trim(cells, " \t") if _flaws(cells)[1] else cells
 
 
 def _with_empty_as_null(cells: pa.Array) -> pa.Array:
@@ -100,6 +103,8 @@ class Column:
         """From text, or from its own type."""
         if parsed.type != pa.string():
             return self.spelling.without_marked(parsed)
+        if self.kind == pa.string() and not (self.spelling.markers or any(_flaws(parsed))):
+            return parsed
         cells = self.spelling.unmarked(_trimmed(parsed))
         if self.kind == pa.string():
             return _with_empty_as_null(cells)
@@ -183,3 +188,10 @@ def converted(columns: Sequence[Column], parsed: Sequence[pa.Array]) -> pa.Recor
     if wider:
         raise Widened(wider)
     return pa.record_batch(arrays, names=[column.name for column in columns])
+
+
+def has_empty_rows(batch: pa.RecordBatch) -> bool:
+    """In the columns that were read."""
+    if not all(column.null_count for column in batch.columns):
+        return False
+    return bool(functools.reduce(pc.and_, map(pc.is_null, batch.columns)).true_count)

@@ -85,7 +85,7 @@ class Block(NamedTuple):
     text: Text  # Whole rows.
 
 
-def count_lines(text: Text) -> int:
+def count_lines(text: bytes) -> int:
     return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
@@ -124,21 +124,20 @@ class Content:
             else:
                 for _ in _steps(stream, offset):
                     pass
-            rest = bytearray()
+            rest = memoryview(b"")
             while True:
-                text = bytearray(min(max(size, 2 * len(rest)), end - offset))
+                # pyarrow's pool uses memory again, where Python would get fresh pages and clear them.
+                text = memoryview(pa.allocate_buffer(min(max(size, 2 * len(rest)), end - offset))).cast("B")
                 text[: len(rest)] = rest
-                count = stream.readinto(memoryview(text)[len(rest) :]) if len(text) > len(rest) else 0
+                count = stream.readinto(text[len(rest) :]) if len(text) > len(rest) else 0
                 if count == 0:
                     break
-                del text[len(rest) + count :]
-                whole = whole_rows(text, dialect)
-                rest = text[whole:]
+                whole = whole_rows(text[: len(rest) + count], dialect)
+                rest = text[whole : len(rest) + count]
                 if len(rest) >= MAX_ROW_BYTES:
                     raise InputError(f"{self.place_of(offset + whole)}: {_TOO_LONG}")
                 if whole > 0:
-                    del text[whole:]
-                    yield Block(offset, text)
+                    yield Block(offset, text[:whole])
                     offset += whole
             if rest:
                 yield Block(offset, rest)

@@ -10,19 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from orefold import _core
 from orefold._errors import InputError
 from orefold._names import numbered_names
 from orefold._printable import counted
-from orefold._text.columns import Column, Fault, Faults, converted, shown
+from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8
 from orefold._text.file import Opening, Parsed, Parser, TextFile
 from orefold._text.layout import guess_layout
 from orefold._text.options import option
-from orefold._text.rows import Rows, Text, whole_rows
+from orefold._text.rows import Rows, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
-
-_LEAST_LONG_CODE = 1e15  # It has 16 digits.
-_SCANNED_BYTES = 1 << 17  # So that NumPy's temporaries stay in the cache.
 
 
 class DelimitedFile(TextFile):
@@ -80,22 +78,22 @@ class _BlockParser:
         fields = dict(zip(file.columns, self._fields, strict=False))
         self._wanted = [fields[column.name] for column in columns]
         self._spare = self._fields[len(file.columns) :]
-        self._may_be_codes = [column.may_be_code and holds_numbers(column.kind) for column in columns]
+        may_be_codes = [column.may_be_code and holds_numbers(column.kind) for column in columns]
+        at_risk = {column.kind for column, risk in zip(columns, may_be_codes, strict=True) if risk}
+        self._sought_codes = bool(at_risk), any(map(pa.types.is_floating, at_risk))  # Any, and long ones too.
         direct = [self._parsed_type(column) for column in columns]
-        cautious = [pa.string() if risk else kind for kind, risk in zip(direct, self._may_be_codes, strict=True)]
+        cautious = [pa.string() if risk else kind for kind, risk in zip(direct, may_be_codes, strict=True)]
         self._direct, self._cautious = self._converting(direct), self._converting(cautious)
         self._as_text = self._converting([pa.string()] * len(columns))
 
     def parse(self, block: Text) -> Parsed:
         text = self._file.dialect.tidied(block)
+        has_quotes, is_risky = _core.look_at_block(as_array(text), self._file.delimiter, *self._sought_codes)
         with contextlib.suppress(pa.ArrowInvalid, Faults):
-            if (text.endswith(b"\n") and whole_rows(text, self._file.dialect) == len(text)) or b'"' not in text:
-                is_risky = any(self._may_be_codes) and _may_have_codes(text, self._file.delimiter)
-                arrays = self._read(text, self._cautious if is_risky else self._direct)
-                if not self._has_long_codes(arrays):
-                    batch = self._converted(arrays)
-                    if len(self._fields) == 1 or not _has_empty_rows(batch):
-                        return Parsed(batch, remark=self._remark(text))
+            if not has_quotes or whole_rows(text, self._file.dialect) == len(text):
+                batch = self._converted(self._read(text, self._cautious if is_risky else self._direct, has_quotes))
+                if len(self._fields) == 1 or not has_empty_rows(batch):
+                    return Parsed(batch, remark=self._remark(text))
         return self._parse_with_care(text)
 
     def _parse_with_care(self, text: Text) -> Parsed:
@@ -144,12 +142,11 @@ class _BlockParser:
             decimal_point=self._file.spelling.decimal,
         )
 
-    def _read(self, text: Text, converting: pyarrow.csv.ConvertOptions) -> list[pa.Array]:
+    def _read(self, text: Text, converting: pyarrow.csv.ConvertOptions, has_quotes: bool = True) -> list[pa.Array]:
         reading = pyarrow.csv.ReadOptions(column_names=self._fields, block_size=len(text) + 1, use_threads=False)
-        quote = b'"' in text and '"'
-        parsing = pyarrow.csv.ParseOptions(delimiter=self._file.delimiter, quote_char=quote)
+        parsing = pyarrow.csv.ParseOptions(delimiter=self._file.delimiter, quote_char=has_quotes and '"')
         # With a line break at its end, the block is one chunk.
-        source = pa.BufferReader(pa.py_buffer(text if text.endswith(b"\n") else text + b"\n"))
+        source = pa.BufferReader(pa.py_buffer(text if text[-1:] == b"\n" else bytes(text) + b"\n"))
         table = pyarrow.csv.read_csv(source, reading, parsing, converting)
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
@@ -163,16 +160,8 @@ class _BlockParser:
                 raise Faults(Fault(row, reason) for row in filled.to_pylist())
         return converted(self._columns, arrays[: len(self._columns)])
 
-    def _has_long_codes(self, arrays: Sequence[pa.Array]) -> bool:
-        for values, may_be_code in zip(arrays, self._may_be_codes, strict=False):
-            if may_be_code and values.type == pa.float64():
-                numbers = np.frombuffer(values.buffers()[1], np.float64, len(values))
-                if not max(numbers.max(initial=0), -numbers.min(initial=0)) < _LEAST_LONG_CODE:
-                    return True
-        return False
-
     def _remark(self, text: Text) -> str | None:
-        last = text[-1024:].rstrip(b"\r\n" + self._file.delimiter.encode()).splitlines()[-1:]
+        last = bytes(text[-1024:]).rstrip(b"\r\n" + self._file.delimiter.encode()).splitlines()[-1:]
         mark = re.escape(self._file.delimiter.encode())
         if last and re.match(rb'(?i)"?(grand )?totals?:?"?%s *%s' % (mark, mark), last[0]):
             return "a row that seems to hold totals is read like any other. If it does, remove it."
@@ -181,32 +170,3 @@ class _BlockParser:
 
 def _fields_in_words(count: int) -> str:
     return "is 1 field" if count == 1 else f"are {count} fields"
-
-
-def _has_empty_rows(batch: pa.RecordBatch) -> bool:
-    """In the columns that were read."""
-    if not all(column.null_count for column in batch.columns):
-        return False
-    return bool(functools.reduce(pc.and_, map(pc.is_null, batch.columns)).true_count)
-
-
-def _may_have_codes(text: Text, delimiter: str) -> bool:
-    """Whether some field starts like 007 or +49, which the parser would take for a number."""
-    data, has_plus = np.frombuffer(text, np.uint8), b"+" in text
-    if re.match(rb'[ \t"]*(0\w|\+)', text):
-        return True
-    for start in range(0, len(data), _SCANNED_BYTES):
-        part = data[start : start + _SCANNED_BYTES + 2]
-        before, first, second = part[:-2], part[1:-1], part[2:]
-        is_suspect = (first == ord("0")) & (second >= ord("0"))
-        if has_plus:
-            is_suspect |= first == ord("+")
-        is_suspect &= (before <= ord(",")) if delimiter <= "," else (before <= ord('"')) | (before == ord(delimiter))
-        if is_suspect.any():
-            at = np.flatnonzero(is_suspect)
-            is_mid_field = np.isin(before[at], list(b' \t"\r\n' + delimiter.encode()), invert=True)
-            if delimiter != " ":  # As in a time after its date.
-                is_mid_field |= (before[at] == ord(" ")) & np.isin(data[start + at - 1], list(b"0123456789"))
-            if (~is_mid_field & (second[at] != ord(delimiter))).any():
-                return True
-    return False

@@ -248,7 +248,7 @@ def _side_by_side(parse: Callable[[Block], Parsed], blocks: Iterator[Block], thr
     with ThreadPoolExecutor(threads) as pool:
         for block in blocks:
             waiting.append(pool.submit(parse, block))
-            if len(waiting) > threads:
+            if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

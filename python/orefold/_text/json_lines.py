@@ -15,7 +15,7 @@ import pyarrow.json
 from orefold._errors import InputError
 from orefold._names import matched
 from orefold._printable import counted
-from orefold._text.columns import Column, Fault, Faults, converted
+from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows
 from orefold._text.content import NOT_UTF8, Head
 from orefold._text.file import Opening, Parsed, Parser, TextFile
 from orefold._text.options import option
@@ -162,8 +162,10 @@ class _BlockParser:
 
     def parse(self, text: Text) -> Parsed:
         with contextlib.suppress(pa.ArrowException, Faults):
-            if text.lstrip().startswith(b"{") and b"\nn" not in text:  # The parser would take `null` for a row.
-                return Parsed(converted(self._columns, self._read(text)))
+            if re.match(rb"\s*\{", text):
+                batch = converted(self._columns, self._read(text))
+                if not (has_empty_rows(batch) and re.search(rb"\n\s*null", text)):  # pyarrow may take that for a row.
+                    return Parsed(batch)
         return self._parse_with_care(text)
 
     def _parsed_type(self, column: Column) -> pa.DataType:

@@ -12,14 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from orefold import _core
+
 MAX_ROW_BYTES = 1 << 24
 
-Text = bytes | bytearray
+Text = bytes | memoryview
 Offsets = NDArray[np.intp]
 
 _QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
 _REST_OF_QUOTE = rb'(?:[^"]++|"")*+"'
-_TAIL_BYTES = 1 << 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Dialect:
     has_padded_quotes: bool = False  # Whether spaces may come before a quoted field.
 
     @property
-    def before_field(self) -> bytes:
-        return f"\r\n{self.delimiter}{' ' * self.has_padded_quotes}".encode()
+    def before_field(self) -> str:
+        return f"\r\n{self.delimiter}{' ' * self.has_padded_quotes}"
 
     @property
     def whole_line(self) -> str:
@@ -52,31 +53,29 @@ LINES = Dialect()
 
 
 def _has_spare_spaces(text: Text) -> bool:
-    is_blank = np.frombuffer(text, np.uint8) <= ord(" ")
+    is_blank = as_array(text) <= ord(" ")
     return bool((is_blank[1:] & is_blank[:-1]).any())
 
 
 def _replaced(text: Text, pattern: str, replacement: str) -> bytes:
-    return bytes(pc.replace_substring_regex(pa.scalar(text, pa.binary()), pattern, replacement).as_py())
+    return bytes(pc.replace_substring_regex(pa.scalar(bytes(text), pa.binary()), pattern, replacement).as_py())
 
 
 class _Quotes(NamedTuple):
-    """Only a run of an odd number of quotes changes anything. Where a field could start, it opens a value or closes
-    one. Anywhere else, no value is open after it, whatever came before."""
+    """The runs of an odd number of quotes, under the rules that src/data/text_scan.cpp gives."""
 
     offsets: Offsets
     is_open: NDArray[np.bool_]  # Before the first, and after each.
-    first_sure: int  # From here on, that holds even if the text began within a value.
 
     @classmethod
     def within(cls, data: NDArray[np.uint8], dialect: Dialect) -> "_Quotes":
         quotes = np.flatnonzero(data == _QUOTE if dialect.delimiter else [])
         runs = np.flatnonzero(np.diff(quotes, prepend=-2) != 1)
         odd = quotes[runs[np.diff(runs, append=len(quotes)) % 2 == 1]]
-        toggles = np.isin(data[odd - 1], list(dialect.before_field)) | (odd == 0)
+        toggles = np.isin(data[odd - 1], list(dialect.before_field.encode())) | (odd == 0)
         counts = np.cumsum(toggles)
         since_closing = counts - np.maximum.accumulate(np.where(toggles, 0, counts))
-        return cls(odd, np.append(False, since_closing % 2 == 1), int(odd[~toggles].min(initial=len(data))))
+        return cls(odd, np.append(False, since_closing % 2 == 1))
 
     def outside(self, offsets: Offsets) -> Offsets:
         return offsets[~self.is_open[np.searchsorted(self.offsets, offsets)]]
@@ -89,18 +88,13 @@ def _line_breaks(data: NDArray[np.uint8]) -> Offsets:
     return np.flatnonzero(is_break | (data == _LINE_FEED))
 
 
+def as_array(text: Text) -> NDArray[np.uint8]:
+    return np.frombuffer(text, np.uint8)
+
+
 def whole_rows(text: Text, dialect: Dialect) -> int:
     """The bytes of the rows that are complete, in text that starts with a row."""
-    end = max(text.rfind(b"\n"), text.rfind(b"\r", max(text.rfind(b"\n"), 0), -1)) + 1
-    if dialect.delimiter is None or text.find(b'"', 0, end) < 0:
-        return end
-    for start in (text.rfind(b"\n", 0, max(end - _TAIL_BYTES, 0)) + 1, 0):
-        data = np.frombuffer(text, np.uint8)[start:end]
-        quotes = _Quotes.within(data, dialect)
-        last = int(quotes.outside(_line_breaks(data)).max(initial=-1))
-        if start == 0 or last > quotes.first_sure:
-            break
-    return start + last + 1
+    return _core.whole_rows(as_array(text), dialect.before_field if dialect.delimiter else "")
 
 
 class Rows:
@@ -109,7 +103,7 @@ class Rows:
     def __init__(self, text: Text, dialect: Dialect) -> None:
         self._text = text
         self._dialect = dialect
-        self._data = np.frombuffer(text, np.uint8)
+        self._data = as_array(text)
         self._quotes = _Quotes.within(self._data, dialect)
         breaks = _line_breaks(self._data)
         self._bounds = np.unique(np.concatenate([[0], self._quotes.outside(breaks) + 1, [len(text)]]))

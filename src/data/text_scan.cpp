@@ -1,0 +1,126 @@
+#include "data/text_scan.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace orefold::text {
+namespace {
+
+constexpr std::size_t nowhere = std::string_view::npos;
+
+bool is_digit(char letter) {
+  return letter >= '0' && letter <= '9';
+}
+
+bool is_blank(char letter) {
+  return letter == ' ' || letter == '\t';
+}
+
+/// Unlike `rfind`, this is vectorised.
+std::size_t last_of(std::string_view block, char letter) {
+  const void* found = block.empty() ? nullptr : memrchr(block.data(), letter, block.size());
+  return found == nullptr ? nowhere : static_cast<const char*>(found) - block.data();
+}
+
+/// Only a run of an odd number of quotes changes anything. Where a field could start, it opens a value or closes one.
+/// Anywhere else, no value is open after it, whatever came before. Gives the start of the last run of that kind.
+std::size_t last_closing(std::string_view block, std::string_view before_field) {
+  for (std::size_t last = last_of(block, '"'); last != nowhere; last = last_of(block, '"')) {
+    const std::size_t first = block.find_last_not_of('"', last) + 1;
+    if ((last - first) % 2 == 0 && first > 0 && before_field.find(block[first - 1]) == nowhere) return first;
+    block = block.substr(0, first);
+  }
+  return nowhere;
+}
+
+/// The end of the last line break outside quotes, or 0. From `start` on, every odd run opens a value or closes one.
+std::size_t last_row_end(std::string_view block, std::size_t start) {
+  std::size_t end = 0;
+  for (bool is_open = false; start < block.size();) {
+    const std::size_t quote = std::min(block.find('"', start), block.size());
+    const std::size_t line_break = is_open ? nowhere : block.substr(start, quote - start).find_last_of("\r\n");
+    if (line_break != nowhere) end = start + line_break + 1;
+    start = std::min(block.find_first_not_of('"', quote), block.size());
+    is_open = is_open != ((start - quote) % 2 == 1);
+  }
+  return end;
+}
+
+bool starts_field(std::string_view block, std::size_t at, char delimiter) {
+  while (at > 0 && block[at - 1] != delimiter && (is_blank(block[at - 1]) || block[at - 1] == '"')) --at;
+  return at == 0 || block[at - 1] == delimiter || block[at - 1] == '\n' || block[at - 1] == '\r';
+}
+
+bool starts_like_a_code(std::string_view block, std::size_t at, char delimiter) {
+  const bool is_padded = block[at] == '0' && block[at + 1] >= '0' && block[at + 1] != delimiter;
+  return (is_padded || block[at] == '+') && starts_field(block, at, delimiter);
+}
+
+bool has_padded_field(std::string_view block, char delimiter) {
+  constexpr std::size_t stride = 64;
+  if (block.size() > 1 && starts_like_a_code(block, 0, delimiter)) return true;
+  for (std::size_t first = 1; first + 1 < block.size(); first += stride) {
+    const std::size_t count = std::min(stride, block.size() - 1 - first);
+    const char* letters = &block[first];
+    std::uint8_t suspects = 0;
+    for (Index at = 0; at < static_cast<Index>(count); ++at) {  // Without branches, so that it is vectorised.
+      const int follows_gap = int{letters[at - 1] <= '"'} | int{letters[at - 1] == delimiter};
+      const int is_padded = int{letters[at] == '0'} & int{letters[at + 1] >= '0'} & int{letters[at + 1] != delimiter};
+      suspects |= follows_gap & (is_padded | int{letters[at] == '+'});
+    }
+    for (std::size_t at = first; suspects != 0 && at < first + count; ++at) {
+      if (starts_like_a_code(block, at, delimiter)) return true;
+    }
+  }
+  return false;
+}
+
+/// Sixteen digits in a row have eight that start at a multiple of eight.
+bool has_long_number(std::string_view block) {
+  constexpr std::size_t longest = 15;
+  constexpr std::uint64_t high_halves = 0xF0F0F0F0F0F0F0F0;
+  constexpr std::uint64_t of_digits = 0x3030303030303030;
+  for (std::size_t at = 0; at + sizeof of_digits <= block.size(); at += sizeof of_digits) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &block[at], sizeof word);
+    if ((word & high_halves) != of_digits) continue;
+    std::size_t first = at;
+    while (first > 0 && is_digit(block[first - 1])) --first;
+    const auto end =
+        static_cast<std::size_t>(std::find_if_not(block.begin() + at, block.end(), is_digit) - block.begin());
+    if (end - first > longest && (first == 0 || block[first - 1] != '.')) return true;
+    at = std::max(at + sizeof word, end - end % sizeof word) - sizeof word;  // The next word is that of the run's end.
+  }
+  return false;
+}
+
+}  // namespace
+
+Index whole_rows(std::string_view block, std::string_view before_field) {
+  if (block.ends_with('\r')) block.remove_suffix(1);  // A line feed may follow.
+  if (before_field.empty()) return static_cast<Index>(block.find_last_of("\r\n") + 1);
+  for (;;) {
+    const std::size_t closing = last_closing(block, before_field);
+    const std::size_t end = last_row_end(block, closing == nowhere ? 0 : block.find_first_not_of('"', closing));
+    if (end > 0 || closing == nowhere) return static_cast<Index>(end);
+    block = block.substr(0, closing);
+  }
+}
+
+bool may_have_codes(std::string_view block, char delimiter, bool seeks_long_ones) {
+  return has_padded_field(block, delimiter) || (seeks_long_ones && has_long_number(block));
+}
+
+Flaws flaws_of(std::span<const std::int32_t> offsets, std::string_view letters) {
+  Flaws flaws;
+  for (std::size_t cell = 1; cell < offsets.size(); ++cell) {
+    if (offsets[cell] == offsets[cell - 1]) {
+      flaws.has_empty = true;
+    } else if (is_blank(letters[offsets[cell - 1]]) || is_blank(letters[offsets[cell] - 1])) {
+      flaws.has_padded = true;
+    }
+  }
+  return flaws;
+}
+
+}  // namespace orefold::text

@@ -1,0 +1,28 @@
+#pragma once
+
+// Quick looks at a block of delimited text, which tell how it may be cut and parsed. A block starts with a row.
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "orefold/matrix.hpp"
+
+namespace orefold::text {
+
+/// The bytes of the rows that are complete. A quote opens a value only after one of the bytes `before_field`, so
+/// without any, each line is a row.
+Index whole_rows(std::string_view block, std::string_view before_field);
+
+/// Whether some field may be like 007, +49 or a whole number of over 15 digits, which as a number would lose something.
+bool may_have_codes(std::string_view block, char delimiter, bool seeks_long_ones);
+
+struct Flaws {
+  bool has_empty = false;
+  bool has_padded = false;  ///< Whether one starts or ends with a space or a tab.
+};
+
+/// Of the cells of an Arrow array of strings.
+Flaws flaws_of(std::span<const std::int32_t> offsets, std::string_view letters);
+
+}  // namespace orefold::text
