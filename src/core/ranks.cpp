@@ -116,6 +116,14 @@ std::vector<Bytes> Ranks::all_gather(Bytes own) {
   return collect(std::move(own), sizes);
 }
 
+void Ranks::share_out(const std::function<std::span<std::byte>(int)>& part_of) {
+  if (size_ == 1) return;
+  meet(Purpose::broadcast);
+  for (int root = 0; root < size_; ++root) {
+    in_pieces(part_of(root), piece_bytes_, [&](auto piece) { communicator_->broadcast(root, piece); });
+  }
+}
+
 void Ranks::send(int to, const Bytes& bytes) {
   const Index size = std::ssize(bytes);
   communicator_->send(to, std::as_bytes(std::span(&size, 1)));

@@ -55,6 +55,9 @@ class Ranks {
   Bytes broadcast(int root, Bytes bytes);
   std::vector<Bytes> all_gather(Bytes own);
 
+  /// Every rank gets what rank r has in `part_of(r)`, in its own part of that size.
+  void share_out(const std::function<std::span<std::byte>(int)>& part_of);
+
   /// Sends `parcels[r]` to rank r, and returns those that were for this one.
   std::vector<Bytes> all_to_all(std::vector<Bytes> parcels);
 

@@ -35,12 +35,22 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums&
   sums.add_rows<double>(kernels, moves);
 }
 
-/// A cluster that is still empty keeps its centre.
+/// A cluster that is still empty keeps its centre. Ranks divide many means, as threads do.
 Points means_of(Context& context, const ExactSums& sums, Points centres, const LloydRules& rules) {
-  context.for_ranges(centres.count(), 128 * sums.width(), [&](Index first, Index last) {
-    for (Index cluster = first; cluster < last; ++cluster) {
+  constexpr Index least_divided_values = 1 << 13;
+  Ranks alone;
+  Ranks& ranks = std::ssize(centres.values) < least_divided_values ? alone : context.ranks();
+  const auto start = [&](int rank) { return centres.count() * rank / ranks.size(); };
+  const Index own = start(ranks.rank());
+  context.for_ranges(start(ranks.rank() + 1) - own, 128 * sums.width(), [&](Index first, Index last) {
+    for (Index cluster = own + first; cluster < own + last; ++cluster) {
       if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
     }
+  });
+  const Index columns = sums.width() - 1;
+  ranks.share_out([&](int rank) {
+    const Index values = (start(rank + 1) - start(rank)) * columns;
+    return std::as_writable_bytes(std::span(centres.values).subspan(start(rank) * columns, values));
   });
   return centres;
 }
