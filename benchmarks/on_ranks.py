@@ -58,15 +58,10 @@ def kmeans(path: str, k: int, repeats: int) -> dict[str, Any]:
     return {"seconds": float(np.median([fit.seconds for fit in fits])), "inertia": fits[0].result.inertia_}
 
 
-def overheads() -> list[tuple[int, float]]:
-    """The bytes of a reply, and the seconds of a pass with next to no rows."""
-    results = []
-    for columns in clusters.OVERHEAD_COLUMNS:
-        rows = own(clusters.few_rows(columns))
-        size = max(sizes_sent(lambda rows=rows: clusters.fit_mixture(rows, 1)))
-        with of.config(comm=WORLD, threads=1):
-            results.append((size, clusters.seconds_per_pass(rows)))
-    return results
+def overheads() -> list[float]:
+    """The seconds of a pass with next to no rows."""
+    with of.config(comm=WORLD, threads=1):
+        return [clusters.seconds_per_pass(own(clusters.few_rows(columns))) for columns in clusters.OVERHEAD_COLUMNS]
 
 
 def messages() -> dict[str, list[int]]:

@@ -22,6 +22,7 @@ from benchmarks.harness import JOBS, Run, show, show_target
 from benchmarks.workloads import blobs
 
 ITERATIONS = 20
+BYTES_PER_SUM = 20  # Two or three limbs, as cluster-messages shows.
 OVERHEAD_COLUMNS = (8, 512, 4096)
 
 
@@ -137,24 +138,38 @@ def _show_model(name: str, points: list[tuple[int, int, float]], terms: dict[str
     )
 
 
-def cost_model(run: Run) -> None:
-    """What a pass costs when there is nothing to compute, for N processes whose replies have B megabytes."""
+# What a pass costs when there is nothing to compute, for N processes whose sums have B megabytes.
+_COMMON_TERMS = {"": lambda _count, _size: 1, "B": lambda _count, size: size}
+
+
+def _sum_bytes(columns: int) -> int:
+    """Of the mixture's two moments for each column and component."""
+    return 2 * 8 * columns * BYTES_PER_SUM
+
+
+def mpi_cost(run: Run) -> None:
+    points = [
+        (count, _sum_bytes(columns), seconds)
+        for count in counts_up_to(run.threads)
+        for columns, seconds in zip(OVERHEAD_COLUMNS, on_ranks(count, "overheads"), strict=True)
+    ]
+    growing = {"log2 N": lambda count, _size: np.log2(count), "B log2 N": lambda count, size: size * np.log2(count)}
+    _show_model("MPI", points, _COMMON_TERMS | growing)
+
+
+def dask_cost(run: Run) -> None:
     import dask.array as da
 
-    counts = counts_up_to(run.threads)
-    on_mpi = [(count, size, seconds) for count in counts for size, seconds in on_ranks(count, "overheads")]
-    common = {"": lambda _count, _size: 1, "B": lambda _count, size: size}
-    growing = {"log2 N": lambda count, _size: np.log2(count), "B log2 N": lambda count, size: size * np.log2(count)}
-    _show_model("MPI", on_mpi, common | growing)
     on_dask = []
-    with workers(counts[-1]) as client, of.config(threads=1):
-        for count in reversed(counts):
-            client.retire_workers(list(client.nthreads())[count:])
-            for columns, (_, size, _) in zip(OVERHEAD_COLUMNS, on_mpi, strict=False):
+    for count in counts_up_to(run.threads):
+        with workers(count), of.config(threads=1):
+            for columns in OVERHEAD_COLUMNS:
                 rows = da.from_array(few_rows(columns), (64 // count, columns)).persist()
                 fit_mixture(rows, 1)
-                on_dask.append((count, size, seconds_per_pass(rows, 20, 1)))
-    _show_model("Dask", on_dask, common | {"N": lambda count, _size: count, "B N": lambda count, size: size * count})
+                on_dask.append((count, _sum_bytes(columns), seconds_per_pass(rows, 20, 1)))
+    _show_model(
+        "Dask", on_dask, _COMMON_TERMS | {"N": lambda count, _size: count, "B N": lambda count, size: size * count}
+    )
 
 
 JOBS.update(
@@ -164,6 +179,7 @@ JOBS.update(
         "cluster-mpi-128": functools.partial(ranks_against_threads, (1_000_000, 128, 1024), False),
         "cluster-dask": workers_against_threads,
         "cluster-messages": messages,
-        "cluster-cost": cost_model,
+        "cluster-cost-mpi": mpi_cost,
+        "cluster-cost-dask": dask_cost,
     }
 )

@@ -1,5 +1,6 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 
 #include "data/text_scan.hpp"
 #include "job.hpp"
@@ -24,7 +25,8 @@ void bind_text(nb::module_& module) {
   module.def("look_at_block", [](const Run<std::uint8_t>& block, char delimiter, bool seeks_codes, bool long_too) {
     const nb::gil_scoped_release released;
     const bool has_quotes = text_of(block).find('"') != std::string_view::npos;
-    return std::pair(has_quotes, seeks_codes && text::may_have_codes(text_of(block), delimiter, long_too));
+    const auto lines = has_quotes ? text::line_feeds(text_of(block)) : 0;
+    return std::tuple(has_quotes, lines, seeks_codes && text::may_have_codes(text_of(block), delimiter, long_too));
   });
   module.def("flaws_of_cells", [](const Run<std::int32_t>& offsets, const Run<std::uint8_t>& letters) {
     const nb::gil_scoped_release released;

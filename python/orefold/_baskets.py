@@ -22,7 +22,7 @@ from orefold._cluster.parts import Part
 from orefold._config import engine_settings
 from orefold._cube_rows import columns_of_array
 from orefold._errors import InputError, InputTypeError, as_input_errors
-from orefold._scan import Scan, blaming, source_of
+from orefold._scan import Scan, blaming, rows_of_the_whole, source_of
 from orefold._sources import Retyped, Source, Typing, as_schema, listing, require_columns
 from orefold._text.delimited import DelimitedFile
 
@@ -198,10 +198,15 @@ class _Reading:
         first = next((batch for batch in rows if len(batch)), None)
         if first is None:
             return rows
-        holder = source._paths[0] if isinstance(source, Scan) else "The data"
+        holder, top = "The data", first
+        if isinstance(source, Scan):
+            holder = source._paths[0]
+            if source._stretches:  # Every piece goes by the same rows.
+                whole = source._with_all_columns()._stream(first.schema.names, Typing(labels=first.schema.names))
+                top = next(filter(len, whole.batches()))
         if not all(map(tables.is_amount, first.schema.types)):
             _unknown_table(holder, source.columns)
-        sample = [column[:_SAMPLE_ROWS].cast(pa.float64(), safe=False) for column in first.columns]
+        sample = [column[:_SAMPLE_ROWS].cast(pa.float64(), safe=False) for column in top.columns]
         if not guesses.seems_one_hot([column.to_numpy(zero_copy_only=False) for column in sample]):
             _unknown_table(holder, source.columns)
         return itertools.chain([first], rows)
@@ -276,7 +281,7 @@ class _Form:
                     batches = reading.batches(data)
                 if self.name == "long" and (ranks := several_ranks()):
                     batches = among_ranks(batches, ranks.size)
-                with engine_settings("cpu") as settings:
+                with engine_settings("cpu") as settings, rows_of_the_whole(data):
                     store = _core.Baskets.read(batches, self.excluded + reading.markers, reading.is_text, settings)
                 return Read(store, reading.is_text, reading.notes)
             except Retyped:
@@ -284,7 +289,7 @@ class _Form:
 
     def deal(self, count: int, part: Part) -> list[Dealt]:
         reading = _Reading(self.name, self.transaction, self.item)
-        with as_input_errors():
+        with as_input_errors(), rows_of_the_whole(part.data):
             hands = list(deal(reading.batches(part.data), count))
         return [Dealt([hand[owner] for hand in hands], reading.is_text, reading.notes) for owner in range(count)]
 

@@ -4,6 +4,7 @@ import functools
 import glob
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -14,6 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._arrow_files import ArrowFile
+from orefold._config import changed_settings
 from orefold._errors import Error, InputError
 from orefold._names import as_list, matched, respelled
 from orefold._numpy_files import NumpyFile
@@ -28,6 +30,7 @@ from orefold._text.options import TextOptions
 
 PathLike = str | os.PathLike[str]
 
+_NAMED_ROW = re.compile(r"[Rr]ow (\d+) \((?:counting )?from 0\)")
 _BINARY_FORMATS: dict[str, type[ArrowFile | NumpyFile | ParquetFile]] = {
     ".npy": NumpyFile,
     **dict.fromkeys([".parquet", ".pq"], ParquetFile),
@@ -158,6 +161,17 @@ def blaming(path: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
+@contextmanager
+def rows_of_the_whole(data: Any) -> Iterator[None]:
+    """If the data is a piece of some files, a row that an error names is counted from the start of the files."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(data, Scan) and data._stretches and (found := _NAMED_ROW.search(message := str(error))):
+            error.args = (f"{message[: found.start(1)]}{int(found[1]) + data._rows_before()}{message[found.end(1) :]}",)
+        raise
+
+
 def _version_of(path: str) -> tuple[int, ...]:
     status = Path(path).stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -245,6 +259,14 @@ class Scan(Source):
         ]
         return dataclasses.replace(self, _stretches=stretches, _is_for_workers=False)
 
+    def _rows_before(self) -> int:
+        """For a piece. It reads them."""
+        stretches = [Stretch(Fraction(0), stretch.start) for stretch in self._stretches or ()]
+        first = self.columns[:1]
+        with changed_settings(tell=lambda _text, _is_guess: None):
+            earlier = dataclasses.replace(self, _stretches=stretches)
+            return read_through(earlier, first, Typing(labels=first), lambda _schema, rows: sum(map(len, rows)))
+
     def _for_workers(self) -> "Scan":
         paths = [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths]
         return dataclasses.replace(self, _paths=paths, _is_for_workers=True)
@@ -262,6 +284,8 @@ class Scan(Source):
             return self._first_file._array(names) if len(self._paths) == 1 else None
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        if self._chosen is None and list(names) == self.columns:
+            self._tell_of_extra_columns()
         streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
         kinds = zip(*(stream.types for stream in streams), strict=True)
@@ -272,6 +296,14 @@ class Scan(Source):
             sum(counts) if len(counts) == len(streams) else None,
             max(stream.decoder_bytes for stream in streams),
         )
+
+    def _tell_of_extra_columns(self) -> None:
+        known = set(self._first_file.columns)
+        for path, file in self._files:
+            if file._has_own_names() and (extra := [name for name in file.columns if name not in known]):
+                text = f"Columns that {self._paths[0]} lacks are not read, such as {extra[0]!r} of {path}."
+                return self._company.teller()(text, False)
+        return None
 
     def _stream_of(self, path: str, file: Source, names: Sequence[str], typing: Typing) -> Stream:
         require_columns(names, file.columns, path)

@@ -111,6 +111,7 @@ Cube CubeAccess::build(const std::filesystem::path& path, const Config& config,
     if (segments.front()->rows == 0) segments.clear();
     writer->commit(workspace, schema, std::move(segments), {});
   }
+  context.ranks().wait_for_all();  // The others may read the folder as soon as they return.
   return Cube(store);
 }
 
@@ -137,11 +138,13 @@ bool CubeAccess::append(Cube& cube, const std::optional<std::string>& batch_id, 
   keyed::Workspace workspace = workspace_for(context, snapshot);
   Segment segment = aggregate(workspace, schema).with_other_ranks(workspace).segment;
   const bool adds_segment = segment.rows > 0 || batch_id;
-  if (!writer || !(adds_segment || advance)) return true;
-  if (batch_id) segment.batch_ids.push_back(*batch_id);
-  if (adds_segment) segments.push_back(complete(workspace, schema, std::move(segment)));
-  require_merged_key_fits(context.budget(host), Snapshot(schema, segments));
-  commit_merged(*writer, workspace, schema, segments, bookmarks);
+  if (writer && (adds_segment || advance)) {
+    if (batch_id) segment.batch_ids.push_back(*batch_id);
+    if (adds_segment) segments.push_back(complete(workspace, schema, std::move(segment)));
+    require_merged_key_fits(context.budget(host), Snapshot(schema, segments));
+    commit_merged(*writer, workspace, schema, segments, bookmarks);
+  }
+  context.ranks().wait_for_all();
   return true;
 }
 

@@ -107,6 +107,17 @@ Index whole_rows(std::string_view block, std::string_view before_field) {
   }
 }
 
+Index line_feeds(std::string_view block) {
+  constexpr std::size_t stride = 240;  // A byte can count them, so the loop is vectorised in bytes.
+  Index total = 0;
+  for (std::size_t first = 0; first < block.size(); first += stride) {
+    std::uint8_t count = 0;
+    for (const char letter : block.substr(first, stride)) count += letter == '\n' ? 1 : 0;
+    total += count;
+  }
+  return total;
+}
+
 bool may_have_codes(std::string_view block, char delimiter, bool seeks_long_ones) {
   return has_padded_field(block, delimiter) || (seeks_long_ones && has_long_number(block));
 }

@@ -14,6 +14,8 @@ namespace orefold::text {
 /// without any, each line is a row.
 Index whole_rows(std::string_view block, std::string_view before_field);
 
+Index line_feeds(std::string_view block);
+
 /// Whether some field may be like 007, +49 or a whole number of over 15 digits, which as a number would lose something.
 bool may_have_codes(std::string_view block, char delimiter, bool seeks_long_ones);
 

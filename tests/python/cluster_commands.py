@@ -27,8 +27,11 @@ COMMANDS = {
     "itemsets": "itemsets ../baskets.txt --min-count 20",
     "rules": "rules ../people.csv --transaction code --item town --min-count 2 --min-confidence 0.1 "
     "--report rules.html",
-    "build": "cube build people.cube ../people.csv --dimensions code,club --measures spend --quiet",
+    "build": "cube build people.cube ../people.csv --dimensions code,club --measures spend",
     "append": "cube append people.cube ../more.csv.gz --batch-id more --quiet",
+    "no label": "train bayes ../unlabelled.csv --target z",
+    "no transaction": "itemsets ../unlabelled.csv --transaction z --item w --min-count 1",
+    "one-hot": "itemsets ../amounts.csv --min-count 5",
     "bad line": "kmeans ../bad.csv -k 2",
 }
 
@@ -43,6 +46,8 @@ def write_inputs(folder):
     lines = table.to_pandas().to_csv(index=False).splitlines()
     (folder / "rows.csv").write_text("\n".join(lines))
     (folder / "bad.csv").write_text("\n".join([*lines[:800], "1,2,x,4", *lines[800:]]))
+    (folder / "unlabelled.csv").write_text("w,z\n" + "1,1\n" * 500 + "1,\n" + "1,2\n" * 99)
+    (folder / "amounts.csv").write_text("p,q\n" + "0,1\n1,1\n" * 200 + "2,1\n" * 200)
 
     # The codes pass for numbers until the last rows, and some values span lines.
     frame = people().assign(code=[f"{row % 40:02}" if row > 880 else str(row % 40) for row in range(len(rows))])

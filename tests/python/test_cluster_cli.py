@@ -60,7 +60,7 @@ def spread(request, inputs):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_prints_what_it_does_alone(alone, spread, name):
     status, output, errors = spread[1][name]
-    assert status == (2 if name == "bad line" else 0), errors
+    assert status == (2 if name in ("bad line", "no label", "no transaction") else 0), errors
     assert (status, output) == alone[name][:2]
 
 
@@ -76,6 +76,8 @@ def test_it_writes_the_same_files(inputs, alone, spread):
 def test_an_error_gives_the_line_within_the_whole_file(alone, spread):
     for outcomes in (alone, spread[1]):
         assert "bad.csv, line 801, column 'y': 'x' is not a number" in outcomes["bad line"][2]
+        assert "no label at row 500 " in outcomes["no label"][2]
+        assert "Row 500 (from 0) has no transaction" in outcomes["no transaction"][2]
 
 
 def test_the_other_ranks_end_alike_and_say_nothing(ranks):

@@ -131,14 +131,61 @@ def test_a_writer_may_stay_with_the_renamed_file_and_then_change_its_columns(log
         log.expect(5)
 
 
+def test_a_late_line_in_a_finished_file_and_the_files_of_another_log(log):
+    log.add(HEADER + lines(0, 3))
+    with log.followed():
+        log.expect(3)
+        log.rotate("rename")
+        log.add(HEADER + lines(3, 6))
+        log.expect(6)
+    log.add(lines(6, 7), log.path.with_name("log.csv.1"))
+    log.add(HEADER + lines(0, 9), log.path.with_name("log2.csv.1"))
+    log.rotate("rename")
+    log.add(HEADER + lines(7, 9))
+    with log.followed():
+        log.expect(9)
+
+
+def test_a_copy_is_found_when_only_the_header_had_been_read(log):
+    log.add(HEADER + lines(7, 9), log.path.with_name("log.csv.1"))
+    log.add(HEADER)
+    with log.followed():
+        log.expect(0)
+    log.add(lines(0, 3))
+    log.rotate("copy")
+    log.add(HEADER + lines(3, 5))
+    with log.followed():
+        log.expect(5)
+
+
+@pytest.mark.parametrize(
+    ("first", "odd", "last"),
+    [
+        (HEADER + lines(0, 1), "k,oops\n", HEADER + lines(1, 2)),
+        ('{"k": "row 0", "n": 0}\n', "starting up\n", '{"k": "row 1", "n": 1}\n'),
+    ],
+)
+def test_a_new_file_may_start_with_a_bad_line(log, first, odd, last):
+    log.add(first)
+    with log.followed():
+        log.expect(1)
+        log.rotate("rename")
+        log.add(odd)
+        wait_until(lambda: log.bad.exists() or log.run.done())
+        log.add(last)
+        log.expect(2)
+
+
 def test_a_file_that_is_gone_is_reported(log):
     log.add(HEADER + lines(0, 2))
     with log.followed():
         log.expect(2)
     log.path.write_text(HEADER + lines(2, 9))
+    log.add(HEADER, log.path.with_name("log.csv.1"))
     with log.followed():
         log.expect(9)
     assert any("after line 3 are not in the cube" in note for note in log.notes)
+    assert any("although written since: log.csv.1" in note for note in log.notes)
 
 
 BAD = {
@@ -214,11 +261,17 @@ def test_the_place_outlasts_other_changes_and_a_copy(log, tmp_path):
         log.expect(4)
 
 
-def test_what_a_build_has_read_is_not_added_again(log, orefold):
+@pytest.mark.parametrize("way", [None, "rename", "copy"])
+def test_what_a_build_has_read_is_not_added_again(log, orefold, way):
     shutil.rmtree(log.folder)
     log.add(HEADER + lines(0, 3).rstrip())
-    assert orefold("cube build log.cube log.csv --dimensions K --measures 'sum( N )'")[0] == 0
-    log.add("\n" + lines(3, 5))
+    log.add(HEADER, log.path.with_name("other.csv"))
+    assert orefold("cube build log.cube log.csv other.csv --dimensions K --measures 'sum( N )'")[0] == 0
+    log.add("\n" + lines(3, 4))
+    if way:
+        log.rotate(way)
+        log.add(HEADER)
+    log.add(lines(4, 5))
     with log.followed():
         log.expect(5)
     assert not log.bad.exists()

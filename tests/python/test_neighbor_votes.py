@@ -115,3 +115,9 @@ def test_a_file_whose_classes_do_not_fit_is_refused(targets, tmp_path):
     model.save(tmp_path / "model.ofm")
     with pytest.raises(of.FormatError, match="targets do not fit"):
         of.load(tmp_path / "model.ofm")
+
+
+def test_a_constant_target_scores_zero_or_one():
+    rows, constant = np.arange(300.0)[:, None], np.full(300, 0.1)
+    assert of.KNeighborsRegressor(1).fit(rows, rows[:, 0]).score(rows, constant) == 0
+    assert of.KNeighborsRegressor(1).fit(rows, constant).score(rows, constant) == 1

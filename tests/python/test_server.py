@@ -117,6 +117,8 @@ def test_a_slow_query_is_cut_off(tmp_path):
             504,
             {"error": "The query took over 0.2 s, which is the limit (--timeout)."},
         )
+        wide = f"SELECT {', '.join(['d0 / 7'] * 60)} FROM facts GROUP BY {', '.join(list(columns)[:8])}"
+        assert asker(url)("POST", "/api/query", {"sql": wide})[0] == 504  # Writing the JSON counts too.
         assert asker(url)("GET", "/api/info")[0] == 200
 
 

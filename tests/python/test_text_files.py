@@ -68,6 +68,7 @@ def test_other_forms_of_the_clean_file(read, text):
         ("Sales\n" + CLEAN, "skipped 1 line above the table, from 'Sales'"),
         ("Sales, by town\n\n" + CLEAN, "skipped 2 lines"),
         ("Sales, by town\n" + CLEAN.replace(",", ";"), "skipped 1 line"),
+        ("My data\n" + CLEAN.replace(",", " "), "skipped 1 line"),
         ("Sales,,\n,,\nSource:,,\n" + CLEAN, "skipped 3 lines"),
         (CLEAN + ",,\n" * 2, "dropped 2 rows in which every cell is empty"),
         (CLEAN.replace("\nUlm", '\n"", ,""\n,\nUlm'), "dropped 2 rows"),
@@ -130,6 +131,19 @@ def test_forms_that_need_an_option(read, text, options):
         ("n,m\n4/13/2025 1:05 PM,1\n", {}, [datetime.datetime(2025, 4, 13, 13, 5)]),
         ("n,m\n03/04/2025 10:30,1\n", {"date_format": "%d/%m/%Y"}, [datetime.datetime(2025, 4, 3, 10, 30)]),
         ("2025-04-03,x\n2025-04-13,y\n", {}, DAYS),
+        (
+            "n,m\n13/04/2025,1\n3/4/2025 1:00:05,1\n",
+            {},
+            [datetime.datetime(2025, 4, 13), datetime.datetime(2025, 4, 3, 1, 0, 5)],
+        ),
+        ("n,m\n25/04/03,1\n", {"date_format": "%y/%m/%d"}, DAYS[:1]),
+        ("country,2019,2020\nFR,1.5,2.5\n", {}, ["FR"]),
+        ("FR,2019,2020\nDE,2018,2021\n", {}, ["FR", "DE"]),
+        (",0,1\n0,1.5,2.5\n", {"columns": "1"}, [2.5]),
+        ("1,Toy Story,Animation|Comedy\n2,Jumanji,Adventure|Fantasy\n", {}, [1, 2]),
+        ("1,5 2,5\n3,5 4,5\n", {"decimal": ","}, [1.5, 3.5]),
+        ("Full name\nAnn Lee\nBob Ray\n", {}, ["Ann Lee", "Bob Ray"]),
+        ("n,m\n?,1\n-,1\n", {}, ["?", "-"]),
     ],
     ids=lambda value: repr(value[:24]) if isinstance(value, str) else "",
 )
@@ -161,6 +175,13 @@ LONG = "a,b\n" + "1,2\n" * 300
         (CLEAN.encode("utf-16-le"), {}, "not UTF-8 text.*--encoding"),
         (b"a\n\x81\n", {"encoding": "cp1252"}, "does not have the encoding that was given"),
         (LONG + "1," + "x" * (1 << 25), {}, "line 302: a row is longer than 16 MiB"),
+        ('a,b,c\n1,"Weird Al,3\n2,b,4\n3,12" single,5\n4,d,6\n', {}, "line 2: a quote opens a value that ends within"),
+        ("a,b\n" + "1,#DIV/0!\n" * 60 + "1,2.5\n" * 500, {}, "line 2, column 'b': '#DIV/0!'"),
+        ("1,?,3\n4,5,6\n7,8,9\n", {}, r"line 1, column 'c2': '\?'.*--missing"),
+        ("Sales, 2025\nregion,amount\nN,3\n" + "S,4\n" * 99, {}, "line 2.*--header or --skip"),
+        ("a,b\n1,24/01/15\n1,24/01/31\n", {}, "does not tell which number is the year"),
+        ("a,b\n1,13/04/2025\n", {"date_format": "%m/%d/%Y"}, "does not fit '%m/%d/%Y'"),
+        (b"PK\x03\x04\x14\x00", {}, "is a workbook"),
         (CLEAN, {"skip": 9}, "empty after its first 9 lines"),
         (CLEAN, {"skip": -1}, "skip must be"),
         (CLEAN, {"decimal": "x"}, "decimal must be"),
@@ -182,7 +203,7 @@ def test_much_text_among_numbers_is_text_and_is_told(read):
 
 
 def test_a_row_of_totals_is_pointed_out(read):
-    assert read(CLEAN + "Total,,1246\n")["town"][-1] == "Total"
+    assert read(CLEAN + "Total,35,1246\n")["town"][-1] == "Total"
     assert "seems to hold totals" in read.notes
 
 
@@ -198,6 +219,26 @@ def test_another_file_may_settle_the_order_of_dates_and_spell_names_otherwise(tm
     (tmp_path / "2.csv").write_text("N;Day \n2;13/04/2025\n")
     pyarrow.feather.write_feather(pa.table({"DAY": DAYS[:1], "n": [3]}), tmp_path / "3.arrow")
     assert of.scan(tmp_path / "*").to_arrow().to_pydict() == {"day": [*DAYS, DAYS[0]], "n": [1, 2, 3]}
+
+
+def test_several_files_that_disagree(tmp_path):
+    def scan(*texts, **options):
+        for number, text in enumerate(texts):
+            (tmp_path / f"{number}.csv").write_text(text)
+        return of.scan(tmp_path / "*", **options).to_arrow().to_pydict()
+
+    with pytest.raises(ValueError, match="dates are like %m/%d/%Y, but others are like %d/%m/%Y"):
+        scan("d,n\n13/04/2025,1\n", "d,n\n04/14/2025,1\n")
+    assert scan("a,b\n1,2\n", "b,a\n4,3\n", names=["x", "y"]) == {"x": [1, 3], "y": [2, 4]}
+    with pytest.warns(UserWarning, match="are not read, such as 'c'"):
+        scan("a,b\n1,2\n", "a,b,c\n1,2,3\n")
+    with pytest.warns(UserWarning, match="1.csv: took its first row for a header"):
+        scan("1,2\n", "cy,bern\ndi,rome\n", names=["x", "y"], types={"x": "text", "y": "text"})
+
+
+def test_a_key_with_plain_values_and_objects_is_text(read):
+    assert read(lines_of([{"u": "bob"}, {"u": {"n": 1}}]), "log.jsonl") == {"u": ["bob", '{"n": 1}']}
+    assert read.notes == ""
 
 
 def test_names_that_differ_only_in_case_are_not_confused(read):

@@ -28,12 +28,12 @@ def _report(cube: "Cube", done: str, running: options.Running, **extras: object)
         running.note(f"{done} The cube has {facts['rows']:,} rows in {facts['cells']:,} cells.")
 
 
-def _remember_end(cube: "Cube", source: "Scan") -> None:
+def _remember_ends(cube: "Cube", source: "Scan") -> None:
     from orefold._cluster.mpi import own_rank
-    from orefold._live.bookmarks import remember_end
+    from orefold._live.bookmarks import remember_ends
 
     if own_rank() == 0:
-        remember_end(cube, source)
+        remember_ends(cube, source)
 
 
 @app.command()
@@ -55,7 +55,7 @@ def build(
         source = reading.open(files, running)
         started = time.perf_counter()
         cube = plan.for_columns(source.columns).build(source)
-        _remember_end(cube, source)
+        _remember_ends(cube, source)
         _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", running)
 
 
@@ -88,7 +88,7 @@ def append(
     with running.config():
         source = reading.open(files, running, like=cube._columns_and_typing()[0])
         if appended := cube.append(source, batch_id):
-            _remember_end(cube, source)
+            _remember_ends(cube, source)
         done = "Appended." if appended else f"Skipped, as the batch {batch_id!r} was appended before."
         _report(cube, done, running, appended=appended)
 

@@ -21,7 +21,7 @@ from orefold._config import Devices
 from orefold._errors import InputError, NoRows
 from orefold._inputs import Expected, Rows, read_own_rows, rows_of_array
 from orefold._labels import Labels
-from orefold._scan import source_of
+from orefold._scan import rows_of_the_whole, source_of
 from orefold._sources import Source, listing
 from orefold._text.types import common_guesses
 
@@ -99,7 +99,8 @@ def _read_alone(expected: Expected, part: Part) -> tuple[Rows | None, dict[str, 
             return None, {}
         own = dataclasses.replace(expected, guessed=guessed)
         try:
-            return read_own_rows(_data_of(part), part.weights, own, part.y), guessed
+            with rows_of_the_whole(part.data):
+                return read_own_rows(_data_of(part), part.weights, own, part.y), guessed
         except NoRows:
             return None, {}
 

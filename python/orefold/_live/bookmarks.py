@@ -4,6 +4,8 @@ import dataclasses
 import io
 import json
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from orefold._cube import Cube
@@ -15,13 +17,15 @@ from orefold._scan import Scan
 from orefold._text.content import STANDARD_INPUT, count_lines
 from orefold._text.file import TextFile
 
-_READ_AT_ONCE = ""  # The name for the last file that a plain build or append has read.
+_READ_AT_ONCE = ""  # The bookmark for the files that a plain build or append has read.
+_REMEMBERED_FILES = 16
 _STEP_BYTES = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True)
 class Bookmark:
     place: Place | None = None
+    finished: Sequence[Place] = ()
     header: Header | None = None
     bad_lines: int = 0
     bad_bytes: int | None = None  # The size of their file.
@@ -31,12 +35,19 @@ class Bookmark:
 
     @classmethod
     def parse(cls, text: str) -> "Bookmark":
-        try:
+        with _parsing():
             fields = json.loads(text or "{}")
             place, header = fields.pop("place", None), fields.pop("header", None)
-            return cls(place and Place(**place), header and Header(*header), **fields)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise FormatError(f"The cube has a bookmark that this release cannot read: {error}") from None
+            finished = [Place(**end) for end in fields.pop("finished", ())]
+            return cls(place and Place(**place), finished, header and Header(*header), **fields)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, AttributeError) as error:
+        raise FormatError(f"The cube has a bookmark that this release cannot read: {error}") from None
 
 
 def name_for(path: Path) -> str:
@@ -44,25 +55,39 @@ def name_for(path: Path) -> str:
     return json.dumps(os.fspath(path.parent.resolve() / path.name))[1:-1]
 
 
-def remember_end(cube: Cube, source: Scan) -> None:
-    """So that following the file later does not add its rows again."""
-    path, file = source._files[-1]
-    if isinstance(file, TextFile) and path != STANDARD_INPUT and Path(path).is_file() and file.content.is_plain:
-        with io.FileIO(path) as opened:
-            place = Place(0, file.content.size, 0, places.fingerprint_at(opened, file.content.size))
+def _read_at_once(text: str) -> dict[str, Place]:
+    with _parsing():
+        return {name: Place(**place) for name, place in json.loads(text or "{}").items()}
+
+
+def remember_ends(cube: Cube, source: Scan) -> None:
+    """So that following one of its newest files later does not add their rows again."""
+    ends = {}
+    for path, file in source._files:
+        if isinstance(file, TextFile) and path != STANDARD_INPUT and Path(path).is_file() and file.content.is_plain:
+            with io.FileIO(path) as opened:
+                status, size = os.fstat(opened.fileno()), file.content.size
+                fingerprint = places.fingerprint_at(opened, size)
+            # Its lines are counted when they are needed.
+            ends[name_for(Path(path))] = Place(
+                status.st_ino, size, len(file.head.lines), fingerprint, status.st_mtime_ns
+            )
+    if ends:
         before = cube._bookmarks().get(_READ_AT_ONCE, "")
-        cube._advance(None, _READ_AT_ONCE, before, Bookmark(place).as_text())
+        newest = sorted((_read_at_once(before) | ends).items(), key=lambda pair: pair[1].written)[-_REMEMBERED_FILES:]
+        cube._advance(None, _READ_AT_ONCE, before, json.dumps({name: dataclasses.asdict(end) for name, end in newest}))
 
 
 def place_reached(cube: Cube, path: Path) -> Place | None:
-    """In a file that has no bookmark by its name: one that was read at once, or whose folder has moved."""
-    with io.FileIO(path) as file:
-        known = (Bookmark.parse(text).place for text in cube._bookmarks().values())
-        fitting = [place for place in known if place and place.offset and place.fits(file)]
-        if not fitting:
-            return None
-        place = max(fitting, key=lambda place: place.offset)
-        steps = range(0, place.offset, _STEP_BYTES)
-        texts = (file.read(min(_STEP_BYTES, place.offset - start)) for start in steps)
-        lines = sum(count_lines(text.removesuffix(b"\r")) for text in texts)
-        return Place(places.inode_of(file), place.offset, lines, place.fingerprint)
+    """In a file that has not been followed under its name: one that was read at once, or whose folder has moved."""
+    texts = cube._bookmarks()
+    at_once = _read_at_once(texts.pop(_READ_AT_ONCE, ""))
+    known = [*at_once.values(), *(Bookmark.parse(text).place for text in texts.values())]
+    with io.FileIO(path) as live:
+        fitting = [place for place in known if place and place.lines > 1 and place.fits(live)]
+    place = max(fitting, key=lambda place: place.offset, default=at_once.get(name_for(path)))
+    if place is None or (file := places.find(place, path)) is None:
+        return place
+    with file:
+        steps = (file.read(min(_STEP_BYTES, place.offset - start)) for start in range(0, place.offset, _STEP_BYTES))
+        return dataclasses.replace(place, lines=sum(count_lines(text.removesuffix(b"\r")) for text in steps))

@@ -100,7 +100,7 @@ class Follower:
             place = bookmarks.place_reached(self._cube, path)
         self._bookmark = dataclasses.replace(self._bookmark, place=place)
         self._tell(f"Following {path} from {f'line {place.lines + 1:,}' if place else 'its start'}.")
-        return FileTail(path, place, self._tell)
+        return FileTail(path, place, self._bookmark.finished, self._tell)
 
     def _reader_now(self) -> LineReader | None:
         if self._reader is None or self._reader_file != self._tail.files_begun:
@@ -133,8 +133,10 @@ class Follower:
     def _commit(self, batch: pa.RecordBatch | None, place: Place | None, bad: list[BadLine]) -> None:
         assert self._cube is not None
         self._bad_file.add(self._source, bad)
-        header = (self._reader and self._reader.header) or self._bookmark.header
-        bookmark = Bookmark(place, header, self._bookmark.bad_lines + len(bad), self._bad_file.size())
+        header = self._reader.header if self._reader else self._bookmark.header
+        bookmark = Bookmark(
+            place, self._tail.finished, header, self._bookmark.bad_lines + len(bad), self._bad_file.size()
+        )
         try:
             if self._name is not None:
                 is_alone = self._cube._advance(batch, self._name, self._committed, bookmark.as_text())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orefold._errors import InputError
 from orefold._live.tails import Chunk
@@ -21,7 +22,9 @@ from orefold._text.json_lines import JsonLinesFile, is_json_lines
 from orefold._text.options import TextOptions
 from orefold._text.rows import LINES, MAX_ROW_BYTES, Rows
 
-_CUT = f"it is only a part of a line, or of one that is longer than {MAX_ROW_BYTES >> 20} MiB."
+_CUT_END = f"its line is unfinished, or is longer than {MAX_ROW_BYTES >> 20} MiB."
+_CUT_START = "it ends a line whose start came earlier. If a build or an append read that start, its row is cut short."
+_HEADER_AGAIN = "it repeats the header."
 _OPEN_QUOTE = "a quote is not closed on its line."
 _BYTE_ORDER_MARK = "\ufeff".encode()
 
@@ -35,7 +38,7 @@ class BadLine(NamedTuple):
 class Header(NamedTuple):
     """What a rotated file may lack."""
 
-    delimiter: str
+    delimiter: str | None  # JSON Lines has none.
     names: list[str]
 
 
@@ -63,10 +66,10 @@ class _Top:
     def lines_above(self, offset: int) -> int:
         return len(self.text[:offset].removeprefix(_BYTE_ORDER_MARK).splitlines())
 
-    def as_json_lines(self) -> tuple[TextFile, int]:
+    def as_json_lines(self, is_first: bool) -> tuple[TextFile, int]:
         """With the number of lines above its rows. A key may be absent from the first rows, but not all of them."""
         file = JsonLinesFile(self.opening(names=self.options.names or self.wanted or None))
-        if file.sampled_keys and file.sampled_keys.isdisjoint(file.keys.values()):
+        if is_first and file.sampled_keys and file.sampled_keys.isdisjoint(file.keys.values()):
             raise InputError(f"{self.path} has none of the keys {listing(file.columns)}.")
         return file, self.lines_above(file.body)
 
@@ -74,7 +77,9 @@ class _Top:
         """A file that lacks the header starts with rows, whatever they look like."""
         guess = DelimitedFile(self.opening(types={}, names=None))
         names, numbered = self.options.names, numbered_names(guess.layout.width)
-        if guess.layout.header is not None and (names or not self.wanted or set(self.wanted) & set(guess.columns)):
+        found = len(set(self.wanted) & set(guess.columns))
+        has_wanted = found == len(self.wanted) or found > (1 if earlier else 0)
+        if guess.layout.header is not None and (names or has_wanted):
             return DelimitedFile(self.opening()), self.lines_above(guess.body)
         if earlier is not None:
             return self._under(earlier, guess.head.start), self.lines_above(guess.head.start)
@@ -85,7 +90,7 @@ class _Top:
 
     def _under(self, header: Header, start: int) -> TextFile:
         line = io.StringIO()
-        csv.writer(line, delimiter=header.delimiter, quoting=csv.QUOTE_ALL).writerow(header.names)
+        csv.writer(line, delimiter=str(header.delimiter), quoting=csv.QUOTE_ALL).writerow(header.names)
         top = dataclasses.replace(self, text=line.getvalue().encode() + self.text[start:])
         return DelimitedFile(top.opening(delimiter=header.delimiter, header=True, names=None, skip=0))
 
@@ -106,13 +111,14 @@ class LineReader:
         top = _Top(path, _as_utf8(head, options), options, wanted)
         if not (lines := top.opening().head).text.strip():
             return None
-        file, head_lines = top.as_json_lines() if is_json_lines(path, lines) else top.as_delimited(earlier)
+        is_json = is_json_lines(path, lines) if earlier is None else earlier.delimiter is None
+        file, head_lines = top.as_json_lines(earlier is None) if is_json else top.as_delimited(earlier)
         require_columns(wanted, file.columns, path)
         return cls(file, head_lines, options)
 
     @property
-    def header(self) -> Header | None:
-        return Header(self.file.delimiter, self.file.columns) if isinstance(self.file, DelimitedFile) else None
+    def header(self) -> Header:
+        return Header(self.file.dialect.delimiter, self.file.columns)
 
     def read(self, chunk: Chunk, names: Sequence[str], typing: Typing) -> tuple[pa.RecordBatch, int, list[BadLine]]:
         """With the number of empty rows."""
@@ -121,8 +127,9 @@ class LineReader:
         lines = Rows(text, LINES)
         is_kept = lines.lines >= self._head_lines - chunk.lines_before
         reasons = dict.fromkeys(np.flatnonzero(is_kept & self._has_open_quote(lines, text)).tolist(), _OPEN_QUOTE)
+        reasons |= dict.fromkeys(np.flatnonzero(is_kept & self._repeats_header(lines)).tolist(), _HEADER_AGAIN)
         if (chunk.has_cut_start or chunk.has_cut_end) and text[:1] not in b"\r\n":
-            reasons[0] = _CUT
+            reasons[0] = _CUT_END if chunk.has_cut_end else _CUT_START
         while True:
             is_kept[list(reasons)] = False
             try:
@@ -137,6 +144,10 @@ class LineReader:
         originals = chunk.text.splitlines() if reasons else []
         bad = [BadLine(chunk.lines_before + line + 1, reasons[line], originals[line]) for line in sorted(reasons)]
         return batch, empty_rows, bad
+
+    def _repeats_header(self, lines: Rows) -> np.ndarray:
+        line = (self.file.dialect.delimiter or "\n").join(self.file.columns).encode()
+        return np.asarray(pc.is_in(lines.texts, pa.array([line + b"\n", line + b"\r\n"], pa.large_binary())))
 
     def _has_open_quote(self, lines: Rows, text: bytes) -> np.ndarray:
         if self.file.dialect.delimiter is None or b'"' not in text:

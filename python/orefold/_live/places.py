@@ -35,6 +35,7 @@ class Place:
     offset: int = 0
     lines: int = 0  # Before the offset.
     fingerprint: str = fingerprint_of(b"", b"", 0)
+    written: int = 0  # When the file had last been written, in nanoseconds.
     is_end: bool = False  # Whether the file had been rotated away, and was read to its end.
 
     def fits(self, file: io.FileIO) -> bool:
@@ -44,8 +45,14 @@ class Place:
 def _kin(path: Path) -> Iterator[Path]:
     """The uncompressed files beside it that rotation may have made of it, such as log.csv.1 and log-2026-01-31.csv."""
     for other in sorted(path.parent.iterdir()):
-        if other != path and other.name.startswith(path.stem) and other.is_file() and not is_compressed(other.name):
+        is_akin = other.name.startswith(path.stem) and not other.name[len(path.stem) :][:1].isalnum()
+        if is_akin and other != path and other.is_file() and not is_compressed(other.name):
             yield other
+
+
+def newer_kin(place: Place, path: Path) -> list[str]:
+    """The names of those that were written after the place was."""
+    return [other.name for other in _kin(path) if other.stat().st_mtime_ns > place.written]
 
 
 def _opened(paths: list[Path]) -> Iterator[io.FileIO]:
@@ -60,10 +67,18 @@ def _opened(paths: list[Path]) -> Iterator[io.FileIO]:
 
 
 def find(place: Place, path: Path) -> io.FileIO | None:
-    """The very file if it still exists, or else a copy. A header alone is too little to know a copy by."""
-    candidates = [path, *_kin(path)]
-    for needs_inode in (True, False):
-        for file in _opened(candidates if needs_inode or place.lines > 1 else [path]):
+    """The very file if it still exists, or else a copy."""
+    kin = list(_kin(path))
+    searches = [(kin, True), ([path], True), ([path, *kin], False)]
+    if place.lines <= 1:  # A header alone fits every file of the series, so only their times can tell a copy.
+        newer = [
+            path.with_name(name)
+            for name in newer_kin(place, path)
+            if place.offset and re.search(r"\d", name[len(path.stem) :])
+        ]
+        searches = [(kin, True), (sorted(newer, key=os.path.getmtime), False), ([path], False)]
+    for candidates, needs_inode in searches:
+        for file in _opened(candidates):
             if (inode_of(file) == place.inode or not needs_inode) and place.fits(file):
                 return file
     return None
@@ -89,13 +104,13 @@ def successor(file: io.FileIO, path: Path) -> io.FileIO | None:
 def _later_in_series(own: os.stat_result, path: Path) -> list[tuple[Path, os.stat_result]]:
     """Those whose names differ from its own only in their digits."""
     kin = [(other, other.stat()) for other in _kin(path)]
-    shapes = {_shape(other) for other, status in kin if os.path.samestat(own, status)}
+
+    def shape(other: Path) -> str:
+        return re.sub(r"\d+", "0", other.name[len(path.stem) :])
+
+    shapes = {shape(other) for other, status in kin if os.path.samestat(own, status)}
     return [
         (other, status)
         for other, status in kin
-        if _shape(other) in shapes and status.st_mtime_ns > own.st_mtime_ns and not os.path.samestat(own, status)
+        if shape(other) in shapes and status.st_mtime_ns > own.st_mtime_ns and not os.path.samestat(own, status)
     ]
-
-
-def _shape(path: Path) -> str:
-    return re.sub(r"\d+", "0", path.name)

@@ -21,6 +21,7 @@ from orefold._text.types import name_of
 MAX_REQUEST_BYTES = 1 << 20
 MAX_RESULT_BYTES = 64 << 20
 
+_VALUES_AT_ONCE = 1 << 15
 _ARROW = "application/vnd.apache.arrow.stream"
 _JSON = "application/json"
 _HEADERS = {
@@ -37,10 +38,6 @@ class Terms:
     takes_addresses: bool  # Unlike a name, an address cannot be made to point here by a stranger.
     max_rows: int
     timeout: float  # In seconds.
-
-
-class _TooSlow(Exception):
-    pass
 
 
 def _is_known(host: str, terms: Terms) -> bool:
@@ -61,14 +58,23 @@ def _asked_query() -> str:
     return body["sql"]
 
 
-def _as_json(table: pa.Table) -> str:
+def _as_json(table: pa.Table, watch: Callable[[], None]) -> str:
     """Rows are lists, since two columns may have one name."""
     columns = [
         {"name": field.name, "type": name_of(field.type).replace("large_string", "text")} for field in table.schema
     ]
-    values = [json_values(column.combine_chunks()) for column in in_whole_seconds(table).columns]
-    rows = ", ".join(f"[{', '.join(row)}]" for row in zip(*values, strict=True))
-    return f'{{"columns": {json.dumps(columns)}, "rows": [{rows}]}}'
+    parts, size = [], 0
+    for batch in in_whole_seconds(table).to_batches(max_chunksize=1 + _VALUES_AT_ONCE // table.num_columns):
+        watch()
+        rows = zip(*map(json_values, batch.columns), strict=True)
+        parts.append(", ".join(f"[{', '.join(row)}]" for row in rows))
+        _require_small(size := size + len(parts[-1]))
+    return f'{{"columns": {json.dumps(columns)}, "rows": [{", ".join(filter(None, parts))}]}}'
+
+
+def _require_small(size: int) -> None:
+    if size > MAX_RESULT_BYTES:
+        flask.abort(422, f"The result is over {MAX_RESULT_BYTES >> 20} MiB, which is the limit. Add LIMIT.")
 
 
 def _as_arrow(table: pa.Table) -> bytes:
@@ -97,25 +103,21 @@ class _Routes:
 
         def watch(*_progress: Any) -> None:
             if time.monotonic() > deadline:
-                raise _TooSlow
+                flask.abort(504, f"The query took over {self._terms.timeout:g} s, which is the limit (--timeout).")
 
-        try:
-            with changed_settings(**self._settings | {"watch": watch}):
-                table = self._cube.sql(sql)
-            watch()
-        except _TooSlow:
-            flask.abort(504, f"The query took over {self._terms.timeout:g} s, which is the limit (--timeout).")
+        with changed_settings(**self._settings | {"watch": watch}):
+            table = self._cube.sql(sql)
+        watch()
         if len(table) > self._terms.max_rows:
             flask.abort(
                 422,
                 f"The result has {len(table):,} rows, and the limit is {self._terms.max_rows:,} "
                 "(--max-rows). Add LIMIT.",
             )
-        if table.nbytes > MAX_RESULT_BYTES:
-            flask.abort(422, f"The result is over {MAX_RESULT_BYTES >> 20} MiB, which is the limit. Add LIMIT.")
+        _require_small(table.nbytes)
         if flask.request.accept_mimetypes.best_match([_JSON, _ARROW]) == _ARROW:
             return flask.Response(_as_arrow(table), mimetype=_ARROW)
-        return flask.Response(_as_json(table), mimetype=_JSON)
+        return flask.Response(_as_json(table, watch), mimetype=_JSON)
 
 
 def _failure(error: Exception) -> tuple[dict[str, str], int]:

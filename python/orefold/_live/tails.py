@@ -7,7 +7,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from orefold._text.content import count_lines
 from orefold._text.rows import LINES, MAX_ROW_BYTES, whole_rows
 
 _BATCH_SECONDS = 0.25
+_REMEMBERED_FILES = 8
 _HEAD_BYTES = 1 << 22
 
 
@@ -29,6 +30,7 @@ class Chunk(NamedTuple):
 
 class Tail(abc.ABC):
     place: Place
+    finished: Sequence[Place] = ()  # The ends of the last files, to which a slow writer may yet add.
     files_begun = 0
     has_ended = False  # Whether nothing more can come.
 
@@ -56,8 +58,10 @@ def _chunk_of(text: bytes, place: Place, last_byte: bytes, is_all: bool) -> Chun
 
 
 class FileTail(Tail):
-    def __init__(self, path: Path, place: Place | None, tell: Callable[[str], None]) -> None:
+    def __init__(self, path: Path, place: Place | None, finished: Sequence[Place], tell: Callable[[str], None]) -> None:
         self._path, self._tell = path, tell
+        self.finished = list(finished)
+        self._written = 0
         self._file: io.FileIO | None = None
         self._next: io.FileIO | None = None  # Once this has rows, the writer has left the present file.
         self._due = 0.0
@@ -85,7 +89,7 @@ class FileTail(Tail):
         offset, end = self.place.offset + count, start + count
         lines = self.place.lines + count_lines(self._window[start:end])
         fingerprint = places.fingerprint_of(self._first, self._window[max(end - WITNESS_BYTES, 0) : end], offset)
-        return Place(self.place.inode, offset, lines, fingerprint, offset == self._end)
+        return Place(self.place.inode, offset, lines, fingerprint, self._written, offset == self._end)
 
     def close(self) -> None:
         for file in filter(None, (self._file, self._next)):
@@ -102,7 +106,8 @@ class FileTail(Tail):
         offset = self.place.offset
         self._window_start = max(offset - WITNESS_BYTES, 0)
         start = offset - self._window_start
-        earlier_size, self._size = self._size, os.fstat(self._file.fileno()).st_size
+        status = os.fstat(self._file.fileno())
+        earlier_size, self._size, self._written = self._size, status.st_size, status.st_mtime_ns
         size = min(max(self._size - offset, 0), MAX_ROW_BYTES)
         # The bytes before the place come in the same read, so a file that is emptied meanwhile cannot pass.
         self._window = os.pread(self._file.fileno(), start + size, self._window_start)
@@ -124,7 +129,11 @@ class FileTail(Tail):
             self._file = following or io.FileIO(self._path)
         except FileNotFoundError:
             return
-        self.place, self._due = Place(places.inode_of(self._file)), 0
+        inode = places.inode_of(self._file)
+        ends = [*self.finished, self.place] if following else self.finished
+        again = (end for end in reversed(ends) if end.inode == inode and end.lines > 1 and end.fits(self._file))
+        self.place, self._due = next(again, Place(inode)), 0
+        self.finished = [end for end in ends if end.inode != inode][-_REMEMBERED_FILES:]
         self.files_begun += 1
 
     def _find_again(self) -> None:
@@ -132,11 +141,14 @@ class FileTail(Tail):
         self._file, self._due = places.find(self.place, self._path), 0
         if self._file is not None:
             self.place = dataclasses.replace(self.place, inode=places.inode_of(self._file))
-        elif not self.place.is_end:
+            return
+        if not self.place.is_end:
             self._tell(
                 f"{self._path} has been replaced or emptied, and no uncompressed copy of it lies beside it. Any lines "
                 f"that it had after line {self.place.lines:,} are not in the cube. The new file is read from its start."
             )
+        if newer := places.newer_kin(self.place, self._path):
+            self._tell(f"Not read, although written since: {', '.join(newer)}. If they are of this log, append them.")
 
 
 class PipeTail(Tail):

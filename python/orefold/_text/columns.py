@@ -75,6 +75,15 @@ class Column:
     may_be_code: bool = True  # Whether 00501 must not become 501.
     is_label: bool = False  # Whether it is text unless all cells are numbers, or all booleans.
 
+    def guessed_from_sample(self, cells: Sequence[str]) -> pa.DataType:
+        """Placeholders such as ? do not count, and so do not make text of a column that begins with many."""
+        telling = (
+            cells
+            if self.is_label
+            else [cell for cell in cells if self.spelling.is_name(cell) or not self.spelling.is_text(cell)]
+        )
+        return self.guessed(pa.array(telling, pa.string()))
+
     def guessed(self, cells: pa.Array) -> pa.DataType:
         """For cells that are not all missing. Numbers in another spelling are an error, and never text."""
         cells = self.spelling.unmarked(_trimmed(cells))

@@ -109,6 +109,8 @@ class Content:
             raise InputError(f"{self.path} is empty{skipped}.")
         if max(map(len, head.lines)) >= MAX_ROW_BYTES:
             raise InputError(f"{self.path}: {_TOO_LONG}")
+        if head.text.startswith("PK\x03\x04"):
+            raise InputError(f"{self.path} is a workbook or a ZIP archive. Save or unpack its table as CSV.")
         if "\0" in head.lines[0] or re.search("[\udc80-\udcff]", head.text):
             raise InputError(f"{self.path} {NOT_UTF8}")
         return head

@@ -15,35 +15,48 @@ MAYBE_DATE = re.compile(
 
 _DAYS = [
     *(order.replace("/", mark) for mark in "/.-" for order in ("%d/%m/%Y", "%m/%d/%Y")),
-    *("%d/%m/%y", "%m/%d/%y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+    *("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
 ]
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_TIME = re.compile(r" \d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?$")
 _JUDGED_CELLS = 100
 
 
-def _parsed(cell: str, form: str) -> datetime.datetime | None:
+def _with_time_of(cell: str, form: str) -> str:
+    """A format of days takes a time too, in whichever form the cell has one."""
+    if _has_time(form) or not (time := _TIME.search(cell)):
+        return form
+    seconds, fraction, half = time.groups("")
+    return f"{form} {'%I' if half else '%H'}:%M{seconds and ':%S'}{fraction and '.%f'}{half and half[:-2] + '%p'}"
+
+
+def _parsed(cell: str, form: str) -> datetime.date | None:
     """Python's parser, since pyarrow's takes 31 February for a day of March."""
     try:
-        time = datetime.datetime.strptime(cell, form)
+        time = datetime.datetime.strptime(cell, form := _with_time_of(cell, form))
     except ValueError:
         return None
-    return None if cell.isdigit() and time.strftime(form) != cell else time  # 202511 is not 1 January.
+    if cell.isdigit() and time.strftime(form) != cell:  # 202511 is not 1 January.
+        return None
+    return time if _has_time(form) else time.date()
 
 
 def formats_of(cells: Sequence[str], given: str | None) -> list[str]:
     """Those that fit most cells equally well. Several leave the order of day and month open."""
     cells = cells[:_JUDGED_CELLS]
     alike = [cell for cell in cells if MAYBE_DATE.match(cell) and not re.match(r"\d{4}-", cell)]
-    for days, judged in (([given] if given else [], cells), (_DAYS, alike)):
+    for forms, judged in (([given] if given else [], cells), (_DAYS, alike)):
         if 2 * len(judged) <= len(cells):
             continue
-        times = _TIMES if any(":" in cell for cell in judged) else _TIMES[:1]
-        forms = [day + time for day in days for time in (_TIMES[:1] if _has_time(day) else times)]
         likely = [form for form in forms if any(_parsed(cell, form) for cell in judged[:: len(judged) // 3 or 1])]
         fits = {form: sum(_parsed(cell, form) is not None for cell in judged) for form in likely}
         if best := [form for form, count in fits.items() if count == max(fits.values()) and 2 * count > len(cells)]:
             return best if any("%m" in form for form in best) else best[:1]  # May is both short and long.
     return []
+
+
+def has_order(form: str) -> bool:
+    """Whether it has the day and the month as numbers before the year, where countries differ."""
+    return form[:2] in ("%d", "%m") and "%m" in form
 
 
 def settled(forms: Sequence[str], cells: Iterable[str]) -> str | None:
@@ -66,7 +79,7 @@ def as_iso(cells: pa.Array, form: str) -> pa.Array:
 
     def rewritten(cell: str) -> str:
         time = _parsed(cell, form)
-        return cell if time is None else (time if _has_time(form) else time.date()).isoformat()
+        return cell if time is None else time.isoformat()
 
     coded = pc.dictionary_encode(cells)
     return pa.array(map(rewritten, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)

@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from orefold import _core
 from orefold._errors import InputError
-from orefold._names import numbered_names
+from orefold._names import matched, numbered_names
 from orefold._printable import counted
 from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8
@@ -22,8 +22,12 @@ from orefold._text.options import option
 from orefold._text.rows import Rows, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
 
+_TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"? *$')
+
 
 class DelimitedFile(TextFile):
+    _advice_at_top = " If that line is no row of the table, give --header or --skip (header= or skip=)."
+
     def __init__(self, opening: Opening) -> None:
         super().__init__(opening)
         self.layout = layout = guess_layout(self.head, self.options, self.spelling)
@@ -39,6 +43,8 @@ class DelimitedFile(TextFile):
             ]
         elif not layout.extent <= len(names) <= layout.width:
             raise InputError(f"{len(names)} names were given for the {layout.extent} columns of {self.path}.")
+        elif layout.header is not None:
+            names = self._in_order_of_first(names, layout.header)
         self._name_columns(names)
         # As pandas writes one.
         self.has_index = self.options.names is None and layout.header is not None and layout.header[0] == ""
@@ -51,6 +57,14 @@ class DelimitedFile(TextFile):
     def parser(self, columns: Sequence[Column]) -> Parser:
         return _BlockParser(self, columns).parse
 
+    def _in_order_of_first(self, names: Sequence[str], header: list[str]) -> Sequence[str]:
+        """The given names replace those of the first header, wherever another file has them."""
+        first = self._company.header = self._company.header or header
+        own = matched(header, first)
+        if len(first) != len(names) or len(set(first)) < len(first) or sorted(own) != sorted(first):
+            return names
+        return list(map(dict(zip(first, names, strict=True)).__getitem__, own))
+
     def _has_own_names(self) -> bool:
         return self.layout.header is not None or self.options.names is not None
 
@@ -58,6 +72,8 @@ class DelimitedFile(TextFile):
         if count := self.layout.title_lines:
             first = shown(self.head.lines[0].strip())
             yield f"skipped {counted(count, 'line')} above the table, from {first}. To choose, give {option('skip')}."
+        if self.options.names is not None and self.layout.is_header_doubtful:
+            yield f"took its first row for a header, which the names replace. To choose, give {option('header')}."
         if count := self.layout.width - len(self.columns):
             yield f"dropped {counted(count, 'empty column')} without a name at the end."
 
@@ -77,6 +93,7 @@ class _BlockParser:
         self._fields = [str(position) for position in range(file.layout.width)]
         fields = dict(zip(file.columns, self._fields, strict=False))
         self._wanted = [fields[column.name] for column in columns]
+        self._may_end_in_totals = not any(_TOTAL.match(row[0]) for row in file.layout.sample[:-1])
         self._spare = self._fields[len(file.columns) :]
         may_be_codes = [column.may_be_code and holds_numbers(column.kind) for column in columns]
         at_risk = {column.kind for column, risk in zip(columns, may_be_codes, strict=True) if risk}
@@ -88,10 +105,12 @@ class _BlockParser:
 
     def parse(self, block: Text) -> Parsed:
         text = self._file.dialect.tidied(block)
-        has_quotes, is_risky = _core.look_at_block(as_array(text), self._file.delimiter, *self._sought_codes)
+        has_quotes, lines, is_risky = _core.look_at_block(as_array(text), self._file.delimiter, *self._sought_codes)
         with contextlib.suppress(pa.ArrowInvalid, Faults):
             if not has_quotes or whole_rows(text, self._file.dialect) == len(text):
                 batch = self._converted(self._read(text, self._cautious if is_risky else self._direct, has_quotes))
+                if has_quotes and len(batch) != lines:
+                    self._require_sound_quotes(Rows(text, self._file.dialect))
                 if len(self._fields) == 1 or not has_empty_rows(batch):
                     return Parsed(batch, remark=self._remark(text))
         return self._parse_with_care(text)
@@ -102,6 +121,7 @@ class _BlockParser:
         gap = r' *(?:" *" *)?'
         is_empty = rows.matching(rf"(?:{gap}\x{ord(self._file.delimiter):02x})+{gap}") & ~is_blank
         is_kept = ~(is_blank | is_empty)
+        self._require_sound_quotes(rows)
         self._require_whole(rows, is_kept)
         try:
             arrays = self._read(rows.joined(is_kept) or b"\n", self._as_text)
@@ -115,6 +135,14 @@ class _BlockParser:
             raise
         except Faults as found:
             raise found.on_lines(rows.lines[is_kept].tolist()) from None
+
+    def _require_sound_quotes(self, rows: Rows) -> None:
+        """A stray quote would join all the lines up to the next one into a value, which then ends within a field."""
+        long_rows = np.flatnonzero(np.diff(rows.lines, append=rows.line_count) > 1)
+        long_rows = long_rows[long_rows < len(rows.lines) - rows.ends_within_quotes]
+        if len(unsound := long_rows[~rows.matching(self._file.dialect.sound_row, long_rows)]):
+            reason = ": a quote opens a value that ends within a field of a later line. Remove it, or double it."
+            raise Faults(Fault(int(line), reason) for line in rows.lines[unsound])
 
     def _require_whole(self, rows: Rows, is_kept: np.ndarray) -> None:
         counts, width = rows.field_counts(), len(self._fields)
@@ -162,8 +190,11 @@ class _BlockParser:
 
     def _remark(self, text: Text) -> str | None:
         last = bytes(text[-1024:]).rstrip(b"\r\n" + self._file.delimiter.encode()).splitlines()[-1:]
-        mark = re.escape(self._file.delimiter.encode())
-        if last and re.match(rb'(?i)"?(grand )?totals?:?"?%s *%s' % (mark, mark), last[0]):
+        if (
+            self._may_end_in_totals
+            and last
+            and _TOTAL.match(last[0].decode(errors="replace").split(self._file.delimiter)[0])
+        ):
             return "a row that seems to hold totals is read like any other. If it does, remove it."
         return None
 

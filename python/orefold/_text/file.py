@@ -27,6 +27,7 @@ from orefold._text.spelling import Spelling
 _LEAST_BLOCK_BYTES = 1 << 18
 _USUAL_BLOCK_BYTES = 1 << 21
 _MOST_BLOCK_BYTES = 1 << 26
+_TOP_LINES = 3
 _HELD_PER_BYTE = 16  # Of a block: itself, the parser's copy and offsets, the columns, and what the allocator keeps.
 
 
@@ -44,6 +45,7 @@ class Company:
 
     def __init__(self, files: Callable[[], Iterable["TextFile"]] = tuple) -> None:
         self.files = files
+        self.header: list[str] | None = None  # The first.
         self.date_formats: dict[str, str] = {}
         self._said: set[str] = set()
 
@@ -75,6 +77,7 @@ class Opening:
 class TextFile(Source):
     dialect: Dialect
     body: int  # The offset of the first row.
+    _advice_at_top = ""  # For a bad cell in the first lines.
 
     def __init__(self, opening: Opening) -> None:
         self.content, self.head, self.options = opening.content, opening.head, opening.options
@@ -143,7 +146,7 @@ class TextFile(Source):
         column = self._adapted(column)
         if not column.is_stated:
             if name not in typing.guessed:
-                typing.guessed[name] = column.guessed(pa.array(self._sampled(name), pa.string()))
+                typing.guessed[name] = column.guessed_from_sample(self._sampled(name))
             column = dataclasses.replace(column, kind=typing.guessed[name])
         if pa.types.is_temporal(column.kind):
             date_format_for(self._sampled_values(name))
@@ -169,23 +172,38 @@ class TextFile(Source):
 
     def _date_format(self, name: str, cells: Sequence[str]) -> str | None:
         """`None` for ISO 8601, and for what is no date."""
-        if name not in self._date_formats and (forms := dates.formats_of(cells, self.options.date_format)):
-            self._date_formats[name] = forms[0] if len(forms) == 1 else self._settled(name, forms, cells[0])
-        return self._date_formats.get(name)
+        given = self.options.date_format
+        if name in self._date_formats or not (forms := dates.formats_of(cells, given)):
+            return self._date_formats.get(name)
 
-    def _settled(self, name: str, forms: Sequence[str], example: str) -> str:
+        def refusal(cause: str) -> InputError:
+            choices = " or ".join(map(repr, forms))
+            return InputError(
+                f"{self.path}, column {name!r}: {cause}. Give {choices} as the format ({option('date_format')})."
+            )
+
+        if forms != [given] and any("%y" in form for form in forms):
+            raise refusal(f"{cells[0]!r} does not tell which number is the year, or of which century")
+        if forms != [given] and given and dates.has_order(forms[0]):
+            raise refusal(f"{cells[0]!r} does not fit {given!r}")
+        if (form := forms[0] if len(forms) == 1 else self._settled(name, forms)) is None:
+            raise refusal(f"no row tells whether the day or the month comes first in {cells[0]!r}")
+        if dates.has_order(form) and (common := self._company.date_formats.setdefault(name, form))[:2] != form[:2]:
+            raise InputError(
+                f"{self.path}, column {name!r}: its dates are like {form}, but others are like {common}. "
+                "Read the files apart."
+            )
+        self._date_formats[name] = form
+        return form
+
+    def _settled(self, name: str, forms: Sequence[str]) -> str | None:
         """By any row of this file, or else of the others."""
         if (common := self._company.date_formats.get(name)) in forms:
-            return str(common)
+            return common
         others = (file for file in self._company.files() if file is not self and name in file.columns)
-        cells = (cell for file in itertools.chain([self], others) for cell in file._distinct_cells(name))
-        if (form := dates.settled(forms, cells)) is None:
-            raise InputError(
-                f"{self.path}, column {name!r}: no row tells whether the day or the month comes first in {example!r}. "
-                f"Give {' or '.join(map(repr, forms))} as the format ({option('date_format')})."
-            )
-        self._company.date_formats[name] = form
-        return form
+        return dates.settled(
+            forms, (cell for file in itertools.chain([self], others) for cell in file._distinct_cells(name))
+        )
 
     def _distinct_cells(self, name: str) -> Iterator[str]:
         """Of each block of the whole file."""
@@ -236,7 +254,8 @@ class TextFile(Source):
             except Faults as found:
                 line, reason = next(found.faults)
             # Not within the handler, since Dask sends an error with its context.
-            raise InputError(self.content.place_of(block.offset, line) + reason)
+            is_at_top = block.offset == self.body and line < _TOP_LINES and reason.startswith(", column")
+            raise InputError(self.content.place_of(block.offset, line) + reason + self._advice_at_top * is_at_top)
 
         blocks = self.content.blocks(self.body, self.dialect, size, stretch)
         return map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)

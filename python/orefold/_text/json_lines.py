@@ -111,8 +111,12 @@ class JsonLinesFile(TextFile):
                     self._sample.setdefault(keys, []).extend([] if value is None else [value])
             except ValueError as error:  # Reading will name the line.
                 complaints.append(str(error))
-        objects = {keys for keys, values in self._sample.items() if any(isinstance(value, dict) for value in values)}
-        found = {".".join(keys): keys for keys in self._sample if keys not in objects}
+        objects = {keys for keys, values in self._sample.items() if values and not any(map(_is_value, values))}
+        found = {
+            ".".join(keys): keys
+            for keys in self._sample
+            if keys not in objects and objects.issuperset(keys[:length] for length in range(1, len(keys)))
+        }
         names = list(found if self.options.names is None else self.options.names)
         if not names:
             raise InputError(self.content.place_of(self.body) + [*complaints, ": it has no key."][0])
@@ -212,7 +216,11 @@ class _BlockParser:
         if not self._seeks_new_keys:
             return None
         known = set(self._keys)
-        new = (keys for record in records for keys, value in record.items() if keys not in known and _is_value(value))
+
+        def is_new(keys: Keys) -> bool:
+            return known.isdisjoint(keys[: length + 1] for length in range(len(keys)))
+
+        new = (keys for record in records for keys, value in record.items() if _is_value(value) and is_new(keys))
         if (keys := next(new, None)) is None:
             return None
         self._seeks_new_keys = False

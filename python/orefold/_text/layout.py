@@ -1,6 +1,7 @@
 """What the first lines of delimited text tell: its delimiter, title lines, header and width."""
 
 import dataclasses
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,9 @@ from orefold._text.rows import Dialect
 from orefold._text.spelling import Spelling
 
 _DELIMITERS = ("\t", ";", "|", ",")
-_LEAST_WIDTH_UNDER_TITLES = 3  # For tables in which no name stands above numbers.
+_LEAST_WIDTH_OF_TEXT = 3  # For a table without numbers to be believed on weak signs.
+_JUDGED_ROWS = 10
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 class Row(NamedTuple):
@@ -54,6 +57,7 @@ class Layout:
     dialect: Dialect
     title_lines: int  # Those that were skipped by a guess.
     header: list[str] | None
+    is_header_doubtful: bool  # Whether it is a guess that no numbers support.
     width: int  # The fields in each row.
     extent: int  # How many of them are not empty, nameless and last.
     body: int  # The offset of the first row of data.
@@ -85,14 +89,38 @@ class _Table:
     def has_only_numbers(self) -> bool:
         return not any(self._spelling.is_text(cell) for row in self.rest for cell in row.cells)
 
+    @property
+    def share_of_values(self) -> float:
+        cells = [cell for row in self.rest[:_JUDGED_ROWS] for cell in row.cells]
+        return sum(map(self._spelling.is_value, cells)) / max(len(cells), 1)
+
+    def has_clear_header(self) -> bool:
+        return self._has_text_above_numbers(self.top, self.rest) or self._has_numbered_names()
+
     def has_header(self) -> bool:
-        return self._has_text_above_numbers(self.top, self.rest) or self._has_only_names(self.top, self.rest)
+        return self.has_clear_header() or self._has_only_names(self.top, self.rest)
 
     def _has_text_above_numbers(self, top: Row, rest: Sequence[Row]) -> bool:
-        is_text, is_number = self._spelling.is_text, self._spelling.is_number
+        is_name, is_number = self._spelling.is_name, self._spelling.is_number
         columns = zip(top.cells, *(row.cells for row in rest if len(row.cells) >= top.extent), strict=False)
         return any(
-            is_text(name) and any(map(is_number, below)) and not any(map(is_text, below)) for name, *below in columns
+            is_name(name) and any(map(is_number, below)) and not any(map(is_name, below)) for name, *below in columns
+        )
+
+    def _has_numbered_names(self) -> bool:
+        """Years in a row above other numbers, or the 0, 1, 2 that pandas writes after a nameless index."""
+        first, *others = self.top.cells
+        if first == "" and len(others) > 1 and others == list(map(str, range(len(others)))):
+            return bool(self.rest) and self.rest[0].cells[0] != ""
+        years = {at: int(cell) for at, cell in enumerate(self.top.cells) if _YEAR.fullmatch(cell)}
+        steps = {later - earlier for earlier, later in itertools.pairwise(years.values())}
+        are_all_numbers = len(years) == sum(map(self._spelling.is_number, self.top.cells))
+        below = [row.cells[at] for row in self.rest for at in years if at < len(row.cells)]
+        return (
+            are_all_numbers
+            and len(steps) == 1
+            and steps != {0}
+            and 2 * sum(map(bool, map(_YEAR.fullmatch, below))) < len(below)
         )
 
     def _has_only_names(self, top: Row, rest: Sequence[Row]) -> bool:
@@ -113,7 +141,7 @@ class _Table:
         may_have_header = header is not False and top.filled >= width - 1
         if may_have_header and self._has_text_above_numbers(top, rest):
             return count
-        if width < _LEAST_WIDTH_UNDER_TITLES or self._spelling.uses(self.delimiter):
+        if width < _LEAST_WIDTH_OF_TEXT or self._spelling.uses(self.delimiter):
             return 0
         if all(len(row.cells) == 1 and not self._spelling.is_value(row.cells[0]) for row in titles):
             return count
@@ -122,20 +150,30 @@ class _Table:
 
 
 def _likeliest_table(text: str, options: TextOptions, spelling: Spelling) -> _Table:
-    """That which splits all rows alike, under the fewest titles. Failing that, the first that splits the top row."""
+    """Of those that split all rows alike, that with the fewest titles and the most numbers. Failing that, the first
+    that splits the top row."""
     lines = text.splitlines()[1:]
     is_one_column = bool(lines) and all(map(spelling.is_number, lines))
     tables = [_Table(text, mark, options, spelling) for mark in _DELIMITERS if mark in text and not is_one_column]
-    if even := [table for table in tables if table.is_even]:
-        return min(even, key=lambda table: table.titles)
-    if split := [table for table in tables if table.is_split]:
-        return split[0]
-    if " " in text and not is_one_column:
+    even = [table for table in tables if table.is_even]
+    is_comma_unsure = spelling.decimal == "," and [table.delimiter for table in even] == [","]
+    if " " in text and not is_one_column and (is_comma_unsure or not any(table.is_split for table in tables)):
         spaced = _Table(text, " ", options, spelling)
-        is_plain = spaced.is_even and spaced.titles == 0
-        if is_plain or (spaced.is_split and spaced.has_only_numbers and max(spaced.widths) > 1):
+        if _is_likely_spaced(spaced):
             return spaced
-    return _Table(text, ";" if spelling.uses(",") else ",", options, spelling)
+    if even:
+        return min(even, key=lambda table: (table.titles, -table.share_of_values)) if even[1:] else even[0]
+    split = (table for table in tables if table.is_split)
+    return next(split, None) or _Table(text, ";" if spelling.uses(",") else ",", options, spelling)
+
+
+def _is_likely_spaced(table: _Table) -> bool:
+    """One column of text may have spaces too."""
+    if table.is_split and table.has_only_numbers and max(table.widths) > 1:
+        return True
+    if table.titles > 0:
+        return table.is_even and table.has_clear_header()
+    return table.is_even and (table.share_of_values > 0 or max(table.widths) >= _LEAST_WIDTH_OF_TEXT)
 
 
 def guess_layout(head: Head, options: TextOptions, spelling: Spelling) -> Layout:
@@ -154,6 +192,7 @@ def guess_layout(head: Head, options: TextOptions, spelling: Spelling) -> Layout
         Dialect(table.delimiter, bool(is_padded)),
         len(re.findall(r"\r\n?|\n", text[: top.start])) if table.titles else 0,
         top.cells if has_header else None,
+        has_header and options.header is None and not table.has_clear_header(),
         width,
         max(min(extent, width), 1),
         head.offset_of(body),

@@ -40,6 +40,13 @@ class Dialect:
         field = f'{padding}(?:"(?:[^"]|"")*"{padding})?{rest}'
         return f"{field}(?:{mark}{field})*"
 
+    @property
+    def sound_row(self) -> str:
+        """The pattern of a row in which every quoted value fills its field."""
+        mark = rf"\x{ord(self.delimiter or ''):02x}"
+        field = f'(?:"(?:[^"]|"")*" *|(?:[^"{mark}\\r\\n][^{mark}\\r\\n]*)?)'
+        return f"{field}(?:{mark}{field})*"
+
     def tidied(self, text: Text) -> Text:
         """Without the spaces that pyarrow would misread. Lines keep their numbers."""
         if self.delimiter == " " and (text[:1] == b" " or text[-1:] == b" " or _has_spare_spaces(text)):
@@ -108,6 +115,7 @@ class Rows:
         breaks = _line_breaks(self._data)
         self._bounds = np.unique(np.concatenate([[0], self._quotes.outside(breaks) + 1, [len(text)]]))
         self.lines = np.searchsorted(breaks, self._bounds[:-1])  # Of the block, from 0.
+        self.line_count = len(breaks) + (text[-1:] not in (b"\r", b"\n"))
         self.ends_within_quotes = bool(self._quotes.is_open[-1])
 
     @functools.cached_property
@@ -115,8 +123,9 @@ class Rows:
         buffers = [None, pa.py_buffer(self._bounds.astype(np.int64)), pa.py_buffer(self._text)]
         return pa.Array.from_buffers(pa.large_binary(), len(self.lines), buffers)
 
-    def matching(self, pattern: str) -> NDArray[np.bool_]:
-        return np.asarray(pc.match_substring_regex(self.texts, rf"^(?:{pattern})[\r\n]*$"))
+    def matching(self, pattern: str, among: Offsets | None = None) -> NDArray[np.bool_]:
+        texts = self.texts if among is None else self.texts.take(among)
+        return np.asarray(pc.match_substring_regex(texts, rf"^(?:{pattern})[\r\n]*$"))
 
     def field_counts(self) -> Offsets:
         delimiters = self._quotes.outside(np.flatnonzero(self._data == ord(self._dialect.delimiter or "\n")))

@@ -16,6 +16,7 @@ _GROUPED = r"\d{1,3}([\s,'\u2019]\d{3})+([.,]\d+)?|\d{1,3}(\.\d{3}){2}"
 _DRESSED = re.compile(
     rf"[-+\u2212]?({_GROUPED}|[\d.]+,\d+|[$€£¥]\s?\d[\d.,]*|\d[\d.,]*(\s[^\W\d]{{1,4}}|\s?[%$€£¥]))|\u2212\d[\d.]*"
 )
+_PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]+|#[A-Z][A-Z/0]*[!?]?")
 _NUMBER = re.compile(NUMBER, re.ASCII)
 
 
@@ -37,6 +38,10 @@ class Spelling:
 
     def is_text(self, cell: str) -> bool:
         return not (cell in MISSING or cell in self.markers or self.is_number(cell) or self.is_dressed(cell))
+
+    def is_name(self, cell: str) -> bool:
+        """Whether it is text, and not such as ? or #DIV/0!, which stand for a number."""
+        return self.is_text(cell) and not _PLACEHOLDER.fullmatch(cell)
 
     def is_value(self, cell: str) -> bool:
         """Whether it is unlike a name."""

@@ -9,7 +9,7 @@ function textField(text) {
 }
 
 function memberField(level, member) {
-  if (member === null) return "";
+  if (member === null || member === "") return member === null ? "" : '""';
   return level.kind === "number" ? member : textField(memberText(level, member));
 }
 

@@ -8,6 +8,7 @@ export const compactText = (number) => compact.format(number);
 
 export function memberText(level, member) {
   if (member === null) return "NULL";
+  if (member === "") return "(empty)";
   if (level.grain === "quarter") return `${member.slice(0, 4)} Q${Math.ceil(Number(member.slice(5, 7)) / 3)}`;
   return level.grain ? member.slice(0, LETTERS_OF_GRAIN[level.grain]) : String(member);
 }
