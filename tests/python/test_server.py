@@ -1,5 +1,6 @@
 import http.client
 import json
+import signal
 import urllib.parse
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import orefold as of
-from processes import serving
+from processes import running, serving
 
 ARROW = "application/vnd.apache.arrow.stream"
 
@@ -120,6 +121,13 @@ def test_a_slow_query_is_cut_off(tmp_path):
         wide = f"SELECT {', '.join(['d0 / 7'] * 60)} FROM facts GROUP BY {', '.join(list(columns)[:8])}"
         assert asker(url)("POST", "/api/query", {"sql": wide})[0] == 504  # Writing the JSON counts too.
         assert asker(url)("GET", "/api/info")[0] == 200
+
+
+def test_ctrl_c_ends_it_quietly(folder):
+    with running("cube", "serve", folder, "--port", 0, "--json") as process:
+        assert asker(json.loads(process.stdout.readline())["url"])("GET", "/api/info")[0] == 200
+        process.send_signal(signal.SIGINT)
+        assert (*process.communicate(timeout=30), process.returncode) == ("", "", 0)
 
 
 def test_a_port_in_use_and_options_without_a_file(ask, folder, orefold):

@@ -120,11 +120,11 @@ def serve(
             else (orefold.Cube.open(folder, following.device), None)
         )
         terms = Terms([host, *(allow_host or [])], not listener.is_local, max_rows, timeout)
-        listener.serve(application(cube, folder.resolve().name, terms, follower.status if follower else lambda: None))
-        print(
-            json.dumps({"url": listener.url}) if running.as_json else f"Serving {folder} at {listener.url}", flush=True
-        )
-        if follower:
-            follower.run(stop)
-            running.note(in_words(follower.counts()))
-        stop.wait()
+        app = application(cube, folder.resolve().name, terms, follower.status if follower else lambda: None)
+        with listener.serving(app):
+            url = listener.url
+            print(json.dumps({"url": url}) if running.as_json else f"Serving {folder} at {url}", flush=True)
+            if follower:
+                follower.run(stop)
+                running.note(in_words(follower.counts()))
+            stop.wait()

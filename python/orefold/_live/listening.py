@@ -4,9 +4,13 @@ import ipaddress
 import logging
 import socket
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import flask
 import waitress
+import waitress.wasyncore
 
 from orefold._errors import InputError
 from orefold._live.server import MAX_REQUEST_BYTES
@@ -29,14 +33,24 @@ class Listener:
         self.is_local = ipaddress.ip_address(address).is_loopback
         self.url = f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
 
-    def serve(self, app: flask.Flask) -> None:
-        """In the background, until the process ends."""
+    @contextmanager
+    def serving(self, app: flask.Flask) -> Iterator[None]:
+        """In the background."""
+        channels: dict[int, Any] = {}
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every request that must wait.
         server = waitress.create_server(
             app,
+            map=channels,
             sockets=[self._socket],
             threads=_THREADS,
             max_request_body_size=2 * MAX_REQUEST_BYTES,  # Below this, the application gives its own message.
             channel_timeout=_IDLE_SECONDS,
         )
-        threading.Thread(target=server.run, daemon=True).start()
+        thread = threading.Thread(target=server.run, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            server.task_dispatcher.shutdown()
+            server.trigger.pull_trigger(lambda: waitress.wasyncore.close_all(channels))  # On its own thread.
+            thread.join()

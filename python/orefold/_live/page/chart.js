@@ -39,7 +39,7 @@ function stacked(row, series) {
 }
 
 function ticksOver(least, most) {
-  const rough = (most - least || 1) / 4;
+  const rough = (most - least || 1) / 6;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.floor(least / step);
