@@ -39,7 +39,7 @@ class Misses(NamedTuple):
             raise InputError(f"y has the shape {targets.shape}, but the predictions have {predicted.shape}.")
         is_kept = ~np.isnan(guesses[:, 0])
         weights = _weights_of(rows, is_kept)
-        origin = truth[weights.argmax()]  # So that a constant target has no spread at all.
+        origin = truth[weights.argmax()] if len(truth) else 0  # So that a constant target has no spread at all.
         mean = origin + weights @ (truth - origin) / (weights.sum() or 1)
         error = weights @ np.square(truth - np.nan_to_num(guesses))
         return cls(int(is_kept.sum()), weights.sum(), mean, weights @ np.square(truth - mean), error)

@@ -24,7 +24,7 @@ def in_appends(facts, seed, path=None, **options):
     return cube
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 40))])
 def test_random_tables(plain_device, tmp_path, seed):
     facts = random_facts(seed, [1, 30, 300, 1000, 5000][seed % 5])
     in_appends(facts, seed, tmp_path / "cube", rollups=[facts.names[:2], facts.names[1:], []], device=plain_device)

@@ -229,8 +229,14 @@ def test_a_fit_survives_the_loss_of_a_worker_with_the_same_bits(client):
     assert (model.inertia_, model.n_iter_) == (expected.inertia_, 12)
 
 
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("workers", [3, 2, 1], scope="module")
+@pytest.mark.parametrize(
+    ("workers", "name"),
+    [
+        pytest.param(workers, name, marks=() if number % 3 == workers % 3 else pytest.mark.slow)
+        for workers in (3, 2, 1)
+        for number, name in enumerate(CASES)
+    ],
+)
 def test_fewer_workers_give_what_one_process_does(client, workers, name):
     keep_workers(client, workers)
     assert_same(CASES[name](DaskShare(PARTITION_SIZES[workers])), in_one_process(name))

@@ -265,7 +265,7 @@ def write_large(path):
         ("rows.npy", "neighbors.fit(np.eye(3, 250)).kneighbors(path)"),
         ("rows.parquet", "kmeans.fit(path)"),
         ("rows.csv", "kmeans.fit(path)"),
-        ("wide.csv", "kmeans.fit(path)"),
+        pytest.param("wide.csv", "kmeans.fit(path)", marks=pytest.mark.slow),
         ("rows.arrows", "kmeans.fit({'x1': range(4)}).predict(pa.ipc.open_stream(pa.OSFile(path)))"),
     ],
 )

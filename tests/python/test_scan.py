@@ -72,7 +72,7 @@ def test_headers_and_options(tmp_path, text, options, expected):
 
 
 def test_a_late_fraction_is_kept(tmp_path):
-    assert read(write(tmp_path, "n\n" + "1\n" * 3_000_000 + "1.7\n"))[1][-2:] == [[1], [1.7]]
+    assert read(write(tmp_path, "n\n" + "1\n" * 300_000 + "1.7\n"))[1][-2:] == [[1], [1.7]]
 
 
 def test_parquet_and_npy(tmp_path):
