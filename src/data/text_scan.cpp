@@ -56,19 +56,29 @@ bool starts_like_a_code(std::string_view block, std::size_t at, char delimiter) 
   return (is_padded || block[at] == '+') && starts_field(block, at, delimiter);
 }
 
+/// Whether any of so many letters may start like a code. It has no branches, so that it is vectorised.
+bool has_suspect(const char* letters, Index count, char delimiter) {
+  const auto bit = [](bool value) { return static_cast<std::uint8_t>(value); };
+  std::uint8_t suspects = 0;
+  for (Index at = 0; at < count; ++at) {
+    const std::uint8_t follows_digit =
+        bit(static_cast<std::uint8_t>(letters[at - 2] - '0') < 10);  // As a time its date.
+    const std::uint8_t follows_blank = bit(letters[at - 1] == ' ') & (follows_digit ^ 1);
+    const std::uint8_t follows_mark =
+        bit(letters[at - 1] < ' ') | bit(letters[at - 1] == '"') | bit(letters[at - 1] == delimiter);
+    const std::uint8_t is_padded =
+        bit(letters[at] == '0') & bit(letters[at + 1] >= '0') & bit(letters[at + 1] != delimiter);
+    suspects |= (follows_blank | follows_mark) & (is_padded | bit(letters[at] == '+'));
+  }
+  return suspects != 0;
+}
+
 bool has_padded_field(std::string_view block, char delimiter) {
-  constexpr std::size_t stride = 64;
-  if (block.size() > 1 && starts_like_a_code(block, 0, delimiter)) return true;
-  for (std::size_t first = 1; first + 1 < block.size(); first += stride) {
-    const std::size_t count = std::min(stride, block.size() - 1 - first);
-    const char* letters = &block[first];
-    std::uint8_t suspects = 0;
-    for (Index at = 0; at < static_cast<Index>(count); ++at) {  // Without branches, so that it is vectorised.
-      const int follows_gap = int{letters[at - 1] <= '"'} | int{letters[at - 1] == delimiter};
-      const int is_padded = int{letters[at] == '0'} & int{letters[at + 1] >= '0'} & int{letters[at + 1] != delimiter};
-      suspects |= follows_gap & (is_padded | int{letters[at] == '+'});
-    }
-    for (std::size_t at = first; suspects != 0 && at < first + count; ++at) {
+  constexpr std::size_t stride = 256;
+  for (std::size_t first = 0; first + 1 < block.size(); first += stride) {
+    const std::size_t end = std::min(first + stride, block.size() - 1);
+    if (first > 0 && !has_suspect(&block[first], static_cast<Index>(end - first), delimiter)) continue;
+    for (std::size_t at = first; at < end; ++at) {
       if (starts_like_a_code(block, at, delimiter)) return true;
     }
   }

@@ -77,11 +77,7 @@ class Column:
 
     def guessed_from_sample(self, cells: Sequence[str]) -> pa.DataType:
         """Placeholders such as ? do not count, and so do not make text of a column that begins with many."""
-        telling = (
-            cells
-            if self.is_label
-            else [cell for cell in cells if self.spelling.is_name(cell) or not self.spelling.is_text(cell)]
-        )
+        telling = [cell for cell in cells if self.is_label or not self.spelling.is_placeholder(cell)]
         return self.guessed(pa.array(telling, pa.string()))
 
     def guessed(self, cells: pa.Array) -> pa.DataType:

@@ -39,9 +39,12 @@ class Spelling:
     def is_text(self, cell: str) -> bool:
         return not (cell in MISSING or cell in self.markers or self.is_number(cell) or self.is_dressed(cell))
 
+    def is_placeholder(self, cell: str) -> bool:
+        """Such as ? or #DIV/0!, which stand for a number."""
+        return bool(_PLACEHOLDER.fullmatch(cell))
+
     def is_name(self, cell: str) -> bool:
-        """Whether it is text, and not such as ? or #DIV/0!, which stand for a number."""
-        return self.is_text(cell) and not _PLACEHOLDER.fullmatch(cell)
+        return self.is_text(cell) and not self.is_placeholder(cell)
 
     def is_value(self, cell: str) -> bool:
         """Whether it is unlike a name."""
