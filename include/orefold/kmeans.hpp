@@ -17,7 +17,7 @@ enum class Seeding : std::uint8_t { plus_plus, random };
 struct Options {
   int clusters = 8;
   Seeding seeding = Seeding::plus_plus;
-  std::vector<double> start;  ///< Row-major centres in the data's units. If given, they replace seeding.
+  std::vector<double> start{};  ///< Row-major centres in the data's units. If given, they replace seeding.
   int restarts = 1;
   int max_iterations = 300;
   double tolerance = 1e-4;  ///< On the centres' summed squared shift, relative to the mean column variance.
