@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from orefold._config import current_settings
 from orefold._errors import InputError, as_input_errors
-from orefold._sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, require_columns
+from orefold._sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, read_through, require_columns
 from orefold._temporary import BatchFile
 
 MAX_CATEGORIES = 1_000_000
@@ -203,15 +203,13 @@ def read_table(source: Source, names: Sequence[str], categories: Categories) -> 
 
 def copy_columns(source: Source, names: Sequence[str]) -> BatchFile:
     """Whatever they hold, in one type for each."""
-    typing = Typing(labels=names)
-    while True:
-        stream = source._stream(names, typing)
-        kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in stream.types]
+
+    def copied(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> BatchFile:
+        kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
         copy = BatchFile()
-        try:
-            with as_input_errors():
-                for batch in _short_batches(stream):
-                    copy.append(batch.cast(pa.schema(zip(names, kinds, strict=True))))
-        except Retyped:
-            continue
+        with as_input_errors():
+            for batch in _short_batches(Stream(lambda: batches, schema.types, None)):
+                copy.append(batch.cast(pa.schema(zip(names, kinds, strict=True))))
         return copy
+
+    return read_through(source, names, Typing(labels=names), copied)

@@ -61,6 +61,11 @@ def changed_settings(**changes: Any) -> Iterator[None]:
         _settings.reset(token)
 
 
+def without_notes() -> AbstractContextManager[None]:
+    """For reading files again, when all has been said of them."""
+    return changed_settings(tell=lambda _text, _is_guess: None)
+
+
 def device_names(device: Any) -> str:
     """As the engine takes them."""
     names = device if isinstance(device, list | tuple) else [device]

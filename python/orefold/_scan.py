@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._arrow_files import ArrowFile
-from orefold._config import changed_settings
+from orefold._config import without_notes
 from orefold._errors import Error, InputError
 from orefold._names import as_list, matched, respelled
 from orefold._numpy_files import NumpyFile
@@ -263,7 +263,7 @@ class Scan(Source):
         """For a piece. It reads them."""
         stretches = [Stretch(Fraction(0), stretch.start) for stretch in self._stretches or ()]
         first = self.columns[:1]
-        with changed_settings(tell=lambda _text, _is_guess: None):
+        with without_notes():
             earlier = dataclasses.replace(self, _stretches=stretches)
             return read_through(earlier, first, Typing(labels=first), lambda _schema, rows: sum(map(len, rows)))
 

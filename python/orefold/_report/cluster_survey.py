@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold._categories import with_categories
-from orefold._config import changed_settings
+from orefold._config import without_notes
 from orefold._inputs import Rows
 from orefold._report.plots import Floats
 from orefold._scan import Scan
@@ -84,7 +84,7 @@ def survey(source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.
     chosen = np.sort(np.random.default_rng(0).choice(len(labels), size, replace=False))
     chosen = chosen[labels[chosen] >= 0]
     pieces, first = [], 0
-    with changed_settings(tell=lambda _text, _is_guess: None):  # The fit has said it all.
+    with without_notes():
         for batch in with_categories(source._with_all_columns(), names, categories)._stream(names, NUMBERS).batches():
             own = labels[first : first + len(batch)]
             picks = chosen[(chosen >= first) & (chosen < first + len(batch))] - first

@@ -38,7 +38,8 @@ export function pick(level, view, go) {
   };
   byId("picker-title").textContent = level.label;
   byId("members").replaceChildren();
-  Object.assign(search, { value: "", placeholder: PROMPTS[level.kind] ?? "", hidden: !PROMPTS[level.kind], oninput: list });
+  const placeholder = PROMPTS[level.kind] ?? "";
+  Object.assign(search, { value: "", placeholder, hidden: !placeholder, oninput: list });
   byId("apply").onclick = finish(false);
   byId("exclude").onclick = finish(true);
   byId("cancel").onclick = () => byId("picker").close();

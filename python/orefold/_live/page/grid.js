@@ -30,12 +30,13 @@ export function grid({ view, rows, columns, at }, drills) {
 
   const line = (first, row) => element("tr", {}, first, ...[...columns, TOTAL].map((column) => cell(row, column)));
   const corner = view.columns ? `${view.rows.label} \\ ${view.columns.label}` : view.rows.label;
+  const last = view.columns ? "Total" : view.measure.label;
   const top = element(
     "tr",
     {},
     element("th", { scope: "col", className: "text" }, corner),
     ...columns.map((column) => heading(view.columns, column, "col", drills.columns)),
-    element("th", { scope: "col", className: view.columns ? "total" : "" }, view.columns ? "Total" : view.measure.label),
+    element("th", { scope: "col", className: view.columns ? "total" : "" }, last),
   );
   return element(
     "table",

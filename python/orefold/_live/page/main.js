@@ -31,7 +31,9 @@ function fill(id, first, choices, chosen, onPick) {
 
 function showControls() {
   const { rows, columns, measure } = view;
-  fill("rows", null, schema.levels, rows, (level) => go({ ...view, rows: level, columns: level === columns ? rows : columns }));
+  fill("rows", null, schema.levels, rows, (level) => {
+    go({ ...view, rows: level, columns: level === columns ? rows : columns });
+  });
   const others = schema.levels.filter((level) => level !== rows);
   fill("columns", "none", others, columns, (level) => go({ ...view, columns: level }));
   fill("measure", null, schema.measures, measure, (chosen) => go({ ...view, measure: chosen }));
@@ -54,7 +56,8 @@ function showChart() {
   byId("chart-card").hidden = !measure.isNumber || pivot.rows.length === 0;
   if (byId("chart-card").hidden) return;
   const { picture, legend } = chart(pivot, byId("chart").clientWidth, drillOf("rows"));
-  byId("chart-title").textContent = `${measure.label} by ${rows.label}${legend.length > 0 ? ` and ${columns.label}` : ""}`;
+  const parts = legend.length > 0 ? ` and ${columns.label}` : "";
+  byId("chart-title").textContent = `${measure.label} by ${rows.label}${parts}`;
   byId("chart").replaceChildren(picture);
   byId("legend").replaceChildren(...legend);
 }
@@ -65,7 +68,8 @@ function showPivot() {
   byId("grid").replaceChildren(grid(pivot, drills));
   if (focused) byId(focused)?.focus({ preventScroll: true });
   byId("hint").style.visibility = drills.rows || drills.columns ? "" : "hidden";
-  const cuts = pivot.cuts.map(({ level, values }) => `${values.length} ${level.grain ? "latest" : "largest"} of ${level.label}`);
+  const inWords = ({ level, values }) => `${values.length} ${level.grain ? "latest" : "largest"} of ${level.label}`;
+  const cuts = pivot.cuts.map(inWords);
   byId("cut").hidden = cuts.length === 0;
   byId("cut").textContent = `These are the ${cuts.join(" and the ")}. The totals and the download cover all.`;
   byId("sql").textContent = pivot.sql;
@@ -77,7 +81,8 @@ function showInfo() {
   byId("name").textContent = info.name;
   byId("size").textContent = `${info.rows.toLocaleString("en")} rows in ${info.cells.toLocaleString("en")} cells`;
   const bad = info.following?.bad_lines;
-  byId("bad-lines").textContent = bad ? `${bad.toLocaleString("en")} bad ${bad === 1 ? "line" : "lines"} set aside` : "";
+  const noun = bad === 1 ? "line" : "lines";
+  byId("bad-lines").textContent = bad ? `${bad.toLocaleString("en")} bad ${noun} set aside` : "";
   byId("state").className = "faint";
   byId("state").textContent = info.following ? `Following ${info.following.file}` : "Live";
 }
@@ -101,7 +106,9 @@ async function navigate() {
   return refresh();
 }
 
-const outlineOf = ({ dimensions, measures }) => JSON.stringify([dimensions.map((one) => [one.name, one.type, one.grain]), measures]);
+function outlineOf({ dimensions, measures }) {
+  return JSON.stringify([dimensions.map((one) => [one.name, one.type, one.grain]), measures]);
+}
 
 /** The cube is asked again only when it has changed, and not before the last answer has come. */
 async function poll(shown) {
@@ -126,7 +133,9 @@ async function poll(shown) {
 
 addEventListener("hashchange", navigate);
 addEventListener("resize", () => pivot && showChart());
-addEventListener("pointerdown", (event) => (isPressing = event.button === 0 && Boolean(event.target.closest("th, .drills"))));
+addEventListener("pointerdown", (event) => {
+  isPressing = event.button === 0 && Boolean(event.target.closest("th, .drills"));
+});
 for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => (isPressing = false));
 byId("swap").onclick = () => go({ ...view, rows: view.columns, columns: view.rows });
 byId("download").onclick = () => fetchPivot(view, ALL).then((whole) => download(info.name, whole), showError);

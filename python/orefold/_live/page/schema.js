@@ -48,7 +48,9 @@ export class Schema {
   }
 
   recount(info) {
-    for (const level of this.levels) level.members = info.dimensions.find((one) => one.name === level.dimension).members;
+    for (const level of this.levels) {
+      level.members = info.dimensions.find((one) => one.name === level.dimension).members;
+    }
   }
 
   level(id) {
@@ -63,7 +65,8 @@ export class Schema {
   below(level, view) {
     const other = level === view.rows ? view.columns : view.rows;
     const usable = this.levels.filter((one) => one !== other && !SKIPPED_IN_DRILLING.includes(one.grain));
-    const isFiner = (one) => one.dimension === level.dimension && GRAINS.indexOf(one.grain) > GRAINS.indexOf(level.grain);
+    const fineness = (one) => GRAINS.indexOf(one.grain);
+    const isFiner = (one) => one.dimension === level.dimension && fineness(one) > fineness(level);
     const pinned = view.filters.filter((filter) => !filter.excludes && filter.values.length === 1);
     const inPlay = [level, other, ...pinned.map((filter) => filter.level)].map((one) => one?.dimension);
     return usable.find(isFiner) ?? usable.find((one) => !inPlay.includes(one.dimension)) ?? null;

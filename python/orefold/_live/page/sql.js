@@ -38,7 +38,7 @@ export function leadersQuery(level, measure, filters, count, search = "") {
   return clauses(select, where(conditions), `GROUP BY 1 ORDER BY ${order} LIMIT ${count}`);
 }
 
-/** The cells and all totals at once, so that they agree while rows arrive. `shown` are filters that spare the totals. */
+/** The cells and all totals at once, so that they agree while rows arrive. The `shown` filters spare totals. */
 export function pivotQuery({ rows, columns, measure, filters }, shown) {
   const levels = [rows, columns].filter(Boolean);
   const keys = levels.map((level) => level.sql).join(", ");

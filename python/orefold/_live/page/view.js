@@ -20,7 +20,8 @@ export function viewAt(address, schema) {
     const filters = plain.filters.map((filter) => ({ ...filter, level: schema.level(filter.level) }));
     const [rows, columns] = [schema.level(plain.rows), schema.level(plain.columns)];
     const isValid = rows && filters.every(({ level, values }) => level && values.length > 0 && values.every(isMember));
-    return isValid ? { rows, columns: columns === rows ? null : columns, measure: schema.measure(plain.measure), filters } : null;
+    if (!isValid) return null;
+    return { rows, columns: columns === rows ? null : columns, measure: schema.measure(plain.measure), filters };
   } catch {
     return null;
   }
