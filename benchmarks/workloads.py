@@ -1,9 +1,11 @@
 """Seeded inputs."""
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from orefold._loans import applicants
@@ -59,3 +61,17 @@ def cdn_log(rows: int, seed: int = 0) -> dict[str, NDArray[np.integer]]:
         shares = np.cumsum(np.arange(1, members + 1) ** -1.1)
         log[name] = np.searchsorted(shares[:-1] / shares[-1], random.random(rows)).astype(np.int32)
     return {**log, "bytes": random.integers(100, 10**7, rows)}
+
+
+def traffic(folder: Path) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """NSL-KDD's 38 numeric columns, which are very skewed and have many equal rows, and its labels as codes."""
+    path = folder / "kdd/KDDTrain+_20Percent.txt.gz"
+    labels = np.loadtxt(path, str, delimiter=",", usecols=41)
+    return np.loadtxt(path, delimiter=",", usecols=[0, *range(4, 41)]), np.unique(labels, return_inverse=True)[1]
+
+
+def flights(folder: Path) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Six columns of whole numbers with long tails, and each flight's origin as a code."""
+    table = pyarrow.csv.read_csv(folder / "cubes/flights.csv.gz").drop_null()
+    columns = [table[name] for name in ("month", "dep_time", "dep_delay", "arr_delay", "air_time", "distance")]
+    return np.column_stack(columns).astype(np.float64), np.unique(table["origin"], return_inverse=True)[1]

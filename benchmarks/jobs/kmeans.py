@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import orefold as of
 from benchmarks import machine
 from benchmarks.harness import JOBS, Run, show, show_target
-from benchmarks.workloads import OFFSET, UNDECIDED, blobs, undecided_rows
+from benchmarks.workloads import OFFSET, UNDECIDED, blobs, traffic, undecided_rows
 
 ITERATIONS = 20
 CHECKED_ROWS = 50_000
@@ -229,12 +229,12 @@ def default_fits(kind: Any, rows: NDArray[Any], clusters: int) -> tuple[float, f
 def seeding(run: Run) -> None:
     from sklearn.preprocessing import scale
 
-    traffic = np.loadtxt(run.data / "kdd/KDDTrain+_20Percent.txt.gz", delimiter=",", usecols=[0, *range(4, 41)])
+    connections, _ = traffic(run.data)
     sets = {
         "s1": (np.loadtxt(run.data / "clustering/s1.data.gz"), 15),
         "a3": (np.loadtxt(run.data / "clustering/a3.data.gz"), 50),
-        "NSL-KDD": (traffic, 23),
-        "NSL-KDD, standardised": (scale(traffic), 23),
+        "NSL-KDD": (connections, 23),
+        "NSL-KDD, standardised": (scale(connections), 23),
     }
     for name, (rows, clusters) in sets.items():
         inertia, seconds = default_fits(functools.partial(of.KMeans, device="cpu"), rows, clusters)
