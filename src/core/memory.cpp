@@ -1,5 +1,6 @@
 #include "core/memory.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -31,6 +32,12 @@ void Buffer::Release::operator()(void* memory) const noexcept {
   } else {
     gpu::release(place, memory);
   }
+}
+
+void return_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 Reservation Budget::take(Index bytes) {

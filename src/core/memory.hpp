@@ -90,4 +90,7 @@ class Budget {
   std::shared_ptr<std::atomic<Index>> used_ = std::make_shared<std::atomic<Index>>(0);
 };
 
+/// The C library keeps freed memory for later. After work that is large and rare, this gives it back to the system.
+void return_free_memory();
+
 }  // namespace orefold

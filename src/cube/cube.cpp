@@ -59,7 +59,10 @@ void commit_merged(Store::Writer& writer, keyed::Workspace& workspace, const cub
                    const std::vector<SharedSegment>& segments, const Bookmarks& bookmarks) {
   std::vector<SharedSegment> merged = segments;
   try {
-    if (merge_full_tiers(workspace, schema, merged)) return writer.commit(workspace, schema, merged, bookmarks);
+    if (merge_full_tiers(workspace, schema, merged)) {
+      writer.commit(workspace, schema, std::exchange(merged, {}), bookmarks);
+      return return_free_memory();
+    }
   } catch (const LimitError&) {
     merged.clear();
   } catch (const StorageError&) {

@@ -370,7 +370,8 @@ SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::
 
   const auto readable = std::make_shared<const InputFile>(path);
   for (const auto& [piece, codes, offset, checksum] : layout.placed) {
-    if (piece->blob->is_in_a_file())
+    // The host keeps only the cells that a query asks for, so that a cube that is appended to does not grow in memory.
+    if (piece->blob->best_place() == host)
       piece->blob = blob_in(readable, offset, piece->blob->bytes(), checksum, *piece, codes);
   }
   return written;

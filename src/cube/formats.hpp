@@ -24,7 +24,7 @@ Manifest parse_manifest(std::span<const std::byte> bytes);
 /// Cells are read and checked when they are first used, or at once in a small file.
 SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id);
 
-/// Returns the same segment, with the cells that were in temporary files now read from this one.
+/// Returns the same segment, with its cells now read from this file, except those that a GPU holds.
 SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment);
 
 /// A segment as a message, which has no id.
