@@ -6,7 +6,7 @@ project(orefold VERSION ${version} LANGUAGES CXX)
 set(OREFOLD_CUDA AUTO CACHE STRING "Build the GPU code: ON, OFF, or AUTO for whenever nvcc is found")
 set(OREFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 option(OREFOLD_TESTS "Build the C++ tests, and offer the benchmarks' target" OFF)
-option(OREFOLD_JOIN_SOURCES "Compile source files in batches: faster from cold, slower after an edit" $ENV{OREFOLD_JOIN_SOURCES})
+option(OREFOLD_JOIN_SOURCES "Compile source files in batches: faster from cold, slower after an edit" ON)
 option(OREFOLD_WERROR "Treat warnings as errors" OFF)
 
 # Without this, CMake's default is an unoptimised build.

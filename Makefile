@@ -32,7 +32,7 @@ lint: install $(VENV)/.lint
 	cp build/python/python/bindings/_core.pyi python/orefold/
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
-	$(BIN)/cmake --preset tidy -DOREFOLD_JOIN_SOURCES=ON > /dev/null
+	$(BIN)/cmake --preset tidy > /dev/null
 	$(BIN)/python .ci/tidy.py build/tidy build/python
 
 format: $(VENV)/.lint

@@ -14,7 +14,7 @@ import orefold as of
 from benchmarks.harness import Run
 from benchmarks.jobs import clusters
 from benchmarks.workloads import cdn_log, labelled_blobs, loans
-from orefold._basket_model import BasketModel
+from orefold._generators.baskets import BasketModel
 
 WORLD = MPI.COMM_WORLD
 

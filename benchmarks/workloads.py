@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from orefold._loans import applicants
+from orefold._generators.loans import applicants
 
 OFFSET = 100  # Added to every value, it shows which libraries rely on the data being centred.
 UNDECIDED = ("identical rows", "duplicates", "one huge column", "far-apart clusters")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import orefold as of
 from benchmarks import machine
 from benchmarks.harness import JOBS, Run, show, show_target
-from orefold._basket_model import BasketModel
+from orefold._generators.baskets import BasketModel
 
 FILES = {"chess": 1500, "mushroom": 600, "retail": 9, "T10I4D100K": 10}
 MANY_BASKETS = 10_000_000

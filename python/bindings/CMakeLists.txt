@@ -1,9 +1,8 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
-  archive.cpp arrays.cpp bayes.cpp classes.cpp cube.cpp features.cpp itemsets.cpp job.cpp kmeans.cpp latent.cpp
-  lists.cpp mixture.cpp mlp.cpp module.cpp neighbors.cpp ranks.cpp servers.cpp sources.cpp text.cpp tree.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 # The one binding with a loop over values. The others are compiled for size.
 set_source_files_properties(lists.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(_core PRIVATE orefold orefold_flags)

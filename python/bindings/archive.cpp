@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include "arrays.hpp"
+#include "core/checksum.hpp"
 #include "messages.hpp"
 
 namespace orefold::python {
@@ -29,6 +30,9 @@ std::map<std::string, nb::object> read_archive(const nb::bytes& bytes) {
 }  // namespace
 
 void bind_archive(nb::module_& module) {
+  module.def("fingerprint", [](const nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>& bytes) {
+    return fingerprint(std::as_bytes(std::span(bytes.data(), bytes.size())));
+  });
   module.def("write_archive", write_archive, nb::sig("def write_archive(arrays: dict[str, typing.Any], /) -> bytes"));
   module.def("read_archive", read_archive, nb::sig("def read_archive(data: bytes, /) -> dict[str, typing.Any]"));
 }

@@ -105,11 +105,14 @@ nb::object to_python(Buffer buffer, Scalar type, const std::vector<Index>& shape
 }
 
 nb::object to_python(Mapping mapping, Scalar type) {
-  void* data = mapping.data();
-  const auto count = static_cast<std::size_t>(mapping.size() / size_of(type));
-  const nb::capsule owner(new Mapping(std::move(mapping)),
-                          [](void* owned) noexcept { delete static_cast<Mapping*>(owned); });
-  return nb::ndarray<nb::numpy>(data, 1, &count, owner, nullptr, dtype_of(type)).cast();
+  const nb::object bytes = nb::module_::import_("numpy").attr("asarray")(nb::cast(std::move(mapping)));
+  return bytes.attr("view")(copy_to_python(nullptr, type, {0}).attr("dtype"));
+}
+
+nb::object move_to_python(std::vector<double> values) {
+  auto* moved = new std::vector(std::move(values));
+  const nb::capsule owner(moved, [](void* owned) noexcept { delete static_cast<std::vector<double>*>(owned); });
+  return nb::ndarray<nb::numpy, double>(moved->data(), {moved->size()}, owner).cast();
 }
 
 nb::object copy_to_python(const void* data, Scalar type, const std::vector<Index>& shape) {
@@ -121,6 +124,16 @@ nb::object copy_to_python(const void* data, Scalar type, const std::vector<Index
 }
 
 void bind_arrays(nb::module_& module) {
+  nb::class_<Mapping>(module, "MappedResult")
+      .def("page_out", [](const Mapping& self) { page_out(self.data(), self.data() + self.size()); })
+      .def_prop_ro("__array_interface__", [](const Mapping& self) {
+        nb::dict interface;
+        interface["version"] = 3;
+        interface["typestr"] = "|u1";
+        interface["shape"] = nb::make_tuple(self.size());
+        interface["data"] = nb::make_tuple(reinterpret_cast<std::uintptr_t>(self.data()), false);
+        return interface;
+      });
   module.def("to_host", to_host, nb::sig("def to_host(array: typing.Any, /) -> typing.Any"));
 }
 

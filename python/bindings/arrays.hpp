@@ -30,7 +30,7 @@ std::vector<double> values_of(const Doubles& array);
 /// A NumPy array for a buffer on the host, and a DLPack exporter for one on a GPU.
 nb::object to_python(Buffer buffer, Scalar type, const std::vector<Index>& shape);
 
-/// A one-dimensional NumPy array.
+/// A one-dimensional NumPy array, whose last base is the mapping.
 nb::object to_python(Mapping mapping, Scalar type);
 
 /// Copies host memory into a new NumPy array.
@@ -40,6 +40,9 @@ template <class T>
 nb::object to_python(const std::vector<T>& values) {
   return copy_to_python(values.data(), orefold::scalar_of<T>(), {std::ssize(values)});
 }
+
+/// The array takes the vector's memory.
+nb::object move_to_python(std::vector<double> values);
 
 void bind_arrays(nb::module_& module);
 void bind_archive(nb::module_& module);

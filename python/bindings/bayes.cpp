@@ -35,17 +35,25 @@ std::tuple<bayes::Estimate, nb::any> fit_bayes(const Job& job, const bayes::Opti
   return {std::move(estimate), any(to_python(terms))};
 }
 
-nb::any count_by_class(const Job& job, Index classes) {
+/// `earlier` holds the totals of the rows that came before, if there were any. It returns the totals of all, and the
+/// model's two lists.
+std::tuple<nb::any, nb::any, nb::any> fit_counts(const Job& job, const bayes::CountOptions& options,
+                                                 const Doubles& earlier) {
   OpenJob open(job, bayes::workload);
   std::vector<double> totals;
+  bayes::CountModel model;
   {
     const nb::gil_scoped_release released;
-    totals = bayes::count_rows(open.data(), classes);
+    totals = bayes::count_rows(open.data(), options.classes);
+    if (earlier.size() != 0 && earlier.size() != totals.size()) {
+      throw InputError("The model's counts do not fit its classes and columns.");
+    }
+    std::transform(earlier.data(), earlier.data() + earlier.size(), totals.begin(), totals.begin(), std::plus{});
+    model = bayes::estimate_from_counts(open.data().context(), totals, options);
   }
-  return any(to_python(totals));
+  return {any(move_to_python(std::move(totals))), any(to_python(model.log_priors)),
+          any(move_to_python(std::move(model.log_probabilities)))};
 }
-
-}  // namespace
 
 void bind_bayes(nb::module_& module) {
   using namespace bayes;
@@ -72,10 +80,10 @@ void bind_bayes(nb::module_& module) {
   def_array(model, "log_probabilities", &CountModel::log_probabilities);
 
   module.def("bayes_fit", fit_bayes);
-  module.def("bayes_count", count_by_class);
-  module.def("bayes_from_counts", [](const Doubles& totals, const CountOptions& chosen) {
-    return estimate_from_counts({totals.data(), totals.size()}, chosen);
-  });
+  module.def("bayes_fit_counts", fit_counts);
 }
 
+const Algorithm bayes_binding(bind_bayes);
+
+}  // namespace
 }  // namespace orefold::python

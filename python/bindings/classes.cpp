@@ -10,7 +10,7 @@ namespace orefold::python {
 namespace {
 
 nb::any answers(const Predictor& predictor, const Job& job, Answer answer) {
-  const Densities& model = predictor.densities;
+  const Densities& model = *predictor.densities;
   OpenJob open(job, workload_of(model));
   std::optional<Index> width;
   if (answer > Answer::log_likelihood) width = answer == Answer::filled_row ? model.columns : model.classes;
@@ -19,13 +19,11 @@ nb::any answers(const Predictor& predictor, const Job& job, Answer answer) {
 }
 
 Likelihood likelihood(const Predictor& predictor, const Job& job) {
-  OpenJob open(job, workload_of(predictor.densities));
+  OpenJob open(job, workload_of(*predictor.densities));
   const nb::gil_scoped_release released;
   predictor.prepare(open.data());
   return likelihood_of(open.data(), predictor.densities);
 }
-
-}  // namespace
 
 void bind_classes(nb::module_& module) {
   nb::enum_<Answer>(module, "Answer")
@@ -56,4 +54,7 @@ void bind_classes(nb::module_& module) {
   module.attr("MAX_CLASSES") = max_classes;
 }
 
+const Algorithm classes_binding(bind_classes);
+
+}  // namespace
 }  // namespace orefold::python

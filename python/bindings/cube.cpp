@@ -228,8 +228,6 @@ void bind_changes(nb::class_<Cube>& type) {
       .def("compact", [](Cube& self, const Settings& settings) { self.compact(settings.config()); }, Released());
 }
 
-}  // namespace
-
 void bind_cube(nb::module_& module) {
   using namespace nb::literals;
   using Released = nb::call_guard<nb::gil_scoped_release>;
@@ -267,4 +265,7 @@ void bind_cube(nb::module_& module) {
   });
 }
 
+const Algorithm cube_binding(bind_cube);
+
+}  // namespace
 }  // namespace orefold::python

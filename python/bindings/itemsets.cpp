@@ -98,8 +98,6 @@ void bind_options(nb::module_& module) {
       .def("check", [](const itemsets::RuleOptions& self) { itemsets::check(self); });
 }
 
-}  // namespace
-
 void bind_itemsets(nb::module_& module) {
   using namespace nb::literals;
   bind_options(module);
@@ -124,4 +122,7 @@ void bind_itemsets(nb::module_& module) {
            "scatter_seed"_a.none(), "link"_a.none());
 }
 
+const Algorithm itemsets_binding(bind_itemsets);
+
+}  // namespace
 }  // namespace orefold::python

@@ -74,22 +74,24 @@ class OpenJob {
   std::unique_ptr<Dataset> data_;
 };
 
+/// Defining one adds an algorithm's functions to the module, after all of those below.
+struct Algorithm {
+  using Bind = void (*)(nb::module_& module);
+
+  explicit Algorithm(Bind bind) { all().push_back(bind); }
+
+  static std::vector<Bind>& all() {
+    static std::vector<Bind> binds;
+    return binds;
+  }
+};
+
 void bind_text(nb::module_& module);
 void bind_ranks(nb::module_& module);
 void bind_link(nb::module_& module);
 void bind_servers(nb::module_& module);
 void bind_job(nb::module_& module);
 void bind_features(nb::module_& module);
-void bind_kmeans(nb::module_& module);
-void bind_classes(nb::module_& module);
-void bind_mixture(nb::module_& module);
-void bind_latent(nb::module_& module);
-void bind_bayes(nb::module_& module);
-void bind_neighbors(nb::module_& module);
-void bind_tree(nb::module_& module);
-void bind_mlp(nb::module_& module);
 void bind_lists(nb::module_& module);
-void bind_itemsets(nb::module_& module);
-void bind_cube(nb::module_& module);
 
 }  // namespace orefold::python

@@ -85,8 +85,6 @@ double total_inertia(const Job& job, const Model& model) {
   return kmeans::inertia(open.data(), model);
 }
 
-}  // namespace
-
 void bind_kmeans(nb::module_& module) {
   bind_values(module);
   module.attr("MAX_CLUSTERS") = kmeans::max_clusters;
@@ -97,4 +95,7 @@ void bind_kmeans(nb::module_& module) {
   module.def("kmeans_inertia", total_inertia);
 }
 
+const Algorithm kmeans_binding(bind_kmeans);
+
+}  // namespace
 }  // namespace orefold::python

@@ -3,6 +3,7 @@
 #include "values.hpp"
 
 namespace orefold::python {
+namespace {
 
 void bind_latent(nb::module_& module) {
   using latent::Fit;
@@ -30,4 +31,7 @@ void bind_latent(nb::module_& module) {
   });
 }
 
+const Algorithm latent_binding(bind_latent);
+
+}  // namespace
 }  // namespace orefold::python

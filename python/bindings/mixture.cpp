@@ -54,8 +54,6 @@ std::tuple<mixture::Fit, nb::any> fit_mixture(const Job& job, const mixture::Opt
   return {std::move(fit), any(to_python(precisions))};
 }
 
-}  // namespace
-
 void bind_mixture(nb::module_& module) {
   using mixture::Fit;
   using mixture::Model;
@@ -79,4 +77,7 @@ void bind_mixture(nb::module_& module) {
   module.def("mixture_fit", fit_mixture);
 }
 
+const Algorithm mixture_binding(bind_mixture);
+
+}  // namespace
 }  // namespace orefold::python

@@ -81,8 +81,6 @@ void bind_network_choices(nb::module_& module) {
       .def_rw("validation_fraction", &mlp::Options::validation_fraction);
 }
 
-}  // namespace
-
 void bind_mlp(nb::module_& module) {
   using namespace nb::literals;
   using mlp::Design;
@@ -122,4 +120,7 @@ void bind_mlp(nb::module_& module) {
   def_array(model, "parameters", &Model::parameters);
 }
 
+const Algorithm mlp_binding(bind_mlp);
+
+}  // namespace
 }  // namespace orefold::python

@@ -59,15 +59,6 @@ NB_MODULE(_core, module) {
   bind_job(module);
   bind_servers(module);
   bind_features(module);
-  bind_kmeans(module);
-  bind_classes(module);
-  bind_mixture(module);
-  bind_latent(module);
-  bind_bayes(module);
-  bind_neighbors(module);
-  bind_tree(module);
-  bind_mlp(module);
   bind_lists(module);
-  bind_itemsets(module);
-  bind_cube(module);
+  for (const Algorithm::Bind bind : Algorithm::all()) bind(module);
 }

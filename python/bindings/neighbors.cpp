@@ -100,8 +100,6 @@ std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& re
           any(has_integers ? integers.take(rows.rows) : nb::none())};
 }
 
-}  // namespace
-
 void bind_neighbors(nb::module_& module) {
   using namespace nb::literals;
   nb::enum_<neighbors::Answer>(module, "NeighborAnswer")
@@ -129,4 +127,7 @@ void bind_neighbors(nb::module_& module) {
              "known"_a.none(), "first_row"_a);
 }
 
+const Algorithm neighbors_binding(bind_neighbors);
+
+}  // namespace
 }  // namespace orefold::python

@@ -23,17 +23,16 @@ std::pair<nb::any, nb::any> pruning_path(const Job& job, const tree::Options& op
   return {any(to_python(path.alphas)), any(to_python(path.impurities))};
 }
 
-nb::any tree_answers(const tree::Model& model, const Job& job, tree::Answer answer) {
+nb::any tree_answers(const tree::Predictor& predictor, const Job& job) {
   OpenJob open(job, tree::answer_workload);
-  const auto compute = [&](Sink& sink) { tree::answer_rows(open.data(), model, answer, sink); };
-  if (answer == tree::Answer::probabilities) return any(open.collect(Scalar::float64, model.classes, compute, true));
-  return any(open.collect(Scalar::int32, std::nullopt, compute, true));
+  const auto compute = [&](Sink& sink) { predictor.answer_rows(open.data(), sink); };
+  return any(open.collect(predictor.width() ? Scalar::float64 : Scalar::int32, predictor.width(), compute, true));
 }
 
 void bind_tree_model(nb::module_& module) {
   using tree::Model;
   nb::class_<Model> model(module, "TreeModel");
-  model.def(nb::init<>()).def_rw("classes", &Model::classes).def("check", tree::check).def("answers", tree_answers);
+  model.def(nb::init<>()).def_rw("classes", &Model::classes).def("check", tree::check);
   model.def("parents", [](const Model& self) { return any(to_python(tree::parents_of(self))); });
   model.def("depths", [](const Model& self) { return any(to_python(tree::depths_of(self))); });
   model.def("importances", [](const Model& self) { return any(to_python(tree::importances_of(self))); });
@@ -50,8 +49,6 @@ void bind_tree_model(nb::module_& module) {
   def_array(model, "weights", &Model::weights);
   def_array(model, "impurities", &Model::impurities);
 }
-
-}  // namespace
 
 void bind_tree(nb::module_& module) {
   using tree::Options;
@@ -85,9 +82,15 @@ void bind_tree(nb::module_& module) {
   def_array(options, "class_weights", &Options::class_weights);
 
   bind_tree_model(module);
+  nb::class_<tree::Predictor>(module, "TreePredictor")
+      .def(nb::init<const tree::Model&, tree::Answer>())
+      .def("answers", tree_answers);
   module.attr("MAX_BINS") = tree::max_bins;
   module.def("grow_tree", grow_tree);
   module.def("tree_pruning_path", pruning_path);
 }
 
+const Algorithm tree_binding(bind_tree);
+
+}  // namespace
 }  // namespace orefold::python

@@ -9,18 +9,18 @@ from orefold._info import VERSION as __version__
 from orefold._info import info
 
 if TYPE_CHECKING:
-    from orefold._baskets import baskets
-    from orefold._bayes import GaussianNB, MultinomialNB, NaiveBayes
-    from orefold._cube import Cube
-    from orefold._itemsets import association_rules, frequent_itemsets
-    from orefold._kmeans import KMeans
-    from orefold._latent import LatentClasses
-    from orefold._mixture import GaussianMixture
-    from orefold._mlp import MLPClassifier, MLPRegressor
-    from orefold._model_file import load
-    from orefold._neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-    from orefold._scan import scan
-    from orefold._tree import DecisionTreeClassifier
+    from orefold._baskets.itemsets import association_rules, frequent_itemsets
+    from orefold._baskets.reading import baskets
+    from orefold._cube.cube import Cube
+    from orefold._data.scan import scan
+    from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
+    from orefold._estimators.kmeans import KMeans
+    from orefold._estimators.latent import LatentClasses
+    from orefold._estimators.mixture import GaussianMixture
+    from orefold._estimators.mlp import MLPClassifier, MLPRegressor
+    from orefold._estimators.model_file import load
+    from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+    from orefold._estimators.tree import DecisionTreeClassifier
 
 __all__ = [
     "Cube",
@@ -51,24 +51,24 @@ __all__ = [
 
 # scikit-learn and pyarrow take a second to import, which `orefold --help` should not wait for.
 _LAZY_MODULES = {
-    "Cube": "_cube",
-    "DecisionTreeClassifier": "_tree",
-    "GaussianMixture": "_mixture",
-    "GaussianNB": "_bayes",
-    "KMeans": "_kmeans",
-    "KNeighborsClassifier": "_neighbors",
-    "KNeighborsRegressor": "_neighbors",
-    "LatentClasses": "_latent",
-    "MLPClassifier": "_mlp",
-    "MLPRegressor": "_mlp",
-    "MultinomialNB": "_bayes",
-    "NaiveBayes": "_bayes",
-    "NearestNeighbors": "_neighbors",
-    "association_rules": "_itemsets",
-    "baskets": "_baskets",
-    "frequent_itemsets": "_itemsets",
-    "load": "_model_file",
-    "scan": "_scan",
+    "Cube": "_cube.cube",
+    "DecisionTreeClassifier": "_estimators.tree",
+    "GaussianMixture": "_estimators.mixture",
+    "GaussianNB": "_estimators.bayes",
+    "KMeans": "_estimators.kmeans",
+    "KNeighborsClassifier": "_estimators.neighbors",
+    "KNeighborsRegressor": "_estimators.neighbors",
+    "LatentClasses": "_estimators.latent",
+    "MLPClassifier": "_estimators.mlp",
+    "MLPRegressor": "_estimators.mlp",
+    "MultinomialNB": "_estimators.bayes",
+    "NaiveBayes": "_estimators.bayes",
+    "NearestNeighbors": "_estimators.neighbors",
+    "association_rules": "_baskets.itemsets",
+    "baskets": "_baskets.reading",
+    "frequent_itemsets": "_baskets.itemsets",
+    "load": "_estimators.model_file",
+    "scan": "_data.scan",
 }
 
 

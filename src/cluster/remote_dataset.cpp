@@ -1,7 +1,5 @@
 #include "cluster/remote_dataset.hpp"
 
-#include "mining/catalogue.hpp"
-
 namespace orefold::cluster {
 namespace {
 
@@ -84,12 +82,12 @@ Bytes Server::reply_to(const Archive& request) {
     encoding_ = encoding;
   }
   if (request.arrays().contains("rows")) return shards_->gather_own(request.get<std::vector<Index>>("rows"));
-  return shards_->run(parse_pass(request.get_bytes("pass")), nullptr).to_bytes();
+  return shards_->run(Pass::parse(request.get_bytes("pass")), nullptr).to_bytes();
 }
 
 Bytes merge(Context& context, std::span<const std::byte> request, std::span<const Bytes> replies) {
   const Archive archive = Archive::parse(request);
-  return total_of(context, parse_pass(archive.get_bytes("pass")), archive.get<Index>("columns"), replies).to_bytes();
+  return total_of(context, Pass::parse(archive.get_bytes("pass")), archive.get<Index>("columns"), replies).to_bytes();
 }
 
 }  // namespace orefold::cluster

@@ -34,4 +34,23 @@ std::uint32_t crc32(std::span<const std::byte> bytes) {
   return ~state;
 }
 
+std::uint64_t fingerprint(std::span<const std::byte> bytes) {
+  // Each step is one-to-one, so a change to any one word changes the result.
+  const auto mixed = [](std::uint64_t state, std::uint64_t word) {
+    const std::uint64_t product = (state ^ word) * 0x9E3779B97F4A7C15ULL;
+    return (product ^ (product >> 32)) * 0xD6E8FEB86659FD93ULL;
+  };
+  std::array<std::uint64_t, 8> lanes{bytes.size()};
+  for (; bytes.size() >= sizeof lanes; bytes = bytes.subspan(sizeof lanes)) {
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, bytes.data() + lane * sizeof word, sizeof word);
+      lanes[lane] = mixed(lanes[lane], word);
+    }
+  }
+  std::uint64_t state = crc32(bytes);
+  for (const std::uint64_t lane : lanes) state = mixed(state, lane);
+  return state;
+}
+
 }  // namespace orefold

@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "core/shared.hpp"
+
 #include "orefold/matrix.hpp"
 
 namespace orefold::text {

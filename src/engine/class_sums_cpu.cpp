@@ -79,15 +79,11 @@ class SparseSums final : public Step {
   Needs needs() const override { return {.may_be_slow = true}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    reduction.get<SumGroup>().update(block.worker, [&](const auto& add) {
-      for (Index row = 0; row < block.rows; ++row) {
-        const std::int32_t* column = entries_.columns + entries_.starts[block.offset + row];
-        for (const double value : values_of(entries_, block.offset + row, 1)) {
-          add(block.labels[row], *column++, value, block.weight(row));
-        }
-        add(block.labels[row], entries_.width, block.weight(row), 1);
-      }
-    });
+    auto& sums = reduction.get<SumGroup>();
+    for (Index row = 0; row < block.rows; ++row) {
+      sums.add_sparse_row(block.worker, block.labels[row], entries_.columns + entries_.starts[block.offset + row],
+                          values_of(entries_, block.offset + row, 1), block.weight(row));
+    }
   }
 
  private:

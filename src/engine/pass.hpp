@@ -44,6 +44,10 @@ concept PassValue = requires(const P& pass, Index columns) {
   { pass.work_per_value() } -> std::same_as<Index>;  // In multiply-adds, roughly. It sizes the blocks.
 };
 
+/// A pass with `fields` can travel to other processes.
+template <class P>
+concept Travels = requires(P& pass) { P::fields(pass, nullptr); };
+
 /// Any pass, by value.
 class Pass {
  public:
@@ -58,7 +62,23 @@ class Pass {
   /// An archive of "name" and of the fields, under "pass".
   Bytes to_bytes() const { return pass_->to_bytes(); }
 
+  /// The inverse, for each kind of pass that this program can make. Throws a FormatError for anything else.
+  static Pass parse(std::span<const std::byte> bytes);
+
+  using Loader = Pass (*)(const Archive& archive);
+
  private:
+  static bool enlist(const char* name, Loader loader);
+
+  template <class P>
+  static Pass load(const Archive& archive) {
+    return archive.get<P>("pass");
+  }
+
+  /// Any mention of this has the pass listed when the program starts.
+  template <class P>
+  static inline const bool is_listed = enlist(P::name, load<P>);
+
   struct Interface {
     virtual ~Interface() = default;
     virtual Reduction reduction(Index columns) const = 0;
@@ -87,7 +107,10 @@ class Pass {
     Bytes to_bytes() const override {
       Archive archive;
       archive.put("name", std::string(P::name));
-      archive.put("pass", pass);
+      if constexpr (Travels<P>) {
+        static_cast<void>(is_listed<P>);
+        archive.put("pass", pass);
+      }
       return archive.to_bytes();
     }
 

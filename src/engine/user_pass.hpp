@@ -16,8 +16,6 @@ struct UserPass {
 
   /// The cost is unknown. This keeps a GPU's blocks short, and a CPU times the first rows.
   static Index work_per_value() { return 32; }
-
-  static void fields(auto& /*self*/, auto&& /*visit*/) {}
 };
 
 std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& shard);

@@ -4,18 +4,21 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <numeric>
 
 namespace orefold {
 namespace {
 
 double dot(const double* first, const double* second, Index size) {
-  std::array<double, 4> sums{};
+  constexpr int lanes = 16;  // So many that no addition waits for the one before.
+  std::array<double, lanes> sums{};
   Index index = 0;
-  for (; index + 4 <= size; index += 4) {
-    for (int lane = 0; lane < 4; ++lane) sums[lane] += first[index + lane] * second[index + lane];
+  for (; index + lanes <= size; index += lanes) {
+    for (int lane = 0; lane < lanes; ++lane) sums[lane] += first[index + lane] * second[index + lane];
   }
-  for (; index < size; ++index) sums[0] += first[index] * second[index];
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  double total = 0;
+  for (; index < size; ++index) total += first[index] * second[index];
+  return size < lanes ? total : std::accumulate(sums.begin(), sums.end(), total);
 }
 
 /// Calls `work(start, row)` for each matrix's rows in order, a few at a time so that the caller can cancel.

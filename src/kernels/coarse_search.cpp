@@ -125,6 +125,14 @@ class CoarseSearch::Batch {
   std::array<Leader, batch_rows> leaders_{};
 };
 
+bool CoarseSearch::pays(const Points& centres) {
+  // Quantising a row costs as much as a few dozen centres.
+  if (CoarseTables::suit(centres.columns)) return centres.count() >= 48;
+  // Narrower rows gain mostly from the groups' bounds.
+  const bool is_narrow = centres.columns >= CoarseTables::least_columns && centres.columns < 32;
+  return is_narrow && centres.count() >= 384;
+}
+
 CoarseSearch::CoarseSearch(Context& context, const Points& centres, const FilterTables& fine,
                            const CentreGroups& groups)
     : kernels_(cpu_kernels(context.instruction_set())),

@@ -27,8 +27,7 @@ struct SearchRows {
 /// time, and skips a group for each row whose bound rules it out, as in Yinyang k-means (Ding et al., 2015).
 class CoarseSearch {
  public:
-  /// Quantising a row costs as much as a few dozen centres.
-  static bool pays(const Points& centres) { return centres.count() >= 48 && CoarseTables::suit(centres.columns); }
+  static bool pays(const Points& centres);
 
   /// The arguments must outlive the search.
   CoarseSearch(Context& context, const Points& centres, const FilterTables& fine, const CentreGroups& groups);

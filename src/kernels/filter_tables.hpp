@@ -43,6 +43,9 @@ struct CoarseTables {
   /// Narrow rows gain nothing from them, and their error grows with the number of columns.
   static bool suit(Index columns) { return columns >= 24 && columns <= 4096; }
 
+  /// They still work on a row that fills the widest vector.
+  static constexpr Index least_columns = 16;
+
   CoarseTables(Context& context, const FilterTables& fine, const std::vector<Label>& order);
 
   Index width;

@@ -64,6 +64,24 @@ void ExactVector::add_weighted(Index position, double value, double weight) {
   if (weight != 1) add(position, product_error(weight, value));
 }
 
+void ExactVector::add_scattered(const std::int32_t* positions, std::span<const double> values, double weight) {
+  for (int level = lowest_; level < lowest_ + count_; ++level) {
+    for (const Index position : std::span(positions, values.size())) __builtin_prefetch(&limb(level, position));
+  }
+  for (const double value : values) {
+    const Index position = *positions++;
+    // A count is nearly always one digit of the lowest limb.
+    const double units = rounding::times_power_of_two(value, -(lowest_ * limb_bits + lowest_exponent));
+    const auto digit = static_cast<std::int64_t>(units >= 1 && units < 0x1p31 ? units : 0);
+    if (weight == 1 && count_ > 0 && digit > 0 && static_cast<double>(digit) == units) {
+      limb(lowest_, position) += digit;
+      count_additions(1);
+    } else {
+      add_weighted(position, value, weight);
+    }
+  }
+}
+
 void ExactVector::add_digits(Index position, std::span<const std::int64_t> digits, int exponent) {
   int bit = exponent - lowest_exponent;
   for (const std::int64_t digit : digits) {
@@ -88,7 +106,21 @@ void ExactVector::take_from(ExactVector& other) {
 }
 
 Rounded ExactVector::rounded(Index position) const {
-  return rounded_sum(lowest_, count_, [&](int level) { return limbs_[level * width_ + position]; });
+  const auto units_at = [&](int level) { return limbs_[level * width_ + position]; };
+  if (count_ > usual_limbs) return rounded_sum(lowest_, count_, units_at);
+  // Most sums are one integer of at most 94 bits, whose rounding needs no search among its digits.
+  Wide sum = 0;
+  for (int level = count_ - 1; level >= 0; --level) sum = (sum << limb_bits) + units_at(level);
+  const int exponent = lowest_ * limb_bits + lowest_exponent;
+  const Wide magnitude = sum < 0 ? -sum : sum;
+  if (magnitude >> 53 == 0) {
+    return {rounding::times_power_of_two(static_cast<double>(static_cast<std::int64_t>(sum)), exponent), 0};
+  }
+  if (magnitude >> 94 != 0) return rounded_sum(lowest_, count_, units_at);
+  const int shift = magnitude >> 64 == 0 ? 60 : 32;
+  const auto [value, remainder] = rounding::nearest_double(sum << shift);
+  return {rounding::times_power_of_two(value, exponent - shift),
+          rounding::times_power_of_two(remainder, exponent - shift)};
 }
 
 bool ExactVector::is_zero(Index position) const {

@@ -23,6 +23,8 @@ class ExactVector {
   void add(Index position, double term);
   /// Adds weight * value without rounding the product.
   void add_weighted(Index position, double value, double weight);
+  /// `add_weighted` for each value, at its position.
+  void add_scattered(const std::int32_t* positions, std::span<const double> values, double weight);
   /// Adds the digits of a LongInteger whose unit is 2^exponent.
   void add_digits(Index position, std::span<const std::int64_t> digits, int exponent);
   /// Adds units * (the unit of `limb`), with |units| < 2^62.

@@ -35,6 +35,23 @@ void SumGroup::add_rows(int worker, const CpuKernels& kernels, std::span<const R
 template void SumGroup::add_rows(int, const CpuKernels&, std::span<const RowUpdate<float>>);
 template void SumGroup::add_rows(int, const CpuKernels&, std::span<const RowUpdate<double>>);
 
+void SumGroup::add_sparse_row(int worker, Index key, const std::int32_t* columns, std::span<const double> values,
+                              double weight) {
+  const Index last = totals_.width() - 1;
+  if (lock_free_) {
+    return update(worker, [&](const auto& add) {
+      for (const double value : values) add(key, *columns++, value, weight);
+      add(key, last, weight, 1);
+    });
+  }
+  vectors_.shared->update(worker, [&](const auto& change) {
+    change(key, [&](ExactVector& sums) {
+      sums.add_scattered(columns, values, weight);
+      sums.add(last, weight);
+    });
+  });
+}
+
 void SumGroup::add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights) {
   update(worker, [&](const auto& add) {
     for (std::size_t row = 0; row < keys.size(); ++row) {

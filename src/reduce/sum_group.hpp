@@ -38,6 +38,10 @@ class SumGroup final : public AnyGroup {
     });
   }
 
+  /// `add_rows` for one row that is zero but in these columns.
+  void add_sparse_row(int worker, Index key, const std::int32_t* columns, std::span<const double> values,
+                      double weight);
+
   /// Adds values[i] * weights[i] to the only sum of keys[i]. A null array stands for ones.
   void add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights);
 

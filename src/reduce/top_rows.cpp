@@ -1,10 +1,48 @@
 #include "reduce/top_rows.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "orefold/error.hpp"
 
 namespace orefold {
+
+namespace {
+
+/// Puts at least the lowest `wanted` first, in order. Dealing them out by key leaves few to compare.
+std::vector<KeyedRow> lowest_first(std::vector<KeyedRow> entries, Index wanted) {
+  constexpr Index least_dealt = 64;
+  const Index buckets = std::ssize(entries);
+  double least = 0;
+  double scale = 0;
+  if (buckets >= least_dealt) {
+    const auto [lowest, highest] = std::ranges::minmax(entries, {}, &KeyedRow::key);
+    least = lowest.key;
+    scale = static_cast<double>(buckets - 1) / (highest.key - least);
+  }
+  if (!(scale > 0 && scale < never)) {
+    std::sort(entries.begin(), entries.end());
+    return entries;
+  }
+  const auto bucket_of = [=](const KeyedRow& entry) { return static_cast<Index>((entry.key - least) * scale); };
+  std::vector<Index> ends(buckets + 1);
+  for (const KeyedRow& entry : entries) ++ends[bucket_of(entry) + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  std::vector<KeyedRow> dealt(entries.size());
+  for (const KeyedRow& entry : entries) dealt[ends[bucket_of(entry)]++] = entry;
+  for (Index bucket = 0, first = 0; first < std::min(wanted, buckets); first = ends[bucket++]) {
+    if (ends[bucket] - first > 1) std::sort(dealt.begin() + first, dealt.begin() + ends[bucket]);
+  }
+  return dealt;
+}
+
+}  // namespace
+
+void TopRows::make_room() {
+  // Each move of a long list touches fresh pages, so there are few.
+  entries_.reserve(std::min(2 * capacity_ + 1, 32 + 32 * std::ssize(entries_)));
+}
 
 void TopRows::trim() {
   if (std::ssize(entries_) <= capacity_) return;
@@ -22,9 +60,9 @@ std::vector<Index> TopRows::rows() const {
 }
 
 void TopRows::write_sorted(std::span<KeyedRow> list) {
-  trim();
-  std::sort(entries_.begin(), entries_.end());
-  std::fill(std::ranges::copy(entries_, list.begin()).out, list.end(), no_entry());
+  const Index count = std::min(capacity_, std::ssize(entries_));
+  const std::vector<KeyedRow> sorted = lowest_first(std::exchange(entries_, {}), count);
+  std::fill(std::copy_n(sorted.begin(), count, list.begin()), list.end(), no_entry());
 }
 
 void TopRows::merge(const TopRows& other) {

@@ -22,6 +22,7 @@ class TopRows {
 
   void add(const KeyedRow& entry) {
     if (!(entry < cutoff_)) return;
+    if (entries_.size() == entries_.capacity()) make_room();
     entries_.push_back(entry);
     if (std::ssize(entries_) > 2 * capacity_) trim();
   }
@@ -32,7 +33,7 @@ class TopRows {
   /// Lowest key first.
   std::vector<Index> rows() const;
 
-  /// The same with their keys, filled up with `no_entry`. It reorders the entries.
+  /// The same with their keys, filled up with `no_entry`. It leaves this empty.
   void write_sorted(std::span<KeyedRow> list);
 
   void merge(const TopRows& other);
@@ -40,6 +41,8 @@ class TopRows {
   void load(const Archive& archive, const std::string& name);
 
  private:
+  void make_room();
+
   Index capacity_;
   KeyedRow cutoff_{never, 0};
   std::vector<KeyedRow> entries_;

@@ -5,7 +5,6 @@
 #include <random>
 
 #include "data/table_source.hpp"
-#include "mining/catalogue.hpp"
 
 namespace orefold::testing {
 namespace {
@@ -39,7 +38,7 @@ class ScatteredDataset final : public Dataset {
     std::ranges::shuffle(parts_, random_);
     for (const Part& part : parts_) {
       if (one_in(4)) part.shard->drop_caches();
-      const Bytes reply = part.shard->run(parse_pass(request), sink).to_bytes();
+      const Bytes reply = part.shard->run(Pass::parse(request), sink).to_bytes();
       Reduction received = pass.reduction(columns());
       received.load(context(), reply);
       total.merge(context(), received);

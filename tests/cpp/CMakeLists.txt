@@ -8,27 +8,10 @@ FetchContent_Declare(googletest
   FIND_PACKAGE_ARGS NAMES GTest)
 FetchContent_MakeAvailable(googletest)
 
-add_executable(orefold_tests
-  archive_test.cpp
-  classes_test.cpp
-  cube_test.cpp
-  engine_test.cpp
-  exact_sums_test.cpp
-  itemsets_test.cpp
-  kmeans_test.cpp
-  machine_test.cpp
-  mlp_test.cpp
-  neighbors_test.cpp
-  planner_test.cpp
-  random_test.cpp
-  ranks_test.cpp
-  reduce_by_key_test.cpp
-  reduce_test.cpp
-  sharing_test.cpp
-  sources_test.cpp
-  thread_pool_test.cpp
-  tree_test.cpp
-  vectors_test.cpp)
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+add_executable(orefold_tests ${tests})
+# The code under test is in the library, and optimising the tests further takes longer than it saves.
+target_compile_options(orefold_tests PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
 target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
 orefold_join_sources(orefold_tests)
 

@@ -57,8 +57,43 @@ TEST(ExactVector, CarriesBeforeALimbOverflows) {
   EXPECT_EQ(sum.rounded(0).value, std::ldexp(-DBL_EPSILON + 2, 62));
 }
 
+TEST(ExactVector, RoundingDoesNotDependOnTheLimbsInUse) {
+  std::mt19937_64 random(0);
+  for (int trial = 0; trial < 20000; ++trial) {
+    ExactVector narrow(1);
+    const int limb = static_cast<int>(random() % 60);
+    for (int level = 0; level <= trial % 2; ++level) {
+      for (int term = 0; term < 3; ++term) {
+        narrow.add_units(0, limb + level, static_cast<std::int64_t>(random()) >> (2 + random() % 62));
+      }
+    }
+    ExactVector wide = narrow;
+    wide.add_units(0, limb + 5, 1);
+    wide.add_units(0, limb + 5, -1);
+    EXPECT_EQ(narrow.rounded(0).value, wide.rounded(0).value);
+    EXPECT_EQ(narrow.rounded(0).remainder, wide.rounded(0).remainder);
+  }
+}
+
+TEST(ExactVector, ScatteredValuesAddAsSingleOnesDo) {
+  const std::vector<double> values{1, 3, 0, 0.1, 1e5, 0x1p40, 2, 1e-200, 7, 1e200, 5};
+  const std::vector<std::int32_t> positions{0, 1, 2, 3, 0, 1, 2, 3, 0, 4, 2};
+  for (std::size_t first = 0; first < values.size(); ++first) {
+    ExactVector scattered(5);
+    ExactVector expected(5);
+    for (const double weight : {1.0, 1.0, 0.3, 1.0}) {
+      scattered.add_scattered(&positions[first], std::span(values).subspan(first), weight);
+      for (std::size_t at = first; at < values.size(); ++at) expected.add_weighted(positions[at], values[at], weight);
+    }
+    for (Index at = 0; at < 5; ++at) {
+      EXPECT_EQ(scattered.rounded(at).value, expected.rounded(at).value);
+      EXPECT_EQ(scattered.rounded(at).remainder, expected.rounded(at).remainder);
+    }
+  }
+}
+
 TEST(ExactSums, VectorAndScalarPathsAgreeInAnyOrder) {
-  constexpr Index columns = 6;
+  constexpr Index columns = 22;  // Whole vectors of both widths, and a rest.
   std::mt19937_64 random(0);
   std::vector<double> values(300 * columns);
   for (Index index = 0; index < std::ssize(values); ++index) {
@@ -92,6 +127,24 @@ TEST(TopRows, KeepsTheLowestKeysAndThenTheLowestRows) {
   TopRows none(3);
   none.add({never, 0});
   EXPECT_TRUE(none.rows().empty());
+}
+
+TEST(TopRows, LongListsAreSortedHoweverTheirKeysLie) {
+  std::mt19937_64 random(0);
+  for (const int exponents : {1, 3, 2000}) {
+    for (const int digits : {1, 7, 1 << 30}) {
+      std::vector<KeyedRow> all(900);
+      TopRows top(500);
+      for (Index row = 0; KeyedRow& entry : all) {
+        entry = {std::ldexp(random() % digits, static_cast<int>(random() % exponents) - 1070), row++ * 7 % 900};
+        top.add(entry);
+      }
+      std::sort(all.begin(), all.end());
+      std::vector<KeyedRow> list(500);
+      top.write_sorted(list);
+      EXPECT_TRUE(std::ranges::equal(list, std::span(all).first(500), {}, &KeyedRow::row, &KeyedRow::row));
+    }
+  }
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse
 
 import orefold as of
-from orefold._references import References
+from orefold._estimators.references import References
 
 ROWS = 900
 SHARD_SIZES = {1: [ROWS], 2: [ROWS - 30, 30], 3: [0, 1, ROWS - 1], 5: [300, 0, 1, ROWS - 301, 0]}

@@ -295,6 +295,20 @@ def sales():
 SALES_COLUMNS = ["ts:day", "city", "online"], ["price", "grams", "stddev(price)", "count(distinct user)"]
 
 
+def test_memory_does_not_grow_with_the_cells_that_are_appended(tmp_path):
+    program = """
+        def batch(number):
+            keys = np.arange(40_000) + 40_000 * number
+            return {"a": keys // 1000, "b": keys % 1000, "x": np.random.default_rng(number).normal(size=len(keys))}
+        cube, sizes = of.Cube.build(batch(0), ["a", "b"], ["x"], sys.argv[1], rollups=None), []
+        for number in range(1, 60):
+            cube.append(batch(number))
+            sizes.append(4096 * int(pathlib.Path("/proc/self/statm").read_text().split()[1]))
+        print((sizes[-1] - sizes[10]) / cube.info()["bytes"])
+    """
+    assert float(output_of(program, tmp_path / "cube")) < 0.4
+
+
 def test_the_first_format_opens_whole_and_takes_appends(tmp_path, plain_device):
     shutil.copytree(Path(__file__).parent / "fixtures" / "cube-v1", tmp_path / "cube")
     old, new = of.Cube.open(tmp_path / "cube", plain_device), of.Cube.build(sales(), *SALES_COLUMNS)

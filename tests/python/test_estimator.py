@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import orefold as of
 from oracles import assert_same_fit, blobs
-from orefold import _bayes, _kmeans, _latent, _mixture, _mlp, _neighbors, _tree
 
 SEEDED = {
     "check_sample_weight_equivalence_on_dense_data": "seeding draws by row number, and the check reorders the rows",
@@ -93,13 +93,49 @@ def test_a_second_fit_leaves_nothing_of_the_first():
     assert_same_fit(model.set_params(standardize=False).fit(rows), of.KMeans(3, random_state=0).fit(rows))
 
 
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (of.GaussianMixture(3, random_state=0), "means_"),
+        (of.GaussianMixture(3, random_state=0, standardize=True), "mean_"),
+        (of.LatentClasses(3, random_state=0), "means_"),
+        (of.GaussianNB(), "theta_"),
+        (of.MultinomialNB(), "feature_log_prob_"),
+    ],
+)
+def test_predictions_follow_changes_to_a_fitted_model(model, name):
+    rows = np.abs(blobs(90, 9, 3))
+    before = model.fit(rows, np.arange(90) % 3).predict_proba(rows)
+    original = getattr(model, name).copy()
+    getattr(model, name).flat[-1] -= 3
+    changed = model.predict_proba(rows)
+    assert not np.array_equal(changed, before)
+    np.testing.assert_array_equal(changed, pickle.loads(pickle.dumps(model)).predict_proba(rows))
+    setattr(model, name, original)
+    np.testing.assert_array_equal(model.predict_proba(rows), before)
+
+
+def test_a_tree_that_has_predicted_is_replaced_by_the_next_fit():
+    tree = of.DecisionTreeClassifier()
+    for labels in ([0, 1, 1], [1, 0, 1]):
+        assert tree.fit([[0], [1], [2]], labels).predict([[0], [1], [2]]).tolist() == labels
+
+
+def test_a_parameter_that_goes_wrong_after_a_call_is_noticed():
+    model = of.KMeans(2).fit(np.eye(3))
+    model.predict(np.eye(3))
+    model.metric = "manhattan"
+    with pytest.raises(ValueError, match="metric"):
+        model.predict(np.eye(3))
+
+
 def test_unfitted(tmp_path):
     for call in (lambda: of.KMeans().predict(np.eye(2)), lambda: of.KMeans().save(tmp_path / "m.ofm")):
         with pytest.raises(NotFittedError):
             call()
 
 
-@pytest.mark.parametrize("module", [_bayes, _kmeans, _latent, _mixture, _mlp, _neighbors, _tree])
+@pytest.mark.parametrize("module", sorted({type(estimator).__module__ for estimator, _ in ESTIMATORS}))
 def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
+    failed, attempted = doctest.testmod(sys.modules[module])
     assert failed == 0 < attempted

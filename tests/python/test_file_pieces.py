@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orefold as of
-from orefold._sources import Typing
+from orefold._data.sources import Typing
 
 
 def rows_of(scan):

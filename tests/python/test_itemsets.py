@@ -9,9 +9,9 @@ import pytest
 import itemset_oracle as oracle
 import orefold as of
 from itemset_oracle import TECHNIQUES, random_baskets
-from orefold._basket_model import BasketModel
+from orefold._baskets.itemsets import itemset_options
 from orefold._config import engine_settings
-from orefold._itemsets import itemset_options
+from orefold._generators.baskets import BasketModel
 from processes import output_of
 
 KINDS = ["all", "closed", "maximal"]

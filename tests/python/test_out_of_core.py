@@ -13,8 +13,8 @@ import pytest
 import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold._cluster.rows import read_rows
-from orefold._sources import NUMBERS
-from processes import run_python
+from orefold._data.sources import NUMBERS
+from processes import output_of, run_python
 
 LIMIT = 1_200_000
 ROWS = blobs(250_000, 6, 9, np.float64, separation=0.7)  # Ten times the limit.
@@ -276,3 +276,19 @@ def test_peak_memory_follows_the_limit_and_not_the_data(tmp_path, name, work):
     (tmp_path / name).unlink()
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) < limit + 100_000_000
+
+
+def test_probabilities_leave_memory_as_they_are_written(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(400_000, 2))
+    np.save(tmp_path / "rows.npy", rows)
+    np.save(tmp_path / "few.npy", rows[:70_000])
+    of.GaussianNB().fit(rows[:5000], np.arange(5000) % 50).save(tmp_path / "model.ofm")
+    program = """
+        from orefold._cli import app
+        os.chdir(sys.argv[1])
+        for name in ("few.npy", "rows.npy"):
+            before = peak_memory()
+            app(f"predict model.ofm {name} --scores --memory-limit 20MB -o out.parquet".split(), standalone_mode=False)
+        print(peak_memory() - before)
+    """
+    assert int(output_of(program, tmp_path)) < 400_000 * 50 * 8 / 3

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 import orefold as of
-from orefold._scan import Scan
-from orefold._sources import NUMBERS
+from orefold._data.scan import Scan
+from orefold._data.sources import NUMBERS
 
 CLEAN = "x,y\n1,2.5\n3,-4e2\n"
 VALUES = [[1, 2.5], [3, -400]]

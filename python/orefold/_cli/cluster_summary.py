@@ -8,11 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from orefold._cli.summary import new_console, new_table
-from orefold._features import encoded_names
-from orefold._inputs import Rows
-from orefold._kmeans import KMeans
+from orefold._data.inputs import Rows
+from orefold._estimators.features import encoded_names
+from orefold._estimators.kmeans import KMeans
+from orefold._estimators.profiles import number_text
 from orefold._printable import printable
-from orefold._profiles import number_text
 
 _SHOWN_CLUSTERS = 50
 _SHOWN_COLUMNS = 3

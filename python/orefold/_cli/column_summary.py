@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 from rich import box
 from rich.table import Column, Table
 
-from orefold._categories import is_categorical, plain
 from orefold._cli.summary import new_console
 from orefold._config import current_settings
-from orefold._names import loosely
+from orefold._data.categories import is_categorical, plain
+from orefold._data.names import loosely
+from orefold._data.scan import Scan
+from orefold._data.sources import Typing, read_through
+from orefold._estimators.profiles import number_text
 from orefold._printable import counted, printable
-from orefold._profiles import number_text
-from orefold._scan import Scan
-from orefold._sources import Typing, read_through
 from orefold._text.file import TextFile
 from orefold._text.types import holds_numbers, name_of
 

@@ -14,8 +14,8 @@ from orefold._errors import InputError
 from orefold._printable import printable
 
 if TYPE_CHECKING:
-    from orefold._cube import Cube
-    from orefold._scan import Scan
+    from orefold._cube.cube import Cube
+    from orefold._data.scan import Scan
 
 app = typer.Typer(help="Build, query and keep OLAP cubes.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold._cli.summary import new_console, new_table
+from orefold._data.labels import Labels
+from orefold._data.sources import listing
 from orefold._errors import InputError
-from orefold._labels import Labels
 from orefold._printable import printable
-from orefold._sources import listing
 
 _SHOWN_CLASSES = 12
 _MOST_MATRIX_CLASSES = 2000

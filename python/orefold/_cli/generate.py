@@ -61,7 +61,7 @@ def blobs(
     import pyarrow as pa
 
     from orefold._cli.output import check_destination
-    from orefold._names import numbered_names
+    from orefold._data.names import numbered_names
 
     check_destination(output)
     current_settings().require_memory(12 * k * columns, "the centres")
@@ -94,9 +94,9 @@ def baskets(
     import pyarrow as pa
 
     from orefold._atomic import replacing
-    from orefold._basket_model import BasketModel
     from orefold._cli.lists import as_lines
     from orefold._cli.output import check_destination, write_batches
+    from orefold._generators.baskets import BasketModel
 
     check_destination(output, (*_ITEM_SEPARATORS, ".parquet"))
     if basket_size < pattern_size:
@@ -129,8 +129,8 @@ def loans(
     import numpy as np
     import pyarrow as pa
 
-    from orefold import _loans
     from orefold._cli.output import TYPED_SUFFIXES, check_destination
+    from orefold._generators.loans import applicants
 
     check_destination(output, TYPED_SUFFIXES)
     if function not in (1, 7):
@@ -140,7 +140,7 @@ def loans(
     random = np.random.default_rng(seed)
 
     def make(_first: int, count: int) -> pa.RecordBatch:
-        columns, is_b = _loans.applicants(random, count, function, noise)
+        columns, is_b = applicants(random, count, function, noise)
         return pa.record_batch({**columns, "group": pa.array(["A", "B"]).take(is_b.astype(np.int8))})
 
     _write(output, make(0, 0).schema, rows, make, quiet)

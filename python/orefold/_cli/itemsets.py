@@ -14,7 +14,7 @@ from orefold._cli.groups import with_groups
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from orefold._baskets import Baskets
+    from orefold._baskets.reading import Baskets
     from orefold._core import ItemsetOptions, RuleOptions
 
 _COLUMNS_FOR_ALL_FIGURES = 120
@@ -49,9 +49,9 @@ class Mining:
         reading: options.Reading,
         running: options.Running,
     ) -> tuple["Baskets", "pa.Table"]:
+        from orefold._baskets.itemsets import mine
         from orefold._cli.output import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination
         from orefold._cluster.mpi import own_rank
-        from orefold._itemsets import mine
         from orefold._report.baskets import itemsets_report, rules_report
 
         check_destination(self.output, TYPED_SUFFIXES)
@@ -115,7 +115,7 @@ def itemsets(
 
     The result is a table on a terminal, with the most frequent first, and otherwise CSV.
     """
-    from orefold._itemsets import itemset_options
+    from orefold._baskets.itemsets import itemset_options
 
     baskets, table = mining.run(
         files, itemset_options(min_support, min_count, max_len, kind, algorithm), reading, running
@@ -133,7 +133,7 @@ def _within_terminal(table: "pa.Table") -> "pa.Table":
 
 def _why_no_rule(baskets: "Baskets", asked: dict[str, object], device: str) -> str:
     """Looks for the best rule without the thresholds that only filter."""
-    from orefold._itemsets import mine, rule_options
+    from orefold._baskets.itemsets import mine, rule_options
 
     relaxed = rule_options(**asked | {"min_confidence": 0, "min_lift": None, "top": 1})
     best = mine(baskets, relaxed, device).to_pylist()
@@ -166,7 +166,7 @@ def rules(
 
     The result is a table on a terminal, and otherwise CSV.
     """
-    from orefold._itemsets import rule_options
+    from orefold._baskets.itemsets import rule_options
 
     asked: dict[str, object] = {
         "min_support": min_support,

@@ -11,8 +11,8 @@ from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 
 if TYPE_CHECKING:
-    from orefold._inputs import Rows
-    from orefold._kmeans import KMeans
+    from orefold._data.inputs import Rows
+    from orefold._estimators.kmeans import KMeans
 
 
 @with_groups

@@ -19,7 +19,7 @@ from orefold._errors import InputError
 from orefold._printable import counted, printable
 
 if TYPE_CHECKING:
-    from orefold._cube import Cube
+    from orefold._cube.cube import Cube
     from orefold._live.follower import Follower
 
 

@@ -11,7 +11,7 @@ from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 
 if TYPE_CHECKING:
-    from orefold._inputs import Rows
+    from orefold._data.inputs import Rows
 
 
 @with_groups
@@ -68,8 +68,8 @@ def mixture(
 def _model_for(
     source: Any, count: int | str, seed: int, latent: bool, encoding: options.Encoding, fitting: options.Fitting
 ) -> tuple[Any, "Rows"]:
-    from orefold._categories import is_categorical
-    from orefold._sources import Typing
+    from orefold._data.categories import is_categorical
+    from orefold._data.sources import Typing
 
     has_text = any(map(is_categorical, source._stream(source.columns, Typing()).types))
     if latent or (has_text and encoding.categorical != "onehot"):

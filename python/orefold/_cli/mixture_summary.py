@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from rich.table import Table
 
 from orefold._cli.summary import new_console, new_table
-from orefold._features import encoded_names
-from orefold._inputs import Rows
-from orefold._latent import LatentClasses
-from orefold._mixture import GaussianMixture
+from orefold._data.inputs import Rows
+from orefold._estimators.features import encoded_names
+from orefold._estimators.latent import LatentClasses
+from orefold._estimators.mixture import GaussianMixture
+from orefold._estimators.profiles import number_text, profiles
 from orefold._printable import printable
-from orefold._profiles import number_text, profiles
 
 _SHOWN_CLASSES = 50
 _SHOWN_COLUMNS = 3

@@ -19,7 +19,7 @@ from orefold._errors import InputError
 from orefold._printable import printable
 
 if TYPE_CHECKING:
-    from orefold._scan import Scan
+    from orefold._data.scan import Scan
     from orefold._text.options import TextOptions
 
 Files = Annotated[

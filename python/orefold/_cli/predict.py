@@ -12,8 +12,8 @@ from orefold._errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from orefold._inputs import Rows
-    from orefold._temporary import BatchFile
+    from orefold._data.inputs import Rows
+    from orefold._data.temporary import BatchFile
 
 _BATCH_ROWS = 1 << 16
 
@@ -45,9 +45,9 @@ def predict(
     The model's columns are found by name, and the others are left alone. The result is CSV on standard output, unless
     -o or --json says otherwise.
     """
-    from orefold._categories import copy_columns
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
+    from orefold._data.categories import copy_columns
 
     results.check_destination(output)
     model = orefold.load(model_file).set_params(device=device)
@@ -105,6 +105,7 @@ def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, co
     import pyarrow as pa
 
     from orefold._cli.output import named_classes
+    from orefold._data.arrays import page_out
 
     for first, last, columns in _stretches(kept, count):
         for name, values in answers.items():
@@ -112,6 +113,8 @@ def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, co
             is_class = name == "prediction" and classes is not None
             columns[name] = named_classes(classes, part) if is_class else pa.array(part, from_pandas=True)
         yield pa.record_batch(columns)
+        for values in answers.values():
+            page_out(values)
 
 
 def _stretches(kept: "BatchFile | None", count: int) -> Iterator[tuple[int, int, dict[str, Any]]]:

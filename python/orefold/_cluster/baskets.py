@@ -11,11 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._basket_tables import Batches
-from orefold._categories import plain
+from orefold._baskets.tables import Batches
 from orefold._cluster.mpi import all_gather, all_to_all
 from orefold._cluster.parts import Layout, Part, Parts, layout_of
 from orefold._config import Devices, current_settings, engine_settings
+from orefold._data.categories import plain
 from orefold._errors import InputError
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

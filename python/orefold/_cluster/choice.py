@@ -4,8 +4,8 @@ from typing import Any
 
 from orefold._cluster.mpi import RankParts, several_ranks
 from orefold._cluster.parts import Part, Parts
+from orefold._data.scan import Scan
 from orefold._errors import InputError
-from orefold._scan import Scan
 
 
 def is_for_dask(data: Any) -> bool:

@@ -9,9 +9,9 @@ import pyarrow as pa
 from orefold import _core
 from orefold._cluster.parts import Part, Parts
 from orefold._config import engine_settings
-from orefold._cube_rows import Table, typing_of_new_cube
-from orefold._scan import common_type
-from orefold._sources import Retyped, Typing
+from orefold._cube.rows import Table, typing_of_new_cube
+from orefold._data.scan import common_type
+from orefold._data.sources import Retyped, Typing
 from orefold._text.types import common_guesses
 
 _Guesses = dict[str, pa.DataType]

@@ -8,8 +8,8 @@ import dask
 import dask.array as da
 import numpy as np
 
-from orefold._arrays import on_host
 from orefold._cluster.choice import is_for_dask
+from orefold._data.arrays import on_host
 from orefold._errors import InputError
 
 

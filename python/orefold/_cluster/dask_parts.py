@@ -18,8 +18,8 @@ from orefold._cluster.dask_partitions import beside, partitions_of
 from orefold._cluster.dask_workers import Server, Task, Terms, merge_replies, run, run_on_partition
 from orefold._cluster.parts import Layout, Part, Parts
 from orefold._config import Devices
+from orefold._data.scan import Scan
 from orefold._errors import InputError
-from orefold._scan import Scan
 
 Result = TypeVar("Result")
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from orefold._cluster.choice import is_for_dask
 from orefold._cluster.mpi import Method, all_gather, together
-from orefold._inputs import Rows, rows_of_array
-from orefold._scan import Scan
+from orefold._data.inputs import Rows, rows_of_array
+from orefold._data.scan import Scan
 
 if TYPE_CHECKING:
-    from orefold._estimator import Estimator
+    from orefold._estimators.base import Estimator
 
 Result = TypeVar("Result")
 

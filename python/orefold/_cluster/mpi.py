@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._cluster.parts import Layout, Part, Parts
 from orefold._config import Devices, changed_settings, current_settings
+from orefold._data.temporary import empty_array
 from orefold._errors import Error
-from orefold._temporary import empty_array
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Value = TypeVar("Value")

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._arrays import is_mapped_file, on_host
 from orefold._cluster.mpi import all_gather, concatenated, own_rank, several_ranks
 from orefold._cluster.rows import Spread, read_rows
 from orefold._config import Devices, current_settings
+from orefold._data.arrays import is_mapped_file, on_host
+from orefold._data.inputs import Rows
 from orefold._errors import InputError, LimitError
-from orefold._inputs import Rows
-from orefold._references import Plain, References, encode, job_of
+from orefold._estimators.references import Plain, References, encode, job_of
 
 _FEATURE_FIELDS = ("categories", "on_missing", "fill", "mean", "scale")
 

@@ -12,17 +12,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._arrays import on_host
-from orefold._categories import Categories, mixed_column, require_few_enough, sorted_values
 from orefold._cluster.choice import parts_of
 from orefold._cluster.mpi import concatenated
 from orefold._cluster.parts import Layout, Part, Parts, is_empty, layout_of
 from orefold._config import Devices
+from orefold._data.arrays import on_host
+from orefold._data.categories import Categories, mixed_column, require_few_enough, sorted_values
+from orefold._data.inputs import Expected, Rows, read_own_rows, rows_of_array
+from orefold._data.labels import Labels
+from orefold._data.scan import rows_of_the_whole, source_of
+from orefold._data.sources import Source, listing
 from orefold._errors import InputError, NoRows
-from orefold._inputs import Expected, Rows, read_own_rows, rows_of_array
-from orefold._labels import Labels
-from orefold._scan import rows_of_the_whole, source_of
-from orefold._sources import Source, listing
 from orefold._text.types import common_guesses
 
 Result = TypeVar("Result")

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from orefold._cube import Cube
+from orefold._cube.cube import Cube
+from orefold._data.scan import Scan
 from orefold._errors import FormatError
 from orefold._live import places
 from orefold._live.lines import Header
 from orefold._live.places import Place
-from orefold._scan import Scan
 from orefold._text.content import STANDARD_INPUT, count_lines
 from orefold._text.file import TextFile
 

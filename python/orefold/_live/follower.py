@@ -13,7 +13,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from orefold._cube import Cube
+from orefold._cube.cube import Cube
+from orefold._data.scan import is_binary
 from orefold._errors import InputError
 from orefold._live import bookmarks
 from orefold._live.bad_lines import BadLineFile
@@ -23,7 +24,6 @@ from orefold._live.lines import BadLine, LineReader
 from orefold._live.places import Place
 from orefold._live.tails import Chunk, FileTail, PipeTail, Tail
 from orefold._printable import counted
-from orefold._scan import is_binary
 from orefold._text.content import STANDARD_INPUT, count_lines, is_compressed
 from orefold._text.options import TextOptions
 

@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from orefold._cube import Cube
-from orefold._cube_rows import typing_of_new_cube
+from orefold._cube.cube import Cube
+from orefold._cube.rows import typing_of_new_cube
+from orefold._data.names import matched, matched_within
 from orefold._errors import InputError
 from orefold._live.lines import LineReader
 from orefold._live.tails import Chunk
-from orefold._names import matched, matched_within
 
 
 def _outline(cube: Cube) -> list[object]:

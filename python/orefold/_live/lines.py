@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orefold._data.names import numbered_names
+from orefold._data.sources import Typing, listing, require_columns
 from orefold._errors import InputError
 from orefold._live.tails import Chunk
-from orefold._names import numbered_names
-from orefold._sources import Typing, listing, require_columns
 from orefold._text.columns import Faults, Widened
 from orefold._text.content import Content, Head
 from orefold._text.delimited import DelimitedFile

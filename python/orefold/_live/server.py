@@ -13,7 +13,7 @@ import pyarrow as pa
 from werkzeug.exceptions import BadRequest, HTTPException
 
 from orefold._config import changed_settings, current_settings
-from orefold._cube import Cube
+from orefold._cube.cube import Cube
 from orefold._errors import Error, InputError, LimitError
 from orefold._json_values import in_whole_seconds, json_values
 from orefold._text.types import name_of

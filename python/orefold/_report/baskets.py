@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orefold._baskets import Baskets
+from orefold._baskets.reading import Baskets
 from orefold._report.page import Cell, Report, Section, Table, bars, label
 from orefold._report.plots import Axis, Plot
 

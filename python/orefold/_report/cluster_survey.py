@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._categories import with_categories
 from orefold._config import without_notes
-from orefold._inputs import Rows
+from orefold._data.categories import with_categories
+from orefold._data.inputs import Rows
+from orefold._data.scan import Scan
+from orefold._data.sources import NUMBERS
 from orefold._report.plots import Floats
-from orefold._scan import Scan
-from orefold._sources import NUMBERS
 
 MOST_CATEGORIES = 200
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._inputs import Rows
+from orefold._data.inputs import Rows
+from orefold._data.scan import Scan
+from orefold._estimators.profiles import number_text
 from orefold._printable import counted
-from orefold._profiles import number_text
 from orefold._report.cluster_survey import MOST_CATEGORIES, Survey, survey
 from orefold._report.page import COLOURS, Cell, Report, Section, Table, label, series
 from orefold._report.plots import Axis, Floats, Plot, curve
-from orefold._scan import Scan
 
 _SHOWN_CLUSTERS = 12
 _SHOWN_FEATURES = 25

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._profiles import number_text
+from orefold._estimators.profiles import number_text
 from orefold._report.page import Report, Section, bars
 from orefold._report.plots import curve
 

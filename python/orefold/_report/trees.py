@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from orefold._estimators.tree_export import Described
 from orefold._report.page import COLOURS, Cell, Section, Table, bars, label, series
-from orefold._tree_export import Described
 
 _SHOWN_DEPTH = 4
 _SHOWN_ROWS = 10

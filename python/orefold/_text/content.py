@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from orefold._data.sources import WHOLE, Stretch
+from orefold._data.temporary import append, temporary_file
 from orefold._errors import InputError
-from orefold._sources import WHOLE, Stretch
-from orefold._temporary import append, temporary_file
 from orefold._text.options import TextOptions, option
 from orefold._text.rows import MAX_ROW_BYTES, Dialect, Text, row_start_after, whole_rows
 
@@ -27,6 +27,8 @@ _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 _LEAST_SAMPLE_LINES = 10
 _SAMPLE_LETTERS = 1 << 20  # As cells, they take twenty times as much.
 _STEP_BYTES = 1 << 20
+_LONGEST_USUAL_LINE = 1 << 15
+_LINE_FEED = re.compile(b"\n")
 _TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, which is the limit, or a quote is never closed."
 
 
@@ -80,6 +82,13 @@ class Head(NamedTuple):
         return self.start + _size_of(self.text[:letters])
 
 
+class Span(NamedTuple):
+    """The offsets of some rows."""
+
+    start: int
+    end: int
+
+
 class Block(NamedTuple):
     offset: int
     text: Text  # Whole rows.
@@ -115,9 +124,38 @@ class Content:
             raise InputError(f"{self.path} {NOT_UTF8}")
         return head
 
-    def blocks(self, body: int, dialect: Dialect, size: int, stretch: Stretch | None = None) -> Iterator[Block]:
-        """Of about this size, for the rows of the stretch. The file's first row is at `body`."""
-        offset, end = self._span(body, dialect, stretch or self.stretch)
+    def span_of(self, stretch: Stretch, body: int, dialect: Dialect) -> Span:
+        """The file's first row is at `body`. A file that cannot be cut is in one stretch or another."""
+        if not self.is_plain:
+            return Span(body, sys.maxsize if stretch.holds(0, 1, 1) else 0)
+
+        def cut(share: Fraction) -> int:
+            if share in (0, 1):
+                return self.size if share else body
+            return row_start_after(self._readable, max(int(share * self.size), body), dialect)
+
+        return Span(cut(stretch.start), cut(stretch.end))
+
+    def lines_within(self, span: Span, offset: int, size: int, dialect: Dialect) -> Block | None:
+        """Those that begin in so many bytes of a plain file, or `None` unless the last of them soon ends a row.
+
+        They are whole rows only if the lines before them were.
+        """
+        first = max(offset - 1, span.start)
+        with self._open() as stream:
+            stream.seek(first)
+            text = memoryview(stream.read_buffer(min(offset + size + _LONGEST_USUAL_LINE, span.end) - first)).cast("B")
+        before = _LINE_FEED.search(text)
+        last = _LINE_FEED.search(text, min(offset + size, span.end) - 1 - first)
+        if before is None or last is None:
+            return None
+        start = before.end() if offset > span.start else 0
+        lines = text[start : last.end()]
+        return Block(first + start, lines) if lines and whole_rows(lines, dialect) == len(lines) else None
+
+    def blocks(self, span: Span, dialect: Dialect, size: int) -> Iterator[Block]:
+        """Of about this size."""
+        offset, end = span
         if offset >= end:
             return
         with self._open() as stream:
@@ -166,18 +204,6 @@ class Content:
             return pa.BufferReader(self._text)
         stream = pa.input_stream(self._readable, _CODECS.get(Path(self.path).suffix.lower()))
         return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
-
-    def _span(self, body: int, dialect: Dialect, stretch: Stretch) -> tuple[int, int]:
-        """A file that cannot be cut is in one stretch or another."""
-        if not self.is_plain:
-            return body, sys.maxsize if stretch.holds(0, 1, 1) else 0
-
-        def cut(share: Fraction) -> int:
-            if share in (0, 1):
-                return self.size if share else body
-            return row_start_after(self._readable, max(int(share * self.size), body), dialect)
-
-        return cut(stretch.start), cut(stretch.end)
 
 
 def _steps(stream: pa.NativeFile, count: int) -> Iterator[bytes]:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from orefold import _core
+from orefold._data.names import matched, numbered_names
 from orefold._errors import InputError
-from orefold._names import matched, numbered_names
 from orefold._printable import counted
 from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8

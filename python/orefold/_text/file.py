@@ -1,22 +1,23 @@
 """What delimited text and JSON Lines share: choosing types, and parsing blocks on several threads."""
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import itertools
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._config import current_settings
+from orefold._data.names import matched, respelled
+from orefold._data.sources import WHOLE, Retyped, Source, Stream, Stretch, Typing, listing, not_numbers, require_columns
 from orefold._errors import InputError
-from orefold._names import matched, respelled
 from orefold._printable import counted
-from orefold._sources import WHOLE, Retyped, Source, Stream, Stretch, Typing, listing, not_numbers, require_columns
 from orefold._text import dates, types
 from orefold._text.columns import Column, Faults, Widened, shown
 from orefold._text.content import Block, Content, Head
@@ -29,6 +30,9 @@ _USUAL_BLOCK_BYTES = 1 << 21
 _MOST_BLOCK_BYTES = 1 << 26
 _TOP_LINES = 3
 _HELD_PER_BYTE = 16  # Of a block: itself, the parser's copy and offsets, the columns, and what the allocator keeps.
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Parsed(NamedTuple):
@@ -257,16 +261,31 @@ class TextFile(Source):
             is_at_top = block.offset == self.body and line < _TOP_LINES and reason.startswith(", column")
             raise InputError(self.content.place_of(block.offset, line) + reason + self._advice_at_top * is_at_top)
 
-        blocks = self.content.blocks(self.body, self.dialect, size, stretch)
-        return map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)
+        span = self.content.span_of(stretch, self.body, self.dialect)
+
+        def read_and_parse(offset: int) -> tuple[Parsed, int] | None:
+            block = self.content.lines_within(span, offset, size, self.dialect)
+            return block and (parse(block), block.offset + len(block.text))
+
+        # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
+        reached = span.start
+        if threads > 1 and self.content.is_plain:
+            with contextlib.closing(_side_by_side(read_and_parse, range(*span, size), threads)) as results:
+                for result in results:
+                    if result is None:
+                        break
+                    parsed, reached = result
+                    yield parsed
+        blocks = self.content.blocks(span._replace(start=reached), self.dialect, size)
+        yield from map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)
 
 
-def _side_by_side(parse: Callable[[Block], Parsed], blocks: Iterator[Block], threads: int) -> Iterator[Parsed]:
+def _side_by_side(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
     """In order. pyarrow's own pool would heed neither `threads` nor the memory."""
-    waiting: deque[Future[Parsed]] = deque()
+    waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for block in blocks:
-            waiting.append(pool.submit(parse, block))
+        for item in items:
+            waiting.append(pool.submit(work, item))
             if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
         while waiting:

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from orefold._data.names import matched
 from orefold._errors import InputError
-from orefold._names import matched
 from orefold._printable import counted
 from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows
 from orefold._text.content import NOT_UTF8, Head

@@ -17,18 +17,20 @@ Magnitudes<T> magnitudes(const T* values, Index count) {
 }
 
 /// Adding 1.5 * 2^52 units to a term rounds it to whole units and leaves their number in the low bits. That number
-/// goes to the limb, and the exact remainder to the limbs below. Returns whether every term fitted.
+/// goes to the limb, and the exact remainder to the limbs below.
 ///
 /// Nothing is tested on the way: the limbs wrap, so a row that did not fit is taken back by running with `undo`.
 /// `fixed_count` is the number of limbs, or 0 if that is not known when compiling.
-template <int fixed_count, bool undo, class T>
-OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, double factor, double last) {
-  using Terms = Vector<double, limb_lanes>;
-  using Limbs = Vector<std::uint64_t, limb_lanes>;
-  const int count = fixed_count > 0 ? fixed_count : sums.count;
+template <int width, int fixed_count, bool undo>
+struct LimbSplitter {
+  using Terms = Vector<double, width>;
+  using Limbs = Vector<std::uint64_t, width>;
+
   Limbs top_units{};
   Limbs left_over{};
-  const auto add = [&](Index first, Terms rest) {
+
+  OREFOLD_INLINE void add(const LimbsView& sums, Index first, Terms rest) {
+    const int count = fixed_count > 0 ? fixed_count : sums.count;
     OREFOLD_UNROLL
     for (int limb = count - 1; limb >= 0; --limb) {
       const auto exponent = static_cast<std::uint64_t>(sums.lowest + limb) * limb_bits + 1;
@@ -41,16 +43,36 @@ OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, doub
       if (limb == count - 1) top_units |= units + (std::uint64_t{1} << limb_bits);
     }
     left_over |= Limbs(rest);
-  };
+  }
+
+  OREFOLD_INLINE bool has_fitted() const {
+    const Limbs faults = (top_units >> (limb_bits + 1)) | (left_over << 1);
+    std::uint64_t any = 0;
+    for (int lane = 0; lane < width; ++lane) any |= faults[lane];
+    return any == 0;
+  }
+};
+
+/// Returns whether every term fitted.
+template <int fixed_count, bool undo, class T>
+OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, double factor, double last) {
+  constexpr int widest = lanes / 2;
   const Index whole = sums.width - limb_lanes;
-  for (Index first = 0; first < whole; first += limb_lanes)
-    add(first, load_doubles<limb_lanes>(values + first) * factor);
+  Index first = 0;
+  bool fitted = true;
+  if (widest > limb_lanes && whole >= widest) {
+    LimbSplitter<widest, fixed_count, undo> wide;
+    for (; first + widest <= whole; first += widest)
+      wide.add(sums, first, load_doubles<widest>(values + first) * factor);
+    fitted = wide.has_fitted();
+  }
+  LimbSplitter<limb_lanes, fixed_count, undo> narrow;
+  for (; first < whole; first += limb_lanes) narrow.add(sums, first, load_doubles<limb_lanes>(values + first) * factor);
   const auto tail = [&](Index column) {
     return column < sums.columns ? factor * values[column] : (column == sums.columns ? last : 0);
   };
-  add(whole, Terms{tail(whole), tail(whole + 1), tail(whole + 2), tail(whole + 3)});
-  const Limbs faults = (top_units >> (limb_bits + 1)) | (left_over << 1);
-  return (faults[0] | faults[1] | faults[2] | faults[3]) == 0;
+  narrow.add(sums, whole, Vector<double, limb_lanes>{tail(whole), tail(whole + 1), tail(whole + 2), tail(whole + 3)});
+  return fitted && narrow.has_fitted();
 }
 
 template <class T>

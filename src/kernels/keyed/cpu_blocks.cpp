@@ -145,7 +145,16 @@ void map_block(const Values& values, Index count, Integer* inout) {
     for (Index item = 0; item < count; ++item) inout[item] = own.mapped(map, inout[item]);
   };
   if (values.map == Map::table) return apply(Map::table);
+  if (values.map == Map::digit && values.number == Number::real) {
+    return generate(count, inout, [inout, position = values.position](Index item) {
+      return Binary(inout[item], Number::real).digit(position);
+    });
+  }
+  if (values.map == Map::finite) {
+    return generate(count, inout, [inout](Index item) { return Values{}.mapped(Map::finite, inout[item]); });
+  }
   if (values.map == Map::digit) return apply(Map::digit);
+  if (values.map == Map::lowest_bit) return apply(Map::lowest_bit);
   apply(values.map);
 }
 

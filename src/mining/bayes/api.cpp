@@ -11,7 +11,7 @@ ClassModel fit_rows(Dataset& data, const Options& options) {
 }
 
 CountModel fit_rows(Dataset& data, const CountOptions& options) {
-  return estimate_from_counts(count_rows(data, options.classes), options);
+  return estimate_from_counts(data.context(), count_rows(data, options.classes), options);
 }
 
 template <class AnyOptions>

@@ -1,6 +1,7 @@
 #include "mining/bayes/driver.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/message.hpp"
@@ -15,6 +16,26 @@ constexpr Allowed allowed_counts{.negative = false};
 void check_smoothing(double amount, const char* name) {
   if (allowed_weights.has(amount)) return;
   throw InputError(message(name, " must lie between 0 and ", max_weight, ", not ", amount, "."));
+}
+
+/// `alpha` has one entry, or one for each count.
+void find_log_shares(std::span<const double> counts, std::span<const double> alpha, double* out) {
+  const Index columns = std::ssize(counts);
+  double total = 0;
+  for (Index column = 0; column < columns; ++column) {
+    out[column] = counts[column] + alpha[alpha.size() > 1 ? column : 0];
+    total += out[column];
+  }
+  const auto log_share = [&](double count) {
+    return log_of_any(total > 0 ? count / total : 1.0 / static_cast<double>(columns));
+  };
+  // Nearly all the counts of words are small, so their logarithms are found once.
+  std::array<double, 16> of_few{};
+  for (std::size_t few = 0; few < of_few.size(); ++few) of_few[few] = log_share(static_cast<double>(few) + alpha[0]);
+  for (Index column = 0; column < columns; ++column) {
+    const int few = static_cast<int>(counts[column] >= 0 && counts[column] < of_few.size() ? counts[column] : 0);
+    out[column] = out[column] == few + alpha[0] ? of_few[few] : log_share(out[column]);
+  }
 }
 
 }  // namespace
@@ -56,7 +77,7 @@ std::vector<double> count_rows(Dataset& data, Index classes) {
   return class_totals(data, survey(data, allowed_counts), classes);
 }
 
-CountModel estimate_from_counts(std::span<const double> totals, const CountOptions& options) {
+CountModel estimate_from_counts(Context& context, std::span<const double> totals, const CountOptions& options) {
   const Index columns = std::ssize(totals) / options.classes - 1;
   if (options.alpha.size() != 1 && std::ssize(options.alpha) != columns) {
     throw InputError(
@@ -64,22 +85,17 @@ CountModel estimate_from_counts(std::span<const double> totals, const CountOptio
   }
   for (const double alpha : options.alpha) check_smoothing(alpha, "alpha");
   CountModel model{options.priors, std::vector<double>(options.classes * columns)};
+  context.for_ranges(options.classes, 8 * columns, [&](Index first, Index last) {
+    for (Index label = first; label < last; ++label) {
+      find_log_shares(totals.subspan(label * (columns + 1), columns), options.alpha,
+                      &model.log_probabilities[label * columns]);
+    }
+  });
   double all_weight = 0;
   for (Index label = 0; label < options.classes; ++label) {
-    const std::span<double> shares = std::span(model.log_probabilities).subspan(label * columns, columns);
-    const std::span<const double> counts = totals.subspan(label * (columns + 1), columns + 1);
-    double total = 0;
-    for (Index column = 0; column < columns; ++column) {
-      shares[column] = counts[column] + options.alpha[options.alpha.size() > 1 ? column : 0];
-      total += shares[column];
-    }
-    const auto log_share = [&](double count) {
-      return log_of_any(total > 0 ? count / total : 1.0 / static_cast<double>(columns));
-    };
-    const double of_unseen = log_share(options.alpha[0]);  // Most of a sparse matrix.
-    for (double& share : shares) share = share == options.alpha[0] ? of_unseen : log_share(share);
-    if (options.priors.empty()) model.log_priors.push_back(counts.back());
-    all_weight += counts.back();
+    const double weight = totals[label * (columns + 1) + columns];
+    if (options.priors.empty()) model.log_priors.push_back(weight);
+    all_weight += weight;
   }
   for (double& prior : model.log_priors) prior /= options.priors.empty() ? all_weight : 1;
   check_priors(model.log_priors, options.classes, "The priors");

@@ -25,7 +25,7 @@ Estimate estimate_from(Context& context, const ClassSums& sums, const Options& o
 /// For each class, the weighted sum of each column and then of the weights. The rows may be sparse.
 std::vector<double> count_rows(Dataset& data, Index classes);
 
-CountModel estimate_from_counts(std::span<const double> totals, const CountOptions& options);
+CountModel estimate_from_counts(Context& context, std::span<const double> totals, const CountOptions& options);
 
 Predictor predictor_of(const CountModel& model);
 

@@ -9,7 +9,7 @@ namespace {
 template <class T>
 std::vector<T> answers_of(const Predictor& predictor, Answer answer, Index per_row, Data& data) {
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
-    const auto dataset = call.own_dataset(workload_of(predictor.densities));
+    const auto dataset = call.own_dataset(workload_of(*predictor.densities));
     return call.collect<T>(*dataset, per_row, [&](Sink& sink) { answer_rows(*dataset, predictor, answer, sink); });
   });
 }
@@ -21,7 +21,7 @@ std::vector<Label> labels_of(const Predictor& predictor, Data& data) {
 }
 
 Posterior posterior_of(const Predictor& predictor, Data& data) {
-  return {answers_of<double>(predictor, Answer::probabilities, predictor.densities.classes, data),
+  return {answers_of<double>(predictor, Answer::probabilities, predictor.densities->classes, data),
           answers_of<double>(predictor, Answer::log_likelihood, 1, data)};
 }
 

@@ -12,7 +12,7 @@ class CpuPosterior final : public Step {
   Needs needs() const override { return {.may_be_slow = entries_.width > 0}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    const DensitiesView model = pass_.model.view();
+    const DensitiesView model = pass_.model->view();
     const Index output_bytes = pass_.output_bytes();
     std::vector<double> joints(round_up(model.classes, class_lanes));
     std::vector<double> log_likelihoods(block.rows);
@@ -61,7 +61,7 @@ void answer_rows(Dataset& data, const Predictor& predictor, Answer answer, Sink&
   data.map(PosteriorPass{predictor.densities, answer}, sink);
 }
 
-Likelihood likelihood_of(Dataset& data, const Densities& model) {
+Likelihood likelihood_of(Dataset& data, const Frozen<Densities>& model) {
   data.context().begin_stage("Scoring", 1);
   const Reduction result = data.fold(PosteriorPass{model});
   const ExactVector& sums = result.get<SumGroup>().totals()[0];

@@ -44,11 +44,11 @@ class CudaPosterior final : public Step {
   CudaPosterior(const PosteriorPass& pass, Shard& shard)
       : pass_(pass),
         shard_(shard),
-        model_(shard.budget(), pass.model),
+        model_(shard.budget(), *pass.model),
         sums_(shard.context(), shard.place(), "log-likelihood", pass.answer == Answer::none ? 1 : 0, 2,
               {lowest_exponent, 1000}) {
     constexpr Index cached_bytes = Index{32} << 20;
-    const Index row_bytes = 8 * pass.model.classes;
+    const Index row_bytes = 8 * pass.model->classes;
     const Index affordable = std::min(cached_bytes, shard.budget().available() / 8) / row_bytes;
     part_rows_ = std::max<Index>(std::min(affordable, shard.known_rows().value_or(affordable)), 1);
     joints_ = shard.budget().allocate(part_rows_ * row_bytes, "the classes of a block of rows");
@@ -66,7 +66,7 @@ class CudaPosterior final : public Step {
   void answer_parts(const Block& block, const gpu::DeviceEntries* entries) const {
     for (Index first = 0; first < block.rows; first += part_rows_) {
       const Block part = block.part(first, std::min(part_rows_, block.rows - first), pass_.output_bytes());
-      const gpu::Grid pairs = gpu::grid_for(part.rows * pass_.model.classes);
+      const gpu::Grid pairs = gpu::grid_for(part.rows * pass_.model->classes);
       auto* joints = joints_.data<double>();
       part.visit([&]<class T>(const T* rows) {
         if (entries != nullptr) {

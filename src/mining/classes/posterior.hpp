@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "core/frozen.hpp"
 #include "engine/shard.hpp"
 #include "mining/classes/densities.hpp"
 #include "reduce/sum_group.hpp"
@@ -25,18 +26,18 @@ enum class Answer : std::uint8_t {
 struct PosteriorPass {
   static constexpr auto name = "posterior";
 
-  Densities model;
+  Frozen<Densities> model;
   Answer answer = Answer::none;
 
   Reduction reduction(Index /*columns*/) const {
     return Reduction::of(SumGroup(answer == Answer::none ? 1 : 0, 2, "log-likelihood"));
   }
 
-  Index work_per_value() const { return 8 * model.classes * (model.form == Form::correlated ? model.columns : 2); }
+  Index work_per_value() const { return 8 * model->classes * (model->form == Form::correlated ? model->columns : 2); }
 
   Index output_values() const {
     if (answer <= Answer::log_likelihood) return answer == Answer::none ? 0 : 1;
-    return answer == Answer::filled_row ? model.columns : model.classes;
+    return answer == Answer::filled_row ? model->columns : model->classes;
   }
 
   Index output_bytes() const { return output_values() * (answer == Answer::label ? 4 : 8); }
@@ -52,7 +53,7 @@ std::unique_ptr<Step> cuda_step(const PosteriorPass& pass, Shard& shard);
 
 /// A model that is ready to apply. `prepare` checks the rows, and encodes them as the model needs.
 struct Predictor {
-  Densities densities;
+  Frozen<Densities> densities;
   std::function<void(Dataset&)> prepare;
   Index free_parameters = 0;
 };
@@ -71,6 +72,6 @@ struct Likelihood {
 };
 
 /// For rows that are prepared.
-Likelihood likelihood_of(Dataset& data, const Densities& model);
+Likelihood likelihood_of(Dataset& data, const Frozen<Densities>& model);
 
 }  // namespace orefold

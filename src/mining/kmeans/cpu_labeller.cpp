@@ -66,7 +66,9 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment, std::shared
       drift_(memory_ ? memory_->drift.moved_to(assignment.centres)
                      : Drift(assignment.centres, assignment.scale(shard.type()))),
       tree_rows_(memory_ ? memory_->tree_rows : tree_rows_for(shard, centres_.count(), false)) {
-  if (tree_rows_ > 0) return;
+  // A filter's tables take as long to make as measuring this many rows.
+  constexpr Index most_unfiltered_rows = 16;
+  if (tree_rows_ > 0 || (!memory_ && shard.rows() <= most_unfiltered_rows)) return;
   const bool keeps_groups = memory_ && memory_->groups;
   const bool forms_groups = refresh_ && memory_->group_bounds;
   CentreGroups groups =
@@ -77,6 +79,7 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment, std::shared
 
 Needs CpuLabeller::needs() const {
   if (search_) return {0, search_->worker_bytes()};
+  if (tree_rows_ == 0) return {};
   const Index own_tree = memory_ ? 0 : BoxTree<double>::bytes_for(tree_rows_, centres_.columns);
   return {tree_rows_, own_tree + BoxTree<double>::search_bytes(tree_rows_, centres_)};
 }
@@ -91,9 +94,12 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment)
     : CpuLabeller(shard, assignment, usable_memory(shard, assignment), false) {}
 
 void CpuLabeller::label(const Block& block, Label* labels) {
-  block.visit([&](const auto* rows) {
+  block.visit([&]<class T>(const T* rows) {
     if (search_) return label_by_filter(block, rows, labels);
-    label_by_tree(block, rows, labels);
+    if (tree_rows_ > 0) return label_by_tree(block, rows, labels);
+    for (Index row = 0; row < block.rows; ++row) {
+      labels[row] = kernels_.rows<T>().nearest_exactly(view_of(centres_), rows + row * block.columns);
+    }
   });
 }
 

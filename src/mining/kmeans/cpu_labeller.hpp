@@ -66,7 +66,7 @@ class CpuLabeller {
   std::shared_ptr<const CpuMemory> memory_;
   bool refresh_;
   Drift drift_;
-  Index tree_rows_;
+  Index tree_rows_;  // With neither trees nor a search, each row is measured against every centre.
   std::optional<CentreSearch> search_;
 };
 

@@ -44,10 +44,10 @@ CudaLabeller::CudaLabeller(Shard& shard, const Assignment& assignment, std::shar
       drift_(memory_ ? memory_->drift.moved_to(assignment.centres)
                      : Drift(assignment.centres, assignment.scale(shard.type()))),
       travel_(gpu::to_device(budget_, drift_.travel, "the centres")) {
-  if (shard.columns() <= widest_narrow_row) {
-    narrow_.emplace(shard.context(), budget_, assignment.centres, drift_.scale);
-  } else {
+  if (needs_tensor_cores(assignment.centres)) {
     wide_.emplace(shard, assignment.centres, drift_.scale, memory_ ? memory_->sketches : nullptr);
+  } else {
+    narrow_.emplace(shard.context(), budget_, assignment.centres, drift_.scale);
   }
 }
 

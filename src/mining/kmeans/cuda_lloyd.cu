@@ -120,7 +120,6 @@ struct OwnCentresPass {
 
   static Reduction reduction(Index /*columns*/) { return {}; }
   Index work_per_value() const { return 8 + start.centres.count(); }
-  static void fields(auto& /*self*/, auto&& /*visit*/) {}
 };
 
 std::unique_ptr<Step> cuda_step(const OwnCentresPass& pass, Shard& shard) {

@@ -63,6 +63,15 @@ void LloydRules::finish_centre(std::span<double> centre) const {
   for (double& value : centre) value = static_cast<float>(value);
 }
 
+bool needs_tensor_cores(const Points& centres) {
+  // In few columns, half precision cannot tell many centres apart.
+  constexpr Index widest_crowded_row = 8;
+  const char* tune = std::getenv("TUNE");
+  const Index most_fused_values = tune ? std::atol(tune) : 4096;
+  if (centres.columns <= widest_crowded_row && most_fused_values > 0) return false;
+  return centres.columns > widest_narrow_row || std::ssize(centres.values) > most_fused_values;
+}
+
 void Course::record(std::span<const double> squared_steps) {
   shifts_.push_back(std::accumulate(squared_steps.begin(), squared_steps.end(), 0.0));
 }
@@ -74,7 +83,7 @@ bool Course::has_ended() const {
 
 std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
   auto* shard = dynamic_cast<Shard*>(&data);
-  const bool stays_on_gpu = shard != nullptr && shard->place() != host && data.columns() > widest_narrow_row;
+  const bool stays_on_gpu = shard != nullptr && shard->place() != host && needs_tensor_cores(assignment.centres);
   Course course(rules);
   while (!course.has_ended()) {
     if (stays_on_gpu) iterate_on_gpu(*shard, assignment, rules, course);

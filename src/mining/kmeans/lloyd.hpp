@@ -30,11 +30,14 @@ class Course {
   std::vector<double> shifts_;
 };
 
-/// On a GPU, longer rows go to the tensor cores.
+/// The most that a GPU's fused kernel takes.
 inline constexpr Index widest_narrow_row = 32;
 
-/// Iterates on wide rows, while the sums and the centres never leave the shard's GPU. It stops at the end of the
-/// course, or before an iteration that leaves a cluster empty.
+/// Whether a GPU labels with its tensor cores, and not in the fused kernel.
+bool needs_tensor_cores(const Points& centres);
+
+/// Iterates with the tensor cores, while the sums and the centres never leave the shard's GPU. It stops at the end of
+/// the course, or before an iteration that leaves a cluster empty.
 void iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydRules& rules, Course& course);
 
 /// Moves the centres to their clusters' means until they rest, and returns each iteration's shift.

@@ -6,8 +6,9 @@ namespace {
 
 std::vector<std::int32_t> answers_for(const Model& model, Answer answer, Data& data) {
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    const Predictor predictor(model, answer);
     const auto dataset = call.own_dataset(answer_workload);
-    return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { answer_rows(*dataset, model, answer, sink); });
+    return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { predictor.answer_rows(*dataset, sink); });
   });
 }
 

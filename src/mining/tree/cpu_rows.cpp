@@ -20,25 +20,33 @@ void replace_with_bins(const ReadingView& reading, Index column, std::span<T> va
   for (T& value : values) value = static_cast<T>(reading.value(value, column));
 }
 
-}  // namespace
-
-/// Several rows descend side by side, so that none waits for its own loads alone.
-std::vector<std::int32_t> leaves_of(const RoutesView& routes, const Block& block) {
-  constexpr Index abreast = 16;
-  std::vector<std::int32_t> leaves(block.rows);
-  block.visit([&]<class T>(const T* values) {
-    for (Index first = 0; first < block.rows; first += abreast) {
-      const Index last = std::min(first + abreast, block.rows);
-      for (bool has_moved = true; std::exchange(has_moved, false);) {
-        for (Index row = first; row < last; ++row) {
-          const Fork& fork = routes.forks[leaves[row]];
-          if (fork.column < 0) continue;
-          leaves[row] = routes.next(fork, values[row * block.columns + fork.column]);
-          has_moved = true;
-        }
+/// Several rows descend side by side, so that none waits for its own loads alone. A row that has come to its leaf
+/// stays there, and so no branch depends on any one row.
+template <class T>
+void descend(const RoutesView& routes, const T* values, Index count, Index columns, std::int32_t* leaves) {
+  constexpr Index abreast = 8;
+  for (Index first = 0; first < count; first += abreast) {
+    std::array<const T*, abreast> rows{};
+    for (Index lane = 0; lane < abreast; ++lane) rows[lane] = values + std::min(first + lane, count - 1) * columns;
+    std::array<std::int32_t, abreast> at{};
+    for (std::int32_t all_columns = 0; all_columns >= 0;) {
+      all_columns = -1;
+#pragma GCC unroll 8
+      for (Index lane = 0; lane < abreast; ++lane) {
+        const Fork& fork = routes.forks[at[lane]];
+        all_columns &= fork.column;
+        at[lane] = routes.next(fork, rows[lane][fork.column & ~(fork.column >> 31)]);
       }
     }
-  });
+    std::copy_n(at.begin(), std::min(abreast, count - first), leaves + first);
+  }
+}
+
+}  // namespace
+
+std::vector<std::int32_t> leaves_of(const RoutesView& routes, const Block& block) {
+  std::vector<std::int32_t> leaves(block.rows);
+  block.visit([&](const auto* values) { descend(routes, values, block.rows, block.columns, leaves.data()); });
   return leaves;
 }
 

@@ -149,6 +149,16 @@ void write_answer(const Model& model, Index node, Answer answer, std::int32_t* o
   }
 }
 
+LeafPass leaf_pass(const Model& model, Answer answer) {
+  check(model);
+  LeafPass pass{routes_of(model), answer == Answer::probabilities ? Index{2} * model.classes : 1};
+  pass.answers.resize(model.left.size() * pass.words);
+  for (Index node = 0; node < std::ssize(model.left); ++node) {
+    if (model.left[node] < 0) write_answer(model, node, answer, &pass.answers[node * pass.words]);
+  }
+  return pass;
+}
+
 }  // namespace
 
 Model grow(Dataset& data, const Options& options, const Tuning& tuning) {
@@ -176,17 +186,16 @@ PruningPath pruning_path(Dataset& data, const Options& options) {
   return path;
 }
 
-void answer_rows(Dataset& data, const Model& model, Answer answer, Sink& sink) {
-  check(model);
-  require_columns(data, std::ssize(model.categories));
+Predictor::Predictor(const Model& model, Answer answer)
+    : columns_(std::ssize(model.categories)), pass_(leaf_pass(model, answer)) {
+  if (answer == Answer::probabilities) width_ = model.classes;
+}
+
+void Predictor::answer_rows(Dataset& data, Sink& sink) const {
+  require_columns(data, columns_);
   data.context().begin_stage("Predicting", 2);
   survey(data, any_finite, true);
-  LeafPass pass{routes_of(model), answer == Answer::probabilities ? Index{2} * model.classes : 1};
-  pass.answers.resize(model.left.size() * pass.words);
-  for (Index node = 0; node < std::ssize(model.left); ++node) {
-    if (model.left[node] < 0) write_answer(model, node, answer, &pass.answers[node * pass.words]);
-  }
-  data.map(std::move(pass), sink);
+  data.map(pass_, sink);
 }
 
 }  // namespace orefold::tree

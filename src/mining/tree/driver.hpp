@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "mining/tree/levels.hpp"
 
 namespace orefold::tree {
@@ -33,6 +35,20 @@ enum class Answer : std::uint8_t {
   probabilities,  ///< A double for each class.
 };
 
-void answer_rows(Dataset& data, const Model& model, Answer answer, Sink& sink);
+/// A model that is ready to give one kind of answer. Making it takes time in proportion to the tree, and using it not.
+class Predictor {
+ public:
+  Predictor(const Model& model, Answer answer);
+
+  /// The doubles in a row's answer, or nothing if that is one int32.
+  std::optional<Index> width() const { return width_; }
+
+  void answer_rows(Dataset& data, Sink& sink) const;
+
+ private:
+  Index columns_;
+  std::optional<Index> width_;
+  Pass pass_;
+};
 
 }  // namespace orefold::tree

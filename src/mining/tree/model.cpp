@@ -99,6 +99,10 @@ Routes routes_of(const Model& model) {
             model.missing_goes_left[node] != 0 ? model.left[node] : model.right[node],
             static_cast<std::int32_t>(model.code_starts[node]),
             static_cast<std::int32_t>(model.code_starts[node + 1] - model.code_starts[node])};
+    if (fork.column < 0) {
+      fork.left = fork.right = fork.if_missing = static_cast<std::int32_t>(node);
+      fork.code_count = 0;
+    }
     ++node;
   }
   return routes;

@@ -8,7 +8,7 @@ namespace orefold::tree {
 
 struct Fork {
   double threshold = 0;
-  std::int32_t column = -1;  ///< None for a leaf.
+  std::int32_t column = -1;  ///< None for a leaf, all of whose ways lead to itself.
   std::int32_t left = 0;
   std::int32_t right = 0;
   std::int32_t if_missing = 0;

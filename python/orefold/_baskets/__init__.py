@@ -1,0 +1,1 @@
+"""Baskets in all their forms, and their itemsets and rules."""

@@ -1,0 +1,1 @@
+"""The cube, and the rows that it takes."""

@@ -1,0 +1,86 @@
+"""Whatever a user passes as data, made into the rows that a cube reads."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orefold import _core
+from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host
+from orefold._data.names import numbered_names
+from orefold._data.scan import source_of
+from orefold._data.sources import Retyped, Source, Stream, Typing, as_schema, require_columns
+from orefold._errors import InputError, InputTypeError
+
+Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
+
+
+def columns_of_array(data: Any) -> Any:
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if hasattr(data, "iloc") and data.ndim == 2 and not all(isinstance(name, str) for name in data.columns):
+        return data.set_axis(numbered_names(data.shape[1]), axis=1)
+    if not isinstance(data, np.ndarray) and not (hasattr(data, "shape") and hasattr(data, "__dlpack__")):
+        return data
+    if len(data.shape) != 2:
+        raise InputError(f"An array must have rows and columns, but its shape is {tuple(data.shape)}.")
+    return {name: data[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}
+
+
+def _is_plain(column: Any) -> bool:
+    is_numpy = isinstance(column, np.ndarray) and not np.ma.isMaskedArray(column)
+    return is_numpy and column.ndim == 1 and column.dtype.kind in "biuf" and is_readable_in_place(column)
+
+
+def _source_of(data: Any) -> Source:
+    source = source_of(data)
+    if source is None:
+        raise InputTypeError(f"The data must be a table, a dict of columns, a matrix or a path, not {type(data)}.")
+    return source
+
+
+class Table:
+    def __init__(self, data: Any) -> None:
+        self._data = columns_of_array(data)
+        self._source = _source_of(self._data)
+        self.columns = self._source.columns
+
+    def feed(self, names: list[str], typing: Typing, device: str, use: Callable[[Rows], Any]) -> Any:
+        """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
+        while True:
+            try:
+                return use(self.rows(names, typing, device))
+            except Retyped:
+                continue
+
+    def rows(self, names: list[str], typing: Typing, device: str, types: list[pa.DataType] | None = None) -> Rows:
+        """With `types`, in those in place of their own."""
+        arrays, stream = self._open(names, typing, device)
+        if stream is None or (arrays and all(map(_is_plain, arrays.values())) and types in (None, stream.types)):
+            return arrays
+        schema = pa.schema(zip(names, types or stream.types, strict=True))
+        for field in schema:
+            if isinstance(field.type, pa.BaseExtensionType):  # Its storage would pass for its meaning.
+                raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
+        return schema, as_schema(stream.batches(), schema)
+
+    def stream(self, names: list[str], typing: Typing, device: str) -> Stream | None:
+        """`None` for arrays that are read on a GPU."""
+        return self._open(names, typing, device)[1]
+
+    def _open(self, names: list[str], typing: Typing, device: str) -> tuple[dict[str, Any], Stream | None]:
+        require_columns(names, self.columns)
+        if not isinstance(self._data, Mapping):
+            return {}, self._source._stream(names, typing)
+        arrays = {name: detached(self._data[name]) for name in names}
+        if device != "cpu" and all(map(is_on_gpu, arrays.values())):
+            return arrays, None
+        arrays = {name: on_host(column) for name, column in arrays.items()}
+        return arrays, _source_of(arrays)._stream(names, typing)
+
+
+def typing_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], Typing]:
+    """With the columns that it reads."""
+    has_members = dict(_core.cube_columns(dimensions, measures, present))
+    return list(has_members), Typing(quantities={name for name in has_members if not has_members[name]})

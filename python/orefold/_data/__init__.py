@@ -1,0 +1,1 @@
+"""Arrays, tables and files, made into what the engine reads."""

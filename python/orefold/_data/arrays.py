@@ -1,0 +1,109 @@
+"""Arrays of any library, on the host or on a GPU."""
+
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._config import current_settings
+from orefold._errors import InputError, as_input_errors
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
+
+
+def is_on_gpu(array: Any) -> bool:
+    if isinstance(array, pa.Array):  # It raises for the types that DLPack lacks.
+        return False
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+
+
+def detached(array: Any) -> Any:
+    """PyTorch refuses to share a tensor that records gradients."""
+    return array.detach() if getattr(array, "requires_grad", False) else array
+
+
+def on_host(array: Any) -> Any:
+    return _core.to_host(detached(array)) if is_on_gpu(array) else detached(array)
+
+
+def doubles(values: Any) -> NDArray[np.float64]:
+    with as_input_errors():
+        return np.ascontiguousarray(on_host(values), np.float64)
+
+
+def library_of(values: Any) -> Any:
+    """The module that makes such arrays, or `None`."""
+    if hasattr(values, "__array_namespace__"):
+        return values.__array_namespace__()
+    libraries = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(values).__mro__)
+    return next((library for library in libraries if hasattr(library, "from_dlpack")), None)
+
+
+def like_input(result: Any, values: Any) -> Any:
+    """Wrap a result that is on the GPU in the array type of the input's library."""
+    library = library_of(values) if is_on_gpu(result) else None
+    return result if library is None else library.from_dlpack(result)
+
+
+def is_readable_in_place(values: NDArray[Any]) -> bool:
+    return values.dtype.kind != "O" and values.itemsize <= 8 and values.dtype.isnative and values.flags.aligned
+
+
+def is_mapped_file(values: Any) -> bool:
+    """Whether a pass can let the array's pages go behind it. Those of a copy-on-write map would be lost."""
+    if not isinstance(values, np.ndarray) or not values.strides[0] >= values.strides[1] >= 0:
+        return False
+    while isinstance(values.base, np.ndarray):
+        values = values.base
+    return isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap) and values.mode in ("r", "r+", "w+")
+
+
+def page_out(values: Any) -> None:
+    """If a result lies in a temporary file, the pages that have been read leave memory."""
+    while isinstance(values, np.ndarray):
+        values = values.base
+    if isinstance(values, _core.MappedResult):
+        values.page_out()
+
+
+def as_matrix(data: Any) -> Any:
+    """Check an array-like, and copy it only if the engine cannot read it in place."""
+    is_plain = type(data) is np.ndarray and data.ndim == 2 and data.size > 0 and data.dtype.kind in "iuf"
+    if is_plain and is_readable_in_place(data):
+        return data
+    from sklearn.utils import check_array  # It takes a second, and a cube does without it.
+
+    if is_on_gpu(data):
+        if len(data.shape) != 2 or 0 in data.shape:
+            raise InputError(f"The data must have rows and columns, but its shape is {tuple(data.shape)}.")
+        return detached(data)
+    if np.ma.is_masked(data):
+        raise InputError("The array has masked values. Fill them in, or leave out their rows.")
+    with as_input_errors():
+        values = check_array(detached(data), dtype="numeric", ensure_all_finite=False, input_name="X")
+    if values.dtype.kind not in "biufO":
+        raise InputError(f"The data must be numbers, not {values.dtype}.")
+    if is_readable_in_place(values):
+        return values
+    readable = values.dtype.kind != "O" and values.itemsize <= 8
+    dtype = values.dtype.newbyteorder("=") if readable else np.dtype(np.float64)
+    current_settings().require_memory(values.size * dtype.itemsize, "a converted copy of the array")
+    with as_input_errors():
+        return values.astype(dtype, order="C")
+
+
+def as_weights(weights: Any) -> NDArray[np.float64]:
+    """One for each row, or a single one for all."""
+    with as_input_errors():
+        vector = np.require(on_host(weights), np.float64, ["C", "A", "E"])
+    if vector.ndim > 1:
+        raise InputError(f"sample_weight must have one entry for each row, but its shape is {vector.shape}.")
+    return vector
+
+
+def wrong_weight_count(weights: NDArray[np.float64], rows: int | None) -> InputError:
+    return InputError(f"sample_weight must have one entry for each of {rows} rows, but its shape is {weights.shape}.")

@@ -1,0 +1,215 @@
+"""Categorical columns as codes, which number a column's values in their sorted order."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from orefold._config import current_settings
+from orefold._data.sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, read_through, require_columns
+from orefold._data.temporary import BatchFile
+from orefold._errors import InputError, as_input_errors
+
+MAX_CATEGORIES = 1_000_000
+
+Categories = Mapping[str, list[Any]]
+
+_UNKNOWN_CODE = -1
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def is_categorical(kind: pa.DataType) -> bool:
+    return bool(_is_text(kind) or pa.types.is_boolean(kind) or pa.types.is_dictionary(kind))
+
+
+def plain(column: pa.Array) -> pa.Array:
+    """In a type that every function takes, and with NaN as null."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(pa.dictionary(pa.int64(), column.type.value_type))
+        return plain(column.dictionary).take(column.indices)
+    if pa.types.is_floating(column.type):
+        numbers = pc.add(column.cast(pa.float64()), 0.0)  # Both zeros are one value.
+        return pc.if_else(pc.is_nan(numbers), None, numbers)
+    return column.cast(pa.large_string()) if _is_text(column.type) else column
+
+
+def array_of(values: list[Any]) -> pa.Array:
+    """For values that are sorted."""
+    is_unsigned = values and isinstance(values[-1], int) and values[-1] >= 2**63
+    return pa.array(values, pa.uint64() if is_unsigned else None)
+
+
+def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
+    """Null where a value is missing, and -1 where it is none of `values`."""
+    column, values = plain(given), plain(values)
+    if len(values) == 0 or column.null_count == len(column):
+        return pa.nulls(len(column), pa.int32())
+    if pa.types.is_floating(column.type) and not _is_text(values.type):  # Also as pandas holds integers with gaps.
+        rounded = values.cast(pa.float32(), safe=False) if pa.types.is_float32(given.type) else values
+        values = rounded.cast(pa.float64(), safe=False)
+    elif pa.types.is_integer(column.type) and pa.types.is_boolean(values.type):
+        values = values.cast(column.type)
+    try:
+        codes = pc.index_in(column.cast(values.type), values)
+    except pa.ArrowException as error:
+        raise InputError(f"Column {name!r} does not have the type of the model's categories: {error}") from None
+    return pc.if_else(column.is_valid(), codes.fill_null(_UNKNOWN_CODE), None)
+
+
+def mixed_column(name: str) -> InputError:
+    return InputError(f"Column {name!r} mixes text, numbers or booleans as categories. Give it one type.")
+
+
+def sorted_values(name: str, values: Collection[Any]) -> list[Any]:
+    if len({float if type(value) is int else type(value) for value in values}) > 1:
+        raise mixed_column(name)
+    return sorted(set(values))
+
+
+def require_few_enough(name: str, values: Collection[Any]) -> None:
+    if len(values) > MAX_CATEGORIES:
+        raise InputError(f"Column {name!r} has over {MAX_CATEGORIES:,} categories, which is the limit. Leave it out.")
+
+
+def _add_values(name: str, column: pa.Array, found: set[Any]) -> None:
+    values = pc.drop_null(plain(column))
+    tests = (is_categorical, pa.types.is_integer, pa.types.is_floating, pa.types.is_null)
+    if not any(test(values.type) for test in tests):
+        raise InputError(f"Column {name!r} is {values.type}, which cannot be a category. Cast it to text.")
+    found.update(pc.unique(values).to_pylist())
+    require_few_enough(name, found)
+
+
+def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
+    step = batch_rows(stream.types)
+    watch = current_settings().watch
+    for batch in stream.batches():
+        if watch is not None:
+            watch()
+        for first in range(0, len(batch), step):
+            yield batch.slice(first, step)
+
+
+@dataclasses.dataclass(frozen=True)
+class Coded(Source):
+    """Some columns of a source as numbers."""
+
+    names: list[str]
+    categories: Categories
+    open: Callable[[Sequence[str]], Stream]  # The named columns as they are.
+
+    @property
+    def columns(self) -> list[str]:
+        return self.names
+
+    def among(self, categories: Categories) -> "Coded":
+        """With the categories of other rows too. A column of numbers can join them only if it is wholly missing."""
+        for name in (name for name in categories if name not in self.categories):
+            if any(plain(batch[0]).null_count < len(batch) for batch in self.open([name]).batches()):
+                raise mixed_column(name)
+        return dataclasses.replace(self, categories={**self.categories, **categories})
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        stream = self.open(names)
+        values = {name: array_of(self.categories[name]) for name in names if name in self.categories}
+        types = [pa.float32() if name in values else kind for name, kind in zip(names, stream.types, strict=True)]
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in _short_batches(stream):
+                columns = [
+                    codes_of(name, column, values[name]) if name in values else column
+                    for name, column in zip(names, batch.columns, strict=True)
+                ]
+                yield pa.record_batch(columns, names=list(names))
+
+        return stream._replace(batches=batches, types=typing.accept(names, types))
+
+
+def typing_for(numbers: Collection[str], categories: Categories, labels: Collection[str] = ()) -> Typing:
+    """For text: these columns are read as a model's numbers and categories were, and any others by guess."""
+    stated = dict.fromkeys(numbers, pa.float64())
+    stated |= {name: array_of(values).type for name, values in categories.items() if values}
+    return Typing(stated=stated, quantities=set(stated), labels=labels)
+
+
+def _as_model(names: Sequence[str], categories: Categories) -> Typing:
+    texts = {name: values or [""] for name, values in categories.items()}  # A column without any may hold anything.
+    return typing_for([name for name in names if name not in categories], texts)
+
+
+def with_categories(source: Source, names: Sequence[str], categories: Categories) -> Coded:
+    """For a model's categories. Every other column must hold numbers."""
+    typing = _as_model(names, categories)
+    return Coded(list(names), categories, lambda wanted: source._stream(wanted, typing))
+
+
+def find_categories(
+    source: Source, names: Sequence[str], forced: Collection[str], typing: Typing, always: bool = False
+) -> Coded | None:
+    """Read the categorical columns through. If there are none, and unless `always`, give `None` without reading.
+
+    A source that is costly to read again is kept in a temporary file, so that text is parsed once.
+    """
+    while True:
+        stream = source._stream(names, typing)
+        types = dict(zip(names, stream.types, strict=True))
+        chosen = [name for name in names if name in forced or is_categorical(types[name])]
+        numbers = [name for name in names if name not in chosen]
+        NUMBERS.accept(numbers, [types[name] for name in numbers])
+        if not (chosen or always or any(map(pa.types.is_null, stream.types))):
+            return None
+        try:
+            return _read_through(source, stream, types, chosen, typing)
+        except Retyped:
+            continue
+
+
+def _read_through(
+    source: Source, stream: Stream, types: Mapping[str, pa.DataType], chosen: list[str], typing: Typing
+) -> Coded:
+    found: dict[str, set[Any]] = {name: set() for name in chosen}
+    kept = BatchFile() if stream.rows is None else None
+    if kept is None:
+        stream = source._stream(chosen or list(types), typing)
+    for batch in _short_batches(stream):
+        if kept is not None:
+            columns = [plain(batch[name]) if name in found else batch[name] for name in types]
+            kept.append(pa.record_batch(columns, names=list(types)))
+        for name in chosen:
+            _add_values(name, batch[name], found[name])
+
+    def open_columns(wanted: Sequence[str]) -> Stream:
+        if kept is None:
+            return source._stream(wanted, typing)
+        kinds = [types[name] for name in wanted]
+        return Stream(lambda: (kept[number].select(wanted) for number in range(len(kept))), kinds, kept.rows)
+
+    return Coded(list(types), {name: sorted_values(name, values) for name, values in found.items()}, open_columns)
+
+
+def read_table(source: Source, names: Sequence[str], categories: Categories) -> pa.Table:
+    """Whole columns, in memory, as a model with these categories reads them."""
+    require_columns(names, source.columns)
+    stream = source._stream(names, _as_model(names, categories))
+    schema = pa.schema(zip(names, stream.types, strict=True))
+    with as_input_errors():
+        return pa.Table.from_batches([batch.cast(schema) for batch in stream.batches()], schema)
+
+
+def copy_columns(source: Source, names: Sequence[str]) -> BatchFile:
+    """Whatever they hold, in one type for each."""
+
+    def copied(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> BatchFile:
+        kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
+        copy = BatchFile()
+        with as_input_errors():
+            for batch in _short_batches(Stream(lambda: batches, schema.types, None)):
+                copy.append(batch.cast(pa.schema(zip(names, kinds, strict=True))))
+        return copy
+
+    return read_through(source, names, Typing(labels=names), copied)

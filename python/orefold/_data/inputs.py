@@ -1,0 +1,279 @@
+"""Whatever a user passes as data, made into what the engine reads."""
+
+import dataclasses
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._config import Devices, current_settings, engine_settings
+from orefold._data.arrays import (
+    as_matrix,
+    as_weights,
+    is_mapped_file,
+    is_on_gpu,
+    is_readable_in_place,
+    on_host,
+    wrong_weight_count,
+)
+from orefold._data.categories import (
+    Categories,
+    Coded,
+    find_categories,
+    read_table,
+    sorted_values,
+    typing_for,
+    with_categories,
+)
+from orefold._data.labels import Labels, labels_of_array, labels_of_column, targets_of
+from orefold._data.names import numbered_names
+from orefold._data.scan import source_of
+from orefold._data.sources import Source, Typing, require_columns
+from orefold._data.streams import open_stream
+from orefold._errors import InputError, as_input_errors
+
+if TYPE_CHECKING:
+    from orefold._cluster.rows import Spread
+
+
+@dataclasses.dataclass(frozen=True)
+class Expected:
+    """What a model knows, or wants to learn, of its columns."""
+
+    names: Sequence[str] | None = None  # A table's columns are matched to these, and its others are left alone.
+    categories: Sequence[list[Any] | None] | None = None  # For each column, with `None` for numbers.
+    learns_categories: bool = False
+    forced: Sequence[str | int] = ()  # Columns that are categorical even if they hold numbers.
+    undecided: Sequence[int] = ()  # Columns of numbers so far, but only because they have had no value.
+    classes: Sequence[Any] = ()  # A target in a text file is read as these are.
+    has_numeric_target: bool = False
+    has_count_target: bool = False  # Whether that may not be negative.
+    takes_sparse: bool = False
+    reads_weights: bool = False  # Whether `Rows.weights` will be called.
+    guessed: dict[str, pa.DataType] | None = None  # A text file's types start from these, and are left here.
+
+    def categories_among(self, names: Sequence[str]) -> Categories | None:
+        if self.categories is None or len(self.categories) != len(names):
+            return None
+        return {name: values for name, values in zip(names, self.categories, strict=True) if values is not None}
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Several jobs may use these in turn, and a stream is still read only once."""
+
+    columns: int
+    names: list[str] | None
+    open: Callable[[Devices], _core.Source]  # For a device.
+    array: Any = None  # The caller's, if the rows are one. Results on a GPU take its type.
+    categories: Categories = dataclasses.field(default_factory=dict)  # By `shown_names`.
+    labels: Labels | None = None
+    weights: Callable[[], NDArray[np.float64]] | None = None  # Reads them, where the source allows that.
+    targets: NDArray[np.float64] | None = None  # In place of labels.
+    recode: Callable[[Categories], _core.Source] | None = None  # Opens a table's rows with more categories.
+    spread: "Spread | None" = None  # If other processes have rows too. The arrays above are then for those here.
+
+    @property
+    def shown_names(self) -> list[str]:
+        return self.names or numbered_names(self.columns)
+
+    def source(self, device: Devices) -> _core.Source:
+        """With the labels or the targets."""
+        source = self.open(device)
+        if self.labels is not None:
+            stays = device != "cpu" and is_on_gpu(self.array)
+            source.attach_labels(self.labels.codes if stays else on_host(self.labels.codes))
+        if self.targets is not None:
+            source.attach_targets(self.targets.reshape(len(self.targets), math.prod(self.targets.shape[1:])))
+        return source
+
+    @contextmanager
+    def job(self, device: Devices, *, verbose: bool = False) -> Iterator[_core.Job]:
+        with (
+            engine_settings(device, _plan_printer() if verbose else None) as settings,
+            self.spread.link(device, self.labels) if self.spread else nullcontext() as link,
+        ):
+            yield _core.Job(self.source(device), settings, current_settings().scatter_seed, link)
+
+
+def category_counts(names: Sequence[str], categories: Categories) -> NDArray[np.int32]:
+    return np.array([len(categories.get(name, ())) for name in names], np.int32)
+
+
+def _plan_printer() -> Callable[[str], None]:
+    """Most passes repeat a choice, so each is printed once."""
+    seen = set()
+
+    def show(plan: str) -> None:
+        choice = plan.partition(",")[0]
+        if choice not in seen:
+            seen.add(choice)
+            print(plan, file=sys.stderr)
+
+    return show
+
+
+def _one_for_each(weights: NDArray[np.float64] | None, rows: int) -> NDArray[np.float64] | None:
+    if weights is not None and weights.ndim == 0:
+        return np.full(rows, weights)
+    if weights is not None and len(weights) != rows:
+        raise wrong_weight_count(weights, rows)
+    return weights
+
+
+def rows_of_array(values: Any, names: list[str] | None = None, weights: NDArray[np.float64] | None = None) -> Rows:
+    rows, columns = values.shape
+    weights = _one_for_each(weights, rows)
+
+    def open_array(device: Devices) -> _core.Source:
+        placed = on_host(values) if device == "cpu" and is_on_gpu(values) else values
+        return _core.array_source(
+            placed, weights, names or [], is_mapped_file(placed), current_settings().host_memory()
+        )
+
+    return Rows(columns, names, open_array, values)
+
+
+def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
+    from sklearn.utils import check_array
+
+    with as_input_errors():
+        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    matrix = matrix if is_readable_in_place(matrix.data) else matrix.astype(np.float64)
+    rows, width = matrix.shape
+    arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
+    source = _core.sparse_source(*arrays, width, _one_for_each(weights, rows), current_settings().host_memory())
+    return Rows(width, None, lambda _device: source)
+
+
+def as_unnamed_table(data: Any, expected: Expected) -> dict[str, Any] | None:
+    """The columns of an array, if it may have categorical ones."""
+    is_coded = len(expected.forced) > 0 or any(values is not None for values in expected.categories or ())
+    if not (is_coded or expected.learns_categories):
+        return None
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return {name: data.iloc[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}
+    values = np.array(data, dtype=object) if isinstance(data, list | tuple) else data
+    kind = values.dtype.kind if isinstance(values, np.ndarray) and values.ndim == 2 else ""
+    if kind == "U" or (kind == "O" and any(isinstance(value, str) for value in values.flat)):
+        columns = [column if kind == "U" else _without_nan(column) for column in values.T]
+    elif is_coded:
+        columns = list(on_host(as_matrix(data)).T)
+    else:
+        return None
+    return dict(zip(numbered_names(len(columns)), columns, strict=True))
+
+
+def _without_nan(column: NDArray[np.object_]) -> list[Any]:
+    return [None if isinstance(value, float) and np.isnan(value) else value for value in column]
+
+
+def columns_to_read(source: Source, known: Sequence[str] | None, others: Sequence[str]) -> list[str]:
+    present = [name for name in source.columns if name not in others]
+    if known is None:
+        return present
+    # Where one side has numbers in place of names and none of them match, the order is all there is to go by.
+    unnamed = not source._has_own_names() or list(known) == numbered_names(len(known))
+    if unnamed and len(present) == len(known) and set(present).isdisjoint(known):
+        return present
+    return list(known)
+
+
+def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str]:
+    for column in forced:
+        is_position = isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(names)
+        if not (is_position or isinstance(column, str)):
+            raise InputError(f"categorical_features must be names, or positions below {len(names)}, not {column!r}.")
+    chosen = [str(column) if isinstance(column, str) else names[column] for column in forced]
+    require_columns(chosen, names)
+    return chosen
+
+
+def _coded(
+    source: Source, names: list[str], amounts: list[str], target: list[str], expected: Expected, is_read_twice: bool
+) -> Coded | None:
+    """`None` if the source's own numbers will do. `amounts` are further columns of numbers."""
+    known = expected.categories_among(names)
+    everything = list(dict.fromkeys([*names, *amounts, *target]))
+    if not (expected.learns_categories or target or is_read_twice):
+        return with_categories(source, everything, known) if known else None
+    if known is None and expected.learns_categories:
+        known, open_names, forced = {}, names, _forced_names(expected.forced, names)
+    else:
+        known = known or {}
+        open_names, forced = [names[at] for at in expected.undecided if at < len(names)], list(known)
+    numbers = [name for name in [*names, *amounts] if name not in known and name not in open_names]
+    text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
+    typing = typing_for(numbers, {**known, **text_classes}, [*forced, *target])
+    if expected.guessed is not None:
+        typing = dataclasses.replace(typing, guessed=expected.guessed)
+    coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice)
+    if coded is None:
+        return None
+    categories = {name: values for name, values in coded.categories.items() if name not in numbers}
+    for name, values in known.items():
+        categories[name] = sorted_values(name, [*values, *categories[name]]) if expected.learns_categories else values
+    return dataclasses.replace(coded, categories=categories)
+
+
+def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> Rows:
+    weight_column, target = ([name] if isinstance(name, str) else [] for name in (weights, y))
+    names = columns_to_read(source, expected.names, [*weight_column, *target])
+    require_columns([*names, *weight_column, *target], source.columns)
+    if not names:
+        raise InputError("No columns are left to read.")
+    if target and y in (*names, *weight_column):
+        raise InputError(f"Column {y!r} cannot be the target, as it is a feature or the weights.")
+    numeric_target, target = (target, []) if expected.has_numeric_target else ([], target)
+    is_read_twice = bool(numeric_target or (expected.reads_weights and weight_column))
+    coded = _coded(source, names, [*weight_column, *numeric_target], target, expected, is_read_twice)
+    if coded is None and not weight_column and (array := source._array(names)) is not None:
+        return rows_of_array(array, names, weights)
+    stream = open_stream(coded or source, names, weights)
+    categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
+    labels = labels_of_column(coded, y) if coded and target else None
+    targets = None
+    if coded and numeric_target:
+        targets = targets_of(read_table(coded, numeric_target, {})[0].to_numpy(), expected.has_count_target)
+
+    def recode(more: Categories) -> _core.Source:
+        kept = coded or find_categories(source, [*names, *weight_column], (), Typing(), always=True)
+        assert kept is not None
+        return open_stream(kept.among(more), names, weights)
+
+    rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets, recode=recode)
+    if not weight_column:
+        return rows
+    return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
+
+
+def read_own_rows(data: Any, sample_weight: Any, expected: Expected, y: Any = None) -> Rows:
+    """Those of this process. With a table, `sample_weight` and `y` may name columns."""
+    weights = sample_weight if sample_weight is None or isinstance(sample_weight, str) else as_weights(sample_weight)
+    source = source_of(data)
+    if source is not None:
+        rows = _rows_of_table(source, weights, y, expected)
+    elif isinstance(weights, str) or isinstance(y, str):
+        name = f"sample_weight={weights!r}" if isinstance(weights, str) else f"y={y!r}"
+        raise InputError(f"{name} names a column, but the data is an array without names.")
+    elif expected.takes_sparse and hasattr(data, "tocsr"):
+        rows = _rows_of_sparse(data, weights)
+    elif (columns := as_unnamed_table(data, expected)) is not None:
+        named = read_own_rows(columns, weights, dataclasses.replace(expected, names=None))
+        rows = dataclasses.replace(named, names=None)
+    else:
+        rows = rows_of_array(as_matrix(data), None, weights)
+    if isinstance(weights, np.ndarray):
+        rows = dataclasses.replace(rows, weights=lambda: weights)
+    if y is None or isinstance(y, str):
+        return rows
+    if expected.has_numeric_target:
+        return dataclasses.replace(rows, targets=targets_of(y, expected.has_count_target))
+    return dataclasses.replace(rows, labels=labels_of_array(y))

@@ -1,0 +1,104 @@
+"""A classifier's target as codes, and a regressor's as numbers."""
+
+from numbers import Number
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._config import current_settings, engine_settings
+from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host
+from orefold._data.categories import Coded
+from orefold._data.sources import NUMBERS, listing
+from orefold._data.temporary import append, temporary_file
+from orefold._errors import InputError, NoRows, as_input_errors
+
+
+class Labels(NamedTuple):
+    classes: NDArray[Any]  # Sorted.
+    codes: Any  # int32, on the host or a GPU.
+    spread_counts: NDArray[np.int64] | None = None  # If other processes have rows too.
+
+    def counts(self) -> NDArray[np.int64]:
+        """The rows of each class, in all processes."""
+        if self.spread_counts is not None:
+            return self.spread_counts
+        return np.bincount(on_host(self.codes), minlength=len(self.classes))
+
+    def among(self, classes: NDArray[Any]) -> "Labels":
+        """The same labels, coded by a list of classes that must hold them all."""
+        positions = {value: code for code, value in enumerate(classes.tolist())}
+        if others := [value for value in self.classes.tolist() if value not in positions]:
+            raise InputError(f"The labels {listing(others)} are not among the classes {listing(classes.tolist())}.")
+        recoding = np.array([positions[value] for value in self.classes.tolist()], np.int32)
+        is_same = np.array_equal(recoding, np.arange(len(recoding)))
+        counts = None
+        if self.spread_counts is not None:
+            counts = np.zeros(len(classes), np.int64)
+            counts[recoding] = self.spread_counts
+        return Labels(classes, self.codes if is_same else recoding[on_host(self.codes)], counts)
+
+
+def labels_of_array(y: Any) -> Labels:
+    from sklearn.utils import assert_all_finite, column_or_1d
+    from sklearn.utils.multiclass import check_classification_targets
+
+    with as_input_errors():
+        values = detached(y) if is_on_gpu(y) and len(y.shape) == 1 else column_or_1d(on_host(y), warn=True)
+    if is_on_gpu(values) or (values.dtype.kind in "iu" and is_readable_in_place(values)):
+        with engine_settings("auto") as settings:
+            if found := _core.label_codes(values, settings):
+                return Labels(found[0] if is_on_gpu(values) else found[0].astype(values.dtype), found[1])
+    values = on_host(values)
+    if values.dtype.kind not in "biufUO":
+        raise InputError(f"Unknown label type: y must be text, whole numbers or booleans, not {values.dtype}.")
+    if values.dtype.kind == "O":
+        for row, value in enumerate(values):
+            if not isinstance(value, str | Number | np.bool_) or value != value:
+                raise InputError(f"y has no label at row {row} (counting from 0), but {value!r}. Leave that row out.")
+    with as_input_errors():
+        assert_all_finite(values, input_name="y")
+        check_classification_targets(values)
+        classes, codes = np.unique(values, return_inverse=True)
+    return Labels(classes, codes.astype(np.int32))
+
+
+def labels_of_column(coded: Coded, name: str) -> Labels:
+    """Codes that would exceed a quarter of the memory limit go to a temporary file."""
+    values = coded.categories[name]
+    if any(isinstance(value, float) and not value.is_integer() for value in values):
+        raise InputError(
+            f"Unknown label type: column {name!r} has fractions, so it is continuous and holds no classes."
+        )
+    stream = coded._stream([name], NUMBERS)
+    if not stream.rows:
+        raise NoRows
+    with temporary_file() as file:
+        for batch in stream.batches():
+            if batch[0].null_count:
+                row = file.tell() // 4 + pc.index(batch[0].is_null(), True).as_py()
+                raise InputError(f"Column {name!r} has no label at row {row} (counting from 0). Leave that row out.")
+            append(file, batch[0].to_numpy().view(np.uint8))
+        codes = np.memmap(file, np.int32, "r")
+    classes = np.array(values, dtype=object if isinstance(values[0], str) else None)
+    return Labels(classes, codes if codes.nbytes > current_settings().host_memory() // 4 else np.array(codes))
+
+
+def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:
+    """A copy, with a target or a row of them for each row."""
+    if isinstance(values, list | tuple) and values and all(isinstance(name, str) for name in values):
+        raise InputError(f"y must be numbers or the name of one column, not a list of text such as {values[0]!r}.")
+    with as_input_errors():
+        targets = np.array(on_host(values), np.float64, order="C", ndmin=1)
+    if targets.ndim > 2 or targets.size == 0:
+        raise InputError(f"y must have a target or a row of them for each row, but its shape is {targets.shape}.")
+    if len(bad := np.argwhere(~(np.abs(targets) <= _core.MAX_VALUE))):
+        raise InputError(
+            f"y is {targets[tuple(bad[0])]} at row {bad[0, 0]} (counting from 0). Targets cannot be NaN or "
+            f"infinity, or exceed {_core.MAX_VALUE}. Leave that row out."
+        )
+    if are_counts and len(negative := np.argwhere(targets < 0)):
+        raise InputError(f"y is negative at row {negative[0, 0]} (counting from 0), which loss='poisson' forbids.")
+    return targets

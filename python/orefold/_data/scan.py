@@ -1,0 +1,326 @@
+import dataclasses
+import errno
+import functools
+import glob
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orefold._config import without_notes
+from orefold._data.arrow_files import ArrowFile
+from orefold._data.names import as_list, matched, respelled
+from orefold._data.numpy_files import NumpyFile
+from orefold._data.parquet_files import ParquetFile
+from orefold._data.sources import WHOLE, Renamed, Source, Stream, Stretch, Typing, read_through, require_columns
+from orefold._data.tables import source_of_table
+from orefold._errors import Error, InputError
+from orefold._text.content import NOT_UTF8, STANDARD_INPUT, Content
+from orefold._text.delimited import DelimitedFile
+from orefold._text.file import Company, Opening, TextFile
+from orefold._text.json_lines import JsonLinesFile, is_json_lines
+from orefold._text.options import TextOptions
+
+PathLike = str | os.PathLike[str]
+
+_NAMED_ROW = re.compile(r"[Rr]ow (\d+) \((?:counting )?from 0\)")
+_BINARY_FORMATS: dict[str, type[ArrowFile | NumpyFile | ParquetFile]] = {
+    ".npy": NumpyFile,
+    **dict.fromkeys([".parquet", ".pq"], ParquetFile),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], ArrowFile),
+}
+
+
+def scan(
+    path_glob_or_list: PathLike | Iterable[PathLike],
+    columns: Sequence[str] | None = None,
+    *,
+    exclude: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    names: Sequence[str] | None = None,
+    skip: int | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    missing: Sequence[str | float] | str | float | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    types: Mapping[str, str] | None = None,
+) -> "Scan":
+    """Name files as data for an estimator or a cube. Their rows are read when they are needed.
+
+    Whatever is left out of a file, such as a title or an empty row, is told in a warning. The parameters from
+    `delimiter` on are for text.
+
+    Parameters
+    ----------
+    path_glob_or_list : path, glob pattern, or list of them
+        `.parquet`, `.arrow`, `.npy`, or else delimited text or JSON Lines, which may be compressed (`.gz`, `.zst`,
+        `.bz2`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches are sorted. Columns
+        are matched by name.
+    columns, exclude : list of str, optional
+        The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ...
+    delimiter : str, optional
+        One character. By default it is guessed among tab, semicolon, pipe, comma and runs of spaces.
+    header : bool, optional
+        Whether the first row holds names. By default it does if it is all text, or has text above numbers.
+    names : list of str, optional
+        Names for all columns, in place of the file's own. For JSON Lines, the keys to read.
+    skip : int, optional
+        The number of lines above the table. By default, titles are recognised.
+    decimal, thousands : str, optional
+        The marks in numbers. By default, a decimal point and no groups.
+    missing : str, number or list of them, optional
+        More markers of a missing value, such as `"?"`. A number matches by value.
+    encoding : str, optional
+        Such as `"cp1252"` or `"utf-16"`. By default, UTF-8.
+    date_format : str, optional
+        A pattern of `strptime`, such as `"%d/%m/%Y"`. It is needed where no row tells the order of day and month.
+    types : dict, optional
+        Types for some columns, in place of a guess: `"integer"`, `"unsigned"`, `"float"`, `"decimal(2)"`, `"boolean"`,
+        `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`.
+    """
+    patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
+    paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
+    if not paths:
+        raise InputError("No file was given.")
+    options = TextOptions.of(
+        delimiter=delimiter,
+        header=header,
+        names=names,
+        skip=skip,
+        decimal=decimal,
+        thousands=thousands,
+        missing=missing,
+        encoding=encoding,
+        date_format=date_format,
+        types=types,
+    )
+    if (given := options.given()) and all(map(is_binary, paths)):
+        raise InputError(f"{given[0]} is for text files, which {paths[0]} is not.")
+    return Scan(paths, as_list(columns), as_list(exclude) or [], options)
+
+
+def is_binary(path: str) -> bool:
+    return Path(path).suffix.lower() in _BINARY_FORMATS
+
+
+def open_text(opening: Opening) -> TextFile:
+    return JsonLinesFile(opening) if is_json_lines(opening.path, opening.head) else DelimitedFile(opening)
+
+
+def source_of(data: Any) -> Source | None:
+    """`None` for anything that is neither files nor a table with named columns."""
+    is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
+    return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else source_of_table(data)
+
+
+def common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.DataType:
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if typing.numbers_only:
+        return pa.float64()
+    plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
+    try:
+        return pa.unify_schemas([pa.schema([(name, kind)]) for kind in plain], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        found = " and ".join(str(kind) for kind in dict.fromkeys(kinds))
+        raise InputError(f"The files give column {name!r} the types {found}, which do not mix.") from None
+
+
+def _expand(pattern: str) -> list[str]:
+    if pattern == STANDARD_INPUT or Path(pattern).exists():  # A real name wins, even if it looks like a pattern.
+        matches = [pattern]
+    else:
+        matches = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    if not matches:
+        raise InputError(f"{pattern}: {os.strerror(errno.ENOENT)}.")
+    if folders := [match for match in matches if Path(match).is_dir()]:
+        raise InputError(f"{folders[0]} is a folder. Name its files, with a pattern such as '*.csv'.")
+    return matches
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except UnicodeError as error:
+        if getattr(error, "encoding", "") != "utf-8":
+            raise InputError(f"{path} does not have the encoding that was given: {error}") from None
+        raise InputError(f"{path} {NOT_UTF8}") from None
+    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+
+
+@contextmanager
+def rows_of_the_whole(data: Any) -> Iterator[None]:
+    """If the data is a piece of some files, a row that an error names is counted from the start of the files."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(data, Scan) and data._stretches and (found := _NAMED_ROW.search(message := str(error))):
+            error.args = (f"{message[: found.start(1)]}{int(found[1]) + data._rows_before()}{message[found.end(1) :]}",)
+        raise
+
+
+def _version_of(path: str) -> tuple[int, ...]:
+    status = Path(path).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Scan(Source):
+    """What `scan` returns. `columns` lists the columns that it provides."""
+
+    _paths: list[str]
+    _chosen: list[str] | None
+    _excluded: list[str]
+    _options: TextOptions
+    _stretches: list[Stretch] | None = None
+    _like: Sequence[str] = ()  # Columns take these spellings, where they differ only in case and spaces.
+    _is_for_workers: bool = False  # Whether Dask's workers are to divide it among them.
+
+    def __repr__(self) -> str:
+        return f"scan({self._paths!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the open files."""
+        return Scan, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @functools.cached_property
+    def columns(self) -> list[str]:
+        present = self._first_file.columns
+        chosen, excluded = self._matched(self._chosen or []), self._matched(self._excluded)
+        require_columns(chosen, present, self._paths[0])
+        require_columns(excluded, list(dict.fromkeys(present)), self._paths[0])
+        return [name for name in (present if self._chosen is None else chosen) if name not in excluded]
+
+    def to_arrow(self) -> pa.Table:
+        """All of the rows, in memory, with the types that `orefold describe` shows."""
+        return read_through(self, self.columns, Typing(), lambda schema, rows: pa.Table.from_batches(rows, schema))
+
+    def _matched(self, names: Sequence[str]) -> list[str]:
+        """As the files spell them."""
+        return matched(names, self._first_file.columns)
+
+    @functools.cached_property
+    def _first_file(self) -> Source:
+        return self._open(0, self._like)
+
+    @functools.cached_property
+    def _files(self) -> list[tuple[str, Source]]:
+        like = self._first_file.columns
+        return [(path, self._open(at, like) if at else self._first_file) for at, path in enumerate(self._paths)]
+
+    @functools.cached_property
+    def _company(self) -> Company:
+        return Company(lambda: (file for _, file in self._files if isinstance(file, TextFile)))
+
+    def _open(self, position: int, like: Sequence[str]) -> Source:
+        path, stretch = self._paths[position], self._stretches[position] if self._stretches else WHOLE
+        with blaming(path):
+            if not is_binary(path):
+                content = Content(path, self._options, stretch)
+                return open_text(Opening(content, content.head(), self._options, like, self._company))
+            file = _BINARY_FORMATS[Path(path).suffix.lower()](path, stretch)
+        names = respelled(file.columns, like) if file._has_own_names() else file.columns
+        return file if names == file.columns else Renamed(file, names)
+
+    def _has_own_names(self) -> bool:
+        return self._first_file._has_own_names()
+
+    def _with_all_columns(self) -> "Scan":
+        """And with all rows. It shares the open files if it can, so standard input is still read once."""
+        whole = Scan(self._paths, None, [], self._options, None, self._like)
+        if self._stretches is None:
+            whole.__dict__.update(_first_file=self._first_file, _files=self._files)
+        return whole
+
+    def _piece(self, number: int, count: int) -> "Scan":
+        """One of so many runs of rows, of about equal bytes. Each still looks at the top of every file, and so guesses
+        what the whole would."""
+        for path in self._paths:
+            if path == STANDARD_INPUT or not Path(path).is_file():
+                raise InputError(f"{path} is a pipe, which several processes cannot divide. Save it as a file.")
+        sizes = [max(Path(path).stat().st_size, 1) for path in self._paths]
+        ends = [Fraction(sum(sizes) * at, count) for at in (number, number + 1)]
+        stretches = [
+            Stretch(*(min(max((end - before) / size, Fraction(0)), Fraction(1)) for end in ends))
+            for size, before in zip(sizes, itertools.accumulate(sizes, initial=0), strict=False)
+        ]
+        return dataclasses.replace(self, _stretches=stretches, _is_for_workers=False)
+
+    def _rows_before(self) -> int:
+        """For a piece. It reads them."""
+        stretches = [Stretch(Fraction(0), stretch.start) for stretch in self._stretches or ()]
+        first = self.columns[:1]
+        with without_notes():
+            earlier = dataclasses.replace(self, _stretches=stretches)
+            return read_through(earlier, first, Typing(labels=first), lambda _schema, rows: sum(map(len, rows)))
+
+    def _for_workers(self) -> "Scan":
+        paths = [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths]
+        return dataclasses.replace(self, _paths=paths, _is_for_workers=True)
+
+    def _guesses(self) -> list[str]:
+        """How the text files were understood. Those that are like an earlier one are left out."""
+        layouts = {file.guesses(): path for path, file in reversed(self._files) if isinstance(file, TextFile)}
+        return [
+            f"{path}: {layout}."
+            for layout, path in sorted(layouts.items(), key=lambda pair: self._paths.index(pair[1]))
+        ]
+
+    def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
+        with blaming(self._paths[0]):
+            return self._first_file._array(names) if len(self._paths) == 1 else None
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        if self._chosen is None and list(names) == self.columns:
+            self._tell_of_extra_columns()
+        streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
+        counts = [stream.rows for stream in streams if stream.rows is not None]
+        kinds = zip(*(stream.types for stream in streams), strict=True)
+        types = [common_type(name, each, typing) for name, each in zip(names, kinds, strict=True)]
+        return Stream(
+            lambda: (batch for stream in streams for batch in stream.batches()),
+            types,
+            sum(counts) if len(counts) == len(streams) else None,
+            max(stream.decoder_bytes for stream in streams),
+        )
+
+    def _tell_of_extra_columns(self) -> None:
+        known = set(self._first_file.columns)
+        for path, file in self._files:
+            if file._has_own_names() and (extra := [name for name in file.columns if name not in known]):
+                text = f"Columns that {self._paths[0]} lacks are not read, such as {extra[0]!r} of {path}."
+                return self._company.teller()(text, False)
+        return None
+
+    def _stream_of(self, path: str, file: Source, names: Sequence[str], typing: Typing) -> Stream:
+        require_columns(names, file.columns, path)
+        if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
+            raise InputError(
+                f"{path} has {len(file.columns)} columns, but {self._paths[0]} has "
+                f"{len(self._first_file.columns)}, and there is no header to match them by."
+            )
+        with blaming(path):
+            stream = file._stream(names, typing)
+            version = None if stream.rows is None else _version_of(path)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with blaming(path):
+                for batch in stream.batches():
+                    if version is not None and _version_of(path) != version:
+                        raise InputError(f"{path} changed while it was being read. Try again once it is complete.")
+                    yield batch
+
+        return stream._replace(batches=batches)

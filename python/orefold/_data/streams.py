@@ -1,0 +1,59 @@
+"""A source's batches in the form that the engine takes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._config import current_settings
+from orefold._data.arrays import wrong_weight_count
+from orefold._data.sources import NUMBERS, Source
+from orefold._errors import InputError, NoRows
+
+Weights = str | NDArray[np.float64] | None  # A column's name, one for each row, or one for all.
+
+
+def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core.Source:
+    """The rows are float32 if every column is, and otherwise float64. The weights have no say in that."""
+    wanted = [*names, weights] if isinstance(weights, str) else list(names)
+    distinct = list(dict.fromkeys(wanted))
+    stream = source._stream(distinct, NUMBERS)
+    if isinstance(weights, np.ndarray) and weights.ndim == 1 and stream.rows not in (None, len(weights)):
+        raise wrong_weight_count(weights, stream.rows)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows = 0
+        for batch in stream.batches():
+            chosen = _without_decimals(batch if len(distinct) == len(wanted) else batch.select(wanted))
+            rows += len(batch)
+            yield _with_weights(chosen, weights, rows) if isinstance(weights, np.ndarray) else chosen
+        if rows == 0:
+            raise NoRows
+        if isinstance(weights, np.ndarray) and weights.ndim == 1 and rows != len(weights):
+            raise wrong_weight_count(weights, rows)
+
+    if stream.rows == 0:
+        raise NoRows
+    types = dict(zip(distinct, stream.types, strict=True))
+    is_float32 = all(pa.types.is_float32(types[name]) for name in names)
+    limit = current_settings().host_memory()
+    return _core.stream_source(
+        batches, list(names), is_float32, weights is not None, stream.rows, stream.decoder_bytes, limit
+    )
+
+
+def _without_decimals(batch: pa.RecordBatch) -> pa.RecordBatch:
+    if not any(map(pa.types.is_decimal, batch.schema.types)):
+        return batch
+    columns = [column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column for column in batch.columns]
+    return pa.record_batch(columns, names=batch.schema.names)
+
+
+def _with_weights(batch: pa.RecordBatch, weights: NDArray[np.float64], end: int) -> pa.RecordBatch:
+    if weights.ndim == 0:
+        return batch.append_column("", pa.array(np.full(len(batch), weights)))
+    if end > len(weights):
+        raise InputError(f"sample_weight has {len(weights)} entries, but the data has more rows than that.")
+    return batch.append_column("", pa.array(weights[end - len(batch) : end]))

@@ -1,0 +1,117 @@
+"""Tables and streams of other libraries, as sources."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from orefold._data.arrays import is_readable_in_place
+from orefold._data.sources import Source, Stream, Typing, batch_rows, not_numbers
+from orefold._errors import InputError, as_input_errors
+
+
+class _OneShotStream(Source):
+    def __init__(self, data: Any) -> None:
+        self._reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+        self._is_spent = False
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._reader.schema.names)
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        def batches() -> Iterator[pa.RecordBatch]:
+            if self._is_spent:
+                raise InputError(
+                    "An Arrow stream can be read only once, and these rows are needed again. Give a table."
+                )
+            self._is_spent = True
+            try:
+                for batch in self._reader:
+                    columns = batch.select(names).columns
+                    if len(columns) < batch.num_columns:  # They may share one buffer with the others.
+                        columns = [pa.concat_arrays([column]) for column in columns]
+                    yield pa.record_batch(columns, names=list(names))
+            except pa.ArrowException as error:
+                raise InputError(f"The Arrow stream cannot be read: {error}") from error
+
+        return Stream(batches, typing.types_in(self._reader.schema, names), None)
+
+
+class _Columns(Source):
+    """A table in memory. Only the columns that are read are converted, so the others may hold anything."""
+
+    def __init__(self, data: Any, columns: list[str]) -> None:
+        self._data = data
+        self._columns = columns
+
+    @property
+    def columns(self) -> list[str]:
+        return self._columns
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        columns = [self._sliceable(name, typing) for name in names]
+        rows = len(columns[0])
+        for name, column in zip(names, columns, strict=True):
+            if len(column) != rows:
+                raise InputError(f"Column {name!r} has a length of {len(column)}, but {names[0]!r} has {rows}.")
+
+        nan_is_missing = [hasattr(self._data[name], "iloc") and not typing.numbers_only for name in names]
+
+        def part(first: int, last: int) -> pa.Table:
+            slices = [
+                pa.array(column[first:last], from_pandas=masks)
+                if isinstance(column, np.ndarray)
+                else column[first:last]
+                for column, masks in zip(columns, nan_is_missing, strict=True)
+            ]
+            return pa.table(slices, names=list(names))
+
+        types = typing.accept(names, part(0, 0).schema.types)
+        is_copied = typing.numbers_only or any(isinstance(column, np.ndarray) for column in columns)
+        step = batch_rows(types) if is_copied else max(rows, 1)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for first in range(0, rows, step):
+                yield from part(first, first + step).to_batches()
+
+        return Stream(batches, types, rows)
+
+    def _sliceable(self, name: str, typing: Typing) -> Any:
+        """A NumPy column stays as it is, because Arrow would copy a strided one whole."""
+        column = self._data[name]
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return column
+        dtype = getattr(column, "dtype", None)
+        is_numpy = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not np.ma.isMaskedArray(column)
+        if is_numpy and np.ndim(column) == 1 and is_readable_in_place(values := np.asarray(column)):
+            return values
+        try:
+            if isinstance(column, np.ndarray) and not column.dtype.isnative:
+                column = column.astype(column.dtype.newbyteorder("="))
+            return pa.array(column, from_pandas=typing.numbers_only or hasattr(column, "iloc"))
+        except (pa.ArrowException, TypeError, OverflowError) as error:
+            if typing.numbers_only:
+                raise not_numbers([name], str(error)) from None
+            raise InputError(f"Column {name!r} is not a sequence of values of one type: {error}") from None
+
+
+def source_of_table(data: Any) -> Source | None:
+    """`None` for anything that is not a table with named columns."""
+    if isinstance(data, Source):
+        return data
+    if hasattr(data, "iloc"):
+        named = data.ndim == 2 and all(isinstance(name, str) for name in data.columns)
+        return _Columns(data, list(data.columns)) if named else None
+    if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
+        if not all(isinstance(name, str) for name in data):
+            raise InputError("The keys of a dict of columns must be strings.")
+        return _Columns(data, list(data))
+    if not hasattr(data, "__arrow_c_stream__"):
+        return None
+    with as_input_errors():
+        if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # The last is Polars.
+            table = pa.RecordBatchReader.from_stream(data).read_all()
+            return _Columns(table, table.column_names)
+        return _OneShotStream(data)

@@ -1,0 +1,115 @@
+import functools
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError as SklearnNotFittedError
+from sklearn.utils import check_random_state
+
+from orefold._cluster.mpi import all_gather
+from orefold._cluster.rows import read_rows
+from orefold._config import Devices
+from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._data.names import numbered_names
+from orefold._data.scan import PathLike
+from orefold._errors import InputError, as_input_errors
+from orefold._estimators import model_file
+from orefold._estimators.derived import derived, forget
+
+MAX_COUNT = 2**31 - 1
+DEVICES = [str, list, tuple]
+
+
+class NotFittedError(InputError, SklearnNotFittedError):
+    pass
+
+
+class Estimator(BaseEstimator):
+    """What every estimator shares: checking parameters, matching columns, and saving."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    _always_fitted: ClassVar[tuple[str, ...]]  # The attributes without which a model file is incomplete.
+    _saved_state: ClassVar[tuple[str, ...]] = ()  # The private ones that it holds.
+    n_features_in_: int
+    device: Devices
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
+        self._require_fitted()
+        model_file.save(self, path)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        forget(self)
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """scikit-learn reads the signature anew each time, which takes as long as a small fit."""
+        return list(super()._get_param_names())
+
+    def _check_parameters(self) -> None:
+        with as_input_errors():
+            derived(self, "checked", self._validate_params)
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _needs_client(self) -> bool:
+        """Whether its state is on Dask's workers, so that no task can use it."""
+        return False
+
+    def _check_loaded(self) -> None:
+        """Raise a `FormatError` for what the engine would not catch."""
+
+    def _fitted_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name.endswith("_") and not name.startswith("_")}
+
+    def _set_fitted(self, rows: Rows, **attributes: Any) -> None:
+        """Replace the whole fitted state at once, so that a failed fit leaves the earlier one as it was."""
+        attributes["n_features_in_"] = rows.columns
+        if rows.names is not None:
+            attributes["feature_names_in_"] = np.array(rows.names, dtype=object)
+        stale = self._fitted_attributes()
+        self.__dict__ = {name: value for name, value in vars(self).items() if name not in stale} | attributes
+
+    def _column_names(self) -> list[str]:
+        return (
+            list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else numbered_names(self.n_features_in_)
+        )
+
+    def _category_counts(self) -> NDArray[np.int32]:
+        if not getattr(self, "categories_", None):
+            return np.zeros(self.n_features_in_, np.int32)
+        return category_counts(self._column_names(), self.categories_)
+
+    def _expected(self) -> Expected:
+        self._require_fitted()
+        names = getattr(self, "feature_names_in_", None)
+        if not hasattr(self, "categories_"):
+            return Expected(names)
+        if not self.categories_:
+            return Expected(names, [None] * self.n_features_in_)
+        return Expected(names, [self.categories_.get(name) for name in self._column_names()])
+
+    def _require_width(self, columns: int) -> None:
+        if columns != self.n_features_in_:
+            raise InputError(
+                f"X has {columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+
+    def _read_new_rows(self, data: Any, sample_weight: Any = None) -> Rows:
+        rows = read_rows(data, sample_weight, self._expected())
+        self._require_width(rows.columns)
+        return rows
+
+
+def seed_of(random_state: int | np.random.RandomState | None) -> int:
+    """Ranks take the one that the first of them draws."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return all_gather(int(check_random_state(random_state).randint(2**63, dtype=np.int64)))[0]

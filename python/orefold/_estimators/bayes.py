@@ -1,0 +1,372 @@
+"""Naive Bayes on numbers, on mixed tables and on counts."""
+
+import dataclasses
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval
+
+from orefold import _core
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._config import Devices
+from orefold._data.arrays import doubles
+from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._errors import InputError
+from orefold._estimators.base import DEVICES
+from orefold._estimators.classes import ClassEstimator, class_model
+from orefold._estimators.classifier import Classifier
+
+_SUMS_PER_NUMBER = 3
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+
+
+class _Bayes(Classifier, ClassEstimator):
+    class_count_: NDArray[np.float64]
+
+    def _untrained(self) -> Expected:
+        return Expected()
+
+    def _columns_without_values(self) -> list[int]:
+        return []
+
+    def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @collective
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone. With a table, `y` and `sample_weight` may name columns."""
+        self._check_parameters()
+        rows, labels = self._read_labelled(X, y, sample_weight, self._untrained())
+        self._set_fitted(rows, classes_=labels.classes, **self._attributes(rows, len(labels.classes), False))
+        return self
+
+    @collective
+    def partial_fit(self, X: Any, y: Any, classes: ArrayLike | None = None, sample_weight: Any = None) -> Self:
+        """Learn from these rows as well. The first call must name all `classes`."""
+        self._check_parameters()
+        is_more = hasattr(self, "classes_")
+        expected = self._untrained()
+        if is_more:
+            undecided = self._columns_without_values() if expected.learns_categories else []
+            expected = dataclasses.replace(
+                self._expected(), learns_categories=expected.learns_categories, undecided=undecided
+            )
+        rows, labels = self._among_classes(*self._read_labelled(X, y, sample_weight, expected), classes)
+        if is_more:
+            rows = self._as_fitted_columns(rows)
+        self._set_fitted(rows, classes_=labels.classes, **self._attributes(rows, len(labels.classes), is_more))
+        return self
+
+    @per_row
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithms of `predict_proba`."""
+        return self._answers(X, _core.Answer.log_probabilities)
+
+    @per_row
+    def predict_joint_log_proba(self, X: Any) -> Any:
+        """For each row and class, the logarithm of the class's prior times its density at the row."""
+        return self._answers(X, _core.Answer.log_joints)
+
+    @per_row
+    def _predict_codes(self, X: Any) -> Any:
+        return self._answers(X, _core.Answer.label)
+
+    def _as_fitted_columns(self, rows: Rows) -> Rows:
+        self._require_width(rows.columns)
+        renamed = dict(zip(rows.shown_names, self._column_names(), strict=True))
+        categories = {renamed[name]: values for name, values in rows.categories.items()}
+        names = self._column_names() if hasattr(self, "feature_names_in_") else None
+        return dataclasses.replace(rows, names=names, categories=categories)
+
+
+def _given_priors(priors: ArrayLike | None, classes: int, name: str) -> NDArray[np.float64]:
+    given = np.empty(0) if priors is None else doubles(priors)
+    if priors is not None and given.shape != (classes,):
+        raise InputError(
+            f"Number of priors must match number of classes: {name} has shape {given.shape}, not ({classes},)."
+        )
+    return given
+
+
+class _ColumnBayes(_Bayes):
+    """It keeps exact sums, so that any split into batches gives the same bits."""
+
+    _saved_state = ("_sums",)
+    _predictor_sources = ("class_prior_", "theta_", "var_", "category_probabilities_")
+    _is_gaussian: ClassVar[bool]
+    _sums: NDArray[np.float64]  # [term][class][slot]: see docs/formats.md.
+
+    priors: ArrayLike | None
+    var_smoothing: float
+    class_prior_: NDArray[np.float64]
+    theta_: NDArray[np.float64]
+    var_: NDArray[np.float64]
+
+    def _estimate(
+        self, rows: Rows, classes: int, is_more: bool, alpha: float
+    ) -> tuple[_core.BayesEstimate, dict[str, Any]]:
+        options = _core.BayesOptions()
+        options.classes = classes
+        options.categories = category_counts(rows.shown_names, rows.categories)
+        options.alpha = alpha
+        options.var_smoothing = float(self.var_smoothing)
+        options.priors = _given_priors(self.priors, classes, "priors")
+        if self.priors is not None and not np.isclose(options.priors.sum(), 1):
+            raise InputError(f"The sum of the priors should be 1, not {options.priors.sum()}.")
+        with rows.job(self.device) as job:
+            earlier = self._earlier_sums(rows) if is_more else np.empty(0)
+            estimate, sums = _core.bayes_fit(job, options, self._is_gaussian, earlier)
+        slots = 1 + int(np.where(options.categories > 0, options.categories, _SUMS_PER_NUMBER).sum())
+        return estimate, {
+            "class_count_": estimate.class_weights,
+            "class_prior_": estimate.model.priors,
+            "theta_": estimate.model.means.reshape(classes, -1),
+            "var_": estimate.model.variances.reshape(classes, -1),
+            "_sums": sums.reshape(-1, classes, slots),
+        }
+
+    def _columns_without_values(self) -> list[int]:
+        counts = self._category_counts()
+        last_slots = np.cumsum(np.where(counts > 0, counts, _SUMS_PER_NUMBER))
+        is_all_missing = (self._sums[..., last_slots] == self._sums[..., :1]).all(axis=(0, 1))
+        return np.flatnonzero(is_all_missing & (counts == 0)).tolist()
+
+    def _earlier_sums(self, rows: Rows) -> NDArray[np.float64]:
+        """With zeros for the categories that are new in these rows."""
+        padded = np.pad(self._sums, ((0, 0), (0, 0), (0, 1)))
+        slots = [0]
+        first = 1
+        for name in rows.shown_names:
+            earlier = getattr(self, "categories_", {}).get(name, ())
+            positions = {value: first + code for code, value in enumerate(earlier)}
+            now = rows.categories.get(name)
+            slots += [positions.get(value, -1) for value in now] if now else range(first, first + _SUMS_PER_NUMBER)
+            first += len(earlier) or _SUMS_PER_NUMBER
+        return doubles(padded[..., slots])
+
+    def _new_predictor(self) -> _core.Predictor:
+        parts = self.class_prior_, self.theta_, self.var_, getattr(self, "category_probabilities_", ())
+        return class_model(self._category_counts(), *parts).predictor(not self._is_gaussian)
+
+
+class GaussianNB(_ColumnBayes):
+    """Gaussian naive Bayes, whose means and variances are exact, and the same on every device and in any batches.
+
+    Parameters
+    ----------
+    priors : array of shape (n_classes,), optional
+        By default, each class's share of the weight.
+    var_smoothing : float, default=1e-9
+        This share of the greatest variance of a column is added to every variance.
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+    theta_, var_ : float64 ndarray of shape (n_classes, n_features)
+    epsilon_ : float
+        What was added to the variances. It comes from all rows so far, with their weights.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import orefold as of
+    >>> of.GaussianNB().fit([[0], [2], [10], [12]], ["a", "a", "b", "b"]).predict([[9]]).tolist()
+    ['b']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "priors": ["array-like", None],
+        "var_smoothing": [_NOT_NEGATIVE],
+        "device": DEVICES,
+    }
+    _always_fitted = ("classes_", "class_prior_", "theta_", "var_", "_sums", "n_features_in_")
+    _is_gaussian = True
+
+    def __init__(
+        self, *, priors: ArrayLike | None = None, var_smoothing: float = 1e-9, device: Devices = "auto"
+    ) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+        self.device = device
+
+    def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
+        estimate, attributes = self._estimate(rows, classes, is_more, 0)
+        return attributes | {"epsilon_": estimate.largest_smoothing}
+
+
+class NaiveBayes(_ColumnBayes):
+    """Naive Bayes on a table whose columns are each Gaussian or categorical.
+
+    Missing values, and categories that the training rows lacked, are skipped.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        Added to the count of each category in each class.
+    var_smoothing : float, default=1e-9
+        This share of a column's own variance is added to each class's, so a column's units do not matter.
+    priors : array of shape (n_classes,), optional
+        By default, each class's share of the weight.
+    categorical_features : list of names or positions, optional
+        Columns of numbers that are categories. Text, boolean and categorical columns always are.
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
+
+    Attributes
+    ----------
+    classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
+    theta_, var_ : ndarray of shape (n_classes, n_features)
+        NaN in a categorical column.
+    categories_ : dict
+        Each categorical column's values, in order. `partial_fit` adds those that are new.
+    category_probabilities_ : ndarray of shape (n_classes, all categories)
+        In the order of `categories_`.
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import orefold as of
+    >>> days = {"sky": ["sun", "sun", "rain", None], "degrees": [25, 21, 9, 12], "walk": [True, True, False, False]}
+    >>> of.NaiveBayes().fit(days, "walk").predict({"sky": ["fog"], "degrees": [22]}).tolist()
+    [True]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [_NOT_NEGATIVE],
+        "categorical_features": ["array-like", None],
+        **GaussianNB._parameter_constraints,
+    }
+    _always_fitted = (*GaussianNB._always_fitted, "categories_", "category_probabilities_")
+    _is_gaussian = False
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        var_smoothing: float = 1e-9,
+        priors: ArrayLike | None = None,
+        categorical_features: Sequence[str | int] | None = None,
+        device: Devices = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.var_smoothing = var_smoothing
+        self.priors = priors
+        self.categorical_features = categorical_features
+        self.device = device
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _untrained(self) -> Expected:
+        forced = () if self.categorical_features is None else list(self.categorical_features)
+        return Expected(learns_categories=True, forced=forced)
+
+    def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
+        estimate, attributes = self._estimate(rows, classes, is_more, float(self.alpha))
+        probabilities = estimate.model.probabilities.reshape(classes, -1)
+        return attributes | {"categories_": dict(rows.categories), "category_probabilities_": probabilities}
+
+
+class MultinomialNB(_Bayes):
+    """Naive Bayes on counts, such as those of words. A SciPy sparse matrix stays sparse, on the GPU too.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_features,), default=1.0
+        Added to the counts. With 0, a row that no class could have produced gets the priors.
+    force_alpha : bool, default=True
+        If false, `alpha` is at least 1e-10.
+    fit_prior : bool, default=True
+        If false, the classes are equally likely.
+    class_prior : array of shape (n_classes,), optional
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_ : ndarray of shape (n_classes,)
+    feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
+    n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import orefold as of
+    >>> of.MultinomialNB().fit([[5, 0], [0, 4]], ["ham", "spam"]).predict([[1, 3]]).tolist()
+    ['spam']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "alpha": [_NOT_NEGATIVE, "array-like"],
+        "force_alpha": ["boolean"],
+        "fit_prior": ["boolean"],
+        "class_prior": ["array-like", None],
+        "device": DEVICES,
+    }
+    _always_fitted = ("classes_", "class_log_prior_", "feature_count_", "feature_log_prob_", "n_features_in_")
+    _predictor_sources = ("class_log_prior_", "feature_log_prob_")
+
+    class_log_prior_: NDArray[np.float64]
+    feature_count_: NDArray[np.float64]
+    feature_log_prob_: NDArray[np.float64]
+
+    def __init__(
+        self,
+        *,
+        alpha: float | ArrayLike = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: ArrayLike | None = None,
+        device: Devices = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.force_alpha = force_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.device = device
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def _untrained(self) -> Expected:
+        return Expected(takes_sparse=True)
+
+    def _expected(self) -> Expected:
+        return dataclasses.replace(super()._expected(), takes_sparse=True)
+
+    def _options(self, classes: int) -> _core.CountOptions:
+        options = _core.CountOptions()
+        options.classes = classes
+        alpha = doubles(self.alpha)
+        options.alpha = alpha if self.force_alpha else np.where(alpha >= 0, np.maximum(alpha, 1e-10), alpha)
+        is_uniform = self.class_prior is None and not self.fit_prior
+        options.priors = _given_priors(
+            np.full(classes, 1 / classes) if is_uniform else self.class_prior, classes, "class_prior"
+        )
+        return options
+
+    def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
+        earlier = np.column_stack([self.feature_count_, self.class_count_]) if is_more else ()
+        with rows.job(self.device) as job:
+            totals, log_priors, log_shares = _core.bayes_fit_counts(job, self._options(classes), doubles(earlier))
+        totals = totals.reshape(classes, -1)
+        return {
+            "class_count_": totals[:, -1].copy(),
+            "feature_count_": totals[:, :-1],
+            "class_log_prior_": log_priors,
+            "feature_log_prob_": log_shares.reshape(classes, -1),
+        }
+
+    def _new_predictor(self) -> _core.Predictor:
+        model = _core.CountModel()
+        model.log_priors, model.log_probabilities = doubles(self.class_log_prior_), doubles(self.feature_log_prob_)
+        return model.predictor()

@@ -1,0 +1,107 @@
+"""What mixtures, latent classes and naive Bayes share: each says how likely a row is in each of its classes."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from orefold import _core
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._data.arrays import doubles, like_input
+from orefold._data.inputs import Rows
+from orefold._estimators.base import Estimator
+from orefold._estimators.derived import derived
+
+
+class ClassEstimator(Estimator):
+    _predictor_sources: ClassVar[tuple[str, ...]]  # The arrays that `_new_predictor` reads.
+
+    def _new_predictor(self) -> _core.Predictor:
+        raise NotImplementedError
+
+    def _predictor(self) -> _core.Predictor:
+        return derived(self, "predictor", self._new_predictor, self._predictor_sources)
+
+    def _answers(self, data: Any, answer: _core.Answer) -> Any:
+        rows = self._read_new_rows(data)
+        predictor = self._predictor()
+        with rows.job(self.device) as job:
+            return like_input(predictor.answers(job, answer), rows.array)
+
+    @per_row
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of being in each class."""
+        return self._answers(X, _core.Answer.probabilities)
+
+
+class Mixture(DensityMixin, ClassEstimator):
+    """Classes that are found without labels."""
+
+    def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
+        raise NotImplementedError
+
+    @collective
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit and predict, reading the data once."""
+        rows = self._read_training_rows(X, sample_weight)
+        return self.fit(rows).predict(rows)
+
+    @per_row
+    def predict(self, X: Any) -> Any:
+        """The index of each row's most probable class. The lowest wins a tie."""
+        return self._answers(X, _core.Answer.label)
+
+    @per_row
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-likelihood: outliers score lowest."""
+        return self._answers(X, _core.Answer.log_likelihood)
+
+    @collective
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of these rows."""
+        likelihood = self._likelihood(X, sample_weight)
+        return likelihood.total / likelihood.weight if likelihood.weight else float("nan")
+
+    @collective
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion: the lower, the better. A weight counts as so many rows."""
+        return self._likelihood(X, sample_weight).bic(self._predictor().free_parameters)
+
+    @collective
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Akaike's information criterion: the lower, the better."""
+        return -2 * self._likelihood(X, sample_weight).total + 2 * self._predictor().free_parameters
+
+    def _likelihood(self, data: Any, sample_weight: Any) -> _core.Likelihood:
+        with self._read_new_rows(data, sample_weight).job(self.device) as job:
+            return self._predictor().likelihood(job)
+
+    def _search_attributes(self, fit: _core.MixtureFit | _core.LatentFit, most: str) -> dict[str, Any]:
+        """`most` names the parameter that bounds the number of classes."""
+        bounds, bics = fit.lower_bounds, fit.bics
+        if len(bounds) and not fit.converged:
+            warnings.warn(
+                f"The best start has not converged in {len(bounds)} iterations. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        if len(bics) > 1 and np.argmin(bics) + 1 == getattr(self, most):
+            warnings.warn(f"BIC still falls at {most}={len(bics)}. A higher one may fit better.", stacklevel=4)
+        return {
+            "converged_": fit.converged,
+            "n_iter_": len(bounds),
+            "lower_bound_": float(bounds[-1]) if len(bounds) else -np.inf,
+            "lower_bounds_": bounds,
+            **({"bics_": bics} if len(bics) else {}),
+        }
+
+
+def class_model(categories: Any, priors: Any, means: Any, variances: Any, probabilities: Any) -> _core.ClassModel:
+    model = _core.ClassModel()
+    model.categories = categories
+    model.priors, model.means, model.variances = doubles(priors), doubles(means), doubles(variances)
+    model.probabilities = doubles(probabilities)
+    return model

@@ -1,0 +1,79 @@
+"""What every classifier shares: its classes, and scoring."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from orefold._cluster.methods import for_each_part, per_row
+from orefold._cluster.mpi import collective
+from orefold._cluster.rows import read_rows
+from orefold._data.arrays import library_of, on_host
+from orefold._data.inputs import Expected, Rows
+from orefold._data.labels import Labels
+from orefold._errors import InputError, as_input_errors
+from orefold._estimators.base import Estimator
+from orefold._estimators.scores import Hits, accuracy
+
+
+class Classifier(ClassifierMixin, Estimator):
+    classes_: NDArray[Any]
+
+    def _predict_codes(self, X: Any) -> Any:
+        """Each row's position in `classes_`, or -1 if it is dropped."""
+        raise NotImplementedError
+
+    @per_row
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
+        codes = self._predict_codes(X)
+        if getattr(self, "on_missing", None) == "drop" and on_host(codes).min(initial=0) < 0:
+            return np.array([*self.classes_.tolist(), None], dtype=object)[on_host(codes)]
+        library = None if isinstance(codes, np.ndarray) else library_of(codes)
+        if library is None or self.classes_.dtype.kind not in "biuf":
+            return self.classes_[on_host(codes)]
+        return library.asarray(self.classes_, device=codes.device)[codes]
+
+    @collective
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
+        return accuracy(for_each_part(self, type(self)._hits, X, y, sample_weight))
+
+    def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:
+        expected = dataclasses.replace(self._expected(), reads_weights=True)
+        rows, labels = self._read_labelled(X, y, sample_weight, expected)
+        self._require_width(rows.columns)
+        return self._hits_among(on_host(self._predict_codes(rows)), rows, labels)
+
+    def _hits_among(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> Hits:
+        if len(truth := on_host(labels.codes)) != len(codes):
+            raise InputError(f"y has {len(truth)} labels, but the data has {len(codes)} rows.")
+        positions = {value: code for code, value in enumerate(labels.classes.tolist())}
+        predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
+        return Hits.of(rows, codes >= 0, predicted[codes] == truth)
+
+    def _expected(self) -> Expected:
+        return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())
+
+    def _read_labelled(self, data: Any, y: Any, sample_weight: Any, expected: Expected) -> tuple[Rows, Labels]:
+        self._check_parameters()
+        rows = read_rows(data, sample_weight, expected, y)
+        if rows.labels is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        return rows, rows.labels
+
+    def _among_classes(self, rows: Rows, labels: Labels, classes: Any) -> tuple[Rows, Labels]:
+        """For `partial_fit`, whose first call names every class."""
+        with as_input_errors():
+            named = None if classes is None else np.unique(on_host(classes))
+        known = getattr(self, "classes_", named)
+        if known is None:
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        if named is not None and not np.array_equal(named, known):
+            raise InputError(
+                f"classes={named.tolist()} is not the same as on the last call to partial_fit: {known.tolist()}."
+            )
+        labels = labels.among(known)
+        return dataclasses.replace(rows, labels=labels), labels

@@ -1,0 +1,76 @@
+"""`standardize`, `categorical` and `on_missing`, for the estimators that need numbers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+
+from orefold import _core
+from orefold._cluster.rows import read_rows
+from orefold._data.arrays import doubles
+from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._errors import InputError
+from orefold._estimators.base import Estimator
+
+FEATURE_CONSTRAINTS: dict[str, list[Any]] = {
+    "standardize": ["boolean"],
+    "categorical": [StrOptions({"error", "onehot"})],
+    "on_missing": [StrOptions({"error", "drop", "mean"})],
+}
+
+
+def encoded_names(rows: Rows) -> list[str]:
+    names = []
+    for name in rows.shown_names:
+        names += [f"{name}={value}" for value in rows.categories.get(name, ())] or [name]
+    return names
+
+
+class NumericEstimator(Estimator):
+    standardize: bool
+    categorical: str
+    on_missing: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.on_missing != "error"
+        return tags
+
+    def _untrained(self) -> Expected:
+        return Expected(learns_categories=self.categorical == "onehot")
+
+    def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
+        self._check_parameters()
+        return read_rows(data, sample_weight, self._untrained())
+
+    def _feature_options(self, rows: Rows) -> _core.FeatureOptions:
+        options = _core.FeatureOptions()
+        options.categories = category_counts(rows.shown_names, rows.categories)
+        options.on_missing = _core.OnMissing[self.on_missing]
+        options.standardize = bool(self.standardize)
+        return options
+
+    def _feature_attributes(self, rows: Rows, features: _core.Features) -> dict[str, Any]:
+        attributes: dict[str, Any] = {}
+        if self.categorical == "onehot":
+            attributes["categories_"] = dict(rows.categories)
+            attributes["encoded_names_"] = np.array(encoded_names(rows), dtype=object)
+        if self.on_missing == "mean":
+            attributes["fill_values_"] = features.fill
+        if self.standardize:
+            attributes |= {"mean_": features.mean, "scale_": features.scale}
+        return attributes
+
+    def _features(self) -> _core.Features:
+        self._check_parameters()
+        features = _core.Features()
+        features.categories = self._category_counts()
+        features.on_missing = _core.OnMissing[self.on_missing]
+        if self.on_missing == "mean":
+            if not hasattr(self, "fill_values_"):
+                raise InputError("on_missing='mean' needs the training rows' means. Fit the model with it.")
+            features.fill = doubles(self.fill_values_)
+        if hasattr(self, "scale_"):
+            features.mean, features.scale = doubles(self.mean_), doubles(self.scale_)
+        return features

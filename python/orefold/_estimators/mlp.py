@@ -1,0 +1,240 @@
+"""Multilayer perceptrons."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from orefold._cluster.methods import per_row
+from orefold._cluster.mpi import collective
+from orefold._config import Devices
+from orefold._data.arrays import on_host
+from orefold._estimators.classifier import Classifier
+from orefold._estimators.network import Network
+from orefold._estimators.regressor import Regressor
+
+
+class MLPClassifier(Classifier, Network):
+    """A neural network that gives each class a probability.
+
+    One seed gives the same weights on any number of threads, in memory and out of core.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(100,)
+    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
+    solver : {"adam", "sgd", "lbfgs"}, default="adam"
+    alpha : float, default=0.0001
+        The strength of the L2 penalty.
+    max_iter : int, default=200
+        Epochs, or iterations of L-BFGS.
+    tol : float, default=1e-4
+        The least gain that counts as progress, or for L-BFGS the slope that counts as level.
+    batch_size, shuffle, learning_rate_init, n_iter_no_change
+        For Adam and SGD. These and the next three rows are as in scikit-learn.
+    beta_1, beta_2, epsilon
+        For Adam.
+    learning_rate, power_t, momentum, nesterovs_momentum
+        For SGD.
+    max_fun : int, default=15000
+        The most passes that L-BFGS takes.
+    early_stopping : bool, default=False
+        Hold out `validation_fraction` of the rows, and keep the weights that score best on them.
+    warm_start : bool, default=False
+        `fit` goes on from where the last call stopped, with the optimiser's state.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Print each iteration's loss on standard error.
+    standardize, categorical, on_missing
+        As in `KMeans`. The first call learns them, and those that go on from it keep them.
+    device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of ndarray
+        For each layer. They are float32 if all the training rows were.
+    classes_, class_count_ : ndarray of shape (n_classes,)
+    loss_, loss_curve_, best_loss_, validation_scores_, best_validation_score_
+    n_iter_, t_, n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> import orefold as of
+    >>> corners = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> of.MLPClassifier(20, solver="lbfgs", random_state=0).fit(corners, [0, 1, 1, 0]).predict(corners).tolist()
+    [0, 1, 1, 0]
+    """
+
+    _always_fitted = (*Network._always_fitted, "classes_", "class_count_")
+
+    class_count_: NDArray[np.int64]
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        standardize: bool = False,
+        categorical: str = "error",
+        on_missing: str = "error",
+        device: Devices = "auto",
+    ) -> None:
+        self._take_parameters(locals())
+
+    @collective
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
+        return self._fit(X, y, sample_weight, None, is_partial=False)
+
+    @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
+    @collective
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Train for one more epoch, on these rows. The first call must list all the `classes`."""
+        return self._fit(X, y, sample_weight, classes, is_partial=True)
+
+    @per_row
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's probability for each row."""
+        return self._answers(X, wants_labels=False)
+
+    @per_row
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithms of `predict_proba`, on the host."""
+        with np.errstate(divide="ignore"):
+            return np.log(on_host(self.predict_proba(X)))
+
+    def _fit(self, data: Any, y: Any, weights: Any, classes: Any, is_partial: bool) -> Self:
+        rows, labels = self._read_labelled(data, y, weights, self._expected_in_training(is_partial))
+        resumes = self._resumes(is_partial)
+        if resumes or is_partial:
+            rows, labels = self._among_classes(rows, labels, classes)
+        count = len(labels.classes)
+        seen = labels.counts() + (self.class_count_ if resumes else 0)
+        head = "logistic" if count == 2 else "softmax"
+        self._train(rows, head, count, is_partial, classes_=labels.classes, class_count_=seen)
+        return self
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        self.class_count_ = self.class_count_.astype(np.int64).reshape(len(self.classes_))
+
+    @per_row
+    def _predict_codes(self, X: Any) -> Any:
+        return self._answers(X, wants_labels=True)
+
+
+class MLPRegressor(Regressor, Network):
+    """A neural network that predicts one number for each row, or several.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "poisson"}, default="squared_error"
+        With several targets it is the sum of theirs. Poisson's is for counts, and predicts only numbers above zero.
+    hidden_layer_sizes, activation, solver, alpha, batch_size, learning_rate, learning_rate_init, power_t, max_iter, \
+shuffle, random_state, tol, verbose, warm_start, momentum, nesterovs_momentum, early_stopping, validation_fraction, \
+beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on_missing, device
+        As in `MLPClassifier`, whose attributes it has too, except for the classes. Targets are never scaled.
+
+    Examples
+    --------
+    >>> import orefold as of
+    >>> model = of.MLPRegressor(hidden_layer_sizes=(), solver="lbfgs").fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.predict([[3]]).round(2).tolist()
+    [7.0]
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Network._parameter_constraints,
+        "loss": [StrOptions({"squared_error", "poisson"})],
+    }
+
+    loss: str
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        hidden_layer_sizes: Sequence[int] | int = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        standardize: bool = False,
+        categorical: str = "error",
+        on_missing: str = "error",
+        device: Devices = "auto",
+    ) -> None:
+        self._take_parameters(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+    @collective
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
+        return self._fit(X, y, sample_weight, is_partial=False)
+
+    @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
+    @collective
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one more epoch, on these rows."""
+        return self._fit(X, y, sample_weight, is_partial=True)
+
+    @per_row
+    def predict(self, X: Any) -> Any:
+        """Each row's target or targets, or NaN for a dropped row."""
+        values = self._answers(X, wants_labels=False)
+        return values[:, 0] if self._answer_count() == 1 else values
+
+    def _fit(self, data: Any, y: Any, weights: Any, is_partial: bool) -> Self:
+        expected = dataclasses.replace(self._expected_in_training(is_partial), has_count_target=self.loss == "poisson")
+        rows, targets = self._read_targeted(data, y, weights, expected)
+        head = "exp" if self.loss == "poisson" else "identity"
+        self._train(rows, head, targets.shape[1] if targets.ndim == 2 else 1, is_partial)
+        return self

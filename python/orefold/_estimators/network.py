@@ -1,0 +1,264 @@
+"""What both perceptrons share: their parameters, their saved state, and training."""
+
+import itertools
+import sys
+import warnings
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+
+from orefold import _core
+from orefold._data.arrays import doubles, like_input
+from orefold._data.inputs import Expected, Rows
+from orefold._errors import InputError
+from orefold._estimators.base import DEVICES, seed_of
+from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
+
+_UNLIMITED = 2**63 - 1
+_COUNT = Interval(Integral, 1, _UNLIMITED, closed="both")
+_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+_FRACTION = Interval(Real, 0, 1, closed="left")
+_REALS = ("alpha", "tol", "learning_rate_init", "power_t", "momentum", "beta_1", "beta_2", "epsilon")
+_LOSSES = {"identity": "squared_error", "exp": "poisson", "logistic": "log_loss", "softmax": "log_loss"}
+_COUNTERS = ("steps", "run_start", "stalled_epochs", "slowdowns")
+
+
+class _Views(list[NDArray[Any]]):
+    """Assigning an item changes the model."""
+
+    def __setitem__(self, position: Any, value: Any) -> None:
+        changed = list(self)
+        changed[position] = value
+        _overwrite("The layers", self, changed)
+
+
+class Network(NumericEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "hidden_layer_sizes": ["array-like", _COUNT],
+        "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})],
+        "solver": [StrOptions({"lbfgs", "sgd", "adam"})],
+        "alpha": [_NOT_NEGATIVE],
+        "batch_size": [StrOptions({"auto"}), _COUNT],
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+        "learning_rate_init": [_POSITIVE],
+        "power_t": [_NOT_NEGATIVE],
+        "max_iter": [_COUNT],
+        "shuffle": ["boolean"],
+        "random_state": ["random_state"],
+        "tol": [_NOT_NEGATIVE],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "momentum": [Interval(Real, 0, 1, closed="both")],
+        "nesterovs_momentum": ["boolean"],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [_FRACTION],
+        "beta_1": [_FRACTION],
+        "beta_2": [_FRACTION],
+        "epsilon": [_POSITIVE],
+        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+        "max_fun": [_COUNT],
+        **FEATURE_CONSTRAINTS,
+        "device": DEVICES,
+    }
+    _saved_state: ClassVar[tuple[str, ...]] = ("_widths", "_activation", "_weights", "_moments", "_counters", "_seed")
+    _always_fitted: ClassVar[tuple[str, ...]] = ("n_features_in_", "out_activation_", "t_", *_saved_state)
+
+    hidden_layer_sizes: Any
+    activation: str
+    solver: str
+    batch_size: int | str
+    learning_rate: str
+    max_iter: int
+    shuffle: bool
+    random_state: Any
+    verbose: bool
+    warm_start: bool
+    nesterovs_momentum: bool
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: float
+    max_fun: int
+
+    out_activation_: str
+    t_: int
+    _widths: NDArray[np.int64]  # Of the encoded rows, and of each layer.
+    _activation: str
+    _weights: NDArray[np.floating[Any]]  # As the engine's model has its parameters.
+    _moments: NDArray[np.floating[Any]]
+    _counters: NDArray[np.int64]
+    _seed: int
+
+    @property
+    def coefs_(self) -> list[NDArray[Any]]:
+        return _Views(layer[:, :-1].T for layer in self._layers())
+
+    @coefs_.setter
+    def coefs_(self, values: Sequence[Any]) -> None:
+        _overwrite("coefs_", self.coefs_, values)
+
+    @property
+    def intercepts_(self) -> list[NDArray[Any]]:
+        return _Views(layer[:, -1] for layer in self._layers())
+
+    @intercepts_.setter
+    def intercepts_(self, values: Sequence[Any]) -> None:
+        _overwrite("intercepts_", self.intercepts_, values)
+
+    def _take_parameters(self, arguments: dict[str, Any]) -> None:
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _layers(self) -> list[NDArray[Any]]:
+        self._require_fitted()
+        shapes = [(units, inputs + 1) for inputs, units in itertools.pairwise(self._widths)]
+        parts = np.split(self._weights, np.cumsum(np.prod(shapes, axis=1))[:-1])
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def _answer_count(self) -> int:
+        return len(self.classes_) if hasattr(self, "classes_") else int(self._widths[-1])
+
+    def _has_batches(self) -> bool:
+        if self.solver == "lbfgs":
+            raise AttributeError("partial_fit needs solver='adam' or 'sgd', as L-BFGS takes all the rows at once.")
+        return True
+
+    def _resumes(self, is_partial: bool) -> bool:
+        return hasattr(self, "_weights") and bool(is_partial or self.warm_start)
+
+    def _expected_in_training(self, is_partial: bool) -> Expected:
+        return self._expected() if self._resumes(is_partial) else self._untrained()
+
+    def _hidden_sizes(self) -> list[int]:
+        sizes = self.hidden_layer_sizes
+        listed = [sizes] if isinstance(sizes, Integral) else list(sizes)
+        if not all(isinstance(size, Integral) and 0 < int(size) <= _UNLIMITED for size in listed):
+            raise InputError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes!r}.")
+        return [int(size) for size in listed]
+
+    def _options(self, is_partial: bool) -> _core.NetworkOptions:
+        if self.early_stopping and (is_partial or self.solver == "lbfgs"):
+            raise InputError(f"{'partial_fit' if is_partial else 'L-BFGS'} does not support early_stopping=True.")
+        options = _core.NetworkOptions()
+        for name in (*_REALS, "validation_fraction"):
+            setattr(options, name, float(getattr(self, name)))
+        for name in ("shuffle", "nesterovs_momentum", "early_stopping"):
+            setattr(options, name, bool(getattr(self, name)))
+        options.solver, options.learning_rate = _core.Solver[self.solver], _core.Schedule[self.learning_rate]
+        options.max_iter, options.max_fun = 1 if is_partial else int(self.max_iter), int(self.max_fun)
+        options.batch_size = 200 if self.batch_size == "auto" else int(self.batch_size)
+        options.n_iter_no_change = int(min(self.n_iter_no_change, _UNLIMITED))
+        return options
+
+    def _model(self) -> _core.NetworkModel:
+        model = _designed(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
+        model.columns, model.features = self.n_features_in_, self._features()
+        model.is_float32, model.parameters = self._weights.dtype == np.float32, doubles(self._weights)
+        return model
+
+    def _model_to_resume(self, rows: Rows, out_activation: str, answers: int) -> _core.NetworkModel:
+        self._require_width(rows.columns)
+        for name, old, new in (
+            ("hidden_layer_sizes", self._widths[1:-1].tolist(), self._hidden_sizes()),
+            ("activation", self._activation, self.activation),
+            ("loss", _LOSSES[self.out_activation_], _LOSSES[out_activation]),
+            ("standardize", hasattr(self, "scale_"), bool(self.standardize)),
+            ("The number of targets", self._answer_count(), answers),
+        ):
+            if old != new:
+                raise InputError(f"{name} is {new!r}, but training began with {old!r}. Fit a new model.")
+        return self._model_with_history()
+
+    def _model_with_history(self) -> _core.NetworkModel:
+        model = self._model()
+        model.seed, history = self._seed, model.history
+        history.moments, history.rows_seen = doubles(self._moments), self.t_
+        history.losses = doubles(getattr(self, "loss_curve_", []))
+        history.validation_scores = doubles(getattr(self, "validation_scores_", None) or [])
+        for name, value in zip(_COUNTERS, self._counters.tolist(), strict=True):
+            setattr(history, name, value)
+        return model
+
+    def _train(self, rows: Rows, out_activation: str, answers: int, is_partial: bool, **attributes: Any) -> None:
+        options = self._options(is_partial)
+        if resumes := self._resumes(is_partial):
+            model = self._model_to_resume(rows, out_activation, answers)
+        else:
+            model = _designed(self._hidden_sizes(), self.activation, out_activation, answers)
+            model.seed = seed_of(self.random_state)
+        with rows.job(self.device) as job:
+            model = model.trained(job, options, self._feature_options(rows), _print_loss if self.verbose else None)
+        attributes |= self._trained_state(model, rows, out_activation)
+        if resumes:
+            self.__dict__ = vars(self) | attributes
+        else:
+            self._set_fitted(rows, **attributes, **self._feature_attributes(rows, model.features))
+        if not (model.has_converged or is_partial):
+            limit = "max_iter" if model.iterations == self.max_iter else "max_fun"
+            advice = "Raise that." if self.standardize else "Raise that, or scale the columns with standardize=True."
+            message = f"Training stopped at {limit}={getattr(self, limit)} while still improving. {advice}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+    def _trained_state(self, model: _core.NetworkModel, rows: Rows, out_activation: str) -> dict[str, Any]:
+        history, dtype = model.history, np.float32 if model.is_float32 else np.float64
+        inputs = np.maximum(model.features.categories, 1).sum() if len(model.features.categories) else rows.columns
+        outputs = 1 if out_activation == "logistic" else model.design.answers
+        losses, scores = history.losses.tolist(), history.validation_scores.tolist()
+        return {
+            "_widths": np.array([inputs, *self._hidden_sizes(), outputs], np.int64),
+            "_activation": self.activation,
+            "_weights": model.parameters.astype(dtype),
+            "_moments": history.moments.astype(dtype),
+            "_counters": np.array([getattr(history, name) for name in _COUNTERS], np.int64),
+            "_seed": model.seed,
+            "out_activation_": out_activation,
+            "n_layers_": len(self._hidden_sizes()) + 2,
+            "n_outputs_": outputs,
+            "n_iter_": model.iterations,
+            "t_": history.rows_seen,
+            "loss_": model.loss,
+            "loss_curve_": losses,
+            "best_loss_": None if self.early_stopping else min(losses[history.run_start :], default=model.loss),
+            "validation_scores_": scores or None,
+            "best_validation_score_": model.best_score if self.early_stopping else None,
+        }
+
+    def _check_loaded(self) -> None:
+        if isinstance(self.hidden_layer_sizes, np.ndarray):
+            self.hidden_layer_sizes = tuple(self.hidden_layer_sizes.tolist())
+        for name in ("loss_curve_", "validation_scores_"):
+            if getattr(self, name) is not None:
+                setattr(self, name, getattr(self, name).tolist())
+        self._weights = self._weights.copy()
+        self._model_with_history().check()
+        self._layers()
+
+    def _answers(self, data: Any, wants_labels: bool) -> Any:
+        rows = self._read_new_rows(data)
+        with rows.job(self.device) as job:
+            return like_input(self._model().answers(job, wants_labels), rows.array)
+
+
+def _designed(hidden: list[int], activation: str, out_activation: str, answers: int) -> _core.NetworkModel:
+    model = _core.NetworkModel()
+    design = model.design
+    design.hidden_layer_sizes, design.activation = np.array(hidden, np.int64), _core.Activation[activation]
+    design.loss, design.answers = _core.Loss[_LOSSES[out_activation]], answers
+    return model
+
+
+def _overwrite(name: str, views: list[NDArray[Any]], values: Sequence[Any]) -> None:
+    arrays = [doubles(value).copy() for value in values]
+    given, wanted = ([array.shape for array in some] for some in (arrays, views))
+    if given != wanted:
+        raise InputError(f"{name} must have the shapes {wanted}, not {given}.")
+    for view, array in zip(views, arrays, strict=True):
+        view[...] = array
+
+
+def _print_loss(iteration: int, loss: float) -> None:
+    print(f"Iteration {iteration}, loss = {loss:.8f}", file=sys.stderr)

@@ -1,0 +1,103 @@
+"""The rows that a model of neighbours searches, and how a question reaches them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from orefold import _core
+from orefold._cluster.mpi import alone, several_ranks
+from orefold._config import Devices, current_settings, engine_settings
+from orefold._data.arrays import is_mapped_file, is_on_gpu, like_input, on_host
+from orefold._data.inputs import Rows
+
+
+class Plain(NamedTuple):
+    """Encoded rows of floats, one after another, on the host or a GPU. A dropped row is all NaN."""
+
+    values: Any
+    is_mapped: bool
+    magnitude: float = 0  # Of the largest value. Only queries need it.
+
+
+def encode(
+    rows: Rows, device: Devices, metric: str, how: _core.FeatureOptions | _core.Features
+) -> tuple[Plain, _core.Encoded]:
+    """Where the rows lie. An array that needs no change is not copied."""
+    arguments = _core.Metric[metric], rows.array is not None
+    with rows.job(device if is_on_gpu(rows.array) else "cpu") as job:
+        if isinstance(how, _core.Features):
+            encoded = _core.encode_queries(job, *arguments, how)
+        else:
+            encoded = _core.encode_references(job, *arguments, how)
+    if encoded.copy is not None:
+        return Plain(like_input(encoded.copy, rows.array), encoded.is_mapped, encoded.magnitude), encoded
+    values = on_host(rows.array) if device == "cpu" else rows.array
+    return Plain(values, is_mapped_file(values), encoded.magnitude), encoded
+
+
+class References:
+    """All in this process, with what the last device to search them has prepared: a tree, or a copy on the GPU."""
+
+    needs_client = False
+
+    def __init__(self, rows: Plain, own: range | None = None) -> None:
+        """`own` are those that this rank gave."""
+        self.rows = rows
+        self._own = own
+        self._prepared: tuple[Devices, _core.References, Plain] | None = None
+
+    def whole(self) -> Any:
+        return self.rows.values
+
+    def own_rows(self) -> range:
+        """Those that are the queries when there are no others."""
+        return self._own if self._own is not None and several_ranks() else range(self.rows.values.shape[0])
+
+    def prepare(self, device: Devices) -> tuple[_core.References, Plain]:
+        prepared = self._prepared
+        if prepared is None or prepared[0] != device:
+            self._prepared = None
+            rows = self.rows._replace(values=on_host(self.rows.values)) if device == "cpu" else self.rows
+            with self._job(rows, device) as job:
+                references, copy = _core.prepare_references(job)
+            self._prepared = prepared = device, references, rows if copy is None else Plain(copy, False)
+        return prepared[1:]
+
+    def ask(
+        self, device: Devices, question: _core.NeighborQuestion, queries: Plain | None, known: Any
+    ) -> tuple[Any, Any]:
+        """Doubles and integers, where the queries are. Without any, the references are the queries."""
+        if device == "auto" and queries is not None and is_on_gpu(queries.values) and not is_on_gpu(self.rows.values):
+            device = f"cuda:{queries.values.__dlpack_device__()[1]}"
+        if queries is not None:
+            return self._answer(device, question, queries, known)
+        rows = self.prepare(device)[1] if device == "cpu" else self.rows
+        return self._answer_own(device, question, rows, known)
+
+    def _answer_own(
+        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+    ) -> tuple[Any, Any]:
+        own = self.own_rows()
+        if len(own) < rows.values.shape[0]:
+            rows = rows._replace(values=rows.values[own.start : own.stop])
+        return self._answer(device, question, rows, known, own.start)
+
+    def _answer(
+        self, device: Devices, question: _core.NeighborQuestion, queries: Plain, known: Any, first_row: int = 0
+    ) -> tuple[Any, Any]:
+        references, rows = self.prepare(device)
+        with self._job(rows, device) as job:
+            doubles, integers = _core.ask_neighbors(job, references, question, *queries, known, first_row)
+        return like_input(doubles, queries.values), like_input(integers, queries.values)
+
+    @contextmanager
+    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
+        with alone(), job_of(rows, device) as job:
+            yield job
+
+
+@contextmanager
+def job_of(rows: Plain, device: Devices) -> Iterator[_core.Job]:
+    with engine_settings(device) as settings:
+        source = _core.array_source(rows.values, None, [], rows.is_mapped, current_settings().host_memory())
+        yield _core.Job(source, settings, current_settings().scatter_seed)

@@ -1,0 +1,77 @@
+"""Accuracy and the coefficient of determination, from sums over parts of the rows."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import UndefinedMetricWarning
+
+from orefold._data.inputs import Rows
+from orefold._errors import InputError
+
+
+class Hits(NamedTuple):
+    kept_rows: int
+    weight: float
+    right: float
+
+    @classmethod
+    def of(cls, rows: Rows, is_kept: NDArray[np.bool_], is_right: NDArray[np.bool_]) -> "Hits":
+        weights = _weights_of(rows, is_kept)
+        return cls(int(is_kept.sum()), weights.sum(), weights[is_right].sum())
+
+
+class Misses(NamedTuple):
+    """The arrays have an entry for each target."""
+
+    kept_rows: int
+    weight: float
+    mean: NDArray[np.float64]
+    spread: NDArray[np.float64]  # The sum of squares about the mean.
+    error: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, rows: Rows, targets: NDArray[np.float64], predicted: NDArray[np.floating]) -> "Misses":
+        truth, guesses = (values[:, None] if values.ndim == 1 else values for values in (targets, predicted))
+        if truth.shape != guesses.shape:
+            raise InputError(f"y has the shape {targets.shape}, but the predictions have {predicted.shape}.")
+        is_kept = ~np.isnan(guesses[:, 0])
+        weights = _weights_of(rows, is_kept)
+        origin = truth[weights.argmax()] if len(truth) else 0  # So that a constant target has no spread at all.
+        mean = origin + weights @ (truth - origin) / (weights.sum() or 1)
+        error = weights @ np.square(truth - np.nan_to_num(guesses))
+        return cls(int(is_kept.sum()), weights.sum(), mean, weights @ np.square(truth - mean), error)
+
+
+def _weights_of(rows: Rows, is_kept: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Dropped rows weigh nothing."""
+    return np.where(is_kept, 1.0 if rows.weights is None else rows.weights(), 0.0)
+
+
+def _total_weight(parts: Sequence[Hits | Misses]) -> float:
+    if not parts:
+        raise InputError("The data has no rows.")
+    if not any(part.kept_rows for part in parts):
+        raise InputError("Every row has a missing value, so on_missing='drop' leaves none to score.")
+    if not (weight := sum(part.weight for part in parts)):
+        raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
+    return weight
+
+
+def accuracy(parts: Sequence[Hits]) -> float:
+    return float(sum(part.right for part in parts) / _total_weight(parts))
+
+
+def determination(parts: Sequence[Misses]) -> float:
+    """The mean over the targets. One that is constant scores 1 if it is predicted exactly, and otherwise 0."""
+    weight = _total_weight(parts)
+    if sum(part.kept_rows for part in parts) < 2:
+        warnings.warn("R^2 is not defined for fewer than two rows.", UndefinedMetricWarning, stacklevel=4)
+        return float("nan")
+    origin = max(parts, key=lambda part: part.weight).mean
+    mean = origin + sum(part.weight / weight * (part.mean - origin) for part in parts)
+    spread = np.sum([part.spread + part.weight * np.square(part.mean - mean) for part in parts], axis=0)
+    error = np.sum([part.error for part in parts], axis=0)
+    return float(np.mean(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0)))

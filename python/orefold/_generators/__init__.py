@@ -1,0 +1,1 @@
+"""Made-up data, for `orefold generate` and the benchmarks."""

@@ -1,0 +1,33 @@
+#include "engine/pass.hpp"
+
+#include <map>
+#include <stdexcept>
+
+#include "core/message.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold {
+namespace {
+
+/// It is filled before `main`, and only read from then on.
+std::map<std::string, Pass::Loader>& pass_loaders() {
+  static std::map<std::string, Pass::Loader> loaders;
+  return loaders;
+}
+
+}  // namespace
+
+bool Pass::enlist(const char* name, Loader loader) {
+  if (!pass_loaders().emplace(name, loader).second) throw std::logic_error(message("two passes are named ", name));
+  return true;
+}
+
+Pass Pass::parse(std::span<const std::byte> bytes) {
+  const Archive archive = Archive::parse(bytes);
+  const auto name = archive.get<std::string>("name");
+  const auto found = pass_loaders().find(name);
+  if (found == pass_loaders().end()) throw FormatError(message("This release has no pass named '", name, "'."));
+  return found->second(archive);
+}
+
+}  // namespace orefold

@@ -1,0 +1,11 @@
+#include "core/no_cuda.hpp"
+
+#include "mining/latent/pass.hpp"
+
+// clang-format off
+namespace orefold::latent {
+
+std::unique_ptr<Step> cuda_step(const SharePass&, Shard&) { no_gpu_code(); }
+
+}  // namespace orefold::latent
+// clang-format on

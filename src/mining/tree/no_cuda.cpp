@@ -1,0 +1,16 @@
+#include "core/no_cuda.hpp"
+
+#include "mining/tree/passes.hpp"
+#include "mining/tree/resident.hpp"
+
+// clang-format off
+namespace orefold::tree {
+
+std::unique_ptr<Step> cuda_step(const CountPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const PilePass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const LeafPass&, Shard&) { no_gpu_code(); }
+Index gpu_bytes(const Categories&, Index, Index) { no_gpu_code(); }
+void grow_on_gpu(Context&, Place, Growth&, const Categories&, Node&, const PileView&) { no_gpu_code(); }
+
+}  // namespace orefold::tree
+// clang-format on
