@@ -59,12 +59,12 @@ def _neighbors(run: Run) -> Iterator[Contest]:
 
 @sweep("gpu-sweep-auto")
 def _auto(run: Run) -> Iterator[Contest]:
-    """From the host's memory, against the better of the named devices. `auto` should be about level with it."""
+    """From the host's memory, against `device="cpu"`. The largest job goes to the GPU, and the others should be level."""
 
     def fit(rows: Any, clusters: int, device: str) -> Any:
         return of.KMeans(clusters, init=rows[:clusters], max_iter=20, device=device).fit(rows).cluster_centers_
 
-    shapes: list[Shape] = [(100, 4, 3), (10_000, 8, 8), (300_000, 16, 8), (100_000, 128, 256), (4_000_000, 32, 23)]
+    shapes: list[Shape] = [(100, 4, 3), (10_000, 8, 8), (300_000, 16, 8), (100_000, 128, 256), (200_000, 128, 1024)]
     for title, rows, _, clusters in tables(run, shapes):
-        named = {device: partial(fit, rows, clusters, device) for device in ("cpu", "cuda")}
+        named = {"the CPU": partial(fit, rows, clusters, "cpu")}
         yield Contest(title, partial(fit, rows, clusters, "auto"), named, np.array_equal)

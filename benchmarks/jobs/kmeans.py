@@ -45,7 +45,9 @@ def faiss_kmeans(rows: Any, clusters: int, threads: int) -> Any:
     import faiss
 
     faiss.omp_set_num_threads(threads)
-    model = faiss.Kmeans(rows.shape[1], clusters, niter=ITERATIONS, max_points_per_centroid=len(rows))
+    model = faiss.Kmeans(
+        rows.shape[1], clusters, niter=ITERATIONS, max_points_per_centroid=len(rows), min_points_per_centroid=1
+    )
     model.train(rows, init_centroids=rows[:clusters])
     return model.centroids
 

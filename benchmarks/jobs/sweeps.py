@@ -31,7 +31,7 @@ def tables(run: Run, shapes: list[Shape], real_groups: tuple[int, ...] = ()) -> 
         rows, labels = read(run.data)
         order = np.random.default_rng(0).permutation(len(rows))
         for groups in real_groups:
-            yield f"{name}, k={groups}", rows[order], labels[order], groups
+            yield f"{name}, k={groups}" if groups else name, rows[order], labels[order], groups
 
 
 def is_close(ours: Any, theirs: Any, tolerance: float = 1e-3) -> bool:

@@ -7,7 +7,20 @@
 namespace orefold::python {
 namespace {
 
-mlp::Model train_network(const mlp::Model& model, const Job& job, mlp::Options options, const FeatureOptions& features,
+/// A list that is long enough for its copies to count. It takes floats too, and reading it empties it.
+template <class Owner>
+void def_long_list(nb::class_<Owner>& owner, const std::string& name, std::vector<double> Owner::* member) {
+  const auto setter = [=]<class T>(T) {
+    return
+        [=](Owner& self, const ArrayOf<T>& array) { (self.*member).assign(array.data(), array.data() + array.size()); };
+  };
+  owner.def(("set_" + name).c_str(), setter(double{})).def(("set_" + name).c_str(), setter(float{}));
+  owner.def(("take_" + name).c_str(),
+            [=](Owner& self) { return any(move_to_python(std::exchange(self.*member, {}))); });
+}
+
+/// It uses `model` up.
+mlp::Model train_network(mlp::Model& model, const Job& job, mlp::Options options, const FeatureOptions& features,
                          const nb::object& on_iteration) {
   if (!on_iteration.is_none()) {
     options.on_iteration = [&](Index iteration, double loss) {
@@ -17,7 +30,7 @@ mlp::Model train_network(const mlp::Model& model, const Job& job, mlp::Options o
   }
   OpenJob open(job, mlp::training_workload(model, options, job.source.rows->schema().columns));
   const nb::gil_scoped_release released;
-  return mlp::train(open.data(), model, options, features);
+  return mlp::train(open.data(), std::move(model), options, features);
 }
 
 std::pair<double, nb::any> network_slope(const mlp::Model& model, const Job& job, double alpha) {
@@ -97,7 +110,7 @@ void bind_mlp(nb::module_& module) {
       .def_rw("run_start", &History::run_start)
       .def_rw("stalled_epochs", &History::stalled_epochs)
       .def_rw("slowdowns", &History::slowdowns);
-  def_array(history, "moments", &History::moments);
+  def_long_list(history, "moments", &History::moments);
   def_array(history, "losses", &History::losses);
   def_array(history, "validation_scores", &History::validation_scores);
 
@@ -117,7 +130,7 @@ void bind_mlp(nb::module_& module) {
       .def("trained", train_network, "job"_a, "options"_a, "features"_a, "on_iteration"_a.none())
       .def("slope", network_slope)
       .def("answers", network_answers);
-  def_array(model, "parameters", &Model::parameters);
+  def_long_list(model, "parameters", &Model::parameters);
 }
 
 const Algorithm mlp_binding(bind_mlp);

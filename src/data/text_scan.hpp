@@ -7,7 +7,6 @@
 #include <string_view>
 
 #include "core/shared.hpp"
-
 #include "orefold/matrix.hpp"
 
 namespace orefold::text {

@@ -26,6 +26,15 @@ void merge_into(Context& context, Reduction part, std::optional<Reduction>& tota
   total = std::move(part);
 }
 
+/// A shard plans by the memory that is free, which it must not lose to another meanwhile.
+void divide_shared_gpus(Team& team, std::span<const Place> places) {
+  for (int member = 0; const Place place : places) {
+    Budget& budget = team.context(member++).budget(place);
+    if (const Index rivals = std::ranges::count(places, place); rivals > 1)
+      budget = {place, budget.available() / rivals};
+  }
+}
+
 /// Calls `use(positions, found)` with what a shard has of the rows, and where among them.
 void gather_from(Shard& shard, std::span<const Index> rows, const auto& use) {
   std::vector<Index> positions;
@@ -55,7 +64,7 @@ ShardSet::ShardSet(Context& context, const Outline& whole, std::vector<Part> par
   std::ranges::transform(parts_, sources.begin(), [](const Part& part) { return part.source.get(); });
   const std::vector<Place> places = choose_places(context, sources, workload);
   place_ = places.front();
-  if (places.size() > 1) team_.emplace(context, places);
+  if (places.size() > 1) divide_shared_gpus(team_.emplace(context, places), places);
   for (const auto& [source, first_row] : parts_) {
     if (!team_) {
       shards_.push_back({open_shard(context, source, workload, place_, first_row), 0});

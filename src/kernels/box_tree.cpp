@@ -46,6 +46,33 @@ struct BoxTree<T>::Entry {
 };
 
 template <class T>
+struct BoxTree<T>::Box {
+  std::array<T, box_max_columns> low;
+  std::array<T, box_max_columns> high;
+
+  static Box around(const Entry* first, const Entry* last, Index step) {
+    Box box{first->values, first->values};
+    for (Index at = step; at < last - first; at += step) box.include({first[at].values, first[at].values});
+    return box;
+  }
+
+  void include(const Box& other) {
+    for (int column = 0; column < box_max_columns; ++column) {
+      low[column] = std::min(low[column], other.low[column]);
+      high[column] = std::max(high[column], other.high[column]);
+    }
+  }
+
+  int widest_column() const {
+    int widest = 0;
+    for (int column = 1; column < box_max_columns; ++column) {
+      if (high[column] - low[column] > high[widest] - low[widest]) widest = column;
+    }
+    return widest;
+  }
+};
+
+template <class T>
 Index BoxTree<T>::bytes_for(Index rows, Index columns) {
   const Index values = (box_leaf_rows + box_values_per_leaf) * columns;
   const auto leaf_bytes = static_cast<Index>(values * sizeof(T) + box_leaf_rows * sizeof(std::int32_t));
@@ -78,30 +105,22 @@ void BoxTree<T>::build(const T* rows) {
 }
 
 template <class T>
-void BoxTree<T>::split(Entry* entries, int node, int first_leaf, int leaves) {
+typename BoxTree<T>::Box BoxTree<T>::split(Entry* entries, int node, int first_leaf, int leaves) {
   Entry* first = entries + Index{first_leaf} * box_leaf_rows;
   Entry* last = first + Index{leaves} * box_leaf_rows;
-  auto low = first->values;
-  auto high = low;
-  for (const Entry* entry = first; entry < last; ++entry) {
-    for (int column = 0; column < box_max_columns; ++column) {
-      low[column] = std::min(low[column], entry->values[column]);
-      high[column] = std::max(high[column], entry->values[column]);
-    }
+  // A leaf's worth of the rows is enough to choose a column by.
+  Box box = Box::around(first, last, leaves);
+  if (leaves > 1) {
+    const int widest = box.widest_column();
+    const int left = leaves / 2;
+    select(first, first + Index{left} * box_leaf_rows, last, [=](const Entry& entry) { return entry.values[widest]; });
+    box = split(entries, node + 1, first_leaf, left);
+    box.include(split(entries, node + 2 * left, first_leaf + left, leaves - left));
   }
-  T* box = boxes_ + 2 * columns_ * node;
-  std::copy_n(low.begin(), columns_, box);
-  std::copy_n(high.begin(), columns_, box + columns_);
-  if (leaves == 1) return;
-
-  int widest = 0;
-  for (int column = 1; column < columns_; ++column) {
-    if (high[column] - low[column] > high[widest] - low[widest]) widest = column;
-  }
-  const int left = leaves / 2;
-  select(first, first + Index{left} * box_leaf_rows, last, [=](const Entry& entry) { return entry.values[widest]; });
-  split(entries, node + 1, first_leaf, left);
-  split(entries, node + 2 * left, first_leaf + left, leaves - left);
+  T* corners = boxes_ + 2 * columns_ * node;
+  std::copy_n(box.low.begin(), columns_, corners);
+  std::copy_n(box.high.begin(), columns_, corners + columns_);
+  return box;
 }
 
 template <class T>

@@ -14,7 +14,7 @@ namespace orefold {
 template <class T>
 class BoxTree {
  public:
-  static constexpr Index max_rows = Index{1} << 17;
+  static constexpr Index max_rows = Index{1} << 18;
 
   /// In proportion to the number of leaves.
   static Index bytes_for(Index rows, Index columns);
@@ -29,8 +29,9 @@ class BoxTree {
 
  private:
   struct Entry;
+  struct Box;
 
-  void split(Entry* entries, int node, int first_leaf, int leaves);
+  Box split(Entry* entries, int node, int first_leaf, int leaves);
 
   Index rows_;
   Index columns_;

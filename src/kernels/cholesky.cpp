@@ -10,26 +10,44 @@ namespace orefold {
 namespace {
 
 double dot(const double* first, const double* second, Index size) {
-  constexpr int lanes = 16;  // So many that no addition waits for the one before.
-  std::array<double, lanes> sums{};
+  std::array<double, 8> sums{};
   Index index = 0;
-  for (; index + lanes <= size; index += lanes) {
-    for (int lane = 0; lane < lanes; ++lane) sums[lane] += first[index + lane] * second[index + lane];
+  for (; index + 8 <= size; index += 8) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < 8; ++lane) sums[lane] += first[index + lane] * second[index + lane];
   }
   double total = 0;
   for (; index < size; ++index) total += first[index] * second[index];
-  return size < lanes ? total : std::accumulate(sums.begin(), sums.end(), total);
+  return std::accumulate(sums.begin(), sums.end(), total);
 }
 
-/// Calls `work(start, row)` for each matrix's rows in order, a few at a time so that the caller can cancel.
+/// Rows that stay in the cache while each earlier row meets them all.
+struct Band {
+  Index start;  ///< Of their matrix.
+  Index first;
+  Index last;
+
+  /// Calls `work(row, column)` for the entries up to the diagonal, a column at a time.
+  template <class Work>
+  void for_entries(const Work& work) const {
+    for (Index column = 0; column < last; ++column) {
+      for (Index row = std::max(first, column); row < last; ++row) work(row, column);
+    }
+  }
+};
+
+/// Calls `work(band)` on each matrix's rows in order, a few bands at a time so that the caller can cancel.
 template <class Work>
-void for_rows(Context& context, Index values, Index size, const Work& work) {
+void for_bands(Context& context, Index values, Index size, const Work& work) {
+  constexpr Index band_rows = 16;
   const Index area = size * size;
-  const Index run = std::min(divide_up(Index{1} << 26, area), size);
+  const Index run = std::min(round_up(divide_up(Index{1} << 26, area), band_rows), size);
   for (Index first_row = 0; first_row < size; first_row += run) {
     context.for_ranges(values / area, run * area, [&](Index first, Index last) {
       for (Index matrix = first; matrix < last; ++matrix) {
-        for (Index row = first_row; row < std::min(first_row + run, size); ++row) work(matrix * area, row);
+        for (Index row = first_row; row < std::min(first_row + run, size); row += band_rows) {
+          work(Band{matrix * area, row, std::min(row + band_rows, size)});
+        }
       }
     });
   }
@@ -41,19 +59,20 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
   std::vector<double> lowers(matrices.size());
   std::vector<double> factors(matrices.size());
   std::atomic<bool> is_definite{true};
-  // Each step finds a row of the Cholesky factor L, and with it a row of L's inverse, which is a column of U.
-  for_rows(context, std::ssize(matrices), size, [&](Index start, Index row) {
-    double* lower = &lowers[start + row * size];
-    for (Index column = 0; column <= row; ++column) {
-      const double* earlier = &lowers[start + column * size];
-      const double rest = matrices[start + row * size + column] - dot(lower, earlier, column);
+  // Each step finds rows of the Cholesky factor L, and with them rows of L's inverse, which are columns of U.
+  for_bands(context, std::ssize(matrices), size, [&](const Band& band) {
+    band.for_entries([&](Index row, Index column) {
+      double* lower = &lowers[band.start + row * size];
+      const double* earlier = &lowers[band.start + column * size];
+      const double rest = matrices[band.start + row * size + column] - dot(lower, earlier, column);
       if (column == row && !(rest > 0)) is_definite = false;
       lower[column] = column < row ? rest / earlier[column] : std::sqrt(rest);
-    }
-    for (Index column = 0; column <= row; ++column) {
-      double* upper = &factors[start + column * size];
+    });
+    band.for_entries([&](Index row, Index column) {
+      const double* lower = &lowers[band.start + row * size];
+      double* upper = &factors[band.start + column * size];
       upper[row] = ((column == row ? 1 : 0) - dot(lower + column, upper + column, row - column)) / lower[row];
-    }
+    });
   });
   if (!is_definite) return std::nullopt;
   return factors;
@@ -61,11 +80,12 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
 
 std::vector<double> times_transposes(Context& context, std::span<const double> factors, Index size) {
   std::vector<double> products(factors.size());
-  for_rows(context, std::ssize(factors), size, [&](Index start, Index row) {
-    for (Index other = 0; other <= row; ++other) {
-      const double product = dot(&factors[start + row * size + row], &factors[start + other * size + row], size - row);
-      products[start + row * size + other] = products[start + other * size + row] = product;
-    }
+  for_bands(context, std::ssize(factors), size, [&](const Band& band) {
+    const double* matrix = &factors[band.start];
+    band.for_entries([&](Index row, Index other) {
+      const double product = dot(matrix + row * size + row, matrix + other * size + row, size - row);
+      products[band.start + row * size + other] = products[band.start + other * size + row] = product;
+    });
   });
   return products;
 }

@@ -207,6 +207,8 @@ def test_ctrl_c_frees_the_workers_within_a_pass(client):
     rows = da.random.default_rng(0).random((2_000_000, 16), chunks=(400_000, 16))
     start = np.random.default_rng(0).random((100_000, 16))  # A pass would take minutes.
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell ignores it for a job in the background.
+
     def interrupt():
         until(lambda: all(client.run(is_computing).values()))
         os.kill(os.getpid(), signal.SIGINT)

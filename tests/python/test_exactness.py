@@ -12,7 +12,7 @@ from oracles import HARD_KINDS, assert_exact, assert_same_fit, blobs, hard_rows,
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 # One shape for each search: box trees, the float filter, the 16-bit filter, and each GPU kernel.
-SEARCHES = [(1, 300), (2, 600), (3, 1500), (4, 300), (7, 500), (13, 20), (32, 100), (50, 30), (131, 70), (60, 400)]
+SEARCHES = [(1, 300), (2, 600), (3, 1500), (4, 300), (7, 500), (13, 20), (32, 90), (50, 30), (131, 70), (60, 400)]
 SEARCHES += [(9, 600), (16, 400), (21, 400)]  # Narrow rows, but so many centres that they are searched as wide ones.
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -79,6 +80,16 @@ class Log:
 def log(tmp_path, monkeypatch):
     monkeypatch.setattr(tails, "_BATCH_SECONDS", 0.01)
     return Log(tmp_path)
+
+
+def test_bookmarks_of_the_first_format_lead_on_from_their_place(log):
+    """The cube followed ten lines and a bad one, in a folder that has since moved."""
+    shutil.copytree(Path(__file__).parent / "fixtures" / "followed-cube-v1", folder := log.folder.with_name("old.cube"))
+    log.cube = of.Cube.open(folder)
+    log.add(HEADER + lines(0, 10) + "bad\n" + lines(10, 14))
+    with log.followed():
+        log.expect(14)
+    assert not log.bad.exists()
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

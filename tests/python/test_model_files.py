@@ -79,6 +79,19 @@ def test_models_of_classes_round_trip_and_their_version_1_still_opens(path, name
             assert loaded.partial_fit(table, LABELS).class_count_.tolist() == [6, 6]
 
 
+def test_version_1_of_a_network_that_regresses_still_opens_and_trains():
+    loaded = of.load(Path(__file__).parent / "fixtures" / "network-regressor-v1.ofm")
+    model = of.MLPRegressor(hidden_layer_sizes=(3,), tol=1, random_state=0, device="cpu").fit(NUMBERS, MIXED["x"])
+    assert vars(loaded).keys() == vars(model).keys()
+    expected, found = (one.partial_fit(NUMBERS, MIXED["x"]).predict(NUMBERS) for one in (model, loaded))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_every_estimator_has_a_fixture():
+    kinds = {type(of.load(path)).__name__ for path in Path(__file__).parent.glob("fixtures/*.ofm")}
+    assert kinds == {name for name in of.__all__ if hasattr(getattr(of, name), "fit")}
+
+
 def test_every_truncation_and_every_flipped_byte_is_refused(path):
     good = path.read_bytes()
     flipped = (good[:at] + bytes([good[at] ^ 1 << at % 8]) + good[at + 1 :] for at in range(len(good)))

@@ -61,7 +61,7 @@ def command_lines(command, path):
         for name, inner in sorted(command.commands.items()):
             yield from command_lines(inner, f"{path} {name}")
         return
-    flags = (flag for one in command.params for flag in (*one.opts, *one.secondary_opts))
+    flags = (flag for one in command.params for flag in (*one.opts, *one.secondary_opts) if flag[0] == "-")
     yield f"{path}: {' '.join(sorted(flags))}"
 
 

@@ -157,7 +157,8 @@ class Network(NumericEstimator):
     def _model(self) -> _core.NetworkModel:
         model = _designed(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
         model.columns, model.features = self.n_features_in_, self._features()
-        model.is_float32, model.parameters = self._weights.dtype == np.float32, doubles(self._weights)
+        model.is_float32 = self._weights.dtype == np.float32
+        model.set_parameters(self._weights)
         return model
 
     def _model_to_resume(self, rows: Rows, out_activation: str, answers: int) -> _core.NetworkModel:
@@ -176,7 +177,8 @@ class Network(NumericEstimator):
     def _model_with_history(self) -> _core.NetworkModel:
         model = self._model()
         model.seed, history = self._seed, model.history
-        history.moments, history.rows_seen = doubles(self._moments), self.t_
+        history.rows_seen = self.t_
+        history.set_moments(self._moments)
         history.losses = doubles(getattr(self, "loss_curve_", []))
         history.validation_scores = doubles(getattr(self, "validation_scores_", None) or [])
         for name, value in zip(_COUNTERS, self._counters.tolist(), strict=True):
@@ -211,8 +213,8 @@ class Network(NumericEstimator):
         return {
             "_widths": np.array([inputs, *self._hidden_sizes(), outputs], np.int64),
             "_activation": self.activation,
-            "_weights": model.parameters.astype(dtype),
-            "_moments": history.moments.astype(dtype),
+            "_weights": model.take_parameters().astype(dtype, copy=False),
+            "_moments": history.take_moments().astype(dtype, copy=False),
             "_counters": np.array([getattr(history, name) for name in _COUNTERS], np.int64),
             "_seed": model.seed,
             "out_activation_": out_activation,

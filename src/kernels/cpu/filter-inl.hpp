@@ -20,6 +20,9 @@ class Filter {
   }
 
  private:
+  static constexpr int prefetch_turns = 4;  // The groups of centres during which the next tile is fetched.
+  static constexpr int fetches = lanes == 16 ? 2 : 1;
+
   const T* row_at(Index slot) const { return rows_ + job_.chosen[minimum(slot, job_.listed - 1)] * centres_.columns; }
 
   /// A chunk of centres is the whole of most tables, and then each tile can reuse the first one's warm memory.
@@ -77,18 +80,44 @@ class Filter {
     next_prefetch_ += count;
   }
 
-  [[gnu::noinline]] void rank(int row, Label first, Label last) {
-    constexpr int prefetch_turns = 4;
+  /// Scores one group of centres. `between()` is called `fetches` times for each column.
+  template <class Between>
+  OREFOLD_INLINE void rank_group(int row, Label centre, Between between) {
     const Index columns = centres_.columns;
-    for (Label centre = first; centre < last; centre += filter_group) {
-      if (centre < prefetch_turns * filter_group && columns >= lanes) prefetch(tile_rows / prefetch_turns);
-      Floats scores[filter_group][tile_vectors];
-      const auto bias = [&](int member) { return broadcast<Floats>(centres_.bias[centre + member]); };
-      multiply_tile(tile_at(row), centres_.values + centre * columns, columns, bias, scores);
-      OREFOLD_UNROLL
-      for (int part = 0; part < tile_vectors; ++part) {
-        standings_.enter(row + part * lanes, centre, [&](int member) { return scores[member][part]; });
-      }
+    const float* group = centres_.values + centre * columns;
+    const auto entry = [&](int member, Index column) {
+      if (member % (filter_group / fetches) == 0) between();
+      return group[member * columns + column];
+    };
+    Floats scores[filter_group][tile_vectors];
+    const auto bias = [&](int member) { return broadcast<Floats>(centres_.bias[centre + member]); };
+    multiply_tile_by(tile_at(row), entry, columns, bias, scores);
+    OREFOLD_UNROLL
+    for (int part = 0; part < tile_vectors; ++part) {
+      standings_.enter(row + part * lanes, centre, [&](int member) { return scores[member][part]; });
+    }
+  }
+
+  /// Where most rows are chosen, all the lines of the next tile's are fetched, one at a time amid the arithmetic.
+  /// Returns the centre that it has come to.
+  OREFOLD_INLINE Label rank_while_fetching(int row, Label last) {
+    const auto* ahead = reinterpret_cast<const char*>(row_at(next_prefetch_));
+    const Index bytes = reinterpret_cast<const char*>(row_at(next_prefetch_ + tile_rows)) - ahead;
+    const Label end = minimum(last, prefetch_turns * filter_group);
+    const Index step = divide_up(bytes, end / filter_group * centres_.columns * fetches);
+    if (step > 64 || bytes > 3 * tile_rows * centres_.columns * Index{sizeof(T)}) return 0;
+    Index offset = 0;
+    for (Label centre = 0; centre < end; centre += filter_group) {
+      rank_group(row, centre, [&] { __builtin_prefetch(ahead + (offset += step)); });
+    }
+    return end;
+  }
+
+  [[gnu::noinline]] void rank(int row, Label first, Label last) {
+    const bool prefetches = first == 0 && centres_.columns >= lanes;
+    for (Label centre = prefetches ? rank_while_fetching(row, last) : first; centre < last; centre += filter_group) {
+      if (prefetches && centre < prefetch_turns * filter_group) prefetch(tile_rows / prefetch_turns);
+      rank_group(row, centre, [] {});
     }
   }
 

@@ -47,9 +47,13 @@ struct LimbSplitter {
 
   OREFOLD_INLINE bool has_fitted() const {
     const Limbs faults = (top_units >> (limb_bits + 1)) | (left_over << 1);
-    std::uint64_t any = 0;
-    for (int lane = 0; lane < width; ++lane) any |= faults[lane];
-    return any == 0;
+    if constexpr (sizeof faults == sizeof(Ints)) {
+      return equal_lanes(Ints(faults), Ints{}) == (1U << lanes) - 1;
+    } else {
+      std::uint64_t any = 0;
+      for (int lane = 0; lane < width; ++lane) any |= faults[lane];
+      return any == 0;
+    }
   }
 };
 

@@ -147,7 +147,8 @@ class Settler {
 template <int threads>
 __global__ void __launch_bounds__(threads)
     settle_queries(const __grid_constant__ Round round, int most, Shortlist::View crowded) {
-  __shared__ typename Settler<threads>::Batch batch;
+  extern __shared__ uint4 room_for_batch[];
+  auto& batch = *reinterpret_cast<typename Settler<threads>::Batch*>(room_for_batch);
   for (int member = blockIdx.x; member < round.subset.count; member += gridDim.x) {
     Settler<threads> settler(round, member, batch);
     const int marks = settler.count_marks();
@@ -160,13 +161,19 @@ __global__ void __launch_bounds__(threads)
   }
 }
 
+template <int threads>
+void settle_with(const Round& round, int most, Shortlist::View crowded) {
+  const Grid grid{round.subset.count, threads, sizeof(typename Settler<threads>::Batch)};
+  launch(settle_queries<threads>, grid, round, most, crowded);
+}
+
 }  // namespace
 
 void settle(const Round& round, int most, Shortlist::View crowded) {
-  const Index count = round.subset.count;
-  const bool is_light = round.lists.length <= 64 && count >= 2048;
-  if (is_light) return launch(settle_queries<warp_size>, {count, warp_size}, round, most, crowded);
-  launch(settle_queries<128>, {count, 128}, round, most, crowded);
+  if (round.lists.length <= 64 && round.subset.count >= 2048) return settle_with<warp_size>(round, most, crowded);
+  // Each batch moves most of its list, so long lists take long batches.
+  if (round.lists.length > 4096) return settle_with<512>(round, most, crowded);
+  settle_with<128>(round, most, crowded);
 }
 
 }  // namespace orefold::gpu::nearest

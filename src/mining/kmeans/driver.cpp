@@ -5,6 +5,7 @@
 
 #include "core/message.hpp"
 #include "engine/class_sums.hpp"
+#include "kernels/largest.hpp"
 #include "mining/kmeans/lloyd.hpp"
 #include "mining/kmeans/seeding.hpp"
 #include "orefold/error.hpp"
@@ -13,7 +14,7 @@ namespace orefold::kmeans {
 namespace {
 
 void check_range(std::span<const double> values, const char* what) {
-  if (!std::ranges::all_of(values, [](double value) { return Allowed{}.has(value); })) {
+  if (!are_within(values, max_value)) {
     throw InputError(message(what, " must be finite in the data's type, and at most ", max_value, " in magnitude."));
   }
 }

@@ -64,12 +64,9 @@ void LloydRules::finish_centre(std::span<double> centre) const {
 }
 
 bool needs_tensor_cores(const Points& centres) {
-  // In few columns, half precision cannot tell many centres apart.
-  constexpr Index widest_crowded_row = 8;
-  const char* tune = std::getenv("TUNE");
-  const Index most_fused_values = tune ? std::atol(tune) : 4096;
-  if (centres.columns <= widest_crowded_row && most_fused_values > 0) return false;
-  return centres.columns > widest_narrow_row || std::ssize(centres.values) > most_fused_values;
+  // In few columns, half precision cannot tell many centres apart. In more, these are where they drew level on an H200.
+  if (centres.columns <= 8) return false;
+  return centres.columns > widest_narrow_row || centres.count() > (centres.columns <= 16 ? 160 : 96);
 }
 
 void Course::record(std::span<const double> squared_steps) {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "mining/kmeans/moves.cuh"
+#include "mining/kmeans/stripes.cuh"
 #include "mining/kmeans/wide_labeller.cuh"
 
 namespace orefold::kmeans {
@@ -19,7 +19,8 @@ constexpr Index steps_per_span = 192;
 /// Sketching a row takes as long as its product with this many centres.
 constexpr Index sketching_cost = 448;
 
-constexpr Index scratch_per_row = most_spans * sizeof(Leaders) + sizeof(Verdict) + sizeof(KeyedRow) + 16;
+constexpr Index scratch_per_row =
+    most_spans * sizeof(Leaders) + sizeof(Verdict) + sizeof(KeyedRow) + sizeof(detail::Move) + 16;
 
 __global__ void list_stale(LabelJob job, Shortlist::View stale) {
   for (Index row = first_item(); row < round_up(job.block.rows, warp_size); row += item_step()) {
@@ -79,9 +80,10 @@ __global__ void judge(const __grid_constant__ Judging job) {
   }
 }
 
+/// Rows that change cluster go on the list if there is one, and are otherwise moved at once.
 template <class T>
 __global__ void conclude(const __grid_constant__ LabelJob job, Order order, const Verdict* verdicts,
-                         const KeyedRow* settled) {
+                         const KeyedRow* settled, MoveList list) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums sums(job.sums, shared);
   const auto value = [&](int /*owner*/, int row, int column) {
@@ -95,9 +97,32 @@ __global__ void conclude(const __grid_constant__ LabelJob job, Order order, cons
       if (verdict.gap == undecided) verdict = {static_cast<Label>(settled[verdict.label].row), 0};
       move = detail::record(job, row, job.has_previous ? job.labels[row] : detail::no_label, verdict);
     }
-    if (job.sums.words != nullptr) detail::apply_moves<T, false>(sums, job, move, value);
+    if (list.size != nullptr) {
+      const int place = claim_place(list.size, move.row != gpu::no_row);
+      if (move.row != gpu::no_row) list.moves[place] = move;
+    } else if (job.sums.words != nullptr) {
+      detail::apply_moves<T, false>(sums, job, move, value);
+    }
   }
   sums.flush();
+}
+
+void record_all(Shard& shard, const LabelJob& job, const Order& order, const Verdict* verdicts,
+                const KeyedRow* settled) {
+  LabelJob recording = job;
+  Buffer room;
+  MoveList list;
+  if (suits_stripes(job) && shard.context().config().technique == Technique::automatic) {
+    room = shard.budget().allocate(Index{sizeof(int)} + order.count * Index{sizeof(detail::Move)}, "labels");
+    list = {room.data<int>(), reinterpret_cast<detail::Move*>(room.data<int>() + 1)};
+    gpu::clear(list.size, sizeof(int));
+    recording.sums = {};
+  }
+  visit_real(job.block.type, [&]<class T>(T) {
+    const gpu::Grid grid = gpu::grid_for(order.count, recording.sums.shared_bytes());
+    gpu::launch(conclude<T>, grid, recording, order, verdicts, settled, list);
+  });
+  if (room) move_in_stripes(job, list);
 }
 
 __global__ void measure_own(Vectors rows, Vectors centres, const Label* labels, double* out) {
@@ -223,10 +248,7 @@ void WideLabeller::label_piece(const LabelJob& job) const {
   draw_sketch(frame, Role::query, undecided_rows);
   run(shard_.context(), budget, {frame, undecided_rows, side_, 0, lists, side_.order.count});
 
-  visit_real(job.block.type, [&]<class T>(T) {
-    gpu::launch(conclude<T>, gpu::grid_for(count, job.sums.shared_bytes()), job, rows.order, verdicts.data<Verdict>(),
-                lists.entries);
-  });
+  record_all(shard_, job, rows.order, verdicts.data<Verdict>(), lists.entries);
 }
 
 void WideLabeller::distances_to_own(const Block& block, const Label* labels, double* out) const {

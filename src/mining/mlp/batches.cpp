@@ -3,6 +3,7 @@
 
 #include "core/gpu.hpp"
 #include "core/message.hpp"
+#include "kernels/largest.hpp"
 #include "mining/mlp/engine.hpp"
 #include "mining/mlp/records.hpp"
 #include "mining/mlp/solvers.hpp"
@@ -195,10 +196,8 @@ class Trainer {
   }
 
   bool is_sound() const {
-    const auto is_moderate = [](double parameter) { return std::abs(parameter) < 1e12; };
-    const auto is_finite = [](double moment) { return std::isfinite(moment); };
-    return is_finite(model_.loss) && std::ranges::all_of(model_.parameters, is_moderate) &&
-           std::ranges::all_of(history_.moments, is_finite);
+    return std::isfinite(model_.loss) && are_within(model_.parameters, 1e12) &&
+           are_within(history_.moments, __DBL_MAX__);
   }
 
   /// The first batch may be unlike the rest, so it only says whether to measure on all the rows.

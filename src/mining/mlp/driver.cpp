@@ -4,6 +4,7 @@
 
 #include "core/require.hpp"
 #include "engine/features.hpp"
+#include "kernels/largest.hpp"
 
 namespace orefold::mlp {
 namespace {
@@ -87,8 +88,7 @@ void check(const Model& model) {
   for (const Index count : {history.steps, history.rows_seen, history.stalled_epochs, history.slowdowns}) {
     require_within("Each count in the model's history", count, 0, INT64_MAX / 2);
   }
-  const auto is_finite = [](double parameter) { return std::isfinite(parameter); };
-  if (std::ssize(model.parameters) == shape.parameters() && std::ranges::all_of(model.parameters, is_finite)) return;
+  if (std::ssize(model.parameters) == shape.parameters() && are_within(model.parameters, __DBL_MAX__)) return;
   throw InputError("The model's weights must be finite, and fit its layers.");
 }
 

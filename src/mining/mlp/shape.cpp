@@ -1,6 +1,7 @@
 #include "mining/mlp/shape.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/require.hpp"
 
@@ -45,9 +46,12 @@ std::vector<std::uint8_t> Shape::weight_flags() const {
 
 double Shape::squared_weights(std::span<const double> parameters) const {
   double sum = 0;
-  for (std::size_t at = 0; const std::uint8_t is_weight : weight_flags()) {
-    sum += is_weight * parameters[at] * parameters[at];
-    ++at;
+  for (const Layer& layer : layers()) {
+    for (Index unit = 0; unit < layer.units && layer.width > 1; ++unit) {
+      const double* weights = parameters.data();
+      sum += std::transform_reduce(weights, weights + layer.width - 1, weights, 0.0);
+      parameters = parameters.subspan(layer.width);
+    }
   }
   return sum;
 }

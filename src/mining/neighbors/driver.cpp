@@ -60,7 +60,7 @@ class Answerer {
   Buffer sent_;
 };
 
-/// As many as a third of the memory holds, since each batch reads all the references.
+/// Up to as many as a third of the memory holds, since each batch reads all the references.
 Index batch_queries(Dataset& data, const Asking& asking) {
   constexpr Index most_queries = Index{1} << 16;
   const Question& question = asking.question;
@@ -71,7 +71,14 @@ Index batch_queries(Dataset& data, const Asking& asking) {
   const Index bytes = paged_in + copies * TopLists::bytes_per_list(question.list_length()) +
                       QueryScan::bytes_per_query(data.columns()) + question.doubles() * Index{sizeof(double)};
   const Index room = data.is_spread() ? data.room() : context.budget(place).available();
-  return context.ranks().least(std::clamp<Index>(room / 3 / bytes, 1, most_queries));
+  Index count = room / 3 / bytes;
+  if (place == host && !data.is_spread()) {
+    // Long lists cost more in fresh pages than another read of the references does.
+    constexpr Index reused_bytes = Index{64} << 20;
+    const Index repaying_a_read = data.rows() * data.columns() / (4 * question.list_length());
+    count = std::min(count, std::max(reused_bytes / bytes, repaying_a_read));
+  }
+  return context.ranks().least(std::clamp<Index>(count, 1, most_queries));
 }
 
 /// `own` counts only on the rank that is the `asker`.

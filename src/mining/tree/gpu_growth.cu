@@ -160,8 +160,7 @@ class GpuGrower {
       const Rule& rule = node.rule;
       routes.forks.items[number] = {.threshold = rule.threshold,
                                     .column = rule.column,
-                                    .left = 1,
-                                    .if_missing = rule.missing_goes_left ? 1 : 0,
+                                    .ways = {1, 0, rule.missing_goes_left ? 1 : 0},
                                     .first_code = static_cast<std::int32_t>(routes.codes.size()),
                                     .code_count = static_cast<std::int32_t>(rule.codes.size())};
       routes.codes.insert(routes.codes.end(), rule.codes.begin(), rule.codes.end());

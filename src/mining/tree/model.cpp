@@ -92,15 +92,14 @@ void check(const Model& model) {
 Routes routes_of(const Model& model) {
   Routes routes{{std::vector<Fork>(model.left.size())}, model.codes};
   for (std::size_t node = 0; Fork& fork : routes.forks.items) {
-    fork = {model.thresholds[node],
-            model.columns[node],
-            model.left[node],
-            model.right[node],
-            model.missing_goes_left[node] != 0 ? model.left[node] : model.right[node],
-            static_cast<std::int32_t>(model.code_starts[node]),
-            static_cast<std::int32_t>(model.code_starts[node + 1] - model.code_starts[node])};
+    fork = {
+        model.thresholds[node],
+        model.columns[node],
+        {model.left[node], model.right[node], (model.missing_goes_left[node] != 0 ? model.left : model.right)[node]},
+        static_cast<std::int32_t>(model.code_starts[node]),
+        static_cast<std::int32_t>(model.code_starts[node + 1] - model.code_starts[node])};
     if (fork.column < 0) {
-      fork.left = fork.right = fork.if_missing = static_cast<std::int32_t>(node);
+      std::ranges::fill(fork.ways, static_cast<std::int32_t>(node));
       fork.code_count = 0;
     }
     ++node;

@@ -8,10 +8,8 @@ namespace orefold::tree {
 
 struct Fork {
   double threshold = 0;
-  std::int32_t column = -1;  ///< None for a leaf, all of whose ways lead to itself.
-  std::int32_t left = 0;
-  std::int32_t right = 0;
-  std::int32_t if_missing = 0;
+  std::int32_t column = -1;     ///< None for a leaf, all of whose ways lead to itself.
+  std::int32_t ways[3] = {};    ///< To the left, to the right, and for a missing number.
   std::int32_t first_code = 0;  ///< The categories that go left. A fork on numbers has none.
   std::int32_t code_count = 0;
 };
@@ -21,16 +19,14 @@ struct RoutesView {
   const std::int32_t* codes;
 
   OREFOLD_SHARED std::int32_t next(const Fork& fork, double value) const {
-    if (fork.code_count == 0) {
-      const std::int32_t side = fork.right ^ ((fork.left ^ fork.right) & -std::int32_t{value <= fork.threshold});
-      return is_missing(value) ? fork.if_missing : side;
-    }
+    // Indexed, since a branch on the side would be a coin toss.
+    if (fork.code_count == 0) return fork.ways[int{!(value <= fork.threshold)} + int{is_missing(value)}];
     const std::int32_t* code = codes + fork.first_code;
     for (std::int32_t size = fork.code_count; size > 1; size -= size / 2) {
       const std::int32_t half = size / 2;
       code += code[half] <= value ? half : 0;
     }
-    return *code == value ? fork.left : fork.right;
+    return fork.ways[int{*code != value}];
   }
 
   template <class T>
