@@ -59,7 +59,7 @@ def _neighbors(run: Run) -> Iterator[Contest]:
 
 @sweep("gpu-sweep-auto")
 def _auto(run: Run) -> Iterator[Contest]:
-    """From the host's memory, against `device="cpu"`. The largest job goes to the GPU, and the others should be level."""
+    """From the host's memory, against `device="cpu"`. Only the largest job should go to the GPU."""
 
     def fit(rows: Any, clusters: int, device: str) -> Any:
         return of.KMeans(clusters, init=rows[:clusters], max_iter=20, device=device).fit(rows).cluster_centers_

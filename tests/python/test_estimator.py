@@ -4,6 +4,7 @@ import doctest
 import inspect
 import pickle
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,27 @@ def test_a_tree_that_has_predicted_is_replaced_by_the_next_fit():
     tree = of.DecisionTreeClassifier()
     for labels in ([0, 1, 1], [1, 0, 1]):
         assert tree.fit([[0], [1], [2]], labels).predict([[0], [1], [2]]).tolist() == labels
+
+
+class AlwaysEqual(of.DecisionTreeClassifier):
+    def __eq__(self, other):
+        return True
+
+
+def test_models_are_told_apart_and_may_take_each_others_state():
+    rows = [[0], [1]]
+    one, other = (AlwaysEqual().fit(rows, labels) for labels in ([0, 1], [1, 0]))
+    assert (one.predict(rows).tolist(), other.predict(rows).tolist()) == ([0, 1], [1, 0])
+    vars(one).update(vars(other))
+    assert one.predict(rows).tolist() == [1, 0]
+
+
+def test_a_model_that_has_predicted_is_freed():
+    model = of.KNeighborsClassifier(1).fit(np.eye(2), [0, 1])
+    model.predict(np.eye(2))
+    classes = weakref.ref(model.classes_)
+    del model
+    assert classes() is None
 
 
 def test_a_parameter_that_goes_wrong_after_a_call_is_noticed():

@@ -69,3 +69,15 @@ def test_row_groups_and_row_ranges(tmp_path, kind, count):
 def test_a_pipe_cannot_be_divided():
     with pytest.raises(ValueError, match="is a pipe, which several processes cannot divide"):
         of.scan("-")._piece(0, 2)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("last_line", ["1,1\n", "1,1"])
+def test_a_pass_keeps_to_a_file_that_is_replaced_meanwhile(tmp_path, threads, last_line):
+    (tmp_path / "rows.csv").write_text("a,b\n" + "1,1\n" * 2_000_000 + last_line)
+    (tmp_path / "other.csv").write_text("a,b\n" + "2,2\n" * 2_000_001)
+    with of.config(threads=threads, memory_limit="50MB"):
+        batches = of.scan(tmp_path / "rows.csv")._stream(["a"], Typing()).batches()
+        first = next(batches)
+        (tmp_path / "other.csv").replace(tmp_path / "rows.csv")
+        assert sum(batch["a"].to_numpy().sum() for batch in [first, *batches]) == 2_000_001

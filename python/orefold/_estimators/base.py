@@ -1,5 +1,5 @@
 import functools
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
 
 from orefold._cluster.mpi import all_gather
 from orefold._cluster.rows import read_rows
@@ -19,6 +20,8 @@ from orefold._estimators import model_file
 from orefold._estimators.derived import derived, forget
 
 MAX_COUNT = 2**31 - 1
+UNLIMITED = 2**63 - 1
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 DEVICES = [str, list, tuple]
 
 
@@ -39,10 +42,6 @@ class Estimator(BaseEstimator):
         """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
         self._require_fitted()
         model_file.save(self, path)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        forget(self)
 
     @classmethod
     @functools.cache
@@ -75,6 +74,7 @@ class Estimator(BaseEstimator):
             attributes["feature_names_in_"] = np.array(rows.names, dtype=object)
         stale = self._fitted_attributes()
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in stale} | attributes
+        forget(self)
 
     def _column_names(self) -> list[str]:
         return (

@@ -2,13 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
 
 from orefold import _core
 from orefold._cluster.methods import per_row
@@ -17,12 +15,11 @@ from orefold._config import Devices
 from orefold._data.arrays import doubles
 from orefold._data.inputs import Expected, Rows, category_counts
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES
+from orefold._estimators.base import DEVICES, NOT_NEGATIVE
 from orefold._estimators.classes import ClassEstimator, class_model
 from orefold._estimators.classifier import Classifier
 
 _SUMS_PER_NUMBER = 3
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 
 class _Bayes(Classifier, ClassEstimator):
@@ -182,7 +179,7 @@ class GaussianNB(_ColumnBayes):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "priors": ["array-like", None],
-        "var_smoothing": [_NOT_NEGATIVE],
+        "var_smoothing": [NOT_NEGATIVE],
         "device": DEVICES,
     }
     _always_fitted = ("classes_", "class_prior_", "theta_", "var_", "_sums", "n_features_in_")
@@ -237,7 +234,7 @@ class NaiveBayes(_ColumnBayes):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [_NOT_NEGATIVE],
+        "alpha": [NOT_NEGATIVE],
         "categorical_features": ["array-like", None],
         **GaussianNB._parameter_constraints,
     }
@@ -302,7 +299,7 @@ class MultinomialNB(_Bayes):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [_NOT_NEGATIVE, "array-like"],
+        "alpha": [NOT_NEGATIVE, "array-like"],
         "force_alpha": ["boolean"],
         "fit_prior": ["boolean"],
         "class_prior": ["array-like", None],

@@ -1,8 +1,9 @@
 """What takes long to make from a model, kept for as long as the model stays as it is."""
 
+import operator
+import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,21 +12,36 @@ from orefold._data.arrays import doubles
 
 Value = TypeVar("Value")
 
-# Outside the models, so that predicting leaves them as they are, and copies and pickles take nothing along.
-_kept: WeakKeyDictionary[object, dict[Hashable, tuple[list[int], Any]]] = WeakKeyDictionary()
+
+class _Entry(NamedTuple):
+    attributes: list[Any]
+    fingerprints: list[int]
+    value: Any
+
+    def holds_for(self, attributes: list[Any], fingerprints: list[int]) -> bool:
+        is_same = len(attributes) == len(self.attributes) and all(map(operator.is_, attributes, self.attributes))
+        return is_same and fingerprints == self.fingerprints
+
+
+# By each model's id, and outside it, so that predicting leaves it as it is, and copies and pickles take nothing along.
+_kept: dict[int, dict[Hashable, _Entry]] = {}
 
 
 def derived(model: object, purpose: Hashable, make: Callable[[], Value], sources: Sequence[str] = ()) -> Value:
-    """`sources` names the arrays that a user may change in place. Setting an attribute must call `forget`."""
-    known = _kept.setdefault(model, {})
+    """`sources` names the arrays that a user may change in place."""
+    if id(model) not in _kept:
+        _kept[id(model)] = {}
+        weakref.finalize(model, _kept.pop, id(model), None)
+    known, attributes = _kept[id(model)], list(vars(model).values())
     arrays = (doubles(getattr(model, name)) for name in sources if hasattr(model, name))
-    state = [_core.fingerprint(array.reshape(-1).view(np.uint8)) for array in arrays]
+    fingerprints = [_core.fingerprint(array.reshape(-1).view(np.uint8)) for array in arrays]
     entry = known.get(purpose)
-    if entry is None or entry[0] != state:
-        entry = known[purpose] = state, make()
-    value: Value = entry[1]
+    if entry is None or not entry.holds_for(attributes, fingerprints):
+        entry = known[purpose] = _Entry(attributes, fingerprints, make())
+    value: Value = entry.value
     return value
 
 
 def forget(model: object) -> None:
-    _kept.pop(model, None)
+    """Frees what an earlier state of the model held."""
+    _kept.get(id(model), {}).clear()

@@ -1,6 +1,6 @@
 import warnings
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from orefold._config import Devices
 from orefold._data.arrays import as_matrix, doubles, like_input, on_host
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, MAX_COUNT, seed_of
+from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 
 _RANDOM_RESTARTS = 10
@@ -88,7 +88,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         "init": [StrOptions({"k-means++", "random"}), "array-like"],
         "n_init": [StrOptions({"auto"}), Interval(Integral, 1, MAX_COUNT, closed="both")],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "tol": [NOT_NEGATIVE],
         "verbose": ["verbose"],
         "random_state": ["random_state"],
         "metric": [StrOptions({"euclidean", "cosine"})],

@@ -20,7 +20,7 @@ from orefold._data.categories import array_of, plain, read_table
 from orefold._data.inputs import Expected, Rows, as_unnamed_table, category_counts, columns_to_read
 from orefold._data.scan import source_of
 from orefold._errors import as_input_errors
-from orefold._estimators.base import DEVICES, MAX_COUNT, seed_of
+from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
 from orefold._estimators.classes import Mixture, class_model
 from orefold._estimators.profiles import profiles
 
@@ -84,7 +84,7 @@ class LatentClasses(Mixture):
         "max_classes": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
         "categorical_features": ["array-like", None],
         "prior_strength": [Interval(Real, 0, None, closed="neither")],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "tol": [NOT_NEGATIVE],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "n_init": [Interval(Integral, 1, MAX_COUNT, closed="both")],
         "random_state": ["random_state"],

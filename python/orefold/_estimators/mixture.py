@@ -1,4 +1,4 @@
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from orefold._config import Devices, current_settings
 from orefold._data.arrays import doubles
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, MAX_COUNT, seed_of
+from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
 from orefold._estimators.classes import Mixture
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 
@@ -83,8 +83,8 @@ class GaussianMixture(NumericEstimator, Mixture):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_components": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both"), StrOptions({"auto"})],
         "covariance_type": [StrOptions({"full", "tied", "diag", "spherical"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "reg_covar": [Interval(Real, 0, None, closed="left")],
+        "tol": [NOT_NEGATIVE],
+        "reg_covar": [NOT_NEGATIVE],
         "max_iter": [Interval(Integral, 0, None, closed="left")],
         "n_init": [Interval(Integral, 1, MAX_COUNT, closed="both")],
         "init_params": [StrOptions(set(_STARTS))],

@@ -16,12 +16,10 @@ from orefold import _core
 from orefold._data.arrays import doubles, like_input
 from orefold._data.inputs import Expected, Rows
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, seed_of
+from orefold._estimators.base import DEVICES, NOT_NEGATIVE, UNLIMITED, seed_of
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
 
-_UNLIMITED = 2**63 - 1
-_COUNT = Interval(Integral, 1, _UNLIMITED, closed="both")
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
+_COUNT = Interval(Integral, 1, UNLIMITED, closed="both")
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _FRACTION = Interval(Real, 0, 1, closed="left")
 _REALS = ("alpha", "tol", "learning_rate_init", "power_t", "momentum", "beta_1", "beta_2", "epsilon")
@@ -43,15 +41,15 @@ class Network(NumericEstimator):
         "hidden_layer_sizes": ["array-like", _COUNT],
         "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})],
         "solver": [StrOptions({"lbfgs", "sgd", "adam"})],
-        "alpha": [_NOT_NEGATIVE],
+        "alpha": [NOT_NEGATIVE],
         "batch_size": [StrOptions({"auto"}), _COUNT],
         "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
         "learning_rate_init": [_POSITIVE],
-        "power_t": [_NOT_NEGATIVE],
+        "power_t": [NOT_NEGATIVE],
         "max_iter": [_COUNT],
         "shuffle": ["boolean"],
         "random_state": ["random_state"],
-        "tol": [_NOT_NEGATIVE],
+        "tol": [NOT_NEGATIVE],
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
         "momentum": [Interval(Real, 0, 1, closed="both")],
@@ -136,7 +134,7 @@ class Network(NumericEstimator):
     def _hidden_sizes(self) -> list[int]:
         sizes = self.hidden_layer_sizes
         listed = [sizes] if isinstance(sizes, Integral) else list(sizes)
-        if not all(isinstance(size, Integral) and 0 < int(size) <= _UNLIMITED for size in listed):
+        if not all(isinstance(size, Integral) and 0 < int(size) <= UNLIMITED for size in listed):
             raise InputError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes!r}.")
         return [int(size) for size in listed]
 
@@ -151,7 +149,7 @@ class Network(NumericEstimator):
         options.solver, options.learning_rate = _core.Solver[self.solver], _core.Schedule[self.learning_rate]
         options.max_iter, options.max_fun = 1 if is_partial else int(self.max_iter), int(self.max_fun)
         options.batch_size = 200 if self.batch_size == "auto" else int(self.batch_size)
-        options.n_iter_no_change = int(min(self.n_iter_no_change, _UNLIMITED))
+        options.n_iter_no_change = int(min(self.n_iter_no_change, UNLIMITED))
         return options
 
     def _model(self) -> _core.NetworkModel:
@@ -196,7 +194,7 @@ class Network(NumericEstimator):
             model = model.trained(job, options, self._feature_options(rows), _print_loss if self.verbose else None)
         attributes |= self._trained_state(model, rows, out_activation)
         if resumes:
-            self.__dict__ = vars(self) | attributes
+            self.__dict__.update(attributes)
         else:
             self._set_fitted(rows, **attributes, **self._feature_attributes(rows, model.features))
         if not (model.has_converged or is_partial):

@@ -20,12 +20,10 @@ from orefold._data.labels import Labels
 from orefold._data.sources import listing
 from orefold._errors import InputError
 from orefold._estimators import tree_export
-from orefold._estimators.base import DEVICES
+from orefold._estimators.base import DEVICES, NOT_NEGATIVE, UNLIMITED
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.derived import derived
 
-_UNLIMITED = 2**63 - 1
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _LISTS = (
     "left",
     "right",
@@ -41,7 +39,7 @@ _LISTS = (
 )
 
 
-def _whole(least: int, most: int = _UNLIMITED) -> Interval:
+def _whole(least: int, most: int = UNLIMITED) -> Interval:
     return Interval(Integral, least, most, closed="both")
 
 
@@ -98,9 +96,9 @@ class DecisionTreeClassifier(Classifier):
         "min_samples_leaf": [_whole(1), Interval(RealNotInt, 0, 1, closed="neither")],
         "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
         "max_leaf_nodes": [_whole(2), None],
-        "min_impurity_decrease": [_NOT_NEGATIVE],
+        "min_impurity_decrease": [NOT_NEGATIVE],
         "class_weight": [dict, StrOptions({"balanced"}), None],
-        "ccp_alpha": [_NOT_NEGATIVE],
+        "ccp_alpha": [NOT_NEGATIVE],
         "max_bins": [_whole(2, _core.MAX_BINS), None],
         "categorical_features": ["array-like", None],
         "device": DEVICES,
@@ -117,7 +115,7 @@ class DecisionTreeClassifier(Classifier):
 
     # For tests and benchmarks: see Tuning in the engine.
     _strategy = "mixed"
-    _most_gathered_rows = _UNLIMITED
+    _most_gathered_rows = UNLIMITED
 
     categories_: dict[str, list[Any]]
 
@@ -276,11 +274,11 @@ class DecisionTreeClassifier(Classifier):
         options.classes = len(labels.classes)
         options.categories = category_counts(rows.shown_names, rows.categories)
         options.criterion = _core.Criterion.gini if self.criterion == "gini" else _core.Criterion.entropy
-        options.max_depth = int(self.max_depth or _UNLIMITED)
+        options.max_depth = int(self.max_depth or UNLIMITED)
         options.min_samples_split = as_rows(self.min_samples_split, 2)
         options.min_samples_leaf = as_rows(self.min_samples_leaf, 1)
         options.min_weight_fraction_leaf = float(self.min_weight_fraction_leaf)
-        options.max_leaf_nodes = int(self.max_leaf_nodes or _UNLIMITED)
+        options.max_leaf_nodes = int(self.max_leaf_nodes or UNLIMITED)
         options.min_impurity_decrease = float(self.min_impurity_decrease)
         options.ccp_alpha = float(self.ccp_alpha)
         options.max_bins = int(self.max_bins or 0)

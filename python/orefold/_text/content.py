@@ -112,7 +112,7 @@ class Content:
         self.size = Path(self._readable).stat().st_size if text is None else len(text)
 
     def head(self) -> Head:
-        head = Head.read(self._open(), self._options.skip)
+        head = Head.read(self.open(), self._options.skip)
         if not head.text.strip():
             skipped = f" after its first {self._options.skip:,} lines" if self._options.skip else ""
             raise InputError(f"{self.path} is empty{skipped}.")
@@ -136,29 +136,12 @@ class Content:
 
         return Span(cut(stretch.start), cut(stretch.end))
 
-    def lines_within(self, span: Span, offset: int, size: int, dialect: Dialect) -> Block | None:
-        """Those that begin in so many bytes of a plain file, or `None` unless the last of them soon ends a row.
-
-        They are whole rows only if the lines before them were.
-        """
-        first = max(offset - 1, span.start)
-        with self._open() as stream:
-            stream.seek(first)
-            text = memoryview(stream.read_buffer(min(offset + size + _LONGEST_USUAL_LINE, span.end) - first)).cast("B")
-        before = _LINE_FEED.search(text)
-        last = _LINE_FEED.search(text, min(offset + size, span.end) - 1 - first)
-        if before is None or last is None:
-            return None
-        start = before.end() if offset > span.start else 0
-        lines = text[start : last.end()]
-        return Block(first + start, lines) if lines and whole_rows(lines, dialect) == len(lines) else None
-
-    def blocks(self, span: Span, dialect: Dialect, size: int) -> Iterator[Block]:
-        """Of about this size."""
+    def blocks(self, span: Span, dialect: Dialect, size: int, opened: pa.NativeFile | None = None) -> Iterator[Block]:
+        """Of about this size. It closes the file that is `opened`."""
         offset, end = span
         if offset >= end:
             return
-        with self._open() as stream:
+        with opened or self.open() as stream:
             if self.is_plain:
                 stream.seek(offset)
             else:
@@ -184,7 +167,7 @@ class Content:
 
     def place_of(self, offset: int, lines_after: int = 0) -> str:
         line, last = 1 + lines_after, b""
-        with self._open() as stream:
+        with self.open() as stream:
             for text in _steps(stream, offset):
                 line += count_lines(text) - (last + text[:1] == b"\r\n")
                 last = text[-1:]
@@ -199,11 +182,28 @@ class Content:
                 append(copy, data)
         return f"/proc/self/fd/{copy.fileno()}"
 
-    def _open(self) -> pa.NativeFile:
+    def open(self) -> pa.NativeFile:
         if self._text is not None:
             return pa.BufferReader(self._text)
         stream = pa.input_stream(self._readable, _CODECS.get(Path(self.path).suffix.lower()))
         return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
+
+
+def lines_within(file: pa.NativeFile, span: Span, offset: int, size: int, dialect: Dialect) -> Block | None:
+    """Those that begin in so many bytes of a plain file, or `None` unless the last of them soon ends a row.
+
+    They are whole rows only if the lines before them were. Threads may call it at the same time.
+    """
+    first = max(offset - 1, span.start)
+    length = min(offset + size + _LONGEST_USUAL_LINE, span.end) - first
+    text = memoryview(file.get_stream(first, length).read_buffer(length)).cast("B")
+    before = _LINE_FEED.search(text)
+    last = _LINE_FEED.search(text, min(offset + size, span.end) - 1 - first)
+    if before is None or last is None:
+        return None
+    start = before.end() if offset > span.start else 0
+    lines = text[start : last.end()]
+    return Block(first + start, lines) if lines and whole_rows(lines, dialect) == len(lines) else None
 
 
 def _steps(stream: pa.NativeFile, count: int) -> Iterator[bytes]:

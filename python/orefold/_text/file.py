@@ -20,7 +20,7 @@ from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._text import dates, types
 from orefold._text.columns import Column, Faults, Widened, shown
-from orefold._text.content import Block, Content, Head
+from orefold._text.content import Block, Content, Head, lines_within
 from orefold._text.options import TextOptions, option
 from orefold._text.rows import Dialect, Text
 from orefold._text.spelling import Spelling
@@ -264,20 +264,21 @@ class TextFile(Source):
         span = self.content.span_of(stretch, self.body, self.dialect)
 
         def read_and_parse(offset: int) -> tuple[Parsed, int] | None:
-            block = self.content.lines_within(span, offset, size, self.dialect)
+            block = lines_within(file, span, offset, size, self.dialect)
             return block and (parse(block), block.offset + len(block.text))
 
-        # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
-        reached = span.start
-        if threads > 1 and self.content.is_plain:
-            with contextlib.closing(_side_by_side(read_and_parse, range(*span, size), threads)) as results:
-                for result in results:
-                    if result is None:
-                        break
-                    parsed, reached = result
-                    yield parsed
-        blocks = self.content.blocks(span._replace(start=reached), self.dialect, size)
-        yield from map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)
+        with self.content.open() as file:  # Once, so that it does not matter if another file takes its name.
+            # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
+            reached = span.start
+            if threads > 1 and self.content.is_plain:
+                with contextlib.closing(_side_by_side(read_and_parse, range(*span, size), threads)) as results:
+                    for result in results:
+                        if result is None:
+                            break
+                        parsed, reached = result
+                        yield parsed
+            blocks = self.content.blocks(span._replace(start=reached), self.dialect, size, file)
+            yield from map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)
 
 
 def _side_by_side(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
