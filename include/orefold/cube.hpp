@@ -47,14 +47,6 @@ struct Options {
   std::filesystem::path path{};  ///< A folder to keep the cube in. If empty, it is in memory.
 };
 
-/// A column that `append` reads.
-struct Field {
-  std::string name;
-  std::string type;
-  bool has_members = false;  ///< Whether it is a dimension, or its distinct values are counted.
-  bool has_grain = false;
-};
-
 struct Info {
   struct Dimension {
     std::string name;
@@ -131,9 +123,6 @@ class Cube {
 
   /// What the query would read, in words.
   std::string explain(std::string_view query) const;
-
-  /// Unlike `info`, it takes no time.
-  std::vector<cube::Field> fields() const;
 
   cube::Info info(const Config& config = {}) const;
 

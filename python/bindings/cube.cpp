@@ -7,9 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <cerrno>
-
-#include "cube/formats.hpp"
+#include "cube/manifest.hpp"
 #include "cube/partial.hpp"
 #include "job.hpp"
 #include "orefold/error.hpp"
@@ -20,63 +18,6 @@ namespace {
 
 using Names = std::vector<std::string>;
 using Rollups = std::optional<std::vector<Names>>;
-
-/// An Arrow schema and an iterator of its batches, as a stream. The iterator's exceptions arrive as they are.
-class PythonStream {
- public:
-  PythonStream(nb::object schema, const nb::object& batches) : schema_(std::move(schema)), batches_(nb::iter(batches)) {
-    stream_.private_data = this;
-    stream_.get_schema = [](ArrowArrayStream* stream, ArrowSchema* out) {
-      return attempt(stream,
-                     [&](PythonStream& self) { take(self.schema_.attr("__arrow_c_schema__")(), "arrow_schema", out); });
-    };
-    stream_.get_next = [](ArrowArrayStream* stream, ArrowArray* out) {
-      return attempt(stream, [&](PythonStream& self) { self.next(out); });
-    };
-    stream_.get_last_error = [](ArrowArrayStream*) -> const char* { return nullptr; };
-    stream_.release = [](ArrowArrayStream* stream) { stream->release = nullptr; };
-  }
-
-  template <class Use>
-  auto use(const Use& work) try {
-    const nb::gil_scoped_release released;
-    return work(cube::Rows(&stream_));
-  } catch (const Error&) {
-    if (failure_) std::rethrow_exception(failure_);
-    throw;
-  }
-
- private:
-  template <class Work>
-  static int attempt(ArrowArrayStream* stream, const Work& work) noexcept {
-    auto& self = *static_cast<PythonStream*>(stream->private_data);
-    const nb::gil_scoped_acquire held;
-    try {
-      work(self);
-      return 0;
-    } catch (...) {
-      self.failure_ = std::current_exception();
-      return EIO;
-    }
-  }
-
-  template <class Struct>
-  static void take(const nb::object& capsule, const char* name, Struct* out) {
-    *out = inside<Struct>(capsule, name);
-    inside<Struct>(capsule, name).release = nullptr;
-  }
-
-  void next(ArrowArray* out) {
-    const nb::object batch = nb::steal(PyIter_Next(batches_.ptr()));
-    if (PyErr_Occurred() != nullptr) throw nb::python_error();
-    if (batch.is_valid()) take(batch.attr("__arrow_c_array__")()[1], "arrow_array", out);
-  }
-
-  nb::object schema_;
-  nb::object batches_;
-  ArrowArrayStream stream_{};
-  std::exception_ptr failure_;
-};
 
 /// Calls `work(rows)` without the GIL, for a dict of arrays or a pair of a schema and its batches.
 template <class Work>
@@ -256,7 +197,7 @@ void bind_cube(nb::module_& module) {
       .def_ro("type", &cube::Field::type)
       .def_ro("has_members", &cube::Field::has_members)
       .def_ro("has_grain", &cube::Field::has_grain);
-  type.def("fields", &Cube::fields, Released());
+  type.def("fields", cube::CubeAccess::fields, Released());
   bind_changes(type);
   bind_bookmarks(type);
   bind_partials(module, type);

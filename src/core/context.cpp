@@ -58,13 +58,22 @@ Place Context::own_gpu() {
   return turn > 0 ? turn % static_cast<int>(gpu::describe_all().size()) : 0;
 }
 
+int Context::workers_for(Index worthwhile) const {
+  return static_cast<int>(std::clamp<Index>(worthwhile, 1, threads()));
+}
+
+void Context::run(Index count, int workers, const ThreadPool::Task& task) {
+  pool_.run(count, workers, [&](Index number, int worker) {
+    if (worker == 0) poll();
+    task(number, worker);
+  });
+}
+
 void Context::for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body) {
   constexpr Index work_per_range = Index{1} << 19;
   const Index length = divide_up(work_per_range, std::max<Index>(work_per_item, 1));
-  pool_.run(divide_up(count, length), [&](Index range, int worker) {
-    if (worker == 0) poll();
-    body(range * length, std::min(count, (range + 1) * length));
-  });
+  run(divide_up(count, length),
+      [&](Index range, int /*worker*/) { body(range * length, std::min(count, (range + 1) * length)); });
 }
 
 void Context::begin_stage(std::string_view stage, int most_passes) {

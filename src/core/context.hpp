@@ -45,6 +45,13 @@ class Context {
   /// The GPU that plain "cuda" means for rows on the host. Where processes share the GPUs, this starts CUDA.
   Place own_gpu();
 
+  /// As many as are worthwhile, but one at least and no more than the threads.
+  int workers_for(Index worthwhile) const;
+
+  /// `ThreadPool::run`, but the caller can cancel between tasks.
+  void run(Index count, int workers, const ThreadPool::Task& task);
+  void run(Index count, const ThreadPool::Task& task) { run(count, threads(), task); }
+
   /// Calls `body(first, last)` on ranges that cover [0, count), in parallel if there is enough work.
   /// `work_per_item` is in multiply-adds, roughly. The caller can cancel between ranges.
   void for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body);

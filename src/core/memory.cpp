@@ -13,14 +13,19 @@
 namespace orefold {
 namespace {
 
+constexpr Index huge_page = Index{2} << 20;
+
+/// First touches of small pages cost more than a whole pass over them.
+void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (std::align(huge_page, huge_page, memory, bytes) != nullptr) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+}
+
 void* allocate_on_host(Index bytes) {
-  constexpr Index huge_page = Index{2} << 20;
   const Index alignment = bytes >= huge_page ? huge_page : 64;
   void* memory = std::aligned_alloc(alignment, round_up(bytes, alignment));
-#ifdef MADV_HUGEPAGE
-  // First touches of small pages cost more than a whole pass over them.
-  if (memory != nullptr && alignment == huge_page) madvise(memory, round_up(bytes, alignment), MADV_HUGEPAGE);
-#endif
+  if (memory != nullptr) ask_for_huge_pages(memory, round_up(bytes, alignment));
   return memory;
 }
 
@@ -32,6 +37,14 @@ void Buffer::Release::operator()(void* memory) const noexcept {
   } else {
     gpu::release(place, memory);
   }
+}
+
+std::vector<double> long_zeros(Index count) {
+  std::vector<double> zeros;
+  zeros.reserve(count);
+  ask_for_huge_pages(zeros.data(), count * sizeof(double));
+  zeros.resize(count);
+  return zeros;
 }
 
 void return_free_memory() {

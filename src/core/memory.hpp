@@ -5,6 +5,7 @@
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "core/shared.hpp"
 #include "orefold/matrix.hpp"
@@ -89,6 +90,9 @@ class Budget {
   Index limit_;
   std::shared_ptr<std::atomic<Index>> used_ = std::make_shared<std::atomic<Index>>(0);
 };
+
+/// For a list so long that the first touches of its pages count.
+std::vector<double> long_zeros(Index count);
 
 /// The C library keeps freed memory for later. After work that is large and rare, this gives it back to the system.
 void return_free_memory();

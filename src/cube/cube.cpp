@@ -195,8 +195,8 @@ std::string Cube::explain(std::string_view query) const {
   return describe(*snapshot, bound, plan_query(*snapshot, bound));
 }
 
-std::vector<Field> Cube::fields() const {
-  const SharedSnapshot snapshot = store_->latest();
+std::vector<Field> CubeAccess::fields(const Cube& cube) {
+  const SharedSnapshot snapshot = cube.store_->latest();
   std::vector<Field> fields;
   for (std::size_t number = 0; const auto& [name, type, grain] : snapshot->schema.fields()) {
     const bool is_axis = number++ < snapshot->schema.axes.size();

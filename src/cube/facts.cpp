@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/message.hpp"
+#include "cube/column_reader.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::cube {

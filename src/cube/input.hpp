@@ -1,8 +1,6 @@
 #pragma once
 
-// Arrow streams and arrays, read as the ordinals of a cube's columns.
-
-#include <functional>
+// Arrow streams and arrays, as batches of the columns that a cube reads.
 
 #include "cube/schema.hpp"
 #include "data/arrow_stream.hpp"
@@ -70,36 +68,8 @@ class Input {
   Index rows_read_ = 0;
 };
 
-/// Reads one column of an input as one column of a cube.
-class ColumnReader {
- public:
-  using Intern = std::function<Integer(std::string_view)>;
-
-  ColumnReader(Axis column, const Format& format) : column_(std::move(column)), format_(format) {}
-
-  const Axis& column() const { return column_; }
-
-  /// Whether the chunks' `numbers` are the ordinals as they are.
-  bool is_plain() const;
-
-  /// Fills the ordinals and whether each is valid. Text gets the numbers that `intern` gives it.
-  /// Throws an InputError that names a value which the column cannot hold.
-  void read(const Batch& batch, const Chunk& chunk, Index first, std::span<Integer> out, std::uint8_t* valid,
-            const Intern& intern) const;
-
- private:
-  Integer stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const;
-  void look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
-               const Intern& intern) const;
-  bool can_convert() const;
-  bool needs_conversion() const;
-  void convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
-  std::optional<Integer> convert_number(Integer ordinal) const;
-  std::optional<Integer> convert_time(Integer ticks) const;
-  [[noreturn]] void reject(Index row, const std::string& complaint) const;
-
-  Axis column_;
-  Format format_;
-};
+inline keyed::Column numbers_at(const void* data, Scalar scalar, Index offset, Index stride = 1) {
+  return {.data = data, .offset = offset, .stride = stride, .form = keyed::Column::Form::numbers, .type = scalar};
+}
 
 }  // namespace orefold::cube

@@ -1,12 +1,15 @@
 #include "cube/lookups.hpp"
 
 #include "core/message.hpp"
+#include "cube/sql/parser.hpp"
 
 namespace orefold::cube {
 namespace {
 
 using Action = keyed::Instruction::Action;
 using sql::Op;
+
+static_assert(sql::max_depth < keyed::max_flags, "each level of a condition may hold a flag");
 
 constexpr double max_combinations = 1 << 24;
 

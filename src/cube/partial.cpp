@@ -2,7 +2,8 @@
 
 #include "core/message.hpp"
 #include "cube/facts.hpp"
-#include "cube/formats.hpp"
+#include "cube/manifest.hpp"
+#include "cube/segment_file.hpp"
 #include "engine/placement.hpp"
 #include "orefold/error.hpp"
 

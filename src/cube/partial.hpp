@@ -38,6 +38,14 @@ struct Advance {
   std::string to;
 };
 
+/// A column that `append` reads.
+struct Field {
+  std::string name;
+  std::string type;
+  bool has_members = false;  ///< Whether it is a dimension, or its distinct values are counted.
+  bool has_grain = false;
+};
+
 /// `Cube::build` and `Cube::append`, for a caller that aggregates the rows itself once it is known that they are
 /// wanted.
 struct CubeAccess {
@@ -47,6 +55,9 @@ struct CubeAccess {
                      const std::function<Partial(keyed::Workspace&, const Schema&)>& aggregate,
                      const std::optional<Advance>& advance = {});
   static Bookmarks bookmarks(const Cube& cube);
+
+  /// Unlike `info`, it takes no time.
+  static std::vector<Field> fields(const Cube& cube);
 };
 
 }  // namespace orefold::cube

@@ -4,7 +4,8 @@
 #include <thread>
 
 #include "core/message.hpp"
-#include "cube/formats.hpp"
+#include "cube/manifest.hpp"
+#include "cube/segment_file.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::cube {

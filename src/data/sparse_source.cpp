@@ -1,5 +1,7 @@
 #include "data/sparse_source.hpp"
 
+#include <algorithm>
+
 #include "core/message.hpp"
 #include "data/encoding.hpp"
 #include "data/table_source.hpp"
@@ -48,6 +50,21 @@ std::vector<double> values_of(const Entries& entries, Index first_row, Index row
   std::vector<double> values(entries.starts[first_row + rows] - first);
   encode_rows(slice(entries.values, first, std::ssize(values)), {.widens = true}, values.data());
   return values;
+}
+
+void for_sparse_rows(const Entries& entries, Index first_row, Index rows,
+                     const std::function<void(Index, const SparseRow&)>& use) {
+  constexpr Index run_entries = 4096;
+  const std::int64_t* starts = entries.starts + first_row;
+  for (Index row = 0; row < rows;) {
+    const Index base = starts[row];
+    const Index end = std::lower_bound(starts + row + 1, starts + rows, base + run_entries) - starts;
+    const std::vector<double> values = values_of(entries, first_row + row, end - row);
+    for (; row < end; ++row) {
+      const auto own = std::span(values).subspan(starts[row] - base, starts[row + 1] - starts[row]);
+      use(row, {entries.columns + starts[row], own});
+    }
+  }
 }
 
 }  // namespace orefold

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "data/source.hpp"
 
 namespace orefold {
@@ -13,5 +15,15 @@ std::shared_ptr<Source> open_sparse(Index rows, const Entries& entries, std::spa
 
 /// The entries of some consecutive rows, as doubles.
 std::vector<double> values_of(const Entries& entries, Index first_row, Index rows);
+
+struct SparseRow {
+  const std::int32_t* columns;
+  std::span<const double> values;
+};
+
+/// Calls `use(row, entries)` on so many rows, which count from the first. Values are converted some thousands at a
+/// time.
+void for_sparse_rows(const Entries& entries, Index first_row, Index rows,
+                     const std::function<void(Index, const SparseRow&)>& use);
 
 }  // namespace orefold

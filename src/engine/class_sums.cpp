@@ -134,7 +134,7 @@ std::vector<double> class_totals(Dataset& data, const Extent& extent, Index clas
   require_room_for_sums(data, classes, width, 32);
   const Reduction result = data.fold(ClassSumsPass{extent, classes, {data.width(), {}}, true, true});
   const ExactSums& sums = result.get<SumGroup>().totals();
-  std::vector<double> totals(classes * width);
+  std::vector<double> totals = long_zeros(classes * width);
   for (Index label = 0; label < classes; ++label) {
     data.context().for_ranges(width, 20, [&](Index first, Index last) {
       for (Index column = first; column < last; ++column) {

@@ -80,10 +80,9 @@ class SparseSums final : public Step {
 
   void process(const Block& block, Reduction& reduction) override {
     auto& sums = reduction.get<SumGroup>();
-    for (Index row = 0; row < block.rows; ++row) {
-      sums.add_sparse_row(block.worker, block.labels[row], entries_.columns + entries_.starts[block.offset + row],
-                          values_of(entries_, block.offset + row, 1), block.weight(row));
-    }
+    for_sparse_rows(entries_, block.offset, block.rows, [&](Index row, const SparseRow& entries) {
+      sums.add_sparse_row(block.worker, block.labels[row], entries.columns, entries.values, block.weight(row));
+    });
   }
 
  private:

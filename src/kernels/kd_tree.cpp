@@ -31,10 +31,7 @@ class KdTree<T>::Builder {
 
  private:
   void for_each(std::span<const Node> nodes, const auto& work) {
-    context_.pool().run(std::ssize(nodes), [&](Index task, int worker) {
-      if (worker == 0) context_.poll();
-      work(nodes[task]);
-    });
+    context_.run(std::ssize(nodes), [&](Index task, int /*worker*/) { work(nodes[task]); });
   }
 
   std::span<KeyedRow> rows_of(const Node& node) const {

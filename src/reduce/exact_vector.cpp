@@ -97,6 +97,8 @@ void ExactVector::add_digits(Index position, std::span<const std::int64_t> digit
 
 void ExactVector::take_from(ExactVector& other) {
   if (other.additions_ == 0 || other.count_ == 0) return;
+  constexpr Index most_copied = Index{1} << 16;
+  if (count_ == 0 && size_ > most_copied) return std::swap(*this, other);  // A copy would touch as many fresh pages.
   if (count_ == 0 || other.lowest_ < lowest_ || other.lowest_ + other.count_ > lowest_ + count_) {
     cover(other.lowest_, other.lowest_ + other.count_ - 1);
   }

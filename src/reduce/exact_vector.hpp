@@ -40,7 +40,7 @@ class ExactVector {
     add_row(kernels, scratch.data(), 1, 0);
   }
 
-  /// Adds the other's sums and sets them to zero. It keeps its memory, for the next pass.
+  /// Adds the other's sums and sets them to zero. Unless it is very long, it keeps its memory for the next pass.
   void take_from(ExactVector& other);
 
   /// Depends on the sum's value alone, not on how it came about.

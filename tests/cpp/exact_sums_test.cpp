@@ -57,6 +57,19 @@ TEST(ExactVector, CarriesBeforeALimbOverflows) {
   EXPECT_EQ(sum.rounded(0).value, std::ldexp(-DBL_EPSILON + 2, 62));
 }
 
+TEST(ExactVector, TakingEmptiesTheOtherAtAnyLength) {
+  for (const Index size : {3, 100'000}) {
+    ExactVector total(size);
+    ExactVector part(size);
+    for (const double term : {1.5, 1e-40, -1.5}) {
+      part.add(size - 1, term);
+      total.take_from(part);
+      EXPECT_TRUE(part.is_zero(size - 1));
+    }
+    EXPECT_EQ(total.rounded(size - 1).value, 1e-40);
+  }
+}
+
 TEST(ExactVector, RoundingDoesNotDependOnTheLimbsInUse) {
   std::mt19937_64 random(0);
   for (int trial = 0; trial < 20000; ++trial) {

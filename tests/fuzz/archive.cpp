@@ -10,7 +10,8 @@
 #include "answer.hpp"
 #include "core/checksum.hpp"
 #include "core/message.hpp"
-#include "cube/formats.hpp"
+#include "cube/manifest.hpp"
+#include "cube/segment_file.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::fuzz {

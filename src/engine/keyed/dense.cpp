@@ -86,7 +86,7 @@ class CpuFold {
     Context& context = workspace_.context();
     const Index worker_bytes = 8 * block_items * (1 + std::ssize(layout_.sources) + 4 * std::ssize(grouping_.lanes));
     const Index useful = std::min(layout_.items / (2 * task_size), workspace_.work_bytes() / 4 / worker_bytes);
-    const auto workers = static_cast<int>(std::clamp<Index>(useful, 1, context.threads()));
+    const int workers = context.workers_for(useful);
     Leftovers leftovers;
     Sharing sharing(context, reduction_, workers, leftovers);
     Index sampled = 0;
@@ -95,10 +95,8 @@ class CpuFold {
       fold(tasks[sampled], 0);
     }
     sharing.start();
-    context.pool().run(std::ssize(tasks) - sampled, workers, [&](Index task, int worker) {
-      if (worker == 0) context.poll();
-      fold(tasks[sampled + task], worker);
-    });
+    context.run(std::ssize(tasks) - sampled, workers,
+                [&](Index task, int worker) { fold(tasks[sampled + task], worker); });
     sharing.finish();
     return read_out();
   }

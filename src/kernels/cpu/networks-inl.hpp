@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/tiles-inl.hpp"
-#include "kernels/networks.hpp"
+#include "kernels/neural.hpp"
 
 namespace orefold::OREFOLD_TARGET {
 

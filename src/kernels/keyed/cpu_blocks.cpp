@@ -138,6 +138,16 @@ void search_block(const Values& values, Index count, Integer* inout) {
   }
 }
 
+/// `Binary::digit` without branches, so that a loop over it is vectorised.
+Integer digit_in_lanes(const Binary& binary, int position) {
+  const Integer shift = Integer{binary.exponent} - Integer{position} * digit_bits;
+  const Word raised = binary.magnitude << (shift & 63);
+  const Word lowered = binary.magnitude >> (-shift & 63);
+  const Word mask = static_cast<Word>(shift + 63) < 63 + digit_bits ? low_bits(digit_bits) : 0;
+  const auto digit = static_cast<Integer>((shift >= 0 ? raised : lowered) & mask);
+  return binary.negative ? -digit : digit;
+}
+
 void map_block(const Values& values, Index count, Integer* inout) {
   if (values.map == Map::none) return;
   if (values.map == Map::search) return search_block(values, count, inout);
@@ -147,7 +157,7 @@ void map_block(const Values& values, Index count, Integer* inout) {
   if (values.map == Map::table) return apply(Map::table);
   if (values.map == Map::digit && values.number == Number::real) {
     return generate(count, inout, [inout, position = values.position](Index item) {
-      return Binary(inout[item], Number::real).digit(position);
+      return digit_in_lanes(Binary(inout[item], Number::real), position);
     });
   }
   if (values.map == Map::finite) {

@@ -61,8 +61,7 @@ class Sorter {
   void sort(Context& context, Part part) const {
     const Index shares = std::min<Index>(divide_up(part.count, 1 << 14), 4 * context.threads() + (part.count >> 22));
     const auto for_shares = [&](const auto& work) {
-      context.pool().run(shares, [&](Index share, int worker) {
-        if (worker == 0) context.poll();
+      context.run(shares, [&](Index share, int /*worker*/) {
         work(share, part.count * share / shares, part.count * (share + 1) / shares);
       });
     };
@@ -84,8 +83,7 @@ class Sorter {
 
     const std::vector<Part> buckets = buckets_of(part, digit, cursors_of(shares - 1));
     const Index large = std::clamp<Index>(part.count / (2 * context.threads()), least_threaded_records, 1 << 23);
-    context.pool().run(std::ssize(buckets), [&](Index bucket, int worker) {
-      if (worker == 0) context.poll();
+    context.run(std::ssize(buckets), [&](Index bucket, int /*worker*/) {
       if (buckets[bucket].count < large) sort(buckets[bucket]);
     });
     for (const Part& bucket : buckets) {

@@ -47,10 +47,7 @@ class CpuVectors final : public Vectors {
       for (Index number = 0; number < tasks; ++number) task(number, *this);
       return;
     }
-    context_->pool().run(tasks, [&](Index number, int worker) {
-      if (worker == 0) context_->poll();
-      task(number, serial_vectors());
-    });
+    context_->run(tasks, [&](Index number, int /*worker*/) { task(number, serial_vectors()); });
   }
 
   void copy(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }

@@ -154,12 +154,9 @@ struct Binary {
   }
 
   OREFOLD_SHARED Integer digit(int position) const {
-    // Without branches, so that a loop over it is vectorised.
-    const Integer shift = Integer{exponent} - Integer{position} * digit_bits;
-    const Word raised = magnitude << (shift & 63);
-    const Word lowered = magnitude >> (-shift & 63);
-    const Word mask = static_cast<Word>(shift + 63) < 63 + digit_bits ? 0xFFFF'FFFFU : 0;
-    const auto digit = static_cast<Integer>((shift >= 0 ? raised : lowered) & mask);
+    const int shift = exponent - position * digit_bits;
+    if (shift >= digit_bits || shift <= -64) return 0;
+    const auto digit = static_cast<Integer>((shift >= 0 ? magnitude << shift : magnitude >> -shift) & 0xFFFF'FFFFU);
     return negative ? -digit : digit;
   }
 

@@ -84,7 +84,7 @@ CountModel estimate_from_counts(Context& context, std::span<const double> totals
         message("alpha must be one number, or one for each of ", columns, " columns, not ", options.alpha.size(), "."));
   }
   for (const double alpha : options.alpha) check_smoothing(alpha, "alpha");
-  CountModel model{options.priors, std::vector<double>(options.classes * columns)};
+  CountModel model{options.priors, long_zeros(options.classes * columns)};
   context.for_ranges(options.classes, 8 * columns, [&](Index first, Index last) {
     for (Index label = first; label < last; ++label) {
       find_log_shares(totals.subspan(label * (columns + 1), columns), options.alpha,

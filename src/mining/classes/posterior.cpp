@@ -17,14 +17,19 @@ class CpuPosterior final : public Step {
     std::vector<double> joints(round_up(model.classes, class_lanes));
     std::vector<double> log_likelihoods(block.rows);
     block.visit([&]<class T>(const T* values) {
-      for (Index row = 0; row < block.rows; ++row, values += block.columns) {
-        if (entries_.width > 0) {
-          find_sparse_joints(model, block.offset + row, joints.data());
-        } else {
-          kernels_.rows<T>().log_joints(model, values, joints.data());
-        }
-        log_likelihoods[row] =
-            write_answer(model, pass_.answer, values, joints.data(), block.output + row * output_bytes);
+      const auto answer = [&](Index row) {
+        log_likelihoods[row] = write_answer(model, pass_.answer, values + row * block.columns, joints.data(),
+                                            block.output + row * output_bytes);
+      };
+      if (entries_.width > 0) {
+        return for_sparse_rows(entries_, block.offset, block.rows, [&](Index row, const SparseRow& own) {
+          kernels_.sparse_log_joints(model, own.values.data(), own.columns, std::ssize(own.values), joints.data());
+          answer(row);
+        });
+      }
+      for (Index row = 0; row < block.rows; ++row) {
+        kernels_.rows<T>().log_joints(model, values + row * block.columns, joints.data());
+        answer(row);
       }
     });
     if (pass_.answer != Answer::none) return;
@@ -34,12 +39,6 @@ class CpuPosterior final : public Step {
   }
 
  private:
-  void find_sparse_joints(const DensitiesView& model, Index row, double* joints) const {
-    const std::vector<double> counts = values_of(entries_, row, 1);
-    kernels_.sparse_log_joints(model, counts.data(), entries_.columns + entries_.starts[row], std::ssize(counts),
-                               joints);
-  }
-
   const PosteriorPass& pass_;
   Entries entries_;
   const CpuKernels& kernels_;

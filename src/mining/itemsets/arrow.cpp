@@ -84,8 +84,7 @@ class TableMaker {
   };
 
   void for_batches(const std::function<void(Index, Index, Index)>& work) {
-    context_.pool().run(std::ssize(batches_), [&](Index batch, int worker) {
-      if (worker == 0) context_.poll();
+    context_.run(std::ssize(batches_), [&](Index batch, int /*worker*/) {
       work(batch, batch * batch_rows_, std::min((batch + 1) * batch_rows_, rows_));
     });
   }

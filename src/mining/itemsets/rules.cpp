@@ -108,8 +108,7 @@ FoundRules derive_rules(Context& context, Found itemsets, const RuleOptions& opt
     // An itemset may have as many rules as subsets.
     const Index doublings = consequent.empty() && options.max_consequent_len != 1 ? level.length : 0;
     const Index task_rows = std::max<Index>(Index{2048} >> std::min<Index>(doublings / 2, 11), 1);
-    context.pool().run(divide_up(level.size(), task_rows), [&](Index task, int worker) {
-      if (worker == 0) context.poll();
+    context.run(divide_up(level.size(), task_rows), [&](Index task, int worker) {
       for (Index row = task * task_rows; row < std::min((task + 1) * task_rows, level.size()); ++row) {
         finders[worker].add_rules_of({level[row], level.counts[row]}, consequent);
       }

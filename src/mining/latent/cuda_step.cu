@@ -1,5 +1,5 @@
+#include "engine/tile_sums.cuh"
 #include "mining/classes/densities.cuh"
-#include "mining/classes/tile_sums.cuh"
 #include "mining/latent/pass.hpp"
 
 namespace orefold::latent {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/shard.hpp"
+#include "engine/tile_sums.hpp"
 #include "mining/classes/densities.hpp"
-#include "mining/classes/tile_sums.hpp"
 
 namespace orefold::latent {
 

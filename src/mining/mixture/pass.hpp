@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "engine/shard.hpp"
+#include "engine/tile_sums.hpp"
 #include "kernels/gaussians.hpp"
-#include "mining/classes/tile_sums.hpp"
 
 namespace orefold::mixture {
 

@@ -3,9 +3,9 @@
 // One thread block's work on a tile of rows. Values and shares lie in lines of rows, which threads read four at a
 // time, so that each load feeds several multiply-adds. As on the CPU, every deviation is from its component's own mean.
 
+#include "engine/tile_sums.cuh"
 #include "kernels/densities.hpp"
 #include "kernels/gaussians.hpp"
-#include "mining/classes/tile_sums.cuh"
 
 namespace orefold::mixture {
 

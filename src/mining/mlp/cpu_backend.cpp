@@ -32,7 +32,7 @@ class CpuBackend final : public Backend {
     if (is_shared_) context_.poll();
     const Index tiles = divide_up(examples.count, tile_rows());
     const Index work = tiles * tile_rows() * network.size;
-    workers_ = is_shared_ ? static_cast<int>(std::clamp<Index>(work / least_work, 1, context_.threads())) : 1;
+    workers_ = is_shared_ ? context_.workers_for(work / least_work) : 1;
     run(tiles, [&](Index tile) { kernels_.sweep(network, examples, goal, tile); });
     if (goal != Goal::gradient && goal != Goal::tallies) return;
     run(goal == Goal::gradient ? std::ssize(groups_) : 1, [&](Index number) {

@@ -1,6 +1,7 @@
 // A step is four kernels, however deep the network. In the first, a thread block takes its tile of rows through every
 // layer and back. In the second, it takes a patch of one layer's weights over a slice of the tiles.
 
+#include "kernels/neural.hpp"
 #include "mining/mlp/engine.hpp"
 #include "mining/mlp/product.cuh"
 

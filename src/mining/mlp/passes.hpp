@@ -3,7 +3,7 @@
 // The passes of a network. Their steps are in steps.cpp, and leave the arithmetic to a device's Backend.
 
 #include "engine/shard.hpp"
-#include "mining/classes/tile_sums.hpp"
+#include "engine/tile_sums.hpp"
 #include "mining/mlp/shape.hpp"
 
 namespace orefold::mlp {

@@ -1,6 +1,7 @@
 #include "mining/mlp/shape.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/require.hpp"

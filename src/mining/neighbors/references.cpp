@@ -105,9 +105,8 @@ Buffer find_by_queries(Context& context, const Matrix& rows, const NearestPass& 
   const Index rounds = divide_up(scan.size(), longest_share * context.threads());
   const Index share = round_up(divide_up(scan.size(), std::max<Index>(rounds, 1) * context.threads()), filter_group);
   const Index with_room = context.budget(host).available() / 2 / (scan.worker_bytes() + 1);
-  const auto workers = static_cast<int>(std::clamp<Index>(with_room, 1, context.threads()));
-  context.pool().run(share > 0 ? divide_up(scan.size(), share) : 0, workers, [&](Index task, int worker) {
-    if (worker == 0) context.poll();
+  const int workers = context.workers_for(with_room);
+  context.run(share > 0 ? divide_up(scan.size(), share) : 0, workers, [&](Index task, int worker) {
     const QueryScan::Job job{rows.data, rows.rows, 0, task * share, std::min((task + 1) * share, scan.size())};
     OwnFindings findings(pass, scan.number_at(job.first_query), scan.number_at(job.last_query - 1));
     scan.scan(worker, job, findings);

@@ -59,8 +59,7 @@ class LevelSearch {
     context.begin_stage("Counting", 1);
     const Reduction counts = data_.fold(pass);
     const Index earlier = std::ssize(open_);
-    context.pool().run(std::ssize(plan.ranges()), [&](Index number, int worker) {
-      if (worker == 0) context.poll();
+    context.run(std::ssize(plan.ranges()), [&](Index number, int /*worker*/) {
       const Range& range = plan.ranges()[number];
       examine(range, occupied_cells(pass, counts, range, pass.rulers.items[number]));
     });

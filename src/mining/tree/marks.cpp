@@ -44,11 +44,8 @@ const std::uint64_t* Marks::set_together(std::span<const Stretch> stretches) {
     }
   }
   // Each worker's bits must be merged, which is not worth it for fewer rows than they have words.
-  const auto workers = static_cast<int>(std::clamp<Index>(rows / words_, 1, context_.threads()));
-  context_.pool().run(std::ssize(pieces), workers, [&](Index piece, int worker) {
-    if (worker == 0) context_.poll();
-    set({&pieces[piece], 1}, worker);
-  });
+  const int workers = context_.workers_for(rows / words_);
+  context_.run(std::ssize(pieces), workers, [&](Index piece, int worker) { set({&pieces[piece], 1}, worker); });
 
   std::uint64_t* const merged = merged_.reuse(context_.budget(host), words_, "the sides of rows");
   context_.for_ranges(words_, 16 * workers, [&](Index first, Index last) {

@@ -59,7 +59,7 @@ class Grower {
     Branches level;
     Branch& top = *level.emplace_back(std::make_unique<Branch>(growth_, root, 0));
     const int threads = root.rows() > small_rows_ ? context_.threads() : 1;
-    run(columns_, threads, [&](Index column, int worker) { search(top, column, worker); });
+    context_.run(columns_, threads, [&](Index column, int worker) { search(top, column, worker); });
     while (!level.empty()) level = descend(std::move(level));
   }
 
@@ -68,13 +68,6 @@ class Grower {
     ListSearch search;
     HostArray<Entry> spare{};
   };
-
-  void run(Index tasks, int workers, const ThreadPool::Task& task) {
-    context_.pool().run(tasks, workers, [&](Index number, int worker) {
-      if (worker == 0) context_.poll();
-      task(number, worker);
-    });
-  }
 
   std::span<Entry> entries_of(Index column, Index first, Index rows) const {
     return {lists_.of(column) + first, static_cast<std::size_t>(rows)};
@@ -91,8 +84,8 @@ class Grower {
     const auto is_large = [&](const auto& branch) { return branch->node.rows() > small_rows_; };
     const std::span small(std::ranges::partition_point(level, is_large), level.end());
     std::vector<Parting> partings(level.size() - small.size());
-    run(std::ssize(partings), context_.threads(),
-        [&](Index number, int worker) { partings[number] = split(*level[number], worker); });
+    context_.run(std::ssize(partings), context_.threads(),
+                 [&](Index number, int worker) { partings[number] = split(*level[number], worker); });
     std::erase_if(partings, [](const Parting& parting) { return !parting.matters(); });
     follow_level(partings, small);
     Branches next;
@@ -117,7 +110,7 @@ class Grower {
     const bool are_long = !others.empty() && others.front().node->rows() * threads > lists_.pile().capacity;
     const int workers = are_long ? workers_for_long_stretches(columns_, threads) : threads;
     const Index stretches = std::ssize(partings) * columns_;
-    run(stretches + std::ssize(small), workers, [&](Index task, int worker) {
+    context_.run(stretches + std::ssize(small), workers, [&](Index task, int worker) {
       if (task >= stretches) return finish(std::move(small[task - stretches]), worker);
       const Parting& parting = partings[task / columns_];
       const Index column = parting.column_at(task % columns_, columns_);

@@ -56,10 +56,7 @@ SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
       for (Index column = 0; column < columns; ++column) sort<T>(&context, column, spare.data());
       return;
     }
-    context.pool().run(columns, workers, [&](Index column, int worker) {
-      if (worker == 0) context.poll();
-      sort<T>(nullptr, column, &spare[worker * rows]);
-    });
+    context.run(columns, workers, [&](Index column, int worker) { sort<T>(nullptr, column, &spare[worker * rows]); });
   });
   if (is_long) spare_ = std::move(spare);
 }

@@ -1,4 +1,4 @@
-#include "mining/classes/tile_sums.hpp"
+#include "engine/tile_sums.hpp"
 
 #include <algorithm>
 

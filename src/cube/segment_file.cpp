@@ -1,75 +1,14 @@
-#include "cube/formats.hpp"
+#include "cube/segment_file.hpp"
 
 #include "core/checksum.hpp"
 #include "core/message.hpp"
-#include "orefold/error.hpp"
+#include "cube/archive_fields.hpp"
 
 namespace orefold::cube {
 namespace {
 
-constexpr Index format_version = 1;
 constexpr Index checked_at_once = Index{4} << 20;
 constexpr Index max_piece_size = Index{1} << 24;
-
-void require(bool holds, std::string_view fault) {
-  if (!holds) throw FormatError(message("It is damaged: ", fault, "."));
-}
-
-void put_texts(Archive& archive, const std::string& name, const Texts& texts) {
-  archive.put(name + ".letters", texts.letters);
-  archive.put(name + ".ends", texts.ends);
-}
-
-Texts get_texts(const Archive& archive, const std::string& name) {
-  Texts texts{archive.get<std::string>(name + ".letters"), archive.get<std::vector<Integer>>(name + ".ends")};
-  const std::vector<Integer>& ends = texts.ends;
-  require(
-      ends.empty() || (ends.front() >= 0 && std::ranges::is_sorted(ends) && ends.back() == std::ssize(texts.letters)),
-      "a list of texts has impossible lengths");
-  return texts;
-}
-
-void put_bookmarks(Archive& archive, const Bookmarks& bookmarks) {
-  if (bookmarks.empty()) return;
-  Texts texts;
-  for (const auto& [name, place] : bookmarks) {
-    texts.push_back(name);
-    texts.push_back(place);
-  }
-  put_texts(archive, "bookmarks", texts);
-}
-
-Bookmarks get_bookmarks(const Archive& archive) {
-  if (!archive.arrays().contains("bookmarks.ends")) return {};
-  const Texts texts = get_texts(archive, "bookmarks");
-  require(texts.size() % 2 == 0, "a bookmark has no place");
-  Bookmarks bookmarks;
-  for (Index name = 0; name < texts.size(); name += 2) bookmarks.emplace(texts[name], texts[name + 1]);
-  return bookmarks;
-}
-
-/// A list of integers, read as rows of a fixed width.
-std::vector<std::span<const Integer>> in_rows(const std::vector<Integer>& numbers, std::size_t width) {
-  require(numbers.size() % width == 0, "a table has the wrong size");
-  std::vector<std::span<const Integer>> rows;
-  for (std::size_t first = 0; first < numbers.size(); first += width) rows.emplace_back(&numbers[first], width);
-  return rows;
-}
-
-bool is_within(Integer number, Integer least, Integer most) {
-  return least <= number && number <= most;
-}
-
-Type type_of(std::span<const Integer> row) {
-  require(is_within(row[0], 1, static_cast<int>(Kind::timestamp)) && is_within(row[1], 0, max_digits),
-          "a type is unknown");
-  const Type type{static_cast<Kind>(row[0]), static_cast<int>(row[1]), row[2] == 1, row[2] == 2};
-  require(is_within(row[2], 0, type.kind == Kind::real ? 2 : 1), "a type is unknown");
-  require(type.kind == Kind::timestamp ? type.scale == 6 || type.scale == 9
-                                       : !type.is_utc && (type.kind == Kind::decimal || type.scale == 0),
-          "a type is unknown");
-  return type;
-}
 
 SharedDictionary read_dictionary(const Archive& index, const std::string& name, const Axis& axis) {
   auto dictionary = std::make_shared<Dictionary>();
@@ -269,9 +208,8 @@ struct FileLayout {
     Index largest = 1;
     for (const Placed& one : placed) largest = std::max(largest, one.piece->blob->bytes());
     const Index with_room = std::min(workspace.work_bytes() / largest, 1 + (end >> 20));
-    const auto workers = static_cast<int>(std::clamp<Index>(with_room, 1, context.threads()));
-    context.pool().run(std::ssize(placed), workers, [&](Index number, int worker) {
-      if (worker == 0) context.poll();
+    const int workers = context.workers_for(with_room);
+    context.run(std::ssize(placed), workers, [&](Index number, int /*worker*/) {
       const keyed::Piece& piece = *placed[number].piece;
       const keyed::OpenPiece opened = workspace.open(piece, host);
       const std::span<const std::byte> bytes(opened.memory->data(), piece.blob->bytes());
@@ -292,68 +230,6 @@ struct FileLayout {
 
 std::string segment_name(Word id) {
   return message(std::hex, std::setw(16), std::setfill('0'), id, ".segment");
-}
-
-Bytes manifest_bytes(const Snapshot& snapshot) {
-  const Schema& schema = snapshot.schema;
-  Texts names;
-  std::vector<Integer> columns;
-  const auto add = [&](const std::string& name, const Type& type, int more) {
-    names.push_back(name);
-    columns.insert(columns.end(),
-                   {static_cast<int>(type.kind), type.scale, int{type.is_utc} + 2 * int{type.is_single}, more});
-  };
-  for (const auto& [name, type, grain] : schema.axes) add(name, type, static_cast<int>(grain));
-  for (const auto& [name, type, kept] : schema.measures) add(name, type, kept);
-  std::vector<Word> segments;
-  segments.reserve(snapshot.segments.size());
-  for (const SharedSegment& segment : snapshot.segments) segments.push_back(segment->id);
-
-  Archive archive;
-  archive.put("cube", format_version);
-  put_texts(archive, "names", names);
-  archive.put("columns", columns);
-  archive.put("dimensions", Index{schema.dimensions});
-  archive.put("axes", Index{std::ssize(schema.axes)});
-  archive.put("chooses_rollups", schema.chooses_rollups);
-  archive.put("rollups", schema.rollups);
-  archive.put("segments", segments);
-  put_bookmarks(archive, snapshot.bookmarks);
-  return archive.to_bytes();
-}
-
-Manifest parse_manifest(std::span<const std::byte> bytes) {
-  const Archive archive = Archive::parse(bytes);
-  if (const auto version = archive.get<Index>("cube"); version > format_version) {
-    throw FormatError(message("The cube has format version ", version, ", and this release reads up to version ",
-                              format_version, ". Upgrade Orefold."));
-  }
-  const Texts names = get_texts(archive, "names");
-  const auto columns = archive.get<std::vector<Integer>>("columns");
-  const auto axes = archive.get<Index>("axes");
-  const auto dimensions = archive.get<Index>("dimensions");
-  require(std::ssize(columns) == 4 * names.size() && is_within(axes, 1, max_axes) && is_within(dimensions, 1, axes) &&
-              is_within(names.size() - axes, 0, max_measures),
-          "its columns do not add up");
-  Schema schema{{},
-                static_cast<int>(dimensions),
-                {},
-                archive.get<bool>("chooses_rollups"),
-                archive.get<std::vector<Mask>>("rollups")};
-  for (Index column = 0; const std::span<const Integer> row : in_rows(columns, 4)) {
-    std::string name(names[column]);
-    const Type type = type_of(row);
-    if (column++ < axes) {
-      require(is_within(row[3], 0, type.is_time() ? static_cast<int>(Grain::year) : 0), "a grain is unknown");
-      schema.axes.push_back({std::move(name), type, static_cast<Grain>(row[3])});
-    } else {
-      const int most = type.kind == Kind::text ? keeps_count : 2 * keeps_squares - 1;
-      require(is_within(row[3], 1, most) && !(type.is_time() && (row[3] & keeps_sum) != 0), "an aggregate is unknown");
-      schema.measures.push_back({std::move(name), type, static_cast<int>(row[3])});
-    }
-  }
-  for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
-  return {std::move(schema), archive.get<std::vector<Word>>("segments"), get_bookmarks(archive)};
 }
 
 SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id) {

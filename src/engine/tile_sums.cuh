@@ -5,7 +5,7 @@
 
 #include "core/cuda.cuh"
 #include "engine/shard.hpp"
-#include "mining/classes/tile_sums.hpp"
+#include "engine/tile_sums.hpp"
 
 namespace orefold::gpu {
 

@@ -1,4 +1,4 @@
-#include "mining/classes/tile_sums.cuh"
+#include "engine/tile_sums.cuh"
 
 namespace orefold::gpu {
 namespace {

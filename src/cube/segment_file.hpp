@@ -1,25 +1,14 @@
 #pragma once
 
-// The manifest and the segment files. docs/formats.md gives their layout.
+// A segment's file, as docs/formats.md lays it out. Reading throws a FormatError unless everything is consistent.
 
 #include "core/archive.hpp"
 #include "core/durable_file.hpp"
-#include "cube/snapshot.hpp"
+#include "cube/segment.hpp"
 
 namespace orefold::cube {
 
-struct Manifest {
-  Schema schema;
-  std::vector<Word> segments;
-  Bookmarks bookmarks;
-};
-
 std::string segment_name(Word id);
-
-Bytes manifest_bytes(const Snapshot& snapshot);
-
-/// These throw a FormatError unless everything is consistent.
-Manifest parse_manifest(std::span<const std::byte> bytes);
 
 /// Cells are read and checked when they are first used, or at once in a small file.
 SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id);

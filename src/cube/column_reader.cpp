@@ -1,0 +1,175 @@
+#include "cube/column_reader.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <cstring>
+
+#include "core/message.hpp"
+#include "cube/calendar.hpp"
+#include "data/arrow_text.hpp"
+#include "kernels/keyed/vectors.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::cube {
+namespace {
+
+using Layout = Format::Layout;
+
+/// The ordinal of the nearest real, if that is the value itself or its shortest digits are.
+std::optional<Integer> real_like(const Type& to, const Type& from, const Value& value) {
+  const double real = from.kind == Kind::real ? value.real : to_real(value.exact, from.scale);
+  if (from.kind != Kind::real) {
+    constexpr int safe_digits = 15;
+    Wide digits = value.exact;
+    while (digits != 0 && digits % 10 == 0) digits /= 10;
+    const bool is_short = std::max(digits, -digits) < power_of_ten(safe_digits);
+    if (!is_short && (from.scale > 0 || static_cast<Wide>(real) != value.exact)) return std::nullopt;
+  }
+  const double kept = to.is_single ? static_cast<float>(real) : real;
+  if (kept == real || std::isnan(real)) return keyed::ordinal_of(kept);
+  const std::string written = to_text(to, Value(kept));
+  double read = 0;
+  std::from_chars(written.data(), written.data() + written.size(), read);
+  return read == real ? std::optional(keyed::ordinal_of(kept)) : std::nullopt;
+}
+
+}  // namespace
+
+bool ColumnReader::can_convert() const {
+  const Type& from = format_.type;
+  const Type& to = column_.type;
+  if (from.is_time() && to.is_time()) return from.kind == Kind::date || from.is_utc == to.is_utc;
+  return from.kind == to.kind || (from.is_number() && to.is_number());
+}
+
+bool ColumnReader::needs_conversion() const {
+  const Type& from = format_.type;
+  const bool only_widens = from.is_single && column_.type.kind == Kind::real;
+  return from.is_time() || (from != column_.type && !only_widens);
+}
+
+bool ColumnReader::is_plain() const {
+  return format_.layout == Layout::numbers && !format_.index && !needs_conversion();
+}
+
+void ColumnReader::read(const Batch& batch, const Chunk& chunk, Index first, std::span<Integer> out,
+                        std::uint8_t* valid, const Intern& intern) const {
+  const Index count = std::ssize(out);
+  const Index first_row = batch.first_row + first;
+  std::fill_n(valid, count, format_.layout != Layout::nothing);
+  if (format_.layout == Layout::nothing) return;
+  for (Index row = 0; chunk.may_have_nulls() && row < count; ++row) {
+    valid[row] = bit_at(validity_of(*chunk.array), chunk.offset + first + row);
+  }
+  if (format_.index || format_.layout == Layout::numbers) {
+    keyed::serial_vectors().load({chunk.numbers.from(first)}, count, out.data());
+    if (format_.index) look_up(*chunk.array->dictionary, first_row, out, valid, intern);
+  } else {
+    for (Index row = 0; row < count; ++row) {
+      if (valid[row] != 0) out[row] = stored_at(*chunk.array, chunk.offset + first + row, first_row + row, intern);
+    }
+  }
+  if (needs_conversion()) convert(first_row, out, valid);
+}
+
+void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const {
+  const bool is_time = format_.type.is_time();
+  // A column of nothing but NULLs fits whatever its type is, which pandas makes up.
+  if (!can_convert() && std::count(valid, valid + out.size(), 1) > 0) {
+    throw InputError(message("Column '", column_.name, "' has the type ", name_of(format_.type),
+                             ", but in the cube it is ", name_of(column_.type), ". Cast it."));
+  }
+  for (Index row = 0; row < std::ssize(out); ++row) {
+    if (valid[row] == 0) continue;
+    const std::optional<Integer> converted = is_time ? convert_time(out[row]) : convert_number(out[row]);
+    if (!converted && is_time) {
+      reject(first_row + row, "a time outside the years 1 to 9999, or finer than the type " + name_of(column_.type));
+    }
+    if (!converted) {
+      const std::string value = to_text(format_.type, decode(format_.type, Grain::none, out[row]));
+      reject(first_row + row, message(value, ", which its type in the cube, ", name_of(column_.type), ", cannot hold"));
+    }
+    out[row] = *converted;
+  }
+}
+
+Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const {
+  switch (format_.layout) {
+    case Layout::bits: return bit_at(array.buffers[1], position);
+    case Layout::text: return intern(text_at<std::int32_t>(array, position));
+    case Layout::long_text: return intern(text_at<std::int64_t>(array, position));
+    case Layout::text_view: return intern(viewed_text_at(array, position));
+    case Layout::wide_decimal: break;
+    default: return numbers_at(array.buffers[1], format_.scalar, 0)[position];
+  }
+  const auto word = [&](int number) {
+    return keyed::element_of<Integer>(array.buffers[1], position * format_.words + number);
+  };
+  for (int number = 1; number < format_.words; ++number) {
+    if (word(number) != word(0) >> 63) reject(row, "a decimal of more than 18 digits, which is the limit");
+  }
+  return word(0);
+}
+
+void ColumnReader::look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
+                           const Intern& intern) const {
+  const std::uint8_t* validity = validity_of(dictionary);
+  const Word flipped = format_.index == Scalar::uint64 ? keyed::sign_bit : 0;
+  std::vector<std::optional<Integer>> known(std::min<Index>(dictionary.length, std::ssize(inout)));
+  for (Index row = 0; row < std::ssize(inout); ++row) {
+    if (valid[row] == 0) continue;
+    const auto entry = static_cast<Index>(inout[row] ^ flipped);
+    if (entry < 0 || entry >= dictionary.length) reject(first_row + row, "an index outside its dictionary");
+    valid[row] = validity == nullptr || bit_at(validity, dictionary.offset + entry);
+    if (valid[row] == 0) continue;
+    std::optional<Integer> unremembered;
+    std::optional<Integer>& value = entry < std::ssize(known) ? known[entry] : unremembered;
+    if (!value) value = stored_at(dictionary, dictionary.offset + entry, first_row + row, intern);
+    inout[row] = *value;
+  }
+}
+
+/// A float column takes what it holds exactly or gives back as it was written. The others take only the former.
+std::optional<Integer> ColumnReader::convert_number(Integer ordinal) const {
+  const Type& from = format_.type;
+  const Type& to = column_.type;
+  const Value value = decode(from, Grain::none, ordinal);
+  if (to.kind == Kind::real) return real_like(to, from, value);
+  Wide exact = 0;
+  if (from.kind == Kind::real) {
+    const double scaled = std::round(value.real * static_cast<double>(power_of_ten(to.scale)));
+    if (!(std::abs(scaled) < 0x1p64) || to_real(static_cast<Wide>(scaled), to.scale) != value.real) return std::nullopt;
+    exact = static_cast<Wide>(scaled);
+  } else if (to.scale >= from.scale) {
+    if (__builtin_mul_overflow(value.exact, power_of_ten(to.scale - from.scale), &exact)) return std::nullopt;
+  } else {
+    if (value.exact % power_of_ten(from.scale - to.scale) != 0) return std::nullopt;
+    exact = value.exact / power_of_ten(from.scale - to.scale);
+  }
+  if (to.kind == Kind::unsigned_integer) exact -= Wide{1} << 63;
+  return exact >= INT64_MIN && exact <= INT64_MAX ? std::optional(static_cast<Integer>(exact)) : std::nullopt;
+}
+
+std::optional<Integer> ColumnReader::convert_time(Integer ticks) const {
+  const Type& from = format_.type;
+  const Type& to = column_.type;
+  const auto per_second = static_cast<Integer>(power_of_ten(from.scale));
+  if (from.kind == Kind::date && from.scale == 0) ticks *= seconds_per_day;
+  const Integer second = floor_divide(ticks, per_second);
+  if (second < first_second || second > last_second) return std::nullopt;
+  if (column_.grain != Grain::none) return period_of(column_.grain, second);
+  if (to.kind == Kind::timestamp && to.scale >= from.scale) {
+    Integer finer = 0;
+    return __builtin_mul_overflow(ticks, power_of_ten(to.scale - from.scale), &finer) ? std::nullopt
+                                                                                      : std::optional(finer);
+  }
+  const auto unit =
+      to.kind == Kind::date ? seconds_per_day * per_second : static_cast<Integer>(power_of_ten(from.scale - to.scale));
+  return ticks % unit == 0 ? std::optional(ticks / unit) : std::nullopt;
+}
+
+void ColumnReader::reject(Index row, const std::string& complaint) const {
+  throw InputError(message("Row ", row, " (from 0) of column '", column_.name, "' has ", complaint, "."));
+}
+
+}  // namespace orefold::cube

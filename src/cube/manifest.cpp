@@ -1,0 +1,104 @@
+#include "cube/manifest.hpp"
+
+#include "cube/archive_fields.hpp"
+
+namespace orefold::cube {
+namespace {
+
+constexpr Index format_version = 1;
+
+void put_bookmarks(Archive& archive, const Bookmarks& bookmarks) {
+  if (bookmarks.empty()) return;
+  Texts texts;
+  for (const auto& [name, place] : bookmarks) {
+    texts.push_back(name);
+    texts.push_back(place);
+  }
+  put_texts(archive, "bookmarks", texts);
+}
+
+Bookmarks get_bookmarks(const Archive& archive) {
+  if (!archive.arrays().contains("bookmarks.ends")) return {};
+  const Texts texts = get_texts(archive, "bookmarks");
+  require(texts.size() % 2 == 0, "a bookmark has no place");
+  Bookmarks bookmarks;
+  for (Index name = 0; name < texts.size(); name += 2) bookmarks.emplace(texts[name], texts[name + 1]);
+  return bookmarks;
+}
+
+Type type_of(std::span<const Integer> row) {
+  require(is_within(row[0], 1, static_cast<int>(Kind::timestamp)) && is_within(row[1], 0, max_digits),
+          "a type is unknown");
+  const Type type{static_cast<Kind>(row[0]), static_cast<int>(row[1]), row[2] == 1, row[2] == 2};
+  require(is_within(row[2], 0, type.kind == Kind::real ? 2 : 1), "a type is unknown");
+  require(type.kind == Kind::timestamp ? type.scale == 6 || type.scale == 9
+                                       : !type.is_utc && (type.kind == Kind::decimal || type.scale == 0),
+          "a type is unknown");
+  return type;
+}
+
+}  // namespace
+
+Bytes manifest_bytes(const Snapshot& snapshot) {
+  const Schema& schema = snapshot.schema;
+  Texts names;
+  std::vector<Integer> columns;
+  const auto add = [&](const std::string& name, const Type& type, int more) {
+    names.push_back(name);
+    columns.insert(columns.end(),
+                   {static_cast<int>(type.kind), type.scale, int{type.is_utc} + 2 * int{type.is_single}, more});
+  };
+  for (const auto& [name, type, grain] : schema.axes) add(name, type, static_cast<int>(grain));
+  for (const auto& [name, type, kept] : schema.measures) add(name, type, kept);
+  std::vector<Word> segments;
+  segments.reserve(snapshot.segments.size());
+  for (const SharedSegment& segment : snapshot.segments) segments.push_back(segment->id);
+
+  Archive archive;
+  archive.put("cube", format_version);
+  put_texts(archive, "names", names);
+  archive.put("columns", columns);
+  archive.put("dimensions", Index{schema.dimensions});
+  archive.put("axes", Index{std::ssize(schema.axes)});
+  archive.put("chooses_rollups", schema.chooses_rollups);
+  archive.put("rollups", schema.rollups);
+  archive.put("segments", segments);
+  put_bookmarks(archive, snapshot.bookmarks);
+  return archive.to_bytes();
+}
+
+Manifest parse_manifest(std::span<const std::byte> bytes) {
+  const Archive archive = Archive::parse(bytes);
+  if (const auto version = archive.get<Index>("cube"); version > format_version) {
+    throw FormatError(message("The cube has format version ", version, ", and this release reads up to version ",
+                              format_version, ". Upgrade Orefold."));
+  }
+  const Texts names = get_texts(archive, "names");
+  const auto columns = archive.get<std::vector<Integer>>("columns");
+  const auto axes = archive.get<Index>("axes");
+  const auto dimensions = archive.get<Index>("dimensions");
+  require(std::ssize(columns) == 4 * names.size() && is_within(axes, 1, max_axes) && is_within(dimensions, 1, axes) &&
+              is_within(names.size() - axes, 0, max_measures),
+          "its columns do not add up");
+  Schema schema{{},
+                static_cast<int>(dimensions),
+                {},
+                archive.get<bool>("chooses_rollups"),
+                archive.get<std::vector<Mask>>("rollups")};
+  for (Index column = 0; const std::span<const Integer> row : in_rows(columns, 4)) {
+    std::string name(names[column]);
+    const Type type = type_of(row);
+    if (column++ < axes) {
+      require(is_within(row[3], 0, type.is_time() ? static_cast<int>(Grain::year) : 0), "a grain is unknown");
+      schema.axes.push_back({std::move(name), type, static_cast<Grain>(row[3])});
+    } else {
+      const int most = type.kind == Kind::text ? keeps_count : 2 * keeps_squares - 1;
+      require(is_within(row[3], 1, most) && !(type.is_time() && (row[3] & keeps_sum) != 0), "an aggregate is unknown");
+      schema.measures.push_back({std::move(name), type, static_cast<int>(row[3])});
+    }
+  }
+  for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
+  return {std::move(schema), archive.get<std::vector<Word>>("segments"), get_bookmarks(archive)};
+}
+
+}  // namespace orefold::cube

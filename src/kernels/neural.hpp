@@ -1,0 +1,266 @@
+#pragma once
+
+// The arithmetic of a perceptron, which both devices share.
+
+#include <cmath>
+
+#include "core/portable_math.hpp"
+#include "kernels/networks.hpp"
+
+namespace orefold::neural {
+
+template <class T>
+OREFOLD_SHARED T absolute(T value) {
+  return value < 0 ? -value : value;
+}
+
+/// Far below any effect, and far enough above the subnormal numbers, which slow a CPU down, to keep products out too.
+template <class T>
+OREFOLD_SHARED T flushed(T value, T least = sizeof(T) == 4 ? 0x1p-55 : 0x1p-450) {
+  return absolute(value) < least ? 0 : value;
+}
+
+template <class T>
+OREFOLD_SHARED T exponential(T power) {
+  constexpr T reach = sizeof(T) == 4 ? 40 : 300;
+  return portable_exp<T>(power < 2 * reach ? power : 2 * reach, -reach);
+}
+
+template <class T>
+OREFOLD_SHARED T logistic(T value) {
+  const T small = exponential(-absolute(value));
+  return (value < 0 ? small : 1) / (1 + small);
+}
+
+template <mlp::Activation kind, class T>
+OREFOLD_SHARED T activated(T value) {
+  if constexpr (kind == mlp::Activation::relu) return value < 0 ? 0 : value;
+  if constexpr (kind == mlp::Activation::logistic) return logistic(value);
+  if constexpr (kind == mlp::Activation::tanh) {
+    const T small = exponential(-2 * absolute(value));
+    return (value < 0 ? small - 1 : 1 - small) / (1 + small);
+  }
+  return value;
+}
+
+/// A delta times the activation's slope, which follows from its output.
+template <mlp::Activation kind, class T>
+OREFOLD_SHARED T sloped(T delta, T output) {
+  if constexpr (kind == mlp::Activation::relu) return output > 0 ? delta : 0;
+  if constexpr (kind == mlp::Activation::logistic) return delta * output * (1 - output);
+  if constexpr (kind == mlp::Activation::tanh) return delta * (1 - output * output);
+  return delta;
+}
+
+template <class Visitor>
+OREFOLD_SHARED void visit_activation(mlp::Activation kind, const Visitor& visit) {
+  using enum mlp::Activation;
+  if (kind == identity) visit(std::integral_constant<mlp::Activation, identity>{});
+  if (kind == logistic) visit(std::integral_constant<mlp::Activation, logistic>{});
+  if (kind == tanh) visit(std::integral_constant<mlp::Activation, tanh>{});
+  if (kind == relu) visit(std::integral_constant<mlp::Activation, relu>{});
+}
+
+/// The last layer's part, for `count` neighbouring rows of a tile with `tile_rows`. Its loops over them vectorise.
+template <class T, int count, int tile_rows>
+class Head {
+ public:
+  /// `tile` points at the first of the rows. For `judge`, the lines of the deltas start with the targets or the label,
+  /// and that of the weights is filled.
+  OREFOLD_SHARED Head(const NetworkView& network, T* tile)
+      : kind_(network.loss),
+        units_(network.layers[network.depth - 1].units),
+        is_binary_(kind_ == mlp::Loss::log_loss && network.answers == 2),
+        outputs_(tile + network.layers[network.depth - 1].output_line * tile_rows),
+        deltas_(tile + network.layers[network.depth - 1].delta_line * tile_rows),
+        tallies_(tile + network.layers[network.depth].delta_line * tile_rows) {}
+
+  /// Fills in the deltas and the tallies.
+  OREFOLD_SHARED void judge() const {
+    Rows rows{};
+    for (int row = 0; row < count; ++row) rows.weights[row] = tallies_[weight_tally * tile_rows + row];
+    if (is_binary_) {
+      judge_binary(rows);
+    } else if (kind_ == mlp::Loss::log_loss) {
+      judge_classes(rows);
+    } else {
+      for (Index unit = 0; unit < units_; ++unit) judge_target(rows, unit);
+    }
+    for (int row = 0; row < count; ++row) {
+      tallies_[loss_tally * tile_rows + row] = rows.weights[row] * rows.losses[row];
+      tallies_[miss_tally * tile_rows + row] = rows.weights[row] * rows.misses[row];
+    }
+  }
+
+  OREFOLD_SHARED Label label(int row) const {
+    if (is_binary_) return output(0, row) > 0 ? 1 : 0;
+    Label best = 0;
+    for (Label unit = 1; unit < units_; ++unit) best = output(unit, row) > output(best, row) ? unit : best;
+    return best;
+  }
+
+  OREFOLD_SHARED void write_values(int row, T* out) const {
+    if (is_binary_) {
+      out[0] = logistic(-output(0, row));
+      out[1] = logistic(output(0, row));
+    } else if (kind_ == mlp::Loss::log_loss) {
+      const T most = output(label(row), row);
+      T total = 0;
+      for (Index unit = 0; unit < units_; ++unit) total += out[unit] = exponential(output(unit, row) - most);
+      for (Index unit = 0; unit < units_; ++unit) out[unit] /= total;
+    } else {
+      for (Index unit = 0; unit < units_; ++unit) {
+        out[unit] = kind_ == mlp::Loss::poisson ? exponential(output(unit, row)) : output(unit, row);
+      }
+    }
+  }
+
+ private:
+  struct Rows {
+    T weights[count];
+    T losses[count];
+    T misses[count];
+  };
+
+  OREFOLD_SHARED T output(Index unit, int row) const { return outputs_[unit * tile_rows + row]; }
+  OREFOLD_SHARED T& delta(Index unit, int row) const { return deltas_[unit * tile_rows + row]; }
+
+  OREFOLD_SHARED void judge_binary(Rows& rows) const {
+    T totals[count];
+    for (int row = 0; row < count; ++row) {
+      const bool is_second = delta(0, row) > 0;
+      const T against = is_second ? -output(0, row) : output(0, row);
+      totals[row] = 1 + exponential(-absolute(against));
+      rows.losses[row] = against < 0 ? 0 : against;
+      rows.misses[row] = (output(0, row) > 0) == is_second ? 0 : 1;
+      delta(0, row) = (is_second ? -rows.weights[row] : rows.weights[row]) * logistic(against);
+    }
+    for (int row = 0; row < count; ++row) rows.losses[row] += static_cast<T>(portable_log(totals[row]));
+  }
+
+  OREFOLD_SHARED void judge_classes(Rows& rows) const {
+    T labels[count];
+    T most[count];
+    T best[count]{};
+    T totals[count]{};
+    for (int row = 0; row < count; ++row) {
+      labels[row] = delta(0, row);
+      most[row] = output(0, row);
+    }
+    for (Index unit = 1; unit < units_; ++unit) {
+      for (int row = 0; row < count; ++row) {
+        best[row] = output(unit, row) > most[row] ? static_cast<T>(unit) : best[row];
+        most[row] = output(unit, row) > most[row] ? output(unit, row) : most[row];
+      }
+    }
+    for (Index unit = 0; unit < units_; ++unit) {
+      for (int row = 0; row < count; ++row)
+        totals[row] += delta(unit, row) = exponential(output(unit, row) - most[row]);
+    }
+    for (int row = 0; row < count; ++row) {
+      const T margin = most[row] - output(static_cast<Index>(labels[row]), row);
+      rows.losses[row] = margin + static_cast<T>(portable_log(totals[row]));
+      rows.misses[row] = best[row] == labels[row] ? 0 : 1;
+      totals[row] = rows.weights[row] / totals[row];
+    }
+    for (Index unit = 0; unit < units_; ++unit) {
+      for (int row = 0; row < count; ++row) {
+        const T own = labels[row] == static_cast<T>(unit) ? rows.weights[row] : 0;
+        delta(unit, row) = delta(unit, row) * totals[row] - own;
+      }
+    }
+  }
+
+  OREFOLD_SHARED void judge_target(Rows& rows, Index unit) const {
+    for (int row = 0; row < count; ++row) {
+      const T target = delta(unit, row);
+      T error = output(unit, row) - target;
+      if (kind_ == mlp::Loss::poisson) {
+        error = exponential(output(unit, row)) - target;
+        rows.losses[row] +=
+            error + (target > 0 ? target * (static_cast<T>(log_of_any(target)) - output(unit, row)) : 0);
+      } else {
+        rows.losses[row] += error * error / 2;
+      }
+      rows.misses[row] += error * error;
+      delta(unit, row) = rows.weights[row] * error;
+    }
+  }
+
+  mlp::Loss kind_;
+  Index units_;
+  bool is_binary_;
+  const T* outputs_;
+  T* deltas_;
+  T* tallies_;
+};
+
+/// Puts the ones, and what `Head::judge` needs, in a row's place in a tile. Returns false if the row takes no part, as
+/// it is null, dropped or without weight. Its record may then hold anything, so its inputs must be zeros.
+template <int tile_rows, class T>
+OREFOLD_SHARED bool prepare_row(const NetworkView& network, Goal goal, const T* record, T* row) {
+  for (int layer = 0; layer < network.depth; ++layer) {
+    row[(network.layers[layer].input_line + network.layers[layer].width - 1) * tile_rows] = 1;
+  }
+  if (goal != Goal::gradient && goal != Goal::tallies) return record != nullptr;
+  const Index targets = network.loss == mlp::Loss::log_loss ? 1 : network.answers;
+  const bool takes_part = record != nullptr && record[network.inputs() + targets] > 0;
+  T* deltas = row + network.layers[network.depth - 1].delta_line * tile_rows;
+  for (Index target = 0; target < targets; ++target) {
+    deltas[target * tile_rows] = takes_part ? record[network.inputs() + target] : 0;
+  }
+  const Index weight_line = network.layers[network.depth].delta_line + weight_tally;
+  row[weight_line * tile_rows] = takes_part ? record[network.inputs() + targets] : 0;
+  return takes_part;
+}
+
+template <class T, class Head>
+OREFOLD_SHARED void answer_row(const Head& head, int row, Goal goal, void* answers, Index number, Index width) {
+  if (goal == Goal::labels) static_cast<Label*>(answers)[number] = head.label(row);
+  if (goal == Goal::values) head.write_values(row, static_cast<T*>(answers) + number * width);
+}
+
+/// One step for each parameter that it is called on, from the sums of a batch that has some weight.
+template <class T>
+class Stepper {
+ public:
+  OREFOLD_SHARED Stepper(const NetworkView& network, const Update& update)
+      : per_weight_(1 / network.sums[network.size + weight_tally]),
+        alpha_(static_cast<T>(update.alpha * per_weight_)),
+        rate_(static_cast<T>(update.rate)),
+        decay_(static_cast<T>(update.decay)),
+        intake_(static_cast<T>(1 - update.decay)),
+        square_decay_(static_cast<T>(update.square_decay)),
+        square_intake_(static_cast<T>(1 - update.square_decay)),
+        epsilon_(static_cast<T>(update.epsilon)),
+        looks_ahead_(update.looks_ahead) {}
+
+  OREFOLD_SHARED T slope(double sum, T parameter, std::uint8_t is_weight) const {
+    return flushed(static_cast<T>(sum * per_weight_) + static_cast<T>(is_weight) * alpha_ * parameter);
+  }
+
+  OREFOLD_SHARED void sgd(T slope, T& parameter, T& velocity) const {
+    velocity = flushed(decay_ * velocity - rate_ * slope);
+    parameter = flushed(parameter + (looks_ahead_ ? decay_ * velocity - rate_ * slope : velocity));
+  }
+
+  OREFOLD_SHARED void adam(T slope, T& parameter, T& mean, T& square) const {
+    mean = flushed(decay_ * mean + intake_ * slope);
+    square = flushed<T>(square_decay_ * square + square_intake_ * slope * slope, sizeof(T) == 4 ? 0x1p-122 : 0x1p-999);
+    const T root = sizeof(T) == 4 ? sqrtf(static_cast<float>(square)) : static_cast<T>(sqrt(double{square}));
+    parameter = flushed(parameter - rate_ * mean / (root + epsilon_));
+  }
+
+ private:
+  double per_weight_;
+  T alpha_;
+  T rate_;
+  T decay_;
+  T intake_;
+  T square_decay_;
+  T square_intake_;
+  T epsilon_;
+  bool looks_ahead_;
+};
+
+}  // namespace orefold::neural
