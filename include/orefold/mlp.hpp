@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "orefold/data.hpp"
@@ -51,9 +53,46 @@ struct Options {
   std::function<void(std::int64_t iteration, double loss)> on_iteration{};
 };
 
+/// Floats or doubles. Copies share them, and Orefold never writes to them.
+class Numbers {
+ public:
+  Numbers() = default;
+
+  template <class T>
+    requires std::is_same_v<T, float> || std::is_same_v<T, double>
+  Numbers(std::shared_ptr<const T> first, std::int64_t size)
+      : first_(std::move(first)), size_(size), type_(scalar_of<T>()) {}
+
+  template <class T>
+  explicit Numbers(std::vector<T> values) {
+    const auto owner = std::make_shared<const std::vector<T>>(std::move(values));
+    *this = Numbers(std::shared_ptr<const T>(owner, owner->data()), std::ssize(*owner));
+  }
+
+  std::int64_t size() const { return size_; }
+  Scalar type() const { return type_; }
+
+  /// Calls `visitor` with a span of floats or of doubles.
+  template <class Visitor>
+  decltype(auto) visit(Visitor&& visitor) const {
+    const auto size = static_cast<std::size_t>(size_);
+    if (type_ == Scalar::float32) return visitor(std::span(static_cast<const float*>(first_.get()), size));
+    return visitor(std::span(static_cast<const double*>(first_.get()), size));
+  }
+
+  std::vector<double> doubles() const {
+    return visit([](auto values) { return std::vector<double>(values.begin(), values.end()); });
+  }
+
+ private:
+  std::shared_ptr<const void> first_;
+  std::int64_t size_ = 0;
+  Scalar type_ = Scalar::float64;
+};
+
 /// Where Adam or SGD has got to.
 struct History {
-  std::vector<double> moments{};  ///< SGD has one for each parameter, and Adam two.
+  Numbers moments{};  ///< SGD has one for each parameter, and Adam two.
   std::int64_t steps = 0;
   std::int64_t rows_seen = 0;
   std::int64_t run_start = 0;  ///< Training that goes on after converging is a new run, which starts at this epoch.
@@ -70,9 +109,8 @@ struct Model {
   // The first `train` sets the rest.
   std::int64_t columns = 0;
   Features features{};
-  bool is_float32 = false;
   /// For each layer, for each of its units, the weights of its inputs and then its bias. Two classes take one unit.
-  std::vector<double> parameters{};
+  Numbers parameters{};
   History history{};
 
   // These describe the latest `train`.

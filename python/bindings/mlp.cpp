@@ -7,16 +7,29 @@
 namespace orefold::python {
 namespace {
 
-/// A list that is long enough for its copies to count. It takes floats too, and reading it empties it.
+template <class T>
+mlp::Numbers borrowed(const ArrayOf<T>& array) {
+  return {std::shared_ptr<const T>(std::make_shared<ArrayOf<T>>(array), array.data()),
+          static_cast<Index>(array.size())};
+}
+
+/// The array is writable, so nothing else may go on using the numbers.
+nb::object handed_over(mlp::Numbers numbers) {
+  auto* kept = new mlp::Numbers(std::move(numbers));
+  const nb::capsule owner(kept, [](void* owned) noexcept { delete static_cast<mlp::Numbers*>(owned); });
+  return kept->visit([&]<class T>(std::span<const T> values) -> nb::object {
+    return nb::ndarray<nb::numpy, T>(const_cast<T*>(values.data()), {values.size()}, owner).cast();
+  });
+}
+
+/// Neither method copies. Taking the numbers leaves none.
 template <class Owner>
-void def_long_list(nb::class_<Owner>& owner, const std::string& name, std::vector<double> Owner::* member) {
-  const auto setter = [=]<class T>(T) {
-    return
-        [=](Owner& self, const ArrayOf<T>& array) { (self.*member).assign(array.data(), array.data() + array.size()); };
-  };
-  owner.def(("set_" + name).c_str(), setter(double{})).def(("set_" + name).c_str(), setter(float{}));
-  owner.def(("take_" + name).c_str(),
-            [=](Owner& self) { return any(move_to_python(std::exchange(self.*member, {}))); });
+void def_numbers(nb::class_<Owner>& owner, const std::string& name, mlp::Numbers Owner::* member) {
+  owner.def(("lend_" + name).c_str(),
+            [=](Owner& self, const ArrayOf<double>& array) { self.*member = borrowed(array); });
+  owner.def(("lend_" + name).c_str(),
+            [=](Owner& self, const ArrayOf<float>& array) { self.*member = borrowed(array); });
+  owner.def(("take_" + name).c_str(), [=](Owner& self) { return any(handed_over(std::exchange(self.*member, {}))); });
 }
 
 /// It uses `model` up.
@@ -49,7 +62,7 @@ nb::any network_answers(const mlp::Model& model, const Job& job, bool wants_labe
     open.data().map(mlp::prepare_answers(open.data(), model, wants_labels ? Goal::labels : Goal::values), sink);
   };
   if (wants_labels) return any(open.collect(Scalar::int32, std::nullopt, compute));
-  const Scalar type = model.is_float32 ? open.data().precision() : Scalar::float64;
+  const Scalar type = model.parameters.type() == Scalar::float32 ? open.data().precision() : Scalar::float64;
   return any(open.collect(type, model.design.answers, compute, true));
 }
 
@@ -110,7 +123,7 @@ void bind_mlp(nb::module_& module) {
       .def_rw("run_start", &History::run_start)
       .def_rw("stalled_epochs", &History::stalled_epochs)
       .def_rw("slowdowns", &History::slowdowns);
-  def_long_list(history, "moments", &History::moments);
+  def_numbers(history, "moments", &History::moments);
   def_array(history, "losses", &History::losses);
   def_array(history, "validation_scores", &History::validation_scores);
 
@@ -120,7 +133,6 @@ void bind_mlp(nb::module_& module) {
       .def_rw("seed", &Model::seed)
       .def_rw("columns", &Model::columns)
       .def_rw("features", &Model::features)
-      .def_rw("is_float32", &Model::is_float32)
       .def_rw("history", &Model::history)
       .def_ro("loss", &Model::loss)
       .def_ro("best_score", &Model::best_score)
@@ -130,7 +142,7 @@ void bind_mlp(nb::module_& module) {
       .def("trained", train_network, "job"_a, "options"_a, "features"_a, "on_iteration"_a.none())
       .def("slope", network_slope)
       .def("answers", network_answers);
-  def_long_list(model, "parameters", &Model::parameters);
+  def_numbers(model, "parameters", &Model::parameters);
 }
 
 const Algorithm mlp_binding(bind_mlp);

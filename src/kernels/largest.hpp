@@ -11,6 +11,10 @@ inline Magnitudes<double> magnitudes_of(std::span<const double> values) {
   return cpu_kernels(usable_instruction_set()).doubles.magnitudes(values.data(), std::ssize(values));
 }
 
+inline Magnitudes<float> magnitudes_of(std::span<const float> values) {
+  return cpu_kernels(usable_instruction_set()).floats.magnitudes(values.data(), std::ssize(values));
+}
+
 /// False for NaN.
 inline bool are_within(std::span<const double> values, double magnitude) {
   return magnitudes_of(values).largest <= magnitude;

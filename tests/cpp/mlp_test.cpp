@@ -37,8 +37,11 @@ TEST_P(Networks, LearnClassesByBatchesAndResume) {
   const auto train = [&](const mlp::Model& model, Index epochs) {
     return mlp::train(model, data, {rows.labels}, {.max_iter = epochs, .batch_size = 100, .learning_rate_init = 0.03});
   };
-  const mlp::Model model = train(train(fresh, 5), 7);
-  EXPECT_TRUE(model.parameters == train(fresh, 12).parameters);
+  const mlp::Model begun = train(fresh, 5);
+  const auto before = std::pair{begun.parameters.doubles(), begun.history.moments.doubles()};
+  const mlp::Model model = train(begun, 7);
+  EXPECT_TRUE(model.parameters.doubles() == train(fresh, 12).parameters.doubles());
+  EXPECT_TRUE((before == std::pair{begun.parameters.doubles(), begun.history.moments.doubles()}));
   const std::vector<double> probabilities = mlp::predict(model, data);
   double total = 0;
   for (Index row = 0; const Label label : rows.labels) total += probabilities[3 * row++ + label];
@@ -62,7 +65,7 @@ TEST(Network, RefusesBadTargetsAndModels) {
   EXPECT_TRUE(throws<InputError>([&] { mlp::train({{mlp::Loss::squared_error, 2}}, data, {.values = rows.targets}); },
                                  "targets for 10 rows"));
   mlp::Model model = mlp::train({{.answers = 3}}, data, {rows.labels}, {.max_iter = 1});
-  model.parameters.pop_back();
+  model.parameters = mlp::Numbers(std::vector<float>(model.parameters.size() - 1));
   EXPECT_TRUE(throws<InputError>([&] { mlp::predict(model, data); }, "fit its layers"));
 }
 

@@ -155,8 +155,7 @@ class Network(NumericEstimator):
     def _model(self) -> _core.NetworkModel:
         model = _designed(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
         model.columns, model.features = self.n_features_in_, self._features()
-        model.is_float32 = self._weights.dtype == np.float32
-        model.set_parameters(self._weights)
+        model.lend_parameters(np.require(self._weights, requirements="CA"))
         return model
 
     def _model_to_resume(self, rows: Rows, out_activation: str, answers: int) -> _core.NetworkModel:
@@ -176,7 +175,7 @@ class Network(NumericEstimator):
         model = self._model()
         model.seed, history = self._seed, model.history
         history.rows_seen = self.t_
-        history.set_moments(self._moments)
+        history.lend_moments(np.require(self._moments, requirements="CA"))
         history.losses = doubles(getattr(self, "loss_curve_", []))
         history.validation_scores = doubles(getattr(self, "validation_scores_", None) or [])
         for name, value in zip(_COUNTERS, self._counters.tolist(), strict=True):
@@ -204,15 +203,15 @@ class Network(NumericEstimator):
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
     def _trained_state(self, model: _core.NetworkModel, rows: Rows, out_activation: str) -> dict[str, Any]:
-        history, dtype = model.history, np.float32 if model.is_float32 else np.float64
+        history, weights = model.history, model.take_parameters()
         inputs = np.maximum(model.features.categories, 1).sum() if len(model.features.categories) else rows.columns
         outputs = 1 if out_activation == "logistic" else model.design.answers
         losses, scores = history.losses.tolist(), history.validation_scores.tolist()
         return {
             "_widths": np.array([inputs, *self._hidden_sizes(), outputs], np.int64),
             "_activation": self.activation,
-            "_weights": model.take_parameters().astype(dtype, copy=False),
-            "_moments": history.take_moments().astype(dtype, copy=False),
+            "_weights": weights,
+            "_moments": history.take_moments().astype(weights.dtype, copy=False),
             "_counters": np.array([getattr(history, name) for name in _COUNTERS], np.int64),
             "_seed": model.seed,
             "out_activation_": out_activation,

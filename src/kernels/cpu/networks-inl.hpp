@@ -15,17 +15,18 @@ template <class T>
 inline constexpr int network_tile_rows = tile_vectors * reals_length<T>;
 
 /// Sets `count` lines at `out` to combinations of `width` lines. `step` and `stride` lead to the next factor of one,
-/// and to the factors of the next.
-template <class T>
+/// and to the factors of the next. Past their first `parts` vectors, the lines get zeros.
+template <int parts = tile_vectors, class T>
 void combine_lines(const T* lines, Index width, const T* factors, Index step, Index stride, Index count, T* out) {
   const auto combine = [&]<int members>(Index first, std::integral_constant<int, members>) {
-    Reals<T> sums[members][tile_vectors];
+    Reals<T> sums[members][parts];
     const T* group = factors + first * stride;
     const auto factor = [=](int member, Index line) { return group[member * stride + line * step]; };
     multiply_tile_by(lines, factor, width, [](int) { return Reals<T>{}; }, sums);
     OREFOLD_UNROLL
     for (int part = 0; part < members * tile_vectors; ++part) {
-      store(out + (first * tile_vectors + part) * reals_length<T>, sums[part / tile_vectors][part % tile_vectors]);
+      const Reals<T> sum = part % tile_vectors < parts ? sums[part / tile_vectors][part % parts] : Reals<T>{};
+      store(out + (first * tile_vectors + part) * reals_length<T>, sum);
     }
   };
   const Index grouped = count < filter_group || count % filter_group == 1 ? count / filter_group * filter_group : count;
@@ -68,14 +69,14 @@ void load_tile(const NetworkView& network, const Examples& examples, Goal goal, 
   }
 }
 
-template <class T>
+template <int parts, class T>
 void sweep_forwards(const NetworkView& network, T* tile) {
   constexpr int rows = network_tile_rows<T>;
   for (int depth = 0; depth < network.depth; ++depth) {
     const Layer layer = network.layers[depth];
     const T* weights = static_cast<const T*>(network.parameters) + layer.first_parameter;
     T* outputs = tile + layer.output_line * rows;
-    combine_lines(tile + layer.input_line * rows, layer.width, weights, 1, layer.width, layer.units, outputs);
+    combine_lines<parts>(tile + layer.input_line * rows, layer.width, weights, 1, layer.width, layer.units, outputs);
     if (depth + 1 == network.depth) return;
     neural::visit_activation(network.activation, [=](auto kind) {
       for (Index item = 0; item < layer.units * rows; ++item) outputs[item] = neural::activated<kind()>(outputs[item]);
@@ -106,9 +107,14 @@ void sweep_tile(const NetworkView& network, const Examples& examples, Goal goal,
   T* tile = static_cast<T*>(network.tiles) + number * network.tile_lines * rows;
   const Index first = number * rows;
   load_tile(network, examples, goal, first, tile);
-  sweep_forwards(network, tile);
+  const bool sums_rows = goal == Goal::gradient || goal == Goal::tallies;
+  if (!sums_rows && examples.count - first <= reals_length<T>) {
+    sweep_forwards<1>(network, tile);
+  } else {
+    sweep_forwards<tile_vectors>(network, tile);
+  }
   const neural::Head<T, rows, rows> head(network, tile);
-  if (goal == Goal::gradient || goal == Goal::tallies) {
+  if (sums_rows) {
     head.judge();
     if (goal == Goal::gradient) sweep_backwards(network, tile);
     return;

@@ -63,9 +63,9 @@ OREFOLD_INLINE void transpose_into(float* tile, Index columns, Read read) {
 
 /// Dot products of a tile with the vectors that `entry(member, column)` gives, each starting from `start(member)`.
 /// `V` is Floats, Doubles, or Ints for pairs of 16-bit integers.
-template <class T, class V, int members, class Entry, class Start>
-OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, Start start,
-                                     V (&sums)[members][tile_vectors]) {
+/// `parts` says how many of the tile's vectors of rows take part.
+template <class T, class V, int members, int parts, class Entry, class Start>
+OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, Start start, V (&sums)[members][parts]) {
   constexpr int length = sizeof(V) / sizeof(T);
   OREFOLD_UNROLL
   for (int member = 0; member < members; ++member) {
@@ -77,15 +77,14 @@ OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, St
 #pragma GCC unroll 2
 #endif
   for (Index column = 0; column < width; ++column) {
-    V rows[tile_vectors];
+    V rows[parts];
     OREFOLD_UNROLL
-    for (int part = 0; part < tile_vectors; ++part)
-      rows[part] = load<V>(tile + (column * tile_vectors + part) * length);
+    for (int part = 0; part < parts; ++part) rows[part] = load<V>(tile + (column * tile_vectors + part) * length);
     OREFOLD_UNROLL
     for (int member = 0; member < members; ++member) {
       const V centre = broadcast<V>(entry(member, column));
       OREFOLD_UNROLL
-      for (int part = 0; part < tile_vectors; ++part) {
+      for (int part = 0; part < parts; ++part) {
         sums[member][part] = multiply_add(sums[member][part], rows[part], centre);
       }
     }

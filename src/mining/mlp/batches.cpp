@@ -2,7 +2,6 @@
 
 #include "core/gpu.hpp"
 #include "core/message.hpp"
-#include "kernels/largest.hpp"
 #include "mining/mlp/engine.hpp"
 #include "mining/mlp/records.hpp"
 #include "mining/mlp/solvers.hpp"
@@ -51,23 +50,20 @@ class Trainer {
         engine_(context_, data.place(), shape_, model.parameters,
                 {Goal::gradient, std::max(timetable_.batch_rows, timetable_.held_rows), true}),
         records_(data, pass, timetable_.window_rows) {
-    const std::size_t moments = model.parameters.size() * (options.solver == Solver::adam ? 2 : 1);
-    if (history_.moments.size() != moments) {
-      history_.moments.assign(moments, 0);
-      history_.steps = 0;
-    }
-    engine_.load_moments(history_.moments);
+    const Index moments = model.parameters.size() * (options.solver == Solver::adam ? 2 : 1);
+    if (history_.moments.size() != moments) history_.steps = 0;
+    engine_.start_updates(history_.moments, moments);
     if (!shape_.classifies()) baseline_ = held_spread();
   }
 
   void train() {
     context_.begin_stage("Training", static_cast<int>(std::min<Index>(options_.max_iter, INT32_MAX)));
     const bool is_new = history_.losses.empty();
-    const std::vector<double> start = is_new ? model_.parameters : std::vector<double>();
+    const Numbers start = is_new ? model_.parameters : Numbers();
     // Single epochs are one run, which their caller ends.
     if (history_.stalled_epochs > options_.n_iter_no_change && options_.max_iter > 1) start_another_run();
     if (options_.early_stopping) {
-      best_ = model_.parameters;
+      best_ = copy_as(shape_.type, model_.parameters);
       model_.best_score = is_new ? -HUGE_VAL : held_score();
     }
     while (model_.iterations < options_.max_iter && !model_.has_converged) {
@@ -139,7 +135,7 @@ class Trainer {
   }
 
   /// The first batch may be unlike the rest, so it only says whether to measure on all the rows.
-  bool is_far_worse_than(const std::vector<double>& parameters) {
+  bool is_far_worse_than(const Numbers& parameters) {
     constexpr double factor = 100;
     if (plain_loss_ <= factor * first_loss_) return false;
     Engine other(context_, place_, shape_, parameters, {Goal::gradient, timetable_.window_rows, true});
@@ -189,7 +185,7 @@ class Trainer {
     const double rise = history_.validation_scores.emplace_back(held_score()) - model_.best_score;
     if (rise > 0) {
       model_.best_score = history_.validation_scores.back();
-      best_ = model_.parameters;
+      best_ = copy_as(shape_.type, model_.parameters);
     }
     return rise;
   }
@@ -212,7 +208,7 @@ class Trainer {
   double baseline_ = 0;
   double plain_loss_ = 0;  // The last epoch's, without the penalty.
   double first_loss_ = 0;  // The first batch's.
-  std::vector<double> best_;
+  Numbers best_;
 };
 
 }  // namespace

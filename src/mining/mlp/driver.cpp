@@ -4,7 +4,6 @@
 
 #include "core/require.hpp"
 #include "engine/features.hpp"
-#include "kernels/largest.hpp"
 
 namespace orefold::mlp {
 namespace {
@@ -40,7 +39,8 @@ Extent start(Dataset& data, const FeatureOptions& features, Model& model) {
 
 Extent resume(Dataset& data, const Model& model, bool widens = false) {
   check(model);
-  return apply_features(data, model.columns, model.features, false, widens || !model.is_float32);
+  return apply_features(data, model.columns, model.features, false,
+                        widens || model.parameters.type() == Scalar::float64);
 }
 
 }  // namespace
@@ -54,7 +54,7 @@ Workload training_workload(const Model& model, const Options& options, Index col
 }
 
 Workload answering_workload(const Model& model) {
-  return {1, 1 + std::ssize(model.parameters) / std::max<Index>(model.columns, 1)};
+  return {1, 1 + model.parameters.size() / std::max<Index>(model.columns, 1)};
 }
 
 Model train(Dataset& data, Model model, const Options& options, const FeatureOptions& features) {
@@ -62,22 +62,21 @@ Model train(Dataset& data, Model model, const Options& options, const FeatureOpt
   if (data.is_spread() && options.solver != Solver::lbfgs) {
     throw InputError("Adam and SGD take their steps in one process. On several ranks or workers, use solver='lbfgs'.");
   }
-  const Extent extent = model.parameters.empty() ? start(data, features, model) : resume(data, model);
+  const bool is_new = model.parameters.size() == 0;
+  const Extent extent = is_new ? start(data, features, model) : resume(data, model);
   const RecordPass records = records_for(data, model, extent);
   // For the model with its moments, and for a copy.
   const Reservation held = data.context().budget(host).reserve(records.shape.parameters() * 40, "the network");
-  if (model.parameters.empty()) model.parameters = records.shape.initial_parameters(RandomStream{model.seed}.branch(0));
-  model.is_float32 = data.type() == Scalar::float32;
+  if (is_new) model.parameters = records.shape.initial_parameters(RandomStream{model.seed}.branch(0));
   model.iterations = 0;
   model.has_converged = false;
   (options.solver == Solver::lbfgs ? train_by_passes : train_by_batches)(data, records, options, model);
-  for (double& parameter : model.parameters) parameter = model.is_float32 ? static_cast<float>(parameter) : parameter;
   return model;
 }
 
 Slope slope_of(Dataset& data, const Model& model, double alpha) {
   const Extent extent = resume(data, model);
-  return slope_at(data, records_for(data, model, extent), alpha, model.parameters);
+  return slope_at(data, records_for(data, model, extent), alpha, model.parameters.doubles());
 }
 
 void check(const Model& model) {
@@ -88,14 +87,14 @@ void check(const Model& model) {
   for (const Index count : {history.steps, history.rows_seen, history.stalled_epochs, history.slowdowns}) {
     require_within("Each count in the model's history", count, 0, INT64_MAX / 2);
   }
-  if (std::ssize(model.parameters) == shape.parameters() && are_within(model.parameters, __DBL_MAX__)) return;
+  if (model.parameters.size() == shape.parameters() && are_within(model.parameters, __DBL_MAX__)) return;
   throw InputError("The model's weights must be finite, and fit its layers.");
 }
 
 AnswerPass prepare_answers(Dataset& data, const Model& model, Goal goal, bool widens) {
   resume(data, model, widens);
   data.context().begin_stage("Predicting", 1);
-  return {Shape::of(model.design, data.columns(), data.type()), model.parameters, goal};
+  return {Shape::of(model.design, data.columns(), data.type()), {model.parameters}, goal};
 }
 
 }  // namespace orefold::mlp

@@ -11,6 +11,10 @@ namespace {
 
 constexpr std::array<double, tally_count> no_tallies{};
 
+void* writable(const Numbers& numbers) {
+  return const_cast<void*>(address_of(numbers));
+}
+
 }  // namespace
 
 void copy_on(Place place, void* to, const void* from, Index bytes) {
@@ -18,12 +22,14 @@ void copy_on(Place place, void* to, const void* from, Index bytes) {
   std::memcpy(to, from, bytes);
 }
 
-Engine::Engine(Context& context, Place place, const Shape& shape, std::span<const double> parameters, const Use& use)
+Engine::Engine(Context& context, Place place, const Shape& shape, const Numbers& parameters, const Use& use)
     : budget_(context.budget(place)),
       place_(place),
       type_(shape.type),
       backend_(place == host ? cpu_backend(context, shape, use.is_shared)
-                             : cuda_backend(context, place, shape, use.goal, use.most_rows)) {
+                             : cuda_backend(context, place, shape, use.goal, use.most_rows)),
+      parameters_(place == host && parameters.type() == type_ ? parameters : send(parameters)),
+      borrows_parameters_(address_of(parameters_) == address_of(parameters)) {
   const std::vector<Layer> layers = shape.layers();
   const Index rows = round_up(std::min(use.most_rows, span_rows()), backend_->tile_rows());
   view_ = {static_cast<const Layer*>(allocate(std::ssize(layers) * Index{sizeof(Layer)}, layers.data())),
@@ -31,10 +37,10 @@ Engine::Engine(Context& context, Place place, const Shape& shape, std::span<cons
            shape.design.activation,
            shape.design.loss,
            shape.design.answers,
-           std::ssize(parameters),
+           parameters.size(),
            shape.tile_lines(),
            allocate(rows * shape.tile_lines() * size_of(type_)),
-           send(parameters),
+           writable(parameters_),
            nullptr,
            nullptr,
            nullptr,
@@ -53,20 +59,22 @@ void Engine::run(Examples examples, Goal goal, bool adds) {
 }
 
 std::vector<double> Engine::sums() const {
-  return fetch(view_.sums, view_.size + tally_count, Scalar::float64);
+  return fetch(view_.sums, view_.size + tally_count);
 }
 
 std::vector<double> Engine::tallies() const {
-  return fetch(view_.sums + view_.size, tally_count, Scalar::float64);
+  return fetch(view_.sums + view_.size, tally_count);
 }
 
-void Engine::load_moments(std::span<const double> moments) {
-  view_.moments = send(moments);
-  moment_count_ = std::ssize(moments);
+void Engine::start_updates(const Numbers& moments, Index count) {
+  if (std::exchange(borrows_parameters_, false)) parameters_ = send(parameters_);
+  moments_ = send(moments.size() == count ? moments : Numbers(std::vector<float>(count)));
+  view_.parameters = writable(parameters_);
+  view_.moments = writable(moments_);
 }
 
 std::vector<double> Engine::take_totals() {
-  std::vector<double> totals = fetch(view_.totals, tally_count, Scalar::float64);
+  std::vector<double> totals = fetch(view_.totals, tally_count);
   copy_on(place_, view_.totals, no_tallies.data(), sizeof no_tallies);
   return totals;
 }
@@ -77,22 +85,28 @@ void* Engine::allocate(Index bytes, const void* contents) {
   return memory;
 }
 
-void* Engine::send(std::span<const double> values) {
-  const Index bytes = std::ssize(values) * size_of(type_);
-  if (type_ == Scalar::float64) return allocate(bytes, values.data());
-  if (place_ != host) return allocate(bytes, std::vector<float>(values.begin(), values.end()).data());
-  auto* floats = static_cast<float*>(allocate(bytes));
-  std::ranges::transform(values, floats, [](double value) { return static_cast<float>(value); });
-  return floats;
+Numbers Engine::send(const Numbers& values) {
+  const Index bytes = values.size() * size_of(type_);
+  const auto memory = std::make_shared<Buffer>(budget_.allocate(bytes, "the network"));
+  const Numbers typed = values.type() == type_ ? values : copy_as(type_, values);
+  copy_on(place_, memory->data(), address_of(typed), bytes);
+  return visit_real(
+      type_, [&]<class T>(T) { return Numbers(std::shared_ptr<const T>(memory, memory->data<T>()), values.size()); });
 }
 
-std::vector<double> Engine::fetch(const void* from, Index count, Scalar type) const {
-  return visit_real(type, [&]<class T>(T) {
-    std::vector<T> downloaded(place_ == host ? 0 : count);
-    if (place_ != host) gpu::copy(downloaded.data(), from, count * Index{sizeof(T)});
-    const T* values = place_ == host ? static_cast<const T*>(from) : downloaded.data();
-    return std::vector<double>(values, values + count);
+Numbers Engine::on_host(const Numbers& values) const {
+  if (place_ == host) return values;
+  return visit_real(type_, [&]<class T>(T) {
+    std::vector<T> downloaded(values.size());
+    gpu::copy(downloaded.data(), address_of(values), values.size() * Index{sizeof(T)});
+    return Numbers(std::move(downloaded));
   });
+}
+
+std::vector<double> Engine::fetch(const double* from, Index count) const {
+  std::vector<double> values(count);
+  copy_on(place_, values.data(), from, count * Index{sizeof(double)});
+  return values;
 }
 
 }  // namespace orefold::mlp

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/context.hpp"
+#include "mining/mlp/numbers.hpp"
 #include "mining/mlp/shape.hpp"
 
 namespace orefold::mlp {
@@ -39,7 +40,7 @@ class Engine {
     bool is_shared;  ///< As for `cpu_backend`.
   };
 
-  Engine(Context& context, Place place, const Shape& shape, std::span<const double> parameters, const Use& use);
+  Engine(Context& context, Place place, const Shape& shape, const Numbers& parameters, const Use& use);
 
   Index span_rows() const { return backend_->span_rows(); }
 
@@ -49,28 +50,32 @@ class Engine {
   std::vector<double> sums() const;
   std::vector<double> tallies() const;
 
-  /// Comes before any update.
-  void load_moments(std::span<const double> moments);
+  /// Comes before any update. Unless there are `count` moments, they start at zero.
+  void start_updates(const Numbers& moments, Index count);
   void update(const Update& update) { backend_->update(view_, update); }
 
   /// The tallies of the updates since the last call.
   std::vector<double> take_totals();
 
-  std::vector<double> parameters() const { return fetch(view_.parameters, view_.size, type_); }
-  std::vector<double> moments() const { return fetch(view_.moments, moment_count_, type_); }
+  /// On the host these are the engine's own, which outlive it, but which the next update changes.
+  Numbers parameters() const { return on_host(parameters_); }
+  Numbers moments() const { return on_host(moments_); }
 
  private:
   void* allocate(Index bytes, const void* contents = nullptr);
-  void* send(std::span<const double> values);
-  std::vector<double> fetch(const void* from, Index count, Scalar type) const;
+  Numbers send(const Numbers& values);
+  Numbers on_host(const Numbers& values) const;
+  std::vector<double> fetch(const double* from, Index count) const;
 
   Budget& budget_;
   Place place_;
   Scalar type_;
   std::unique_ptr<Backend> backend_;
   std::vector<Buffer> memory_;
+  Numbers parameters_;  // These two are in the device's memory.
+  Numbers moments_;
+  bool borrows_parameters_;
   NetworkView view_{};
-  Index moment_count_ = 0;
 };
 
 }  // namespace orefold::mlp

@@ -10,15 +10,15 @@
 namespace orefold::mlp {
 namespace {
 
-using Numbers = std::vector<double>;
+using Vector = std::vector<double>;
 
 constexpr std::size_t most_pairs = 10;
 
-double dot(const Numbers& one, const Numbers& other) {
+double dot(const Vector& one, const Vector& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
 }
 
-Numbers plus(Numbers sum, double factor, const Numbers& other) {
+Vector plus(Vector sum, double factor, const Vector& other) {
   for (std::size_t at = 0; at < sum.size(); ++at) sum[at] += factor * other[at];
   return sum;
 }
@@ -26,12 +26,19 @@ Numbers plus(Numbers sum, double factor, const Numbers& other) {
 class Lbfgs {
  public:
   Lbfgs(Dataset& data, const RecordPass& records, const Options& options, Model& model)
-      : data_(data), records_(records), options_(options), model_(model), here_(evaluate(model.parameters)) {
+      : data_(data),
+        records_(records),
+        options_(options),
+        model_(model),
+        point_(model.parameters.doubles()),
+        here_(evaluate(point_)) {
     if (std::isfinite(here_.loss)) return;
     throw InputError(
         "Training diverged at once, as the loss overflows. Scale the columns with standardize=True, and "
         "any targets too.");
   }
+
+  const Vector& point() const { return point_; }
 
   void minimise() {
     constexpr double least_fall = 2.2e-9;
@@ -55,19 +62,19 @@ class Lbfgs {
 
  private:
   struct Pair {
-    Numbers step;
-    Numbers change;  // Of the gradient.
+    Vector step;
+    Vector change;  // Of the gradient.
     double curvature;
   };
 
-  Slope evaluate(const Numbers& parameters) {
+  Slope evaluate(Vector parameters) {
     ++evaluations_;
-    return slope_at(data_, records_, options_.alpha, parameters);
+    return slope_at(data_, records_, options_.alpha, std::move(parameters));
   }
 
-  Numbers direction() const {
-    Numbers way = plus(Numbers(here_.gradient.size()), -1, here_.gradient);
-    Numbers shares(pairs_.size());
+  Vector direction() const {
+    Vector way = plus(Vector(here_.gradient.size()), -1, here_.gradient);
+    Vector shares(pairs_.size());
     for (std::size_t at = pairs_.size(); at-- > 0;) {
       shares[at] = dot(pairs_[at].step, way) / pairs_[at].curvature;
       way = plus(std::move(way), -shares[at], pairs_[at].change);
@@ -83,7 +90,7 @@ class Lbfgs {
   }
 
   /// False if no length lowers the loss enough.
-  bool step_along(const Numbers& way) {
+  bool step_along(const Vector& way) {
     constexpr int most_trials = 30;
     const double descent = dot(here_.gradient, way);
     double too_short = 0;
@@ -91,7 +98,7 @@ class Lbfgs {
     double length = 1;
     Slope best;
     for (int trial = 0; trial < most_trials && descent < 0 && evaluations_ < options_.max_fun; ++trial) {
-      Slope there = evaluate(plus(model_.parameters, length, way));
+      Slope there = evaluate(plus(point_, length, way));
       const double rise = there.loss - here_.loss;
       if (rise < 0 && rise <= 1e-4 * length * descent) {
         too_short = length;
@@ -105,13 +112,13 @@ class Lbfgs {
         length = too_short > 0 ? (too_short + too_long) / 2 : share * length;
       }
     }
-    if (too_short > 0) move(plus(Numbers(way.size()), too_short, way), std::move(best));
+    if (too_short > 0) move(plus(Vector(way.size()), too_short, way), std::move(best));
     return too_short > 0;
   }
 
-  void move(Numbers step, Slope there) {
-    model_.parameters = plus(std::move(model_.parameters), 1, step);
-    Numbers change = plus(there.gradient, -1, here_.gradient);
+  void move(Vector step, Slope there) {
+    point_ = plus(std::move(point_), 1, step);
+    Vector change = plus(there.gradient, -1, here_.gradient);
     here_ = std::move(there);
     const double curvature = dot(step, change);
     if (curvature <= 1e-16 * dot(change, change)) return;
@@ -124,6 +131,7 @@ class Lbfgs {
   const Options& options_;
   Model& model_;
   Index evaluations_ = 0;
+  Vector point_;
   Slope here_;
   std::deque<Pair> pairs_;
 };
@@ -131,16 +139,17 @@ class Lbfgs {
 }  // namespace
 
 Slope slope_at(Dataset& data, const RecordPass& records, double alpha, std::vector<double> parameters) {
-  const GradientPass pass{records, std::move(parameters)};
-  Numbers sums = totals_of(data.fold(pass), pass.size()).sums;
-  const Numbers tallies(sums.end() - tally_count, sums.end());
+  const GradientPass pass{records, {Numbers(std::move(parameters))}};
+  const auto* point = static_cast<const double*>(address_of(pass.parameters));
+  Vector sums = totals_of(data.fold(pass), pass.size()).sums;
+  const Vector tallies(sums.end() - tally_count, sums.end());
   const double weight = tallies[weight_tally];
   if (weight == 0) throw InputError("Every training row is dropped, or has a weight of zero.");
   if (weight < 0) return {HUGE_VAL};
   alpha *= records.weight_scale;
   sums.resize(pass.parameters.size());
   for (std::size_t at = 0; const std::uint8_t is_weight : records.shape.weight_flags()) {
-    sums[at] = (sums[at] + is_weight * alpha * pass.parameters[at]) / weight;
+    sums[at] = (sums[at] + is_weight * alpha * point[at]) / weight;
     ++at;
   }
   return {(tallies[loss_tally] + alpha / 2 * records.shape.squared_weights(pass.parameters)) / weight, std::move(sums)};
@@ -150,8 +159,10 @@ void train_by_passes(Dataset& data, const RecordPass& records, const Options& op
   const auto bytes = static_cast<Index>((2 * most_pairs + 6) * model.parameters.size() * sizeof(double));
   const Reservation held = data.context().budget(host).reserve(bytes, "the history of L-BFGS");
   data.context().begin_stage("Training", 1);
-  Lbfgs(data, records, options, model).minimise();
-  model.history.moments.clear();
+  Lbfgs solver(data, records, options, model);
+  solver.minimise();
+  model.parameters = copy_as(records.shape.type, Numbers(solver.point()));
+  model.history.moments = {};
 }
 
 }  // namespace orefold::mlp

@@ -4,6 +4,7 @@
 
 #include "engine/shard.hpp"
 #include "engine/tile_sums.hpp"
+#include "mining/mlp/numbers.hpp"
 #include "mining/mlp/shape.hpp"
 
 namespace orefold::mlp {
@@ -49,9 +50,9 @@ struct GradientPass {
   static constexpr auto name = "mlp.gradient";
 
   RecordPass records;
-  std::vector<double> parameters{};
+  Parameters parameters{};
 
-  Index size() const { return std::ssize(parameters) + tally_count; }
+  Index size() const { return parameters.size() + tally_count; }
   Reduction reduction(Index /*columns*/) const { return tile_reduction(size()); }
   Index work_per_value() const { return 3 * divide_up(size(), records.shape.inputs); }
 
@@ -66,11 +67,11 @@ struct AnswerPass {
   static constexpr auto name = "mlp.answer";
 
   Shape shape;
-  std::vector<double> parameters{};
+  Parameters parameters{};
   Goal goal = Goal::values;
 
   static Reduction reduction(Index /*columns*/) { return {}; }
-  Index work_per_value() const { return divide_up(std::ssize(parameters), shape.inputs); }
+  Index work_per_value() const { return divide_up(parameters.size(), shape.inputs); }
   Index output_bytes() const { return goal == Goal::labels ? 4 : shape.design.answers * size_of(shape.type); }
 
   static void fields(auto& self, auto&& visit) {

@@ -45,20 +45,22 @@ std::vector<std::uint8_t> Shape::weight_flags() const {
   return flags;
 }
 
-double Shape::squared_weights(std::span<const double> parameters) const {
-  double sum = 0;
-  for (const Layer& layer : layers()) {
-    for (Index unit = 0; unit < layer.units && layer.width > 1; ++unit) {
-      const double* weights = parameters.data();
-      sum += std::transform_reduce(weights, weights + layer.width - 1, weights, 0.0);
-      parameters = parameters.subspan(layer.width);
+double Shape::squared_weights(const Numbers& parameters) const {
+  const auto square = [](double weight) { return weight * weight; };
+  return parameters.visit([&](auto rest) {
+    double sum = 0;
+    for (const Layer& layer : layers()) {
+      for (Index unit = 0; unit < layer.units && layer.width > 1; ++unit) {
+        sum += std::transform_reduce(rest.data(), rest.data() + layer.width - 1, 0.0, std::plus{}, square);
+        rest = rest.subspan(layer.width);
+      }
     }
-  }
-  return sum;
+    return sum;
+  });
 }
 
-std::vector<double> Shape::initial_parameters(RandomStream random) const {
-  std::vector<double> values;
+Numbers Shape::initial_parameters(RandomStream random) const {
+  std::vector<float> values;
   values.reserve(parameters());
   const double factor = design.activation == Activation::logistic ? 2 : 6;
   for (const Layer& layer : layers()) {
@@ -67,7 +69,7 @@ std::vector<double> Shape::initial_parameters(RandomStream random) const {
       values.push_back(static_cast<float>(bound * (2 * random.uniform(std::ssize(values)) - 1)));
     }
   }
-  return values;
+  return Numbers(std::move(values));
 }
 
 }  // namespace orefold::mlp

@@ -31,10 +31,10 @@ struct Shape {
 
   /// For each parameter, 1 for a weight and 0 for a bias.
   std::vector<std::uint8_t> weight_flags() const;
-  double squared_weights(std::span<const double> parameters) const;
+  double squared_weights(const Numbers& parameters) const;
 
   /// As Glorot and Bengio (2010) draw them.
-  std::vector<double> initial_parameters(RandomStream random) const;
+  Numbers initial_parameters(RandomStream random) const;
 
   static void fields(auto& self, auto&& visit) {
     visit("loss", self.design.loss);

@@ -118,7 +118,7 @@ class Answering final : public Step {
     start(0);
   }
 
-  Needs needs() const override { return {0, 8 * std::ssize(pass_.parameters) + length_ * row_bytes()}; }
+  Needs needs() const override { return {0, 8 * pass_.parameters.size() + length_ * row_bytes()}; }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     if (!engines_[block.worker]) start(block.worker);
