@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "reduce/exact_sum.hpp"
+
 namespace orefold {
 namespace {
 
@@ -14,6 +16,30 @@ std::vector<double> take_terms(ExactVector& sums, Index size) {
       terms.push_back(sums.rounded(position).value);
       sums.add(position, -terms.back());
       has_more = has_more || !sums.is_zero(position);
+    }
+  }
+  return terms;
+}
+
+/// The terms, [term][slot], of the sums of every `step`th number of `given` from each of its first `slots`.
+std::vector<double> merged_terms(std::span<const double> given, Index slots, Index step) {
+  std::vector<double> terms(slots);
+  for (Index slot = 0; slot < slots; ++slot) {
+    Index nonzero = 0;
+    for (Index at = slot; at < std::ssize(given); at += step) {
+      nonzero += given[at] != 0 ? 1 : 0;
+      terms[slot] += given[at];
+    }
+    if (nonzero < 2) continue;
+    ExactSum sum;
+    for (Index at = slot; at < std::ssize(given); at += step) sum.add(given[at]);
+    terms[slot] = 0;
+    for (Index at = slot;; at += slots) {
+      const double term = sum.rounded().value;
+      if (term == 0) break;
+      if (at >= std::ssize(terms)) terms.resize(terms.size() + slots);
+      terms[at] = term;
+      sum.add(-term);
     }
   }
   return terms;
@@ -68,46 +94,43 @@ ClassSums::ClassSums(Context& context, Index classes, Slots slots, std::span<con
   std::vector<std::vector<double>> by_class(classes);
   context.for_ranges(classes, 200 * std::ssize(terms) / classes, [&](Index first, Index last) {
     for (Index label = first; label < last; ++label) {
-      ExactVector sums(size);
-      for (Index start = label * size; start < std::ssize(terms); start += classes * size) {
-        for (Index slot = 0; slot < size; ++slot) sums.add(slot, terms[start + slot]);
-      }
-      by_class[label] = take_terms(sums, size);
+      by_class[label] = merged_terms(terms.subspan(label * size), size, classes * size);
     }
   });
   terms_ = interleaved(by_class, size);
 }
 
 Moments ClassSums::moments(Index label, Index column) const {
-  enum Sum : std::uint8_t { weight, total, offset, scatter, sums };
-  ExactVector exact(sums);
   const Index size = slots_.count();
   const auto for_terms = [&](const auto& add) {
     for (Index start = label * size; start < std::ssize(terms_); start += classes_ * size) {
       const double* own = &terms_[start + slots_.starts[column]];
       add(terms_[start], own[0], own[1]);
-      add(-own[2], 0.0, 0.0);
+      if (own[2] != 0) add(-own[2], 0.0, 0.0);
     }
   };
+  ExactSum weight;
+  ExactSum total;
   for_terms([&](double weights, double values, double /*squares*/) {
-    exact.add(weight, weights);
-    exact.add(total, values);
+    weight.add(weights);
+    total.add(values);
   });
-  const Rounded present = exact.rounded(weight);
+  const Rounded present = weight.rounded();
   if (present.value <= 0) return {};
 
   // The sums of deviations from the rounded mean, and of their squares, are exact too, so nothing cancels.
-  const double mean = divide(exact.rounded(total), present);
+  const double mean = divide(total.rounded(), present);
+  ExactSum& offset = total;
+  ExactSum scatter;
   for_terms([&](double weights, double values, double squares) {
-    exact.add(offset, values);
-    exact.add_weighted(offset, weights, -mean);
-    exact.add(scatter, squares);
-    exact.add_weighted(scatter, values, -2 * mean);
-    exact.add_weighted(scatter, weights * mean, mean);
-    exact.add_weighted(scatter, product_error(weights, mean), mean);
+    offset.add_product(weights, -mean);
+    scatter.add(squares);
+    scatter.add_product(values, -2 * mean);
+    scatter.add_product(weights * mean, mean);
+    scatter.add_product(product_error(weights, mean), mean);
   });
-  const double shift = divide(exact.rounded(offset), present);
-  return {present.value, mean, std::max(divide(exact.rounded(scatter), present) - shift * shift, 0.0)};
+  const double shift = divide(offset.rounded(), present);
+  return {present.value, mean, std::max(divide(scatter.rounded(), present) - shift * shift, 0.0)};
 }
 
 ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,

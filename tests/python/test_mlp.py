@@ -221,6 +221,27 @@ def test_five_epochs_saved_and_five_more_are_ten(plain_device, tmp_path, task, s
     assert_same_weights(model, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("options", [{}, {"early_stopping": True}, {"solver": "lbfgs", "tol": 1e9}])
+def test_training_further_leaves_the_earlier_arrays_alone(plain_device, options, dtype):
+    data = problem("five classes", dtype=dtype)
+    first = network("five classes", max_iter=2, warm_start=True, device=plain_device, **options).fit(*data)
+    expected = copy.deepcopy(first)
+    second = copy.copy(first).fit(*data)
+    second._weights[:] = second._moments[:] = 0
+    assert_same_weights(first, expected)
+    np.testing.assert_array_equal(first._moments, expected._moments)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_rows_answer_does_not_depend_on_how_many_come_with_it(dtype):
+    rows, labels = problem("five classes", 100, 20, dtype)
+    model = network("five classes", (13, 7), max_iter=2, activation="tanh", device="cpu").fit(rows, labels)
+    expected = model.predict_proba(rows)
+    for count in range(1, 82):
+        np.testing.assert_array_equal(model.predict_proba(rows[:count]), expected[:count])
+
+
 def test_a_batch_that_lacks_some_classes(plain_device):
     rows, labels = problem("five classes")
     model = network("five classes", 30, learning_rate_init=0.01, device=plain_device)

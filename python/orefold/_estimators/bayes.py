@@ -135,6 +135,8 @@ class _ColumnBayes(_Bayes):
 
     def _earlier_sums(self, rows: Rows) -> NDArray[np.float64]:
         """With zeros for the categories that are new in these rows."""
+        if not rows.categories:
+            return doubles(self._sums)
         padded = np.pad(self._sums, ((0, 0), (0, 0), (0, 1)))
         slots = [0]
         first = 1
