@@ -4,6 +4,8 @@ import datetime
 import itertools
 import math
 import statistics
+import subprocess
+import sys
 from decimal import Decimal
 from fractions import Fraction
 
@@ -111,6 +113,25 @@ def test_float_aggregates_are_correctly_rounded(build, exponents):
     for key, *found in rows_of(cube.sql("SELECT k, sum(x), avg(x), variance(x) FROM facts GROUP BY ROLLUP (k)")):
         own = values.tolist() if key is None else values[table["k"].to_numpy() == key].tolist()
         assert found == [math.fsum(own), statistics.mean(own), statistics.variance(own)]
+
+
+_FEW_KEYS = """
+import math, numpy as np, orefold as of
+random = np.random.default_rng(0)
+for members in (1, 2, 3, 4, 5):
+    keys = random.integers(members, size=5001)
+    values = random.normal(size=5001) * 2.0 ** random.choice([-1060, -40, 0, 52, 300], size=5001) * (keys != 2)
+    cube = of.Cube.build({"key": keys, "x": values}, ["key"], ["x"], device="cpu")
+    found = cube.sql("SELECT count(*), sum(x), min(x), max(x) FROM facts GROUP BY key ORDER BY key").to_pylist()
+    groups = [values[keys == key] for key in range(members)]
+    assert [list(row.values()) for row in found] == [[len(x), math.fsum(x), x.min(), x.max()] for x in groups]
+"""
+
+
+@pytest.mark.parametrize("instructions", ["baseline", "avx2", "avx512"])
+def test_few_keys_on_every_instruction_set(monkeypatch, instructions):
+    monkeypatch.setenv("OREFOLD_INSTRUCTION_SET", instructions)  # The cube reads it once in a process.
+    subprocess.run([sys.executable, "-c", _FEW_KEYS], check=True)
 
 
 def test_infinities_nan_and_overflow(build):

@@ -11,6 +11,8 @@ namespace orefold::keyed {
 namespace {
 
 constexpr int most_dense_bits = 22;
+/// Updates of so few totals would wait for each other, so a loop in vectors for each key is faster.
+constexpr Index most_masked_keys = 4;
 constexpr Index task_size = 32 * block_items;
 
 struct Addition : detail::AtomicAware {
@@ -125,6 +127,12 @@ class CpuFold {
     load_block(lane.term.bound_to(sources), 0, count, values.data());
     visit_operation(lane.combine, [&]<class Op>(Op) {
       reduction_.get<GroupOf<Op>>(number).update(worker, [&](Updates<Op>& totals) {
+        if (occupancy_.size() <= most_masked_keys) {
+          for (Integer key = 0; key < occupancy_.size(); ++key) {
+            totals[key].update(reduce_block(keys, values.data(), count, key, lane.combine));
+          }
+          return;
+        }
         for_each_read(
             0, count, [keys](Index item) { return keys[item]; },
             [&](Index item, Integer key) { totals[key].update(values[item]); });

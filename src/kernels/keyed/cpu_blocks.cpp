@@ -15,14 +15,20 @@ template <class Loop>
 [[gnu::target("avx2"), gnu::flatten]] void with_avx2(Loop loop) {
   loop();
 }
+
+template <class Loop>
+[[gnu::target("avx512f,avx512vl,avx512dq,avx512bw"), gnu::flatten]] void with_avx512(Loop loop) {
+  loop();
+}
 #endif
 
 /// Runs loops in the widest vectors that pay. They should capture by value, so that no store can alias a capture.
 template <class Loop>
 void vectorised(Loop loop) {
 #ifdef __x86_64__
-  static const bool has_avx2 = usable_instruction_set() != InstructionSet::baseline;
-  if (has_avx2) return with_avx2(loop);
+  static const InstructionSet usable = usable_instruction_set();
+  if (usable == InstructionSet::avx512) return with_avx512(loop);
+  if (usable == InstructionSet::avx2) return with_avx2(loop);
 #endif
   loop();
 }
@@ -101,6 +107,15 @@ struct Selection {
   const std::uint16_t* chosen = nullptr;  // Null for all.
 };
 
+/// The processor's own prefetching starts late in each page, and a block is no longer than one.
+template <class T>
+void fetch_ahead(const T* next_block) {
+  const auto start = reinterpret_cast<std::uintptr_t>(next_block);
+  for (std::size_t byte = 0; byte < block_items * sizeof(T); byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + byte), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
 void load_column(const Column& whole, const Selection& items, Integer* out) {
   const Column column = whole.from(items.first);
   if (column.is_constant()) return generate(items.count, out, [base = column.base](Index) { return base; });
@@ -120,7 +135,10 @@ void load_column(const Column& whole, const Selection& items, Integer* out) {
       const auto read = [data = column.data, first = column.offset](Index at) {
         return ordinal_of(element_of<T>(data, first + at));
       };
-      if (column.stride == 1) return generate(items.count, out, read);
+      if (column.stride == 1) {
+        generate(items.count, out, read);
+        return fetch_ahead(static_cast<const T*>(column.data) + column.offset + items.count);
+      }
       for (Index item = 0; item < items.count; ++item) out[item] = read(item * column.stride);
     });
   }
@@ -148,6 +166,12 @@ Integer digit_in_lanes(const Binary& binary, int position) {
   return binary.negative ? -digit : digit;
 }
 
+/// The same for `Map::lowest_bit`, of a real.
+Integer lowest_bit_in_lanes(const Binary& binary) {
+  const double bit = bits_as<double>(bits_as<Word>(0x1p52) + (binary.magnitude & -binary.magnitude)) - 0x1p52;
+  return binary.magnitude == 0 ? no_bit : binary.exponent + static_cast<Integer>(bits_as<Word>(bit) >> 52) - 1023;
+}
+
 void map_block(const Values& values, Index count, Integer* inout) {
   if (values.map == Map::none) return;
   if (values.map == Map::search) return search_block(values, count, inout);
@@ -160,11 +184,14 @@ void map_block(const Values& values, Index count, Integer* inout) {
       return digit_in_lanes(Binary(inout[item], Number::real), position);
     });
   }
+  if (values.map == Map::lowest_bit && values.number == Number::real) {
+    return generate(count, inout,
+                    [inout](Index item) { return lowest_bit_in_lanes(Binary(inout[item], Number::real)); });
+  }
   if (values.map == Map::finite) {
     return generate(count, inout, [inout](Index item) { return Values{}.mapped(Map::finite, inout[item]); });
   }
   if (values.map == Map::digit) return apply(Map::digit);
-  if (values.map == Map::lowest_bit) return apply(Map::lowest_bit);
   apply(values.map);
 }
 
@@ -269,6 +296,27 @@ Extent extent_of_block(const Integer* values, Index count, Integer reference) {
     }
     result = extent;
   });
+  return result;
+}
+
+Integer reduce_block(const Integer* keys, const Integer* values, Index count, Integer key, Combine combine) {
+  Integer result = 0;
+  const auto reduce = [&]<Combine how>() {
+    vectorised([=, &result] {
+      Integer total = identity_of(how);
+      for (Index item = 0; item < count; ++item) {
+        const Integer is_other = -Integer{keys[item] != key};
+        const Integer value = (values[item] & ~is_other) | (identity_of(how) & is_other);
+        if constexpr (how == Combine::add) total = combined(how, total, value);
+        if constexpr (how == Combine::min) total = value < total ? value : total;
+        if constexpr (how == Combine::max) total = value > total ? value : total;
+      }
+      result = total;
+    });
+  };
+  if (combine == Combine::add) reduce.operator()<Combine::add>();
+  if (combine == Combine::min) reduce.operator()<Combine::min>();
+  if (combine == Combine::max) reduce.operator()<Combine::max>();
   return result;
 }
 

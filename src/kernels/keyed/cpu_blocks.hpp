@@ -37,6 +37,9 @@ void load_block(const Values& values, Index first, Index count, Integer* out);
 
 Extent extent_of_block(const Integer* values, Index count, Integer reference);
 
+/// Combines the values that have this key.
+Integer reduce_block(const Integer* keys, const Integer* values, Index count, Integer key, Combine combine);
+
 void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags);
 
 /// Changes the values.
