@@ -45,7 +45,8 @@ std::string place_of_value(Index row, Index column, std::span<const std::string>
 void reject_value(double value, const std::string& place) {
   if (std::isnan(value)) {
     throw InputError(message("The data has a missing value (NaN) at ", place,
-                             ". Fill it in, leave out the row or column, or set on_missing if the model has it."));
+                             ". Fill it in, leave out the row or column, or set --on-missing or on_missing= if the "
+                             "model has that."));
   }
   if (std::isinf(value))
     throw InputError(message("The data has infinity at ", place, ". Replace it, or leave out the row."));

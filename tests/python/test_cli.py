@@ -116,6 +116,18 @@ def test_standard_input_and_a_progress_bar_on_a_terminal():
     os.close(terminal)
 
 
+def test_version_and_whole_summaries(orefold):
+    assert orefold("--version")[:2] == (0, f"Orefold {of.__version__}\n")
+    for group in ("", "train", "cube", "generate"):
+        assert "..." not in orefold(f"{group} --help")[1].partition("Commands:")[2]
+
+
+def test_a_file_without_names_for_a_model_that_has_them(orefold, tmp_path):
+    (tmp_path / "rows.csv").write_text("1,2,3\n3,4,5\n")
+    assert orefold("kmeans rows.csv -k 1 --names x,y,id --exclude id --model m.ofm")[0] == 0
+    assert "Its columns are c1 to c3. To name them, give --names" in orefold("predict m.ofm rows.csv")[2]
+
+
 def test_help_imports_nothing_slow():
     program = "import sys, orefold._cli; print(sorted({'sklearn', 'pyarrow', 'numpy'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

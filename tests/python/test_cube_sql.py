@@ -87,6 +87,7 @@ def test_an_error_shows_its_place(cube):
         ("SELECT count(*) FORM facts", "Did you mean 'FROM'"),
         ("SELECT count(*) FROM sales", "called facts"),
         ("SELECT summ(bytes) FROM facts", "Did you mean 'sum'"),
+        ("SELECT median(bytes) FROM facts", "single values, which a cube does not keep"),
         ("SELECT * FROM facts", "aggregates and not rows"),
         ("SELECT country FROM facts", "Add DISTINCT, GROUP BY"),
         ("SELECT country, count(*) FROM facts GROUP BY status", "'country' must be in GROUP BY"),

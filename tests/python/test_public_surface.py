@@ -57,12 +57,11 @@ def python_names():
 
 
 def command_lines(command, path):
-    if hasattr(command, "commands"):
-        for name, inner in sorted(command.commands.items()):
-            yield from command_lines(inner, f"{path} {name}")
-        return
-    flags = (flag for one in command.params for flag in (*one.opts, *one.secondary_opts) if flag[0] == "-")
-    yield f"{path}: {' '.join(sorted(flags))}"
+    flags = [flag for one in command.params for flag in (*one.opts, *one.secondary_opts) if flag[0] == "-"]
+    if flags:
+        yield f"{path}: {' '.join(sorted(flags))}"
+    for name, inner in sorted(getattr(command, "commands", {}).items()):
+        yield from command_lines(inner, f"{path} {name}")
 
 
 def surface():

@@ -100,6 +100,15 @@ def test_bad_options(options, words):
         of.association_rules(BASKETS, 0.1, **options)
 
 
+def test_itemsets_are_not_taken_for_baskets():
+    itemsets = of.frequent_itemsets(BASKETS, 0.1)
+    for given in (itemsets, itemsets.to_pandas()):
+        with pytest.raises(ValueError, match="has frequent itemsets, and not baskets"):
+            of.association_rules(given, 0.1)
+    meant = of.association_rules(of.baskets(itemsets, format="lists"), 0.01, 0.1)
+    assert meant == of.association_rules(itemsets["items"].to_pylist(), 0.01, 0.1)
+
+
 def test_known_answers(public_data, device):
     groceries = of.baskets(public_data / "itemsets" / "groceries.csv.gz")
     assert repr(groceries) == "<9,835 baskets of 169 items>"

@@ -171,6 +171,11 @@ class _Reading:
         as_written = dict.fromkeys(names if self._format in ("long", "table") else (), pa.string())
         stream = source._stream(names, Typing(stated=as_written, labels=names, guessed=self._guessed))
         lists = [name for name, kind in zip(names, stream.types, strict=True) if tables.is_list(kind)]
+        if lists and self._format == "auto" and names == ["items", "count", "support"]:
+            raise InputError(
+                "This table has frequent itemsets, and not baskets. Rules are mined from the baskets themselves. "
+                "To take each itemset as a basket, give format='lists'."
+            )
         if lists and self._format in ("auto", "lists"):
             if len(lists) > 1:
                 raise InputError(f"The columns {listing(lists)} all have lists. Choose the one that has the baskets.")

@@ -3,15 +3,16 @@
 import io
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+import orefold
 from orefold._cli import cube, describe, generate, info, itemsets, kmeans, mixture, neighbors, predict, train
 from orefold._cli.failures import REPORTED, status_of, text_of
 
 app = typer.Typer(
-    help="Exact, reproducible data mining on CPUs and GPUs.",
+    help="Exact, reproducible data mining and OLAP cubes on CPUs and GPUs.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -28,6 +29,19 @@ app.command()(itemsets.rules)
 app.add_typer(cube.app, name="cube")
 app.add_typer(generate.app, name="generate")
 app.command()(info.info)
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"Orefold {orefold.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -100,7 +100,7 @@ app.command()(live.serve)
 @with_groups
 def query(
     folder: Folder,
-    sql: Annotated[str | None, typer.Argument(metavar="[SQL]", help="The table is called facts.")] = None,
+    sql: Annotated[str | None, typer.Argument(metavar="SQL", help="The table is called facts.")] = None,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
     ] = None,

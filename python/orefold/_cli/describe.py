@@ -14,7 +14,10 @@ def describe(
     parsing: options.Parsing,
     running: options.Running,
 ) -> None:
-    """Read files as every other command would, and show each guess, and each column's type, gaps and range."""
+    """Show how files are read, and what each column holds.
+
+    It reads them as every other command would, and shows each guess, and each column's type, gaps and range.
+    """
     from orefold._cli import column_summary
     from orefold._config import changed_settings
 

@@ -56,7 +56,10 @@ def blobs(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """Gaussian blobs of float32 with spread 1, around centres that are uniform between -10 and 10."""
+    """Gaussian blobs of float32.
+
+    They have a spread of 1, around centres that are uniform between -10 and 10.
+    """
     import numpy as np
     import pyarrow as pa
 
@@ -90,7 +93,10 @@ def baskets(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """Baskets that are filled with parts of overlapping patterns, as in the model of Agrawal and Srikant."""
+    """Shopping baskets.
+
+    They are filled with parts of overlapping patterns, as in the model of Agrawal and Srikant.
+    """
     import pyarrow as pa
 
     from orefold._atomic import replacing
@@ -122,8 +128,9 @@ def loans(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """Applicants for loans in two groups, A and B, as in the model of Agrawal, Imielinski and Swami.
+    """Applicants for loans in two groups, A and B.
 
+    They follow the model of Agrawal, Imielinski and Swami.
     The columns elevel, car and zipcode are numbers that stand for categories.
     """
     import numpy as np
@@ -155,7 +162,10 @@ def cdn_log(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """A download log in time order: ts, country, customer, status, user, bytes and ms. A few members have most rows."""
+    """A download log in time order.
+
+    It has ts, country, customer, status, user, bytes and ms. A few members have most rows.
+    """
     import numpy as np
     import pyarrow as pa
     from numpy.typing import NDArray

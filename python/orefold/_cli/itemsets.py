@@ -21,7 +21,7 @@ _COLUMNS_FOR_ALL_FIGURES = 120
 
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="A basket on each line, or a table as CSV or Parquet; - is standard input."),
+    typer.Argument(metavar="FILE", help="A basket on each line, or a table as CSV or Parquet; - is standard input."),
 ]
 MinSupport = Annotated[float | None, typer.Option(metavar="SHARE", help="The least share of baskets, such as 0.01.")]
 MinCount = Annotated[int | None, typer.Option(metavar="N", help="The least number of baskets, in place of a share.")]
@@ -162,7 +162,7 @@ def rules(
     reading: options.Reading,
     running: options.Running,
 ) -> None:
-    """Find rules of the form: baskets with these items tend to have those too.
+    """Find which items in a basket make others likely.
 
     The result is a table on a terminal, and otherwise CSV.
     """

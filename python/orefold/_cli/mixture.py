@@ -30,7 +30,9 @@ def mixture(
     reading: options.Reading,
     running: options.Running,
 ) -> None:
-    """Fit a Gaussian mixture to numbers, or latent classes to a table that also has text, and describe the classes.
+    """Cluster rows by probability, and describe the classes.
+
+    It fits a Gaussian mixture to numbers, or latent classes to a table that also has text.
 
     Latent classes take text and missing values as they are. With --categorical onehot, the mixture is Gaussian.
     """

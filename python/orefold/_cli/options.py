@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...", help="CSV or JSON Lines (also .gz or .zst), Parquet, Arrow or .npy; - is standard input."
+        metavar="FILE", help="CSV or JSON Lines (also .gz or .zst), Parquet, Arrow or .npy; - is standard input."
     ),
 ]
 Columns = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Use only these columns.")]

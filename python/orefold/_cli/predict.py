@@ -40,7 +40,7 @@ def predict(
     reading: options.Reading,
     running: options.Running,
 ) -> None:
-    """Apply a saved model to files, giving one result for each row, in order.
+    """Apply a saved model to each row of files, in order.
 
     The model's columns are found by name, and the others are left alone. The result is CSV on standard output, unless
     -o or --json says otherwise.

@@ -153,6 +153,8 @@ def require_columns(wanted: Sequence[str], present: Sequence[str], holder: str =
     if missing := [name for name in wanted if name not in counts]:
         near = difflib.get_close_matches(str(missing[0]), present, n=1, cutoff=0.8)
         hint = f"Did you mean {near[0]!r}?" if near and near[0] not in wanted else f"It has {listing(present)}."
+        if len(present) > 1 and list(present) == [f"c{number + 1}" for number in range(len(present))]:
+            hint = f"Its columns are c1 to c{len(present)}. To name them, give --names, or names= in of.scan."
         raise InputError(f"{holder} has no column {listing(missing)}. {hint}")
     if repeated := [name for name in dict.fromkeys(wanted) if counts[name] > 1]:
         raise InputError(f"{holder} has more than one column named {listing(repeated)}. Rename them.")
@@ -163,5 +165,5 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
     return InputError(
         f"{subject} not hold numbers ({example}). "
         f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan. "
-        "Models that need numbers can also take text, with categorical='onehot'."
+        "Models that need numbers can also take text, with --categorical onehot or categorical='onehot'."
     )

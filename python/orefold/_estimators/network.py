@@ -155,7 +155,7 @@ class Network(NumericEstimator):
     def _model(self) -> _core.NetworkModel:
         model = _designed(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
         model.columns, model.features = self.n_features_in_, self._features()
-        model.lend_parameters(np.require(self._weights, requirements="CA"))
+        model.lend_parameters(np.require(self._weights, requirements=["C", "A"]))
         return model
 
     def _model_to_resume(self, rows: Rows, out_activation: str, answers: int) -> _core.NetworkModel:
@@ -175,7 +175,7 @@ class Network(NumericEstimator):
         model = self._model()
         model.seed, history = self._seed, model.history
         history.rows_seen = self.t_
-        history.lend_moments(np.require(self._moments, requirements="CA"))
+        history.lend_moments(np.require(self._moments, requirements=["C", "A"]))
         history.losses = doubles(getattr(self, "loss_curve_", []))
         history.validation_scores = doubles(getattr(self, "validation_scores_", None) or [])
         for name, value in zip(_COUNTERS, self._counters.tolist(), strict=True):

@@ -291,6 +291,9 @@ void require_known_function(const Node& call) {
                {"grouping", "grouping_id", "round", "abs", "coalesce", "nullif", "date_trunc", "year", "quarter",
                 "month", "week", "day", "dayofweek", "dow", "dayofyear", "hour", "minute", "second"});
   if (std::ranges::count(names, call.text) > 0) return;
+  if (call.text == "median" || call.text == "mode" || call.text.starts_with("quantile")) {
+    call.where.fail(message(call.text, " needs a measure's single values, which a cube does not keep."));
+  }
   call.where.fail(message("There is no function '", call.text, "'.", suggestion(call.text, names)));
 }
 
