@@ -4,15 +4,6 @@
 
 namespace orefold {
 
-template <class T>
-void ExactSums::add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
-  std::vector<double> scratch;
-  for (const auto& [key, values, weight] : updates) keys_[key].add_weighted_row(kernels, values, weight, scratch);
-}
-
-template void ExactSums::add_rows(const CpuKernels&, std::span<const RowUpdate<float>>);
-template void ExactSums::add_rows(const CpuKernels&, std::span<const RowUpdate<double>>);
-
 bool ExactSums::mean_row(Index key, std::span<double> mean) const {
   const Rounded weight = keys_[key].rounded(width_ - 1);
   if (weight.value == 0) return false;

@@ -10,14 +10,6 @@
 
 namespace orefold {
 
-/// Adds weight * values to the leading sums of one key, and the weight itself to its last sum.
-template <class T>
-struct RowUpdate {
-  Index key;
-  const T* values;
-  double weight;
-};
-
 /// Exact sums, `width` for each key. A key that nothing was added to holds no limbs.
 class ExactSums {
  public:
@@ -29,7 +21,9 @@ class ExactSums {
   const ExactVector& operator[](Index key) const { return keys_[key]; }
 
   template <class T>
-  void add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates);
+  void add_rows(const CpuKernels& kernels, std::span<const RowUpdate<T>> updates) {
+    ExactVector::add_rows(kernels, keys_.data(), updates);
+  }
 
   /// The weighted mean of the rows that were added to `key`. Returns false, and writes nothing, if they weigh nothing.
   bool mean_row(Index key, std::span<double> mean) const;

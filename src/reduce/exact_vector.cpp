@@ -1,6 +1,7 @@
 #include "reduce/exact_vector.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "orefold/detail/long_integer.hpp"
@@ -63,6 +64,32 @@ void ExactVector::add_weighted(Index position, double value, double weight) {
   add(position, weight * value);
   if (weight != 1) add(position, product_error(weight, value));
 }
+
+template <class T>
+void ExactVector::add_rows(const CpuKernels& kernels, ExactVector* vectors, std::span<const RowUpdate<T>> updates) {
+  // Finding the limbs of a run of rows first lets all their cache misses overlap.
+  constexpr Index run = 32;
+  std::array<RowAddition<T>, run> rows;  // NOLINT(*-member-init): filled up to `count`.
+  std::vector<double> scratch;
+  while (!updates.empty()) {
+    Index count = 0;
+    for (const auto& [key, values, weight] : updates.first(std::min<std::size_t>(run, updates.size()))) {
+      ExactVector& sums = vectors[key];
+      if (std::abs(weight) != 1 || sums.count_ == 0 || sums.additions_ >= max_additions) break;
+      ++sums.additions_;
+      __builtin_prefetch(sums.limbs_.data());
+      rows[count++] = {sums.view(), values, weight, weight};
+    }
+    const Index added = count > 0 ? kernels.rows<T>().add_rows(rows.data(), count) : 0;
+    updates = updates.subspan(added);
+    if (added == run || updates.empty()) continue;
+    vectors[updates[0].key].add_weighted_row(kernels, updates[0].values, updates[0].weight, scratch);
+    updates = updates.subspan(1);
+  }
+}
+
+template void ExactVector::add_rows(const CpuKernels&, ExactVector*, std::span<const RowUpdate<float>>);
+template void ExactVector::add_rows(const CpuKernels&, ExactVector*, std::span<const RowUpdate<double>>);
 
 void ExactVector::add_scattered(const std::int32_t* positions, std::span<const double> values, double weight) {
   for (int level = lowest_; level < lowest_ + count_; ++level) {

@@ -11,6 +11,14 @@
 
 namespace orefold {
 
+/// Adds weight * values to the leading sums of one key, and the weight itself to its last sum.
+template <class T>
+struct RowUpdate {
+  Index key;
+  const T* values;
+  double weight;
+};
+
 /// Exact sums of finite doubles, side by side. They share a window of the limb grid (limbs.hpp) that starts empty and
 /// widens as terms need it, so memory follows the data's range and no range is needed in advance.
 class ExactVector {
@@ -40,6 +48,10 @@ class ExactVector {
     add_row(kernels, scratch.data(), 1, 0);
   }
 
+  /// `add_weighted_row` on the vector of each update's key.
+  template <class T>
+  static void add_rows(const CpuKernels& kernels, ExactVector* vectors, std::span<const RowUpdate<T>> updates);
+
   /// Adds the other's sums and sets them to zero. Unless it is very long, it keeps its memory for the next pass.
   void take_from(ExactVector& other);
 
@@ -64,13 +76,13 @@ class ExactVector {
   /// Adds factor * values, each product rounded, to all sums but the last, and `last` to that.
   template <class T>
   void add_row(const CpuKernels& kernels, const T* values, double factor, double last) {
-    if (kernels.rows<T>().add_row({limbs_.data(), size_ - 1, width_, lowest_, count_}, values, factor, last)) {
-      return count_additions(1);
-    }
+    const RowAddition<T> row{view(), values, factor, last};
+    if (kernels.rows<T>().add_rows(&row, 1) == 1) return count_additions(1);
     for (Index position = 0; position + 1 < size_; ++position) add(position, factor * values[position]);
     add(size_ - 1, last);
   }
 
+  LimbsView view() { return {limbs_.data(), size_ - 1, width_, lowest_, count_}; }
   std::int64_t& limb(int level, Index position) { return limbs_[(level - lowest_) * width_ + position]; }
   void cover(int first, int last);
   void add_digit(Index position, int level, std::int64_t digit);

@@ -36,6 +36,12 @@ class SharedObjects {
     });
   }
 
+  /// The worker's own array of the elements, or null if it shares them.
+  State* own_copy(int worker) {
+    const Cells cells = copies_.of(worker);
+    return cells.technique == Technique::replication ? &cells.at<State>(0) : nullptr;
+  }
+
   /// Calls `take(element, state)` for every copy of every element. Different elements are taken in parallel.
   template <class Take>
   void drain(Context& context, Index work_per_state, const Take& take) {

@@ -23,6 +23,7 @@ void SumGroup::add_rows(int worker, const CpuKernels& kernels, std::span<const R
       }
     });
   }
+  if (ExactVector* own = vectors_.shared->own_copy(worker)) return ExactVector::add_rows(kernels, own, updates);
   std::vector<double> scratch;
   vectors_.shared->update(worker, [&](const auto& change) {
     for (const RowUpdate<T>& update : updates) {

@@ -133,6 +133,29 @@ TEST(ExactSums, VectorAndScalarPathsAgreeInAnyOrder) {
   }
 }
 
+TEST(ExactSums, RunsOfRowsSurviveTheWideningOfAKeyAmongThem) {
+  constexpr Index keys = 3;
+  std::mt19937_64 random(0);
+  std::vector<float> values(2000);
+  std::vector<RowUpdate<float>> updates;
+  ExactSums expected(keys, 2);
+  for (float& value : values) {
+    const int exponent = random() % 150 == 0 ? static_cast<int>(random() % 200) - 100 : 0;
+    value = std::ldexp(static_cast<float>(random() % 1000), exponent);
+    const auto& update = updates.emplace_back(RowUpdate<float>{static_cast<Index>(random() % keys), &value, -1});
+    expected[update.key].add(0, -value);
+    expected[update.key].add(1, -1);
+  }
+  for (int set = 0; set <= static_cast<int>(usable_instruction_set()); ++set) {
+    ExactSums sums(keys, 2);
+    sums.add_rows<float>(cpu_kernels(static_cast<InstructionSet>(set)), updates);
+    for (Index sum = 0; sum < 2 * keys; ++sum) {
+      EXPECT_EQ(sums[sum / 2].rounded(sum % 2).value, expected[sum / 2].rounded(sum % 2).value);
+      EXPECT_EQ(sums[sum / 2].rounded(sum % 2).remainder, expected[sum / 2].rounded(sum % 2).remainder);
+    }
+  }
+}
+
 TEST(TopRows, KeepsTheLowestKeysAndThenTheLowestRows) {
   TopRows top(3);
   for (Index row = 99; row >= 0; --row) top.add({row % 50 == 7 ? -1.0 : 5.0, row});

@@ -132,6 +132,15 @@ struct LimbsView {
   int count;
 };
 
+/// Adds factor * values, and then `last`.
+template <class T>
+struct RowAddition {
+  LimbsView sums;
+  const T* values;
+  double factor;
+  double last;
+};
+
 template <class T>
 struct RowKernels {
   /// Gives each chosen row its best-scoring centre and `certain_gap`.
@@ -145,8 +154,8 @@ struct RowKernels {
   /// Writes a squared distance for each centre.
   void (*distances_to_all)(const CentresView& centres, const T* row, double* out);
   Magnitudes<T> (*magnitudes)(const T* values, Index count);
-  /// Adds factor * values, and then `last`. Returns false, with the sums as they were, if the limbs cannot hold that.
-  bool (*add_row)(const LimbsView& sums, const T* values, double factor, double last);
+  /// Stops before the first row that its limbs cannot hold, and returns how many it has added.
+  Index (*add_rows)(const RowAddition<T>* rows, Index count);
   /// `joints` is padded to a multiple of `class_lanes`.
   void (*log_joints)(const DensitiesView& model, const T* row, double* joints);
   /// Adds the shares of up to `share_batch` rows to sums in the model's layout, and returns their log-likelihood.

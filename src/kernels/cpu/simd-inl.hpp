@@ -127,6 +127,19 @@ OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
 #endif
 }
 
+template <class Words>
+OREFOLD_INLINE bool is_all_zero(Words words) {
+#ifdef __AVX512F__
+  if constexpr (sizeof words == 64) return _mm512_test_epi64_mask(__m512i(words), __m512i(words)) == 0;
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof words == 32) return _mm256_testz_si256(__m256i(words), __m256i(words)) != 0;
+#endif
+  auto any = words[0];
+  for (std::size_t lane = 1; lane < sizeof words / sizeof any; ++lane) any |= words[lane];
+  return any == 0;
+}
+
 OREFOLD_INLINE Floats concatenate(Vector<float, lanes / 2> low, Vector<float, lanes / 2> high) {
 #if defined(__AVX512F__)
   return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);

@@ -27,7 +27,7 @@ constexpr RowKernels<T> row_kernels{
     .distances_to_own = distances_to_own<T>,
     .distances_to_all = distances_to_all<T>,
     .magnitudes = magnitudes<T>,
-    .add_row = add_row<T>,
+    .add_rows = add_rows<T>,
     .log_joints = log_joints<T>,
     .share_rows = share_rows<T>,
     .add_gaussian_tile = add_gaussian_tile<T>,

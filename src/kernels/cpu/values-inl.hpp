@@ -47,13 +47,7 @@ struct LimbSplitter {
 
   OREFOLD_INLINE bool has_fitted() const {
     const Limbs faults = (top_units >> (limb_bits + 1)) | (left_over << 1);
-    if constexpr (sizeof faults == sizeof(Ints)) {
-      return equal_lanes(Ints(faults), Ints{}) == (1U << lanes) - 1;
-    } else {
-      std::uint64_t any = 0;
-      for (int lane = 0; lane < width; ++lane) any |= faults[lane];
-      return any == 0;
-    }
+    return is_all_zero(faults);
   }
 };
 
@@ -80,13 +74,18 @@ OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, doub
 }
 
 template <class T>
-bool add_row(const LimbsView& sums, const T* values, double factor, double last) {
-  if (sums.count == 0 || sums.lowest + sums.count - 1 > highest_rounded_limb) return false;
-  const bool fitted = sums.count == 2   ? split_into_limbs<2, false>(sums, values, factor, last)
-                      : sums.count == 3 ? split_into_limbs<3, false>(sums, values, factor, last)
-                                        : split_into_limbs<0, false>(sums, values, factor, last);
-  if (!fitted) split_into_limbs<0, true>(sums, values, factor, last);
-  return fitted;
+Index add_rows(const RowAddition<T>* rows, Index count) {
+  for (Index row = 0; row < count; ++row) {
+    const auto [sums, values, factor, last] = rows[row];
+    if (sums.count == 0 || sums.lowest + sums.count - 1 > highest_rounded_limb) return row;
+    const bool fitted = sums.count == 2   ? split_into_limbs<2, false>(sums, values, factor, last)
+                        : sums.count == 3 ? split_into_limbs<3, false>(sums, values, factor, last)
+                                          : split_into_limbs<0, false>(sums, values, factor, last);
+    if (__builtin_expect(fitted, 1)) continue;
+    split_into_limbs<0, true>(sums, values, factor, last);
+    return row;
+  }
+  return count;
 }
 
 }  // namespace orefold::OREFOLD_TARGET
