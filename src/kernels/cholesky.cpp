@@ -21,6 +21,8 @@ double dot(const double* first, const double* second, Index size) {
   return std::accumulate(sums.begin(), sums.end(), total);
 }
 
+constexpr Index band_rows = 16;
+
 /// Rows that stay in the cache while each earlier row meets them all.
 struct Band {
   Index start;  ///< Of their matrix.
@@ -39,7 +41,6 @@ struct Band {
 /// Calls `work(band)` on each matrix's rows in order, a few bands at a time so that the caller can cancel.
 template <class Work>
 void for_bands(Context& context, Index values, Index size, const Work& work) {
-  constexpr Index band_rows = 16;
   const Index area = size * size;
   const Index run = std::min(round_up(divide_up(Index{1} << 26, area), band_rows), size);
   for (Index first_row = 0; first_row < size; first_row += run) {
@@ -53,13 +54,25 @@ void for_bands(Context& context, Index values, Index size, const Work& work) {
   }
 }
 
+/// The same in any order, for bands that do not depend on each other.
+template <class Work>
+void for_bands_at_once(Context& context, Index values, Index size, const Work& work) {
+  const Index area = size * size;
+  const Index bands = divide_up(size, band_rows);
+  context.for_ranges(values / area * bands, std::min(band_rows, size) * area, [&](Index first, Index last) {
+    for (Index number = first; number < last; ++number) {
+      const Index row = number % bands * band_rows;
+      work(Band{number / bands * area, row, std::min(row + band_rows, size)});
+    }
+  });
+}
+
 }  // namespace
 
 std::optional<std::vector<double>> inverse_factors(Context& context, std::span<const double> matrices, Index size) {
   std::vector<double> lowers(matrices.size());
   std::vector<double> factors(matrices.size());
   std::atomic<bool> is_definite{true};
-  // Each step finds rows of the Cholesky factor L, and with them rows of L's inverse, which are columns of U.
   for_bands(context, std::ssize(matrices), size, [&](const Band& band) {
     band.for_entries([&](Index row, Index column) {
       double* lower = &lowers[band.start + row * size];
@@ -68,19 +81,24 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
       if (column == row && !(rest > 0)) is_definite = false;
       lower[column] = column < row ? rest / earlier[column] : std::sqrt(rest);
     });
-    band.for_entries([&](Index row, Index column) {
-      const double* lower = &lowers[band.start + row * size];
-      double* upper = &factors[band.start + column * size];
-      upper[row] = ((column == row ? 1 : 0) - dot(lower + column, upper + column, row - column)) / lower[row];
-    });
   });
   if (!is_definite) return std::nullopt;
+  // The columns of the Cholesky factor's inverse are the rows of U.
+  for_bands_at_once(context, std::ssize(matrices), size, [&](const Band& band) {
+    for (Index row = band.first; row < size; ++row) {
+      const double* lower = &lowers[band.start + row * size];
+      for (Index column = band.first; column < std::min(band.last, row + 1); ++column) {
+        double* upper = &factors[band.start + column * size];
+        upper[row] = ((column == row ? 1 : 0) - dot(lower + column, upper + column, row - column)) / lower[row];
+      }
+    }
+  });
   return factors;
 }
 
 std::vector<double> times_transposes(Context& context, std::span<const double> factors, Index size) {
   std::vector<double> products(factors.size());
-  for_bands(context, std::ssize(factors), size, [&](const Band& band) {
+  for_bands_at_once(context, std::ssize(factors), size, [&](const Band& band) {
     const double* matrix = &factors[band.start];
     band.for_entries([&](Index row, Index other) {
       const double product = dot(matrix + row * size + row, matrix + other * size + row, size - row);

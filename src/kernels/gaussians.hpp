@@ -19,7 +19,8 @@ struct GaussiansView {
   const T* origins;  ///< The moments are taken about these.
 
   /// A row's log-density is the peak less the squared length of its whitened deviation. They are [column][component],
-  /// or if correlated [component][column][output] and upper triangular.
+  /// or if correlated [component][column][output] and upper triangular. The CPU takes them as
+  /// [component][group of outputs][column][output], which it reads in order.
   const T* factors;
 
   double weight_unit;  ///< Weights are multiplied by it.

@@ -112,7 +112,7 @@ class GaussianStep {
       }
       V squares[tile_vectors]{};
       for (int first = 0; first < model_.columns; first += group) {
-        add_whitened(factors + first, outputs, minimum(first + group, model_.columns), squares);
+        add_whitened(factors + Index{first} * model_.columns, minimum(first + group, model_.columns), squares);
       }
       OREFOLD_UNROLL
       for (int part = 0; part < tile_vectors; ++part) store_density(component, row + part * width, squares[part]);
@@ -120,12 +120,12 @@ class GaussianStep {
   }
 
   /// Adds the squares of a group of outputs, which depend on the first `columns` deviations.
-  OREFOLD_INLINE void add_whitened(const T* factors, Index outputs, Index columns, V (&squares)[tile_vectors]) const {
+  OREFOLD_INLINE void add_whitened(const T* factors, Index columns, V (&squares)[tile_vectors]) const {
     V whitened[group][tile_vectors]{};
     for (Index column = 0; column < columns; ++column) {
       OREFOLD_UNROLL
       for (int output = 0; output < group; ++output) {
-        const V factor = broadcast<V>(factors[column * outputs + output]);
+        const V factor = broadcast<V>(factors[column * group + output]);
         OREFOLD_UNROLL
         for (int part = 0; part < tile_vectors; ++part) {
           const V deviation = load<V>(deviations_ + (column * tile_vectors + part) * width);

@@ -5,12 +5,28 @@ namespace orefold::mixture {
 namespace {
 
 template <class T>
+std::vector<T> tables_for_cpu(const MomentPass& pass) {
+  std::vector<T> tables = pass.tables<T>();
+  if (!pass.correlated) return tables;
+  const Index outputs = pass.view(tables.data()).padded_outputs();
+  T* next = tables.data() + tables.size() - pass.factors.size();
+  for (Index line = 0; line < Index{pass.components} * pass.columns; line += pass.columns) {
+    for (Index output = 0; output < outputs; output += gaussian_group) {
+      for (Index column = 0; column < pass.columns; ++column) {
+        next = std::copy_n(&pass.factors[(line + column) * outputs + output], gaussian_group, next);
+      }
+    }
+  }
+  return tables;
+}
+
+template <class T>
 class CpuMoments final : public Step {
  public:
   CpuMoments(const MomentPass& pass, Shard& shard)
       : pass_(pass),
         kernels_(cpu_kernels(shard.context().instruction_set())),
-        tables_(pass.tables<T>()),
+        tables_(tables_for_cpu<T>(pass)),
         model_(pass.view(tables_.data())),
         lines_(GaussianTile<T>::scratch_lines(model_)),
         workers_(shard.context().threads()) {
