@@ -47,6 +47,22 @@ def test_the_summary_shows_sizes_and_column_names_as_text(orefold):
     assert "with a header" in errors
 
 
+@pytest.mark.parametrize(
+    ("command", "phrases"),
+    [
+        ("kmeans one.csv -k 1 --columns x --on-missing drop", ["1 cluster of 1 row in 1 column.", "Dropped 1 row "]),
+        ("itemsets one.csv --columns name --format table --min-count 1", ["with 1 item."]),
+        ("cube build one.cube one.csv --dimensions name --measures x", ["2 rows in 1 cell."]),
+        ("generate blobs --rows 1 --columns 1 -k 1 -o blob.csv", ["1 row of 1 column "]),
+    ],
+)
+def test_one_of_a_thing_is_singular(orefold, tmp_path, command, phrases):
+    (tmp_path / "one.csv").write_text("name,x\na,1\na,\n")
+    status, output, notes = orefold(command)
+    assert status == 0
+    assert all(phrase in output + notes for phrase in phrases)
+
+
 def test_a_range_of_k_picks_the_true_number(orefold):
     from sklearn.metrics import calinski_harabasz_score
 

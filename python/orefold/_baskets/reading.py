@@ -24,6 +24,7 @@ from orefold._data.arrays import on_host
 from orefold._data.scan import Scan, blaming, rows_of_the_whole, source_of
 from orefold._data.sources import Retyped, Source, Typing, as_schema, listing, require_columns
 from orefold._errors import InputError, InputTypeError, as_input_errors
+from orefold._printable import counted
 from orefold._text.delimited import DelimitedFile
 
 Format = Literal["auto", "lists", "onehot", "long", "table"]
@@ -54,7 +55,7 @@ class Baskets:
         return self._store.size
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} baskets of {self._store.items:,} items>"
+        return f"<{counted(len(self), 'basket')} of {counted(self._store.items, 'item')}>"
 
 
 def item_names(items: Any, what: str) -> list[str]:

@@ -12,7 +12,7 @@ from orefold._data.inputs import Rows
 from orefold._estimators.features import encoded_names
 from orefold._estimators.kmeans import KMeans
 from orefold._estimators.profiles import number_text
-from orefold._printable import printable
+from orefold._printable import counted, printable
 
 _SHOWN_CLUSTERS = 50
 _SHOWN_COLUMNS = 3
@@ -60,11 +60,11 @@ def show(model: KMeans, rows: Rows, trials: list[dict[str, Any]]) -> None:
         console.print(_trials_table(trials, model.n_clusters), "")
     count, width = model.cluster_sizes_.sum(), rows.columns
     console.print(
-        f"{model.n_clusters:,} clusters of {count:,} rows in {width:,} columns. "
-        f"Inertia {number_text(model.inertia_)} after {model.n_iter_} iterations.\n"
+        f"{counted(model.n_clusters, 'cluster')} of {counted(count, 'row')} in {counted(width, 'column')}. "
+        f"Inertia {number_text(model.inertia_)} after {counted(model.n_iter_, 'iteration')}.\n"
     )
     if count < len(model.labels_):
-        console.print(f"{len(model.labels_) - count:,} rows with a missing value were dropped.\n")
+        console.print(f"Dropped {counted(len(model.labels_) - count, 'row')} with a missing value.\n")
     console.print(_clusters_table(model, encoded_names(rows)))
     if model.n_clusters > _SHOWN_CLUSTERS:
         console.print(f"... and {model.n_clusters - _SHOWN_CLUSTERS:,} smaller clusters; --json gives them all.")

@@ -11,7 +11,7 @@ from orefold._cli import live, options
 from orefold._cli.cube_options import Dimensions, Folder, Measures, Rollups, plan_of
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
-from orefold._printable import printable
+from orefold._printable import counted, printable
 
 if TYPE_CHECKING:
     from orefold._cube.cube import Cube
@@ -25,7 +25,7 @@ def _report(cube: "Cube", done: str, running: options.Running, **extras: object)
         print(json.dumps({**cube.info(), **extras}))
     elif not running.quiet:
         facts = cube.info()
-        running.note(f"{done} The cube has {facts['rows']:,} rows in {facts['cells']:,} cells.")
+        running.note(f"{done} The cube has {counted(facts['rows'], 'row')} in {counted(facts['cells'], 'cell')}.")
 
 
 def _remember_ends(cube: "Cube", source: "Scan") -> None:
@@ -131,7 +131,7 @@ def query(
             table = cube.sql(statement)
         if output:
             results.write_table(output, table)
-            running.note(f"Wrote {table.num_rows:,} rows to {output}.")
+            running.note(f"Wrote {counted(table.num_rows, 'row')} to {output}.")
         if sys.stdout.isatty() and not as_json and not output:
             results.show_table(table)
         elif as_json or not output:
@@ -163,7 +163,7 @@ def info(folder: Folder, as_json: options.AsJson = False) -> None:
     lines += [f"Measure {one['name']}: {one['type']}, with {', '.join(one['aggregates'])}" for one in facts["measures"]]
     for one in facts["rollups"]:
         distinct = f" of distinct {one['distinct']}" if one["distinct"] else ""
-        lines.append(f"Roll-up ({', '.join(one['dimensions'])}){distinct}: {one['cells']:,} cells")
+        lines.append(f"Roll-up ({', '.join(one['dimensions'])}){distinct}: {counted(one['cells'], 'cell')}")
     print("\n".join(map(printable, lines)))
 
 
@@ -180,7 +180,7 @@ def drop(
     cube = orefold.Cube.open(folder, device)
     with running.config():
         dropped = cube.drop(condition)
-        _report(cube, f"Dropped {dropped:,} rows.", running, dropped=dropped)
+        _report(cube, f"Dropped {counted(dropped, 'row')}.", running, dropped=dropped)
 
 
 @app.command()

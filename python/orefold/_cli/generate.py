@@ -8,6 +8,7 @@ import typer
 from orefold._cli import options
 from orefold._config import current_settings
 from orefold._errors import InputError
+from orefold._printable import counted
 from orefold._progress import progress_bar
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def _write(
 
     with options.Running(quiet=quiet).config():
         write_batches(output, schema, rows, _batches(rows, len(schema), make))
-    options.note(f"Wrote {rows:,} rows of {len(schema)} columns to {output}.", quiet)
+    options.note(f"Wrote {counted(rows, 'row')} of {counted(len(schema), 'column')} to {output}.", quiet)
 
 
 @app.command()
@@ -116,7 +117,7 @@ def baskets(
         else:
             schema = pa.schema([("items", pa.list_(pa.int32()))])
             write_batches(output, schema, rows, (pa.record_batch([lists], schema) for lists in batches))
-    options.note(f"Wrote {rows:,} baskets to {output}.", quiet)
+    options.note(f"Wrote {counted(rows, 'basket')} to {output}.", quiet)
 
 
 @app.command()

@@ -10,6 +10,7 @@ import typer
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
+from orefold._printable import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -66,7 +67,8 @@ class Mining:
             )
             store = baskets._store
             empty = f", {store.empty:,} of them empty," if store.empty else ""
-            running.note("\n".join([*baskets._notes, f"{store.size:,} baskets{empty} with {store.items:,} items."]))
+            found = f"{counted(store.size, 'basket')}{empty} with {counted(store.items, 'item')}."
+            running.note("\n".join([*baskets._notes, found]))
             table = mine(baskets, wanted, self.device)
             if self.report and own_rank() == 0:
                 report = rules_report if "lift" in table.column_names else itemsets_report
@@ -94,7 +96,8 @@ class Mining:
 def _most_frequent(baskets: "Baskets") -> str:
     count = baskets._store.highest_count
     return (
-        f"The most frequent item is in {count:,} of {len(baskets):,} baskets, a support of {count / len(baskets):.3g}."
+        f"The most frequent item is in {count:,} of {counted(len(baskets), 'basket')}, "
+        f"a support of {count / len(baskets):.3g}."
     )
 
 

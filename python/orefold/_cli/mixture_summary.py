@@ -13,7 +13,7 @@ from orefold._estimators.features import encoded_names
 from orefold._estimators.latent import LatentClasses
 from orefold._estimators.mixture import GaussianMixture
 from orefold._estimators.profiles import number_text, profiles
-from orefold._printable import printable
+from orefold._printable import counted, printable
 
 _SHOWN_CLASSES = 50
 _SHOWN_COLUMNS = 3
@@ -61,10 +61,11 @@ def show(model: GaussianMixture | LatentClasses, rows: Rows, labels: NDArray[Any
         )
     sizes = np.bincount(labels[labels >= 0], minlength=count)
     console.print(
-        f"{count:,} {kind} for {sizes.sum():,} rows in {rows.columns:,} columns, after {model.n_iter_} iterations.\n"
+        f"{count:,} {kind} for {counted(sizes.sum(), 'row')} in {counted(rows.columns, 'column')}, "
+        f"after {counted(model.n_iter_, 'iteration')}.\n"
     )
     if sizes.sum() < len(labels):
-        console.print(f"{len(labels) - sizes.sum():,} rows with a missing value were dropped.\n")
+        console.print(f"Dropped {counted(len(labels) - sizes.sum(), 'row')} with a missing value.\n")
     console.print(_classes_table(model.weights_, sizes, described))
     if count > _SHOWN_CLASSES:
         console.print(f"... and {count - _SHOWN_CLASSES:,} smaller classes; --json gives them all.")

@@ -9,6 +9,7 @@ import typer
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
+from orefold._printable import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -58,7 +59,7 @@ def neighbors(
         asked = reading.open(queries, running, like=source.columns) if queries else None
         started = time.perf_counter()
         distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
-        running.note(f"Searched {model.n_samples_fit_:,} rows in {time.perf_counter() - started:.3g} s.")
+        running.note(f"Searched {counted(model.n_samples_fit_, 'row')} in {time.perf_counter() - started:.3g} s.")
     if own_rank() > 0:
         return
 
@@ -67,7 +68,7 @@ def neighbors(
     schema = next(_batches(distances, rows)).schema
     if output:
         results.write_batches(output, schema, rows.size, _batches(distances, rows))
-        running.note(f"Wrote {rows.size:,} rows to {output}.")
+        running.note(f"Wrote {counted(rows.size, 'row')} to {output}.")
     if not (output or running.as_json) and sys.stdout.isatty() and rows.size <= _TERMINAL_ROWS:
         results.show_table(pa.Table.from_batches(_batches(distances, rows)))
     elif running.as_json or not output:

@@ -8,6 +8,7 @@ import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
+from orefold._printable import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -77,7 +78,7 @@ def predict(
     schema = next(batches()).schema
     if output:
         results.write_batches(output, schema, count, batches())
-        running.note(f"Wrote {count:,} rows to {output}.")
+        running.note(f"Wrote {counted(count, 'row')} to {output}.")
     if running.as_json or not output:
         results.print_batches(schema, batches(), running.as_json)
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 from orefold._data.sources import WHOLE, Stretch
 from orefold._data.temporary import append, temporary_file
 from orefold._errors import InputError
+from orefold._printable import counted
 from orefold._text.options import TextOptions, option
 from orefold._text.rows import MAX_ROW_BYTES, Dialect, Text, row_start_after, whole_rows
 
@@ -114,7 +115,7 @@ class Content:
     def head(self) -> Head:
         head = Head.read(self.open(), self._options.skip)
         if not head.text.strip():
-            skipped = f" after its first {self._options.skip:,} lines" if self._options.skip else ""
+            skipped = f" after its first {counted(self._options.skip, 'line')}" if self._options.skip else ""
             raise InputError(f"{self.path} is empty{skipped}.")
         if max(map(len, head.lines)) >= MAX_ROW_BYTES:
             raise InputError(f"{self.path}: {_TOO_LONG}")
