@@ -51,6 +51,8 @@ def test_the_summary_shows_sizes_and_column_names_as_text(orefold):
     ("command", "phrases"),
     [
         ("kmeans one.csv -k 1 --columns x --on-missing drop", ["1 cluster of 1 row in 1 column.", "Dropped 1 row "]),
+        ("mixture one.csv -k 1", ["1 latent class for 2 rows"]),
+        ("mixture one.csv -k 2", ["2 latent classes for 2 rows"]),
         ("itemsets one.csv --columns name --format table --min-count 1", ["with 1 item."]),
         ("cube build one.cube one.csv --dimensions name --measures x", ["2 rows in 1 cell."]),
         ("generate blobs --rows 1 --columns 1 -k 1 -o blob.csv", ["1 row of 1 column "]),

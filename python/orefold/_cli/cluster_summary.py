@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from rich.table import Table
 from rich.text import Text
 
-from orefold._cli.summary import new_console, new_table
+from orefold._cli.summary import new_console, new_table, show_dropped
 from orefold._data.inputs import Rows
 from orefold._estimators.features import encoded_names
 from orefold._estimators.kmeans import KMeans
@@ -63,8 +63,7 @@ def show(model: KMeans, rows: Rows, trials: list[dict[str, Any]]) -> None:
         f"{counted(model.n_clusters, 'cluster')} of {counted(count, 'row')} in {counted(width, 'column')}. "
         f"Inertia {number_text(model.inertia_)} after {counted(model.n_iter_, 'iteration')}.\n"
     )
-    if count < len(model.labels_):
-        console.print(f"Dropped {counted(len(model.labels_) - count, 'row')} with a missing value.\n")
+    show_dropped(console, len(model.labels_) - count)
     console.print(_clusters_table(model, encoded_names(rows)))
     if model.n_clusters > _SHOWN_CLUSTERS:
         console.print(f"... and {model.n_clusters - _SHOWN_CLUSTERS:,} smaller clusters; --json gives them all.")

@@ -9,7 +9,7 @@ from orefold._cli.summary import new_console, new_table
 from orefold._data.labels import Labels
 from orefold._data.sources import listing
 from orefold._errors import InputError
-from orefold._printable import printable
+from orefold._printable import counted, printable
 
 _SHOWN_CLASSES = 12
 _MOST_MATRIX_CLASSES = 2000
@@ -47,7 +47,7 @@ def evaluate(model: Any, labels: Labels, predicted: NDArray[np.int32], which: st
 def show(judged: Evaluation) -> None:
     console = new_console()
     console.print(
-        f"Accuracy {judged.accuracy:.2%} on {judged.evaluated_rows:,} {judged.evaluated_on} rows. "
+        f"Accuracy {judged.accuracy:.2%} on {counted(judged.evaluated_rows, judged.evaluated_on + ' row')}. "
         f"The majority baseline, always guessing {printable(str(judged.majority_class))}, gets {judged.baseline:.2%}.\n"
     )
     if judged.confusion_matrix is None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from rich.table import Table
 
-from orefold._cli.summary import new_console, new_table
+from orefold._cli.summary import new_console, new_table, show_dropped
 from orefold._data.inputs import Rows
 from orefold._estimators.features import encoded_names
 from orefold._estimators.latent import LatentClasses
@@ -53,19 +53,16 @@ def show(model: GaussianMixture | LatentClasses, rows: Rows, labels: NDArray[Any
     if hasattr(model, "bics_"):
         console.print(_trials_table(model.bics_, count), "")
     if isinstance(model, LatentClasses):
-        kind, described = "latent classes", model.describe()
+        kind, described = counted(count, "latent class"), model.describe()
     else:
-        kind, described = (
-            f"Gaussians with {model.covariance_type} covariance",
-            _gaussian_profiles(model, encoded_names(rows)),
-        )
+        kind = f"{counted(count, 'Gaussian')} with {model.covariance_type} covariance"
+        described = _gaussian_profiles(model, encoded_names(rows))
     sizes = np.bincount(labels[labels >= 0], minlength=count)
     console.print(
-        f"{count:,} {kind} for {counted(sizes.sum(), 'row')} in {counted(rows.columns, 'column')}, "
+        f"{kind} for {counted(sizes.sum(), 'row')} in {counted(rows.columns, 'column')}, "
         f"after {counted(model.n_iter_, 'iteration')}.\n"
     )
-    if sizes.sum() < len(labels):
-        console.print(f"Dropped {counted(len(labels) - sizes.sum(), 'row')} with a missing value.\n")
+    show_dropped(console, len(labels) - sizes.sum())
     console.print(_classes_table(model.weights_, sizes, described))
     if count > _SHOWN_CLASSES:
         console.print(f"... and {count - _SHOWN_CLASSES:,} smaller classes; --json gives them all.")

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from orefold._printable import counted
+
 
 def new_console() -> Console:
     """A file's text must not pass for markup."""
@@ -16,3 +18,8 @@ def new_console() -> Console:
 def new_table(*headings: str) -> Table:
     columns = (Column(Text(heading), justify="right", no_wrap=True) for heading in headings)
     return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+
+
+def show_dropped(console: Console, count: int) -> None:
+    if count:
+        console.print(f"Dropped {counted(count, 'row')} with a missing value.\n")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from orefold._printable import counted
 from orefold._report.page import Cell, Report, Section, Table, bars, label
 from orefold._report.plots import curve
 from orefold._report.trees import tree_sections
@@ -24,7 +25,7 @@ _CLASSES_IN_HALF_A_PAGE = 4
 
 def classifier_report(model: Any, target: str, training_rows: int, judged: "Evaluation") -> Report:
     headline = {
-        f"accuracy on {judged.evaluated_rows:,} {judged.evaluated_on} rows": f"{judged.accuracy:.2%}",
+        f"accuracy on {counted(judged.evaluated_rows, judged.evaluated_on + ' row')}": f"{judged.accuracy:.2%}",
         f"by always guessing {judged.majority_class}": f"{judged.baseline:.2%}",
         "training rows": f"{training_rows:,}",
         "classes": f"{len(model.classes_):,}",
