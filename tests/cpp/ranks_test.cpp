@@ -9,6 +9,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "core/context.hpp"
 #include "core/together.hpp"
 #include "orefold/cube.hpp"
 #include "orefold/itemsets.hpp"
