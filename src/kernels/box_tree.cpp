@@ -4,32 +4,70 @@
 #include <array>
 #include <bit>
 
+#include "kernels/keyed/values.hpp"
+
 namespace orefold {
 namespace {
 
 constexpr Index box_values_per_leaf = 4;  // Two nodes with two corners each, per column.
 
-/// Moves the entries for which `goes_first` holds to the front. Branch-free, as the test is a coin toss.
+/// Moves the entries for which `goes_first` holds to the front. The test is a coin toss, so a run of entries at each
+/// end becomes a mask of the misplaced ones, which then trade places (Edelkamp and Weiss, 2016).
 template <class Entry, class Test>
 Entry* partition(Entry* first, Entry* last, Test goes_first) {
-  Entry* boundary = first;
-  for (Entry* next = first; next < last; ++next) {
-    const Entry entry = *next;
-    const bool moves = goes_first(*next);
-    *next = *boundary;
-    *boundary = entry;
-    boundary += moves ? 1 : 0;
+  constexpr Index run = 32;
+  const auto firsts_among = [&](const Entry* entries, Index count) {
+    std::uint64_t mask = 0;
+    for (Index index = count - 1; index >= 0; --index) mask = 2 * mask + (goes_first(entries[index]) ? 1 : 0);
+    return mask;
+  };
+  const auto trade = [](Entry* front, std::uint64_t& in_front, Entry* back, std::uint64_t& at_back) {
+    for (; in_front != 0 && at_back != 0; in_front &= in_front - 1, at_back &= at_back - 1) {
+      std::swap(front[std::countr_zero(in_front)], back[std::countr_zero(at_back)]);
+    }
+  };
+  std::uint64_t in_front = 0;
+  std::uint64_t at_back = 0;
+  while (last - first >= 2 * run) {
+    if (in_front == 0) in_front = firsts_among(first, run) ^ keyed::low_bits(run);
+    if (at_back == 0) at_back = firsts_among(last - run, run);
+    trade(first, in_front, last - run, at_back);
+    if (in_front == 0) first += run;
+    if (at_back == 0) last -= run;
   }
-  return boundary;
+  const std::uint64_t firsts = firsts_among(first, last - first);
+  const int count = std::popcount(firsts);
+  in_front = ~firsts & keyed::low_bits(count);
+  at_back = firsts & ~keyed::low_bits(count);
+  trade(first, in_front, first, at_back);
+  return first + count;
 }
 
-/// Like std::nth_element, and three times as fast. It gives up after a number of poor pivots, which only loosens boxes.
+/// The median of three entries, or in a long range the entry of a sample that has the same rank as `nth`, moved a
+/// little towards the middle, so that `nth` most likely ends up in the shorter part (Floyd and Rivest, 1975).
+template <class Entry, class Key>
+auto choose_pivot(const Entry* first, const Entry* nth, const Entry* last, Key key) {
+  constexpr Index samples = 63;
+  const Index count = last - first;
+  if (count < 32 * samples) {
+    const auto [low, high] = std::minmax({key(first[count / 4]), key(first[count / 2])});
+    return std::clamp(key(first[count * 3 / 4]), low, high);
+  }
+  std::array<decltype(key(*first)), samples> sample{};
+  for (Index index = 0; index < samples; ++index) sample[index] = key(first[index * (count / samples)]);
+  const Index rank = (nth - first) * samples / count;
+  const auto pivot = sample.begin() + rank + std::clamp<Index>(samples / 2 - rank, -3, 3);
+  std::ranges::nth_element(sample, pivot);
+  return *pivot;
+}
+
+/// Roughly std::nth_element. It leaves the last few entries unordered, and gives up after a number of poor pivots.
+/// Either only loosens boxes.
 template <class Entry, class Key>
 void select(Entry* first, Entry* nth, Entry* last, Key key) {
-  for (int round = 0; round < 32 && first < nth && nth < last; ++round) {
-    const auto quarter = (last - first) / 4;
-    const auto [low, high] = std::minmax({key(first[quarter]), key(first[2 * quarter])});
-    const auto pivot = std::clamp(key(first[3 * quarter]), low, high);
+  const Index unordered = std::min<Index>((last - first) / 8, box_leaf_rows);
+  for (int round = 0; round < 32 && first < nth && last - first > unordered; ++round) {
+    const auto pivot = choose_pivot(first, nth, last, key);
     Entry* boundary = partition(first, last, [&](const Entry& entry) { return key(entry) < pivot; });
     if (boundary == first) boundary = partition(first, last, [&](const Entry& entry) { return key(entry) <= pivot; });
     if (boundary == last) return;
@@ -89,7 +127,10 @@ BoxTree<T>::BoxTree(std::byte* memory, Index rows, Index columns)
       positions_(reinterpret_cast<std::int32_t*>(boxes_ + leaf_count_ * columns * box_values_per_leaf)) {}
 
 template <class T>
-void BoxTree<T>::build(const T* rows) {
+void BoxTree<T>::build(const T* rows, Index clusters) {
+  // Where a cluster has many rows, the search scores a bunch of leaves by one short list, so their order does not
+  // matter.
+  unordered_leaves_ = rows_ >= clusters * box_leaf_rows ? box_bunch_leaves : 1;
   std::vector<Entry> entries(Index{leaf_count_} * box_leaf_rows);
   for (Index index = 0; index < std::ssize(entries); ++index) {
     Entry& entry = entries[index];
@@ -113,7 +154,8 @@ typename BoxTree<T>::Box BoxTree<T>::split(Entry* entries, int node, int first_l
   if (leaves > 1) {
     const int widest = box.widest_column();
     const int left = leaves / 2;
-    select(first, first + Index{left} * box_leaf_rows, last, [=](const Entry& entry) { return entry.values[widest]; });
+    const auto key = [=](const Entry& entry) { return entry.values[widest]; };
+    if (leaves > unordered_leaves_) select(first, first + Index{left} * box_leaf_rows, last, key);
     box = split(entries, node + 1, first_leaf, left);
     box.include(split(entries, node + 2 * left, first_leaf + left, leaves - left));
   }

@@ -24,7 +24,7 @@ class BoxTree {
 
   BoxTree(std::byte* memory, Index rows, Index columns);
 
-  void build(const T* rows);
+  void build(const T* rows, Index clusters);
   void find_nearest(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const;
 
  private:
@@ -36,6 +36,7 @@ class BoxTree {
   Index rows_;
   Index columns_;
   int leaf_count_;
+  int unordered_leaves_ = 1;
   T* leaves_;                // [leaf][column][box_leaf_rows]. The last row is repeated to fill the last leaf.
   T* boxes_;                 // [node][low, high][column], in pre-order.
   std::int32_t* positions_;  // Where each of the leaves' rows stands in the block.

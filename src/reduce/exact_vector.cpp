@@ -50,9 +50,16 @@ void ExactVector::propagate_carries() {
   additions_ = 1;
 }
 
-void ExactVector::add_units(Index position, int limb, std::int64_t units) {
-  add_digit(position, limb, low_digit(units));
-  add_digit(position, limb + 1, carry_of(units));
+void ExactVector::add_units(Index position, int level, std::int64_t units) {
+  // Whether there is a carry is a coin toss, so it takes no branch.
+  const int above = level + (carry_of(units) != 0 ? 1 : 0);
+  if (level >= lowest_ && above < lowest_ + count_) {
+    limb(level, position) += low_digit(units);
+    limb(above, position) += carry_of(units);
+  } else {
+    add_digit(position, level, low_digit(units));
+    add_digit(position, level + 1, carry_of(units));
+  }
   count_additions(1);
 }
 

@@ -11,14 +11,6 @@
 
 namespace orefold {
 
-/// Adds weight * values to the leading sums of one key, and the weight itself to its last sum.
-template <class T>
-struct RowUpdate {
-  Index key;
-  const T* values;
-  double weight;
-};
-
 /// Exact sums of finite doubles, side by side. They share a window of the limb grid (limbs.hpp) that starts empty and
 /// widens as terms need it, so memory follows the data's range and no range is needed in advance.
 class ExactVector {
@@ -35,8 +27,17 @@ class ExactVector {
   void add_scattered(const std::int32_t* positions, std::span<const double> values, double weight);
   /// Adds the digits of a LongInteger whose unit is 2^exponent.
   void add_digits(Index position, std::span<const std::int64_t> digits, int exponent);
-  /// Adds units * (the unit of `limb`), with |units| < 2^62.
-  void add_units(Index position, int limb, std::int64_t units);
+  /// Adds units * (the unit of the limb at `level`), with |units| < 2^62.
+  void add_units(Index position, int level, std::int64_t units);
+
+  /// Adds factor * values, each product rounded, to all sums but the last, and `last` to that.
+  template <class T>
+  void add_row(const CpuKernels& kernels, const T* values, double factor, double last) {
+    const RowAddition<T> row{view(), values, factor, last};
+    if (kernels.rows<T>().add_rows(&row, 1) == 1) return count_additions(1);
+    for (Index position = 0; position + 1 < size_; ++position) add(position, factor * values[position]);
+    add(size_ - 1, last);
+  }
 
   /// Adds weight * values, without rounding the products, to all sums but the last, and the weight to that.
   template <class T>
@@ -72,15 +73,6 @@ class ExactVector {
 
   /// Two vectors this full can still be merged without overflow.
   static constexpr Index max_additions = Index{1} << 29;
-
-  /// Adds factor * values, each product rounded, to all sums but the last, and `last` to that.
-  template <class T>
-  void add_row(const CpuKernels& kernels, const T* values, double factor, double last) {
-    const RowAddition<T> row{view(), values, factor, last};
-    if (kernels.rows<T>().add_rows(&row, 1) == 1) return count_additions(1);
-    for (Index position = 0; position + 1 < size_; ++position) add(position, factor * values[position]);
-    add(size_ - 1, last);
-  }
 
   LimbsView view() { return {limbs_.data(), size_ - 1, width_, lowest_, count_}; }
   std::int64_t& limb(int level, Index position) { return limbs_[(level - lowest_) * width_ + position]; }

@@ -23,7 +23,16 @@ void SumGroup::add_rows(int worker, const CpuKernels& kernels, std::span<const R
       }
     });
   }
-  if (ExactVector* own = vectors_.shared->own_copy(worker)) return ExactVector::add_rows(kernels, own, updates);
+  if (ExactVector* own = vectors_.shared->own_copy(worker)) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (!plain_.empty()) {
+        if (!plain_[worker])
+          plain_[worker] = std::make_unique<PlainSums>(kernels, own, totals_.keys(), totals_.width());
+        return plain_[worker]->add_rows(updates);
+      }
+    }
+    return ExactVector::add_rows(kernels, own, updates);
+  }
   std::vector<double> scratch;
   vectors_.shared->update(worker, [&](const auto& change) {
     for (const RowUpdate<T>& update : updates) {
@@ -67,13 +76,14 @@ Demand SumGroup::demand(Technique usual) const {
           .size = totals_.keys(),
           .state_bytes = sizeof(ExactVector),
           .alignment = alignof(ExactVector),
-          .heap_bytes = ExactVector::usual_heap_bytes(totals_.width()),
+          .heap_bytes = ExactVector::usual_heap_bytes(totals_.width()) + plain_bytes(),
           .asked = usual};
 }
 
 void SumGroup::open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) {
   if (const auto* left = std::any_cast<Vectors>(&leftovers)) vectors_ = *left;
   leftovers.reset();
+  plain_.resize(plain_bytes() > 0 ? workers : 0);
   if (vectors_.keys == totals_.keys() && vectors_.width == totals_.width() && vectors_.copies == plan.copies &&
       plan.technique == Technique::replication) {
     return;
@@ -98,6 +108,11 @@ void SumGroup::close(Context& context, Leftovers& leftovers) {
     });
     return lock_free_.reset();
   }
+  std::erase(plain_, nullptr);
+  context.for_ranges(std::ssize(plain_), totals_.keys() * (300 + 30 * width), [&](Index first, Index last) {
+    for (Index worker = first; worker < last; ++worker) plain_[worker]->settle();
+  });
+  plain_.clear();
   vectors_.shared->drain(context, 300 + 30 * width,
                          [&](Index key, ExactVector& sums) { totals_[key].take_from(sums); });
   if (vectors_.copies > 0) leftovers = vectors_;

@@ -6,6 +6,7 @@
 
 #include "reduce/exact_sums.hpp"
 #include "reduce/operation_group.hpp"
+#include "reduce/plain_sums.hpp"
 #include "reduce/shared_objects.hpp"
 
 namespace orefold {
@@ -62,10 +63,12 @@ class SumGroup final : public AnyGroup {
   };
 
   static void add_product(Updates<Sum<double>>& sums, Index element, double value, double weight);
+  Index plain_bytes() const { return PlainSums::key_bytes(totals_.keys(), totals_.width()); }
 
   std::string name_;
   ExactSums totals_;
   Vectors vectors_;
+  std::vector<std::unique_ptr<PlainSums>> plain_;  // For each worker that has added floats to a copy of its own.
   std::optional<GroupOf<Sum<double>>> lock_free_;
 };
 

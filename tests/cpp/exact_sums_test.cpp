@@ -7,6 +7,7 @@
 #include <cmath>
 #include <random>
 
+#include "reduce/plain_sums.hpp"
 #include "reduce/top_rows.hpp"
 
 namespace orefold {
@@ -152,6 +153,48 @@ TEST(ExactSums, RunsOfRowsSurviveTheWideningOfAKeyAmongThem) {
     for (Index sum = 0; sum < 2 * keys; ++sum) {
       EXPECT_EQ(sums[sum / 2].rounded(sum % 2).value, expected[sum / 2].rounded(sum % 2).value);
       EXPECT_EQ(sums[sum / 2].rounded(sum % 2).remainder, expected[sum / 2].rounded(sum % 2).remainder);
+    }
+  }
+}
+
+void expect_plain_sums_to_be_exact(Index columns, int exponents, const std::vector<double>& weights) {
+  SCOPED_TRACE(::testing::Message() << columns << " columns, " << exponents << " exponents");
+  constexpr Index keys = 3;
+  constexpr Index rows = 600;
+  std::mt19937_64 random(0);
+  std::vector<float> values(rows * columns);
+  for (float& value : values) {
+    const int exponent = static_cast<int>(random() % exponents) - exponents * 2 / 3;
+    value = std::ldexp(static_cast<float>(static_cast<std::int32_t>(random())), exponent);
+  }
+  ExactSums expected(keys, columns + 1);
+  std::vector<RowUpdate<float>> updates;
+  for (Index row = 0; row < rows; ++row) {
+    const auto key = static_cast<Index>(random() % keys);
+    const double weight = weights[row * weights.size() / rows];
+    updates.push_back({key, &values[row * columns], weight});
+    for (Index at = 0; at < columns; ++at) expected[key].add_weighted(at, values[row * columns + at], weight);
+    expected[key].add(columns, weight);
+  }
+  for (int set = 0; set <= static_cast<int>(usable_instruction_set()); ++set) {
+    ExactSums sums(keys, columns + 1);
+    PlainSums plain(cpu_kernels(static_cast<InstructionSet>(set)), &sums[0], keys, columns + 1);
+    for (Index first = 0; first < rows; first += 50) plain.add_rows(std::span(updates).subspan(first, 50));
+    plain.settle();
+    for (Index key = 0; key < keys; ++key) {
+      for (Index at = 0; at <= columns; ++at) {
+        EXPECT_EQ(sums[key].rounded(at).value, expected[key].rounded(at).value);
+        EXPECT_EQ(sums[key].rounded(at).remainder, expected[key].rounded(at).remainder);
+      }
+    }
+  }
+}
+
+TEST(PlainSums, LoseNothingWhetherADoubleWouldRoundNeverSometimesOrAlways) {
+  for (const Index columns : {1, 3, 4, 8, 22}) {
+    for (const int exponents : {1, 25, 270}) {
+      expect_plain_sums_to_be_exact(columns, exponents, {1, -1});
+      expect_plain_sums_to_be_exact(columns, exponents, {3, 0.3, 0.7F, 0, 1e-30F, -1e30F, 1e100});
     }
   }
 }

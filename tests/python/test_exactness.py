@@ -64,16 +64,27 @@ def test_data_far_from_the_origin(device, columns, clusters, offset):
     assert_exact(of.KMeans(clusters, init=rows[:clusters], max_iter=12, tol=0, device=device).fit(rows), rows)
 
 
+def rows_near_ties(count, columns, clusters, dtype):
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(clusters, columns)).astype(dtype)
+    first = random.integers(clusters, size=count)
+    second = np.argsort(squared_distances(centres, centres), axis=1)[first, 1]
+    lean = random.choice([-1, 0, 1], (count, 1)) * 10.0 ** random.uniform(-17, -1, (count, 1))
+    return (centres[first] * (0.5 + lean) + centres[second] * (0.5 - lean)).astype(dtype), centres
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("columns", "clusters"), SEARCHES)
 def test_rows_at_every_distance_from_a_tie(device, columns, clusters, dtype):
-    random = np.random.default_rng(0)
-    centres = random.normal(size=(clusters, columns)).astype(dtype)
-    first = random.integers(clusters, size=2000)
-    second = np.argsort(squared_distances(centres, centres), axis=1)[first, 1]
-    lean = random.choice([-1, 0, 1], (2000, 1)) * 10.0 ** random.uniform(-17, -1, (2000, 1))
-    rows = centres[first] * (0.5 + lean) + centres[second] * (0.5 - lean)
-    assert_predicts_exactly(rows.astype(dtype), centres, device)
+    assert_predicts_exactly(*rows_near_ties(2000, columns, clusters, dtype), device)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-70, -39, 0, 51, 70])
+def test_lone_near_ties_in_boxes_whose_squares_may_leave_float32(device, exponent, dtype):
+    ties, centres = rows_near_ties(300, 2, 520, dtype)
+    rows = np.concatenate([np.random.default_rng(1).normal(size=(20_000, 2)).astype(dtype), ties])
+    assert_predicts_exactly(np.ldexp(rows, exponent), np.ldexp(centres, exponent), device)
 
 
 @pytest.mark.parametrize(("columns", "clusters"), SEARCHES)

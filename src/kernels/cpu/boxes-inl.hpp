@@ -1,10 +1,10 @@
 #pragma once
 
 // The filtering algorithm of Kanungo et al. (2002): going down a tree of boxes, drop each centre that loses to
-// another everywhere in the box. A leaf measures the few that remain in float64, so nothing is left to settle.
+// another everywhere in the box. The few that remain near the leaves are scored in float32. A leaf with a row that this
+// leaves undecided measures them in float64.
 
-#include "kernels/cpu/kernels.hpp"
-#include "kernels/cpu/simd-inl.hpp"
+#include "kernels/cpu/box_lists-inl.hpp"
 #include "kernels/distance.hpp"
 
 namespace orefold::OREFOLD_TARGET {
@@ -29,46 +29,51 @@ class BoxSearch {
 
  private:
   static constexpr int width = lanes / 2;
-  static_assert(width <= box_list_padding);
+  using List = BoxList<columns>;
   using Point = Doubles[columns];
 
-  /// Candidates in ascending order: an array for each column, and one of their labels. The space after it is free.
-  struct List {
-    double* arrays;
-    Index stride;
-    int count;
-
-    double* operator[](int array) const { return arrays + array * stride; }
-    List next() const { return {(*this)[columns + 1], count + width, 0}; }
-
-    /// Takes the candidates of one vector whose bits are set.
-    OREFOLD_INLINE void append(const List& from, int first, unsigned chosen) {
-      Doubles values[columns + 1];
-      OREFOLD_UNROLL
-      for (int array = 0; array <= columns; ++array)
-        values[array] = compress(load<Doubles>(from[array] + first), chosen);
-      OREFOLD_UNROLL
-      for (int array = 0; array <= columns; ++array) store((*this)[array] + count, values[array]);
-      count += __builtin_popcount(chosen);
-    }
-
-    /// Fills the last vector with candidates so far away that they lose everywhere.
-    void seal() const {
-      for (int array = 0; array <= columns; ++array) store((*this)[array] + count, broadcast<Doubles>(1e150));
-    }
-  };
+  const T* box_of(int node) const { return tree_.boxes + Index{node} * 2 * columns; }
 
   void descend(int node, int first_leaf, int leaves, const List& inherited) const {
     // Pruning at every other level, counting up from the leaves, saves more than the longer lists cost.
-    const bool prunes = leaves == 1 || __builtin_clz(leaves - 1) % 2 == 0;
-    const List list = prunes ? prune(tree_.boxes + Index{node} * 2 * columns, inherited) : inherited;
-    if (leaves == 1 || list.count == 1) {
-      for (int leaf = first_leaf; leaf < first_leaf + leaves; ++leaf) label_leaf(leaf, list);
+    const bool prunes = leaves <= box_bunch_leaves || __builtin_clz(leaves - 1) % 2 == 0;
+    const List list = prunes ? prune(box_of(node), inherited) : inherited;
+    if (list.count == 1) {
+      const auto only = static_cast<Label>(list[columns][0]);
+      const std::int32_t* positions = tree_.rows + Index{first_leaf} * box_leaf_rows;
+      for (Index row = 0; row < Index{leaves} * box_leaf_rows; ++row) labels_[positions[row]] = only;
       return;
     }
+    if (leaves <= box_bunch_leaves && score_bunch(node, first_leaf, leaves, list)) return;
+    if (leaves == 1) return measure_leaf(first_leaf, list);
     const int left = leaves / 2;
     descend(node + 1, first_leaf, left, list);
     descend(node + 2 * left, first_leaf + left, leaves - left, list);
+  }
+
+  /// Returns false, and labels nothing, if the list is too long or its scores are beyond float32's range.
+  bool score_bunch(int node, int first_leaf, int leaves, const List& list) const {
+    Shortlist<T, columns> near;
+    if (!near.take(box_of(node), list)) return false;
+    for (int leaf = first_leaf; leaf < first_leaf + leaves; ++leaf) {
+      prefetch(node + 2 * (leaf - first_leaf), leaf);
+      if (!near.label_leaf(tree_, leaf, labels_)) measure_leaf(leaf, list);
+    }
+    return true;
+  }
+
+  /// The tree is read in order, but in bursts that the hardware does not run ahead of.
+  OREFOLD_INLINE void prefetch(int node, int leaf) const {
+    constexpr int ahead = 2 * box_bunch_leaves;
+    if (leaf + ahead >= tree_.leaf_count) return;
+    const Index first_row = Index{leaf + ahead} * box_leaf_rows;
+    OREFOLD_UNROLL
+    for (int value = 0; value < columns * box_leaf_rows; value += 64 / sizeof(T)) {
+      __builtin_prefetch(tree_.leaves + first_row * columns + value);
+    }
+    __builtin_prefetch(tree_.rows + first_row);
+    __builtin_prefetch(tree_.rows + first_row + box_leaf_rows / 2);
+    __builtin_prefetch(box_of(node + 2 * ahead));
   }
 
   /// Only roughly the nearest: each distance gives up its low bits to carry its position. Any candidate would do.
@@ -146,7 +151,7 @@ class BoxSearch {
     return sum;
   }
 
-  void label_leaf(int leaf, const List list) const {
+  void measure_leaf(int leaf, const List list) const {
     constexpr int parts = box_leaf_rows / width;
     const T* values = tree_.leaves + Index{leaf} * columns * box_leaf_rows;
     Point rows[parts];

@@ -101,6 +101,7 @@ inline CentresView view_of(const Points& points) {
 }
 
 inline constexpr int box_leaf_rows = 32;
+inline constexpr int box_bunch_leaves = 4;  ///< Scoring a longer list in so many costs less than pruning it for each.
 inline constexpr int box_max_columns = 4;
 inline constexpr int box_list_padding = 8;
 
@@ -141,6 +142,21 @@ struct RowAddition {
   double last;
 };
 
+/// Adds weight * values to the leading sums of one key, and the weight itself to its last sum.
+template <class T>
+struct RowUpdate {
+  Index key;
+  const T* values;
+  double weight;
+};
+
+/// See PlainSums.
+struct PlainSumsView {
+  double* sums;   ///< [key][stride]
+  Index columns;  ///< The number of a key's sums, less the last.
+  Index stride;
+};
+
 template <class T>
 struct RowKernels {
   /// Gives each chosen row its best-scoring centre and `certain_gap`.
@@ -173,6 +189,8 @@ struct CpuKernels {
   void (*bracket)(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, Brackets& out);
   void (*sparse_log_joints)(const DensitiesView& model, const double* counts, const std::int32_t* columns, Index size,
                             double* joints);
+  /// Stops before the first row at which a sum would round, and returns how many it has added. Weights must be floats.
+  Index (*add_plainly)(const PlainSumsView& sums, const RowUpdate<float>* updates, Index count);
   const BitmapKernels* bitmaps;
   const PackedKernels* packed;
   const NetworkKernels* networks;

@@ -44,6 +44,6 @@ constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kern
 
 extern const CpuKernels kernels;
 constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket,         sparse_log_joints,
-                                   &bitmap_kernels,    &packed_kernels,     &network_kernels};
+                                   add_plainly,        &bitmap_kernels,     &packed_kernels, &network_kernels};
 
 }  // namespace orefold::OREFOLD_TARGET

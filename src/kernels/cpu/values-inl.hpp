@@ -51,6 +51,16 @@ struct LimbSplitter {
   }
 };
 
+/// The last vector of a row's terms: its values from `first` on, then `last`, then zeros.
+template <class T>
+OREFOLD_INLINE Vector<double, limb_lanes> last_terms(const T* values, Index first, Index columns, double factor,
+                                                     double last) {
+  const auto term = [&](Index column) {
+    return column < columns ? factor * values[column] : (column == columns ? last : 0);
+  };
+  return Vector<double, limb_lanes>{term(first), term(first + 1), term(first + 2), term(first + 3)};
+}
+
 /// Returns whether every term fitted.
 template <int fixed_count, bool undo, class T>
 OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, double factor, double last) {
@@ -66,10 +76,7 @@ OREFOLD_INLINE bool split_into_limbs(const LimbsView sums, const T* values, doub
   }
   LimbSplitter<limb_lanes, fixed_count, undo> narrow;
   for (; first < whole; first += limb_lanes) narrow.add(sums, first, load_doubles<limb_lanes>(values + first) * factor);
-  const auto tail = [&](Index column) {
-    return column < sums.columns ? factor * values[column] : (column == sums.columns ? last : 0);
-  };
-  narrow.add(sums, whole, Vector<double, limb_lanes>{tail(whole), tail(whole + 1), tail(whole + 2), tail(whole + 3)});
+  narrow.add(sums, whole, last_terms(values, whole, sums.columns, factor, last));
   return fitted && narrow.has_fitted();
 }
 
@@ -83,6 +90,44 @@ Index add_rows(const RowAddition<T>* rows, Index count) {
                                           : split_into_limbs<0, false>(sums, values, factor, last);
     if (__builtin_expect(fitted, 1)) continue;
     split_into_limbs<0, true>(sums, values, factor, last);
+    return row;
+  }
+  return count;
+}
+
+/// Adds the terms unless one of the sums would round. Taking the larger operand from a rounded sum is exact (Dekker),
+/// so a sum that gives both operands back has lost nothing.
+template <class Terms>
+OREFOLD_INLINE bool add_if_exact(double* sums, Terms terms) {
+  const auto before = load<Terms>(sums);
+  const Terms after = before + terms;
+  if (__builtin_expect(!is_all_zero((after - before != terms) | (after - terms != before)), 0)) return false;
+  store(sums, after);
+  return true;
+}
+
+/// Returns the column before which it has stopped, or -1 if it has added the whole row.
+OREFOLD_INLINE Index add_row_plainly(const PlainSumsView table, const RowUpdate<float> row) {
+  constexpr int widest = lanes / 2;
+  double* sums = table.sums + row.key * table.stride;
+  const Index whole = table.stride - limb_lanes;
+  Index first = 0;
+  for (; widest > limb_lanes && first + widest <= whole; first += widest) {
+    if (!add_if_exact(sums + first, load_doubles<widest>(row.values + first) * row.weight)) return first;
+  }
+  for (; first < whole; first += limb_lanes) {
+    if (!add_if_exact(sums + first, load_doubles<limb_lanes>(row.values + first) * row.weight)) return first;
+  }
+  return add_if_exact(sums + whole, last_terms(row.values, whole, table.columns, row.weight, row.weight)) ? -1 : whole;
+}
+
+inline Index add_plainly(const PlainSumsView& sums, const RowUpdate<float>* updates, Index count) {
+  const PlainSumsView table = sums;
+  for (Index row = 0; row < count; ++row) {
+    const Index stop = add_row_plainly(table, updates[row]);
+    if (stop < 0) continue;
+    const auto [key, values, weight] = updates[row];
+    for (Index column = 0; column < stop; ++column) table.sums[key * table.stride + column] -= weight * values[column];
     return row;
   }
   return count;

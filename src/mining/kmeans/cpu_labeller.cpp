@@ -118,7 +118,7 @@ void CpuLabeller::label_by_tree(const Block& block, const T* rows, Label* labels
   std::byte* storage =
       memory_ ? memory_->trees.data() + BoxTree<T>::bytes_for(block.offset, block.columns) : temporary.data();
   BoxTree<T> tree(storage, block.rows, block.columns);
-  if (!memory_ || !memory_->filled) tree.build(rows);
+  if (!memory_ || !memory_->filled) tree.build(rows, centres_.count());
   tree.find_nearest(kernels_, budget_, centres_, labels);
 }
 

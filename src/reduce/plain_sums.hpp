@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "reduce/exact_vector.hpp"
+
+namespace orefold {
+
+/// One worker's sums of float32 rows in plain doubles, which stand in front of its ExactVectors. A double has 29 bits
+/// to spare, so most additions round nothing. Each is checked, and before one would round, the key's sums move to the
+/// limbs.
+class PlainSums {
+ public:
+  /// What each key takes, or 0 if so many sums would not stay in a core's cache.
+  static Index key_bytes(Index keys, Index width);
+
+  /// `vectors` has `keys` elements of `width` sums each. It and the kernels must outlive this.
+  PlainSums(const CpuKernels& kernels, ExactVector* vectors, Index keys, Index width);
+
+  void add_rows(std::span<const RowUpdate<float>> updates);
+
+  /// Moves every sum to the vectors.
+  void settle();
+
+ private:
+  void settle(Index key);
+
+  const CpuKernels& kernels_;
+  ExactVector* vectors_;
+  Index columns_;
+  Index stride_;
+  std::vector<double, LineAllocator<double>> sums_;  // [key][stride]
+};
+
+}  // namespace orefold
