@@ -38,7 +38,7 @@ lint: install $(VENV)/.lint
 format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
-	$(BIN)/clang-format -i $(NATIVE_FILES)
+	@$(BIN)/clang-format -i $(NATIVE_FILES)
 
 sanitize: $(VENV)/.build
 	for preset in asan tsan; do \

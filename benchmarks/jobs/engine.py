@@ -96,8 +96,6 @@ def _compare(run: Run, path: Path, rows: NDArray[Any], read: Callable[[], Any], 
         seconds, model = _time_passes(run, path, rows[:CLUSTERS], device)
     _show_pass("a pass", seconds, run.time(read).seconds, computing)
     run.check("the same bits as in memory", np.array_equal(model.cluster_centers_, expected.cluster_centers_))
-    if device == "cpu":
-        _show_peak(run, path)
 
 
 def npy(run: Run, device: str = "cpu") -> None:
@@ -106,15 +104,19 @@ def npy(run: Run, device: str = "cpu") -> None:
         path = Path(folder, "rows.npy")
         np.save(path, rows)
         _compare(run, path, rows, lambda: _read_bytes(path, run.threads), device)
+        if device == "cpu":
+            _show_peak(run, path)
 
 
 def parquet(run: Run, device: str = "cpu") -> None:
-    """Few enough columns to decode at once within the limit, so that every pass reads the file."""
+    """Few enough columns to decode at once within the limit. The first pass and the later ones are timed apart."""
     rows = _rows(np.float32, 8)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
         pyarrow.parquet.write_table(_table_of(rows), path)
         _compare(run, path, rows, lambda: _read_parquet(path), device)
+        if device == "cpu":
+            _compare_cached(run, path, rows, lambda: _read_parquet(path))
 
 
 def _compare_cached(run: Run, path: Path, rows: NDArray[Any], read: Callable[[], Any]) -> None:

@@ -1,8 +1,10 @@
 #include "core/files.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -146,6 +148,13 @@ TemporaryFile::TemporaryFile() {
 
 TemporaryFile::~TemporaryFile() {
   close(descriptor_);
+}
+
+bool TemporaryFile::reserve_if_spare(Index bytes) const {
+  struct statfs disk{};
+  if (fstatfs(descriptor_, &disk) != 0 || disk.f_type == TMPFS_MAGIC) return false;
+  if (bytes > static_cast<Index>(disk.f_bavail) / 4 * disk.f_bsize) return false;
+  return fallocate(descriptor_, 0, 0, bytes) == 0;
 }
 
 void TemporaryFile::write(Index offset, const void* data, Index bytes) const {

@@ -89,6 +89,9 @@ class TemporaryFile {
   TemporaryFile& operator=(const TemporaryFile&) = delete;
   ~TemporaryFile();
 
+  /// Sets this much aside, if the folder is on a disk where that is at most a quarter of the free space.
+  bool reserve_if_spare(Index bytes) const;
+
   /// Threads may write different parts at the same time.
   void write(Index offset, const void* data, Index bytes) const;
   void read(Index offset, void* data, Index bytes) const;

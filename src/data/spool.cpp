@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "data/table_source.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold {
 
@@ -41,6 +42,20 @@ void Spool::move_to_disk() {
   if (schema_.weighted) weights_ = written(weights_);
   values_ = std::move(values);
   reservation_ = {};
+}
+
+bool Spool::start_on_disk(Index rows) {
+  try {
+    auto values = std::make_unique<TemporaryFile>();
+    auto weights = schema_.weighted ? std::make_unique<TemporaryFile>() : nullptr;
+    if (!values->reserve_if_spare(rows * values_.row_bytes)) return false;
+    if (weights && !weights->reserve_if_spare(rows * weights_.row_bytes)) return false;
+    values_.file = std::move(values);
+    weights_.file = std::move(weights);
+    return true;
+  } catch (const StorageError&) {
+    return false;
+  }
 }
 
 void Spool::write_values(Index first, Index count, const void* values) const {

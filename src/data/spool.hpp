@@ -21,6 +21,9 @@ class Spool {
   void grow(Index rows);
   void move_to_disk();
 
+  /// For an empty spool. Returns false, and changes nothing, unless a disk can easily spare the room.
+  bool start_on_disk(Index rows);
+
   /// Threads may write different rows at the same time.
   void write_values(Index first, Index count, const void* values) const;
   void write_weights(Index first, Index count, const double* weights) const;

@@ -156,7 +156,7 @@ class StreamSource final : public Source {
 
   void shed(Context& context) override {
     if (!spool_ || is_sliced_) return;
-    if (stream_.rows) return forget();
+    if (stream_.rows && !spool_->is_on_disk()) return forget();
     const bool is_complete = kept() != nullptr;
     if (!spool_->is_on_disk()) {
       spool_->move_to_disk();
@@ -166,14 +166,19 @@ class StreamSource final : public Source {
   }
 
  private:
-  /// Sets `first_`, unless the rows do not fit in memory and the stream can be opened again.
+  /// Sets `first_`, unless there is no room for the rows and the stream can be opened again.
   void begin_keeping(Budget& budget) {
     const Reservation for_reading =
         budget.reserve(std::min(reading_bytes(budget), budget.available()), "reading ahead");
-    if (spool_ && stream_.rows && !spool_->fits_in_memory(*stream_.rows)) forget();
+    if (spool_ && stream_.rows && !find_room(*stream_.rows)) forget();
     if (!spool_) return;
     spool_->grow(stream_.rows.value_or(0));
     first_ = std::make_shared<StreamReader>(stream_, &*spool_);
+  }
+
+  /// Decoding takes several times as long as mapping a file of plain rows.
+  bool find_room(Index rows) {
+    return spool_->fits_in_memory(rows) || (stream_.decoder_bytes > 0 && spool_->start_on_disk(rows));
   }
 
   void forget() {

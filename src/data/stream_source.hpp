@@ -20,8 +20,8 @@ struct Stream {
   Index decoder_bytes = 0;
 };
 
-/// The first pass keeps the rows in memory if they fit. If not, later passes open the stream again, or read a
-/// temporary file that the first pass wrote.
+/// The first pass keeps the rows in memory if they fit. If not, it writes a temporary file for later passes. A stream
+/// that can be opened again gets one only if it has a decoder, and the disk has room to spare.
 std::unique_ptr<Source> open_stream(Stream stream, const Budget& on_host);
 
 }  // namespace orefold

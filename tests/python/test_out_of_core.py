@@ -1,6 +1,7 @@
 """Data beyond the memory limit: the same bits, within the limit, and no file left behind."""
 
 import copy
+import subprocess
 import threading
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold._cluster.rows import read_rows
+from orefold._data.parquet_files import ParquetFile
 from orefold._data.sources import NUMBERS
 from processes import output_of, run_python
 
@@ -184,7 +186,25 @@ def test_a_stream_runs_on_the_calling_thread_and_its_error_arrives_as_it_is(erro
         of.KMeans(2).fit(pa.RecordBatchReader.from_batches(TABLE.schema, batches()))
 
 
-def test_a_file_that_changes_between_passes_is_an_error(tmp_path):
+@pytest.mark.parametrize("weights", [None, "f"])
+def test_parquet_is_decoded_once_if_a_disk_has_room(tmp_path, spill_folder, monkeypatch, weights):
+    if subprocess.check_output(["stat", "-f", "-c", "%T", spill_folder], text=True).strip() == "tmpfs":
+        pytest.skip("The temporary folder is in memory.")
+    readings = []
+    decode = ParquetFile._side_by_side
+    monkeypatch.setattr(ParquetFile, "_side_by_side", lambda *given: readings.append(1) or decode(*given))
+    path = tmp_path / "weighted.parquet"
+    pyarrow.parquet.write_table(TABLE.set_column(5, "f", pa.array(WEIGHTS)), path)
+    with of.config(memory_limit=LIMIT):
+        cached = of.KMeans(**PARAMETERS).fit(path, sample_weight=weights)
+        assert len(readings) == 1
+        monkeypatch.setenv("TMPDIR", "/dev/shm")
+        assert_same_fit(of.KMeans(**PARAMETERS).fit(path, sample_weight=weights), cached)
+        assert len(readings) > 5
+
+
+def test_a_file_that_changes_between_passes_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/dev/shm")  # No cache is made in memory.
     pyarrow.parquet.write_table(TABLE, tmp_path / "rows.parquet")
     with of.config(memory_limit=LIMIT):
         rows = read_rows(tmp_path / "rows.parquet")
@@ -211,6 +231,11 @@ def test_a_full_disk_is_one_clear_message(files, spill_folder, piped):
     assert result.stderr.startswith("Error: Could not")
     assert result.stderr.count("\n") == 1
     assert "TMPDIR" in result.stderr
+
+
+def test_parquet_needs_no_room_on_a_full_disk(files):
+    result = run_python(ON_A_FULL_DISK, "kmeans", files / "rows.parquet", "-k", 2, "--memory-limit", LIMIT, "--quiet")
+    assert result.returncode == 0, result.stderr
 
 
 def test_only_what_cannot_be_read_again_needs_a_disk(files, monkeypatch):

@@ -1,4 +1,4 @@
-"""Parquet files. One that does not fit in memory is decoded again by each pass."""
+"""Parquet files."""
 
 import itertools
 import math

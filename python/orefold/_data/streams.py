@@ -14,10 +14,13 @@ from orefold._errors import InputError, NoRows
 
 Weights = str | NDArray[np.float64] | None  # A column's name, one for each row, or one for all.
 
+_TIGHT_LIMIT = 1_000_000_000  # Under this, what pyarrow's allocator keeps of freed memory would count.
+
 
 def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core.Source:
     """The rows are float32 if every column is, and otherwise float64. The weights have no say in that."""
     wanted = [*names, weights] if isinstance(weights, str) else list(names)
+    limit = current_settings().host_memory()
     distinct = list(dict.fromkeys(wanted))
     stream = source._stream(distinct, NUMBERS)
     if isinstance(weights, np.ndarray) and weights.ndim == 1 and stream.rows not in (None, len(weights)):
@@ -29,6 +32,8 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core
             chosen = _without_decimals(batch if len(distinct) == len(wanted) else batch.select(wanted))
             rows += len(batch)
             yield _with_weights(chosen, weights, rows) if isinstance(weights, np.ndarray) else chosen
+            if limit < _TIGHT_LIMIT:
+                pa.default_memory_pool().release_unused()
         if rows == 0:
             raise NoRows
         if isinstance(weights, np.ndarray) and weights.ndim == 1 and rows != len(weights):
@@ -38,7 +43,6 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core
         raise NoRows
     types = dict(zip(distinct, stream.types, strict=True))
     is_float32 = all(pa.types.is_float32(types[name]) for name in names)
-    limit = current_settings().host_memory()
     return _core.stream_source(
         batches, list(names), is_float32, weights is not None, stream.rows, stream.decoder_bytes, limit
     )
