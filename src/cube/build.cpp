@@ -105,7 +105,11 @@ Term code_term(Index axis, const Coding& coding, const Dictionary& members) {
   term.guard = Facts::validity_of(axis);
   term.values.otherwise = members.null_code();
   term.values.origin = coding.origin;
-  if (coding.table.empty()) term.values.map = Map::search;
+  if (coding.table.empty()) {
+    term.values.map = Map::search;
+  } else if (coding.table.size() == members.ordinals.size()) {
+    term.values = {.otherwise = members.null_code(), .map = Map::offset, .origin = coding.origin};  // No gaps.
+  }
   return term;
 }
 
@@ -124,6 +128,10 @@ int highest_bit(const Extent& ordinals, keyed::Number number) {
   return highest;
 }
 
+bool is_finite(const Extent& reals) {
+  return reals.least > -keyed::infinity_ordinal && reals.most < keyed::infinity_ordinal;
+}
+
 Bits bits_of_reals(keyed::Workspace& workspace, const Facts& facts, Index field) {
   std::vector<std::vector<Extent>> found(facts.pieces.size());
   const auto examine = [&](Index number, const keyed::OpenPiece& opened, keyed::Vectors& own) {
@@ -131,7 +139,9 @@ Bits bits_of_reals(keyed::Workspace& workspace, const Facts& facts, Index field)
     const std::array<keyed::Values, 2> views{
         {{.column = ordinals, .map = Map::lowest_bit, .number = keyed::Number::real},
          {.column = ordinals, .map = Map::finite}}};
-    found[number] = own.extents(views, facts.pieces[number].size);
+    const Extent& known = facts.pieces[number].extents[Facts::ordinals_of(field)];
+    found[number] = own.extents(std::span(views).first(is_finite(known) ? 1 : 2), facts.pieces[number].size);
+    if (is_finite(known)) found[number].push_back(known);
   };
   workspace.on_each_device(
       [&](keyed::Workspace& own, keyed::Share share) { own.open_each(facts.pieces, share, examine); });
@@ -168,8 +178,7 @@ class LanePlanner {
     if ((measure.kept & keeps_squares) != 0) {
       add_digits({number, Part::squares}, value, Map::digit_of_square, {2 * bits.lowest, 2 * bits.highest + 1});
     }
-    if (!is_real || (survey.extent.least > -keyed::infinity_ordinal && survey.extent.most < keyed::infinity_ordinal))
-      return;
+    if (!is_real || is_finite(survey.extent)) return;
     for (const Part part : {Part::rises, Part::falls}) {
       value.values.map = part == Part::rises ? Map::rises : Map::falls;
       list.add({number, part}, {.term = value});

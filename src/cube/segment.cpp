@@ -57,21 +57,37 @@ Dictionary pruned(const Dictionary& whole, std::span<const std::uint8_t> flags, 
 
 /// For each column, flags on the workspace's device for the values that occur in a share of the pieces.
 std::vector<Buffer> mark_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, keyed::Share share,
-                                 std::span<const Presence> columns) {
+                                 std::span<Presence* const> columns) {
   std::vector<Buffer> flags;
-  for (const Presence& presence : columns) {
-    flags.push_back(workspace.budget().allocate(std::ssize(presence.flags), "a dictionary"));
-    workspace.vectors().clear(flags.back().data(), std::ssize(presence.flags));
+  for (const Presence* presence : columns) {
+    flags.push_back(workspace.budget().allocate(std::ssize(presence->flags), "a dictionary"));
+    workspace.vectors().clear(flags.back().data(), std::ssize(presence->flags));
   }
   workspace.open_each(pieces, share, [&](Index number, const keyed::OpenPiece& opened, keyed::Vectors& own) {
     const keyed::Piece& piece = pieces[number];
-    for (std::size_t position = 0; const Presence& presence : columns) {
+    for (std::size_t position = 0; const Presence* presence : columns) {
       auto* marks = flags[position++].data<std::uint8_t>();
-      if (presence.guard != keyed::absent && piece.extents[presence.guard].most == 0) continue;
-      own.mark(opened.columns[presence.column], piece.size, presence.extent.least, marks);
+      if (presence->guard != keyed::absent && piece.extents[presence->guard].most == 0) continue;
+      own.mark(opened.columns[presence->column], piece.size, presence->extent.least, marks);
     }
   });
   return flags;
+}
+
+void add_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces,
+                 std::span<Presence* const> columns) {
+  if (pieces.empty() || columns.empty()) return;
+  std::mutex mutex;
+  workspace.on_each_device([&](keyed::Workspace& own, keyed::Share share) {
+    const std::vector<Buffer> marks = mark_present(own, pieces, share, columns);
+    const std::scoped_lock lock(mutex);
+    for (std::size_t position = 0; Presence* presence : columns) {
+      std::vector<std::uint8_t> flags(presence->flags.size());
+      if (!flags.empty()) own.vectors().copy(flags.data(), marks[position].data(), std::ssize(flags));
+      std::ranges::transform(flags, presence->flags, presence->flags.begin(), std::bit_or{});
+      ++position;
+    }
+  });
 }
 
 }  // namespace
@@ -187,19 +203,16 @@ std::vector<SharedSegment> full_tier(std::span<const SharedSegment> segments) {
 }
 
 void find_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, std::span<Presence> columns) {
-  if (columns.empty()) return;
-  for (Presence& presence : columns) presence.flags.resize(presence.extent.spread() + 1);
-  std::mutex mutex;
-  workspace.on_each_device([&](keyed::Workspace& own, keyed::Share share) {
-    const std::vector<Buffer> marks = mark_present(own, pieces, share, columns);
-    const std::scoped_lock lock(mutex);
-    for (std::size_t position = 0; Presence& presence : columns) {
-      std::vector<std::uint8_t> flags(presence.flags.size());
-      if (!flags.empty()) own.vectors().copy(flags.data(), marks[position].data(), std::ssize(flags));
-      std::ranges::transform(flags, presence.flags, presence.flags.begin(), std::bit_or{});
-      ++position;
-    }
-  });
+  std::vector<Presence*> open;
+  for (Presence& presence : columns) {
+    presence.flags.resize(presence.extent.spread() + 1);
+    open.push_back(&presence);
+  }
+  // A column that shows every value early needs no more reading. Whole turns leave each piece with its device.
+  const Index early = std::ssize(pieces) / 16 / workspace.devices() * workspace.devices();
+  add_present(workspace, pieces.first(early), open);
+  std::erase_if(open, [](const Presence* presence) { return std::ranges::count(presence->flags, 0) == 0; });
+  add_present(workspace, pieces.subspan(early), open);
 }
 
 }  // namespace orefold::cube

@@ -44,6 +44,14 @@ def test_random_tables(plain_device, tmp_path, seed):
         oracle.check(cube, query)
 
 
+def test_members_that_show_at_once_late_or_never(plain_device):
+    numbers = np.arange(1_100_000)
+    facts = {"early": numbers % 5 - 2, "late": numbers % 3 * 2 + 7, "never": numbers % 4 * 2, "one": numbers * 0 + 1}
+    facts["late"][[-2, -1]] = 8, 10
+    cube = of.Cube.build(facts, ["early", "late", "never"], ["one"], rollups=None, device=plain_device)
+    Oracle(pyarrow.table(facts)).check(cube, "SELECT early, late, never, sum(one) FROM facts GROUP BY ALL")
+
+
 @pytest.mark.parametrize("seed", range(100, 106))
 def test_forced_spilling(plain_device, tmp_path, monkeypatch, seed):
     facts = random_facts(seed, 50_000)

@@ -175,6 +175,9 @@ Integer lowest_bit_in_lanes(const Binary& binary) {
 void map_block(const Values& values, Index count, Integer* inout) {
   if (values.map == Map::none) return;
   if (values.map == Map::search) return search_block(values, count, inout);
+  if (values.map == Map::offset) {
+    return generate(count, inout, [inout, origin = values.origin](Index item) { return inout[item] - origin; });
+  }
   const auto apply = [&, own = values](Map map) {
     for (Index item = 0; item < count; ++item) inout[item] = own.mapped(map, inout[item]);
   };

@@ -178,6 +178,7 @@ inline constexpr int no_bit = 4096;
 
 enum class Map : std::uint8_t {
   none,
+  offset,           ///< value - origin
   table,            ///< table[value - origin]
   search,           ///< The position of the value in a sorted table that holds it.
   digit,            ///< Of the number with this ordinal, at `position`.
@@ -218,6 +219,7 @@ struct Values {
   OREFOLD_SHARED Integer mapped(Map how, Integer value) const {
     switch (how) {
       case Map::none: break;
+      case Map::offset: return value - origin;
       case Map::table: return table[value - origin];
       case Map::search: return search(value);
       case Map::digit: return Binary(value, number).digit(position);
