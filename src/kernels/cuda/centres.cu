@@ -1,20 +1,30 @@
-#include "kernels/cuda/search.cuh"
+#include "kernels/cuda/row_stage.cuh"
 #include "kernels/filter_tables.hpp"
 
 namespace orefold::gpu {
 namespace {
 
-/// `squared_distance`, with the row in wide loads.
-template <class T>
-__global__ void measure_own(CentresView centres, RowsView<T> rows, int count, const Label* __restrict__ labels,
-                            double* out) {
-  constexpr int together = 128 / sizeof(T);
-  for (int row = first_item(); row < count; row += item_step()) {
+constexpr int line_bytes = 128;
+
+/// `squared_distance`, with a cache line of the row at a time. If `staged`, that is all of it.
+template <class T, bool staged>
+__global__ void __launch_bounds__(search_threads)
+    measure_own(CentresView centres, RowsView<T> rows, int count, const Label* __restrict__ labels, double* out) {
+  constexpr int together = line_bytes / sizeof(T);
+  extern __shared__ uint4 room_for_rows[];
+  const RowStage<T, together, 1> stage(rows, room_for_rows);
+  for (Index item = first_item(); item < round_up(count, warp_size); item += item_step()) {
+    const int row = min(static_cast<int>(item), count - 1);
     const double* centre = centres.by_column + labels[row];
     double sums[distance_lanes] = {};
     for (int first = 0; first < rows.columns; first += together) {
       T values[together];
-      rows.load(row, first, values);
+      if constexpr (staged) {
+        stage.fetch({row});
+        stage.read(0, row, values);
+      } else {
+        rows.load(row, first, values);
+      }
 #pragma unroll
       for (int column = 0; column < together; ++column) {
         // Past the end both sides are zero, which adds nothing and keeps branches from holding up the loads.
@@ -23,7 +33,7 @@ __global__ void measure_own(CentresView centres, RowsView<T> rows, int count, co
         sum = add_squared_difference<double>(sum, values[column], target);
       }
     }
-    out[row] = join_lanes(sums[0], sums[1], sums[2], sums[3]);
+    if (item < count) out[row] = join_lanes(sums[0], sums[1], sums[2], sums[3]);
   }
 }
 
@@ -78,8 +88,12 @@ DeviceCentres::DeviceCentres(Context& context, Budget& budget, const Points& cen
 
 template <class T>
 void DeviceCentres::distances_to_own(const T* rows, Index count, const Label* labels, double* out) const {
-  launch(measure_own<T>, grid_for(count), view_, RowsView<T>(rows, view_.columns), static_cast<int>(count), labels,
-         out);
+  const Index row_bytes = view_.columns * Index{sizeof(T)};
+  const bool staged = row_bytes > line_bytes / 2 && row_bytes <= line_bytes;
+  const Grid grid{divide_up(count, search_threads), search_threads,
+                  staged ? RowStage<T, line_bytes / sizeof(T), 1>::shared_bytes : 0};
+  launch(staged ? measure_own<T, true> : measure_own<T, false>, grid, view_, RowsView<T>(rows, view_.columns),
+         static_cast<int>(count), labels, out);
 }
 
 template <class T, class Out>

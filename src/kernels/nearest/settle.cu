@@ -1,28 +1,42 @@
+#include <cub/block/block_merge_sort.cuh>
+
 #include "kernels/nearest/round.cuh"
 
 namespace orefold::gpu::nearest {
 namespace {
 
-/// The number of entries that come before `entry`.
-__device__ int rank_in(const KeyedRow* sorted, int count, const KeyedRow& entry) {
-  int first = 0;
-  while (count > 0) {
-    const int half = count / 2;
-    const bool is_before = sorted[first + half] < entry;
-    first += is_before ? half + 1 : 0;
-    count = is_before ? count - half - 1 : half;
+/// For each entry, the number of sorted ones that come before it. The searches go in step, so their loads overlap.
+template <int size>
+__device__ void find_ranks(const KeyedRow* sorted, int count, const KeyedRow (&entries)[size], int (&ranks)[size]) {
+  for (int& rank : ranks) rank = 0;
+  for (; count > 0; count /= 2) {
+#pragma unroll
+    for (int turn = 0; turn < size; ++turn) {
+      ranks[turn] += sorted[ranks[turn] + (count - 1) / 2] < entries[turn] ? (count + 1) / 2 : 0;
+    }
   }
-  return first;
+}
+
+__device__ int count_filled(const KeyedRow* sorted, int count) {
+  int ranks[1];
+  find_ranks(sorted, count, {no_entry()}, ranks);
+  return ranks[0];
 }
 
 /// A thread block at work on one query. All of its threads call each function.
 template <int threads>
 class Settler {
-  static constexpr int capacity = 8 * threads;
+  static constexpr int per_thread = 8;
+  static constexpr int capacity = per_thread * threads;
+  static constexpr int in_flight = threads > warp_size ? 4 : 1;  // Entries that a thread moves at once.
+  using MergeSort = cub::BlockMergeSort<KeyedRow, threads, per_thread>;
 
  public:
   struct Batch {
-    KeyedRow entries[capacity];
+    union {
+      KeyedRow entries[capacity];
+      typename MergeSort::TempStorage sorting;
+    };
     int places[capacity];
     int size;
     int marked;
@@ -54,8 +68,12 @@ class Settler {
       has_more = __syncthreads_or(collect());
       const int count = min(batch_.size, capacity);
       measure(count);
-      sort(count);
-      merge(min(rank_in(batch_.entries, count, no_entry()), round_.lists.length));
+      if (threads > warp_size && count > capacity / 4) {
+        sort_many(count);
+      } else {
+        sort_few(count);
+      }
+      merge(min(count_filled(batch_.entries, count), round_.lists.length));
       if (threadIdx.x == 0) batch_.size = 0;
       __syncthreads();
     }
@@ -94,8 +112,25 @@ class Settler {
     __syncthreads();
   }
 
+  __device__ void sort_many(int count) {
+    const int first = static_cast<int>(threadIdx.x) * per_thread;
+    KeyedRow own[per_thread];
+#pragma unroll
+    for (int turn = 0; turn < per_thread; ++turn) {
+      // The order does not matter yet, and this one is free of bank conflicts.
+      const int item = turn * threads + static_cast<int>(threadIdx.x);
+      own[turn] = item < count ? batch_.entries[item] : no_entry();
+    }
+    __syncthreads();
+    MergeSort(batch_.sorting).Sort(own, [](const KeyedRow& one, const KeyedRow& other) { return one < other; });
+    __syncthreads();
+#pragma unroll
+    for (int turn = 0; turn < per_thread; ++turn) batch_.entries[first + turn] = own[turn];
+    __syncthreads();
+  }
+
   /// A bitonic network whose comparisons all point one way, so that those past the end can be left out.
-  __device__ void sort(int count) {
+  __device__ void sort_few(int count) {
     for (int run = 1; run < count; run *= 2) {
       for (int step = run; step > 0; step /= 2) {
         for (int pair = threadIdx.x;; pair += threads) {
@@ -117,18 +152,31 @@ class Settler {
   /// In place: from the back, each old entry moves up by the number of new ones before it.
   __device__ void merge(int count) {
     const int length = round_.lists.length;
-    const int filled = count > 0 ? rank_in(list_, length, no_entry()) : 0;
-    for (int item = threadIdx.x; item < count; item += threads) {
-      batch_.places[item] = item + rank_in(list_, filled, batch_.entries[item]);
+    const int filled = count > 0 ? count_filled(list_, length) : 0;
+    KeyedRow own[in_flight];
+    int ranks[in_flight];
+    for (int first = threadIdx.x; first < count; first += in_flight * threads) {
+#pragma unroll
+      for (int turn = 0; turn < in_flight; ++turn) own[turn] = batch_.entries[min(first + turn * threads, count - 1)];
+      find_ranks(list_, filled, own, ranks);
+#pragma unroll
+      for (int turn = 0; turn < in_flight; ++turn) {
+        if (const int item = first + turn * threads; item < count) batch_.places[item] = item + ranks[turn];
+      }
     }
     __syncthreads();
     const int unmoved = count > 0 ? batch_.places[0] : 0;
-    for (int end = filled; end > unmoved; end -= threads) {
-      const int from = end - 1 - static_cast<int>(threadIdx.x);
-      const KeyedRow entry = from >= unmoved ? list_[from] : no_entry();
-      const int to = from + rank_in(batch_.entries, count, entry);
+    for (int end = filled; end > unmoved; end -= in_flight * threads) {
+      const int last = end - 1 - static_cast<int>(threadIdx.x);
+#pragma unroll
+      for (int turn = 0; turn < in_flight; ++turn) own[turn] = list_[max(last - turn * threads, unmoved)];
+      find_ranks(batch_.entries, count, own, ranks);
       __syncthreads();
-      if (from >= unmoved && to < length) list_[to] = entry;
+#pragma unroll
+      for (int turn = 0; turn < in_flight; ++turn) {
+        const int from = last - turn * threads;
+        if (from >= unmoved && from + ranks[turn] < length) list_[from + ranks[turn]] = own[turn];
+      }
     }
     for (int item = threadIdx.x; item < count; item += threads) {
       if (batch_.places[item] < length) list_[batch_.places[item]] = batch_.entries[item];
@@ -145,7 +193,7 @@ class Settler {
 };
 
 template <int threads>
-__global__ void __launch_bounds__(threads)
+__global__ void __launch_bounds__(threads, threads > warp_size ? 1024 / threads : 16)
     settle_queries(const __grid_constant__ Round round, int most, Shortlist::View crowded) {
   extern __shared__ uint4 room_for_batch[];
   auto& batch = *reinterpret_cast<typename Settler<threads>::Batch*>(room_for_batch);
