@@ -71,11 +71,16 @@ __device__ inline double quad_distance(const Vectors& first, int row, const Vect
   });
 }
 
-/// Where the callers that `want` one get a place each in a list of this `size`. A whole warp calls it.
+/// Where the callers that `want` one get a place each in a list of this `size`. A whole thread block calls it, since an
+/// addition for each warp would queue up at that one address.
 __device__ inline int claim_place(int* size, bool want) {
+  __shared__ int next;
+  const int wanted = __syncthreads_count(want);
+  if (wanted == 0) return 0;
+  if (threadIdx.x == 0) next = atomicAdd(size, wanted);
+  __syncthreads();
   const unsigned wanting = __ballot_sync(all_lanes, want);
-  int first = 0;
-  if (lane() == 0 && wanting != 0) first = atomicAdd(size, __popc(wanting));
+  const int first = lane() == 0 ? atomicAdd(&next, __popc(wanting)) : 0;
   return __shfl_sync(all_lanes, first, 0) + __popc(wanting & ((1U << lane()) - 1));
 }
 

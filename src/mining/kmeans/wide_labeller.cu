@@ -10,7 +10,6 @@ using namespace gpu::nearest;
 using gpu::first_item;
 using gpu::item_step;
 using gpu::Verdict;
-using gpu::warp_size;
 
 /// With more spans, fewer panels of long rows are in use at once, and they stay in the cache.
 constexpr Index most_spans = 4;
@@ -23,7 +22,7 @@ constexpr Index scratch_per_row =
     most_spans * sizeof(Leaders) + sizeof(Verdict) + sizeof(KeyedRow) + sizeof(detail::Move) + 16;
 
 __global__ void list_stale(LabelJob job, Shortlist::View stale) {
-  for (Index row = first_item(); row < round_up(job.block.rows, warp_size); row += item_step()) {
+  for (Index row = first_item(); row < round_up(job.block.rows, blockDim.x); row += item_step()) {
     const bool is_stale = row < job.block.rows && !label_holds(job.margins[row], job.travel[job.labels[row]]);
     const int place = claim_place(stale.size, is_stale);
     if (is_stale) stale.numbers[place] = static_cast<int>(row);
@@ -56,7 +55,7 @@ __device__ float nearest_at_most(const Leaders& leaders, const Spread& row, cons
 
 __global__ void judge(const __grid_constant__ Judging job) {
   const int count = job.rows.order.count;
-  for (Index item = first_item(); item < round_up(count, warp_size); item += item_step()) {
+  for (Index item = first_item(); item < round_up(count, blockDim.x); item += item_step()) {
     const int position = min(static_cast<int>(item), count - 1);
     Leaders leaders;
     for (Index span = 0; span < job.spans; ++span) leaders.enter(job.leaders[span * count + position]);
@@ -89,7 +88,7 @@ __global__ void conclude(const __grid_constant__ LabelJob job, Order order, cons
   const auto value = [&](int /*owner*/, int row, int column) {
     return __ldg(static_cast<const T*>(job.block.values) + row * job.block.columns + column);
   };
-  for (Index position = first_item(); position < round_up(order.count, warp_size); position += item_step()) {
+  for (Index position = first_item(); position < round_up(order.count, blockDim.x); position += item_step()) {
     detail::Move move{gpu::no_row, 0, 0};
     if (position < order.count) {
       const int row = order.at(static_cast<int>(position));
