@@ -360,7 +360,7 @@ PADDED = {"header": None, "skipinitialspace": True, "na_values": "?"}
 )
 def test_public_tables(public_data, name, ours, for_pandas):
     table = of.scan(public_data / name, **ours).to_arrow().to_pandas()
-    expected = pd.read_csv(public_data / name, float_precision="round_trip", **for_pandas)
+    expected = pd.read_csv(public_data / name, **for_pandas)
     if "header" in for_pandas:
         expected.columns = [f"c{number + 1}" for number in expected.columns]
     if "Date" in expected:
