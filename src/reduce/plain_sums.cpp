@@ -20,14 +20,18 @@ PlainSums::PlainSums(const CpuKernels& kernels, ExactVector* vectors, Index keys
 void PlainSums::add_rows(std::span<const RowUpdate<float>> updates) {
   // The product of two floats is exact in a double.
   const auto weighs_a_float = [](const RowUpdate<float>& row) { return static_cast<float>(row.weight) == row.weight; };
-  if (!std::ranges::all_of(updates, weighs_a_float)) return ExactVector::add_rows(kernels_, vectors_, updates);
+  if (credit_ < 0 || !std::ranges::all_of(updates, weighs_a_float)) {
+    return ExactVector::add_rows(kernels_, vectors_, updates);
+  }
+  constexpr Index cost_of_rounding = 4;
   while (true) {
-    updates =
-        updates.subspan(kernels_.add_plainly({sums_.data(), columns_, stride_}, updates.data(), std::ssize(updates)));
-    if (updates.empty()) return;
-    settle(updates.front().key);
-    ExactVector::add_rows(kernels_, vectors_, updates.first(1));
-    updates = updates.subspan(1);
+    const Index added = kernels_.add_plainly({sums_.data(), columns_, stride_}, updates.data(), std::ssize(updates));
+    credit_ += added;
+    if (added == std::ssize(updates)) return;
+    credit_ -= cost_of_rounding;
+    settle(updates[added].key);
+    ExactVector::add_rows(kernels_, vectors_, updates.subspan(added, 1));
+    updates = updates.subspan(added + 1);
   }
 }
 

@@ -30,6 +30,7 @@ class PlainSums {
   ExactVector* vectors_;
   Index columns_;
   Index stride_;
+  Index credit_ = 256;  // The work saved so far, in rows. Once it is spent, rows go straight to the limbs.
   std::vector<double, LineAllocator<double>> sums_;  // [key][stride]
 };
 
