@@ -25,8 +25,8 @@ InstructionSet widest_instruction_set() {
 #ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return InstructionSet::baseline;
   if (!__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2")) return InstructionSet::baseline;
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+  const bool avx512 =
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
 #else
   return InstructionSet::baseline;

@@ -42,11 +42,12 @@ OREFOLD_INLINE Floats coarse_score(const CoarseView& centres, Index centre, Ints
   return multiply_add(broadcast<Floats>(centres.bias[centre]), product, row_units);
 }
 
-[[gnu::noinline]] inline void rank_coarse(const CoarseView& centres, const float* tile, const float* units,
-                                          Standings& standings, int row, Label first, Label last) {
+template <class Step>
+[[gnu::noinline]] void rank_coarse(const CoarseView& centres, const float* tile, const float* units,
+                                   Standings& standings, int row, Label first, Label last, Step step) {
   for (Label centre = first; centre < last; centre += filter_group) {
     Ints sums[filter_group][tile_vectors];
-    multiply_tile(tile, centres.pairs + centre * centres.width, centres.width, [](int) { return Ints{}; }, sums);
+    multiply_tile(tile, centres.pairs + centre * centres.width, centres.width, [](int) { return Ints{}; }, sums, step);
     OREFOLD_UNROLL
     for (int part = 0; part < tile_vectors; ++part) {
       const auto row_units = load<Floats>(units + row + part * lanes);
@@ -79,7 +80,7 @@ inline void bracket(const CoarseView& centres, const CoarseRows& rows, const Coa
     standings.reset(first_row);
   };
   for_tiles(job.count, centres.width, job.first, job.last, pack, [&](int row, Label first, Label last) {
-    rank_coarse(centres, tile_at(row), units, standings, row, first, last);
+    with_integer_step([&](auto step) { rank_coarse(centres, tile_at(row), units, standings, row, first, last, step); });
   });
 
   const int count = job.count;

@@ -38,13 +38,15 @@ OREFOLD_INLINE void mark_bounds(int count, Screened& out) {
   }
 }
 
-inline void screen_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch, Screened& out) {
+template <class Step>
+[[gnu::noinline]] void bound_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch, Screened& out,
+                                      Step step) {
   const Index width = round_up(queries.width, lanes);
   for (int row = 0; row < batch.count; row += tile_rows) {
     Ints sums[filter_group][tile_vectors];
     multiply_tile(
         batch.tiles + row * width, queries.pairs + first * queries.width, queries.width, [](int) { return Ints{}; },
-        sums);
+        sums, step);
     OREFOLD_UNROLL
     for (int part = 0; part < tile_vectors; ++part) {
       const int place = row + part * lanes;
@@ -56,6 +58,10 @@ inline void screen_coarsely(const CoarseView& queries, Index first, const Coarse
       }
     }
   }
+}
+
+inline void screen_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch, Screened& out) {
+  with_integer_step([&](auto step) { bound_coarsely(queries, first, batch, out, step); });
   mark_bounds(batch.count, out);
 }
 

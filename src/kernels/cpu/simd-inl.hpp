@@ -117,7 +117,7 @@ OREFOLD_INLINE auto sum_of_lanes(V vector) {
 /// `multiply_add` where each lane holds two 16-bit integers: both products are added to the lane's sum.
 OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
 #if defined(__AVX512F__)
-  return Ints(_mm512_dpwssd_epi32(__m512i(sum), __m512i(first), __m512i(second)));
+  return sum + Ints(_mm512_madd_epi16(__m512i(first), __m512i(second)));
 #elif defined(__AVX2__)
   return sum + Ints(_mm256_madd_epi16(__m256i(first), __m256i(second)));
 #elif defined(__x86_64__)
@@ -125,6 +125,27 @@ OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
 #else
   return sum + (first >> 16) * (second >> 16) + ((first << 16) >> 16) * ((second << 16) >> 16);
 #endif
+}
+
+struct MultiplyAdd {
+  template <class V>
+  OREFOLD_INLINE V operator()(V sum, V first, V second) const {
+    return multiply_add(sum, first, second);
+  }
+};
+
+/// Calls `work(step)` with this CPU's fastest `multiply_add` for pairs of integers. VNNI has one in a single
+/// instruction, which is all that we want of it, so it has no target of its own.
+template <class Work>
+OREFOLD_INLINE void with_integer_step(Work work) {
+#ifdef __AVX512F__
+  const auto by_vnni = [](Ints sum, Ints first, Ints second) __attribute__((always_inline)) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(first), "v"(second));
+    return sum;
+  };
+  if (__builtin_cpu_supports("avx512vnni")) return work(by_vnni);
+#endif
+  work(MultiplyAdd{});
 }
 
 template <class Words>

@@ -64,8 +64,9 @@ OREFOLD_INLINE void transpose_into(float* tile, Index columns, Read read) {
 /// Dot products of a tile with the vectors that `entry(member, column)` gives, each starting from `start(member)`.
 /// `V` is Floats, Doubles, or Ints for pairs of 16-bit integers.
 /// `parts` says how many of the tile's vectors of rows take part.
-template <class T, class V, int members, int parts, class Entry, class Start>
-OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, Start start, V (&sums)[members][parts]) {
+template <class T, class V, int members, int parts, class Entry, class Start, class Step = MultiplyAdd>
+OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, Start start, V (&sums)[members][parts],
+                                     Step step = {}) {
   constexpr int length = sizeof(V) / sizeof(T);
   OREFOLD_UNROLL
   for (int member = 0; member < members; ++member) {
@@ -84,18 +85,17 @@ OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, St
     for (int member = 0; member < members; ++member) {
       const V centre = broadcast<V>(entry(member, column));
       OREFOLD_UNROLL
-      for (int part = 0; part < parts; ++part) {
-        sums[member][part] = multiply_add(sums[member][part], rows[part], centre);
-      }
+      for (int part = 0; part < parts; ++part) sums[member][part] = step(sums[member][part], rows[part], centre);
     }
   }
 }
 
 /// The same for filter_group centres that lie one after another.
-template <class V, class Entry, class Start>
+template <class V, class Entry, class Start, class Step = MultiplyAdd>
 OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index width, Start start,
-                                  V (&sums)[filter_group][tile_vectors]) {
-  multiply_tile_by(tile, [=](int member, Index column) { return group[member * width + column]; }, width, start, sums);
+                                  V (&sums)[filter_group][tile_vectors], Step step = {}) {
+  const auto entry = [=](int member, Index column) { return group[member * width + column]; };
+  multiply_tile_by(tile, entry, width, start, sums, step);
 }
 
 /// How many centres of this width stay in a core's cache.
