@@ -1,6 +1,7 @@
 #include "engine/class_sums.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "reduce/exact_sum.hpp"
 
@@ -21,24 +22,43 @@ std::vector<double> take_terms(ExactVector& sums, Index size) {
   return terms;
 }
 
+Rounded sum_of_two(double first, double second) {
+  const double sum = first + second;
+  const double taken = sum - first;
+  return {sum, (first - (sum - taken)) + (second - taken)};
+}
+
+/// The sum of every `step`th number from `first`, if two doubles hold each partial sum exactly, as they mostly do.
+std::optional<Rounded> short_sum(std::span<const double> given, Index first, Index step) {
+  Rounded sum;
+  for (Index at = first; at < std::ssize(given); at += step) {
+    const Rounded high = sum_of_two(sum.value, given[at]);
+    const Rounded low = sum_of_two(sum.remainder, high.remainder);
+    if (low.remainder != 0) return std::nullopt;
+    sum = {high.value, low.value};
+  }
+  return sum_of_two(sum.value, sum.remainder);
+}
+
 /// The terms, [term][slot], of the sums of every `step`th number of `given` from each of its first `slots`.
 std::vector<double> merged_terms(std::span<const double> given, Index slots, Index step) {
   std::vector<double> terms(slots);
+  const auto put = [&](Index at, double term) {
+    if (at >= std::ssize(terms)) terms.resize(terms.size() + slots);
+    terms[at] = term;
+  };
   for (Index slot = 0; slot < slots; ++slot) {
-    Index nonzero = 0;
-    for (Index at = slot; at < std::ssize(given); at += step) {
-      nonzero += given[at] != 0 ? 1 : 0;
-      terms[slot] += given[at];
+    if (const std::optional<Rounded> sum = short_sum(given, slot, step)) {
+      put(slot, sum->value);
+      if (sum->remainder != 0) put(slots + slot, sum->remainder);
+      continue;
     }
-    if (nonzero < 2) continue;
     ExactSum sum;
     for (Index at = slot; at < std::ssize(given); at += step) sum.add(given[at]);
-    terms[slot] = 0;
     for (Index at = slot;; at += slots) {
       const double term = sum.rounded().value;
       if (term == 0) break;
-      if (at >= std::ssize(terms)) terms.resize(terms.size() + slots);
-      terms[at] = term;
+      put(at, term);
       sum.add(-term);
     }
   }
@@ -109,20 +129,24 @@ Moments ClassSums::moments(Index label, Index column) const {
       if (own[2] != 0) add(-own[2], 0.0, 0.0);
     }
   };
-  ExactSum weight;
-  ExactSum total;
-  for_terms([&](double weights, double values, double /*squares*/) {
-    weight.add(weights);
-    total.add(values);
-  });
-  const Rounded present = weight.rounded();
+  const auto leading_terms = [&](Index slot) {
+    const Index second = (classes_ + label) * size + slot;
+    return Rounded{rounded(label, slot), second < std::ssize(terms_) ? terms_[second] : 0};
+  };
+  Rounded present = leading_terms(0);
+  if (rounded(label, slots_.starts[column] + 2) != 0) {
+    ExactSum weight;
+    for_terms([&](double weights, double /*values*/, double /*squares*/) { weight.add(weights); });
+    present = weight.rounded();
+  }
   if (present.value <= 0) return {};
 
   // The sums of deviations from the rounded mean, and of their squares, are exact too, so nothing cancels.
-  const double mean = divide(total.rounded(), present);
-  ExactSum& offset = total;
+  const double mean = divide(leading_terms(slots_.starts[column]), present);
+  ExactSum offset;
   ExactSum scatter;
   for_terms([&](double weights, double values, double squares) {
+    offset.add(values);
     offset.add_product(weights, -mean);
     scatter.add(squares);
     scatter.add_product(values, -2 * mean);
