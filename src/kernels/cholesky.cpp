@@ -4,38 +4,39 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <numeric>
+
+#include "kernels/cpu/kernels.hpp"
 
 namespace orefold {
 namespace {
 
-double dot(const double* first, const double* second, Index size) {
-  std::array<double, 8> sums{};
-  Index index = 0;
-  for (; index + 8 <= size; index += 8) {
-#pragma GCC unroll 8
-    for (int lane = 0; lane < 8; ++lane) sums[lane] += first[index + lane] * second[index + lane];
-  }
-  double total = 0;
-  for (; index < size; ++index) total += first[index] * second[index];
-  return std::accumulate(sums.begin(), sums.end(), total);
-}
-
 constexpr Index band_rows = 16;
 
-/// Rows that stay in the cache while each earlier row meets them all.
+/// Rows that stay in the cache while each other row meets them all.
 struct Band {
   Index start;  ///< Of their matrix.
   Index first;
   Index last;
+};
 
-  /// Calls `work(row, column)` for the entries up to the diagonal, a column at a time.
-  template <class Work>
-  void for_entries(const Work& work) const {
-    for (Index column = 0; column < last; ++column) {
-      for (Index row = std::max(first, column); row < last; ++row) work(row, column);
-    }
+/// The dot products of one row with some of a band's, over a range of columns.
+class Dots {
+ public:
+  Dots(const Context& context, Index size) : kernels_(cpu_kernels(context.instruction_set())), size_(size) {}
+
+  void find(const double* other, const double* matrix, Index first_row, Index last_row, Index from, Index to) {
+    first_row_ = first_row;
+    kernels_.dots(other + from, matrix + first_row * size_ + from, size_, last_row - first_row, to - from,
+                  found_.data());
   }
+
+  double of(Index row) const { return found_[row - first_row_]; }
+
+ private:
+  const CpuKernels& kernels_;
+  Index size_;
+  Index first_row_ = 0;
+  std::array<double, band_rows> found_;
 };
 
 /// Calls `work(band)` on each matrix's rows in order, a few bands at a time so that the caller can cancel.
@@ -74,22 +75,29 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
   std::vector<double> factors(matrices.size());
   std::atomic<bool> is_definite{true};
   for_bands(context, std::ssize(matrices), size, [&](const Band& band) {
-    band.for_entries([&](Index row, Index column) {
-      double* lower = &lowers[band.start + row * size];
-      const double* earlier = &lowers[band.start + column * size];
-      const double rest = matrices[band.start + row * size + column] - dot(lower, earlier, column);
-      if (column == row && !(rest > 0)) is_definite = false;
-      lower[column] = column < row ? rest / earlier[column] : std::sqrt(rest);
-    });
+    Dots dots(context, size);
+    double* lower = &lowers[band.start];
+    for (Index column = 0; column < band.last; ++column) {
+      const double* earlier = lower + column * size;
+      dots.find(earlier, lower, std::max(band.first, column), band.last, 0, column);
+      for (Index row = std::max(band.first, column); row < band.last; ++row) {
+        const double rest = matrices[band.start + row * size + column] - dots.of(row);
+        if (column == row && !(rest > 0)) is_definite = false;
+        lower[row * size + column] = column < row ? rest / earlier[column] : std::sqrt(rest);
+      }
+    }
   });
   if (!is_definite) return std::nullopt;
   // The columns of the Cholesky factor's inverse are the rows of U.
   for_bands_at_once(context, std::ssize(matrices), size, [&](const Band& band) {
-    for (Index row = band.first; row < size; ++row) {
-      const double* lower = &lowers[band.start + row * size];
-      for (Index column = band.first; column < std::min(band.last, row + 1); ++column) {
-        double* upper = &factors[band.start + column * size];
-        upper[row] = ((column == row ? 1 : 0) - dot(lower + column, upper + column, row - column)) / lower[row];
+    Dots dots(context, size);
+    double* upper = &factors[band.start];
+    for (Index column = band.first; column < size; ++column) {
+      const double* lower = &lowers[band.start + column * size];
+      const Index last = std::min(band.last, column + 1);
+      dots.find(lower, upper, band.first, last, band.first, column);
+      for (Index row = band.first; row < last; ++row) {
+        upper[row * size + column] = ((column == row ? 1 : 0) - dots.of(row)) / lower[column];
       }
     }
   });
@@ -99,11 +107,14 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
 std::vector<double> times_transposes(Context& context, std::span<const double> factors, Index size) {
   std::vector<double> products(factors.size());
   for_bands_at_once(context, std::ssize(factors), size, [&](const Band& band) {
-    const double* matrix = &factors[band.start];
-    band.for_entries([&](Index row, Index other) {
-      const double product = dot(matrix + row * size + row, matrix + other * size + row, size - row);
-      products[band.start + row * size + other] = products[band.start + other * size + row] = product;
-    });
+    Dots dots(context, size);
+    const double* upper = &factors[band.start];
+    for (Index other = 0; other < band.last; ++other) {
+      dots.find(upper + other * size, upper, std::max(band.first, other), band.last, band.first, size);
+      for (Index row = std::max(band.first, other); row < band.last; ++row) {
+        products[band.start + row * size + other] = products[band.start + other * size + row] = dots.of(row);
+      }
+    }
   });
   return products;
 }

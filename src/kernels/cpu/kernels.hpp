@@ -191,6 +191,8 @@ struct CpuKernels {
                             double* joints);
   /// Stops before the first row at which a sum would round, and returns how many it has added. Weights must be floats.
   Index (*add_plainly)(const PlainSumsView& sums, const RowUpdate<float>* updates, Index count);
+  /// Of `other` with each of `count` rows, which lie `stride` apart. All have `size` values.
+  void (*dots)(const double* other, const double* rows, Index stride, Index count, Index size, double* out);
   const BitmapKernels* bitmaps;
   const PackedKernels* packed;
   const NetworkKernels* networks;

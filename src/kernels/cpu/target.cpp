@@ -5,6 +5,7 @@
 #include "kernels/cpu/coarse-inl.hpp"
 #include "kernels/cpu/densities-inl.hpp"
 #include "kernels/cpu/distances-inl.hpp"
+#include "kernels/cpu/dots-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/gaussians-inl.hpp"
 #include "kernels/cpu/networks-inl.hpp"
@@ -43,7 +44,8 @@ constexpr NetworkKernels::Of network_kernels_of{network_tile_rows<T>, sweep_tile
 constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kernels_of<double>};
 
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket,         sparse_log_joints,
-                                   add_plainly,        &bitmap_kernels,     &packed_kernels, &network_kernels};
+constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket,
+                                   sparse_log_joints,  add_plainly,         dots,
+                                   &bitmap_kernels,    &packed_kernels,     &network_kernels};
 
 }  // namespace orefold::OREFOLD_TARGET
