@@ -59,8 +59,12 @@ using Neighbors = OnDevice;
 OREFOLD_ON_EACH_DEVICE(Neighbors);
 
 TEST_P(Neighbors, AreThoseOfBruteForce) {
-  for (const Problem& problem : std::vector<Problem>{
-           {1, 1, 1, 1}, {17000, 20, 2, 9}, {100, 2050, 17, 3}, {2500, 2, 30, 1100}, {2400, 131, 100, 12}}) {
+  for (const Problem& problem : std::vector<Problem>{{1, 1, 1, 1},
+                                                     {17000, 20, 2, 9},
+                                                     {100, 2050, 17, 3},
+                                                     {2500, 2, 30, 1100},
+                                                     {13000, 2, 18, 4200},
+                                                     {2400, 131, 100, 12}}) {
     expect_brute_forces_answer(values_for<float>(problem), problem, config());
   }
   expect_brute_forces_answer(values_for<double>({700, 9, 33, 4}), {700, 9, 33, 4}, config());

@@ -54,6 +54,16 @@ def test_rows_that_the_filter_cannot_decide(any_kernel, kind, columns, k, dtype)
     assert_finds_exactly(rows[70:], rows[:70], k, any_kernel)
 
 
+@pytest.mark.parametrize("kind", ["normal", "skewed", "whole", *HARD_KINDS])
+@pytest.mark.parametrize(("columns", "k"), [(2, 900), (40, 900), (2, 9000), (40, 9000)])
+def test_long_lists_of_any_spread(device, kind, columns, k):
+    generator = np.random.default_rng(0)
+    draw = {"normal": generator.standard_normal, "skewed": generator.standard_cauchy}
+    draw["whole"] = lambda shape: generator.integers(30, size=shape).astype(float)
+    rows = draw[kind]((30_000, columns)) if kind in draw else hard_rows(kind, 30_000, columns, np.float32)
+    assert_finds_exactly(rows, rows[:5], k, device)
+
+
 @pytest.mark.parametrize("columns", [2, 20, 30])
 def test_each_side_has_its_own_type(device, columns):
     doubles = blobs(900, columns, 3, np.float64) + 1e4

@@ -44,8 +44,15 @@ class Barrier {
   std::uint64_t state_;
 };
 
+/// Where a stage's chunks came from.
+struct Origins {
+  const Chunk* queries;
+  const Chunk* references;
+};
+
 struct alignas(128) Ring {
   Walk::Stage stages[stage_count];
+  Origins origins[stage_count];
   Barrier filled[stage_count];
   Barrier emptied[stage_count];
 };
@@ -61,13 +68,23 @@ struct Turn {
   }
 };
 
+/// With few centres or short rows, a stage often holds one side already, and the cache's bandwidth is the limit.
+__device__ void fill(Barrier& filled, Chunk* to, const Chunk*& held, const Chunk* wanted, int count) {
+  if (held == wanted) return filled.arrive();
+  filled.arrive_with(to, wanted, count);
+  held = wanted;
+}
+
 __device__ void fill_stages(const Tiling& tiling, Ring& ring) {
+  for (Origins& origins : ring.origins) origins = {};
   Turn turn;
   for (Walk walk(tiling); walk.has_item(); walk.advance(), turn.advance()) {
     ring.emptied[turn.stage].wait(turn.parity ^ 1);
     auto& [queries, references] = ring.stages[turn.stage];
-    ring.filled[turn.stage].arrive_with(queries, walk.queries(), walk.steps() * Walk::query_chunks);
-    ring.filled[turn.stage].arrive_with(references, walk.references(), walk.steps() * Walk::reference_chunks);
+    Barrier& filled = ring.filled[turn.stage];
+    Origins& held = ring.origins[turn.stage];
+    fill(filled, queries, held.queries, walk.queries(), walk.steps() * Walk::query_chunks);
+    fill(filled, references, held.references, walk.references(), walk.steps() * Walk::reference_chunks);
   }
 }
 

@@ -1,4 +1,4 @@
-#include <cub/block/block_merge_sort.cuh>
+#include <cub/block/block_scan.cuh>
 
 #include "kernels/nearest/round.cuh"
 
@@ -6,8 +6,8 @@ namespace orefold::gpu::nearest {
 namespace {
 
 /// For each entry, the number of sorted ones that come before it. The searches go in step, so their loads overlap.
-template <int size>
-__device__ void find_ranks(const KeyedRow* sorted, int count, const KeyedRow (&entries)[size], int (&ranks)[size]) {
+template <class Entry, int size>
+__device__ void find_ranks(const Entry* sorted, int count, const Entry (&entries)[size], int (&ranks)[size]) {
   for (int& rank : ranks) rank = 0;
   for (; count > 0; count /= 2) {
 #pragma unroll
@@ -23,21 +23,44 @@ __device__ int count_filled(const KeyedRow* sorted, int count) {
   return ranks[0];
 }
 
+/// Equal ranges of keys, in order, which span a sample of the entries with room to spare. Keys beyond go to the ends.
+class Buckets {
+ public:
+  /// A whole warp calls it, and every warp gets the same.
+  __device__ Buckets(const KeyedRow* entries, int count, int buckets) : last_(buckets - 1) {
+    const double key = entries[lane() * count / warp_size].key;
+    double highest = key < never ? key : 0;
+    for (int step = 1; step < warp_size; step *= 2) highest = fmax(highest, __shfl_xor_sync(all_lanes, highest, step));
+    // Near neighbours are the thin tail of the distances, so their range reaches far below their mean.
+    double depth = fmax(highest - key, 0.0) / warp_size;
+    for (int step = 1; step < warp_size; step *= 2) depth += __shfl_xor_sync(all_lanes, depth, step);
+    lowest_ = fmax(highest - 8 * depth, 0.0);
+    scale_ = buckets / (highest + depth / 2 - lowest_);
+  }
+
+  __device__ int of(const KeyedRow& entry) const {
+    return static_cast<int>(fmin(fmax((entry.key - lowest_) * scale_, 0.0), static_cast<double>(last_)));
+  }
+
+ private:
+  int last_;
+  double lowest_;
+  double scale_;
+};
+
 /// A thread block at work on one query. All of its threads call each function.
 template <int threads>
 class Settler {
   static constexpr int per_thread = 8;
   static constexpr int capacity = per_thread * threads;
   static constexpr int in_flight = threads > warp_size ? 4 : 1;  // Entries that a thread moves at once.
-  using MergeSort = cub::BlockMergeSort<KeyedRow, threads, per_thread>;
+  using Scan = cub::BlockScan<int, threads, cub::BLOCK_SCAN_WARP_SCANS>;
 
  public:
   struct Batch {
-    union {
-      KeyedRow entries[capacity];
-      typename MergeSort::TempStorage sorting;
-    };
-    int places[capacity];
+    KeyedRow entries[capacity];
+    int places[capacity];  ///< Each step has its own use for these.
+    typename Scan::TempStorage scanning;
     int size;
     int marked;
   };
@@ -64,15 +87,13 @@ class Settler {
   }
 
   __device__ void enter_marks() {
+    filled_ = count_filled(list_, round_.lists.length);
     for (bool has_more = true; has_more;) {
       has_more = __syncthreads_or(collect());
       const int count = min(batch_.size, capacity);
       measure(count);
-      if (threads > warp_size && count > capacity / 4) {
-        sort_many(count);
-      } else {
-        sort_few(count);
-      }
+      const bool has_many = threads > warp_size && count > threads;
+      if (!has_many || !sort_in_buckets(count)) sort_by_network(count);
       merge(min(count_filled(batch_.entries, count), round_.lists.length));
       if (threadIdx.x == 0) batch_.size = 0;
       __syncthreads();
@@ -103,8 +124,11 @@ class Settler {
     const int query = round_.queries.order.at(position_);
     const double ceiling = round_.lists.ceilings[position_];
     const KeyedRow last = list_[round_.lists.length - 1];
+    int* const rows = batch_.places;
+    for (int item = threadIdx.x; item < count; item += threads) rows[item] = round_.references.order.at(rows[item]);
+    __syncthreads();
     for (int item = threadIdx.x / quad; item < count; item += threads / quad) {
-      const int row = round_.references.order.at(batch_.places[item]);
+      const int row = rows[item];
       const KeyedRow entry{quad_distance(round_.queries.vectors, query, round_.references.vectors, row),
                            round_.first_row + row};
       if (seat_in_quad() == 0) batch_.entries[item] = entry.key <= ceiling && entry < last ? entry : no_entry();
@@ -112,25 +136,57 @@ class Settler {
     __syncthreads();
   }
 
-  __device__ void sort_many(int count) {
-    const int first = static_cast<int>(threadIdx.x) * per_thread;
+  /// Deals the entries into buckets, and ranks each within its own. Where ties or odd keys overfill a bucket, it
+  /// returns false and leaves them as they were.
+  __device__ bool sort_in_buckets(int count) {
+    constexpr int fullest = 96;
+    const Buckets buckets(batch_.entries, count, capacity);
+    int* const ends = batch_.places;
+    for (int bucket = threadIdx.x; bucket < capacity; bucket += threads) ends[bucket] = 0;
+    __syncthreads();
     KeyedRow own[per_thread];
+    int seats[per_thread];
+    bool overfills = false;
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
-      // The order does not matter yet, and this one is free of bank conflicts.
-      const int item = turn * threads + static_cast<int>(threadIdx.x);
-      own[turn] = item < count ? batch_.entries[item] : no_entry();
+      own[turn] = item_at(turn) < count ? batch_.entries[item_at(turn)] : no_entry();
+      seats[turn] = own[turn].key < never ? atomicAdd(ends + buckets.of(own[turn]), 1) : -1;
+      overfills |= seats[turn] >= fullest;
     }
-    __syncthreads();
-    MergeSort(batch_.sorting).Sort(own, [](const KeyedRow& one, const KeyedRow& other) { return one < other; });
+    if (__syncthreads_or(overfills)) return false;
+    auto& sizes = reinterpret_cast<int (*)[per_thread]>(ends)[threadIdx.x];
+    int kept = 0;
+    Scan(batch_.scanning).InclusiveSum(sizes, sizes, kept);
     __syncthreads();
 #pragma unroll
-    for (int turn = 0; turn < per_thread; ++turn) batch_.entries[first + turn] = own[turn];
+    for (int turn = 0; turn < per_thread; ++turn) {
+      if (seats[turn] >= 0) batch_.entries[ends[buckets.of(own[turn])] - 1 - seats[turn]] = own[turn];
+      if (item_at(turn) >= kept) batch_.entries[item_at(turn)] = no_entry();
+    }
     __syncthreads();
+#pragma unroll
+    for (int turn = 0; turn < per_thread; ++turn) {
+      own[turn] = batch_.entries[item_at(turn)];
+      seats[turn] = item_at(turn) < kept ? rank_in_bucket(own[turn], buckets.of(own[turn])) : item_at(turn);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int turn = 0; turn < per_thread; ++turn) batch_.entries[seats[turn]] = own[turn];
+    __syncthreads();
+    return true;
+  }
+
+  __device__ static int item_at(int turn) { return turn * threads + static_cast<int>(threadIdx.x); }
+
+  __device__ int rank_in_bucket(const KeyedRow& entry, int bucket) const {
+    const int first = bucket > 0 ? batch_.places[bucket - 1] : 0;
+    int rank = first;
+    for (int other = first; other < batch_.places[bucket]; ++other) rank += batch_.entries[other] < entry ? 1 : 0;
+    return rank;
   }
 
   /// A bitonic network whose comparisons all point one way, so that those past the end can be left out.
-  __device__ void sort_few(int count) {
+  __device__ void sort_by_network(int count) {
     for (int run = 1; run < count; run *= 2) {
       for (int step = run; step > 0; step /= 2) {
         for (int pair = threadIdx.x;; pair += threads) {
@@ -151,36 +207,41 @@ class Settler {
 
   /// In place: from the back, each old entry moves up by the number of new ones before it.
   __device__ void merge(int count) {
+    if (count == 0) return;
     const int length = round_.lists.length;
-    const int filled = count > 0 ? count_filled(list_, length) : 0;
+    int* const olds_before = batch_.places;
     KeyedRow own[in_flight];
     int ranks[in_flight];
     for (int first = threadIdx.x; first < count; first += in_flight * threads) {
 #pragma unroll
       for (int turn = 0; turn < in_flight; ++turn) own[turn] = batch_.entries[min(first + turn * threads, count - 1)];
-      find_ranks(list_, filled, own, ranks);
+      find_ranks(list_, filled_, own, ranks);
 #pragma unroll
       for (int turn = 0; turn < in_flight; ++turn) {
-        if (const int item = first + turn * threads; item < count) batch_.places[item] = item + ranks[turn];
+        if (const int item = first + turn * threads; item < count) olds_before[item] = ranks[turn];
       }
     }
     __syncthreads();
-    const int unmoved = count > 0 ? batch_.places[0] : 0;
-    for (int end = filled; end > unmoved; end -= in_flight * threads) {
-      const int last = end - 1 - static_cast<int>(threadIdx.x);
+    const int unmoved = olds_before[0];
+    for (int end = filled_; end > unmoved; end -= in_flight * threads) {
+      int ends[in_flight];
 #pragma unroll
-      for (int turn = 0; turn < in_flight; ++turn) own[turn] = list_[max(last - turn * threads, unmoved)];
-      find_ranks(batch_.entries, count, own, ranks);
+      for (int turn = 0; turn < in_flight; ++turn) {
+        ends[turn] = end - item_at(turn);
+        own[turn] = list_[max(ends[turn] - 1, unmoved)];
+      }
+      find_ranks(olds_before, count, ends, ranks);
       __syncthreads();
 #pragma unroll
       for (int turn = 0; turn < in_flight; ++turn) {
-        const int from = last - turn * threads;
+        const int from = ends[turn] - 1;
         if (from >= unmoved && from + ranks[turn] < length) list_[from + ranks[turn]] = own[turn];
       }
     }
     for (int item = threadIdx.x; item < count; item += threads) {
-      if (batch_.places[item] < length) list_[batch_.places[item]] = batch_.entries[item];
+      if (const int place = item + olds_before[item]; place < length) list_[place] = batch_.entries[item];
     }
+    filled_ = min(filled_ + count, length);
   }
 
   const Round& round_;
@@ -188,6 +249,7 @@ class Settler {
   const MaskWord* words_;
   KeyedRow* list_;
   Batch& batch_;
+  int filled_ = 0;
   int word_ = static_cast<int>(threadIdx.x) - threads;
   MaskWord marks_ = 0;
 };
