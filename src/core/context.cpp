@@ -1,6 +1,7 @@
 #include "core/context.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 #include "core/gpu.hpp"
@@ -82,7 +83,14 @@ void Context::begin_stage(std::string_view stage, int most_passes) {
   passes_done_ = 0;
 }
 
+void Context::poll_within_task() {
+  // The pool keeps only the first exception, so nobody sees this one.
+  if (pool_.has_failed()) throw std::runtime_error("the task is abandoned");
+  if (pool_.is_callers_thread()) poll(pass_fraction_);
+}
+
 void Context::poll(double pass_fraction) {
+  pass_fraction_ = pass_fraction;
   if (!config_.on_progress || std::chrono::steady_clock::now() < next_report_) return;
   config_.on_progress({stage_, std::min<double>(passes_done_ + pass_fraction, most_passes_), most_passes_});
   next_report_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);

@@ -63,6 +63,9 @@ class Context {
   /// Reports progress if a report is due, which lets the caller cancel. Only the calling thread may use it.
   void poll(double pass_fraction = 0);
 
+  /// For a long task of the pool, on any thread. It lets the caller cancel, and throws if the run has already failed.
+  void poll_within_task();
+
   /// Only the calling thread may use it.
   void report(const Plan& plan) const {
     if (config_.on_plan) config_.on_plan(plan);
@@ -77,6 +80,7 @@ class Context {
   std::string_view stage_;
   int most_passes_ = 1;
   int passes_done_ = 0;
+  double pass_fraction_ = 0;
   std::chrono::steady_clock::time_point next_report_;
 };
 

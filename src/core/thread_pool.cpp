@@ -27,8 +27,8 @@ struct ThreadPool::Job {
   int workers;
   int first_thread;  // The one that is worker 0. The caller is thread 0.
   const Task& task;
+  std::atomic<bool>& failed;
   std::atomic<Index> next{0};
-  std::atomic<bool> failed{false};
   std::exception_ptr failure{};
 
   template <class Work>
@@ -61,7 +61,7 @@ void ThreadPool::rest() {
 }
 
 void ThreadPool::run(Index count, int workers, const Task& task) {
-  Job job{count, workers, 0, task};
+  Job job = job_of(count, workers, 0, task);
   if (count > 1 && workers > 1) {
     start_helpers(std::min<Index>(count, workers) - 1);
     caller_is_busy_ = false;
@@ -74,7 +74,7 @@ void ThreadPool::run(Index count, int workers, const Task& task) {
 
 void ThreadPool::run_beside(Index count, int workers, const Task& task, const std::function<void()>& meanwhile,
                             const std::function<void()>& while_waiting) {
-  Job job{count, workers, 1, task};
+  Job job = job_of(count, workers, 1, task);
   start_helpers(std::min<Index>(count, workers));
   caller_is_busy_ = true;
   job_ = &job;
@@ -90,11 +90,17 @@ void ThreadPool::run_beside(Index count, int workers, const Task& task, const st
   conclude(job);
 }
 
+ThreadPool::Job ThreadPool::job_of(Index count, int workers, int first_thread, const Task& task) {
+  caller_ = std::this_thread::get_id();
+  return {count, workers, first_thread, task, has_failed_};
+}
+
 void ThreadPool::conclude(const Job& job) {
   job_ = nullptr;
   if (!spin_until([&] { return visitors_ == 0; })) {
     while (visitors_ != 0) std::this_thread::sleep_for(50us);
   }
+  has_failed_ = false;
   if (job.failure) std::rethrow_exception(job.failure);
 }
 

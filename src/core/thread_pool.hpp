@@ -39,12 +39,17 @@ class ThreadPool {
   void run_beside(Index count, int workers, const Task& task, const std::function<void()>& meanwhile,
                   const std::function<void()>& while_waiting);
 
+  /// For a task to ask about its own run.
+  bool has_failed() const { return has_failed_; }
+  bool is_callers_thread() const { return std::this_thread::get_id() == caller_; }
+
   /// Ends the threads. They start again when they are needed.
   void rest();
 
  private:
   struct Job;
 
+  Job job_of(Index count, int workers, int first_thread, const Task& task);
   void start_helpers(Index wanted);
   void serve(int thread, std::uint64_t seen);
   void announce();
@@ -53,6 +58,8 @@ class ThreadPool {
   int threads_;
   std::vector<std::thread> helpers_;
   std::atomic<Job*> job_{nullptr};
+  std::thread::id caller_ = std::this_thread::get_id();
+  std::atomic<bool> has_failed_{false};
   std::atomic<int> visitors_{0};  // Helpers that may be using *job_.
   std::atomic<std::uint64_t> announcements_{0};
   std::atomic<bool> stopping_{false};

@@ -17,11 +17,21 @@ constexpr Index most_unscreened = 2;
 constexpr Index measuring_cost = 6;
 constexpr int direct_batches_after_waste = 32;
 
+constexpr Index queries_between_polls = 256;
+constexpr Index groups_between_polls = 256;
+
 template <class Real>
-std::vector<Real> scaled_and_padded(const Points& queries, double scale) {
-  std::vector<Real> values(round_up(queries.count(), filter_group) * queries.columns);
-  std::ranges::transform(queries.values, values.begin(),
-                         [&](double value) { return static_cast<Real>(value * scale); });
+std::vector<Real> scaled_and_padded(Context& context, const Points& queries, double scale) {
+  const Index padded_size = round_up(queries.count(), filter_group) * queries.columns;
+  std::vector<Real> values;
+  values.reserve(padded_size);
+  for (Index query = 0; query < queries.count(); ++query) {
+    if (query % queries_between_polls == 0) context.poll();
+    values.resize(values.size() + queries.columns);
+    std::ranges::transform(queries[query], values.end() - queries.columns,
+                           [&](double value) { return static_cast<Real>(value * scale); });
+  }
+  values.resize(padded_size);
   return values;
 }
 
@@ -51,6 +61,7 @@ class QueryScan::Batch {
     use(scan_.coarse_ && worker_.direct_batches == 0);
     const Index groups = divide_up(last_query - first_query, filter_group);
     for (Index turn = 0; turn < groups; ++turn) {
+      if (turn % groups_between_polls == 0) scan_.context_.poll_within_task();
       const Index first = first_query + (start + turn) % groups * filter_group;
       screen(first, static_cast<int>(std::min<Index>(filter_group, last_query - first)));
       if (is_coarse_ && wasted_ * measuring_cost > Index{filter_batch} * filter_group * (turn + 2)) {
@@ -171,7 +182,8 @@ class QueryScan::Batch {
 };
 
 QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, double magnitude)
-    : kernels_(cpu_kernels(context.instruction_set())),
+    : context_(context),
+      kernels_(cpu_kernels(context.instruction_set())),
       budget_(context.budget(host)),
       row_type_(row_type),
       scale_(filter_scale(magnitude, row_type)),
@@ -180,6 +192,7 @@ QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, d
   queries_.values.reserve(queries.rows * queries.columns);
   visit_real(queries.type, [&]<class T>(T) {
     for (Index number = 0; number < queries.rows; ++number) {
+      if (number % queries_between_polls == 0) context.poll();
       const T* values = static_cast<const T*>(queries.data) + number * queries.columns;
       if (is_missing(*values)) continue;
       numbers_.push_back(number);
@@ -188,9 +201,9 @@ QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, d
   });
   if (size() <= most_unscreened) return;
   if (queries.type == Scalar::float32 && row_type == Scalar::float32) {
-    scaled_floats_ = scaled_and_padded<float>(queries_, scale_);
+    scaled_floats_ = scaled_and_padded<float>(context, queries_, scale_);
   } else {
-    scaled_doubles_ = scaled_and_padded<double>(queries_, scale_);
+    scaled_doubles_ = scaled_and_padded<double>(context, queries_, scale_);
   }
   if (!CoarseTables::suit(queries.columns)) return;
   std::vector<Label> order(size());

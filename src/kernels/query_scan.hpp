@@ -55,6 +55,7 @@ class QueryScan {
     int direct_batches = 0;  ///< That are left before the 16-bit screen gets another try.
   };
 
+  Context& context_;
   const CpuKernels& kernels_;
   Budget& budget_;
   Scalar row_type_;

@@ -197,10 +197,10 @@ def test_a_forked_child_asks_a_model_or_is_told_why_not(plain_device):
     assert ("forked" if plain_device == "cuda" else str(sum(range(500)))) in output
 
 
-@pytest.mark.parametrize("columns", [12, 64])
+@pytest.mark.parametrize("columns", [12, 64, 1000])
 def test_ctrl_c_answers_within_a_second(plain_device, columns):
     output = output_of(f"""
-        rows = np.random.default_rng(0).random((1_000_000, {columns}), np.float32)
+        rows = np.random.default_rng(0).random((min(1_000_000, 64_000_000 // {columns}), {columns}), np.float32)
         model = of.NearestNeighbors(10, device="{plain_device}").fit(rows)
         model.kneighbors(rows[:1])
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()

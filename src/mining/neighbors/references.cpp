@@ -100,7 +100,7 @@ Buffer find_by_queries(Context& context, const Matrix& rows, const NearestPass& 
   if (scan.size() < pass.queries.rows.rows) {
     std::fill_n(lists.data<KeyedRow>(), pass.queries.rows.rows * pass.length, no_entry());
   }
-  // Each share lays out the rows again, and the caller can cancel only between shares.
+  // Each share lays out the rows again, and a caller that waits for the last ones cannot cancel.
   const Index longest_share = std::clamp<Index>((Index{1} << 34) / (rows.rows * (rows.columns + 8)), 256, 1024);
   const Index rounds = divide_up(scan.size(), longest_share * context.threads());
   const Index share = round_up(divide_up(scan.size(), std::max<Index>(rounds, 1) * context.threads()), filter_group);
