@@ -115,7 +115,7 @@ def test_float_aggregates_are_correctly_rounded(build, exponents):
         assert found == [math.fsum(own), statistics.mean(own), statistics.variance(own)]
 
 
-_FEW_KEYS = """
+_FLOAT_SUMS = """
 import math, numpy as np, orefold as of
 random = np.random.default_rng(0)
 for members in (1, 2, 3, 4, 5):
@@ -125,13 +125,21 @@ for members in (1, 2, 3, 4, 5):
     found = cube.sql("SELECT count(*), sum(x), min(x), max(x) FROM facts GROUP BY key ORDER BY key").to_pylist()
     groups = [values[keys == key] for key in range(members)]
     assert [list(row.values()) for row in found] == [[len(x), math.fsum(x), x.min(), x.max()] for x in groups]
+
+# A key for each exponent, so that no digit hides behind a larger one.
+exponents = np.repeat(np.arange(-1074, 1020), 3)
+values = np.ldexp(random.uniform(-2, 2, len(exponents)), exponents)
+for rows in np.array_split(np.arange(len(values)), 3):
+    cube = of.Cube.build({"key": exponents[rows], "x": values[rows]}, ["key"], ["x"], device="cpu")
+    found = cube.sql("SELECT sum(x) AS total FROM facts GROUP BY key ORDER BY key")["total"].to_pylist()
+    assert found == [math.fsum(three) for three in values[rows].reshape(-1, 3)]
 """
 
 
 @pytest.mark.parametrize("instructions", ["baseline", "avx2", "avx512"])
-def test_few_keys_on_every_instruction_set(monkeypatch, instructions):
+def test_float_sums_on_every_instruction_set(monkeypatch, instructions):
     monkeypatch.setenv("OREFOLD_INSTRUCTION_SET", instructions)  # The cube reads it once in a process.
-    subprocess.run([sys.executable, "-c", _FEW_KEYS], check=True)
+    subprocess.run([sys.executable, "-c", _FLOAT_SUMS], check=True)
 
 
 def test_infinities_nan_and_overflow(build):

@@ -1,5 +1,6 @@
 #include "kernels/keyed/cpu_blocks.hpp"
 
+#include <cmath>
 #include <cstring>
 
 namespace orefold::keyed {
@@ -156,20 +157,27 @@ void search_block(const Values& values, Index count, Integer* inout) {
   }
 }
 
-/// `Binary::digit` without branches, so that a loop over it is vectorised.
-Integer digit_in_lanes(const Binary& binary, int position) {
-  const Integer shift = Integer{binary.exponent} - Integer{position} * digit_bits;
-  const Word raised = binary.magnitude << (shift & 63);
-  const Word lowered = binary.magnitude >> (-shift & 63);
-  const Word mask = static_cast<Word>(shift + 63) < 63 + digit_bits ? low_bits(digit_bits) : 0;
-  const auto digit = static_cast<Integer>((shift >= 0 ? raised : lowered) & mask);
-  return binary.negative ? -digit : digit;
+/// Below this, the number of a digit's units in 1 is not a double.
+constexpr int lowest_scaled_position = -1023 / digit_bits;
+
+/// `Binary::digit` of a real, in few enough kinds of operation to fill vectors. `scale` is 2^(-32 position). Every step
+/// is exact, or underflows where the digit is zero anyway.
+Integer digit_in_lanes(double value, double scale) {
+  constexpr double integer_in_low_bits = 0x1.8p52;
+  const double scaled = value * scale;
+  const double units = std::abs(scaled) < 0x1p84 ? std::trunc(scaled) : 0;  // From there on, no bit is that low.
+  const double digit = units - std::trunc(units * 0x1p-32) * 0x1p32;
+  return bits_as<Integer>(digit + integer_in_low_bits) - bits_as<Integer>(integer_in_low_bits);
 }
 
-/// The same for `Map::lowest_bit`, of a real.
-Integer lowest_bit_in_lanes(const Binary& binary) {
-  const double bit = bits_as<double>(bits_as<Word>(0x1p52) + (binary.magnitude & -binary.magnitude)) - 0x1p52;
-  return binary.magnitude == 0 ? no_bit : binary.exponent + static_cast<Integer>(bits_as<Word>(bit) >> 52) - 1023;
+/// The same for `Map::lowest_bit`, of a real's ordinal.
+Integer lowest_bit_in_lanes(Integer ordinal) {
+  const Word bits = magnitude_of(ordinal);
+  const auto field = static_cast<Integer>(bits >> 52);
+  const Word significand = bits | Word{1} << 52;
+  const double bit = bits_as<double>(bits_as<Word>(0x1p52) + (significand & -significand)) - 0x1p52;
+  const Integer exponent = (field > 0 ? field : 1) - 1075 + static_cast<Integer>(bits_as<Word>(bit) >> 52) - 1023;
+  return bits == 0 || field == 0x7FF ? no_bit : exponent;
 }
 
 void map_block(const Values& values, Index count, Integer* inout) {
@@ -182,14 +190,13 @@ void map_block(const Values& values, Index count, Integer* inout) {
     for (Index item = 0; item < count; ++item) inout[item] = own.mapped(map, inout[item]);
   };
   if (values.map == Map::table) return apply(Map::table);
-  if (values.map == Map::digit && values.number == Number::real) {
-    return generate(count, inout, [inout, position = values.position](Index item) {
-      return digit_in_lanes(Binary(inout[item], Number::real), position);
+  if (values.map == Map::digit && values.number == Number::real && values.position >= lowest_scaled_position) {
+    return generate(count, inout, [inout, scale = std::ldexp(1.0, -digit_bits * values.position)](Index item) {
+      return digit_in_lanes(real_of(inout[item]), scale);
     });
   }
   if (values.map == Map::lowest_bit && values.number == Number::real) {
-    return generate(count, inout,
-                    [inout](Index item) { return lowest_bit_in_lanes(Binary(inout[item], Number::real)); });
+    return generate(count, inout, [inout](Index item) { return lowest_bit_in_lanes(inout[item]); });
   }
   if (values.map == Map::finite) {
     return generate(count, inout, [inout](Index item) { return Values{}.mapped(Map::finite, inout[item]); });
