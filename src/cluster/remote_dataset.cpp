@@ -26,7 +26,7 @@ class RemoteDataset final : public Dataset {
   Reduction run(const Pass& pass, Sink* /*sink*/) override {
     Archive request = blank_request();
     request.put_bytes("pass", pass.to_bytes());
-    context().poll();
+    context().poll_before_waiting();
     return total_of(context(), pass, columns(), link_.ask(request.to_bytes(), true));
   }
 

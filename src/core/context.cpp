@@ -96,4 +96,9 @@ void Context::poll(double pass_fraction) {
   next_report_ = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
 }
 
+void Context::poll_before_waiting() {
+  next_report_ = {};
+  poll();
+}
+
 }  // namespace orefold

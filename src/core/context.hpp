@@ -63,6 +63,9 @@ class Context {
   /// Reports progress if a report is due, which lets the caller cancel. Only the calling thread may use it.
   void poll(double pass_fraction = 0);
 
+  /// Reports even if none is due, since the next chance may be a whole pass away.
+  void poll_before_waiting();
+
   /// For a long task of the pool, on any thread. It lets the caller cancel, and throws if the run has already failed.
   void poll_within_task();
 

@@ -114,11 +114,17 @@ def after_pass(number, action):
     pending = [action]
 
     def watch(stage, done, _total):
-        time.sleep(0.05)  # So that the next pass reports too.
         if stage == "Clustering" and done >= number and pending:
             pending.pop()()
 
     return changed_settings(watch=watch)
+
+
+def test_every_pass_is_reported_before_it_starts(client):
+    reports = []
+    with changed_settings(watch=lambda *report: reports.append(report)):
+        fit_slowly(chunked_blobs()[2])
+    assert {done for stage, done, _ in reports if stage == "Clustering"} >= set(range(12))
 
 
 def test_partitions_stay_and_the_client_gets_merged_replies(client, monkeypatch):
