@@ -1,7 +1,9 @@
 import http.client
 import json
+import os
 import signal
 import urllib.parse
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -123,10 +125,12 @@ def test_a_slow_query_is_cut_off(tmp_path):
         assert asker(url)("GET", "/api/info")[0] == 200
 
 
-def test_ctrl_c_ends_it_quietly(folder):
+@pytest.mark.parametrize("choose_thread", [min, max])
+def test_ctrl_c_ends_it_quietly(folder, choose_thread):
     with running("cube", "serve", folder, "--port", 0, "--json") as process:
         assert asker(json.loads(process.stdout.readline())["url"])("GET", "/api/info")[0] == 200
-        process.send_signal(signal.SIGINT)
+        threads = [int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir()]
+        os.kill(choose_thread(threads), signal.SIGINT)  # The system may hand a signal to any thread.
         assert (*process.communicate(timeout=30), process.returncode) == ("", "", 0)
 
 

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from orefold._cube.cube import Cube
     from orefold._live.follower import Follower
 
+# Python handles a signal only when the main thread runs, and one that reaches another thread does not wake it.
+_SIGNAL_SECONDS = 0.2
+
 
 @dataclasses.dataclass(frozen=True)
 class Following:
@@ -127,4 +130,5 @@ def serve(
             if follower:
                 follower.run(stop)
                 running.note(in_words(follower.counts()))
-            stop.wait()
+            while not stop.wait(_SIGNAL_SECONDS):
+                pass
