@@ -8,6 +8,7 @@
 #include "core/context.hpp"
 #include "data/encoding.hpp"
 #include "data/source.hpp"
+#include "engine/divided_sums.hpp"
 #include "engine/pass.hpp"
 #include "engine/sink.hpp"
 #include "kernels/points.hpp"
@@ -70,6 +71,9 @@ class Dataset {
   }
 
   Reduction fold(const Pass& pass) { return counted(pass, nullptr); }
+
+  /// A fold for a driver that finishes each key of its sums apart, which spares ranks from exchanging the totals.
+  virtual DividedSums fold_divided(const Pass& pass) { return DividedSums(fold(pass)); }
 
   /// A fold that also gives `sink` one output for each row.
   Reduction map(const Pass& pass, Sink& sink) {

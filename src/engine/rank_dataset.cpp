@@ -23,29 +23,36 @@ class OwnRowsSink final : public Sink {
 /// Below this, the many messages of `merge_by_keys` cost more than the few of a tree.
 constexpr Index least_divided_sums = 1 << 13;
 
-/// Each rank adds up a share of the keys, and hands it to the others. Unlike a tree, that takes no longer with more
-/// ranks.
+Bytes share_of(int rank, const Ranks& ranks, const ExactSums& sums) {
+  const std::vector<std::int64_t> words =
+      sums.words_of(first_key_of(rank, ranks, sums), first_key_of(rank + 1, ranks, sums));
+  const auto bytes = std::as_bytes(std::span(words));
+  return {bytes.begin(), bytes.end()};
+}
+
+std::span<const std::int64_t> words_in(const Bytes& bytes) {
+  return {reinterpret_cast<const std::int64_t*>(bytes.data()), bytes.size() / sizeof(std::int64_t)};
+}
+
+/// Each rank adds up its share of the keys. Unlike a tree, that takes no longer with more ranks.
 void merge_by_keys(Ranks& ranks, ExactSums& sums) {
-  const auto start = [&](int rank) { return sums.keys() * rank / ranks.size(); };
-  const auto share_of = [&](int rank) {
-    const std::vector<std::int64_t> words = sums.words_of(start(rank), start(rank + 1));
-    const auto bytes = std::as_bytes(std::span(words));
-    return Bytes(bytes.begin(), bytes.end());
-  };
-  const auto words_in = [](const Bytes& bytes) {
-    return std::span(reinterpret_cast<const std::int64_t*>(bytes.data()), bytes.size() / sizeof(std::int64_t));
-  };
   const int own = ranks.rank();
   std::vector<Bytes> parcels(ranks.size());
   for (int rank = 0; rank < ranks.size(); ++rank) {
-    if (rank != own) parcels[rank] = share_of(rank);
+    if (rank != own) parcels[rank] = share_of(rank, ranks, sums);
   }
   for (const Bytes& parcel : ranks.all_to_all(std::move(parcels))) {
-    if (!parcel.empty()) sums.add_from(words_in(parcel), start(own), start(own + 1));
+    if (parcel.empty()) continue;
+    sums.add_from(words_in(parcel), first_key_of(own, ranks, sums), first_key_of(own + 1, ranks, sums));
   }
-  for (int rank = 0; const Bytes& share : ranks.all_gather(share_of(own))) {
-    if (rank != own) sums.set_from(words_in(share), start(rank), start(rank + 1));
-    ++rank;
+}
+
+/// Gives every rank the totals that the others have merged.
+void exchange_shares(Ranks& ranks, ExactSums& sums) {
+  const std::vector<Bytes> shares = ranks.all_gather(share_of(ranks.rank(), ranks, sums));
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (rank == ranks.rank()) continue;
+    sums.set_from(words_in(shares[rank]), first_key_of(rank, ranks, sums), first_key_of(rank + 1, ranks, sums));
   }
 }
 
@@ -70,24 +77,15 @@ class RankDataset final : public ShardSet {
   Index room() const override { return ranks_.least(ShardSet::room()) / copies_in_transit; }
 
   Reduction run(const Pass& pass, Sink* sink) override {
-    OwnRowsSink shifted(sink, first_row_);
-    std::optional<Reduction> total;
-    if (!is_empty()) total = ShardSet::run(pass, sink != nullptr ? &shifted : nullptr);
-    ranks_.require_same(pass.to_bytes());
-    std::optional<Reduction> blank;
-    Reduction& own = total ? *total : blank.emplace(pass.reduction(columns()));
-    if (ExactSums* sums = divisible_sums(own, ranks_.size())) {
-      merge_by_keys(ranks_, *sums);
-      return std::move(own);
-    }
-    const Bytes merged =
-        ranks_.all_reduce([&] { return total ? total->to_bytes() : Bytes(); },
-                          [&](const Bytes& later) { absorb(context(), pass, columns(), later, total); });
-    if (ranks_.rank() > 0) {
-      total.reset();
-      absorb(context(), pass, columns(), merged, total);
-    }
-    return std::move(total).value();
+    auto [result, is_divided] = run_and_merge(pass, sink);
+    if (is_divided) exchange_shares(ranks_, result.get<SumGroup>().totals());
+    return std::move(result);
+  }
+
+  DividedSums fold_divided(const Pass& pass) override {
+    auto [result, is_divided] = run_and_merge(pass, nullptr);
+    context().count_pass();
+    return DividedSums(std::move(result), is_divided ? &ranks_ : nullptr);
   }
 
   Gathered gather(std::span<const Index> rows) override {
@@ -98,6 +96,32 @@ class RankDataset final : public ShardSet {
   }
 
  private:
+  struct Merged {
+    Reduction result;
+    bool is_divided;  ///< If so, only this rank's share of the keys has been merged.
+  };
+
+  Merged run_and_merge(const Pass& pass, Sink* sink) {
+    OwnRowsSink shifted(sink, first_row_);
+    std::optional<Reduction> total;
+    if (!is_empty()) total = ShardSet::run(pass, sink != nullptr ? &shifted : nullptr);
+    ranks_.require_same(pass.to_bytes());
+    std::optional<Reduction> blank;
+    Reduction& own = total ? *total : blank.emplace(pass.reduction(columns()));
+    if (ExactSums* sums = divisible_sums(own, ranks_.size())) {
+      merge_by_keys(ranks_, *sums);
+      return {std::move(own), true};
+    }
+    const Bytes merged =
+        ranks_.all_reduce([&] { return total ? total->to_bytes() : Bytes(); },
+                          [&](const Bytes& later) { absorb(context(), pass, columns(), later, total); });
+    if (ranks_.rank() > 0) {
+      total.reset();
+      absorb(context(), pass, columns(), merged, total);
+    }
+    return {std::move(total).value(), false};
+  }
+
   Ranks& ranks_;
   Index first_row_;
   Index own_rows_;

@@ -118,6 +118,17 @@ def kmeans_with_many_sums(share):
 
 
 @case
+def kmeans_with_many_sums_and_empty_clusters(share):
+    """An empty cluster takes a row from one that another rank merges."""
+    rows, _ = blobs(200)
+    start = rows[::19][:47].copy()
+    start[[0, 20, 46]] = 1e3
+    model = of.KMeans(47, init=start, max_iter=1, device=share.device).fit(share.of(rows))
+    assert model.cluster_centers_.max() < 1e3
+    return fitted(model, "cluster_centers_", "inertia_")
+
+
+@case
 def kmeans_on_text(share):
     options = {"standardize": True, "categorical": "onehot", "on_missing": "drop", "device": share.device}
     model = of.KMeans(3, init="random", n_init=1, max_iter=3, random_state=0, **options).fit(share.of(people()))
@@ -130,6 +141,14 @@ def mixture(share):
     model = of.GaussianMixture(3, max_iter=2, random_state=0, device=share.device)
     labels = share.whole(model.fit_predict(share.of(rows)))
     return fitted(model, "~lower_bound_", "~means_") | {"labels": labels, "~bic": model.bic(share.of(rows))}
+
+
+@case
+def mixture_with_many_sums(share):
+    """Ranks merge these by keys, and then every rank needs all of them."""
+    rows = blobs(80)[0].astype(np.float64)
+    model = of.GaussianMixture(3, max_iter=1, random_state=0, device=share.device).fit(share.of(rows))
+    return fitted(model, "~means_", "~covariances_")
 
 
 @case

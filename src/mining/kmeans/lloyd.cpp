@@ -7,17 +7,21 @@
 namespace orefold::kmeans {
 namespace {
 
-std::vector<Index> empty_clusters(const ExactSums& sums) {
+std::vector<Index> empty_clusters(Context& context, DividedSums& divided) {
+  const ExactSums& sums = divided.totals();
+  std::vector<std::uint8_t> is_empty(sums.keys());
+  divided.finish_keys(context, 16, is_empty,
+                      [&](Index cluster) { is_empty[cluster] = sums[cluster].is_zero(sums.width() - 1) ? 1 : 0; });
   std::vector<Index> empty;
   for (Index cluster = 0; cluster < sums.keys(); ++cluster) {
-    if (sums[cluster].is_zero(sums.width() - 1)) empty.push_back(cluster);
+    if (is_empty[cluster] != 0) empty.push_back(cluster);
   }
   return empty;
 }
 
 /// Gives each empty cluster one of the rows that are farthest from their centres, as far as there are such rows.
-void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums& sums) {
-  const std::vector<Index> empty = empty_clusters(sums);
+void fill_empty_clusters(Dataset& data, const Assignment& assignment, DividedSums& sums) {
+  const std::vector<Index> empty = empty_clusters(data.context(), sums);
   if (empty.empty()) return;
   const Gathered far =
       data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopGroup>().totals().rows());
@@ -32,25 +36,14 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, ExactSums&
                                 moves[2 * index + 1] = {empty[index], row, far.weights[index]};
                               }
                             });
-  sums.add_rows<double>(kernels, moves);
+  sums.totals().add_rows<double>(kernels, moves);
 }
 
-/// A cluster that is still empty keeps its centre. Ranks divide many means, as threads do.
-Points means_of(Context& context, const ExactSums& sums, Points centres, const LloydRules& rules) {
-  constexpr Index least_divided_values = 1 << 13;
-  Ranks alone;
-  Ranks& ranks = std::ssize(centres.values) < least_divided_values ? alone : context.ranks();
-  const auto start = [&](int rank) { return centres.count() * rank / ranks.size(); };
-  const Index own = start(ranks.rank());
-  context.for_ranges(start(ranks.rank() + 1) - own, 128 * sums.width(), [&](Index first, Index last) {
-    for (Index cluster = own + first; cluster < own + last; ++cluster) {
-      if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
-    }
-  });
-  const Index columns = sums.width() - 1;
-  ranks.share_out([&](int rank) {
-    const Index values = (start(rank + 1) - start(rank)) * columns;
-    return std::as_writable_bytes(std::span(centres.values).subspan(start(rank) * columns, values));
+/// A cluster that is still empty keeps its centre.
+Points means_of(Context& context, DividedSums& divided, Points centres, const LloydRules& rules) {
+  const ExactSums& sums = divided.totals();
+  divided.finish_keys(context, 128 * sums.width(), centres.values, [&](Index cluster) {
+    if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
   });
   return centres;
 }
@@ -85,8 +78,7 @@ std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const Lloyd
   while (!course.has_ended()) {
     if (stays_on_gpu) iterate_on_gpu(*shard, assignment, rules, course);
     if (course.has_ended()) break;
-    Reduction result = data.fold(LloydPass{assignment, course.shifts().size() < 2});
-    auto& sums = result.get<SumGroup>().totals();
+    DividedSums sums = data.fold_divided(LloydPass{assignment, course.shifts().size() < 2});
     fill_empty_clusters(data, assignment, sums);
     Points next = means_of(data.context(), sums, assignment.centres, rules);
     course.record(squared_steps(assignment.centres, next));
