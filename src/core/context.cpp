@@ -77,6 +77,15 @@ void Context::for_ranges(Index count, Index work_per_item, const std::function<v
       [&](Index range, int /*worker*/) { body(range * length, std::min(count, (range + 1) * length)); });
 }
 
+void Context::touch_pages(void* memory, Index bytes) {
+  constexpr Index small_page = 4096;
+  if (threads() == 1) return;
+  run(bytes / huge_page, [=](Index page, int /*worker*/) {
+    std::byte* const first = static_cast<std::byte*>(memory) + page * huge_page;
+    for (Index offset = 0; offset < huge_page; offset += small_page) first[offset] = {};
+  });
+}
+
 void Context::begin_stage(std::string_view stage, int most_passes) {
   stage_ = stage;
   most_passes_ = most_passes;

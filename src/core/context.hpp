@@ -56,6 +56,10 @@ class Context {
   /// `work_per_item` is in multiply-adds, roughly. The caller can cancel between ranges.
   void for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body);
 
+  /// For a new buffer that the threads will fill side by side. They would all fault on one huge page after another, and
+  /// the system would clear it for each of them. This gives each page to one thread, and may overwrite any byte.
+  void touch_pages(void* memory, Index bytes);
+
   /// Names what the next passes are for. `stage` must outlive the context.
   void begin_stage(std::string_view stage, int most_passes);
   void count_pass() { ++passes_done_; }

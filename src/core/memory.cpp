@@ -13,8 +13,6 @@
 namespace orefold {
 namespace {
 
-constexpr Index huge_page = Index{2} << 20;
-
 /// First touches of small pages cost more than a whole pass over them.
 void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE

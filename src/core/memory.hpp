@@ -12,6 +12,9 @@
 
 namespace orefold {
 
+/// Buffers of this size or more start on such a page.
+constexpr Index huge_page = Index{2} << 20;
+
 /// Bytes that count against a budget for as long as this lives.
 class Reservation {
  public:

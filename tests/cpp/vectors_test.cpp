@@ -149,6 +149,20 @@ TEST_P(VectorOperators, ScanAndPackAsALoopDoes) {
   }
 }
 
+TEST_P(VectorOperators, FindTheExtentsOfSeveralColumns) {
+  for (const Index size : std::span(sizes).subspan(1)) {
+    Integers values = draw(size, -1000, 1000);
+    values.back() = Integer{1} << 40;
+    Word varying = 0;
+    for (const Integer value : values) varying |= value ^ values.front();
+    const std::array all{Values{Column::constant(7)}, Values{Column::of(send(values))}};
+    const std::vector<keyed::Extent> extents = vectors->extents(all, size);
+    const auto fields = [](const keyed::Extent& one) { return std::tuple(one.least, one.most, one.varying); };
+    EXPECT_EQ(fields(extents[0]), fields({7, 7, 0})) << size;
+    EXPECT_EQ(fields(extents[1]), fields({std::ranges::min(values), values.back(), varying})) << size;
+  }
+}
+
 TEST_P(VectorOperators, ReduceRunsOfAnyLength) {
   for (const Index size : sizes) {
     for (const Integer most_key : {Integer{0}, Integer{2}, size}) {

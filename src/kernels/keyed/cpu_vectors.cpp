@@ -60,15 +60,22 @@ class CpuVectors final : public Vectors {
   }
 
   std::vector<Extent> extents(std::span<const Values> all, Index count) override {
-    std::vector<Extent> result(all.size());
-    for_each(std::ssize(all), [&](Index number, Vectors& /*own*/) {
-      const Values& values = all[number];
+    const Index shares = std::max<Index>(shares_of(count), 1);
+    std::vector<Extent> found(all.size() * shares);
+    for_each(std::ssize(found), [&](Index task, Vectors& /*own*/) {
+      const Values& values = all[task / shares];
       const Integer reference = values.at(0);
-      const bool is_constant = values.column.is_constant() && values.guard.is_constant();
-      for_loaded(values, 0, is_constant ? 1 : count, [&](Index /*start*/, Index length, const Integer* block) {
-        result[number].include(extent_of_block(block, length, reference));
+      const Index share = task % shares;
+      const Index items = values.column.is_constant() && values.guard.is_constant() ? 1 : count;
+      const Index last = share + 1 == shares ? items : std::min((share + 1) * threaded_share, items);
+      Extent extent;
+      for_loaded(values, share * threaded_share, last, [&](Index /*start*/, Index length, const Integer* block) {
+        extent.include(extent_of_block(block, length, reference));
       });
+      found[task] = extent;
     });
+    std::vector<Extent> result(all.size());
+    for (Index task = 0; task < std::ssize(found); ++task) result[task / shares].include(found[task]);
     return result;
   }
 
@@ -210,13 +217,8 @@ class CpuVectors final : public Vectors {
   }
 
  private:
-  /// Threads that write near each other would all wait for the system to clear one huge page after another.
   void touch_pages(Records records, Index count) {
-    constexpr Index page_words = 4096 / 8;
-    constexpr Index huge_page_words = 512 * page_words;
-    for_each(count * records.width / huge_page_words, [=](Index page, Vectors& /*own*/) {
-      for (Index word = 0; word < huge_page_words; word += page_words) records.words[page * huge_page_words + word] = 0;
-    });
+    if (context_ != nullptr) context_->touch_pages(records.words, count * records.width * Index{sizeof(Word)});
   }
 
   Index shares_of(Index count) const {

@@ -44,6 +44,10 @@ Pile::Pile(Budget& budget, const PileShape& shape, Index capacity)
       capacity_(capacity),
       memory_(budget.allocate(capacity * shape.row_bytes(), "the rows of a node")) {}
 
+void Pile::touch_pages(Context& context) {
+  context.touch_pages(memory_.data(), capacity_ * shape_.row_bytes());
+}
+
 Index Pile::claim(Index count) {
   const Index first = rows_.fetch_add(count, std::memory_order_relaxed);
   require_unchanged(first + count <= capacity_);
@@ -83,7 +87,9 @@ Demand Piles::demand(Technique /*usual*/) const {
 }
 
 void Piles::open(Context& context, const Plan& /*plan*/, int /*workers*/, Leftovers& /*leftovers*/) {
+  if (piles_) return;
   allocate(context.budget(host));
+  for (Pile& pile : *piles_) pile.touch_pages(context);
 }
 
 void Piles::merge(Context& context, AnyGroup& other) {

@@ -50,6 +50,9 @@ class Pile {
 
   void move_to(Context& context, Place place);
 
+  /// For a new pile on the host.
+  void touch_pages(Context& context);
+
   /// The first of so many places, for the caller to fill. Any thread may ask.
   Index claim(Index count);
 
