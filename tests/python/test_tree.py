@@ -89,6 +89,22 @@ def test_threads_that_share_one_column_grow_scikit_learns_tree(threads):
     np.testing.assert_allclose(ours.impurity, theirs.impurity, atol=1e-12)
 
 
+@pytest.mark.parametrize("threads", [2, 5, 16])
+@pytest.mark.parametrize("smaller_share", [0.001, 0.5])
+def test_threads_share_uneven_and_even_splits_beside_a_constant_column(threads, smaller_share):
+    count = 300_000
+    random = np.random.default_rng(1)
+    place = random.permutation(count)
+    rows = np.column_stack([place, np.ones(count), random.integers(0, 1000, count)]).astype(np.float32)
+    labels = 2 * (place < smaller_share * count) + (random.random(count) < rows[:, 2] / 1e6)
+    with of.config(threads=threads):
+        ours = tree(device="cpu", max_depth=3, criterion="entropy").fit(rows, labels).tree_
+    theirs = sklearn.tree.DecisionTreeClassifier(max_depth=3, criterion="entropy").fit(rows, labels).tree_
+    assert ours.n_node_samples[1] == smaller_share * count
+    np.testing.assert_array_equal(ours.n_node_samples, theirs.n_node_samples)
+    np.testing.assert_allclose(ours.impurity, theirs.impurity, atol=1e-12)
+
+
 @pytest.mark.parametrize("instructions", ["baseline", "avx2"])
 def test_every_instruction_set(monkeypatch, instructions):
     rows, labels = random_table(5, 5000)

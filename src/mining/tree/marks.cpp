@@ -43,8 +43,8 @@ const std::uint64_t* Marks::set_together(std::span<const Stretch> stretches) {
       pieces.push_back(stretch.subspan(first, std::min(piece_rows, stretch.size() - first)));
     }
   }
-  // Each worker's bits must be merged, which is not worth it for fewer rows than they have words.
-  const int workers = context_.workers_for(rows / words_);
+  // Each worker's bits must be merged, which is worth it for a row in every eight of their words.
+  const int workers = context_.workers_for(8 * rows / words_);
   context_.run(std::ssize(pieces), workers, [&](Index piece, int worker) { set({&pieces[piece], 1}, worker); });
 
   std::uint64_t* const merged = merged_.reuse(context_.budget(host), words_, "the sides of rows");

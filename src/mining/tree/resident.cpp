@@ -102,7 +102,8 @@ class Grower {
     const auto others = partings.subspan(huge.size());
     for (const Parting& parting : huge) {
       for (Index column = 0; column < columns_; ++column) {
-        lists_.part(context_, entries_to_part(parting, column), marks);
+        const std::span<Entry> entries = entries_to_part(parting, column);
+        if (!entries.empty()) lists_.part(context_, entries, marks);
       }
     }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <mutex>
-#include <numeric>
 
+#include "core/running_total.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/keyed/cpu_blocks.hpp"
 #include "mining/tree/reading.hpp"
@@ -51,6 +51,8 @@ SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
   const int workers =
       is_long || rows * columns < 1 << 14 ? 1 : static_cast<int>(std::min<Index>(context.threads(), columns));
   HostArray<Entry> spare(context.budget(host), rows * workers, "sorting");
+  context.touch_pages(entries_.data(), entries_.size() * Index{sizeof(Entry)});
+  if (is_long) context.touch_pages(spare.data(), spare.size() * Index{sizeof(Entry)});
   visit_real(pile.shape.type, [&]<class T>(T) {
     if (is_long) {
       for (Index column = 0; column < columns; ++column) sort<T>(&context, column, spare.data());
@@ -106,31 +108,28 @@ std::span<const Entry> SortedLists::present(Index column, std::span<const Entry>
   return {entries.begin(), std::ranges::partition_point(entries, has_value)};
 }
 
+// A worker parts a piece within its cache. It may write the plain entries back once all earlier pieces have been read,
+// which is also when it knows where they go.
 void SortedLists::part(Context& context, std::span<Entry> entries, const std::uint64_t* marks) {
-  static constexpr Index piece_rows = 4096;
   const Index rows = std::ssize(entries);
+  Entry* const marked = spare_.reuse(context.budget(host), pile_.capacity, "parting rows");
+  // The marked entries need half of the spare column at most, and the workers share the rest.
+  const Index worker_room = std::min<Index>(rows / 2 / context.threads(), 1 << 15);
+  const Index piece_rows = (worker_room - PackedKernels::overrun) / 2;
   const Index pieces = divide_up(rows, piece_rows);
-  const auto for_pieces = [&](const auto& work) {
-    context.for_ranges(pieces, 16 * piece_rows, [&](Index first, Index last) {
-      for (Index piece = first; piece < last; ++piece) {
-        work(piece, piece * piece_rows, std::min(piece_rows, rows - piece * piece_rows));
-      }
-    });
-  };
-  Entry* const parted = spare_.reuse(context.budget(host), pile_.capacity, "parting rows");
-  std::vector<Index> plain_before(pieces + 1);
-  for_pieces([&](Index piece, Index first, Index count) {
-    std::array<Entry, piece_rows + PackedKernels::overrun> marked;
-    plain_before[piece + 1] =
-        kernels_.part(&entries[first], count, layout_.row_shift, marks, parted + first, marked.data());
+  RunningTotal plain_total(context, pieces);
+  context.run(pieces, [&](Index piece, int worker) {
+    const Index first = piece * piece_rows;
+    const Index count = std::min(piece_rows, rows - first);
+    Entry* const parted = marked + rows / 2 + worker * worker_room;
+    const Index plain = kernels_.part(&entries[first], count, layout_.row_shift, marks, parted, parted + piece_rows);
+    const Index plain_before = plain_total.add(piece, worker, plain);
+    std::copy_n(parted, plain, entries.data() + plain_before);
+    std::copy_n(parted + plain, count - plain, marked + (first - plain_before));
   });
-  std::partial_sum(plain_before.begin(), plain_before.end(), plain_before.begin());
-  for_pieces([&](Index piece, Index first, Index count) {
-    const Index plain = plain_before[piece + 1] - plain_before[piece];
-    const Index marked_before = first - plain_before[piece];
-    std::copy_n(parted + first, plain, entries.data() + plain_before[piece]);
-    std::copy_n(parted + first + plain, count - plain, entries.data() + plain_before.back() + marked_before);
-  });
+  const std::span<Entry> behind = entries.subspan(plain_total.all());
+  context.for_ranges(std::ssize(behind), 16,
+                     [&](Index first, Index last) { std::copy(marked + first, marked + last, &behind[first]); });
 }
 
 void SortedLists::add(const Judge& judge, std::span<const Entry> entries, Weight* sums) const {

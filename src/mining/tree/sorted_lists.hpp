@@ -56,7 +56,7 @@ class SortedLists {
     kernels_.part(entries.data(), std::ssize(entries), layout_.row_shift, marks, entries.data(), spare);
   }
 
-  /// The same on all threads, for which each entry is moved twice.
+  /// The same on all threads, which need some thousands of entries each. At most half may be marked.
   void part(Context& context, std::span<Entry> entries, const std::uint64_t* marks);
 
  private:

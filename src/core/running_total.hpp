@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "core/context.hpp"
+
+namespace orefold {
+
+/// A prefix sum over the tasks of one `Context::run`, while they run. Tasks start in their order, so none waits for
+/// one that has not started.
+class RunningTotal {
+ public:
+  RunningTotal(Context& context, Index tasks) : context_(context), terms_(tasks), readers_(context.threads()) {
+    for (std::atomic<Index>& term : terms_) term.store(unknown, std::memory_order_relaxed);
+  }
+
+  /// Each task calls this once, with a term that is not negative. It waits until all earlier tasks have, and returns
+  /// the sum of theirs. A task never waits for another's wait, so a thread that loses its core here holds up nobody.
+  Index add(Index task, int worker, Index term) {
+    terms_[task] = term;
+    Reader& reader = readers_[worker];
+    for (; reader.next < task; ++reader.next) {
+      while (terms_[reader.next] == unknown) {
+        context_.poll_within_task();
+        std::this_thread::yield();
+      }
+      reader.sum += terms_[reader.next];
+    }
+    return reader.sum;
+  }
+
+  /// After the run.
+  Index all() const { return std::accumulate(terms_.begin(), terms_.end(), Index{0}); }
+
+ private:
+  static constexpr Index unknown = -1;
+
+  struct alignas(64) Reader {
+    Index next = 0;
+    Index sum = 0;
+  };
+
+  Context& context_;
+  std::vector<std::atomic<Index>> terms_;
+  std::vector<Reader> readers_;
+};
+
+}  // namespace orefold
