@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -73,6 +74,12 @@ bool Mapping::grow_anonymous(Index bytes) {
   std::ignore = memory_.release();
   memory_ = {static_cast<std::byte*>(moved), Unmap{bytes}};
   return true;
+}
+
+Index major_faults() noexcept {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_majflt;
 }
 
 void read_in_background(const std::byte* first, const std::byte* last) noexcept {

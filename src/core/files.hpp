@@ -42,6 +42,9 @@ class Mapping {
   std::unique_ptr<std::byte, Unmap> memory_{nullptr, Unmap{0}};
 };
 
+/// How often this process has had to wait for a disk to bring in a page.
+Index major_faults() noexcept;
+
 /// Has the system start reading a stretch of a mapped file from its disk, and does not wait.
 void read_in_background(const std::byte* first, const std::byte* last) noexcept;
 

@@ -75,7 +75,9 @@ class PagingReader final : public TableReader {
 
   void read_ahead() override {
     leave_behind();
-    if (is_dense_) for_each_stretch(mapped_, end_, end_ + window_rows_, read_in_background);
+    // Asking for pages that the system has costs as much as unmapping them, so wait for one that it lacks.
+    const bool needs_disk = major_faults() > earlier_faults_;
+    if (is_dense_ && needs_disk) for_each_stretch(mapped_, end_, end_ + window_rows_, read_in_background);
     if (paged_in_ && end_ == values_.rows) *paged_in_ = true;
   }
 
@@ -100,6 +102,7 @@ class PagingReader final : public TableReader {
   std::shared_ptr<bool> paged_in_;
   Reservation windows_;
   Index left_ = 0;
+  Index earlier_faults_ = major_faults();
 };
 
 Schema schema_of(const Table& table) {
