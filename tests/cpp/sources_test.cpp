@@ -1,5 +1,6 @@
 // Rows from streams and mapped files.
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -225,6 +226,22 @@ TEST_P(OutOfCore, KMeansGivesTheSameBitsOnAStreamAndOnAMappedFile) {
       }
     }
   }
+}
+
+TEST_P(OutOfCore, AMappedFileMayBeOnTheDiskAlone) {
+  constexpr Index rows = 500'000;
+  const auto values = blobs<float>(rows, 4);
+  const kmeans::Options options{.clusters = 5, .start = {}, .max_iterations = 2};
+  const NpyFile file("{'descr': '<f4', 'fortran_order': False, 'shape': (500000, 4), }", values.data(), 16 * rows);
+  const int descriptor = open(file.path.c_str(), O_RDONLY | O_CLOEXEC);
+  EXPECT_EQ(fdatasync(descriptor), 0);
+  EXPECT_EQ(posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED), 0);
+  close(descriptor);
+  Config limited = config();
+  limited.memory_limit = 2'000'000;
+  Data data = Data::from_npy(file.path, limited);
+  EXPECT_EQ(kmeans::fit(data, options).model.centres,
+            kmeans::fit(row_major(values.data(), rows, 4), options, {.device = "cpu"}).model.centres);
 }
 
 }  // namespace
