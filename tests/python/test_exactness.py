@@ -121,6 +121,17 @@ def test_wide_rows_that_the_filter_cannot_decide(any_kernel, kind, dtype):
     assert_same_fit(model, of.KMeans(**model.get_params() | {"device": "cpu"}).fit(rows))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_so_many_such_rows_that_a_gpu_skips_some_and_filters_the_undecided(gpu, kind, dtype):
+    rows = hard_rows(kind, 40_000, 40, dtype)
+    model = of.KMeans(300, init=rows[:300], max_iter=8, tol=0, device=gpu).fit(rows)
+    sample = slice(None, None, 20)
+    labels = squared_distances(rows[sample], model.cluster_centers_).argmin(axis=1)
+    np.testing.assert_array_equal(model.labels_[sample], labels)
+    assert_same_fit(model, of.KMeans(**model.get_params() | {"device": "cpu"}).fit(rows))
+
+
 @pytest.mark.parametrize(
     ("options", "limit"), [({}, None), ({"metric": "cosine"}, None), ({"standardize": True}, None), ({}, "24MB")]
 )

@@ -29,4 +29,10 @@ void run(Context& context, Budget& budget, const Search& search);
 /// Empties the lists at the chosen positions, and makes their ceilings infinite.
 void reset(const Lists& lists, const Order& chosen);
 
+/// Whether `find_exhaustively` would be quicker than sketching the queries for `run`.
+bool suits_exhaustion(const Side& queries, const Side& references);
+
+/// Gives each query, by position, its one nearest reference. It needs no sketches, and does not wait for the GPU.
+void find_exhaustively(const Side& queries, const Side& references, KeyedRow* nearest);
+
 }  // namespace orefold::gpu::nearest

@@ -92,10 +92,12 @@ class Stripe {
 template <class T>
 __global__ void __launch_bounds__(stripe_threads)
     move_stripes(const __grid_constant__ LabelJob job, MoveList list, int stripes, int parts) {
-  constexpr int least_moves = 256;  // Fewer would not repay clearing and flushing a stripe.
+  constexpr int repaying_moves = 256;  // Fewer would not repay clearing and flushing a stripe.
   extern __shared__ unsigned shared[];
   const int count = *list.size;
-  const int length = max((count + parts - 1) / parts, least_moves);
+  // While blocks are idle, shorter tasks are quicker all the same: a flush waits for each sum that its moves touched.
+  const int parts_at_once = max(static_cast<int>(gridDim.x) / stripes, 1);
+  const int length = max((count + parts - 1) / parts, min(count / parts_at_once + 1, repaying_moves));
   for (int task = blockIdx.x; Index{task / stripes} * length < count; task += gridDim.x) {
     const int first = task / stripes * length;
     const Stripe<T> stripe(job, task % stripes * stripe_columns, shared);

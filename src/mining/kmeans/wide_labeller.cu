@@ -18,6 +18,9 @@ constexpr Index steps_per_span = 192;
 /// Sketching a row takes as long as its product with this many centres.
 constexpr Index sketching_cost = 448;
 
+/// Listing the stale rows means a wait for their number, in which the tensor cores could multiply this many values.
+constexpr Index listing_cost = Index{1} << 29;
+
 constexpr Index scratch_per_row =
     most_spans * sizeof(Leaders) + sizeof(Verdict) + sizeof(KeyedRow) + sizeof(detail::Move) + 16;
 
@@ -202,12 +205,12 @@ Side WideLabeller::rows_to_search(const LabelJob& job, Shortlist& stale, std::op
   const Block& block = job.block;
   const Order all{static_cast<int>(block.rows)};
   Side side{vectors_of(block), all, {}};
-  if (job.has_previous) {
+  const Index centres = round_up(side_.order.count, reference_panel);
+  if (job.has_previous && block.rows * centres > listing_cost / block.columns) {
     gpu::launch(list_stale, gpu::grid_for(block.rows), job, stale.emptied());
     side.order = stale.order();
   }
   auto& [frame, kept, drawn] = *sketches_;
-  const Index centres = round_up(side_.order.count, reference_panel);
   const bool takes_all = side.order.count * (centres + sketching_cost) > block.rows * centres;
   const bool is_drawn = block.offset + block.rows <= drawn;
   if (kept && takes_all && block.offset % query_panel == 0 && (is_drawn || block.offset == drawn)) {
@@ -243,9 +246,14 @@ void WideLabeller::label_piece(const LabelJob& job) const {
                       verdicts.data<Verdict>(), open.emptied(), lists});
 
   Side undecided_rows{rows.vectors, open.order(), {}};
-  undecided_rows.sketch = scratch.emplace(budget, Role::query, undecided_rows.order.count, rows.vectors.columns).view();
-  draw_sketch(frame, Role::query, undecided_rows);
-  run(shard_.context(), budget, {frame, undecided_rows, side_, 0, lists, side_.order.count});
+  if (suits_exhaustion(undecided_rows, side_)) {
+    find_exhaustively(undecided_rows, side_, lists.entries);
+  } else {
+    undecided_rows.sketch =
+        scratch.emplace(budget, Role::query, undecided_rows.order.count, rows.vectors.columns).view();
+    draw_sketch(frame, Role::query, undecided_rows);
+    run(shard_.context(), budget, {frame, undecided_rows, side_, 0, lists, side_.order.count});
+  }
 
   record_all(shard_, job, rows.order, verdicts.data<Verdict>(), lists.entries);
 }
