@@ -56,7 +56,8 @@ class NarrowSearch {
  private:
   using Stage = RowStage<T, width, rows_per_thread>;
 
-  static constexpr int group = 8;
+  /// Centres that are scored together. With the widest rows, eight would leave no registers for loading them ahead.
+  static constexpr int group = width > 16 ? 4 : 8;
   // [bias, column 0, column 1, ...][group], padded where lanes read different groups, to spread them over the banks.
   static constexpr int group_floats = (width + 1) * group + (short_rows ? 4 : 0);
   static constexpr int origin_floats = (width + 3) / 4 * 4;
