@@ -55,6 +55,15 @@ template <class From, class To>
 concept WouldRound =
     std::is_floating_point_v<From> && std::is_arithmetic_v<To> && (std::is_integral_v<To> || sizeof(To) < sizeof(From));
 
+/// To check `first + column`, GCC would count the loop's turns in elements and address `row[column]` from those, so
+/// that its load waits for `first`. No address can be had from a count that runs backwards.
+inline Index kept_apart(Index element) {
+  if (__builtin_constant_p(element)) return element;
+  Index reversed = ~element;
+  asm("" : "+r"(reversed));
+  return ~reversed;
+}
+
 }  // namespace detail
 
 /// A group during a pass. Elements can be updated and never read, which is what lets the engine share them as it likes.
@@ -142,8 +151,8 @@ class Updates {
       detail::update_on_gpu<Op>(states_, locks_, element, value);
     }
 #else
-    // Otherwise GCC counts a loop's turns in elements, for the check, and its other loads then wait for the element.
-    if (!__builtin_constant_p(element)) asm("" : "+r"(element));
+    // A long state takes long to update, so the value should not have to wait for the element.
+    if constexpr (sizeof(State) > 16) element = detail::kept_apart(element);
     if (__builtin_expect(is_outside(element), 0)) detail::reject_element(element, size_);
     if (batch_ == nullptr) return Op::update(states_[element], value);
     queue_[queued_] = {element, value};
