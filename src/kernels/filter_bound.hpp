@@ -16,25 +16,14 @@ inline constexpr float undecided = -1;
 /// Covers every result that is too small for a float to hold.
 inline constexpr float underflow_allowance = 0x1p-96F;
 
-/// Within 2^-22 of the root. A GPU takes several instructions and a branch to round one correctly.
-OREFOLD_SHARED float rough_root(float square) {
-#ifdef __CUDA_ARCH__
-  float root = 0;
-  asm("sqrt.approx.f32 %0, %1;" : "=f"(root) : "f"(square));
-  return root;
-#else
-  return sqrtf(square);
-#endif
-}
-
 /// Bounds on |X - C|, given one on |X - C|^2 - |X|^2 that may be off by `error`. `norm` is |X|^2.
 OREFOLD_SHARED float distance_at_most(float score, float norm, float error) {
-  return rough_root(score + (norm + error)) * (1 + 0x1p-20F);
+  return sqrtf(score + (norm + error)) * (1 + 0x1p-20F);
 }
 
 OREFOLD_SHARED float distance_at_least(float score, float norm, float error) {
   const float square = score + (norm - error);
-  return rough_root(square > 0 ? square : 0) * (1 - 0x1p-20F);
+  return sqrtf(square > 0 ? square : 0) * (1 - 0x1p-20F);
 }
 
 /// `undecided` unless the centre with the `best` score is certainly the nearest. Otherwise a lower bound, zero or

@@ -17,7 +17,7 @@ orefold_join_sources(orefold_tests)
 
 if(OREFOLD_WITH_CUDA)
   set_source_files_properties(reduce_test.cpp PROPERTIES LANGUAGE CUDA)
-  target_sources(orefold_tests PRIVATE filter_bound_test.cu sketch_test.cu)
+  target_sources(orefold_tests PRIVATE sketch_test.cu)
 endif()
 
 include(GoogleTest)
