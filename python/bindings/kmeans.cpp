@@ -14,7 +14,7 @@ using kmeans::Options;
 
 template <class T>
 void start_from(Options& options, const ArrayOf<T>& centres) {
-  options.start.assign(centres.data(), centres.data() + centres.size());
+  options.start = long_copy(std::span(centres.data(), centres.size()));
 }
 
 /// In the fit's precision, and flat.

@@ -37,12 +37,11 @@ void Buffer::Release::operator()(void* memory) const noexcept {
   }
 }
 
-std::vector<double> long_zeros(Index count) {
-  std::vector<double> zeros;
-  zeros.reserve(count);
-  ask_for_huge_pages(zeros.data(), count * sizeof(double));
-  zeros.resize(count);
-  return zeros;
+std::vector<double> long_room(Index count) {
+  std::vector<double> room;
+  room.reserve(count);
+  ask_for_huge_pages(room.data(), count * sizeof(double));
+  return room;
 }
 
 void return_free_memory() {

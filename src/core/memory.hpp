@@ -94,8 +94,21 @@ class Budget {
   std::shared_ptr<std::atomic<Index>> used_ = std::make_shared<std::atomic<Index>>(0);
 };
 
-/// For a list so long that the first touches of its pages count.
-std::vector<double> long_zeros(Index count);
+/// Empty, with room for a list so long that the first touches of its pages count.
+std::vector<double> long_room(Index count);
+
+inline std::vector<double> long_zeros(Index count) {
+  std::vector<double> zeros = long_room(count);
+  zeros.resize(count);
+  return zeros;
+}
+
+template <class Values>
+std::vector<double> long_copy(const Values& values) {
+  std::vector<double> copy = long_room(std::ssize(values));
+  copy.assign(values.begin(), values.end());
+  return copy;
+}
 
 /// The C library keeps freed memory for later. After work that is large and rare, this gives it back to the system.
 void return_free_memory();

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/memory.hpp"
 #include "kernels/largest.hpp"
 
 namespace orefold::kmeans {
@@ -18,7 +19,7 @@ Centres::Centres(Points points) : points_(std::make_shared<Points>(std::move(poi
 }
 
 Points Centres::take() && {
-  if (points_.use_count() > 1) return *points_;
+  if (points_.use_count() > 1) return {points_->columns, long_copy(points_->values)};
   return std::move(*points_);
 }
 

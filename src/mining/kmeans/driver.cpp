@@ -64,7 +64,7 @@ double shift_tolerance(Dataset& data, const Extent& extent, double tolerance) {
 
 Points first_centres(Dataset& data, const Extent& extent, const Options& options, const LloydRules& rules,
                      int restart) {
-  Points centres{data.columns(), options.start};
+  Points centres{data.columns(), long_copy(options.start)};
   if (options.start.empty()) {
     const auto seed = options.seeding == Seeding::random ? seed_randomly : seed_plus_plus;
     centres = seed(data, extent, options.clusters, RandomStream{options.seed}.branch(restart));

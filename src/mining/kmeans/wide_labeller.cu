@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "mining/kmeans/stripes.cuh"
 #include "mining/kmeans/wide_labeller.cuh"
 
@@ -136,11 +134,22 @@ __global__ void measure_own(Vectors rows, Vectors centres, const Label* labels, 
 
 /// A copy of an earlier centre never wins, but no filter could tell.
 std::vector<int> distinct_centres(const Points& centres) {
-  std::vector<int> numbers(centres.count());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  std::ranges::stable_sort(numbers, std::ranges::lexicographical_compare, [&](int centre) { return centres[centre]; });
-  const auto copies = std::ranges::unique(numbers, std::ranges::equal, [&](int centre) { return centres[centre]; });
-  numbers.erase(copies.begin(), copies.end());
+  // The first value decides most comparisons, and spares them a cache miss.
+  struct Entry {
+    double first;
+    int centre;
+  };
+  const auto comes_before = [&](const Entry& one, const Entry& other) {
+    if (one.first != other.first) return one.first < other.first;
+    return std::ranges::lexicographical_compare(centres[one.centre], centres[other.centre]);
+  };
+  std::vector<Entry> entries;
+  for (int centre = 0; centre < centres.count(); ++centre) entries.push_back({centres[centre][0], centre});
+  std::ranges::stable_sort(entries, comes_before);
+  std::vector<int> numbers;
+  for (std::size_t place = 0; place < entries.size(); ++place) {
+    if (place == 0 || comes_before(entries[place - 1], entries[place])) numbers.push_back(entries[place].centre);
+  }
   return numbers;
 }
 
