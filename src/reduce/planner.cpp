@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "core/message.hpp"
 
@@ -14,7 +15,7 @@ using enum Technique;
 constexpr double update_in_core_cache = 1;
 constexpr double update_in_shared_cache = 6;
 constexpr double update_in_memory = 24;
-constexpr double shared_update = 17;
+constexpr double shared_update = 15;
 constexpr double shared_hot_update = 37;
 constexpr double copying_a_byte = 0.55;  // Getting, clearing, merging and returning it.
 
@@ -86,17 +87,34 @@ Plan plan_as_asked(const Demand& demand, const Resources& resources) {
                  "Atomics were asked for, but no instruction can change such an element at once.");
 }
 
+/// Leaves out most elements that occur less often, by counting hashes. The other threads wait while the rest are
+/// sorted.
+std::vector<Index> maybe_frequent(std::span<const Index> elements, Index least_hits) {
+  constexpr int hash_bits = 14;
+  const auto hash = [](Index element) {
+    return (static_cast<std::uint64_t>(element) * 0x9E3779B97F4A7C15U) >> (64 - hash_bits);
+  };
+  std::vector<std::int32_t> hits(std::size_t{1} << hash_bits);
+  for (const Index element : elements) ++hits[hash(element)];
+  std::vector<Index> kept;
+  for (const Index element : elements) {
+    if (hits[hash(element)] >= least_hits) kept.push_back(element);
+  }
+  return kept;
+}
+
 }  // namespace
 
-Traffic Traffic::estimate(std::span<Index> elements, double sampled_share_of_rows) {
+Traffic Traffic::estimate(std::span<const Index> elements, double sampled_share_of_rows) {
   if (elements.empty()) return {};
   const auto sampled = static_cast<double>(elements.size());
   // A hot element is one that a thread's table would hold on to. Chance seldom gives a rare one three hits.
   const auto least_hits = std::max<std::ptrdiff_t>(3, std::ssize(elements) / 2048);
-  std::ranges::sort(elements);
+  std::vector<Index> frequent = maybe_frequent(elements, least_hits);
+  std::ranges::sort(frequent);
   double hot = 0;
-  for (auto first = elements.begin(); first != elements.end();) {
-    const auto last = std::find_if(first, elements.end(), [&](Index element) { return element != *first; });
+  for (auto first = frequent.begin(); first != frequent.end();) {
+    const auto last = std::find_if(first, frequent.end(), [&](Index element) { return element != *first; });
     if (last - first >= least_hits) hot += static_cast<double>(last - first);
     first = last;
   }

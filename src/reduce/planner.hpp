@@ -35,8 +35,8 @@ struct Traffic {
   double updates = 0;
   double hot_share = 0;  ///< The part of them that goes to a few frequent elements.
 
-  /// From the elements that a sample of the rows updated. It sorts them.
-  static Traffic estimate(std::span<Index> elements, double sampled_share_of_rows);
+  /// From the elements that a sample of the rows updated.
+  static Traffic estimate(std::span<const Index> elements, double sampled_share_of_rows);
 };
 
 struct Resources {

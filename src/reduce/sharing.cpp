@@ -29,8 +29,7 @@ bool Sharing::wants_sample() const {
 
 void Sharing::start() {
   for (OperationGroup* group : sampled_) {
-    std::vector<Index> elements = group->sampled_elements();
-    open(*group, Traffic::estimate(elements, sampled_share_));
+    open(*group, Traffic::estimate(group->sampled_elements(), sampled_share_));
   }
   sampled_.clear();
 }

@@ -1,7 +1,10 @@
 #include "reduce/planner.hpp"
 
+#include <cmath>
+#include <map>
 #include <numeric>
 
+#include "core/random.hpp"
 #include "support.hpp"
 
 namespace orefold::testing {
@@ -24,7 +27,7 @@ TEST(Planner, SmallGroupsAreReplicatedWithoutASample) {
 }
 
 TEST(Planner, CopiesOfALargeGroupNeedEnoughUpdates) {
-  const Demand demand = counts(16 * mebibyte);
+  const Demand demand = counts(8 * mebibyte);
   EXPECT_TRUE(needs_traffic(demand, server));
   EXPECT_EQ(plan_on_cpu(demand, server, Traffic{1e6, 0}).technique, atomic);
   EXPECT_EQ(plan_on_cpu(demand, server, Traffic{1e10, 0}).technique, replication);
@@ -36,6 +39,17 @@ TEST(Planner, SkewAndCachesMoveTheChoice) {
   EXPECT_FALSE(plan_on_cpu(demand, server, Traffic{1e6, 0}).keeps_hot_elements);
   EXPECT_TRUE(plan_on_cpu(demand, server, Traffic{1e6, 0.5}).keeps_hot_elements);
   EXPECT_EQ(plan_on_cpu(demand, {16, {64 * mebibyte, 0}, server.memory}, Traffic{1e6, 0}).technique, replication);
+}
+
+TEST(Planner, ChoosesWhatWonOnSixteenCores) {
+  const Resources measured{16, {2 * mebibyte, 105 * mebibyte}, server.memory};
+  const auto choice = [&](Index mebibytes, double hot_share) {
+    return plan_on_cpu(counts(mebibytes * mebibyte), measured, Traffic{5e7, hot_share}).technique;
+  };
+  EXPECT_EQ(choice(4, 0), replication);
+  EXPECT_EQ(choice(16, 0), atomic);
+  EXPECT_EQ(choice(16, 0.35), replication);
+  EXPECT_EQ(choice(64, 0.35), atomic);
 }
 
 TEST(Planner, LessMemoryBringsLeanerTechniques) {
@@ -69,6 +83,19 @@ TEST(Traffic, ScalesASampleAndFindsItsHotShare) {
   std::fill_n(elements.begin(), 300, 5);
   EXPECT_EQ(Traffic::estimate(elements, 0.25).hot_share, 0.3);
   EXPECT_EQ(Traffic::estimate({}, 0).updates, 0);
+}
+
+TEST(Traffic, TellsHotElementsFromRareOnesThatShareTheirHashes) {
+  std::vector<Index> elements;
+  Index hot = 0;
+  const RandomStream random{1};
+  std::map<Index, Index> hits;
+  for (Index draw = 0; draw < 100'000; ++draw) {
+    elements.push_back(static_cast<Index>(std::pow(1e12, random.uniform(draw))));
+    ++hits[elements.back()];
+  }
+  for (const auto& [element, count] : hits) hot += count >= std::ssize(elements) / 2048 ? count : 0;
+  EXPECT_EQ(Traffic::estimate(elements, 1).hot_share, static_cast<double>(hot) / 100'000);
 }
 
 TEST(Technique, NamesGoBothWays) {
