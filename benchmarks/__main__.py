@@ -33,6 +33,7 @@ def main() -> int:
         for name in (name for pattern in arguments.jobs for name in fnmatch.filter(harness.JOBS, pattern)):
             print(f"\n{name}", flush=True)
             harness.JOBS[name](run)
+            machine.release_gpu_memory()
     return 1 if run.wrong_answers else 0
 
 

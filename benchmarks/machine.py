@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,12 @@ def description(threads: int) -> str:
     model = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
     cpu = f"{model[1] if model else platform.machine()}, {threads} threads, {info['instruction_set']}"
     return "; ".join([f"Orefold {info['version']}", cpu, *(gpu["name"] for gpu in info["gpus"])])
+
+
+def release_gpu_memory() -> None:
+    """PyTorch keeps what it has freed, which would leave the next job less of the GPU than it has alone."""
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
 
 
 def _fastest(call: Callable[[], object]) -> float:
