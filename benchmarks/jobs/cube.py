@@ -123,13 +123,17 @@ def on_gpu(log: Any, times: int = 1) -> dict[str, Any]:
 def build_on_gpu(run: Run) -> None:
     log = on_gpu(cdn_log(25_000_000), 4)
     bare, rolled = run.time(lambda: build(log, "cuda")), run.time(lambda: build(log, "cuda", "auto"))
+    with of.config(memory_limit="16GB"):
+        limited = run.time(lambda: build(log, "cuda"))
     peer = run.time(lambda: pytorch(log))
     cells = bare.result.sql(cells_query(DIMENSIONS))
     _, counts, sums = (values.cpu().numpy() for values in peer.result)
     show("shape", f"{len(log['bytes']):,} rows, {len(cells):,} cells")
     show("PyTorch", f"{1000 * peer.seconds:.1f} ms, for the sum and count alone")
     run.check("the cells are PyTorch's", np.array_equal(cells["n"], counts) and np.array_equal(cells["total"], sums))
+    run.check("a limit changes no cell", limited.result.sql(cells_query(DIMENSIONS)) == cells)
     show_share_of_limit(log, bare.seconds, machine.gpu_limits())
+    show("within 16 GB", f"{1000 * limited.seconds:.1f} ms")
     show('rollups="auto"', f"{1000 * rolled.seconds:.1f} ms")
     show_target("rollups=None", f"{1000 * bare.seconds:.1f} ms", "20 ms", bare.seconds <= 0.020)
 

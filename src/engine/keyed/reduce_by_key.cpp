@@ -96,13 +96,10 @@ class Reducer {
     return divide_up(bytes, items);
   }
 
-  Index totals_bytes(const RecordLayout& layout) const {
-    return 8 * (2 * layout.width + 2 * std::ssize(grouping_.lanes) + 1);
-  }
-
+  /// Two thirds of the room hold a round's records, and the rest the totals of its chunks.
   Index capacity_for(const RecordLayout& layout, bool dense, Index opening_bytes) const {
     const bool on_host = workspace_.place() == host;
-    const Index sorting = 16 * layout.width + 16 + (on_host ? 0 : totals_bytes(layout));
+    const Index sorting = 16 * layout.width + 16;
     const Index item_bytes = opening_bytes + (!dense ? sorting : (on_host ? 1 : 8 * layout.width));
     return std::clamp(workspace_.work_bytes() / 3 * 2 / item_bytes, 8 * least_piece_size, most_round_items);
   }
@@ -111,7 +108,7 @@ class Reducer {
   Index piece_size_for(const RecordLayout& merged, bool is_one_round) const {
     const bool on_host = workspace_.place() == host;
     const Index holders = on_host ? workspace_.context().threads() : 1;
-    const Index affordable = workspace_.work_bytes() / 3 / holders / totals_bytes(merged);
+    const Index affordable = workspace_.work_bytes() / 3 / holders / totals_bytes(grouping_, merged);
     const Index size =
         std::min({Index{1} << (on_host ? 16 : 20), affordable, merge_capacity_ / (is_one_round ? 4 : 32)});
     return std::max(size, least_piece_size);

@@ -75,7 +75,8 @@ class Round {
         grouping_(grouping),
         slices_(slices),
         layout_(grouping, slices),
-        piece_size_(piece_size) {}
+        piece_size_(piece_size),
+        chunk_size_(chunk_size()) {}
 
   Run reduce() {
     if (!is_dense(workspace_, grouping_, layout_)) return sort_and_reduce();
@@ -84,6 +85,12 @@ class Round {
   }
 
  private:
+  /// A thread takes what stays in its cache. A GPU takes as many records as could each be a key with totals.
+  Index chunk_size() const {
+    if (workspace_.place() == host) return piece_size_;
+    return std::max(piece_size_, workspace_.work_bytes() / 3 / totals_bytes(grouping_, layout_));
+  }
+
   Run sort_and_reduce() {
     Vectors& vectors = workspace_.vectors();
     Buffer room = allocate_records(workspace_.budget(), layout_.items, layout_.width);
@@ -105,15 +112,16 @@ class Round {
     return run;
   }
 
-  /// A GPU takes all at once. A thread takes what stays in its cache, up to the end of a key.
+  /// Each chunk goes on to the end of a key.
   std::vector<Index> chunk_starts(Records records, Index count) const {
+    Vectors& vectors = workspace_.vectors();
     std::vector<Index> starts{0};
     while (starts.back() < count) {
-      Index low = workspace_.place() == host ? std::min(starts.back() + piece_size_, count) : count;
-      const Index last = low - 1;
+      Index low = std::min(starts.back() + chunk_size_, count);
+      const std::vector<Word> last_key = low < count ? key_at(vectors, records[low - 1]) : std::vector<Word>{};
       for (Index high = count; low < high;) {
         const Index middle = low + (high - low) / 2;
-        const bool is_same = records.have_same_key(middle, last, layout_.key_bits);
+        const bool is_same = key_at(vectors, records[middle]) == last_key;
         (is_same ? low : high) = is_same ? middle + 1 : middle;
       }
       starts.push_back(low);
@@ -192,6 +200,7 @@ class Round {
   std::span<const Slice> slices_;
   RecordLayout layout_;
   Index piece_size_;
+  Index chunk_size_;
 };
 
 }  // namespace

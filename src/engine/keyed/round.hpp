@@ -56,6 +56,11 @@ struct Totals {
 Totals reduce_densely(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
                       std::span<const Scan> scans);
 
+/// What a key's totals take while they are made and compressed.
+inline Index totals_bytes(const Grouping& grouping, const RecordLayout& layout) {
+  return 8 * (2 * layout.width + 2 * std::ssize(grouping.lanes) + 1);
+}
+
 /// As the top digit of a sum is, until the others carry into it.
 inline bool is_all_zeros(const Lane& lane) {
   return lane.term.column == absent && lane.term.values.column.base == 0;
