@@ -28,6 +28,10 @@ void bind_text(nb::module_& module) {
     const auto lines = has_quotes ? text::line_feeds(text_of(block)) : 0;
     return std::tuple(has_quotes, lines, seeks_codes && text::may_have_codes(text_of(block), delimiter, long_too));
   });
+  module.def("may_have_hexadecimals", [](const Run<std::uint8_t>& block, char delimiter) {
+    const nb::gil_scoped_release released;
+    return text::may_have_hexadecimals(text_of(block), delimiter);
+  });
   module.def("flaws_of_cells", [](const Run<std::int32_t>& offsets, const Run<std::uint8_t>& letters) {
     const nb::gil_scoped_release released;
     const text::Flaws flaws = text::flaws_of({offsets.data(), offsets.size()}, text_of(letters));

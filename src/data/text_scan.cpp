@@ -132,6 +132,22 @@ bool may_have_codes(std::string_view block, char delimiter, bool seeks_long_ones
   return has_padded_field(block, delimiter) || (seeks_long_ones && has_long_number(block));
 }
 
+bool may_have_hexadecimals(std::string_view block, char delimiter) {
+  constexpr std::size_t stride = 256;
+  const auto is_prefix = [&](std::size_t at) {
+    return static_cast<std::uint8_t>(block[at] == '0') & static_cast<std::uint8_t>((block[at + 1] | ' ') == 'x');
+  };
+  for (std::size_t first = 0; first + 1 < block.size(); first += stride) {
+    const std::size_t end = std::min(first + stride, block.size() - 1);
+    std::uint8_t suspects = 0;  // Found without branches, so that the loop is vectorised.
+    for (std::size_t at = first; at < end; ++at) suspects |= is_prefix(at);
+    for (std::size_t at = first; suspects != 0 && at < end; ++at) {
+      if (is_prefix(at) != 0 && starts_field(block, at, delimiter)) return true;
+    }
+  }
+  return false;
+}
+
 Flaws flaws_of(std::span<const std::int32_t> offsets, std::string_view letters) {
   Flaws flaws;
   for (std::size_t cell = 1; cell < offsets.size(); ++cell) {

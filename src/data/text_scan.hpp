@@ -20,6 +20,9 @@ Index line_feeds(std::string_view block);
 /// Whether some field may be like 007, +49 or a whole number of over 15 digits, which as a number would lose something.
 bool may_have_codes(std::string_view block, char delimiter, bool seeks_long_ones);
 
+/// Whether some field may be like 0xFF, which pyarrow would take for an integer.
+bool may_have_hexadecimals(std::string_view block, char delimiter);
+
 struct Flaws {
   bool has_empty = false;
   bool has_padded = false;  ///< Whether one starts or ends with a space or a tab.

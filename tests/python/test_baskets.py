@@ -351,3 +351,11 @@ def test_bad_files(tmp_path, name, contents, words):
     (tmp_path / name).write_bytes(contents)
     with pytest.raises(of.Error, match=words):
         of.baskets(tmp_path / name)
+
+
+def test_na_is_missing_among_numbers_and_an_item_among_words(tmp_path):
+    (tmp_path / "table.csv").write_text("doors,region\n2,NA\nNA,EU\n4,EU\n")
+    rows = [["doors=2", "region=NA"], ["region=EU"], ["doors=4", "region=EU"]]
+    assert found(tmp_path / "table.csv", format="table") == expected(rows)
+    (tmp_path / "long.csv").write_text("order,item\n1,7\n1,NA\n2,7\n2,8\n")
+    assert found(tmp_path / "long.csv", transaction="order", item="item") == expected([[7], [7, 8]])

@@ -382,4 +382,30 @@ def test_a_block_is_cut_after_its_last_whole_row(text):
 def test_a_code_is_seen_wherever_it_lies_in_a_block(tmp_path, code):
     for shift in range(0, 70, 3):
         (tmp_path / "t.csv").write_text("n,s\n" + "0.5,x\n" * 110 + f"1,{'x' * shift}\n{code},x\n")
-        assert of.scan(tmp_path / "t.csv").to_arrow()["n"][-1].as_py() == code.strip(' "')
+        with pytest.warns(UserWarning, match="among numbers"):
+            assert of.scan(tmp_path / "t.csv").to_arrow()["n"][-1].as_py() == code.strip(' "')
+
+
+@pytest.mark.parametrize("code", ["0xFF", "0XA", '"0xFFFFFFFFFFFFFFFF"'])
+@pytest.mark.parametrize("rows_before", [2, 300])
+def test_a_hexadecimal_is_no_integer(read, code, rows_before):
+    assert read("n,s\n" + "1,x\n" * rows_before + f"{code},x\n")["n"][-2:] == ["1", code.strip('"')]
+
+
+@pytest.mark.parametrize(("number", "rows_before"), [("2.5", 20), ("2.5", 300), ("2", 300)])
+def test_a_code_that_makes_numbers_text_is_named(read, number, rows_before):
+    assert read("n,s\n" + f"{number},x\n" * rows_before + "007,x\n")["n"][-1] == "007"
+    assert "column 'n' is text, as it has '007' among numbers" in read.notes
+
+
+def test_bare_numbers_of_json_are_free_of_decimal_marks(read):
+    text = '{"x": 1.234}\n{"x": "1.234,5"}\n{"x": 2.5e3}\n'
+    assert read(text, "data.jsonl", decimal=",", thousands=".") == {"x": [1.234, 1234.5, 2500]}
+
+
+def test_the_index_that_pandas_writes_is_pointed_out(read):
+    text = pd.DataFrame(TABLE).to_csv()
+    index = next(iter(read(text)))
+    assert f"nameless first column as {index!r}" in read.notes
+    assert read(text, exclude=[index]) == TABLE
+    assert read.notes == ""

@@ -26,6 +26,8 @@ from orefold._data.sources import Retyped, Source, Typing, as_schema, listing, r
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._printable import counted
 from orefold._text.delimited import DelimitedFile
+from orefold._text.file import TextFile
+from orefold._text.types import without_missing
 
 Format = Literal["auto", "lists", "onehot", "long", "table"]
 
@@ -83,6 +85,18 @@ def _with_bins_as_text(frame: Any) -> Any:
         if hasattr(getattr(kind, "categories", None), "left"):
             frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
     return frame
+
+
+def _with_gaps(source: Source, names: Sequence[str], rows: Batches) -> Batches:
+    """A text file's cells are read as they are written, but NA among numbers is still missing."""
+    file = source._first_file if isinstance(source, Scan) else None
+    numeric = {name for name in names if isinstance(file, TextFile) and not file.starts_as_text(name)}
+    for batch in rows:
+        columns = [
+            without_missing(cells) if name in numeric and cells.type == pa.string() else cells
+            for name, cells in zip(names, batch.columns, strict=True)
+        ]
+        yield pa.record_batch(columns, names=list(names))
 
 
 class _Reading:
@@ -183,6 +197,7 @@ class _Reading:
             return tables.of_lists(batch[0] for batch in source._stream(lists, Typing()).batches())
         rows = as_schema(stream.batches(), pa.schema(zip(names, stream.types, strict=True)))
         if self._format in ("long", "table"):
+            rows = _with_gaps(source, names, rows)
             return tables.of_long_table(rows) if self._format == "long" else tables.of_categories(rows)
         if self._format == "lists":
             return tables.of_rows(rows)

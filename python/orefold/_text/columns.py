@@ -36,8 +36,9 @@ class Faults(Exception):
 class Widened(Exception):
     """Guessed types that were too narrow for a block."""
 
-    def __init__(self, kinds: dict[str, pa.DataType]) -> None:
+    def __init__(self, kinds: dict[str, pa.DataType], codes: dict[str, str] | None = None) -> None:
         self.kinds = kinds
+        self.codes = codes or {}  # For a column of numbers that became text, the cell that made it so.
 
 
 def shown(cell: str) -> str:
@@ -104,6 +105,14 @@ class Column:
         are_most_numbers = 2 * sum(map(self.spelling.is_number, cells)) > len(cells)
         return words[0] if is_varied and are_most_numbers and 10 * len(words) >= len(cells) else None
 
+    def code_among_fractions(self, cells: Sequence[str]) -> str | None:
+        """A column of codes is usual, but one such cell among measurements is more likely a slip."""
+        numbers = self.spelling.plain_numbers(pa.array(cells, pa.string()))
+        has_fractions = pc.match_substring(numbers, ".").true_count > 0
+        if not has_fractions or types.guess(numbers, True) != pa.float64():
+            return None
+        return next(iter(types.codes_among(numbers, pa.float64()).to_pylist()), None)
+
     def converted(self, parsed: pa.Array) -> pa.Array:
         """From text, or from its own type."""
         if parsed.type != pa.string():
@@ -141,6 +150,8 @@ class Column:
         wider = types.widened(self.kind, plain, values is not None, not self.may_be_code)
         if values is None and wider == self.kind and self.is_label:
             wider = pa.string()
+        if wider == pa.string() and not self.is_label:
+            raise Widened({self.name: wider}, {self.name: types.codes_among(plain, self.kind)[0].as_py()})
         if wider != self.kind:
             raise Widened({self.name: wider})
         if values is None:
@@ -185,13 +196,15 @@ def converted(columns: Sequence[Column], parsed: Sequence[pa.Array]) -> pa.Recor
     """All columns that need it are widened at once, since each time the file is read again."""
     arrays = []
     wider: dict[str, pa.DataType] = {}
+    codes: dict[str, str] = {}
     for column, cells in zip(columns, parsed, strict=True):
         try:
             arrays.append(column.converted(cells))
         except Widened as widened:
             wider |= widened.kinds
+            codes |= widened.codes
     if wider:
-        raise Widened(wider)
+        raise Widened(wider, codes)
     return pa.record_batch(arrays, names=[column.name for column in columns])
 
 

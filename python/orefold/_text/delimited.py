@@ -68,7 +68,7 @@ class DelimitedFile(TextFile):
     def _has_own_names(self) -> bool:
         return self.layout.header is not None or self.options.names is not None
 
-    def _left_out(self) -> Iterator[str]:
+    def _remarks(self, names: Sequence[str]) -> Iterator[str]:
         if count := self.layout.title_lines:
             first = shown(self.head.lines[0].strip())
             yield f"skipped {counted(count, 'line')} above the table, from {first}. To choose, give {option('skip')}."
@@ -76,6 +76,9 @@ class DelimitedFile(TextFile):
             yield f"took its first row for a header, which the names replace. To choose, give {option('header')}."
         if count := self.layout.width - len(self.columns):
             yield f"dropped {counted(count, 'empty column')} without a name at the end."
+        first = self.columns[0]
+        if self.has_index and first in names and all(map(str.isdecimal, self._sampled(first))):
+            yield f"read its nameless first column as {first!r}. If it only numbers rows, give {option('exclude')}."
 
     @functools.cached_property
     def _sampled_columns(self) -> dict[str, Sequence[str]]:
@@ -102,13 +105,17 @@ class _BlockParser:
         cautious = [pa.string() if risk else kind for kind, risk in zip(direct, may_be_codes, strict=True)]
         self._direct, self._cautious = self._converting(direct), self._converting(cautious)
         self._as_text = self._converting([pa.string()] * len(columns))
+        self._has_integers = any(map(pa.types.is_integer, direct))
 
     def parse(self, block: Text) -> Parsed:
         text = self._file.dialect.tidied(block)
         has_quotes, lines, is_risky = _core.look_at_block(as_array(text), self._file.delimiter, *self._sought_codes)
+        converting = self._cautious if is_risky else self._direct
+        if self._has_integers and _core.may_have_hexadecimals(as_array(text), self._file.delimiter):
+            converting = self._as_text
         with contextlib.suppress(pa.ArrowInvalid, Faults):
             if not has_quotes or whole_rows(text, self._file.dialect) == len(text):
-                batch = self._converted(self._read(text, self._cautious if is_risky else self._direct, has_quotes))
+                batch = self._converted(self._read(text, converting, has_quotes))
                 if has_quotes and len(batch) != lines:
                     self._require_sound_quotes(Rows(text, self._file.dialect))
                 if len(self._fields) == 1 or not has_empty_rows(batch):

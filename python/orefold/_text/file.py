@@ -100,8 +100,8 @@ class TextFile(Source):
     @abc.abstractmethod
     def _sampled(self, name: str) -> Sequence[str]: ...
 
-    def _left_out(self) -> Iterable[str]:
-        """What the layout leaves unread."""
+    def _remarks(self, names: Sequence[str]) -> Iterable[str]:
+        """On what the layout leaves unread, and what is doubtful among these columns."""
         return ()
 
     def _adapted(self, column: Column) -> Column:
@@ -126,15 +126,24 @@ class TextFile(Source):
         columns = [self._column(name, typing) for name in names]
         tell = self._company.teller()
         if self.content.stretch.start == 0 < self.content.stretch.end:
-            for text in self._left_out():
+            for text in self._remarks(names):
                 tell(f"{self.path}: {text}", False)
         if new := {name: kind for name, kind in typing.guessed.items() if name not in known}:
             tell(f"{self.path}: {self._types_in_words(new)}.", True)
         for column in columns:
-            is_text = new.get(column.name) == pa.string() and not column.is_label
-            if is_text and (phrase := column.phrase_among_numbers(self._sampled_values(column.name))):
-                tell(f"{self.path}: column {column.name!r} is text, as it has {shown(phrase)} among numbers.", False)
+            if new.get(column.name) == pa.string() and not column.is_label:
+                cells = self._sampled_values(column.name)
+                if cause := column.phrase_among_numbers(cells) or column.code_among_fractions(cells):
+                    tell(self._why_text(column.name, cause), False)
         return columns
+
+    def starts_as_text(self, name: str) -> bool:
+        """Whether NA and its like are values of the column, going by its first cells."""
+        return self._column(name, Typing(labels=[name])).kind in (pa.string(), pa.null())
+
+    def _why_text(self, name: str, cell: str) -> str:
+        cause = f"column {name!r} is text, as it has {shown(cell)} among numbers"
+        return f"{self.path}: {cause}. To choose, give {option('types')}."
 
     def date_format_of(self, name: str) -> str | None:
         return self._date_formats.get(name)
@@ -231,6 +240,8 @@ class TextFile(Source):
             except Widened as widened:
                 typing.guessed.update(widened.kinds)
                 tell(f"{self.path}: later rows need {self._types_in_words(widened.kinds)}.", True)
+                for name, code in widened.codes.items():
+                    tell(self._why_text(name, code), False)
                 raise Retyped from None
             if dropped:
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)

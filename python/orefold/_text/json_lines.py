@@ -83,7 +83,10 @@ def _record(line: bytes) -> dict[Keys, Any]:
     raise ValueError(f": it is not an object. {_FORM}")
 
 
-def _as_cell(value: Any) -> str:
+def _as_cell(value: Any, decimal: str) -> str:
+    """A bare number gets the decimal mark that quoted ones have."""
+    if isinstance(value, _Number):
+        return value.replace(".", decimal)
     if isinstance(value, str):
         return value
     return "" if value is None else _as_json(value)
@@ -135,7 +138,7 @@ class JsonLinesFile(TextFile):
         return self._sample.get(self.keys[name], [])
 
     def _sampled(self, name: str) -> Sequence[str]:
-        return [_as_cell(value).strip(" \t") for value in self.values(name)]
+        return [_as_cell(value, self.spelling.decimal).strip(" \t") for value in self.values(name)]
 
     def _adapted(self, column: Column) -> Column:
         values = self.values(column.name)
@@ -232,7 +235,8 @@ class _BlockParser:
 
 def _array_of(column: Column, values: Sequence[Any]) -> pa.Array:
     if not pa.types.is_list(column.kind):
-        return pa.array(map(_as_cell, values), pa.string())
+        decimal = "." if column.kind == pa.string() else column.spelling.decimal
+        return pa.array([_as_cell(value, decimal) for value in values], pa.string())
     is_item = _is_text if column.kind.value_type == pa.string() else _is_integer
     is_good = [
         value is None or (isinstance(value, list) and all(item is None or is_item(item) for item in value))

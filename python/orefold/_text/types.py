@@ -73,6 +73,8 @@ def without_missing(cells: pa.Array) -> pa.Array:
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    if pa.types.is_integer(kind) and any(pc.starts_with(cells, prefix).true_count for prefix in ("0x", "0X")):
+        return None  # pyarrow takes these, and lets them wrap around.
     try:
         return cells.cast(kind)
     except pa.ArrowInvalid:
@@ -92,7 +94,7 @@ def codes_among(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     may_be_padded = pc.and_not(may_be_padded, pc.starts_with(cells, "0."))
     may_be_long = pc.or_(pc.starts_with(cells, "+"), pc.greater(lengths, 15))
     suspects = cells.filter(pc.or_(may_be_padded, may_be_long))
-    pattern = r"^0\w*\d|^\+\d{7,}$" + (r"|^-?\d{16,}$" if pa.types.is_floating(kind) else "")
+    pattern = r"^0\w*\d|^0[xX]|^\+\d{7,}$" + (r"|^-?\d{16,}$" if pa.types.is_floating(kind) else "")
     return suspects.filter(pc.match_substring_regex(suspects, pattern))
 
 
