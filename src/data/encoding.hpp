@@ -73,16 +73,18 @@ OREFOLD_SHARED bool has_missing(const Matrix& rows, Index row) {
 }
 
 OREFOLD_SHARED void scale_to_unit_length(double* row, Index columns) {
-  // An exact power of two first lifts tiny rows, whose squares would underflow.
+  // Dividing by the largest value first gives parallel rows the same bits, and keeps tiny squares from underflowing.
   double largest = 0;
   for (Index column = 0; column < columns; ++column)
     largest = fabs(row[column]) > largest ? fabs(row[column]) : largest;
   if (largest == 0) return;
-  const double lift = largest < 0x1p-400 ? 0x1p600 : 1;
   double squares = 0;
-  for (Index column = 0; column < columns; ++column) squares += (row[column] * lift) * (row[column] * lift);
+  for (Index column = 0; column < columns; ++column) {
+    row[column] /= largest;
+    squares += row[column] * row[column];
+  }
   const double length = sqrt(squares);
-  for (Index column = 0; column < columns; ++column) row[column] = row[column] * lift / length;
+  for (Index column = 0; column < columns; ++column) row[column] /= length;
 }
 
 /// Writes the host matrix's rows one after another, as `encoding.output_type(rows.type)`.

@@ -121,3 +121,12 @@ def test_a_constant_target_scores_zero_or_one():
     rows, constant = np.arange(300.0)[:, None], np.full(300, 0.1)
     assert of.KNeighborsRegressor(1).fit(rows, rows[:, 0]).score(rows, constant) == 0
     assert of.KNeighborsRegressor(1).fit(rows, constant).score(rows, constant) == 1
+
+
+def test_parallel_rows_are_exact_matches_by_cosine(device):
+    rows = np.outer(np.arange(1, 41), [1, 2, 7])
+    model = of.KNeighborsRegressor(40, weights="distance", metric="cosine", device=device).fit(rows, np.arange(40))
+    distances, positions = model.kneighbors(rows)
+    assert not distances.any()
+    assert (positions == np.arange(40)).all()
+    np.testing.assert_array_equal(model.predict(rows), 19.5)
