@@ -1,6 +1,7 @@
 """The edges of the cube's SQL: what it takes, what it refuses, and what it says then."""
 
 import datetime
+import decimal
 import time
 
 import pyarrow as pa
@@ -57,6 +58,15 @@ def test_float32_columns_compare_as_float32(tmp_path):
         oracle.check(cube, f"SELECT d, count(*), sum(x) FROM facts WHERE {condition} GROUP BY d")
     oracle.check(cube, "SELECT d, min(x) FROM facts GROUP BY d HAVING max(x) = 0.1")
     assert cube.drop("d > 0.1") == 2
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2, 3, 15])
+def test_round_goes_by_the_exact_value_of_a_float(digits):
+    values = sorted({step / 1000 for step in range(-3000, 3000, 5)} | {0.49999999999999994, 2.0**52 + 1, 1e300})
+    cube = of.Cube.build({"x": values}, ["x"], [])
+    found = rows_of(cube.sql(f"SELECT round(x, {digits}) FROM facts GROUP BY x ORDER BY x"))
+    wide = decimal.Context(prec=400, rounding=decimal.ROUND_HALF_UP)
+    assert found == [(float(wide.quantize(decimal.Decimal(value), wide.power(10, -digits))),) for value in values]
 
 
 def test_names_that_differ_only_in_case():

@@ -66,8 +66,15 @@ Value cast(const Expression& at, const Type& from, const Value& value) {
 
 double rounded(double value, int digits) {
   const auto factor = static_cast<double>(power_of_ten(digits));
-  const double result = std::round(value * factor) / factor;
-  return std::isfinite(result) ? result : value;
+  const double scaled = value * factor;
+  if (std::abs(scaled) >= 0x1p53) return value;
+  // The product may itself have been rounded to a half, as it is for 2.675, whose double lies just below that.
+  const double lost = std::fma(value, factor, -scaled);
+  const double lost_magnitude = value < 0 ? -lost : lost;
+  const double towards_zero = std::trunc(scaled);
+  const double rest = std::abs(scaled - towards_zero);
+  const bool goes_up = rest == 0.5 ? lost_magnitude >= 0 : rest > 0.5 || lost_magnitude == 0.5;
+  return (goes_up ? towards_zero + std::copysign(1, value) : towards_zero) / factor;
 }
 
 std::size_t letter_length(std::string_view text, std::size_t position) {
