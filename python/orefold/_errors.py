@@ -30,7 +30,7 @@ class DeviceError(Error, RuntimeError):
 
 
 class StorageError(Error, OSError):
-    """A temporary file could not be made or written, as when the disk is full."""
+    """A file could not be made or written, as when the disk is full."""
 
 
 class FormatError(Error, ValueError):

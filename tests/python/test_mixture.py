@@ -230,3 +230,10 @@ def test_bad_parameters_leave_the_earlier_model(plain_device, parameters, words)
     with pytest.raises(ValueError, match=words):
         model.set_params(**parameters).fit(rows)
     assert model.means_ is before
+
+
+def test_a_warm_start_needs_the_same_kind_of_covariance():
+    rows = blobs(200, 2, 2)
+    model = of.GaussianMixture(2, covariance_type="diag", warm_start=True).fit(rows)
+    with pytest.raises(of.Error, match="covariance_type of the last fit, 'diag'"):
+        model.set_params(covariance_type="tied").fit(rows)

@@ -138,3 +138,16 @@ def test_a_failed_save_keeps_the_earlier_file_and_leaves_no_other(path, monkeypa
         of.KMeans(2).fit(ROWS).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_file_that_cannot_be_opened_is_an_error_of_orefold(path):
+    absent = path.parent / "absent" / "model.ofm"
+    with pytest.raises(of.Error, match=r"model\.ofm: No such file"):
+        of.load(absent)
+    with pytest.raises(of.Error, match=r"No such file.*model\.ofm"):
+        of.load(path).save(absent)
+
+
+def test_a_set_as_a_parameter_is_saved_as_a_list(path):
+    of.NaiveBayes(categorical_features={"x", "shop"}).fit(MIXED, LABELS).save(path)
+    assert list(of.load(path).categorical_features) == ["shop", "x"]

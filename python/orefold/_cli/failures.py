@@ -18,7 +18,7 @@ _BAD_INPUT = (
 
 
 def status_of(error: Exception) -> int:
-    return 2 if isinstance(error, _BAD_INPUT) else 1
+    return 2 if isinstance(error, _BAD_INPUT) or isinstance(error.__cause__, _BAD_INPUT) else 1
 
 
 def text_of(error: Exception) -> str:

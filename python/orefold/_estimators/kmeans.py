@@ -95,7 +95,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         **FEATURE_CONSTRAINTS,
         "device": DEVICES,
     }
-    _always_fitted = ("cluster_centers_", "labels_", "inertia_", "n_features_in_")
+    _always_fitted = ("cluster_centers_", "labels_", "inertia_", "n_features_in_", "_metric")
+    _saved_state = ("_metric",)
 
     cluster_centers_: NDArray[np.floating]
     labels_: Any
@@ -107,6 +108,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
     mean_: NDArray[np.float64]
     scale_: NDArray[np.float64]
     standardized_centers_: NDArray[np.floating]
+    _metric: str
 
     def __init__(
         self,
@@ -234,6 +236,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
             "cluster_inertia_": fit.cluster_inertia,
             "center_shifts_": fit.shifts,
             "n_iter_": fit.iterations,
+            "_metric": self.metric,
         }
         if self.standardize:
             attributes["standardized_centers_"] = fit.centres(unstandardizes=False).reshape(self.n_clusters, -1)
@@ -243,7 +246,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         model = _core.KMeansModel()
         model.features = self._features()
         model.columns = self.n_features_in_
-        model.metric = _core.Metric[self.metric]
+        model.metric = _core.Metric[getattr(self, "_metric", self.metric)]  # Centres may have been set by hand.
         model.centres = doubles(getattr(self, "standardized_centers_", self.cluster_centers_))
         return model
 

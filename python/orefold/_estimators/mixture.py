@@ -107,7 +107,11 @@ class GaussianMixture(NumericEstimator, Mixture):
         "mean_",
         "scale_",
     )
-    _always_fitted = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_", "n_features_in_")
+    _saved_state = ("_covariance_type",)
+    _always_fitted = (
+        *("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_", "n_features_in_"),
+        *_saved_state,
+    )
 
     weights_: NDArray[np.float64]
     means_: NDArray[np.float64]
@@ -118,6 +122,7 @@ class GaussianMixture(NumericEstimator, Mixture):
     n_iter_: int
     converged_: bool
     lower_bound_: float
+    _covariance_type: str
 
     def __init__(
         self,
@@ -173,6 +178,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         self._set_fitted(
             rows,
             n_components_=len(means),
+            _covariance_type=self.covariance_type,
             weights_=model.weights,
             means_=model.features.unstandardized(means).reshape(means.shape),
             covariances_=model.covariances.reshape(shape),
@@ -196,7 +202,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         parts = []
         for component, count in enumerate(counts):
             noise = random.standard_normal((count, columns))
-            factor = self.precisions_cholesky_[... if self.covariance_type == "tied" else component]
+            factor = self.precisions_cholesky_[... if self._fitted_covariance() == "tied" else component]
             spread = np.linalg.solve(factor.T, noise.T).T if factor.ndim == 2 else noise / factor
             parts.append(self.means_[component] + spread * getattr(self, "scale_", 1))
         return np.concatenate(parts), np.repeat(np.arange(components), counts)
@@ -228,7 +234,7 @@ class GaussianMixture(NumericEstimator, Mixture):
             "precisions_init": self.precisions_init,
         }
         if self.warm_start and hasattr(self, "n_features_in_"):
-            self._require_same_columns(rows)
+            self._require_like_the_last_fit(rows)
             start = {"weights_": self.weights_, "means_": self.means_, "precisions_": self.precisions_}
             options.components = options.components or self.n_components_
             options.earlier_bound = self.lower_bound_
@@ -236,7 +242,12 @@ class GaussianMixture(NumericEstimator, Mixture):
             self._set_start(options, start, len(encoded_names(rows)))
         return options
 
-    def _require_same_columns(self, rows: Rows) -> None:
+    def _fitted_covariance(self) -> str:
+        return getattr(self, "_covariance_type", self.covariance_type)  # The attributes may have been set by hand.
+
+    def _require_like_the_last_fit(self, rows: Rows) -> None:
+        if self.covariance_type != (fitted := self._fitted_covariance()):
+            raise InputError(f"warm_start needs the covariance_type of the last fit, {fitted!r}.")
         has_names = rows.names is not None and hasattr(self, "feature_names_in_")
         if (has_names and rows.names != self._column_names()) or (
             list(rows.categories.values()) != list(getattr(self, "categories_", {}).values())
@@ -263,7 +274,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         model = _core.MixtureModel()
         model.features = self._features()
         model.columns = self.n_features_in_
-        model.covariance = _core.Covariance[self.covariance_type]
+        model.covariance = _core.Covariance[self._fitted_covariance()]
         model.weights = doubles(self.weights_)
         model.means = doubles(getattr(self, "standardized_means_", self.means_))
         model.factors = doubles(self.precisions_cholesky_)

@@ -1,6 +1,7 @@
 """Fitted estimators as archives. docs/formats.md describes the contents."""
 
 import json
+from collections.abc import Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from orefold import _core
 from orefold._atomic import replacing
 from orefold._data.arrays import on_host
 from orefold._data.scan import PathLike
-from orefold._errors import FormatError
+from orefold._errors import FormatError, InputError, StorageError, as_input_errors
 
 if TYPE_CHECKING:
     from orefold._estimators.base import Estimator
@@ -39,11 +40,21 @@ def save(model: "Estimator", path: PathLike) -> None:
             else:
                 description[section][name] = stored.tolist()
     arrays["model"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
-    with replacing(path) as file:
-        file.write(_core.write_archive(arrays))
+    try:
+        with replacing(_path_of(path)) as file:
+            file.write(_core.write_archive(arrays))
+    except OSError as error:
+        raise StorageError(error.errno, error.strerror, error.filename) from error
+
+
+def _path_of(path: PathLike) -> Path:
+    with as_input_errors():
+        return Path(path)
 
 
 def _as_array(value: Any) -> NDArray[Any]:
+    if isinstance(value, Set):
+        value = sorted(value, key=str)
     if isinstance(value, list | tuple) and any(isinstance(item, str) for item in value):
         return np.array([item if isinstance(item, str) else int(item) for item in value], dtype=object)
     return np.asarray(None if isinstance(value, np.random.RandomState) else on_host(value))
@@ -55,7 +66,11 @@ def load(path: PathLike) -> Any:
     The model's `device` is `"auto"`. A damaged file, or one from a newer release, raises `FormatError`.
     """
     try:
-        return _restore(_core.read_archive(Path(path).read_bytes()))
+        archive = _path_of(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    try:
+        return _restore(_core.read_archive(archive))
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
