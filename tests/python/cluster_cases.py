@@ -170,6 +170,13 @@ def naive_bayes(share):
 
 
 @case
+def classes_of_which_some_are_unsigned(share):
+    rows, labels = blobs(1)
+    data = pd.DataFrame({"x": rows[:, 0], "kind": np.array([1, 2**63 + 1, 2**63 + 2], np.uint64)[labels]})
+    return fitted(of.GaussianNB(device=share.device).fit(share.of(data), "kind"), "classes_", "class_count_")
+
+
+@case
 def counts(share):
     _, labels = blobs()
     words = scipy.sparse.csr_matrix(np.random.default_rng(0).poisson(0.2, (ROWS, 30)))

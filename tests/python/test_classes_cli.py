@@ -121,3 +121,8 @@ def test_bad_usage_gets_one_message(orefold, visits, command, words):
     status, output, errors = orefold(f"{command} --quiet")
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert words in errors
+
+
+def test_the_baseline_is_the_class_with_most_rows_whatever_their_weights(orefold, visits):
+    command = "train tree visits.csv --target kind --exclude id --set 'class_weight={\"short\": 0.01}' --json"
+    assert json.loads(orefold(command)[1])["baseline"] == 0.75

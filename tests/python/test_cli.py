@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -115,6 +116,34 @@ def test_bad_input_is_one_message_and_status_2(orefold, command, words):
     status, output, errors = orefold(command)
     assert (status, output) == (2, "")
     assert words in errors
+
+
+@pytest.mark.parametrize(
+    ("command", "role"),
+    [
+        ("kmeans data.csv -k 3 -o ./data.csv", "an input"),
+        ("kmeans 'd*.csv' -k 3 -o link.csv", "an input"),
+        ("mixture data.csv --model out.csv -o out.csv", "the name of another result"),
+        ("train bayes other.csv --target note --test data.csv --model data.csv", "an input"),
+        ("predict m.ofm data.csv -o data.csv", "an input"),
+        ("neighbors other.csv -k 1 --queries data.csv -o data.csv", "an input"),
+        ("itemsets data.csv --min-count 1 -o data.csv", "an input"),
+    ],
+)
+def test_no_result_replaces_an_input_or_another_result(orefold, tmp_path, command, role):
+    before = (tmp_path / "data.csv").read_bytes()
+    (tmp_path / "link.csv").symlink_to("data.csv")
+    status, _, errors = orefold(command)
+    assert status == 2
+    assert f"is also {role}" in errors
+    assert (tmp_path / "data.csv").read_bytes() == before
+
+
+def test_kept_cells_are_copied_as_they_are_written(orefold, tmp_path):
+    (tmp_path / "orders.csv").write_text("version,day,x\n1.10,13/04/2025,1\n1.1,14/04/2025,2\n1e3,15/04/2025,9\n")
+    assert orefold("kmeans orders.csv -k 2 --columns x --set random_state=None --model m.ofm")[0] == 0
+    kept = pd.read_csv(io.StringIO(orefold("predict m.ofm orders.csv --keep version,day")[1]), dtype=str)
+    assert kept[["version", "day"]].equals(pd.read_csv("orders.csv", dtype=str)[["version", "day"]])
 
 
 def test_a_missing_gpu_is_status_1(orefold):

@@ -148,6 +148,7 @@ def members_in(path, text, **options):
     ],
     ids=lambda values: values[-1],
 )
+@pytest.mark.filterwarnings("ignore:.*among numbers")
 def test_types_of_text_files(tmp_path, cells, members):
     found = members_in(tmp_path / "k.csv", "k,other\n" + "".join(f"{cell},1\n" for cell in cells))
     assert (found, list(map(type, found))) == (members, list(map(type, members)))
@@ -264,3 +265,24 @@ def test_bad_declarations_name_the_cause(tmp_path, arguments, words):
         of.Cube.build(**{"data": LOG, "dimensions": ["page"], "path": tmp_path / "cube", **arguments})
     assert isinstance(caught.value, of.Error)
     assert not list(tmp_path.iterdir())
+
+
+NOON = datetime.datetime(2026, 1, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [
+        ([NOON.date(), None, NOON], "dates .* and times without a zone"),
+        ([NOON, NOON.replace(tzinfo=datetime.UTC)], "without a zone .* and times with a zone"),
+        ([NOON, 5], "times without a zone .* and other values"),
+    ],
+)
+def test_a_list_of_unlike_times_is_refused(times, words):
+    with pytest.raises(of.Error, match=words):
+        of.Cube.build({"ts": times}, ["ts"], [])
+
+
+def test_a_list_of_times_keeps_its_nanoseconds():
+    times = [pd.Timestamp(NOON) + pd.Timedelta(nanoseconds=count) for count in (0, 1, 2)]
+    assert of.Cube.build({"ts": times}, ["ts"], []).sql("SELECT DISTINCT ts FROM facts").num_rows == 3

@@ -149,3 +149,42 @@ def test_markers_of_missing_values(tmp_path):
 def test_bad_input(plain_device, table, options, words):
     with pytest.raises(ValueError, match=words):
         of.KMeans(1, device=plain_device, **options).fit(table)
+
+
+def class_of_each(categories):
+    return of.DecisionTreeClassifier().fit({"code": categories}, np.arange(len(categories)))
+
+
+@pytest.mark.parametrize(
+    ("categories", "later"),
+    [
+        (["00501", "-07", "0", "K1A"], [501, -7, 0]),
+        (["00501", "2.50", "1e3", "K1A"], [501.0, 2.5, 1000.0]),
+        (["0.1", "0.2", "K1A"], np.float32([0.1, 0.2])),
+        (["3.0", "+4", "K1A"], np.uint8([3, 4])),
+        (["TRUE", "False", "perhaps"], [True, False]),
+    ],
+)
+def test_numbers_and_booleans_match_categories_of_text_by_value(categories, later):
+    assert class_of_each(categories).predict({"code": later}).tolist() == list(range(len(later)))
+
+
+@pytest.mark.parametrize("value", [501, 501.0])
+def test_a_number_that_two_categories_spell_is_refused(value):
+    with pytest.raises(of.Error, match="could be the category '00501' or '501'"):
+        class_of_each(["501", "00501"]).predict({"code": [value]})
+
+
+@pytest.mark.parametrize(
+    ("model", "change"),
+    [
+        (of.KMeans(3, random_state=0), {"metric": "cosine"}),
+        (of.GaussianMixture(2, covariance_type="diag", random_state=0), {"covariance_type": "tied"}),
+    ],
+)
+def test_a_changed_parameter_waits_for_the_next_fit(tmp_path, model, change):
+    rows = blobs(200, 2, 3)
+    expected = model.fit(rows).score_samples(rows)
+    model.set_params(**change).save(tmp_path / "model.ofm")
+    for changed in (model, of.load(tmp_path / "model.ofm")):
+        np.testing.assert_array_equal(changed.score_samples(rows), expected)

@@ -139,6 +139,10 @@ def test_a_row_that_overflows_when_standardised(device):
         (np.broadcast_to(0.0, (5, 2**18 + 1)), "1 to 262144 columns"),
         ({"a": [1, 2, 3, 4], "b": list("wxyz")}, "'b' does not hold numbers"),
         ({"a": [1, 2, 3, 4], "b": [1]}, "length"),
+        (pd.DataFrame(ROWS, columns=NAMES).to_dict(), "'a' is a dict.*give the table itself"),
+        ({"a": {1, 2, 3, 4}}, "'a' is a set"),
+        ({"a": iter([1, 2, 3, 4])}, "not a list or an array"),
+        ({"a": "1234"}, "'a' is a str"),
         (pd.DataFrame(ROWS[:, :2], columns=["a", "a"]), "more than one column named 'a'"),
         (pa.table({"a": pa.array([], pa.float32())}), "no rows"),
     ],
@@ -165,3 +169,34 @@ def test_unusable_data(data, words):
 def test_unusable_parameters(parameters, words):
     with pytest.raises(of.Error, match=words):
         of.KMeans(**parameters).fit(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("model", "argument"),
+    [(of.GaussianNB(), "y"), (of.KNeighborsRegressor(), "y"), (of.GaussianNB(), "sample_weight")],
+)
+def test_masked_labels_targets_and_weights_are_refused(model, argument):
+    values = np.arange(len(ROWS)) % 3
+    with pytest.raises(of.Error, match=f"{argument} has masked values"):
+        model.fit(ROWS, **{"y": values} | {argument: np.ma.masked_equal(values, 2)})
+
+
+def test_nan_among_labels_of_text_is_no_class():
+    with pytest.raises(of.Error, match="no label at row 1"):
+        of.GaussianNB().fit(ROWS[:3], ["a", np.nan, "b"])
+
+
+def test_classes_beyond_signed_integers_keep_every_digit():
+    labels = np.array([1, 2**63 + 1, 2**63 + 2], np.uint64)
+    table = {"x": [0, 1, 2], "y": labels}
+    predicted = of.DecisionTreeClassifier().fit(table, "y").predict(table)
+    np.testing.assert_array_equal(predicted, labels, strict=True)
+
+
+def test_scoring_by_labels_that_are_all_unknown_says_so():
+    model = of.GaussianNB().fit({"x": [0, 1, 5, 6], "y": ["no", "no", "yes", "yes"]}, "y")
+    later = {"x": [0, 6], "y": ["no.", "yes."]}
+    with pytest.raises(of.Error, match=r"None of the test labels .*'no\.'"):
+        model.score(later, "y")
+    with pytest.warns(UserWarning, match="None of the test labels"):
+        assert model.score(later, later["y"]) == 0

@@ -12,7 +12,7 @@ def describe(
     exclude: options.Exclude = None,
     *,
     parsing: options.Parsing,
-    running: options.Running,
+    running: options.Resources,
 ) -> None:
     """Show how files are read, and what each column holds.
 

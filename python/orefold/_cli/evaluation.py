@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from orefold._cli.summary import new_console, new_table
 from orefold._data.labels import Labels
-from orefold._data.sources import listing
 from orefold._errors import InputError
+from orefold._estimators.scores import unlike_labels
 from orefold._printable import counted, printable
 
 _SHOWN_CLASSES = 12
@@ -25,17 +25,17 @@ class Evaluation(NamedTuple):
     confusion_matrix: list[list[int]] | None  # [true class][predicted class]
 
 
-def evaluate(model: Any, labels: Labels, predicted: NDArray[np.int32], which: str) -> Evaluation:
+def evaluate(model: Any, majority: int, labels: Labels, predicted: NDArray[np.int32], which: str) -> Evaluation:
+    """`majority` is the position of the class with most training rows."""
     classes, given = model.classes_.tolist(), labels.classes.tolist()
+    if complaint := unlike_labels(given, classes):
+        raise InputError(complaint)
     known = set(classes)
-    if known.isdisjoint(given):
-        raise InputError(f"None of the test labels {listing(given)} is among the training labels {listing(classes)}.")
     names = classes + [value for value in given if value not in known]
     truth = labels.among(np.array(names, dtype=object)).codes
     if not (is_kept := predicted >= 0).any():
         raise InputError(f"Every {which} row has a missing value, so --on-missing drop leaves none to judge.")
     truth, predicted = truth[is_kept], predicted[is_kept]
-    majority = int(np.argmax(model.class_count_))
     matrix = None
     if len(names) <= _MOST_MATRIX_CLASSES:
         cells = np.bincount(truth * len(names) + predicted, minlength=len(names) ** 2)

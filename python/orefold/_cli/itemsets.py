@@ -51,12 +51,13 @@ class Mining:
         running: options.Running,
     ) -> tuple["Baskets", "pa.Table"]:
         from orefold._baskets.itemsets import mine
-        from orefold._cli.output import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination
+        from orefold._cli.output import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination, require_apart
         from orefold._cluster.mpi import own_rank
         from orefold._report.baskets import itemsets_report, rules_report
 
         check_destination(self.output, TYPED_SUFFIXES)
         check_destination(self.report, REPORT_SUFFIXES)
+        require_apart([self.output, self.report], files)
         with running.config():
             baskets = orefold.baskets(
                 reading.scan(files, self.columns, self.exclude),

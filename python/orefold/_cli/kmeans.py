@@ -37,7 +37,7 @@ def kmeans(
     from orefold._report.clusters import kmeans_report
 
     counts = _parse_counts(k)
-    fitting.check_destinations()
+    fitting.check_destinations(files)
     template = orefold.KMeans(counts[0], random_state=seed, **dataclasses.asdict(encoding))
     fitting.configured(template, "n_clusters")
 

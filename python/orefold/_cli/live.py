@@ -44,7 +44,7 @@ class Following:
         self, folder: Path, file: str, parsing: options.Parsing, running: options.Running, stop: threading.Event
     ) -> tuple["Cube", "Follower"]:
         """With --dimensions, it makes the cube if there is none."""
-        from orefold._cli.output import check_destination
+        from orefold._cli.output import check_destination, require_apart
         from orefold._live.follower import Follower
 
         plan = plan_of(folder, self.dimensions, self.measures, self.rollups, self.device)
@@ -55,6 +55,7 @@ class Following:
             plan.require_same_as(cube)
         bad_lines = self.bad_lines or Path(f"{folder.resolve()}.bad.jsonl")
         check_destination(bad_lines, suffixes=())
+        require_apart([bad_lines], [file, *folder.glob("*")])
         follower = Follower(cube, file, parsing.text_options(), bad_lines, lambda text: running.note(printable(text)))
         if (cube := cube or follower.found(plan, stop)) is None:
             raise InputError(f"No row came from {file}, so no cube was made.")

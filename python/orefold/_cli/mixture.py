@@ -46,7 +46,7 @@ def mixture(
     if not re.fullmatch(r"auto|[1-9][0-9]{0,8}", k):
         raise InputError(f"-k takes a positive number such as 8, or auto, not {k!r}.")
     count = k if k == "auto" else int(k)
-    fitting.check_destinations()
+    fitting.check_destinations(files)
     with running.config():
         source = reading.open(files, running, fitting.columns, fitting.exclude)
         model, rows = _model_for(source, count, seed, latent, encoding, fitting)

@@ -52,6 +52,7 @@ def neighbors(
 
     results.check_destination(output, results.TYPED_SUFFIXES)
     results.check_destination(report, results.REPORT_SUFFIXES)
+    results.require_apart([output, report], [*files, *(queries or [])])
     model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
     options.Fitting(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():

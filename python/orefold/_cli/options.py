@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from orefold._data.scan import Scan
     from orefold._text.options import TextOptions
 
+_AS_JSON = {"True": "true", "False": "false", "None": "null"}
+
 Files = Annotated[
     list[str],
     typer.Argument(
@@ -48,7 +50,8 @@ Types = Annotated[
     ),
 ]
 Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator.")
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator. It overrides other options."),
 ]
 Devices = Annotated[str, typer.Option(metavar="NAMES", help="auto, cpu, cuda, cuda:N, or GPUs such as cuda:0,cuda:1.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="By default, all that this process may use.")]
@@ -99,19 +102,16 @@ def _split_types(types: list[str] | None) -> dict[str, str]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Running:
+class Resources:
     threads: Threads = None
     memory_limit: MemoryLimit = None
-    technique: Technique = "auto"
     as_json: AsJson = False
     quiet: Quiet = False
 
     @contextmanager
     def config(self) -> Iterator[None]:
         progress = sys.stderr.isatty() and not self.quiet
-        chosen = orefold.config(
-            threads=self.threads, memory_limit=self.memory_limit, technique=self.technique, progress=progress
-        )
+        chosen = orefold.config(threads=self.threads, memory_limit=self.memory_limit, progress=progress)
         with chosen, changed_settings(tell=functools.partial(self._tell, cluster.own_stderr())):
             yield
 
@@ -122,6 +122,18 @@ class Running:
         """All ranks make the same guesses, but each leaves out rows of its own."""
         if not self.quiet:
             print(printable(text), file=sys.stderr if is_guess else own_stderr)
+
+
+@dataclasses.dataclass(frozen=True)
+class Running(Resources):
+    """For the commands whose threads share sums."""
+
+    technique: Technique = "auto"
+
+    @contextmanager
+    def config(self) -> Iterator[None]:
+        with orefold.config(technique=self.technique), super().config():
+            yield
 
 
 @dataclasses.dataclass(frozen=True)
@@ -206,12 +218,13 @@ class Fitting:
     assignments: Assignments = None
     device: Devices = "auto"
 
-    def check_destinations(self) -> None:
-        from orefold._cli.output import REPORT_SUFFIXES, check_destination
+    def check_destinations(self, inputs: list[str]) -> None:
+        from orefold._cli.output import REPORT_SUFFIXES, check_destination, require_apart
 
         check_destination(self.output)
         check_destination(self.model_file, suffixes=())
         check_destination(self.report, REPORT_SUFFIXES)
+        require_apart([self.output, self.model_file, self.report], inputs)
 
     def configured(self, estimator: Any, *fixed: str) -> Any:
         """With --set applied. It must leave the `fixed` parameters to their own options."""
@@ -231,7 +244,7 @@ def _apply_assignments(estimator: Any, assignments: list[str] | None) -> None:
         if not equals or name not in known:
             raise InputError(f"--set takes NAME=VALUE, not {assignment!r}. The names are {', '.join(known)}.")
         try:
-            value = json.loads(text.lower() if text in ("True", "False") else text)
+            value = json.loads(_AS_JSON.get(text, text))
         except (ValueError, RecursionError):
             value = text
         estimator.set_params(**{name: value})

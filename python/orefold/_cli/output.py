@@ -16,6 +16,7 @@ import pyarrow.parquet
 
 from orefold._atomic import replacing
 from orefold._cluster.mpi import own_rank
+from orefold._data.scan import files_matching
 from orefold._errors import InputError
 from orefold._json_values import in_whole_seconds, json_values
 from orefold._printable import printable
@@ -36,6 +37,15 @@ def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) ->
         raise InputError(f"{path} cannot be written, as there is no folder {path.parent}.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
+
+
+def require_apart(destinations: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
+    """No result may replace an input, or another result. An input may be a pattern."""
+    taken = {Path(name).resolve(): "an input" for given in inputs for name in [given, *files_matching(str(given))]}
+    for path in filter(None, destinations if own_rank() == 0 else ()):
+        if role := taken.get(path.resolve()):
+            raise InputError(f"{path} cannot be written, as it is also {role}. Give another name.")
+        taken[path.resolve()] = "the name of another result"
 
 
 def named_classes(classes: Any, codes: Any) -> pa.Array:

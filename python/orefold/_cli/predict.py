@@ -51,6 +51,8 @@ def predict(
     from orefold._data.categories import copy_columns
 
     results.check_destination(output)
+    results.require_apart([output], [model_file, *files])
+    is_csv = not running.as_json and (output is None or output.suffix.lower() == ".csv")
     model = orefold.load(model_file).set_params(device=device)
     if not hasattr(model, "predict"):
         raise InputError(f"{model_file} holds {type(model).__name__}, which predicts nothing. Use orefold neighbors.")
@@ -63,7 +65,9 @@ def predict(
     with running.config():
         source = reading.open(files, running, columns, exclude, like=model._column_names())
         kept_names = list(dict.fromkeys(source._matched(options.split_names(keep) or [])))
-        kept = copy_columns(source._with_all_columns(), kept_names) if kept_names and own_rank() == 0 else None
+        kept = None
+        if kept_names and own_rank() == 0:
+            kept = copy_columns(source._with_all_columns(), kept_names, as_written=is_csv)
         own = _answers(model, model._read_new_rows(source), scores)
         answers = {name: concatenated(values) for name, values in own.items()}
     if own_rank() > 0:

@@ -154,7 +154,7 @@ def _train(
     from orefold._cluster.rows import whole_target
     from orefold._report.classifiers import classifier_report
 
-    fitting.check_destinations()
+    fitting.check_destinations([*files, *(test or [])])
     columns = fitting.columns
     if (chosen := options.split_names(columns)) and matched([target], chosen)[0] not in chosen:
         columns = [*(columns or []), '"' + target.replace('"', '""') + '"']
@@ -166,14 +166,15 @@ def _train(
         rows, labels = model._read_labelled(source, target, None, model._untrained())
         model.fit(rows, None)
         running.note(f"Trained in {time.perf_counter() - started:.3g} s.")
-        count, names = int(labels.counts().sum()), rows.shown_names
+        counts, names = labels.counts(), rows.shown_names
+        count, majority = int(counts.sum()), int(counts.argmax())
         if test_source is not None:
             rows, labels = model._read_labelled(test_source, target, None, model._expected())
         predicted = concatenated(model._predict_codes(None if leaves_one_out and not test else rows))
         labels = labels._replace(codes=whole_target(rows, everywhere=False))
     if own_rank() > 0:
         return
-    judged = evaluation.evaluate(model, labels, predicted, "test" if test else "training")
+    judged = evaluation.evaluate(model, majority, labels, predicted, "test" if test else "training")
     if running.as_json:
         results.print_fit(model, count, names, **judged._asdict(), **(more(model) if more else {}))
     else:

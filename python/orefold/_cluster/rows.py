@@ -17,12 +17,12 @@ from orefold._cluster.mpi import concatenated
 from orefold._cluster.parts import Layout, Part, Parts, is_empty, layout_of
 from orefold._config import Devices
 from orefold._data.arrays import on_host
-from orefold._data.categories import Categories, mixed_column, require_few_enough, sorted_values
+from orefold._data.categories import Categories, array_of, mixed_column, require_few_enough, sorted_values
 from orefold._data.inputs import Expected, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
 from orefold._data.scan import rows_of_the_whole, source_of
 from orefold._data.sources import Source, listing
-from orefold._errors import InputError, NoRows
+from orefold._errors import InputError, NoRows, as_input_errors
 from orefold._text.types import common_guesses
 
 Result = TypeVar("Result")
@@ -54,8 +54,12 @@ class _Findings(NamedTuple):
             require_few_enough(name, categories[name])
         classes = None
         if all_classes := [part.classes for part in parts if part.classes is not None]:
-            sorted_values("y", [value for some in all_classes for value in some.tolist()])
+            values = sorted_values("y", [value for some in all_classes for value in some.tolist()])
+            are_integers = all(some.dtype.kind in "iu" for some in all_classes)
             classes = np.unique(np.concatenate(all_classes))
+            if are_integers and classes.dtype.kind == "f":  # As NumPy joins signed ones with unsigned ones.
+                with as_input_errors():
+                    classes = array_of(values).to_numpy(zero_copy_only=False, writable=True)
         ordered = {name: categories[name] for name in first.names or categories if name in categories}
         return first._replace(categories=ordered, classes=classes)
 

@@ -70,6 +70,11 @@ def page_out(values: Any) -> None:
         values.page_out()
 
 
+def require_unmasked(values: Any, name: str) -> None:
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or leave out their rows.")
+
+
 def as_matrix(data: Any) -> Any:
     """Check an array-like, and copy it only if the engine cannot read it in place."""
     is_plain = type(data) is np.ndarray and data.ndim == 2 and data.size > 0 and data.dtype.kind in "iuf"
@@ -81,8 +86,7 @@ def as_matrix(data: Any) -> Any:
         if len(data.shape) != 2 or 0 in data.shape:
             raise InputError(f"The data must have rows and columns, but its shape is {tuple(data.shape)}.")
         return detached(data)
-    if np.ma.is_masked(data):
-        raise InputError("The array has masked values. Fill them in, or leave out their rows.")
+    require_unmasked(data, "The array")
     with as_input_errors():
         values = check_array(detached(data), dtype="numeric", ensure_all_finite=False, input_name="X")
     if values.dtype.kind not in "biufO":
@@ -98,6 +102,7 @@ def as_matrix(data: Any) -> Any:
 
 def as_weights(weights: Any) -> NDArray[np.float64]:
     """One for each row, or a single one for all."""
+    require_unmasked(weights, "sample_weight")
     with as_input_errors():
         vector = np.require(on_host(weights), np.float64, ["C", "A", "E"])
     if vector.ndim > 1:

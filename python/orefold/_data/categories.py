@@ -11,6 +11,7 @@ from orefold._config import current_settings
 from orefold._data.sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, read_through, require_columns
 from orefold._data.temporary import BatchFile
 from orefold._errors import InputError, as_input_errors
+from orefold._text.types import NUMBER
 
 MAX_CATEGORIES = 1_000_000
 
@@ -49,7 +50,9 @@ def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
     column, values = plain(given), plain(values)
     if len(values) == 0 or column.null_count == len(column):
         return pa.nulls(len(column), pa.int32())
-    if pa.types.is_floating(column.type) and not _is_text(values.type):  # Also as pandas holds integers with gaps.
+    if _is_text(values.type) and (keys := _spelt_as(column.type, values)) is not None:
+        return _codes_by_value(name, given, keys, values)
+    if pa.types.is_floating(column.type):  # Also as pandas holds integers with gaps.
         rounded = values.cast(pa.float32(), safe=False) if pa.types.is_float32(given.type) else values
         values = rounded.cast(pa.float64(), safe=False)
     elif pa.types.is_integer(column.type) and pa.types.is_boolean(values.type):
@@ -59,6 +62,29 @@ def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
     except pa.ArrowException as error:
         raise InputError(f"Column {name!r} does not have the type of the model's categories: {error}") from None
     return pc.if_else(column.is_valid(), codes.fill_null(_UNKNOWN_CODE), None)
+
+
+def _spelt_as(kind: pa.DataType, texts: pa.Array) -> pa.Array | None:
+    """Categories that are text, in a form that numbers or booleans of this type can match, as 7 does 007."""
+    if pa.types.is_integer(kind):
+        return pc.replace_substring_regex(texts, r"^(?:\+|(-))?0*(\d+?)(?:\.0*)?$", r"\1\2")
+    if pa.types.is_floating(kind):
+        return plain(pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64()))
+    return pc.ascii_lower(texts) if pa.types.is_boolean(kind) else None
+
+
+def _codes_by_value(name: str, given: pa.Array, keys: pa.Array, texts: pa.Array) -> pa.Array:
+    if pa.types.is_float32(given.type):
+        keys = plain(keys.cast(pa.float32(), safe=False))
+    column = plain(given).cast(keys.type)
+    first = pc.index_in(column, keys, skip_nulls=True)
+    last = pc.subtract(len(keys) - 1, pc.index_in(column, keys[::-1], skip_nulls=True))
+    if (row := pc.index(pc.not_equal(first, last), True).as_py()) >= 0:
+        one, other = (texts[codes[row].as_py()].as_py() for codes in (first, last))
+        raise InputError(
+            f"Column {name!r} has {given[row]}, which could be the category {one!r} or {other!r}. Give it as text."
+        )
+    return pc.if_else(column.is_valid(), first.fill_null(_UNKNOWN_CODE), None)
 
 
 def mixed_column(name: str) -> InputError:
@@ -201,8 +227,8 @@ def read_table(source: Source, names: Sequence[str], categories: Categories) -> 
         return pa.Table.from_batches([batch.cast(schema) for batch in stream.batches()], schema)
 
 
-def copy_columns(source: Source, names: Sequence[str]) -> BatchFile:
-    """Whatever they hold, in one type for each."""
+def copy_columns(source: Source, names: Sequence[str], as_written: bool) -> BatchFile:
+    """Whatever they hold, in one type for each. With `as_written`, that of a text file's columns is text."""
 
     def copied(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> BatchFile:
         kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]
@@ -212,4 +238,5 @@ def copy_columns(source: Source, names: Sequence[str]) -> BatchFile:
                 copy.append(batch.cast(pa.schema(zip(names, kinds, strict=True))))
         return copy
 
-    return read_through(source, names, Typing(labels=names), copied)
+    stated = dict.fromkeys(names if as_written else (), pa.string())
+    return read_through(source, names, Typing(stated=stated, labels=names), copied)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._config import current_settings, engine_settings
-from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host
-from orefold._data.categories import Coded
+from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host, require_unmasked
+from orefold._data.categories import Coded, array_of
 from orefold._data.sources import NUMBERS, listing
 from orefold._data.temporary import append, temporary_file
 from orefold._errors import InputError, NoRows, as_input_errors
@@ -45,6 +45,7 @@ def labels_of_array(y: Any) -> Labels:
     from sklearn.utils import assert_all_finite, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
 
+    require_unmasked(y, "y")
     with as_input_errors():
         values = detached(y) if is_on_gpu(y) and len(y.shape) == 1 else column_or_1d(on_host(y), warn=True)
     if is_on_gpu(values) or (values.dtype.kind in "iu" and is_readable_in_place(values)):
@@ -54,8 +55,8 @@ def labels_of_array(y: Any) -> Labels:
     values = on_host(values)
     if values.dtype.kind not in "biufUO":
         raise InputError(f"Unknown label type: y must be text, whole numbers or booleans, not {values.dtype}.")
-    if values.dtype.kind == "O":
-        for row, value in enumerate(values):
+    if values.dtype.kind == "O" or (values.dtype.kind == "U" and isinstance(y, list | tuple)):
+        for row, value in enumerate(np.array(y, dtype=object).flat):  # Among text, NumPy spells NaN as a word.
             if not isinstance(value, str | Number | np.bool_) or value != value:
                 raise InputError(f"y has no label at row {row} (counting from 0), but {value!r}. Leave that row out.")
     with as_input_errors():
@@ -82,7 +83,7 @@ def labels_of_column(coded: Coded, name: str) -> Labels:
                 raise InputError(f"Column {name!r} has no label at row {row} (counting from 0). Leave that row out.")
             append(file, batch[0].to_numpy().view(np.uint8))
         codes = np.memmap(file, np.int32, "r")
-    classes = np.array(values, dtype=object if isinstance(values[0], str) else None)
+    classes = array_of(values).to_numpy(zero_copy_only=False, writable=True)
     return Labels(classes, codes if codes.nbytes > current_settings().host_memory() // 4 else np.array(codes))
 
 
@@ -90,6 +91,7 @@ def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:
     """A copy, with a target or a row of them for each row."""
     if isinstance(values, list | tuple) and values and all(isinstance(name, str) for name in values):
         raise InputError(f"y must be numbers or the name of one column, not a list of text such as {values[0]!r}.")
+    require_unmasked(values, "y")
     with as_input_errors():
         targets = np.array(on_host(values), np.float64, order="C", ndmin=1)
     if targets.ndim > 2 or targets.size == 0:

@@ -135,12 +135,14 @@ def common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.D
         raise InputError(f"The files give column {name!r} the types {found}, which do not mix.") from None
 
 
-def _expand(pattern: str) -> list[str]:
+def files_matching(pattern: str) -> list[str]:
     if pattern == STANDARD_INPUT or Path(pattern).exists():  # A real name wins, even if it looks like a pattern.
-        matches = [pattern]
-    else:
-        matches = sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    if not matches:
+        return [pattern]
+    return sorted(glob.glob(pattern, recursive=True))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+
+
+def _expand(pattern: str) -> list[str]:
+    if not (matches := files_matching(pattern)):
         raise InputError(f"{pattern}: {os.strerror(errno.ENOENT)}.")
     if folders := [match for match in matches if Path(match).is_dir()]:
         raise InputError(f"{folders[0]} is a folder. Name its files, with a pattern such as '*.csv'.")

@@ -1,6 +1,8 @@
 """Tables and streams of other libraries, as sources."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import datetime
+import itertools
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,9 @@ class _Columns(Source):
         column = self._data[name]
         if isinstance(column, pa.Array | pa.ChunkedArray):
             return column
+        if isinstance(column, Mapping | Set | Iterator | str | bytes):  # pyarrow would take its keys or its letters.
+            advice = " With pandas, give the table itself." if isinstance(column, Mapping) else ""
+            raise InputError(f"Column {name!r} is a {type(column).__name__}, not a list or an array.{advice}")
         dtype = getattr(column, "dtype", None)
         is_numpy = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not np.ma.isMaskedArray(column)
         if is_numpy and np.ndim(column) == 1 and is_readable_in_place(values := np.asarray(column)):
@@ -90,11 +95,34 @@ class _Columns(Source):
         try:
             if isinstance(column, np.ndarray) and not column.dtype.isnative:
                 column = column.astype(column.dtype.newbyteorder("="))
-            return pa.array(column, from_pandas=typing.numbers_only or hasattr(column, "iloc"))
+            array = pa.array(column, from_pandas=typing.numbers_only or hasattr(column, "iloc"))
         except (pa.ArrowException, TypeError, OverflowError) as error:
             if typing.numbers_only:
                 raise not_numbers([name], str(error)) from None
             raise InputError(f"Column {name!r} is not a sequence of values of one type: {error}") from None
+        has_objects = not hasattr(column, "dtype") or dtype == np.object_
+        is_time = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
+        return _whole_times(name, column, array) if has_objects and is_time else array
+
+
+def _whole_times(name: str, objects: Any, array: pa.Array) -> pa.Array:
+    """pyarrow makes every value like the first, and drops nanoseconds."""
+    is_valid = array.is_valid().to_pylist()
+    values = list(itertools.compress(objects, is_valid))
+    examples = {_form_of_time(value): value for value in values}
+    if len(examples) > 1:
+        found = " and ".join(f"{form} ({value})" for form, value in examples.items())
+        raise InputError(f"Column {name!r} mixes {found}. Give it one type.")
+    if not any(getattr(value, "nanosecond", 0) for value in values):
+        return array
+    with as_input_errors():
+        return pa.array(objects, pa.timestamp("ns", array.type.tz), from_pandas=True)
+
+
+def _form_of_time(value: Any) -> str:
+    if isinstance(value, datetime.datetime):
+        return "times without a zone" if value.tzinfo is None else "times with a zone"
+    return "dates" if isinstance(value, datetime.date) else "other values"
 
 
 def source_of_table(data: Any) -> Source | None:

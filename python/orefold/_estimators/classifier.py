@@ -1,6 +1,7 @@
 """What every classifier shares: its classes, and scoring."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from orefold._data.inputs import Expected, Rows
 from orefold._data.labels import Labels
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import Estimator
-from orefold._estimators.scores import Hits, accuracy
+from orefold._estimators.scores import Hits, accuracy, unlike_labels
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -39,7 +40,14 @@ class Classifier(ClassifierMixin, Estimator):
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
-        return accuracy(for_each_part(self, type(self)._hits, X, y, sample_weight))
+        parts = for_each_part(self, type(self)._hits, X, y, sample_weight)
+        share = accuracy(parts)
+        given = list(dict.fromkeys(label for part in parts for label in part.classes))
+        if complaint := unlike_labels(given, self.classes_.tolist()):
+            if isinstance(y, str):
+                raise InputError(complaint)
+            warnings.warn(complaint, stacklevel=3)  # Cross-validation may hold out a whole class, and needs the 0.
+        return share
 
     def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:
         expected = dataclasses.replace(self._expected(), reads_weights=True)
@@ -52,7 +60,7 @@ class Classifier(ClassifierMixin, Estimator):
             raise InputError(f"y has {len(truth)} labels, but the data has {len(codes)} rows.")
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        return Hits.of(rows, codes >= 0, predicted[codes] == truth)
+        return Hits.of(rows, list(positions), codes >= 0, predicted[codes] == truth)
 
     def _expected(self) -> Expected:
         return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from orefold._data.inputs import Rows
+from orefold._data.sources import listing
 from orefold._errors import InputError
 
 
@@ -16,11 +17,12 @@ class Hits(NamedTuple):
     kept_rows: int
     weight: float
     right: float
+    classes: list[Any]  # Those that occur among the true labels.
 
     @classmethod
-    def of(cls, rows: Rows, is_kept: NDArray[np.bool_], is_right: NDArray[np.bool_]) -> "Hits":
+    def of(cls, rows: Rows, classes: list[Any], is_kept: NDArray[np.bool_], is_right: NDArray[np.bool_]) -> "Hits":
         weights = _weights_of(rows, is_kept)
-        return cls(int(is_kept.sum()), weights.sum(), weights[is_right].sum())
+        return cls(int(is_kept.sum()), weights.sum(), weights[is_right].sum(), classes)
 
 
 class Misses(NamedTuple):
@@ -58,6 +60,13 @@ def _total_weight(parts: Sequence[Hits | Misses]) -> float:
     if not (weight := sum(part.weight for part in parts)):
         raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
     return weight
+
+
+def unlike_labels(given: list[Any], trained: list[Any]) -> str | None:
+    """A complaint if no label is one of the model's classes, which is usually a matter of spelling."""
+    if not set(trained).isdisjoint(given):
+        return None
+    return f"None of the test labels {listing(given)} is among the training labels {listing(trained)}."
 
 
 def accuracy(parts: Sequence[Hits]) -> float:
