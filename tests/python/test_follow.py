@@ -288,6 +288,24 @@ def test_what_a_build_has_read_is_not_added_again(log, orefold, way):
     assert not log.bad.exists()
 
 
+@pytest.mark.parametrize("way", [None, "rename", "copy"])
+def test_what_was_appended_between_two_follows_is_not_added_again(log, orefold, way):
+    log.add(HEADER + lines(0, 3))
+    with log.followed():
+        log.expect(3)
+    if way:
+        log.rotate(way)
+        log.add(HEADER)
+    else:
+        log.cube.drop("k LIKE '%'")  # A plain append reads the whole file.
+    log.add(lines(3, 5))
+    assert orefold("cube append log.cube log.csv")[0] == 0
+    log.add(lines(5, 6) + "bad\n")
+    with log.followed():
+        log.expect(6)
+    assert [line["line"] for line in log.set_aside()] == [5 if way else 8]
+
+
 def test_json_lines_and_an_encoding(log):
     log.add('{"K": "row 0", "n": 0, "é": 1}\n{"K": \n{"n": "1", "K": "row 1"}\n'.encode("cp1252"))
     log.add('{"K": "row 2", "n": 2}\n')
@@ -346,6 +364,7 @@ def test_kills_lose_and_repeat_nothing(log):
         ("log.csv --follow --encoding utf-16", "cannot be followed"),
         ("log.csv log.csv --follow", "takes one file"),
         ("log.csv --follow --batch-id a", "takes one file"),
+        ("log.csv --follow --bad-lines log.csv", "also an input"),
         ("log.csv --dimensions k", "are for --follow"),
         ("log.csv --follow --dimensions n", "other dimensions or measures"),
         ("log.csv --follow", "has no column 'n'"),

@@ -14,12 +14,11 @@ from orefold._errors import FormatError
 from orefold._live import places
 from orefold._live.lines import Header
 from orefold._live.places import Place
-from orefold._text.content import STANDARD_INPUT, count_lines
+from orefold._text.content import STANDARD_INPUT
 from orefold._text.file import TextFile
 
 _READ_AT_ONCE = ""  # The bookmark for the files that a plain build or append has read.
 _REMEMBERED_FILES = 16
-_STEP_BYTES = 1 << 22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,5 +88,10 @@ def place_reached(cube: Cube, path: Path) -> Place | None:
     if place is None or (file := places.find(place, path)) is None:
         return place
     with file:
-        steps = (file.read(min(_STEP_BYTES, place.offset - start)) for start in range(0, place.offset, _STEP_BYTES))
-        return dataclasses.replace(place, lines=sum(count_lines(text.removesuffix(b"\r")) for text in steps))
+        return place.counted_in(file)
+
+
+def ends_after(cube: Cube, place: Place) -> list[Place]:
+    """Of the files that have been read at once since the place was reached."""
+    ends = _read_at_once(cube._bookmarks().get(_READ_AT_ONCE, "")).values()
+    return [end for end in ends if end.lines > 1 and end.written >= place.written]

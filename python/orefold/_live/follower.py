@@ -99,8 +99,10 @@ class Follower:
         if place is None and self._cube is not None and path.exists():
             place = bookmarks.place_reached(self._cube, path)
         self._bookmark = dataclasses.replace(self._bookmark, place=place)
-        self._tell(f"Following {path} from {f'line {place.lines + 1:,}' if place else 'its start'}.")
-        return FileTail(path, place, self._bookmark.finished, self._tell)
+        appended = bookmarks.ends_after(self._cube, place) if self._cube and place else []
+        tail = FileTail(path, place, self._bookmark.finished, appended, self._tell)
+        self._tell(f"Following {path} from {f'line {tail.place.lines + 1:,}' if place else 'its start'}.")
+        return tail
 
     def _reader_now(self) -> LineReader | None:
         if self._reader is None or self._reader_file != self._tail.files_begun:

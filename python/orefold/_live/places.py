@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from orefold._text.content import is_compressed
+from orefold._text.content import count_lines, is_compressed
 
 WITNESS_BYTES = 1024
+_STEP_BYTES = 1 << 22
 
 
 def fingerprint_of(first: bytes, before: bytes, offset: int) -> str:
@@ -40,6 +41,12 @@ class Place:
 
     def fits(self, file: io.FileIO) -> bool:
         return fingerprint_at(file, self.offset) == self.fingerprint
+
+    def counted_in(self, file: io.FileIO) -> "Place":
+        """With its lines, which a plain build or append does not count."""
+        starts = range(0, self.offset, _STEP_BYTES)
+        steps = (os.pread(file.fileno(), min(_STEP_BYTES, self.offset - start), start) for start in starts)
+        return dataclasses.replace(self, lines=sum(count_lines(text.removesuffix(b"\r")) for text in steps))
 
 
 def _kin(path: Path) -> Iterator[Path]:

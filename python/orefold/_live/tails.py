@@ -58,8 +58,17 @@ def _chunk_of(text: bytes, place: Place, last_byte: bytes, is_all: bool) -> Chun
 
 
 class FileTail(Tail):
-    def __init__(self, path: Path, place: Place | None, finished: Sequence[Place], tell: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        place: Place | None,
+        finished: Sequence[Place],
+        appended: Sequence[Place],
+        tell: Callable[[str], None],
+    ) -> None:
+        """`appended` are where plain appends have ended since the place."""
         self._path, self._tell = path, tell
+        self._appended = list(appended)
         self.finished = list(finished)
         self._written = 0
         self._file: io.FileIO | None = None
@@ -135,12 +144,21 @@ class FileTail(Tail):
         self.place, self._due = next(again, Place(inode)), 0
         self.finished = [end for end in ends if end.inode != inode][-_REMEMBERED_FILES:]
         self.files_begun += 1
+        self._skip_appended(self._file)
+
+    def _skip_appended(self, file: io.FileIO) -> None:
+        fitting = [end for end in self._appended if end.fits(file)]
+        self._appended = [end for end in self._appended if end not in fitting]
+        furthest = max(fitting, key=lambda end: end.offset, default=self.place)
+        if furthest.offset > self.place.offset:
+            self.place = dataclasses.replace(furthest.counted_in(file), inode=self.place.inode)
 
     def _find_again(self) -> None:
         self.close()
         self._file, self._due = places.find(self.place, self._path), 0
         if self._file is not None:
             self.place = dataclasses.replace(self.place, inode=places.inode_of(self._file))
+            self._skip_appended(self._file)
             return
         if not self.place.is_end:
             self._tell(
