@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import orefold as of
 from cluster_cases import CASES, ROWS, SHARD_SIZES, Share, assert_same, blobs, bounds_of, in_one_process, people
@@ -150,6 +151,22 @@ def test_partitions_stay_and_the_client_gets_merged_replies(client, monkeypatch)
     assert gathered[-5:] == [2] * 5
 
 
+def test_a_large_model_leaves_the_client_once_in_a_pass(client, monkeypatch):
+    rows, _ = blobs(200, 1000)
+    start = rows[:400]
+    long_messages = []
+
+    def submit(function, *arguments, real=client.submit, **options):
+        long_messages.extend(one for one in arguments if isinstance(one, bytes) and len(one) >= start.nbytes)
+        return real(function, *arguments, **options)
+
+    monkeypatch.setattr(client, "submit", submit)
+    model = of.KMeans(len(start), init=start, max_iter=2, tol=0, device="cpu").fit(da.from_array(rows, 200))
+    assert len(set(long_messages)) == len(long_messages) >= 2
+    expected = clone(model).fit(rows)
+    np.testing.assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
+
+
 def test_results_are_lazy_and_feed_a_larger_graph(client):
     rows, _, data = chunked_blobs()
     model = of.KMeans(3, random_state=0).fit(rows)
@@ -225,7 +242,9 @@ def test_ctrl_c_frees_the_workers_within_a_pass(client):
     assert kept.traceback
 
 
-def test_a_fit_survives_the_loss_of_a_worker_with_the_same_bits(client):
+@pytest.mark.parametrize("long_request", [10**9, 0], ids=["sent-to-each", "sent-once"])
+def test_a_fit_survives_the_loss_of_a_worker_with_the_same_bits(client, monkeypatch, long_request):
+    monkeypatch.setattr("orefold._cluster.dask_parts._LONG_REQUEST_BYTES", long_request)
     rows, _, data = chunked_blobs()
     address, process = next(iter(client.run(os.getpid).items()))
     with after_pass(3, lambda: os.kill(process, signal.SIGKILL)):

@@ -24,6 +24,7 @@ from orefold._errors import InputError
 Result = TypeVar("Result")
 
 _FAN_IN = 4
+_LONG_REQUEST_BYTES = 256 * 1024
 
 
 def current_client() -> Any:
@@ -130,21 +131,33 @@ class DaskParts(Parts):
         return self._terms.least_memory()
 
     def _in_a_tree(
-        self, futures: list[Any], homes: Sequence[str | None], merge: Callable[..., bytes], most: int
+        self, futures: list[Any], homes: Sequence[str | None], merge: Callable[..., bytes], most: int, *leading: Any
     ) -> list[bytes]:
-        """Merges on the workers until at most so many messages are left."""
+        """Calls `merge(*leading, *messages)` on the workers until at most so many messages are left."""
         task = Task(merge, self._terms)
         while len(futures) > most:
             groups = [futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN)]
             homes = homes[::_FAN_IN]
             futures = [
-                self._submit(home, run, task, *group) if len(group) > 1 else group[0]
+                self._submit(home, run, task, *leading, *group) if len(group) > 1 else group[0]
                 for home, group in zip(homes, groups, strict=True)
             ]
         return self._gather(futures)
 
     def merged(self, function: Callable[[Part], bytes], merge: Callable[..., bytes]) -> bytes:
         return self._in_a_tree(self.submit_each(function), self._homes, merge, 1)[0]
+
+    @contextmanager
+    def _sent_once(self, request: bytes, homes: Sequence[str | None]) -> Iterator[Any]:
+        """A long request goes to one worker, and the others fetch it. In every task, it would hold up the client."""
+        if len(request) < _LONG_REQUEST_BYTES or len(homes) <= 2:
+            yield request
+            return
+        future = self._submit(homes[0], _same, request)
+        try:
+            yield future
+        finally:
+            future.release()
 
     @contextmanager
     def link(self, open_part: Callable[[Part], _core.Source], layout: Layout, device: Devices) -> Iterator[_core.Link]:
@@ -160,9 +173,10 @@ class DaskParts(Parts):
             servers[home] = self._submit(home, Server, task, layout.outline, device, starts, *parts)
 
         def ask(request: bytes, may_merge: bool) -> list[bytes]:
-            replies = [self._submit(home, Server.answer, server, request) for home, server in servers.items()]
-            merge = functools.partial(merge_replies, request)
-            return self._in_a_tree(replies, list(servers), merge, _FAN_IN if may_merge else len(replies))
+            homes = list(servers)
+            with self._sent_once(request, homes) as sent:
+                replies = [self._submit(home, Server.answer, servers[home], sent) for home in homes]
+                return self._in_a_tree(replies, homes, merge_replies, _FAN_IN if may_merge else len(homes), sent)
 
         try:
             yield _core.Link(layout.outline, self.least_memory(), ask)
