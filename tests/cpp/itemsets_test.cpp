@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "data/arrow_batch.hpp"
+#include "kernels/sort_distinct.hpp"
 #include "mining/itemsets/ratio.hpp"
 #include "support.hpp"
 
@@ -122,6 +124,20 @@ TEST(Baskets, RefuseStartsThatLeaveTheItems) {
     EXPECT_TRUE(throws<InputError>([&] { Baskets(starts, ItemList{1, 2}); }, "out of order or out of bounds"));
   }
   EXPECT_TRUE(throws<InputError>([] { Baskets(ItemList{}, ItemList{}); }, "no baskets"));
+}
+
+TEST(SortDistinct, OrdersAnyNumberOfValuesInPlace) {
+  std::mt19937_64 random(0);
+  const auto spread = [](std::int32_t value) { return 1000 * value; };
+  for (std::size_t size = 0; size <= 60; ++size) {
+    std::vector<std::int32_t> expected(size);
+    std::iota(expected.begin(), expected.end(), -20);
+    std::vector<std::int32_t> values = expected;
+    std::ranges::shuffle(values, random);
+    std::ranges::transform(expected, expected.begin(), spread);
+    sort_distinct(values, spread, values.data());
+    EXPECT_EQ(values, expected);
+  }
 }
 
 TEST(Ratio, IsCorrectlyRoundedBeyondTheIntegersOfADouble) {
