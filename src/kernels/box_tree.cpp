@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
 
 #include "kernels/keyed/values.hpp"
 
@@ -131,16 +132,16 @@ void BoxTree<T>::build(const T* rows, Index clusters) {
   // Where a cluster has many rows, the search scores a bunch of leaves by one short list, so their order does not
   // matter.
   unordered_leaves_ = rows_ >= clusters * box_leaf_rows ? box_bunch_leaves : 1;
-  std::vector<Entry> entries(Index{leaf_count_} * box_leaf_rows);
+  std::vector<Entry> entries(slots());
   for (Index index = 0; index < std::ssize(entries); ++index) {
     Entry& entry = entries[index];
-    entry.position = static_cast<std::int32_t>(std::min(index, rows_ - 1));
-    for (Index column = 0; column < columns_; ++column) entry.values[column] = rows[entry.position * columns_ + column];
+    const T* row = rows + std::min(index, rows_ - 1) * columns_;
+    for (Index column = 0; column < columns_; ++column) entry.values[column] = row[column];
+    entry.position = static_cast<std::int32_t>(index);
   }
   split(entries.data(), 0, 0, leaf_count_);
   for (Index index = 0; index < std::ssize(entries); ++index) {
-    T* slot = leaves_ + index / box_leaf_rows * columns_ * box_leaf_rows + index % box_leaf_rows;
-    for (Index column = 0; column < columns_; ++column) slot[column * box_leaf_rows] = entries[index].values[column];
+    for (Index column = 0; column < columns_; ++column) value(index, column) = entries[index].values[column];
     positions_[index] = entries[index].position;
   }
 }
@@ -172,10 +173,22 @@ Index BoxTree<T>::search_bytes(Index rows, const Points& centres) {
 }
 
 template <class T>
-void BoxTree<T>::find_nearest(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const {
-  const Buffer scratch = budget.allocate(search_bytes(Index{leaf_count_} * box_leaf_rows, centres), "lists of centres");
-  kernels.rows<T>().nearest_in_boxes(view_of(centres), {leaves_, boxes_, positions_, leaf_count_},
-                                     scratch.data<double>(), labels);
+void BoxTree<T>::label_slots(const CpuKernels& kernels, Budget& budget, const Points& centres, Index first,
+                             std::span<Label> labels) const {
+  const Buffer scratch = budget.allocate(search_bytes(slots(), centres), "lists of centres");
+  const auto first_leaf = static_cast<int>(first / box_leaf_rows);
+  const auto last_leaf = static_cast<int>(first_leaf + labels.size() / box_leaf_rows);
+  const BoxTreeView<T> view{leaves_, boxes_, leaf_count_, first_leaf, last_leaf};
+  kernels.rows<T>().nearest_in_boxes(view_of(centres), view, scratch.data<double>(), labels.data());
+}
+
+template <class T>
+void BoxTree<T>::label_rows(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const {
+  const auto found = std::make_unique_for_overwrite<Label[]>(slots());
+  label_slots(kernels, budget, centres, 0, std::span(found.get(), slots()));
+  for (Index slot = 0; slot < slots(); ++slot) {
+    if (position(slot) < rows_) labels[position(slot)] = found[slot];
+  }
 }
 
 template class BoxTree<float>;

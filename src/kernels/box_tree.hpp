@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <span>
 
 #include "core/memory.hpp"
 #include "kernels/cpu/kernels.hpp"
@@ -19,17 +19,37 @@ class BoxTree {
   /// In proportion to the number of leaves.
   static Index bytes_for(Index rows, Index columns);
 
-  /// What `find_nearest` allocates.
+  /// What `label_slots` allocates.
   static Index search_bytes(Index rows, const Points& centres);
 
   BoxTree(std::byte* memory, Index rows, Index columns);
 
   void build(const T* rows, Index clusters);
-  void find_nearest(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const;
+
+  Index rows() const { return rows_; }
+
+  /// The leaves' rows, which are the block's in another order, and copies that fill the last leaf.
+  Index slots() const { return Index{leaf_count_} * box_leaf_rows; }
+
+  /// Where a slot's row stands in the block. The copies stand past its end.
+  Index position(Index slot) const { return positions_[slot]; }
+
+  void copy_row(Index slot, T* row) const {
+    for (Index column = 0; column < columns_; ++column) row[column] = value(slot, column);
+  }
+
+  /// Labels as many slots as there is room for, from `first`. They must be whole leaves.
+  void label_slots(const CpuKernels& kernels, Budget& budget, const Points& centres, Index first,
+                   std::span<Label> labels) const;
+  void label_rows(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const;
 
  private:
   struct Entry;
   struct Box;
+
+  T& value(Index slot, Index column) const {
+    return leaves_[(slot / box_leaf_rows * columns_ + column) * box_leaf_rows + slot % box_leaf_rows];
+  }
 
   Box split(Entry* entries, int node, int first_leaf, int leaves);
 
@@ -37,9 +57,9 @@ class BoxTree {
   Index columns_;
   int leaf_count_;
   int unordered_leaves_ = 1;
-  T* leaves_;                // [leaf][column][box_leaf_rows]. The last row is repeated to fill the last leaf.
-  T* boxes_;                 // [node][low, high][column], in pre-order.
-  std::int32_t* positions_;  // Where each of the leaves' rows stands in the block.
+  T* leaves_;  // [leaf][column][box_leaf_rows]
+  T* boxes_;   // [node][low, high][column], in pre-order.
+  std::int32_t* positions_;
 };
 
 extern template class BoxTree<float>;

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from scipy.spatial.distance import cdist
 
 import orefold as of
 from oracles import HARD_KINDS, assert_exact, assert_same_fit, blobs, hard_rows, squared_distances
@@ -103,6 +104,25 @@ def test_extreme_scales(device, columns, clusters, dtype, scale):
     rows = (blobs(600, columns, 5, np.float64) * scale).astype(dtype)
     model = of.KMeans(clusters, max_iter=5, random_state=0, device=device).fit(rows)
     assert_exact(model, rows)
+
+
+@pytest.mark.parametrize(("count", "threads"), [(40_001, 1), (140_007, 1), (140_288, 2), (300_001, 1)])
+@pytest.mark.parametrize("form", ["float32", "float64", "weighted", "dropped", "file"])
+def test_each_row_moves_once_where_trees_of_boxes_are_searched_in_parts(count, threads, form, tmp_path):
+    rows = blobs(count, 2, 8, np.float64 if form == "float64" else np.float32)
+    weights = np.arange(count) % 3 / 2 if form == "weighted" else None
+    data, options = rows.copy(), {"init": rows[:64], "tol": 0, "device": "cpu"}
+    shares = np.ones(count) if weights is None else weights
+    if form == "dropped":
+        data[100::7, 0], shares[100::7], options["on_missing"] = np.nan, 0, "drop"
+    if form == "file":
+        np.save(data := tmp_path / "rows.npy", rows)
+    with of.config(threads=threads, memory_limit="24MB" if form == "file" else None):
+        before, after = (of.KMeans(64, max_iter=n, **options).fit(data, sample_weight=weights) for n in (3, 4))
+    labels = cdist(rows, before.cluster_centers_).argmin(axis=1)
+    sums = np.column_stack([np.bincount(labels, shares * column) for column in rows.T])
+    means = sums / np.bincount(labels, shares)[:, None]
+    np.testing.assert_allclose(after.cluster_centers_, means, rtol=2 * np.finfo(rows.dtype).eps, atol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

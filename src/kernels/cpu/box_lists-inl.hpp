@@ -115,9 +115,8 @@ class Shortlist {
         store(winners + first + part * lanes, Ints(best[part]) & position_mask);
       }
     }
-    const std::int32_t* positions = tree.rows + Index{leaf} * box_leaf_rows;
     OREFOLD_UNROLL
-    for (int row = 0; row < box_leaf_rows; ++row) labels[positions[row]] = labels_[winners[row]];
+    for (int row = 0; row < box_leaf_rows; ++row) labels[row] = labels_[winners[row]];
     return doubts == 0;
   }
 

@@ -33,18 +33,21 @@ class BoxSearch {
   using Point = Doubles[columns];
 
   const T* box_of(int node) const { return tree_.boxes + Index{node} * 2 * columns; }
+  Label* labels_of(int leaf) const { return labels_ + Index{leaf - tree_.first_wanted} * box_leaf_rows; }
 
   void descend(int node, int first_leaf, int leaves, const List& inherited) const {
+    const int first = maximum(first_leaf, tree_.first_wanted);
+    const int last = minimum(first_leaf + leaves, tree_.last_wanted);
+    if (first >= last) return;
     // Pruning at every other level, counting up from the leaves, saves more than the longer lists cost.
     const bool prunes = leaves <= box_bunch_leaves || __builtin_clz(leaves - 1) % 2 == 0;
     const List list = prunes ? prune(box_of(node), inherited) : inherited;
     if (list.count == 1) {
       const auto only = static_cast<Label>(list[columns][0]);
-      const std::int32_t* positions = tree_.rows + Index{first_leaf} * box_leaf_rows;
-      for (Index row = 0; row < Index{leaves} * box_leaf_rows; ++row) labels_[positions[row]] = only;
+      for (Index row = 0; row < Index{last - first} * box_leaf_rows; ++row) labels_of(first)[row] = only;
       return;
     }
-    if (leaves <= box_bunch_leaves && score_bunch(node, first_leaf, leaves, list)) return;
+    if (leaves <= box_bunch_leaves && score_bunch(node, first, last, list)) return;
     if (leaves == 1) return measure_leaf(first_leaf, list);
     const int left = leaves / 2;
     descend(node + 1, first_leaf, left, list);
@@ -52,12 +55,12 @@ class BoxSearch {
   }
 
   /// Returns false, and labels nothing, if the list is too long or its scores are beyond float32's range.
-  bool score_bunch(int node, int first_leaf, int leaves, const List& list) const {
+  bool score_bunch(int node, int first_leaf, int last_leaf, const List& list) const {
     Shortlist<T, columns> near;
     if (!near.take(box_of(node), list)) return false;
-    for (int leaf = first_leaf; leaf < first_leaf + leaves; ++leaf) {
+    for (int leaf = first_leaf; leaf < last_leaf; ++leaf) {
       prefetch(node + 2 * (leaf - first_leaf), leaf);
-      if (!near.label_leaf(tree_, leaf, labels_)) measure_leaf(leaf, list);
+      if (!near.label_leaf(tree_, leaf, labels_of(leaf))) measure_leaf(leaf, list);
     }
     return true;
   }
@@ -71,8 +74,6 @@ class BoxSearch {
     for (int value = 0; value < columns * box_leaf_rows; value += 64 / sizeof(T)) {
       __builtin_prefetch(tree_.leaves + first_row * columns + value);
     }
-    __builtin_prefetch(tree_.rows + first_row);
-    __builtin_prefetch(tree_.rows + first_row + box_leaf_rows / 2);
     __builtin_prefetch(box_of(node + 2 * ahead));
   }
 
@@ -183,14 +184,10 @@ class BoxSearch {
         least[part] = minimum(least[part], distance);
       });
     }
-    Label found[box_leaf_rows];
     OREFOLD_UNROLL
     for (int part = 0; part < parts; ++part) {
-      store(found + part * width, __builtin_convertvector(nearest[part], Vector<Label, width>));
+      store(labels_of(leaf) + part * width, __builtin_convertvector(nearest[part], Vector<Label, width>));
     }
-    const std::int32_t* positions = tree_.rows + Index{leaf} * box_leaf_rows;
-    OREFOLD_UNROLL
-    for (int row = 0; row < box_leaf_rows; ++row) labels_[positions[row]] = found[row];
   }
 
   BoxTreeView<T> tree_;

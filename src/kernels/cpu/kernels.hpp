@@ -110,8 +110,9 @@ template <class T>
 struct BoxTreeView {
   const T* leaves;
   const T* boxes;
-  const std::int32_t* rows;
   int leaf_count;
+  int first_wanted;  ///< Only the leaves from here up to `last_wanted` are labelled.
+  int last_wanted;
 };
 
 template <class T>

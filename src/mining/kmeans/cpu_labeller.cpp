@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/box_tree.hpp"
 #include "kernels/select.hpp"
 
 namespace orefold::kmeans {
@@ -13,10 +12,11 @@ namespace {
 /// hundred centres. Larger trees prune better, but each thread needs as many as the others.
 Index tree_rows_for(const Shard& shard, Index clusters, bool kept) {
   if (shard.columns() > box_max_columns || clusters < (kept ? 16 : 128) << shard.columns()) return 0;
+  constexpr Index unit = CpuMemory::most_tree_parts * box_leaf_rows;
   const Index trees =
       round_up(std::max<Index>(divide_up(shard.rows(), BoxTree<float>::max_rows), 1), shard.context().threads());
-  const Index rows = std::max<Index>(round_up(divide_up(shard.rows(), trees), box_leaf_rows), 8192);
-  const Index allowed = shard.longest_block() / box_leaf_rows * box_leaf_rows;
+  const Index rows = std::max<Index>(round_up(divide_up(shard.rows(), trees), unit), 8192);
+  const Index allowed = shard.longest_block() / unit * unit;
   return allowed >= 2048 ? std::min(rows, allowed) : 0;
 }
 
@@ -36,9 +36,8 @@ std::shared_ptr<CpuMemory> CpuMemory::allocate(Shard& shard, const Assignment& a
   auto memory = std::make_shared<CpuMemory>(CpuMemory{
       .drift = Drift(assignment.centres, assignment.scale(shard.type())),
       .totals = ExactSums(clusters, shard.columns() + 1),
-
-      .labels = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)}),
-
+      .labels = shard.budget().allocate_if_spare(round_up(shard.rows(), box_leaf_rows) * Index{sizeof(Label)}),
+      .rows = shard.rows(),
   });
   const Index totals_bytes =
       clusters * (Index{sizeof(ExactVector)} + ExactVector::usual_heap_bytes(shard.columns() + 1));
@@ -111,15 +110,25 @@ void CpuLabeller::measure(const Block& block, Label* labels, double* distances) 
 }
 
 template <class T>
+BoxTree<T> CpuLabeller::kept_tree(const Block& block, const T* rows) const {
+  // Earlier trees hold whole leaves, so together they are as long as one over all their rows.
+  const Index start = block.offset / tree_rows_ * tree_rows_;
+  std::byte* storage = memory_->trees.data() + BoxTree<T>::bytes_for(start, block.columns);
+  BoxTree<T> tree(storage, std::min(tree_rows_, memory_->rows - start), block.columns);
+  if (!memory_->filled) tree.build(rows, centres_.count());
+  return tree;
+}
+
+template BoxTree<float> CpuLabeller::kept_tree(const Block&, const float*) const;
+template BoxTree<double> CpuLabeller::kept_tree(const Block&, const double*) const;
+
+template <class T>
 void CpuLabeller::label_by_tree(const Block& block, const T* rows, Label* labels) const {
-  Buffer temporary;
-  if (!memory_) temporary = budget_.allocate(BoxTree<T>::bytes_for(block.rows, block.columns), "a tree of boxes");
-  // Earlier blocks hold whole leaves, so their trees together are as long as one over all their rows.
-  std::byte* storage =
-      memory_ ? memory_->trees.data() + BoxTree<T>::bytes_for(block.offset, block.columns) : temporary.data();
-  BoxTree<T> tree(storage, block.rows, block.columns);
-  if (!memory_ || !memory_->filled) tree.build(rows, centres_.count());
-  tree.find_nearest(kernels_, budget_, centres_, labels);
+  if (memory_) return kept_tree(block, rows).label_rows(kernels_, budget_, centres_, labels);
+  const Buffer storage = budget_.allocate(BoxTree<T>::bytes_for(block.rows, block.columns), "a tree of boxes");
+  BoxTree<T> tree(storage.data(), block.rows, block.columns);
+  tree.build(rows, centres_.count());
+  tree.label_rows(kernels_, budget_, centres_, labels);
 }
 
 Index CpuLabeller::choose_rows(const Block& block, Label* labels, std::int32_t* chosen) const {

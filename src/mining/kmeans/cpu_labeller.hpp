@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "kernels/box_tree.hpp"
 #include "kernels/centre_search.hpp"
 #include "mining/kmeans/drift.hpp"
 #include "mining/kmeans/passes.hpp"
@@ -11,16 +12,20 @@ namespace orefold::kmeans {
 
 /// What a CPU shard keeps from one LloydPass to the next.
 struct CpuMemory {
+  /// A whole tree can be cut into so many equal runs of whole leaves.
+  static constexpr Index most_tree_parts = 8;
+
   Drift drift;  ///< Names the centres that the rest belongs to.
   ExactSums totals;
   Reservation room_for_totals{};
-  Buffer labels{};
+  Buffer labels{};  ///< Of the trees' slots, or without trees of the rows.
   bool filled = false;
 
   // Either the margins or the trees are kept.
   Buffer margins{};
   Buffer trees{};
-  Index tree_rows = 0;
+  Index tree_rows = 0;  ///< Of each tree but the last.
+  Index rows = 0;
 
   // With margins, for many centres.
   Buffer group_bounds{};
@@ -48,6 +53,10 @@ class CpuLabeller {
   void stamp(CpuMemory& memory) const;
 
   void label(const Block& block, Label* labels);
+
+  /// The kept tree that has the block's rows. In the first pass, which builds it, the block must be all of them.
+  template <class T>
+  BoxTree<T> kept_tree(const Block& block, const T* rows) const;
 
   /// Also gives each row's squared distance to its centre.
   void measure(const Block& block, Label* labels, double* distances);

@@ -1,4 +1,5 @@
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "kernels/select.hpp"
@@ -21,17 +22,28 @@ std::shared_ptr<CpuMemory> resume_or_start(Shard& shard, const LloydPass& pass) 
 class Lloyd final : public Step {
  public:
   Lloyd(const LloydPass& pass, Shard& shard)
-      : shard_(shard), memory_(resume_or_start(shard, pass)), labeller_(shard, pass.assignment, memory_, true) {}
+      : centres_(pass.assignment.centres),
+        shard_(shard),
+        memory_(resume_or_start(shard, pass)),
+        labeller_(shard, pass.assignment, memory_, true) {}
 
-  Needs needs() const override { return labeller_.needs(); }
+  /// Threads that take parts of trees end a pass closer together. A part's slots hold rows of other blocks, whose
+  /// weights are out of reach.
+  Needs needs() const override {
+    constexpr Index least_part_rows = 16384;
+    Needs needs = labeller_.needs();
+    if (keeps_trees() && memory_->filled && !shard_.is_weighted() && !shard_.encoding().drops) {
+      const Index parts = std::clamp<Index>(needs.block_rows / least_part_rows, 1, CpuMemory::most_tree_parts);
+      needs.block_rows /= static_cast<Index>(std::bit_floor(static_cast<unsigned>(parts)));
+    }
+    return needs;
+  }
 
   void process(const Block& block, Reduction& reduction) override {
-    const auto labels = std::make_unique_for_overwrite<Label[]>(block.rows);
-    labeller_.label(block, labels.get());
-    Label* kept = memory_ ? memory_->labels.data<Label>() + block.offset : nullptr;
-    const Label* previous = memory_ && memory_->filled ? kept : nullptr;
-    block.visit([&](const auto* rows) { move_rows(block, rows, previous, labels.get(), reduction.get<SumGroup>()); });
-    if (kept != nullptr) std::copy_n(labels.get(), block.rows, kept);
+    block.visit([&](const auto* rows) {
+      if (keeps_trees()) return process_slots(block, rows, reduction.get<SumGroup>());
+      process_rows(block, rows, reduction.get<SumGroup>());
+    });
   }
 
   void finish(Reduction& reduction) override {
@@ -44,25 +56,62 @@ class Lloyd final : public Step {
   }
 
  private:
+  static constexpr std::size_t batch = 256;
+
+  bool keeps_trees() const { return memory_ && memory_->trees; }
+
   template <class T>
-  void move_rows(const Block& block, const T* rows, const Label* previous, const Label* labels, SumGroup& sums) const {
-    constexpr std::size_t batch = 256;
+  void process_rows(const Block& block, const T* rows, SumGroup& sums) {
+    const auto labels = std::make_unique_for_overwrite<Label[]>(block.rows);
+    labeller_.label(block, labels.get());
+    move_rows<T>(block, labels.get(), block.rows, sums, [&](Index row, std::size_t /*place*/) {
+      const T* values = rows + row * block.columns;
+      __builtin_prefetch(values);
+      return std::pair(values, block.weight(row));
+    });
+  }
+
+  /// Stays in the tree's order, and reads only its leaves where it can, as many threads are short of memory bandwidth.
+  template <class T>
+  void process_slots(const Block& block, const T* rows, SumGroup& sums) const {
+    const BoxTree<T> tree = labeller_.kept_tree(block, rows);
+    const Index first = block.offset % memory_->tree_rows;
+    const Index slots = round_up(block.rows, box_leaf_rows);
+    const auto labels = std::make_unique_for_overwrite<Label[]>(slots);
+    tree.label_slots(labeller_.kernels(), shard_.budget(), centres_, first, std::span(labels.get(), slots));
+    const auto weight_of = [&](Index slot) {
+      if (block.weights == nullptr && tree.slots() == tree.rows()) return 1.0;
+      return tree.position(slot) < tree.rows() ? block.weight(tree.position(slot)) : 0.0;
+    };
+    std::array<std::array<T, box_max_columns>, batch> copies;  // NOLINT(*-member-init): filled as the batch is.
+    move_rows<T>(block, labels.get(), slots, sums, [&](Index slot, std::size_t place) {
+      tree.copy_row(first + slot, copies[place].data());
+      return std::pair(copies[place].data(), weight_of(first + slot));
+    });
+  }
+
+  /// `row_of(index, place)` gives the values and weight that go with a label, for that place in the batch.
+  template <class T, class RowOf>
+  void move_rows(const Block& block, const Label* labels, Index labelled, SumGroup& sums, RowOf row_of) const {
+    Label* kept = memory_ ? memory_->labels.data<Label>() + block.offset : nullptr;
+    const bool has_previous = memory_ && memory_->filled;
     std::array<RowUpdate<T>, batch> updates;  // NOLINT(*-member-init): filled up to `count`.
     std::size_t count = 0;
     const auto flush = [&] {
       sums.add_rows<T>(block.worker, labeller_.kernels(), std::span(updates).first(std::exchange(count, 0)));
     };
-    const auto move = [&](Index row) {
-      const T* values = rows + row * block.columns;
-      __builtin_prefetch(values);
-      updates[count++] = {labels[row], values, block.weight(row)};
-      if (previous != nullptr) updates[count++] = {previous[row], values, -block.weight(row)};
+    const auto move = [&](Index index) {
+      const auto [values, weight] = row_of(index, count);
+      updates[count++] = {labels[index], values, weight};
+      if (has_previous) updates[count++] = {kept[index], values, -weight};
+      if (kept != nullptr) kept[index] = labels[index];
       if (count == batch) flush();
     };
-    for_each_where(block.rows, [=](Index row) { return previous == nullptr || previous[row] != labels[row]; }, move);
+    for_each_where(labelled, [=](Index index) { return !has_previous || kept[index] != labels[index]; }, move);
     flush();
   }
 
+  const Points& centres_;
   Shard& shard_;
   std::shared_ptr<CpuMemory> memory_;
   CpuLabeller labeller_;
