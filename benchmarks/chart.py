@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 COLOURS = ("#e69f00", "#0072b2", "#009e73")
-TICKS = (1, 2, 5, 10, 20, 50, 100, 200)
+TICKS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT = 800, 250, 770, 44, 26
 
 
