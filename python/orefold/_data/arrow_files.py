@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows, data_columns
+from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows
+from orefold._data.stored_index import ColumnNames
 
 _FILE_MAGIC = b"ARROW1"
 
@@ -22,7 +23,7 @@ class ArrowFile(Source):
 
     @property
     def columns(self) -> list[str]:
-        return data_columns(self._schema)
+        return ColumnNames.of(self._schema)
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         types = typing.types_in(self._schema, names)

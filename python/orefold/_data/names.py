@@ -5,6 +5,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
+from orefold._data.stored_index import with_stored_index
+
 
 def numbered_names(count: int) -> list[str]:
     return [f"c{number}" for number in range(1, count + 1)]
@@ -23,7 +25,7 @@ def loosely(name: str) -> str:
 
 def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
     """Each as it is spelt among the present ones, if just one of those differs from it only in case and spaces."""
-    exact = set(present)
+    exact = set(with_stored_index(present))
     if exact.issuperset(wanted):
         return list(wanted)
     alike = defaultdict(list)
@@ -34,6 +36,7 @@ def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
 
 def matched_within(declarations: Sequence[str], present: Sequence[str]) -> list[str]:
     """Likewise for a cube's dimensions and measures, such as `ts:hour` and `count(distinct user)`."""
+    present = with_stored_index(present)
 
     def spelt(text: str) -> str:
         for form in (r"()(.*)()", r"()(.*)(:.*)", r"(\w+\s*\()(.*)(\))", r"(?i)(count\s*\(\s*distinct )(.*)(\))"):

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from orefold._config import current_settings
-from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows, data_columns
+from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows
+from orefold._data.stored_index import ColumnNames
 from orefold._data.temporary import BatchFile
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
@@ -31,7 +32,7 @@ class ParquetFile(Source):
     def __init__(self, path: str, stretch: Stretch) -> None:
         self._path = path
         self._stretch = stretch
-        self._columns = data_columns(pyarrow.parquet.read_schema(path))
+        self._columns = ColumnNames.of(pyarrow.parquet.read_schema(path))
 
     @property
     def columns(self) -> list[str]:

@@ -20,6 +20,7 @@ from orefold._data.names import as_list, matched, respelled
 from orefold._data.numpy_files import NumpyFile
 from orefold._data.parquet_files import ParquetFile
 from orefold._data.sources import WHOLE, Renamed, Source, Stream, Stretch, Typing, read_through, require_columns
+from orefold._data.stored_index import ColumnNames, stored_index_of, with_stored_index
 from orefold._data.tables import source_of_table
 from orefold._errors import Error, InputError
 from orefold._text.content import NOT_UTF8, STANDARD_INPUT, Content
@@ -66,7 +67,8 @@ def scan(
         `.bz2`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches are sorted. Columns
         are matched by name.
     columns, exclude : list of str, optional
-        The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ...
+        The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ... An index that
+        pandas or Dask has stored is left out unless it is named.
     delimiter : str, optional
         One character. By default it is guessed among tab, semicolon, pipe, comma and runs of spaces.
     header : bool, optional
@@ -199,12 +201,13 @@ class Scan(Source):
         return Scan, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @functools.cached_property
-    def columns(self) -> list[str]:
+    def columns(self) -> ColumnNames:
         present = self._first_file.columns
         chosen, excluded = self._matched(self._chosen or []), self._matched(self._excluded)
         require_columns(chosen, present, self._paths[0])
-        require_columns(excluded, list(dict.fromkeys(present)), self._paths[0])
-        return [name for name in (present if self._chosen is None else chosen) if name not in excluded]
+        require_columns(excluded, list(dict.fromkeys(with_stored_index(present))), self._paths[0])
+        listed, index = (present, stored_index_of(present)) if self._chosen is None else (chosen, [])
+        return ColumnNames(*([name for name in names if name not in excluded] for names in (listed, index)))
 
     def to_arrow(self) -> pa.Table:
         """All of the rows, in memory, with the types that `orefold describe` shows."""
@@ -220,7 +223,7 @@ class Scan(Source):
 
     @functools.cached_property
     def _files(self) -> list[tuple[str, Source]]:
-        like = self._first_file.columns
+        like = with_stored_index(self._first_file.columns)
         return [(path, self._open(at, like) if at else self._first_file) for at, path in enumerate(self._paths)]
 
     @functools.cached_property
@@ -234,8 +237,9 @@ class Scan(Source):
                 content = Content(path, self._options, stretch)
                 return open_text(Opening(content, content.head(), self._options, like, self._company))
             file = _BINARY_FORMATS[Path(path).suffix.lower()](path, stretch)
-        names = respelled(file.columns, like) if file._has_own_names() else file.columns
-        return file if names == file.columns else Renamed(file, names)
+        own, listed = with_stored_index(file.columns), len(file.columns)
+        names = respelled(own, like) if file._has_own_names() else own
+        return file if names == own else Renamed(file, ColumnNames(names[:listed], names[listed:]))
 
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
@@ -288,6 +292,8 @@ class Scan(Source):
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         if self._chosen is None and list(names) == self.columns:
             self._tell_of_extra_columns()
+        if not self._like and (self._stretches is None or self._stretches[0].start == 0):
+            self.columns.note_unread_index(names, self._paths[0])
         streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
         kinds = zip(*(stream.types for stream in streams), strict=True)
@@ -300,7 +306,7 @@ class Scan(Source):
         )
 
     def _tell_of_extra_columns(self) -> None:
-        known = set(self._first_file.columns)
+        known = set(with_stored_index(self._first_file.columns))
         for path, file in self._files:
             if file._has_own_names() and (extra := [name for name in file.columns if name not in known]):
                 text = f"Columns that {self._paths[0]} lacks are not read, such as {extra[0]!r} of {path}."

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._config import current_settings
+from orefold._data.stored_index import with_stored_index
 from orefold._errors import InputError
 
 _SHOWN_NAMES = 20
@@ -101,7 +102,7 @@ class Renamed(Source):
         return self._columns
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
-        own = dict(zip(self._columns, self._source.columns, strict=True))
+        own = dict(zip(with_stored_index(self._columns), with_stored_index(self._source.columns), strict=True))
         stream = self._source._stream([own[name] for name in names], typing)
         return stream._replace(batches=lambda: (batch.rename_columns(list(names)) for batch in stream.batches()))
 
@@ -138,17 +139,13 @@ def read_through(
             continue
 
 
-def data_columns(schema: pa.Schema) -> list[str]:
-    """pandas stores an unnamed row index as a column, which is no part of the data."""
-    return [name for name in schema.names if not name.startswith("__index_level_")]
-
-
 def listing(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name) for name in names[:_SHOWN_NAMES])
     return shown if len(names) <= _SHOWN_NAMES else f"{shown} and {len(names) - _SHOWN_NAMES} more"
 
 
 def require_columns(wanted: Sequence[str], present: Sequence[str], holder: str = "The data") -> None:
+    present = with_stored_index(present)
     counts = Counter(present)
     if missing := [name for name in wanted if name not in counts]:
         near = difflib.get_close_matches(str(missing[0]), present, n=1, cutoff=0.8)

@@ -10,19 +10,23 @@ import pyarrow as pa
 
 from orefold._data.arrays import is_readable_in_place
 from orefold._data.sources import Source, Stream, Typing, batch_rows, not_numbers
+from orefold._data.stored_index import ColumnNames
 from orefold._errors import InputError, as_input_errors
 
 
 class _OneShotStream(Source):
     def __init__(self, data: Any) -> None:
         self._reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+        self._columns = ColumnNames.of(self._reader.schema)
         self._is_spent = False
 
     @property
     def columns(self) -> list[str]:
-        return list(self._reader.schema.names)
+        return self._columns
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        self._columns.note_unread_index(names)
+
         def batches() -> Iterator[pa.RecordBatch]:
             if self._is_spent:
                 raise InputError(
@@ -44,7 +48,7 @@ class _OneShotStream(Source):
 class _Columns(Source):
     """A table in memory. Only the columns that are read are converted, so the others may hold anything."""
 
-    def __init__(self, data: Any, columns: list[str]) -> None:
+    def __init__(self, data: Any, columns: ColumnNames) -> None:
         self._data = data
         self._columns = columns
 
@@ -53,6 +57,7 @@ class _Columns(Source):
         return self._columns
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        self._columns.note_unread_index(names)
         columns = [self._sliceable(name, typing) for name in names]
         rows = len(columns[0])
         for name, column in zip(names, columns, strict=True):
@@ -131,15 +136,15 @@ def source_of_table(data: Any) -> Source | None:
         return data
     if hasattr(data, "iloc"):
         named = data.ndim == 2 and all(isinstance(name, str) for name in data.columns)
-        return _Columns(data, list(data.columns)) if named else None
+        return _Columns(data, ColumnNames(data.columns)) if named else None
     if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
         if not all(isinstance(name, str) for name in data):
             raise InputError("The keys of a dict of columns must be strings.")
-        return _Columns(data, list(data))
+        return _Columns(data, ColumnNames(data))
     if not hasattr(data, "__arrow_c_stream__"):
         return None
     with as_input_errors():
         if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # The last is Polars.
             table = pa.RecordBatchReader.from_stream(data).read_all()
-            return _Columns(table, table.column_names)
+            return _Columns(table, ColumnNames.of(table.schema))
         return _OneShotStream(data)

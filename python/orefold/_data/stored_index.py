@@ -1,0 +1,48 @@
+"""The row index that pandas and Dask store among the columns of Parquet and Arrow data."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from orefold._config import current_settings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+
+
+class ColumnNames(list[str]):
+    """The names of a table's columns. A stored index is not listed, but it can be read by its name."""
+
+    def __init__(self, listed: Iterable[str], stored_index: Iterable[str] = ()) -> None:
+        super().__init__(listed)
+        self.stored_index = list(stored_index)
+        self._is_noted = False
+
+    @classmethod
+    def of(cls, schema: "pa.Schema") -> "ColumnNames":
+        levels = (schema.pandas_metadata or {}).get("index_columns", ())
+        index = [name for name in schema.names if name in levels or _UNNAMED_INDEX.fullmatch(name)]
+        return cls((name for name in schema.names if name not in index), index)
+
+    def note_unread_index(self, read: Sequence[str], holder: str = "the data") -> None:
+        """The first reader of all listed columns is told of a named index that it leaves out."""
+        if self._is_noted or not self.stored_index or not set(read).issuperset(self):
+            return
+        self._is_noted = True
+        if unread := [name for name in self.stored_index if name not in read and not _UNNAMED_INDEX.fullmatch(name)]:
+            text = (
+                f"The pandas index of {holder}, {', '.join(map(repr, unread))}, is left out. To use it, name it in "
+                "--columns or in columns= of of.scan, or call reset_index() before storing the table."
+            )
+            current_settings().tell(text, False)
+
+
+def stored_index_of(names: Sequence[str]) -> list[str]:
+    return names.stored_index if isinstance(names, ColumnNames) else []
+
+
+def with_stored_index(names: Sequence[str]) -> list[str]:
+    """These are all the names that a reader may ask for."""
+    return [*names, *stored_index_of(names)]
