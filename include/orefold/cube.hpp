@@ -102,6 +102,26 @@ class Result {
   std::shared_ptr<const std::vector<ResultColumn>> columns_;
 };
 
+/// What reading all of a cube's folder has shown.
+struct Verification {
+  struct Damage {
+    std::string file;  ///< Its name in the folder.
+    std::string problem;
+    std::optional<std::int64_t> lost_rows;  ///< It has no value if their number is unknown.
+  };
+
+  std::vector<Damage> damage;  ///< It is empty if the cube is sound.
+  std::int64_t sound_segments = 0;
+  std::int64_t sound_rows = 0;
+};
+
+/// Reads and checks every file of a cube, even of one that does not open. It changes nothing, and writers may go on.
+Verification verify(const std::filesystem::path& path, const Config& config = {});
+
+/// Does the same, and copies the sound segments to a new cube, in a folder that is new or empty.
+Verification salvage(const std::filesystem::path& path, const std::filesystem::path& new_path,
+                     const Config& config = {});
+
 class Store;
 struct CubeAccess;
 
@@ -134,6 +154,9 @@ class Cube {
 
   /// Merges all segments into one.
   void compact(const Config& config = {});
+
+  /// Reads and checks every file, and throws a FormatError that names each damaged one. A cube in memory has no files.
+  void verify(const Config& config = {}) const;
 
  private:
   friend struct cube::CubeAccess;

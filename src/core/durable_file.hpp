@@ -5,13 +5,16 @@
 #include <span>
 
 #include "core/files.hpp"
+#include "core/fork.hpp"
+#include "core/permissions.hpp"
 
 namespace orefold {
 
-/// Starts empty.
+/// A new, empty file. An earlier file of that name is unlinked, so whoever has that one open sees no change.
 class DurableFile {
  public:
-  explicit DurableFile(std::filesystem::path path);
+  /// Without permissions, it gets those of any new file.
+  DurableFile(std::filesystem::path path, const std::optional<Permissions>& permissions);
   DurableFile(const DurableFile&) = delete;
   DurableFile& operator=(const DurableFile&) = delete;
   ~DurableFile();
@@ -22,30 +25,34 @@ class DurableFile {
   /// Returns once the contents are on the disk.
   void flush() const;
 
-  /// Renames it within its folder, once the folder's other names are on the disk, and returns once the new one is.
-  void replace(const std::filesystem::path& target) const;
+  /// The new name survives a crash only after `flush_folder`.
+  void rename(const std::filesystem::path& target);
 
  private:
   std::filesystem::path path_;
   int descriptor_;
 };
 
+/// Returns once the folder's names are on the disk, or at once if its file system has no such operation.
+void flush_folder(const std::filesystem::path& folder);
+
 /// Returns whether it had to.
 bool make_folder(const std::filesystem::path& folder);
 
-/// One attempt at an exclusive lock. It ends with this object, or with the process.
+/// One attempt at an exclusive lock. It ends with this object, or with the process. A forked child does not hold it.
 class FileLock {
  public:
-  explicit FileLock(const std::filesystem::path& path);
+  /// The permissions are for a file that has to be made.
+  FileLock(const std::filesystem::path& path, std::optional<Permissions> permissions);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
 
-  bool is_held() const { return is_held_; }
+  bool is_held() const { return is_held_ && file_->get() >= 0; }
 
  private:
-  int descriptor_;
-  bool is_held_;
+  std::optional<UninheritedDescriptor> file_;
+  bool is_held_ = false;
 };
 
 }  // namespace orefold

@@ -37,7 +37,21 @@ int advise(const std::byte* first, const std::byte* last, int advice) {
   return madvise(const_cast<std::byte*>(first), last - first, advice);
 }
 
+/// NFS may answer stat() from its cache, but asks the server when a file is opened.
+bool stat_afresh(const std::filesystem::path& path, struct stat& status) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return errno != ENOENT && stat(path.c_str(), &status) == 0;
+  const bool succeeded = fstat(descriptor, &status) == 0;
+  close(descriptor);
+  return succeeded;
+}
+
 }  // namespace
+
+bool is_there(const std::filesystem::path& path) {
+  struct stat status{};
+  return stat_afresh(path, status);
+}
 
 std::string last_error() {
   return std::generic_category().message(errno);
@@ -120,7 +134,7 @@ Index InputFile::size() const {
 bool InputFile::is_current() const {
   struct stat ours{};
   struct stat named{};
-  return fstat(descriptor_, &ours) == 0 && stat(path_.c_str(), &named) == 0 && ours.st_ino == named.st_ino &&
+  return fstat(descriptor_, &ours) == 0 && stat_afresh(path_, named) && ours.st_ino == named.st_ino &&
          ours.st_dev == named.st_dev;
 }
 

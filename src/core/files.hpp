@@ -11,6 +11,9 @@
 
 namespace orefold {
 
+/// Unlike `std::filesystem::exists`, it does not trust what a network file system has cached.
+bool is_there(const std::filesystem::path& path);
+
 /// The words for errno.
 std::string last_error();
 

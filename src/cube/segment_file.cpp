@@ -64,6 +64,32 @@ std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const File>& file, In
   });
 }
 
+std::vector<const keyed::Blob*> blobs_of(const Segment& segment) {
+  std::vector<const keyed::Blob*> blobs;
+  for (const Cuboid& cuboid : segment.cuboids) {
+    for (const keyed::Piece& piece : cuboid.pieces) blobs.push_back(piece.blob.get());
+  }
+  return blobs;
+}
+
+/// Reads every piece from its file, and keeps none.
+Index count_damaged(Context& context, std::span<const keyed::Blob* const> blobs) {
+  Budget& budget = context.budget(host);
+  Index largest = 1;
+  for (const keyed::Blob* blob : blobs) largest = std::max(largest, blob->bytes());
+  std::atomic<Index> damaged = 0;
+  context.run(std::ssize(blobs), context.workers_for(budget.available() / 2 / largest),
+              [&](Index number, int /*worker*/) {
+                const Buffer words = budget.allocate(blobs[number]->bytes(), "cells");
+                try {
+                  blobs[number]->read(words.data<Word>());
+                } catch (const FormatError&) {
+                  ++damaged;
+                }
+              });
+  return damaged;
+}
+
 template <class File>
 class SegmentReader {
  public:
@@ -80,7 +106,15 @@ class SegmentReader {
     index_ = Archive::parse(bytes);
   }
 
+  /// The cells of a small file are checked too.
   SharedSegment read(Word id) {
+    SharedSegment segment = read_index(id);
+    if (index_start_ > checked_at_once) return segment;
+    for (const keyed::Blob* blob : blobs_of(*segment)) blob->read(std::vector<Word>(blob->bytes() / 8).data());
+    return segment;
+  }
+
+  SharedSegment read_index(Word id) {
     require(index_.get<Word>("id") == id, "it is another segment's file");
     segment_ = {id, index_.get<Index>("rows"), {}, get_texts(index_, "batches"), {}};
     require(is_within(segment_.rows, 0, Index{1} << 56), "its number of rows is impossible");
@@ -138,7 +172,6 @@ class SegmentReader {
       require(offset_ + bytes <= index_start_, "it ends too early");
       piece.blob =
           blob_in(file_, std::exchange(offset_, offset_ + bytes), bytes, row[1], piece, static_cast<int>(axes.size()));
-      if (index_start_ <= checked_at_once) piece.blob->read(std::vector<Word>(bytes / 8).data());
     }
   }
 
@@ -236,10 +269,11 @@ SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const S
   return SegmentReader(file, schema).read(id);
 }
 
-SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment) {
+SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment,
+                            const std::optional<Permissions>& permissions) {
   auto written = std::make_shared<Segment>(segment);
   FileLayout layout(*written);
-  const DurableFile file(path);
+  const DurableFile file(path, permissions);
   layout.write_cells(workspace, [&](Index offset, std::span<const std::byte> bytes) { file.write(offset, bytes); });
   file.write(layout.end, layout.tail(*written));
   file.flush();
@@ -251,6 +285,24 @@ SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::
       piece->blob = blob_in(readable, offset, piece->blob->bytes(), checksum, *piece, codes);
   }
   return written;
+}
+
+SegmentCheck check_segment(Context& context, const std::shared_ptr<const InputFile>& file, const Schema& schema,
+                           Word id) {
+  SegmentCheck check;
+  try {
+    SharedSegment segment = SegmentReader(file, schema).read_index(id);
+    check.rows = segment->rows;
+    const std::vector<const keyed::Blob*> blobs = blobs_of(*segment);
+    const Index damaged = count_damaged(context, blobs);
+    require(damaged == 0, message("the check fails for ", damaged, " of its ", blobs.size(), " pieces"));
+    check.segment = std::move(segment);
+  } catch (const FormatError& error) {
+    check.damage = error.what();
+  } catch (const InputError& error) {
+    check.damage = error.what();
+  }
+  return check;
 }
 
 Bytes segment_bytes(keyed::Workspace& workspace, Segment segment) {

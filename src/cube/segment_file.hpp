@@ -14,7 +14,19 @@ std::string segment_name(Word id);
 SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id);
 
 /// Returns the same segment, with its cells now read from this file, except those that a GPU holds.
-SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment);
+SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment,
+                            const std::optional<Permissions>& permissions);
+
+/// What reading all of a segment's file has shown.
+struct SegmentCheck {
+  SharedSegment segment;      ///< It is null if the file is damaged.
+  std::optional<Index> rows;  ///< They are known if the index is sound.
+  std::string damage;
+};
+
+/// Reads and checks the index and every piece. Damage and a failing disk are reported, and not thrown.
+SegmentCheck check_segment(Context& context, const std::shared_ptr<const InputFile>& file, const Schema& schema,
+                           Word id);
 
 /// A segment as a message, which has no id.
 Bytes segment_bytes(keyed::Workspace& workspace, Segment segment);

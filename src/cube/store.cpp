@@ -1,10 +1,13 @@
 #include "cube/store.hpp"
 
+#include <unistd.h>
+
 #include <set>
 #include <thread>
 
 #include "core/message.hpp"
-#include "cube/manifest.hpp"
+#include "core/warning.hpp"
+#include "cube/folder.hpp"
 #include "cube/segment_file.hpp"
 #include "orefold/error.hpp"
 
@@ -12,29 +15,6 @@ namespace orefold::cube {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* manifest_name = "manifest";
-constexpr const char* next_manifest_name = "manifest.next";
-constexpr const char* lock_name = "writer.lock";
-constexpr Index max_manifest_bytes = Index{64} << 20;
-
-bool is_segment_name(const fs::path& name) {
-  return name.extension() == ".segment" && name.string().find_first_not_of("0123456789abcdef") == 16;
-}
-
-bool is_there(const fs::path& path) {
-  std::error_code unknown;
-  return fs::exists(path, unknown);
-}
-
-std::vector<fs::path> names_in(const fs::path& folder) {
-  std::vector<fs::path> names;
-  std::error_code error;
-  for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator(); next.increment(error)) {
-    names.push_back(next->path().filename());
-  }
-  return names;
-}
 
 /// Says which file a FormatError is about.
 template <class Read>
@@ -45,20 +25,22 @@ auto blaming(const fs::path& path, const Read& read) try {
   throw FormatError(message(path.string(), ": ", error.what()));
 }
 
-Manifest read_manifest(const InputFile& file) {
-  Bytes bytes(std::min(file.size(), max_manifest_bytes));
-  file.read(0, bytes.data(), std::ssize(bytes));
-  return blaming(file.path(), [&] { return parse_manifest(bytes); });
+Manifest parse_manifest_of(const fs::path& folder, std::span<const std::byte> bytes) {
+  return blaming(folder / manifest_name, [&] { return parse_manifest(bytes); });
 }
 
-/// The segments that a folder's manifest names now. Nothing if it has one that cannot be read.
-std::optional<std::set<fs::path>> live_segments(const fs::path& folder) try {
-  std::set<fs::path> names;
-  if (!is_there(folder / manifest_name)) return names;
-  for (const Word id : read_manifest(InputFile(folder / manifest_name)).segments) names.insert(segment_name(id));
-  return names;
-} catch (const Error&) {
-  return std::nullopt;
+/// The bytes are empty if the file cannot be read.
+Bytes manifest_bytes_at(const fs::path& path) try {
+  return read_manifest_bytes(InputFile(path));
+} catch (const InputError&) {
+  return {};
+}
+
+bool has_sound_manifest(const fs::path& folder) try {
+  parse_manifest(manifest_bytes_at(folder / manifest_name));
+  return true;
+} catch (const FormatError&) {
+  return false;
 }
 
 }  // namespace
@@ -70,13 +52,12 @@ Store::Store(const fs::path& folder) : folder_(folder.empty() ? folder : fs::abs
 SharedSnapshot Store::latest() {
   const std::scoped_lock lock(mutex_);
   while (!folder_.empty() && !(manifest_ && manifest_->is_current())) {
-    if (!is_there(folder_)) throw InputError(message(folder_.string(), ": No such file or directory."));
-    if (!is_there(folder_ / manifest_name)) {
-      throw FormatError(message(folder_.string(), " is not a cube: it is not a folder with a manifest."));
-    }
+    require_manifest(folder_);
     auto manifest = std::make_unique<InputFile>(folder_ / manifest_name);
     try {
-      snapshot_ = load(*manifest);
+      Bytes bytes = read_manifest_bytes(*manifest);
+      if (!snapshot_ || bytes != snapshot_manifest_) snapshot_ = load(bytes);
+      snapshot_manifest_ = std::move(bytes);
       manifest_ = std::move(manifest);
       break;
     } catch (const Error&) {
@@ -86,11 +67,11 @@ SharedSnapshot Store::latest() {
   return snapshot_;
 }
 
-SharedSnapshot Store::load(const InputFile& manifest) const {
-  auto [schema, ids, bookmarks] = read_manifest(manifest);
+SharedSnapshot Store::load(std::span<const std::byte> bytes) const {
+  Manifest manifest = parse_manifest_of(folder_, bytes);
   const std::span<const SharedSegment> known = snapshot_ ? snapshot_->segments : std::span<const SharedSegment>();
   std::vector<SharedSegment> segments;
-  for (const Word id : ids) {
+  for (const Word id : manifest.segments) {
     if (const auto found = std::ranges::find(known, id, &Segment::id); found != known.end()) {
       segments.push_back(*found);
       continue;
@@ -98,9 +79,9 @@ SharedSnapshot Store::load(const InputFile& manifest) const {
     const fs::path path = folder_ / segment_name(id);
     if (!is_there(path)) throw FormatError(message("The cube is damaged: ", path.string(), " is missing."));
     const auto file = std::make_shared<const InputFile>(path);
-    segments.push_back(blaming(path, [&, &schema = schema] { return read_segment(file, schema, id); }));
+    segments.push_back(blaming(path, [&] { return read_segment(file, manifest.schema, id); }));
   }
-  return std::make_shared<Snapshot>(std::move(schema), std::move(segments), std::move(bookmarks));
+  return std::make_shared<Snapshot>(std::move(manifest.schema), std::move(segments), std::move(manifest.bookmarks));
 }
 
 void Store::require_vacant(bool may_replace) const {
@@ -112,12 +93,16 @@ void Store::require_vacant(bool may_replace) const {
                                        : message(name, " cannot be made, as there is no folder ",
                                                  folder_.parent_path().string(), "."));
   }
-  if (is_there(folder_ / manifest_name) && live_segments(folder_)) {
+  const std::vector<fs::path> files = names_in(folder_);
+  if (has_sound_manifest(folder_)) {
     if (may_replace) return;
     throw InputError(message(name, " already holds a cube. Append to it, delete it, or choose another name."));
   }
-  for (const fs::path& file : names_in(folder_)) {
-    if (file == next_manifest_name || file == lock_name || is_segment_name(file)) continue;
+  const bool is_damaged = std::ranges::count(files, manifest_name) > 0 && std::ranges::any_of(files, is_segment_name);
+  if (is_damaged || has_lost_manifest(folder_)) throw InputError(salvage_advice(folder_));
+  for (const fs::path& file : files) {
+    if (file == first_manifest_name || file == next_manifest_name || file == lock_name || is_segment_name(file))
+      continue;
     throw InputError(
         message(name, " holds other files, such as ", file.string(), ". A cube needs a folder of its own."));
   }
@@ -128,7 +113,7 @@ bool Store::is_same_folder(const Store& other) const {
   return fs::equivalent(folder_, other.folder_, unknown);
 }
 
-Store::Writer::Writer(Store& store, Context& context) : store_(store), turn_(store.writer_mutex_, std::defer_lock) {
+Store::Writer::Writer(Store& store, Context& context) : store_(store) {
   const auto wait_until = [&](const auto& has_turn) {
     while (!has_turn()) {
       context.begin_stage("Waiting for another writer", 1);
@@ -136,24 +121,77 @@ Store::Writer::Writer(Store& store, Context& context) : store_(store), turn_(sto
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   };
-  wait_until([&] { return turn_.try_lock(); });
-  if (store.folder_.empty()) return;
-  made_folder_ = make_folder(store.folder_);
-  wait_until([&] { return lock_.emplace(store.folder_ / lock_name).is_held(); });
+  wait_until([&] { return store.writing_process_.exchange(getpid()) != getpid(); });
+  turn_.reset(&store);
+  const fs::path& folder = store.folder_;
+  if (folder.empty()) return;
+  made_folder_ = make_folder(folder);
+  wait_until([&] { return lock_.emplace(folder / lock_name, Permissions::of(folder / manifest_name)).is_held(); });
+  read_manifest();
+}
+
+void Store::Writer::read_manifest() {
+  const fs::path path = store_.folder_ / manifest_name;
+  if (is_there(path)) {
+    manifest_ = read_manifest_bytes(InputFile(path));
+    segments_ = parse_manifest_of(store_.folder_, manifest_).segments;
+    permissions_ = permissions_of_cube(path, segments_);
+  } else if (has_lost_manifest(store_.folder_)) {
+    throw FormatError(salvage_advice(store_.folder_));
+  }
+  // Only the bytes can be trusted. A server may give a new manifest the identity of one that a client still has open.
+  const std::scoped_lock lock(store_.mutex_);
+  if (manifest_ != store_.snapshot_manifest_) store_.manifest_.reset();
 }
 
 Store::Writer::~Writer() {  // NOLINT(bugprone-exception-escape): only if memory runs out.
-  const fs::path& folder = store_.folder_;
-  if (folder.empty()) return;
-  std::error_code ignored;  // The next writer tries again.
-  const std::optional<std::set<fs::path>> live = live_segments(folder);
-  for (const fs::path& file : names_in(folder)) {
-    if (file == next_manifest_name || (live && is_segment_name(file) && !live->contains(file)))
-      fs::remove(folder / file, ignored);
+  if (!lock_ || !lock_->is_held()) return;
+  try {
+    update_copy();
+  } catch (const StorageError& error) {
+    warn(message(error.what(), " The cube is whole, but the spare copy of its manifest is out of date."));
   }
-  if (is_there(folder / manifest_name)) return;
-  fs::remove(folder / lock_name, ignored);
-  if (made_folder_) fs::remove(folder, ignored);
+  try {
+    remove_leftovers();
+  } catch (const StorageError&) {  // NOLINT(bugprone-empty-catch): the next writer tries again.
+  }
+}
+
+/// The copy is only for salvage, so nobody waits for it to reach the disk.
+void Store::Writer::update_copy() const {
+  const fs::path& folder = store_.folder_;
+  if (manifest_.empty() || (!is_flushed_ && manifest_bytes_at(folder / manifest_copy_name) == manifest_)) return;
+  DurableFile copy(folder / next_manifest_name, permissions_);
+  copy.write(0, manifest_);
+  copy.rename(folder / manifest_copy_name);
+}
+
+void Store::Writer::remove_leftovers() const {
+  const fs::path& folder = store_.folder_;
+  // NFS can report the failure of a rename that it carried out. Then this writer does not know which segments count.
+  if (manifest_bytes_at(folder / manifest_name) != manifest_) return;
+  std::set<fs::path> live;
+  for (const Word id : segments_) live.insert(segment_name(id));
+  std::vector<fs::path> dead = names_in(folder);
+  std::erase_if(dead, [&](const fs::path& file) { return !is_segment_name(file) || live.contains(file); });
+  // Until the manifest's name is on the disk, a crash can bring back the one before, which needs its segments.
+  if (!dead.empty() && !manifest_.empty() && !is_flushed_) flush_folder(folder);
+  dead.insert(dead.end(), {next_manifest_name, first_manifest_name});
+  if (manifest_.empty()) dead.emplace_back(lock_name);
+  std::error_code error;
+  for (const fs::path& file : dead) {
+    fs::remove(folder / file, error);
+    if (error) return;
+  }
+  if (manifest_.empty() && made_folder_) fs::remove(folder, error);
+}
+
+/// `save` may replace a cube that shares segments with the one that is saved. Their files serve if they are sound.
+bool Store::Writer::is_stored(Context& context, const Schema& schema, const SharedSegment& segment) const {
+  if (std::ranges::count(segments_, segment->id) == 0) return false;
+  if (const std::scoped_lock lock(store_.mutex_); store_.snapshot_) return true;
+  const fs::path path = store_.folder_ / segment_name(segment->id);
+  return is_there(path) && check_segment(context, std::make_shared<const InputFile>(path), schema, segment->id).segment;
 }
 
 void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,
@@ -166,19 +204,43 @@ void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, st
     return;
   }
   workspace.context().begin_stage("Writing", 1);
-  const std::set<fs::path> live = live_segments(folder).value_or(std::set<fs::path>());
+  Bytes manifest = manifest_bytes(Snapshot(schema, segments, bookmarks));
+  if (std::ssize(manifest) > max_manifest_bytes) {
+    throw InputError(message("The manifest of ", folder.string(), " would take ",
+                             readable_bytes(static_cast<double>(manifest.size())), ", and the limit is ",
+                             readable_bytes(max_manifest_bytes),
+                             ". Nothing was changed. Start a new cube for further files."));
+  }
+  DurableFile next(folder / next_manifest_name, permissions_);
+  if (manifest_.empty()) next.rename(folder / first_manifest_name);  // So a killed build's is replaced without a gap.
+  std::vector<Word> ids;
   for (SharedSegment& segment : segments) {
-    const std::string name = segment_name(segment->id);
-    if (!live.contains(name)) segment = write_segment(workspace, folder / name, *segment);
+    ids.push_back(segment->id);
+    if (is_stored(workspace.context(), schema, segment)) continue;
+    segment = write_segment(workspace, folder / segment_name(segment->id), *segment, permissions_);
   }
   auto snapshot = std::make_shared<Snapshot>(schema, std::move(segments), bookmarks);
-  const DurableFile next(folder / next_manifest_name);
-  next.write(0, manifest_bytes(*snapshot));
+  next.write(0, manifest);
   next.flush();
-  const std::scoped_lock lock(store_.mutex_);
-  next.replace(folder / manifest_name);
-  store_.manifest_ = std::make_unique<InputFile>(folder / manifest_name);
-  store_.snapshot_ = std::move(snapshot);
+  flush_folder(folder);
+  {
+    Bytes remembered = manifest;
+    const std::scoped_lock lock(store_.mutex_);
+    next.rename(folder / manifest_name);  // This is the commit, so nothing after it may throw.
+    store_.manifest_.reset();
+    store_.snapshot_manifest_ = std::move(remembered);
+    store_.snapshot_ = std::move(snapshot);
+  }
+  manifest_ = std::move(manifest);
+  segments_ = std::move(ids);
+  is_flushed_ = false;
+  try {
+    flush_folder(folder);
+    is_flushed_ = true;
+  } catch (const StorageError& error) {
+    warn(message(error.what(),
+                 " The change is in the cube, so do not repeat it, but it may not survive a power failure."));
+  }
 }
 
 }  // namespace orefold::cube

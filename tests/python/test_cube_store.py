@@ -114,7 +114,7 @@ for kill in range(200):
         count = len(found["batch"])
         assert count - safe in (0, 1) and list(found.values()) == [list(range(count)), [300] * count, [150] * count]
     unacknowledged += count - safe
-    interrupted += len(os.listdir(folder)) > cube.info()["segments"] + 2
+    interrupted += len(os.listdir(folder)) > cube.info()["segments"] + 3
 cube.append(batch(-1))
 print(unacknowledged, interrupted, len(os.listdir(folder)) - cube.info()["segments"])
 """
@@ -124,7 +124,7 @@ def test_two_hundred_kills_lose_and_repeat_nothing(tmp_path):
     unacknowledged, interrupted, other_files = map(int, output_of(KILLED_WRITERS, tmp_path / "cube").split())
     assert unacknowledged > 0  # So some were sent again.
     assert interrupted > 0
-    assert other_files == 2
+    assert other_files == 3
 
 
 ON_A_FULL_DISK = """
@@ -147,7 +147,7 @@ print(cube.info()["segments"])
 def test_a_full_disk_refuses_the_batch_and_only_puts_off_a_merge(folder):
     *refusals, segments = output_of(ON_A_FULL_DISK, folder).splitlines()
     assert len(refusals) == 4
-    assert all(line.startswith("True 3 100 Could not") and str(folder) in line for line in refusals), refusals
+    assert all(line.startswith("True 4 100 Could not") and str(folder) in line for line in refusals), refusals
     assert (int(segments), totals(folder)) == (13, (12_100, 4950))
     assert of.Cube.open(folder).append(ROWS, batch_id="large")
     assert len(segments_in(folder)) == 1

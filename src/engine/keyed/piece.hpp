@@ -5,9 +5,9 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "core/fork.hpp"
 #include "kernels/keyed/vectors.hpp"
 
 namespace orefold::keyed {
@@ -50,7 +50,7 @@ class Blob {
 
   Index bytes_;
   std::function<void(Word*)> read_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::map<Place, Copy> copies_;
 };
 
