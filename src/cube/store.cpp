@@ -160,7 +160,8 @@ Store::Writer::~Writer() {  // NOLINT(bugprone-exception-escape): only if memory
 /// The copy is only for salvage, so nobody waits for it to reach the disk.
 void Store::Writer::update_copy() const {
   const fs::path& folder = store_.folder_;
-  if (manifest_.empty() || (!is_flushed_ && manifest_bytes_at(folder / manifest_copy_name) == manifest_)) return;
+  if (manifest_.empty()) return;
+  if (state_ == State::unchanged && manifest_bytes_at(folder / manifest_copy_name) == manifest_) return;
   DurableFile copy(folder / next_manifest_name, permissions_);
   copy.write(0, manifest_);
   copy.rename(folder / manifest_copy_name);
@@ -175,7 +176,8 @@ void Store::Writer::remove_leftovers() const {
   std::vector<fs::path> dead = names_in(folder);
   std::erase_if(dead, [&](const fs::path& file) { return !is_segment_name(file) || live.contains(file); });
   // Until the manifest's name is on the disk, a crash can bring back the one before, which needs its segments.
-  if (!dead.empty() && !manifest_.empty() && !is_flushed_) flush_folder(folder);
+  if (state_ == State::unconfirmed) return;
+  if (state_ == State::unchanged && !dead.empty() && !manifest_.empty()) flush_folder(folder);
   dead.insert(dead.end(), {next_manifest_name, first_manifest_name});
   if (manifest_.empty()) dead.emplace_back(lock_name);
   std::error_code error;
@@ -233,10 +235,10 @@ void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, st
   }
   manifest_ = std::move(manifest);
   segments_ = std::move(ids);
-  is_flushed_ = false;
+  state_ = State::unconfirmed;
   try {
     flush_folder(folder);
-    is_flushed_ = true;
+    state_ = State::durable;
   } catch (const StorageError& error) {
     warn(message(error.what(),
                  " The change is in the cube, so do not repeat it, but it may not survive a power failure."));

@@ -34,6 +34,9 @@ class Store {
     void set_permissions(std::optional<Permissions> permissions) { permissions_ = std::move(permissions); }
 
    private:
+    /// A commit is unconfirmed if the folder could not be flushed after it.
+    enum class State : std::uint8_t { unchanged, unconfirmed, durable };
+
     struct EndTurn {
       void operator()(Store* store) const noexcept { store->writing_process_ = 0; }
     };
@@ -50,7 +53,7 @@ class Store {
     std::optional<Permissions> permissions_;
     Bytes manifest_;  // It is empty until the folder holds a cube.
     std::vector<Word> segments_;
-    bool is_flushed_ = false;  // Whether the manifest's name is known to be on the disk.
+    State state_ = State::unchanged;
   };
 
   /// An empty path is for a cube in memory.
