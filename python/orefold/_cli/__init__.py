@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import orefold
-from orefold._cli import cube, describe, generate, info, itemsets, kmeans, mixture, neighbors, predict, train
+from orefold._cli import cube, describe, generate, info, itemsets, kmeans, mixture, neighbors, predict, train, verify
 from orefold._cli.failures import REPORTED, status_of, text_of
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.command()(predict.predict)
 app.command()(neighbors.neighbors)
 app.command()(itemsets.itemsets)
 app.command()(itemsets.rules)
+cube.app.command()(verify.verify)
 app.add_typer(cube.app, name="cube")
 app.add_typer(generate.app, name="generate")
 app.command()(info.info)
