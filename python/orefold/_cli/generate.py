@@ -64,7 +64,7 @@ def blobs(
     import numpy as np
     import pyarrow as pa
 
-    from orefold._cli.output import check_destination
+    from orefold._cli.destinations import check_destination
     from orefold._data.names import numbered_names
 
     check_destination(output)
@@ -101,8 +101,9 @@ def baskets(
     import pyarrow as pa
 
     from orefold._atomic import replacing
+    from orefold._cli.destinations import check_destination
     from orefold._cli.lists import as_lines
-    from orefold._cli.output import check_destination, write_batches
+    from orefold._cli.output import write_batches
     from orefold._generators.baskets import BasketModel
 
     check_destination(output, (*_ITEM_SEPARATORS, ".parquet"))
@@ -137,7 +138,7 @@ def loans(
     import numpy as np
     import pyarrow as pa
 
-    from orefold._cli.output import TYPED_SUFFIXES, check_destination
+    from orefold._cli.destinations import TYPED_SUFFIXES, check_destination
     from orefold._generators.loans import applicants
 
     check_destination(output, TYPED_SUFFIXES)
@@ -171,7 +172,7 @@ def cdn_log(
     import pyarrow as pa
     from numpy.typing import NDArray
 
-    from orefold._cli.output import TYPED_SUFFIXES, check_destination
+    from orefold._cli.destinations import TYPED_SUFFIXES, check_destination
 
     check_destination(output, TYPED_SUFFIXES)
     random = np.random.default_rng(seed)

@@ -51,7 +51,7 @@ class Mining:
         running: options.Running,
     ) -> tuple["Baskets", "pa.Table"]:
         from orefold._baskets.itemsets import mine
-        from orefold._cli.output import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination, require_apart
+        from orefold._cli.destinations import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination, require_apart
         from orefold._cluster.mpi import own_rank
         from orefold._report.baskets import itemsets_report, rules_report
 

@@ -15,37 +15,16 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from orefold._atomic import replacing
-from orefold._cluster.mpi import own_rank
-from orefold._data.scan import files_matching
+from orefold._cli.destinations import REPORT_SUFFIXES as REPORT_SUFFIXES
+from orefold._cli.destinations import TYPED_SUFFIXES as TYPED_SUFFIXES
+from orefold._cli.destinations import check_destination as check_destination
+from orefold._cli.destinations import require_apart as require_apart
+from orefold._cli.formulas import FormulaEscaper
 from orefold._errors import InputError
 from orefold._json_values import in_whole_seconds, json_values
-from orefold._printable import printable
+from orefold._printable import counted, printable
 
-REPORT_SUFFIXES = (".html", ".htm")
-TYPED_SUFFIXES = (".csv", ".parquet")
-_SUFFIXES = (*TYPED_SUFFIXES, ".npy")
 _SHOWN_ROWS = 1000
-
-
-def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) -> None:
-    """Refuse before the work, not after it. Without suffixes, any name will do."""
-    if path is None or own_rank() > 0:
-        return
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise InputError(f"The name {path} must end in one of {', '.join(suffixes)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written, as there is no folder {path.parent}.")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
-
-
-def require_apart(destinations: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
-    """No result may replace an input, or another result. An input may be a pattern."""
-    taken = {Path(name).resolve(): "an input" for given in inputs for name in [given, *files_matching(str(given))]}
-    for path in filter(None, destinations if own_rank() == 0 else ()):
-        if role := taken.get(path.resolve()):
-            raise InputError(f"{path} cannot be written, as it is also {role}. Give another name.")
-        taken[path.resolve()] = "the name of another result"
 
 
 def named_classes(classes: Any, codes: Any) -> pa.Array:
@@ -62,6 +41,20 @@ def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordB
         if batch.num_columns == 1 and batch[0].null_count:  # Readers skip a blank line.
             batch = pa.record_batch([batch[0].cast(pa.large_string()).fill_null("")], schema.names)
         pyarrow.csv.write_csv(batch, stream, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _write_csv_file(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """A spreadsheet may open it, so no text in it is a formula."""
+    formulas = FormulaEscaper()
+    schema = pa.schema(zip(formulas.escape_names(schema.names), schema.types, strict=True))
+    with replacing(path) as stream:
+        _write_csv(stream, schema, map(formulas.escape_batch, batches))
+    if formulas.count:
+        print(
+            f"In {path}, an apostrophe was put before {counted(formulas.count, 'value')} that a spreadsheet would run "
+            "as a formula. For the exact text, write to .parquet or to standard output.",
+            file=sys.stderr,
+        )
 
 
 def _write_npy(stream: BinaryIO, schema: pa.Schema, rows: int, batches: Iterable[pa.RecordBatch]) -> None:
@@ -84,8 +77,11 @@ def write_batches(path: Path, schema: pa.Schema, rows: int, batches: Iterable[pa
     is_matrix = len(set(schema.types)) == 1 and pa.types.is_primitive(schema.types[0])
     if path.suffix.lower() == ".npy" and not is_matrix:
         raise InputError(f"{path} can hold only numbers of one type, and this result has more. Write .csv or .parquet.")
+    if path.suffix.lower() == ".csv" and (path.is_file() or not path.exists()):
+        _write_csv_file(path, schema, batches)
+        return
     with replacing(path) as stream:
-        if path.suffix.lower() == ".csv":
+        if path.suffix.lower() == ".csv":  # It is a pipe, which gets the text as it is.
             _write_csv(stream, schema, batches)
         elif path.suffix.lower() == ".npy":
             _write_npy(stream, schema, rows, batches)
