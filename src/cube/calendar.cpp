@@ -50,14 +50,14 @@ class TimeReader {
  public:
   explicit TimeReader(std::string_view text) : rest_(text) {}
 
-  std::optional<Wide> read() {
+  std::optional<ParsedTime> read() {
     const int year = number(4, 9999);
     const int month = skip("-") ? number(2, 12) : 0;
     const chrono::year_month_day date = chrono::year(year) / month / (skip("-") ? number(2, 31) : 0);
     if (!is_valid_ || year == 0 || !date.ok()) return std::nullopt;
     Wide instant = Wide{day_of(date)} * seconds_per_day * nanoseconds_per_second;
     if (skip(" T")) instant += time_of_day();
-    return is_valid_ && rest_.empty() ? std::optional(instant) : std::nullopt;
+    return is_valid_ && rest_.empty() ? std::optional(ParsedTime{instant, offset_}) : std::nullopt;
   }
 
  private:
@@ -92,16 +92,17 @@ class TimeReader {
         fraction += unit * number(1, 9);
     }
     if (skip("+")) {
-      seconds -= hours_and_minutes();
+      offset_ = hours_and_minutes();
     } else if (skip("-")) {
-      seconds += hours_and_minutes();
+      offset_ = -hours_and_minutes();
     } else {
       skip("Z");
     }
-    return seconds * nanoseconds_per_second + fraction;
+    return (seconds - offset_) * nanoseconds_per_second + fraction;
   }
 
   std::string_view rest_;
+  Integer offset_ = 0;
   bool is_valid_ = true;
 };
 
@@ -140,7 +141,7 @@ Wide truncate(Grain grain, Wide instant) {
 }
 
 std::optional<TimePart> time_part_named(std::string_view name) {
-  return named<TimePart>(parts, name);
+  return named<TimePart>(parts, name == "dow" ? "dayofweek" : name);
 }
 
 Grain grain_of(TimePart part) {
@@ -167,7 +168,7 @@ Integer part_of(TimePart part, Wide instant) {
   return second_of_day % 60;
 }
 
-std::optional<Wide> parse_time(std::string_view text) {
+std::optional<ParsedTime> parse_time(std::string_view text) {
   return TimeReader(text).read();
 }
 

@@ -34,14 +34,23 @@ enum class TimePart : std::uint8_t { year, quarter, month, week, day, dayofweek,
 
 std::optional<TimePart> time_part_named(std::string_view name);
 
+/// All the names, for a message.
+inline constexpr std::string_view time_part_names =
+    "year, quarter, month, week, day, dayofweek, dayofyear, hour, minute and second";
+
 /// The coarsest grain that settles a part.
 Grain grain_of(TimePart part);
 
 /// Sunday is day 0 of the week, and weeks are numbered as in ISO 8601.
 Integer part_of(TimePart part, Wide instant);
 
+struct ParsedTime {
+  Wide instant;    ///< The offset has been applied to it.
+  Integer offset;  ///< It counts seconds east of UTC, and is 0 if the text has none.
+};
+
 /// ISO 8601: a date, then perhaps a time with a fraction and an offset.
-std::optional<Wide> parse_time(std::string_view text);
+std::optional<ParsedTime> parse_time(std::string_view text);
 std::string time_text(Wide instant, bool with_time);
 
 }  // namespace orefold::cube

@@ -79,14 +79,15 @@ class Scanner {
 
 }  // namespace
 
-Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan) {
+Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan,
+               Index max_bytes) {
   workspace.context().begin_stage("Querying", 1);
   Lookups lookups(workspace.context(), snapshot);
   std::vector<Groupings> scans;
   scans.reserve(plan.scans.size());
   for (const Scan& scan : plan.scans) scans.push_back(Scanner(workspace, lookups, query, scan).run());
   workspace.move_to(host);
-  ResultBuilder result(workspace.context(), query);
+  ResultBuilder result(workspace.context(), query, max_bytes);
   for (const Mask set : query.sets) {
     GroupingSet grouped{set, {}, plan.scan_of};
     for (const Groupings& groupings : scans) grouped.scans.push_back(&groupings.at(set));

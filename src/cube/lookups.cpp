@@ -1,6 +1,7 @@
 #include "cube/lookups.hpp"
 
 #include "core/message.hpp"
+#include "cube/cancellation.hpp"
 #include "cube/sql/parser.hpp"
 
 namespace orefold::cube {
@@ -12,6 +13,7 @@ using sql::Op;
 static_assert(sql::max_depth < keyed::max_flags, "each level of a condition may hold a flag");
 
 constexpr double max_combinations = 1 << 24;
+constexpr Index steps_per_range = 1 << 14;
 
 }  // namespace
 
@@ -28,18 +30,18 @@ Index Lookups::count_combinations(Mask axes, const sql::Where& where, Index byte
 }
 
 /// In row-major order.
-void Lookups::for_combinations(Mask axes, Index count, Index work,
-                               const std::function<void(Index, const Value*)>& use) {
+void Lookups::for_combinations(Mask axes, Index count, Index steps_each, const UseCombination& use) {
   std::vector<std::pair<int, const Dictionary*>> last_first;
   for (const int axis : members_of(axes)) last_first.emplace(last_first.begin(), axis, members(axis).all.get());
-  context_.for_ranges(count, 32 * work, [&](Index first, Index last) {
+  const Index length = divide_up(steps_per_range, steps_each);
+  for_cancellable_ranges(context_, count, length, [&](Index first, Index last, sql::WorkCounter& work) {
     std::vector<Value> leaves(snapshot_.schema.axes.size());
     for (Index combination = first; combination < last; ++combination) {
       for (Index rest = combination; const auto& [axis, dictionary] : last_first) {
         leaves[axis] = dictionary->member(snapshot_.schema.axes[axis], rest % dictionary->size());
         rest /= dictionary->size();
       }
-      use(combination, leaves.data());
+      use(combination, leaves.data(), work);
     }
   });
 }
@@ -54,18 +56,21 @@ const Key& Lookups::key(sql::Expr expression) {
   }
   std::vector<Value> all(count_combinations(expression->axes, expression->where, 2 * sizeof(Value) + 16));
   for_combinations(expression->axes, std::ssize(all), expression->size,
-                   [&](Index combination, const Value* leaves) { all[combination] = evaluate(*expression, leaves); });
-  const auto order_of = [&](Index one, Index other) { return compare(expression->type.kind, all[one], all[other]); };
+                   [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
+                     all[combination] = evaluate(*expression, leaves, work);
+                   });
+  const Kind kind = expression->type.kind;
+  sql::WorkCounter sorting = polling_counter(context_);
+  const auto order_of = [&](Index one, Index other) {
+    sorting.add(kind == Kind::text && !all[one].is_null ? 1 + all[one].text.size() : 1);
+    return compare(kind, all[one], all[other]);
+  };
   // Neighbours are often equal, as the months of hours are, so only the first of each run is sorted.
   std::vector<Index> heads;
   for (Index next = 0; next < std::ssize(all); ++next) {
     if (next == 0 || order_of(next - 1, next) != 0) heads.push_back(next);
   }
-  Word comparisons = 0;
-  std::ranges::sort(heads, [&](Index one, Index other) {
-    if (++comparisons % (1U << 20) == 0) context_.poll();
-    return order_of(one, other) < 0;
-  });
+  std::ranges::sort(heads, [&](Index one, Index other) { return order_of(one, other) < 0; });
   key.codes.assign(all.size(), -1);
   for (std::size_t rank = 0; rank < heads.size(); ++rank) {
     if (rank == 0 || order_of(heads[rank - 1], heads[rank]) != 0) key.values.push_back(all[heads[rank]]);
@@ -114,11 +119,11 @@ keyed::Lookup Lookups::lookup(const std::vector<Integer>& table, Mask axes, Inde
 const std::vector<Integer>& Lookups::table_of(const Test& test, Mask axes) {
   if (const auto found = tests_.find(test); found != tests_.end()) return found->second;
   std::vector<Integer> table(count_combinations(axes, test.conditions.front()->where, 8));
-  Index work = 0;
-  for (const sql::Expr condition : test.conditions) work += condition->op == Op::in ? 16 : condition->size;
-  for_combinations(axes, std::ssize(table), work, [&](Index combination, const Value* leaves) {
+  Index steps = 0;
+  for (const sql::Expr condition : test.conditions) steps += condition->op == Op::in ? 16 : condition->size;
+  for_combinations(axes, std::ssize(table), steps, [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
     const auto holds = [&](sql::Expr condition) {
-      const Value value = evaluate(*condition, leaves);
+      const Value value = evaluate(*condition, leaves, work);
       return !value.is_null && value.is_true() == test.truth;
     };
     const bool passes =

@@ -43,9 +43,11 @@ class Lookups {
     auto operator<=>(const Test&) const = default;
   };
 
+  using UseCombination = std::function<void(Index combination, const Value* leaves, sql::WorkCounter& work)>;
+
   const Union& members(int axis) { return snapshot_.members(context_.budget(host), axis); }
   Index count_combinations(Mask axes, const sql::Where& where, Index bytes_each);
-  void for_combinations(Mask axes, Index count, Index work, const std::function<void(Index, const Value*)>& use);
+  void for_combinations(Mask axes, Index count, Index steps_each, const UseCombination& use);
   const std::vector<Integer>& table_of(const Test& test, Mask axes);
   keyed::Lookup lookup(const std::vector<Integer>& table, Mask axes, Index segment, const Cuboid& cuboid);
   void add_tests(const Test& test, Index segment, const Cuboid& cuboid, std::vector<keyed::Condition>& filter);

@@ -30,6 +30,8 @@ QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query);
 
 std::string describe(const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan);
 
-Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan);
+/// It throws a LimitError for a result of more than `max_bytes`, before that memory is taken.
+Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan,
+               Index max_bytes = INT64_MAX);
 
 }  // namespace orefold::cube

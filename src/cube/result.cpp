@@ -5,6 +5,7 @@
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
+#include "cube/cancellation.hpp"
 #include "engine/keyed/workspace.hpp"
 #include "orefold/error.hpp"
 
@@ -22,7 +23,10 @@ ResultColumn::ResultColumn(const Type& type) : type(type) {
 
 void ResultColumn::push_back(const Value& value) {
   valid.push_back(value.is_null ? 0 : 1);
-  if (type.kind == Kind::text) return texts.push_back(value.is_null ? "" : value.text);
+  if (type.kind == Kind::text) {
+    text_bytes_ += std::ssize(views_.emplace_back(value.is_null ? "" : value.text));
+    return;
+  }
   if (type.kind == Kind::real) return lows.push_back(value.is_null ? 0 : bits_as<Integer>(value.real));
   Wide number = value.is_null ? 0 : value.exact;
   if (type.is_time()) number /= unit_;
@@ -35,17 +39,25 @@ void ResultColumn::push_back(const Value& value) {
 }
 
 void ResultColumn::append(const ResultColumn& other) {
-  if (type.kind == Kind::text || !highs.empty() || !other.highs.empty()) {
+  if (!highs.empty() || !other.highs.empty()) {
     for (Index row = 0; row < other.size(); ++row) push_back(other[row]);
     return;
   }
   valid.insert(valid.end(), other.valid.begin(), other.valid.end());
   lows.insert(lows.end(), other.lows.begin(), other.lows.end());
+  views_.insert(views_.end(), other.views_.begin(), other.views_.end());
+  text_bytes_ += other.text_bytes_;
+}
+
+void ResultColumn::copy_text() {
+  texts.letters.reserve(text_bytes_);
+  texts.ends.reserve(views_.size());
+  for (const std::string_view text : std::exchange(views_, {})) texts.push_back(text);
 }
 
 Value ResultColumn::operator[](Index row) const {
   if (valid[row] == 0) return {};
-  if (type.kind == Kind::text) return Value(texts[row]);
+  if (type.kind == Kind::text) return Value(views_.empty() ? texts[row] : views_[row]);
   if (type.kind == Kind::real) return Value(bits_as<double>(lows[row]));
   return Value(unit_ * (highs.empty() ? Wide{lows[row]} : Wide{highs[row]} << 64 | static_cast<Word>(lows[row])));
 }
@@ -61,13 +73,20 @@ ResultRows::ResultRows(const sql::Query& query) {
   for (const sql::Expr output : query.outputs) columns.emplace_back(output->type);
 }
 
+Index ResultRows::bytes() const {
+  Index bytes = 0;
+  for (const ResultColumn& column : columns) bytes += column.bytes();
+  return bytes;
+}
+
 void ResultRows::push_back(std::span<const Value> row) {
   for (std::size_t column = 0; column < row.size(); ++column) columns[column].push_back(row[column]);
 }
 
-ResultBuilder::ResultBuilder(Context& context, const sql::Query& query)
+ResultBuilder::ResultBuilder(Context& context, const sql::Query& query, Index max_bytes)
     : context_(context),
       query_(query),
+      max_bytes_(max_bytes),
       offset_(std::min(query.offset, INT64_MAX / 8)),
       most_rows_(std::min(query.limit.value_or(INT64_MAX), INT64_MAX / 8) + offset_),
       may_repeat_(query.sets.size() > 1),
@@ -80,6 +99,7 @@ ResultBuilder::ResultBuilder(Context& context, const sql::Query& query)
 
 void ResultBuilder::add(const ResultRows& more) {
   if (!wants_more()) return;
+  context_.poll();
   if (query_.is_distinct && may_repeat_) {
     add_new(more);
   } else {
@@ -87,6 +107,7 @@ void ResultBuilder::add(const ResultRows& more) {
   }
   if (more.failure && wants_more()) std::rethrow_exception(more.failure);
   drop_unwanted();
+  require_within_limit(false);
   reserve_memory();
 }
 
@@ -109,13 +130,27 @@ void ResultBuilder::add_new(const ResultRows& more) {
   std::vector<Value> row(more.columns.size());
   for (Index number = 0; number < more.size(); ++number) {
     for (std::size_t column = 0; column < row.size(); ++column) row[column] = more.columns[column][number];
-    if (is_new(row)) rows_.push_back(row);
+    if (!is_new(row)) continue;
+    rows_.push_back(row);
+    require_within_limit(false);  // `seen_` has a copy of the text.
   }
 }
 
+/// While rows may still be skipped or displaced by later ones, only their number is sure, and their text is not.
+void ResultBuilder::require_within_limit(bool is_final) const {
+  const bool may_be_displaced = query_.limit && !query_.order.empty();
+  const bool all_stay = is_final || (offset_ == 0 && rows_.size() <= most_rows_ && !may_be_displaced);
+  const Index sure_rows = std::min(rows_.size(), most_rows_) - offset_;
+  Index bytes = 0;
+  for (const ResultColumn& column : std::span(rows_.columns).first(query_.names.size())) {
+    bytes += all_stay ? column.bytes() : std::max<Index>(sure_rows, 0) * column.bytes_per_row();
+  }
+  if (bytes <= max_bytes_) return;
+  throw LimitError(message("The result is over ", max_bytes_ >> 20, " MiB, which is the limit. Add LIMIT."));
+}
+
 void ResultBuilder::reserve_memory() {
-  Index bytes = seen_.bytes();
-  for (const ResultColumn& column : rows_.columns) bytes += column.bytes();
+  const Index bytes = seen_.bytes() + rows_.bytes();
   memory_ = {};
   Budget& budget = context_.budget(host);
   const std::string purpose = message("a result of ", rows_.size(), " rows or more (LIMIT shortens it)");
@@ -155,9 +190,10 @@ void ResultBuilder::sort_and_cut(Index first) {
   if (query_.order.empty() && first == 0 && last == rows_.size()) return;
   std::vector<Index> order(rows_.size());
   std::iota(order.begin(), order.end(), 0);
-  Word comparisons = 0;
+  sql::WorkCounter work = polling_counter(context_);
+  const Index row_bytes = rows_.bytes() / std::max<Index>(rows_.size(), 1);
   const auto by_query = [&](Index one, Index other) {
-    if (++comparisons % (1U << 20) == 0) context_.poll();
+    work.add(row_bytes);
     return precedes(one, other);
   };
   if (!query_.order.empty()) {
@@ -165,6 +201,7 @@ void ResultBuilder::sort_and_cut(Index first) {
     std::sort(order.begin(), order.begin() + last, by_query);
   }
   for (ResultColumn& column : rows_.columns) {
+    context_.poll();
     ResultColumn kept(column.type);
     for (Index row = first; row < last; ++row) kept.push_back(column[order[row]]);
     column = std::move(kept);
@@ -173,9 +210,12 @@ void ResultBuilder::sort_and_cut(Index first) {
 
 Result ResultBuilder::finish() {
   sort_and_cut(offset_);
+  require_within_limit(true);
   std::vector<ResultColumn>& columns = rows_.columns;
   columns.erase(columns.begin() + std::ssize(query_.names), columns.end());
   for (std::size_t column = 0; column < columns.size(); ++column) {
+    context_.poll();
+    columns[column].copy_text();
     if (columns[column].type.kind != Kind::timestamp || columns[column].highs.empty()) continue;
     throw InputError(message("'", query_.names[column], "' has a time too far from 1970 to count in nanoseconds."));
   }

@@ -6,17 +6,22 @@
 
 namespace orefold::cube {
 
-/// One column of a result, nearly as Arrow lays it out.
+/// One column of a result, nearly as Arrow lays it out. Until `copy_text`, it only refers to its text, which lies in
+/// the cube's dictionaries or the query. So rows that are cut or refused never take that memory.
 class ResultColumn {
  public:
   explicit ResultColumn(const Type& type);
 
   Index size() const { return std::ssize(valid); }
-  Index bytes() const { return size() + 8 * std::ssize(lows) + 8 * std::ssize(highs) + texts.bytes(); }
+  Index bytes() const { return size() * bytes_per_row() + 8 * std::ssize(highs) + text_bytes_; }
+  Index bytes_per_row() const { return type.kind == Kind::text ? 17 : 9; }
 
   void push_back(const Value& value);
   void append(const ResultColumn& other);
   Value operator[](Index row) const;
+
+  /// Fills `texts`. No row may be added afterwards.
+  void copy_text();
 
   /// Of two rows that are not NULL.
   int compare(Index one, Index other) const;
@@ -29,6 +34,8 @@ class ResultColumn {
 
  private:
   Integer unit_ = 1;  // The nanoseconds in a day or a tick.
+  std::vector<std::string_view> views_;
+  Index text_bytes_ = 0;
 };
 
 /// Some consecutive rows of a query.
@@ -37,6 +44,7 @@ struct ResultRows {
   explicit ResultRows(const sql::Query& query);
 
   Index size() const { return columns.front().size(); }
+  Index bytes() const;
 
   /// One value for each output.
   void push_back(std::span<const Value> row);
@@ -48,7 +56,8 @@ struct ResultRows {
 /// Takes a query's rows, and applies DISTINCT, ORDER BY, OFFSET and LIMIT.
 class ResultBuilder {
  public:
-  ResultBuilder(Context& context, const sql::Query& query);
+  /// It throws a LimitError as soon as the result is sure to have more than `max_bytes`.
+  ResultBuilder(Context& context, const sql::Query& query, Index max_bytes);
 
   /// Whether later rows could be part of the result.
   bool wants_more() const { return !query_.order.empty() || rows_.size() < most_rows_; }
@@ -61,6 +70,7 @@ class ResultBuilder {
   void add_new(const ResultRows& more);
   void drop_unwanted();
   bool is_new(std::span<const Value> row);
+  void require_within_limit(bool is_final) const;
   void reserve_memory();
   bool precedes(Index one, Index other) const;
 
@@ -69,6 +79,7 @@ class ResultBuilder {
 
   Context& context_;
   const sql::Query& query_;
+  Index max_bytes_;
   Index offset_;  // The rows that are still to skip.
   Index most_rows_;
   bool may_repeat_;

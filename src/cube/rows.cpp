@@ -1,5 +1,6 @@
 #include "cube/rows.hpp"
 
+#include "cube/cancellation.hpp"
 #include "cube/statistics.hpp"
 #include "orefold/error.hpp"
 
@@ -7,7 +8,9 @@ namespace orefold::cube {
 namespace {
 
 constexpr Index most_window_groups = 60'000;  // A power of two would put its columns in the same cache sets.
-constexpr Index task_groups = 1024;
+constexpr Index most_window_values = 2'000'000;
+constexpr Index most_task_groups = 1024;
+constexpr Index most_task_values = 32'768;
 
 /// Turns groups into rows. Threads may share it.
 class RowMaker {
@@ -26,7 +29,7 @@ class RowMaker {
   }
 
   /// `windows` has each scan's cell for group 0.
-  ResultRows make(std::span<const Cell> windows, Index first, Index last) const {
+  ResultRows make(std::span<const Cell> windows, Index first, Index last, sql::WorkCounter& work) const {
     ResultRows rows(query_);
     std::vector<Value> slots(query_.keys.size() + 1 + aggregates_.size());
     slots[query_.keys.size()] = Value(Wide{set_});
@@ -34,13 +37,13 @@ class RowMaker {
     try {
       for (Index group = first; group < last; ++group) {
         fill_slots(windows, group, slots);
-        if (query_.having != nullptr && !evaluate(*query_.having, slots.data()).is_true()) continue;
+        if (query_.having != nullptr && !evaluate(*query_.having, slots.data(), work).is_true()) continue;
         for (std::size_t column = 0; const sql::Expr output : query_.outputs) {
-          row[column++] = output->op == sql::Op::slot ? slots[output->number] : evaluate(*output, slots.data());
+          row[column++] = output->op == sql::Op::slot ? slots[output->number] : evaluate(*output, slots.data(), work);
         }
         rows.push_back(row);
       }
-    } catch (const Error&) {
+    } catch (const InputError&) {
       rows.failure = std::current_exception();
     }
     return rows;
@@ -100,7 +103,8 @@ Index window_groups(const keyed::Workspace& workspace, const sql::Query& query, 
   Index values = 2 * std::ssize(query.outputs);
   for (const Cuboid* scan : set.scans) values += Index{2} * scan->columns();
   const Index affordable = workspace.work_bytes() / 8 / (8 * values);
-  return std::max<Index>(std::min({affordable, most_window_groups, set.scans.front()->cells()}), 1);
+  const Index most_groups = std::min(most_window_groups, most_window_values / std::ssize(query.outputs));
+  return std::max<Index>(std::min({affordable, most_groups, set.scans.front()->cells()}), 1);
 }
 
 }  // namespace
@@ -110,9 +114,11 @@ void add_rows(keyed::Workspace& workspace, Lookups& lookups, const Schema& schem
   const RowMaker maker(lookups, schema, query, set);
   if (set.keys == 0 && set.scans.front()->pieces.empty()) {  // A total has its row even if nothing matches.
     const Integer zero = 0;
-    return result.add(maker.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1));
+    sql::WorkCounter work = polling_counter(workspace.context());
+    return result.add(maker.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1, work));
   }
   const Index most_groups = window_groups(workspace, query, set);
+  const Index task_groups = std::min(most_task_groups, most_task_values / std::ssize(query.outputs));
   Cursor groups(workspace, *set.scans.front(), most_groups);
   std::vector<Follower> followers;
   for (const Cuboid* scan : std::span(set.scans).subspan(1)) followers.emplace_back(workspace, *scan, most_groups);
@@ -122,9 +128,10 @@ void add_rows(keyed::Workspace& workspace, Lookups& lookups, const Schema& schem
     std::vector windows{groups.current()};
     for (Follower& follower : followers) windows.push_back(follower.follow(windows[0], count, std::popcount(set.keys)));
     std::vector<ResultRows> parts(divide_up(count, task_groups));
-    workspace.vectors().for_each(std::ssize(parts), [&](Index part, keyed::Vectors& /*own*/) {
-      parts[part] = maker.make(windows, part * task_groups, std::min((part + 1) * task_groups, count));
-    });
+    for_cancellable_ranges(workspace.context(), count, task_groups,
+                           [&](Index first, Index last, sql::WorkCounter& work) {
+                             parts[first / task_groups] = maker.make(windows, first, last, work);
+                           });
     for (const ResultRows& part : parts) result.add(part);
   }
 }

@@ -9,6 +9,7 @@ import pytest
 
 import orefold as of
 from cube_oracle import Oracle, rows_of
+from processes import output_of
 
 START = datetime.datetime(2026, 1, 30, 22, 10)
 FACTS = pa.table(
@@ -173,6 +174,17 @@ def test_a_result_beyond_the_memory_limit_is_refused_and_its_top_is_not():
         assert rows_of(cube.sql("SELECT k FROM facts GROUP BY k LIMIT 2 OFFSET 250000")) == [(250_000,), (250_001,)]
         repeated = "SELECT DISTINCT k // 2 + 0 * count(*) FROM facts GROUP BY k ORDER BY 1 DESC LIMIT 2"
         assert rows_of(cube.sql(repeated)) == [(149_999,), (149_998,)]
+
+
+def test_text_that_is_cut_from_a_result_is_never_copied():
+    program = """
+        cube = of.Cube.build({"k": range(40_000)}, ["k"], device="cpu")
+        before = peak_memory()
+        table = cube.sql(f"SELECT k, '{'w' * 20_000}' AS wide FROM facts GROUP BY k ORDER BY k DESC LIMIT 2")
+        assert table.to_pylist() == [{"k": k, "wide": "w" * 20_000} for k in (39_999, 39_998)]
+        print(peak_memory() - before)
+    """
+    assert int(output_of(program)) < 50e6
 
 
 def test_a_long_result_with_filters_is_the_same_on_any_threads():

@@ -5,13 +5,18 @@
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
+#include "cube/sql/like.hpp"
 #include "cube/sql/parser.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold::cube::sql {
 namespace {
 
 /// Aliases, BETWEEN and CASE repeat their parts, so a short query could otherwise stand for an enormous one.
 constexpr Index max_size = 1'000'000;
+
+/// Constants are folded before a query runs, when nothing can cancel it.
+constexpr Index max_folding_steps = 50'000'000;
 
 Value checked(const Expression& at, bool has_overflowed, Wide result) {
   const Wide limit = power_of_ten(max_digits);
@@ -60,8 +65,10 @@ Value cast(const Expression& at, const Type& from, const Value& value) {
     return Value(to.is_single ? static_cast<float>(real) : real);
   }
   if (from.kind != Kind::real) return rescaled(at, value.exact, from.scale, to.scale);
+  if (!std::isfinite(value.real)) return {};
   const double whole = std::nearbyint(value.real);
-  return std::abs(whole) < 1e38 ? Value(static_cast<Wide>(whole)) : Value();
+  const bool fits = std::abs(whole) < 1e38;
+  return checked(at, !fits, fits ? static_cast<Wide>(whole) : 0);
 }
 
 double rounded(double value, int digits) {
@@ -77,37 +84,11 @@ double rounded(double value, int digits) {
   return (goes_up ? towards_zero + std::copysign(1, value) : towards_zero) / factor;
 }
 
-std::size_t letter_length(std::string_view text, std::size_t position) {
-  std::size_t end = position + 1;
-  while (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) ++end;
-  return end - position;
-}
-
-/// On a mismatch, only the last % has to take one more letter.
-bool is_like(std::string_view text, std::string_view pattern, std::string_view escape) {
-  std::size_t in_text = 0;
-  std::size_t in_pattern = 0;
-  std::optional<std::pair<std::size_t, std::size_t>> retry;
-  while (in_text < text.size()) {
-    const bool has_more = in_pattern < pattern.size();
-    const bool is_escaped = in_pattern + 1 < pattern.size() && !escape.empty() && pattern[in_pattern] == escape[0];
-    if (is_escaped) ++in_pattern;
-    if (has_more && !is_escaped && pattern[in_pattern] == '%') {
-      retry = {in_text, ++in_pattern};
-    } else if (has_more && !is_escaped && pattern[in_pattern] == '_') {
-      in_text += letter_length(text, in_text);
-      ++in_pattern;
-    } else if (has_more && pattern[in_pattern] == text[in_text]) {
-      ++in_text;
-      ++in_pattern;
-    } else if (retry) {
-      in_text = retry->first += letter_length(text, retry->first);
-      in_pattern = retry->second;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('%', in_pattern) == std::string_view::npos;
+Value matches(const Expression& at, std::string_view text, std::string_view pattern, WorkCounter& work) {
+  const std::string_view escape = at.arguments[2]->value.text;
+  work.add(pattern.size());
+  require_valid_pattern(pattern, escape, at.where);
+  return Value::of(is_like(text, pattern, escape, work));
 }
 
 Value is_among(const Value& value, std::span<const Expr> sorted) {
@@ -118,10 +99,11 @@ Value is_among(const Value& value, std::span<const Expr> sorted) {
 }
 
 /// For the operations that are NULL if an argument is.
-Value evaluate_strict(const Expression& at, const Value* leaves) {
+Value evaluate_strict(const Expression& at, const Value* leaves, WorkCounter& work) {
   const Type& type = at.arguments[0]->type;
-  const Value first = evaluate(*at.arguments[0], leaves);
+  const Value first = evaluate(*at.arguments[0], leaves, work);
   if (first.is_null) return {};
+  if (type.kind == Kind::text) work.add(first.text.size());
   const bool is_real = type.kind == Kind::real;
   switch (at.op) {
     case Op::negate: return is_real ? Value(-first.real) : Value(-first.exact);
@@ -134,12 +116,12 @@ Value evaluate_strict(const Expression& at, const Value* leaves) {
     case Op::time_part: return Value(Wide{part_of(static_cast<TimePart>(at.number), first.exact)});
     default: break;
   }
-  const Value second = evaluate(*at.arguments[1], leaves);
+  const Value second = evaluate(*at.arguments[1], leaves, work);
   if (second.is_null) return {};
   switch (at.op) {
     case Op::equal: return Value::of(compare(type.kind, first, second) == 0);
     case Op::less: return Value::of(compare(type.kind, first, second) < 0);
-    case Op::like: return Value::of(is_like(first.text, second.text, at.arguments[2]->value.text));
+    case Op::like: return matches(at, first.text, second.text, work);
     default: break;
   }
   return is_real ? Value(real_arithmetic(at.op, first.real, second.real))
@@ -147,10 +129,10 @@ Value evaluate_strict(const Expression& at, const Value* leaves) {
 }
 
 /// AND is settled by a false argument, and OR by a true one.
-Value settle(std::span<const Expr> arguments, bool decisive, const Value* leaves) {
+Value settle(std::span<const Expr> arguments, bool decisive, const Value* leaves, WorkCounter& work) {
   Value result = Value::of(!decisive);
   for (const Expr argument : arguments) {
-    const Value value = evaluate(*argument, leaves);
+    const Value value = evaluate(*argument, leaves, work);
     if (value.is_null) {
       result = {};
     } else if (value.is_true() == decisive) {
@@ -179,23 +161,24 @@ std::string signature_of(const Expression& expression) {
 
 }  // namespace
 
-Value evaluate(const Expression& expression, const Value* leaves) {
+Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& work) {
   const std::span arguments = expression.arguments;
+  work.add(1);
   switch (expression.op) {
     case Op::constant: return expression.value;
     case Op::axis:
     case Op::slot: return leaves[expression.number];
-    case Op::all: return settle(arguments, false, leaves);
-    case Op::any: return settle(arguments, true, leaves);
-    case Op::is_null: return Value::of(evaluate(*arguments[0], leaves).is_null);
+    case Op::all: return settle(arguments, false, leaves, work);
+    case Op::any: return settle(arguments, true, leaves, work);
+    case Op::is_null: return Value::of(evaluate(*arguments[0], leaves, work).is_null);
     case Op::choose:
       for (std::size_t pair = 0; pair + 1 < arguments.size(); pair += 2) {
-        if (evaluate(*arguments[pair], leaves).is_true()) return evaluate(*arguments[pair + 1], leaves);
+        if (evaluate(*arguments[pair], leaves, work).is_true()) return evaluate(*arguments[pair + 1], leaves, work);
       }
-      return evaluate(*arguments.back(), leaves);
+      return evaluate(*arguments.back(), leaves, work);
     case Op::coalesce:
       for (const Expr argument : arguments) {
-        if (const Value value = evaluate(*argument, leaves); !value.is_null) return value;
+        if (const Value value = evaluate(*argument, leaves, work); !value.is_null) return value;
       }
       return {};
     case Op::grouping: {
@@ -203,9 +186,15 @@ Value evaluate(const Expression& expression, const Value* leaves) {
       for (const Expr key : arguments) left_out = 2 * left_out + (~leaves[expression.number].exact >> key->number & 1);
       return Value(left_out);
     }
-    default: return evaluate_strict(expression, leaves);
+    default: return evaluate_strict(expression, leaves, work);
   }
 }
+
+Pool::Pool()
+    : folding_(max_folding_steps, [] {
+        throw InputError(message("The constants of this query take more than ", max_folding_steps,
+                                 " steps to work out, which is the limit."));
+      }) {}
 
 Expr Pool::make(Expression expression) {
   const Op op = expression.op;
@@ -222,13 +211,16 @@ Expr Pool::make(Expression expression) {
                                   " parts or is nested more than ", max_depth, " deep, which are the limits."));
   }
   if (op != Op::constant && expression.axes == 0 && !expression.is_grouped) {
-    return constant(expression.type, evaluate(expression, nullptr), expression.where);
+    return constant(expression.type, evaluate(expression, nullptr, folding_), expression.where);
   }
   return &expressions_.try_emplace(signature_of(expression), expression).first->second;
 }
 
 Expr Pool::constant(const Type& type, Value value, const Where& where) {
-  if (type.kind == Kind::text && !value.is_null) value = Value(std::string_view(*texts_.emplace(value.text).first));
+  if (type.kind == Kind::text && !value.is_null) {
+    folding_.add(value.text.size());
+    value = Value(std::string_view(*texts_.emplace(value.text).first));
+  }
   return make({.type = type, .value = value, .where = where});
 }
 

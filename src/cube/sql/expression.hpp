@@ -7,6 +7,7 @@
 
 #include "cube/schema.hpp"
 #include "cube/sql/tokens.hpp"
+#include "cube/sql/work_counter.hpp"
 
 namespace orefold::cube::sql {
 
@@ -59,11 +60,13 @@ struct Expression {
 using Expr = const Expression*;
 
 /// `leaves` are indexed by the `number` of an axis or a slot.
-Value evaluate(const Expression& expression, const Value* leaves);
+Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& work);
 
 /// Owns expressions. Equal ones have one address.
 class Pool {
  public:
+  Pool();
+
   /// Evaluates it at once if its arguments are constants. Refuses one that is too large.
   Expr make(Expression expression);
 
@@ -72,6 +75,7 @@ class Pool {
  private:
   std::map<std::string, Expression> expressions_;
   std::set<std::string, std::less<>> texts_;
+  WorkCounter folding_;
 };
 
 }  // namespace orefold::cube::sql

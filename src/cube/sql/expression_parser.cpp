@@ -4,7 +4,7 @@
 #include <array>
 
 #include "core/message.hpp"
-#include "cube/types.hpp"
+#include "cube/calendar.hpp"
 
 namespace orefold::cube::sql {
 namespace {
@@ -125,9 +125,10 @@ Node ExpressionParser::negation() {
 
 Node ExpressionParser::null_test() {
   Node node = comparison();
-  while (accept("is")) {
-    const bool is_negated = accept("not");
-    expect("null");
+  while (sees("is") || sees("isnull") || sees("notnull")) {
+    const std::string& keyword = take().value;
+    const bool is_negated = keyword == "is" ? accept("not") : keyword == "notnull";
+    if (keyword == "is") expect("null");
     node = operation("is null", std::move(node));
     if (is_negated) node = operation("not", std::move(node));
   }
@@ -206,14 +207,19 @@ Node ExpressionParser::named() {
     return make(Node::Kind::cast, token.value, token.where, nodes(primary()));
   }
   std::string text = name();
-  if (lower_case(text) == "facts" && accept(".")) text = name();
-  return make(Node::Kind::name, std::move(text), token.where, {});
+  const bool is_qualified = lower_case(text) == "facts" && accept(".");
+  if (is_qualified) text = name();
+  Node node = make(Node::Kind::name, std::move(text), token.where, {});
+  node.is_qualified = is_qualified;
+  return node;
 }
 
 Node ExpressionParser::call(const Token& function) {
   expect("(");
   if (function.value == "extract") {
+    const Where where = peek().where;
     const std::string part = lower_case(peek().kind == Token::Kind::text ? take().value : name());
+    if (!time_part_named(part)) where.fail(message("extract takes one of ", time_part_names, "."));
     expect("from");
     return make(Node::Kind::call, part, function.where, list());
   }
@@ -262,6 +268,8 @@ Node ExpressionParser::case_expression(Where start) {
 
 Node ExpressionParser::cast(Node operand, Where start) {
   std::string type = lower_case(name());
+  if (type == "double") accept("precision");
+  if (sees("array")) peek().where.fail("Arrays are not supported.");
   if (sees("(")) peek().where.fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP. For digits, use round.");
   return make(Node::Kind::cast, std::move(type), start, nodes(std::move(operand)));
 }

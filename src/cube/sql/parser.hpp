@@ -29,6 +29,7 @@ struct Node {
   std::vector<Node> children{};
   bool is_distinct = false;
   bool has_filter = false;
+  bool is_qualified = false;  ///< A name after `facts.` is a column, and never an alias.
   int depth = 1;
 };
 

@@ -13,11 +13,21 @@ namespace {
 constexpr std::size_t max_keys = 63;
 constexpr std::size_t max_outputs = 1000;
 
+bool equal_in_any_case(std::string_view one, std::string_view other) {
+  return one.size() == other.size() && lower_case(one) == lower_case(other);
+}
+
+bool is_literal(const Node& node) {
+  const bool is_sign = node.kind == Node::Kind::operation && node.children.size() == 1 && node.text.size() == 1;
+  return is_sign ? is_literal(node.children.front()) : node.kind == Node::Kind::number || node.kind == Node::Kind::text;
+}
+
 /// The name itself wins, and otherwise one that differs only in case.
 std::optional<int> find_name(const Node& node, std::span<const std::string> names) {
   if (node.kind != Node::Kind::name) return std::nullopt;
   auto found = std::ranges::find(names, node.text);
-  if (found == names.end()) found = std::ranges::find(names, lower_case(node.text), lower_case);
+  if (found == names.end())
+    found = std::ranges::find_if(names, [&](const std::string& name) { return equal_in_any_case(name, node.text); });
   return found != names.end() ? std::optional(static_cast<int>(found - names.begin())) : std::nullopt;
 }
 
@@ -50,7 +60,7 @@ class Binder {
     if (statement.having)
       query_.having = as_condition(query_.pool, expression(*statement.having), statement.having->where);
     for (const Statement::Order& order : statement.order) bind_order(order, statement.is_distinct);
-    if (statement.sets.empty() && !statement.groups_by_all && query_.aggregates.empty()) group_distinct(statement);
+    if (statement.sets.empty() && query_.keys.empty() && query_.aggregates.empty()) group_distinct(statement);
 
     if (statement.having) query_.having = grouped(query_.having, statement.having->where);
     for (std::size_t number = 0; Expr& output : query_.outputs) output = grouped(output, places_[number++]);
@@ -78,13 +88,28 @@ class Binder {
     return is_spelt_exactly && !has_it(role) ? std::nullopt : find_name(node, role);
   }
 
+  std::optional<int> find_alias(const Node& node) const {
+    return node.is_qualified ? std::nullopt : find_name(node, aliases_);
+  }
+
+  /// Gives `alias` back, unless a different output fits the name as well.
+  int unambiguous(int alias, const Node& node) const {
+    const bool is_spelt_exactly = aliases_[alias] == node.text;
+    for (std::size_t other = alias + 1; other < aliases_.size(); ++other) {
+      const bool fits = is_spelt_exactly ? aliases_[other] == node.text : equal_in_any_case(aliases_[other], node.text);
+      if (fits && query_.outputs[other] != query_.outputs[alias])
+        node.where.fail(message("Several outputs are called '", node.text, "'. Give each its own name."));
+    }
+    return alias;
+  }
+
   Expr name(const Node& node) {
     const std::optional<int> dimension = find_column(node, dimensions_);
-    const std::optional<int> alias = find_name(node, aliases_);
+    const std::optional<int> alias = find_alias(node);
     const bool is_key = dimension && std::ranges::count(query_.keys, axis(*dimension, node.where)) > 0;
     if (dimension && (!alias || !prefers_aliases_ || is_key)) return axis(*dimension, node.where);
     const bool is_measure = find_column(node, measures_) || find_column(node, counted_);
-    if (alias && (prefers_aliases_ || !is_measure)) return query_.outputs[*alias];
+    if (alias && (prefers_aliases_ || !is_measure)) return query_.outputs[unambiguous(*alias, node)];
     if (is_measure) {
       node.where.fail(message("'", node.text,
                               "' is a measure, so the cube keeps only its aggregates. Put it alone in one, ",
@@ -246,7 +271,9 @@ class Binder {
       return;
     }
     if (const std::optional<int> output = numbered_output(node)) return sort_by(*output);
-    if (const std::optional<int> output = find_name(node, aliases_)) return sort_by(*output);
+    if (const std::optional<int> output = find_alias(node)) return sort_by(unambiguous(*output, node));
+    if (is_literal(node))
+      node.where.fail("A constant sorts nothing. Give a position, or a name without 'single quotes'.");
     const Expr bound = expression(node);
     const Index output = std::ranges::find(query_.outputs, bound) - query_.outputs.begin();
     if (output == std::ssize(query_.outputs)) {

@@ -35,6 +35,18 @@ bool is_word_letter(char letter) {
   return is_latin || is_digit(letter) || letter == '_' || static_cast<unsigned char>(letter) >= 0x80;
 }
 
+/// The length of the space that `text` starts with, or 0. Pasted queries often have spaces from beyond ASCII.
+Index space_length(std::string_view text) {
+  if (text.empty()) return 0;
+  if (text[0] == ' ' || (text[0] >= '\t' && text[0] <= '\r')) return 1;
+  if (static_cast<unsigned char>(text[0]) < 0x80) return 0;
+  if (text.substr(0, 3) >= "\u2000" && text.substr(0, 3) <= "\u200F") return 3;
+  for (const std::string_view space : {"\u00A0", "\u202F", "\u205F", "\u2060", "\u3000", "\uFEFF"}) {
+    if (text.starts_with(space)) return std::ssize(space);
+  }
+  return 0;
+}
+
 class Tokenizer {
  public:
   explicit Tokenizer(std::string_view query) : query_(query) {}
@@ -47,7 +59,7 @@ class Tokenizer {
     if (first == '\'') return token(Token::Kind::text, quoted(first));
     if (first == '"') return token(Token::Kind::quoted_name, quoted(first));
     if (is_digit(first) || (first == '.' && is_digit(at(1)))) return number();
-    if (skip_while(is_word_letter)) return token(Token::Kind::word, lower_case(taken().text()));
+    if (skip_word()) return token(Token::Kind::word, lower_case(taken().text()));
     constexpr std::array<std::string_view, 20> symbols{"<=", ">=", "<>", "!=", "==", "//", "::", "<", ">", "=",
                                                        "+",  "-",  "*",  "/",  "%",  "(",  ")",  ",", ";", "."};
     const auto* symbol = std::ranges::find_if(symbols, [&](std::string_view text) { return rest().starts_with(text); });
@@ -69,19 +81,34 @@ class Tokenizer {
     return position_ > before;
   }
 
+  bool skip_word() {
+    return skip_while([this](char letter) { return is_word_letter(letter) && space_length(rest()) == 0; });
+  }
+
   void skip_blanks() {
     while (true) {
-      skip_while([](char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); });
-      if (rest().starts_with("--")) {
-        skip_while([](char letter) { return letter != '\n'; });
+      if (const Index length = space_length(rest()); length > 0) {
+        position_ += length;
+      } else if (rest().starts_with("--")) {
+        skip_while([](char letter) { return letter != '\n' && letter != '\r'; });
       } else if (rest().starts_with("/*")) {
-        const std::size_t end = rest().find("*/", 2);
-        if (end == std::string_view::npos) Where{query_, position_, position_ + 2}.fail("This comment never ends.");
-        position_ += static_cast<Index>(end) + 2;
+        skip_block_comment();
       } else {
         return;
       }
     }
+  }
+
+  /// Block comments nest.
+  void skip_block_comment() {
+    const Where opening{query_, position_, position_ + 2};
+    int depth = 0;
+    do {
+      if (rest().empty()) opening.fail("This comment never ends.");
+      const int change = static_cast<int>(rest().starts_with("/*")) - static_cast<int>(rest().starts_with("*/"));
+      depth += change;
+      position_ += change != 0 ? 2 : 1;
+    } while (depth > 0);
   }
 
   std::string quoted(char quote) {
@@ -101,7 +128,7 @@ class Tokenizer {
       position_ += 1 + static_cast<Index>(sign);
       skip_while(is_digit);
     }
-    if (skip_while(is_word_letter)) taken().fail("This is not a number. A name can be put in \"quotes\".");
+    if (skip_word()) taken().fail("This is not a number. A name can be put in \"quotes\".");
     return token(Token::Kind::number, lower_case(taken().text()));
   }
 

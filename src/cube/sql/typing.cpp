@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
+#include "cube/sql/like.hpp"
 
 namespace orefold::cube::sql {
 namespace {
@@ -64,15 +66,20 @@ class Typer {
     return pool_.make({op, type, std::move(arguments), number, {}, node_.where});
   }
 
+  double nearest_double(std::string_view digits) const {
+    double nearest = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), nearest);
+    if (error != std::errc{} || end != digits.data() + digits.size())
+      fail("This is not a number that a double can hold.");
+    return nearest;
+  }
+
   /// Exact unless it has an exponent or too many digits.
   Expr number(std::string_view digits) {
     const bool is_negative = digits.starts_with('-');
     const std::string_view bare = digits.substr(is_negative ? 1 : 0);
     const std::size_t point = bare.find('.');
-    double nearest = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), nearest);
-    if (error != std::errc{} || end != digits.data() + digits.size())
-      fail("This is not a number that a double can hold.");
+    const double nearest = nearest_double(digits);
     const std::size_t count = bare.size() - (point != std::string_view::npos ? 1 : 0);
     if (bare.find_first_not_of("0123456789.") != std::string_view::npos || count > max_digits) {
       return constant(real, Value(nearest));
@@ -83,19 +90,44 @@ class Typer {
     return constant(exact(scale), Value(is_negative ? -unscaled : unscaled));
   }
 
-  /// Text in quotes takes the kind of what it meets.
+  /// Text in quotes takes the kind of what it meets. It is refused where DuckDB would drop a part of it to do so.
   Expr read_as(Expr literal, const Type& like) {
     const std::string_view words = literal->value.text;
-    if (like.is_number()) return number(words);
+    if (like.is_number()) return read_number(literal, like);
     if (like.kind == Kind::boolean && (words == "true" || words == "false")) {
       return constant(boolean, Value::of(words == "true"));
     }
-    if (!like.is_time()) return literal;
-    const std::optional<Wide> instant = parse_time(words);
-    if (!instant)
+    return like.is_time() ? read_time(literal, like) : literal;
+  }
+
+  Expr read_number(Expr literal, const Type& like) {
+    if (like == real) return constant(real, Value(nearest_double(literal->value.text)));
+    const Expr read = number(literal->value.text);
+    if (!like.is_exact()) return read;
+    const bool fits = read->type.is_exact()
+                          ? read->value.exact % power_of_ten(std::max(read->type.scale - like.scale, 0)) == 0
+                          : std::trunc(read->value.real) == read->value.real;
+    if (!fits) fail(message("The type ", name_of(like), " cannot hold this number in quotes. Write it without them."));
+    return read;
+  }
+
+  Expr read_time(Expr literal, const Type& like) {
+    const std::optional<ParsedTime> time = parse_time(literal->value.text);
+    if (!time)
       literal->where.fail("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
-    if (like.kind == Kind::date && *instant == truncate(Grain::day, *instant)) return constant(like, Value(*instant));
-    return constant({Kind::timestamp, *instant % 1000 == 0 ? 6 : 9}, Value(*instant));
+    const auto [instant, offset] = *time;
+    if (offset != 0 && !like.is_utc) {
+      fail(message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
+                   " without a zone. Leave the offset out, or compare the plain text with times that have a zone."));
+    }
+    const bool has_nanoseconds = instant % 1000 != 0;
+    if (has_nanoseconds && like.scale < 9) {
+      fail(
+          "This time has nanoseconds, and is used as a type without them. Write six digits after the point at most, "
+          "or compare the plain text with times in nanoseconds.");
+    }
+    if (like.kind == Kind::date && instant == truncate(Grain::day, instant)) return constant(like, Value(instant));
+    return constant({Kind::timestamp, has_nanoseconds ? 9 : 6}, Value(instant));
   }
 
   Expr cast(Expr from, const Type& to) {
@@ -105,9 +137,10 @@ class Typer {
 
   /// Casts them all to one type.
   std::vector<Expr> unified(std::vector<Expr> all) {
-    const auto leader =
-        std::ranges::find_if(all, [](Expr one) { return !is_text_literal(one) && one->type.kind != Kind::null; });
-    const Type like = leader != all.end() ? (*leader)->type : text;
+    Type like;
+    for (const Expr one : all) {
+      if (!is_text_literal(one)) like = common_type(like, one->type).value_or(like);
+    }
     Type type;
     for (Expr& one : all) {
       if (is_text_literal(one)) one = read_as(one, like);
@@ -180,6 +213,8 @@ class Typer {
     if (!is_text_literal(arguments_[2]) || arguments_[2]->value.text.size() > 1)
       fail("ESCAPE takes one ASCII character.");
     for (const Expr argument : arguments_) require(argument, argument->type == text, "text");
+    if (is_text_literal(arguments_[1]))
+      require_valid_pattern(arguments_[1]->value.text, arguments_[2]->value.text, node_.where);
     return make(Op::like, boolean, arguments_);
   }
 
@@ -259,7 +294,7 @@ class Typer {
       require_arguments(2, 2);
       return choice(nullptr, {comparison("=", arguments_[0], arguments_[1]), constant({}, {}), arguments_[0]});
     }
-    const std::optional<TimePart> part = time_part_named(name_ == "dow" ? "dayofweek" : name_);
+    const std::optional<TimePart> part = time_part_named(name_);
     require_arguments(1, 1);
     if (part) return make(Op::time_part, integer, {as_time(arguments_[0])}, static_cast<int>(*part));
     return make(Op::absolute, as_number(arguments_[0])->type, {as_number(arguments_[0])});
@@ -273,7 +308,11 @@ class Typer {
     }
     const bool is_whole = name_ == "bigint" || name_ == "integer" || name_ == "int";
     if (!is_whole && name_ != "double") fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP.");
-    if (is_text_literal(from)) from = read_as(from, real);
+    if (is_text_literal(from)) {
+      // Text rounds as a decimal does, so a fraction with an exponent, which would round as a float, is refused.
+      const Expr written = number(from->value.text);
+      from = is_whole && written->type.is_exact() ? written : read_as(from, is_whole ? integer : real);
+    }
     return cast(from->type == boolean ? from : as_number(from), is_whole ? integer : real);
   }
 

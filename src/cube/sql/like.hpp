@@ -1,0 +1,16 @@
+#pragma once
+
+// The patterns of LIKE. `escape` is one byte, or empty for none.
+
+#include "cube/sql/tokens.hpp"
+#include "cube/sql/work_counter.hpp"
+
+namespace orefold::cube::sql {
+
+/// Fails if the pattern ends in an escape that has nothing to escape.
+void require_valid_pattern(std::string_view pattern, std::string_view escape, const Where& where);
+
+/// The pattern must be valid.
+bool is_like(std::string_view text, std::string_view pattern, std::string_view escape, WorkCounter& work);
+
+}  // namespace orefold::cube::sql
