@@ -1,7 +1,10 @@
+import contextlib
 import http.client
 import json
 import os
 import signal
+import socket
+import time
 import urllib.parse
 from pathlib import Path
 
@@ -10,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import orefold as of
-from processes import running, serving
+from processes import running, serving, wait_until
 
 ARROW = "application/vnd.apache.arrow.stream"
 
@@ -27,7 +30,7 @@ def asker(url):
     address = urllib.parse.urlsplit(url)
 
     def ask(method, path, body=None, **headers):
-        connection = http.client.HTTPConnection(address.hostname, address.port)
+        connection = http.client.HTTPConnection(address.hostname, address.port, timeout=20)
         body = json.dumps(body) if isinstance(body, dict | list) else body
         connection.request(method, path, body, {"Content-Type": "application/json", **headers})
         with connection.getresponse() as response:
@@ -132,6 +135,62 @@ def test_ctrl_c_ends_it_quietly(folder, choose_thread):
         threads = [int(task.name) for task in Path(f"/proc/{process.pid}/task").iterdir()]
         os.kill(choose_thread(threads), signal.SIGINT)  # The system may hand a signal to any thread.
         assert (*process.communicate(timeout=30), process.returncode) == ("", "", 0)
+
+
+@pytest.fixture(scope="module")
+def slow_folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("slow") / "slow.cube"
+    columns = {f"d{number}": np.random.default_rng(number).integers(4, size=100_000) for number in range(12)}
+    of.Cube.build(columns | {"text": ["x" * 500_000, *[""] * 99_999]}, [*columns, "text"], [], path, rollups=None)
+    return path
+
+
+SLOW_QUERIES = {
+    "like": f"SELECT count(*) FROM facts WHERE text LIKE '%{'x' * 200_000}y'",
+    "sets": f"SELECT count(*) FROM facts GROUP BY CUBE ({', '.join(f'd{n}' for n in range(12))}) ORDER BY 1 LIMIT 1",
+}
+
+
+def cpu_seconds(process):
+    """It works until the process has been waited for."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def test_a_huge_like_is_cut_off(slow_folder):
+    with serving(slow_folder, "--timeout", 0.2) as url:
+        assert asker(url)("POST", "/api/query", {"sql": SLOW_QUERIES["like"]})[0] == 504
+
+
+@pytest.mark.parametrize(("number", "query"), [(signal.SIGINT, "like"), (signal.SIGTERM, "sets")])
+def test_a_signal_cancels_slow_queries(slow_folder, number, query):
+    with (
+        running("cube", "serve", slow_folder, "--port", 0, "--json", "--timeout", 600) as process,
+        contextlib.ExitStack() as stack,
+    ):
+        address = urllib.parse.urlsplit(json.loads(process.stdout.readline())["url"])
+        idle = cpu_seconds(process)
+        for _ in range(6):  # Two of them wait for a thread.
+            connection = stack.enter_context(contextlib.closing(http.client.HTTPConnection(address.netloc)))
+            body = json.dumps({"sql": SLOW_QUERIES[query]})
+            connection.request("POST", "/api/query", body, {"Content-Type": "application/json"})
+        wait_until(lambda: cpu_seconds(process) > idle + 0.3)
+        process.send_signal(number)
+        started = time.monotonic()
+        assert (*process.communicate(timeout=30), process.returncode) == ("", "", 0)
+        assert time.monotonic() - started < 4  # This allows for busy cores.
+
+
+def test_idle_connections_give_way(ask):
+    address = (ask.address.hostname, ask.address.port)
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(address, timeout=20)) for _ in range(700)]
+        for connection in idle[-300::2]:
+            connection.sendall(b"GET /api/info HTTP/1.1\r\nHost: localhost\r\n")
+        assert ask("POST", "/api/query", {"sql": "SELECT count(*) FROM facts"})[1]["rows"] == [[4]]
+        assert idle[0].recv(1) == b""
+        idle[-2].sendall(b"\r\n")
+        assert idle[-2].recv(12) == b"HTTP/1.1 200"
 
 
 def test_a_port_in_use_and_options_without_a_file(ask, folder, orefold):

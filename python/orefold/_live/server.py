@@ -100,8 +100,11 @@ class _Routes:
 
     def query(self) -> flask.Response:
         sql, deadline = _asked_query(), time.monotonic() + self._terms.timeout
+        is_disconnected = flask.request.environ["waitress.client_disconnected"]
 
         def watch(*_progress: Any) -> None:
+            if is_disconnected():
+                flask.abort(503, "The connection was closed.")
             if time.monotonic() > deadline:
                 flask.abort(504, f"The query took over {self._terms.timeout:g} s, which is the limit (--timeout).")
 
