@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,98 @@ def test_picking_drilling_and_going_back(page, url, sales):
     page.click("#swap")
     page.reload()
     expect(page, pivot(sales.shop, sales.open.astype(str).str.lower(), sales.n))
+
+
+def at_once(page, steps):
+    """Runs the steps in one task of the browser, so that no event or answer can come between them."""
+    page.evaluate(f"""() => {{
+        const click = (selector) => document.querySelector(selector).click();
+        const choose = (id, value) => {{
+            const select = Object.assign(document.getElementById(id), {{ value }});
+            select.dispatchEvent(new Event("change"));
+        }};
+        {steps}
+    }}""")
+
+
+def test_quick_changes_all_apply(page, url, sales):
+    days, is_open = sales["at"].dt.strftime("%Y-%m-%d"), sales.open.astype(str).str.lower()
+    page.goto(url)
+    expect(page, pivot(days, sales.shop, 1))
+
+    # The click lands on the table of the view before.
+    at_once(page, "choose('measure', 'sum(n)'); click('#swap'); click('#grid tbody button');")
+    day = sales[days == "2026-01-01"]
+    expect(page, pivot(day.shop, day["at"].dt.strftime("%Y-%m-%d %H:%M"), day.n))
+
+    at_once(page, "click('.chip button + button'); choose('columns', 'open'); click('#swap');")
+    expect(page, pivot(is_open, sales.shop, sales.n))
+    assert page.locator(".chip").count() == 0
+    page.go_back()
+    expect(page, pivot(sales.shop, is_open, sales.n))
+    page.reload()
+    expect(page, pivot(sales.shop, is_open, sales.n))
+
+
+def test_a_late_list_of_members_does_not_reach_the_next_filter(page, url):
+    page.goto(url)
+    page.wait_for_selector("#grid table")
+    held = []
+    page.route("**/api/query", lambda route: route.continue_() if held else held.append(route))
+    page.select_option("#add-filter", "shop")
+    page.click("#cancel")
+    page.select_option("#add-filter", "open")
+    page.wait_for_selector("#members label")
+    with page.expect_request_finished(lambda request: request == held[0].request):
+        held[0].continue_()
+    page.evaluate("async () => { await (await fetch('api/info')).text(); }")  # The page has read the answer by then.
+    assert page.locator("#members label").count() == 2
+
+
+@pytest.mark.parametrize(
+    ("grain", "frequency", "layout"),
+    [("minute", "min", "%Y-%m-%d %H:%M"), ("week", "W-MON", "%Y-%m-%d"), ("month", "MS", "%Y-%m")],
+)
+def test_the_chart_has_a_true_time_axis(page, tmp_path, grain, frequency, layout):
+    periods = pd.date_range("1969-12-31 23:50", periods=50, freq=frequency, normalize=grain != "minute")
+    present = [*range(12), *range(42, 50)]
+    of.Cube.build(pd.DataFrame({"at": [*periods[present], pd.NaT]}), [f"at:{grain}"], [], tmp_path / "gap.cube")
+    with serving(tmp_path / "gap.cube") as address:
+        page.goto(address)
+        page.wait_for_selector("#grid table")
+        page.select_option("#rows", f"at ({grain})")
+        page.get_by_text(f"count(*) by at ({grain})").wait_for()
+        *bars, null = page.eval_on_selector_all(
+            "#chart rect", "all => all.map(bar => bar.x.baseVal.value + bar.width.baseVal.value / 2)"
+        )
+        labels = dict(
+            page.eval_on_selector_all(
+                "#chart text[text-anchor=middle]", "all => all.map(one => [one.textContent, +one.getAttribute('x')])"
+            )
+        )
+    slot = bars[1] - bars[0]
+    expected = dict(zip(periods.strftime(layout), itertools.count(bars[0], slot)))
+    assert bars == pytest.approx([bars[0] + slot * period for period in present], abs=0.1)
+    assert labels.pop("NULL") == pytest.approx(null, abs=0.1)
+    assert null > bars[-1] + slot
+    assert len(labels) >= 3
+    assert labels == pytest.approx({text: expected[text] for text in labels}, abs=0.1)
+
+
+def test_lost_rows_and_bad_lines_are_shown_without_a_follower(page, url):
+    info = page.request.get(f"{url}api/info").json()
+    info = {key: value for key, value in info.items() if key not in ("bad_lines", "losses")}
+    page.route("**/api/info", lambda route: route.fulfill(json=info))
+    page.goto(url)
+    page.wait_for_selector("#grid table")
+    assert page.locator("#missing").is_hidden()
+
+    info |= {"bad_lines": 1234, "losses": []}
+    page.get_by_text("1,234 bad lines set aside").wait_for()
+    info |= {"bad_lines": 0, "losses": ["The end of a.csv is gone.", f"The end of {ODD_NAMES[0]} is gone."]}
+    page.wait_for_selector("#losses li")
+    assert page.locator("#losses li").all_text_contents() == info["losses"][::-1]
+    assert page.locator("#bad-lines").is_hidden()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 // A bar for each row, in parts for the columns where the measure adds up.
 
+import { axisOf } from "./axis.js";
 import { element, shape } from "./dom.js";
 import { compactText, memberText, valueText } from "./format.js";
 import { TOTAL } from "./pivot.js";
@@ -8,7 +9,7 @@ const HEIGHT = 230;
 const MARGIN = { left: 48, right: 8, top: 8, bottom: 24 };
 const MOST_SERIES = 8;
 const MOST_NAMED_BARS = 30;
-const LETTER_WIDTH = 7;
+const THINNEST_BAR = 1;
 const WIDEST_BAR = 90;
 
 const finite = (value) => (Number.isFinite(Number(value)) ? Number(value) : 0);
@@ -46,18 +47,6 @@ function ticksOver(least, most) {
   return Array.from({ length: Math.max(Math.ceil(most / step) - first, 1) + 1 }, (_, at) => (first + at) * step);
 }
 
-/** Periods are thinned out, and names are cut short. */
-function labelsOf(level, rows, slot) {
-  const texts = rows.map((row) => memberText(level, row));
-  if (level.kind === "text") {
-    const room = Math.max(Math.floor(slot / LETTER_WIDTH), 2);
-    return texts.map((text) => (text.length > room ? `${text.slice(0, room - 1)}…` : text));
-  }
-  const every = Math.ceil(((Math.max(...texts.map((text) => text.length)) + 3) * LETTER_WIDTH) / slot);
-  const isClear = (at) => at % every === Math.floor(every / 2) && at + (every - 1) / 2 < texts.length;
-  return texts.map((text, at) => (isClear(at) ? text : ""));
-}
-
 export function chart(pivot, width, drill) {
   const level = pivot.view.rows;
   const rows = level.kind === "text" ? pivot.rows.slice(0, MOST_NAMED_BARS) : pivot.rows;
@@ -67,8 +56,9 @@ export function chart(pivot, width, drill) {
   const ticks = ticksOver(Math.min(0, ...ends), Math.max(0, ...ends));
   const y = (value) =>
     MARGIN.top + ((HEIGHT - MARGIN.top - MARGIN.bottom) * (ticks.at(-1) - value)) / (ticks.at(-1) - ticks[0]);
-  const slot = Math.max(width - MARGIN.left - MARGIN.right, 1) / rows.length;
-  const bar = Math.min(0.8 * slot, WIDEST_BAR);
+  const { slot, places, labels } = axisOf(level, rows, Math.max(width - MARGIN.left - MARGIN.right, 1));
+  const x = (place) => MARGIN.left + (place + 0.5) * slot;
+  const bar = Math.min(Math.max(0.8 * slot, THINNEST_BAR), WIDEST_BAR);
 
   const picture = shape("svg", { width, height: HEIGHT, role: "img", "aria-labelledby": "chart-title" });
   for (const tick of ticks) {
@@ -77,8 +67,7 @@ export function chart(pivot, width, drill) {
       shape("text", { x: MARGIN.left - 8, y: y(tick) + 4, "text-anchor": "end" }, compactText(tick)),
     );
   }
-  labelsOf(level, rows, slot).forEach((label, at) => {
-    const middle = MARGIN.left + (at + 0.5) * slot;
+  places.map(x).forEach((middle, at) => {
     const parts = stacks[at].map(({ name, style, value, from, to }) => {
       const place = { x: middle - bar / 2, width: bar, y: Math.min(y(from), y(to)), height: Math.abs(y(from) - y(to)) };
       const tip = `${[memberText(level, rows[at]), name].filter(Boolean).join(", ")}: ${valueText(String(value))}`;
@@ -86,8 +75,11 @@ export function chart(pivot, width, drill) {
     });
     const stack = shape("g", { class: drill ? "drills" : "" }, ...parts);
     stack.onclick = () => drill?.(rows[at]);
-    picture.append(stack, shape("text", { x: middle, y: HEIGHT - 6, "text-anchor": "middle" }, label));
+    picture.append(stack);
   });
+  for (const { place, text } of labels) {
+    picture.append(shape("text", { x: x(place), y: HEIGHT - 6, "text-anchor": "middle" }, text));
+  }
   const named = series.filter((one) => one.name !== undefined);
   return { picture, legend: named.map((one) => element("li", { className: `swatch ${one.style}` }, one.name)) };
 }

@@ -8,6 +8,8 @@ const LISTED_MEMBERS = 200;
 const NAMED_IN_A_CHIP = 3;
 const PROMPTS = { text: "Search", number: "Find a number", time: "From a date, such as 2026-01-31" };
 
+let requests = 0; // A late answer may be for an earlier search, or for another level.
+
 /** Lets the user tick members of a level, among those that the other filters leave. */
 export function pick(level, view, go) {
   const chosen = new Set(view.filters.find((filter) => filter.level === level)?.values);
@@ -22,10 +24,10 @@ export function pick(level, view, go) {
   }
 
   async function list() {
-    const sought = search.value;
+    const [request, sought] = [++requests, search.value];
     const sql = leadersQuery(level, { sql: "count(*)" }, others, LISTED_MEMBERS, sought);
     const found = await query(sql).catch(() => []); // Half of a date or a number matches nothing yet.
-    if (sought !== search.value) return;
+    if (request !== requests) return;
     const unlisted = sought ? [] : [...chosen].filter((member) => !found.some(([one]) => one === member));
     const remark = { 0: "Nothing matches.", [LISTED_MEMBERS]: "There may be more. Search for them." }[found.length];
     const entries = [...unlisted.map((member) => [member, null]), ...found].map(entry);
@@ -34,7 +36,7 @@ export function pick(level, view, go) {
 
   const finish = (excludes) => () => {
     byId("picker").close();
-    go(filtered(view, level, [...chosen], excludes));
+    go((now) => filtered(now, level, [...chosen], excludes));
   };
   byId("picker-title").textContent = level.label;
   byId("members").replaceChildren();
@@ -52,12 +54,12 @@ export function chips(view, go) {
     const names = values.slice(0, NAMED_IN_A_CHIP).map((value) => memberText(level, value));
     const more = values.length > names.length ? ` and ${values.length - names.length} more` : "";
     const text = `${level.label} ${excludes ? "≠" : "="} ${names.join(", ")}${more}`;
-    const remove = { ariaLabel: `Remove the filter on ${level.label}`, onclick: () => go(filtered(view, level, [])) };
+    const remove = () => go((now) => filtered(now, level, []));
     return element(
       "span",
       { className: "chip" },
       element("button", { title: text, onclick: () => pick(level, view, go) }, text),
-      element("button", remove, "×"),
+      element("button", { ariaLabel: `Remove the filter on ${level.label}`, onclick: remove }, "×"),
     );
   });
 }

@@ -4,17 +4,22 @@ import { download } from "./csv.js";
 import { byId, element } from "./dom.js";
 import { chips, pick } from "./filters.js";
 import { grid } from "./grid.js";
+import { showLosses } from "./losses.js";
 import { ALL, SHOWN, fetchPivot } from "./pivot.js";
 import { Schema } from "./schema.js";
-import { addressOf, filtered, firstView, viewAt } from "./view.js";
+import { addressOf, drilled, firstView, viewAt } from "./view.js";
 
 const POLL_MILLISECONDS = 300;
 
 let info, schema, view, pivot;
+let requests = 0; // Answers may come in any order, and only the last request's is shown.
 let isPressing = false; // A click is lost if its button is replaced meanwhile.
 
-function go(next) {
-  location.hash = addressOf(next);
+/** `change` maps the current view to the next. It applies at once, so that the next change builds on it. */
+function go(change) {
+  const address = addressOf(change(view));
+  if (new URL(address, location).hash !== location.hash) history.pushState(null, "", address);
+  navigate();
 }
 
 function showError(error) {
@@ -32,11 +37,11 @@ function fill(id, first, choices, chosen, onPick) {
 function showControls() {
   const { rows, columns, measure } = view;
   fill("rows", null, schema.levels, rows, (level) => {
-    go({ ...view, rows: level, columns: level === columns ? rows : columns });
+    go((now) => ({ ...now, rows: level, columns: level === now.columns ? now.rows : now.columns }));
   });
   const others = schema.levels.filter((level) => level !== rows);
-  fill("columns", "none", others, columns, (level) => go({ ...view, columns: level }));
-  fill("measure", null, schema.measures, measure, (chosen) => go({ ...view, measure: chosen }));
+  fill("columns", "none", others, columns, (level) => go((now) => ({ ...now, columns: level })));
+  fill("measure", null, schema.measures, measure, (chosen) => go((now) => ({ ...now, measure: chosen })));
   fill("add-filter", "+ Filter", schema.levels, null, (level) => {
     byId("add-filter").selectedIndex = 0;
     pick(level, view, go);
@@ -46,9 +51,9 @@ function showControls() {
 }
 
 function drillOf(axis) {
-  const from = pivot.view;
-  const below = from[axis] && schema.below(from[axis], from);
-  return below && ((member) => go({ ...filtered(from, from[axis], [member]), [axis]: below }));
+  const level = pivot.view[axis];
+  const drills = level && schema.below(level, pivot.view);
+  return drills && ((member) => go((now) => drilled(now, level, member, schema)));
 }
 
 function showChart() {
@@ -80,19 +85,17 @@ function showInfo() {
   document.title = `${info.name} · Orefold`;
   byId("name").textContent = info.name;
   byId("size").textContent = `${info.rows.toLocaleString("en")} rows in ${info.cells.toLocaleString("en")} cells`;
-  const bad = info.following?.bad_lines;
-  const noun = bad === 1 ? "line" : "lines";
-  byId("bad-lines").textContent = bad ? `${bad.toLocaleString("en")} bad ${noun} set aside` : "";
+  showLosses(info);
   byId("state").className = "faint";
   byId("state").textContent = info.following ? `Following ${info.following.file}` : "Live";
 }
 
 /** Gives whether the page now shows the view, or why it cannot. */
 async function refresh() {
-  const asked = view;
-  const isNewView = asked !== pivot?.view;
-  const outcome = await fetchPivot(asked, SHOWN).catch((error) => error);
-  if (asked !== view || (isPressing && !isNewView)) return false;
+  const request = ++requests;
+  const isNewView = view !== pivot?.view;
+  const outcome = await fetchPivot(view, SHOWN).catch((error) => error);
+  if (request !== requests || (isPressing && !isNewView)) return false;
   showError(outcome instanceof Error ? outcome : null);
   if (outcome instanceof Error) return !(outcome instanceof TypeError); // That is fetch's, without a connection.
   pivot = outcome;
@@ -101,7 +104,10 @@ async function refresh() {
 }
 
 async function navigate() {
-  view = viewAt(location.hash, schema) ?? (await firstView(schema));
+  const address = location.hash;
+  const found = viewAt(address, schema) ?? (await firstView(schema));
+  if (address !== location.hash) return false; // The user has moved on meanwhile.
+  view = found;
   showControls();
   return refresh();
 }
@@ -131,12 +137,12 @@ async function poll(shown) {
   setTimeout(poll, POLL_MILLISECONDS, shown);
 }
 
-addEventListener("hashchange", navigate);
+addEventListener("popstate", () => schema && navigate()); // Unlike hashchange, it comes with the change itself.
 addEventListener("resize", () => pivot && showChart());
 addEventListener("pointerdown", (event) => {
   isPressing = event.button === 0 && Boolean(event.target.closest("th, .drills"));
 });
 for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => (isPressing = false));
-byId("swap").onclick = () => go({ ...view, rows: view.columns, columns: view.rows });
+byId("swap").onclick = () => view && go((now) => ({ ...now, rows: now.columns, columns: now.rows }));
 byId("download").onclick = () => fetchPivot(view, ALL).then((whole) => download(info.name, whole), showError);
 poll(null);

@@ -38,6 +38,13 @@ export async function firstView(schema) {
 
 /** With this filter in place of the level's. One without values is none. */
 export function filtered(view, level, values, excludes = false) {
-  const others = view.filters.filter((filter) => filter.level !== level);
+  const others = view.filters.filter((filter) => filter.level.id !== level.id);
   return { ...view, filters: values.length > 0 ? [...others, { level, values, excludes }] : others };
+}
+
+/** Keeps one member, and takes its axis a level down. The member may come from the table of an earlier view. */
+export function drilled(view, level, member, schema) {
+  const axis = ["rows", "columns"].find((name) => view[name]?.id === level.id);
+  const below = axis && schema.below(view[axis], view);
+  return { ...filtered(view, level, [member]), ...(below && { [axis]: below }) };
 }

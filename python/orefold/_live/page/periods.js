@@ -1,0 +1,40 @@
+// The periods of a grain, numbered so that neighbours differ by one. Times are taken as they are written.
+
+const MINUTE = 60;
+const HOUR = 3600;
+const DAY = 86400;
+const SECONDS = { second: 1, minute: MINUTE, hour: HOUR, day: DAY, week: 7 * DAY };
+const MONTHS = { month: 1, quarter: 3, year: 12 };
+const FIRST_MONDAY = 4 * DAY; // Weeks start on Monday, and 1970 began on a Thursday.
+
+const UP_TO_THIRTY = [1, 2, 5, 10, 15, 30];
+const ROUND_SECONDS = [
+  ...UP_TO_THIRTY,
+  ...UP_TO_THIRTY.map((count) => count * MINUTE),
+  ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
+];
+const ROUND_MONTHS = [1, 2, 3, 6];
+
+const originOf = (grain) => (grain === "week" ? FIRST_MONDAY : 0);
+
+export function periodOf(grain, member) {
+  const time = new Date(`${member.slice(0, 10)}T${member.slice(11, 19)}Z`);
+  if (grain in MONTHS) return (12 * time.getUTCFullYear() + time.getUTCMonth()) / MONTHS[grain];
+  return (time.getTime() / 1000 - originOf(grain)) / SECONDS[grain];
+}
+
+/** Gives the period's start, written as a member is. */
+export function startOf(grain, period) {
+  const time = new Date(0);
+  if (grain in MONTHS) time.setUTCFullYear(0, period * MONTHS[grain]);
+  else time.setTime(1000 * (period * SECONDS[grain] + originOf(grain)));
+  return time.toISOString().slice(0, 19).replace("T", " ");
+}
+
+/** Gives a round number of periods that is at least `least`: a part of a day or a year, or else whole ones. */
+export function roundStep(grain, least) {
+  const [length, parts, whole] =
+    grain in MONTHS ? [MONTHS[grain], ROUND_MONTHS, 12] : [SECONDS[grain], ROUND_SECONDS, Math.max(SECONDS[grain], DAY)];
+  const span = Math.ceil(least) * length;
+  return (parts.find((part) => part >= span) ?? Math.ceil(span / whole) * whole) / length;
+}
