@@ -52,7 +52,8 @@ void read_group(const fs::path& folder, ContainerLimits& limits) {
     for (const Index number : read_numbers(folder / file)) quota.push_back(number);
   }
   if (quota.size() == 2) tighten(limits.cpus, divide_up(quota[0], quota[1]));
-  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+  // Above memory.high, the kernel throttles a process until it barely runs.
+  for (const char* file : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
     for (const Index bytes : read_numbers(folder / file)) tighten(limits.memory, bytes);
   }
 }

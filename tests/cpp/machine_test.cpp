@@ -36,6 +36,18 @@ TEST(Container, TheTightestVersion2LimitCounts) {
   EXPECT_EQ(limits.memory, 4000);
 }
 
+TEST(Container, TheThrottlingThresholdLimitsMemoryToo) {
+  const auto memory_given = [](const std::string& high) {
+    return limits_given({{"proc/self/cgroup", "0::/user/job\n"},
+                         {"sys/fs/cgroup/user/memory.high", high},
+                         {"sys/fs/cgroup/user/job/memory.max", "7000\n"}})
+        .memory;
+  };
+  EXPECT_EQ(memory_given("5000\n"), 5000);
+  EXPECT_EQ(memory_given("8000\n"), 7000);
+  EXPECT_EQ(memory_given("max\n"), 7000);
+}
+
 TEST(Container, AVersion1QuotaLimitsTheDefaultThreads) {
   const ContainerLimits limits = limits_given({{"proc/self/cgroup", "4:memory:/box\n3:cpu,cpuacct:/box\n"},
                                                {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
