@@ -2,55 +2,139 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
+from dask.utils import get_default_shuffle_method, key_split
 
 from orefold._cluster.choice import is_for_dask
 from orefold._data.arrays import on_host
 from orefold._errors import InputError
 
-
-def _with_whole_rows(data: Any) -> Any:
-    if isinstance(data, da.Array) and data.ndim not in (1, 2):
-        raise InputError(f"A Dask array must have rows, or rows and columns, but its shape is {data.shape}.")
-    return data.rechunk({1: -1}) if isinstance(data, da.Array) and data.numblocks[1:] not in ((), (1,)) else data
-
-
-def partitions_of(data: Any) -> list[Any]:
-    """Delayed, in order."""
-    if not hasattr(data, "to_delayed"):
-        raise InputError(f"Of Dask's collections, only arrays, dataframes and bags have rows, not {type(data)}.")
-    partitions = _with_whole_rows(data).to_delayed()
-    return list(partitions.flat if isinstance(data, da.Array) else partitions)
+UNORDERED_SHUFFLE = (
+    "Dask's shuffle on disk, which a sort or a merge uses without a Client, orders the rows anew each time that they "
+    "are computed"
+)
 
 
-def lengths_of(data: Any) -> tuple[float, ...]:
-    """NaN where that is not known without computing."""
-    return tuple(data.chunks[0]) if isinstance(data, da.Array) else (math.nan,) * data.npartitions
+class Partitions(NamedTuple):
+    delayed: list[Any]  # They are in the order of the rows.
+    lengths: tuple[float, ...]  # A length is NaN if it is not known without computing.
+
+    @classmethod
+    def of(cls, data: Any) -> "Partitions":
+        if not hasattr(data, "to_delayed"):
+            raise InputError(f"Of Dask's collections, only arrays, dataframes and bags have rows, not {type(data)}.")
+        if not isinstance(data, da.Array):
+            return cls.of_unknown_lengths(data.to_delayed())  # Dask's optimiser may leave fewer than `npartitions`.
+        if data.ndim not in (1, 2):
+            raise InputError(f"A Dask array must have rows, or rows and columns, but its shape is {data.shape}.")
+        whole_rows = data if data.numblocks[1:] in ((), (1,)) else data.rechunk({1: -1})
+        return cls(list(whole_rows.to_delayed().flat), tuple(data.chunks[0]))
+
+    @classmethod
+    def of_unknown_lengths(cls, delayed: Sequence[Any]) -> "Partitions":
+        return cls(list(delayed), (math.nan,) * len(delayed))
+
+    def disk_shuffles(self) -> set[Any]:
+        """Each such shuffle in the graph has one task that opens its store."""
+        return {key for key in self.delayed[0].__dask_graph__() if key_split(key) == "zpartd"}
 
 
-def _counted(data: Any) -> tuple[int, ...]:
-    lengths = lengths_of(data)
-    if any(map(math.isnan, lengths)):
-        lengths = dask.compute(*map(dask.delayed(len), partitions_of(data)))
-    return tuple(map(int, lengths))
+def _is_frame(data: Any) -> bool:
+    return is_for_dask(data) and hasattr(data, "divisions") and data.ndim > 0
 
 
-def beside(data: Any, values: Any, name: str) -> list[Any]:
-    """What each partition of `data` has of y or of the weights, which may be Dask's, an array, or a column's name."""
-    count = len(lengths_of(data))
-    if not is_for_dask(values) and (values is None or np.isscalar(values)):
-        return [values] * count
-    if is_for_dask(values) and (ours := lengths_of(data)) == lengths_of(values) and not any(map(math.isnan, ours)):
-        return partitions_of(values)
-    lengths = _counted(data)
-    theirs = _counted(values) if is_for_dask(values) else (len(values),)
-    if sum(theirs) != sum(lengths):
-        raise InputError(f"{name} has {sum(theirs)} entries, but the data has {sum(lengths)} rows.")
-    if is_for_dask(values) and theirs == lengths:
-        return partitions_of(values)
-    whole = np.asarray(on_host(values.compute() if is_for_dask(values) else values))
-    return [whole[first:last] for first, last in itertools.pairwise(np.cumsum([0, *lengths]))]
+def _are_of_one_frame(data: Any, values: Any) -> bool:
+    if not (_is_frame(data) and _is_frame(values) and data.npartitions == values.npartitions):
+        return False
+    return not set(map(tokenize, data.expr.walk())).isdisjoint(map(tokenize, values.expr.walk()))
+
+
+def _as_tuple(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
+
+
+def _computed_together(frames: Sequence[Any]) -> list[Partitions]:
+    """Dask would otherwise plan each frame by itself, with a shuffle of its own and so with another order of rows."""
+    options = {"align_dataframes": False, "enforce_metadata": False, "transform_divisions": False}
+    zipped = frames[0].map_partitions(_as_tuple, *frames[1:], meta=(None, object), **options)
+    method = get_default_shuffle_method()
+    with dask.config.set({"dataframe.shuffle.method": "tasks" if method == "disk" else method}):
+        tuples = zipped.to_delayed()
+    return [Partitions.of_unknown_lengths([one[at] for one in tuples]) for at in range(len(frames))]
+
+
+def _counted(collections: Mapping[str, Partitions]) -> dict[str, list[int]]:
+    """All of the unknown lengths are found in one computation."""
+    lengths = {
+        name: [dask.delayed(len)(one) if math.isnan(length) else length for one, length in zip(*each, strict=True)]
+        for name, each in collections.items()
+    }
+    return {name: list(map(int, each)) for name, each in dask.compute(lengths)[0].items()}
+
+
+def _joined(*pieces: tuple[Any, int, int]) -> Any:
+    return np.concatenate([np.asarray(on_host(values))[first:last] for values, first, last in pieces])
+
+
+def _bounds(lengths: Sequence[int]) -> list[tuple[int, int]]:
+    return list(itertools.pairwise(itertools.accumulate(lengths, initial=0)))
+
+
+def _recut(delayed: list[Any], lengths: list[int], wanted: list[int]) -> list[Any]:
+    """The pieces stay lazy, so that they come from the same computation as the rows that they belong to."""
+    if lengths == wanted:
+        return delayed
+    spans = list(zip(delayed, _bounds(lengths), strict=True))
+    pieces = [
+        [
+            (one, max(first - start, 0), last - start)
+            for one, (start, end) in spans
+            if max(first, start) < min(last, end)
+        ]
+        for first, last in _bounds(wanted)
+    ]
+    return [dask.delayed(_joined)(*some) if some else np.empty(0) for some in pieces]
+
+
+def _paired(data: Any, columns: Mapping[str, Any]) -> dict[str, Partitions]:
+    """These are the partitions of the data, as "X", and of those columns that are Dask's."""
+    siblings = {name: values for name, values in columns.items() if _are_of_one_frame(data, values)}
+    apart = {name: Partitions.of(one) for name, one in columns.items() if name not in siblings and is_for_dask(one)}
+    if not siblings or len(siblings) < len(columns):
+        apart["X"] = Partitions.of(data)
+    for name in (name for name in columns if name not in siblings):
+        if apart["X"].disk_shuffles() != (apart[name].disk_shuffles() if name in apart else set()):
+            raise InputError(
+                f"{name} cannot be paired with the rows of the data: {UNORDERED_SHUFFLE}. Give both as columns of "
+                "one Dask dataframe, or take them from the result of its persist()."
+            )
+    if not siblings:
+        return apart
+    return apart | dict(zip(["X", *siblings], _computed_together([data, *siblings.values()]), strict=True))
+
+
+def aligned(data: Any, **beside: Any) -> list[list[Any]]:
+    """The partitions of the data, and then what each has of y and the weights. Those may be Dask's, an array, or a
+    column's name."""
+    columns = {name: values for name, values in beside.items() if not (values is None or np.isscalar(values))}
+    collections = _paired(data, columns)
+    lengths = _counted(collections) if columns else {}
+    rows = collections["X"].delayed
+
+    def cut(name: str, values: Any) -> list[Any]:
+        if name not in columns:
+            return [values] * len(rows)
+        if (count := sum(lengths[name]) if name in lengths else len(values)) != sum(lengths["X"]):
+            raise InputError(f"{name} has {count} entries, but the data has {sum(lengths['X'])} rows.")
+        if name in collections:
+            return _recut(collections[name].delayed, lengths[name], lengths["X"])
+        whole = np.asarray(on_host(values))
+        return [whole[first:last] for first, last in _bounds(lengths["X"])]
+
+    return [rows, *itertools.starmap(cut, beside.items())]

@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 import dask
 
 from orefold import _core
-from orefold._cluster.dask_partitions import beside, partitions_of
+from orefold._cluster.dask_partitions import aligned
 from orefold._cluster.dask_workers import Server, Task, Terms, merge_replies, run, run_on_partition
 from orefold._cluster.parts import Layout, Part, Parts
 from orefold._config import Devices
@@ -36,8 +36,7 @@ def current_client() -> Any:
 
 
 def delayed_parts(data: Any, y: Any = None, weights: Any = None) -> list[Any]:
-    columns = partitions_of(data), beside(data, y, "y"), beside(data, weights, "sample_weight")
-    return list(map(dask.delayed(Part, pure=False), *columns))
+    return list(map(dask.delayed(Part, pure=False), *aligned(data, y=y, sample_weight=weights)))
 
 
 def _same(value: Result) -> Result:

@@ -1,6 +1,7 @@
 """A result for each row of Dask's data, as a lazy collection."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import dask.array as da
 import numpy as np
 import pyarrow as pa
 
-from orefold._cluster.dask_partitions import lengths_of, partitions_of
+from orefold._cluster.dask_partitions import UNORDERED_SHUFFLE, Partitions
 from orefold._cluster.dask_parts import current_client, delayed_parts
 from orefold._cluster.dask_workers import Task, Terms, run_on_partition
 from orefold._cluster.parts import Part, is_empty
@@ -37,13 +38,26 @@ def _as_array(blocks: list[Any], lengths: tuple[float, ...], empty: Any) -> da.A
     return da.concatenate(arrays)
 
 
+def _warn_of_the_order(block: Any) -> Any:
+    """The warning waits until the result is computed, because every fit makes lazy labels."""
+    warnings.warn(
+        f"These results do not line up with the rows of their dataframe: {UNORDERED_SHUFFLE}. Call persist() on it, "
+        "and take the features and all other columns from what that returns.",
+        stacklevel=1,
+    )
+    return block
+
+
 def lazily(function: Callable[[Any], Any], data: Any, sample: Any, is_on_client: bool = False) -> Any:
     """`function` of each partition. `sample` is its result for some rows: an array, or a tuple of them."""
     empty = tuple(array[:0] for array in sample) if isinstance(sample, tuple) else sample[:0]
-    blocks = _on_partitions(functools.partial(_unless_empty, function, empty), partitions_of(data), is_on_client)
+    partitions = Partitions.of(data)
+    blocks = _on_partitions(functools.partial(_unless_empty, function, empty), partitions.delayed, is_on_client)
+    if not isinstance(data, da.Array) and partitions.disk_shuffles():
+        blocks[0] = dask.delayed(_warn_of_the_order)(blocks[0])
     if not isinstance(empty, tuple):
-        return _as_array(blocks, lengths_of(data), empty)
-    return tuple(_as_array([block[at] for block in blocks], lengths_of(data), one) for at, one in enumerate(empty))
+        return _as_array(blocks, partitions.lengths, empty)
+    return tuple(_as_array([block[at] for block in blocks], partitions.lengths, one) for at, one in enumerate(empty))
 
 
 def _as_frame(function: Callable[[Any], pa.Table], frame: Any) -> Any:
@@ -58,7 +72,7 @@ def lazy_table(function: Callable[[Any], Any], data: Any) -> Any:
 
     of_frame = functools.partial(_as_frame, function)
     empty = of_frame(data.head(1, npartitions=-1))[:0]
-    frames = _on_partitions(functools.partial(_unless_empty, of_frame, empty), partitions_of(data), False)
+    frames = _on_partitions(functools.partial(_unless_empty, of_frame, empty), Partitions.of(data).delayed, False)
     return dd.from_delayed(frames, empty, verify_meta=False)
 
 
