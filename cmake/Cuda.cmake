@@ -12,9 +12,11 @@ elseif(NOT OREFOLD_CUDA)
   return()
 endif()
 
-# Machine code for Ampere (which Ada also runs) and Hopper, and PTX for the driver to compile on later GPUs.
+# The compiler is identified without an architecture, because an old one would fail on ours before it told its version.
+set(chooses_architectures OFF)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  set(chooses_architectures ON)
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
 endif()
 enable_language(CUDA)
 
@@ -24,6 +26,15 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
   endif()
   message(WARNING "Orefold: nvcc is older than CUDA 12, so building for the CPU only")
   return()
+endif()
+
+if(chooses_architectures)
+  # These give machine code for Ampere (which Ada also runs) and Hopper, and PTX for the driver to compile on later GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  # Blackwell's machine code is assembled from that same PTX, so that no source is compiled again.
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    set(OREFOLD_BLACKWELL_FLAGS -gencode=arch=compute_90,code=sm_100 -gencode=arch=compute_90,code=sm_120)
+  endif()
 endif()
 
 find_package(CUDAToolkit REQUIRED)

@@ -21,6 +21,7 @@ target_compile_options(orefold PUBLIC
 if(OREFOLD_WITH_CUDA)
   target_link_libraries(orefold PRIVATE CUDA::cudart_static)
   target_sources(orefold PRIVATE ${cuda_sources})
+  target_compile_options(orefold PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${OREFOLD_BLACKWELL_FLAGS}>")
 
   # Hopper's matrix instructions exist on no other GPU, so this file has that one architecture in every build.
   add_library(orefold_hopper OBJECT kernels/nearest/product_hopper.cu)

@@ -6,6 +6,7 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
+#include <cuda/std/functional>
 
 #include "core/message.hpp"
 #include "kernels/keyed/gpu_vectors.cuh"
