@@ -11,7 +11,8 @@ def info() -> dict[str, Any]:
     """Describe what Orefold would run on.
 
     The keys are `version`, `instruction_set`, `threads`, `memory_limit` (bytes), `gpus` (a list of dicts with `name`,
-    `memory` and `compute_capability`) and `no_gpu_reason`, which is `None` if there is a GPU.
+    `memory` and `compute_capability`) and `no_gpu_reason`, which is `None` if there is a GPU that runs Orefold's
+    kernels. That GPU is opened to find out.
     """
     try:
         gpus, reason = _core.gpus(), None

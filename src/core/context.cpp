@@ -49,14 +49,14 @@ Budget& Context::budget(Place place) {
   if (const auto found = budgets_.find(place); found != budgets_.end()) return found->second;
   const Index free = gpu::free_memory(place);
   const int users = ranks().allotment().value_or(Allotment{}).gpu_users;
-  const Index sharers = users > 1 ? divide_up(users, std::ssize(gpu::describe_all())) : 1;
+  const Index sharers = users > 1 ? divide_up(users, gpu::count()) : 1;
   const Index limit = config_.memory_limit > 0 ? std::min(config_.memory_limit, free) : safe_share(free) / sharers;
   return budgets_.try_emplace(place, place, limit).first->second;
 }
 
 Place Context::own_gpu() {
   const int turn = ranks().allotment().value_or(Allotment{}).gpu_turn;
-  return turn > 0 ? turn % static_cast<int>(gpu::describe_all().size()) : 0;
+  return turn > 0 ? turn % gpu::count() : 0;
 }
 
 int Context::workers_for(Index worthwhile) const {

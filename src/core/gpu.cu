@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "core/cuda.cuh"
 #include "core/message.hpp"
@@ -25,22 +26,6 @@ bool is_forked_child() {
   return owner != 0 && owner != getpid();
 }
 
-int count_gpus() {
-  int count = 0;
-  const cudaError_t status = is_forked_child() ? cudaErrorInitializationError : cudaGetDeviceCount(&count);
-  if (status == cudaErrorInitializationError) {
-    throw DeviceError(
-        "CUDA cannot start in a process that was forked after its parent used the GPU. "
-        "Start workers with the 'spawn' method, or use the CPU.");
-  }
-  if (status == cudaErrorInsufficientDriver) {
-    throw DeviceError(message("No NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " or later is installed."));
-  }
-  check(status, "find a GPU");
-  cuda_process = getpid();
-  return count;
-}
-
 Place current_gpu() {
   Place gpu = 0;
   check(cudaGetDevice(&gpu), "query the GPU");
@@ -51,6 +36,33 @@ int attribute(cudaDeviceAttr name, Place gpu) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, name, gpu), "query the GPU");
   return value;
+}
+
+__global__ void empty_kernel() {}
+
+/// This fails if the build has no machine code for the GPU, and the driver cannot compile its PTX. The GPU must be the
+/// current one.
+cudaError_t load_a_kernel(Place gpu) {
+  static std::mutex mutex;
+  static std::set<Place> loaded;
+  const std::scoped_lock lock(mutex);
+  if (loaded.contains(gpu)) return cudaSuccess;
+  cudaFuncAttributes attributes{};
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, empty_kernel);
+  if (status == cudaSuccess) loaded.insert(gpu);
+  return status;
+}
+
+/// This stops at the first GPU that is usable, because opening one takes some of its memory.
+void require_a_usable_gpu() {
+  for (Place gpu = 0;; ++gpu) {
+    try {
+      const Selection selection(gpu);
+      return;
+    } catch (const DeviceError&) {
+      if (gpu + 1 >= count()) throw;
+    }
+  }
 }
 
 cudaMemPool_t memory_pool(Place gpu) {
@@ -121,8 +133,25 @@ int prepare_kernel(const void* kernel, int threads, Index shared_bytes) {
   return per_multiprocessor * attribute(cudaDevAttrMultiProcessorCount, current_gpu());
 }
 
+int count() {
+  int gpus = 0;
+  const cudaError_t status = is_forked_child() ? cudaErrorInitializationError : cudaGetDeviceCount(&gpus);
+  if (status == cudaErrorInitializationError) {
+    throw DeviceError(
+        "CUDA cannot start in a process that was forked after its parent used the GPU. "
+        "Start workers with the 'spawn' method, or use the CPU.");
+  }
+  if (status == cudaErrorInsufficientDriver) {
+    throw DeviceError(message("No NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " or later is installed."));
+  }
+  check(status, "find a GPU");
+  cuda_process = getpid();
+  return gpus;
+}
+
 std::vector<Description> describe_all() {
-  std::vector<Description> gpus(count_gpus());
+  std::vector<Description> gpus(count());
+  require_a_usable_gpu();
   for (Place gpu = 0; gpu < std::ssize(gpus); ++gpu) {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, gpu), "query the GPU");
@@ -133,14 +162,20 @@ std::vector<Description> describe_all() {
 }
 
 Selection::Selection(Place gpu) {
-  if (const int count = count_gpus(); gpu >= count) {
-    throw DeviceError(message("There is no GPU cuda:", gpu, ": CUDA sees ", count, ", numbered from 0."));
+  if (const int gpus = count(); gpu >= gpus) {
+    throw DeviceError(message("There is no GPU cuda:", gpu, ": CUDA sees ", gpus, ", numbered from 0."));
   }
   if (attribute(cudaDevAttrComputeCapabilityMajor, gpu) < oldest_major_version) {
     throw DeviceError(message("cuda:", gpu, " is too old: Orefold needs compute capability 8.0 (Ampere) or later."));
   }
   check(cudaGetDevice(&previous_), "query the GPU");
   check(cudaSetDevice(gpu), "open the GPU");
+  if (const cudaError_t status = load_a_kernel(gpu); status != cudaSuccess) {
+    cudaSetDevice(previous_);
+    cudaGetLastError();
+    throw DeviceError(message("Orefold's kernels do not load on cuda:", gpu, ": ", cudaGetErrorString(status),
+                              ". Update the driver, or install Orefold again with CUDAARCHS=native."));
+  }
 }
 
 Selection::~Selection() {

@@ -17,7 +17,10 @@ struct Description {
   int capability = 0;  ///< 90 for compute capability 9.0.
 };
 
-/// The GPUs in CUDA's order. Throws a DeviceError that says why, if there is none.
+/// Counts the GPUs without opening one. Throws a DeviceError that says why, if there is none.
+int count();
+
+/// Lists the GPUs in CUDA's order, and opens one. Throws a DeviceError that says why, if none is usable.
 std::vector<Description> describe_all();
 
 /// Makes a GPU current on this thread while it lives. Throws a DeviceError if that GPU is not usable.

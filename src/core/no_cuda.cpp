@@ -5,6 +5,7 @@
 // clang-format off
 namespace orefold::gpu {
 
+int count() { no_gpu_code(); }
 std::vector<Description> describe_all() { no_gpu_code(); }
 Selection::Selection(Place) { no_gpu_code(); }
 Selection::~Selection() = default;
