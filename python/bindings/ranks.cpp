@@ -2,6 +2,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "core/machine.hpp"
 #include "job.hpp"
 #include "orefold/error.hpp"
 
@@ -87,6 +88,7 @@ void bind_ranks(nb::module_& module) {
       .def("leave", &Ranks::leave, "report"_a.none())
       .def("all_gather", [](Ranks& self, Bytes own) { return self.all_gather(std::move(own)); })
       .def("all_to_all", &Ranks::all_to_all);
+  module.def("usable_cpus", [] { return usable_cpus(); });
   module.def("default_threads", default_threads, "ranks"_a.none());
   module.def("default_memory_limit", default_memory_limit, "ranks"_a.none());
 }

@@ -1,6 +1,7 @@
 #include "core/context.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <stdexcept>
 #include <utility>
 
@@ -17,6 +18,12 @@ Index safe_share(Index bytes) {
   return bytes / 5 * 4;
 }
 
+/// This is the outermost count in OMP_NUM_THREADS, which joblib also sets for its workers. It is 0 if there is none.
+int openmp_threads() {
+  const char* counts = std::getenv("OMP_NUM_THREADS");
+  return counts == nullptr ? 0 : static_cast<int>(std::clamp<long>(std::strtol(counts, nullptr, 10), 0, max_threads));
+}
+
 int threads_for(const Config& config) {
   if (config.threads < 0 || config.threads > max_threads) {
     throw InputError(message("threads must be between 1 and ", max_threads, ", not ", config.threads, "."));
@@ -27,7 +34,11 @@ int threads_for(const Config& config) {
 }  // namespace
 
 int default_threads(const Ranks* ranks) {
-  return ranks != nullptr && ranks->allotment() ? ranks->allotment()->threads : usable_cpus();
+  const bool is_allotted = ranks != nullptr && ranks->allotment();
+  const int cpus = is_allotted ? ranks->allotment()->threads : usable_cpus();
+  const int limit = openmp_threads();
+  // Dask and many clusters set a limit of 1 for every process, against libraries that would not divide the host.
+  return limit > (is_allotted ? 1 : 0) ? std::min(cpus, limit) : cpus;
 }
 
 Index default_memory_limit(const Ranks* ranks) {

@@ -3,6 +3,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,6 +14,13 @@ from orefold._config import changed_settings
 
 settings.register_profile("orefold", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("orefold")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_environment():
+    """A local cluster of Dask's sets OMP_NUM_THREADS=1, which would leave the programs of later tests one thread."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

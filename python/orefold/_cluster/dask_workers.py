@@ -13,6 +13,7 @@ from orefold import _core
 from orefold._cluster.parts import Part
 from orefold._config import Devices, changed_settings, current_settings, engine_settings
 from orefold._errors import Error
+from orefold._threads import default_threads
 
 _LEAST_SHARE_BYTES = 1 << 25
 
@@ -46,7 +47,7 @@ class Seat(NamedTuple):
     def of(cls, dask_worker: Any) -> "Seat":
         """The other half of the worker's memory is for its partitions."""
         if dask_worker is None:
-            return cls(_core.Ranks.seat(), _core.default_threads(None), sys.maxsize)
+            return cls(_core.Ranks.seat(), default_threads(None), sys.maxsize)
         return cls(
             _core.Ranks.seat(),
             dask_worker.state.nthreads,
