@@ -23,10 +23,10 @@ def verify(
     *,
     resources: options.Resources,
 ) -> None:
-    """Read and check every file of a cube, even of one that does not open.
+    """Check every file, and salvage what is sound.
 
-    It names each damaged file, and changes nothing in CUBE. The status is 1 if there is damage, unless --salvage
-    has recovered every row.
+    It names each damaged file, even of a cube that does not open, and changes nothing in CUBE. The status is 1 if
+    there is damage, unless --salvage has recovered every row.
     """
     with resources.config(), engine_settings("cpu") as settings:
         found = _core.salvage_folder(folder, salvage, settings) if salvage else _core.verify_folder(folder, settings)
