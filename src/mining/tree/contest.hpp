@@ -9,6 +9,15 @@
 
 namespace orefold::tree {
 
+/// A node with more categories than this tries only some of their subsets, and the best one's gain is shrunk.
+inline constexpr Index most_enumerated = 12;
+
+/// The host needs these as well, as it alone searches the subsets of categories.
+struct HostRules : Rules {
+  std::vector<double> mean_weights{};  ///< Each is the mean weight of a row of one class.
+  bool grows_pure_leaves = false;      ///< A tree without limits takes a split of no merit where it has no other.
+};
+
 struct Rule {
   std::int32_t column = -1;
   bool missing_goes_left = false;
@@ -42,7 +51,8 @@ struct Stretches {
 /// lowest threshold, and then sends missing values right. Any threads may make offers, in any order.
 class Contest {
  public:
-  Contest(const Rules& rules, const Totals& totals) : judge_(rules, totals), nothing_(judge_.lanes()) {}
+  Contest(const HostRules& rules, const Totals& totals)
+      : rules_(rules), judge_(rules, totals), nothing_(judge_.lanes()) {}
 
   const Judge& judge() const { return judge_; }
   const Weight* nothing() const { return nothing_.data(); }
@@ -100,6 +110,7 @@ class Contest {
     }
   }
 
+  const HostRules& rules_;
   Judge judge_;
   Totals nothing_;
   std::atomic<double> lowest_{impossible};

@@ -36,11 +36,7 @@ void check_options(const Options& options, Index columns) {
 class Driver {
  public:
   Driver(Dataset& data, const Options& options, const Tuning& tuning)
-      : data_(data),
-        context_(data.context()),
-        tuning_(tuning),
-        reading_(read(options)),
-        growth_(context_, options, all_rows()) {
+      : data_(data), context_(data.context()), tuning_(tuning), reading_(read(options)), growth_(start(options)) {
     if (growth_.may_split(root())) waiting_.push_back({&root(), {}});
     while (!waiting_.empty()) advance();
     if (options.max_leaf_nodes != Options::unlimited) keep_best(root(), options.max_leaf_nodes);
@@ -57,10 +53,11 @@ class Driver {
     return Reading::of(data_, options);
   }
 
-  Totals all_rows() {
-    Totals totals = count_classes(data_, reading_);
+  Growth start(const Options& options) {
+    const Totals totals = count_classes(data_, reading_);
     if (totals.back() == 0) throw InputError("class_weight and sample_weight leave every row a weight of zero.");
-    return totals;
+    const bool needs_rows = reading_.is_weighted() && std::ranges::max(reading_.categories) >= most_enumerated;
+    return {context_, options, totals, needs_rows ? count_classes(data_, reading_.counting_rows()) : totals};
   }
 
   Place finisher() const { return reading_.classes <= most_gpu_classes ? data_.place() : host; }

@@ -5,11 +5,17 @@
 
 namespace orefold::tree {
 
-Growth::Growth(Context& context, const Options& options, const Totals& all)
+Growth::Growth(Context& context, const Options& options, const Totals& all, const Totals& class_rows)
     : options_(options), budget_(context.budget(host)), arenas_(context.threads()) {
   const auto weight = static_cast<double>(weight_of(all));
   const auto least_weight = static_cast<Weight>(std::ceil(options.min_weight_fraction_leaf * weight));
-  rules_ = {options.criterion, options.min_samples_leaf, std::max<Weight>(least_weight, 1)};
+  rules_ = {{options.criterion, options.min_samples_leaf, std::max<Weight>(least_weight, 1)}};
+  for (Index label = 0; label < options.classes; ++label) {
+    rules_.mean_weights.push_back(static_cast<double>(all[label]) /
+                                  std::max(static_cast<double>(class_rows[label]), 1.0));
+  }
+  rules_.grows_pure_leaves = options.max_depth == Options::unlimited && options.max_leaf_nodes == Options::unlimited &&
+                             options.min_samples_split == 2 && options.min_samples_leaf == 1 && least_weight <= 1;
   least_gain_ = options.min_impurity_decrease * weight;
   root_ = &add(all, nullptr, 0);
 }

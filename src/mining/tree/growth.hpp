@@ -29,10 +29,11 @@ struct Node {
 /// A growing tree, and the rules that stop it. Workers may split different nodes at once.
 class Growth {
  public:
-  Growth(Context& context, const Options& options, const Totals& all);
+  /// `class_rows` has the number of rows of each class, where `all` has their weight.
+  Growth(Context& context, const Options& options, const Totals& all, const Totals& class_rows);
 
   const Options& options() const { return options_; }
-  const Rules& rules() const { return rules_; }
+  const HostRules& rules() const { return rules_; }
   Node& root() { return *root_; }
 
   bool may_split(const Node& node) const;
@@ -53,7 +54,7 @@ class Growth {
 
   const Options& options_;
   Budget& budget_;
-  Rules rules_;
+  HostRules rules_;
   double least_gain_;
   std::vector<Arena> arenas_;
   Node* root_;

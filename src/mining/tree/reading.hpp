@@ -67,6 +67,13 @@ struct Reading {
 
   bool is_weighted() const { return !class_weights.empty(); }
 
+  /// In the result, every weight above zero is rounded up to one unit.
+  Reading counting_rows() const {
+    Reading unweighted = *this;
+    unweighted.exponent = -2 * __DBL_MAX_EXP__;
+    return unweighted;
+  }
+
   /// The number of values that a column has if those are 0, 1, 2 and so on, and otherwise 0.
   Index whole_values(Index column) const {
     if (categories[column] > 0 || edges.empty()) return categories[column];

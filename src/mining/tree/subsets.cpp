@@ -5,11 +5,11 @@
 #include <numeric>
 
 #include "mining/tree/contest.hpp"
+#include "mining/tree/shrinkage.hpp"
 
 namespace orefold::tree {
 namespace {
 
-constexpr Index most_enumerated = 12;
 constexpr Index most_orders = 16;
 
 class SubsetSearch {
@@ -97,10 +97,17 @@ class SubsetSearch {
 void Contest::offer_subset(std::int32_t column, std::span<const std::int32_t> codes, const Weight* weights) {
   const Index count = std::ssize(codes);
   if (count < 2) return;
+  const std::span cells(weights, codes.size() * judge_.lanes());
+  const double factor = count > most_enumerated ? shrinkage_factor(judge_, cells, rules_.mean_weights) : 1;
+  const double unsplit =
+      factor < 1 ? cost_of(rules_.criterion, {judge_.totals(), judge_.totals() + judge_.lanes()}) : 0;
+  if (factor == 0 && !(rules_.grows_pure_leaves && admits(unsplit))) return;
   const SubsetSearch search(*this, count, weights);
-  if (!admits(search.cost())) return;
+  if (search.cost() == impossible) return;
+  const double cost = factor * search.cost() + (1 - factor) * unsplit;
+  if (!admits(cost)) return;
   const auto side = [&](bool is_first) {
-    Candidate candidate{search.cost(), {column}, nothing_};
+    Candidate candidate{cost, {column}, nothing_};
     for (Index category = 0; category < count; ++category) {
       if (search.chosen()[category] != is_first) continue;
       candidate.rule.codes.push_back(codes[category]);

@@ -1,0 +1,16 @@
+#pragma once
+
+// The best subset of many categories gains much by chance alone. Its gain is therefore shrunk before it is compared.
+
+#include <span>
+
+#include "mining/tree/judge.hpp"
+
+namespace orefold::tree {
+
+/// Returns the share of the classes' variation among categories that chance does not explain, from 0 to 1.
+/// `weights` has the judge's lanes for each category, and `mean_weights` has the mean weight of a row of each class.
+/// docs/trees.md describes the test.
+double shrinkage_factor(const Judge& judge, std::span<const Weight> weights, std::span<const double> mean_weights);
+
+}  // namespace orefold::tree
