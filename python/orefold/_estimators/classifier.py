@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
+from orefold import _core
 from orefold._cluster.methods import for_each_part, per_row
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
@@ -16,6 +17,7 @@ from orefold._data.inputs import Expected, Rows
 from orefold._data.labels import Labels
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import Estimator
+from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.scores import Hits, accuracy, unlike_labels
 
 
@@ -26,6 +28,7 @@ class Classifier(ClassifierMixin, Estimator):
         """Each row's position in `classes_`, or -1 if it is dropped."""
         raise NotImplementedError
 
+    @scorable
     @per_row
     def predict(self, X: Any) -> Any:
         """Each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
@@ -70,6 +73,8 @@ class Classifier(ClassifierMixin, Estimator):
         rows = read_rows(data, sample_weight, expected, y)
         if rows.labels is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if not expected.classes:
+            _require_few_classes(rows.labels.classes)
         return rows, rows.labels
 
     def _among_classes(self, rows: Rows, labels: Labels, classes: Any) -> tuple[Rows, Labels]:
@@ -83,5 +88,14 @@ class Classifier(ClassifierMixin, Estimator):
             raise InputError(
                 f"classes={named.tolist()} is not the same as on the last call to partial_fit: {known.tolist()}."
             )
+        _require_few_classes(known)
         labels = labels.among(known)
         return dataclasses.replace(rows, labels=labels), labels
+
+
+def _require_few_classes(classes: NDArray[Any]) -> None:
+    if len(classes) > _core.MAX_CLASSES:
+        raise InputError(
+            f"The number of classes must be between 1 and {_core.MAX_CLASSES}, not {len(classes)}. "
+            "The target may hold ids, or numbers that call for a regressor."
+        )

@@ -15,6 +15,7 @@ from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import on_host
 from orefold._estimators.classifier import Classifier
+from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.network import Network
 from orefold._estimators.regressor import Regressor
 
@@ -51,7 +52,7 @@ class MLPClassifier(Classifier, Network):
     verbose : bool, default=False
         Print each iteration's loss on standard error.
     standardize, categorical, on_missing
-        As in `KMeans`. The first call learns them, and those that go on from it keep them.
+        As in `KMeans`. The first call learns them, and those that go on from it add only new categories.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
@@ -118,6 +119,7 @@ class MLPClassifier(Classifier, Network):
         """Train for one more epoch, on these rows. The first call must list all the `classes`."""
         return self._fit(X, y, sample_weight, classes, is_partial=True)
 
+    @scorable
     @per_row
     def predict_proba(self, X: Any) -> Any:
         """Each class's probability for each row."""
@@ -226,6 +228,7 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
         """Train for one more epoch, on these rows."""
         return self._fit(X, y, sample_weight, is_partial=True)
 
+    @scorable
     @per_row
     def predict(self, X: Any) -> Any:
         """Each row's target or targets, or NaN for a dropped row."""

@@ -19,6 +19,7 @@ from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError
 from orefold._estimators.base import DEVICES
 from orefold._estimators.classifier import Classifier
+from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
 from orefold._estimators.references import Plain, References, encode
 from orefold._estimators.regressor import Regressor
@@ -147,7 +148,7 @@ class _Neighbors(NumericEstimator):
 class NearestNeighbors(_Neighbors):
     """The rows that float64 arithmetic finds nearest to each query, the same on any CPU and on the GPU.
 
-    An array or a .npy file of floats that needs no encoding is not copied, so it must not change while in use.
+    An array of floats in memory that needs no encoding is not copied, so it must not change while in use.
 
     Parameters
     ----------
@@ -273,6 +274,7 @@ class KNeighborsClassifier(Classifier, _Predictor):
         rows, labels = self._read_labelled(X, y, None, self._untrained())
         return self._fit(rows, classes_=labels.classes, class_count_=labels.counts())
 
+    @scorable
     @per_row
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes. If `X` is `None`, each fitted row is judged by the others."""
@@ -317,6 +319,7 @@ class KNeighborsRegressor(Regressor, _Predictor):
         """Take the rows to search, and one target or several for each. With a table, `y` may name a column."""
         return self._fit(self._read_targeted(X, y, None, self._untrained())[0])
 
+    @scorable
     @per_row
     def predict(self, X: Any) -> Any:
         """The neighbours' mean, or NaN for a dropped row. If `X` is `None`, each fitted row is judged by the others."""

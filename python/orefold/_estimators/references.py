@@ -1,8 +1,11 @@
 """The rows that a model of neighbours searches, and how a question reaches them."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from orefold import _core
 from orefold._cluster.mpi import alone, several_ranks
@@ -22,8 +25,9 @@ class Plain(NamedTuple):
 def encode(
     rows: Rows, device: Devices, metric: str, how: _core.FeatureOptions | _core.Features
 ) -> tuple[Plain, _core.Encoded]:
-    """Where the rows lie. An array that needs no change is not copied."""
-    arguments = _core.Metric[metric], rows.array is not None
+    """Where the rows lie. An array that needs no change is not copied, unless the model would depend on a file."""
+    may_stay = rows.array is not None and (isinstance(how, _core.Features) or not _lies_in_file(rows.array))
+    arguments = _core.Metric[metric], may_stay
     with rows.job(device if is_on_gpu(rows.array) else "cpu") as job:
         if isinstance(how, _core.Features):
             encoded = _core.encode_queries(job, *arguments, how)
@@ -33,6 +37,13 @@ def encode(
         return Plain(like_input(encoded.copy, rows.array), encoded.is_mapped, encoded.magnitude), encoded
     values = on_host(rows.array) if device == "cpu" else rows.array
     return Plain(values, is_mapped_file(values), encoded.magnitude), encoded
+
+
+def _lies_in_file(values: Any) -> bool:
+    """A mapped file that is written again changes the array, and one that is cut short ends the process."""
+    while isinstance(values, np.ndarray):
+        values = values.base
+    return isinstance(values.obj if isinstance(values, memoryview) else values, mmap.mmap)
 
 
 class References:

@@ -16,15 +16,27 @@ class Answerer {
  public:
   Answerer(Dataset& data, const Asking& asking) : context_(data.context()), asking_(asking), rows_(data.rows()) {}
 
+  /// Votes take a number for each query and class, so many classes are counted for a few queries at a time.
   void answer(const Buffer& lists, Index first, Index count) {
+    constexpr Index most_doubles = Index{1} << 23;
     const Question& question = asking_.question;
-    const Place place = lists.place();
+    const Index step = std::max<Index>(most_doubles / std::max<Index>(question.width, 1), 1);
+    for (Index done = 0; done < count; done += step) {
+      context_.poll();
+      answer_block(lists.data<KeyedRow>() + done * question.list_length(), lists.place(), first + done,
+                   std::min(step, count - done));
+    }
+  }
+
+ private:
+  void answer_block(const KeyedRow* lists, Place place, Index first, Index count) {
+    const Question& question = asking_.question;
     std::optional<gpu::Selection> selection;
     if (place != host) selection.emplace(place);
     Budget& budget = context_.budget(place);
     const Buffer doubles = budget.allocate(count * question.doubles() * Index{sizeof(double)}, "a block of output");
     const Buffer integers = budget.allocate(count * question.integer_bytes(), "a block of output");
-    const Answering answering{question_on(place),     lists.data<KeyedRow>(), asking_.first_row + first, count,
+    const Answering answering{question_on(place),     lists,          asking_.first_row + first, count,
                               doubles.data<double>(), integers.data()};
     if (place == host) {
       const Index work = 20 * count * (question.k + question.doubles()) / answering.items();
@@ -38,7 +50,6 @@ class Answerer {
     if (asking_.integers != nullptr) asking_.integers->write(first, count, integers.data(), place);
   }
 
- private:
   Question question_on(Place place) {
     Question question = asking_.question;
     if (place == host || question.answer == Answer::neighbors) return question;
