@@ -41,8 +41,8 @@ def _concatenated(results: list[Any]) -> Any:
 
 def _row_of_zeros(model: "Estimator", data: Any) -> Rows:
     """Its result has the shape and the type of the data's."""
-    if hasattr(data, "dtype"):
-        model._require_width(data.shape[-1] if data.ndim == 2 else 1)
+    if hasattr(data, "dtype") and not model._expected().includes_ids(width := data.shape[-1] if data.ndim == 2 else 1):
+        model._require_width(width)
     kinds = (
         [data.dtype]
         if hasattr(data, "dtype")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._cluster.choice import parts_of
-from orefold._cluster.mpi import concatenated
+from orefold._cluster.mpi import concatenated, own_rank
 from orefold._cluster.parts import Layout, Part, Parts, is_empty, layout_of
 from orefold._config import Devices
 from orefold._data.arrays import on_host
-from orefold._data.categories import Categories, array_of, mixed_column, require_few_enough, sorted_values
+from orefold._data.categories import Categories, array_of, require_few_enough, sorted_values
+from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, tell_of_id_columns
 from orefold._data.inputs import Expected, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
 from orefold._data.scan import rows_of_the_whole, source_of
@@ -36,20 +37,27 @@ class _Findings(NamedTuple):
     categories: Categories
     classes: NDArray[Any] | None
     target_shape: tuple[int, ...] | None  # Of one row's.
+    value_counts: Mapping[str, int]
+    id_columns: IdColumns
 
     @classmethod
     def of(cls, rows: Rows) -> "_Findings":
         classes = None if rows.labels is None else rows.labels.classes
         shape = None if rows.targets is None else rows.targets.shape[1:]
-        return cls(rows.columns, rows.names, rows.categories, classes, shape)
+        return cls(rows.columns, rows.names, rows.categories, classes, shape, rows.value_counts, rows.id_columns)
 
     @classmethod
     def uniting(cls, parts: Sequence["_Findings"]) -> "_Findings":
         first = parts[0]
         if len({(part.classes is None, part.target_shape) for part in parts}) > 1:
             raise InputError("The parts of the data differ in y: some have none, or other numbers of targets.")
+        found = find_id_columns(
+            first.names or numbered_features(first.columns, first.id_columns),
+            [part.categories for part in parts],
+            [part.value_counts for part in parts],
+        )
         categories = {}
-        for name in dict.fromkeys(name for part in parts for name in part.categories):
+        for name in dict.fromkeys(name for part in parts for name in part.categories if name not in found):
             categories[name] = sorted_values(name, [value for part in parts for value in part.categories.get(name, ())])
             require_few_enough(name, categories[name])
         classes = None
@@ -61,12 +69,19 @@ class _Findings(NamedTuple):
                 with as_input_errors():
                     classes = array_of(values).to_numpy(zero_copy_only=False, writable=True)
         ordered = {name: categories[name] for name in first.names or categories if name in categories}
-        return first._replace(categories=ordered, classes=classes)
+        return first._replace(
+            columns=first.columns - len(found),
+            names=first.names and [name for name in first.names if name not in found],
+            categories=ordered,
+            classes=classes,
+            id_columns=found or first.id_columns,
+        )
 
     def without_rows(self) -> Rows:
         return dataclasses.replace(
             rows_of_array(np.empty((0, self.columns), np.float32), self.names),
             categories=self.categories,
+            id_columns=self.id_columns,
             labels=None if self.classes is None else Labels(self.classes, np.empty(0, np.int32)),
             targets=None if self.target_shape is None else np.empty((0, *self.target_shape)),
         )
@@ -139,11 +154,7 @@ class _Recipe:
         rows, _ = _read_alone(self.expected, part)
         if rows is None:
             return None
-        if rows.categories != self.whole.categories:
-            if rows.recode is None:
-                raise mixed_column(next(iter(self.whole.categories)))
-            source = rows.recode(self.whole.categories)
-            rows = dataclasses.replace(rows, open=lambda _device: source, categories=self.whole.categories)
+        rows = rows.recoded(self.whole.categories, self.whole.id_columns)
         if rows.labels is not None and self.whole.classes is not None:
             rows = dataclasses.replace(rows, labels=rows.labels.among(self.whole.classes))
         try:
@@ -217,6 +228,14 @@ def _agree(parts: Parts, expected: Expected) -> _Recipe:
     return _Recipe(expected, _Findings.uniting(list(filter(None, findings))))
 
 
+def _without_id_columns(rows: Rows) -> Rows:
+    """This process has all the rows."""
+    if not (rows.value_counts and (found := find_id_columns(rows.shown_names, [rows.categories], [rows.value_counts]))):
+        return rows
+    tell_of_id_columns(found)
+    return rows.recoded({name: values for name, values in rows.categories.items() if name not in found}, found)
+
+
 def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = None, y: Any = None) -> Rows:
     """Wherever they are. With a table, `sample_weight` and `y` may name columns."""
     if isinstance(data, Rows):
@@ -224,8 +243,10 @@ def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = 
     expected = expected or Expected()
     parts = parts_of(data, y, sample_weight)
     if parts is None:
-        return read_own_rows(data, sample_weight, expected, y)
+        return _without_id_columns(read_own_rows(data, sample_weight, expected, y))
     recipe = _agree(parts, expected)
+    if own_rank() == 0 and not expected.id_columns:
+        tell_of_id_columns(recipe.whole.id_columns)
     outlines, class_counts = zip(*parts.each(recipe.measure), strict=True)
     if not any(outlines):
         raise NoRows

@@ -10,14 +10,13 @@ import pyarrow.compute as pc
 from orefold._config import current_settings
 from orefold._data.sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, read_through, require_columns
 from orefold._data.temporary import BatchFile
+from orefold._data.unseen import UNSEEN_CODE, UnseenValues
 from orefold._errors import InputError, as_input_errors
 from orefold._text.types import NUMBER
 
 MAX_CATEGORIES = 1_000_000
 
 Categories = Mapping[str, list[Any]]
-
-_UNKNOWN_CODE = -1
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -61,7 +60,7 @@ def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
         codes = pc.index_in(column.cast(values.type), values)
     except pa.ArrowException as error:
         raise InputError(f"Column {name!r} does not have the type of the model's categories: {error}") from None
-    return pc.if_else(column.is_valid(), codes.fill_null(_UNKNOWN_CODE), None)
+    return pc.if_else(column.is_valid(), codes.fill_null(UNSEEN_CODE), None)
 
 
 def _spelt_as(kind: pa.DataType, texts: pa.Array) -> pa.Array | None:
@@ -84,7 +83,7 @@ def _codes_by_value(name: str, given: pa.Array, keys: pa.Array, texts: pa.Array)
         raise InputError(
             f"Column {name!r} has {given[row]}, which could be the category {one!r} or {other!r}. Give it as text."
         )
-    return pc.if_else(column.is_valid(), first.fill_null(_UNKNOWN_CODE), None)
+    return pc.if_else(column.is_valid(), first.fill_null(UNSEEN_CODE), None)
 
 
 def mixed_column(name: str) -> InputError:
@@ -102,13 +101,14 @@ def require_few_enough(name: str, values: Collection[Any]) -> None:
         raise InputError(f"Column {name!r} has over {MAX_CATEGORIES:,} categories, which is the limit. Leave it out.")
 
 
-def _add_values(name: str, column: pa.Array, found: set[Any]) -> None:
+def _add_values(name: str, column: pa.Array, found: set[Any]) -> int:
+    """Give the number of values in the column that are text."""
     values = pc.drop_null(plain(column))
     tests = (is_categorical, pa.types.is_integer, pa.types.is_floating, pa.types.is_null)
     if not any(test(values.type) for test in tests):
         raise InputError(f"Column {name!r} is {values.type}, which cannot be a category. Cast it to text.")
     found.update(pc.unique(values).to_pylist())
-    require_few_enough(name, found)
+    return len(values) if _is_text(values.type) else 0
 
 
 def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
@@ -128,6 +128,8 @@ class Coded(Source):
     names: list[str]
     categories: Categories
     open: Callable[[Sequence[str]], Stream]  # The named columns as they are.
+    value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)  # These columns may prove to be ids.
+    has_model_categories: bool = False  # The rows may then have others.
 
     @property
     def columns(self) -> list[str]:
@@ -144,14 +146,21 @@ class Coded(Source):
         stream = self.open(names)
         values = {name: array_of(self.categories[name]) for name in names if name in self.categories}
         types = [pa.float32() if name in values else kind for name, kind in zip(names, stream.types, strict=True)]
+        unseen = UnseenValues({name: self.categories[name] for name in values})
+
+        def coded(name: str, column: pa.Array) -> pa.Array:
+            if name not in values:
+                return column
+            codes = codes_of(name, column, values[name])
+            if self.has_model_categories:
+                unseen.count(name, column, codes)
+            return codes
 
         def batches() -> Iterator[pa.RecordBatch]:
+            unseen.restart()
             for batch in _short_batches(stream):
-                columns = [
-                    codes_of(name, column, values[name]) if name in values else column
-                    for name, column in zip(names, batch.columns, strict=True)
-                ]
-                yield pa.record_batch(columns, names=list(names))
+                yield pa.record_batch(list(map(coded, names, batch.columns)), names=list(names))
+            unseen.finish()
 
         return stream._replace(batches=batches, types=typing.accept(names, types))
 
@@ -171,15 +180,21 @@ def _as_model(names: Sequence[str], categories: Categories) -> Typing:
 def with_categories(source: Source, names: Sequence[str], categories: Categories) -> Coded:
     """For a model's categories. Every other column must hold numbers."""
     typing = _as_model(names, categories)
-    return Coded(list(names), categories, lambda wanted: source._stream(wanted, typing))
+    return Coded(list(names), categories, lambda wanted: source._stream(wanted, typing), has_model_categories=True)
 
 
 def find_categories(
-    source: Source, names: Sequence[str], forced: Collection[str], typing: Typing, always: bool = False
+    source: Source,
+    names: Sequence[str],
+    forced: Collection[str],
+    typing: Typing,
+    always: bool = False,
+    may_be_ids: Collection[str] = (),
 ) -> Coded | None:
     """Read the categorical columns through. If there are none, and unless `always`, give `None` without reading.
 
-    A source that is costly to read again is kept in a temporary file, so that text is parsed once.
+    A source that is costly to read again is kept in a temporary file, so that text is parsed once. Text in
+    the columns that `may_be_ids` is counted, and may pass the limit on categories. Its list is then incomplete.
     """
     while True:
         stream = source._stream(names, typing)
@@ -190,15 +205,21 @@ def find_categories(
         if not (chosen or always or any(map(pa.types.is_null, stream.types))):
             return None
         try:
-            return _read_through(source, stream, types, chosen, typing)
+            return _read_through(source, stream, types, chosen, typing, may_be_ids)
         except Retyped:
             continue
 
 
 def _read_through(
-    source: Source, stream: Stream, types: Mapping[str, pa.DataType], chosen: list[str], typing: Typing
+    source: Source,
+    stream: Stream,
+    types: Mapping[str, pa.DataType],
+    chosen: list[str],
+    typing: Typing,
+    may_be_ids: Collection[str],
 ) -> Coded:
     found: dict[str, set[Any]] = {name: set() for name in chosen}
+    counts = {name: 0 for name in chosen if name in may_be_ids}
     kept = BatchFile() if stream.rows is None else None
     if kept is None:
         stream = source._stream(chosen or list(types), typing)
@@ -206,8 +227,12 @@ def _read_through(
         if kept is not None:
             columns = [plain(batch[name]) if name in found else batch[name] for name in types]
             kept.append(pa.record_batch(columns, names=list(types)))
-        for name in chosen:
-            _add_values(name, batch[name], found[name])
+        for name in (name for name in chosen if len(found[name]) <= MAX_CATEGORIES):
+            texts = _add_values(name, batch[name], found[name])
+            if texts and name in counts:
+                counts[name] += texts
+            else:
+                require_few_enough(name, found[name])
 
     def open_columns(wanted: Sequence[str]) -> Stream:
         if kept is None:
@@ -215,7 +240,8 @@ def _read_through(
         kinds = [types[name] for name in wanted]
         return Stream(lambda: (kept[number].select(wanted) for number in range(len(kept))), kinds, kept.rows)
 
-    return Coded(list(types), {name: sorted_values(name, values) for name, values in found.items()}, open_columns)
+    categories = {name: sorted_values(name, values) for name, values in found.items()}
+    return Coded(list(types), categories, open_columns, counts)
 
 
 def read_table(source: Source, names: Sequence[str], categories: Categories) -> pa.Table:

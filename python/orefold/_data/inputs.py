@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -27,15 +27,17 @@ from orefold._data.categories import (
     Categories,
     Coded,
     find_categories,
+    mixed_column,
     read_table,
     sorted_values,
     typing_for,
     with_categories,
 )
+from orefold._data.id_columns import IdColumns, numbered_features, without_ids
 from orefold._data.labels import Labels, labels_of_array, labels_of_column, targets_of
 from orefold._data.names import numbered_names
-from orefold._data.scan import source_of
-from orefold._data.sources import Source, Typing, require_columns
+from orefold._data.scan import Scan, source_of
+from orefold._data.sources import Source, Typing, listing, require_columns
 from orefold._data.streams import open_stream
 from orefold._errors import InputError, as_input_errors
 
@@ -49,6 +51,7 @@ class Expected:
 
     names: Sequence[str] | None = None  # A table's columns are matched to these, and its others are left alone.
     categories: Sequence[list[Any] | None] | None = None  # For each column, with `None` for numbers.
+    id_columns: IdColumns = dataclasses.field(default_factory=dict)  # The fit has left these out of the two above.
     learns_categories: bool = False
     forced: Sequence[str | int] = ()  # Columns that are categorical even if they hold numbers.
     undecided: Sequence[int] = ()  # Columns of numbers so far, but only because they have had no value.
@@ -58,6 +61,15 @@ class Expected:
     takes_sparse: bool = False
     reads_weights: bool = False  # Whether `Rows.weights` will be called.
     guessed: dict[str, pa.DataType] | None = None  # A text file's types start from these, and are left here.
+
+    @property
+    def has_own_names(self) -> bool:
+        """Whether the fit's columns had names, and were not just c1, c2, ..."""
+        return self.names is not None and list(self.names) != numbered_features(len(self.names), self.id_columns)
+
+    def includes_ids(self, width: int) -> bool:
+        """Whether so many columns are those that the fit was given, before it left out some ids."""
+        return bool(self.id_columns) and width == len(self.categories or ()) + len(self.id_columns)
 
     def categories_among(self, names: Sequence[str]) -> Categories | None:
         if self.categories is None or len(self.categories) != len(names):
@@ -77,12 +89,32 @@ class Rows:
     labels: Labels | None = None
     weights: Callable[[], NDArray[np.float64]] | None = None  # Reads them, where the source allows that.
     targets: NDArray[np.float64] | None = None  # In place of labels.
-    recode: Callable[[Categories], _core.Source] | None = None  # Opens a table's rows with more categories.
+    # It opens a table's rows with more categories, and without the named columns.
+    recode: Callable[[Categories, Collection[str]], _core.Source] | None = None
+    value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)  # These columns may prove to be ids.
+    id_columns: IdColumns = dataclasses.field(default_factory=dict)  # These are left out.
     spread: "Spread | None" = None  # If other processes have rows too. The arrays above are then for those here.
 
     @property
     def shown_names(self) -> list[str]:
-        return self.names or numbered_names(self.columns)
+        return self.names or numbered_features(self.columns, self.id_columns)
+
+    def recoded(self, categories: Categories, id_columns: IdColumns) -> "Rows":
+        """Give these rows the categories of all the rows, and leave out the columns that have proved to be ids."""
+        if id_columns == self.id_columns and categories == self.categories:
+            return self
+        if self.recode is None:
+            raise mixed_column(next(iter({**categories, **id_columns})))
+        left_out = id_columns.keys() - self.id_columns.keys()
+        source = self.recode(categories, left_out)
+        return dataclasses.replace(
+            self,
+            columns=self.columns - len(left_out),
+            names=self.names and [name for name in self.names if name not in left_out],
+            open=lambda _device: source,
+            categories=categories,
+            id_columns=id_columns,
+        )
 
     def source(self, device: Devices) -> _core.Source:
         """With the labels or the targets."""
@@ -156,19 +188,26 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
 def as_unnamed_table(data: Any, expected: Expected) -> dict[str, Any] | None:
     """The columns of an array, if it may have categorical ones."""
     is_coded = len(expected.forced) > 0 or any(values is not None for values in expected.categories or ())
-    if not (is_coded or expected.learns_categories):
+    if not (is_coded or expected.learns_categories or expected.id_columns):
         return None
     if hasattr(data, "iloc") and data.ndim == 2:
-        return {name: data.iloc[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}
+        return _numbered([data.iloc[:, position] for position in range(data.shape[1])], expected)
     values = np.array(data, dtype=object) if isinstance(data, list | tuple) else data
     kind = values.dtype.kind if isinstance(values, np.ndarray) and values.ndim == 2 else ""
     if kind == "U" or (kind == "O" and any(isinstance(value, str) for value in values.flat)):
         columns = [column if kind == "U" else _without_nan(column) for column in values.T]
-    elif is_coded:
+    elif is_coded or (kind and expected.includes_ids(values.shape[1])):
         columns = list(on_host(as_matrix(data)).T)
     else:
         return None
-    return dict(zip(numbered_names(len(columns)), columns, strict=True))
+    return _numbered(columns, expected)
+
+
+def _numbered(columns: list[Any], expected: Expected) -> dict[str, Any]:
+    """Columns that stand where the fit found ids are left out."""
+    if expected.includes_ids(len(columns)):
+        columns = without_ids(columns, expected.id_columns)
+    return dict(zip(numbered_features(len(columns), expected.id_columns), columns, strict=True))
 
 
 def _without_nan(column: NDArray[np.object_]) -> list[Any]:
@@ -184,6 +223,17 @@ def columns_to_read(source: Source, known: Sequence[str] | None, others: Sequenc
     if unnamed and len(present) == len(known) and set(present).isdisjoint(known):
         return present
     return list(known)
+
+
+def _feature_columns(source: Source, expected: Expected, others: Sequence[str]) -> list[str]:
+    """Where columns are matched by position, those of the fit's ids may be there or not."""
+    names = columns_to_read(source, expected.names, others)
+    if not expected.id_columns or (expected.has_own_names and source._has_own_names()):
+        return names
+    present = columns_to_read(source, None, others)
+    if expected.includes_ids(len(present)):
+        return without_ids(present, expected.id_columns)
+    return present if len(present) == len(names) and not set(names) <= set(present) else names
 
 
 def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str]:
@@ -204,8 +254,11 @@ def _coded(
     everything = list(dict.fromkeys([*names, *amounts, *target]))
     if not (expected.learns_categories or target or is_read_twice):
         return with_categories(source, everything, known) if known else None
+    may_be_ids: set[str] = set()
     if known is None and expected.learns_categories:
         known, open_names, forced = {}, names, _forced_names(expected.forced, names)
+        if not (isinstance(source, Scan) and source._chosen is not None):
+            may_be_ids = set(names) - set(forced)
     else:
         known = known or {}
         open_names, forced = [names[at] for at in expected.undecided if at < len(names)], list(known)
@@ -214,18 +267,18 @@ def _coded(
     typing = typing_for(numbers, {**known, **text_classes}, [*forced, *target])
     if expected.guessed is not None:
         typing = dataclasses.replace(typing, guessed=expected.guessed)
-    coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice)
+    coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice, may_be_ids)
     if coded is None:
         return None
     categories = {name: values for name, values in coded.categories.items() if name not in numbers}
     for name, values in known.items():
         categories[name] = sorted_values(name, [*values, *categories[name]]) if expected.learns_categories else values
-    return dataclasses.replace(coded, categories=categories)
+    return dataclasses.replace(coded, categories=categories, has_model_categories=not expected.learns_categories)
 
 
 def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> Rows:
     weight_column, target = ([name] if isinstance(name, str) else [] for name in (weights, y))
-    names = columns_to_read(source, expected.names, [*weight_column, *target])
+    names = _feature_columns(source, expected, [*weight_column, *target])
     require_columns([*names, *weight_column, *target], source.columns)
     if not names:
         raise InputError("No columns are left to read.")
@@ -243,15 +296,25 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     if coded and numeric_target:
         targets = targets_of(read_table(coded, numeric_target, {})[0].to_numpy(), expected.has_count_target)
 
-    def recode(more: Categories) -> _core.Source:
+    def recode(more: Categories, left_out: Collection[str]) -> _core.Source:
         kept = coded or find_categories(source, [*names, *weight_column], (), Typing(), always=True)
         assert kept is not None
-        return open_stream(kept.among(more), names, weights)
+        return open_stream(kept.among(more), [name for name in names if name not in left_out], weights)
 
     rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets, recode=recode)
+    if coded and coded.value_counts:
+        rows = dataclasses.replace(rows, value_counts=coded.value_counts)
     if not weight_column:
         return rows
     return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
+
+
+def _warn_if_matched_by_position(rows: Rows, expected: Expected) -> None:
+    if expected.names is None or rows.columns != len(expected.names):
+        return
+    if rows.names != (names := list(expected.names)) and expected.has_own_names:
+        text = "The data has no feature names, but the model was fitted with them."
+        current_settings().tell(f"{text} Its columns are taken by position, as {listing(names)}.", False)
 
 
 def read_own_rows(data: Any, sample_weight: Any, expected: Expected, y: Any = None) -> Rows:
@@ -270,6 +333,9 @@ def read_own_rows(data: Any, sample_weight: Any, expected: Expected, y: Any = No
         rows = dataclasses.replace(named, names=None)
     else:
         rows = rows_of_array(as_matrix(data), None, weights)
+    _warn_if_matched_by_position(rows, expected)
+    if expected.id_columns:
+        rows = dataclasses.replace(rows, id_columns=expected.id_columns)
     if isinstance(weights, np.ndarray):
         rows = dataclasses.replace(rows, weights=lambda: weights)
     if y is None or isinstance(y, str):

@@ -12,8 +12,8 @@ from sklearn.utils._param_validation import Interval
 from orefold._cluster.mpi import all_gather
 from orefold._cluster.rows import read_rows
 from orefold._config import Devices
+from orefold._data.id_columns import numbered_features
 from orefold._data.inputs import Expected, Rows, category_counts
-from orefold._data.names import numbered_names
 from orefold._data.scan import PathLike
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators import model_file
@@ -72,14 +72,16 @@ class Estimator(BaseEstimator):
         attributes["n_features_in_"] = rows.columns
         if rows.names is not None:
             attributes["feature_names_in_"] = np.array(rows.names, dtype=object)
+        if rows.id_columns:
+            attributes["id_columns_"] = dict(rows.id_columns)
         stale = self._fitted_attributes()
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in stale} | attributes
         forget(self)
 
     def _column_names(self) -> list[str]:
-        return (
-            list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else numbered_names(self.n_features_in_)
-        )
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return numbered_features(self.n_features_in_, getattr(self, "id_columns_", {}))
 
     def _category_counts(self) -> NDArray[np.int32]:
         if not getattr(self, "categories_", None):
@@ -91,9 +93,10 @@ class Estimator(BaseEstimator):
         names = getattr(self, "feature_names_in_", None)
         if not hasattr(self, "categories_"):
             return Expected(names)
+        id_columns = getattr(self, "id_columns_", {})
         if not self.categories_:
-            return Expected(names, [None] * self.n_features_in_)
-        return Expected(names, [self.categories_.get(name) for name in self._column_names()])
+            return Expected(names, [None] * self.n_features_in_, id_columns)
+        return Expected(names, [self.categories_.get(name) for name in self._column_names()], id_columns)
 
     def _require_width(self, columns: int) -> None:
         if columns != self.n_features_in_:

@@ -1,11 +1,13 @@
 """What both perceptrons share: their parameters, their saved state, and training."""
 
+import copy
+import dataclasses
 import itertools
 import sys
 import warnings
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,8 @@ from orefold._data.arrays import doubles, like_input
 from orefold._data.inputs import Expected, Rows
 from orefold._errors import InputError
 from orefold._estimators.base import DEVICES, NOT_NEGATIVE, UNLIMITED, seed_of
-from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
+from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
+from orefold._estimators.network_inputs import earlier_inputs, with_new_inputs, with_new_weights
 
 _COUNT = Interval(Integral, 1, UNLIMITED, closed="both")
 _POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -83,6 +86,8 @@ class Network(NumericEstimator):
     n_iter_no_change: float
     max_fun: int
 
+    categories_: dict[str, list[Any]]
+    encoded_names_: NDArray[np.object_]
     out_activation_: str
     t_: int
     _widths: NDArray[np.int64]  # Of the encoded rows, and of each layer.
@@ -129,7 +134,31 @@ class Network(NumericEstimator):
         return hasattr(self, "_weights") and bool(is_partial or self.warm_start)
 
     def _expected_in_training(self, is_partial: bool) -> Expected:
-        return self._expected() if self._resumes(is_partial) else self._untrained()
+        if not self._resumes(is_partial):
+            return self._untrained()
+        return dataclasses.replace(self._expected(), learns_categories=bool(getattr(self, "categories_", None)))
+
+    def _with_categories_of(self, rows: Rows) -> Self:
+        """Give a copy that has an input for each new category, or the network itself if there is none."""
+        self._require_width(rows.columns)
+        before = self._expected().categories
+        after = [rows.categories.get(name) for name in rows.shown_names]
+        if before is None or before == after:
+            return self
+        earlier, names = earlier_inputs(before, after), self._column_names()
+        categories = {name: values for name, values in zip(names, after, strict=True) if values is not None}
+        widened = copy.copy(self)
+        widened.categories_ = categories
+        widened.encoded_names_ = np.array(
+            encoded_names(dataclasses.replace(rows, names=names, categories=categories)), object
+        )
+        widened._widths = np.array([len(earlier), *self._widths[1:]], np.int64)
+        widened._weights = with_new_weights(self._weights, self._widths, earlier)
+        widened._moments = with_new_weights(self._moments, self._widths, earlier)
+        for name, initial in (("fill_values_", 0), ("mean_", 0), ("scale_", 1)):
+            if hasattr(self, name):
+                setattr(widened, name, with_new_inputs(doubles(getattr(self, name)), earlier, initial))
+        return widened
 
     def _hidden_sizes(self) -> list[int]:
         sizes = self.hidden_layer_sizes
@@ -158,8 +187,7 @@ class Network(NumericEstimator):
         model.lend_parameters(np.require(self._weights, requirements=["C", "A"]))
         return model
 
-    def _model_to_resume(self, rows: Rows, out_activation: str, answers: int) -> _core.NetworkModel:
-        self._require_width(rows.columns)
+    def _model_to_resume(self, out_activation: str, answers: int) -> _core.NetworkModel:
         for name, old, new in (
             ("hidden_layer_sizes", self._widths[1:-1].tolist(), self._hidden_sizes()),
             ("activation", self._activation, self.activation),
@@ -185,7 +213,8 @@ class Network(NumericEstimator):
     def _train(self, rows: Rows, out_activation: str, answers: int, is_partial: bool, **attributes: Any) -> None:
         options = self._options(is_partial)
         if resumes := self._resumes(is_partial):
-            model = self._model_to_resume(rows, out_activation, answers)
+            widened = self._with_categories_of(rows)
+            model = widened._model_to_resume(out_activation, answers)
         else:
             model = _designed(self._hidden_sizes(), self.activation, out_activation, answers)
             model.seed = seed_of(self.random_state)
@@ -193,7 +222,7 @@ class Network(NumericEstimator):
             model = model.trained(job, options, self._feature_options(rows), _print_loss if self.verbose else None)
         attributes |= self._trained_state(model, rows, out_activation)
         if resumes:
-            self.__dict__.update(attributes)
+            self.__dict__.update(vars(widened) | attributes)
         else:
             self._set_fitted(rows, **attributes, **self._feature_attributes(rows, model.features))
         if not (model.has_converged or is_partial):
