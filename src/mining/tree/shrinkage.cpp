@@ -112,7 +112,9 @@ double shrinkage_factor(const Judge& judge, std::span<const Weight> weights, std
   }
   constexpr double rounding = 0x1p-30;
   if (between <= by_chance + rounding * table.rows()) return 0;
-  return std::min((between - by_chance) / between * total / (total - by_chance), 1.0);
+  const double reliability = (between - by_chance) / between * total / (total - by_chance);
+  // The sides truly differ by only this share of what is seen, and a gain grows with the square of their difference.
+  return std::min(reliability * reliability, 1.0);
 }
 
 }  // namespace orefold::tree

@@ -8,7 +8,7 @@
 
 namespace orefold::tree {
 
-/// Returns the share of the classes' variation among categories that chance does not explain, from 0 to 1.
+/// Returns the share of a subset's gain that is not due to chance, from 0 to 1.
 /// `weights` has the judge's lanes for each category, and `mean_weights` has the mean weight of a row of each class.
 /// docs/trees.md describes the test.
 double shrinkage_factor(const Judge& judge, std::span<const Weight> weights, std::span<const double> mean_weights);
