@@ -33,8 +33,8 @@ export function startOf(grain, period) {
 
 /** Gives a round number of periods that is at least `least`: a part of a day or a year, or else whole ones. */
 export function roundStep(grain, least) {
-  const [length, parts, whole] =
-    grain in MONTHS ? [MONTHS[grain], ROUND_MONTHS, 12] : [SECONDS[grain], ROUND_SECONDS, Math.max(SECONDS[grain], DAY)];
+  const length = MONTHS[grain] ?? SECONDS[grain];
+  const [parts, whole] = grain in MONTHS ? [ROUND_MONTHS, 12] : [ROUND_SECONDS, Math.max(length, DAY)];
   const span = Math.ceil(least) * length;
   return (parts.find((part) => part >= span) ?? Math.ceil(span / whole) * whole) / length;
 }
