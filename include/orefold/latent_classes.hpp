@@ -23,7 +23,7 @@ struct Fit {
   ClassModel model;  ///< The largest class first.
   bool converged = false;
   std::vector<double> lower_bounds;  ///< At the start of each iteration: the log-likelihood and log-prior, per row.
-  std::vector<double> bics;          ///< If the number was chosen: for 1, 2, ... classes.
+  std::vector<double> bics;          ///< If the number was chosen: for 1, 2, ... classes; infinite if skipped.
 };
 
 /// Finds classes by expectation-maximisation. `weights` is empty, or has one entry per row.

@@ -52,7 +52,7 @@ struct Fit {
   Model model;
   bool converged = false;
   std::vector<double> lower_bounds;  ///< The mean log-likelihood at the start of each iteration.
-  std::vector<double> bics;          ///< If the number was chosen: for 1, 2, ... components.
+  std::vector<double> bics;          ///< If the number was chosen: for 1, 2, ... components; infinite if skipped.
 };
 
 /// Fits by expectation-maximisation. `weights` is empty, or has one entry per row.

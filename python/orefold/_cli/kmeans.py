@@ -1,6 +1,7 @@
 import dataclasses
 import re
 import time
+import warnings
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -50,6 +51,8 @@ def kmeans(
         model.labels_ = concatenated(model.labels_)
         if own_rank() > 0:
             return
+        if trials:
+            _warn_at_edge(model, counts)
         if running.as_json:
             results.print_fit(model, len(model.labels_), rows.shown_names, **({"trials": trials} if trials else {}))
         else:
@@ -68,6 +71,20 @@ def _parse_counts(text: str) -> range:
     if not counts or counts[0] < 1:
         raise InputError(f"-k takes a positive number such as 8, or a rising range such as 2..12, not {text!r}.")
     return counts
+
+
+def _warn_at_edge(model: "KMeans", counts: range) -> None:
+    chosen = model.n_clusters
+    if chosen == counts[-1] and model.inertia_ > 0:
+        advice = "A range that ends higher may fit better."
+    elif chosen == counts[0] == 2:
+        advice = "The ratio cannot judge k=1, so the rows may form no clusters at all."
+    elif chosen == counts[0] > 2:
+        advice = "A range that starts lower may fit better."
+    else:
+        return
+    edge = f"at the edge of -k {counts[0]}..{counts[-1]}"
+    warnings.warn(f"The variance ratio is highest for k={chosen}, {edge}. {advice}", stacklevel=1)
 
 
 def _choose(template: "KMeans", rows: "Rows", counts: range) -> tuple["KMeans", list[dict[str, Any]]]:

@@ -32,7 +32,8 @@ def _gaussian_profiles(model: GaussianMixture, names: list[str]) -> pa.Table:
 def _trials_table(bics: NDArray[np.float64], chosen: int) -> Table:
     table = new_table("k", "BIC", "")
     for count, bic in enumerate(bics, 1):
-        table.add_row(str(count), number_text(bic) if np.isfinite(bic) else "-", "chosen" if count == chosen else "")
+        if np.isfinite(bic):
+            table.add_row(str(count), number_text(bic), "chosen" if count == chosen else "")
     return table
 
 

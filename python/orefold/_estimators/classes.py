@@ -88,8 +88,12 @@ class Mixture(DensityMixin, ClassEstimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        if len(bics) > 1 and np.argmin(bics) + 1 == getattr(self, most):
-            warnings.warn(f"BIC still falls at {most}={len(bics)}. A higher one may fit better.", stacklevel=4)
+        # BIC is uneven, so one that still falls at the limit can be lowest a little below it.
+        if len(bics) > 1 and (chosen := np.argmin(bics) + 1) > 0.9 * (limit := getattr(self, most)):
+            warnings.warn(
+                f"BIC is lowest for k={chosen}, at the edge of the search. A limit above {most}={limit} may fit better.",
+                stacklevel=4,
+            )
         return {
             "converged_": fit.converged,
             "n_iter_": len(bounds),

@@ -34,7 +34,7 @@ class LatentClasses(Mixture):
     Parameters
     ----------
     n_classes : int or "auto", default="auto"
-        "auto" tries 1, 2, ... and keeps the number with the lowest BIC.
+        "auto" searches for the number with the lowest BIC, and warns if that is near `max_classes`.
     max_classes : int, default=20
         The most that "auto" tries.
     categorical_features : list of names or positions, optional
@@ -67,7 +67,7 @@ class LatentClasses(Mixture):
     lower_bound_, lower_bounds_ : float, ndarray
         The log-likelihood and log-prior for each row, at the start of the last iteration, and of each.
     bics_ : ndarray
-        Only with "auto": for 1, 2, ... classes.
+        Only with "auto": for 1, 2, ... classes, and infinite for a number that was skipped.
     feature_names_in_ : ndarray of str
 
     Examples

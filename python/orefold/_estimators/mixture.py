@@ -32,7 +32,7 @@ class GaussianMixture(NumericEstimator, Mixture):
     Parameters
     ----------
     n_components : int or "auto", default=1
-        "auto" tries 1, 2, ... and keeps the number with the lowest BIC.
+        "auto" searches for the number with the lowest BIC, and warns if that is near `max_components`.
     covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
     tol : float, default=1e-3
         Stop once the mean log-likelihood changes by less.
@@ -68,7 +68,8 @@ class GaussianMixture(NumericEstimator, Mixture):
     lower_bound_, lower_bounds_ : float, ndarray
         The mean log-likelihood at the start of the last iteration, and of each.
     bics_ : ndarray
-        Only with "auto": for 1, 2, ... components. One with too few rows for its covariance gets no credit for it.
+        Only with "auto": for 1, 2, ... components, and infinite for a number that was skipped. A component with too
+        few rows for its covariance gets no credit for it.
     feature_names_in_, categories_, encoded_names_, fill_values_, mean_, scale_, standardized_means_
         As for `KMeans`.
 

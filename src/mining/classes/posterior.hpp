@@ -66,6 +66,8 @@ struct Likelihood {
   double total = 0;  ///< The weighted sum of the rows' log-likelihoods.
   double weight = 0;
 
+  double mean() const { return total / weight; }
+
   double bic(Index free_parameters) const {
     return static_cast<double>(free_parameters) * log_of_any(weight) - 2 * total;
   }

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "core/message.hpp"
+#include "core/portable_math.hpp"
+#include "mining/classes/bic_search.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -30,21 +33,40 @@ auto best_of_restarts(int restarts, const Run& run) {
   return best;
 }
 
-/// Tries 1, 2, ... classes, and keeps the fit with the lowest BIC. One poor start can hide a better number, so it goes
-/// on past the best by three, or by a quarter if that is more.
-template <class FitWith, class BicOf>
-auto best_by_bic(int most, const FitWith& fit_with, const BicOf& bic_of) {
-  auto best = fit_with(1);
-  std::vector<double> bics{bic_of(best)};
-  int chosen = 1;
-  for (int count = 2; count <= std::min(most, chosen + std::max(3, chosen / 4)); ++count) {
-    auto next = fit_with(count);
-    bics.push_back(bic_of(next));
-    if (!(bics.back() < bics[chosen - 1])) continue;
-    best = std::move(next);
-    chosen = count;
+/// A quick fit to a sample takes this many iterations.
+inline constexpr int look_ahead_iterations = 4;
+
+/// A quick fit to a sample needs some rows for each class.
+inline int classes_to_look_at(int most, double sampled_rows) {
+  return static_cast<int>(std::min<double>(most, sampled_rows / 8));
+}
+
+/// Akaike's correction turns the mean log-likelihood of the fitted rows into that to expect of others.
+inline double corrected_for_overfit(double mean_log_likelihood, Index free_parameters, double rows) {
+  return mean_log_likelihood - static_cast<double>(free_parameters) / rows;
+}
+
+template <class Fit>
+struct Trial {
+  Fit fit{};
+  double bic = HUGE_VAL;  ///< It stays infinite if the fit failed.
+};
+
+/// Keeps the fit with the lowest BIC. `first` has one class, and `try_with(count)` gives each other Trial. `weight` is
+/// that of all rows. `gain_ahead(fit)` estimates by how much `most` classes would raise a fit's mean log-likelihood.
+template <class Fit, class TryWith, class GainAhead>
+Fit best_by_bic(Trial<Fit> first, int most, double weight, Index parameters_per_class, const TryWith& try_with,
+                const GainAhead& gain_ahead) {
+  Fit best = std::move(first.fit);
+  BicSearch search(most, static_cast<double>(parameters_per_class) * log_of_any(weight),
+                   [&] { return 2 * weight * gain_ahead(best); });
+  search.record(1, first.bic);
+  while (const std::optional<int> count = search.next()) {
+    Trial<Fit> trial = try_with(*count);
+    search.record(*count, trial.bic);
+    if (search.best() == *count) best = std::move(trial.fit);
   }
-  best.bics = std::move(bics);
+  best.bics = search.bics();
   return best;
 }
 

@@ -101,13 +101,42 @@ class Search {
         bytes_per_sum * static_cast<double>(round_up(classes, class_lanes) * overall_.slots.count()),
         "the classes and their sums");
     const RandomStream seeds = RandomStream{options_.seed}.branch(classes);
-    Fit best = best_of_restarts(classes > 1 ? options_.restarts : 1,
-                                [&](int restart) { return run(sample_.clustered(classes, seeds.bits(restart))); });
+    Fit best = best_of_restarts(classes > 1 ? options_.restarts : 1, [&](int restart) {
+      return run(data_, sample_.clustered(classes, seeds.bits(restart)), options_.max_iterations);
+    });
     best.model = largest_first(best.model);
     return best;
   }
 
+  Fit fit_by_bic(int most) const {
+    Trial<Fit> first = try_with(1);
+    const Index per_class = free_parameters(first.fit.model) + 1;
+    return best_by_bic(
+        std::move(first), most, overall_.weights[0], per_class, [&](int count) { return try_with(count); },
+        [&](const Fit& best) { return gain_ahead(best.model, most); });
+  }
+
  private:
+  Trial<Fit> try_with(int classes) const {
+    Fit fit = fit_with(classes);
+    const double bic = likelihood_of(data_, densities_of(fit.model)).bic(free_parameters(fit.model));
+    return {std::move(fit), bic};
+  }
+
+  /// Estimates, by a quick fit to the sample, how much up to `most` classes would raise the mean log-likelihood.
+  double gain_ahead(const ClassModel& best, int most) const {
+    const double rows = effective_rows(sample_.weights());
+    // A fit with many more parameters than rows could tell nothing, and might not fit in memory.
+    const Index per_class = (free_parameters(best) + 1) / std::ssize(best.priors);
+    const int classes =
+        std::min(classes_to_look_at(most, rows), static_cast<int>(4 * rows / static_cast<double>(per_class)));
+    if (classes <= std::ssize(best.priors)) return 0;
+    const auto sample = sample_.open();
+    const ClassModel quick = run(*sample, sample_.clustered(classes, options_.seed), look_ahead_iterations).model;
+    const auto score = [&](const ClassModel& model) { return likelihood_of(*sample, densities_of(model)).mean(); };
+    return corrected_for_overfit(score(quick), free_parameters(quick), rows) - score(best);
+  }
+
   /// A variance is drawn towards the mean of those within the starting classes. The whole column's would swamp
   /// classes that lie far apart.
   std::vector<ColumnPrior> priors_for(const ClassStatistics& start) const {
@@ -149,14 +178,14 @@ class Search {
     return total;
   }
 
-  Fit run(const ClassStatistics& start) const {
+  Fit run(Dataset& data, const ClassStatistics& start, int max_iterations) const {
     const std::vector<ColumnPrior> priors = priors_for(start);
     const double imagined = class_rows(std::ssize(start.weights));
     Fit fit{estimate(start, priors, imagined), false, {}, {}};
-    data_.context().begin_stage("Fitting", options_.max_iterations);
-    while (!fit.converged && std::ssize(fit.lower_bounds) < options_.max_iterations) {
+    data.context().begin_stage("Fitting", max_iterations);
+    while (!fit.converged && std::ssize(fit.lower_bounds) < max_iterations) {
       const SharePass pass{densities_of(fit.model)};
-      const TileTotals totals = totals_of(data_.fold(pass), pass.size());
+      const TileTotals totals = totals_of(data.fold(pass), pass.size());
       const double bound = (totals.log_likelihood + log_prior(fit.model, priors)) / overall_.weights[0];
       fit.converged = !fit.lower_bounds.empty() && std::abs(bound - fit.lower_bounds.back()) < options_.tolerance;
       fit.lower_bounds.push_back(bound);
@@ -191,10 +220,7 @@ Fit fit(Dataset& data, const Options& options) {
   }
   const Search search(data, options, extent);
   if (options.classes != 0) return search.fit_with(options.classes);
-  return best_by_bic(
-      static_cast<int>(std::min<Index>(options.max_classes, data.rows())),
-      [&](int count) { return search.fit_with(count); },
-      [&](const Fit& fit) { return likelihood_of(data, densities_of(fit.model)).bic(free_parameters(fit.model)); });
+  return search.fit_by_bic(static_cast<int>(std::min<Index>(options.max_classes, data.rows())));
 }
 
 Fit fit(const Matrix& rows, const Options& options, const Config& config, std::span<const double> weights) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/table_source.hpp"
 #include "mining/kmeans/driver.hpp"
 
 namespace orefold::latent {
@@ -12,26 +11,17 @@ namespace {
 /// A column with more says little about distance, and would widen the sample for nothing.
 constexpr int most_clustered_categories = 64;
 
-/// One from each of `count` equal stretches.
-std::vector<Index> spread_rows(Index rows, Index count, const RandomStream& random) {
-  std::vector<Index> chosen(count);
-  for (Index stretch = 0; stretch < count; ++stretch) {
-    const Index first = stretch * (rows / count) + std::min(stretch, rows % count);
-    const Index length = rows / count + (stretch < rows % count ? 1 : 0);
-    chosen[stretch] = first + static_cast<Index>(random.bits(stretch) % length);
-  }
-  return chosen;
-}
+constexpr Index most_start_rows = 10'000;
 
 }  // namespace
 
 Sample::Sample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random)
-    : context_(data.context()), categories_(categories), clustered_categories_(categories) {
+    : context_(data.context()),
+      categories_(categories),
+      sample_(draw_sample(data, most_start_rows, most_classes, random)),
+      clustered_categories_(categories) {
   const Index columns = data.columns();
-  const Index count =
-      std::min(data.rows(), std::max(std::clamp<Index>((1 << 17) / columns, 256, 10'000), 10 * most_classes));
-  context_.budget(host).require(24.0 * static_cast<double>(count * columns), "a sample of the rows");
-  sample_ = data.gather(spread_rows(data.rows(), count, random));
+  const Index count = sample_.rows.count();
   if (std::ranges::max(sample_.weights) == 0) std::ranges::fill(sample_.weights, 1);
   for_clustering_ = sample_.rows;
   for (Index column = 0; column < columns; ++column) {
@@ -52,13 +42,6 @@ bool Sample::is_whole(Index column) const {
   return true;
 }
 
-std::unique_ptr<Dataset> Sample::open(const Points& rows, std::span<const Label> labels) const {
-  const Table table{row_major(rows.values.data(), rows.count(), rows.columns), sample_.weights, {}};
-  const auto source = std::make_shared<TableSource>(table);
-  source->attach({labels});
-  return open_shard(context_, source, {.passes = 30}, host);
-}
-
 ClassStatistics Sample::clustered(int classes, std::uint64_t seed) const {
   std::vector<Label> labels(sample_.rows.count());
   ArraySink sink(context_, labels.data(), host, sizeof(Label));
@@ -67,12 +50,12 @@ ClassStatistics Sample::clustered(int classes, std::uint64_t seed) const {
                                 .max_iterations = 30,
                                 .seed = seed,
                                 .features = {clustered_categories_, OnMissing::mean, true}};
-  kmeans::fit(*open(for_clustering_, {}), options, &sink);
+  kmeans::fit(*open_sample(context_, for_clustering_, sample_.weights), options, &sink);
   if (std::ranges::min(labels) == std::ranges::max(labels)) {  // Only columns that it did not see can tell rows apart.
     for (Index row = 0; row < std::ssize(labels); ++row)
       labels[row] = static_cast<Label>(RandomStream{seed}.bits(row) % classes);
   }
-  const auto labelled = open(sample_.rows, labels);
+  const auto labelled = open(labels);
   return ClassStatistics::of(context_,
                              class_sums(*labelled, survey(*labelled, {.missing = true}), classes, categories_));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/random.hpp"
 #include "mining/classes/distributions.hpp"
+#include "mining/classes/sample.hpp"
 
 namespace orefold::latent {
 
@@ -16,9 +16,13 @@ class Sample {
   /// The statistics of the clusters that k-means finds, with columns standardised and one-hot encoded.
   ClassStatistics clustered(int classes, std::uint64_t seed) const;
 
- private:
-  std::unique_ptr<Dataset> open(const Points& rows, std::span<const Label> labels) const;
+  std::unique_ptr<Dataset> open(std::span<const Label> labels = {}) const {
+    return open_sample(context_, sample_.rows, sample_.weights, labels);
+  }
 
+  std::span<const double> weights() const { return sample_.weights; }
+
+ private:
   Context& context_;
   Categories categories_;
   Gathered sample_;

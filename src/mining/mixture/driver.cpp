@@ -10,6 +10,7 @@
 #include "mining/classes/selection.hpp"
 #include "mining/kmeans/driver.hpp"
 #include "mining/mixture/iteration.hpp"
+#include "mining/mixture/look_ahead.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::mixture {
@@ -66,28 +67,6 @@ void check(const Options& options, Dataset& data) {
   check_start(options, shape);
 }
 
-/// A component with too few rows for its covariance owes its peak to the regularisation. This is what such components
-/// gain over the usual peak of the others, so that an outlier gets its own only by lying far away.
-double unearned_likelihood(const Model& model, double rows) {
-  const Shape shape = Shape::of(model);
-  if (shape.components == 1 || shape.covariance == Covariance::tied) return 0;
-  const double needed = static_cast<double>(shape.covariance == Covariance::full ? shape.columns : 1) + 0.5;
-  struct Kind {
-    double share = 0;
-    double peaks = 0;
-  } thin, sound;
-  for (Index component = 0; component < shape.components; ++component) {
-    const double share = model.weights[component];
-    Kind& kind = share * rows < needed ? thin : sound;
-    kind.share += share;
-    for (Index column = 0; column < shape.columns; ++column) {
-      kind.peaks += share * log_of_any(model.factors[shape.position(component, column, column)]);
-    }
-  }
-  if (sound.share == 0) return HUGE_VAL;
-  return rows * std::max(thin.peaks - thin.share * sound.peaks / sound.share, 0.0);
-}
-
 class Fitter {
  public:
   Fitter(Dataset& data, const Options& options, const LearntFeatures& learnt)
@@ -108,13 +87,31 @@ class Fitter {
     return best;
   }
 
-  double bic_of(const Model& model) const {
-    const Likelihood likelihood = likelihood_of(data_, densities_of(model));
+  Fit fit_by_bic(int most) {
+    Fit first = fit_with(1);
+    const Likelihood likelihood = likelihood_of(data_, densities_of(first.model));
     require_weight_to_choose(likelihood.weight);
-    return likelihood.bic(Shape::of(model).free_parameters()) + 2 * unearned_likelihood(model, likelihood.weight);
+    const Index parameters = Shape::of(first.model).free_parameters();
+    const Index added = Shape{options_.covariance, 2, data_.columns()}.free_parameters() - parameters;
+    return best_by_bic<Fit>(
+        {std::move(first), likelihood.bic(parameters)}, most, likelihood.weight, added,
+        [&](int count) { return try_with(count); },
+        [&](const Fit& best) { return gain_ahead(data_, options_, best.model, most); });
   }
 
  private:
+  Trial<Fit> try_with(int components) {
+    try {
+      Fit fit = fit_with(components);
+      const Likelihood likelihood = likelihood_of(data_, densities_of(fit.model));
+      const double bic = likelihood.bic(Shape::of(fit.model).free_parameters()) +
+                         2 * unearned_likelihood(fit.model, likelihood.weight);
+      return {std::move(fit), bic};
+    } catch (const SingularCovariance&) {
+      return {};
+    }
+  }
+
   bool is_given() const { return !options_.weights.empty() && !options_.means.empty() && !options_.precisions.empty(); }
 
   Model drawn_start(const Shape& shape, const RandomStream& random) {
@@ -184,9 +181,7 @@ Fit fit(Dataset& data, const Options& options) {
                              ", n_components=", std::max(options.components, 1), "."));
   }
   if (options.components != 0) return fitter.fit_with(options.components);
-  return best_by_bic(
-      static_cast<int>(std::min<Index>(options.max_components, learnt.rows)),
-      [&](int count) { return fitter.fit_with(count); }, [&](const Fit& fit) { return fitter.bic_of(fit.model); });
+  return fitter.fit_by_bic(static_cast<int>(std::min<Index>(options.max_components, learnt.rows)));
 }
 
 Predictor predictor_of(const Model& model) {

@@ -59,6 +59,26 @@ std::vector<double> squared_factors(Context& context, const Shape& shape, std::s
   return times_transposes(context, factors, shape.is_correlated() ? shape.columns : 1);
 }
 
+double unearned_likelihood(const Model& model, double rows) {
+  const Shape shape = Shape::of(model);
+  if (shape.components == 1 || shape.covariance == Covariance::tied) return 0;
+  const double needed = static_cast<double>(shape.covariance == Covariance::full ? shape.columns : 1) + 0.5;
+  struct Kind {
+    double share = 0;
+    double peaks = 0;
+  } thin, sound;
+  for (Index component = 0; component < shape.components; ++component) {
+    const double share = model.weights[component];
+    Kind& kind = share * rows < needed ? thin : sound;
+    kind.share += share;
+    for (Index column = 0; column < shape.columns; ++column) {
+      kind.peaks += share * log_of_any(model.factors[shape.position(component, column, column)]);
+    }
+  }
+  if (sound.share == 0) return HUGE_VAL;
+  return rows * std::max(thin.peaks - thin.share * sound.peaks / sound.share, 0.0);
+}
+
 Densities densities_of(const Model& model) {
   const Shape shape = Shape::of(model);
   Densities densities(shape.is_correlated() ? Form::correlated : Form::independent, shape.components, shape.columns);

@@ -37,6 +37,10 @@ std::optional<std::vector<double>> inverse_factors(Context& context, const Shape
 /// The matrices that these are the factors of.
 std::vector<double> squared_factors(Context& context, const Shape& shape, std::span<const double> factors);
 
+/// A component with too few rows for its covariance owes its peak to the regularisation. This is what such components
+/// gain over the usual peak of the others, so that an outlier gets its own only by lying far away.
+double unearned_likelihood(const Model& model, double rows);
+
 Densities densities_of(const Model& model);
 
 /// Its origins are the means.

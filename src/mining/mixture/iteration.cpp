@@ -98,7 +98,7 @@ Iterated Iteration::step(const Model& model, const std::optional<RandomStream>& 
     return step(model, random);
   }
   if (!factors) {
-    throw InputError(
+    throw SingularCovariance(
         "A component's covariance is singular: it has shrunk onto too few distinct rows, or some columns follow from "
         "others. Raise reg_covar, use fewer components, or set standardize.");
   }

@@ -2,8 +2,15 @@
 
 #include "engine/survey.hpp"
 #include "mining/mixture/gaussians.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold::mixture {
+
+/// A step throws this if a covariance cannot be inverted.
+class SingularCovariance : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 struct Iterated {
   Model model;

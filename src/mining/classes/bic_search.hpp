@@ -1,0 +1,48 @@
+#pragma once
+
+// The search for the number of classes with the lowest BIC, which fits only those numbers that could have it.
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace orefold {
+
+/// This is branch and bound. A BIC is a deviance plus a penalty for each class, and more classes fit no worse, so a
+/// fitted number bounds the BICs of those below it.
+class BicSearch {
+ public:
+  /// `penalty` is what each class adds to the BIC. `look_ahead` is called at most once. It estimates by how much
+  /// `most` classes would lower the deviance of the best fit so far.
+  BicSearch(int most, double penalty, std::function<double()> look_ahead);
+
+  /// The BIC is infinite for a fit that failed. One class must be recorded first.
+  void record(int count, double bic);
+
+  /// Gives the number to fit next, or nothing if the search is over.
+  std::optional<int> next();
+
+  /// The lowest number wins a tie.
+  int best() const { return best_; }
+
+  /// These are for 1, 2, ... classes, and infinite for a number that was skipped.
+  std::vector<double> bics() const;
+
+ private:
+  double deviance(int count) const { return bics_.at(count) - penalty_ * count; }
+  double noise() const;
+  bool could_win(int count, double least_deviance) const;
+  std::optional<int> above_all();
+  std::optional<int> in_a_gap() const;
+  std::optional<int> near_the_best() const;
+
+  int most_;
+  double penalty_;
+  std::function<double()> look_ahead_;
+  std::optional<double> deviance_ahead_;
+  std::map<int, double> bics_;
+  int best_ = 1;
+};
+
+}  // namespace orefold

@@ -1,0 +1,20 @@
+#pragma once
+
+// A sample is some of the rows, on the host of every process. Starts are made from it, and quick fits are tried on it.
+
+#include "core/random.hpp"
+#include "engine/dataset.hpp"
+
+namespace orefold {
+
+/// Draws one row from each of some equal stretches: up to `most_rows`, fewer if they are wide, and ten for each class.
+Gathered draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random);
+
+/// The dataset refers to the arguments.
+std::unique_ptr<Dataset> open_sample(Context& context, const Points& rows, std::span<const double> weights,
+                                     std::span<const Label> labels = {});
+
+/// Kish's effective sample size is the number of rows of equal weight that would tell as much.
+double effective_rows(std::span<const double> weights);
+
+}  // namespace orefold

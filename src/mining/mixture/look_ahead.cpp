@@ -1,0 +1,89 @@
+#include "mining/mixture/look_ahead.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "mining/classes/sample.hpp"
+#include "mining/classes/selection.hpp"
+#include "mining/kmeans/driver.hpp"
+#include "mining/mixture/iteration.hpp"
+
+namespace orefold::mixture {
+namespace {
+
+constexpr Index most_sampled_rows = 4000;
+
+/// With more columns, the sample has too few rows for so many matrices, and they would take long.
+constexpr Index most_columns_with_matrices = 8;
+
+/// A dropped row weighs nothing, and may hold NaN.
+Gathered rows_with_weight(const Gathered& sample) {
+  Gathered kept{{sample.rows.columns, {}}, {}};
+  for (Index row = 0; row < sample.rows.count(); ++row) {
+    if (sample.weights[row] == 0) continue;
+    kept.rows.append(sample.rows[row]);
+    kept.weights.push_back(sample.weights[row]);
+  }
+  return kept;
+}
+
+/// Spreads each column's values over its smallest step, or components would gain by shrinking onto rounded values.
+Points dequantized(Points rows, const RandomStream& random) {
+  std::vector<double> sorted(rows.count());
+  for (Index column = 0; column < rows.columns; ++column) {
+    for (Index row = 0; row < rows.count(); ++row) sorted[row] = rows[row][column];
+    std::ranges::sort(sorted);
+    double step = sorted.back() - sorted.front();
+    for (Index row = 1; row < rows.count(); ++row) {
+      if (sorted[row] > sorted[row - 1]) step = std::min(step, sorted[row] - sorted[row - 1]);
+    }
+    for (Index row = 0; row < rows.count(); ++row) {
+      const double shift = step * (random.uniform(row * rows.columns + column) - 0.5);
+      rows[row][column] = std::clamp(rows[row][column] + shift, -max_value, max_value);
+    }
+  }
+  return rows;
+}
+
+/// Gives the mean log-likelihood that a quick fit would have on other rows, or nothing if the fit is singular.
+std::optional<double> quick_score(Dataset& sample, const Options& options, const Shape& shape, double rows) {
+  Iteration iteration(sample, survey(sample), options.regularisation);
+  const kmeans::Options clustering{.clusters = static_cast<int>(shape.components),
+                                   .start = {},
+                                   .max_iterations = look_ahead_iterations,
+                                   .seed = options.seed};
+  try {
+    Iterated fit{
+        iteration.from_centres(shape.covariance, kmeans::find_centres(sample, iteration.extent(), clustering))};
+    for (int step = 0; step < look_ahead_iterations; ++step) fit = iteration.next(fit.model);
+    return corrected_for_overfit(fit.lower_bound, shape.free_parameters(), rows) -
+           unearned_likelihood(fit.model, rows) / rows;
+  } catch (const SingularCovariance&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+double gain_ahead(Dataset& data, const Options& options, const Model& best, int most) {
+  Context& context = data.context();
+  const RandomStream random = RandomStream{options.seed}.branch(-1);
+  const Gathered sample = rows_with_weight(draw_sample(data, most_sampled_rows, most, random.branch(0)));
+  const double rows = effective_rows(sample.weights);
+  Shape shape{options.covariance, classes_to_look_at(most, rows), data.columns()};
+  if (shape.components <= std::ssize(best.weights)) return 0;
+
+  const Points spread = dequantized(sample.rows, random.branch(1));
+  const auto opened = open_sample(context, spread, sample.weights);
+  std::optional<double> score;
+  if (!shape.is_correlated() || shape.columns <= most_columns_with_matrices)
+    score = quick_score(*opened, options, shape, rows);
+  if (!score && shape.is_correlated()) {
+    shape.covariance = Covariance::diagonal;
+    score = quick_score(*opened, options, shape, rows);
+  }
+  if (!score) return 0;
+  return *score - likelihood_of(*open_sample(context, sample.rows, sample.weights), densities_of(best)).mean();
+}
+
+}  // namespace orefold::mixture
