@@ -10,14 +10,22 @@
 
 namespace orefold {
 
-/// Classes within which columns are independent, each Gaussian or categorical. Missing values and unknown categories
-/// are skipped.
+/// Classes within which columns are independent, each Gaussian, Bernoulli or categorical. Missing values are skipped,
+/// and unknown categories favour no class.
 struct ClassModel {
   Categories categories;  ///< For every column.
   std::vector<double> priors;
   std::vector<double> means;  ///< [class][column], as are the variances. Both are NaN in a categorical column.
   std::vector<double> variances;
   std::vector<double> probabilities;  ///< [class][category], with the categorical columns one after another.
+
+  /// [column][2], or empty. A column of numbers is Bernoulli over these two values if the first is the lower.
+  std::vector<double> two_values{};
+  std::vector<double> high_probabilities{};  ///< [class][column]: in a Bernoulli column, that of the higher value.
+
+  /// In a row's likelihood, an unknown category has this probability over its column's number of categories, and no
+  /// more than any known one has in any class. With 0, it is skipped.
+  double unseen_probability = 0;
 };
 
 struct Posterior {

@@ -1,7 +1,5 @@
 #include <nanobind/stl/tuple.h>
 
-#include <cmath>
-
 #include "engine/features.hpp"
 #include "job.hpp"
 #include "mining/bayes/driver.hpp"
@@ -11,28 +9,11 @@
 namespace orefold::python {
 namespace {
 
-/// `earlier` holds the terms of the rows that came before, if there were any. It returns the terms of all.
-std::tuple<bayes::Estimate, nb::any> fit_bayes(const Job& job, const bayes::Options& options, bool is_gaussian,
-                                               const Doubles& earlier) {
+bayes::Estimate fit_bayes(const Job& job, const bayes::Options& options, bool is_gaussian,
+                          const bayes::Statistics& earlier) {
   OpenJob open(job, bayes::workload);
-  Context& context = open.data().context();
-  bayes::Estimate estimate;
-  std::vector<double> terms = values_of(earlier);
-  {
-    const nb::gil_scoped_release released;
-    ClassSums sums = bayes::sum_rows(open.data(), options.classes, options.categories, !is_gaussian);
-    if (!terms.empty()) {
-      if (std::ssize(terms) % (options.classes * sums.slots().count()) != 0 ||
-          !std::ranges::all_of(terms, [](double term) { return std::abs(term) < 1e290; })) {
-        throw InputError("The model's sums do not fit its classes and columns.");
-      }
-      terms.insert(terms.end(), sums.terms().begin(), sums.terms().end());
-      sums = {context, options.classes, sums.slots(), terms};
-    }
-    estimate = bayes::estimate_from(context, sums, options, is_gaussian);
-    terms = sums.terms();
-  }
-  return {std::move(estimate), any(to_python(terms))};
+  const nb::gil_scoped_release released;
+  return bayes::fit(open.data(), options, is_gaussian, earlier);
 }
 
 /// `earlier` holds the totals of the rows that came before, if there were any. It returns the totals of all, and the
@@ -65,8 +46,16 @@ void bind_bayes(nb::module_& module) {
   def_array(options, "categories", &Options::categories);
   def_array(options, "priors", &Options::priors);
 
+  nb::class_<Statistics> statistics(module, "BayesStatistics");
+  statistics.def(nb::init<>());
+  def_array(statistics, "sums", &Statistics::sums);
+  def_array(statistics, "two_values", &Statistics::two_values);
+  def_array(statistics, "zeros", &Statistics::zeros);
+
   nb::class_<Estimate> estimate(module, "BayesEstimate");
-  estimate.def_ro("model", &Estimate::model).def_ro("largest_smoothing", &Estimate::largest_smoothing);
+  estimate.def_ro("model", &Estimate::model)
+      .def_ro("smoothing", &Estimate::smoothing)
+      .def_ro("statistics", &Estimate::statistics);
   def_array(estimate, "class_weights", &Estimate::class_weights);
 
   nb::class_<CountOptions> count_options(module, "CountOptions");

@@ -51,6 +51,9 @@ void bind_classes(nb::module_& module) {
   def_array(model, "means", &ClassModel::means);
   def_array(model, "variances", &ClassModel::variances);
   def_array(model, "probabilities", &ClassModel::probabilities);
+  def_array(model, "two_values", &ClassModel::two_values);
+  def_array(model, "high_probabilities", &ClassModel::high_probabilities);
+  model.def_rw("unseen_probability", &ClassModel::unseen_probability);
   module.attr("MAX_CLASSES") = max_classes;
 }
 

@@ -170,6 +170,23 @@ def naive_bayes(share):
 
 
 @case
+def naive_bayes_with_rare_values(share):
+    """Only the last rows have a second or a third value."""
+    rows, labels = blobs(3)
+    rows[:, 1:] = 0
+    rows[-3:, 1:] = [[1, 1], [1, 2], [1, 5]]
+    model = of.NaiveBayes(device=share.device).fit(share.of(rows), share.of(labels))
+    return fitted(model, "var_") | {"probabilities": share.whole(model.predict_proba(share.of(rows)))}
+
+
+@case
+def mixture_chosen_by_bic(share):
+    """It looks ahead on a sample of every shard."""
+    model = of.GaussianMixture("auto", max_components=12, tol=0.1, random_state=0, device=share.device)
+    return fitted(model.fit(share.of(blobs(2)[0].astype(np.float64))), "n_components_", "~bics_")
+
+
+@case
 def classes_of_which_some_are_unsigned(share):
     rows, labels = blobs(1)
     data = pd.DataFrame({"x": rows[:, 0], "kind": np.array([1, 2**63 + 1, 2**63 + 2], np.uint64)[labels]})

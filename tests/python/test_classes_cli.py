@@ -126,3 +126,32 @@ def test_bad_usage_gets_one_message(orefold, visits, command, words):
 def test_the_baseline_is_the_class_with_most_rows_whatever_their_weights(orefold, visits):
     command = "train tree visits.csv --target kind --exclude id --set 'class_weight={\"short\": 0.01}' --json"
     assert json.loads(orefold(command)[1])["baseline"] == 0.75
+
+
+def test_a_category_never_seen_is_the_greatest_anomaly(orefold, visits):
+    assert orefold("mixture visits.csv -k 2 --exclude id,pages --model m.ofm")[0] == 0
+    visits.loc[77, "kind"] = "robot"
+    visits.to_csv("later.csv", index=False)
+    assert csv_of(orefold("predict m.ofm later.csv --scores")[1])["score"].idxmin() == 77
+
+
+@pytest.mark.parametrize(
+    ("blobs", "counts", "advice"),
+    [(5, "2..4", "ends higher"), (5, "5..8", "starts lower"), (2, "2..8", "k=1"), (5, "2..8", None), (5, "5", None)],
+)
+def test_kmeans_warns_of_a_choice_at_the_edge_of_its_range(orefold, blobs, counts, advice):
+    centres = np.repeat(30 * np.eye(blobs), 50, axis=0)
+    np.save("rows.npy", centres + np.random.default_rng(0).normal(size=centres.shape))
+    status, _, notes = orefold(f"kmeans rows.npy -k {counts}")
+    assert status == 0
+    assert (f"edge of -k {counts}" in notes and advice in notes) if advice else "edge" not in notes
+
+
+def test_mixture_shows_the_numbers_that_it_tried_and_warns_at_its_limit(orefold):
+    centres = np.repeat(9.0 * np.indices((4, 4)).reshape(2, -1).T, 50, axis=0)
+    np.save("rows.npy", centres + np.random.default_rng(0).normal(size=centres.shape))
+    _, output, notes = orefold("mixture rows.npy --report report.html")
+    assert re.search(r"16 .* chosen", output)
+    assert not re.search(r"\binf\b|edge", output + notes)
+    assert None in json.loads(orefold("mixture rows.npy --json")[1])["bics"]
+    assert "max_components=16" in orefold("mixture rows.npy --set max_components=16")[2]

@@ -25,11 +25,16 @@ def people(count=1500, gaps=0.1):
     ), classes
 
 
-def log_joints(model, table):
+def log_joints_without_colour(model, table):
     joints = np.tile(np.log(model.weights_), (len(table), 1))
     for position in (0, 2):
         values = table[position].to_numpy()[:, None]
         joints += np.nan_to_num(norm.logpdf(values, model.means_[:, position], model.variances_[:, position] ** 0.5))
+    return joints
+
+
+def log_joints(model, table):
+    joints = log_joints_without_colour(model, table)
     for code, colour in enumerate(COLOURS):
         joints[table["colour"].to_numpy() == colour] += np.log(model.category_probabilities_[:, code])
     return joints
@@ -82,12 +87,29 @@ def test_auto_finds_the_classes_and_describe_says_what_sets_them_apart(plain_dev
     assert described[7]["summary"].startswith("red 9")
 
 
-def test_gaps_and_unseen_categories_are_skipped(device):
+def test_gaps_and_unseen_categories_favour_no_class(device):
     model = of.LatentClasses(3, random_state=0, device=device).fit(people()[0])
     queries = {"noise": [None, 0.5, 0.5], "colour": [None, "mauve", None], "height": [None, 160, 160]}
     empty, unseen, missing = model.predict_proba(queries)
     np.testing.assert_allclose(empty, model.weights_, rtol=1e-13)
     np.testing.assert_array_equal(unseen, missing)
+
+
+@pytest.mark.parametrize("has_rare_one", [False, True])
+def test_an_unseen_category_is_less_likely_than_one_seen_once(device, tmp_path, has_rare_one):
+    table = people(gaps=0)[0].to_pandas()
+    with_rare_one = table.assign(colour=["teal", *table["colour"][1:]])
+    options = {"n_classes": 3, "random_state": 0, "device": device}
+    of.LatentClasses(**options).fit(with_rare_one if has_rare_one else table).save(tmp_path / "model.ofm")
+    model = of.load(tmp_path / "model.ofm").set_params(device=device)
+    queries = table[:50]
+    unseen = model.score_samples(queries.assign(colour="mauve"))
+    probability = 1 / (len(table) + 1) / (3 + has_rare_one)
+    np.testing.assert_allclose(
+        unseen, logsumexp(log_joints_without_colour(model, queries), axis=1) + np.log(probability)
+    )
+    assert np.all(unseen < model.score_samples(queries.assign(colour="teal" if has_rare_one else "red")))
+    assert model.score(queries.assign(colour="mauve")) == pytest.approx(unseen.mean())
 
 
 def test_impute_fills_the_gaps_and_nothing_else(device):

@@ -26,7 +26,7 @@ def _gaussian_profiles(model: GaussianMixture, names: list[str]) -> pa.Table:
     elif model.covariance_type == "spherical":
         variances = variances[:, None]
     variances = np.broadcast_to(variances, model.means_.shape) * getattr(model, "scale_", 1) ** 2
-    return profiles(names, model.weights_, model.means_, variances, {}, np.empty(0))
+    return profiles(names, model.weights_, model.means_, variances, {})
 
 
 def _trials_table(bics: NDArray[np.float64], chosen: int) -> Table:

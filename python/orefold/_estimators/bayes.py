@@ -16,7 +16,7 @@ from orefold._data.arrays import doubles
 from orefold._data.inputs import Expected, Rows, category_counts
 from orefold._errors import InputError
 from orefold._estimators.base import DEVICES, NOT_NEGATIVE
-from orefold._estimators.classes import ClassEstimator, class_model
+from orefold._estimators.classes import WITHOUT_BERNOULLI, ClassEstimator, bernoulli_state, class_model
 from orefold._estimators.classifier import Classifier
 
 _SUMS_PER_NUMBER = 3
@@ -93,7 +93,7 @@ def _given_priors(priors: ArrayLike | None, classes: int, name: str) -> NDArray[
 class _ColumnBayes(_Bayes):
     """It keeps exact sums, so that any split into batches gives the same bits."""
 
-    _saved_state = ("_sums",)
+    _saved_state: ClassVar[tuple[str, ...]] = ("_sums",)
     _predictor_sources = ("class_prior_", "theta_", "var_", "category_probabilities_")
     _is_gaussian: ClassVar[bool]
     _sums: NDArray[np.float64]  # [term][class][slot]: see docs/formats.md.
@@ -116,15 +116,15 @@ class _ColumnBayes(_Bayes):
         if self.priors is not None and not np.isclose(options.priors.sum(), 1):
             raise InputError(f"The sum of the priors should be 1, not {options.priors.sum()}.")
         with rows.job(self.device) as job:
-            earlier = self._earlier_sums(rows) if is_more else np.empty(0)
-            estimate, sums = _core.bayes_fit(job, options, self._is_gaussian, earlier)
+            earlier = self._earlier_statistics(rows) if is_more else _core.BayesStatistics()
+            estimate = _core.bayes_fit(job, options, self._is_gaussian, earlier)
         slots = 1 + int(np.where(options.categories > 0, options.categories, _SUMS_PER_NUMBER).sum())
         return estimate, {
             "class_count_": estimate.class_weights,
             "class_prior_": estimate.model.priors,
             "theta_": estimate.model.means.reshape(classes, -1),
             "var_": estimate.model.variances.reshape(classes, -1),
-            "_sums": sums.reshape(-1, classes, slots),
+            "_sums": estimate.statistics.sums.reshape(-1, classes, slots),
         }
 
     def _columns_without_values(self) -> list[int]:
@@ -132,6 +132,11 @@ class _ColumnBayes(_Bayes):
         last_slots = np.cumsum(np.where(counts > 0, counts, _SUMS_PER_NUMBER))
         is_all_missing = (self._sums[..., last_slots] == self._sums[..., :1]).all(axis=(0, 1))
         return np.flatnonzero(is_all_missing & (counts == 0)).tolist()
+
+    def _earlier_statistics(self, rows: Rows) -> _core.BayesStatistics:
+        statistics = _core.BayesStatistics()
+        statistics.sums = self._earlier_sums(rows)
+        return statistics
 
     def _earlier_sums(self, rows: Rows) -> NDArray[np.float64]:
         """With zeros for the categories that are new in these rows."""
@@ -149,8 +154,7 @@ class _ColumnBayes(_Bayes):
         return doubles(padded[..., slots])
 
     def _new_predictor(self) -> _core.Predictor:
-        parts = self.class_prior_, self.theta_, self.var_, getattr(self, "category_probabilities_", ())
-        return class_model(self._category_counts(), *parts).predictor(not self._is_gaussian)
+        return class_model(self, self.class_prior_, self.theta_, self.var_).predictor(not self._is_gaussian)
 
 
 class GaussianNB(_ColumnBayes):
@@ -196,18 +200,19 @@ class GaussianNB(_ColumnBayes):
 
     def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
         estimate, attributes = self._estimate(rows, classes, is_more, 0)
-        return attributes | {"epsilon_": estimate.largest_smoothing}
+        return attributes | {"epsilon_": estimate.smoothing}
 
 
 class NaiveBayes(_ColumnBayes):
     """Naive Bayes on a table whose columns are each Gaussian or categorical.
 
-    Missing values, and categories that the training rows lacked, are skipped.
+    A column of numbers that has only two values counts as a boolean one would. Missing values, and categories that the
+    training rows lacked, are skipped.
 
     Parameters
     ----------
     alpha : float, default=1.0
-        Added to the count of each category in each class.
+        Added to the count of each category, and of each of a column's two values, in each class.
     var_smoothing : float, default=1e-9
         This share of a column's own variance is added to each class's, so a column's units do not matter.
     priors : array of shape (n_classes,), optional
@@ -241,7 +246,11 @@ class NaiveBayes(_ColumnBayes):
         **GaussianNB._parameter_constraints,
     }
     _always_fitted = (*GaussianNB._always_fitted, "categories_", "category_probabilities_")
+    _optional_state: ClassVar[dict[str, Any]] = {**WITHOUT_BERNOULLI, "_zeros": np.empty((0, 0, 0))}
+    _saved_state = (*GaussianNB._saved_state, *_optional_state)
     _is_gaussian = False
+    _two_values: NDArray[np.float64]
+    _zeros: NDArray[np.float64]
 
     def __init__(
         self,
@@ -269,8 +278,18 @@ class NaiveBayes(_ColumnBayes):
 
     def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
         estimate, attributes = self._estimate(rows, classes, is_more, float(self.alpha))
-        probabilities = estimate.model.probabilities.reshape(classes, -1)
-        return attributes | {"categories_": dict(rows.categories), "category_probabilities_": probabilities}
+        return {
+            **attributes,
+            **bernoulli_state(estimate.model),
+            "categories_": dict(rows.categories),
+            "category_probabilities_": estimate.model.probabilities.reshape(classes, -1),
+            "_zeros": estimate.statistics.zeros.reshape(-1, classes, 1 + rows.columns),
+        }
+
+    def _earlier_statistics(self, rows: Rows) -> _core.BayesStatistics:
+        statistics = super()._earlier_statistics(rows)
+        statistics.two_values, statistics.zeros = doubles(self._two_values), doubles(self._zeros)
+        return statistics
 
 
 class MultinomialNB(_Bayes):

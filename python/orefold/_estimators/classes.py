@@ -18,6 +18,10 @@ from orefold._estimators.derived import derived
 
 class ClassEstimator(Estimator):
     _predictor_sources: ClassVar[tuple[str, ...]]  # The arrays that `_new_predictor` reads.
+    _optional_state: ClassVar[dict[str, Any]] = {}  # A model file may lack this saved state, which then is as given.
+
+    def _check_loaded(self) -> None:
+        self.__dict__ = self._optional_state | vars(self)
 
     def _new_predictor(self) -> _core.Predictor:
         raise NotImplementedError
@@ -91,7 +95,8 @@ class Mixture(DensityMixin, ClassEstimator):
         # BIC is uneven, so one that still falls at the limit can be lowest a little below it.
         if len(bics) > 1 and (chosen := np.argmin(bics) + 1) > 0.9 * (limit := getattr(self, most)):
             warnings.warn(
-                f"BIC is lowest for k={chosen}, at the edge of the search. A limit above {most}={limit} may fit better.",
+                f"BIC is lowest for k={chosen}, at the edge of the search, which ends at {most}={limit}. "
+                "A higher limit may fit better.",
                 stacklevel=4,
             )
         return {
@@ -103,9 +108,22 @@ class Mixture(DensityMixin, ClassEstimator):
         }
 
 
-def class_model(categories: Any, priors: Any, means: Any, variances: Any, probabilities: Any) -> _core.ClassModel:
+WITHOUT_BERNOULLI = {"_two_values": np.empty((0, 2)), "_high_probabilities": np.empty((0, 0))}
+
+
+def bernoulli_state(model: _core.ClassModel) -> dict[str, Any]:
+    """What an estimator keeps of its columns of two values. docs/formats.md describes it."""
+    return {
+        "_two_values": model.two_values.reshape(-1, 2),
+        "_high_probabilities": model.high_probabilities.reshape(len(model.priors), -1),
+    }
+
+
+def class_model(estimator: Estimator, priors: Any, means: Any, variances: Any) -> _core.ClassModel:
     model = _core.ClassModel()
-    model.categories = categories
+    model.categories = estimator._category_counts()
     model.priors, model.means, model.variances = doubles(priors), doubles(means), doubles(variances)
-    model.probabilities = doubles(probabilities)
+    model.probabilities = doubles(getattr(estimator, "category_probabilities_", ()))
+    model.two_values = doubles(getattr(estimator, "_two_values", ()))
+    model.high_probabilities = doubles(getattr(estimator, "_high_probabilities", ()))
     return model

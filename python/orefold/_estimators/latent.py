@@ -21,15 +21,16 @@ from orefold._data.inputs import Expected, Rows, as_unnamed_table, category_coun
 from orefold._data.scan import source_of
 from orefold._errors import as_input_errors
 from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
-from orefold._estimators.classes import Mixture, class_model
-from orefold._estimators.profiles import profiles
+from orefold._estimators.classes import WITHOUT_BERNOULLI, Mixture, bernoulli_state, class_model
+from orefold._estimators.profiles import number_text, profiles
 
 
 class LatentClasses(Mixture):
     """Clusters a table of numbers, categories and gaps, in the manner of AutoClass.
 
-    Within a class the columns are independent, and each is Gaussian or categorical. Missing values, and categories
-    that the training rows lacked, are skipped.
+    Within a class the columns are independent, and each is Gaussian or categorical. A column of numbers that has only
+    two values counts as a boolean one would. Missing values are skipped. A category that the training rows lacked
+    favours no class, and is less likely than any that they had.
 
     Parameters
     ----------
@@ -93,6 +94,8 @@ class LatentClasses(Mixture):
     }
     _predictor_sources = ("weights_", "means_", "variances_", "category_probabilities_")
     _always_fitted = ("weights_", "means_", "variances_", "categories_", "category_probabilities_", "n_features_in_")
+    _optional_state: ClassVar[dict[str, Any]] = {**WITHOUT_BERNOULLI, "_unseen_probability": 1.0}
+    _saved_state = tuple(_optional_state)
 
     n_classes_: int
     weights_: NDArray[np.float64]
@@ -100,6 +103,8 @@ class LatentClasses(Mixture):
     variances_: NDArray[np.float64]
     categories_: dict[str, list[Any]]
     category_probabilities_: NDArray[np.float64]
+    _two_values: NDArray[np.float64]
+    _high_probabilities: NDArray[np.float64]
 
     def __init__(
         self,
@@ -142,6 +147,8 @@ class LatentClasses(Mixture):
             variances_=model.variances.reshape(classes, -1),
             categories_=dict(rows.categories),
             category_probabilities_=model.probabilities.reshape(classes, -1),
+            _unseen_probability=model.unseen_probability,
+            **bernoulli_state(model),
             **self._search_attributes(fit, "max_classes"),
         )
         return self
@@ -186,14 +193,19 @@ class LatentClasses(Mixture):
         `influence` is the Kullback-Leibler divergence, in nats, of the class's values from those of all classes.
         """
         self._require_fitted()
-        return profiles(
-            self._column_names(),
-            self.weights_,
-            self.means_,
-            self.variances_,
-            self.categories_,
-            self.category_probabilities_,
-        )
+        return profiles(self._column_names(), self.weights_, self.means_, self.variances_, self._discrete_columns())
+
+    def _discrete_columns(self) -> dict[str, tuple[Sequence[Any], NDArray[np.float64]]]:
+        """The values of each column that is not Gaussian, and each class's probabilities of them."""
+        names = self._column_names()
+        shares = np.split(self.category_probabilities_, np.cumsum(self._category_counts())[:-1], axis=1)
+        found: dict[str, tuple[Sequence[Any], NDArray[np.float64]]] = {
+            name: (self.categories_[name], own) for name, own in zip(names, shares, strict=True) if own.size
+        }
+        for name, (low, high), highs in zip(names, self._two_values, self._high_probabilities.T, strict=False):
+            if low < high:
+                found[name] = [number_text(low), number_text(high)], np.column_stack([1 - highs, highs])
+        return found
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -229,5 +241,8 @@ class LatentClasses(Mixture):
         return options
 
     def _new_predictor(self) -> _core.Predictor:
-        parts = self.weights_, self.means_, self.variances_, self.category_probabilities_
-        return class_model(self._category_counts(), *parts).predictor(True)
+        model = class_model(self, self.weights_, self.means_, self.variances_)
+        model.unseen_probability = getattr(
+            self, "_unseen_probability", 1.0
+        )  # The attributes may have been set by hand.
+        return model.predictor(True)

@@ -1,13 +1,11 @@
 """What sets each class of a fitted model apart from the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-
-from orefold._data.categories import Categories
 
 Floats = NDArray[np.float64]
 
@@ -53,15 +51,13 @@ def profiles(
     weights: Floats,
     means: Floats,
     variances: Floats,
-    categories: Categories,
-    probabilities: Floats,
+    discrete: Mapping[str, tuple[Sequence[Any], Floats]],
 ) -> pa.Table:
+    """`discrete` has the values of each column that is not Gaussian, and each class's probabilities of them."""
     rows = []
-    first = 0
     for position, name in enumerate(names):
-        if values := categories.get(name):
-            found = _of_categories(weights, values, probabilities[:, first : first + len(values)])
-            first += len(values)
+        if name in discrete:
+            found = _of_categories(weights, *discrete[name])
         else:
             found = _of_numbers(weights, means[:, position], variances[:, position])
         rows += [

@@ -7,7 +7,7 @@ namespace orefold::bayes {
 namespace {
 
 ClassModel fit_rows(Dataset& data, const Options& options) {
-  return estimate_from(data.context(), sum_rows(data, options.classes, options.categories, true), options, false).model;
+  return fit(data, options, false).model;
 }
 
 CountModel fit_rows(Dataset& data, const CountOptions& options) {

@@ -6,6 +6,8 @@
 
 #include "core/message.hpp"
 #include "engine/features.hpp"
+#include "mining/bayes/constant_classes.hpp"
+#include "mining/classes/two_values.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::bayes {
@@ -38,37 +40,74 @@ void find_log_shares(std::span<const double> counts, std::span<const double> alp
   }
 }
 
-}  // namespace
-
-ClassSums sum_rows(Dataset& data, Index classes, const Categories& categories, bool allows_missing) {
-  check_class_count(classes, "classes");
-  check_categories(categories, data.columns());
-  data.context().begin_stage("Counting", 2);
-  return class_sums(data, survey(data, {.missing = allows_missing}), classes, categories);
+/// Adds the terms of earlier rows, if there are any.
+ClassSums joined(Context& context, ClassSums sums, std::vector<double> terms) {
+  if (terms.empty()) return sums;
+  if (std::ssize(terms) % (sums.classes() * sums.slots().count()) != 0 ||
+      !std::ranges::all_of(terms, [](double term) { return std::abs(term) < 1e290; })) {
+    throw InputError("The model's sums do not fit its classes and columns.");
+  }
+  terms.insert(terms.end(), sums.terms().begin(), sums.terms().end());
+  return {context, sums.classes(), sums.slots(), terms};
 }
 
-Estimate estimate_from(Context& context, const ClassSums& sums, const Options& options, bool smooths_alike) {
-  check_smoothing(options.alpha, "alpha");
-  check_smoothing(options.var_smoothing, "var_smoothing");
-  const ClassStatistics pooled = ClassStatistics::of(context, sums.pooled(context));
+/// Earlier rows whose values are not known may have had any number of them.
+std::vector<double> two_values_of(Dataset& data, const ClassSums& sums, const Statistics& earlier) {
+  if (earlier.sums.empty() || std::ssize(earlier.two_values) == 2 * data.columns())
+    return find_two_values(data, sums, earlier.two_values);
+  return {};
+}
+
+/// A column with one category counts the value 0.
+std::vector<double> count_zeros(Dataset& data, const Extent& extent, Index classes, const Statistics& earlier) {
+  data.context().begin_stage("Counting", 1);
+  return joined(data.context(), class_sums(data, extent, classes, Categories(data.columns(), 1)), earlier.zeros)
+      .terms();
+}
+
+std::vector<ColumnPrior> priors_of(const ClassStatistics& pooled, const Options& options, bool is_gaussian,
+                                   std::span<const double> two_values) {
   const double largest_variance = std::ranges::max(pooled.moments, {}, &Moments::variance).variance;
-  std::vector<ColumnPrior> priors(sums.slots().columns());
-  for (Index column = 0; ColumnPrior& prior : priors) {
-    prior.overall = pooled.moments[column];
-    if (sums.slots().categories[column++] > 0) prior.rows = options.alpha;
-    const double variance = smooths_alike ? largest_variance : prior.overall.variance;
+  std::vector<ColumnPrior> priors(pooled.slots.columns());
+  for (Index column = 0; column < std::ssize(priors); ++column) {
+    ColumnPrior& prior = priors[column];
+    if (!is_gaussian) prior.overall = pooled.moments[column];
+    if (pooled.slots.categories[column] > 0 || is_two_valued(two_values, column)) prior.rows = options.alpha;
+    const double variance = is_gaussian ? largest_variance : prior.overall.variance;
     prior.added_variance = options.var_smoothing * variance;
     // A constant column says nothing about the class, and must not drown out the others when it changes.
     if (variance == 0) prior.least_variance = 1;
-    if (smooths_alike) prior.overall = {};
   }
-  const ClassStatistics statistics = ClassStatistics::of(context, sums);
-  Estimate result{estimate(statistics, priors, 0), statistics.weights, options.var_smoothing * largest_variance};
+  return priors;
+}
+
+}  // namespace
+
+Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Statistics& earlier) {
+  check_class_count(options.classes, "classes");
+  check_categories(options.categories, data.columns());
+  check_smoothing(options.alpha, "alpha");
+  check_smoothing(options.var_smoothing, "var_smoothing");
+  Context& context = data.context();
+  context.begin_stage("Counting", 2);
+  const Extent extent = survey(data, {.missing = !is_gaussian});
+  const ClassSums sums = joined(context, class_sums(data, extent, options.classes, options.categories), earlier.sums);
+  ClassStatistics statistics = ClassStatistics::of(context, sums);
+  Statistics kept{sums.terms(), {}, {}};
+  if (!is_gaussian) {
+    kept.two_values = two_values_of(data, sums, earlier);
+    if (needs_zero_counts(statistics)) kept.zeros = count_zeros(data, extent, options.classes, earlier);
+    widen_constant_classes(statistics, kept.zeros, options.alpha);
+  }
+
+  const auto priors =
+      priors_of(ClassStatistics::of(context, sums.pooled(context)), options, is_gaussian, kept.two_values);
+  ClassModel model = estimate(statistics, priors, 0, kept.two_values);
   if (!options.priors.empty()) {
-    check_priors(options.priors, sums.classes(), "The priors");
-    result.model.priors = options.priors;
+    check_priors(options.priors, options.classes, "The priors");
+    model.priors = options.priors;
   }
-  return result;
+  return {std::move(model), statistics.weights, priors[0].added_variance, std::move(kept)};
 }
 
 std::vector<double> count_rows(Dataset& data, Index classes) {

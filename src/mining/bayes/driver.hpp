@@ -1,6 +1,6 @@
 #pragma once
 
-// Naive Bayes: one pass of exact sums for each class, and then arithmetic on those alone.
+// Naive Bayes: exact sums for each class, and then arithmetic on those alone.
 
 #include "mining/classes/distributions.hpp"
 #include "orefold/naive_bayes.hpp"
@@ -9,18 +9,23 @@ namespace orefold::bayes {
 
 inline constexpr Workload workload{2, 32};
 
-/// The rows must have labels.
-ClassSums sum_rows(Dataset& data, Index classes, const Categories& categories, bool allows_missing);
+/// This is all that a fit keeps of its rows, so that more rows can join them.
+struct Statistics {
+  std::vector<double> sums;        ///< These are the terms of a ClassSums.
+  std::vector<double> two_values;  ///< See `find_two_values`.
+  std::vector<double> zeros;       ///< These are the terms that `widen_constant_classes` needs, if it needs any.
+};
 
 struct Estimate {
   ClassModel model;
   std::vector<double> class_weights;
-  double largest_smoothing = 0;
+  double smoothing = 0;  ///< With `is_gaussian`, this was added to every variance.
+  Statistics statistics{};
 };
 
-/// With `smooths_alike`, as in scikit-learn, every column gets what the column of greatest variance does, and a class
-/// without rows has nothing else.
-Estimate estimate_from(Context& context, const ClassSums& sums, const Options& options, bool smooths_alike);
+/// The rows must have labels. With `is_gaussian`, it is scikit-learn's model: every column is Gaussian and has no gaps,
+/// each is smoothed as that of greatest variance is, and a class without rows has nothing else.
+Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Statistics& earlier = {});
 
 /// For each class, the weighted sum of each column and then of the weights. The rows may be sparse.
 std::vector<double> count_rows(Dataset& data, Index classes);

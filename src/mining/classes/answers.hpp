@@ -29,6 +29,19 @@ OREFOLD_SHARED double expected_value(const DensitiesView& model, Index column, c
   return static_cast<double>(best);
 }
 
+/// Gives the log-probability of a row's unknown categories, which is the same in every class.
+template <class T>
+OREFOLD_SHARED double log_unseen(const DensitiesView& model, const T* row) {
+  const SlotsView& slots = model.slots;
+  double total = 0;
+  for (Index column = 0; column < slots.columns; ++column) {
+    if (slots.categories(column) == 0 || is_missing(row[column]) || slots.of_category(column, row[column]) >= 0)
+      continue;
+    total += model.table[slots.starts[slots.columns] * model.stride + column];
+  }
+  return total;
+}
+
 /// Overwrites the joints. For `Answer::none`, it returns the row's log-likelihood.
 template <class T>
 OREFOLD_SHARED double write_answer(const DensitiesView& model, Answer answer, const T* row, double* joints,
@@ -46,6 +59,7 @@ OREFOLD_SHARED double write_answer(const DensitiesView& model, Answer answer, co
   }
   const bool has_room = answer == Answer::probabilities || answer == Answer::log_probabilities;
   evidence.normalise(joints, classes, least_log_probability, has_room ? out : joints);
+  if (answer == Answer::none || answer == Answer::log_likelihood) evidence.log_likelihood += log_unseen(model, row);
   if (answer == Answer::log_likelihood) *out = evidence.log_likelihood;
   if (answer == Answer::log_probabilities) {
     const double log_sum = portable_log(evidence.sum);

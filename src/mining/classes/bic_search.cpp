@@ -4,10 +4,16 @@
 #include <cmath>
 #include <utility>
 
+#include "core/portable_math.hpp"
+
 namespace orefold {
 
-BicSearch::BicSearch(int most, double penalty, std::function<double()> look_ahead)
-    : most_(most), penalty_(penalty), look_ahead_(std::move(look_ahead)) {}
+BicSearch::BicSearch(const BicSettings& settings, std::function<double()> gain_ahead)
+    : most_(settings.most),
+      weight_(settings.weight),
+      penalty_(static_cast<double>(settings.parameters_per_class) * log_of_any(weight_)),
+      shortfall_(weight_ * 20 * std::max(settings.tolerance, 1e-3)),
+      gain_ahead_(std::move(gain_ahead)) {}
 
 void BicSearch::record(int count, double bic) {
   bics_[count] = bic;
@@ -26,30 +32,34 @@ std::vector<double> BicSearch::bics() const {
   return all;
 }
 
-/// Fits end in local optima, so a bound may be off. Past the best number the deviance should be level. Whatever a fit
-/// has gained there, a luckier start could gain again.
+/// Fits end in local optima, so a bound may be off. Past the best number the deviance should be level, and its range
+/// there shows by how much.
 double BicSearch::noise() const {
   double least = deviance(best_);
-  for (auto trial = bics_.find(best_); trial != bics_.end(); ++trial) least = std::min(least, deviance(trial->first));
-  return deviance(best_) - least;
+  double greatest = least;
+  for (auto trial = bics_.find(best_); trial != bics_.end(); ++trial) {
+    if (!std::isfinite(trial->second)) continue;
+    least = std::min(least, deviance(trial->first));
+    greatest = std::max(greatest, deviance(trial->first) - shortfall_);
+  }
+  return greatest - least;
 }
 
 bool BicSearch::could_win(int count, double least_deviance) const {
   return least_deviance - noise() + penalty_ * count < bics_.at(best_);
 }
 
-/// The numbers grow by half. BIC can rise for long before it falls, as on a grid of clusters, and the look ahead tells
-/// whether it will.
+/// The numbers grow by half, to at least twice the best. BIC can rise for longer before it falls, as on a grid of
+/// clusters, and the look ahead tells whether it will.
 std::optional<int> BicSearch::above_all() {
   const int highest = bics_.rbegin()->first;
   if (highest == most_) return std::nullopt;
-  if (highest >= best_ + std::max(3, best_ / 2)) {
-    if (!deviance_ahead_) deviance_ahead_ = deviance(best_) - look_ahead_();
-    double least = *deviance_ahead_;
-    for (const auto& trial : bics_) least = std::min(least, deviance(trial.first));
-    if (!could_win(highest + 1, least)) return std::nullopt;
-  }
-  return std::min(most_, highest + std::max(1, highest / 2));
+  const int next = std::min(most_, highest + std::max(1, highest / 2));
+  if (const int enough = best_ + std::max(3, best_); highest < enough) return std::min(next, enough);
+  if (!deviance_ahead_) deviance_ahead_ = deviance(best_) - 2 * weight_ * gain_ahead_();
+  double least = *deviance_ahead_;
+  for (const auto& trial : bics_) least = std::min(least, deviance(trial.first));
+  return could_win(highest + 1, least) ? std::optional(next) : std::nullopt;
 }
 
 /// Halves the gap between fitted numbers that has the lowest bound.

@@ -7,15 +7,24 @@
 #include <optional>
 #include <vector>
 
+#include "core/scalar.hpp"
+
 namespace orefold {
+
+struct BicSettings {
+  int most;       ///< No higher number is tried.
+  double weight;  ///< This is the weight of all rows.
+  Index parameters_per_class;
+  double tolerance;  ///< A fit stops once its mean log-likelihood changes by less.
+};
 
 /// This is branch and bound. A BIC is a deviance plus a penalty for each class, and more classes fit no worse, so a
 /// fitted number bounds the BICs of those below it.
 class BicSearch {
  public:
-  /// `penalty` is what each class adds to the BIC. `look_ahead` is called at most once. It estimates by how much
-  /// `most` classes would lower the deviance of the best fit so far.
-  BicSearch(int most, double penalty, std::function<double()> look_ahead);
+  /// `gain_ahead` is called at most once. It estimates by how much the most classes would raise the mean log-likelihood
+  /// of the best fit so far.
+  BicSearch(const BicSettings& settings, std::function<double()> gain_ahead);
 
   /// The BIC is infinite for a fit that failed. One class must be recorded first.
   void record(int count, double bic);
@@ -38,8 +47,11 @@ class BicSearch {
   std::optional<int> near_the_best() const;
 
   int most_;
+  double weight_;
   double penalty_;
-  std::function<double()> look_ahead_;
+  // A needless class converges so slowly that its fit stops short. Up to this much deviance is no sign of bad luck.
+  double shortfall_;
+  std::function<double()> gain_ahead_;
   std::optional<double> deviance_ahead_;
   std::map<int, double> bics_;
   int best_ = 1;

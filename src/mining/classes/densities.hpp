@@ -15,6 +15,7 @@ struct Densities {
   Index classes = 0;
   Index columns = 0;
   Slots slots;
+  /// After the slots, the independent form has each column's log-probability of an unknown category.
   std::vector<double> table;
 
   Densities() = default;
@@ -22,7 +23,7 @@ struct Densities {
   /// All zeros. Only the independent form has categories.
   Densities(Form form, Index classes, Index columns, const Categories& categories = {})
       : form(form), classes(classes), columns(columns), slots(form == Form::independent ? columns : 0, categories) {
-    table.resize(slot_count() * stride() + class_lanes);
+    table.resize(slot_count() * stride() + slots.columns() + class_lanes);
   }
 
   Index slot_count() const {

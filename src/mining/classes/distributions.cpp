@@ -25,6 +25,51 @@ double variance_of(const Moments& seen, const ColumnPrior& prior) {
   return std::max(variance + prior.added_variance, prior.least_variance);
 }
 
+/// Completes a class's Bernoulli column, whose mean is set.
+void estimate_bernoulli(ClassModel& model, Index index, double weight, double imagined_rows) {
+  const Index column = index % std::ssize(model.categories);
+  const double low = model.two_values[2 * column];
+  const double gap = model.two_values[2 * column + 1] - low;
+  const double share = std::clamp((model.means[index] - low) / gap, 0.0, 1.0);
+  const double high = weight > 0 ? (weight * share + imagined_rows) / (weight + 2 * imagined_rows) : 0.5;
+  model.high_probabilities[index] = high;
+  model.variances[index] = high * (1 - high) * gap * gap;
+}
+
+/// The kernels need no form for this. A bell curve about the class's mean passes through both probabilities, and gives
+/// any other value a density too.
+void set_bernoulli(Densities& densities, const ClassModel& model, Index label, Index column) {
+  const Index index = label * densities.columns + column;
+  const double low = model.two_values[2 * column];
+  const double gap = model.two_values[2 * column + 1] - low;
+  const auto [log_low, log_high] = bernoulli_logs(model.high_probabilities[index]);
+  // These are in units of the gap. Any curvature will do if the mean is in the middle, where the quotient is 0 / 0.
+  const double lean = 2 * (model.means[index] - low) / gap - 1;
+  const double fitted = std::abs(lean) > 1e-6 ? (log_high - log_low) / lean : 0;
+  const double curvature = fitted > 0 ? fitted : 2;
+  const double centre = (1 + (log_high - log_low) / curvature) / 2;
+  const Index slot = densities.slots.starts[column];
+  densities.at(slot, label) = low + centre * gap;
+  densities.at(slot + 1, label) = std::sqrt(curvature) / gap;
+  densities.at(slot + 2, label) = log_low + curvature * centre * centre;
+}
+
+void set_unseen(Densities& densities, double probability) {
+  for (Index column = 0; column < densities.columns; ++column) {
+    const std::int32_t count = densities.slots.categories[column];
+    if (count == 0) continue;
+    double least = log_of_any(probability / count);
+    for (Index slot = densities.slots.starts[column]; slot < densities.slots.starts[column + 1]; ++slot) {
+      for (Index label = 0; label < densities.classes; ++label) least = std::min(least, densities.at(slot, label));
+    }
+    densities.table[densities.slot_count() * densities.stride() + column] = least;
+  }
+}
+
+bool is_probability(double value) {
+  return value >= 0 && value <= 1;
+}
+
 Index category_count(const Categories& categories) {
   return std::accumulate(categories.begin(), categories.end(), Index{0});
 }
@@ -36,11 +81,16 @@ void check_model(const ClassModel& model) {
   check_priors(model.priors, classes, "The model's priors");
   bool fits = std::ssize(model.means) == classes * columns && model.variances.size() == model.means.size() &&
               std::ssize(model.probabilities) == classes * category_count(model.categories) &&
-              std::ranges::all_of(model.probabilities, [](double share) { return share >= 0 && share <= 1; });
+              std::ranges::all_of(model.probabilities, is_probability) && is_probability(model.unseen_probability) &&
+              (model.two_values.empty() ||
+               (std::ssize(model.two_values) == 2 * columns && model.high_probabilities.size() == model.means.size()));
   for (Index index = 0; fits && index < classes * columns; ++index) {
     const double variance = model.variances[index];
     fits = model.categories[index % columns] > 0 ||
            (Allowed{}.has(model.means[index]) && variance >= 0 && std::isfinite(variance));
+    if (!fits || !is_two_valued(model.two_values, index % columns)) continue;
+    const double* values = &model.two_values[2 * (index % columns)];
+    fits = Allowed{}.has(values[0]) && Allowed{}.has(values[1]) && is_probability(model.high_probabilities[index]);
   }
   if (!fits) throw InputError("The model's means, variances and probabilities do not fit its classes and columns.");
 }
@@ -76,13 +126,16 @@ ClassStatistics ClassStatistics::of(Context& context, const ClassSums& sums) {
   return statistics;
 }
 
-ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPrior> priors, double class_rows) {
+ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPrior> priors, double class_rows,
+                    std::span<const double> two_values) {
   const Slots& slots = statistics.slots;
   ClassModel model;
   model.categories = slots.categories;
   append_shares(statistics.weights, class_rows, model.priors);
   model.means.assign(statistics.moments.size(), NAN);
   model.variances = model.means;
+  model.two_values.assign(two_values.begin(), two_values.end());
+  if (!two_values.empty()) model.high_probabilities = model.means;
   for (Index index = 0; index < std::ssize(statistics.moments); ++index) {
     const Index column = index % slots.columns();
     const ColumnPrior& prior = priors[column];
@@ -95,8 +148,14 @@ ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPri
     const Moments& seen = statistics.moments[index];
     model.means[index] = seen.weight > 0 ? seen.mean : prior.overall.mean;
     model.variances[index] = variance_of(seen, prior);
+    if (is_two_valued(two_values, column)) estimate_bernoulli(model, index, seen.weight, prior.rows);
   }
   return model;
+}
+
+std::array<double, 2> bernoulli_logs(double high_probability) {
+  constexpr double least = 1e-300;
+  return {log_of_any(std::max(1 - high_probability, least)), log_of_any(std::max(high_probability, least))};
 }
 
 Densities densities_of(const ClassModel& model) {
@@ -113,17 +172,25 @@ Densities densities_of(const ClassModel& model) {
         densities.at(densities.slots.starts[column] + code, label) = log_of_any(*probability++);
       }
       if (model.categories[column] > 0) continue;
+      if (is_two_valued(model.two_values, column)) {
+        set_bernoulli(densities, model, label, column);
+        continue;
+      }
       const Index index = label * columns + column;
       const double deviation = std::sqrt(std::max(model.variances[index], least_variance));
       densities.set_gaussian(label, column, model.means[index], 1 / deviation);
     }
   }
+  if (model.unseen_probability > 0) set_unseen(densities, model.unseen_probability);
   return densities;
 }
 
 Index free_parameters(const ClassModel& model) {
   Index per_class = 1;
-  for (const std::int32_t count : model.categories) per_class += count > 0 ? count - 1 : 2;
+  for (Index column = 0; const std::int32_t count : model.categories) {
+    const Index of_numbers = is_two_valued(model.two_values, column++) ? 1 : 2;
+    per_class += count > 0 ? count - 1 : of_numbers;
+  }
   return per_class * std::ssize(model.priors) - 1;
 }
 

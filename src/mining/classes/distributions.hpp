@@ -1,6 +1,8 @@
 #pragma once
 
-// The Gaussian and categorical columns of latent classes and of naive Bayes, from their statistics to their densities.
+// This turns the statistics of latent classes and of naive Bayes into models, and those into densities.
+
+#include <array>
 
 #include "engine/class_sums.hpp"
 #include "mining/classes/posterior.hpp"
@@ -12,6 +14,10 @@ inline constexpr Index max_classes = Index{1} << 16;
 
 /// Throws an InputError unless there are 1 to `max_classes` of `what`.
 void check_class_count(Index count, std::string_view what);
+
+inline bool is_two_valued(std::span<const double> two_values, Index column) {
+  return !two_values.empty() && two_values[2 * column] < two_values[2 * column + 1];
+}
 
 /// What each class has seen of each column, whether of whole rows or of shares.
 struct ClassStatistics {
@@ -33,7 +39,7 @@ struct ClassStatistics {
 struct ColumnPrior {
   Moments overall;  ///< For a class that has no value in the column.
 
-  /// Imagined rows, for each category, or with `variance`.
+  /// These rows are imagined for each category, for each of two values, or with `variance`.
   double rows = 0;
   double variance = 0;
 
@@ -41,8 +47,12 @@ struct ColumnPrior {
   double least_variance = 0;
 };
 
-/// The most probable parameters. `class_rows` are imagined in each class.
-ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPrior> priors, double class_rows);
+/// The most probable parameters. `class_rows` are imagined in each class. `two_values` are as in a ClassModel.
+ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPrior> priors, double class_rows,
+                    std::span<const double> two_values);
+
+/// Gives the log-probabilities of the lower and the higher value, which are always finite.
+std::array<double, 2> bernoulli_logs(double high_probability);
 
 /// Throws an InputError if the model's parts do not fit together.
 Densities densities_of(const ClassModel& model);

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "core/message.hpp"
-#include "core/portable_math.hpp"
 #include "mining/classes/bic_search.hpp"
 #include "orefold/error.hpp"
 
@@ -52,14 +51,12 @@ struct Trial {
   double bic = HUGE_VAL;  ///< It stays infinite if the fit failed.
 };
 
-/// Keeps the fit with the lowest BIC. `first` has one class, and `try_with(count)` gives each other Trial. `weight` is
-/// that of all rows. `gain_ahead(fit)` estimates by how much `most` classes would raise a fit's mean log-likelihood.
+/// Keeps the fit with the lowest BIC. `first` has one class, and `try_with(count)` gives each other Trial. The rest is
+/// as for a BicSearch, except that `gain_ahead` takes the best fit.
 template <class Fit, class TryWith, class GainAhead>
-Fit best_by_bic(Trial<Fit> first, int most, double weight, Index parameters_per_class, const TryWith& try_with,
-                const GainAhead& gain_ahead) {
+Fit best_by_bic(Trial<Fit> first, const BicSettings& settings, const TryWith& try_with, const GainAhead& gain_ahead) {
   Fit best = std::move(first.fit);
-  BicSearch search(most, static_cast<double>(parameters_per_class) * log_of_any(weight),
-                   [&] { return 2 * weight * gain_ahead(best); });
+  BicSearch search(settings, [&] { return gain_ahead(best); });
   search.record(1, first.bic);
   while (const std::optional<int> count = search.next()) {
     Trial<Fit> trial = try_with(*count);

@@ -8,6 +8,7 @@
 #include "engine/features.hpp"
 #include "engine/open_data.hpp"
 #include "mining/classes/selection.hpp"
+#include "mining/classes/two_values.hpp"
 #include "mining/latent/pass.hpp"
 #include "mining/latent/start.hpp"
 #include "orefold/error.hpp"
@@ -75,16 +76,23 @@ ClassModel largest_first(const ClassModel& model) {
       result.insert(result.end(), values.begin() + label * width, values.begin() + (label + 1) * width);
     return result;
   };
-  return {model.categories, reordered(model.priors), reordered(model.means), reordered(model.variances),
-          reordered(model.probabilities)};
+  return {model.categories,
+          reordered(model.priors),
+          reordered(model.means),
+          reordered(model.variances),
+          reordered(model.probabilities),
+          model.two_values,
+          reordered(model.high_probabilities)};
 }
 
 class Search {
  public:
-  Search(Dataset& data, const Options& options, const Extent& extent)
+  /// `sums` are those of all rows as one class.
+  Search(Dataset& data, const Options& options, const Extent& extent, const ClassSums& sums)
       : data_(data),
         options_(options),
-        overall_(ClassStatistics::of(data.context(), class_sums(data, extent, 1, options.categories))),
+        overall_(ClassStatistics::of(data.context(), sums)),
+        two_values_(find_two_values(data, sums)),
         sample_(data, overall_.slots.categories, options.classes != 0 ? options.classes : options.max_classes,
                 RandomStream{options.seed}.branch(0)) {
     if (options.classes == 0 && data.rows() > 1) require_weight_to_choose(overall_.weights[0]);
@@ -105,6 +113,8 @@ class Search {
       return run(data_, sample_.clustered(classes, seeds.bits(restart)), options_.max_iterations);
     });
     best.model = largest_first(best.model);
+    // This is what the prior would leave for a category without rows, in one class of all rows.
+    best.model.unseen_probability = options_.prior_strength / (overall_.weights[0] + options_.prior_strength);
     return best;
   }
 
@@ -112,8 +122,8 @@ class Search {
     Trial<Fit> first = try_with(1);
     const Index per_class = free_parameters(first.fit.model) + 1;
     return best_by_bic(
-        std::move(first), most, overall_.weights[0], per_class, [&](int count) { return try_with(count); },
-        [&](const Fit& best) { return gain_ahead(best.model, most); });
+        std::move(first), {most, overall_.weights[0], per_class, options_.tolerance},
+        [&](int count) { return try_with(count); }, [&](const Fit& best) { return gain_ahead(best.model, most); });
   }
 
  private:
@@ -150,8 +160,9 @@ class Search {
         scatter += start.moments[index].weight * start.moments[index].variance;
       }
       const Moments& overall = overall_.moments[column];
+      const int values = is_two_valued(two_values_, column) ? 2 : std::max(slots.categories[column], 1);
       priors[column] = {.overall = overall,
-                        .rows = options_.prior_strength / std::max(slots.categories[column], 1),
+                        .rows = options_.prior_strength / values,
                         .variance = scatter > 0 ? scatter / weight : 0,
                         .least_variance = least_variances_[column]};
     }
@@ -166,11 +177,16 @@ class Search {
     auto probability = model.probabilities.begin();
     for (Index index = 0; const double share : model.priors) {
       total += class_rows(std::ssize(model.priors)) * log_of_any(share);
-      for (Index column = 0; const ColumnPrior& prior : priors) {
-        const Index categories = model.categories[column++];
-        const double variance = model.variances[index++];
+      for (Index column = 0; column < std::ssize(priors); ++column, ++index) {
+        const ColumnPrior& prior = priors[column];
+        const Index categories = model.categories[column];
         for (Index code = 0; code < categories; ++code) total += prior.rows * log_of_any(*probability++);
         if (categories > 0) continue;
+        if (is_two_valued(two_values_, column)) {
+          for (const double log : bernoulli_logs(model.high_probabilities[index])) total += prior.rows * log;
+          continue;
+        }
+        const double variance = model.variances[index];
         const double usual = std::max(prior.variance, prior.least_variance);
         total -= prior.rows / 2 * (log_of_any(variance) - log_of_any(usual) + prior.variance / variance);
       }
@@ -181,7 +197,7 @@ class Search {
   Fit run(Dataset& data, const ClassStatistics& start, int max_iterations) const {
     const std::vector<ColumnPrior> priors = priors_for(start);
     const double imagined = class_rows(std::ssize(start.weights));
-    Fit fit{estimate(start, priors, imagined), false, {}, {}};
+    Fit fit{estimate(start, priors, imagined, two_values_), false, {}, {}};
     data.context().begin_stage("Fitting", max_iterations);
     while (!fit.converged && std::ssize(fit.lower_bounds) < max_iterations) {
       const SharePass pass{densities_of(fit.model)};
@@ -189,7 +205,7 @@ class Search {
       const double bound = (totals.log_likelihood + log_prior(fit.model, priors)) / overall_.weights[0];
       fit.converged = !fit.lower_bounds.empty() && std::abs(bound - fit.lower_bounds.back()) < options_.tolerance;
       fit.lower_bounds.push_back(bound);
-      fit.model = estimate(statistics_of(pass.model, totals.sums), priors, imagined);
+      fit.model = estimate(statistics_of(pass.model, totals.sums), priors, imagined, two_values_);
     }
     return fit;
   }
@@ -197,6 +213,7 @@ class Search {
   Dataset& data_;
   const Options& options_;
   ClassStatistics overall_;
+  std::vector<double> two_values_;
   Sample sample_;
   std::vector<double> least_variances_;
 };
@@ -218,7 +235,7 @@ Fit fit(Dataset& data, const Options& options) {
     throw InputError(
         message("There are fewer rows than classes: n_samples=", data.rows(), ", n_classes=", options.classes, "."));
   }
-  const Search search(data, options, extent);
+  const Search search(data, options, extent, class_sums(data, extent, 1, options.categories));
   if (options.classes != 0) return search.fit_with(options.classes);
   return search.fit_by_bic(static_cast<int>(std::min<Index>(options.max_classes, data.rows())));
 }

@@ -94,7 +94,7 @@ class Fitter {
     const Index parameters = Shape::of(first.model).free_parameters();
     const Index added = Shape{options_.covariance, 2, data_.columns()}.free_parameters() - parameters;
     return best_by_bic<Fit>(
-        {std::move(first), likelihood.bic(parameters)}, most, likelihood.weight, added,
+        {std::move(first), likelihood.bic(parameters)}, {most, likelihood.weight, added, options_.tolerance},
         [&](int count) { return try_with(count); },
         [&](const Fit& best) { return gain_ahead(data_, options_, best.model, most); });
   }
