@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import orefold as of
 from benchmarks.harness import JOBS, Run, show, show_target
 
-SEEDS = 10
+SEEDS = 20
 MOST = 50
 
 Floats = NDArray[np.float64]

@@ -24,7 +24,7 @@ def test_every_blob_of_a_grid_is_found_in_few_fits(plain_device, side):
     for seed in range(3):
         model = of.GaussianMixture("auto", random_state=seed, device=plain_device).fit(grid(side, 50))
         assert model.n_components_ == side**2 == model.bics_.argmin() + 1
-        assert np.isfinite(model.bics_).sum() <= 20
+        assert np.isfinite(model.bics_).sum() <= 22
 
 
 def test_a_grid_is_found_among_dropped_rows_and_with_weights(device):
@@ -63,11 +63,11 @@ def test_rounded_values_do_not_each_get_a_component():
 
 
 def test_a_number_whose_fit_is_singular_is_passed_over():
-    rows = around([[0, 0], [30, 0]], 6)
+    rows = around([[0, 0], [30, 0]], 4)
     with pytest.raises(ValueError, match="singular"):
-        of.GaussianMixture(6, reg_covar=0, random_state=0).fit(rows)
+        of.GaussianMixture(4, reg_covar=0, random_state=0).fit(rows)
     model = of.GaussianMixture("auto", reg_covar=0, random_state=0).fit(rows)
-    assert model.bics_[5] == np.inf
+    assert model.bics_[3] == np.inf
     assert model.bics_.min() == pytest.approx(model.bic(rows))
 
 

@@ -95,6 +95,7 @@ def test_gaps_and_unseen_categories_favour_no_class(device):
     np.testing.assert_array_equal(unseen, missing)
 
 
+@pytest.mark.filterwarnings("ignore:.*never seen")
 @pytest.mark.parametrize("has_rare_one", [False, True])
 def test_an_unseen_category_is_less_likely_than_one_seen_once(device, tmp_path, has_rare_one):
     table = people(gaps=0)[0].to_pandas()
@@ -106,7 +107,7 @@ def test_an_unseen_category_is_less_likely_than_one_seen_once(device, tmp_path, 
     unseen = model.score_samples(queries.assign(colour="mauve"))
     probability = 1 / (len(table) + 1) / (3 + has_rare_one)
     np.testing.assert_allclose(
-        unseen, logsumexp(log_joints_without_colour(model, queries), axis=1) + np.log(probability)
+        unseen, logsumexp(log_joints_without_colour(model, pa.table(queries)), axis=1) + np.log(probability)
     )
     assert np.all(unseen < model.score_samples(queries.assign(colour="teal" if has_rare_one else "red")))
     assert model.score(queries.assign(colour="mauve")) == pytest.approx(unseen.mean())

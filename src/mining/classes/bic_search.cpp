@@ -11,7 +11,8 @@ namespace orefold {
 BicSearch::BicSearch(const BicSettings& settings, std::function<double()> gain_ahead)
     : most_(settings.most),
       weight_(settings.weight),
-      penalty_(static_cast<double>(settings.parameters_per_class) * log_of_any(weight_)),
+      parameters_per_class_(static_cast<double>(settings.parameters_per_class)),
+      penalty_(parameters_per_class_ * log_of_any(weight_)),
       shortfall_(weight_ * 20 * std::max(settings.tolerance, 1e-3)),
       gain_ahead_(std::move(gain_ahead)) {}
 
@@ -32,15 +33,16 @@ std::vector<double> BicSearch::bics() const {
   return all;
 }
 
-/// Fits end in local optima, so a bound may be off. Past the best number the deviance should be level, and its range
-/// there shows by how much.
+/// Fits end in local optima, so a bound may be off. Past the best number the deviance should fall only by one for
+/// each parameter, and the range of what is left shows by how much.
 double BicSearch::noise() const {
   double least = deviance(best_);
   double greatest = least;
   for (auto trial = bics_.find(best_); trial != bics_.end(); ++trial) {
     if (!std::isfinite(trial->second)) continue;
-    least = std::min(least, deviance(trial->first));
-    greatest = std::max(greatest, deviance(trial->first) - shortfall_);
+    const double levelled = deviance(trial->first) + parameters_per_class_ * (trial->first - best_);
+    least = std::min(least, levelled);
+    greatest = std::max(greatest, levelled - shortfall_);
   }
   return greatest - least;
 }

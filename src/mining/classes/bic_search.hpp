@@ -48,6 +48,7 @@ class BicSearch {
 
   int most_;
   double weight_;
+  double parameters_per_class_;
   double penalty_;
   // A needless class converges so slowly that its fit stops short. Up to this much deviance is no sign of bad luck.
   double shortfall_;
