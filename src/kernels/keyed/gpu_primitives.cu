@@ -41,6 +41,11 @@ auto reading(const Read& read) {
   return thrust::make_transform_iterator(thrust::counting_iterator<Index>(0), read);
 }
 
+/// The CUB of CUDA 12.0 compares keys in the value type of their output, which a plain discard iterator lacks.
+struct UnusedKeys : thrust::discard_iterator<> {
+  using value_type = Integer;
+};
+
 /// Calls `call(scratch, bytes, count)` once to learn the size of its scratch, and again to run.
 template <class Call>
 void run(Budget& budget, Index count, const Call& call) {
@@ -110,7 +115,7 @@ void GpuVectors::reduce_by_key(const Column& keys, const Values& values, Combine
   const auto key_fields = as_fields({keys});
   const auto value_fields = as_fields(values);
   run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
-    return cub::DeviceReduce::ReduceByKey(scratch, bytes, key_fields, thrust::discard_iterator<>(), value_fields, out,
+    return cub::DeviceReduce::ReduceByKey(scratch, bytes, key_fields, UnusedKeys(), value_fields, out,
                                           thrust::discard_iterator<>(), Combiner{combine}, items, cudaStreamPerThread);
   });
 }
