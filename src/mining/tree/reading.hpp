@@ -2,20 +2,11 @@
 
 // How training sees a row: its values, which may be the numbers of bins, and its weight in whole units.
 
+#include "core/ordered_key.hpp"
 #include "engine/survey.hpp"
 #include "mining/tree/judge.hpp"
 
 namespace orefold::tree {
-
-/// Integers in the order of the numbers. Trailing zero bits stay so, and both zeros give 0.
-OREFOLD_SHARED std::int64_t key_of(double value) {
-  const auto bits = bits_as<std::int64_t>(value);
-  return bits < 0 ? -(bits & INT64_MAX) : bits;
-}
-
-inline double value_of(std::int64_t key) {
-  return key < 0 ? -bits_as<double>(-key) : bits_as<double>(key);
-}
 
 struct ReadingView {
   const std::int32_t* categories;
