@@ -9,8 +9,10 @@ from numbers import Integral
 from typing import Any
 
 from orefold import _core
+from orefold._cluster.launchers import require_matching_launcher
 from orefold._errors import InputError, InputTypeError
 from orefold._progress import progress_bar
+from orefold._threads import default_threads
 
 Devices = str | Sequence[str]
 
@@ -36,7 +38,7 @@ class Settings:
     tell: Callable[[str, bool], None] = _warn_unless_guess  # What a reader left out, or merely guessed.
 
     def thread_count(self) -> int:
-        return self.threads or _core.default_threads(self.ranks)
+        return self.threads or default_threads(self.ranks)
 
     def host_memory(self) -> int:
         return self.memory_limit or _core.default_memory_limit(self.ranks)
@@ -83,7 +85,7 @@ def engine_settings(device: Devices, on_plan: Callable[[str], None] | None = Non
     with progress_bar(settings.progress or on_plan is not None) as report:
         yield _core.Settings(
             device_names(device),
-            settings.threads,
+            settings.thread_count(),
             settings.memory_limit,
             settings.technique,
             settings.watch or report,
@@ -105,7 +107,7 @@ def config(
     Parameters
     ----------
     threads : int, optional
-        CPU threads. By default, as many as this process or its container may use.
+        CPU threads. By default, as many as this process or its container may use, and at most `OMP_NUM_THREADS`.
     memory_limit : int or str, optional
         Bytes that Orefold may allocate on each device, such as `"2GB"` or `"512MiB"`. By default, 80% of what the
         machine or container allows, and of a GPU's free memory.
@@ -140,6 +142,8 @@ def _on_ranks(comm: Any, changes: dict[str, Any]) -> Iterator[None]:
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is None or not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL:
         raise InputTypeError(f"comm must be an intracommunicator of mpi4py, such as MPI.COMM_WORLD, not {comm!r}.")
+    if comm != mpi.COMM_SELF:
+        require_matching_launcher(mpi)
     own = comm.Dup()  # So that none of the caller's messages can be taken for one of ours.
     own.Set_errhandler(mpi.ERRORS_ARE_FATAL)  # Ranks cannot agree on the loss of a message.
     try:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import orefold as of
-from processes import run_ranks
+from processes import output_of, run_ranks
 
 pytest.importorskip("mpi4py")
 
@@ -42,3 +42,21 @@ def test_one_rank_may_run_within_a_larger_job(tmp_path, count_rows, monkeypatch)
     monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
     run = run_ranks(1, *APPEND, cwd=tmp_path)
     assert (run.returncode, count_rows()) == (0, 5)
+
+
+def test_config_refuses_the_world_but_not_a_process_that_means_to_be_alone(monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    output = output_of("""
+        from mpi4py import MPI
+        for comm in (MPI.COMM_WORLD, MPI.COMM_WORLD.Dup(), MPI.COMM_SELF):
+            try:
+                with of.config(comm=comm):
+                    print("entered")
+            except of.Error as error:
+                print(error)
+    """)
+    assert [line.partition(" (")[0] for line in output.splitlines()] == [
+        "Several processes were launched",
+        "Several processes were launched",
+        "entered",
+    ]

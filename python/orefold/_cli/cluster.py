@@ -12,7 +12,6 @@ import typer
 
 import orefold
 from orefold._cli.failures import REPORTED, status_of
-from orefold._cluster.launchers import require_matching_launcher
 from orefold._config import current_settings
 from orefold._errors import InputError
 
@@ -36,9 +35,7 @@ def on_ranks() -> Iterator[None]:
     """The whole command is one call of all ranks. They end with the same status, and only the first says anything."""
     from orefold._cluster.mpi import together
 
-    mpi = _imported("mpi4py.MPI", "mpi")
-    require_matching_launcher(mpi)
-    comm = mpi.COMM_WORLD
+    comm = _imported("mpi4py.MPI", "mpi").COMM_WORLD
     with ExitStack() as stack:
         if comm.rank > 0:
             nowhere = stack.enter_context(Path(os.devnull).open("w"))
