@@ -1,119 +1,16 @@
 #include "orefold/cube.hpp"
 
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "cube/manifest.hpp"
-#include "cube/partial.hpp"
+#include "cube/transaction.hpp"
+#include "cube_writing.hpp"
 #include "job.hpp"
-#include "orefold/error.hpp"
 #include "streams.hpp"
 
 namespace orefold::python {
 namespace {
-
-using Names = std::vector<std::string>;
-using Rollups = std::optional<std::vector<Names>>;
-
-/// Calls `work(rows)` without the GIL, for a dict of arrays or a pair of a schema and its batches.
-template <class Work>
-auto with_rows(const nb::object& rows, const Work& work) {
-  if (!nb::isinstance<nb::dict>(rows)) return PythonStream(rows[0], rows[1]).use(work);
-  std::vector<AnyArray> owners;
-  std::vector<cube::Array> arrays;
-  for (const auto [name, column] : nb::cast<nb::dict>(rows)) {
-    const AnyArray& array = owners.emplace_back(nb::cast<AnyArray>(column));
-    arrays.push_back({nb::cast<std::string>(name), column_of(array), array.dtype() == nb::dtype<bool>()});
-  }
-  const nb::gil_scoped_release released;
-  return work(cube::Rows(std::move(arrays)));
-}
-
-std::filesystem::path path_of(const nb::bytes& path) {
-  return std::string(path.c_str(), path.size());
-}
-
-Cube build(const nb::object& rows, Names dimensions, Names measures, Rollups rollups, const nb::bytes& path,
-           const Settings& settings) {
-  const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups), path_of(path)};
-  return with_rows(rows, [&](const cube::Rows& ready) { return Cube::build(ready, options, settings.config()); });
-}
-
-/// `schema_for(input)` gives the schema.
-Bytes partial_of(const nb::object& rows, const Settings& settings,
-                 const std::function<cube::Schema(cube::Input&)>& schema_for) {
-  return with_rows(rows, [&](const cube::Rows& ready) {
-    cube::Input input(ready);
-    Context context(settings.config());
-    keyed::Workspace workspace(context);
-    return cube::Partial::of(workspace, schema_for(input), input).to_bytes(workspace);
-  });
-}
-
-Bytes merge_partials(const std::vector<Bytes>& messages, const Settings& settings) {
-  std::vector<cube::Partial> parts(messages.size());
-  std::ranges::transform(messages, parts.begin(), cube::Partial::parse);
-  Context context(settings.config());
-  keyed::Workspace workspace(context);
-  return cube::Partial::merging(workspace, std::move(parts)).to_bytes(workspace);
-}
-
-template <class... Arguments>
-cube::Partial partial_from(const nb::callable& aggregate, const Arguments&... arguments) {
-  const nb::gil_scoped_acquire held;
-  return cube::Partial::parse(nb::cast<Bytes>(aggregate(arguments...)));
-}
-
-/// For rows that several processes aggregate.
-void bind_partials(nb::module_& module, nb::class_<Cube>& type) {
-  using namespace nb::literals;
-  using Released = nb::call_guard<nb::gil_scoped_release>;
-  const auto declared = [](Names dimensions, Names measures, Rollups rollups, const nb::object& rows,
-                           const Settings& settings) {
-    const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups)};
-    return partial_of(rows, settings, [&](cube::Input& input) { return declare(options, input); });
-  };
-  const auto in_schema = [](const Bytes& schema, const nb::object& rows, const Settings& settings) {
-    return partial_of(rows, settings, [&](cube::Input& /*input*/) { return cube::parse_manifest(schema).schema; });
-  };
-  const auto build_from = [](const nb::callable& aggregate, const nb::bytes& path, const Settings& settings) {
-    const std::filesystem::path folder = path_of(path);
-    const nb::gil_scoped_release released;
-    return cube::CubeAccess::build(folder, settings.config(),
-                                   [&](auto& /*workspace*/) { return partial_from(aggregate); });
-  };
-  const auto append_from = [](Cube& self, const nb::callable& aggregate, const std::optional<std::string>& id,
-                              const Settings& settings) {
-    return cube::CubeAccess::append(self, id, settings.config(), [&](auto& /*workspace*/, const cube::Schema& schema) {
-      return partial_from(aggregate, schema_bytes(schema));
-    });
-  };
-  module.def("declared_partial", declared, "dimensions"_a, "measures"_a, "rollups"_a.none(), "rows"_a, "settings"_a);
-  module.def("partial_in_schema", in_schema);
-  module.def("merge_partials", merge_partials, Released());
-  type.def_static("build_from", build_from);
-  type.def("append_from", append_from, "aggregate"_a, "batch_id"_a.none(), "settings"_a, Released());
-}
-
-void bind_bookmarks(nb::class_<Cube>& type) {
-  const auto advance = [](Cube& self, const nb::object& rows, std::string bookmark, std::string from, std::string to,
-                          const Settings& settings) {
-    const cube::Advance move{std::move(bookmark), std::move(from), std::move(to)};
-    return with_rows(rows, [&](const cube::Rows& ready) {
-      cube::Input input(ready);
-      const auto aggregate = [&](keyed::Workspace& workspace, const cube::Schema& schema) {
-        return cube::Partial::of(workspace, schema, input);
-      };
-      return cube::CubeAccess::append(self, {}, settings.config(), aggregate, move);
-    });
-  };
-  type.def("advance", advance);
-  type.def("bookmarks", &cube::CubeAccess::bookmarks, nb::call_guard<nb::gil_scoped_release>());
-}
 
 nb::capsule export_stream(const cube::Result& result, const nb::object& /*requested_schema*/) {
   return stream_capsule([&](ArrowArrayStream* out) { result.to_arrow(out); });
@@ -148,12 +45,7 @@ nb::object describe(const cube::Info& info) {
 }
 
 void bind_changes(nb::class_<Cube>& type) {
-  using namespace nb::literals;
   using Released = nb::call_guard<nb::gil_scoped_release>;
-  const auto append = [](Cube& self, const nb::object& rows, const std::optional<std::string>& id,
-                         const Settings& settings) {
-    return with_rows(rows, [&](const cube::Rows& ready) { return self.append(ready, id, settings.config()); });
-  };
   const auto save = [](const Cube& self, const nb::bytes& path, const Settings& settings) {
     const std::filesystem::path folder = path_of(path);
     const nb::gil_scoped_release released;
@@ -162,9 +54,7 @@ void bind_changes(nb::class_<Cube>& type) {
   const auto drop = [](Cube& self, std::string_view condition, const Settings& settings) {
     return self.drop(condition, settings.config());
   };
-  type.def_static("build", build, "rows"_a, "dimensions"_a, "measures"_a, "rollups"_a.none(), "path"_a, "settings"_a)
-      .def("append", append, "rows"_a, "batch_id"_a.none(), "settings"_a)
-      .def("save", save)
+  type.def("save", save)
       .def("drop", drop, Released())
       .def("compact", [](Cube& self, const Settings& settings) { self.compact(settings.config()); }, Released());
 }
@@ -179,8 +69,8 @@ void bind_cube(nb::module_& module) {
     const nb::gil_scoped_release released;
     return Cube::open(folder);
   };
-  const auto sql = [](const Cube& self, std::string_view query, const Settings& settings) {
-    return self.sql(query, settings.config());
+  const auto sql = [](const Cube& self, std::string_view query, const Settings& settings, Index max_bytes) {
+    return cube::CubeAccess::sql(self, query, settings.config(), max_bytes);
   };
   const auto info = [](const Cube& self, const Settings& settings) {
     const auto without_gil = [&] {
@@ -192,18 +82,8 @@ void bind_cube(nb::module_& module) {
   nb::class_<Cube> type(module, "Cube");
   type.def_static("open", open).def("sql", sql, Released()).def("explain", &Cube::explain, Released());
   type.def("info", info, nb::sig("def info(self, settings: Settings, /) -> dict[str, typing.Any]"));
-  nb::class_<cube::Field>(module, "CubeField")
-      .def_ro("name", &cube::Field::name)
-      .def_ro("type", &cube::Field::type)
-      .def_ro("has_members", &cube::Field::has_members)
-      .def_ro("has_grain", &cube::Field::has_grain);
-  type.def("fields", cube::CubeAccess::fields, Released());
   bind_changes(type);
-  bind_bookmarks(type);
-  bind_partials(module, type);
-  module.def("cube_columns", [](Names dimensions, Names measures, const Names& present) {
-    return cube::columns_of({std::move(dimensions), std::move(measures)}, present);
-  });
+  bind_cube_writing(module, type);
 }
 
 const Algorithm cube_binding(bind_cube);

@@ -21,6 +21,14 @@ class NoRows(InputError):
         super().__init__(message)
 
 
+class TypeMismatch(InputError):
+    """A value does not fit the type that its column has in a cube. `given` is the engine's code of its own type."""
+
+    def __init__(self, message: str, column: str = "", given: tuple[int, int, bool] = (0, 0, False)) -> None:
+        super().__init__(message)
+        self.column, self.given = column, given
+
+
 class LimitError(Error, MemoryError):
     """The work would exceed the memory limit, and was refused before allocating."""
 

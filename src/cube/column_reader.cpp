@@ -76,8 +76,9 @@ void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::u
   const bool is_time = format_.type.is_time();
   // A column of nothing but NULLs fits whatever its type is, which pandas makes up.
   if (!can_convert() && std::count(valid, valid + out.size(), 1) > 0) {
-    throw InputError(message("Column '", column_.name, "' has the type ", name_of(format_.type),
-                             ", but in the cube it is ", name_of(column_.type), ". Cast it."));
+    throw TypeMismatch(message("Column '", column_.name, "' has the type ", name_of(format_.type),
+                               ", but in the cube it is ", name_of(column_.type), ". Cast it."),
+                       column_.name, format_.type);
   }
   for (Index row = 0; row < std::ssize(out); ++row) {
     if (valid[row] == 0) continue;
@@ -169,7 +170,8 @@ std::optional<Integer> ColumnReader::convert_time(Integer ticks) const {
 }
 
 void ColumnReader::reject(Index row, const std::string& complaint) const {
-  throw InputError(message("Row ", row, " (from 0) of column '", column_.name, "' has ", complaint, "."));
+  throw TypeMismatch(message("Row ", row, " (from 0) of column '", column_.name, "' has ", complaint, "."),
+                     column_.name, format_.type);
 }
 
 }  // namespace orefold::cube

@@ -3,8 +3,18 @@
 #include <functional>
 
 #include "cube/input.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold::cube {
+
+/// A value does not fit the type that its column has in the cube.
+struct TypeMismatch : InputError {
+  TypeMismatch(const std::string& text, std::string column, const Type& given)
+      : InputError(text), column(std::move(column)), given(given) {}
+
+  std::string column;
+  Type given;
+};
 
 /// Reads one column of an input as one column of a cube.
 class ColumnReader {
@@ -19,9 +29,12 @@ class ColumnReader {
   bool is_plain() const;
 
   /// Fills the ordinals and whether each is valid. Text gets the numbers that `intern` gives it.
-  /// Throws an InputError that names a value which the column cannot hold.
+  /// Throws a TypeMismatch that names a value which the column cannot hold.
   void read(const Batch& batch, const Chunk& chunk, Index first, std::span<Integer> out, std::uint8_t* valid,
             const Intern& intern) const;
+
+  /// Turns ordinals of the input's type into those of the cube's, in place.
+  void convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
 
  private:
   Integer stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const;
@@ -29,7 +42,6 @@ class ColumnReader {
                const Intern& intern) const;
   bool can_convert() const;
   bool needs_conversion() const;
-  void convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
   std::optional<Integer> convert_number(Integer ordinal) const;
   std::optional<Integer> convert_time(Integer ticks) const;
   [[noreturn]] void reject(Index row, const std::string& complaint) const;

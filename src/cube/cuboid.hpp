@@ -80,4 +80,13 @@ Cuboid regroup(keyed::Workspace& workspace, const Target& target, std::span<cons
 /// Reads a cuboid's own codes for some of its axes.
 Reading projection(const Cuboid& cuboid, Mask axes);
 
+/// Reads a base through a table of new codes for each axis.
+template <class TableOf>
+Reading recoded(const Cuboid& base, const TableOf& table_of) {
+  Reading reading{&base};
+  for (const int axis : members_of(base.axes))
+    reading.key.push_back({translated(rank_in(base.axes, axis), table_of(axis))});
+  return reading;
+}
+
 }  // namespace orefold::cube

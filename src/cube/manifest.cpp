@@ -5,25 +5,37 @@
 namespace orefold::cube {
 namespace {
 
-constexpr Index format_version = 1;
+constexpr Index format_version = 2;
 
-void put_bookmarks(Archive& archive, const Bookmarks& bookmarks) {
-  if (bookmarks.empty()) return;
-  Texts texts;
-  for (const auto& [name, place] : bookmarks) {
-    texts.push_back(name);
-    texts.push_back(place);
+void put_metadata(Archive& archive, const Metadata& metadata) {
+  Texts entries;
+  for (const auto& [key, value] : metadata.entries) {
+    entries.push_back(key);
+    entries.push_back(value);
   }
-  put_texts(archive, "bookmarks", texts);
+  put_texts(archive, "metadata", entries);
+  Texts names;
+  std::vector<Word> ids;
+  for (const auto& [name, id] : metadata.provisional) {
+    names.push_back(name);
+    ids.push_back(id);
+  }
+  put_texts(archive, "provisional", names);
+  archive.put("provisional.segments", ids);
 }
 
-Bookmarks get_bookmarks(const Archive& archive) {
-  if (!archive.arrays().contains("bookmarks.ends")) return {};
-  const Texts texts = get_texts(archive, "bookmarks");
-  require(texts.size() % 2 == 0, "a bookmark has no place");
-  Bookmarks bookmarks;
-  for (Index name = 0; name < texts.size(); name += 2) bookmarks.emplace(texts[name], texts[name + 1]);
-  return bookmarks;
+Metadata get_metadata(const Archive& archive, Index version) {
+  Metadata metadata;
+  if (version == 1 && !archive.arrays().contains("bookmarks.ends")) return metadata;
+  const Texts entries = get_texts(archive, version == 1 ? "bookmarks" : "metadata");
+  require(entries.size() % 2 == 0, "a key of its metadata has no value");
+  for (Index key = 0; key < entries.size(); key += 2) metadata.entries.emplace(entries[key], entries[key + 1]);
+  if (version == 1) return metadata;
+  const Texts names = get_texts(archive, "provisional");
+  const auto ids = archive.get<std::vector<Word>>("provisional.segments");
+  require(names.size() == std::ssize(ids), "its provisional segments do not add up");
+  for (Index name = 0; name < names.size(); ++name) metadata.provisional.emplace(names[name], ids[name]);
+  return metadata;
 }
 
 Type type_of(std::span<const Integer> row) {
@@ -51,8 +63,11 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
   for (const auto& [name, type, grain] : schema.axes) add(name, type, static_cast<int>(grain));
   for (const auto& [name, type, kept] : schema.measures) add(name, type, kept);
   std::vector<Word> segments;
-  segments.reserve(snapshot.segments.size());
-  for (const SharedSegment& segment : snapshot.segments) segments.push_back(segment->id);
+  std::vector<Integer> segment_rows;  // They tell how many rows are lost with a segment's file.
+  for (const SharedSegment& segment : snapshot.segments) {
+    segments.push_back(segment->id);
+    segment_rows.push_back(segment->rows);
+  }
 
   Archive archive;
   archive.put("cube", format_version);
@@ -63,13 +78,15 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
   archive.put("chooses_rollups", schema.chooses_rollups);
   archive.put("rollups", schema.rollups);
   archive.put("segments", segments);
-  put_bookmarks(archive, snapshot.bookmarks);
+  put_metadata(archive, snapshot.metadata);
+  archive.put("segment_rows", segment_rows);
   return archive.to_bytes();
 }
 
 Manifest parse_manifest(std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
-  if (const auto version = archive.get<Index>("cube"); version > format_version) {
+  const auto version = archive.get<Index>("cube");
+  if (version > format_version) {
     throw FormatError(message("The cube has format version ", version, ", and this release reads up to version ",
                               format_version, ". Upgrade Orefold."));
   }
@@ -98,7 +115,7 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
     }
   }
   for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
-  return {std::move(schema), archive.get<std::vector<Word>>("segments"), get_bookmarks(archive)};
+  return {std::move(schema), archive.get<std::vector<Word>>("segments"), get_metadata(archive, version)};
 }
 
 }  // namespace orefold::cube

@@ -10,7 +10,7 @@ namespace orefold::cube {
 struct Manifest {
   Schema schema;
   std::vector<Word> segments;
-  Bookmarks bookmarks;
+  Metadata metadata;
 };
 
 Bytes manifest_bytes(const Snapshot& snapshot);

@@ -31,33 +31,4 @@ Schema declare(const Options& options, Input& input);
 
 Bytes schema_bytes(const Schema& schema);
 
-/// Moves a bookmark in the same commit as a batch. If it is not at `from`, the batch is skipped. A new one is at "".
-struct Advance {
-  std::string bookmark;
-  std::string from;
-  std::string to;
-};
-
-/// A column that `append` reads.
-struct Field {
-  std::string name;
-  std::string type;
-  bool has_members = false;  ///< Whether it is a dimension, or its distinct values are counted.
-  bool has_grain = false;
-};
-
-/// `Cube::build` and `Cube::append`, for a caller that aggregates the rows itself once it is known that they are
-/// wanted.
-struct CubeAccess {
-  static Cube build(const std::filesystem::path& path, const Config& config,
-                    const std::function<Partial(keyed::Workspace&)>& aggregate);
-  static bool append(Cube& cube, const std::optional<std::string>& batch_id, const Config& config,
-                     const std::function<Partial(keyed::Workspace&, const Schema&)>& aggregate,
-                     const std::optional<Advance>& advance = {});
-  static Bookmarks bookmarks(const Cube& cube);
-
-  /// Unlike `info`, it takes no time.
-  static std::vector<Field> fields(const Cube& cube);
-};
-
 }  // namespace orefold::cube

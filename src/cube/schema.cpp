@@ -82,14 +82,6 @@ auto find_named(std::vector<Named>& all, const std::string& name) {
   return std::ranges::find(all, name, &Named::name);
 }
 
-/// A column of nothing but NULLs has no type of its own.
-Type stored_type(Type type, Kind if_null) {
-  if (type.kind == Kind::null) type.kind = if_null;
-  if (type.kind == Kind::timestamp) type.scale = std::max(type.scale, 6);
-  if (type.kind == Kind::date) type.scale = 0;
-  return type;
-}
-
 void add_dimension(Schema& schema, Axis axis, Type type) {
   const bool has_grain = axis.grain != Grain::none;
   if (has_grain && !type.is_time() && type.kind != Kind::null) {
@@ -144,6 +136,13 @@ void require_at_most(std::size_t count, std::size_t most, const char* what) {
 }
 
 }  // namespace
+
+Type stored_type(Type type, Kind if_null) {
+  if (type.kind == Kind::null) type.kind = if_null;
+  if (type.kind == Kind::timestamp) type.scale = std::max(type.scale, 6);
+  if (type.kind == Kind::date) type.scale = 0;
+  return type;
+}
 
 std::vector<int> members_of(Mask set) {
   std::vector<int> members;

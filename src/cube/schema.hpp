@@ -74,6 +74,9 @@ struct Schema {
 /// are members of an axis. Throws an InputError for a bad one.
 std::vector<std::pair<std::string, bool>> columns_of(const Options& options, std::span<const std::string> present);
 
+/// The type in which a cube keeps a column. One of nothing but NULLs has no type of its own.
+Type stored_type(Type type, Kind if_null);
+
 /// `types` are those of the `present` columns that it reads.
 Schema declare(const Options& options, std::span<const std::string> present, std::span<const Type> types);
 

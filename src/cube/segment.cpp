@@ -29,15 +29,6 @@ void add_rollups(keyed::Workspace& workspace, const Schema& schema, Segment& seg
   }
 }
 
-/// Reads a base through a table of new codes for each axis.
-template <class TableOf>
-Reading recoded(const Cuboid& base, const TableOf& table_of) {
-  Reading reading{&base};
-  for (const int axis : members_of(base.axes))
-    reading.key.push_back({translated(rank_in(base.axes, axis), table_of(axis))});
-  return reading;
-}
-
 /// The flagged members. `codes` gets the new code of each old one.
 Dictionary pruned(const Dictionary& whole, std::span<const std::uint8_t> flags, std::vector<Integer>& codes) {
   Dictionary kept;

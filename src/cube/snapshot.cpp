@@ -43,6 +43,21 @@ std::vector<Info::Rollup> describe_rollups(const Schema& schema, std::span<const
 
 }  // namespace
 
+std::pair<std::vector<SharedSegment>, std::vector<SharedSegment>> Metadata::split(
+    std::span<const SharedSegment> segments) const {
+  std::pair<std::vector<SharedSegment>, std::vector<SharedSegment>> parts;
+  for (const SharedSegment& segment : segments) {
+    const bool is_provisional =
+        std::ranges::any_of(provisional, [&](const auto& one) { return one.second == segment->id; });
+    (is_provisional ? parts.second : parts.first).push_back(segment);
+  }
+  return parts;
+}
+
+void Metadata::rename_segment(Word from, Word to) {
+  for (auto& [name, id] : provisional) id = id == from ? to : id;
+}
+
 const Union& Snapshot::members(Budget& budget, int axis) const {
   const std::scoped_lock lock(mutex_);
   if (unions_[axis]) return *unions_[axis];

@@ -1,22 +1,35 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "core/fork.hpp"
 #include "cube/segment.hpp"
 
 namespace orefold::cube {
 
-/// How far each source that is followed has been read, in the follower's own words.
-using Bookmarks = std::map<std::string, std::string>;
+/// What a cube commits beside its rows.
+struct Metadata {
+  /// The Python package keeps the record of the files that were read here. docs/formats.md gives the keys.
+  std::map<std::string, std::string> entries;
+
+  /// The ids of the segments whose rows may yet be taken back, by name. They are never merged.
+  std::map<std::string, Word> provisional;
+
+  /// The segments that may be merged, and the provisional ones.
+  std::pair<std::vector<SharedSegment>, std::vector<SharedSegment>> split(
+      std::span<const SharedSegment> segments) const;
+
+  /// A segment that is rewritten gets a new id, and stays provisional if it was.
+  void rename_segment(Word from, Word to);
+};
 
 /// A cube at one moment.
 class Snapshot {
  public:
-  Snapshot(Schema schema, std::vector<SharedSegment> segments, Bookmarks bookmarks = {})
+  Snapshot(Schema schema, std::vector<SharedSegment> segments, Metadata metadata = {})
       : schema(std::move(schema)),
         segments(std::move(segments)),
-        bookmarks(std::move(bookmarks)),
+        metadata(std::move(metadata)),
         unions_(this->schema.axes.size()) {}
 
   /// The members of an axis in all segments. They are worked out once.
@@ -32,10 +45,10 @@ class Snapshot {
 
   const Schema schema;
   const std::vector<SharedSegment> segments;
-  const Bookmarks bookmarks;
+  const Metadata metadata;
 
  private:
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::vector<std::optional<Union>> unions_;
 };
 

@@ -81,7 +81,7 @@ SharedSnapshot Store::load(std::span<const std::byte> bytes) const {
     const auto file = std::make_shared<const InputFile>(path);
     segments.push_back(blaming(path, [&] { return read_segment(file, manifest.schema, id); }));
   }
-  return std::make_shared<Snapshot>(std::move(manifest.schema), std::move(segments), std::move(manifest.bookmarks));
+  return std::make_shared<Snapshot>(std::move(manifest.schema), std::move(segments), std::move(manifest.metadata));
 }
 
 void Store::require_vacant(bool may_replace) const {
@@ -197,16 +197,16 @@ bool Store::Writer::is_stored(Context& context, const Schema& schema, const Shar
 }
 
 void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,
-                           const Bookmarks& bookmarks) {
+                           const Metadata& metadata) {
   const fs::path& folder = store_.folder_;
   workspace.move_to(host);  // This also waits for a GPU, whose cells other threads may read from now on.
   if (folder.empty()) {
     const std::scoped_lock lock(store_.mutex_);
-    store_.snapshot_ = std::make_shared<Snapshot>(schema, std::move(segments), bookmarks);
+    store_.snapshot_ = std::make_shared<Snapshot>(schema, std::move(segments), metadata);
     return;
   }
   workspace.context().begin_stage("Writing", 1);
-  Bytes manifest = manifest_bytes(Snapshot(schema, segments, bookmarks));
+  Bytes manifest = manifest_bytes(Snapshot(schema, segments, metadata));
   if (std::ssize(manifest) > max_manifest_bytes) {
     throw InputError(message("The manifest of ", folder.string(), " would take ",
                              readable_bytes(static_cast<double>(manifest.size())), ", and the limit is ",
@@ -221,7 +221,7 @@ void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, st
     if (is_stored(workspace.context(), schema, segment)) continue;
     segment = write_segment(workspace, folder / segment_name(segment->id), *segment, permissions_);
   }
-  auto snapshot = std::make_shared<Snapshot>(schema, std::move(segments), bookmarks);
+  auto snapshot = std::make_shared<Snapshot>(schema, std::move(segments), metadata);
   next.write(0, manifest);
   next.flush();
   flush_folder(folder);

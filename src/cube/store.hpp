@@ -28,7 +28,7 @@ class Store {
     /// If it throws, the cube is as it was. Once it returns, the change survives a crash, unless a warning said that
     /// the disk did not confirm it.
     void commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,
-                const Bookmarks& bookmarks);
+                const Metadata& metadata);
 
     /// Gives a new cube the permissions of the one that it is made from.
     void set_permissions(std::optional<Permissions> permissions) { permissions_ = std::move(permissions); }

@@ -145,7 +145,7 @@ Verification salvage(const fs::path& path, const fs::path& new_path, const Confi
   fs::permissions(new_path, ~fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all),
                   fs::perm_options::remove, ignored);
   keyed::Workspace workspace(context);
-  writer.commit(workspace, manifest->schema, std::move(sound), manifest->bookmarks);
+  writer.commit(workspace, manifest->schema, std::move(sound), manifest->metadata);
   return found;
 }
 

@@ -172,7 +172,9 @@ def test_version_and_whole_summaries(orefold):
 def test_a_file_without_names_for_a_model_that_has_them(orefold, tmp_path):
     (tmp_path / "rows.csv").write_text("1,2,3\n3,4,5\n")
     assert orefold("kmeans rows.csv -k 1 --names x,y,id --exclude id --model m.ofm")[0] == 0
-    assert "Its columns are c1 to c3. To name them, give --names" in orefold("predict m.ofm rows.csv")[2]
+    assert orefold("predict m.ofm rows.csv")[1].split() == ["cluster", "0", "0"]
+    (tmp_path / "wider.csv").write_text("1,2,3,4\n3,4,5,6\n")
+    assert "Its columns are c1 to c4. To name them, give --names" in orefold("predict m.ofm wider.csv")[2]
 
 
 def test_help_imports_nothing_slow():

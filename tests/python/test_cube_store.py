@@ -272,8 +272,8 @@ def test_damage_in_a_large_segment_shows_when_it_is_read(tmp_path, plain_device)
 
 def test_a_newer_format_is_refused(folder):
     arrays = _core.read_archive((folder / "manifest").read_bytes())
-    (folder / "manifest").write_bytes(_core.write_archive(arrays | {"cube": np.array(2)}))
-    with pytest.raises(of.FormatError, match=r"version 2.*Upgrade"):
+    (folder / "manifest").write_bytes(_core.write_archive(arrays | {"cube": np.array(3)}))
+    with pytest.raises(of.FormatError, match=r"version 3.*Upgrade"):
         of.Cube.open(folder)
 
 
@@ -321,3 +321,17 @@ def test_the_first_format_opens_whole_and_takes_appends(tmp_path, plain_device):
         cube.append(sales())
     old.compact()
     assert old.sql(query).equals(new.sql(query))
+
+
+def test_the_second_format_opens_whole_with_its_reading_and_its_open_row(tmp_path, plain_device):
+    """It was built from the first lines of this file, which then ended after the 12, with the European marks."""
+    cube = of.Cube.open(
+        shutil.copytree(Path(__file__).parent / "fixtures" / "cube-v2", tmp_path / "cube"), plain_device
+    )
+    query = "SELECT month(day) AS month, sum(amount) AS amount FROM facts GROUP BY ALL ORDER BY month"
+    assert cube.sql(query).to_pydict() == {"month": [1, 2], "amount": [1000.5, 12]}
+    (tmp_path / "sales.csv").write_text("day;amount\n25/01/2026;1.000,5\n03/02/2026;12.345\n")
+    (tmp_path / "more.csv").write_text("day;amount\n04/02/2026;2.000\n")
+    with pytest.warns(UserWarning, match="only the rest"):
+        cube.append([tmp_path / "sales.csv", tmp_path / "more.csv"])
+    assert cube.sql(query).to_pydict() == {"month": [1, 2], "amount": [1000.5, 14345]}

@@ -171,3 +171,21 @@ def test_a_writer_at_work_is_no_damage(segments, orefold):
     statuses = {orefold("cube verify log")[0] for _ in iter(writer.is_alive, False)}
     writer.join()
     assert statuses == {0}
+
+
+def test_the_rows_of_a_segment_that_is_missing_or_cut_short_are_counted(segments, orefold):
+    segments[0].write_bytes(segments[0].read_bytes()[:-20])
+    segments[1].unlink()
+    assert losses(verified(orefold, "log")[1]) == {segments[0].name: 10, segments[1].name: 200}
+
+
+def test_verify_reads_the_files_again_and_not_the_cells_in_memory(tmp_path):
+    rows = {"k": np.arange(600_000), "x": np.random.default_rng(0).random(600_000)}
+    of.Cube.build(rows, ["k"], ["x"], tmp_path, None, "cpu")
+    cube, (segment,) = of.Cube.open(tmp_path), tmp_path.glob("*.segment")
+    cube.sql("SELECT sum(x) FROM facts")
+    cube.verify()
+    flip(segment, 3_000_000)
+    with pytest.raises(of.FormatError, match=f"{segment.name}: .* 1 of its"):
+        cube.verify()
+    of.Cube.build(batch(0, 5), ["k"]).verify()

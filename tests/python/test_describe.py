@@ -74,7 +74,8 @@ def test_other_commands_show_their_guesses_unless_quiet(orefold, tmp_path):
     errors = orefold("train bayes t.csv --target kind")[2]
     told = ("split at ','", "skipped 1 line", "'x' as integer; 'kind' as text", "need 'x' as float", "dropped 1 row")
     assert [errors.count(words) for words in told] == [1] * len(told)
-    assert orefold("train bayes t.csv --target kind --quiet")[2] == ""
+    errors = orefold("train bayes t.csv --target kind --quiet")[2]
+    assert [errors.count(words) for words in told] == [0, 1, 0, 0, 1]  # What is left out always shows.
 
 
 @pytest.mark.parametrize(

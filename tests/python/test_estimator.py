@@ -3,8 +3,10 @@
 import doctest
 import inspect
 import pickle
+import re
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -161,3 +163,27 @@ def test_unfitted(tmp_path):
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(sys.modules[module])
     assert failed == 0 < attempted
+
+
+def test_only_public_modules_of_scikit_learn_are_imported():
+    sources = Path(of.__file__).parent.rglob("*.py")
+    imports = [line for path in sources for line in re.findall(r"(?:from|import) sklearn.*", path.read_text())]
+    assert imports
+    assert [line for line in imports if re.search(r"[. ]_", line)] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (of.KMeans(0), "'n_clusters' parameter of KMeans must be an int in the range [1, "),
+        (of.KMeans(2.0), "Got 2.0 instead"),
+        (of.KMeans(tol=np.nan), "a float in the range [0, inf)"),
+        (of.KMeans(init="best"), "one of 'k-means++', 'random' or an array"),
+        (of.KMeans(standardize=1), "True or False"),
+        (of.KMeans(random_state=-1), "a RandomState or None"),
+        (of.DecisionTreeClassifier(min_samples_split=1), "Got 1 instead"),
+    ],
+)
+def test_a_bad_parameter_is_named_with_its_rule(model, words):
+    with pytest.raises(ValueError, match=re.escape(words)):
+        model.fit(np.eye(9), np.arange(9))

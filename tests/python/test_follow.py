@@ -9,84 +9,31 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import orefold as of
+from logs import HEADER, Log, impatient, lines
 from orefold._live import tails
-from orefold._live.follower import Follower
-from orefold._text.options import TextOptions
+from orefold._record.record import WritableRecord
 from processes import running, wait_until
-
-HEADER = "k,n\n"
-
-
-def lines(first, last):
-    return "".join(f"row {number},{number}\n" for number in range(first, last))
-
-
-class Log:
-    def __init__(self, folder):
-        self.path, self.folder, self.bad = folder / "log.csv", folder / "log.cube", folder / "log.cube.bad.jsonl"
-        self.cube = of.Cube.build({"k": ["x"], "n": [0]}, ["k"], ["n"], self.folder)
-        self.cube.drop("k = 'x'")
-        self.notes = []
-
-    def add(self, text, path=None):
-        with (path or self.path).open("ab") as file:
-            file.write(text.encode() if isinstance(text, str) else text)
-
-    def rotate(self, way):
-        """As logrotate does."""
-        time.sleep(0.02)  # Files are told apart by their times.
-        for number in range(9, 0, -1):
-            if (older := self.path.with_name(f"log.csv.{number}")).exists():
-                older.rename(self.path.with_name(f"log.csv.{number + 1}"))
-        if way == "rename":
-            self.path.rename(self.path.with_name("log.csv.1"))
-        else:
-            shutil.copyfile(self.path, self.path.with_name("log.csv.1"))
-            os.truncate(self.path, 0)
-        time.sleep(0.02)
-
-    def follower(self, **options):
-        return Follower(self.cube, str(self.path), TextOptions(**options), self.bad, self.notes.append)
-
-    @contextmanager
-    def followed(self, **options):
-        stop, follower = threading.Event(), self.follower(**options)
-        with ThreadPoolExecutor(1) as pool:
-            self.run = pool.submit(follower.run, stop)
-            try:
-                yield follower
-            finally:
-                stop.set()
-                self.run.result()
-
-    def expect(self, count):
-        """The first so many lines, each once."""
-        wait_until(lambda: self.cube.info()["rows"] >= count or self.run.done())
-        time.sleep(5 * tails._BATCH_SECONDS)
-        found = self.cube.sql("SELECT k, count(*) AS c, sum(n) AS n FROM facts GROUP BY k ORDER BY n").to_pylist()
-        assert found == [{"k": f"row {number}", "c": 1, "n": number} for number in range(count)]
-
-    def set_aside(self):
-        return [json.loads(line) for line in self.bad.read_text().splitlines()]
 
 
 @pytest.fixture
 def log(tmp_path, monkeypatch):
-    monkeypatch.setattr(tails, "_BATCH_SECONDS", 0.01)
+    impatient(monkeypatch)
     return Log(tmp_path)
 
 
-def test_bookmarks_of_the_first_format_lead_on_from_their_place(log):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_saved_record_leads_on_from_its_place(log, version):
     """The cube followed ten lines and a bad one, in a folder that has since moved."""
-    shutil.copytree(Path(__file__).parent / "fixtures" / "followed-cube-v1", folder := log.folder.with_name("old.cube"))
-    log.cube = of.Cube.open(folder)
-    log.add(HEADER + lines(0, 10) + "bad\n" + lines(10, 14))
+    fixture = Path(__file__).parent / "fixtures" / f"followed-cube-v{version}"
+    log.cube = of.Cube.open(shutil.copytree(fixture, log.folder.with_name("old.cube")))
+    log.add(HEADER + lines(0, 10) + "bad\n" + lines(10, 12))
+    log.rotate("rename", compresses=True)
+    log.add(HEADER + lines(12, 14))
     with log.followed():
         log.expect(14)
     assert not log.bad.exists()
@@ -127,7 +74,8 @@ def test_rotation_while_following_and_while_stopped(log, way, header):
     with log.followed():
         log.expect(230)
     assert not log.bad.exists()
-    assert not any("not in the cube" in note for note in log.notes)
+    assert log.cube.info()["losses"] == []
+    assert any("copying and emptying" in note for note in log.notes) == (way == "copy")
 
 
 def test_a_writer_may_stay_with_the_renamed_file_and_then_change_its_columns(log):
@@ -195,8 +143,9 @@ def test_a_file_that_is_gone_is_reported(log):
     log.add(HEADER, log.path.with_name("log.csv.1"))
     with log.followed():
         log.expect(9)
+        wait_until(lambda: log.cube.info()["losses"])
     assert any("after line 3 are not in the cube" in note for note in log.notes)
-    assert any("although written since: log.csv.1" in note for note in log.notes)
+    assert ["after line 3 are not in the cube" in loss for loss in log.cube.info()["losses"]] == [True]
 
 
 BAD = {
@@ -239,7 +188,7 @@ def test_a_crash_before_the_commit_repeats_no_bad_line(log, monkeypatch, lost_by
         log.expect(1)
     log.add("bad\n" + lines(1, 2))
     with monkeypatch.context() as patch:
-        patch.setattr(of.Cube, "_advance", lambda *_: 1 / 0)
+        patch.setattr(WritableRecord, "count_bad_lines", lambda _, count: count and 1 / 0)
         with pytest.raises(ZeroDivisionError):
             log.follower().run(threading.Event())
     os.truncate(log.bad, log.bad.stat().st_size - lost_bytes)
@@ -248,14 +197,14 @@ def test_a_crash_before_the_commit_repeats_no_bad_line(log, monkeypatch, lost_by
     assert (len(log.set_aside()), follower.status()["bad_lines"]) == (1, 1)
 
 
-def test_a_second_follower_is_stopped(log):
-    log.add(HEADER + lines(0, 3))
-    second = log.follower()
-    with log.followed():
-        log.expect(3)
-        with pytest.raises(ValueError, match="Another process is following"):
-            second.run(threading.Event())
-        log.expect(3)
+def test_two_followers_of_one_file_add_each_line_once(log):
+    log.add(HEADER)
+    with log.followed(), log.followed():
+        for number in range(30):
+            log.add(lines(number, number + 1) + "bad\n")
+            time.sleep(0.004)
+        log.expect(30)
+    assert len(log.set_aside()) == log.cube.info()["bad_lines"] == 30
 
 
 def test_the_place_outlasts_other_changes_and_a_copy(log, tmp_path):
@@ -296,8 +245,6 @@ def test_what_was_appended_between_two_follows_is_not_added_again(log, orefold, 
     if way:
         log.rotate(way)
         log.add(HEADER)
-    else:
-        log.cube.drop("k LIKE '%'")  # A plain append reads the whole file.
     log.add(lines(3, 5))
     assert orefold("cube append log.cube log.csv")[0] == 0
     log.add(lines(5, 6) + "bad\n")

@@ -77,6 +77,13 @@ def test_an_array_from_a_pipeline_keeps_its_width(columns):
     assert list(pipeline[-1].categories_) == ["c3"] * ("desk" in columns)
 
 
+def test_a_column_transformer_can_name_the_clusters():
+    table, _ = tickets()
+    clusters = make_column_transformer((of.KMeans(2, categorical="onehot", random_state=0), list(table)))
+    with pytest.warns(UserWarning, match=NOTE):
+        assert list(clusters.fit(table).get_feature_names_out()) == ["kmeans__kmeans0", "kmeans__kmeans1"]
+
+
 def test_a_file_without_a_header_may_lack_the_ids_later(tmp_path):
     table, late = tickets()
     table[["ticket", "wait", "desk"]].to_csv(tmp_path / "all.csv", header=False, index=False)

@@ -87,6 +87,17 @@ def test_version_1_of_a_network_that_regresses_still_opens_and_trains():
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["bayes", "latent"])
+def test_version_2_still_opens_and_reads_as_its_first_file(tmp_path, name):
+    """The file had an id, `x` near 1000 for "low" and near 9000 for "high", a flag, and European numbers."""
+    model = of.load(Path(__file__).parent / "fixtures" / f"{name}-v2.ofm")
+    (tmp_path / "later.csv").write_text("flag;x\n0;1.010\n1;9.010\n")
+    assert model.id_columns_ == {"id": 0}
+    expected = model.predict_proba({"x": [1010, 9010], "flag": [0, 1]})
+    assert sorted(expected.round().tolist()) == [[0, 1], [1, 0]]
+    np.testing.assert_array_equal(model.predict_proba(tmp_path / "later.csv"), expected)
+
+
 def test_every_estimator_has_a_fixture():
     kinds = {type(of.load(path)).__name__ for path in Path(__file__).parent.glob("fixtures/*.ofm")}
     assert kinds == {name for name in of.__all__ if hasattr(getattr(of, name), "fit")}
@@ -113,7 +124,7 @@ def test_a_newer_container_is_refused(path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "newer release"),
+        ({"version": 3}, "newer release"),
         ({"estimator": "load"}, "newer release"),
         ({"parameters": {"n_clusters": -1}}, "valid model"),
         ({"fitted": {}}, "valid model"),

@@ -175,3 +175,10 @@ def test_items_stay_inside_their_json_arrays(orefold, command):
     found = {cell for row in cells(Path("out.csv").read_text()) for cell in row}
     assert '["=1+2"]' in found
     assert not any(cell.startswith(("=", "@")) for cell in found)
+
+
+def test_a_model_replaces_only_a_model(inputs, orefold):
+    Path("notes.txt").write_text("mine")
+    assert "is not a model" in refusal(orefold, "kmeans in.csv -k 3 --model notes.txt")
+    assert orefold("kmeans in.csv -k 3 --model model.ofm")[0] == 0
+    assert of.load("model.ofm").n_clusters == 3

@@ -78,10 +78,12 @@ def test_mixtures(report, rows, options):
     ],
 )
 def test_classifiers(report, page, rows, tmp_path, model, more):
-    sections = report(f"train {model} rows.csv --target ' KIND' -o predicted.csv")
+    sections = report(f"train {model} rows.csv --target ' KIND' -o predicted.parquet")
     assert list(sections) == ["Confusion matrix", "Commonest mistakes", *more]
     head, *matrix, _ = sections["Confusion matrix"]
-    expected = confusion_matrix(rows.kind, pd.read_csv(tmp_path / "predicted.csv").prediction, labels=head[1:-1])
+    expected = confusion_matrix(
+        rows.kind, pd.read_parquet(tmp_path / "predicted.parquet").prediction, labels=head[1:-1]
+    )
     assert [list(map(int, row[1:-1])) for row in matrix] == expected.tolist()
     if "The tree" in sections:
         tree = of.DecisionTreeClassifier(max_depth=2).fit(rows, "kind")

@@ -2,6 +2,7 @@ import contextlib
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import time
@@ -179,6 +180,28 @@ def test_a_signal_cancels_slow_queries(slow_folder, number, query):
         started = time.monotonic()
         assert (*process.communicate(timeout=30), process.returncode) == ("", "", 0)
         assert time.monotonic() - started < 4  # This allows for busy cores.
+
+
+def peak_memory(process):
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+
+
+def test_a_huge_result_is_refused_before_it_takes_the_memory(tmp_path):
+    of.Cube.build({"k": range(90_000)}, ["k"], [], tmp_path)
+    text = f"SELECT k, '{'w' * 10_000}' AS wide FROM facts GROUP BY k"
+    numbers = f"SELECT {', '.join(['k'] * 1000)} FROM facts GROUP BY k"
+    distinct = text.replace("SELECT k", "SELECT DISTINCT k + count(*)")
+    with running("cube", "serve", tmp_path, "--port", 0, "--json") as process:
+        ask = asker(json.loads(process.stdout.readline())["url"])
+        for ending in ("ORDER BY k DESC LIMIT 1", "ORDER BY k OFFSET 89999", "OFFSET 89999"):
+            assert ask("POST", "/api/query", {"sql": f"{text} {ending}"})[1]["rows"] == [[89_999, "w" * 10_000]]
+        before = peak_memory(process)
+        for sql in (text, f"{text} ORDER BY k DESC LIMIT 80000", numbers, f"{numbers} ORDER BY k", distinct):
+            assert ask("POST", "/api/query", {"sql": sql})[:2] == (
+                422,
+                {"error": "The result is over 64 MiB, which is the limit. Add LIMIT."},
+            )
+        assert peak_memory(process) - before < 400e6  # Each result would have 700 MB or more.
 
 
 def test_idle_connections_give_way(ask):

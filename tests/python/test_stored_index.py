@@ -128,3 +128,20 @@ def test_commands_leave_an_index_out_unless_it_is_named(frame, tmp_path, orefold
     status, output, errors = orefold("predict model.ofm rows.parquet --keep serial")
     assert list(pd.read_csv(io.StringIO(output))["serial"]) == list(frame.index)
     assert "left out" not in errors
+
+
+def test_an_index_may_be_a_dimension_or_a_measure(frame, stored):
+    sites = frame.assign(site=["north", "south", "south"] * 20)
+    expected = list(2 * sites.reset_index().groupby("site")["serial"].sum())
+    for table in (sites, sites.reset_index().set_index("site")):
+        cube = of.Cube.build(stored(table), ["site"], ["serial"])
+        cube.append(stored(table), batch_id="again")
+        totals = cube.sql("SELECT sum(serial) AS total FROM facts GROUP BY site ORDER BY site")["total"]
+        assert totals.to_pylist() == expected
+
+
+def test_the_cube_command_finds_an_index_however_it_is_spelt(frame, tmp_path, orefold):
+    as_parquet(frame, tmp_path)
+    assert orefold("cube build rows.cube rows.parquet --dimensions SERIAL --measures width")[0] == 0
+    found = of.Cube.open(tmp_path / "rows.cube").sql("SELECT serial FROM facts GROUP BY serial ORDER BY serial")
+    assert found["serial"].to_pylist() == sorted(frame.index)

@@ -15,7 +15,6 @@ from orefold._printable import counted, printable
 
 if TYPE_CHECKING:
     from orefold._cube.cube import Cube
-    from orefold._data.scan import Scan
 
 app = typer.Typer(help="Build, query and keep OLAP cubes.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -26,14 +25,6 @@ def _report(cube: "Cube", done: str, running: options.Running, **extras: object)
     elif not running.quiet:
         facts = cube.info()
         running.note(f"{done} The cube has {counted(facts['rows'], 'row')} in {counted(facts['cells'], 'cell')}.")
-
-
-def _remember_ends(cube: "Cube", source: "Scan") -> None:
-    from orefold._cluster.mpi import own_rank
-    from orefold._live.bookmarks import remember_ends
-
-    if own_rank() == 0:
-        remember_ends(cube, source)
 
 
 @app.command()
@@ -52,10 +43,9 @@ def build(
     """Aggregate the rows of files into a new cube."""
     plan = plan_of(folder, dimensions, measures, rollups, device)
     with running.config():
-        source = reading.open(files, running)
+        source = reading.open(files, running, skips_empty_files=True)
         started = time.perf_counter()
         cube = plan.for_columns(source.columns).build(source)
-        _remember_ends(cube, source)
         _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", running)
 
 
@@ -64,7 +54,9 @@ def build(
 def append(
     folder: Folder,
     files: options.Files,
-    batch_id: Annotated[str | None, typer.Option(metavar="ID", help="Do nothing if it was appended before.")] = None,
+    batch_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Add whole files, unless this id was used before.")
+    ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on adding what one file or pipe gains.")] = False,
     *,
     following: live.Following,
@@ -72,6 +64,8 @@ def append(
     running: options.Running,
 ) -> None:
     """Add the rows of files, all or none. They are on the disk when the command ends.
+
+    Of a file that the cube has read, under any name, only new rows are added. Text is read as the first file was.
 
     With --follow, it adds the lines of a growing CSV or JSON Lines file four times a second, through rotations, until
     Ctrl-C. It goes on from where it stopped before, and sets bad lines aside.
@@ -86,10 +80,12 @@ def append(
     following.require_unused()
     cube = orefold.Cube.open(folder, following.device)
     with running.config():
-        source = reading.open(files, running, like=cube._columns_and_typing()[0])
-        if appended := cube.append(source, batch_id):
-            _remember_ends(cube, source)
-        done = "Appended." if appended else f"Skipped, as the batch {batch_id!r} was appended before."
+        source = reading.open(
+            files, running, like=cube._column_names(), spec=cube._record().read_spec(), skips_empty_files=True
+        )
+        appended = cube.append(source, batch_id)
+        skipped = "Nothing is new." if batch_id is None else f"Skipped, as the batch {batch_id!r} was appended before."
+        done = "Appended." if appended else skipped
         _report(cube, done, running, appended=appended)
 
 
@@ -113,13 +109,14 @@ def query(
 
     The result is a table on a terminal, and otherwise CSV.
     """
+    from orefold._cli import destinations, prompt
     from orefold._cli import output as results
-    from orefold._cli import prompt
 
-    results.check_destination(output, results.TYPED_SUFFIXES)
+    destinations.check_destination(output, destinations.TYPED_SUFFIXES)
     if output and (sql is None or explain):
         raise InputError("-o takes the result of one query. Give the query as an argument, without --explain.")
     cube = orefold.Cube.open(folder, device)
+    destinations.require_apart([output], cube._record().paths() if output else [])
     as_json = running.as_json
 
     def answer(statement: str) -> None:
@@ -164,6 +161,8 @@ def info(folder: Folder, as_json: options.AsJson = False) -> None:
     for one in facts["rollups"]:
         distinct = f" of distinct {one['distinct']}" if one["distinct"] else ""
         lines.append(f"Roll-up ({', '.join(one['dimensions'])}){distinct}: {counted(one['cells'], 'cell')}")
+    lines += [f"Bad lines set aside: {facts['bad_lines']:,}"] if facts["bad_lines"] else []
+    lines += [f"Loss: {loss}" for loss in facts["losses"]]
     print("\n".join(map(printable, lines)))
 
 

@@ -15,8 +15,9 @@ import orefold
 from orefold._cli import options
 from orefold._cli.cube_options import Dimensions, Folder, Measures, Rollups, plan_of
 from orefold._cli.groups import with_groups
+from orefold._config import current_settings
 from orefold._errors import InputError
-from orefold._printable import counted, printable
+from orefold._printable import counted
 
 if TYPE_CHECKING:
     from orefold._cube.cube import Cube
@@ -44,7 +45,7 @@ class Following:
         self, folder: Path, file: str, parsing: options.Parsing, running: options.Running, stop: threading.Event
     ) -> tuple["Cube", "Follower"]:
         """With --dimensions, it makes the cube if there is none."""
-        from orefold._cli.output import check_destination, require_apart
+        from orefold._cli.destinations import check_destination, require_apart
         from orefold._live.follower import Follower
 
         plan = plan_of(folder, self.dimensions, self.measures, self.rollups, self.device)
@@ -55,8 +56,8 @@ class Following:
             plan.require_same_as(cube)
         bad_lines = self.bad_lines or Path(f"{folder.resolve()}.bad.jsonl")
         check_destination(bad_lines, suffixes=())
-        require_apart([bad_lines], [file, *folder.glob("*")])
-        follower = Follower(cube, file, parsing.text_options(), bad_lines, lambda text: running.note(printable(text)))
+        require_apart([bad_lines], [file, *(cube._record().paths() if cube else ())])
+        follower = Follower(cube, folder, file, parsing.text_options(), bad_lines, current_settings().tell)
         if (cube := cube or follower.found(plan, stop)) is None:
             raise InputError(f"No row came from {file}, so no cube was made.")
         return cube, follower

@@ -46,18 +46,19 @@ def neighbors(
     """
     import pyarrow as pa
 
+    from orefold._cli import destinations
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._report.neighbors import neighbors_report
 
-    results.check_destination(output, results.TYPED_SUFFIXES)
-    results.check_destination(report, results.REPORT_SUFFIXES)
-    results.require_apart([output, report], [*files, *(queries or [])])
+    destinations.check_destination(output, destinations.TYPED_SUFFIXES)
+    destinations.check_destination(report, destinations.REPORT_SUFFIXES)
+    destinations.require_apart([output, report], [*files, *(queries or [])])
     model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
     options.Fitting(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
         source = reading.open(files, running, columns, exclude)
-        asked = reading.open(queries, running, like=source.columns) if queries else None
+        asked = reading.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None
         started = time.perf_counter()
         distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
         running.note(f"Searched {counted(model.n_samples_fit_, 'row')} in {time.perf_counter() - started:.3g} s.")

@@ -21,6 +21,7 @@ from orefold._printable import printable
 if TYPE_CHECKING:
     from orefold._data.scan import Scan
     from orefold._text.options import TextOptions
+    from orefold._text.read_spec import ReadSpec
 
 _AS_JSON = {"True": "true", "False": "false", "None": "null"}
 
@@ -81,7 +82,7 @@ Mpi = Annotated[bool, typer.Option("--mpi", help="Divide the files among the ran
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Divide the files among this Dask scheduler's workers.")
 ]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no notes.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no guesses. What is left out still shows.")]
 
 
 def note(text: str | None, quiet: bool) -> None:
@@ -120,8 +121,8 @@ class Resources:
 
     def _tell(self, own_stderr: TextIO | None, text: str, is_guess: bool) -> None:
         """All ranks make the same guesses, but each leaves out rows of its own."""
-        if not self.quiet:
-            print(printable(text), file=sys.stderr if is_guess else own_stderr)
+        if not (self.quiet and is_guess):
+            print(printable(text), file=sys.stderr if is_guess else own_stderr or sys.stderr)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,10 +163,9 @@ class Parsing:
 
         return TextOptions.of(**self.arguments())
 
-    def scan(self, files: list[str], columns: Columns, exclude: Exclude, like: Sequence[str] = ()) -> "Scan":
-        """Columns take the spellings of `like`, where they differ only in case and spaces."""
+    def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
         whole = orefold.scan(files, split_names(columns), exclude=split_names(exclude), **self.arguments())
-        return dataclasses.replace(whole, _like=list(like))
+        return whole._at_present_sizes()
 
     def open(
         self,
@@ -174,8 +174,12 @@ class Parsing:
         columns: Columns = None,
         exclude: Exclude = None,
         like: Sequence[str] = (),
+        spec: "ReadSpec | None" = None,
+        skips_empty_files: bool = False,
     ) -> "Scan":
-        source = self.scan(files, columns, exclude, like)
+        """Columns take the spellings of `like`, where they differ only in case and spaces."""
+        source = dataclasses.replace(self.scan(files, columns, exclude), _like=list(like), _spec=spec)
+        source = source._without_empty_files() if skips_empty_files else source
         running.note("\n".join(map(printable, source._guesses())))
         return source
 
@@ -192,13 +196,16 @@ class Reading(Parsing):
             raise InputError("Give either --mpi or --scheduler.")
         return cluster.on_workers(self.scheduler)
 
-    def scan(self, files: list[str], columns: Columns, exclude: Exclude, like: Sequence[str] = ()) -> "Scan":
+    def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
         """This rank's rows, or all of them."""
-        whole = super().scan(files, columns, exclude, like)
+        from orefold._cluster.mpi import all_gather
+
+        whole = super().scan(files, columns, exclude)
         if self.scheduler is not None:
             return whole._for_workers()
-        ranks = current_settings().ranks
-        return whole if ranks is None else whole._piece(ranks.rank, ranks.size)
+        if (ranks := current_settings().ranks) is None:
+            return whole
+        return dataclasses.replace(whole, _extents=all_gather(whole._extents)[0])._piece(ranks.rank, ranks.size)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -219,12 +226,12 @@ class Fitting:
     device: Devices = "auto"
 
     def check_destinations(self, inputs: list[str]) -> None:
-        from orefold._cli.output import REPORT_SUFFIXES, check_destination, require_apart
+        from orefold._cli.destinations import REPORT_SUFFIXES, check_destination, check_model_destination, require_apart
 
         check_destination(self.output)
-        check_destination(self.model_file, suffixes=())
         check_destination(self.report, REPORT_SUFFIXES)
         require_apart([self.output, self.model_file, self.report], inputs)
+        check_model_destination(self.model_file)
 
     def configured(self, estimator: Any, *fixed: str) -> Any:
         """With --set applied. It must leave the `fixed` parameters to their own options."""

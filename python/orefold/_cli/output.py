@@ -15,10 +15,6 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from orefold._atomic import replacing
-from orefold._cli.destinations import REPORT_SUFFIXES as REPORT_SUFFIXES
-from orefold._cli.destinations import TYPED_SUFFIXES as TYPED_SUFFIXES
-from orefold._cli.destinations import check_destination as check_destination
-from orefold._cli.destinations import require_apart as require_apart
 from orefold._cli.formulas import FormulaEscaper
 from orefold._errors import InputError
 from orefold._json_values import in_whole_seconds, json_values

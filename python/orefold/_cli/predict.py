@@ -46,12 +46,13 @@ def predict(
     The model's columns are found by name, and the others are left alone. The result is CSV on standard output, unless
     -o or --json says otherwise.
     """
+    from orefold._cli import destinations
     from orefold._cli import output as results
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._data.categories import copy_columns
 
-    results.check_destination(output)
-    results.require_apart([output], [model_file, *files])
+    destinations.check_destination(output)
+    destinations.require_apart([output], [model_file, *files])
     is_csv = not running.as_json and (output is None or output.suffix.lower() == ".csv")
     model = orefold.load(model_file).set_params(device=device)
     if not hasattr(model, "predict"):
@@ -63,7 +64,7 @@ def predict(
             )
         model.set_params(on_missing=on_missing)
     with running.config():
-        source = reading.open(files, running, columns, exclude, like=model._column_names())
+        source = reading.open(files, running, columns, exclude, like=model._column_names(), spec=model._read_spec)
         kept_names = list(dict.fromkeys(source._matched(options.split_names(keep) or [])))
         kept = None
         if kept_names and own_rank() == 0:

@@ -161,7 +161,7 @@ def _train(
     with running.config():
         source = reading.open(files, running, columns, fitting.exclude)
         [target] = source._matched([target])
-        test_source = reading.open(test, running, like=source.columns) if test else None
+        test_source = reading.open(test, running, like=source.columns, spec=source._read_spec()) if test else None
         started = time.perf_counter()
         rows, labels = model._read_labelled(source, target, None, model._untrained())
         model.fit(rows, None)

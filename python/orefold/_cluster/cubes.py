@@ -12,6 +12,7 @@ from orefold._config import engine_settings
 from orefold._cube.rows import Table, typing_of_new_cube
 from orefold._data.scan import common_type
 from orefold._data.sources import Retyped, Typing
+from orefold._errors import TypeMismatch
 from orefold._text.types import common_guesses
 
 _Guesses = dict[str, pa.DataType]
@@ -48,13 +49,13 @@ class Declared:
                     return parts.merged(plan._partial, _merge)
             plan = dataclasses.replace(plan, guessed=common_guesses(filter(None, guesses)))
 
-    def _typing(self, table: Table) -> tuple[list[str], Typing]:
+    def typing(self, table: Table) -> tuple[list[str], Typing]:
         names, typing = typing_of_new_cube(self.dimensions, self.measures, table.columns)
         return names, dataclasses.replace(typing, guessed=dict(self.guessed))
 
     def _describe(self, part: Part) -> tuple[list[str], tuple[list[pa.DataType], bool] | None, _Guesses]:
         """The columns, their types and whether there may be rows, and the guesses among those types."""
-        names, typing = self._typing(_table_of(part))
+        names, typing = self.typing(_table_of(part))
         stream = _table_of(part).stream(names, typing, self.device)
         return names, None if stream is None else (stream.types, stream.rows != 0), typing.guessed
 
@@ -62,7 +63,7 @@ class Declared:
         """The partial, or wider guesses."""
 
         def aggregate() -> bytes | _Guesses:
-            names, typing = self._typing(_table_of(part))
+            names, typing = self.typing(_table_of(part))
             rows = _table_of(part).rows(names, typing, self.device, self.types)
             try:
                 with engine_settings(self.device) as settings:
@@ -96,13 +97,45 @@ def _common_types(names: list[str], kinds: tuple[Any, ...]) -> list[pa.DataType]
     return [common_type(name, each, Typing()) for name, *each in zip(names, *deciding, strict=True)]
 
 
-def _in_schema(schema: bytes, names: list[str], typing: Typing, device: str, part: Part) -> bytes:
-    with engine_settings(device) as settings:
-        own = dataclasses.replace(typing, guessed=dict(typing.guessed))
-        return bytes(
-            _table_of(part).feed(names, own, device, lambda rows: _core.partial_in_schema(schema, rows, settings))
-        )
+_Mismatch = tuple[str, str, tuple[int, int, bool]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Appended:
+    schema: bytes
+    names: list[str]
+    typing: Typing
+    device: str
+
+    def _attempt(self, part: Part) -> bytes | _Mismatch:
+        def aggregate() -> bytes | _Mismatch:
+            typing = dataclasses.replace(self.typing, guessed=dict(self.typing.guessed))
+            table = _table_of(part)
+            table.allow_rereading(self.names, typing)
+            try:
+                with engine_settings(self.device) as settings:
+                    partial = functools.partial(_core.partial_in_schema, self.schema)
+                    return bytes(table.feed(self.names, typing, self.device, lambda rows: partial(rows, settings)))
+            except TypeMismatch as mismatch:
+                if mismatch.column in typing.stated and mismatch.column not in typing.widening:
+                    raise
+                return str(mismatch), mismatch.column, mismatch.given
+
+        return part.made("partial", aggregate, self.schema)
+
+    def mismatch(self, part: Part) -> _Mismatch | None:
+        outcome = self._attempt(part)
+        return None if isinstance(outcome, bytes) else outcome
+
+    def partial(self, part: Part) -> bytes:
+        outcome = self._attempt(part)
+        assert isinstance(outcome, bytes)
+        return outcome
 
 
 def partial_to_append(parts: Parts, names: list[str], typing: Typing, device: str, schema: bytes) -> bytes:
-    return parts.merged(functools.partial(_in_schema, schema, names, typing, device), _merge)
+    """If a part has a value that a guessed type cannot hold, every rank raises the same `TypeMismatch`."""
+    appended = _Appended(schema, names, typing, device)
+    for mismatch in filter(None, parts.each(appended.mismatch)):
+        raise TypeMismatch(*mismatch)
+    return parts.merged(appended.partial, _merge)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._cluster.choice import parts_of
-from orefold._cluster.mpi import concatenated, own_rank
+from orefold._cluster.mpi import all_gather, concatenated, own_rank
 from orefold._cluster.parts import Layout, Part, Parts, is_empty, layout_of
 from orefold._config import Devices
 from orefold._data.arrays import on_host
@@ -21,7 +21,7 @@ from orefold._data.categories import Categories, array_of, require_few_enough, s
 from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, tell_of_id_columns
 from orefold._data.inputs import Expected, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
-from orefold._data.scan import rows_of_the_whole, source_of
+from orefold._data.scan import as_scan, rows_of_the_whole, source_of
 from orefold._data.sources import Source, listing
 from orefold._errors import InputError, NoRows, as_input_errors
 from orefold._text.types import common_guesses
@@ -241,6 +241,16 @@ def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = 
     if isinstance(data, Rows):
         return data
     expected = expected or Expected()
+    scan = as_scan(data)
+    scan = scan and scan._read_as(expected.read_spec)
+    rows = _read_anywhere(scan or data, sample_weight, expected, y)
+    spec = (scan and scan._read_spec()) or expected.read_spec
+    if rows.spread and not rows.spread.is_remote:
+        spec = next(filter(None, all_gather(spec)), None)  # Every rank gets the same model.
+    return rows if spec is None else dataclasses.replace(rows, read_spec=spec)
+
+
+def _read_anywhere(data: Any, sample_weight: Any, expected: Expected, y: Any) -> Rows:
     parts = parts_of(data, y, sample_weight)
     if parts is None:
         return _without_id_columns(read_own_rows(data, sample_weight, expected, y))

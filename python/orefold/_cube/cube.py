@@ -1,20 +1,20 @@
-import functools
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, Self
 
 import pyarrow as pa
 
 from orefold import _core
-from orefold._cluster.choice import parts_of
-from orefold._cluster.cubes import Declared, partial_to_append
+from orefold._cluster.cubes import Declared
 from orefold._cluster.mpi import collective
-from orefold._config import Devices, changed_settings, device_names, engine_settings
-from orefold._cube.rows import Rows, Table, typing_of_new_cube
+from orefold._config import Devices, device_names, engine_settings
+from orefold._cube import loading
+from orefold._cube.writer import Writer, writing
 from orefold._data.scan import PathLike
-from orefold._data.sources import Typing
 from orefold._errors import InputError, InputTypeError
-from orefold._text.types import type_named
+from orefold._record.record import FileCache, Record
 
 
 def _text(value: Any, what: str) -> str:
@@ -63,6 +63,7 @@ class Cube:
 
     _cube: _core.Cube
     _device: str
+    _files: FileCache
 
     def __init__(self) -> None:
         raise InputTypeError("Make a cube with Cube.build or Cube.open.")
@@ -72,6 +73,7 @@ class Cube:
         self = cls.__new__(cls)
         self._cube = cube
         self._device = device
+        self._files = FileCache()
         return self
 
     @classmethod
@@ -90,7 +92,8 @@ class Cube:
         Parameters
         ----------
         data : table, stream, dict of columns, matrix, path or `scan`
-            Columns that are CUDA arrays are read in place.
+            Columns that are CUDA arrays are read in place. The cube records files by their content, and how the first
+            was read.
         dimensions : list of str
             The columns to group and filter by. `"ts:hour"` truncates a time to a grain.
         measures : list of str
@@ -103,21 +106,19 @@ class Cube:
         device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
             With a list of GPUs, each aggregates a share of the rows.
         """
-        dimensions, measures = _names(dimensions, "dimensions"), _names(measures, "measures")
-        chosen, folder = _rollups(rollups), b"" if path is None else _folder(path)
-        device = device_names(device)
-        with engine_settings(device) as settings:
-            if parts := parts_of(data):
-                declared = Declared(dimensions, measures, chosen, device)
-                return cls._wrap(_core.Cube.build_from(lambda: declared.partial_of(parts), folder, settings), device)
+        with cls._building(data, dimensions, measures, path, rollups, device) as writer:
+            return cls._wrap(writer.transaction.commit(), writer.device)
 
-            def aggregate(rows: Rows) -> _core.Cube:
-                return _core.Cube.build(rows, dimensions, measures, chosen, folder, settings)
-
-            table = Table(data)
-            return cls._wrap(
-                table.feed(*typing_of_new_cube(dimensions, measures, table.columns), device, aggregate), device
-            )
+    @staticmethod
+    @contextmanager
+    def _building(data: Any, dimensions: Any, measures: Any, path: Any, rollups: Any, device: Any) -> Iterator[Writer]:
+        """Gives the transaction of a new cube, with the rows in it."""
+        declared = Declared(
+            _names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device)
+        )
+        with writing(b"" if path is None else _folder(path), FileCache(), declared.device) as writer:
+            loading.build(writer, data, declared)
+            yield writer
 
     @classmethod
     def open(cls, path: PathLike, device: Devices = "auto") -> Self:
@@ -128,26 +129,25 @@ class Cube:
     def append(self, data: Any, batch_id: str | None = None, *, device: Devices | None = None) -> bool:
         """Add rows, all or none. In a folder, they survive a crash once this returns.
 
-        Returns `False`, and changes nothing, if `batch_id` was appended before. It waits while another writer is at
-        work.
+        Of a file that the cube has read, under any name, only the rows that it has gained are added. A new `batch_id`
+        adds all of it again. Text is read as the cube's first file was, unless `scan` is given other options.
+
+        Returns `False`, and changes nothing, if `batch_id` was appended before or no file has anything new. It waits
+        while another writer is at work.
         """
         batch_id = None if batch_id is None else _text(batch_id, "batch_id")
-        names, typing = self._columns_and_typing()
-        device = self._device_or(device)
-        with engine_settings(device) as settings:
-            if parts := parts_of(data):
-                aggregate = functools.partial(partial_to_append, parts, names, typing, device)
-                return self._cube.append_from(aggregate, batch_id, settings)
-
-            def add(rows: Rows) -> bool:
-                return self._cube.append(rows, batch_id, settings)
-
-            return bool(Table(data).feed(names, typing, device, add))
+        with self._writing(device) as writer:
+            if is_appended := loading.append(writer, data, batch_id):
+                writer.transaction.commit()
+            return is_appended
 
     def sql(self, query: str, *, device: Devices | None = None) -> pa.Table:
         """What the query would give on the raw rows, as the table `facts`."""
+        return self._sql(query, sys.maxsize, device)
+
+    def _sql(self, query: str, max_bytes: int, device: Devices | None = None) -> pa.Table:
         with engine_settings(self._device_or(device)) as settings:
-            result = self._cube.sql(_text(query, "The query"), settings)
+            result = self._cube.sql(_text(query, "The query"), settings, max_bytes)
         return pa.RecordBatchReader.from_stream(result).read_all()
 
     def explain(self, query: str) -> str:
@@ -155,9 +155,12 @@ class Cube:
         return self._cube.explain(_text(query, "The query"))
 
     def info(self) -> dict[str, Any]:
-        """The numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups."""
+        """The numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups.
+
+        `bad_lines` counts the lines that following has set aside, and `losses` has the latest notes of missing rows.
+        """
         with engine_settings("cpu") as settings:
-            return self._cube.info(settings)
+            return self._cube.info(settings) | self._record().losses()
 
     def save(self, path: PathLike) -> None:
         """Write a copy to a folder that is new, is empty, or holds a cube to replace. Later appends do not reach it."""
@@ -174,28 +177,25 @@ class Cube:
         with engine_settings(self._device_or(device)) as settings:
             self._cube.compact(settings)
 
+    def verify(self) -> None:
+        """Read and check every file, and raise a `FormatError` that names each damaged one.
+
+        `orefold cube verify` also checks a cube that does not open, and salvages what is sound.
+        """
+        with engine_settings("cpu") as settings:
+            _core.verify_cube(self._cube, settings)
+
     def __repr__(self) -> str:
-        return f"<Cube of {', '.join(field.name for field in self._cube.fields())}>"
+        return f"<Cube of {', '.join(self._column_names())}>"
 
-    def _columns_and_typing(self) -> tuple[list[str], Typing]:
-        """How rows to append are read."""
-        fields = self._cube.fields()
-        typing = Typing(
-            stated={field.name: type_named(field.type) for field in fields if not field.has_grain},
-            quantities={field.name for field in fields if not field.has_members},
-            guessed={field.name: type_named(field.type) for field in fields if field.has_grain},  # Finer times fit too.
-        )
-        return [field.name for field in fields], typing
+    def _column_names(self) -> list[str]:
+        return [field.name for field in self._cube.fields()]
 
-    def _bookmarks(self) -> dict[str, str]:
-        return self._cube.bookmarks()
+    def _record(self) -> Record:
+        return Record(self._cube)
 
-    def _advance(self, batch: pa.RecordBatch | None, bookmark: str, before: str, after: str) -> bool:
-        """Append, and move a bookmark in the same commit. Gives `False`, and does neither, if it is not at `before`."""
-        if batch is None:
-            batch = pa.record_batch({field.name: pa.nulls(0) for field in self._cube.fields()})
-        with changed_settings(ranks=None), engine_settings(self._device) as settings:  # No other rank takes part.
-            return self._cube.advance((batch.schema, iter([batch])), bookmark, before, after, settings)
+    def _writing(self, device: Devices | None = None) -> AbstractContextManager[Writer]:
+        return writing(self._cube, self._files, self._device_or(device))
 
     def _device_or(self, device: Devices | None) -> str:
         return self._device if device is None else device_names(device)

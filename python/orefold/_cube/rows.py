@@ -1,18 +1,23 @@
 """Whatever a user passes as data, made into the rows that a cube reads."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from orefold import _core
 from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host
+from orefold._data.categories import copy_columns
 from orefold._data.names import numbered_names
-from orefold._data.scan import source_of
+from orefold._data.scan import Scan, source_of
 from orefold._data.sources import Retyped, Source, Stream, Typing, as_schema, require_columns
+from orefold._data.stored_index import with_stored_index
+from orefold._data.temporary import BatchFile
 from orefold._errors import InputError, InputTypeError
+from orefold._text.types import can_widen
 
+Result = TypeVar("Result")
 Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
@@ -40,13 +45,38 @@ def _source_of(data: Any) -> Source:
     return source
 
 
+class _Spooled(Source):
+    def __init__(self, names: list[str], batches: BatchFile, types: list[pa.DataType]) -> None:
+        self._names, self._batches = names, batches
+        self._types = batches[0].schema.types if len(batches) else types
+
+    @property
+    def columns(self) -> list[str]:
+        return self._names
+
+    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+        batches = self._batches
+        return Stream(lambda: (batches[number] for number in range(len(batches))), self._types, batches.rows)
+
+
 class Table:
     def __init__(self, data: Any) -> None:
         self._data = columns_of_array(data)
         self._source = _source_of(self._data)
         self.columns = self._source.columns
 
-    def feed(self, names: list[str], typing: Typing, device: str, use: Callable[[Rows], Any]) -> Any:
+    def allow_rereading(self, names: list[str], typing: Typing) -> None:
+        """An Arrow stream whose types may widen the cube's is kept in a temporary file, as it can be read only once."""
+        if typing.widening and not isinstance(self._data, Scan | Mapping):
+            require_columns(names, self.columns)
+            stream = self._source._stream(names, typing)
+            types = dict(zip(names, stream.types, strict=True))
+            if stream.rows is None and any(
+                can_widen(typing.stated[name]) and types[name] != typing.stated[name] for name in typing.widening
+            ):
+                self._source = _Spooled(names, copy_columns(self._source, names, as_written=False), stream.types)
+
+    def feed(self, names: list[str], typing: Typing, device: str, use: Callable[[Rows], Result]) -> Result:
         """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
         while True:
             try:
@@ -82,5 +112,5 @@ class Table:
 
 def typing_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], Typing]:
     """With the columns that it reads."""
-    has_members = dict(_core.cube_columns(dimensions, measures, present))
+    has_members = dict(_core.cube_columns(dimensions, measures, with_stored_index(present)))
     return list(has_members), Typing(quantities={name for name in has_members if not has_members[name]})

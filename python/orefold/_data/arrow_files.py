@@ -17,9 +17,9 @@ class ArrowFile(Source):
         self._path = path
         self._stretch = stretch
         with Path(path).open("rb") as file:
-            self._is_stream = file.read(len(_FILE_MAGIC)) != _FILE_MAGIC
+            self.is_stream = file.read(len(_FILE_MAGIC)) != _FILE_MAGIC
         with pa.OSFile(path) as file:
-            self._schema = (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(file).schema
+            self._schema = (pa.ipc.open_stream if self.is_stream else pa.ipc.open_file)(file).schema
 
     @property
     def columns(self) -> list[str]:
@@ -28,7 +28,7 @@ class ArrowFile(Source):
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         types = typing.types_in(self._schema, names)
         step = batch_rows(types)
-        lengths = None if self._is_stream else [len(batch) for batch in self._batches(names[:1], None)]
+        lengths = None if self.is_stream else [len(batch) for batch in self._batches(names[:1], None)]
         own = None
         if lengths is not None:
             spans = zip(itertools.accumulate(lengths, initial=0), lengths, strict=False)
@@ -47,7 +47,7 @@ class ArrowFile(Source):
         fields = [self._schema.get_field_index(name) for name in names]
         options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
         with pa.OSFile(self._path) as file:
-            if self._is_stream:
+            if self.is_stream:
                 batches = pa.ipc.open_stream(file, options=options)
             else:
                 reader = pa.ipc.open_file(file, options=options)

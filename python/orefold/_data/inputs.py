@@ -40,6 +40,7 @@ from orefold._data.scan import Scan, source_of
 from orefold._data.sources import Source, Typing, listing, require_columns
 from orefold._data.streams import open_stream
 from orefold._errors import InputError, as_input_errors
+from orefold._text.read_spec import ReadSpec
 
 if TYPE_CHECKING:
     from orefold._cluster.rows import Spread
@@ -61,6 +62,7 @@ class Expected:
     takes_sparse: bool = False
     reads_weights: bool = False  # Whether `Rows.weights` will be called.
     guessed: dict[str, pa.DataType] | None = None  # A text file's types start from these, and are left here.
+    read_spec: ReadSpec | None = None  # How its first file was read.
 
     @property
     def has_own_names(self) -> bool:
@@ -94,6 +96,8 @@ class Rows:
     value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)  # These columns may prove to be ids.
     id_columns: IdColumns = dataclasses.field(default_factory=dict)  # These are left out.
     spread: "Spread | None" = None  # If other processes have rows too. The arrays above are then for those here.
+    read_spec: ReadSpec | None = None  # How a model of these rows reads later files.
+    require_intact: Callable[[], None] = lambda: None  # It raises if they are mapped from a file that has changed.
 
     @property
     def shown_names(self) -> list[str]:
@@ -132,7 +136,10 @@ class Rows:
             engine_settings(device, _plan_printer() if verbose else None) as settings,
             self.spread.link(device, self.labels) if self.spread else nullcontext() as link,
         ):
-            yield _core.Job(self.source(device), settings, current_settings().scatter_seed, link)
+            try:
+                yield _core.Job(self.source(device), settings, current_settings().scatter_seed, link)
+            finally:
+                self.require_intact()
 
 
 def category_counts(names: Sequence[str], categories: Categories) -> NDArray[np.int32]:
@@ -288,7 +295,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     is_read_twice = bool(numeric_target or (expected.reads_weights and weight_column))
     coded = _coded(source, names, [*weight_column, *numeric_target], target, expected, is_read_twice)
     if coded is None and not weight_column and (array := source._array(names)) is not None:
-        return rows_of_array(array, names, weights)
+        return dataclasses.replace(rows_of_array(array, names, weights), require_intact=source._require_intact)
     stream = open_stream(coded or source, names, weights)
     categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
     labels = labels_of_column(coded, y) if coded and target else None

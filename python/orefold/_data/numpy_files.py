@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from orefold import _core
 from orefold._config import current_settings
 from orefold._data.arrays import is_readable_in_place
 from orefold._data.names import numbered_names
@@ -32,6 +33,8 @@ class NumpyFile(Source):
         values = np.lib.format.open_memmap(self._path, mode="r")
         if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
             raise InputError(f"{self._path} must hold a matrix of numbers, not {values.dtype} of shape {values.shape}.")
+        if values.size:  # The guard lasts as long as the array and its views do.
+            values._guard = _core.MappingGuard(values.ctypes.data, values.nbytes)  # type: ignore[attr-defined]
         return cast("np.memmap[Any, Any]", values[:, np.newaxis] if values.ndim == 1 else values)
 
     def _span(self, rows: int) -> tuple[int, int]:

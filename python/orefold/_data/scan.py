@@ -5,29 +5,32 @@ import glob
 import itertools
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._config import without_notes
 from orefold._data.arrow_files import ArrowFile
+from orefold._data.file_versions import FileVersion
 from orefold._data.names import as_list, matched, respelled
 from orefold._data.numpy_files import NumpyFile
 from orefold._data.parquet_files import ParquetFile
 from orefold._data.sources import WHOLE, Renamed, Source, Stream, Stretch, Typing, read_through, require_columns
 from orefold._data.stored_index import ColumnNames, stored_index_of, with_stored_index
 from orefold._data.tables import source_of_table
+from orefold._data.temporary import PipeCopies
 from orefold._errors import Error, InputError
-from orefold._text.content import NOT_UTF8, STANDARD_INPUT, Content
-from orefold._text.delimited import DelimitedFile
-from orefold._text.file import Company, Opening, TextFile
-from orefold._text.json_lines import JsonLinesFile, is_json_lines
+from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, Content, Extent, is_empty
+from orefold._text.file import Company, TextFile
+from orefold._text.opening import open_text
 from orefold._text.options import TextOptions
+from orefold._text.read_spec import ReadSpec
 
 PathLike = str | os.PathLike[str]
 
@@ -64,8 +67,8 @@ def scan(
     ----------
     path_glob_or_list : path, glob pattern, or list of them
         `.parquet`, `.arrow`, `.npy`, or else delimited text or JSON Lines, which may be compressed (`.gz`, `.zst`,
-        `.bz2`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches are sorted. Columns
-        are matched by name.
+        `.bz2`, `.xz`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches are sorted.
+        Columns are matched by name.
     columns, exclude : list of str, optional
         The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ... An index that
         pandas or Dask has stored is left out unless it is named.
@@ -114,14 +117,25 @@ def is_binary(path: str) -> bool:
     return Path(path).suffix.lower() in _BINARY_FORMATS
 
 
-def open_text(opening: Opening) -> TextFile:
-    return JsonLinesFile(opening) if is_json_lines(opening.path, opening.head) else DelimitedFile(opening)
+def is_pipe(path: str) -> bool:
+    return path == STANDARD_INPUT or not Path(path).is_file()
+
+
+def _open_pipe(path: str) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else Path(path).open("rb")
+
+
+def as_scan(data: Any) -> "Scan | None":
+    """`None` for anything but files."""
+    if isinstance(data, Scan):
+        return data._up_to_date()
+    is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
+    return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else None
 
 
 def source_of(data: Any) -> Source | None:
     """`None` for anything that is neither files nor a table with named columns."""
-    is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
-    return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else source_of_table(data)
+    return as_scan(data) or source_of_table(data)
 
 
 def common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.DataType:
@@ -161,7 +175,7 @@ def blaming(path: str) -> Iterator[None]:
         if getattr(error, "encoding", "") != "utf-8":
             raise InputError(f"{path} does not have the encoding that was given: {error}") from None
         raise InputError(f"{path} {NOT_UTF8}") from None
-    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
+    except (ValueError, *UNREADABLE) as error:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
@@ -176,11 +190,6 @@ def rows_of_the_whole(data: Any) -> Iterator[None]:
         raise
 
 
-def _version_of(path: str) -> tuple[int, ...]:
-    status = Path(path).stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Scan(Source):
     """What `scan` returns. `columns` lists the columns that it provides."""
@@ -192,6 +201,9 @@ class Scan(Source):
     _stretches: list[Stretch] | None = None
     _like: Sequence[str] = ()  # Columns take these spellings, where they differ only in case and spaces.
     _is_for_workers: bool = False  # Whether Dask's workers are to divide it among them.
+    _spec: ReadSpec | None = None  # How a model or a cube read its first file.
+    _extents: Sequence[Extent | None] | None = None  # For each text file, the part that is read.
+    _pipes: PipeCopies = dataclasses.field(default_factory=PipeCopies)
 
     def __repr__(self) -> str:
         return f"scan({self._paths!r})"
@@ -211,7 +223,8 @@ class Scan(Source):
 
     def to_arrow(self) -> pa.Table:
         """All of the rows, in memory, with the types that `orefold describe` shows."""
-        return read_through(self, self.columns, Typing(), lambda schema, rows: pa.Table.from_batches(rows, schema))
+        latest = self._up_to_date()
+        return read_through(latest, latest.columns, Typing(), lambda schema, rows: pa.Table.from_batches(rows, schema))
 
     def _matched(self, names: Sequence[str]) -> list[str]:
         """As the files spell them."""
@@ -228,15 +241,33 @@ class Scan(Source):
 
     @functools.cached_property
     def _company(self) -> Company:
-        return Company(lambda: (file for _, file in self._files if isinstance(file, TextFile)))
+        return Company(self._text_files, self._spec)
+
+    @functools.cached_property
+    def _versions(self) -> dict[str, FileVersion]:
+        """The files that have been opened, as they were then."""
+        return {}
+
+    def _text_files(self) -> list[TextFile]:
+        return [file for _, file in self._files if isinstance(file, TextFile)]
+
+    def _open_text(self, path: str, stretch: Stretch, extent: Extent | None, like: Sequence[str]) -> TextFile:
+        options = self._spec.with_spelling(self._options) if self._spec else self._options
+        copy = self._pipes.path_of(path, lambda: _open_pipe(path)) if is_pipe(path) else None
+        content = Content(path, options, stretch, copy)
+        if content.is_file and content.version:
+            self._versions[path] = content.version
+        return open_text(content.within(extent) if extent else content, options, like, self._company)
 
     def _open(self, position: int, like: Sequence[str]) -> Source:
         path, stretch = self._paths[position], self._stretches[position] if self._stretches else WHOLE
         with blaming(path):
             if not is_binary(path):
-                content = Content(path, self._options, stretch)
-                return open_text(Opening(content, content.head(), self._options, like, self._company))
+                return self._open_text(path, stretch, self._extents[position] if self._extents else None, like)
+            version = FileVersion.of(path)
             file = _BINARY_FORMATS[Path(path).suffix.lower()](path, stretch)
+            may_grow = isinstance(file, ArrowFile) and file.is_stream
+            self._versions[path] = FileVersion.of(path, may_grow) if may_grow else version
         own, listed = with_stored_index(file.columns), len(file.columns)
         names = respelled(own, like) if file._has_own_names() else own
         return file if names == own else Renamed(file, ColumnNames(names[:listed], names[listed:]))
@@ -244,20 +275,69 @@ class Scan(Source):
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
 
+    def _up_to_date(self) -> "Scan":
+        """A scan that is used again reads its files as they are by then."""
+        is_stale = self._extents is None and not all(version.is_current() for version in self._versions.values())
+        return dataclasses.replace(self) if is_stale else self
+
+    def _read_as(self, spec: ReadSpec | None) -> "Scan":
+        return self if spec in (None, self._spec) else dataclasses.replace(self, _spec=spec)
+
+    def _read_spec(self) -> ReadSpec | None:
+        """How its text files are read, with the guesses that reading has settled so far."""
+        first = next((at for at, path in enumerate(self._paths) if not is_binary(path)), None)
+        file = self._first_file if first in (0, None) else self._files[first or 0][1]
+        own = file.read_spec() if isinstance(file, TextFile) else None
+        return self._spec.with_date_formats(own.date_formats) if self._spec and own else self._spec or own
+
+    def _at_present_sizes(self) -> "Scan":
+        """Every process and every pass then reads the same rows, even of files that grow."""
+        extents = [None if is_binary(at) or is_pipe(at) else Extent(0, Path(at).stat().st_size) for at in self._paths]
+        return self if self._extents else dataclasses.replace(self, _extents=extents)
+
+    def _without_empty_files(self) -> "Scan":
+        """It keeps them if all are empty, for the error."""
+        kept = [at for at, path in enumerate(self._paths) if is_binary(path) or is_pipe(path) or not is_empty(path)]
+        if len(kept) in (0, len(self._paths)):
+            return self
+        return dataclasses.replace(
+            self,
+            _paths=[self._paths[at] for at in kept],
+            _stretches=self._stretches and [self._stretches[at] for at in kept],
+            _extents=self._extents and [self._extents[at] for at in kept],
+        )
+
+    def _only(self, extents: Mapping[int, Extent | None]) -> "Scan":
+        """Some of its files, by position, and of those some rows. The files are not opened again."""
+        part = dataclasses.replace(self, _paths=[self._paths[at] for at in extents], _extents=list(extents.values()))
+        if "_files" not in vars(self):
+            return part
+        files = []
+        for at, extent in extents.items():
+            path, file = self._files[at]
+            files.append((path, file.within(extent) if extent and isinstance(file, TextFile) else file))
+        return part._sharing(self, files)
+
     def _with_all_columns(self) -> "Scan":
-        """And with all rows. It shares the open files if it can, so standard input is still read once."""
-        whole = Scan(self._paths, None, [], self._options, None, self._like)
-        if self._stretches is None:
-            whole.__dict__.update(_first_file=self._first_file, _files=self._files)
-        return whole
+        """And with all rows."""
+        whole = dataclasses.replace(self, _chosen=None, _excluded=[], _stretches=None, _is_for_workers=False)
+        return whole if self._stretches else whole._sharing(self, self._files)
+
+    def _sharing(self, other: "Scan", files: list[tuple[str, Source]]) -> "Scan":
+        self.__dict__.update(
+            _first_file=other._first_file, _files=files, _company=other._company, _versions=other._versions
+        )
+        return self
 
     def _piece(self, number: int, count: int) -> "Scan":
         """One of so many runs of rows, of about equal bytes. Each still looks at the top of every file, and so guesses
         what the whole would."""
-        for path in self._paths:
-            if path == STANDARD_INPUT or not Path(path).is_file():
-                raise InputError(f"{path} is a pipe, which several processes cannot divide. Save it as a file.")
-        sizes = [max(Path(path).stat().st_size, 1) for path in self._paths]
+        for path in filter(is_pipe, self._paths):
+            raise InputError(f"{path} is a pipe, which several processes cannot divide. Save it as a file.")
+        sizes = [
+            max(extent.size - extent.start if extent else Path(path).stat().st_size, 1)
+            for path, extent in itertools.zip_longest(self._paths, self._extents or ())
+        ]
         ends = [Fraction(sum(sizes) * at, count) for at in (number, number + 1)]
         stretches = [
             Stretch(*(min(max((end - before) / size, Fraction(0)), Fraction(1)) for end in ends))
@@ -280,14 +360,22 @@ class Scan(Source):
     def _guesses(self) -> list[str]:
         """How the text files were understood. Those that are like an earlier one are left out."""
         layouts = {file.guesses(): path for path, file in reversed(self._files) if isinstance(file, TextFile)}
-        return [
+        lines = [
             f"{path}: {layout}."
             for layout, path in sorted(layouts.items(), key=lambda pair: self._paths.index(pair[1]))
         ]
+        if lines and self._spec and (kept := self._spec.spelling_beside(self._options)):
+            shown = ", ".join(f"{name}={value!r}" for name, value in kept.items())
+            lines.append(f"Read as the first file was, with {shown}.")
+        return lines
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         with blaming(self._paths[0]):
             return self._first_file._array(names) if len(self._paths) == 1 else None
+
+    def _require_intact(self) -> None:
+        for version in self._versions.values():
+            version.require_intact_if_in_place()
 
     def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
         if self._chosen is None and list(names) == self.columns:
@@ -322,13 +410,14 @@ class Scan(Source):
             )
         with blaming(path):
             stream = file._stream(names, typing)
-            version = None if stream.rows is None else _version_of(path)
+        version = self._versions[path] if is_binary(path) else None  # Text checks itself.
 
         def batches() -> Iterator[pa.RecordBatch]:
             with blaming(path):
-                for batch in stream.batches():
-                    if version is not None and _version_of(path) != version:
-                        raise InputError(f"{path} changed while it was being read. Try again once it is complete.")
-                    yield batch
+                for batch in itertools.chain(stream.batches(), [None]):
+                    if version is not None:
+                        version.require_intact()
+                    if batch is not None:
+                        yield batch
 
         return stream._replace(batches=batches)

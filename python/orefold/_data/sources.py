@@ -36,6 +36,7 @@ class Typing:
     quantities: Collection[str] = ()  # They are numbers even with leading zeros.
     labels: Collection[str] = ()  # They are text unless all of their cells are numbers, or all booleans.
     guessed: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)  # Sources fill it in, and widen it.
+    widening: Collection[str] = ()  # Their stated types were guessed from earlier files, and so may widen too.
 
     def accept(self, names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
         tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
@@ -84,6 +85,9 @@ class Source(abc.ABC):
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         """The named columns as a matrix, if that takes no copy."""
         return None
+
+    def _require_intact(self) -> None:  # noqa: B027 (only files can change)
+        """Raises if what `_array` gave has changed since."""
 
     def _has_own_names(self) -> bool:
         """Whether the names came with the data, and are not just c1, c2, ..."""

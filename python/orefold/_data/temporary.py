@@ -5,9 +5,9 @@ import math
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +46,26 @@ def append(file: io.FileIO, data: Any) -> int:
         while rest:
             rest = rest[file.write(rest) :]
     return offset
+
+
+class PipeCopies:
+    """A pipe can be read only once, so each is copied to a temporary file that lasts as long as this does."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, str] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PipeCopies, ()
+
+    def path_of(self, name: str, open_pipe: Callable[[], AbstractContextManager[BinaryIO]]) -> str:
+        if name not in self._paths:
+            copy = temporary_file()
+            weakref.finalize(self, copy.close)
+            with open_pipe() as pipe:
+                while data := pipe.read(1 << 20):
+                    append(copy, data)
+            self._paths[name] = f"/proc/self/fd/{copy.fileno()}"
+        return self._paths[name]
 
 
 def empty_array(shape: tuple[int, ...], kind: np.dtype[Any]) -> NDArray[Any]:

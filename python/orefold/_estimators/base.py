@@ -1,5 +1,6 @@
 import functools
-from numbers import Integral, Real
+import inspect
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,7 +8,6 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 
 from orefold._cluster.mpi import all_gather
 from orefold._cluster.rows import read_rows
@@ -15,14 +15,14 @@ from orefold._config import Devices
 from orefold._data.id_columns import numbered_features
 from orefold._data.inputs import Expected, Rows, category_counts
 from orefold._data.scan import PathLike
-from orefold._errors import InputError, as_input_errors
+from orefold._errors import InputError
 from orefold._estimators import model_file
+from orefold._estimators.constraints import Constraints, check_parameters
 from orefold._estimators.derived import derived, forget
+from orefold._text.read_spec import ReadSpec
 
 MAX_COUNT = 2**31 - 1
 UNLIMITED = 2**63 - 1
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-DEVICES = [str, list, tuple]
 
 
 class NotFittedError(InputError, SklearnNotFittedError):
@@ -32,9 +32,10 @@ class NotFittedError(InputError, SklearnNotFittedError):
 class Estimator(BaseEstimator):
     """What every estimator shares: checking parameters, matching columns, and saving."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    _constraints: ClassVar[Constraints]
     _always_fitted: ClassVar[tuple[str, ...]]  # The attributes without which a model file is incomplete.
     _saved_state: ClassVar[tuple[str, ...]] = ()  # The private ones that it holds.
+    _read_spec: ReadSpec | None = None  # How its first text file was read.
     n_features_in_: int
     device: Devices
 
@@ -47,11 +48,10 @@ class Estimator(BaseEstimator):
     @functools.cache
     def _get_param_names(cls) -> list[str]:
         """scikit-learn reads the signature anew each time, which takes as long as a small fit."""
-        return list(super()._get_param_names())
+        return sorted(inspect.signature(cls).parameters)
 
     def _check_parameters(self) -> None:
-        with as_input_errors():
-            derived(self, "checked", self._validate_params)
+        derived(self, "checked", lambda: check_parameters(self, self._get_param_names(), self._constraints))
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):
@@ -74,7 +74,9 @@ class Estimator(BaseEstimator):
             attributes["feature_names_in_"] = np.array(rows.names, dtype=object)
         if rows.id_columns:
             attributes["id_columns_"] = dict(rows.id_columns)
-        stale = self._fitted_attributes()
+        if rows.read_spec:
+            attributes["_read_spec"] = rows.read_spec
+        stale = {*self._fitted_attributes(), "_read_spec"}
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in stale} | attributes
         forget(self)
 
@@ -92,11 +94,11 @@ class Estimator(BaseEstimator):
         self._require_fitted()
         names = getattr(self, "feature_names_in_", None)
         if not hasattr(self, "categories_"):
-            return Expected(names)
-        id_columns = getattr(self, "id_columns_", {})
-        if not self.categories_:
-            return Expected(names, [None] * self.n_features_in_, id_columns)
-        return Expected(names, [self.categories_.get(name) for name in self._column_names()], id_columns)
+            return Expected(names, read_spec=self._read_spec)
+        categories: list[list[Any] | None] = [None] * self.n_features_in_
+        if self.categories_:
+            categories = [self.categories_.get(name) for name in self._column_names()]
+        return Expected(names, categories, getattr(self, "id_columns_", {}), read_spec=self._read_spec)
 
     def _require_width(self, columns: int) -> None:
         if columns != self.n_features_in_:

@@ -15,9 +15,9 @@ from orefold._config import Devices
 from orefold._data.arrays import doubles
 from orefold._data.inputs import Expected, Rows, category_counts
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, NOT_NEGATIVE
 from orefold._estimators.classes import WITHOUT_BERNOULLI, ClassEstimator, bernoulli_state, class_model
 from orefold._estimators.classifier import Classifier
+from orefold._estimators.constraints import ARRAY_LIKE, BOOLEAN, DEVICES, NONE, NOT_NEGATIVE, Constraints
 
 _SUMS_PER_NUMBER = 3
 
@@ -183,8 +183,8 @@ class GaussianNB(_ColumnBayes):
     ['b']
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "priors": ["array-like", None],
+    _constraints: ClassVar[Constraints] = {
+        "priors": [ARRAY_LIKE, NONE],
         "var_smoothing": [NOT_NEGATIVE],
         "device": DEVICES,
     }
@@ -240,10 +240,10 @@ class NaiveBayes(_ColumnBayes):
     [True]
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _constraints: ClassVar[Constraints] = {
         "alpha": [NOT_NEGATIVE],
-        "categorical_features": ["array-like", None],
-        **GaussianNB._parameter_constraints,
+        "categorical_features": [ARRAY_LIKE, NONE],
+        **GaussianNB._constraints,
     }
     _always_fitted = (*GaussianNB._always_fitted, "categories_", "category_probabilities_")
     _optional_state: ClassVar[dict[str, Any]] = {**WITHOUT_BERNOULLI, "_zeros": np.empty((0, 0, 0))}
@@ -319,11 +319,11 @@ class MultinomialNB(_Bayes):
     ['spam']
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "alpha": [NOT_NEGATIVE, "array-like"],
-        "force_alpha": ["boolean"],
-        "fit_prior": ["boolean"],
-        "class_prior": ["array-like", None],
+    _constraints: ClassVar[Constraints] = {
+        "alpha": [NOT_NEGATIVE, ARRAY_LIKE],
+        "force_alpha": [BOOLEAN],
+        "fit_prior": [BOOLEAN],
+        "class_prior": [ARRAY_LIKE, NONE],
         "device": DEVICES,
     }
     _always_fitted = ("classes_", "class_log_prior_", "feature_count_", "feature_log_prob_", "n_features_in_")

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 
 from orefold import _core
 from orefold._cluster.rows import read_rows
@@ -12,11 +11,12 @@ from orefold._data.arrays import doubles
 from orefold._data.inputs import Expected, Rows, category_counts
 from orefold._errors import InputError
 from orefold._estimators.base import Estimator
+from orefold._estimators.constraints import BOOLEAN, Constraints, one_of
 
-FEATURE_CONSTRAINTS: dict[str, list[Any]] = {
-    "standardize": ["boolean"],
-    "categorical": [StrOptions({"error", "onehot"})],
-    "on_missing": [StrOptions({"error", "drop", "mean"})],
+FEATURE_CONSTRAINTS: Constraints = {
+    "standardize": [BOOLEAN],
+    "categorical": [one_of("error", "onehot")],
+    "on_missing": [one_of("error", "drop", "mean")],
 }
 
 

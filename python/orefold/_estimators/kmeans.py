@@ -8,16 +8,26 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import as_matrix, doubles, like_input, on_host
+from orefold._data.id_columns import without_ids
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
+from orefold._estimators.base import MAX_COUNT, seed_of
+from orefold._estimators.constraints import (
+    ARRAY_LIKE,
+    DEVICES,
+    NOT_NEGATIVE,
+    RANDOM_STATES,
+    VERBOSITIES,
+    Constraints,
+    interval,
+    one_of,
+)
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 
 _RANDOM_RESTARTS = 10
@@ -83,15 +93,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
     ([0.5, 10.5], [1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_clusters": [Interval(Integral, 1, _core.MAX_CLUSTERS, closed="both")],
-        "init": [StrOptions({"k-means++", "random"}), "array-like"],
-        "n_init": [StrOptions({"auto"}), Interval(Integral, 1, MAX_COUNT, closed="both")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+    _constraints: ClassVar[Constraints] = {
+        "n_clusters": [interval(Integral, 1, _core.MAX_CLUSTERS, closed="both")],
+        "init": [one_of("k-means++", "random"), ARRAY_LIKE],
+        "n_init": [one_of("auto"), interval(Integral, 1, MAX_COUNT, closed="both")],
+        "max_iter": [interval(Integral, 1, None, closed="left")],
         "tol": [NOT_NEGATIVE],
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
-        "metric": [StrOptions({"euclidean", "cosine"})],
+        "verbose": VERBOSITIES,
+        "random_state": RANDOM_STATES,
+        "metric": [one_of("euclidean", "cosine")],
         **FEATURE_CONSTRAINTS,
         "device": DEVICES,
     }
@@ -187,6 +197,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         """The inertia of these rows, negated."""
         with self._read_new_rows(X, sample_weight).job(self.device) as job:
             return -_core.kmeans_inertia(job, self._model())
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns of `transform`. `input_features` may include the ids that the fit left out."""
+        if input_features is not None and (expected := self._expected()).includes_ids(len(input_features)):
+            input_features = without_ids(list(input_features), expected.id_columns)
+        return super().get_feature_names_out(input_features)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._cluster.choice import is_for_dask
@@ -18,10 +17,21 @@ from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.categories import array_of, plain, read_table
 from orefold._data.inputs import Expected, Rows, as_unnamed_table, category_counts, columns_to_read
-from orefold._data.scan import source_of
+from orefold._data.scan import as_scan, source_of
 from orefold._errors import as_input_errors
-from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
+from orefold._estimators.base import MAX_COUNT, seed_of
 from orefold._estimators.classes import WITHOUT_BERNOULLI, Mixture, bernoulli_state, class_model
+from orefold._estimators.constraints import (
+    ARRAY_LIKE,
+    DEVICES,
+    NONE,
+    NOT_NEGATIVE,
+    RANDOM_STATES,
+    VERBOSITIES,
+    Constraints,
+    interval,
+    one_of,
+)
 from orefold._estimators.profiles import number_text, profiles
 
 
@@ -80,16 +90,16 @@ class LatentClasses(Mixture):
     [{'says': 'miaow', 'kilos': 4}]
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_classes": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both"), StrOptions({"auto"})],
-        "max_classes": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
-        "categorical_features": ["array-like", None],
-        "prior_strength": [Interval(Real, 0, None, closed="neither")],
+    _constraints: ClassVar[Constraints] = {
+        "n_classes": [interval(Integral, 1, _core.MAX_CLASSES, closed="both"), one_of("auto")],
+        "max_classes": [interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
+        "categorical_features": [ARRAY_LIKE, NONE],
+        "prior_strength": [interval(Real, 0, None, closed="neither")],
         "tol": [NOT_NEGATIVE],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "n_init": [Interval(Integral, 1, MAX_COUNT, closed="both")],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
+        "max_iter": [interval(Integral, 1, None, closed="left")],
+        "n_init": [interval(Integral, 1, MAX_COUNT, closed="both")],
+        "random_state": RANDOM_STATES,
+        "verbose": VERBOSITIES,
         "device": DEVICES,
     }
     _predictor_sources = ("weights_", "means_", "variances_", "category_probabilities_")
@@ -171,7 +181,8 @@ class LatentClasses(Mixture):
 
     def _imputed(self, X: Any) -> Any:
         expected = self._expected()
-        source, known = source_of(X), expected.names
+        scan = as_scan(X)
+        source, known = scan._read_as(expected.read_spec) if scan else source_of(X), expected.names
         if source is None:
             columns = as_unnamed_table(X, expected)
             if columns is None:

@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._cluster.mpi import collective
@@ -12,8 +11,20 @@ from orefold._config import Devices, current_settings
 from orefold._data.arrays import doubles
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, MAX_COUNT, NOT_NEGATIVE, seed_of
+from orefold._estimators.base import MAX_COUNT, seed_of
 from orefold._estimators.classes import Mixture
+from orefold._estimators.constraints import (
+    ARRAY_LIKE,
+    BOOLEAN,
+    DEVICES,
+    NONE,
+    NOT_NEGATIVE,
+    RANDOM_STATES,
+    VERBOSITIES,
+    Constraints,
+    interval,
+    one_of,
+)
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 
 _STARTS = {
@@ -81,21 +92,21 @@ class GaussianMixture(NumericEstimator, Mixture):
     ([1.0, 11.0], [1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_components": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both"), StrOptions({"auto"})],
-        "covariance_type": [StrOptions({"full", "tied", "diag", "spherical"})],
+    _constraints: ClassVar[Constraints] = {
+        "n_components": [interval(Integral, 1, _core.MAX_CLASSES, closed="both"), one_of("auto")],
+        "covariance_type": [one_of("full", "tied", "diag", "spherical")],
         "tol": [NOT_NEGATIVE],
         "reg_covar": [NOT_NEGATIVE],
-        "max_iter": [Interval(Integral, 0, None, closed="left")],
-        "n_init": [Interval(Integral, 1, MAX_COUNT, closed="both")],
-        "init_params": [StrOptions(set(_STARTS))],
-        "weights_init": ["array-like", None],
-        "means_init": ["array-like", None],
-        "precisions_init": ["array-like", None],
-        "random_state": ["random_state"],
-        "warm_start": ["boolean"],
-        "verbose": ["verbose"],
-        "max_components": [Interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
+        "max_iter": [interval(Integral, 0, None, closed="left")],
+        "n_init": [interval(Integral, 1, MAX_COUNT, closed="both")],
+        "init_params": [one_of(*_STARTS)],
+        "weights_init": [ARRAY_LIKE, NONE],
+        "means_init": [ARRAY_LIKE, NONE],
+        "precisions_init": [ARRAY_LIKE, NONE],
+        "random_state": RANDOM_STATES,
+        "warm_start": [BOOLEAN],
+        "verbose": VERBOSITIES,
+        "max_components": [interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
         **FEATURE_CONSTRAINTS,
         "device": DEVICES,
     }

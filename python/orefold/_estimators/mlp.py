@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from orefold._cluster.methods import per_row
@@ -15,6 +14,7 @@ from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import on_host
 from orefold._estimators.classifier import Classifier
+from orefold._estimators.constraints import Constraints, one_of
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.network import Network
 from orefold._estimators.regressor import Regressor
@@ -171,9 +171,9 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
     [7.0]
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Network._parameter_constraints,
-        "loss": [StrOptions({"squared_error", "poisson"})],
+    _constraints: ClassVar[Constraints] = {
+        **Network._constraints,
+        "loss": [one_of("squared_error", "poisson")],
     }
 
     loss: str

@@ -14,11 +14,12 @@ from orefold._atomic import replacing
 from orefold._data.arrays import on_host
 from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError, StorageError, as_input_errors
+from orefold._text.read_spec import ReadSpec
 
 if TYPE_CHECKING:
     from orefold._estimators.base import Estimator
 
-_MODEL_VERSION = 1
+_MODEL_VERSION = 2
 
 
 def save(model: "Estimator", path: PathLike) -> None:
@@ -26,6 +27,8 @@ def save(model: "Estimator", path: PathLike) -> None:
     # The device is a fact about a machine, not about the model.
     parameters = {name: getattr(model, name) for name in getattr(orefold, kind)._get_param_names() if name != "device"}
     description: dict[str, Any] = {"estimator": kind, "version": _MODEL_VERSION}
+    if model._read_spec:
+        description["read_spec"] = model._read_spec.as_json()
     for name, value in parameters.items():
         if isinstance(value, dict):  # JSON's keys can only be text.
             parameters[name] = {"pairs": [[np.asarray(part).item() for part in pair] for pair in value.items()]}
@@ -98,6 +101,8 @@ def _restore(arrays: dict[str, Any]) -> "Estimator":
         if isinstance(value, list):
             value = np.array(value, dtype=bool if all(isinstance(item, bool) for item in value) else object)
         setattr(model, name, value)
+    if "read_spec" in description:
+        model._read_spec = ReadSpec.from_json(description["read_spec"])
     for name in model._always_fitted:
         getattr(model, name)
     model._check_loaded()

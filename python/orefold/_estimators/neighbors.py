@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from orefold import _core
 from orefold._cluster.methods import per_row
@@ -17,24 +16,24 @@ from orefold._data.arrays import is_mapped_file, on_host
 from orefold._data.inputs import Expected, Rows
 from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError
-from orefold._estimators.base import DEVICES
 from orefold._estimators.classifier import Classifier
+from orefold._estimators.constraints import DEVICES, Constraints, interval, one_of
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
 from orefold._estimators.references import Plain, References, encode
 from orefold._estimators.regressor import Regressor
 from orefold._estimators.scores import Hits, Misses
 
-_CONSTRAINTS: dict[str, list[Any]] = {
-    "n_neighbors": [Interval(Integral, 1, _core.MAX_NEIGHBORS, closed="both")],
-    "metric": [StrOptions({"euclidean", "cosine"})],
+_CONSTRAINTS: Constraints = {
+    "n_neighbors": [interval(Integral, 1, _core.MAX_NEIGHBORS, closed="both")],
+    "metric": [one_of("euclidean", "cosine")],
     **FEATURE_CONSTRAINTS,
     "device": DEVICES,
 }
 
 
 class _Neighbors(NumericEstimator):
-    _parameter_constraints = _CONSTRAINTS
+    _constraints = _CONSTRAINTS
     _always_fitted = ("n_features_in_", "n_samples_fit_", "effective_metric_", "_rows", "_kept_rows")
     _saved_state: ClassVar[tuple[str, ...]] = ("_rows", "_kept_rows")
 
@@ -204,9 +203,9 @@ class NearestNeighbors(_Neighbors):
 
 
 class _Predictor(_Neighbors):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _constraints: ClassVar[Constraints] = {
         **_CONSTRAINTS,
-        "weights": [StrOptions({"uniform", "distance"})],
+        "weights": [one_of("uniform", "distance")],
     }
     _saved_state = (*_Neighbors._saved_state, "_targets")
     _targets: NDArray[Any]

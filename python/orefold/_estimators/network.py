@@ -12,19 +12,30 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from orefold import _core
 from orefold._data.arrays import doubles, like_input
 from orefold._data.inputs import Expected, Rows
 from orefold._errors import InputError
-from orefold._estimators.base import DEVICES, NOT_NEGATIVE, UNLIMITED, seed_of
+from orefold._estimators.base import UNLIMITED, seed_of
+from orefold._estimators.constraints import (
+    ARRAY_LIKE,
+    BOOLEAN,
+    DEVICES,
+    NOT_NEGATIVE,
+    RANDOM_STATES,
+    VERBOSITIES,
+    Constraint,
+    Constraints,
+    interval,
+    one_of,
+)
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 from orefold._estimators.network_inputs import earlier_inputs, with_new_inputs, with_new_weights
 
-_COUNT = Interval(Integral, 1, UNLIMITED, closed="both")
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-_FRACTION = Interval(Real, 0, 1, closed="left")
+_COUNT = interval(Integral, 1, UNLIMITED, closed="both")
+_POSITIVE = interval(Real, 0, None, closed="neither")
+_FRACTION = interval(Real, 0, 1, closed="left")
 _REALS = ("alpha", "tol", "learning_rate_init", "power_t", "momentum", "beta_1", "beta_2", "epsilon")
 _LOSSES = {"identity": "squared_error", "exp": "poisson", "logistic": "log_loss", "softmax": "log_loss"}
 _COUNTERS = ("steps", "run_start", "stalled_epochs", "slowdowns")
@@ -40,29 +51,29 @@ class _Views(list[NDArray[Any]]):
 
 
 class Network(NumericEstimator):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "hidden_layer_sizes": ["array-like", _COUNT],
-        "activation": [StrOptions({"identity", "logistic", "tanh", "relu"})],
-        "solver": [StrOptions({"lbfgs", "sgd", "adam"})],
+    _constraints: ClassVar[Constraints] = {
+        "hidden_layer_sizes": [ARRAY_LIKE, _COUNT],
+        "activation": [one_of("identity", "logistic", "tanh", "relu")],
+        "solver": [one_of("lbfgs", "sgd", "adam")],
         "alpha": [NOT_NEGATIVE],
-        "batch_size": [StrOptions({"auto"}), _COUNT],
-        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
+        "batch_size": [one_of("auto"), _COUNT],
+        "learning_rate": [one_of("constant", "invscaling", "adaptive")],
         "learning_rate_init": [_POSITIVE],
         "power_t": [NOT_NEGATIVE],
         "max_iter": [_COUNT],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
+        "shuffle": [BOOLEAN],
+        "random_state": RANDOM_STATES,
         "tol": [NOT_NEGATIVE],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "momentum": [Interval(Real, 0, 1, closed="both")],
-        "nesterovs_momentum": ["boolean"],
-        "early_stopping": ["boolean"],
+        "verbose": VERBOSITIES,
+        "warm_start": [BOOLEAN],
+        "momentum": [interval(Real, 0, 1, closed="both")],
+        "nesterovs_momentum": [BOOLEAN],
+        "early_stopping": [BOOLEAN],
         "validation_fraction": [_FRACTION],
         "beta_1": [_FRACTION],
         "beta_2": [_FRACTION],
         "epsilon": [_POSITIVE],
-        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
+        "n_iter_no_change": [_COUNT, Constraint("infinity", lambda value: isinstance(value, Real) and value == np.inf)],
         "max_fun": [_COUNT],
         **FEATURE_CONSTRAINTS,
         "device": DEVICES,

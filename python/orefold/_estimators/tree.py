@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch, Tags
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from orefold import _core
 from orefold._cluster.methods import per_row
@@ -20,8 +19,19 @@ from orefold._data.labels import Labels
 from orefold._data.sources import listing
 from orefold._errors import InputError
 from orefold._estimators import tree_export
-from orefold._estimators.base import DEVICES, NOT_NEGATIVE, UNLIMITED
+from orefold._estimators.base import UNLIMITED
 from orefold._estimators.classifier import Classifier
+from orefold._estimators.constraints import (
+    ARRAY_LIKE,
+    DEVICES,
+    NONE,
+    NOT_NEGATIVE,
+    Constraint,
+    Constraints,
+    instance_of,
+    interval,
+    one_of,
+)
 from orefold._estimators.derived import derived
 
 _LISTS = (
@@ -39,8 +49,8 @@ _LISTS = (
 )
 
 
-def _whole(least: int, most: int = UNLIMITED) -> Interval:
-    return Interval(Integral, least, most, closed="both")
+def _whole(least: int, most: int = UNLIMITED) -> Constraint:
+    return interval(Integral, least, most, closed="both")
 
 
 class DecisionTreeClassifier(Classifier):
@@ -89,18 +99,18 @@ class DecisionTreeClassifier(Classifier):
     sky not in {fog}: 0 (66.7% of 3 rows)
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "criterion": [StrOptions({"gini", "entropy", "log_loss"})],
-        "max_depth": [_whole(1), None],
-        "min_samples_split": [_whole(2), Interval(RealNotInt, 0, 1, closed="right")],
-        "min_samples_leaf": [_whole(1), Interval(RealNotInt, 0, 1, closed="neither")],
-        "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-        "max_leaf_nodes": [_whole(2), None],
+    _constraints: ClassVar[Constraints] = {
+        "criterion": [one_of("gini", "entropy", "log_loss")],
+        "max_depth": [_whole(1), NONE],
+        "min_samples_split": [_whole(2), interval(float, 0, 1, closed="right")],
+        "min_samples_leaf": [_whole(1), interval(float, 0, 1, closed="neither")],
+        "min_weight_fraction_leaf": [interval(Real, 0, 0.5, closed="both")],
+        "max_leaf_nodes": [_whole(2), NONE],
         "min_impurity_decrease": [NOT_NEGATIVE],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "class_weight": [instance_of(dict), one_of("balanced"), NONE],
         "ccp_alpha": [NOT_NEGATIVE],
-        "max_bins": [_whole(2, _core.MAX_BINS), None],
-        "categorical_features": ["array-like", None],
+        "max_bins": [_whole(2, _core.MAX_BINS), NONE],
+        "categorical_features": [ARRAY_LIKE, NONE],
         "device": DEVICES,
     }
     _saved_state = tuple(f"_{name}" for name in _LISTS)

@@ -5,14 +5,16 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from orefold import _core
 from orefold._live.lines import BadLine
 
 
 class BadLineFile:
     """Lines go in before their batch is committed. Those that a crash left there are not written again."""
 
-    def __init__(self, path: Path, committed_bytes: int | None) -> None:
-        self.path = path
+    def __init__(self, path: Path, committed_bytes: int | None, folder: Path) -> None:
+        """A new file is as private as the cube in `folder`, since it holds the same data."""
+        self.path, self._folder = path, folder
         self._uncommitted: set[bytes] = set()
         self._torn = b""  # The start of a record that a crash cut off.
         if path.exists():
@@ -28,7 +30,10 @@ class BadLineFile:
     def add(self, source: str, lines: Sequence[BadLine]) -> None:
         records = [_record(source, line) for line in lines]
         if new := b"".join(record for record in records if record not in self._uncommitted):
+            permissions = None if self.path.exists() else _core.Permissions.of(self._folder / "manifest")
             with self.path.open("ab") as file:
+                if permissions:
+                    permissions.apply_to(file.fileno())
                 file.write(new.removeprefix(self._torn) if new.startswith(self._torn) else b"\n" + new)
                 file.flush()
                 os.fsync(file.fileno())

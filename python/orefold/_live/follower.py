@@ -1,31 +1,34 @@
 """Appending to a cube whatever a file or a pipe gains, exactly once."""
 
-import dataclasses
+import contextlib
 import errno
 import io
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
+from orefold._config import changed_settings
 from orefold._cube.cube import Cube
+from orefold._cube.writer import Writer, as_rows
 from orefold._data.scan import is_binary
-from orefold._errors import InputError
-from orefold._live import bookmarks
+from orefold._errors import InputError, TypeMismatch
 from orefold._live.bad_lines import BadLineFile
-from orefold._live.bookmarks import Bookmark
 from orefold._live.founding import Plan
 from orefold._live.lines import BadLine, LineReader
-from orefold._live.places import Place
-from orefold._live.tails import Chunk, FileTail, PipeTail, Tail
+from orefold._live.log_files import LogFiles
+from orefold._live.log_state import LogState
+from orefold._live.tails import Chunk, FileTail, PipeTail
 from orefold._printable import counted
+from orefold._record.read_files import ReadFiles
+from orefold._record.rotations import recorded_name
 from orefold._text.content import STANDARD_INPUT, count_lines, is_compressed
 from orefold._text.options import TextOptions
+
+BATCH_SECONDS = 0.25
 
 _REPORT_SECONDS = 10
 
@@ -33,136 +36,203 @@ _REPORT_SECONDS = 10
 def _require_followable(source: str, options: TextOptions) -> None:
     if is_binary(source) or is_compressed(source):
         raise InputError(f"{source} cannot be followed. Only uncompressed CSV and JSON Lines grow by lines.")
-    if not options.is_utf8 and '\n,"'.encode(str(options.encoding)) != b'\n,"':
+    if not options.extends_ascii:
         raise InputError(f"Text in {options.encoding} cannot be followed, as it does not extend ASCII.")
 
 
+def _open_pipe(source: str) -> PipeTail | None:
+    if source == STANDARD_INPUT:
+        return PipeTail(io.FileIO(sys.stdin.fileno(), closefd=False))
+    return PipeTail(io.FileIO(source)) if Path(source).exists() and not Path(source).is_file() else None
+
+
 class Follower:
+    """Each batch is one transaction, with the record of how far its file has been read."""
+
     def __init__(
-        self, cube: Cube | None, source: str, options: TextOptions, bad_path: Path, tell: Callable[[str], None]
+        self,
+        cube: Cube | None,
+        folder: Path,
+        source: str,
+        options: TextOptions,
+        bad_path: Path,
+        tell: Callable[[str, bool], None],
     ) -> None:
-        """Without a cube, call `found` first."""
-        _require_followable(source, options)
+        """Without a cube, call `found` first. `tell` also gets whether a note is only routine."""
+        spec = cube._record().read_spec() if cube else None
+        _require_followable(source, spec.with_spelling(options) if spec else options)
         self._cube, self._source, self._options, self._tell = cube, source, options, tell
-        self._name: str | None = None  # A pipe has no bookmark.
-        self._committed = ""
-        self._tail = self._open()
-        self._bad_file = BadLineFile(bad_path, self._bookmark.bad_bytes)
+        self._pipe = _open_pipe(source)
+        name = source if source == STANDARD_INPUT else recorded_name(source)
+        self._state = LogState.load(cube._record(), name) if cube else LogState(name)
+        is_there = self._pipe or Path(source).exists()
+        if not is_there and {name, os.path.realpath(source)}.isdisjoint(cube._record().paths() if cube else ()):
+            raise InputError(f"{source}: {os.strerror(errno.ENOENT)}.")
+        self._bad_file = BadLineFile(bad_path, self._state.bad_bytes, folder)
+        self._batch = _Batch()
         self._reader: LineReader | None = None
-        self._reader_file = -1
+        self._reader_of: object = None  # Which file the reader is for.
         self._unreported: list[BadLine] = []
         self._unreported_count, self._report_due = 0, 0.0
         self.rows, self.bad_lines, self.empty_rows = 0, 0, 0  # Since this began.
 
     def status(self) -> dict[str, Any]:
-        return {"file": Path(self._source).name, "rows": self.rows, "bad_lines": self._bookmark.bad_lines}
+        return {"file": Path(self._source).name, "rows": self.rows, "bad_lines": self._state.bad_lines}
 
     def counts(self) -> dict[str, int]:
         return {"appended_rows": self.rows, "bad_lines": self.bad_lines, "empty_rows": self.empty_rows}
 
     def found(self, plan: Plan, stop: threading.Event) -> Cube | None:
-        """Waits for the first rows, whose types the new cube takes. `None` if there never are any."""
-        while self._cube is None and (chunk := self._tail.peek(stop)) is not None:
-            if reader := LineReader.of(self._source, self._tail.head(), self._options):
+        """Waits for the first rows, whose types the new cube takes. It is `None` if there never are any."""
+        while self._cube is None:
+            head, chunk = self._first_lines(stop)
+            if chunk and (reader := LineReader.of(self._source, head, self._options)):
                 self._cube = plan.empty_cube(reader, chunk)
-            if self._tail.has_ended or stop.is_set():
+            if self._cube is None and (
+                stop.is_set() or self._pipe.has_ended if self._pipe else stop.wait(BATCH_SECONDS)
+            ):
                 break
         return self._cube
 
+    def _first_lines(self, stop: threading.Event) -> tuple[bytes, Chunk | None]:
+        if self._pipe:
+            self._pipe.gather(BATCH_SECONDS)
+            return self._pipe.head(), self._pipe.read(stop.is_set())
+        with contextlib.suppress(FileNotFoundError), contextlib.closing(FileTail(Path(self._source), "")) as tail:
+            if chunk := tail.read(ReadFiles(), takes_open_row=False):
+                return tail.head(chunk), chunk
+        return b"", None
+
     def run(self, stop: threading.Event) -> None:
-        """Until a pipe ends, or `stop` is set."""
-        assert self._cube is not None
-        self._names, self._typing = self._cube._columns_and_typing()
+        """It ends when a pipe does, or when `stop` is set."""
         try:
-            if not self._committed:  # From here on, a crash's bad lines can be told from older ones.
-                self._commit(None, self._bookmark.place, [])
-            while (chunk := self._tail.peek(stop)) is not None:
-                self._append(chunk)
-                self._report(is_last=False)
+            with self._transaction():
+                pass  # From this commit on, a crash's bad lines can be told from older ones.
+            if self._pipe:
+                self._follow_pipe(self._pipe, stop)
+            else:
+                self._follow_log(stop)
         finally:
-            self._tail.close()
             self._report(is_last=True)
 
-    def _open(self) -> Tail:
-        self._bookmark = Bookmark()
-        path = Path(self._source)
-        if self._source == STANDARD_INPUT:
-            return PipeTail(io.FileIO(sys.stdin.fileno(), closefd=False))
-        if path.exists() and not path.is_file():
-            return PipeTail(io.FileIO(path))
-        self._name = bookmarks.name_for(path)
-        self._committed = self._cube._bookmarks().get(self._name, "") if self._cube else ""
-        self._bookmark = Bookmark.parse(self._committed)
-        if not self._committed and not path.exists():
-            raise InputError(f"{path}: {os.strerror(errno.ENOENT)}.")
-        place = self._bookmark.place
-        if place is None and self._cube is not None and path.exists():
-            place = bookmarks.place_reached(self._cube, path)
-        self._bookmark = dataclasses.replace(self._bookmark, place=place)
-        appended = bookmarks.ends_after(self._cube, place) if self._cube and place else []
-        tail = FileTail(path, place, self._bookmark.finished, appended, self._tell)
-        self._tell(f"Following {path} from {f'line {tail.place.lines + 1:,}' if place else 'its start'}.")
-        return tail
+    def _follow_pipe(self, pipe: PipeTail, stop: threading.Event) -> None:
+        with contextlib.closing(pipe):
+            while True:
+                is_stopped = stop.is_set()
+                pipe.gather(0 if is_stopped else BATCH_SECONDS)
+                if chunk := pipe.read(is_stopped):
+                    with self._transaction() as writer:
+                        is_taken = self._append(writer, pipe, pipe.head, chunk)
+                    if is_taken:
+                        pipe.advance(chunk)
+                        continue
+                if is_stopped or pipe.has_ended:
+                    return
 
-    def _reader_now(self) -> LineReader | None:
-        if self._reader is None or self._reader_file != self._tail.files_begun:
-            head, earlier = self._tail.head(), self._bookmark.header
-            self._reader = LineReader.of(self._source, head, self._options, self._names, earlier)
-            self._reader_file = self._tail.files_begun
-            if self._reader is not None and earlier is None:
-                self._tell(f"{self._source}: {self._reader.file.guesses()}.")
-        return self._reader
+    def _follow_log(self, stop: threading.Event) -> None:
+        self._tell(f"Following {self._source}.", True)
+        with contextlib.closing(LogFiles(Path(self._source), self._state, self._tell)) as log:
+            due = 0.0
+            while not stop.wait(max(due - time.monotonic(), 0)):
+                due = time.monotonic() + BATCH_SECONDS
+                if log.look() and self._append_from(log):
+                    due = 0.0
+            if log.has_missing_files:
+                with self._transaction() as writer:
+                    log.report_missing_files(writer.record)
 
-    def _append(self, chunk: Chunk) -> None:
-        reader, place = self._reader_now(), self._tail.after(len(chunk.text))
-        batch, empty_rows, bad = (
-            reader.read(chunk, self._names, self._typing) if reader and chunk.text else (None, 0, [])
-        )
-        try:
-            self._commit(batch, place, bad)
-        except _Refused as refusal:  # The cube has limits of its own, such as on years. Halving finds the line.
-            lines = chunk.text.splitlines(keepends=True)
-            if len(lines) > 1:
-                first = b"".join(lines[: len(lines) // 2])
-                self._append(chunk._replace(text=first))
-                self._append(Chunk(chunk.text[len(first) :], chunk.lines_before + count_lines(first)))
-                return
-            reason = str(refusal).removeprefix("Row 0 (from 0) of ")
-            self._commit(None, place, [BadLine(chunk.lines_before + 1, reason, lines[0].rstrip(b"\r\n"))])
-        self._tail.place = place
-        self.empty_rows += empty_rows
+    def _append_from(self, log: LogFiles) -> bool:
+        """Returns whether more lines are likely to be waiting."""
+        with self._transaction() as writer:
+            for tail, chunk in log.chunks(writer.record):
+                if self._append_from_file(writer, tail, chunk):
+                    return log.is_behind(tail, chunk)
+        return False
 
-    def _commit(self, batch: pa.RecordBatch | None, place: Place | None, bad: list[BadLine]) -> None:
+    def _append_from_file(self, writer: Writer, tail: FileTail, chunk: Chunk) -> bool:
+        if not self._append(writer, (tail, tail.head_changes), lambda: tail.head(chunk), chunk, tail.id):
+            return False
+        assert self._reader is not None
+        writer.record.put_file(tail.advance(chunk, self._reader.head_lines))
+        return True
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[Writer]:
         assert self._cube is not None
-        self._bad_file.add(self._source, bad)
-        header = self._reader.header if self._reader else self._bookmark.header
-        bookmark = Bookmark(
-            place, self._tail.finished, header, self._bookmark.bad_lines + len(bad), self._bad_file.size()
-        )
-        try:
-            if self._name is not None:
-                is_alone = self._cube._advance(batch, self._name, self._committed, bookmark.as_text())
-            else:
-                is_alone = batch is None or self._cube.append(batch)
-        except InputError as error:
-            raise (_Refused(error) if batch else error) from None
-        if not is_alone:
-            raise InputError(f"Another process is following {self._source} into this cube. Stop one of the two.")
+        self._batch = _Batch()
+        with changed_settings(ranks=None), self._cube._writing() as writer:  # No other rank takes part.
+            yield writer
+            bad = self._batch.bad
+            self._bad_file.add(self._source, bad)
+            self._state.bad_lines = LogState.load(writer.record, self._state.name).bad_lines + len(bad)
+            self._state.bad_bytes = self._bad_file.size()
+            self._state.save(writer.record)
+            writer.record.count_bad_lines(len(bad))
+            writer.transaction.commit()
         self._bad_file.settle(self._source, bad)
-        self._bookmark, self._committed = bookmark, bookmark.as_text()
-        self.rows += 0 if batch is None else len(batch)
+        self.rows += self._batch.rows
+        self.empty_rows += self._batch.empty_rows
         self.bad_lines += len(bad)
         self._unreported = self._unreported or bad[:1]
         self._unreported_count += len(bad)
+        self._report(is_last=False)
+
+    def _append(self, writer: Writer, file: object, head: Callable[[], bytes], chunk: Chunk, file_id: str = "") -> bool:
+        """Returns `False`, and takes nothing, while the file has no line below its header."""
+        if self._reader is None or self._reader_of != file:
+            earlier, spec = self._state.header, writer.record.read_spec()
+            self._reader = LineReader.of(self._source, head(), self._options, writer.names, earlier, spec)
+            self._reader_of = None
+        if self._reader is None or not self._reader.has_rows(chunk):
+            return False
+        if self._state.header is None:
+            self._tell(f"{self._source}: {self._reader.file.guesses()}.", True)
+        self._reader_of, self._state.header = file, self._reader.header
+        writer.transaction.retract(file_id)  # If the cube has an open row of the file, the chunk starts with it.
+        self._add_lines(writer, self._reader, chunk, file_id if chunk.is_open else None)
+        writer.record.set_read_spec(self._reader.read_spec())
+        return True
+
+    def _add_lines(self, writer: Writer, reader: LineReader, chunk: Chunk, open_name: str | None) -> None:
+        def add() -> None:
+            batch, empty_rows, bad = reader.read(chunk, writer.names, writer.typing())
+            if open_name is None:
+                writer.transaction.add(as_rows(batch), None)
+            else:
+                writer.transaction.add_provisional(open_name, as_rows(batch))
+            self._batch.add(len(batch), empty_rows, bad)
+
+        try:
+            writer.widening(add)
+        except TypeMismatch as refusal:  # The cube has limits of its own, such as on years. Halving finds the line.
+            lines = chunk.text.splitlines(keepends=True)
+            if len(lines) == 1:
+                reason = str(refusal).removeprefix("Row 0 (from 0) of ")
+                return self._batch.add(0, 0, [BadLine(chunk.lines_before + 1, reason, lines[0].rstrip(b"\r\n"))])
+            first = b"".join(lines[: len(lines) // 2])
+            self._add_lines(writer, reader, chunk._replace(text=first), None)
+            self._add_lines(
+                writer, reader, Chunk(chunk.text[len(first) :], chunk.lines_before + count_lines(first)), None
+            )
+        return None
 
     def _report(self, is_last: bool) -> None:
         if self._unreported and (is_last or time.monotonic() >= self._report_due):
             line, reason, _ = self._unreported[0]
             count = counted(self._unreported_count, "bad line")
-            self._tell(f"Set {count} aside in {self._bad_file.path}, from line {line:,}: {reason}")
+            self._tell(f"Set {count} aside in {self._bad_file.path}, from line {line:,}: {reason}", False)
             self._unreported, self._unreported_count = [], 0
             self._report_due = time.monotonic() + _REPORT_SECONDS
 
 
-class _Refused(Exception):
-    """The cube would not take a batch."""
+class _Batch:
+    """What one transaction has taken so far."""
+
+    def __init__(self) -> None:
+        self.rows = self.empty_rows = 0
+        self.bad: list[BadLine] = []
+
+    def add(self, rows: int, empty_rows: int, bad: list[BadLine]) -> None:
+        self.rows += rows
+        self.empty_rows += empty_rows
+        self.bad += bad

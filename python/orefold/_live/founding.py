@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from orefold._cube.cube import Cube
 from orefold._cube.rows import typing_of_new_cube
+from orefold._cube.writer import typing_of
 from orefold._data.names import matched, matched_within
 from orefold._errors import InputError
 from orefold._live.lines import LineReader
@@ -40,7 +41,7 @@ class Plan(NamedTuple):
 
     def require_same_as(self, cube: Cube) -> None:
         """So that the command that made a cube also goes on with it."""
-        names, typing = cube._columns_and_typing()
+        names, typing = cube._column_names(), typing_of(cube._cube.fields(), ())
         plan, kinds = self.for_columns(names), {**typing.guessed, **typing.stated}
         empty = pa.schema([(name, kinds[name]) for name in names]).empty_table()
         try:
@@ -56,5 +57,12 @@ class Plan(NamedTuple):
     def empty_cube(self, reader: LineReader, chunk: Chunk) -> Cube | None:
         """With the types of the chunk's rows, if it has any."""
         plan = self.for_columns(reader.file.columns)
-        batch, _, _ = reader.read(chunk, *typing_of_new_cube(plan.dimensions, plan.measures, reader.file.columns))
-        return plan.build(batch.slice(0, 0)) if len(batch) else None
+        names, typing = typing_of_new_cube(plan.dimensions, plan.measures, reader.file.columns)
+        batch, _, _ = reader.read(chunk, names, typing)
+        if not len(batch):
+            return None
+        with Cube._building(
+            batch.slice(0, 0), plan.dimensions, plan.measures, plan.folder, plan.rollups, plan.device
+        ) as writer:
+            writer.record.set("guessed_types", reader.file.guessed_among(names))
+            return Cube._wrap(writer.transaction.commit(), writer.device)

@@ -1,6 +1,5 @@
 """Lines of a log as rows, with those that cannot be read picked out."""
 
-import csv
 import dataclasses
 import io
 from collections.abc import Sequence
@@ -14,16 +13,17 @@ from orefold._data.names import numbered_names
 from orefold._data.sources import Typing, listing, require_columns
 from orefold._errors import InputError
 from orefold._live.tails import Chunk
-from orefold._text.columns import Faults, Widened
+from orefold._text.columns import Faults
 from orefold._text.content import Content, Head
-from orefold._text.delimited import DelimitedFile
+from orefold._text.delimited import DelimitedFile, quoted_row
 from orefold._text.file import Company, Opening, TextFile
 from orefold._text.json_lines import JsonLinesFile, is_json_lines
 from orefold._text.options import TextOptions
+from orefold._text.read_spec import ReadSpec
 from orefold._text.rows import LINES, MAX_ROW_BYTES, Rows
 
 _CUT_END = f"its line is unfinished, or is longer than {MAX_ROW_BYTES >> 20} MiB."
-_CUT_START = "it ends a line whose start came earlier. If a build or an append read that start, its row is cut short."
+_CUT_START = "it ends a line whose start came earlier. If that start was read as a row, the row is cut short."
 _HEADER_AGAIN = "it repeats the header."
 _OPEN_QUOTE = "a quote is not closed on its line."
 _BYTE_ORDER_MARK = "\ufeff".encode()
@@ -42,13 +42,6 @@ class Header(NamedTuple):
     names: list[str]
 
 
-def _as_utf8(text: bytes, options: TextOptions) -> bytes:
-    """Bytes that have no meaning stay, and so spoil their own line alone."""
-    if options.is_utf8:
-        return text
-    return text.decode(str(options.encoding), "surrogateescape").encode(errors="surrogateescape")
-
-
 @dataclasses.dataclass(frozen=True)
 class _Top:
     """A file's first whole lines."""
@@ -57,11 +50,14 @@ class _Top:
     text: bytes
     options: TextOptions
     wanted: Sequence[str]
+    spec: ReadSpec | None
 
     def opening(self, **changes: Any) -> Opening:
         options = dataclasses.replace(self.options, encoding=None, **changes)
         head = Head.read(io.BytesIO(self.text), options.skip)
-        return Opening(Content(self.path, options, text=self.text), head, options, self.wanted, Company())
+        return Opening(
+            Content(self.path, options, stand_in=self.text), head, options, self.wanted, Company(spec=self.spec)
+        )
 
     def lines_above(self, offset: int) -> int:
         return len(self.text[:offset].removeprefix(_BYTE_ORDER_MARK).splitlines())
@@ -89,9 +85,7 @@ class _Top:
         return self._under(Header(guess.delimiter, list(names or numbered)), start), self.lines_above(start)
 
     def _under(self, header: Header, start: int) -> TextFile:
-        line = io.StringIO()
-        csv.writer(line, delimiter=str(header.delimiter), quoting=csv.QUOTE_ALL).writerow(header.names)
-        top = dataclasses.replace(self, text=line.getvalue().encode() + self.text[start:])
+        top = dataclasses.replace(self, text=quoted_row(header.names, str(header.delimiter)) + self.text[start:])
         return DelimitedFile(top.opening(delimiter=header.delimiter, header=True, names=None, skip=0))
 
 
@@ -100,18 +94,29 @@ class LineReader:
     """For one file. Each line is one row."""
 
     file: TextFile
-    _head_lines: int
+    head_lines: int  # The lines above its rows.
     _options: TextOptions
 
     @classmethod
     def of(
-        cls, path: str, head: bytes, options: TextOptions, wanted: Sequence[str] = (), earlier: Header | None = None
+        cls,
+        path: str,
+        head: bytes,
+        options: TextOptions,
+        wanted: Sequence[str] = (),
+        earlier: Header | None = None,
+        spec: ReadSpec | None = None,
     ) -> "LineReader | None":
         """`None` while the file has nothing to go by."""
-        top = _Top(path, _as_utf8(head, options), options, wanted)
-        if not (lines := top.opening().head).text.strip():
+        options = spec.with_spelling(options) if spec else options
+        top = _Top(path, options.as_utf8(head), options, wanted, spec)
+        opening = top.opening()
+        if not opening.head.text.strip():
             return None
-        is_json = is_json_lines(path, lines) if earlier is None else earlier.delimiter is None
+        is_json = is_json_lines(path, opening.head) if earlier is None else earlier.delimiter is None
+        if spec is not None:
+            options = spec.with_keys(options) if is_json else spec.with_layout(options, opening.content)
+            top = dataclasses.replace(top, options=options)
         file, head_lines = top.as_json_lines(earlier is None) if is_json else top.as_delimited(earlier)
         require_columns(wanted, file.columns, path)
         return cls(file, head_lines, options)
@@ -120,12 +125,21 @@ class LineReader:
     def header(self) -> Header:
         return Header(self.file.dialect.delimiter, self.file.columns)
 
+    def read_spec(self) -> ReadSpec:
+        """It has the options as they were given, and not those that stand in for a missing header."""
+        spec = self.file.read_spec()
+        return dataclasses.replace(spec, options=self._options, header=spec.header if self.head_lines else None)
+
+    def has_rows(self, chunk: Chunk) -> bool:
+        """Whether the file has a line below its header by the chunk's end."""
+        return chunk.lines_before > 0 or bool(b"".join(chunk.text.splitlines()[self.head_lines :]).strip())
+
     def read(self, chunk: Chunk, names: Sequence[str], typing: Typing) -> tuple[pa.RecordBatch, int, list[BadLine]]:
         """With the number of empty rows."""
-        text = _as_utf8(chunk.text, self._options)
+        text = self._options.as_utf8(chunk.text)
         text = text if chunk.lines_before else text.removeprefix(_BYTE_ORDER_MARK)
         lines = Rows(text, LINES)
-        is_kept = lines.lines >= self._head_lines - chunk.lines_before
+        is_kept = lines.lines >= self.head_lines - chunk.lines_before
         reasons = dict.fromkeys(np.flatnonzero(is_kept & self._has_open_quote(lines, text)).tolist(), _OPEN_QUOTE)
         reasons |= dict.fromkeys(np.flatnonzero(is_kept & self._repeats_header(lines)).tolist(), _HEADER_AGAIN)
         if (chunk.has_cut_start or chunk.has_cut_end) and text[:1] not in b"\r\n":
@@ -133,11 +147,9 @@ class LineReader:
         while True:
             is_kept[list(reasons)] = False
             try:
-                parser = self.file.parser(self.file.plan(names, typing))
-                batch, empty_rows, _ = parser((text if is_kept.all() else lines.joined(is_kept)) or b"\n")
+                kept_text = (text if is_kept.all() else lines.joined(is_kept)) or b"\n"
+                batch, empty_rows, _ = self.file.parse(kept_text, names, typing)
                 break
-            except Widened as widened:
-                typing.guessed.update(widened.kinds)
             except Faults as found:
                 kept = np.flatnonzero(is_kept)
                 reasons |= {int(kept[line]): reason.lstrip(",: ") for line, reason in found.faults}

@@ -109,7 +109,7 @@ class _Routes:
                 flask.abort(504, f"The query took over {self._terms.timeout:g} s, which is the limit (--timeout).")
 
         with changed_settings(**self._settings | {"watch": watch}):
-            table = self._cube.sql(sql)
+            table = self._cube._sql(sql, MAX_RESULT_BYTES)
         watch()
         if len(table) > self._terms.max_rows:
             flask.abort(

@@ -1,23 +1,18 @@
 """The whole lines that a file or a pipe has gained."""
 
-import abc
-import dataclasses
 import io
 import os
+import secrets
 import select
-import threading
 import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from orefold._live import places
-from orefold._live.places import WITNESS_BYTES, Place
+from orefold._record.contents import FileBytes, Prefix, Read, pieces
+from orefold._record.read_files import Match, ReadFile, ReadFiles
 from orefold._text.content import count_lines
 from orefold._text.rows import LINES, MAX_ROW_BYTES, whole_rows
 
-_BATCH_SECONDS = 0.25
-_REMEMBERED_FILES = 8
 _HEAD_BYTES = 1 << 22
 
 
@@ -26,180 +21,159 @@ class Chunk(NamedTuple):
     lines_before: int
     has_cut_start: bool = False  # Whether its first line began earlier.
     has_cut_end: bool = False  # Whether its only line goes on.
+    is_open: bool = False  # Whether its one row lacks a line break, and so is one that a writer may yet go on with.
 
 
-class Tail(abc.ABC):
-    place: Place
-    finished: Sequence[Place] = ()  # The ends of the last files, to which a slow writer may yet add.
-    files_begun = 0
-    has_ended = False  # Whether nothing more can come.
+class Signature(NamedTuple):
+    """While this stays the same, a file need not be looked into again."""
 
-    @abc.abstractmethod
-    def peek(self, stop: threading.Event) -> Chunk | None:
-        """Waits for the lines that follow the place, and gives `None` at the end or when stopped."""
+    inode: int
+    size: int
+    modified: int
 
-    @abc.abstractmethod
-    def head(self) -> bytes:
-        """The first whole lines of the present file."""
-
-    @abc.abstractmethod
-    def after(self, count: int) -> Place:
-        """So many bytes beyond the place, within the last chunk."""
-
-    @abc.abstractmethod
-    def close(self) -> None: ...
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Signature":
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-def _chunk_of(text: bytes, place: Place, last_byte: bytes, is_all: bool) -> Chunk | None:
+def _reader_of(text: bytes) -> Read:
+    return lambda offset, size: text[offset : offset + size]
+
+
+def _whole_lines(text: bytes, lines_before: int, last_byte: bytes) -> Chunk | None:
     has_cut_start = last_byte not in b"\r\n"
-    if is_all or (whole := whole_rows(text, LINES)) > 0:
-        return Chunk(text if is_all else text[:whole], place.lines, has_cut_start)
-    return Chunk(text, place.lines, has_cut_start, True) if len(text) >= MAX_ROW_BYTES else None
+    if (whole := whole_rows(text, LINES)) > 0:
+        return Chunk(text[:whole], lines_before, has_cut_start)
+    return Chunk(text, lines_before, has_cut_start, True) if len(text) >= MAX_ROW_BYTES else None
 
 
-class FileTail(Tail):
-    def __init__(
-        self,
-        path: Path,
-        place: Place | None,
-        finished: Sequence[Place],
-        appended: Sequence[Place],
-        tell: Callable[[str], None],
-    ) -> None:
-        """`appended` are where plain appends have ended since the place."""
-        self._path, self._tell = path, tell
-        self._appended = list(appended)
-        self.finished = list(finished)
-        self._written = 0
-        self._file: io.FileIO | None = None
-        self._next: io.FileIO | None = None  # Once this has rows, the writer has left the present file.
-        self._due = 0.0
-        self._first, self._window, self._window_start = b"", b"", 0
-        self._size = -1  # At the last look.
-        self._end = -1  # Its size, once it has been left and has stopped growing.
-        self.place = place or Place()
-        if place is not None:
-            self._find_again()
+class FileTail:
+    """One open file of a log, and the place in it that the cube has reached."""
 
-    def peek(self, stop: threading.Event) -> Chunk | None:
-        while not stop.wait(max(self._due - time.monotonic(), 0)):
-            self._due = time.monotonic() + _BATCH_SECONDS
-            if chunk := self._read():
-                return chunk
-        return None
-
-    def head(self) -> bytes:
-        assert self._file is not None
-        text = self._window if self._window_start == 0 else os.pread(self._file.fileno(), _HEAD_BYTES, 0)
-        return text[: whole_rows(text, LINES) or len(text)]
-
-    def after(self, count: int) -> Place:
-        start = self.place.offset - self._window_start
-        offset, end = self.place.offset + count, start + count
-        lines = self.place.lines + count_lines(self._window[start:end])
-        fingerprint = places.fingerprint_of(self._first, self._window[max(end - WITNESS_BYTES, 0) : end], offset)
-        return Place(self.place.inode, offset, lines, fingerprint, self._written, offset == self._end)
-
-    def close(self) -> None:
-        for file in filter(None, (self._file, self._next)):
-            file.close()
-        self._file = self._next = None
-        self._size = self._end = -1
-
-    def _read(self) -> Chunk | None:
-        if self._file is not None and self._next is None:
-            self._next = places.successor(self._file, self._path)
-        if self._file is None or self.place.offset == self._end:
-            self._begin_next()
-            return None
-        offset = self.place.offset
-        self._window_start = max(offset - WITNESS_BYTES, 0)
-        start = offset - self._window_start
-        status = os.fstat(self._file.fileno())
-        earlier_size, self._size, self._written = self._size, status.st_size, status.st_mtime_ns
-        size = min(max(self._size - offset, 0), MAX_ROW_BYTES)
-        # The bytes before the place come in the same read, so a file that is emptied meanwhile cannot pass.
-        self._window = os.pread(self._file.fileno(), start + size, self._window_start)
-        self._first = os.pread(self._file.fileno(), WITNESS_BYTES, 0) if self._window_start else self._window
-        if places.fingerprint_of(self._first, self._window[:start], offset) != self.place.fingerprint:
-            self._find_again()
-            return None
-        text = self._window[start:]
-        is_all = self._next is not None and size < MAX_ROW_BYTES and self._size == earlier_size
-        self._end = offset + len(text) if is_all else -1
-        if is_all or size == MAX_ROW_BYTES:
-            self._due = 0
-        return _chunk_of(text, self.place, self._window[max(start - 1, 0) : start], is_all)
-
-    def _begin_next(self) -> None:
-        following, self._next = self._next, None
-        self.close()
-        try:
-            self._file = following or io.FileIO(self._path)
-        except FileNotFoundError:
-            return
-        inode = places.inode_of(self._file)
-        ends = [*self.finished, self.place] if following else self.finished
-        again = (end for end in reversed(ends) if end.inode == inode and end.lines > 1 and end.fits(self._file))
-        self.place, self._due = next(again, Place(inode)), 0
-        self.finished = [end for end in ends if end.inode != inode][-_REMEMBERED_FILES:]
-        self.files_begun += 1
-        self._skip_appended(self._file)
-
-    def _skip_appended(self, file: io.FileIO) -> None:
-        fitting = [end for end in self._appended if end.fits(file)]
-        self._appended = [end for end in self._appended if end not in fitting]
-        furthest = max(fitting, key=lambda end: end.offset, default=self.place)
-        if furthest.offset > self.place.offset:
-            self.place = dataclasses.replace(furthest.counted_in(file), inode=self.place.inode)
-
-    def _find_again(self) -> None:
-        self.close()
-        self._file, self._due = places.find(self.place, self._path), 0
-        if self._file is not None:
-            self.place = dataclasses.replace(self.place, inode=places.inode_of(self._file))
-            self._skip_appended(self._file)
-            return
-        if not self.place.is_end:
-            self._tell(
-                f"{self._path} has been replaced or emptied, and no uncompressed copy of it lies beside it. Any lines "
-                f"that it had after line {self.place.lines:,} are not in the cube. The new file is read from its start."
-            )
-        if newer := places.newer_kin(self.place, self._path):
-            self._tell(f"Not read, although written since: {', '.join(newer)}. If they are of this log, append them.")
-
-
-class PipeTail(Tail):
-    def __init__(self, file: io.FileIO) -> None:
-        self._file = file
-        self._text, self._text_start = b"", 0
-        self._head, self._last_byte = b"", b""
-        self.place = Place()
-
-    def peek(self, stop: threading.Event) -> Chunk | None:
-        if used := self.place.offset - self._text_start:
-            self._last_byte = self._text[used - 1 : used]
-            self._text, self._text_start = self._text[used:], self.place.offset
-        while True:
-            if not stop.is_set():
-                self._gather()
-            if self._text and (chunk := _chunk_of(self._text, self.place, self._last_byte, self.has_ended)):
-                return chunk
-            if self.has_ended or stop.is_set():  # A pipe cannot give its half line again.
-                return Chunk(self._text, self.place.lines, has_cut_end=True) if self._text else None
-
-    def head(self) -> bytes:
-        return self._head if self.has_ended else self._head[: whole_rows(self._head, LINES)]
-
-    def after(self, count: int) -> Place:
-        start = self.place.offset - self._text_start
-        return Place(0, self.place.offset + count, self.place.lines + count_lines(self._text[start : start + count]))
+    def __init__(self, path: Path, log: str) -> None:
+        self.path, self._log = path, log
+        self._file = FileBytes(path)
+        self.match = Match(Prefix())
+        self.id = ""  # It names the content in the record, or will once some of it is read.
+        self.head_changes = 0  # It rises whenever the file may have got other first lines.
+        self.has_rest = False  # Whether the last read left bytes without a line break.
+        self._lines: int | None = None  # Before the end of the match's prefix.
+        self._matched: Signature | None = None
+        self._rowless: tuple[bytes, ...] = ()
 
     def close(self) -> None:
         self._file.close()
 
-    def _gather(self) -> None:
-        pieces, size, due = [], len(self._text), time.monotonic() + _BATCH_SECONDS
+    def signature(self) -> Signature:
+        return Signature.of(self._file.status())
+
+    def locate(self, files: ReadFiles) -> None:
+        """Matches the file against the record, unless the last match is sure to hold."""
+        known = self.match.continued
+        now = known and files.by_id.get(known.id)
+        is_settled = known and now and (now.end, now.open_row) == (known.end, known.open_row)
+        is_waiting = self.match.contained or (self.match.diverged and self.match.diverged.is_long)
+        signature = self.signature()
+        if self._matched and (is_settled or (is_waiting and not known and signature == self._matched)):
+            return
+        self._matched = None
+        self.match = files.match(self._file.read, self._log)
+        self._matched, self.head_changes = signature, self.head_changes + 1
+        known = self.match.continued
+        self.id, self._lines = (known.id, known.lines) if known else (secrets.token_hex(8), 0)
+
+    def likely_match(self, files: ReadFiles) -> ReadFile | None:
+        """It goes by the first lines alone, and so is quick."""
+        top = self._file.read(0, 1 << 16)
+        read = self._file.read if len(top) < 1 << 16 or files.has_fingerprints else _reader_of(top)
+        return files.match(read, self._log).known
+
+    def read(self, files: ReadFiles, takes_open_row: bool) -> Chunk | None:
+        """The lines that follow the place. With `takes_open_row`, a last one needs no line break."""
+        self.locate(files)
+        self.has_rest = False
+        if self.match.contained:
+            return None
+        prefix, start = self.match.prefix, self._start()
+        first = max(min(start - 1, prefix.size - len(prefix.last_bytes)), 0)
+        # The bytes before the place come in the same read, so a file that is rewritten meanwhile cannot pass.
+        window = self._file.read(first, start - first + MAX_ROW_BYTES)
+        text = window[start - first :]
+        if not window[: prefix.size - first].endswith(prefix.last_bytes) or self._has_become_known(files, text):
+            self._matched, self.match = None, Match(Prefix())
+            return self.read(files, takes_open_row)
+        if len(window) == prefix.size - first:
+            return None
+        last_byte = window[start - first - 1 : start - first] if start else b""
+        lines_before = self._count_lines() - count_lines(text[: prefix.size - start])
+        chunk = _whole_lines(text, lines_before, last_byte)
+        if chunk and chunk.text not in self._rowless:
+            return chunk
+        self.has_rest = bool(text[len(chunk.text) if chunk else 0 :].strip()) and text not in self._rowless
+        if self.has_rest and (takes_open_row or self._file.is_compressed):
+            return Chunk(text, lines_before, last_byte not in b"\r\n", is_open=True)
+        return None
+
+    def note_rowless(self, chunk: Chunk) -> None:
+        """The chunk has only a header, which is read with the first row."""
+        self._rowless = (*self._rowless[-1:], chunk.text)
+
+    def _start(self) -> int:
+        known = self.match.continued
+        return self.match.prefix.size if known is None or known.open_row is None else known.open_row
+
+    def _has_become_known(self, files: ReadFiles, text: bytes) -> bool:
+        """A file that seemed new may have been half way through being rewritten."""
+        if self.match.continued or self.match.diverged or self.signature() == self._matched:
+            return False
+        return files.match(_reader_of(text), self._log).known is not None
+
+    def _count_lines(self) -> int:
+        if self._lines is None:
+            texts = pieces(self._file.read, 0, self.match.prefix.size)
+            self._lines = sum(count_lines(text.removesuffix(b"\r")) for text in texts)
+        return self._lines
+
+    def head(self, chunk: Chunk) -> bytes:
+        """The first whole lines."""
+        text = chunk.text[:_HEAD_BYTES] if self._start() == 0 else self._file.read(0, _HEAD_BYTES)
+        return text[: whole_rows(text, LINES) or len(text)]
+
+    def advance(self, chunk: Chunk, head_lines: int) -> ReadFile:
+        """Moves the place past the chunk, and gives the file as the record is to have it."""
+        known, prefix, start = self.match.continued, self.match.prefix, self._start()
+        if known is None:
+            prefix = prefix.continuing(sum(map(len, chunk.text.splitlines(keepends=True)[:head_lines])))
+        prefix.extend(chunk.text[prefix.size - start :])
+        self._lines = chunk.lines_before + count_lines(chunk.text)
+        read = ReadFile(
+            self.id,
+            self._log,
+            self.signature().modified,
+            prefix.body or 0,
+            list(prefix.checkpoints),
+            prefix.end,
+            self._lines,
+            start if chunk.is_open else None,
+        )
+        self.match = Match(prefix, read)
+        return read
+
+
+class PipeTail:
+    """A pipe has no place to return to, so it is not in the record."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        self._file = file
+        self._text, self._head, self._last_byte = b"", b"", b""
+        self._lines = 0
+        self.has_ended = False
+
+    def close(self) -> None:
+        self._file.close()
+
+    def gather(self, seconds: float) -> None:
+        pieces, size, due = [], len(self._text), time.monotonic() + seconds
         while size < MAX_ROW_BYTES and not self.has_ended and (left := due - time.monotonic()) > 0:
             if select.select([self._file], [], [], left)[0]:
                 pieces.append(os.read(self._file.fileno(), 1 << 20))
@@ -209,3 +183,18 @@ class PipeTail(Tail):
         self._text += gained
         if len(self._head) < _HEAD_BYTES:
             self._head += gained
+
+    def read(self, is_stopped: bool) -> Chunk | None:
+        if self.has_ended and self._text:
+            return Chunk(self._text, self._lines, self._last_byte not in b"\r\n")
+        if chunk := _whole_lines(self._text, self._lines, self._last_byte):
+            return chunk
+        # A pipe cannot give its half line again.
+        return Chunk(self._text, self._lines, has_cut_end=True) if is_stopped and self._text else None
+
+    def head(self) -> bytes:
+        return self._head if self.has_ended else self._head[: whole_rows(self._head, LINES)]
+
+    def advance(self, chunk: Chunk) -> None:
+        self._text, self._last_byte = self._text[len(chunk.text) :], chunk.text[-1:]
+        self._lines += count_lines(chunk.text)

@@ -75,6 +75,7 @@ class Column:
     is_stated: bool = False
     may_be_code: bool = True  # Whether 00501 must not become 501.
     is_label: bool = False  # Whether it is text unless all cells are numbers, or all booleans.
+    may_widen: bool = False  # Whether a stated type gives way to a wider one that later cells need.
 
     def guessed_from_sample(self, cells: Sequence[str]) -> pa.DataType:
         """Placeholders such as ? do not count, and so do not make text of a column that begins with many."""
@@ -136,13 +137,17 @@ class Column:
 
     def _as_stated(self, cells: pa.Array, plain: pa.Array) -> pa.Array:
         if self.may_be_code and len(codes := types.codes_among(plain, self.kind)):
+            if self.may_widen:
+                raise Widened({self.name: pa.string()}, {self.name: codes[0].as_py()})
             raise self._faults(cells, pc.is_in(plain, codes), _as_code)
         values = types.convert(plain, self.kind)
         if values is None and pa.types.is_integer(self.kind):
             plain = types.without_zero_fractions(plain)
             values = types.convert(plain, self.kind)
+        if values is None and self.may_widen and (wider := types.widened(self.kind, plain, False, True)) != self.kind:
+            raise Widened({self.name: wider})
         if values is None:
-            raise self._misfits(cells, plain, self.kind)
+            raise self._misfits(cells, plain, types.widest_like(self.kind) if self.may_widen else self.kind)
         return values
 
     def _as_guessed(self, cells: pa.Array, plain: pa.Array) -> pa.Array:

@@ -1,20 +1,21 @@
 """The bytes of a text file or a pipe, uncompressed and as UTF-8. Offsets count those."""
 
+import contextlib
+import copy
 import io
 import itertools
+import lzma
 import re
 import sys
-import weakref
 from collections.abc import Iterator
-from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from orefold._data.file_versions import FileVersion, changed_while_read
 from orefold._data.sources import WHOLE, Stretch
-from orefold._data.temporary import append, temporary_file
 from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._text.options import TextOptions, option
@@ -22,19 +23,36 @@ from orefold._text.rows import MAX_ROW_BYTES, Dialect, Text, row_start_after, wh
 
 STANDARD_INPUT = "-"
 SAMPLE_LINES = 100
+UNREADABLE = (OSError, EOFError, lzma.LZMAError, pa.ArrowException)  # Reading a damaged file raises these.
 NOT_UTF8 = f"is not UTF-8 text. Give its encoding, such as cp1252 or utf-16 ({option('encoding')})."
 
-_CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4", ".xz": "xz"}
 _LEAST_SAMPLE_LINES = 10
 _SAMPLE_LETTERS = 1 << 20  # As cells, they take twenty times as much.
 _STEP_BYTES = 1 << 20
 _LONGEST_USUAL_LINE = 1 << 15
+_HALF_LETTER = re.compile(r"[\udcc2-\udcf4][\udc80-\udcbf]{0,2}\Z")  # A writer may be in the middle of one.
 _LINE_FEED = re.compile(b"\n")
 _TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, which is the limit, or a quote is never closed."
 
 
 def is_compressed(path: str) -> bool:
     return Path(path).suffix.lower() in _CODECS
+
+
+def decompressed(stored: pa.NativeFile, path: str) -> pa.NativeFile:
+    """The name tells how the stream is compressed, if it is."""
+    codec = _CODECS.get(Path(path).suffix.lower())
+    if codec == "xz":
+        return pa.PythonFile(lzma.LZMAFile(stored), "r")
+    return pa.CompressedInputStream(stored, codec) if codec else stored
+
+
+def is_empty(path: str) -> bool:
+    """A damaged file is not, so that reading it names the damage."""
+    with contextlib.suppress(*UNREADABLE), pa.OSFile(path) as stored:
+        return not decompressed(stored, path).read(1)
+    return False
 
 
 def _size_of(text: str) -> int:
@@ -90,6 +108,13 @@ class Span(NamedTuple):
     end: int
 
 
+class Extent(NamedTuple):
+    """The part of a file that is read."""
+
+    start: int  # Rows before this offset are left out.
+    size: int  # So is all that follows so many bytes of the file, as it is stored.
+
+
 class Block(NamedTuple):
     offset: int
     text: Text  # Whole rows.
@@ -100,49 +125,62 @@ def count_lines(text: bytes) -> int:
 
 
 class Content:
-    def __init__(self, path: str, options: TextOptions, stretch: Stretch = WHOLE, text: bytes | None = None) -> None:
-        """With `text`, that stands for the file."""
+    def __init__(
+        self, path: str, options: TextOptions, stretch: Stretch = WHOLE, stand_in: bytes | str | None = None
+    ) -> None:
+        """`stand_in` is read in place of the file. It is the text itself, or the path of a pipe's copy."""
         self.path = path
         self.stretch = stretch
         self._options = options
-        self._text = text
-        is_readable = text is not None or (path != STANDARD_INPUT and Path(path).is_file())
-        self._readable = path if is_readable else self._drain()
+        self._text = stand_in if isinstance(stand_in, bytes) else b""
+        self.version = None if isinstance(stand_in, bytes) else FileVersion.of(stand_in or path, may_grow=True)
+        self.is_file = stand_in is None
         self.is_plain = options.is_utf8 and not is_compressed(path)  # Whether offsets are the file's own.
-        # What a writer adds from now on is not read.
-        self.size = Path(self._readable).stat().st_size if text is None else len(text)
+        self._start = 0
+        self.size = self.version.size if self.version else len(self._text)  # What a writer adds later is not read.
+        self._is_half_written: bool | None = None
 
-    def head(self) -> Head:
-        head = Head.read(self.open(), self._options.skip)
+    def within(self, extent: Extent) -> "Content":
+        if extent.size > self.size:
+            raise changed_while_read(self.path)
+        part = copy.copy(self)
+        part._start, part.size = extent
+        return part
+
+    def head(self, skip: int | None) -> Head:
+        head = Head.read(self.open(), skip)
         if not head.text.strip():
-            skipped = f" after its first {counted(self._options.skip, 'line')}" if self._options.skip else ""
+            skipped = f" after its first {counted(skip, 'line')}" if skip else ""
             raise InputError(f"{self.path} is empty{skipped}.")
         if max(map(len, head.lines)) >= MAX_ROW_BYTES:
             raise InputError(f"{self.path}: {_TOO_LONG}")
         if head.text.startswith("PK\x03\x04"):
             raise InputError(f"{self.path} is a workbook or a ZIP archive. Save or unpack its table as CSV.")
-        if "\0" in head.lines[0] or re.search("[\udc80-\udcff]", head.text):
+        if "\0" in head.lines[0] or re.search("[\udc80-\udcff]", _HALF_LETTER.sub("", head.text)):
             raise InputError(f"{self.path} {NOT_UTF8}")
         return head
 
     def span_of(self, stretch: Stretch, body: int, dialect: Dialect) -> Span:
         """The file's first row is at `body`. A file that cannot be cut is in one stretch or another."""
+        body = max(body, self._start)
         if not self.is_plain:
             return Span(body, sys.maxsize if stretch.holds(0, 1, 1) else 0)
 
         def cut(share: Fraction) -> int:
-            if share in (0, 1):
+            if share in (0, 1) or self.version is None:
                 return self.size if share else body
-            return row_start_after(self._readable, max(int(share * self.size), body), dialect)
+            offset = max(self._start + int(share * (self.size - self._start)), body)
+            return min(row_start_after(self.version.path, offset, dialect), self.size)
 
         return Span(cut(stretch.start), cut(stretch.end))
 
     def blocks(self, span: Span, dialect: Dialect, size: int, opened: pa.NativeFile | None = None) -> Iterator[Block]:
-        """Of about this size. It closes the file that is `opened`."""
+        """Of about this size. It closes the file that is `opened`, and fails if that has been cut or rewritten."""
         offset, end = span
         if offset >= end:
+            self._require_intact()
             return
-        with opened or self.open() as stream:
+        with opened or self.open(self.size) as stream:
             if self.is_plain:
                 stream.seek(offset)
             else:
@@ -163,8 +201,21 @@ class Content:
                 if whole > 0:
                     yield Block(offset, text[:whole])
                     offset += whole
-            if rest:
+            self._require_intact()
+            if self.is_plain and offset + len(rest) < end:
+                raise changed_while_read(self.path)
+            if rest and not (self.is_plain and self._ends_in_half_line(stream, rest)):
                 yield Block(offset, rest)
+
+    def _ends_in_half_line(self, stream: pa.NativeFile, rest: memoryview) -> bool:
+        """Whether a writer has gone on with the last line. The first answer stands, so all passes agree."""
+        if self._is_half_written is None and bytes(rest[-1:]) != b"\r":
+            self._is_half_written = stream.read(1) not in b"\r\n"
+        return bool(self._is_half_written)
+
+    def _require_intact(self) -> None:
+        if self.version:
+            self.version.require_intact_if_in_place()
 
     def place_of(self, offset: int, lines_after: int = 0) -> str:
         line, last = 1 + lines_after, b""
@@ -174,19 +225,13 @@ class Content:
                 last = text[-1:]
         return f"{self.path}, line {line}"
 
-    def _drain(self) -> str:
-        """A pipe can be read only once, and the head is read before the rows. Gives the path of a nameless copy."""
-        copy = temporary_file()
-        weakref.finalize(self, copy.close)
-        with nullcontext(sys.stdin.buffer) if self.path == STANDARD_INPUT else Path(self.path).open("rb") as pipe:
-            while data := pipe.read(_STEP_BYTES):
-                append(copy, data)
-        return f"/proc/self/fd/{copy.fileno()}"
-
-    def open(self) -> pa.NativeFile:
-        if self._text is not None:
+    def open(self, size: int | None = None) -> pa.NativeFile:
+        """Unless it is plain, it ends after `size` stored bytes."""
+        if self.version is None:
             return pa.BufferReader(self._text)
-        stream = pa.input_stream(self._readable, _CODECS.get(Path(self.path).suffix.lower()))
+        file = pa.OSFile(self.version.path)
+        self.version.require_intact()
+        stream = decompressed(file if self.is_plain or size is None else file.get_stream(0, size), self.path)
         return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
 
 

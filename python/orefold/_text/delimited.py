@@ -1,7 +1,9 @@
 """CSV and its like."""
 
 import contextlib
+import csv
 import functools
+import io
 import re
 from collections.abc import Iterator, Sequence
 
@@ -17,12 +19,18 @@ from orefold._printable import counted
 from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8
 from orefold._text.file import Opening, Parsed, Parser, TextFile
-from orefold._text.layout import guess_layout
+from orefold._text.layout import guess_layout, split_rows
 from orefold._text.options import option
 from orefold._text.rows import Rows, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
 
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"? *$')
+
+
+def quoted_row(cells: Sequence[str], delimiter: str) -> bytes:
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerow(cells)
+    return line.getvalue().encode()
 
 
 class DelimitedFile(TextFile):
@@ -56,6 +64,15 @@ class DelimitedFile(TextFile):
 
     def parser(self, columns: Sequence[Column]) -> Parser:
         return _BlockParser(self, columns).parse
+
+    def completed(self, line: bytes) -> bytes | None:
+        rows = split_rows(line.decode(errors="replace"), self.delimiter)
+        cells = rows[0].cells[:-1] if rows else []
+        gaps = self.layout.width - len(cells)
+        return quoted_row([*cells, *[""] * gaps], self.delimiter) if gaps > 0 else None
+
+    def _header_cells(self) -> Sequence[str] | None:
+        return self.layout.header
 
     def _in_order_of_first(self, names: Sequence[str], header: list[str]) -> Sequence[str]:
         """The given names replace those of the first header, wherever another file has them."""

@@ -2,13 +2,14 @@
 
 import abc
 import contextlib
+import copy
 import dataclasses
 import functools
 import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,8 +21,9 @@ from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._text import dates, types
 from orefold._text.columns import Column, Faults, Widened, shown
-from orefold._text.content import Block, Content, Head, lines_within
+from orefold._text.content import Block, Content, Extent, Head, lines_within
 from orefold._text.options import TextOptions, option
+from orefold._text.read_spec import ReadSpec
 from orefold._text.rows import Dialect, Text
 from orefold._text.spelling import Spelling
 
@@ -47,8 +49,9 @@ Parser = Callable[[Text], Parsed]  # It may raise `Faults`, by line, or `Widened
 class Company:
     """What the files of one scan share."""
 
-    def __init__(self, files: Callable[[], Iterable["TextFile"]] = tuple) -> None:
+    def __init__(self, files: Callable[[], Iterable["TextFile"]] = tuple, spec: ReadSpec | None = None) -> None:
         self.files = files
+        self.spec = spec  # How a model or a cube read its first file.
         self.header: list[str] | None = None  # The first.
         self.date_formats: dict[str, str] = {}
         self._said: set[str] = set()
@@ -89,6 +92,8 @@ class TextFile(Source):
         self.spelling = Spelling(self.options)
         self._like, self._company = opening.like, opening.company
         self._date_formats: dict[str, str] = {}
+        if (spec := self._company.spec) and self.options.date_format == spec.options.date_format:
+            self._company.date_formats |= spec.date_formats
 
     @abc.abstractmethod
     def guesses(self) -> str:
@@ -99,6 +104,13 @@ class TextFile(Source):
 
     @abc.abstractmethod
     def _sampled(self, name: str) -> Sequence[str]: ...
+
+    @abc.abstractmethod
+    def completed(self, line: bytes) -> bytes | None:
+        """A row that starts as the line does, less its last field. It is `None` if the line cannot go on."""
+
+    def _header_cells(self) -> Sequence[str] | None:
+        return None
 
     def _remarks(self, names: Sequence[str]) -> Iterable[str]:
         """On what the layout leaves unread, and what is doubtful among these columns."""
@@ -117,6 +129,37 @@ class TextFile(Source):
         stated = matched(list(self.options.types), self._columns)
         require_columns(stated, list(dict.fromkeys(self._columns)), self.path)
         self._types = dict(zip(stated, self.options.types.values(), strict=True))
+        if spec := self._company.spec:
+            kept = zip(matched(list(spec.options.types), self._columns), spec.options.types.values(), strict=True)
+            self._types = dict(kept) | self._types
+
+    def read_spec(self) -> ReadSpec:
+        formats = self._company.date_formats
+        return ReadSpec(self.options, self.dialect.delimiter, self._header_cells(), list(self.columns), dict(formats))
+
+    def guessed_among(self, names: Sequence[str]) -> list[str]:
+        """The columns whose types no option states."""
+        return [name for name in names if name not in self._types]
+
+    def within(self, extent: Extent) -> Self:
+        part = copy.copy(self)
+        part.content = self.content.within(extent)
+        return part
+
+    def parse(self, text: Text, names: Sequence[str], typing: Typing) -> Parsed:
+        """Reads rows that are at hand, and widens the guesses that they need. It may raise `Faults`."""
+        while True:
+            try:
+                return self.parser(self.plan(names, typing))(text)
+            except Widened as widened:
+                self._widen(typing, widened)
+
+    def _widen(self, typing: Typing, widened: Widened) -> None:
+        typing.guessed.update(widened.kinds)
+        tell = self._company.teller()
+        tell(f"{self.path}: later rows need {self._types_in_words(widened.kinds)}.", True)
+        for name, code in widened.codes.items():
+            tell(self._why_text(name, code), False)
 
     def plan(self, names: Sequence[str], typing: Typing) -> list[Column]:
         """Makes the guesses that `typing` lacks."""
@@ -156,6 +199,9 @@ class TextFile(Source):
         column = Column(
             name, kind, self.spelling, date_format_for, stated is not None, not is_quantity, name in typing.labels
         )
+        if name in typing.widening and name not in self._types:
+            kind = typing.guessed.get(name, kind)
+            column = dataclasses.replace(column, kind=kind, may_widen=types.can_widen(kind))
         column = self._adapted(column)
         if not column.is_stated:
             if name not in typing.guessed:
@@ -202,6 +248,8 @@ class TextFile(Source):
         if (form := forms[0] if len(forms) == 1 else self._settled(name, forms)) is None:
             raise refusal(f"no row tells whether the day or the month comes first in {cells[0]!r}")
         if dates.has_order(form) and (common := self._company.date_formats.setdefault(name, form))[:2] != form[:2]:
+            if self._company.spec and name in self._company.spec.date_formats:
+                raise refusal(f"its dates are like {form}, but those of the first file were like {common}")
             raise InputError(
                 f"{self.path}, column {name!r}: its dates are like {form}, but others are like {common}. "
                 "Read the files apart."
@@ -238,10 +286,7 @@ class TextFile(Source):
                         tell(f"{self.path}: {remark}", False)
                     yield batch
             except Widened as widened:
-                typing.guessed.update(widened.kinds)
-                tell(f"{self.path}: later rows need {self._types_in_words(widened.kinds)}.", True)
-                for name, code in widened.codes.items():
-                    tell(self._why_text(name, code), False)
+                self._widen(typing, widened)
                 raise Retyped from None
             if dropped:
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
@@ -278,7 +323,9 @@ class TextFile(Source):
             block = lines_within(file, span, offset, size, self.dialect)
             return block and (parse(block), block.offset + len(block.text))
 
-        with self.content.open() as file:  # Once, so that it does not matter if another file takes its name.
+        with self.content.open(
+            self.content.size
+        ) as file:  # Once, so that it does not matter if another file takes its name.
             # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
             reached = span.start
             if threads > 1 and self.content.is_plain:

@@ -134,6 +134,13 @@ class JsonLinesFile(TextFile):
     def parser(self, columns: Sequence[Column]) -> Parser:
         return _BlockParser(self, columns).parse
 
+    def completed(self, line: bytes) -> bytes | None:
+        try:
+            _record(line)
+        except ValueError:
+            return b"{}" if line.lstrip().startswith(b"{") else None
+        return None
+
     def values(self, name: str) -> list[Any]:
         return self._sample.get(self.keys[name], [])
 

@@ -66,6 +66,17 @@ class TextOptions:
     def is_utf8(self) -> bool:
         return self.encoding is None or codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
+    @property
+    def extends_ascii(self) -> bool:
+        """Whether lines and fields can be found without decoding."""
+        return self.is_utf8 or '\n,"'.encode(str(self.encoding)) == b'\n,"'
+
+    def as_utf8(self, text: bytes) -> bytes:
+        """Bytes that have no meaning stay, and so spoil their own line alone."""
+        if self.is_utf8:
+            return text
+        return text.decode(str(self.encoding), "surrogateescape").encode(errors="surrogateescape")
+
 
 def _is_delimiter(text: Any) -> bool:
     return isinstance(text, str) and len(text) == 1 and text.isascii() and text not in '"\r\n\0'

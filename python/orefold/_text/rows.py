@@ -148,6 +148,7 @@ def row_start_after(path: str, offset: int, dialect: Dialect) -> int:
     row, rest_of_row = re.compile(field + others), re.compile(_REST_OF_QUOTE + unquoted + others)
 
     with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        _guard = _core.MappingGuard(np.frombuffer(text, np.uint8).ctypes.data, len(text))  # The reader checks the file.
 
         def end_of(pattern: re.Pattern[bytes], start: int) -> int | None:
             limit = start + MAX_ROW_BYTES

@@ -139,6 +139,10 @@ def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -
     return next((wider for wider in family[family.index(kind) :] if convert(cells, wider) is not None), kind)
 
 
+def can_widen(kind: pa.DataType) -> bool:
+    return any(kind in family[:-1] for family in _FAMILIES.values())
+
+
 def _holding_both(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataType:
     if one in (other, pa.null()) or other == pa.string():
         return other

@@ -1,0 +1,69 @@
+"""Telling whether a file has changed while it was being read."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from orefold._errors import InputError
+
+_SAMPLES = 16
+_SAMPLE_BYTES = 4096
+
+
+def sampled_digest(path: str, size: int, samples: int = _SAMPLES, sample_bytes: int = _SAMPLE_BYTES) -> str:
+    """Hashes the first `size` bytes if they are few, and otherwise samples that are spread from end to end."""
+    last = max(size - sample_bytes, 0)
+    is_short = size <= samples * sample_bytes
+    starts = range(0, size, sample_bytes) if is_short else [last * at // (samples - 1) for at in range(samples)]
+    digest = xxhash.xxh3_128(seed=size)
+    with Path(path).open("rb", buffering=0) as file:
+        for start in starts:
+            digest.update(os.pread(file.fileno(), min(sample_bytes, size - start), start))
+    return digest.hexdigest()
+
+
+def changed_while_read(path: str) -> InputError:
+    return InputError(
+        f"{path} changed while it was being read: it was cut or rewritten. Try again once it is complete."
+    )
+
+
+class FileVersion(NamedTuple):
+    """A file as it was when it was opened."""
+
+    path: str
+    inode: int
+    size: int
+    modified: int  # In nanoseconds.
+    digest: str | None  # Only a file that may grow has one.
+
+    @classmethod
+    def of(cls, path: str, may_grow: bool = False) -> "FileVersion":
+        status = Path(path).stat()
+        digest = sampled_digest(path, status.st_size) if may_grow else None
+        return cls(path, status.st_ino, status.st_size, status.st_mtime_ns, digest)
+
+    def is_current(self) -> bool:
+        return self.is_in_place() and self[:4] == FileVersion.of(self.path)[:4]
+
+    def is_in_place(self) -> bool:
+        """Whether its name is still its own."""
+        try:
+            return Path(self.path).stat().st_ino == self.inode
+        except FileNotFoundError:
+            return False
+
+    def require_intact_if_in_place(self) -> None:
+        """This is for a file that is open already, which does not suffer when another takes its name."""
+        if self.is_in_place():
+            self.require_intact()
+
+    def require_intact(self) -> None:
+        """The file under its name must have the bytes that it had. More may follow them, if it may grow."""
+        if self.is_current():
+            return
+        has_grown = self.digest is not None and Path(self.path).is_file() and Path(self.path).stat().st_size > self.size
+        if not (has_grown and sampled_digest(self.path, self.size) == self.digest):
+            raise changed_while_read(self.path)

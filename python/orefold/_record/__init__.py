@@ -1,0 +1,1 @@
+"""The record of the files that a cube has read."""

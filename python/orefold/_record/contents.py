@@ -1,0 +1,133 @@
+"""A text file is known by checksums of its first bytes, which stay true as it grows, is renamed or is compressed."""
+
+import copy
+import io
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+import xxhash
+
+from orefold._config import current_settings
+from orefold._text.content import decompressed, is_compressed
+
+ROW_CHECKPOINTS = 8  # So many of a file's first rows have a checkpoint each. After them, the offsets double.
+ROW_END = re.compile(rb"[^\r\n][\r\n]")
+
+_STEP_BYTES = 1 << 20
+_LAST_BYTES = 4096
+
+Read = Callable[[int, int], bytes]  # It gives so many bytes from an offset, or fewer at the end.
+
+
+class Checkpoint(NamedTuple):
+    offset: int
+    digest: int  # The XXH3 of all bytes before the offset.
+
+
+class FileBytes:
+    """The decompressed bytes of one file, which stays open whatever becomes of its name."""
+
+    def __init__(self, path: str | Path, stored_size: int | None = None) -> None:
+        """Of a compressed file, only the first `stored_size` bytes are decompressed."""
+        self._stored_size = stored_size
+        self._file, self._name = io.FileIO(path), os.fspath(path)
+        self.is_compressed = is_compressed(self._name)
+        self._stream: pa.NativeFile | None = None
+        self._held, self._held_start = b"", 0  # The bytes that end where the stream is.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._stream = None
+        self._file.close()
+
+    def status(self) -> os.stat_result:
+        return os.fstat(self._file.fileno())
+
+    def read(self, offset: int, size: int) -> bytes:
+        """A compressed file is quick to read only if no offset is less than the last one."""
+        if not self.is_compressed:
+            return os.pread(self._file.fileno(), max(min(size, self.status().st_size - offset), 0), offset)
+        stream, self._stream = self._stream, None  # One that fails is not used again.
+        if stream is None or offset < self._held_start:
+            stored = pa.OSFile(f"/proc/self/fd/{self._file.fileno()}")
+            stream = decompressed(stored.get_stream(0, self._stored_size or stored.size()), self._name)
+            self._held, self._held_start = b"", 0
+        while (gap := offset - self._held_start - len(self._held)) > 0 and (text := stream.read(min(gap, _STEP_BYTES))):
+            self._held, self._held_start = text, self._held_start + len(self._held)
+        self._stream = stream
+        if gap > 0:
+            return b""
+        self._held, self._held_start, self._stream = self._held[offset - self._held_start :], offset, None
+        self._held += stream.read(max(size - len(self._held), 0))
+        self._stream = stream
+        return self._held[:size]
+
+
+def pieces(read: Read, start: int, end: int) -> Iterator[bytes]:
+    """They stop early if the file does."""
+    watch = current_settings().watch
+    while start < end and (text := read(start, min(end - start, _STEP_BYTES))):
+        if watch is not None:
+            watch()
+        start += len(text)
+        yield text
+
+
+class Prefix:
+    """The running checksum of a file's first bytes. It notes checkpoints once it is told where the rows begin."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.last_bytes = b""
+        self.body: int | None = None
+        self.checkpoints: list[Checkpoint] = []
+        self._hash = xxhash.xxh3_64()
+
+    @property
+    def end(self) -> Checkpoint:
+        return Checkpoint(self.size, self._hash.intdigest())
+
+    def continuing(self, body: int, checkpoints: Sequence[Checkpoint] = ()) -> "Prefix":
+        """A copy that notes further checkpoints."""
+        other = copy.copy(self)
+        other.body, other.checkpoints, other._hash = body, list(checkpoints), self._hash.copy()
+        return other
+
+    def read_to(self, end: int, read: Read) -> bool:
+        """Returns whether the file is that long."""
+        for text in pieces(read, self.size, end):
+            self.extend(text)
+        return self.size == end
+
+    def extend(self, text: bytes) -> None:
+        rest = memoryview(text)
+        while (count := self._bytes_to_checkpoint(rest)) is not None:
+            self._add(rest[:count])
+            self.checkpoints.append(self.end)
+            rest = rest[count:]
+        self._add(rest)
+
+    def _add(self, text: memoryview) -> None:
+        self._hash.update(text)
+        self.size += len(text)
+        self.last_bytes = (self.last_bytes + text[-_LAST_BYTES:])[-_LAST_BYTES:]
+
+    def _bytes_to_checkpoint(self, text: memoryview) -> int | None:
+        if self.body is None:
+            return None
+        if len(self.checkpoints) >= ROW_CHECKPOINTS:
+            count = 2 * self.checkpoints[-1].offset - self.size
+            return count if count <= len(text) else None
+        if self.size > self.body and ROW_END.match(self.last_bytes[-1:] + text[:1]):
+            return 1
+        found = ROW_END.search(text, max(self.body - self.size, 0))
+        return found.end() if found else None

@@ -1,0 +1,145 @@
+"""How far each text file has been read, and which of them another file is a copy of."""
+
+import collections
+import dataclasses
+import heapq
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, Checkpoint, Prefix, Read
+from orefold._record.rotations import may_be_same_log
+from orefold._record.version1 import has_fingerprint
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadFile:
+    """A text file whose rows are in the cube up to `end`."""
+
+    id: str
+    path: str  # For a rotated file, it is the log's.
+    modified: int  # When it had last been written, in nanoseconds.
+    body: int  # The offset of its first row.
+    checkpoints: list[Checkpoint]
+    end: Checkpoint
+    lines: int | None = None  # The line breaks before the end, if they were counted.
+    open_row: int | None = None  # The offset of a last row that lacks its line break, and so may yet be replaced.
+    is_closed: bool = False  # Whether a follower has seen its writer move on, or has reported it missing.
+    fingerprint: str | None = None  # A cube of version 1 has this in place of digests.
+
+    def to_json(self) -> str:
+        return json.dumps(
+            {name: value for name, value in vars(self).items() if value is not None}, separators=(",", ":")
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "ReadFile":
+        fields = json.loads(text)
+        checkpoints = [Checkpoint(*pair) for pair in fields["checkpoints"]]
+        return cls(**fields | {"checkpoints": checkpoints, "end": Checkpoint(*fields["end"])})
+
+    def continued_by(self, later: "ReadFile") -> "ReadFile":
+        """The same file, read further. It keeps the log's name if it has been rotated."""
+        is_rotated = may_be_same_log(later.path, self.path)
+        return dataclasses.replace(later, id=self.id, path=self.path if is_rotated else later.path)
+
+    def checkpoint(self, number: int) -> Checkpoint:
+        """The end comes after the others."""
+        return self.checkpoints[number] if number < len(self.checkpoints) else self.end
+
+
+class Overlap(NamedTuple):
+    """A file starts as one that was read, as far as some of that one's checkpoints."""
+
+    known: ReadFile
+    checkpoints: int
+
+    @property
+    def size(self) -> int:
+        return self.known.checkpoint(self.checkpoints - 1).offset
+
+    @property
+    def is_long(self) -> bool:
+        """Whether so many rows are alike that chance or a banner is unlikely."""
+        return self.checkpoints >= ROW_CHECKPOINTS
+
+
+class Match(NamedTuple):
+    """How a file relates to those that were read. A new file has none of the three relations."""
+
+    prefix: Prefix  # It is empty, or ends where `continued` does.
+    continued: ReadFile | None = None  # The file starts with all that was read of this one.
+    contained: Overlap | None = None  # The file is a shorter copy of this one.
+    diverged: Overlap | None = None  # The file starts as this one, and then differs.
+    unchecked: int = 0  # The bytes at the end of a shorter copy that follow the last checkpoint.
+
+    @property
+    def known(self) -> ReadFile | None:
+        return self.contained.known if self.contained else self.continued
+
+
+class ReadFiles:
+    """They are indexed by their first checkpoints, so that matching a new file reads only its first row."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[str, ReadFile] = {}
+        self._by_start: dict[int, dict[int, set[str]]] = collections.defaultdict(dict)
+        self._fingerprinted: dict[str, ReadFile] = {}
+
+    @property
+    def has_fingerprints(self) -> bool:
+        return bool(self._fingerprinted)
+
+    def put(self, file: ReadFile) -> None:
+        self.remove(file.id)
+        self.by_id[file.id] = file
+        if file.fingerprint:
+            self._fingerprinted[file.id] = file
+        else:
+            offset, digest = file.checkpoint(0)
+            self._by_start[offset].setdefault(digest, set()).add(file.id)
+
+    def remove(self, file_id: str) -> None:
+        if (file := self.by_id.pop(file_id, None)) and not self._fingerprinted.pop(file_id, None):
+            offset, digest = file.checkpoint(0)
+            self._by_start[offset][digest].remove(file_id)
+
+    def match(self, read: Read, path: str) -> Match:
+        """Reads the file for as long as it agrees with one that is known."""
+        running, match = Prefix(), Match(Prefix())
+        due = [(offset, "", 0) for offset in sorted(self._by_start)]  # An offset, a file and its checkpoint's number.
+        while due and running.read_to(due[0][0], read):
+            offset, file_id, number = heapq.heappop(due)
+            if not file_id:
+                for candidate in self._by_start[offset].get(running.end.digest, ()):
+                    heapq.heappush(due, (offset, candidate, 0))
+                continue
+            known = self.by_id[file_id]
+            if known.checkpoint(number) != running.end:
+                match = match._replace(diverged=Overlap(known, number))
+            elif offset < known.end.offset:
+                heapq.heappush(due, (known.checkpoint(number + 1).offset, file_id, number + 1))
+            elif number or known.checkpoints or may_be_same_log(path, known.path) or read(offset, 1) in b"\r\n":
+                # Under an unrelated name, a lone row that ends in 12 is not taken for the start of one with 123.
+                match = Match(running.continuing(known.body, known.checkpoints), known)
+        for overlap in (Overlap(self.by_id[file_id], number) for _, file_id, number in sorted(due) if file_id):
+            unchecked = running.size - overlap.size
+            if overlap.is_long or not ROW_END.search(read(overlap.size, unchecked)):
+                unchecked = unchecked if overlap.is_long else len(read(overlap.size, unchecked).strip())
+                return Match(Prefix(), contained=overlap, unchecked=unchecked)
+            match = match._replace(diverged=match.diverged or overlap)
+        return match if match.continued else next(self._matches_by_fingerprint(read), match)
+
+    def _matches_by_fingerprint(self, read: Read) -> Iterator[Match]:
+        """The longest comes first. Whoever goes on reading it records its digests."""
+        top = read(0, 1 << 16) if self._fingerprinted else b""
+        fitting = [
+            known
+            for known in sorted(self._fingerprinted.values(), key=lambda known: known.end.offset)
+            if has_fingerprint(top, read, known.end.offset, str(known.fingerprint))
+        ]
+        for known in reversed(fitting):
+            first_line = ROW_END.search(top)
+            prefix = Prefix().continuing(first_line.end() if first_line else 0)
+            if prefix.read_to(known.end.offset, read):
+                yield Match(prefix, known)

@@ -1,0 +1,98 @@
+"""How the first file of a model or a cube was read, which is how its later files are read."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from orefold._data.names import loosely, numbered_names
+from orefold._text.content import Content, Head
+from orefold._text.layout import Layout, guess_layout
+from orefold._text.options import TextOptions
+from orefold._text.spelling import Spelling
+from orefold._text.types import name_of
+
+_SPELLING_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format")
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadSpec:
+    """The options that were given for the first file, and the guesses that it settled."""
+
+    options: TextOptions
+    delimiter: str | None  # JSON Lines has none.
+    header: Sequence[str] | None  # The cells of its first row, if that was a header.
+    columns: Sequence[str]
+    date_formats: Mapping[str, str]  # By column.
+
+    def as_json(self) -> dict[str, Any]:
+        types = {name: name_of(kind) for name, kind in self.options.types.items()}
+        return vars(self) | {"options": vars(self.options) | {"types": types}}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "ReadSpec":
+        options = TextOptions.of(**fields["options"])
+        return cls(
+            options, fields["delimiter"], fields["header"], list(fields["columns"]), dict(fields["date_formats"])
+        )
+
+    def with_date_formats(self, later: Mapping[str, str]) -> "ReadSpec":
+        """A later file settles the format of a column that the first one left open."""
+        return dataclasses.replace(self, date_formats={**later, **self.date_formats})
+
+    def spelling_beside(self, given: TextOptions) -> dict[str, Any]:
+        """The options for values that apply to a later file, since none that is given takes their place."""
+        kept = {name: getattr(self.options, name) for name in _SPELLING_OPTIONS if name in self.options.given()}
+        if given.decimal not in (None, self.options.decimal or "."):
+            kept.pop("thousands", None)
+        if given.thousands is not None and given.thousands == self.options.decimal:
+            kept.pop("decimal")
+        return {name: value for name, value in kept.items() if name not in given.given()}
+
+    def with_spelling(self, given: TextOptions) -> TextOptions:
+        return dataclasses.replace(given, **self.spelling_beside(given))
+
+    def with_keys(self, given: TextOptions) -> TextOptions:
+        """The options for a later file of JSON Lines."""
+        return given if given.names or self.delimiter else dataclasses.replace(given, names=self.options.names)
+
+    def with_layout(self, given: TextOptions, content: Content) -> TextOptions:
+        """The options for a later file of delimited text. One that is plainly laid out otherwise is guessed afresh."""
+        if self.delimiter is None:
+            return given
+        skip = self.options.skip if given.skip is None else given.skip
+        kept = dataclasses.replace(given, skip=skip, delimiter=given.delimiter or self.delimiter)
+        for test in (self._under_known_header, self._without_known_header):
+            for options in (kept, given):
+                head = Head.read(content.open(), options.skip)
+                if head.text.strip() and (fitting := test(options, head)):
+                    return fitting
+        return given
+
+    def _under_known_header(self, options: TextOptions, head: Head) -> TextOptions | None:
+        cells = _layout(head, dataclasses.replace(options, header=True)).header or []
+        known = {loosely(name): name for name in self.options.names or ()}
+        known |= {loosely(cell): name for cell, name in zip(self.header or (), self.columns, strict=False) if cell}
+        found = sum(loosely(cell) in known for cell in cells)
+        if options.header is False or 2 * found <= min(len(self.columns), len(cells)):
+            return None
+        if options.names or not self.options.names:
+            return dataclasses.replace(options, header=True)
+        extent = _layout(head, dataclasses.replace(options, header=True)).extent
+        own = zip([*cells, *[""] * extent], numbered_names(extent), strict=False)
+        names = [known.get(loosely(cell), cell or number) for cell, number in own]
+        return dataclasses.replace(options, header=True, names=names)
+
+    def _without_known_header(self, options: TextOptions, head: Head) -> TextOptions | None:
+        """Columns are matched by position, so there must be as many as in the first file."""
+        layout, header = _layout(head, options), options.header
+        if header is None and self.header is None and (self.options.header is False or layout.is_header_doubtful):
+            header = False
+        has_header = layout.header is not None and header is not False
+        if not layout.extent <= len(self.columns) <= layout.width or (has_header and not self.options.names):
+            return None
+        has_names = self.header is not None or self.options.names is not None
+        return dataclasses.replace(options, header=header, names=options.names or (self.columns if has_names else None))
+
+
+def _layout(head: Head, options: TextOptions) -> Layout:
+    return guess_layout(head, options, Spelling(options))

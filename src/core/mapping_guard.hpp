@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+namespace orefold {
+
+/// Reading a mapped file that has been cut short raises SIGBUS, which ends the process. While this lives, such a read
+/// within its range gives zeros, so whoever reads the range must check afterwards that the file has not changed.
+/// Up to 256 ranges are guarded at a time.
+class MappingGuard {
+ public:
+  MappingGuard(const void* start, std::size_t bytes);
+  MappingGuard(const MappingGuard&) = delete;
+  MappingGuard& operator=(const MappingGuard&) = delete;
+  ~MappingGuard();
+
+ private:
+  std::size_t slot_ = 0;
+};
+
+}  // namespace orefold

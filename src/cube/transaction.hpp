@@ -1,0 +1,76 @@
+#pragma once
+
+#include "cube/partial.hpp"
+#include "cube/store.hpp"
+
+namespace orefold::cube {
+
+/// A column that `append` reads.
+struct Field {
+  std::string name;
+  std::string type;
+  bool has_members = false;  ///< Whether it is a dimension, or its distinct values are counted.
+  bool has_grain = false;
+  bool is_untyped = false;  ///< Whether it has had no value, and so can still take any type.
+};
+
+std::vector<Field> fields_of(const Schema& schema, std::span<const SharedSegment> segments);
+
+/// One change to a cube's rows, types and metadata, which takes effect at `commit` or not at all. No other writer can
+/// change the cube while it lives. All ranks make the same calls, and in a folder the first one writes.
+class Transaction {
+ public:
+  /// Begins a new cube, which takes the schema of the first partial that is added. An empty path keeps it in memory.
+  Transaction(const std::filesystem::path& path, const Config& config);
+  Transaction(const Cube& cube, const Config& config);
+
+  const Schema& schema() const { return schema_; }
+  std::vector<Field> fields() const { return fields_of(schema_, segments_); }
+  const Metadata& metadata() const { return metadata_; }
+  keyed::Workspace& workspace() { return workspace_; }
+
+  bool has_batch(const std::string& id);
+
+  /// Adds this rank's partial together with those of the others.
+  void add(Partial partial, const std::optional<std::string>& batch_id = {});
+
+  /// Adds rows that stay in a segment of their own, so that `retract` can take them back. Every rank gives the same.
+  void add_provisional(const std::string& name, Partial partial);
+  void retract(const std::string& name);
+
+  /// Makes provisional rows as lasting as any others.
+  void confirm(const std::string& name);
+
+  /// Gives a column a type that holds its values and those of the type `given`, or throws an InputError.
+  void widen(const std::string& column, const Type& given);
+
+  /// Without a value, it removes the key.
+  void set_metadata(const std::string& key, std::optional<std::string> value);
+
+  Cube commit();
+
+ private:
+  bool is_writer();
+  bool commit_merged();
+
+  std::shared_ptr<Store> store_;
+  Context context_;
+  std::optional<Store::Writer> writer_;
+  SharedSnapshot before_;  // It is null for a new cube.
+  keyed::Workspace workspace_;
+  Schema schema_;
+  std::vector<SharedSegment> segments_;
+  Metadata metadata_;
+  bool is_changed_ = false;
+};
+
+/// Gives the library's own code what a cube keeps from its users.
+struct CubeAccess {
+  static const std::shared_ptr<Store>& store(const Cube& cube) { return cube.store_; }
+  static Cube cube_of(std::shared_ptr<Store> store) { return Cube(std::move(store)); }
+
+  /// It is `Cube::sql`, but refuses a result of more than `max_bytes` before that memory is taken.
+  static Result sql(const Cube& cube, std::string_view query, const Config& config, Index max_bytes);
+};
+
+}  // namespace orefold::cube
