@@ -29,6 +29,10 @@ COMMANDS = {
     "--report rules.html",
     "build": "cube build people.cube ../people.csv --dimensions code,club --measures spend",
     "append": "cube append people.cube ../more.csv.gz --batch-id more --quiet",
+    "half a log": "cube build log.cube ../log.csv ../log.csv --dimensions day --measures n --decimal , --thousands .",
+    "longer log": "cube append log.cube ../log-longer.csv ../log.csv",
+    "later log": "cube append log.cube ../log-later.csv",
+    "known log": "cube append log.cube ../log-longer.csv ../log-later.csv",
     "no label": "train bayes ../unlabelled.csv --target z",
     "no transaction": "itemsets ../unlabelled.csv --transaction z --item w --min-count 1",
     "one-hot": "itemsets ../amounts.csv --min-count 5",
@@ -48,6 +52,11 @@ def write_inputs(folder):
     (folder / "bad.csv").write_text("\n".join([*lines[:800], "1,2,x,4", *lines[800:]]))
     (folder / "unlabelled.csv").write_text("w,z\n" + "1,1\n" * 500 + "1,\n" + "1,2\n" * 99)
     (folder / "amounts.csv").write_text("p,q\n" + "0,1\n1,1\n" * 200 + "2,1\n" * 200)
+
+    log = "day;n\n" + "25/01/2026;1.000\n" * 600 + "03/02/2026;12"
+    (folder / "log.csv").write_text(log)
+    (folder / "log-longer.csv").write_text(log + ".345\n" + "03/02/2026;1\n" * 600 + "03/02/2026;0,5\n")
+    (folder / "log-later.csv").write_text("day;n\n" + "04/02/2026;2.000\n" * 10)
 
     # The codes pass for numbers until the last rows, and some values span lines.
     frame = people().assign(code=[f"{row % 40:02}" if row > 880 else str(row % 40) for row in range(len(rows))])

@@ -5,6 +5,7 @@ import pickle
 import signal
 import sys
 import traceback
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -144,6 +145,23 @@ def cube_in_a_folder(folder):
     return cube.sql("SELECT rank, count(*) AS n FROM facts GROUP BY rank ORDER BY rank").to_pydict()
 
 
+def cube_of_own_files(folder):
+    """The last rank's file grows by a fraction, and then all ranks give the same new file."""
+    (path := folder / f"own{WORLD.rank}.csv").write_text(f"rank,n\n{WORLD.rank},1\n{WORLD.rank},1")
+    cube = of.Cube.build(path, ["rank"], ["n"])
+    if WORLD.rank == WORLD.size - 1:
+        path.write_text(f"{path.read_text()}0\n{WORLD.rank},0.5\n")
+    with warnings.catch_warnings(action="ignore"):
+        appended = [cube.append(path), cube.append(path)]
+    path.write_text("rank,n\n9,9\n")
+    refusal = outcome_of(cube.append, path)
+    return (
+        appended,
+        str(refusal),
+        cube.sql("SELECT sum(n) AS n FROM facts GROUP BY rank ORDER BY rank")["n"].to_pylist(),
+    )
+
+
 def outcome_of(function, *arguments):
     try:
         return function(*arguments)
@@ -166,6 +184,7 @@ def main(folder, devices):
             results[name] = outcome_of(function, WORLD.rank == 3)
         results["unlike parts"] = outcome_of(unlike_parts)
         results["folder"] = outcome_of(cube_in_a_folder, folder)
+        results["own files"] = outcome_of(cube_of_own_files, folder)
     (folder / f"{WORLD.rank}.pickle").write_bytes(pickle.dumps(results))
 
 

@@ -73,6 +73,13 @@ def test_it_writes_the_same_files(inputs, alone, spread):
     assert contents(spread[0]) == contents(inputs / "alone")
 
 
+def test_a_cube_keeps_its_record_and_its_reading_and_widens(inputs, alone, spread):
+    query = "SELECT month(day) AS month, count(*) AS rows, sum(n) AS n FROM facts GROUP BY ALL ORDER BY month"
+    expected = {"month": [1, 2], "rows": [600, 612], "n": [600_000, 12_345 + 600.5 + 20_000]}
+    for folder in (inputs / "alone", spread[0]):
+        assert of.Cube.open(folder / "log.cube").sql(query).to_pydict() == expected
+
+
 def test_an_error_gives_the_line_within_the_whole_file(alone, spread):
     for outcomes in (alone, spread[1]):
         assert "bad.csv, line 801, column 'y': 'x' is not a number" in outcomes["bad line"][2]

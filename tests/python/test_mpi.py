@@ -89,6 +89,12 @@ def test_every_rank_sees_what_the_first_writes_to_a_cube(ranks):
     assert [without_error(own["folder"]) for own in ranks] == [{"rank": [0, 1, 2, 3, 4], "n": [3] * 5}] * 5
 
 
+def test_ranks_with_files_of_their_own_share_one_record(ranks):
+    for appended, refusal, sums in (without_error(own["own files"]) for own in ranks):
+        assert (appended, sums) == ([True, False], [2, 2, 2, 2, 11.5])
+        assert "Ranks 0 and 1 were both given" in refusal
+
+
 def test_comm_must_be_a_communicator():
     with pytest.raises(TypeError, match="comm must be an intracommunicator"), of.config(comm=3):
         pass
