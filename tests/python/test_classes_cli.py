@@ -119,8 +119,9 @@ def test_bad_usage_gets_one_message(orefold, visits, command, words):
     visits.assign(kind="short.").to_csv("stops.csv", index=False)
     visits.assign(list=[[1]] * 400, prediction=1).to_parquet("odd.parquet")
     status, output, errors = orefold(f"{command} --quiet")
-    assert (status, output, errors.count("\n")) == (2, "", 1)
-    assert words in errors
+    messages = [line for line in errors.splitlines() if "looks like ids" not in line]
+    assert (status, output, len(messages)) == (2, "", 1)
+    assert words in messages[0]
 
 
 def test_the_baseline_is_the_class_with_most_rows_whatever_their_weights(orefold, visits):

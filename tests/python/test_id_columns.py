@@ -187,3 +187,18 @@ def test_a_column_past_the_limit_is_left_out_even_if_it_repeats(partitions, monk
         assert_only_tickets_are_left_out(of.NaiveBayes().fit(data, "late"))
     with pytest.raises(ValueError, match="'ticket' has over 120 categories"):
         of.NaiveBayes(categorical_features=["ticket"]).fit(data, "late")
+
+
+@pytest.mark.parametrize("options", ["", "--standardize --set covariance_type=diag"])
+def test_the_kind_of_mixture_is_chosen_without_the_ids(orefold, options):
+    numbers = np.random.default_rng(0).normal(8 * (np.arange(200) % 2), size=(2, 200))
+    table = pd.DataFrame({"x": numbers[0], "ticket": [f"t{row}" for row in range(200)], "y": numbers[1]})
+    table.to_csv("all.csv", index=False)
+    orefold(f"mixture all.csv -k 2 --model found.ofm {options}")
+    orefold(f"mixture all.csv -k 2 --model told.ofm --exclude ticket {options}")
+    found, told = of.load("found.ofm"), of.load("told.ofm")
+    assert isinstance(found, of.GaussianMixture)
+    assert found.id_columns_ == {"ticket": 1}
+    np.testing.assert_array_equal(found.score_samples("all.csv"), told.score_samples("all.csv"))
+    with pytest.warns(UserWarning, match="by position"):
+        np.testing.assert_array_equal(found.predict(table.to_numpy()), told.predict(table))

@@ -32,7 +32,7 @@ def mixture(
 ) -> None:
     """Cluster rows by probability, and describe the classes.
 
-    It fits a Gaussian mixture to numbers, or latent classes to a table that also has text.
+    It fits a Gaussian mixture to numbers, or latent classes to a table that also has text other than ids.
 
     Latent classes take text and missing values as they are. With --categorical onehot, the mixture is Gaussian.
     """
@@ -70,11 +70,21 @@ def mixture(
 def _model_for(
     source: Any, count: int | str, seed: int, latent: bool, encoding: options.Encoding, fitting: options.Fitting
 ) -> tuple[Any, "Rows"]:
+    from orefold._cluster.rows import read_rows
     from orefold._data.categories import is_categorical
+    from orefold._data.inputs import Expected
     from orefold._data.sources import Typing
 
+    rows = None
     has_text = any(map(is_categorical, source._stream(source.columns, Typing()).types))
-    if latent or (has_text and encoding.categorical != "onehot"):
+    if has_text and not latent and encoding.categorical != "onehot":
+        if any(assignment.startswith("categorical_features=") for assignment in fitting.assignments or ()):
+            latent = True
+        else:
+            # Only the rows can tell whether all the text is ids, which are left out.
+            rows = read_rows(source, expected=Expected(learns_categories=True))
+            latent = bool(rows.categories)
+    if latent:
         if encoding != options.Encoding():
             raise InputError(
                 "Latent classes take columns as they are, without --standardize, --categorical or --on-missing. "
@@ -84,4 +94,4 @@ def _model_for(
     else:
         gaussian = orefold.GaussianMixture(count, random_state=seed, **dataclasses.asdict(encoding))
         model = fitting.configured(gaussian, "n_components")
-    return model, model._read_training_rows(source)
+    return model, model._read_training_rows(rows or source)

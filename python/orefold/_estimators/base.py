@@ -93,10 +93,10 @@ class Estimator(BaseEstimator):
     def _expected(self) -> Expected:
         self._require_fitted()
         names = getattr(self, "feature_names_in_", None)
-        if not hasattr(self, "categories_"):
+        if not (hasattr(self, "categories_") or hasattr(self, "id_columns_")):
             return Expected(names, read_spec=self._read_spec)
         categories: list[list[Any] | None] = [None] * self.n_features_in_
-        if self.categories_:
+        if hasattr(self, "categories_") and self.categories_:
             categories = [self.categories_.get(name) for name in self._column_names()]
         return Expected(names, categories, getattr(self, "id_columns_", {}), read_spec=self._read_spec)
 
