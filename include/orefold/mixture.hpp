@@ -46,6 +46,10 @@ struct Model {
   std::vector<double> means;
   std::vector<double> covariances;
   std::vector<double> factors;  ///< In the covariances' shape: an upper triangular U whose U U' is the precision.
+
+  /// The fit added this to every variance. In a row's likelihood, an unknown category counts as an indicator of its own
+  /// that has mean 0 and this variance, or the least of its column's indicators if that is lower or this is 0.
+  double regularisation = 0;
 };
 
 struct Fit {

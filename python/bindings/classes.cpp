@@ -21,8 +21,9 @@ nb::any answers(const Predictor& predictor, const Job& job, Answer answer) {
 Likelihood likelihood(const Predictor& predictor, const Job& job) {
   OpenJob open(job, workload_of(*predictor.densities));
   const nb::gil_scoped_release released;
-  predictor.prepare(open.data());
-  return likelihood_of(open.data(), predictor.densities);
+  const Predictor& scorer = predictor.for_likelihoods();
+  scorer.prepare(open.data());
+  return likelihood_of(open.data(), scorer.densities);
 }
 
 void bind_classes(nb::module_& module) {

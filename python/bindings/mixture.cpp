@@ -64,6 +64,7 @@ void bind_mixture(nb::module_& module) {
       .def_rw("columns", &Model::columns)
       .def_rw("features", &Model::features)
       .def_rw("covariance", &Model::covariance)
+      .def_rw("regularisation", &Model::regularisation)
       .def("predictor", mixture::predictor_of);
   def_array(model, "weights", &Model::weights);
   def_array(model, "means", &Model::means);

@@ -16,10 +16,12 @@ struct Encoding {
   bool unit_length = false;  ///< Applied last. A row of zeros stays as it is.
   bool widens = false;       ///< Whether float32 becomes float64, like every other type.
 
-  std::vector<std::int32_t> sources{};    ///< The column that each feature comes from.
-  std::vector<std::int32_t> indicated{};  ///< With `sources`: the code for which the feature is 1, or -1 for a number.
-  std::vector<double> fill{};             ///< For NaN, before standardising.
-  bool drops = false;                     ///< Whether a row with a NaN takes no part. See Block::dropped.
+  std::vector<std::int32_t> sources{};  ///< The column that each feature comes from.
+  /// With `sources`, this is the code for which the feature is 1, or -1 for a number. With -1 - n, the feature is 1
+  /// for a value that is none of n codes.
+  std::vector<std::int32_t> indicated{};
+  std::vector<double> fill{};  ///< For NaN, before standardising.
+  bool drops = false;          ///< Whether a row with a NaN takes no part. See Block::dropped.
 
   bool is_identity() const { return keeps_values() && !widens; }
   bool keeps_values() const { return mean.empty() && sources.empty() && fill.empty() && !unit_length && !drops; }
@@ -57,6 +59,8 @@ struct EncodingView {
       if (fill != nullptr) value = fill[number];
     } else if (sources != nullptr && indicated[number] >= 0) {
       value = value == indicated[number] ? 1 : 0;
+    } else if (sources != nullptr && indicated[number] < -1) {
+      value = value >= 0 && value < -1 - indicated[number] && value == floor(value) ? 0 : 1;
     }
     return mean != nullptr ? (value - mean[number]) / scale[number] : value;
   }

@@ -19,7 +19,7 @@ class Encoder {
         for_prediction_(for_prediction),
         raw_(survey(data, allowed_, for_prediction)) {}
 
-  Extent encode(const Features& features, bool unit_length, bool widens = false) {
+  Extent encode(const Features& features, bool unit_length, bool widens = false, bool marks_unseen = false) {
     Encoding encoding{features.mean, features.scale, unit_length, widens};
     add_indicators(features.categories, encoding);
     if (raw_.has_missing) {
@@ -27,6 +27,7 @@ class Encoder {
       encoding.fill = encoding.drops ? features.mean : features.fill;
       if (encoding.drops) encoding.fill.resize(encoding.output_columns(data_.raw_columns()));
     }
+    if (marks_unseen) add_unseen_indicators(features.categories, encoding);
     if (encoding.is_identity()) return raw_;
     data_.encode(std::move(encoding));
     return survey(data_, allowed_, for_prediction_);
@@ -34,13 +35,25 @@ class Encoder {
 
  private:
   static void add_indicators(const Categories& categories, Encoding& encoding) {
-    if (std::ranges::all_of(categories, [](std::int32_t count) { return count == 0; })) return;
+    if (categorical_columns(categories) == 0) return;
     for (std::int32_t column = 0; const std::int32_t count : categories) {
       for (std::int32_t code = count > 0 ? 0 : -1; code < count; ++code) {
         encoding.sources.push_back(column);
         encoding.indicated.push_back(code);
       }
       ++column;
+    }
+  }
+
+  static void add_unseen_indicators(const Categories& categories, Encoding& encoding) {
+    for (std::int32_t column = 0; column < std::ssize(categories); ++column) {
+      if (categories[column] == 0) continue;
+      encoding.sources.push_back(column);
+      encoding.indicated.push_back(-1 - categories[column]);
+      if (!encoding.fill.empty()) encoding.fill.push_back(0);
+      if (encoding.mean.empty()) continue;
+      encoding.mean.push_back(0);
+      encoding.scale.push_back(1);
     }
   }
 
@@ -72,6 +85,22 @@ void learn_scales(Dataset& data, const Extent& extent, Features& features) {
     features.mean.push_back(is_number ? moments.mean : 0);
     features.scale.push_back(is_number && moments.variance > 0 ? std::sqrt(moments.variance) : 1);
   }
+}
+
+Extent check_and_encode(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens,
+                        bool marks_unseen) {
+  require_columns(data, columns);
+  const auto count = static_cast<std::size_t>(feature_count(features.categories, columns));
+  const bool is_scaled = features.mean.size() == count && features.scale.size() == count &&
+                         std::ranges::all_of(features.scale, [](double scale) { return scale > 0; });
+  if (!(is_scaled || features.mean.empty()) ||
+      features.fill.size() != (features.on_missing == OnMissing::mean ? count : 0)) {
+    throw InputError("The model's means and scales do not fit its columns.");
+  }
+  data.context().begin_stage("Checking", 2);
+  const Extent extent = Encoder(data, features.on_missing, true).encode(features, unit_length, widens, marks_unseen);
+  if (extent.has_missing) throw InputError("The model's means and scales must be finite.");
+  return extent;
 }
 
 }  // namespace
@@ -110,18 +139,15 @@ LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool
 }
 
 Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens) {
-  require_columns(data, columns);
-  const auto count = static_cast<std::size_t>(feature_count(features.categories, columns));
-  const bool is_scaled = features.mean.size() == count && features.scale.size() == count &&
-                         std::ranges::all_of(features.scale, [](double scale) { return scale > 0; });
-  if (!(is_scaled || features.mean.empty()) ||
-      features.fill.size() != (features.on_missing == OnMissing::mean ? count : 0)) {
-    throw InputError("The model's means and scales do not fit its columns.");
-  }
-  data.context().begin_stage("Checking", 2);
-  const Extent extent = Encoder(data, features.on_missing, true).encode(features, unit_length, widens);
-  if (extent.has_missing) throw InputError("The model's means and scales must be finite.");
-  return extent;
+  return check_and_encode(data, columns, features, unit_length, widens, false);
+}
+
+Extent apply_features_with_unseen(Dataset& data, Index columns, const Features& features, bool unit_length) {
+  return check_and_encode(data, columns, features, unit_length, false, true);
+}
+
+Index categorical_columns(const Categories& categories) {
+  return std::ranges::count_if(categories, [](std::int32_t count) { return count > 0; });
 }
 
 void require_columns(const Dataset& data, Index columns) {

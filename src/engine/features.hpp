@@ -28,6 +28,12 @@ LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool
 /// Applies an encoding that was learnt from rows of this many columns.
 Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens = false);
 
+/// Applies it for scoring. Each categorical column then adds a last feature, which is 1 for an unknown category.
+Extent apply_features_with_unseen(Dataset& data, Index columns, const Features& features, bool unit_length);
+
+/// Gives the number of those last features.
+Index categorical_columns(const Categories& categories);
+
 /// Throws an InputError unless the data has a model's number of columns.
 void require_columns(const Dataset& data, Index columns);
 

@@ -79,11 +79,11 @@ def test_dropped_rows_do_not_count_as_rows(device, kind):
         kind(3, on_missing="drop", device=device).fit([[1], [np.nan], [2], [np.nan]])
 
 
-def test_an_unseen_category_has_no_indicator_and_means_are_kept_for_later_gaps(plain_device):
+def test_an_unseen_category_scores_as_a_new_indicator_and_means_are_kept_for_later_gaps(plain_device):
     table = {"shop": ["a", "b", "b", "b"], "x": [1, 1, 1, 5]}
     model = of.KMeans(1, categorical="onehot", on_missing="mean", device=plain_device).fit(table)
     scores = model.score_samples({"shop": ["c", None], "x": [2, None]})
-    assert scores.tolist() == [-(0.25**2 + 0.75**2), 0]
+    assert scores.tolist() == [-(0.25**2 + 0.75**2 + 1), 0]
 
 
 def test_a_model_reads_later_files_with_its_own_types(tmp_path):

@@ -189,7 +189,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
 
     @per_row
     def score_samples(self, X: Any) -> Any:
-        """Each row's squared distance to its nearest centre, negated: outliers score lowest."""
+        """Each row's squared distance to its nearest centre, negated: outliers score lowest.
+
+        An unseen category counts as a column of its own, which is 0 in every centre.
+        """
         return self._apply(_core.kmeans_score_rows, self._read_new_rows(X))
 
     @collective

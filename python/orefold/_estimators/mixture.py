@@ -287,6 +287,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         model.features = self._features()
         model.columns = self.n_features_in_
         model.covariance = _core.Covariance[self._fitted_covariance()]
+        model.regularisation = float(self.reg_covar)
         model.weights = doubles(self.weights_)
         model.means = doubles(getattr(self, "standardized_means_", self.means_))
         model.factors = doubles(self.precisions_cholesky_)

@@ -55,9 +55,10 @@ Workload workload_of(const Densities& model) {
 }
 
 void answer_rows(Dataset& data, const Predictor& predictor, Answer answer, Sink& sink) {
-  predictor.prepare(data);
+  const Predictor& chosen = answer == Answer::log_likelihood ? predictor.for_likelihoods() : predictor;
+  chosen.prepare(data);
   data.context().begin_stage("Predicting", 1);
-  data.map(PosteriorPass{predictor.densities, answer}, sink);
+  data.map(PosteriorPass{chosen.densities, answer}, sink);
 }
 
 Likelihood likelihood_of(Dataset& data, const Frozen<Densities>& model) {

@@ -3,6 +3,7 @@
 // Applies any model of classes to rows.
 
 #include <functional>
+#include <memory>
 
 #include "core/frozen.hpp"
 #include "engine/shard.hpp"
@@ -56,6 +57,9 @@ struct Predictor {
   Frozen<Densities> densities;
   std::function<void(Dataset&)> prepare;
   Index free_parameters = 0;
+  std::shared_ptr<const Predictor> scorer{};  ///< If there is one, it gives the likelihoods.
+
+  const Predictor& for_likelihoods() const { return scorer ? *scorer : *this; }
 };
 
 Workload workload_of(const Densities& model);

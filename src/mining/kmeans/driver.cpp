@@ -102,6 +102,20 @@ Assignment prepare(Dataset& data, const Model& model) {
   return {Points{data.columns(), model.centres}, extent};
 }
 
+/// An unknown category counts as an indicator of its own, which is 0 in every centre.
+Assignment prepare_to_score(Dataset& data, const Model& model) {
+  require_columns(data, model.columns);
+  check(model);
+  const Extent extent = apply_features_with_unseen(data, model.columns, model.features, model.metric == Metric::cosine);
+  data.context().begin_stage("Scoring", 1);
+  const Index features = feature_count(model.features.categories, model.columns);
+  Points centres{data.columns(), std::vector<double>(cluster_count(model) * data.columns())};
+  for (Index cluster = 0; cluster < centres.count(); ++cluster) {
+    std::copy_n(&model.centres[cluster * features], features, &centres.values[cluster * data.columns()]);
+  }
+  return {std::move(centres), extent};
+}
+
 }  // namespace
 
 Workload workload_of(const Options& options) {
@@ -159,7 +173,7 @@ void predict(Dataset& data, const Model& model, Sink& labels) {
 }
 
 void score_rows(Dataset& data, const Model& model, Sink& scores) {
-  data.map(LabelPass{prepare(data, model), LabelPass::Output::scores}, scores);
+  data.map(LabelPass{prepare_to_score(data, model), LabelPass::Output::scores}, scores);
 }
 
 void transform(Dataset& data, const Model& model, Sink& distances) {
@@ -168,7 +182,7 @@ void transform(Dataset& data, const Model& model, Sink& distances) {
 
 double inertia(Dataset& data, const Model& model) {
   Fit totals;
-  measure(data, prepare(data, model), nullptr, totals);
+  measure(data, prepare_to_score(data, model), nullptr, totals);
   return totals.inertia;
 }
 

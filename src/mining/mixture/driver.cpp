@@ -11,6 +11,7 @@
 #include "mining/kmeans/driver.hpp"
 #include "mining/mixture/iteration.hpp"
 #include "mining/mixture/look_ahead.hpp"
+#include "mining/mixture/unseen.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::mixture {
@@ -180,8 +181,10 @@ Fit fit(Dataset& data, const Options& options) {
     throw InputError(message("A mixture needs two rows, and one for each component: n_samples=", learnt.rows,
                              ", n_components=", std::max(options.components, 1), "."));
   }
-  if (options.components != 0) return fitter.fit_with(options.components);
-  return fitter.fit_by_bic(static_cast<int>(std::min<Index>(options.max_components, learnt.rows)));
+  const auto most = static_cast<int>(std::min<Index>(options.max_components, learnt.rows));
+  Fit result = options.components != 0 ? fitter.fit_with(options.components) : fitter.fit_by_bic(most);
+  result.model.regularisation = options.regularisation;
+  return result;
 }
 
 Predictor predictor_of(const Model& model) {
@@ -199,7 +202,11 @@ Predictor predictor_of(const Model& model) {
   const auto prepare = [columns = model.columns, features = model.features](Dataset& data) {
     apply_features(data, columns, features, false);
   };
-  return {densities_of(model), prepare, shape.free_parameters()};
+  Predictor predictor{densities_of(model), prepare, shape.free_parameters()};
+  if (categorical_columns(model.features.categories) > 0) {
+    predictor.scorer = std::make_shared<const Predictor>(scorer_of(model, *predictor.densities));
+  }
+  return predictor;
 }
 
 }  // namespace orefold::mixture

@@ -1,0 +1,13 @@
+#pragma once
+
+// An unknown category sets none of its column's indicators, and so lies nearer to a mean than a rare category does.
+
+#include "mining/classes/posterior.hpp"
+#include "orefold/mixture.hpp"
+
+namespace orefold::mixture {
+
+/// Gives likelihoods in which an unknown category has an indicator of its own. Other rows get those of `densities`.
+Predictor scorer_of(const Model& model, const Densities& densities);
+
+}  // namespace orefold::mixture
