@@ -26,6 +26,10 @@ struct ClassModel {
   /// In a row's likelihood, an unknown category has this probability over its column's number of categories, and no
   /// more than any known one has in any class. With 0, it is skipped.
   double unseen_probability = 0;
+
+  /// This is [class][column], or empty. Where it is not NaN, a zero has this probability, and the mean and variance
+  /// are those of the column's other values.
+  std::vector<double> zero_probabilities{};
 };
 
 struct Posterior {

@@ -54,6 +54,7 @@ void bind_classes(nb::module_& module) {
   def_array(model, "probabilities", &ClassModel::probabilities);
   def_array(model, "two_values", &ClassModel::two_values);
   def_array(model, "high_probabilities", &ClassModel::high_probabilities);
+  def_array(model, "zero_probabilities", &ClassModel::zero_probabilities);
   model.def_rw("unseen_probability", &ClassModel::unseen_probability);
   module.attr("MAX_CLASSES") = max_classes;
 }

@@ -2,18 +2,19 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "reduce/exact_sum.hpp"
 
 namespace orefold {
 namespace {
 
-/// Empties the first `size` sums into terms, [term][position]. There is at least one.
-std::vector<double> take_terms(ExactVector& sums, Index size) {
+/// Empties the sums at these positions into terms, [term][position]. There is at least one.
+std::vector<double> take_terms(ExactVector& sums, const auto& positions) {
   std::vector<double> terms;
   for (bool has_more = true; has_more;) {
     has_more = false;
-    for (Index position = 0; position < size; ++position) {
+    for (const Index position : positions) {
       terms.push_back(sums.rounded(position).value);
       sums.add(position, -terms.back());
       has_more = has_more || !sums.is_zero(position);
@@ -83,10 +84,11 @@ std::vector<double> terms_in_slots(const ClassSumsPass& pass, const Reduction& r
   const auto sums_of = [&](int group) -> ExactVector& { return result.get<SumGroup>(group).totals()[label]; };
   const Slots& slots = pass.slots;
   std::vector<double> terms;
-  if (pass.has_tallies()) terms = take_terms(sums_of(ClassSumsPass::tallies), slots.count());
+  if (pass.has_tallies())
+    terms = take_terms(sums_of(ClassSumsPass::tallies), std::views::iota(Index{0}, slots.count()));
   const Index width = slots.columns() + 1;
   for (const int group : {ClassSumsPass::values, ClassSumsPass::squares}) {
-    const std::vector<double> found = take_terms(sums_of(group), width);
+    const std::vector<double> found = take_terms(sums_of(group), std::views::iota(Index{0}, width));
     const Index depth = std::ssize(found) / width;
     terms.resize(std::max(std::ssize(terms), depth * slots.count()));
     for (Index term = 0; term < depth; ++term) {
@@ -98,6 +100,28 @@ std::vector<double> terms_in_slots(const ClassSumsPass& pass, const Reduction& r
     }
   }
   return terms;
+}
+
+ClassSums take_sums(Context& context, const ClassSumsPass& pass, const Reduction& result) {
+  std::vector<std::vector<double>> by_class(pass.classes);
+  context.for_ranges(pass.classes, 200 * pass.slots.count(), [&](Index first, Index last) {
+    for (Index label = first; label < last; ++label) by_class[label] = terms_in_slots(pass, result, label);
+  });
+  return {pass.classes, pass.slots, interleaved(by_class, pass.slots.count())};
+}
+
+/// This must come before `take_sums`, which needs the slots that it empties.
+ClassSums take_zeros(const ClassSumsPass& pass, const Reduction& result) {
+  const Index columns = pass.slots.columns();
+  std::vector<Index> positions(1 + columns);  // The tally at position 0 is always 0.
+  for (Index column = 0; column < columns; ++column) {
+    if (pass.slots.categories[column] == 0) positions[1 + column] = pass.slots.starts[column];
+  }
+  std::vector<std::vector<double>> by_class(pass.classes);
+  for (Index label = 0; label < pass.classes; ++label) {
+    by_class[label] = take_terms(result.get<SumGroup>(ClassSumsPass::tallies).totals()[label], positions);
+  }
+  return {pass.classes, {columns, Categories(columns, 1)}, interleaved(by_class, 1 + columns)};
 }
 
 /// `bytes_per_sum` is for its limbs, and for what is made of it.
@@ -161,12 +185,16 @@ ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const C
                      bool use_weights) {
   const ClassSumsPass pass{extent, classes, {data.columns(), categories}, use_weights};
   require_room_for_sums(data, classes, pass.slots.count(), 80);
+  return take_sums(data.context(), pass, data.fold(pass));
+}
+
+SumsAndZeros class_sums_and_zeros(Dataset& data, const Extent& extent, Index classes, const Categories& categories) {
+  const ClassSumsPass pass{
+      .extent = extent, .classes = classes, .slots = {data.columns(), categories}, .counts_zeros = true};
+  require_room_for_sums(data, classes, pass.slots.count(), 80);
   const Reduction result = data.fold(pass);
-  std::vector<std::vector<double>> by_class(classes);
-  data.context().for_ranges(classes, 200 * pass.slots.count(), [&](Index first, Index last) {
-    for (Index label = first; label < last; ++label) by_class[label] = terms_in_slots(pass, result, label);
-  });
-  return {classes, pass.slots, interleaved(by_class, pass.slots.count())};
+  ClassSums zeros = take_zeros(pass, result);
+  return {take_sums(data.context(), pass, result), std::move(zeros)};
 }
 
 std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights) {

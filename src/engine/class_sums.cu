@@ -87,12 +87,12 @@ __global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsVi
 }
 
 template <class T>
-__global__ void add_tallies(Counted rows, Index slots, gpu::SumsView view) {
+__global__ void add_tallies(Counted rows, Index slots, bool counts_zeros, gpu::SumsView view) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums tallies(view, shared);
   rows.for_values<T>([](Index) { return true; },
                      [&](Index row, int label, Index column, T value) {
-                       const Index slot = tally_slot(rows.slots, column, value);
+                       const Index slot = tally_slot(rows.slots, column, value, counts_zeros);
                        if (slot >= 0) tallies.add(label * slots + slot, rows.weight(row));
                      });
   tallies.flush();
@@ -183,7 +183,7 @@ class CudaClassSums final : public Step {
     gpu::launch(kernel, gpu::grid_for(items, values.shared_bytes() + squares.shared_bytes()), rows, values, squares);
     if (!pass_.has_tallies()) return;
     gpu::launch(add_tallies<T>, gpu::grid_for(items, tallies_.view().shared_bytes()), rows, pass_.slots.count(),
-                tallies_.view());
+                pass_.counts_zeros, tallies_.view());
   }
 
   const ClassSumsPass& pass_;

@@ -50,6 +50,14 @@ class ClassSums {
 ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
                      bool use_weights = true);
 
+struct SumsAndZeros {
+  ClassSums sums;
+  ClassSums zeros;  ///< Slot 1 + j has the weight of the zeros in column j, if it holds numbers. The others are 0.
+};
+
+/// Counts the zeros in the same pass.
+SumsAndZeros class_sums_and_zeros(Dataset& data, const Extent& extent, Index classes, const Categories& categories);
+
 std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights);
 
 /// For each class, the weighted sum of each column and then of the weights. The rows may be sparse.
@@ -66,8 +74,9 @@ struct ClassSumsPass {
   Slots slots;
   bool use_weights = true;
   bool totals_only = false;
+  bool counts_zeros = false;  ///< Their tally is in the first slot of a column of numbers.
 
-  bool has_tallies() const { return !totals_only && (extent.has_missing || slots.has_categories()); }
+  bool has_tallies() const { return !totals_only && (counts_zeros || extent.has_missing || slots.has_categories()); }
 
   Reduction reduction(Index /*columns*/) const {
     const Index width = slots.columns() + 1;
@@ -83,12 +92,14 @@ struct ClassSumsPass {
     visit("slots", self.slots);
     visit("use_weights", self.use_weights);
     visit("totals_only", self.totals_only);
+    visit("counts_zeros", self.counts_zeros);
   }
 };
 
 /// The slot whose tally a value adds to, or -1.
-OREFOLD_SHARED Index tally_slot(const SlotsView& slots, Index column, double value) {
+OREFOLD_SHARED Index tally_slot(const SlotsView& slots, Index column, double value, bool counts_zeros) {
   if (slots.categories(column) > 0) return slots.of_category(column, value);
+  if (counts_zeros && value == 0) return slots.starts[column];
   return is_missing(value) ? slots.starts[column] + 2 : -1;
 }
 

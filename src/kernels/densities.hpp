@@ -30,6 +30,7 @@ struct DensitiesView {
   Index stride;
   SlotsView slots;      ///< For the independent form.
   const double* table;  ///< [slot][stride], and a vector may be read past its end.
+  Index zero_slot = 0;  ///< Unless it is 0, the slots from this one on have each column's log-density at zero.
 
   template <class V>
   OREFOLD_SHARED V at(Index slot, Index label) const {
@@ -51,6 +52,8 @@ OREFOLD_SHARED V independent_joint(const DensitiesView& model, const T* row, Ind
     const double value = row[column];
     if (model.slots.categories(column) > 0) {
       if (const Index slot = model.slots.of_category(column, value); slot >= 0) total += model.at<V>(slot, label);
+    } else if (model.zero_slot > 0 && value == 0) {
+      total += model.at<V>(model.zero_slot + column, label);
     } else if (!is_missing(value)) {
       const Index slot = model.slots.starts[column];
       const V deviation = (value - model.at<V>(slot, label)) * model.at<V>(slot + 1, label);

@@ -170,6 +170,22 @@ def naive_bayes(share):
 
 
 @case
+def amounts_that_are_mostly_zero(share):
+    data = share.of(people().assign(spend=lambda table: table["spend"].where(table.index % 9 == 0, 0)))
+    model = of.NaiveBayes(device=share.device).fit(data, "kind")
+    return fitted(model, "theta_", "var_") | {"joints": share.whole(model.predict_joint_log_proba(data))}
+
+
+@case
+def scores_of_unseen_categories(share):
+    table = people()[["town", "spend"]]
+    options = {"categorical": "onehot", "random_state": 0, "device": share.device}
+    models = {"k-means": of.KMeans(2, **options), "~mixture": of.GaussianMixture(covariance_type="diag", **options)}
+    known = share.of(table.replace({"town": {"Mu": "Ys"}}))
+    return {name: share.whole(model.fit(known).score_samples(share.of(table))) for name, model in models.items()}
+
+
+@case
 def naive_bayes_with_rare_values(share):
     """Only the last rows have a second or a third value."""
     rows, labels = blobs(3)

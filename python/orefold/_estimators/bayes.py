@@ -206,13 +206,15 @@ class GaussianNB(_ColumnBayes):
 class NaiveBayes(_ColumnBayes):
     """Naive Bayes on a table whose columns are each Gaussian or categorical.
 
-    A column of numbers that has only two values counts as a boolean one would. Missing values, and categories that the
-    training rows lacked, are skipped.
+    A column of numbers that has only two values counts as a boolean one would. One that is mostly zero in some class
+    has a probability of zero, and a Gaussian of its other values. Missing values, and categories that the training
+    rows lacked, are skipped.
 
     Parameters
     ----------
     alpha : float, default=1.0
-        Added to the count of each category, and of each of a column's two values, in each class.
+        Added in each class to the count of each category, of each of a column's two values, and of the zeros and the
+        other values of a column that is mostly zero.
     var_smoothing : float, default=1e-9
         This share of a column's own variance is added to each class's, so a column's units do not matter.
     priors : array of shape (n_classes,), optional
@@ -225,7 +227,7 @@ class NaiveBayes(_ColumnBayes):
     ----------
     classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
     theta_, var_ : ndarray of shape (n_classes, n_features)
-        NaN in a categorical column.
+        NaN in a categorical column. In one that is mostly zero, they describe the other values.
     categories_ : dict
         Each categorical column's values, in order. `partial_fit` adds those that are new.
     category_probabilities_ : ndarray of shape (n_classes, all categories)
@@ -236,7 +238,7 @@ class NaiveBayes(_ColumnBayes):
     --------
     >>> import orefold as of
     >>> days = {"sky": ["sun", "sun", "rain", None], "degrees": [25, 21, 9, 12], "walk": [True, True, False, False]}
-    >>> of.NaiveBayes().fit(days, "walk").predict({"sky": ["fog"], "degrees": [22]}).tolist()
+    >>> of.NaiveBayes().fit(days, "walk").predict({"sky": [None], "degrees": [22]}).tolist()
     [True]
     """
 
@@ -246,7 +248,11 @@ class NaiveBayes(_ColumnBayes):
         **GaussianNB._constraints,
     }
     _always_fitted = (*GaussianNB._always_fitted, "categories_", "category_probabilities_")
-    _optional_state: ClassVar[dict[str, Any]] = {**WITHOUT_BERNOULLI, "_zeros": np.empty((0, 0, 0))}
+    _optional_state: ClassVar[dict[str, Any]] = {
+        **WITHOUT_BERNOULLI,
+        "_zeros": np.empty((0, 0, 0)),
+        "_zero_probabilities": np.empty((0, 0)),
+    }
     _saved_state = (*GaussianNB._saved_state, *_optional_state)
     _is_gaussian = False
     _two_values: NDArray[np.float64]
@@ -284,6 +290,7 @@ class NaiveBayes(_ColumnBayes):
             "categories_": dict(rows.categories),
             "category_probabilities_": estimate.model.probabilities.reshape(classes, -1),
             "_zeros": estimate.statistics.zeros.reshape(-1, classes, 1 + rows.columns),
+            "_zero_probabilities": estimate.model.zero_probabilities.reshape(classes, -1),
         }
 
     def _earlier_statistics(self, rows: Rows) -> _core.BayesStatistics:

@@ -126,4 +126,5 @@ def class_model(estimator: Estimator, priors: Any, means: Any, variances: Any) -
     model.probabilities = doubles(getattr(estimator, "category_probabilities_", ()))
     model.two_values = doubles(getattr(estimator, "_two_values", ()))
     model.high_probabilities = doubles(getattr(estimator, "_high_probabilities", ()))
+    model.zero_probabilities = doubles(getattr(estimator, "_zero_probabilities", ()))
     return model

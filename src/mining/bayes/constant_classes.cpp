@@ -6,16 +6,14 @@ namespace orefold::bayes {
 namespace {
 
 /// Gives the variance for a class that is constant at `value`, from the classes that vary.
-double variance_at(double value, Index column, const ClassStatistics& statistics, std::span<const Index> varying,
-                   std::span<const double> zeros, double alpha) {
+double variance_at(double value, Index column, const ClassStatistics& statistics, std::span<const Index> varying) {
   const Index columns = statistics.slots.columns();
   double greatest_share = 0;
   double variance = 0;
   for (const Index label : varying) {
     const Moments& seen = statistics.moments[label * columns + column];
-    // Zeros are counted. The share of any other value is taken to be the most that Cantelli's inequality allows.
-    const double share = value == 0 ? (zeros[label * (columns + 1) + 1 + column] + alpha) / (seen.weight + 2 * alpha)
-                                    : seen.variance / (seen.variance + (seen.mean - value) * (seen.mean - value));
+    // The share of the value is taken to be the most that Cantelli's inequality allows.
+    const double share = seen.variance / (seen.variance + (seen.mean - value) * (seen.mean - value));
     if (share <= greatest_share) continue;
     greatest_share = share;
     variance = seen.variance * share * share;
@@ -25,15 +23,7 @@ double variance_at(double value, Index column, const ClassStatistics& statistics
 
 }  // namespace
 
-bool needs_zero_counts(const ClassStatistics& statistics) {
-  for (Index index = 0; const Moments& seen : statistics.moments) {
-    const bool holds_numbers = statistics.slots.categories[index++ % statistics.slots.columns()] == 0;
-    if (holds_numbers && seen.mean == 0 && seen.variance == 0) return true;
-  }
-  return false;
-}
-
-void widen_constant_classes(ClassStatistics& statistics, std::span<const double> zeros, double alpha) {
+void widen_constant_classes(ClassStatistics& statistics) {
   const Index columns = statistics.slots.columns();
   for (Index column = 0; column < columns; ++column) {
     std::vector<Index> varying;
@@ -43,7 +33,7 @@ void widen_constant_classes(ClassStatistics& statistics, std::span<const double>
       if (seen.weight > 0) (seen.variance > 0 ? varying : constant[seen.mean]).push_back(label);
     }
     for (const auto& [value, labels] : constant) {
-      const double variance = variance_at(value, column, statistics, varying, zeros, alpha);
+      const double variance = variance_at(value, column, statistics, varying);
       for (const Index label : labels) statistics.moments[label * columns + column].variance = variance;
     }
   }

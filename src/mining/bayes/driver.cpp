@@ -7,6 +7,7 @@
 #include "core/message.hpp"
 #include "engine/features.hpp"
 #include "mining/bayes/constant_classes.hpp"
+#include "mining/bayes/zero_inflation.hpp"
 #include "mining/classes/two_values.hpp"
 #include "orefold/error.hpp"
 
@@ -58,13 +59,6 @@ std::vector<double> two_values_of(Dataset& data, const ClassSums& sums, const St
   return {};
 }
 
-/// A column with one category counts the value 0.
-std::vector<double> count_zeros(Dataset& data, const Extent& extent, Index classes, const Statistics& earlier) {
-  data.context().begin_stage("Counting", 1);
-  return joined(data.context(), class_sums(data, extent, classes, Categories(data.columns(), 1)), earlier.zeros)
-      .terms();
-}
-
 std::vector<ColumnPrior> priors_of(const ClassStatistics& pooled, const Options& options, bool is_gaussian,
                                    std::span<const double> two_values) {
   const double largest_variance = std::ranges::max(pooled.moments, {}, &Moments::variance).variance;
@@ -81,6 +75,38 @@ std::vector<ColumnPrior> priors_of(const ClassStatistics& pooled, const Options&
   return priors;
 }
 
+Estimate fit_gaussian(Dataset& data, const Extent& extent, const Options& options, const Statistics& earlier) {
+  Context& context = data.context();
+  const ClassSums sums = joined(context, class_sums(data, extent, options.classes, options.categories), earlier.sums);
+  const ClassStatistics statistics = ClassStatistics::of(context, sums);
+  const auto priors = priors_of(ClassStatistics::of(context, sums.pooled(context)), options, true, {});
+  return {estimate(statistics, priors, 0, {}), statistics.weights, priors[0].added_variance, {sums.terms(), {}, {}}};
+}
+
+Estimate fit_mixed(Dataset& data, const Extent& extent, const Options& options, const Statistics& earlier) {
+  Context& context = data.context();
+  SumsAndZeros counted = class_sums_and_zeros(data, extent, options.classes, options.categories);
+  ZeroInflation parts{joined(context, std::move(counted.sums), earlier.sums), {}};
+  Statistics kept{parts.others.terms(), two_values_of(data, parts.others, earlier), {}};
+  if (!kept.two_values.empty() && (earlier.sums.empty() || !earlier.zeros.empty())) {
+    const ClassSums zeros = joined(context, std::move(counted.zeros), earlier.zeros);
+    kept.zeros = zeros.terms();
+    parts = separate_zeros(context, parts.others, zeros, kept.two_values, options.alpha);
+  }
+  ClassStatistics statistics = ClassStatistics::of(context, parts.others);
+  widen_constant_classes(statistics);
+  auto priors = priors_of(ClassStatistics::of(context, parts.others.pooled(context)), options, false, kept.two_values);
+  for (Index column = 0; column < data.columns() && !parts.probabilities.empty(); ++column) {
+    if (is_missing(parts.probabilities[column])) continue;
+    // A class may have too few other values for a variance of its own.
+    priors[column].rows = options.alpha;
+    priors[column].variance = priors[column].overall.variance;
+  }
+  ClassModel model = estimate(statistics, priors, 0, kept.two_values);
+  model.zero_probabilities = std::move(parts.probabilities);
+  return {std::move(model), statistics.weights, 0, std::move(kept)};
+}
+
 }  // namespace
 
 Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Statistics& earlier) {
@@ -88,26 +114,14 @@ Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Stat
   check_categories(options.categories, data.columns());
   check_smoothing(options.alpha, "alpha");
   check_smoothing(options.var_smoothing, "var_smoothing");
-  Context& context = data.context();
-  context.begin_stage("Counting", 2);
+  data.context().begin_stage("Counting", 2);
   const Extent extent = survey(data, {.missing = !is_gaussian});
-  const ClassSums sums = joined(context, class_sums(data, extent, options.classes, options.categories), earlier.sums);
-  ClassStatistics statistics = ClassStatistics::of(context, sums);
-  Statistics kept{sums.terms(), {}, {}};
-  if (!is_gaussian) {
-    kept.two_values = two_values_of(data, sums, earlier);
-    if (needs_zero_counts(statistics)) kept.zeros = count_zeros(data, extent, options.classes, earlier);
-    widen_constant_classes(statistics, kept.zeros, options.alpha);
-  }
-
-  const auto priors =
-      priors_of(ClassStatistics::of(context, sums.pooled(context)), options, is_gaussian, kept.two_values);
-  ClassModel model = estimate(statistics, priors, 0, kept.two_values);
+  Estimate result = (is_gaussian ? fit_gaussian : fit_mixed)(data, extent, options, earlier);
   if (!options.priors.empty()) {
     check_priors(options.priors, options.classes, "The priors");
-    model.priors = options.priors;
+    result.model.priors = options.priors;
   }
-  return {std::move(model), statistics.weights, priors[0].added_variance, std::move(kept)};
+  return result;
 }
 
 std::vector<double> count_rows(Dataset& data, Index classes) {

@@ -13,7 +13,7 @@ inline constexpr Workload workload{2, 32};
 struct Statistics {
   std::vector<double> sums;        ///< These are the terms of a ClassSums.
   std::vector<double> two_values;  ///< See `find_two_values`.
-  std::vector<double> zeros;       ///< These are the terms that `widen_constant_classes` needs, if it needs any.
+  std::vector<double> zeros;       ///< These are the terms of the zeros in SumsAndZeros, if all rows were counted.
 };
 
 struct Estimate {

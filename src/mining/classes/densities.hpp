@@ -17,6 +17,7 @@ struct Densities {
   Slots slots;
   /// After the slots, the independent form has each column's log-probability of an unknown category.
   std::vector<double> table;
+  Index zero_slot = 0;  ///< This is as in a DensitiesView.
 
   Densities() = default;
 
@@ -35,7 +36,7 @@ struct Densities {
   Index stride() const { return form == Form::counts ? classes : round_up(classes, class_lanes); }
 
   double& at(Index slot, Index label) { return table[slot * stride() + label]; }
-  DensitiesView view() const { return {form, classes, columns, stride(), slots.view(), table.data()}; }
+  DensitiesView view() const { return {form, classes, columns, stride(), slots.view(), table.data(), zero_slot}; }
 
   /// `factor` is one over the standard deviation.
   void set_gaussian(Index label, Index column, double mean, double factor) {
@@ -45,12 +46,26 @@ struct Densities {
     at(slot + 2, label) = log_of_any(factor) - half_log_two_pi;
   }
 
+  /// Appends a slot for each column, which holds the log-density that its Gaussian has at zero.
+  void add_zero_slots() {
+    zero_slot = divide_up(std::ssize(table), stride());
+    table.resize((zero_slot + columns) * stride() + class_lanes);
+    for (Index column = 0; column < columns; ++column) {
+      const Index slot = slots.starts[column];
+      for (Index label = 0; label < classes && slots.categories[column] == 0; ++label) {
+        const double deviation = at(slot, label) * at(slot + 1, label);
+        at(zero_slot + column, label) = at(slot + 2, label) - deviation * deviation;
+      }
+    }
+  }
+
   static void fields(auto& self, auto&& visit) {
     visit("form", self.form);
     visit("classes", self.classes);
     visit("columns", self.columns);
     visit("slots", self.slots);
     visit("table", self.table);
+    visit("zero_slot", self.zero_slot);
   }
 };
 

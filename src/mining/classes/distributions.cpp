@@ -66,6 +66,18 @@ void set_unseen(Densities& densities, double probability) {
   }
 }
 
+void set_zero_masses(Densities& densities, const ClassModel& model) {
+  densities.add_zero_slots();
+  for (Index index = 0; index < std::ssize(model.zero_probabilities); ++index) {
+    const Index label = index / densities.columns;
+    const Index column = index % densities.columns;
+    if (model.categories[column] > 0 || is_missing(model.zero_probabilities[index])) continue;
+    const auto [log_other, log_zero] = bernoulli_logs(model.zero_probabilities[index]);
+    densities.at(densities.slots.starts[column] + 2, label) += log_other;
+    densities.at(densities.zero_slot + column, label) = log_zero;
+  }
+}
+
 bool is_probability(double value) {
   return value >= 0 && value <= 1;
 }
@@ -84,6 +96,9 @@ void check_model(const ClassModel& model) {
               std::ranges::all_of(model.probabilities, is_probability) && is_probability(model.unseen_probability) &&
               (model.two_values.empty() ||
                (std::ssize(model.two_values) == 2 * columns && model.high_probabilities.size() == model.means.size()));
+  const auto is_absent_or_probability = [](double value) { return is_missing(value) || is_probability(value); };
+  fits = fits && (model.zero_probabilities.empty() || model.zero_probabilities.size() == model.means.size()) &&
+         std::ranges::all_of(model.zero_probabilities, is_absent_or_probability);
   for (Index index = 0; fits && index < classes * columns; ++index) {
     const double variance = model.variances[index];
     fits = model.categories[index % columns] > 0 ||
@@ -182,6 +197,7 @@ Densities densities_of(const ClassModel& model) {
     }
   }
   if (model.unseen_probability > 0) set_unseen(densities, model.unseen_probability);
+  if (!model.zero_probabilities.empty()) set_zero_masses(densities, model);
   return densities;
 }
 
