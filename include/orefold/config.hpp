@@ -24,7 +24,7 @@ struct Config {
   /// "auto", "cpu", "cuda" or "cuda:N". Or several GPUs to split the rows over: "cuda:0,cuda:1".
   std::string device = "auto";
 
-  int threads = 0;                ///< 0: as many as this process has CPUs.
+  int threads = 0;                ///< 0: as many as this process has CPUs, and at most OMP_NUM_THREADS.
   std::int64_t memory_limit = 0;  ///< Bytes on each device. 0: 80% of what the machine or the GPU allows.
 
   /// Called on the calling thread, up to 20 times a second. To cancel, throw: the call rethrows it.

@@ -1,9 +1,10 @@
 """Of the files that a build or an append is given, the rows that the cube does not have yet."""
 
 import dataclasses
+import functools
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -23,9 +24,13 @@ from orefold._record.rotations import recorded_name
 from orefold._text.content import Extent
 from orefold._text.file import TextFile
 from orefold._text.read_spec import ReadSpec
+from orefold._text.rows import Text
 
 # A binary file is known by this much of it, which ends with its footer.
 _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES = 256, 1 << 16
+_LEAST_BYTES_FOR_A_THREAD = 1 << 20
+
+_Hashing = Callable[[], ReadFile | None]
 
 
 class _Text(NamedTuple):
@@ -49,8 +54,9 @@ class NewRows:
 
     def __init__(self, writer: Writer, pool: ThreadPoolExecutor, cancelled: threading.Event, is_repeated: bool) -> None:
         self._writer, self._pool, self._cancelled, self._is_repeated = writer, pool, cancelled, is_repeated
-        self._texts: list[tuple[UnreadText, Future[ReadFile | None]]] = []
+        self._texts: list[tuple[UnreadText, _Hashing]] = []
         self._binaries: dict[str, str] = {}
+        self._observers: dict[str, Callable[[int, Text], None]] = {}
         self._whole: Scan | None = None
 
     def of(self, scan: Scan, names: Sequence[str], typing: Typing) -> Scan | None:
@@ -61,12 +67,17 @@ class NewRows:
         if ranks is None or ranks.rank == 0:
             self._whole = whole
             with alone():
-                extents = self._choose(whole, names, typing)
+                extents = self._choose(whole, names, typing, is_read_here=not (ranks or scan._is_for_workers))
         if not (extents := all_gather(extents)[0] if ranks else extents):
             return None
-        return whole._only(extents)._piece(ranks.rank, ranks.size) if ranks else whole._only(extents)
+        part = whole._only(extents)
+        if ranks:
+            return part._piece(ranks.rank, ranks.size)
+        for file in part._text_files():
+            file.content.observer = self._observers.get(file.path, file.content.observer)
+        return part
 
-    def _choose(self, scan: Scan, names: Sequence[str], typing: Typing) -> dict[int, Extent | None]:
+    def _choose(self, scan: Scan, names: Sequence[str], typing: Typing, is_read_here: bool) -> dict[int, Extent | None]:
         for path, file in scan._files:
             require_columns(names, file.columns, path)
         for file in scan._text_files()[:1]:
@@ -81,7 +92,7 @@ class NewRows:
             for path in scan._paths
             if is_binary(path) and not is_pipe(path)
         }
-        hashing: dict[int, Future[ReadFile | None]] = {}
+        hashing: dict[int, _Hashing] = {}
         extents: dict[int, Extent | None] = {}
         for position, (path, file) in enumerate(scan._files):
             with blaming(path):
@@ -89,19 +100,29 @@ class NewRows:
                     unread = self._unread(file, hashing.get(first_row := first_row_digest(file)))
                     if file in newest:
                         unread.split_off_open_row(names, typing)
-                    hashing[first_row] = self._pool.submit(unread.read_file, self._cancelled)
+                    hashing[first_row] = self._start_hashing(unread, is_read_here)
                     self._texts.append((unread, hashing[first_row]))
                     extents |= {position: unread.extent} if unread.extent else {}
                 elif path not in digests or self._is_new_binary(path, digests[path].result()):
                     extents[position] = None
         return extents
 
-    def _unread(self, file: TextFile, earlier: Future[ReadFile | None] | None) -> UnreadText:
+    def _unread(self, file: TextFile, earlier: _Hashing | None) -> UnreadText:
         """An earlier file of this call that starts with the same row is recorded first, as this may be its copy."""
         record = self._writer.record
-        if earlier and (read := earlier.result()):
+        if earlier and (read := earlier()):
             record.put_file(read)
         return UnreadText(file, record.files, self._is_repeated)
+
+    def _start_hashing(self, unread: UnreadText, is_read_here: bool) -> _Hashing:
+        read_file = functools.partial(unread.read_file, self._cancelled)
+        if unread.can_observe and is_read_here:
+            self._observers[unread.file.path] = unread.observe
+            return functools.cache(read_file)
+        if unread.file.content.size >= _LEAST_BYTES_FOR_A_THREAD:
+            return self._pool.submit(read_file).result
+        read = read_file()
+        return lambda: read
 
     def _is_new_binary(self, path: str, digest: str) -> bool:
         known = self._binaries.get(digest) or self._writer.record.binary_file(digest)
@@ -116,7 +137,7 @@ class NewRows:
         texts, names = [], self._writer.names
         for unread, hashing in self._texts:
             with blaming(unread.file.path):
-                if (read := hashing.result()) is None:
+                if (read := hashing()) is None:
                     continue
                 unread.require_unchanged(read)
             batch = unread.open_row and unread.file.parse(unread.open_row, names, self._writer.typing()).batch

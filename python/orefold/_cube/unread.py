@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import secrets
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from orefold._text.columns import Faults
 from orefold._text.content import Extent
 from orefold._text.file import TextFile
 from orefold._text.options import TextOptions
-from orefold._text.rows import MAX_ROW_BYTES, row_start_after, whole_rows
+from orefold._text.rows import MAX_ROW_BYTES, Text, row_start_after, whole_rows
 
 ON_PURPOSE = "To add all of it on purpose, append it under a new batch id (--batch-id, or batch_id=)."
 
@@ -64,6 +65,7 @@ class UnreadText:
         self.loss: str | None = None
         self.half_line: str | None = None  # It tells of a last line that is no row yet.
         self._open_offset: int | None = None
+        self._is_hashed = False
         with self._open() as opened:
             self._is_compressed = opened.is_compressed
             match = known.match(opened.read, self._path)
@@ -160,18 +162,32 @@ class UnreadText:
             reach *= 16
         return size
 
-    def read_file(self, cancelled: threading.Event) -> ReadFile | None:
-        """Hashes the new bytes, while the rows are being read. It is `None` if the record stays as it is."""
-        if self.extent is None or self._is_contained:
-            return None
-        size, prefix = self.file.content.size, self._prefix
+    @property
+    def can_observe(self) -> bool:
+        """Whether the reader's bytes can be hashed as they pass, which saves decompressing them twice."""
+        return self._is_compressed and self.file.options.is_utf8
+
+    def observe(self, offset: int, text: Text) -> None:
+        if offset <= self._prefix.size <= offset + len(text):
+            self._prefix.extend(text[self._prefix.size - offset :])
+            self._is_hashed = self._is_hashed or not text
+
+    def _hash_the_rest(self, cancelled: threading.Event) -> None:
         with self._open() as opened:
-            is_whole = prefix.read_to(
-                1 << 62 if self._is_compressed else size,
-                lambda offset, count: b"" if cancelled.is_set() else opened.read(offset, count),
+            end = sys.maxsize if self._is_compressed else self.file.content.size
+            is_whole = self._prefix.read_to(
+                end, lambda at, count: b"" if cancelled.is_set() else opened.read(at, count)
             )
         if not (is_whole or self._is_compressed):
             raise changed_while_read(self.file.path)
+
+    def read_file(self, cancelled: threading.Event) -> ReadFile | None:
+        """The file as the record is to have it. It is `None` if the record stays as it is."""
+        if self.extent is None or self._is_contained:
+            return None
+        if not self._is_hashed:
+            self._hash_the_rest(cancelled)
+        prefix = self._prefix
         body, modified = prefix.body or 0, self._version.modified
         if (
             not prefix.checkpoints

@@ -115,7 +115,7 @@ class LineReader:
             return None
         is_json = is_json_lines(path, opening.head) if earlier is None else earlier.delimiter is None
         if spec is not None:
-            options = spec.with_keys(options) if is_json else spec.with_layout(options, opening.content)
+            options = spec.with_keys(options) if is_json else spec.with_layout(options, opening.content, opening.head)
             top = dataclasses.replace(top, options=options)
         file, head_lines = top.as_json_lines(earlier is None) if is_json else top.as_delimited(earlier)
         require_columns(wanted, file.columns, path)

@@ -108,7 +108,7 @@ class Prefix:
             self.extend(text)
         return self.size == end
 
-    def extend(self, text: bytes) -> None:
+    def extend(self, text: bytes | memoryview) -> None:
         rest = memoryview(text)
         while (count := self._bytes_to_checkpoint(rest)) is not None:
             self._add(rest[:count])

@@ -7,7 +7,7 @@ import itertools
 import lzma
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -139,6 +139,8 @@ class Content:
         self._start = 0
         self.size = self.version.size if self.version else len(self._text)  # What a writer adds later is not read.
         self._is_half_written: bool | None = None
+        # It gets each offset and the bytes there as a compressed file is read, and no bytes at its end.
+        self.observer: Callable[[int, Text], None] = lambda _offset, _text: None
 
     def within(self, extent: Extent) -> "Content":
         if extent.size > self.size:
@@ -184,14 +186,15 @@ class Content:
             if self.is_plain:
                 stream.seek(offset)
             else:
-                for _ in _steps(stream, offset):
-                    pass
+                for number, skipped in enumerate(_steps(stream, offset)):
+                    self.observer(number * _STEP_BYTES, skipped)
             rest = memoryview(b"")
             while True:
                 # pyarrow's pool uses memory again, where Python would get fresh pages and clear them.
                 text = memoryview(pa.allocate_buffer(min(max(size, 2 * len(rest)), end - offset))).cast("B")
                 text[: len(rest)] = rest
                 count = stream.readinto(text[len(rest) :]) if len(text) > len(rest) else 0
+                self.observer(offset + len(rest), text[len(rest) : len(rest) + count])
                 if count == 0:
                     break
                 whole = whole_rows(text[: len(rest) + count], dialect)

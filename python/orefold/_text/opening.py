@@ -13,6 +13,6 @@ def open_text(content: Content, options: TextOptions, like: Sequence[str], compa
     head = content.head(options.skip)
     is_json = is_json_lines(content.path, head)
     if spec := company.spec:
-        given, options = options, spec.with_keys(options) if is_json else spec.with_layout(options, content)
+        given, options = options, spec.with_keys(options) if is_json else spec.with_layout(options, content, head)
         head = head if options.skip == given.skip else content.head(options.skip)
     return (JsonLinesFile if is_json else DelimitedFile)(Opening(content, head, options, like, company))

@@ -6,7 +6,7 @@ from typing import Any
 
 from orefold._data.names import loosely, numbered_names
 from orefold._text.content import Content, Head
-from orefold._text.layout import Layout, guess_layout
+from orefold._text.layout import Layout, guess_layout, split_rows
 from orefold._text.options import TextOptions
 from orefold._text.spelling import Spelling
 from orefold._text.types import name_of
@@ -55,18 +55,25 @@ class ReadSpec:
         """The options for a later file of JSON Lines."""
         return given if given.names or self.delimiter else dataclasses.replace(given, names=self.options.names)
 
-    def with_layout(self, given: TextOptions, content: Content) -> TextOptions:
+    def with_layout(self, given: TextOptions, content: Content, head: Head) -> TextOptions:
         """The options for a later file of delimited text. One that is plainly laid out otherwise is guessed afresh."""
         if self.delimiter is None:
             return given
         skip = self.options.skip if given.skip is None else given.skip
         kept = dataclasses.replace(given, skip=skip, delimiter=given.delimiter or self.delimiter)
+        if skip == given.skip and self._is_repeated_in(head, kept):
+            return dataclasses.replace(kept, header=True, names=given.names or self.options.names)
         for test in (self._under_known_header, self._without_known_header):
             for options in (kept, given):
-                head = Head.read(content.open(), options.skip)
-                if head.text.strip() and (fitting := test(options, head)):
+                top = head if options.skip == given.skip else Head.read(content.open(), options.skip)
+                if top.text.strip() and (fitting := test(options, top)):
                     return fitting
         return given
+
+    def _is_repeated_in(self, head: Head, options: TextOptions) -> bool:
+        """Whether the file starts with the very same header, which is usual and quick to tell."""
+        rows = split_rows(head.lines[0], str(options.delimiter))
+        return options.header is not False and bool(rows) and rows[0].cells == self.header
 
     def _under_known_header(self, options: TextOptions, head: Head) -> TextOptions | None:
         cells = _layout(head, dataclasses.replace(options, header=True)).header or []
