@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
@@ -83,21 +84,92 @@ def test_one_changed_byte_makes_another_file(tmp_path):
     (tmp_path / "a.csv").write_text(text)
     (tmp_path / "b.csv").write_text(text[:700_002] + "2" + text[700_003:])
     cube = built(tmp_path / "a.csv")
-    with pytest.warns(UserWarning, match="starts with the same rows as .*a.csv.* taken for a new file"):
+    with pytest.warns(UserWarning, match=r"the same rows as .*a.csv.* taken for a new file"):
         cube.append(tmp_path / "b.csv")
     assert cube.sql("SELECT sum(n) AS n FROM facts")["n"].to_pylist() == [400_001]
 
 
-def test_a_corrected_file_is_refused_until_it_is_added_on_purpose(tmp_path):
-    (path := tmp_path / "a.csv").write_text(HEADER + lines(0, 100))
+@pytest.mark.parametrize(
+    ("title", "kept"),
+    [
+        ("Monday", [*range(50), *range(51, 120)]),
+        ("Monday", [*range(1, 100)]),
+        ("Monday", [0, 1, *range(3, 100)]),
+        ("Monday", [*range(95), *range(96, 100)]),
+        ("Friday", [*range(100)]),
+    ],
+    ids=["middle", "first row", "third row", "shorter", "title"],
+)
+def test_a_corrected_file_is_refused_until_it_is_added_on_purpose(tmp_path, title, kept):
+    (path := tmp_path / "a.csv").write_text("Monday\n" + HEADER + lines(0, 100))
     cube = built(path)
-    path.write_text(HEADER + lines(0, 50) + lines(51, 120))
+    path.write_text(f"{title}\n{HEADER}" + "".join(lines(number, number + 1) for number in kept))
     with pytest.raises(ValueError, match=r"cannot tell which rows are new.*batch_id"):
         cube.append(path)
     cube.drop("k LIKE '%'")
     assert cube.append(path, batch_id="corrected")
     assert cube.append(path) is False
-    assert numbers(cube) == [*range(50), *range(51, 120)]
+    assert numbers(cube) == kept
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_another_file_under_a_known_name_is_added_with_a_note(tmp_path, suffix):
+    def write(first):
+        table, path = pa.table({"k": ["a", "b"], "n": [first, first + 1]}), tmp_path / f"today.{suffix}"
+        (pyarrow.csv.write_csv if suffix == "csv" else pyarrow.parquet.write_table)(table, path)
+        return path
+
+    cube = built(write(0))
+    with pytest.warns(UserWarning, match="another file under the name"):
+        cube.append(write(2))
+    assert cube.info()["rows"] == 4
+
+
+def test_an_append_names_the_rotated_files_that_it_was_not_given(log):
+    log.add(HEADER + lines(0, 3))
+    os.utime(log.path, (1, 1))
+    log.cube.append(log.path)
+    log.add(lines(3, 5))
+    log.rotate("rename", compresses=True)
+    log.add(HEADER + lines(5, 7))
+    with pytest.warns(UserWarning, match=r"log\.csv\.1\.gz may have rows that the cube lacks"):
+        log.cube.append(log.path)
+    log.cube.append(f"{log.path}*")
+    assert numbers(log.cube) == list(range(7))
+
+
+@pytest.mark.parametrize("reader", ["append", "follow"])
+@pytest.mark.parametrize("compresses", [False, True])
+@pytest.mark.parametrize("cut", [2, 6, 9, 12])
+@pytest.mark.parametrize("form", ["row {0},{0}\n", '{{"k":"{0}","n":{0}}}\n'], ids=["csv", "json"])
+def test_a_line_that_copying_and_emptying_cuts_in_two_is_joined(log, reader, compresses, cut, form):
+    def text(first, last):
+        return "".join(form.format(number) for number in range(first, last))
+
+    log.add(HEADER * form.startswith("row") + text(100, 120))
+    shutil.rmtree(log.folder)
+    log.cube = built(log.path, path=log.folder)
+    log.add(text(120, 130) + text(130, 131)[:cut])
+    log.rotate("copy", compresses)
+    os.utime(next(log.path.parent.glob("log.csv.1*")), ns=(0, log.path.stat().st_mtime_ns - 1))
+    log.add(text(130, 131)[cut:] + text(131, 140))
+    if reader == "append":
+        log.cube.append(f"{log.path}*")
+    else:
+        with log.followed():
+            wait_until(lambda: 139 in numbers(log.cube) or log.run.done())
+    assert numbers(log.cube) == list(range(100, 140))
+    assert (log.cube.info()["losses"], log.cube.info()["bad_lines"]) == ([], 0)
+
+
+def test_the_rest_of_a_line_whose_start_is_not_given_is_a_loss(log):
+    log.add(HEADER + lines(0, 3))
+    shutil.rmtree(log.folder)
+    log.cube = built(log.path, path=log.folder)
+    log.path.write_text("17\n" + lines(3, 6))
+    log.cube.append(log.path)
+    assert numbers(log.cube) == list(range(6))
+    assert "starts within a line" in log.cube.info()["losses"][0]
 
 
 @pytest.mark.parametrize("ending", ["", "\n"])
@@ -165,7 +237,7 @@ def test_a_half_written_line_is_read_again_once_it_is_whole(log, reader, half, m
     assert not log.bad.exists()
 
 
-@pytest.mark.parametrize("last", ["a,1,2", "a,b,", '"a\nb,1\nc,2'])
+@pytest.mark.parametrize("last", ["a,1,2", "a,b,", "a,12-", '"a\nb,1\nc,2'])
 def test_a_last_line_that_no_writer_could_mend_is_an_error(tmp_path, last):
     (path := tmp_path / "a.csv").write_text(HEADER + lines(0, 9) + last)
     with pytest.raises(ValueError, match="line 11"):

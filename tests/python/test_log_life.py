@@ -125,10 +125,11 @@ class Life(Log):
 
     def stop(self, number=signal.SIGTERM):
         if self.process is not None:
-            os.kill(self.process.pid, number)
-            self.process.join()
-            assert self.process.exitcode == (0 if number == signal.SIGTERM else -number)
-            self.process = None
+            process, self.process = self.process, None
+            assert process.is_alive()
+            os.kill(process.pid, number)
+            process.join()
+            assert process.exitcode == (0 if number == signal.SIGTERM else -number)
 
     def kill(self):
         self.stop(signal.SIGKILL)
@@ -190,14 +191,14 @@ def test_every_line_is_in_the_cube_exactly_once(tmp_path, seed):
         life.write()
         life.start()
         existing = life.existing()
-        wait_until(lambda: existing <= life.found().keys() or not life.process.is_alive(), 30)
+        wait_until(lambda: existing <= life.found().keys() or not life.process.is_alive(), 20)
         everything = {(f"row {number}", number) for number in range(life.written)}
-        wait_until(lambda: everything <= life.found().keys() or life.cube.info()["losses"], 30)
+        wait_until(lambda: everything <= life.found().keys() or life.cube.info()["losses"], 20)
         life.stop()
     finally:
         life.kill()
     found = life.found()
-    assert set(found.values()) == {1}
+    assert {row: times for row, times in found.items() if times != 1} == {}
     assert existing <= found.keys()
     assert {key for key, _ in found} <= {key for key, _ in everything}
     assert found.keys() == everything or life.cube.info()["losses"]

@@ -4,6 +4,7 @@ import datetime
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import orefold as of
@@ -63,6 +64,37 @@ def test_a_cube_reads_a_later_file_as_the_first(orefold, options, first, later, 
     status, _, errors = build_and_append(orefold, options, first, later, later_options, encoding)
     assert status == 0, errors
     assert totals() == expected
+
+
+def test_a_file_of_titles_and_a_header_has_no_rows(orefold):
+    top = "Sales\nfor the month\n\nk;n;z\n"
+    assert build_and_append(orefold, "", top + "a;1;2\n", top)[0] == 0
+    assert totals() == {"a": 1}
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_utf8_after_another_encoding_is_refused_by_name(tmp_path, mark):
+    (tmp_path / "a.csv").write_text("k,n\nKöln,1\n", "cp1252")
+    (tmp_path / "b.csv").write_text(f"{mark}k,n\nKöln,2\n", "utf-8")
+    cube = of.Cube.build(of.scan(tmp_path / "a.csv", encoding="cp1252"), ["k"], ["n"])
+    with pytest.raises(ValueError, match=r"looks like UTF-8.*--encoding"):
+        cube.append(tmp_path / "b.csv")
+
+
+@pytest.mark.parametrize("first", ["csv", "parquet"])
+def test_markers_of_missing_values_apply_to_files_with_types(tmp_path, first):
+    frame = pd.DataFrame({"k": pd.Categorical(["a", "?", "a"]), "n": [4, 6, -99]})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    frame[::-1].reset_index(drop=True).to_parquet(tmp_path / "later.parquet")
+    np.save(tmp_path / "later.npy", [[-99.0], [5.0]])
+    cube = of.Cube.build(of.scan(tmp_path / f"rows.{first}", missing=[-99, "?"]), ["k"], ["n"], tmp_path / "c")
+    cube.append(tmp_path / "later.parquet")
+    assert totals(tmp_path / "c") == {"a": 8, None: 12}
+    model = of.KMeans(1, on_missing="drop").fit(of.scan(tmp_path / f"rows.{first}", ["n"], missing=-99))
+    assert model.predict(tmp_path / "later.parquet").tolist() == [-1, 0, 0]
+    with pytest.warns(UserWarning, match="by position"):
+        assert model.predict(tmp_path / "later.npy").tolist() == [-1, 0]
 
 
 def test_dates_in_the_other_order_are_refused_by_name(orefold):

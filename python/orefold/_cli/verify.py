@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+import orefold
 from orefold import _core
 from orefold._cli import options
 from orefold._cli.cube_options import Folder
@@ -30,6 +31,10 @@ def verify(
     """
     with resources.config(), engine_settings("cpu") as settings:
         found = _core.salvage_folder(folder, salvage, settings) if salvage else _core.verify_folder(folder, settings)
+    if salvage and _has_lost_rows(found):
+        with orefold.Cube.open(salvage)._writing() as writer:
+            writer.record.add_loss(f"It was salvaged from {folder}, which had lost {_total_loss(found)}.")
+            writer.transaction.commit()
     if resources.as_json:
         print(json.dumps(_as_json(found, salvage)))
     elif found.damage or not resources.quiet:
@@ -64,7 +69,10 @@ def _in_words(found: _core.Verification, salvage: Path | None) -> list[str]:
     if salvage:
         lines.append(f"Copied {sound} to {salvage}.")
         if _has_lost_rows(found):
-            lines.append("The files of the lost rows still count as read. Append one again with a new --batch-id.")
+            lines.append(
+                "The files of the lost rows still count as read. Drop what is left of their rows, and append "
+                "them with a new --batch-id."
+            )
     elif found.damage and found.sound_segments:
         lines.append("Copy what is sound to a new cube with --salvage NEW_CUBE.")
     return lines

@@ -1,30 +1,27 @@
 """Of the files that a build or an append is given, the rows that the cube does not have yet."""
 
+import collections
 import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple
-
-import pyarrow as pa
 
 from orefold._cluster.mpi import all_gather, alone, several_ranks
 from orefold._config import current_settings
-from orefold._cube.unread import ON_PURPOSE, UnreadText, first_row_digest
-from orefold._cube.writer import Writer, as_rows
+from orefold._cube import cut_lines, lookalikes
+from orefold._cube.readings import Mend, Readings, TextReading, record_readings
+from orefold._cube.unread import UnreadText, first_rows_of
+from orefold._cube.writer import Writer
 from orefold._data.file_versions import sampled_digest
 from orefold._data.scan import Scan, blaming, is_binary, is_pipe
 from orefold._data.sources import Typing, require_columns
 from orefold._errors import InputError
 from orefold._record.read_files import ReadFile
-from orefold._record.record import MAX_OPEN_ROWS
-from orefold._record.rotations import recorded_name
+from orefold._record.rotations import log_of, recorded_name
 from orefold._text.content import Extent
 from orefold._text.file import TextFile
-from orefold._text.read_spec import ReadSpec
-from orefold._text.rows import Text
 
 # A binary file is known by this much of it, which ends with its footer.
 _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES = 256, 1 << 16
@@ -33,49 +30,34 @@ _LEAST_BYTES_FOR_A_THREAD = 1 << 20
 _Hashing = Callable[[], ReadFile | None]
 
 
-class _Text(NamedTuple):
-    read: ReadFile
-    retracts: bool
-    open_row: pa.RecordBatch | None
-    half_line: str | None
-    loss: str | None
-
-
-class _Outcome(NamedTuple):
-    """What one rank has read."""
-
-    texts: list[_Text]
-    binaries: dict[str, str]
-    spec: ReadSpec | None
-
-
 class NewRows:
     """Where ranks divide the same files, the first decides for all. Otherwise each decides for its own."""
 
     def __init__(self, writer: Writer, pool: ThreadPoolExecutor, cancelled: threading.Event, is_repeated: bool) -> None:
         self._writer, self._pool, self._cancelled, self._is_repeated = writer, pool, cancelled, is_repeated
-        self._texts: list[tuple[UnreadText, _Hashing]] = []
-        self._binaries: dict[str, str] = {}
-        self._observers: dict[str, Callable[[int, Text], None]] = {}
+        self._texts: dict[int, tuple[UnreadText, _Hashing]] = {}  # By their positions.
+        self._binaries: dict[str, str] = {}  # The paths of the new ones, by their digests.
         self._whole: Scan | None = None
 
     def of(self, scan: Scan, names: Sequence[str], typing: Typing) -> Scan | None:
-        """It is `None` if no file has any. Last rows without a line break widen `typing`, and are left to `record`."""
+        """It is `None` if no file has any. Lines that may be parts of rows widen `typing`, and are left to `record`."""
         ranks = several_ranks() if scan._stretches else None
         whole = dataclasses.replace(scan, _stretches=None) if scan._stretches else scan
+        is_read_here = not (ranks or scan._is_for_workers)
         extents = None
         if ranks is None or ranks.rank == 0:
             self._whole = whole
             with alone():
-                extents = self._choose(whole, names, typing, is_read_here=not (ranks or scan._is_for_workers))
+                extents = self._choose(whole, names, typing, is_read_here)
         if not (extents := all_gather(extents)[0] if ranks else extents):
             return None
         part = whole._only(extents)
-        if ranks:
-            return part._piece(ranks.rank, ranks.size)
-        for file in part._text_files():
-            file.content.observer = self._observers.get(file.path, file.content.observer)
-        return part
+        for position, (_, file) in zip(extents, part._files if is_read_here else (), strict=False):
+            if isinstance(file, TextFile) and position in self._texts and self._texts[position][0].can_observe:
+                unread = self._texts[position][0]
+                file.content.observer = unread.observe
+                file.content.takes_last_row = functools.partial(unread.take_last_row, names, typing)
+        return part._piece(ranks.rank, ranks.size) if ranks else part
 
     def _choose(self, scan: Scan, names: Sequence[str], typing: Typing, is_read_here: bool) -> dict[int, Extent | None]:
         for path, file in scan._files:
@@ -83,104 +65,128 @@ class NewRows:
         for file in scan._text_files()[:1]:
             with blaming(file.path):
                 file.plan(names, typing)  # The first file makes the guesses, whichever process reads its rows.
-        texts = [file for file in scan._text_files() if file.content.is_file]
-        newest = sorted(texts, key=lambda file: scan._versions[file.path].modified)[-MAX_OPEN_ROWS:]
         digests = {
-            path: self._pool.submit(
-                sampled_digest, path, scan._versions[path].size, _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES
-            )
-            for path in scan._paths
+            path: self._pool.submit(sampled_digest, path, version.size, _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES)
+            for path, version in scan._versions.items()
             if is_binary(path) and not is_pipe(path)
         }
-        hashing: dict[int, _Hashing] = {}
+        hashings: dict[bytes, _Hashing] = {}  # By the first rows of their files.
         extents: dict[int, Extent | None] = {}
         for position, (path, file) in enumerate(scan._files):
             with blaming(path):
                 if isinstance(file, TextFile) and file.content.is_file:
-                    unread = self._unread(file, hashing.get(first_row := first_row_digest(file)))
-                    if file in newest:
-                        unread.split_off_open_row(names, typing)
-                    hashing[first_row] = self._start_hashing(unread, is_read_here)
-                    self._texts.append((unread, hashing[first_row]))
+                    unread = self._unread(file, first_rows := first_rows_of(file), hashings)
+                    self._split_off_cut_lines(unread, names, typing)
+                    hashings[b"".join(first_rows[:1])] = hashing = self._start_hashing(unread, is_read_here)
+                    self._texts[position] = unread, hashing
                     extents |= {position: unread.extent} if unread.extent else {}
                 elif path not in digests or self._is_new_binary(path, digests[path].result()):
                     extents[position] = None
         return extents
 
-    def _unread(self, file: TextFile, earlier: _Hashing | None) -> UnreadText:
+    def _unread(self, file: TextFile, first_rows: list[bytes], hashings: dict[bytes, _Hashing]) -> UnreadText:
         """An earlier file of this call that starts with the same row is recorded first, as this may be its copy."""
-        record = self._writer.record
-        if earlier and (read := earlier()):
-            record.put_file(read)
-        return UnreadText(file, record.files, self._is_repeated)
+        if (earlier := hashings.get(b"".join(first_rows[:1]))) and (read := earlier()):
+            self._writer.record.put_file(read)
+        return UnreadText(file, first_rows, self._writer.record.files, self._is_repeated)
+
+    @functools.cached_property
+    def _given_paths(self) -> list[str]:
+        return [recorded_name(path) for path in (self._whole._paths if self._whole else ()) if not is_pipe(path)]
+
+    @functools.cached_property
+    def _given_logs(self) -> collections.Counter[str]:
+        return collections.Counter(map(log_of, self._given_paths))
+
+    @functools.cached_property
+    def _recorded_paths(self) -> set[str]:
+        return set(self._writer.record.paths())
+
+    def _split_off_cut_lines(self, unread: UnreadText, names: Sequence[str], typing: Typing) -> None:
+        log = log_of(recorded_name(unread.file.path))
+        if self._writer.record.files.latest(log):
+            is_delimited = unread.file.dialect.delimiter is not None
+            unread.split_off_first_line(names, typing, may_be_joined=is_delimited and self._given_logs[log] > 1)
+        unread.split_off_open_row(names, typing)
 
     def _start_hashing(self, unread: UnreadText, is_read_here: bool) -> _Hashing:
         read_file = functools.partial(unread.read_file, self._cancelled)
         if unread.can_observe and is_read_here:
-            self._observers[unread.file.path] = unread.observe
-            return functools.cache(read_file)
+            return read_file
         if unread.file.content.size >= _LEAST_BYTES_FOR_A_THREAD:
             return self._pool.submit(read_file).result
         read = read_file()
         return lambda: read
 
     def _is_new_binary(self, path: str, digest: str) -> bool:
-        known = self._binaries.get(digest) or self._writer.record.binary_file(digest)
+        known, name = self._binaries.get(digest) or self._writer.record.binary_file(digest), recorded_name(path)
         if known is None:
-            self._binaries[digest] = recorded_name(path)
+            self._binaries[digest] = name
+            if name in self._recorded_paths and not self._is_repeated:
+                lookalikes.note_reused_name(path, None, self._given_paths)
         elif not self._is_repeated:
-            name = "" if known == recorded_name(path) else f", as {known}"
-            current_settings().tell(f"{path} is skipped, since the cube has read it{name}. {ON_PURPOSE}", False)
+            other = "" if known == name else f", as {known}"
+            text = f"{path} is skipped, since the cube has read it{other}. {lookalikes.ON_PURPOSE}"
+            current_settings().tell(text, False)
         return known is None or self._is_repeated
 
-    def _outcome(self) -> _Outcome:
-        texts, names = [], self._writer.names
-        for unread, hashing in self._texts:
+    def _judge(self, unread: UnreadText, read: ReadFile) -> None:
+        """The file is new, unless it is a corrected copy."""
+        files = self._writer.record.files
+        namesake = files.latest(read.path)
+        candidates = (unread.like, files.latest(read.first_rows), files.latest(read.last_rows))
+        likes = [like for like in candidates if like and like.id != read.id]
+        if likes:
+            lookalikes.judge_lookalike(unread.file.path, max(likes, key=lambda like: like.path == read.path))
+        elif namesake and namesake.id != read.id:
+            lookalikes.note_reused_name(unread.file.path, namesake.modified, self._given_paths)
+
+    def _text_readings(self) -> Iterator[tuple[UnreadText, TextReading | None]]:
+        for unread, hashing in self._texts.values():
             with blaming(unread.file.path):
                 if (read := hashing()) is None:
+                    yield unread, None
                     continue
                 unread.require_unchanged(read)
-            batch = unread.open_row and unread.file.parse(unread.open_row, names, self._writer.typing()).batch
-            texts.append(_Text(read, unread.retracts, batch, unread.half_line, unread.loss))
-            for note in filter(None, (unread.loss, unread.half_line)):
-                current_settings().tell(note, False)
-        return _Outcome(texts, self._binaries, self._whole._read_spec() if self._whole else None)
+            if unread.known is None and not self._is_repeated:
+                self._judge(unread, read)
+            row = (
+                unread.open_row and unread.file.parse(unread.open_row, self._writer.names, self._writer.typing()).batch
+            )
+            yield unread, TextReading(read, unread.retracts, row, unread.half_line, unread.loss)
+
+    def _mend(self, unread: UnreadText, line: bytes, previous: ReadFile | None) -> Mend:
+        """The file's first line is the rest of the previous file's last one, or a row of its own, or lost."""
+        file, names, typing = unread.file, self._writer.names, self._writer.typing()
+        if previous and previous.open_text and len(file.columns) > 1:
+            whole = file.options.as_utf8(previous.open_text.encode("latin-1")) + line
+            if (row := cut_lines.as_row(file, whole, names, typing)) is not None and len(row) == 1:
+                return Mend(row, previous.id)
+        if file.body >= len(line):  # It is a title.
+            return Mend()
+        if (row := cut_lines.as_row(file, line, names, typing)) is not None:
+            return Mend(row)
+        if not file.may_end_a_row(line):
+            raise InputError(f"{file.path}, line 1: it is not a row like the others. Correct the line.")
+        return Mend(loss=f"{file.path} starts within a line. That row is not in the cube, or is cut short.")
+
+    def _readings(self) -> Readings:
+        texts = list(self._text_readings())
+        latest = {reading.read.id: reading.read for _, reading in texts if reading}
+        mends, previous = [], dict[str, ReadFile | None]()
+        for unread, reading in sorted(texts, key=lambda pair: pair[0].version.modified):
+            log, read = log_of(recorded_name(unread.file.path)), reading.read if reading else unread.known
+            if unread.first_line:
+                mends.append(self._mend(unread, unread.first_line, previous.get(log)))
+            previous[log] = read and latest.get(read.id, read)
+        spec = self._whole._read_spec() if self._whole else None
+        return Readings([reading for _, reading in texts if reading], mends, self._binaries, spec)
 
     def record(self) -> None:
-        """Once the other rows have been added, it adds the open ones, and records all that was read."""
+        """Once the other rows have been added, it adds those that were split off, and records all that was read."""
         with alone():
-            own = self._outcome()
-        outcomes, record = all_gather(own), self._writer.record
-        _require_different_files(outcomes)
-        for texts, binaries, spec in outcomes:
-            for text in texts:
-                self._record_text(text)
-            for digest, path in binaries.items():
-                record.put_binary_file(digest, path)
-            if spec is not None:
-                record.set_read_spec(spec)
-
-    def _record_text(self, text: _Text) -> None:
-        transaction, record, file_id = self._writer.transaction, self._writer.record, text.read.id
-        (transaction.retract if text.retracts else transaction.confirm)(file_id)
-        if (open_row := text.open_row) is not None:
-            self._writer.widening(lambda: transaction.add_provisional(file_id, as_rows(open_row)))
-        record.put_file(text.read)
-        record.set_half_line(file_id, text.half_line)
-        if text.loss:
-            record.add_loss(text.loss)
-
-
-def _require_different_files(outcomes: Sequence[_Outcome]) -> None:
-    """Ranks with files of their own do not see each other's until here."""
-    readers: dict[object, int] = {}
-    for rank, outcome in enumerate(outcomes):
-        texts = [(key, text.read.path) for text in outcome.texts for key in (text.read.id, text.read.end)]
-        for key, path in [*texts, *outcome.binaries.items()]:
-            if readers.setdefault(key, rank) != rank:
-                raise InputError(
-                    f"Ranks {readers[key]} and {rank} were both given the rows of {path}. Give each rank its own files."
-                )
+            own = self._readings()
+        record_readings(self._writer, all_gather(own))
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import codecs
 import dataclasses
+import itertools
+import re
 import secrets
 import sys
 import threading
@@ -9,21 +11,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from orefold._config import current_settings
+from orefold._cube import cut_lines
+from orefold._cube.lookalikes import ON_PURPOSE, judge_lookalike
 from orefold._data.file_versions import changed_while_read
 from orefold._data.sources import Typing
-from orefold._errors import InputError
-from orefold._record.contents import ROW_END, FileBytes, Prefix, pieces
+from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, FileBytes, Prefix, digest_of_rows, pieces
 from orefold._record.read_files import Match, ReadFile, ReadFiles
 from orefold._record.rotations import recorded_name
-from orefold._text.columns import Faults
 from orefold._text.content import Extent
 from orefold._text.file import TextFile
 from orefold._text.options import TextOptions
-from orefold._text.rows import MAX_ROW_BYTES, Text, row_start_after, whole_rows
+from orefold._text.rows import MAX_ROW_BYTES, Text
 
-ON_PURPOSE = "To add all of it on purpose, append it under a new batch id (--batch-id, or batch_id=)."
-
-_TAIL_BYTES = 1 << 16
+_TOP_BYTES = 1 << 16
 
 
 def _utf8_offset(file: FileBytes, offset: int, options: TextOptions) -> int:
@@ -42,36 +42,42 @@ def _body_offset(file: TextFile) -> int:
         return len(stream.read(file.body).decode().encode(str(file.options.encoding)))
 
 
-def first_row_digest(file: TextFile) -> int:
-    """Copies of one file agree in it."""
+def first_rows_of(file: TextFile) -> list[bytes]:
     with file.content.open() as stream:
-        top = stream.read(file.body + _TAIL_BYTES)
-    found = ROW_END.search(top, file.body)
-    return hash(top[: found.start() + 1 if found else file.body])
+        top = stream.read(file.body + _TOP_BYTES)[file.body :]
+    return [row[0] for row in itertools.islice(re.finditer(rb"[^\r\n]+", top), ROW_CHECKPOINTS)]
 
 
 class UnreadText:
-    """`extent` is for the reader, and is `None` if nothing is new. A last row without a line break is left out of it,
-    and is in `open_row`, since the cube must be able to take that back."""
+    """`extent` is for the reader, and is `None` if nothing is new.
 
-    def __init__(self, file: TextFile, known: ReadFiles, is_repeated: bool) -> None:
+    It may leave out a `first_line` that could be the rest of a row, and an `open_row` without a line break, which the
+    cube must be able to take back.
+    """
+
+    def __init__(self, file: TextFile, first_rows: list[bytes], known: ReadFiles, is_repeated: bool) -> None:
         """With `is_repeated`, all rows count as unread."""
         assert file.content.version is not None
-        self.file, self._version, self._path = file, file.content.version, recorded_name(file.path)
+        self.file, self.version, self._path = file, file.content.version, recorded_name(file.path)
         self._tell = current_settings().tell
         self.extent: Extent | None = Extent(0, file.content.size)
+        self.first_line: bytes | None = None
         self.open_row: bytes | None = None
+        self._first_rows = digest_of_rows(first_rows)
         self.retracts = False  # Whether the open row that the cube has of this file is read again.
         self.loss: str | None = None
         self.half_line: str | None = None  # It tells of a last line that is no row yet.
-        self._open_offset: int | None = None
+        self._open_bytes = 0
         self._is_hashed = False
+        self._is_recorded = False  # From then on, `read_file` gives the same each time.
+        self._id = secrets.token_hex(8)
         with self._open() as opened:
             self._is_compressed = opened.is_compressed
             match = known.match(opened.read, self._path)
-            if match.contained and not match.contained.is_long and match.unchecked:
+            if match.contained and (is_repeated or (match.unchecked and not match.contained.is_long)):
                 match = Match(Prefix(), diverged=match.contained)
-            self._known, self._is_contained = match.continued, match.contained is not None
+            self.known = match.known
+            self.like = match.diverged.known if match.diverged and match.diverged.is_long else None
             self._prefix = match.prefix if match.continued else Prefix().continuing(_body_offset(file))
             self._start = 0
             if is_repeated:
@@ -82,23 +88,25 @@ class UnreadText:
     @contextmanager
     def _open(self) -> Iterator[FileBytes]:
         with FileBytes(self.file.path, self.file.content.size) as opened:
-            self._version.require_intact()
+            self.version.require_intact()
             yield opened
 
     def _continues_open_row(self, opened: FileBytes) -> bool:
         end = self._prefix.size
-        is_open = self._known is not None and self.file.options.extends_ascii and opened.read(end - 1, 1) not in b"\r\n"
+        is_open = self.known is not None and self.file.options.extends_ascii and opened.read(end - 1, 1) not in b"\r\n"
         return is_open and opened.read(end, 1) not in b"\r\n"
 
     def _leave_out_known_rows(self, opened: FileBytes, match: Match) -> None:
         path, known, end = self.file.path, match.known, self._prefix.size
         if known is None:
-            return self._judge_overlap(match)
+            return None
         name = "" if known.path == self._path else f", as {known.path}"
         is_at_end = not opened.read(end, 1) if opened.is_compressed else end >= self.file.content.size
+        if match.contained and match.unchecked and known.path == self._path:
+            judge_lookalike(path, known)  # Under its own name, a shorter file is more likely a correction than a copy.
         if match.contained or is_at_end:
             self.extent = None
-            longer = "a longer copy of it" if match.contained else "it"
+            longer = "a longer file that starts alike" if match.contained else "it"
             return self._tell(f"{path} is skipped, since the cube has read {longer}{name}. {ON_PURPOSE}", False)
         self._tell(f"{path}: the cube has read its first {end:,} bytes{name}, so only the rest is added.", False)
         self._start, self.retracts = end if known.open_row is None else known.open_row, known.open_row is not None
@@ -111,56 +119,47 @@ class UnreadText:
         self.extent = Extent(_utf8_offset(opened, self._start, self.file.options), self.file.content.size)
         return None
 
-    def _judge_overlap(self, match: Match) -> None:
-        """A file that starts like a known one may be a corrected copy, or may only share a banner."""
-        if (overlap := match.diverged) is None:
-            return
-        has_same_name = overlap.known.path == self._path
-        earlier = "it did when the cube read it" if has_same_name else f"{overlap.known.path}, which the cube has read"
-        fact = f"{self.file.path} starts with the same rows as {earlier}, and then differs."
-        if has_same_name and overlap.is_long:
-            raise InputError(
-                f"{fact} The cube cannot tell which rows are new. If it replaces the earlier file, drop the rows of "
-                f"that first. {ON_PURPOSE}"
-            )
-        if has_same_name or overlap.is_long:
-            self._tell(f"{fact} It is taken for a new file, and all of its rows are added.", False)
-
-    def split_off_open_row(self, names: Sequence[str], typing: Typing) -> None:
-        """Its cells widen the guesses in `typing`. A line that no writer could make whole is left to the reader."""
-        if self.extent is None or self._is_contained or self._is_compressed or not self.file.options.extends_ascii:
+    def split_off_first_line(self, names: Sequence[str], typing: Typing, may_be_joined: bool) -> None:
+        """A new file of a log that has no header may start within a line."""
+        if self.known or self.file.header_cells() or self.file.options.skip or not self.file.options.extends_ascii:
             return
         with self._open() as opened:
-            start = self._last_row_start(opened, self.extent.size)
-            line = self.file.options.as_utf8(opened.read(start, self.extent.size - start))
+            if not (found := re.match(rb"[^\r\n]+[\r\n]", opened.read(0, _TOP_BYTES))):
+                return
+            line = self.file.options.as_utf8(found[0])
+            is_row = cut_lines.as_row(self.file, line, names, typing) is not None
+            if may_be_joined or (not is_row and self.file.may_end_a_row(line)):
+                self.first_line, self._start = line, found.end()
+                self.extent = Extent(len(line), self.file.content.size)
+
+    def split_off_open_row(self, names: Sequence[str], typing: Typing) -> None:
+        """Its cells widen the guesses in `typing`."""
+        if self.extent is None or self._is_compressed or not self.file.options.extends_ascii:
+            return
+        with self._open() as opened:
+            first = max(self._start, self._prefix.body or 0)
+            start = cut_lines.last_row_start(self.file, opened, first, self.extent.size)
+            line = opened.read(start, self.extent.size - start)
+        if self._take_open_row(names, typing, line):
+            self.extent = self.extent._replace(size=start)
+
+    def take_last_row(self, names: Sequence[str], typing: Typing, text: Text) -> bool:
+        """The reader of a compressed file offers its last row, whose start could not be found before."""
+        return not self._is_recorded and self._take_open_row(names, typing, text)
+
+    def _take_open_row(self, names: Sequence[str], typing: Typing, text: Text) -> bool:
+        """A line that no writer could make whole is left to the reader, which names its fault."""
+        line = self.file.options.as_utf8(bytes(text))
         if not line.strip():
-            return
-        if self._is_row(line, names, typing):
-            self.open_row = line
-        elif b"\n" not in line and self._is_row(self.file.completed(line), names, typing):
-            self.half_line = (
-                f"{self.file.path} ends in a half-written line, which is not in the cube. Once it is whole, append "
-                "the file again or follow it."
-            )
-        else:
-            return
-        self._open_offset, self.extent = start, self.extent._replace(size=start)
-
-    def _is_row(self, text: bytes | None, names: Sequence[str], typing: Typing) -> bool:
-        try:
-            return text is not None and self.file.parse(text, names, typing) is not None
-        except Faults:
             return False
-
-    def _last_row_start(self, opened: FileBytes, size: int) -> int:
-        """It is `size` if the last row is whole, or is beyond the limit of length."""
-        first, reach = max(self._start, self._prefix.body or 0), _TAIL_BYTES
-        while opened.read(size - 1, 1) not in b"\r\n" and first < size and reach <= MAX_ROW_BYTES:
-            start = first if size - reach <= first else row_start_after(self.file.path, size - reach, self.file.dialect)
-            if start < size:
-                return start + whole_rows(opened.read(start, size - start), self.file.dialect)
-            reach *= 16
-        return size
+        if cut_lines.as_row(self.file, line, names, typing) is not None:
+            self.open_row = line
+        elif cut_lines.may_go_on(self.file, line, names, typing):
+            self.half_line = cut_lines.half_line_note(self.file.path, line)
+        else:
+            return False
+        self._open_bytes = len(text)
+        return True
 
     @property
     def can_observe(self) -> bool:
@@ -183,24 +182,28 @@ class UnreadText:
 
     def read_file(self, cancelled: threading.Event) -> ReadFile | None:
         """The file as the record is to have it. It is `None` if the record stays as it is."""
-        if self.extent is None or self._is_contained:
+        if self.extent is None:
             return None
         if not self._is_hashed:
             self._hash_the_rest(cancelled)
+        self._is_hashed = self._is_recorded = True
         prefix = self._prefix
-        body, modified = prefix.body or 0, self._version.modified
+        body, modified = prefix.body or 0, self.version.modified
         if (
             not prefix.checkpoints
             and not prefix.last_bytes[max(len(prefix.last_bytes) + body - prefix.size, 0) :].strip()
         ):
             return None  # A header alone is the start of every file of a log.
-        read = ReadFile(secrets.token_hex(8), self._path, modified, body, prefix.checkpoints, prefix.end)
-        read = dataclasses.replace(read, open_row=self._open_offset)
-        return self._known.continued_by(read) if self._known else read
+        read = ReadFile(self._id, self._path, modified, body, prefix.checkpoints, prefix.end)
+        read = dataclasses.replace(read, first_rows=self._first_rows, last_rows=prefix.last_rows())
+        if self._open_bytes:
+            start = prefix.size - self._open_bytes
+            read = dataclasses.replace(read, open_row=start, open_text=prefix.text_from(start))
+        return self.known.continued_by(read) if self.known else read
 
     def require_unchanged(self, read: ReadFile) -> None:
         """The reader checks samples of a file that has grown, and this checks every byte."""
-        if self._version.is_current() or not self._version.is_in_place():
+        if self.version.is_current() or not self.version.is_in_place():
             return
         again = Prefix()
         with self._open() as opened:

@@ -29,8 +29,9 @@ from orefold._errors import Error, InputError
 from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, Content, Extent, is_empty
 from orefold._text.file import Company, TextFile
 from orefold._text.opening import open_text
-from orefold._text.options import TextOptions
+from orefold._text.options import TextOptions, option
 from orefold._text.read_spec import ReadSpec
+from orefold._text.spelling import Spelling
 
 PathLike = str | os.PathLike[str]
 
@@ -61,7 +62,7 @@ def scan(
     """Name files as data for an estimator or a cube. Their rows are read when they are needed.
 
     Whatever is left out of a file, such as a title or an empty row, is told in a warning. The parameters from
-    `delimiter` on are for text.
+    `delimiter` on are for text, except `missing`.
 
     Parameters
     ----------
@@ -108,7 +109,7 @@ def scan(
         date_format=date_format,
         types=types,
     )
-    if (given := options.given()) and all(map(is_binary, paths)):
+    if (given := [name for name in options.given() if name != "missing"]) and all(map(is_binary, paths)):
         raise InputError(f"{given[0]} is for text files, which {paths[0]} is not.")
     return Scan(paths, as_list(columns), as_list(exclude) or [], options)
 
@@ -248,13 +249,23 @@ class Scan(Source):
         """The files that have been opened, as they were then."""
         return {}
 
+    @functools.cached_property
+    def _all_options(self) -> TextOptions:
+        """The given ones, and those of the first file for values."""
+        return self._spec.with_spelling(self._options) if self._spec else self._options
+
     def _text_files(self) -> list[TextFile]:
         return [file for _, file in self._files if isinstance(file, TextFile)]
 
     def _open_text(self, path: str, stretch: Stretch, extent: Extent | None, like: Sequence[str]) -> TextFile:
-        options = self._spec.with_spelling(self._options) if self._spec else self._options
+        options = self._all_options
         copy = self._pipes.path_of(path, lambda: _open_pipe(path)) if is_pipe(path) else None
         content = Content(path, options, stretch, copy)
+        if options.encoding != self._options.encoding and not options.is_utf8 and content.looks_like_utf8():
+            raise InputError(
+                f"{path} looks like UTF-8, but the first file was in {options.encoding}. Give the encoding of this "
+                f"one ({option('encoding')})."
+            )
         if content.is_file and content.version:
             self._versions[path] = content.version
         return open_text(content.within(extent) if extent else content, options, like, self._company)
@@ -288,6 +299,8 @@ class Scan(Source):
         first = next((at for at, path in enumerate(self._paths) if not is_binary(path)), None)
         file = self._first_file if first in (0, None) else self._files[first or 0][1]
         own = file.read_spec() if isinstance(file, TextFile) else None
+        if own is None and self._options.missing:
+            own = ReadSpec(self._options, None, None, list(file.columns), {})
         return self._spec.with_date_formats(own.date_formats) if self._spec and own else self._spec or own
 
     def _at_present_sizes(self) -> "Scan":
@@ -364,14 +377,14 @@ class Scan(Source):
             f"{path}: {layout}."
             for layout, path in sorted(layouts.items(), key=lambda pair: self._paths.index(pair[1]))
         ]
-        if lines and self._spec and (kept := self._spec.spelling_beside(self._options)):
+        if self._spec and (kept := self._spec.spelling_beside(self._options)):
             shown = ", ".join(f"{name}={value!r}" for name, value in kept.items())
             lines.append(f"Read as the first file was, with {shown}.")
         return lines
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         with blaming(self._paths[0]):
-            return self._first_file._array(names) if len(self._paths) == 1 else None
+            return self._first_file._array(names) if len(self._paths) == 1 and not self._all_options.missing else None
 
     def _require_intact(self) -> None:
         for version in self._versions.values():
@@ -411,6 +424,7 @@ class Scan(Source):
         with blaming(path):
             stream = file._stream(names, typing)
         version = self._versions[path] if is_binary(path) else None  # Text checks itself.
+        spelling = Spelling(self._all_options) if is_binary(path) and self._all_options.missing else None
 
         def batches() -> Iterator[pa.RecordBatch]:
             with blaming(path):
@@ -418,6 +432,6 @@ class Scan(Source):
                     if version is not None:
                         version.require_intact()
                     if batch is not None:
-                        yield batch
+                        yield batch if spelling is None else spelling.without_markers(batch)
 
         return stream._replace(batches=batches)

@@ -11,14 +11,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from orefold._config import changed_settings
 from orefold._cube.cube import Cube
+from orefold._cube.cut_lines import half_line_note
 from orefold._cube.writer import Writer, as_rows
 from orefold._data.scan import is_binary
 from orefold._errors import InputError, TypeMismatch
 from orefold._live.bad_lines import BadLineFile
 from orefold._live.founding import Plan
-from orefold._live.lines import BadLine, LineReader
+from orefold._live.lines import BadLine, Header, LineReader
 from orefold._live.log_files import LogFiles
 from orefold._live.log_state import LogState
 from orefold._live.tails import Chunk, FileTail, PipeTail
@@ -62,6 +65,7 @@ class Follower:
         spec = cube._record().read_spec() if cube else None
         _require_followable(source, spec.with_spelling(options) if spec else options)
         self._cube, self._source, self._options, self._tell = cube, source, options, tell
+        pa.enable_signal_handlers(False)  # Its parser would fail at the signal that asks to stop after this batch.
         self._pipe = _open_pipe(source)
         name = source if source == STANDARD_INPUT else recorded_name(source)
         self._state = LogState.load(cube._record(), name) if cube else LogState(name)
@@ -122,8 +126,9 @@ class Follower:
                 pipe.gather(0 if is_stopped else BATCH_SECONDS)
                 if chunk := pipe.read(is_stopped):
                     with self._transaction() as writer:
-                        is_taken = self._append(writer, pipe, pipe.head, chunk)
-                    if is_taken:
+                        if reader := self._reader_for(writer, pipe, pipe.head, chunk):
+                            self._add_lines(writer, reader, chunk, None)
+                    if reader:
                         pipe.advance(chunk)
                         continue
                 if is_stopped or pipe.has_ended:
@@ -145,15 +150,27 @@ class Follower:
         """Returns whether more lines are likely to be waiting."""
         with self._transaction() as writer:
             for tail, chunk in log.chunks(writer.record):
-                if self._append_from_file(writer, tail, chunk):
+                if self._append_from_file(writer, log, tail, chunk):
                     return log.is_behind(tail, chunk)
         return False
 
-    def _append_from_file(self, writer: Writer, tail: FileTail, chunk: Chunk) -> bool:
-        if not self._append(writer, (tail, tail.head_changes), lambda: tail.head(chunk), chunk, tail.id):
+    def _append_from_file(self, writer: Writer, log: LogFiles, tail: FileTail, chunk: Chunk) -> bool:
+        """Returns `False`, and takes nothing, while the file has no line below its header."""
+        if (reader := self._reader_for(writer, (tail, tail.head_changes), lambda: tail.head(chunk), chunk)) is None:
             return False
-        assert self._reader is not None
-        writer.record.put_file(tail.advance(chunk, self._reader.head_lines))
+        previous = None if tail.match.known else log.previous_file(writer.record)
+        joined = (
+            previous and previous.open_text and reader.joined(previous.open_text, chunk, writer.names, writer.typing())
+        )
+        if previous and joined:
+            writer.record.retract_open_row(previous.id)
+        writer.transaction.retract(tail.id)  # If the cube has an open row of the file, the chunk starts with it.
+        self._add_lines(writer, reader, joined or chunk, tail.id if chunk.is_open else None)
+        writer.record.put_file(tail.advance(chunk, reader.head_lines))
+        if chunk.is_open:
+            half = self._batch.bad.pop() if self._batch.bad else None
+            writer.record.set_half_line(tail.id, half and half_line_note(os.fspath(tail.path), half.text))
+            writer.record.limit_open_rows()
         return True
 
     @contextlib.contextmanager
@@ -177,21 +194,20 @@ class Follower:
         self._unreported_count += len(bad)
         self._report(is_last=False)
 
-    def _append(self, writer: Writer, file: object, head: Callable[[], bytes], chunk: Chunk, file_id: str = "") -> bool:
-        """Returns `False`, and takes nothing, while the file has no line below its header."""
+    def _reader_for(self, writer: Writer, file: object, head: Callable[[], bytes], chunk: Chunk) -> LineReader | None:
+        """It is `None` while the file has no line below its header."""
         if self._reader is None or self._reader_of != file:
             earlier, spec = self._state.header, writer.record.read_spec()
+            if earlier is None and spec and writer.record.files.latest(self._state.name):
+                earlier = Header(spec.delimiter, list(spec.columns))  # A build or an append has read this log.
             self._reader = LineReader.of(self._source, head(), self._options, writer.names, earlier, spec)
             self._reader_of = None
         if self._reader is None or not self._reader.has_rows(chunk):
-            return False
+            return None
         if self._state.header is None:
             self._tell(f"{self._source}: {self._reader.file.guesses()}.", True)
         self._reader_of, self._state.header = file, self._reader.header
-        writer.transaction.retract(file_id)  # If the cube has an open row of the file, the chunk starts with it.
-        self._add_lines(writer, self._reader, chunk, file_id if chunk.is_open else None)
-        writer.record.set_read_spec(self._reader.read_spec())
-        return True
+        return self._reader
 
     def _add_lines(self, writer: Writer, reader: LineReader, chunk: Chunk, open_name: str | None) -> None:
         def add() -> None:
@@ -200,6 +216,7 @@ class Follower:
                 writer.transaction.add(as_rows(batch), None)
             else:
                 writer.transaction.add_provisional(open_name, as_rows(batch))
+            writer.record.set_read_spec(reader.read_spec())
             self._batch.add(len(batch), empty_rows, bad)
 
         try:

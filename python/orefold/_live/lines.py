@@ -134,6 +134,14 @@ class LineReader:
         """Whether the file has a line below its header by the chunk's end."""
         return chunk.lines_before > 0 or bool(b"".join(chunk.text.splitlines()[self.head_lines :]).strip())
 
+    def joined(self, start: str, chunk: Chunk, names: Sequence[str], typing: Typing) -> Chunk | None:
+        """The file's first chunk behind the `start` of a line, if that makes one row of its own first line."""
+        if self.head_lines or chunk.is_open or len(self.file.columns) == 1:
+            return None
+        text = start.encode("latin-1") + chunk.text
+        batch, _, _ = self.read(Chunk(text[: len(start)] + chunk.text.splitlines(keepends=True)[0], 0), names, typing)
+        return chunk._replace(text=text) if len(batch) == 1 else None
+
     def read(self, chunk: Chunk, names: Sequence[str], typing: Typing) -> tuple[pa.RecordBatch, int, list[BadLine]]:
         """With the number of empty rows."""
         text = self._options.as_utf8(chunk.text)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from orefold._cube.unread import ON_PURPOSE
+from orefold._cube.lookalikes import ON_PURPOSE
 from orefold._errors import InputError
 from orefold._live.log_state import LogState
 from orefold._live.tails import Chunk, FileTail, Signature
@@ -22,6 +22,7 @@ from orefold._text.rows import MAX_ROW_BYTES
 # A file counts as gone, damaged or finished only after so long, since rotation takes several steps.
 PATIENCE_SECONDS = 1.0
 
+_PATIENCES_OF_A_FILE = 4  # A new file waits so many times as long for the earlier ones.
 _SHARE_FOR_LISTING = 0.05  # A crowded folder is listed less often.
 _SHOWN_NAMES = 5
 
@@ -86,10 +87,10 @@ class LogFiles:
         is_usual = any(rotations.is_rotation(path.name, home) for home in self._homes())
         return is_usual or rotations.pattern_of(path.name) in self._state.patterns
 
-    def _has_waited(self, what: object, still_waiting: dict[object, float]) -> bool:
+    def _has_waited(self, what: object, still_waiting: dict[object, float], times: int = 1) -> bool:
         """Time counts up to the last listing, so that a verdict rests on two of them."""
         still_waiting[what] = self._waiting.get(what, time.monotonic())
-        return self._listed_at - still_waiting[what] >= PATIENCE_SECONDS
+        return self._listed_at - still_waiting[what] >= times * PATIENCE_SECONDS
 
     def chunks(self, record: WritableRecord) -> Iterator[tuple[FileTail, Chunk]]:
         """Offers unread lines, from the oldest file on. The caller goes on only past chunks that have no row."""
@@ -105,10 +106,22 @@ class LogFiles:
         chunk = self._live and self._read(self._live, record.files, takes_open_row=False)
         self._note_truncation()
         self._account_for_files(record, waiting)
+        is_held = self._live and chunk and self._must_wait_for_earlier_files(self._live, waiting)
         self._waiting, self._is_accounted = waiting, True
-        if self._live and chunk:
+        if self._live and chunk and not is_held:
             yield self._live, chunk
         self._is_busy = False
+
+    def _must_wait_for_earlier_files(self, tail: FileTail, waiting: dict[object, float]) -> bool:
+        """A new file may start with the rest of the last line of the one before, which must therefore be read first."""
+        is_unsettled = any(isinstance(what, Signature | str) for what in waiting)
+        what = ("new file", tail.signature().inode)
+        return tail.match.known is None and is_unsettled and not self._has_waited(what, waiting, _PATIENCES_OF_A_FILE)
+
+    def previous_file(self, record: WritableRecord) -> ReadFile | None:
+        """The newest of the log that the cube has read, if it has been rotated away and read to its end."""
+        newest = max(filter(self._is_own, record.files.by_id.values()), key=lambda known: known.modified, default=None)
+        return newest if newest and newest.id in self._state.done.values() else None
 
     def _offered(self, tail: FileTail, files: ReadFiles, takes_open_row: bool) -> Iterator[tuple[FileTail, Chunk]]:
         while chunk := self._read(tail, files, takes_open_row):
@@ -197,7 +210,7 @@ class LogFiles:
         elif known is None and not is_new:
             self._state.done[signature] = None
             older.append(path.name)
-        else:
+        elif not self._must_wait_for_earlier_files(tail, waiting):
             yield from self._chunks_of_own(tail, signature, record, waiting)
 
     def _chunks_of_own(
@@ -245,18 +258,21 @@ class LogFiles:
                 continue
             if known.id not in found:
                 gone += [known] if self._has_waited(known.id, waiting) and is_settled else []
-            elif self._has_moved_on() and is_settled and self._has_waited((known.id, known.end), waiting):
+            elif self._has_moved_on() and is_settled:
                 record.put_file(dataclasses.replace(known, is_closed=True))
+                if half_line := record.half_line(known.id):
+                    self._tell(half_line, False)
         self._report_gone(record, gone)
         for tail in [tail for tail in self._left if self._is_finished(tail, record.files)]:
-            self._left.remove(tail)
-            tail.close()
+            if self._has_waited(("finished", tail.signature()), waiting):
+                self._left.remove(tail)
+                tail.close()
 
     def _is_finished(self, tail: FileTail, files: ReadFiles) -> bool:
         known, live = tail.match.known, self._live and self._live.match.known
         if known is None:
             return self._has_moved_on() and not tail.has_rest and not _rewritten_from(tail, files)
-        return files.by_id[known.id].is_closed or bool(live and live.id == known.id)
+        return not tail.has_rest and (files.by_id[known.id].is_closed or bool(live and live.id == known.id))
 
     @property
     def has_missing_files(self) -> bool:
@@ -279,8 +295,8 @@ class LogFiles:
         place = f"byte {last.end.offset:,}" if last.lines is None else f"line {last.lines:,}"
         self._lose(
             record,
-            f"{self._path} has been replaced or emptied, and no copy of it lies beside it. Any lines that it had after "
-            f"{place} are not in the cube.",
+            f"An earlier file of {self._path} is gone, and no copy of it lies beside the log. Any lines that it had "
+            f"after {place} are not in the cube.",
         )
         for known in gone:
             record.put_file(dataclasses.replace(known, is_closed=True))

@@ -1,5 +1,6 @@
 """The whole lines that a file or a pipe has gained."""
 
+import dataclasses
 import io
 import os
 import secrets
@@ -59,6 +60,7 @@ class FileTail:
         self.has_rest = False  # Whether the last read left bytes without a line break.
         self._lines: int | None = None  # Before the end of the match's prefix.
         self._matched: Signature | None = None
+        self._head: bytes | None = None
         self._rowless: tuple[bytes, ...] = ()
 
     def close(self) -> None:
@@ -76,7 +78,7 @@ class FileTail:
         signature = self.signature()
         if self._matched and (is_settled or (is_waiting and not known and signature == self._matched)):
             return
-        self._matched = None
+        self._matched = self._head = None
         self.match = files.match(self._file.read, self._log)
         self._matched, self.head_changes = signature, self.head_changes + 1
         known = self.match.continued
@@ -104,6 +106,9 @@ class FileTail:
             return self.read(files, takes_open_row)
         if len(window) == prefix.size - first:
             return None
+        if start and self._head is None:
+            self._head, self._lines = self._file.read(0, _HEAD_BYTES), self._count_lines()
+            return self.read(files, takes_open_row)  # Reading again shows that those were of the same file.
         last_byte = window[start - first - 1 : start - first] if start else b""
         lines_before = self._count_lines() - count_lines(text[: prefix.size - start])
         chunk = _whole_lines(text, lines_before, last_byte)
@@ -136,12 +141,14 @@ class FileTail:
 
     def head(self, chunk: Chunk) -> bytes:
         """The first whole lines."""
-        text = chunk.text[:_HEAD_BYTES] if self._start() == 0 else self._file.read(0, _HEAD_BYTES)
+        text = self._head if self._start() and self._head else chunk.text[:_HEAD_BYTES]
         return text[: whole_rows(text, LINES) or len(text)]
 
     def advance(self, chunk: Chunk, head_lines: int) -> ReadFile:
         """Moves the place past the chunk, and gives the file as the record is to have it."""
         known, prefix, start = self.match.continued, self.match.prefix, self._start()
+        if start == 0:
+            self._head = chunk.text[:_HEAD_BYTES]
         if known is None:
             prefix = prefix.continuing(sum(map(len, chunk.text.splitlines(keepends=True)[:head_lines])))
         prefix.extend(chunk.text[prefix.size - start :])
@@ -154,8 +161,10 @@ class FileTail:
             list(prefix.checkpoints),
             prefix.end,
             self._lines,
-            start if chunk.is_open else None,
         )
+        if chunk.is_open:
+            line = start + whole_rows(chunk.text, LINES)
+            read = dataclasses.replace(read, open_row=start, open_text=prefix.text_from(line))
         self.match = Match(prefix, read)
         return read
 

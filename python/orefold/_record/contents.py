@@ -18,7 +18,7 @@ ROW_CHECKPOINTS = 8  # So many of a file's first rows have a checkpoint each. Af
 ROW_END = re.compile(rb"[^\r\n][\r\n]")
 
 _STEP_BYTES = 1 << 20
-_LAST_BYTES = 4096
+_LAST_BYTES = 1 << 14
 
 Read = Callable[[int, int], bytes]  # It gives so many bytes from an offset, or fewer at the end.
 
@@ -72,6 +72,11 @@ class FileBytes:
         return self._held[:size]
 
 
+def digest_of_rows(rows: Sequence[bytes]) -> int | None:
+    """Rows that repeat are no sign that two files are related."""
+    return xxhash.xxh3_64_intdigest(b"\n".join(rows)) if len(set(rows)) == ROW_CHECKPOINTS else None
+
+
 def pieces(read: Read, start: int, end: int) -> Iterator[bytes]:
     """They stop early if the file does."""
     watch = current_settings().watch
@@ -95,6 +100,16 @@ class Prefix:
     @property
     def end(self) -> Checkpoint:
         return Checkpoint(self.size, self._hash.intdigest())
+
+    def last_rows(self) -> int | None:
+        """The digest of its last rows."""
+        lines = self.last_bytes[max(len(self.last_bytes) - self.size + (self.body or 0), 0) :].splitlines()
+        return digest_of_rows(lines[-ROW_CHECKPOINTS:])
+
+    def text_from(self, offset: int) -> str | None:
+        """Its last bytes, a letter for each, if they are few enough to be at hand."""
+        count = self.size - offset
+        return self.last_bytes[-count:].decode("latin-1") if count <= len(self.last_bytes) else None
 
     def continuing(self, body: int, checkpoints: Sequence[Checkpoint] = ()) -> "Prefix":
         """A copy that notes further checkpoints."""

@@ -5,6 +5,7 @@ import dataclasses
 import heapq
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, Checkpoint, Prefix, Read
@@ -24,6 +25,9 @@ class ReadFile:
     end: Checkpoint
     lines: int | None = None  # The line breaks before the end, if they were counted.
     open_row: int | None = None  # The offset of a last row that lacks its line break, and so may yet be replaced.
+    open_text: str | None = None  # That row's bytes, a letter for each, since the next file may have its rest.
+    first_rows: int | None = None  # These two digests tell a corrected copy from a new file.
+    last_rows: int | None = None
     is_closed: bool = False  # Whether a follower has seen its writer move on, or has reported it missing.
     fingerprint: str | None = None  # A cube of version 1 has this in place of digests.
 
@@ -42,6 +46,14 @@ class ReadFile:
         """The same file, read further. It keeps the log's name if it has been rotated."""
         is_rotated = may_be_same_log(later.path, self.path)
         return dataclasses.replace(later, id=self.id, path=self.path if is_rotated else later.path)
+
+    def without_open_row(self) -> "ReadFile":
+        return dataclasses.replace(self, open_row=None, open_text=None)
+
+    def may_go_on_as(self, path: str) -> bool:
+        """A lone row that ends in 12 is the start of one with 123 only if the files are likely to be one."""
+        own = Path(self.path)
+        return may_be_same_log(path, self.path) or (own.is_file() and own.stat().st_size != self.end.offset)
 
     def checkpoint(self, number: int) -> Checkpoint:
         """The end comes after the others."""
@@ -85,6 +97,7 @@ class ReadFiles:
         self.by_id: dict[str, ReadFile] = {}
         self._by_start: dict[int, dict[int, set[str]]] = collections.defaultdict(dict)
         self._fingerprinted: dict[str, ReadFile] = {}
+        self._latest: dict[str | int | None, str] = {}  # By a path, or by the digest of first or last rows.
 
     @property
     def has_fingerprints(self) -> bool:
@@ -93,11 +106,19 @@ class ReadFiles:
     def put(self, file: ReadFile) -> None:
         self.remove(file.id)
         self.by_id[file.id] = file
+        for key in (file.path, file.first_rows, file.last_rows):
+            if key is not None and ((other := self.latest(key)) is None or other.modified <= file.modified):
+                self._latest[key] = file.id
         if file.fingerprint:
             self._fingerprinted[file.id] = file
         else:
             offset, digest = file.checkpoint(0)
             self._by_start[offset].setdefault(digest, set()).add(file.id)
+
+    def latest(self, key: str | int | None) -> ReadFile | None:
+        """The newest that has this path, or this digest of its first or last rows."""
+        file = self.by_id.get(self._latest.get(key, ""))
+        return file if file and key in (file.path, file.first_rows, file.last_rows) else None
 
     def remove(self, file_id: str) -> None:
         if (file := self.by_id.pop(file_id, None)) and not self._fingerprinted.pop(file_id, None):
@@ -119,10 +140,11 @@ class ReadFiles:
                 match = match._replace(diverged=Overlap(known, number))
             elif offset < known.end.offset:
                 heapq.heappush(due, (known.checkpoint(number + 1).offset, file_id, number + 1))
-            elif number or known.checkpoints or may_be_same_log(path, known.path) or read(offset, 1) in b"\r\n":
-                # Under an unrelated name, a lone row that ends in 12 is not taken for the start of one with 123.
+            elif number or known.checkpoints or known.may_go_on_as(path) or read(offset, 1) in b"\r\n":
                 match = Match(running.continuing(known.body, known.checkpoints), known)
         for overlap in (Overlap(self.by_id[file_id], number) for _, file_id, number in sorted(due) if file_id):
+            if match.prefix.size >= overlap.size:
+                continue  # More of the file is known to be another's.
             unchecked = running.size - overlap.size
             if overlap.is_long or not ROW_END.search(read(overlap.size, unchecked)):
                 unchecked = unchecked if overlap.is_long else len(read(overlap.size, unchecked).strip())

@@ -1,6 +1,5 @@
 """What a cube commits beside its rows. docs/formats.md gives the keys."""
 
-import dataclasses
 import json
 import secrets
 import time
@@ -14,8 +13,7 @@ from orefold._record import version1
 from orefold._record.read_files import ReadFile, ReadFiles
 from orefold._text.read_spec import ReadSpec
 
-MAX_OPEN_ROWS = 16
-
+_MAX_OPEN_ROWS = 16
 _MAX_LOSSES = 20
 _FILE, _BINARY_FILE = "file:", "binary:"
 
@@ -62,6 +60,9 @@ class Record:
         """These are keys of `Cube.info`."""
         losses = [*self.get("losses", ()), *self.get("half_lines", {}).values()]
         return {"bad_lines": self.get("bad_lines", 0), "losses": losses[-_MAX_LOSSES:]}
+
+    def half_line(self, file_id: str) -> str | None:
+        return self.get("half_lines", {}).get(file_id) or None
 
     def binary_file(self, digest: str) -> str | None:
         """The path under which a file with this digest was read, if one was."""
@@ -134,19 +135,25 @@ class WritableRecord(Record):
         self.set(_BINARY_FILE + digest, {"path": path})
 
     def put_file(self, file: ReadFile) -> None:
-        """Only the newest files keep their open rows, since each of those takes a segment."""
         files = self.files
         if file.id in files.by_id and file.end != files.by_id[file.id].end:
             self.set_half_line(file.id, None)
         self._set_text(_FILE + file.id, text := file.to_json())
         self._cache.texts[file.id] = text
         files.put(file)
-        if file.open_row is None:
-            return
-        with_open_rows = [other for other in files.by_id.values() if other.open_row is not None]
-        for other in sorted(with_open_rows, key=lambda other: other.modified)[:-MAX_OPEN_ROWS]:
-            self._transaction.confirm(other.id)
-            self.put_file(dataclasses.replace(other, open_row=None))
+
+    def limit_open_rows(self) -> None:
+        """Only the newest files keep their open rows, since each of those takes a segment."""
+        with_open_rows = [file for file in self.files.by_id.values() if file.open_row is not None]
+        for file in sorted(with_open_rows, key=lambda file: file.modified)[:-_MAX_OPEN_ROWS]:
+            self._transaction.confirm(file.id)
+            self.put_file(file.without_open_row())
+
+    def retract_open_row(self, file_id: str) -> None:
+        """The next file had the rest of its line, and the whole row has been added."""
+        self._transaction.retract(file_id)
+        self.put_file(self.files.by_id[file_id].without_open_row())
+        self.set_half_line(file_id, None)
 
     def set_half_line(self, file_id: str, note: str | None) -> None:
         """The note counts as a loss until more of the file is read."""

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from orefold._text.content import is_compressed
 
+_STAMP = r"[-._]\d[-._:T\dZ]*"
+_DATE = r"[-._]\d{4}[-._]?\d\d[-._:T\dZ]*"
+
 
 def recorded_name(path: str | Path) -> str:
     """A link keeps its own name, since rotation may point it elsewhere."""
@@ -18,7 +21,8 @@ def is_named_after(name: str, log: Path) -> bool:
 
 
 def may_be_same_log(path: str, log: str) -> bool:
-    return Path(path).parent == Path(log).parent and is_named_after(Path(path).name, Path(log))
+    pairs = ((Path(path), Path(log)), (Path(path).resolve(), Path(log).resolve()))
+    return any(one.parent == other.parent and is_named_after(one.name, other) for one, other in pairs)
 
 
 def _uncompressed(name: str) -> str:
@@ -32,9 +36,14 @@ def pattern_of(name: str) -> str:
 
 def is_rotation(name: str, log: Path) -> bool:
     """Whether it is like log.csv.1 or log-2026-01-31.csv. A name like log-2.csv may be another log's."""
-    stamp, date = r"[-._]\d[-._:T\dZ]*", r"[-._]\d{4}[-._]?\d\d[-._:T\dZ]*"
-    forms = (re.escape(log.name) + stamp, re.escape(log.stem) + date + re.escape(log.suffix))
+    forms = (re.escape(log.name) + _STAMP, re.escape(log.stem) + _DATE + re.escape(log.suffix))
     return any(re.fullmatch(form, _uncompressed(name)) for form in forms)
+
+
+def log_of(path: str) -> str:
+    """The name that it would have had before it was rotated."""
+    name = re.sub(rf"(\.[^\W\d]+){_STAMP}$|{_DATE}(\.[^\W\d]+)$", r"\1\2", _uncompressed(Path(path).name))
+    return os.fspath(Path(path).with_name(name))
 
 
 def number_of(name: str, log: Path) -> int | None:

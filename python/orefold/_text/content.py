@@ -141,6 +141,8 @@ class Content:
         self._is_half_written: bool | None = None
         # It gets each offset and the bytes there as a compressed file is read, and no bytes at its end.
         self.observer: Callable[[int, Text], None] = lambda _offset, _text: None
+        # It gets a last row that has no line break, and returns whether it has taken the row from the reader.
+        self.takes_last_row: Callable[[Text], bool] = lambda _text: False
 
     def within(self, extent: Extent) -> "Content":
         if extent.size > self.size:
@@ -161,6 +163,12 @@ class Content:
         if "\0" in head.lines[0] or re.search("[\udc80-\udcff]", _HALF_LETTER.sub("", head.text)):
             raise InputError(f"{self.path} {NOT_UTF8}")
         return head
+
+    def looks_like_utf8(self) -> bool:
+        """Whether its first stored bytes have letters beyond ASCII that are valid as UTF-8."""
+        with self._decompressed(None) as stream:
+            top = stream.read(_STEP_BYTES)
+        return not top.isascii() and "\ufffd" not in top.decode(errors="replace")[:-1]
 
     def span_of(self, stretch: Stretch, body: int, dialect: Dialect) -> Span:
         """The file's first row is at `body`. A file that cannot be cut is in one stretch or another."""
@@ -207,7 +215,7 @@ class Content:
             self._require_intact()
             if self.is_plain and offset + len(rest) < end:
                 raise changed_while_read(self.path)
-            if rest and not (self.is_plain and self._ends_in_half_line(stream, rest)):
+            if rest and not (self._ends_in_half_line(stream, rest) if self.is_plain else self.takes_last_row(rest)):
                 yield Block(offset, rest)
 
     def _ends_in_half_line(self, stream: pa.NativeFile, rest: memoryview) -> bool:
@@ -230,12 +238,15 @@ class Content:
 
     def open(self, size: int | None = None) -> pa.NativeFile:
         """Unless it is plain, it ends after `size` stored bytes."""
+        stream = self._decompressed(size)
+        return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
+
+    def _decompressed(self, size: int | None) -> pa.NativeFile:
         if self.version is None:
             return pa.BufferReader(self._text)
         file = pa.OSFile(self.version.path)
         self.version.require_intact()
-        stream = decompressed(file if self.is_plain or size is None else file.get_stream(0, size), self.path)
-        return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
+        return decompressed(file if self.is_plain or size is None else file.get_stream(0, size), self.path)
 
 
 def lines_within(file: pa.NativeFile, span: Span, offset: int, size: int, dialect: Dialect) -> Block | None:

@@ -5,7 +5,7 @@ import csv
 import functools
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ from orefold._text.options import option
 from orefold._text.rows import Rows, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
 
+_COMPLETIONS = 5  # A half-written last cell is tried with the ends of so many other cells.
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"? *$')
 
 
@@ -65,13 +66,22 @@ class DelimitedFile(TextFile):
     def parser(self, columns: Sequence[Column]) -> Parser:
         return _BlockParser(self, columns).parse
 
-    def completed(self, line: bytes) -> bytes | None:
-        rows = split_rows(line.decode(errors="replace"), self.delimiter)
-        cells = rows[0].cells[:-1] if rows else []
-        gaps = self.layout.width - len(cells)
-        return quoted_row([*cells, *[""] * gaps], self.delimiter) if gaps > 0 else None
+    def _cells_of(self, line: bytes) -> list[str]:
+        return next((row.cells for row in split_rows(line.decode(errors="replace"), self.delimiter)), [""])
 
-    def _header_cells(self) -> Sequence[str] | None:
+    def completions(self, line: bytes) -> Iterable[bytes]:
+        *whole, last = self._cells_of(line)
+        gaps = self.layout.width - len(whole)
+        if gaps != 1:
+            return [quoted_row([*whole, *[""] * gaps], self.delimiter)] if gaps > 0 else []
+        rests = {row[-1][len(last) :] for row in self.layout.sample[:_COMPLETIONS]} | {"0", "00", "000"}
+        return [quoted_row([*whole, last + rest], self.delimiter) for rest in sorted(rests)]
+
+    def may_end_a_row(self, line: bytes) -> bool:
+        spec = self._company.spec
+        return len(self._cells_of(line)) < self.layout.width + bool(spec and spec.header)
+
+    def header_cells(self) -> Sequence[str] | None:
         return self.layout.header
 
     def _in_order_of_first(self, names: Sequence[str], header: list[str]) -> Sequence[str]:

@@ -106,10 +106,14 @@ class TextFile(Source):
     def _sampled(self, name: str) -> Sequence[str]: ...
 
     @abc.abstractmethod
-    def completed(self, line: bytes) -> bytes | None:
-        """A row that starts as the line does, less its last field. It is `None` if the line cannot go on."""
+    def completions(self, line: bytes) -> Iterable[bytes]:
+        """Rows like those that the line could become, if a writer went on with it."""
 
-    def _header_cells(self) -> Sequence[str] | None:
+    @abc.abstractmethod
+    def may_end_a_row(self, line: bytes) -> bool:
+        """Whether the line could be what is left of a row that has lost its start."""
+
+    def header_cells(self) -> Sequence[str] | None:
         return None
 
     def _remarks(self, names: Sequence[str]) -> Iterable[str]:
@@ -135,7 +139,7 @@ class TextFile(Source):
 
     def read_spec(self) -> ReadSpec:
         formats = self._company.date_formats
-        return ReadSpec(self.options, self.dialect.delimiter, self._header_cells(), list(self.columns), dict(formats))
+        return ReadSpec(self.options, self.dialect.delimiter, self.header_cells(), list(self.columns), dict(formats))
 
     def guessed_among(self, names: Sequence[str]) -> list[str]:
         """The columns whose types no option states."""

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -134,12 +134,15 @@ class JsonLinesFile(TextFile):
     def parser(self, columns: Sequence[Column]) -> Parser:
         return _BlockParser(self, columns).parse
 
-    def completed(self, line: bytes) -> bytes | None:
+    def completions(self, line: bytes) -> Iterable[bytes]:
         try:
             _record(line)
         except ValueError:
-            return b"{}" if line.lstrip().startswith(b"{") else None
-        return None
+            return [b"{}"] if line.lstrip().startswith(b"{") else []
+        return []
+
+    def may_end_a_row(self, line: bytes) -> bool:
+        return line.rstrip().endswith(b"}") and (not line.startswith(b"{") or line.count(b"}") > line.count(b"{"))
 
     def values(self, name: str) -> list[Any]:
         return self._sample.get(self.keys[name], [])

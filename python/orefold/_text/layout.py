@@ -184,7 +184,9 @@ def guess_layout(head: Head, options: TextOptions, spelling: Spelling) -> Layout
     has_header = table.has_header() if options.header is None else options.header
     width, usual = len(top.cells), _usual_width(rest or [top])
     extent = max(row.extent for row in [top, *rest] if len(row.cells) in (width, usual))
-    if has_header and min(width, usual) >= extent:  # Either the header or the rows end with a delimiter.
+    has_spare_delimiter = has_header and min(width, usual) >= extent  # Either the header or the rows end with one.
+    starts_short = not has_header and width < usual == len(options.names or ())  # Reading will name that line.
+    if has_spare_delimiter or starts_short:
         width = usual
     is_padded = table.delimiter != " " and re.search(rf'{re.escape(table.delimiter)} +"[^"]', _unquoted(text, table))
     body = top.end if has_header else top.start if table.titles else 0

@@ -11,6 +11,7 @@ from orefold._text.options import TextOptions
 from orefold._text.spelling import Spelling
 from orefold._text.types import name_of
 
+_MOST_TITLE_BYTES = 1 << 16
 _SPELLING_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format")
 
 
@@ -63,12 +64,12 @@ class ReadSpec:
         kept = dataclasses.replace(given, skip=skip, delimiter=given.delimiter or self.delimiter)
         if skip == given.skip and self._is_repeated_in(head, kept):
             return dataclasses.replace(kept, header=True, names=given.names or self.options.names)
-        for test in (self._under_known_header, self._without_known_header):
+        for test in (self._under_known_header, self._without_known_header, self._after_part_of_a_row):
             for options in (kept, given):
                 top = head if options.skip == given.skip else Head.read(content.open(), options.skip)
                 if top.text.strip() and (fitting := test(options, top)):
                     return fitting
-        return given
+        return self._without_rows(kept, content) or given
 
     def _is_repeated_in(self, head: Head, options: TextOptions) -> bool:
         """Whether the file starts with the very same header, which is usual and quick to tell."""
@@ -99,6 +100,30 @@ class ReadSpec:
             return None
         has_names = self.header is not None or self.options.names is not None
         return dataclasses.replace(options, header=header, names=options.names or (self.columns if has_names else None))
+
+    def _after_part_of_a_row(self, options: TextOptions, head: Head) -> TextOptions | None:
+        """Rotation may leave a file that has no header, and starts within a line."""
+        rows, rest = split_rows(head.lines[0], options.delimiter or ","), head._replace(lines=head.lines[1:])
+        cells = rows[0].cells if rows else []
+        may_be_header = len(cells) >= len(self.columns) and not any(map(Spelling(options).is_value, cells))
+        if options.header or options.skip or may_be_header or not rest.text.strip():
+            return None
+        layout = _layout(rest, dataclasses.replace(options, skip=0))
+        if layout.width != len(self.columns) or (layout.header and not layout.is_header_doubtful):
+            return None
+        return dataclasses.replace(options, header=False, skip=0, names=options.names or self.columns)
+
+    def _without_rows(self, options: TextOptions, content: Content) -> TextOptions | None:
+        """Titles are recognised by the rows below them, so a file that ends with the known header needs this."""
+        with content.open() as stream:
+            *titles, last = stream.read(_MOST_TITLE_BYTES).decode(errors="replace").rstrip().splitlines() or [""]
+        if not self._is_repeated_in(Head(0, 0, [last], None), options):
+            return None
+        are_titles = all(
+            2 * row.filled <= len(self.columns) + 1 for row in split_rows("\n".join(titles), str(options.delimiter))
+        )
+        names = options.names or self.options.names
+        return dataclasses.replace(options, skip=len(titles), header=True, names=names) if are_titles else None
 
 
 def _layout(head: Head, options: TextOptions) -> Layout:

@@ -94,6 +94,17 @@ class Spelling:
         )
         return pc.if_else(pc.is_in(values.cast(marked.type, safe=False), marked), None, values)
 
+    def without_markers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """This is for a file that has types of its own. Each column keeps its type."""
+        return pa.record_batch(list(map(self._without_any_marker, batch.columns)), batch.schema)
+
+    def _without_any_marker(self, values: pa.Array) -> pa.Array:
+        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            texts = values.cast(pa.large_string())
+            return pc.if_else(pc.is_in(texts, pa.array(self.markers)), None, texts).cast(kind).cast(values.type)
+        return self.without_marked(values)
+
     def _plain(self, cell: str) -> str:
         if self._thousands and re.search(self._grouped, cell):
             cell = re.sub(self._marks, "", cell)

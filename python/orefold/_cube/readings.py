@@ -1,0 +1,92 @@
+"""What a build or an append has read, on its way into the cube's record. Every rank records the readings of all."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from orefold._cluster.mpi import own_rank
+from orefold._config import current_settings
+from orefold._cube.writer import Writer, as_rows
+from orefold._errors import InputError
+from orefold._record.read_files import ReadFile
+from orefold._text.read_spec import ReadSpec
+
+
+class TextReading(NamedTuple):
+    read: ReadFile
+    retracts: bool  # Whether the open row that the cube had of this file has been read again.
+    open_row: pa.RecordBatch | None
+    half_line: str | None  # This and the next are notes.
+    loss: str | None
+
+
+class Mend(NamedTuple):
+    """What has become of a file's first line, which may have been the rest of a row."""
+
+    row: pa.RecordBatch | None = None
+    replaces: str | None = None  # The id of the file that ended with the row's start.
+    loss: str | None = None
+
+
+class Readings(NamedTuple):
+    """Those of one rank."""
+
+    texts: list[TextReading]
+    mends: list[Mend]
+    binaries: dict[str, str]
+    spec: ReadSpec | None
+
+
+def record_readings(writer: Writer, ranks: Sequence[Readings]) -> None:
+    _require_different_files(ranks)
+    record = writer.record
+    for texts, mends, binaries, spec in ranks:
+        for text in texts:
+            _record_text(writer, text)
+        for number, mend in enumerate(mends):
+            _record_mend(writer, mend, f"mend {number}")
+        for digest, path in binaries.items():
+            record.put_binary_file(digest, path)
+        if spec is not None:
+            record.set_read_spec(spec)
+        half_lines = [record.half_line(text.read.id) for text in texts if text.half_line]
+        losses = [text.loss for text in texts if text.loss] + [mend.loss for mend in mends if mend.loss]
+        for loss in losses:
+            record.add_loss(loss)
+        for note in filter(None, [*losses, *dict.fromkeys(half_lines)] if own_rank() == 0 else ()):
+            current_settings().tell(note, False)
+    if any(text.read.open_row is not None for readings in ranks for text in readings.texts):
+        record.limit_open_rows()
+
+
+def _add_provisional(writer: Writer, name: str, row: pa.RecordBatch | None) -> None:
+    if row is not None:
+        writer.widening(lambda: writer.transaction.add_provisional(name, as_rows(row)))
+
+
+def _record_text(writer: Writer, text: TextReading) -> None:
+    (writer.transaction.retract if text.retracts else writer.transaction.confirm)(text.read.id)
+    _add_provisional(writer, text.read.id, text.open_row)
+    writer.record.put_file(text.read)
+    writer.record.set_half_line(text.read.id, text.half_line)
+
+
+def _record_mend(writer: Writer, mend: Mend, name: str) -> None:
+    """Every rank has the row, so it is added as a provisional one is, and not as a part of all ranks' rows."""
+    _add_provisional(writer, name, mend.row)
+    writer.transaction.confirm(name)
+    if mend.replaces:
+        writer.record.retract_open_row(mend.replaces)
+
+
+def _require_different_files(ranks: Sequence[Readings]) -> None:
+    """Ranks with files of their own do not see each other's until here."""
+    readers: dict[object, int] = {}
+    for rank, readings in enumerate(ranks):
+        texts = [(key, text.read.path) for text in readings.texts for key in (text.read.id, text.read.end)]
+        for key, path in [*texts, *readings.binaries.items()]:
+            if readers.setdefault(key, rank) != rank:
+                raise InputError(
+                    f"Ranks {readers[key]} and {rank} were both given the rows of {path}. Give each rank its own files."
+                )
