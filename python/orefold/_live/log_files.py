@@ -109,8 +109,15 @@ class LogFiles:
         is_held = self._live and chunk and self._must_wait_for_earlier_files(self._live, waiting)
         self._waiting, self._is_accounted = waiting, True
         if self._live and chunk and not is_held:
+            if self._live.match.known is None and self._has_unlisted_rotations():
+                self._listing_due = 0
+                return
             yield self._live, chunk
         self._is_busy = False
+
+    def _has_unlisted_rotations(self) -> bool:
+        listed = {signature.inode for signature in self._beside}
+        return any(signature.inode not in listed and self._is_rotation(path) for signature, path in self._list())
 
     def _must_wait_for_earlier_files(self, tail: FileTail, waiting: dict[object, float]) -> bool:
         """A new file may start with the rest of the last line of the one before, which must therefore be read first."""
