@@ -85,3 +85,28 @@ def test_only_a_choice_at_the_edge_warns():
         of.LatentClasses(max_classes=12, random_state=0).fit(around(20 * np.arange(16)[:, None], 60))
     with warnings.catch_warnings(action="error"):
         assert of.GaussianMixture("auto", max_components=5, random_state=0).fit(grid(2, 50)).n_components_ == 4
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag", "tied", "spherical"])
+def test_ratings_get_no_component_for_each_value(covariance, plain_device):
+    ratings = np.random.default_rng(5).normal(3, 1, (800, 3)).round()
+    for seed in range(4):
+        model = of.GaussianMixture("auto", covariance_type=covariance, random_state=seed, device=plain_device)
+        assert model.fit(ratings).n_components_ == 1
+        assert model.fit(np.vstack([ratings, ratings + 5]) / 10).n_components_ == 2
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+def test_flags_beside_two_groups_get_no_components(share, plain_device):
+    random = np.random.default_rng(6)
+    rows = np.hstack([around(np.array([[0, 0], [7, 7]]), 1500), random.random((3000, 3)) < share])
+    for seed in range(3):
+        assert of.GaussianMixture("auto", random_state=seed, device=plain_device).fit(rows).n_components_ == 2
+
+
+def test_rounded_columns_are_judged_with_more_variance(device):
+    rows = np.random.default_rng(7).integers(0, 5, (400, 2)) * [1, 0.25]
+    model = of.GaussianMixture("auto", reg_covar=0, random_state=0, device=device).fit(rows)
+    covariance = np.cov(rows.T, bias=True) + np.diag([1, 0.25**2]) / (2 * np.pi)
+    deviance = len(rows) * np.linalg.slogdet(2 * np.pi * np.e * covariance)[1]
+    assert model.bics_[0] == pytest.approx(deviance + 5 * np.log(len(rows)))

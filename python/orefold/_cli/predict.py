@@ -20,7 +20,11 @@ _BATCH_ROWS = 1 << 16
 
 Scores = Annotated[
     bool,
-    typer.Option("--scores", help="Add each row's score, which is lowest for outliers, or each class's probability."),
+    typer.Option(
+        "--scores",
+        help="Add each row's score, which is lowest for outliers among rows with the same gaps, "
+        "or each class's probability.",
+    ),
 ]
 Keep = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the input to the result.")]
 OnMissing = Annotated[str | None, typer.Option(metavar="error|drop|mean", help="In place of the model's own choice.")]

@@ -60,7 +60,10 @@ class Mixture(DensityMixin, ClassEstimator):
 
     @per_row
     def score_samples(self, X: Any) -> Any:
-        """Each row's log-likelihood: outliers score lowest."""
+        """Each row's log-likelihood: outliers score lowest.
+
+        Latent classes score only the values that are present, so compare rows that have the same gaps.
+        """
         return self._answers(X, _core.Answer.log_likelihood)
 
     @collective

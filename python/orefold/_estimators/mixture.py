@@ -79,8 +79,8 @@ class GaussianMixture(NumericEstimator, Mixture):
     lower_bound_, lower_bounds_ : float, ndarray
         The mean log-likelihood at the start of the last iteration, and of each.
     bics_ : ndarray
-        Only with "auto": for 1, 2, ... components, and infinite for a number that was skipped. A component with too
-        few rows for its covariance gets no credit for it.
+        Only with "auto": for 1, 2, ... components, and infinite for a number that was skipped. A component gets no
+        credit for shrinking onto rounded values, or onto too few rows for its covariance.
     feature_names_in_, categories_, encoded_names_, fill_values_, mean_, scale_, standardized_means_
         As for `KMeans`.
 

@@ -11,6 +11,7 @@
 #include "mining/kmeans/driver.hpp"
 #include "mining/mixture/iteration.hpp"
 #include "mining/mixture/look_ahead.hpp"
+#include "mining/mixture/rounding.hpp"
 #include "mining/mixture/unseen.hpp"
 #include "orefold/error.hpp"
 
@@ -94,20 +95,27 @@ class Fitter {
     require_weight_to_choose(likelihood.weight);
     const Index parameters = Shape::of(first.model).free_parameters();
     const Index added = Shape{options_.covariance, 2, data_.columns()}.free_parameters() - parameters;
+    const SearchSample sample = draw_search_sample(data_, options_, most);
     return best_by_bic<Fit>(
-        {std::move(first), likelihood.bic(parameters)}, {most, likelihood.weight, added, options_.tolerance},
-        [&](int count) { return try_with(count); },
-        [&](const Fit& best) { return gain_ahead(data_, options_, best.model, most); });
+        judged(std::move(first), likelihood, sample.steps), {most, likelihood.weight, added, options_.tolerance},
+        [&](int count) { return try_with(count, sample.steps); },
+        [&](const Fit& best) { return gain_ahead(data_.context(), sample, options_, best.model, most); });
   }
 
  private:
-  Trial<Fit> try_with(int components) {
+  /// The BIC gives no credit for shrinking onto rounded values, or onto too few rows.
+  Trial<Fit> judged(Fit fit, const Likelihood& likelihood, std::span<const double> steps) const {
+    const Model smooth = smoothed(data_.context(), fit.model, steps);
+    const double unearned = likelihood.weight * smoothing_loss(fit.model, smooth, options_.regularisation) +
+                            unearned_likelihood(smooth, likelihood.weight);
+    return {std::move(fit), likelihood.bic(Shape::of(smooth).free_parameters()) + 2 * unearned};
+  }
+
+  Trial<Fit> try_with(int components, std::span<const double> steps) {
     try {
       Fit fit = fit_with(components);
       const Likelihood likelihood = likelihood_of(data_, densities_of(fit.model));
-      const double bic = likelihood.bic(Shape::of(fit.model).free_parameters()) +
-                         2 * unearned_likelihood(fit.model, likelihood.weight);
-      return {std::move(fit), bic};
+      return judged(std::move(fit), likelihood, steps);
     } catch (const SingularCovariance&) {
       return {};
     }

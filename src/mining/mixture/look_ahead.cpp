@@ -7,6 +7,7 @@
 #include "mining/classes/selection.hpp"
 #include "mining/kmeans/driver.hpp"
 #include "mining/mixture/iteration.hpp"
+#include "mining/mixture/rounding.hpp"
 
 namespace orefold::mixture {
 namespace {
@@ -25,24 +26,6 @@ Gathered rows_with_weight(const Gathered& sample) {
     kept.weights.push_back(sample.weights[row]);
   }
   return kept;
-}
-
-/// Spreads each column's values over its smallest step, or components would gain by shrinking onto rounded values.
-Points dequantized(Points rows, const RandomStream& random) {
-  std::vector<double> sorted(rows.count());
-  for (Index column = 0; column < rows.columns; ++column) {
-    for (Index row = 0; row < rows.count(); ++row) sorted[row] = rows[row][column];
-    std::ranges::sort(sorted);
-    double step = sorted.back() - sorted.front();
-    for (Index row = 1; row < rows.count(); ++row) {
-      if (sorted[row] > sorted[row - 1]) step = std::min(step, sorted[row] - sorted[row - 1]);
-    }
-    for (Index row = 0; row < rows.count(); ++row) {
-      const double shift = step * (random.uniform(row * rows.columns + column) - 0.5);
-      rows[row][column] = std::clamp(rows[row][column] + shift, -max_value, max_value);
-    }
-  }
-  return rows;
 }
 
 /// Gives the mean log-likelihood that a quick fit would have on other rows, or nothing if the fit is singular.
@@ -65,15 +48,19 @@ std::optional<double> quick_score(Dataset& sample, const Options& options, const
 
 }  // namespace
 
-double gain_ahead(Dataset& data, const Options& options, const Model& best, int most) {
-  Context& context = data.context();
+SearchSample draw_search_sample(Dataset& data, const Options& options, int most) {
   const RandomStream random = RandomStream{options.seed}.branch(-1);
-  const Gathered sample = rows_with_weight(draw_sample(data, most_sampled_rows, most, random.branch(0)));
+  Gathered sample = rows_with_weight(draw_sample(data, most_sampled_rows, most, random.branch(0)));
+  std::vector<double> steps = rounding_steps(sample.rows);
+  return {std::move(sample.rows), std::move(sample.weights), std::move(steps)};
+}
+
+double gain_ahead(Context& context, const SearchSample& sample, const Options& options, const Model& best, int most) {
   const double rows = effective_rows(sample.weights);
-  Shape shape{options.covariance, classes_to_look_at(most, rows), data.columns()};
+  Shape shape{options.covariance, classes_to_look_at(most, rows), sample.rows.columns};
   if (shape.components <= std::ssize(best.weights)) return 0;
 
-  const Points spread = dequantized(sample.rows, random.branch(1));
+  const Points spread = dequantized(sample.rows, sample.steps, RandomStream{options.seed}.branch(-1).branch(1));
   const auto opened = open_sample(context, spread, sample.weights);
   std::optional<double> score;
   if (!shape.is_correlated() || shape.columns <= most_columns_with_matrices)

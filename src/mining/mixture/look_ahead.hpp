@@ -7,7 +7,16 @@
 
 namespace orefold::mixture {
 
+struct SearchSample {
+  Points rows;
+  std::vector<double> weights;
+  std::vector<double> steps;  ///< Each column was recorded to its step.
+};
+
+/// Draws the rows that guide a search of up to `most` components.
+SearchSample draw_search_sample(Dataset& data, const Options& options, int most);
+
 /// Estimates by how much up to `most` components would raise the mean log-likelihood of `best`.
-double gain_ahead(Dataset& data, const Options& options, const Model& best, int most);
+double gain_ahead(Context& context, const SearchSample& sample, const Options& options, const Model& best, int most);
 
 }  // namespace orefold::mixture
