@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
+#include "data/missing_value.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -44,9 +45,8 @@ std::string place_of_value(Index row, Index column, std::span<const std::string>
 
 void reject_value(double value, const std::string& place) {
   if (std::isnan(value)) {
-    throw InputError(message("The data has a missing value (NaN) at ", place,
-                             ". Fill it in, leave out the row or column, or set --on-missing or on_missing= if the "
-                             "model has that."));
+    throw MissingValue(
+        message("The data has a missing value (NaN) at ", place, ". Fill it in, or leave out the row or column."));
   }
   if (std::isinf(value))
     throw InputError(message("The data has infinity at ", place, ". Replace it, or leave out the row."));

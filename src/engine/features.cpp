@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
+#include "data/missing_value.hpp"
 #include "engine/class_sums.hpp"
 #include "orefold/error.hpp"
 
@@ -17,7 +18,7 @@ class Encoder {
       : data_(data),
         allowed_{.missing = on_missing != OnMissing::error},
         for_prediction_(for_prediction),
-        raw_(survey(data, allowed_, for_prediction)) {}
+        raw_(survey_raw()) {}
 
   Extent encode(const Features& features, bool unit_length, bool widens = false, bool marks_unseen = false) {
     Encoding encoding{features.mean, features.scale, unit_length, widens};
@@ -34,6 +35,16 @@ class Encoder {
   }
 
  private:
+  Extent survey_raw() const {
+    try {
+      return survey(data_, allowed_, for_prediction_);
+    } catch (const MissingValue& error) {
+      throw InputError(message(error.what(),
+                               " Or set --on-missing or on_missing= to 'drop', which skips such rows, or ",
+                               for_prediction_ ? "fit with" : "to", " 'mean', which fills them in."));
+    }
+  }
+
   static void add_indicators(const Categories& categories, Encoding& encoding) {
     if (categorical_columns(categories) == 0) return;
     for (std::int32_t column = 0; const std::int32_t count : categories) {

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from orefold._cli.summary import new_console, new_table
 from orefold._data.labels import Labels
 from orefold._errors import InputError
-from orefold._estimators.scores import unlike_labels
+from orefold._estimators.scores import unlike_labels, warn_of_respelled_labels
 from orefold._printable import counted, printable
 
 _SHOWN_CLASSES = 12
@@ -30,6 +30,7 @@ def evaluate(model: Any, majority: int, labels: Labels, predicted: NDArray[np.in
     classes, given = model.classes_.tolist(), labels.classes.tolist()
     if complaint := unlike_labels(given, classes):
         raise InputError(complaint)
+    warn_of_respelled_labels(given, classes)
     known = set(classes)
     names = classes + [value for value in given if value not in known]
     truth = labels.among(np.array(names, dtype=object)).codes

@@ -153,7 +153,7 @@ class Coded(Source):
                 return column
             codes = codes_of(name, column, values[name])
             if self.has_model_categories:
-                unseen.count(name, column, codes)
+                unseen.count(name, codes, lambda is_unseen: plain(column).filter(is_unseen))
             return codes
 
         def batches() -> Iterator[pa.RecordBatch]:

@@ -36,6 +36,7 @@ from orefold._data.categories import (
 from orefold._data.id_columns import IdColumns, numbered_features, without_ids
 from orefold._data.labels import Labels, labels_of_array, labels_of_column, targets_of
 from orefold._data.names import numbered_names
+from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.scan import Scan, source_of
 from orefold._data.sources import Source, Typing, listing, require_columns
 from orefold._data.streams import open_stream
@@ -253,6 +254,10 @@ def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str
     return chosen
 
 
+def _has_chosen_columns(source: Source) -> bool:
+    return isinstance(source, Scan) and source._chosen is not None
+
+
 def _coded(
     source: Source, names: list[str], amounts: list[str], target: list[str], expected: Expected, is_read_twice: bool
 ) -> Coded | None:
@@ -264,7 +269,7 @@ def _coded(
     may_be_ids: set[str] = set()
     if known is None and expected.learns_categories:
         known, open_names, forced = {}, names, _forced_names(expected.forced, names)
-        if not (isinstance(source, Scan) and source._chosen is not None):
+        if not _has_chosen_columns(source):
             may_be_ids = set(names) - set(forced)
     else:
         known = known or {}
@@ -296,8 +301,10 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     coded = _coded(source, names, [*weight_column, *numeric_target], target, expected, is_read_twice)
     if coded is None and not weight_column and (array := source._array(names)) is not None:
         return dataclasses.replace(rows_of_array(array, names, weights), require_intact=source._require_intact)
-    stream = open_stream(coded or source, names, weights)
     categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
+    is_settled = expected.names is not None or _has_chosen_columns(source)
+    check = RowNumberCheck([] if is_settled else [name for name in names if name not in categories])
+    stream = open_stream(coded or source, names, weights, check)
     labels = labels_of_column(coded, y) if coded and target else None
     targets = None
     if coded and numeric_target:
@@ -306,7 +313,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     def recode(more: Categories, left_out: Collection[str]) -> _core.Source:
         kept = coded or find_categories(source, [*names, *weight_column], (), Typing(), always=True)
         assert kept is not None
-        return open_stream(kept.among(more), [name for name in names if name not in left_out], weights)
+        return open_stream(kept.among(more), [name for name in names if name not in left_out], weights, check)
 
     rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets, recode=recode)
     if coded and coded.value_counts:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._config import current_settings
 from orefold._data.arrays import wrong_weight_count
+from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.sources import NUMBERS, Source
 from orefold._errors import InputError, NoRows
 
@@ -17,7 +18,7 @@ Weights = str | NDArray[np.float64] | None  # A column's name, one for each row,
 _TIGHT_LIMIT = 1_000_000_000  # Under this, what pyarrow's allocator keeps of freed memory would count.
 
 
-def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core.Source:
+def open_stream(source: Source, names: Sequence[str], weights: Weights, check: RowNumberCheck) -> _core.Source:
     """The rows are float32 if every column is, and otherwise float64. The weights have no say in that."""
     wanted = [*names, weights] if isinstance(weights, str) else list(names)
     limit = current_settings().host_memory()
@@ -30,6 +31,7 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights) -> _core
         rows = 0
         for batch in stream.batches():
             chosen = _without_decimals(batch if len(distinct) == len(wanted) else batch.select(wanted))
+            check(chosen)
             rows += len(batch)
             yield _with_weights(chosen, weights, rows) if isinstance(weights, np.ndarray) else chosen
             if limit < _TIGHT_LIMIT:

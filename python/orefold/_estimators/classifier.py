@@ -18,7 +18,7 @@ from orefold._data.labels import Labels
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import Estimator
 from orefold._estimators.dropped_rows import scorable
-from orefold._estimators.scores import Hits, accuracy, unlike_labels
+from orefold._estimators.scores import Hits, accuracy, unlike_labels, warn_of_respelled_labels
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -50,6 +50,8 @@ class Classifier(ClassifierMixin, Estimator):
             if isinstance(y, str):
                 raise InputError(complaint)
             warnings.warn(complaint, stacklevel=3)  # Cross-validation may hold out a whole class, and needs the 0.
+        else:
+            warn_of_respelled_labels(given, self.classes_.tolist())
         return share
 
     def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:

@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 
 from orefold import _core
 from orefold._cluster.rows import read_rows
+from orefold._config import current_settings
 from orefold._data.arrays import doubles
 from orefold._data.inputs import Expected, Rows, category_counts
 from orefold._errors import InputError
@@ -19,12 +20,21 @@ FEATURE_CONSTRAINTS: Constraints = {
     "on_missing": [one_of("error", "drop", "mean")],
 }
 
+_MANY_CATEGORIES = 1000
+
 
 def encoded_names(rows: Rows) -> list[str]:
     names = []
     for name in rows.shown_names:
         names += [f"{name}={value}" for value in rows.categories.get(name, ())] or [name]
     return names
+
+
+def _note_wide_encodings(rows: Rows) -> None:
+    for name, values in rows.categories.items():
+        if len(values) >= _MANY_CATEGORIES:
+            text = f"Column {name!r} becomes {len(values):,} inputs, one for each of its values, which is slow."
+            current_settings().tell(f"{text} To leave it out, give --exclude {name}.", True)
 
 
 class NumericEstimator(Estimator):
@@ -45,6 +55,7 @@ class NumericEstimator(Estimator):
         return read_rows(data, sample_weight, self._untrained())
 
     def _feature_options(self, rows: Rows) -> _core.FeatureOptions:
+        _note_wide_encodings(rows)
         options = _core.FeatureOptions()
         options.categories = category_counts(rows.shown_names, rows.categories)
         options.on_missing = _core.OnMissing[self.on_missing]

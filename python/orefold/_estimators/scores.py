@@ -10,6 +10,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from orefold._data.inputs import Rows
 from orefold._data.sources import listing
+from orefold._data.unseen import respellings
 from orefold._errors import InputError
 
 
@@ -67,6 +68,13 @@ def unlike_labels(given: list[Any], trained: list[Any]) -> str | None:
     if not set(trained).isdisjoint(given):
         return None
     return f"None of the test labels {listing(given)} is among the training labels {listing(trained)}."
+
+
+def warn_of_respelled_labels(given: list[Any], trained: list[Any]) -> None:
+    if meant := respellings(given, trained):
+        label, near = next(iter(meant.items()))
+        text = f"The test label {label!r} is not among the training labels, so its rows count as wrong."
+        warnings.warn(f"{text} Did you mean {near!r}?", stacklevel=4)
 
 
 def accuracy(parts: Sequence[Hits]) -> float:
