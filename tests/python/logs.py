@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import orefold as of
-from orefold._live import follower, log_files
+from orefold._live import follower, log_files, log_folder
 from orefold._text.options import TextOptions
 from processes import wait_until
 
@@ -86,5 +86,5 @@ class Log:
 
 def impatient(monkeypatch):
     monkeypatch.setattr(follower, "BATCH_SECONDS", 0.01)
-    monkeypatch.setattr(log_files, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(log_files, "_SHARE_FOR_LISTING", 1)
+    monkeypatch.setattr(log_files, "GRACE_SECONDS", 0.05)
+    monkeypatch.setattr(log_folder, "SHARE_FOR_LISTING", 1)
