@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import os
+import stat
 import sys
 import threading
 import time
@@ -46,7 +47,10 @@ def _require_followable(source: str, options: TextOptions) -> None:
 def _open_pipe(source: str) -> PipeTail | None:
     if source == STANDARD_INPUT:
         return PipeTail(io.FileIO(sys.stdin.fileno(), closefd=False))
-    return PipeTail(io.FileIO(source)) if Path(source).exists() and not Path(source).is_file() else None
+    with contextlib.suppress(FileNotFoundError):  # A log is not there for a moment while it is rotated.
+        if not stat.S_ISREG(Path(source).stat().st_mode):
+            return PipeTail(io.FileIO(source))
+    return None
 
 
 class Follower:
@@ -70,7 +74,9 @@ class Follower:
         name = source if source == STANDARD_INPUT else recorded_name(source)
         self._state = LogState.load(cube._record(), name) if cube else LogState(name)
         is_there = self._pipe or Path(source).exists()
-        if not is_there and {name, os.path.realpath(source)}.isdisjoint(cube._record().paths() if cube else ()):
+        if not is_there and os.path.realpath(source) not in map(
+            os.path.realpath, cube._record().paths() if cube else ()
+        ):
             raise InputError(f"{source}: {os.strerror(errno.ENOENT)}.")
         self._bad_file = BadLineFile(bad_path, self._state.bad_bytes, folder)
         self._batch = _Batch()
