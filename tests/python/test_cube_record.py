@@ -102,6 +102,7 @@ def test_one_changed_byte_makes_another_file(tmp_path):
 )
 def test_a_corrected_file_is_refused_until_it_is_added_on_purpose(tmp_path, title, kept):
     (path := tmp_path / "a.csv").write_text("Monday\n" + HEADER + lines(0, 100))
+    os.utime(path, (1, 1))
     cube = built(path)
     path.write_text(f"{title}\n{HEADER}" + "".join(lines(number, number + 1) for number in kept))
     with pytest.raises(ValueError, match=r"cannot tell which rows are new.*batch_id"):

@@ -3,7 +3,6 @@
 import io
 import json
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -35,6 +34,7 @@ def as_arrow_file(frame, folder):
 
 
 def as_dask_files(frame, folder):
+    dd = pytest.importorskip("dask.dataframe")
     dd.from_pandas(frame, npartitions=3, sort=False).to_parquet(folder / "parts")
     return str(folder / "parts" / "*.parquet")
 

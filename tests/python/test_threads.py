@@ -64,10 +64,10 @@ def test_a_rank_keeps_its_cores_under_a_clusters_limit_of_one(cpus, monkeypatch)
     program = """
         from mpi4py import MPI
         with of.config(comm=MPI.COMM_WORLD):
-            print(of.info()["threads"])
+            print(of.info()["threads"], len(os.sched_getaffinity(0)))
     """
-
-    assert run_ranks(1, *command_for(program)).stdout.split() == [str(cpus)]
+    threads, bound_to = map(int, run_ranks(1, *command_for(program)).stdout.split())
+    assert threads == min(cpus, bound_to)  # Open MPI binds a rank to a core.
 
 
 def test_dasks_own_limit_does_not_cut_a_workers_share(cpus):

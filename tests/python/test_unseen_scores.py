@@ -1,6 +1,5 @@
 """How k-means and Gaussian mixtures score a category that their training rows lacked."""
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +71,7 @@ def test_a_mixture_lowers_only_its_likelihood(device, kind):
 @pytest.mark.parametrize("name", ["k-means", "diag"])
 @pytest.mark.parametrize("on_missing", ["drop", "mean"])
 def test_a_gap_is_not_unseen_and_dask_agrees(name, on_missing):
+    dd = pytest.importorskip("dask.dataframe")
     model = clone(MODELS[name]).set_params(on_missing=on_missing).fit(sales())
     later = pd.DataFrame({"shop": ["a", "new", None, "once"], "x": 1.0, "paid": "card"})
     _, unseen, gap, once = scores = model.score_samples(later)

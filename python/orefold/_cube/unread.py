@@ -102,8 +102,8 @@ class UnreadText:
             return None
         name = "" if known.path == self._path else f", as {known.path}"
         is_at_end = not opened.read(end, 1) if opened.is_compressed else end >= self.file.content.size
-        if match.contained and match.unchecked and known.path == self._path:
-            judge_lookalike(path, known)  # Under its own name, a shorter file is more likely a correction than a copy.
+        if match.unchecked and known.path == self._path and self.version.modified > known.modified:
+            judge_lookalike(path, known)  # A shorter file that has since taken its name is more likely a correction.
         if match.contained or is_at_end:
             self.extent = None
             longer = "a longer file that starts alike" if match.contained else "it"
