@@ -102,6 +102,15 @@ def test_dates_in_the_other_order_are_refused_by_name(orefold):
     assert (status, "the first file" in errors, "--date-format" in errors) == (2, True, True)
 
 
+def test_names_in_another_case_match_from_python_too(tmp_path):
+    (tmp_path / "a.csv").write_text("k,n\na,1\nb,5\n")
+    (tmp_path / "b.csv").write_text("N , K\n2,a\n")
+    of.Cube.build(tmp_path / "a.csv", ["k"], ["n"], tmp_path / "c").append(tmp_path / "b.csv")
+    assert totals(tmp_path / "c") == {"a": 3, "b": 5}
+    model = of.KMeans(2).fit(of.scan(tmp_path / "a.csv", ["n"]))
+    assert model.predict(tmp_path / "b.csv").tolist() == [model.labels_[0]]
+
+
 def test_a_first_row_of_words_is_a_row_if_the_first_file_had_no_header(tmp_path):
     (tmp_path / "a.csv").write_text("red,big\nred,big\nblue,big\n")
     (tmp_path / "b.csv").write_text("green,small\nred,big\n")

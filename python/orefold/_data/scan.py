@@ -292,7 +292,9 @@ class Scan(Source):
         return dataclasses.replace(self) if is_stale else self
 
     def _read_as(self, spec: ReadSpec | None) -> "Scan":
-        return self if spec in (None, self._spec) else dataclasses.replace(self, _spec=spec)
+        if spec is None or spec == self._spec:
+            return self
+        return dataclasses.replace(self, _spec=spec, _like=self._like or spec.columns)
 
     def _read_spec(self) -> ReadSpec | None:
         """How its text files are read, with the guesses that reading has settled so far."""
