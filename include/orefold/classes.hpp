@@ -1,6 +1,7 @@
 #pragma once
 
-// What mixtures, latent classes and naive Bayes share: each says how likely a row is in each of its classes.
+// Mixtures, latent classes and naive Bayes share these types. Each model says how likely a row is in each of its
+// classes.
 
 #include <cstdint>
 #include <vector>
@@ -10,18 +11,19 @@
 
 namespace orefold {
 
-/// Classes within which columns are independent, each Gaussian, Bernoulli or categorical. Missing values are skipped,
-/// and unknown categories favour no class.
+/// A model of classes within which columns are independent, each Gaussian, Bernoulli or categorical. Missing values are
+/// skipped, and unknown categories favour no class.
 struct ClassModel {
-  Categories categories;  ///< For every column.
+  Categories categories;  ///< Every column has an entry.
   std::vector<double> priors;
-  std::vector<double> means;  ///< [class][column], as are the variances. Both are NaN in a categorical column.
+  std::vector<double> means;  ///< The means and variances are [class][column], and NaN in a categorical column.
   std::vector<double> variances;
-  std::vector<double> probabilities;  ///< [class][category], with the categorical columns one after another.
+  std::vector<double> probabilities;  ///< These are [class][category], with the categorical columns one after another.
 
-  /// [column][2], or empty. A column of numbers is Bernoulli over these two values if the first is the lower.
+  /// This is [column][2], or empty. A column of numbers is Bernoulli over its two values if the first is the lower.
   std::vector<double> two_values{};
-  std::vector<double> high_probabilities{};  ///< [class][column]: in a Bernoulli column, that of the higher value.
+  /// These are [class][column]. In a Bernoulli column, each is the probability of the higher value.
+  std::vector<double> high_probabilities{};
 
   /// In a row's likelihood, an unknown category has this probability over its column's number of categories, and no
   /// more than any known one has in any class. With 0, it is skipped.
@@ -32,12 +34,13 @@ struct ClassModel {
   std::vector<double> zero_probabilities{};
 };
 
+/// Each row's class probabilities and log-likelihood.
 struct Posterior {
-  std::vector<double> probabilities;    ///< [row][class]
-  std::vector<double> log_likelihoods;  ///< Of each row, over all classes.
+  std::vector<double> probabilities;    ///< These are [row][class].
+  std::vector<double> log_likelihoods;  ///< Each row has one, over all classes.
 };
 
-/// Each row's most probable class; the lowest wins a tie.
+/// Returns each row's most probable class. The lowest wins a tie.
 std::vector<std::int32_t> predict(const ClassModel& model, Data& data);
 Posterior posterior(const ClassModel& model, Data& data);
 

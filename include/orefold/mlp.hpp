@@ -20,20 +20,21 @@ enum class Loss : std::uint8_t { log_loss, squared_error, poisson };
 enum class Solver : std::uint8_t { adam, sgd, lbfgs };
 enum class Schedule : std::uint8_t { constant, invscaling, adaptive };
 
+/// A network's architecture and loss function.
 struct Design {
   Loss loss = Loss::log_loss;
-  std::int64_t answers = 2;  ///< The number of classes for `log_loss`, and otherwise of a row's targets.
+  std::int64_t answers = 2;  ///< This counts the classes for `log_loss`, and otherwise a row's targets.
   std::vector<std::int64_t> hidden_layer_sizes{100};
   Activation activation = Activation::relu;
 };
 
-/// Those that scikit-learn has mean the same here.
+/// Training options. Those that scikit-learn also has mean the same here.
 struct Options {
   Solver solver = Solver::adam;
   double alpha = 1e-4;
   std::int64_t max_iter = 200;
   double tol = 1e-4;
-  std::int64_t max_fun = 15000;  ///< For L-BFGS. The rest are for the other two.
+  std::int64_t max_fun = 15000;  ///< Only L-BFGS uses this. The rest are for Adam and SGD.
 
   std::int64_t batch_size = 200;
   bool shuffle = true;
@@ -49,11 +50,11 @@ struct Options {
   bool early_stopping = false;
   double validation_fraction = 0.1;
 
-  /// Called on the caller's thread after each iteration or epoch. It may throw.
+  /// Training calls this on the caller's thread after each iteration or epoch. It may throw.
   std::function<void(std::int64_t iteration, double loss)> on_iteration{};
 };
 
-/// Floats or doubles. Copies share them, and Orefold never writes to them.
+/// An array of floats or doubles. Copies share the values, and Orefold never writes to them.
 class Numbers {
  public:
   Numbers() = default;
@@ -90,18 +91,19 @@ class Numbers {
   Scalar type_ = Scalar::float64;
 };
 
-/// Where Adam or SGD has got to.
+/// The optimiser state and loss curve of Adam or SGD, from which training can resume.
 struct History {
   Numbers moments{};  ///< SGD has one for each parameter, and Adam two.
   std::int64_t steps = 0;
   std::int64_t rows_seen = 0;
   std::int64_t run_start = 0;  ///< Training that goes on after converging is a new run, which starts at this epoch.
   std::int64_t stalled_epochs = 0;
-  std::int64_t slowdowns = 0;               ///< Of the adaptive rate.
-  std::vector<double> losses{};             ///< For each epoch.
-  std::vector<double> validation_scores{};  ///< For each epoch that had early stopping.
+  std::int64_t slowdowns = 0;               ///< This counts the reductions of the adaptive learning rate.
+  std::vector<double> losses{};             ///< Each epoch has one.
+  std::vector<double> validation_scores{};  ///< Each epoch that ran with early stopping has one.
 };
 
+/// A network with its parameters and its training history.
 struct Model {
   Design design;
   std::uint64_t seed = 0;
@@ -109,28 +111,29 @@ struct Model {
   // The first `train` sets the rest.
   std::int64_t columns = 0;
   Features features{};
-  /// For each layer, for each of its units, the weights of its inputs and then its bias. Two classes take one unit.
+  /// These go layer by layer and unit by unit: a unit's weights, and then its bias. Two classes take one output unit.
   Numbers parameters{};
   History history{};
 
   // These describe the latest `train`.
   double loss = 0;
-  double best_score = 0;  ///< With early stopping.
+  double best_score = 0;  ///< This is the best validation score, if early stopping was on.
   std::int64_t iterations = 0;
   bool has_converged = false;
 };
 
-/// In host memory. A classifier has a class from 0 for each row, and a regressor has `answers` values for each.
+/// Training targets in host memory. A classifier has a class from 0 for each row, and a regressor has `answers` values
+/// for each.
 struct Targets {
   std::span<const std::int32_t> labels{};
   std::span<const double> values{};
 };
 
-/// Starts a model that has no parameters, learning its features as `features` says, or takes one further.
+/// Trains a model. One without parameters starts afresh, and learns its features as `features` says. Any other resumes.
 Model train(Model model, Data& data, const Targets& targets, const Options& options = {},
             const FeatureOptions& features = {});
 
-/// Each row's probabilities or predicted targets.
+/// Returns each row's class probabilities or predicted targets.
 std::vector<double> predict(const Model& model, Data& data);
 
 }  // namespace orefold::mlp

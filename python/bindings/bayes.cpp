@@ -10,14 +10,14 @@ namespace orefold::python {
 namespace {
 
 bayes::Estimate fit_bayes(const Job& job, const bayes::Options& options, bool is_gaussian,
-                          const bayes::Statistics& earlier) {
+                          const bayes::SufficientStatistics& earlier) {
   OpenJob open(job, bayes::workload);
   const nb::gil_scoped_release released;
   return bayes::fit(open.data(), options, is_gaussian, earlier);
 }
 
-/// `earlier` holds the totals of the rows that came before, if there were any. It returns the totals of all, and the
-/// model's two lists.
+/// Returns the totals of all rows, and the model's log-priors and log-probabilities. `earlier` holds the totals of the
+/// rows that came before, if there were any.
 std::tuple<nb::any, nb::any, nb::any> fit_counts(const Job& job, const bayes::CountOptions& options,
                                                  const Doubles& earlier) {
   OpenJob open(job, bayes::workload);
@@ -46,11 +46,11 @@ void bind_bayes(nb::module_& module) {
   def_array(options, "categories", &Options::categories);
   def_array(options, "priors", &Options::priors);
 
-  nb::class_<Statistics> statistics(module, "BayesStatistics");
+  nb::class_<SufficientStatistics> statistics(module, "BayesStatistics");
   statistics.def(nb::init<>());
-  def_array(statistics, "sums", &Statistics::sums);
-  def_array(statistics, "two_values", &Statistics::two_values);
-  def_array(statistics, "zeros", &Statistics::zeros);
+  def_array(statistics, "sums", &SufficientStatistics::sums);
+  def_array(statistics, "two_values", &SufficientStatistics::two_values);
+  def_array(statistics, "zeros", &SufficientStatistics::zeros);
 
   nb::class_<Estimate> estimate(module, "BayesEstimate");
   estimate.def_ro("model", &Estimate::model)

@@ -1,4 +1,4 @@
-// What mixtures, latent classes and naive Bayes share.
+// This binds what mixtures, latent classes and naive Bayes share.
 
 #include <nanobind/stl/pair.h>
 

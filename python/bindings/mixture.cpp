@@ -41,7 +41,7 @@ void bind_mixture_options(nb::module_& module) {
   def_array(options, "precisions", &Options::precisions);
 }
 
-/// With the precisions.
+/// Returns the fit and its precisions.
 std::tuple<mixture::Fit, nb::any> fit_mixture(const Job& job, const mixture::Options& options) {
   OpenJob open(job, mixture::workload_of(options, job.source.rows->schema().columns));
   mixture::Fit fit;
@@ -49,7 +49,7 @@ std::tuple<mixture::Fit, nb::any> fit_mixture(const Job& job, const mixture::Opt
   {
     const nb::gil_scoped_release released;
     fit = mixture::fit(open.data(), options);
-    precisions = squared_factors(open.data().context(), mixture::Shape::of(fit.model), fit.model.factors);
+    precisions = squared_factors(open.data().context(), mixture::MixtureShape::of(fit.model), fit.model.factors);
   }
   return {std::move(fit), any(to_python(precisions))};
 }

@@ -13,7 +13,7 @@ mlp::Numbers borrowed(const ArrayOf<T>& array) {
           static_cast<Index>(array.size())};
 }
 
-/// The array is writable, so nothing else may go on using the numbers.
+/// Gives the numbers to a NumPy array. The array is writable, so nothing else may go on using them.
 nb::object handed_over(mlp::Numbers numbers) {
   auto* kept = new mlp::Numbers(std::move(numbers));
   const nb::capsule owner(kept, [](void* owned) noexcept { delete static_cast<mlp::Numbers*>(owned); });
@@ -22,7 +22,7 @@ nb::object handed_over(mlp::Numbers numbers) {
   });
 }
 
-/// Neither method copies. Taking the numbers leaves none.
+/// Defines `lend_NAME` and `take_NAME`. Neither copies, and taking the numbers leaves none behind.
 template <class Owner>
 void def_numbers(nb::class_<Owner>& owner, const std::string& name, mlp::Numbers Owner::* member) {
   owner.def(("lend_" + name).c_str(),
@@ -32,7 +32,7 @@ void def_numbers(nb::class_<Owner>& owner, const std::string& name, mlp::Numbers
   owner.def(("take_" + name).c_str(), [=](Owner& self) { return any(handed_over(std::exchange(self.*member, {}))); });
 }
 
-/// It uses `model` up.
+/// Returns the trained model, and leaves `model` moved from.
 mlp::Model train_network(mlp::Model& model, const Job& job, mlp::Options options, const FeatureOptions& features,
                          const nb::object& on_iteration) {
   if (!on_iteration.is_none()) {
@@ -46,20 +46,21 @@ mlp::Model train_network(mlp::Model& model, const Job& job, mlp::Options options
   return mlp::train(open.data(), std::move(model), options, features);
 }
 
-std::pair<double, nb::any> network_slope(const mlp::Model& model, const Job& job, double alpha) {
-  OpenJob open(job, mlp::answering_workload(model));
-  mlp::Slope slope;
+std::pair<double, nb::any> network_loss_and_gradient(const mlp::Model& model, const Job& job, double alpha) {
+  OpenJob open(job, mlp::prediction_workload(model));
+  mlp::LossAndGradient result;
   {
     const nb::gil_scoped_release released;
-    slope = mlp::slope_of(open.data(), model, alpha);
+    result = mlp::loss_and_gradient(open.data(), model, alpha);
   }
-  return {slope.loss, any(to_python(slope.gradient))};
+  return {result.loss, any(to_python(result.gradient))};
 }
 
-nb::any network_answers(const mlp::Model& model, const Job& job, bool wants_labels) {
-  OpenJob open(job, mlp::answering_workload(model));
+nb::any network_predictions(const mlp::Model& model, const Job& job, bool wants_labels) {
+  OpenJob open(job, mlp::prediction_workload(model));
   const auto compute = [&](Sink& sink) {
-    open.data().map(mlp::prepare_answers(open.data(), model, wants_labels ? Goal::labels : Goal::values), sink);
+    open.data().map(mlp::prepare_prediction(open.data(), model, wants_labels ? SweepGoal::labels : SweepGoal::values),
+                    sink);
   };
   if (wants_labels) return any(open.collect(Scalar::int32, std::nullopt, compute));
   const Scalar type = model.parameters.type() == Scalar::float32 ? open.data().precision() : Scalar::float64;
@@ -140,8 +141,8 @@ void bind_mlp(nb::module_& module) {
       .def_ro("has_converged", &Model::has_converged)
       .def("check", mlp::check)
       .def("trained", train_network, "job"_a, "options"_a, "features"_a, "on_iteration"_a.none())
-      .def("slope", network_slope)
-      .def("answers", network_answers);
+      .def("slope", network_loss_and_gradient)
+      .def("answers", network_predictions);
   def_numbers(model, "parameters", &Model::parameters);
 }
 

@@ -12,17 +12,17 @@ namespace {
 
 constexpr Index band_rows = 16;
 
-/// Rows that stay in the cache while each other row meets them all.
-struct Band {
-  Index start;  ///< Of their matrix.
+/// Rows of a matrix that stay in the cache while every other row is multiplied with them.
+struct RowBand {
+  Index start;  ///< This is the offset of their matrix.
   Index first;
   Index last;
 };
 
 /// The dot products of one row with some of a band's, over a range of columns.
-class Dots {
+class BandDots {
  public:
-  Dots(const Context& context, Index size) : kernels_(cpu_kernels(context.instruction_set())), size_(size) {}
+  BandDots(const Context& context, Index size) : kernels_(cpu_kernels(context.instruction_set())), size_(size) {}
 
   void find(const double* other, const double* matrix, Index first_row, Index last_row, Index from, Index to) {
     first_row_ = first_row;
@@ -48,14 +48,14 @@ void for_bands(Context& context, Index values, Index size, const Work& work) {
     context.for_ranges(values / area, run * area, [&](Index first, Index last) {
       for (Index matrix = first; matrix < last; ++matrix) {
         for (Index row = first_row; row < std::min(first_row + run, size); row += band_rows) {
-          work(Band{matrix * area, row, std::min(row + band_rows, size)});
+          work(RowBand{matrix * area, row, std::min(row + band_rows, size)});
         }
       }
     });
   }
 }
 
-/// The same in any order, for bands that do not depend on each other.
+/// Calls `work(band)` in any order, for bands that do not depend on each other.
 template <class Work>
 void for_bands_at_once(Context& context, Index values, Index size, const Work& work) {
   const Index area = size * size;
@@ -63,19 +63,19 @@ void for_bands_at_once(Context& context, Index values, Index size, const Work& w
   context.for_ranges(values / area * bands, std::min(band_rows, size) * area, [&](Index first, Index last) {
     for (Index number = first; number < last; ++number) {
       const Index row = number % bands * band_rows;
-      work(Band{number / bands * area, row, std::min(row + band_rows, size)});
+      work(RowBand{number / bands * area, row, std::min(row + band_rows, size)});
     }
   });
 }
 
 }  // namespace
 
-std::optional<std::vector<double>> inverse_factors(Context& context, std::span<const double> matrices, Index size) {
+std::optional<std::vector<double>> inverse_cholesky(Context& context, std::span<const double> matrices, Index size) {
   std::vector<double> lowers(matrices.size());
   std::vector<double> factors(matrices.size());
   std::atomic<bool> is_definite{true};
-  for_bands(context, std::ssize(matrices), size, [&](const Band& band) {
-    Dots dots(context, size);
+  for_bands(context, std::ssize(matrices), size, [&](const RowBand& band) {
+    BandDots dots(context, size);
     double* lower = &lowers[band.start];
     for (Index column = 0; column < band.last; ++column) {
       const double* earlier = lower + column * size;
@@ -89,8 +89,8 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
   });
   if (!is_definite) return std::nullopt;
   // The columns of the Cholesky factor's inverse are the rows of U.
-  for_bands_at_once(context, std::ssize(matrices), size, [&](const Band& band) {
-    Dots dots(context, size);
+  for_bands_at_once(context, std::ssize(matrices), size, [&](const RowBand& band) {
+    BandDots dots(context, size);
     double* upper = &factors[band.start];
     for (Index column = band.first; column < size; ++column) {
       const double* lower = &lowers[band.start + column * size];
@@ -106,8 +106,8 @@ std::optional<std::vector<double>> inverse_factors(Context& context, std::span<c
 
 std::vector<double> times_transposes(Context& context, std::span<const double> factors, Index size) {
   std::vector<double> products(factors.size());
-  for_bands_at_once(context, std::ssize(factors), size, [&](const Band& band) {
-    Dots dots(context, size);
+  for_bands_at_once(context, std::ssize(factors), size, [&](const RowBand& band) {
+    BandDots dots(context, size);
     const double* upper = &factors[band.start];
     for (Index other = 0; other < band.last; ++other) {
       dots.find(upper + other * size, upper, std::max(band.first, other), band.last, band.first, size);

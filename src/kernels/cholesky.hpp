@@ -1,6 +1,6 @@
 #pragma once
 
-// Symmetric positive definite matrices, several of one size one after another, each row-major.
+// These functions take a batch of square matrices of one size, each row-major, one after another.
 
 #include <optional>
 #include <span>
@@ -10,10 +10,11 @@
 
 namespace orefold {
 
-/// For each matrix, the upper triangular U whose U U' is its inverse. Nothing if one is not positive definite.
-std::optional<std::vector<double>> inverse_factors(Context& context, std::span<const double> matrices, Index size);
+/// Returns, for each symmetric matrix, the upper triangular U whose U U' is its inverse. Returns nothing if one is not
+/// positive definite.
+std::optional<std::vector<double>> inverse_cholesky(Context& context, std::span<const double> matrices, Index size);
 
-/// U U' for each upper triangular U.
+/// Returns U U' for each upper triangular U.
 std::vector<double> times_transposes(Context& context, std::span<const double> factors, Index size);
 
 }  // namespace orefold

@@ -1,7 +1,7 @@
 #pragma once
 
-// How likely a row is in each class of a model. The arithmetic is float64 in one fixed order, on every device.
-// `V` is double on a GPU, and on the CPU a vector of them that holds neighbouring classes.
+// These functions find how likely a row is in each class of a model. The arithmetic is float64 in one fixed order, on
+// every device. `V` is double on a GPU, and on the CPU a vector of doubles that holds neighbouring classes.
 
 #include <type_traits>
 
@@ -10,26 +10,28 @@
 
 namespace orefold {
 
-/// What follows the log-prior in a class's slots.
-enum class Form : std::uint8_t {
-  /// For a column of numbers its mean, sqrt(1/2) over its deviation, and the logarithm of its peak density. For a
-  /// categorical one, each category's log-probability.
+/// The family of a model's densities, which decides what follows the log-prior in a class's slots.
+enum class DensityForm : std::uint8_t {
+  /// A column of numbers has its mean, sqrt(1/2) over its standard deviation, and the logarithm of its peak density. A
+  /// categorical column has each category's log-probability.
   independent,
-  /// The means, and the upper triangle of a whitening matrix, column by column. The prior includes the peak density.
+  /// The means come first, and then the upper triangle of a whitening matrix, column by column. The prior includes the
+  /// peak density.
   correlated,
-  counts,  ///< Each column's log-probability.
+  counts,  ///< Each column has its log-probability.
 };
 
-/// The widest vector of doubles.
+/// The widest vector holds this many doubles.
 inline constexpr int class_lanes = 8;
 
+/// Pointers to a model's Densities in one device's memory.
 struct DensitiesView {
-  Form form;
+  DensityForm form;
   Index classes;
   Index columns;
   Index stride;
-  SlotsView slots;      ///< For the independent form.
-  const double* table;  ///< [slot][stride], and a vector may be read past its end.
+  SlotsView slots;      ///< Only the independent form uses these.
+  const double* table;  ///< This is [slot][stride], and a vector may be read past its end.
   Index zero_slot = 0;  ///< Unless it is 0, the slots from this one on have each column's log-density at zero.
 
   template <class V>
@@ -89,28 +91,29 @@ OREFOLD_SHARED V counts_joint(const DensitiesView& model, const T* counts, const
   return total;
 }
 
-/// The logarithm of a class's prior times its density at the row.
+/// Returns the logarithm of a class's prior times its density at the row.
 template <class V, class T>
 OREFOLD_SHARED V log_joint(const DensitiesView& model, const T* row, Index label) {
-  if (model.form == Form::independent) return independent_joint<V>(model, row, label);
-  if (model.form == Form::correlated) return correlated_joint<V>(model, row, label);
+  if (model.form == DensityForm::independent) return independent_joint<V>(model, row, label);
+  if (model.form == DensityForm::correlated) return correlated_joint<V>(model, row, label);
   return counts_joint<V>(model, row, nullptr, model.columns, label);
 }
 
-/// What a class's shares of some rows add up to in a column of numbers. A category's sum is just that of its shares.
+/// A class's sums in a column of numbers, weighted by its responsibilities and taken about `mean`. A category needs
+/// only the sum of its responsibilities.
 template <class V>
-struct NumberSums {
+struct GaussianSums {
   V mean;
   V deviations{};
   V squares{};
   V weight{};
 
-  OREFOLD_SHARED void add(double value, V share) {
+  OREFOLD_SHARED void add(double value, V responsibility) {
     if (is_missing(value)) return;
     const V deviation = value - mean;
-    deviations += share * deviation;
-    squares += share * deviation * deviation;
-    weight += share;
+    deviations += responsibility * deviation;
+    squares += responsibility * deviation * deviation;
+    weight += responsibility;
   }
 
   /// Calls `use(slot, sum)` for the column's three slots.
@@ -125,18 +128,19 @@ struct NumberSums {
 /// A log-likelihood counts as no less than this in a sum, which then stays finite with any weights.
 inline constexpr double least_log_likelihood = -1e200;
 
-/// The first of the greatest.
+/// Returns the class with the greatest log-joint. The first wins a tie.
 OREFOLD_SHARED Label most_probable(const double* joints, Index classes) {
   Label best = 0;
   for (Label label = 1; label < classes; ++label) best = joints[label] > joints[best] ? label : best;
   return best;
 }
 
-/// One row's log-joints, measured from the greatest.
+/// A row's log-likelihood over all classes, found by log-sum-exp. The constructor subtracts the greatest log-joint from
+/// them all.
 struct Evidence {
   Label best = 0;
   double log_likelihood = 0;
-  double sum = 0;  ///< Of the exponentials of what is left in the joints.
+  double sum = 0;  ///< This sums the exponentials of the shifted log-joints.
 
   /// A row that no class can produce gets the priors.
   OREFOLD_SHARED Evidence(const DensitiesView& model, double* joints) : best(most_probable(joints, model.classes)) {
@@ -162,15 +166,15 @@ struct Evidence {
   }
 };
 
-/// In expectation-maximisation, a share below e to this is none. Smaller ones would only cost time, as subnormal
-/// floats and as limbs of the exact sums.
+/// In expectation-maximisation, a responsibility whose logarithm is below this counts as zero. Smaller ones would only
+/// cost time, as subnormal floats and as limbs of the exact sums.
 template <class T>
-inline constexpr T least_log_share = sizeof(T) == 4 ? -36 : -80;
+inline constexpr T least_log_responsibility = sizeof(T) == 4 ? -36 : -80;
 
-/// Turns a row's log-joints into each class's share of its weight. Returns its weighted log-likelihood.
-OREFOLD_SHARED double weigh_shares(const DensitiesView& model, double* joints, double weight) {
+/// Turns a row's log-joints into responsibilities times its weight. Returns its weighted log-likelihood.
+OREFOLD_SHARED double to_responsibilities(const DensitiesView& model, double* joints, double weight) {
   Evidence evidence(model, joints);
-  evidence.normalise(joints, model.classes, least_log_share<double>, joints);
+  evidence.normalise(joints, model.classes, least_log_responsibility<double>, joints);
   for (Index label = 0; label < model.classes; ++label) joints[label] *= weight;
   return weight * evidence.bounded_log_likelihood();
 }

@@ -1,17 +1,18 @@
 #pragma once
 
-// A perceptron as both devices' kernels see it.
+// These types describe a multilayer perceptron to the kernels of both devices.
 //
-// A tile of rows has lines, each with one number for every row: the inputs, each layer's outputs and deltas, and the
-// tallies. A line of ones follows each layer's inputs, which makes a bias one more weight.
+// A tile of rows consists of lines, each with one number for every row: the inputs, each layer's outputs and deltas,
+// and the batch statistics. A line of ones follows each layer's inputs, which makes a bias one more weight.
 
 #include "kernels/shuffle.hpp"
 #include "orefold/mlp.hpp"
 
 namespace orefold {
 
+/// A layer's size, and its offsets among the parameters and among a tile's lines.
 struct Layer {
-  Index width;  ///< Its inputs, with the line of ones.
+  Index width;  ///< This counts its inputs, including the line of ones.
   Index units;
   Index first_parameter;
   Index input_line;
@@ -19,48 +20,51 @@ struct Layer {
   Index delta_line;
 };
 
-/// Sums over rows. They are the gradients of a last layer that has only biases, so they need no code of their own.
-enum Tally : std::uint8_t {
-  weight_tally,
-  loss_tally,
-  miss_tally,  ///< The weight of the wrong labels, or of the squared errors.
-  tally_count,
+/// The batch statistics, which are sums over rows. They are computed as the gradients of an extra layer that has only
+/// biases, so they need no code of their own.
+enum BatchStat : std::uint8_t {
+  weight_stat,
+  loss_stat,
+  error_stat,  ///< This is the weight of the wrong labels, or the weighted sum of squared errors.
+  stat_count,
 };
 
-/// Its numbers are all floats or all doubles, except for the sums.
+/// Pointers to a network in one device's memory. Its numbers are all floats or all doubles, except for the sums.
 struct NetworkView {
-  const Layer* layers;  ///< `depth` of them, and then that of the tallies.
+  const Layer* layers;  ///< There are `depth` layers, and then that of the batch statistics.
   int depth;
   mlp::Activation activation;
   mlp::Loss loss;
   Index answers;
-  Index size;  ///< The number of parameters.
+  Index size;  ///< This counts the parameters.
   Index tile_lines;
   void* tiles;
   void* parameters;
   void* moments;
-  const std::uint8_t* is_weight;  ///< As opposed to a bias, which has no penalty.
-  double* sums;                   ///< The gradient, and then the tallies.
-  double* totals;                 ///< The tallies of all updates.
+  const std::uint8_t* is_weight;  ///< It is 0 for a bias, which has no L2 penalty.
+  double* sums;                   ///< The gradient comes first, and then the batch statistics.
+  double* totals;                 ///< These add up the batch statistics of all updates.
 
   OREFOLD_SHARED Index inputs() const { return layers[0].width - 1; }
 };
 
-enum class Goal : std::uint8_t {
+/// What a sweep of rows through the network computes.
+enum class SweepGoal : std::uint8_t {
   gradient,
-  tallies,
-  labels,  ///< An int32 for each row.
-  values,  ///< `answers` numbers for each row.
+  stats,
+  labels,  ///< Each row gets an int32.
+  values,  ///< Each row gets `answers` numbers.
 };
 
-/// Some rows to take through a network. For gradients and tallies, a record has the inputs, the targets and a weight.
+/// Rows to take through a network. For gradients and batch statistics, a row's record holds its inputs, its targets and
+/// its weight.
 struct Examples {
   const void* records;
   Index stride;
   RowOrder order{};
-  Index first = 0;  ///< In that order.
+  Index first = 0;  ///< This is a position in `order`.
   Index count = 0;
-  void* answers = nullptr;  ///< From the order's start.
+  void* answers = nullptr;  ///< Predictions go here, indexed by position in `order`.
 
   template <class T>
   OREFOLD_SHARED const T* record(Index number) const {
@@ -68,26 +72,29 @@ struct Examples {
   }
 };
 
-struct Update {
+/// The hyperparameters of one step of SGD or Adam.
+struct UpdateSettings {
   bool is_adam;
-  bool looks_ahead;  ///< Nesterov's.
+  bool is_nesterov;
   double alpha;
   double rate;
-  double decay;  ///< SGD's momentum, or Adam's first beta.
-  double square_decay;
+  double decay;         ///< This is SGD's momentum, or Adam's beta_1.
+  double square_decay;  ///< This is Adam's beta_2.
   double epsilon;
 };
 
+/// The CPU's network kernels for one instruction set.
 struct NetworkKernels {
   static constexpr Index unit_group = 4;
 
+  /// The kernels for floats, or those for doubles.
   struct Of {
     Index tile_rows;
-    /// Goes forwards, and for a gradient backwards as far as the deltas.
-    void (*sweep)(const NetworkView& network, const Examples& examples, Goal goal, Index tile);
-    /// Sets or adds to the sums of `unit_group` units, from so many swept tiles.
+    /// Runs one tile forwards, and for a gradient backwards as far as the deltas.
+    void (*sweep)(const NetworkView& network, const Examples& examples, SweepGoal goal, Index tile);
+    /// Sets or adds to the gradient sums of `unit_group` units, from the first `tiles` swept tiles.
     void (*add_gradients)(const NetworkView& network, const Layer& layer, Index first_unit, Index tiles, bool adds);
-    void (*update)(const NetworkView& network, const Update& update, Index first, Index last);
+    void (*update)(const NetworkView& network, const UpdateSettings& update, Index first, Index last);
   };
 
   Of floats;

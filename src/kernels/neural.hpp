@@ -1,6 +1,6 @@
 #pragma once
 
-// The arithmetic of a perceptron, which both devices share.
+// Both devices share this arithmetic of a multilayer perceptron: activations, losses and optimiser steps.
 
 #include <cmath>
 
@@ -14,7 +14,8 @@ OREFOLD_SHARED T absolute(T value) {
   return value < 0 ? -value : value;
 }
 
-/// Far below any effect, and far enough above the subnormal numbers, which slow a CPU down, to keep products out too.
+/// Flushes tiny values to zero. The threshold is far below any effect, and far enough above the subnormal numbers,
+/// which slow a CPU down, to keep products out of them too.
 template <class T>
 OREFOLD_SHARED T flushed(T value, T least = sizeof(T) == 4 ? 0x1p-55 : 0x1p-450) {
   return absolute(value) < least ? 0 : value;
@@ -43,9 +44,9 @@ OREFOLD_SHARED T activated(T value) {
   return value;
 }
 
-/// A delta times the activation's slope, which follows from its output.
+/// Multiplies a delta by the activation's derivative, which follows from its output.
 template <mlp::Activation kind, class T>
-OREFOLD_SHARED T sloped(T delta, T output) {
+OREFOLD_SHARED T times_derivative(T delta, T output) {
   if constexpr (kind == mlp::Activation::relu) return output > 0 ? delta : 0;
   if constexpr (kind == mlp::Activation::logistic) return delta * output * (1 - output);
   if constexpr (kind == mlp::Activation::tanh) return delta * (1 - output * output);
@@ -61,34 +62,35 @@ OREFOLD_SHARED void visit_activation(mlp::Activation kind, const Visitor& visit)
   if (kind == relu) visit(std::integral_constant<mlp::Activation, relu>{});
 }
 
-/// The last layer's part, for `count` neighbouring rows of a tile with `tile_rows`. Its loops over them vectorise.
+/// The output layer's losses and predictions, for `count` neighbouring rows of a tile of `tile_rows`. Its loops over
+/// the rows vectorise.
 template <class T, int count, int tile_rows>
-class Head {
+class OutputLayer {
  public:
-  /// `tile` points at the first of the rows. For `judge`, the lines of the deltas start with the targets or the label,
-  /// and that of the weights is filled.
-  OREFOLD_SHARED Head(const NetworkView& network, T* tile)
+  /// `tile` points at the first of the rows. Before `compute_loss`, the lines of the deltas must start with the targets
+  /// or the label, and the line of the row weights must be filled.
+  OREFOLD_SHARED OutputLayer(const NetworkView& network, T* tile)
       : kind_(network.loss),
         units_(network.layers[network.depth - 1].units),
         is_binary_(kind_ == mlp::Loss::log_loss && network.answers == 2),
         outputs_(tile + network.layers[network.depth - 1].output_line * tile_rows),
         deltas_(tile + network.layers[network.depth - 1].delta_line * tile_rows),
-        tallies_(tile + network.layers[network.depth].delta_line * tile_rows) {}
+        stats_(tile + network.layers[network.depth].delta_line * tile_rows) {}
 
-  /// Fills in the deltas and the tallies.
-  OREFOLD_SHARED void judge() const {
-    Rows rows{};
-    for (int row = 0; row < count; ++row) rows.weights[row] = tallies_[weight_tally * tile_rows + row];
+  /// Fills in the output deltas and each row's batch statistics.
+  OREFOLD_SHARED void compute_loss() const {
+    RowLosses rows{};
+    for (int row = 0; row < count; ++row) rows.weights[row] = stats_[weight_stat * tile_rows + row];
     if (is_binary_) {
-      judge_binary(rows);
+      binary_cross_entropy(rows);
     } else if (kind_ == mlp::Loss::log_loss) {
-      judge_classes(rows);
+      softmax_cross_entropy(rows);
     } else {
-      for (Index unit = 0; unit < units_; ++unit) judge_target(rows, unit);
+      for (Index unit = 0; unit < units_; ++unit) regression_loss(rows, unit);
     }
     for (int row = 0; row < count; ++row) {
-      tallies_[loss_tally * tile_rows + row] = rows.weights[row] * rows.losses[row];
-      tallies_[miss_tally * tile_rows + row] = rows.weights[row] * rows.misses[row];
+      stats_[loss_stat * tile_rows + row] = rows.weights[row] * rows.losses[row];
+      stats_[error_stat * tile_rows + row] = rows.weights[row] * rows.errors[row];
     }
   }
 
@@ -116,29 +118,30 @@ class Head {
   }
 
  private:
-  struct Rows {
+  /// Each row's weight, with its loss and error before weighting.
+  struct RowLosses {
     T weights[count];
     T losses[count];
-    T misses[count];
+    T errors[count];
   };
 
   OREFOLD_SHARED T output(Index unit, int row) const { return outputs_[unit * tile_rows + row]; }
   OREFOLD_SHARED T& delta(Index unit, int row) const { return deltas_[unit * tile_rows + row]; }
 
-  OREFOLD_SHARED void judge_binary(Rows& rows) const {
+  OREFOLD_SHARED void binary_cross_entropy(RowLosses& rows) const {
     T totals[count];
     for (int row = 0; row < count; ++row) {
       const bool is_second = delta(0, row) > 0;
       const T against = is_second ? -output(0, row) : output(0, row);
       totals[row] = 1 + exponential(-absolute(against));
       rows.losses[row] = against < 0 ? 0 : against;
-      rows.misses[row] = (output(0, row) > 0) == is_second ? 0 : 1;
+      rows.errors[row] = (output(0, row) > 0) == is_second ? 0 : 1;
       delta(0, row) = (is_second ? -rows.weights[row] : rows.weights[row]) * logistic(against);
     }
     for (int row = 0; row < count; ++row) rows.losses[row] += static_cast<T>(portable_log(totals[row]));
   }
 
-  OREFOLD_SHARED void judge_classes(Rows& rows) const {
+  OREFOLD_SHARED void softmax_cross_entropy(RowLosses& rows) const {
     T labels[count];
     T most[count];
     T best[count]{};
@@ -160,7 +163,7 @@ class Head {
     for (int row = 0; row < count; ++row) {
       const T margin = most[row] - output(static_cast<Index>(labels[row]), row);
       rows.losses[row] = margin + static_cast<T>(portable_log(totals[row]));
-      rows.misses[row] = best[row] == labels[row] ? 0 : 1;
+      rows.errors[row] = best[row] == labels[row] ? 0 : 1;
       totals[row] = rows.weights[row] / totals[row];
     }
     for (Index unit = 0; unit < units_; ++unit) {
@@ -171,7 +174,7 @@ class Head {
     }
   }
 
-  OREFOLD_SHARED void judge_target(Rows& rows, Index unit) const {
+  OREFOLD_SHARED void regression_loss(RowLosses& rows, Index unit) const {
     for (int row = 0; row < count; ++row) {
       const T target = delta(unit, row);
       T error = output(unit, row) - target;
@@ -182,7 +185,7 @@ class Head {
       } else {
         rows.losses[row] += error * error / 2;
       }
-      rows.misses[row] += error * error;
+      rows.errors[row] += error * error;
       delta(unit, row) = rows.weights[row] * error;
     }
   }
@@ -192,61 +195,64 @@ class Head {
   bool is_binary_;
   const T* outputs_;
   T* deltas_;
-  T* tallies_;
+  T* stats_;
 };
 
-/// Puts the ones, and what `Head::judge` needs, in a row's place in a tile. Returns false if the row takes no part, as
-/// it is null, dropped or without weight. Its record may then hold anything, so its inputs must be zeros.
+/// Writes the ones, and what `OutputLayer::compute_loss` needs, to a row's place in a tile. Returns false if the row
+/// takes no part because it is null, dropped or without weight. Its record may then hold anything, so the caller must
+/// set its inputs to zero.
 template <int tile_rows, class T>
-OREFOLD_SHARED bool prepare_row(const NetworkView& network, Goal goal, const T* record, T* row) {
+OREFOLD_SHARED bool prepare_row(const NetworkView& network, SweepGoal goal, const T* record, T* row) {
   for (int layer = 0; layer < network.depth; ++layer) {
     row[(network.layers[layer].input_line + network.layers[layer].width - 1) * tile_rows] = 1;
   }
-  if (goal != Goal::gradient && goal != Goal::tallies) return record != nullptr;
+  if (goal != SweepGoal::gradient && goal != SweepGoal::stats) return record != nullptr;
   const Index targets = network.loss == mlp::Loss::log_loss ? 1 : network.answers;
   const bool takes_part = record != nullptr && record[network.inputs() + targets] > 0;
   T* deltas = row + network.layers[network.depth - 1].delta_line * tile_rows;
   for (Index target = 0; target < targets; ++target) {
     deltas[target * tile_rows] = takes_part ? record[network.inputs() + target] : 0;
   }
-  const Index weight_line = network.layers[network.depth].delta_line + weight_tally;
+  const Index weight_line = network.layers[network.depth].delta_line + weight_stat;
   row[weight_line * tile_rows] = takes_part ? record[network.inputs() + targets] : 0;
   return takes_part;
 }
 
-template <class T, class Head>
-OREFOLD_SHARED void answer_row(const Head& head, int row, Goal goal, void* answers, Index number, Index width) {
-  if (goal == Goal::labels) static_cast<Label*>(answers)[number] = head.label(row);
-  if (goal == Goal::values) head.write_values(row, static_cast<T*>(answers) + number * width);
+template <class T, class OutputLayer>
+OREFOLD_SHARED void write_prediction(const OutputLayer& output_layer, int row, SweepGoal goal, void* answers,
+                                     Index number, Index width) {
+  if (goal == SweepGoal::labels) static_cast<Label*>(answers)[number] = output_layer.label(row);
+  if (goal == SweepGoal::values) output_layer.write_values(row, static_cast<T*>(answers) + number * width);
 }
 
-/// One step for each parameter that it is called on, from the sums of a batch that has some weight.
+/// Applies one step of SGD or Adam to each parameter that it is called on. The batch must have some weight.
 template <class T>
-class Stepper {
+class Optimiser {
  public:
-  OREFOLD_SHARED Stepper(const NetworkView& network, const Update& update)
-      : per_weight_(1 / network.sums[network.size + weight_tally]),
+  OREFOLD_SHARED Optimiser(const NetworkView& network, const UpdateSettings& update)
+      : per_weight_(1 / network.sums[network.size + weight_stat]),
         alpha_(static_cast<T>(update.alpha * per_weight_)),
         rate_(static_cast<T>(update.rate)),
         decay_(static_cast<T>(update.decay)),
-        intake_(static_cast<T>(1 - update.decay)),
+        decay_complement_(static_cast<T>(1 - update.decay)),
         square_decay_(static_cast<T>(update.square_decay)),
-        square_intake_(static_cast<T>(1 - update.square_decay)),
+        square_decay_complement_(static_cast<T>(1 - update.square_decay)),
         epsilon_(static_cast<T>(update.epsilon)),
-        looks_ahead_(update.looks_ahead) {}
+        is_nesterov_(update.is_nesterov) {}
 
-  OREFOLD_SHARED T slope(double sum, T parameter, std::uint8_t is_weight) const {
+  OREFOLD_SHARED T gradient(double sum, T parameter, std::uint8_t is_weight) const {
     return flushed(static_cast<T>(sum * per_weight_) + static_cast<T>(is_weight) * alpha_ * parameter);
   }
 
-  OREFOLD_SHARED void sgd(T slope, T& parameter, T& velocity) const {
-    velocity = flushed(decay_ * velocity - rate_ * slope);
-    parameter = flushed(parameter + (looks_ahead_ ? decay_ * velocity - rate_ * slope : velocity));
+  OREFOLD_SHARED void sgd(T gradient, T& parameter, T& velocity) const {
+    velocity = flushed(decay_ * velocity - rate_ * gradient);
+    parameter = flushed(parameter + (is_nesterov_ ? decay_ * velocity - rate_ * gradient : velocity));
   }
 
-  OREFOLD_SHARED void adam(T slope, T& parameter, T& mean, T& square) const {
-    mean = flushed(decay_ * mean + intake_ * slope);
-    square = flushed<T>(square_decay_ * square + square_intake_ * slope * slope, sizeof(T) == 4 ? 0x1p-122 : 0x1p-999);
+  OREFOLD_SHARED void adam(T gradient, T& parameter, T& mean, T& square) const {
+    mean = flushed(decay_ * mean + decay_complement_ * gradient);
+    square = flushed<T>(square_decay_ * square + square_decay_complement_ * gradient * gradient,
+                        sizeof(T) == 4 ? 0x1p-122 : 0x1p-999);
     const T root = sizeof(T) == 4 ? sqrtf(static_cast<float>(square)) : static_cast<T>(sqrt(double{square}));
     parameter = flushed(parameter - rate_ * mean / (root + epsilon_));
   }
@@ -256,11 +262,11 @@ class Stepper {
   T alpha_;
   T rate_;
   T decay_;
-  T intake_;
+  T decay_complement_;
   T square_decay_;
-  T square_intake_;
+  T square_decay_complement_;
   T epsilon_;
-  bool looks_ahead_;
+  bool is_nesterov_;
 };
 
 }  // namespace orefold::neural

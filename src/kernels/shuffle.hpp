@@ -1,6 +1,6 @@
 #pragma once
 
-// Random orders that take no memory, and are the same on every device.
+// These random orders take no memory, and are the same on every device.
 
 #include "core/random.hpp"
 
@@ -15,7 +15,7 @@ struct Shuffle {
   std::uint64_t keys[rounds]{};
 
   static Shuffle of(Index count, RandomStream random) {
-    // A few bits alone would mix badly.
+    // Fewer than six bits would mix badly.
     Shuffle shuffle{count, 6};
     while (Index{1} << shuffle.bits < count) ++shuffle.bits;
     for (Index round = 0; round < rounds; ++round) shuffle.keys[round] = random.bits(round);
@@ -37,27 +37,27 @@ struct Shuffle {
   }
 };
 
-/// An order of rows that reads well from a disk. Pieces of 2^piece_bits neighbouring rows are dealt out, and the rows
-/// in a window of that sequence are then shuffled. The default is the stored order.
+/// An order of rows that reads well from a disk. Pieces of 2^piece_bits neighbouring rows are permuted, and the rows in
+/// a window of that sequence are then shuffled. The default is the stored order.
 struct RowOrder {
   int piece_bits = 0;
   Index whole_pieces = 0;
-  Shuffle slots{};  ///< Gives each whole piece a slot. This order has `pieces` of those, from `first_slot` on.
+  Shuffle slots{};  ///< This maps each slot to a whole piece. The order uses `pieces` slots, from `first_slot` on.
   Index first_slot = 0;
   Index pieces = 0;
-  Shuffle turns{};
+  Shuffle turns{};  ///< This permutes those slots.
 
   Index window_start = 0;
-  Shuffle within{};
+  Shuffle within{};  ///< This permutes the rows of the window.
 
-  /// The row at a position of the sequence. A last piece that is short comes last.
+  /// Returns the row at a position of the sequence. A last piece that is short comes last.
   OREFOLD_SHARED Index row_at(Index position) const {
     const Index turn = position >> piece_bits;
     const Index piece = turn < pieces ? slots(first_slot + turns(turn)) : turn - pieces + whole_pieces;
     return ((piece - turn) << piece_bits) + position;
   }
 
-  /// The row that has this number in the window.
+  /// Returns the row that has this number in the window.
   OREFOLD_SHARED Index operator()(Index number) const { return row_at(window_start + within(number)); }
 };
 

@@ -1,4 +1,5 @@
-// Mixtures, latent classes and naive Bayes through the public C++ API. The Python tests compare them with peers.
+// These test mixtures, latent classes and naive Bayes through the public C++ API. The Python tests compare them with
+// peers.
 
 #include <cmath>
 #include <numeric>

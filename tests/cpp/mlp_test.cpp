@@ -9,7 +9,7 @@
 namespace orefold::testing {
 namespace {
 
-/// Rows of three columns, whose first two have a product to learn.
+/// Test rows of three columns. The target is the product of the first two.
 template <class T>
 struct Products {
   std::vector<T> values;

@@ -1,6 +1,6 @@
 #pragma once
 
-// densities.hpp with a vector of classes at a time.
+// These kernels apply densities.hpp to a vector of classes at a time.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd-inl.hpp"
@@ -21,17 +21,20 @@ inline void sparse_log_joints(const DensitiesView& model, const double* counts, 
   }
 }
 
-/// Column by column, so that branches on a column's kind are foreseen, and a number's sums stay in registers.
+/// Goes column by column, so that branches on a column's kind are predicted, and a numeric column's sums stay in
+/// registers.
 template <class T>
-OREFOLD_INLINE void add_shares(const DensitiesView model, const T* rows, Index count, const double* shares, Index label,
-                               double* sums) {
+OREFOLD_INLINE void add_weighted_statistics(const DensitiesView model, const T* rows, Index count,
+                                            const double* responsibilities, Index label, double* sums) {
   const auto add = [&](Index slot, Doubles term) {
     double* sum = sums + slot * model.stride + label;
     store(sum, load<Doubles>(sum) + term);
   };
-  const auto share_of = [&](Index row) { return load<Doubles>(shares + row * model.stride + label); };
+  const auto responsibility_of = [&](Index row) {
+    return load<Doubles>(responsibilities + row * model.stride + label);
+  };
   Doubles weight{};
-  for (Index row = 0; row < count; ++row) weight += share_of(row);
+  for (Index row = 0; row < count; ++row) weight += responsibility_of(row);
   add(0, weight);
   for (Index column = 0; column < model.columns; ++column) {
     const Index start = model.slots.starts[column];
@@ -40,32 +43,34 @@ OREFOLD_INLINE void add_shares(const DensitiesView model, const T* rows, Index c
       for (Index row = 0; row < count; ++row)
         slots[row] = model.slots.of_category(column, rows[row * model.columns + column]);
       for (Index row = 0; row < count; ++row) {
-        if (slots[row] >= 0) add(slots[row], share_of(row));
+        if (slots[row] >= 0) add(slots[row], responsibility_of(row));
       }
       continue;
     }
-    NumberSums<Doubles> own{model.at<Doubles>(start, label)};
-    for (Index row = 0; row < count; ++row) own.add(rows[row * model.columns + column], share_of(row));
+    GaussianSums<Doubles> own{model.at<Doubles>(start, label)};
+    for (Index row = 0; row < count; ++row) own.add(rows[row * model.columns + column], responsibility_of(row));
     own.for_slots(start, add);
   }
 }
 
 template <class T>
-double share_rows(const DensitiesView& given, const T* rows, const double* weights, Index count, double* shares,
-                  double* sums) {
+double share_rows(const DensitiesView& given, const T* rows, const double* weights, Index count,
+                  double* responsibilities, double* sums) {
   const DensitiesView model = given;  // The compiler must assume that a store changes the caller's.
   for (Index row = 0; row < count; ++row) {
     for (Index label = 0; label < model.classes; label += lanes / 2) {
-      store(shares + row * model.stride + label, independent_joint<Doubles>(model, rows + row * model.columns, label));
+      store(responsibilities + row * model.stride + label,
+            independent_joint<Doubles>(model, rows + row * model.columns, label));
     }
   }
   double log_likelihood = 0;
   for (Index row = 0; row < count; ++row) {
-    double* own = shares + row * model.stride;
-    log_likelihood += weigh_shares(model, own, weights != nullptr ? weights[row] : 1);
+    double* own = responsibilities + row * model.stride;
+    log_likelihood += to_responsibilities(model, own, weights != nullptr ? weights[row] : 1);
     for (Index label = model.classes; label < model.stride; ++label) own[label] = 0;
   }
-  for (Index label = 0; label < model.classes; label += lanes / 2) add_shares(model, rows, count, shares, label, sums);
+  for (Index label = 0; label < model.classes; label += lanes / 2)
+    add_weighted_statistics(model, rows, count, responsibilities, label, sums);
   return log_likelihood;
 }
 

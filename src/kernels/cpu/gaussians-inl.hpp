@@ -1,44 +1,46 @@
 #pragma once
 
-// One tile's part in an iteration of a Gaussian mixture. Rows lie across the lanes, so any shape fills the vectors.
-// Every deviation is taken from its component's own mean, so no sum cancels, however far the data is from zero.
+// This is one tile's part in an iteration of a Gaussian mixture. Rows lie across the lanes, so any shape fills the
+// vectors. Every deviation is taken from its component's own mean, so no sum cancels, however far the data is from
+// zero.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/tiles-inl.hpp"
 
 namespace orefold::OREFOLD_TARGET {
 
+/// Computes a tile's responsibilities, and adds its weighted moments to the sums.
 template <class T>
-class GaussianStep {
+class GaussianTileKernel {
   static constexpr int width = lanes * sizeof(float) / sizeof(T);
   static constexpr int group = gaussian_group;
   using V = Vector<T, width>;
 
  public:
-  OREFOLD_INLINE GaussianStep(const GaussiansView<T>& model, const GaussianTile<T>& tile)
+  OREFOLD_INLINE GaussianTileKernel(const GaussiansView<T>& model, const GaussianTile<T>& tile)
       : model_(model),
         tile_(tile),
         layout_{model.correlated, model.columns},
         rows_(static_cast<int>(round_up(tile.count, group * width))),
         stride_(tile.stride),
         values_(tile.scratch),
-        shares_(values_ + model.padded_columns() * stride_),
-        spare_(shares_ + model.components * stride_),
+        responsibilities_(values_ + model.padded_columns() * stride_),
+        spare_(responsibilities_ + model.components * stride_),
         deviations_(spare_ + 2 * stride_) {}
 
   void run() const {
     transpose_rows();
     if (model_.shares_at_random) {
-      draw_shares();
+      draw_responsibilities();
     } else if (model_.correlated) {
-      for (int component = 0; component < model_.components; ++component) weigh_correlated(component);
+      for (int component = 0; component < model_.components; ++component) find_correlated_densities(component);
     } else {
-      for (int row = 0; row < rows_; row += group * width) weigh_independent(row);
+      for (int row = 0; row < rows_; row += group * width) find_independent_densities(row);
     }
     normalise();
     for (int component = 0; component < model_.components; ++component) {
       V total{};
-      for (int row = 0; row < rows_; row += width) total += load<V>(shares_of(component) + row);
+      for (int row = 0; row < rows_; row += width) total += load<V>(responsibilities_of(component) + row);
       sums_of(component)[0] += sum_of_lanes(total);
       if (model_.correlated) add_products(component);
     }
@@ -48,13 +50,13 @@ class GaussianStep {
   }
 
  private:
-  T* shares_of(int component) const { return shares_ + component * stride_; }
+  T* responsibilities_of(int component) const { return responsibilities_ + component * stride_; }
   double* sums_of(int component) const { return tile_.sums + component * layout_.size(); }
-  V spread(const T* table, Index column, int component) const {
+  V broadcast_entry(const T* table, Index column, int component) const {
     return broadcast<V>(table[column * model_.padded_components() + component]);
   }
 
-  /// The padding repeats the last row, and gets no share.
+  /// The padding repeats the last row, and gets no responsibility.
   void transpose_rows() const {
     constexpr int together = 8;
     for (int first = 0; first < rows_; first += together) {
@@ -69,24 +71,25 @@ class GaussianStep {
     }
   }
 
-  void draw_shares() const {
+  void draw_responsibilities() const {
     for (int component = 0; component < model_.components; ++component) {
       for (int row = 0; row < rows_; ++row) {
-        shares_of(component)[row] = model_.random_log_share(tile_.first_row + row, component);
+        responsibilities_of(component)[row] = model_.random_log_responsibility(tile_.first_row + row, component);
       }
     }
   }
 
   OREFOLD_INLINE void store_density(int component, int row, V squares) const {
-    store(shares_of(component) + row, maximum(model_.peaks[component] - squares, broadcast<V>(least_log_density<T>)));
+    store(responsibilities_of(component) + row,
+          maximum(model_.peaks[component] - squares, broadcast<V>(least_log_density<T>)));
   }
 
-  void weigh_independent(int row) const {
+  void find_independent_densities(int row) const {
     for (int component = 0; component < model_.components; ++component) {
       V squares[group]{};
       for (Index column = 0; column < model_.columns; ++column) {
-        const V mean = spread(model_.means, column, component);
-        const V factor = spread(model_.factors, column, component);
+        const V mean = broadcast_entry(model_.means, column, component);
+        const V factor = broadcast_entry(model_.factors, column, component);
         OREFOLD_UNROLL
         for (int part = 0; part < group; ++part) {
           const V whitened = (load<V>(values_ + column * stride_ + row + part * width) - mean) * factor;
@@ -98,13 +101,13 @@ class GaussianStep {
     }
   }
 
-  void weigh_correlated(int component) const {
+  void find_correlated_densities(int component) const {
     const Index outputs = model_.padded_outputs();
     const T* factors = model_.factors + component * outputs * model_.columns;
     constexpr int run = tile_vectors * width;
     for (int row = 0; row < rows_; row += run) {
       for (Index column = 0; column < model_.columns; ++column) {
-        const V mean = spread(model_.means, column, component);
+        const V mean = broadcast_entry(model_.means, column, component);
         OREFOLD_UNROLL
         for (int lane = 0; lane < run; lane += width) {
           store(deviations_ + column * run + lane, load<V>(values_ + column * stride_ + row + lane) - mean);
@@ -141,7 +144,7 @@ class GaussianStep {
     }
   }
 
-  /// Turns log-densities into weighted shares, and adds up the log-likelihood.
+  /// Turns log-densities into weighted responsibilities, and adds up the log-likelihood.
   void normalise() const {
     T* __restrict greatest = spare_;
     T* __restrict scale = spare_ + stride_;
@@ -151,14 +154,14 @@ class GaussianStep {
       scale[row] = 0;
     }
     for (int component = 0; component < model_.components; ++component) {
-      const T* __restrict shares = shares_of(component);
-      for (int row = 0; row < rows; ++row) greatest[row] = maximum(shares[row], greatest[row]);
+      const T* __restrict responsibilities = responsibilities_of(component);
+      for (int row = 0; row < rows; ++row) greatest[row] = maximum(responsibilities[row], greatest[row]);
     }
     for (int component = 0; component < model_.components; ++component) {
-      T* __restrict shares = shares_of(component);
+      T* __restrict responsibilities = responsibilities_of(component);
       for (int row = 0; row < rows; ++row) {
-        shares[row] = portable_exp(shares[row] - greatest[row], least_log_share<T>);
-        scale[row] += shares[row];
+        responsibilities[row] = portable_exp(responsibilities[row] - greatest[row], least_log_responsibility<T>);
+        scale[row] += responsibilities[row];
       }
     }
     double log_likelihood = 0;
@@ -170,8 +173,8 @@ class GaussianStep {
     *sums_of(model_.components) += log_likelihood;
     for (int row = tile_.count; row < rows; ++row) scale[row] = 0;
     for (int component = 0; component < model_.components; ++component) {
-      T* __restrict shares = shares_of(component);
-      for (int row = 0; row < rows; ++row) shares[row] *= scale[row];
+      T* __restrict responsibilities = responsibilities_of(component);
+      for (int row = 0; row < rows; ++row) responsibilities[row] *= scale[row];
     }
   }
 
@@ -181,14 +184,14 @@ class GaussianStep {
     V squares[group]{};
     OREFOLD_UNROLL
     for (int column = 0; column < group; ++column)
-      origins[column] = spread(model_.origins, first_column + column, component);
+      origins[column] = broadcast_entry(model_.origins, first_column + column, component);
     const T* values = values_ + first_column * stride_;
     for (int row = 0; row < rows_; row += width) {
-      const V share = load<V>(shares_of(component) + row);
+      const V responsibility = load<V>(responsibilities_of(component) + row);
       OREFOLD_UNROLL
       for (int column = 0; column < group; ++column) {
         const V deviation = load<V>(values + column * stride_ + row) - origins[column];
-        const V weighted = deviation * share;
+        const V weighted = deviation * responsibility;
         deviations[column] += weighted;
         squares[column] = multiply_add(squares[column], weighted, deviation);
       }
@@ -202,15 +205,17 @@ class GaussianStep {
     }
   }
 
-  /// With deviations that are scaled by the shares' roots, the products are those of one matrix with itself.
+  /// Scales the deviations by the responsibilities' square roots, so that the products are those of one matrix with
+  /// itself.
   void add_products(int component) const {
     T* __restrict roots = spare_;
-    const T* __restrict shares = shares_of(component);
+    const T* __restrict responsibilities = responsibilities_of(component);
     for (int row = 0, rows = rows_; row < rows; ++row) {
-      roots[row] = sizeof(T) == 4 ? __builtin_sqrtf(shares[row]) : static_cast<T>(__builtin_sqrt(shares[row]));
+      roots[row] = sizeof(T) == 4 ? __builtin_sqrtf(responsibilities[row])
+                                  : static_cast<T>(__builtin_sqrt(responsibilities[row]));
     }
     for (Index column = 0; column < model_.columns; ++column) {
-      const V origin = spread(model_.origins, column, component);
+      const V origin = broadcast_entry(model_.origins, column, component);
       V total{};
       for (int row = 0; row < rows_; row += width) {
         const V scaled = (load<V>(values_ + column * stride_ + row) - origin) * load<V>(roots + row);
@@ -254,15 +259,15 @@ class GaussianStep {
   const MomentLayout layout_;
   const int rows_;
   const Index stride_;
-  T* const values_;  // [column][row], like the rest.
-  T* const shares_;
+  T* const values_;  // This is [column][row]. The other arrays also have one line of rows after another.
+  T* const responsibilities_;
   T* const spare_;
   T* const deviations_;
 };
 
 template <class T>
 void add_gaussian_tile(const GaussiansView<T>& model, const GaussianTile<T>& tile) {
-  GaussianStep<T>(model, tile).run();
+  GaussianTileKernel<T>(model, tile).run();
 }
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -14,8 +14,8 @@ inline constexpr int reals_length = sizeof(Floats) / sizeof(T);
 template <class T>
 inline constexpr int network_tile_rows = tile_vectors * reals_length<T>;
 
-/// Sets `count` lines at `out` to combinations of `width` lines. `step` and `stride` lead to the next factor of one,
-/// and to the factors of the next. Past their first `parts` vectors, the lines get zeros.
+/// Sets `count` lines at `out` to linear combinations of `width` lines. The factors of one combination lie `step`
+/// apart, and those of the next start `stride` further on. Past their first `parts` vectors, the lines get zeros.
 template <int parts = tile_vectors, class T>
 void combine_lines(const T* lines, Index width, const T* factors, Index step, Index stride, Index count, T* out) {
   const auto combine = [&]<int members>(Index first, std::integral_constant<int, members>) {
@@ -52,7 +52,7 @@ void load_inputs(const T* const* records, Index inputs, T* tile) {
 }
 
 template <class T>
-void load_tile(const NetworkView& network, const Examples& examples, Goal goal, Index first, T* tile) {
+void load_tile(const NetworkView& network, const Examples& examples, SweepGoal goal, Index first, T* tile) {
   constexpr int rows = network_tile_rows<T>;
   const T* records[rows];
   for (int row = 0; row < rows; ++row) {
@@ -95,36 +95,38 @@ void sweep_backwards(const NetworkView& network, T* tile) {
     combine_lines(tile + layer.delta_line * rows, layer.units, weights, layer.width, 1, below.units, deltas);
     neural::visit_activation(network.activation, [=, outputs = tile + below.output_line * rows](auto kind) {
       for (Index item = 0; item < below.units * rows; ++item) {
-        deltas[item] = neural::sloped<kind()>(deltas[item], outputs[item]);
+        deltas[item] = neural::times_derivative<kind()>(deltas[item], outputs[item]);
       }
     });
   }
 }
 
 template <class T>
-void sweep_tile(const NetworkView& network, const Examples& examples, Goal goal, Index number) {
+void sweep_tile(const NetworkView& network, const Examples& examples, SweepGoal goal, Index number) {
   constexpr int rows = network_tile_rows<T>;
   T* tile = static_cast<T*>(network.tiles) + number * network.tile_lines * rows;
   const Index first = number * rows;
   load_tile(network, examples, goal, first, tile);
-  const bool sums_rows = goal == Goal::gradient || goal == Goal::tallies;
+  const bool sums_rows = goal == SweepGoal::gradient || goal == SweepGoal::stats;
   if (!sums_rows && examples.count - first <= reals_length<T>) {
     sweep_forwards<1>(network, tile);
   } else {
     sweep_forwards<tile_vectors>(network, tile);
   }
-  const neural::Head<T, rows, rows> head(network, tile);
+  const neural::OutputLayer<T, rows, rows> output_layer(network, tile);
   if (sums_rows) {
-    head.judge();
-    if (goal == Goal::gradient) sweep_backwards(network, tile);
+    output_layer.compute_loss();
+    if (goal == SweepGoal::gradient) sweep_backwards(network, tile);
     return;
   }
   for (int row = 0; row < minimum<Index>(rows, examples.count - first); ++row) {
-    neural::answer_row<T>(head, row, goal, examples.answers, examples.first + first + row, network.answers);
+    neural::write_prediction<T>(output_layer, row, goal, examples.answers, examples.first + first + row,
+                                network.answers);
   }
 }
 
-/// The dot products over all the tiles of some lines with some others, each still spread over a vector's lanes.
+/// Accumulates the dot products of some lines with some others over all the tiles. Each stays spread over a vector's
+/// lanes.
 template <class T, int units, int inputs>
 OREFOLD_INLINE void multiply_lines(const T* deltas, const T* values, Index tiles, Index tile_size,
                                    Reals<T> (&sums)[units][inputs]) {
@@ -149,7 +151,7 @@ OREFOLD_INLINE void multiply_lines(const T* deltas, const T* values, Index tiles
 template <class T, int units>
 void add_unit_gradients(const NetworkView& network, const Layer layer, Index first_unit, Index tiles, bool adds) {
   constexpr int rows = network_tile_rows<T>;
-  constexpr int abreast = 3;
+  constexpr int unroll = 3;
   const T* lines = static_cast<const T*>(network.tiles);
   double* out = network.sums + layer.first_parameter + first_unit * layer.width;
   const auto add = [&]<int inputs>(Index first, std::integral_constant<int, inputs>) {
@@ -163,7 +165,7 @@ void add_unit_gradients(const NetworkView& network, const Layer layer, Index fir
     }
   };
   Index first = 0;
-  for (; first + abreast <= layer.width; first += abreast) add(first, std::integral_constant<int, abreast>{});
+  for (; first + unroll <= layer.width; first += unroll) add(first, std::integral_constant<int, unroll>{});
   for (; first < layer.width; ++first) add(first, std::integral_constant<int, 1>{});
 }
 
@@ -175,15 +177,15 @@ void add_gradients(const NetworkView& network, const Layer& layer, Index first_u
 }
 
 template <class T>
-void update_parameters(const NetworkView& network, const Update& update, Index first, Index last) {
-  const neural::Stepper<T> stepper(network, update);
+void update_parameters(const NetworkView& network, const UpdateSettings& update, Index first, Index last) {
+  const neural::Optimiser<T> optimiser(network, update);
   const auto step = [=](const double* __restrict sums, const std::uint8_t* __restrict is_weight,
                         T* __restrict parameters, T* __restrict means, T* __restrict squares) {
-    const auto slope = [&](Index at) { return stepper.slope(sums[at], parameters[at], is_weight[at]); };
+    const auto gradient = [&](Index at) { return optimiser.gradient(sums[at], parameters[at], is_weight[at]); };
     if (update.is_adam) {
-      for (Index at = first; at < last; ++at) stepper.adam(slope(at), parameters[at], means[at], squares[at]);
+      for (Index at = first; at < last; ++at) optimiser.adam(gradient(at), parameters[at], means[at], squares[at]);
     } else {
-      for (Index at = first; at < last; ++at) stepper.sgd(slope(at), parameters[at], means[at]);
+      for (Index at = first; at < last; ++at) optimiser.sgd(gradient(at), parameters[at], means[at]);
     }
   };
   T* moments = static_cast<T*>(network.moments);

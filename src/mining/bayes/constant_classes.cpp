@@ -5,7 +5,7 @@
 namespace orefold::bayes {
 namespace {
 
-/// Gives the variance for a class that is constant at `value`, from the classes that vary.
+/// Returns the variance for a class that is constant at `value`, from the classes that vary.
 double variance_at(double value, Index column, const ClassStatistics& statistics, std::span<const Index> varying) {
   const Index columns = statistics.slots.columns();
   double greatest_share = 0;

@@ -21,23 +21,24 @@ void check_smoothing(double amount, const char* name) {
   throw InputError(message(name, " must lie between 0 and ", max_weight, ", not ", amount, "."));
 }
 
-/// `alpha` has one entry, or one for each count.
-void find_log_shares(std::span<const double> counts, std::span<const double> alpha, double* out) {
+/// Writes the logarithms of the counts' smoothed proportions. `alpha` has one entry, or one for each count.
+void find_log_proportions(std::span<const double> counts, std::span<const double> alpha, double* out) {
   const Index columns = std::ssize(counts);
   double total = 0;
   for (Index column = 0; column < columns; ++column) {
     out[column] = counts[column] + alpha[alpha.size() > 1 ? column : 0];
     total += out[column];
   }
-  const auto log_share = [&](double count) {
+  const auto log_proportion = [&](double count) {
     return log_of_any(total > 0 ? count / total : 1.0 / static_cast<double>(columns));
   };
   // Nearly all the counts of words are small, so their logarithms are found once.
   std::array<double, 16> of_few{};
-  for (std::size_t few = 0; few < of_few.size(); ++few) of_few[few] = log_share(static_cast<double>(few) + alpha[0]);
+  for (std::size_t few = 0; few < of_few.size(); ++few)
+    of_few[few] = log_proportion(static_cast<double>(few) + alpha[0]);
   for (Index column = 0; column < columns; ++column) {
     const int few = static_cast<int>(counts[column] >= 0 && counts[column] < of_few.size() ? counts[column] : 0);
-    out[column] = out[column] == few + alpha[0] ? of_few[few] : log_share(out[column]);
+    out[column] = out[column] == few + alpha[0] ? of_few[few] : log_proportion(out[column]);
   }
 }
 
@@ -53,7 +54,7 @@ ClassSums joined(Context& context, ClassSums sums, std::vector<double> terms) {
 }
 
 /// Earlier rows whose values are not known may have had any number of them.
-std::vector<double> two_values_of(Dataset& data, const ClassSums& sums, const Statistics& earlier) {
+std::vector<double> two_values_of(Dataset& data, const ClassSums& sums, const SufficientStatistics& earlier) {
   if (earlier.sums.empty() || std::ssize(earlier.two_values) == 2 * data.columns())
     return find_two_values(data, sums, earlier.two_values);
   return {};
@@ -75,7 +76,8 @@ std::vector<ColumnPrior> priors_of(const ClassStatistics& pooled, const Options&
   return priors;
 }
 
-Estimate fit_gaussian(Dataset& data, const Extent& extent, const Options& options, const Statistics& earlier) {
+Estimate fit_gaussian(Dataset& data, const Extent& extent, const Options& options,
+                      const SufficientStatistics& earlier) {
   Context& context = data.context();
   const ClassSums sums = joined(context, class_sums(data, extent, options.classes, options.categories), earlier.sums);
   const ClassStatistics statistics = ClassStatistics::of(context, sums);
@@ -83,11 +85,11 @@ Estimate fit_gaussian(Dataset& data, const Extent& extent, const Options& option
   return {estimate(statistics, priors, 0, {}), statistics.weights, priors[0].added_variance, {sums.terms(), {}, {}}};
 }
 
-Estimate fit_mixed(Dataset& data, const Extent& extent, const Options& options, const Statistics& earlier) {
+Estimate fit_mixed(Dataset& data, const Extent& extent, const Options& options, const SufficientStatistics& earlier) {
   Context& context = data.context();
   SumsAndZeros counted = class_sums_and_zeros(data, extent, options.classes, options.categories);
   ZeroInflation parts{joined(context, std::move(counted.sums), earlier.sums), {}};
-  Statistics kept{parts.others.terms(), two_values_of(data, parts.others, earlier), {}};
+  SufficientStatistics kept{parts.others.terms(), two_values_of(data, parts.others, earlier), {}};
   if (!kept.two_values.empty() && (earlier.sums.empty() || !earlier.zeros.empty())) {
     const ClassSums zeros = joined(context, std::move(counted.zeros), earlier.zeros);
     kept.zeros = zeros.terms();
@@ -109,7 +111,7 @@ Estimate fit_mixed(Dataset& data, const Extent& extent, const Options& options, 
 
 }  // namespace
 
-Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Statistics& earlier) {
+Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const SufficientStatistics& earlier) {
   check_class_count(options.classes, "classes");
   check_categories(options.categories, data.columns());
   check_smoothing(options.alpha, "alpha");
@@ -140,8 +142,8 @@ CountModel estimate_from_counts(Context& context, std::span<const double> totals
   CountModel model{options.priors, long_zeros(options.classes * columns)};
   context.for_ranges(options.classes, 8 * columns, [&](Index first, Index last) {
     for (Index label = first; label < last; ++label) {
-      find_log_shares(totals.subspan(label * (columns + 1), columns), options.alpha,
-                      &model.log_probabilities[label * columns]);
+      find_log_proportions(totals.subspan(label * (columns + 1), columns), options.alpha,
+                           &model.log_probabilities[label * columns]);
     }
   });
   double all_weight = 0;
@@ -165,7 +167,7 @@ Predictor predictor_of(const CountModel& model) {
     throw InputError("The model's log-probabilities are NaN, or do not fit its classes.");
   }
   const Index columns = std::ssize(model.log_probabilities) / classes;
-  Densities densities(Form::counts, classes, columns);
+  Densities densities(DensityForm::counts, classes, columns);
   std::ranges::copy(model.log_priors, densities.table.begin());
   for (Index column = 0; column < columns; ++column) {
     for (Index label = 0; label < classes; ++label) {

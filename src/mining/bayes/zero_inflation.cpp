@@ -23,7 +23,7 @@ std::vector<Index> inflated_columns(const ClassSums& sums, const ClassSums& zero
   return columns;
 }
 
-/// Zeros add nothing to the sums of values and of squares, so only the weight of the gaps changes.
+/// Zeros add nothing to the sums of values and of squares, so only the weight of the missing values changes.
 ClassSums with_zeros_missing(Context& context, const ClassSums& sums, const ClassSums& zeros,
                              std::span<const Index> columns) {
   const Slots& slots = sums.slots();

@@ -1,6 +1,6 @@
 #pragma once
 
-// From one row's log-joints to its answer, on either device.
+// These functions turn one row's log-joints into its Answer, on either device.
 
 #include "mining/classes/posterior.hpp"
 
@@ -29,7 +29,7 @@ OREFOLD_SHARED double expected_value(const DensitiesView& model, Index column, c
   return static_cast<double>(best);
 }
 
-/// Gives the log-probability of a row's unknown categories, which is the same in every class.
+/// Returns the log-probability of a row's unknown categories, which is the same in every class.
 template <class T>
 OREFOLD_SHARED double log_unseen(const DensitiesView& model, const T* row) {
   const SlotsView& slots = model.slots;
@@ -42,7 +42,7 @@ OREFOLD_SHARED double log_unseen(const DensitiesView& model, const T* row) {
   return total;
 }
 
-/// Overwrites the joints. For `Answer::none`, it returns the row's log-likelihood.
+/// Writes a row's answer, and overwrites its joints. For `Answer::none`, it returns the row's log-likelihood.
 template <class T>
 OREFOLD_SHARED double write_answer(const DensitiesView& model, Answer answer, const T* row, double* joints,
                                    std::byte* output) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the public C++ functions of these models share.
+// The public C++ functions of mixtures, latent classes and naive Bayes share these.
 
 #include "mining/classes/posterior.hpp"
 #include "orefold/classes.hpp"

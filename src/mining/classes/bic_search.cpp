@@ -22,9 +22,9 @@ void BicSearch::record(int count, double bic) {
 }
 
 std::optional<int> BicSearch::next() {
-  if (const auto count = above_all()) return count;
-  if (const auto count = in_a_gap()) return count;
-  return near_the_best();
+  if (const auto count = next_above()) return count;
+  if (const auto count = next_in_gap()) return count;
+  return next_near_best();
 }
 
 std::vector<double> BicSearch::bics() const {
@@ -33,8 +33,8 @@ std::vector<double> BicSearch::bics() const {
   return all;
 }
 
-/// Fits end in local optima, so a bound may be off. Past the best number the deviance should fall only by one for
-/// each parameter, and the range of what is left shows by how much.
+/// Estimates the noise in the deviances. Fits end in local optima, so a bound may be off. Past the best number the
+/// deviance should fall only by one for each parameter, and the range of what is left shows by how much.
 double BicSearch::noise() const {
   double least = deviance(best_);
   double greatest = least;
@@ -51,9 +51,9 @@ bool BicSearch::could_win(int count, double least_deviance) const {
   return least_deviance - noise() + penalty_ * count < bics_.at(best_);
 }
 
-/// The numbers grow by half, to at least twice the best. BIC can rise for longer before it falls, as on a grid of
-/// clusters, and the look ahead tells whether it will.
-std::optional<int> BicSearch::above_all() {
+/// Proposes a number above all those fitted. The numbers grow by half, to at least twice the best. BIC can rise for
+/// longer before it falls, as on a grid of clusters, and the look-ahead tells whether it will.
+std::optional<int> BicSearch::next_above() {
   const int highest = bics_.rbegin()->first;
   if (highest == most_) return std::nullopt;
   const int next = std::min(most_, highest + std::max(1, highest / 2));
@@ -65,7 +65,7 @@ std::optional<int> BicSearch::above_all() {
 }
 
 /// Halves the gap between fitted numbers that has the lowest bound.
-std::optional<int> BicSearch::in_a_gap() const {
+std::optional<int> BicSearch::next_in_gap() const {
   std::optional<int> middle;
   double lowest = HUGE_VAL;
   for (int below = 0; const auto& trial : bics_) {
@@ -79,8 +79,9 @@ std::optional<int> BicSearch::in_a_gap() const {
   return middle;
 }
 
-/// One poor start can rule out a better number beside it, so these are always fitted.
-std::optional<int> BicSearch::near_the_best() const {
+/// Proposes an unfitted number near the best. One poor start can rule out a better number beside it, so these are
+/// always fitted.
+std::optional<int> BicSearch::next_near_best() const {
   constexpr int reach = 2;
   for (int count = std::max(best_ - reach, 1); count <= std::min(best_ + reach, most_); ++count) {
     if (!bics_.contains(count)) return count;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The search for the number of classes with the lowest BIC, which fits only those numbers that could have it.
+// This search for the number of classes with the lowest BIC fits only those numbers that could have it.
 
 #include <functional>
 #include <map>
@@ -18,8 +18,8 @@ struct BicSettings {
   double tolerance;  ///< A fit stops once its mean log-likelihood changes by less.
 };
 
-/// This is branch and bound. A BIC is a deviance plus a penalty for each class, and more classes fit no worse, so a
-/// fitted number bounds the BICs of those below it.
+/// A branch-and-bound search over the number of classes. A BIC is a deviance plus a penalty for each class, and more
+/// classes fit no worse, so a fitted number bounds the BICs of those below it.
 class BicSearch {
  public:
   /// `gain_ahead` is called at most once. It estimates by how much the most classes would raise the mean log-likelihood
@@ -29,22 +29,22 @@ class BicSearch {
   /// The BIC is infinite for a fit that failed. One class must be recorded first.
   void record(int count, double bic);
 
-  /// Gives the number to fit next, or nothing if the search is over.
+  /// Returns the number to fit next, or nothing if the search is over.
   std::optional<int> next();
 
   /// The lowest number wins a tie.
   int best() const { return best_; }
 
-  /// These are for 1, 2, ... classes, and infinite for a number that was skipped.
+  /// Returns the BICs for 1, 2, ... classes. That of a skipped number is infinite.
   std::vector<double> bics() const;
 
  private:
   double deviance(int count) const { return bics_.at(count) - penalty_ * count; }
   double noise() const;
   bool could_win(int count, double least_deviance) const;
-  std::optional<int> above_all();
-  std::optional<int> in_a_gap() const;
-  std::optional<int> near_the_best() const;
+  std::optional<int> next_above();
+  std::optional<int> next_in_gap() const;
+  std::optional<int> next_near_best() const;
 
   int most_;
   double weight_;

@@ -5,6 +5,7 @@
 
 namespace orefold::gpu {
 
+/// A copy of a model's Densities in a GPU's memory.
 class DeviceDensities {
  public:
   DeviceDensities(Budget& budget, const Densities& model)

@@ -9,31 +9,35 @@ namespace orefold {
 inline constexpr double half_log_two_pi = 0.9189385332046728;
 inline constexpr double root_of_half = 0.7071067811865476;
 
-/// A model as the kernels read it.
+/// A model's log-priors and density parameters, in the table that the kernels read.
 struct Densities {
-  Form form = Form::independent;
+  DensityForm form = DensityForm::independent;
   Index classes = 0;
   Index columns = 0;
   Slots slots;
   /// After the slots, the independent form has each column's log-probability of an unknown category.
   std::vector<double> table;
-  Index zero_slot = 0;  ///< This is as in a DensitiesView.
+  Index zero_slot = 0;  ///< See DensitiesView.
 
   Densities() = default;
 
-  /// All zeros. Only the independent form has categories.
-  Densities(Form form, Index classes, Index columns, const Categories& categories = {})
-      : form(form), classes(classes), columns(columns), slots(form == Form::independent ? columns : 0, categories) {
+  /// Makes a table of zeros. Only the independent form has categories.
+  Densities(DensityForm form, Index classes, Index columns, const Categories& categories = {})
+      : form(form),
+        classes(classes),
+        columns(columns),
+        slots(form == DensityForm::independent ? columns : 0, categories) {
     table.resize(slot_count() * stride() + slots.columns() + class_lanes);
   }
 
   Index slot_count() const {
-    if (form == Form::independent) return slots.count();
-    return 1 + columns + (form == Form::correlated ? columns * (columns + 1) / 2 : 0);
+    if (form == DensityForm::independent) return slots.count();
+    return 1 + columns + (form == DensityForm::correlated ? columns * (columns + 1) / 2 : 0);
   }
 
-  /// Sums in this layout are stored a vector at a time, so it is padded, but not for what may be millions of words.
-  Index stride() const { return form == Form::counts ? classes : round_up(classes, class_lanes); }
+  /// The stride is padded, as sums in this layout are stored a vector at a time. Counts are not padded, since they may
+  /// have millions of columns.
+  Index stride() const { return form == DensityForm::counts ? classes : round_up(classes, class_lanes); }
 
   double& at(Index slot, Index label) { return table[slot * stride() + label]; }
   DensitiesView view() const { return {form, classes, columns, stride(), slots.view(), table.data(), zero_slot}; }

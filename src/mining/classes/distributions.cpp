@@ -11,11 +11,11 @@
 namespace orefold {
 namespace {
 
-/// Without any count, all are equally likely.
-void append_shares(std::span<const double> counts, double added, std::vector<double>& shares) {
+/// Appends the counts' smoothed proportions. Without any count, all are equally likely.
+void append_proportions(std::span<const double> counts, double added, std::vector<double>& proportions) {
   const auto size = static_cast<double>(counts.size());
   const double total = std::accumulate(counts.begin(), counts.end(), 0.0) + added * size;
-  for (const double count : counts) shares.push_back(total > 0 ? (count + added) / total : 1 / size);
+  for (const double count : counts) proportions.push_back(total > 0 ? (count + added) / total : 1 / size);
 }
 
 double variance_of(const Moments& seen, const ColumnPrior& prior) {
@@ -26,18 +26,18 @@ double variance_of(const Moments& seen, const ColumnPrior& prior) {
 }
 
 /// Completes a class's Bernoulli column, whose mean is set.
-void estimate_bernoulli(ClassModel& model, Index index, double weight, double imagined_rows) {
+void estimate_bernoulli(ClassModel& model, Index index, double weight, double pseudo_count) {
   const Index column = index % std::ssize(model.categories);
   const double low = model.two_values[2 * column];
   const double gap = model.two_values[2 * column + 1] - low;
   const double share = std::clamp((model.means[index] - low) / gap, 0.0, 1.0);
-  const double high = weight > 0 ? (weight * share + imagined_rows) / (weight + 2 * imagined_rows) : 0.5;
+  const double high = weight > 0 ? (weight * share + pseudo_count) / (weight + 2 * pseudo_count) : 0.5;
   model.high_probabilities[index] = high;
   model.variances[index] = high * (1 - high) * gap * gap;
 }
 
-/// The kernels need no form for this. A bell curve about the class's mean passes through both probabilities, and gives
-/// any other value a density too.
+/// Stores a Bernoulli column as a Gaussian, so that the kernels need no form for it. A bell curve about the class's
+/// mean passes through both probabilities, and gives any other value a density too.
 void set_bernoulli(Densities& densities, const ClassModel& model, Index label, Index column) {
   const Index index = label * densities.columns + column;
   const double low = model.two_values[2 * column];
@@ -130,7 +130,7 @@ void check_priors(std::span<const double> priors, Index classes, std::string_vie
 ClassStatistics ClassStatistics::of(Context& context, const ClassSums& sums) {
   ClassStatistics statistics(sums.classes(), sums.slots());
   const Slots& slots = statistics.slots;
-  std::copy_n(sums.terms().begin(), statistics.tallies.size(), statistics.tallies.begin());
+  std::copy_n(sums.terms().begin(), statistics.category_counts.size(), statistics.category_counts.begin());
   for (Index label = 0; label < sums.classes(); ++label) statistics.weights[label] = sums.rounded(label, 0);
   context.for_ranges(std::ssize(statistics.moments), 700, [&](Index first, Index last) {
     for (Index index = first; index < last; ++index) {
@@ -146,7 +146,7 @@ ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPri
   const Slots& slots = statistics.slots;
   ClassModel model;
   model.categories = slots.categories;
-  append_shares(statistics.weights, class_rows, model.priors);
+  append_proportions(statistics.weights, class_rows, model.priors);
   model.means.assign(statistics.moments.size(), NAN);
   model.variances = model.means;
   model.two_values.assign(two_values.begin(), two_values.end());
@@ -156,8 +156,8 @@ ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPri
     const ColumnPrior& prior = priors[column];
     if (slots.categories[column] > 0) {
       const Index first = index / slots.columns() * slots.count() + slots.starts[column];
-      append_shares(std::span(statistics.tallies).subspan(first, slots.categories[column]), prior.rows,
-                    model.probabilities);
+      append_proportions(std::span(statistics.category_counts).subspan(first, slots.categories[column]), prior.rows,
+                         model.probabilities);
       continue;
     }
     const Moments& seen = statistics.moments[index];
@@ -178,7 +178,7 @@ Densities densities_of(const ClassModel& model) {
   constexpr double least_variance = 1e-300;
   check_model(model);
   const Index columns = std::ssize(model.categories);
-  Densities densities(Form::independent, std::ssize(model.priors), columns, model.categories);
+  Densities densities(DensityForm::independent, std::ssize(model.priors), columns, model.categories);
   auto probability = model.probabilities.begin();
   for (Index label = 0; label < densities.classes; ++label) {
     densities.at(0, label) = log_of_any(model.priors[label]);

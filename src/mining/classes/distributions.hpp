@@ -19,27 +19,27 @@ inline bool is_two_valued(std::span<const double> two_values, Index column) {
   return !two_values.empty() && two_values[2 * column] < two_values[2 * column + 1];
 }
 
-/// What each class has seen of each column, whether of whole rows or of shares.
+/// Each class's sufficient statistics for each column, from labelled rows or from responsibilities.
 struct ClassStatistics {
   Slots slots;
   std::vector<double> weights;
-  std::vector<Moments> moments;  ///< [class][column]
-  std::vector<double> tallies;   ///< [class][slot], for categories.
+  std::vector<Moments> moments;         ///< These are [class][column].
+  std::vector<double> category_counts;  ///< These are [class][slot], and only the categories' slots are used.
 
   ClassStatistics(Index classes, Slots layout)
       : slots(std::move(layout)),
         weights(classes),
         moments(classes * slots.columns()),
-        tallies(classes * slots.count()) {}
+        category_counts(classes * slots.count()) {}
 
   static ClassStatistics of(Context& context, const ClassSums& sums);
 };
 
-/// What is believed of one column before its statistics are seen.
+/// The prior and the smoothing for one column's parameters.
 struct ColumnPrior {
-  Moments overall;  ///< For a class that has no value in the column.
+  Moments overall;  ///< A class that has no value in the column takes these.
 
-  /// These rows are imagined for each category, for each of two values, or with `variance`.
+  /// This pseudo-count of rows is added to each category, to each of two values, or with `variance`.
   double rows = 0;
   double variance = 0;
 
@@ -47,11 +47,12 @@ struct ColumnPrior {
   double least_variance = 0;
 };
 
-/// The most probable parameters. `class_rows` are imagined in each class. `two_values` are as in a ClassModel.
+/// Returns the maximum a posteriori parameters. `class_rows` is each class's pseudo-count, and `two_values` are as in a
+/// ClassModel.
 ClassModel estimate(const ClassStatistics& statistics, std::span<const ColumnPrior> priors, double class_rows,
                     std::span<const double> two_values);
 
-/// Gives the log-probabilities of the lower and the higher value, which are always finite.
+/// Returns the log-probabilities of the lower and the higher value, which are always finite.
 std::array<double, 2> bernoulli_logs(double high_probability);
 
 /// Throws an InputError if the model's parts do not fit together.
@@ -61,7 +62,7 @@ Index free_parameters(const ClassModel& model);
 
 Predictor predictor_of(const ClassModel& model, bool allows_missing = true);
 
-/// Throws an InputError unless there is one for each class, none is negative, and some are above zero.
+/// Throws an InputError unless each class has a prior, none is negative, and some are above zero.
 void check_priors(std::span<const double> priors, Index classes, std::string_view what);
 
 }  // namespace orefold

@@ -4,6 +4,7 @@
 namespace orefold {
 namespace {
 
+/// The CPU step of a PosteriorPass.
 class CpuPosterior final : public Step {
  public:
   CpuPosterior(const PosteriorPass& pass, Shard& shard)
@@ -51,7 +52,7 @@ std::unique_ptr<Step> cpu_step(const PosteriorPass& pass, Shard& shard) {
 }
 
 Workload workload_of(const Densities& model) {
-  return {1, 4 * model.classes * (model.form == Form::correlated ? model.columns : 2)};
+  return {1, 4 * model.classes * (model.form == DensityForm::correlated ? model.columns : 2)};
 }
 
 void answer_rows(Dataset& data, const Predictor& predictor, Answer answer, Sink& sink) {

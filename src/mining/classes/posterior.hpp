@@ -1,6 +1,6 @@
 #pragma once
 
-// Applies any model of classes to rows.
+// This applies any model of classes to rows.
 
 #include <functional>
 #include <memory>
@@ -12,7 +12,7 @@
 
 namespace orefold {
 
-/// What a row gives. All but the label are doubles.
+/// What a PosteriorPass writes for each row. All but the label are doubles.
 enum class Answer : std::uint8_t {
   none,
   label,
@@ -20,10 +20,10 @@ enum class Answer : std::uint8_t {
   probabilities,
   log_probabilities,
   log_joints,
-  filled_row,  ///< With each missing number's expected value, and each missing category's most probable code.
+  filled_row,  ///< Each missing number gets its expected value, and each missing category its most probable code.
 };
 
-/// Maps rows to an answer. Without one, it sums their weighted log-likelihoods, and their weights.
+/// Maps each row to an answer. With `Answer::none`, it sums the rows' weighted log-likelihoods, and their weights.
 struct PosteriorPass {
   static constexpr auto name = "posterior";
 
@@ -34,7 +34,9 @@ struct PosteriorPass {
     return Reduction::of(SumGroup(answer == Answer::none ? 1 : 0, 2, "log-likelihood"));
   }
 
-  Index work_per_value() const { return 8 * model->classes * (model->form == Form::correlated ? model->columns : 2); }
+  Index work_per_value() const {
+    return 8 * model->classes * (model->form == DensityForm::correlated ? model->columns : 2);
+  }
 
   Index output_values() const {
     if (answer <= Answer::log_likelihood) return answer == Answer::none ? 0 : 1;
@@ -66,8 +68,9 @@ Workload workload_of(const Densities& model);
 
 void answer_rows(Dataset& data, const Predictor& predictor, Answer answer, Sink& sink);
 
+/// A model's log-likelihood on a dataset.
 struct Likelihood {
-  double total = 0;  ///< The weighted sum of the rows' log-likelihoods.
+  double total = 0;  ///< This is the weighted sum of the rows' log-likelihoods.
   double weight = 0;
 
   double mean() const { return total / weight; }
@@ -77,7 +80,7 @@ struct Likelihood {
   }
 };
 
-/// For rows that are prepared.
+/// Sums the log-likelihoods of rows that are already prepared for the model.
 Likelihood likelihood_of(Dataset& data, const Frozen<Densities>& model);
 
 }  // namespace orefold

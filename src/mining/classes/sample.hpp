@@ -7,14 +7,15 @@
 
 namespace orefold {
 
-/// Draws one row from each of some equal stretches: up to `most_rows`, fewer if they are wide, and ten for each class.
+/// Draws one row from each of some equal stretches. It takes up to `most_rows`, or fewer if they are wide, but ten for
+/// each class if there are so many.
 Gathered draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random);
 
-/// The dataset refers to the arguments.
+/// Opens the rows as a dataset on the host. It refers to the arguments, which must outlive it.
 std::unique_ptr<Dataset> open_sample(Context& context, const Points& rows, std::span<const double> weights,
                                      std::span<const Label> labels = {});
 
-/// Kish's effective sample size is the number of rows of equal weight that would tell as much.
+/// Returns Kish's effective sample size, which is the number of rows of equal weight that would tell as much.
 double effective_rows(std::span<const double> weights);
 
 }  // namespace orefold

@@ -1,6 +1,6 @@
 #pragma once
 
-// Restarts, and choosing the number of classes. A Fit has `lower_bounds` and `bics`.
+// These functions run restarts, and choose the number of classes. A Fit has `lower_bounds` and `bics`.
 
 #include <algorithm>
 #include <cmath>
@@ -21,7 +21,7 @@ inline void require_weight_to_choose(double weight) {
                            ". Scale sample_weight to a mean of 1 or more, or give the number."));
 }
 
-/// The first of those that end highest. `run(restart)` gives a Fit.
+/// Returns the fit with the highest final lower bound, and the first of them in a tie. `run(restart)` returns a Fit.
 template <class Run>
 auto best_of_restarts(int restarts, const Run& run) {
   auto best = run(0);
@@ -45,8 +45,9 @@ inline double corrected_for_overfit(double mean_log_likelihood, Index free_param
   return mean_log_likelihood - static_cast<double>(free_parameters) / rows;
 }
 
+/// A fit with one number of classes, and its BIC.
 template <class Fit>
-struct Trial {
+struct BicTrial {
   Fit fit{};
   double bic = HUGE_VAL;  ///< It stays infinite if the fit failed.
 };
@@ -54,12 +55,13 @@ struct Trial {
 /// Keeps the fit with the lowest BIC. `first` has one class, and `try_with(count)` gives each other Trial. The rest is
 /// as for a BicSearch, except that `gain_ahead` takes the best fit.
 template <class Fit, class TryWith, class GainAhead>
-Fit best_by_bic(Trial<Fit> first, const BicSettings& settings, const TryWith& try_with, const GainAhead& gain_ahead) {
+Fit best_by_bic(BicTrial<Fit> first, const BicSettings& settings, const TryWith& try_with,
+                const GainAhead& gain_ahead) {
   Fit best = std::move(first.fit);
   BicSearch search(settings, [&] { return gain_ahead(best); });
   search.record(1, first.bic);
   while (const std::optional<int> count = search.next()) {
-    Trial<Fit> trial = try_with(*count);
+    BicTrial<Fit> trial = try_with(*count);
     search.record(*count, trial.bic);
     if (search.best() == *count) best = std::move(trial.fit);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds the columns of numbers that hold only two values. Such a column is Bernoulli, and no Gaussian fits it.
+// This finds the columns of numbers that hold only two values. Such a column is Bernoulli, and no Gaussian fits it.
 
 #include <span>
 #include <vector>
@@ -9,9 +9,9 @@
 
 namespace orefold {
 
-/// Gives each column's least and greatest value, as [column][2], or NaN if it has others or is categorical. The least
-/// is below the greatest only if there are two. `sums` are those of these rows and of any before them, for which
-/// `earlier` is what this gave.
+/// Returns each column's least and greatest value, as [column][2], or NaN if it has others or is categorical. The least
+/// is below the greatest only if there are two. `sums` cover these rows and any before them, and `earlier` is what this
+/// function returned for those before.
 std::vector<double> find_two_values(Dataset& data, const ClassSums& sums, std::span<const double> earlier = {});
 
 /// Finds the least and the greatest value of some columns, among the rows that have weight.

@@ -3,9 +3,10 @@
 namespace orefold::latent {
 namespace {
 
-class CpuShares final : public Step {
+/// The CPU step of an ExpectationPass.
+class CpuExpectation final : public Step {
  public:
-  CpuShares(const SharePass& pass, Shard& shard)
+  CpuExpectation(const ExpectationPass& pass, Shard& shard)
       : pass_(pass), kernels_(cpu_kernels(shard.context().instruction_set())) {}
 
   Needs needs() const override {
@@ -15,26 +16,26 @@ class CpuShares final : public Step {
   void process(const Block& block, Reduction& reduction) override {
     const DensitiesView model = pass_.model.view();
     std::vector<double> sums(padded_tile_sums(pass_.size()));
-    std::vector<double> shares(share_batch * model.stride);
+    std::vector<double> responsibilities(share_batch * model.stride);
     for (Index first = 0; first < block.rows; first += share_batch) {
       const Block part = block.part(first, std::min(share_batch, block.rows - first), 0);
       part.visit([&]<class T>(const T* rows) {
         sums[pass_.size()] +=
-            kernels_.rows<T>().share_rows(model, rows, part.weights, part.rows, shares.data(), sums.data());
+            kernels_.rows<T>().share_rows(model, rows, part.weights, part.rows, responsibilities.data(), sums.data());
       });
     }
     add_tile(kernels_, block.worker, sums, reduction);
   }
 
  private:
-  const SharePass& pass_;
+  const ExpectationPass& pass_;
   const CpuKernels& kernels_;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> cpu_step(const SharePass& pass, Shard& shard) {
-  return std::make_unique<CpuShares>(pass, shard);
+std::unique_ptr<Step> cpu_step(const ExpectationPass& pass, Shard& shard) {
+  return std::make_unique<CpuExpectation>(pass, shard);
 }
 
 }  // namespace orefold::latent

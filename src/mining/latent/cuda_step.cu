@@ -5,56 +5,59 @@
 namespace orefold::latent {
 namespace {
 
-constexpr int tile_rows = 128;  // And as many threads.
+constexpr int tile_rows = 128;  // A thread block has as many threads.
 
-/// Column -1 is the class's own weight. The atomics have no rival, and only save waiting for each sum.
+/// Column -1 is the class's own weight. No other thread adds to these sums, so the atomics only save waiting for each
+/// one.
 template <class T>
-__device__ void add_shares(const DensitiesView& model, const T* rows, Index count, const double* shares, Index column,
-                           Index label, double* sums) {
+__device__ void add_weighted_statistics(const DensitiesView& model, const T* rows, Index count,
+                                        const double* responsibilities, Index column, Index label, double* sums) {
   const auto add = [&](Index slot, double term) { atomicAdd(sums + slot * model.stride + label, term); };
-  const auto share_of = [&](Index row) { return shares[row * model.classes + label]; };
+  const auto responsibility_of = [&](Index row) { return responsibilities[row * model.classes + label]; };
   if (column < 0) {
     double weight = 0;
-    for (Index row = 0; row < count; ++row) weight += share_of(row);
+    for (Index row = 0; row < count; ++row) weight += responsibility_of(row);
     add(0, weight);
   } else if (model.slots.categories(column) > 0) {
     for (Index row = 0; row < count; ++row) {
       const Index slot = model.slots.of_category(column, rows[row * model.columns + column]);
-      if (slot >= 0) add(slot, share_of(row));
+      if (slot >= 0) add(slot, responsibility_of(row));
     }
   } else {
-    NumberSums<double> own{model.at<double>(model.slots.starts[column], label)};
-    for (Index row = 0; row < count; ++row) own.add(rows[row * model.columns + column], share_of(row));
+    GaussianSums<double> own{model.at<double>(model.slots.starts[column], label)};
+    for (Index row = 0; row < count; ++row) own.add(rows[row * model.columns + column], responsibility_of(row));
     own.for_slots(model.slots.starts[column], add);
   }
 }
 
 template <class T>
 __global__ void share_rows(DensitiesView model, Block block, gpu::TilesView tiles) {
-  auto* shares = reinterpret_cast<double*>(tiles.scratch());  // [row][class]
+  auto* responsibilities = reinterpret_cast<double*>(tiles.scratch());  // These are [row][class].
   const Index classes = model.classes;
   for (Index first = tiles.first(block); first < block.rows; first += tiles.step()) {
     const T* rows = static_cast<const T*>(block.values) + first * model.columns;
     const Index count = min(Index{tile_rows}, block.rows - first);
     for (Index item = threadIdx.x; item < count * classes; item += tile_rows) {
-      shares[item] = independent_joint<double>(model, rows + item / classes * model.columns, item % classes);
+      responsibilities[item] = independent_joint<double>(model, rows + item / classes * model.columns, item % classes);
     }
     __syncthreads();
 
     const int own = threadIdx.x;
-    tiles.add_log_likelihood(own < count ? weigh_shares(model, shares + own * classes, block.weight(first + own)) : 0);
+    tiles.add_log_likelihood(
+        own < count ? to_responsibilities(model, responsibilities + own * classes, block.weight(first + own)) : 0);
     __syncthreads();
 
     for (Index item = threadIdx.x; item < (model.columns + 1) * classes; item += tile_rows) {
-      add_shares(model, rows, count, shares, item / classes - 1, item % classes, tiles.sums());
+      add_weighted_statistics(model, rows, count, responsibilities, item / classes - 1, item % classes, tiles.sums());
     }
     __syncthreads();
   }
 }
 
-class CudaShares final : public Step {
+/// The CUDA step of an ExpectationPass.
+class CudaExpectation final : public Step {
  public:
-  CudaShares(const SharePass& pass, Shard& shard)
+  CudaExpectation(const ExpectationPass& pass, Shard& shard)
       : kernel_(shard.type() == Scalar::float32 ? share_rows<float> : share_rows<double>),
         model_(shard.budget(), pass.model),
         sums_(shard, reinterpret_cast<const void*>(kernel_), {0, tile_rows}, tile_rows, pass.size(),
@@ -76,8 +79,8 @@ class CudaShares final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> cuda_step(const SharePass& pass, Shard& shard) {
-  return std::make_unique<CudaShares>(pass, shard);
+std::unique_ptr<Step> cuda_step(const ExpectationPass& pass, Shard& shard) {
+  return std::make_unique<CudaExpectation>(pass, shard);
 }
 
 }  // namespace orefold::latent

@@ -27,14 +27,15 @@ void check(const Options& options, const Dataset& data) {
   }
 }
 
-/// Without a floor, a class could claim any likelihood by shrinking onto one repeated value. That of whole numbers
-/// keeps a density at or below 1, as befits the probability of a value.
+/// Returns a column's variance floor. Without one, a class could claim any likelihood by shrinking onto one repeated
+/// value. The floor of whole numbers keeps a density at or below 1, as befits the probability of a value.
 double least_variance_of(const Moments& overall, bool is_whole) {
   if (overall.variance == 0) return 1;
   return std::max(overall.variance * 1e-14, is_whole ? std::numbers::inv_pi / 2 : 1e-300);
 }
 
-/// Of a column's values and of their squares. They show the rare fraction that a sample misses.
+/// Returns whether the sums of a column's values and of their squares are whole. They show the rare fraction that a
+/// sample misses.
 bool has_whole_sums(const ClassSums& sums, Index column) {
   const Slots& slots = sums.slots();
   for (Index slot = slots.starts[column]; slots.categories[column] == 0 && slot < std::ssize(sums.terms());
@@ -52,7 +53,8 @@ ClassStatistics statistics_of(const Densities& model, std::span<const double> su
   for (Index label = 0; label < model.classes; ++label) {
     const auto sum = [&](Index slot) { return sums[slot * model.stride() + label]; };
     statistics.weights[label] = sum(0);
-    for (Index slot = 0; slot < slots.count(); ++slot) statistics.tallies[label * slots.count() + slot] = sum(slot);
+    for (Index slot = 0; slot < slots.count(); ++slot)
+      statistics.category_counts[label * slots.count() + slot] = sum(slot);
     for (Index column = 0; column < slots.columns(); ++column) {
       const Index slot = slots.starts[column];
       if (slots.categories[column] > 0 || sum(slot + 2) <= 0) continue;
@@ -85,10 +87,11 @@ ClassModel largest_first(const ClassModel& model) {
           reordered(model.high_probabilities)};
 }
 
-class Search {
+/// Fits latent classes to one dataset: it sets the priors, runs the restarts, and can choose the number of classes.
+class Fitter {
  public:
   /// `sums` are those of all rows as one class.
-  Search(Dataset& data, const Options& options, const Extent& extent, const ClassSums& sums)
+  Fitter(Dataset& data, const Options& options, const Extent& extent, const ClassSums& sums)
       : data_(data),
         options_(options),
         overall_(ClassStatistics::of(data.context(), sums)),
@@ -119,7 +122,7 @@ class Search {
   }
 
   Fit fit_by_bic(int most) const {
-    Trial<Fit> first = try_with(1);
+    BicTrial<Fit> first = try_with(1);
     const Index per_class = free_parameters(first.fit.model) + 1;
     return best_by_bic(
         std::move(first), {most, overall_.weights[0], per_class, options_.tolerance},
@@ -127,7 +130,7 @@ class Search {
   }
 
  private:
-  Trial<Fit> try_with(int classes) const {
+  BicTrial<Fit> try_with(int classes) const {
     Fit fit = fit_with(classes);
     const double bic = likelihood_of(data_, densities_of(fit.model)).bic(free_parameters(fit.model));
     return {std::move(fit), bic};
@@ -171,7 +174,7 @@ class Search {
 
   double class_rows(Index classes) const { return options_.prior_strength / static_cast<double>(classes); }
 
-  /// Up to a constant, which is chosen so that starts with different prior variances compare.
+  /// Returns the log-prior up to a constant, which is chosen so that starts with different prior variances compare.
   double log_prior(const ClassModel& model, std::span<const ColumnPrior> priors) const {
     double total = 0;
     auto probability = model.probabilities.begin();
@@ -196,16 +199,16 @@ class Search {
 
   Fit run(Dataset& data, const ClassStatistics& start, int max_iterations) const {
     const std::vector<ColumnPrior> priors = priors_for(start);
-    const double imagined = class_rows(std::ssize(start.weights));
-    Fit fit{estimate(start, priors, imagined, two_values_), false, {}, {}};
+    const double pseudo_count = class_rows(std::ssize(start.weights));
+    Fit fit{estimate(start, priors, pseudo_count, two_values_), false, {}, {}};
     data.context().begin_stage("Fitting", max_iterations);
     while (!fit.converged && std::ssize(fit.lower_bounds) < max_iterations) {
-      const SharePass pass{densities_of(fit.model)};
+      const ExpectationPass pass{densities_of(fit.model)};
       const TileTotals totals = totals_of(data.fold(pass), pass.size());
       const double bound = (totals.log_likelihood + log_prior(fit.model, priors)) / overall_.weights[0];
       fit.converged = !fit.lower_bounds.empty() && std::abs(bound - fit.lower_bounds.back()) < options_.tolerance;
       fit.lower_bounds.push_back(bound);
-      fit.model = estimate(statistics_of(pass.model, totals.sums), priors, imagined, two_values_);
+      fit.model = estimate(statistics_of(pass.model, totals.sums), priors, pseudo_count, two_values_);
     }
     return fit;
   }
@@ -214,7 +217,7 @@ class Search {
   const Options& options_;
   ClassStatistics overall_;
   std::vector<double> two_values_;
-  Sample sample_;
+  StartSample sample_;
   std::vector<double> least_variances_;
 };
 
@@ -235,9 +238,9 @@ Fit fit(Dataset& data, const Options& options) {
     throw InputError(
         message("There are fewer rows than classes: n_samples=", data.rows(), ", n_classes=", options.classes, "."));
   }
-  const Search search(data, options, extent, class_sums(data, extent, 1, options.categories));
-  if (options.classes != 0) return search.fit_with(options.classes);
-  return search.fit_by_bic(static_cast<int>(std::min<Index>(options.max_classes, data.rows())));
+  const Fitter fitter(data, options, extent, class_sums(data, extent, 1, options.categories));
+  if (options.classes != 0) return fitter.fit_with(options.classes);
+  return fitter.fit_by_bic(static_cast<int>(std::min<Index>(options.max_classes, data.rows())));
 }
 
 Fit fit(const Matrix& rows, const Options& options, const Config& config, std::span<const double> weights) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Latent classes over any dataset. orefold/latent_classes.hpp is their public form.
+// This fits latent classes on any dataset. The public API is in orefold/latent_classes.hpp.
 
 #include "engine/shard.hpp"
 #include "orefold/latent_classes.hpp"

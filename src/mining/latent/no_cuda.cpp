@@ -5,7 +5,7 @@
 // clang-format off
 namespace orefold::latent {
 
-std::unique_ptr<Step> cuda_step(const SharePass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const ExpectationPass&, Shard&) { no_gpu_code(); }
 
 }  // namespace orefold::latent
 // clang-format on

@@ -6,8 +6,9 @@
 
 namespace orefold::latent {
 
-/// Shares each row out among the classes, and sums the shares in the layout of the model's table. See NumberSums.
-struct SharePass {
+/// The E-step. It computes each row's responsibilities, and sums the weighted statistics in the layout of the model's
+/// table. See GaussianSums.
+struct ExpectationPass {
   static constexpr auto name = "latent.share";
 
   Densities model;
@@ -18,7 +19,7 @@ struct SharePass {
   static void fields(auto& self, auto&& visit) { visit("model", self.model); }
 };
 
-std::unique_ptr<Step> cpu_step(const SharePass& pass, Shard& shard);
-std::unique_ptr<Step> cuda_step(const SharePass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const ExpectationPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const ExpectationPass& pass, Shard& shard);
 
 }  // namespace orefold::latent

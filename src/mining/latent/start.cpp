@@ -8,14 +8,14 @@
 namespace orefold::latent {
 namespace {
 
-/// A column with more says little about distance, and would widen the sample for nothing.
+/// A column with more categories says little about distance, and would widen the sample for nothing.
 constexpr int most_clustered_categories = 64;
 
 constexpr Index most_start_rows = 10'000;
 
 }  // namespace
 
-Sample::Sample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random)
+StartSample::StartSample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random)
     : context_(data.context()),
       categories_(categories),
       sample_(draw_sample(data, most_start_rows, most_classes, random)),
@@ -34,7 +34,7 @@ Sample::Sample(Dataset& data, const Categories& categories, Index most_classes, 
   }
 }
 
-bool Sample::is_whole(Index column) const {
+bool StartSample::is_whole(Index column) const {
   for (Index row = 0; row < sample_.rows.count(); ++row) {
     const double value = sample_.rows[row][column];
     if (!is_missing(value) && value != std::floor(value)) return false;
@@ -42,7 +42,7 @@ bool Sample::is_whole(Index column) const {
   return true;
 }
 
-ClassStatistics Sample::clustered(int classes, std::uint64_t seed) const {
+ClassStatistics StartSample::clustered(int classes, std::uint64_t seed) const {
   std::vector<Label> labels(sample_.rows.count());
   ArraySink sink(context_, labels.data(), host, sizeof(Label));
   const kmeans::Options options{.clusters = classes,

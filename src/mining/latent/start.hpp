@@ -5,15 +5,15 @@
 
 namespace orefold::latent {
 
-/// Some of the rows, on the host, from which every start is made.
-class Sample {
+/// A sample of the rows, on the host, from which every start is made.
+class StartSample {
  public:
-  Sample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random);
+  StartSample(Dataset& data, const Categories& categories, Index most_classes, const RandomStream& random);
 
-  /// Whether every value of the column is a whole number.
+  /// Returns whether every sampled value of the column is a whole number.
   bool is_whole(Index column) const;
 
-  /// The statistics of the clusters that k-means finds, with columns standardised and one-hot encoded.
+  /// Returns the statistics of the clusters that k-means finds, with columns standardised and one-hot encoded.
   ClassStatistics clustered(int classes, std::uint64_t seed) const;
 
   std::unique_ptr<Dataset> open(std::span<const Label> labels = {}) const {
@@ -26,7 +26,7 @@ class Sample {
   Context& context_;
   Categories categories_;
   Gathered sample_;
-  Points for_clustering_;  // With zeros in the columns that k-means cannot use.
+  Points for_clustering_;  // This copy has zeros in the columns that k-means cannot use.
   Categories clustered_categories_;
 };
 

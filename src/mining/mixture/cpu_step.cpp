@@ -20,6 +20,7 @@ std::vector<T> tables_for_cpu(const MomentPass& pass) {
   return tables;
 }
 
+/// The CPU step of a MomentPass.
 template <class T>
 class CpuMoments final : public Step {
  public:
@@ -30,13 +31,13 @@ class CpuMoments final : public Step {
         model_(pass.view(tables_.data())),
         lines_(GaussianTile<T>::scratch_lines(model_)),
         workers_(shard.context().threads()) {
-    // Long enough to repay adding up each vector's lanes, and short enough for the core's own cache.
+    // A tile is long enough to repay adding up each vector's lanes, and short enough for the core's own cache.
     const Index usual = shard.context().instruction_set() == InstructionSet::avx512 ? 512 : 256;
     tile_rows_ = std::min(usual, round_up(divide_up(Index{1} << 17, lines_), gaussian_tile_unit));
   }
 
   Needs needs() const override {
-    constexpr Index most_work = Index{1} << 32;  // So that the caller can soon cancel.
+    constexpr Index most_work = Index{1} << 32;  // The limit lets the caller cancel soon.
     const Index quick = round_up(divide_up(most_work, pass_.columns * pass_.work_per_value()), gaussian_tile_unit);
     return {std::min(tile_rows_for(pass_.columns, 0), quick), lines_ * stride() * Index{sizeof(T)} + 8 * pass_.size()};
   }
@@ -55,12 +56,13 @@ class CpuMoments final : public Step {
   }
 
  private:
-  struct Worker {
+  /// One thread's buffers.
+  struct WorkerBuffers {
     std::vector<T, LineAllocator<T>> scratch;
     std::vector<double, LineAllocator<double>> sums;
   };
 
-  /// One cache line more than a power of two, so that the lines of a tile do not compete for the same sets.
+  /// A line is one cache line longer than the tile's rows, so that the lines do not compete for the same cache sets.
   Index stride() const { return tile_rows_ + 64 / Index{sizeof(T)}; }
 
   const MomentPass& pass_;
@@ -69,7 +71,7 @@ class CpuMoments final : public Step {
   GaussiansView<T> model_;
   Index lines_;
   Index tile_rows_ = 0;
-  std::vector<Worker> workers_;
+  std::vector<WorkerBuffers> workers_;
 };
 
 }  // namespace

@@ -7,14 +7,16 @@ namespace {
 /// A larger tile lies in global memory, where the caches serve it.
 constexpr Index most_shared_bytes = Index{94} << 10;
 
+/// The whitening of all components without correlation, in device memory.
 template <class T>
 struct WhiteningTable {
-  const Whitening<T>* entries = nullptr;  // [group of components][column]
+  const Whitening<T>* entries = nullptr;  // These are [group of components][column].
   int size = 0;
   bool is_fused = false;
 };
 
-/// Whether every mean lies within so few deviations of zero that rounding a fused offset costs no digit that counts.
+/// Returns whether every mean lies within so few deviations of zero that rounding a fused offset costs no digit that
+/// counts.
 bool can_fuse(const MomentPass& pass, double most_deviations) {
   for (std::size_t index = 0; index < pass.means.size(); ++index) {
     if (std::abs(pass.means[index] * pass.factors[index]) > most_deviations) return false;
@@ -37,10 +39,10 @@ std::vector<Whitening<T>> whitenings_of(const MomentPass& pass, bool is_fused) {
 }
 
 template <class T, bool correlated, bool on_chip>
-__global__ void __launch_bounds__(Tile<T, correlated>::threads, Tile<T, correlated>::blocks_per_multiprocessor)
+__global__ void __launch_bounds__(CudaTile<T, correlated>::threads, CudaTile<T, correlated>::blocks_per_multiprocessor)
     add_tiles(const __grid_constant__ GaussiansView<T> model, WhiteningTable<T> table, Block block,
               gpu::TilesView tiles) {
-  using Rows = Tile<T, correlated>;
+  using Rows = CudaTile<T, correlated>;
   extern __shared__ float4 shared[];
   T* lines = on_chip ? reinterpret_cast<T*>(shared) : reinterpret_cast<T*>(tiles.scratch());
   for (int item = threadIdx.x; item < Rows::lines(model) * Rows::stride; item += Rows::threads) lines[item] = 0;
@@ -65,13 +67,13 @@ __global__ void __launch_bounds__(Tile<T, correlated>::threads, Tile<T, correlat
     }
     __syncthreads();
     if (model.shares_at_random) {
-      tile.draw_shares(block.first_row + first);
+      tile.draw_responsibilities(block.first_row + first);
     } else if constexpr (correlated) {
-      tile.weigh_correlated();
+      tile.find_correlated_densities();
     } else if (table.is_fused) {
-      tile.template weigh_independent<true>(whitenings);
+      tile.template find_independent_densities<true>(whitenings);
     } else {
-      tile.template weigh_independent<false>(whitenings);
+      tile.template find_independent_densities<false>(whitenings);
     }
     __syncthreads();
     tiles.add_log_likelihood(tile.normalise(block.weights != nullptr ? block.weights + first : nullptr));
@@ -80,9 +82,10 @@ __global__ void __launch_bounds__(Tile<T, correlated>::threads, Tile<T, correlat
   }
 }
 
+/// The CUDA step of a MomentPass.
 template <class T, bool correlated>
 class CudaMoments final : public Step {
-  using Rows = Tile<T, correlated>;
+  using Rows = CudaTile<T, correlated>;
 
  public:
   CudaMoments(const MomentPass& pass, Shard& shard)

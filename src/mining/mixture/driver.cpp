@@ -9,7 +9,7 @@
 #include "mining/classes/distributions.hpp"
 #include "mining/classes/selection.hpp"
 #include "mining/kmeans/driver.hpp"
-#include "mining/mixture/iteration.hpp"
+#include "mining/mixture/em_solver.hpp"
 #include "mining/mixture/look_ahead.hpp"
 #include "mining/mixture/rounding.hpp"
 #include "mining/mixture/unseen.hpp"
@@ -22,8 +22,8 @@ bool are_in_range(std::span<const double> values) {
   return std::ranges::all_of(values, [](double value) { return Allowed{}.has(value); });
 }
 
-void require_room(Context& context, const Shape& shape) {
-  // The sums with their limbs, and the matrices of this model, the next, the best and the pass.
+void require_room(Context& context, const MixtureShape& shape) {
+  // This covers the sums with their limbs, and the matrices of this model, the next, the best and the pass.
   constexpr double bytes_per_entry = 96;
   const auto columns = static_cast<double>(shape.columns);
   const double entries = static_cast<double>(shape.components) * (columns + 1) * (shape.is_correlated() ? columns : 2);
@@ -41,7 +41,7 @@ void require_room(Context& context, const Shape& shape) {
   }
 }
 
-void check_start(const Options& options, const Shape& shape) {
+void check_start(const Options& options, const MixtureShape& shape) {
   if (options.components == 0 && !(options.weights.empty() && options.means.empty() && options.precisions.empty())) {
     throw InputError("Starting weights, means and precisions need a given number of components.");
   }
@@ -63,22 +63,20 @@ void check(const Options& options, Dataset& data) {
     throw InputError(
         "restarts must be at least 1, and max_iterations, tolerance and regularisation at least 0 and finite.");
   }
-  const Shape shape{options.covariance, std::max(options.components, 1),
-                    feature_count(options.features.categories, data.raw_columns())};
+  const MixtureShape shape{options.covariance, std::max(options.components, 1),
+                           feature_count(options.features.categories, data.raw_columns())};
   require_room(data.context(), shape);
   check_start(options, shape);
 }
 
+/// Fits mixtures to one dataset: it draws the starts, runs the restarts, and can choose the number of components.
 class Fitter {
  public:
   Fitter(Dataset& data, const Options& options, const LearntFeatures& learnt)
-      : data_(data),
-        options_(options),
-        features_(learnt.features),
-        iteration_(data, learnt.extent, options.regularisation) {}
+      : data_(data), options_(options), features_(learnt.features), em_(data, learnt.extent, options.regularisation) {}
 
   Fit fit_with(int components) {
-    const Shape shape{options_.covariance, components, data_.columns()};
+    const MixtureShape shape{options_.covariance, components, data_.columns()};
     require_room(data_.context(), shape);
     const bool has_one_start = is_given() || components == 1;
     Fit best = best_of_restarts(has_one_start ? 1 : options_.restarts, [&](int restart) {
@@ -93,29 +91,29 @@ class Fitter {
     Fit first = fit_with(1);
     const Likelihood likelihood = likelihood_of(data_, densities_of(first.model));
     require_weight_to_choose(likelihood.weight);
-    const Index parameters = Shape::of(first.model).free_parameters();
-    const Index added = Shape{options_.covariance, 2, data_.columns()}.free_parameters() - parameters;
+    const Index parameters = MixtureShape::of(first.model).free_parameters();
+    const Index added = MixtureShape{options_.covariance, 2, data_.columns()}.free_parameters() - parameters;
     const SearchSample sample = draw_search_sample(data_, options_, most);
     return best_by_bic<Fit>(
-        judged(std::move(first), likelihood, sample.steps), {most, likelihood.weight, added, options_.tolerance},
-        [&](int count) { return try_with(count, sample.steps); },
+        penalised_trial(std::move(first), likelihood, sample.steps),
+        {most, likelihood.weight, added, options_.tolerance}, [&](int count) { return try_with(count, sample.steps); },
         [&](const Fit& best) { return gain_ahead(data_.context(), sample, options_, best.model, most); });
   }
 
  private:
   /// The BIC gives no credit for shrinking onto rounded values, or onto too few rows.
-  Trial<Fit> judged(Fit fit, const Likelihood& likelihood, std::span<const double> steps) const {
+  BicTrial<Fit> penalised_trial(Fit fit, const Likelihood& likelihood, std::span<const double> steps) const {
     const Model smooth = smoothed(data_.context(), fit.model, steps);
-    const double unearned = likelihood.weight * smoothing_loss(fit.model, smooth, options_.regularisation) +
-                            unearned_likelihood(smooth, likelihood.weight);
-    return {std::move(fit), likelihood.bic(Shape::of(smooth).free_parameters()) + 2 * unearned};
+    const double spurious_gain = likelihood.weight * smoothing_loss(fit.model, smooth, options_.regularisation) +
+                                 degenerate_gain(smooth, likelihood.weight);
+    return {std::move(fit), likelihood.bic(MixtureShape::of(smooth).free_parameters()) + 2 * spurious_gain};
   }
 
-  Trial<Fit> try_with(int components, std::span<const double> steps) {
+  BicTrial<Fit> try_with(int components, std::span<const double> steps) {
     try {
       Fit fit = fit_with(components);
       const Likelihood likelihood = likelihood_of(data_, densities_of(fit.model));
-      return judged(std::move(fit), likelihood, steps);
+      return penalised_trial(std::move(fit), likelihood, steps);
     } catch (const SingularCovariance&) {
       return {};
     }
@@ -123,15 +121,15 @@ class Fitter {
 
   bool is_given() const { return !options_.weights.empty() && !options_.means.empty() && !options_.precisions.empty(); }
 
-  Model drawn_start(const Shape& shape, const RandomStream& random) {
-    if (options_.start == Start::random) return iteration_.from_random_shares(shape, random);
+  Model drawn_start(const MixtureShape& shape, const RandomStream& random) {
+    if (options_.start == Start::random) return em_.from_random_responsibilities(shape, random);
     kmeans::Options clustering{.clusters = static_cast<int>(shape.components), .start = {}, .seed = random.key};
     if (options_.start == Start::random_rows) clustering.seeding = kmeans::Seeding::random;
     if (options_.start != Start::kmeans || shape.components == 1) clustering.max_iterations = 0;
-    return iteration_.from_centres(shape.covariance, kmeans::find_centres(data_, iteration_.extent(), clustering));
+    return em_.from_centres(shape.covariance, kmeans::find_centres(data_, em_.extent(), clustering));
   }
 
-  Model start(const Shape& shape, const RandomStream& random) {
+  Model start(const MixtureShape& shape, const RandomStream& random) {
     Model model = is_given() ? Model{} : drawn_start(shape, random);
     model.covariance = shape.covariance;
     if (!options_.weights.empty()) model.weights = options_.weights;
@@ -141,10 +139,10 @@ class Fitter {
     }
     if (options_.precisions.empty()) return model;
     Context& context = data_.context();
-    auto factors = inverse_factors(context, shape, options_.precisions);
+    auto factors = inverse_cholesky(context, shape, options_.precisions);
     if (factors) {
       model.covariances = squared_factors(context, shape, *factors);
-      factors = inverse_factors(context, shape, model.covariances);
+      factors = inverse_cholesky(context, shape, model.covariances);
     }
     if (!factors) throw InputError("The starting precisions must be finite and positive definite.");
     model.factors = std::move(*factors);
@@ -156,7 +154,7 @@ class Fitter {
     data_.context().begin_stage("Fitting", std::max(options_.max_iterations, 1));
     double earlier = options_.earlier_bound;
     while (!fit.converged && std::ssize(fit.lower_bounds) < options_.max_iterations) {
-      auto [next, bound] = iteration_.next(fit.model);
+      auto [next, bound] = em_.next(fit.model);
       fit.model = std::move(next);
       fit.lower_bounds.push_back(bound);
       fit.converged = std::abs(bound - std::exchange(earlier, bound)) < options_.tolerance;
@@ -167,7 +165,7 @@ class Fitter {
   Dataset& data_;
   const Options& options_;
   Features features_;
-  Iteration iteration_;
+  EmSolver em_;
 };
 
 }  // namespace
@@ -176,7 +174,7 @@ Workload workload_of(const Options& options, Index columns) {
   constexpr int usual_iterations = 20;
   constexpr int usual_components = 8;
   const Index fits = Index{options.restarts} * (options.components != 0 ? 1 : usual_components);
-  const bool is_correlated = Shape{options.covariance, 1, 1}.is_correlated();
+  const bool is_correlated = MixtureShape{options.covariance, 1, 1}.is_correlated();
   return {fits * (std::min(options.max_iterations, usual_iterations) + 2),
           Index{std::max(options.components, 4)} * (8 + (is_correlated ? columns : 0))};
 }
@@ -197,8 +195,8 @@ Fit fit(Dataset& data, const Options& options) {
 
 Predictor predictor_of(const Model& model) {
   check_priors(model.weights, std::ssize(model.weights), "The model's weights");
-  const Shape shape{model.covariance, std::ssize(model.weights),
-                    feature_count(model.features.categories, model.columns)};
+  const MixtureShape shape{model.covariance, std::ssize(model.weights),
+                           feature_count(model.features.categories, model.columns)};
   bool fits = shape.columns > 0 && std::ssize(model.means) == shape.components * shape.columns &&
               are_in_range(model.means) && std::ssize(model.factors) == shape.size() &&
               std::ranges::all_of(model.factors, [](double factor) { return std::isfinite(factor * factor); });

@@ -1,6 +1,6 @@
 #pragma once
 
-// Gaussian mixtures over any dataset. orefold/mixture.hpp is their public form.
+// This fits Gaussian mixtures on any dataset. The public API is in orefold/mixture.hpp.
 
 #include "mining/classes/posterior.hpp"
 #include "orefold/mixture.hpp"

@@ -8,7 +8,7 @@
 namespace orefold::mixture {
 namespace {
 
-double log_peak(const Model& model, const Shape& shape, Index component) {
+double log_peak(const Model& model, const MixtureShape& shape, Index component) {
   double peak = log_of_any(model.weights[component]);
   for (Index column = 0; column < shape.columns; ++column) {
     peak += log_of_any(model.factors[shape.position(component, column, column)]) - half_log_two_pi;
@@ -16,7 +16,7 @@ double log_peak(const Model& model, const Shape& shape, Index component) {
   return peak;
 }
 
-/// From [component][column] to a pass's padded [column][component].
+/// Builds a pass's padded [column][component] table from `entry(component, column)`.
 template <class Entry>
 std::vector<double> by_column(Index components, Index columns, const Entry& entry) {
   const Index stride = round_up(components, gaussian_group);
@@ -27,7 +27,7 @@ std::vector<double> by_column(Index components, Index columns, const Entry& entr
   return table;
 }
 
-std::vector<double> whitening_matrices(const Model& model, const Shape& shape) {
+std::vector<double> whitening_matrices(const Model& model, const MixtureShape& shape) {
   const Index outputs = round_up(shape.columns, 2 * gaussian_group);
   std::vector<double> matrices(shape.components * shape.columns * outputs);
   for (Index line = 0; line < shape.components * shape.columns; ++line) {
@@ -42,46 +42,48 @@ std::vector<double> whitening_matrices(const Model& model, const Shape& shape) {
 
 }  // namespace
 
-Index Shape::free_parameters() const {
-  const Index spreads = is_correlated() ? size() / columns * (columns + 1) / 2 : size();
-  return spreads + components * (columns + 1) - 1;
+Index MixtureShape::free_parameters() const {
+  const Index covariance_parameters = is_correlated() ? size() / columns * (columns + 1) / 2 : size();
+  return covariance_parameters + components * (columns + 1) - 1;
 }
 
-std::optional<std::vector<double>> inverse_factors(Context& context, const Shape& shape,
-                                                   std::span<const double> matrices) {
-  auto factors = orefold::inverse_factors(context, matrices, shape.is_correlated() ? shape.columns : 1);
+std::optional<std::vector<double>> inverse_cholesky(Context& context, const MixtureShape& shape,
+                                                    std::span<const double> matrices) {
+  auto factors = orefold::inverse_cholesky(context, matrices, shape.is_correlated() ? shape.columns : 1);
   if (factors && !std::ranges::all_of(*factors, [](double factor) { return std::isfinite(factor * factor); }))
     return {};
   return factors;
 }
 
-std::vector<double> squared_factors(Context& context, const Shape& shape, std::span<const double> factors) {
+std::vector<double> squared_factors(Context& context, const MixtureShape& shape, std::span<const double> factors) {
   return times_transposes(context, factors, shape.is_correlated() ? shape.columns : 1);
 }
 
-double unearned_likelihood(const Model& model, double rows) {
-  const Shape shape = Shape::of(model);
+double degenerate_gain(const Model& model, double rows) {
+  const MixtureShape shape = MixtureShape::of(model);
   if (shape.components == 1 || shape.covariance == Covariance::tied) return 0;
   const double needed = static_cast<double>(shape.covariance == Covariance::full ? shape.columns : 1) + 0.5;
-  struct Kind {
-    double share = 0;
+  /// The total weight of some components, and the weighted sum of their log-peaks.
+  struct ComponentTotals {
+    double weight = 0;
     double peaks = 0;
-  } thin, sound;
+  } degenerate, regular;
   for (Index component = 0; component < shape.components; ++component) {
-    const double share = model.weights[component];
-    Kind& kind = share * rows < needed ? thin : sound;
-    kind.share += share;
+    const double weight = model.weights[component];
+    ComponentTotals& totals = weight * rows < needed ? degenerate : regular;
+    totals.weight += weight;
     for (Index column = 0; column < shape.columns; ++column) {
-      kind.peaks += share * log_of_any(model.factors[shape.position(component, column, column)]);
+      totals.peaks += weight * log_of_any(model.factors[shape.position(component, column, column)]);
     }
   }
-  if (sound.share == 0) return HUGE_VAL;
-  return rows * std::max(thin.peaks - thin.share * sound.peaks / sound.share, 0.0);
+  if (regular.weight == 0) return HUGE_VAL;
+  return rows * std::max(degenerate.peaks - degenerate.weight * regular.peaks / regular.weight, 0.0);
 }
 
 Densities densities_of(const Model& model) {
-  const Shape shape = Shape::of(model);
-  Densities densities(shape.is_correlated() ? Form::correlated : Form::independent, shape.components, shape.columns);
+  const MixtureShape shape = MixtureShape::of(model);
+  Densities densities(shape.is_correlated() ? DensityForm::correlated : DensityForm::independent, shape.components,
+                      shape.columns);
   for (Index component = 0; component < shape.components; ++component) {
     densities.at(0, component) =
         shape.is_correlated() ? log_peak(model, shape, component) : log_of_any(model.weights[component]);
@@ -102,7 +104,7 @@ Densities densities_of(const Model& model) {
 }
 
 MomentPass pass_for(const Model& model) {
-  const Shape shape = Shape::of(model);
+  const MixtureShape shape = MixtureShape::of(model);
   MomentPass pass{shape.is_correlated(), static_cast<int>(shape.components), static_cast<int>(shape.columns)};
   pass.peaks.resize(round_up(shape.components, gaussian_group));
   for (Index component = 0; component < shape.components; ++component)

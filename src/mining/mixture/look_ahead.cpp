@@ -6,7 +6,7 @@
 #include "mining/classes/sample.hpp"
 #include "mining/classes/selection.hpp"
 #include "mining/kmeans/driver.hpp"
-#include "mining/mixture/iteration.hpp"
+#include "mining/mixture/em_solver.hpp"
 #include "mining/mixture/rounding.hpp"
 
 namespace orefold::mixture {
@@ -17,7 +17,7 @@ constexpr Index most_sampled_rows = 4000;
 /// With more columns, the sample has too few rows for so many matrices, and they would take long.
 constexpr Index most_columns_with_matrices = 8;
 
-/// A dropped row weighs nothing, and may hold NaN.
+/// Leaves out the rows without weight. A dropped row is one of them, and may hold NaN.
 Gathered rows_with_weight(const Gathered& sample) {
   Gathered kept{{sample.rows.columns, {}}, {}};
   for (Index row = 0; row < sample.rows.count(); ++row) {
@@ -28,19 +28,18 @@ Gathered rows_with_weight(const Gathered& sample) {
   return kept;
 }
 
-/// Gives the mean log-likelihood that a quick fit would have on other rows, or nothing if the fit is singular.
-std::optional<double> quick_score(Dataset& sample, const Options& options, const Shape& shape, double rows) {
-  Iteration iteration(sample, survey(sample), options.regularisation);
+/// Returns the mean log-likelihood that a quick fit would have on other rows, or nothing if the fit is singular.
+std::optional<double> quick_score(Dataset& sample, const Options& options, const MixtureShape& shape, double rows) {
+  EmSolver em(sample, survey(sample), options.regularisation);
   const kmeans::Options clustering{.clusters = static_cast<int>(shape.components),
                                    .start = {},
                                    .max_iterations = look_ahead_iterations,
                                    .seed = options.seed};
   try {
-    Iterated fit{
-        iteration.from_centres(shape.covariance, kmeans::find_centres(sample, iteration.extent(), clustering))};
-    for (int step = 0; step < look_ahead_iterations; ++step) fit = iteration.next(fit.model);
+    EmResult fit{em.from_centres(shape.covariance, kmeans::find_centres(sample, em.extent(), clustering))};
+    for (int step = 0; step < look_ahead_iterations; ++step) fit = em.next(fit.model);
     return corrected_for_overfit(fit.lower_bound, shape.free_parameters(), rows) -
-           unearned_likelihood(fit.model, rows) / rows;
+           degenerate_gain(fit.model, rows) / rows;
   } catch (const SingularCovariance&) {
     return std::nullopt;
   }
@@ -57,7 +56,7 @@ SearchSample draw_search_sample(Dataset& data, const Options& options, int most)
 
 double gain_ahead(Context& context, const SearchSample& sample, const Options& options, const Model& best, int most) {
   const double rows = effective_rows(sample.weights);
-  Shape shape{options.covariance, classes_to_look_at(most, rows), sample.rows.columns};
+  MixtureShape shape{options.covariance, classes_to_look_at(most, rows), sample.rows.columns};
   if (shape.components <= std::ssize(best.weights)) return 0;
 
   const Points spread = dequantized(sample.rows, sample.steps, RandomStream{options.seed}.branch(-1).branch(1));

@@ -7,10 +7,11 @@
 
 namespace orefold::mixture {
 
+/// The sampled rows to which the look-ahead fits its mixtures.
 struct SearchSample {
   Points rows;
   std::vector<double> weights;
-  std::vector<double> steps;  ///< Each column was recorded to its step.
+  std::vector<double> steps;  ///< Each column's values were rounded to its step.
 };
 
 /// Draws the rows that guide a search of up to `most` components.

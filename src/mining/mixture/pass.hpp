@@ -8,7 +8,8 @@
 
 namespace orefold::mixture {
 
-/// Shares each row out among the components, and sums its moments at once. The fields are those of a GaussiansView.
+/// Computes each row's responsibilities, and sums its weighted moments in the same pass. The fields are those of a
+/// GaussiansView.
 struct MomentPass {
   static constexpr auto name = "mixture.moments";
 
@@ -29,7 +30,7 @@ struct MomentPass {
   Reduction reduction(Index /*columns*/) const { return tile_reduction(size()); }
   Index work_per_value() const { return Index{components} * (correlated ? 32 + 8 * columns : 32); }
 
-  /// All the tables as T, one after another.
+  /// Returns all the tables as T, one after another.
   template <class T>
   std::vector<T> tables() const {
     std::vector<T> all;

@@ -6,10 +6,10 @@
 namespace orefold::mixture {
 namespace {
 
-/// Gives the mean log-density of rows under their own components, up to a constant. A covariance exceeds that of its
+/// Returns the mean log-density of rows under their own components, up to a constant. A covariance exceeds that of its
 /// rows by the regularisation.
 double mean_log_density(const Model& model, double regularisation) {
-  const Shape shape = Shape::of(model);
+  const MixtureShape shape = MixtureShape::of(model);
   double total = 0;
   for (Index component = 0; component < shape.components; ++component) {
     for (Index column = 0; column < shape.columns; ++column) {
@@ -55,7 +55,7 @@ Points dequantized(Points rows, std::span<const double> steps, const RandomStrea
 }
 
 Model smoothed(Context& context, Model model, std::span<const double> steps) {
-  const Shape shape = Shape::of(model);
+  const MixtureShape shape = MixtureShape::of(model);
   const double part = shape.covariance == Covariance::spherical ? 1 / static_cast<double>(shape.columns) : 1;
   for (Index component = 0; component < (shape.covariance == Covariance::tied ? 1 : shape.components); ++component) {
     for (Index column = 0; column < shape.columns; ++column) {
@@ -63,7 +63,7 @@ Model smoothed(Context& context, Model model, std::span<const double> steps) {
           part * steps[column] * steps[column] * std::numbers::inv_pi / 2;
     }
   }
-  if (auto factors = inverse_factors(context, shape, model.covariances)) model.factors = std::move(*factors);
+  if (auto factors = inverse_cholesky(context, shape, model.covariances)) model.factors = std::move(*factors);
   return model;
 }
 

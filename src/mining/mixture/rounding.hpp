@@ -16,7 +16,8 @@ Points dequantized(Points rows, std::span<const double> steps, const RandomStrea
 /// of two values then pays for a component of its own, as some would with the 12 of a uniform error.
 Model smoothed(Context& context, Model model, std::span<const double> steps);
 
-/// Gives the mean log-likelihood that a fit would lose if its rows, with their shares, were spread as `smooth` is.
+/// Returns the mean log-likelihood that a fit would lose if its rows kept their responsibilities, but were spread as in
+/// `smooth`.
 double smoothing_loss(const Model& fitted, const Model& smooth, double regularisation);
 
 }  // namespace orefold::mixture

@@ -1,7 +1,8 @@
 #pragma once
 
-// One thread block's work on a tile of rows. Values and shares lie in lines of rows, which threads read four at a
-// time, so that each load feeds several multiply-adds. As on the CPU, every deviation is from its component's own mean.
+// This is one thread block's work on a tile of rows. Values and responsibilities lie in lines of rows, which threads
+// read four at a time, so that each load feeds several multiply-adds. As on the CPU, every deviation is from its
+// component's own mean.
 
 #include "engine/tile_sums.cuh"
 #include "kernels/densities.hpp"
@@ -9,24 +10,25 @@
 
 namespace orefold::mixture {
 
+/// Four values that are aligned for vector loads.
 template <class T>
-struct alignas(16) Four {
+struct alignas(16) Vec4 {
   T at[4];
 };
 
 template <class T>
-__device__ __forceinline__ Four<T> four_at(const T* from) {
-  return *reinterpret_cast<const Four<T>*>(from);
+__device__ __forceinline__ Vec4<T> load_vec4(const T* from) {
+  return *reinterpret_cast<const Vec4<T>*>(from);
 }
 
-/// The same through the read-only cache.
+/// Loads four values through the read-only cache.
 template <class T>
-__device__ __forceinline__ Four<T> four_constants(const T* from) {
-  uint4 words[sizeof(Four<T>) / 16];
+__device__ __forceinline__ Vec4<T> load_constant_vec4(const T* from) {
+  uint4 words[sizeof(Vec4<T>) / 16];
 #pragma unroll
-  for (int word = 0; word < sizeof(Four<T>) / 16; ++word)
+  for (int word = 0; word < sizeof(Vec4<T>) / 16; ++word)
     words[word] = __ldg(reinterpret_cast<const uint4*>(from) + word);
-  Four<T> four;
+  Vec4<T> four;
   memcpy(&four, words, sizeof four);
   return four;
 }
@@ -34,8 +36,8 @@ __device__ __forceinline__ Four<T> four_constants(const T* from) {
 /// One column's means and factors for four components without correlation.
 template <class T>
 struct Whitening {
-  Four<T> offsets;  ///< The means, or if fused the means times the factors.
-  Four<T> factors;
+  Vec4<T> offsets;  ///< These are the means, or if fused the means times the factors.
+  Vec4<T> factors;
 
   /// Fusing saves a third of the work, but rounds the offset, so it is only for means that lie near zero.
   template <bool is_fused>
@@ -45,10 +47,11 @@ struct Whitening {
   }
 };
 
+/// A thread block's tile of rows, and the E-step that finds their responsibilities.
 template <class T, bool correlated>
-struct Tile {
-  /// A multiprocessor's four schedulers must get equal numbers, or the busier keep the others waiting. On an H100,
-  /// 4, 6 and 8 took 15.3, 16.8 and 18.1 ms without correlation, and 207, 172 and 153 ms with it.
+struct CudaTile {
+  /// A multiprocessor's four schedulers must get equal numbers of warps, or the busier keep the others waiting. On an
+  /// H100, 4, 6 and 8 warps took 15.3, 16.8 and 18.1 ms without correlation, and 207, 172 and 153 ms with it.
   static constexpr int warps = correlated && sizeof(T) == 4 ? 8 : 4;
   static constexpr int threads = warps * gpu::warp_size;
   static constexpr int blocks_per_multiprocessor = correlated || sizeof(T) == 8 ? 2 : 3;
@@ -62,19 +65,19 @@ struct Tile {
 
   const GaussiansView<T>& model;
   T* values;
-  T* shares;
+  T* responsibilities;
   int count = 0;
 
-  // Where this thread starts to load. It keeps to one column where it can.
+  // These say where this thread starts to load. It keeps to one column where it can.
   int load_width;
   int row_step;
   int first_row;
   int first_column;
 
-  __device__ Tile(const GaussiansView<T>& model, T* lines)
+  __device__ CudaTile(const GaussiansView<T>& model, T* lines)
       : model(model),
         values(lines),
-        shares(lines + model.padded_columns() * stride),
+        responsibilities(lines + model.padded_columns() * stride),
         load_width(min(model.columns, threads)),
         row_step(threads / load_width),
         first_row(threadIdx.x / load_width),
@@ -84,7 +87,7 @@ struct Tile {
     return model.padded_columns() + model.padded_components();
   }
 
-  /// The rows after `count` keep what they held, and get no share.
+  /// The rows after `count` keep what they held, and get no responsibility.
   __device__ __forceinline__ void load(const T* __restrict__ from) const {
     constexpr int loads_in_flight = 16;
     for (int column = first_column; column < model.columns && first_row < row_step; column += load_width) {
@@ -104,30 +107,30 @@ struct Tile {
     }
   }
 
-  __device__ __forceinline__ void store_densities(int component, int row, Four<T> squares) const {
+  __device__ __forceinline__ void store_densities(int component, int row, Vec4<T> squares) const {
     const T peak = __ldg(model.peaks + component);
 #pragma unroll
     for (T& square : squares.at) square = max(peak - square, least_log_density<T>);
-    *reinterpret_cast<Four<T>*>(shares + component * stride + row) = squares;
+    *reinterpret_cast<Vec4<T>*>(responsibilities + component * stride + row) = squares;
   }
 
   /// A thread takes four rows and four components. Neighbours share the rows, which halves the cost of loading them.
   template <bool is_fused>
-  __device__ __forceinline__ void weigh_independent(const Whitening<T>* table) const {
+  __device__ __forceinline__ void find_independent_densities(const Whitening<T>* table) const {
     constexpr int stretches = 2 * runs;
     const int groups = model.padded_components() / 4;
     for (int job = threadIdx.x / gpu::warp_size; job < (groups + 1) / 2 * stretches; job += warps) {
       const int group = job / stretches * 2 + gpu::lane() % 2;
       const int row = job % stretches * (warp_rows / 2) + gpu::lane() / 2 * 4;
       if (group >= groups) continue;
-      Four<T> squares[4]{};
+      Vec4<T> squares[4]{};
       const Whitening<T>* entries = table + group * (model.padded_columns() + 1);
 #pragma unroll 1
       for (int first = 0; first < model.columns; first += 4) {
 #pragma unroll
         for (int column = first; column < first + 4; ++column) {
           const Whitening<T> entry = entries[column];
-          const Four<T> own = four_at(values + column * stride + row);
+          const Vec4<T> own = load_vec4(values + column * stride + row);
 #pragma unroll
           for (int cell = 0; cell < 16; ++cell) {
             const T whitened = entry.template of<is_fused>(cell / 4, own.at[cell % 4]);
@@ -141,21 +144,21 @@ struct Tile {
   }
 
   /// A warp takes one component, and a run of the rows.
-  __device__ __forceinline__ void weigh_correlated() const {
+  __device__ __forceinline__ void find_correlated_densities() const {
     const int outputs = model.padded_outputs();
     for (int job = threadIdx.x / gpu::warp_size; job < model.components * runs; job += warps) {
       const int component = job / runs;
       const int row = job % runs * warp_rows + 4 * gpu::lane();
       const T* factors = model.factors + Index{component} * outputs * model.columns;
-      Four<T> squares{};
+      Vec4<T> squares{};
       for (int first = 0; first < model.columns; first += 8) {
-        Four<T> whitened[8]{};
+        Vec4<T> whitened[8]{};
 #pragma unroll 2
         for (int column = 0; column < min(first + 8, model.columns); ++column) {
-          const Four<T> own = four_at(values + column * stride + row);
+          const Vec4<T> own = load_vec4(values + column * stride + row);
           const T mean = __ldg(model.means + column * model.padded_components() + component);
           const T* line = factors + (column * outputs + first);
-          const Four<T> factor[2] = {four_constants(line), four_constants(line + 4)};
+          const Vec4<T> factor[2] = {load_constant_vec4(line), load_constant_vec4(line + 4)};
 #pragma unroll
           for (int cell = 0; cell < 32; ++cell) {
             T& sum = whitened[cell / 4].at[cell % 4];
@@ -172,25 +175,29 @@ struct Tile {
     }
   }
 
-  __device__ void draw_shares(Index start) const {
+  __device__ void draw_responsibilities(Index start) const {
     for (int item = threadIdx.x; item < model.components * rows; item += threads) {
-      shares[item / rows * stride + item % rows] = model.random_log_share(start + item % rows, item / rows);
+      responsibilities[item / rows * stride + item % rows] =
+          model.random_log_responsibility(start + item % rows, item / rows);
     }
   }
 
-  /// Turns log-densities into weighted shares. Returns this thread's part of the log-likelihood.
+  /// Turns log-densities into weighted responsibilities. Returns this thread's part of the log-likelihood.
   __device__ __forceinline__ double normalise(const double* weights) const {
-    struct alignas(8) Own {
+    /// One value for each of this thread's rows.
+    struct alignas(8) ThreadValues {
       T at[runs];
     };
     const int first = threadIdx.x * runs;
     if (first >= rows) return 0;
-    const auto at = [&](int component) -> Own& { return *reinterpret_cast<Own*>(shares + component * stride + first); };
+    const auto at = [&](int component) -> ThreadValues& {
+      return *reinterpret_cast<ThreadValues*>(responsibilities + component * stride + first);
+    };
     // A whole group is loaded before any of it is stored, so that the loads do not wait for each other.
     const auto for_components = [&](auto change) {
 #pragma unroll 2
       for (int group = 0; group < model.components; group += 4) {
-        Own own[4] = {at(group), at(group + 1), at(group + 2), at(group + 3)};
+        ThreadValues own[4] = {at(group), at(group + 1), at(group + 2), at(group + 3)};
 #pragma unroll
         for (int cell = 0; cell < 4 * runs; ++cell) change(cell % runs, own[cell / runs].at[cell % runs]);
 #pragma unroll
@@ -201,10 +208,12 @@ struct Tile {
 #pragma unroll
       for (T& density : at(padding).at) density = 2 * least_log_density<T>;
     }
-    Own greatest = at(0);
-    Own scale{};
+    ThreadValues greatest = at(0);
+    ThreadValues scale{};
     for_components([&](int row, T density) { greatest.at[row] = max(greatest.at[row], density); });
-    for_components([&](int row, T& share) { scale.at[row] += share = exponential(share - greatest.at[row]); });
+    for_components([&](int row, T& responsibility) {
+      scale.at[row] += responsibility = exponential(responsibility - greatest.at[row]);
+    });
     double log_likelihood = 0;
 #pragma unroll
     for (int row = 0; row < runs; ++row) {
@@ -213,13 +222,13 @@ struct Tile {
       log_likelihood += weight * (double{greatest.at[row]} + log(scale.at[row]));
       scale.at[row] = static_cast<T>(weight) / scale.at[row];
     }
-    for_components([&](int row, T& share) { share *= scale.at[row]; });
+    for_components([&](int row, T& responsibility) { responsibility *= scale.at[row]; });
     return log_likelihood;
   }
 
   __device__ __forceinline__ static T exponential(T power) {
     if constexpr (sizeof(T) == 8) {
-      return portable_exp(power, least_log_share<T>);
+      return portable_exp(power, least_log_responsibility<T>);
     } else {
       T result;
       asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power * 1.442695041F));

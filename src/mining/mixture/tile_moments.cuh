@@ -1,15 +1,14 @@
 #pragma once
 
-// Adds a tile's moments to its thread block's sums. A thread keeps a four by four block of them in registers, and
-// `split` neighbouring threads divide the rows of one such block.
-
 #include "mining/mixture/tile.cuh"
 
 namespace orefold::mixture {
 
+/// Adds a tile's moments to its thread block's sums. A thread keeps a four by four block of them in registers, and
+/// `split` neighbouring threads divide the rows of one such block.
 template <class T, bool correlated>
 class TileMoments {
-  using Rows = Tile<T, correlated>;
+  using Rows = CudaTile<T, correlated>;
   static constexpr int stride = Rows::stride;
 
  public:
@@ -23,14 +22,14 @@ class TileMoments {
     per_line_ = correlated ? column_groups * (column_groups + 1) / 2 : column_groups;
     lines_ = correlated ? model_.components : model_.padded_components() / 4;
     split_ = best_split(per_line_ * lines_);
-    first_ = spot_of(threadIdx.x / split_);
-    step_ = spot_of(Rows::threads / split_);
+    first_ = position_of(threadIdx.x / split_);
+    step_ = position_of(Rows::threads / split_);
   }
 
   __device__ __forceinline__ void add() const {
     add_weights();
-    for (Spot block = first_; __any_sync(gpu::all_lanes, block.line < lines_); block = after(block)) {
-      const Part part{gpu::lane() & (split_ - 1), split_, block.line < lines_};
+    for (BlockPosition block = first_; __any_sync(gpu::all_lanes, block.line < lines_); block = after(block)) {
+      const RowPart part{gpu::lane() & (split_ - 1), split_, block.line < lines_};
       const int line = min(block.line, lines_ - 1);  // Every lane must take part in the shuffles.
       if constexpr (correlated) {
         add_products(line, block.position, part);
@@ -41,28 +40,29 @@ class TileMoments {
   }
 
  private:
-  /// Of a block of sums. A line is a component if they are correlated, and otherwise four.
-  struct Spot {
+  /// The position of a block of sums. A line is one component if they are correlated, and otherwise four.
+  struct BlockPosition {
     int line;
     int position;
   };
 
-  __device__ Spot spot_of(int block) const { return {block / per_line_, block % per_line_}; }
+  __device__ BlockPosition position_of(int block) const { return {block / per_line_, block % per_line_}; }
 
-  __device__ Spot after(const Spot& block) const {
+  __device__ BlockPosition after(const BlockPosition& block) const {
     const int position = block.position + step_.position;
     const bool wraps = position >= per_line_;
     return {block.line + step_.line + wraps, position - (wraps ? per_line_ : 0)};
   }
 
-  struct Part {
+  /// A thread's part of the rows of one block of sums.
+  struct RowPart {
     int number;
     int parts;
     bool counts;
 
     /// Adds up the parts, and gives each of the first four its own entry of every line.
     template <int lines>
-    __device__ __forceinline__ void combine(Four<T> (&sums)[lines], T (&own)[lines]) const {
+    __device__ __forceinline__ void combine(Vec4<T> (&sums)[lines], T (&own)[lines]) const {
       const bool is_odd = (number & 1) != 0;
       const bool is_upper = (number & 2) != 0;
 #pragma unroll
@@ -109,12 +109,12 @@ class TileMoments {
   __device__ __forceinline__ void add_weights() const {
     for (int first = 0; first < model_.components; first += Rows::threads / 4) {
       const int component = first + threadIdx.x / 4;
-      const T* own = tile_.shares + min(component, model_.components - 1) * stride + threadIdx.x % 4 * 4;
+      const T* own = tile_.responsibilities + min(component, model_.components - 1) * stride + threadIdx.x % 4 * 4;
       T total = 0;
 #pragma unroll
       for (int row = 0; row < Rows::rows; row += 16) {
-        const Four<T> shares = four_at(own + row);
-        total += (shares.at[0] + shares.at[1]) + (shares.at[2] + shares.at[3]);
+        const Vec4<T> responsibilities = load_vec4(own + row);
+        total += (responsibilities.at[0] + responsibilities.at[1]) + (responsibilities.at[2] + responsibilities.at[3]);
       }
       total += __shfl_xor_sync(gpu::all_lanes, total, 1);
       total += __shfl_xor_sync(gpu::all_lanes, total, 2);
@@ -122,28 +122,28 @@ class TileMoments {
     }
   }
 
-  __device__ __forceinline__ void add_squares(int first_component, int first_column, const Part& part) const {
-    Four<T> origins[4];  // [column][component]
-    Four<T> sums[8]{};   // [component][column]: the deviations, and then the squares.
+  __device__ __forceinline__ void add_squares(int first_component, int first_column, const RowPart& part) const {
+    Vec4<T> origins[4];  // These are [column][component].
+    Vec4<T> sums[8]{};   // These are [component][column]: the deviations, and then the squares.
 #pragma unroll
     for (int column = 0; column < 4; ++column) {
       origins[column] =
-          four_constants(model_.origins + (first_column + column) * model_.padded_components() + first_component);
+          load_constant_vec4(model_.origins + (first_column + column) * model_.padded_components() + first_component);
     }
 #pragma unroll 1
     for (int row = 4 * part.number; row < tile_.count; row += 4 * part.parts) {
-      Four<T> values[4];
+      Vec4<T> values[4];
 #pragma unroll
       for (int column = 0; column < 4; ++column)
-        values[column] = four_at(tile_.values + (first_column + column) * stride + row);
+        values[column] = load_vec4(tile_.values + (first_column + column) * stride + row);
 #pragma unroll
       for (int member = 0; member < 4; ++member) {
-        const Four<T> shares = four_at(tile_.shares + (first_component + member) * stride + row);
+        const Vec4<T> responsibilities = load_vec4(tile_.responsibilities + (first_component + member) * stride + row);
 #pragma unroll
         for (int cell = 0; cell < 16; ++cell) {
           const int column = cell % 4;
           const T deviation = values[column].at[cell / 4] - origins[column].at[member];
-          const T weighted = deviation * shares.at[cell / 4];
+          const T weighted = deviation * responsibilities.at[cell / 4];
           sums[member].at[column] += weighted;
           sums[4 + member].at[column] = fma(weighted, deviation, sums[4 + member].at[column]);
         }
@@ -163,12 +163,12 @@ class TileMoments {
   }
 
   /// `block` counts through the lower triangle of blocks, line by line.
-  __device__ __forceinline__ void add_products(int component, int block, const Part& part) const {
+  __device__ __forceinline__ void add_products(int component, int block, const RowPart& part) const {
     int line = static_cast<int>((sqrt(8.0 * block + 1) - 1) / 2);
     const int first_column = 4 * line;
     const int first_other = 4 * (block - line * (line + 1) / 2);
-    Four<T> origins[2];
-    Four<T> sums[5]{};  // [column][other], and then the columns' deviations.
+    Vec4<T> origins[2];
+    Vec4<T> sums[5]{};  // These are [column][other], and then the columns' deviations.
 #pragma unroll
     for (int column = 0; column < 4; ++column) {
       origins[0].at[column] = origin(first_column + column, component);
@@ -176,20 +176,20 @@ class TileMoments {
     }
 #pragma unroll 1
     for (int row = 4 * part.number; row < tile_.count; row += 4 * part.parts) {
-      const Four<T> shares = four_at(tile_.shares + component * stride + row);
-      Four<T> others[4];
+      const Vec4<T> responsibilities = load_vec4(tile_.responsibilities + component * stride + row);
+      Vec4<T> others[4];
 #pragma unroll
       for (int other = 0; other < 4; ++other) {
-        others[other] = four_at(tile_.values + (first_other + other) * stride + row);
+        others[other] = load_vec4(tile_.values + (first_other + other) * stride + row);
 #pragma unroll
         for (T& value : others[other].at) value -= origins[1].at[other];
       }
 #pragma unroll
       for (int column = 0; column < 4; ++column) {
-        const Four<T> values = four_at(tile_.values + (first_column + column) * stride + row);
+        const Vec4<T> values = load_vec4(tile_.values + (first_column + column) * stride + row);
 #pragma unroll
         for (int turn = 0; turn < 4; ++turn) {
-          const T weighted = (values.at[turn] - origins[0].at[column]) * shares.at[turn];
+          const T weighted = (values.at[turn] - origins[0].at[column]) * responsibilities.at[turn];
           sums[4].at[column] += weighted;
 #pragma unroll
           for (int other = 0; other < 4; ++other)
@@ -219,8 +219,8 @@ class TileMoments {
   int per_line_;
   int lines_;
   int split_;
-  Spot first_;
-  Spot step_;
+  BlockPosition first_;
+  BlockPosition step_;
 };
 
 }  // namespace orefold::mixture

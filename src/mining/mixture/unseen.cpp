@@ -9,8 +9,8 @@
 namespace orefold::mixture {
 namespace {
 
-/// Gives a feature's entry on the diagonal of the precision matrix, in the component where that is greatest.
-double greatest_precision(const Model& model, const Shape& shape, Index feature) {
+/// Returns a feature's entry on the diagonal of the precision matrix, in the component where that is greatest.
+double greatest_precision(const Model& model, const MixtureShape& shape, Index feature) {
   const Index end = shape.is_correlated() ? shape.columns : feature + 1;
   double greatest = 0;
   for (Index component = 0; component < shape.components; ++component) {
@@ -24,10 +24,10 @@ double greatest_precision(const Model& model, const Shape& shape, Index feature)
   return greatest;
 }
 
-/// Gives the precision of each categorical column's indicator of unknown categories.
+/// Returns the precision of each categorical column's indicator of unknown categories.
 std::vector<double> unseen_precisions(const Model& model) {
   constexpr double finite = 1e300;
-  const Shape shape = Shape::of(model);
+  const MixtureShape shape = MixtureShape::of(model);
   // A spherical component would give even a column of zeros the variance of all the others.
   const bool is_regularised = model.regularisation > 0 && model.covariance != Covariance::spherical;
   std::vector<double> precisions;
@@ -46,7 +46,7 @@ std::vector<double> unseen_precisions(const Model& model) {
 Densities with_more_columns(const Densities& densities, std::span<const double> precisions) {
   const Index known = densities.columns;
   Densities wider(densities.form, densities.classes, known + std::ssize(precisions));
-  const bool is_correlated = densities.form == Form::correlated;
+  const bool is_correlated = densities.form == DensityForm::correlated;
   for (Index label = 0; label < wider.classes; ++label) {
     for (Index slot = 0; slot < densities.slot_count(); ++slot) {
       const Index new_means = is_correlated && slot > known ? wider.columns - known : 0;

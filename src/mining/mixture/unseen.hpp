@@ -7,7 +7,8 @@
 
 namespace orefold::mixture {
 
-/// Gives likelihoods in which an unknown category has an indicator of its own. Other rows get those of `densities`.
+/// Returns a predictor in whose likelihoods an unknown category has an indicator of its own. Other rows get those of
+/// `densities`.
 Predictor scorer_of(const Model& model, const Densities& densities);
 
 }  // namespace orefold::mixture

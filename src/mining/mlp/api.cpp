@@ -17,8 +17,8 @@ Model train(Model model, Data& data, const Targets& targets, const Options& opti
 
 std::vector<double> predict(const Model& model, Data& data) {
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
-    const auto dataset = call.own_dataset(answering_workload(model));
-    const AnswerPass pass = prepare_answers(*dataset, model, Goal::values, true);
+    const auto dataset = call.own_dataset(prediction_workload(model));
+    const PredictPass pass = prepare_prediction(*dataset, model, SweepGoal::values, true);
     return call.collect<double>(*dataset, model.design.answers, [&](Sink& sink) { dataset->map(pass, sink); });
   });
 }

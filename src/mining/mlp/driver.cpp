@@ -26,7 +26,7 @@ void check_options(const Options& options) {
 }
 
 RecordPass records_for(const Dataset& data, const Model& model, const Extent& extent) {
-  return {Shape::of(model.design, data.columns(), data.type()), std::ldexp(1, 1 - extent.weights.high)};
+  return {NetworkShape::of(model.design, data.columns(), data.type()), std::ldexp(1, 1 - extent.weights.high)};
 }
 
 Extent start(Dataset& data, const FeatureOptions& features, Model& model) {
@@ -46,14 +46,14 @@ Extent resume(Dataset& data, const Model& model, bool widens = false) {
 }  // namespace
 
 Workload training_workload(const Model& model, const Options& options, Index columns) {
-  const Index parameters = Shape::of(model.design, columns, Scalar::float32).parameters();
+  const Index parameters = NetworkShape::of(model.design, columns, Scalar::float32).parameters();
   // A GPU takes as long over a small step as a core does.
   const bool is_small = options.solver != Solver::lbfgs && options.batch_size < (Index{1} << 22) / parameters;
   if (is_small) return {1, 1};
   return {std::min<Index>(options.max_iter, 20), 3 * parameters / columns};
 }
 
-Workload answering_workload(const Model& model) {
+Workload prediction_workload(const Model& model) {
   return {1, 1 + model.parameters.size() / std::max<Index>(model.columns, 1)};
 }
 
@@ -65,23 +65,24 @@ Model train(Dataset& data, Model model, const Options& options, const FeatureOpt
   const bool is_new = model.parameters.size() == 0;
   const Extent extent = is_new ? start(data, features, model) : resume(data, model);
   const RecordPass records = records_for(data, model, extent);
-  // For the model with its moments, and for a copy.
+  // This covers the model with its moments, and a copy.
   const Reservation held = data.context().budget(host).reserve(records.shape.parameters() * 40, "the network");
   if (is_new) model.parameters = records.shape.initial_parameters(RandomStream{model.seed}.branch(0));
   model.iterations = 0;
   model.has_converged = false;
-  (options.solver == Solver::lbfgs ? train_by_passes : train_by_batches)(data, records, options, model);
+  (options.solver == Solver::lbfgs ? train_lbfgs : train_minibatch)(data, records, options, model);
   return model;
 }
 
-Slope slope_of(Dataset& data, const Model& model, double alpha) {
+LossAndGradient loss_and_gradient(Dataset& data, const Model& model, double alpha) {
   const Extent extent = resume(data, model);
-  return slope_at(data, records_for(data, model, extent), alpha, model.parameters.doubles());
+  return loss_and_gradient_at(data, records_for(data, model, extent), alpha, model.parameters.doubles());
 }
 
 void check(const Model& model) {
   require_within("The model's number of columns", model.columns, 1, max_columns);
-  const Shape shape = Shape::of(model.design, feature_count(model.features.categories, model.columns), Scalar::float64);
+  const NetworkShape shape =
+      NetworkShape::of(model.design, feature_count(model.features.categories, model.columns), Scalar::float64);
   const History& history = model.history;
   require_within("The start of the model's run", history.run_start, 0, std::ssize(history.losses));
   for (const Index count : {history.steps, history.rows_seen, history.stalled_epochs, history.slowdowns}) {
@@ -91,10 +92,10 @@ void check(const Model& model) {
   throw InputError("The model's weights must be finite, and fit its layers.");
 }
 
-AnswerPass prepare_answers(Dataset& data, const Model& model, Goal goal, bool widens) {
+PredictPass prepare_prediction(Dataset& data, const Model& model, SweepGoal goal, bool widens) {
   resume(data, model, widens);
   data.context().begin_stage("Predicting", 1);
-  return {Shape::of(model.design, data.columns(), data.type()), {model.parameters}, goal};
+  return {NetworkShape::of(model.design, data.columns(), data.type()), {model.parameters}, goal};
 }
 
 }  // namespace orefold::mlp

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the library does with a network's parameters and moments.
+// These helpers work on the arrays that hold a network's parameters and moments.
 
 #include "core/archive.hpp"
 #include "orefold/mlp.hpp"
@@ -11,13 +11,13 @@ inline const void* address_of(const Numbers& numbers) {
   return numbers.visit([](auto values) -> const void* { return values.data(); });
 }
 
-/// In memory of their own, even if the type is the same.
+/// Copies the numbers into memory of their own, even if the type is the same.
 Numbers copy_as(Scalar type, const Numbers& numbers);
 
-/// False for NaN.
+/// Returns whether no number exceeds the magnitude. A NaN makes it false.
 bool are_within(const Numbers& numbers, double magnitude);
 
-/// Numbers as a field of a pass.
+/// Numbers that can be serialised as a field of a pass.
 struct Parameters : Numbers {
   void save(Archive& archive, const std::string& name) const;
   void load(const Archive& archive, const std::string& name);

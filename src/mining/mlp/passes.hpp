@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes of a network. Their steps are in steps.cpp, and leave the arithmetic to a device's Backend.
+// These are a network's passes. Their steps are in steps.cpp, and leave the arithmetic to a device's Backend.
 
 #include "engine/shard.hpp"
 #include "engine/tile_sums.hpp"
@@ -9,12 +9,12 @@
 
 namespace orefold::mlp {
 
-/// Maps each row to its record. That of a dropped row is all NaN.
+/// Maps each row to its record: its inputs, targets and weight. A dropped row's record is all NaN.
 struct RecordPass {
   static constexpr auto name = "mlp.record";
 
-  Shape shape;
-  double weight_scale = 1;  ///< A power of two that keeps every weight within a float's range.
+  NetworkShape shape;
+  double weight_scale = 1;  ///< This power of two keeps every weight within a float's range.
 
   static Reduction reduction(Index /*columns*/) { return {}; }
   static Index work_per_value() { return 2; }
@@ -27,10 +27,10 @@ struct RecordPass {
 };
 
 /// Writes a block's records.
-struct Recorder {
+struct RecordWriter {
   Block block;
-  const double* targets;  ///< The block's, or null if it has labels.
-  Index size;             ///< Of a record.
+  const double* targets;  ///< These are the block's targets, or null if it has labels.
+  Index size;             ///< This counts the numbers in a record.
   double weight_scale;
 
   template <class T>
@@ -42,17 +42,17 @@ struct Recorder {
   }
 };
 
-void record_on_gpu(const Recorder& recorder, void* out);
+void record_on_gpu(const RecordWriter& writer, void* out);
 
-/// Sums the gradient of the rows' weighted losses, and then the tallies. An exact sum takes only finite numbers, so
-/// a weight below zero stands for an overflow.
+/// Sums the gradient of the rows' weighted losses, and then the batch statistics. An exact sum takes only finite
+/// numbers, so a weight below zero stands for an overflow.
 struct GradientPass {
   static constexpr auto name = "mlp.gradient";
 
   RecordPass records;
   Parameters parameters{};
 
-  Index size() const { return parameters.size() + tally_count; }
+  Index size() const { return parameters.size() + stat_count; }
   Reduction reduction(Index /*columns*/) const { return tile_reduction(size()); }
   Index work_per_value() const { return 3 * divide_up(size(), records.shape.inputs); }
 
@@ -63,16 +63,16 @@ struct GradientPass {
 };
 
 /// Maps each row to its label or its values.
-struct AnswerPass {
+struct PredictPass {
   static constexpr auto name = "mlp.answer";
 
-  Shape shape;
+  NetworkShape shape;
   Parameters parameters{};
-  Goal goal = Goal::values;
+  SweepGoal goal = SweepGoal::values;
 
   static Reduction reduction(Index /*columns*/) { return {}; }
   Index work_per_value() const { return divide_up(parameters.size(), shape.inputs); }
-  Index output_bytes() const { return goal == Goal::labels ? 4 : shape.design.answers * size_of(shape.type); }
+  Index output_bytes() const { return goal == SweepGoal::labels ? 4 : shape.design.answers * size_of(shape.type); }
 
   static void fields(auto& self, auto&& visit) {
     visit("shape", self.shape);
@@ -83,10 +83,10 @@ struct AnswerPass {
 
 std::unique_ptr<Step> cpu_step(const RecordPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const GradientPass& pass, Shard& shard);
-std::unique_ptr<Step> cpu_step(const AnswerPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const PredictPass& pass, Shard& shard);
 
 std::unique_ptr<Step> cuda_step(const RecordPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const GradientPass& pass, Shard& shard);
-std::unique_ptr<Step> cuda_step(const AnswerPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const PredictPass& pass, Shard& shard);
 
 }  // namespace orefold::mlp

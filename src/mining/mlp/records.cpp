@@ -2,7 +2,7 @@
 
 #include "core/gpu.hpp"
 #include "engine/collector.hpp"
-#include "mining/mlp/engine.hpp"
+#include "mining/mlp/network.hpp"
 
 namespace orefold::mlp {
 

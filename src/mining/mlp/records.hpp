@@ -7,16 +7,17 @@
 
 namespace orefold::mlp {
 
-/// Every row's record, in the rows' order: on the dataset's device if they fit, else on the host, else in a file.
+/// A store of every row's record, in the rows' order. It is on the dataset's device if it fits, else on the host, else
+/// in a file.
 class Records final : private Sink {
  public:
   /// No window will have more than `window_rows`.
   Records(Dataset& data, const RecordPass& pass, Index window_rows);
 
-  /// The first `count` rows of the order's window, on the dataset's device. They last until the next call.
+  /// Returns the first `count` rows of the order's window, on the dataset's device. They last until the next call.
   Examples window(const RowOrder& order, Index count);
 
-  /// The same rows on the host, before the shuffle within the window.
+  /// Returns the same rows on the host, without the shuffle within the window.
   const void* on_host(const RowOrder& order, Index count);
 
  private:

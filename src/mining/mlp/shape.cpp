@@ -8,14 +8,14 @@
 
 namespace orefold::mlp {
 
-Shape Shape::of(const Design& design, Index inputs, Scalar type) {
+NetworkShape NetworkShape::of(const Design& design, Index inputs, Scalar type) {
   require_within("The number of hidden layers", std::ssize(design.hidden_layer_sizes), 0, max_layers);
   for (const Index units : design.hidden_layer_sizes) require_within("Each of hidden_layer_sizes", units, 1, max_units);
   require_within("The number of classes or targets", design.answers, 1, max_units);
   return {design, inputs, type};
 }
 
-std::vector<Layer> Shape::layers() const {
+std::vector<Layer> NetworkShape::layers() const {
   std::vector<Index> sizes = design.hidden_layer_sizes;
   sizes.push_back(classifies() && design.answers == 2 ? 1 : design.answers);
   std::vector<Layer> layers;
@@ -30,11 +30,11 @@ std::vector<Layer> Shape::layers() const {
     width = units + 1;
     line += 2 * units + 1;
   }
-  layers.push_back({1, tally_count, parameter, inputs, 0, line});
+  layers.push_back({1, stat_count, parameter, inputs, 0, line});
   return layers;
 }
 
-std::vector<std::uint8_t> Shape::weight_flags() const {
+std::vector<std::uint8_t> NetworkShape::weight_flags() const {
   std::vector<std::uint8_t> flags;
   for (const Layer& layer : layers()) {
     for (Index unit = 0; unit < layer.units && layer.width > 1; ++unit) {
@@ -45,7 +45,7 @@ std::vector<std::uint8_t> Shape::weight_flags() const {
   return flags;
 }
 
-double Shape::squared_weights(const Numbers& parameters) const {
+double NetworkShape::squared_weights(const Numbers& parameters) const {
   const auto square = [](double weight) { return weight * weight; };
   return parameters.visit([&](auto rest) {
     double sum = 0;
@@ -59,7 +59,7 @@ double Shape::squared_weights(const Numbers& parameters) const {
   });
 }
 
-Numbers Shape::initial_parameters(RandomStream random) const {
+Numbers NetworkShape::initial_parameters(RandomStream random) const {
   std::vector<float> values;
   values.reserve(parameters());
   const double factor = design.activation == Activation::logistic ? 2 : 6;

@@ -4,20 +4,21 @@
 
 namespace orefold::mlp {
 
-// Both move the model's parameters, and describe the run in it.
+// Both solvers update the model's parameters, and record the run in the model.
 
-/// Adam or SGD, in this process.
-void train_by_batches(Dataset& data, const RecordPass& records, const Options& options, Model& model);
+/// Trains by Adam or SGD, in this process.
+void train_minibatch(Dataset& data, const RecordPass& records, const Options& options, Model& model);
 
-/// L-BFGS, with a pass for each gradient.
-void train_by_passes(Dataset& data, const RecordPass& records, const Options& options, Model& model);
+/// Trains by L-BFGS, with a pass for each gradient.
+void train_lbfgs(Dataset& data, const RecordPass& records, const Options& options, Model& model);
 
-struct Slope {
-  double loss = 0;  ///< Infinite if anything overflowed.
+struct LossAndGradient {
+  double loss = 0;  ///< It is infinite if anything overflowed.
   std::vector<double> gradient{};
 };
 
-/// Of the mean loss with its penalty.
-Slope slope_at(Dataset& data, const RecordPass& records, double alpha, std::vector<double> parameters);
+/// Returns the mean loss, including its L2 penalty, and the gradient of that.
+LossAndGradient loss_and_gradient_at(Dataset& data, const RecordPass& records, double alpha,
+                                     std::vector<double> parameters);
 
 }  // namespace orefold::mlp

@@ -3,73 +3,75 @@
 
 #include "core/gpu.hpp"
 #include "kernels/cpu/kernels.hpp"
-#include "mining/mlp/engine.hpp"
+#include "mining/mlp/network.hpp"
 #include "mining/mlp/passes.hpp"
 
 namespace orefold::mlp {
 namespace {
 
 void record(const RecordPass& pass, const Shard& shard, const Block& block, void* out) {
-  Recorder recorder{block, nullptr, pass.shape.record_size(), pass.weight_scale};
+  RecordWriter writer{block, nullptr, pass.shape.record_size(), pass.weight_scale};
   const Index targets = pass.shape.targets();
-  if (!pass.shape.classifies()) recorder.targets = &shard.attached().targets[block.offset * targets];
+  if (!pass.shape.classifies()) writer.targets = &shard.attached().targets[block.offset * targets];
   if (shard.place() != host) {
     const Index bytes = block.rows * targets * Index{sizeof(double)};
-    const Buffer sent = recorder.targets != nullptr ? shard.budget().allocate(bytes, "the targets") : Buffer{};
-    if (sent) gpu::copy(sent.data(), std::exchange(recorder.targets, sent.data<double>()), bytes);
-    return record_on_gpu(recorder, out);
+    const Buffer sent = writer.targets != nullptr ? shard.budget().allocate(bytes, "the targets") : Buffer{};
+    if (sent) gpu::copy(sent.data(), std::exchange(writer.targets, sent.data<double>()), bytes);
+    return record_on_gpu(writer, out);
   }
   block.visit([&]<class T>(const T* values) {
     T* next = static_cast<T*>(out);
     for (Index row = 0; row < block.rows; ++row) {
       next = std::copy_n(values + row * block.columns, block.columns, next);
-      for (Index position = block.columns; position < recorder.size; ++position)
-        *next++ = recorder.item<T>(row, position);
+      for (Index position = block.columns; position < writer.size; ++position) *next++ = writer.item<T>(row, position);
     }
   });
 }
 
-/// An engine, and room for the records of one span.
+/// One worker's network, with room for the records of one span.
 class GradientWorker {
  public:
   GradientWorker(const GradientPass& pass, Shard& shard, Index most_rows)
       : pass_(pass.records),
         shard_(shard),
-        engine_(shard.context(), shard.place(), pass_.shape, pass.parameters, {Goal::gradient, most_rows, false}),
-        records_(shard.budget().allocate(std::min(most_rows, engine_.span_rows()) * pass_.output_bytes(), "records")) {}
+        network_(shard.context(), shard.place(), pass_.shape, pass.parameters, {SweepGoal::gradient, most_rows, false}),
+        records_(shard.budget().allocate(std::min(most_rows, network_.span_rows()) * pass_.output_bytes(), "records")) {
+  }
 
-  Index span_rows() const { return engine_.span_rows(); }
+  Index span_rows() const { return network_.span_rows(); }
 
   std::vector<double> sums() const {
-    std::vector<double> sums = engine_.sums();
+    std::vector<double> sums = network_.sums();
     if (std::ranges::all_of(sums, [](double sum) { return std::abs(sum) < 1e200; })) return sums;
     std::ranges::fill(sums, -1e30);
     return sums;
   }
 
   void take(const Block& block, bool adds) {
-    for (Index first = 0; first < block.rows; first += engine_.span_rows()) {
-      const Block span = block.part(first, std::min(engine_.span_rows(), block.rows - first), 0);
+    for (Index first = 0; first < block.rows; first += network_.span_rows()) {
+      const Block span = block.part(first, std::min(network_.span_rows(), block.rows - first), 0);
       record(pass_, shard_, span, records_.data());
-      engine_.run({records_.data(), pass_.shape.record_size(), {}, 0, span.rows}, Goal::gradient, adds || first > 0);
+      network_.run({records_.data(), pass_.shape.record_size(), {}, 0, span.rows}, SweepGoal::gradient,
+                   adds || first > 0);
     }
   }
 
  private:
   const RecordPass& pass_;
   const Shard& shard_;
-  Engine engine_;
+  Network network_;
   Buffer records_;
 };
 
+/// The CPU step of a GradientPass. It adds each block's gradient to the exact sums.
 class CpuGradient final : public Step {
  public:
   CpuGradient(const GradientPass& pass, Shard& shard)
       : pass_(pass), shard_(shard), workers_(shard.context().threads()) {}
 
   Needs needs() const override {
-    constexpr Index most_work = Index{1} << 30;  // So that the caller can soon cancel.
-    const Shape& shape = pass_.records.shape;
+    constexpr Index most_work = Index{1} << 30;  // The limit lets the caller cancel soon.
+    const NetworkShape& shape = pass_.records.shape;
     const Index rows = std::min(tile_rows_for(shape.inputs, 0), round_up(divide_up(most_work, pass_.size()), 64));
     const Index span = std::min(rows, cpu_backend(shard_.context(), shape, false)->span_rows());
     return {rows, 33 * pass_.size() + span * (shape.tile_lines() * size_of(shape.type) + shape.record_bytes())};
@@ -90,10 +92,10 @@ class CpuGradient final : public Step {
   std::vector<std::optional<GradientWorker>> workers_;
 };
 
-/// Spans are added up in their order, wherever the blocks end.
-class GpuGradient final : public Step {
+/// The CUDA step of a GradientPass. It adds up spans in their order, wherever the blocks end.
+class CudaGradient final : public Step {
  public:
-  GpuGradient(const GradientPass& pass, Shard& shard) : worker_(pass, shard, std::max<Index>(shard.rows(), 1)) {}
+  CudaGradient(const GradientPass& pass, Shard& shard) : worker_(pass, shard, std::max<Index>(shard.rows(), 1)) {}
 
   Needs needs() const override { return {worker_.span_rows()}; }
 
@@ -110,9 +112,11 @@ class GpuGradient final : public Step {
   bool has_sums_ = false;
 };
 
-class Answering final : public Step {
+/// The step of a PredictPass, on either device.
+class PredictStep final : public Step {
  public:
-  Answering(const AnswerPass& pass, Shard& shard) : pass_(pass), shard_(shard), engines_(shard.context().threads()) {
+  PredictStep(const PredictPass& pass, Shard& shard)
+      : pass_(pass), shard_(shard), networks_(shard.context().threads()) {
     if (shard.place() == host) return;
     length_ = std::max<Index>(std::min(shard.rows(), shard.budget().available() / 4 / row_bytes()), 1);
     start(0);
@@ -121,10 +125,10 @@ class Answering final : public Step {
   Needs needs() const override { return {0, 8 * pass_.parameters.size() + length_ * row_bytes()}; }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
-    if (!engines_[block.worker]) start(block.worker);
+    if (!networks_[block.worker]) start(block.worker);
     for (Index first = 0; first < block.rows; first += length_) {
       const Index count = std::min(length_, block.rows - first);
-      engines_[block.worker]->run({block.values, block.columns, {}, first, count, block.output}, pass_.goal);
+      networks_[block.worker]->run({block.values, block.columns, {}, first, count, block.output}, pass_.goal);
     }
   }
 
@@ -132,14 +136,15 @@ class Answering final : public Step {
   Index row_bytes() const { return pass_.shape.tile_lines() * size_of(pass_.shape.type); }
 
   void start(int worker) {
-    const Engine::Use use{pass_.goal, length_, false};
-    engines_[worker] = std::make_unique<Engine>(shard_.context(), shard_.place(), pass_.shape, pass_.parameters, use);
+    const Network::Usage usage{pass_.goal, length_, false};
+    networks_[worker] =
+        std::make_unique<Network>(shard_.context(), shard_.place(), pass_.shape, pass_.parameters, usage);
   }
 
-  const AnswerPass& pass_;
+  const PredictPass& pass_;
   Shard& shard_;
-  Index length_ = 64;  // The rows that have tiles at once.
-  std::vector<std::unique_ptr<Engine>> engines_;
+  Index length_ = 64;  // This many rows have tiles at once.
+  std::vector<std::unique_ptr<Network>> networks_;
 };
 
 }  // namespace
@@ -157,14 +162,14 @@ std::unique_ptr<Step> cpu_step(const GradientPass& pass, Shard& shard) {
 }
 
 std::unique_ptr<Step> cuda_step(const GradientPass& pass, Shard& shard) {
-  return std::make_unique<GpuGradient>(pass, shard);
+  return std::make_unique<CudaGradient>(pass, shard);
 }
 
-std::unique_ptr<Step> cpu_step(const AnswerPass& pass, Shard& shard) {
-  return std::make_unique<Answering>(pass, shard);
+std::unique_ptr<Step> cpu_step(const PredictPass& pass, Shard& shard) {
+  return std::make_unique<PredictStep>(pass, shard);
 }
 
-std::unique_ptr<Step> cuda_step(const AnswerPass& pass, Shard& shard) {
+std::unique_ptr<Step> cuda_step(const PredictPass& pass, Shard& shard) {
   return cpu_step(pass, shard);
 }
 

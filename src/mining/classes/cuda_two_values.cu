@@ -22,6 +22,7 @@ __global__ void find_ranges(Block block, const Index* columns, Index count, Inde
   }
 }
 
+/// The CUDA step of a RangePass.
 class CudaRanges final : public Step {
  public:
   CudaRanges(const RangePass& pass, Shard& shard)

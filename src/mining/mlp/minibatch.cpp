@@ -2,18 +2,18 @@
 
 #include "core/gpu.hpp"
 #include "core/message.hpp"
-#include "mining/mlp/engine.hpp"
+#include "mining/mlp/batch_sampler.hpp"
+#include "mining/mlp/network.hpp"
 #include "mining/mlp/records.hpp"
 #include "mining/mlp/solvers.hpp"
-#include "mining/mlp/timetable.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::mlp {
 namespace {
 
-/// Weighted sums of squares about the mean, by West's (1979) updates.
-struct Spread {
-  explicit Spread(Index targets) : means(targets) {}
+/// The targets' weighted sum of squares about their means, kept by West's (1979) updates.
+struct TargetSquares {
+  explicit TargetSquares(Index targets) : means(targets) {}
 
   template <class T>
   void add(const T* targets, double own_weight) {
@@ -32,13 +32,14 @@ struct Spread {
   double squares = 0;
 };
 
-double mean_loss(const std::vector<double>& tallies) {
-  return tallies[loss_tally] / tallies[weight_tally];
+double mean_loss(const std::vector<double>& stats) {
+  return stats[loss_stat] / stats[weight_stat];
 }
 
-class Trainer {
+/// Runs the epochs of Adam or SGD, with the learning-rate schedule, early stopping and the checks for divergence.
+class MinibatchTrainer {
  public:
-  Trainer(Dataset& data, const RecordPass& pass, const Options& options, Model& model)
+  MinibatchTrainer(Dataset& data, const RecordPass& pass, const Options& options, Model& model)
       : context_(data.context()),
         place_(data.place()),
         shape_(pass.shape),
@@ -46,31 +47,31 @@ class Trainer {
         alpha_(options.alpha * pass.weight_scale),
         model_(model),
         history_(model.history),
-        timetable_(data.rows(), shape_.record_bytes(), options, RandomStream{model.seed}.branch(1)),
-        engine_(context_, data.place(), shape_, model.parameters,
-                {Goal::gradient, std::max(timetable_.batch_rows, timetable_.held_rows), true}),
-        records_(data, pass, timetable_.window_rows) {
+        sampler_(data.rows(), shape_.record_bytes(), options, RandomStream{model.seed}.branch(1)),
+        network_(context_, data.place(), shape_, model.parameters,
+                 {SweepGoal::gradient, std::max(sampler_.batch_rows, sampler_.validation_rows), true}),
+        records_(data, pass, sampler_.window_rows) {
     const Index moments = model.parameters.size() * (options.solver == Solver::adam ? 2 : 1);
     if (history_.moments.size() != moments) history_.steps = 0;
-    engine_.start_updates(history_.moments, moments);
-    if (!shape_.classifies()) baseline_ = held_spread();
+    network_.start_updates(history_.moments, moments);
+    if (!shape_.classifies()) baseline_ = validation_total_squares();
   }
 
   void train() {
     context_.begin_stage("Training", static_cast<int>(std::min<Index>(options_.max_iter, INT32_MAX)));
     const bool is_new = history_.losses.empty();
     const Numbers start = is_new ? model_.parameters : Numbers();
-    // Single epochs are one run, which their caller ends.
+    // Calls of a single epoch form one run, which their caller ends.
     if (history_.stalled_epochs > options_.n_iter_no_change && options_.max_iter > 1) start_another_run();
     if (options_.early_stopping) {
       best_ = copy_as(shape_.type, model_.parameters);
-      model_.best_score = is_new ? -HUGE_VAL : held_score();
+      model_.best_score = is_new ? -HUGE_VAL : validation_score();
     }
     while (model_.iterations < options_.max_iter && !model_.has_converged) {
-      take_epoch();
+      run_epoch();
       const double gain = options_.early_stopping ? rise_in_score() : fall_in_loss();
       history_.stalled_epochs = gain < options_.tol ? history_.stalled_epochs + 1 : 0;
-      if (history_.stalled_epochs > options_.n_iter_no_change) model_.has_converged = !slow_down();
+      if (history_.stalled_epochs > options_.n_iter_no_change) model_.has_converged = !reduce_learning_rate();
       context_.count_pass();
       ++model_.iterations;
       if (options_.on_iteration) options_.on_iteration(model_.iterations, model_.loss);
@@ -80,7 +81,7 @@ class Trainer {
   }
 
  private:
-  /// The rows may be others, on which the last run's losses say nothing.
+  /// Forgets the last run's progress, as the rows may be new ones, on which its losses say nothing.
   void start_another_run() {
     history_.stalled_epochs = history_.slowdowns = 0;
     history_.run_start = std::ssize(history_.losses);
@@ -98,51 +99,52 @@ class Trainer {
     return options_.learning_rate == Schedule::adaptive ? first / std::pow(5, history_.slowdowns) : first;
   }
 
-  bool slow_down() {
+  bool reduce_learning_rate() {
     if (options_.solver != Solver::sgd || options_.learning_rate != Schedule::adaptive || rate() <= 1e-6) return false;
     ++history_.slowdowns;
     history_.stalled_epochs = 0;
     return true;
   }
 
-  void take_epoch() {
+  void run_epoch() {
     const bool is_adam = options_.solver == Solver::adam;
     const Index steps_before = history_.steps;
-    timetable_.for_training(std::ssize(history_.losses), [&](const RowOrder& order, Index count) {
+    sampler_.for_training_windows(std::ssize(history_.losses), [&](const RowOrder& order, Index count) {
       for (Examples batch = records_.window(order, count); batch.first < count; batch.first += batch.count) {
-        batch.count = std::min(timetable_.batch_rows, count - batch.first);
-        engine_.run(batch, Goal::gradient);
-        if (history_.steps++ == 0) first_loss_ = mean_loss(engine_.tallies());
-        engine_.update({is_adam, options_.nesterovs_momentum, alpha_, rate(),
-                        is_adam ? options_.beta_1 : options_.momentum, options_.beta_2, options_.epsilon});
+        batch.count = std::min(sampler_.batch_rows, count - batch.first);
+        network_.run(batch, SweepGoal::gradient);
+        if (history_.steps++ == 0) first_loss_ = mean_loss(network_.stats());
+        network_.update({is_adam, options_.nesterovs_momentum, alpha_, rate(),
+                         is_adam ? options_.beta_1 : options_.momentum, options_.beta_2, options_.epsilon});
       }
     });
-    history_.rows_seen += timetable_.training_rows;
-    model_.parameters = engine_.parameters();
-    history_.moments = engine_.moments();
-    const std::vector<double> totals = engine_.take_totals();
-    if (totals[weight_tally] == 0) throw InputError("Every training row is dropped, or has a weight of zero.");
+    history_.rows_seen += sampler_.training_rows;
+    model_.parameters = network_.parameters();
+    history_.moments = network_.moments();
+    const std::vector<double> totals = network_.take_totals();
+    if (totals[weight_stat] == 0) throw InputError("Every training row is dropped, or has a weight of zero.");
     const double penalty = alpha_ / 2 * shape_.squared_weights(model_.parameters);
     const auto steps = static_cast<double>(history_.steps - steps_before);
-    plain_loss_ = mean_loss(totals);
-    model_.loss = history_.losses.emplace_back((totals[loss_tally] + steps * penalty) / totals[weight_tally]);
-    if (!is_sound()) diverge();
+    data_loss_ = mean_loss(totals);
+    model_.loss = history_.losses.emplace_back((totals[loss_stat] + steps * penalty) / totals[weight_stat]);
+    if (!has_sane_values()) diverge();
   }
 
-  bool is_sound() const {
+  bool has_sane_values() const {
     return std::isfinite(model_.loss) && are_within(model_.parameters, 1e12) &&
            are_within(history_.moments, __DBL_MAX__);
   }
 
-  /// The first batch may be unlike the rest, so it only says whether to measure on all the rows.
+  /// Returns whether the last epoch's loss is far above that of these parameters. The first batch may be unlike the
+  /// rest, so it only decides whether to measure on all the rows.
   bool is_far_worse_than(const Numbers& parameters) {
     constexpr double factor = 100;
-    if (plain_loss_ <= factor * first_loss_) return false;
-    Engine other(context_, place_, shape_, parameters, {Goal::gradient, timetable_.window_rows, true});
-    timetable_.for_training(0, [&](const RowOrder& order, Index count) {
-      other.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
+    if (data_loss_ <= factor * first_loss_) return false;
+    Network other(context_, place_, shape_, parameters, {SweepGoal::gradient, sampler_.window_rows, true});
+    sampler_.for_training_windows(0, [&](const RowOrder& order, Index count) {
+      other.run(records_.window(order, count), SweepGoal::stats, order.window_start > 0);
     });
-    return plain_loss_ > factor * mean_loss(other.tallies());
+    return data_loss_ > factor * mean_loss(other.stats());
   }
 
   [[noreturn]] void diverge() const {
@@ -152,37 +154,37 @@ class Trainer {
                              shape_.classifies() ? "." : ", or scale the targets."));
   }
 
-  /// Squared errors as large would score zero.
-  double held_spread() {
-    Spread spread(shape_.targets());
-    timetable_.for_held([&](const RowOrder& order, Index count) {
+  /// Returns the validation targets' total sum of squares, which is the denominator of R^2.
+  double validation_total_squares() {
+    TargetSquares total(shape_.targets());
+    sampler_.for_validation_windows([&](const RowOrder& order, Index count) {
       visit_real(shape_.type, [&]<class T>(T) {
         const T* targets = static_cast<const T*>(records_.on_host(order, count)) + shape_.inputs;
         for (Index row = 0; row < count; ++row) {
-          spread.add(targets + row * shape_.record_size(), targets[row * shape_.record_size() + shape_.targets()]);
+          total.add(targets + row * shape_.record_size(), targets[row * shape_.record_size() + shape_.targets()]);
         }
       });
     });
-    return spread.squares;
+    return total.squares;
   }
 
-  double held_score() {
-    timetable_.for_held([&](const RowOrder& order, Index count) {
-      engine_.run(records_.window(order, count), Goal::tallies, order.window_start > 0);
+  double validation_score() {
+    sampler_.for_validation_windows([&](const RowOrder& order, Index count) {
+      network_.run(records_.window(order, count), SweepGoal::stats, order.window_start > 0);
     });
-    const std::vector<double> tallies = engine_.tallies();
-    const double baseline = shape_.classifies() ? tallies[weight_tally] : baseline_;
+    const std::vector<double> stats = network_.stats();
+    const double baseline = shape_.classifies() ? stats[weight_stat] : baseline_;
     if (baseline == 0) {
       throw InputError(
           "The rows that early stopping holds out have no weight, or all the same target. Raise "
           "validation_fraction, or turn early_stopping off.");
     }
-    return 1 - tallies[miss_tally] / baseline;
+    return 1 - stats[error_stat] / baseline;
   }
 
-  /// These two are against the best before.
+  /// These two measure the latest epoch against the best one before it.
   double rise_in_score() {
-    const double rise = history_.validation_scores.emplace_back(held_score()) - model_.best_score;
+    const double rise = history_.validation_scores.emplace_back(validation_score()) - model_.best_score;
     if (rise > 0) {
       model_.best_score = history_.validation_scores.back();
       best_ = copy_as(shape_.type, model_.parameters);
@@ -197,27 +199,27 @@ class Trainer {
 
   Context& context_;
   Place place_;
-  const Shape& shape_;
+  const NetworkShape& shape_;
   const Options& options_;
   double alpha_;
   Model& model_;
   History& history_;
-  Timetable timetable_;
-  Engine engine_;
+  BatchSampler sampler_;
+  Network network_;
   Records records_;
   double baseline_ = 0;
-  double plain_loss_ = 0;  // The last epoch's, without the penalty.
-  double first_loss_ = 0;  // The first batch's.
+  double data_loss_ = 0;   // This is the last epoch's loss, without the penalty.
+  double first_loss_ = 0;  // This is the first batch's loss.
   Numbers best_;
 };
 
 }  // namespace
 
-void train_by_batches(Dataset& data, const RecordPass& records, const Options& options, Model& model) {
+void train_minibatch(Dataset& data, const RecordPass& records, const Options& options, Model& model) {
   std::optional<gpu::Selection> selection;
   if (data.place() != host) selection.emplace(data.place());
   data.context().begin_stage("Reading", 1);
-  Trainer(data, records, options, model).train();
+  MinibatchTrainer(data, records, options, model).train();
 }
 
 }  // namespace orefold::mlp

@@ -9,10 +9,11 @@
 
 namespace orefold::mlp {
 
-/// Which rows come when. It depends on no setting, so neither do the weights.
-class Timetable {
+/// Splits off the validation rows, and orders each epoch's rows into windows of batches. The order does not depend on
+/// the threads or the memory limit, so neither do the trained weights.
+class BatchSampler {
  public:
-  Timetable(Index rows, Index record_bytes, const Options& options, RandomStream random)
+  BatchSampler(Index rows, Index record_bytes, const Options& options, RandomStream random)
       : random_(random), shuffles_(options.shuffle) {
     constexpr Index piece_bytes = Index{16} << 10;
     constexpr Index least_pieces = 4096;
@@ -21,10 +22,10 @@ class Timetable {
     training_.piece_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(longest))) - 1;
     training_.pieces = training_.whole_pieces = rows >> training_.piece_bits;
     if (options.early_stopping) hold_out(options.validation_fraction);
-    training_rows = rows - held_rows;
-    if (options.early_stopping && (held_rows < 2 || training_rows < 1)) {
-      throw InputError(message("validation_fraction=", options.validation_fraction, " holds out ", held_rows, " of ",
-                               rows, " rows. Early stopping needs two at least, and some to train on."));
+    training_rows = rows - validation_rows;
+    if (options.early_stopping && (validation_rows < 2 || training_rows < 1)) {
+      throw InputError(message("validation_fraction=", options.validation_fraction, " holds out ", validation_rows,
+                               " of ", rows, " rows. Early stopping needs two at least, and some to train on."));
     }
     batch_rows = std::min(options.batch_size, training_rows);
     window_rows = std::min(std::max<Index>(window_bytes / record_bytes / batch_rows, 1) * batch_rows, rows);
@@ -32,7 +33,7 @@ class Timetable {
 
   /// Calls `use(order, count)` on each window of an epoch.
   template <class Use>
-  void for_training(Index epoch, const Use& use) const {
+  void for_training_windows(Index epoch, const Use& use) const {
     const RandomStream random = random_.branch(epoch);
     RowOrder order = training_;
     if (shuffles_) order.turns = Shuffle::of(order.pieces, random);
@@ -44,31 +45,31 @@ class Timetable {
   }
 
   template <class Use>
-  void for_held(const Use& use) const {
-    for (RowOrder order = held_; order.window_start < held_rows; order.window_start += window_rows) {
-      use(order, std::min(window_rows, held_rows - order.window_start));
+  void for_validation_windows(const Use& use) const {
+    for (RowOrder order = validation_; order.window_start < validation_rows; order.window_start += window_rows) {
+      use(order, std::min(window_rows, validation_rows - order.window_start));
     }
   }
 
   Index training_rows = 0;
-  Index held_rows = 0;
+  Index validation_rows = 0;
   Index batch_rows = 0;
   Index window_rows = 0;
 
  private:
   void hold_out(double fraction) {
     training_.slots = Shuffle::of(training_.whole_pieces, random_);
-    held_ = training_;
-    held_.pieces = static_cast<Index>(std::ceil(fraction * static_cast<double>(held_.whole_pieces)));
-    held_rows = held_.pieces << held_.piece_bits;
-    training_.first_slot = held_.pieces;
-    training_.pieces -= held_.pieces;
+    validation_ = training_;
+    validation_.pieces = static_cast<Index>(std::ceil(fraction * static_cast<double>(validation_.whole_pieces)));
+    validation_rows = validation_.pieces << validation_.piece_bits;
+    training_.first_slot = validation_.pieces;
+    training_.pieces -= validation_.pieces;
   }
 
   RandomStream random_;
   bool shuffles_;
   RowOrder training_;
-  RowOrder held_;
+  RowOrder validation_;
 };
 
 }  // namespace orefold::mlp

@@ -1,4 +1,4 @@
-#include "mining/mlp/engine.hpp"
+#include "mining/mlp/network.hpp"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 namespace orefold::mlp {
 namespace {
 
-constexpr std::array<double, tally_count> no_tallies{};
+constexpr std::array<double, stat_count> zero_stats{};
 
 void* writable(const Numbers& numbers) {
   return const_cast<void*>(address_of(numbers));
@@ -22,16 +22,17 @@ void copy_on(Place place, void* to, const void* from, Index bytes) {
   std::memcpy(to, from, bytes);
 }
 
-Engine::Engine(Context& context, Place place, const Shape& shape, const Numbers& parameters, const Use& use)
+Network::Network(Context& context, Place place, const NetworkShape& shape, const Numbers& parameters,
+                 const Usage& usage)
     : budget_(context.budget(place)),
       place_(place),
       type_(shape.type),
-      backend_(place == host ? cpu_backend(context, shape, use.is_shared)
-                             : cuda_backend(context, place, shape, use.goal, use.most_rows)),
+      backend_(place == host ? cpu_backend(context, shape, usage.is_shared)
+                             : cuda_backend(context, place, shape, usage.goal, usage.most_rows)),
       parameters_(place == host && parameters.type() == type_ ? parameters : send(parameters)),
       borrows_parameters_(address_of(parameters_) == address_of(parameters)) {
   const std::vector<Layer> layers = shape.layers();
-  const Index rows = round_up(std::min(use.most_rows, span_rows()), backend_->tile_rows());
+  const Index rows = round_up(std::min(usage.most_rows, span_rows()), backend_->tile_rows());
   view_ = {static_cast<const Layer*>(allocate(std::ssize(layers) * Index{sizeof(Layer)}, layers.data())),
            static_cast<int>(layers.size()) - 1,
            shape.design.activation,
@@ -45,47 +46,47 @@ Engine::Engine(Context& context, Place place, const Shape& shape, const Numbers&
            nullptr,
            nullptr,
            nullptr};
-  if (use.goal != Goal::gradient) return;
+  if (usage.goal != SweepGoal::gradient) return;
   view_.is_weight = static_cast<const std::uint8_t*>(allocate(view_.size, shape.weight_flags().data()));
-  view_.sums = static_cast<double*>(allocate((view_.size + tally_count) * Index{sizeof(double)}));
-  view_.totals = static_cast<double*>(allocate(sizeof no_tallies, no_tallies.data()));
+  view_.sums = static_cast<double*>(allocate((view_.size + stat_count) * Index{sizeof(double)}));
+  view_.totals = static_cast<double*>(allocate(sizeof zero_stats, zero_stats.data()));
 }
 
-void Engine::run(Examples examples, Goal goal, bool adds) {
+void Network::run(Examples examples, SweepGoal goal, bool adds) {
   for (const Index end = examples.first + examples.count; examples.first < end; examples.first += examples.count) {
     examples.count = std::min(span_rows(), end - examples.first);
     backend_->sweep(view_, examples, goal, std::exchange(adds, true));
   }
 }
 
-std::vector<double> Engine::sums() const {
-  return fetch(view_.sums, view_.size + tally_count);
+std::vector<double> Network::sums() const {
+  return fetch(view_.sums, view_.size + stat_count);
 }
 
-std::vector<double> Engine::tallies() const {
-  return fetch(view_.sums + view_.size, tally_count);
+std::vector<double> Network::stats() const {
+  return fetch(view_.sums + view_.size, stat_count);
 }
 
-void Engine::start_updates(const Numbers& moments, Index count) {
+void Network::start_updates(const Numbers& moments, Index count) {
   if (std::exchange(borrows_parameters_, false)) parameters_ = send(parameters_);
   moments_ = send(moments.size() == count ? moments : Numbers(std::vector<float>(count)));
   view_.parameters = writable(parameters_);
   view_.moments = writable(moments_);
 }
 
-std::vector<double> Engine::take_totals() {
-  std::vector<double> totals = fetch(view_.totals, tally_count);
-  copy_on(place_, view_.totals, no_tallies.data(), sizeof no_tallies);
+std::vector<double> Network::take_totals() {
+  std::vector<double> totals = fetch(view_.totals, stat_count);
+  copy_on(place_, view_.totals, zero_stats.data(), sizeof zero_stats);
   return totals;
 }
 
-void* Engine::allocate(Index bytes, const void* contents) {
+void* Network::allocate(Index bytes, const void* contents) {
   void* memory = memory_.emplace_back(budget_.allocate(bytes, "the network")).data();
   if (contents != nullptr) copy_on(place_, memory, contents, bytes);
   return memory;
 }
 
-Numbers Engine::send(const Numbers& values) {
+Numbers Network::send(const Numbers& values) {
   const Index bytes = values.size() * size_of(type_);
   const auto memory = std::make_shared<Buffer>(budget_.allocate(bytes, "the network"));
   const Numbers typed = values.type() == type_ ? values : copy_as(type_, values);
@@ -94,7 +95,7 @@ Numbers Engine::send(const Numbers& values) {
       type_, [&]<class T>(T) { return Numbers(std::shared_ptr<const T>(memory, memory->data<T>()), values.size()); });
 }
 
-Numbers Engine::on_host(const Numbers& values) const {
+Numbers Network::on_host(const Numbers& values) const {
   if (place_ == host) return values;
   return visit_real(type_, [&]<class T>(T) {
     std::vector<T> downloaded(values.size());
@@ -103,7 +104,7 @@ Numbers Engine::on_host(const Numbers& values) const {
   });
 }
 
-std::vector<double> Engine::fetch(const double* from, Index count) const {
+std::vector<double> Network::fetch(const double* from, Index count) const {
   std::vector<double> values(count);
   copy_on(place_, values.data(), from, count * Index{sizeof(double)});
   return values;

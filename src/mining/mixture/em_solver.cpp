@@ -1,4 +1,4 @@
-#include "mining/mixture/iteration.hpp"
+#include "mining/mixture/em_solver.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,11 +10,11 @@
 namespace orefold::mixture {
 namespace {
 
-/// Added to each component's weight, as in scikit-learn, so that an empty one keeps its mean.
+/// This is added to each component's weight, as in scikit-learn, so that an empty one keeps its mean.
 constexpr double least_weight = 10 * std::numeric_limits<double>::epsilon();
 
-/// Equal weights, and one variance everywhere.
-Model round_model(const Shape& shape, std::vector<double> means, double factor) {
+/// Returns a model with equal weights, and one variance everywhere.
+Model isotropic_model(const MixtureShape& shape, std::vector<double> means, double factor) {
   Model model{0, {}, shape.covariance, std::vector<double>(shape.components, 1), std::move(means), {}, {}};
   model.factors.resize(shape.size());
   for (Index component = 0; component < shape.components; ++component) {
@@ -25,8 +25,8 @@ Model round_model(const Shape& shape, std::vector<double> means, double factor) 
 }
 
 /// Adds one component's part to the covariances, which it may share with others.
-void add_spread(const Shape& shape, Index component, const double* sums, double share,
-                std::vector<double>& covariances) {
+void add_covariance(const MixtureShape& shape, Index component, const double* sums, double share,
+                    std::vector<double>& covariances) {
   const MomentLayout layout{shape.is_correlated(), shape.columns};
   const double weight = sums[0] + least_weight;
   const auto shift = [&](Index column) { return sums[MomentLayout::of_deviations(column)] / weight; };
@@ -34,9 +34,9 @@ void add_spread(const Shape& shape, Index component, const double* sums, double 
   if (shape.covariance == Covariance::spherical) part /= static_cast<double>(shape.columns);
   for (Index column = 0; column < shape.columns; ++column) {
     for (Index other = layout.correlated ? 0 : column; other <= column; ++other) {
-      const double spread = sums[layout.of_products(column, other)] / weight - shift(column) * shift(other);
+      const double covariance = sums[layout.of_products(column, other)] / weight - shift(column) * shift(other);
       double& entry = covariances[shape.position(component, column, other)];
-      entry += part * (other == column ? std::max(spread, 0.0) : spread);
+      entry += part * (other == column ? std::max(covariance, 0.0) : covariance);
       covariances[shape.position(component, other, column)] = entry;
     }
   }
@@ -44,40 +44,40 @@ void add_spread(const Shape& shape, Index component, const double* sums, double 
 
 }  // namespace
 
-Iteration::Iteration(Dataset& data, const Extent& extent, double regularisation)
+EmSolver::EmSolver(Dataset& data, const Extent& extent, double regularisation)
     : data_(data), extent_(extent), regularisation_(regularisation) {
-  // Squares of the values, and their products with small shares of small weights, must stay normal numbers.
+  // Squares of the values, and their products with small responsibilities and weights, must stay normal numbers.
   constexpr int widest_weights = 52 + 24;
   const bool in_range = extent.magnitude > 1e-6 && extent.magnitude < 1e15;
-  if (has_floats() && (!in_range || extent.weights.high - extent.weights.low > widest_weights)) widen();
+  if (is_float32() && (!in_range || extent.weights.high - extent.weights.low > widest_weights)) widen();
 }
 
-void Iteration::widen() {
+void EmSolver::widen() {
   Encoding encoding = data_.encoding();
   encoding.widens = true;
   data_.encode(std::move(encoding));
   extent_ = survey(data_);
 }
 
-Iterated Iteration::next(const Model& model) {
-  if (has_floats() && !suits_floats(model)) widen();
+EmResult EmSolver::next(const Model& model) {
+  if (is_float32() && !is_safe_in_float32(model)) widen();
   return step(model, std::nullopt);
 }
 
-Model Iteration::from_centres(Covariance covariance, const Points& centres) {
-  // Components this narrow leave no share for any but the nearest, and no distance overflows a float.
+Model EmSolver::from_centres(Covariance covariance, const Points& centres) {
+  // Components this narrow leave no responsibility for any but the nearest, and no distance overflows a float.
   const double farthest = std::max(extent_.magnitude, 1e-100) * std::sqrt(static_cast<double>(centres.columns));
-  return step(round_model({covariance, centres.count(), centres.columns}, centres.values, 1e15 / farthest),
+  return step(isotropic_model({covariance, centres.count(), centres.columns}, centres.values, 1e15 / farthest),
               std::nullopt)
       .model;
 }
 
-Model Iteration::from_random_shares(const Shape& shape, const RandomStream& random) {
-  return step(round_model(shape, std::vector<double>(shape.components * shape.columns), 1), random).model;
+Model EmSolver::from_random_responsibilities(const MixtureShape& shape, const RandomStream& random) {
+  return step(isotropic_model(shape, std::vector<double>(shape.components * shape.columns), 1), random).model;
 }
 
-Iterated Iteration::step(const Model& model, const std::optional<RandomStream>& random) {
-  const Shape shape = Shape::of(model);
+EmResult EmSolver::step(const Model& model, const std::optional<RandomStream>& random) {
+  const MixtureShape shape = MixtureShape::of(model);
   MomentPass pass = pass_for(model);
   pass.weight_unit = std::ldexp(1, std::min(1 - extent_.weights.high, 1000));
   pass.shares_at_random = random.has_value();
@@ -91,9 +91,9 @@ Iterated Iteration::step(const Model& model, const std::optional<RandomStream>& 
   Model next = moments_about(model);
   if (has_moved_far(model, next)) next = moments_about(next);
 
-  auto factors = inverse_factors(data_.context(), shape, next.covariances);
+  auto factors = inverse_cholesky(data_.context(), shape, next.covariances);
   if (factors) next.factors = std::move(*factors);
-  if (has_floats() && !(factors && suits_floats(next))) {
+  if (is_float32() && !(factors && is_safe_in_float32(next))) {
     widen();
     return step(model, random);
   }
@@ -108,7 +108,7 @@ Iterated Iteration::step(const Model& model, const std::optional<RandomStream>& 
   return {std::move(next), totals.log_likelihood / weight};
 }
 
-Model Iteration::maximise(const Shape& shape, const MomentPass& pass, std::span<const double> sums) const {
+Model EmSolver::maximise(const MixtureShape& shape, const MomentPass& pass, std::span<const double> sums) const {
   const Index size = pass.layout().size();
   Model model{0, {}, shape.covariance, std::vector<double>(shape.components), {}, std::vector<double>(shape.size()),
               {}};
@@ -123,7 +123,7 @@ Model Iteration::maximise(const Shape& shape, const MomentPass& pass, std::span<
       model.means.push_back(std::clamp(pass.origins[column * stride + component] + shift, -max_value, max_value));
     }
     model.weights[component] /= total;
-    add_spread(shape, component, own, model.weights[component], model.covariances);
+    add_covariance(shape, component, own, model.weights[component], model.covariances);
   }
   const Index side = shape.is_correlated() ? shape.columns : 1;
   for (Index line = 0; line < shape.size() / side; ++line)
@@ -131,10 +131,10 @@ Model Iteration::maximise(const Shape& shape, const MomentPass& pass, std::span<
   return model;
 }
 
-/// Whether a mean has moved by so many deviations that its variance, as a difference, has lost its digits.
-bool Iteration::has_moved_far(const Model& from, const Model& to) const {
-  const Shape shape = Shape::of(to);
-  const double most = has_floats() ? 1e2 : 1e6;
+/// Returns whether a mean has moved by so many deviations that its variance, as a difference, has lost its digits.
+bool EmSolver::has_moved_far(const Model& from, const Model& to) const {
+  const MixtureShape shape = MixtureShape::of(to);
+  const double most = is_float32() ? 1e2 : 1e6;
   for (Index index = 0; index < std::ssize(to.means); ++index) {
     const Index column = index % shape.columns;
     const double shift = to.means[index] - from.means[index];
@@ -143,9 +143,10 @@ bool Iteration::has_moved_far(const Model& from, const Model& to) const {
   return false;
 }
 
-bool Iteration::suits_floats(const Model& model) const {
-  constexpr double most_inflation = 1e3;  // Of a variance over what the other columns leave of it.
-  const Shape shape = Shape::of(model);
+bool EmSolver::is_safe_in_float32(const Model& model) const {
+  // This limits the variance inflation factor: a variance over what the other columns leave of it.
+  constexpr double most_inflation = 1e3;
+  const MixtureShape shape = MixtureShape::of(model);
   for (Index index = 0; index < std::ssize(model.means); ++index) {
     const Index column = index % shape.columns;
     const Index diagonal = shape.position(index / shape.columns, column, column);

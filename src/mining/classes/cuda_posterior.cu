@@ -39,6 +39,7 @@ __global__ void write_answers(DensitiesView model, Answer answer, Block block, I
   sums.flush();
 }
 
+/// The CUDA step of a PosteriorPass.
 class CudaPosterior final : public Step {
  public:
   CudaPosterior(const PosteriorPass& pass, Shard& shard)
