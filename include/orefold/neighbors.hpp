@@ -15,13 +15,14 @@ struct Options {
   Metric metric = Metric::euclidean;
 };
 
-/// `k` entries for each query in turn, the nearest first. The lowest row number wins a tie.
+/// The result of a search. It has `k` entries for each query in turn, the nearest first. The lowest row number wins a
+/// tie.
 struct Found {
   std::vector<double> distances;
   std::vector<std::int64_t> rows;
 };
 
-/// The references that float64 arithmetic finds nearest to each query.
+/// Returns the references that float64 arithmetic finds nearest to each query.
 Found search(const Matrix& references, const Matrix& queries, const Options& options, const Config& config = {});
 Found search(Data& references, const Matrix& queries, const Options& options);
 

@@ -17,7 +17,7 @@ void start_from(Options& options, const ArrayOf<T>& centres) {
   options.start = long_copy(std::span(centres.data(), centres.size()));
 }
 
-/// In the fit's precision, and flat.
+/// Returns the centres as a flat array, in the fit's precision.
 nb::any centres_of(const Fit& fit, bool unstandardizes) {
   const std::vector<double> restored =
       unstandardizes ? unstandardized(fit.model.features, fit.model.centres) : std::vector<double>{};

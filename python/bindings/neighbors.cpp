@@ -8,11 +8,11 @@
 namespace orefold::python {
 namespace {
 
-/// A side of a search, once it is encoded.
+/// The references or the queries of a search, once they are encoded.
 struct Encoded {
   LearntFeatures learnt;
   Index rows = 0;
-  nb::object copy = nb::none();  // Unless the caller's own array will do.
+  nb::object copy = nb::none();  // It stays None if the caller's own array will do.
   bool is_mapped = false;
 };
 
@@ -25,9 +25,9 @@ Encoded encode(const Job& job, Metric metric, bool is_array, const std::function
     encoded.learnt = apply(data);
     encoded.rows = data.rows();
   }
-  if (job.link != nullptr || neighbors::can_stay(data, is_array ? job.source.rows->table() : std::nullopt))
+  if (job.link != nullptr || neighbors::can_use_in_place(data, is_array ? job.source.rows->table() : std::nullopt))
     return encoded;
-  const neighbors::CopyPass pass = neighbors::copy_of(data, metric);
+  const neighbors::CopyPass pass = neighbors::copy_pass_for(data, metric);
   Output output(data.context(), job.source.rows->schema().place, pass.type, pass.output_columns(), true, [] {});
   {
     const nb::gil_scoped_release released;
@@ -59,42 +59,42 @@ Workload search_workload(const Job& job, Index queries) {
 }
 
 /// Rows that go to a GPU are also returned there if they take little of it, so that no search has to send them again.
-std::tuple<neighbors::References, nb::any> prepare(const Job& job) {
+std::tuple<neighbors::ReferenceIndex, nb::any> prepare(const Job& job) {
   OpenJob open(job, search_workload(job, 1));
   Dataset& data = open.data();
   const Place place = neighbors::place_of(data);
-  const neighbors::CopyPass pass = neighbors::copy_of(data, Metric::euclidean);
+  const neighbors::CopyPass pass = neighbors::copy_pass_for(data, Metric::euclidean);
   const bool travels = place != host && job.source.rows->schema().place == host;
   const bool stays = travels && data.rows() * pass.output_bytes() < data.context().budget(place).available() / 4;
   Output copy(data.context(), place, pass.type, pass.columns, false, [] {});
-  neighbors::References references = [&] {
+  neighbors::ReferenceIndex references = [&] {
     const nb::gil_scoped_release released;
     data.context().begin_stage("Indexing", 2);
     if (stays) data.map(pass, copy.sink());
-    return neighbors::References(data);
+    return neighbors::ReferenceIndex(data);
   }();
   return {std::move(references), any(stays ? copy.take(data.rows()) : nb::none())};
 }
 
 /// The caller vouches that `known` has a class below the width, or that many targets, for each reference.
-std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& references, neighbors::Question question,
-                                 const AnyArray& queries, bool is_mapped, double magnitude,
-                                 const std::optional<AnyArray>& known, Index first_row) {
+std::tuple<nb::any, nb::any> run_search(const Job& job, const neighbors::ReferenceIndex& references,
+                                        neighbors::ResultSpec spec, const AnyArray& queries, bool is_mapped,
+                                        double magnitude, const std::optional<AnyArray>& known, Index first_row) {
   const Matrix rows = matrix_of(queries);
-  question.classes = known ? static_cast<const Label*>(known->data()) : nullptr;
-  question.targets = known ? static_cast<const double*>(known->data()) : nullptr;
+  spec.classes = known ? static_cast<const Label*>(known->data()) : nullptr;
+  spec.targets = known ? static_cast<const double*>(known->data()) : nullptr;
   OpenJob open(job, search_workload(job, rows.rows));
   Context& context = open.data().context();
-  const bool is_winner = question.answer == neighbors::Answer::winner;
-  const bool has_integers = question.integer_bytes() > 0;
-  Output doubles(context, rows.place, Scalar::float64, question.doubles(), true, [] {});
+  const bool is_winner = spec.kind == neighbors::ResultKind::winner;
+  const bool has_integers = spec.integer_bytes() > 0;
+  Output doubles(context, rows.place, Scalar::float64, spec.doubles(), true, [] {});
   Output integers(context, rows.place, is_winner ? Scalar::int32 : Scalar::int64,
-                  is_winner ? std::nullopt : std::optional(question.k), true, [] {});
+                  is_winner ? std::nullopt : std::optional(spec.k), true, [] {});
   {
     const nb::gil_scoped_release released;
-    neighbors::ask(open.data(), references,
-                   {question, rows, magnitude, is_winner ? nullptr : &doubles.sink(),
-                    has_integers ? &integers.sink() : nullptr, is_mapped, first_row});
+    neighbors::run_search(open.data(), references,
+                          {spec, rows, magnitude, is_winner ? nullptr : &doubles.sink(),
+                           has_integers ? &integers.sink() : nullptr, is_mapped, first_row});
   }
   return {any(is_winner ? nb::none() : doubles.take(rows.rows)),
           any(has_integers ? integers.take(rows.rows) : nb::none())};
@@ -102,13 +102,13 @@ std::tuple<nb::any, nb::any> ask(const Job& job, const neighbors::References& re
 
 void bind_neighbors(nb::module_& module) {
   using namespace nb::literals;
-  nb::enum_<neighbors::Answer>(module, "NeighborAnswer")
-      .value("neighbors", neighbors::Answer::neighbors)
-      .value("shares", neighbors::Answer::shares)
-      .value("winner", neighbors::Answer::winner)
-      .value("means", neighbors::Answer::means);
-  nb::class_<neighbors::Question>(module, "NeighborQuestion")
-      .def(nb::init<neighbors::Answer, Index, Metric, bool, bool, Index>(), "answer"_a, "k"_a, "metric"_a,
+  nb::enum_<neighbors::ResultKind>(module, "NeighborAnswer")
+      .value("neighbors", neighbors::ResultKind::neighbors)
+      .value("shares", neighbors::ResultKind::shares)
+      .value("winner", neighbors::ResultKind::winner)
+      .value("means", neighbors::ResultKind::means);
+  nb::class_<neighbors::ResultSpec>(module, "NeighborQuestion")
+      .def(nb::init<neighbors::ResultKind, Index, Metric, bool, bool, Index>(), "answer"_a, "k"_a, "metric"_a,
            "skips_self"_a, "weighs_by_distance"_a, "width"_a);
   nb::class_<Encoded>(module, "Encoded")
       .def_prop_ro("features", [](const Encoded& self) { return self.learnt.features; })
@@ -117,14 +117,14 @@ void bind_neighbors(nb::module_& module) {
       .def_prop_ro("copy", [](const Encoded& self) { return any(self.copy); })
       .def_ro("rows", &Encoded::rows)
       .def_ro("is_mapped", &Encoded::is_mapped);
-  nb::class_<neighbors::References>(module, "References");  // NOLINT(bugprone-unused-raii)
+  nb::class_<neighbors::ReferenceIndex>(module, "References");  // NOLINT(bugprone-unused-raii)
   module.attr("MAX_NEIGHBORS") = neighbors::max_neighbors;
   module.attr("MAX_VALUE") = max_value;
   module.def("encode_references", encode_references);
   module.def("encode_queries", encode_queries);
   module.def("prepare_references", prepare);
-  module.def("ask_neighbors", ask, "job"_a, "references"_a, "question"_a, "queries"_a, "is_mapped"_a, "magnitude"_a,
-             "known"_a.none(), "first_row"_a);
+  module.def("ask_neighbors", run_search, "job"_a, "references"_a, "question"_a, "queries"_a, "is_mapped"_a,
+             "magnitude"_a, "known"_a.none(), "first_row"_a);
 }
 
 const Algorithm neighbors_binding(bind_neighbors);

@@ -10,10 +10,10 @@
 namespace orefold {
 namespace {
 
-constexpr Index box_values_per_leaf = 4;  // Two nodes with two corners each, per column.
+constexpr Index box_values_per_leaf = 4;  // Per column, a leaf accounts for two nodes of two corners each.
 
-/// Moves the entries for which `goes_first` holds to the front. The test is a coin toss, so a run of entries at each
-/// end becomes a mask of the misplaced ones, which then trade places (Edelkamp and Weiss, 2016).
+/// Moves the entries for which `goes_first` holds to the front. The test is unpredictable, so a run of entries at each
+/// end becomes a mask of the misplaced ones, which are then swapped (Edelkamp and Weiss, 2016).
 template <class Entry, class Test>
 Entry* partition(Entry* first, Entry* last, Test goes_first) {
   constexpr Index run = 32;
@@ -22,7 +22,7 @@ Entry* partition(Entry* first, Entry* last, Test goes_first) {
     for (Index index = count - 1; index >= 0; --index) mask = 2 * mask + (goes_first(entries[index]) ? 1 : 0);
     return mask;
   };
-  const auto trade = [](Entry* front, std::uint64_t& in_front, Entry* back, std::uint64_t& at_back) {
+  const auto swap_misplaced = [](Entry* front, std::uint64_t& in_front, Entry* back, std::uint64_t& at_back) {
     for (; in_front != 0 && at_back != 0; in_front &= in_front - 1, at_back &= at_back - 1) {
       std::swap(front[std::countr_zero(in_front)], back[std::countr_zero(at_back)]);
     }
@@ -32,7 +32,7 @@ Entry* partition(Entry* first, Entry* last, Test goes_first) {
   while (last - first >= 2 * run) {
     if (in_front == 0) in_front = firsts_among(first, run) ^ keyed::low_bits(run);
     if (at_back == 0) at_back = firsts_among(last - run, run);
-    trade(first, in_front, last - run, at_back);
+    swap_misplaced(first, in_front, last - run, at_back);
     if (in_front == 0) first += run;
     if (at_back == 0) last -= run;
   }
@@ -40,12 +40,12 @@ Entry* partition(Entry* first, Entry* last, Test goes_first) {
   const int count = std::popcount(firsts);
   in_front = ~firsts & keyed::low_bits(count);
   at_back = firsts & ~keyed::low_bits(count);
-  trade(first, in_front, first, at_back);
+  swap_misplaced(first, in_front, first, at_back);
   return first + count;
 }
 
-/// The median of three entries, or in a long range the entry of a sample that has the same rank as `nth`, moved a
-/// little towards the middle, so that `nth` most likely ends up in the shorter part (Floyd and Rivest, 1975).
+/// Returns the median of three keys. In a long range it returns the key of a sample that has the same rank as `nth`,
+/// moved a little towards the middle, so that `nth` most likely ends up in the shorter part (Floyd and Rivest, 1975).
 template <class Entry, class Key>
 auto choose_pivot(const Entry* first, const Entry* nth, const Entry* last, Key key) {
   constexpr Index samples = 63;
@@ -62,8 +62,8 @@ auto choose_pivot(const Entry* first, const Entry* nth, const Entry* last, Key k
   return *pivot;
 }
 
-/// Roughly std::nth_element. It leaves the last few entries unordered, and gives up after a number of poor pivots.
-/// Either only loosens boxes.
+/// Approximates std::nth_element. It leaves the last few entries unordered, and gives up after a number of poor pivots.
+/// Either shortcut only loosens the boxes.
 template <class Entry, class Key>
 void select(Entry* first, Entry* nth, Entry* last, Key key) {
   const Index unordered = std::min<Index>((last - first) / 8, box_leaf_rows);
@@ -78,6 +78,7 @@ void select(Entry* first, Entry* nth, Entry* last, Key key) {
 
 }  // namespace
 
+/// A row's values and its position in the block, while the tree is being built.
 template <class T>
 struct BoxTree<T>::Entry {
   std::array<T, box_max_columns> values;
@@ -129,9 +130,9 @@ BoxTree<T>::BoxTree(std::byte* memory, Index rows, Index columns)
 
 template <class T>
 void BoxTree<T>::build(const T* rows, Index clusters) {
-  // Where a cluster has many rows, the search scores a bunch of leaves by one short list, so their order does not
-  // matter.
-  unordered_leaves_ = rows_ >= clusters * box_leaf_rows ? box_bunch_leaves : 1;
+  // Where a cluster has many rows, the search scores all the leaves of a small subtree against one short list, so their
+  // order does not matter.
+  unordered_leaves_ = rows_ >= clusters * box_leaf_rows ? box_subtree_leaves : 1;
   std::vector<Entry> entries(slots());
   for (Index index = 0; index < std::ssize(entries); ++index) {
     Entry& entry = entries[index];

@@ -16,10 +16,10 @@ class BoxTree {
  public:
   static constexpr Index max_rows = Index{1} << 18;
 
-  /// In proportion to the number of leaves.
+  /// Returns the size of a tree, which is proportional to the number of its leaves.
   static Index bytes_for(Index rows, Index columns);
 
-  /// What `label_slots` allocates.
+  /// Returns the bytes that `label_slots` allocates.
   static Index search_bytes(Index rows, const Points& centres);
 
   BoxTree(std::byte* memory, Index rows, Index columns);
@@ -28,17 +28,18 @@ class BoxTree {
 
   Index rows() const { return rows_; }
 
-  /// The leaves' rows, which are the block's in another order, and copies that fill the last leaf.
+  /// Returns the number of slots in the leaves. They hold the block's rows in another order, and copies that fill the
+  /// last leaf.
   Index slots() const { return Index{leaf_count_} * box_leaf_rows; }
 
-  /// Where a slot's row stands in the block. The copies stand past its end.
+  /// Returns the position of a slot's row in the block. The copies have positions past its end.
   Index position(Index slot) const { return positions_[slot]; }
 
   void copy_row(Index slot, T* row) const {
     for (Index column = 0; column < columns_; ++column) row[column] = value(slot, column);
   }
 
-  /// Labels as many slots as there is room for, from `first`. They must be whole leaves.
+  /// Labels `labels.size()` slots, starting at `first`. They must be whole leaves.
   void label_slots(const CpuKernels& kernels, Budget& budget, const Points& centres, Index first,
                    std::span<Label> labels) const;
   void label_rows(const CpuKernels& kernels, Budget& budget, const Points& centres, Label* labels) const;

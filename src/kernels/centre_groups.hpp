@@ -6,9 +6,9 @@
 
 namespace orefold {
 
-/// Centres in groups, each with one bound per row.
+/// A partition of the centres into groups. Each row keeps one lower bound for each group, as in Yinyang k-means.
 struct CentreGroups {
-  /// How many groups are worth their bounds, for a search that runs again and again.
+  /// Returns how many groups repay the cost of their bounds, in a search that runs repeatedly.
   static int count_for(const Points& centres);
 
   /// Groups centres that are equally far from the middle of them all. The far ones belong to small clusters: they
@@ -20,10 +20,10 @@ struct CentreGroups {
   /// Adds each group's longest step to its travel.
   void advance(const std::vector<double>& steps);
 
-  Index size;                ///< Of each group but the last; a multiple of filter_group.
-  std::vector<Label> order;  ///< The centres, group after group.
+  Index size;                ///< Every group but the last has this size, a multiple of filter_group.
+  std::vector<Label> order;  ///< Lists the centres, group after group.
   std::vector<int> group_of;
-  std::vector<float> travel;  ///< In scaled units, rounded up.
+  std::vector<float> travel;  ///< Sums each group's longest steps, in scaled units, rounded up.
 };
 
 }  // namespace orefold

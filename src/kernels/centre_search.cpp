@@ -24,8 +24,8 @@ CentreSearch::CentreSearch(Context& context, const Points& centres, double scale
 }
 
 template <class T>
-std::vector<std::int32_t> CentreSearch::sift_coarsely(int worker, const SearchRows<T>& rows,
-                                                      std::span<const std::int32_t> chosen) {
+std::vector<std::int32_t> CentreSearch::filter_coarsely(int worker, const SearchRows<T>& rows,
+                                                        std::span<const std::int32_t> chosen) {
   std::vector<std::int32_t> left;
   if (coarse_credit_ < 0) {
     for (const Index row : chosen) {
@@ -42,7 +42,7 @@ std::vector<std::int32_t> CentreSearch::sift_coarsely(int worker, const SearchRo
 template <class T>
 void CentreSearch::find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen) {
   std::vector<std::int32_t> left;
-  if (coarse_) chosen = left = sift_coarsely(worker, rows, chosen);
+  if (coarse_) chosen = left = filter_coarsely(worker, rows, chosen);
 
   const RowKernels<T>& kernels = kernels_.rows<T>();
   Buffer& scratch = scratch_[worker];

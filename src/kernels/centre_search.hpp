@@ -19,7 +19,7 @@ class CentreSearch {
 
   const CentreGroups& groups() const { return groups_; }
 
-  /// What each worker allocates.
+  /// Returns the bytes that each worker allocates.
   Index worker_bytes() const { return tile_bytes() + (coarse_ ? coarse_->worker_bytes() : 0); }
 
   /// Sets the label and gap of each chosen row. Workers may call it at the same time.
@@ -30,7 +30,8 @@ class CentreSearch {
   Index tile_bytes() const { return Index{sizeof(float)} * filter_batch * fine_.columns; }
 
   template <class T>
-  std::vector<std::int32_t> sift_coarsely(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);
+  std::vector<std::int32_t> filter_coarsely(int worker, const SearchRows<T>& rows,
+                                            std::span<const std::int32_t> chosen);
 
   const CpuKernels& kernels_;
   Budget& budget_;
@@ -38,8 +39,9 @@ class CentreSearch {
   CentreGroups groups_;
   FilterTables fine_;
   std::optional<CoarseSearch> coarse_;
-  std::atomic<Index> coarse_credit_;  // The rows that it decided, less those that it did not. Below zero it is skipped.
-  std::vector<Buffer> scratch_;       // One for each worker.
+  // This counts the rows that the coarse search decided, less those that it did not. Below zero, it is skipped.
+  std::atomic<Index> coarse_credit_;
+  std::vector<Buffer> scratch_;  // Each worker has one.
 };
 
 }  // namespace orefold

@@ -12,8 +12,8 @@ namespace {
 /// Each group takes only some of a batch's rows, and those should still fill whole tiles.
 constexpr int batch_rows = 4 * filter_batch;
 
-/// The centre that has the lowest upper bound so far.
-struct Leader {
+/// The centre that has the lowest upper bound so far, and the bounds on a row's distance to it.
+struct BestCentre {
   Label centre = -1;
   float at_least = 0;
   float at_most = HUGE_VALF;
@@ -29,6 +29,7 @@ Index tile_bytes(Index columns) {
 
 }  // namespace
 
+/// The search of up to `batch_rows` rows through all the groups.
 template <class T>
 class CoarseSearch::Batch {
  public:
@@ -48,13 +49,13 @@ class CoarseSearch::Batch {
       int open = 0;
       for (int slot = 0; slot < count; ++slot) {
         slots[open] = slot;
-        open += !rows_.bounds_hold || least_distance(slot, group) <= leaders_[slot].at_most ? 1 : 0;
+        open += !rows_.bounds_hold || least_distance(slot, group) <= best_[slot].at_most ? 1 : 0;
       }
       for (int first = 0; first < open; first += filter_batch) {
         search_group(group, std::span(slots).subspan(first, std::min(filter_batch, open - first)));
       }
     }
-    for (int slot = 0; slot < count; ++slot) conclude(slot);
+    for (int slot = 0; slot < count; ++slot) finish(slot);
   }
 
  private:
@@ -73,44 +74,44 @@ class CoarseSearch::Batch {
     double squared = 0;
     kernels.distances_to_own(view_of(search_.centres_), row, 1, &own, &squared);
     const double distance = std::sqrt(squared) * search_.fine_.scale;
-    leaders_[slot] = {own, static_cast<float>(distance * (1 - 0x1p-20)),
-                      static_cast<float>(distance * (1 + 0x1p-20) + 0x1p-48)};
+    best_[slot] = {own, static_cast<float>(distance * (1 - 0x1p-20)),
+                   static_cast<float>(distance * (1 + 0x1p-20) + 0x1p-48)};
   }
 
-  /// Makes the bound of the leader's group cover the leader too.
-  void demote_leader(int slot) {
-    const Leader& leader = leaders_[slot];
-    if (leader.centre < 0) return;
-    const int group = groups_.group_of[leader.centre];
-    bound(slot, group) = std::min(bound(slot, group), margin_of(leader.at_least, groups_.travel[group]));
+  /// Lowers the bound of the best centre's group so that it covers that centre too.
+  void demote_best(int slot) {
+    const BestCentre& best = best_[slot];
+    if (best.centre < 0) return;
+    const int group = groups_.group_of[best.centre];
+    bound(slot, group) = std::min(bound(slot, group), margin_of(best.at_least, groups_.travel[group]));
   }
 
   void search_group(int group, std::span<const std::int32_t> slots) {
     const auto first = static_cast<Label>(group * groups_.size);
     const auto last = static_cast<Label>(std::min(first + groups_.size, search_.fine_.padded_count));
-    Brackets found;  // NOLINT(*-member-init): filled by the kernel.
-    search_.kernels_.bracket(view_of(search_.tables_), quantised_,
-                             {slots.data(), static_cast<int>(slots.size()), first, last, tiles_}, found);
+    DistanceBounds found;  // NOLINT(*-member-init): filled by the kernel.
+    search_.kernels_.coarse_filter(view_of(search_.tables_), quantised_,
+                                   {slots.data(), static_cast<int>(slots.size()), first, last, tiles_}, found);
     for (std::size_t index = 0; index < slots.size(); ++index) {
       const int slot = slots[index];
-      const Leader best{groups_.order[found.best[index]], found.best_at_least[index], found.best_at_most[index]};
-      const bool leads = best.centre == leaders_[slot].centre;
-      const bool overtakes = !leads && best.at_most < leaders_[slot].at_most;
+      const BestCentre best{groups_.order[found.best[index]], found.best_at_least[index], found.best_at_most[index]};
+      const bool leads = best.centre == best_[slot].centre;
+      const bool overtakes = !leads && best.at_most < best_[slot].at_most;
       bound(slot, group) =
           margin_of(leads || overtakes ? found.others_at_least[index] : best.at_least, groups_.travel[group]);
       if (!overtakes) continue;
-      demote_leader(slot);
-      leaders_[slot] = best;
+      demote_best(slot);
+      best_[slot] = best;
     }
   }
 
-  void conclude(int slot) {
+  void finish(int slot) {
     float others = HUGE_VALF;
     for (int group = 0; group < groups_.count(); ++group) others = std::min(others, least_distance(slot, group));
-    const float gap = others - leaders_[slot].at_most;
-    rows_.labels[chosen_[slot]] = leaders_[slot].centre;
+    const float gap = others - best_[slot].at_most;
+    rows_.labels[chosen_[slot]] = best_[slot].centre;
     rows_.gaps[chosen_[slot]] = gap > 0 ? gap : undecided;
-    if (gap <= 0) demote_leader(slot);  // A finer search may choose another.
+    if (gap <= 0) demote_best(slot);  // A finer search may choose another.
   }
 
   const CoarseSearch& search_;
@@ -121,8 +122,8 @@ class CoarseSearch::Batch {
   CoarseRows quantised_{};
   std::array<float, batch_rows> norms_{};
   std::array<float, batch_rows> units_{};
-  std::array<float, batch_rows> only_bounds_{};  // For the single group of a search that keeps no bounds.
-  std::array<Leader, batch_rows> leaders_{};
+  std::array<float, batch_rows> only_bounds_{};  // These serve the single group of a search that keeps no bounds.
+  std::array<BestCentre, batch_rows> best_{};
 };
 
 bool CoarseSearch::pays(const Points& centres) {

@@ -15,10 +15,11 @@ template <class T>
 struct SearchRows {
   const T* values;
   Label* labels;
-  float* gaps;  ///< Lower bounds, in scaled units, on how much farther the other centres are.
+  float* gaps;  ///< Each is a lower bound, in scaled units, on how much farther the other centres are.
 
-  /// For a search with groups: [row][group], each a `margin_of` the least distance to that group's centres, the row's
-  /// own left out. The search updates them. If `bounds_hold`, it also reads them, along with the labels.
+  /// A search with groups has bounds, as [row][group]. Each is a `margin_of` the least distance to that group's
+  /// centres, leaving out the row's own. The search updates them. If `bounds_hold`, it also reads them, along with the
+  /// labels.
   float* bounds = nullptr;
   bool bounds_hold = false;
 };
@@ -48,7 +49,7 @@ class CoarseSearch {
   const FilterTables& fine_;
   const CentreGroups& groups_;
   CoarseTables tables_;
-  std::vector<Buffer> scratch_;  // One for each worker.
+  std::vector<Buffer> scratch_;  // Each worker has one.
 };
 
 }  // namespace orefold

@@ -1,7 +1,7 @@
 #pragma once
 
-// The distance that decides every label. Its order of operations is fixed: column j goes to partial sum j % 4, and
-// the four are added pairwise. So a vector of four gives the same bits as the scalar code.
+// This distance decides every label. Its order of operations is fixed: column j goes to partial sum j % 4, and the four
+// are added pairwise. So a vector of four gives the same bits as the scalar code.
 
 #include "core/shared.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// When fast, rounded scores prove which centre is nearest. docs/exactness.md derives the bound.
+// These tests say when fast, rounded scores prove which centre is nearest. docs/exactness.md derives the bound.
 //
 // With X and C the shifted and scaled row and centre, a centre's score S satisfies
 //     S - row_error |X|^2  <=  |X - C|^2 - |X|^2  <=  S + slack + row_error |X|^2.
@@ -16,7 +16,7 @@ inline constexpr float undecided = -1;
 /// Covers every result that is too small for a float to hold.
 inline constexpr float underflow_allowance = 0x1p-96F;
 
-/// Bounds on |X - C|, given one on |X - C|^2 - |X|^2 that may be off by `error`. `norm` is |X|^2.
+/// These two return bounds on |X - C|, given one on |X - C|^2 - |X|^2 that may be off by `error`. `norm` is |X|^2.
 OREFOLD_SHARED float distance_at_most(float score, float norm, float error) {
   return sqrtf(score + (norm + error)) * (1 + 0x1p-20F);
 }
@@ -26,8 +26,9 @@ OREFOLD_SHARED float distance_at_least(float score, float norm, float error) {
   return sqrtf(square > 0 ? square : 0) * (1 - 0x1p-20F);
 }
 
-/// `undecided` unless the centre with the `best` score is certainly the nearest. Otherwise a lower bound, zero or
-/// more, on how much farther away every other centre is. `norm` is |X|^2, and `slack` is the best centre's.
+/// Returns `undecided` unless the centre with the `best` score is certainly the nearest. Otherwise it returns a lower
+/// bound, zero or more, on how much farther away every other centre is. `norm` is |X|^2, and `slack` is the best
+/// centre's.
 OREFOLD_SHARED float certain_gap(float best, float second, float slack, float norm, float row_error) {
   const float row_slack = 2 * row_error * norm + underflow_allowance;
   const float nearest = distance_at_most(best + slack, norm, row_slack);
@@ -43,7 +44,7 @@ OREFOLD_SHARED float margin_of(float bound, float travel) {
 }
 
 inline float travel_after(float travel, double step) {
-  constexpr double underflowed_step = 0x1p-100;  // The most that a step whose square is lost can be.
+  constexpr double underflowed_step = 0x1p-100;  // No longer step loses its square to underflow.
   return static_cast<float>((travel + step + underflowed_step) * (1 + 0x1p-20));
 }
 

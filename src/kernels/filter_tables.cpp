@@ -10,7 +10,7 @@ namespace orefold {
 namespace {
 
 constexpr double float_rounding = 0x1p-24;
-constexpr Index preparation_work = 40;  // Per value.
+constexpr Index preparation_work = 40;  // This is the work for each value.
 
 /// Errors grow with the distance from the origin, so it is a median, which a stray centre cannot drag away.
 std::vector<float> median_origin(const Points& centres, double scale) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Centres as the fast filters read them: moved to a common origin, scaled into float32's range, and rounded.
+// These tables hold centres as the fast filters read them: moved to a common origin, scaled into float32's range, and
+// rounded.
 
 #include <cstdint>
 #include <vector>
@@ -10,17 +11,18 @@
 
 namespace orefold {
 
-/// The power of two that brings rows and centres of up to this magnitude to at most 2^41.
-/// Their squares then cannot overflow a float, and there is the most room below them.
+/// Returns the power of two that brings rows and centres of up to this magnitude to at most 2^41. Their squares then
+/// cannot overflow a float, and there is the most room below them.
 double filter_scale(double magnitude, Scalar row_type);
 
-/// How far a filter's scores can be from the truth; see filter_bound.hpp.
+/// The terms that bound the error of a filter's scores. filter_bound.hpp says how.
 struct ScoreBounds {
   float row_error = 0;
   std::vector<float> bias;  ///< A score is bias - 2 X.C. Padding has an infinite bias, so it never wins.
   std::vector<float> slack;
 };
 
+/// The centres in float32, for the fine filter.
 struct FilterTables {
   /// Pads the centres to a multiple of `group`.
   FilterTables(Context& context, const Points& centres, double scale, Index group);
@@ -28,28 +30,28 @@ struct FilterTables {
   Index columns;
   Index padded_count;
   double scale;
-  std::vector<float> origin;  ///< In scaled units: X = row * scale - origin.
-  std::vector<float> values;  ///< -2 C, row-major.
-  std::vector<double> norms;  ///< |C|^2, without padding.
+  std::vector<float> origin;  ///< It is in scaled units: X = row * scale - origin.
+  std::vector<float> values;  ///< Holds -2 C, row-major.
+  std::vector<double> norms;  ///< Holds |C|^2, without padding.
   ScoreBounds bounds;
 };
 
-/// The length to which the coarse filter scales each row and centre. Their dot product then fits in 32 bits.
+/// The coarse filter scales each row and centre to this length. Their dot product then fits in 32 bits.
 inline constexpr float coarse_length = 32000;
 inline constexpr float coarse_shortest = 0x1p-50F;
 
-/// The same centres as 16-bit integers, in another order.
+/// The centres of FilterTables as 16-bit integers and in another order, for the coarse filter.
 struct CoarseTables {
-  /// Narrow rows gain nothing from them, and their error grows with the number of columns.
+  /// Narrow rows gain nothing from these tables, and their error grows with the number of columns.
   static bool suit(Index columns) { return columns >= 24 && columns <= 4096; }
 
-  /// They still work on a row that fills the widest vector.
+  /// The tables still work on a row that fills the widest vector.
   static constexpr Index least_columns = 16;
 
   CoarseTables(Context& context, const FilterTables& fine, const std::vector<Label>& order);
 
   Index width;
-  std::vector<std::int32_t> pairs;  ///< Row-major, two columns in each entry.
+  std::vector<std::int32_t> pairs;  ///< It is row-major, with two columns in each entry.
   std::vector<float> units;         ///< -2 C is about unit * pairs.
   ScoreBounds bounds;               ///< Their row_error also covers the rounding of |X|^2.
 };

@@ -8,13 +8,14 @@
 
 namespace orefold {
 
+/// Builds the tree by splitting each node's rows in half along the column of greatest sampled variance.
 template <class T>
 class KdTree<T>::Builder {
  public:
   Builder(Context& context, KdTree& tree, const T* rows, std::span<KeyedRow> order)
       : context_(context), tree_(tree), values_(rows), order_(order), columns_(tree.columns_) {}
 
-  /// The upper levels go one at a time, until there are enough subtrees to share out.
+  /// Splits the upper levels one at a time, until there are enough subtrees to share among the threads.
   void build() {
     constexpr Index most_leaves_in_a_task = 512;
     std::vector<Node> nodes{{0, tree_.leaves()}};
@@ -105,7 +106,7 @@ class KdTree<T>::Builder {
   Index columns_;
 };
 
-/// The list is a heap meanwhile, with its farthest entry in front.
+/// The search for one query. While it runs, the list is a heap with its farthest entry in front.
 template <class T>
 class KdTree<T>::Search {
  public:
@@ -120,7 +121,7 @@ class KdTree<T>::Search {
   }
 
  private:
-  /// No row of the node comes before this. Rounding keeps order, so the box's distance needs no margin.
+  /// Returns a lower bound on the node's entries. Rounding keeps order, so the box's distance needs no margin.
   KeyedRow best_in(const Node& node) const {
     const Index columns = tree_.columns_;
     const T* box = tree_.box(node);

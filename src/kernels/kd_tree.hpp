@@ -15,7 +15,7 @@ class KdTree {
  public:
   static constexpr Index most_columns = 15;
 
-  /// The most that building it takes.
+  /// Returns the most memory that building a tree takes.
   static Index bytes(Index rows, Index columns);
 
   /// Rows that start with a NaN are left out.
@@ -29,7 +29,7 @@ class KdTree {
  private:
   static constexpr Index leaf_rows = direct_tile_rows;
 
-  /// The leaves from `first` up to `last`.
+  /// A subtree, which has the leaves from `first` up to `last`.
   struct Node {
     Index first;
     Index last;
@@ -38,7 +38,7 @@ class KdTree {
     Node left() const { return {first, (first + last) / 2}; }
     Node right() const { return {(first + last) / 2, last}; }
 
-    /// In the order of a walk from left to right.
+    /// Returns the node's index in an in-order traversal.
     Index number() const { return is_leaf() ? 2 * first : 2 * left().last - 1; }
   };
 
@@ -48,10 +48,10 @@ class KdTree {
   T* box(const Node& node) const { return &boxes_[2 * columns_ * node.number()]; }
 
   Index columns_;
-  HostArray<Index> rows_;        // In the order of the leaves.
-  HostArray<T> tiles_;           // One for each leaf.
-  HostArray<T> boxes_;           // Each node's lowest values, and then its highest.
-  HostArray<Index> first_rows_;  // Each node's lowest row number, which settles ties without going in.
+  HostArray<Index> rows_;        // Lists the row numbers in the order of the leaves.
+  HostArray<T> tiles_;           // Each leaf has one tile.
+  HostArray<T> boxes_;           // Each node has its lowest values, and then its highest.
+  HostArray<Index> first_rows_;  // Each node's lowest row number breaks ties without a visit.
 };
 
 }  // namespace orefold

@@ -6,6 +6,7 @@
 
 namespace orefold {
 
+/// A row number with a sort key, such as a squared distance. The lower row number comes first in a tie.
 struct KeyedRow {
   double key;
   Index row;
@@ -15,10 +16,10 @@ struct KeyedRow {
   }
 };
 
-/// The key of a row that must not be chosen.
+/// This is the key of a row that must not be chosen.
 inline constexpr double never = std::numeric_limits<double>::infinity();
 
-/// Fills up a list that has too few rows. It comes after every row that may be chosen.
+/// Returns the entry that pads a list with too few rows. It comes after every row that may be chosen.
 OREFOLD_SHARED KeyedRow no_entry() {
   return {never, -1};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// The one grid on which all exact sums lie: limb L counts units of 2^(32 L - 1074). Every finite double is a whole
-// number of limb 0's units, so sums of them are integer sums, and their order cannot matter.
+// All exact sums lie on one grid: limb L counts units of 2^(32 L - 1074). Every finite double is a whole number of limb
+// 0's units, so sums of them are integer sums, and their order cannot matter.
 
 #include <cmath>
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace orefold {
 inline constexpr int limb_bits = 32;
 inline constexpr int lowest_exponent = -1074;
 
-/// Enough for 2^63 terms of any size.
+/// This many limbs are enough for 2^63 terms of any size.
 inline constexpr int limb_count = 68;
 
 /// Above this limb, 2^52 units overflow a double.
@@ -37,6 +37,7 @@ OREFOLD_SHARED void split_term(double term, Add&& add) {
   add_at(position + low_bits, high);
 }
 
+/// A value as a whole number of one limb's units.
 struct Units {
   int limb;
   std::int64_t count;
@@ -58,8 +59,8 @@ OREFOLD_SHARED void split_term(float term, Add&& add) {
   if (units.count != 0) add(units.limb, units.count);
 }
 
-/// What rounding took from first * second. Adding both makes a weighted sum exact, so that a weight of 3 equals three
-/// copies, and the mean of equal values is that value.
+/// Returns the rounding error of first * second. Adding both makes a weighted sum exact, so that a weight of 3 equals
+/// three copies, and the mean of equal values is that value.
 OREFOLD_SHARED double product_error(double first, double second) {
   return fma(first, second, -(first * second));
 }

@@ -21,7 +21,7 @@ struct MagnitudeBits {
     largest_bits = bits > largest_bits ? bits : largest_bits;
   }
 
-  /// Among those above zero; zero if there is none.
+  /// Returns the smallest magnitude above zero, or zero if there is none.
   OREFOLD_SHARED T smallest() const { return bits_as<T>(static_cast<Bits>(below_smallest + 1)); }
   OREFOLD_SHARED T largest() const { return bits_as<T>(largest_bits); }
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inner loops over lists of 64-bit words that pack several fields.
+// These inner loops run over lists of 64-bit words that pack several fields.
 
 #include <cstdint>
 
@@ -18,7 +18,7 @@ struct PackedKernels {
   Index (*part)(const std::uint64_t* words, Index count, int shift, const std::uint64_t* marks, std::uint64_t* parted,
                 std::uint64_t* spare);
 
-  /// How many of the words have this bit set.
+  /// Counts the words that have this bit set.
   Index (*count_set)(const std::uint64_t* words, Index count, int bit);
 };
 

@@ -37,19 +37,19 @@ std::vector<Real> scaled_and_padded(Context& context, const Points& queries, dou
 
 }  // namespace
 
-/// Up to `filter_batch` rows, against all of a job's queries.
+/// The scan of up to `filter_batch` rows against all of a job's queries.
 template <class T>
 class QueryScan::Batch {
  public:
-  Batch(const QueryScan& scan, Worker& worker, const Job& job, Index first, Findings& findings)
+  Batch(const QueryScan& scan, Worker& worker, const Job& job, Index first, ResultHandler& handler)
       : scan_(scan),
         kernels_(*scan.kernels_.rows<T>().screens),
         worker_(worker),
-        findings_(findings),
+        handler_(handler),
         columns_(scan.queries_.columns),
         rows_(static_cast<const T*>(job.rows) + first * columns_),
         first_row_(job.first_row + first),
-        leeway_(1 + static_cast<float>(columns_ + 8) * 0x1p-22F) {
+        error_factor_(1 + static_cast<float>(columns_ + 8) * 0x1p-22F) {
     packed_.tiles = worker.tiles.data<float>();
     packed_.count = static_cast<int>(std::min<Index>(filter_batch, job.count - first));
   }
@@ -99,10 +99,11 @@ class QueryScan::Batch {
         &queries[first * columns_], columns_, worker_.tiles.template data<Real>(), packed_.count, screened_);
   }
 
-  double ceiling_of(Index position) const { return findings_.ceiling(scan_.number_at(position)); }
+  double ceiling_of(Index position) const { return handler_.ceiling(scan_.number_at(position)); }
 
   float limit_of(double ceiling) const {
-    return static_cast<float>(std::min(ceiling * scan_.scale_ * scan_.scale_, 0x1p120)) * leeway_ + underflow_allowance;
+    return static_cast<float>(std::min(ceiling * scan_.scale_ * scan_.scale_, 0x1p120)) * error_factor_ +
+           underflow_allowance;
   }
 
   void screen(Index first, int members) {
@@ -116,13 +117,13 @@ class QueryScan::Batch {
     } else {
       screen_directly(scan_.scaled_floats_, first);
     }
-    for (int member = 0; member < members; ++member) settle(first + member, member);
+    for (int member = 0; member < members; ++member) refine(first + member, member);
   }
 
   /// The limit falls as rows are offered, so each mark is tested again.
-  void settle(Index query, int member) {
+  void refine(Index query, int member) {
     float limit = screened_.limits[member];
-    for (int word = 0; word < Screened::words; ++word) {
+    for (int word = 0; word < ScreenResult::words; ++word) {
       for (std::uint64_t marks = screened_.marks[member][word]; marks != 0; marks &= marks - 1) {
         const int row = 64 * word + std::countr_zero(marks);
         if (screened_.bounds[member][row] <= limit && queue(query, row)) limit = limit_of(ceiling_of(query));
@@ -162,23 +163,23 @@ class QueryScan::Batch {
       kept += keys[item] <= ceiling ? 1 : 0;
     }
     wasted_ += count - kept;
-    if (kept > 0) findings_.offer(scan_.number_at(query), std::span(entries).first(kept));
+    if (kept > 0) handler_.offer(scan_.number_at(query), std::span(entries).first(kept));
   }
 
   const QueryScan& scan_;
   const ScreenKernels<T>& kernels_;
   Worker& worker_;
-  Findings& findings_;
+  ResultHandler& handler_;
   Index columns_;
   const T* rows_;
   Index first_row_;
-  float leeway_;  // Covers the rounding of direct differences, and of the limit itself.
+  float error_factor_;  // Covers the rounding of direct differences, and of the limit itself.
   bool is_coarse_ = false;
   Index wasted_ = 0;
   std::array<int, rows_in_flight> queued_{};
   int queue_size_ = 0;
   CoarseBatch packed_{};
-  alignas(64) Screened screened_{};
+  alignas(64) ScreenResult screened_{};
 };
 
 QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, double magnitude)
@@ -217,13 +218,13 @@ Index QueryScan::worker_bytes() const {
   return std::max(direct_bytes, CoarseBatch::bytes(queries_.columns));
 }
 
-void QueryScan::scan(int worker, const Job& job, Findings& findings) {
+void QueryScan::scan(int worker, const Job& job, ResultHandler& handler) {
   Worker& own = workers_[worker];
   if (!own.tiles) own.tiles = budget_.allocate(worker_bytes(), "row tiles");
   const Index start = (job.last_query - job.first_query) / filter_group * worker / std::ssize(workers_);
   visit_real(row_type_, [&]<class T>(T) {
     for (Index first = 0; first < job.count; first += filter_batch) {
-      Batch<T>(*this, own, job, first, findings).run(job.first_query, job.last_query, start);
+      Batch<T>(*this, own, job, first, handler).run(job.first_query, job.last_query, start);
     }
   });
 }

@@ -11,7 +11,8 @@
 
 namespace orefold {
 
-/// Multiples of this, modulo `count`, meet every row once. Those up to any point are spread evenly, in no period.
+/// Returns a stride whose multiples, modulo `count`, meet every row once. Those up to any point are spread evenly, with
+/// no period.
 inline Index golden_stride(Index count) {
   constexpr double golden_share = 0.6180339887498949;
   Index stride = std::max<Index>(static_cast<Index>(static_cast<double>(count) * golden_share), 1);
@@ -19,7 +20,8 @@ inline Index golden_stride(Index count) {
   return stride;
 }
 
-/// More of a list's final entries than such a share of the references is likely to hold, but at most all.
+/// Returns a likely upper bound, at most `length`, on how many of a list's final entries lie in such a share of the
+/// references.
 inline Index likely_rank(Index length, double share) {
   const double mean = share * static_cast<double>(length);
   return std::min<Index>(length, std::llround(mean + 6 * std::sqrt(mean) + 6));

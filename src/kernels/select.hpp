@@ -11,7 +11,7 @@ namespace orefold {
 
 /// Calls `use(index)`, in order, for each index below `count` at which `test` holds.
 ///
-/// The tests of 64 indices become a mask first. They then run in vectors, a coin-toss test costs no mispredicted
+/// The tests of 64 indices become a mask first. They then run in vectors, an unpredictable test costs no mispredicted
 /// branch, and no store's address waits for one, which stalls every later load where speculation past stores is off.
 template <class Test, class Use>
 void for_each_where(Index count, Test test, Use use) {

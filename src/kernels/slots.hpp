@@ -1,6 +1,6 @@
 #pragma once
 
-// Where each column's numbers lie among those of one class. Sums and parameters are both laid out this way.
+// Slots say where each column's numbers lie among those of one class. Sums and parameters are both laid out this way.
 
 #include <algorithm>
 #include <vector>
@@ -12,6 +12,7 @@ namespace orefold {
 
 inline constexpr int slots_per_number = 3;
 
+/// A view of Slots, for the host or a GPU.
 struct SlotsView {
   const std::int32_t* category_counts;
   const Index* starts;
@@ -19,7 +20,7 @@ struct SlotsView {
 
   OREFOLD_SHARED Index categories(Index column) const { return category_counts[column]; }
 
-  /// -1 if the value is missing, or no code of the column.
+  /// Returns the slot of a category, or -1 if the value is missing or is no code of the column.
   OREFOLD_SHARED Index of_category(Index column, double value) const {
     if (!(value >= 0 && value < category_counts[column])) return -1;
     const auto code = static_cast<std::int32_t>(value);
@@ -27,10 +28,11 @@ struct SlotsView {
   }
 };
 
-/// Slot 0 is the class's own. Then a column of numbers has three, and a categorical one has one for each category.
+/// The layout of one class's numbers. Slot 0 is the class's own. Then a column of numbers has three slots, and a
+/// categorical one has one for each category.
 struct Slots {
-  Categories categories;         ///< For every column.
-  std::vector<Index> starts{1};  ///< One more than there are columns.
+  Categories categories;         ///< Has an entry for every column.
+  std::vector<Index> starts{1};  ///< Has one more entry than there are columns.
 
   Slots() = default;
 

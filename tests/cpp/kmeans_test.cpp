@@ -17,7 +17,7 @@ struct Shape {
   int clusters;
 };
 
-/// One for each CPU search and each GPU kernel, with centres that do and do not fit in its shared memory.
+/// There is a shape for each CPU search and each GPU kernel, with centres that do and do not fit in its shared memory.
 const std::vector<Shape> shapes{{1, 1, 1},      {17000, 2, 70}, {1500, 3, 1100}, {1000, 7, 9},
                                 {700, 16, 250}, {3001, 32, 23}, {500, 37, 5},    {600, 70, 300}};
 

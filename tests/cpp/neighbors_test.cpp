@@ -94,11 +94,11 @@ TEST_P(Neighbors, VoteAlikeOnAnyShards) {
   Context context(config());
   const Table table{row_major(values.data(), problem.references, problem.columns), {}, {}};
   const Matrix queries = row_major(&values[problem.references * problem.columns], problem.queries, problem.columns);
-  const neighbors::Question question{neighbors::Answer::winner, problem.k, {}, false, false, 2, classes.data()};
+  const neighbors::ResultSpec spec{neighbors::ResultKind::winner, problem.k, {}, false, false, 2, classes.data()};
   for (const auto& data : {open_dataset(context, table, {}), scatter(context, table, {}, 1)}) {
     std::vector<Label> winners(problem.queries);
     ArraySink sink(context, winners.data(), host, sizeof(Label));
-    neighbors::ask(*data, neighbors::References(*data), {question, queries, 100, nullptr, &sink});
+    neighbors::run_search(*data, neighbors::ReferenceIndex(*data), {spec, queries, 100, nullptr, &sink});
     EXPECT_EQ(winners, expected);
   }
 }

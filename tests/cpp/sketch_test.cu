@@ -1,4 +1,4 @@
-// The bound of docs/exactness.md, against what this GPU's tensor cores really give.
+// These tests check the bound of docs/exactness.md against what this GPU's tensor cores really give.
 
 #include <cmath>
 #include <functional>
@@ -14,14 +14,15 @@ using namespace gpu::nearest;
 
 constexpr int query_count = 200;
 
-struct Bracket {
+struct Interval {
   float lower;
   float upper;
 };
 
-__global__ void bracket_leaders(const Leaders* leaders, const Spread* queries, const Spread* reference, Bracket* out) {
+__global__ void bound_best_products(const TopTwoProducts* top_two, const RowBounds* queries, const RowBounds* reference,
+                                    Interval* out) {
   for (Index query = gpu::first_item(); query < query_count; query += gpu::item_step()) {
-    const float product = __int_as_float(leaders[query].best);
+    const float product = __int_as_float(top_two[query].best);
     out[query] = {product, upper_bound(product, queries[query], *reference)};
   }
 }
@@ -36,21 +37,22 @@ void expect_bounds_to_hold(int columns, const std::function<double(int row, int 
   Budget& budget = context.budget(0);
   const Buffer rows = gpu::to_device(budget, values, "rows");
   const Buffer zeros = gpu::to_device(budget, std::vector<double>(columns), "rows");
-  const Frame frame(budget, Vectors::of(zeros.data(), Scalar::float64, 1, columns), 0x1p40);
+  const SketchFrame frame(budget, RowVectors::of(zeros.data(), Scalar::float64, 1, columns), 0x1p40);
   const Sketch reference(budget, Role::reference, 1, columns);
   const Sketch queries(budget, Role::query, query_count, columns);
-  draw_sketch(frame, Role::reference, {Vectors::of(rows.data(), Scalar::float64, 1, columns), {1}, reference.view()});
-  const Vectors others = Vectors::of(rows.data<double>() + columns, Scalar::float64, query_count, columns);
-  draw_sketch(frame, Role::query, {others, {query_count}, queries.view()});
+  build_sketch(frame, Role::reference,
+               {RowVectors::of(rows.data(), Scalar::float64, 1, columns), {1}, reference.view()});
+  const RowVectors others = RowVectors::of(rows.data<double>() + columns, Scalar::float64, query_count, columns);
+  build_sketch(frame, Role::query, {others, {query_count}, queries.view()});
 
-  const Buffer leaders = budget.allocate(query_count * sizeof(Leaders), "leaders");
-  const Buffer brackets = budget.allocate(query_count * sizeof(Bracket), "brackets");
+  const Buffer top_two = budget.allocate(query_count * sizeof(TopTwoProducts), "leaders");
+  const Buffer intervals = budget.allocate(query_count * sizeof(Interval), "brackets");
   const Tiling tiling{queries.view(), reference.view(), 2, 0, 1, 1};
-  for (const auto product : {multiply<FindLeaders>, multiply_on_ampere<FindLeaders>}) {
-    product(tiling, {leaders.data<Leaders>(), query_count});
-    gpu::launch(bracket_leaders, {1}, leaders.data<Leaders>(), queries.view().spreads, reference.view().spreads,
-                brackets.data<Bracket>());
-    for (int row = 1; const auto [lower, upper] : gpu::to_host(brackets.data<Bracket>(), query_count)) {
+  for (const auto product : {multiply<FindTopTwo>, multiply_on_ampere<FindTopTwo>}) {
+    product(tiling, {top_two.data<TopTwoProducts>(), query_count});
+    gpu::launch(bound_best_products, {1}, top_two.data<TopTwoProducts>(), queries.view().bounds,
+                reference.view().bounds, intervals.data<Interval>());
+    for (int row = 1; const auto [lower, upper] : gpu::to_host(intervals.data<Interval>(), query_count)) {
       const double square = squared_distance(values.data(), &values[row++ * columns], columns);
       ASSERT_LE(lower, square * frame.scale() * frame.scale() / 2) << columns << " columns, row " << row;
       ASSERT_GE(upper, square * frame.scale() * frame.scale() / 2) << columns << " columns, row " << row;

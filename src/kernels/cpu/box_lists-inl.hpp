@@ -1,15 +1,16 @@
 #pragma once
 
-// The centres that may still be nearest to a row in a box.
+// These lists hold the candidates: the centres that may still be nearest to a row in a box.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd-inl.hpp"
 
 namespace orefold::OREFOLD_TARGET {
 
-/// Candidates in ascending order: an array for each column, and one of their labels. The space after it is free.
+/// A list of candidates in ascending order. It has an array for each column, and one for their labels. The space after
+/// it is free.
 template <int columns>
-struct BoxList {
+struct CandidateList {
   static constexpr int width = lanes / 2;
   static_assert(width <= box_list_padding);
   static constexpr double far_away = 1e150;
@@ -19,10 +20,10 @@ struct BoxList {
   int count;
 
   double* operator[](int array) const { return arrays + array * stride; }
-  BoxList next() const { return {(*this)[columns + 1], count + width, 0}; }
+  CandidateList next() const { return {(*this)[columns + 1], count + width, 0}; }
 
-  /// Takes the candidates of one vector whose bits are set.
-  OREFOLD_INLINE void append(const BoxList& from, int first, unsigned chosen) {
+  /// Appends those candidates of one vector whose bits are set in `chosen`.
+  OREFOLD_INLINE void append(const CandidateList& from, int first, unsigned chosen) {
     Doubles values[columns + 1];
     OREFOLD_UNROLL
     for (int array = 0; array <= columns; ++array) values[array] = compress(load<Doubles>(from[array] + first), chosen);
@@ -32,19 +33,20 @@ struct BoxList {
   }
 
   /// Fills the last vector with candidates so far away that they lose everywhere.
-  void seal() const {
+  void pad() const {
     for (int array = 0; array <= columns; ++array) store((*this)[array] + count, broadcast<Doubles>(far_away));
   }
 };
 
-/// A list in float32, with its origin at the middle of a box. A candidate's score is bias + factors . row.
+/// A list of candidates in float32, with its origin at the middle of a box. A candidate's score is bias + factors .
+/// row.
 template <class T, int columns>
-class Shortlist {
+class FloatCandidates {
  public:
   /// Returns false if the list is too long, or its scores are beyond float32's range.
   /// With X and C relative to the origin, and R the longest of them, a score is at most 3 R^2 in magnitude. Rounding X,
   /// C and the sums costs under 2^-19 R^2, and the position that replaces its lowest six bits under 3 * 2^-17 R^2.
-  OREFOLD_INLINE bool take(const T* box, const BoxList<columns>& list) {
+  OREFOLD_INLINE bool prepare(const T* box, const CandidateList<columns>& list) {
     constexpr int width = lanes / 2;
     if (list.count > longest) return false;
     double radius = 0;
@@ -81,7 +83,7 @@ class Shortlist {
     constexpr int position_mask = longest - 1;
     const T* values = tree.leaves + Index{leaf} * columns * box_leaf_rows;
     std::int32_t winners[box_leaf_rows];
-    unsigned doubts = 0;
+    unsigned undecided_lanes = 0;
     for (int first = 0; first < box_leaf_rows; first += parts * lanes) {
       Floats rows[parts][columns];
       Floats best[parts];
@@ -111,13 +113,13 @@ class Shortlist {
       }
       OREFOLD_UNROLL
       for (int part = 0; part < parts; ++part) {
-        doubts |= lanes_at_most(second[part] - best[part], broadcast<Floats>(error_));
+        undecided_lanes |= lanes_at_most(second[part] - best[part], broadcast<Floats>(error_));
         store(winners + first + part * lanes, Ints(best[part]) & position_mask);
       }
     }
     OREFOLD_UNROLL
     for (int row = 0; row < box_leaf_rows; ++row) labels[row] = labels_[winners[row]];
-    return doubts == 0;
+    return undecided_lanes == 0;
   }
 
  private:

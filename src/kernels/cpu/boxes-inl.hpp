@@ -1,14 +1,15 @@
 #pragma once
 
-// The filtering algorithm of Kanungo et al. (2002): going down a tree of boxes, drop each centre that loses to
-// another everywhere in the box. The few that remain near the leaves are scored in float32. A leaf with a row that this
-// leaves undecided measures them in float64.
+// This is the filtering algorithm of Kanungo et al. (2002). Going down a tree of boxes, it drops each centre that loses
+// to another everywhere in the box. The few that remain near the leaves are scored in float32. If that leaves a row
+// undecided, its leaf is measured against them in float64.
 
 #include "kernels/cpu/box_lists-inl.hpp"
 #include "kernels/distance.hpp"
 
 namespace orefold::OREFOLD_TARGET {
 
+/// One descent of a BoxTree, which labels the rows of the wanted leaves.
 template <class T, int columns>
 class BoxSearch {
   static_assert(columns <= distance_lanes, "each column must be a partial sum of its own");
@@ -23,13 +24,13 @@ class BoxSearch {
         all[column][index] = centres.values[Index{index} * columns + column];
       all[columns][index] = index;
     }
-    all.seal();
+    all.pad();
     descend(0, 0, tree_.leaf_count, all);
   }
 
  private:
   static constexpr int width = lanes / 2;
-  using List = BoxList<columns>;
+  using List = CandidateList<columns>;
   using Point = Doubles[columns];
 
   const T* box_of(int node) const { return tree_.boxes + Index{node} * 2 * columns; }
@@ -40,14 +41,14 @@ class BoxSearch {
     const int last = minimum(first_leaf + leaves, tree_.last_wanted);
     if (first >= last) return;
     // Pruning at every other level, counting up from the leaves, saves more than the longer lists cost.
-    const bool prunes = leaves <= box_bunch_leaves || __builtin_clz(leaves - 1) % 2 == 0;
+    const bool prunes = leaves <= box_subtree_leaves || __builtin_clz(leaves - 1) % 2 == 0;
     const List list = prunes ? prune(box_of(node), inherited) : inherited;
     if (list.count == 1) {
       const auto only = static_cast<Label>(list[columns][0]);
       for (Index row = 0; row < Index{last - first} * box_leaf_rows; ++row) labels_of(first)[row] = only;
       return;
     }
-    if (leaves <= box_bunch_leaves && score_bunch(node, first, last, list)) return;
+    if (leaves <= box_subtree_leaves && score_subtree(node, first, last, list)) return;
     if (leaves == 1) return measure_leaf(first_leaf, list);
     const int left = leaves / 2;
     descend(node + 1, first_leaf, left, list);
@@ -55,9 +56,9 @@ class BoxSearch {
   }
 
   /// Returns false, and labels nothing, if the list is too long or its scores are beyond float32's range.
-  bool score_bunch(int node, int first_leaf, int last_leaf, const List& list) const {
-    Shortlist<T, columns> near;
-    if (!near.take(box_of(node), list)) return false;
+  bool score_subtree(int node, int first_leaf, int last_leaf, const List& list) const {
+    FloatCandidates<T, columns> near;
+    if (!near.prepare(box_of(node), list)) return false;
     for (int leaf = first_leaf; leaf < last_leaf; ++leaf) {
       prefetch(node + 2 * (leaf - first_leaf), leaf);
       if (!near.label_leaf(tree_, leaf, labels_of(leaf))) measure_leaf(leaf, list);
@@ -67,7 +68,7 @@ class BoxSearch {
 
   /// The tree is read in order, but in bursts that the hardware does not run ahead of.
   OREFOLD_INLINE void prefetch(int node, int leaf) const {
-    constexpr int ahead = 2 * box_bunch_leaves;
+    constexpr int ahead = 2 * box_subtree_leaves;
     if (leaf + ahead >= tree_.leaf_count) return;
     const Index first_row = Index{leaf + ahead} * box_leaf_rows;
     OREFOLD_UNROLL
@@ -77,7 +78,8 @@ class BoxSearch {
     __builtin_prefetch(box_of(node + 2 * ahead));
   }
 
-  /// Only roughly the nearest: each distance gives up its low bits to carry its position. Any candidate would do.
+  /// Returns a candidate that is only roughly the nearest, since each distance gives up its low bits to carry its
+  /// position. Any candidate would be correct.
   OREFOLD_INLINE static int nearest_to_middle(const T* box, const List& list) {
     constexpr Index position_mask = (1 << 25) - 1;
     Longs positions;
@@ -133,7 +135,7 @@ class BoxSearch {
       }
       for (int first = start, turn = 0; first < end; first += width, ++turn) kept.append(list, first, survivors[turn]);
     }
-    kept.seal();
+    kept.pad();
     return kept;
   }
 
@@ -144,7 +146,7 @@ class BoxSearch {
       const Doubles difference = rows[column] - centre[column];
       squares[column] = difference * difference;
     }
-    // `join_lanes`, less the additions of zero.
+    // This is `join_lanes` without the additions of zero.
     Doubles sum = squares[0];
     if constexpr (columns > 1) sum += squares[1];
     if constexpr (columns == 3) sum += squares[2];

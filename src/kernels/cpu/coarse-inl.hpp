@@ -1,6 +1,6 @@
 #pragma once
 
-// The 16-bit filter.
+// The coarse filter scores centres in 16-bit integers.
 
 #include "kernels/cpu/tiles-inl.hpp"
 #include "kernels/filter_bound.hpp"
@@ -44,22 +44,22 @@ OREFOLD_INLINE Floats coarse_score(const CoarseView& centres, Index centre, Ints
 
 template <class Step>
 [[gnu::noinline]] void rank_coarse(const CoarseView& centres, const float* tile, const float* units,
-                                   Standings& standings, int row, Label first, Label last, Step step) {
+                                   TopTwoBatch& top_two, int row, Label first, Label last, Step step) {
   for (Label centre = first; centre < last; centre += filter_group) {
     Ints sums[filter_group][tile_vectors];
     multiply_tile(tile, centres.pairs + centre * centres.width, centres.width, [](int) { return Ints{}; }, sums, step);
     OREFOLD_UNROLL
     for (int part = 0; part < tile_vectors; ++part) {
       const auto row_units = load<Floats>(units + row + part * lanes);
-      standings.enter(row + part * lanes, centre, [&](int member) {
-        return coarse_score(centres, centre + member, sums[member][part], row_units);
-      });
+      top_two.update(row + part * lanes, centre,
+                     [&](int member) { return coarse_score(centres, centre + member, sums[member][part], row_units); });
     }
   }
 }
 
-inline void bracket(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, Brackets& out) {
-  Standings standings;
+inline void coarse_filter(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job,
+                          DistanceBounds& out) {
+  TopTwoBatch top_two;
   float units[filter_batch];
   float norms[filter_batch];
   const Index width = round_up(centres.width, lanes);
@@ -77,21 +77,21 @@ inline void bracket(const CoarseView& centres, const CoarseRows& rows, const Coa
       transpose_into(tile_at(first_row) + row - first_row, width,
                      [&](int lane, Index pair) { return load<Floats>(starts[lane] + 2 * pair); });
     }
-    standings.reset(first_row);
+    top_two.reset(first_row);
   };
   for_tiles(job.count, centres.width, job.first, job.last, pack, [&](int row, Label first, Label last) {
-    with_integer_step([&](auto step) { rank_coarse(centres, tile_at(row), units, standings, row, first, last, step); });
+    with_integer_step([&](auto step) { rank_coarse(centres, tile_at(row), units, top_two, row, first, last, step); });
   });
 
   const int count = job.count;
   const float row_error = centres.row_error;
-  for (int row = 0; row < count; ++row) out.best_at_most[row] = centres.slack[standings.label[row]];
+  for (int row = 0; row < count; ++row) out.best_at_most[row] = centres.slack[top_two.label[row]];
   for (int row = 0; row < count; ++row) {
     const float error = row_error * norms[row] + underflow_allowance;
-    out.best[row] = standings.label[row];
-    out.best_at_most[row] = distance_at_most(standings.best[row] + out.best_at_most[row], norms[row], error);
-    out.best_at_least[row] = distance_at_least(standings.best[row], norms[row], error);
-    out.others_at_least[row] = distance_at_least(standings.second[row], norms[row], error);
+    out.best[row] = top_two.label[row];
+    out.best_at_most[row] = distance_at_most(top_two.best[row] + out.best_at_most[row], norms[row], error);
+    out.best_at_least[row] = distance_at_least(top_two.best[row], norms[row], error);
+    out.others_at_least[row] = distance_at_least(top_two.second[row], norms[row], error);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// `squared_distance` with its four partial sums in one vector, and several centres in flight.
+// These kernels compute `squared_distance` with its four partial sums in one vector, and several centres in flight.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd-inl.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Dot products with eight partial sums and no fused step, which give the same bits on every target.
+// These dot products have eight partial sums and no fused multiply-add, so they give the same bits on every target.
 
 #include "kernels/cpu/simd-inl.hpp"
 

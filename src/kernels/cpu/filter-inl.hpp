@@ -1,12 +1,13 @@
 #pragma once
 
-// The float32 filter.
+// The fine filter scores centres in float32.
 
 #include "kernels/cpu/tiles-inl.hpp"
 #include "kernels/filter_bound.hpp"
 
 namespace orefold::OREFOLD_TARGET {
 
+/// One run of the filter. It packs a job's rows into tiles, ranks the centres for each, and reports labels and gaps.
 template <class T>
 class Filter {
  public:
@@ -20,12 +21,12 @@ class Filter {
   }
 
  private:
-  static constexpr int prefetch_turns = 4;  // The groups of centres during which the next tile is fetched.
+  static constexpr int prefetch_turns = 4;  // The next tile is fetched during this many groups of centres.
   static constexpr int fetches = lanes == 16 ? 2 : 1;
 
   const T* row_at(Index slot) const { return rows_ + job_.chosen[minimum(slot, job_.listed - 1)] * centres_.columns; }
 
-  /// A chunk of centres is the whole of most tables, and then each tile can reuse the first one's warm memory.
+  /// Most tables are a single chunk of centres, and then each tile can reuse the first one's warm memory.
   float* tile_at(int row) const { return job_.scratch + (one_chunk_ ? 0 : row * centres_.columns); }
 
   [[gnu::noinline]] void pack(int first_row) {
@@ -51,7 +52,7 @@ class Filter {
       }
     }
     measure(first_row);
-    standings_.reset(first_row);
+    top_two_.reset(first_row);
     next_prefetch_ = first_row + tile_rows;
   }
 
@@ -68,7 +69,8 @@ class Filter {
     for (int part = 0; part < tile_vectors; ++part) store(norms_ + first_row + part * lanes, sums[part]);
   }
 
-  /// Chosen rows have gaps that the hardware cannot foresee. A few at a time, their loads hide behind the arithmetic.
+  /// The hardware cannot predict the gaps between chosen rows. Prefetching a few at a time hides their loads behind the
+  /// arithmetic.
   OREFOLD_INLINE void prefetch(int count) {
     constexpr Index line = 64 / sizeof(T);
     const Index length = minimum(centres_.columns, 8 * line);
@@ -94,12 +96,12 @@ class Filter {
     multiply_tile_by(tile_at(row), entry, columns, bias, scores);
     OREFOLD_UNROLL
     for (int part = 0; part < tile_vectors; ++part) {
-      standings_.enter(row + part * lanes, centre, [&](int member) { return scores[member][part]; });
+      top_two_.update(row + part * lanes, centre, [&](int member) { return scores[member][part]; });
     }
   }
 
-  /// Where most rows are chosen, all the lines of the next tile's are fetched, one at a time amid the arithmetic.
-  /// Returns the centre that it has come to.
+  /// Where most rows are chosen, this prefetches all the cache lines of the next tile's rows, one at a time amid the
+  /// arithmetic. Returns the first centre that it has not ranked.
   OREFOLD_INLINE Label rank_while_fetching(int row, Label last) {
     const auto* ahead = reinterpret_cast<const char*>(row_at(next_prefetch_));
     const Index bytes = reinterpret_cast<const char*>(row_at(next_prefetch_ + tile_rows)) - ahead;
@@ -124,12 +126,12 @@ class Filter {
   void report() const {
     const int count = job_.count;
     float gaps[filter_batch];
-    for (int row = 0; row < count; ++row) gaps[row] = centres_.slack[standings_.label[row]];
+    for (int row = 0; row < count; ++row) gaps[row] = centres_.slack[top_two_.label[row]];
     for (int row = 0; row < count; ++row) {
-      gaps[row] = certain_gap(standings_.best[row], standings_.second[row], gaps[row], norms_[row], centres_.row_error);
+      gaps[row] = certain_gap(top_two_.best[row], top_two_.second[row], gaps[row], norms_[row], centres_.row_error);
     }
     for (int row = 0; row < count; ++row) {
-      job_.labels[job_.chosen[row]] = standings_.label[row];
+      job_.labels[job_.chosen[row]] = top_two_.label[row];
       job_.gaps[job_.chosen[row]] = gaps[row];
     }
   }
@@ -139,7 +141,7 @@ class Filter {
   const FilterJob job_;
   const bool one_chunk_ = centres_.padded_count <= chunk_centres(centres_.columns);
   int next_prefetch_ = 0;
-  Standings standings_;
+  TopTwoBatch top_two_;
   float norms_[filter_batch];
 };
 

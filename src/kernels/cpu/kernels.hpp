@@ -1,7 +1,8 @@
 #pragma once
 
-// The CPU's inner loops. target.cpp compiles them once for each instruction set, and `cpu_kernels` picks a set.
-// They take plain pointers, so that no standard container's code is compiled for a set that the CPU may lack.
+// This file declares the CPU's inner loops. target.cpp compiles them once for each instruction set, and `cpu_kernels`
+// picks a set. They take plain pointers, so that no standard container's code is compiled for a set that the CPU may
+// lack.
 
 #include <cstdint>
 #include <type_traits>
@@ -25,6 +26,7 @@ struct ScreenKernels;
 inline constexpr int filter_group = 6;
 inline constexpr int filter_batch = 192;
 
+/// A view of FilterTables.
 struct FilterView {
   Index columns;
   Index padded_count;
@@ -42,15 +44,17 @@ inline FilterView view_of(const FilterTables& tables) {
           tables.values.data(), bounds.bias.data(),  bounds.slack.data(), bounds.row_error};
 }
 
+/// A batch of rows for the float32 filter, and the arrays for its results.
 struct FilterJob {
   const std::int32_t* chosen;
-  int count;       ///< The number of chosen rows to score.
-  Index listed;    ///< The length of the list. Rows after `count` come next, and are prefetched.
-  float* scratch;  ///< filter_batch * columns floats.
+  int count;       ///< This many chosen rows are scored.
+  Index listed;    ///< The list is this long. Rows after `count` come next, and are prefetched.
+  float* scratch;  ///< Holds filter_batch * columns floats.
   Label* labels;   ///< These two are indexed by row.
   float* gaps;
 };
 
+/// A view of CoarseTables.
 struct CoarseView {
   Index width;
   const std::int32_t* pairs;
@@ -69,21 +73,23 @@ inline CoarseView view_of(const CoarseTables& tables) {
 /// Quantised rows, each in a slot: X is about unit * steps.
 struct CoarseRows {
   std::int16_t* steps;
-  Index stride;  ///< The columns, rounded up to a multiple of 32.
+  Index stride;  ///< This is the number of columns, rounded up to a multiple of 32.
   float* norms;
   float* units;
 };
 
+/// A batch of quantised rows and a range of centres for the coarse filter.
 struct CoarseJob {
   const std::int32_t* slots;
   int count;
-  Label first;  ///< Positions in the tables, both multiples of filter_group.
+  Label first;  ///< These two are positions in the tables, and multiples of filter_group.
   Label last;
-  float* scratch;  ///< filter_batch * stride / 2 floats.
+  float* scratch;  ///< Holds filter_batch * stride / 2 floats.
 };
 
-/// For each row of a job, the position of the best-scoring centre, and bounds on distances in scaled units.
-struct Brackets {
+/// The coarse filter's result. For each row of a job, it has the position of the best-scoring centre, and bounds on
+/// distances in scaled units.
+struct DistanceBounds {
   Label best[filter_batch];
   float best_at_least[filter_batch];
   float best_at_most[filter_batch];
@@ -101,11 +107,12 @@ inline CentresView view_of(const Points& points) {
 }
 
 inline constexpr int box_leaf_rows = 32;
-inline constexpr int box_bunch_leaves = 4;  ///< Scoring a longer list in so many costs less than pruning it for each.
+/// In a subtree of this many leaves, scoring a longer list costs less than pruning it for each leaf.
+inline constexpr int box_subtree_leaves = 4;
 inline constexpr int box_max_columns = 4;
 inline constexpr int box_list_padding = 8;
 
-/// See BoxTree.
+/// A view of a BoxTree, and the range of its leaves to label.
 template <class T>
 struct BoxTreeView {
   const T* leaves;
@@ -115,10 +122,11 @@ struct BoxTreeView {
   int last_wanted;
 };
 
+/// The smallest and largest of some values' magnitudes.
 template <class T>
 struct Magnitudes {
-  T smallest;  ///< Among those above zero; zero if there is none.
-  T largest;   ///< NaN if any value is.
+  T smallest;  ///< Only values above zero count. It is zero if there is none.
+  T largest;   ///< It is NaN if any value is.
 };
 
 /// The sums of an ExactVector are padded to a multiple of this.
@@ -126,15 +134,16 @@ inline constexpr int limb_lanes = 4;
 
 inline constexpr Index share_batch = 64;
 
+/// A view of the limbs of an ExactVector.
 struct LimbsView {
   std::int64_t* limbs;  ///< [limb][width]
-  Index columns;        ///< The number of sums, less the last.
+  Index columns;        ///< Counts all the sums but the last.
   Index width;
   int lowest;
   int count;
 };
 
-/// Adds factor * values, and then `last`.
+/// An addition of factor * values to the leading sums, and of `last` to the last one.
 template <class T>
 struct RowAddition {
   LimbsView sums;
@@ -143,7 +152,7 @@ struct RowAddition {
   double last;
 };
 
-/// Adds weight * values to the leading sums of one key, and the weight itself to its last sum.
+/// An addition of weight * values to the leading sums of one key, and of the weight itself to its last sum.
 template <class T>
 struct RowUpdate {
   Index key;
@@ -151,18 +160,19 @@ struct RowUpdate {
   double weight;
 };
 
-/// See PlainSums.
+/// A view of PlainSums.
 struct PlainSumsView {
   double* sums;   ///< [key][stride]
-  Index columns;  ///< The number of a key's sums, less the last.
+  Index columns;  ///< Counts all of a key's sums but the last.
   Index stride;
 };
 
+/// One instruction set's kernels for rows of type T.
 template <class T>
 struct RowKernels {
   /// Gives each chosen row its best-scoring centre and `certain_gap`.
   void (*filter)(const FilterView& centres, const T* rows, const FilterJob& job);
-  /// `scratch` is `out.stride` floats.
+  /// Rounds a row to 16-bit integers in one slot of `out`. `scratch` holds `out.stride` floats.
   void (*quantise)(const FilterView& centres, const T* row, float* scratch, const CoarseRows& out, Index slot);
   Label (*nearest_exactly)(const CentresView& centres, const T* row);
   /// `scratch` holds (tree depth + 2) lists of (columns + 1) * (centres + box_list_padding) doubles.
@@ -183,16 +193,17 @@ struct RowKernels {
   const ScreenKernels<T>* screens;
 };
 
+/// The dispatch table of one instruction set.
 struct CpuKernels {
   RowKernels<float> floats;
   RowKernels<double> doubles;
 
-  void (*bracket)(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, Brackets& out);
+  void (*coarse_filter)(const CoarseView& centres, const CoarseRows& rows, const CoarseJob& job, DistanceBounds& out);
   void (*sparse_log_joints)(const DensitiesView& model, const double* counts, const std::int32_t* columns, Index size,
                             double* joints);
   /// Stops before the first row at which a sum would round, and returns how many it has added. Weights must be floats.
   Index (*add_plainly)(const PlainSumsView& sums, const RowUpdate<float>* updates, Index count);
-  /// Of `other` with each of `count` rows, which lie `stride` apart. All have `size` values.
+  /// Writes the dot products of `other` with each of `count` rows, which lie `stride` apart. All have `size` values.
   void (*dots)(const double* other, const double* rows, Index stride, Index count, Index size, double* out);
   const BitmapKernels* bitmaps;
   const PackedKernels* packed;

@@ -5,8 +5,8 @@
 
 namespace orefold::OREFOLD_TARGET {
 
-inline Index part_words(const std::uint64_t* words, Index count, int shift, const std::uint64_t* marks,
-                        std::uint64_t* parted, std::uint64_t* spare) {
+inline Index partition_words(const std::uint64_t* words, Index count, int shift, const std::uint64_t* marks,
+                             std::uint64_t* parted, std::uint64_t* spare) {
   constexpr int width = lanes / 2;
   constexpr int abreast = 4;
   std::uint64_t* plain = parted;

@@ -24,10 +24,10 @@ void pack_coarsely(const FilterView& queries, float row_error, const T* rows, Co
   }
 }
 
-OREFOLD_INLINE void mark_bounds(int count, Screened& out) {
+OREFOLD_INLINE void mark_bounds(int count, ScreenResult& out) {
   for (int member = 0; member < filter_group; ++member) {
     const auto limit = broadcast<Floats>(out.limits[member]);
-    for (int word = 0; word < Screened::words; ++word) {
+    for (int word = 0; word < ScreenResult::words; ++word) {
       const int rows = minimum(count - 64 * word, 64);
       std::uint64_t marks = 0;
       for (int row = 0; row < rows; row += lanes) {
@@ -39,8 +39,8 @@ OREFOLD_INLINE void mark_bounds(int count, Screened& out) {
 }
 
 template <class Step>
-[[gnu::noinline]] void bound_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch, Screened& out,
-                                      Step step) {
+[[gnu::noinline]] void bound_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch,
+                                      ScreenResult& out, Step step) {
   const Index width = round_up(queries.width, lanes);
   for (int row = 0; row < batch.count; row += tile_rows) {
     Ints sums[filter_group][tile_vectors];
@@ -60,13 +60,13 @@ template <class Step>
   }
 }
 
-inline void screen_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch, Screened& out) {
+inline void screen_coarsely(const CoarseView& queries, Index first, const CoarseBatch& batch, ScreenResult& out) {
   with_integer_step([&](auto step) { bound_coarsely(queries, first, batch, out, step); });
   mark_bounds(batch.count, out);
 }
 
 template <class T>
-void screen_directly(const T* queries, Index columns, const T* tiles, int count, Screened& out) {
+void screen_directly(const T* queries, Index columns, const T* tiles, int count, ScreenResult& out) {
   constexpr int width = sizeof(Floats) / sizeof(T);
   using Values = Vector<T, width>;
   for (int row = 0; row < round_up(count, lanes); row += 2 * width) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Vectors of the target's width. This is the only file that names an instruction set's intrinsics.
+// This file defines vectors of the target's width. It is the only one that names an instruction set's intrinsics.
 
 #include <cstdint>
 #include <type_traits>
@@ -79,7 +79,7 @@ OREFOLD_INLINE Vector<double, count> load_doubles(const T* from) {
   return __builtin_convertvector(load<Vector<T, count>>(from), Vector<double, count>);
 }
 
-/// sum + first * second, fused or not. Only for arithmetic whose error is bounded, never for what decides.
+/// Returns sum + first * second, fused or not. Use it only where the error is bounded, never for what decides a result.
 OREFOLD_INLINE Floats multiply_add(Floats sum, Floats first, Floats second) {
 #if defined(__AVX512F__)
   return _mm512_fmadd_ps(first, second, sum);
@@ -114,7 +114,7 @@ OREFOLD_INLINE auto sum_of_lanes(V vector) {
   }
 }
 
-/// `multiply_add` where each lane holds two 16-bit integers: both products are added to the lane's sum.
+/// Treats each lane as two 16-bit integers, and adds both products to the lane's sum.
 OREFOLD_INLINE Ints multiply_add(Ints sum, Ints first, Ints second) {
 #if defined(__AVX512F__)
   return sum + Ints(_mm512_madd_epi16(__m512i(first), __m512i(second)));
@@ -171,7 +171,7 @@ OREFOLD_INLINE Floats concatenate(Vector<float, lanes / 2> low, Vector<float, la
 #endif
 }
 
-/// A bit for each lane in which first <= second.
+/// Returns a bit for each lane in which first <= second.
 OREFOLD_INLINE unsigned lanes_at_most(Doubles first, Doubles second) {
 #if defined(__AVX512F__)
   return _mm512_cmp_pd_mask(first, second, _CMP_LE_OQ);
@@ -193,7 +193,7 @@ OREFOLD_INLINE unsigned lanes_at_most(Floats first, Floats second) {
 #endif
 }
 
-/// A bit for each lane that is equal.
+/// Returns a bit for each lane that is equal.
 OREFOLD_INLINE unsigned equal_lanes(Ints first, Ints second) {
 #if defined(__AVX512F__)
   return _mm512_cmpeq_epi32_mask(__m512i(first), __m512i(second));
@@ -205,7 +205,7 @@ OREFOLD_INLINE unsigned equal_lanes(Ints first, Ints second) {
 #endif
 }
 
-/// The number of set bits in each lane.
+/// Counts the set bits in each lane.
 OREFOLD_INLINE Longs count_bits(Longs words) {
 #if defined(__AVX2__)
   using Bytes = Vector<std::uint8_t, 4 * lanes>;

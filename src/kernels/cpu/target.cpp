@@ -1,4 +1,4 @@
-// Compiled once for each instruction set, with OREFOLD_TARGET naming a namespace of its own.
+// This file is compiled once for each instruction set, with OREFOLD_TARGET naming a namespace of its own.
 
 #include "kernels/cpu/bitmaps-inl.hpp"
 #include "kernels/cpu/boxes-inl.hpp"
@@ -36,7 +36,7 @@ constexpr RowKernels<T> row_kernels{
 };
 
 constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down, gather_partners};
-constexpr PackedKernels packed_kernels{part_words, count_set};
+constexpr PackedKernels packed_kernels{partition_words, count_set};
 
 template <class T>
 constexpr NetworkKernels::Of network_kernels_of{network_tile_rows<T>, sweep_tile<T>, add_gradients<T>,
@@ -44,7 +44,7 @@ constexpr NetworkKernels::Of network_kernels_of{network_tile_rows<T>, sweep_tile
 constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kernels_of<double>};
 
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, bracket,
+constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, coarse_filter,
                                    sparse_log_joints,  add_plainly,         dots,
                                    &bitmap_kernels,    &packed_kernels,     &network_kernels};
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the filters and networks do with a tile of rows. Rows lie across the lanes, so there is no horizontal step, and
-// any number of centres and columns fills the vectors.
+// The filters and networks share these operations on a tile of rows. Rows lie across the lanes, so there is no
+// horizontal step, and any number of centres and columns fills the vectors.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd-inl.hpp"
@@ -13,8 +13,8 @@ inline constexpr int tile_vectors = lanes == 16 ? 4 : 2;
 inline constexpr int tile_rows = tile_vectors * lanes;
 static_assert(filter_batch % tile_rows == 0);
 
-/// The two lowest scores so far, for each row of a batch.
-struct alignas(64) Standings {
+/// The two lowest scores so far, and the label of the lowest, for each row of a batch.
+struct alignas(64) TopTwoBatch {
   float best[filter_batch];
   float second[filter_batch];
   Label label[filter_batch];
@@ -26,9 +26,9 @@ struct alignas(64) Standings {
     }
   }
 
-  /// Enters a group's scores for one vector of rows. `score(member)` gives them.
+  /// Takes in a group's scores for one vector of rows. `score(member)` gives them.
   template <class Score>
-  OREFOLD_INLINE void enter(int row, Label first_centre, Score score) {
+  OREFOLD_INLINE void update(int row, Label first_centre, Score score) {
     const auto earlier_best = load<Floats>(best + row);
     Floats lowest = earlier_best;
     auto next = load<Floats>(second + row);
@@ -61,9 +61,9 @@ OREFOLD_INLINE void transpose_into(float* tile, Index columns, Read read) {
   }
 }
 
-/// Dot products of a tile with the vectors that `entry(member, column)` gives, each starting from `start(member)`.
-/// `V` is Floats, Doubles, or Ints for pairs of 16-bit integers.
-/// `parts` says how many of the tile's vectors of rows take part.
+/// Computes the dot products of a tile with the vectors that `entry(member, column)` gives, each starting from
+/// `start(member)`. `V` is Floats, Doubles, or Ints for pairs of 16-bit integers. `parts` says how many of the tile's
+/// vectors of rows take part.
 template <class T, class V, int members, int parts, class Entry, class Start, class Step = MultiplyAdd>
 OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, Start start, V (&sums)[members][parts],
                                      Step step = {}) {
@@ -90,7 +90,7 @@ OREFOLD_INLINE void multiply_tile_by(const T* tile, Entry entry, Index width, St
   }
 }
 
-/// The same for filter_group centres that lie one after another.
+/// Calls `multiply_tile_by` for filter_group centres that lie one after another.
 template <class V, class Entry, class Start, class Step = MultiplyAdd>
 OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index width, Start start,
                                   V (&sums)[filter_group][tile_vectors], Step step = {}) {
@@ -98,7 +98,7 @@ OREFOLD_INLINE void multiply_tile(const float* tile, const Entry* group, Index w
   multiply_tile_by(tile, entry, width, start, sums, step);
 }
 
-/// How many centres of this width stay in a core's cache.
+/// Returns how many centres of this width stay in a core's cache.
 OREFOLD_INLINE Label chunk_centres(Index width) {
   constexpr Index chunk_words = 24 << 10;
   return static_cast<Label>(round_up(divide_up(chunk_words, width), filter_group));
@@ -117,7 +117,7 @@ OREFOLD_INLINE void for_tiles(int rows, Index width, Label first, Label last, Pa
   }
 }
 
-/// A vector of X = row * scale - origin.
+/// Loads a vector of X = row * scale - origin.
 template <class T>
 OREFOLD_INLINE Floats load_shifted(const T* row, const float* origin, T scale) {
   if constexpr (sizeof(T) == sizeof(float)) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Loops over plain runs of values.
+// These kernels loop over contiguous values, to find their magnitudes or to sum them exactly.
 
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd-inl.hpp"
@@ -16,8 +16,10 @@ Magnitudes<T> magnitudes(const T* values, Index count) {
   return {found.smallest(), found.largest()};
 }
 
-/// Adding 1.5 * 2^52 units to a term rounds it to whole units and leaves their number in the low bits. That number
-/// goes to the limb, and the exact remainder to the limbs below.
+/// Splits vectors of terms among the limbs of exact sums.
+///
+/// Adding 1.5 * 2^52 units to a term rounds it to whole units and leaves their number in the low bits. That number goes
+/// to the limb, and the exact remainder to the limbs below.
 ///
 /// Nothing is tested on the way: the limbs wrap, so a row that did not fit is taken back by running with `undo`.
 /// `fixed_count` is the number of limbs, or 0 if that is not known when compiling.
@@ -51,7 +53,7 @@ struct LimbSplitter {
   }
 };
 
-/// The last vector of a row's terms: its values from `first` on, then `last`, then zeros.
+/// Returns the last vector of a row's terms: its values from `first` on, then `last`, then zeros.
 template <class T>
 OREFOLD_INLINE Vector<double, limb_lanes> last_terms(const T* values, Index first, Index columns, double factor,
                                                      double last) {

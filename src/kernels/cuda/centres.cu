@@ -6,7 +6,7 @@ namespace {
 
 constexpr int line_bytes = 128;
 
-/// `squared_distance`, with a cache line of the row at a time. If `staged`, that is all of it.
+/// Computes `squared_distance` from a cache line of the row at a time. If `staged`, one line holds the whole row.
 template <class T, bool staged>
 __global__ void __launch_bounds__(search_threads)
     measure_own(CentresView centres, RowsView<T> rows, int count, const Label* __restrict__ labels, double* out) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Centres on a GPU, and the exact distances to them.
+// This file holds centres on a GPU, and measures the exact distances to them.
 
 #include "core/context.hpp"
 #include "core/cuda.cuh"
@@ -14,19 +14,21 @@ namespace orefold::gpu {
 inline constexpr int column_padding = 16;
 inline constexpr int centre_padding = 64;
 
+/// The view of DeviceCentres that kernels take.
 struct CentresView {
   int count;
   int columns;
-  int stride;  ///< The padded count.
+  int stride;  ///< This is the count with its padding.
   double scale;
   float row_error;
   const float* origin;
   const float* values;  ///< [column][stride]; see FilterTables.
   const float* bias;
   const float* slack;
-  const double* by_column;  ///< The centres themselves, as [column][count].
+  const double* by_column;  ///< Holds the centres themselves, as [column][count].
 };
 
+/// A GPU's copy of the centres in float64, and of their tables for the float32 filter.
 class DeviceCentres {
  public:
   /// `scale` comes from `filter_scale`.
@@ -34,11 +36,11 @@ class DeviceCentres {
 
   const CentresView& view() const { return view_; }
 
-  /// Each row's squared distance to the centre with its label.
+  /// Writes each row's squared distance to the centre with its label.
   template <class T>
   void distances_to_own(const T* rows, Index count, const Label* labels, double* out) const;
 
-  /// Each row's distance, not squared, to every centre.
+  /// Writes each row's distance, not squared, to every centre.
   template <class T, class Out>
   void distances_to_all(const T* rows, Index count, Out* out) const;
 
@@ -48,7 +50,7 @@ class DeviceCentres {
   Buffer exact_;
 };
 
-/// The exact nearest centre to one row. A whole warp calls it, and every lane gets the answer.
+/// Returns the exact nearest centre to one row. A whole warp calls it, and every lane gets the answer.
 template <class T>
 __device__ Label nearest_exactly(const CentresView& centres, const T* row) {
   double least = HUGE_VAL;

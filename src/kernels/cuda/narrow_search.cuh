@@ -31,34 +31,36 @@ class NarrowSearch {
 
   __device__ T value(int turn, int owner, int row, int column) const { return stage_.value(turn, owner, row, column); }
 
-  __device__ void rank(const int (&rows)[rows_per_thread], Verdict (&verdicts)[rows_per_thread]) {
+  __device__ void rank(const int (&rows)[rows_per_thread], FilterResult (&results)[rows_per_thread]) {
     float values[rows_per_thread][width];
     float norms[rows_per_thread] = {};
     load_rows(rows, values, norms);
 
-    Standing standings[rows_per_thread];
+    TopTwo top_two[rows_per_thread];
     const int groups = group_count(centres_);
     for (int first = 0; first < groups; first += max_groups) {
       if (joins_warps()) load_tile(first);
       const int count = min(groups - first, max_groups);
 #pragma unroll ranks_groups ? 2 : 1
       for (int index = 0; index < count; ++index) {
-        rank_group(tile_ + index * group_floats, (first + index) * group, values, standings);
+        rank_group(tile_ + index * group_floats, (first + index) * group, values, top_two);
       }
     }
 #pragma unroll
     for (int row = 0; row < rows_per_thread; ++row) {
-      if constexpr (ranks_groups) open_winning_group(values[row], standings[row]);
-      verdicts[row] = verdict_of(centres_, standings[row], norms[row]);
+      if constexpr (ranks_groups) open_winning_group(values[row], top_two[row]);
+      results[row] = filter_result_of(centres_, top_two[row], norms[row]);
     }
   }
 
  private:
   using Stage = RowStage<T, width, rows_per_thread>;
 
-  /// Centres that are scored together. With the widest rows, eight would leave no registers for loading them ahead.
+  /// This many centres are scored together. With the widest rows, eight would leave no registers for loading them
+  /// ahead.
   static constexpr int group = width > 16 ? 4 : 8;
-  // [bias, column 0, column 1, ...][group], padded where lanes read different groups, to spread them over the banks.
+  // A group is [bias, column 0, column 1, ...][group]. It is padded where lanes read different groups, to spread them
+  // over the banks.
   static constexpr int group_floats = (width + 1) * group + (short_rows ? 4 : 0);
   static constexpr int origin_floats = (width + 3) / 4 * 4;
   static constexpr int max_groups = 4608 / group_floats;
@@ -91,7 +93,7 @@ class NarrowSearch {
 
   __device__ void load_rows(const int (&rows)[rows_per_thread], float (&values)[rows_per_thread][width],
                             float (&norms)[rows_per_thread]) const {
-    // As many loads in flight as the registers hold: all rows of floats at once, but one row of doubles.
+    // The registers limit the loads in flight: they hold all rows of floats at once, but only one row of doubles.
     constexpr int together = sizeof(T) == 4 ? rows_per_thread : 1;
     const auto scale = static_cast<T>(centres_.scale);
     stage_.fetch(rows);
@@ -113,8 +115,7 @@ class NarrowSearch {
   }
 
   __device__ static void rank_group(const float* table, Label first_centre,
-                                    const float (&values)[rows_per_thread][width],
-                                    Standing (&standings)[rows_per_thread]) {
+                                    const float (&values)[rows_per_thread][width], TopTwo (&top_two)[rows_per_thread]) {
     float bias[group];
     load_floats<group>(table, bias);
     float scores[rows_per_thread][group];
@@ -135,16 +136,16 @@ class NarrowSearch {
       float lowest = scores[row][0];
 #pragma unroll
       for (int member = 0; member < group; ++member) {
-        if constexpr (!ranks_groups) standings[row].enter(scores[row][member], first_centre + member);
+        if constexpr (!ranks_groups) top_two[row].update(scores[row][member], first_centre + member);
         if (member > 0) lowest = fminf(lowest, scores[row][member]);
       }
-      if constexpr (ranks_groups) standings[row].enter(lowest, first_centre);
+      if constexpr (ranks_groups) top_two[row].update(lowest, first_centre);
     }
   }
 
-  /// Turns a standing among groups into one among centres.
-  __device__ void open_winning_group(const float (&values)[width], Standing& standing) const {
-    const Label first_centre = standing.label;
+  /// Turns the top two among groups into the top two among centres.
+  __device__ void open_winning_group(const float (&values)[width], TopTwo& top_two) const {
+    const Label first_centre = top_two.label;
     const bool in_tile = !joins_warps();
     const auto entries = [&](int row) {
       return in_tile ? tile_ + first_centre / group * group_floats + row * group : table_row(row) + first_centre;
@@ -159,9 +160,9 @@ class NarrowSearch {
       for (int member = 0; member < group; ++member)
         scores[member] = fmaf(values[column], centres[member], scores[member]);
     }
-    standing.best = HUGE_VALF;
+    top_two.best = HUGE_VALF;
 #pragma unroll
-    for (int member = 0; member < group; ++member) standing.enter(scores[member], first_centre + member);
+    for (int member = 0; member < group; ++member) top_two.update(scores[member], first_centre + member);
   }
 
   const CentresView& centres_;

@@ -48,7 +48,7 @@ class RowStage {
     }
   }
 
-  /// One value of the `row` that lane `owner` fetched on its `turn`.
+  /// Returns one value of the `row` that lane `owner` fetched on its `turn`.
   __device__ T value(int turn, int owner, int row, int column) const {
     return staged ? slots_[(turn * warp_size + owner) * stride + column] : rows_.value(row, column);
   }
@@ -82,7 +82,7 @@ class RowStage {
   }
 
   RowsView<T> rows_;
-  T* slots_;  // This warp's: [turn][lane][stride].
+  T* slots_;  // These are this warp's own, as [turn][lane][stride].
 };
 
 }  // namespace orefold::gpu

@@ -1,12 +1,12 @@
 #pragma once
 
-// The parts of the GPU's float32 filter for narrow rows. A search is a class that a whole thread block uses at once:
+// These are the parts of the GPU's float32 filter for narrow rows. A whole thread block uses a search class at once:
 //
 //   Search::rows_per_thread, Search::short_rows,  Search::blocks_per_multiprocessor, Search::shared_bytes(centres)
 //   Search search(centres, rows, shared_memory);
-//   search.rank(rows, verdicts);             // Each thread names its own rows, or no_row.
+//   search.rank(rows, results);              // Each thread names its own rows, or no_row.
 //   search.value(turn, owner, row, column);  // Reads back the row that a lane of this warp named.
-//   search.joins_warps();                    // Whether all warps must call `rank` equally often.
+//   search.joins_warps();                    // Says whether all warps must call `rank` equally often.
 
 #include "kernels/cuda/centres.cuh"
 #include "kernels/filter_bound.hpp"
@@ -16,32 +16,33 @@ namespace orefold::gpu {
 inline constexpr int search_threads = 128;
 inline constexpr int no_row = -1;
 
-/// The two lowest scores of one row so far.
-struct Standing {
+/// The two lowest scores of one row so far, and the label of the lowest.
+struct TopTwo {
   float best = HUGE_VALF;
   float second = HUGE_VALF;
   Label label = 0;
 
-  __device__ void enter(float score, Label centre) {
+  __device__ void update(float score, Label centre) {
     label = score < best ? centre : label;
     second = fminf(second, fmaxf(best, score));
     best = fminf(best, score);
   }
 
-  __device__ void enter(const Standing& other) {
-    enter(other.best, other.label);
+  __device__ void update(const TopTwo& other) {
+    update(other.best, other.label);
     second = fminf(second, other.second);
   }
 };
 
-struct Verdict {
+/// A row's best-scoring centre, and its gap to the others.
+struct FilterResult {
   Label label;
-  float gap;  ///< From `certain_gap`.
+  float gap;  ///< Comes from `certain_gap`, so it may be `undecided`.
 };
 
-__device__ inline Verdict verdict_of(const CentresView& centres, const Standing& standing, float norm) {
-  const float slack = __ldg(centres.slack + standing.label);
-  return {standing.label, certain_gap(standing.best, standing.second, slack, norm, centres.row_error)};
+__device__ inline FilterResult filter_result_of(const CentresView& centres, const TopTwo& top_two, float norm) {
+  const float slack = __ldg(centres.slack + top_two.label);
+  return {top_two.label, certain_gap(top_two.best, top_two.second, slack, norm, centres.row_error)};
 }
 
 /// Copies `count` floats, a multiple of four, from an address aligned to 16 bytes.
@@ -57,11 +58,12 @@ __device__ void load_floats(const float* from, float* to) {
   }
 }
 
+/// A view of row-major rows on the GPU.
 template <class T>
 struct RowsView {
   const T* values;
   int columns;
-  bool aligned;  ///< Whether every row starts on a 16-byte boundary.
+  bool aligned;  ///< It is true if every row starts on a 16-byte boundary.
 
   RowsView(const T* values, int columns)
       : values(values),
@@ -89,7 +91,7 @@ struct RowsView {
   }
 };
 
-/// The scale is a power of two, so fusing changes nothing.
+/// Returns value * scale - origin. The scale is a power of two, so fusing changes nothing.
 template <class T>
 __device__ float shifted(T value, T scale, float origin) {
   return static_cast<float>(fma(value, scale, -static_cast<T>(origin)));

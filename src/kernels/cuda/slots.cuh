@@ -5,6 +5,7 @@
 
 namespace orefold::gpu {
 
+/// A GPU's copy of Slots.
 class DeviceSlots {
  public:
   DeviceSlots(Budget& budget, const Slots& slots)

@@ -1,4 +1,4 @@
-// The filters for what half precision cannot tell apart. They take differences first, so no offset disturbs them.
+// These filters separate what half precision cannot. They take differences first, so no offset disturbs them.
 
 #include <cmath>
 #include <type_traits>
@@ -9,12 +9,12 @@
 namespace orefold::gpu::nearest {
 namespace {
 
-constexpr int tile = word_bits;  // Queries, and references.
-constexpr int own = 4;           // Of either, for a thread.
-constexpr int team = tile / own;
+constexpr int tile = word_bits;  // A tile has this many queries, and as many references.
+constexpr int thread_tile = 4;   // A thread has this many of each.
+constexpr int threads_per_side = tile / thread_tile;
 constexpr int depth = 16;
 constexpr int span_words = 16;
-constexpr int direct_threads = team * team;
+constexpr int direct_threads = threads_per_side * threads_per_side;
 
 /// One side's part of a tile, as [column][row].
 template <class Real>
@@ -26,7 +26,7 @@ struct alignas(16) Panel {
 template <class Real>
 class Loader {
  public:
-  __device__ Loader(const Vectors& vectors, int row, Real scale) : vectors_(vectors), row_(row), scale_(scale) {
+  __device__ Loader(const RowVectors& vectors, int row, Real scale) : vectors_(vectors), row_(row), scale_(scale) {
     fetch(0);
   }
 
@@ -36,7 +36,7 @@ class Loader {
     vectors_.visit(row_, [&](const auto* values) {
 #pragma unroll
       for (int turn = 0; turn < depth / quad; ++turn) {
-        const int column = first + turn * quad + seat_in_quad();
+        const int column = first + turn * quad + lane_in_quad();
         fetched_[turn] = column < vectors_.columns ? static_cast<Real>(values[column]) : 0;
       }
     });
@@ -45,12 +45,12 @@ class Loader {
   __device__ void store(Panel<Real>& panel) const {
 #pragma unroll
     for (int turn = 0; turn < depth / quad; ++turn) {
-      panel.values[turn * quad + seat_in_quad()][place()] = fetched_[turn] * scale_;
+      panel.values[turn * quad + lane_in_quad()][place()] = fetched_[turn] * scale_;
     }
   }
 
  private:
-  const Vectors& vectors_;
+  const RowVectors& vectors_;
   int row_;
   Real scale_;
   Real fetched_[depth / quad];
@@ -63,8 +63,8 @@ class Distances {
   static constexpr int lanes = is_exact ? distance_lanes : 1;
 
  public:
-  __device__ static int first_query() { return static_cast<int>(threadIdx.x / team * own); }
-  __device__ static int first_reference() { return static_cast<int>(threadIdx.x % team * own); }
+  __device__ static int first_query() { return static_cast<int>(threadIdx.x / threads_per_side * thread_tile); }
+  __device__ static int first_reference() { return static_cast<int>(threadIdx.x % threads_per_side * thread_tile); }
 
   __device__ Distances(Loader<Real> queries, Loader<Real> references, int columns) {
     __shared__ Panel<Real> panels[2];
@@ -90,69 +90,71 @@ class Distances {
 
  private:
   struct alignas(16) Values {
-    Real of[own];
+    Real of[thread_tile];
   };
 
   __device__ void add(const Real* query_values, const Real* reference_values, int lane) {
     const Values queries = *reinterpret_cast<const Values*>(query_values);
     const Values references = *reinterpret_cast<const Values*>(reference_values);
 #pragma unroll
-    for (int item = 0; item < own * own; ++item) {
-      Real& sum = sums_[item / own][item % own][lane];
-      const Real difference = queries.of[item / own] - references.of[item % own];
+    for (int item = 0; item < thread_tile * thread_tile; ++item) {
+      Real& sum = sums_[item / thread_tile][item % thread_tile][lane];
+      const Real difference = queries.of[item / thread_tile] - references.of[item % thread_tile];
       sum = is_exact ? sum + difference * difference : fma(difference, difference, sum);
     }
   }
 
-  Real sums_[own][own][lanes] = {};
+  Real sums_[thread_tile][thread_tile][lanes] = {};
 };
 
 template <class T>
-__device__ T from_teammate(T value, int step) {
+__device__ T from_xor_lane(T value, int step) {
   return __shfl_xor_sync(all_lanes, value, step);
 }
 
-/// Decides on one query's pairs. Where only the nearest is wanted, each tile's best lowers the bar for the rest.
-class FloatJudge {
+/// The threshold under which one query's pairs are marked, in float32. Where only the nearest is wanted, each tile's
+/// best lowers it for the rest.
+class FloatThreshold {
  public:
   using Real = float;
 
-  FloatJudge() = default;
-  __device__ FloatJudge(const Round& round, int position, double scale)
-      : leeway_(1 + static_cast<float>(round.queries.vectors.columns + 8) * 0x1p-22F),
+  FloatThreshold() = default;
+  __device__ FloatThreshold(const SearchRound& round, int position, double scale)
+      : error_factor_(1 + static_cast<float>(round.queries.vectors.columns + 8) * 0x1p-22F),
         limit_(widened(static_cast<float>(round.lists.ceilings[position] * scale * scale))) {}
 
-  __device__ void tighten(const float (&keys)[own], const Index (& /*rows*/)[own]) {
+  __device__ void tighten(const float (&keys)[thread_tile], const Index (& /*rows*/)[thread_tile]) {
     float least = fminf(fminf(keys[0], keys[1]), fminf(keys[2], keys[3]));
-    for (int step = 1; step < team; step *= 2) least = fminf(least, from_teammate(least, step));
+    for (int step = 1; step < threads_per_side; step *= 2) least = fminf(least, from_xor_lane(least, step));
     limit_ = fminf(limit_, widened(least));
   }
 
   __device__ bool admits(float key, Index /*row*/) const { return key <= limit_; }
 
  private:
-  __device__ float widened(float key) const { return key * leeway_ + underflow_allowance; }
+  __device__ float widened(float key) const { return key * error_factor_ + underflow_allowance; }
 
-  float leeway_;
+  float error_factor_;
   float limit_;
 };
 
-class ExactJudge {
+/// The threshold for exact distances, where row numbers break ties.
+class ExactThreshold {
  public:
   using Real = double;
 
-  ExactJudge() = default;
-  __device__ ExactJudge(const Round& round, int position, double /*scale*/)
+  ExactThreshold() = default;
+  __device__ ExactThreshold(const SearchRound& round, int position, double /*scale*/)
       : limit_(round.list_of(position)[round.lists.length - 1]) {
     if (const double ceiling = round.lists.ceilings[position]; ceiling < limit_.key) limit_ = {ceiling, INT64_MAX};
   }
 
-  __device__ void tighten(const double (&keys)[own], const Index (&rows)[own]) {
-    const auto enter = [&](const KeyedRow& entry) { limit_ = entry < limit_ ? entry : limit_; };
+  __device__ void tighten(const double (&keys)[thread_tile], const Index (&rows)[thread_tile]) {
+    const auto update = [&](const KeyedRow& entry) { limit_ = entry < limit_ ? entry : limit_; };
 #pragma unroll
-    for (int item = 0; item < own; ++item) enter({keys[item], rows[item] + 1});
-    for (int step = 1; step < team; step *= 2)
-      enter({from_teammate(limit_.key, step), from_teammate(limit_.row, step)});
+    for (int item = 0; item < thread_tile; ++item) update({keys[item], rows[item] + 1});
+    for (int step = 1; step < threads_per_side; step *= 2)
+      update({from_xor_lane(limit_.key, step), from_xor_lane(limit_.row, step)});
   }
 
   __device__ bool admits(double key, Index row) const { return KeyedRow{key, row} < limit_; }
@@ -161,9 +163,10 @@ class ExactJudge {
   KeyedRow limit_;
 };
 
-template <class Judge>
-__device__ void mark_tile(const Round& round, int first_member, int word, double scale, Judge (&judges)[own]) {
-  using Real = typename Judge::Real;
+template <class Threshold>
+__device__ void mark_tile(const SearchRound& round, int first_member, int word, double scale,
+                          Threshold (&thresholds)[thread_tile]) {
+  using Real = typename Threshold::Real;
   const int first = round.first + word * word_bits;
   // Places past the end repeat the last, and get no marks.
   const auto reference_at = [&](int place) { return round.references.order.at(min(first + place, round.last - 1)); };
@@ -174,61 +177,62 @@ __device__ void mark_tile(const Round& round, int first_member, int word, double
       round.queries.vectors.columns);
 
   const int place = distances.first_reference();
-  Index rows[own] = {};
+  Index rows[thread_tile] = {};
 #pragma unroll
-  for (int item = 0; item < own && std::is_same_v<Real, double>; ++item) {
+  for (int item = 0; item < thread_tile && std::is_same_v<Real, double>; ++item) {
     rows[item] = round.first_row + reference_at(place + item);
   }
 #pragma unroll
-  for (int query = 0; query < own; ++query) {
-    const Real keys[own] = {distances.of(query, 0), distances.of(query, 1), distances.of(query, 2),
-                            distances.of(query, 3)};
-    if (round.lists.length == 1) judges[query].tighten(keys, rows);
+  for (int query = 0; query < thread_tile; ++query) {
+    const Real keys[thread_tile] = {distances.of(query, 0), distances.of(query, 1), distances.of(query, 2),
+                                    distances.of(query, 3)};
+    if (round.lists.length == 1) thresholds[query].tighten(keys, rows);
     MaskWord marks = 0;
 #pragma unroll
-    for (int item = 0; item < own; ++item) {
-      marks |= first + place + item < round.last && judges[query].admits(keys[item], rows[item]) ? 1 << item : 0;
+    for (int item = 0; item < thread_tile; ++item) {
+      marks |= first + place + item < round.last && thresholds[query].admits(keys[item], rows[item]) ? 1 << item : 0;
     }
     marks <<= place;
-    for (int step = 1; step < team; step *= 2) marks |= from_teammate(marks, step);
+    for (int step = 1; step < threads_per_side; step *= 2) marks |= from_xor_lane(marks, step);
     const int owner = first_member + distances.first_query() + query;
     if (place == 0 && owner < round.subset.count) round.words_of(owner)[word] = marks;
   }
 }
 
-template <class Judge>
-__global__ void __launch_bounds__(direct_threads) mark_directly(const __grid_constant__ Round round, double scale) {
+template <class Threshold>
+__global__ void __launch_bounds__(direct_threads)
+    mark_directly(const __grid_constant__ SearchRound round, double scale) {
   const Index spans = divide_up(round.words(), span_words);
   const Index tiles = divide_up(round.subset.count, tile);
   for (Index item = blockIdx.x; item < tiles * spans; item += gridDim.x) {
     const auto first_member = static_cast<int>(item % tiles * tile);
-    Judge judges[own];
+    Threshold thresholds[thread_tile];
 #pragma unroll
-    for (int query = 0; query < own; ++query) {
-      const int member = first_member + Distances<typename Judge::Real>::first_query() + query;
-      judges[query] = Judge(round, round.subset.at(min(member, round.subset.count - 1)), scale);
+    for (int query = 0; query < thread_tile; ++query) {
+      const int member = first_member + Distances<typename Threshold::Real>::first_query() + query;
+      thresholds[query] = Threshold(round, round.subset.at(min(member, round.subset.count - 1)), scale);
     }
     const auto first = static_cast<int>(item / tiles * span_words);
     for (int word = first; word < min(first + span_words, round.words()); ++word) {
-      mark_tile(round, first_member, word, scale, judges);
+      mark_tile(round, first_member, word, scale, thresholds);
     }
   }
 }
 
-template <class Judge>
-void launch_marking(const Round& round, double scale) {
+template <class Threshold>
+void launch_marking(const SearchRound& round, double scale) {
   const Index items = divide_up(round.subset.count, tile) * divide_up(round.words(), span_words);
-  launch(mark_directly<Judge>, {items, direct_threads}, round, scale);
+  launch(mark_directly<Threshold>, {items, direct_threads}, round, scale);
 }
 
 }  // namespace
 
-void mark_in_floats(const Round& round, double filter_scale) {
-  launch_marking<FloatJudge>(round, filter_scale);
+void mark_in_floats(const SearchRound& round, double filter_scale) {
+  launch_marking<FloatThreshold>(round, filter_scale);
 }
 
-void mark_exactly(const Round& round) {
-  launch_marking<ExactJudge>(round, 1);
+void mark_exactly(const SearchRound& round) {
+  launch_marking<ExactThreshold>(round, 1);
 }
 
 }  // namespace orefold::gpu::nearest

@@ -1,4 +1,4 @@
-// A search so small that the filters' launches would take longer than measuring every pair.
+// This kernel serves searches so small that the filters' launches would take longer than measuring every pair.
 
 #include "kernels/nearest/search.cuh"
 
@@ -18,7 +18,7 @@ __device__ KeyedRow least_in_warp(KeyedRow entry) {
 
 /// A thread block takes one query at a time.
 __global__ void __launch_bounds__(exhaustive_threads)
-    measure_every_pair(const __grid_constant__ Side queries, const __grid_constant__ Side references,
+    measure_every_pair(const __grid_constant__ SearchSide queries, const __grid_constant__ SearchSide references,
                        KeyedRow* nearest) {
   __shared__ KeyedRow by_warp[exhaustive_warps];
   for (int position = blockIdx.x; position < queries.order.count; position += gridDim.x) {
@@ -40,14 +40,14 @@ __global__ void __launch_bounds__(exhaustive_threads)
 
 }  // namespace
 
-bool suits_exhaustion(const Side& queries, const Side& references) {
+bool is_exhaustive_faster(const SearchSide& queries, const SearchSide& references) {
   constexpr Index queries_at_once = 128;  // Fewer take as long, with multiprocessors to spare.
   constexpr Index most_differences = Index{1} << 25;
   const Index values = Index{references.order.count} * references.vectors.columns;
   return values <= most_differences / std::max<Index>(queries.order.count, queries_at_once);
 }
 
-void find_exhaustively(const Side& queries, const Side& references, KeyedRow* nearest) {
+void find_exhaustively(const SearchSide& queries, const SearchSide& references, KeyedRow* nearest) {
   launch(measure_every_pair, {queries.order.count, exhaustive_threads}, queries, references, nearest);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// The product of two sketches on the tensor cores. It never leaves the registers: a selection reduces it there.
-// product_hopper.cu and product_ampere.cu each supply the loop that multiplies.
+// The tensor cores multiply two sketches. The product never leaves the registers: an epilogue, MarkCandidates or
+// FindTopTwo, reduces it there. product_hopper.cu and product_ampere.cu each supply the loop that multiplies.
 
 #include <climits>
 
@@ -17,7 +17,8 @@ struct Products {
   __device__ float of(int query, int reference) const { return values[reference / 2 * 4 + query * 2 + reference % 2]; }
 };
 
-/// A thread block's share of the work at one time: a panel of queries, and a span of panels of references.
+/// The division of a product into items. A thread block takes one item at a time: a panel of queries, and a span of
+/// panels of references.
 struct Tiling {
   SketchView queries;
   SketchView references;
@@ -30,11 +31,11 @@ struct Tiling {
   __host__ __device__ Index items() const { return Index{query_panels} * spans(); }
 };
 
-/// Goes through a thread block's items, their tiles, and the stages in which a tile's columns are loaded.
-class Walk {
+/// An iterator over a thread block's items, their tiles, and the stages in which a tile's columns are loaded.
+class TileIterator {
  public:
   static constexpr int stage_steps = 3;
-  static constexpr int query_chunks = step_chunks * query_panel;  ///< Of one step.
+  static constexpr int query_chunks = step_chunks * query_panel;  ///< These two are for one step.
   static constexpr int reference_chunks = step_chunks * reference_panel;
 
   struct Stage {
@@ -42,7 +43,7 @@ class Walk {
     Chunk references[stage_steps * reference_chunks];
   };
 
-  __device__ explicit Walk(const Tiling& tiling) : tiling_(tiling) { start(blockIdx.x); }
+  __device__ explicit TileIterator(const Tiling& tiling) : tiling_(tiling) { start(blockIdx.x); }
 
   __device__ bool has_item() const { return item_ < tiling_.items(); }
   __device__ int first_query() const { return query_panel_ * query_panel; }
@@ -92,25 +93,25 @@ class Walk {
   int step_ = 0;
 };
 
-/// The threads that multiply. Each warp has 16 queries.
+/// This many threads of a block multiply. Each warp has 16 queries.
 inline constexpr int product_threads = 256;
 
-__device__ inline int first_query_of(const Walk& walk, int thread) {
-  return walk.first_query() + thread / warp_size * 16 + lane() / quad;
+__device__ inline int first_query_of(const TileIterator& iterator, int thread) {
+  return iterator.first_query() + thread / warp_size * 16 + lane() / quad;
 }
 
 using MaskWord = unsigned long long;
 
 /// A bit for each pair, as [query][word]. Bit 0 of a query is for the position that starts the first panel.
-struct Mask {
+struct CandidateMask {
   MaskWord* words;
   int stride;
 };
 
-/// Marks the pairs that may be no farther apart than the query's ceiling.
+/// An epilogue that marks the pairs that may be no farther apart than the query's ceiling.
 struct MarkCandidates {
-  Mask mask;
-  const double* ceilings;  ///< Squared distances, in the rows' own units.
+  CandidateMask mask;
+  const double* ceilings;  ///< They are squared distances, in the rows' own units.
   int queries;
   double scale;
 
@@ -120,7 +121,7 @@ struct MarkCandidates {
 #pragma unroll
       for (int query = 0; query < 2; ++query) {
         const double half = job.ceilings[min(first_query + 8 * query, job.queries - 1)] * job.scale * job.scale / 2;
-        // Above the ceiling, and below the infinite product of an absent row.
+        // The limit lies above the ceiling, and below the infinite product of an absent row.
         limits_[query] = fminf(static_cast<float>(half) * (1 + 0x1p-20F) + 0x1p-30F, 0x1p120F);
       }
     }
@@ -135,7 +136,7 @@ struct MarkCandidates {
           halves[reference / 32] = __funnelshift_l(excess, halves[reference / 32], 1);
         }
         const Index own = first_query_ + 8 * query;
-        const int word = (panel - first_panel) * quad + seat_in_quad();
+        const int word = (panel - first_panel) * quad + lane_in_quad();
         if (own < job_.queries) job_.mask.words[own * job_.mask.stride + word] = MaskWord{halves[1]} << 32 | halves[0];
       }
     }
@@ -149,45 +150,45 @@ struct MarkCandidates {
   };
 };
 
-/// The two lowest products, as their bits, which compare as integers. Negative ones are out of order among themselves,
-/// but all of them only say that a distance is at least zero.
-struct Leaders {
+/// The two lowest products, as their bits, which compare as integers, and the position of the lowest. Negative ones are
+/// out of order among themselves, but all of them only say that a distance is at least zero.
+struct TopTwoProducts {
   int best = INT_MAX;
   int second = INT_MAX;
   int position = 0;
 
-  __device__ void enter(int product, int at) {
+  __device__ void update(int product, int at) {
     position = product < best ? at : position;
     second = min(second, max(best, product));
     best = min(best, product);
   }
 
-  __device__ void enter(const Leaders& other) {
-    enter(other.best, other.position);
+  __device__ void update(const TopTwoProducts& other) {
+    update(other.best, other.position);
     second = min(second, other.second);
   }
 };
 
-/// Finds each query's leaders in each span.
+/// An epilogue that finds each query's two lowest products in each span.
 ///
 /// Ranking every product would take five instructions. Instead they lie in a table of 16 columns, and only the minima
-/// of its rows and columns are ranked: the best is where the best two cross, and any other lies outside one of them.
-/// If the leaders tie, they may cross at a third product. Then only the position's row of the table is right.
-struct FindLeaders {
+/// of its rows and columns are ranked: the best is where the best row and column cross, and any other lies outside one
+/// of them. If the top two tie, these may cross at a third product. Then only the position's row of the table is right.
+struct FindTopTwo {
   static constexpr int width = 16;
 
-  Leaders* leaders;  ///< [span][query]
+  TopTwoProducts* top_two;  ///< [span][query]
   int queries;
 
   class Thread {
    public:
-    __device__ Thread(const FindLeaders& job, int first_query) : job_(job), first_query_(first_query) {
+    __device__ Thread(const FindTopTwo& job, int first_query) : job_(job), first_query_(first_query) {
 #pragma unroll
       for (int item = 0; item < 2 * width; ++item) columns_[item / width][item % width] = INT_MAX;
     }
 
     __device__ void take(const Products& products, int panel, int /*first_panel*/) {
-      const int first = panel * reference_panel + seat_in_quad() * Products::references;
+      const int first = panel * reference_panel + lane_in_quad() * Products::references;
 #pragma unroll
       for (int query = 0; query < 2; ++query) {
         const auto bits = [&](int reference) { return __float_as_int(products.of(query, reference)); };
@@ -196,7 +197,7 @@ struct FindLeaders {
           int least = min(bits(start), bits(start + 1));
 #pragma unroll
           for (int at = start + 2; at < start + width; at += 2) least = __vimin3_s32(least, bits(at), bits(at + 1));
-          rows_[query].enter(least, first + start);
+          rows_[query].update(least, first + start);
         }
 #pragma unroll
         for (int column = 0; column < width; ++column) {
@@ -210,39 +211,41 @@ struct FindLeaders {
     __device__ void finish(int span) {
 #pragma unroll
       for (int query = 0; query < 2; ++query) {
-        Leaders across;
+        TopTwoProducts across;
 #pragma unroll
-        for (int column = 0; column < width; ++column) across.enter(columns_[query][column], column);
-        Leaders own{across.best, min(across.second, rows_[query].second), rows_[query].position + across.position};
+        for (int column = 0; column < width; ++column) across.update(columns_[query][column], column);
+        TopTwoProducts own{across.best, min(across.second, rows_[query].second),
+                           rows_[query].position + across.position};
 #pragma unroll
         for (int step = 1; step < quad; step *= 2) {
-          own.enter({__shfl_xor_sync(all_lanes, own.best, step), __shfl_xor_sync(all_lanes, own.second, step),
-                     __shfl_xor_sync(all_lanes, own.position, step)});
+          own.update({__shfl_xor_sync(all_lanes, own.best, step), __shfl_xor_sync(all_lanes, own.second, step),
+                      __shfl_xor_sync(all_lanes, own.position, step)});
         }
         const int row = first_query_ + 8 * query;
-        if (seat_in_quad() == 0 && row < job_.queries) job_.leaders[Index{span} * job_.queries + row] = own;
+        if (lane_in_quad() == 0 && row < job_.queries) job_.top_two[Index{span} * job_.queries + row] = own;
       }
     }
 
    private:
-    const FindLeaders& job_;
+    const FindTopTwo& job_;
     int first_query_;
-    Leaders rows_[2];
+    TopTwoProducts rows_[2];
     int columns_[2][width];
   };
 };
 
-/// Calls `multiply(walk, products)` for each of the block's tiles, which takes the walk through its stages.
-template <class Selection, class Multiply>
-__device__ void select_from_tiles(const Tiling& tiling, const Selection& selection, int thread, Multiply multiply) {
+/// Calls `multiply(iterator, products)` for each of the block's tiles, and gives the products to the epilogue.
+/// `multiply` takes the iterator through the tile's stages.
+template <class Epilogue, class Multiply>
+__device__ void for_each_tile(const Tiling& tiling, const Epilogue& epilogue, int thread, Multiply multiply) {
   Products products{};
-  for (Walk walk(tiling); walk.has_item(); walk.next_item()) {
-    typename Selection::Thread own(selection, first_query_of(walk, thread));
+  for (TileIterator iterator(tiling); iterator.has_item(); iterator.next_item()) {
+    typename Epilogue::Thread own(epilogue, first_query_of(iterator, thread));
     do {
-      multiply(walk, products);
-      own.take(products, walk.panel(), tiling.first_panel);
-    } while (walk.next_tile());
-    own.finish(walk.span());
+      multiply(iterator, products);
+      own.take(products, iterator.panel(), tiling.first_panel);
+    } while (iterator.next_tile());
+    own.finish(iterator.span());
   }
 }
 
@@ -250,17 +253,17 @@ __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
-template <class Selection>
-void multiply_on_hopper(const Tiling& tiling, const Selection& selection);
+template <class Epilogue>
+void multiply_on_hopper(const Tiling& tiling, const Epilogue& epilogue);
 
-template <class Selection>
-void multiply_on_ampere(const Tiling& tiling, const Selection& selection);
+template <class Epilogue>
+void multiply_on_ampere(const Tiling& tiling, const Epilogue& epilogue);
 
 /// Queues the product, with the best instructions that the current GPU has.
-template <class Selection>
-void multiply(const Tiling& tiling, const Selection& selection) {
-  if (has_hopper_instructions()) return multiply_on_hopper(tiling, selection);
-  multiply_on_ampere(tiling, selection);
+template <class Epilogue>
+void multiply(const Tiling& tiling, const Epilogue& epilogue) {
+  if (has_hopper_instructions()) return multiply_on_hopper(tiling, epilogue);
+  multiply_on_ampere(tiling, epilogue);
 }
 
 }  // namespace orefold::gpu::nearest

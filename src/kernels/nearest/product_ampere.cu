@@ -1,4 +1,4 @@
-// For every GPU but Hopper: each warp multiplies for itself, while all threads copy the next stage.
+// This loop serves every GPU but Hopper. Each warp multiplies for itself, while all threads copy the next stage.
 
 #include <cuda_pipeline_primitives.h>
 
@@ -15,15 +15,15 @@ __device__ void copy_chunks(Chunk* to, const Chunk* from, int count) {
   }
 }
 
-__device__ void fetch(Walk& ahead, Walk::Stage& stage) {
+__device__ void fetch(TileIterator& ahead, TileIterator::Stage& stage) {
   if (!ahead.has_item()) return;
-  copy_chunks(stage.queries, ahead.queries(), ahead.steps() * Walk::query_chunks);
-  copy_chunks(stage.references, ahead.references(), ahead.steps() * Walk::reference_chunks);
+  copy_chunks(stage.queries, ahead.queries(), ahead.steps() * TileIterator::query_chunks);
+  copy_chunks(stage.references, ahead.references(), ahead.steps() * TileIterator::reference_chunks);
   __pipeline_commit();
   ahead.advance();
 }
 
-/// Four matrices of 8 x 8 halves. Each lane names one of their rows.
+/// Loads four matrices of 8 x 8 halves. Each lane names one of their rows.
 __device__ uint4 load_matrices(const Chunk* row) {
   uint4 matrices;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -33,7 +33,7 @@ __device__ uint4 load_matrices(const Chunk* row) {
   return matrices;
 }
 
-/// 16 queries by 8 references.
+/// Multiplies 16 queries by 8 references, and adds the products to `sums`.
 __device__ void add_products(float* sums, const uint4& queries, unsigned first_chunk, unsigned second_chunk) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
       "{%0, %1, %2, %3};"
@@ -52,39 +52,39 @@ __device__ void multiply_step(const Chunk* queries, const Chunk* references, Pro
   }
 }
 
-template <class Selection>
+template <class Epilogue>
 __global__ void __launch_bounds__(product_threads, 1)
-    multiply_by_warps(const __grid_constant__ Tiling tiling, const __grid_constant__ Selection selection) {
-  extern __shared__ Walk::Stage stages[];
-  Walk ahead(tiling);
+    multiply_by_warps(const __grid_constant__ Tiling tiling, const __grid_constant__ Epilogue epilogue) {
+  extern __shared__ TileIterator::Stage stages[];
+  TileIterator ahead(tiling);
   int current = 0;
   fetch(ahead, stages[current]);
-  select_from_tiles(tiling, selection, static_cast<int>(threadIdx.x), [&](Walk& walk, Products& products) {
+  for_each_tile(tiling, epilogue, static_cast<int>(threadIdx.x), [&](TileIterator& iterator, Products& products) {
     products = {};
     do {
       __pipeline_wait_prior(0);
       __syncthreads();
-      const Walk::Stage& stage = stages[current];
+      const TileIterator::Stage& stage = stages[current];
       current = (current + 1) % stage_count;
       fetch(ahead, stages[current]);
 #pragma unroll 1
-      for (int step = 0; step < walk.steps(); ++step) {
-        multiply_step(stage.queries + step * Walk::query_chunks, stage.references + step * Walk::reference_chunks,
-                      products);
+      for (int step = 0; step < iterator.steps(); ++step) {
+        multiply_step(stage.queries + step * TileIterator::query_chunks,
+                      stage.references + step * TileIterator::reference_chunks, products);
       }
-    } while (walk.next_stage());
+    } while (iterator.next_stage());
   });
 }
 
 }  // namespace
 
-template <class Selection>
-void multiply_on_ampere(const Tiling& tiling, const Selection& selection) {
-  const Grid grid{tiling.items(), product_threads, stage_count * sizeof(Walk::Stage)};
-  launch(multiply_by_warps<Selection>, grid, tiling, selection);
+template <class Epilogue>
+void multiply_on_ampere(const Tiling& tiling, const Epilogue& epilogue) {
+  const Grid grid{tiling.items(), product_threads, stage_count * sizeof(TileIterator::Stage)};
+  launch(multiply_by_warps<Epilogue>, grid, tiling, epilogue);
 }
 
 template void multiply_on_ampere(const Tiling&, const MarkCandidates&);
-template void multiply_on_ampere(const Tiling&, const FindLeaders&);
+template void multiply_on_ampere(const Tiling&, const FindTopTwo&);
 
 }  // namespace orefold::gpu::nearest

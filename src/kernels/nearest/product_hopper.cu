@@ -1,4 +1,5 @@
-// For Hopper alone: one thread drives the copy engine, and two warp groups multiply straight from shared memory.
+// This loop is for Hopper alone. One thread drives the copy engine, and two warp groups multiply straight from shared
+// memory.
 
 #include "kernels/nearest/product.cuh"
 
@@ -9,6 +10,7 @@ constexpr int group_threads = 128;
 constexpr int group_queries = 64;
 constexpr int stage_count = 6;
 
+/// An `mbarrier` in shared memory.
 class Barrier {
  public:
   __device__ void open(int arrivals) {
@@ -19,7 +21,7 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
   }
 
-  /// Arrives, and the phase ends once the chunks have too.
+  /// Arrives, and starts a copy of the chunks. The phase cannot end before the copy does.
   __device__ void arrive_with(Chunk* to, const Chunk* from, int count) {
     const unsigned bytes = count * sizeof(Chunk);
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
@@ -44,20 +46,22 @@ class Barrier {
   std::uint64_t state_;
 };
 
-/// Where a stage's chunks came from.
-struct Origins {
+/// The global addresses that a stage's chunks came from.
+struct StageSources {
   const Chunk* queries;
   const Chunk* references;
 };
 
-struct alignas(128) Ring {
-  Walk::Stage stages[stage_count];
-  Origins origins[stage_count];
+/// A ring buffer of stages in shared memory, with the barriers that pass them between the copier and the multipliers.
+struct alignas(128) RingBuffer {
+  TileIterator::Stage stages[stage_count];
+  StageSources sources[stage_count];
   Barrier filled[stage_count];
   Barrier emptied[stage_count];
 };
 
-struct Turn {
+/// A position in the ring buffer, and the parity of its barriers' phase.
+struct RingPosition {
   int stage = 0;
   unsigned parity = 0;
 
@@ -75,21 +79,22 @@ __device__ void fill(Barrier& filled, Chunk* to, const Chunk*& held, const Chunk
   held = wanted;
 }
 
-__device__ void fill_stages(const Tiling& tiling, Ring& ring) {
-  for (Origins& origins : ring.origins) origins = {};
-  Turn turn;
-  for (Walk walk(tiling); walk.has_item(); walk.advance(), turn.advance()) {
-    ring.emptied[turn.stage].wait(turn.parity ^ 1);
-    auto& [queries, references] = ring.stages[turn.stage];
-    Barrier& filled = ring.filled[turn.stage];
-    Origins& held = ring.origins[turn.stage];
-    fill(filled, queries, held.queries, walk.queries(), walk.steps() * Walk::query_chunks);
-    fill(filled, references, held.references, walk.references(), walk.steps() * Walk::reference_chunks);
+__device__ void fill_stages(const Tiling& tiling, RingBuffer& ring) {
+  for (StageSources& sources : ring.sources) sources = {};
+  RingPosition position;
+  for (TileIterator iterator(tiling); iterator.has_item(); iterator.advance(), position.advance()) {
+    ring.emptied[position.stage].wait(position.parity ^ 1);
+    auto& [queries, references] = ring.stages[position.stage];
+    Barrier& filled = ring.filled[position.stage];
+    StageSources& held = ring.sources[position.stage];
+    fill(filled, queries, held.queries, iterator.queries(), iterator.steps() * TileIterator::query_chunks);
+    fill(filled, references, held.references, iterator.references(), iterator.steps() * TileIterator::reference_chunks);
   }
 }
 
-/// A step's rows as wgmma wants them, counted in chunks: the start, the way to the second chunk, and to the ninth row.
-__device__ std::uint64_t describe(const Chunk* rows, int panel) {
+/// Returns the wgmma descriptor of a step's rows. It has three fields, counted in chunks: the start, the offset of the
+/// second chunk, and that of the ninth row.
+__device__ std::uint64_t matrix_descriptor(const Chunk* rows, int panel) {
   return (shared_address(rows) & 0x3FFFF) / sizeof(Chunk) | std::uint64_t(panel) << 16 | std::uint64_t{8} << 32;
 }
 
@@ -98,7 +103,7 @@ __device__ std::uint64_t describe(const Chunk* rows, int panel) {
 #define OREFOLD_SUMS_64(at) \
   OREFOLD_SUMS_16(at), OREFOLD_SUMS_16(at + 16), OREFOLD_SUMS_16(at + 32), OREFOLD_SUMS_16(at + 48)
 
-/// Starts 64 queries by 256 references, for the whole warp group.
+/// Starts multiplying 64 queries by 256 references, for the whole warp group.
 __device__ void start_step(const Chunk* queries, const Chunk* references, bool adds, Products& products) {
   auto& sums = products.values;
   asm volatile(
@@ -114,18 +119,19 @@ __device__ void start_step(const Chunk* queries, const Chunk* references, bool a
       "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127}, "
       "%128, %129, adds, 1, 1, 0, 0; }"
       : OREFOLD_SUMS_64(0), OREFOLD_SUMS_64(64)
-      : "l"(describe(queries, query_panel)), "l"(describe(references, reference_panel)), "r"(int{adds}));
+      : "l"(matrix_descriptor(queries, query_panel)), "l"(matrix_descriptor(references, reference_panel)),
+        "r"(int{adds}));
 }
 
 /// The steps overlap only if no branch lies between them.
 template <int steps>
-__device__ void start_stage(const Walk::Stage& stage, int group, bool adds, Products& products) {
-  static_assert(Walk::stage_steps == 3);
+__device__ void start_stage(const TileIterator::Stage& stage, int group, bool adds, Products& products) {
+  static_assert(TileIterator::stage_steps == 3);
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
   for (int step = 0; step < steps; ++step) {
-    start_step(stage.queries + step * Walk::query_chunks + group * group_queries,
-               stage.references + step * Walk::reference_chunks, adds || step > 0, products);
+    start_step(stage.queries + step * TileIterator::query_chunks + group * group_queries,
+               stage.references + step * TileIterator::reference_chunks, adds || step > 0, products);
   }
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
@@ -137,44 +143,45 @@ __device__ void wait_for_steps() {
 }
 
 /// Keeps the compiler from moving any use of the sums across this point.
-__device__ void pin(Products& products) {
+__device__ void fence_products(Products& products) {
   auto& sums = products.values;
   asm volatile("" : OREFOLD_SUMS_64(0), OREFOLD_SUMS_64(64)::"memory");
 }
 
-__device__ void multiply_tile(Ring& ring, Turn& turn, int group, Walk& walk, Products& products) {
+__device__ void multiply_tile(RingBuffer& ring, RingPosition& position, int group, TileIterator& iterator,
+                              Products& products) {
   const auto release = [&](int stage) {
     if (stage >= 0 && lane() == 0) ring.emptied[stage].arrive();
   };
   int in_use = -1;
-  pin(products);
+  fence_products(products);
   do {
-    ring.filled[turn.stage].wait(turn.parity);
+    ring.filled[position.stage].wait(position.parity);
     __syncwarp();
-    const Walk::Stage& stage = ring.stages[turn.stage];
-    const bool adds = !walk.starts_tile();
-    if (walk.steps() == 3) {
+    const TileIterator::Stage& stage = ring.stages[position.stage];
+    const bool adds = !iterator.starts_tile();
+    if (iterator.steps() == 3) {
       start_stage<3>(stage, group, adds, products);
-    } else if (walk.steps() == 2) {
+    } else if (iterator.steps() == 2) {
       start_stage<2>(stage, group, adds, products);
     } else {
       start_stage<1>(stage, group, adds, products);
     }
     wait_for_steps<1>();
     release(in_use);
-    in_use = turn.stage;
-    turn.advance();
-  } while (walk.next_stage());
+    in_use = position.stage;
+    position.advance();
+  } while (iterator.next_stage());
   wait_for_steps<0>();
-  pin(products);
+  fence_products(products);
   release(in_use);
 }
 
-template <class Selection>
+template <class Epilogue>
 __global__ void __launch_bounds__(product_threads + group_threads, 1)
-    multiply_by_groups(const __grid_constant__ Tiling tiling, const __grid_constant__ Selection selection) {
-  extern __shared__ Ring rings[];
-  Ring& ring = rings[0];
+    multiply_by_groups(const __grid_constant__ Tiling tiling, const __grid_constant__ Epilogue epilogue) {
+  extern __shared__ RingBuffer rings[];
+  RingBuffer& ring = rings[0];
   if (threadIdx.x < stage_count) {
     ring.filled[threadIdx.x].open(2);
     ring.emptied[threadIdx.x].open(product_threads / warp_size);
@@ -188,21 +195,22 @@ __global__ void __launch_bounds__(product_threads + group_threads, 1)
     if (threadIdx.x == product_threads) fill_stages(tiling, ring);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
-    Turn turn;
-    select_from_tiles(tiling, selection, static_cast<int>(threadIdx.x),
-                      [&](Walk& walk, Products& products) { multiply_tile(ring, turn, group, walk, products); });
+    RingPosition position;
+    for_each_tile(tiling, epilogue, static_cast<int>(threadIdx.x), [&](TileIterator& iterator, Products& products) {
+      multiply_tile(ring, position, group, iterator, products);
+    });
   }
 }
 
 }  // namespace
 
-template <class Selection>
-void multiply_on_hopper(const Tiling& tiling, const Selection& selection) {
-  launch(multiply_by_groups<Selection>, {tiling.items(), product_threads + group_threads, sizeof(Ring)}, tiling,
-         selection);
+template <class Epilogue>
+void multiply_on_hopper(const Tiling& tiling, const Epilogue& epilogue) {
+  launch(multiply_by_groups<Epilogue>, {tiling.items(), product_threads + group_threads, sizeof(RingBuffer)}, tiling,
+         epilogue);
 }
 
 template void multiply_on_hopper(const Tiling&, const MarkCandidates&);
-template void multiply_on_hopper(const Tiling&, const FindLeaders&);
+template void multiply_on_hopper(const Tiling&, const FindTopTwo&);
 
 }  // namespace orefold::gpu::nearest

@@ -1,6 +1,6 @@
 #pragma once
 
-// One round of a search: a filter marks candidates in a range of references, and they are settled exactly.
+// In each round of a search, a filter marks candidates in a range of references, and exact distances refine them.
 
 #include "kernels/keyed_row.hpp"
 #include "kernels/nearest/product.cuh"
@@ -9,23 +9,26 @@ namespace orefold::gpu::nearest {
 
 inline constexpr int word_bits = 64;
 
-/// What is known of each query, by its position.
-struct Lists {
-  KeyedRow* entries;  ///< [query][length], ascending by squared distance and then row, and filled up with `no_entry`.
-  double* ceilings;   ///< Nothing farther than this is wanted.
+/// Each query's nearest references so far and its ceiling, indexed by the query's position.
+struct NeighborLists {
+  /// The entries are [query][length], ascending by squared distance and then row, and padded with `no_entry`.
+  KeyedRow* entries;
+  double* ceilings;  ///< Nothing farther than this is wanted.
   int length;
 };
 
-struct Round {
-  Side queries;
-  Side references;
-  Index first_row;  ///< The number that lists give to row 0 of the references.
-  Lists lists;
-  Order subset;  ///< Of the queries' positions. The mask has a row for each.
-  int first;     ///< Positions of references. `first` starts a word, and the mask starts with its panel.
+/// The arguments of one round's kernels.
+struct SearchRound {
+  SearchSide queries;
+  SearchSide references;
+  Index first_row;  ///< The lists give this number to row 0 of the references.
+  NeighborLists lists;
+  RowOrder subset;  ///< Selects positions of queries. The mask has a row for each.
+  /// These two are positions of references. `first` starts a word, and the mask starts with its panel.
+  int first;
   int last;
-  Mask mask;
-  int rank;  ///< The entry, counting from 1, to which a list's ceiling comes down afterwards.
+  CandidateMask mask;
+  int rank;  ///< Afterwards, a list's ceiling comes down to the entry of this rank, counting from 1.
 
   __host__ __device__ int words() const { return (last - first + word_bits - 1) / word_bits; }
 
@@ -35,15 +38,15 @@ struct Round {
   __device__ KeyedRow* list_of(int position) const { return lists.entries + Index{position} * lists.length; }
 };
 
-/// Measures the marked pairs, and enters them in the lists. A query that has more than `most` is left as it is, and its
-/// position is added to `crowded`.
-void settle(const Round& round, int most, Shortlist::View crowded);
+/// Measures the marked pairs, and merges them into the lists. A query that has more than `most` is left as it is, and
+/// its position is added to `crowded`.
+void refine(const SearchRound& round, int most, IndexList::View crowded);
 
 /// Marks candidates by direct differences in float32, whose error is a share of the distance itself. Both sides must
 /// fit floats.
-void mark_in_floats(const Round& round, double filter_scale);
+void mark_in_floats(const SearchRound& round, double filter_scale);
 
 /// Marks the pairs that belong in the lists, by their exact distances.
-void mark_exactly(const Round& round);
+void mark_exactly(const SearchRound& round);
 
 }  // namespace orefold::gpu::nearest

@@ -6,12 +6,12 @@ namespace {
 /// A round takes this many times the references before it, and so finds that many times a list's length.
 constexpr Index growth = 3;
 
-/// Settling a pair costs about as much as filtering this many by direct differences.
-constexpr int settling_cost = 32;
+/// Refining a pair costs about as much as filtering this many by direct differences.
+constexpr int refining_cost = 32;
 
 constexpr Index most_mask_bytes = Index{256} << 20;
 
-__global__ void empty_lists(Lists lists, Order chosen) {
+__global__ void empty_lists(NeighborLists lists, RowOrder chosen) {
   for (Index item = first_item(); item < Index{chosen.count} * lists.length; item += item_step()) {
     const int position = chosen.at(static_cast<int>(item / lists.length));
     lists.entries[Index{position} * lists.length + item % lists.length] = no_entry();
@@ -19,17 +19,18 @@ __global__ void empty_lists(Lists lists, Order chosen) {
   }
 }
 
-__global__ void find_short_lists(Lists lists, int count, Shortlist::View found) {
+__global__ void find_short_lists(NeighborLists lists, int count, IndexList::View found) {
   for (Index position = first_item(); position < count; position += item_step()) {
     if (lists.entries[(position + 1) * lists.length - 1].key <= lists.ceilings[position]) continue;
     found.numbers[atomicAdd(found.size, 1)] = static_cast<int>(position);
   }
 }
 
-/// Takes the references in growing ranges. Each gets the cheapest filter that leaves a query few candidates.
-class Rounds {
+/// Runs a search's rounds, which take the references in growing ranges. Each gets the cheapest filter that leaves a
+/// query few candidates.
+class RoundRunner {
  public:
-  Rounds(Context& context, Budget& budget, const Search& search)
+  RoundRunner(Context& context, Budget& budget, const SearchJob& search)
       : context_(context),
         search_(search),
         crowded_(budget, search.queries.order.count),
@@ -42,7 +43,7 @@ class Rounds {
   }
 
   /// With `guesses`, ceilings come down to where the lists will very likely end, and may come down too far.
-  void run(const Order& subset, bool guesses) {
+  void run(const RowOrder& subset, bool guesses) {
     const Index count = search_.references.order.count;
     Index rank = search_.lists.length;
     for (Index first = 0, last = 0; first < count; first = last) {
@@ -51,18 +52,18 @@ class Rounds {
       last = std::min({first + round_up(std::max<Index>(growth * seen, 1), word_bits), reach, count});
       const Index expected = seen < rank ? last - first : divide_up(rank * (last - first), seen);
       if (guesses) rank = likely_rank(search_.lists.length, static_cast<double>(last) / static_cast<double>(count));
-      const Mask mask{mask_.data<MaskWord>(), static_cast<int>(panels_ * reference_panel / word_bits)};
-      take({search_.queries, search_.references, search_.first_row, search_.lists, subset, static_cast<int>(first),
-            static_cast<int>(last), mask, static_cast<int>(rank)},
-           static_cast<int>(std::min(8 + 4 * expected + (last - first) / settling_cost, last - first)));
+      const CandidateMask mask{mask_.data<MaskWord>(), static_cast<int>(panels_ * reference_panel / word_bits)};
+      run_round({search_.queries, search_.references, search_.first_row, search_.lists, subset, static_cast<int>(first),
+                 static_cast<int>(last), mask, static_cast<int>(rank)},
+                static_cast<int>(std::min(8 + 4 * expected + (last - first) / refining_cost, last - first)));
     }
   }
 
  private:
-  void take(Round round, int most) {
-    const auto leaves_crowded = [&](Shortlist& crowded) {
-      settle(round, most, crowded.emptied());
-      round.subset = most < round.last - round.first ? crowded.order() : Order{};
+  void run_round(SearchRound round, int most) {
+    const auto leaves_crowded = [&](IndexList& crowded) {
+      refine(round, most, crowded.emptied());
+      round.subset = most < round.last - round.first ? crowded.order() : RowOrder{};
       context_.poll();
       return round.subset.count > 0;
     };
@@ -78,10 +79,10 @@ class Rounds {
       floats_help_ = 3 * Index{round.subset.count} < 2 * tried;
     }
     mark_exactly(round);
-    settle(round, INT_MAX, {});
+    refine(round, INT_MAX, {});
   }
 
-  void mark_on_tensor_cores(const Round& round) const {
+  void mark_on_tensor_cores(const SearchRound& round) const {
     const int queries = round.subset.count;
     const Tiling tiling{round.queries.sketch,
                         round.references.sketch,
@@ -93,31 +94,31 @@ class Rounds {
   }
 
   Context& context_;
-  const Search& search_;
-  Shortlist crowded_;
-  Shortlist tied_;
-  bool floats_help_;  // Not among exact ties.
-  Index panels_;      // That the mask has room for.
+  const SearchJob& search_;
+  IndexList crowded_;
+  IndexList tied_;
+  bool floats_help_;  // The float32 filter does not help among exact ties.
+  Index panels_;      // The mask has room for this many panels.
   Buffer mask_;
 };
 
 }  // namespace
 
-void reset(const Lists& lists, const Order& chosen) {
+void reset(const NeighborLists& lists, const RowOrder& chosen) {
   launch(empty_lists, grid_for(Index{chosen.count} * lists.length), lists, chosen);
 }
 
-void run(Context& context, Budget& budget, const Search& search) {
+void run(Context& context, Budget& budget, const SearchJob& search) {
   const int count = search.queries.order.count;
   if (count == 0) return;
-  Shortlist misled(budget, count);
-  Rounds rounds(context, budget, search);
+  IndexList underfilled(budget, count);
+  RoundRunner rounds(context, budget, search);
   // Lists that start empty can be made again if a guess proves wrong.
   const bool guesses = search.known == 0 && search.lists.length > 6;
   rounds.run({count}, guesses);
   if (!guesses) return;
-  launch(find_short_lists, grid_for(count), search.lists, count, misled.emptied());
-  if (const Order again = misled.order(); again.count > 0) {
+  launch(find_short_lists, grid_for(count), search.lists, count, underfilled.emptied());
+  if (const RowOrder again = underfilled.order(); again.count > 0) {
     reset(search.lists, again);
     rounds.run(again, false);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The two sides of a search on a GPU, and the exact distance between them.
+// This file describes the rows on either side of a GPU's search, and measures the exact distance between them.
 
 #include "core/cuda.cuh"
 #include "core/scalar.hpp"
@@ -10,14 +10,14 @@
 namespace orefold::gpu::nearest {
 
 /// Row-major rows on the GPU. One that has a NaN is absent: it is near to nothing.
-struct Vectors {
+struct RowVectors {
   const void* values = nullptr;
   Scalar type = Scalar::float64;
   int count = 0;
   int columns = 0;
-  bool fit_floats = false;  ///< Whether a float holds each value exactly, whatever the type.
+  bool fit_floats = false;  ///< It is true if a float holds each value exactly, whatever the type.
 
-  static Vectors of(const void* values, Scalar type, Index count, Index columns) {
+  static RowVectors of(const void* values, Scalar type, Index count, Index columns) {
     return {values, type, static_cast<int>(count), static_cast<int>(columns), type == Scalar::float32};
   }
 
@@ -30,14 +30,14 @@ struct Vectors {
   }
 };
 
-/// Which rows take part, each at a position.
-struct Order {
+/// A selection of rows in some order, which maps each position to a row.
+struct RowOrder {
   int count = 0;
-  const int* list = nullptr;  ///< Null for all rows.
-  int stride = 1;             ///< Between those at adjacent positions, modulo their count.
+  const int* list = nullptr;  ///< It is null if all rows take part.
+  int stride = 1;             ///< Rows at adjacent positions lie this far apart, modulo their count.
 
-  /// All rows, so that those up to any position are an even sample, even if the rows are sorted.
-  static Order scattered(int count) { return {count, nullptr, static_cast<int>(golden_stride(count))}; }
+  /// Orders all rows so that those up to any position are an even sample, even if the rows are sorted.
+  static RowOrder scattered(int count) { return {count, nullptr, static_cast<int>(golden_stride(count))}; }
 
   __device__ int at(int position) const {
     if (list != nullptr) return list[position];
@@ -45,35 +45,35 @@ struct Order {
   }
 };
 
-/// Four adjacent threads, which take one of a distance's partial sums each.
+/// A quad is four adjacent threads, which take one of a distance's partial sums each.
 inline constexpr int quad = distance_lanes;
 
-__device__ inline int seat_in_quad() {
+__device__ inline int lane_in_quad() {
   return static_cast<int>(threadIdx.x % quad);
 }
 
-/// `squared_distance`. A whole quad calls it, and each gets the answer.
+/// Computes `squared_distance`. A whole quad calls it, and each thread gets the answer.
 template <class First, class Second>
 __device__ double quad_distance(const First* first, const Second* second, int columns) {
   double sum = 0;
 #pragma unroll 8
-  for (int column = seat_in_quad(); column < columns; column += quad) {
+  for (int column = lane_in_quad(); column < columns; column += quad) {
     sum = add_squared_difference<double>(sum, first[column], second[column]);
   }
-  const unsigned members = 0xFU << (lane() - seat_in_quad());
+  const unsigned members = 0xFU << (lane() - lane_in_quad());
   sum += __shfl_xor_sync(members, sum, 1);
   return sum + __shfl_xor_sync(members, sum, 2);
 }
 
-__device__ inline double quad_distance(const Vectors& first, int row, const Vectors& second, int other) {
+__device__ inline double quad_distance(const RowVectors& first, int row, const RowVectors& second, int other) {
   return first.visit(row, [&](const auto* one) {
     return second.visit(other, [&](const auto* two) { return quad_distance(one, two, first.columns); });
   });
 }
 
-/// Where the callers that `want` one get a place each in a list of this `size`. A whole thread block calls it, since an
-/// addition for each warp would queue up at that one address.
-__device__ inline int claim_place(int* size, bool want) {
+/// Appends a slot to a list of this `size` for each thread that sets `want`, and returns its index. A whole thread
+/// block calls it, since an atomic addition for each warp would queue up at that one address.
+__device__ inline int append_slot(int* size, bool want) {
   __shared__ int next;
   const int wanted = __syncthreads_count(want);
   if (wanted == 0) return 0;
@@ -84,15 +84,15 @@ __device__ inline int claim_place(int* size, bool want) {
   return __shfl_sync(all_lanes, first, 0) + __popc(wanting & ((1U << lane()) - 1));
 }
 
-/// A list of numbers that a kernel fills.
-class Shortlist {
+/// A list of indices on the GPU, to which a kernel appends.
+class IndexList {
  public:
   struct View {
     int* size;
     int* numbers;
   };
 
-  Shortlist(Budget& budget, Index capacity) : memory_(budget.allocate((capacity + 1) * 4, "a list of rows")) {}
+  IndexList(Budget& budget, Index capacity) : memory_(budget.allocate((capacity + 1) * 4, "a list of rows")) {}
 
   View emptied() {
     clear(memory_.data(), 4);
@@ -100,7 +100,7 @@ class Shortlist {
   }
 
   /// Waits for the GPU.
-  Order order() const { return {to_host(memory_.data<int>(), 1).front(), memory_.data<int>() + 1}; }
+  RowOrder order() const { return {to_host(memory_.data<int>(), 1).front(), memory_.data<int>() + 1}; }
 
  private:
   Buffer memory_;

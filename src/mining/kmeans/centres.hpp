@@ -9,8 +9,8 @@
 
 namespace orefold::kmeans {
 
-/// Points that never change, so that passes and caches share them. Thousands of long centres take longer to copy or to
-/// look through than a GPU takes for a pass.
+/// Immutable points, which passes and caches share. Thousands of long centres take longer to copy or to scan than a GPU
+/// takes for a pass.
 class Centres {
  public:
   Centres() : Centres(Points{}) {}
@@ -23,12 +23,12 @@ class Centres {
   double magnitude() const { return largest_; }
   BitRange range() const { return BitRange::between(smallest_, largest_, Scalar::float64); }
 
-  /// If so, a float holds each value exactly.
+  /// If this is true, a float holds each value exactly.
   bool fit_floats() const { return fit_floats_; }
 
   bool are_shared_with(const Centres& other) const { return points_ == other.points_; }
 
-  /// Copies them only if they are shared.
+  /// Returns the points, and copies them only if they are shared.
   Points take() &&;
 
   void save(Archive& archive, const std::string& name) const { archive.put(name, *points_); }

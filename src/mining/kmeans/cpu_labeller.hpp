@@ -10,55 +10,56 @@
 
 namespace orefold::kmeans {
 
-/// What a CPU shard keeps from one LloydPass to the next.
-struct CpuMemory {
+/// The cache that a CPU shard keeps from one LloydPass to the next.
+struct CpuCache {
   /// A whole tree can be cut into so many equal runs of whole leaves.
   static constexpr Index most_tree_parts = 8;
 
   Drift drift;  ///< Names the centres that the rest belongs to.
   ExactSums totals;
   Reservation room_for_totals{};
-  Buffer labels{};  ///< Of the trees' slots, or without trees of the rows.
+  Buffer labels{};  ///< There is one for each slot of the trees, or without trees for each row.
   bool filled = false;
 
   // Either the margins or the trees are kept.
   Buffer margins{};
   Buffer trees{};
-  Index tree_rows = 0;  ///< Of each tree but the last.
+  Index tree_rows = 0;  ///< Every tree but the last has this many rows.
   Index rows = 0;
 
-  // With margins, for many centres.
+  // These are kept along with the margins, if there are many centres.
   Buffer group_bounds{};
-  std::optional<CentreGroups> groups{};  ///< The ones that the bounds belong to. Empty if there are none yet.
+  std::optional<CentreGroups> groups{};  ///< The bounds belong to these groups. It is empty if there are none yet.
 
-  /// Null if there is no room.
-  static std::shared_ptr<CpuMemory> allocate(Shard& shard, const Assignment& assignment);
+  /// Returns null if there is no room.
+  static std::shared_ptr<CpuCache> allocate(Shard& shard, const Assignment& assignment);
 };
 
 /// Labels the blocks of one pass, by box trees in few columns and otherwise by bounds and filters.
 class CpuLabeller {
  public:
-  /// `memory` may be null. If `refresh`, the labeller brings its margins or trees up to date; its labels
-  /// and totals are the caller's to update. The arguments must outlive the labeller.
-  CpuLabeller(Shard& shard, const Assignment& assignment, std::shared_ptr<const CpuMemory> memory, bool refresh);
+  /// `cache` may be null. If `refresh`, the labeller brings the cache's margins or trees up to date, and the caller
+  /// must update its labels and totals. The arguments must outlive the labeller.
+  CpuLabeller(Shard& shard, const Assignment& assignment, std::shared_ptr<const CpuCache> cache, bool refresh);
 
-  /// Uses the shard's memory if that helps, and leaves it as it is.
+  /// Uses the shard's cache if that helps, and leaves it as it is.
   CpuLabeller(Shard& shard, const Assignment& assignment);
 
   const CpuKernels& kernels() const { return kernels_; }
 
   Needs needs() const;
 
-  /// Records in `memory`, after a pass that refreshed it, what it now belongs to.
-  void stamp(CpuMemory& memory) const;
+  /// Records in `cache`, after a pass that refreshed it, which centres and groups it now belongs to.
+  void mark_current(CpuCache& cache) const;
 
   void label(const Block& block, Label* labels);
 
-  /// The kept tree that has the block's rows. In the first pass, which builds it, the block must be all of them.
+  /// Returns the cached tree that has the block's rows. In the first pass, which builds it, the block must be all of
+  /// the tree's rows.
   template <class T>
   BoxTree<T> kept_tree(const Block& block, const T* rows) const;
 
-  /// Also gives each row's squared distance to its centre.
+  /// Labels the rows, and writes each one's squared distance to its centre.
   void measure(const Block& block, Label* labels, double* distances);
 
  private:
@@ -72,7 +73,7 @@ class CpuLabeller {
   const CpuKernels& kernels_;
   Budget& budget_;
   const Points& centres_;
-  std::shared_ptr<const CpuMemory> memory_;
+  std::shared_ptr<const CpuCache> cache_;
   bool refresh_;
   Drift drift_;
   Index tree_rows_;  // With neither trees nor a search, each row is measured against every centre.

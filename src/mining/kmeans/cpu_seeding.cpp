@@ -1,18 +1,18 @@
-#include "mining/kmeans/coverage.hpp"
 #include "mining/kmeans/cpu_labeller.hpp"
+#include "mining/kmeans/seeding_cache.hpp"
 
 namespace orefold::kmeans {
 namespace {
 
-/// Finds each row's nearest candidate, and hands the blocks on to `use`.
-class Covering : public Step {
+/// The base of the seeding steps. It finds each row's nearest candidate, and hands the blocks on to `use`.
+class SeedingStep : public Step {
  public:
-  Covering(Shard& shard, const Assignment& all)
+  SeedingStep(Shard& shard, const Assignment& all)
       : shard_(shard),
         all_(all),
-        coverage_(Coverage::resume_or_start(shard, all.centres)),
-        known_(coverage_ ? coverage_->candidates.count() : 0),
-        added_(Coverage::added(all, known_)) {
+        cache_(SeedingCache::resume_or_start(shard, all.centres)),
+        known_(cache_ ? cache_->candidates.count() : 0),
+        added_(SeedingCache::added(all, known_)) {
     if (added_.centres.count() > 0) labeller_.emplace(shard, added_, nullptr, false);
   }
 
@@ -22,10 +22,10 @@ class Covering : public Step {
     std::vector<Label> labels(block.rows);
     std::vector<double> distances(block.rows, 1);  // While there are no candidates, all rows are equally far.
     if (labeller_) labeller_->measure(block, labels.data(), distances.data());
-    if (!coverage_) return use(block, labels.data(), distances.data(), reduction);
+    if (!cache_) return use(block, labels.data(), distances.data(), reduction);
 
-    Label* nearest = coverage_->nearest.data<Label>() + block.offset;
-    double* least = coverage_->distances.data<double>() + block.offset;
+    Label* nearest = cache_->nearest.data<Label>() + block.offset;
+    double* least = cache_->distances.data<double>() + block.offset;
     for (Index row = 0; labeller_ && row < block.rows; ++row) {
       const bool closer = known_ == 0 || distances[row] < least[row];
       nearest[row] = closer ? static_cast<Label>(known_) + labels[row] : nearest[row];
@@ -37,20 +37,20 @@ class Covering : public Step {
  protected:
   virtual void use(const Block& block, const Label* nearest, const double* distances, Reduction& reduction) const = 0;
 
-  void keep() const { Coverage::keep(shard_, coverage_, all_.centres); }
+  void keep() const { SeedingCache::keep(shard_, cache_, all_.centres); }
 
  private:
   Shard& shard_;
   const Assignment& all_;
-  std::shared_ptr<Coverage> coverage_;
+  std::shared_ptr<SeedingCache> cache_;
   Index known_;
   Assignment added_;
   std::optional<CpuLabeller> labeller_;
 };
 
-class Draw final : public Covering {
+class DrawStep final : public SeedingStep {
  public:
-  Draw(const DrawPass& pass, Shard& shard) : Covering(shard, pass.assignment), random_(pass.random) {}
+  DrawStep(const DrawPass& pass, Shard& shard) : SeedingStep(shard, pass.assignment), random_(pass.random) {}
 
   void finish(Reduction& /*reduction*/) override { keep(); }
 
@@ -71,9 +71,9 @@ class Draw final : public Covering {
   RandomStream random_;
 };
 
-class Weigh final : public Covering {
+class WeighStep final : public SeedingStep {
  public:
-  using Covering::Covering;
+  using SeedingStep::SeedingStep;
 
  protected:
   void use(const Block& block, const Label* nearest, const double* /*distances*/, Reduction& reduction) const override {
@@ -84,11 +84,11 @@ class Weigh final : public Covering {
 }  // namespace
 
 std::unique_ptr<Step> cpu_step(const DrawPass& pass, Shard& shard) {
-  return std::make_unique<Draw>(pass, shard);
+  return std::make_unique<DrawStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cpu_step(const WeighPass& pass, Shard& shard) {
-  return std::make_unique<Weigh>(shard, pass.assignment);
+  return std::make_unique<WeighStep>(shard, pass.assignment);
 }
 
 }  // namespace orefold::kmeans

@@ -8,32 +8,33 @@
 namespace orefold::kmeans {
 namespace {
 
-std::shared_ptr<CpuMemory> resume_or_start(Shard& shard, const LloydPass& pass) {
-  auto memory = shard.take_cache<CpuMemory>();
-  if (memory && memory->drift.applies_to(pass.assignment.centres, pass.assignment.scale(shard.type()))) {
-    if (pass.settling) memory->groups.reset();
-    return memory;
+std::shared_ptr<CpuCache> resume_or_start(Shard& shard, const LloydPass& pass) {
+  auto cache = shard.take_cache<CpuCache>();
+  if (cache && cache->drift.applies_to(pass.assignment.centres, pass.assignment.scale(shard.type()))) {
+    if (pass.settling) cache->groups.reset();
+    return cache;
   }
-  memory.reset();
-  return CpuMemory::allocate(shard, pass.assignment);
+  cache.reset();
+  return CpuCache::allocate(shard, pass.assignment);
 }
 
-/// With a memory, only the rows that change cluster are summed. Sums are exact, so the totals never drift.
-class Lloyd final : public Step {
+/// The step of a LloydPass. With a cache, only the rows that change cluster are summed. Sums are exact, so the totals
+/// never drift.
+class LloydStep final : public Step {
  public:
-  Lloyd(const LloydPass& pass, Shard& shard)
+  LloydStep(const LloydPass& pass, Shard& shard)
       : centres_(pass.assignment.centres),
         shard_(shard),
-        memory_(resume_or_start(shard, pass)),
-        labeller_(shard, pass.assignment, memory_, true) {}
+        cache_(resume_or_start(shard, pass)),
+        labeller_(shard, pass.assignment, cache_, true) {}
 
   /// Threads that take parts of trees end a pass closer together. A part's slots hold rows of other blocks, whose
   /// weights are out of reach.
   Needs needs() const override {
     constexpr Index least_part_rows = 16384;
     Needs needs = labeller_.needs();
-    if (keeps_trees() && memory_->filled && !shard_.is_weighted() && !shard_.encoding().drops) {
-      const Index parts = std::clamp<Index>(needs.block_rows / least_part_rows, 1, CpuMemory::most_tree_parts);
+    if (keeps_trees() && cache_->filled && !shard_.is_weighted() && !shard_.encoding().drops) {
+      const Index parts = std::clamp<Index>(needs.block_rows / least_part_rows, 1, CpuCache::most_tree_parts);
       needs.block_rows /= static_cast<Index>(std::bit_floor(static_cast<unsigned>(parts)));
     }
     return needs;
@@ -47,18 +48,18 @@ class Lloyd final : public Step {
   }
 
   void finish(Reduction& reduction) override {
-    if (!memory_) return;
+    if (!cache_) return;
     auto& sums = reduction.get<SumGroup>().totals();
-    memory_->totals.take_from(shard_.context(), sums);
-    sums.assign(shard_.context(), memory_->totals);
-    labeller_.stamp(*memory_);
-    shard_.keep_cache(memory_);
+    cache_->totals.take_from(shard_.context(), sums);
+    sums.assign(shard_.context(), cache_->totals);
+    labeller_.mark_current(*cache_);
+    shard_.keep_cache(cache_);
   }
 
  private:
   static constexpr std::size_t batch = 256;
 
-  bool keeps_trees() const { return memory_ && memory_->trees; }
+  bool keeps_trees() const { return cache_ && cache_->trees; }
 
   template <class T>
   void process_rows(const Block& block, const T* rows, SumGroup& sums) {
@@ -75,7 +76,7 @@ class Lloyd final : public Step {
   template <class T>
   void process_slots(const Block& block, const T* rows, SumGroup& sums) const {
     const BoxTree<T> tree = labeller_.kept_tree(block, rows);
-    const Index first = block.offset % memory_->tree_rows;
+    const Index first = block.offset % cache_->tree_rows;
     const Index slots = round_up(block.rows, box_leaf_rows);
     const auto labels = std::make_unique_for_overwrite<Label[]>(slots);
     tree.label_slots(labeller_.kernels(), shard_.budget(), centres_, first, std::span(labels.get(), slots));
@@ -93,8 +94,8 @@ class Lloyd final : public Step {
   /// `row_of(index, place)` gives the values and weight that go with a label, for that place in the batch.
   template <class T, class RowOf>
   void move_rows(const Block& block, const Label* labels, Index labelled, SumGroup& sums, RowOf row_of) const {
-    Label* kept = memory_ ? memory_->labels.data<Label>() + block.offset : nullptr;
-    const bool has_previous = memory_ && memory_->filled;
+    Label* kept = cache_ ? cache_->labels.data<Label>() + block.offset : nullptr;
+    const bool has_previous = cache_ && cache_->filled;
     std::array<RowUpdate<T>, batch> updates;  // NOLINT(*-member-init): filled up to `count`.
     std::size_t count = 0;
     const auto flush = [&] {
@@ -113,13 +114,13 @@ class Lloyd final : public Step {
 
   const Points& centres_;
   Shard& shard_;
-  std::shared_ptr<CpuMemory> memory_;
+  std::shared_ptr<CpuCache> cache_;
   CpuLabeller labeller_;
 };
 
-class Labels final : public Step {
+class LabelStep final : public Step {
  public:
-  Labels(const LabelPass& pass, Shard& shard) : pass_(pass), labeller_(shard, pass.assignment) {}
+  LabelStep(const LabelPass& pass, Shard& shard) : pass_(pass), labeller_(shard, pass.assignment) {}
 
   Needs needs() const override { return labeller_.needs(); }
 
@@ -149,9 +150,9 @@ class Labels final : public Step {
   CpuLabeller labeller_;
 };
 
-class Farthest final : public Step {
+class FarthestStep final : public Step {
  public:
-  Farthest(const FarthestPass& pass, Shard& shard) : labeller_(shard, pass.assignment) {}
+  FarthestStep(const FarthestPass& pass, Shard& shard) : labeller_(shard, pass.assignment) {}
 
   Needs needs() const override { return labeller_.needs(); }
 
@@ -189,15 +190,15 @@ void transform(const CpuKernels& kernels, const Points& centres, const T* rows, 
 }  // namespace
 
 std::unique_ptr<Step> cpu_step(const LloydPass& pass, Shard& shard) {
-  return std::make_unique<Lloyd>(pass, shard);
+  return std::make_unique<LloydStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cpu_step(const LabelPass& pass, Shard& shard) {
-  return std::make_unique<Labels>(pass, shard);
+  return std::make_unique<LabelStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cpu_step(const FarthestPass& pass, Shard& shard) {
-  return std::make_unique<Farthest>(pass, shard);
+  return std::make_unique<FarthestStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cpu_step(const TransformPass& pass, Shard& shard) {

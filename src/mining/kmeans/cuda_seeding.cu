@@ -1,7 +1,7 @@
 #include <optional>
 
-#include "mining/kmeans/coverage.hpp"
 #include "mining/kmeans/cuda_labeller.cuh"
+#include "mining/kmeans/seeding_cache.hpp"
 #include "reduce/device_top_rows.cuh"
 
 namespace orefold::kmeans {
@@ -33,78 +33,78 @@ __global__ void add_weights(Block block, const Label* nearest, gpu::SumsView vie
 }
 
 /// Finds each row's nearest candidate.
-class Cover {
+class CandidateSearch {
  public:
-  /// For one block. The buffers own the arrays if the shard has no coverage.
-  struct Found {
+  /// The nearest candidates of one block's rows. The buffers own the arrays if the shard has no cache.
+  struct Result {
     const Label* nearest = nullptr;
     const double* distances = nullptr;
     Buffer own_nearest;
     Buffer own_distances;
   };
 
-  Cover(Shard& shard, const Assignment& all)
-      : shard_(shard), all_(all), coverage_(Coverage::resume_or_start(shard, all.centres)) {
-    known_ = coverage_ ? coverage_->candidates.count() : 0;
-    if (known_ < all.centres.count()) labeller_.emplace(shard, Coverage::added(all, known_), nullptr);
+  CandidateSearch(Shard& shard, const Assignment& all)
+      : shard_(shard), all_(all), cache_(SeedingCache::resume_or_start(shard, all.centres)) {
+    known_ = cache_ ? cache_->candidates.count() : 0;
+    if (known_ < all.centres.count()) labeller_.emplace(shard, SeedingCache::added(all, known_), nullptr);
   }
 
-  Found find(const Block& block) const {
-    Found found;
+  Result find(const Block& block) const {
+    Result found;
     if (labeller_) {
       found.own_nearest = shard_.budget().allocate(block.rows * Index{sizeof(Label)}, "labels");
       found.own_distances = labeller_->measure(block, found.own_nearest.data<Label>());
       found.nearest = found.own_nearest.data<Label>();
       found.distances = found.own_distances.data<double>();
     }
-    if (!coverage_) return found;
-    Label* nearest = coverage_->nearest.data<Label>() + block.offset;
-    double* least = coverage_->distances.data<double>() + block.offset;
+    if (!cache_) return found;
+    Label* nearest = cache_->nearest.data<Label>() + block.offset;
+    double* least = cache_->distances.data<double>() + block.offset;
     gpu::launch(keep_closer, gpu::grid_for(labeller_ ? block.rows : 0), found.nearest, found.distances, block.rows,
                 static_cast<Label>(known_), nearest, least);
     return {nearest, least, {}, {}};
   }
 
-  void keep() const { Coverage::keep(shard_, coverage_, all_.centres); }
+  void keep() const { SeedingCache::keep(shard_, cache_, all_.centres); }
 
  private:
   Shard& shard_;
   const Assignment& all_;
-  std::shared_ptr<Coverage> coverage_;
+  std::shared_ptr<SeedingCache> cache_;
   Index known_ = 0;
   std::optional<CudaLabeller> labeller_;
 };
 
-class Draw final : public Step {
+class DrawStep final : public Step {
  public:
-  Draw(const DrawPass& pass, Shard& shard)
-      : budget_(shard.budget()), random_(pass.random), cover_(shard, pass.assignment) {}
+  DrawStep(const DrawPass& pass, Shard& shard)
+      : budget_(shard.budget()), random_(pass.random), search_(shard, pass.assignment) {}
 
   void process(const Block& block, Reduction& reduction) override {
-    const Cover::Found found = cover_.find(block);
+    const CandidateSearch::Result found = search_.find(block);
     const Buffer keys = budget_.allocate(block.rows * Index{sizeof(double)}, "random keys");
     gpu::launch(draw_keys, gpu::grid_for(block.rows), block, random_, found.distances, keys.data<double>());
     gpu::add_rows(budget_, reduction.get<TopGroup>().totals(), keys.data<double>(), block.rows, block.first_row);
   }
 
-  void finish(Reduction& /*reduction*/) override { cover_.keep(); }
+  void finish(Reduction& /*reduction*/) override { search_.keep(); }
 
  private:
   Budget& budget_;
   RandomStream random_;
-  Cover cover_;
+  CandidateSearch search_;
 };
 
-class Weigh final : public Step {
+class WeighStep final : public Step {
  public:
-  Weigh(const Assignment& all, Shard& shard)
+  WeighStep(const Assignment& all, Shard& shard)
       : context_(shard.context()),
-        cover_(shard, all),
+        search_(shard, all),
         weights_(context_, shard.place(), "candidate weights", all.centres.count(), 1,
                  all.extent.weights.summed(shard.rows())) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
-    const Cover::Found found = cover_.find(block);
+    const CandidateSearch::Result found = search_.find(block);
     gpu::launch(add_weights, gpu::grid_for(block.rows, weights_.view().shared_bytes()), block, found.nearest,
                 weights_.view());
   }
@@ -113,18 +113,18 @@ class Weigh final : public Step {
 
  private:
   Context& context_;
-  Cover cover_;
+  CandidateSearch search_;
   gpu::DeviceSums weights_;
 };
 
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const DrawPass& pass, Shard& shard) {
-  return std::make_unique<Draw>(pass, shard);
+  return std::make_unique<DrawStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cuda_step(const WeighPass& pass, Shard& shard) {
-  return std::make_unique<Weigh>(pass.assignment, shard);
+  return std::make_unique<WeighStep>(pass.assignment, shard);
 }
 
 }  // namespace orefold::kmeans

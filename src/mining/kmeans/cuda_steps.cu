@@ -4,26 +4,26 @@
 namespace orefold::kmeans {
 namespace {
 
-class Lloyd final : public Step {
+class LloydStep final : public Step {
  public:
-  Lloyd(const LloydPass& pass, Shard& shard)
-      : shard_(shard), memory_(CudaMemory::resume(shard, pass.assignment)), labeller_(shard, pass.assignment, memory_) {
-    if (memory_) return;
-    memory_ = CudaMemory::start(shard, pass.assignment.extent, pass.assignment.centres.count());
-    if (memory_->labels) memory_->sketches = labeller_.keep_sketches();
+  LloydStep(const LloydPass& pass, Shard& shard)
+      : shard_(shard), cache_(CudaCache::resume(shard, pass.assignment)), labeller_(shard, pass.assignment, cache_) {
+    if (cache_) return;
+    cache_ = CudaCache::start(shard, pass.assignment.extent, pass.assignment.centres.count());
+    if (cache_->labels) cache_->sketches = labeller_.keep_sketches();
   }
 
-  void process(const Block& block, Reduction& /*reduction*/) override { labeller_.run(memory_->job_for(block)); }
+  void process(const Block& block, Reduction& /*reduction*/) override { labeller_.run(cache_->job_for(block)); }
 
   void finish(Reduction& reduction) override {
-    memory_->drift = labeller_.drift();
-    memory_->totals.add_to(shard_.context(), reduction.get<SumGroup>().totals());
-    if (memory_->labels) shard_.keep_cache(memory_);
+    cache_->drift = labeller_.drift();
+    cache_->totals.add_to(shard_.context(), reduction.get<SumGroup>().totals());
+    if (cache_->labels) shard_.keep_cache(cache_);
   }
 
  private:
   Shard& shard_;
-  std::shared_ptr<CudaMemory> memory_;
+  std::shared_ptr<CudaCache> cache_;
   CudaLabeller labeller_;
 };
 
@@ -52,9 +52,9 @@ BitRange inertia_range(const Assignment& assignment, Index rows) {
       .summed(rows);
 }
 
-class Labels final : public Step {
+class LabelStep final : public Step {
  public:
-  Labels(const LabelPass& pass, Shard& shard)
+  LabelStep(const LabelPass& pass, Shard& shard)
       : pass_(pass),
         shard_(shard),
         clusters_(pass.totals ? pass.assignment.centres.count() : 0),
@@ -109,11 +109,11 @@ __global__ void to_farthest_keys(Block block, double* distances) {
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const LloydPass& pass, Shard& shard) {
-  return std::make_unique<Lloyd>(pass, shard);
+  return std::make_unique<LloydStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cuda_step(const LabelPass& pass, Shard& shard) {
-  return std::make_unique<Labels>(pass, shard);
+  return std::make_unique<LabelStep>(pass, shard);
 }
 
 std::unique_ptr<Step> cuda_step(const FarthestPass& pass, Shard& shard) {

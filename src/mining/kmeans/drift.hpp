@@ -1,6 +1,6 @@
 #pragma once
 
-// Hamerly's (2010) bounds in one float per row, which is written only when the row is searched.
+// Hamerly's (2010) bounds take one float per row here, which is written only when the row is searched.
 //
 // A search proves that every other centre is farther than the row's own by some gap. Moving the centres closes that
 // gap by at most the own centre's step plus the longest other step. `travel` sums this for each cluster, so the label
@@ -13,11 +13,12 @@
 
 namespace orefold::kmeans {
 
+/// How far the centres have moved since the rows' margins began to be kept.
 struct Drift {
   Drift(Centres start, double scale)
       : centres(std::move(start)), scale(scale), steps(centres.count()), travel(centres.count()) {}
 
-  /// Whether margins that were measured under this drift still mean something for these centres.
+  /// Returns whether margins that were measured under this drift still hold for these centres.
   bool applies_to(const Centres& next, double next_scale) const {
     return next.count() == centres.count() && next_scale == scale;
   }
@@ -29,11 +30,11 @@ struct Drift {
 
   Centres centres;
   double scale;
-  std::vector<double> steps;  ///< Of each centre in its last move.
-  std::vector<float> travel;  ///< In scaled units, rounded up.
+  std::vector<double> steps;  ///< Has the length of each centre's last move, in scaled units.
+  std::vector<float> travel;  ///< It is in scaled units, and rounded up.
 };
 
-/// How far each centre has moved, squared.
+/// Returns the square of the distance that each centre has moved.
 std::vector<double> squared_steps(const Points& from, const Points& to);
 
 OREFOLD_SHARED bool label_holds(float margin, float travel) {

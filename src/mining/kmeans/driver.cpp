@@ -39,7 +39,7 @@ void check(const Options& options, Dataset& data) {
     throw InputError(message("The starting centres have ", options.start.size(), " values, not ", options.clusters,
                              " clusters x ", features, " columns."));
   }
-  // Copies of the centres, the filters' tables, and the sums with three limbs each.
+  // This covers copies of the centres, the filters' tables, and the sums with three limbs each.
   constexpr double bytes_per_value = 128;
   const double values = options.clusters * static_cast<double>(features + 1);
   data.context().budget(host).require(bytes_per_value * values, "the centres and their sums");
@@ -62,7 +62,7 @@ double shift_tolerance(Dataset& data, const Extent& extent, double tolerance) {
   return mean_variance > 0 ? tolerance * mean_variance : 0;
 }
 
-Points first_centres(Dataset& data, const Extent& extent, const Options& options, const LloydRules& rules,
+Points first_centres(Dataset& data, const Extent& extent, const Options& options, const LloydParams& params,
                      int restart) {
   Points centres{data.columns(), long_copy(options.start)};
   if (options.start.empty()) {
@@ -73,7 +73,7 @@ Points first_centres(Dataset& data, const Extent& extent, const Options& options
     const Matrix given = row_major(options.start.data(), options.clusters, data.columns());
     if (!scaling.is_identity()) encode_rows(given, scaling, centres.values.data());
   }
-  for (Index cluster = 0; cluster < centres.count(); ++cluster) rules.finish_centre(centres[cluster]);
+  for (Index cluster = 0; cluster < centres.count(); ++cluster) params.finish_centre(centres[cluster]);
   check_range(centres.values, "The starting centres");
   return centres;
 }
@@ -133,17 +133,17 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
   const bool cosine = options.metric == Metric::cosine;
   const auto [features, extent, rows] = learn_features(data, options.features, cosine);
   check_enough_rows(options, rows);  // A stream has been counted by now, and rows have been dropped.
-  const LloydRules rules{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
-                         cosine};
+  const LloydParams params{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
+                           cosine};
   const int restarts = options.start.empty() ? options.restarts : 1;
 
   Fit best;
   for (int restart = 0; restart < restarts; ++restart) {
-    Assignment assignment{first_centres(data, extent, options, rules, restart), extent};
+    Assignment assignment{first_centres(data, extent, options, params, restart), extent};
     Fit run;
-    run.precision = rules.precision;
+    run.precision = params.precision;
     data.context().begin_stage("Clustering", options.max_iterations);
-    run.shifts = run_lloyd(data, assignment, rules);
+    run.shifts = run_lloyd(data, assignment, params);
     run.iterations = static_cast<int>(run.shifts.size());
     measure(data, assignment, restarts == 1 ? labels : nullptr, run);
     run.model = {data.raw_columns(), options.metric, features, std::move(assignment.centres).take().values};
@@ -157,10 +157,10 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
 
 Points find_centres(Dataset& data, const Extent& extent, const Options& options) {
   const double tolerance = options.max_iterations > 0 ? shift_tolerance(data, extent, options.tolerance) : 0;
-  const LloydRules rules{options.max_iterations, tolerance, data.precision()};
-  Assignment assignment{first_centres(data, extent, options, rules, 0), extent};
+  const LloydParams params{options.max_iterations, tolerance, data.precision()};
+  Assignment assignment{first_centres(data, extent, options, params, 0), extent};
   data.context().begin_stage("Clustering", options.max_iterations);
-  run_lloyd(data, assignment, rules);
+  run_lloyd(data, assignment, params);
   return std::move(assignment.centres).take();
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// k-means over any dataset. orefold/kmeans.hpp is its public form.
+// This driver runs k-means over any dataset. orefold/kmeans.hpp is its public form.
 
 #include "engine/features.hpp"
 #include "orefold/kmeans.hpp"
@@ -15,7 +15,7 @@ Workload workload_of(const Model& model);
 /// `labels`, if given, receives each row's Label.
 Fit fit(Dataset& data, const Options& options, Sink* labels);
 
-/// The centres alone, for rows that are encoded already. With no iterations, they are the seeds.
+/// Returns the centres alone, for rows that are encoded already. With no iterations, they are the seeds.
 Points find_centres(Dataset& data, const Extent& extent, const Options& options);
 
 Index cluster_count(const Model& model);

@@ -10,7 +10,7 @@ namespace orefold::kmeans {
 namespace {
 
 /// A point's two nearest centres.
-struct Nearest {
+struct NearestTwo {
   double first = HUGE_VAL;
   double second = HUGE_VAL;
   Index first_centre = -1;
@@ -26,9 +26,10 @@ struct Nearest {
   }
 };
 
-class Chooser {
+/// Chooses centres among weighted points, by greedy k-means++ and local search.
+class GreedySeeder {
  public:
-  Chooser(Context& context, const Gathered& points, const RandomStream& random)
+  GreedySeeder(Context& context, const Gathered& points, const RandomStream& random)
       : context_(context),
         kernels_(cpu_kernels(context.instruction_set()).doubles),
         points_(points.rows),
@@ -54,14 +55,14 @@ class Chooser {
     centres_.append(trials_[best]);
   }
 
-  /// Lets each of the drawn points replace the centre that it spares most, if that lowers the cost.
+  /// Lets each of the drawn points replace the centre whose loss would cost least, if that lowers the total cost.
   void try_swaps(Index count) {
     draw_trials(count);
     for (Index trial = 0; trial < count; ++trial) {
       double gain = 0;
       std::vector<double> losses(centres_.count());
       for (Index point = 0; point < points_.count(); ++point) {
-        const Nearest& nearest = nearest_[point];
+        const NearestTwo& nearest = nearest_[point];
         const double with_trial = std::min(nearest.first, distance(point, trial));
         gain += weights_[point] * (nearest.first - with_trial);
         losses[nearest.first_centre] +=
@@ -102,7 +103,7 @@ class Chooser {
     std::ranges::copy(trials_[trial], centres_[centre].begin());
     std::vector<double> to_centres(centres_.count());
     for (Index point = 0; point < points_.count(); ++point) {
-      Nearest& nearest = nearest_[point];
+      NearestTwo& nearest = nearest_[point];
       if (nearest.first_centre != centre && nearest.second_centre != centre) {
         nearest.offer(distance(point, trial), centre);
         continue;
@@ -120,7 +121,7 @@ class Chooser {
   RandomStream random_;
   Index draws_ = 0;
   Points centres_;
-  std::vector<Nearest> nearest_;
+  std::vector<NearestTwo> nearest_;
   Points trials_;
   Index trial_count_ = 0;
   std::vector<double> distances_;  // [point][trial]
@@ -130,12 +131,12 @@ class Chooser {
 
 Points choose_centres(Context& context, const Gathered& points, Index clusters, const RandomStream& random) {
   constexpr Index trials = 4;
-  Chooser chooser(context, points, random);
-  chooser.add_best_of(1);
-  while (chooser.centres().count() < clusters) chooser.add_best_of(trials);
+  GreedySeeder seeder(context, points, random);
+  seeder.add_best_of(1);
+  while (seeder.centres().count() < clusters) seeder.add_best_of(trials);
   // The search matters most with few centres, where one that is misplaced is much of the cost.
-  for (Index round = 0; round < std::min<Index>(clusters, 256); ++round) chooser.try_swaps(trials);
-  return chooser.centres();
+  for (Index round = 0; round < std::min<Index>(clusters, 256); ++round) seeder.try_swaps(trials);
+  return seeder.centres();
 }
 
 }  // namespace orefold::kmeans

@@ -6,12 +6,12 @@
 
 namespace orefold::kmeans {
 
-/// One block's work: to skip the rows whose labels hold, label the rest, and update the sums. Every array starts at the
-/// block's first row.
+/// The arguments for labelling one block: the job skips the rows whose labels hold, labels the rest, and updates the
+/// sums. Every array starts at the block's first row.
 struct LabelJob {
   Block block;
-  Label* labels = nullptr;    ///< May be null if there are no previous labels.
-  bool has_previous = false;  ///< Whether `labels` and `margins` hold what the last pass left.
+  Label* labels = nullptr;    ///< It may be null if there are no previous labels.
+  bool has_previous = false;  ///< It is true if `labels` and `margins` hold what the last pass left.
   float* margins = nullptr;
   bool writes_margins = false;
   const float* travel = nullptr;

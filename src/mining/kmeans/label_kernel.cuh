@@ -1,6 +1,6 @@
 #pragma once
 
-// The fused kernel behind `launch_labelling`. label_float.cu and label_double.cu each compile half of it.
+// This is the fused kernel behind `launch_labelling`. label_float.cu and label_double.cu each compile half of it.
 
 #include "kernels/cuda/narrow_search.cuh"
 #include "mining/kmeans/moves.cuh"
@@ -8,14 +8,14 @@
 namespace orefold::kmeans {
 namespace detail {
 
-/// Settles each of a warp's undecided rows in float64.
+/// Labels each of a warp's undecided rows in float64.
 template <class T>
-__device__ void settle(const gpu::CentresView& centres, const T* rows, int row, gpu::Verdict& verdict) {
-  unsigned pending = __ballot_sync(all_lanes, row != no_row && verdict.gap == undecided);
+__device__ void refine(const gpu::CentresView& centres, const T* rows, int row, gpu::FilterResult& result) {
+  unsigned pending = __ballot_sync(all_lanes, row != no_row && result.gap == undecided);
   for (; pending != 0; pending &= pending - 1) {
     const int owner = __ffs(static_cast<int>(pending)) - 1;
     const Label label = nearest_exactly(centres, rows + Index{__shfl_sync(all_lanes, row, owner)} * centres.columns);
-    if (lane() == owner) verdict = {label, 0};
+    if (lane() == owner) result = {label, 0};
   }
 }
 
@@ -40,20 +40,21 @@ __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiproces
     for (int turn = 0; turn < per_thread; ++turn) {
       previous[turn] = job.has_previous && rows[turn] != no_row ? job.labels[rows[turn]] : no_label;
     }
-    gpu::Verdict verdicts[per_thread];
-    search.rank(rows, verdicts);
-    // Not unrolled, to keep the code small. Shifting the arrays instead of indexing them keeps them in registers.
+    gpu::FilterResult results[per_thread];
+    search.rank(rows, results);
+    // The loop is not unrolled, to keep the code small. Shifting the arrays instead of indexing them keeps them in
+    // registers.
 #pragma unroll 1
     for (int turn = 0; turn < per_thread; ++turn) {
-      settle(centres, values.values, rows[0], verdicts[0]);
-      const Move move = record(job, rows[0], previous[0], verdicts[0]);
+      refine(centres, values.values, rows[0], results[0]);
+      const Move move = record(job, rows[0], previous[0], results[0]);
       const auto value = [&](int owner, int row, int column) { return search.value(turn, owner, row, column); };
       if (job.sums.words != nullptr) apply_moves<T, Search::short_rows>(sums, job, move, value);
 #pragma unroll
       for (int later = 1; later < per_thread; ++later) {
         rows[later - 1] = rows[later];
         previous[later - 1] = previous[later];
-        verdicts[later - 1] = verdicts[later];
+        results[later - 1] = results[later];
       }
     }
   }

@@ -40,51 +40,53 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, DividedSum
 }
 
 /// A cluster that is still empty keeps its centre.
-Points means_of(Context& context, DividedSums& divided, Points centres, const LloydRules& rules) {
+Points means_of(Context& context, DividedSums& divided, Points centres, const LloydParams& params) {
   const ExactSums& sums = divided.totals();
   divided.finish_keys(context, 128 * sums.width(), centres.values, [&](Index cluster) {
-    if (sums.mean_row(cluster, centres[cluster])) rules.finish_centre(centres[cluster]);
+    if (sums.mean_row(cluster, centres[cluster])) params.finish_centre(centres[cluster]);
   });
   return centres;
 }
 
 }  // namespace
 
-void LloydRules::finish_centre(std::span<double> centre) const {
+void LloydParams::finish_centre(std::span<double> centre) const {
   if (unit_length) scale_to_unit_length(centre.data(), std::ssize(centre));
   if (precision != Scalar::float32) return;
   for (double& value : centre) value = static_cast<float>(value);
 }
 
 bool needs_tensor_cores(const Points& centres) {
-  // In few columns, half precision cannot tell many centres apart. In more, these are where they drew level on an H200.
+  // In few columns, half precision cannot tell many centres apart. In more, the thresholds are where the two kernels
+  // were equally fast on an H200.
   if (centres.columns <= 8) return false;
   return centres.columns > widest_narrow_row || centres.count() > (centres.columns <= 16 ? 160 : 96);
 }
 
-void Course::record(std::span<const double> squared_steps) {
+void Convergence::record(std::span<const double> squared_steps) {
   shifts_.push_back(std::accumulate(squared_steps.begin(), squared_steps.end(), 0.0));
 }
 
 // No labels are compared: if none changed, the exact sums did not, and every step is zero.
-bool Course::has_ended() const {
-  return std::ssize(shifts_) == rules_.max_iterations || (!shifts_.empty() && shifts_.back() <= rules_.shift_tolerance);
+bool Convergence::is_done() const {
+  return std::ssize(shifts_) == params_.max_iterations ||
+         (!shifts_.empty() && shifts_.back() <= params_.shift_tolerance);
 }
 
-std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydRules& rules) {
+std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydParams& params) {
   auto* shard = dynamic_cast<Shard*>(&data);
   const bool stays_on_gpu = shard != nullptr && shard->place() != host && needs_tensor_cores(assignment.centres);
-  Course course(rules);
-  while (!course.has_ended()) {
-    if (stays_on_gpu) iterate_on_gpu(*shard, assignment, rules, course);
-    if (course.has_ended()) break;
-    DividedSums sums = data.fold_divided(LloydPass{assignment, course.shifts().size() < 2});
+  Convergence convergence(params);
+  while (!convergence.is_done()) {
+    if (stays_on_gpu) iterate_on_gpu(*shard, assignment, params, convergence);
+    if (convergence.is_done()) break;
+    DividedSums sums = data.fold_divided(LloydPass{assignment, convergence.shifts().size() < 2});
     fill_empty_clusters(data, assignment, sums);
-    Points next = means_of(data.context(), sums, assignment.centres, rules);
-    course.record(squared_steps(assignment.centres, next));
+    Points next = means_of(data.context(), sums, assignment.centres, params);
+    convergence.record(squared_steps(assignment.centres, next));
     assignment.centres = std::move(next);
   }
-  return course.shifts();
+  return convergence.shifts();
 }
 
 }  // namespace orefold::kmeans

@@ -10,18 +10,19 @@ namespace orefold::kmeans::detail {
 
 inline constexpr Label no_label = -1;
 
+/// A row's change of cluster.
 struct Move {
-  int row;  ///< no_row for a lane with nothing to move.
+  int row;  ///< It is no_row for a lane with nothing to move.
   Label from;
   Label to;
 };
 
 /// Records one row's label and margin, and returns its move.
-__device__ inline Move record(const LabelJob& job, int row, Label previous, const gpu::Verdict& verdict) {
-  const bool moved = row != no_row && verdict.label != previous;
-  if (moved && job.labels != nullptr) job.labels[row] = verdict.label;
-  if (row != no_row && job.writes_margins) job.margins[row] = margin_of(verdict.gap, __ldg(job.travel + verdict.label));
-  return {moved ? row : no_row, previous, verdict.label};
+__device__ inline Move record(const LabelJob& job, int row, Label previous, const gpu::FilterResult& result) {
+  const bool moved = row != no_row && result.label != previous;
+  if (moved && job.labels != nullptr) job.labels[row] = result.label;
+  if (row != no_row && job.writes_margins) job.margins[row] = margin_of(result.gap, __ldg(job.travel + result.label));
+  return {moved ? row : no_row, previous, result.label};
 }
 
 /// Applies one warp's moves. The choices that hold for a whole pass are in the type, to keep them out of the loops:
@@ -37,7 +38,7 @@ class Mover {
     if constexpr (sides == 2) own_.starts[1] = static_cast<Offset>(own.from) * (columns_ + 1);
   }
 
-  /// For short rows: each lane moves its own. `value(owner, row, column)` reads the row that lane `owner` has.
+  /// Moves short rows: each lane moves its own. `value(owner, row, column)` reads the row that lane `owner` has.
   template <class Value>
   __device__ void by_lane(Value value) const {
     constexpr int together = 4;
@@ -53,7 +54,7 @@ class Mover {
     }
   }
 
-  /// For longer rows: each half of the warp moves one after another, one half from each end.
+  /// Moves longer rows: each half of the warp moves one after another, one half from each end.
   template <class Value>
   __device__ void by_warp(unsigned movers, Value value) const {
     constexpr int half = warp_size / 2;
@@ -67,34 +68,34 @@ class Mover {
         const int lowest = __ffs(static_cast<int>(left)) - 1;
         left = (left & (left - 1)) & ~(1U << highest);
         const int owner = is_upper ? highest : lowest;
-        Route route{__shfl_sync(all_lanes, own_.row, owner), {}};
+        MoveTarget target{__shfl_sync(all_lanes, own_.row, owner), {}};
 #pragma unroll
-        for (int side = 0; side < sides; ++side) route.starts[side] = __shfl_sync(all_lanes, own_.starts[side], owner);
+        for (int side = 0; side < sides; ++side) target.starts[side] = __shfl_sync(all_lanes, own_.starts[side], owner);
         if ((is_upper && highest == lowest) || column >= columns_) continue;
-        const T second = column + half < columns_ ? value(owner, route.row, column + half) : T{0};
-        move<half>(route, column, {value(owner, route.row, column), second});
+        const T second = column + half < columns_ ? value(owner, target.row, column + half) : T{0};
+        move<half>(target, column, {value(owner, target.row, column), second});
       }
     }
   }
 
  private:
-  struct Route {
+  struct MoveTarget {
     int row;
-    Offset starts[sides];  // Of the sums that the row enters, and leaves.
+    Offset starts[sides];  // The sums that the row enters, and those that it leaves, start here.
   };
 
   /// Moves every `step`th column. Values past the last must be zero, and the first must not be past it.
   template <int step, int count>
-  __device__ void move(const Route& route, int first_column, const T (&values)[count]) const {
+  __device__ void move(const MoveTarget& target, int first_column, const T (&values)[count]) const {
     if constexpr (plain) {
-      words_.template add_together<step>(route.starts, first_column, values);
+      words_.template add_together<step>(target.starts, first_column, values);
     } else {
-      const double weight = block_.weight(route.row);
+      const double weight = block_.weight(target.row);
 #pragma unroll
       for (int column = 0; column < count; ++column) {
 #pragma unroll 1
         for (int side = 0; side < sides; ++side) {
-          const Offset start = side == 0 ? route.starts[0] : route.starts[sides - 1];
+          const Offset start = side == 0 ? target.starts[0] : target.starts[sides - 1];
           words_.add_weighted(start + first_column + column * step, values[column], side == 0 ? weight : -weight);
         }
       }
@@ -104,10 +105,10 @@ class Mover {
   const Words words_;
   const Block& block_;
   int columns_;
-  Route own_;
+  MoveTarget own_;
 };
 
-/// A whole warp calls it.
+/// Applies each lane's move to the sums. A whole warp calls it.
 template <class T, bool short_rows, class Value>
 __device__ void apply_moves(const gpu::BlockSums& sums, const LabelJob& job, const Move& own, Value value) {
   const unsigned movers = __ballot_sync(all_lanes, own.row != no_row);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Every pass of k-means. Each has a step in cpu_steps.cpp or cpu_seeding.cpp, and one in their CUDA twins.
+// This file declares the passes of k-means. Each has a step in cpu_steps.cpp or cpu_seeding.cpp, and one in their CUDA
+// twins.
 
 #include "core/random.hpp"
 #include "engine/survey.hpp"
@@ -11,7 +12,7 @@
 
 namespace orefold::kmeans {
 
-/// What it takes to find each row's nearest centre.
+/// The inputs for assigning each row to its nearest centre: the centres, and the value range of the rows.
 struct Assignment {
   Centres centres;
   Extent extent;
@@ -31,7 +32,7 @@ struct LloydPass {
   static constexpr auto name = "kmeans.lloyd";
 
   Assignment assignment;
-  bool settling = false;  ///< A hint that the centres have just jumped, so that bounds on them are worth little.
+  bool settling = false;  ///< Hints that the centres have just jumped, so that bounds on them are worth little.
 
   Reduction reduction(Index columns) const {
     return Reduction::of(SumGroup(assignment.centres.count(), columns + 1, "cluster sums"));
@@ -123,7 +124,7 @@ struct DrawPass {
   Reduction reduction(Index /*columns*/) const { return Reduction::of(TopGroup(count, "drawn rows")); }
   Index work_per_value() const { return 16 + assignment.centres.count(); }
 
-  /// For a share so small that its key overflows, yet may still be drawn.
+  /// This key goes to a share so small that its key overflows, so that its row may still be drawn.
   static constexpr double largest_key = 0x1p1023;
 
   OREFOLD_SHARED static double key(const RandomStream& random, Index row, double share) {

@@ -27,7 +27,7 @@ class RowQueue {
 
   __device__ RowQueue(const LabelJob& job, Storage& storage) : job_(job), rows_(storage[threadIdx.x / warp_size]) {}
 
-  /// Gives each lane its next rows, or `no_row`. False when the warp has none left.
+  /// Gives each lane its next rows, or `no_row`. Returns false when the warp has none left.
   __device__ bool take(int (&rows)[per_thread]) {
     __syncwarp();
     while (size_ < batch && next_ < job_.block.rows) scan_rows();

@@ -7,6 +7,7 @@
 
 namespace orefold::kmeans {
 
+/// A list of moves on the GPU, to which a kernel appends.
 struct MoveList {
   int* size = nullptr;
   detail::Move* moves = nullptr;

@@ -5,9 +5,9 @@ namespace orefold::kmeans {
 namespace {
 
 using namespace gpu::nearest;
+using gpu::FilterResult;
 using gpu::first_item;
 using gpu::item_step;
-using gpu::Verdict;
 
 /// With more spans, fewer panels of long rows are in use at once, and they stay in the cache.
 constexpr Index most_spans = 4;
@@ -20,59 +20,60 @@ constexpr Index sketching_cost = 448;
 constexpr Index listing_cost = Index{1} << 29;
 
 constexpr Index scratch_per_row =
-    most_spans * sizeof(Leaders) + sizeof(Verdict) + sizeof(KeyedRow) + sizeof(detail::Move) + 16;
+    most_spans * sizeof(TopTwoProducts) + sizeof(FilterResult) + sizeof(KeyedRow) + sizeof(detail::Move) + 16;
 
-__global__ void list_stale(LabelJob job, Shortlist::View stale) {
+__global__ void list_stale(LabelJob job, IndexList::View stale) {
   for (Index row = first_item(); row < round_up(job.block.rows, blockDim.x); row += item_step()) {
     const bool is_stale = row < job.block.rows && !label_holds(job.margins[row], job.travel[job.labels[row]]);
-    const int place = claim_place(stale.size, is_stale);
+    const int place = append_slot(stale.size, is_stale);
     if (is_stale) stale.numbers[place] = static_cast<int>(row);
   }
 }
 
-struct Judging {
-  Side rows;
-  Side centres;
-  const Leaders* leaders;
+/// The arguments of the kernel that decides labels from the top two products, and lists the undecided rows.
+struct DecideJob {
+  SearchSide rows;
+  SearchSide centres;
+  const TopTwoProducts* top_two;
   int spans;
   double frame_scale;
   double drift_scale;
-  Verdict* verdicts;  ///< By position. An undecided one has its row's place in `open` for a label.
-  Shortlist::View open;
-  Lists lists;
+  FilterResult* results;  ///< They are indexed by position. An undecided one has its row's place in `open` for a label.
+  IndexList::View open;
+  NeighborLists lists;
 };
 
-/// The most that half the squared distance to the row's nearest centre can be.
-__device__ float nearest_at_most(const Leaders& leaders, const Spread& row, const Side& centres) {
-  const bool is_tie = leaders.second == leaders.best;
-  const int first = leaders.position - (is_tie ? leaders.position % FindLeaders::width : 0);
-  const int last = min(first + (is_tie ? FindLeaders::width : 1), centres.order.count);
+/// Returns an upper bound on half the squared distance to the row's nearest centre.
+__device__ float nearest_at_most(const TopTwoProducts& top_two, const RowBounds& row, const SearchSide& centres) {
+  const bool is_tie = top_two.second == top_two.best;
+  const int first = top_two.position - (is_tie ? top_two.position % FindTopTwo::width : 0);
+  const int last = min(first + (is_tie ? FindTopTwo::width : 1), centres.order.count);
   float bound = 0;
   for (int position = first; position < last; ++position) {
-    bound = fmaxf(bound, upper_bound(__int_as_float(leaders.best), row, centres.sketch.spreads[position]));
+    bound = fmaxf(bound, upper_bound(__int_as_float(top_two.best), row, centres.sketch.bounds[position]));
   }
   return bound;
 }
 
-__global__ void judge(const __grid_constant__ Judging job) {
+__global__ void decide_labels(const __grid_constant__ DecideJob job) {
   const int count = job.rows.order.count;
   for (Index item = first_item(); item < round_up(count, blockDim.x); item += item_step()) {
     const int position = min(static_cast<int>(item), count - 1);
-    Leaders leaders;
-    for (Index span = 0; span < job.spans; ++span) leaders.enter(job.leaders[span * count + position]);
-    const float nearest = nearest_at_most(leaders, job.rows.sketch.spreads[position], job.centres);
-    const float others = __int_as_float(leaders.second);
+    TopTwoProducts top_two;
+    for (Index span = 0; span < job.spans; ++span) top_two.update(job.top_two[span * count + position]);
+    const float nearest = nearest_at_most(top_two, job.rows.sketch.bounds[position], job.centres);
+    const float others = __int_as_float(top_two.second);
     const bool is_decided = others > nearest;
-    const int place = claim_place(job.open.size, item < count && !is_decided);
+    const int place = append_slot(job.open.size, item < count && !is_decided);
     if (item >= count) continue;
     if (is_decided) {
       // A centre that was left out is as near as the one that it copies.
       const bool has_all = job.centres.order.list == nullptr;
       const float gap = has_all ? distance_at_least(2 * others, 0, 0) - distance_at_most(2 * nearest, 0, 0) : 0;
-      job.verdicts[position] = {job.centres.order.at(leaders.position),
-                                __double2float_rd(fmaxf(gap, 0) * job.drift_scale / job.frame_scale)};
+      job.results[position] = {job.centres.order.at(top_two.position),
+                               __double2float_rd(fmaxf(gap, 0) * job.drift_scale / job.frame_scale)};
     } else {
-      job.verdicts[position] = {place, undecided};
+      job.results[position] = {place, undecided};
       job.open.numbers[place] = job.rows.order.at(position);
       job.lists.entries[place] = no_entry();
       job.lists.ceilings[place] = 2 * double{nearest} / job.frame_scale / job.frame_scale;
@@ -80,10 +81,10 @@ __global__ void judge(const __grid_constant__ Judging job) {
   }
 }
 
-/// Rows that change cluster go on the list if there is one, and are otherwise moved at once.
+/// Records the labels. Rows that change cluster go on the list if there is one, and are otherwise moved at once.
 template <class T>
-__global__ void conclude(const __grid_constant__ LabelJob job, Order order, const Verdict* verdicts,
-                         const KeyedRow* settled, MoveList list) {
+__global__ void record_labels(const __grid_constant__ LabelJob job, RowOrder order, const FilterResult* results,
+                              const KeyedRow* refined, MoveList list) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums sums(job.sums, shared);
   const auto value = [&](int /*owner*/, int row, int column) {
@@ -93,12 +94,12 @@ __global__ void conclude(const __grid_constant__ LabelJob job, Order order, cons
     detail::Move move{gpu::no_row, 0, 0};
     if (position < order.count) {
       const int row = order.at(static_cast<int>(position));
-      Verdict verdict = verdicts[position];
-      if (verdict.gap == undecided) verdict = {static_cast<Label>(settled[verdict.label].row), 0};
-      move = detail::record(job, row, job.has_previous ? job.labels[row] : detail::no_label, verdict);
+      FilterResult result = results[position];
+      if (result.gap == undecided) result = {static_cast<Label>(refined[result.label].row), 0};
+      move = detail::record(job, row, job.has_previous ? job.labels[row] : detail::no_label, result);
     }
     if (list.size != nullptr) {
-      const int place = claim_place(list.size, move.row != gpu::no_row);
+      const int place = append_slot(list.size, move.row != gpu::no_row);
       if (move.row != gpu::no_row) list.moves[place] = move;
     } else if (job.sums.words != nullptr) {
       detail::apply_moves<T, false>(sums, job, move, value);
@@ -107,8 +108,8 @@ __global__ void conclude(const __grid_constant__ LabelJob job, Order order, cons
   sums.flush();
 }
 
-void record_all(Shard& shard, const LabelJob& job, const Order& order, const Verdict* verdicts,
-                const KeyedRow* settled) {
+void record_all(Shard& shard, const LabelJob& job, const RowOrder& order, const FilterResult* results,
+                const KeyedRow* refined) {
   LabelJob recording = job;
   Buffer room;
   MoveList list;
@@ -120,19 +121,19 @@ void record_all(Shard& shard, const LabelJob& job, const Order& order, const Ver
   }
   visit_real(job.block.type, [&]<class T>(T) {
     const gpu::Grid grid = gpu::grid_for(order.count, recording.sums.shared_bytes());
-    gpu::launch(conclude<T>, grid, recording, order, verdicts, settled, list);
+    gpu::launch(record_labels<T>, grid, recording, order, results, refined, list);
   });
   if (room) move_in_stripes(job, list);
 }
 
-__global__ void measure_own(Vectors rows, Vectors centres, const Label* labels, double* out) {
+__global__ void measure_own(RowVectors rows, RowVectors centres, const Label* labels, double* out) {
   for (Index row = first_item() / quad; row < rows.count; row += item_step() / quad) {
     const double distance = quad_distance(rows, static_cast<int>(row), centres, labels[row]);
-    if (seat_in_quad() == 0) out[row] = distance;
+    if (lane_in_quad() == 0) out[row] = distance;
   }
 }
 
-/// A copy of an earlier centre never wins, but no filter could tell.
+/// Lists the centres without duplicates. A copy of an earlier centre never wins, but no filter could tell.
 std::vector<int> distinct_centres(const Points& centres) {
   // The first value decides most comparisons, and spares them a cache miss.
   struct Entry {
@@ -153,11 +154,11 @@ std::vector<int> distinct_centres(const Points& centres) {
   return numbers;
 }
 
-Vectors vectors_of(const Block& block) {
-  return Vectors::of(block.values, block.type, block.rows, block.columns);
+RowVectors vectors_of(const Block& block) {
+  return RowVectors::of(block.values, block.type, block.rows, block.columns);
 }
 
-Tiling tiling_of(const Side& rows, const Side& centres) {
+Tiling tiling_of(const SearchSide& rows, const SearchSide& centres) {
   const Index panels = divide_up(centres.order.count, reference_panel);
   const Index span = std::max(divide_up(steps_per_span, rows.sketch.steps), divide_up(panels, most_spans));
   return {rows.sketch, centres.sketch,           static_cast<int>(divide_up(rows.order.count, query_panel)),
@@ -174,15 +175,15 @@ WideLabeller::WideLabeller(Shard& shard, const Centres& centres, double scale, s
   const Index bytes = std::ssize(values) * Index{sizeof(double)};
   centres_ = shard.budget().allocate(bytes, "the centres");
   gpu::upload(shard.context().pool(), shard.place(), centres_.data(), values.data(), bytes);
-  const Vectors vectors = Vectors::of(centres_.data(), Scalar::float64, centres.count(), shard.columns());
+  const RowVectors vectors = RowVectors::of(centres_.data(), Scalar::float64, centres.count(), shard.columns());
   side_ = {vectors, {vectors.count}, sketch_.view()};
   side_.vectors.fit_floats = centres.fit_floats();
   if (const std::vector<int> distinct = distinct_centres(centres); std::ssize(distinct) < centres.count()) {
     distinct_ = gpu::to_device(shard.budget(), distinct, "the centres");
     side_.order = {static_cast<int>(distinct.size()), distinct_.data<int>()};
   }
-  if (!sketches_) sketches_ = std::make_shared<RowSketches>(RowSketches{Frame(shard.budget(), vectors, scale)});
-  draw_sketch(sketches_->frame, Role::reference, side_);
+  if (!sketches_) sketches_ = std::make_shared<RowSketches>(RowSketches{SketchFrame(shard.budget(), vectors, scale)});
+  build_sketch(sketches_->frame, Role::reference, side_);
 }
 
 void WideLabeller::replace_centres(Buffer centres, bool fit_floats) {
@@ -191,7 +192,7 @@ void WideLabeller::replace_centres(Buffer centres, bool fit_floats) {
   side_.order = {side_.vectors.count};
   side_.vectors.values = centres_.data();
   side_.vectors.fit_floats = fit_floats;
-  draw_sketch(sketches_->frame, Role::reference, side_);
+  build_sketch(sketches_->frame, Role::reference, side_);
 }
 
 std::shared_ptr<RowSketches> WideLabeller::keep_sketches() const {
@@ -210,61 +211,61 @@ void WideLabeller::label(const LabelJob& job) const {
   }
 }
 
-Side WideLabeller::rows_to_search(const LabelJob& job, Shortlist& stale, std::optional<Sketch>& scratch) const {
+SearchSide WideLabeller::rows_to_search(const LabelJob& job, IndexList& stale, std::optional<Sketch>& scratch) const {
   const Block& block = job.block;
-  const Order all{static_cast<int>(block.rows)};
-  Side side{vectors_of(block), all, {}};
+  const RowOrder all{static_cast<int>(block.rows)};
+  SearchSide side{vectors_of(block), all, {}};
   const Index centres = round_up(side_.order.count, reference_panel);
   if (job.has_previous && block.rows * centres > listing_cost / block.columns) {
     gpu::launch(list_stale, gpu::grid_for(block.rows), job, stale.emptied());
     side.order = stale.order();
   }
-  auto& [frame, kept, drawn] = *sketches_;
+  auto& [frame, kept, sketched] = *sketches_;
   const bool takes_all = side.order.count * (centres + sketching_cost) > block.rows * centres;
-  const bool is_drawn = block.offset + block.rows <= drawn;
-  if (kept && takes_all && block.offset % query_panel == 0 && (is_drawn || block.offset == drawn)) {
+  const bool is_sketched = block.offset + block.rows <= sketched;
+  if (kept && takes_all && block.offset % query_panel == 0 && (is_sketched || block.offset == sketched)) {
     side = {side.vectors, all, kept->view().from(block.offset)};
-    if (is_drawn) return side;
-    drawn += block.rows;
+    if (is_sketched) return side;
+    sketched += block.rows;
   } else {
     side.sketch = scratch.emplace(shard_.budget(), Role::query, side.order.count, side.vectors.columns).view();
   }
-  draw_sketch(frame, Role::query, side);
+  build_sketch(frame, Role::query, side);
   return side;
 }
 
 void WideLabeller::label_piece(const LabelJob& job) const {
   Budget& budget = shard_.budget();
-  const Frame& frame = sketches_->frame;
-  Shortlist stale(budget, job.block.rows);
+  const SketchFrame& frame = sketches_->frame;
+  IndexList stale(budget, job.block.rows);
   std::optional<Sketch> scratch;
-  const Side rows = rows_to_search(job, stale, scratch);
+  const SearchSide rows = rows_to_search(job, stale, scratch);
   const Index count = rows.order.count;
   if (count == 0) return;
 
   const Tiling tiling = tiling_of(rows, side_);
-  const Buffer leaders = budget.allocate(tiling.spans() * count * Index{sizeof(Leaders)}, "labels");
-  multiply(tiling, FindLeaders{leaders.data<Leaders>(), rows.order.count});
+  const Buffer top_two = budget.allocate(tiling.spans() * count * Index{sizeof(TopTwoProducts)}, "labels");
+  multiply(tiling, FindTopTwo{top_two.data<TopTwoProducts>(), rows.order.count});
 
-  const Buffer verdicts = budget.allocate(count * Index{sizeof(Verdict)}, "labels");
+  const Buffer results = budget.allocate(count * Index{sizeof(FilterResult)}, "labels");
   const Buffer entries = budget.allocate(count * Index{sizeof(KeyedRow) + sizeof(double)}, "labels");
-  const Lists lists{entries.data<KeyedRow>(), reinterpret_cast<double*>(entries.data<KeyedRow>() + count), 1};
-  Shortlist open(budget, count);
-  gpu::launch(judge, gpu::grid_for(count),
-              Judging{rows, side_, leaders.data<Leaders>(), tiling.spans(), frame.scale(), frame.filter_scale(),
-                      verdicts.data<Verdict>(), open.emptied(), lists});
+  const NeighborLists lists{entries.data<KeyedRow>(), reinterpret_cast<double*>(entries.data<KeyedRow>() + count), 1};
+  IndexList open(budget, count);
+  gpu::launch(decide_labels, gpu::grid_for(count),
+              DecideJob{rows, side_, top_two.data<TopTwoProducts>(), tiling.spans(), frame.scale(),
+                        frame.filter_scale(), results.data<FilterResult>(), open.emptied(), lists});
 
-  Side undecided_rows{rows.vectors, open.order(), {}};
-  if (suits_exhaustion(undecided_rows, side_)) {
+  SearchSide undecided_rows{rows.vectors, open.order(), {}};
+  if (is_exhaustive_faster(undecided_rows, side_)) {
     find_exhaustively(undecided_rows, side_, lists.entries);
   } else {
     undecided_rows.sketch =
         scratch.emplace(budget, Role::query, undecided_rows.order.count, rows.vectors.columns).view();
-    draw_sketch(frame, Role::query, undecided_rows);
+    build_sketch(frame, Role::query, undecided_rows);
     run(shard_.context(), budget, {frame, undecided_rows, side_, 0, lists, side_.order.count});
   }
 
-  record_all(shard_, job, rows.order, verdicts.data<Verdict>(), lists.entries);
+  record_all(shard_, job, rows.order, results.data<FilterResult>(), lists.entries);
 }
 
 void WideLabeller::distances_to_own(const Block& block, const Label* labels, double* out) const {

@@ -13,11 +13,11 @@ class PlainRows {
   PlainRows(Dataset& data, Source& source, Metric metric)
       : magnitude_(apply_features(data, data.raw_columns(), {}, metric == Metric::cosine).magnitude) {
     if (metric == Metric::cosine) magnitude_ = 1;
-    if (const std::optional<Table> own = source.table(); can_stay(data, own)) {
+    if (const std::optional<Table> own = source.table(); can_use_in_place(data, own)) {
       rows_ = own->values;
       return;
     }
-    const CopyPass pass = copy_of(data, metric);
+    const CopyPass pass = copy_pass_for(data, metric);
     const Place place = source.schema().place;
     Collector copy(data.context(), place, pass.output_bytes(), true, [] {});
     data.map(pass, copy);
@@ -70,15 +70,15 @@ Found search(Data& references, const Matrix& queries, const Options& options) {
     const PlainRows searched(*data, call.source(), options.metric);
     if (searched.is_copy()) data = open_dataset(context, searched.source(), workload);
 
-    // A wrong k is refused by `ask`, and must not be taken for a size here.
+    // A wrong k is refused by `run_search`, and must not be taken for a size here.
     const Index k = std::clamp<Index>(options.k, 0, data->rows());
     const Index entries = queries.rows * k;
     const Reservation room = context.budget(host).reserve(16 * entries, "the result");
     Found found{std::vector<double>(entries), std::vector<Index>(entries)};
     ArraySink distances(context, found.distances.data(), host, 8 * k);
     ArraySink rows(context, found.rows.data(), host, 8 * k);
-    ask(*data, References(*data),
-        {{.k = options.k, .metric = options.metric}, asked.rows(), asked.magnitude(), &distances, &rows});
+    run_search(*data, ReferenceIndex(*data),
+               {{.k = options.k, .metric = options.metric}, asked.rows(), asked.magnitude(), &distances, &rows});
     return found;
   });
 }

@@ -6,9 +6,11 @@
 namespace orefold::neighbors {
 namespace {
 
-class SharedFindings final : public Findings {
+/// Passes one worker's results to the reduction's lists, which all workers share.
+class SharedResultHandler final : public ResultHandler {
  public:
-  SharedFindings(const NearestPass& pass, TopLists& lists, int worker) : pass_(pass), lists_(lists), worker_(worker) {}
+  SharedResultHandler(const NearestPass& pass, TopLists& lists, int worker)
+      : pass_(pass), lists_(lists), worker_(worker) {}
 
   double ceiling(Index query) const override { return std::min(lists_.ceiling(query), pass_.ceiling(query)); }
 
@@ -20,16 +22,16 @@ class SharedFindings final : public Findings {
   int worker_;
 };
 
-class NearestOnCpu final : public Step {
+class CpuNearestStep final : public Step {
  public:
-  NearestOnCpu(const NearestPass& pass, Shard& shard)
+  CpuNearestStep(const NearestPass& pass, Shard& shard)
       : pass_(pass), scan_(shard.context(), pass.queries.on_host().rows, shard.type(), pass.magnitude) {}
 
   Needs needs() const override { return {.worker_bytes = scan_.worker_bytes()}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    SharedFindings findings(pass_, reduction.get<TopLists>(), block.worker);
-    scan_.scan(block.worker, {block.values, block.rows, block.first_row, 0, scan_.size()}, findings);
+    SharedResultHandler handler(pass_, reduction.get<TopLists>(), block.worker);
+    scan_.scan(block.worker, {block.values, block.rows, block.first_row, 0, scan_.size()}, handler);
   }
 
  private:
@@ -77,7 +79,7 @@ std::unique_ptr<Step> cpu_step(const CopyPass& pass, Shard& /*shard*/) {
 }
 
 std::unique_ptr<Step> cpu_step(const NearestPass& pass, Shard& shard) {
-  return std::make_unique<NearestOnCpu>(pass, shard);
+  return std::make_unique<CpuNearestStep>(pass, shard);
 }
 
 }  // namespace orefold::neighbors

@@ -2,8 +2,8 @@
 
 #include "kernels/filter_tables.hpp"
 #include "kernels/nearest/search.cuh"
-#include "mining/neighbors/answers.hpp"
 #include "mining/neighbors/passes.hpp"
+#include "mining/neighbors/results.hpp"
 
 namespace orefold::neighbors {
 namespace {
@@ -17,13 +17,13 @@ __global__ void copy_rows(const T* rows, Index count, Index columns, Index width
   }
 }
 
-__global__ void answer_all(const __grid_constant__ Answering answering) {
-  for (Index item = gpu::first_item(); item < answering.items(); item += gpu::item_step()) answering.answer(item);
+__global__ void write_results(const __grid_constant__ ResultBatch batch) {
+  for (Index item = gpu::first_item(); item < batch.items(); item += gpu::item_step()) batch.write_item(item);
 }
 
-class NearestOnGpu final : public Step {
+class CudaNearestStep final : public Step {
  public:
-  NearestOnGpu(const NearestPass& pass, Shard& shard)
+  CudaNearestStep(const NearestPass& pass, Shard& shard)
       : shard_(shard),
         filter_scale_(filter_scale(pass.magnitude, shard.type())),
         sketch_(shard.budget(), Role::query, pass.queries.rows.rows, static_cast<int>(shard.columns())),
@@ -38,7 +38,8 @@ class NearestOnGpu final : public Step {
                   pass.queries.bytes());
       values = sent_.data();
     }
-    queries_ = {Vectors::of(values, rows.type, rows.rows, rows.columns), {static_cast<int>(rows.rows)}, sketch_.view()};
+    queries_ = {
+        RowVectors::of(values, rows.type, rows.rows, rows.columns), {static_cast<int>(rows.rows)}, sketch_.view()};
     reset(lists_, queries_.order);
   }
 
@@ -54,11 +55,11 @@ class NearestOnGpu final : public Step {
  private:
   void search(const Block& piece) {
     Budget& budget = shard_.budget();
-    const Vectors rows = Vectors::of(piece.values, piece.type, piece.rows, piece.columns);
-    if (!frame_) draw_sketch(frame_.emplace(budget, rows, filter_scale_), Role::query, queries_);
+    const RowVectors rows = RowVectors::of(piece.values, piece.type, piece.rows, piece.columns);
+    if (!frame_) build_sketch(frame_.emplace(budget, rows, filter_scale_), Role::query, queries_);
     const Sketch sketch(budget, Role::reference, rows.count, rows.columns);
-    const Side references{rows, Order::scattered(rows.count), sketch.view()};
-    draw_sketch(*frame_, Role::reference, references);
+    const SearchSide references{rows, RowOrder::scattered(rows.count), sketch.view()};
+    build_sketch(*frame_, Role::reference, references);
     run(shard_.context(), budget, {*frame_, queries_, references, piece.first_row, lists_, piece.offset});
   }
 
@@ -67,10 +68,10 @@ class NearestOnGpu final : public Step {
   Sketch sketch_;
   Buffer entries_;
   Buffer ceilings_;
-  Lists lists_;
+  NeighborLists lists_;
   Buffer sent_;
-  Side queries_;
-  std::optional<Frame> frame_;
+  SearchSide queries_;
+  std::optional<SketchFrame> frame_;
 };
 
 }  // namespace
@@ -86,11 +87,11 @@ std::unique_ptr<Step> cuda_step(const CopyPass& pass, Shard& /*shard*/) {
 }
 
 std::unique_ptr<Step> cuda_step(const NearestPass& pass, Shard& shard) {
-  return std::make_unique<NearestOnGpu>(pass, shard);
+  return std::make_unique<CudaNearestStep>(pass, shard);
 }
 
-void answer_on_gpu(const Answering& answering) {
-  gpu::launch(answer_all, gpu::grid_for(answering.items()), answering);
+void write_results_on_gpu(const ResultBatch& batch) {
+  gpu::launch(write_results, gpu::grid_for(batch.items()), batch);
   gpu::wait();
 }
 

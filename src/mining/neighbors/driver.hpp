@@ -1,35 +1,36 @@
 #pragma once
 
 #include "engine/features.hpp"
-#include "mining/neighbors/answers.hpp"
 #include "mining/neighbors/references.hpp"
+#include "mining/neighbors/results.hpp"
 
 namespace orefold::neighbors {
 
 /// Lists are indexed by int on a GPU.
 inline constexpr Index max_neighbors = Index{1} << 30;
 
-/// Where a search's lists end up: the GPU if the dataset is one shard on it, and otherwise the host.
+/// Returns where a search's lists end up: the GPU if the dataset is one shard on it, and otherwise the host.
 Place place_of(const Dataset& data);
 
-/// The pass that makes an encoded dataset's rows plain, as both sides of a search must be.
-CopyPass copy_of(const Dataset& data, Metric metric);
+/// Returns the pass that makes an encoded dataset's rows plain, as both sides of a search must be.
+CopyPass copy_pass_for(const Dataset& data, Metric metric);
 
-/// Whether these rows are what `copy_of` would give, on every rank.
-bool can_stay(const Dataset& data, const std::optional<Table>& rows);
+/// Returns whether, on every rank, these rows are already what the pass of `copy_pass_for` would give.
+bool can_use_in_place(const Dataset& data, const std::optional<Table>& rows);
 
-struct Asking {
-  Question question;  ///< Its arrays are on the host.
-  Matrix queries;     ///< Plain, and at most `magnitude`.
+/// The queries of a search, the result that is wanted for each, and the sinks that receive it.
+struct SearchRequest {
+  ResultSpec spec;  ///< Its arrays are on the host.
+  Matrix queries;   ///< They are plain, and no value exceeds `magnitude`.
   double magnitude;
-  Sink* doubles;           ///< Null if the answer has none.
-  Sink* integers;          ///< The same.
-  bool is_mapped = false;  ///< Whether a file holds the queries, so that they can leave memory once answered.
-  Index first_row = 0;     ///< If the question skips self, the number of the reference that is the first query.
+  Sink* doubles;           ///< It is null if the result has no doubles.
+  Sink* integers;          ///< It is null if the result has no integers.
+  bool is_mapped = false;  ///< If set, a file holds the queries, so they can leave memory once answered.
+  Index first_row = 0;     ///< If the spec skips self, the first query is the reference with this number.
 };
 
-/// Answers the question for each query, in batches that fit the memory limit. Each batch is one pass over `data`.
-/// Each rank has queries of its own, and the classes or targets of all the references.
-void ask(Dataset& data, const References& references, const Asking& asking);
+/// Writes the result of each query, in batches that fit the memory limit. Each batch is one pass over `data`. Each rank
+/// has queries of its own, and the classes or targets of all the references.
+void run_search(Dataset& data, const ReferenceIndex& references, const SearchRequest& request);
 
 }  // namespace orefold::neighbors

@@ -1,6 +1,6 @@
 #pragma once
 
-// The passes of a search for neighbours. Their steps are in cpu_steps.cpp and cuda_steps.cu.
+// This file declares the passes of a search for neighbours. Their steps are in cpu_steps.cpp and cuda_steps.cu.
 
 #include <memory>
 
@@ -59,9 +59,9 @@ struct NearestPass {
 
   Queries queries;
   Index length = 0;
-  double magnitude = 0;  ///< Of the largest value on either side.
+  double magnitude = 0;  ///< No value on either side exceeds this magnitude.
 
-  /// None, or one for each query. Rows beyond it may be left out.
+  /// There are none, or one for each query. Rows beyond a query's ceiling may be left out.
   std::vector<double> ceilings{};
 
   double ceiling(Index query) const { return ceilings.empty() ? never : ceilings[query]; }

@@ -11,7 +11,7 @@
 namespace orefold::neighbors {
 namespace {
 
-/// Up to here a tree prunes well on any data.
+/// Up to this many columns, a tree prunes well on any data.
 constexpr Index surely_few_columns = 6;
 
 std::optional<Matrix> rows_in_memory(const Dataset& data) {
@@ -27,7 +27,7 @@ Buffer room_for_lists(Context& context, const NearestPass& pass) {
   return context.budget(host).allocate(pass.queries.rows.rows * pass.length * Index{sizeof(KeyedRow)}, "nearest rows");
 }
 
-/// Gives nothing if a few of the queries show that the tree prunes too little to beat a scan.
+/// Returns an empty buffer if a few of the queries show that the tree prunes too little to beat a scan.
 template <class T>
 Buffer find_in_tree(Context& context, const KdTree<T>& tree, const NearestPass& pass) {
   constexpr Index probes = 16;
@@ -64,10 +64,10 @@ Buffer find_in_tree(Context& context, const KdTree<T>& tree, const NearestPass& 
   return lists;
 }
 
-/// The lists of the queries from `first` to `last` inclusive, which one worker has to itself.
-class OwnFindings final : public Findings {
+/// Collects the lists of the queries from `first` to `last` inclusive, which one worker has to itself.
+class LocalResultHandler final : public ResultHandler {
  public:
-  OwnFindings(const NearestPass& pass, Index first, Index last)
+  LocalResultHandler(const NearestPass& pass, Index first, Index last)
       : pass_(pass), first_(first), lists_(last + 1 - first, TopRows(pass.length)) {}
 
   double ceiling(Index query) const override {
@@ -86,7 +86,8 @@ class OwnFindings final : public Findings {
   std::vector<TopRows> lists_;
 };
 
-/// A pass shares out the rows. Where they are few, or the queries many, it is better to share out those.
+/// A pass divides the rows among the threads. Where the rows are few, or the queries many, it is better to divide the
+/// queries.
 bool shares_out_queries(const Context& context, const Matrix& rows, const NearestPass& pass) {
   constexpr Index most_values = Index{1} << 25;
   const Index least_share = Index{filter_batch} * context.threads();
@@ -108,11 +109,11 @@ Buffer find_by_queries(Context& context, const Matrix& rows, const NearestPass& 
   const int workers = context.workers_for(with_room);
   context.run(share > 0 ? divide_up(scan.size(), share) : 0, workers, [&](Index task, int worker) {
     const QueryScan::Job job{rows.data, rows.rows, 0, task * share, std::min((task + 1) * share, scan.size())};
-    OwnFindings findings(pass, scan.number_at(job.first_query), scan.number_at(job.last_query - 1));
-    scan.scan(worker, job, findings);
+    LocalResultHandler handler(pass, scan.number_at(job.first_query), scan.number_at(job.last_query - 1));
+    scan.scan(worker, job, handler);
     for (Index position = job.first_query; position < job.last_query; ++position) {
       const Index query = scan.number_at(position);
-      findings[query].write_sorted(list_in(lists, pass, query));
+      handler[query].write_sorted(list_in(lists, pass, query));
     }
   });
   return lists;
@@ -128,7 +129,8 @@ Buffer scan_everything(Dataset& data, const NearestPass& pass) {
   return lists;
 }
 
-/// A long list takes in many rows that it later drops. These keep most of them out. None if that would not pay.
+/// Guesses ceilings from a sample. They keep out most of the rows that a long list would take in and later drop.
+/// Returns none if that would not pay.
 std::vector<double> guess_ceilings(Context& context, const Matrix& rows, const NearestPass& pass) {
   constexpr Index sampling = 32;
   const Index count = rows.rows / sampling;
@@ -161,7 +163,7 @@ Buffer find_by_scan(Dataset& data, NearestPass pass) {
 
 }  // namespace
 
-References::References(Dataset& data) : magnitude_(survey(data, {.missing = true}, true).magnitude) {
+ReferenceIndex::ReferenceIndex(Dataset& data) : magnitude_(survey(data, {.missing = true}, true).magnitude) {
   constexpr Index least_rows = 256;
   const std::optional<Matrix> rows = rows_in_memory(data);
   if (!rows || rows->columns > KdTree<float>::most_columns || rows->rows < least_rows) return;
@@ -172,7 +174,7 @@ References::References(Dataset& data) : magnitude_(survey(data, {.missing = true
   });
 }
 
-Buffer References::find(Dataset& data, const NearestPass& pass) const {
+Buffer ReferenceIndex::find(Dataset& data, const NearestPass& pass) const {
   Context& context = data.context();
   Buffer lists;
   if (const auto* floats = std::get_if<KdTree<float>>(&tree_)) lists = find_in_tree(context, *floats, pass);

@@ -7,15 +7,15 @@
 
 namespace orefold::neighbors {
 
-/// What is worked out once about plain rows, for any number of searches among them.
-class References {
+/// An index over plain rows, built once for any number of searches: their magnitude, and a k-d tree where one suits.
+class ReferenceIndex {
  public:
   /// `data` holds the plain rows, as it must for `find`.
-  explicit References(Dataset& data);
+  explicit ReferenceIndex(Dataset& data);
 
   double magnitude() const { return magnitude_; }
 
-  /// The pass's lists, by whichever way is fastest. They are on the host or on the dataset's GPU.
+  /// Returns the pass's lists, found by whichever method is fastest. They are on the host or on the dataset's GPU.
   Buffer find(Dataset& data, const NearestPass& pass) const;
 
  private:

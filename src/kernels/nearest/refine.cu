@@ -5,7 +5,7 @@
 namespace orefold::gpu::nearest {
 namespace {
 
-/// For each entry, the number of sorted ones that come before it. The searches go in step, so their loads overlap.
+/// Counts, for each entry, the sorted ones that come before it. The searches go in step, so their loads overlap.
 template <class Entry, int size>
 __device__ void find_ranks(const Entry* sorted, int count, const Entry (&entries)[size], int (&ranks)[size]) {
   for (int& rank : ranks) rank = 0;
@@ -23,7 +23,8 @@ __device__ int count_filled(const KeyedRow* sorted, int count) {
   return ranks[0];
 }
 
-/// Equal ranges of keys, in order, which span a sample of the entries with room to spare. Keys beyond go to the ends.
+/// The buckets of a bucket sort: equal ranges of keys, in order, which span a sample of the entries with room to spare.
+/// Keys beyond them go to the ends.
 class Buckets {
  public:
   /// A whole warp calls it, and every warp gets the same.
@@ -48,15 +49,16 @@ class Buckets {
   double scale_;
 };
 
-/// A thread block at work on one query. All of its threads call each function.
+/// Measures one query's candidates exactly, and merges them into its list. All threads of a block call each function.
 template <int threads>
-class Settler {
+class Refiner {
   static constexpr int per_thread = 8;
   static constexpr int capacity = per_thread * threads;
-  static constexpr int in_flight = threads > warp_size ? 4 : 1;  // Entries that a thread moves at once.
+  static constexpr int in_flight = threads > warp_size ? 4 : 1;  // A thread moves this many entries at once.
   using Scan = cub::BlockScan<int, threads, cub::BLOCK_SCAN_WARP_SCANS>;
 
  public:
+  /// The block's shared memory, which holds a batch of candidates.
   struct Batch {
     KeyedRow entries[capacity];
     int places[capacity];  ///< Each step has its own use for these.
@@ -65,7 +67,7 @@ class Settler {
     int marked;
   };
 
-  __device__ Settler(const Round& round, int member, Batch& batch)
+  __device__ Refiner(const SearchRound& round, int member, Batch& batch)
       : round_(round),
         position_(round.subset.at(member)),
         words_(round.words_of(member)),
@@ -86,7 +88,7 @@ class Settler {
     return batch_.marked;
   }
 
-  __device__ void enter_marks() {
+  __device__ void merge_marks() {
     filled_ = count_filled(list_, round_.lists.length);
     for (bool has_more = true; has_more;) {
       has_more = __syncthreads_or(collect());
@@ -131,7 +133,7 @@ class Settler {
       const int row = rows[item];
       const KeyedRow entry{quad_distance(round_.queries.vectors, query, round_.references.vectors, row),
                            round_.first_row + row};
-      if (seat_in_quad() == 0) batch_.entries[item] = entry.key <= ceiling && entry < last ? entry : no_entry();
+      if (lane_in_quad() == 0) batch_.entries[item] = entry.key <= ceiling && entry < last ? entry : no_entry();
     }
     __syncthreads();
   }
@@ -145,13 +147,13 @@ class Settler {
     for (int bucket = threadIdx.x; bucket < capacity; bucket += threads) ends[bucket] = 0;
     __syncthreads();
     KeyedRow own[per_thread];
-    int seats[per_thread];
+    int slots[per_thread];
     bool overfills = false;
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
       own[turn] = item_at(turn) < count ? batch_.entries[item_at(turn)] : no_entry();
-      seats[turn] = own[turn].key < never ? atomicAdd(ends + buckets.of(own[turn]), 1) : -1;
-      overfills |= seats[turn] >= fullest;
+      slots[turn] = own[turn].key < never ? atomicAdd(ends + buckets.of(own[turn]), 1) : -1;
+      overfills |= slots[turn] >= fullest;
     }
     if (__syncthreads_or(overfills)) return false;
     auto& sizes = reinterpret_cast<int (*)[per_thread]>(ends)[threadIdx.x];
@@ -160,18 +162,18 @@ class Settler {
     __syncthreads();
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
-      if (seats[turn] >= 0) batch_.entries[ends[buckets.of(own[turn])] - 1 - seats[turn]] = own[turn];
+      if (slots[turn] >= 0) batch_.entries[ends[buckets.of(own[turn])] - 1 - slots[turn]] = own[turn];
       if (item_at(turn) >= kept) batch_.entries[item_at(turn)] = no_entry();
     }
     __syncthreads();
 #pragma unroll
     for (int turn = 0; turn < per_thread; ++turn) {
       own[turn] = batch_.entries[item_at(turn)];
-      seats[turn] = item_at(turn) < kept ? rank_in_bucket(own[turn], buckets.of(own[turn])) : item_at(turn);
+      slots[turn] = item_at(turn) < kept ? rank_in_bucket(own[turn], buckets.of(own[turn])) : item_at(turn);
     }
     __syncthreads();
 #pragma unroll
-    for (int turn = 0; turn < per_thread; ++turn) batch_.entries[seats[turn]] = own[turn];
+    for (int turn = 0; turn < per_thread; ++turn) batch_.entries[slots[turn]] = own[turn];
     __syncthreads();
     return true;
   }
@@ -185,7 +187,7 @@ class Settler {
     return rank;
   }
 
-  /// A bitonic network whose comparisons all point one way, so that those past the end can be left out.
+  /// Sorts by a bitonic network whose comparisons all point one way, so that those past the end can be left out.
   __device__ void sort_by_network(int count) {
     for (int run = 1; run < count; run *= 2) {
       for (int step = run; step > 0; step /= 2) {
@@ -205,7 +207,8 @@ class Settler {
     }
   }
 
-  /// In place: from the back, each old entry moves up by the number of new ones before it.
+  /// Merges the batch into the list in place. From the back, each old entry moves up by the number of new ones before
+  /// it.
   __device__ void merge(int count) {
     if (count == 0) return;
     const int length = round_.lists.length;
@@ -244,7 +247,7 @@ class Settler {
     filled_ = min(filled_ + count, length);
   }
 
-  const Round& round_;
+  const SearchRound& round_;
   int position_;
   const MaskWord* words_;
   KeyedRow* list_;
@@ -256,34 +259,34 @@ class Settler {
 
 template <int threads>
 __global__ void __launch_bounds__(threads, threads > warp_size ? 1024 / threads : 16)
-    settle_queries(const __grid_constant__ Round round, int most, Shortlist::View crowded) {
+    refine_queries(const __grid_constant__ SearchRound round, int most, IndexList::View crowded) {
   extern __shared__ uint4 room_for_batch[];
-  auto& batch = *reinterpret_cast<typename Settler<threads>::Batch*>(room_for_batch);
+  auto& batch = *reinterpret_cast<typename Refiner<threads>::Batch*>(room_for_batch);
   for (int member = blockIdx.x; member < round.subset.count; member += gridDim.x) {
-    Settler<threads> settler(round, member, batch);
-    const int marks = settler.count_marks();
+    Refiner<threads> refiner(round, member, batch);
+    const int marks = refiner.count_marks();
     if (marks > most) {
       if (threadIdx.x == 0) crowded.numbers[atomicAdd(crowded.size, 1)] = round.subset.at(member);
       continue;
     }
-    if (marks > 0) settler.enter_marks();
-    settler.lower_ceiling();
+    if (marks > 0) refiner.merge_marks();
+    refiner.lower_ceiling();
   }
 }
 
 template <int threads>
-void settle_with(const Round& round, int most, Shortlist::View crowded) {
-  const Grid grid{round.subset.count, threads, sizeof(typename Settler<threads>::Batch)};
-  launch(settle_queries<threads>, grid, round, most, crowded);
+void refine_with(const SearchRound& round, int most, IndexList::View crowded) {
+  const Grid grid{round.subset.count, threads, sizeof(typename Refiner<threads>::Batch)};
+  launch(refine_queries<threads>, grid, round, most, crowded);
 }
 
 }  // namespace
 
-void settle(const Round& round, int most, Shortlist::View crowded) {
-  if (round.lists.length <= 64 && round.subset.count >= 2048) return settle_with<warp_size>(round, most, crowded);
+void refine(const SearchRound& round, int most, IndexList::View crowded) {
+  if (round.lists.length <= 64 && round.subset.count >= 2048) return refine_with<warp_size>(round, most, crowded);
   // Each batch moves most of its list, so long lists take long batches.
-  if (round.lists.length > 4096) return settle_with<512>(round, most, crowded);
-  settle_with<128>(round, most, crowded);
+  if (round.lists.length > 4096) return refine_with<512>(round, most, crowded);
+  refine_with<128>(round, most, crowded);
 }
 
 }  // namespace orefold::gpu::nearest
