@@ -1,6 +1,7 @@
 #pragma once
 
-// Frequent itemsets and association rules. docs/itemsets.md defines the terms and the order of the results.
+// This header mines frequent itemsets and association rules. docs/itemsets.md defines the terms and the order of the
+// results.
 
 #include <cstdint>
 #include <memory>
@@ -18,8 +19,8 @@ namespace orefold {
 
 class BasketStore;
 
-/// Baskets of items, read once and ready to be mined any number of times, by any number of threads. What exceeds half
-/// of the memory limit is kept in temporary files. Copies share the baskets.
+/// Holds baskets of items, which are read once and can be mined any number of times, by any number of threads. What
+/// exceeds half of the memory limit is kept in temporary files. Copies share the baskets.
 class Baskets {
  public:
   /// Basket b has the items from starts[b] up to starts[b + 1].
@@ -59,9 +60,10 @@ struct RuleOptions {
   std::optional<std::int64_t> min_count{};
   double min_confidence = 0.8;
   std::optional<double> min_lift{};
-  std::optional<std::int64_t> max_len{};  ///< Of both sides together.
+  std::optional<std::int64_t> max_len{};  ///< It counts the items of both sides together.
   std::optional<std::int64_t> max_consequent_len = 1;
-  std::vector<std::string> consequent{};  ///< If it has items, the only consequent. An integer is given in digits.
+  /// If this has items, they are the only consequent. An integer is given in digits.
+  std::vector<std::string> consequent{};
   std::optional<std::int64_t> top{};
 };
 
@@ -84,7 +86,7 @@ struct Rule {
   double conviction = 0;
 };
 
-/// Itemsets or rules. Copies share the rows.
+/// Holds a result, whose rows are itemsets or rules. Copies share the rows.
 template <class Row>
 class Table {
  public:
@@ -97,7 +99,7 @@ class Table {
   /// Throws an InputError if `row` is out of range.
   Row operator[](std::int64_t row) const;
 
-  /// With a column for each member of Row. The stream may outlive the table.
+  /// Exports a stream with a column for each member of Row. The stream may outlive the table.
   void to_arrow(ArrowArrayStream* out, const Config& config = {}) const;
 
  private:

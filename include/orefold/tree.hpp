@@ -1,6 +1,7 @@
 #pragma once
 
-// Decision trees. `labels` has each row's class, from 0, in host memory. A NaN is a missing value.
+// This header fits and applies decision trees. `labels` has each row's class, from 0, in host memory. A NaN is a
+// missing value.
 
 #include <cstdint>
 #include <span>
@@ -13,7 +14,7 @@ namespace orefold::tree {
 
 enum class Criterion : std::uint8_t { gini, entropy };
 
-/// Those that scikit-learn has mean the same here.
+/// Holds the options of a fit. Those that scikit-learn also has mean the same here.
 struct Options {
   static constexpr std::int64_t unlimited = INT64_MAX;
 
@@ -27,25 +28,25 @@ struct Options {
   std::int64_t max_leaf_nodes = unlimited;
   double min_impurity_decrease = 0;
   double ccp_alpha = 0;
-  std::vector<double> class_weights{};  ///< None, or one for each class.
+  std::vector<double> class_weights{};  ///< It is empty, or has a weight for each class.
   std::int64_t max_bins = 0;            ///< With 0, every threshold is considered.
 };
 
-/// The nodes are in the order of a walk that goes left first, so the root is node 0.
+/// Holds a fitted tree as parallel arrays. The nodes are in preorder, left child first, so the root is node 0.
 struct Model {
   int classes = 0;
-  Categories categories;  ///< For every column.
+  Categories categories;  ///< It has an entry for every column.
 
-  std::vector<std::int32_t> left;  ///< These three are -1 for a leaf.
+  std::vector<std::int32_t> left;  ///< `left`, `right` and `columns` are -1 for a leaf.
   std::vector<std::int32_t> right;
   std::vector<std::int32_t> columns;
   std::vector<double> thresholds;  ///< A number goes left if it is at most this.
   std::vector<std::uint8_t> missing_goes_left;
-  std::vector<std::uint8_t> saw_missing;  ///< Whether a split on numbers had training rows without one.
+  std::vector<std::uint8_t> saw_missing;  ///< It is 1 if a numeric split had training rows with a missing value.
 
   /// A category goes left if it is among the node's codes, which ascend. Any other value goes right.
   std::vector<std::int32_t> codes;
-  std::vector<std::int64_t> code_starts;  ///< For each node, and then the number of codes.
+  std::vector<std::int64_t> code_starts;  ///< It has each node's offset in `codes`, and then the number of codes.
 
   std::vector<std::int64_t> rows;
   std::vector<double> weights;  ///< [node][class]
@@ -56,10 +57,10 @@ Model fit(const Matrix& rows, std::span<const std::int32_t> labels, const Option
           std::span<const double> weights = {});
 Model fit(Data& data, std::span<const std::int32_t> labels, const Options& options);
 
-/// The heaviest class in each row's leaf; the lowest wins a tie.
+/// Returns the heaviest class in each row's leaf. The lowest class wins a tie.
 std::vector<std::int32_t> predict(const Model& model, Data& data);
 
-/// The number of each row's leaf.
+/// Returns the node number of each row's leaf.
 std::vector<std::int32_t> leaves(const Model& model, Data& data);
 
 }  // namespace orefold::tree

@@ -39,7 +39,7 @@ ReadyStream mine(const BasketHandle& baskets, const Wanted& options, const Setti
   return {stream_capsule([&](ArrowArrayStream* out) {
     const nb::gil_scoped_release released;
     Context context(settings.config());
-    itemsets::Input input(context, baskets.store);
+    itemsets::MiningInput input(context, baskets.store);
     input.open = [&](const auto& source, const auto& workload) {
       return open_rows(context, source, workload, scatter_seed, link);
     };
@@ -54,7 +54,7 @@ Bytes unite_vocabularies(const std::vector<Bytes>& messages, bool may_be_integer
   return bytes_of_vocabulary(united(parts, may_be_integers));
 }
 
-/// Gives these baskets' share of the vocabulary's pairs.
+/// Recodes the baskets to the vocabulary `whole`, and returns their share of its `pairs`.
 nb::any adopt_vocabulary(const BasketHandle& baskets, const Bytes& whole, const Settings& settings) {
   {
     const nb::gil_scoped_release released;
@@ -64,7 +64,7 @@ nb::any adopt_vocabulary(const BasketHandle& baskets, const Bytes& whole, const 
   return any(to_python(baskets.store->vocabulary->pairs));
 }
 
-/// No baskets, with the vocabulary of those that are on servers.
+/// Returns an empty store that has the vocabulary of the baskets on the servers.
 BasketHandle stand_in(const Bytes& whole, const ArrayOf<Index>& pairs) {
   Vocabulary vocabulary = parse_vocabulary(whole);
   vocabulary.pairs.assign(pairs.data(), pairs.data() + pairs.size());

@@ -1,4 +1,4 @@
-// Python's own lists of items, in a tenth of the time that pyarrow takes to convert them.
+// This file converts Python lists of items to Arrow, in a tenth of the time that pyarrow takes.
 
 #include <nanobind/stl/optional.h>
 
@@ -9,6 +9,7 @@
 namespace orefold::python {
 namespace {
 
+/// Collects Python lists in the buffers of an Arrow list array.
 class FlatLists {
  public:
   /// Returns false, and leaves the rest to pyarrow, unless the items are all plain integers or all plain strings.

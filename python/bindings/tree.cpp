@@ -23,9 +23,9 @@ std::pair<nb::any, nb::any> pruning_path(const Job& job, const tree::Options& op
   return {any(to_python(path.alphas)), any(to_python(path.impurities))};
 }
 
-nb::any tree_answers(const tree::Predictor& predictor, const Job& job) {
-  OpenJob open(job, tree::answer_workload);
-  const auto compute = [&](Sink& sink) { predictor.answer_rows(open.data(), sink); };
+nb::any tree_predictions(const tree::Predictor& predictor, const Job& job) {
+  OpenJob open(job, tree::predict_workload);
+  const auto compute = [&](Sink& sink) { predictor.predict(open.data(), sink); };
   return any(open.collect(predictor.width() ? Scalar::float64 : Scalar::int32, predictor.width(), compute, true));
 }
 
@@ -60,10 +60,10 @@ void bind_tree(nb::module_& module) {
       .value("horizontal", tree::Strategy::horizontal)
       .value("vertical", tree::Strategy::vertical)
       .value("pure", tree::Strategy::pure);
-  nb::enum_<tree::Answer>(module, "TreeAnswer")
-      .value("leaf", tree::Answer::leaf)
-      .value("label", tree::Answer::label)
-      .value("probabilities", tree::Answer::probabilities);
+  nb::enum_<tree::PredictionKind>(module, "TreeAnswer")
+      .value("leaf", tree::PredictionKind::leaf)
+      .value("label", tree::PredictionKind::label)
+      .value("probabilities", tree::PredictionKind::probabilities);
   nb::class_<tree::Tuning>(module, "TreeTuning").def(nb::init<tree::Strategy, Index>());
 
   nb::class_<Options> options(module, "TreeOptions");
@@ -83,8 +83,8 @@ void bind_tree(nb::module_& module) {
 
   bind_tree_model(module);
   nb::class_<tree::Predictor>(module, "TreePredictor")
-      .def(nb::init<const tree::Model&, tree::Answer>())
-      .def("answers", tree_answers);
+      .def(nb::init<const tree::Model&, tree::PredictionKind>())
+      .def("answers", tree_predictions);
   module.attr("MAX_BINS") = tree::max_bins;
   module.def("grow_tree", grow_tree);
   module.def("tree_pruning_path", pruning_path);

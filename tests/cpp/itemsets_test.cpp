@@ -16,10 +16,11 @@ namespace {
 using itemsets::Algorithm;
 using ItemList = std::vector<std::int64_t>;
 
+/// Holds random baskets, and their itemsets' counts by brute force.
 struct Shop {
   ItemList starts{0};
   ItemList items;
-  std::map<ItemList, Index> counts;  ///< Of every subset of every basket.
+  std::map<ItemList, Index> counts;  ///< It counts every subset of every basket.
 
   /// Each basket has the items of two patterns.
   Shop(Index baskets, Index item_count, Index pattern_count) {

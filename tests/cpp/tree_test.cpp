@@ -11,7 +11,7 @@
 namespace orefold::testing {
 namespace {
 
-/// Column 1 has gaps, column 2 few values, and column 3 categories.
+/// Holds labelled rows. Column 1 has missing values, column 2 has few values, and column 3 has categories.
 template <class T>
 struct Sample {
   static constexpr Index columns = 4;
@@ -104,15 +104,15 @@ TEST(Tree, RefusesBadLabelsOptionsAndModels) {
   EXPECT_TRUE(throws<InputError>([&] { tree::predict(model, data); }, "do not make a tree"));
 }
 
-/// Of the splits whose left side has at least `least` of each class, and up to three more.
-double least_cost_within(const tree::Judge& judge, const tree::Totals& least, const tree::Totals& most) {
-  const tree::Totals nothing(4);
+/// Returns the lowest cost of the splits whose left side has at least `least` of each class, and up to three more.
+double least_cost_within(const tree::SplitEvaluator& evaluator, const tree::Totals& least, const tree::Totals& most) {
+  const tree::Totals zeros(4);
   double lowest = tree::impossible;
   for (int choice = 0; choice < 64; ++choice) {
     tree::Totals left(4);
     for (int lane = 0; lane < 3; ++lane) left[lane] = std::min(least[lane] + (choice >> 2 * lane & 3), most[lane]);
     left.back() = tree::weight_of(left);
-    lowest = std::min(lowest, judge.cost(left.data(), nothing.data()));
+    lowest = std::min(lowest, evaluator.cost(left.data(), zeros.data()));
   }
   return lowest;
 }
@@ -120,7 +120,7 @@ double least_cost_within(const tree::Judge& judge, const tree::Totals& least, co
 TEST(Tree, NoSplitCostsLessThanItsBound) {
   std::mt19937_64 random(0);
   for (int trial = 0; trial < 2000; ++trial) {
-    std::array<tree::Totals, 3> sums;  // Before the range, after it, and of the node.
+    std::array<tree::Totals, 3> sums;  // These are the totals before the range, after it, and of the node.
     sums.fill(tree::Totals(4));
     for (int lane = 0; lane < 3; ++lane) {
       sums[0][lane] = static_cast<Index>(random() % 9);
@@ -128,9 +128,10 @@ TEST(Tree, NoSplitCostsLessThanItsBound) {
       sums[2][lane] = std::max<Index>(sums[1][lane] + static_cast<Index>(random() % 9), 1);
     }
     for (tree::Totals& totals : sums) totals.back() = tree::weight_of(totals);
-    const tree::Judge judge({trial % 2 == 0 ? tree::Criterion::gini : tree::Criterion::entropy}, sums[2]);
-    const tree::Totals nothing(4);
-    ASSERT_LE(judge.bound(sums[0].data(), sums[1].data(), nothing.data()), least_cost_within(judge, sums[0], sums[1]));
+    const tree::SplitEvaluator evaluator({trial % 2 == 0 ? tree::Criterion::gini : tree::Criterion::entropy}, sums[2]);
+    const tree::Totals zeros(4);
+    ASSERT_LE(evaluator.bound(sums[0].data(), sums[1].data(), zeros.data()),
+              least_cost_within(evaluator, sums[0], sums[1]));
   }
 }
 

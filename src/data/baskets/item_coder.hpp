@@ -15,14 +15,14 @@ class ItemCoder {
 
   Item size() const { return static_cast<Item>(interner_.texts().size()); }
 
-  /// Call it before the first `number` of each column.
+  /// Starts a column. Call it before the first `number` of each column.
   void begin(const KeyColumn& column);
 
   /// Writes the numbers of the values from `first` up to `last`, and `no_item` for each null.
   void number(const KeyColumn& column, Index first, Index last, Item* out);
 
-  /// Also gives each number's position among the names. With `may_be_integers`, texts that all spell integers plainly
-  /// become those.
+  /// Returns the sorted names, and writes each number's position among them. With `may_be_integers`, texts become
+  /// integers if all of them spell one plainly.
   ItemNames names(bool may_be_integers, std::vector<Item>& positions) const;
 
  private:
@@ -41,7 +41,7 @@ class ItemCoder {
   Interner interner_;
   bool is_text_ = true;
   std::vector<Item> of_small_integers_;
-  std::vector<Item> of_entries_;  // Those of the current column's dictionary.
+  std::vector<Item> of_entries_;  // It has the number of each entry in the current column's dictionary.
 };
 
 }  // namespace orefold

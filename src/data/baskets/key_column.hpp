@@ -9,7 +9,7 @@
 
 namespace orefold {
 
-/// An Arrow array of integers or text, with or without a dictionary: what items and transactions can be.
+/// Reads an Arrow array of integers or text, with or without a dictionary. Items and transaction IDs have these types.
 class KeyColumn {
  public:
   /// `what` names the values, for messages. Throws an InputError for any other type.
@@ -18,10 +18,10 @@ class KeyColumn {
   Index size() const { return array_.length; }
   bool is_text() const { return dictionary_ ? dictionary_->is_text() : layout_ >= Layout::text; }
 
-  /// Null unless the values are positions in it.
+  /// Returns the dictionary that the values index, or null if there is none.
   const KeyColumn* dictionary() const { return dictionary_.get(); }
 
-  /// Calls `use(position, value)` for each that is not null, with an int64_t or a string_view.
+  /// Calls `use(position, value)` for each value that is not null, with an int64_t or a string_view.
   template <class Use>
   void for_each(Index first, Index last, const Use& use) const {
     if (!dictionary_) return for_each_stored(first, last, use);
@@ -30,7 +30,7 @@ class KeyColumn {
     });
   }
 
-  /// The same with positions in the dictionary.
+  /// Calls `use(position, entry)` for each index into the dictionary that is not null.
   template <class Use>
   void for_each_entry(Index first, Index last, const Use& use) const {
     for_each_integer(first, last, [&](Index position, Index entry) {
@@ -86,7 +86,7 @@ class KeyColumn {
   std::unique_ptr<const KeyColumn> dictionary_;
 };
 
-/// The bytes that an Interner knows a value by.
+/// Returns the bytes that stand for a value in an Interner.
 inline std::string_view bytes_of(const std::int64_t& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }

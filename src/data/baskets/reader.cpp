@@ -83,7 +83,7 @@ void BasketReader::add_rows(const KeyColumn& transactions, const KeyColumn& item
   }
 }
 
-/// Drops repeats and counts the items on the way.
+/// Appends baskets to the store. It drops repeated items and counts the others on the way.
 void BasketReader::append(std::span<const Index> starts, std::span<const Item> items) {
   seen_.resize(coder_.size());
   std::vector<Index> ends(starts.size() - 1);
@@ -120,7 +120,7 @@ std::shared_ptr<BasketStore> BasketReader::finish(std::span<const std::string> e
   std::vector<Item> name_of_number;
   vocabulary.names = coder_.names(may_be_integers, name_of_number);
 
-  std::vector<Index> counts(coder_.size());  // By name.
+  std::vector<Index> counts(coder_.size());  // It is indexed by name.
   for (Item number = 0; number < coder_.size(); ++number) counts[name_of_number[number]] = seen_[number].count;
   for (const std::string& name : excluded) {
     if (const std::optional<Item> item = vocabulary.names.find(name)) counts[*item] = 0;

@@ -11,12 +11,12 @@ class BasketReader {
  public:
   explicit BasketReader(Context& context);
 
-  /// A record batch with one column of lists, each of which is a basket, or with a column of transactions and one of
-  /// items. A null item is skipped, and a null list is empty.
+  /// Adds a record batch that has one column of lists, each of which is a basket, or a column of transactions and one
+  /// of items. A null item is skipped, and a null list is empty.
   void add(const ArrowSchema& schema, const ArrowArray& batch);
 
-  /// `excluded` items will never be frequent. With `may_be_integers`, items are integers if all spell one plainly.
-  /// The vocabulary is that of all the context's ranks.
+  /// Returns the store, whose vocabulary is that of all the context's ranks. `excluded` items will never be frequent.
+  /// With `may_be_integers`, items are integers if all of them spell one plainly.
   std::shared_ptr<BasketStore> finish(std::span<const std::string> excluded, bool may_be_integers);
 
  private:
@@ -29,7 +29,7 @@ class BasketReader {
   std::shared_ptr<BasketStore> store_ = std::make_shared<BasketStore>();
   Reservation memory_;
   ItemCoder coder_;
-  Transactions transactions_;
+  TransactionGrouper transactions_;
   Index long_rows_ = 0;
   Index empty_baskets_ = 0;
 
@@ -37,7 +37,7 @@ class BasketReader {
     Index count = 0;
     Index last_basket = -1;
   };
-  std::vector<Seen> seen_;  // By the coder's numbers.
+  std::vector<Seen> seen_;  // It is indexed by the coder's numbers.
 };
 
 }  // namespace orefold

@@ -9,7 +9,8 @@
 namespace orefold {
 namespace {
 
-/// Counts how often each code has a lower one beside it. Threads keep the common codes to themselves for a while.
+/// Counts, for each code, the lower codes that share a basket with it. Each thread counts the most common codes
+/// privately, and adds those counts to the totals at the end.
 class PairTally {
  public:
   explicit PairTally(std::vector<Index>& totals) : totals_(totals), own_(std::min<std::size_t>(totals.size(), 4096)) {}
@@ -38,7 +39,7 @@ std::string spelling_of(const ItemNames& names, Item name) {
   return names.are_text ? std::string(names.texts[name]) : std::to_string(names.integers[name]);
 }
 
-/// The name in `whole` of each of the part's codes.
+/// Returns the name in `whole` of each of the part's codes.
 std::vector<Item> names_within(const ItemNames& whole, const Vocabulary& part) {
   std::vector<Item> names;
   names.reserve(part.name_of.size());

@@ -1,6 +1,6 @@
 #pragma once
 
-// Giving items their codes, within one store and across the stores of several processes.
+// These functions assign codes to items, within one store and across the stores of several processes.
 
 #include "core/archive.hpp"
 #include "data/baskets/store.hpp"
@@ -13,11 +13,11 @@ void assign_codes(Vocabulary& vocabulary, std::span<const Index> counts);
 /// Gives the store this vocabulary, with the store's own `pairs`. `names` has the name of each number in its baskets.
 void recode(Context& context, BasketStore& store, Vocabulary vocabulary, std::span<const Item> names);
 
-/// The same, for a store that has a vocabulary already, all of whose names are in `whole`.
+/// Recodes a store that already has a vocabulary, all of whose names are in `whole`.
 void adopt(Context& context, BasketStore& store, Vocabulary whole);
 
-/// The vocabulary of all the parts' baskets, but for its `pairs`. With `may_be_integers`, some parts may have taken
-/// text for integers.
+/// Returns the vocabulary of all the parts' baskets, without its `pairs`. With `may_be_integers`, some parts may have
+/// taken text for integers.
 Vocabulary united(std::span<const Vocabulary> parts, bool may_be_integers);
 
 /// Gives the stores of all the context's ranks the vocabulary of all their baskets.

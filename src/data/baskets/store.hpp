@@ -5,16 +5,16 @@
 #include <span>
 
 #include "core/host_array.hpp"
-#include "data/baskets/pile.hpp"
+#include "data/baskets/spillable_vector.hpp"
 #include "data/baskets/vocabulary.hpp"
 #include "data/source.hpp"
 
 namespace orefold {
 
-/// Consecutive baskets, on either device. Each has ascending codes, and none twice.
+/// Views consecutive baskets, on either device. Each basket has ascending codes, and no code twice.
 struct BasketRows {
-  const Index* starts;  ///< One more than there are baskets. The first need not be zero.
-  Item* items;          ///< From the first basket's.
+  const Index* starts;  ///< There is one more offset than there are baskets. The first need not be zero.
+  Item* items;          ///< It points to the first basket's first item.
   Index count;
 
   OREFOLD_SHARED Item* begin(Index row) const { return items + (starts[row] - starts[0]); }
@@ -23,16 +23,17 @@ struct BasketRows {
   std::span<Item> operator[](Index row) const { return {begin(row), static_cast<std::size_t>(size(row))}; }
 };
 
-/// The baskets of this process, in memory or in temporary files. They never change once they have their vocabulary.
+/// Holds the baskets of this process, in memory or in temporary files. They never change once they have their
+/// vocabulary.
 class BasketStore {
  public:
-  /// Where one thread keeps what it reads from the files.
+  /// Holds what one thread has read from the files.
   struct Scratch {
     HostArray<Index> starts;
     HostArray<Item> items;
   };
 
-  /// Takes the number of the first basket, and the rows.
+  /// This callback takes the number of the first basket, and the baskets.
   using UseRows = std::function<void(Index, const BasketRows&)>;
 
   BasketStore() {
@@ -44,7 +45,7 @@ class BasketStore {
   Index bytes() const { return starts.bytes() + items.bytes(); }
   bool is_on_disk() const { return starts.is_on_disk() || items.is_on_disk(); }
 
-  /// Unless they are on disk.
+  /// Returns a view of these baskets, which must not be on disk.
   BasketRows rows(Index first, Index count) const {
     return {starts.data() + first, items.data() + starts.data()[first], count};
   }
@@ -52,18 +53,18 @@ class BasketStore {
   /// Calls `use` on pieces that cover these baskets.
   void visit(Index first, Index count, Budget& budget, Scratch& scratch, const UseRows& use) const;
 
-  /// Roughly what a thread's Scratch grows to.
+  /// Returns roughly the size that a thread's Scratch grows to.
   Index scratch_bytes() const { return is_on_disk() ? 2 * piece_bytes : 0; }
 
-  Pile<Index> starts;
-  Pile<Item> items;
+  SpillableVector<Index> starts;
+  SpillableVector<Item> items;
   std::shared_ptr<const Vocabulary> vocabulary;
 
  private:
   static constexpr Index piece_bytes = 1 << 18;
 };
 
-/// A source whose one column only stands for the rows, with the baskets attached.
+/// Returns a source with the baskets attached. Its one column is a placeholder that gives the number of rows.
 std::shared_ptr<Source> source_of(std::shared_ptr<const BasketStore> baskets);
 
 }  // namespace orefold

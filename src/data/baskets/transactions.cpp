@@ -6,6 +6,7 @@
 namespace orefold {
 namespace {
 
+/// Starts a stored row. `length` is that of the transaction which follows, or `same_transaction`.
 struct RowHead {
   static constexpr std::int32_t same_transaction = -1;
 
@@ -15,11 +16,11 @@ struct RowHead {
 
 }  // namespace
 
-void Transactions::add(std::string_view transaction, Item item) {
+void TransactionGrouper::add(std::string_view transaction, Item item) {
   const bool is_same = current_ != nullptr && transaction == current_transaction_;
   if (!is_same) {
-    // An Interner goes by the lowest bits and by the highest.
-    current_ = &parts_[(std::hash<std::string_view>{}(transaction) >> 32) % parts_.size()];
+    // The partition takes the hash's middle bits, because an Interner uses the lowest and the highest.
+    current_ = &partitions_[(std::hash<std::string_view>{}(transaction) >> 32) % partitions_.size()];
     current_transaction_ = transaction;
   }
   const RowHead head{item, is_same ? RowHead::same_transaction : static_cast<std::int32_t>(transaction.size())};
@@ -27,43 +28,44 @@ void Transactions::add(std::string_view transaction, Item item) {
   if (!is_same) current_->rows += transaction;
 }
 
-void Transactions::keep_within_limit() {
+void TransactionGrouper::keep_within_limit() {
   Index bytes = 0;
-  for (const Part& part : parts_) bytes += static_cast<Index>(part.rows.capacity());
+  for (const Partition& partition : partitions_) bytes += static_cast<Index>(partition.rows.capacity());
   memory_ = {};
   if (bytes > std::min(allowance_, budget_.available() / 2)) return spill();
   memory_ = budget_.reserve(bytes, "the rows of transactions");
 }
 
-void Transactions::spill() {
+void TransactionGrouper::spill() {
   if (!file_) file_.emplace();
-  for (Part& part : parts_) {
-    const Index bytes = std::ssize(part.rows);
-    file_->write(file_bytes_, part.rows.data(), bytes);
-    part.on_disk.emplace_back(std::exchange(file_bytes_, file_bytes_ + bytes), bytes);
-    std::string().swap(part.rows);
+  for (Partition& partition : partitions_) {
+    const Index bytes = std::ssize(partition.rows);
+    file_->write(file_bytes_, partition.rows.data(), bytes);
+    partition.on_disk.emplace_back(std::exchange(file_bytes_, file_bytes_ + bytes), bytes);
+    std::string().swap(partition.rows);
   }
 }
 
-std::string Transactions::take_rows(Part& part) {
-  Index bytes = std::ssize(part.rows);
-  for (const auto& [offset, size] : part.on_disk) bytes += size;
-  // The rows, their transactions and the baskets.
+std::string TransactionGrouper::take_rows(Partition& partition) {
+  Index bytes = std::ssize(partition.rows);
+  for (const auto& [offset, size] : partition.on_disk) bytes += size;
+  // The memory is for the rows, their transactions and the baskets.
   budget_.require(5 * static_cast<double>(bytes), "a part of the transactions");
   std::string rows(bytes, '\0');
   char* next = rows.data();
-  for (const auto& [offset, size] : part.on_disk) file_->read(offset, std::exchange(next, next + size), size);
-  part.rows.copy(next, part.rows.size());
-  part = {};
+  for (const auto& [offset, size] : partition.on_disk) file_->read(offset, std::exchange(next, next + size), size);
+  partition.rows.copy(next, partition.rows.size());
+  partition = {};
   return rows;
 }
 
-void Transactions::drain(const std::function<void(std::span<const Index>, std::span<const Item>)>& use) {
-  for (Part& part : parts_) {
-    const std::string rows = take_rows(part);
+void TransactionGrouper::drain(const std::function<void(std::span<const Index>, std::span<const Item>)>& use) {
+  for (Partition& partition : partitions_) {
+    const std::string rows = take_rows(partition);
     Interner transactions;
     std::vector<std::pair<Index, Item>> entries;
-    std::vector<Index> starts(2);  // Two places on, so that filling the baskets brings each to its own.
+    // The offsets are shifted by two, so that filling the baskets leaves each in its place.
+    std::vector<Index> starts(2);
     Index basket = 0;
     for (const char* next = rows.data(); next < rows.data() + rows.size();) {
       RowHead head{};

@@ -1,6 +1,6 @@
 #pragma once
 
-// What is known of the items of some baskets as a whole.
+// A vocabulary describes the items of a whole set of baskets.
 
 #include <optional>
 #include <string_view>
@@ -10,7 +10,7 @@
 
 namespace orefold {
 
-/// An item in the engine. In baskets it is a code, and in results a position among the names.
+/// Identifies an item in the engine. In baskets it is a code, and in results a position among the names.
 using Item = std::int32_t;
 
 inline constexpr Index max_items = Index{1} << 30;
@@ -18,7 +18,7 @@ inline constexpr Index max_items = Index{1} << 30;
 [[noreturn]] void reject_mixed_items();
 [[noreturn]] void reject_too_many_items();
 
-/// The items in the order of their values: integers, or texts by their bytes.
+/// Holds the items' values in ascending order. They are integers, or texts ordered by their bytes.
 struct ItemNames {
   bool are_text = true;
   std::vector<std::int64_t> integers;
@@ -26,26 +26,26 @@ struct ItemNames {
 
   Index size() const { return std::ssize(integers) + texts.size(); }
 
-  /// An integer is found by its digits.
+  /// Returns the position of a name, if it is there. An integer is given in digits.
   std::optional<Item> find(std::string_view text) const;
 };
 
-/// The integer that is written exactly so: without a plus sign or leading zeros.
+/// Parses an integer that is written without a plus sign or leading zeros, and returns nothing for other text.
 std::optional<std::int64_t> plain_integer(std::string_view text);
 
-/// Codes go from the most frequent item to the rarest, and then by name. So whatever the threshold, the frequent items
-/// of a basket are its first ones.
+/// Maps item codes to names and counts. Codes go from the most frequent item to the rarest, and then by name. So at any
+/// threshold, the frequent items of a basket are its first ones.
 struct Vocabulary {
   ItemNames names;
-  std::vector<Item> name_of;  ///< For each code.
-  std::vector<Index> counts;  ///< For each code, its baskets. Zero if it is excluded.
-  std::vector<Index> pairs;   ///< For each code, the lower codes in all of its baskets together.
+  std::vector<Item> name_of;  ///< It has each code's position among the names.
+  std::vector<Index> counts;  ///< It counts each code's baskets, and is zero for an excluded item.
+  std::vector<Index> pairs;   ///< It counts, for each code, the lower codes in all of its baskets together.
   Index baskets = 0;
   Index empty_baskets = 0;
 
   Index highest_count() const { return counts.empty() ? 0 : counts.front(); }
 
-  /// The number of items with at least this count.
+  /// Returns the number of items that have at least this count.
   Item frequent(Index min_count) const;
 
   Index bytes() const { return 20 * std::ssize(name_of) + 8 * std::ssize(names.integers) + names.texts.bytes(); }

@@ -5,7 +5,7 @@
 
 namespace orefold::OREFOLD_TARGET {
 
-/// The size of an intersection, which is also written if `stores`.
+/// Returns the size of an intersection. If `stores` is set, it also writes the intersection to `out`.
 template <bool stores>
 OREFOLD_INLINE Index common_rows(const Bits* one, const Bits* other, Index words, Bits* out) {
   Index count = 0;
@@ -60,7 +60,7 @@ inline bool any_covers(const Bits* rows, const Bitmaps& others) {
 
 inline void squeeze(const Bits* rows, const Bits* bitmap, Index words, Bits* out, Index out_words) {
   Bits partial = 0;
-  Index written = 0;  // In bits.
+  Index written = 0;  // It counts bits.
   for (Index word = 0; word < words && written < 64 * out_words; ++word) {
     const Bits kept = extract_bits(bitmap[word], rows[word]);
     const Index used = written & 63;
@@ -73,52 +73,56 @@ inline void squeeze(const Bits* rows, const Bits* bitmap, Index words, Bits* out
   for (Index word = written >> 6; word < out_words; ++word, partial = 0) out[word] = partial;
 }
 
-/// Writes each child, and keeps it only if a row has it: no branch could predict that. The loads come before the stores
-/// whose addresses they decide, which some processors would wait for.
+/// Writes every child, and keeps it only if a row has it, because no branch could predict that. All loads come before
+/// the stores whose addresses they decide, as some processors would otherwise wait for those.
 template <class Try>
-OREFOLD_INLINE Reach* keep_reached(Reach* out, const Try& attempt) {
-  Reach tried[TreeView::overrun];
+OREFOLD_INLINE ActiveNode* keep_reached(ActiveNode* out, const Try& attempt) {
+  ActiveNode tried[PrefixTreeView::overrun];
   OREFOLD_UNROLL
-  for (int next = 0; next < TreeView::overrun; ++next) tried[next] = attempt(next);
+  for (int next = 0; next < PrefixTreeView::overrun; ++next) tried[next] = attempt(next);
   OREFOLD_UNROLL
-  for (const Reach& child : tried) {
+  for (const ActiveNode& child : tried) {
     *out = child;
     out += child.rows != 0 ? 1 : 0;
   }
   return out;
 }
 
-OREFOLD_INLINE Reach* scan_children(const TreeView& tree, const Bits* rows_of, const Reach& node, Reach* out) {
+OREFOLD_INLINE ActiveNode* scan_children(const PrefixTreeView& tree, const Bits* rows_of, const ActiveNode& node,
+                                         ActiveNode* out) {
   const std::int32_t last = tree.children[node.node + 1];
-  for (std::int32_t first = tree.children[node.node]; first < last; first += TreeView::overrun) {
+  for (std::int32_t first = tree.children[node.node]; first < last; first += PrefixTreeView::overrun) {
     out = keep_reached(out, [&](int next) {
       const Bits both = node.rows & rows_of[tree.items[first + next]] & -static_cast<Bits>(first + next < last);
-      return Reach{both, first + next, node.parent, 0};
+      return ActiveNode{both, first + next, node.parent, 0};
     });
   }
   return out;
 }
 
-/// A child comes once for each of its rows.
-OREFOLD_INLINE Reach* look_up_children(const TreeView& tree, const RowGroup& group, const Reach& node, Reach* out) {
+/// Finds children by looking up each row's items in the node's maps. A child is written once for each of its rows.
+OREFOLD_INLINE ActiveNode* look_up_children(const PrefixTreeView& tree, const BasketGroup& group,
+                                            const ActiveNode& node, ActiveNode* out) {
   const ChildMap* maps = tree.maps + tree.map_starts[node.node];
   const std::int32_t last = tree.map_starts[node.node + 1] - tree.map_starts[node.node] - 1;
   for (Bits left = node.rows; left != 0; left &= left - 1) {
     const int row = __builtin_ctzll(left);
-    for (const std::int32_t* items = group.items + group.starts[row]; *items >> 5 < last; items += TreeView::overrun) {
+    for (const std::int32_t* items = group.items + group.starts[row]; *items >> 5 < last;
+         items += PrefixTreeView::overrun) {
       out = keep_reached(out, [&](int next) {
         const ChildMap map = maps[minimum(items[next] >> 5, last)];
         const std::uint32_t bit = 1U << (items[next] & 31);
         const std::int32_t child = map.first + __builtin_popcount(map.items & (bit - 1));
-        return Reach{Bits{(map.items & bit) != 0} << row, child, node.parent, 0};
+        return ActiveNode{Bits{(map.items & bit) != 0} << row, child, node.parent, 0};
       });
     }
   }
   return out;
 }
 
-/// Whether the node's rows have fewer items to try than it has children. About half of them come before its own.
-OREFOLD_INLINE bool has_fewer_items(const TreeView& tree, const RowGroup& group, const Reach& node) {
+/// Returns whether the node's rows have fewer items to try than the node has children. About half of those items come
+/// before the node's own.
+OREFOLD_INLINE bool has_fewer_items(const PrefixTreeView& tree, const BasketGroup& group, const ActiveNode& node) {
   if (tree.map_starts[node.node] == tree.map_starts[node.node + 1]) return false;
   Index spare = Index{2} * (tree.children[node.node + 1] - tree.children[node.node]);
   for (Bits left = node.rows; left != 0 && spare > 0; left &= left - 1) {
@@ -127,13 +131,13 @@ OREFOLD_INLINE bool has_fewer_items(const TreeView& tree, const RowGroup& group,
   return spare > 0;
 }
 
-inline Index step_down(const TreeView& whole_tree, const RowGroup& whole_group, Descent& descent) {
+inline Index step_down(const PrefixTreeView& whole_tree, const BasketGroup& whole_group, Descent& descent) {
   constexpr Index lead = 6;
-  const TreeView tree = whole_tree;
-  const RowGroup group = whole_group;
-  const Reach* parents = descent.parents;
+  const PrefixTreeView tree = whole_tree;
+  const BasketGroup group = whole_group;
+  const ActiveNode* parents = descent.parents;
   const Index size = minimum(descent.size, Descent::usual_size);
-  Reach* out = descent.children;
+  ActiveNode* out = descent.children;
   Index parent = 0;
   for (; parent < size && out - descent.children < Descent::usual_size; ++parent) {
     if (parent + 2 * lead < size) {
@@ -143,23 +147,23 @@ inline Index step_down(const TreeView& whole_tree, const RowGroup& whole_group, 
       const void* scanned = tree.items + tree.children[parents[parent + lead].node];
       __builtin_prefetch(starts[0] == starts[1] ? scanned : tree.maps + starts[0]);
     }
-    const Reach node{parents[parent].rows, parents[parent].node, static_cast<std::uint16_t>(parent), 0};
+    const ActiveNode node{parents[parent].rows, parents[parent].node, static_cast<std::uint16_t>(parent), 0};
     out = has_fewer_items(tree, group, node) ? look_up_children(tree, group, node, out)
                                              : scan_children(tree, group.rows_of, node, out);
   }
   descent.size = parent;
-  for (Reach* leaf = descent.children; descent.ends_in_leaves && leaf < out; ++leaf) {
+  for (ActiveNode* leaf = descent.children; descent.ends_in_leaves && leaf < out; ++leaf) {
     leaf->count = static_cast<std::uint16_t>(__builtin_popcountll(leaf->rows));
   }
   return out - descent.children;
 }
 
-/// Of an item that the row has.
+/// Returns the position of an item that the row is known to have.
 OREFOLD_INLINE Index position_in(const std::int32_t* row, Ints item) {
-  for (Index first = 0;; first += Gathering::overrun) {
+  for (Index first = 0;; first += GatherState::overrun) {
     unsigned found = 0;
     OREFOLD_UNROLL
-    for (int part = 0; part < Gathering::overrun; part += lanes) {
+    for (int part = 0; part < GatherState::overrun; part += lanes) {
       found |= equal_lanes(load<Ints>(row + first + part), item) << part;
     }
     if (found != 0) return first + __builtin_ctz(found);
@@ -167,9 +171,9 @@ OREFOLD_INLINE Index position_in(const std::int32_t* row, Ints item) {
 }
 
 /// Rows are found, measured and copied a group at a time, so that their cache misses overlap.
-inline void gather_partners(Gathering& gathering) {
+inline void gather_partners(GatherState& state) {
   constexpr Index group = 32;
-  Gathering job = gathering;
+  GatherState job = state;
   const auto bound = broadcast<Ints>(job.bound > 0 ? job.bound : INT32_MAX);
   while (job.next < job.last) {
     const Index count = job.last - job.next < group ? job.last - job.next : group;
@@ -181,7 +185,7 @@ inline void gather_partners(Gathering& gathering) {
       rows[member] = job.items + start[0];
       ends[member + 1] = start[1] - start[0];
       __builtin_prefetch(rows[member]);
-      __builtin_prefetch(rows[member] + Gathering::overrun - 1);
+      __builtin_prefetch(rows[member] + GatherState::overrun - 1);
       if (job.next + group + member < job.last) __builtin_prefetch(job.starts + occurrences[group + member]);
     }
     ends[0] = job.size;
@@ -189,23 +193,23 @@ inline void gather_partners(Gathering& gathering) {
       const Index length = job.bound > 0 ? ends[member + 1] : position_in(rows[member], broadcast<Ints>(job.item));
       ends[member + 1] = ends[member] + length;
     }
-    if (ends[count] + Gathering::overrun > job.room) break;
+    if (ends[count] + GatherState::overrun > job.room) break;
     for (Index member = 0; member < count; ++member) {
       const auto owner = broadcast<Ints>(static_cast<std::int32_t>(job.next + member));
       Index first = 0;
       do {
         OREFOLD_UNROLL
-        for (int part = 0; part < Gathering::overrun; part += lanes) {
+        for (int part = 0; part < GatherState::overrun; part += lanes) {
           store(job.partners + job.size + first + part, minimum(load<Ints>(rows[member] + first + part), bound));
           store(job.owners + job.size + first + part, owner);
         }
-        first += Gathering::overrun;
+        first += GatherState::overrun;
       } while (job.size + first < ends[member + 1]);
       job.size = ends[member + 1];
     }
     job.next += count;
   }
-  gathering = job;
+  state = job;
 }
 
 }  // namespace orefold::OREFOLD_TARGET

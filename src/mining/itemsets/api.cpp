@@ -8,6 +8,7 @@
 
 namespace orefold {
 
+/// Gives the engine the private store of a Baskets.
 struct BasketAccess {
   static const std::shared_ptr<const BasketStore>& store_of(const Baskets& baskets) {
     if (!baskets.store_) throw InputError("These Baskets have been moved from.");
@@ -47,7 +48,7 @@ namespace itemsets {
 
 template <>
 struct Table<Itemset>::Rows {
-  Found found;
+  FoundItemsets found;
 
   Index size() const { return found.size(); }
 };
@@ -61,7 +62,7 @@ struct Table<Rule>::Rows {
 
 namespace {
 
-Items values_of(const Found& itemsets, Index number) {
+Items values_of(const FoundItemsets& itemsets, Index number) {
   const ItemNames& names = itemsets.vocabulary->names;
   Items values;
   for (const Item item : itemsets[number].items) {
@@ -70,7 +71,7 @@ Items values_of(const Found& itemsets, Index number) {
   return values;
 }
 
-Itemset row_of(const Found& found, Index row) {
+Itemset row_of(const FoundItemsets& found, Index row) {
   return {values_of(found, row), found[row].count, ratio(found[row].count, found.vocabulary->baskets)};
 }
 
@@ -113,7 +114,7 @@ template class Table<Rule>;
 Table<Itemset> frequent(const Baskets& baskets, const Options& options, const Config& config) {
   return together(config, [&] {
     Context context(config);
-    const Input input(context, BasketAccess::store_of(baskets));
+    const MiningInput input(context, BasketAccess::store_of(baskets));
     return Table<Itemset>(std::make_shared<Table<Itemset>::Rows>(Table<Itemset>::Rows{find_itemsets(input, options)}));
   });
 }
@@ -121,7 +122,7 @@ Table<Itemset> frequent(const Baskets& baskets, const Options& options, const Co
 Table<Rule> rules(const Baskets& baskets, const RuleOptions& options, const Config& config) {
   return together(config, [&] {
     Context context(config);
-    const Input input(context, BasketAccess::store_of(baskets));
+    const MiningInput input(context, BasketAccess::store_of(baskets));
     return Table<Rule>(std::make_shared<Table<Rule>::Rows>(Table<Rule>::Rows{find_rules(input, options)}));
   });
 }

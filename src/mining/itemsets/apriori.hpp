@@ -5,6 +5,6 @@
 namespace orefold::itemsets {
 
 /// Finds the itemsets of each length in turn, by passes alone.
-void apriori(const Job& job);
+void apriori(const MiningJob& job);
 
 }  // namespace orefold::itemsets

@@ -9,10 +9,11 @@ namespace {
 
 constexpr std::string_view result_purpose = "the result";
 
-/// Collects columns that are cut into batches of equal length. Each batch has its own copy of a column's function.
-class TableMaker {
+/// Builds an Arrow table column by column, in batches of equal length. Each batch has its own copy of a column's
+/// function.
+class TableBuilder {
  public:
-  TableMaker(Context& context, const Found& itemsets, Index rows)
+  TableBuilder(Context& context, const FoundItemsets& itemsets, Index rows)
       : context_(context), budget_(context.budget(host)), names_(itemsets.vocabulary->names), rows_(rows) {
     // Arrow's usual offsets have 32 bits.
     Index longest_name = 1;
@@ -40,7 +41,7 @@ class TableMaker {
     fields_.push_back({name, "+l", {{"item", names_.are_text ? "u" : "l"}}});
     const auto lists = std::make_shared<Lists>();
     lists->offsets = {budget_, rows_ + std::ssize(batches_), result_purpose};
-    std::vector<Extent> starts(batches_.size() + 1);
+    std::vector<ListSizes> starts(batches_.size() + 1);
     for_batches([&](Index batch, Index first, Index last) {
       starts[batch + 1] = measure(items_of, first, last, &lists->offsets[first + batch]);
     });
@@ -68,7 +69,7 @@ class TableMaker {
   }
 
  private:
-  /// Each batch's offsets start from zero, and so are one more than its values.
+  /// Owns the buffers of a list column. Each batch's offsets start from zero, so it has one more offset than values.
   struct Lists {
     HostArray<std::int32_t> offsets;
     HostArray<std::int64_t> integers;
@@ -76,11 +77,11 @@ class TableMaker {
     HostArray<char> letters;
   };
 
-  struct Extent {
+  struct ListSizes {
     Index items = 0;
     Index letters = 0;
 
-    Extent operator+(const Extent& other) const { return {items + other.items, letters + other.letters}; }
+    ListSizes operator+(const ListSizes& other) const { return {items + other.items, letters + other.letters}; }
   };
 
   void for_batches(const std::function<void(Index, Index, Index)>& work) {
@@ -90,11 +91,11 @@ class TableMaker {
   }
 
   template <class Items>
-  Extent measure(Items items_of, Index first, Index last, std::int32_t* offsets) const {
-    Extent size;
+  ListSizes measure(Items items_of, Index first, Index last, std::int32_t* offsets) const {
+    ListSizes size;
     *offsets = 0;
     for (Index row = first; row < last; ++row) {
-      const Set items = items_of(row);
+      const ItemSpan items = items_of(row);
       size.items += std::ssize(items);
       *++offsets = static_cast<std::int32_t>(size.items);
       if (!names_.are_text) continue;
@@ -139,20 +140,20 @@ class TableMaker {
 
 }  // namespace
 
-void to_arrow(Context& context, const Found& itemsets, ArrowArrayStream* out) {
-  TableMaker table(context, itemsets, itemsets.size());
+void to_arrow(Context& context, const FoundItemsets& itemsets, ArrowArrayStream* out) {
+  TableBuilder table(context, itemsets, itemsets.size());
   const auto column = [&](auto part_of) {
     return [&itemsets, part_of, level = Index{0}](Index row) mutable { return part_of(itemsets.at(row, level)); };
   };
   const Index baskets = itemsets.vocabulary->baskets;
-  table.add_lists("items", column([](const Found::Entry& entry) { return entry.items; }));
-  table.add_numbers("count", column([](const Found::Entry& entry) { return entry.count; }));
-  table.add_numbers("support", column([=](const Found::Entry& entry) { return ratio(entry.count, baskets); }));
+  table.add_lists("items", column([](const FoundItemsets::Entry& entry) { return entry.items; }));
+  table.add_numbers("count", column([](const FoundItemsets::Entry& entry) { return entry.count; }));
+  table.add_numbers("support", column([=](const FoundItemsets::Entry& entry) { return ratio(entry.count, baskets); }));
   table.finish(out);
 }
 
 void to_arrow(Context& context, const FoundRules& found, ArrowArrayStream* out) {
-  TableMaker table(context, found.itemsets, found.rules.size());
+  TableBuilder table(context, found.itemsets, found.rules.size());
   table.add_lists("antecedent", [&](Index row) { return found.itemsets[found.rules[row].antecedent].items; });
   table.add_lists("consequent", [&](Index row) { return found.itemsets[found.rules[row].consequent].items; });
   table.add_numbers("count", [&](Index row) { return found.rules[row].count(); });

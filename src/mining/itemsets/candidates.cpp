@@ -9,7 +9,7 @@ Item plain(Item last) {
   return last < 0 ? ~last : last;
 }
 
-/// Keeps those of `wanted` that are in the group of last items which starts at `group`. Both ascend.
+/// Keeps those of `wanted` that are in the group of last items which starts at `group`. Both lists ascend.
 void keep_common(std::vector<Item>& wanted, const Item* group) {
   std::size_t kept = 0;
   Item offered = ~*group;
@@ -27,7 +27,7 @@ void keep_common(std::vector<Item>& wanted, const Item* group) {
 
 }  // namespace
 
-CandidateMaker::CandidateMaker(Context& context, const Level& level)
+CandidateGenerator::CandidateGenerator(Context& context, const Level& level)
     : context_(context),
       level_(level),
       groups_(context, level, level.length - 1),
@@ -35,7 +35,7 @@ CandidateMaker::CandidateMaker(Context& context, const Level& level)
       firsts_(context.budget(host), level.size() + 1, "making candidates") {
   context.for_ranges(level.size(), 16 * level.length, [&](Index first, Index last) {
     for (Index row = first; row < last; ++row) {
-      const Set items = level[row];
+      const ItemSpan items = level[row];
       const bool follows = row > 0 && std::equal(items.begin(), items.end() - 1, level[row - 1].begin());
       lasts_[row] = follows ? items.back() : ~items.back();
     }
@@ -48,7 +48,7 @@ CandidateMaker::CandidateMaker(Context& context, const Level& level)
 }
 
 template <class Use>
-void CandidateMaker::for_rows(Index first, Index last, const Use& use) const {
+void CandidateGenerator::for_rows(Index first, Index last, const Use& use) const {
   context_.for_ranges(last - first, 2048, [&](Index from, Index to) {
     std::vector<Item> start;
     std::vector<Item> lasts;
@@ -59,11 +59,12 @@ void CandidateMaker::for_rows(Index first, Index last, const Use& use) const {
   });
 }
 
-/// A subset that lacks one of the row's first items is in the group that starts with the others.
-void CandidateMaker::extend(Index row, std::vector<Item>& start, std::vector<Item>& lasts) const {
+/// Lists the last items of the row's candidates. A subset that lacks one of the row's first items is sought in the
+/// group that starts with the other items.
+void CandidateGenerator::extend(Index row, std::vector<Item>& start, std::vector<Item>& lasts) const {
   lasts.clear();
   if (lasts_[row] < 0) return;
-  const Set items = level_[row];
+  const ItemSpan items = level_[row];
   start.assign(items.begin() + 1, items.end());
   for (std::size_t lacking = 0; lacking < start.size(); ++lacking) {
     const Index group = groups_.find(start);
@@ -80,17 +81,17 @@ void CandidateMaker::extend(Index row, std::vector<Item>& start, std::vector<Ite
   }
 }
 
-Index CandidateMaker::rows_within(Index first, Index most) const {
+Index CandidateGenerator::rows_within(Index first, Index most) const {
   const Index* next = std::upper_bound(firsts_.begin(), firsts_.end(), before(first));
   return std::upper_bound(next + 1, static_cast<const Index*>(firsts_.end()), before(first) + most) - firsts_.begin() -
          1;
 }
 
-Index CandidateMaker::bytes_each() const {
+Index CandidateGenerator::bytes_each() const {
   return 3 * Index{sizeof(Item)} + divide_up(prefixes_ * prefix_bytes(), std::max<Index>(size(), 1));
 }
 
-CandidateMaker::Part CandidateMaker::make(Index first, Index last) const {
+CandidateGenerator::Part CandidateGenerator::make(Index first, Index last) const {
   Part part{{}, std::make_shared<Candidates>(), {}};
   for (Index row = first; row < last; ++row) {
     if (before(row + 1) > before(row)) part.rows.push_back(row);

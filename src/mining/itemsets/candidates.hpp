@@ -5,26 +5,29 @@
 
 namespace orefold::itemsets {
 
-/// The itemsets that are one longer than a level's, and all of whose subsets are in it. Each is one of its rows and the
-/// last item of an earlier row with the same start. They are counted first, so that any part can be made in place.
-class CandidateMaker {
+/// Generates Apriori's candidates: the itemsets that are one item longer than a level's, and all of whose subsets are
+/// in it. Each joins a row of the level with the last item of an earlier row that has the same prefix. Candidates are
+/// counted first, so that any part of them can be made in place.
+class CandidateGenerator {
  public:
-  CandidateMaker(Context& context, const Level& level);
+  CandidateGenerator(Context& context, const Level& level);
 
-  /// The number of candidates that the rows before this one start.
+  /// Returns the number of candidates whose prefixes are the rows before this one.
   Index before(Index row) const { return firsts_[row]; }
   Index size() const { return before(level_.size()); }
 
-  /// The end of the rows from `first` that start at most `most` candidates, or the fewest beyond none.
+  /// Returns the end of the rows from `first` that yield at most `most` candidates. It always includes one row that
+  /// yields some, even if they are more.
   Index rows_within(Index first, Index most) const;
 
-  /// What making them and a tree of them takes, for each candidate on average.
+  /// Returns the average bytes per candidate that generating them and building their prefix tree take.
   Index bytes_each() const;
 
+  /// Holds the candidates of one pass.
   struct Part {
     Reservation memory;
     std::shared_ptr<Candidates> candidates;
-    std::vector<Index> rows;  ///< For each prefix, its row of the level.
+    std::vector<Index> rows;  ///< It has each prefix's row in the level.
   };
 
   Part make(Index first, Index last) const;
@@ -38,7 +41,7 @@ class CandidateMaker {
   Context& context_;
   const Level& level_;
   LevelIndex groups_;
-  HostArray<Item> lasts_;  // Of each row, complemented if it is the first of its group.
+  HostArray<Item> lasts_;  // It has each row's last item, complemented if the row is the first of its group.
   HostArray<Index> firsts_;
   Index prefixes_ = 0;
 };

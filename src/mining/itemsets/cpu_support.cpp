@@ -11,14 +11,15 @@ namespace {
 
 using keyed::for_each_read;
 
-/// For each basket, the positions of its items that may still be in a candidate. The top bit is for all from there on.
+/// Caches, for each basket, a mask of the positions of the items that may still be in a candidate. The top bit stands
+/// for all positions from there on.
 struct Trimming {
   static constexpr int last_position = 63;
 
   Buffer kept;
 };
 
-/// Calls `use(position, item)` on the items that are kept, up to the first of at least `bound`.
+/// Calls `use(position, item)` on the items that are kept and are below `bound`.
 template <class Use>
 void for_kept(std::span<const Item> basket, Bits kept, Item bound, const Use& use) {
   constexpr Bits tail = Bits{1} << Trimming::last_position;
@@ -34,7 +35,7 @@ void for_kept(std::span<const Item> basket, Bits kept, Item bound, const Use& us
   }
 }
 
-/// One thread's walk.
+/// Counts candidates on one thread, by walking the prefix tree with groups of baskets.
 class TreeWalker {
  public:
   TreeWalker(Shard& shard, const PrefixTree& tree, const Candidates& candidates, bool trims)
@@ -51,10 +52,11 @@ class TreeWalker {
         reached_((length_ - 1) * room(tree)) {}
 
   static Index bytes(const PrefixTree& tree, const Candidates& candidates) {
-    return Index{36} * candidates.bound() + candidates.length * room(tree) * Index{sizeof(Reach)};
+    return Index{36} * candidates.bound() + candidates.length * room(tree) * Index{sizeof(ActiveNode)};
   }
 
-  /// `kept` is null, or has an entry for each basket. If `is_fresh`, those have no value yet.
+  /// Counts the candidates in these baskets. `kept` is null, or has a mask for each basket. If `is_fresh` is set, those
+  /// masks have no value yet.
   void count(const BasketRows& rows, Bits* kept, bool is_fresh, Updates<CountBy>& counts) {
     for (Index row = 0; row < rows.count;) {
       Index members = 0;
@@ -78,7 +80,7 @@ class TreeWalker {
   };
 
   static Index room(const PrefixTree& tree) {
-    return Descent::usual_size + 2 * tree.most_children() + TreeView::overrun;
+    return Descent::usual_size + 2 * tree.most_children() + PrefixTreeView::overrun;
   }
 
   /// Copies the items that are kept.
@@ -86,14 +88,14 @@ class TreeWalker {
     Index room = 0;
     for (Index member = 0; member < members; ++member) {
       __builtin_prefetch(rows.begin(group_[member].row));
-      room += rows.size(group_[member].row) + TreeView::overrun;
+      room += rows.size(group_[member].row) + PrefixTreeView::overrun;
     }
     if (room > std::ssize(items_)) items_.resize(room);
     Item* next = items_.data();
     for (Index member = 0; member < members; ++member) {
       for_kept(rows[group_[member].row], group_[member].kept, bound_,
                [&](int /*position*/, Item item) { *next++ = item; });
-      next = std::fill_n(next, TreeView::overrun, INT32_MAX);
+      next = std::fill_n(next, PrefixTreeView::overrun, INT32_MAX);
       starts_[member + 1] = next - items_.data();
     }
   }
@@ -109,7 +111,7 @@ class TreeWalker {
       }
     }
     const std::span<const Item> items(present_.data(), present);
-    Reach* root = roots_.data();
+    ActiveNode* root = roots_.data();
     for (const Item item : items) {
       *root = {rows_of_[item], tree_.root_of(item), 0, 0};
       root += root->node != PrefixTree::no_node ? 1 : 0;
@@ -120,11 +122,11 @@ class TreeWalker {
     for (const Item item : trims_ ? items : items.first(0)) used_[item] = 0;
   }
 
-  /// Counts the leaves below some nodes. With trimming, each node is left with the rows that reached one.
-  void walk(std::span<Reach> nodes, Index depth, Updates<CountBy>& counts) {
-    const RowGroup group{rows_of_.data(), starts_.data(), items_.data()};
+  /// Counts the leaves below some nodes. With trimming, each node is left with the rows that reached a leaf.
+  void walk(std::span<ActiveNode> nodes, Index depth, Updates<CountBy>& counts) {
+    const BasketGroup group{rows_of_.data(), starts_.data(), items_.data()};
     const bool ends = depth + 1 == length_;
-    for (std::span<Reach> left = nodes; !left.empty();) {
+    for (std::span<ActiveNode> left = nodes; !left.empty();) {
       Descent descent{left.data(), std::ssize(left), &reached_[(depth - 1) * room(tree_)], ends};
       const std::span children(descent.children, kernels_.step_down(tree_.view(), group, descent));
       if (ends) {
@@ -140,12 +142,12 @@ class TreeWalker {
     if (trims_ && depth == 1) pass_up(nodes, {});
   }
 
-  void pass_up(std::span<const Reach> children, std::span<Reach> parents) {
+  void pass_up(std::span<const ActiveNode> children, std::span<ActiveNode> parents) {
     const auto item_at = [&, items = tree_.view().items](Index number) { return items[children[number].node]; };
     for_each_read(0, std::ssize(children), item_at,
                   [&, used = used_.data()](Index number, Index item) { used[item] |= children[number].rows; });
     if (parents.empty()) return;
-    for (Reach& parent : parents) parent.rows = 0;
+    for (ActiveNode& parent : parents) parent.rows = 0;
     const auto parent_at = [&](Index number) { return children[number].parent; };
     for_each_read(0, std::ssize(children), parent_at,
                   [&](Index number, Index parent) { parents[parent].rows |= children[number].rows; });
@@ -173,11 +175,11 @@ class TreeWalker {
   std::array<Member, 64> group_{};
   std::array<Index, 65> starts_{};
   std::vector<Item> items_;
-  std::vector<Bits> rows_of_;  // For each item, the group's baskets that have it.
-  std::vector<Bits> used_;     // Those in which it is part of a candidate.
+  std::vector<Bits> rows_of_;  // It marks, for each item, the group's baskets that have it.
+  std::vector<Bits> used_;     // It marks the baskets in which the item is part of a candidate.
   std::vector<Item> present_;
-  std::vector<Reach> roots_;
-  std::vector<Reach> reached_;  // For each depth.
+  std::vector<ActiveNode> roots_;
+  std::vector<ActiveNode> reached_;  // Each depth has its own part of this.
 };
 
 class CpuSupport final : public Step {
@@ -195,7 +197,7 @@ class CpuSupport final : public Step {
     trims_ = trimming_ && pass.is_whole_level;
   }
 
-  /// Blocks are whole groups, and few enough of them that even a walk of the whole tree by each can be waited for.
+  /// A block is a whole number of groups, and is short enough to wait for even if every group walks the whole tree.
   Needs needs() const override {
     const Index balanced = shard_.rows() / 64 / 16 / shard_.context().threads();
     const Index groups = std::min({balanced, (Index{1} << 23) / std::ssize(candidates_.lasts), Index{128}});

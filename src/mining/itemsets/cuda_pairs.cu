@@ -1,5 +1,5 @@
-#include "mining/itemsets/gpu_baskets.cuh"
-#include "mining/itemsets/gpu_counts.cuh"
+#include "mining/itemsets/cuda_baskets.cuh"
+#include "mining/itemsets/cuda_counts.cuh"
 #include "mining/itemsets/passes.hpp"
 
 namespace orefold::itemsets {
@@ -10,7 +10,7 @@ constexpr int pair_threads = 1024;
 /// A warp takes a basket, and a lane every 32nd of its pairs. The first `hot` elements of a triangle are the pairs of
 /// the most common items, which each thread block counts in its shared memory.
 __global__ void __launch_bounds__(pair_threads)
-    count_pairs(BasketRows rows, PairCells cells, bool is_triangle, int hot, GpuCounts::Count* counts) {
+    count_pairs(BasketRows rows, PairCells cells, bool is_triangle, int hot, DeviceCounts::Count* counts) {
   extern __shared__ unsigned hot_counts[];
   for (int cell = threadIdx.x; cell < hot; cell += pair_threads) hot_counts[cell] = 0;
   __syncthreads();
@@ -61,8 +61,8 @@ class CudaPairs final : public Step {
 
  private:
   const PairPass& pass_;
-  GpuBaskets baskets_;
-  GpuCounts counts_;
+  DeviceBaskets baskets_;
+  DeviceCounts counts_;
   Buffer row_starts_;
   Buffer ranges_;
 };

@@ -2,8 +2,8 @@
 // then takes a prefix, and intersects its bitmaps. Few words of that are not zero, and only those are visited, with a
 // lane for each last item.
 
-#include "mining/itemsets/gpu_baskets.cuh"
-#include "mining/itemsets/gpu_counts.cuh"
+#include "mining/itemsets/cuda_baskets.cuh"
+#include "mining/itemsets/cuda_counts.cuh"
 #include "mining/itemsets/passes.hpp"
 #include "orefold/error.hpp"
 
@@ -12,27 +12,29 @@ namespace {
 
 constexpr int tile_rows = 1024;
 constexpr int tile_warps = tile_rows / gpu::warp_size;
-constexpr int bitmap_stride = tile_warps + 1;  // One word of different items lies in different banks.
+constexpr int bitmap_stride = tile_warps + 1;  // The padding puts the same word of different items in different banks.
 
-/// Candidates whose items are the offsets of their bitmaps.
+/// Views the candidates on the GPU, with each item replaced by the offset of its bitmap.
 struct TileCandidates {
   int prefix_length;
   const int* prefixes;
   const int* firsts;
   const int* lasts;
   Item bound;
-  const int* offset_of;  ///< For each code below the bound. Negative unless a candidate has it.
-  int words;             ///< Of all the bitmaps.
+  /// It has an offset for each code below the bound, which is negative unless a candidate has the code.
+  const int* offset_of;
+  int words;  ///< It counts the words of all the bitmaps.
 };
 
-/// Each tile takes the prefixes from `first` up to `last` in `slices`, so that few tiles still fill the GPU.
+/// Describes one launch. Each tile takes the prefixes from `first` up to `last` in `slices` parts, so that a few tiles
+/// still fill the GPU.
 struct TileWork {
   int first;
   int last;
   int slices;
 };
 
-/// Sets this thread's basket's bits, or clears their words.
+/// Sets the bits of this thread's basket, or clears the words that hold them.
 template <bool sets>
 __device__ void mark(const BasketRows& rows, Index row, const TileCandidates& candidates, unsigned* bitmaps) {
   if (row >= rows.count || rows.size(row) <= candidates.prefix_length) return;
@@ -46,7 +48,7 @@ __device__ void mark(const BasketRows& rows, Index row, const TileCandidates& ca
 }
 
 __device__ void count_lasts(const TileCandidates& candidates, int first, int last, unsigned rows,
-                            const unsigned* bitmaps, GpuCounts::Count* counts) {
+                            const unsigned* bitmaps, DeviceCounts::Count* counts) {
   const unsigned words = __ballot_sync(gpu::all_lanes, rows != 0);
   if (words == 0) return;
   for (; first < last; first += gpu::warp_size) {
@@ -61,9 +63,10 @@ __device__ void count_lasts(const TileCandidates& candidates, int first, int las
   }
 }
 
-/// Each lane loads what one of 32 prefixes needs, so that the warp waits for memory once and not for each in turn.
+/// Counts the candidates of up to 32 prefixes. Each lane loads what one prefix needs, so that the warp waits for memory
+/// only once.
 __device__ void count_prefixes(const TileCandidates& candidates, int first, int last, const unsigned* bitmaps,
-                               GpuCounts::Count* counts) {
+                               DeviceCounts::Count* counts) {
   const int length = candidates.prefix_length;
   const int own = min(first + gpu::lane(), last - 1);
   const int own_first = candidates.firsts[own];
@@ -83,7 +86,7 @@ __device__ void count_prefixes(const TileCandidates& candidates, int first, int 
 /// Bitmaps that exceed the shared memory are in `spilled`, which starts and ends as zeros.
 template <bool is_shared>
 __global__ void __launch_bounds__(tile_rows) count_tiles(BasketRows rows, TileCandidates candidates, TileWork work,
-                                                         unsigned* spilled, GpuCounts::Count* counts) {
+                                                         unsigned* spilled, DeviceCounts::Count* counts) {
   extern __shared__ unsigned shared_bitmaps[];
   __shared__ int next_prefix;
   unsigned* bitmaps = is_shared ? shared_bitmaps : spilled + Index{blockIdx.x} * candidates.words;
@@ -141,7 +144,7 @@ class CudaSupport final : public Step {
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     baskets_.for_parts(block, [&](const BasketRows& rows) {
-      // Within about a tenth of a second, even if every word counts.
+      // This keeps a launch within about a tenth of a second, even if no word is zero.
       constexpr Index most_work = Index{1} << 34;
       const Index tiles = divide_up(rows.count, tile_rows);
       const Index work = tiles * (std::ssize(candidates_.lasts) + 16 * candidates_.prefix_count());
@@ -171,11 +174,11 @@ class CudaSupport final : public Step {
 
   const Candidates& candidates_;
   Shard& shard_;
-  GpuBaskets baskets_;
-  GpuCounts counts_;
+  DeviceBaskets baskets_;
+  DeviceCounts counts_;
   std::vector<Buffer> memory_;
   TileCandidates view_{};
-  Index blocks_ = 256;  // About as many as run at once.
+  Index blocks_ = 256;  // About this many thread blocks run at once.
   Buffer spilled_;
 };
 

@@ -25,16 +25,16 @@ Index least_count(const Options& options, Index baskets) {
                                        [&](Index count) { return ratio(count, baskets) < *options.min_support; });
 }
 
-/// A GPU speeds up only Apriori, whose work for a basket goes by its pairs of frequent items.
-Workload workload_of(const Vocabulary& vocabulary, const Goal& goal, Algorithm algorithm) {
+/// A GPU speeds up only Apriori, whose work for a basket is in proportion to its pairs of frequent items.
+Workload workload_of(const Vocabulary& vocabulary, const ItemsetConstraints& constraints, Algorithm algorithm) {
   constexpr double work_per_pair = 128;
-  if (algorithm == Algorithm::eclat || (algorithm == Algorithm::automatic && goal.kind != Kind::all)) return {};
+  if (algorithm == Algorithm::eclat || (algorithm == Algorithm::automatic && constraints.kind != Kind::all)) return {};
   const auto first = vocabulary.pairs.begin();
-  const double pairs = std::accumulate(first, first + vocabulary.frequent(goal.min_count), 0.0);
+  const double pairs = std::accumulate(first, first + vocabulary.frequent(constraints.min_count), 0.0);
   return {2, 1 + static_cast<Index>(work_per_pair * pairs / static_cast<double>(vocabulary.baskets))};
 }
 
-Found search(const Input& input, const Goal& goal, Algorithm algorithm) {
+FoundItemsets search(const MiningInput& input, const ItemsetConstraints& constraints, Algorithm algorithm) {
   const BasketStore& baskets = *input.baskets;
   const std::shared_ptr<Source> source = source_of(input.baskets);
   const Vocabulary& vocabulary = *baskets.vocabulary;
@@ -43,29 +43,29 @@ Found search(const Input& input, const Goal& goal, Algorithm algorithm) {
     throw InputError("eclat needs all the baskets in one process. On several ranks or workers, use 'apriori'.");
   }
   if (input.is_spread) algorithm = Algorithm::apriori;
-  const Workload workload = workload_of(vocabulary, goal, algorithm);
+  const Workload workload = workload_of(vocabulary, constraints, algorithm);
   const Place place = baskets.size() > 0 ? choose_place(input.context, *source, workload) : host;
   const auto run = [&](Algorithm chosen) {
-    Harvest harvest(input.context, baskets.vocabulary, goal);
+    ItemsetCollector collector(input.context, baskets.vocabulary, constraints);
     {
       const std::unique_ptr<Dataset> data = input.open(source, workload);
       if (data->rows() != vocabulary.baskets) {
         throw InputError("Baskets must be mined by the very ranks that read them. Read them again with these.");
       }
-      const Job job{*data, place, vocabulary, entries, goal, harvest};
+      const MiningJob job{*data, place, vocabulary, entries, constraints, collector};
       chosen == Algorithm::eclat ? eclat(job, baskets) : apriori(job);
     }
-    return harvest.finish();
+    return collector.finish();
   };
   if (algorithm != Algorithm::automatic) return run(algorithm);
-  const bool fits = eclat_bytes(baskets, goal.min_count) <= input.context.budget(host).available() / 4 * 3;
-  if (!fits || (place != host && goal.kind == Kind::all)) return run(Algorithm::apriori);
+  const bool fits = eclat_bytes(baskets, constraints.min_count) <= input.context.budget(host).available() / 4 * 3;
+  if (!fits || (place != host && constraints.kind == Kind::all)) return run(Algorithm::apriori);
   try {
     return run(Algorithm::eclat);
-  } catch (const TooMany&) {
+  } catch (const TooManyItemsets&) {
     throw;
   } catch (const LimitError&) {
-    return run(Algorithm::apriori);  // How much the search holds shows only as it goes.
+    return run(Algorithm::apriori);  // Eclat's need for memory shows only as it runs.
   }
 }
 
@@ -76,7 +76,7 @@ auto with_remedies(std::string_view more, const Find& find) try {
   throw LimitError(message(error.what(), " For fewer results, raise min_support or min_count, or set max_len.", more));
 }
 
-Goal goal_of(const Input& input, const Options& options) {
+ItemsetConstraints constraints_of(const MiningInput& input, const Options& options) {
   return {least_count(options, input.baskets->vocabulary->baskets), options.max_len.value_or(max_items), options.kind};
 }
 
@@ -93,13 +93,14 @@ std::vector<Item> items_named(const ItemNames& names, const std::vector<std::str
 
 }  // namespace
 
-Input::Input(Context& resources, std::shared_ptr<const BasketStore> store)
+MiningInput::MiningInput(Context& resources, std::shared_ptr<const BasketStore> store)
     : context(resources),
       baskets(std::move(store)),
       open(
           [&resources](const auto& source, const auto& workload) { return open_dataset(resources, source, workload); }),
       is_spread(resources.ranks().size() > 1) {
-  // Baskets that were read under a higher limit than this call's are like a caller's array, which does not count.
+  // Baskets that were read under a higher limit than this call's are treated like a caller's array, which does not
+  // count against the limit.
   Budget& budget = context.budget(host);
   const Index bytes = baskets->vocabulary->bytes() + (baskets->is_on_disk() ? 0 : baskets->bytes());
   if (bytes <= budget.available() / 8 * 5) held_ = budget.reserve(bytes, "the baskets");
@@ -131,19 +132,19 @@ void check(const RuleOptions& options) {
   require_positive("top", options.top);
 }
 
-Found find_itemsets(const Input& input, const Options& options) {
+FoundItemsets find_itemsets(const MiningInput& input, const Options& options) {
   check(options);
   const auto* more = options.kind == Kind::all
                          ? " The closed or maximal itemsets are often far fewer."
                          : " Only the algorithm 'eclat', on baskets in memory, need not go through all itemsets.";
-  return with_remedies(more, [&] { return search(input, goal_of(input, options), options.algorithm); });
+  return with_remedies(more, [&] { return search(input, constraints_of(input, options), options.algorithm); });
 }
 
-FoundRules find_rules(const Input& input, const RuleOptions& options) {
+FoundRules find_rules(const MiningInput& input, const RuleOptions& options) {
   check(options);
   const std::vector<Item> consequent = items_named(input.baskets->vocabulary->names, options.consequent);
-  const Goal goal = goal_of(input, itemsets_for(options));
-  Found itemsets = with_remedies("", [&] { return search(input, goal, Algorithm::automatic); });
+  const ItemsetConstraints constraints = constraints_of(input, itemsets_for(options));
+  FoundItemsets itemsets = with_remedies("", [&] { return search(input, constraints, Algorithm::automatic); });
   return with_remedies(" Or raise min_confidence, or set top.",
                        [&] { return derive_rules(input.context, std::move(itemsets), options, consequent); });
 }

@@ -9,26 +9,26 @@
 
 namespace orefold::itemsets {
 
-/// The baskets of one call.
-struct Input {
+/// Holds the baskets of one call, and the way to open them as a dataset.
+struct MiningInput {
   using Open = std::function<std::unique_ptr<Dataset>(const std::shared_ptr<Source>&, const Workload&)>;
 
-  Input(Context& resources, std::shared_ptr<const BasketStore> store);
+  MiningInput(Context& resources, std::shared_ptr<const BasketStore> store);
 
   Context& context;
   std::shared_ptr<const BasketStore> baskets;
-  Open open;       ///< By default, `open_dataset`.
-  bool is_spread;  ///< Whether other processes hold some of the baskets.
+  Open open;       ///< The default calls `open_dataset`.
+  bool is_spread;  ///< It is true if other processes hold some of the baskets.
 
  private:
   Reservation held_;
 };
 
-/// These throw an InputError that names the option, and need no baskets.
+/// These check options without any baskets, and throw an InputError that names the bad option.
 void check(const Options& options);
 void check(const RuleOptions& options);
 
-Found find_itemsets(const Input& input, const Options& options);
-FoundRules find_rules(const Input& input, const RuleOptions& options);
+FoundItemsets find_itemsets(const MiningInput& input, const Options& options);
+FoundRules find_rules(const MiningInput& input, const RuleOptions& options);
 
 }  // namespace orefold::itemsets

@@ -13,13 +13,13 @@ Index entries_of(const Vocabulary& vocabulary, Item codes) {
   return std::accumulate(vocabulary.counts.begin(), vocabulary.counts.begin() + codes, Index{0});
 }
 
-/// The frequent items of a basket.
-Set up_to(Set basket, Item codes) {
+/// Returns the frequent items of a basket, which are those below `codes`.
+ItemSpan up_to(ItemSpan basket, Item codes) {
   while (!basket.empty() && basket.back() >= codes) basket = basket.first(basket.size() - 1);
   return basket;
 }
 
-BitmapNode bitmap_root(const Job& job, const BasketRows& baskets, Item codes) {
+BitmapNode bitmap_root(const MiningJob& job, const BasketRows& baskets, Item codes) {
   const Index words = bitmap_words(baskets.count);
   BitmapNode root{codes, words, {job.budget(), codes, search_purpose}, {job.budget(), codes * words, search_purpose}};
   for (Item code = 0; code < codes; ++code) {
@@ -37,19 +37,19 @@ BitmapNode bitmap_root(const Job& job, const BasketRows& baskets, Item codes) {
   return root;
 }
 
-ListNode list_root(const Job& job, const BasketRows& baskets, Item codes) {
+ListNode list_root(const MiningJob& job, const BasketRows& baskets, Item codes) {
   const Index entries = entries_of(job.vocabulary, codes);
   const Index shares =
       std::clamp<Index>(entries / (16 * Index{codes} + 50'000), 1, 4 * job.context().threads() + (entries >> 24));
   const HostArray<Index> cursors(job.budget(), shares * codes, search_purpose);
   std::ranges::fill(cursors, 0);
   // Without guards, a basket's first item has no partner.
-  const std::size_t skipped = job.goal.kind == Kind::all ? 1 : 0;
+  const std::size_t skipped = job.constraints.kind == Kind::all ? 1 : 0;
   const auto for_entries = [&](const auto& use) {
-    job.harvest.run(shares, [&](Index share, int /*worker*/) {
+    job.collector.run(shares, [&](Index share, int /*worker*/) {
       Index* own = &cursors[share * codes];
       for (Index row = baskets.count * share / shares; row < baskets.count * (share + 1) / shares; ++row) {
-        const Set basket = up_to(baskets[row], codes);
+        const ItemSpan basket = up_to(baskets[row], codes);
         if (basket.size() < 2) continue;
         for (const Item code : basket.subspan(skipped)) use(own[code]++, row);
       }
@@ -76,10 +76,10 @@ Index eclat_bytes(const BasketStore& baskets, Index min_count) {
   return (baskets.is_on_disk() ? baskets.bytes() : 0) + 4 * entries_of(vocabulary, vocabulary.frequent(min_count));
 }
 
-void eclat(const Job& job, const BasketStore& store) {
+void eclat(const MiningJob& job, const BasketStore& store) {
   constexpr Item most_paired = 2048;
   if (store.size() > UINT32_MAX) throw LimitError(message("eclat takes at most ", UINT32_MAX, " baskets."));
-  const Item codes = job.vocabulary.frequent(job.goal.min_count);
+  const Item codes = job.vocabulary.frequent(job.constraints.min_count);
   if (codes == 0) return;
   job.context().begin_stage("Searching", 0);
   HostArray<Index> starts;
@@ -87,27 +87,27 @@ void eclat(const Job& job, const BasketStore& store) {
   if (store.is_on_disk()) {
     store.starts.read(0, store.starts.size(), starts.reuse(job.budget(), store.starts.size(), search_purpose));
     store.items.read(0, store.items.size(),
-                     items.reuse(job.budget(), store.items.size() + Gathering::overrun, search_purpose));
+                     items.reuse(job.budget(), store.items.size() + GatherState::overrun, search_purpose));
   }
   const BasketRows baskets =
       store.is_on_disk() ? BasketRows{starts.data(), items.data(), store.size()} : store.rows(0, store.size());
 
-  Forks forks;
+  TaskQueue tasks;
   Level pairs;
   const bool on_gpu = job.place != host;
   if (suits_bitmaps(baskets.count, codes, entries_of(job.vocabulary, codes)) && !(on_gpu && codes <= most_paired)) {
-    forks.offer(std::make_shared<Fork>(Path{}, bitmap_root(job, baskets, codes)));
+    tasks.offer(std::make_shared<SearchTask>(SearchPath{}, bitmap_root(job, baskets, codes)));
   } else {
     const Item paired = on_gpu ? triangle_rows(job.vocabulary, std::min(codes, most_paired)) : 0;
     pairs = frequent_pairs(job, paired);
     ListNode root = list_root(job, baskets, codes);
     root.pairs = &pairs;
     root.paired = paired;
-    forks.offer(std::make_shared<Fork>(Path{}, std::move(root)));
+    tasks.offer(std::make_shared<SearchTask>(SearchPath{}, std::move(root)));
   }
-  job.harvest.run(job.context().threads(), [&](Index /*task*/, int worker) {
-    Searcher searcher(job, forks, worker);
-    forks.serve([&](Fork& fork) { searcher.explore(fork); }, [&] { job.harvest.checkpoint(worker); });
+  job.collector.run(job.context().threads(), [&](Index /*task*/, int worker) {
+    EclatSearcher searcher(job, tasks, worker);
+    tasks.serve([&](SearchTask& task) { searcher.explore(task); }, [&] { job.collector.checkpoint(worker); });
   });
 }
 

@@ -5,11 +5,10 @@
 
 namespace orefold::itemsets {
 
-/// Roughly what `eclat` holds besides the baskets and its result.
+/// Returns roughly the bytes that `eclat` needs besides the baskets and its result.
 Index eclat_bytes(const BasketStore& baskets, Index min_count);
 
-/// Searches depth-first, on the host's threads. The pairs are counted first if the job's dataset is on a
-/// GPU.
-void eclat(const Job& job, const BasketStore& baskets);
+/// Searches depth-first, on the host's threads. If the job's dataset is on a GPU, the pairs are counted first.
+void eclat(const MiningJob& job, const BasketStore& baskets);
 
 }  // namespace orefold::itemsets

@@ -4,7 +4,7 @@
 
 namespace orefold::itemsets {
 
-Index Job::counts_per_pass(Index size, Index side_bytes, double updates) const {
+Index MiningJob::counts_per_pass(Index size, Index side_bytes, double updates) const {
   constexpr double nanoseconds_per_entry = 4;
   const bool on_gpu = place != host;
   const Demand demand{

@@ -1,23 +1,23 @@
 #pragma once
 
 #include "engine/dataset.hpp"
-#include "mining/itemsets/harvest.hpp"
+#include "mining/itemsets/collector.hpp"
 
 namespace orefold::itemsets {
 
-/// One search of some baskets.
-struct Job {
+/// Bundles what one search for itemsets needs.
+struct MiningJob {
   Dataset& data;
-  Place place;  ///< Of the counts, whose memory limits a pass too.
+  Place place;  ///< The counts are kept on this device, so its memory limits a pass too.
   const Vocabulary& vocabulary;
-  Index entries;  ///< The items in all baskets together.
-  Goal goal;
-  Harvest& harvest;
+  Index entries;  ///< It counts the items in all baskets together.
+  ItemsetConstraints constraints;
+  ItemsetCollector& collector;
 
   Context& context() const { return data.context(); }
   Budget& budget() const { return context().budget(host); }
 
-  /// How many of `size` counts the next pass should take. Each is expected to reach `updates`.
+  /// Returns how many of `size` counts the next pass should take. Each count is expected to reach `updates`.
   Index counts_per_pass(Index size, Index side_bytes, double updates) const;
 };
 

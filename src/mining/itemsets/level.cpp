@@ -10,14 +10,14 @@ namespace {
 
 constexpr std::uint64_t row_mask = (std::uint64_t{1} << 40) - 1;
 
-std::uint64_t hash_of_set(Set items) {
+std::uint64_t hash_of_set(ItemSpan items) {
   std::uint64_t hash = 0;
   for (const Item item : items) hash = (hash + item) * 0x9E3779B97F4A7C15U;
   return scramble(hash);
 }
 
-/// Too short to repay a call of memcmp.
-bool starts_with(Set items, Set start) {
+/// Compares in a loop, because itemsets are too short to repay a call of memcmp.
+bool starts_with(ItemSpan items, ItemSpan start) {
   Item differences = 0;
   for (std::size_t position = 0; position < start.size(); ++position) differences |= items[position] ^ start[position];
   return differences == 0;
@@ -33,7 +33,7 @@ LevelIndex::LevelIndex(Context& context, const Level& level, Index width)
                      [&](Index first, Index last) { std::fill(&slots_[first], &slots_[0] + last, 0); });
   context.for_ranges(level.size(), 128, [&](Index first, Index last) {
     for (Index row = first; row < last; ++row) {
-      const Set start = level[row].first(width);
+      const ItemSpan start = level[row].first(width);
       if (row > 0 && starts_with(level[row - 1], start)) continue;
       const std::uint64_t hash = hash_of_set(start);
       for (std::uint64_t position = hash;; ++position) {
@@ -45,7 +45,7 @@ LevelIndex::LevelIndex(Context& context, const Level& level, Index width)
   });
 }
 
-Index LevelIndex::find(Set start) const {
+Index LevelIndex::find(ItemSpan start) const {
   const std::uint64_t hash = hash_of_set(start);
   for (std::uint64_t position = hash;; ++position) {
     const std::uint64_t slot = slots_[static_cast<Index>(position & (slots_.size() - 1))];

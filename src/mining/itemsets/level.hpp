@@ -8,16 +8,16 @@
 
 namespace orefold::itemsets {
 
-using Set = std::span<const Item>;
+using ItemSpan = std::span<const Item>;
 
-/// Itemsets of one length with their counts, in lexicographic order.
+/// Holds itemsets of one length with their counts, in lexicographic order.
 struct Level {
   Index length = 0;
   HostArray<Item> items{};
   HostArray<Index> counts{};
 
   Index size() const { return counts.size(); }
-  Set operator[](Index row) const { return {items.data() + row * length, static_cast<std::size_t>(length)}; }
+  ItemSpan operator[](Index row) const { return {items.data() + row * length, static_cast<std::size_t>(length)}; }
 
   void resize(Budget& budget, Index rows) {
     items.resize(budget, rows * length, "the frequent itemsets");
@@ -25,19 +25,19 @@ struct Level {
   }
 };
 
-/// Finds the first row of a level that starts with some items.
+/// This hash index finds the first row of a level that starts with given items.
 class LevelIndex {
  public:
   static constexpr Index absent = -1;
 
-  /// For starts of `width` items. The level must outlive the index.
+  /// Indexes the first `width` items of each row. The level must outlive the index.
   LevelIndex(Context& context, const Level& level, Index width);
 
-  Index find(Set start) const;
+  Index find(ItemSpan start) const;
 
  private:
   const Level* level_;
-  HostArray<std::uint64_t> slots_;  // The top bits of a hash, above a row plus one.
+  HostArray<std::uint64_t> slots_;  // A slot has the top bits of a hash, above a row number plus one.
 };
 
 }  // namespace orefold::itemsets

@@ -12,13 +12,14 @@
 
 namespace orefold::itemsets {
 
-/// The itemset of a node, as codes.
-struct Path {
+/// Holds the itemset of a node, as codes.
+struct SearchPath {
   std::vector<Item> chosen;
-  std::vector<Item> implied;  ///< All the node's baskets have these, so they are never searched.
+  /// These are perfect extensions: all the node's baskets have them, so they are never searched.
+  std::vector<Item> implied;
 };
 
-/// For dense baskets: a bitmap for each item.
+/// Represents a node of dense baskets, with a bitmap for each item.
 struct BitmapNode {
   Index branches = 0;
   Index words = 0;
@@ -28,19 +29,21 @@ struct BitmapNode {
   Bitmaps part(Index first, Index last) const { return {items.data() + first, last - first, words}; }
 };
 
-/// For sparse baskets: the items of each, and the baskets of each item. Items are numbered within the node, in the
-/// order of their codes. A basket of one item tells nothing more than the counts, and is left out.
+/// Represents a node of sparse baskets, with the items of each basket and the baskets of each item. Items are numbered
+/// within the node, in the order of their codes. A basket of one item adds nothing to the counts already known, and is
+/// left out.
 struct ListNode {
-  struct Column {
+  /// Describes one item of the node.
+  struct ItemOccurrences {
     Item code;
     std::uint32_t count;
-    Index first;  ///< Of its occurrences.
+    Index first;  ///< The item's occurrences are those from `first` up to `last`.
     Index last;
   };
 
   Index branches = 0;
-  HostArray<Column> items{};
-  BasketRows baskets{};  ///< They may go on with higher numbers than any item has.
+  HostArray<ItemOccurrences> items{};
+  BasketRows baskets{};  ///< A basket may end with numbers that are higher than any item's.
   HostArray<std::uint32_t> occurrences{};
   HostArray<Index> own_starts{};
   HostArray<Item> own_items{};
@@ -50,7 +53,8 @@ struct ListNode {
   Item paired = 0;
 };
 
-/// Whether bitmaps would be faster, for a node with this many baskets and branches, whose counts sum to `entries`.
+/// Returns whether bitmaps would be faster than lists, for a node with this many baskets and branches, whose counts sum
+/// to `entries`.
 inline bool suits_bitmaps(Index baskets, Index branches, Index entries) {
   if (4 * entries / branches >= baskets) return true;
   const auto squared = [](Index value) { return static_cast<double>(value) * static_cast<double>(value); };

@@ -10,17 +10,19 @@ namespace {
 
 constexpr Index small_triangle = 1 << 20;
 
-/// Adds the pairs of a pass whose elements are single partners.
+/// Reads the counts of a PairPass. It refines the pass, or collects the frequent pairs once each element is a single
+/// partner.
 class PairCollector {
  public:
-  PairCollector(const Job& job, const PairPass& pass, const Counts& counts) : job_(job), pass_(pass), counts_(counts) {}
+  PairCollector(const MiningJob& job, const PairPass& pass, const Counts& counts)
+      : job_(job), pass_(pass), counts_(counts) {}
 
   /// Calls `use(partners, count)` for each frequent element of a row. Its partners are those bits of a code that the
   /// pass tells apart.
   template <class Use>
   void for_frequent(Item rare, const Use& use) const {
     const auto offer = [&](Index cell, Item partners) {
-      if (const Index count = counts_.state(cell); count >= job_.goal.min_count) use(partners, count);
+      if (const Index count = counts_.state(cell); count >= job_.constraints.min_count) use(partners, count);
     };
     if (pass_.is_triangle()) {
       const Index start = PairCells::triangle(rare) - PairCells::triangle(pass_.first);
@@ -34,7 +36,7 @@ class PairCollector {
     }
   }
 
-  /// Where each row's frequent elements would start in a list of them, and then their number.
+  /// Returns where each row's frequent elements would start in a list of them, and then their number.
   std::vector<Index> starts() const {
     std::vector<Index> starts(pass_.last - pass_.first + 1);
     for_rows([&](Item rare) { for_frequent(rare, [&](Item, Index) { ++starts[rare - pass_.first]; }); });
@@ -56,7 +58,7 @@ class PairCollector {
     });
   }
 
-  /// The pass that splits the frequent elements.
+  /// Returns the pass that splits the frequent elements.
   PairPass refined() const {
     PairPass next{pass_.first, pass_.last, pass_.shift - PairCells::split_bits, starts()};
     next.ranges.resize(next.row_starts.back());
@@ -76,14 +78,14 @@ class PairCollector {
     });
   }
 
-  const Job& job_;
+  const MiningJob& job_;
   const PairPass& pass_;
   const Counts& counts_;
 };
 
-/// The end of the rows from `first` that one pass takes. A row needs at most `cells_of(rare)` elements.
+/// Returns the end of the rows from `first` that one pass takes. A row needs at most `cells_of(rare)` elements.
 template <class Cells>
-Item slice_end(const Job& job, Item first, Item last, Index most_cells, const Cells& cells_of) {
+Item slice_end(const MiningJob& job, Item first, Item last, Index most_cells, const Cells& cells_of) {
   Index cells = 0;
   double updates = 0;
   for (Item rare = first; rare < last; ++rare) {
@@ -97,18 +99,18 @@ Item slice_end(const Job& job, Item first, Item last, Index most_cells, const Ce
   return end;
 }
 
-/// A pass over ranges in which each row has one, of all its partners, unless none of them can be frequent.
-PairPass first_split(const Job& job, Item first, Item last) {
+/// Returns a pass in which each row has one range of all its partners, or no range if none of them can be frequent.
+PairPass first_split(const MiningJob& job, Item first, Item last) {
   const auto splits = static_cast<int>(divide_up(std::bit_width<unsigned>(last), PairCells::split_bits));
   PairPass pass{first, last, (splits - 1) * PairCells::split_bits, {0}};
   for (Item rare = first; rare < last; ++rare) {
-    if (job.vocabulary.pairs[rare] >= job.goal.min_count) pass.ranges.push_back(0);
+    if (job.vocabulary.pairs[rare] >= job.constraints.min_count) pass.ranges.push_back(0);
     pass.row_starts.push_back(std::ssize(pass.ranges));
   }
   return pass;
 }
 
-void count_slice(const Job& job, PairPass pass, Level& pairs) {
+void count_slice(const MiningJob& job, PairPass pass, Level& pairs) {
   while (pass.size() > 0) {
     const Reduction counted = job.data.fold(pass);
     const PairCollector collector(job, pass, counted.get<Counts>());
@@ -129,7 +131,7 @@ Item triangle_rows(const Vocabulary& vocabulary, Item most) {
   return rows;
 }
 
-Level frequent_pairs(const Job& job, Item codes) {
+Level frequent_pairs(const MiningJob& job, Item codes) {
   Level pairs{2};
   const Item dense = triangle_rows(job.vocabulary, codes);
   for (Item first = 1, last = 0; first < dense; first = last) {
@@ -138,7 +140,7 @@ Level frequent_pairs(const Job& job, Item codes) {
   }
   // No more ranges of a row can be frequent than its pairs allow.
   const auto most_cells_of = [&](Item rare) {
-    const Index ranges = job.vocabulary.pairs[rare] / job.goal.min_count;
+    const Index ranges = job.vocabulary.pairs[rare] / job.constraints.min_count;
     return std::min<Index>(ranges, (rare >> PairCells::split_bits) + 1) << PairCells::split_bits;
   };
   for (Item first = dense, last = 0; first < codes; first = last) {

@@ -4,10 +4,10 @@
 
 namespace orefold::itemsets {
 
-/// The number of codes, up to `most`, whose pairs fill a triangle well enough to be counted in one.
+/// Returns the number of codes, up to `most`, whose pairs fill a triangular matrix densely enough to be counted in one.
 Item triangle_rows(const Vocabulary& vocabulary, Item most);
 
-/// The frequent pairs among the first `codes`, each with its rarer item first.
-Level frequent_pairs(const Job& job, Item codes);
+/// Returns the frequent pairs among the first `codes` codes, each with its rarer item first.
+Level frequent_pairs(const MiningJob& job, Item codes);
 
 }  // namespace orefold::itemsets

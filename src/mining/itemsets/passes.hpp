@@ -1,6 +1,7 @@
 #pragma once
 
-// Apriori's passes. An itemset's codes descend here, so its rarest item comes first and rules out the most baskets.
+// These are Apriori's passes. An itemset's codes descend here, so its rarest item comes first and rules out the most
+// baskets.
 
 #include <memory>
 #include <vector>
@@ -11,10 +12,10 @@
 
 namespace orefold::itemsets {
 
-/// Which element counts a pair of a rarer and a more common item, on either device.
+/// Maps a pair of a rarer and a more common item to the element that counts it, on either device.
 ///
-/// Without `ranges`, the elements are rows of a triangle. That would be nearly empty for rare items, so for those each
-/// element counts a whole range of partners, and later passes split only the ranges that were frequent.
+/// Without `ranges`, the elements form a triangular matrix. That would be nearly empty for rare items, so for those
+/// each element counts a whole range of partners, and later passes split only the ranges that were frequent.
 struct PairCells {
   static constexpr int split_bits = 3;
   static constexpr Index none = -1;
@@ -22,8 +23,9 @@ struct PairCells {
   Item first;  ///< The rarer item is from `first` up to `last`.
   Item last;
   int shift;                ///< An element has 2^shift partners.
-  const Index* row_starts;  ///< Where each rarer item's ranges start.
-  const Item* ranges;       ///< Ascending in a row. Each is its partners' bits above those that this pass tells apart.
+  const Index* row_starts;  ///< It has each rarer item's offset in `ranges`.
+  /// Ranges ascend within a row. Each is its partners' bits above those that this pass tells apart.
+  const Item* ranges;
 
   OREFOLD_SHARED static Index triangle(Index rows) { return rows * (rows - 1) / 2; }
   OREFOLD_SHARED Index start_of_row(Item rare) const { return triangle(rare) - triangle(first); }
@@ -38,6 +40,7 @@ struct PairCells {
   }
 };
 
+/// Counts the baskets that have each pair of items. PairCells describes its fields.
 struct PairPass {
   static constexpr auto name = "itemsets.pairs";
 
@@ -66,17 +69,17 @@ struct PairPass {
   }
 };
 
-/// Itemsets of one length, as prefixes and the last items that follow each, in lexicographic order.
+/// Holds candidate itemsets of one length, as prefixes and the last items that follow each, in lexicographic order.
 struct Candidates {
   Index length = 0;
   std::vector<Item> prefixes;
-  std::vector<std::int32_t> firsts;  ///< Where each prefix's last items start, and then their number.
+  std::vector<std::int32_t> firsts;  ///< It has each prefix's offset in `lasts`, and then the size of `lasts`.
   std::vector<Item> lasts;
 
   Index prefix_count() const { return std::ssize(firsts) - 1; }
   const Item* prefix(Index number) const { return &prefixes[number * (length - 1)]; }
 
-  /// Above every code in them.
+  /// Returns one more than the highest code in any candidate.
   Item bound() const { return *prefix(prefix_count() - 1) + 1; }
 };
 
@@ -84,8 +87,8 @@ struct Candidates {
 struct SupportPass {
   static constexpr auto name = "itemsets.support";
 
-  std::shared_ptr<Candidates> candidates = std::make_shared<Candidates>();  ///< Never none.
-  bool is_whole_level = false;  ///< If so, what is in none of them is in no longer candidate either.
+  std::shared_ptr<Candidates> candidates = std::make_shared<Candidates>();  ///< It is never null.
+  bool is_whole_level = false;  ///< If this is set, an item that is in no candidate is in no longer candidate either.
 
   Reduction reduction(Index /*columns*/) const {
     return Reduction::of(Tallies(std::ssize(candidates->lasts), "the counts of candidates"));

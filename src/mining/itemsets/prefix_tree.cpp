@@ -5,7 +5,7 @@
 namespace orefold::itemsets {
 namespace {
 
-/// The depth from which a prefix needs nodes of its own.
+/// Returns the depth from which a prefix needs nodes of its own.
 Index shared_depth(const Candidates& candidates, Index number) {
   if (number == 0) return 0;
   const Item* prefix = candidates.prefix(number);
@@ -16,14 +16,15 @@ Index shared_depth(const Candidates& candidates, Index number) {
 
 PrefixTree::PrefixTree(Context& context, const Candidates& candidates) : roots_(candidates.bound(), no_node) {
   const Index depths = candidates.length - 1;
-  std::vector<std::int32_t> next(depths + 1);  // The next node of each depth.
+  std::vector<std::int32_t> next(depths + 1);  // It has the next node of each depth.
   for (Index number = 0; number < candidates.prefix_count(); ++number) {
     for (Index depth = shared_depth(candidates, number); depth < depths; ++depth) ++next[depth];
   }
   std::exclusive_scan(next.begin(), next.end(), next.begin(), 0);
   const std::int32_t inner = next.back();
-  items_ = {context.budget(host), inner + std::ssize(candidates.lasts) + TreeView::overrun, "a tree of candidates"};
-  std::fill(items_.end() - TreeView::overrun, items_.end(), 0);
+  items_ = {context.budget(host), inner + std::ssize(candidates.lasts) + PrefixTreeView::overrun,
+            "a tree of candidates"};
+  std::fill(items_.end() - PrefixTreeView::overrun, items_.end(), 0);
   children_ = {context.budget(host), Index{inner} + 1, "a tree of candidates"};
 
   for (Index number = 0; number < candidates.prefix_count(); ++number) {
@@ -42,7 +43,8 @@ PrefixTree::PrefixTree(Context& context, const Candidates& candidates) : roots_(
   map_children(context);
 }
 
-/// Maps take no more memory than the children that they stand for.
+/// Builds the maps of the nodes that have many children. Maps take no more memory than the children that they stand
+/// for.
 void PrefixTree::map_children(Context& context) {
   constexpr Index least_mapped = 16;
   const Index inner = first_leaf();

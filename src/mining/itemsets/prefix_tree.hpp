@@ -5,14 +5,15 @@
 
 namespace orefold::itemsets {
 
-/// Candidates as a tree that all threads read. Nodes are numbered by depth, so the leaves are in the candidates' order.
+/// Holds candidates as a trie that all threads read. Nodes are numbered by depth, so the leaves are in the candidates'
+/// order.
 class PrefixTree {
  public:
   static constexpr std::int32_t no_node = -1;
 
   PrefixTree(Context& context, const Candidates& candidates);
 
-  TreeView view() const { return {items_.data(), children_.data(), map_starts_.data(), maps_.data()}; }
+  PrefixTreeView view() const { return {items_.data(), children_.data(), map_starts_.data(), maps_.data()}; }
   std::int32_t root_of(Item code) const { return roots_[code]; }
   std::int32_t first_leaf() const { return static_cast<std::int32_t>(children_.size() - 1); }
   Index most_children() const { return most_children_; }

@@ -16,7 +16,7 @@ inline constexpr Wide exact_integers = Wide{1} << 53;
 
 inline double long_ratio(Wide numerator, Wide denominator) {
   if (numerator <= 0) return numerator == 0 ? 0 : -long_ratio(-numerator, denominator);
-  // Long division to more bits than a double has, with one more to say whether anything remains.
+  // The long division makes more bits than a double has, and one more bit says whether anything remains.
   Wide quotient = numerator / denominator;
   Wide rest = numerator % denominator;
   int exponent = 0;
@@ -28,7 +28,7 @@ inline double long_ratio(Wide numerator, Wide denominator) {
   return std::ldexp(static_cast<double>(quotient | (rest != 0 ? 1 : 0)), exponent);
 }
 
-/// The denominator must be positive. Both are below 2^126.
+/// Returns the correctly rounded quotient. The denominator must be positive, and both must be below 2^126.
 OREFOLD_SHARED double ratio(Wide numerator, Wide denominator) {
   if (numerator >= exact_integers || numerator <= -exact_integers || denominator >= exact_integers) {
     return long_ratio(numerator, denominator);
@@ -36,6 +36,7 @@ OREFOLD_SHARED double ratio(Wide numerator, Wide denominator) {
   return static_cast<double>(static_cast<Index>(numerator)) / static_cast<double>(static_cast<Index>(denominator));
 }
 
+/// Holds the basket counts from which all of a rule's measures follow.
 struct RuleCounts {
   Wide baskets;
   Wide both;

@@ -5,13 +5,14 @@
 namespace orefold::itemsets {
 namespace {
 
-/// One thread's rules.
+/// Derives and holds the rules of one thread.
 class alignas(64) RuleFinder {
  public:
-  RuleFinder(Budget& budget, const Found& itemsets, const std::vector<LevelIndex>& indexes, const RuleOptions& options)
+  RuleFinder(Budget& budget, const FoundItemsets& itemsets, const std::vector<LevelIndex>& indexes,
+             const RuleOptions& options)
       : budget_(budget), itemsets_(itemsets), indexes_(indexes), options_(options) {}
 
-  void add_rules_of(Found::Entry itemset, Set fixed) {
+  void add_rules_of(FoundItemsets::Entry itemset, ItemSpan fixed) {
     whole_ = itemset;
     consequent_.assign(fixed.begin(), fixed.end());
     if (fixed.empty()) return grow_consequent(0);
@@ -21,7 +22,7 @@ class alignas(64) RuleFinder {
   const HostArray<FoundRule>& rules() const { return rules_; }
 
  private:
-  /// A larger consequent has no more confidence, so only those that pass grow.
+  /// Tries each larger consequent. Adding an item never raises the confidence, so only those that pass grow further.
   void grow_consequent(std::size_t first) {
     const Index most = std::min(options_.max_consequent_len.value_or(INT64_MAX), std::ssize(whole_.items) - 1);
     if (std::ssize(consequent_) == most) return;
@@ -32,14 +33,14 @@ class alignas(64) RuleFinder {
     }
   }
 
-  /// The number and the count of a frequent itemset.
-  std::pair<Index, Index> look_up(Set items) const {
+  /// Returns the number and the count of a frequent itemset.
+  std::pair<Index, Index> look_up(ItemSpan items) const {
     const std::size_t level = items.size() - 1;
     const Index row = indexes_[level].find(items);
     return {itemsets_.firsts[level] + row, itemsets_.levels[level].counts[row]};
   }
 
-  /// Returns whether the rule has the confidence.
+  /// Keeps the current rule if it qualifies, and returns whether it has enough confidence.
   bool consider() {
     antecedent_.resize(whole_.items.size() - consequent_.size());
     std::ranges::set_difference(whole_.items, consequent_, antecedent_.begin());
@@ -65,14 +66,14 @@ class alignas(64) RuleFinder {
   }
 
   Budget& budget_;
-  const Found& itemsets_;
+  const FoundItemsets& itemsets_;
   const std::vector<LevelIndex>& indexes_;
   const RuleOptions& options_;
-  Found::Entry whole_{};
+  FoundItemsets::Entry whole_{};
   std::vector<Item> antecedent_;
   std::vector<Item> consequent_;
   HostArray<FoundRule> rules_;
-  FoundRule worst_{0, 0, 0, UINT64_MAX};  // Of the top ones so far.
+  FoundRule worst_{0, 0, 0, UINT64_MAX};  // This is the worst of the top rules so far.
 };
 
 HostArray<FoundRule> best_first(Context& context, std::vector<RuleFinder> finders, Index top) {
@@ -94,7 +95,7 @@ HostArray<FoundRule> best_first(Context& context, std::vector<RuleFinder> finder
 
 }  // namespace
 
-FoundRules derive_rules(Context& context, Found itemsets, const RuleOptions& options, Set consequent) {
+FoundRules derive_rules(Context& context, FoundItemsets itemsets, const RuleOptions& options, ItemSpan consequent) {
   context.begin_stage("Deriving rules", 0);
   std::vector<LevelIndex> indexes;
   indexes.reserve(itemsets.levels.size());

@@ -2,12 +2,12 @@
 
 #include <tuple>
 
-#include "mining/itemsets/harvest.hpp"
+#include "mining/itemsets/collector.hpp"
 #include "mining/itemsets/ratio.hpp"
 
 namespace orefold::itemsets {
 
-/// A record whose key puts rules in their documented order. Its sides are numbers of itemsets.
+/// Stores a rule as a record whose key sorts rules into their documented order. Its sides are numbers of itemsets.
 struct FoundRule {
   Index consequent;
   Index antecedent;
@@ -22,9 +22,10 @@ struct FoundRule {
   }
 };
 
+/// Holds the mined rules, and the itemsets that they refer to.
 struct FoundRules {
-  Found itemsets;
-  HostArray<FoundRule> rules{};  ///< In their documented order.
+  FoundItemsets itemsets;
+  HostArray<FoundRule> rules{};  ///< They are in their documented order.
 
   RuleCounts counts_of(const FoundRule& rule) const {
     return {itemsets.vocabulary->baskets, rule.count(), itemsets[rule.antecedent].count,
@@ -32,7 +33,7 @@ struct FoundRules {
   }
 };
 
-/// From all the frequent itemsets. `consequent` ascends, and is empty unless it is fixed.
-FoundRules derive_rules(Context& context, Found itemsets, const RuleOptions& options, Set consequent);
+/// Derives rules from all the frequent itemsets. `consequent` ascends, and is empty unless the consequent is fixed.
+FoundRules derive_rules(Context& context, FoundItemsets itemsets, const RuleOptions& options, ItemSpan consequent);
 
 }  // namespace orefold::itemsets

@@ -9,10 +9,10 @@ namespace orefold::itemsets {
 
 using keyed::for_each_read;
 
-void Searcher::take(const ListNode& node, Index branch) {
-  const ListNode::Column& own = node.items[branch];
-  const Choice choice(path_, own.code);
-  if (!has_guards() && (branch == 0 || length() == goal_.max_length)) return report(own.count);
+void EclatSearcher::explore_branch(const ListNode& node, Index branch) {
+  const ListNode::ItemOccurrences& own = node.items[branch];
+  const ScopedItem choice(path_, own.code);
+  if (!has_guards() && (branch == 0 || length() == constraints_.max_length)) return report(own.count);
   gather_entries(node, static_cast<Item>(branch));
   find_partners(node, static_cast<Item>(branch));
   Index branches = 0;
@@ -29,10 +29,10 @@ void Searcher::take(const ListNode& node, Index branch) {
     partners_[kept++] = partner;
   }
   partners_.resize(kept);
-  if (!settle(own.count, kept > 0) || branches == 0) return;
-  if (!has_guards() && (branches == 1 || length() + 1 == goal_.max_length)) {
+  if (!report_if_wanted(own.count, kept > 0) || branches == 0) return;
+  if (!has_guards() && (branches == 1 || length() + 1 == constraints_.max_length)) {
     for (const Partner& partner : partners_) {
-      const Choice last(path_, node.items[partner.item].code);
+      const ScopedItem last(path_, node.items[partner.item].code);
       report(partner.count);
     }
     return;
@@ -45,21 +45,21 @@ void Searcher::take(const ListNode& node, Index branch) {
   }
 }
 
-/// Items that the node lacks become the number after its last.
-void Searcher::gather_entries(const ListNode& node, Item branch) {
-  const ListNode::Column& own = node.items[branch];
+/// Copies the items of a branch's baskets to `entries_`. Items that the node lacks become the number after its last.
+void EclatSearcher::gather_entries(const ListNode& node, Item branch) {
+  const ListNode::ItemOccurrences& own = node.items[branch];
   const auto bound = static_cast<Item>(has_guards() ? node.items.size() : 0);
-  Gathering job{node.baskets.starts,
-                node.baskets.items,
-                node.occurrences.data() + own.first,
-                0,
-                own.last - own.first,
-                branch,
-                bound,
-                nullptr,
-                nullptr,
-                0,
-                0};
+  GatherState job{node.baskets.starts,
+                  node.baskets.items,
+                  node.occurrences.data() + own.first,
+                  0,
+                  own.last - own.first,
+                  branch,
+                  bound,
+                  nullptr,
+                  nullptr,
+                  0,
+                  0};
   entries_.resize(budget_, 0, search_purpose);
   owners_.resize(budget_, 0, search_purpose);
   for (Index room = 8 * job.last + 256; job.next < job.last; room += room / 2) {
@@ -71,11 +71,11 @@ void Searcher::gather_entries(const ListNode& node, Item branch) {
     kernels_.gather_partners(job);
   }
   entries_.resize(budget_, job.size, search_purpose);
-  spend(4 * job.size);
+  count_work(4 * job.size);
 }
 
-/// Lists them in the order of their numbers.
-void Searcher::find_partners(const ListNode& node, Item branch) {
+/// Lists the items that are frequent in a branch, in the order of their numbers.
+void EclatSearcher::find_partners(const ListNode& node, Item branch) {
   if (const Index size = node.items.size() + 1; of_item_.size() < size) {
     std::fill_n(of_item_.reuse(budget_, size, search_purpose), size, 0);
   }
@@ -95,10 +95,10 @@ void Searcher::find_partners(const ListNode& node, Item branch) {
   std::erase_if(partners_, [&](const Partner& partner) { return partner.item == branch || partner.item == last - 1; });
 }
 
-/// Adds the frequent entries from `first` on. All are below `last`.
-void Searcher::count_partners(Item first, Item last) {
+/// Adds the frequent entries from `first` on to the partners. All entries are below `last`.
+void EclatSearcher::count_partners(Item first, Item last) {
   std::uint32_t* counts = of_item_.data();
-  const auto least = static_cast<std::uint32_t>(goal_.min_count);
+  const auto least = static_cast<std::uint32_t>(constraints_.min_count);
   const auto entry = [entries = entries_.data()](Index place) { return entries[place]; };
   for_each_read(0, entries_.size(), entry, [=](Index /*place*/, Index item) { ++counts[item]; });
   const auto collect = [&](Index item) {
@@ -118,8 +118,8 @@ void Searcher::count_partners(Item first, Item last) {
   std::ranges::sort(partners_ | std::views::drop(known), {}, &Partner::item);
 }
 
-/// Leaves only the partners among the entries, and numbers them and their baskets anew. Returns how many those are.
-Index Searcher::keep_partners() {
+/// Leaves only the partners among the entries, and renumbers them and their baskets. Returns the number of baskets.
+Index EclatSearcher::keep_partners() {
   std::uint32_t* numbers = of_item_.data();
   Item* entries = entries_.data();
   std::uint32_t* owners = owners_.data();
@@ -133,7 +133,8 @@ Index Searcher::keep_partners() {
   });
   for (const Partner& partner : partners_) numbers[partner.item] = 0;
 
-  // A basket with one partner adds to no longer itemset, but would be missed by a guard that seems to cover the rest.
+  // A basket with one partner adds to no longer itemset. It is kept if there are guards, as one might otherwise seem to
+  // cover all the baskets.
   constexpr std::uint32_t nobody = UINT32_MAX;
   owners[size] = nobody;
   const Index keeps_all = has_guards() ? 1 : 0;
@@ -153,7 +154,7 @@ Index Searcher::keep_partners() {
   return baskets;
 }
 
-void Searcher::search_as_bitmaps(const ListNode& node, Index baskets, Index branches) {
+void EclatSearcher::search_as_bitmaps(const ListNode& node, Index baskets, Index branches) {
   const Index size = std::ssize(partners_);
   const Index words = bitmap_words(baskets);
   BitmapNode& child = frame().bitmaps;
@@ -171,19 +172,19 @@ void Searcher::search_as_bitmaps(const ListNode& node, Index baskets, Index bran
   search(child, {nullptr, static_cast<std::uint32_t>(baskets), 0});
 }
 
-void Searcher::search_as_lists(const ListNode& node, Index baskets, Index branches) {
+void EclatSearcher::search_as_lists(const ListNode& node, Index baskets, Index branches) {
   constexpr Index least_shared_entries = 1 << 11;
   const Index size = entries_.size();
   ListNode& child = frame().lists;
   child.branches = branches;
-  ListNode::Column* columns = child.items.reuse(budget_, std::ssize(partners_), search_purpose);
+  ListNode::ItemOccurrences* columns = child.items.reuse(budget_, std::ssize(partners_), search_purpose);
   Index room = 0;
   for (Index number = 0; const auto [item, count] : partners_) {
     columns[number++] = {node.items[item].code, count, room, room};
     room += count;
   }
   Index* starts = child.own_starts.reuse(budget_, baskets + 1, search_purpose);
-  Item* items = child.own_items.reuse(budget_, size + Gathering::overrun, search_purpose);
+  Item* items = child.own_items.reuse(budget_, size + GatherState::overrun, search_purpose);
   std::uint32_t* occurrences = child.occurrences.reuse(budget_, room, search_purpose);
   std::copy_n(entries_.data(), size, items);
   child.baskets = {starts, items, baskets};
@@ -194,10 +195,10 @@ void Searcher::search_as_lists(const ListNode& node, Index baskets, Index branch
     starts[owner + Index{1}] = place + 1;
     occurrences[columns[item_and_owner >> 32].last++] = owner;
   });
-  if (size >= least_shared_entries && forks_.are_wanted()) {
-    return forks_.offer(std::make_shared<Fork>(path_, std::move(child)));
+  if (size >= least_shared_entries && tasks_.wants_work()) {
+    return tasks_.offer(std::make_shared<SearchTask>(path_, std::move(child)));
   }
-  for (Index next = 0; next < branches; ++next) take(child, next);
+  for (Index next = 0; next < branches; ++next) explore_branch(child, next);
 }
 
 }  // namespace orefold::itemsets

@@ -4,11 +4,11 @@
 namespace orefold::tree {
 namespace {
 
-std::vector<std::int32_t> answers_for(const Model& model, Answer answer, Data& data) {
+std::vector<std::int32_t> predictions_for(const Model& model, PredictionKind prediction, Data& data) {
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
-    const Predictor predictor(model, answer);
-    const auto dataset = call.own_dataset(answer_workload);
-    return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { predictor.answer_rows(*dataset, sink); });
+    const Predictor predictor(model, prediction);
+    const auto dataset = call.own_dataset(predict_workload);
+    return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { predictor.predict(*dataset, sink); });
   });
 }
 
@@ -25,11 +25,11 @@ Model fit(Data& data, std::span<const std::int32_t> labels, const Options& optio
 }
 
 std::vector<std::int32_t> predict(const Model& model, Data& data) {
-  return answers_for(model, Answer::label, data);
+  return predictions_for(model, PredictionKind::label, data);
 }
 
 std::vector<std::int32_t> leaves(const Model& model, Data& data) {
-  return answers_for(model, Answer::leaf, data);
+  return predictions_for(model, PredictionKind::leaf, data);
 }
 
 }  // namespace orefold::tree

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a split costs: the sum over its two sides of weight times impurity. It depends on whole numbers alone, so it has
+// The cost of a split is the sum over its two sides of weight times impurity. It depends on integers alone, so it has
 // the same bits however the rows were counted. A class without weight changes no bit.
 
 #include <algorithm>
@@ -13,23 +13,24 @@
 
 namespace orefold::tree {
 
-/// In whole units, of which all the rows together have under 2^62.
+/// A weight is in fixed point. All the rows together have fewer than 2^62 units.
 using Weight = std::int64_t;
 
 inline constexpr double impossible = HUGE_VAL;
 
-/// Costs this close are a tie. It is far more than their rounding.
+/// Returns the difference within which two costs tie. It is far more than their rounding error.
 inline double tolerance_for(Weight weight) {
   return static_cast<double>(weight) * 0x1p-42;
 }
 
-struct Rules {
+/// Holds the impurity criterion, and the limits that a split must respect.
+struct SplitParams {
   Criterion criterion = Criterion::gini;
-  Index least_rows = 1;  ///< These two are for either side.
-  Weight least_weight = 1;
+  Index min_rows = 1;  ///< Each side must have this many rows, and this much weight.
+  Weight min_weight = 1;
 
   OREFOLD_SHARED bool allow(Weight left_weight, Weight right_weight, Index left_rows, Index right_rows) const {
-    return std::min(left_weight, right_weight) >= least_weight && std::min(left_rows, right_rows) >= least_rows;
+    return std::min(left_weight, right_weight) >= min_weight && std::min(left_rows, right_rows) >= min_rows;
   }
 };
 
@@ -59,8 +60,9 @@ struct Entropy {
   static const std::array<double, 4096> small_terms;
 };
 
+/// Accumulates the weight and the impurity of one side of a split, class by class.
 template <class Impurity>
-struct Side {
+struct SplitSide {
   Weight weight = 0;
   double terms = 0;
 
@@ -71,7 +73,7 @@ struct Side {
 
   OREFOLD_SHARED double cost() const { return Impurity::cost(weight, terms); }
 
-  /// If a class that has `own` got `more`.
+  /// Returns the cost if a class of weight `own` gained `more`.
   double cost_with(Weight own, Weight more) const {
     return Impurity::cost(weight + more, terms - Impurity::term(own) + Impurity::term(own + more));
   }
@@ -80,24 +82,24 @@ struct Side {
 // Below, `totals[lane]` and `left(lane)` are the weight of each class, and then the number of rows.
 
 template <class Impurity, class Left>
-OREFOLD_SHARED double split_cost(const Rules& rules, const Weight* totals, Index classes, const Left& left) {
-  Side<Impurity> on_left;
-  Side<Impurity> on_right;
+OREFOLD_SHARED double split_cost(const SplitParams& params, const Weight* totals, Index classes, const Left& left) {
+  SplitSide<Impurity> on_left;
+  SplitSide<Impurity> on_right;
   for (Index lane = 0; lane < classes; ++lane) {
     on_left.add(left(lane));
     on_right.add(totals[lane] - left(lane));
   }
-  if (!rules.allow(on_left.weight, on_right.weight, left(classes), totals[classes] - left(classes))) return impossible;
+  if (!params.allow(on_left.weight, on_right.weight, left(classes), totals[classes] - left(classes))) return impossible;
   return on_left.cost() + on_right.cost();
 }
 
-/// Gini's for a node that has only the classes `one` and `other`, in one division.
+/// Returns the Gini cost for a node that has only the classes `one` and `other`, with a single division.
 template <class Left>
-OREFOLD_SHARED double binary_split_cost(const Rules& rules, const Weight* totals, Index classes, const Left& left,
-                                        Index one, Index other) {
+OREFOLD_SHARED double binary_split_cost(const SplitParams& params, const Weight* totals, Index classes,
+                                        const Left& left, Index one, Index other) {
   const Weight lefts[] = {left(one), left(other)};
   const Weight rights[] = {totals[one] - lefts[0], totals[other] - lefts[1]};
-  if (!rules.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes))) {
+  if (!params.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes))) {
     return impossible;
   }
   const auto on_left = static_cast<double>(lefts[0] + lefts[1]);

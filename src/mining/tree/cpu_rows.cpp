@@ -9,21 +9,21 @@ namespace orefold::tree {
 namespace {
 
 template <class T>
-void replace_with_bins(const ReadingView& reading, Index column, std::span<T> values) {
+void replace_with_bins(const QuantiserView& quantiser, Index column, std::span<T> values) {
   constexpr std::size_t abreast = 8;
   for (; values.size() >= abreast; values = values.subspan(abreast)) {
     std::array<double, abreast> raws;
     std::copy_n(values.begin(), abreast, raws.begin());
-    const auto bins = reading.bins(raws, column);
+    const auto bins = quantiser.bins(raws, column);
     for (std::size_t at = 0; at < abreast; ++at) values[at] = is_missing(raws[at]) ? NAN : static_cast<T>(bins[at]);
   }
-  for (T& value : values) value = static_cast<T>(reading.value(value, column));
+  for (T& value : values) value = static_cast<T>(quantiser.value(value, column));
 }
 
-/// Several rows descend side by side, so that none waits for its own loads alone. A row that has come to its leaf
-/// stays there, and so no branch depends on any one row.
+/// Finds each row's leaf. Several rows descend side by side, so that their loads overlap. A row that has come to its
+/// leaf stays there, so no branch depends on any one row.
 template <class T>
-void descend(const RoutesView& routes, const T* values, Index count, Index columns, std::int32_t* leaves) {
+void descend(const FlatTreeView& flat_tree, const T* values, Index count, Index columns, std::int32_t* leaves) {
   constexpr Index abreast = 8;
   for (Index first = 0; first < count; first += abreast) {
     std::array<const T*, abreast> rows{};
@@ -33,9 +33,9 @@ void descend(const RoutesView& routes, const T* values, Index count, Index colum
       all_columns = -1;
 #pragma GCC unroll 8
       for (Index lane = 0; lane < abreast; ++lane) {
-        const Fork& fork = routes.forks[at[lane]];
-        all_columns &= fork.column;
-        at[lane] = routes.next(fork, rows[lane][fork.column & ~(fork.column >> 31)]);
+        const FlatNode& flat_node = flat_tree.nodes[at[lane]];
+        all_columns &= flat_node.column;
+        at[lane] = flat_tree.next(flat_node, rows[lane][flat_node.column & ~(flat_node.column >> 31)]);
       }
     }
     std::copy_n(at.begin(), std::min(abreast, count - first), leaves + first);
@@ -44,19 +44,19 @@ void descend(const RoutesView& routes, const T* values, Index count, Index colum
 
 }  // namespace
 
-std::vector<std::int32_t> leaves_of(const RoutesView& routes, const Block& block) {
+std::vector<std::int32_t> leaves_of(const FlatTreeView& flat_tree, const Block& block) {
   std::vector<std::int32_t> leaves(block.rows);
-  block.visit([&](const auto* values) { descend(routes, values, block.rows, block.columns, leaves.data()); });
+  block.visit([&](const auto* values) { descend(flat_tree, values, block.rows, block.columns, leaves.data()); });
   return leaves;
 }
 
-void for_each_target(const ReadingView& reading, const Block& block, std::span<const std::int32_t> targets,
+void for_each_target(const QuantiserView& quantiser, const Block& block, std::span<const std::int32_t> targets,
                      const TargetUse& use) {
   std::vector<keyed::Word> words(2 * block.rows);
   Index count = 0;
   keyed::Word bits = 0;
   for (Index row = 0; row < block.rows; ++row) {
-    if (targets[row] < 0 || reading.weight(block, row) == 0) continue;
+    if (targets[row] < 0 || quantiser.weight(block, row) == 0) continue;
     words[count++] = row << 32 | targets[row];
     bits |= targets[row];
   }
@@ -72,17 +72,17 @@ void for_each_target(const ReadingView& reading, const Block& block, std::span<c
 }
 
 template <class T>
-void read_column(const ReadingView& reading, const Block& block, Index column, RowNumbers rows, T* out) {
+void read_column(const QuantiserView& quantiser, const Block& block, Index column, RowNumbers rows, T* out) {
   block.visit([=, columns = block.columns](const auto* values) {
     std::ranges::transform(rows, out, [=](Index row) { return static_cast<T>(values[row * columns + column]); });
   });
   const std::span values(out, rows.size());
-  if (reading.has_bins(column)) replace_with_bins(reading, column, values);
-  if (reading.categories[column] == 0) return;
-  for (T& value : values) value = static_cast<T>(reading.value(value, column));
+  if (quantiser.has_bins(column)) replace_with_bins(quantiser, column, values);
+  if (quantiser.categories[column] == 0) return;
+  for (T& value : values) value = static_cast<T>(quantiser.value(value, column));
 }
 
-template void read_column(const ReadingView&, const Block&, Index, RowNumbers, float*);
-template void read_column(const ReadingView&, const Block&, Index, RowNumbers, double*);
+template void read_column(const QuantiserView&, const Block&, Index, RowNumbers, float*);
+template void read_column(const QuantiserView&, const Block&, Index, RowNumbers, double*);
 
 }  // namespace orefold::tree

@@ -32,113 +32,118 @@ void check_options(const Options& options, Index columns) {
   for (const double weight : options.class_weights) require_within("A class's weight", weight, 0, max_weight);
 }
 
-/// RF-hybrid: passes split the nodes that are too large for memory, and the others are gathered and finished there.
+/// Grows a tree by RF-hybrid. Passes split the nodes that are too large for memory, and the others are gathered and
+/// finished in memory.
 class Driver {
  public:
   Driver(Dataset& data, const Options& options, const Tuning& tuning)
-      : data_(data), context_(data.context()), tuning_(tuning), reading_(read(options)), growth_(start(options)) {
-    if (growth_.may_split(root())) waiting_.push_back({&root(), {}});
+      : data_(data), context_(data.context()), tuning_(tuning), quantiser_(read(options)), tree_(start(options)) {
+    if (tree_.may_split(root())) waiting_.push_back({&root(), {}});
     while (!waiting_.empty()) advance();
     if (options.max_leaf_nodes != Options::unlimited) keep_best(root(), options.max_leaf_nodes);
   }
 
-  Node& root() { return growth_.root(); }
+  Node& root() { return tree_.root(); }
   double weight() { return static_cast<double>(weight_of(root().totals)); }
-  Model model() { return model_of(walk(root()), reading_); }
+  Model model() { return model_of(preorder(root()), quantiser_); }
 
  private:
-  Reading read(const Options& options) {
+  Quantiser read(const Options& options) {
     check_options(options, data_.columns());
     context_.begin_stage("Checking", 2);
-    return Reading::of(data_, options);
+    return Quantiser::of(data_, options);
   }
 
-  Growth start(const Options& options) {
-    const Totals totals = count_classes(data_, reading_);
+  GrowingTree start(const Options& options) {
+    const Totals totals = count_classes(data_, quantiser_);
     if (totals.back() == 0) throw InputError("class_weight and sample_weight leave every row a weight of zero.");
-    const bool needs_rows = reading_.is_weighted() && std::ranges::max(reading_.categories) >= most_enumerated;
-    return {context_, options, totals, needs_rows ? count_classes(data_, reading_.counting_rows()) : totals};
+    const bool needs_rows =
+        quantiser_.is_weighted() && std::ranges::max(quantiser_.categories) >= max_enumerated_categories;
+    return {context_, options, totals, needs_rows ? count_classes(data_, quantiser_.counting_rows()) : totals};
   }
 
-  Place finisher() const { return reading_.classes <= most_gpu_classes ? data_.place() : host; }
+  Place resident_place() const { return quantiser_.classes <= max_gpu_classes ? data_.place() : host; }
 
-  Index pile_bytes(const Node& node) const {
-    return node.rows() * PileShape{data_.type(), data_.columns(), reading_.is_weighted()}.row_bytes();
+  Index gathered_bytes(const Node& node) const {
+    return node.rows() * NodeRowsShape{data_.type(), data_.columns(), quantiser_.is_weighted()}.row_bytes();
   }
 
-  /// On whichever rank needs most, so that all gather the same nodes.
+  /// Returns the working memory of whichever rank needs most, so that all ranks gather the same nodes.
   Index working_bytes(const Node& node) const {
     return std::max(cpu_threads_ > 0 ? cpu_bytes(data_.columns(), cpu_threads_, node.rows()) : 0,
-                    has_gpu_ ? gpu_bytes(reading_.categories, reading_.classes, node.rows()) : 0);
+                    has_gpu_ ? gpu_bytes(quantiser_.categories, quantiser_.classes, node.rows()) : 0);
   }
 
   void advance() {
-    // The rest is for reading, and for the tree.
+    // The last third is for reading rows, and for the tree.
     const Index room = data_.room() / 3 * 2;
-    const Index most_rows = std::min(tuning_.most_gathered_rows, EntryLayout::most_rows(reading_.classes));
-    const auto fits = [&](const Frontier& frontier) {
-      return frontier.node->rows() <= most_rows && pile_bytes(*frontier.node) + working_bytes(*frontier.node) <= room;
+    const Index most_rows = std::min(tuning_.most_gathered_rows, EntryLayout::most_rows(quantiser_.classes));
+    const auto fits = [&](const FrontierNode& frontier) {
+      return frontier.node->rows() <= most_rows &&
+             gathered_bytes(*frontier.node) + working_bytes(*frontier.node) <= room;
     };
     const auto large = std::ranges::stable_partition(waiting_, fits);
     if (large.empty()) return finish_some(room);
-    std::vector<Frontier> level(std::move_iterator(large.begin()), std::move_iterator(large.end()));
+    std::vector<FrontierNode> level(std::move_iterator(large.begin()), std::move_iterator(large.end()));
     waiting_.erase(large.begin(), large.end());
-    std::ranges::move(split_by_passes(data_, reading_, growth_, tuning_.strategy, std::move(level)),
+    std::ranges::move(split_by_passes(data_, quantiser_, tree_, tuning_.strategy, std::move(level)),
                       std::back_inserter(waiting_));
   }
 
-  /// One pass gathers as many nodes as leave room to work on the largest of them.
+  /// Gathers, in one pass, as many nodes as leave room to work on the largest, and grows their subtrees.
   void finish_some(Index room) {
-    std::ranges::sort(waiting_, std::greater{}, [](const Frontier& frontier) { return frontier.node->rows(); });
+    std::ranges::sort(waiting_, std::greater{}, [](const FrontierNode& frontier) { return frontier.node->rows(); });
     room -= working_bytes(*waiting_.front().node);
     std::vector<Node*> nodes;
-    PilePass pass{{}, reading_, data_.type()};
-    for (Frontier& frontier : waiting_) {
-      if (pile_bytes(*frontier.node) > room) continue;
-      room -= pile_bytes(*frontier.node);
+    NodeRowsPass pass{{}, quantiser_, data_.type()};
+    for (FrontierNode& frontier : waiting_) {
+      if (gathered_bytes(*frontier.node) > room) continue;
+      room -= gathered_bytes(*frontier.node);
       pass.sizes.push_back(frontier.node->rows());
       nodes.push_back(std::exchange(frontier.node, nullptr));
     }
-    std::erase_if(waiting_, [](const Frontier& frontier) { return frontier.node == nullptr; });
-    Paths paths(root(), nodes, reading_);
-    pass.routes = std::move(paths.routes);
-    pass.piles.assign(paths.targets.begin(), paths.targets.end());
+    std::erase_if(waiting_, [](const FrontierNode& frontier) { return frontier.node == nullptr; });
+    PathsToNodes paths(root(), nodes, quantiser_);
+    pass.flat_tree = std::move(paths.flat_tree);
+    pass.slots.assign(paths.targets.begin(), paths.targets.end());
 
     context_.begin_stage("Growing", 1 + static_cast<int>(nodes.size()));
-    // A pass may take what is spare for its caches.
-    Reservation held = context_.budget(finisher()).reserve(working_bytes(*nodes.front()), "the sorted rows of a node");
+    // The working memory is reserved first, because a pass may take what is spare for its caches.
+    Reservation held =
+        context_.budget(resident_place()).reserve(working_bytes(*nodes.front()), "the sorted rows of a node");
     const Reduction gathered = data_.fold(pass);
     held = {};
     for (Index number = 0; Node* node : nodes) {
-      Pile& pile = gathered.get<Piles>()[number++];
-      require_unchanged(pile.rows() == node->rows());
-      if (growth_.may_split(*node)) finish(*node, pile);
-      pile.release();
+      NodeRows& node_rows = gathered.get<NodeRowsGroup>()[number++];
+      require_unchanged(node_rows.rows() == node->rows());
+      if (tree_.may_split(*node)) finish(*node, node_rows);
+      node_rows.release();
       context_.count_pass();
     }
   }
 
-  void finish(Node& node, Pile& pile) {
-    pile.move_to(context_, finisher());
-    if (finisher() == host) return grow_on_cpu(context_, growth_, reading_.categories, node, pile.view());
-    grow_on_gpu(context_, finisher(), growth_, reading_.categories, node, pile.view());
+  void finish(Node& node, NodeRows& node_rows) {
+    node_rows.move_to(context_, resident_place());
+    if (resident_place() == host) return grow_on_cpu(context_, tree_, quantiser_.categories, node, node_rows.view());
+    grow_on_gpu(context_, resident_place(), tree_, quantiser_.categories, node, node_rows.view());
   }
 
   Dataset& data_;
   Context& context_;
   Tuning tuning_;
-  Reading reading_;
-  int cpu_threads_ = static_cast<int>(context_.ranks().most(finisher() == host ? context_.threads() : 0));
-  bool has_gpu_ = context_.ranks().most(finisher()) != host;
-  Growth growth_;
-  std::vector<Frontier> waiting_;
+  Quantiser quantiser_;
+  int cpu_threads_ = static_cast<int>(context_.ranks().most(resident_place() == host ? context_.threads() : 0));
+  bool has_gpu_ = context_.ranks().most(resident_place()) != host;
+  GrowingTree tree_;
+  std::vector<FrontierNode> waiting_;
 };
 
-void write_answer(const Model& model, Index node, Answer answer, std::int32_t* out) {
+void write_prediction(const Model& model, Index node, PredictionKind prediction, std::int32_t* out) {
   const auto weights = std::span(model.weights).subspan(node * model.classes, model.classes);
-  if (answer == Answer::leaf) *out = static_cast<std::int32_t>(node);
-  if (answer == Answer::label) *out = static_cast<Label>(std::ranges::max_element(weights) - weights.begin());
-  if (answer != Answer::probabilities) return;
+  if (prediction == PredictionKind::leaf) *out = static_cast<std::int32_t>(node);
+  if (prediction == PredictionKind::label)
+    *out = static_cast<Label>(std::ranges::max_element(weights) - weights.begin());
+  if (prediction != PredictionKind::probabilities) return;
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   for (const double weight : weights) {
     const double share = weight / total;
@@ -146,12 +151,12 @@ void write_answer(const Model& model, Index node, Answer answer, std::int32_t* o
   }
 }
 
-LeafPass leaf_pass(const Model& model, Answer answer) {
+LeafPass leaf_pass(const Model& model, PredictionKind prediction) {
   check(model);
-  LeafPass pass{routes_of(model), answer == Answer::probabilities ? Index{2} * model.classes : 1};
-  pass.answers.resize(model.left.size() * pass.words);
+  LeafPass pass{flatten(model), prediction == PredictionKind::probabilities ? Index{2} * model.classes : 1};
+  pass.predictions.resize(model.left.size() * pass.words);
   for (Index node = 0; node < std::ssize(model.left); ++node) {
-    if (model.left[node] < 0) write_answer(model, node, answer, &pass.answers[node * pass.words]);
+    if (model.left[node] < 0) write_prediction(model, node, prediction, &pass.predictions[node * pass.words]);
   }
   return pass;
 }
@@ -172,7 +177,7 @@ Model grow(Dataset& data, const Options& options, const Tuning& tuning) {
 PruningPath pruning_path(Dataset& data, const Options& options) {
   Driver driver(data, options, {});
   double cost = 0;
-  for (const Node* node : walk(driver.root())) cost += node->is_leaf() ? node->cost : 0;
+  for (const Node* node : preorder(driver.root())) cost += node->is_leaf() ? node->cost : 0;
   const double weight = driver.weight();
   PruningPath path{{0}, {cost / weight}};
   for (const Link& link : links_of(driver.root())) {
@@ -183,12 +188,12 @@ PruningPath pruning_path(Dataset& data, const Options& options) {
   return path;
 }
 
-Predictor::Predictor(const Model& model, Answer answer)
-    : columns_(std::ssize(model.categories)), pass_(leaf_pass(model, answer)) {
-  if (answer == Answer::probabilities) width_ = model.classes;
+Predictor::Predictor(const Model& model, PredictionKind prediction)
+    : columns_(std::ssize(model.categories)), pass_(leaf_pass(model, prediction)) {
+  if (prediction == PredictionKind::probabilities) width_ = model.classes;
 }
 
-void Predictor::answer_rows(Dataset& data, Sink& sink) const {
+void Predictor::predict(Dataset& data, Sink& sink) const {
   require_columns(data, columns_);
   data.context().begin_stage("Predicting", 2);
   survey(data, any_finite, true);

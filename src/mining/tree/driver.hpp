@@ -10,18 +10,18 @@ inline constexpr Index max_classes = Index{1} << 16;
 inline constexpr Index max_bins = Index{1} << 16;
 
 inline constexpr Workload fit_workload{20, 4};
-inline constexpr Workload answer_workload{1, 4};
+inline constexpr Workload predict_workload{1, 4};
 
-/// Switches for tests and benchmarks. They never change the tree.
+/// Holds switches for tests and benchmarks. They never change the tree.
 struct Tuning {
   Strategy strategy = Strategy::mixed;
   Index most_gathered_rows = Options::unlimited;
 };
 
-/// `data` has labels below `options.classes`.
+/// Fits a tree. `data` must have labels below `options.classes`.
 Model grow(Dataset& data, const Options& options, const Tuning& tuning = {});
 
-/// Each alpha at which pruning takes a step, from 0 up, and the leaves' total impurity from then on.
+/// Lists each alpha at which pruning takes a step, from 0 up, and the leaves' total impurity from then on.
 struct PruningPath {
   std::vector<double> alphas;
   std::vector<double> impurities;
@@ -29,21 +29,23 @@ struct PruningPath {
 
 PruningPath pruning_path(Dataset& data, const Options& options);
 
-enum class Answer : std::uint8_t {
-  leaf,           ///< An int32.
-  label,          ///< The same.
-  probabilities,  ///< A double for each class.
+/// Chooses what a Predictor writes for each row.
+enum class PredictionKind : std::uint8_t {
+  leaf,           ///< A row gets its leaf's number, as an int32.
+  label,          ///< A row gets its class, as an int32.
+  probabilities,  ///< A row gets a double for each class.
 };
 
-/// A model that is ready to give one kind of answer. Making it takes time in proportion to the tree, and using it not.
+/// Holds a model that is prepared for one kind of prediction. Making it takes time in proportion to the tree's size,
+/// but using it does not.
 class Predictor {
  public:
-  Predictor(const Model& model, Answer answer);
+  Predictor(const Model& model, PredictionKind prediction);
 
-  /// The doubles in a row's answer, or nothing if that is one int32.
+  /// Returns the number of doubles in a row's prediction, or nothing if that is one int32.
   std::optional<Index> width() const { return width_; }
 
-  void answer_rows(Dataset& data, Sink& sink) const;
+  void predict(Dataset& data, Sink& sink) const;
 
  private:
   Index columns_;

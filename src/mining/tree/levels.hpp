@@ -1,36 +1,39 @@
 #pragma once
 
-// RF-read (Gehrke, Ramakrishnan and Ganti, 1998): the splits of a level's nodes, by passes over rows that stay put.
+// This is RF-read (Gehrke, Ramakrishnan and Ganti, 1998). It finds the splits of a level's nodes by passes over rows
+// that stay where they are.
 
 #include "mining/tree/model.hpp"
 #include "mining/tree/passes.hpp"
 
 namespace orefold::tree {
 
-/// Which counts get a copy for each thread, as in Jin and Agrawal (2002). The threads share the rest.
+/// Chooses which histograms get a copy for each thread, as in Jin and Agrawal (2002). The threads share the rest.
 enum class Strategy : std::uint8_t {
-  mixed,       ///< Those of the two below, and any others for which the planner finds that copies pay.
-  horizontal,  ///< Those of columns with few values.
-  vertical,    ///< Those of the top levels.
+  mixed,       ///< It copies what the next two do, and whatever else the planner finds worth copying.
+  horizontal,  ///< It copies the histograms of columns with few values.
+  vertical,    ///< It copies the histograms of the top levels.
   pure,        ///< All follow the configured technique, as they do whenever that is not automatic.
 };
 
-/// What is known of a node's values in one column.
-struct Reach {
+/// Bounds a node's values in one column.
+struct ValueInterval {
   double low = -__DBL_MAX__;
   double high = __DBL_MAX__;
-  Index values = INT32_MAX;  ///< There are at most so many, if it is less.
+  /// There are at most this many distinct values. INT32_MAX means that the number is unknown.
+  Index values = INT32_MAX;
 };
 
-struct Frontier {
+/// Holds a node that waits to be split, and the bounds of its values in each column.
+struct FrontierNode {
   Node* node;
-  std::vector<Reach> columns;  ///< Empty if nothing is known.
+  std::vector<ValueInterval> columns;  ///< It is empty if nothing is known about the values.
 };
 
-Totals count_classes(Dataset& data, const Reading& reading);
+Totals count_classes(Dataset& data, const Quantiser& quantiser);
 
 /// Splits the nodes, and returns those of their children that may split.
-std::vector<Frontier> split_by_passes(Dataset& data, const Reading& reading, Growth& growth, Strategy strategy,
-                                      std::vector<Frontier> nodes);
+std::vector<FrontierNode> split_by_passes(Dataset& data, const Quantiser& quantiser, GrowingTree& tree,
+                                          Strategy strategy, std::vector<FrontierNode> nodes);
 
 }  // namespace orefold::tree

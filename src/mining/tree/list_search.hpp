@@ -1,22 +1,22 @@
 #pragma once
 
-#include "mining/tree/contest.hpp"
+#include "mining/tree/best_split.hpp"
 #include "mining/tree/sorted_lists.hpp"
 
 namespace orefold::tree {
 
-/// Searches sorted lists for splits, on one thread. In place of its threshold, a candidate has the number of the
-/// entries below it.
+/// Searches sorted lists for splits, on one thread. In place of its threshold, a candidate has the number of entries
+/// below it.
 class ListSearch {
  public:
   ListSearch(const SortedLists& lists, const Categories& categories) : lists_(lists), categories_(categories) {}
 
-  /// `entries` are the node's.
-  void search(Contest& contest, std::int32_t column, std::span<const Entry> entries);
+  /// Offers the splits of one column. `entries` are the node's entries in that column.
+  void search(BestSplit& best_split, std::int32_t column, std::span<const Entry> entries);
 
  private:
-  /// The stretches of one step in the search.
-  struct Level {
+  /// Holds the stretches of one depth of the recursion.
+  struct Subdivision {
     std::vector<const Entry*> starts;
     Totals sums;
   };
@@ -24,16 +24,16 @@ class ListSearch {
   const Entry* end_of_value(const Entry* first, const Entry* last) const;
   void search_categories(std::span<const Entry> entries);
   void search_numbers(const Entry* first, const Entry* last, const Weight* before, std::size_t depth);
-  Index divide_by_value(const Entry* first, const Entry* last, Level& level) const;
-  Index divide_by_length(const Entry* first, const Entry* last, Index length, Level& level) const;
+  Index divide_by_value(const Entry* first, const Entry* last, Subdivision& division) const;
+  Index divide_by_length(const Entry* first, const Entry* last, Index length, Subdivision& division) const;
 
   const SortedLists& lists_;
   const Categories& categories_;
-  std::deque<Level> levels_{1};
+  std::deque<Subdivision> divisions_{1};
   std::vector<std::int32_t> codes_;
   Totals missing_;
 
-  Contest* contest_ = nullptr;
+  BestSplit* best_split_ = nullptr;
   std::int32_t column_ = 0;
   const Entry* start_ = nullptr;
 };

@@ -21,7 +21,7 @@ bool has_right_sizes(const Model& model) {
          model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
 }
 
-/// A walk that goes left first must meet the nodes in their order.
+/// Checks the structure and the categories. A preorder traversal must meet the nodes in their stored order.
 bool is_a_tree(const Model& model) {
   std::int32_t node = 0;
   for (std::vector<std::int32_t> stack{0}; !stack.empty(); ++node) {
@@ -43,17 +43,17 @@ bool is_a_tree(const Model& model) {
 
 }  // namespace
 
-Model model_of(std::span<Node* const> order, const Reading& reading) {
+Model model_of(std::span<Node* const> order, const Quantiser& quantiser) {
   const std::size_t count = order.size();
   if (count > INT32_MAX) throw LimitError("A tree can have 2^31 nodes at most. Set max_depth or min_samples_leaf.");
   Model model;
-  model.classes = static_cast<int>(reading.classes);
-  model.categories = reading.categories;
+  model.classes = static_cast<int>(quantiser.classes);
+  model.categories = quantiser.categories;
   model.left = model.right = model.columns = std::vector<std::int32_t>(count, -1);
   model.thresholds.resize(count);
   model.missing_goes_left = model.saw_missing = std::vector<std::uint8_t>(count);
   model.code_starts = {0};
-  model.weights.reserve(count * reading.classes);
+  model.weights.reserve(count * quantiser.classes);
   std::vector<std::int32_t> awaiting_right;
   for (std::int32_t number = 0; const Node* node : order) {
     if (number > 0 && model.left[number - 1] < 0) {
@@ -61,20 +61,20 @@ Model model_of(std::span<Node* const> order, const Reading& reading) {
       awaiting_right.pop_back();
     }
     if (number + 1 < std::ssize(order) && order[number + 1] == node->left) {
-      const Rule& rule = node->rule;
+      const SplitCondition& condition = node->condition;
       awaiting_right.push_back(number);
       model.left[number] = number + 1;
-      model.columns[number] = rule.column;
-      model.thresholds[number] = reading.raw_threshold(rule.column, rule.threshold);
-      model.missing_goes_left[number] = rule.missing_goes_left ? 1 : 0;
+      model.columns[number] = condition.column;
+      model.thresholds[number] = quantiser.raw_threshold(condition.column, condition.threshold);
+      model.missing_goes_left[number] = condition.missing_goes_left ? 1 : 0;
       model.saw_missing[number] = node->saw_missing ? 1 : 0;
-      model.codes.insert(model.codes.end(), rule.codes.begin(), rule.codes.end());
+      model.codes.insert(model.codes.end(), condition.codes.begin(), condition.codes.end());
     }
     model.code_starts.push_back(std::ssize(model.codes));
     model.rows.push_back(node->rows());
     model.impurities.push_back(node->cost / static_cast<double>(weight_of(node->totals)));
-    for (const Weight weight : std::span(node->totals).first(reading.classes)) {
-      model.weights.push_back(std::ldexp(static_cast<double>(weight), -reading.exponent));
+    for (const Weight weight : std::span(node->totals).first(quantiser.classes)) {
+      model.weights.push_back(std::ldexp(static_cast<double>(weight), -quantiser.exponent));
     }
     ++number;
   }
@@ -89,22 +89,22 @@ void check(const Model& model) {
   }
 }
 
-Routes routes_of(const Model& model) {
-  Routes routes{{std::vector<Fork>(model.left.size())}, model.codes};
-  for (std::size_t node = 0; Fork& fork : routes.forks.items) {
-    fork = {
+FlatTree flatten(const Model& model) {
+  FlatTree flat_tree{{std::vector<FlatNode>(model.left.size())}, model.codes};
+  for (std::size_t node = 0; FlatNode& flat_node : flat_tree.nodes.items) {
+    flat_node = {
         model.thresholds[node],
         model.columns[node],
         {model.left[node], model.right[node], (model.missing_goes_left[node] != 0 ? model.left : model.right)[node]},
         static_cast<std::int32_t>(model.code_starts[node]),
         static_cast<std::int32_t>(model.code_starts[node + 1] - model.code_starts[node])};
-    if (fork.column < 0) {
-      std::ranges::fill(fork.ways, static_cast<std::int32_t>(node));
-      fork.code_count = 0;
+    if (flat_node.column < 0) {
+      std::ranges::fill(flat_node.children, static_cast<std::int32_t>(node));
+      flat_node.code_count = 0;
     }
     ++node;
   }
-  return routes;
+  return flat_tree;
 }
 
 std::vector<std::int32_t> parents_of(const Model& model) {
@@ -136,7 +136,7 @@ std::vector<double> importances_of(const Model& model) {
   return gains;
 }
 
-Paths::Paths(Node& root, std::span<Node* const> nodes, const Reading& reading) {
+PathsToNodes::PathsToNodes(Node& root, std::span<Node* const> nodes, const Quantiser& quantiser) {
   constexpr Index on_the_way = -2;
   std::unordered_map<const Node*, Index> roles;
   for (Index number = 0; const Node* node : nodes) {
@@ -144,8 +144,8 @@ Paths::Paths(Node& root, std::span<Node* const> nodes, const Reading& reading) {
     while (node->parent != nullptr && roles.emplace(node->parent, on_the_way).second) node = node->parent;
   }
   const auto role_of = [&](const Node& node) { return roles.contains(&node) ? roles.at(&node) : -1; };
-  const std::vector<Node*> order = walk(root, [&](const Node& node) { return role_of(node) == on_the_way; });
-  routes = routes_of(model_of(order, reading));
+  const std::vector<Node*> order = preorder(root, [&](const Node& node) { return role_of(node) == on_the_way; });
+  flat_tree = flatten(model_of(order, quantiser));
   for (const Node* node : order) targets.push_back(std::max<Index>(role_of(*node), -1));
 }
 

@@ -1,31 +1,32 @@
 #pragma once
 
-// The passes of a tree. Their steps are in cpu_counts.cpp, cpu_steps.cpp and cuda_steps.cu.
+// These are the passes of a tree. Their steps are in cpu_histograms.cpp, cpu_steps.cpp and cuda_steps.cu.
 
 #include <array>
 
-#include "mining/tree/piles.hpp"
-#include "mining/tree/reading.hpp"
-#include "mining/tree/routes.hpp"
+#include "mining/tree/flat_tree.hpp"
+#include "mining/tree/node_rows.hpp"
+#include "mining/tree/quantiser.hpp"
 #include "reduce/tallies.hpp"
 
 namespace orefold::tree {
 
-/// Divides a range of one column into cells, for the rows of one node.
-struct Ruler {
+/// Lays out the histogram of one range of one column, for the rows of one node. Its buckets are called cells, because
+/// bins are those of `max_bins`.
+struct HistogramLayout {
   double low;
   double high;
-  double scale;  ///< Of half the distance from `low`. If it is 0, a cell is 2^shift keys.
+  double scale;  ///< It multiplies half the distance from `low`. If it is 0, a cell spans 2^shift keys.
   Index first_cell;
   std::int32_t cells;
   std::int32_t column;
-  std::int32_t column_end;  ///< After the last of the node's rulers for this column, which ascend.
+  std::int32_t column_end;  ///< This is the end of the node's histograms for this column, which ascend.
   std::uint8_t shift;
   std::uint8_t group;
-  bool takes_missing;  ///< In one more cell.
-  bool is_whole;       ///< Whether cell i has the value low + i alone.
+  bool takes_missing;  ///< If it is set, one more cell counts the missing values.
+  bool is_whole;       ///< If it is set, cell i has only the value low + i.
 
-  /// It never falls as the value rises.
+  /// Returns a value's cell, which never falls as the value rises.
   OREFOLD_SHARED Index cell_of(double value) const {
     if (scale == 0) {
       return static_cast<Index>((static_cast<std::uint64_t>(key_of(value)) - key_of(low)) >> shift);
@@ -34,7 +35,7 @@ struct Ruler {
     return cell < cells ? cell : cells - 1;
   }
 
-  /// Calls `add(ruler, cell, value)` if the value is one that it counts.
+  /// Calls `add(histogram, cell, value)` if this histogram counts the value.
   template <class Add>
   OREFOLD_SHARED void count(double value, const Add& add) const {
     if (value >= low && value <= high) add(*this, first_cell + cell_of(value), value);
@@ -42,40 +43,43 @@ struct Ruler {
   }
 };
 
-struct CountView {
-  RoutesView routes;
-  ReadingView reading;
-  const Ruler* rulers;
-  const std::int32_t* ruler_starts;
+/// Views a HistogramPass on either device.
+struct HistogramView {
+  FlatTreeView flat_tree;
+  QuantiserView quantiser;
+  const HistogramLayout* histograms;
+  const std::int32_t* histogram_starts;
 
-  /// Calls `add(ruler, cell, value)` for each of the row's values that its leaf counts.
+  /// Calls `add(histogram, cell, value)` for each of the row's values that its leaf counts.
   template <class T, class Add>
   OREFOLD_SHARED void count(const T* row, std::int32_t leaf, const Add& add) const {
-    for (std::int32_t first = ruler_starts[leaf]; first < ruler_starts[leaf + 1]; first = rulers[first].column_end) {
-      const Ruler* ruler = rulers + first;
-      const double value = reading.value(row[ruler->column], ruler->column);
-      for (std::int32_t size = ruler->column_end - first; size > 1; size -= size / 2) {
-        ruler += ruler[size / 2].low <= value ? size / 2 : 0;
+    for (std::int32_t first = histogram_starts[leaf]; first < histogram_starts[leaf + 1];
+         first = histograms[first].column_end) {
+      const HistogramLayout* histogram = histograms + first;
+      const double value = quantiser.value(row[histogram->column], histogram->column);
+      for (std::int32_t size = histogram->column_end - first; size > 1; size -= size / 2) {
+        histogram += histogram[size / 2].low <= value ? size / 2 : 0;
       }
-      ruler->count(value, add);
+      histogram->count(value, add);
     }
   }
 };
 
-/// RainForest's attribute-value counts, for ranges of values. A cell has each class's weight, and then with weights the
-/// number of its rows. Beside that it has its lowest key, and its highest negated.
-struct CountPass {
+/// Builds class histograms of ranges of values, which are RainForest's attribute-value counts. A cell has each class's
+/// weight and then, if rows are weighted, the number of its rows. Beside that it has its lowest key, and its highest
+/// key negated.
+struct HistogramPass {
   static constexpr auto name = "tree.count";
   static constexpr std::size_t groups = 2;
 
-  Routes routes;
-  Reading reading;
-  Structs<Ruler> rulers{};
-  std::vector<std::int32_t> ruler_starts{};  ///< For each fork, and then their number.
+  FlatTree flat_tree;
+  Quantiser quantiser;
+  Structs<HistogramLayout> histograms{};
+  std::vector<std::int32_t> histogram_starts{};  ///< It has each flat node's first histogram, and then their number.
   std::vector<Index> cells = std::vector<Index>(groups);
   std::vector<std::uint8_t> techniques = std::vector<std::uint8_t>(groups);
 
-  Index lanes() const { return reading.classes + (reading.is_weighted() ? 1 : 0); }
+  Index lanes() const { return quantiser.classes + (quantiser.is_weighted() ? 1 : 0); }
 
   static Tallies& weights(const Reduction& reduction, std::size_t group) { return reduction.get<Tallies>(2 * group); }
   static Minima& extremes(const Reduction& reduction, std::size_t group) {
@@ -93,69 +97,69 @@ struct CountPass {
   }
   static Index work_per_value() { return 64; }
 
-  CountView view(auto&& place) const {
-    return {routes.view(place), reading.view(place), place(rulers.items), place(ruler_starts)};
+  HistogramView view(auto&& place) const {
+    return {flat_tree.view(place), quantiser.view(place), place(histograms.items), place(histogram_starts)};
   }
 
   static void fields(auto& self, auto&& visit) {
-    visit("routes", self.routes);
-    visit("reading", self.reading);
-    visit("rulers", self.rulers);
-    visit("ruler_starts", self.ruler_starts);
+    visit("routes", self.flat_tree);
+    visit("reading", self.quantiser);
+    visit("rulers", self.histograms);
+    visit("ruler_starts", self.histogram_starts);
     visit("cells", self.cells);
     visit("techniques", self.techniques);
   }
 };
 
 /// Brings the rows of some nodes to the driver.
-struct PilePass {
+struct NodeRowsPass {
   static constexpr auto name = "tree.pile";
 
-  Routes routes;
-  Reading reading;
+  FlatTree flat_tree;
+  Quantiser quantiser;
   Scalar type = Scalar::float64;
-  std::vector<std::int32_t> piles{};  ///< For each fork, or -1.
-  std::vector<Index> sizes{};         ///< Of each pile.
+  std::vector<std::int32_t> slots{};  ///< It has each flat node's position in the group, or -1.
+  std::vector<Index> sizes{};         ///< It has the number of rows of each gathered node.
 
   Reduction reduction(Index columns) const {
-    return Reduction::of(Piles({type, columns, reading.is_weighted()}, sizes));
+    return Reduction::of(NodeRowsGroup({type, columns, quantiser.is_weighted()}, sizes));
   }
   static Index work_per_value() { return 16; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("routes", self.routes);
-    visit("reading", self.reading);
+    visit("routes", self.flat_tree);
+    visit("reading", self.quantiser);
     visit("type", self.type);
-    visit("piles", self.piles);
+    visit("piles", self.slots);
     visit("sizes", self.sizes);
   }
 };
 
-/// Maps each row to its leaf's answer.
+/// Maps each row to its leaf's prediction.
 struct LeafPass {
   static constexpr auto name = "tree.leaf";
 
-  Routes routes;
+  FlatTree flat_tree;
   Index words = 1;
-  std::vector<std::int32_t> answers{};  ///< [fork][word]
+  std::vector<std::int32_t> predictions{};  ///< [flat node][word]
 
   static Reduction reduction(Index /*columns*/) { return {}; }
   static Index work_per_value() { return 16; }
   Index output_bytes() const { return words * Index{sizeof(std::int32_t)}; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("routes", self.routes);
+    visit("routes", self.flat_tree);
     visit("words", self.words);
-    visit("answers", self.answers);
+    visit("answers", self.predictions);
   }
 };
 
-std::unique_ptr<Step> cpu_step(const CountPass& pass, Shard& shard);
-std::unique_ptr<Step> cpu_step(const PilePass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const HistogramPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const NodeRowsPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const LeafPass& pass, Shard& shard);
 
-std::unique_ptr<Step> cuda_step(const CountPass& pass, Shard& shard);
-std::unique_ptr<Step> cuda_step(const PilePass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const HistogramPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const NodeRowsPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const LeafPass& pass, Shard& shard);
 
 }  // namespace orefold::tree

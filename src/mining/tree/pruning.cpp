@@ -32,13 +32,14 @@ void keep_best(Node& root, Index leaves) {
   }
 }
 
-/// From the leaves up. A node's link takes in those below it that are at least as strong, as they cannot go before it.
+/// Works from the leaves up. A node's link absorbs those below it that are at least as strong, as they cannot be pruned
+/// before it.
 std::vector<Link> links_of(Node& root) {
   const auto is_weaker = [](const Link& one, const Link& other) {
     return std::tuple(one.alpha(), one.gain) < std::tuple(other.alpha(), other.gain);
   };
-  std::vector<std::vector<Link>> heaps;  // One for each subtree whose parent is yet to come.
-  const std::vector<Node*> order = walk(root);
+  std::vector<std::vector<Link>> heaps;  // There is a heap for each subtree whose parent is yet to come.
+  const std::vector<Node*> order = preorder(root);
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
     if ((*node)->is_leaf()) {
       heaps.emplace_back();

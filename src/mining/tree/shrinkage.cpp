@@ -11,24 +11,28 @@ constexpr double standard_deviations = 3;
 /// Weights that follow the categories look more variable than they are, so their estimated variance is capped.
 constexpr double most_weight_variance = 3;
 
-/// A node's rows by category and class. Each category's rows are divided among the classes by their weights.
+/// Counts a node's rows by category and class. Each category's rows are divided among the classes by their weights.
 class ContingencyTable {
  public:
-  ContingencyTable(const Judge& judge, std::span<const Weight> weights, std::span<const double> mean_weights)
-      : judge_(judge), weights_(weights), mean_weights_(mean_weights), sizes_(weights.size() / judge.lanes()) {
+  ContingencyTable(const SplitEvaluator& evaluator, std::span<const Weight> weights,
+                   std::span<const double> mean_weights)
+      : evaluator_(evaluator),
+        weights_(weights),
+        mean_weights_(mean_weights),
+        sizes_(weights.size() / evaluator.lanes()) {
     for (Index category = 0; category < categories(); ++category) {
-      for (Index lane = 0; lane < judge.classes(); ++lane) sizes_[category] += relative_weight(category, lane);
+      for (Index lane = 0; lane < evaluator.classes(); ++lane) sizes_[category] += relative_weight(category, lane);
     }
   }
 
   Index categories() const { return std::ssize(sizes_); }
-  double rows() const { return static_cast<double>(judge_.totals()[judge_.classes()]); }
-  double rows(Index category) const { return cell(category, judge_.classes()); }
+  double rows() const { return static_cast<double>(evaluator_.totals()[evaluator_.classes()]); }
+  double rows(Index category) const { return cell(category, evaluator_.classes()); }
   double rows(Index category, Index lane) const {
     return rows(category) * relative_weight(category, lane) / sizes_[category];
   }
 
-  /// Unequal weights make a category's shares vary more, by this factor (Kish's design effect).
+  /// Returns Kish's design effect, the factor by which unequal weights make a category's shares vary more.
   double design_effect() const {
     const auto count = static_cast<double>(categories());
     double size = 0;
@@ -48,19 +52,20 @@ class ContingencyTable {
 
  private:
   double cell(Index category, Index lane) const {
-    return static_cast<double>(weights_[category * judge_.lanes() + lane]);
+    return static_cast<double>(weights_[category * evaluator_.lanes() + lane]);
   }
   double relative_weight(Index category, Index lane) const {
-    return cell(category, lane) / mean_weights_[judge_.label(lane)];
+    return cell(category, lane) / mean_weights_[evaluator_.label(lane)];
   }
 
-  const Judge& judge_;
+  const SplitEvaluator& evaluator_;
   std::span<const Weight> weights_;
   std::span<const double> mean_weights_;
   std::vector<double> sizes_;  // Each is the sum of a category's relative weights.
 };
 
-/// Pearson's statistic for one class against the rest, over all shuffles of the labels (Haldane, 1940; Dawson, 1954).
+/// Models Pearson's statistic for one class against the rest, over all shuffles of the labels (Haldane, 1940; Dawson,
+/// 1954).
 class PermutationTest {
  public:
   explicit PermutationTest(const ContingencyTable& table)
@@ -70,7 +75,7 @@ class PermutationTest {
     sigma_ = (rows_ * reciprocals - categories_ * categories_) / (rows_ - 2);
   }
 
-  /// Chance rarely explains more than this share of the variance of a class that has so many rows.
+  /// Returns the share of a class's variance that chance rarely explains more than, given the class's rows.
   double critical_share(double class_rows) const {
     const double rarer = std::max(std::min(class_rows, rows_ - class_rows), 1.0);
     const double tau = (rows_ / rarer + rows_ / (rows_ - rarer) - 4) / (rows_ - 2);
@@ -89,15 +94,16 @@ class PermutationTest {
 
 }  // namespace
 
-double shrinkage_factor(const Judge& judge, std::span<const Weight> weights, std::span<const double> mean_weights) {
-  const ContingencyTable table(judge, weights, mean_weights);
+double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights,
+                        std::span<const double> mean_weights) {
+  const ContingencyTable table(evaluator, weights, mean_weights);
   const PermutationTest test(table);
   const double design_effect = table.design_effect();
   // These three are sums of squares, as in an analysis of variance.
   double total = 0;
   double between = 0;
   double by_chance = 0;
-  for (Index lane = 0; lane < judge.classes(); ++lane) {
+  for (Index lane = 0; lane < evaluator.classes(); ++lane) {
     double class_rows = 0;
     double squares = 0;
     for (Index category = 0; category < table.categories(); ++category) {

@@ -4,13 +4,13 @@
 
 #include <span>
 
-#include "mining/tree/judge.hpp"
+#include "mining/tree/split_evaluator.hpp"
 
 namespace orefold::tree {
 
-/// Returns the share of a subset's gain that is not due to chance, from 0 to 1.
-/// `weights` has the judge's lanes for each category, and `mean_weights` has the mean weight of a row of each class.
-/// docs/trees.md describes the test.
-double shrinkage_factor(const Judge& judge, std::span<const Weight> weights, std::span<const double> mean_weights);
+/// Returns the share of a subset's gain that is not due to chance, from 0 to 1. `weights` has the evaluator's lanes for
+/// each category, and `mean_weights` has the mean weight of a row of each class. docs/trees.md describes the test.
+double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights,
+                        std::span<const double> mean_weights);
 
 }  // namespace orefold::tree

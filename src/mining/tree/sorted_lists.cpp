@@ -6,12 +6,12 @@
 #include "core/running_total.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/keyed/cpu_blocks.hpp"
-#include "mining/tree/reading.hpp"
+#include "mining/tree/quantiser.hpp"
 
 namespace orefold::tree {
 namespace {
 
-/// On all threads if there is a context.
+/// Runs `body` on all threads if there is a context, and otherwise on this one.
 void for_rows(Context* context, Index rows, const std::function<void(Index, Index)>& body) {
   if (context == nullptr) return body(0, rows);
   context->for_ranges(rows, 16, body);
@@ -38,14 +38,14 @@ keyed::Extent extent_of_keys(Context* context, const T* values, Index rows) {
 
 }  // namespace
 
-SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
+SortedLists::SortedLists(Context& context, const NodeRowsView& node_rows, Index classes)
     : kernels_(*cpu_kernels(context.instruction_set()).packed),
-      pile_(pile),
-      layout_(pile.capacity, classes),
-      entries_(context.budget(host), pile.capacity * pile.shape.columns, "the sorted rows of a node"),
-      missing_keys_(pile.shape.columns) {
-  const Index rows = pile.capacity;
-  const Index columns = pile.shape.columns;
+      node_rows_(node_rows),
+      layout_(node_rows.capacity, classes),
+      entries_(context.budget(host), node_rows.capacity * node_rows.shape.columns, "the sorted rows of a node"),
+      missing_keys_(node_rows.shape.columns) {
+  const Index rows = node_rows.capacity;
+  const Index columns = node_rows.shape.columns;
   // Threads share a long column, and otherwise take one each.
   const bool is_long = rows >= std::min<Index>(columns << 13, 1 << 20);
   const int workers =
@@ -53,7 +53,7 @@ SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
   HostArray<Entry> spare(context.budget(host), rows * workers, "sorting");
   context.touch_pages(entries_.data(), entries_.size() * Index{sizeof(Entry)});
   if (is_long) context.touch_pages(spare.data(), spare.size() * Index{sizeof(Entry)});
-  visit_real(pile.shape.type, [&]<class T>(T) {
+  visit_real(node_rows.shape.type, [&]<class T>(T) {
     if (is_long) {
       for (Index column = 0; column < columns; ++column) sort<T>(&context, column, spare.data());
       return;
@@ -63,28 +63,29 @@ SortedLists::SortedLists(Context& context, const PileView& pile, Index classes)
   if (is_long) spare_ = std::move(spare);
 }
 
-/// A key is the bits in which the column's values differ, or the highest of those if there are too many.
+/// Sorts one column. A key is the bits in which the column's values differ, or the highest of those if there are too
+/// many.
 template <class T>
 void SortedLists::sort(Context* context, Index column, Entry* spare) {
-  const T* values = pile_.values<T>(column);
-  const keyed::Extent extent = extent_of_keys(context, values, pile_.capacity);
+  const T* values = node_rows_.values<T>(column);
+  const keyed::Extent extent = extent_of_keys(context, values, node_rows_.capacity);
   const int unused_bits = std::min(std::countr_zero(extent.varying), 63);
   const int shift = std::max(unused_bits, extent.bits() + 1 - layout_.key_bits);
   const Entry missing = missing_keys_[column] = (extent.spread() >> shift) + 1;
-  for_rows(context, pile_.capacity,
-           [=, layout = layout_, labels = pile_.labels(), out = of(column)](Index first, Index last) {
+  for_rows(context, node_rows_.capacity,
+           [=, layout = layout_, labels = node_rows_.labels(), out = of(column)](Index first, Index last) {
              for (Index row = first; row < last; ++row) {
                const Entry key = (static_cast<Entry>(key_of(values[row])) - extent.least) >> shift;
                out[row] = layout.make(is_missing(values[row]) ? missing : key, labels[row], row);
              }
            });
-  keyed::sort_on_cpu(context, {of(column)}, {spare}, pile_.capacity, static_cast<int>(std::bit_width(missing)));
+  keyed::sort_on_cpu(context, {of(column)}, {spare}, node_rows_.capacity, static_cast<int>(std::bit_width(missing)));
   if (shift > unused_bits) rank(column);
 }
 
 /// Finishes a sort by keys that were cut short, and replaces them with ranks.
 void SortedLists::rank(Index column) {
-  const auto entries = std::span(of(column), pile_.capacity);
+  const auto entries = std::span(of(column), node_rows_.capacity);
   const auto end = entries.begin() + std::ssize(present(column, entries));
   const auto value_at = [&](Entry entry) { return value(column, entry); };
   const auto set_key = [&](Entry& entry, Entry key) { entry += key - layout_.key(entry); };
@@ -108,11 +109,11 @@ std::span<const Entry> SortedLists::present(Index column, std::span<const Entry>
   return {entries.begin(), std::ranges::partition_point(entries, has_value)};
 }
 
-// A worker parts a piece within its cache. It may write the plain entries back once all earlier pieces have been read,
-// which is also when it knows where they go.
-void SortedLists::part(Context& context, std::span<Entry> entries, const std::uint64_t* marks) {
+// A worker partitions a piece within its cache. It may write the unmarked entries back once all earlier pieces have
+// been read, which is also when it knows where they go.
+void SortedLists::partition(Context& context, std::span<Entry> entries, const std::uint64_t* marks) {
   const Index rows = std::ssize(entries);
-  Entry* const marked = spare_.reuse(context.budget(host), pile_.capacity, "parting rows");
+  Entry* const marked = spare_.reuse(context.budget(host), node_rows_.capacity, "parting rows");
   // The marked entries need half of the spare column at most, and the workers share the rest.
   const Index worker_room = std::min<Index>(rows / 2 / context.threads(), 1 << 15);
   const Index piece_rows = (worker_room - PackedKernels::overrun) / 2;
@@ -132,20 +133,20 @@ void SortedLists::part(Context& context, std::span<Entry> entries, const std::ui
                      [&](Index first, Index last) { std::copy(marked + first, marked + last, &behind[first]); });
 }
 
-void SortedLists::add(const Judge& judge, std::span<const Entry> entries, Weight* sums) const {
+void SortedLists::add(const SplitEvaluator& evaluator, std::span<const Entry> entries, Weight* sums) const {
   const EntryLayout layout = layout_;
-  sums[judge.classes()] += std::ssize(entries);
-  if (const Weight* weights = pile_.weights()) {
-    for (const Entry entry : entries) sums[judge.lane(layout.label(entry))] += weights[layout.row(entry)];
-  } else if (judge.classes() == 2) {
-    // One bit tells the two apart.
-    const int bit = std::countr_zero(static_cast<unsigned>(judge.label(0) ^ judge.label(1)));
+  sums[evaluator.classes()] += std::ssize(entries);
+  if (const Weight* weights = node_rows_.weights()) {
+    for (const Entry entry : entries) sums[evaluator.lane(layout.label(entry))] += weights[layout.row(entry)];
+  } else if (evaluator.classes() == 2) {
+    // One bit tells the two labels apart.
+    const int bit = std::countr_zero(static_cast<unsigned>(evaluator.label(0) ^ evaluator.label(1)));
     const Weight ones = kernels_.count_set(entries.data(), std::ssize(entries), layout.key_bits + bit);
-    const int lane = judge.label(1) >> bit & 1;
+    const int lane = evaluator.label(1) >> bit & 1;
     sums[lane] += ones;
     sums[1 - lane] += std::ssize(entries) - ones;
   } else {
-    for (const Entry entry : entries) ++sums[judge.lane(layout.label(entry))];
+    for (const Entry entry : entries) ++sums[evaluator.lane(layout.label(entry))];
   }
 }
 

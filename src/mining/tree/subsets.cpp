@@ -1,10 +1,10 @@
-// Splits of a categorical column.
+// This file finds the best split of a categorical column.
 
 #include <algorithm>
 #include <bit>
 #include <numeric>
 
-#include "mining/tree/contest.hpp"
+#include "mining/tree/best_split.hpp"
 #include "mining/tree/shrinkage.hpp"
 
 namespace orefold::tree {
@@ -12,13 +12,18 @@ namespace {
 
 constexpr Index most_orders = 16;
 
+/// Searches for the cheapest way to divide a node's categories into two sides.
 class SubsetSearch {
  public:
-  SubsetSearch(const Contest& contest, Index count, const Weight* weights)
-      : contest_(contest), judge_(contest.judge()), count_(count), weights_(weights), left_(judge_.lanes()) {
-    // With two classes, the best split is a cut in the order of one's share (Breiman et al., 1984).
-    const bool order_suffices = judge_.classes() == 2 && !judge_.limits_sides();
-    if (count <= most_enumerated && !order_suffices) {
+  SubsetSearch(const BestSplit& best_split, Index count, const Weight* weights)
+      : best_split_(best_split),
+        evaluator_(best_split.evaluator()),
+        count_(count),
+        weights_(weights),
+        left_(evaluator_.lanes()) {
+    // With two classes, the best split is a cut in the order of one class's share (Breiman et al., 1984).
+    const bool order_suffices = evaluator_.classes() == 2 && !evaluator_.limits_sides();
+    if (count <= max_enumerated_categories && !order_suffices) {
       enumerate();
     } else {
       for (const Index lane : heaviest_classes()) cut_by_share_of(lane);
@@ -27,24 +32,24 @@ class SubsetSearch {
 
   double cost() const { return cost_; }
 
-  /// Whether each category is on the first side.
+  /// Returns whether each category is on the first side.
   const std::vector<bool>& chosen() const { return chosen_; }
 
   void add(Totals& sum, Index category, Weight sign = 1) const {
-    for (Index lane = 0; lane < judge_.lanes(); ++lane) sum[lane] += sign * of(category)[lane];
+    for (Index lane = 0; lane < evaluator_.lanes(); ++lane) sum[lane] += sign * of(category)[lane];
   }
 
  private:
-  const Weight* of(Index category) const { return weights_ + category * judge_.lanes(); }
+  const Weight* of(Index category) const { return weights_ + category * evaluator_.lanes(); }
 
   bool improves() {
-    const double cost = judge_.cost(left_.data(), contest_.nothing());
-    if (!(cost + judge_.tolerance() < cost_)) return false;
+    const double cost = evaluator_.cost(left_.data(), best_split_.zeros());
+    if (!(cost + evaluator_.tolerance() < cost_)) return false;
     cost_ = cost;
     return true;
   }
 
-  /// In the order of a Gray code, in which each subset differs from the last by one category.
+  /// Tries every subset in the order of a Gray code, in which each differs from the last by one category.
   void enumerate() {
     unsigned best = 0;
     for (unsigned step = 1; step < 1U << (count_ - 1); ++step) {
@@ -57,18 +62,18 @@ class SubsetSearch {
   }
 
   std::vector<Index> heaviest_classes() const {
-    if (judge_.classes() == 2) return {0};
-    std::vector<Index> lanes(judge_.classes());
+    if (evaluator_.classes() == 2) return {0};
+    std::vector<Index> lanes(evaluator_.classes());
     std::iota(lanes.begin(), lanes.end(), 0);
-    std::ranges::sort(lanes, {}, [&](Index lane) { return std::pair(-judge_.totals()[lane], lane); });
-    lanes.resize(std::min(judge_.classes(), most_orders));
+    std::ranges::sort(lanes, {}, [&](Index lane) { return std::pair(-evaluator_.totals()[lane], lane); });
+    lanes.resize(std::min(evaluator_.classes(), most_orders));
     return lanes;
   }
 
   void cut_by_share_of(Index lane) {
     std::vector<std::pair<double, Index>> order(count_);
     for (Index category = 0; category < count_; ++category) {
-      const Weight all = std::reduce(of(category), of(category) + judge_.classes());
+      const Weight all = std::reduce(of(category), of(category) + evaluator_.classes());
       order[category] = {static_cast<double>(of(category)[lane]) / static_cast<double>(all), category};
     }
     std::ranges::sort(order);
@@ -83,8 +88,8 @@ class SubsetSearch {
     for (Index taken = 0; taken < best; ++taken) chosen_[order[taken].second] = true;
   }
 
-  const Contest& contest_;
-  const Judge& judge_;
+  const BestSplit& best_split_;
+  const SplitEvaluator& evaluator_;
   Index count_;
   const Weight* weights_;
   Totals left_;
@@ -94,30 +99,31 @@ class SubsetSearch {
 
 }  // namespace
 
-void Contest::offer_subset(std::int32_t column, std::span<const std::int32_t> codes, const Weight* weights) {
+void BestSplit::offer_subset(std::int32_t column, std::span<const std::int32_t> codes, const Weight* weights) {
   const Index count = std::ssize(codes);
   if (count < 2) return;
-  const std::span cells(weights, codes.size() * judge_.lanes());
-  const double factor = count > most_enumerated ? shrinkage_factor(judge_, cells, rules_.mean_weights) : 1;
+  const std::span cells(weights, codes.size() * evaluator_.lanes());
+  const double factor =
+      count > max_enumerated_categories ? shrinkage_factor(evaluator_, cells, params_.mean_weights) : 1;
   const double unsplit =
-      factor < 1 ? cost_of(rules_.criterion, {judge_.totals(), judge_.totals() + judge_.lanes()}) : 0;
-  if (factor == 0 && !(rules_.grows_pure_leaves && admits(unsplit))) return;
+      factor < 1 ? cost_of(params_.criterion, {evaluator_.totals(), evaluator_.totals() + evaluator_.lanes()}) : 0;
+  if (factor == 0 && !(params_.grows_pure_leaves && admits(unsplit))) return;
   const SubsetSearch search(*this, count, weights);
   if (search.cost() == impossible) return;
   const double cost = factor * search.cost() + (1 - factor) * unsplit;
   if (!admits(cost)) return;
   const auto side = [&](bool is_first) {
-    Candidate candidate{cost, {column}, nothing_};
+    SplitCandidate candidate{cost, {column}, zeros_};
     for (Index category = 0; category < count; ++category) {
       if (search.chosen()[category] != is_first) continue;
-      candidate.rule.codes.push_back(codes[category]);
+      candidate.condition.codes.push_back(codes[category]);
       search.add(candidate.left, category);
     }
     return candidate;
   };
   // What is not listed goes right. So that is the side with the missing values, or else the heavier one.
-  Candidate first = side(true);
-  const bool goes_right = codes.back() < 0 ? search.chosen().back() : 2 * weight_of(first.left) > judge_.weight();
+  SplitCandidate first = side(true);
+  const bool goes_right = codes.back() < 0 ? search.chosen().back() : 2 * weight_of(first.left) > evaluator_.weight();
   offer(goes_right ? side(false) : std::move(first));
 }
 

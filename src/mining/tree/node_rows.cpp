@@ -1,4 +1,4 @@
-#include "mining/tree/piles.hpp"
+#include "mining/tree/node_rows.hpp"
 
 #include <cstring>
 #include <numeric>
@@ -9,24 +9,24 @@
 namespace orefold::tree {
 namespace {
 
-void append_bytes(const Pile& pile, std::vector<std::uint8_t>& bytes) {
-  pile.for_each_array([&](const std::byte* array, Index item_bytes) {
-    const Index size = pile.rows() * item_bytes;
+void append_bytes(const NodeRows& node_rows, std::vector<std::uint8_t>& bytes) {
+  node_rows.for_each_array([&](const std::byte* array, Index item_bytes) {
+    const Index size = node_rows.rows() * item_bytes;
     if (size == 0) return;
     bytes.resize(bytes.size() + size);
-    if (pile.place() == host) {
+    if (node_rows.place() == host) {
       std::memcpy(&bytes[bytes.size() - size], array, size);
     } else {
-      const gpu::Selection selection(pile.place());
+      const gpu::Selection selection(node_rows.place());
       gpu::copy(&bytes[bytes.size() - size], array, size);
     }
   });
 }
 
-/// To a pile on the host. Returns where the rows' bytes end.
-const std::uint8_t* add_rows(Pile& pile, const std::uint8_t* bytes, Index rows) {
-  const Index first = pile.claim(rows);
-  pile.for_each_array([&](std::byte* array, Index item_bytes) {
+/// Appends serialised rows to a NodeRows on the host, and returns where their bytes end.
+const std::uint8_t* add_rows(NodeRows& node_rows, const std::uint8_t* bytes, Index rows) {
+  const Index first = node_rows.claim(rows);
+  node_rows.for_each_array([&](std::byte* array, Index item_bytes) {
     if (rows > 0) std::memcpy(array + first * item_bytes, bytes, rows * item_bytes);
     bytes += rows * item_bytes;
   });
@@ -39,22 +39,22 @@ void require_unchanged(bool is_unchanged) {
   if (!is_unchanged) throw InputError("The data changed while the tree was being grown.");
 }
 
-Pile::Pile(Budget& budget, const PileShape& shape, Index capacity)
+NodeRows::NodeRows(Budget& budget, const NodeRowsShape& shape, Index capacity)
     : shape_(shape),
       capacity_(capacity),
       memory_(budget.allocate(capacity * shape.row_bytes(), "the rows of a node")) {}
 
-void Pile::touch_pages(Context& context) {
+void NodeRows::touch_pages(Context& context) {
   context.touch_pages(memory_.data(), capacity_ * shape_.row_bytes());
 }
 
-Index Pile::claim(Index count) {
+Index NodeRows::claim(Index count) {
   const Index first = rows_.fetch_add(count, std::memory_order_relaxed);
   require_unchanged(first + count <= capacity_);
   return first;
 }
 
-void Pile::move_to(Context& context, Place place) {
+void NodeRows::move_to(Context& context, Place place) {
   if (place == memory_.place()) return;
   const Index bytes = capacity_ * shape_.row_bytes();
   Buffer moved = context.budget(place).allocate(bytes, "the rows of a node");
@@ -64,19 +64,19 @@ void Pile::move_to(Context& context, Place place) {
   memory_ = std::move(moved);
 }
 
-void Pile::for_each_array(const std::function<void(std::byte*, Index)>& use) const {
+void NodeRows::for_each_array(const std::function<void(std::byte*, Index)>& use) const {
   if (shape_.is_weighted) use(memory_.data(), sizeof(Weight));
   for (Index column = 0; column < shape_.columns; ++column) use(view().values(column), size_of(shape_.type));
   use(view().values(shape_.columns), sizeof(Label));
 }
 
-void Piles::allocate(Budget& budget) {
-  if (piles_) return;
-  piles_ = std::make_unique<std::deque<Pile>>();
-  for (const Index size : sizes_) piles_->emplace_back(budget, shape_, size);
+void NodeRowsGroup::allocate(Budget& budget) {
+  if (nodes_) return;
+  nodes_ = std::make_unique<std::deque<NodeRows>>();
+  for (const Index size : sizes_) nodes_->emplace_back(budget, shape_, size);
 }
 
-Demand Piles::demand(Technique /*usual*/) const {
+Demand NodeRowsGroup::demand(Technique /*usual*/) const {
   // Each worker claims places of its own, whatever the technique.
   return {.name = "the rows of nodes",
           .size = std::reduce(sizes_.begin(), sizes_.end()),
@@ -86,36 +86,36 @@ Demand Piles::demand(Technique /*usual*/) const {
           .asked = Technique::atomic};
 }
 
-void Piles::open(Context& context, const Plan& /*plan*/, int /*workers*/, Leftovers& /*leftovers*/) {
-  if (piles_) return;
+void NodeRowsGroup::open(Context& context, const Plan& /*plan*/, int /*workers*/, Leftovers& /*leftovers*/) {
+  if (nodes_) return;
   allocate(context.budget(host));
-  for (Pile& pile : *piles_) pile.touch_pages(context);
+  for (NodeRows& node_rows : *nodes_) node_rows.touch_pages(context);
 }
 
-void Piles::merge(Context& context, AnyGroup& other) {
-  auto& theirs = dynamic_cast<Piles&>(other);
-  if (!piles_) std::swap(piles_, theirs.piles_);
-  for (Index number = 0; theirs.piles_ && number < size(); ++number) {
+void NodeRowsGroup::merge(Context& context, AnyGroup& other) {
+  auto& theirs = dynamic_cast<NodeRowsGroup&>(other);
+  if (!nodes_) std::swap(nodes_, theirs.nodes_);
+  for (Index number = 0; theirs.nodes_ && number < size(); ++number) {
     std::vector<std::uint8_t> bytes;
     append_bytes(theirs[number], bytes);
     (*this)[number].move_to(context, host);
     add_rows((*this)[number], bytes.data(), theirs[number].rows());
   }
-  theirs.piles_.reset();
+  theirs.nodes_.reset();
 }
 
-void Piles::save(Archive& archive, const std::string& name) const {
+void NodeRowsGroup::save(Archive& archive, const std::string& name) const {
   std::vector<Index> rows(size());
   std::vector<std::uint8_t> bytes;
-  for (Index number = 0; piles_ && number < size(); ++number) {
-    rows[number] = (*piles_)[number].rows();
-    append_bytes((*piles_)[number], bytes);
+  for (Index number = 0; nodes_ && number < size(); ++number) {
+    rows[number] = (*nodes_)[number].rows();
+    append_bytes((*nodes_)[number], bytes);
   }
   archive.put(name + ".rows", rows);
   archive.put(name + ".bytes", bytes);
 }
 
-void Piles::load(Context& context, const Archive& archive, const std::string& name) {
+void NodeRowsGroup::load(Context& context, const Archive& archive, const std::string& name) {
   const auto rows = archive.get<std::vector<Index>>(name + ".rows");
   const auto bytes = archive.get<std::vector<std::uint8_t>>(name + ".bytes");
   const auto fits = [](Index count, Index size) { return count >= 0 && count <= size; };

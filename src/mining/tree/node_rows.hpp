@@ -3,12 +3,13 @@
 #include <atomic>
 #include <deque>
 
-#include "mining/tree/judge.hpp"
+#include "mining/tree/split_evaluator.hpp"
 #include "reduce/any_group.hpp"
 
 namespace orefold::tree {
 
-struct PileShape {
+/// Describes what is stored for each of a node's rows.
+struct NodeRowsShape {
   Scalar type;
   Index columns;
   bool is_weighted;
@@ -18,9 +19,9 @@ struct PileShape {
   }
 };
 
-/// A node's rows, in no order, with one column after another.
-struct PileView {
-  PileShape shape;
+/// Views a node's rows, which are in no order and are stored one column after another.
+struct NodeRowsView {
+  NodeRowsShape shape;
   Index capacity;
   std::byte* memory;
 
@@ -39,21 +40,21 @@ struct PileView {
   }
 };
 
-/// On the host or a GPU.
-class Pile {
+/// Owns a copy of one node's rows, on the host or a GPU, from which the node's whole subtree is grown.
+class NodeRows {
  public:
-  Pile(Budget& budget, const PileShape& shape, Index capacity);
+  NodeRows(Budget& budget, const NodeRowsShape& shape, Index capacity);
 
-  PileView view() const { return {shape_, capacity_, memory_.data()}; }
+  NodeRowsView view() const { return {shape_, capacity_, memory_.data()}; }
   Place place() const { return memory_.place(); }
   Index rows() const { return rows_; }
 
   void move_to(Context& context, Place place);
 
-  /// For a new pile on the host.
+  /// Faults in the pages of a new NodeRows on the host.
   void touch_pages(Context& context);
 
-  /// The first of so many places, for the caller to fill. Any thread may ask.
+  /// Claims `count` places for the caller to fill, and returns the first. Any thread may call it.
   Index claim(Index count);
 
   /// Calls `use(array, bytes of an item)` for each of its arrays.
@@ -62,19 +63,19 @@ class Pile {
   void release() { memory_ = {}; }
 
  private:
-  PileShape shape_;
+  NodeRowsShape shape_;
   Index capacity_;
   Buffer memory_;
   std::atomic<Index> rows_{0};
 };
 
-/// Piles as a group of a reduction. Their sizes are known beforehand.
-class Piles final : public AnyGroup {
+/// Gathers the rows of several nodes as a group of a reduction. Their sizes are known beforehand.
+class NodeRowsGroup final : public AnyGroup {
  public:
-  Piles(const PileShape& shape, std::vector<Index> sizes) : shape_(shape), sizes_(std::move(sizes)) {}
+  NodeRowsGroup(const NodeRowsShape& shape, std::vector<Index> sizes) : shape_(shape), sizes_(std::move(sizes)) {}
 
   Index size() const { return std::ssize(sizes_); }
-  Pile& operator[](Index number) { return (*piles_)[number]; }
+  NodeRows& operator[](Index number) { return (*nodes_)[number]; }
 
   /// A GPU's step calls this in place of `open`.
   void allocate(Budget& budget);
@@ -87,9 +88,9 @@ class Piles final : public AnyGroup {
   void load(Context& context, const Archive& archive, const std::string& name) override;
 
  private:
-  PileShape shape_;
+  NodeRowsShape shape_;
   std::vector<Index> sizes_;
-  std::unique_ptr<std::deque<Pile>> piles_;
+  std::unique_ptr<std::deque<NodeRows>> nodes_;
 };
 
 /// Throws an InputError unless a later pass has found what an earlier one counted.

@@ -1,4 +1,4 @@
-#include "mining/tree/count_plan.hpp"
+#include "mining/tree/histogram_plan.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -11,15 +11,15 @@ constexpr Index usual_cells = 4096;
 constexpr Index few_cells = 512;
 constexpr Index top_levels = 4;
 
-/// For the ranges that a cell may leave behind.
+/// Each cell is charged this much for the pending ranges that it may leave behind.
 constexpr Index side_bytes = 48;
 
 enum Group : std::uint8_t { copied_group, shared_group };
 
 }  // namespace
 
-CountPlan::CountPlan(const Dataset& data, const Reading& reading, Strategy strategy, Index waiting)
-    : pass_{{}, reading},
+HistogramPlan::HistogramPlan(const Dataset& data, const Quantiser& quantiser, Strategy strategy, Index waiting)
+    : pass_{{}, quantiser},
       strategy_(data.context().config().technique == Technique::automatic ? strategy : Strategy::pure),
       threads_(static_cast<int>(data.context().ranks().most(data.context().threads()))),
       shared_(strategy_ == Strategy::horizontal || strategy_ == Strategy::vertical ? Technique::atomic
@@ -29,17 +29,17 @@ CountPlan::CountPlan(const Dataset& data, const Reading& reading, Strategy strat
   pass_.techniques = {static_cast<std::uint8_t>(Technique::replication), static_cast<std::uint8_t>(shared_)};
 }
 
-Index CountPlan::cell_bytes(Technique technique) const {
+Index HistogramPlan::cell_bytes(Technique technique) const {
   constexpr Index many = 1 << 12;
   const Demand demand{{}, many * (pass_.lanes() + 2), sizeof(Weight)};
   if (technique == Technique::automatic) technique = Technique::atomic;
   return demand.bytes(technique) / many * (technique == Technique::replication ? threads_ : 1) + side_bytes;
 }
 
-Ruler CountPlan::ruler_for(const Range& range) const {
-  const auto [low, high, values] = range.reach;
-  Ruler ruler{low, high, 0, 0, 0, range.column, 0, 0, 0, range.is_whole_column(), false};
-  if (const Index whole = pass_.reading.whole_values(range.column); whole > 0) {
+HistogramLayout HistogramPlan::histogram_for(const PendingRange& range) const {
+  const auto [low, high, values] = range.interval;
+  HistogramLayout histogram{low, high, 0, 0, 0, range.column, 0, 0, 0, range.is_whole_column(), false};
+  if (const Index whole = pass_.quantiser.whole_values(range.column); whole > 0) {
     return {0,   static_cast<double>(whole - 1), 2, 0, static_cast<std::int32_t>(whole), range.column, 0, 0, 0, true,
             true};
   }
@@ -49,68 +49,68 @@ Ruler CountPlan::ruler_for(const Range& range) const {
   const Index cells = std::max<Index>(std::min({8 * values, std::max(needed, even_cells_), affordable}), 4);
   const double scale = static_cast<double>(cells) / (high / 2 - low / 2);
   if (scale < HUGE_VAL && !range.goes_by_keys && high - low < HUGE_VAL) {
-    ruler.scale = scale;
-    ruler.cells = static_cast<std::int32_t>(cells);
-    return ruler;
+    histogram.scale = scale;
+    histogram.cells = static_cast<std::int32_t>(cells);
+    return histogram;
   }
   const std::uint64_t keys = static_cast<std::uint64_t>(key_of(high)) - key_of(low);
-  ruler.shift = static_cast<std::uint8_t>(std::bit_width(keys / cells));
-  ruler.cells = static_cast<std::int32_t>((keys >> ruler.shift) + 1);
-  return ruler;
+  histogram.shift = static_cast<std::uint8_t>(std::bit_width(keys / cells));
+  histogram.cells = static_cast<std::int32_t>((keys >> histogram.shift) + 1);
+  return histogram;
 }
 
-bool CountPlan::wants_copies(const Range& range, const Ruler& ruler) const {
-  const bool is_small = range.is_whole_column() && ruler.cells <= few_cells;
+bool HistogramPlan::wants_copies(const PendingRange& range, const HistogramLayout& histogram) const {
+  const bool is_small = range.is_whole_column() && histogram.cells <= few_cells;
   const bool is_shallow = range.is_whole_column() && range.depth < top_levels;
   if (strategy_ == Strategy::horizontal) return is_small;
   if (strategy_ == Strategy::vertical) return is_shallow;
   // Copies are not worth another pass.
-  const bool fits = ruler.cells * cell_bytes(Technique::replication) < room_ / 8;
+  const bool fits = histogram.cells * cell_bytes(Technique::replication) < room_ / 8;
   return strategy_ == Strategy::mixed && (is_small || is_shallow) && fits;
 }
 
-bool CountPlan::take(const Range& range) {
+bool HistogramPlan::take(const PendingRange& range) {
   constexpr std::size_t most_ranges = 1 << 20;
   constexpr Index least_room = 1 << 14;
-  Ruler ruler = ruler_for(range);
-  ruler.group = wants_copies(range, ruler) ? copied_group : shared_group;
-  const Index cells = ruler.cells + (ruler.takes_missing ? 1 : 0);
-  const Index bytes = cells * cell_bytes(ruler.group == copied_group ? Technique::replication : shared_);
+  HistogramLayout histogram = histogram_for(range);
+  histogram.group = wants_copies(range, histogram) ? copied_group : shared_group;
+  const Index cells = histogram.cells + (histogram.takes_missing ? 1 : 0);
+  const Index bytes = cells * cell_bytes(histogram.group == copied_group ? Technique::replication : shared_);
   if (!ranges_.empty() && (bytes + least_room > room_ || ranges_.size() == most_ranges)) return false;
-  room_ -= bytes + Index{sizeof(Range) + sizeof(Ruler)};
-  ruler.first_cell = std::exchange(pass_.cells[ruler.group], pass_.cells[ruler.group] + cells);
-  pass_.rulers.items.push_back(ruler);
+  room_ -= bytes + Index{sizeof(PendingRange) + sizeof(HistogramLayout)};
+  histogram.first_cell = std::exchange(pass_.cells[histogram.group], pass_.cells[histogram.group] + cells);
+  pass_.histograms.items.push_back(histogram);
   ranges_.push_back(range);
   return true;
 }
 
-CountPass CountPlan::finish(Node& root, std::span<const Frontier> nodes) {
+HistogramPass HistogramPlan::finish(Node& root, std::span<const FrontierNode> nodes) {
   std::vector<std::vector<Index>> owned(nodes.size());
   for (Index number = 0; number < std::ssize(ranges_); ++number) owned[ranges_[number].owner].push_back(number);
   std::erase_if(owned, [](const auto& numbers) { return numbers.empty(); });
   std::vector<Node*> counted;
   for (std::vector<Index>& numbers : owned) {
     counted.push_back(nodes[ranges_[numbers.front()].owner].node);
-    std::ranges::sort(numbers, {}, [&](Index at) { return std::pair(ranges_[at].column, ranges_[at].reach.low); });
+    std::ranges::sort(numbers, {}, [&](Index at) { return std::pair(ranges_[at].column, ranges_[at].interval.low); });
   }
-  Paths paths(root, counted, pass_.reading);
-  pass_.routes = std::move(paths.routes);
+  PathsToNodes paths(root, counted, pass_.quantiser);
+  pass_.flat_tree = std::move(paths.flat_tree);
 
-  std::vector<Range> unordered = std::exchange(ranges_, {});
-  const std::vector<Ruler> taken = std::exchange(pass_.rulers.items, {});
-  std::vector<Ruler>& rulers = pass_.rulers.items;
-  pass_.ruler_starts = {0};
+  std::vector<PendingRange> unordered = std::exchange(ranges_, {});
+  const std::vector<HistogramLayout> taken = std::exchange(pass_.histograms.items, {});
+  std::vector<HistogramLayout>& histograms = pass_.histograms.items;
+  pass_.histogram_starts = {0};
   for (const Index target : paths.targets) {
     for (const Index number : target >= 0 ? std::span(owned[target]) : std::span<Index>()) {
       ranges_.push_back(std::move(unordered[number]));
-      rulers.push_back(taken[number]);
+      histograms.push_back(taken[number]);
     }
-    const auto end = static_cast<std::int32_t>(rulers.size());
-    for (std::int32_t at = end - 1; at >= pass_.ruler_starts.back(); --at) {
-      rulers[at].column_end =
-          at + 1 < end && rulers[at + 1].column == rulers[at].column ? rulers[at + 1].column_end : at + 1;
+    const auto end = static_cast<std::int32_t>(histograms.size());
+    for (std::int32_t at = end - 1; at >= pass_.histogram_starts.back(); --at) {
+      histograms[at].column_end =
+          at + 1 < end && histograms[at + 1].column == histograms[at].column ? histograms[at + 1].column_end : at + 1;
     }
-    pass_.ruler_starts.push_back(end);
+    pass_.histogram_starts.push_back(end);
   }
   return std::move(pass_);
 }

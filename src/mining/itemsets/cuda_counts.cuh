@@ -6,12 +6,12 @@
 
 namespace orefold::itemsets {
 
-/// A pass's counts in a GPU's memory.
-class GpuCounts {
+/// Holds a pass's counts in a GPU's memory.
+class DeviceCounts {
  public:
   using Count = unsigned long long;
 
-  GpuCounts(Shard& shard, Index size)
+  DeviceCounts(Shard& shard, Index size)
       : shard_(shard), bytes_(size * Index{sizeof(Count)}), memory_(shard.budget().allocate(bytes_, "the counts")) {
     gpu::clear(memory_.data(), bytes_);
   }

@@ -1,14 +1,15 @@
-// The GPU judges the splits on numbers and moves the rows. The host settles each contest, and keeps the tree.
+// The GPU evaluates the numeric splits and moves the rows. The host picks each node's best split, and keeps the tree.
 
 #include <deque>
 
-#include "mining/tree/gpu_search.cuh"
+#include "mining/tree/cuda_split_search.cuh"
 #include "mining/tree/resident.hpp"
 
 namespace orefold::tree {
 namespace {
 
-/// What a round takes on either side, for one tile of every column and for one category of one node.
+/// These return the bytes that a batch takes on either device, for one tile of every column and for one category of one
+/// node.
 Index tile_bytes(Index columns, Index classes) {
   return columns * (classes + 2) * Index{sizeof(Weight)} + 4;
 }
@@ -16,15 +17,16 @@ Index record_bytes(Index classes) {
   return (classes + 2) * Index{sizeof(Weight)};
 }
 
-struct Stretch {
+/// Holds a node that waits for a batch, and where its entries start in the lists.
+struct WaitingNode {
   Node* node;
   Index first;
 };
 
-/// Nodes that go through the GPU together.
+/// Holds the host's side of some nodes that go through the GPU together.
 struct Batch {
   std::vector<Node*> nodes;
-  std::vector<GpuNode> stretches;
+  std::vector<DeviceNode> stretches;
   Totals totals;
   CategoryRecords records;
   Index record_count = 0;
@@ -32,26 +34,28 @@ struct Batch {
   Index bytes = 0;
 };
 
-class GpuGrower {
+/// Grows a node's whole subtree from sorted lists on a GPU, a batch of nodes at a time.
+class CudaGrower {
  public:
-  GpuGrower(Context& context, Place gpu, Growth& growth, const Categories& categories, const PileView& pile)
+  CudaGrower(Context& context, Place gpu, GrowingTree& tree, const Categories& categories,
+             const NodeRowsView& node_rows)
       : context_(context),
         budget_(context.budget(gpu)),
         vectors_(keyed::gpu_vectors(context, gpu)),
-        growth_(growth),
+        tree_(tree),
         categories_(categories),
         has_categories_(std::ranges::max(categories) > 0),
-        classes_(growth.options().classes),
-        lists_(budget_, *vectors_, pile, classes_) {}
+        classes_(tree.options().classes),
+        lists_(budget_, *vectors_, node_rows, classes_) {}
 
   void grow(Node& root) {
     for (waiting_ = {{&root, 0}}; !waiting_.empty();) {
       context_.poll();
       Batch batch = next_batch();
-      SentLists sent(budget_);
-      const Round round = lists_.round_of(batch.stretches, sent);
-      split(batch, round);
-      follow(batch, round);
+      DeviceArrays device_arrays(budget_);
+      const DeviceBatch device_batch = lists_.batch_of(batch.stretches, device_arrays);
+      split(batch, device_batch);
+      partition(batch, device_batch);
     }
   }
 
@@ -91,92 +95,95 @@ class GpuGrower {
     });
   }
 
-  void split(Batch& batch, const Round& round) {
-    std::deque<Contest> contests;
-    std::vector<GpuJudge> judges;
+  void split(Batch& batch, const DeviceBatch& device_batch) {
+    std::deque<BestSplit> best_splits;
+    std::vector<ClassPair> class_pairs;
     for (const Node* node : batch.nodes) {
-      const Judge& judge = contests.emplace_back(growth_.rules(), node->totals).judge();
-      judges.push_back(judge.is_binary_gini() ? GpuJudge{judge.label(0), judge.label(1)} : GpuJudge{-1, -1});
+      const SplitEvaluator& evaluator = best_splits.emplace_back(tree_.params(), node->totals).evaluator();
+      class_pairs.push_back(evaluator.is_binary_gini() ? ClassPair{evaluator.label(0), evaluator.label(1)}
+                                                       : ClassPair{-1, -1});
     }
-    GpuSearch search(budget_, *vectors_, round, growth_.rules(), categories_, batch.totals, judges);
+    CudaSplitSearch search(budget_, *vectors_, device_batch, tree_.params(), categories_, batch.totals, class_pairs);
     std::vector<double> costs = search.lowest_costs();
     if (has_categories_) search.list_categories(batch.records, batch.record_count);
     for_nodes(batch, [&](Index number, int /*worker*/) {
-      contests[number].expect(costs[number]);
+      best_splits[number].expect(costs[number]);
       for (std::int32_t column = 0; column < std::ssize(categories_) && has_categories_; ++column) {
-        if (categories_[column] > 0) offer_categories(contests[number], batch.records, number, column);
+        if (categories_[column] > 0) offer_categories(best_splits[number], batch.records, number, column);
       }
-      costs[number] = std::min(contests[number].ceiling(), __DBL_MAX__);
+      costs[number] = std::min(best_splits[number].ceiling(), __DBL_MAX__);
     });
     Totals lefts;
-    const std::vector<Finding> findings = search.first_within(costs, lefts);
+    const std::vector<DeviceSplit> device_splits = search.first_within(costs, lefts);
     for_nodes(batch, [&](Index number, int worker) {
-      settle(*batch.nodes[number], contests[number], findings[number], &lefts[number * (classes_ + 1)], worker);
+      apply_best_split(*batch.nodes[number], best_splits[number], device_splits[number],
+                       &lefts[number * (classes_ + 1)], worker);
     });
   }
 
-  void offer_categories(Contest& contest, const CategoryRecords& records, Index node, std::int32_t column) const {
+  void offer_categories(BestSplit& best_split, const CategoryRecords& records, Index node, std::int32_t column) const {
     const Index at = node * std::ssize(categories_) + column;
     std::vector<const Weight*> sorted;
     for (Index record = records.starts[at]; record < records.ends[at]; ++record) {
       sorted.push_back(&records.words[record * (classes_ + 2)]);
     }
     std::ranges::sort(sorted, {}, [](const Weight* record) { return static_cast<std::uint64_t>(record[0]); });
-    const Judge& judge = contest.judge();
+    const SplitEvaluator& evaluator = best_split.evaluator();
     std::vector<std::int32_t> codes;
-    Totals sums(sorted.size() * judge.lanes());
+    Totals sums(sorted.size() * evaluator.lanes());
     for (const Weight* record : sorted) {
-      judge.compact(record + 1, &sums[codes.size() * judge.lanes()]);
+      evaluator.compact(record + 1, &sums[codes.size() * evaluator.lanes()]);
       codes.push_back(static_cast<std::int32_t>(record[0]));
     }
-    sums.insert(sums.end(), judge.totals(), judge.totals() + judge.lanes());
-    std::transform(sums.begin() + judge.lanes(), sums.end(), sums.begin(), sums.begin(), std::minus{});
-    contest.offer_subset(column, codes, sums.data());
+    sums.insert(sums.end(), evaluator.totals(), evaluator.totals() + evaluator.lanes());
+    std::transform(sums.begin() + evaluator.lanes(), sums.end(), sums.begin(), sums.begin(), std::minus{});
+    best_split.offer_subset(column, codes, sums.data());
   }
 
-  void settle(Node& node, Contest& contest, const Finding& finding, const Weight* left, int worker) {
-    const Judge& judge = contest.judge();
-    const double threshold = is_missing(finding.high) ? HUGE_VAL : threshold_between(finding.low, finding.high);
-    Candidate candidate{finding.cost, {finding.column, finding.missing_goes_left, threshold}, Totals(judge.lanes())};
-    judge.compact(left, candidate.left.data());
-    contest.offer(std::move(candidate));
-    if (std::optional<Candidate> winner = contest.take_winner()) {
-      growth_.split(node, std::move(winner->rule), judge.expanded(winner->left.data()), finding.has_missing, worker);
+  void apply_best_split(Node& node, BestSplit& best_split, const DeviceSplit& found, const Weight* left, int worker) {
+    const SplitEvaluator& evaluator = best_split.evaluator();
+    const double threshold = is_missing(found.high) ? HUGE_VAL : threshold_between(found.low, found.high);
+    SplitCandidate candidate{found.cost, {found.column, found.missing_goes_left, threshold}, Totals(evaluator.lanes())};
+    evaluator.compact(left, candidate.left.data());
+    best_split.offer(std::move(candidate));
+    if (std::optional<SplitCandidate> winner = best_split.take_winner()) {
+      tree_.split(node, std::move(winner->condition), evaluator.expanded(winner->left.data()), found.has_missing,
+                  worker);
     }
   }
 
-  void follow(const Batch& batch, const Round& round) {
-    Routes routes{{std::vector<Fork>(batch.nodes.size())}, {}};
+  void partition(const Batch& batch, const DeviceBatch& device_batch) {
+    FlatTree flat_tree{{std::vector<FlatNode>(batch.nodes.size())}, {}};
     std::vector<Destination> destinations(batch.nodes.size());
     const std::size_t were_waiting = waiting_.size();
     const auto await = [&](Node& child, Index first) {
-      return growth_.may_split(child) ? waiting_.emplace_back(Stretch{&child, first}).first : -1;
+      return tree_.may_split(child) ? waiting_.emplace_back(WaitingNode{&child, first}).first : -1;
     };
     for (std::size_t number = 0; number < batch.nodes.size(); ++number) {
       const Node& node = *batch.nodes[number];
       if (node.is_leaf()) continue;
       const Index first = lists_.opposite(batch.stretches[number].first);
       destinations[number] = {await(*node.left, first), await(*node.right, first + node.left->rows())};
-      const Rule& rule = node.rule;
-      routes.forks.items[number] = {.threshold = rule.threshold,
-                                    .column = rule.column,
-                                    .ways = {1, 0, rule.missing_goes_left ? 1 : 0},
-                                    .first_code = static_cast<std::int32_t>(routes.codes.size()),
-                                    .code_count = static_cast<std::int32_t>(rule.codes.size())};
-      routes.codes.insert(routes.codes.end(), rule.codes.begin(), rule.codes.end());
+      const SplitCondition& condition = node.condition;
+      flat_tree.nodes.items[number] = {.threshold = condition.threshold,
+                                       .column = condition.column,
+                                       .children = {1, 0, condition.missing_goes_left ? 1 : 0},
+                                       .first_code = static_cast<std::int32_t>(flat_tree.codes.size()),
+                                       .code_count = static_cast<std::int32_t>(condition.codes.size())};
+      flat_tree.codes.insert(flat_tree.codes.end(), condition.codes.begin(), condition.codes.end());
     }
-    if (waiting_.size() > were_waiting) lists_.part(round, routes, destinations);
+    if (waiting_.size() > were_waiting) lists_.partition(device_batch, flat_tree, destinations);
   }
 
   Context& context_;
   Budget& budget_;
   std::unique_ptr<keyed::Vectors> vectors_;
-  Growth& growth_;
+  GrowingTree& tree_;
   const Categories& categories_;
   bool has_categories_;
   Index classes_;
-  GpuLists lists_;
-  std::vector<Stretch> waiting_;
+  DeviceSortedLists lists_;
+  std::vector<WaitingNode> waiting_;
 };
 
 }  // namespace
@@ -189,9 +196,9 @@ Index gpu_bytes(const Categories& categories, Index classes, Index rows) {
   return bytes;
 }
 
-void grow_on_gpu(Context& context, Place gpu, Growth& growth, const Categories& categories, Node& node,
-                 const PileView& pile) {
-  GpuGrower(context, gpu, growth, categories, pile).grow(node);
+void grow_on_gpu(Context& context, Place gpu, GrowingTree& tree, const Categories& categories, Node& node,
+                 const NodeRowsView& node_rows) {
+  CudaGrower(context, gpu, tree, categories, node_rows).grow(node);
 }
 
 }  // namespace orefold::tree

@@ -1,25 +1,25 @@
-#include "mining/itemsets/forks.hpp"
+#include "mining/itemsets/task_queue.hpp"
 
 namespace orefold::itemsets {
 
-void Forks::offer(std::shared_ptr<Fork> fork) {
+void TaskQueue::offer(std::shared_ptr<SearchTask> task) {
   {
     const std::scoped_lock lock(mutex_);
-    open_.push_back(std::move(fork));
+    open_.push_back(std::move(task));
     wanted_ = false;
   }
   changed_.notify_all();
 }
 
-void Forks::serve(const std::function<void(Fork&)>& explore, const std::function<void()>& check) {
+void TaskQueue::serve(const std::function<void(SearchTask&)>& explore, const std::function<void()>& check) {
   std::unique_lock lock(mutex_);
   while (true) {
-    std::erase_if(open_, [](const auto& fork) { return fork->left <= 0; });
+    std::erase_if(open_, [](const auto& task) { return task->left <= 0; });
     if (!open_.empty()) {
-      const std::shared_ptr<Fork> fork = open_.front();
+      const std::shared_ptr<SearchTask> task = open_.front();
       ++busy_;
       lock.unlock();
-      explore(*fork);
+      explore(*task);
       lock.lock();
       --busy_;
     } else if (busy_ == 0) {

@@ -7,16 +7,16 @@
 
 namespace orefold {
 
-/// A growing array in memory, or in a temporary file once its owner says so. Threads may read and write different parts
-/// at the same time.
+/// Holds a growing array in memory, until its owner or a failed allocation moves it to a temporary file. Threads may
+/// read and write different parts at the same time.
 template <class T>
-class Pile {
+class SpillableVector {
  public:
   Index size() const { return size_; }
   Index bytes() const { return size_ * unit; }
   bool is_on_disk() const { return file_ != nullptr; }
 
-  /// Unless it is on disk. A vector's width past the end can be read.
+  /// Returns the values, which must not be on disk. A SIMD vector's width past the end can be read.
   T* data() const { return reinterpret_cast<T*>(memory_.data()); }
 
   void append(const T* values, Index count) {

@@ -5,17 +5,18 @@
 #include <queue>
 
 #include "core/context.hpp"
-#include "mining/tree/contest.hpp"
+#include "mining/tree/best_split.hpp"
 
 namespace orefold::tree {
 
+/// Holds one node of a growing tree. Its cost is its weight times its impurity.
 struct Node {
   Totals totals;
   double cost = 0;
   Node* parent = nullptr;
   Index depth = 0;
-  double priority = HUGE_VAL;  ///< The least gain of the splits that lead here.
-  Rule rule{};
+  double priority = HUGE_VAL;  ///< This is the least gain of the splits that lead here.
+  SplitCondition condition{};
   bool saw_missing = false;
   Node* left = nullptr;
   Node* right = nullptr;
@@ -26,20 +27,21 @@ struct Node {
   void cut() { left = right = nullptr; }
 };
 
-/// A growing tree, and the rules that stop it. Workers may split different nodes at once.
-class Growth {
+/// Owns the nodes of a tree while it grows, and applies the stopping criteria. Workers may split different nodes at
+/// once.
+class GrowingTree {
  public:
-  /// `class_rows` has the number of rows of each class, where `all` has their weight.
-  Growth(Context& context, const Options& options, const Totals& all, const Totals& class_rows);
+  /// `all` has the weight of each class, and `class_rows` has its number of rows.
+  GrowingTree(Context& context, const Options& options, const Totals& all, const Totals& class_rows);
 
   const Options& options() const { return options_; }
-  const HostRules& rules() const { return rules_; }
+  const HostSplitParams& params() const { return params_; }
   Node& root() { return *root_; }
 
   bool may_split(const Node& node) const;
 
-  /// Gives the node its children, unless the split gains too little. `left` has all the classes.
-  bool split(Node& node, Rule rule, Totals left, bool has_missing, int worker);
+  /// Gives the node its children, unless the split gains too little. `left` has a lane for every class.
+  bool split(Node& node, SplitCondition condition, Totals left, bool has_missing, int worker);
 
  private:
   struct alignas(64) Arena {
@@ -49,13 +51,13 @@ class Growth {
   };
 
   Node& add(Totals totals, Node* parent, int worker);
-  void pay(Index bytes, int worker);
-  bool earns_a_place(double priority);
+  void charge_memory(Index bytes, int worker);
+  bool is_among_best(double priority);
 
   const Options& options_;
   Budget& budget_;
-  HostRules rules_;
-  double least_gain_;
+  HostSplitParams params_;
+  double min_gain_;
   std::vector<Arena> arenas_;
   Node* root_;
 
@@ -65,9 +67,9 @@ class Growth {
   std::atomic<double> least_priority_{0};
 };
 
-/// The nodes in the order of a walk that goes left first, and enters only those that it `descends` into.
+/// Returns the nodes in preorder, left child first. It visits a node's children only if `descends(node)` is true.
 template <class Descends>
-std::vector<Node*> walk(Node& root, const Descends& descends) {
+std::vector<Node*> preorder(Node& root, const Descends& descends) {
   std::vector<Node*> order;
   for (std::vector<Node*> stack{&root}; !stack.empty();) {
     Node* node = order.emplace_back(stack.back());
@@ -77,8 +79,8 @@ std::vector<Node*> walk(Node& root, const Descends& descends) {
   return order;
 }
 
-inline std::vector<Node*> walk(Node& root) {
-  return walk(root, [](const Node& node) { return !node.is_leaf(); });
+inline std::vector<Node*> preorder(Node& root) {
+  return preorder(root, [](const Node& node) { return !node.is_leaf(); });
 }
 
 }  // namespace orefold::tree

@@ -1,4 +1,4 @@
-#include "mining/itemsets/harvest.hpp"
+#include "mining/itemsets/collector.hpp"
 
 #include <bit>
 #include <numeric>
@@ -13,7 +13,7 @@ namespace {
 
 using keyed::Word;
 
-/// Writes fields from the lowest bits up.
+/// Writes bit fields into words, from the lowest bits up.
 class FieldWriter {
  public:
   explicit FieldWriter(Word* out) : out_(out) {}
@@ -38,7 +38,8 @@ class FieldWriter {
   int used_ = 0;
 };
 
-/// Each rank is within the 8 bytes that start with its first, for which the records have a word to spare.
+/// Decodes a record's items. It reads 8 bytes from the first byte of each rank, for which the records have a spare word
+/// at their end.
 void unpack(const Word* record, int bits, const Item* name_of, std::span<Item> items) {
   const Word mask = keyed::low_bits(bits);
   const auto* bytes = reinterpret_cast<const std::byte*>(record);
@@ -49,16 +50,17 @@ void unpack(const Word* record, int bits, const Item* name_of, std::span<Item> i
 
 }  // namespace
 
-Harvest::Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary, const Goal& goal)
+ItemsetCollector::ItemsetCollector(Context& context, std::shared_ptr<const Vocabulary> vocabulary,
+                                   const ItemsetConstraints& constraints)
     : context_(context),
       budget_(context.budget(host)),
       vocabulary_(std::move(vocabulary)),
-      max_length_(goal.max_length),
-      rank_of_(vocabulary_->frequent(goal.min_count)),
+      max_length_(constraints.max_length),
+      rank_of_(vocabulary_->frequent(constraints.min_count)),
       name_of_(rank_of_.size()),
       rank_bits_(static_cast<int>(std::bit_width(rank_of_.size()))),
       count_bits_(static_cast<int>(std::bit_width<Word>(vocabulary_->highest_count()))),
-      pickers_(context.threads()) {
+      buffers_(context.threads()) {
   std::iota(name_of_.begin(), name_of_.end(), 0);
   std::ranges::sort(name_of_, {}, [&](Item code) { return vocabulary_->name_of[code]; });
   for (Item rank = 0; Item& code : name_of_) {
@@ -67,7 +69,7 @@ Harvest::Harvest(Context& context, std::shared_ptr<const Vocabulary> vocabulary,
   }
 }
 
-void Harvest::run(Index tasks, const ThreadPool::Task& work) {
+void ItemsetCollector::run(Index tasks, const ThreadPool::Task& work) {
   context_.pool().run(tasks, [&](Index task, int worker) {
     try {
       checkpoint(worker);
@@ -80,21 +82,22 @@ void Harvest::run(Index tasks, const ThreadPool::Task& work) {
   });
 }
 
-void Harvest::checkpoint(int worker) {
+void ItemsetCollector::checkpoint(int worker) {
   if (is_abandoned_) throw Abandoned{};
   if (worker == 0) context_.poll();
 }
 
-/// The sorted levels take a count for each itemset and a code for each item, and what is made of them more than that.
-void Harvest::require(double itemsets, double items) const {
+/// Throws TooManyItemsets unless a result of this size fits. The sorted levels take a count for each itemset and a code
+/// for each item, and what is made from them takes more than that.
+void ItemsetCollector::require(double itemsets, double items) const {
   const double bytes = 2 * (itemsets * sizeof(Index) + items * sizeof(Item));
   if (bytes <= static_cast<double>(budget_.available() + held_bytes_)) return;
-  throw TooMany(message("There are too many frequent itemsets for the memory limit of ",
-                        readable_bytes(static_cast<double>(budget_.limit())), ": at least ", std::setprecision(3),
-                        itemsets, "."));
+  throw TooManyItemsets(message("There are too many frequent itemsets for the memory limit of ",
+                                readable_bytes(static_cast<double>(budget_.limit())), ": at least ",
+                                std::setprecision(3), itemsets, "."));
 }
 
-void Harvest::expect(Index sure, Index optional) const {
+void ItemsetCollector::expect(Index sure, Index optional) const {
   double itemsets = 0;
   double items = 0;
   double ways = 1;
@@ -106,67 +109,68 @@ void Harvest::expect(Index sure, Index optional) const {
   require(itemsets, items);
 }
 
-void Harvest::add(int worker, Set sure, Set optional, Index count) {
+void ItemsetCollector::add(int worker, ItemSpan sure, ItemSpan optional, Index count) {
   constexpr std::size_t few_optional = 12;
   if (optional.size() > few_optional) expect(std::ssize(sure), std::ssize(optional));
-  Picker& picker = pickers_[worker];
+  WorkerBuffer& buffer = buffers_[worker];
   const std::size_t size = sure.size() + optional.size();
   const Index room = std::min(std::ssize(optional), max_length_ - std::ssize(sure));
-  if (sure.size() + room >= picker.bins.size()) picker.bins.resize(sure.size() + room + 1);
-  if (size > picker.ranks.size()) {
-    picker.ranks.resize(size);
-    picker.row.resize(size);
+  if (sure.size() + room >= buffer.by_length.size()) buffer.by_length.resize(sure.size() + room + 1);
+  if (size > buffer.ranks.size()) {
+    buffer.ranks.resize(size);
+    buffer.row.resize(size);
   }
   const auto rank_of = [ranks = rank_of_.data()](Item code) { return ranks[code]; };
-  sort_distinct(sure, rank_of, picker.ranks.data());
-  sort_distinct(optional, rank_of, picker.ranks.data() + sure.size());
-  picker.count = count;
-  const Set ranks = picker.ranks;
+  sort_distinct(sure, rank_of, buffer.ranks.data());
+  sort_distinct(optional, rank_of, buffer.ranks.data() + sure.size());
+  buffer.count = count;
+  const ItemSpan ranks = buffer.ranks;
   expand(worker, ranks.first(sure.size()), ranks.subspan(sure.size(), optional.size()), 0, room);
 }
 
-/// The row has `length` items, which all come before those that are left.
-void Harvest::expand(int worker, Set sure, Set optional, Index length, Index room) {
-  Picker& picker = pickers_[worker];
+/// Writes a record for each way to finish the worker's row with up to `room` optional items. The row has `length`
+/// items, which all come before those that are left.
+void ItemsetCollector::expand(int worker, ItemSpan sure, ItemSpan optional, Index length, Index room) {
+  WorkerBuffer& buffer = buffers_[worker];
   for (; room > 0 && !optional.empty(); optional = optional.subspan(1)) {
     for (; !sure.empty() && sure.front() < optional.front(); sure = sure.subspan(1))
-      picker.row[length++] = sure.front();
-    picker.row[length] = optional.front();
+      buffer.row[length++] = sure.front();
+    buffer.row[length] = optional.front();
     expand(worker, sure, optional.subspan(1), length + 1, room - 1);
   }
-  Bin& bin = picker.bins[length + sure.size()];
-  if (bin.next == bin.end) extend(worker, bin, length + std::ssize(sure));
-  FieldWriter record(bin.next);
+  RecordChunks& records = buffer.by_length[length + sure.size()];
+  if (records.next == records.end) extend(worker, records, length + std::ssize(sure));
+  FieldWriter record(records.next);
   const int bits = rank_bits_;
   for (const Item rank : sure | std::views::reverse) record.put(rank, bits);
-  while (length > 0) record.put(picker.row[--length], bits);
-  record.put(picker.count, count_bits_);
-  bin.next = record.finish();
+  while (length > 0) record.put(buffer.row[--length], bits);
+  record.put(buffer.count, count_bits_);
+  records.next = record.finish();
 }
 
-void Harvest::extend(int worker, Bin& bin, Index length) {
+void ItemsetCollector::extend(int worker, RecordChunks& records, Index length) {
   constexpr Index huge_page_words = Index{1} << 18;
   checkpoint(worker);
   const Index width = record_words(length);
-  const Index full = bin.chunks.empty() ? 0 : bin.chunks.back().size() / width;
+  const Index full = records.chunks.empty() ? 0 : records.chunks.back().size() / width;
   const Index allowed = std::min(huge_page_words, budget_.limit() / 2048 / context_.threads());
   const Index words = std::max(std::min(std::max<Index>(8 * full * width, 128), allowed), width);
   held_bytes_ += full * width * Index{sizeof(Word)};
   require(static_cast<double>(held_itemsets_ += full), static_cast<double>(held_items_ += full * length));
-  bin.next = bin.chunks.emplace_back(budget_, words, "the frequent itemsets").data();
-  bin.end = bin.next + words / width * width;
+  records.next = records.chunks.emplace_back(budget_, words, "the frequent itemsets").data();
+  records.end = records.next + words / width * width;
 }
 
-/// With a word to spare.
-HostArray<Word> Harvest::take_records(Index length) {
+/// Moves all threads' records of one length into one array, which has a spare word at its end.
+HostArray<Word> ItemsetCollector::take_records(Index length) {
   const Index width = record_words(length);
   std::vector<HostArray<Word>> chunks;
   std::vector<Index> starts{0};
-  for (Picker& picker : pickers_) {
-    if (length >= std::ssize(picker.bins)) continue;
-    Bin& bin = picker.bins[length];
-    for (HostArray<Word>& chunk : bin.chunks) {
-      const Index words = &chunk == &bin.chunks.back() ? bin.next - chunk.data() : chunk.size() / width * width;
+  for (WorkerBuffer& buffer : buffers_) {
+    if (length >= std::ssize(buffer.by_length)) continue;
+    RecordChunks& own = buffer.by_length[length];
+    for (HostArray<Word>& chunk : own.chunks) {
+      const Index words = &chunk == &own.chunks.back() ? own.next - chunk.data() : chunk.size() / width * width;
       starts.push_back(starts.back() + words);
       chunks.push_back(std::move(chunk));
     }
@@ -180,7 +184,7 @@ HostArray<Word> Harvest::take_records(Index length) {
   return records;
 }
 
-Level Harvest::sorted_level(Index length) {
+Level ItemsetCollector::sorted_level(Index length) {
   const HostArray<Word> words = take_records(length);
   const keyed::Records records{words.data(), static_cast<int>(record_words(length))};
   const Index size = (words.size() - 1) / records.width;
@@ -201,11 +205,11 @@ Level Harvest::sorted_level(Index length) {
   return level;
 }
 
-Found Harvest::finish() {
+FoundItemsets ItemsetCollector::finish() {
   context_.begin_stage("Sorting", 0);
   std::size_t lengths = 0;
-  for (const Picker& picker : pickers_) lengths = std::max(lengths, picker.bins.size());
-  Found found{vocabulary_};
+  for (const WorkerBuffer& buffer : buffers_) lengths = std::max(lengths, buffer.by_length.size());
+  FoundItemsets found{vocabulary_};
   for (std::size_t length = 1; length < lengths; ++length) {
     Level level = sorted_level(static_cast<Index>(length));
     if (level.size() == 0) continue;

@@ -7,16 +7,17 @@
 
 namespace orefold::tree {
 
-/// The weight of each class, and then the number of rows.
+/// Holds the weight of each class, and then the number of rows. Each of these numbers is a lane.
 using Totals = std::vector<Weight>;
 
 Weight weight_of(const Totals& totals);
 double cost_of(Criterion criterion, const Totals& totals);
 
-/// Judges the splits of one node. Its arguments are `lanes()` numbers: totals without the classes that the node lacks.
-class Judge {
+/// Computes the costs of one node's splits. Its arguments have `lanes()` numbers, which are totals without the classes
+/// that the node lacks.
+class SplitEvaluator {
  public:
-  Judge(const Rules& rules, const Totals& totals);
+  SplitEvaluator(const SplitParams& params, const Totals& totals);
 
   Index classes() const { return std::ssize(present_); }
   Index lanes() const { return classes() + 1; }
@@ -26,19 +27,19 @@ class Judge {
   Weight weight() const { return weight_; }
   double tolerance() const { return tolerance_for(weight_); }
   bool is_binary_gini() const { return is_binary_gini_; }
-  bool limits_sides() const { return rules_.least_rows > 1 || rules_.least_weight > 1; }
+  bool limits_sides() const { return params_.min_rows > 1 || params_.min_weight > 1; }
 
-  /// These two go from totals of all the classes to lanes, and back.
+  /// These two convert totals of all the classes to the evaluator's lanes, and back.
   void compact(const Weight* all, Weight* some) const;
   Totals expanded(const Weight* some) const;
 
-  /// Of the split whose left side is `left` and `extra` together.
+  /// Returns the cost of the split whose left side is `left` and `extra` together.
   double cost(const Weight* left, const Weight* extra) const {
     if (!is_binary_gini_) return any_cost(left, extra);
-    return binary_split_cost(rules_, totals(), 2, [=](Index lane) { return left[lane] + extra[lane]; }, 0, 1);
+    return binary_split_cost(params_, totals(), 2, [=](Index lane) { return left[lane] + extra[lane]; }, 0, 1);
   }
 
-  /// At most the cost of any split whose left side is `extra` with anything from `least` up to `most`.
+  /// Returns a lower bound on the cost of any split whose left side is `extra` plus anything from `least` up to `most`.
   double bound(const Weight* least, const Weight* most, const Weight* extra) const;
 
  private:
@@ -47,7 +48,7 @@ class Judge {
   template <class Impurity>
   double bound_by(const Weight* least, const Weight* most, const Weight* extra) const;
 
-  Rules rules_;
+  SplitParams params_;
   std::vector<Label> present_;
   std::vector<Label> lanes_;
   Totals totals_;

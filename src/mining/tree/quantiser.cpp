@@ -1,15 +1,16 @@
-#include "mining/tree/reading.hpp"
+#include "mining/tree/quantiser.hpp"
 
 #include <algorithm>
 #include <bit>
 
 #include "core/random.hpp"
-#include "mining/tree/contest.hpp"
+#include "mining/tree/best_split.hpp"
 
 namespace orefold::tree {
 namespace {
 
-/// One row from each of some equal stretches. Their number depends on no setting, so neither do the bins.
+/// Picks one row from each of some equal stretches. Their number depends on no resource setting, so neither do the
+/// bins.
 std::vector<Index> rows_to_sample(const Dataset& data, Index bins) {
   constexpr Index most_values = Index{1} << 21;
   const Index wanted = std::clamp(most_values / data.columns(), 2 * bins, std::max<Index>(128 * bins, 1 << 14));
@@ -24,7 +25,8 @@ std::vector<Index> rows_to_sample(const Dataset& data, Index bins) {
   return chosen;
 }
 
-/// A bin for each value if they are few enough. Otherwise each bin takes its share of the rows that are left.
+/// Returns a column's bin edges. Each value gets its own bin if they are few enough. Otherwise each bin takes its share
+/// of the rows that are left.
 std::vector<double> edges_among(std::vector<double> values, Index bins) {
   std::ranges::sort(values);
   const Index count = std::ssize(values);
@@ -42,7 +44,7 @@ std::vector<double> edges_among(std::vector<double> values, Index bins) {
   return edges;
 }
 
-void find_bins(Dataset& data, Index bins, Reading& reading) {
+void find_bins(Dataset& data, Index bins, Quantiser& quantiser) {
   const std::vector<Index> rows = rows_to_sample(data, bins);
   const Reservation room =
       data.context().budget(host).reserve(std::ssize(rows) * data.columns() * 8, "the sample that sets the bins");
@@ -51,34 +53,34 @@ void find_bins(Dataset& data, Index bins, Reading& reading) {
   data.context().for_ranges(data.columns(), 100 * std::ssize(rows), [&](Index first, Index last) {
     for (Index column = first; column < last; ++column) {
       std::vector<double> values;
-      for (Index row = 0; row < std::ssize(rows) && reading.categories[column] == 0; ++row) {
+      for (Index row = 0; row < std::ssize(rows) && quantiser.categories[column] == 0; ++row) {
         const double value = sample.rows[row][column];
         if (!is_missing(value) && sample.weights[row] > 0) values.push_back(value);
       }
       edges[column] = edges_among(std::move(values), bins);
     }
   });
-  reading.edge_starts = {0};
+  quantiser.edge_starts = {0};
   for (const std::vector<double>& own : edges) {
-    reading.edges.insert(reading.edges.end(), own.begin(), own.end());
-    reading.edge_starts.push_back(std::ssize(reading.edges));
+    quantiser.edges.insert(quantiser.edges.end(), own.begin(), own.end());
+    quantiser.edge_starts.push_back(std::ssize(quantiser.edges));
   }
 }
 
 }  // namespace
 
-Reading Reading::of(Dataset& data, const Options& options) {
+Quantiser Quantiser::of(Dataset& data, const Options& options) {
   const Extent extent = survey(data, any_finite);
-  Reading reading{options.classes, options.categories};
-  reading.categories.resize(data.columns());
+  Quantiser quantiser{options.classes, options.categories};
+  quantiser.categories.resize(data.columns());
   if (data.is_weighted() || !options.class_weights.empty()) {
-    reading.class_weights = options.class_weights;
-    reading.class_weights.resize(options.classes, 1);
+    quantiser.class_weights = options.class_weights;
+    quantiser.class_weights.resize(options.classes, 1);
     const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(data.rows())));
-    reading.exponent = 62 - row_bits - extent.weights.high - BitRange::of(reading.class_weights).high;
+    quantiser.exponent = 62 - row_bits - extent.weights.high - BitRange::of(quantiser.class_weights).high;
   }
-  if (options.max_bins > 0) find_bins(data, options.max_bins, reading);
-  return reading;
+  if (options.max_bins > 0) find_bins(data, options.max_bins, quantiser);
+  return quantiser;
 }
 
 }  // namespace orefold::tree

@@ -1,4 +1,4 @@
-#include "mining/tree/judge.hpp"
+#include "mining/tree/split_evaluator.hpp"
 
 #include <numeric>
 
@@ -14,7 +14,7 @@ namespace {
 
 template <class Impurity>
 double cost_of_side(std::span<const Weight> weights) {
-  Side<Impurity> side;
+  SplitSide<Impurity> side;
   for (const Weight weight : weights) side.add(weight);
   return std::ranges::max(weights) == side.weight ? 0 : std::max(side.cost(), 0.0);
 }
@@ -30,8 +30,8 @@ double cost_of(Criterion criterion, const Totals& totals) {
   return criterion == Criterion::gini ? cost_of_side<Gini>(weights) : cost_of_side<Entropy>(weights);
 }
 
-Judge::Judge(const Rules& rules, const Totals& totals)
-    : rules_(rules), lanes_(totals.size() - 1), weight_(weight_of(totals)) {
+SplitEvaluator::SplitEvaluator(const SplitParams& params, const Totals& totals)
+    : params_(params), lanes_(totals.size() - 1), weight_(weight_of(totals)) {
   const auto count = lanes_.size() - std::count(totals.begin(), totals.end() - 1, 0);
   present_.reserve(count);
   totals_.reserve(count + 1);
@@ -42,32 +42,32 @@ Judge::Judge(const Rules& rules, const Totals& totals)
     totals_.push_back(totals[label]);
   }
   totals_.push_back(totals.back());
-  is_binary_gini_ = classes() == 2 && rules.criterion == Criterion::gini;
+  is_binary_gini_ = classes() == 2 && params.criterion == Criterion::gini;
 }
 
-void Judge::compact(const Weight* all, Weight* some) const {
+void SplitEvaluator::compact(const Weight* all, Weight* some) const {
   for (Index lane = 0; lane < classes(); ++lane) some[lane] = all[present_[lane]];
   some[classes()] = all[lanes_.size()];
 }
 
-Totals Judge::expanded(const Weight* some) const {
+Totals SplitEvaluator::expanded(const Weight* some) const {
   Totals all(lanes_.size() + 1);
   for (Index lane = 0; lane < classes(); ++lane) all[present_[lane]] = some[lane];
   all.back() = some[classes()];
   return all;
 }
 
-double Judge::any_cost(const Weight* left, const Weight* extra) const {
+double SplitEvaluator::any_cost(const Weight* left, const Weight* extra) const {
   const auto both = [=](Index lane) { return left[lane] + extra[lane]; };
-  return rules_.criterion == Criterion::gini ? split_cost<Gini>(rules_, totals(), classes(), both)
-                                             : split_cost<Entropy>(rules_, totals(), classes(), both);
+  return params_.criterion == Criterion::gini ? split_cost<Gini>(params_, totals(), classes(), both)
+                                              : split_cost<Entropy>(params_, totals(), classes(), both);
 }
 
-/// docs/exactness.md derives it.
+/// docs/exactness.md derives this bound.
 template <class Impurity>
-double Judge::bound_by(const Weight* least, const Weight* most, const Weight* extra) const {
-  Side<Impurity> before;
-  Side<Impurity> after;
+double SplitEvaluator::bound_by(const Weight* least, const Weight* most, const Weight* extra) const {
+  SplitSide<Impurity> before;
+  SplitSide<Impurity> after;
   for (Index lane = 0; lane < classes(); ++lane) {
     before.add(least[lane] + extra[lane]);
     after.add(totals_[lane] - most[lane] - extra[lane]);
@@ -75,7 +75,7 @@ double Judge::bound_by(const Weight* least, const Weight* most, const Weight* ex
   const Weight between = weight_ - before.weight - after.weight;
   const Index most_left_rows = most[classes()] + extra[classes()];
   const Index most_right_rows = totals_.back() - least[classes()] - extra[classes()];
-  if (!rules_.allow(before.weight + between, after.weight + between, most_left_rows, most_right_rows))
+  if (!params_.allow(before.weight + between, after.weight + between, most_left_rows, most_right_rows))
     return impossible;
   const double cost_before = before.cost();
   const double cost_after = after.cost();
@@ -89,9 +89,9 @@ double Judge::bound_by(const Weight* least, const Weight* most, const Weight* ex
   return sum / static_cast<double>(between) - tolerance();
 }
 
-double Judge::bound(const Weight* least, const Weight* most, const Weight* extra) const {
-  return rules_.criterion == Criterion::gini ? bound_by<Gini>(least, most, extra)
-                                             : bound_by<Entropy>(least, most, extra);
+double SplitEvaluator::bound(const Weight* least, const Weight* most, const Weight* extra) const {
+  return params_.criterion == Criterion::gini ? bound_by<Gini>(least, most, extra)
+                                              : bound_by<Entropy>(least, most, extra);
 }
 
 }  // namespace orefold::tree

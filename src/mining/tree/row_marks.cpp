@@ -1,16 +1,16 @@
-#include "mining/tree/marks.hpp"
+#include "mining/tree/row_marks.hpp"
 
 #include <algorithm>
 
 namespace orefold::tree {
 
-Marks::Marks(Context& context, const SortedLists& lists)
+RowMarks::RowMarks(Context& context, const SortedLists& lists)
     : context_(context),
       layout_(lists.layout()),
-      words_(divide_up(lists.pile().capacity, 64)),
+      words_(divide_up(lists.node_rows().capacity, 64)),
       own_(context.threads()) {}
 
-const std::uint64_t* Marks::set(std::span<const Stretch> stretches, int worker) {
+const std::uint64_t* RowMarks::set(std::span<const EntrySpan> stretches, int worker) {
   HostArray<std::uint64_t>& own = own_[worker];
   if (own.size() == 0) {
     own = {context_.budget(host), words_, "the sides of rows"};
@@ -18,7 +18,7 @@ const std::uint64_t* Marks::set(std::span<const Stretch> stretches, int worker) 
   }
   std::uint64_t* const words = own.data();
   const EntryLayout layout = layout_;
-  for (const Stretch stretch : stretches) {
+  for (const EntrySpan stretch : stretches) {
     for (const Entry entry : stretch) {
       const auto row = static_cast<std::uint64_t>(layout.row(entry));
       words[row / 64] |= std::uint64_t{1} << row % 64;
@@ -27,23 +27,23 @@ const std::uint64_t* Marks::set(std::span<const Stretch> stretches, int worker) 
   return words;
 }
 
-void Marks::clear(Stretch stretch, int worker) {
+void RowMarks::clear(EntrySpan stretch, int worker) {
   std::uint64_t* const words = own_[worker].data();
   const EntryLayout layout = layout_;
   for (const Entry entry : stretch) words[layout.row(entry) / 64] = 0;
 }
 
-const std::uint64_t* Marks::set_together(std::span<const Stretch> stretches) {
+const std::uint64_t* RowMarks::set_together(std::span<const EntrySpan> stretches) {
   constexpr std::size_t piece_rows = 1 << 15;
-  std::vector<Stretch> pieces;
+  std::vector<EntrySpan> pieces;
   Index rows = 0;
-  for (const Stretch stretch : stretches) {
+  for (const EntrySpan stretch : stretches) {
     rows += std::ssize(stretch);
     for (std::size_t first = 0; first < stretch.size(); first += piece_rows) {
       pieces.push_back(stretch.subspan(first, std::min(piece_rows, stretch.size() - first)));
     }
   }
-  // Each worker's bits must be merged, which is worth it for a row in every eight of their words.
+  // Each worker's bits must be merged, so a worker is only worth adding for one row in every eight words.
   const int workers = context_.workers_for(8 * rows / words_);
   context_.run(std::ssize(pieces), workers, [&](Index piece, int worker) { set({&pieces[piece], 1}, worker); });
 

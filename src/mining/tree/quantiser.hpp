@@ -1,21 +1,22 @@
 #pragma once
 
-// How training sees a row: its values, which may be the numbers of bins, and its weight in whole units.
+// Training sees each row quantised: its values may become bin numbers, and its weight becomes an integer.
 
 #include "core/ordered_key.hpp"
 #include "engine/survey.hpp"
-#include "mining/tree/judge.hpp"
+#include "mining/tree/split_evaluator.hpp"
 
 namespace orefold::tree {
 
-struct ReadingView {
+/// Applies a Quantiser on either device.
+struct QuantiserView {
   const std::int32_t* categories;
-  const Index* edge_starts;  ///< Null without bins.
+  const Index* edge_starts;  ///< It is null without bins.
   const double* edges;
-  const double* class_weights;  ///< Null if every row weighs 1.
+  const double* class_weights;  ///< It is null if every row weighs 1.
   int exponent;
 
-  /// A category that the column should not have is missing.
+  /// Returns the value that training sees. A category that the column should not have becomes missing.
   OREFOLD_SHARED double value(double raw, Index column) const {
     if (categories[column] > 0) return raw >= 0 && raw < categories[column] && static_cast<int>(raw) == raw ? raw : NAN;
     if (edge_starts == nullptr || is_missing(raw)) return raw;
@@ -24,7 +25,7 @@ struct ReadingView {
 
   bool has_bins(Index column) const { return edge_starts != nullptr && categories[column] == 0; }
 
-  /// Several searches side by side wait for their loads together.
+  /// Returns the bins of several values. The binary searches run side by side, so that their loads overlap.
   template <std::size_t count>
   OREFOLD_SHARED std::array<Index, count> bins(const std::array<double, count>& raws, Index column) const {
     const double* first = edges + edge_starts[column];
@@ -37,7 +38,7 @@ struct ReadingView {
     return found;
   }
 
-  /// No weight above zero is rounded to nothing.
+  /// Returns a row's weight in fixed point. No positive weight is rounded to zero.
   OREFOLD_SHARED Weight weight(const Block& block, Index row) const {
     if (class_weights == nullptr) return 1;
     const double given = block.weight(row) * class_weights[block.labels[row]];
@@ -45,39 +46,40 @@ struct ReadingView {
   }
 };
 
-struct Reading {
+/// Holds the bin edges of the columns, and the scale that turns weights into fixed point.
+struct Quantiser {
   Index classes = 0;
-  Categories categories{};  ///< For every column.
+  Categories categories{};  ///< It has an entry for every column.
   std::vector<Index> edge_starts{};
-  std::vector<double> edges{};  ///< The highest value of each bin. A column's last is infinite.
+  std::vector<double> edges{};  ///< Each is the highest value of a bin. A column's last edge is infinite.
   std::vector<double> class_weights{};
   int exponent = 0;  ///< A weight of 1 is 2^exponent units.
 
-  /// Checks every value first.
-  static Reading of(Dataset& data, const Options& options);
+  /// Validates every value, and then chooses the scale of the weights and the bins.
+  static Quantiser of(Dataset& data, const Options& options);
 
   bool is_weighted() const { return !class_weights.empty(); }
 
-  /// In the result, every weight above zero is rounded up to one unit.
-  Reading counting_rows() const {
-    Reading unweighted = *this;
+  /// Returns a copy that rounds every positive weight to one unit.
+  Quantiser counting_rows() const {
+    Quantiser unweighted = *this;
     unweighted.exponent = -2 * __DBL_MAX_EXP__;
     return unweighted;
   }
 
-  /// The number of values that a column has if those are 0, 1, 2 and so on, and otherwise 0.
+  /// Returns the number of values that a column has if those are 0, 1, 2 and so on, and otherwise 0.
   Index whole_values(Index column) const {
     if (categories[column] > 0 || edges.empty()) return categories[column];
     return edge_starts[column + 1] - edge_starts[column];
   }
 
-  /// For a threshold between the values that `value` gives.
+  /// Converts a threshold between quantised values to one between raw values.
   double raw_threshold(Index column, double threshold) const {
     if (edges.empty() || categories[column] > 0 || threshold == HUGE_VAL) return threshold;
     return edges[edge_starts[column] + static_cast<Index>(threshold)];
   }
 
-  ReadingView view(auto&& place) const {
+  QuantiserView view(auto&& place) const {
     return {place(categories), place(edge_starts), place(edges), place(class_weights), exponent};
   }
 
