@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orefold as of
-from orefold._data.sources import Typing
+from orefold._data.sources import TypeHints
 
 
 def rows_of(scan):
-    stream = scan._stream(scan.columns, Typing(stated=dict.fromkeys(scan.columns, pa.string())))
+    stream = scan._stream(scan.columns, TypeHints(stated=dict.fromkeys(scan.columns, pa.string())))
     return [list(row.values()) for batch in stream.batches() for row in batch.to_pylist()]
 
 
@@ -77,7 +77,7 @@ def test_a_pass_keeps_to_a_file_that_is_replaced_meanwhile(tmp_path, threads, la
     (tmp_path / "rows.csv").write_text("a,b\n" + "1,1\n" * 2_000_000 + last_line)
     (tmp_path / "other.csv").write_text("a,b\n" + "2,2\n" * 2_000_001)
     with of.config(threads=threads, memory_limit="50MB"):
-        batches = of.scan(tmp_path / "rows.csv")._stream(["a"], Typing()).batches()
+        batches = of.scan(tmp_path / "rows.csv")._stream(["a"], TypeHints()).batches()
         first = next(batches)
         (tmp_path / "other.csv").replace(tmp_path / "rows.csv")
         assert sum(batch["a"].to_numpy().sum() for batch in [first, *batches]) == 2_000_001

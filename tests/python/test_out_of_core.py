@@ -191,8 +191,8 @@ def test_parquet_is_decoded_once_if_a_disk_has_room(tmp_path, spill_folder, monk
     if subprocess.check_output(["stat", "-f", "-c", "%T", spill_folder], text=True).strip() == "tmpfs":
         pytest.skip("The temporary folder is in memory.")
     readings = []
-    decode = ParquetFile._side_by_side
-    monkeypatch.setattr(ParquetFile, "_side_by_side", lambda *given: readings.append(1) or decode(*given))
+    decode = ParquetFile._read_in_parallel
+    monkeypatch.setattr(ParquetFile, "_read_in_parallel", lambda *given: readings.append(1) or decode(*given))
     path = tmp_path / "weighted.parquet"
     pyarrow.parquet.write_table(TABLE.set_column(5, "f", pa.array(WEIGHTS)), path)
     with of.config(memory_limit=LIMIT):

@@ -72,11 +72,11 @@ def test_a_rank_keeps_its_cores_under_a_clusters_limit_of_one(cpus, monkeypatch)
 
 def test_dasks_own_limit_does_not_cut_a_workers_share(cpus):
     distributed = pytest.importorskip("distributed")
-    from orefold._cluster.dask_workers import Task, Terms, run
+    from orefold._cluster.dask_workers import Task, WorkerSettings, run
 
     with distributed.Client(n_workers=1, **LOCAL | {"threads_per_worker": 2}) as client:
         assert client.submit(os.getenv, "OMP_NUM_THREADS").result() == "1"
-        assert client.submit(run, Task(of.info, Terms.among(client))).result()["threads"] == 2
+        assert client.submit(run, Task(of.info, WorkerSettings.among(client))).result()["threads"] == 2
         assert client.submit(of.info).result()["threads"] == cpus
     assert os.environ["OMP_NUM_THREADS"] == "1"  # Dask has left it in the client's process too.
     assert of.info()["threads"] == cpus

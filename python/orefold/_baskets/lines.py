@@ -27,7 +27,7 @@ def read_lines(file: DelimitedFile, delimiter: str) -> Iterator[pa.ListArray]:
     """A blank one is an empty basket."""
     size = min(max(current_settings().host_memory() // 256, 1 << 14), 1 << 20)
     body = file.head.offset_of(len(file.head.lines[0])) if file.options.header else file.head.top
-    span = file.content.span_of(file.content.stretch, body, LINES)
+    span = file.content.span_of(file.content.split, body, LINES)
     for offset, text in file.content.blocks(span, LINES, size):
         block = bytes(text).decode().replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
         if '"' in block:

@@ -14,15 +14,15 @@ from orefold import _core
 from orefold._baskets import guesses, tables
 from orefold._baskets.lines import read_lines
 from orefold._baskets.tables import Batches
-from orefold._cluster.baskets import Dealt, OnWorkers, Read, among_ranks, deal
+from orefold._cluster.baskets import DaskBaskets, LoadedBaskets, ShuffledRows, partition, shuffle_among_ranks
 from orefold._cluster.choice import is_for_dask, parts_of
 from orefold._cluster.mpi import collective, several_ranks
 from orefold._cluster.parts import Part
 from orefold._config import engine_settings
 from orefold._cube.rows import columns_of_array
 from orefold._data.arrays import on_host
-from orefold._data.scan import Scan, blaming, rows_of_the_whole, source_of
-from orefold._data.sources import Retyped, Source, Typing, as_schema, listing, require_columns
+from orefold._data.scan import Scan, errors_naming, rows_of_the_whole, source_of
+from orefold._data.sources import RereadRequired, Source, TypeHints, as_schema, listing, require_columns
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._printable import counted
 from orefold._text.delimited import DelimitedFile
@@ -40,13 +40,13 @@ class Baskets:
 
     _store: _core.Baskets
     _notes: list[str]  # What was guessed about files.
-    _on_workers: OnWorkers | None
+    _on_workers: DaskBaskets | None
 
     def __init__(self) -> None:
         raise InputTypeError("Make baskets with orefold.baskets.")
 
     @classmethod
-    def _wrap(cls, read: Read, on_workers: OnWorkers | None) -> Self:
+    def _wrap(cls, read: LoadedBaskets, on_workers: DaskBaskets | None) -> Self:
         self = cls.__new__(cls)
         self._store = read.store
         self._notes = read.notes
@@ -99,7 +99,7 @@ def _with_gaps(source: Source, names: Sequence[str], rows: Batches) -> Batches:
         yield pa.record_batch(columns, names=list(names))
 
 
-class _Reading:
+class _BasketReader:
     """Turns data into batches. A text file's guessed types last from one attempt to the next."""
 
     def __init__(self, form: Format, transaction: str | None, item: str | None) -> None:
@@ -111,7 +111,7 @@ class _Reading:
         self.markers: list[str] = []
 
     def batches(self, data: Any) -> Batches:
-        if isinstance(data, Dealt):
+        if isinstance(data, ShuffledRows):
             self.is_text, self.notes = data.is_text, data.notes
             return iter(data.batches)
         if self._format not in ("long", "table") and (batches := self._of_array(data)):
@@ -184,7 +184,7 @@ class _Reading:
         if not names:
             raise InputError("The table has no columns.")
         as_written = dict.fromkeys(names if self._format in ("long", "table") else (), pa.string())
-        stream = source._stream(names, Typing(stated=as_written, labels=names, guessed=self._guessed))
+        stream = source._stream(names, TypeHints(stated=as_written, labels=names, guessed=self._guessed))
         lists = [name for name, kind in zip(names, stream.types, strict=True) if tables.is_list(kind)]
         if lists and self._format == "auto" and names == ["items", "count", "support"]:
             raise InputError(
@@ -194,7 +194,7 @@ class _Reading:
         if lists and self._format in ("auto", "lists"):
             if len(lists) > 1:
                 raise InputError(f"The columns {listing(lists)} all have lists. Choose the one that has the baskets.")
-            return tables.of_lists(batch[0] for batch in source._stream(lists, Typing()).batches())
+            return tables.of_lists(batch[0] for batch in source._stream(lists, TypeHints()).batches())
         rows = as_schema(stream.batches(), pa.schema(zip(names, stream.types, strict=True)))
         if self._format in ("long", "table"):
             rows = _with_gaps(source, names, rows)
@@ -222,8 +222,8 @@ class _Reading:
         holder, top = "The data", first
         if isinstance(source, Scan):
             holder = source._paths[0]
-            if source._stretches:  # Every piece goes by the same rows.
-                whole = source._with_all_columns()._stream(first.schema.names, Typing(labels=first.schema.names))
+            if source._splits:  # Every piece goes by the same rows.
+                whole = source._with_all_columns()._stream(first.schema.names, TypeHints(labels=first.schema.names))
                 top = next(filter(len, whole.batches()))
         if not all(map(tables.is_amount, first.schema.types)):
             _unknown_table(holder, source.columns)
@@ -246,10 +246,10 @@ class _Reading:
             if not isinstance(file, DelimitedFile):
                 raise InputError(f"{scan._paths[0]} is delimited text, but {path} is not. Give files of one kind.")
             files.append(file)
-        with blaming(scan._paths[0]):
+        with errors_naming(scan._paths[0]):
             delimiter = options.delimiter or guesses.guess_delimiter(files)
         for file in files if self._format == "auto" and options.header is None else ():
-            with blaming(file.path):
+            with errors_naming(file.path):
                 table = guesses.as_table(file, delimiter)
             if table and table.may_be_one_hot and file is files[0]:
                 return None
@@ -260,7 +260,7 @@ class _Reading:
 
         def lines() -> Iterator[pa.Array]:
             for file in files:
-                with blaming(file.path):
+                with errors_naming(file.path):
                     yield from read_lines(file, delimiter)
 
         return tables.of_lists(lines())
@@ -282,7 +282,7 @@ def _checked_format(form: Any, transaction: Any, item: Any) -> Format:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Form:
+class _BasketFormat:
     """How to read any part of the data."""
 
     name: Format
@@ -290,9 +290,9 @@ class _Form:
     item: str | None
     excluded: list[str]
 
-    def read(self, data: Any) -> Read:
+    def read(self, data: Any) -> LoadedBaskets:
         """With the vocabulary of all ranks."""
-        reading = _Reading(self.name, self.transaction, self.item)
+        reading = _BasketReader(self.name, self.transaction, self.item)
         data = on_host(data)
         if type(data) in (str, list, tuple):  # Standard input is read once.
             data = source_of(data) or data
@@ -301,25 +301,30 @@ class _Form:
                 with as_input_errors():
                     batches = reading.batches(data)
                 if self.name == "long" and (ranks := several_ranks()):
-                    batches = among_ranks(batches, ranks.size)
+                    batches = shuffle_among_ranks(batches, ranks.size)
                 with engine_settings("cpu") as settings, rows_of_the_whole(data):
                     store = _core.Baskets.read(batches, self.excluded + reading.markers, reading.is_text, settings)
-                return Read(store, reading.is_text, reading.notes)
-            except Retyped:
+                return LoadedBaskets(store, reading.is_text, reading.notes)
+            except RereadRequired:
                 continue
 
-    def deal(self, count: int, part: Part) -> list[Dealt]:
-        reading = _Reading(self.name, self.transaction, self.item)
+    def partition(self, count: int, part: Part) -> list[ShuffledRows]:
+        reading = _BasketReader(self.name, self.transaction, self.item)
         with as_input_errors(), rows_of_the_whole(part.data):
-            hands = list(deal(reading.batches(part.data), count))
-        return [Dealt([hand[owner] for hand in hands], reading.is_text, reading.notes) for owner in range(count)]
+            partitioned = list(partition(reading.batches(part.data), count))
+        return [
+            ShuffledRows([buckets[owner] for buckets in partitioned], reading.is_text, reading.notes)
+            for owner in range(count)
+        ]
 
-    def read_on_workers(self, data: Any) -> tuple[Read, OnWorkers]:
+    def read_on_workers(self, data: Any) -> tuple[LoadedBaskets, DaskBaskets]:
         from orefold._cluster.dask_parts import DaskParts
 
         parts = parts_of(data)
         assert isinstance(parts, DaskParts)
-        return OnWorkers.read(parts.regrouped(self.deal, Dealt.joining) if self.name == "long" else parts, self.read)
+        return DaskBaskets.read(
+            parts.regrouped(self.partition, ShuffledRows.joining) if self.name == "long" else parts, self.read
+        )
 
 
 @collective
@@ -354,7 +359,7 @@ def baskets(
             )
         return data
     excluded = [] if exclude_items is None else item_names(exclude_items, "exclude_items")
-    form = _Form(_checked_format(format, transaction, item), transaction, item, excluded)
+    form = _BasketFormat(_checked_format(format, transaction, item), transaction, item, excluded)
     read, on_workers = form.read_on_workers(data) if is_for_dask(data) else (form.read(data), None)
     if read.store.size == 0:
         raise InputError("There are no baskets.")

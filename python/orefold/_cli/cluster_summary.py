@@ -26,7 +26,7 @@ def _trials_table(trials: list[dict[str, Any]], chosen: int) -> Table:
     return table
 
 
-def _departures(model: KMeans) -> NDArray[np.floating]:
+def _center_offsets(model: KMeans) -> NDArray[np.floating]:
     """How far each centre lies from the mean row in each column, in the units that the clustering saw."""
     centres = getattr(model, "standardized_centers_", model.cluster_centers_)
     return np.asarray(centres - np.average(centres, axis=0, weights=model.cluster_sizes_))
@@ -35,7 +35,7 @@ def _departures(model: KMeans) -> NDArray[np.floating]:
 def _clusters_table(model: KMeans, names: list[str]) -> Table:
     table = new_table("cluster", "rows", "share", "spread")
     table.add_column("centre" if len(names) <= _SHOWN_COLUMNS else "centre, where it stands out most")
-    departures = _departures(model)
+    departures = _center_offsets(model)
     sizes = model.cluster_sizes_
     for cluster in np.argsort(-sizes, kind="stable")[:_SHOWN_CLUSTERS]:
         if len(names) <= _SHOWN_COLUMNS:

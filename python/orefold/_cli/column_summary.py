@@ -16,7 +16,7 @@ from orefold._config import current_settings
 from orefold._data.categories import is_categorical, plain
 from orefold._data.names import loosely
 from orefold._data.scan import Scan
-from orefold._data.sources import Typing, read_through
+from orefold._data.sources import TypeHints, read_through
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted, printable
 from orefold._text.file import TextFile
@@ -27,7 +27,7 @@ _COMMONEST = 3
 _SHOWN_LETTERS = 30
 
 
-class Described(NamedTuple):
+class ColumnSummary(NamedTuple):
     name: str
     type: str
     date_format: str | None
@@ -39,7 +39,7 @@ class Described(NamedTuple):
     commonest: list[tuple[Any, int]]
 
 
-class _Tally:
+class _ColumnAccumulator:
     def __init__(self, kind: pa.DataType) -> None:
         self._kind = kind
         self._missing = 0
@@ -67,14 +67,14 @@ class _Tally:
         pairs = ((seen.setdefault(loosely(value), value), value) for value in self._counts or ())
         return next(((first, value) for first, value in pairs if first != value), None)
 
-    def described(self, name: str, date_format: str | None) -> Described:
+    def described(self, name: str, date_format: str | None) -> ColumnSummary:
         least, most = map(_json_value, self._extremes) if self._extremes else (None, None)
         mean = self._sum / self._count if self._count and math.isfinite(self._sum) else None
         counts = sorted((self._counts or {}).items(), key=lambda pair: (-pair[1], pair[0]))
         distinct = None if self._counts is None else len(counts)
         is_text = is_categorical(self._kind) and plain(pa.array([], self._kind)).type == pa.large_string()
         kind = "text" if is_text else name_of(self._kind)
-        return Described(name, kind, date_format, self._missing, least, most, mean, distinct, counts[:_COMMONEST])
+        return ColumnSummary(name, kind, date_format, self._missing, least, most, mean, distinct, counts[:_COMMONEST])
 
 
 def _json_value(value: pa.Scalar) -> Any:
@@ -84,18 +84,18 @@ def _json_value(value: pa.Scalar) -> Any:
     return text and (re.sub(r"\.0+(?!\d)", "", text) if pa.types.is_temporal(value.type) else text)
 
 
-def summarize(source: Scan) -> tuple[int, list[Described]]:
+def summarize(source: Scan) -> tuple[int, list[ColumnSummary]]:
     """With the number of rows."""
 
-    def tally(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> tuple[int, list[_Tally]]:
-        rows, tallies = 0, [_Tally(kind) for kind in schema.types]
+    def tally(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> tuple[int, list[_ColumnAccumulator]]:
+        rows, tallies = 0, [_ColumnAccumulator(kind) for kind in schema.types]
         for batch in batches:
             rows += len(batch)
             for one, column in zip(tallies, batch.columns, strict=True):
                 one.add(column)
         return rows, tallies
 
-    rows, tallies = read_through(source, source.columns, Typing(), tally)
+    rows, tallies = read_through(source, source.columns, TypeHints(), tally)
     for name, one in zip(source.columns, tallies, strict=True):
         if pair := one.look_alikes():
             current_settings().tell(
@@ -103,7 +103,7 @@ def summarize(source: Scan) -> tuple[int, list[Described]]:
             )
     file = source._first_file
     formats = [file.date_format_of(name) if isinstance(file, TextFile) else None for name in source.columns]
-    return rows, list(map(_Tally.described, tallies, source.columns, formats))
+    return rows, list(map(_ColumnAccumulator.described, tallies, source.columns, formats))
 
 
 def _short(value: Any) -> str:
@@ -113,7 +113,7 @@ def _short(value: Any) -> str:
     return text if len(text) <= _SHOWN_LETTERS else text[: _SHOWN_LETTERS - 3] + "..."
 
 
-def _values_in_words(one: Described) -> str:
+def _values_in_words(one: ColumnSummary) -> str:
     if one.min is not None:
         mean = "" if one.mean is None else f", mean {number_text(one.mean)}"
         return f"{_short(one.min)} to {_short(one.max)}{mean}"
@@ -123,7 +123,7 @@ def _values_in_words(one: Described) -> str:
     return f"over {_MOST_COUNTED:,} distinct" if one.type == "text" and one.distinct is None else ""
 
 
-def show(rows: int, described: Sequence[Described]) -> None:
+def show(rows: int, described: Sequence[ColumnSummary]) -> None:
     headings = (
         Column("column", overflow="fold"),
         "type",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Build, query and keep OLAP cubes.", no_args_is_help=True, rich_markup_mode=None)
 
 
-def _report(cube: "Cube", done: str, running: options.Running, **extras: object) -> None:
+def _report(cube: "Cube", done: str, running: options.RunOptions, **extras: object) -> None:
     if running.as_json:
         print(json.dumps({**cube.info(), **extras}))
     elif not running.quiet:
@@ -37,8 +37,8 @@ def build(
     rollups: Rollups = None,
     device: options.Devices = "auto",
     *,
-    reading: options.Reading,
-    running: options.Running,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Aggregate the rows of files into a new cube."""
     plan = plan_of(folder, dimensions, measures, rollups, device)
@@ -59,9 +59,9 @@ def append(
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="Go on adding what one file or pipe gains.")] = False,
     *,
-    following: live.Following,
-    reading: options.Reading,
-    running: options.Running,
+    following: live.FollowOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Add the rows of files, all or none. They are on the disk when the command ends.
 
@@ -103,7 +103,7 @@ def query(
     explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
     device: options.Devices = "auto",
     *,
-    running: options.Running,
+    running: options.RunOptions,
 ) -> None:
     """Run a query. Without one, read queries that end in semicolons from a prompt or from standard input.
 
@@ -173,7 +173,7 @@ def drop(
     condition: Annotated[str, typer.Argument(metavar="CONDITION", help="SQL, such as \"ts < '2026-01-01'\".")],
     device: options.Devices = "auto",
     *,
-    running: options.Running,
+    running: options.RunOptions,
 ) -> None:
     """Remove the rows for which a condition on dimensions is true."""
     cube = orefold.Cube.open(folder, device)
@@ -188,7 +188,7 @@ def compact(
     folder: Folder,
     device: options.Devices = "auto",
     *,
-    running: options.Running,
+    running: options.RunOptions,
 ) -> None:
     """Merge all segments into one."""
     cube = orefold.Cube.open(folder, device)

@@ -8,7 +8,7 @@ import typer
 from orefold._cli.options import split_names
 
 if TYPE_CHECKING:
-    from orefold._live.founding import Plan
+    from orefold._live.cube_plan import CubePlan
 
 Folder = Annotated[Path, typer.Argument(metavar="CUBE", help="The cube's folder.")]
 Dimensions = Annotated[
@@ -29,7 +29,7 @@ def _parse_rollups(rollups: Rollups) -> Literal["auto"] | list[list[str]] | None
     return None if rollups == ["none"] else [split_names([names]) or [] for names in rollups]
 
 
-def plan_of(folder: Path, dimensions: Dimensions, measures: Measures, rollups: Rollups, device: str) -> "Plan":
-    from orefold._live.founding import Plan
+def plan_of(folder: Path, dimensions: Dimensions, measures: Measures, rollups: Rollups, device: str) -> "CubePlan":
+    from orefold._live.cube_plan import CubePlan
 
-    return Plan(folder, split_names(dimensions) or [], split_names(measures) or [], _parse_rollups(rollups), device)
+    return CubePlan(folder, split_names(dimensions) or [], split_names(measures) or [], _parse_rollups(rollups), device)

@@ -11,8 +11,8 @@ def describe(
     columns: options.Columns = None,
     exclude: options.Exclude = None,
     *,
-    parsing: options.Parsing,
-    running: options.Resources,
+    parsing: options.ParseOptions,
+    running: options.ResourceOptions,
 ) -> None:
     """Show how files are read, and what each column holds.
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from orefold._cli.summary import new_console, new_table
 from orefold._data.labels import Labels
 from orefold._errors import InputError
-from orefold._estimators.scores import unlike_labels, warn_of_respelled_labels
+from orefold._estimators.scores import label_mismatch_message, warn_of_respelled_labels
 from orefold._printable import counted, printable
 
 _SHOWN_CLASSES = 12
@@ -28,7 +28,7 @@ class Evaluation(NamedTuple):
 def evaluate(model: Any, majority: int, labels: Labels, predicted: NDArray[np.int32], which: str) -> Evaluation:
     """`majority` is the position of the class with most training rows."""
     classes, given = model.classes_.tolist(), labels.classes.tolist()
-    if complaint := unlike_labels(given, classes):
+    if complaint := label_mismatch_message(given, classes):
         raise InputError(complaint)
     warn_of_respelled_labels(given, classes)
     known = set(classes)
@@ -45,17 +45,17 @@ def evaluate(model: Any, majority: int, labels: Labels, predicted: NDArray[np.in
     return Evaluation(which, len(truth), accuracy, classes[majority], baseline, names, matrix)
 
 
-def show(judged: Evaluation) -> None:
+def show(result: Evaluation) -> None:
     console = new_console()
     console.print(
-        f"Accuracy {judged.accuracy:.2%} on {counted(judged.evaluated_rows, judged.evaluated_on + ' row')}. "
-        f"The majority baseline, always guessing {printable(str(judged.majority_class))}, gets {judged.baseline:.2%}.\n"
+        f"Accuracy {result.accuracy:.2%} on {counted(result.evaluated_rows, result.evaluated_on + ' row')}. "
+        f"The majority baseline, always guessing {printable(str(result.majority_class))}, gets {result.baseline:.2%}.\n"
     )
-    if judged.confusion_matrix is None:
+    if result.confusion_matrix is None:
         return
-    matrix = np.array(judged.confusion_matrix)
+    matrix = np.array(result.confusion_matrix)
     shown = np.sort(np.argsort(-matrix.sum(axis=1), kind="stable")[:_SHOWN_CLASSES])
-    names = [printable(str(judged.confusion_labels[label])) for label in shown]
+    names = [printable(str(result.confusion_labels[label])) for label in shown]
     table = new_table("true \\ predicted", *names, "recall")
     for name, label in zip(names, shown, strict=True):
         recall = f"{matrix[label, label] / total:.1%}" if (total := matrix[label].sum()) else "-"

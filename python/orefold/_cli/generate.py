@@ -43,7 +43,7 @@ def _write(
 ) -> None:
     from orefold._cli.output import write_batches
 
-    with options.Running(quiet=quiet).config():
+    with options.RunOptions(quiet=quiet).config():
         write_batches(output, schema, rows, _batches(rows, len(schema), make))
     options.note(f"Wrote {counted(rows, 'row')} of {counted(len(schema), 'column')} to {output}.", quiet)
 
@@ -110,7 +110,7 @@ def baskets(
     if basket_size < pattern_size:
         raise InputError(f"A basket holds at least one pattern, so --pattern-size must be at most {basket_size}.")
     model = BasketModel(items, basket_size, patterns, pattern_size, seed)
-    with options.Running(quiet=quiet).config():
+    with options.RunOptions(quiet=quiet).config():
         batches = _batches(rows, 4 * max(basket_size, pattern_size), model.baskets)
         if separator := _ITEM_SEPARATORS.get(output.suffix.lower()):
             with replacing(output) as stream:

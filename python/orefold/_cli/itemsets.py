@@ -30,7 +30,7 @@ MaxLen = Annotated[int | None, typer.Option(metavar="N", help="The most items.")
 
 
 @dataclasses.dataclass(frozen=True)
-class Mining:
+class MiningOptions:
     transaction: Annotated[str | None, typer.Option(metavar="COLUMN", help="For a table with an item a row.")] = None
     item: Annotated[str | None, typer.Option(metavar="COLUMN", help="That table's column of items.")] = None
     format: Annotated[str, typer.Option(metavar="NAME", help="auto, lists, onehot, long or table.")] = "auto"
@@ -47,8 +47,8 @@ class Mining:
         self,
         files: list[str],
         wanted: "ItemsetOptions | RuleOptions",
-        reading: options.Reading,
-        running: options.Running,
+        reading: options.InputOptions,
+        running: options.RunOptions,
     ) -> tuple["Baskets", "pa.Table"]:
         from orefold._baskets.itemsets import mine
         from orefold._cli.destinations import REPORT_SUFFIXES, TYPED_SUFFIXES, check_destination, require_apart
@@ -77,7 +77,7 @@ class Mining:
         return baskets, table
 
     def present(
-        self, table: "pa.Table", what: str, running: options.Running, for_reading: "Callable[[pa.Table], pa.Table]"
+        self, table: "pa.Table", what: str, running: options.RunOptions, for_reading: "Callable[[pa.Table], pa.Table]"
     ) -> None:
         from orefold._cli import output as results
         from orefold._cli.lists import as_readable, print_with_lists, write_with_lists
@@ -111,9 +111,9 @@ def itemsets(
     kind: Annotated[str, typer.Option(metavar="NAME", help="all, closed or maximal.")] = "all",
     algorithm: Annotated[str, typer.Option(metavar="NAME", help="auto, apriori or eclat.")] = "auto",
     *,
-    mining: Mining,
-    reading: options.Reading,
-    running: options.Running,
+    mining: MiningOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Find the sets of items that many baskets have.
 
@@ -162,9 +162,9 @@ def rules(
     consequent: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only rules that predict this.")] = None,
     top: Annotated[int | None, typer.Option(metavar="N", help="Only the rules with the highest lift.")] = None,
     *,
-    mining: Mining,
-    reading: options.Reading,
-    running: options.Running,
+    mining: MiningOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Find which items in a basket make others likely.
 

@@ -24,10 +24,10 @@ def kmeans(
     ],
     seed: options.Seed = 0,
     *,
-    encoding: options.Encoding,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    encoding: options.EncodingOptions,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Cluster the rows of files, and describe the clusters."""
     import pyarrow as pa

@@ -28,7 +28,7 @@ _SIGNAL_SECONDS = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
-class Following:
+class FollowOptions:
     dimensions: Dimensions = None
     measures: Measures = None
     rollups: Rollups = None
@@ -38,11 +38,11 @@ class Following:
     device: options.Devices = "auto"
 
     def require_unused(self) -> None:
-        if self != Following(device=self.device):
+        if self != FollowOptions(device=self.device):
             raise InputError("--dimensions, --measures, --rollups and --bad-lines are for --follow.")
 
     def start(
-        self, folder: Path, file: str, parsing: options.Parsing, running: options.Running, stop: threading.Event
+        self, folder: Path, file: str, parsing: options.ParseOptions, running: options.RunOptions, stop: threading.Event
     ) -> tuple["Cube", "Follower"]:
         """With --dimensions, it makes the cube if there is none."""
         from orefold._cli.destinations import check_destination, require_apart
@@ -58,7 +58,7 @@ class Following:
         check_destination(bad_lines, suffixes=())
         require_apart([bad_lines], [file, *(cube._record().paths() if cube else ())])
         follower = Follower(cube, folder, file, parsing.text_options(), bad_lines, current_settings().tell)
-        if (cube := cube or follower.found(plan, stop)) is None:
+        if (cube := cube or follower.create_cube(plan, stop)) is None:
             raise InputError(f"No row came from {file}, so no cube was made.")
         return cube, follower
 
@@ -81,7 +81,7 @@ def _stopping() -> Iterator[threading.Event]:
 
 
 def follow(
-    folder: Path, file: str, following: Following, parsing: options.Parsing, running: options.Running
+    folder: Path, file: str, following: FollowOptions, parsing: options.ParseOptions, running: options.RunOptions
 ) -> tuple["Cube", dict[str, int]]:
     with _stopping() as stop:
         cube, follower = following.start(folder, file, parsing, running, stop)
@@ -105,17 +105,17 @@ def serve(
     max_rows: Annotated[int, typer.Option(min=1, metavar="N", help="The most rows in a result.")] = 100_000,
     timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time for a query.")] = 10,
     *,
-    following: Following,
-    parsing: options.Parsing,
-    running: options.Running,
+    following: FollowOptions,
+    parsing: options.ParseOptions,
+    running: options.RunOptions,
 ) -> None:
     """Serve a pivot page and a read-only HTTP interface, until Ctrl-C."""
     from orefold._live.listening import Listener
-    from orefold._live.server import Terms, application
+    from orefold._live.server import ServerSettings, application
 
     if follow is None:
         following.require_unused()
-        if parsing != options.Parsing():
+        if parsing != options.ParseOptions():
             raise InputError("The options for reading a file are for --follow.")
     listener = Listener(host, port)
     with running.config(), _stopping() as stop:
@@ -124,8 +124,8 @@ def serve(
             if follow
             else (orefold.Cube.open(folder, following.device), None)
         )
-        terms = Terms([host, *(allow_host or [])], not listener.is_local, max_rows, timeout)
-        app = application(cube, folder.resolve().name, terms, follower.status if follower else lambda: None)
+        server_settings = ServerSettings([host, *(allow_host or [])], not listener.is_local, max_rows, timeout)
+        app = application(cube, folder.resolve().name, server_settings, follower.status if follower else lambda: None)
         with listener.serving(app):
             url = listener.url
             print(json.dumps({"url": url}) if running.as_json else f"Serving {folder} at {url}", flush=True)

@@ -25,10 +25,10 @@ def mixture(
     ] = False,
     seed: options.Seed = 0,
     *,
-    encoding: options.Encoding,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    encoding: options.EncodingOptions,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Cluster rows by probability, and describe the classes.
 
@@ -68,24 +68,29 @@ def mixture(
 
 
 def _model_for(
-    source: Any, count: int | str, seed: int, latent: bool, encoding: options.Encoding, fitting: options.Fitting
+    source: Any,
+    count: int | str,
+    seed: int,
+    latent: bool,
+    encoding: options.EncodingOptions,
+    fitting: options.FitOptions,
 ) -> tuple[Any, "Rows"]:
     from orefold._cluster.rows import read_rows
     from orefold._data.categories import is_categorical
-    from orefold._data.inputs import Expected
-    from orefold._data.sources import Typing
+    from orefold._data.inputs import ExpectedColumns
+    from orefold._data.sources import TypeHints
 
     rows = None
-    has_text = any(map(is_categorical, source._stream(source.columns, Typing()).types))
+    has_text = any(map(is_categorical, source._stream(source.columns, TypeHints()).types))
     if has_text and not latent and encoding.categorical != "onehot":
         if any(assignment.startswith("categorical_features=") for assignment in fitting.assignments or ()):
             latent = True
         else:
             # Only the rows can tell whether all the text is ids, which are left out.
-            rows = read_rows(source, expected=Expected(learns_categories=True))
+            rows = read_rows(source, expected=ExpectedColumns(learns_categories=True))
             latent = bool(rows.categories)
     if latent:
-        if encoding != options.Encoding():
+        if encoding != options.EncodingOptions():
             raise InputError(
                 "Latent classes take columns as they are, without --standardize, --categorical or --on-missing. "
                 "For a Gaussian mixture of columns with text, give --categorical onehot."

@@ -35,9 +35,9 @@ def neighbors(
     assignments: options.Assignments = None,
     device: options.Devices = "auto",
     *,
-    encoding: options.Encoding,
-    reading: options.Reading,
-    running: options.Running,
+    encoding: options.EncodingOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Find the exact nearest rows of files to each query.
 
@@ -55,7 +55,7 @@ def neighbors(
     destinations.check_destination(report, destinations.REPORT_SUFFIXES)
     destinations.require_apart([output, report], [*files, *(queries or [])])
     model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
-    options.Fitting(assignments=assignments, device=device).configured(model, "n_neighbors")
+    options.FitOptions(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
         source = reading.open(files, running, columns, exclude)
         asked = reading.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None

@@ -103,7 +103,7 @@ def _split_types(types: list[str] | None) -> dict[str, str]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Resources:
+class ResourceOptions:
     threads: Threads = None
     memory_limit: MemoryLimit = None
     as_json: AsJson = False
@@ -126,7 +126,7 @@ class Resources:
 
 
 @dataclasses.dataclass(frozen=True)
-class Running(Resources):
+class RunOptions(ResourceOptions):
     """For the commands whose threads share sums."""
 
     technique: Technique = "auto"
@@ -138,7 +138,7 @@ class Running(Resources):
 
 
 @dataclasses.dataclass(frozen=True)
-class Parsing:
+class ParseOptions:
     delimiter: Delimiter = None
     header: Header = None
     names: Names = None
@@ -152,7 +152,7 @@ class Parsing:
 
     def arguments(self) -> dict[str, Any]:
         """For `orefold.scan`."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(Parsing)} | {
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(ParseOptions)} | {
             "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter,
             "names": split_names(self.names),
             "types": _split_types(self.types),
@@ -170,7 +170,7 @@ class Parsing:
     def open(
         self,
         files: list[str],
-        running: Running,
+        running: RunOptions,
         columns: Columns = None,
         exclude: Exclude = None,
         like: Sequence[str] = (),
@@ -185,7 +185,7 @@ class Parsing:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading(Parsing):
+class InputOptions(ParseOptions):
     mpi: Mpi = False
     scheduler: Scheduler = None
 
@@ -205,18 +205,18 @@ class Reading(Parsing):
             return whole._for_workers()
         if (ranks := current_settings().ranks) is None:
             return whole
-        return dataclasses.replace(whole, _extents=all_gather(whole._extents)[0])._piece(ranks.rank, ranks.size)
+        return dataclasses.replace(whole, _file_ranges=all_gather(whole._file_ranges)[0])._piece(ranks.rank, ranks.size)
 
 
 @dataclasses.dataclass(frozen=True)
-class Encoding:
+class EncodingOptions:
     standardize: Standardize = False
     categorical: Categorical = "error"
     on_missing: OnMissing = "error"
 
 
 @dataclasses.dataclass(frozen=True)
-class Fitting:
+class FitOptions:
     columns: Columns = None
     exclude: Exclude = None
     output: ResultsFile = None

@@ -42,8 +42,8 @@ def predict(
     exclude: options.Exclude = None,
     device: options.Devices = "auto",
     *,
-    reading: options.Reading,
-    running: options.Running,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Apply a saved model to each row of files, in order.
 
@@ -117,7 +117,7 @@ def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, co
     from orefold._cli.output import named_classes
     from orefold._data.arrays import page_out
 
-    for first, last, columns in _stretches(kept, count):
+    for first, last, columns in _row_ranges(kept, count):
         for name, values in answers.items():
             part = values[first:last]
             is_class = name == "prediction" and classes is not None
@@ -127,7 +127,7 @@ def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, co
             page_out(values)
 
 
-def _stretches(kept: "BatchFile | None", count: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
+def _row_ranges(kept: "BatchFile | None", count: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
     if kept is None:
         yield from ((first, first + _BATCH_ROWS, {}) for first in range(0, count, _BATCH_ROWS))
         return

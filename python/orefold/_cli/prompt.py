@@ -40,7 +40,7 @@ def _run_script(answer: Callable[[str], None]) -> None:
         answer(statement)
 
 
-def _converse(answer: Callable[[str], None]) -> None:
+def _run_interactive(answer: Callable[[str], None]) -> None:
     """An error or Ctrl-C ends one statement, and not the conversation."""
     pending = ""
     while True:
@@ -69,4 +69,4 @@ def run(answer: Callable[[str], None], quiet: bool) -> None:
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (it gives `input` editing and history)
     options.note("The table is called facts. End a query with a semicolon, and leave with Ctrl-D.", quiet)
-    _converse(answer)
+    _run_interactive(answer)

@@ -25,9 +25,9 @@ def bayes(
     target: Target,
     test: TestFiles = None,
     *,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Naive Bayes. Numbers are Gaussian, text is categorical, and missing values are skipped.
 
@@ -50,9 +50,9 @@ def knn(
     categorical: options.Categorical = "onehot",
     on_missing: options.OnMissing = "error",
     *,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """Exact nearest neighbours. Numbers are standardised, and each value of a text column gets a column of its own.
 
@@ -77,9 +77,9 @@ def tree(
     min_samples_leaf: Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")] = 1,
     criterion: Annotated[str, typer.Option(metavar="gini|entropy", help="The impurity that splits lower.")] = "gini",
     *,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """A decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
 
@@ -109,9 +109,9 @@ def mlp(
     on_missing: options.OnMissing = "error",
     seed: options.Seed = 0,
     *,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
 ) -> None:
     """A neural network. Numbers are standardised, and each value of a text column gets a column of its own.
 
@@ -138,9 +138,9 @@ def _train(
     files: list[str],
     target: str,
     test: list[str] | None,
-    fitting: options.Fitting,
-    reading: options.Reading,
-    running: options.Running,
+    fitting: options.FitOptions,
+    reading: options.InputOptions,
+    running: options.RunOptions,
     *,
     leaves_one_out: bool = False,
     more: Callable[[Any], dict[str, Any]] | None = None,
@@ -174,14 +174,14 @@ def _train(
         labels = labels._replace(codes=whole_target(rows, everywhere=False))
     if own_rank() > 0:
         return
-    judged = evaluation.evaluate(model, majority, labels, predicted, "test" if test else "training")
+    metrics = evaluation.evaluate(model, majority, labels, predicted, "test" if test else "training")
     if running.as_json:
-        results.print_fit(model, count, names, **judged._asdict(), **(more(model) if more else {}))
+        results.print_fit(model, count, names, **metrics._asdict(), **(more(model) if more else {}))
     else:
-        evaluation.show(judged)
+        evaluation.show(metrics)
     if fitting.model_file:
         model.save(fitting.model_file)
     if fitting.output:
         results.write_table(fitting.output, pa.table({"prediction": results.named_classes(model.classes_, predicted)}))
     if fitting.report:
-        classifier_report(model, target, count, judged).write(fitting.report, files)
+        classifier_report(model, target, count, metrics).write(fitting.report, files)

@@ -12,12 +12,15 @@ _SHOWN_RULES = 10
 
 
 def top_rules(model: Any) -> dict[str, Any]:
-    described = model._described()
+    named_tree = model._named_tree()
     rules = [
-        {"conditions": [str(condition) for condition in described.way_to(leaf)], **described.verdict(leaf)._asdict()}
-        for leaf in described.largest_leaves(_SHOWN_RULES)
+        {
+            "conditions": [str(condition) for condition in named_tree.path_to(leaf)],
+            **named_tree.prediction_at(leaf)._asdict(),
+        }
+        for leaf in named_tree.largest_leaves(_SHOWN_RULES)
     ]
-    return {"depth": described.tree.max_depth, "leaves": described.tree.n_leaves, "rules": rules}
+    return {"depth": named_tree.tree.max_depth, "leaves": named_tree.tree.n_leaves, "rules": rules}
 
 
 def show_rules(model: Any) -> None:

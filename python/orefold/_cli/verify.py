@@ -22,7 +22,7 @@ def verify(
         Path | None, typer.Option(metavar="NEW_CUBE", help="Copy the sound segments to a new cube.")
     ] = None,
     *,
-    resources: options.Resources,
+    resources: options.ResourceOptions,
 ) -> None:
     """Check every file, and salvage what is sound.
 

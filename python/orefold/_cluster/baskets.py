@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._baskets.tables import Batches
 from orefold._cluster.mpi import all_gather, all_to_all
-from orefold._cluster.parts import Layout, Part, Parts, layout_of
+from orefold._cluster.parts import Part, PartLayout, Parts, layout_of
 from orefold._config import Devices, current_settings, engine_settings
 from orefold._data.categories import plain
 from orefold._errors import InputError
@@ -21,13 +21,13 @@ from orefold._errors import InputError
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Read(NamedTuple):
+class LoadedBaskets(NamedTuple):
     store: _core.Baskets
     is_text: bool
     notes: list[str]
 
 
-class Dealt(NamedTuple):
+class ShuffledRows(NamedTuple):
     """Rows of a long table, with all those of their transactions."""
 
     batches: list[pa.RecordBatch]
@@ -35,7 +35,7 @@ class Dealt(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def joining(cls, *pieces: "Dealt") -> "Dealt":
+    def joining(cls, *pieces: "ShuffledRows") -> "ShuffledRows":
         return pieces[0]._replace(batches=[batch for piece in pieces for batch in piece.batches])
 
 
@@ -50,7 +50,7 @@ def _owners(transactions: pa.Array, count: int) -> NDArray[np.uint64]:
     return np.asarray((numbers * _MIXER >> np.uint64(32)) % np.uint64(count))
 
 
-def deal(batches: Batches, count: int) -> Iterator[list[pa.RecordBatch]]:
+def partition(batches: Batches, count: int) -> Iterator[list[pa.RecordBatch]]:
     """Each batch of a long table in so many pieces. A transaction's rows go to the same one, wherever they are."""
     first = 0
     for batch in filter(len, batches):
@@ -62,24 +62,24 @@ def deal(batches: Batches, count: int) -> Iterator[list[pa.RecordBatch]]:
         first += len(batch)
 
 
-def among_ranks(batches: Batches, count: int) -> Batches:
+def shuffle_among_ranks(batches: Batches, count: int) -> Batches:
     """The rows of this rank's transactions, from the long tables of all."""
-    hands = deal(batches, count)
-    while any(all_gather((hand := next(hands, None)) is not None)):
-        yield from filter(None, all_to_all(hand or [None] * count))
+    partitioned = partition(batches, count)
+    while any(all_gather((buckets := next(partitioned, None)) is not None)):
+        yield from filter(None, all_to_all(buckets or [None] * count))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Recipe:
-    read: Callable[[Any], Read]
+class _BasketPartReader:
+    read: Callable[[Any], LoadedBaskets]
     vocabulary: bytes = b""
 
-    def _alone(self, part: Part) -> tuple[Read, bytes]:
-        def read() -> tuple[Read, bytes]:
+    def _alone(self, part: Part) -> tuple[LoadedBaskets, bytes]:
+        def read() -> tuple[LoadedBaskets, bytes]:
             found = self.read(part.data)
             return found, found.store.vocabulary()
 
-        return part.made("baskets", read)
+        return part.cached("baskets", read)
 
     def describe(self, part: Part) -> tuple[bytes, bool, list[str]]:
         found, vocabulary = self._alone(part)
@@ -92,7 +92,7 @@ class _Recipe:
             with engine_settings("cpu") as settings:
                 return store, store.adopt(self.vocabulary, settings)
 
-        return part.made("adopted", adopt)
+        return part.cached("adopted", adopt)
 
     def source(self, part: Part) -> _core.Source:
         return self._adopted(part)[0].source(current_settings().host_memory())
@@ -103,19 +103,19 @@ class _Recipe:
 
 
 @dataclasses.dataclass(frozen=True)
-class OnWorkers:
+class DaskBaskets:
     parts: Parts
-    recipe: _Recipe
-    layout: Layout
+    reader: _BasketPartReader
+    layout: PartLayout
 
     @classmethod
-    def read(cls, parts: Parts, read: Callable[[Any], Read]) -> tuple[Read, "OnWorkers"]:
+    def read(cls, parts: Parts, read: Callable[[Any], LoadedBaskets]) -> tuple[LoadedBaskets, "DaskBaskets"]:
         """With a store that has the vocabulary, and no baskets."""
-        vocabularies, are_text, notes = zip(*parts.each(_Recipe(read).describe), strict=True)
-        recipe = _Recipe(read, _core.Baskets.unite(vocabularies, any(are_text)))
-        outlines, pairs = zip(*parts.each(recipe.measure), strict=True)
-        store = _core.Baskets.stand_in(recipe.vocabulary, np.sum(pairs, axis=0))
-        return Read(store, any(are_text), notes[0]), cls(parts, recipe, layout_of(list(outlines)))
+        vocabularies, are_text, notes = zip(*parts.each(_BasketPartReader(read).describe), strict=True)
+        reader = _BasketPartReader(read, _core.Baskets.unite(vocabularies, any(are_text)))
+        outlines, pairs = zip(*parts.each(reader.measure), strict=True)
+        store = _core.Baskets.stand_in(reader.vocabulary, np.sum(pairs, axis=0))
+        return LoadedBaskets(store, any(are_text), notes[0]), cls(parts, reader, layout_of(list(outlines)))
 
     def link(self, device: Devices) -> AbstractContextManager[_core.Link | None]:
-        return self.parts.link(self.recipe.source, self.layout, device)
+        return self.parts.link(self.reader.source, self.layout, device)

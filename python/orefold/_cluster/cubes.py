@@ -9,17 +9,17 @@ import pyarrow as pa
 from orefold import _core
 from orefold._cluster.parts import Part, Parts
 from orefold._config import engine_settings
-from orefold._cube.rows import Table, typing_of_new_cube
+from orefold._cube.rows import InputTable, typing_of_new_cube
 from orefold._data.scan import common_type
-from orefold._data.sources import Retyped, Typing
+from orefold._data.sources import RereadRequired, TypeHints
 from orefold._errors import TypeMismatch
 from orefold._text.types import common_guesses
 
 _Guesses = dict[str, pa.DataType]
 
 
-def _table_of(part: Part) -> Table:
-    return part.made("table", lambda: Table(part.data))
+def _table_of(part: Part) -> InputTable:
+    return part.cached("table", lambda: InputTable(part.data))
 
 
 def _merge(*partials: bytes) -> bytes:
@@ -28,7 +28,7 @@ def _merge(*partials: bytes) -> bytes:
 
 
 @dataclasses.dataclass(frozen=True)
-class Declared:
+class CubeDeclaration:
     """A new cube, whose columns must have the same types in all parts."""
 
     dimensions: list[str]
@@ -49,7 +49,7 @@ class Declared:
                     return parts.merged(plan._partial, _merge)
             plan = dataclasses.replace(plan, guessed=common_guesses(filter(None, guesses)))
 
-    def typing(self, table: Table) -> tuple[list[str], Typing]:
+    def typing(self, table: InputTable) -> tuple[list[str], TypeHints]:
         names, typing = typing_of_new_cube(self.dimensions, self.measures, table.columns)
         return names, dataclasses.replace(typing, guessed=dict(self.guessed))
 
@@ -68,10 +68,10 @@ class Declared:
             try:
                 with engine_settings(self.device) as settings:
                     return _core.declared_partial(self.dimensions, self.measures, self.rollups, rows, settings)
-            except Retyped:
+            except RereadRequired:
                 return typing.guessed
 
-        return part.made("partial", aggregate, (tuple(self.types or ()), tuple(self.guessed.items())))
+        return part.cached("partial", aggregate, (tuple(self.types or ()), tuple(self.guessed.items())))
 
     def _guesses_after(self, part: Part) -> _Guesses | None:
         outcome = self._attempt(part)
@@ -94,17 +94,17 @@ def _common_types(names: list[str], kinds: tuple[Any, ...]) -> list[pa.DataType]
     deciding = [types for types, may_have_rows in known if may_have_rows] or [types for types, _ in known]
     if not deciding:
         return None
-    return [common_type(name, each, Typing()) for name, *each in zip(names, *deciding, strict=True)]
+    return [common_type(name, each, TypeHints()) for name, *each in zip(names, *deciding, strict=True)]
 
 
 _Mismatch = tuple[str, str, tuple[int, int, bool]]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Appended:
+class _AppendTask:
     schema: bytes
     names: list[str]
-    typing: Typing
+    typing: TypeHints
     device: str
 
     def _attempt(self, part: Part) -> bytes | _Mismatch:
@@ -121,7 +121,7 @@ class _Appended:
                     raise
                 return str(mismatch), mismatch.column, mismatch.given
 
-        return part.made("partial", aggregate, self.schema)
+        return part.cached("partial", aggregate, self.schema)
 
     def mismatch(self, part: Part) -> _Mismatch | None:
         outcome = self._attempt(part)
@@ -133,9 +133,9 @@ class _Appended:
         return outcome
 
 
-def partial_to_append(parts: Parts, names: list[str], typing: Typing, device: str, schema: bytes) -> bytes:
+def partial_to_append(parts: Parts, names: list[str], typing: TypeHints, device: str, schema: bytes) -> bytes:
     """If a part has a value that a guessed type cannot hold, every rank raises the same `TypeMismatch`."""
-    appended = _Appended(schema, names, typing, device)
+    appended = _AppendTask(schema, names, typing, device)
     for mismatch in filter(None, parts.each(appended.mismatch)):
         raise TypeMismatch(*mismatch)
     return parts.merged(appended.partial, _merge)

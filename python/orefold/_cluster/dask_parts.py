@@ -15,8 +15,8 @@ import dask
 
 from orefold import _core
 from orefold._cluster.dask_partitions import aligned
-from orefold._cluster.dask_workers import Server, Task, Terms, merge_replies, run, run_on_partition
-from orefold._cluster.parts import Layout, Part, Parts
+from orefold._cluster.dask_workers import Server, Task, WorkerSettings, merge_replies, run, run_on_partition
+from orefold._cluster.parts import Part, PartLayout, Parts
 from orefold._config import Devices
 from orefold._data.scan import Scan
 from orefold._errors import InputError
@@ -52,9 +52,9 @@ class DaskParts(Parts):
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._terms = Terms.among(client)
+        self._worker_settings = WorkerSettings.among(client)
         self._parts: list[Any] = []
-        self._homes: list[str | None] = []
+        self._owners: list[str | None] = []
         self._are_numbered = True
 
     @classmethod
@@ -64,39 +64,41 @@ class DaskParts(Parts):
             self._divide(data, y, weights)
         elif self._client is None:
             self._parts = list(dask.compute(*delayed_parts(data, y, weights)))
-            self._homes = [None] * len(self._parts)
+            self._owners = [None] * len(self._parts)
         else:
             self._settle(self._client.compute(delayed_parts(data, y, weights)))
         return self
 
     def _divide(self, scan: Scan, y: Any, weights: Any) -> None:
-        self._homes, self._are_numbered = list(self._terms.seats), False
-        if not self._homes:
+        self._owners, self._are_numbered = list(self._worker_settings.workers), False
+        if not self._owners:
             raise InputError("The Dask scheduler has no workers that can import Orefold.")
-        for number, home in enumerate(self._homes):
-            self._parts.append(self._submit(home, Part, scan._piece(number, len(self._homes)), y, weights))
+        for number, owner in enumerate(self._owners):
+            self._parts.append(self._submit(owner, Part, scan._piece(number, len(self._owners)), y, weights))
 
     def _settle(self, parts: list[Any]) -> None:
         """A part stays where Dask has put it, unless that worker has more than its share."""
         self._parts = parts
         self._gather(self._client.map(id, parts, pure=False))
-        self._terms = Terms.among(self._client)  # An adaptive cluster has only now started its workers.
+        self._worker_settings = WorkerSettings.among(
+            self._client
+        )  # An adaptive cluster has only now started its workers.
         holders = self._client.who_has(parts)
-        loads = collections.Counter[str | None](dict.fromkeys(self._terms.seats, 0))
+        loads = collections.Counter[str | None](dict.fromkeys(self._worker_settings.workers, 0))
         most = math.ceil(len(parts) / max(len(loads), 1))
         for number, part in enumerate(parts):
-            home = next(iter(holders.get(part.key, ())), None)
-            if loads[home] >= most:
-                home = min(loads, key=loads.__getitem__)
-                parts[number] = self._submit(home, _same, part)
-            loads[home] += 1
-            self._homes.append(home)
+            owner = next(iter(holders.get(part.key, ())), None)
+            if loads[owner] >= most:
+                owner = min(loads, key=loads.__getitem__)
+                parts[number] = self._submit(owner, _same, part)
+            loads[owner] += 1
+            self._owners.append(owner)
 
-    def _submit(self, home: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _submit(self, owner: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
         """If that worker is lost, Dask takes another, and computes the arguments again."""
         if self._client is None:
             return function(*arguments)
-        place = {} if home is None else {"workers": [home], "allow_other_workers": True}
+        place = {} if owner is None else {"workers": [owner], "allow_other_workers": True}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # A pass cannot be smaller than its model.
             return self._client.submit(function, *arguments, pure=False, **place)
@@ -112,11 +114,11 @@ class DaskParts(Parts):
             raise
 
     def submit_each(self, function: Callable[[Part], Any]) -> list[Any]:
-        task = Task(function, self._terms, max(collections.Counter(self._homes).values()))
+        task = Task(function, self._worker_settings, max(collections.Counter(self._owners).values()))
         has_numbers = self._are_numbered and len(self._parts) > 1
         return [
-            self._submit(home, run_on_partition, task, number if has_numbers else None, part)
-            for number, (home, part) in enumerate(zip(self._homes, self._parts, strict=True))
+            self._submit(owner, run_on_partition, task, number if has_numbers else None, part)
+            for number, (owner, part) in enumerate(zip(self._owners, self._parts, strict=True))
         ]
 
     def delayed_each(self, function: Callable[[Part], Any]) -> list[Any]:
@@ -127,70 +129,72 @@ class DaskParts(Parts):
         return self._gather(self.submit_each(function))
 
     def least_memory(self) -> int:
-        return self._terms.least_memory()
+        return self._worker_settings.least_memory()
 
     def _in_a_tree(
-        self, futures: list[Any], homes: Sequence[str | None], merge: Callable[..., bytes], most: int, *leading: Any
+        self, futures: list[Any], owners: Sequence[str | None], merge: Callable[..., bytes], most: int, *leading: Any
     ) -> list[bytes]:
         """Calls `merge(*leading, *messages)` on the workers until at most so many messages are left."""
-        task = Task(merge, self._terms)
+        task = Task(merge, self._worker_settings)
         while len(futures) > most:
             groups = [futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN)]
-            homes = homes[::_FAN_IN]
+            owners = owners[::_FAN_IN]
             futures = [
-                self._submit(home, run, task, *leading, *group) if len(group) > 1 else group[0]
-                for home, group in zip(homes, groups, strict=True)
+                self._submit(owner, run, task, *leading, *group) if len(group) > 1 else group[0]
+                for owner, group in zip(owners, groups, strict=True)
             ]
         return self._gather(futures)
 
     def merged(self, function: Callable[[Part], bytes], merge: Callable[..., bytes]) -> bytes:
-        return self._in_a_tree(self.submit_each(function), self._homes, merge, 1)[0]
+        return self._in_a_tree(self.submit_each(function), self._owners, merge, 1)[0]
 
     @contextmanager
-    def _sent_once(self, request: bytes, homes: Sequence[str | None]) -> Iterator[Any]:
+    def _sent_once(self, request: bytes, owners: Sequence[str | None]) -> Iterator[Any]:
         """A long request goes to one worker, and the others fetch it. In every task, it would hold up the client."""
-        if len(request) < _LONG_REQUEST_BYTES or len(homes) <= 2:
+        if len(request) < _LONG_REQUEST_BYTES or len(owners) <= 2:
             yield request
             return
-        future = self._submit(homes[0], _same, request)
+        future = self._submit(owners[0], _same, request)
         try:
             yield future
         finally:
             future.release()
 
     @contextmanager
-    def link(self, open_part: Callable[[Part], _core.Source], layout: Layout, device: Devices) -> Iterator[_core.Link]:
+    def link(
+        self, open_part: Callable[[Part], _core.Source], layout: PartLayout, device: Devices
+    ) -> Iterator[_core.Link]:
         first_rows = list(itertools.accumulate(layout.counts, initial=0))
         held = collections.defaultdict(list)
-        for number, home in enumerate(self._homes):
+        for number, owner in enumerate(self._owners):
             if layout.counts[number]:
-                held[home].append(number)
-        task = Task(open_part, self._terms, max(collections.Counter(self._homes).values()))
+                held[owner].append(number)
+        task = Task(open_part, self._worker_settings, max(collections.Counter(self._owners).values()))
         servers = {}
-        for home, numbers in held.items():
+        for owner, numbers in held.items():
             starts, parts = [first_rows[at] for at in numbers], [self._parts[at] for at in numbers]
-            servers[home] = self._submit(home, Server, task, layout.outline, device, starts, *parts)
+            servers[owner] = self._submit(owner, Server, task, layout.outline, device, starts, *parts)
 
         def ask(request: bytes, may_merge: bool) -> list[bytes]:
-            homes = list(servers)
-            with self._sent_once(request, homes) as sent:
-                replies = [self._submit(home, Server.answer, servers[home], sent) for home in homes]
-                return self._in_a_tree(replies, homes, merge_replies, _FAN_IN if may_merge else len(homes), sent)
+            owners = list(servers)
+            with self._sent_once(request, owners) as sent:
+                replies = [self._submit(owner, Server.answer, servers[owner], sent) for owner in owners]
+                return self._in_a_tree(replies, owners, merge_replies, _FAN_IN if may_merge else len(owners), sent)
 
         try:
             yield _core.Link(layout.outline, self.least_memory(), ask)
         finally:
             servers.clear()
 
-    def regrouped(self, deal: Callable[[int, Part], Sequence[Any]], join: Callable[..., Any]) -> "DaskParts":
+    def regrouped(self, partition: Callable[[int, Part], Sequence[Any]], join: Callable[..., Any]) -> "DaskParts":
         """A new part for each worker. `deal(count, part)` has a piece for each of them, and `join` makes its data."""
         result = DaskParts(self._client)
-        result._homes, result._are_numbered = list(dict.fromkeys(self._homes)), False
-        hands = self.submit_each(functools.partial(deal, len(result._homes)))
-        for number, home in enumerate(result._homes):
+        result._owners, result._are_numbered = list(dict.fromkeys(self._owners)), False
+        partitioned = self.submit_each(functools.partial(partition, len(result._owners)))
+        for number, owner in enumerate(result._owners):
             pieces = [
-                self._submit(dealer, operator.getitem, hand, number)
-                for dealer, hand in zip(self._homes, hands, strict=True)
+                self._submit(sender, operator.getitem, buckets, number)
+                for sender, buckets in zip(self._owners, partitioned, strict=True)
             ]
-            result._parts.append(self._submit(home, _joined_part, join, *pieces))
+            result._parts.append(self._submit(owner, _joined_part, join, *pieces))
         return result

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from orefold._cluster.dask_partitions import UNORDERED_SHUFFLE, Partitions
 from orefold._cluster.dask_parts import current_client, delayed_parts
-from orefold._cluster.dask_workers import Task, Terms, run_on_partition
+from orefold._cluster.dask_workers import Task, WorkerSettings, run_on_partition
 from orefold._cluster.parts import Part, is_empty
 
 
@@ -25,7 +25,7 @@ def _on_partitions(function: Callable[[Any], Any], partitions: list[Any], is_on_
     if is_on_client:
         return [dask.delayed(function(partition.compute()), traverse=False) for partition in partitions]
     task = dask.delayed(
-        Task(function, Terms.among(current_client()), None if len(partitions) > 1 else 1), traverse=False
+        Task(function, WorkerSettings.among(current_client()), None if len(partitions) > 1 else 1), traverse=False
     )
     return [dask.delayed(run_on_partition)(task, number, partition) for number, partition in enumerate(partitions)]
 

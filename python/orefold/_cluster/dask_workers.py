@@ -38,13 +38,13 @@ def _warn_the_client(worker: Any, text: str, is_guess: bool) -> None:
         worker.log_event("warn", text)
 
 
-class Seat(NamedTuple):
+class WorkerResources(NamedTuple):
     on_host: bytes
     threads: int
     memory: int
 
     @classmethod
-    def of(cls, dask_worker: Any) -> "Seat":
+    def of(cls, dask_worker: Any) -> "WorkerResources":
         """The other half of the worker's memory is for its partitions."""
         if dask_worker is None:
             return cls(_core.Ranks.seat(), default_threads(None), sys.maxsize)
@@ -56,23 +56,23 @@ class Seat(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class WorkerSettings:
     """The client's settings, and the workers that divide the hosts."""
 
-    seats: Mapping[str, Seat]
+    workers: Mapping[str, WorkerResources]
     threads: int
     memory_limit: int
     technique: str
 
     @classmethod
-    def among(cls, client: Any) -> "Terms":
-        seats = {} if client is None else dict(sorted(client.run(Seat.of, on_error="ignore").items()))
+    def among(cls, client: Any) -> "WorkerSettings":
+        workers = {} if client is None else dict(sorted(client.run(WorkerResources.of, on_error="ignore").items()))
         settings = current_settings()
-        return cls(seats, settings.threads, settings.memory_limit, settings.technique)
+        return cls(workers, settings.threads, settings.memory_limit, settings.technique)
 
-    def _share_of(self, address: str, seat: Seat, calls: int = 1) -> _core.Ranks:
-        seats = {**self.seats, address: seat}
-        hosts, position = [one.on_host for one in seats.values()], list(seats).index(address)
+    def _share_of(self, address: str, seat: WorkerResources, calls: int = 1) -> _core.Ranks:
+        workers = {**self.workers, address: seat}
+        hosts, position = [one.on_host for one in workers.values()], list(workers).index(address)
         whole = _core.Ranks.seated(hosts, position, seat.threads, seat.memory)
         if calls == 1:
             return whole
@@ -80,7 +80,7 @@ class Terms:
         return _core.Ranks.seated(hosts, position, max(threads // calls, 1), _divided(memory, calls))
 
     def least_memory(self) -> int:
-        shares = (self._share_of(address, seat) for address, seat in self.seats.items())
+        shares = (self._share_of(address, seat) for address, seat in self.workers.items())
         return self.memory_limit or min(
             map(_core.default_memory_limit, shares), default=current_settings().host_memory()
         )
@@ -88,7 +88,7 @@ class Terms:
     def applied(self, calls: int | None = 1) -> AbstractContextManager[None]:
         """On a worker, for one of so many calls that hold memory at once. `None` is one for each of its threads."""
         worker = _this_worker()
-        seat = Seat.of(worker)
+        seat = WorkerResources.of(worker)
         calls = calls or seat.threads
         return changed_settings(
             ranks=self._share_of(worker.address if worker else "", seat, calls),
@@ -111,11 +111,11 @@ class Task:
     """A function with its settings, which Dask takes for one value and does not look into."""
 
     function: Callable[..., Any]
-    terms: Terms
+    worker_settings: WorkerSettings
     calls: int | None = 1
 
     def run(self, *arguments: Any) -> Any:
-        with self.terms.applied(self.calls):
+        with self.worker_settings.applied(self.calls):
             return self.function(*arguments)
 
 
@@ -157,5 +157,5 @@ class Server:
     @staticmethod
     def _start(open_part: Task, outline: bytes, device: Devices, first_rows: list[int], *parts: Part) -> _core.Server:
         sources = list(zip(map(open_part.run, parts), first_rows, strict=True))
-        with open_part.terms.applied(), engine_settings(device) as settings:
+        with open_part.worker_settings.applied(), engine_settings(device) as settings:
             return _core.Server(sources, outline, current_settings().host_memory() // 2, settings)

@@ -61,13 +61,13 @@ def _on_dask(model: "Estimator", name: str, given: Any, arguments: tuple[Any, ..
 
     snapshot = snapshot_of(model)
     function = functools.partial(_call, snapshot, name, arguments, options)
-    data = given.spread.data if isinstance(given, Rows) and given.spread else given
+    data = given.distributed.data if isinstance(given, Rows) and given.distributed else given
     if isinstance(data, Scan):  # The command line's, which wants the result at once.
         if model._needs_client():
             return function(data._piece(0, 1))
-        spread = model._read_new_rows(given).spread
-        assert spread is not None
-        return _concatenated(spread.each(function))
+        distributed = model._read_new_rows(given).distributed
+        assert distributed is not None
+        return _concatenated(distributed.each(function))
     on_cpu = snapshot if model._needs_client() else copy.copy(snapshot).set_params(device="cpu")
     sample = _call(on_cpu, name, arguments, options, _row_of_zeros(model, data))
     return lazily(function, data, sample, model._needs_client())
@@ -80,7 +80,7 @@ def per_row(method: Method) -> Method:
     def wrapper(self: "Estimator", *arguments: Any, **options: Any) -> Any:
         data = arguments[0] if arguments else options.get("X")
         with together():
-            if not is_for_dask(data.spread.data if isinstance(data, Rows) and data.spread else data):
+            if not is_for_dask(data.distributed.data if isinstance(data, Rows) and data.distributed else data):
                 return method(self, *arguments, **options)
             options.pop("X", None)
             return _on_dask(self, method.__name__, data, arguments[1:], options)

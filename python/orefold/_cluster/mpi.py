@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._cluster.parts import Layout, Part, Parts
+from orefold._cluster.parts import Part, PartLayout, Parts
 from orefold._config import Devices, changed_settings, current_settings
 from orefold._data.temporary import empty_array
 from orefold._errors import Error
@@ -86,10 +86,10 @@ def all_gather(own: Value) -> list[Value]:
     return [own] if ranks is None else list(map(pickle.loads, ranks.all_gather(pickle.dumps(own))))
 
 
-def all_to_all(parcels: Sequence[Value]) -> list[Value]:
+def all_to_all(messages: Sequence[Value]) -> list[Value]:
     """One for each rank, and one from each."""
     ranks = several_ranks()
-    return list(parcels if ranks is None else map(pickle.loads, ranks.all_to_all(list(map(pickle.dumps, parcels)))))
+    return list(messages if ranks is None else map(pickle.loads, ranks.all_to_all(list(map(pickle.dumps, messages)))))
 
 
 def concatenated(own: NDArray[Any], *, everywhere: bool = False) -> NDArray[Any]:
@@ -103,8 +103,8 @@ def concatenated(own: NDArray[Any], *, everywhere: bool = False) -> NDArray[Any]
     whole = empty_array((starts[-1] if ranks.rank in receivers else 0, *own.shape[1:]), kind)
     step = max(_ROUND_BYTES // ranks.size // (kind.itemsize * int(np.prod(own.shape[1:]))), 1)
     for first in range(0, max(counts), step):
-        parcels = [np.asarray(own[first : first + step * (rank in receivers)]) for rank in range(ranks.size)]
-        for start, rows in zip(starts + first, all_to_all(parcels), strict=False):
+        messages = [np.asarray(own[first : first + step * (rank in receivers)]) for rank in range(ranks.size)]
+        for start, rows in zip(starts + first, all_to_all(messages), strict=False):
             whole[start : start + len(rows)] = rows
     return whole
 
@@ -121,7 +121,7 @@ class RankParts(Parts):
         return all_gather(result)
 
     def link(
-        self, open_part: Callable[[Part], _core.Source], layout: Layout, device: Devices
+        self, open_part: Callable[[Part], _core.Source], layout: PartLayout, device: Devices
     ) -> AbstractContextManager[None]:
         return nullcontext()
 

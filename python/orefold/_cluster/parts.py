@@ -20,7 +20,7 @@ class Part:
         self.data = data
         self.y = y
         self.weights = weights
-        self._made: dict[str, tuple[Hashable, Any]] = {}
+        self._cache: dict[str, tuple[Hashable, Any]] = {}
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -31,21 +31,21 @@ class Part:
         measure = getattr(sys.modules.get("dask.sizeof"), "sizeof", sys.getsizeof)
         return int(measure(self.data) + measure(self.y) + measure(self.weights))
 
-    def made(self, name: str, make: Callable[[], Result], version: Hashable = None) -> Result:
+    def cached(self, name: str, make: Callable[[], Result], version: Hashable = None) -> Result:
         """`make()`, unless that version of it is at hand."""
         with self._lock:
-            if name not in self._made or self._made[name][0] != version:
-                self._made.pop(name, None)
-                self._made[name] = version, make()
-            result: Result = self._made[name][1]
+            if name not in self._cache or self._cache[name][0] != version:
+                self._cache.pop(name, None)
+                self._cache[name] = version, make()
+            result: Result = self._cache[name][1]
             return result
 
     def forget(self, name: str) -> None:
         with self._lock:
-            self._made.pop(name, None)
+            self._cache.pop(name, None)
 
 
-class Layout(NamedTuple):
+class PartLayout(NamedTuple):
     outline: bytes  # Of all the parts together.
     counts: list[int]  # The rows of each.
 
@@ -61,7 +61,7 @@ class Parts(abc.ABC):
 
     @abc.abstractmethod
     def link(
-        self, open_part: Callable[[Part], _core.Source], layout: Layout, device: Devices
+        self, open_part: Callable[[Part], _core.Source], layout: PartLayout, device: Devices
     ) -> AbstractContextManager[_core.Link | None]:
         """How a job reaches the parts that have rows. Ranks need none, as the engine makes their exchanges itself."""
 
@@ -70,10 +70,10 @@ class Parts(abc.ABC):
         """The parts' messages as one. A rank gets its own, which the engine merges with the others'."""
 
 
-def layout_of(outlines: list[tuple[bytes, int] | None]) -> Layout:
+def layout_of(outlines: list[tuple[bytes, int] | None]) -> PartLayout:
     """From each part's outline and count. At least one must have them."""
     whole = _core.join_outlines([outline for outline, _ in filter(None, outlines)])
-    return Layout(whole, [0 if outline is None else outline[1] for outline in outlines])
+    return PartLayout(whole, [0 if outline is None else outline[1] for outline in outlines])
 
 
 def is_empty(data: Any) -> bool:

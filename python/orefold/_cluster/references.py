@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._cluster.mpi import all_gather, concatenated, own_rank, several_ranks
-from orefold._cluster.rows import Spread, read_rows
+from orefold._cluster.rows import DistributedRows, read_rows
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
 from orefold._data.inputs import Rows
 from orefold._errors import InputError, LimitError
-from orefold._estimators.references import Plain, References, encode, job_of
+from orefold._estimators.references import EncodedRows, References, encode, job_of
 
 _FEATURE_FIELDS = ("categories", "on_missing", "fill", "mean", "scale")
 
 
-class _OnRanks(References):
-    def __init__(self, rows: Plain, own: range, total: int) -> None:
+class _RankReferences(References):
+    def __init__(self, rows: EncodedRows, own: range, total: int) -> None:
         super().__init__(rows, own)
         self._layout = own, total
 
@@ -36,12 +36,12 @@ class _OnRanks(References):
         )
 
     def _answer_own(
-        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+        self, device: Devices, question: _core.NeighborQuestion, rows: EncodedRows, known: Any
     ) -> tuple[Any, Any]:
         return self._answer(device, question, rows, known, self.own_rows().start)
 
     @contextmanager
-    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
+    def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
         own, total = self._layout
         counts = all_gather(len(own))
         if not several_ranks() or (sum(counts[: own_rank()]), sum(counts)) != (own.start, total):
@@ -50,30 +50,30 @@ class _OnRanks(References):
             yield job
 
 
-class _OnWorkers(References):
+class _DaskReferences(References):
     needs_client = True
 
     def __init__(self, values: Any) -> None:
-        super().__init__(Plain(values, False))
-        self._spread_rows: Rows | None = None
+        super().__init__(EncodedRows(values, False))
+        self._distributed_rows: Rows | None = None
 
     def _answer_own(
-        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+        self, device: Devices, question: _core.NeighborQuestion, rows: EncodedRows, known: Any
     ) -> tuple[Any, Any]:
         starts = np.cumsum([0, *rows.values.chunks[0]]).tolist()
         answers = [
-            self._answer(device, question, Plain(np.ascontiguousarray(block), False), known, start)
+            self._answer(device, question, EncodedRows(np.ascontiguousarray(block), False), known, start)
             for block, start in zip(rows.values.blocks, starts, strict=False)
         ]
         doubles, integers = (None if some[0] is None else np.concatenate(some) for some in zip(*answers, strict=True))
         return doubles, integers
 
     @contextmanager
-    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
-        spread_rows, self._spread_rows = self._spread_rows or read_rows(rows.values), None
-        with spread_rows.job(device) as job:
+    def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
+        distributed_rows, self._distributed_rows = self._distributed_rows or read_rows(rows.values), None
+        with distributed_rows.job(device) as job:
             yield job
-        self._spread_rows = spread_rows  # A failure has cancelled them.
+        self._distributed_rows = distributed_rows  # A failure has cancelled them.
 
 
 def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> NDArray[Any]:
@@ -83,32 +83,34 @@ def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> NDArray[Any]:
     return np.asarray(encode(rows, "cpu", metric, features)[0].values)
 
 
-def _from_workers(spread: Spread, metric: str, features: _core.Features, width: int) -> References:
+def _from_workers(distributed: DistributedRows, metric: str, features: _core.Features, width: int) -> References:
     import dask.array as da
 
     from orefold._cluster.dask_parts import DaskParts
 
-    assert isinstance(spread.parts, DaskParts)
+    assert isinstance(distributed.parts, DaskParts)
     function = functools.partial(_encoded, metric, {name: getattr(features, name) for name in _FEATURE_FIELDS})
-    if _has_room(spread, width, min(spread.parts.least_memory(), current_settings().host_memory())):
-        return References(Plain(np.concatenate(spread.each(function)), False))
-    blocks = zip(spread.parts.delayed_each(spread.on_parts(function)), spread.layout.counts, strict=True)
+    if _has_room(distributed, width, min(distributed.parts.least_memory(), current_settings().host_memory())):
+        return References(EncodedRows(np.concatenate(distributed.each(function)), False))
+    blocks = zip(distributed.parts.delayed_each(distributed.on_parts(function)), distributed.layout.counts, strict=True)
     arrays = [da.from_delayed(block, (count, width), np.float64) for block, count in blocks if count]
-    return _OnWorkers(da.concatenate(arrays))
+    return _DaskReferences(da.concatenate(arrays))
 
 
-def _has_room(spread: Spread, width: int, memory: int) -> bool:
-    return 8 * width * sum(spread.layout.counts) <= memory // 4
+def _has_room(distributed: DistributedRows, width: int, memory: int) -> bool:
+    return 8 * width * sum(distributed.layout.counts) <= memory // 4
 
 
-def spread_references(spread: Spread, own: Plain, metric: str, features: _core.Features) -> References:
+def distributed_references(
+    distributed: DistributedRows, own: EncodedRows, metric: str, features: _core.Features
+) -> References:
     """`own` are the encoded rows of this process."""
-    if spread.is_remote:
+    if distributed.is_remote:
         columns = int(np.maximum(features.categories, 1).sum()) or own.values.shape[1]
-        return _from_workers(spread, metric, features, columns + (metric == "cosine"))
-    counts = spread.layout.counts
+        return _from_workers(distributed, metric, features, columns + (metric == "cosine"))
+    counts = distributed.layout.counts
     given = range(sum(counts[: own_rank()]), sum(counts[: own_rank() + 1]))
-    if not _has_room(spread, own.values.shape[1], min(all_gather(current_settings().host_memory()))):
-        return _OnRanks(own, given, sum(counts))
+    if not _has_room(distributed, own.values.shape[1], min(all_gather(current_settings().host_memory()))):
+        return _RankReferences(own, given, sum(counts))
     values = concatenated(on_host(own.values), everywhere=True)
-    return References(Plain(values, is_mapped_file(values)), given)
+    return References(EncodedRows(values, is_mapped_file(values)), given)

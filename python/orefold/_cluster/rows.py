@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._cluster.choice import parts_of
 from orefold._cluster.mpi import all_gather, concatenated, own_rank
-from orefold._cluster.parts import Layout, Part, Parts, is_empty, layout_of
+from orefold._cluster.parts import Part, PartLayout, Parts, is_empty, layout_of
 from orefold._config import Devices
 from orefold._data.arrays import on_host
 from orefold._data.categories import Categories, array_of, require_few_enough, sorted_values
-from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, tell_of_id_columns
-from orefold._data.inputs import Expected, Rows, read_own_rows, rows_of_array
+from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, warn_of_id_columns
+from orefold._data.inputs import ExpectedColumns, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
 from orefold._data.scan import as_scan, rows_of_the_whole, source_of
 from orefold._data.sources import Source, listing
@@ -29,7 +29,7 @@ from orefold._text.types import common_guesses
 Result = TypeVar("Result")
 
 
-class _Findings(NamedTuple):
+class _RowSchema(NamedTuple):
     """What reading has shown of one part, or of all."""
 
     columns: int
@@ -41,13 +41,13 @@ class _Findings(NamedTuple):
     id_columns: IdColumns
 
     @classmethod
-    def of(cls, rows: Rows) -> "_Findings":
+    def of(cls, rows: Rows) -> "_RowSchema":
         classes = None if rows.labels is None else rows.labels.classes
         shape = None if rows.targets is None else rows.targets.shape[1:]
         return cls(rows.columns, rows.names, rows.categories, classes, shape, rows.value_counts, rows.id_columns)
 
     @classmethod
-    def uniting(cls, parts: Sequence["_Findings"]) -> "_Findings":
+    def uniting(cls, parts: Sequence["_RowSchema"]) -> "_RowSchema":
         first = parts[0]
         if len({(part.classes is None, part.target_shape) for part in parts}) > 1:
             raise InputError("The parts of the data differ in y: some have none, or other numbers of targets.")
@@ -88,7 +88,7 @@ class _Findings(NamedTuple):
 
 
 def _data_of(part: Part) -> Any:
-    return part.made("data", lambda: source_of(part.data) or part.data)
+    return part.cached("data", lambda: source_of(part.data) or part.data)
 
 
 def _features_of(part: Part) -> list[str] | None:
@@ -97,7 +97,7 @@ def _features_of(part: Part) -> list[str] | None:
     return [name for name in data.columns if name not in others] if isinstance(data, Source) else None
 
 
-def _in_one_order(parts: Parts, expected: Expected) -> Expected:
+def _in_one_order(parts: Parts, expected: ExpectedColumns) -> ExpectedColumns:
     """Tables are matched by name, as the files of a scan are."""
     if expected.names is not None:
         return expected
@@ -107,7 +107,7 @@ def _in_one_order(parts: Parts, expected: Expected) -> Expected:
     return expected if all(names == first for names in others) else dataclasses.replace(expected, names=first)
 
 
-def _read_alone(expected: Expected, part: Part) -> tuple[Rows | None, dict[str, pa.DataType]]:
+def _read_alone(expected: ExpectedColumns, part: Part) -> tuple[Rows | None, dict[str, pa.DataType]]:
     """With the types that a text file's columns have come to."""
     guessed = dict(expected.guessed or {})
 
@@ -123,43 +123,43 @@ def _read_alone(expected: Expected, part: Part) -> tuple[Rows | None, dict[str, 
         except NoRows:
             return None, {}
 
-    rows, reached = part.made("alone", read)
+    rows, reached = part.cached("alone", read)
     if any(guessed.get(name, kind) != kind for name, kind in reached.items()):
-        return part.made("alone again", read, tuple(guessed.items()))
+        return part.cached("alone again", read, tuple(guessed.items()))
     return rows, reached
 
 
-def _findings_in(expected: Expected, part: Part) -> tuple[_Findings | None, dict[str, pa.DataType]]:
+def _schema_of(expected: ExpectedColumns, part: Part) -> tuple[_RowSchema | None, dict[str, pa.DataType]]:
     rows, guessed = _read_alone(expected, part)
-    return None if rows is None else _Findings.of(rows), guessed
+    return None if rows is None else _RowSchema.of(rows), guessed
 
 
-class _Ready(NamedTuple):
+class _PreparedPart(NamedTuple):
     rows: Rows
     outline: tuple[bytes, int]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Recipe:
+class _RowPartReader:
     """All that is needed to read a part as one of the whole."""
 
-    expected: Expected
-    whole: _Findings
+    expected: ExpectedColumns
+    schema: _RowSchema
     version: uuid.UUID = dataclasses.field(default_factory=uuid.uuid4)
 
-    def ready(self, part: Part) -> _Ready | None:
-        return part.made("ready", lambda: self._prepare(part), self.version)
+    def ready(self, part: Part) -> _PreparedPart | None:
+        return part.cached("ready", lambda: self._prepare(part), self.version)
 
-    def _prepare(self, part: Part) -> _Ready | None:
+    def _prepare(self, part: Part) -> _PreparedPart | None:
         rows, _ = _read_alone(self.expected, part)
         if rows is None:
             return None
-        rows = rows.recoded(self.whole.categories, self.whole.id_columns)
-        if rows.labels is not None and self.whole.classes is not None:
-            rows = dataclasses.replace(rows, labels=rows.labels.among(self.whole.classes))
+        rows = rows.recoded(self.schema.categories, self.schema.id_columns)
+        if rows.labels is not None and self.schema.classes is not None:
+            rows = dataclasses.replace(rows, labels=rows.labels.among(self.schema.classes))
         try:
             with rows.job("auto") as job:
-                return _Ready(rows, _core.outline_of(job))
+                return _PreparedPart(rows, _core.outline_of(job))
         except NoRows:
             return None
 
@@ -185,11 +185,11 @@ def _target_of(rows: Rows) -> NDArray[Any]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Spread:
+class DistributedRows:
     data: Any  # As the caller gave it.
     parts: Parts
-    recipe: _Recipe
-    layout: Layout
+    reader: _RowPartReader
+    layout: PartLayout
 
     @property
     def is_remote(self) -> bool:
@@ -197,7 +197,7 @@ class Spread:
         return self.parts.own is None
 
     def on_parts(self, function: Callable[[Rows], Result]) -> Callable[[Part], Any]:
-        return functools.partial(self.recipe.apply, function)
+        return functools.partial(self.reader.apply, function)
 
     def each(self, function: Callable[[Rows], Result]) -> list[Result]:
         """For the parts that have rows."""
@@ -211,56 +211,58 @@ class Spread:
 
 def whole_target(rows: Rows, *, everywhere: bool) -> NDArray[Any]:
     """The codes of the labels, or the targets, of all parts. Unless `everywhere`, only the first rank gets them."""
-    if rows.spread is not None and rows.spread.is_remote:
-        return np.concatenate(rows.spread.each(_target_of))
+    if rows.distributed is not None and rows.distributed.is_remote:
+        return np.concatenate(rows.distributed.each(_target_of))
     return concatenated(_target_of(rows), everywhere=everywhere)
 
 
-def _agree(parts: Parts, expected: Expected) -> _Recipe:
+def _agree_on_schema(parts: Parts, expected: ExpectedColumns) -> _RowPartReader:
     expected = _in_one_order(parts, expected)
     while True:
-        findings, guesses = zip(*parts.each(functools.partial(_findings_in, expected)), strict=True)
+        schemas, guesses = zip(*parts.each(functools.partial(_schema_of, expected)), strict=True)
         expected = dataclasses.replace(expected, guessed=(common := common_guesses(guesses)))
         if all(guessed.items() <= common.items() for guessed in guesses):
             break
-    if not any(findings):
+    if not any(schemas):
         raise NoRows
-    return _Recipe(expected, _Findings.uniting(list(filter(None, findings))))
+    return _RowPartReader(expected, _RowSchema.uniting(list(filter(None, schemas))))
 
 
 def _without_id_columns(rows: Rows) -> Rows:
     """This process has all the rows."""
     if not (rows.value_counts and (found := find_id_columns(rows.shown_names, [rows.categories], [rows.value_counts]))):
         return rows
-    tell_of_id_columns(found)
+    warn_of_id_columns(found)
     return rows.recoded({name: values for name, values in rows.categories.items() if name not in found}, found)
 
 
-def read_rows(data: Any, sample_weight: Any = None, expected: Expected | None = None, y: Any = None) -> Rows:
+def read_rows(data: Any, sample_weight: Any = None, expected: ExpectedColumns | None = None, y: Any = None) -> Rows:
     """Wherever they are. With a table, `sample_weight` and `y` may name columns."""
     if isinstance(data, Rows):
         return data
-    expected = expected or Expected()
+    expected = expected or ExpectedColumns()
     scan = as_scan(data)
     scan = scan and scan._read_as(expected.read_spec)
     rows = _read_anywhere(scan or data, sample_weight, expected, y)
     spec = (scan and scan._read_spec()) or expected.read_spec
-    if rows.spread and not rows.spread.is_remote:
+    if rows.distributed and not rows.distributed.is_remote:
         spec = next(filter(None, all_gather(spec)), None)  # Every rank gets the same model.
     return rows if spec is None else dataclasses.replace(rows, read_spec=spec)
 
 
-def _read_anywhere(data: Any, sample_weight: Any, expected: Expected, y: Any) -> Rows:
+def _read_anywhere(data: Any, sample_weight: Any, expected: ExpectedColumns, y: Any) -> Rows:
     parts = parts_of(data, y, sample_weight)
     if parts is None:
         return _without_id_columns(read_own_rows(data, sample_weight, expected, y))
-    recipe = _agree(parts, expected)
+    reader = _agree_on_schema(parts, expected)
     if own_rank() == 0 and not expected.id_columns:
-        tell_of_id_columns(recipe.whole.id_columns)
-    outlines, class_counts = zip(*parts.each(recipe.measure), strict=True)
+        warn_of_id_columns(reader.schema.id_columns)
+    outlines, class_counts = zip(*parts.each(reader.measure), strict=True)
     if not any(outlines):
         raise NoRows
-    ready = None if parts.own is None else recipe.ready(parts.own)
-    rows = recipe.whole.without_rows() if ready is None else ready.rows
-    labels = None if rows.labels is None else rows.labels._replace(spread_counts=np.asarray(sum(class_counts)))
-    return dataclasses.replace(rows, labels=labels, spread=Spread(data, parts, recipe, layout_of(list(outlines))))
+    ready = None if parts.own is None else reader.ready(parts.own)
+    rows = reader.schema.without_rows() if ready is None else ready.rows
+    labels = None if rows.labels is None else rows.labels._replace(global_counts=np.asarray(sum(class_counts)))
+    return dataclasses.replace(
+        rows, labels=labels, distributed=DistributedRows(data, parts, reader, layout_of(list(outlines)))
+    )

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from orefold import _core
-from orefold._cluster.cubes import Declared
+from orefold._cluster.cubes import CubeDeclaration
 from orefold._cluster.mpi import collective
 from orefold._config import Devices, device_names, engine_settings
 from orefold._cube import loading
@@ -113,7 +113,7 @@ class Cube:
     @contextmanager
     def _building(data: Any, dimensions: Any, measures: Any, path: Any, rollups: Any, device: Any) -> Iterator[Writer]:
         """Gives the transaction of a new cube, with the rows in it."""
-        declared = Declared(
+        declared = CubeDeclaration(
             _names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device)
         )
         with writing(b"" if path is None else _folder(path), FileCache(), declared.device) as writer:

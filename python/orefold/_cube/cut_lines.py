@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from orefold._data.sources import Typing
+from orefold._data.sources import TypeHints
 from orefold._record.contents import FileBytes
-from orefold._text.columns import Faults, shown
+from orefold._text.columns import ParseFailures, shown
 from orefold._text.file import TextFile
 from orefold._text.rows import MAX_ROW_BYTES, row_start_after, whole_rows
 
@@ -22,15 +22,15 @@ def half_line_note(path: str, line: bytes) -> str:
     return f"{path} had a half-written line at its end, which is not in the cube unless the file goes on: {text}."
 
 
-def as_row(file: TextFile, line: bytes, names: Sequence[str], typing: Typing) -> pa.RecordBatch | None:
+def as_row(file: TextFile, line: bytes, names: Sequence[str], typing: TypeHints) -> pa.RecordBatch | None:
     """It is `None` if the line has a fault. Its cells widen the guesses in `typing`."""
     try:
         return file.parse(line, names, typing).batch
-    except Faults:
+    except ParseFailures:
         return None
 
 
-def may_go_on(file: TextFile, line: bytes, names: Sequence[str], typing: Typing) -> bool:
+def may_go_on(file: TextFile, line: bytes, names: Sequence[str], typing: TypeHints) -> bool:
     """Whether a writer could still make a row of the line."""
     return b"\n" not in line and any(as_row(file, row, names, typing) is not None for row in file.completions(line))
 

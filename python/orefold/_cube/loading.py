@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any
 
 from orefold._cluster.choice import parts_of
-from orefold._cluster.cubes import Declared, partial_to_append
+from orefold._cluster.cubes import CubeDeclaration, partial_to_append
 from orefold._cluster.mpi import all_gather, several_ranks
 from orefold._cube.new_rows import new_rows
-from orefold._cube.rows import Table, typing_of_new_cube
+from orefold._cube.rows import InputTable, typing_of_new_cube
 from orefold._cube.writer import Writer
 from orefold._data.scan import Scan, as_scan
 
@@ -18,10 +18,10 @@ def _files_in(data: Any) -> Scan | None:
     return scan and scan._without_empty_files()
 
 
-def _declare(writer: Writer, data: Any, declared: Declared) -> None:
+def _declare(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
     if parts := parts_of(data):
         return writer.transaction.add_partial(declared.partial_of(parts), None)
-    table = Table(data)
+    table = InputTable(data)
     names, typing = declared.typing(table)
     declare = writer.transaction.declare
     return table.feed(
@@ -32,7 +32,7 @@ def _declare(writer: Writer, data: Any, declared: Declared) -> None:
     )
 
 
-def build(writer: Writer, data: Any, declared: Declared) -> None:
+def build(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
     scan = _files_in(data)
     if scan is None and not several_ranks():
         return _declare(writer, data, declared)
@@ -56,7 +56,7 @@ def _add(writer: Writer, data: Any, batch_id: str | None) -> None:
             lambda: partial_to_append(parts, names, writer.typing(), device, transaction.schema())
         )
         return transaction.add_partial(partial, batch_id)
-    table = Table(data)
+    table = InputTable(data)
     table.allow_rereading(names, writer.typing())
     return writer.widening(
         lambda: table.feed(names, writer.typing(), device, lambda rows: transaction.add(rows, batch_id))

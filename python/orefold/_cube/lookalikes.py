@@ -12,7 +12,7 @@ from orefold._record.read_files import ReadFile
 ON_PURPOSE = "To add all of it on purpose, append it under a new batch id (--batch-id, or batch_id=)."
 
 
-def judge_lookalike(path: str, like: ReadFile) -> None:
+def check_lookalike(path: str, like: ReadFile) -> None:
     """The file has the same first or last rows as `like`, and other rows that differ."""
     if like.path == rotations.recorded_name(path):
         raise InputError(

@@ -11,16 +11,16 @@ from contextlib import contextmanager
 from orefold._cluster.mpi import all_gather, alone, several_ranks
 from orefold._config import current_settings
 from orefold._cube import cut_lines, lookalikes
-from orefold._cube.readings import Mend, Readings, TextReading, record_readings
+from orefold._cube.record_updates import LineRepair, RecordUpdates, TextUpdate, record_updates
 from orefold._cube.unread import UnreadText, first_rows_of
 from orefold._cube.writer import Writer
 from orefold._data.file_versions import sampled_digest
-from orefold._data.scan import Scan, blaming, is_binary, is_pipe
-from orefold._data.sources import Typing, require_columns
+from orefold._data.scan import Scan, errors_naming, is_binary, is_pipe
+from orefold._data.sources import TypeHints, require_columns
 from orefold._errors import InputError
 from orefold._record.read_files import ReadFile
 from orefold._record.rotations import log_of, recorded_name
-from orefold._text.content import Extent
+from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 
 # A binary file is known by this much of it, which ends with its footer.
@@ -39,31 +39,33 @@ class NewRows:
         self._binaries: dict[str, str] = {}  # The paths of the new ones, by their digests.
         self._whole: Scan | None = None
 
-    def of(self, scan: Scan, names: Sequence[str], typing: Typing) -> Scan | None:
+    def of(self, scan: Scan, names: Sequence[str], typing: TypeHints) -> Scan | None:
         """It is `None` if no file has any. Lines that may be parts of rows widen `typing`, and are left to `record`."""
-        ranks = several_ranks() if scan._stretches else None
-        whole = dataclasses.replace(scan, _stretches=None) if scan._stretches else scan
+        ranks = several_ranks() if scan._splits else None
+        whole = dataclasses.replace(scan, _splits=None) if scan._splits else scan
         is_read_here = not (ranks or scan._is_for_workers)
-        extents = None
+        file_ranges = None
         if ranks is None or ranks.rank == 0:
             self._whole = whole
             with alone():
-                extents = self._choose(whole, names, typing, is_read_here)
-        if not (extents := all_gather(extents)[0] if ranks else extents):
+                file_ranges = self._choose(whole, names, typing, is_read_here)
+        if not (file_ranges := all_gather(file_ranges)[0] if ranks else file_ranges):
             return None
-        part = whole._only(extents)
-        for position, (_, file) in zip(extents, part._files if is_read_here else (), strict=False):
+        part = whole._only(file_ranges)
+        for position, (_, file) in zip(file_ranges, part._files if is_read_here else (), strict=False):
             if isinstance(file, TextFile) and position in self._texts and self._texts[position][0].can_observe:
                 unread = self._texts[position][0]
                 file.content.observer = unread.observe
                 file.content.takes_last_row = functools.partial(unread.take_last_row, names, typing)
         return part._piece(ranks.rank, ranks.size) if ranks else part
 
-    def _choose(self, scan: Scan, names: Sequence[str], typing: Typing, is_read_here: bool) -> dict[int, Extent | None]:
+    def _choose(
+        self, scan: Scan, names: Sequence[str], typing: TypeHints, is_read_here: bool
+    ) -> dict[int, FileRange | None]:
         for path, file in scan._files:
             require_columns(names, file.columns, path)
         for file in scan._text_files()[:1]:
-            with blaming(file.path):
+            with errors_naming(file.path):
                 file.plan(names, typing)  # The first file makes the guesses, whichever process reads its rows.
         digests = {
             path: self._pool.submit(sampled_digest, path, version.size, _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES)
@@ -71,18 +73,18 @@ class NewRows:
             if is_binary(path) and not is_pipe(path)
         }
         hashings: dict[bytes, _Hashing] = {}  # By the first rows of their files.
-        extents: dict[int, Extent | None] = {}
+        file_ranges: dict[int, FileRange | None] = {}
         for position, (path, file) in enumerate(scan._files):
-            with blaming(path):
+            with errors_naming(path):
                 if isinstance(file, TextFile) and file.content.is_file:
                     unread = self._unread(file, first_rows := first_rows_of(file), hashings)
                     self._split_off_cut_lines(unread, names, typing)
                     hashings[b"".join(first_rows[:1])] = hashing = self._start_hashing(unread, is_read_here)
                     self._texts[position] = unread, hashing
-                    extents |= {position: unread.extent} if unread.extent else {}
+                    file_ranges |= {position: unread.file_range} if unread.file_range else {}
                 elif path not in digests or self._is_new_binary(path, digests[path].result()):
-                    extents[position] = None
-        return extents
+                    file_ranges[position] = None
+        return file_ranges
 
     def _unread(self, file: TextFile, first_rows: list[bytes], hashings: dict[bytes, _Hashing]) -> UnreadText:
         """An earlier file of this call that starts with the same row is recorded first, as this may be its copy."""
@@ -102,7 +104,7 @@ class NewRows:
     def _recorded_paths(self) -> set[str]:
         return set(self._writer.record.paths())
 
-    def _split_off_cut_lines(self, unread: UnreadText, names: Sequence[str], typing: Typing) -> None:
+    def _split_off_cut_lines(self, unread: UnreadText, names: Sequence[str], typing: TypeHints) -> None:
         log = log_of(recorded_name(unread.file.path))
         if self._writer.record.files.latest(log):
             is_delimited = unread.file.dialect.delimiter is not None
@@ -130,63 +132,63 @@ class NewRows:
             current_settings().tell(text, False)
         return known is None or self._is_repeated
 
-    def _judge(self, unread: UnreadText, read: ReadFile) -> None:
+    def _check_for_lookalike(self, unread: UnreadText, read: ReadFile) -> None:
         """The file is new, unless it is a corrected copy."""
         files = self._writer.record.files
         namesake = files.latest(read.path)
         candidates = (unread.like, files.latest(read.first_rows), files.latest(read.last_rows))
         likes = [like for like in candidates if like and like.id != read.id]
         if likes:
-            lookalikes.judge_lookalike(unread.file.path, max(likes, key=lambda like: like.path == read.path))
+            lookalikes.check_lookalike(unread.file.path, max(likes, key=lambda like: like.path == read.path))
         elif namesake and namesake.id != read.id:
             lookalikes.note_reused_name(unread.file.path, namesake.modified, self._given_paths)
 
-    def _text_readings(self) -> Iterator[tuple[UnreadText, TextReading | None]]:
+    def _text_updates(self) -> Iterator[tuple[UnreadText, TextUpdate | None]]:
         for unread, hashing in self._texts.values():
-            with blaming(unread.file.path):
+            with errors_naming(unread.file.path):
                 if (read := hashing()) is None:
                     yield unread, None
                     continue
                 unread.require_unchanged(read)
             if unread.known is None and not self._is_repeated:
-                self._judge(unread, read)
+                self._check_for_lookalike(unread, read)
             row = (
                 unread.open_row and unread.file.parse(unread.open_row, self._writer.names, self._writer.typing()).batch
             )
-            yield unread, TextReading(read, unread.retracts, row, unread.half_line, unread.loss)
+            yield unread, TextUpdate(read, unread.retracts, row, unread.half_line, unread.loss)
 
-    def _mend(self, unread: UnreadText, line: bytes, previous: ReadFile | None) -> Mend:
+    def _repair_first_line(self, unread: UnreadText, line: bytes, previous: ReadFile | None) -> LineRepair:
         """The file's first line is the rest of the previous file's last one, or a row of its own, or lost."""
         file, names, typing = unread.file, self._writer.names, self._writer.typing()
         if previous and previous.open_text and len(file.columns) > 1:
             whole = file.options.as_utf8(previous.open_text.encode("latin-1")) + line
             if (row := cut_lines.as_row(file, whole, names, typing)) is not None and len(row) == 1:
-                return Mend(row, previous.id)
+                return LineRepair(row, previous.id)
         if file.body >= len(line):  # It is a title.
-            return Mend()
+            return LineRepair()
         if (row := cut_lines.as_row(file, line, names, typing)) is not None:
-            return Mend(row)
+            return LineRepair(row)
         if not file.may_end_a_row(line):
             raise InputError(f"{file.path}, line 1: it is not a row like the others. Correct the line.")
-        return Mend(loss=f"{file.path} starts within a line. That row is not in the cube, or is cut short.")
+        return LineRepair(loss=f"{file.path} starts within a line. That row is not in the cube, or is cut short.")
 
-    def _readings(self) -> Readings:
-        texts = list(self._text_readings())
-        latest = {reading.read.id: reading.read for _, reading in texts if reading}
-        mends, previous = [], dict[str, ReadFile | None]()
-        for unread, reading in sorted(texts, key=lambda pair: pair[0].version.modified):
-            log, read = log_of(recorded_name(unread.file.path)), reading.read if reading else unread.known
+    def _updates(self) -> RecordUpdates:
+        texts = list(self._text_updates())
+        latest = {update.read.id: update.read for _, update in texts if update}
+        repairs, previous = [], dict[str, ReadFile | None]()
+        for unread, update in sorted(texts, key=lambda pair: pair[0].version.modified):
+            log, read = log_of(recorded_name(unread.file.path)), update.read if update else unread.known
             if unread.first_line:
-                mends.append(self._mend(unread, unread.first_line, previous.get(log)))
+                repairs.append(self._repair_first_line(unread, unread.first_line, previous.get(log)))
             previous[log] = read and latest.get(read.id, read)
         spec = self._whole._read_spec() if self._whole else None
-        return Readings([reading for _, reading in texts if reading], mends, self._binaries, spec)
+        return RecordUpdates([update for _, update in texts if update], repairs, self._binaries, spec)
 
     def record(self) -> None:
         """Once the other rows have been added, it adds those that were split off, and records all that was read."""
         with alone():
-            own = self._readings()
-        record_readings(self._writer, all_gather(own))
+            own = self._updates()
+        record_updates(self._writer, all_gather(own))
 
 
 @contextmanager

@@ -11,14 +11,14 @@ from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_h
 from orefold._data.categories import copy_columns
 from orefold._data.names import numbered_names
 from orefold._data.scan import Scan, source_of
-from orefold._data.sources import Retyped, Source, Stream, Typing, as_schema, require_columns
+from orefold._data.sources import RereadRequired, Source, Stream, TypeHints, as_schema, require_columns
 from orefold._data.stored_index import with_stored_index
 from orefold._data.temporary import BatchFile
 from orefold._errors import InputError, InputTypeError
 from orefold._text.types import can_widen
 
 Result = TypeVar("Result")
-Rows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
+CubeRows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
 def columns_of_array(data: Any) -> Any:
@@ -45,7 +45,7 @@ def _source_of(data: Any) -> Source:
     return source
 
 
-class _Spooled(Source):
+class _SpooledSource(Source):
     def __init__(self, names: list[str], batches: BatchFile, types: list[pa.DataType]) -> None:
         self._names, self._batches = names, batches
         self._types = batches[0].schema.types if len(batches) else types
@@ -54,18 +54,18 @@ class _Spooled(Source):
     def columns(self) -> list[str]:
         return self._names
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         batches = self._batches
         return Stream(lambda: (batches[number] for number in range(len(batches))), self._types, batches.rows)
 
 
-class Table:
+class InputTable:
     def __init__(self, data: Any) -> None:
         self._data = columns_of_array(data)
         self._source = _source_of(self._data)
         self.columns = self._source.columns
 
-    def allow_rereading(self, names: list[str], typing: Typing) -> None:
+    def allow_rereading(self, names: list[str], typing: TypeHints) -> None:
         """An Arrow stream whose types may widen the cube's is kept in a temporary file, as it can be read only once."""
         if typing.widening and not isinstance(self._data, Scan | Mapping):
             require_columns(names, self.columns)
@@ -74,17 +74,19 @@ class Table:
             if stream.rows is None and any(
                 can_widen(typing.stated[name]) and types[name] != typing.stated[name] for name in typing.widening
             ):
-                self._source = _Spooled(names, copy_columns(self._source, names, as_written=False), stream.types)
+                self._source = _SpooledSource(names, copy_columns(self._source, names, as_written=False), stream.types)
 
-    def feed(self, names: list[str], typing: Typing, device: str, use: Callable[[Rows], Result]) -> Result:
+    def feed(self, names: list[str], typing: TypeHints, device: str, use: Callable[[CubeRows], Result]) -> Result:
         """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
         while True:
             try:
                 return use(self.rows(names, typing, device))
-            except Retyped:
+            except RereadRequired:
                 continue
 
-    def rows(self, names: list[str], typing: Typing, device: str, types: list[pa.DataType] | None = None) -> Rows:
+    def rows(
+        self, names: list[str], typing: TypeHints, device: str, types: list[pa.DataType] | None = None
+    ) -> CubeRows:
         """With `types`, in those in place of their own."""
         arrays, stream = self._open(names, typing, device)
         if stream is None or (arrays and all(map(_is_plain, arrays.values())) and types in (None, stream.types)):
@@ -95,11 +97,11 @@ class Table:
                 raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
         return schema, as_schema(stream.batches(), schema)
 
-    def stream(self, names: list[str], typing: Typing, device: str) -> Stream | None:
+    def stream(self, names: list[str], typing: TypeHints, device: str) -> Stream | None:
         """`None` for arrays that are read on a GPU."""
         return self._open(names, typing, device)[1]
 
-    def _open(self, names: list[str], typing: Typing, device: str) -> tuple[dict[str, Any], Stream | None]:
+    def _open(self, names: list[str], typing: TypeHints, device: str) -> tuple[dict[str, Any], Stream | None]:
         require_columns(names, self.columns)
         if not isinstance(self._data, Mapping):
             return {}, self._source._stream(names, typing)
@@ -110,7 +112,7 @@ class Table:
         return arrays, _source_of(arrays)._stream(names, typing)
 
 
-def typing_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], Typing]:
+def typing_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], TypeHints]:
     """With the columns that it reads."""
     has_members = dict(_core.cube_columns(dimensions, measures, with_stored_index(present)))
-    return list(has_members), Typing(quantities={name for name in has_members if not has_members[name]})
+    return list(has_members), TypeHints(quantities={name for name in has_members if not has_members[name]})

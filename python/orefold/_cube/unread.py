@@ -12,13 +12,13 @@ from contextlib import contextmanager
 
 from orefold._config import current_settings
 from orefold._cube import cut_lines
-from orefold._cube.lookalikes import ON_PURPOSE, judge_lookalike
+from orefold._cube.lookalikes import ON_PURPOSE, check_lookalike
 from orefold._data.file_versions import changed_while_read
-from orefold._data.sources import Typing
-from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, FileBytes, Prefix, digest_of_rows, pieces
+from orefold._data.sources import TypeHints
+from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, FileBytes, PrefixHash, digest_of_rows, pieces
 from orefold._record.read_files import Match, ReadFile, ReadFiles
 from orefold._record.rotations import recorded_name
-from orefold._text.content import Extent
+from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 from orefold._text.options import TextOptions
 from orefold._text.rows import MAX_ROW_BYTES, Text
@@ -49,7 +49,7 @@ def first_rows_of(file: TextFile) -> list[bytes]:
 
 
 class UnreadText:
-    """`extent` is for the reader, and is `None` if nothing is new.
+    """`file_range` is for the reader, and is `None` if nothing is new.
 
     It may leave out a `first_line` that could be the rest of a row, and an `open_row` without a line break, which the
     cube must be able to take back.
@@ -60,7 +60,7 @@ class UnreadText:
         assert file.content.version is not None
         self.file, self.version, self._path = file, file.content.version, recorded_name(file.path)
         self._tell = current_settings().tell
-        self.extent: Extent | None = Extent(0, file.content.size)
+        self.file_range: FileRange | None = FileRange(0, file.content.size)
         self.first_line: bytes | None = None
         self.open_row: bytes | None = None
         self._first_rows = digest_of_rows(first_rows)
@@ -75,10 +75,10 @@ class UnreadText:
             self._is_compressed = opened.is_compressed
             match = known.match(opened.read, self._path)
             if match.contained and (is_repeated or (match.unchecked and not match.contained.is_long)):
-                match = Match(Prefix(), diverged=match.contained)
+                match = Match(PrefixHash(), diverged=match.contained)
             self.known = match.known
             self.like = match.diverged.known if match.diverged and match.diverged.is_long else None
-            self._prefix = match.prefix if match.continued else Prefix().continuing(_body_offset(file))
+            self._prefix = match.prefix if match.continued else PrefixHash().continuing(_body_offset(file))
             self._start = 0
             if is_repeated:
                 self.retracts = self._continues_open_row(opened)
@@ -103,9 +103,9 @@ class UnreadText:
         name = "" if known.path == self._path else f", as {known.path}"
         is_at_end = not opened.read(end, 1) if opened.is_compressed else end >= self.file.content.size
         if match.unchecked and known.path == self._path and self.version.modified > known.modified:
-            judge_lookalike(path, known)  # A shorter file that has since taken its name is more likely a correction.
+            check_lookalike(path, known)  # A shorter file that has since taken its name is more likely a correction.
         if match.contained or is_at_end:
-            self.extent = None
+            self.file_range = None
             longer = "a longer file that starts alike" if match.contained else "it"
             return self._tell(f"{path} is skipped, since the cube has read {longer}{name}. {ON_PURPOSE}", False)
         self._tell(f"{path}: the cube has read its first {end:,} bytes{name}, so only the rest is added.", False)
@@ -116,10 +116,10 @@ class UnreadText:
             )
             rest = opened.read(end, MAX_ROW_BYTES)
             self._start += found.end() if (found := ROW_END.search(rest)) else len(rest)
-        self.extent = Extent(_utf8_offset(opened, self._start, self.file.options), self.file.content.size)
+        self.file_range = FileRange(_utf8_offset(opened, self._start, self.file.options), self.file.content.size)
         return None
 
-    def split_off_first_line(self, names: Sequence[str], typing: Typing, may_be_joined: bool) -> None:
+    def split_off_first_line(self, names: Sequence[str], typing: TypeHints, may_be_joined: bool) -> None:
         """A new file of a log that has no header may start within a line."""
         if self.known or self.file.header_cells() or self.file.options.skip or not self.file.options.extends_ascii:
             return
@@ -130,24 +130,24 @@ class UnreadText:
             is_row = cut_lines.as_row(self.file, line, names, typing) is not None
             if may_be_joined or (not is_row and self.file.may_end_a_row(line)):
                 self.first_line, self._start = line, found.end()
-                self.extent = Extent(len(line), self.file.content.size)
+                self.file_range = FileRange(len(line), self.file.content.size)
 
-    def split_off_open_row(self, names: Sequence[str], typing: Typing) -> None:
+    def split_off_open_row(self, names: Sequence[str], typing: TypeHints) -> None:
         """Its cells widen the guesses in `typing`."""
-        if self.extent is None or self._is_compressed or not self.file.options.extends_ascii:
+        if self.file_range is None or self._is_compressed or not self.file.options.extends_ascii:
             return
         with self._open() as opened:
             first = max(self._start, self._prefix.body or 0)
-            start = cut_lines.last_row_start(self.file, opened, first, self.extent.size)
-            line = opened.read(start, self.extent.size - start)
+            start = cut_lines.last_row_start(self.file, opened, first, self.file_range.size)
+            line = opened.read(start, self.file_range.size - start)
         if self._take_open_row(names, typing, line):
-            self.extent = self.extent._replace(size=start)
+            self.file_range = self.file_range._replace(size=start)
 
-    def take_last_row(self, names: Sequence[str], typing: Typing, text: Text) -> bool:
+    def take_last_row(self, names: Sequence[str], typing: TypeHints, text: Text) -> bool:
         """The reader of a compressed file offers its last row, whose start could not be found before."""
         return not self._is_recorded and self._take_open_row(names, typing, text)
 
-    def _take_open_row(self, names: Sequence[str], typing: Typing, text: Text) -> bool:
+    def _take_open_row(self, names: Sequence[str], typing: TypeHints, text: Text) -> bool:
         """A line that no writer could make whole is left to the reader, which names its fault."""
         line = self.file.options.as_utf8(bytes(text))
         if not line.strip():
@@ -182,7 +182,7 @@ class UnreadText:
 
     def read_file(self, cancelled: threading.Event) -> ReadFile | None:
         """The file as the record is to have it. It is `None` if the record stays as it is."""
-        if self.extent is None:
+        if self.file_range is None:
             return None
         if not self._is_hashed:
             self._hash_the_rest(cancelled)
@@ -205,7 +205,7 @@ class UnreadText:
         """The reader checks samples of a file that has grown, and this checks every byte."""
         if self.version.is_current() or not self.version.is_in_place():
             return
-        again = Prefix()
+        again = PrefixHash()
         with self._open() as opened:
             again.read_to(read.end.offset, opened.read)
         if again.end != read.end:

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from orefold import _core
 from orefold._config import current_settings, engine_settings
-from orefold._cube.rows import Rows
-from orefold._data.sources import Typing
+from orefold._cube.rows import CubeRows
+from orefold._data.sources import TypeHints
 from orefold._errors import InputError, TypeMismatch
 from orefold._record.record import FileCache, WritableRecord
 from orefold._text.types import type_named
@@ -17,11 +17,11 @@ from orefold._text.types import type_named
 Result = TypeVar("Result")
 
 
-def typing_of(fields: Sequence[_core.CubeField], guessed: Sequence[str]) -> Typing:
+def typing_of(fields: Sequence[_core.CubeField], guessed: Sequence[str]) -> TypeHints:
     """How rows to append are read. `guessed` are the columns whose types were guessed."""
     typed = [field for field in fields if not (field.is_untyped and field.name in guessed)]
     stated = {field.name: type_named(field.type) for field in typed if not field.has_grain}
-    return Typing(
+    return TypeHints(
         stated=stated,
         quantities={field.name for field in fields if not field.has_members},
         guessed={field.name: type_named(field.type) for field in typed if field.has_grain},  # Finer times fit too.
@@ -29,7 +29,7 @@ def typing_of(fields: Sequence[_core.CubeField], guessed: Sequence[str]) -> Typi
     )
 
 
-def as_rows(batch: pa.RecordBatch) -> Rows:
+def as_rows(batch: pa.RecordBatch) -> CubeRows:
     return batch.schema, iter([batch])
 
 
@@ -43,7 +43,7 @@ class Writer:
         """The columns that the cube reads."""
         return [field.name for field in self.transaction.fields()]
 
-    def typing(self) -> Typing:
+    def typing(self) -> TypeHints:
         return typing_of(self.transaction.fields(), self.record.guessed_types())
 
     def widening(self, add: Callable[[], Result]) -> Result:

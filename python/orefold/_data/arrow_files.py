@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows
+from orefold._data.sources import FileSplit, Source, Stream, TypeHints, batch_rows
 from orefold._data.stored_index import ColumnNames
 
 _FILE_MAGIC = b"ARROW1"
 
 
 class ArrowFile(Source):
-    def __init__(self, path: str, stretch: Stretch) -> None:
+    def __init__(self, path: str, split: FileSplit) -> None:
         self._path = path
-        self._stretch = stretch
+        self._split = split
         with Path(path).open("rb") as file:
             self.is_stream = file.read(len(_FILE_MAGIC)) != _FILE_MAGIC
         with pa.OSFile(path) as file:
@@ -25,7 +25,7 @@ class ArrowFile(Source):
     def columns(self) -> list[str]:
         return ColumnNames.of(self._schema)
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         types = typing.types_in(self._schema, names)
         step = batch_rows(types)
         lengths = None if self.is_stream else [len(batch) for batch in self._batches(names[:1], None)]
@@ -33,10 +33,10 @@ class ArrowFile(Source):
         if lengths is not None:
             spans = zip(itertools.accumulate(lengths, initial=0), lengths, strict=False)
             total = sum(lengths)
-            own = [at for at, (first, count) in enumerate(spans) if self._stretch.holds(first, count, total)]
+            own = [at for at, (first, count) in enumerate(spans) if self._split.holds(first, count, total)]
 
         def batches() -> Iterator[pa.RecordBatch]:
-            if own is not None or self._stretch.holds(0, 1, 1):
+            if own is not None or self._split.holds(0, 1, 1):
                 for batch in self._batches(names, own):
                     batch.validate(full=True)  # The reader trusts a file's offsets.
                     yield from (batch.slice(first, step) for first in range(0, len(batch), step))

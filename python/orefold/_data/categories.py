@@ -8,7 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._config import current_settings
-from orefold._data.sources import NUMBERS, Retyped, Source, Stream, Typing, batch_rows, read_through, require_columns
+from orefold._data.sources import (
+    NUMBERS,
+    RereadRequired,
+    Source,
+    Stream,
+    TypeHints,
+    batch_rows,
+    read_through,
+    require_columns,
+)
 from orefold._data.temporary import BatchFile
 from orefold._data.unseen import UNSEEN_CODE, UnseenValues
 from orefold._errors import InputError, as_input_errors
@@ -122,7 +131,7 @@ def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Coded(Source):
+class EncodedSource(Source):
     """Some columns of a source as numbers."""
 
     names: list[str]
@@ -135,14 +144,14 @@ class Coded(Source):
     def columns(self) -> list[str]:
         return self.names
 
-    def among(self, categories: Categories) -> "Coded":
+    def among(self, categories: Categories) -> "EncodedSource":
         """With the categories of other rows too. A column of numbers can join them only if it is wholly missing."""
         for name in (name for name in categories if name not in self.categories):
             if any(plain(batch[0]).null_count < len(batch) for batch in self.open([name]).batches()):
                 raise mixed_column(name)
         return dataclasses.replace(self, categories={**self.categories, **categories})
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         stream = self.open(names)
         values = {name: array_of(self.categories[name]) for name in names if name in self.categories}
         types = [pa.float32() if name in values else kind for name, kind in zip(names, stream.types, strict=True)]
@@ -165,32 +174,34 @@ class Coded(Source):
         return stream._replace(batches=batches, types=typing.accept(names, types))
 
 
-def typing_for(numbers: Collection[str], categories: Categories, labels: Collection[str] = ()) -> Typing:
+def typing_for(numbers: Collection[str], categories: Categories, labels: Collection[str] = ()) -> TypeHints:
     """For text: these columns are read as a model's numbers and categories were, and any others by guess."""
     stated = dict.fromkeys(numbers, pa.float64())
     stated |= {name: array_of(values).type for name, values in categories.items() if values}
-    return Typing(stated=stated, quantities=set(stated), labels=labels)
+    return TypeHints(stated=stated, quantities=set(stated), labels=labels)
 
 
-def _as_model(names: Sequence[str], categories: Categories) -> Typing:
+def _as_model(names: Sequence[str], categories: Categories) -> TypeHints:
     texts = {name: values or [""] for name, values in categories.items()}  # A column without any may hold anything.
     return typing_for([name for name in names if name not in categories], texts)
 
 
-def with_categories(source: Source, names: Sequence[str], categories: Categories) -> Coded:
+def with_categories(source: Source, names: Sequence[str], categories: Categories) -> EncodedSource:
     """For a model's categories. Every other column must hold numbers."""
     typing = _as_model(names, categories)
-    return Coded(list(names), categories, lambda wanted: source._stream(wanted, typing), has_model_categories=True)
+    return EncodedSource(
+        list(names), categories, lambda wanted: source._stream(wanted, typing), has_model_categories=True
+    )
 
 
 def find_categories(
     source: Source,
     names: Sequence[str],
     forced: Collection[str],
-    typing: Typing,
+    typing: TypeHints,
     always: bool = False,
     may_be_ids: Collection[str] = (),
-) -> Coded | None:
+) -> EncodedSource | None:
     """Read the categorical columns through. If there are none, and unless `always`, give `None` without reading.
 
     A source that is costly to read again is kept in a temporary file, so that text is parsed once. Text in
@@ -206,7 +217,7 @@ def find_categories(
             return None
         try:
             return _read_through(source, stream, types, chosen, typing, may_be_ids)
-        except Retyped:
+        except RereadRequired:
             continue
 
 
@@ -215,9 +226,9 @@ def _read_through(
     stream: Stream,
     types: Mapping[str, pa.DataType],
     chosen: list[str],
-    typing: Typing,
+    typing: TypeHints,
     may_be_ids: Collection[str],
-) -> Coded:
+) -> EncodedSource:
     found: dict[str, set[Any]] = {name: set() for name in chosen}
     counts = {name: 0 for name in chosen if name in may_be_ids}
     kept = BatchFile() if stream.rows is None else None
@@ -241,7 +252,7 @@ def _read_through(
         return Stream(lambda: (kept[number].select(wanted) for number in range(len(kept))), kinds, kept.rows)
 
     categories = {name: sorted_values(name, values) for name, values in found.items()}
-    return Coded(list(types), categories, open_columns, counts)
+    return EncodedSource(list(types), categories, open_columns, counts)
 
 
 def read_table(source: Source, names: Sequence[str], categories: Categories) -> pa.Table:
@@ -265,4 +276,4 @@ def copy_columns(source: Source, names: Sequence[str], as_written: bool) -> Batc
         return copy
 
     stated = dict.fromkeys(names if as_written else (), pa.string())
-    return read_through(source, names, Typing(stated=stated, labels=names), copied)
+    return read_through(source, names, TypeHints(stated=stated, labels=names), copied)

@@ -45,7 +45,7 @@ def _distinct_values(name: str, parts: Sequence[Categories]) -> set[Any]:
     return distinct
 
 
-def tell_of_id_columns(names: Iterable[str]) -> None:
+def warn_of_id_columns(names: Iterable[str]) -> None:
     for name in names:
         text = f"Column {name!r} has so many distinct values that it looks like ids, and is left out."
         remedy = "To use it, name it in --columns, in the columns= of of.scan, or in categorical_features."

@@ -25,7 +25,7 @@ from orefold._data.arrays import (
 )
 from orefold._data.categories import (
     Categories,
-    Coded,
+    EncodedSource,
     find_categories,
     mixed_column,
     read_table,
@@ -38,17 +38,17 @@ from orefold._data.labels import Labels, labels_of_array, labels_of_column, targ
 from orefold._data.names import numbered_names
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.scan import Scan, source_of
-from orefold._data.sources import Source, Typing, listing, require_columns
+from orefold._data.sources import Source, TypeHints, listing, require_columns
 from orefold._data.streams import open_stream
 from orefold._errors import InputError, as_input_errors
 from orefold._text.read_spec import ReadSpec
 
 if TYPE_CHECKING:
-    from orefold._cluster.rows import Spread
+    from orefold._cluster.rows import DistributedRows
 
 
 @dataclasses.dataclass(frozen=True)
-class Expected:
+class ExpectedColumns:
     """What a model knows, or wants to learn, of its columns."""
 
     names: Sequence[str] | None = None  # A table's columns are matched to these, and its others are left alone.
@@ -96,7 +96,9 @@ class Rows:
     recode: Callable[[Categories, Collection[str]], _core.Source] | None = None
     value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)  # These columns may prove to be ids.
     id_columns: IdColumns = dataclasses.field(default_factory=dict)  # These are left out.
-    spread: "Spread | None" = None  # If other processes have rows too. The arrays above are then for those here.
+    distributed: "DistributedRows | None" = (
+        None  # If other processes have rows too. The arrays above are then for those here.
+    )
     read_spec: ReadSpec | None = None  # How a model of these rows reads later files.
     require_intact: Callable[[], None] = lambda: None  # It raises if they are mapped from a file that has changed.
 
@@ -135,7 +137,7 @@ class Rows:
     def job(self, device: Devices, *, verbose: bool = False) -> Iterator[_core.Job]:
         with (
             engine_settings(device, _plan_printer() if verbose else None) as settings,
-            self.spread.link(device, self.labels) if self.spread else nullcontext() as link,
+            self.distributed.link(device, self.labels) if self.distributed else nullcontext() as link,
         ):
             try:
                 yield _core.Job(self.source(device), settings, current_settings().scatter_seed, link)
@@ -193,7 +195,7 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
     return Rows(width, None, lambda _device: source)
 
 
-def as_unnamed_table(data: Any, expected: Expected) -> dict[str, Any] | None:
+def as_unnamed_table(data: Any, expected: ExpectedColumns) -> dict[str, Any] | None:
     """The columns of an array, if it may have categorical ones."""
     is_coded = len(expected.forced) > 0 or any(values is not None for values in expected.categories or ())
     if not (is_coded or expected.learns_categories or expected.id_columns):
@@ -211,7 +213,7 @@ def as_unnamed_table(data: Any, expected: Expected) -> dict[str, Any] | None:
     return _numbered(columns, expected)
 
 
-def _numbered(columns: list[Any], expected: Expected) -> dict[str, Any]:
+def _numbered(columns: list[Any], expected: ExpectedColumns) -> dict[str, Any]:
     """Columns that stand where the fit found ids are left out."""
     if expected.includes_ids(len(columns)):
         columns = without_ids(columns, expected.id_columns)
@@ -233,7 +235,7 @@ def columns_to_read(source: Source, known: Sequence[str] | None, others: Sequenc
     return list(known)
 
 
-def _feature_columns(source: Source, expected: Expected, others: Sequence[str]) -> list[str]:
+def _feature_columns(source: Source, expected: ExpectedColumns, others: Sequence[str]) -> list[str]:
     """Where columns are matched by position, those of the fit's ids may be there or not."""
     names = columns_to_read(source, expected.names, others)
     if not expected.id_columns or (expected.has_own_names and source._has_own_names()):
@@ -259,8 +261,13 @@ def _has_chosen_columns(source: Source) -> bool:
 
 
 def _coded(
-    source: Source, names: list[str], amounts: list[str], target: list[str], expected: Expected, is_read_twice: bool
-) -> Coded | None:
+    source: Source,
+    names: list[str],
+    amounts: list[str],
+    target: list[str],
+    expected: ExpectedColumns,
+    is_read_twice: bool,
+) -> EncodedSource | None:
     """`None` if the source's own numbers will do. `amounts` are further columns of numbers."""
     known = expected.categories_among(names)
     everything = list(dict.fromkeys([*names, *amounts, *target]))
@@ -288,7 +295,7 @@ def _coded(
     return dataclasses.replace(coded, categories=categories, has_model_categories=not expected.learns_categories)
 
 
-def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> Rows:
+def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColumns) -> Rows:
     weight_column, target = ([name] if isinstance(name, str) else [] for name in (weights, y))
     names = _feature_columns(source, expected, [*weight_column, *target])
     require_columns([*names, *weight_column, *target], source.columns)
@@ -311,7 +318,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
         targets = targets_of(read_table(coded, numeric_target, {})[0].to_numpy(), expected.has_count_target)
 
     def recode(more: Categories, left_out: Collection[str]) -> _core.Source:
-        kept = coded or find_categories(source, [*names, *weight_column], (), Typing(), always=True)
+        kept = coded or find_categories(source, [*names, *weight_column], (), TypeHints(), always=True)
         assert kept is not None
         return open_stream(kept.among(more), [name for name in names if name not in left_out], weights, check)
 
@@ -323,7 +330,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: Expected) -> 
     return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
 
 
-def _warn_if_matched_by_position(rows: Rows, expected: Expected) -> None:
+def _warn_if_matched_by_position(rows: Rows, expected: ExpectedColumns) -> None:
     if expected.names is None or rows.columns != len(expected.names):
         return
     if rows.names != (names := list(expected.names)) and expected.has_own_names:
@@ -331,7 +338,7 @@ def _warn_if_matched_by_position(rows: Rows, expected: Expected) -> None:
         current_settings().tell(f"{text} Its columns are taken by position, as {listing(names)}.", False)
 
 
-def read_own_rows(data: Any, sample_weight: Any, expected: Expected, y: Any = None) -> Rows:
+def read_own_rows(data: Any, sample_weight: Any, expected: ExpectedColumns, y: Any = None) -> Rows:
     """Those of this process. With a table, `sample_weight` and `y` may name columns."""
     weights = sample_weight if sample_weight is None or isinstance(sample_weight, str) else as_weights(sample_weight)
     source = source_of(data)

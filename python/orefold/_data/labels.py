@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._config import current_settings, engine_settings
 from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host, require_unmasked
-from orefold._data.categories import Coded, array_of
+from orefold._data.categories import EncodedSource, array_of
 from orefold._data.sources import NUMBERS, listing
 from orefold._data.temporary import append, temporary_file
 from orefold._errors import InputError, NoRows, as_input_errors
@@ -19,12 +19,12 @@ from orefold._errors import InputError, NoRows, as_input_errors
 class Labels(NamedTuple):
     classes: NDArray[Any]  # Sorted.
     codes: Any  # int32, on the host or a GPU.
-    spread_counts: NDArray[np.int64] | None = None  # If other processes have rows too.
+    global_counts: NDArray[np.int64] | None = None  # If other processes have rows too.
 
     def counts(self) -> NDArray[np.int64]:
         """The rows of each class, in all processes."""
-        if self.spread_counts is not None:
-            return self.spread_counts
+        if self.global_counts is not None:
+            return self.global_counts
         return np.bincount(on_host(self.codes), minlength=len(self.classes))
 
     def among(self, classes: NDArray[Any]) -> "Labels":
@@ -35,9 +35,9 @@ class Labels(NamedTuple):
         recoding = np.array([positions[value] for value in self.classes.tolist()], np.int32)
         is_same = np.array_equal(recoding, np.arange(len(recoding)))
         counts = None
-        if self.spread_counts is not None:
+        if self.global_counts is not None:
             counts = np.zeros(len(classes), np.int64)
-            counts[recoding] = self.spread_counts
+            counts[recoding] = self.global_counts
         return Labels(classes, self.codes if is_same else recoding[on_host(self.codes)], counts)
 
 
@@ -66,7 +66,7 @@ def labels_of_array(y: Any) -> Labels:
     return Labels(classes, codes.astype(np.int32))
 
 
-def labels_of_column(coded: Coded, name: str) -> Labels:
+def labels_of_column(coded: EncodedSource, name: str) -> Labels:
     """Codes that would exceed a quarter of the memory limit go to a temporary file."""
     values = coded.categories[name]
     if any(isinstance(value, float) and not value.is_integer() for value in values):

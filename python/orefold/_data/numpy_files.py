@@ -12,14 +12,14 @@ from orefold import _core
 from orefold._config import current_settings
 from orefold._data.arrays import is_readable_in_place
 from orefold._data.names import numbered_names
-from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows
+from orefold._data.sources import FileSplit, Source, Stream, TypeHints, batch_rows
 from orefold._errors import InputError
 
 
 class NumpyFile(Source):
-    def __init__(self, path: str, stretch: Stretch) -> None:
+    def __init__(self, path: str, split: FileSplit) -> None:
         self._path = path
-        self._stretch = stretch
+        self._split = split
         self._columns = numbered_names(self._map().shape[1])
 
     @property
@@ -38,7 +38,7 @@ class NumpyFile(Source):
         return cast("np.memmap[Any, Any]", values[:, np.newaxis] if values.ndim == 1 else values)
 
     def _span(self, rows: int) -> tuple[int, int]:
-        return int(self._stretch.start * rows), int(self._stretch.end * rows)
+        return int(self._split.start * rows), int(self._split.end * rows)
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         whole = self._map()
@@ -47,7 +47,7 @@ class NumpyFile(Source):
         is_whole = list(names) == self._columns and values.size > 0
         return values if is_whole and can_be_mapped and is_readable_in_place(values) else None
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
         values = self._map()
         (rows, width), stored, start, by_rows = values.shape, values.dtype, values.offset, values.flags.c_contiguous

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from orefold._config import current_settings
-from orefold._data.sources import Source, Stream, Stretch, Typing, batch_rows
+from orefold._data.sources import FileSplit, Source, Stream, TypeHints, batch_rows
 from orefold._data.stored_index import ColumnNames
 from orefold._data.temporary import BatchFile
 
@@ -29,9 +29,9 @@ _LEAST_THREADED_VALUES = 1 << 18
 
 
 class ParquetFile(Source):
-    def __init__(self, path: str, stretch: Stretch) -> None:
+    def __init__(self, path: str, split: FileSplit) -> None:
         self._path = path
-        self._stretch = stretch
+        self._split = split
         self._columns = ColumnNames.of(pyarrow.parquet.read_schema(path))
 
     @property
@@ -51,10 +51,10 @@ class ParquetFile(Source):
         return {
             group: length
             for group, (length, start) in enumerate(zip(lengths, starts, strict=False))
-            if self._stretch.holds(start, length, footer.num_rows)
+            if self._split.holds(start, length, footer.num_rows)
         }
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         with self._open() as file:
             types, metadata = typing.types_in(file.schema_arrow, names), file.metadata
         step = batch_rows(types)
@@ -74,14 +74,14 @@ class ParquetFile(Source):
         threads = max(min(settings.thread_count(), 1 + allowance // _THREAD_BYTES, worthwhile), 1)
         parts = _in_parts(names, math.ceil(len(names) / threads))
         decoder_bytes = len(names) * column_bytes + (len(parts) - 1) * _THREAD_BYTES
-        return Stream(lambda: self._side_by_side(parts, step), types, rows, decoder_bytes)
+        return Stream(lambda: self._read_in_parallel(parts, step), types, rows, decoder_bytes)
 
     def _batches(self, footer: Footer, names: Sequence[str], step: int, groups: list[int]) -> Iterator[pa.RecordBatch]:
         with self._open(footer) as file:
             for batch in file.iter_batches(step, groups, list(names), use_threads=False):
                 yield batch.select(names)
 
-    def _side_by_side(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
+    def _read_in_parallel(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
         """A thread for each part of the columns. pyarrow's own pool would heed neither `threads` nor the memory."""
         footer = pyarrow.parquet.read_metadata(self._path)
         groups = list(self._groups(footer))

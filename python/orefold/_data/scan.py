@@ -21,17 +21,26 @@ from orefold._data.file_versions import FileVersion
 from orefold._data.names import as_list, matched, respelled
 from orefold._data.numpy_files import NumpyFile
 from orefold._data.parquet_files import ParquetFile
-from orefold._data.sources import WHOLE, Renamed, Source, Stream, Stretch, Typing, read_through, require_columns
+from orefold._data.sources import (
+    WHOLE,
+    FileSplit,
+    RenamedSource,
+    Source,
+    Stream,
+    TypeHints,
+    read_through,
+    require_columns,
+)
 from orefold._data.stored_index import ColumnNames, stored_index_of, with_stored_index
 from orefold._data.tables import source_of_table
 from orefold._data.temporary import PipeCopies
 from orefold._errors import Error, InputError
-from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, Content, Extent, is_empty
-from orefold._text.file import Company, TextFile
-from orefold._text.opening import open_text
+from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, FileRange, TextContent, is_empty
+from orefold._text.file import ScanState, TextFile
+from orefold._text.formats import open_text
 from orefold._text.options import TextOptions, option
 from orefold._text.read_spec import ReadSpec
-from orefold._text.spelling import Spelling
+from orefold._text.value_format import ValueFormat
 
 PathLike = str | os.PathLike[str]
 
@@ -139,7 +148,7 @@ def source_of(data: Any) -> Source | None:
     return as_scan(data) or source_of_table(data)
 
 
-def common_type(name: str, kinds: Sequence[pa.DataType], typing: Typing) -> pa.DataType:
+def common_type(name: str, kinds: Sequence[pa.DataType], typing: TypeHints) -> pa.DataType:
     if len(set(kinds)) == 1:
         return kinds[0]
     if typing.numbers_only:
@@ -167,7 +176,7 @@ def _expand(pattern: str) -> list[str]:
 
 
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
+def errors_naming(path: str) -> Iterator[None]:
     try:
         yield
     except Error:
@@ -186,7 +195,7 @@ def rows_of_the_whole(data: Any) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if isinstance(data, Scan) and data._stretches and (found := _NAMED_ROW.search(message := str(error))):
+        if isinstance(data, Scan) and data._splits and (found := _NAMED_ROW.search(message := str(error))):
             error.args = (f"{message[: found.start(1)]}{int(found[1]) + data._rows_before()}{message[found.end(1) :]}",)
         raise
 
@@ -199,11 +208,11 @@ class Scan(Source):
     _chosen: list[str] | None
     _excluded: list[str]
     _options: TextOptions
-    _stretches: list[Stretch] | None = None
+    _splits: list[FileSplit] | None = None
     _like: Sequence[str] = ()  # Columns take these spellings, where they differ only in case and spaces.
     _is_for_workers: bool = False  # Whether Dask's workers are to divide it among them.
     _spec: ReadSpec | None = None  # How a model or a cube read its first file.
-    _extents: Sequence[Extent | None] | None = None  # For each text file, the part that is read.
+    _file_ranges: Sequence[FileRange | None] | None = None  # For each text file, the part that is read.
     _pipes: PipeCopies = dataclasses.field(default_factory=PipeCopies)
 
     def __repr__(self) -> str:
@@ -225,7 +234,9 @@ class Scan(Source):
     def to_arrow(self) -> pa.Table:
         """All of the rows, in memory, with the types that `orefold describe` shows."""
         latest = self._up_to_date()
-        return read_through(latest, latest.columns, Typing(), lambda schema, rows: pa.Table.from_batches(rows, schema))
+        return read_through(
+            latest, latest.columns, TypeHints(), lambda schema, rows: pa.Table.from_batches(rows, schema)
+        )
 
     def _matched(self, names: Sequence[str]) -> list[str]:
         """As the files spell them."""
@@ -241,8 +252,8 @@ class Scan(Source):
         return [(path, self._open(at, like) if at else self._first_file) for at, path in enumerate(self._paths)]
 
     @functools.cached_property
-    def _company(self) -> Company:
-        return Company(self._text_files, self._spec)
+    def _scan_state(self) -> ScanState:
+        return ScanState(self._text_files, self._spec)
 
     @functools.cached_property
     def _versions(self) -> dict[str, FileVersion]:
@@ -252,15 +263,15 @@ class Scan(Source):
     @functools.cached_property
     def _all_options(self) -> TextOptions:
         """The given ones, and those of the first file for values."""
-        return self._spec.with_spelling(self._options) if self._spec else self._options
+        return self._spec.with_value_options(self._options) if self._spec else self._options
 
     def _text_files(self) -> list[TextFile]:
         return [file for _, file in self._files if isinstance(file, TextFile)]
 
-    def _open_text(self, path: str, stretch: Stretch, extent: Extent | None, like: Sequence[str]) -> TextFile:
+    def _open_text(self, path: str, split: FileSplit, file_range: FileRange | None, like: Sequence[str]) -> TextFile:
         options = self._all_options
         copy = self._pipes.path_of(path, lambda: _open_pipe(path)) if is_pipe(path) else None
-        content = Content(path, options, stretch, copy)
+        content = TextContent(path, options, split, copy)
         if options.encoding != self._options.encoding and not options.is_utf8 and content.looks_like_utf8():
             raise InputError(
                 f"{path} looks like UTF-8, but the first file was in {options.encoding}. Give the encoding of this "
@@ -268,27 +279,27 @@ class Scan(Source):
             )
         if content.is_file and content.version:
             self._versions[path] = content.version
-        return open_text(content.within(extent) if extent else content, options, like, self._company)
+        return open_text(content.within(file_range) if file_range else content, options, like, self._scan_state)
 
     def _open(self, position: int, like: Sequence[str]) -> Source:
-        path, stretch = self._paths[position], self._stretches[position] if self._stretches else WHOLE
-        with blaming(path):
+        path, split = self._paths[position], self._splits[position] if self._splits else WHOLE
+        with errors_naming(path):
             if not is_binary(path):
-                return self._open_text(path, stretch, self._extents[position] if self._extents else None, like)
+                return self._open_text(path, split, self._file_ranges[position] if self._file_ranges else None, like)
             version = FileVersion.of(path)
-            file = _BINARY_FORMATS[Path(path).suffix.lower()](path, stretch)
+            file = _BINARY_FORMATS[Path(path).suffix.lower()](path, split)
             may_grow = isinstance(file, ArrowFile) and file.is_stream
             self._versions[path] = FileVersion.of(path, may_grow) if may_grow else version
         own, listed = with_stored_index(file.columns), len(file.columns)
         names = respelled(own, like) if file._has_own_names() else own
-        return file if names == own else Renamed(file, ColumnNames(names[:listed], names[listed:]))
+        return file if names == own else RenamedSource(file, ColumnNames(names[:listed], names[listed:]))
 
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
 
     def _up_to_date(self) -> "Scan":
         """A scan that is used again reads its files as they are by then."""
-        is_stale = self._extents is None and not all(version.is_current() for version in self._versions.values())
+        is_stale = self._file_ranges is None and not all(version.is_current() for version in self._versions.values())
         return dataclasses.replace(self) if is_stale else self
 
     def _read_as(self, spec: ReadSpec | None) -> "Scan":
@@ -307,8 +318,10 @@ class Scan(Source):
 
     def _at_present_sizes(self) -> "Scan":
         """Every process and every pass then reads the same rows, even of files that grow."""
-        extents = [None if is_binary(at) or is_pipe(at) else Extent(0, Path(at).stat().st_size) for at in self._paths]
-        return self if self._extents else dataclasses.replace(self, _extents=extents)
+        file_ranges = [
+            None if is_binary(at) or is_pipe(at) else FileRange(0, Path(at).stat().st_size) for at in self._paths
+        ]
+        return self if self._file_ranges else dataclasses.replace(self, _file_ranges=file_ranges)
 
     def _without_empty_files(self) -> "Scan":
         """It keeps them if all are empty, for the error."""
@@ -318,29 +331,31 @@ class Scan(Source):
         return dataclasses.replace(
             self,
             _paths=[self._paths[at] for at in kept],
-            _stretches=self._stretches and [self._stretches[at] for at in kept],
-            _extents=self._extents and [self._extents[at] for at in kept],
+            _splits=self._splits and [self._splits[at] for at in kept],
+            _file_ranges=self._file_ranges and [self._file_ranges[at] for at in kept],
         )
 
-    def _only(self, extents: Mapping[int, Extent | None]) -> "Scan":
+    def _only(self, file_ranges: Mapping[int, FileRange | None]) -> "Scan":
         """Some of its files, by position, and of those some rows. The files are not opened again."""
-        part = dataclasses.replace(self, _paths=[self._paths[at] for at in extents], _extents=list(extents.values()))
+        part = dataclasses.replace(
+            self, _paths=[self._paths[at] for at in file_ranges], _file_ranges=list(file_ranges.values())
+        )
         if "_files" not in vars(self):
             return part
         files = []
-        for at, extent in extents.items():
+        for at, file_range in file_ranges.items():
             path, file = self._files[at]
-            files.append((path, file.within(extent) if extent and isinstance(file, TextFile) else file))
+            files.append((path, file.within(file_range) if file_range and isinstance(file, TextFile) else file))
         return part._sharing(self, files)
 
     def _with_all_columns(self) -> "Scan":
         """And with all rows."""
-        whole = dataclasses.replace(self, _chosen=None, _excluded=[], _stretches=None, _is_for_workers=False)
-        return whole if self._stretches else whole._sharing(self, self._files)
+        whole = dataclasses.replace(self, _chosen=None, _excluded=[], _splits=None, _is_for_workers=False)
+        return whole if self._splits else whole._sharing(self, self._files)
 
     def _sharing(self, other: "Scan", files: list[tuple[str, Source]]) -> "Scan":
         self.__dict__.update(
-            _first_file=other._first_file, _files=files, _company=other._company, _versions=other._versions
+            _first_file=other._first_file, _files=files, _scan_state=other._scan_state, _versions=other._versions
         )
         return self
 
@@ -350,23 +365,23 @@ class Scan(Source):
         for path in filter(is_pipe, self._paths):
             raise InputError(f"{path} is a pipe, which several processes cannot divide. Save it as a file.")
         sizes = [
-            max(extent.size - extent.start if extent else Path(path).stat().st_size, 1)
-            for path, extent in itertools.zip_longest(self._paths, self._extents or ())
+            max(file_range.size - file_range.start if file_range else Path(path).stat().st_size, 1)
+            for path, file_range in itertools.zip_longest(self._paths, self._file_ranges or ())
         ]
         ends = [Fraction(sum(sizes) * at, count) for at in (number, number + 1)]
-        stretches = [
-            Stretch(*(min(max((end - before) / size, Fraction(0)), Fraction(1)) for end in ends))
+        splits = [
+            FileSplit(*(min(max((end - before) / size, Fraction(0)), Fraction(1)) for end in ends))
             for size, before in zip(sizes, itertools.accumulate(sizes, initial=0), strict=False)
         ]
-        return dataclasses.replace(self, _stretches=stretches, _is_for_workers=False)
+        return dataclasses.replace(self, _splits=splits, _is_for_workers=False)
 
     def _rows_before(self) -> int:
         """For a piece. It reads them."""
-        stretches = [Stretch(Fraction(0), stretch.start) for stretch in self._stretches or ()]
+        splits = [FileSplit(Fraction(0), split.start) for split in self._splits or ()]
         first = self.columns[:1]
         with without_notes():
-            earlier = dataclasses.replace(self, _stretches=stretches)
-            return read_through(earlier, first, Typing(labels=first), lambda _schema, rows: sum(map(len, rows)))
+            earlier = dataclasses.replace(self, _splits=splits)
+            return read_through(earlier, first, TypeHints(labels=first), lambda _schema, rows: sum(map(len, rows)))
 
     def _for_workers(self) -> "Scan":
         paths = [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths]
@@ -379,23 +394,23 @@ class Scan(Source):
             f"{path}: {layout}."
             for layout, path in sorted(layouts.items(), key=lambda pair: self._paths.index(pair[1]))
         ]
-        if self._spec and (kept := self._spec.spelling_beside(self._options)):
+        if self._spec and (kept := self._spec.inherited_value_options(self._options)):
             shown = ", ".join(f"{name}={value!r}" for name, value in kept.items())
             lines.append(f"Read as the first file was, with {shown}.")
         return lines
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
-        with blaming(self._paths[0]):
+        with errors_naming(self._paths[0]):
             return self._first_file._array(names) if len(self._paths) == 1 and not self._all_options.missing else None
 
     def _require_intact(self) -> None:
         for version in self._versions.values():
             version.require_intact_if_in_place()
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         if self._chosen is None and list(names) == self.columns:
-            self._tell_of_extra_columns()
-        if not self._like and (self._stretches is None or self._stretches[0].start == 0):
+            self._warn_of_extra_columns()
+        if not self._like and (self._splits is None or self._splits[0].start == 0):
             self.columns.note_unread_index(names, self._paths[0])
         streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
@@ -408,32 +423,32 @@ class Scan(Source):
             max(stream.decoder_bytes for stream in streams),
         )
 
-    def _tell_of_extra_columns(self) -> None:
+    def _warn_of_extra_columns(self) -> None:
         known = set(with_stored_index(self._first_file.columns))
         for path, file in self._files:
             if file._has_own_names() and (extra := [name for name in file.columns if name not in known]):
                 text = f"Columns that {self._paths[0]} lacks are not read, such as {extra[0]!r} of {path}."
-                return self._company.teller()(text, False)
+                return self._scan_state.teller()(text, False)
         return None
 
-    def _stream_of(self, path: str, file: Source, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream_of(self, path: str, file: Source, names: Sequence[str], typing: TypeHints) -> Stream:
         require_columns(names, file.columns, path)
         if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
             raise InputError(
                 f"{path} has {len(file.columns)} columns, but {self._paths[0]} has "
                 f"{len(self._first_file.columns)}, and there is no header to match them by."
             )
-        with blaming(path):
+        with errors_naming(path):
             stream = file._stream(names, typing)
         version = self._versions[path] if is_binary(path) else None  # Text checks itself.
-        spelling = Spelling(self._all_options) if is_binary(path) and self._all_options.missing else None
+        value_format = ValueFormat(self._all_options) if is_binary(path) and self._all_options.missing else None
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with blaming(path):
+            with errors_naming(path):
                 for batch in itertools.chain(stream.batches(), [None]):
                     if version is not None:
                         version.require_intact()
                     if batch is not None:
-                        yield batch if spelling is None else spelling.without_markers(batch)
+                        yield batch if value_format is None else value_format.without_markers(batch)
 
         return stream._replace(batches=batches)

@@ -28,7 +28,7 @@ class Stream(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Typing:
+class TypeHints:
     """What a reader needs of columns. A text file has no types of its own, and goes by this."""
 
     numbers_only: bool = False
@@ -50,10 +50,10 @@ class Typing:
         return self.accept(names, [schema.field(name).type for name in names])
 
 
-NUMBERS = Typing(numbers_only=True)
+NUMBERS = TypeHints(numbers_only=True)
 
 
-class Stretch(NamedTuple):
+class FileSplit(NamedTuple):
     """A part of a file, in shares of it. Each format rounds both ends alike, so that stretches that meet have each row
     once."""
 
@@ -65,11 +65,11 @@ class Stretch(NamedTuple):
         return count > 0 and self.start <= Fraction(2 * first + count, 2 * total) < self.end
 
 
-WHOLE = Stretch()
+WHOLE = FileSplit()
 
 
-class Retyped(InputError):
-    """A guessed type was too narrow and has been widened. Read again from the start, with the same `Typing`."""
+class RereadRequired(InputError):
+    """A guessed type was too narrow and has been widened. Read again from the start, with the same `TypeHints`."""
 
 
 class Source(abc.ABC):
@@ -79,7 +79,7 @@ class Source(abc.ABC):
         """The names of the columns, in order."""
 
     @abc.abstractmethod
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         """The named columns, which exist and are distinct, in this order."""
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
@@ -94,7 +94,7 @@ class Source(abc.ABC):
         return True
 
 
-class Renamed(Source):
+class RenamedSource(Source):
     """For a source that has types of its own."""
 
     def __init__(self, source: Source, columns: list[str]) -> None:
@@ -105,7 +105,7 @@ class Renamed(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         own = dict(zip(with_stored_index(self._columns), with_stored_index(self._source.columns), strict=True))
         stream = self._source._stream([own[name] for name in names], typing)
         return stream._replace(batches=lambda: (batch.rename_columns(list(names)) for batch in stream.batches()))
@@ -128,7 +128,10 @@ def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[
 
 
 def read_through(
-    source: Source, names: Sequence[str], typing: Typing, use: Callable[[pa.Schema, Iterator[pa.RecordBatch]], _Result]
+    source: Source,
+    names: Sequence[str],
+    typing: TypeHints,
+    use: Callable[[pa.Schema, Iterator[pa.RecordBatch]], _Result],
 ) -> _Result:
     """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
     require_columns(names, source.columns)
@@ -139,7 +142,7 @@ def read_through(
         schema = pa.schema(zip(names, stream.types, strict=True))
         try:
             return use(schema, as_schema(stream.batches(), schema))
-        except Retyped:
+        except RereadRequired:
             continue
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from orefold._data.arrays import is_readable_in_place
-from orefold._data.sources import Source, Stream, Typing, batch_rows, not_numbers
+from orefold._data.sources import Source, Stream, TypeHints, batch_rows, not_numbers
 from orefold._data.stored_index import ColumnNames
 from orefold._errors import InputError, as_input_errors
 
@@ -24,7 +24,7 @@ class _OneShotStream(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         self._columns.note_unread_index(names)
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -45,7 +45,7 @@ class _OneShotStream(Source):
         return Stream(batches, typing.types_in(self._reader.schema, names), None)
 
 
-class _Columns(Source):
+class _InMemoryTable(Source):
     """A table in memory. Only the columns that are read are converted, so the others may hold anything."""
 
     def __init__(self, data: Any, columns: ColumnNames) -> None:
@@ -56,7 +56,7 @@ class _Columns(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         self._columns.note_unread_index(names)
         columns = [self._sliceable(name, typing) for name in names]
         rows = len(columns[0])
@@ -85,7 +85,7 @@ class _Columns(Source):
 
         return Stream(batches, types, rows)
 
-    def _sliceable(self, name: str, typing: Typing) -> Any:
+    def _sliceable(self, name: str, typing: TypeHints) -> Any:
         """A NumPy column stays as it is, because Arrow would copy a strided one whole."""
         column = self._data[name]
         if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -136,15 +136,15 @@ def source_of_table(data: Any) -> Source | None:
         return data
     if hasattr(data, "iloc"):
         named = data.ndim == 2 and all(isinstance(name, str) for name in data.columns)
-        return _Columns(data, ColumnNames(data.columns)) if named else None
+        return _InMemoryTable(data, ColumnNames(data.columns)) if named else None
     if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
         if not all(isinstance(name, str) for name in data):
             raise InputError("The keys of a dict of columns must be strings.")
-        return _Columns(data, ColumnNames(data))
+        return _InMemoryTable(data, ColumnNames(data))
     if not hasattr(data, "__arrow_c_stream__"):
         return None
     with as_input_errors():
         if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # The last is Polars.
             table = pa.RecordBatchReader.from_stream(data).read_all()
-            return _Columns(table, ColumnNames.of(table.schema))
+            return _InMemoryTable(table, ColumnNames.of(table.schema))
         return _OneShotStream(data)

@@ -13,7 +13,7 @@ from orefold._cluster.mpi import all_gather
 from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.id_columns import numbered_features
-from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._data.scan import PathLike
 from orefold._errors import InputError
 from orefold._estimators import model_file
@@ -90,15 +90,15 @@ class Estimator(BaseEstimator):
             return np.zeros(self.n_features_in_, np.int32)
         return category_counts(self._column_names(), self.categories_)
 
-    def _expected(self) -> Expected:
+    def _expected(self) -> ExpectedColumns:
         self._require_fitted()
         names = getattr(self, "feature_names_in_", None)
         if not (hasattr(self, "categories_") or hasattr(self, "id_columns_")):
-            return Expected(names, read_spec=self._read_spec)
+            return ExpectedColumns(names, read_spec=self._read_spec)
         categories: list[list[Any] | None] = [None] * self.n_features_in_
         if hasattr(self, "categories_") and self.categories_:
             categories = [self.categories_.get(name) for name in self._column_names()]
-        return Expected(names, categories, getattr(self, "id_columns_", {}), read_spec=self._read_spec)
+        return ExpectedColumns(names, categories, getattr(self, "id_columns_", {}), read_spec=self._read_spec)
 
     def _require_width(self, columns: int) -> None:
         if columns != self.n_features_in_:

@@ -13,7 +13,7 @@ from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import doubles
-from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._errors import InputError
 from orefold._estimators.classes import WITHOUT_BERNOULLI, ClassEstimator, bernoulli_state, class_model
 from orefold._estimators.classifier import Classifier
@@ -25,8 +25,8 @@ _SUMS_PER_NUMBER = 3
 class _Bayes(Classifier, ClassEstimator):
     class_count_: NDArray[np.float64]
 
-    def _untrained(self) -> Expected:
-        return Expected()
+    def _untrained(self) -> ExpectedColumns:
+        return ExpectedColumns()
 
     def _columns_without_values(self) -> list[int]:
         return []
@@ -278,9 +278,9 @@ class NaiveBayes(_ColumnBayes):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _untrained(self) -> Expected:
+    def _untrained(self) -> ExpectedColumns:
         forced = () if self.categorical_features is None else list(self.categorical_features)
-        return Expected(learns_categories=True, forced=forced)
+        return ExpectedColumns(learns_categories=True, forced=forced)
 
     def _attributes(self, rows: Rows, classes: int, is_more: bool) -> dict[str, Any]:
         estimate, attributes = self._estimate(rows, classes, is_more, float(self.alpha))
@@ -362,10 +362,10 @@ class MultinomialNB(_Bayes):
         tags.classifier_tags.poor_score = True
         return tags
 
-    def _untrained(self) -> Expected:
-        return Expected(takes_sparse=True)
+    def _untrained(self) -> ExpectedColumns:
+        return ExpectedColumns(takes_sparse=True)
 
-    def _expected(self) -> Expected:
+    def _expected(self) -> ExpectedColumns:
         return dataclasses.replace(super()._expected(), takes_sparse=True)
 
     def _options(self, classes: int) -> _core.CountOptions:

@@ -13,12 +13,12 @@ from orefold._cluster.methods import for_each_part, per_row
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
 from orefold._data.arrays import library_of, on_host
-from orefold._data.inputs import Expected, Rows
+from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.labels import Labels
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import Estimator
 from orefold._estimators.dropped_rows import scorable
-from orefold._estimators.scores import Hits, accuracy, unlike_labels, warn_of_respelled_labels
+from orefold._estimators.scores import AccuracySums, accuracy, label_mismatch_message, warn_of_respelled_labels
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -43,10 +43,10 @@ class Classifier(ClassifierMixin, Estimator):
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
-        parts = for_each_part(self, type(self)._hits, X, y, sample_weight)
+        parts = for_each_part(self, type(self)._accuracy_sums, X, y, sample_weight)
         share = accuracy(parts)
         given = list(dict.fromkeys(label for part in parts for label in part.classes))
-        if complaint := unlike_labels(given, self.classes_.tolist()):
+        if complaint := label_mismatch_message(given, self.classes_.tolist()):
             if isinstance(y, str):
                 raise InputError(complaint)
             warnings.warn(complaint, stacklevel=3)  # Cross-validation may hold out a whole class, and needs the 0.
@@ -54,23 +54,23 @@ class Classifier(ClassifierMixin, Estimator):
             warn_of_respelled_labels(given, self.classes_.tolist())
         return share
 
-    def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:
+    def _accuracy_sums(self, X: Any, y: Any, sample_weight: Any) -> AccuracySums:
         expected = dataclasses.replace(self._expected(), reads_weights=True)
         rows, labels = self._read_labelled(X, y, sample_weight, expected)
         self._require_width(rows.columns)
-        return self._hits_among(on_host(self._predict_codes(rows)), rows, labels)
+        return self._accuracy_sums_of(on_host(self._predict_codes(rows)), rows, labels)
 
-    def _hits_among(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> Hits:
+    def _accuracy_sums_of(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> AccuracySums:
         if len(truth := on_host(labels.codes)) != len(codes):
             raise InputError(f"y has {len(truth)} labels, but the data has {len(codes)} rows.")
         positions = {value: code for code, value in enumerate(labels.classes.tolist())}
         predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        return Hits.of(rows, list(positions), codes >= 0, predicted[codes] == truth)
+        return AccuracySums.of(rows, list(positions), codes >= 0, predicted[codes] == truth)
 
-    def _expected(self) -> Expected:
+    def _expected(self) -> ExpectedColumns:
         return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())
 
-    def _read_labelled(self, data: Any, y: Any, sample_weight: Any, expected: Expected) -> tuple[Rows, Labels]:
+    def _read_labelled(self, data: Any, y: Any, sample_weight: Any, expected: ExpectedColumns) -> tuple[Rows, Labels]:
         self._check_parameters()
         rows = read_rows(data, sample_weight, expected, y)
         if rows.labels is None:

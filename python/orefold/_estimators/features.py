@@ -9,7 +9,7 @@ from orefold import _core
 from orefold._cluster.rows import read_rows
 from orefold._config import current_settings
 from orefold._data.arrays import doubles
-from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._errors import InputError
 from orefold._estimators.base import Estimator
 from orefold._estimators.constraints import BOOLEAN, Constraints, one_of
@@ -47,8 +47,8 @@ class NumericEstimator(Estimator):
         tags.input_tags.allow_nan = self.on_missing != "error"
         return tags
 
-    def _untrained(self) -> Expected:
-        return Expected(learns_categories=self.categorical == "onehot")
+    def _untrained(self) -> ExpectedColumns:
+        return ExpectedColumns(learns_categories=self.categorical == "onehot")
 
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         self._check_parameters()

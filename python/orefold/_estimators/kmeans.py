@@ -163,7 +163,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
                 stacklevel=3,
             )
         self._set_fitted(rows, labels_=like_input(labels, rows.array), **self._attributes_of(rows, fit))
-        if rows.spread is not None and rows.spread.is_remote:
+        if rows.distributed is not None and rows.distributed.is_remote:
             self.labels_ = self.predict(rows)
         return self
 

@@ -16,7 +16,7 @@ from orefold._cluster.parts import is_empty
 from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.categories import array_of, plain, read_table
-from orefold._data.inputs import Expected, Rows, as_unnamed_table, category_counts, columns_to_read
+from orefold._data.inputs import ExpectedColumns, Rows, as_unnamed_table, category_counts, columns_to_read
 from orefold._data.scan import as_scan, source_of
 from orefold._errors import as_input_errors
 from orefold._estimators.base import MAX_COUNT, seed_of
@@ -237,7 +237,7 @@ class LatentClasses(Mixture):
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         self._check_parameters()
         forced = () if self.categorical_features is None else list(self.categorical_features)
-        return read_rows(data, sample_weight, Expected(learns_categories=True, forced=forced))
+        return read_rows(data, sample_weight, ExpectedColumns(learns_categories=True, forced=forced))
 
     def _options(self, rows: Rows) -> _core.LatentOptions:
         options = _core.LatentOptions()

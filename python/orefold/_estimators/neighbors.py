@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
-from orefold._cluster.references import spread_references
+from orefold._cluster.references import distributed_references
 from orefold._cluster.rows import whole_target
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
-from orefold._data.inputs import Expected, Rows
+from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import DEVICES, Constraints, interval, one_of
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
-from orefold._estimators.references import Plain, References, encode
+from orefold._estimators.references import EncodedRows, References, encode
 from orefold._estimators.regressor import Regressor
-from orefold._estimators.scores import Hits, Misses
+from orefold._estimators.scores import AccuracySums, ResidualSums
 
 _CONSTRAINTS: Constraints = {
     "n_neighbors": [interval(Integral, 1, _core.MAX_NEIGHBORS, closed="both")],
@@ -90,7 +90,7 @@ class _Neighbors(NumericEstimator):
     @_rows.setter
     def _rows(self, values: NDArray[np.floating]) -> None:
         values = np.ascontiguousarray(values)
-        self._references = References(Plain(values, is_mapped_file(values)))
+        self._references = References(EncodedRows(values, is_mapped_file(values)))
 
     def _needs_client(self) -> bool:
         return self._references.needs_client
@@ -105,9 +105,9 @@ class _Neighbors(NumericEstimator):
         if rows.labels is not None or rows.targets is not None:
             attributes["_targets"] = whole_target(rows, everywhere=True)
         references = References(plain)
-        if rows.spread is not None:
-            references = spread_references(rows.spread, plain, self.metric, encoded.features)
-        if rows.spread is None or not rows.spread.is_remote:  # A client may lack the workers' devices.
+        if rows.distributed is not None:
+            references = distributed_references(rows.distributed, plain, self.metric, encoded.features)
+        if rows.distributed is None or not rows.distributed.is_remote:  # A client may lack the workers' devices.
             references.prepare(self.device)
         attributes |= self._feature_attributes(rows, encoded.features)
         self._set_fitted(
@@ -202,7 +202,7 @@ class NearestNeighbors(_Neighbors):
         return self._fit(self._read_training_rows(X))
 
 
-class _Predictor(_Neighbors):
+class _SupervisedNeighbors(_Neighbors):
     _constraints: ClassVar[Constraints] = {
         **_CONSTRAINTS,
         "weights": [one_of("uniform", "distance")],
@@ -243,7 +243,7 @@ class _Predictor(_Neighbors):
             raise FormatError("The model's targets do not fit its rows.")
 
 
-class KNeighborsClassifier(Classifier, _Predictor):
+class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
     """Classifies a row by the votes of its exact nearest neighbours.
 
     Parameters
@@ -280,11 +280,11 @@ class KNeighborsClassifier(Classifier, _Predictor):
         self._require_fitted()
         return self._ask(X, _core.NeighborAnswer.shares, width=len(self.classes_))[0]
 
-    def _hits(self, X: Any, y: Any, sample_weight: Any) -> Hits:
+    def _accuracy_sums(self, X: Any, y: Any, sample_weight: Any) -> AccuracySums:
         if X is not None:
-            return super()._hits(X, y, sample_weight)
-        rows, labels = self._read_labelled(self._stand_in(), y, sample_weight, Expected())
-        return self._hits_among(on_host(self._predict_codes(None)), rows, labels)
+            return super()._accuracy_sums(X, y, sample_weight)
+        rows, labels = self._read_labelled(self._stand_in(), y, sample_weight, ExpectedColumns())
+        return self._accuracy_sums_of(on_host(self._predict_codes(None)), rows, labels)
 
     @per_row
     def _predict_codes(self, X: Any) -> Any:
@@ -298,7 +298,7 @@ class KNeighborsClassifier(Classifier, _Predictor):
         )
 
 
-class KNeighborsRegressor(Regressor, _Predictor):
+class KNeighborsRegressor(Regressor, _SupervisedNeighbors):
     """Predicts the mean target of a row's exact nearest neighbours.
 
     Parameters
@@ -326,11 +326,11 @@ class KNeighborsRegressor(Regressor, _Predictor):
         means = self._ask(X, _core.NeighborAnswer.means, width=self._targets[0].size)[0]
         return means[:, 0] if self._targets.ndim == 1 else means
 
-    def _misses(self, X: Any, y: Any, sample_weight: Any) -> Misses:
+    def _residual_sums(self, X: Any, y: Any, sample_weight: Any) -> ResidualSums:
         if X is not None:
-            return super()._misses(X, y, sample_weight)
-        rows, targets = self._read_targeted(self._stand_in(), y, sample_weight, Expected())
-        return Misses.of(rows, targets, on_host(self.predict(None)))
+            return super()._residual_sums(X, y, sample_weight)
+        rows, targets = self._read_targeted(self._stand_in(), y, sample_weight, ExpectedColumns())
+        return ResidualSums.of(rows, targets, on_host(self.predict(None)))
 
     def _targets_are_valid(self) -> bool:
         return self._targets.dtype == np.float64 and self._targets.ndim <= 2 and self._targets.size > 0

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from orefold import _core
 from orefold._data.arrays import doubles, like_input
-from orefold._data.inputs import Expected, Rows
+from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._errors import InputError
 from orefold._estimators.base import UNLIMITED, seed_of
 from orefold._estimators.constraints import (
@@ -41,7 +41,7 @@ _LOSSES = {"identity": "squared_error", "exp": "poisson", "logistic": "log_loss"
 _COUNTERS = ("steps", "run_start", "stalled_epochs", "slowdowns")
 
 
-class _Views(list[NDArray[Any]]):
+class _LayerViews(list[NDArray[Any]]):
     """Assigning an item changes the model."""
 
     def __setitem__(self, position: Any, value: Any) -> None:
@@ -110,7 +110,7 @@ class Network(NumericEstimator):
 
     @property
     def coefs_(self) -> list[NDArray[Any]]:
-        return _Views(layer[:, :-1].T for layer in self._layers())
+        return _LayerViews(layer[:, :-1].T for layer in self._layers())
 
     @coefs_.setter
     def coefs_(self, values: Sequence[Any]) -> None:
@@ -118,7 +118,7 @@ class Network(NumericEstimator):
 
     @property
     def intercepts_(self) -> list[NDArray[Any]]:
-        return _Views(layer[:, -1] for layer in self._layers())
+        return _LayerViews(layer[:, -1] for layer in self._layers())
 
     @intercepts_.setter
     def intercepts_(self, values: Sequence[Any]) -> None:
@@ -144,7 +144,7 @@ class Network(NumericEstimator):
     def _resumes(self, is_partial: bool) -> bool:
         return hasattr(self, "_weights") and bool(is_partial or self.warm_start)
 
-    def _expected_in_training(self, is_partial: bool) -> Expected:
+    def _expected_in_training(self, is_partial: bool) -> ExpectedColumns:
         if not self._resumes(is_partial):
             return self._untrained()
         return dataclasses.replace(self._expected(), learns_categories=bool(getattr(self, "categories_", None)))
@@ -193,7 +193,7 @@ class Network(NumericEstimator):
         return options
 
     def _model(self) -> _core.NetworkModel:
-        model = _designed(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
+        model = _new_model(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
         model.columns, model.features = self.n_features_in_, self._features()
         model.lend_parameters(np.require(self._weights, requirements=["C", "A"]))
         return model
@@ -227,7 +227,7 @@ class Network(NumericEstimator):
             widened = self._with_categories_of(rows)
             model = widened._model_to_resume(out_activation, answers)
         else:
-            model = _designed(self._hidden_sizes(), self.activation, out_activation, answers)
+            model = _new_model(self._hidden_sizes(), self.activation, out_activation, answers)
             model.seed = seed_of(self.random_state)
         with rows.job(self.device) as job:
             model = model.trained(job, options, self._feature_options(rows), _print_loss if self.verbose else None)
@@ -282,7 +282,7 @@ class Network(NumericEstimator):
             return like_input(self._model().answers(job, wants_labels), rows.array)
 
 
-def _designed(hidden: list[int], activation: str, out_activation: str, answers: int) -> _core.NetworkModel:
+def _new_model(hidden: list[int], activation: str, out_activation: str, answers: int) -> _core.NetworkModel:
     model = _core.NetworkModel()
     design = model.design
     design.hidden_layer_sizes, design.activation = np.array(hidden, np.int64), _core.Activation[activation]

@@ -14,7 +14,7 @@ from orefold._data.arrays import is_mapped_file, is_on_gpu, like_input, on_host
 from orefold._data.inputs import Rows
 
 
-class Plain(NamedTuple):
+class EncodedRows(NamedTuple):
     """Encoded rows of floats, one after another, on the host or a GPU. A dropped row is all NaN."""
 
     values: Any
@@ -24,7 +24,7 @@ class Plain(NamedTuple):
 
 def encode(
     rows: Rows, device: Devices, metric: str, how: _core.FeatureOptions | _core.Features
-) -> tuple[Plain, _core.Encoded]:
+) -> tuple[EncodedRows, _core.Encoded]:
     """Where the rows lie. An array that needs no change is not copied, unless the model would depend on a file."""
     may_stay = rows.array is not None and (isinstance(how, _core.Features) or not _lies_in_file(rows.array))
     arguments = _core.Metric[metric], may_stay
@@ -34,9 +34,9 @@ def encode(
         else:
             encoded = _core.encode_references(job, *arguments, how)
     if encoded.copy is not None:
-        return Plain(like_input(encoded.copy, rows.array), encoded.is_mapped, encoded.magnitude), encoded
+        return EncodedRows(like_input(encoded.copy, rows.array), encoded.is_mapped, encoded.magnitude), encoded
     values = on_host(rows.array) if device == "cpu" else rows.array
-    return Plain(values, is_mapped_file(values), encoded.magnitude), encoded
+    return EncodedRows(values, is_mapped_file(values), encoded.magnitude), encoded
 
 
 def _lies_in_file(values: Any) -> bool:
@@ -51,11 +51,11 @@ class References:
 
     needs_client = False
 
-    def __init__(self, rows: Plain, own: range | None = None) -> None:
+    def __init__(self, rows: EncodedRows, own: range | None = None) -> None:
         """`own` are those that this rank gave."""
         self.rows = rows
         self._own = own
-        self._prepared: tuple[Devices, _core.References, Plain] | None = None
+        self._prepared: tuple[Devices, _core.References, EncodedRows] | None = None
 
     def whole(self) -> Any:
         return self.rows.values
@@ -64,18 +64,18 @@ class References:
         """Those that are the queries when there are no others."""
         return self._own if self._own is not None and several_ranks() else range(self.rows.values.shape[0])
 
-    def prepare(self, device: Devices) -> tuple[_core.References, Plain]:
+    def prepare(self, device: Devices) -> tuple[_core.References, EncodedRows]:
         prepared = self._prepared
         if prepared is None or prepared[0] != device:
             self._prepared = None
             rows = self.rows._replace(values=on_host(self.rows.values)) if device == "cpu" else self.rows
             with self._job(rows, device) as job:
                 references, copy = _core.prepare_references(job)
-            self._prepared = prepared = device, references, rows if copy is None else Plain(copy, False)
+            self._prepared = prepared = device, references, rows if copy is None else EncodedRows(copy, False)
         return prepared[1:]
 
     def ask(
-        self, device: Devices, question: _core.NeighborQuestion, queries: Plain | None, known: Any
+        self, device: Devices, question: _core.NeighborQuestion, queries: EncodedRows | None, known: Any
     ) -> tuple[Any, Any]:
         """Doubles and integers, where the queries are. Without any, the references are the queries."""
         if device == "auto" and queries is not None and is_on_gpu(queries.values) and not is_on_gpu(self.rows.values):
@@ -86,7 +86,7 @@ class References:
         return self._answer_own(device, question, rows, known)
 
     def _answer_own(
-        self, device: Devices, question: _core.NeighborQuestion, rows: Plain, known: Any
+        self, device: Devices, question: _core.NeighborQuestion, rows: EncodedRows, known: Any
     ) -> tuple[Any, Any]:
         own = self.own_rows()
         if len(own) < rows.values.shape[0]:
@@ -94,7 +94,7 @@ class References:
         return self._answer(device, question, rows, known, own.start)
 
     def _answer(
-        self, device: Devices, question: _core.NeighborQuestion, queries: Plain, known: Any, first_row: int = 0
+        self, device: Devices, question: _core.NeighborQuestion, queries: EncodedRows, known: Any, first_row: int = 0
     ) -> tuple[Any, Any]:
         references, rows = self.prepare(device)
         with self._job(rows, device) as job:
@@ -102,13 +102,13 @@ class References:
         return like_input(doubles, queries.values), like_input(integers, queries.values)
 
     @contextmanager
-    def _job(self, rows: Plain, device: Devices) -> Iterator[_core.Job]:
+    def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
         with alone(), job_of(rows, device) as job:
             yield job
 
 
 @contextmanager
-def job_of(rows: Plain, device: Devices) -> Iterator[_core.Job]:
+def job_of(rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
     with engine_settings(device) as settings:
         source = _core.array_source(rows.values, None, [], rows.is_mapped, current_settings().host_memory())
         yield _core.Job(source, settings, current_settings().scatter_seed)

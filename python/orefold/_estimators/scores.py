@@ -14,29 +14,31 @@ from orefold._data.unseen import respellings
 from orefold._errors import InputError
 
 
-class Hits(NamedTuple):
+class AccuracySums(NamedTuple):
     kept_rows: int
     weight: float
-    right: float
+    correct_weight: float
     classes: list[Any]  # Those that occur among the true labels.
 
     @classmethod
-    def of(cls, rows: Rows, classes: list[Any], is_kept: NDArray[np.bool_], is_right: NDArray[np.bool_]) -> "Hits":
+    def of(
+        cls, rows: Rows, classes: list[Any], is_kept: NDArray[np.bool_], is_right: NDArray[np.bool_]
+    ) -> "AccuracySums":
         weights = _weights_of(rows, is_kept)
         return cls(int(is_kept.sum()), weights.sum(), weights[is_right].sum(), classes)
 
 
-class Misses(NamedTuple):
+class ResidualSums(NamedTuple):
     """The arrays have an entry for each target."""
 
     kept_rows: int
     weight: float
     mean: NDArray[np.float64]
-    spread: NDArray[np.float64]  # The sum of squares about the mean.
+    total_squares: NDArray[np.float64]  # The sum of squares about the mean.
     error: NDArray[np.float64]
 
     @classmethod
-    def of(cls, rows: Rows, targets: NDArray[np.float64], predicted: NDArray[np.floating]) -> "Misses":
+    def of(cls, rows: Rows, targets: NDArray[np.float64], predicted: NDArray[np.floating]) -> "ResidualSums":
         truth, guesses = (values[:, None] if values.ndim == 1 else values for values in (targets, predicted))
         if truth.shape != guesses.shape:
             raise InputError(f"y has the shape {targets.shape}, but the predictions have {predicted.shape}.")
@@ -53,7 +55,7 @@ def _weights_of(rows: Rows, is_kept: NDArray[np.bool_]) -> NDArray[np.float64]:
     return np.where(is_kept, 1.0 if rows.weights is None else rows.weights(), 0.0)
 
 
-def _total_weight(parts: Sequence[Hits | Misses]) -> float:
+def _total_weight(parts: Sequence[AccuracySums | ResidualSums]) -> float:
     if not parts:
         raise InputError("The data has no rows.")
     if not any(part.kept_rows for part in parts):
@@ -63,7 +65,7 @@ def _total_weight(parts: Sequence[Hits | Misses]) -> float:
     return weight
 
 
-def unlike_labels(given: list[Any], trained: list[Any]) -> str | None:
+def label_mismatch_message(given: list[Any], trained: list[Any]) -> str | None:
     """A complaint if no label is one of the model's classes, which is usually a matter of spelling."""
     if not set(trained).isdisjoint(given):
         return None
@@ -77,11 +79,11 @@ def warn_of_respelled_labels(given: list[Any], trained: list[Any]) -> None:
         warnings.warn(f"{text} Did you mean {near!r}?", stacklevel=4)
 
 
-def accuracy(parts: Sequence[Hits]) -> float:
-    return float(sum(part.right for part in parts) / _total_weight(parts))
+def accuracy(parts: Sequence[AccuracySums]) -> float:
+    return float(sum(part.correct_weight for part in parts) / _total_weight(parts))
 
 
-def determination(parts: Sequence[Misses]) -> float:
+def r2_score(parts: Sequence[ResidualSums]) -> float:
     """The mean over the targets. One that is constant scores 1 if it is predicted exactly, and otherwise 0."""
     weight = _total_weight(parts)
     if sum(part.kept_rows for part in parts) < 2:
@@ -89,6 +91,6 @@ def determination(parts: Sequence[Misses]) -> float:
         return float("nan")
     origin = max(parts, key=lambda part: part.weight).mean
     mean = origin + sum(part.weight / weight * (part.mean - origin) for part in parts)
-    spread = np.sum([part.spread + part.weight * np.square(part.mean - mean) for part in parts], axis=0)
+    total_squares = np.sum([part.total_squares + part.weight * np.square(part.mean - mean) for part in parts], axis=0)
     error = np.sum([part.error for part in parts], axis=0)
-    return float(np.mean(1 - np.divide(error, spread, out=np.sign(error), where=spread > 0)))
+    return float(np.mean(1 - np.divide(error, total_squares, out=np.sign(error), where=total_squares > 0)))

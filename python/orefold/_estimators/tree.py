@@ -14,7 +14,7 @@ from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import doubles, like_input, on_host
-from orefold._data.inputs import Expected, Rows, category_counts
+from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._data.labels import Labels
 from orefold._data.sources import listing
 from orefold._errors import InputError
@@ -231,11 +231,11 @@ class DecisionTreeClassifier(Classifier):
 
     def export_text(self, *, max_depth: int | None = 10) -> str:
         """The tree as indented conditions, with the nodes at `max_depth` shown as leaves."""
-        return tree_export.as_text(self._described(), max_depth)
+        return tree_export.as_text(self._named_tree(), max_depth)
 
     def export_graphviz(self, *, max_depth: int | None = None) -> str:
         """The tree in Graphviz's DOT language, with the nodes at `max_depth` shown as leaves."""
-        return tree_export.as_dot(self._described(), max_depth)
+        return tree_export.as_dot(self._named_tree(), max_depth)
 
     @property
     def tree_(self) -> Bunch:
@@ -264,9 +264,9 @@ class DecisionTreeClassifier(Classifier):
             weighted_n_node_samples=weights.sum(axis=(1, 2)),
         )
 
-    def _untrained(self) -> Expected:
+    def _untrained(self) -> ExpectedColumns:
         forced = () if self.categorical_features is None else list(self.categorical_features)
-        return Expected(learns_categories=True, forced=forced)
+        return ExpectedColumns(learns_categories=True, forced=forced)
 
     def _read_training_rows(self, data: Any, y: Any, sample_weight: Any) -> tuple[Rows, Labels]:
         self._check_parameters()
@@ -319,8 +319,8 @@ class DecisionTreeClassifier(Classifier):
     def _check_loaded(self) -> None:
         self._model()
 
-    def _described(self) -> tree_export.Described:
-        return tree_export.Described(
+    def _named_tree(self) -> tree_export.NamedTree:
+        return tree_export.NamedTree(
             self.tree_, self._column_names(), self.classes_.tolist(), self._model().saw_missing
         )
 

@@ -20,7 +20,7 @@ def _number(value: float) -> str:
     return short if abs(float(short) - value) <= math.ulp(value) < 1 else repr(float(value))
 
 
-class Verdict(NamedTuple):
+class NodePrediction(NamedTuple):
     prediction: Any
     share: float
     rows: int
@@ -67,7 +67,7 @@ class Condition:
 
 
 @dataclasses.dataclass(frozen=True)
-class Described:
+class NamedTree:
     tree: Any
     names: list[str]
     classes: list[Any]
@@ -83,12 +83,12 @@ class Described:
         low, high = (-math.inf, tree.threshold[node]) if goes_left else (tree.threshold[node], math.inf)
         return Condition(name, low, high, takes_missing=bool(takes_missing))
 
-    def verdict(self, node: int) -> Verdict:
+    def prediction_at(self, node: int) -> NodePrediction:
         shares = self.tree.value[node, 0]
-        return Verdict(self.classes[shares.argmax()], float(shares.max()), int(self.tree.n_node_samples[node]))
+        return NodePrediction(self.classes[shares.argmax()], float(shares.max()), int(self.tree.n_node_samples[node]))
 
     def summary(self, node: int) -> str:
-        prediction, share, rows = self.verdict(node)
+        prediction, share, rows = self.prediction_at(node)
         return f"{printable(str(prediction))} ({share:.1%} of {rows:,} row{'s' if rows != 1 else ''})"
 
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int, bool]]:
@@ -103,7 +103,7 @@ class Described:
             if not ends:
                 stack += [(side[node], node, depth + 1) for side in (self.tree.children_right, self.tree.children_left)]
 
-    def way_to(self, node: int) -> list[Condition]:
+    def path_to(self, node: int) -> list[Condition]:
         """One condition for each column on the way."""
         conditions: dict[int, Condition] = {}
         at = 0
@@ -120,30 +120,30 @@ class Described:
         return [int(leaf) for leaf in leaves[order[:count]]]
 
 
-def as_text(described: Described, max_depth: int | None) -> str:
+def as_text(named_tree: NamedTree, max_depth: int | None) -> str:
     lines = []
-    for node, parent, depth, ends in described.walk(max_depth):
-        line = "|   " * (depth - 1) + str(described.condition(parent, node == parent + 1)) if node else "all rows"
+    for node, parent, depth, ends in named_tree.walk(max_depth):
+        line = "|   " * (depth - 1) + str(named_tree.condition(parent, node == parent + 1)) if node else "all rows"
         if ends:
-            is_cut = described.tree.children_left[node] >= 0
-            lines.append(f"{line}: {described.summary(node)}{', with more splits' if is_cut else ''}")
+            is_cut = named_tree.tree.children_left[node] >= 0
+            lines.append(f"{line}: {named_tree.summary(node)}{', with more splits' if is_cut else ''}")
         elif node:
             lines.append(line)
     return "\n".join(lines)
 
 
-def as_dot(described: Described, max_depth: int | None) -> str:
+def as_dot(named_tree: NamedTree, max_depth: int | None) -> str:
     def quoted(*lines: str) -> str:
         escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
         return '"' + "\\n".join(escaped) + '"'
 
     lines = ["digraph Tree {", '  node [shape=box, fontname="Helvetica"];', '  edge [fontname="Helvetica"];']
-    for node, parent, _, ends in described.walk(max_depth):
+    for node, parent, _, ends in named_tree.walk(max_depth):
         if ends:
-            style = "rounded" if described.tree.children_left[node] < 0 else "dashed"
-            lines.append(f"  {node} [label={quoted(described.summary(node))}, style={style}];")
+            style = "rounded" if named_tree.tree.children_left[node] < 0 else "dashed"
+            lines.append(f"  {node} [label={quoted(named_tree.summary(node))}, style={style}];")
         else:
-            lines.append(f"  {node} [label={quoted(str(described.condition(node, True)), described.summary(node))}];")
+            lines.append(f"  {node} [label={quoted(str(named_tree.condition(node, True)), named_tree.summary(node))}];")
         if node:
             lines.append(f"  {parent} -> {node} [label={'yes' if node == parent + 1 else 'no'}];")
     return "\n".join([*lines, "}", ""])

@@ -21,7 +21,7 @@ from orefold._cube.writer import Writer, as_rows
 from orefold._data.scan import is_binary
 from orefold._errors import InputError, TypeMismatch
 from orefold._live.bad_lines import BadLineFile
-from orefold._live.founding import Plan
+from orefold._live.cube_plan import CubePlan
 from orefold._live.lines import BadLine, Header, LineReader
 from orefold._live.log_files import LogFiles
 from orefold._live.log_state import LogState
@@ -65,9 +65,9 @@ class Follower:
         bad_path: Path,
         tell: Callable[[str, bool], None],
     ) -> None:
-        """Without a cube, call `found` first. `tell` also gets whether a note is only routine."""
+        """Without a cube, call `create_cube` first. `tell` also gets whether a note is only routine."""
         spec = cube._record().read_spec() if cube else None
-        _require_followable(source, spec.with_spelling(options) if spec else options)
+        _require_followable(source, spec.with_value_options(options) if spec else options)
         self._cube, self._source, self._options, self._tell = cube, source, options, tell
         pa.enable_signal_handlers(False)  # Its parser would fail at the signal that asks to stop after this batch.
         self._pipe = _open_pipe(source)
@@ -79,7 +79,7 @@ class Follower:
         ):
             raise InputError(f"{source}: {os.strerror(errno.ENOENT)}.")
         self._bad_file = BadLineFile(bad_path, self._state.bad_bytes, folder)
-        self._batch = _Batch()
+        self._batch = _BatchCounts()
         self._reader: LineReader | None = None
         self._reader_of: object = None  # Which file the reader is for.
         self._unreported: list[BadLine] = []
@@ -92,7 +92,7 @@ class Follower:
     def counts(self) -> dict[str, int]:
         return {"appended_rows": self.rows, "bad_lines": self.bad_lines, "empty_rows": self.empty_rows}
 
-    def found(self, plan: Plan, stop: threading.Event) -> Cube | None:
+    def create_cube(self, plan: CubePlan, stop: threading.Event) -> Cube | None:
         """Waits for the first rows, whose types the new cube takes. It is `None` if there never are any."""
         while self._cube is None:
             head, chunk = self._first_lines(stop)
@@ -182,7 +182,7 @@ class Follower:
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[Writer]:
         assert self._cube is not None
-        self._batch = _Batch()
+        self._batch = _BatchCounts()
         with changed_settings(ranks=None), self._cube._writing() as writer:  # No other rank takes part.
             yield writer
             bad = self._batch.bad
@@ -248,7 +248,7 @@ class Follower:
             self._report_due = time.monotonic() + _REPORT_SECONDS
 
 
-class _Batch:
+class _BatchCounts:
     """What one transaction has taken so far."""
 
     def __init__(self) -> None:

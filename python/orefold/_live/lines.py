@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._data.names import numbered_names
-from orefold._data.sources import Typing, listing, require_columns
+from orefold._data.sources import TypeHints, listing, require_columns
 from orefold._errors import InputError
 from orefold._live.tails import Chunk
-from orefold._text.columns import Faults
-from orefold._text.content import Content, Head
+from orefold._text.columns import ParseFailures
+from orefold._text.content import Head, TextContent
 from orefold._text.delimited import DelimitedFile, quoted_row
-from orefold._text.file import Company, Opening, TextFile
+from orefold._text.file import ScanState, TextFile, TextFileInputs
 from orefold._text.json_lines import JsonLinesFile, is_json_lines
 from orefold._text.options import TextOptions
 from orefold._text.read_spec import ReadSpec
-from orefold._text.rows import LINES, MAX_ROW_BYTES, Rows
+from orefold._text.rows import LINES, MAX_ROW_BYTES, RowIndex
 
 _CUT_END = f"its line is unfinished, or is longer than {MAX_ROW_BYTES >> 20} MiB."
 _CUT_START = "it ends a line whose start came earlier. If that start was read as a row, the row is cut short."
@@ -43,7 +43,7 @@ class Header(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Top:
+class _FileHead:
     """A file's first whole lines."""
 
     path: str
@@ -52,11 +52,11 @@ class _Top:
     wanted: Sequence[str]
     spec: ReadSpec | None
 
-    def opening(self, **changes: Any) -> Opening:
+    def inputs(self, **changes: Any) -> TextFileInputs:
         options = dataclasses.replace(self.options, encoding=None, **changes)
         head = Head.read(io.BytesIO(self.text), options.skip)
-        return Opening(
-            Content(self.path, options, stand_in=self.text), head, options, self.wanted, Company(spec=self.spec)
+        return TextFileInputs(
+            TextContent(self.path, options, stand_in=self.text), head, options, self.wanted, ScanState(spec=self.spec)
         )
 
     def lines_above(self, offset: int) -> int:
@@ -64,19 +64,19 @@ class _Top:
 
     def as_json_lines(self, is_first: bool) -> tuple[TextFile, int]:
         """With the number of lines above its rows. A key may be absent from the first rows, but not all of them."""
-        file = JsonLinesFile(self.opening(names=self.options.names or self.wanted or None))
+        file = JsonLinesFile(self.inputs(names=self.options.names or self.wanted or None))
         if is_first and file.sampled_keys and file.sampled_keys.isdisjoint(file.keys.values()):
             raise InputError(f"{self.path} has none of the keys {listing(file.columns)}.")
         return file, self.lines_above(file.body)
 
     def as_delimited(self, earlier: Header | None) -> tuple[TextFile, int]:
         """A file that lacks the header starts with rows, whatever they look like."""
-        guess = DelimitedFile(self.opening(types={}, names=None))
+        guess = DelimitedFile(self.inputs(types={}, names=None))
         names, numbered = self.options.names, numbered_names(guess.layout.width)
         found = len(set(self.wanted) & set(guess.columns))
         has_wanted = found == len(self.wanted) or found > (1 if earlier else 0)
         if guess.layout.header is not None and (names or has_wanted):
-            return DelimitedFile(self.opening()), self.lines_above(guess.body)
+            return DelimitedFile(self.inputs()), self.lines_above(guess.body)
         if earlier is not None:
             return self._under(earlier, guess.head.start), self.lines_above(guess.head.start)
         if self.options.header or not (names or set(self.wanted) <= set(numbered)):
@@ -86,7 +86,7 @@ class _Top:
 
     def _under(self, header: Header, start: int) -> TextFile:
         top = dataclasses.replace(self, text=quoted_row(header.names, str(header.delimiter)) + self.text[start:])
-        return DelimitedFile(top.opening(delimiter=header.delimiter, header=True, names=None, skip=0))
+        return DelimitedFile(top.inputs(delimiter=header.delimiter, header=True, names=None, skip=0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,14 +108,14 @@ class LineReader:
         spec: ReadSpec | None = None,
     ) -> "LineReader | None":
         """`None` while the file has nothing to go by."""
-        options = spec.with_spelling(options) if spec else options
-        top = _Top(path, options.as_utf8(head), options, wanted, spec)
-        opening = top.opening()
-        if not opening.head.text.strip():
+        options = spec.with_value_options(options) if spec else options
+        top = _FileHead(path, options.as_utf8(head), options, wanted, spec)
+        inputs = top.inputs()
+        if not inputs.head.text.strip():
             return None
-        is_json = is_json_lines(path, opening.head) if earlier is None else earlier.delimiter is None
+        is_json = is_json_lines(path, inputs.head) if earlier is None else earlier.delimiter is None
         if spec is not None:
-            options = spec.with_keys(options) if is_json else spec.with_layout(options, opening.content, opening.head)
+            options = spec.with_keys(options) if is_json else spec.with_layout(options, inputs.content, inputs.head)
             top = dataclasses.replace(top, options=options)
         file, head_lines = top.as_json_lines(earlier is None) if is_json else top.as_delimited(earlier)
         require_columns(wanted, file.columns, path)
@@ -134,7 +134,7 @@ class LineReader:
         """Whether the file has a line below its header by the chunk's end."""
         return chunk.lines_before > 0 or bool(b"".join(chunk.text.splitlines()[self.head_lines :]).strip())
 
-    def joined(self, start: str, chunk: Chunk, names: Sequence[str], typing: Typing) -> Chunk | None:
+    def joined(self, start: str, chunk: Chunk, names: Sequence[str], typing: TypeHints) -> Chunk | None:
         """The file's first chunk behind the `start` of a line, if that makes one row of its own first line."""
         if self.head_lines or chunk.is_open or len(self.file.columns) == 1:
             return None
@@ -142,11 +142,11 @@ class LineReader:
         batch, _, _ = self.read(Chunk(text[: len(start)] + chunk.text.splitlines(keepends=True)[0], 0), names, typing)
         return chunk._replace(text=text) if len(batch) == 1 else None
 
-    def read(self, chunk: Chunk, names: Sequence[str], typing: Typing) -> tuple[pa.RecordBatch, int, list[BadLine]]:
+    def read(self, chunk: Chunk, names: Sequence[str], typing: TypeHints) -> tuple[pa.RecordBatch, int, list[BadLine]]:
         """With the number of empty rows."""
         text = self._options.as_utf8(chunk.text)
         text = text if chunk.lines_before else text.removeprefix(_BYTE_ORDER_MARK)
-        lines = Rows(text, LINES)
+        lines = RowIndex(text, LINES)
         is_kept = lines.lines >= self.head_lines - chunk.lines_before
         reasons = dict.fromkeys(np.flatnonzero(is_kept & self._has_open_quote(lines, text)).tolist(), _OPEN_QUOTE)
         reasons |= dict.fromkeys(np.flatnonzero(is_kept & self._repeats_header(lines)).tolist(), _HEADER_AGAIN)
@@ -158,18 +158,18 @@ class LineReader:
                 kept_text = (text if is_kept.all() else lines.joined(is_kept)) or b"\n"
                 batch, empty_rows, _ = self.file.parse(kept_text, names, typing)
                 break
-            except Faults as found:
+            except ParseFailures as found:
                 kept = np.flatnonzero(is_kept)
-                reasons |= {int(kept[line]): reason.lstrip(",: ") for line, reason in found.faults}
+                reasons |= {int(kept[line]): reason.lstrip(",: ") for line, reason in found.failures}
         originals = chunk.text.splitlines() if reasons else []
         bad = [BadLine(chunk.lines_before + line + 1, reasons[line], originals[line]) for line in sorted(reasons)]
         return batch, empty_rows, bad
 
-    def _repeats_header(self, lines: Rows) -> np.ndarray:
+    def _repeats_header(self, lines: RowIndex) -> np.ndarray:
         line = (self.file.dialect.delimiter or "\n").join(self.file.columns).encode()
         return np.asarray(pc.is_in(lines.texts, pa.array([line + b"\n", line + b"\r\n"], pa.large_binary())))
 
-    def _has_open_quote(self, lines: Rows, text: bytes) -> np.ndarray:
+    def _has_open_quote(self, lines: RowIndex, text: bytes) -> np.ndarray:
         if self.file.dialect.delimiter is None or b'"' not in text:
             return np.zeros(len(lines.lines), bool)
         return ~lines.matching(self.file.dialect.whole_line)

@@ -11,7 +11,7 @@ from orefold._cube.lookalikes import ON_PURPOSE
 from orefold._errors import InputError
 from orefold._live.log_folder import LogFolder
 from orefold._live.log_state import LogState
-from orefold._live.tails import Chunk, FileTail, Signature
+from orefold._live.tails import Chunk, FileSignature, FileTail
 from orefold._record.read_files import ReadFile, ReadFiles
 from orefold._record.record import WritableRecord
 from orefold._text.content import UNREADABLE
@@ -23,10 +23,10 @@ GRACE_SECONDS = 1.0
 _GRACES_OF_A_NEW_FILE = 10  # A new file waits at most so many times as long for the earlier ones.
 _SHOWN_NAMES = 5
 
-_Offers = Iterator[tuple[FileTail, Chunk]]
+_Chunks = Iterator[tuple[FileTail, Chunk]]
 
 
-class _Timers:
+class _GraceTimers:
     """Each runs for as long as every look at the files asks for it."""
 
     def __init__(self, folder: LogFolder) -> None:
@@ -53,13 +53,13 @@ class LogFiles:
         self._live: FileTail | None = None
         self._left: list[FileTail] = []  # These were live. They stay open, as their writer may be slow to move on.
         self._rotated: FileTail | None = None  # This one is being read.
-        self._foreign: set[tuple[Signature, Path]] = set()
+        self._foreign: set[tuple[FileSignature, Path]] = set()
         self._said: set[str] = set()
-        self._unready = _Timers(self._folder)  # These are for rotated files that cannot be finished yet.
-        self._missing = _Timers(self._folder)  # These are for files that were being read and are nowhere, by id.
-        self._delays = _Timers(self._folder)
+        self._unready = _GraceTimers(self._folder)  # These are for rotated files that cannot be finished yet.
+        self._missing = _GraceTimers(self._folder)  # These are for files that were being read and are nowhere, by id.
+        self._delays = _GraceTimers(self._folder)
         self._seen: object = None
-        self._is_surveyed = False
+        self._has_discovered = False
         self._is_accounted = False  # Whether the last look got as far as asking which files are missing.
         self._is_idle = False  # Whether it found nothing to read.
 
@@ -81,18 +81,18 @@ class LogFiles:
         is_waiting = any(timers.running for timers in (self._unready, self._missing, self._delays))
         return not self._is_idle or is_waiting or seen != self._seen
 
-    def chunks(self, record: WritableRecord) -> _Offers:
+    def chunks(self, record: WritableRecord) -> _Chunks:
         """Offers unread lines, from the oldest file on. The caller goes on only past chunks that have no row."""
-        if not self._is_surveyed:
-            self._survey(record)
+        if not self._has_discovered:
+            self._discover_files(record)
         for timers in (self._unready, self._missing, self._delays):
             timers.begin_look(was_whole=self._is_accounted)
         self._is_accounted = self._is_idle = False
         yield from self._rotated_chunks(record)
         for tail in self._left:
-            yield from _offers(tail, record.files, takes_open_row=False)
+            yield from _unread_chunks(tail, record.files, takes_open_row=False)
             if tail.has_rest and self._has_moved_on() and self._unready.has_expired(tail.signature()):
-                yield from _offers(tail, record.files, takes_open_row=True)
+                yield from _unread_chunks(tail, record.files, takes_open_row=True)
         live = self._live
         chunk = _unread_lines(live, record.files, takes_open_row=False) if live else None
         self._note_truncation()
@@ -124,9 +124,9 @@ class LogFiles:
         match = self._live and self._live.match
         return bool(match and (match.continued or (match.diverged and match.diverged.is_long)))
 
-    def _survey(self, record: WritableRecord) -> None:
+    def _discover_files(self, record: WritableRecord) -> None:
         """It learns which files are the log's, and how old the oldest one is that the cube should have."""
-        self._is_surveyed = True
+        self._has_discovered = True
         found: dict[Path, ReadFile] = {}
         for signature, path in self._folder.files.items():
             known = record.files.by_id.get(self._state.done.get(signature) or "")
@@ -146,7 +146,7 @@ class LogFiles:
         if gaps and not any(loss.endswith(text) for loss in record.losses()["losses"]):
             self._report_loss(record, text)
 
-    def _rotated_chunks(self, record: WritableRecord) -> _Offers:
+    def _rotated_chunks(self, record: WritableRecord) -> _Chunks:
         self._state.keep_only(self._folder.files)
         self._foreign &= self._folder.files.items()
         open_inodes = {tail.signature().inode for tail in self._tails() if tail is not self._rotated}
@@ -167,7 +167,7 @@ class LogFiles:
         if older:
             self._tell(f"Not read, as they are older than the cube: {_listed(older)}. To add them, append them.", False)
 
-    def _open_rotated(self, signature: Signature, path: Path) -> FileTail:
+    def _open_rotated(self, signature: FileSignature, path: Path) -> FileTail:
         if self._rotated is None or self._rotated.signature().inode != signature.inode:
             earlier, self._rotated = self._rotated, FileTail(path, self._state.name)
             if earlier:
@@ -177,7 +177,7 @@ class LogFiles:
         self._rotated.path = path
         return self._rotated
 
-    def _chunks_of(self, tail: FileTail, signature: Signature, record: WritableRecord, older: list[str]) -> _Offers:
+    def _chunks_of(self, tail: FileTail, signature: FileSignature, record: WritableRecord, older: list[str]) -> _Chunks:
         tail.locate(record.files)
         path, known, is_new = tail.path, tail.match.known, signature.modified >= (self._state.since or 0)
         if not (self._folder.is_rotation(path) or (known and self._folder.is_of_log(known))):
@@ -190,14 +190,14 @@ class LogFiles:
         elif not self._must_wait(tail):
             yield from self._chunks_to_its_end(tail, signature, record.files)
 
-    def _chunks_to_its_end(self, tail: FileTail, signature: Signature, files: ReadFiles) -> _Offers:
+    def _chunks_to_its_end(self, tail: FileTail, signature: FileSignature, files: ReadFiles) -> _Chunks:
         self._state.learn_pattern(tail.path.name)
-        yield from _offers(tail, files, takes_open_row=False)
+        yield from _unread_chunks(tail, files, takes_open_row=False)
         if tail.has_rest:
             # Without one whole row, it may be the first bytes of a copy that is being made.
             if tail.match.known is None and not self._unready.has_expired(signature):
                 return
-            yield from _offers(tail, files, takes_open_row=True)
+            yield from _unread_chunks(tail, files, takes_open_row=True)
         if rewritten := _rewritten_from(tail, files):
             if self._unready.has_expired(signature):
                 raise _rewriting_error(tail.path, rewritten)
@@ -291,7 +291,7 @@ def _unread_lines(tail: FileTail, files: ReadFiles, takes_open_row: bool) -> Chu
     return None if _rewritten_from(tail, files) else chunk
 
 
-def _offers(tail: FileTail, files: ReadFiles, takes_open_row: bool) -> _Offers:
+def _unread_chunks(tail: FileTail, files: ReadFiles, takes_open_row: bool) -> _Chunks:
     while chunk := _unread_lines(tail, files, takes_open_row):
         yield tail, chunk
         tail.note_rowless(chunk)

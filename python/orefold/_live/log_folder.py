@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from orefold._live.log_state import LogState
-from orefold._live.tails import Signature
+from orefold._live.tails import FileSignature
 from orefold._record import rotations
 from orefold._record.read_files import ReadFile, ReadFiles
 
@@ -23,7 +23,7 @@ def _resolved(path: str) -> Path:
 class LogFolder:
     def __init__(self, log: Path, state: LogState) -> None:
         self._log, self._state = log, state
-        self.files: dict[Signature, Path] = {}  # They are as last listed, from the oldest on.
+        self.files: dict[FileSignature, Path] = {}  # They are as last listed, from the oldest on.
         self.listed_at = 0.0
         self._due = 0.0
         self._target = log.resolve()
@@ -32,13 +32,13 @@ class LogFolder:
         """A link's target is rotated in its own folder."""
         return {Path(self._state.name), self._target}
 
-    def _list(self) -> Iterator[tuple[Signature, Path]]:
+    def _list(self) -> Iterator[tuple[FileSignature, Path]]:
         for log in self._names():
             with contextlib.suppress(FileNotFoundError), os.scandir(log.parent) as entries:
                 for entry in entries:
                     with contextlib.suppress(FileNotFoundError):
                         if entry.name != log.name and rotations.is_named_after(entry.name, log) and entry.is_file():
-                            yield Signature.of(entry.stat()), Path(entry.path)
+                            yield FileSignature.of(entry.stat()), Path(entry.path)
 
     def list_if_due(self) -> None:
         if (now := time.monotonic()) >= self._due:
@@ -46,7 +46,7 @@ class LogFolder:
             self.files, self.listed_at = dict(sorted(self._list(), key=lambda pair: pair[0].modified)), now
             self._due = now + (time.monotonic() - now) / SHARE_FOR_LISTING
 
-    def has_unlisted_rotations(self, live: Signature) -> bool:
+    def has_unlisted_rotations(self, live: FileSignature) -> bool:
         """If it has, the next listing is due at once."""
         others = (path for found, path in self._list() if found not in self.files and found.inode != live.inode)
         if has_any := any(map(self.is_rotation, others)):

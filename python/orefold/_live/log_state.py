@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import Any
 
 from orefold._live.lines import Header
-from orefold._live.tails import Signature
+from orefold._live.tails import FileSignature
 from orefold._record import rotations
 from orefold._record.record import Record, WritableRecord, parsing
 
@@ -22,14 +22,14 @@ class LogState:
     patterns: list[str] = dataclasses.field(default_factory=list)  # The names that its rotated files have had.
 
     # These rotated files need no more reading. Each has the id of its content in the record, if it is there.
-    done: dict[Signature, str | None] = dataclasses.field(default_factory=dict)
+    done: dict[FileSignature, str | None] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def load(cls, record: Record, name: str) -> "LogState":
         with parsing():
             fields = record.get(_key(name), {})
             header, done = fields.get("header"), fields.get("done", ())
-            done = {Signature(*signature): file_id for *signature, file_id in done}
+            done = {FileSignature(*signature): file_id for *signature, file_id in done}
             return cls(name, **fields | {"header": header and Header(*header), "done": done})
 
     def save(self, record: WritableRecord) -> None:
@@ -40,7 +40,7 @@ class LogState:
     def learn_pattern(self, name: str) -> None:
         self.patterns = sorted({*self.patterns, rotations.pattern_of(name)})
 
-    def keep_only(self, present: Container[Signature]) -> None:
+    def keep_only(self, present: Container[FileSignature]) -> None:
         self.done = {signature: known for signature, known in self.done.items() if signature in present}
 
 

@@ -33,19 +33,19 @@ _HEADERS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class ServerSettings:
     host_names: Collection[str]  # Besides localhost and the loopback addresses.
     takes_addresses: bool  # Unlike a name, an address cannot be made to point here by a stranger.
     max_rows: int
     timeout: float  # In seconds.
 
 
-def _is_known(host: str, terms: Terms) -> bool:
+def _is_known(host: str, settings: ServerSettings) -> bool:
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     with contextlib.suppress(ValueError):
-        if ipaddress.ip_address(name).is_loopback or terms.takes_addresses:
+        if ipaddress.ip_address(name).is_loopback or settings.takes_addresses:
             return True
-    return name.lower() in ("localhost", *map(str.lower, terms.host_names))
+    return name.lower() in ("localhost", *map(str.lower, settings.host_names))
 
 
 def _asked_query() -> str:
@@ -85,13 +85,15 @@ def _as_arrow(table: pa.Table) -> bytes:
 
 
 class _Routes:
-    def __init__(self, cube: Cube, name: str, terms: Terms, following: Callable[[], dict[str, Any] | None]) -> None:
-        self._cube, self._name, self._terms, self._following = cube, name, terms, following
+    def __init__(
+        self, cube: Cube, name: str, settings: ServerSettings, following: Callable[[], dict[str, Any] | None]
+    ) -> None:
+        self._cube, self._name, self._server_settings, self._following = cube, name, settings, following
         self._settings = vars(current_settings()) | {"progress": False}  # The server's threads start with none.
 
     def check_host(self) -> None:
         host = flask.request.headers.get("Host", "")
-        if not _is_known(host, self._terms):
+        if not _is_known(host, self._server_settings):
             flask.abort(403, f"This server does not answer to the host {host!r}. Start it with --allow-host NAME.")
 
     def info(self) -> dict[str, Any]:
@@ -99,22 +101,24 @@ class _Routes:
             return {"name": self._name, **self._cube.info(), "following": self._following()}
 
     def query(self) -> flask.Response:
-        sql, deadline = _asked_query(), time.monotonic() + self._terms.timeout
+        sql, deadline = _asked_query(), time.monotonic() + self._server_settings.timeout
         is_disconnected = flask.request.environ["waitress.client_disconnected"]
 
         def watch(*_progress: Any) -> None:
             if is_disconnected():
                 flask.abort(503, "The connection was closed.")
             if time.monotonic() > deadline:
-                flask.abort(504, f"The query took over {self._terms.timeout:g} s, which is the limit (--timeout).")
+                flask.abort(
+                    504, f"The query took over {self._server_settings.timeout:g} s, which is the limit (--timeout)."
+                )
 
         with changed_settings(**self._settings | {"watch": watch}):
             table = self._cube._sql(sql, MAX_RESULT_BYTES)
         watch()
-        if len(table) > self._terms.max_rows:
+        if len(table) > self._server_settings.max_rows:
             flask.abort(
                 422,
-                f"The result has {len(table):,} rows, and the limit is {self._terms.max_rows:,} "
+                f"The result has {len(table):,} rows, and the limit is {self._server_settings.max_rows:,} "
                 "(--max-rows). Add LIMIT.",
             )
         _require_small(table.nbytes)
@@ -137,10 +141,12 @@ def _guarded(response: flask.Response) -> flask.Response:
     return response
 
 
-def application(cube: Cube, name: str, terms: Terms, following: Callable[[], dict[str, Any] | None]) -> flask.Flask:
+def application(
+    cube: Cube, name: str, settings: ServerSettings, following: Callable[[], dict[str, Any] | None]
+) -> flask.Flask:
     app = flask.Flask(__name__, static_folder="page", static_url_path="/page")
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    routes = _Routes(cube, name, terms, following)
+    routes = _Routes(cube, name, settings, following)
     app.before_request(routes.check_host)
     app.after_request(_guarded)
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))

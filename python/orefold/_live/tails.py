@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from orefold._record.contents import FileBytes, Prefix, Read, pieces
+from orefold._record.contents import FileBytes, PrefixHash, ReadAt, pieces
 from orefold._record.read_files import Match, ReadFile, ReadFiles
 from orefold._text.content import count_lines
 from orefold._text.rows import LINES, MAX_ROW_BYTES, whole_rows
@@ -25,7 +25,7 @@ class Chunk(NamedTuple):
     is_open: bool = False  # Whether its one row lacks a line break, and so is one that a writer may yet go on with.
 
 
-class Signature(NamedTuple):
+class FileSignature(NamedTuple):
     """While this stays the same, a file need not be looked into again."""
 
     inode: int
@@ -33,11 +33,11 @@ class Signature(NamedTuple):
     modified: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Signature":
+    def of(cls, status: os.stat_result) -> "FileSignature":
         return cls(status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-def _reader_of(text: bytes) -> Read:
+def _reader_of(text: bytes) -> ReadAt:
     return lambda offset, size: text[offset : offset + size]
 
 
@@ -54,20 +54,20 @@ class FileTail:
     def __init__(self, path: Path, log: str) -> None:
         self.path, self._log = path, log
         self._file = FileBytes(path)
-        self.match = Match(Prefix())
+        self.match = Match(PrefixHash())
         self.id = ""  # It names the content in the record, or will once some of it is read.
         self.head_changes = 0  # It rises whenever the file may have got other first lines.
         self.has_rest = False  # Whether the last read left bytes without a line break.
         self._lines: int | None = None  # Before the end of the match's prefix.
-        self._matched: Signature | None = None
+        self._matched: FileSignature | None = None
         self._head: bytes | None = None
         self._rowless: tuple[bytes, ...] = ()
 
     def close(self) -> None:
         self._file.close()
 
-    def signature(self) -> Signature:
-        return Signature.of(self._file.status())
+    def signature(self) -> FileSignature:
+        return FileSignature.of(self._file.status())
 
     def locate(self, files: ReadFiles) -> None:
         """Matches the file against the record, unless the last match is sure to hold."""
@@ -102,7 +102,7 @@ class FileTail:
         window = self._file.read(first, start - first + MAX_ROW_BYTES)
         text = window[start - first :]
         if not window[: prefix.size - first].endswith(prefix.last_bytes) or self._has_become_known(files, text):
-            self._matched, self.match = None, Match(Prefix())
+            self._matched, self.match = None, Match(PrefixHash())
             return self.read(files, takes_open_row)
         if len(window) == prefix.size - first:
             return None

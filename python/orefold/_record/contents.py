@@ -20,7 +20,7 @@ ROW_END = re.compile(rb"[^\r\n][\r\n]")
 _STEP_BYTES = 1 << 20
 _LAST_BYTES = 1 << 14
 
-Read = Callable[[int, int], bytes]  # It gives so many bytes from an offset, or fewer at the end.
+ReadAt = Callable[[int, int], bytes]  # It gives so many bytes from an offset, or fewer at the end.
 
 
 class Checkpoint(NamedTuple):
@@ -77,7 +77,7 @@ def digest_of_rows(rows: Sequence[bytes]) -> int | None:
     return xxhash.xxh3_64_intdigest(b"\n".join(rows)) if len(set(rows)) == ROW_CHECKPOINTS else None
 
 
-def pieces(read: Read, start: int, end: int) -> Iterator[bytes]:
+def pieces(read: ReadAt, start: int, end: int) -> Iterator[bytes]:
     """They stop early if the file does."""
     watch = current_settings().watch
     while start < end and (text := read(start, min(end - start, _STEP_BYTES))):
@@ -87,7 +87,7 @@ def pieces(read: Read, start: int, end: int) -> Iterator[bytes]:
         yield text
 
 
-class Prefix:
+class PrefixHash:
     """The running checksum of a file's first bytes. It notes checkpoints once it is told where the rows begin."""
 
     def __init__(self) -> None:
@@ -111,13 +111,13 @@ class Prefix:
         count = self.size - offset
         return self.last_bytes[-count:].decode("latin-1") if count <= len(self.last_bytes) else None
 
-    def continuing(self, body: int, checkpoints: Sequence[Checkpoint] = ()) -> "Prefix":
+    def continuing(self, body: int, checkpoints: Sequence[Checkpoint] = ()) -> "PrefixHash":
         """A copy that notes further checkpoints."""
         other = copy.copy(self)
         other.body, other.checkpoints, other._hash = body, list(checkpoints), self._hash.copy()
         return other
 
-    def read_to(self, end: int, read: Read) -> bool:
+    def read_to(self, end: int, read: ReadAt) -> bool:
         """Returns whether the file is that long."""
         for text in pieces(read, self.size, end):
             self.extend(text)

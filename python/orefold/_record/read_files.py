@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, Checkpoint, Prefix, Read
+from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, Checkpoint, PrefixHash, ReadAt
 from orefold._record.rotations import may_be_same_log
 from orefold._record.version1 import has_fingerprint
 
@@ -79,7 +79,7 @@ class Overlap(NamedTuple):
 class Match(NamedTuple):
     """How a file relates to those that were read. A new file has none of the three relations."""
 
-    prefix: Prefix  # It is empty, or ends where `continued` does.
+    prefix: PrefixHash  # It is empty, or ends where `continued` does.
     continued: ReadFile | None = None  # The file starts with all that was read of this one.
     contained: Overlap | None = None  # The file is a shorter copy of this one.
     diverged: Overlap | None = None  # The file starts as this one, and then differs.
@@ -125,9 +125,9 @@ class ReadFiles:
             offset, digest = file.checkpoint(0)
             self._by_start[offset][digest].remove(file_id)
 
-    def match(self, read: Read, path: str) -> Match:
+    def match(self, read: ReadAt, path: str) -> Match:
         """Reads the file for as long as it agrees with one that is known."""
-        running, match = Prefix(), Match(Prefix())
+        running, match = PrefixHash(), Match(PrefixHash())
         due = [(offset, "", 0) for offset in sorted(self._by_start)]  # An offset, a file and its checkpoint's number.
         while due and running.read_to(due[0][0], read):
             offset, file_id, number = heapq.heappop(due)
@@ -148,11 +148,11 @@ class ReadFiles:
             unchecked = running.size - overlap.size
             if overlap.is_long or not ROW_END.search(read(overlap.size, unchecked)):
                 unchecked = unchecked if overlap.is_long else len(read(overlap.size, unchecked).strip())
-                return Match(Prefix(), contained=overlap, unchecked=unchecked)
+                return Match(PrefixHash(), contained=overlap, unchecked=unchecked)
             match = match._replace(diverged=match.diverged or overlap)
         return match if match.continued else next(self._matches_by_fingerprint(read), match)
 
-    def _matches_by_fingerprint(self, read: Read) -> Iterator[Match]:
+    def _matches_by_fingerprint(self, read: ReadAt) -> Iterator[Match]:
         """The longest comes first. Whoever goes on reading it records its digests."""
         top = read(0, 1 << 16) if self._fingerprinted else b""
         fitting = [
@@ -162,6 +162,6 @@ class ReadFiles:
         ]
         for known in reversed(fitting):
             first_line = ROW_END.search(top)
-            prefix = Prefix().continuing(first_line.end() if first_line else 0)
+            prefix = PrefixHash().continuing(first_line.end() if first_line else 0)
             if prefix.read_to(known.end.offset, read):
                 yield Match(prefix, known)

@@ -5,13 +5,13 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from orefold._record.contents import Read
+from orefold._record.contents import ReadAt
 
 _FINGERPRINT_BYTES = 1024
 _READ_AT_ONCE = ""  # This bookmark has the files that a build or an append read.
 
 
-def has_fingerprint(top: bytes, read: Read, offset: int, fingerprint: str) -> bool:
+def has_fingerprint(top: bytes, read: ReadAt, offset: int, fingerprint: str) -> bool:
     """`top` is the start of the file."""
     count = min(offset, _FINGERPRINT_BYTES)
     return hashlib.blake2b(top[:count] + read(offset - count, count), digest_size=16).hexdigest() == fingerprint

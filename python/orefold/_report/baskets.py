@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._baskets.reading import Baskets
-from orefold._report.page import Cell, Report, Section, Table, bars, label
+from orefold._report.page import Cell, Report, ReportTable, Section, bars, label
 from orefold._report.plots import Axis, Plot
 
 _SHOWN_ROWS = 10
@@ -66,14 +66,14 @@ def _rule_text(rule: dict[str, Any]) -> str:
     return f"{_listed(rule['antecedent'])} → {_listed(rule['consequent'])}"
 
 
-def _rule_table(rules: Sequence[dict[str, Any]], key: str) -> Table:
+def _rule_table(rules: Sequence[dict[str, Any]], key: str) -> ReportTable:
     forms = {"support": ".2%", "confidence": ".1%", "lift": ",.2f"}
 
     def cell(rule: dict[str, Any], name: str) -> Cell:
         return Cell(format(rule[name], forms[name]), heat=-0.6 * rule[key] / rules[0][key] if name == key else None)
 
     rows = [[label(_rule_text(rule), "long"), *(cell(rule, name) for name in forms)] for rule in rules]
-    return Table([label("rule"), *map(Cell, forms)], rows)
+    return ReportTable([label("rule"), *map(Cell, forms)], rows)
 
 
 def _scatter(table: pa.Table) -> Section:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from orefold._printable import counted
-from orefold._report.page import Cell, Report, Section, Table, bars, label
+from orefold._report.page import Cell, Report, ReportTable, Section, bars, label
 from orefold._report.plots import curve
 from orefold._report.trees import tree_sections
 
@@ -23,14 +23,14 @@ _SHOWN_CLASSES = 16
 _CLASSES_IN_HALF_A_PAGE = 4
 
 
-def classifier_report(model: Any, target: str, training_rows: int, judged: "Evaluation") -> Report:
+def classifier_report(model: Any, target: str, training_rows: int, metrics: "Evaluation") -> Report:
     headline = {
-        f"accuracy on {counted(judged.evaluated_rows, judged.evaluated_on + ' row')}": f"{judged.accuracy:.2%}",
-        f"by always guessing {judged.majority_class}": f"{judged.baseline:.2%}",
+        f"accuracy on {counted(metrics.evaluated_rows, metrics.evaluated_on + ' row')}": f"{metrics.accuracy:.2%}",
+        f"by always guessing {metrics.majority_class}": f"{metrics.baseline:.2%}",
         "training rows": f"{training_rows:,}",
         "classes": f"{len(model.classes_):,}",
     }
-    sections = list(_judgement(judged))
+    sections = list(_confusion_sections(metrics))
     if getattr(model, "loss_curve_", None):
         plot = curve("step" if model.solver == "lbfgs" else "epoch", "loss", model.loss_curve_)
         sections.append(Section("Convergence", "The loss on the training rows.", plot))
@@ -46,13 +46,13 @@ def _share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def _judgement(judged: "Evaluation") -> Iterator[Section]:
-    if judged.confusion_matrix is None:
+def _confusion_sections(metrics: "Evaluation") -> Iterator[Section]:
+    if metrics.confusion_matrix is None:
         return
-    matrix = np.array(judged.confusion_matrix)
+    matrix = np.array(metrics.confusion_matrix)
     truths, guesses = matrix.sum(axis=1), matrix.sum(axis=0)
     shown = np.sort(np.argsort(-truths, kind="stable")[:_SHOWN_CLASSES])
-    names = [str(judged.confusion_labels[one]) for one in shown]
+    names = [str(metrics.confusion_labels[one]) for one in shown]
     is_wide = len(shown) > _CLASSES_IN_HALF_A_PAGE
 
     def cell(true: int, guessed: int) -> Cell:
@@ -82,7 +82,7 @@ def _judgement(judged: "Evaluation") -> Iterator[Section]:
     )
     more = f" These are the {len(shown)} commonest of {len(matrix):,} classes." if len(shown) < len(matrix) else ""
     caption = f"Blue is right, and orange is wrong, each by its share of the true class.{more}"
-    yield Section("Confusion matrix", caption, Table(head, rows), is_wide)
+    yield Section("Confusion matrix", caption, ReportTable(head, rows), is_wide)
 
     wrong = matrix * ~np.eye(len(matrix), dtype=bool)
     worst = [
@@ -92,7 +92,7 @@ def _judgement(judged: "Evaluation") -> Iterator[Section]:
     ]
     if worst and len(matrix) > 2:
         pairs = [
-            f"{judged.confusion_labels[true]} taken for {judged.confusion_labels[guessed]}" for true, guessed in worst
+            f"{metrics.confusion_labels[true]} taken for {metrics.confusion_labels[guessed]}" for true, guessed in worst
         ]
         counts = [int(wrong[pair]) for pair in worst]
         table = bars("mistake", "rows", pairs, counts, [f"{count:,}" for count in counts])

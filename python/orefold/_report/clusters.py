@@ -11,8 +11,8 @@ from orefold._data.inputs import Rows
 from orefold._data.scan import Scan
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted
-from orefold._report.cluster_survey import MOST_CATEGORIES, Survey, survey
-from orefold._report.page import COLOURS, Cell, Report, Section, Table, label, series
+from orefold._report.cluster_statistics import MOST_CATEGORIES, ClusterStatistics, cluster_statistics
+from orefold._report.page import COLOURS, Cell, Report, ReportTable, Section, label, series
 from orefold._report.plots import Axis, Floats, Plot, curve
 
 _SHOWN_CLUSTERS = 12
@@ -63,7 +63,7 @@ def _pictures(source: Scan, rows: Rows, labels: NDArray[Any], count: int, is_sca
     order = np.argsort(-sizes, kind="stable")
     shown = order[: min(_SHOWN_CLUSTERS, np.count_nonzero(sizes))]
     with np.errstate(all="ignore"):
-        if (found := survey(source, rows, labels, np.minimum(np.argsort(order), len(shown)))) is None:
+        if (found := cluster_statistics(source, rows, labels, np.minimum(np.argsort(order), len(shown)))) is None:
             return []
         has_more = any(len(values) > MOST_CATEGORIES for values in rows.categories.values())
         return [_projection(found, shown, is_scaled), _profiles(found, shown, sizes, has_more)]
@@ -77,7 +77,7 @@ def _mean_texts(values: Floats, is_share: bool) -> list[str]:
     return ["" if np.isnan(value) else format(value, form) for value in values]
 
 
-def _profiles(found: Survey, shown: NDArray[np.intp], sizes: NDArray[np.intp], has_more: bool) -> Section:
+def _profiles(found: ClusterStatistics, shown: NDArray[np.intp], sizes: NDArray[np.intp], has_more: bool) -> Section:
     means = found.means[: len(shown)]
     heats = np.clip(np.nan_to_num((means - found.overall) / found.spreads / _FULL_HEAT, posinf=0, neginf=0), -1, 1)
     # Each cluster's strongest feature is shown, and then those that tell most rows apart.
@@ -98,7 +98,7 @@ def _profiles(found: Survey, shown: NDArray[np.intp], sizes: NDArray[np.intp], h
         caption += f" The {len(shown)} largest clusters are shown."
     if has_more:
         caption += f" Columns with over {MOST_CATEGORIES} categories are left out."
-    return Section("Profiles", caption, Table(head, rows), is_wide=True)
+    return Section("Profiles", caption, ReportTable(head, rows), is_wide=True)
 
 
 def _principal_axes(centred: Floats) -> Floats:
@@ -111,7 +111,7 @@ def _principal_axes(centred: Floats) -> Floats:
     return np.asarray(axes * np.sign(axes[abs(axes).argmax(axis=0), [0, 1]]))
 
 
-def _plane(found: Survey, is_scaled: bool) -> tuple[Floats, list[str], str]:
+def _plane(found: ClusterStatistics, is_scaled: bool) -> tuple[Floats, list[str], str]:
     """The sample's coordinates, their titles and a caption."""
     if len(found.names) == 1:
         spread = np.random.default_rng(0).random(len(found.sample))
@@ -129,7 +129,7 @@ def _plane(found: Survey, is_scaled: bool) -> tuple[Floats, list[str], str]:
     return centred @ axes, titles, "on their first two principal components"
 
 
-def _projection(found: Survey, shown: NDArray[np.intp], is_scaled: bool) -> Section:
+def _projection(found: ClusterStatistics, shown: NDArray[np.intp], is_scaled: bool) -> Section:
     points, titles, how = _plane(found, is_scaled)
     groups = found.sample_groups
     plot = Plot(*(Axis.over(title, _without_strays(values)) for title, values in zip(titles, points.T, strict=True)))

@@ -31,19 +31,19 @@ def label(text: Any, style: str = "") -> Cell:
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class ReportTable:
     head: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
     kind = "table"
 
 
-def bars(heading: str, unit: str, names: Sequence[Any], values: Sequence[float], texts: Sequence[str]) -> Table:
+def bars(heading: str, unit: str, names: Sequence[Any], values: Sequence[float], texts: Sequence[str]) -> ReportTable:
     largest = max(values, default=0) or 1
     rows = [
         [label(name, "long"), Cell(text), Cell("", bar=value / largest)]
         for name, value, text in zip(names, values, texts, strict=True)
     ]
-    return Table([label(heading), Cell(unit), Cell("")], rows)
+    return ReportTable([label(heading), Cell(unit), Cell("")], rows)
 
 
 class Section(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orefold._estimators.tree_export import Described
-from orefold._report.page import COLOURS, Cell, Section, Table, bars, label, series
+from orefold._estimators.tree_export import NamedTree
+from orefold._report.page import COLOURS, Cell, ReportTable, Section, bars, label, series
 
 _SHOWN_DEPTH = 4
 _SHOWN_ROWS = 10
@@ -39,9 +39,9 @@ def _cut(text: str) -> str:
     return text if len(text) <= _LETTERS else text[: _LETTERS - 1] + "…"
 
 
-def _drawing(described: Described) -> Drawing:
+def _drawing(named_tree: NamedTree) -> Drawing:
     """From left to right, which leaves the conditions more room than from the top down."""
-    tree, nodes = described.tree, list(described.walk(_SHOWN_DEPTH))
+    tree, nodes = named_tree.tree, list(named_tree.walk(_SHOWN_DEPTH))
     coloured = np.argsort(-tree.value[0, 0], kind="stable")[:COLOURS]
     tops = {node: float(_ROW * at) for at, node in enumerate(node for node, _, _, ends in nodes if ends)}
     height = len(tops) * _ROW
@@ -51,39 +51,42 @@ def _drawing(described: Described) -> Drawing:
     boxes = []
     for node, parent, depth, ends in nodes:
         x, y = depth * _COLUMN, tops[node]
-        lines = [str(described.condition(parent, node == parent + 1)) if node else "all rows", described.summary(node)]
+        lines = [
+            str(named_tree.condition(parent, node == parent + 1)) if node else "all rows",
+            named_tree.summary(node),
+        ]
         widths = (tree.value[node, 0, coloured] * _BOX_WIDTH).tolist()
         shares = [(sum(widths[:at]), width, series(at)) for at, width in enumerate(widths) if width > 0]
         bend, middle = x - (_COLUMN - _BOX_WIDTH) / 2, _BOX_HEIGHT / 2
         link = f"M{x - _COLUMN + _BOX_WIDTH},{tops[parent] + middle} H{bend} V{y + middle} H{x}" if node else ""
         goes_on = ends and tree.children_left[node] >= 0
         boxes.append(Box(x, y, list(map(_cut, lines)), ": ".join(lines), shares, link, goes_on))
-    legend = [(series(at), str(described.classes[one])) for at, one in enumerate(coloured)]
+    legend = [(series(at), str(named_tree.classes[one])) for at, one in enumerate(coloured)]
     return Drawing(_SHOWN_DEPTH * _COLUMN + _BOX_WIDTH + 2, height, boxes, legend)
 
 
-def _rules(described: Described) -> Table:
+def _rules(named_tree: NamedTree) -> ReportTable:
     rows = []
-    for leaf in described.largest_leaves(_SHOWN_ROWS):
-        prediction, share, count = described.verdict(leaf)
-        where = "; ".join(map(str, described.way_to(leaf))) or "always"
+    for leaf in named_tree.largest_leaves(_SHOWN_ROWS):
+        prediction, share, count = named_tree.prediction_at(leaf)
+        where = "; ".join(map(str, named_tree.path_to(leaf))) or "always"
         rows.append([Cell(f"{count:,}"), label(prediction), Cell(f"{share:.1%}"), label(where, "long")])
-    return Table([Cell("rows"), label("class"), Cell("right"), label("where")], rows)
+    return ReportTable([Cell("rows"), label("class"), Cell("right"), label("where")], rows)
 
 
 def tree_sections(model: Any) -> list[Section]:
-    described, importances = model._described(), model.feature_importances_
-    tree = described.tree
+    named_tree, importances = model._named_tree(), model.feature_importances_
+    tree = named_tree.tree
     caption = (
         f"Its depth is {tree.max_depth:,}, and it has {tree.n_leaves:,} {'leaf' if tree.n_leaves == 1 else 'leaves'}."
     )
     if tree.max_depth > _SHOWN_DEPTH:
         caption += " A dashed box has more splits below it."
     used = [column for column in np.argsort(-importances, kind="stable")[:_SHOWN_ROWS] if importances[column] > 0]
-    names, texts = [described.names[column] for column in used], [f"{importances[column]:.1%}" for column in used]
+    names, texts = [named_tree.names[column] for column in used], [f"{importances[column]:.1%}" for column in used]
     table = bars("column", "share", names, importances[used].tolist(), texts)
     return [
         Section("Columns", "Each one's share of the fall in impurity.", table),
-        Section("The tree", caption, _drawing(described), is_wide=True),
-        Section("Rules", "The leaves that cover most training rows.", _rules(described), is_wide=True),
+        Section("The tree", caption, _drawing(named_tree), is_wide=True),
+        Section("Rules", "The leaves that cover most training rows.", _rules(named_tree), is_wide=True),
     ]

@@ -12,28 +12,28 @@ import pyarrow.compute as pc
 from orefold import _core
 from orefold._text import dates, types
 from orefold._text.options import option
-from orefold._text.spelling import Spelling
+from orefold._text.value_format import ValueFormat
 
 _SHOWN_LETTERS = 100
 _JUDGED_CELLS = 100
 
 
-class Fault(NamedTuple):
+class ParseFailure(NamedTuple):
     at: int  # A row or a line of a block, from 0.
     reason: str  # It follows the place, and so starts with its own punctuation.
 
 
-class Faults(Exception):
+class ParseFailures(Exception):
     """Rows that cannot be read, in order. Others may show once these are gone."""
 
-    def __init__(self, faults: Iterable[Fault]) -> None:
-        self.faults = iter(faults)
+    def __init__(self, failures: Iterable[ParseFailure]) -> None:
+        self.failures = iter(failures)
 
-    def on_lines(self, lines: Sequence[int]) -> "Faults":
-        return Faults(Fault(int(lines[row]), reason) for row, reason in self.faults)
+    def on_lines(self, lines: Sequence[int]) -> "ParseFailures":
+        return ParseFailures(ParseFailure(int(lines[row]), reason) for row, reason in self.failures)
 
 
-class Widened(Exception):
+class WiderTypesNeeded(Exception):
     """Guessed types that were too narrow for a block."""
 
     def __init__(self, kinds: dict[str, pa.DataType], codes: dict[str, str] | None = None) -> None:
@@ -45,7 +45,7 @@ def shown(cell: str) -> str:
     return repr(cell) if len(cell) <= _SHOWN_LETTERS else f"{cell[:_SHOWN_LETTERS]!r}..."
 
 
-def _flaws(cells: pa.Array) -> tuple[bool, bool]:
+def _empty_or_padded(cells: pa.Array) -> tuple[bool, bool]:
     """Whether some are empty, and whether some have blanks around them."""
     _, offsets, letters = cells.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset) if len(cells) else np.zeros(0, np.int32)
@@ -53,7 +53,7 @@ def _flaws(cells: pa.Array) -> tuple[bool, bool]:
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
-    return pc.ascii_trim(cells, " \t") if _flaws(cells)[1] else cells
+    return pc.ascii_trim(cells, " \t") if _empty_or_padded(cells)[1] else cells
 
 
 def _with_empty_as_null(cells: pa.Array) -> pa.Array:
@@ -67,10 +67,10 @@ def _with_empty_as_null(cells: pa.Array) -> pa.Array:
 
 
 @dataclasses.dataclass(frozen=True)
-class Column:
+class ColumnConverter:
     name: str
     kind: pa.DataType  # Null, until a value has been seen.
-    spelling: Spelling
+    value_format: ValueFormat
     date_format_for: Callable[[Sequence[str]], str | None]  # Given some of its cells.
     is_stated: bool = False
     may_be_code: bool = True  # Whether 00501 must not become 501.
@@ -79,36 +79,36 @@ class Column:
 
     def guessed_from_sample(self, cells: Sequence[str]) -> pa.DataType:
         """Placeholders such as ? do not count, and so do not make text of a column that begins with many."""
-        telling = [cell for cell in cells if self.is_label or not self.spelling.is_placeholder(cell)]
+        telling = [cell for cell in cells if self.is_label or not self.value_format.is_placeholder(cell)]
         return self.guessed(pa.array(telling, pa.string()))
 
     def guessed(self, cells: pa.Array) -> pa.DataType:
         """For cells that are not all missing. Numbers in another spelling are an error, and never text."""
-        cells = self.spelling.unmarked(_trimmed(cells))
+        cells = self.value_format.unmarked(_trimmed(cells))
         if not self.is_label and pa.types.is_temporal(kind := types.guess(self._as_iso(cells), True)):
             return kind
-        kind = types.guess(self.spelling.plain_numbers(cells), not self.may_be_code)
+        kind = types.guess(self.value_format.plain_numbers(cells), not self.may_be_code)
         if pa.types.is_temporal(kind):
             return pa.string()
         if types.holds_numbers(kind) and self.may_be_code and self.phrase_among_numbers(_first_values(cells)):
             return pa.string()
         if kind == pa.string() and not self.is_label:
             judged = _first_values(cells)
-            dressed = [cell for cell in judged if self.spelling.is_dressed(cell)]
-            if dressed and 2 * (len(dressed) + sum(map(self.spelling.is_number, judged))) > len(judged):
+            formatted = [cell for cell in judged if self.value_format.is_formatted_number(cell)]
+            if formatted and 2 * (len(formatted) + sum(map(self.value_format.is_number, judged))) > len(judged):
                 return pa.float64()  # Reading then names the cell and the option.
         return kind
 
     def phrase_among_numbers(self, cells: Sequence[str]) -> str | None:
         """If most are numbers, but too many are text for that to be a slip or a marker, as in tickets' numbers."""
-        words = [cell for cell in cells if self.spelling.is_text(cell) and cell[0].isalnum()]
+        words = [cell for cell in cells if self.value_format.is_text(cell) and cell[0].isalnum()]
         is_varied = len(set(words)) > 2 or any(len(word.split()) > 2 for word in words)
-        are_most_numbers = 2 * sum(map(self.spelling.is_number, cells)) > len(cells)
+        are_most_numbers = 2 * sum(map(self.value_format.is_number, cells)) > len(cells)
         return words[0] if is_varied and are_most_numbers and 10 * len(words) >= len(cells) else None
 
     def code_among_fractions(self, cells: Sequence[str]) -> str | None:
         """A column of codes is usual, but one such cell among measurements is more likely a slip."""
-        numbers = self.spelling.plain_numbers(pa.array(cells, pa.string()))
+        numbers = self.value_format.plain_numbers(pa.array(cells, pa.string()))
         has_fractions = pc.match_substring(numbers, ".").true_count > 0
         if not has_fractions or types.guess(numbers, True) != pa.float64():
             return None
@@ -117,17 +117,17 @@ class Column:
     def converted(self, parsed: pa.Array) -> pa.Array:
         """From text, or from its own type."""
         if parsed.type != pa.string():
-            return self.spelling.without_marked(parsed)
-        if self.kind == pa.string() and not (self.spelling.markers or any(_flaws(parsed))):
+            return self.value_format.without_marked(parsed)
+        if self.kind == pa.string() and not (self.value_format.markers or any(_empty_or_padded(parsed))):
             return parsed
-        cells = self.spelling.unmarked(_trimmed(parsed))
+        cells = self.value_format.unmarked(_trimmed(parsed))
         if self.kind == pa.string():
             return _with_empty_as_null(cells)
         if self.kind == pa.null():
             if (kind := self.guessed(cells)) != pa.null():
-                raise Widened({self.name: kind})
+                raise WiderTypesNeeded({self.name: kind})
             return pa.nulls(len(cells))
-        plain = self._as_iso(cells) if pa.types.is_temporal(self.kind) else self.spelling.plain_numbers(cells)
+        plain = self._as_iso(cells) if pa.types.is_temporal(self.kind) else self.value_format.plain_numbers(cells)
         plain = _with_empty_as_null(plain)
         return self._as_stated(cells, plain) if self.is_stated else self._as_guessed(cells, plain)
 
@@ -138,14 +138,14 @@ class Column:
     def _as_stated(self, cells: pa.Array, plain: pa.Array) -> pa.Array:
         if self.may_be_code and len(codes := types.codes_among(plain, self.kind)):
             if self.may_widen:
-                raise Widened({self.name: pa.string()}, {self.name: codes[0].as_py()})
-            raise self._faults(cells, pc.is_in(plain, codes), _as_code)
+                raise WiderTypesNeeded({self.name: pa.string()}, {self.name: codes[0].as_py()})
+            raise self._failures(cells, pc.is_in(plain, codes), _as_code)
         values = types.convert(plain, self.kind)
         if values is None and pa.types.is_integer(self.kind):
             plain = types.without_zero_fractions(plain)
             values = types.convert(plain, self.kind)
         if values is None and self.may_widen and (wider := types.widened(self.kind, plain, False, True)) != self.kind:
-            raise Widened({self.name: wider})
+            raise WiderTypesNeeded({self.name: wider})
         if values is None:
             raise self._misfits(cells, plain, types.widest_like(self.kind) if self.may_widen else self.kind)
         return values
@@ -156,16 +156,16 @@ class Column:
         if values is None and wider == self.kind and self.is_label:
             wider = pa.string()
         if wider == pa.string() and not self.is_label:
-            raise Widened({self.name: wider}, {self.name: types.codes_among(plain, self.kind)[0].as_py()})
+            raise WiderTypesNeeded({self.name: wider}, {self.name: types.codes_among(plain, self.kind)[0].as_py()})
         if wider != self.kind:
-            raise Widened({self.name: wider})
+            raise WiderTypesNeeded({self.name: wider})
         if values is None:
             raise self._misfits(cells, plain, types.widest_like(self.kind))
         return values
 
-    def _misfits(self, cells: pa.Array, plain: pa.Array, kind: pa.DataType) -> Faults:
+    def _misfits(self, cells: pa.Array, plain: pa.Array, kind: pa.DataType) -> ParseFailures:
         def explain(cell: str) -> str:
-            advice = self.spelling.advice_on(cell) if types.holds_numbers(kind) else None
+            advice = self.value_format.advice_on(cell) if types.holds_numbers(kind) else None
             if advice is None and pa.types.is_temporal(kind):
                 advice = f"Correct it, or give the format of dates ({option('date_format')})."
             if advice is None:
@@ -178,12 +178,14 @@ class Column:
         if len(misfits) == 0:  # Each cell fits some type of the family, and no type fits all.
             kind = self.kind
             misfits = types.misfits(plain, kind)
-        return self._faults(cells, pc.is_in(plain, misfits), explain)
+        return self._failures(cells, pc.is_in(plain, misfits), explain)
 
-    def _faults(self, cells: pa.Array, is_bad: pa.Array, explain: Callable[[str], str]) -> Faults:
+    def _failures(self, cells: pa.Array, is_bad: pa.Array, explain: Callable[[str], str]) -> ParseFailures:
         rows = pc.indices_nonzero(is_bad)
         bad = zip(rows.to_pylist(), cells.take(rows).to_pylist(), strict=True)
-        return Faults(Fault(row, f", column {self.name!r}: {shown(cell)} {explain(cell)}") for row, cell in bad)
+        return ParseFailures(
+            ParseFailure(row, f", column {self.name!r}: {shown(cell)} {explain(cell)}") for row, cell in bad
+        )
 
 
 def _as_code(_cell: str) -> str:
@@ -197,7 +199,7 @@ def _first_values(cells: pa.Array) -> list[str]:
     return list(pc.drop_null(types.without_missing(cells))[:_JUDGED_CELLS].to_pylist())
 
 
-def converted(columns: Sequence[Column], parsed: Sequence[pa.Array]) -> pa.RecordBatch:
+def converted(columns: Sequence[ColumnConverter], parsed: Sequence[pa.Array]) -> pa.RecordBatch:
     """All columns that need it are widened at once, since each time the file is read again."""
     arrays = []
     wider: dict[str, pa.DataType] = {}
@@ -205,11 +207,11 @@ def converted(columns: Sequence[Column], parsed: Sequence[pa.Array]) -> pa.Recor
     for column, cells in zip(columns, parsed, strict=True):
         try:
             arrays.append(column.converted(cells))
-        except Widened as widened:
+        except WiderTypesNeeded as widened:
             wider |= widened.kinds
             codes |= widened.codes
     if wider:
-        raise Widened(wider, codes)
+        raise WiderTypesNeeded(wider, codes)
     return pa.record_batch(arrays, names=[column.name for column in columns])
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from orefold._data.file_versions import FileVersion, changed_while_read
-from orefold._data.sources import WHOLE, Stretch
+from orefold._data.sources import WHOLE, FileSplit
 from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._text.options import TextOptions, option
@@ -101,21 +101,21 @@ class Head(NamedTuple):
         return self.start + _size_of(self.text[:letters])
 
 
-class Span(NamedTuple):
+class ByteSpan(NamedTuple):
     """The offsets of some rows."""
 
     start: int
     end: int
 
 
-class Extent(NamedTuple):
+class FileRange(NamedTuple):
     """The part of a file that is read."""
 
     start: int  # Rows before this offset are left out.
     size: int  # So is all that follows so many bytes of the file, as it is stored.
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     offset: int
     text: Text  # Whole rows.
 
@@ -124,13 +124,13 @@ def count_lines(text: bytes) -> int:
     return text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0)
 
 
-class Content:
+class TextContent:
     def __init__(
-        self, path: str, options: TextOptions, stretch: Stretch = WHOLE, stand_in: bytes | str | None = None
+        self, path: str, options: TextOptions, split: FileSplit = WHOLE, stand_in: bytes | str | None = None
     ) -> None:
         """`stand_in` is read in place of the file. It is the text itself, or the path of a pipe's copy."""
         self.path = path
-        self.stretch = stretch
+        self.split = split
         self._options = options
         self._text = stand_in if isinstance(stand_in, bytes) else b""
         self.version = None if isinstance(stand_in, bytes) else FileVersion.of(stand_in or path, may_grow=True)
@@ -144,11 +144,11 @@ class Content:
         # It gets a last row that has no line break, and returns whether it has taken the row from the reader.
         self.takes_last_row: Callable[[Text], bool] = lambda _text: False
 
-    def within(self, extent: Extent) -> "Content":
-        if extent.size > self.size:
+    def within(self, file_range: FileRange) -> "TextContent":
+        if file_range.size > self.size:
             raise changed_while_read(self.path)
         part = copy.copy(self)
-        part._start, part.size = extent
+        part._start, part.size = file_range
         return part
 
     def head(self, skip: int | None) -> Head:
@@ -170,11 +170,11 @@ class Content:
             top = stream.read(_STEP_BYTES)
         return not top.isascii() and "\ufffd" not in top.decode(errors="replace")[:-1]
 
-    def span_of(self, stretch: Stretch, body: int, dialect: Dialect) -> Span:
+    def span_of(self, split: FileSplit, body: int, dialect: Dialect) -> ByteSpan:
         """The file's first row is at `body`. A file that cannot be cut is in one stretch or another."""
         body = max(body, self._start)
         if not self.is_plain:
-            return Span(body, sys.maxsize if stretch.holds(0, 1, 1) else 0)
+            return ByteSpan(body, sys.maxsize if split.holds(0, 1, 1) else 0)
 
         def cut(share: Fraction) -> int:
             if share in (0, 1) or self.version is None:
@@ -182,9 +182,11 @@ class Content:
             offset = max(self._start + int(share * (self.size - self._start)), body)
             return min(row_start_after(self.version.path, offset, dialect), self.size)
 
-        return Span(cut(stretch.start), cut(stretch.end))
+        return ByteSpan(cut(split.start), cut(split.end))
 
-    def blocks(self, span: Span, dialect: Dialect, size: int, opened: pa.NativeFile | None = None) -> Iterator[Block]:
+    def blocks(
+        self, span: ByteSpan, dialect: Dialect, size: int, opened: pa.NativeFile | None = None
+    ) -> Iterator[TextBlock]:
         """Of about this size. It closes the file that is `opened`, and fails if that has been cut or rewritten."""
         offset, end = span
         if offset >= end:
@@ -210,13 +212,13 @@ class Content:
                 if len(rest) >= MAX_ROW_BYTES:
                     raise InputError(f"{self.place_of(offset + whole)}: {_TOO_LONG}")
                 if whole > 0:
-                    yield Block(offset, text[:whole])
+                    yield TextBlock(offset, text[:whole])
                     offset += whole
             self._require_intact()
             if self.is_plain and offset + len(rest) < end:
                 raise changed_while_read(self.path)
             if rest and not (self._ends_in_half_line(stream, rest) if self.is_plain else self.takes_last_row(rest)):
-                yield Block(offset, rest)
+                yield TextBlock(offset, rest)
 
     def _ends_in_half_line(self, stream: pa.NativeFile, rest: memoryview) -> bool:
         """Whether a writer has gone on with the last line. The first answer stands, so all passes agree."""
@@ -249,7 +251,7 @@ class Content:
         return decompressed(file if self.is_plain or size is None else file.get_stream(0, size), self.path)
 
 
-def lines_within(file: pa.NativeFile, span: Span, offset: int, size: int, dialect: Dialect) -> Block | None:
+def lines_within(file: pa.NativeFile, span: ByteSpan, offset: int, size: int, dialect: Dialect) -> TextBlock | None:
     """Those that begin in so many bytes of a plain file, or `None` unless the last of them soon ends a row.
 
     They are whole rows only if the lines before them were. Threads may call it at the same time.
@@ -263,7 +265,7 @@ def lines_within(file: pa.NativeFile, span: Span, offset: int, size: int, dialec
         return None
     start = before.end() if offset > span.start else 0
     lines = text[start : last.end()]
-    return Block(first + start, lines) if lines and whole_rows(lines, dialect) == len(lines) else None
+    return TextBlock(first + start, lines) if lines and whole_rows(lines, dialect) == len(lines) else None
 
 
 def _steps(stream: pa.NativeFile, count: int) -> Iterator[bytes]:

@@ -16,12 +16,12 @@ from orefold import _core
 from orefold._data.names import matched, numbered_names
 from orefold._errors import InputError
 from orefold._printable import counted
-from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows, shown
+from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8
-from orefold._text.file import Opening, Parsed, Parser, TextFile
+from orefold._text.file import ParsedBlock, Parser, TextFile, TextFileInputs
 from orefold._text.layout import guess_layout, split_rows
 from orefold._text.options import option
-from orefold._text.rows import Rows, Text, as_array, whole_rows
+from orefold._text.rows import RowIndex, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
 
 _COMPLETIONS = 5  # A half-written last cell is tried with the ends of so many other cells.
@@ -37,9 +37,9 @@ def quoted_row(cells: Sequence[str], delimiter: str) -> bytes:
 class DelimitedFile(TextFile):
     _advice_at_top = " If that line is no row of the table, give --header or --skip (header= or skip=)."
 
-    def __init__(self, opening: Opening) -> None:
-        super().__init__(opening)
-        self.layout = layout = guess_layout(self.head, self.options, self.spelling)
+    def __init__(self, inputs: TextFileInputs) -> None:
+        super().__init__(inputs)
+        self.layout = layout = guess_layout(self.head, self.options, self.value_format)
         self.dialect, self.body = layout.dialect, layout.body
         self.delimiter = str(layout.dialect.delimiter)
         names = self.options.names
@@ -47,11 +47,11 @@ class DelimitedFile(TextFile):
             names = [
                 own or number
                 for own, number in zip(
-                    layout.header or [""] * layout.extent, numbered_names(layout.extent), strict=False
+                    layout.header or [""] * layout.used_width, numbered_names(layout.used_width), strict=False
                 )
             ]
-        elif not layout.extent <= len(names) <= layout.width:
-            raise InputError(f"{len(names)} names were given for the {layout.extent} columns of {self.path}.")
+        elif not layout.used_width <= len(names) <= layout.width:
+            raise InputError(f"{len(names)} names were given for the {layout.used_width} columns of {self.path}.")
         elif layout.header is not None:
             names = self._in_order_of_first(names, layout.header)
         self._name_columns(names)
@@ -63,7 +63,7 @@ class DelimitedFile(TextFile):
         header = "no header" if self.layout.header is None else "a header"
         return f"{counted(len(self.columns), 'column')} split at {mark}, with {header}"
 
-    def parser(self, columns: Sequence[Column]) -> Parser:
+    def parser(self, columns: Sequence[ColumnConverter]) -> Parser:
         return _BlockParser(self, columns).parse
 
     def _cells_of(self, line: bytes) -> list[str]:
@@ -78,7 +78,7 @@ class DelimitedFile(TextFile):
         return [quoted_row([*whole, last + rest], self.delimiter) for rest in sorted(rests)]
 
     def may_end_a_row(self, line: bytes) -> bool:
-        spec = self._company.spec
+        spec = self._scan_state.spec
         return len(self._cells_of(line)) < self.layout.width + bool(spec and spec.header)
 
     def header_cells(self) -> Sequence[str] | None:
@@ -86,7 +86,7 @@ class DelimitedFile(TextFile):
 
     def _in_order_of_first(self, names: Sequence[str], header: list[str]) -> Sequence[str]:
         """The given names replace those of the first header, wherever another file has them."""
-        first = self._company.header = self._company.header or header
+        first = self._scan_state.header = self._scan_state.header or header
         own = matched(header, first)
         if len(first) != len(names) or len(set(first)) < len(first) or sorted(own) != sorted(first):
             return names
@@ -118,7 +118,7 @@ class DelimitedFile(TextFile):
 class _BlockParser:
     """It lets pyarrow parse each column as its type. Only a block that resists is read as text, and looked into."""
 
-    def __init__(self, file: DelimitedFile, columns: Sequence[Column]) -> None:
+    def __init__(self, file: DelimitedFile, columns: Sequence[ColumnConverter]) -> None:
         self._file, self._columns = file, columns
         self._fields = [str(position) for position in range(file.layout.width)]
         fields = dict(zip(file.columns, self._fields, strict=False))
@@ -134,23 +134,23 @@ class _BlockParser:
         self._as_text = self._converting([pa.string()] * len(columns))
         self._has_integers = any(map(pa.types.is_integer, direct))
 
-    def parse(self, block: Text) -> Parsed:
+    def parse(self, block: Text) -> ParsedBlock:
         text = self._file.dialect.tidied(block)
         has_quotes, lines, is_risky = _core.look_at_block(as_array(text), self._file.delimiter, *self._sought_codes)
         converting = self._cautious if is_risky else self._direct
         if self._has_integers and _core.may_have_hexadecimals(as_array(text), self._file.delimiter):
             converting = self._as_text
-        with contextlib.suppress(pa.ArrowInvalid, Faults):
+        with contextlib.suppress(pa.ArrowInvalid, ParseFailures):
             if not has_quotes or whole_rows(text, self._file.dialect) == len(text):
                 batch = self._converted(self._read(text, converting, has_quotes))
                 if has_quotes and len(batch) != lines:
-                    self._require_sound_quotes(Rows(text, self._file.dialect))
+                    self._require_sound_quotes(RowIndex(text, self._file.dialect))
                 if len(self._fields) == 1 or not has_empty_rows(batch):
-                    return Parsed(batch, remark=self._remark(text))
-        return self._parse_with_care(text)
+                    return ParsedBlock(batch, remark=self._remark(text))
+        return self._parse_slowly(text)
 
-    def _parse_with_care(self, text: Text) -> Parsed:
-        rows = Rows(text, self._file.dialect)
+    def _parse_slowly(self, text: Text) -> ParsedBlock:
+        rows = RowIndex(text, self._file.dialect)
         is_blank = rows.matching(r"[ \t]*" if self._file.delimiter != "\t" else " *")
         gap = r' *(?:" *" *)?'
         is_empty = rows.matching(rf"(?:{gap}\x{ord(self._file.delimiter):02x})+{gap}") & ~is_blank
@@ -159,26 +159,28 @@ class _BlockParser:
         self._require_whole(rows, is_kept)
         try:
             arrays = self._read(rows.joined(is_kept) or b"\n", self._as_text)
-            return Parsed(self._converted(arrays), int(is_empty.sum()), self._remark(text))
+            return ParsedBlock(self._converted(arrays), int(is_empty.sum()), self._remark(text))
         except pa.ArrowInvalid:
             texts = zip(rows.lines, rows.texts.to_pylist(), strict=True)
             if bad := [
-                Fault(int(line), f" {NOT_UTF8}") for line, row in texts if row.decode(errors="ignore").encode() != row
+                ParseFailure(int(line), f" {NOT_UTF8}")
+                for line, row in texts
+                if row.decode(errors="ignore").encode() != row
             ]:
-                raise Faults(bad) from None
+                raise ParseFailures(bad) from None
             raise
-        except Faults as found:
+        except ParseFailures as found:
             raise found.on_lines(rows.lines[is_kept].tolist()) from None
 
-    def _require_sound_quotes(self, rows: Rows) -> None:
+    def _require_sound_quotes(self, rows: RowIndex) -> None:
         """A stray quote would join all the lines up to the next one into a value, which then ends within a field."""
         long_rows = np.flatnonzero(np.diff(rows.lines, append=rows.line_count) > 1)
         long_rows = long_rows[long_rows < len(rows.lines) - rows.ends_within_quotes]
         if len(unsound := long_rows[~rows.matching(self._file.dialect.sound_row, long_rows)]):
             reason = ": a quote opens a value that ends within a field of a later line. Remove it, or double it."
-            raise Faults(Fault(int(line), reason) for line in rows.lines[unsound])
+            raise ParseFailures(ParseFailure(int(line), reason) for line in rows.lines[unsound])
 
-    def _require_whole(self, rows: Rows, is_kept: np.ndarray) -> None:
+    def _require_whole(self, rows: RowIndex, is_kept: np.ndarray) -> None:
         counts, width = rows.field_counts(), len(self._fields)
         closed = len(counts) - rows.ends_within_quotes
         if len(uneven := np.flatnonzero((is_kept & (counts != width))[:closed])):
@@ -186,13 +188,14 @@ class _BlockParser:
                 f"but the table has {width} when split at {self._file.delimiter!r}. Correct the line, or give the "
                 f"delimiter ({option('delimiter')}) or the number of lines above the table ({option('skip')})."
             )
-            raise Faults(
-                Fault(int(rows.lines[row]), f": there {_fields_in_words(counts[row])}, {advice}") for row in uneven
+            raise ParseFailures(
+                ParseFailure(int(rows.lines[row]), f": there {_fields_in_words(counts[row])}, {advice}")
+                for row in uneven
             )
         if rows.ends_within_quotes:
-            raise Faults([Fault(int(rows.lines[-1]), ": a quote is never closed. Correct the line.")])
+            raise ParseFailures([ParseFailure(int(rows.lines[-1]), ": a quote is never closed. Correct the line.")])
 
-    def _parsed_type(self, column: Column) -> pa.DataType:
+    def _parsed_type(self, column: ColumnConverter) -> pa.DataType:
         is_direct = pa.types.is_primitive(column.kind) and not self._file.date_format_of(column.name)
         return column.kind if is_direct else pa.string()
 
@@ -200,8 +203,8 @@ class _BlockParser:
         return pyarrow.csv.ConvertOptions(
             column_types=dict(zip(self._wanted, kinds, strict=True)) | dict.fromkeys(self._spare, pa.string()),
             include_columns=[*self._wanted, *self._spare],
-            null_values=[*MISSING, *self._file.spelling.markers],
-            decimal_point=self._file.spelling.decimal,
+            null_values=[*MISSING, *self._file.value_format.markers],
+            decimal_point=self._file.value_format.decimal,
         )
 
     def _read(self, text: Text, converting: pyarrow.csv.ConvertOptions, has_quotes: bool = True) -> list[pa.Array]:
@@ -219,7 +222,7 @@ class _BlockParser:
                     f": field {int(field) + 1} has a value, but it has no name, and the first lines leave it empty. "
                     f"Name every column ({option('names')})."
                 )
-                raise Faults(Fault(row, reason) for row in filled.to_pylist())
+                raise ParseFailures(ParseFailure(row, reason) for row in filled.to_pylist())
         return converted(self._columns, arrays[: len(self._columns)])
 
     def _remark(self, text: Text) -> str | None:

@@ -16,16 +16,26 @@ import pyarrow.compute as pc
 
 from orefold._config import current_settings
 from orefold._data.names import matched, respelled
-from orefold._data.sources import WHOLE, Retyped, Source, Stream, Stretch, Typing, listing, not_numbers, require_columns
+from orefold._data.sources import (
+    WHOLE,
+    FileSplit,
+    RereadRequired,
+    Source,
+    Stream,
+    TypeHints,
+    listing,
+    not_numbers,
+    require_columns,
+)
 from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._text import dates, types
-from orefold._text.columns import Column, Faults, Widened, shown
-from orefold._text.content import Block, Content, Extent, Head, lines_within
+from orefold._text.columns import ColumnConverter, ParseFailures, WiderTypesNeeded, shown
+from orefold._text.content import FileRange, Head, TextBlock, TextContent, lines_within
 from orefold._text.options import TextOptions, option
 from orefold._text.read_spec import ReadSpec
 from orefold._text.rows import Dialect, Text
-from orefold._text.spelling import Spelling
+from orefold._text.value_format import ValueFormat
 
 _LEAST_BLOCK_BYTES = 1 << 18
 _USUAL_BLOCK_BYTES = 1 << 21
@@ -37,16 +47,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Parsed(NamedTuple):
+class ParsedBlock(NamedTuple):
     batch: pa.RecordBatch
     empty_rows: int = 0  # Those that were dropped.
     remark: str | None = None
 
 
-Parser = Callable[[Text], Parsed]  # It may raise `Faults`, by line, or `Widened`.
+Parser = Callable[[Text], ParsedBlock]  # It may raise `ParseFailures`, by line, or `WiderTypesNeeded`.
 
 
-class Company:
+class ScanState:
     """What the files of one scan share."""
 
     def __init__(self, files: Callable[[], Iterable["TextFile"]] = tuple, spec: ReadSpec | None = None) -> None:
@@ -69,12 +79,12 @@ class Company:
 
 
 @dataclasses.dataclass(frozen=True)
-class Opening:
-    content: Content
+class TextFileInputs:
+    content: TextContent
     head: Head
     options: TextOptions
     like: Sequence[str]  # Columns take these spellings, where they differ only in case and spaces.
-    company: Company
+    scan_state: ScanState
 
     @property
     def path(self) -> str:
@@ -86,21 +96,21 @@ class TextFile(Source):
     body: int  # The offset of the first row.
     _advice_at_top = ""  # For a bad cell in the first lines.
 
-    def __init__(self, opening: Opening) -> None:
-        self.content, self.head, self.options = opening.content, opening.head, opening.options
+    def __init__(self, inputs: TextFileInputs) -> None:
+        self.content, self.head, self.options = inputs.content, inputs.head, inputs.options
         self.path = self.content.path
-        self.spelling = Spelling(self.options)
-        self._like, self._company = opening.like, opening.company
+        self.value_format = ValueFormat(self.options)
+        self._like, self._scan_state = inputs.like, inputs.scan_state
         self._date_formats: dict[str, str] = {}
-        if (spec := self._company.spec) and self.options.date_format == spec.options.date_format:
-            self._company.date_formats |= spec.date_formats
+        if (spec := self._scan_state.spec) and self.options.date_format == spec.options.date_format:
+            self._scan_state.date_formats |= spec.date_formats
 
     @abc.abstractmethod
     def guesses(self) -> str:
         """The layout in words."""
 
     @abc.abstractmethod
-    def parser(self, columns: Sequence[Column]) -> Parser: ...
+    def parser(self, columns: Sequence[ColumnConverter]) -> Parser: ...
 
     @abc.abstractmethod
     def _sampled(self, name: str) -> Sequence[str]: ...
@@ -120,7 +130,7 @@ class TextFile(Source):
         """On what the layout leaves unread, and what is doubtful among these columns."""
         return ()
 
-    def _adapted(self, column: Column) -> Column:
+    def _adapted(self, column: ColumnConverter) -> ColumnConverter:
         """With what the format itself says of it."""
         return column
 
@@ -133,46 +143,46 @@ class TextFile(Source):
         stated = matched(list(self.options.types), self._columns)
         require_columns(stated, list(dict.fromkeys(self._columns)), self.path)
         self._types = dict(zip(stated, self.options.types.values(), strict=True))
-        if spec := self._company.spec:
+        if spec := self._scan_state.spec:
             kept = zip(matched(list(spec.options.types), self._columns), spec.options.types.values(), strict=True)
             self._types = dict(kept) | self._types
 
     def read_spec(self) -> ReadSpec:
-        formats = self._company.date_formats
+        formats = self._scan_state.date_formats
         return ReadSpec(self.options, self.dialect.delimiter, self.header_cells(), list(self.columns), dict(formats))
 
     def guessed_among(self, names: Sequence[str]) -> list[str]:
         """The columns whose types no option states."""
         return [name for name in names if name not in self._types]
 
-    def within(self, extent: Extent) -> Self:
+    def within(self, file_range: FileRange) -> Self:
         part = copy.copy(self)
-        part.content = self.content.within(extent)
+        part.content = self.content.within(file_range)
         return part
 
-    def parse(self, text: Text, names: Sequence[str], typing: Typing) -> Parsed:
-        """Reads rows that are at hand, and widens the guesses that they need. It may raise `Faults`."""
+    def parse(self, text: Text, names: Sequence[str], typing: TypeHints) -> ParsedBlock:
+        """Reads rows that are at hand, and widens the guesses that they need. It may raise `ParseFailures`."""
         while True:
             try:
                 return self.parser(self.plan(names, typing))(text)
-            except Widened as widened:
+            except WiderTypesNeeded as widened:
                 self._widen(typing, widened)
 
-    def _widen(self, typing: Typing, widened: Widened) -> None:
+    def _widen(self, typing: TypeHints, widened: WiderTypesNeeded) -> None:
         typing.guessed.update(widened.kinds)
-        tell = self._company.teller()
+        tell = self._scan_state.teller()
         tell(f"{self.path}: later rows need {self._types_in_words(widened.kinds)}.", True)
         for name, code in widened.codes.items():
             tell(self._why_text(name, code), False)
 
-    def plan(self, names: Sequence[str], typing: Typing) -> list[Column]:
+    def plan(self, names: Sequence[str], typing: TypeHints) -> list[ColumnConverter]:
         """Makes the guesses that `typing` lacks."""
         if typing.numbers_only:
             self._refuse_text_columns(names)
         known = set(typing.guessed)
         columns = [self._column(name, typing) for name in names]
-        tell = self._company.teller()
-        if self.content.stretch.start == 0 < self.content.stretch.end:
+        tell = self._scan_state.teller()
+        if self.content.split.start == 0 < self.content.split.end:
             for text in self._remarks(names):
                 tell(f"{self.path}: {text}", False)
         if new := {name: kind for name, kind in typing.guessed.items() if name not in known}:
@@ -186,7 +196,7 @@ class TextFile(Source):
 
     def starts_as_text(self, name: str) -> bool:
         """Whether NA and its like are values of the column, going by its first cells."""
-        return self._column(name, Typing(labels=[name])).kind in (pa.string(), pa.null())
+        return self._column(name, TypeHints(labels=[name])).kind in (pa.string(), pa.null())
 
     def _why_text(self, name: str, cell: str) -> str:
         cause = f"column {name!r} is text, as it has {shown(cell)} among numbers"
@@ -195,13 +205,13 @@ class TextFile(Source):
     def date_format_of(self, name: str) -> str | None:
         return self._date_formats.get(name)
 
-    def _column(self, name: str, typing: Typing) -> Column:
+    def _column(self, name: str, typing: TypeHints) -> ColumnConverter:
         stated = self._types.get(name, typing.stated.get(name, pa.float64() if typing.numbers_only else None))
         is_quantity = typing.numbers_only or name in typing.quantities or name in self._types
         date_format_for = functools.partial(self._date_format, name)
         kind = pa.null() if stated is None else stated
-        column = Column(
-            name, kind, self.spelling, date_format_for, stated is not None, not is_quantity, name in typing.labels
+        column = ColumnConverter(
+            name, kind, self.value_format, date_format_for, stated is not None, not is_quantity, name in typing.labels
         )
         if name in typing.widening and name not in self._types:
             kind = typing.guessed.get(name, kind)
@@ -223,12 +233,16 @@ class TextFile(Source):
         return "; ".join(f"{listing(names)} as {kind}" for kind, names in groups.items())
 
     def _sampled_values(self, name: str) -> list[str]:
-        return [cell for cell in self._sampled(name) if cell not in types.MISSING and cell not in self.spelling.markers]
+        return [
+            cell for cell in self._sampled(name) if cell not in types.MISSING and cell not in self.value_format.markers
+        ]
 
     def _refuse_text_columns(self, names: Sequence[str]) -> None:
         """Name them all at once, so that one change to the command is enough."""
         text = [
-            name for name in names if (cells := self._sampled_values(name)) and all(map(self.spelling.is_text, cells))
+            name
+            for name in names
+            if (cells := self._sampled_values(name)) and all(map(self.value_format.is_text, cells))
         ]
         if text:
             raise not_numbers(text, f"{text[0]!r} has {self._sampled_values(text[0])[0]!r} in {self.path}")
@@ -251,8 +265,8 @@ class TextFile(Source):
             raise refusal(f"{cells[0]!r} does not fit {given!r}")
         if (form := forms[0] if len(forms) == 1 else self._settled(name, forms)) is None:
             raise refusal(f"no row tells whether the day or the month comes first in {cells[0]!r}")
-        if dates.has_order(form) and (common := self._company.date_formats.setdefault(name, form))[:2] != form[:2]:
-            if self._company.spec and name in self._company.spec.date_formats:
+        if dates.has_order(form) and (common := self._scan_state.date_formats.setdefault(name, form))[:2] != form[:2]:
+            if self._scan_state.spec and name in self._scan_state.spec.date_formats:
                 raise refusal(f"its dates are like {form}, but those of the first file were like {common}")
             raise InputError(
                 f"{self.path}, column {name!r}: its dates are like {form}, but others are like {common}. "
@@ -263,35 +277,35 @@ class TextFile(Source):
 
     def _settled(self, name: str, forms: Sequence[str]) -> str | None:
         """By any row of this file, or else of the others."""
-        if (common := self._company.date_formats.get(name)) in forms:
+        if (common := self._scan_state.date_formats.get(name)) in forms:
             return common
-        others = (file for file in self._company.files() if file is not self and name in file.columns)
+        others = (file for file in self._scan_state.files() if file is not self and name in file.columns)
         return dates.settled(
             forms, (cell for file in itertools.chain([self], others) for cell in file._distinct_cells(name))
         )
 
     def _distinct_cells(self, name: str) -> Iterator[str]:
         """Of each block of the whole file."""
-        column = Column(name, pa.string(), self.spelling, lambda _cells: None, is_stated=True)
+        column = ColumnConverter(name, pa.string(), self.value_format, lambda _cells: None, is_stated=True)
         for parsed in self._parsed(self.parser([column]), _LEAST_BLOCK_BYTES, 1, WHOLE):
             yield from pc.unique(pc.drop_null(parsed.batch[0])).to_pylist()
 
-    def _stream(self, names: Sequence[str], typing: Typing) -> Stream:
+    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
         columns = self.plan(names, typing)
         size, threads = self._block_size_and_threads()
-        parser, tell = self.parser(columns), self._company.teller()
+        parser, tell = self.parser(columns), self._scan_state.teller()
 
         def batches() -> Iterator[pa.RecordBatch]:
             dropped = 0
             try:
-                for batch, empty_rows, remark in self._parsed(parser, size, threads, self.content.stretch):
+                for batch, empty_rows, remark in self._parsed(parser, size, threads, self.content.split):
                     dropped += empty_rows
                     if remark:
                         tell(f"{self.path}: {remark}", False)
                     yield batch
-            except Widened as widened:
+            except WiderTypesNeeded as widened:
                 self._widen(typing, widened)
-                raise Retyped from None
+                raise RereadRequired from None
             if dropped:
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
 
@@ -311,19 +325,19 @@ class TextFile(Source):
         wanted = min(max(_USUAL_BLOCK_BYTES, 256 * line), _MOST_BLOCK_BYTES)
         return max(min(wanted, allowed // threads), least), threads
 
-    def _parsed(self, parser: Parser, size: int, threads: int, stretch: Stretch) -> Iterator[Parsed]:
-        def parse(block: Block) -> Parsed:
+    def _parsed(self, parser: Parser, size: int, threads: int, split: FileSplit) -> Iterator[ParsedBlock]:
+        def parse(block: TextBlock) -> ParsedBlock:
             try:
                 return parser(block.text)
-            except Faults as found:
-                line, reason = next(found.faults)
+            except ParseFailures as found:
+                line, reason = next(found.failures)
             # Not within the handler, since Dask sends an error with its context.
             is_at_top = block.offset == self.body and line < _TOP_LINES and reason.startswith(", column")
             raise InputError(self.content.place_of(block.offset, line) + reason + self._advice_at_top * is_at_top)
 
-        span = self.content.span_of(stretch, self.body, self.dialect)
+        span = self.content.span_of(split, self.body, self.dialect)
 
-        def read_and_parse(offset: int) -> tuple[Parsed, int] | None:
+        def read_and_parse(offset: int) -> tuple[ParsedBlock, int] | None:
             block = lines_within(file, span, offset, size, self.dialect)
             return block and (parse(block), block.offset + len(block.text))
 
@@ -333,17 +347,17 @@ class TextFile(Source):
             # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
             reached = span.start
             if threads > 1 and self.content.is_plain:
-                with contextlib.closing(_side_by_side(read_and_parse, range(*span, size), threads)) as results:
+                with contextlib.closing(_parallel_map(read_and_parse, range(*span, size), threads)) as results:
                     for result in results:
                         if result is None:
                             break
                         parsed, reached = result
                         yield parsed
             blocks = self.content.blocks(span._replace(start=reached), self.dialect, size, file)
-            yield from map(parse, blocks) if threads == 1 else _side_by_side(parse, blocks, threads)
+            yield from map(parse, blocks) if threads == 1 else _parallel_map(parse, blocks, threads)
 
 
-def _side_by_side(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
+def _parallel_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
     """In order. pyarrow's own pool would heed neither `threads` nor the memory."""
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:

@@ -15,9 +15,9 @@ import pyarrow.json
 from orefold._data.names import matched
 from orefold._errors import InputError
 from orefold._printable import counted
-from orefold._text.columns import Column, Fault, Faults, converted, has_empty_rows
+from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows
 from orefold._text.content import NOT_UTF8, Head
-from orefold._text.file import Opening, Parsed, Parser, TextFile
+from orefold._text.file import ParsedBlock, Parser, TextFile, TextFileInputs
 from orefold._text.options import option
 from orefold._text.rows import LINES, Text
 from orefold._text.types import holds_numbers
@@ -101,8 +101,8 @@ def _is_quoted(value: Any) -> bool:
 
 
 class JsonLinesFile(TextFile):
-    def __init__(self, opening: Opening) -> None:
-        super().__init__(opening)
+    def __init__(self, inputs: TextFileInputs) -> None:
+        super().__init__(inputs)
         if foreign := [name for name in ("delimiter", "header") if name in self.options.given()]:
             raise InputError(f"{foreign[0]} is for delimited text, but {self.path} is JSON Lines.")
         self.dialect, self.body = LINES, self.head.start
@@ -131,7 +131,7 @@ class JsonLinesFile(TextFile):
     def guesses(self) -> str:
         return f"JSON Lines with {counted(len(self.columns), 'key')}"
 
-    def parser(self, columns: Sequence[Column]) -> Parser:
+    def parser(self, columns: Sequence[ColumnConverter]) -> Parser:
         return _BlockParser(self, columns).parse
 
     def completions(self, line: bytes) -> Iterable[bytes]:
@@ -148,9 +148,9 @@ class JsonLinesFile(TextFile):
         return self._sample.get(self.keys[name], [])
 
     def _sampled(self, name: str) -> Sequence[str]:
-        return [_as_cell(value, self.spelling.decimal).strip(" \t") for value in self.values(name)]
+        return [_as_cell(value, self.value_format.decimal).strip(" \t") for value in self.values(name)]
 
-    def _adapted(self, column: Column) -> Column:
+    def _adapted(self, column: ColumnConverter) -> ColumnConverter:
         values = self.values(column.name)
         if values and not column.is_stated and all(isinstance(value, list) for value in values):
             items = [item for value in values for item in value]
@@ -171,21 +171,21 @@ def _struct_fields(types: Mapping[Keys, pa.DataType]) -> list[tuple[str, pa.Data
 class _BlockParser:
     """pyarrow needs each key to keep one kind of value. A block in which one does not is read a line at a time."""
 
-    def __init__(self, file: JsonLinesFile, columns: Sequence[Column]) -> None:
+    def __init__(self, file: JsonLinesFile, columns: Sequence[ColumnConverter]) -> None:
         self._file, self._columns = file, columns
         self._keys = [file.keys[column.name] for column in columns]
         self._schema = pa.schema(_struct_fields(dict(zip(self._keys, map(self._parsed_type, columns), strict=True))))
         self._seeks_new_keys = file.options.names is None and len(columns) == len(file.columns)
 
-    def parse(self, text: Text) -> Parsed:
-        with contextlib.suppress(pa.ArrowException, Faults):
+    def parse(self, text: Text) -> ParsedBlock:
+        with contextlib.suppress(pa.ArrowException, ParseFailures):
             if re.match(rb"\s*\{", text):
                 batch = converted(self._columns, self._read(text))
                 if not (has_empty_rows(batch) and re.search(rb"\n\s*null", text)):  # pyarrow may take that for a row.
-                    return Parsed(batch)
-        return self._parse_with_care(text)
+                    return ParsedBlock(batch)
+        return self._parse_slowly(text)
 
-    def _parsed_type(self, column: Column) -> pa.DataType:
+    def _parsed_type(self, column: ColumnConverter) -> pa.DataType:
         if pa.types.is_list(column.kind) or column.kind == pa.null():
             return column.kind
         is_bare = column.kind == pa.bool_() or (holds_numbers(column.kind) and not pa.types.is_decimal(column.kind))
@@ -205,24 +205,24 @@ class _BlockParser:
             for array, keys in zip(arrays, self._keys, strict=True)
         ]
 
-    def _parse_with_care(self, text: Text) -> Parsed:
-        records, lines, faults = [], [], []
+    def _parse_slowly(self, text: Text) -> ParsedBlock:
+        records, lines, failures = [], [], []
         for number, line in enumerate(bytes(text).splitlines()):
             try:
                 if line.strip():
                     records.append(_record(line))
                     lines.append(number)
             except ValueError as error:
-                faults.append(Fault(number, str(error)))
-        if faults:
-            raise Faults(faults)
+                failures.append(ParseFailure(number, str(error)))
+        if failures:
+            raise ParseFailures(failures)
         try:
             arrays = [
                 _array_of(column, [record.get(keys) for record in records])
                 for column, keys in zip(self._columns, self._keys, strict=True)
             ]
-            return Parsed(converted(self._columns, arrays), remark=self._remark(records))
-        except Faults as found:
+            return ParsedBlock(converted(self._columns, arrays), remark=self._remark(records))
+        except ParseFailures as found:
             raise found.on_lines(lines) from None
 
     def _remark(self, records: Sequence[Mapping[Keys, Any]]) -> str | None:
@@ -243,9 +243,9 @@ class _BlockParser:
         )
 
 
-def _array_of(column: Column, values: Sequence[Any]) -> pa.Array:
+def _array_of(column: ColumnConverter, values: Sequence[Any]) -> pa.Array:
     if not pa.types.is_list(column.kind):
-        decimal = "." if column.kind == pa.string() else column.spelling.decimal
+        decimal = "." if column.kind == pa.string() else column.value_format.decimal
         return pa.array([_as_cell(value, decimal) for value in values], pa.string())
     is_item = _is_text if column.kind.value_type == pa.string() else _is_integer
     is_good = [
@@ -254,7 +254,7 @@ def _array_of(column: Column, values: Sequence[Any]) -> pa.Array:
     ]
     if not all(is_good):
         reason = f", column {column.name!r}: it is not a list like those of the first lines. Correct it."
-        raise Faults(Fault(row, reason) for row, good in enumerate(is_good) if not good)
+        raise ParseFailures(ParseFailure(row, reason) for row, good in enumerate(is_good) if not good)
     return pa.array(values, pa.list_(pa.string())).cast(column.kind)
 
 

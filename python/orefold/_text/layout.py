@@ -10,7 +10,7 @@ from typing import NamedTuple
 from orefold._text.content import Head
 from orefold._text.options import TextOptions
 from orefold._text.rows import Dialect
-from orefold._text.spelling import Spelling
+from orefold._text.value_format import ValueFormat
 
 _DELIMITERS = ("\t", ";", "|", ",")
 _LEAST_WIDTH_OF_TEXT = 3  # For a table without numbers to be believed on weak signs.
@@ -18,7 +18,7 @@ _JUDGED_ROWS = 10
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
-class Row(NamedTuple):
+class SampleRow(NamedTuple):
     cells: list[str]
     start: int
     end: int
@@ -28,12 +28,12 @@ class Row(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
     @property
-    def extent(self) -> int:
+    def used_width(self) -> int:
         """Its width without the empty cells at its end."""
         return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
 
 
-def split_rows(text: str, delimiter: str) -> list[Row]:
+def split_rows(text: str, delimiter: str) -> list[SampleRow]:
     """Those that have a value. Python's own reader refuses long fields, and does not say where a row lies."""
     mark = re.escape(delimiter)
     field = re.compile(rf' *+(?:"((?:[^"]++|"")*+)"?)?([^{mark}\r\n]*+)(?:( *+(?:\r\n?|\n|\Z))|{mark})')
@@ -42,35 +42,35 @@ def split_rows(text: str, delimiter: str) -> list[Row]:
         quoted, rest, row_end = match.groups()
         cells.append((rest if quoted is None else quoted.replace('""', '"') + rest).strip(" \t"))
         if row_end is not None:
-            rows.append(Row(cells, start, match.end()))
+            rows.append(SampleRow(cells, start, match.end()))
             cells, start = [], match.end()
     return [row for row in rows if any(row.cells)]
 
 
-def _usual_width(rows: Sequence[Row]) -> int:
+def _usual_width(rows: Sequence[SampleRow]) -> int:
     """The earliest wins a tie."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class TextLayout:
     dialect: Dialect
     title_lines: int  # Those that were skipped by a guess.
     header: list[str] | None
     is_header_doubtful: bool  # Whether it is a guess that no numbers support.
     width: int  # The fields in each row.
-    extent: int  # How many of them are not empty, nameless and last.
+    used_width: int  # How many of them are not empty, nameless and last.
     body: int  # The offset of the first row of data.
     sample: list[list[str]]
 
 
-class _Table:
+class _LayoutCandidate:
     """The head, as it is under one delimiter."""
 
-    def __init__(self, text: str, delimiter: str, options: TextOptions, spelling: Spelling) -> None:
+    def __init__(self, text: str, delimiter: str, options: TextOptions, value_format: ValueFormat) -> None:
         self.delimiter = delimiter
-        self._spelling = spelling
-        rows = split_rows(text, delimiter) or [Row([""], 0, 0)]
+        self._value_format = value_format
+        rows = split_rows(text, delimiter) or [SampleRow([""], 0, 0)]
         self.titles = self._count_titles(rows, options.header) if options.skip is None else 0
         self.top, *self.rest = rows[self.titles :]
         # The last row may be cut short within a quoted value.
@@ -83,16 +83,18 @@ class _Table:
     @property
     def is_even(self) -> bool:
         width = max(self.widths)
-        return self.is_split and len(self.widths) == 1 and max(self.top.extent, 2) <= width <= len(self.top.cells) + 1
+        return (
+            self.is_split and len(self.widths) == 1 and max(self.top.used_width, 2) <= width <= len(self.top.cells) + 1
+        )
 
     @property
     def has_only_numbers(self) -> bool:
-        return not any(self._spelling.is_text(cell) for row in self.rest for cell in row.cells)
+        return not any(self._value_format.is_text(cell) for row in self.rest for cell in row.cells)
 
     @property
     def share_of_values(self) -> float:
         cells = [cell for row in self.rest[:_JUDGED_ROWS] for cell in row.cells]
-        return sum(map(self._spelling.is_value, cells)) / max(len(cells), 1)
+        return sum(map(self._value_format.is_value, cells)) / max(len(cells), 1)
 
     def has_clear_header(self) -> bool:
         return self._has_text_above_numbers(self.top, self.rest) or self._has_numbered_names()
@@ -100,9 +102,9 @@ class _Table:
     def has_header(self) -> bool:
         return self.has_clear_header() or self._has_only_names(self.top, self.rest)
 
-    def _has_text_above_numbers(self, top: Row, rest: Sequence[Row]) -> bool:
-        is_name, is_number = self._spelling.is_name, self._spelling.is_number
-        columns = zip(top.cells, *(row.cells for row in rest if len(row.cells) >= top.extent), strict=False)
+    def _has_text_above_numbers(self, top: SampleRow, rest: Sequence[SampleRow]) -> bool:
+        is_name, is_number = self._value_format.is_name, self._value_format.is_number
+        columns = zip(top.cells, *(row.cells for row in rest if len(row.cells) >= top.used_width), strict=False)
         return any(
             is_name(name) and any(map(is_number, below)) and not any(map(is_name, below)) for name, *below in columns
         )
@@ -114,7 +116,7 @@ class _Table:
             return bool(self.rest) and self.rest[0].cells[0] != ""
         years = {at: int(cell) for at, cell in enumerate(self.top.cells) if _YEAR.fullmatch(cell)}
         steps = {later - earlier for earlier, later in itertools.pairwise(years.values())}
-        are_all_numbers = len(years) == sum(map(self._spelling.is_number, self.top.cells))
+        are_all_numbers = len(years) == sum(map(self._value_format.is_number, self.top.cells))
         below = [row.cells[at] for row in self.rest for at in years if at < len(row.cells)]
         return (
             are_all_numbers
@@ -123,17 +125,17 @@ class _Table:
             and 2 * sum(map(bool, map(_YEAR.fullmatch, below))) < len(below)
         )
 
-    def _has_only_names(self, top: Row, rest: Sequence[Row]) -> bool:
+    def _has_only_names(self, top: SampleRow, rest: Sequence[SampleRow]) -> bool:
         """Values come again in their column, where names do not."""
-        if any(map(self._spelling.is_value, top.cells)) or not any(map(self._spelling.is_text, top.cells)):
+        if any(map(self._value_format.is_value, top.cells)) or not any(map(self._value_format.is_text, top.cells)):
             return False
         below = {pair for row in rest if row.cells != top.cells for pair in enumerate(row.cells) if pair[1]}
         return 2 * len(below.intersection(enumerate(top.cells))) < top.filled
 
-    def _count_titles(self, rows: Sequence[Row], header: bool | None) -> int:
+    def _count_titles(self, rows: Sequence[SampleRow], header: bool | None) -> int:
         """Titles are narrower than the table or mostly empty. They are believed only above what is surely a table."""
         usual = _usual_width(rows[::-1])
-        width = max(row.extent for row in rows if len(row.cells) == usual)
+        width = max(row.used_width for row in rows if len(row.cells) == usual)
         count = next((at for at, row in enumerate(rows) if len(row.cells) >= width and 2 * row.filled > width), 0)
         titles, top, rest = rows[:count], rows[count], rows[count + 1 :]
         if not titles or not rest:
@@ -141,33 +143,37 @@ class _Table:
         may_have_header = header is not False and top.filled >= width - 1
         if may_have_header and self._has_text_above_numbers(top, rest):
             return count
-        if width < _LEAST_WIDTH_OF_TEXT or self._spelling.uses(self.delimiter):
+        if width < _LEAST_WIDTH_OF_TEXT or self._value_format.uses(self.delimiter):
             return 0
-        if all(len(row.cells) == 1 and not self._spelling.is_value(row.cells[0]) for row in titles):
+        if all(len(row.cells) == 1 and not self._value_format.is_value(row.cells[0]) for row in titles):
             return count
         are_sparse = all(2 * row.filled <= width for row in titles)
         return count if may_have_header and are_sparse and self._has_only_names(top, rest) else 0
 
 
-def _likeliest_table(text: str, options: TextOptions, spelling: Spelling) -> _Table:
+def _likeliest_table(text: str, options: TextOptions, value_format: ValueFormat) -> _LayoutCandidate:
     """Of those that split all rows alike, that with the fewest titles and the most numbers. Failing that, the first
     that splits the top row."""
     lines = text.splitlines()[1:]
-    is_one_column = bool(lines) and all(map(spelling.is_number, lines))
-    tables = [_Table(text, mark, options, spelling) for mark in _DELIMITERS if mark in text and not is_one_column]
+    is_one_column = bool(lines) and all(map(value_format.is_number, lines))
+    tables = [
+        _LayoutCandidate(text, mark, options, value_format)
+        for mark in _DELIMITERS
+        if mark in text and not is_one_column
+    ]
     even = [table for table in tables if table.is_even]
-    is_comma_unsure = spelling.decimal == "," and [table.delimiter for table in even] == [","]
+    is_comma_unsure = value_format.decimal == "," and [table.delimiter for table in even] == [","]
     if " " in text and not is_one_column and (is_comma_unsure or not any(table.is_split for table in tables)):
-        spaced = _Table(text, " ", options, spelling)
+        spaced = _LayoutCandidate(text, " ", options, value_format)
         if _is_likely_spaced(spaced):
             return spaced
     if even:
         return min(even, key=lambda table: (table.titles, -table.share_of_values)) if even[1:] else even[0]
     split = (table for table in tables if table.is_split)
-    return next(split, None) or _Table(text, ";" if spelling.uses(",") else ",", options, spelling)
+    return next(split, None) or _LayoutCandidate(text, ";" if value_format.uses(",") else ",", options, value_format)
 
 
-def _is_likely_spaced(table: _Table) -> bool:
+def _is_likely_spaced(table: _LayoutCandidate) -> bool:
     """One column of text may have spaces too."""
     if table.is_split and table.has_only_numbers and max(table.widths) > 1:
         return True
@@ -176,32 +182,34 @@ def _is_likely_spaced(table: _Table) -> bool:
     return table.is_even and (table.share_of_values > 0 or max(table.widths) >= _LEAST_WIDTH_OF_TEXT)
 
 
-def guess_layout(head: Head, options: TextOptions, spelling: Spelling) -> Layout:
+def guess_layout(head: Head, options: TextOptions, value_format: ValueFormat) -> TextLayout:
     """It refuses nothing. What does not fit the layout is found when the rows are read."""
     text, given = head.text, options.delimiter or head.declared_delimiter
-    table = _Table(text, given, options, spelling) if given else _likeliest_table(text, options, spelling)
+    table = (
+        _LayoutCandidate(text, given, options, value_format) if given else _likeliest_table(text, options, value_format)
+    )
     top, rest = table.top, table.rest
     has_header = table.has_header() if options.header is None else options.header
     width, usual = len(top.cells), _usual_width(rest or [top])
-    extent = max(row.extent for row in [top, *rest] if len(row.cells) in (width, usual))
-    has_spare_delimiter = has_header and min(width, usual) >= extent  # Either the header or the rows end with one.
+    used_width = max(row.used_width for row in [top, *rest] if len(row.cells) in (width, usual))
+    has_spare_delimiter = has_header and min(width, usual) >= used_width  # Either the header or the rows end with one.
     starts_short = not has_header and width < usual == len(options.names or ())  # Reading will name that line.
     if has_spare_delimiter or starts_short:
         width = usual
     is_padded = table.delimiter != " " and re.search(rf'{re.escape(table.delimiter)} +"[^"]', _unquoted(text, table))
     body = top.end if has_header else top.start if table.titles else 0
-    return Layout(
+    return TextLayout(
         Dialect(table.delimiter, bool(is_padded)),
         len(re.findall(r"\r\n?|\n", text[: top.start])) if table.titles else 0,
         top.cells if has_header else None,
         has_header and options.header is None and not table.has_clear_header(),
         width,
-        max(min(extent, width), 1),
+        max(min(used_width, width), 1),
         head.offset_of(body),
         [row.cells for row in (rest if has_header else [top, *rest]) if len(row.cells) == width],
     )
 
 
-def _unquoted(text: str, table: _Table) -> str:
+def _unquoted(text: str, table: _LayoutCandidate) -> str:
     """Without the values that are quoted from the very start of their field."""
     return re.sub(rf'(?<![^{re.escape(table.delimiter)}\r\n])"(?:[^"]++|"")*+"?', "", text)

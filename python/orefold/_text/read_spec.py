@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from orefold._data.names import loosely, numbered_names
-from orefold._text.content import Content, Head
-from orefold._text.layout import Layout, guess_layout, split_rows
+from orefold._text.content import Head, TextContent
+from orefold._text.layout import TextLayout, guess_layout, split_rows
 from orefold._text.options import TextOptions
-from orefold._text.spelling import Spelling
 from orefold._text.types import name_of
+from orefold._text.value_format import ValueFormat
 
 _MOST_TITLE_BYTES = 1 << 16
-_SPELLING_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format")
+_VALUE_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,23 +40,23 @@ class ReadSpec:
         """A later file settles the format of a column that the first one left open."""
         return dataclasses.replace(self, date_formats={**later, **self.date_formats})
 
-    def spelling_beside(self, given: TextOptions) -> dict[str, Any]:
+    def inherited_value_options(self, given: TextOptions) -> dict[str, Any]:
         """The options for values that apply to a later file, since none that is given takes their place."""
-        kept = {name: getattr(self.options, name) for name in _SPELLING_OPTIONS if name in self.options.given()}
+        kept = {name: getattr(self.options, name) for name in _VALUE_OPTIONS if name in self.options.given()}
         if given.decimal not in (None, self.options.decimal or "."):
             kept.pop("thousands", None)
         if given.thousands is not None and given.thousands == self.options.decimal:
             kept.pop("decimal")
         return {name: value for name, value in kept.items() if name not in given.given()}
 
-    def with_spelling(self, given: TextOptions) -> TextOptions:
-        return dataclasses.replace(given, **self.spelling_beside(given))
+    def with_value_options(self, given: TextOptions) -> TextOptions:
+        return dataclasses.replace(given, **self.inherited_value_options(given))
 
     def with_keys(self, given: TextOptions) -> TextOptions:
         """The options for a later file of JSON Lines."""
         return given if given.names or self.delimiter else dataclasses.replace(given, names=self.options.names)
 
-    def with_layout(self, given: TextOptions, content: Content, head: Head) -> TextOptions:
+    def with_layout(self, given: TextOptions, content: TextContent, head: Head) -> TextOptions:
         """The options for a later file of delimited text. One that is plainly laid out otherwise is guessed afresh."""
         if self.delimiter is None:
             return given
@@ -85,8 +85,8 @@ class ReadSpec:
             return None
         if options.names or not self.options.names:
             return dataclasses.replace(options, header=True)
-        extent = _layout(head, dataclasses.replace(options, header=True)).extent
-        own = zip([*cells, *[""] * extent], numbered_names(extent), strict=False)
+        used_width = _layout(head, dataclasses.replace(options, header=True)).used_width
+        own = zip([*cells, *[""] * used_width], numbered_names(used_width), strict=False)
         names = [known.get(loosely(cell), cell or number) for cell, number in own]
         return dataclasses.replace(options, header=True, names=names)
 
@@ -96,7 +96,7 @@ class ReadSpec:
         if header is None and self.header is None and (self.options.header is False or layout.is_header_doubtful):
             header = False
         has_header = layout.header is not None and header is not False
-        if not layout.extent <= len(self.columns) <= layout.width or (has_header and not self.options.names):
+        if not layout.used_width <= len(self.columns) <= layout.width or (has_header and not self.options.names):
             return None
         has_names = self.header is not None or self.options.names is not None
         return dataclasses.replace(options, header=header, names=options.names or (self.columns if has_names else None))
@@ -105,7 +105,7 @@ class ReadSpec:
         """Rotation may leave a file that has no header, and starts within a line."""
         rows, rest = split_rows(head.lines[0], options.delimiter or ","), head._replace(lines=head.lines[1:])
         cells = rows[0].cells if rows else []
-        may_be_header = len(cells) >= len(self.columns) and not any(map(Spelling(options).is_value, cells))
+        may_be_header = len(cells) >= len(self.columns) and not any(map(ValueFormat(options).is_value, cells))
         if options.header or options.skip or may_be_header or not rest.text.strip():
             return None
         layout = _layout(rest, dataclasses.replace(options, skip=0))
@@ -113,7 +113,7 @@ class ReadSpec:
             return None
         return dataclasses.replace(options, header=False, skip=0, names=options.names or self.columns)
 
-    def _without_rows(self, options: TextOptions, content: Content) -> TextOptions | None:
+    def _without_rows(self, options: TextOptions, content: TextContent) -> TextOptions | None:
         """Titles are recognised by the rows below them, so a file that ends with the known header needs this."""
         with content.open() as stream:
             *titles, last = stream.read(_MOST_TITLE_BYTES).decode(errors="replace").rstrip().splitlines() or [""]
@@ -126,5 +126,5 @@ class ReadSpec:
         return dataclasses.replace(options, skip=len(titles), header=True, names=names) if are_titles else None
 
 
-def _layout(head: Head, options: TextOptions) -> Layout:
-    return guess_layout(head, options, Spelling(options))
+def _layout(head: Head, options: TextOptions) -> TextLayout:
+    return guess_layout(head, options, ValueFormat(options))

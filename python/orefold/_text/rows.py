@@ -104,7 +104,7 @@ def whole_rows(text: Text, dialect: Dialect) -> int:
     return _core.whole_rows(as_array(text), dialect.before_field if dialect.delimiter else "")
 
 
-class Rows:
+class RowIndex:
     """Those of a block, blank ones too. This is slow, and is for blocks with something amiss."""
 
     def __init__(self, text: Text, dialect: Dialect) -> None:

@@ -13,7 +13,7 @@ from orefold._record.read_files import ReadFile
 from orefold._text.read_spec import ReadSpec
 
 
-class TextReading(NamedTuple):
+class TextUpdate(NamedTuple):
     read: ReadFile
     retracts: bool  # Whether the open row that the cube had of this file has been read again.
     open_row: pa.RecordBatch | None
@@ -21,7 +21,7 @@ class TextReading(NamedTuple):
     loss: str | None
 
 
-class Mend(NamedTuple):
+class LineRepair(NamedTuple):
     """What has become of a file's first line, which may have been the rest of a row."""
 
     row: pa.RecordBatch | None = None
@@ -29,29 +29,29 @@ class Mend(NamedTuple):
     loss: str | None = None
 
 
-class Readings(NamedTuple):
+class RecordUpdates(NamedTuple):
     """Those of one rank."""
 
-    texts: list[TextReading]
-    mends: list[Mend]
+    texts: list[TextUpdate]
+    repairs: list[LineRepair]
     binaries: dict[str, str]
     spec: ReadSpec | None
 
 
-def record_readings(writer: Writer, ranks: Sequence[Readings]) -> None:
+def record_updates(writer: Writer, ranks: Sequence[RecordUpdates]) -> None:
     _require_different_files(ranks)
     record = writer.record
-    for texts, mends, binaries, spec in ranks:
+    for texts, repairs, binaries, spec in ranks:
         for text in texts:
             _record_text(writer, text)
-        for number, mend in enumerate(mends):
-            _record_mend(writer, mend, f"mend {number}")
+        for number, repair in enumerate(repairs):
+            _record_repair(writer, repair, f"mend {number}")
         for digest, path in binaries.items():
             record.put_binary_file(digest, path)
         if spec is not None:
             record.set_read_spec(spec)
         half_lines = [record.half_line(text.read.id) for text in texts if text.half_line]
-        losses = [text.loss for text in texts if text.loss] + [mend.loss for mend in mends if mend.loss]
+        losses = [text.loss for text in texts if text.loss] + [repair.loss for repair in repairs if repair.loss]
         for loss in losses:
             record.add_loss(loss)
         for note in filter(None, [*losses, *dict.fromkeys(half_lines)] if own_rank() == 0 else ()):
@@ -65,22 +65,22 @@ def _add_provisional(writer: Writer, name: str, row: pa.RecordBatch | None) -> N
         writer.widening(lambda: writer.transaction.add_provisional(name, as_rows(row)))
 
 
-def _record_text(writer: Writer, text: TextReading) -> None:
+def _record_text(writer: Writer, text: TextUpdate) -> None:
     (writer.transaction.retract if text.retracts else writer.transaction.confirm)(text.read.id)
     _add_provisional(writer, text.read.id, text.open_row)
     writer.record.put_file(text.read)
     writer.record.set_half_line(text.read.id, text.half_line)
 
 
-def _record_mend(writer: Writer, mend: Mend, name: str) -> None:
+def _record_repair(writer: Writer, repair: LineRepair, name: str) -> None:
     """Every rank has the row, so it is added as a provisional one is, and not as a part of all ranks' rows."""
-    _add_provisional(writer, name, mend.row)
+    _add_provisional(writer, name, repair.row)
     writer.transaction.confirm(name)
-    if mend.replaces:
-        writer.record.retract_open_row(mend.replaces)
+    if repair.replaces:
+        writer.record.retract_open_row(repair.replaces)
 
 
-def _require_different_files(ranks: Sequence[Readings]) -> None:
+def _require_different_files(ranks: Sequence[RecordUpdates]) -> None:
     """Ranks with files of their own do not see each other's until here."""
     readers: dict[object, int] = {}
     for rank, readings in enumerate(ranks):

@@ -19,14 +19,14 @@ def _outline(cube: Cube) -> list[object]:
     return [[(one["name"], one["grain"]) for one in facts["dimensions"]], facts["measures"]]
 
 
-class Plan(NamedTuple):
+class CubePlan(NamedTuple):
     folder: Path
     dimensions: list[str]
     measures: list[str]
     rollups: Literal["auto"] | list[list[str]] | None
     device: str
 
-    def for_columns(self, present: list[str]) -> "Plan":
+    def for_columns(self, present: list[str]) -> "CubePlan":
         """With their spellings."""
         return self._replace(
             dimensions=matched_within(self.dimensions, present),

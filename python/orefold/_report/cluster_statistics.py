@@ -19,7 +19,7 @@ _SAMPLE_ROWS = 3000
 _SAMPLE_VALUES = 1 << 22
 
 
-class Survey(NamedTuple):
+class ClusterStatistics(NamedTuple):
     """A feature is a column of numbers, or one value of a categorical column."""
 
     names: list[str]
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     sample_groups: NDArray[np.intp]
 
 
-class _Numbers:
+class _NumberAccumulator:
     def __init__(self, name: str, groups: int) -> None:
         self.names = [name]
         self._sums = np.zeros((3, groups))
@@ -52,7 +52,7 @@ class _Numbers:
         return values[:, None]
 
 
-class _Categories:
+class _CategoryAccumulator:
     def __init__(self, name: str, groups: int, values: Sequence[Any]) -> None:
         self.names = [f"{name} = {value}" for value in values]
         self._counts = np.zeros((groups, len(values)))
@@ -69,7 +69,9 @@ class _Categories:
         return np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == np.arange(len(self.names)))
 
 
-def survey(source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.intp]) -> Survey | None:
+def cluster_statistics(
+    source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.intp]
+) -> ClusterStatistics | None:
     """`group_of` is by label. `None` if every column has too many categories."""
     names = [name for name in rows.shown_names if len(rows.categories.get(name, ())) <= MOST_CATEGORIES]
     if not names:
@@ -77,7 +79,8 @@ def survey(source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.
     count = int(group_of.max()) + 1
     categories = {name: rows.categories[name] for name in names if name in rows.categories}
     tallies = [
-        _Categories(name, count, categories[name]) if categories.get(name) else _Numbers(name, count) for name in names
+        _CategoryAccumulator(name, count, categories[name]) if categories.get(name) else _NumberAccumulator(name, count)
+        for name in names
     ]
     features = [name for tally in tallies for name in tally.names]
     size = min(len(labels), _SAMPLE_ROWS, max(_SAMPLE_VALUES // len(features), 10))
@@ -97,5 +100,5 @@ def survey(source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.
             pieces.append(np.hstack(piece))
             first += len(batch)
     means, overall, spreads = map(np.hstack, zip(*(tally.results() for tally in tallies), strict=True))
-    is_share = np.array([isinstance(tally, _Categories) for tally in tallies for _ in tally.names])
-    return Survey(features, is_share, means, overall, spreads, np.vstack(pieces), group_of[labels[chosen]])
+    is_share = np.array([isinstance(tally, _CategoryAccumulator) for tally in tallies for _ in tally.names])
+    return ClusterStatistics(features, is_share, means, overall, spreads, np.vstack(pieces), group_of[labels[chosen]])

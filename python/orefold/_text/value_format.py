@@ -13,14 +13,14 @@ from orefold._text.types import MISSING, NUMBER
 _MARKS = [(".", None), (".", ","), (",", None), (",", "."), (".", " "), (",", " "), (".", "'"), (",", "'")]
 _ALIKE = {" ": " \u00a0\u202f", "'": "'\u2019"}
 _GROUPED = r"\d{1,3}([\s,'\u2019]\d{3})+([.,]\d+)?|\d{1,3}(\.\d{3}){2}"
-_DRESSED = re.compile(
+_FORMATTED_NUMBER = re.compile(
     rf"[-+\u2212]?({_GROUPED}|[\d.]+,\d+|[$€£¥]\s?\d[\d.,]*|\d[\d.,]*(\s[^\W\d]{{1,4}}|\s?[%$€£¥]))|\u2212\d[\d.]*"
 )
 _PLACEHOLDER = re.compile(r"[-?.*\u2013\u2014]+|#[A-Z][A-Z/0]*[!?]?")
 _NUMBER = re.compile(NUMBER, re.ASCII)
 
 
-class Spelling:
+class ValueFormat:
     def __init__(self, options: TextOptions) -> None:
         self.decimal = options.decimal or "."
         self.markers = options.missing
@@ -37,7 +37,7 @@ class Spelling:
         return bool(_NUMBER.search(self._plain(cell)))
 
     def is_text(self, cell: str) -> bool:
-        return not (cell in MISSING or cell in self.markers or self.is_number(cell) or self.is_dressed(cell))
+        return not (cell in MISSING or cell in self.markers or self.is_number(cell) or self.is_formatted_number(cell))
 
     def is_placeholder(self, cell: str) -> bool:
         """Such as ? or #DIV/0!, which stand for a number."""
@@ -48,15 +48,17 @@ class Spelling:
 
     def is_value(self, cell: str) -> bool:
         """Whether it is unlike a name."""
-        return self.is_number(cell) or bool(_DRESSED.fullmatch(cell) or MAYBE_DATE.match(cell))
+        return self.is_number(cell) or bool(_FORMATTED_NUMBER.fullmatch(cell) or MAYBE_DATE.match(cell))
 
-    def is_dressed(self, cell: str) -> bool:
+    def is_formatted_number(self, cell: str) -> bool:
         """Whether it is a number in another spelling, or with a currency or a unit."""
-        return not self.is_number(cell) and bool(_DRESSED.fullmatch(cell) or _NUMBER.search(cell))
+        return not self.is_number(cell) and bool(_FORMATTED_NUMBER.fullmatch(cell) or _NUMBER.search(cell))
 
     def advice_on(self, cell: str) -> str | None:
         """The options under which it would be a number, if it is none now."""
-        fitting = (pair for pair in _MARKS if Spelling(TextOptions(decimal=pair[0], thousands=pair[1])).is_number(cell))
+        fitting = (
+            pair for pair in _MARKS if ValueFormat(TextOptions(decimal=pair[0], thousands=pair[1])).is_number(cell)
+        )
         if self.is_number(cell) or (marks := next(fitting, None)) is None:
             return None
         decimal, thousands = marks

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from orefold._text.content import Content
+from orefold._text.content import TextContent
 from orefold._text.delimited import DelimitedFile
-from orefold._text.file import Company, Opening, TextFile
+from orefold._text.file import ScanState, TextFile, TextFileInputs
 from orefold._text.json_lines import JsonLinesFile, is_json_lines
 from orefold._text.options import TextOptions
 
 
-def open_text(content: Content, options: TextOptions, like: Sequence[str], company: Company) -> TextFile:
+def open_text(content: TextContent, options: TextOptions, like: Sequence[str], scan_state: ScanState) -> TextFile:
     head = content.head(options.skip)
     is_json = is_json_lines(content.path, head)
-    if spec := company.spec:
+    if spec := scan_state.spec:
         given, options = options, spec.with_keys(options) if is_json else spec.with_layout(options, content, head)
         head = head if options.skip == given.skip else content.head(options.skip)
-    return (JsonLinesFile if is_json else DelimitedFile)(Opening(content, head, options, like, company))
+    return (JsonLinesFile if is_json else DelimitedFile)(TextFileInputs(content, head, options, like, scan_state))
