@@ -1,6 +1,6 @@
 #pragma once
 
-// An OLAP cube: aggregates for every combination of dimensions that occurs, queried in SQL. See docs/cube.md.
+// An OLAP cube holds aggregates for every combination of dimensions that occurs, and answers SQL. See docs/cube.md.
 
 #include <cstdint>
 #include <filesystem>
@@ -21,11 +21,11 @@ struct ArrowArrayStream;
 namespace orefold {
 namespace cube {
 
-/// A named column of numbers that the caller owns: a matrix of one column, in memory, in a mapped file or on a GPU.
+/// An array is a named column of numbers that the caller owns. It may be in memory, in a mapped file or on a GPU.
 struct Array {
   std::string name;
   Matrix values;
-  bool is_boolean = false;  ///< For bytes that are 0 or 1.
+  bool is_boolean = false;  ///< It is true for bytes that are 0 or 1.
 
   template <class T>
     requires std::is_arithmetic_v<T>
@@ -34,24 +34,26 @@ struct Array {
   }
 };
 
-/// Arrays of one length, or a stream of record batches, which the call takes over. Other columns are left alone.
+/// Rows are arrays of one length, or a stream of record batches, which the call takes over. Unused columns are ignored.
 using Rows = std::variant<std::vector<Array>, ArrowArrayStream*>;
 
+/// Declares a new cube.
 struct Options {
-  std::vector<std::string> dimensions;  ///< "country", or with a grain "ts:hour".
-  std::vector<std::string> measures{};  ///< "bytes", "stddev(ms)", "count(distinct user)".
+  std::vector<std::string> dimensions;  ///< Each is like "country", or "ts:hour" with a grain.
+  std::vector<std::string> measures{};  ///< Each is like "bytes", "stddev(ms)" or "count(distinct user)".
 
-  /// Lists of dimensions to aggregate to in advance. Without a value, they are chosen automatically.
+  /// Each roll-up is a list of dimensions to aggregate to in advance. Without a value, they are chosen automatically.
   std::optional<std::vector<std::vector<std::string>>> rollups{};
 
-  std::filesystem::path path{};  ///< A folder to keep the cube in. If empty, it is in memory.
+  std::filesystem::path path{};  ///< The cube is kept in this folder, or in memory if it is empty.
 };
 
+/// Describes a cube's columns, roll-ups and size.
 struct Info {
   struct Dimension {
     std::string name;
     std::string type;
-    std::string grain;  ///< Empty if it has none.
+    std::string grain;  ///< It is empty if there is none.
     std::int64_t members = 0;
   };
 
@@ -63,18 +65,18 @@ struct Info {
 
   struct Rollup {
     std::vector<std::string> dimensions;
-    std::string distinct;  ///< The column whose distinct values it keeps, or empty if it keeps the aggregates.
+    std::string distinct;  ///< It keeps this column's distinct values, or the aggregates if this is empty.
     std::int64_t cells = 0;
     std::int64_t bytes = 0;
-    std::int64_t segments = 0;  ///< How many have it.
+    std::int64_t segments = 0;  ///< This many segments have it.
   };
 
   std::int64_t rows = 0;
-  std::int64_t cells = 0;       ///< Summed over the segments.
-  std::int64_t cell_bytes = 0;  ///< Of those cells, with the dimensions' dictionaries.
-  std::int64_t bytes = 0;       ///< With distinct values and roll-ups too.
+  std::int64_t cells = 0;       ///< They are summed over the segments.
+  std::int64_t cell_bytes = 0;  ///< This covers those cells and the dimensions' dictionaries.
+  std::int64_t bytes = 0;       ///< This covers distinct values and roll-ups too.
   std::int64_t segments = 0;
-  std::int64_t batches = 0;  ///< Those that had an id.
+  std::int64_t batches = 0;  ///< Only batches that had an id count.
   std::vector<Dimension> dimensions;
   std::vector<Measure> measures;
   std::vector<Rollup> rollups;
@@ -82,10 +84,10 @@ struct Info {
 
 class ResultColumn;
 
-/// The rows that a query gives.
+/// Holds the rows that a query gives.
 class Result {
  public:
-  /// The first is NULL. Decimals, dates, timestamps and integers beyond 64 bits come as text.
+  /// The first alternative is NULL. Decimals, dates, timestamps and integers beyond 64 bits come as text.
   using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
 
   std::int64_t rows() const;
@@ -102,10 +104,10 @@ class Result {
   std::shared_ptr<const std::vector<ResultColumn>> columns_;
 };
 
-/// What reading all of a cube's folder has shown.
+/// Reports what `verify` or `salvage` found in a cube's folder.
 struct Verification {
   struct Damage {
-    std::string file;  ///< Its name in the folder.
+    std::string file;  ///< This is its name in the folder.
     std::string problem;
     std::optional<std::int64_t> lost_rows;  ///< It has no value if their number is unknown.
   };
@@ -118,7 +120,7 @@ struct Verification {
 /// Reads and checks every file of a cube, even of one that does not open. It changes nothing, and writers may go on.
 Verification verify(const std::filesystem::path& path, const Config& config = {});
 
-/// Does the same, and copies the sound segments to a new cube, in a folder that is new or empty.
+/// Verifies a cube, and copies its sound segments to a new cube, in a folder that is new or empty.
 Verification salvage(const std::filesystem::path& path, const std::filesystem::path& new_path,
                      const Config& config = {});
 
@@ -127,21 +129,22 @@ struct CubeAccess;
 
 }  // namespace cube
 
-/// Threads may use one cube at the same time, and processes one folder. A query sees whole batches, and all that were
-/// appended before it began. A change that fails or is cancelled leaves the cube as it was.
+/// A cube holds aggregates of rows, in memory or in a folder. Threads may use one cube at the same time, and processes
+/// one folder. A query sees whole batches, and all that were appended before it began. A change that fails or is
+/// cancelled leaves the cube as it was.
 class Cube {
  public:
   static Cube build(const cube::Rows& rows, const cube::Options& options, const Config& config = {});
   static Cube open(const std::filesystem::path& path);
 
-  /// Returns false, and changes nothing, if a batch with this id was appended before. In a folder, the rows survive a
-  /// crash once it returns. It waits while another writer is at work.
+  /// Adds a batch of rows. Returns false, and changes nothing, if a batch with this id was appended before. In a
+  /// folder, the rows survive a crash once it returns. It waits while another writer is at work.
   bool append(const cube::Rows& rows, const std::optional<std::string>& batch_id = {}, const Config& config = {});
 
-  /// The table is called `facts`.
+  /// Runs a query. The cube is the table `facts`.
   cube::Result sql(std::string_view query, const Config& config = {}) const;
 
-  /// What the query would read, in words.
+  /// Describes in words what the query would read.
   std::string explain(std::string_view query) const;
 
   cube::Info info(const Config& config = {}) const;

@@ -41,25 +41,25 @@ auto with_input(const nb::object& rows, const Work& work) {
   return open(cube::Rows(std::move(arrays)));
 }
 
-/// `schema_for(input)` gives the schema.
+/// Aggregates rows into a serialised partial cube, in the schema that `schema_for(input)` gives.
 Bytes partial_of(const nb::object& rows, const Settings& settings,
                  const std::function<cube::Schema(cube::Input&)>& schema_for) {
   return with_input(rows, [&](cube::Input& input) {
     Context context(settings.config());
     keyed::Workspace workspace(context);
-    return cube::Partial::of(workspace, schema_for(input), input).to_bytes(workspace);
+    return cube::PartialCube::of(workspace, schema_for(input), input).to_bytes(workspace);
   });
 }
 
 Bytes merge_partials(const std::vector<Bytes>& messages, const Settings& settings) {
-  std::vector<cube::Partial> parts(messages.size());
-  std::ranges::transform(messages, parts.begin(), cube::Partial::parse);
+  std::vector<cube::PartialCube> parts(messages.size());
+  std::ranges::transform(messages, parts.begin(), cube::PartialCube::parse);
   Context context(settings.config());
   keyed::Workspace workspace(context);
-  return cube::Partial::merging(workspace, std::move(parts)).to_bytes(workspace);
+  return cube::PartialCube::merging(workspace, std::move(parts)).to_bytes(workspace);
 }
 
-/// These are for rows that several processes aggregate.
+/// Binds the functions for rows that several processes aggregate.
 void bind_partials(nb::module_& module) {
   using namespace nb::literals;
   const auto declared = [](Names dimensions, Names measures, Rollups rollups, const nb::object& rows,
@@ -75,7 +75,7 @@ void bind_partials(nb::module_& module) {
   module.def("merge_partials", merge_partials, WithoutGil());
 }
 
-/// Python closes a transaction itself, since the lock must not wait for the garbage collector.
+/// Wraps a transaction that Python closes itself, since the lock must not wait for the garbage collector.
 class OpenTransaction {
  public:
   /// `target` is a cube, or the path of a new one.
@@ -86,8 +86,8 @@ class OpenTransaction {
   cube::Transaction* operator->() const { return transaction_.get(); }
   void close() { transaction_.reset(); }
 
-  cube::Partial aggregate(cube::Input& input) const {
-    return cube::Partial::of(transaction_->workspace(), transaction_->schema(), input);
+  cube::PartialCube aggregate(cube::Input& input) const {
+    return cube::PartialCube::of(transaction_->workspace(), transaction_->schema(), input);
   }
 
  private:
@@ -105,14 +105,14 @@ void bind_rows_of_transaction(nb::class_<OpenTransaction>& type) {
                           const nb::object& rows) {
     const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups)};
     with_input(rows, [&](cube::Input& input) {
-      self->add(cube::Partial::of(self->workspace(), cube::declare(options, input), input));
+      self->add(cube::PartialCube::of(self->workspace(), cube::declare(options, input), input));
     });
   };
   const auto add = [](OpenTransaction& self, const nb::object& rows, const OptionalText& batch_id) {
     with_input(rows, [&](cube::Input& input) { self->add(self.aggregate(input), batch_id); });
   };
   const auto add_partial = [](OpenTransaction& self, const Bytes& partial, const OptionalText& batch_id) {
-    self->add(cube::Partial::parse(partial), batch_id);
+    self->add(cube::PartialCube::parse(partial), batch_id);
   };
   const auto add_provisional = [](OpenTransaction& self, const std::string& name, const nb::object& rows) {
     with_input(rows, [&](cube::Input& input) { self->add_provisional(name, self.aggregate(input)); });
@@ -158,7 +158,7 @@ void bind_transaction(nb::module_& module) {
   bind_rows_of_transaction(type);
 }
 
-/// Unlike `info`, these take no time.
+/// Binds the reads of the latest snapshot which, unlike `info`, take no time.
 void bind_latest_state(nb::class_<Cube>& type) {
   static constexpr auto latest = [](const Cube& cube) { return cube::CubeAccess::store(cube)->latest(); };
   const auto fields = [](const Cube& self) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the manifest and the segment files share.
+// The manifest and the segment files share these helpers for archives.
 
 #include <algorithm>
 
@@ -29,7 +29,7 @@ inline Texts get_texts(const Archive& archive, const std::string& name) {
   return texts;
 }
 
-/// A list of integers, read as rows of a fixed width.
+/// Splits a list of integers into rows of a fixed width.
 inline std::vector<std::span<const Integer>> in_rows(const std::vector<Integer>& numbers, std::size_t width) {
   require(numbers.size() % width == 0, "a table has the wrong size");
   std::vector<std::span<const Integer>> rows;

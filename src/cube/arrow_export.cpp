@@ -1,4 +1,4 @@
-// A result as an Arrow stream of one batch. Columns of 64 bits are shared, not copied.
+// Exports a result as an Arrow stream of one batch. Columns of 64 bits are shared, not copied.
 
 #include "data/arrow_export.hpp"
 
@@ -40,7 +40,7 @@ void set_bits(const Flags& flags, void* bits) {
   }
 }
 
-/// Puts the values after `first` zeros.
+/// Writes the values to `out` as T, after `first` zeros.
 template <class T>
 void narrow(std::span<const Integer> values, Index first, std::vector<Integer>& out) {
   out.resize(values.size() * sizeof(T) / 8 + 2);

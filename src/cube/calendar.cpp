@@ -15,7 +15,7 @@ constexpr std::array<std::string_view, 9> grains{"",     "second", "minute",  "h
 constexpr std::array<std::string_view, 10> parts{"year",      "quarter",   "month", "week",   "day",
                                                  "dayofweek", "dayofyear", "hour",  "minute", "second"};
 
-/// In seconds up to a week, and in months above.
+/// The length of each grain is in seconds up to a week, and in months above.
 constexpr std::array<Integer, 9> lengths{1, 1, 60, 3600, seconds_per_day, 7 * seconds_per_day, 1, 3, 12};
 
 /// 1970 began on a Thursday.
@@ -46,6 +46,7 @@ Integer day_of_year(Integer day) {
   return 1 + day - day_of(date_of(day).year() / 1 / 1);
 }
 
+/// Parses one date or timestamp in ISO 8601.
 class TimeReader {
  public:
   explicit TimeReader(std::string_view text) : rest_(text) {}

@@ -1,6 +1,6 @@
 #pragma once
 
-// The Gregorian calendar without time zones, for the years 1 to 9999. An instant counts nanoseconds since 1970.
+// This is the Gregorian calendar without time zones, for the years 1 to 9999. Instants count nanoseconds since 1970.
 
 #include "cube/types.hpp"
 
@@ -19,13 +19,13 @@ T floor_divide(T value, T unit) {
 std::optional<Grain> grain_named(std::string_view name);
 std::string_view name_of(Grain grain);
 
-/// All the names, for a message.
+/// Messages list the grains in these words.
 inline constexpr std::string_view grain_names = "second, minute, hour, day, week, month, quarter and year";
 
-/// Whether every period of `fine` lies within one of `coarse`.
+/// Returns whether every period of `fine` lies within one of `coarse`.
 bool nests_in(Grain fine, Grain coarse);
 
-/// The number of the period that holds a second. Weeks start on Monday.
+/// Returns the number of the period that holds a second. Weeks start on Monday.
 Integer period_of(Grain grain, Integer second);
 Wide start_of(Grain grain, Integer period);
 Wide truncate(Grain grain, Wide instant);
@@ -34,14 +34,14 @@ enum class TimePart : std::uint8_t { year, quarter, month, week, day, dayofweek,
 
 std::optional<TimePart> time_part_named(std::string_view name);
 
-/// All the names, for a message.
+/// Messages list the parts in these words.
 inline constexpr std::string_view time_part_names =
     "year, quarter, month, week, day, dayofweek, dayofyear, hour, minute and second";
 
-/// The coarsest grain that settles a part.
+/// Returns the coarsest grain that determines a part.
 Grain grain_of(TimePart part);
 
-/// Sunday is day 0 of the week, and weeks are numbered as in ISO 8601.
+/// Extracts a part of an instant. Sunday is day 0 of the week, and weeks are numbered as in ISO 8601.
 Integer part_of(TimePart part, Wide instant);
 
 struct ParsedTime {
@@ -49,7 +49,7 @@ struct ParsedTime {
   Integer offset;  ///< It counts seconds east of UTC, and is 0 if the text has none.
 };
 
-/// ISO 8601: a date, then perhaps a time with a fraction and an offset.
+/// Parses ISO 8601: a date, then perhaps a time with a fraction and an offset.
 std::optional<ParsedTime> parse_time(std::string_view text);
 std::string time_text(Wide instant, bool with_time);
 

@@ -7,7 +7,7 @@
 
 namespace orefold::cube {
 
-/// Gives a counter that polls the context. It serves one thread.
+/// Returns a counter that polls the context. It serves one thread.
 sql::WorkCounter polling_counter(Context& context);
 
 /// Calls `body(first, last, counter)` in parallel, on ranges of `length` items that cover [0, count).

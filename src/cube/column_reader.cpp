@@ -13,9 +13,9 @@
 namespace orefold::cube {
 namespace {
 
-using Layout = Format::Layout;
+using Layout = ColumnFormat::Layout;
 
-/// The ordinal of the nearest real, if that is the value itself or its shortest digits are.
+/// Returns the ordinal of the nearest real, if that real or its shortest decimal form equals the value.
 std::optional<Integer> real_like(const Type& to, const Type& from, const Value& value) {
   const double real = from.kind == Kind::real ? value.real : to_real(value.exact, from.scale);
   if (from.kind != Kind::real) {
@@ -52,7 +52,7 @@ bool ColumnReader::is_plain() const {
   return format_.layout == Layout::numbers && !format_.index && !needs_conversion();
 }
 
-void ColumnReader::read(const Batch& batch, const Chunk& chunk, Index first, std::span<Integer> out,
+void ColumnReader::read(const InputBatch& batch, const ColumnChunk& chunk, Index first, std::span<Integer> out,
                         std::uint8_t* valid, const Intern& intern) const {
   const Index count = std::ssize(out);
   const Index first_row = batch.first_row + first;
@@ -74,7 +74,7 @@ void ColumnReader::read(const Batch& batch, const Chunk& chunk, Index first, std
 
 void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const {
   const bool is_time = format_.type.is_time();
-  // A column of nothing but NULLs fits whatever its type is, which pandas makes up.
+  // A column of nothing but NULLs fits any type, since pandas makes its type up.
   if (!can_convert() && std::count(valid, valid + out.size(), 1) > 0) {
     throw TypeMismatch(message("Column '", column_.name, "' has the type ", name_of(format_.type),
                                ", but in the cube it is ", name_of(column_.type), ". Cast it."),
@@ -130,7 +130,8 @@ void ColumnReader::look_up(const ArrowArray& dictionary, Index first_row, std::s
   }
 }
 
-/// A float column takes what it holds exactly or gives back as it was written. The others take only the former.
+/// A float column takes a value that it holds exactly or prints as it was written. Other columns take only exact
+/// values.
 std::optional<Integer> ColumnReader::convert_number(Integer ordinal) const {
   const Type& from = format_.type;
   const Type& to = column_.type;

@@ -7,7 +7,7 @@
 
 namespace orefold::cube {
 
-/// A value does not fit the type that its column has in the cube.
+/// This is thrown when a value does not fit the type that its column has in the cube.
 struct TypeMismatch : InputError {
   TypeMismatch(const std::string& text, std::string column, const Type& given)
       : InputError(text), column(std::move(column)), given(given) {}
@@ -21,16 +21,16 @@ class ColumnReader {
  public:
   using Intern = std::function<Integer(std::string_view)>;
 
-  ColumnReader(Axis column, const Format& format) : column_(std::move(column)), format_(format) {}
+  ColumnReader(Axis column, const ColumnFormat& format) : column_(std::move(column)), format_(format) {}
 
   const Axis& column() const { return column_; }
 
-  /// Whether the chunks' `numbers` are the ordinals as they are.
+  /// Returns whether the chunks' `numbers` are already the cube's ordinals.
   bool is_plain() const;
 
   /// Fills the ordinals and whether each is valid. Text gets the numbers that `intern` gives it.
   /// Throws a TypeMismatch that names a value which the column cannot hold.
-  void read(const Batch& batch, const Chunk& chunk, Index first, std::span<Integer> out, std::uint8_t* valid,
+  void read(const InputBatch& batch, const ColumnChunk& chunk, Index first, std::span<Integer> out, std::uint8_t* valid,
             const Intern& intern) const;
 
   /// Turns ordinals of the input's type into those of the cube's, in place.
@@ -47,7 +47,7 @@ class ColumnReader {
   [[noreturn]] void reject(Index row, const std::string& complaint) const;
 
   Axis column_;
-  Format format_;
+  ColumnFormat format_;
 };
 
 }  // namespace orefold::cube

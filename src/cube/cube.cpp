@@ -18,7 +18,7 @@ keyed::Workspace workspace_for(Context& context, const SharedSnapshot& snapshot)
   return keyed::Workspace(context, [snapshot](Place place) { return snapshot->held_bytes(place); });
 }
 
-/// For "auto", cells are worked on where they are.
+/// Moves to the devices that the configuration names. With "auto", it moves to where the cells are.
 void move_to_cells(keyed::Workspace& workspace, const Snapshot& snapshot) {
   const Place home = snapshot.home();
   const std::vector<Place> named = named_places(workspace.context(), home);
@@ -29,8 +29,8 @@ Index count_matches(keyed::Workspace& workspace, Lookups& lookups, const Snapsho
                     Index segment) {
   const Cuboid& source = snapshot.segments[segment]->covering(condition->axes, true);
   if (source.pieces.empty()) return 0;
-  const Reading reading{&source, lookups.filter(condition, segment, source)};
-  const Cuboid total = regroup(workspace, {.kept = std::vector<int>(snapshot.schema.measures.size())}, {&reading, 1});
+  const CuboidView view{&source, lookups.filter(condition, segment, source)};
+  const Cuboid total = regroup(workspace, {.kept = std::vector<int>(snapshot.schema.measures.size())}, {&view, 1});
   const Cursor cells(workspace, total, 1);
   return cells.has_ended() ? 0 : cells.current()[0];
 }
@@ -42,7 +42,7 @@ Cube Cube::build(const Rows& rows, const Options& options, const Config& config)
     Input input(rows);
     const cube::Schema schema = declare(options, input);
     Transaction transaction(options.path, config);
-    transaction.add(Partial::of(transaction.workspace(), schema, input));
+    transaction.add(PartialCube::of(transaction.workspace(), schema, input));
     return transaction.commit();
   });
 }
@@ -59,7 +59,7 @@ bool Cube::append(const Rows& rows, const std::optional<std::string>& batch_id, 
     Input input(rows);
     Transaction transaction(*this, config);
     if (batch_id && transaction.has_batch(*batch_id)) return false;
-    transaction.add(Partial::of(transaction.workspace(), transaction.schema(), input), batch_id);
+    transaction.add(PartialCube::of(transaction.workspace(), transaction.schema(), input), batch_id);
     transaction.commit();
     return true;
   });

@@ -9,12 +9,12 @@ namespace {
 
 using keyed::absent;
 
-int flag_of(Part part) {
+int flag_of(AggregatePart part) {
   switch (part) {
-    case Part::min: return keeps_min;
-    case Part::max: return keeps_max;
-    case Part::squares: return keeps_squares;
-    case Part::count: return keeps_count;
+    case AggregatePart::min: return keeps_min;
+    case AggregatePart::max: return keeps_max;
+    case AggregatePart::squares: return keeps_squares;
+    case AggregatePart::count: return keeps_count;
     default: return keeps_sum;
   }
 }
@@ -25,19 +25,19 @@ bool is_all_zeros(const Cuboid& cuboid, int column) {
   });
 }
 
-/// The wanted lanes that any of the cuboids has, less sums of nothing but zeros.
-std::set<LaneId> lanes_to_read(std::span<const int> kept, std::span<const Reading> readings) {
+/// Returns the wanted lanes that any of the cuboids has, except sums of nothing but zeros.
+std::set<LaneId> lanes_to_read(std::span<const int> kept, std::span<const CuboidView> views) {
   std::set<LaneId> found;
-  for (const Reading& reading : readings) {
-    for (const LaneId& id : reading.cuboid->lanes) {
-      if (id.part == Part::rows || (kept[id.measure] & flag_of(id.part)) == 0) continue;
-      if (id.part < Part::sum || !is_all_zeros(*reading.cuboid, reading.cuboid->column_of(id))) found.insert(id);
+  for (const CuboidView& view : views) {
+    for (const LaneId& id : view.cuboid->lanes) {
+      if (id.part == AggregatePart::rows || (kept[id.measure] & flag_of(id.part)) == 0) continue;
+      if (id.part < AggregatePart::sum || !is_all_zeros(*view.cuboid, view.cuboid->column_of(id))) found.insert(id);
     }
   }
   return found;
 }
 
-/// Fills `sources` with the lane that each source is.
+/// Plans the lanes of a regrouping, and fills `sources` with the id of each lane that they read.
 LaneList plan_lanes(const std::set<LaneId>& found, std::vector<LaneId>& sources) {
   const auto source_of = [&](const LaneId& id) {
     sources.push_back(id);
@@ -49,10 +49,10 @@ LaneList plan_lanes(const std::set<LaneId>& found, std::vector<LaneId>& sources)
   for (auto next = found.begin(); next != found.end();) {
     const LaneId id = *next++;
     if (id.measure != list.ids.back().measure) count_lane = absent;
-    if (id.part == Part::min || id.part == Part::max) {
+    if (id.part == AggregatePart::min || id.part == AggregatePart::max) {
       list.add_extreme(id, source_of(id), count_lane != absent ? list.lanes[count_lane].term.column : absent,
                        count_lane);
-    } else if (id.part == Part::sum || id.part == Part::squares) {
+    } else if (id.part == AggregatePart::sum || id.part == AggregatePart::squares) {
       next = found.upper_bound({id.measure, id.part, INT32_MAX});
       std::vector<keyed::Term> digits;
       for (LaneId digit = id; digit <= *std::prev(next); ++digit.position) {
@@ -61,7 +61,7 @@ LaneList plan_lanes(const std::set<LaneId>& found, std::vector<LaneId>& sources)
       list.add_digits(id, digits);
     } else {
       const int lane = list.add(id, {.term = {source_of(id)}});
-      if (id.part == Part::count) count_lane = lane;
+      if (id.part == AggregatePart::count) count_lane = lane;
     }
   }
   return list;
@@ -78,7 +78,7 @@ Index Cuboid::bytes() const {
 int Cuboid::column_of(const LaneId& lane) const {
   const auto found = std::ranges::find(lanes, lane);
   if (found != lanes.end()) return std::popcount(axes) + static_cast<int>(found - lanes.begin());
-  return lane.part == Part::count ? column_of({}) : absent;
+  return lane.part == AggregatePart::count ? column_of({}) : absent;
 }
 
 int LaneList::add(const LaneId& id, const keyed::Lane& lane) {
@@ -88,7 +88,7 @@ int LaneList::add(const LaneId& id, const keyed::Lane& lane) {
 }
 
 void LaneList::add_extreme(const LaneId& id, int source, int guard, int counted_by) {
-  const keyed::Combine combine = id.part == Part::min ? keyed::Combine::min : keyed::Combine::max;
+  const keyed::Combine combine = id.part == AggregatePart::min ? keyed::Combine::min : keyed::Combine::max;
   add(id, {combine, {source, guard, {.otherwise = keyed::identity_of(combine)}}, counted_by});
 }
 
@@ -101,28 +101,28 @@ void LaneList::add_digits(const LaneId& lowest, std::span<const keyed::Term> dig
   add(id, {});
 }
 
-std::vector<keyed::KeyField> Target::key() const {
+std::vector<keyed::KeyField> CuboidSpec::key() const {
   std::vector<keyed::KeyField> fields;
   fields.reserve(sizes.size());
   for (const Index size : sizes) fields.push_back({code_bits(size)});
   return fields;
 }
 
-Cuboid regroup(keyed::Workspace& workspace, const Target& target, std::span<const Reading> readings) {
+Cuboid regroup(keyed::Workspace& workspace, const CuboidSpec& target, std::span<const CuboidView> views) {
   std::vector<LaneId> sources;
-  const LaneList list = target.kept ? plan_lanes(lanes_to_read(*target.kept, readings), sources) : LaneList{};
-  std::vector<keyed::Input> inputs;
-  for (const auto& [cuboid, filter, key] : readings) {
+  const LaneList list = target.kept ? plan_lanes(lanes_to_read(*target.kept, views), sources) : LaneList{};
+  std::vector<keyed::GroupInput> inputs;
+  for (const auto& [cuboid, filter, key] : views) {
     inputs.push_back({cuboid->pieces, filter, key});
     for (const LaneId& source : sources) inputs.back().sources.push_back(cuboid->column_of(source));
   }
   return {target.axes, list.ids, keyed::reduce_by_key(workspace, {target.key(), list.lanes}, inputs)};
 }
 
-Reading projection(const Cuboid& cuboid, Mask axes) {
-  Reading reading{&cuboid};
-  for (const int axis : members_of(axes)) reading.key.push_back(cuboid.codes_of(axis));
-  return reading;
+CuboidView projection(const Cuboid& cuboid, Mask axes) {
+  CuboidView view{&cuboid};
+  for (const int axis : members_of(axes)) view.key.push_back(cuboid.codes_of(axis));
+  return view;
 }
 
 }  // namespace orefold::cube

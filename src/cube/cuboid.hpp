@@ -7,23 +7,24 @@
 
 namespace orefold::cube {
 
-/// Files store these numbers. `rises` and `falls` count infinities of each sign, and a NaN as both.
-enum class Part : std::uint8_t { rows, count, min, max, sum, squares, rises, falls };
+/// Names the part of an aggregate's state that a lane holds. `plus_infinity` and `minus_infinity` count infinities of
+/// each sign, and a NaN as both. Files store these numbers.
+enum class AggregatePart : std::uint8_t { rows, count, min, max, sum, squares, plus_infinity, minus_infinity };
 
 /// The digits of a square of a double lie well within this many positions of zero.
 inline constexpr int max_position = 96;
 
-/// What one column of aggregates holds. A measure with no NULL has no `count`, as that is `rows`.
+/// Identifies what a lane holds. A measure with no NULL has no `count`, as that equals `rows`.
 struct LaneId {
   int measure = -1;
-  Part part = Part::rows;
-  int position = 0;  ///< Of a digit of `sum` or `squares`.
+  AggregatePart part = AggregatePart::rows;
+  int position = 0;  ///< This tells which digit of `sum` or `squares` it is.
 
   auto operator<=>(const LaneId&) const = default;
 };
 
-/// The cells that occur, in key order. Each has a code for each of some axes, and then its lanes.
-/// One without lanes holds the distinct values of its last axis.
+/// A cuboid holds the cells that occur for a set of axes, in key order. Each cell has a code for each axis, and then
+/// its lanes. A cuboid without lanes holds the distinct values of its last axis.
 struct Cuboid {
   Mask axes = 0;
   std::vector<LaneId> lanes;
@@ -33,60 +34,62 @@ struct Cuboid {
   int columns() const { return std::popcount(axes) + static_cast<int>(lanes.size()); }
   Index bytes() const;
 
-  /// `keyed::absent` if it has none.
+  /// Returns a lane's column, or `keyed::absent` if there is none. A missing `count` gives the column of `rows`.
   int column_of(const LaneId& lane) const;
 
   keyed::Lookup codes_of(int axis) const { return {{rank_in(axes, axis)}}; }
 };
 
-/// Looks a column's codes up in a table.
-inline keyed::Term translated(int column, std::span<const Integer> table) {
+/// Returns a term that looks a column's codes up in a table.
+inline keyed::Term table_term(int column, std::span<const Integer> table) {
   return {column, keyed::absent, {.map = keyed::Map::table, .table = table.data(), .table_size = std::ssize(table)}};
 }
 
-/// Lanes with their names.
+/// Lists lanes together with their ids.
 struct LaneList {
   std::vector<LaneId> ids;
   std::vector<keyed::Lane> lanes;
 
   int add(const LaneId& id, const keyed::Lane& lane);
 
-  /// Adds a minimum or maximum, which is over the items whose `guard` is nonzero and is counted by a lane.
+  /// Adds a minimum or maximum over the items whose `guard` is nonzero. The lane `counted_by` counts those items.
   void add_extreme(const LaneId& id, int source, int guard, int counted_by);
 
   /// Adds the digits of a sum from `lowest` up, and one above them to carry into.
   void add_digits(const LaneId& lowest, std::span<const keyed::Term> digits);
 };
 
-/// How one cuboid goes into another.
-struct Reading {
+/// A view is a cuboid as the input of `regroup`: a filter on its cells, and the new key of each.
+struct CuboidView {
   const Cuboid* cuboid;
   std::vector<keyed::Condition> filter{};
   std::vector<keyed::Lookup> key{};
 };
 
-struct Target {
+/// Describes the cuboid that `regroup` is to make.
+struct CuboidSpec {
   Mask axes = 0;
-  std::vector<Index> sizes{};  ///< The number of codes of each of those.
+  std::vector<Index> sizes{};  ///< Each of those axes has this number of codes.
 
-  /// The Kept flags that are wanted of each measure. Without a value, the result has no lanes.
+  /// These are the `KeptFlags` that are wanted of each measure. Without a value, the result has no lanes.
   std::optional<std::vector<int>> kept{};
 
   std::vector<keyed::KeyField> key() const;
 };
 
-Cuboid regroup(keyed::Workspace& workspace, const Target& target, std::span<const Reading> readings);
+/// Aggregates the cells of some views into one cuboid.
+Cuboid regroup(keyed::Workspace& workspace, const CuboidSpec& target, std::span<const CuboidView> views);
 
-/// Reads a cuboid's own codes for some of its axes.
-Reading projection(const Cuboid& cuboid, Mask axes);
+/// Returns a view whose key is the cuboid's own codes for some of its axes.
+CuboidView projection(const Cuboid& cuboid, Mask axes);
 
-/// Reads a base through a table of new codes for each axis.
+/// Returns a view that reads a base cuboid through a table of new codes for each axis.
 template <class TableOf>
-Reading recoded(const Cuboid& base, const TableOf& table_of) {
-  Reading reading{&base};
+CuboidView recoded(const Cuboid& base, const TableOf& table_of) {
+  CuboidView view{&base};
   for (const int axis : members_of(base.axes))
-    reading.key.push_back({translated(rank_in(base.axes, axis), table_of(axis))});
-  return reading;
+    view.key.push_back({table_term(rank_in(base.axes, axis), table_of(axis))});
+  return view;
 }
 
 }  // namespace orefold::cube

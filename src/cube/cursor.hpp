@@ -4,7 +4,7 @@
 
 namespace orefold::cube {
 
-/// One cell's codes and lanes, among others that are stored column by column.
+/// Points to one cell's codes and lanes, among cells that are stored column by column.
 struct Cell {
   const Integer* first;
   Index stride;
@@ -20,11 +20,11 @@ class Cursor {
   int columns() const { return columns_; }
   bool has_ended() const { return next_ == loaded_; }
 
-  /// The cells of the window, from the current one on.
+  /// Returns the number of cells in the window, from the current one on.
   Index left() const { return loaded_ - next_; }
   Cell current() const { return {window_.data<Integer>() + next_, stride_}; }
 
-  /// By `left()` at most.
+  /// Moves forward by `cells`, which must not exceed `left()`.
   void advance(Index cells) {
     next_ += cells;
     if (next_ == loaded_) load();
@@ -34,7 +34,7 @@ class Cursor {
   void load();
 
   keyed::Workspace* workspace_;
-  std::span<const keyed::Piece> pieces_;  // The first is open, once any of it has been taken.
+  std::span<const keyed::Piece> pieces_;  // The first is open once any of its cells has been taken.
   keyed::OpenPiece open_;
   Index taken_ = 0;
   int columns_;

@@ -9,7 +9,7 @@
 namespace orefold::cube {
 namespace {
 
-/// Merges the members into `into`, and gives each dictionary's codes there, but for NULL's.
+/// Merges the members into `into`, and returns each dictionary's codes there, except for NULL's.
 template <class List>
 std::vector<std::vector<Integer>> merge_members(std::span<const SharedDictionary> dictionaries, List Dictionary::* list,
                                                 Dictionary& into) {
@@ -37,15 +37,15 @@ std::vector<std::vector<Integer>> merge_members(std::span<const SharedDictionary
 
 }  // namespace
 
-SharedDictionary share(Budget& budget, const Axis& axis, Dictionary dictionary) {
+SharedDictionary share_dictionary(Budget& budget, const Axis& axis, Dictionary dictionary) {
   dictionary.memory = budget.reserve(dictionary.bytes(), message("the distinct values of '", axis.name, "'"));
   return std::make_shared<Dictionary>(std::move(dictionary));
 }
 
-Union unite(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries) {
+MergedDictionary merge_dictionaries(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries) {
   Index codes = 0;
   for (const SharedDictionary& dictionary : dictionaries) codes += dictionary->size();
-  Union result{nullptr, {}, budget.reserve(8 * codes, message("the distinct values of '", axis.name, "'"))};
+  MergedDictionary result{nullptr, {}, budget.reserve(8 * codes, message("the distinct values of '", axis.name, "'"))};
   if (dictionaries.size() == 1) {
     result.all = dictionaries.front();
     std::vector<Integer>& same = result.codes.emplace_back(codes);
@@ -60,7 +60,7 @@ Union unite(Budget& budget, const Axis& axis, std::span<const SharedDictionary> 
     all.has_null = true;
     result.codes[number].push_back(all.null_code());
   }
-  result.all = share(budget, axis, std::move(all));
+  result.all = share_dictionary(budget, axis, std::move(all));
   return result;
 }
 

@@ -10,9 +10,9 @@
 
 namespace orefold::cube {
 
-/// The members of an axis in order. A member's code is its position, and NULL's comes last.
+/// A dictionary holds the members of an axis in order. A member's code is its position, and NULL's comes last.
 struct Dictionary {
-  std::vector<Integer> ordinals;  ///< Unless the members are text.
+  std::vector<Integer> ordinals;  ///< They are empty if the members are text.
   Texts texts;
   bool has_null = false;
   Reservation memory;
@@ -29,22 +29,22 @@ struct Dictionary {
 
 using SharedDictionary = std::shared_ptr<const Dictionary>;
 
-/// Counts it against the budget.
-SharedDictionary share(Budget& budget, const Axis& axis, Dictionary dictionary);
+/// Counts a dictionary against the budget, and makes it shared.
+SharedDictionary share_dictionary(Budget& budget, const Axis& axis, Dictionary dictionary);
 
-/// The bits that codes below `size` need.
+/// Returns the number of bits that codes below `size` need.
 inline int code_bits(Index size) {
   return size > 1 ? static_cast<int>(std::bit_width(static_cast<Word>(size - 1))) : 0;
 }
 
-/// The members of several dictionaries together.
-struct Union {
+/// Holds the union of several dictionaries, and the translation of their codes into it.
+struct MergedDictionary {
   SharedDictionary all;
-  std::vector<std::vector<Integer>> codes;  ///< For each dictionary, the code in `all` of each of its own.
+  std::vector<std::vector<Integer>> codes;  ///< For each dictionary, these map its codes to those of `all`.
   Reservation memory;
 };
 
-Union unite(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries);
+MergedDictionary merge_dictionaries(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries);
 
 /// Throws a LimitError if dictionaries of these sizes, one for each axis, need too wide a key.
 void require_key_fits(const Schema& schema, std::span<const Index> sizes);

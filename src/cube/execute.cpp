@@ -9,71 +9,73 @@ namespace {
 
 using sql::Expr;
 
-/// A scan's result for each grouping set. Their axes are the query's keys.
-using Groupings = std::map<Mask, Cuboid>;
+/// Holds a scan's result for each grouping set. The axes of these cuboids are the query's keys.
+using CuboidsBySet = std::map<Mask, Cuboid>;
 
-class Scanner {
+/// Computes one scan's cuboid for each grouping set.
+class ScanExecutor {
  public:
-  Scanner(keyed::Workspace& workspace, Lookups& lookups, const sql::Query& query, const Scan& scan)
+  ScanExecutor(keyed::Workspace& workspace, Lookups& lookups, const sql::Query& query, const AggregateScan& scan)
       : workspace_(workspace), lookups_(lookups), query_(query), scan_(scan), keys_(query.keys) {
-    if (scan.of != nullptr) keys_.push_back(scan.of);
+    if (scan.distinct_of != nullptr) keys_.push_back(scan.distinct_of);
   }
 
-  Groupings run() {
-    const Mask value = scan_.of != nullptr ? bit(std::ssize(query_.keys)) : 0;
-    Groupings groupings;
-    for (const Scan::Step& step : scan_.steps) {
+  CuboidsBySet run() {
+    const Mask value = scan_.distinct_of != nullptr ? bit(std::ssize(query_.keys)) : 0;
+    CuboidsBySet groupings;
+    for (const AggregateScan::Step& step : scan_.steps) {
       const Mask keys = step.set | value;
-      std::vector<Reading> readings;
-      if (step.parent) readings.push_back(projection(groupings.at(*step.parent), keys));
+      std::vector<CuboidView> views;
+      if (step.parent) views.push_back(projection(groupings.at(*step.parent), keys));
       for (Index segment = 0; segment < std::ssize(step.sources); ++segment) {
-        if (!step.sources[segment]->pieces.empty()) readings.push_back(read(*step.sources[segment], segment, keys));
+        if (!step.sources[segment]->pieces.empty()) views.push_back(read(*step.sources[segment], segment, keys));
       }
-      groupings[step.set] = regroup(workspace_, target_of(keys), readings);
+      groupings[step.set] = regroup(workspace_, target_of(keys), views);
     }
-    if (scan_.of == nullptr) return groupings;
+    if (scan_.distinct_of == nullptr) return groupings;
     for (auto& [set, cuboid] : groupings) cuboid = summarise_values(cuboid, set);
     return groupings;
   }
 
  private:
-  Target target_of(Mask keys) {
-    Target target{keys};
+  CuboidSpec target_of(Mask keys) {
+    CuboidSpec target{keys};
     for (const int key : members_of(keys)) target.sizes.push_back(lookups_.key(keys_[key]).size());
-    if (scan_.of == nullptr) target.kept = scan_.kept;
+    if (scan_.distinct_of == nullptr) target.kept = scan_.kept;
     return target;
   }
 
-  Reading read(const Cuboid& source, Index segment, Mask keys) {
-    Reading reading{&source, lookups_.filter(query_.where, segment, source)};
-    std::ranges::move(lookups_.filter(scan_.filter, segment, source), std::back_inserter(reading.filter));
+  CuboidView read(const Cuboid& source, Index segment, Mask keys) {
+    CuboidView view{&source, lookups_.filter(query_.where, segment, source)};
+    std::ranges::move(lookups_.filter(scan_.filter, segment, source), std::back_inserter(view.filter));
     if (query_.where != nullptr && scan_.filter != nullptr)
-      reading.filter.push_back({keyed::Instruction::Action::both});
-    for (const int key : members_of(keys)) reading.key.push_back(lookups_.codes(keys_[key], segment, source));
-    return reading;
+      view.filter.push_back({keyed::Instruction::Action::logical_and});
+    for (const int key : members_of(keys)) view.key.push_back(lookups_.codes(keys_[key], segment, source));
+    return view;
   }
 
-  /// From the pairs of a group and a value, to each group's number of values and its least and greatest code.
+  /// Reduces (group, value) pairs to each group's number of values and its least and greatest code.
   Cuboid summarise_values(const Cuboid& pairs, Mask set) {
-    const Key& values = lookups_.key(scan_.of);
+    const GroupKey& values = lookups_.key(scan_.distinct_of);
     const int column = std::popcount(set);
-    keyed::Input input{pairs.pieces, {}, projection(pairs, set).key, {column}};
+    keyed::GroupInput input{pairs.pieces, {}, projection(pairs, set).key, {column}};
     std::vector<Integer> is_value;
     if (values.size() > 0 && values[values.size() - 1].is_null) {
       is_value.resize(values.size(), 1);
       is_value.back() = 0;
-      input.filter.push_back({.lookup = {translated(column, is_value)}});
+      input.filter.push_back({.lookup = {table_term(column, is_value)}});
     }
     LaneList list;
     list.add({}, {.term = {.values = {keyed::Column::constant(1)}}});
-    for (const Part part : {Part::min, Part::max}) list.add_extreme({0, part}, 0, keyed::absent, keyed::absent);
+    for (const AggregatePart part : {AggregatePart::min, AggregatePart::max})
+      list.add_extreme({0, part}, 0, keyed::absent, keyed::absent);
     return {set, list.ids, keyed::reduce_by_key(workspace_, {target_of(set).key(), list.lanes}, {&input, 1})};
   }
 
   keyed::Workspace& workspace_;
   Lookups& lookups_;
   const sql::Query& query_;
-  const Scan& scan_;
+  const AggregateScan& scan_;
   std::vector<Expr> keys_;
 };
 
@@ -83,14 +85,14 @@ Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql:
                Index max_bytes) {
   workspace.context().begin_stage("Querying", 1);
   Lookups lookups(workspace.context(), snapshot);
-  std::vector<Groupings> scans;
+  std::vector<CuboidsBySet> scans;
   scans.reserve(plan.scans.size());
-  for (const Scan& scan : plan.scans) scans.push_back(Scanner(workspace, lookups, query, scan).run());
+  for (const AggregateScan& scan : plan.scans) scans.push_back(ScanExecutor(workspace, lookups, query, scan).run());
   workspace.move_to(host);
   ResultBuilder result(workspace.context(), query, max_bytes);
   for (const Mask set : query.sets) {
     GroupingSet grouped{set, {}, plan.scan_of};
-    for (const Groupings& groupings : scans) grouped.scans.push_back(&groupings.at(set));
+    for (const CuboidsBySet& groupings : scans) grouped.scans.push_back(&groupings.at(set));
     add_rows(workspace, lookups, snapshot.schema, query, grouped, result);
   }
   return result.finish();

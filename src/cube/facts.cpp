@@ -14,8 +14,9 @@ using keyed::Values;
 
 constexpr Index host_piece_rows = 1 << 16;
 
+/// Ties a field of the schema to the input's column.
 struct InputField {
-  int position;  // In the input.
+  int position;  // This is the column's position in the input.
   ColumnReader reader;
 };
 
@@ -28,9 +29,9 @@ std::vector<InputField> fields_of(const Schema& schema, Input& input) {
   return fields;
 }
 
-/// Pieces that are stretches of the caller's own arrays.
+/// Returns pieces that are views of the caller's own arrays.
 keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const InputField> fields, Input& input) {
-  const std::optional<Batch> batch = input.next();
+  const std::optional<InputBatch> batch = input.next();
   if (!batch) return {};
   const Index piece_rows = workspace.place() == host ? host_piece_rows : batch->rows;
   keyed::Pieces pieces(divide_up(batch->rows, piece_rows));
@@ -49,25 +50,25 @@ keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const InputFiel
   return pieces;
 }
 
-/// The rows of one piece, which may come from many small batches.
-struct Task {
-  struct Part {
-    std::shared_ptr<const Batch> batch;
+/// Lists the rows of one piece, which may come from many small batches.
+struct PieceRows {
+  struct BatchSlice {
+    std::shared_ptr<const InputBatch> batch;
     Index first;
     Index count;
   };
 
-  std::vector<Part> parts;
+  std::vector<BatchSlice> parts;
   Index rows = 0;
 };
 
-/// The calling thread reads the next batches while the others turn the last ones into pieces.
+/// Reads facts on the host. The calling thread reads the next batches while the others turn the last ones into pieces.
 class HostReader {
  public:
   HostReader(keyed::Workspace& workspace, Input& input, std::span<const InputField> fields, std::size_t axes,
              bool for_gpu)
       : workspace_(workspace), input_(input), fields_(fields), mutexes_(axes) {
-    facts_.words.resize(axes);
+    facts_.text_pools.resize(axes);
     const Index threads = workspace.context().threads();
     const Index row_bytes = 17 * std::ssize(fields_) + 64;
     const Index rows = workspace.work_bytes() / 4 / row_bytes;
@@ -77,12 +78,12 @@ class HostReader {
 
   Facts read() {
     Context& context = workspace_.context();
-    std::vector<Task> window = next_window();
+    std::vector<PieceRows> window = next_window();
     while (!window.empty()) {
       const Index start = std::ssize(facts_.pieces);
       facts_.pieces.resize(start + window.size());
       const auto convert = [&](Index task, int /*worker*/) { facts_.pieces[start + task] = piece_of(window[task]); };
-      std::vector<Task> next;
+      std::vector<PieceRows> next;
       context.poll();
       if (has_ended_) {
         context.pool().run(std::ssize(window), convert);
@@ -96,18 +97,18 @@ class HostReader {
   }
 
  private:
-  std::vector<Task> next_window() {
-    std::vector<Task> window;
+  std::vector<PieceRows> next_window() {
+    std::vector<PieceRows> window;
     while (!has_ended_) {
       if (!batch_ || used_ == batch_->rows) {
         workspace_.context().poll();
-        std::optional<Batch> batch = input_.next();
+        std::optional<InputBatch> batch = input_.next();
         has_ended_ = !batch;
-        if (batch) batch_ = std::make_shared<Batch>(*std::move(batch));
+        if (batch) batch_ = std::make_shared<InputBatch>(*std::move(batch));
         used_ = 0;
         continue;
       }
-      // A piece from one batch is made without a copy, so only a short one takes in the next.
+      // A piece from one batch is made without a copy, so only a short piece takes rows of the next batch.
       if (window.empty() || window.back().rows >= piece_rows_ / 2) {
         if (std::ssize(window) == window_pieces_) break;
         window.emplace_back();
@@ -120,12 +121,12 @@ class HostReader {
     return window;
   }
 
-  keyed::Piece piece_of(const Task& task) {
+  keyed::Piece piece_of(const PieceRows& task) {
     std::vector<Buffer> buffers;
     std::vector<Values> columns;
     for (Index field = 0; field < std::ssize(fields_); ++field) {
-      const Task::Part& part = task.parts.front();
-      const Chunk& chunk = part.batch->chunks[fields_[field].position];
+      const PieceRows::BatchSlice& part = task.parts.front();
+      const ColumnChunk& chunk = part.batch->chunks[fields_[field].position];
       if (task.parts.size() == 1 && fields_[field].reader.is_plain() && !chunk.may_have_nulls()) {
         columns.insert(columns.end(), {{chunk.numbers.from(part.first)}, {Column::constant(1)}});
         continue;
@@ -138,9 +139,9 @@ class HostReader {
     return workspace_.make_piece(keyed::serial_vectors(), columns, task.rows, true);
   }
 
-  void convert(Index field, const Task& task, std::span<Integer> ordinals, std::uint8_t* valid) {
+  void convert(Index field, const PieceRows& task, std::span<Integer> ordinals, std::uint8_t* valid) {
     const auto& [position, reader] = fields_[field];
-    const bool keeps_text = field < std::ssize(facts_.words);  // A measure only counts its text.
+    const bool keeps_text = field < std::ssize(facts_.text_pools);  // A measure only counts its text.
     Interner own;
     const ColumnReader::Intern intern = [&](std::string_view text) { return keeps_text ? own.number_of(text) : 0; };
     Index done = 0;
@@ -152,15 +153,16 @@ class HostReader {
     const Integer filler = first_valid < task.rows ? ordinals[first_valid] : 0;
     for (Index row = 0; row < task.rows; ++row) ordinals[row] = valid[row] != 0 ? ordinals[row] : filler;
     if (own.texts().size() == 0) return;
-    const std::vector<Integer> numbers = share_words(field, own.texts());
+    const std::vector<Integer> numbers = intern_texts(field, own.texts());
     for (Integer& ordinal : ordinals) ordinal = numbers[ordinal];
   }
 
-  /// Each piece numbers its text alone first, so that the lock is held only for its distinct values.
-  std::vector<Integer> share_words(Index axis, const Texts& texts) {
+  /// Interns a piece's texts for the whole axis. The piece has numbered them first, so the lock is held only for its
+  /// distinct values.
+  std::vector<Integer> intern_texts(Index axis, const Texts& texts) {
     std::vector<Integer> numbers(texts.size());
     const std::scoped_lock lock(mutexes_[axis]);
-    auto& [interner, memory] = facts_.words[axis];
+    auto& [interner, memory] = facts_.text_pools[axis];
     for (Index number = 0; number < texts.size(); ++number) numbers[number] = interner.number_of(texts[number]);
     if (memory.bytes() == interner.bytes()) return numbers;
     memory = {};
@@ -175,7 +177,7 @@ class HostReader {
   std::vector<std::mutex> mutexes_;
   Index piece_rows_;
   Index window_pieces_;
-  std::shared_ptr<const Batch> batch_;
+  std::shared_ptr<const InputBatch> batch_;
   Index used_ = 0;
   bool has_ended_ = false;
   Facts facts_;
@@ -195,7 +197,7 @@ Facts read_facts(keyed::Workspace& workspace, const Schema& schema, Input& input
                              ". Cast it to that."));
   }
   Facts facts{view_arrays(workspace, fields, input), {}};
-  facts.words.resize(schema.axes.size());
+  facts.text_pools.resize(schema.axes.size());
   return facts;
 }
 

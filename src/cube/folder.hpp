@@ -1,6 +1,6 @@
 #pragma once
 
-// The files in a cube's folder, as docs/formats.md lists them.
+// A cube's folder has the files that docs/formats.md lists.
 
 #include <filesystem>
 
@@ -24,21 +24,21 @@ inline constexpr Index max_manifest_bytes = Index{64} << 20;
 
 bool is_segment_name(const std::filesystem::path& name);
 
-/// They are sorted. There are none if the folder cannot be read.
+/// Returns the sorted names of a folder's files, or none if it cannot be read.
 std::vector<std::filesystem::path> names_in(const std::filesystem::path& folder);
 
 Bytes read_manifest_bytes(const InputFile& file);
 
-/// Whether the folder has files of a cube that was once committed, but no manifest.
+/// Returns whether the folder has files of a cube that was once committed, but no manifest.
 bool has_lost_manifest(const std::filesystem::path& folder);
 
-/// The message for a folder whose manifest is lost or damaged.
+/// Returns the message for a folder whose manifest is lost or damaged.
 std::string salvage_advice(const std::filesystem::path& folder);
 
-/// Throws an error that says what the folder is instead.
+/// Throws an error that says what the folder is, unless it has a manifest.
 void require_manifest(const std::filesystem::path& folder);
 
-/// A cube's new files get the permissions of its manifest, less any that one of its segments lacks.
+/// Returns the permissions for a cube's new files: those of its manifest, less any that one of its segments lacks.
 std::optional<Permissions> permissions_of_cube(const std::filesystem::path& manifest, std::span<const Word> segments);
 
 }  // namespace orefold::cube

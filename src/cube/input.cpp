@@ -8,16 +8,16 @@
 namespace orefold::cube {
 namespace {
 
-using Layout = Format::Layout;
+using Layout = ColumnFormat::Layout;
 
-Format format_of(Scalar scalar) {
+ColumnFormat format_of(Scalar scalar) {
   const Kind whole = scalar == Scalar::uint64 ? Kind::unsigned_integer : Kind::integer;
   const Type real{.kind = Kind::real, .is_single = scalar != Scalar::float64};
   return {scalar <= Scalar::float64 ? real : Type{whole}, Layout::numbers, scalar};
 }
 
-/// "d:precision,scale" and perhaps ",bits".
-std::optional<Format> decimal_format(std::string_view text) {
+/// Parses Arrow's format "d:precision,scale", which ",bits" may follow.
+std::optional<ColumnFormat> decimal_format(std::string_view text) {
   std::array<int, 3> numbers{0, 0, 128};
   const char* const end = text.data() + text.size();
   const char* next = text.data() + 1;
@@ -25,28 +25,28 @@ std::optional<Format> decimal_format(std::string_view text) {
   const auto [precision, scale, bits] = numbers;
   if (scale < 0 || scale > max_digits) return std::nullopt;
   const Type type{Kind::decimal, scale};
-  if (bits > 64) return Format{type, Layout::wide_decimal, Scalar::int64, bits / 64};
-  return Format{type, Layout::numbers, bits == 32 ? Scalar::int32 : Scalar::int64};
+  if (bits > 64) return ColumnFormat{type, Layout::wide_decimal, Scalar::int64, bits / 64};
+  return ColumnFormat{type, Layout::numbers, bits == 32 ? Scalar::int32 : Scalar::int64};
 }
 
-std::optional<Format> plain_format(std::string_view text) {
+std::optional<ColumnFormat> plain_format(std::string_view text) {
   if (const auto scalar = number_of_format(text)) return format_of(*scalar);
-  if (text == "n") return Format{{}, Layout::nothing};
-  if (text == "b") return Format{{Kind::boolean}, Layout::bits};
-  if (text == "u") return Format{{Kind::text}, Layout::text};
-  if (text == "U") return Format{{Kind::text}, Layout::long_text};
-  if (text == "vu") return Format{{Kind::text}, Layout::text_view};
-  if (text == "tdD") return Format{{Kind::date}, Layout::numbers, Scalar::int32};
-  if (text == "tdm") return Format{{Kind::date, 3}};
+  if (text == "n") return ColumnFormat{{}, Layout::nothing};
+  if (text == "b") return ColumnFormat{{Kind::boolean}, Layout::bits};
+  if (text == "u") return ColumnFormat{{Kind::text}, Layout::text};
+  if (text == "U") return ColumnFormat{{Kind::text}, Layout::long_text};
+  if (text == "vu") return ColumnFormat{{Kind::text}, Layout::text_view};
+  if (text == "tdD") return ColumnFormat{{Kind::date}, Layout::numbers, Scalar::int32};
+  if (text == "tdm") return ColumnFormat{{Kind::date, 3}};
   if (text.starts_with("d:")) return decimal_format(text);
   const std::size_t unit = text.size() >= 4 ? std::string_view("smun").find(text[2]) : std::string_view::npos;
   if (!text.starts_with("ts") || unit == std::string_view::npos) return std::nullopt;
-  return Format{{Kind::timestamp, 3 * static_cast<int>(unit), text.size() > 4}};
+  return ColumnFormat{{Kind::timestamp, 3 * static_cast<int>(unit), text.size() > 4}};
 }
 
-Format format_of(const ArrowSchema& column, const std::string& name) {
+ColumnFormat format_of(const ArrowSchema& column, const std::string& name) {
   const ArrowSchema& values = column.dictionary != nullptr ? *column.dictionary : column;
-  std::optional<Format> format = values.dictionary == nullptr ? plain_format(values.format) : std::nullopt;
+  std::optional<ColumnFormat> format = values.dictionary == nullptr ? plain_format(values.format) : std::nullopt;
   if (!format) {
     throw InputError(message("Column '", name, "' has a type that a cube cannot hold (its Arrow format is '",
                              values.format, "'). Cast it to numbers, booleans, text, dates or timestamps."));
@@ -77,7 +77,7 @@ int Input::choose(const std::string& name) {
   return column;
 }
 
-Format Input::choose_array(const Array& array) {
+ColumnFormat Input::choose_array(const Array& array) {
   if (first_array_ == nullptr) first_array_ = &array;
   const Matrix& values = array.values;
   const Matrix& first = first_array_->values;
@@ -93,18 +93,18 @@ Format Input::choose_array(const Array& array) {
                              "' are on different devices. Move them to the same one."));
   }
   place_ = values.place;
-  return array.is_boolean ? Format{{Kind::boolean}, Layout::numbers, values.type} : format_of(values.type);
+  return array.is_boolean ? ColumnFormat{{Kind::boolean}, Layout::numbers, values.type} : format_of(values.type);
 }
 
 std::vector<Type> Input::types() const {
   std::vector<Type> types;
   types.reserve(formats_.size());
-  for (const std::optional<Format>& format : formats_) types.push_back(format ? format->type : Type{});
+  for (const std::optional<ColumnFormat>& format : formats_) types.push_back(format ? format->type : Type{});
   return types;
 }
 
-std::optional<Batch> Input::next() {
-  Batch batch;
+std::optional<InputBatch> Input::next() {
+  InputBatch batch;
   if (stream_) {
     auto arrow = stream_->next();
     if (!arrow) return std::nullopt;
@@ -121,15 +121,15 @@ std::optional<Batch> Input::next() {
   return batch;
 }
 
-Batch Input::batch_of(std::shared_ptr<ArrowOwner<ArrowArray>> arrow) const {
+InputBatch Input::batch_of(std::shared_ptr<ArrowOwner<ArrowArray>> arrow) const {
   const ArrowArray& whole = **arrow;
   if (whole.n_children != std::ssize(names_) || whole.null_count > 0) {
     throw InputError("An Arrow batch does not match its stream's schema, or has rows that are null as a whole.");
   }
-  Batch batch{0, whole.length, std::vector<Chunk>(names_.size()), std::move(arrow)};
+  InputBatch batch{0, whole.length, std::vector<ColumnChunk>(names_.size()), std::move(arrow)};
   for (std::size_t column = 0; column < names_.size(); ++column) {
     if (!formats_[column]) continue;
-    const Format& format = *formats_[column];
+    const ColumnFormat& format = *formats_[column];
     const ArrowArray& array = *whole.children[column];
     const bool has_values = format.index || format.layout != Layout::nothing;
     if (array.length < whole.offset + whole.length || (has_values && array.n_buffers < 2) ||

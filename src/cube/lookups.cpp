@@ -17,19 +17,19 @@ constexpr Index steps_per_range = 1 << 14;
 
 }  // namespace
 
-Index Lookups::count_combinations(Mask axes, const sql::Where& where, Index bytes_each) {
+Index Lookups::count_combinations(Mask axes, const sql::QueryLocation& location, Index bytes_each) {
   double count = 1;
   for (const int axis : members_of(axes)) count *= static_cast<double>(members(axis).all->size());
   if (std::popcount(axes) > 1 && count > max_combinations) {
-    where.fail(message("This mixes ", listing(snapshot_.schema.names_of(axes)), ", whose members have more than ",
-                       static_cast<Index>(max_combinations),
-                       " combinations, which is the limit. Group by them apart."));
+    location.fail(message("This mixes ", listing(snapshot_.schema.names_of(axes)), ", whose members have more than ",
+                          static_cast<Index>(max_combinations),
+                          " combinations, which is the limit. Group by them apart."));
   }
   memory_.push_back(context_.budget(host).reserve(static_cast<Index>(count) * bytes_each, "an expression's values"));
   return static_cast<Index>(count);
 }
 
-/// In row-major order.
+/// Calls `use` on every combination of the axes' members. Combinations are numbered in row-major order.
 void Lookups::for_combinations(Mask axes, Index count, Index steps_each, const UseCombination& use) {
   std::vector<std::pair<int, const Dictionary*>> last_first;
   for (const int axis : members_of(axes)) last_first.emplace(last_first.begin(), axis, members(axis).all.get());
@@ -46,15 +46,15 @@ void Lookups::for_combinations(Mask axes, Index count, Index steps_each, const U
   });
 }
 
-const Key& Lookups::key(sql::Expr expression) {
+const GroupKey& Lookups::key(sql::Expr expression) {
   if (const auto found = keys_.find(expression); found != keys_.end()) return found->second;
-  Key& key = keys_[expression];
+  GroupKey& key = keys_[expression];
   if (expression->op == Op::axis) {
     key.axis = &snapshot_.schema.axes[expression->number];
     key.dictionary = members(expression->number).all.get();
     return key;
   }
-  std::vector<Value> all(count_combinations(expression->axes, expression->where, 2 * sizeof(Value) + 16));
+  std::vector<Value> all(count_combinations(expression->axes, expression->location, 2 * sizeof(Value) + 16));
   for_combinations(expression->axes, std::ssize(all), expression->size,
                    [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
                      all[combination] = evaluate(*expression, leaves, work);
@@ -86,10 +86,10 @@ keyed::Lookup Lookups::codes(sql::Expr expression, Index segment, const Cuboid& 
   if (expression->op != Op::axis) return lookup(key(expression).codes, expression->axes, segment, cuboid);
   const std::vector<Integer>& codes = members(expression->number).codes[segment];
   if (std::ssize(codes) == key(expression).size()) return cuboid.codes_of(expression->number);
-  return {translated(rank_in(cuboid.axes, expression->number), codes)};
+  return {table_term(rank_in(cuboid.axes, expression->number), codes)};
 }
 
-/// From a table over the members of all segments.
+/// Makes one segment's lookup from a table over the members of all segments.
 keyed::Lookup Lookups::lookup(const std::vector<Integer>& table, Mask axes, Index segment, const Cuboid& cuboid) {
   if (axes == 0) return {{.values = {keyed::Column::constant(table.front())}}};
   const std::vector<int> numbers = members_of(axes);
@@ -105,20 +105,20 @@ keyed::Lookup Lookups::lookup(const std::vector<Integer>& table, Mask axes, Inde
     memory_.push_back(context_.budget(host).reserve(8 * size, "an expression's values"));
     own = {0};
     for (const int axis : numbers) {
-      const Union& all = members(axis);
+      const MergedDictionary& all = members(axis);
       for (const Integer outer : std::exchange(own, {})) {
         for (const Integer code : all.codes[segment]) own.push_back(outer * all.all->size() + code);
       }
     }
     for (Integer& entry : own) entry = table[entry];
   }
-  result.term = translated(rank_in(cuboid.axes, numbers.back()), size < std::ssize(table) ? own : table);
+  result.term = table_term(rank_in(cuboid.axes, numbers.back()), size < std::ssize(table) ? own : table);
   return result;
 }
 
-const std::vector<Integer>& Lookups::table_of(const Test& test, Mask axes) {
+const std::vector<Integer>& Lookups::table_of(const Predicate& test, Mask axes) {
   if (const auto found = tests_.find(test); found != tests_.end()) return found->second;
-  std::vector<Integer> table(count_combinations(axes, test.conditions.front()->where, 8));
+  std::vector<Integer> table(count_combinations(axes, test.conditions.front()->location, 8));
   Index steps = 0;
   for (const sql::Expr condition : test.conditions) steps += condition->op == Op::in ? 16 : condition->size;
   for_combinations(axes, std::ssize(table), steps, [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
@@ -133,23 +133,27 @@ const std::vector<Integer>& Lookups::table_of(const Test& test, Mask axes) {
   return tests_[test] = std::move(table);
 }
 
-/// NOT moves down to the tests, where NULL can be told from false. Conditions on the same axes share a table.
-void Lookups::add_tests(const Test& test, Index segment, const Cuboid& cuboid, std::vector<keyed::Condition>& filter) {
+/// Appends a predicate to a filter. NOT moves down to the tests, where NULL can be told from false. Conditions on the
+/// same axes share a table.
+void Lookups::add_tests(const Predicate& test, Index segment, const Cuboid& cuboid,
+                        std::vector<keyed::Condition>& filter) {
   const std::size_t start = filter.size();
   const auto join = [&](std::size_t before) {
-    if (before > start) filter.push_back({test.needs_all != test.is_inverted ? Action::both : Action::either});
+    if (before > start)
+      filter.push_back({test.needs_all != test.is_inverted ? Action::logical_and : Action::logical_or});
   };
   std::map<Mask, std::vector<sql::Expr>> by_axes;
   for (const sql::Expr condition : test.conditions) {
-    const bool is_logic = condition->op == Op::all || condition->op == Op::any || condition->op == Op::opposite;
+    const bool is_logic =
+        condition->op == Op::logical_and || condition->op == Op::logical_or || condition->op == Op::logical_not;
     if (!is_logic || std::popcount(condition->axes) <= 1) {
       by_axes[condition->axes].push_back(condition);
       continue;
     }
     const std::size_t before = filter.size();
-    const bool truth = test.truth != (condition->op == Op::opposite);
-    add_tests({condition->arguments, truth, (condition->op == Op::all) == truth, test.is_inverted}, segment, cuboid,
-              filter);
+    const bool truth = test.truth != (condition->op == Op::logical_not);
+    add_tests({condition->arguments, truth, (condition->op == Op::logical_and) == truth, test.is_inverted}, segment,
+              cuboid, filter);
     join(before);
   }
   for (auto& [axes, conditions] : by_axes) {

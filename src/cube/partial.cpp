@@ -13,7 +13,7 @@ namespace {
 /// With fewer rows for each thread, the CPU is done before CUDA has started.
 constexpr Index rows_that_repay_a_gpu = 8'000'000;
 
-/// What "auto" takes for rows that are on the host.
+/// Returns the device that "auto" chooses for rows that are on the host.
 Place place_for(keyed::Workspace& workspace, Index rows) {
   if (rows < rows_that_repay_a_gpu * workspace.context().threads()) return host;
   try {
@@ -47,7 +47,7 @@ Bytes schema_bytes(const Schema& schema) {
   return manifest_bytes(Snapshot(schema, {}));
 }
 
-Partial Partial::of(keyed::Workspace& workspace, Schema schema, Input& input) {
+PartialCube PartialCube::of(keyed::Workspace& workspace, Schema schema, Input& input) {
   for (const Axis& field : schema.fields()) input.choose(field.name);
   Context& context = workspace.context();
   if (input.place() != host) require_same_place(context, input.place());
@@ -65,7 +65,7 @@ Partial Partial::of(keyed::Workspace& workspace, Schema schema, Input& input) {
   return {std::move(schema), std::move(segment)};
 }
 
-Bytes Partial::to_bytes(keyed::Workspace& workspace) const {
+Bytes PartialCube::to_bytes(keyed::Workspace& workspace) const {
   workspace.move_to(host);
   Archive archive;
   archive.put_bytes("schema", schema_bytes(schema));
@@ -73,26 +73,26 @@ Bytes Partial::to_bytes(keyed::Workspace& workspace) const {
   return archive.to_bytes();
 }
 
-Partial Partial::parse(std::span<const std::byte> bytes) {
+PartialCube PartialCube::parse(std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
   Schema schema = parse_manifest(archive.get_bytes("schema")).schema;
   Segment segment = *parse_segment(archive.get_bytes("segment"), schema);
   return {std::move(schema), std::move(segment)};
 }
 
-Partial Partial::merging(keyed::Workspace& workspace, std::vector<Partial> parts) {
+PartialCube PartialCube::merging(keyed::Workspace& workspace, std::vector<PartialCube> parts) {
   std::vector<SharedSegment> segments;
-  for (const Partial& part : parts) {
+  for (const PartialCube& part : parts) {
     require_same_schema(parts.front().schema, part.schema);
     if (part.segment.rows > 0) segments.push_back(std::make_shared<Segment>(part.segment));
   }
-  Partial merged = std::move(parts.front());
+  PartialCube merged = std::move(parts.front());
   if (segments.size() == 1) merged.segment = *segments.front();
   if (segments.size() > 1) merged.segment = merge_bases(workspace, merged.schema, segments);
   return merged;
 }
 
-Partial Partial::with_other_ranks(keyed::Workspace& workspace) && {
+PartialCube PartialCube::with_other_ranks(keyed::Workspace& workspace) && {
   Ranks& ranks = workspace.context().ranks();
   if (ranks.size() == 1) return std::move(*this);
   workspace.move_to(host);

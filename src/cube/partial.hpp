@@ -1,6 +1,6 @@
 #pragma once
 
-// Rows that are aggregated but in no cube yet. Each process makes a partial of its own rows, and those are merged.
+// Each process aggregates its own rows into a partial cube, and those are merged.
 
 #include "core/archive.hpp"
 #include "cube/input.hpp"
@@ -8,25 +8,26 @@
 
 namespace orefold::cube {
 
-struct Partial {
+/// Holds rows that are aggregated, but are in no cube yet.
+struct PartialCube {
   Schema schema;
-  Segment segment;  ///< Its bases alone.
+  Segment segment;  ///< It has only its base cuboids.
 
-  /// On the devices that the workspace's configuration names, where the workspace then stays.
-  static Partial of(keyed::Workspace& workspace, Schema schema, Input& input);
+  /// Aggregates the input on the devices that the configuration names, and leaves the workspace there.
+  static PartialCube of(keyed::Workspace& workspace, Schema schema, Input& input);
 
-  /// Leaves the workspace on the host.
+  /// Serialises it, and leaves the workspace on the host.
   Bytes to_bytes(keyed::Workspace& workspace) const;
-  static Partial parse(std::span<const std::byte> bytes);
+  static PartialCube parse(std::span<const std::byte> bytes);
 
-  /// Of at least one. Throws an InputError unless they have one schema.
-  static Partial merging(keyed::Workspace& workspace, std::vector<Partial> parts);
+  /// Merges one or more partial cubes. Throws an InputError unless they have one schema.
+  static PartialCube merging(keyed::Workspace& workspace, std::vector<PartialCube> parts);
 
-  /// That of all the context's ranks.
-  Partial with_other_ranks(keyed::Workspace& workspace) &&;
+  /// Merges the partial cubes of all the context's ranks.
+  PartialCube with_other_ranks(keyed::Workspace& workspace) &&;
 };
 
-/// The schema of a new cube of these rows.
+/// Returns the schema of a new cube of these rows.
 Schema declare(const Options& options, Input& input);
 
 Bytes schema_bytes(const Schema& schema);

@@ -16,8 +16,8 @@ Mask axes_of(const sql::Query& query, Mask set) {
   return axes;
 }
 
-/// Each set once, with its smallest parent if it has one. Parents come first.
-std::vector<Scan::Step> order_sets(const Snapshot& snapshot, const sql::Query& query) {
+/// Lists each grouping set once, with its smallest parent if it has one. Parents come first.
+std::vector<AggregateScan::Step> order_sets(const Snapshot& snapshot, const sql::Query& query) {
   std::vector<double> members(snapshot.schema.axes.size(), 1);
   for (const SharedSegment& segment : snapshot.segments) {
     for (std::size_t axis = 0; axis < members.size(); ++axis) {
@@ -27,7 +27,7 @@ std::vector<Scan::Step> order_sets(const Snapshot& snapshot, const sql::Query& q
   std::vector<Mask> sets = query.sets;
   std::ranges::sort(sets, std::greater{});
   sets.erase(std::unique(sets.begin(), sets.end()), sets.end());
-  std::vector<Scan::Step> steps;
+  std::vector<AggregateScan::Step> steps;
   std::vector<double> sizes;
   for (const Mask set : sets) {
     std::optional<std::size_t> parent;
@@ -49,7 +49,7 @@ std::string in_brackets(std::span<const std::string> names) {
 
 std::string describe_set(const sql::Query& query, Mask set) {
   std::vector<std::string> names;
-  for (const int key : members_of(set)) names.push_back(query.keys[key]->where.excerpt());
+  for (const int key : members_of(set)) names.push_back(query.keys[key]->location.excerpt());
   return in_brackets(names);
 }
 
@@ -69,26 +69,27 @@ void describe_sources(std::ostream& text, const Schema& schema, std::span<const 
 }  // namespace
 
 QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query) {
-  QueryPlan plan{{Scan{}}, {}};
-  for (const auto& [function, measure, of, filter] : query.aggregates) {
-    const auto serves = [&, of = of, filter = filter](const Scan& scan) {
-      return scan.filter == filter && scan.of == of;
+  QueryPlan plan{{AggregateScan{}}, {}};
+  for (const auto& [function, measure, distinct_of, filter] : query.aggregates) {
+    const auto serves = [&, distinct_of = distinct_of, filter = filter](const AggregateScan& scan) {
+      return scan.filter == filter && scan.distinct_of == distinct_of;
     };
     auto scan = std::ranges::find_if(plan.scans, serves);
-    if (scan == plan.scans.end()) scan = plan.scans.insert(scan, {filter, of});
+    if (scan == plan.scans.end()) scan = plan.scans.insert(scan, {filter, distinct_of});
     plan.scan_of.push_back(static_cast<int>(scan - plan.scans.begin()));
     scan->kept.resize(snapshot.schema.measures.size());
     if (measure >= 0) scan->kept[measure] |= needs_of(function);
   }
-  const std::vector<Scan::Step> steps = order_sets(snapshot, query);
-  for (Scan& scan : plan.scans) {
+  const std::vector<AggregateScan::Step> steps = order_sets(snapshot, query);
+  for (AggregateScan& scan : plan.scans) {
     scan.kept.resize(snapshot.schema.measures.size());
     scan.steps = steps;
-    for (Scan::Step& step : scan.steps) {
+    for (AggregateScan::Step& step : scan.steps) {
       if (step.parent) continue;
-      const Mask axes = axes_of(query, step.set) | axes_of(query.where) | axes_of(scan.filter) | axes_of(scan.of);
+      const Mask axes =
+          axes_of(query, step.set) | axes_of(query.where) | axes_of(scan.filter) | axes_of(scan.distinct_of);
       for (const SharedSegment& segment : snapshot.segments)
-        step.sources.push_back(&segment->covering(axes, scan.of == nullptr));
+        step.sources.push_back(&segment->covering(axes, scan.distinct_of == nullptr));
     }
   }
   return plan;
@@ -96,10 +97,10 @@ QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query) {
 
 std::string describe(const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan) {
   std::ostringstream text;
-  for (const Scan& scan : plan.scans) {
-    text << (scan.of != nullptr ? "Distinct values of " + scan.of->where.excerpt() : "Aggregates");
-    if (query.where != nullptr) text << ", where " << query.where->where.excerpt();
-    if (scan.filter != nullptr) text << ", filtered by " << scan.filter->where.excerpt();
+  for (const AggregateScan& scan : plan.scans) {
+    text << (scan.distinct_of != nullptr ? "Distinct values of " + scan.distinct_of->location.excerpt() : "Aggregates");
+    if (query.where != nullptr) text << ", where " << query.where->location.excerpt();
+    if (scan.filter != nullptr) text << ", filtered by " << scan.filter->location.excerpt();
     text << '\n';
     for (const auto& [set, parent, sources] : scan.steps) {
       text << "  by " << describe_set(query, set) << (parent ? ", from " + describe_set(query, *parent) : "") << '\n';

@@ -136,7 +136,8 @@ void ResultBuilder::add_new(const ResultRows& more) {
   }
 }
 
-/// While rows may still be skipped or displaced by later ones, only their number is sure, and their text is not.
+/// While rows may still be skipped or displaced by later ones, only their number is certain, so their text is not
+/// counted.
 void ResultBuilder::require_within_limit(bool is_final) const {
   const bool may_be_displaced = query_.limit && !query_.order.empty();
   const bool all_stay = is_final || (offset_ == 0 && rows_.size() <= most_rows_ && !may_be_displaced);

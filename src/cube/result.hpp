@@ -6,8 +6,8 @@
 
 namespace orefold::cube {
 
-/// One column of a result, nearly as Arrow lays it out. Until `copy_text`, it only refers to its text, which lies in
-/// the cube's dictionaries or the query. So rows that are cut or refused never take that memory.
+/// Holds one column of a result, nearly as Arrow lays it out. Until `copy_text`, it only refers to its text, which lies
+/// in the cube's dictionaries or the query. So rows that are cut or refused never take that memory.
 class ResultColumn {
  public:
   explicit ResultColumn(const Type& type);
@@ -23,22 +23,22 @@ class ResultColumn {
   /// Fills `texts`. No row may be added afterwards.
   void copy_text();
 
-  /// Of two rows that are not NULL.
+  /// Compares two rows that are not NULL.
   int compare(Index one, Index other) const;
 
   Type type;
   std::vector<std::uint8_t> valid;
-  std::vector<Integer> lows;   ///< A real's bits, a date's days, a timestamp's ticks, or the low half of a number.
-  std::vector<Integer> highs;  ///< Empty while every number fits in its low half.
+  std::vector<Integer> lows;   ///< Each is a real's bits, a date's days, a timestamp's ticks or a number's low half.
+  std::vector<Integer> highs;  ///< It is empty while every number fits in its low half.
   Texts texts;
 
  private:
-  Integer unit_ = 1;  // The nanoseconds in a day or a tick.
+  Integer unit_ = 1;  // This is the number of nanoseconds in a day or a tick.
   std::vector<std::string_view> views_;
   Index text_bytes_ = 0;
 };
 
-/// Some consecutive rows of a query.
+/// Holds some consecutive rows of a query's result.
 struct ResultRows {
   ResultRows() = default;
   explicit ResultRows(const sql::Query& query);
@@ -46,11 +46,11 @@ struct ResultRows {
   Index size() const { return columns.front().size(); }
   Index bytes() const;
 
-  /// One value for each output.
+  /// Appends a row, which has one value for each output.
   void push_back(std::span<const Value> row);
 
   std::vector<ResultColumn> columns;
-  std::exception_ptr failure;  ///< Why the next row could not be made. It counts only if that row is wanted.
+  std::exception_ptr failure;  ///< This is why the next row could not be made. It counts only if that row is wanted.
 };
 
 /// Takes a query's rows, and applies DISTINCT, ORDER BY, OFFSET and LIMIT.
@@ -59,7 +59,7 @@ class ResultBuilder {
   /// It throws a LimitError as soon as the result is sure to have more than `max_bytes`.
   ResultBuilder(Context& context, const sql::Query& query, Index max_bytes);
 
-  /// Whether later rows could be part of the result.
+  /// Returns whether later rows could be part of the result.
   bool wants_more() const { return !query_.order.empty() || rows_.size() < most_rows_; }
 
   void add(const ResultRows& more);
@@ -80,7 +80,7 @@ class ResultBuilder {
   Context& context_;
   const sql::Query& query_;
   Index max_bytes_;
-  Index offset_;  // The rows that are still to skip.
+  Index offset_;  // This many rows are still to be skipped.
   Index most_rows_;
   bool may_repeat_;
   ResultRows rows_;

@@ -13,22 +13,22 @@ constexpr Index most_task_groups = 1024;
 constexpr Index most_task_values = 32'768;
 
 /// Turns groups into rows. Threads may share it.
-class RowMaker {
+class RowEvaluator {
  public:
-  RowMaker(Lookups& lookups, const Schema& schema, const sql::Query& query, const GroupingSet& set)
+  RowEvaluator(Lookups& lookups, const Schema& schema, const sql::Query& query, const GroupingSet& set)
       : query_(query), set_(set.keys) {
     for (const int key : members_of(set.keys)) keys_.emplace_back(key, &lookups.key(query.keys[key]));
-    for (std::size_t number = 0; const auto& [function, measure, of, filter] : query.aggregates) {
+    for (std::size_t number = 0; const auto& [function, measure, distinct_of, filter] : query.aggregates) {
       const int scan = set.scan_of[number++];
       const Type type = measure >= 0 ? schema.measures[measure].type : Type{Kind::integer};
-      const bool gives_code = of != nullptr && function != Function::count;
-      aggregates_.push_back({{*set.scans[scan], function, of != nullptr ? 0 : measure, type},
+      const bool gives_code = distinct_of != nullptr && function != AggregateFunction::count;
+      aggregates_.push_back({{*set.scans[scan], function, distinct_of != nullptr ? 0 : measure, type},
                              scan,
-                             gives_code ? &lookups.key(of) : nullptr});
+                             gives_code ? &lookups.key(distinct_of) : nullptr});
     }
   }
 
-  /// `windows` has each scan's cell for group 0.
+  /// Evaluates a range of groups. `windows` has each scan's cell for group 0.
   ResultRows make(std::span<const Cell> windows, Index first, Index last, sql::WorkCounter& work) const {
     ResultRows rows(query_);
     std::vector<Value> slots(query_.keys.size() + 1 + aggregates_.size());
@@ -50,37 +50,38 @@ class RowMaker {
   }
 
  private:
-  struct Source {
-    Statistic statistic;
+  /// Tells how one aggregate is read from its scan's cells.
+  struct AggregateSource {
+    AggregateFinaliser finaliser;
     int scan;
-    const Key* members;  // If the statistic is a code.
+    const GroupKey* members;  // It is set if the aggregate's value is a code.
   };
 
   void fill_slots(std::span<const Cell> windows, Index group, std::vector<Value>& slots) const {
     const auto cell_in = [&](int scan) { return Cell{windows[scan].first + group, windows[scan].stride}; };
     for (int column = 0; const auto& [slot, key] : keys_) slots[slot] = (*key)[cell_in(0)[column++]];
     Value* slot = &slots[query_.keys.size()];
-    for (const auto& [statistic, scan, members] : aggregates_) {
-      *++slot = statistic.of(cell_in(scan));
+    for (const auto& [finaliser, scan, members] : aggregates_) {
+      *++slot = finaliser.of(cell_in(scan));
       if (members != nullptr && !slot->is_null) *slot = (*members)[static_cast<Index>(slot->exact)];
     }
   }
 
   const sql::Query& query_;
   Mask set_;
-  std::vector<std::pair<int, const Key*>> keys_;
-  std::vector<Source> aggregates_;
+  std::vector<std::pair<int, const GroupKey*>> keys_;
+  std::vector<AggregateSource> aggregates_;
 };
 
-/// A scan that may lack some groups, with its cells put in line with those of the first.
-class Follower {
+/// Walks a scan that may lack some groups, and aligns its cells with those of the first scan.
+class AlignedCursor {
  public:
-  Follower(keyed::Workspace& workspace, const Cuboid& cuboid, Index most_groups)
+  AlignedCursor(keyed::Workspace& workspace, const Cuboid& cuboid, Index most_groups)
       : cursor_(workspace, cuboid, most_groups),
         window_(workspace.context().budget(host).allocate(8 * most_groups * cuboid.columns(), "cells")) {}
 
-  /// A group that it lacks gets zeros, which is a count of none.
-  Cell follow(Cell groups, Index count, int keys) {
+  /// Returns the cells for `count` groups. A missing group gets zeros, which is a count of none.
+  Cell align(Cell groups, Index count, int keys) {
     auto* const out = window_.data<Integer>();
     std::fill_n(out, count * cursor_.columns(), 0);
     for (Index group = 0; group < count && !cursor_.has_ended(); ++group, ++groups.first) {
@@ -111,26 +112,26 @@ Index window_groups(const keyed::Workspace& workspace, const sql::Query& query, 
 
 void add_rows(keyed::Workspace& workspace, Lookups& lookups, const Schema& schema, const sql::Query& query,
               const GroupingSet& set, ResultBuilder& result) {
-  const RowMaker maker(lookups, schema, query, set);
+  const RowEvaluator evaluator(lookups, schema, query, set);
   if (set.keys == 0 && set.scans.front()->pieces.empty()) {  // A total has its row even if nothing matches.
     const Integer zero = 0;
     sql::WorkCounter work = polling_counter(workspace.context());
-    return result.add(maker.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1, work));
+    return result.add(evaluator.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1, work));
   }
   const Index most_groups = window_groups(workspace, query, set);
   const Index task_groups = std::min(most_task_groups, most_task_values / std::ssize(query.outputs));
   Cursor groups(workspace, *set.scans.front(), most_groups);
-  std::vector<Follower> followers;
-  for (const Cuboid* scan : std::span(set.scans).subspan(1)) followers.emplace_back(workspace, *scan, most_groups);
+  std::vector<AlignedCursor> aligned;
+  for (const Cuboid* scan : std::span(set.scans).subspan(1)) aligned.emplace_back(workspace, *scan, most_groups);
 
   for (; !groups.has_ended() && result.wants_more(); groups.advance(groups.left())) {
     const Index count = groups.left();
     std::vector windows{groups.current()};
-    for (Follower& follower : followers) windows.push_back(follower.follow(windows[0], count, std::popcount(set.keys)));
+    for (AlignedCursor& cursor : aligned) windows.push_back(cursor.align(windows[0], count, std::popcount(set.keys)));
     std::vector<ResultRows> parts(divide_up(count, task_groups));
     for_cancellable_ranges(workspace.context(), count, task_groups,
                            [&](Index first, Index last, sql::WorkCounter& work) {
-                             parts[first / task_groups] = maker.make(windows, first, last, work);
+                             parts[first / task_groups] = evaluator.make(windows, first, last, work);
                            });
     for (const ResultRows& part : parts) result.add(part);
   }

@@ -5,11 +5,11 @@
 
 namespace orefold::cube {
 
-/// What a query's scans gave for one set of its keys.
+/// Holds what a query's scans gave for one set of its keys.
 struct GroupingSet {
   Mask keys;
   std::vector<const Cuboid*> scans;  ///< The first has every group.
-  std::span<const int> scan_of;      ///< For each aggregate.
+  std::span<const int> scan_of;      ///< This gives each aggregate's scan.
 };
 
 /// Evaluates the aggregates, HAVING and the outputs for each group, on the host's threads.

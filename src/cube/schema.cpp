@@ -10,19 +10,19 @@
 namespace orefold::cube {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Function>, 12> functions{{
-    {"count", Function::count},
-    {"sum", Function::sum},
-    {"min", Function::min},
-    {"max", Function::max},
-    {"avg", Function::avg},
-    {"mean", Function::avg},
-    {"variance", Function::var_samp},
-    {"var_samp", Function::var_samp},
-    {"var_pop", Function::var_pop},
-    {"stddev", Function::stddev_samp},
-    {"stddev_samp", Function::stddev_samp},
-    {"stddev_pop", Function::stddev_pop},
+constexpr std::array<std::pair<std::string_view, AggregateFunction>, 12> functions{{
+    {"count", AggregateFunction::count},
+    {"sum", AggregateFunction::sum},
+    {"min", AggregateFunction::min},
+    {"max", AggregateFunction::max},
+    {"avg", AggregateFunction::avg},
+    {"mean", AggregateFunction::avg},
+    {"variance", AggregateFunction::var_samp},
+    {"var_samp", AggregateFunction::var_samp},
+    {"var_pop", AggregateFunction::var_pop},
+    {"stddev", AggregateFunction::stddev_samp},
+    {"stddev_samp", AggregateFunction::stddev_samp},
+    {"stddev_pop", AggregateFunction::stddev_pop},
 }};
 
 std::string trimmed(std::string_view text) {
@@ -34,7 +34,7 @@ bool has(std::span<const std::string> names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-/// In each of these, a column's own name wins over what it looks like.
+/// Here and in `parse_measure`, text that is a column's own name is not parsed further.
 Axis parse_dimension(const std::string& text, std::span<const std::string> present) {
   const std::size_t colon = text.rfind(':');
   if (has(present, text) || colon == std::string::npos) return {text};
@@ -44,36 +44,37 @@ Axis parse_dimension(const std::string& text, std::span<const std::string> prese
   return {trimmed(text.substr(0, colon)), {}, *grain};
 }
 
-struct Declared {
-  std::string column;  // Empty for count(*).
-  std::optional<Function> function{};
+/// Holds a measure as the user declared it, such as "stddev(ms)".
+struct MeasureSpec {
+  std::string column;  // It is empty for count(*).
+  std::optional<AggregateFunction> function{};
   bool is_distinct = false;
 };
 
-Declared parse_measure(const std::string& text, std::span<const std::string> present) {
+MeasureSpec parse_measure(const std::string& text, std::span<const std::string> present) {
   const std::size_t open = text.find('(');
   if (has(present, text) || open == std::string::npos || !text.ends_with(')')) return {text};
   const std::string name = trimmed(text.substr(0, open));
-  Declared declared{trimmed(text.substr(open + 1, text.size() - open - 2)), function_named(name)};
+  MeasureSpec declared{trimmed(text.substr(open + 1, text.size() - open - 2)), function_named(name)};
   if (!declared.function) {
     throw InputError(message("The measure '", text, "' has an unknown aggregate.", suggestion(name, function_names()),
                              " There are count, sum, min, max, avg, variance, stddev and count(distinct ...)."));
   }
   constexpr std::string_view distinct = "distinct ";
   if (!has(present, declared.column) && lower_case(declared.column).starts_with(distinct)) {
-    if (declared.function != Function::count)
+    if (declared.function != AggregateFunction::count)
       throw InputError(message("Only count takes DISTINCT, unlike '", text, "'."));
-    declared = {trimmed(declared.column.substr(distinct.size())), Function::count, true};
+    declared = {trimmed(declared.column.substr(distinct.size())), AggregateFunction::count, true};
   }
   const std::string& column = declared.column;
   if (!has(present, column) && column.size() > 2 && column.starts_with('"') && column.ends_with('"')) {
     declared.column = column.substr(1, column.size() - 2);
   }
-  if (declared.function == Function::count && !declared.is_distinct && column == "*") declared.column.clear();
+  if (declared.function == AggregateFunction::count && !declared.is_distinct && column == "*") declared.column.clear();
   return declared;
 }
 
-bool counts_rows(const Declared& declared) {
+bool counts_rows(const MeasureSpec& declared) {
   return declared.function && declared.column.empty();
 }
 
@@ -98,7 +99,7 @@ void add_dimension(Schema& schema, Axis axis, Type type) {
   ++schema.dimensions;
 }
 
-void add_measure(Schema& schema, const Declared& declared, const Type& type) {
+void add_measure(Schema& schema, const MeasureSpec& declared, const Type& type) {
   const std::string& name = declared.column;
   if (declared.is_distinct) {
     const auto serves = [&](const Axis& axis) { return axis.name == name && axis.grain == Grain::none; };
@@ -150,7 +151,7 @@ std::vector<int> members_of(Mask set) {
   return members;
 }
 
-std::optional<Function> function_named(std::string_view name) {
+std::optional<AggregateFunction> function_named(std::string_view name) {
   const std::string lower = lower_case(name);
   const auto* found = std::ranges::find_if(functions, [&](const auto& entry) { return entry.first == lower; });
   return found != functions.end() ? std::optional(found->second) : std::nullopt;
@@ -163,13 +164,13 @@ std::vector<std::string> function_names() {
   return names;
 }
 
-int needs_of(Function function) {
+int needs_of(AggregateFunction function) {
   switch (function) {
-    case Function::count: return keeps_count;
-    case Function::min: return keeps_count | keeps_min;
-    case Function::max: return keeps_count | keeps_max;
-    case Function::sum:
-    case Function::avg: return keeps_count | keeps_sum;
+    case AggregateFunction::count: return keeps_count;
+    case AggregateFunction::min: return keeps_count | keeps_min;
+    case AggregateFunction::max: return keeps_count | keeps_max;
+    case AggregateFunction::sum:
+    case AggregateFunction::avg: return keeps_count | keeps_sum;
     default: return keeps_count | keeps_sum | keeps_squares;
   }
 }
@@ -209,7 +210,7 @@ std::vector<std::pair<std::string, bool>> columns_of(const Options& options, std
   };
   for (const std::string& text : options.dimensions) add(parse_dimension(text, present).name, true);
   for (const std::string& text : options.measures) {
-    const Declared declared = parse_measure(text, present);
+    const MeasureSpec declared = parse_measure(text, present);
     if (!counts_rows(declared)) add(declared.column, declared.is_distinct);
   }
   return columns;
@@ -222,7 +223,7 @@ Schema declare(const Options& options, std::span<const std::string> present, std
     add_dimension(schema, axis, types[find_column(axis.name, present)]);
   }
   for (const std::string& text : options.measures) {
-    const Declared declared = parse_measure(text, present);
+    const MeasureSpec declared = parse_measure(text, present);
     if (!counts_rows(declared)) add_measure(schema, declared, types[find_column(declared.column, present)]);
   }
   require_at_most(schema.axes.size(), max_axes, "dimensions and distinct counts together");

@@ -15,21 +15,21 @@ void add_rollups(keyed::Workspace& workspace, const Schema& schema, Segment& seg
   const Mask other = base_axes(schema, base) & ~schema.all_dimensions();
   std::vector<Mask> rollups = schema.rollups;
   if (schema.chooses_rollups) {
-    const std::vector<Index> members = target_in(schema, segment, schema.all_dimensions()).sizes;
+    const std::vector<Index> members = cuboid_spec_in(schema, segment, schema.all_dimensions()).sizes;
     const Index values = other != 0 ? segment.dictionaries[std::countr_zero(other)]->size() : 1;
     rollups = choose_rollups(members, values, segment.cuboids[base].cells());
   }
-  // Larger ones first, for the others to be made from.
+  // Larger roll-ups come first, so that the others can be made from them.
   std::ranges::sort(rollups, std::greater{}, [](Mask axes) { return std::pair(std::popcount(axes), axes); });
   for (const Mask dimensions : rollups) {
     const Mask axes = dimensions | other;
     if (std::ranges::count(segment.cuboids, axes, &Cuboid::axes) > 0) continue;
-    const Reading parent = projection(segment.covering(axes, other == 0), axes);
-    segment.cuboids.push_back(regroup(workspace, target_in(schema, segment, axes), {&parent, 1}));
+    const CuboidView parent = projection(segment.covering(axes, other == 0), axes);
+    segment.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, segment, axes), {&parent, 1}));
   }
 }
 
-/// The flagged members. `codes` gets the new code of each old one.
+/// Returns a dictionary of the flagged members. `codes` gets the new code of each old one.
 Dictionary pruned(const Dictionary& whole, std::span<const std::uint8_t> flags, std::vector<Integer>& codes) {
   Dictionary kept;
   for (Index code = 0; code < whole.size(); ++code) {
@@ -46,9 +46,9 @@ Dictionary pruned(const Dictionary& whole, std::span<const std::uint8_t> flags, 
   return kept;
 }
 
-/// For each column, flags on the workspace's device for the values that occur in a share of the pieces.
-std::vector<Buffer> mark_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, keyed::Share share,
-                                 std::span<Presence* const> columns) {
+/// Returns flags for each column, on the workspace's device, of the values that occur in a share of the pieces.
+std::vector<Buffer> mark_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces,
+                                 keyed::DeviceShare share, std::span<Presence* const> columns) {
   std::vector<Buffer> flags;
   for (const Presence* presence : columns) {
     flags.push_back(workspace.budget().allocate(std::ssize(presence->flags), "a dictionary"));
@@ -59,7 +59,7 @@ std::vector<Buffer> mark_present(keyed::Workspace& workspace, std::span<const ke
     for (std::size_t position = 0; const Presence* presence : columns) {
       auto* marks = flags[position++].data<std::uint8_t>();
       if (presence->guard != keyed::absent && piece.extents[presence->guard].most == 0) continue;
-      own.mark(opened.columns[presence->column], piece.size, presence->extent.least, marks);
+      own.mark(opened.columns[presence->column], piece.size, presence->range.least, marks);
     }
   });
   return flags;
@@ -69,7 +69,7 @@ void add_present(keyed::Workspace& workspace, std::span<const keyed::Piece> piec
                  std::span<Presence* const> columns) {
   if (pieces.empty() || columns.empty()) return;
   std::mutex mutex;
-  workspace.on_each_device([&](keyed::Workspace& own, keyed::Share share) {
+  workspace.on_each_device([&](keyed::Workspace& own, keyed::DeviceShare share) {
     const std::vector<Buffer> marks = mark_present(own, pieces, share, columns);
     const std::scoped_lock lock(mutex);
     for (std::size_t position = 0; Presence* presence : columns) {
@@ -100,8 +100,8 @@ const Cuboid& Segment::covering(Mask axes, bool needs_lanes) const {
   return *std::ranges::min_element(cuboids, {}, cost);
 }
 
-Target target_in(const Schema& schema, const Segment& segment, Mask axes) {
-  Target target{axes};
+CuboidSpec cuboid_spec_in(const Schema& schema, const Segment& segment, Mask axes) {
+  CuboidSpec target{axes};
   for (const int axis : members_of(axes)) target.sizes.push_back(segment.dictionaries[axis]->size());
   if (!covers(schema.all_dimensions(), axes)) return target;
   target.kept.emplace();
@@ -109,7 +109,7 @@ Target target_in(const Schema& schema, const Segment& segment, Mask axes) {
   return target;
 }
 
-SharedSegment complete(keyed::Workspace& workspace, const Schema& schema, Segment segment) {
+SharedSegment finish_segment(keyed::Workspace& workspace, const Schema& schema, Segment segment) {
   workspace.context().begin_stage("Rolling up", 1);
   for (Index base = 0; base < base_count(schema); ++base) add_rollups(workspace, schema, segment, base);
   std::random_device entropy;
@@ -129,27 +129,27 @@ Segment merge_bases(keyed::Workspace& workspace, const Schema& schema, std::span
   std::ranges::sort(batch_ids);
   for (const std::string_view id : batch_ids) merged.batch_ids.push_back(id);
 
-  std::vector<Union> unions;
+  std::vector<MergedDictionary> unions;
   for (std::size_t axis = 0; axis < schema.axes.size(); ++axis) {
     std::vector<SharedDictionary> dictionaries;
     for (const SharedSegment& segment : segments) dictionaries.push_back(segment->dictionaries[axis]);
-    unions.push_back(unite(workspace.context().budget(host), schema.axes[axis], dictionaries));
+    unions.push_back(merge_dictionaries(workspace.context().budget(host), schema.axes[axis], dictionaries));
     merged.dictionaries.push_back(unions.back().all);
   }
   for (Index base = 0; base < base_count(schema); ++base) {
-    std::vector<Reading> readings;
+    std::vector<CuboidView> views;
     for (std::size_t number = 0; number < segments.size(); ++number) {
       const auto codes_of = [&](int axis) { return std::span<const Integer>(unions[axis].codes[number]); };
-      readings.push_back(recoded(segments[number]->cuboids[base], codes_of));
+      views.push_back(recoded(segments[number]->cuboids[base], codes_of));
     }
-    merged.cuboids.push_back(regroup(workspace, target_in(schema, merged, base_axes(schema, base)), readings));
+    merged.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, merged, base_axes(schema, base)), views));
   }
   return merged;
 }
 
 SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
                              std::span<const SharedSegment> segments) {
-  return complete(workspace, schema, merge_bases(workspace, schema, segments));
+  return finish_segment(workspace, schema, merge_bases(workspace, schema, segments));
 }
 
 SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, const Segment& segment, Index rows,
@@ -158,9 +158,9 @@ SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, 
   std::vector<std::vector<Integer>> codes(schema.axes.size());
   for (Index base = 0; base < base_count(schema); ++base) {
     const Mask axes = base_axes(schema, base);
-    Reading reading = projection(segment.cuboids[base], axes);
-    reading.filter = filter_for(segment.cuboids[base]);
-    const Cuboid kept = regroup(workspace, target_in(schema, segment, axes), {&reading, 1});
+    CuboidView view = projection(segment.cuboids[base], axes);
+    view.filter = filter_for(segment.cuboids[base]);
+    const Cuboid kept = regroup(workspace, cuboid_spec_in(schema, segment, axes), {&view, 1});
 
     const std::vector<int> new_axes = members_of(base == 0 ? axes : axes & ~schema.all_dimensions());
     std::vector<Presence> present;
@@ -171,12 +171,13 @@ SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, 
     find_present(workspace, kept.pieces, present);
     for (std::size_t number = 0; const int axis : new_axes) {
       Dictionary members = pruned(*segment.dictionaries[axis], present[number++].flags, codes[axis]);
-      result.dictionaries.push_back(share(workspace.context().budget(host), schema.axes[axis], std::move(members)));
+      result.dictionaries.push_back(
+          share_dictionary(workspace.context().budget(host), schema.axes[axis], std::move(members)));
     }
-    const Reading again = recoded(kept, [&](int axis) { return std::span<const Integer>(codes[axis]); });
-    result.cuboids.push_back(regroup(workspace, target_in(schema, result, axes), {&again, 1}));
+    const CuboidView again = recoded(kept, [&](int axis) { return std::span<const Integer>(codes[axis]); });
+    result.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, result, axes), {&again, 1}));
   }
-  return complete(workspace, schema, std::move(result));
+  return finish_segment(workspace, schema, std::move(result));
 }
 
 std::vector<SharedSegment> full_tier(std::span<const SharedSegment> segments) {
@@ -196,10 +197,11 @@ std::vector<SharedSegment> full_tier(std::span<const SharedSegment> segments) {
 void find_present(keyed::Workspace& workspace, std::span<const keyed::Piece> pieces, std::span<Presence> columns) {
   std::vector<Presence*> open;
   for (Presence& presence : columns) {
-    presence.flags.resize(presence.extent.spread() + 1);
+    presence.flags.resize(presence.range.spread() + 1);
     open.push_back(&presence);
   }
-  // A column that shows every value early needs no more reading. Whole turns leave each piece with its device.
+  // A column that shows every value early needs no more reading. The split is at a multiple of the number of devices,
+  // so that each piece keeps its device.
   const Index early = std::ssize(pieces) / 16 / workspace.devices() * workspace.devices();
   add_present(workspace, pieces.first(early), open);
   std::erase_if(open, [](const Presence* presence) { return std::ranges::count(presence->flags, 0) == 0; });

@@ -26,10 +26,10 @@ SharedDictionary read_dictionary(const Archive& index, const std::string& name, 
   return dictionary;
 }
 
-/// The bytes of a segment's file, which have come from another process.
-class SentFile {
+/// Holds the bytes of a segment's file that have come from another process, and reads them like a file.
+class MemoryFile {
  public:
-  explicit SentFile(Bytes bytes) : bytes_(std::move(bytes)) {}
+  explicit MemoryFile(Bytes bytes) : bytes_(std::move(bytes)) {}
 
   static std::filesystem::path path() { return "A message"; }
   Index size() const { return std::ssize(bytes_); }
@@ -43,7 +43,8 @@ class SentFile {
   Bytes bytes_;
 };
 
-/// A piece whose words are in a segment's file. Codes index tables, so they are checked whatever the checksum says.
+/// Returns a blob that reads a piece from a segment's file. Codes index tables, so they are checked whatever the
+/// checksum says.
 template <class File>
 std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const File>& file, Index offset, Index bytes,
                                      Integer checksum, const keyed::Piece& piece, int codes) {
@@ -72,7 +73,7 @@ std::vector<const keyed::Blob*> blobs_of(const Segment& segment) {
   return blobs;
 }
 
-/// Reads every piece from its file, and keeps none.
+/// Reads every piece from its file without keeping any, and returns how many are damaged.
 Index count_damaged(Context& context, std::span<const keyed::Blob* const> blobs) {
   Budget& budget = context.budget(host);
   Index largest = 1;
@@ -90,6 +91,7 @@ Index count_damaged(Context& context, std::span<const keyed::Blob* const> blobs)
   return damaged;
 }
 
+/// Reads a segment from a file or a message, and validates its index.
 template <class File>
 class SegmentReader {
  public:
@@ -106,7 +108,7 @@ class SegmentReader {
     index_ = Archive::parse(bytes);
   }
 
-  /// The cells of a small file are checked too.
+  /// Reads the index, and checks the cells too if the file is small.
   SharedSegment read(Word id) {
     SharedSegment segment = read_index(id);
     if (index_start_ > checked_at_once) return segment;
@@ -143,10 +145,11 @@ class SegmentReader {
     std::vector<LaneId> lanes;
     for (const std::span<const Integer> row : in_rows(numbers, 3)) {
       require(is_within(row[0], -1, std::ssize(schema_.measures) - 1) &&
-                  is_within(row[1], 0, static_cast<int>(Part::falls)) && is_within(row[2], -max_position, max_position),
+                  is_within(row[1], 0, static_cast<int>(AggregatePart::minus_infinity)) &&
+                  is_within(row[2], -max_position, max_position),
               "an aggregate is unknown");
-      const LaneId id{static_cast<int>(row[0]), static_cast<Part>(row[1]), static_cast<int>(row[2])};
-      const bool is_digit = id.part == Part::sum || id.part == Part::squares;
+      const LaneId id{static_cast<int>(row[0]), static_cast<AggregatePart>(row[1]), static_cast<int>(row[2])};
+      const bool is_digit = id.part == AggregatePart::sum || id.part == AggregatePart::squares;
       require(lanes.empty() ? id == LaneId{} : lanes.back() < id && id.measure >= 0 && (is_digit || id.position == 0),
               "the aggregates are out of order");
       lanes.push_back(id);
@@ -183,15 +186,15 @@ class SegmentReader {
   Index offset_ = 0;
 };
 
-/// A piece on its way to a file.
-struct Placed {
+/// Holds a piece's offset and checksum in the file that is being written.
+struct PlacedPiece {
   keyed::Piece* piece;
   int codes;
   Index offset;
   Integer checksum = 0;
 };
 
-Archive index_of(const Segment& segment, std::span<const Placed> placed) {
+Archive index_of(const Segment& segment, std::span<const PlacedPiece> placed) {
   Archive index;
   index.put("id", segment.id);
   index.put("rows", segment.rows);
@@ -222,9 +225,9 @@ Archive index_of(const Segment& segment, std::span<const Placed> placed) {
   return index;
 }
 
-/// Where the pieces lie in a segment's file.
+/// Tells where the pieces lie in a segment's file, and writes them.
 struct FileLayout {
-  std::vector<Placed> placed;
+  std::vector<PlacedPiece> placed;
   Index end = 0;
 
   explicit FileLayout(Segment& segment) {
@@ -239,7 +242,7 @@ struct FileLayout {
   void write_cells(keyed::Workspace& workspace, const std::function<void(Index, std::span<const std::byte>)>& write) {
     Context& context = workspace.context();
     Index largest = 1;
-    for (const Placed& one : placed) largest = std::max(largest, one.piece->blob->bytes());
+    for (const PlacedPiece& one : placed) largest = std::max(largest, one.piece->blob->bytes());
     const Index with_room = std::min(workspace.work_bytes() / largest, 1 + (end >> 20));
     const int workers = context.workers_for(with_room);
     context.run(std::ssize(placed), workers, [&](Index number, int /*worker*/) {
@@ -251,7 +254,7 @@ struct FileLayout {
     });
   }
 
-  /// What follows the cells, once they are written.
+  /// Returns the index and its offset, which follow the cells. The cells must be written first.
   Bytes tail(const Segment& segment) const {
     Bytes bytes = index_of(segment, placed).to_bytes();
     std::ranges::copy(std::as_bytes(std::span(&end, 1)), std::back_inserter(bytes));
@@ -317,7 +320,7 @@ Bytes segment_bytes(keyed::Workspace& workspace, Segment segment) {
 }
 
 SharedSegment parse_segment(Bytes bytes, const Schema& schema) {
-  return SegmentReader(std::make_shared<const SentFile>(std::move(bytes)), schema).read(0);
+  return SegmentReader(std::make_shared<const MemoryFile>(std::move(bytes)), schema).read(0);
 }
 
 }  // namespace orefold::cube

@@ -1,6 +1,6 @@
 #pragma once
 
-// A segment's file, as docs/formats.md lays it out. Reading throws a FormatError unless everything is consistent.
+// docs/formats.md gives the layout of a segment's file. Reading throws a FormatError unless everything is consistent.
 
 #include "core/archive.hpp"
 #include "core/durable_file.hpp"
@@ -10,14 +10,14 @@ namespace orefold::cube {
 
 std::string segment_name(Word id);
 
-/// Cells are read and checked when they are first used, or at once in a small file.
+/// Reads a segment's index. Cells are read and checked when they are first used, or at once in a small file.
 SharedSegment read_segment(const std::shared_ptr<const InputFile>& file, const Schema& schema, Word id);
 
-/// Returns the same segment, with its cells now read from this file, except those that a GPU holds.
+/// Writes a segment, and returns one whose cells are read from this file, except those that a GPU holds.
 SharedSegment write_segment(keyed::Workspace& workspace, const std::filesystem::path& path, const Segment& segment,
                             const std::optional<Permissions>& permissions);
 
-/// What reading all of a segment's file has shown.
+/// Reports what `check_segment` found in a segment's file.
 struct SegmentCheck {
   SharedSegment segment;      ///< It is null if the file is damaged.
   std::optional<Index> rows;  ///< They are known if the index is sound.
@@ -28,7 +28,7 @@ struct SegmentCheck {
 SegmentCheck check_segment(Context& context, const std::shared_ptr<const InputFile>& file, const Schema& schema,
                            Word id);
 
-/// A segment as a message, which has no id.
+/// Serialises a segment for another process, without its id.
 Bytes segment_bytes(keyed::Workspace& workspace, Segment segment);
 SharedSegment parse_segment(Bytes bytes, const Schema& schema);
 

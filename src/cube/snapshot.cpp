@@ -58,13 +58,13 @@ void Metadata::rename_segment(Word from, Word to) {
   for (auto& [name, id] : provisional) id = id == from ? to : id;
 }
 
-const Union& Snapshot::members(Budget& budget, int axis) const {
+const MergedDictionary& Snapshot::members(Budget& budget, int axis) const {
   const std::scoped_lock lock(mutex_);
   if (unions_[axis]) return *unions_[axis];
   std::vector<SharedDictionary> dictionaries;
   dictionaries.reserve(segments.size());
   for (const SharedSegment& segment : segments) dictionaries.push_back(segment->dictionaries[axis]);
-  return unions_[axis].emplace(unite(budget, schema.axes[axis], dictionaries));
+  return unions_[axis].emplace(merge_dictionaries(budget, schema.axes[axis], dictionaries));
 }
 
 Index Snapshot::held_bytes(Place place) const {

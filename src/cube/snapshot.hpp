@@ -7,15 +7,15 @@
 
 namespace orefold::cube {
 
-/// What a cube commits beside its rows.
+/// Holds what a cube commits beside its rows.
 struct Metadata {
   /// The Python package keeps the record of the files that were read here. docs/formats.md gives the keys.
   std::map<std::string, std::string> entries;
 
-  /// The ids of the segments whose rows may yet be taken back, by name. They are never merged.
+  /// Maps names to the ids of the segments whose rows may yet be taken back. Those are never merged.
   std::map<std::string, Word> provisional;
 
-  /// The segments that may be merged, and the provisional ones.
+  /// Returns the segments that may be merged, and the provisional ones.
   std::pair<std::vector<SharedSegment>, std::vector<SharedSegment>> split(
       std::span<const SharedSegment> segments) const;
 
@@ -23,7 +23,7 @@ struct Metadata {
   void rename_segment(Word from, Word to);
 };
 
-/// A cube at one moment.
+/// A snapshot is the unchanging state of a cube after one commit.
 class Snapshot {
  public:
   Snapshot(Schema schema, std::vector<SharedSegment> segments, Metadata metadata = {})
@@ -32,13 +32,13 @@ class Snapshot {
         metadata(std::move(metadata)),
         unions_(this->schema.axes.size()) {}
 
-  /// The members of an axis in all segments. They are worked out once.
-  const Union& members(Budget& budget, int axis) const;
+  /// Returns the members of an axis in all segments. They are computed once.
+  const MergedDictionary& members(Budget& budget, int axis) const;
 
-  /// The memory that it takes in one place.
+  /// Returns the bytes that it takes in one place.
   Index held_bytes(Place place) const;
 
-  /// The GPU that has its cells, or else the host.
+  /// Returns the GPU that has its cells, or else the host.
   Place home() const;
 
   Info info(Budget& budget) const;
@@ -49,7 +49,7 @@ class Snapshot {
 
  private:
   mutable ForkSafeMutex mutex_;
-  mutable std::vector<std::optional<Union>> unions_;
+  mutable std::vector<std::optional<MergedDictionary>> unions_;
 };
 
 using SharedSnapshot = std::shared_ptr<const Snapshot>;

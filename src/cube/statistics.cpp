@@ -10,11 +10,11 @@ using keyed::absent;
 using keyed::digit_bits;
 using keyed::WideWord;
 
-/// digits * 2^(32 position), in unsigned digits from the lowest up.
-class Big {
+/// This is a multiple-precision number, digits * 2^(32 position), in unsigned digits from the lowest up.
+class BigNumber {
  public:
-  /// The magnitude of a cell's sum.
-  Big(Cell cell, const Statistic::Digits& lanes) : position_(lanes.position) {
+  /// Takes the magnitude of a cell's sum, and remembers its sign.
+  BigNumber(Cell cell, const AggregateFinaliser::Digits& lanes) : position_(lanes.position) {
     for (const int sign : {1, -1}) {
       Wide carry = 0;
       for (size_ = 0; size_ < lanes.count + 2; carry >>= digit_bits) {
@@ -38,8 +38,8 @@ class Big {
     }
   }
 
-  /// The result must not be negative.
-  void subtract_square(const Big& root) {
+  /// Subtracts the square of `root`. The result must not be negative.
+  void subtract_square(const BigNumber& root) {
     if (root.size_ == 0 || size_ == 0) return;
     extend_down(std::max(position_ - 2 * root.position_, 0));
     const int offset = 2 * root.position_ - position_;
@@ -55,7 +55,7 @@ class Big {
     trim();
   }
 
-  /// Keeps enough digits, and whether anything was left, for the quotient to round correctly.
+  /// Divides, and keeps enough digits, and whether there was a remainder, for the quotient to round correctly.
   void divide(std::initializer_list<Word> divisors, int powers_of_ten) {
     constexpr int most_at_once = 18;
     extend_down(
@@ -115,8 +115,8 @@ class Big {
   bool is_inexact_ = false;
 };
 
-/// The sum in units of its lowest digit. Nothing if that takes more than 127 bits.
-std::optional<Wide> small_sum(Cell cell, const Statistic::Digits& lanes) {
+/// Returns the sum in units of its lowest digit, or nothing if that takes more than 127 bits.
+std::optional<Wide> small_sum(Cell cell, const AggregateFinaliser::Digits& lanes) {
   Wide sum = 0;
   for (int digit = lanes.count - 1; digit >= 0; --digit) {
     if (sum >> 94 != sum >> 127) return std::nullopt;
@@ -125,7 +125,7 @@ std::optional<Wide> small_sum(Cell cell, const Statistic::Digits& lanes) {
   return sum;
 }
 
-Statistic::Digits digits_of(const Cuboid& cuboid, int measure, Part part) {
+AggregateFinaliser::Digits digits_of(const Cuboid& cuboid, int measure, AggregatePart part) {
   const auto is_digit = [&](const LaneId& id) { return id.measure == measure && id.part == part; };
   const auto lowest = std::ranges::find_if(cuboid.lanes, is_digit);
   if (lowest == cuboid.lanes.end()) return {};
@@ -134,64 +134,65 @@ Statistic::Digits digits_of(const Cuboid& cuboid, int measure, Part part) {
 
 }  // namespace
 
-Statistic::Statistic(const Cuboid& cuboid, Function function, int measure, const Type& type)
+AggregateFinaliser::AggregateFinaliser(const Cuboid& cuboid, AggregateFunction function, int measure, const Type& type)
     : function_(function),
       type_(type),
-      count_(cuboid.column_of({measure, Part::count})),
-      extreme_(cuboid.column_of({measure, function == Function::min ? Part::min : Part::max})),
-      rises_(cuboid.column_of({measure, Part::rises})),
-      falls_(cuboid.column_of({measure, Part::falls})),
-      sum_(digits_of(cuboid, measure, Part::sum)),
-      squares_(digits_of(cuboid, measure, Part::squares)) {}
+      count_(cuboid.column_of({measure, AggregatePart::count})),
+      extreme_(
+          cuboid.column_of({measure, function == AggregateFunction::min ? AggregatePart::min : AggregatePart::max})),
+      plus_infinity_(cuboid.column_of({measure, AggregatePart::plus_infinity})),
+      minus_infinity_(cuboid.column_of({measure, AggregatePart::minus_infinity})),
+      sum_(digits_of(cuboid, measure, AggregatePart::sum)),
+      squares_(digits_of(cuboid, measure, AggregatePart::squares)) {}
 
-Value Statistic::of(Cell cell) const {
+Value AggregateFinaliser::of(Cell cell) const {
   const Integer count = cell[count_];
-  if (function_ == Function::count) return Value(Wide{count});
+  if (function_ == AggregateFunction::count) return Value(Wide{count});
   if (count <= 0) return Value();
-  if (function_ == Function::min || function_ == Function::max) {
+  if (function_ == AggregateFunction::min || function_ == AggregateFunction::max) {
     return extreme_ != absent ? decode(type_, Grain::none, cell[extreme_]) : Value();
   }
-  if (function_ == Function::sum && type_.kind != Kind::real) return Value(exact_sum(cell));
-  if (function_ <= Function::avg) return Value(mean(cell, function_ == Function::sum ? 1 : count));
-  const bool is_sample = function_ == Function::var_samp || function_ == Function::stddev_samp;
+  if (function_ == AggregateFunction::sum && type_.kind != Kind::real) return Value(exact_sum(cell));
+  if (function_ <= AggregateFunction::avg) return Value(mean(cell, function_ == AggregateFunction::sum ? 1 : count));
+  const bool is_sample = function_ == AggregateFunction::var_samp || function_ == AggregateFunction::stddev_samp;
   if (is_sample && count == 1) return Value();
-  const double spread = special(cell) ? NAN : variance(cell, count, is_sample ? count - 1 : count);
-  return Value(function_ >= Function::stddev_samp ? std::sqrt(spread) : spread);
+  const double spread = non_finite(cell) ? NAN : variance(cell, count, is_sample ? count - 1 : count);
+  return Value(function_ >= AggregateFunction::stddev_samp ? std::sqrt(spread) : spread);
 }
 
-/// Fewer than 2^62 terms of 64 bits have fewer than 38 digits.
-Wide Statistic::exact_sum(Cell cell) const {
+/// A sum of fewer than 2^62 terms of 64 bits has fewer than 38 decimal digits.
+Wide AggregateFinaliser::exact_sum(Cell cell) const {
   WideWord sum = 0;
   for (int digit = sum_.count - 1; digit >= 0; --digit) sum = (sum << digit_bits) + cell[sum_.column + digit];
   for (int digit = 0; digit < sum_.position; ++digit) sum <<= digit_bits;
   return std::clamp(static_cast<Wide>(sum), 1 - power_of_ten(max_digits), power_of_ten(max_digits) - 1);
 }
 
-std::optional<double> Statistic::special(Cell cell) const {
-  const bool rises = rises_ != absent && cell[rises_] != 0;
-  const bool falls = falls_ != absent && cell[falls_] != 0;
-  if (rises == falls) return rises ? std::optional<double>(NAN) : std::nullopt;
-  return rises ? HUGE_VAL : -HUGE_VAL;
+std::optional<double> AggregateFinaliser::non_finite(Cell cell) const {
+  const bool plus_infinity = plus_infinity_ != absent && cell[plus_infinity_] != 0;
+  const bool minus_infinity = minus_infinity_ != absent && cell[minus_infinity_] != 0;
+  if (plus_infinity == minus_infinity) return plus_infinity ? std::optional<double>(NAN) : std::nullopt;
+  return plus_infinity ? HUGE_VAL : -HUGE_VAL;
 }
 
-double Statistic::mean(Cell cell, Integer count) const {
-  if (const std::optional<double> result = special(cell)) return *result;
+double AggregateFinaliser::mean(Cell cell, Integer count) const {
+  if (const std::optional<double> result = non_finite(cell)) return *result;
   constexpr Wide exact_below = Wide{1} << 53;
   const std::optional<Wide> small = type_.scale == 0 && sum_.position > -16 ? small_sum(cell, sum_) : std::nullopt;
   if (small && (count == 1 || (count < exact_below && -exact_below < *small && *small < exact_below))) {
     const double quotient = static_cast<double>(*small) / static_cast<double>(count);
     return sum_.position == 0 ? quotient : std::ldexp(quotient, digit_bits * sum_.position);
   }
-  Big sum(cell, sum_);
+  BigNumber sum(cell, sum_);
   sum.divide({static_cast<Word>(count)}, type_.scale);
   return sum.is_negative() ? -sum.rounded() : sum.rounded();
 }
 
-/// (count * squares - sum^2) / (count * degrees), whose numerator is exact, so that nothing cancels.
-double Statistic::variance(Cell cell, Integer count, Integer degrees) const {
-  Big numerator(cell, squares_);
+/// Computes (count * squares - sum^2) / (count * degrees). The numerator is exact, so cancellation loses nothing.
+double AggregateFinaliser::variance(Cell cell, Integer count, Integer degrees) const {
+  BigNumber numerator(cell, squares_);
   numerator.multiply(count);
-  numerator.subtract_square(Big(cell, sum_));
+  numerator.subtract_square(BigNumber(cell, sum_));
   numerator.divide({static_cast<Word>(count), static_cast<Word>(degrees)}, 2 * type_.scale);
   return numerator.rounded();
 }

@@ -16,9 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Says which file a FormatError is about.
+/// Calls `read`, and puts the file's path in front of any FormatError.
 template <class Read>
-auto blaming(const fs::path& path, const Read& read) try {
+auto with_path_in_errors(const fs::path& path, const Read& read) try {
   return read();
 } catch (const FormatError& error) {
   if (std::string_view(error.what()).starts_with(path.string())) throw;
@@ -26,10 +26,10 @@ auto blaming(const fs::path& path, const Read& read) try {
 }
 
 Manifest parse_manifest_of(const fs::path& folder, std::span<const std::byte> bytes) {
-  return blaming(folder / manifest_name, [&] { return parse_manifest(bytes); });
+  return with_path_in_errors(folder / manifest_name, [&] { return parse_manifest(bytes); });
 }
 
-/// The bytes are empty if the file cannot be read.
+/// Returns a manifest's bytes, or none if the file cannot be read.
 Bytes manifest_bytes_at(const fs::path& path) try {
   return read_manifest_bytes(InputFile(path));
 } catch (const InputError&) {
@@ -79,7 +79,7 @@ SharedSnapshot Store::load(std::span<const std::byte> bytes) const {
     const fs::path path = folder_ / segment_name(id);
     if (!is_there(path)) throw FormatError(message("The cube is damaged: ", path.string(), " is missing."));
     const auto file = std::make_shared<const InputFile>(path);
-    segments.push_back(blaming(path, [&] { return read_segment(file, manifest.schema, id); }));
+    segments.push_back(with_path_in_errors(path, [&] { return read_segment(file, manifest.schema, id); }));
   }
   return std::make_shared<Snapshot>(std::move(manifest.schema), std::move(segments), std::move(manifest.metadata));
 }
@@ -214,7 +214,8 @@ void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, st
                              ". Nothing was changed. Start a new cube for further files."));
   }
   DurableFile next(folder / next_manifest_name, permissions_);
-  if (manifest_.empty()) next.rename(folder / first_manifest_name);  // So a killed build's is replaced without a gap.
+  // This replaces a killed build's file without a gap.
+  if (manifest_.empty()) next.rename(folder / first_manifest_name);
   std::vector<Word> ids;
   for (SharedSegment& segment : segments) {
     ids.push_back(segment->id);

@@ -1,6 +1,6 @@
 #pragma once
 
-// A cube's current snapshot, in memory or in a folder of segment files with a manifest that is replaced by rename.
+// A cube is stored in memory, or in a folder of segment files with a manifest that is replaced by rename.
 
 #include <atomic>
 #include <filesystem>
@@ -10,9 +10,10 @@
 
 namespace orefold::cube {
 
+/// A store holds a cube's current snapshot, and keeps it in step with the cube's folder if there is one.
 class Store {
  public:
-  /// The only one that may change the store while it lives, among threads and processes alike.
+  /// A writer holds the store's write lock. While it lives, no other thread or process may change the store.
   class Writer {
    public:
     /// Waits for its turn, and lets the caller cancel meanwhile. It makes the folder if there is none. Then it reads
@@ -25,8 +26,8 @@ class Store {
     /// a crashed writer's.
     ~Writer();
 
-    /// If it throws, the cube is as it was. Once it returns, the change survives a crash, unless a warning said that
-    /// the disk did not confirm it.
+    /// Commits a new snapshot. If it throws, the cube is as it was. Once it returns, the change survives a crash,
+    /// unless a warning said that the disk did not confirm it.
     void commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,
                 const Metadata& metadata);
 
@@ -61,7 +62,7 @@ class Store {
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  /// Reads what another process has committed since the last call.
+  /// Returns the current snapshot, after reading what another process has committed since the last call.
   SharedSnapshot latest();
 
   /// Throws an InputError unless the folder is absent, is empty, or with `may_replace` holds a cube. The files of a
@@ -78,8 +79,8 @@ class Store {
       0;  // Unlike a mutex, it does not make a forked child wait for its parent's thread.
   ForkSafeMutex mutex_;
   SharedSnapshot snapshot_;
-  Bytes snapshot_manifest_;              // The bytes that the snapshot stands for.
-  std::unique_ptr<InputFile> manifest_;  // Kept open, so that no later manifest can have its identity.
+  Bytes snapshot_manifest_;              // The snapshot was made from these bytes.
+  std::unique_ptr<InputFile> manifest_;  // It stays open, so that no later manifest can have its identity.
 };
 
 }  // namespace orefold::cube

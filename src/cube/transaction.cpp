@@ -23,7 +23,7 @@ void require_merged_key_fits(Budget& budget, const Snapshot& snapshot) {
   require_key_fits(snapshot.schema, sizes);
 }
 
-/// Returns whether it merged any.
+/// Merges the segments of each full size tier. Returns whether it merged any.
 bool merge_full_tiers(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment>& segments) {
   const std::size_t before = segments.size();
   for (auto tier = full_tier(segments); !tier.empty(); tier = full_tier(segments)) {
@@ -86,19 +86,19 @@ bool Transaction::has_batch(const std::string& id) {
   return context_.ranks().most(std::ranges::count_if(segments_, has_it)) > 0;
 }
 
-void Transaction::add(Partial partial, const std::optional<std::string>& batch_id) {
+void Transaction::add(PartialCube partial, const std::optional<std::string>& batch_id) {
   auto [schema, segment] = std::move(partial).with_other_ranks(workspace_);
   schema_ = std::move(schema);
   if (batch_id) segment.batch_ids.push_back(*batch_id);
   if (segment.rows == 0 && !batch_id) return;
-  segments_.push_back(writer_ ? complete(workspace_, schema_, std::move(segment))
+  segments_.push_back(writer_ ? finish_segment(workspace_, schema_, std::move(segment))
                               : std::make_shared<Segment>(std::move(segment)));
   is_changed_ = true;
 }
 
-void Transaction::add_provisional(const std::string& name, Partial partial) {
+void Transaction::add_provisional(const std::string& name, PartialCube partial) {
   if (partial.segment.rows == 0) return;
-  segments_.push_back(complete(workspace_, schema_, std::move(partial.segment)));
+  segments_.push_back(finish_segment(workspace_, schema_, std::move(partial.segment)));
   metadata_.provisional[name] = segments_.back()->id;
   is_changed_ = true;
 }
@@ -136,7 +136,8 @@ void Transaction::set_metadata(const std::string& key, std::optional<std::string
   is_changed_ = true;
 }
 
-/// Merging only saves time later, so a lack of room for it must not lose the batch. Returns whether it committed.
+/// Merges full tiers and commits, and returns whether it did. Merging only saves time later, so a lack of room for it
+/// must not lose the batch.
 bool Transaction::commit_merged() try {
   auto [merged, provisional] = metadata_.split(segments_);
   if (!merge_full_tiers(workspace_, schema_, merged)) return false;

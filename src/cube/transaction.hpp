@@ -5,22 +5,23 @@
 
 namespace orefold::cube {
 
-/// A column that `append` reads.
+/// Describes a column that `append` reads.
 struct Field {
   std::string name;
   std::string type;
-  bool has_members = false;  ///< Whether it is a dimension, or its distinct values are counted.
+  bool has_members = false;  ///< It is true for a dimension, or if its distinct values are counted.
   bool has_grain = false;
-  bool is_untyped = false;  ///< Whether it has had no value, and so can still take any type.
+  bool is_untyped = false;  ///< It is true if it has had no value, and so can still take any type.
 };
 
 std::vector<Field> fields_of(const Schema& schema, std::span<const SharedSegment> segments);
 
-/// One change to a cube's rows, types and metadata, which takes effect at `commit` or not at all. No other writer can
-/// change the cube while it lives. All ranks make the same calls, and in a folder the first one writes.
+/// A transaction is one change to a cube's rows, types and metadata, which takes effect at `commit` or not at all. No
+/// other writer can change the cube while it lives. All ranks make the same calls, and in a folder the first one
+/// writes.
 class Transaction {
  public:
-  /// Begins a new cube, which takes the schema of the first partial that is added. An empty path keeps it in memory.
+  /// Begins a new cube, with the schema of the first partial cube that is added. An empty path keeps it in memory.
   Transaction(const std::filesystem::path& path, const Config& config);
   Transaction(const Cube& cube, const Config& config);
 
@@ -31,20 +32,20 @@ class Transaction {
 
   bool has_batch(const std::string& id);
 
-  /// Adds this rank's partial together with those of the others.
-  void add(Partial partial, const std::optional<std::string>& batch_id = {});
+  /// Adds this rank's partial cube together with those of the other ranks.
+  void add(PartialCube partial, const std::optional<std::string>& batch_id = {});
 
   /// Adds rows that stay in a segment of their own, so that `retract` can take them back. Every rank gives the same.
-  void add_provisional(const std::string& name, Partial partial);
+  void add_provisional(const std::string& name, PartialCube partial);
   void retract(const std::string& name);
 
-  /// Makes provisional rows as lasting as any others.
+  /// Makes provisional rows permanent.
   void confirm(const std::string& name);
 
   /// Gives a column a type that holds its values and those of the type `given`, or throws an InputError.
   void widen(const std::string& column, const Type& given);
 
-  /// Without a value, it removes the key.
+  /// Sets a key of the metadata, or removes it if there is no value.
   void set_metadata(const std::string& key, std::optional<std::string> value);
 
   Cube commit();
@@ -64,12 +65,12 @@ class Transaction {
   bool is_changed_ = false;
 };
 
-/// Gives the library's own code what a cube keeps from its users.
+/// Gives the library's own code access to the private parts of `Cube`.
 struct CubeAccess {
   static const std::shared_ptr<Store>& store(const Cube& cube) { return cube.store_; }
   static Cube cube_of(std::shared_ptr<Store> store) { return Cube(std::move(store)); }
 
-  /// It is `Cube::sql`, but refuses a result of more than `max_bytes` before that memory is taken.
+  /// Does what `Cube::sql` does, but refuses a result of more than `max_bytes` before that memory is taken.
   static Result sql(const Cube& cube, std::string_view query, const Config& config, Index max_bytes);
 };
 

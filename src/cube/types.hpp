@@ -1,6 +1,6 @@
 #pragma once
 
-// The types of a cube's columns and of SQL, and single values of them.
+// A cube's columns and its SQL share these types and scalar values.
 
 #include <optional>
 #include <span>
@@ -17,15 +17,17 @@ using keyed::Word;
 
 /// Files store these numbers, so they never change.
 enum class Kind : std::uint8_t { null, boolean, integer, unsigned_integer, decimal, real, text, date, timestamp };
+/// A grain is the period to which a time dimension is truncated. Files store these numbers too.
 enum class Grain : std::uint8_t { none, second, minute, hour, day, week, month, quarter, year };
 
 inline constexpr int max_digits = 38;
 
+/// Describes the type of a column or an expression.
 struct Type {
   Kind kind = Kind::null;
-  int scale = 0;           ///< The digits after the point, of a decimal or of a timestamp's seconds.
-  bool is_utc = false;     ///< Whether a timestamp has a time zone.
-  bool is_single = false;  ///< Whether a real is a float32. Its value is still held as a double.
+  int scale = 0;           ///< A decimal, or a timestamp's seconds, has this many digits after the point.
+  bool is_utc = false;     ///< It is true if a timestamp has a time zone.
+  bool is_single = false;  ///< It is true for a float32, whose value is still held as a double.
 
   bool operator==(const Type&) const = default;
 
@@ -33,13 +35,13 @@ struct Type {
   bool is_number() const { return is_exact() || kind == Kind::real; }
   bool is_time() const { return kind == Kind::date || kind == Kind::timestamp; }
 
-  keyed::Number number() const {
-    if (kind == Kind::real) return keyed::Number::real;
-    return kind == Kind::unsigned_integer ? keyed::Number::unsigned_integer : keyed::Number::integer;
+  keyed::NumberKind number() const {
+    if (kind == Kind::real) return keyed::NumberKind::real;
+    return kind == Kind::unsigned_integer ? keyed::NumberKind::unsigned_integer : keyed::NumberKind::integer;
   }
 };
 
-/// Which member holds it depends on its type. Booleans, integers, decimals without their point, and dates and
+/// Holds one scalar, whose type decides the member. Booleans, integers, decimals without their point, and dates and
 /// timestamps in nanoseconds since 1970 are all `exact`.
 struct Value {
   union {
@@ -58,18 +60,18 @@ struct Value {
   bool is_true() const { return !is_null && exact != 0; }
 };
 
-/// Negative, zero or positive. NULL comes last, and NaN just before it.
+/// Returns a negative number, zero or a positive one. NULL comes last, and NaN just before it.
 int compare(Kind kind, const Value& left, const Value& right);
 
 Wide power_of_ten(int digits);
 
-/// The nearest double.
+/// Returns the double that is nearest to a decimal.
 double to_real(Wide unscaled, int scale);
 
-/// The value that a column keeps as this ordinal. With a grain, ordinals count its periods.
+/// Returns the value that a column keeps as this ordinal. With a grain, ordinals count its periods.
 Value decode(const Type& type, Grain grain, Integer ordinal);
 
-/// The type that SQL sees.
+/// Returns the type that SQL sees.
 inline Type sql_type(const Type& type) {
   return type.kind == Kind::unsigned_integer ? Type{Kind::integer} : type;
 }
@@ -79,10 +81,10 @@ std::string to_text(const Type& type, const Value& value);
 
 std::string lower_case(std::string_view text);
 
-/// " Did you mean 'x'?" if one of the names is close, and otherwise nothing.
+/// Returns " Did you mean 'x'?" if one of the names is close, and otherwise nothing.
 std::string suggestion(std::string_view wrong, std::span<const std::string> names);
 
-/// The names, quoted and separated by commas.
+/// Returns the names, quoted and separated by commas.
 std::string listing(std::span<const std::string> names);
 
 }  // namespace orefold::cube

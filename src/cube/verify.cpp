@@ -1,4 +1,4 @@
-// Finding the damage in a cube's folder, and copying what is sound to a new one.
+// Finds the damage in a cube's folder, and copies what is sound to a new one.
 
 #include "core/message.hpp"
 #include "cube/folder.hpp"
@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The manifest or its copy, as far as it can be read.
+/// Holds the manifest or its copy, as far as it can be read.
 struct ManifestFile {
   explicit ManifestFile(const fs::path& path) {
     if (!is_there(path)) return;
@@ -28,7 +28,7 @@ struct ManifestFile {
         parse_manifest(bytes);  // Its checksum holds, so an error here is no damage: it may be of a newer release.
   }
 
-  /// A manifest of version 1 does not have them.
+  /// Returns a segment's number of rows, which a manifest of version 1 does not have.
   std::optional<Index> rows_of(std::size_t segment) const {
     if (!archive.arrays().contains("segment_rows")) return std::nullopt;
     const auto rows = archive.get<std::vector<Integer>>("segment_rows");
@@ -41,7 +41,7 @@ struct ManifestFile {
   std::string problem = "It is missing.";
 };
 
-/// The files of a cube at one moment. They are all open, so a writer may remove them.
+/// Holds the files of a cube at one moment. They are all open, so a writer may remove them.
 class CubeFiles {
  public:
   static CubeFiles of(const fs::path& folder) {
@@ -53,7 +53,7 @@ class CubeFiles {
     }
   }
 
-  /// It is the copy if the manifest cannot be read.
+  /// Returns the manifest, or its copy if the manifest cannot be read.
   const ManifestFile& best() const { return main_.manifest ? main_ : copy_; }
 
   /// Reads everything, and adds the segments that pass to `sound`.
@@ -140,7 +140,7 @@ Verification salvage(const fs::path& path, const fs::path& new_path, const Confi
   Store::Writer writer(store, context);
   store.require_vacant(false);  // Another writer may have come first.
   writer.set_permissions(permissions_of_cube(files.best().file->path(), manifest->segments));
-  // The new folder is closed to those to whom the old one is.
+  // The new folder denies the group and others whatever the old one denies them.
   std::error_code ignored;
   fs::permissions(new_path, ~fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all),
                   fs::perm_options::remove, ignored);

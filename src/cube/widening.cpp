@@ -8,7 +8,8 @@
 namespace orefold::cube {
 namespace {
 
-/// These are the steps by which the reader of text widens its guesses.
+/// Returns the type that holds both, if there is one. It follows the steps by which the reader of text widens its
+/// guesses.
 std::optional<Type> wider_type(const Type& held, const Type& given) {
   const bool is_whole = held.kind == Kind::integer || held.kind == Kind::unsigned_integer;
   if (is_whole && (given.kind == Kind::real || given.kind == Kind::decimal)) return Type{Kind::real};
@@ -27,7 +28,7 @@ void convert_ordinals(const std::string& column, const Type& from, const Type& t
   throw InputError(message("The type ", name_of(to), " would change values that the cube holds."));
 }
 
-/// `codes` gets the new code of each member.
+/// Converts a dictionary to the wider type. If that is text, `codes` gets the new code of each member.
 Dictionary widened_members(const Axis& from, const Axis& to, const Dictionary& members, std::vector<Integer>& codes) {
   Dictionary wider;
   wider.has_null = members.has_null;
@@ -59,7 +60,7 @@ keyed::Piece with_widened_extremes(keyed::Workspace& workspace, const Schema& sc
   for (const keyed::Column& column : opened.columns) columns.push_back({column});
   std::vector<Buffer> buffers;
   for (const LaneId& lane : cuboid.lanes) {
-    if (lane.part != Part::min && lane.part != Part::max) continue;
+    if (lane.part != AggregatePart::min && lane.part != AggregatePart::max) continue;
     const Measure& measure = schema.measures[lane.measure];
     if (measure.type == wider.measures[lane.measure].type) continue;
     auto* ordinals = buffers.emplace_back(workspace.budget().allocate(8 * piece.size, "cells")).data<Integer>();
@@ -110,16 +111,16 @@ SharedSegment widened_segment(keyed::Workspace& workspace, const Schema& schema,
     std::vector<Integer>& own = codes.emplace_back(members.size());
     std::iota(own.begin(), own.end(), 0);
     if (schema.axes[axis].type == wider.axes[axis].type) continue;
-    result.dictionaries[axis] = share(workspace.context().budget(host), wider.axes[axis],
-                                      widened_members(schema.axes[axis], wider.axes[axis], members, own));
+    result.dictionaries[axis] = share_dictionary(workspace.context().budget(host), wider.axes[axis],
+                                                 widened_members(schema.axes[axis], wider.axes[axis], members, own));
   }
   for (Index base = 0; base < base_count(schema); ++base) {
     Cuboid cuboid = segment.cuboids[base];
     for (keyed::Piece& piece : cuboid.pieces) piece = with_widened_extremes(workspace, schema, wider, cuboid, piece);
-    const Reading reading = recoded(cuboid, [&](int axis) { return std::span<const Integer>(codes[axis]); });
-    result.cuboids.push_back(regroup(workspace, target_in(wider, result, cuboid.axes), {&reading, 1}));
+    const CuboidView view = recoded(cuboid, [&](int axis) { return std::span<const Integer>(codes[axis]); });
+    result.cuboids.push_back(regroup(workspace, cuboid_spec_in(wider, result, cuboid.axes), {&view, 1}));
   }
-  return complete(workspace, wider, std::move(result));
+  return finish_segment(workspace, wider, std::move(result));
 }
 
 }  // namespace orefold::cube

@@ -6,14 +6,15 @@
 
 namespace orefold::cube {
 
-/// Whether the column is no measure and has had nothing but NULLs, so that it can still take any type.
+/// Returns whether the column is no measure and has had nothing but NULLs, so that it can still take any type.
 bool is_untyped(const Schema& schema, std::span<const SharedSegment> segments, const std::string& column);
 
-/// The schema in which the column also holds values of the type `given`. Throws an InputError if there is none.
+/// Returns the schema in which the column also holds values of the type `given`. Throws an InputError if there is none.
 Schema widened_schema(const Schema& schema, std::span<const SharedSegment> segments, const std::string& column,
                       const Type& given);
 
-/// The same rows in the wider schema. Throws an InputError if that would change a member, a minimum or a maximum.
+/// Returns the same rows in the wider schema. Throws an InputError if that would change a member, a minimum or a
+/// maximum.
 SharedSegment widened_segment(keyed::Workspace& workspace, const Schema& schema, const Schema& wider,
                               const Segment& segment);
 

@@ -47,10 +47,10 @@ struct Sales {
 
   std::vector<int> shop;
   Integers item;
-  std::vector<double> price;  // Eighths, which add up without rounding.
+  std::vector<double> price;  // These are eighths, which add up without rounding.
 };
 
-/// What `by_shop` should give.
+/// Computes the rows that `query` should give.
 class ShopTotals {
  public:
   static constexpr auto query =

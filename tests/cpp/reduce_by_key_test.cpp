@@ -10,11 +10,11 @@ namespace {
 
 using namespace keyed;
 using Integers = std::vector<Integer>;
-using Table = std::vector<Integers>;  // By column.
+using Table = std::vector<Integers>;  // A table is a list of columns.
 
 constexpr Index items = 60'000;
 
-/// Key fields of these widths, most of whose values are rare, and then a value.
+/// Draws key fields of these widths, most of whose values are rare, and then a value.
 Table draw_table(std::span<const int> widths) {
   std::mt19937_64 random(widths.size());
   Table table(widths.size() + 1, Integers(items));
@@ -28,7 +28,7 @@ Table draw_table(std::span<const int> widths) {
   return table;
 }
 
-/// For each key, the sum, least and greatest of its values that are not negative.
+/// Returns for each key the sum, least and greatest of its values that are not negative.
 Table reduce_with_a_map(const Table& table) {
   std::map<Integers, Integers> groups;
   for (Index item = 0; item < items; ++item) {
@@ -74,7 +74,7 @@ class ReduceByKey : public OnDevice {
  protected:
   static Place place() { return GetParam() == "cuda" ? 0 : host; }
 
-  /// Returns whether any of the result is in a file.
+  /// Compares `reduce_by_key` with `reduce_with_a_map`. Returns whether any of the result is in a file.
   static bool expect_as_a_map(const std::vector<int>& widths, const Config& settings, int devices = 1) {
     const Table table = draw_table(widths);
     Context context(settings);
@@ -86,7 +86,7 @@ class ReduceByKey : public OnDevice {
     Integers passes(2001, 1);
     std::fill_n(passes.begin(), 1000, 0);
     const Values test{.map = Map::table, .table = passes.data(), .table_size = 2001, .origin = -1000};
-    Input input{pieces, {{.lookup = {{value, absent, test}}}}, {}, {value}};
+    GroupInput input{pieces, {{.lookup = {{value, absent, test}}}}, {}, {value}};
     Grouping grouping{{}, {{Combine::add, {0}}, {Combine::min, {0}}, {Combine::max, {0}}}};
     for (int field = 0; field < value; ++field) {
       grouping.key.push_back({widths[field]});
@@ -121,7 +121,7 @@ TEST_P(ReduceByKey, SpillsAndMergesWithinALimit) {
 TEST_P(ReduceByKey, SplitsOverDevices) {
   expect_as_a_map({4, 5}, config(), 2);
   expect_as_a_map({33, 32}, config(), 3);
-  expect_as_a_map({17}, config(), 41);  // One more than there are pieces.
+  expect_as_a_map({17}, config(), 41);  // There is one more device than there are pieces.
 }
 
 TEST_P(ReduceByKey, SplitsOverDevicesWithinALimit) {
@@ -140,7 +140,7 @@ TEST_P(ReduceByKey, StopsEveryDeviceWhenOneFailsOrTheCallerCancels) {
   Workspace workspace(context);
   workspace.move_to(std::vector(3, place()));
   const auto work_forever = [&] {
-    workspace.on_each_device([&](Workspace& own, Share share) {
+    workspace.on_each_device([&](Workspace& own, DeviceShare share) {
       if (share.member == 2 && !cancels) throw InputError("failed");
       for (;; std::this_thread::yield()) own.context().poll();
     });

@@ -12,7 +12,7 @@ using namespace keyed;
 using Integers = std::vector<Integer>;
 using Flags = std::vector<std::uint8_t>;
 
-/// On both sides of a block, of a thread's share and of the least that is sorted in parallel.
+/// The sizes lie on both sides of a block, of a thread's share and of the least that is sorted in parallel.
 constexpr std::array<Index, 9> sizes{0, 1, 2, 31, 511, 513, 32768, 32769, 70001};
 
 class VectorOperators : public OnDevice {
@@ -24,7 +24,7 @@ class VectorOperators : public OnDevice {
     vectors = place_ == host ? cpu_vectors(context_) : gpu_vectors(context_, place_);
   }
 
-  /// With a word to spare, as packed columns need.
+  /// Copies values to the device, with the spare word that packed columns need.
   template <class T>
   T* send(std::vector<T> values) {
     values.resize(values.size() + 8 / sizeof(T));
@@ -42,7 +42,7 @@ class VectorOperators : public OnDevice {
     return copy;
   }
 
-  /// What `write(values, count, out)` leaves in `out`.
+  /// Returns what `write(values, count, out)` leaves in `out`.
   template <class Write>
   Integers output_of(const Integers& values, const Write& write) {
     Integer* out = send(Integers(values.size()));
@@ -149,7 +149,7 @@ TEST_P(VectorOperators, ScanAndPackAsALoopDoes) {
   }
 }
 
-TEST_P(VectorOperators, FindTheExtentsOfSeveralColumns) {
+TEST_P(VectorOperators, FindTheRangesOfSeveralColumns) {
   for (const Index size : std::span(sizes).subspan(1)) {
     Integers values = draw(size, -1000, 1000);
     values.back() = Integer{1} << 40;
@@ -192,7 +192,7 @@ std::vector<Record> split(const std::vector<Word>& words, int width) {
   return records;
 }
 
-/// The most significant word first.
+/// Returns a record's key, with the most significant word first.
 Record key_of(Record record, int key_bits) {
   for (int word = 0; word < std::ssize(record); ++word) record[word] &= low_bits(std::max(key_bits - 64 * word, 0));
   return {record.rbegin(), record.rend()};

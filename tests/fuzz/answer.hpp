@@ -7,7 +7,7 @@
 
 namespace orefold::fuzz {
 
-/// A small cube with most kinds of column.
+/// This small cube has most kinds of column.
 inline const char* const sample_cube = OREFOLD_FIXTURES "/cube-v1";
 
 inline Config small_config() {

@@ -30,7 +30,7 @@ void seal(std::span<std::byte> archive) {
   std::memcpy(archive.last(4).data(), &checksum, 4);
 }
 
-/// Empty if its last word points nowhere.
+/// Returns a segment's index, which is empty if the segment's last word points nowhere.
 std::span<std::byte> index_of(std::span<std::byte> segment) {
   std::size_t start = segment.size();
   if (segment.size() >= 8) std::memcpy(&start, segment.last(8).data(), 8);
@@ -38,6 +38,7 @@ std::span<std::byte> index_of(std::span<std::byte> segment) {
                                                                : std::span<std::byte>();
 }
 
+/// Holds a temporary copy of the sample cube.
 struct Folder {
   Folder() {
     fs::create_directory(path);

@@ -21,10 +21,10 @@ constexpr Index max_folding_steps = 50'000'000;
 Value checked(const Expression& at, bool has_overflowed, Wide result) {
   const Wide limit = power_of_ten(max_digits);
   if (!has_overflowed && -limit < result && result < limit) return Value(result);
-  at.where.fail(message("This result has more than ", max_digits, " digits. Cast a part of it to DOUBLE."));
+  at.location.fail(message("This result has more than ", max_digits, " digits. Cast a part of it to DOUBLE."));
 }
 
-/// Halves go away from zero.
+/// Changes a decimal's scale. Halves round away from zero.
 Value rescaled(const Expression& at, Wide value, int from, int to) {
   if (to >= from) {
     const bool has_overflowed = __builtin_mul_overflow(value, power_of_ten(to - from), &value);
@@ -87,18 +87,18 @@ double rounded(double value, int digits) {
 Value matches(const Expression& at, std::string_view text, std::string_view pattern, WorkCounter& work) {
   const std::string_view escape = at.arguments[2]->value.text;
   work.add(pattern.size());
-  require_valid_pattern(pattern, escape, at.where);
+  require_valid_pattern(pattern, escape, at.location);
   return Value::of(is_like(text, pattern, escape, work));
 }
 
-Value is_among(const Value& value, std::span<const Expr> sorted) {
+Value is_in_list(const Value& value, std::span<const Expr> sorted) {
   const Kind kind = sorted.front()->type.kind;
   const auto precedes = [kind](const Value& left, const Value& right) { return compare(kind, left, right) < 0; };
   if (std::ranges::binary_search(sorted, value, precedes, &Expression::value)) return Value::of(true);
   return sorted.back()->value.is_null ? Value() : Value::of(false);
 }
 
-/// For the operations that are NULL if an argument is.
+/// Evaluates an operation that is NULL if an argument is.
 Value evaluate_strict(const Expression& at, const Value* leaves, WorkCounter& work) {
   const Type& type = at.arguments[0]->type;
   const Value first = evaluate(*at.arguments[0], leaves, work);
@@ -109,8 +109,8 @@ Value evaluate_strict(const Expression& at, const Value* leaves, WorkCounter& wo
     case Op::negate: return is_real ? Value(-first.real) : Value(-first.exact);
     case Op::absolute: return is_real ? Value(std::abs(first.real)) : Value(std::max(first.exact, -first.exact));
     case Op::round: return is_real ? Value(rounded(first.real, at.number)) : cast(at, type, first);
-    case Op::opposite: return Value::of(first.exact == 0);
-    case Op::in: return is_among(first, std::span(at.arguments).subspan(1));
+    case Op::logical_not: return Value::of(first.exact == 0);
+    case Op::in: return is_in_list(first, std::span(at.arguments).subspan(1));
     case Op::cast: return cast(at, type, first);
     case Op::truncate: return Value(truncate(static_cast<Grain>(at.number), first.exact));
     case Op::time_part: return Value(Wide{part_of(static_cast<TimePart>(at.number), first.exact)});
@@ -128,8 +128,8 @@ Value evaluate_strict(const Expression& at, const Value* leaves, WorkCounter& wo
                  : exact_arithmetic(at, first.exact, second.exact);
 }
 
-/// AND is settled by a false argument, and OR by a true one.
-Value settle(std::span<const Expr> arguments, bool decisive, const Value* leaves, WorkCounter& work) {
+/// Evaluates AND, for which false is `decisive`, or OR, for which true is.
+Value evaluate_logic(std::span<const Expr> arguments, bool decisive, const Value* leaves, WorkCounter& work) {
   Value result = Value::of(!decisive);
   for (const Expr argument : arguments) {
     const Value value = evaluate(*argument, leaves, work);
@@ -168,10 +168,10 @@ Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& w
     case Op::constant: return expression.value;
     case Op::axis:
     case Op::slot: return leaves[expression.number];
-    case Op::all: return settle(arguments, false, leaves, work);
-    case Op::any: return settle(arguments, true, leaves, work);
+    case Op::logical_and: return evaluate_logic(arguments, false, leaves, work);
+    case Op::logical_or: return evaluate_logic(arguments, true, leaves, work);
     case Op::is_null: return Value::of(evaluate(*arguments[0], leaves, work).is_null);
-    case Op::choose:
+    case Op::case_when:
       for (std::size_t pair = 0; pair + 1 < arguments.size(); pair += 2) {
         if (evaluate(*arguments[pair], leaves, work).is_true()) return evaluate(*arguments[pair + 1], leaves, work);
       }
@@ -190,13 +190,13 @@ Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& w
   }
 }
 
-Pool::Pool()
+ExpressionPool::ExpressionPool()
     : folding_(max_folding_steps, [] {
         throw InputError(message("The constants of this query take more than ", max_folding_steps,
                                  " steps to work out, which is the limit."));
       }) {}
 
-Expr Pool::make(Expression expression) {
+Expr ExpressionPool::make(Expression expression) {
   const Op op = expression.op;
   if (op == Op::axis) expression.axes = bit(expression.number);
   expression.is_grouped = op == Op::aggregate || op == Op::grouping || op == Op::slot;
@@ -204,24 +204,24 @@ Expr Pool::make(Expression expression) {
     expression.axes |= argument->axes;
     expression.is_grouped = expression.is_grouped || argument->is_grouped;
     expression.size += argument->size;
-    expression.depth = std::max(expression.depth, argument->depth + (op == Op::cast || op == Op::opposite ? 0 : 1));
+    expression.depth = std::max(expression.depth, argument->depth + (op == Op::cast || op == Op::logical_not ? 0 : 1));
   }
   if (expression.size > max_size || expression.depth > max_depth) {
-    expression.where.fail(message("With its aliases written out, this has more than ", max_size,
-                                  " parts or is nested more than ", max_depth, " deep, which are the limits."));
+    expression.location.fail(message("With its aliases written out, this has more than ", max_size,
+                                     " parts or is nested more than ", max_depth, " deep, which are the limits."));
   }
   if (op != Op::constant && expression.axes == 0 && !expression.is_grouped) {
-    return constant(expression.type, evaluate(expression, nullptr, folding_), expression.where);
+    return constant(expression.type, evaluate(expression, nullptr, folding_), expression.location);
   }
   return &expressions_.try_emplace(signature_of(expression), expression).first->second;
 }
 
-Expr Pool::constant(const Type& type, Value value, const Where& where) {
+Expr ExpressionPool::constant(const Type& type, Value value, const QueryLocation& location) {
   if (type.kind == Kind::text && !value.is_null) {
     folding_.add(value.text.size());
     value = Value(std::string_view(*texts_.emplace(value.text).first));
   }
-  return make({.type = type, .value = value, .where = where});
+  return make({.type = type, .value = value, .location = location});
 }
 
 }  // namespace orefold::cube::sql

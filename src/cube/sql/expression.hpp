@@ -1,6 +1,6 @@
 #pragma once
 
-// Typed expressions. They are evaluated on the members of dictionaries and on result rows, and never on cells.
+// Typed expressions are evaluated on the members of dictionaries and on result rows, and never on cells.
 
 #include <map>
 #include <set>
@@ -11,6 +11,7 @@
 
 namespace orefold::cube::sql {
 
+/// Names the operation of an expression.
 enum class Op : std::uint8_t {
   constant,
   axis,       ///< `number` is the axis.
@@ -22,36 +23,37 @@ enum class Op : std::uint8_t {
   subtract,
   multiply,
   divide,
-  whole_divide,
+  integer_divide,
   remainder,
   absolute,
-  round,  ///< To the scale `number`.
+  round,  ///< It rounds to the scale `number`.
   equal,
   less,
-  all,
-  any,
-  opposite,
+  logical_and,
+  logical_or,
+  logical_not,
   is_null,
   in,  ///< The other arguments are constants, in order.
   like,
-  choose,  ///< Pairs of a condition and a result, and then the result if none holds.
+  case_when,  ///< It has pairs of a condition and a result, and then the result if none holds.
   coalesce,
   cast,
   truncate,   ///< `number` is a Grain.
   time_part,  ///< `number` is a TimePart.
 };
 
+/// This is a node of a bound and typed expression. An `ExpressionPool` owns it.
 struct Expression {
   Op op = Op::constant;
   Type type{};
   std::vector<const Expression*> arguments{};
   int number = 0;
   Value value{};
-  Where where{};
+  QueryLocation location{};
 
-  Mask axes = 0;            ///< Those that it reads.
-  bool is_grouped = false;  ///< Whether it has a value only for a group of rows.
-  Index size = 1;           ///< As a tree.
+  Mask axes = 0;            ///< It reads these axes.
+  bool is_grouped = false;  ///< It is true if it has a value only for a group of rows.
+  Index size = 1;           ///< This counts its nodes as a tree, with shared ones repeated.
   int depth = 1;
 
   bool is_constant() const { return op == Op::constant; }
@@ -59,18 +61,18 @@ struct Expression {
 
 using Expr = const Expression*;
 
-/// `leaves` are indexed by the `number` of an axis or a slot.
+/// Evaluates an expression. `leaves` are indexed by the `number` of an axis or a slot.
 Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& work);
 
-/// Owns expressions. Equal ones have one address.
-class Pool {
+/// Owns and interns expressions, so that equal ones have one address.
+class ExpressionPool {
  public:
-  Pool();
+  ExpressionPool();
 
-  /// Evaluates it at once if its arguments are constants. Refuses one that is too large.
+  /// Interns an expression, and folds it if its arguments are constants. Refuses one that is too large.
   Expr make(Expression expression);
 
-  Expr constant(const Type& type, Value value, const Where& where);
+  Expr constant(const Type& type, Value value, const QueryLocation& location);
 
  private:
   std::map<std::string, Expression> expressions_;

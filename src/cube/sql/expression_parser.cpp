@@ -14,21 +14,21 @@ constexpr std::array<std::string_view, 31> reserved{
     "false",  "from", "group", "having", "in",      "is",   "join",  "like", "limit",    "not",  "null",
     "offset", "or",   "order", "select", "then",    "true", "union", "when", "where"};
 
-[[noreturn]] void fail_depth(const Where& where) {
-  where.fail(message("The query is nested more than ", max_depth, " deep, which is the limit."));
+[[noreturn]] void fail_depth(const QueryLocation& location) {
+  location.fail(message("The query is nested more than ", max_depth, " deep, which is the limit."));
 }
 
 template <class... Nodes>
-std::vector<Node> nodes(Nodes... each) {
-  std::vector<Node> all;
+std::vector<SyntaxNode> nodes(Nodes... each) {
+  std::vector<SyntaxNode> all;
   (all.push_back(std::move(each)), ...);
   return all;
 }
 
 }  // namespace
 
-ExpressionParser::Level::Level(ExpressionParser& parser) : parser_(parser) {
-  if (parser.levels_ == max_depth) fail_depth(parser.peek().where);
+ExpressionParser::DepthGuard::DepthGuard(ExpressionParser& parser) : parser_(parser) {
+  if (parser.levels_ == max_depth) fail_depth(parser.peek().location);
   ++parser.levels_;
 }
 
@@ -38,13 +38,13 @@ const Token& ExpressionParser::take() {
   return token;
 }
 
-bool ExpressionParser::sees(std::string_view value, std::size_t ahead) const {
+bool ExpressionParser::next_is(std::string_view value, std::size_t ahead) const {
   const Token& token = peek(ahead);
   return (token.kind == Token::Kind::word || token.kind == Token::Kind::symbol) && token.value == value;
 }
 
 bool ExpressionParser::accept(std::string_view value) {
-  if (!sees(value)) return false;
+  if (!next_is(value)) return false;
   take();
   return true;
 }
@@ -58,9 +58,9 @@ void ExpressionParser::expect(std::string_view value) {
 
 void ExpressionParser::fail_expecting(const std::string& what, std::initializer_list<std::string> words) const {
   const Token& token = peek();
-  if (token.kind == Token::Kind::end) token.where.fail(message("The query ends where ", what, " should come."));
+  if (token.kind == Token::Kind::end) token.location.fail(message("The query ends where ", what, " should come."));
   const std::string hint = token.kind == Token::Kind::word ? suggestion(token.value, {words.begin(), words.end()}) : "";
-  token.where.fail(message("Expected ", what, ", but found ", token.where.excerpt(), ".", hint));
+  token.location.fail(message("Expected ", what, ", but found ", token.location.excerpt(), ".", hint));
 }
 
 void ExpressionParser::finish(std::initializer_list<std::string> expected) {
@@ -68,64 +68,65 @@ void ExpressionParser::finish(std::initializer_list<std::string> expected) {
   if (peek().kind != Token::Kind::end) fail_expecting("the end of the query", expected);
 }
 
-bool ExpressionParser::sees_name() const {
+bool ExpressionParser::next_is_name() const {
   const Token& token = peek();
   if (token.kind == Token::Kind::quoted_name) return true;
   return token.kind == Token::Kind::word && std::ranges::find(reserved, token.value) == reserved.end();
 }
 
 std::string ExpressionParser::name() {
-  if (!sees_name()) fail_expecting("a name");
+  if (!next_is_name()) fail_expecting("a name");
   const Token& token = take();
-  return token.kind == Token::Kind::word ? std::string(token.where.text()) : token.value;
+  return token.kind == Token::Kind::word ? std::string(token.location.text()) : token.value;
 }
 
-Node ExpressionParser::make(Node::Kind kind, std::string text, Where start, std::vector<Node> children) const {
-  start.last = tokens_[next_ - 1].where.last;
-  Node node{kind, std::move(text), start, std::move(children)};
-  for (const Node& child : node.children) node.depth = std::max(node.depth, child.depth + 1);
+SyntaxNode ExpressionParser::make(SyntaxNode::Kind kind, std::string text, QueryLocation start,
+                                  std::vector<SyntaxNode> children) const {
+  start.last = tokens_[next_ - 1].location.last;
+  SyntaxNode node{kind, std::move(text), start, std::move(children)};
+  for (const SyntaxNode& child : node.children) node.depth = std::max(node.depth, child.depth + 1);
   if (node.depth > max_depth) fail_depth(start);
   return node;
 }
 
-Node ExpressionParser::operation(std::string text, Node first, std::vector<Node> others) const {
-  const Where start = first.where;
+SyntaxNode ExpressionParser::operation(std::string text, SyntaxNode first, std::vector<SyntaxNode> others) const {
+  const QueryLocation start = first.location;
   others.insert(others.begin(), std::move(first));
-  return make(Node::Kind::operation, std::move(text), start, std::move(others));
+  return make(SyntaxNode::Kind::operation, std::move(text), start, std::move(others));
 }
 
-Node ExpressionParser::expression() {
-  const Level level(*this);
+SyntaxNode ExpressionParser::expression() {
+  const DepthGuard level(*this);
   return chain("or", &ExpressionParser::conjunction);
 }
 
-/// One node for the whole chain, so that its length does not count as depth.
-Node ExpressionParser::chain(const char* keyword, Rule operand) {
-  Node first = (this->*operand)();
-  std::vector<Node> others;
+/// Parses a chain of AND or OR into one node, so that its length does not count as depth.
+SyntaxNode ExpressionParser::chain(const char* keyword, Rule operand) {
+  SyntaxNode first = (this->*operand)();
+  std::vector<SyntaxNode> others;
   while (accept(keyword)) others.push_back((this->*operand)());
   return others.empty() ? std::move(first) : operation(keyword, std::move(first), std::move(others));
 }
 
-Node ExpressionParser::left_to_right(std::initializer_list<std::string_view> symbols, Rule operand) {
-  Node left = (this->*operand)();
-  while (std::ranges::any_of(symbols, [&](std::string_view symbol) { return sees(symbol); })) {
+SyntaxNode ExpressionParser::left_to_right(std::initializer_list<std::string_view> symbols, Rule operand) {
+  SyntaxNode left = (this->*operand)();
+  while (std::ranges::any_of(symbols, [&](std::string_view symbol) { return next_is(symbol); })) {
     const std::string symbol = take().value;
     left = operation(symbol, std::move(left), nodes((this->*operand)()));
   }
   return left;
 }
 
-Node ExpressionParser::negation() {
-  const Where start = peek().where;
+SyntaxNode ExpressionParser::negation() {
+  const QueryLocation start = peek().location;
   if (!accept("not")) return null_test();
-  const Level level(*this);
-  return make(Node::Kind::operation, "not", start, nodes(negation()));
+  const DepthGuard level(*this);
+  return make(SyntaxNode::Kind::operation, "not", start, nodes(negation()));
 }
 
-Node ExpressionParser::null_test() {
-  Node node = comparison();
-  while (sees("is") || sees("isnull") || sees("notnull")) {
+SyntaxNode ExpressionParser::null_test() {
+  SyntaxNode node = comparison();
+  while (next_is("is") || next_is("isnull") || next_is("notnull")) {
     const std::string& keyword = take().value;
     const bool is_negated = keyword == "is" ? accept("not") : keyword == "notnull";
     if (keyword == "is") expect("null");
@@ -135,14 +136,14 @@ Node ExpressionParser::null_test() {
   return node;
 }
 
-Node ExpressionParser::comparison() {
+SyntaxNode ExpressionParser::comparison() {
   return left_to_right({"=", "==", "<>", "!=", "<", "<=", ">", ">="}, &ExpressionParser::membership);
 }
 
-Node ExpressionParser::membership() {
-  Node node = sum();
+SyntaxNode ExpressionParser::membership() {
+  SyntaxNode node = sum();
   const bool is_negated = accept("not");
-  std::vector<Node> others;
+  std::vector<SyntaxNode> others;
   const std::string keyword = peek().value;
   if (accept("in")) {
     expect("(");
@@ -162,129 +163,130 @@ Node ExpressionParser::membership() {
   return is_negated ? operation("not", std::move(node)) : std::move(node);
 }
 
-Node ExpressionParser::signed_value() {
-  const Where start = peek().where;
-  if (sees("-") || sees("+")) {
-    const Level level(*this);
+SyntaxNode ExpressionParser::signed_value() {
+  const QueryLocation start = peek().location;
+  if (next_is("-") || next_is("+")) {
+    const DepthGuard level(*this);
     const std::string sign = take().value;
-    return make(Node::Kind::operation, sign, start, nodes(signed_value()));
+    return make(SyntaxNode::Kind::operation, sign, start, nodes(signed_value()));
   }
-  Node node = primary();
+  SyntaxNode node = primary();
   while (accept("::")) node = cast(std::move(node), start);
   return node;
 }
 
-Node ExpressionParser::primary() {
+SyntaxNode ExpressionParser::primary() {
   const Token& token = peek();
   if (token.kind == Token::Kind::number || token.kind == Token::Kind::text) {
-    return make(token.kind == Token::Kind::text ? Node::Kind::text : Node::Kind::number, take().value, token.where, {});
+    return make(token.kind == Token::Kind::text ? SyntaxNode::Kind::text : SyntaxNode::Kind::number, take().value,
+                token.location, {});
   }
   if (accept("null") || accept("true") || accept("false"))
-    return make(Node::Kind::keyword, token.value, token.where, {});
-  if (accept("case")) return case_expression(token.where);
-  if (sees("select") || sees("*")) {
-    token.where.fail("A cube holds aggregates and not rows, so it has no * and no subqueries. Name what to select.");
+    return make(SyntaxNode::Kind::keyword, token.value, token.location, {});
+  if (accept("case")) return case_expression(token.location);
+  if (next_is("select") || next_is("*")) {
+    token.location.fail("A cube holds aggregates and not rows, so it has no * and no subqueries. Name what to select.");
   }
   const bool is_cast = accept("cast");
-  if (!is_cast && !sees("(")) return named();
+  if (!is_cast && !next_is("(")) return named();
   expect("(");
-  Node inner = expression();
+  SyntaxNode inner = expression();
   if (is_cast) {
     expect("as");
-    inner = cast(std::move(inner), token.where);
+    inner = cast(std::move(inner), token.location);
   }
   expect(")");
-  inner.where = {token.where.query, token.where.first, tokens_[next_ - 1].where.last};
+  inner.location = {token.location.query, token.location.first, tokens_[next_ - 1].location.last};
   return inner;
 }
 
-Node ExpressionParser::named() {
+SyntaxNode ExpressionParser::named() {
   const Token& token = peek();
-  if (!sees_name()) fail_expecting("an expression");
-  if (token.kind == Token::Kind::word && sees("(", 1)) return call(take());
-  if ((sees("date") || sees("timestamp")) && peek(1).kind == Token::Kind::text) {
+  if (!next_is_name()) fail_expecting("an expression");
+  if (token.kind == Token::Kind::word && next_is("(", 1)) return call(take());
+  if ((next_is("date") || next_is("timestamp")) && peek(1).kind == Token::Kind::text) {
     take();
-    return make(Node::Kind::cast, token.value, token.where, nodes(primary()));
+    return make(SyntaxNode::Kind::cast, token.value, token.location, nodes(primary()));
   }
   std::string text = name();
   const bool is_qualified = lower_case(text) == "facts" && accept(".");
   if (is_qualified) text = name();
-  Node node = make(Node::Kind::name, std::move(text), token.where, {});
+  SyntaxNode node = make(SyntaxNode::Kind::name, std::move(text), token.location, {});
   node.is_qualified = is_qualified;
   return node;
 }
 
-Node ExpressionParser::call(const Token& function) {
+SyntaxNode ExpressionParser::call(const Token& function) {
   expect("(");
   if (function.value == "extract") {
-    const Where where = peek().where;
+    const QueryLocation location = peek().location;
     const std::string part = lower_case(peek().kind == Token::Kind::text ? take().value : name());
-    if (!time_part_named(part)) where.fail(message("extract takes one of ", time_part_names, "."));
+    if (!time_part_named(part)) location.fail(message("extract takes one of ", time_part_names, "."));
     expect("from");
-    return make(Node::Kind::call, part, function.where, list());
+    return make(SyntaxNode::Kind::call, part, function.location, list());
   }
   if (function.value == "date") {
-    Node time = expression();
+    SyntaxNode time = expression();
     expect(")");
-    return make(Node::Kind::cast, "date", function.where, nodes(std::move(time)));
+    return make(SyntaxNode::Kind::cast, "date", function.location, nodes(std::move(time)));
   }
   const bool is_distinct = accept("distinct");
-  std::vector<Node> arguments;
-  if (sees("*") || sees(")")) {
-    arguments.push_back({Node::Kind::star, "*", peek().where});
+  std::vector<SyntaxNode> arguments;
+  if (next_is("*") || next_is(")")) {
+    arguments.push_back({SyntaxNode::Kind::star, "*", peek().location});
     accept("*");
     expect(")");
   } else {
     arguments = list();
   }
-  if (sees("over")) peek().where.fail("Window functions are not supported.");
-  const bool has_filter = sees("(", 1) && accept("filter");
+  if (next_is("over")) peek().location.fail("Window functions are not supported.");
+  const bool has_filter = next_is("(", 1) && accept("filter");
   if (has_filter) {
     expect("(");
     accept("where");
     arguments.push_back(expression());
     expect(")");
   }
-  Node node = make(Node::Kind::call, function.value, function.where, std::move(arguments));
+  SyntaxNode node = make(SyntaxNode::Kind::call, function.value, function.location, std::move(arguments));
   node.is_distinct = is_distinct;
   node.has_filter = has_filter;
   return node;
 }
 
-Node ExpressionParser::case_expression(Where start) {
-  std::vector<Node> parts;
-  const bool has_operand = !sees("when");
+SyntaxNode ExpressionParser::case_expression(QueryLocation start) {
+  std::vector<SyntaxNode> parts;
+  const bool has_operand = !next_is("when");
   if (has_operand) parts.push_back(expression());
   do {
     expect("when");
     parts.push_back(expression());
     expect("then");
     parts.push_back(expression());
-  } while (sees("when"));
-  parts.push_back(accept("else") ? expression() : Node{Node::Kind::keyword, "null", start});
+  } while (next_is("when"));
+  parts.push_back(accept("else") ? expression() : SyntaxNode{SyntaxNode::Kind::keyword, "null", start});
   expect("end");
-  return make(Node::Kind::operation, has_operand ? "case of" : "case", start, std::move(parts));
+  return make(SyntaxNode::Kind::operation, has_operand ? "case of" : "case", start, std::move(parts));
 }
 
-Node ExpressionParser::cast(Node operand, Where start) {
+SyntaxNode ExpressionParser::cast(SyntaxNode operand, QueryLocation start) {
   std::string type = lower_case(name());
   if (type == "double") accept("precision");
-  if (sees("array")) peek().where.fail("Arrays are not supported.");
-  if (sees("(")) peek().where.fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP. For digits, use round.");
-  return make(Node::Kind::cast, std::move(type), start, nodes(std::move(operand)));
+  if (next_is("array")) peek().location.fail("Arrays are not supported.");
+  if (next_is("(")) peek().location.fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP. For digits, use round.");
+  return make(SyntaxNode::Kind::cast, std::move(type), start, nodes(std::move(operand)));
 }
 
-/// Up to and with its closing bracket.
-std::vector<Node> ExpressionParser::list() {
-  std::vector<Node> items = nodes(expression());
+/// Parses a list of expressions, and its closing bracket.
+std::vector<SyntaxNode> ExpressionParser::list() {
+  std::vector<SyntaxNode> items = nodes(expression());
   while (accept(",")) items.push_back(expression());
   expect(")");
   return items;
 }
 
-Node parse_expression(std::string_view text) {
+SyntaxNode parse_expression(std::string_view text) {
   ExpressionParser parser(text);
-  Node node = parser.expression();
+  SyntaxNode node = parser.expression();
   parser.finish({"AND", "OR"});
   return node;
 }

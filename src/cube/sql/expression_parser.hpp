@@ -11,19 +11,19 @@ class ExpressionParser {
  public:
   explicit ExpressionParser(std::string_view query) : tokens_(tokenize(query)) {}
 
-  Node expression();
+  SyntaxNode expression();
 
-  /// Nothing may be left but a semicolon. `expected` are the words that could have come next.
+  /// Fails if anything but a semicolon is left. `expected` are the words that could have come next.
   void finish(std::initializer_list<std::string> expected = {});
 
  protected:
-  /// Refuses to nest too deeply.
-  class Level {
+  /// Counts one level of nesting while it lives, and refuses too many.
+  class DepthGuard {
    public:
-    explicit Level(ExpressionParser& parser);
-    Level(const Level&) = delete;
-    Level& operator=(const Level&) = delete;
-    ~Level() { --parser_.levels_; }
+    explicit DepthGuard(ExpressionParser& parser);
+    DepthGuard(const DepthGuard&) = delete;
+    DepthGuard& operator=(const DepthGuard&) = delete;
+    ~DepthGuard() { --parser_.levels_; }
 
    private:
     ExpressionParser& parser_;
@@ -32,37 +32,37 @@ class ExpressionParser {
   const Token& peek(std::size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
   const Token& take();
 
-  /// These are for keywords in lower case, and for symbols.
-  bool sees(std::string_view value, std::size_t ahead = 0) const;
+  /// These three match a keyword in lower case, or a symbol.
+  bool next_is(std::string_view value, std::size_t ahead = 0) const;
   bool accept(std::string_view value);
   void expect(std::string_view value);
 
-  bool sees_name() const;
+  bool next_is_name() const;
   std::string name();
   [[noreturn]] void fail_expecting(const std::string& what, std::initializer_list<std::string> words = {}) const;
 
  private:
-  using Rule = Node (ExpressionParser::*)();
+  using Rule = SyntaxNode (ExpressionParser::*)();
 
-  Node make(Node::Kind kind, std::string text, Where start, std::vector<Node> children) const;
-  Node operation(std::string text, Node first, std::vector<Node> others = {}) const;
+  SyntaxNode make(SyntaxNode::Kind kind, std::string text, QueryLocation start, std::vector<SyntaxNode> children) const;
+  SyntaxNode operation(std::string text, SyntaxNode first, std::vector<SyntaxNode> others = {}) const;
 
-  Node chain(const char* keyword, Rule operand);
-  Node left_to_right(std::initializer_list<std::string_view> symbols, Rule operand);
-  Node conjunction() { return chain("and", &ExpressionParser::negation); }
-  Node negation();
-  Node null_test();
-  Node comparison();
-  Node membership();
-  Node sum() { return left_to_right({"+", "-"}, &ExpressionParser::product); }
-  Node product() { return left_to_right({"*", "/", "//", "%"}, &ExpressionParser::signed_value); }
-  Node signed_value();
-  Node primary();
-  Node named();
-  Node call(const Token& function);
-  Node case_expression(Where start);
-  Node cast(Node operand, Where start);
-  std::vector<Node> list();
+  SyntaxNode chain(const char* keyword, Rule operand);
+  SyntaxNode left_to_right(std::initializer_list<std::string_view> symbols, Rule operand);
+  SyntaxNode conjunction() { return chain("and", &ExpressionParser::negation); }
+  SyntaxNode negation();
+  SyntaxNode null_test();
+  SyntaxNode comparison();
+  SyntaxNode membership();
+  SyntaxNode sum() { return left_to_right({"+", "-"}, &ExpressionParser::product); }
+  SyntaxNode product() { return left_to_right({"*", "/", "//", "%"}, &ExpressionParser::signed_value); }
+  SyntaxNode signed_value();
+  SyntaxNode primary();
+  SyntaxNode named();
+  SyntaxNode call(const Token& function);
+  SyntaxNode case_expression(QueryLocation start);
+  SyntaxNode cast(SyntaxNode operand, QueryLocation start);
+  std::vector<SyntaxNode> list();
 
   std::vector<Token> tokens_;
   std::size_t next_ = 0;

@@ -5,7 +5,7 @@
 namespace orefold::cube::sql {
 namespace {
 
-/// The truncated dimension that an expression is, perhaps cast to a timestamp, or else null.
+/// Returns the truncated dimension that an expression is, perhaps cast to a timestamp, or else null.
 const Axis* truncated_axis(const Schema& schema, Expr expression) {
   if (expression->op == Op::cast && expression->type.kind == Kind::timestamp) {
     return truncated_axis(schema, expression->arguments[0]);
@@ -15,7 +15,7 @@ const Axis* truncated_axis(const Schema& schema, Expr expression) {
   return axis.grain > (axis.type.kind == Kind::date ? Grain::day : Grain::none) ? &axis : nullptr;
 }
 
-/// Whether `time < bound` or `bound < time` changes only where a period starts.
+/// Returns whether `time < bound` or `bound < time` changes only where a period starts.
 bool splits_periods(const Axis& axis, Expr bound, bool bound_is_above) {
   if (!bound->is_constant()) return false;
   if (bound->value.is_null) return true;
@@ -38,17 +38,17 @@ bool hides_grain(const Expression& parent, std::size_t position, const Axis& axi
 
 }  // namespace
 
-void require_grain(const Schema& schema, Expr expression, const Where& where) {
+void require_grain(const Schema& schema, Expr expression, const QueryLocation& location) {
   if (const Axis* axis = truncated_axis(schema, expression)) {
     const std::string_view grain = name_of(axis->grain);
-    where.fail(message("'", axis->name, "' is kept by the ", grain, ", and this needs a finer grain. Use date_trunc('",
-                       grain, "', ", axis->name,
-                       "), or >= and < with the start of a period, or declare a finer grain."));
+    location.fail(message("'", axis->name, "' is kept by the ", grain,
+                          ", and this needs a finer grain. Use date_trunc('", grain, "', ", axis->name,
+                          "), or >= and < with the start of a period, or declare a finer grain."));
   }
   for (std::size_t position = 0; const Expr argument : expression->arguments) {
     const Axis* axis = truncated_axis(schema, argument);
     if (axis == nullptr || !hides_grain(*expression, position, *axis))
-      require_grain(schema, argument, expression->where);
+      require_grain(schema, argument, expression->location);
     ++position;
   }
 }

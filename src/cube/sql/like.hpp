@@ -1,6 +1,6 @@
 #pragma once
 
-// The patterns of LIKE. `escape` is one byte, or empty for none.
+// These functions match the patterns of LIKE. `escape` is one byte, or empty for none.
 
 #include "cube/sql/tokens.hpp"
 #include "cube/sql/work_counter.hpp"
@@ -8,9 +8,9 @@
 namespace orefold::cube::sql {
 
 /// Fails if the pattern ends in an escape that has nothing to escape.
-void require_valid_pattern(std::string_view pattern, std::string_view escape, const Where& where);
+void require_valid_pattern(std::string_view pattern, std::string_view escape, const QueryLocation& location);
 
-/// The pattern must be valid.
+/// Returns whether the text matches the pattern, which must be valid.
 bool is_like(std::string_view text, std::string_view pattern, std::string_view escape, WorkCounter& work);
 
 }  // namespace orefold::cube::sql

@@ -1,21 +1,23 @@
 #pragma once
 
-// A query with its names resolved against a cube's schema.
+// The binder resolves a query's names against a cube's schema.
 
 #include "cube/sql/expression.hpp"
 
 namespace orefold::cube::sql {
 
+/// Describes one call of an aggregate function, with its FILTER.
 struct Aggregate {
-  Function function = Function::count;
-  int measure = -1;       ///< With neither this nor `of`, it counts rows.
-  Expr of = nullptr;      ///< An expression over axes, whose distinct values are counted or compared.
-  Expr filter = nullptr;  ///< Null for none.
+  AggregateFunction function = AggregateFunction::count;
+  int measure = -1;            ///< With neither this nor `distinct_of`, the aggregate counts rows.
+  Expr distinct_of = nullptr;  ///< The distinct values of this expression over axes are counted or compared.
+  Expr filter = nullptr;       ///< It is null if there is none.
 
   bool operator==(const Aggregate&) const = default;
 };
 
-/// A grouped row has a slot for each key, then one for the mask of its grouping set, and then one for each aggregate.
+/// This is a bound query. A grouped row has a slot for each key, then one for the mask of its grouping set, and then
+/// one for each aggregate.
 struct Query {
   struct Order {
     int output;
@@ -23,7 +25,7 @@ struct Query {
     bool nulls_first;
   };
 
-  Pool pool;
+  ExpressionPool pool;
   Expr where = nullptr;
   std::vector<Expr> keys;
   std::vector<Mask> sets;
@@ -38,13 +40,13 @@ struct Query {
   Index offset = 0;
 };
 
-/// The text must outlive the query. Throws an InputError that points at the fault.
+/// Parses and binds a query. The text must outlive it. Throws an InputError that points at the fault.
 Query bind_query(const Schema& schema, std::string_view text);
 
-/// A query that has nothing but this WHERE.
+/// Returns a query that has nothing but this WHERE condition.
 Query bind_condition(const Schema& schema, std::string_view text);
 
 /// Fails if the expression could tell apart two times that a dimension's grain has merged.
-void require_grain(const Schema& schema, Expr expression, const Where& where);
+void require_grain(const Schema& schema, Expr expression, const QueryLocation& location);
 
 }  // namespace orefold::cube::sql

@@ -13,6 +13,7 @@ using Sets = std::vector<Set>;
 
 constexpr std::size_t max_set_terms = 256;
 
+/// Parses the clauses of a SELECT, and expands ROLLUP and CUBE into grouping sets.
 class StatementParser final : ExpressionParser {
  public:
   using ExpressionParser::ExpressionParser;
@@ -39,16 +40,16 @@ class StatementParser final : ExpressionParser {
     do {
       Statement::Item item{expression(), std::nullopt};
       // A misspelt FROM would pass for an alias.
-      if (sees("facts", 1) && !sees("as") && !sees(",") && !sees("from")) fail_expecting("FROM", {"FROM"});
-      if (accept("as") || sees_name()) item.alias = name();
+      if (next_is("facts", 1) && !next_is("as") && !next_is(",") && !next_is("from")) fail_expecting("FROM", {"FROM"});
+      if (accept("as") || next_is_name()) item.alias = name();
       statement_.items.push_back(std::move(item));
-    } while (accept(",") && !sees("from"));
+    } while (accept(",") && !next_is("from"));
   }
 
   void table() {
     if (!accept("from")) fail_expecting("FROM facts");
-    const Where where = peek().where;
-    if (lower_case(name()) != "facts") where.fail("A cube has one table, which is called facts.");
+    const QueryLocation location = peek().location;
+    if (lower_case(name()) != "facts") location.fail("A cube has one table, which is called facts.");
   }
 
   void group_by() {
@@ -57,55 +58,55 @@ class StatementParser final : ExpressionParser {
     if (statement_.groups_by_all) return;
     statement_.sets = {{}};
     do {
-      const Where where = peek().where;
-      statement_.sets = product(statement_.sets, grouping_element(), where);
+      const QueryLocation location = peek().location;
+      statement_.sets = product(statement_.sets, grouping_element(), location);
     } while (accept(","));
   }
 
   Sets grouping_element() {
-    const Level level(*this);
-    const Where where = peek().where;
-    const bool is_cube = sees("cube");
-    if (sees("(", 1) && (accept("rollup") || accept("cube"))) {
+    const DepthGuard level(*this);
+    const QueryLocation location = peek().location;
+    const bool is_cube = next_is("cube");
+    if (next_is("(", 1) && (accept("rollup") || accept("cube"))) {
       expect("(");
       Sets sets{{}};
       do {
         const Set terms = term_or_list();
         if (is_cube) {
-          sets = product(sets, {terms, {}}, where);
+          sets = product(sets, {terms, {}}, location);
         } else {
-          sets.insert(sets.begin(), product({sets.front()}, {terms}, where).front());
-          require_few(sets.size(), where);
+          sets.insert(sets.begin(), product({sets.front()}, {terms}, location).front());
+          require_few(sets.size(), location);
         }
       } while (accept(","));
       expect(")");
       return sets;
     }
-    if (!sees("sets", 1) || !accept("grouping")) return {term_or_list()};
+    if (!next_is("sets", 1) || !accept("grouping")) return {term_or_list()};
     expect("sets");
     expect("(");
     Sets sets;
     do {
       std::ranges::move(grouping_element(), std::back_inserter(sets));
-      require_few(sets.size(), where);
+      require_few(sets.size(), location);
     } while (accept(","));
     expect(")");
     return sets;
   }
 
-  /// Whether the bracket that comes next holds a list, and does not just start an expression.
-  bool sees_list() const {
-    if (!sees("(")) return false;
+  /// Returns whether the bracket that comes next holds a list, and does not just start an expression.
+  bool next_is_list() const {
+    if (!next_is("(")) return false;
     for (std::size_t ahead = 1, open = 1; open > 0 && peek(ahead).kind != Token::Kind::end; ++ahead) {
-      if (open == 1 && (sees(",", ahead) || (ahead == 1 && sees(")", ahead)))) return true;
-      if (sees("(", ahead)) ++open;
-      if (sees(")", ahead)) --open;
+      if (open == 1 && (next_is(",", ahead) || (ahead == 1 && next_is(")", ahead)))) return true;
+      if (next_is("(", ahead)) ++open;
+      if (next_is(")", ahead)) --open;
     }
     return false;
   }
 
   Set term_or_list() {
-    const bool is_list = sees_list() && accept("(");
+    const bool is_list = next_is_list() && accept("(");
     Set set;
     if (is_list && accept(")")) return set;
     do {
@@ -116,20 +117,20 @@ class StatementParser final : ExpressionParser {
     return set;
   }
 
-  static void require_few(std::size_t sets, const Where& where) {
+  static void require_few(std::size_t sets, const QueryLocation& location) {
     if (sets <= max_grouping_sets) return;
-    where.fail(message("The query has more than ", max_grouping_sets, " grouping sets, which is the limit."));
+    location.fail(message("The query has more than ", max_grouping_sets, " grouping sets, which is the limit."));
   }
 
-  static Sets product(const Sets& left, const Sets& right, const Where& where) {
-    require_few(left.size() * right.size(), where);
+  static Sets product(const Sets& left, const Sets& right, const QueryLocation& location) {
+    require_few(left.size() * right.size(), location);
     Sets sets;
     for (const Set& first : left) {
       for (const Set& second : right) {
         Set& both = sets.emplace_back(first);
         both.insert(both.end(), second.begin(), second.end());
         if (both.size() > max_set_terms)
-          where.fail(message("A grouping set can list ", max_set_terms, " terms at most."));
+          location.fail(message("A grouping set can list ", max_set_terms, " terms at most."));
       }
     }
     return sets;
@@ -138,7 +139,7 @@ class StatementParser final : ExpressionParser {
   void order_by() {
     expect("by");
     do {
-      Node node = sees("all") ? Node{Node::Kind::star, "*", take().where} : expression();
+      SyntaxNode node = next_is("all") ? SyntaxNode{SyntaxNode::Kind::star, "*", take().location} : expression();
       const bool is_descending = !accept("asc") && accept("desc");
       const bool nulls_first = accept("nulls") && !accept("last");
       if (nulls_first) expect("first");

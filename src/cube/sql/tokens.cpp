@@ -20,7 +20,7 @@ Index letters_in(std::string_view text) {
   return std::ssize(text) - std::ranges::count_if(text, continues_letter);
 }
 
-/// The nearest start of a letter that is not after `position`, so that a message stays valid UTF-8.
+/// Returns the nearest start of a letter that is not after `position`, so that a message stays valid UTF-8.
 Index letter_start(std::string_view text, Index position) {
   while (position > 0 && position < std::ssize(text) && continues_letter(text[position])) --position;
   return position;
@@ -35,7 +35,7 @@ bool is_word_letter(char letter) {
   return is_latin || is_digit(letter) || letter == '_' || static_cast<unsigned char>(letter) >= 0x80;
 }
 
-/// The length of the space that `text` starts with, or 0. Pasted queries often have spaces from beyond ASCII.
+/// Returns the length of the space that `text` starts with, or 0. Pasted queries often have spaces from beyond ASCII.
 Index space_length(std::string_view text) {
   if (text.empty()) return 0;
   if (text[0] == ' ' || (text[0] >= '\t' && text[0] <= '\r')) return 1;
@@ -71,11 +71,11 @@ class Tokenizer {
  private:
   std::string_view rest() const { return query_.substr(position_); }
   char at(std::size_t ahead) const { return ahead < rest().size() ? rest()[ahead] : '\0'; }
-  Where taken() const { return {query_, start_, position_}; }
+  QueryLocation taken() const { return {query_, start_, position_}; }
   Token token(Token::Kind kind, std::string value) const { return {kind, std::move(value), taken()}; }
 
-  template <class Test>
-  bool skip_while(const Test& test) {
+  template <class Predicate>
+  bool skip_while(const Predicate& test) {
     const Index before = position_;
     while (!rest().empty() && test(at(0))) ++position_;
     return position_ > before;
@@ -101,7 +101,7 @@ class Tokenizer {
 
   /// Block comments nest.
   void skip_block_comment() {
-    const Where opening{query_, position_, position_ + 2};
+    const QueryLocation opening{query_, position_, position_ + 2};
     int depth = 0;
     do {
       if (rest().empty()) opening.fail("This comment never ends.");
@@ -117,7 +117,7 @@ class Tokenizer {
       if (at(0) == quote && ++position_ && at(0) != quote) return value;
       value += at(0);
     }
-    Where{query_, start_, start_ + 1}.fail("This quote is never closed.");
+    QueryLocation{query_, start_, start_ + 1}.fail("This quote is never closed.");
   }
 
   Token number() {
@@ -139,12 +139,12 @@ class Tokenizer {
 
 }  // namespace
 
-std::string Where::excerpt() const {
+std::string QueryLocation::excerpt() const {
   if (last - first <= shown_bytes) return std::string(text());
   return message(text().substr(0, letter_start(text(), shown_bytes)), "...");
 }
 
-void Where::fail(const std::string& complaint) const {
+void QueryLocation::fail(const std::string& complaint) const {
   const std::string_view before = query.substr(0, first);
   const auto line_start = static_cast<Index>(before.rfind('\n') + 1);
   const auto line_end = static_cast<Index>(std::min(query.find_first_of("\r\n", first), query.size()));

@@ -10,18 +10,18 @@ namespace orefold::cube::sql {
 
 inline constexpr Index max_query_bytes = 1'000'000;
 
-/// A stretch of a query, which must outlive it.
-struct Where {
+/// Locates a range of bytes in a query's text, for messages. The text must outlive it.
+struct QueryLocation {
   std::string_view query;
   Index first = 0;
   Index last = 0;
 
   std::string_view text() const { return query.substr(first, last - first); }
 
-  /// The text, shortened for a message.
+  /// Returns the text, shortened for a message.
   std::string excerpt() const;
 
-  /// Throws an InputError that shows the place.
+  /// Throws an InputError that shows the location.
   [[noreturn]] void fail(const std::string& complaint) const;
 };
 
@@ -29,11 +29,11 @@ struct Token {
   enum class Kind : std::uint8_t { word, quoted_name, number, text, symbol, end };
 
   Kind kind;
-  std::string value;  ///< Without quotes. A word is in lower case.
-  Where where;
+  std::string value;  ///< It has no quotes, and a word is in lower case.
+  QueryLocation location;
 };
 
-/// The last is `end`.
+/// Splits a query into tokens, of which the last is `end`.
 std::vector<Token> tokenize(std::string_view query);
 
 }  // namespace orefold::cube::sql

@@ -25,7 +25,7 @@ bool is_text_literal(Expr expression) {
   return expression->is_constant() && expression->type.kind == Kind::text && !expression->value.is_null;
 }
 
-/// Nothing if they have none in common. A boolean counts as an integer.
+/// Returns the type that both convert to, or nothing if there is none. A boolean counts as an integer.
 std::optional<Type> common_type(const Type& one, const Type& other) {
   if (one.kind == Kind::null || one == other) return other;
   if (other.kind == Kind::null) return one;
@@ -35,35 +35,36 @@ std::optional<Type> common_type(const Type& one, const Type& other) {
   const auto is_numeric = [](const Type& type) { return type.is_number() || type.kind == Kind::boolean; };
   if (!is_numeric(one) || !is_numeric(other)) return std::nullopt;
   if (one == real || other == real) return real;
-  if (one.is_single || other.is_single) return one.is_single ? one : other;  // So that a float32 can equal 0.1.
+  if (one.is_single || other.is_single) return one.is_single ? one : other;  // This lets a float32 equal 0.1.
   return exact(std::max(one.scale, other.scale));
 }
 
-class Typer {
+/// Checks the types of one node's arguments, and makes its expression with the casts that they need.
+class TypeChecker {
  public:
-  Typer(Pool& pool, const Node& node, std::vector<Expr> arguments)
+  TypeChecker(ExpressionPool& pool, const SyntaxNode& node, std::vector<Expr> arguments)
       : pool_(pool), node_(node), name_(node.text), arguments_(std::move(arguments)) {}
 
   Expr apply() {
     switch (node_.kind) {
-      case Node::Kind::number: return number(name_);
-      case Node::Kind::text: return constant(text, Value(std::string_view(name_)));
-      case Node::Kind::keyword:
+      case SyntaxNode::Kind::number: return number(name_);
+      case SyntaxNode::Kind::text: return constant(text, Value(std::string_view(name_)));
+      case SyntaxNode::Kind::keyword:
         return name_ == "null" ? constant({}, {}) : constant(boolean, Value::of(name_ == "true"));
-      case Node::Kind::operation: return operation();
-      case Node::Kind::call: return function();
-      case Node::Kind::cast: return explicit_cast();
+      case SyntaxNode::Kind::operation: return operation();
+      case SyntaxNode::Kind::call: return function();
+      case SyntaxNode::Kind::cast: return explicit_cast();
       default: fail("Only count takes * or no argument.");
     }
   }
 
  private:
-  [[noreturn]] void fail(const std::string& complaint) const { node_.where.fail(complaint); }
+  [[noreturn]] void fail(const std::string& complaint) const { node_.location.fail(complaint); }
 
-  Expr constant(const Type& type, const Value& value) { return pool_.constant(type, value, node_.where); }
+  Expr constant(const Type& type, const Value& value) { return pool_.constant(type, value, node_.location); }
 
   Expr make(Op op, const Type& type, std::vector<Expr> arguments, int number = 0) {
-    return pool_.make({op, type, std::move(arguments), number, {}, node_.where});
+    return pool_.make({op, type, std::move(arguments), number, {}, node_.location});
   }
 
   double nearest_double(std::string_view digits) const {
@@ -74,7 +75,7 @@ class Typer {
     return nearest;
   }
 
-  /// Exact unless it has an exponent or too many digits.
+  /// Parses a number, which is exact unless it has an exponent or too many digits.
   Expr number(std::string_view digits) {
     const bool is_negative = digits.starts_with('-');
     const std::string_view bare = digits.substr(is_negative ? 1 : 0);
@@ -114,7 +115,7 @@ class Typer {
   Expr read_time(Expr literal, const Type& like) {
     const std::optional<ParsedTime> time = parse_time(literal->value.text);
     if (!time)
-      literal->where.fail("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
+      literal->location.fail("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
     const auto [instant, offset] = *time;
     if (offset != 0 && !like.is_utc) {
       fail(message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
@@ -135,7 +136,7 @@ class Typer {
     return from->type.kind == Kind::null ? constant(to, {}) : make(Op::cast, to, {from});
   }
 
-  /// Casts them all to one type.
+  /// Casts the expressions to one type.
   std::vector<Expr> unified(std::vector<Expr> all) {
     Type like;
     for (const Expr one : all) {
@@ -168,8 +169,8 @@ class Typer {
     return require(argument, argument->type.is_time(), "a date or a timestamp");
   }
 
-  Expr opposite(Expr condition) {
-    return condition->op == Op::opposite ? condition->arguments[0] : make(Op::opposite, boolean, {condition});
+  Expr logical_not(Expr condition) {
+    return condition->op == Op::logical_not ? condition->arguments[0] : make(Op::logical_not, boolean, {condition});
   }
 
   Expr comparison(std::string_view symbol, Expr left, Expr right) {
@@ -177,7 +178,7 @@ class Typer {
     if (symbol == ">" || symbol == "<=") std::swap(both[0], both[1]);
     const bool is_equality = symbol == "=" || symbol == "==" || symbol == "<>" || symbol == "!=";
     const Expr plain = make(is_equality ? Op::equal : Op::less, boolean, both);
-    return symbol.size() == 1 || symbol == "==" ? plain : opposite(plain);
+    return symbol.size() == 1 || symbol == "==" ? plain : logical_not(plain);
   }
 
   Expr arithmetic(Op op) {
@@ -189,7 +190,7 @@ class Typer {
       return make(op, exact(scale), {left, right});
     }
     const bool has_real = left->type.kind == Kind::real || right->type.kind == Kind::real;
-    if (has_real || op == Op::multiply || op == Op::divide || (op == Op::whole_divide && !are_integers)) {
+    if (has_real || op == Op::multiply || op == Op::divide || (op == Op::integer_divide && !are_integers)) {
       return make(op, real, {cast(left, real), cast(right, real)});
     }
     const std::vector<Expr> both = unified({left, right});
@@ -205,7 +206,7 @@ class Typer {
       return make(Op::in, boolean, all);
     }
     for (Expr& one : listed) one = comparison("=", all[0], one);
-    return make(Op::any, boolean, {listed.begin(), listed.end()});
+    return make(Op::logical_or, boolean, {listed.begin(), listed.end()});
   }
 
   Expr like() {
@@ -214,46 +215,48 @@ class Typer {
       fail("ESCAPE takes one ASCII character.");
     for (const Expr argument : arguments_) require(argument, argument->type == text, "text");
     if (is_text_literal(arguments_[1]))
-      require_valid_pattern(arguments_[1]->value.text, arguments_[2]->value.text, node_.where);
+      require_valid_pattern(arguments_[1]->value.text, arguments_[2]->value.text, node_.location);
     return make(Op::like, boolean, arguments_);
   }
 
-  Expr choice(Expr operand, std::vector<Expr> parts) {
+  Expr case_expression(Expr operand, std::vector<Expr> parts) {
     std::vector<Expr> results;
     for (std::size_t part = 1; part < parts.size(); part += 2) results.push_back(parts[part]);
     results.push_back(parts.back());
     results = unified(results);
     for (std::size_t pair = 0; pair + 1 < results.size(); ++pair) {
       Expr& when = parts[2 * pair];
-      when = operand != nullptr ? comparison("=", operand, when) : as_condition(pool_, when, node_.where);
+      when = operand != nullptr ? comparison("=", operand, when) : as_condition(pool_, when, node_.location);
       parts[2 * pair + 1] = results[pair];
     }
     parts.back() = results.back();
-    return make(Op::choose, results.back()->type, parts);
+    return make(Op::case_when, results.back()->type, parts);
   }
 
   Expr operation() {
     const Expr first = arguments_[0];
     if (name_ == "and" || name_ == "or" || name_ == "not") {
       for (std::size_t number = 0; Expr& argument : arguments_) {
-        argument = as_condition(pool_, argument, node_.children[number++].where);
+        argument = as_condition(pool_, argument, node_.children[number++].location);
       }
-      return name_ == "not" ? opposite(arguments_[0]) : make(name_ == "and" ? Op::all : Op::any, boolean, arguments_);
+      return name_ == "not" ? logical_not(arguments_[0])
+                            : make(name_ == "and" ? Op::logical_and : Op::logical_or, boolean, arguments_);
     }
     if (name_ == "is null") return make(Op::is_null, boolean, arguments_);
     if (name_ == "in") return membership();
     if (name_ == "like") return like();
-    if (name_ == "case") return choice(nullptr, arguments_);
-    if (name_ == "case of") return choice(first, {arguments_.begin() + 1, arguments_.end()});
+    if (name_ == "case") return case_expression(nullptr, arguments_);
+    if (name_ == "case of") return case_expression(first, {arguments_.begin() + 1, arguments_.end()});
     if (name_ == "between") {
-      return make(Op::all, boolean, {comparison(">=", first, arguments_[1]), comparison("<=", first, arguments_[2])});
+      return make(Op::logical_and, boolean,
+                  {comparison(">=", first, arguments_[1]), comparison("<=", first, arguments_[2])});
     }
     if (arguments_.size() == 1) {
       return name_ == "+" ? as_number(first) : make(Op::negate, as_number(first)->type, {as_number(first)});
     }
     if (name_ == "+" || name_ == "-") return arithmetic(name_ == "+" ? Op::add : Op::subtract);
     if (name_ == "*" || name_ == "%") return arithmetic(name_ == "*" ? Op::multiply : Op::remainder);
-    if (name_ == "/" || name_ == "//") return arithmetic(name_ == "/" ? Op::divide : Op::whole_divide);
+    if (name_ == "/" || name_ == "//") return arithmetic(name_ == "/" ? Op::divide : Op::integer_divide);
     return comparison(name_, first, arguments_[1]);
   }
 
@@ -280,7 +283,7 @@ class Typer {
     require_arguments(2, 2);
     const std::optional<Grain> grain =
         is_text_literal(arguments_[0]) ? grain_named(arguments_[0]->value.text) : std::nullopt;
-    if (!grain) node_.children[0].where.fail(message("date_trunc takes one of ", grain_names, ", in 'quotes'."));
+    if (!grain) node_.children[0].location.fail(message("date_trunc takes one of ", grain_names, ", in 'quotes'."));
     const Expr time = as_time(arguments_[1]);
     return make(Op::truncate, {Kind::timestamp, 6, time->type.is_utc}, {time}, static_cast<int>(*grain));
   }
@@ -292,7 +295,7 @@ class Typer {
     if (name_ == "coalesce") return make(Op::coalesce, unified(arguments_)[0]->type, unified(arguments_));
     if (name_ == "nullif") {
       require_arguments(2, 2);
-      return choice(nullptr, {comparison("=", arguments_[0], arguments_[1]), constant({}, {}), arguments_[0]});
+      return case_expression(nullptr, {comparison("=", arguments_[0], arguments_[1]), constant({}, {}), arguments_[0]});
     }
     const std::optional<TimePart> part = time_part_named(name_);
     require_arguments(1, 1);
@@ -316,34 +319,34 @@ class Typer {
     return cast(from->type == boolean ? from : as_number(from), is_whole ? integer : real);
   }
 
-  Pool& pool_;
-  const Node& node_;
+  ExpressionPool& pool_;
+  const SyntaxNode& node_;
   const std::string& name_;
   std::vector<Expr> arguments_;
 };
 
 }  // namespace
 
-void require_known_function(const Node& call) {
+void require_known_function(const SyntaxNode& call) {
   std::vector<std::string> names = function_names();
   names.insert(names.end(),
                {"grouping", "grouping_id", "round", "abs", "coalesce", "nullif", "date_trunc", "year", "quarter",
                 "month", "week", "day", "dayofweek", "dow", "dayofyear", "hour", "minute", "second"});
   if (std::ranges::count(names, call.text) > 0) return;
   if (call.text == "median" || call.text == "mode" || call.text.starts_with("quantile")) {
-    call.where.fail(message(call.text, " needs a measure's single values, which a cube does not keep."));
+    call.location.fail(message(call.text, " needs a measure's single values, which a cube does not keep."));
   }
-  call.where.fail(message("There is no function '", call.text, "'.", suggestion(call.text, names)));
+  call.location.fail(message("There is no function '", call.text, "'.", suggestion(call.text, names)));
 }
 
-Expr apply(Pool& pool, const Node& node, std::vector<Expr> arguments) {
-  return Typer(pool, node, std::move(arguments)).apply();
+Expr apply(ExpressionPool& pool, const SyntaxNode& node, std::vector<Expr> arguments) {
+  return TypeChecker(pool, node, std::move(arguments)).apply();
 }
 
-Expr as_condition(Pool& pool, Expr expression, const Where& where) {
-  if (expression->type.kind == Kind::null) return pool.constant(boolean, {}, where);
+Expr as_condition(ExpressionPool& pool, Expr expression, const QueryLocation& location) {
+  if (expression->type.kind == Kind::null) return pool.constant(boolean, {}, location);
   if (expression->type == boolean) return expression;
-  where.fail(message("A condition must be true or false, and this has the type ", name_of(expression->type), "."));
+  location.fail(message("A condition must be true or false, and this has the type ", name_of(expression->type), "."));
 }
 
 }  // namespace orefold::cube::sql

@@ -7,13 +7,13 @@
 
 namespace orefold::cube::sql {
 
-/// Fails with the nearest name, which says more than any fault of the arguments would.
-void require_known_function(const Node& call);
+/// Fails for an unknown function and suggests the nearest name, which helps more than any fault of the arguments would.
+void require_known_function(const SyntaxNode& call);
 
-/// For one node of any kind but a name or an unknown function, given its children as expressions.
-Expr apply(Pool& pool, const Node& node, std::vector<Expr> arguments);
+/// Types one node, given its children as expressions. The node must not be a name or an unknown function.
+Expr apply(ExpressionPool& pool, const SyntaxNode& node, std::vector<Expr> arguments);
 
-/// Fails unless it is true, false or NULL.
-Expr as_condition(Pool& pool, Expr expression, const Where& where);
+/// Returns the expression as a boolean. Fails unless its type is boolean or NULL.
+Expr as_condition(ExpressionPool& pool, Expr expression, const QueryLocation& location);
 
 }  // namespace orefold::cube::sql

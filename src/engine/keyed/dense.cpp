@@ -15,6 +15,7 @@ constexpr int most_dense_bits = 22;
 constexpr Index most_masked_keys = 4;
 constexpr Index task_size = 32 * block_items;
 
+/// This reduction operation adds integers.
 struct Addition : detail::AtomicAware {
   using Value = Integer;
   using State = Integer;
@@ -38,7 +39,7 @@ void visit_operation(Combine combine, const Visitor& visit) {
   visit(Max<Integer>{});
 }
 
-/// Which keys occur.
+/// Keeps a flag for every possible key, which tells whether it occurs.
 class Occupancy {
  public:
   Occupancy(Workspace& workspace, const RecordLayout& layout)
@@ -50,7 +51,7 @@ class Occupancy {
 
   std::uint8_t* flags() const { return flags_.data<std::uint8_t>(); }
 
-  /// Totals with these keys, and lanes that are still to fill.
+  /// Returns totals that have the flagged keys, and lanes that are not filled yet.
   Totals pack(const Grouping& grouping) const {
     Vectors& vectors = workspace_.vectors();
     const Buffer keys = workspace_.budget().allocate(8 * size_, "keys");
@@ -66,10 +67,10 @@ class Occupancy {
   Buffer flags_;
 };
 
-/// Each lane is a group of a reduction object, which the threads share by the planner's technique.
-class CpuFold {
+/// Reduces dense keys on the CPU. Each lane is a group of a reduction, which threads share by the planner's technique.
+class CpuDenseReducer {
  public:
-  CpuFold(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout)
+  CpuDenseReducer(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout)
       : workspace_(workspace), grouping_(grouping), layout_(layout), occupancy_(workspace, layout) {
     for (Index number = 0; number < std::ssize(grouping.lanes); ++number) {
       const Index size = is_all_zeros(grouping.lanes[number]) ? 0 : occupancy_.size();
@@ -78,9 +79,9 @@ class CpuFold {
     }
   }
 
-  Totals run(std::span<const Scan> scans) {
-    std::vector<Scan> tasks;
-    for (const Scan& scan : scans) {
+  Totals run(std::span<const ScanTask> scans) {
+    std::vector<ScanTask> tasks;
+    for (const ScanTask& scan : scans) {
       for (Index done = 0; done < scan.count; done += task_size) {
         tasks.push_back({scan.program, scan.first + done, std::min(task_size, scan.count - done)});
       }
@@ -104,7 +105,7 @@ class CpuFold {
   }
 
  private:
-  void fold(const Scan& task, int worker) {
+  void fold(const ScanTask& task, int worker) {
     const Buffer room = workspace_.budget().allocate(8 * block_items * (1 + std::ssize(layout_.sources)), "a block");
     auto* const keys = room.data<Integer>();
     std::vector<Column> sources;
@@ -113,7 +114,7 @@ class CpuFold {
       sources.push_back(source.bits() > 0 ? Column::of(next += block_items) : Column::constant(source.least));
     }
     for_blocks(task.first, task.first + task.count, [&](Index first, Index length) {
-      const Index count = spread_block({task.program, first, length}, layout_.key_bits, keys);
+      const Index count = evaluate_block({task.program, first, length}, layout_.key_bits, keys);
       if (count == 0) return;
       mark_block(keys, count, 0, occupancy_.flags());
       for (std::size_t lane = 0; lane < grouping_.lanes.size(); ++lane) update(lane, sources, keys, count, worker);
@@ -163,8 +164,8 @@ class CpuFold {
   Reduction reduction_;
 };
 
-Totals fold_on_gpu(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
-                   std::span<const Scan> scans) {
+Totals reduce_densely_on_gpu(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
+                             std::span<const ScanTask> scans) {
   Vectors& vectors = workspace.vectors();
   const Buffer room = allocate_records(workspace.budget(), layout.items, layout.width);
   const Records records{room.data<Word>(), layout.width};
@@ -198,9 +199,9 @@ bool is_dense(const Workspace& workspace, const Grouping& grouping, const Record
 }
 
 Totals reduce_densely(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
-                      std::span<const Scan> scans) {
-  if (workspace.place() == host) return CpuFold(workspace, grouping, layout).run(scans);
-  return fold_on_gpu(workspace, grouping, layout, scans);
+                      std::span<const ScanTask> scans) {
+  if (workspace.place() == host) return CpuDenseReducer(workspace, grouping, layout).run(scans);
+  return reduce_densely_on_gpu(workspace, grouping, layout, scans);
 }
 
 }  // namespace orefold::keyed

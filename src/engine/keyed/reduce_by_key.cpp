@@ -11,34 +11,34 @@ namespace {
 constexpr Index most_round_items = Index{1} << 30;
 constexpr Index least_piece_size = 32;
 
-/// Whether the ranges of a piece's columns leave room for any item to pass.
+/// Returns whether the ranges of a piece's columns allow any item to pass the filter.
 bool may_pass(const Piece& piece, std::span<const Condition> filter) {
   std::vector<bool> stack{true};
   for (const auto& [action, lookup] : filter) {
     if (action != Instruction::Action::test) {
       const bool top = stack.back();
       stack.pop_back();
-      stack.back() = action == Instruction::Action::both ? stack.back() && top : stack.back() || top;
+      stack.back() = action == Instruction::Action::logical_and ? stack.back() && top : stack.back() || top;
       continue;
     }
     stack.push_back(true);
     const Values& values = lookup.term.values;
     if (lookup.term.column == absent) stack.back() = values.at(0) != 0;
     if (lookup.term.column == absent || values.map != Map::table || !lookup.outer.empty()) continue;
-    const Extent& extent = piece.extents[lookup.term.column];
-    if (extent.spread() > static_cast<Word>(piece.size)) continue;
-    const std::span entries(values.table + (extent.least - values.origin), extent.spread() + 1);
+    const Extent& range = piece.extents[lookup.term.column];
+    if (range.spread() > static_cast<Word>(piece.size)) continue;
+    const std::span entries(values.table + (range.least - values.origin), range.spread() + 1);
     stack.back() = std::ranges::any_of(entries, [](Integer entry) { return entry != 0; });
   }
   return stack.back();
 }
 
-/// Results as the input of another round.
-struct Again {
+/// Describes how the results of one round are read as the input of another, which merges them.
+struct MergeInput {
   Grouping grouping;
-  Input input;
+  GroupInput input;
 
-  explicit Again(Grouping first) : grouping(std::move(first)) {
+  explicit MergeInput(Grouping first) : grouping(std::move(first)) {
     const auto fields = static_cast<int>(grouping.key.size());
     for (int field = 0; field < fields; ++field) input.key.push_back({{field}});
     for (int number = 0; Lane& lane : grouping.lanes) {
@@ -48,25 +48,26 @@ struct Again {
   }
 };
 
+/// Reduces slices on one device as an external merge sort does: in rounds that fit in memory, whose runs it merges.
 class Reducer {
  public:
   Reducer(Workspace& workspace, const Grouping& grouping)
-      : workspace_(workspace), grouping_(grouping), again_(grouping) {}
+      : workspace_(workspace), grouping_(grouping), merge_input_(grouping) {}
 
-  /// If the run `will_be_merged` with other devices', its pieces are small enough for that.
-  Run reduce(std::span<const Slice> slices, bool will_be_merged) {
+  /// Reduces slices to one run. If it `will_be_merged` with other devices' runs, its pieces are small enough for that.
+  SortedRun reduce(std::span<const PieceSlice> slices, bool will_be_merged) {
     const RecordLayout layout(grouping_, slices);
     const Index capacity = capacity_for(layout, is_dense(workspace_, grouping_, layout), bytes_to_open(slices));
     size_merges(layout, layout.items <= capacity && !will_be_merged);
-    std::deque<Run> runs;
-    for (const std::vector<Slice>& round : in_rounds(slices, capacity)) {
+    std::deque<SortedRun> runs;
+    for (const std::vector<PieceSlice>& round : in_rounds(slices, capacity)) {
       runs.push_back(coalesced(reduce_round(workspace_, grouping_, round, piece_size_)));
     }
     return merge_all(std::move(runs));
   }
 
   /// Merges what several devices have made of these slices.
-  Run combine(std::span<const Slice> slices, std::deque<Run> runs) {
+  SortedRun combine(std::span<const PieceSlice> slices, std::deque<SortedRun> runs) {
     size_merges(RecordLayout(grouping_, slices), false);
     return merge_all(std::move(runs));
   }
@@ -79,16 +80,16 @@ class Reducer {
     piece_size_ = piece_size_for(layout, is_one_round);
   }
 
-  Run merge_all(std::deque<Run> runs) {
+  SortedRun merge_all(std::deque<SortedRun> runs) {
     while (runs.size() > 1) runs.push_back(merge(take_runs(runs)));
     return std::move(runs.front());
   }
 
-  /// For each item, on average.
-  Index bytes_to_open(std::span<const Slice> slices) const {
+  /// Returns the average bytes for each item that opening the pieces would allocate.
+  Index bytes_to_open(std::span<const PieceSlice> slices) const {
     Index bytes = 0;
     Index items = 0;
-    for (const Slice& slice : slices) {
+    for (const PieceSlice& slice : slices) {
       const std::shared_ptr<Blob>& blob = slice.piece->blob;
       if (blob && !blob->copy_at(workspace_.place())) bytes += blob->bytes();
       items += slice.count;
@@ -96,7 +97,8 @@ class Reducer {
     return divide_up(bytes, items);
   }
 
-  /// Two thirds of the room hold a round's records, and the rest the totals of its chunks.
+  /// Returns how many items a round can take. Two thirds of the work memory hold its records, and the rest the totals
+  /// of its chunks.
   Index capacity_for(const RecordLayout& layout, bool dense, Index opening_bytes) const {
     const bool on_host = workspace_.place() == host;
     const Index sorting = 16 * layout.width + 16;
@@ -104,7 +106,7 @@ class Reducer {
     return std::clamp(workspace_.work_bytes() / 3 * 2 / item_bytes, 8 * least_piece_size, most_round_items);
   }
 
-  /// A merge holds a piece of each run, and each thread the plain totals of one.
+  /// Chooses the size of pieces. A merge holds a piece of each run, and each thread the uncompressed totals of one.
   Index piece_size_for(const RecordLayout& merged, bool is_one_round) const {
     const bool on_host = workspace_.place() == host;
     const Index holders = on_host ? workspace_.context().threads() : 1;
@@ -114,10 +116,10 @@ class Reducer {
     return std::max(size, least_piece_size);
   }
 
-  static std::vector<std::vector<Slice>> in_rounds(std::span<const Slice> slices, Index capacity) {
-    std::vector<std::vector<Slice>> rounds;
+  static std::vector<std::vector<PieceSlice>> in_rounds(std::span<const PieceSlice> slices, Index capacity) {
+    std::vector<std::vector<PieceSlice>> rounds;
     Index room = 0;
-    for (const Slice& slice : slices) {
+    for (const PieceSlice& slice : slices) {
       for (Index done = 0; done < slice.count;) {
         if (room < slice.count - done && room < capacity) {
           rounds.emplace_back();
@@ -132,29 +134,31 @@ class Reducer {
     return rounds;
   }
 
-  Run reduce_again(const Run& pieces) {
-    std::vector<Slice> slices;
-    for (const SortedPiece& sorted : pieces) slices.push_back({&again_.input, &sorted.piece, 0, sorted.piece.size});
-    return reduce_round(workspace_, again_.grouping, slices, piece_size_);
+  SortedRun reduce_pieces(const SortedRun& pieces) {
+    std::vector<PieceSlice> slices;
+    for (const SortedPiece& sorted : pieces)
+      slices.push_back({&merge_input_.input, &sorted.piece, 0, sorted.piece.size});
+    return reduce_round(workspace_, merge_input_.grouping, slices, piece_size_);
   }
 
-  static Index size_of(const Run& run) {
+  static Index size_of(const SortedRun& run) {
     Index size = 0;
     for (const SortedPiece& sorted : run) size += sorted.piece.size;
     return size;
   }
 
-  /// Where many items share a key, a round leaves pieces so small that their descriptions would outweigh them.
-  Run coalesced(Run run) {
+  /// Joins the tiny pieces that a round leaves when many items share a key, as their descriptions would outweigh them.
+  SortedRun coalesced(SortedRun run) {
     const Index size = size_of(run);
-    if (run.size() > 1 && size < std::ssize(run) * piece_size_ / 8 && size <= merge_capacity_) return reduce_again(run);
+    if (run.size() > 1 && size < std::ssize(run) * piece_size_ / 8 && size <= merge_capacity_)
+      return reduce_pieces(run);
     return run;
   }
 
   /// Takes as many runs as one merge can hold a piece of, and returns their pieces in the order of their first keys.
-  Run take_runs(std::deque<Run>& runs) const {
+  SortedRun take_runs(std::deque<SortedRun>& runs) const {
     const Index most = std::max<Index>(merge_capacity_ / piece_size_ / 2, 2);
-    Run pieces;
+    SortedRun pieces;
     for (Index taken = 0; !runs.empty() && (taken < most || size_of(pieces) < merge_capacity_ / 2); ++taken) {
       std::ranges::move(runs.front(), std::back_inserter(pieces));
       runs.pop_front();
@@ -163,17 +167,18 @@ class Reducer {
     return pieces;
   }
 
-  /// Each round takes the next pieces. Its results below the first key still to come are final, and the rest go on.
-  Run merge(Run waiting) {
-    Run merged;
-    Run unfinished;
+  /// Merges pieces in rounds. A round's results below the first key still to come are final, and the rest join the
+  /// next.
+  SortedRun merge(SortedRun waiting) {
+    SortedRun merged;
+    SortedRun unfinished;
     for (auto next = waiting.begin(); next != waiting.end();) {
       Index size = size_of(unfinished);
       do {
         size += next->piece.size;
         unfinished.push_back(std::move(*next++));
       } while (next != waiting.end() && size + next->piece.size <= merge_capacity_);
-      for (SortedPiece& result : coalesced(reduce_again(std::exchange(unfinished, {})))) {
+      for (SortedPiece& result : coalesced(reduce_pieces(std::exchange(unfinished, {})))) {
         const bool is_final = next == waiting.end() || result.last_key < next->first_key;
         (is_final ? merged : unfinished).push_back(std::move(result));
       }
@@ -183,15 +188,15 @@ class Reducer {
 
   Workspace& workspace_;
   const Grouping& grouping_;
-  Again again_;
+  MergeInput merge_input_;
   Index merge_capacity_ = 0;
   Index piece_size_ = 0;
 };
 
-std::vector<Slice> slices_of(std::span<const Input> inputs, Share share) {
-  std::vector<Slice> slices;
+std::vector<PieceSlice> slices_of(std::span<const GroupInput> inputs, DeviceShare share) {
+  std::vector<PieceSlice> slices;
   Index number = 0;
-  for (const Input& input : inputs) {
+  for (const GroupInput& input : inputs) {
     for (const Piece& piece : input.pieces) {
       if (share.has(number++) && may_pass(piece, input.filter)) slices.push_back({&input, &piece, 0, piece.size});
     }
@@ -201,16 +206,16 @@ std::vector<Slice> slices_of(std::span<const Input> inputs, Share share) {
 
 }  // namespace
 
-Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const Input> inputs) {
-  std::deque<Run> runs(workspace.devices());
-  workspace.on_each_device([&](Workspace& own, Share share) {
-    const std::vector<Slice> slices = slices_of(inputs, share);
+Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const GroupInput> inputs) {
+  std::deque<SortedRun> runs(workspace.devices());
+  workspace.on_each_device([&](Workspace& own, DeviceShare share) {
+    const std::vector<PieceSlice> slices = slices_of(inputs, share);
     if (!slices.empty()) runs[share.member] = Reducer(own, grouping).reduce(slices, share.members > 1);
   });
-  std::erase_if(runs, [](const Run& run) { return run.empty(); });
+  std::erase_if(runs, [](const SortedRun& run) { return run.empty(); });
   if (runs.empty()) return {};
-  Run whole = runs.size() == 1 ? std::move(runs.front())
-                               : Reducer(workspace, grouping).combine(slices_of(inputs, {}), std::move(runs));
+  SortedRun whole = runs.size() == 1 ? std::move(runs.front())
+                                     : Reducer(workspace, grouping).combine(slices_of(inputs, {}), std::move(runs));
   Pieces result;
   result.reserve(whole.size());
   for (SortedPiece& sorted : whole) result.push_back(std::move(sorted.piece));

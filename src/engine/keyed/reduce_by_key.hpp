@@ -1,6 +1,7 @@
 #pragma once
 
-// The engine's verb for grouping: choose items, give each a key, and reduce those that share one, within any limit.
+// This is the engine's GROUP BY. It filters items, gives each a key, and reduces those that share one, within any
+// memory limit.
 
 #include "engine/keyed/workspace.hpp"
 
@@ -8,7 +9,7 @@ namespace orefold::keyed {
 
 inline constexpr int absent = -1;
 
-/// Values whose column and guard are named by number. Their table is in host memory that the caller owns.
+/// A term is a `Values` whose column and guard are named by number. Its table is in host memory that the caller owns.
 struct Term {
   int column = absent;
   int guard = absent;
@@ -22,53 +23,57 @@ struct Term {
   }
 };
 
-/// A term whose table may be indexed by more columns than its own, as the last axis of an array in row-major order.
+/// A lookup is a term whose table may be indexed by outer columns too. The table is in row-major order, and the term's
+/// own column is its last axis.
 struct Lookup {
-  struct Axis {
+  struct OuterColumn {
     int column;
     Index next_length;
   };
 
   Term term{};
-  std::vector<Axis> outer{};
+  std::vector<OuterColumn> outer{};
 };
 
-/// One step of a filter in postfix order: `test`, `both` or `either`.
+/// A condition is one instruction of a filter in postfix order: `test`, `logical_and` or `logical_or`.
 struct Condition {
   Instruction::Action action = Instruction::Action::test;
   Lookup lookup{};
 };
 
-struct Input {
+/// Holds the pieces to reduce, and tells how their items are filtered and given keys.
+struct GroupInput {
   std::span<const Piece> pieces;
   std::vector<Condition> filter{};
   std::vector<Lookup> key{};
-  std::vector<int> sources{};  ///< The columns that the lanes read. An absent one is zeros.
+  std::vector<int> sources{};  ///< The lanes read these columns. An absent one reads as zeros.
 };
 
+/// A field of the key stores its value less `least`, in `bits` bits.
 struct KeyField {
   int bits = 0;
   Integer least = 0;
 };
 
-/// One column of results.
+/// A lane is one column of aggregates: a term, and the operation that combines its values.
 struct Lane {
   Combine combine = Combine::add;
   Term term{};              ///< Its numbers are positions among the sources.
-  int counted_by = absent;  ///< For a minimum or maximum: where this lane is zero, it has no meaning.
-  bool carries = false;     ///< Whether it is a digit, and the next lane is the digit above.
+  int counted_by = absent;  ///< A minimum or maximum has no meaning where the lane of this number is zero.
+  bool carries = false;     ///< It is true for a digit, which carries into the next lane.
 };
 
+/// Describes the result of `reduce_by_key`: the fields of its key, and its aggregates.
 struct Grouping {
-  std::vector<KeyField> key;  ///< The most significant first.
+  std::vector<KeyField> key;  ///< The most significant field comes first.
   std::vector<Lane> lanes;
 };
 
-/// One item for each key that occurs, in key order. Its columns are the key's fields, and then the lanes.
+/// Returns one item for each key that occurs, in key order. Its columns are the key's fields, and then the lanes.
 ///
-/// A small key space is one dense reduction object. Otherwise the items are sorted: all at once if they fit, or else
-/// as runs that are merged a key range at a time. With several devices, each reduces its share of the pieces to a run,
-/// and the first merges those. A sum must fit in 64 bits, unless its terms are digits that carry.
-Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const Input> inputs);
+/// A small key space is one dense reduction object. Otherwise the items are sorted: all at once if they fit, or else as
+/// runs that are merged a key range at a time. With several devices, each reduces its share of the pieces to a run, and
+/// the first merges those. A sum must fit in 64 bits, unless its terms are digits that carry.
+Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const GroupInput> inputs);
 
 }  // namespace orefold::keyed

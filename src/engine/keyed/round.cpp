@@ -7,10 +7,11 @@ namespace {
 
 using Action = Instruction::Action;
 
-/// Slices as programs on the current device, with the pieces and tables that those read.
-class Programs {
+/// Compiles slices into scan tasks on the current device, and holds the pieces and tables that those read.
+class CompiledScans {
  public:
-  Programs(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout, std::span<const Slice> slices)
+  CompiledScans(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
+                std::span<const PieceSlice> slices)
       : workspace_(workspace), pieces_(slices.size()), programs_(slices.size()) {
     workspace.vectors().for_each(std::ssize(slices), [&](Index number, Vectors& /*own*/) {
       pieces_[number] = workspace.open(*slices[number].piece, workspace.place());
@@ -21,10 +22,10 @@ class Programs {
     }
   }
 
-  std::vector<Scan> scans;
+  std::vector<ScanTask> scans;
 
  private:
-  std::vector<Instruction> compile(const Grouping& grouping, const RecordLayout& layout, const Input& input,
+  std::vector<Instruction> compile(const Grouping& grouping, const RecordLayout& layout, const GroupInput& input,
                                    std::span<const Column> columns) {
     std::vector<Instruction> program;
     const auto add = [&](Instruction step, const Lookup& lookup) {
@@ -41,8 +42,8 @@ class Programs {
       if (bits > 0) add({Action::put, bits, least}, input.key[field]);
     }
     for (std::size_t source = 0; source < input.sources.size(); ++source) {
-      const Extent& extent = layout.sources[source];
-      if (extent.bits() > 0) add({Action::put, extent.bits(), extent.least}, {{input.sources[source]}});
+      const Extent& range = layout.sources[source];
+      if (range.bits() > 0) add({Action::put, range.bits(), range.least}, {{input.sources[source]}});
     }
     return program;
   }
@@ -68,9 +69,10 @@ bool counts_items(const Lane& lane) {
   return lane.combine == Combine::add && column == absent && guard == absent && values.at(0) == 1;
 }
 
-class Round {
+/// Reduces one round's slices to a sorted run, through dense arrays or by sorting.
+class RoundReducer {
  public:
-  Round(Workspace& workspace, const Grouping& grouping, std::span<const Slice> slices, Index piece_size)
+  RoundReducer(Workspace& workspace, const Grouping& grouping, std::span<const PieceSlice> slices, Index piece_size)
       : workspace_(workspace),
         grouping_(grouping),
         slices_(slices),
@@ -78,24 +80,25 @@ class Round {
         piece_size_(piece_size),
         chunk_size_(chunk_size()) {}
 
-  Run reduce() {
+  SortedRun reduce() {
     if (!is_dense(workspace_, grouping_, layout_)) return sort_and_reduce();
-    const Programs programs(workspace_, grouping_, layout_, slices_);
+    const CompiledScans programs(workspace_, grouping_, layout_, slices_);
     return compress(workspace_.vectors(), reduce_densely(workspace_, grouping_, layout_, programs.scans));
   }
 
  private:
-  /// A thread takes what stays in its cache. A GPU takes as many records as could each be a key with totals.
+  /// Returns the records in a chunk. A thread takes what stays in its cache, and a GPU takes as many as it could hold
+  /// totals for if each had its own key.
   Index chunk_size() const {
     if (workspace_.place() == host) return piece_size_;
     return std::max(piece_size_, workspace_.work_bytes() / 3 / totals_bytes(grouping_, layout_));
   }
 
-  Run sort_and_reduce() {
+  SortedRun sort_and_reduce() {
     Vectors& vectors = workspace_.vectors();
     Buffer room = allocate_records(workspace_.budget(), layout_.items, layout_.width);
     Records records{room.data<Word>(), layout_.width};
-    const Index count = vectors.stage(Programs(workspace_, grouping_, layout_, slices_).scans, records);
+    const Index count = vectors.stage(CompiledScans(workspace_, grouping_, layout_, slices_).scans, records);
     {
       Buffer more_room = allocate_records(workspace_.budget(), count, layout_.width);
       Records spare{more_room.data<Word>(), layout_.width};
@@ -103,16 +106,16 @@ class Round {
       if (records.words != room.data<Word>()) std::swap(room, more_room);
     }
     const std::vector<Index> starts = chunk_starts(records, count);
-    std::vector<Run> chunks(starts.size() - 1);
+    std::vector<SortedRun> chunks(starts.size() - 1);
     vectors.for_each(std::ssize(chunks), [&](Index chunk, Vectors& own) {
       chunks[chunk] = compress(own, reduce_sorted(own, records.from(starts[chunk]), starts[chunk + 1] - starts[chunk]));
     });
-    Run run;
-    for (Run& chunk : chunks) std::ranges::move(chunk, std::back_inserter(run));
+    SortedRun run;
+    for (SortedRun& chunk : chunks) std::ranges::move(chunk, std::back_inserter(run));
     return run;
   }
 
-  /// Each chunk goes on to the end of a key.
+  /// Splits sorted records into chunks, each of which ends where a key ends.
   std::vector<Index> chunk_starts(Records records, Index count) const {
     Vectors& vectors = workspace_.vectors();
     std::vector<Index> starts{0};
@@ -159,7 +162,7 @@ class Round {
     return totals;
   }
 
-  Run compress(Vectors& vectors, const Totals& totals) const {
+  SortedRun compress(Vectors& vectors, const Totals& totals) const {
     std::vector<Values> columns;
     columns.reserve(grouping_.key.size() + grouping_.lanes.size());
     int position = layout_.key_bits;
@@ -174,7 +177,7 @@ class Round {
       columns.back().guard = Column::of(totals.lane(lane.counted_by));
       columns.back().otherwise = layout_.sources[lane.term.column].least;
     }
-    Run run(divide_up(totals.count, piece_size_));
+    SortedRun run(divide_up(totals.count, piece_size_));
     vectors.for_each(std::ssize(run), [&](Index number, Vectors& own) {
       const Index first = number * piece_size_;
       const Index size = std::min(piece_size_, totals.count - first);
@@ -197,7 +200,7 @@ class Round {
 
   Workspace& workspace_;
   const Grouping& grouping_;
-  std::span<const Slice> slices_;
+  std::span<const PieceSlice> slices_;
   RecordLayout layout_;
   Index piece_size_;
   Index chunk_size_;
@@ -205,7 +208,7 @@ class Round {
 
 }  // namespace
 
-RecordLayout::RecordLayout(const Grouping& grouping, std::span<const Slice> slices) {
+RecordLayout::RecordLayout(const Grouping& grouping, std::span<const PieceSlice> slices) {
   for (const KeyField& field : grouping.key) key_bits += field.bits;
   for (const auto& [input, piece, first, count] : slices) {
     items += count;
@@ -237,8 +240,9 @@ Totals::Totals(Budget& budget, Index count, int width, const Grouping& grouping)
       keys{key_words.data<Word>(), width},
       lanes(budget.allocate(8 * count * std::ssize(grouping.lanes), "aggregates")) {}
 
-Run reduce_round(Workspace& workspace, const Grouping& grouping, std::span<const Slice> slices, Index piece_size) {
-  return Round(workspace, grouping, slices, piece_size).reduce();
+SortedRun reduce_round(Workspace& workspace, const Grouping& grouping, std::span<const PieceSlice> slices,
+                       Index piece_size) {
+  return RoundReducer(workspace, grouping, slices, piece_size).reduce();
 }
 
 }  // namespace orefold::keyed

@@ -1,21 +1,22 @@
 #pragma once
 
-// One round of reduce_by_key: as many items as fit in memory together.
+// A round of reduce_by_key reduces as many items as fit in memory together.
 
 #include "engine/keyed/reduce_by_key.hpp"
 
 namespace orefold::keyed {
 
-struct Slice {
-  const Input* input;
+/// A slice is a range of the items in one piece of an input.
+struct PieceSlice {
+  const GroupInput* input;
   const Piece* piece;
   Index first;
   Index count;
 };
 
-/// Where the key and the sources of some slices lie in their records.
+/// Tells where the key and the source columns of some slices lie in their records.
 struct RecordLayout {
-  RecordLayout(const Grouping& grouping, std::span<const Slice> slices);
+  RecordLayout(const Grouping& grouping, std::span<const PieceSlice> slices);
 
   Column key_of(Records records) const { return records.field(0, key_bits); }
   std::vector<Column> sources_of(Records records) const;
@@ -27,21 +28,23 @@ struct RecordLayout {
   bool is_filtered = false;
 };
 
+/// Holds a piece whose items are in key order, with its first and last key.
 struct SortedPiece {
   Piece piece;
-  std::vector<Word> first_key;  ///< The most significant word first.
+  std::vector<Word> first_key;  ///< The most significant word comes first.
   std::vector<Word> last_key;
 };
 
-using Run = std::vector<SortedPiece>;
+using SortedRun = std::vector<SortedPiece>;
 
-/// Whether the keys are so few that an array of them all beats sorting.
+/// Returns whether the possible keys are so few that an array of them all beats sorting.
 bool is_dense(const Workspace& workspace, const Grouping& grouping, const RecordLayout& layout);
 
-/// The result has pieces of at most `piece_size` items.
-Run reduce_round(Workspace& workspace, const Grouping& grouping, std::span<const Slice> slices, Index piece_size);
+/// Reduces the slices in one round. The result has pieces of at most `piece_size` items.
+SortedRun reduce_round(Workspace& workspace, const Grouping& grouping, std::span<const PieceSlice> slices,
+                       Index piece_size);
 
-/// Plain results: a record for each key, and then each lane's array.
+/// Holds uncompressed results: a record for each key, and an array for each lane.
 struct Totals {
   Totals(Budget& budget, Index count, int width, const Grouping& grouping);
 
@@ -54,14 +57,14 @@ struct Totals {
 };
 
 Totals reduce_densely(Workspace& workspace, const Grouping& grouping, const RecordLayout& layout,
-                      std::span<const Scan> scans);
+                      std::span<const ScanTask> scans);
 
-/// What a key's totals take while they are made and compressed.
+/// Returns the bytes that one key's totals take while they are made and compressed.
 inline Index totals_bytes(const Grouping& grouping, const RecordLayout& layout) {
   return 8 * (2 * layout.width + 2 * std::ssize(grouping.lanes) + 1);
 }
 
-/// As the top digit of a sum is, until the others carry into it.
+/// Returns whether a lane has only zeros, as the top digit of a sum has until the others carry into it.
 inline bool is_all_zeros(const Lane& lane) {
   return lane.term.column == absent && lane.term.values.column.base == 0;
 }

@@ -7,12 +7,12 @@ namespace orefold::keyed {
 Index lay_out(Piece& piece, bool whole_bytes) {
   piece.columns.clear();
   Index words = 0;
-  for (const Extent& extent : piece.extents) {
-    const int shift = extent.varying != 0 ? std::countr_zero(extent.varying) : 0;
-    auto bits = static_cast<unsigned>(std::bit_width(extent.spread() >> shift));
+  for (const Extent& range : piece.extents) {
+    const int shift = range.varying != 0 ? std::countr_zero(range.varying) : 0;
+    auto bits = static_cast<unsigned>(std::bit_width(range.spread() >> shift));
     if (whole_bytes && bits > 0) bits = std::max(std::bit_ceil(bits), 8U);
     piece.columns.push_back(
-        {nullptr, 64 * words, bits, extent.least, static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(shift)});
+        {nullptr, 64 * words, bits, range.least, static_cast<std::uint8_t>(bits), static_cast<std::uint8_t>(shift)});
     words += divide_up(piece.size * bits, 64);
   }
   return 8 * (words + 1);
@@ -20,7 +20,7 @@ Index lay_out(Piece& piece, bool whole_bytes) {
 
 Workspace::Workspace(Context& context, std::function<Index(Place)> held)
     : context_(context), held_(std::move(held)), on_host_(cpu_vectors(context)) {
-  add_shelf(host);
+  add_quota(host);
 }
 
 Workspace::Workspace(const Workspace& whole, int member)
@@ -30,18 +30,18 @@ Workspace::Workspace(const Workspace& whole, int member)
       on_gpu_(place_ == host ? nullptr : gpu_vectors(context_, place_)),
       storage_(whole.storage_) {}
 
-void Workspace::add_shelf(Place place) {
-  if (storage_->shelves.contains(place)) return;
+void Workspace::add_quota(Place place) {
+  if (storage_->quotas.contains(place)) return;
   Budget& budget = context_.budget(place);
   // What was kept under a higher limit is like the caller's own arrays: it must not make every call fail.
   const Index earlier = std::min(held_ ? held_(place) : 0, budget.available() / 2);
-  storage_->shelves.emplace(place,
-                            Shelf{{place, budget.limit() / 2 - earlier}, budget.reserve(earlier, "what is kept")});
+  storage_->quotas.emplace(place,
+                           PieceQuota{{place, budget.limit() / 2 - earlier}, budget.reserve(earlier, "what is kept")});
 }
 
 void Workspace::move_to(std::span<const Place> places) {
   team_ = places.size() > 1 ? std::make_unique<Team>(context_, places) : nullptr;
-  for (const Place place : places) add_shelf(place);
+  for (const Place place : places) add_quota(place);
   const Place place = places.front();
   if (place == place_) return;
   on_gpu_.reset();
@@ -51,13 +51,13 @@ void Workspace::move_to(std::span<const Place> places) {
   place_ = place;
 }
 
-void Workspace::on_each_device(const std::function<void(Workspace&, Share)>& task) {
+void Workspace::on_each_device(const std::function<void(Workspace&, DeviceShare)>& task) {
   if (!team_) return task(*this, {});
-  // Members that share a device divide its room before any of them takes some.
-  std::map<Place, int> rivals;
-  for (int member = 0; member < devices(); ++member) ++rivals[team_->place(member)];
+  // Members that share a device divide its memory before any of them takes some.
+  std::map<Place, int> members_on;
+  for (int member = 0; member < devices(); ++member) ++members_on[team_->place(member)];
   std::map<Place, Index> room;
-  for (const auto& [place, count] : rivals) room[place] = work_bytes_at(place) / count;
+  for (const auto& [place, count] : members_on) room[place] = work_bytes_at(place) / count;
   if (place_ != host) gpu::wait_for_all(place_);  // The members have streams of their own.
   team_->run([&](int member) {
     Workspace own(*this, member);
@@ -68,7 +68,7 @@ void Workspace::on_each_device(const std::function<void(Workspace&, Share)>& tas
 
 Index Workspace::work_bytes_at(Place place) const {
   const Index available = context_.budget(place).available();
-  const Index promised = storage_->shelves.at(place).room.available();
+  const Index promised = storage_->quotas.at(place).room.available();
   return std::max(available - promised, available / 4) / 4 * 3;
 }
 
@@ -92,7 +92,7 @@ OpenPiece Workspace::open(const Piece& piece, Place place) {
   return opened;
 }
 
-void Workspace::open_each(std::span<const Piece> pieces, Share share,
+void Workspace::open_each(std::span<const Piece> pieces, DeviceShare share,
                           const std::function<void(Index, const OpenPiece&, Vectors&)>& task) {
   vectors().for_each(std::ssize(pieces), [&](Index number, Vectors& own) {
     if (share.has(number)) task(number, open(pieces[number], place_), own);
@@ -101,7 +101,7 @@ void Workspace::open_each(std::span<const Piece> pieces, Share share,
 
 bool Workspace::keep_if_room(Blob& blob, const Blob::Memory& memory) {
   const std::scoped_lock lock(storage_->mutex);
-  Budget& room = storage_->shelves.at(memory->place()).room;
+  Budget& room = storage_->quotas.at(memory->place()).room;
   const Budget& budget = context_.budget(memory->place());
   if (blob.bytes() > room.available() || budget.available() < headroom_of(budget)) return false;
   blob.keep(memory, room.reserve(blob.bytes(), "cells"));
@@ -140,7 +140,7 @@ std::shared_ptr<Blob> Workspace::store(Blob::Memory memory, Index bytes) {
 std::shared_ptr<Blob> Workspace::spill(const Buffer& memory, Index bytes) {
   Storage& storage = *storage_;
   std::unique_lock lock(storage.mutex);
-  // A file's space returns when its last piece goes, so there are several. Their sizes grow, so there are not many.
+  // A file's space is freed only with its last piece, so there are several files. Their sizes grow, so there are few.
   if (!storage.file || storage.file_bytes > std::max<Index>(storage.spilled_bytes / 16, Index{64} << 20)) {
     storage.file = std::make_shared<TemporaryFile>();
     storage.file_bytes = 0;

@@ -8,7 +8,7 @@ namespace {
 
 using Action = Instruction::Action;
 
-/// What a load of a word holds, from any bit of its first byte.
+/// An unaligned load of a word holds at least this many bits, from any bit of its first byte on.
 constexpr int loaded_bits = 57;
 
 #ifdef __x86_64__
@@ -41,9 +41,9 @@ void generate(Index count, Integer* out, Get get) {
   });
 }
 
-/// Calls `use(T{})` if an unsigned type has this many bits, and tells whether one has.
+/// Calls `use(T{})` if an unsigned type has this many bits, and returns whether one has.
 template <class Use>
-bool with_whole_type(int bits, const Use& use) {
+bool with_unsigned_type(int bits, const Use& use) {
   switch (bits) {
     case 8: use(std::uint8_t{}); return true;
     case 16: use(std::uint16_t{}); return true;
@@ -86,7 +86,7 @@ void unpack(const Column& column, Index count, Integer* out) {
     const std::byte* first = bytes + offset / 8;
     generate(count, out, [=](Index item) { return base + (Word{element_of<T>(first, item)} << shift); });
   };
-  if (stride == column.bits && offset % 8 == 0 && with_whole_type(column.bits, from_array)) return;
+  if (stride == column.bits && offset % 8 == 0 && with_unsigned_type(column.bits, from_array)) return;
   if (stride == 64 && offset % 64 + column.bits <= 64) {
     const Word* words = static_cast<const Word*>(column.data) + offset / 64;
     return generate(count, out, [=](Index item) { return base + ((words[item] >> offset % 64 & mask) << shift); });
@@ -101,14 +101,14 @@ void unpack(const Column& column, Index count, Integer* out) {
   }
 }
 
-/// The items of a block that a program has kept so far.
-struct Selection {
+/// Lists the items of a block that have passed a program's filter so far.
+struct SelectionVector {
   Index first;
   Index count;
-  const std::uint16_t* chosen = nullptr;  // Null for all.
+  const std::uint16_t* chosen = nullptr;  // It is null if all are selected.
 };
 
-/// The processor's own prefetching starts late in each page, and a block is no longer than one.
+/// Prefetches a block. The processor's own prefetching starts late in each page, and a block is no longer than one.
 template <class T>
 void fetch_ahead(const T* next_block) {
   const auto start = reinterpret_cast<std::uintptr_t>(next_block);
@@ -117,7 +117,7 @@ void fetch_ahead(const T* next_block) {
   }
 }
 
-void load_column(const Column& whole, const Selection& items, Integer* out) {
+void load_column(const Column& whole, const SelectionVector& items, Integer* out) {
   const Column column = whole.from(items.first);
   if (column.is_constant()) return generate(items.count, out, [base = column.base](Index) { return base; });
   if (items.chosen != nullptr && 4 * items.count > items.chosen[items.count - 1]) {
@@ -145,7 +145,7 @@ void load_column(const Column& whole, const Selection& items, Integer* out) {
   }
 }
 
-/// A level at a time for the whole block, so that many cache misses are under way at once.
+/// Runs a binary search for each value, a level at a time for the whole block, so that many cache misses overlap.
 void search_block(const Values& values, Index count, Integer* inout) {
   IntegerBlock wanted;
   std::copy_n(inout, count, wanted.begin());
@@ -157,12 +157,12 @@ void search_block(const Values& values, Index count, Integer* inout) {
   }
 }
 
-/// Below this, the number of a digit's units in 1 is not a double.
+/// Below this position, the scale 2^(-32 position) is too large for a double.
 constexpr int lowest_scaled_position = -1023 / digit_bits;
 
-/// `Binary::digit` of a real, in few enough kinds of operation to fill vectors. `scale` is 2^(-32 position). Every step
-/// is exact, or underflows where the digit is zero anyway.
-Integer digit_in_lanes(double value, double scale) {
+/// Computes `BinaryNumber::digit` of a real with operations that vectorise. `scale` is 2^(-32 position). Every step is
+/// exact, or underflows where the digit is zero anyway.
+Integer vectorised_digit(double value, double scale) {
   constexpr double integer_in_low_bits = 0x1.8p52;
   const double scaled = value * scale;
   const double units = std::abs(scaled) < 0x1p84 ? std::trunc(scaled) : 0;  // From there on, no bit is that low.
@@ -170,8 +170,8 @@ Integer digit_in_lanes(double value, double scale) {
   return bits_as<Integer>(digit + integer_in_low_bits) - bits_as<Integer>(integer_in_low_bits);
 }
 
-/// The same for `Map::lowest_bit`, of a real's ordinal.
-Integer lowest_bit_in_lanes(Integer ordinal) {
+/// Computes `Map::lowest_bit` of a real's ordinal with operations that vectorise.
+Integer vectorised_lowest_bit(Integer ordinal) {
   const Word bits = magnitude_of(ordinal);
   const auto field = static_cast<Integer>(bits >> 52);
   const Word significand = bits | Word{1} << 52;
@@ -190,13 +190,13 @@ void map_block(const Values& values, Index count, Integer* inout) {
     for (Index item = 0; item < count; ++item) inout[item] = own.mapped(map, inout[item]);
   };
   if (values.map == Map::table) return apply(Map::table);
-  if (values.map == Map::digit && values.number == Number::real && values.position >= lowest_scaled_position) {
+  if (values.map == Map::digit && values.number == NumberKind::real && values.position >= lowest_scaled_position) {
     return generate(count, inout, [inout, scale = std::ldexp(1.0, -digit_bits * values.position)](Index item) {
-      return digit_in_lanes(real_of(inout[item]), scale);
+      return vectorised_digit(real_of(inout[item]), scale);
     });
   }
-  if (values.map == Map::lowest_bit && values.number == Number::real) {
-    return generate(count, inout, [inout](Index item) { return lowest_bit_in_lanes(inout[item]); });
+  if (values.map == Map::lowest_bit && values.number == NumberKind::real) {
+    return generate(count, inout, [inout](Index item) { return vectorised_lowest_bit(inout[item]); });
   }
   if (values.map == Map::finite) {
     return generate(count, inout, [inout](Index item) { return Values{}.mapped(Map::finite, inout[item]); });
@@ -205,7 +205,7 @@ void map_block(const Values& values, Index count, Integer* inout) {
   apply(values.map);
 }
 
-void load_selected(const Values& values, const Selection& items, const Integer* added, Integer* out) {
+void load_selected(const Values& values, const SelectionVector& items, const Integer* added, Integer* out) {
   if (values.guard.is_constant() && values.guard.base == 0) {
     return load_column(Column::constant(values.otherwise), items, out);
   }
@@ -235,9 +235,9 @@ void put_field(const Integer* values, Index count, Word base, int position, int 
 }
 
 /// Runs a program on a block, one instruction at a time.
-class BlockStager {
+class BlockInterpreter {
  public:
-  explicit BlockStager(const Scan& scan) : items_{scan.first, scan.count} {}
+  explicit BlockInterpreter(const ScanTask& scan) : items_{scan.first, scan.count} {}
 
   Index count() const { return items_.count; }
 
@@ -246,8 +246,8 @@ class BlockStager {
     Integer* const flags = flags_.data();
     const Integer* const values = values_.data();
     if (step.action == Action::keep) return keep_flagged();
-    if (step.action == Action::both || step.action == Action::either) {
-      const Word rest = step.action == Action::both ? ~Word{1} : 0;
+    if (step.action == Action::logical_and || step.action == Action::logical_or) {
+      const Word rest = step.action == Action::logical_and ? ~Word{1} : 0;
       return generate(count, flags, [=](Index item) {
         const Word stack = flags[item];
         return rest != 0 ? (stack >> 1) & (stack | rest) : (stack >> 1) | (stack & 1);
@@ -266,7 +266,7 @@ class BlockStager {
     }
   }
 
-  /// The chosen items' values.
+  /// Loads the values of the selected items.
   void load(const Values& values, Integer* out) const { load_selected(values, items_, nullptr, out); }
 
  private:
@@ -279,13 +279,13 @@ class BlockStager {
     if (kept < items_.count) items_ = {items_.first, kept, chosen_.data()};
   }
 
-  Selection items_;
+  SelectionVector items_;
   int position_ = 0;
   bool has_index_ = false;
   bool has_flags_ = false;
   IntegerBlock values_;
   IntegerBlock index_;
-  IntegerBlock flags_;  // A stack of bits for each item.
+  IntegerBlock flags_;  // Each item has a stack of flags, one in each bit.
   std::array<std::uint16_t, block_items> chosen_;
 };
 
@@ -295,16 +295,16 @@ void load_block(const Values& values, Index first, Index count, Integer* out) {
   load_selected(values, {first, count}, nullptr, out);
 }
 
-Extent extent_of_block(const Integer* values, Index count, Integer reference) {
+Extent range_of_block(const Integer* values, Index count, Integer reference) {
   Extent result;
   vectorised([=, &result] {
-    Extent extent;
+    Extent range;
     for (Index item = 0; item < count; ++item) {
-      extent.least = values[item] < extent.least ? values[item] : extent.least;
-      extent.most = values[item] > extent.most ? values[item] : extent.most;
-      extent.varying |= values[item] ^ reference;
+      range.least = values[item] < range.least ? values[item] : range.least;
+      range.most = values[item] > range.most ? values[item] : range.most;
+      range.varying |= values[item] ^ reference;
     }
-    result = extent;
+    result = range;
   });
   return result;
 }
@@ -331,7 +331,7 @@ Integer reduce_block(const Integer* keys, const Integer* values, Index count, In
 }
 
 void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags) {
-  // Only the first to see a value writes, so that threads can share its cache line.
+  // Only the first thread to see a value writes, so that threads can share its cache line.
 #pragma GCC unroll 8
   for (Index item = 0; item < count; ++item) {
     std::uint8_t* flag = flags + (values[item] - origin);
@@ -353,7 +353,7 @@ void compress_block(Integer* values, Index count, const Column& layout, Word* ou
       }
     });
   };
-  if (with_whole_type(bits, to_array)) return;
+  if (with_unsigned_type(bits, to_array)) return;
   generate(count, values, field);
   // Joining neighbours in vectors leaves fewer fields for the loop below, which takes them one by one.
   int width = bits;
@@ -377,28 +377,28 @@ void compress_block(Integer* values, Index count, const Column& layout, Word* ou
   if (filled > 0) *out = pending;
 }
 
-Index spread_block(const Scan& scan, int key_bits, Integer* out) {
-  BlockStager stager(scan);
+Index evaluate_block(const ScanTask& scan, int key_bits, Integer* out) {
+  BlockInterpreter interpreter(scan);
   const Records keys{reinterpret_cast<Word*>(out), 1};
   std::fill_n(keys.words, scan.count, 0);
   auto step = scan.program.begin();
   const auto filter_end = step + filter_length(scan.program);
   for (int bits = 0; step < filter_end || bits < key_bits; bits += step++->bits) {
-    stager.run(*step, keys);
-    if (stager.count() == 0) return 0;
+    interpreter.run(*step, keys);
+    if (interpreter.count() == 0) return 0;
   }
-  for (; step != scan.program.end(); ++step) stager.load(step->values, out += block_items);
-  return stager.count();
+  for (; step != scan.program.end(); ++step) interpreter.load(step->values, out += block_items);
+  return interpreter.count();
 }
 
-void stage_block(const Scan& scan, Records out, std::atomic<Index>& cursor) {
-  BlockStager stager(scan);
+void stage_block(const ScanTask& scan, Records out, std::atomic<Index>& cursor) {
+  BlockInterpreter interpreter(scan);
   const int filter = filter_length(scan.program);
-  for (const Instruction& step : scan.program.first(filter)) stager.run(step, out);
-  if (stager.count() == 0) return;
-  const Records own = out.from(cursor.fetch_add(stager.count(), std::memory_order_relaxed));
-  std::fill_n(own.words, stager.count() * own.width, 0);
-  for (const Instruction& step : scan.program.subspan(filter)) stager.run(step, own);
+  for (const Instruction& step : scan.program.first(filter)) interpreter.run(step, out);
+  if (interpreter.count() == 0) return;
+  const Records own = out.from(cursor.fetch_add(interpreter.count(), std::memory_order_relaxed));
+  std::fill_n(own.words, interpreter.count() * own.width, 0);
+  for (const Instruction& step : scan.program.subspan(filter)) interpreter.run(step, own);
 }
 
 }  // namespace orefold::keyed

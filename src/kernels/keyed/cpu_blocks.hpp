@@ -1,6 +1,6 @@
 #pragma once
 
-// The CPU's loops over one block of items, which stays in the first cache from one loop to the next.
+// These are the CPU's loops over one block of items, which stays in the L1 cache from one loop to the next.
 
 #include <array>
 #include <atomic>
@@ -35,24 +35,24 @@ void for_each_read(Index first, Index last, const Read& read, const Use& use) {
 
 void load_block(const Values& values, Index first, Index count, Integer* out);
 
-Extent extent_of_block(const Integer* values, Index count, Integer reference);
+Extent range_of_block(const Integer* values, Index count, Integer reference);
 
 /// Combines the values that have this key.
 Integer reduce_block(const Integer* keys, const Integer* values, Index count, Integer key, Combine combine);
 
 void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags);
 
-/// Changes the values.
+/// Writes the values to `out` as bit-packed fields in this layout. It overwrites `values`.
 void compress_block(Integer* values, Index count, const Column& layout, Word* out);
 
 /// Runs a program on one block, into blocks of integers: first the keys, and then the values of each further field.
 /// Returns the number of items.
-Index spread_block(const Scan& scan, int key_bits, Integer* out);
+Index evaluate_block(const ScanTask& scan, int key_bits, Integer* out);
 
 /// Runs a program on one block, and appends its records at `cursor`.
-void stage_block(const Scan& scan, Records out, std::atomic<Index>& cursor);
+void stage_block(const ScanTask& scan, Records out, std::atomic<Index>& cursor);
 
-/// Without a context, on the calling thread alone. The result is in `records`.
+/// Radix-sorts `records` by key, with `spare` as scratch. Without a context, it uses only the calling thread.
 void sort_on_cpu(Context* context, Records records, Records spare, Index count, int key_bits);
 
 }  // namespace orefold::keyed

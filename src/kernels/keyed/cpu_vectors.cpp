@@ -38,6 +38,7 @@ void reduce_runs(const Column& keys, const Values& values, Index first, Index la
   });
 }
 
+/// Implements the vector operators on the CPU. Each thread takes shares of consecutive items.
 class CpuVectors final : public Vectors {
  public:
   explicit CpuVectors(Context* context) : context_(context) {}
@@ -68,11 +69,11 @@ class CpuVectors final : public Vectors {
       const Index share = task % shares;
       const Index items = values.column.is_constant() && values.guard.is_constant() ? 1 : count;
       const Index last = share + 1 == shares ? items : std::min((share + 1) * threaded_share, items);
-      Extent extent;
+      Extent range;
       for_loaded(values, share * threaded_share, last, [&](Index /*start*/, Index length, const Integer* block) {
-        extent.include(extent_of_block(block, length, reference));
+        range.include(range_of_block(block, length, reference));
       });
-      found[task] = extent;
+      found[task] = range;
     });
     std::vector<Extent> result(all.size());
     for (Index task = 0; task < std::ssize(found); ++task) result[task / shares].include(found[task]);
@@ -95,7 +96,7 @@ class CpuVectors final : public Vectors {
     scan(values, count - 1, out + 1);
   }
 
-  /// Each share is scanned alone. Then what came before it is added, up to its first flag.
+  /// Each share is scanned alone. Then the total of earlier shares is added to its items before its first flag.
   void segmented_scan(const Values& values, const std::uint8_t* flags, Index count, Integer* out) override {
     std::vector<Index> open_ends(shares_of(count));
     for_shares(count, [&](Index share, Index first, Index last) {
@@ -162,10 +163,10 @@ class CpuVectors final : public Vectors {
     });
   }
 
-  Index stage(std::span<const Scan> scans, Records out) override {
-    std::vector<Scan> shares;
+  Index stage(std::span<const ScanTask> scans, Records out) override {
+    std::vector<ScanTask> shares;
     Index unfiltered = 0;
-    for (const Scan& scan : scans) {
+    for (const ScanTask& scan : scans) {
       if (filter_length(scan.program) == 0) unfiltered += scan.count;
       for (Index done = 0; done < scan.count; done += threaded_share) {
         shares.push_back({scan.program, scan.first + done, std::min(threaded_share, scan.count - done)});
@@ -174,7 +175,7 @@ class CpuVectors final : public Vectors {
     touch_pages(out, unfiltered);
     std::atomic<Index> cursor{0};
     for_each(std::ssize(shares), [&](Index number, Vectors& /*own*/) {
-      const Scan& share = shares[number];
+      const ScanTask& share = shares[number];
       for_blocks(share.first, share.first + share.count,
                  [&](Index first, Index count) { stage_block({share.program, first, count}, out, cursor); });
     });
@@ -232,7 +233,7 @@ class CpuVectors final : public Vectors {
     });
   }
 
-  /// Where each share's outputs start, and after those their number.
+  /// Returns the offset at which each share's outputs start, followed by their total number.
   std::vector<Index> offsets_of(Index count, const std::function<Index(Index first, Index last)>& outputs) {
     std::vector<Index> offsets(shares_of(count) + 1);
     for_shares(count, [&](Index share, Index first, Index last) { offsets[share + 1] = outputs(first, last); });
@@ -240,7 +241,7 @@ class CpuVectors final : public Vectors {
     return offsets;
   }
 
-  Context* context_;  // Null for the calling thread alone.
+  Context* context_;  // If it is null, only the calling thread works.
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace orefold::keyed {
 
-/// A view of records of `width` words each, with one word to spare after the last. A key takes their lowest bits.
+/// This is a view of records of `width` words each, with a spare word after the last. A key takes their lowest bits.
 struct Records {
   Word* words = nullptr;
   int width = 1;
@@ -29,18 +29,18 @@ struct Records {
   }
 };
 
-/// The most flags that a program may have on its stack.
+/// A program may have this many flags on its stack at most.
 inline constexpr int max_flags = 64;
 
-/// One step of a program that turns items into records. Those that choose the items come first.
+/// An instruction is part of a program that turns items into records. Those that filter the items come first.
 struct Instruction {
   enum class Action : std::uint8_t {
-    index,   ///< Adds value * operand to the next step's column, so that one table can serve several columns.
-    test,    ///< Pushes whether the value is nonzero.
-    both,    ///< Replaces the top two flags with their conjunction.
-    either,  ///< The same, with their disjunction.
-    keep,    ///< Drops the item unless the one flag that is left is set.
-    put,     ///< Appends value - operand to the record, as a field of `bits` bits.
+    index,        ///< It adds value * operand to the next one's column, so that a table can serve several columns.
+    test,         ///< It pushes whether the value is nonzero.
+    logical_and,  ///< It replaces the top two flags with their conjunction.
+    logical_or,   ///< It replaces the top two flags with their disjunction.
+    keep,         ///< It drops the item unless the one flag that is left is set.
+    put,          ///< It appends value - operand to the record, as a field of `bits` bits.
   };
 
   Action action = Action::put;
@@ -49,14 +49,14 @@ struct Instruction {
   Values values{};
 };
 
-/// A program, and the items that it runs on.
-struct Scan {
+/// A scan task is a program and the range of items that it runs on.
+struct ScanTask {
   std::span<const Instruction> program;
   Index first = 0;
   Index count = 0;
 };
 
-/// The number of a program's steps that choose items.
+/// Returns the number of a program's instructions that filter items.
 inline int filter_length(std::span<const Instruction> program) {
   int length = static_cast<int>(program.size());
   while (length > 0 && program[length - 1].action != Instruction::Action::keep) --length;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What vector operators read: columns of integers, and functions of them that are computed as they are read.
+// Vector operators read columns of integers, and functions of them that are computed as they are read.
 
 #include <cstdint>
 #include <type_traits>
@@ -27,7 +27,7 @@ OREFOLD_SHARED Word bits_at(const Word* words, Word position, int count) {
   return bits & low_bits(count);
 }
 
-/// On the host, the array need not be aligned, which Arrow does not promise.
+/// Reads one element. On the host the array need not be aligned, since Arrow does not promise that.
 template <class T>
 OREFOLD_SHARED T element_of(const void* array, Index position) {
 #ifdef __CUDA_ARCH__
@@ -39,13 +39,13 @@ OREFOLD_SHARED T element_of(const void* array, Index position) {
 #endif
 }
 
-/// Every number has an ordinal: a signed integer that sorts as it does. These are the three ways to get one.
-enum class Number : std::uint8_t { integer, unsigned_integer, real };
+/// Every number has an ordinal, a signed integer that sorts as it does. Each kind of number has its own mapping.
+enum class NumberKind : std::uint8_t { integer, unsigned_integer, real };
 
 inline constexpr Integer infinity_ordinal = 0x7FF0'0000'0000'0000;
 inline constexpr Integer nan_ordinal = 0x7FF8'0000'0000'0000;
 
-/// Both zeros have one ordinal, and so have all NaNs, which sort last.
+/// Returns a number's ordinal. Both zeros have one ordinal, and so have all NaNs, which sort last.
 template <class T>
 OREFOLD_SHARED Integer ordinal_of(T number) {
   if constexpr (std::is_same_v<T, std::uint64_t>) {
@@ -68,16 +68,16 @@ OREFOLD_SHARED double real_of(Integer ordinal) {
   return bits_as<double>(magnitude_of(ordinal) | (ordinal & sign_bit));
 }
 
-/// A view of integers.
+/// A column is a view of integers, which are bit-packed, read from an array, or counted.
 struct Column {
   enum class Form : std::uint8_t {
-    packed,    ///< base + (field << shift), for fields of `bits` bits. The words need one more after their end.
-    numbers,   ///< The ordinals of an array of `type`.
-    counting,  ///< The items' own positions.
+    packed,    ///< A value is base + (field << shift), for `bits`-bit fields. A spare word must follow.
+    numbers,   ///< The values are the ordinals of an array of `type`.
+    counting,  ///< The values are the items' own positions.
   };
 
   const void* data = nullptr;
-  Index offset = 0;  ///< With `stride`, in bits if packed, and otherwise in elements.
+  Index offset = 0;  ///< This and `stride` count bits if the form is packed, and otherwise elements.
   Index stride = 0;
   Integer base = 0;
   std::uint8_t bits = 0;
@@ -136,17 +136,18 @@ struct Column {
 /// Exact sums are kept as sums of digits. The digit at position p counts units of 2^(32 p), for every number alike.
 inline constexpr int digit_bits = 32;
 
-/// A finite number as magnitude * 2^exponent. Infinities and NaN have a magnitude of zero.
-struct Binary {
+/// Represents a finite number as magnitude * 2^exponent. Infinities and NaN have a magnitude of zero.
+struct BinaryNumber {
   Word magnitude;
   int exponent = 0;
   bool negative;
 
-  OREFOLD_SHARED Binary(Integer ordinal, Number number) : magnitude(magnitude_of(ordinal)), negative(ordinal < 0) {
-    if (number == Number::unsigned_integer) {
+  OREFOLD_SHARED BinaryNumber(Integer ordinal, NumberKind number)
+      : magnitude(magnitude_of(ordinal)), negative(ordinal < 0) {
+    if (number == NumberKind::unsigned_integer) {
       magnitude = ordinal ^ sign_bit;
       negative = false;
-    } else if (number == Number::real) {
+    } else if (number == NumberKind::real) {
       const auto field = static_cast<int>(magnitude >> 52);
       magnitude = field >= 0x7FF ? 0 : (magnitude & low_bits(52)) | (field > 0 ? Word{1} << 52 : 0);
       exponent = (field > 0 ? field : 1) - 1075;
@@ -167,35 +168,36 @@ struct Binary {
     return static_cast<std::uint32_t>(shift >= 0 ? square << shift : square >> -shift);
   }
 
-  /// The exponent of the one bit that is set in `bit`.
+  /// Returns the exponent of the one bit that is set in `bit`.
   OREFOLD_SHARED int exponent_of(Word bit) const {
     return exponent + static_cast<int>(bits_as<Word>(static_cast<double>(bit)) >> 52) - 1023;
   }
 };
 
-/// Beyond the exponent of any bit of a double.
+/// This lies beyond the exponent of any bit of a double.
 inline constexpr int no_bit = 4096;
 
+/// Names the function that `Values` applies to each value of its column.
 enum class Map : std::uint8_t {
   none,
-  offset,           ///< value - origin
-  table,            ///< table[value - origin]
-  search,           ///< The position of the value in a sorted table that holds it.
-  digit,            ///< Of the number with this ordinal, at `position`.
-  digit_of_square,  ///< The same, of its square.
-  lowest_bit,       ///< The exponent of its lowest set bit, or `no_bit`.
-  finite,           ///< A real's ordinal, or 0 for an infinity or NaN.
-  rises,            ///< Whether a real is infinity or NaN.
-  falls,            ///< Whether it is minus infinity or NaN.
+  offset,           ///< It gives value - origin.
+  table,            ///< It gives table[value - origin].
+  search,           ///< It gives the position of the value in a sorted table that holds it.
+  digit,            ///< It gives the digit at `position` of the number with this ordinal.
+  digit_of_square,  ///< It gives that digit of the number's square.
+  lowest_bit,       ///< It gives the exponent of the number's lowest set bit, or `no_bit`.
+  finite,           ///< It gives a real's ordinal, or 0 for an infinity or NaN.
+  plus_infinity,    ///< It gives 1 if a real is infinity or NaN.
+  minus_infinity,   ///< It gives 1 if a real is minus infinity or NaN.
 };
 
-/// map(column[item]), or `otherwise` where the guard is zero.
+/// This is a lazily mapped column. An item's value is map(column[item]), or `otherwise` where the guard is zero.
 struct Values {
   Column column{};
   Column guard = Column::constant(1);
   Integer otherwise = 0;
   Map map = Map::none;
-  Number number = Number::integer;
+  NumberKind number = NumberKind::integer;
   int position = 0;
   const Integer* table = nullptr;
   Index table_size = 0;
@@ -208,29 +210,29 @@ struct Values {
     return rest;
   }
 
-  /// Whether these are the column's own values.
+  /// Returns whether these are the column's own values, with no map or guard.
   OREFOLD_SHARED bool is_plain() const { return map == Map::none && guard.is_constant() && guard.base != 0; }
 
   OREFOLD_SHARED Integer at(Index item, Integer added = 0) const {
     return guard[item] != 0 ? mapped(map, column[item] + added) : otherwise;
   }
 
-  /// `how` is `map`. A loop that passes it as a constant has no switch in it.
+  /// Applies `how`, which must equal `map`. A loop that passes it as a constant has no switch in it.
   OREFOLD_SHARED Integer mapped(Map how, Integer value) const {
     switch (how) {
       case Map::none: break;
       case Map::offset: return value - origin;
       case Map::table: return table[value - origin];
       case Map::search: return search(value);
-      case Map::digit: return Binary(value, number).digit(position);
-      case Map::digit_of_square: return Binary(value, number).digit_of_square(position);
+      case Map::digit: return BinaryNumber(value, number).digit(position);
+      case Map::digit_of_square: return BinaryNumber(value, number).digit_of_square(position);
       case Map::lowest_bit: {
-        const Binary binary(value, number);
+        const BinaryNumber binary(value, number);
         return binary.magnitude == 0 ? no_bit : binary.exponent_of(binary.magnitude & -binary.magnitude);
       }
       case Map::finite: return magnitude_of(value) < Word{infinity_ordinal} ? value : 0;
-      case Map::rises: return value >= infinity_ordinal ? 1 : 0;
-      case Map::falls: return value == -infinity_ordinal || value == nan_ordinal ? 1 : 0;
+      case Map::plus_infinity: return value >= infinity_ordinal ? 1 : 0;
+      case Map::minus_infinity: return value == -infinity_ordinal || value == nan_ordinal ? 1 : 0;
     }
     return value;
   }
@@ -243,6 +245,7 @@ struct Values {
   }
 };
 
+/// Names the operation by which a reduction combines two integers.
 enum class Combine : std::uint8_t { add, min, max };
 
 OREFOLD_SHARED Integer identity_of(Combine combine) {

@@ -12,10 +12,11 @@
 
 namespace orefold::keyed {
 
+/// Holds the least and the greatest of some integers.
 struct Extent {
   Integer least = INT64_MAX;
   Integer most = INT64_MIN;
-  Word varying = 0;  ///< The bits in which some values differ.
+  Word varying = 0;  ///< Some values differ in these bits.
 
   void include(const Extent& other) {
     least = std::min(least, other.least);
@@ -27,7 +28,7 @@ struct Extent {
   int bits() const { return static_cast<int>(std::bit_width(spread())); }
 };
 
-/// The vector operators of one device. Columns, tables and outputs are all in its memory.
+/// This is the interface to one device's vector operators. Columns, tables and outputs are all in its memory.
 class Vectors {
  public:
   virtual ~Vectors() = default;
@@ -41,33 +42,33 @@ class Vectors {
 
   virtual void load(const Values& values, Index count, Integer* out) = 0;
 
-  /// Of the first `count` of each, which must not be zero.
+  /// Returns the range of the first `count` values of each column. `count` must not be zero.
   virtual std::vector<Extent> extents(std::span<const Values> all, Index count) = 0;
 
   /// Writes the words of a packed column with the base, shift and bits of `layout`.
   virtual void compress(const Values& values, Index count, const Column& layout, Word* out) = 0;
 
-  /// Running sums that include each item.
+  /// Writes the inclusive prefix sums.
   virtual void scan(const Values& values, Index count, Integer* out) = 0;
-  /// Running sums of the items before each.
+  /// Writes the exclusive prefix sums.
   virtual void prescan(const Values& values, Index count, Integer* out) = 0;
-  /// A scan that starts again at each item whose flag is set. Flags are 0 or 1.
+  /// Writes inclusive prefix sums that start again at each item whose flag is set. Flags are 0 or 1.
   virtual void segmented_scan(const Values& values, const std::uint8_t* flags, Index count, Integer* out) = 0;
 
   /// Keeps the items whose flag is set, in order. Returns their number.
   virtual Index pack(const Values& values, const std::uint8_t* flags, Index count, Integer* out) = 0;
 
-  /// Sorts by key, with room for as many in `spare`. The two may change places.
+  /// Sorts records by key. `spare` must have room for as many, and the two may be swapped.
   virtual void sort(Records& records, Records& spare, Index count, int key_bits) = 0;
 
   /// Writes one result for each run of equal keys.
   virtual void reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) = 0;
 
-  /// The distance from each start to the next, or from the last to `end`.
+  /// Writes the distance from each start to the next, or from the last to `end`.
   virtual void run_lengths(const Integer* starts, Index runs, Index end, Integer* out) = 0;
 
-  /// Runs programs into records, in no particular order. Returns their number.
-  virtual Index stage(std::span<const Scan> scans, Records out) = 0;
+  /// Runs programs that write records, in no particular order. Returns the number of records.
+  virtual Index stage(std::span<const ScanTask> scans, Records out) = 0;
 
   /// Flags the first record of each run of equal keys. Returns their number.
   virtual Index flag_heads(Records records, Index count, int key_bits, std::uint8_t* flags) = 0;
@@ -77,17 +78,17 @@ class Vectors {
   /// Sets flags[value - origin] for each value. Tasks may share the flags.
   virtual void mark(const Column& column, Index count, Integer origin, std::uint8_t* flags) = 0;
 
-  /// `carry_digit` for each item.
+  /// Applies `carry_digit` to each item.
   virtual void carry(Integer* low, Integer* high, Index count) = 0;
 };
 
-/// On the context's threads.
+/// Returns operators that run on the context's threads.
 std::unique_ptr<Vectors> cpu_vectors(Context& context);
 
-/// On the calling thread, of which there may be several.
+/// Returns operators that run on the calling thread. Several threads may use them at once.
 Vectors& serial_vectors();
 
-/// Keeps the GPU selected while it lives.
+/// Returns operators that run on a GPU. They keep it selected while they live.
 std::unique_ptr<Vectors> gpu_vectors(Context& context, Place gpu);
 
 /// Combines each value into totals[key], on the current GPU. The CPU's threads use a reduction object for this.

@@ -1,6 +1,6 @@
 // Runs programs on a GPU: a thread takes one item through every instruction, so nothing in between reaches memory.
 
-#include "kernels/keyed/gpu_vectors.cuh"
+#include "kernels/keyed/cuda_vectors.cuh"
 
 namespace orefold::keyed {
 namespace {
@@ -10,24 +10,24 @@ using Action = Instruction::Action;
 constexpr int threads = 256;
 constexpr Index tile_items = 32 * threads;
 
-/// One thread block's share of a scan.
-struct Tile {
+/// A tile is one thread block's share of a scan task.
+struct ScanTile {
   const Instruction* program;
   int filter_length;
   int length;
   Index first;
   Index count;
-  Index first_record;  // If no scan has a filter.
+  Index first_record;  // This is used only if no task has a filter.
 };
 
-__device__ bool is_kept(const Tile& tile, Index item) {
+__device__ bool is_kept(const ScanTile& tile, Index item) {
   Word flags = 1;
   Integer index = 0;
   for (int number = 0; number + 1 < tile.filter_length; ++number) {
     const Instruction& step = tile.program[number];
-    if (step.action == Action::both) {
+    if (step.action == Action::logical_and) {
       flags = (flags >> 1) & (flags | ~Word{1});
-    } else if (step.action == Action::either) {
+    } else if (step.action == Action::logical_or) {
       flags = (flags >> 1) | (flags & 1);
     } else {
       const Integer value = step.values.at(item, index);
@@ -38,7 +38,7 @@ __device__ bool is_kept(const Tile& tile, Index item) {
   return (flags & 1) != 0;
 }
 
-__device__ void write_record(const Tile& tile, Index item, Word* record, int width) {
+__device__ void write_record(const ScanTile& tile, Index item, Word* record, int width) {
   const Word* const end = record + width;
   Word pending = 0;
   int filled = 0;
@@ -66,9 +66,10 @@ __device__ Index claim(bool wanted, Index* cursor) {
   return static_cast<Index>(__shfl_sync(gpu::all_lanes, first, 0)) + __popc(lanes & ((1U << gpu::lane()) - 1));
 }
 
-__global__ void __launch_bounds__(threads, 6) stage_tiles(const Tile* tiles, Index count, Records out, Index* cursor) {
+__global__ void __launch_bounds__(threads, 6)
+    stage_tiles(const ScanTile* tiles, Index count, Records out, Index* cursor) {
   for (Index number = blockIdx.x; number < count; number += gridDim.x) {
-    const Tile tile = tiles[number];
+    const ScanTile tile = tiles[number];
     for (Index done = threadIdx.x; done < round_up(tile.count, gpu::warp_size); done += threads) {
       const bool kept = done < tile.count && is_kept(tile, tile.first + done);
       const Index record = cursor != nullptr ? claim(kept, cursor) : tile.first_record + done;
@@ -79,9 +80,9 @@ __global__ void __launch_bounds__(threads, 6) stage_tiles(const Tile* tiles, Ind
 
 }  // namespace
 
-Index GpuVectors::stage(std::span<const Scan> scans, Records out) {
+Index CudaVectors::stage(std::span<const ScanTask> scans, Records out) {
   std::vector<Instruction> programs;
-  for (const Scan& scan : scans) programs.insert(programs.end(), scan.program.begin(), scan.program.end());
+  for (const ScanTask& scan : scans) programs.insert(programs.end(), scan.program.begin(), scan.program.end());
   // The programs of many small pieces can outweigh their items.
   if (scans.size() > 1 && std::ssize(programs) * Index{sizeof(Instruction)} > budget_.available() / 2) {
     const Index staged = stage(scans.first(scans.size() / 2), out);
@@ -89,11 +90,11 @@ Index GpuVectors::stage(std::span<const Scan> scans, Records out) {
   }
   const Buffer sent_programs = gpu::to_device(budget_, programs, "a program");
 
-  std::vector<Tile> tiles;
+  std::vector<ScanTile> tiles;
   const Instruction* program = sent_programs.data<Instruction>();
   Index items = 0;
   bool filters = false;
-  for (const Scan& scan : scans) {
+  for (const ScanTask& scan : scans) {
     const int filter = filter_length(scan.program);
     for (Index done = 0; done < scan.count; done += tile_items) {
       tiles.push_back({program, filter, static_cast<int>(scan.program.size()), scan.first + done,
@@ -105,7 +106,7 @@ Index GpuVectors::stage(std::span<const Scan> scans, Records out) {
   }
   const Buffer sent_tiles = gpu::to_device(budget_, tiles, "a program");
   const auto launch = [&](Index* cursor) {
-    gpu::launch(stage_tiles, {std::ssize(tiles), threads}, sent_tiles.data<Tile>(), std::ssize(tiles), out, cursor);
+    gpu::launch(stage_tiles, {std::ssize(tiles), threads}, sent_tiles.data<ScanTile>(), std::ssize(tiles), out, cursor);
   };
   if (filters) return counted(launch);
   launch(nullptr);

@@ -1,4 +1,4 @@
-#include "kernels/keyed/gpu_vectors.cuh"
+#include "kernels/keyed/cuda_vectors.cuh"
 
 namespace orefold::keyed {
 namespace {
@@ -12,7 +12,7 @@ __device__ Integer across_warp(Combine combine, Integer value) {
   return value;
 }
 
-__device__ void find_extent(const Values values, Index count, Extent* extent) {
+__device__ void find_range(const Values values, Index count, Extent* range) {
   const Integer reference = values.at(0);
   Integer least = reference;
   Integer most = reference;
@@ -27,13 +27,13 @@ __device__ void find_extent(const Values values, Index count, Extent* extent) {
   const Word high = __reduce_or_sync(gpu::all_lanes, static_cast<unsigned>(varying >> 32));
   varying = high << 32 | __reduce_or_sync(gpu::all_lanes, static_cast<unsigned>(varying));
   if (gpu::lane() != 0) return;
-  combine_atomically(Combine::min, &extent->least, least);
-  combine_atomically(Combine::max, &extent->most, most);
-  atomicOr(reinterpret_cast<unsigned long long*>(&extent->varying), varying);
+  combine_atomically(Combine::min, &range->least, least);
+  combine_atomically(Combine::max, &range->most, most);
+  atomicOr(reinterpret_cast<unsigned long long*>(&range->varying), varying);
 }
 
-__global__ void find_extents(const Values* all, int columns, Index count, Extent* extents) {
-  for (int column = 0; column < columns; ++column) find_extent(all[column], count, extents + column);
+__global__ void find_ranges(const Values* all, int columns, Index count, Extent* extents) {
+  for (int column = 0; column < columns; ++column) find_range(all[column], count, extents + column);
 }
 
 __global__ void mark_values(Values values, Index count, Integer origin, std::uint8_t* flags) {
@@ -42,7 +42,7 @@ __global__ void mark_values(Values values, Index count, Integer origin, std::uin
   });
 }
 
-/// A thread makes whole words.
+/// Packs values into bit fields. Each thread writes whole words.
 __global__ void compress_values(Values values, Index count, Column layout, Word* out) {
   const int bits = layout.bits;
   with_reader(values, [&](const auto& read) {
@@ -72,7 +72,8 @@ __global__ void flag_changes(Records records, Index count, int key_bits, std::ui
   if (gpu::lane() == 0) combine_atomically(Combine::add, total, heads);
 }
 
-/// Neighbours often have one key, so a warp first combines each run. With `copied`, a block has its own totals.
+/// Combines each value into totals[key]. Neighbours often have one key, so a warp first combines each run. If `copied`
+/// is positive, each thread block keeps that many totals of its own in shared memory.
 __global__ void accumulate(Column keys, Values values, Combine combine, Index count, Integer* totals, int copied) {
   extern __shared__ Integer own[];
   const Integer identity = identity_of(combine);
@@ -103,32 +104,32 @@ __global__ void accumulate(Column keys, Values values, Combine combine, Index co
 
 }  // namespace
 
-void GpuVectors::for_each(Index tasks, const std::function<void(Index, Vectors&)>& task) {
+void CudaVectors::for_each(Index tasks, const std::function<void(Index, Vectors&)>& task) {
   for (Index number = 0; number < tasks; ++number) {
     context_.poll();
     task(number, *this);
   }
 }
 
-void GpuVectors::load(const Values& values, Index count, Integer* out) {
+void CudaVectors::load(const Values& values, Index count, Integer* out) {
   for_items(count, [=] __device__(Index item) { out[item] = values.at(item); });
 }
 
-std::vector<Extent> GpuVectors::extents(std::span<const Values> all, Index count) {
+std::vector<Extent> CudaVectors::extents(std::span<const Values> all, Index count) {
   const Buffer extents = gpu::to_device(budget_, std::vector<Extent>(all.size()), "ranges");
   const Buffer columns = gpu::to_device(budget_, all, "ranges");
   // Each warp ends with atomics on the same three words, so it should have much to read first.
-  gpu::launch(find_extents, gpu::grid_for(divide_up(count, 16)), columns.data<Values>(), static_cast<int>(all.size()),
+  gpu::launch(find_ranges, gpu::grid_for(divide_up(count, 16)), columns.data<Values>(), static_cast<int>(all.size()),
               count, extents.data<Extent>());
   return gpu::to_host(extents.data<Extent>(), std::ssize(all));
 }
 
-void GpuVectors::compress(const Values& values, Index count, const Column& layout, Word* out) {
+void CudaVectors::compress(const Values& values, Index count, const Column& layout, Word* out) {
   gpu::launch(compress_values, gpu::grid_for(divide_up(count * layout.bits, 64)), values, count, layout, out);
 }
 
 /// Wide records stay where they are while their positions are sorted, by as much of the key as fits beside them.
-void GpuVectors::sort(Records& records, Records& spare, Index count, int key_bits) {
+void CudaVectors::sort(Records& records, Records& spare, Index count, int key_bits) {
   if (count < 2 || key_bits == 0) return;
   if (records.width == 1) return sort_words(records.words, spare.words, count, key_bits);
   const Buffer rooms = budget_.allocate(2 * count * 8, "sorting");
@@ -149,31 +150,31 @@ void GpuVectors::sort(Records& records, Records& spare, Index count, int key_bit
   std::swap(records, spare);
 }
 
-void GpuVectors::run_lengths(const Integer* starts, Index runs, Index end, Integer* out) {
+void CudaVectors::run_lengths(const Integer* starts, Index runs, Index end, Integer* out) {
   for_items(runs, [=] __device__(Index run) { out[run] = (run + 1 < runs ? starts[run + 1] : end) - starts[run]; });
 }
 
-Index GpuVectors::flag_heads(Records records, Index count, int key_bits, std::uint8_t* flags) {
+Index CudaVectors::flag_heads(Records records, Index count, int key_bits, std::uint8_t* flags) {
   return counted(
       [&](Index* total) { gpu::launch(flag_changes, gpu::grid_for(count), records, count, key_bits, flags, total); });
 }
 
-void GpuVectors::gather(Records records, const Integer* positions, Index count, Records out) {
+void CudaVectors::gather(Records records, const Integer* positions, Index count, Records out) {
   for_items(count, [=] __device__(Index item) {
     for (int word = 0; word < records.width; ++word) out[item][word] = records[positions[item]][word];
   });
 }
 
-void GpuVectors::mark(const Column& column, Index count, Integer origin, std::uint8_t* flags) {
+void CudaVectors::mark(const Column& column, Index count, Integer origin, std::uint8_t* flags) {
   gpu::launch(mark_values, gpu::grid_for(count), Values{column}, count, origin, flags);
 }
 
-void GpuVectors::carry(Integer* low, Integer* high, Index count) {
+void CudaVectors::carry(Integer* low, Integer* high, Index count) {
   for_items(count, [=] __device__(Index item) { carry_digit(low[item], high[item]); });
 }
 
 std::unique_ptr<Vectors> gpu_vectors(Context& context, Place gpu) {
-  return std::make_unique<GpuVectors>(context, gpu);
+  return std::make_unique<CudaVectors>(context, gpu);
 }
 
 void accumulate_on_gpu(const Column& keys, const Values& values, Combine combine, Index count,

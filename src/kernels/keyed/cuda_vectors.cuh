@@ -5,10 +5,10 @@
 
 namespace orefold::keyed {
 
-/// The operators that CUB provides are in gpu_primitives.cu, which takes long to compile.
-class GpuVectors final : public Vectors {
+/// Implements the vector operators on a GPU. Those from CUB are in cuda_primitives.cu, which takes long to compile.
+class CudaVectors final : public Vectors {
  public:
-  GpuVectors(Context& context, Place gpu) : context_(context), selection_(gpu), budget_(context.budget(gpu)) {}
+  CudaVectors(Context& context, Place gpu) : context_(context), selection_(gpu), budget_(context.budget(gpu)) {}
 
   void for_each(Index tasks, const std::function<void(Index, Vectors&)>& task) override;
   void copy(void* to, const void* from, Index bytes) override { gpu::copy(to, from, bytes); }
@@ -23,7 +23,7 @@ class GpuVectors final : public Vectors {
   void sort(Records& records, Records& spare, Index count, int key_bits) override;
   void reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) override;
   void run_lengths(const Integer* starts, Index runs, Index end, Integer* out) override;
-  Index stage(std::span<const Scan> scans, Records out) override;
+  Index stage(std::span<const ScanTask> scans, Records out) override;
   Index flag_heads(Records records, Index count, int key_bits, std::uint8_t* flags) override;
   void gather(Records records, const Integer* positions, Index count, Records out) override;
   void mark(const Column& column, Index count, Integer origin, std::uint8_t* flags) override;
@@ -33,7 +33,7 @@ class GpuVectors final : public Vectors {
   /// Sorts single words by their lowest bits, and keeps the order of ties.
   void sort_words(Word*& words, Word*& spare, Index count, int bits);
 
-  /// Calls `launch(Index* counter)` with a counter at zero, and returns what it has then.
+  /// Calls `launch(Index* counter)` with a counter at zero, and returns the counter's final value.
   template <class Launch>
   Index counted(const Launch& launch) {
     const Buffer counter = budget_.allocate(sizeof(Index), "a counter");

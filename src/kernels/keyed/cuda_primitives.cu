@@ -9,7 +9,7 @@
 #include <cuda/std/functional>
 
 #include "core/message.hpp"
-#include "kernels/keyed/gpu_vectors.cuh"
+#include "kernels/keyed/cuda_vectors.cuh"
 #include "orefold/error.hpp"
 
 namespace orefold::keyed {
@@ -20,7 +20,8 @@ __device__ __noinline__ Integer mapped(Values values, Integer value) {
   return values.mapped(values.map, value);
 }
 
-struct Reader {
+/// Gives CUB's iterators the value of an item.
+struct ValuesReader {
   Values values;
 
   __device__ Integer operator()(Index item) const {
@@ -59,20 +60,20 @@ void run(Budget& budget, Index count, const Call& call) {
 
 }  // namespace
 
-void GpuVectors::scan(const Values& values, Index count, Integer* out) {
+void CudaVectors::scan(const Values& values, Index count, Integer* out) {
   load(values, count, out);
   run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
     return cub::DeviceScan::InclusiveSum(scratch, bytes, out, out, items, cudaStreamPerThread);
   });
 }
 
-void GpuVectors::prescan(const Values& values, Index count, Integer* out) {
+void CudaVectors::prescan(const Values& values, Index count, Integer* out) {
   if (count == 0) return;
   gpu::clear(out, sizeof *out);
   scan(values, count - 1, out + 1);
 }
 
-void GpuVectors::segmented_scan(const Values& values, const std::uint8_t* flags, Index count, Integer* out) {
+void CudaVectors::segmented_scan(const Values& values, const std::uint8_t* flags, Index count, Integer* out) {
   const Buffer segments = budget_.allocate(count * 8, "segment numbers");
   scan({Column::of(flags)}, count, segments.data<Integer>());
   load(values, count, out);
@@ -82,16 +83,16 @@ void GpuVectors::segmented_scan(const Values& values, const std::uint8_t* flags,
   });
 }
 
-Index GpuVectors::pack(const Values& values, const std::uint8_t* flags, Index count, Integer* out) {
+Index CudaVectors::pack(const Values& values, const std::uint8_t* flags, Index count, Integer* out) {
   return counted([&](Index* kept) {
     run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
-      return cub::DeviceSelect::Flagged(scratch, bytes, reading(Reader{values}), flags, out, kept, items,
+      return cub::DeviceSelect::Flagged(scratch, bytes, reading(ValuesReader{values}), flags, out, kept, items,
                                         cudaStreamPerThread);
     });
   });
 }
 
-void GpuVectors::sort_words(Word*& words, Word*& spare, Index count, int bits) {
+void CudaVectors::sort_words(Word*& words, Word*& spare, Index count, int bits) {
   cub::DoubleBuffer<Word> buffers(words, spare);
   run(budget_, count, [&](void* scratch, std::size_t& bytes, int items) {
     return cub::DeviceRadixSort::SortKeys(scratch, bytes, buffers, items, 0, bits, cudaStreamPerThread);
@@ -100,7 +101,7 @@ void GpuVectors::sort_words(Word*& words, Word*& spare, Index count, int bits) {
   spare = buffers.Alternate();
 }
 
-void GpuVectors::reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) {
+void CudaVectors::reduce_by_key(const Column& keys, const Values& values, Combine combine, Index count, Integer* out) {
   std::vector<Buffer> loaded;
   const auto as_fields = [&](const Values& given) {
     if (FieldReader::can_read(given)) return reading(FieldReader(given.column));
