@@ -1,4 +1,4 @@
-// A per-row function on rows that stay on the GPU: the planner's choice against global atomics.
+// Times a per-row function on rows that stay on the GPU, under the planner's choice and under global atomics.
 
 #include <orefold/cuda.cuh>
 #include <string>
@@ -36,7 +36,7 @@ void compare(Run& run, const char* name, Index size, bool skewed) {
       if (number == 0) chosen = results.plan();
     };
   };
-  contender(0, &on_gpu, Technique::automatic)();  // Sends the rows.
+  contender(0, &on_gpu, Technique::automatic)();  // This uploads the rows.
   const std::vector<double> seconds =
       race(run, {contender(0, &on_gpu, Technique::automatic), contender(1, &on_gpu, Technique::atomic),
                  contender(2, &on_cpu, Technique::automatic)});

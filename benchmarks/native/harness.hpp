@@ -12,6 +12,7 @@
 
 namespace orefold::benchmarks {
 
+/// The settings of a benchmark run, and its count of wrong answers.
 struct Run {
   int threads = 0;
   int repeats = 7;
@@ -29,8 +30,8 @@ void count_techniques(Run& run);
 void sum_techniques(Run& run);
 void gpu_sharing(Run& run);
 
-/// The median seconds of each contender. They take turns, so that a slow spell of the machine falls on all. The first
-/// turn warms up. A contender that is far behind gets no more turns, unless it is the first.
+/// Returns the median seconds of each contender. They take turns, so that a slow spell of the machine falls on all. The
+/// first turn warms up. A contender that is far behind gets no more turns, unless it is the first.
 inline std::vector<double> race(const Run& run, const std::vector<std::function<void()>>& contenders) {
   std::vector<std::vector<double>> times(contenders.size());
   double best = HUGE_VAL;
@@ -53,7 +54,7 @@ inline std::vector<double> race(const Run& run, const std::vector<std::function<
   return medians;
 }
 
-/// Numbers below `size`, a power of two. Skewed ones follow Zipf's law, with the frequent ones scattered.
+/// Returns numbers below `size`, a power of two. Skewed ones follow Zipf's law, with the frequent ones scattered.
 inline std::vector<double> keys(const Run& run, Index size, bool skewed) {
   std::vector<double> values(run.rows);
   const RandomStream random{1};

@@ -1,4 +1,4 @@
-// The per-row interface against the same loops written by hand, under the same technique.
+// Times the per-row interface against the same loops written by hand, under the same technique.
 
 #include <atomic>
 #include <numeric>
@@ -90,7 +90,7 @@ void histogram(Run& run) {
   return best;
 }
 
-/// One round with exact sums on both sides. Neither knows the shape when it is compiled.
+/// Times one round with exact sums on both sides. Neither knows the shape when it is compiled.
 void kmeans(Run& run, Index clusters, Index columns) {
   using Exact = Sum<double>;
   const std::vector<double> values = keys({run.threads, run.repeats, run.rows / 4 / columns * columns}, 1 << 20, false);

@@ -1,4 +1,4 @@
-// Every technique on objects from 1 KiB to 1 GiB, with one update for each row.
+// Times every technique on objects from 1 KiB to 1 GiB, with one update for each row.
 
 #include <bit>
 #include <orefold/reduce.hpp>
@@ -12,7 +12,7 @@ namespace {
 
 constexpr int technique_count = static_cast<int>(Technique::atomic) + 1;
 
-/// Changes with any element. It takes a spread of them, as reading all would take longer than the pass.
+/// Returns a checksum of evenly spaced elements, as reading all would take longer than the pass.
 template <class Op>
 double digest_of(const Results<Op>& results) {
   double digest = 0;

@@ -9,7 +9,7 @@
 
 namespace of = orefold;
 
-/// A whole list is one element.
+/// An operation that keeps the five highest scores. A whole list is one element.
 struct TopFive {
   struct Value {
     double score = -HUGE_VAL;

@@ -1,5 +1,4 @@
-// Lloyd's algorithm from three given centres, which prints the centres after 20 rounds.
-// Usage: kmeans FILE.npy [DEVICE [TECHNIQUE]]
+// Runs Lloyd's algorithm from three given centres, and prints the centres after 20 rounds.
 
 #include <cmath>
 #include <iostream>

@@ -16,8 +16,8 @@ namespace detail {
 class OpenData;
 }
 
-/// Rows, with the settings to run on them. It keeps what makes later passes faster, such as the rows on a GPU, within
-/// the memory limit. One thread may use it at a time.
+/// A table of rows, with the settings to run on them. It keeps what makes later passes faster, such as the rows on a
+/// GPU, within the memory limit. One thread may use it at a time.
 class Data {
  public:
   /// The numbers must outlive the Data, and must not change.
@@ -34,11 +34,11 @@ class Data {
   Data& operator=(Data&& other) noexcept;
   ~Data();
 
-  /// Those of this process. Reads a stream to its end, if no pass has yet.
+  /// Returns the number of rows in this process. It reads a stream to its end, if no pass has yet.
   std::int64_t rows();
   std::int64_t columns() const;
 
-  /// Empty unless the source has names.
+  /// The list is empty unless the source has names.
   const std::vector<std::string>& column_names() const;
 
  private:

@@ -9,12 +9,12 @@
 
 namespace orefold {
 
-/// Asks for `size` elements of one operation. The groups of a call are its reduction object.
+/// A request for `size` elements of one operation. The groups of a call are its reduction object.
 template <Operation Op>
 struct Group {
   Index size = 1;
   Technique technique = Technique::automatic;  ///< If it is not automatic, it overrides the Config's.
-  std::string name{};                          ///< For the plan and for errors.
+  std::string name{};                          ///< The name appears in the plan and in errors.
 };
 
 /// A group after its pass. Copies share the elements, which last as long as any of them.

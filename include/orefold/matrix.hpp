@@ -5,7 +5,7 @@
 
 namespace orefold {
 
-/// Archives store these numbers, so they never change.
+/// The type of a stored number. Archives store these values, so they never change.
 enum class Scalar : std::uint8_t {
   float16 = 0,
   float32 = 1,
@@ -29,7 +29,7 @@ constexpr Scalar scalar_of() {
   return static_cast<Scalar>(static_cast<int>(narrowest) + width_rank);
 }
 
-/// Where memory lives: the index of a GPU, or `host`.
+/// The location of some memory: the index of a GPU, or `host`.
 using Place = int;
 inline constexpr Place host = -1;
 

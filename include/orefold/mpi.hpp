@@ -68,7 +68,8 @@ class MpiCommunicator final : public Communicator {
 
 }  // namespace detail
 
-/// A Config under which each rank gives its own rows, and gets the result for all rows in the order of the ranks.
+/// Returns a Config under which each rank gives its own rows, and gets the result for all rows in the order of the
+/// ranks.
 ///
 /// Every rank must call this, and then make the same calls with it in the same order, one at a time. If a call fails on
 /// one rank, it throws on all.

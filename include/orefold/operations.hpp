@@ -1,6 +1,6 @@
 #pragma once
 
-// What the elements of a group can be. No result depends on the order of the updates.
+// An operation defines the elements of a group. No result depends on the order of the updates.
 
 #include <concepts>
 #include <cstdint>
@@ -31,7 +31,7 @@ concept Number = std::same_as<T, float> || std::same_as<T, double> || std::same_
 
 }  // namespace detail
 
-/// `++counts[element]`
+/// A count, updated as `++counts[element]`.
 struct Count : detail::AtomicAware {
   struct Value {};
   using State = std::int64_t;
@@ -51,23 +51,23 @@ struct Count : detail::AtomicAware {
   }
 };
 
-/// `sums[element] += term`. For float and double, the result is the double nearest to the true sum. For std::int64_t,
-/// reading a sum that does not fit throws an InputError.
+/// A sum, updated as `sums[element] += term`. For float and double, the result is the double nearest to the true sum.
+/// For std::int64_t, reading a sum that does not fit throws an InputError.
 template <detail::Number T>
 struct Sum : std::conditional_t<std::is_integral_v<T>, detail::IntegerSum, detail::FloatSum<T>> {};
 
-/// `products[element] *= factor`. For float and double, the result is a double: each factor adds a relative error below
-/// 2^-61, and nothing overflows or underflows on the way. For std::int64_t, reading a product of 2^63 or more in
-/// magnitude throws an InputError.
+/// A product, updated as `products[element] *= factor`. For float and double, the result is a double: each factor adds
+/// a relative error below 2^-61, and nothing overflows or underflows on the way. For std::int64_t, reading a product of
+/// 2^63 or more in magnitude throws an InputError.
 template <detail::Number T>
 struct Product : std::conditional_t<std::is_integral_v<T>, detail::IntegerProduct, detail::FloatProduct> {};
 
-/// `lows[element].update(value)`. Any NaN makes the result NaN, and -0 is below 0. With no value, the result is
-/// infinity or the largest integer.
+/// A minimum, updated as `lows[element].update(value)`. Any NaN makes the result NaN, and -0 is below 0. With no value,
+/// the result is infinity or the largest integer.
 template <detail::Number T>
 struct Min : detail::Extreme<T, true> {};
 
-/// The mirror image of Min.
+/// A maximum, which is the mirror image of Min.
 template <detail::Number T>
 struct Max : detail::Extreme<T, false> {};
 

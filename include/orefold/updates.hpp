@@ -1,6 +1,6 @@
 #pragma once
 
-// What a per-row function receives.
+// Defines the types that a per-row function receives.
 
 #include <cstdint>
 #include <type_traits>
@@ -14,7 +14,7 @@
 
 namespace orefold {
 
-/// Values to read, on the device where the function runs. As with std::span, indices are not checked.
+/// A read-only array on the device where the function runs. As with std::span, indices are not checked.
 template <class T>
 class Span {
  public:
@@ -30,13 +30,14 @@ class Span {
   Index size_;
 };
 
-/// `Row<double>` reads any data, and rounds only integers beyond 2^53. `Row<float>` reads float32 data as it lies.
+/// One row of the data. `Row<double>` reads any data, and rounds only integers beyond 2^53. `Row<float>` reads float32
+/// data in place.
 template <class T>
 class Row : public Span<T> {
  public:
   OREFOLD_SHARED Row(const T* values, Index columns, Index number) : Span<T>(values, columns), number_(number) {}
 
-  /// The row's position in the data, from 0.
+  /// Returns the row's position in the data, from 0.
   OREFOLD_SHARED Index number() const { return number_; }
 
  private:
@@ -55,8 +56,9 @@ template <class From, class To>
 concept WouldRound =
     std::is_floating_point_v<From> && std::is_arithmetic_v<To> && (std::is_integral_v<To> || sizeof(To) < sizeof(From));
 
-/// To check `first + column`, GCC would count the loop's turns in elements and address `row[column]` from those, so
-/// that its load waits for `first`. No address can be had from a count that runs backwards.
+/// Hides `element` from the optimiser. To check `first + column`, GCC would count the loop's turns in elements and
+/// address `row[column]` from those, so that its load waits for `first`. No address can be had from a count that runs
+/// backwards.
 inline Index kept_apart(Index element) {
   if (__builtin_constant_p(element)) return element;
   Index reversed = ~element;
@@ -74,6 +76,7 @@ class Updates {
   using Value = typename Op::Value;
 
  public:
+  /// A reference to one element, which can only be updated.
   class Element {
    public:
     OREFOLD_SHARED void update(const Value& value) const { group_.update(index_, value); }
@@ -129,12 +132,12 @@ class Updates {
   State* states_;
   Index size_;
 
-  // On the CPU, for a group that threads share.
+  // The CPU uses these for a group that threads share.
   detail::Batch* batch_ = nullptr;
   detail::Update<Op>* queue_ = nullptr;
   Index queued_ = 0;
 
-  // On a GPU.
+  // A GPU uses these.
   int* locks_ = nullptr;
   Index* fault_ = nullptr;
 

@@ -35,7 +35,7 @@ nb::capsule owner_of(Buffer buffer) {
           }};
 }
 
-/// Copies the stretch of GPU memory that the array spans, and views it with the same strides.
+/// Copies the range of GPU memory that the array spans, and views it with the same strides.
 nb::object to_host(const AnyArray& array) {
   const Place place = place_of(array);
   const auto item = static_cast<Index>(array.itemsize());

@@ -1,6 +1,6 @@
 #pragma once
 
-// Arrays between Python and the engine, without copies.
+// Passes arrays between Python and the engine, without copies.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -22,15 +22,15 @@ Scalar scalar_of(const AnyArray& array);
 
 Matrix matrix_of(const AnyArray& array);
 
-/// A vector as a matrix of one column.
+/// Views a vector as a matrix of one column.
 Matrix column_of(const AnyArray& array);
 
 std::vector<double> values_of(const Doubles& array);
 
-/// A NumPy array for a buffer on the host, and a DLPack exporter for one on a GPU.
+/// Returns a NumPy array for a buffer on the host, and a DLPack exporter for one on a GPU.
 nb::object to_python(Buffer buffer, Scalar type, const std::vector<Index>& shape);
 
-/// A one-dimensional NumPy array, whose last base is the mapping.
+/// Returns a one-dimensional NumPy array, whose last base is the mapping.
 nb::object to_python(Mapping mapping, Scalar type);
 
 /// Copies host memory into a new NumPy array.
@@ -41,7 +41,7 @@ nb::object to_python(const std::vector<T>& values) {
   return copy_to_python(values.data(), orefold::scalar_of<T>(), {std::ssize(values)});
 }
 
-/// The array takes the vector's memory.
+/// Returns a NumPy array that takes over the vector's memory.
 nb::object move_to_python(std::vector<double> values);
 
 void bind_arrays(nb::module_& module);

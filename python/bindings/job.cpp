@@ -67,7 +67,7 @@ nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::
   });
   {
     const nb::gil_scoped_release released;
-    // Before the work if possible, which is the time to be refused.
+    // The output is allocated before the work if possible, so that a refusal comes early.
     if (data_->known_rows()) output.sink().expect(data_->own_rows());
     compute(output.sink());
   }
@@ -76,7 +76,7 @@ nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::
 
 namespace {
 
-/// The classes and each row's code, or nothing if the labels are not integers that lie close together.
+/// Returns the classes and each row's code, or nothing if the labels are not integers that lie close together.
 std::optional<std::pair<nb::any, nb::any>> label_codes(const AnyArray& labels, const Settings& settings) {
   const Matrix values = column_of(labels);
   Context context(settings.config());

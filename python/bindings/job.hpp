@@ -13,17 +13,17 @@
 
 namespace orefold::python {
 
-/// Where and how a call runs.
+/// The settings for where and how a call runs, as Python gives them.
 struct Settings {
   std::string device;
   int threads;
   Index memory_limit;
   std::string technique;
-  nb::object on_progress;  // None, or called with (stage, done, total).
-  nb::object on_plan;      // None, or called with a line of text.
+  nb::object on_progress;  // This is None, or is called with (stage, done, total).
+  nb::object on_plan;      // This is None, or is called with a line of text.
   std::shared_ptr<Ranks> ranks;
 
-  /// It refers to this object. Neither making it nor dropping it needs the GIL.
+  /// Returns a Config that refers to this object. Neither making it nor dropping it needs the GIL.
   Config config() const;
 };
 
@@ -35,15 +35,16 @@ struct Job {
   const cluster::Link* link;  ///< If set, the rows are on servers, and the source has none.
 };
 
-/// The rows of the source, of the link's servers, or for a test scattered.
+/// Opens a dataset on the link's servers if there is a link, and otherwise on the source. A seed scatters the rows, for
+/// tests.
 std::unique_ptr<Dataset> open_rows(Context& context, const std::shared_ptr<Source>& source, const Workload& workload,
                                    std::optional<std::uint64_t> scatter_seed, const cluster::Link* link);
 
 /// A map's output, on its way to Python.
 class Output {
  public:
-  /// It has `width` values for each row, or is one-dimensional. If that, or if it `may_spill`, it may become a mapped
-  /// temporary file. Before it is refused, `make_way` may free some memory.
+  /// The output has `width` values for each row, or is one-dimensional. If it is one-dimensional or `may_spill`, it may
+  /// become a mapped temporary file. Before it is refused, `make_way` may free some memory.
   Output(Context& context, Place place, Scalar type, std::optional<Index> width, bool may_spill,
          std::function<void()> make_way);
 
@@ -74,7 +75,8 @@ class OpenJob {
   std::unique_ptr<Dataset> data_;
 };
 
-/// Defining one adds an algorithm's functions to the module, after all of those below.
+/// The registration of an algorithm's bindings. Defining one adds its functions to the module, after all of those
+/// below.
 struct Algorithm {
   using Bind = void (*)(nb::module_& module);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Messages between Python's bytes and the engine's.
+// Converts messages between Python's bytes and the engine's.
 
 #include <nanobind/nanobind.h>
 

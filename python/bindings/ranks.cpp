@@ -9,7 +9,8 @@
 namespace orefold::python {
 namespace {
 
-/// One of mpi4py. No Python code runs in these calls, so no signal handler can leave an exchange half done.
+/// A wrapper around an mpi4py communicator. No Python code runs in its calls, so no signal handler can leave an
+/// exchange half done.
 class PythonCommunicator final : public detail::Communicator {
  public:
   explicit PythonCommunicator(nb::object comm)
@@ -55,7 +56,7 @@ Bytes seat_bytes() {
   return {bytes.begin(), bytes.end()};
 }
 
-/// A lone process with its allotment, or less.
+/// Returns a lone process with its allotment, capped at `most_threads` and `most_memory`.
 std::shared_ptr<Ranks> seated(const std::vector<Bytes>& messages, Index own, int most_threads, Index most_memory) {
   std::vector<Seat> seats(messages.size());
   for (std::size_t number = 0; number < seats.size(); ++number) {

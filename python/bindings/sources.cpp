@@ -14,7 +14,7 @@
 namespace orefold::python {
 namespace {
 
-/// The engine copies and drops these without the GIL.
+/// Shares a Python object in a pointer that the engine can copy and drop without the GIL.
 std::shared_ptr<const nb::object> shared(nb::object object) {
   return {new nb::object(std::move(object)), [](const nb::object* owned) {
             const nb::gil_scoped_acquire held;
@@ -42,7 +42,7 @@ SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int3
   return {host_budget(limit), open_sparse(static_cast<Index>(starts.size()) - 1, entries, given, std::move(owner))};
 }
 
-/// The caller vouches that each is a class.
+/// The caller guarantees that each label is a class.
 void attach_labels(const SourceHandle& source, const nb::ndarray<const Label, nb::ndim<1>, nb::c_contig>& labels) {
   Attachments attached = source.rows->attached();
   attached.labels = {labels.data(), labels.size()};
@@ -51,7 +51,7 @@ void attach_labels(const SourceHandle& source, const nb::ndarray<const Label, nb
   source.rows->attach(std::move(attached));
 }
 
-/// The caller vouches that each is finite.
+/// The caller guarantees that each target is finite.
 void attach_targets(const SourceHandle& source,
                     const nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& targets) {
   source.rows->attach({.targets = {targets.data(), targets.size()},

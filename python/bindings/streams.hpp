@@ -1,6 +1,6 @@
 #pragma once
 
-// Arrow's structures between Python and the engine.
+// Passes Arrow's structures between Python and the engine.
 
 #include <cerrno>
 #include <functional>
@@ -79,7 +79,7 @@ struct ReadyStream {
   nb::capsule capsule;
 };
 
-/// What `__arrow_c_stream__` returns, for the stream that `fill` makes.
+/// Returns the capsule for `__arrow_c_stream__`, with the stream that `fill` makes.
 inline nb::capsule stream_capsule(const std::function<void(ArrowArrayStream*)>& fill) {
   auto stream = std::make_unique<ArrowArrayStream>();
   fill(stream.get());

@@ -1,6 +1,6 @@
 #pragma once
 
-// Plain structs of options and results, with their lists as flat NumPy arrays.
+// Binds plain structs of options and results, with their lists as flat NumPy arrays.
 
 #include <nanobind/typing.h>
 
@@ -8,7 +8,7 @@
 
 namespace orefold::python {
 
-/// For the type stub: the array's library depends on the input.
+/// Types an array as Any in the stub, because its library depends on the input.
 inline nb::any any(const nb::object& array) {
   return nb::borrow<nb::any>(array);
 }

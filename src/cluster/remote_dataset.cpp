@@ -9,6 +9,7 @@ Reduction total_of(Context& context, const Pass& pass, Index columns, std::span<
   return total ? std::move(*total) : pass.reduction(columns);
 }
 
+/// A dataset that sends each pass to the servers, and merges their replies.
 class RemoteDataset final : public Dataset {
  public:
   RemoteDataset(Context& context, const Link& link, const Workload& workload)
@@ -40,7 +41,7 @@ class RemoteDataset final : public Dataset {
   void encoding_changed() override {}
 
  private:
-  /// It has all that a new server needs.
+  /// Returns a request with all that a new server needs, but without a pass or rows.
   Archive blank_request() const {
     Archive encoded;
     encoded.put("encoding", encoding());

@@ -1,7 +1,7 @@
 #pragma once
 
-// A driver in one process, and its rows in others. Whoever carries the messages between them may repeat a request, or
-// replace a server with a new one for the same rows.
+// Connects a driver in one process to its rows in others. Whoever carries the messages between them may repeat a
+// request, or replace a server with a new one for the same rows.
 
 #include <functional>
 
@@ -9,24 +9,26 @@
 
 namespace orefold::cluster {
 
+/// A driver's connection to the servers that hold its rows.
 struct Link {
   Outline whole;
-  Index memory = 0;  ///< The least limit among the servers.
+  Index memory = 0;  ///< This is the least memory limit among the servers.
 
   /// Gives every server the request, and returns the replies. With `may_merge`, some may have been through `merge`.
   std::function<std::vector<Bytes>(const Bytes& request, bool may_merge)> ask;
 };
 
-/// A map's outputs stay on the servers, and are lost. The link must outlive the dataset.
+/// Opens the servers' rows as a dataset. A map's outputs stay on the servers, and are lost. The link must outlive the
+/// dataset.
 std::unique_ptr<Dataset> open_remote(Context& context, const Link& link, const Workload& workload);
 
-/// Answers requests about some parts of a dataset, and keeps their caches from one to the next.
+/// A server that answers requests about some parts of a dataset, and keeps their caches from one request to the next.
 class Server {
  public:
   Server(const Config& config, const Budget& on_host, Outline whole, std::vector<ShardSet::Part> parts)
       : context_(config, on_host), whole_(std::move(whole)), parts_(std::move(parts)) {}
 
-  /// No thread outlives it.
+  /// Returns the reply to a request. No thread outlives the call.
   Bytes answer(std::span<const std::byte> request);
 
  private:
@@ -39,7 +41,7 @@ class Server {
   Bytes encoding_;
 };
 
-/// One reply in place of several to the same request.
+/// Merges several replies to the same request into one.
 Bytes merge(Context& context, std::span<const std::byte> request, std::span<const Bytes> replies);
 
 }  // namespace orefold::cluster

@@ -1,6 +1,6 @@
 #pragma once
 
-// How processes that work on one job divide the hosts that they share.
+// Divides each host's CPUs, memory and GPUs among the processes of one job.
 
 #include <array>
 #include <cstdint>
@@ -10,25 +10,26 @@
 
 namespace orefold {
 
-/// What one process may use, as it tells the others. It travels as its bytes.
+/// The resources that one process may use. It is sent to the other processes as raw bytes.
 struct Seat {
-  std::uint64_t host = 0;          ///< A hash of its name.
-  std::uint64_t visible_gpus = 0;  ///< A hash of CUDA_VISIBLE_DEVICES.
+  std::uint64_t host = 0;          ///< This is a hash of the host's name.
+  std::uint64_t visible_gpus = 0;  ///< This is a hash of CUDA_VISIBLE_DEVICES.
   Index cpu_quota = 0;
   Index memory = 0;
-  std::array<std::uint64_t, 16> cpus{};  ///< A bit for each that it may run on.
+  std::array<std::uint64_t, 16> cpus{};  ///< A bit is set for each CPU that the process may run on.
 };
 
 Seat own_seat();
 
+/// One process's share of its host.
 struct Allotment {
   int threads = 1;
   Index memory = 0;
-  int gpu_users = 1;  ///< The processes that see the same GPUs.
-  int gpu_turn = 0;   ///< This one's position among them. They take the GPUs in turn.
+  int gpu_users = 1;  ///< This many processes see the same GPUs.
+  int gpu_turn = 0;   ///< This process has this position among them. They take the GPUs in turn.
 };
 
-/// Of the process at position `own`.
+/// Returns the share of the process at position `own`.
 Allotment allot(std::span<const Seat> seats, Index own);
 
 }  // namespace orefold

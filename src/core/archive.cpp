@@ -111,7 +111,7 @@ Archive Archive::parse(std::span<const std::byte> bytes) {
 }
 
 Bytes Archive::to_bytes() const {
-  constexpr std::size_t most_framing = 128;  // Of an array, or of the whole.
+  constexpr std::size_t most_framing = 128;  // This bounds the overhead of one array, or of the whole.
   std::size_t size = most_framing;
   for (const auto& [name, array] : arrays_) size += most_framing + name.size() + array.data.size();
   ByteWriter writer;

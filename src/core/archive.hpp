@@ -1,6 +1,6 @@
 #pragma once
 
-// The one container for model files and for messages between processes. docs/formats.md gives its layout.
+// Model files and messages between processes share this one container. docs/formats.md gives its layout.
 
 #include <cstddef>
 #include <cstring>
@@ -16,7 +16,7 @@ namespace orefold {
 
 using Bytes = std::vector<std::byte>;
 
-/// Named, typed arrays.
+/// A set of named, typed arrays that converts to and from bytes.
 ///
 /// `put` and `get` also take numbers, enums, strings, and any struct with a static `fields(self, visit)` that calls
 /// `visit(name, member)` for each member, or with its own `save(archive, name)` and `load(archive, name)`.
@@ -35,7 +35,7 @@ class Archive {
   const std::map<std::string, Array>& arrays() const { return arrays_; }
   void put_array(const std::string& name, Scalar type, std::vector<Index> shape, const void* data);
 
-  /// Another archive within this one.
+  /// Stores raw bytes, such as those of another archive.
   void put_bytes(const std::string& name, std::span<const std::byte> bytes) {
     put_array(name, Scalar::uint8, {std::ssize(bytes)}, bytes.data());
   }
@@ -91,7 +91,7 @@ class Archive {
   std::map<std::string, Array> arrays_;
 };
 
-/// Plain structs without padding, which a pass carries as their bytes. No saved file may hold them.
+/// A list of plain structs without padding, which a pass carries as raw bytes. No saved file may hold one.
 template <class T>
 struct Structs {
   std::vector<T> items;

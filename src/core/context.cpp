@@ -18,7 +18,7 @@ Index safe_share(Index bytes) {
   return bytes / 5 * 4;
 }
 
-/// This is the outermost count in OMP_NUM_THREADS, which joblib also sets for its workers. It is 0 if there is none.
+/// Returns the outermost count in OMP_NUM_THREADS, which joblib also sets for its workers, or 0 if there is none.
 int openmp_threads() {
   const char* counts = std::getenv("OMP_NUM_THREADS");
   return counts == nullptr ? 0 : static_cast<int>(std::clamp<long>(std::strtol(counts, nullptr, 10), 0, max_threads));
@@ -37,7 +37,7 @@ int default_threads(const Ranks* ranks) {
   const bool is_allotted = ranks != nullptr && ranks->allotment();
   const int cpus = is_allotted ? ranks->allotment()->threads : usable_cpus();
   const int limit = openmp_threads();
-  // Dask and many clusters set a limit of 1 for every process, against libraries that would not divide the host.
+  // Dask and many clusters set a limit of 1 for every process, to restrain libraries that would not divide the host.
   return limit > (is_allotted ? 1 : 0) ? std::min(cpus, limit) : cpus;
 }
 

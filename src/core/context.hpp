@@ -15,11 +15,11 @@ namespace orefold {
 
 using detail::Ranks;
 
-/// Of this process, or of its allotment if `ranks` has one.
+/// Returns the default for this process, or for its allotment if `ranks` has one.
 int default_threads(const Ranks* ranks = nullptr);
 Index default_memory_limit(const Ranks* ranks = nullptr);
 
-/// A limit of 0 is the default one.
+/// Makes a budget for host memory. A limit of 0 means the default limit.
 Budget host_budget(Index limit, const Ranks* ranks = nullptr);
 
 /// The resources of one call: its threads, its memory budgets and the caller's progress callback.
@@ -27,10 +27,11 @@ class Context {
  public:
   explicit Context(const Config& config) : Context(config, host_budget(config.memory_limit, config.ranks.get())) {}
 
-  /// For rows that already hold memory from `on_host`.
+  /// Uses an existing host budget, for rows that already hold memory from it.
   Context(Config config, const Budget& on_host);
 
-  /// For a thread that does part of another context's call. It shares the budgets that `whole` has by now.
+  /// Makes the context of a thread that does part of another context's call. It shares the budgets that `whole` has by
+  /// now.
   Context(Config config, const Context& whole) : Context(std::move(config), whole.budgets_.at(host)) {
     budgets_ = whole.budgets_;
   }
@@ -42,13 +43,13 @@ class Context {
   Budget& budget(Place place);
   Ranks& ranks() { return config_.ranks ? *config_.ranks : alone_; }
 
-  /// The GPU that plain "cuda" means for rows on the host. Where processes share the GPUs, this starts CUDA.
+  /// Returns the GPU that plain "cuda" means for rows on the host. Where processes share the GPUs, this starts CUDA.
   Place own_gpu();
 
-  /// As many as are worthwhile, but one at least and no more than the threads.
+  /// Clamps a number of workers to between one and the number of threads.
   int workers_for(Index worthwhile) const;
 
-  /// `ThreadPool::run`, but the caller can cancel between tasks.
+  /// Works as `ThreadPool::run` does, but the caller can cancel between tasks.
   void run(Index count, int workers, const ThreadPool::Task& task);
   void run(Index count, const ThreadPool::Task& task) { run(count, threads(), task); }
 
@@ -56,8 +57,9 @@ class Context {
   /// `work_per_item` is in multiply-adds, roughly. The caller can cancel between ranges.
   void for_ranges(Index count, Index work_per_item, const std::function<void(Index, Index)>& body);
 
-  /// For a new buffer that the threads will fill side by side. They would all fault on one huge page after another, and
-  /// the system would clear it for each of them. This gives each page to one thread, and may overwrite any byte.
+  /// Faults in the pages of a new buffer that the threads will fill side by side. Otherwise they would all fault on one
+  /// huge page after another, and the system would clear it for each of them. This gives each page to one thread, and
+  /// may overwrite any byte.
   void touch_pages(void* memory, Index bytes);
 
   /// Names what the next passes are for. `stage` must outlive the context.
@@ -67,13 +69,14 @@ class Context {
   /// Reports progress if a report is due, which lets the caller cancel. Only the calling thread may use it.
   void poll(double pass_fraction = 0);
 
-  /// Reports even if none is due, since the next chance may be a whole pass away.
+  /// Reports progress even if no report is due, since the next chance may be a whole pass away.
   void poll_before_waiting();
 
-  /// For a long task of the pool, on any thread. It lets the caller cancel, and throws if the run has already failed.
+  /// Lets the caller cancel during a long task of the pool, and throws if the run has already failed. Any thread may
+  /// call it.
   void poll_within_task();
 
-  /// Only the calling thread may use it.
+  /// Passes a plan to the caller's callback. Only the calling thread may use it.
   void report(const Plan& plan) const {
     if (config_.on_plan) config_.on_plan(plan);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What every CUDA file needs: error checks, launches and small typed arrays.
+// Provides what every CUDA file needs: error checks, launches and small typed arrays.
 
 #include <cuda_runtime.h>
 
@@ -22,19 +22,20 @@ void check(cudaError_t status, const char* action);
 /// Waits for the work that this thread has queued.
 void wait();
 
+/// The configuration of a kernel launch.
 struct Grid {
-  Index blocks;  ///< The most that have work. No more are launched than can run at once, so kernels loop.
+  Index blocks;  ///< At most this many have work. No more are launched than can run at once, so kernels loop.
   int threads = 256;
   Index shared_bytes = 0;
 };
 
-/// The most that a grid may ask for on the current GPU. Every one has 94 KiB.
+/// Returns the most shared memory that a thread block may ask for on the current GPU. Every GPU has at least 94 KiB.
 Index most_shared_bytes();
 
-/// Whether the current GPU is a Hopper, unless OREFOLD_GPU_INSTRUCTIONS=ampere asks for what every GPU has.
+/// Returns whether the current GPU is a Hopper. OREFOLD_GPU_INSTRUCTIONS=ampere makes it false.
 bool has_hopper_instructions();
 
-/// Enables `shared_bytes` for the kernel, and gives the number of its blocks that fill the current GPU.
+/// Enables `shared_bytes` for the kernel, and returns the number of its blocks that fill the current GPU.
 int prepare_kernel(const void* kernel, int threads, Index shared_bytes);
 
 template <class... Parameters, class... Arguments>
@@ -46,7 +47,7 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Arguments&...
   check(cudaGetLastError(), "launch a kernel");
 }
 
-/// A grid for `for (Index i = first_item(); i < items; i += item_step())`.
+/// Returns a grid for the loop `for (Index i = first_item(); i < items; i += item_step())`.
 inline Grid grid_for(Index items, Index shared_bytes = 0) {
   constexpr int threads = 256;
   return {divide_up(items, threads), threads, shared_bytes};
@@ -76,7 +77,7 @@ __device__ inline int lane() {
   return static_cast<int>(threadIdx.x % warp_size);
 }
 
-/// An atomic `(*counter)++`. The lanes that name one counter make a single addition.
+/// Does `(*counter)++` atomically. The lanes that name the same counter make a single addition.
 __device__ inline Index count_up(Index* counter) {
   const unsigned peers = __match_any_sync(__activemask(), reinterpret_cast<unsigned long long>(counter));
   const int rank = __popc(peers & ((1U << lane()) - 1));

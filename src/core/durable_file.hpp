@@ -1,6 +1,6 @@
 #pragma once
 
-// Files that must survive a crash, and a lock among processes. A failure is a StorageError that names the file.
+// Provides files that survive a crash, and a lock among processes. A failure is a StorageError that names the file.
 
 #include <span>
 
@@ -10,10 +10,11 @@
 
 namespace orefold {
 
-/// A new, empty file. An earlier file of that name is unlinked, so whoever has that one open sees no change.
+/// A new file that can be flushed to disk and renamed. An earlier file of that name is unlinked, so whoever has that
+/// one open sees no change.
 class DurableFile {
  public:
-  /// Without permissions, it gets those of any new file.
+  /// Without `permissions`, the file gets those of any new file.
   DurableFile(std::filesystem::path path, const std::optional<Permissions>& permissions);
   DurableFile(const DurableFile&) = delete;
   DurableFile& operator=(const DurableFile&) = delete;
@@ -36,13 +37,14 @@ class DurableFile {
 /// Returns once the folder's names are on the disk, or at once if its file system has no such operation.
 void flush_folder(const std::filesystem::path& folder);
 
-/// Returns whether it had to.
+/// Creates the folder unless it exists, and returns whether it did.
 bool make_folder(const std::filesystem::path& folder);
 
-/// One attempt at an exclusive lock. It ends with this object, or with the process. A forked child does not hold it.
+/// An exclusive lock on a file, which is tried once. It ends with this object, or with the process. A forked child does
+/// not hold it.
 class FileLock {
  public:
-  /// The permissions are for a file that has to be made.
+  /// The permissions apply only if the file has to be created.
   FileLock(const std::filesystem::path& path, std::optional<Permissions> permissions);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;

@@ -19,7 +19,7 @@
 namespace orefold {
 namespace {
 
-/// Leaves the cause of a failure in errno, or 0 if the file ended.
+/// On failure it returns false, and leaves the cause in errno, or 0 if the file ended.
 bool read_all(int descriptor, Index offset, void* data, Index bytes) {
   for (Index done = 0; done < bytes;) {
     errno = 0;
@@ -97,14 +97,15 @@ Index major_faults() noexcept {
 }
 
 void read_in_background(const std::byte* first, const std::byte* last) noexcept {
-  constexpr Index piece = 128 << 10;  // Linux reads no more for one call than the disk's read-ahead, at least this.
+  // Linux reads at most the disk's read-ahead for one call, and that is at least this much.
+  constexpr Index piece = 128 << 10;
   for (Index done = 0; done < last - first; done += piece) {
     advise(first + done, first + std::min<Index>(done + piece, last - first), MADV_WILLNEED);
   }
 }
 
 void page_in(const std::byte* first, const std::byte* last) {
-  constexpr int populate_read = 22;  // MADV_POPULATE_READ. Linux before 5.14 refuses it, and takes the faults.
+  constexpr int populate_read = 22;  // This is MADV_POPULATE_READ. Linux before 5.14 refuses it, and takes the faults.
   constexpr Index one_fault = 64 << 10;
   if (last - first > one_fault && advise(first, last, populate_read) != 0 && errno == EFAULT) {
     throw InputError("A mapped file was cut short, or its disk failed, while it was being read.");

@@ -1,6 +1,6 @@
 #pragma once
 
-// Mapped memory, and files to read or to spill to.
+// Provides memory mappings, input files and temporary files to spill to.
 
 #include <cstddef>
 #include <filesystem>
@@ -11,15 +11,17 @@
 
 namespace orefold {
 
-/// Unlike `std::filesystem::exists`, it does not trust what a network file system has cached.
+/// Returns whether the file exists. Unlike `std::filesystem::exists`, it does not trust what a network file system has
+/// cached.
 bool is_there(const std::filesystem::path& path);
 
-/// The words for errno.
+/// Returns the message for errno.
 std::string last_error();
 
-/// Leaves the cause of a failure in errno.
+/// Writes all the bytes at `offset`. On failure it returns false, and leaves the cause in errno.
 bool write_all(int descriptor, Index offset, const void* data, Index bytes);
 
+/// An owned memory mapping, of a file or of anonymous memory.
 class Mapping {
  public:
   Mapping() = default;
@@ -27,7 +29,7 @@ class Mapping {
   std::byte* data() const { return memory_.get(); }
   Index size() const { return memory_.get_deleter().bytes; }
 
-  /// For an empty mapping, or one that this made. The memory may move. Returns false if the system has none.
+  /// Grows an empty or anonymous mapping, whose memory may move. Returns false if the system has no memory.
   bool grow_anonymous(Index bytes);
 
  private:
@@ -39,27 +41,27 @@ class Mapping {
     void operator()(std::byte* memory) const noexcept;
   };
 
-  /// Stays empty on failure, and leaves the cause in errno.
+  /// On failure the mapping stays empty, and errno has the cause.
   Mapping(int descriptor, Index bytes, int protection);
 
   std::unique_ptr<std::byte, Unmap> memory_{nullptr, Unmap{0}};
 };
 
-/// How often this process has had to wait for a disk to bring in a page.
+/// Returns how often this process has had to wait for a disk to bring in a page.
 Index major_faults() noexcept;
 
-/// Has the system start reading a stretch of a mapped file from its disk, and does not wait.
+/// Asks the system to start reading a range of a mapped file from its disk, and does not wait.
 void read_in_background(const std::byte* first, const std::byte* last) noexcept;
 
-/// Maps a stretch's pages in one call, where touching them would take many faults. Throws an InputError if the file has
-/// lost it.
+/// Maps a range's pages in one call, where touching them would take many faults. Throws an InputError if the file no
+/// longer has that range.
 void page_in(const std::byte* first, const std::byte* last);
 
-/// Takes a stretch of a mapped file out of this process's memory. It is read again if it is touched.
-/// On memory that no file backs, this would lose the contents.
+/// Takes a range of a mapped file out of this process's memory. It is read again if it is touched. On memory that no
+/// file backs, this would lose the contents.
 void page_out(const std::byte* first, const std::byte* last) noexcept;
 
-/// Every failure is an InputError that names the file.
+/// A file that is open for reading. Every failure is an InputError that names the file.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
@@ -70,10 +72,10 @@ class InputFile {
   const std::filesystem::path& path() const { return path_; }
   Index size() const;
 
-  /// Whether its path still leads to this very file.
+  /// Returns whether the path still leads to the file that was opened.
   bool is_current() const;
 
-  /// The whole file, read-only. The mapping may outlive this object.
+  /// Maps the whole file, read-only. The mapping may outlive this object.
   Mapping map() const;
 
   /// Threads may read at the same time.
@@ -95,7 +97,8 @@ class TemporaryFile {
   TemporaryFile& operator=(const TemporaryFile&) = delete;
   ~TemporaryFile();
 
-  /// Sets this much aside, if the folder is on a disk where that is at most a quarter of the free space.
+  /// Reserves this much space and returns true, if the folder is on a disk where that is at most a quarter of the free
+  /// space.
   bool reserve_if_spare(Index bytes) const;
 
   /// Threads may write different parts at the same time.

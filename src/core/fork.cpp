@@ -14,6 +14,7 @@
 namespace orefold {
 namespace {
 
+/// The process-wide state that the fork handlers use.
 struct ForkState {
   std::shared_mutex exclusion;  // The holders of a ForkSafeMutex share it, and fork() takes it alone.
   ForkSafeMutex descriptors_mutex;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Locks on state that outlives a call. A forked child inherits that state, but not the threads that were using it.
+// These types guard state that outlives a call. A forked child inherits that state, but not the threads that were using
+// it.
 
 #include <mutex>
 
@@ -27,7 +28,7 @@ class UninheritedDescriptor {
   UninheritedDescriptor& operator=(const UninheritedDescriptor&) = delete;
   ~UninheritedDescriptor();
 
-  /// It is -1 in a forked child.
+  /// Returns the descriptor, which is -1 in a forked child.
   int get() const { return descriptor_; }
 
  private:

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int oldest_major_version = 8;
 
-/// Freed memory up to this size stays with us, because taking it from the driver costs as much as a pass.
+/// The memory pool keeps freed memory up to this size, because taking it from the driver costs as much as a pass.
 constexpr std::uint64_t retained_bytes = std::uint64_t{2} << 30;
 
 std::atomic<pid_t> cuda_process{0};
@@ -77,14 +77,14 @@ cudaMemPool_t memory_pool(Place gpu) {
     check(cudaMemPoolCreate(&pool, &properties), "create a memory pool");
     std::uint64_t threshold = retained_bytes;
     check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold), "set up a memory pool");
-    // Or one thread could be handed memory that another's kernels are still using, and have to wait for them.
+    // Otherwise one thread could be handed memory that another's kernels are still using, and have to wait for them.
     int never = 0;
     check(cudaMemPoolSetAttribute(pool, cudaMemPoolReuseAllowInternalDependencies, &never), "set up a memory pool");
   }
   return pool;
 }
 
-/// For clean-up, where a failure has no remedy: the process may be exiting, or a forked child.
+/// Runs clean-up on a GPU and ignores failures, which have no remedy: the process may be exiting, or be a forked child.
 template <class Action>
 void quietly_on(Place gpu, Action action) noexcept {
   int previous = 0;
@@ -123,7 +123,7 @@ bool has_hopper_instructions() {
 
 int prepare_kernel(const void* kernel, int threads, Index shared_bytes) {
   if (shared_bytes > 0) {
-    // Always the same value, because another thread may be about to launch this kernel with other sizes.
+    // The limit is always the same, because another thread may be about to launch this kernel with other sizes.
     const auto shared_limit = static_cast<int>(most_shared_bytes());
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_limit), "load a kernel");
   }

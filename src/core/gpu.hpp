@@ -1,6 +1,6 @@
 #pragma once
 
-// The CUDA runtime, for files that are compiled without it. Work is queued on the calling thread's own stream.
+// Wraps the CUDA runtime for files that are compiled without it. Work is queued on the calling thread's own stream.
 
 #include <string>
 #include <vector>
@@ -11,10 +11,11 @@
 
 namespace orefold::gpu {
 
+/// The properties of one GPU.
 struct Description {
   std::string name;
   Index memory = 0;
-  int capability = 0;  ///< 90 for compute capability 9.0.
+  int capability = 0;  ///< This is 90 for compute capability 9.0.
 };
 
 /// Counts the GPUs without opening one. Throws a DeviceError that says why, if there is none.
@@ -23,7 +24,7 @@ int count();
 /// Lists the GPUs in CUDA's order, and opens one. Throws a DeviceError that says why, if none is usable.
 std::vector<Description> describe_all();
 
-/// Makes a GPU current on this thread while it lives. Throws a DeviceError if that GPU is not usable.
+/// A guard that makes a GPU current on this thread while it lives. It throws a DeviceError if that GPU is not usable.
 class Selection {
  public:
   explicit Selection(Place gpu);
@@ -37,11 +38,11 @@ class Selection {
 
 Index free_memory(Place gpu);
 
-/// Null if the GPU has no room.
+/// Returns null if the GPU has too little free memory.
 void* allocate(Place gpu, Index bytes);
 void release(Place gpu, void* memory) noexcept;
 
-/// Waits for all work on the GPU, other libraries' included. For memory that changes hands.
+/// Waits for all work on the GPU, including that of other libraries. Call it when memory changes hands.
 void wait_for_all(Place gpu) noexcept;
 
 /// Copies in any direction, and returns when the bytes have arrived.

@@ -7,7 +7,7 @@
 
 namespace orefold {
 
-/// Plain values on the host that count against a budget. New ones are uninitialised.
+/// An array of plain values on the host that counts against a budget. New values are uninitialised.
 template <class T>
 class HostArray {
  public:
@@ -27,7 +27,7 @@ class HostArray {
   T* end() const { return data() + size_; }
   T& operator[](Index position) const { return data()[position]; }
 
-  /// Keeps the values that remain.
+  /// Changes the size, and keeps the values that remain.
   void resize(Budget& budget, Index size, std::string_view purpose) {
     if (size > capacity_) {
       HostArray larger(budget, std::max(size, capacity_ + capacity_ / 2), purpose);
@@ -37,7 +37,7 @@ class HostArray {
     size_ = size;
   }
 
-  /// `resize` for scratch space, whose values may be lost.
+  /// Resizes scratch space, whose values may be lost, and returns it.
   T* reuse(Budget& budget, Index size, std::string_view purpose) {
     if (size > capacity_) {
       const Index capacity = std::max(size, capacity_ + capacity_ / 2);

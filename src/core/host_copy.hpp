@@ -7,7 +7,7 @@
 
 namespace orefold {
 
-/// Bytes from any place, as values for an archive.
+/// Copies bytes from the host or a GPU into a vector, such as for an archive.
 template <class T>
 std::vector<T> copied_to_host(const void* data, Place place, Index bytes) {
   std::vector<T> values(bytes / sizeof(T));

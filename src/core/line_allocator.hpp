@@ -5,7 +5,7 @@
 
 namespace orefold {
 
-/// Starts a container on a cache line, so that no vector of its elements straddles two.
+/// An allocator that starts a container on a cache line, so that no SIMD vector of its elements straddles two.
 template <class T>
 struct LineAllocator {
   using value_type = T;

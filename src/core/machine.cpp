@@ -33,7 +33,7 @@ InstructionSet widest_instruction_set() {
 #endif
 }
 
-/// The positive numbers at the start of a file. "max" and -1, which both mean no limit, give none.
+/// Returns the positive numbers at the start of a file. "max" and -1, which both mean no limit, give none.
 std::vector<Index> read_numbers(const fs::path& file) {
   std::ifstream text(file);
   std::vector<Index> numbers;

@@ -11,7 +11,7 @@
 namespace orefold {
 namespace {
 
-/// A signal handler reads it, so it takes no lock. A free one starts at zero.
+/// A range of guarded addresses. A signal handler reads it, so it takes no lock. An unused one has a `start` of zero.
 struct GuardedRange {
   std::atomic<std::uintptr_t> start;
   std::atomic<std::uintptr_t> end;

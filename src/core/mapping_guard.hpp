@@ -4,9 +4,9 @@
 
 namespace orefold {
 
-/// Reading a mapped file that has been cut short raises SIGBUS, which ends the process. While this lives, such a read
-/// within its range gives zeros, so whoever reads the range must check afterwards that the file has not changed.
-/// Up to 256 ranges are guarded at a time.
+/// A guard for a mapped file that may be cut short. Reading past its new end raises SIGBUS, which ends the process.
+/// While the guard lives, such a read within its range gives zeros, so the reader must check afterwards that the file
+/// has not changed. Up to 256 ranges are guarded at a time.
 class MappingGuard {
  public:
   MappingGuard(const void* start, std::size_t bytes);

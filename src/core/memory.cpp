@@ -13,7 +13,7 @@
 namespace orefold {
 namespace {
 
-/// First touches of small pages cost more than a whole pass over them.
+/// Asks for huge pages, because first touches of small pages cost more than a whole pass over them.
 void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   if (std::align(huge_page, huge_page, memory, bytes) != nullptr) madvise(memory, bytes, MADV_HUGEPAGE);

@@ -12,10 +12,10 @@
 
 namespace orefold {
 
-/// Buffers of this size or more start on such a page.
+/// Buffers of this size or more start on a huge page.
 constexpr Index huge_page = Index{2} << 20;
 
-/// Bytes that count against a budget for as long as this lives.
+/// A number of bytes that count against a budget for as long as this object lives.
 class Reservation {
  public:
   Reservation() = default;
@@ -36,11 +36,11 @@ class Reservation {
  private:
   friend class Budget;
 
-  std::shared_ptr<std::atomic<Index>> used_;  // Shared, because results outlive the call that made them.
+  std::shared_ptr<std::atomic<Index>> used_;  // The counter is shared, because results outlive the call that made them.
   Index bytes_ = 0;
 };
 
-/// Uninitialised memory on the host or a GPU. It counts against its budget until it is destroyed.
+/// An owned piece of uninitialised memory on the host or a GPU. It counts against its budget until it is destroyed.
 class Buffer {
  public:
   Buffer() = default;
@@ -64,7 +64,7 @@ class Buffer {
   std::unique_ptr<void, Release> memory_{nullptr, Release{host}};
 };
 
-/// Hands out the memory of one place, up to a limit. Thread-safe. Copies draw on the same memory.
+/// An allocator for the memory of one place, up to a limit. It is thread-safe, and its copies share the limit.
 class Budget {
  public:
   Budget(Place place, Index limit) : place_(place), limit_(limit) {}
@@ -72,13 +72,15 @@ class Budget {
   Index limit() const { return limit_; }
   Index available() const { return limit_ - *used_; }
 
-  /// For what the work cannot do without. Throws a LimitError that names `purpose` and the size.
+  /// Allocates memory that the work cannot do without. On failure it throws a LimitError that names `purpose` and the
+  /// size.
   Buffer allocate(Index bytes, std::string_view purpose);
 
-  /// For what only makes the work faster. Empty unless it leaves as much again for everything else.
+  /// Allocates memory that only makes the work faster. The buffer is empty unless as much again is left for everything
+  /// else.
   Buffer allocate_if_spare(Index bytes);
 
-  /// `allocate` for memory that comes by other means.
+  /// Counts memory that is allocated by other means, and throws as `allocate` would.
   Reservation reserve(Index bytes, std::string_view purpose);
 
   /// Throws as `allocate` would, and takes nothing.
@@ -94,7 +96,7 @@ class Budget {
   std::shared_ptr<std::atomic<Index>> used_ = std::make_shared<std::atomic<Index>>(0);
 };
 
-/// Empty, with room for a list so long that the first touches of its pages count.
+/// Returns an empty vector with capacity for `count` values, on huge pages if it is long enough.
 std::vector<double> long_room(Index count);
 
 inline std::vector<double> long_zeros(Index count) {

@@ -8,7 +8,7 @@
 
 namespace orefold {
 
-/// Trailing zero bits stay so, and both zeros give 0.
+/// Returns the ordered key of a number. Trailing zero bits stay zero, and both zeros give 0.
 OREFOLD_SHARED std::int64_t key_of(double value) {
   const auto bits = bits_as<std::int64_t>(value);
   return bits < 0 ? -(bits & INT64_MAX) : bits;

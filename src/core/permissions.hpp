@@ -8,14 +8,14 @@
 
 namespace orefold {
 
-/// Who may use a file. A new file gets the permissions of the one whose place it takes.
+/// The mode, owner and access list of a file. A new file gets the permissions of the one that it replaces.
 struct Permissions {
   mode_t mode;
   uid_t owner;
   gid_t group;
-  std::string access_list;  ///< The POSIX access control list as Linux stores it, or empty.
+  std::string access_list;  ///< This is the POSIX access control list as Linux stores it, or empty.
 
-  /// There is no value if there is no such file.
+  /// Reads a file's permissions, or returns nothing if there is no such file.
   static std::optional<Permissions> of(const std::filesystem::path& path);
 
   /// A file that is created with this mode is open to nobody else until `apply_to` has run.

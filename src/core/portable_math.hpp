@@ -1,6 +1,6 @@
 #pragma once
 
-// Functions with the same bits on every platform and device, which the system's do not have.
+// Unlike the system's, these functions give the same bits on every platform and device.
 
 #include <cstdint>
 #include <type_traits>
@@ -9,7 +9,7 @@
 
 namespace orefold {
 
-/// The natural logarithm of a positive normal number, to about 1e-14.
+/// Returns the natural logarithm of a positive normal number, to about 1e-14.
 OREFOLD_SHARED double portable_log(double value) {
   // value = 2^exponent * m with m in [sqrt(1/2), sqrt(2)), and log(m) = 2 atanh((m - 1) / (m + 1)).
   const auto bits = bits_as<std::int64_t>(value);
@@ -22,14 +22,14 @@ OREFOLD_SHARED double portable_log(double value) {
   return static_cast<double>(exponent) * 0.6931471805599453 + 2 * ratio * series;
 }
 
-/// The same for any finite number that is not negative.
+/// Returns the natural logarithm of any finite number that is not negative.
 OREFOLD_SHARED double log_of_any(double value) {
   if (value == 0) return -__builtin_huge_val();
   return value < 0x1p-1000 ? portable_log(value * 0x1p100) - 69.31471805599453 : portable_log(value);
 }
 
-/// e^power to a few units in the last place, for powers up to 0. Below `cutoff` it is 0. The result at `cutoff` must
-/// be a normal number. A loop over it vectorises.
+/// Returns e^power to a few units in the last place, for powers up to 0. Below `cutoff` it returns 0. The result at
+/// `cutoff` must be a normal number. A loop over it vectorises.
 template <class T>
 OREFOLD_SHARED T portable_exp(T power, T cutoff) {
   constexpr bool is_float = sizeof(T) == 4;

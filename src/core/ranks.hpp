@@ -12,33 +12,35 @@ namespace orefold::detail {
 
 /// The processes that make one call together. A lone process is a group of one, whose exchanges return at once.
 ///
-/// Every exchange starts with a meeting at which each rank says what it is about to do. A rank that fails says so from
-/// `leave`, at whichever meeting the others reach next, and they throw Halted. So no rank waits for one that has
+/// Every exchange starts with a handshake in which each rank says what it is about to do. A rank that fails says so
+/// from `leave`, at whichever handshake the others reach next, and they throw Halted. So no rank waits for one that has
 /// failed.
 class Ranks {
  public:
-  /// Unwinds a rank to its `leave`, which tells it why.
+  /// The exception that unwinds a rank to its `leave`, which returns the cause.
   struct Halted : std::exception {
     const char* what() const noexcept override { return "Another rank has failed."; }
   };
 
+  /// The error that ended a call on one or more ranks.
   struct Failure {
-    int rank;  ///< The lowest that failed.
+    int rank;  ///< This is the lowest rank that failed.
     Bytes report;
-    bool is_everywhere;  ///< Whether all ranks gave this same report.
+    bool is_everywhere;  ///< This is true if all ranks gave the same report.
   };
 
-  /// A lone process. With an allotment, it shares its host with others.
+  /// Makes the group of a lone process. With an allotment, that process shares its host with others.
   explicit Ranks(std::optional<Allotment> allotment = {}) : allotment_(allotment) {}
 
-  /// Every rank must call it. Longer messages than `piece_bytes` go in pieces, since MPI counts bytes in an int.
+  /// Joins a group, and every rank must call it. Messages longer than `piece_bytes` go in pieces, since MPI counts
+  /// bytes in an int.
   explicit Ranks(std::unique_ptr<Communicator> communicator, Index piece_bytes = Index{1} << 30);
 
   int rank() const { return rank_; }
   int size() const { return size_; }
   const std::optional<Allotment>& allotment() const { return allotment_; }
 
-  /// Each public call lies between these two. Only the outermost pair does anything.
+  /// Each public call lies between `enter` and `leave`. Only the outermost pair does anything.
   void enter();
 
   /// `report` describes this rank's error, if it has one. All ranks get the same answer.
@@ -55,10 +57,10 @@ class Ranks {
   Bytes broadcast(int root, Bytes bytes);
   std::vector<Bytes> all_gather(Bytes own);
 
-  /// Every rank gets what rank r has in `part_of(r)`, in its own part of that size.
+  /// Copies `part_of(r)` on rank r into `part_of(r)` on every other rank, where it must have the same size.
   void share_out(const std::function<std::span<std::byte>(int)>& part_of);
 
-  /// Sends `parcels[r]` to rank r, and returns those that were for this one.
+  /// Sends `parcels[r]` to rank r, and returns those that were sent to this rank.
   std::vector<Bytes> all_to_all(std::vector<Bytes> parcels);
 
   /// Merges in a binary tree: a rank `absorb`s what later ranks `save`, and then saves for an earlier one. Every rank
@@ -68,6 +70,7 @@ class Ranks {
  private:
   enum class Purpose : std::uint8_t { gather, compare, broadcast, shuffle, reduce, finish, fail };
 
+  /// What a rank sends in a handshake: the exchange that it is about to make, and one value.
   struct Word {
     Index purpose;
     Index value;

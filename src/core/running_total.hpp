@@ -32,12 +32,13 @@ class RunningTotal {
     return reader.sum;
   }
 
-  /// After the run.
+  /// Returns the sum of all terms. Call it after the run.
   Index all() const { return std::accumulate(terms_.begin(), terms_.end(), Index{0}); }
 
  private:
   static constexpr Index unknown = -1;
 
+  /// One worker's progress through the terms.
   struct alignas(64) Reader {
     Index next = 0;
     Index sum = 0;

@@ -13,7 +13,7 @@ OREFOLD_SHARED bool is_missing(T value) {
   return value != value;  // NOLINT(misc-redundant-expression)
 }
 
-/// IEEE binary16, for reading only.
+/// An IEEE binary16 number, which can only be read.
 struct Half {
   std::uint16_t bits;
 
@@ -46,7 +46,7 @@ decltype(auto) visit_scalar(Scalar type, Visitor&& visit) {
   return visit(double{});
 }
 
-/// The same for the two types that steps compute on.
+/// Calls `visit(T{})` with float or double, the two types that steps compute on.
 template <class Visitor>
 decltype(auto) visit_real(Scalar type, Visitor&& visit) {
   if (type == Scalar::float32) return visit(float{});

@@ -9,7 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Passes follow each other within microseconds, and waking a sleeping thread takes longer than that.
+/// Spins for up to 2 ms, and returns whether `done()` came true. Passes follow each other within microseconds, and
+/// waking a sleeping thread takes longer than that.
 template <class Condition>
 bool spin_until(Condition done) {
   const auto deadline = std::chrono::steady_clock::now() + 2ms;
@@ -22,10 +23,11 @@ bool spin_until(Condition done) {
 
 }  // namespace
 
+/// The tasks of one `run`, with their shared counter and first exception.
 struct ThreadPool::Job {
   Index count;
   int workers;
-  int first_thread;  // The one that is worker 0. The caller is thread 0.
+  int first_thread;  // This thread is worker 0. The caller is thread 0.
   const Task& task;
   std::atomic<bool>& failed;
   std::atomic<Index> next{0};

@@ -12,7 +12,7 @@
 
 namespace orefold {
 
-/// Threads that take numbered tasks from one counter.
+/// A pool of threads that take numbered tasks from one counter.
 ///
 /// A pool belongs to one call and starts its threads on first need. No thread or lock outlives the call, so a
 /// forked child inherits nothing that it could wait for, and concurrent calls share nothing.
@@ -31,15 +31,15 @@ class ThreadPool {
   /// exception is rethrown here once the others have returned. A task must not call `run`.
   void run(Index count, const Task& task) { run(count, threads_, task); }
 
-  /// The same on workers 0 to `workers` - 1 alone.
+  /// Runs the tasks on workers 0 to `workers` - 1 alone.
   void run(Index count, int workers, const Task& task);
 
-  /// The same with every worker on a thread of its own, which leaves the caller free for `meanwhile`. After that it
-  /// calls `while_waiting` until the tasks are done. An exception from either stops them, as a task's would.
+  /// Runs the tasks with every worker on a thread of its own, while the caller runs `meanwhile`. After that it calls
+  /// `while_waiting` until the tasks are done. An exception from either stops them, as a task's would.
   void run_beside(Index count, int workers, const Task& task, const std::function<void()>& meanwhile,
                   const std::function<void()>& while_waiting);
 
-  /// For a task to ask about its own run.
+  /// Tells a task whether its own run has failed.
   bool has_failed() const { return has_failed_; }
   bool is_callers_thread() const { return std::this_thread::get_id() == caller_; }
 
@@ -60,10 +60,11 @@ class ThreadPool {
   std::atomic<Job*> job_{nullptr};
   std::thread::id caller_ = std::this_thread::get_id();
   std::atomic<bool> has_failed_{false};
-  std::atomic<int> visitors_{0};  // Helpers that may be using *job_.
+  std::atomic<int> visitors_{0};  // Counts the helpers that may be using *job_.
   std::atomic<std::uint64_t> announcements_{0};
   std::atomic<bool> stopping_{false};
-  std::atomic<bool> caller_is_busy_{false};  // Then an idle helper sleeps at once, and leaves it the core.
+  // While it is set, an idle helper sleeps at once and leaves the core to the caller.
+  std::atomic<bool> caller_is_busy_{false};
   std::mutex sleep_mutex_;
   std::condition_variable wake_;
 };

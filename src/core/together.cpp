@@ -9,7 +9,8 @@
 namespace orefold {
 namespace {
 
-/// The classes of error that keep their type between ranks. One that derives from another comes before it.
+/// A numbered list of the error classes that keep their type between ranks. One that derives from another comes before
+/// it.
 template <class... Kinds>
 struct ErrorKinds {
   static Index number_of(const std::exception& error) {

@@ -32,7 +32,7 @@ struct Slot {
   }
 };
 
-/// One GPU's slots. Pinning is slow, so they last as long as the process.
+/// The pinned slots of one GPU. Pinning is slow, so they last as long as the process.
 struct Staging {
   std::mutex mutex;
   Slot slots[max_lanes][2];
@@ -85,7 +85,7 @@ void upload(ThreadPool& pool, Place gpu, std::byte* to, Index items, Index item_
 
 void upload(ThreadPool& pool, Place gpu, void* to, const void* from, Index bytes) {
   if (bytes < staging_threshold) return copy(to, from, bytes);
-  wait();  // For the allocation.
+  wait();  // The allocation must finish first.
   upload(pool, gpu, static_cast<std::byte*>(to), bytes, 1, [from](Index first, Index count, std::byte* slot) {
     std::memcpy(slot, static_cast<const std::byte*>(from) + first, count);
   });

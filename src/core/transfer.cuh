@@ -1,7 +1,7 @@
 #pragma once
 
-// Copies between ordinary host memory and a GPU. One thread copying through CUDA's own buffer reaches a sixth of the
-// link's speed, so several threads each fill a pinned slot while the link drains the others.
+// Copies data between ordinary host memory and a GPU. One thread copying through CUDA's own buffer reaches a sixth of
+// the link's speed, so several threads each fill a pinned slot while the link drains the others.
 
 #include <cstddef>
 #include <functional>
@@ -10,10 +10,10 @@
 
 namespace orefold::gpu {
 
-/// Writes `count` items, starting with item `first`, to `slot`. Called from several threads.
+/// Writes `count` items, starting with item `first`, to `slot`. Several threads call it at once.
 using FillSlot = std::function<void(Index first, Index count, std::byte* slot)>;
 
-/// The size of a slot, and so of the largest item.
+/// This is the size of a slot, and so the limit on an item's size.
 inline constexpr Index slot_bytes = Index{2} << 20;
 
 /// Fills `to` with `items` items. Returns once they have arrived; kernels queued earlier run meanwhile.

@@ -7,7 +7,8 @@
 
 namespace orefold {
 
-/// It prints to standard error, unless Python has replaced it on import. It runs on the thread that made the call.
+/// Issues a warning, on the thread that made the call. It prints to standard error, unless Python has replaced it on
+/// import.
 inline void (*warn)(const std::string& text) noexcept = [](const std::string& text) noexcept {
   std::fprintf(stderr, "Warning: %s\n", text.c_str());
 };

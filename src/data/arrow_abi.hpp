@@ -1,6 +1,7 @@
 #pragma once
 
-// The structures of Arrow's C data and C stream interfaces. The specification fixes their members and the guards.
+// Declares the structures of Arrow's C data and C stream interfaces. The specification fixes their members and the
+// guards.
 
 #include <cstdint>
 

@@ -37,7 +37,7 @@ ArrowField field_of(const ArrowSchema& column) {
 }  // namespace
 
 std::optional<Scalar> number_of_format(std::string_view format) {
-  constexpr std::string_view letters = "efgcsilCSIL";  // In the order of Scalar.
+  constexpr std::string_view letters = "efgcsilCSIL";  // They are in the order of Scalar.
   const std::size_t number = format.size() == 1 ? letters.find(format) : std::string_view::npos;
   return number != std::string_view::npos ? std::optional(static_cast<Scalar>(number)) : std::nullopt;
 }

@@ -12,7 +12,7 @@
 
 namespace orefold {
 
-/// Takes over one of Arrow's structures, and releases it.
+/// An owner that takes over one of Arrow's structures, and releases it.
 template <class Struct>
 class ArrowOwner {
  public:
@@ -37,25 +37,26 @@ inline bool bit_at(const void* bits, Index position) {
   return ((static_cast<const std::uint8_t*>(bits)[position / 8] >> (position % 8)) & 1) != 0;
 }
 
-/// Null if all are valid.
+/// Returns the validity bitmap, or null if all values are valid.
 inline const std::uint8_t* validity_of(const ArrowArray& array) {
   return array.null_count != 0 && array.n_buffers > 0 ? static_cast<const std::uint8_t*>(array.buffers[0]) : nullptr;
 }
 
-/// Nothing unless the format is that of a plain number.
+/// Returns the number type of an Arrow format, or nothing if it is not that of a plain number.
 std::optional<Scalar> number_of_format(std::string_view format);
 
 void require_record_batches(const ArrowSchema& schema);
 
+/// The name and type of one column of a record batch.
 struct ArrowField {
   enum class Kind : std::uint8_t { number, boolean, null };
 
   std::string name;
   Kind kind = Kind::number;
-  Scalar type = Scalar::uint8;  ///< Of a number.
+  Scalar type = Scalar::uint8;  ///< This applies only to a number.
 };
 
-/// The columns of a record batch. Throws an InputError that names one that does not hold numbers.
+/// Returns the columns of a record batch. Throws an InputError that names any column that does not hold numbers.
 std::vector<ArrowField> fields_of(const ArrowSchema& schema);
 
 /// A record batch of numbers.
@@ -76,7 +77,7 @@ class ArrowBatch {
     ArrowField::Kind kind;
     Scalar type;
     const void* values;
-    const std::uint8_t* validity;  // Null if all are valid.
+    const std::uint8_t* validity;  // This is null if all values are valid.
     Index offset;
   };
 

@@ -7,7 +7,7 @@
 namespace orefold {
 namespace {
 
-/// What an exported schema or array owns. Each child stands alone, as a consumer may move it out.
+/// The private data of an exported schema or array. Each child stands alone, as a consumer may move it out.
 template <class Description, class Struct>
 struct Export {
   explicit Export(Description described) : description(std::move(described)), children(description.children.size()) {
@@ -49,6 +49,7 @@ struct Export {
   std::vector<Struct*> addresses;
 };
 
+/// The private data of an exported stream.
 struct ExportedStream {
   ExportedField schema;
   Index batches;

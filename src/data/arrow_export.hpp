@@ -1,6 +1,6 @@
 #pragma once
 
-// Results as an Arrow stream. No buffer is copied.
+// Exports results as an Arrow stream. No buffer is copied.
 
 #include <functional>
 #include <memory>
@@ -12,21 +12,23 @@
 
 namespace orefold {
 
+/// The description from which an ArrowSchema is made.
 struct ExportedField {
   std::string name;
   std::string format;
   std::vector<ExportedField> children{};
 };
 
+/// The description from which an ArrowArray is made.
 struct ExportedArray {
   Index length = 0;
   std::vector<const void*> buffers{};
-  std::shared_ptr<const void> owner{};  ///< Of the buffers.
+  std::shared_ptr<const void> owner{};  ///< Keeps the buffers alive.
   std::vector<ExportedArray> children{};
   Index nulls = 0;
 };
 
-/// Gives the columns of the batch with this number.
+/// Returns the columns of the batch with this number.
 using BatchColumns = std::function<std::vector<ExportedArray>(Index batch)>;
 
 void export_batches(std::vector<ExportedField> columns, Index batches, BatchColumns columns_of, ArrowArrayStream* out);

@@ -4,14 +4,14 @@
 
 namespace orefold {
 
-/// Takes over a stream of record batches. Every failure is an InputError.
+/// A reader that takes over an Arrow stream of record batches. Every failure is an InputError.
 class ArrowStream {
  public:
   explicit ArrowStream(ArrowArrayStream* stream);
 
   const ArrowSchema& schema() const { return *schema_; }
 
-  /// Null at the end.
+  /// Returns the next batch, or null at the end.
   std::shared_ptr<ArrowOwner<ArrowArray>> next();
 
  private:

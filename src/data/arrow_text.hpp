@@ -1,6 +1,6 @@
 #pragma once
 
-// The strings of Arrow's three layouts for text. A position includes the array's offset.
+// Reads the strings of Arrow's three layouts for text. A position includes the array's offset.
 
 #include <array>
 #include <string_view>

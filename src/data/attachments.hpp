@@ -1,6 +1,6 @@
 #pragma once
 
-// What lies beside a source's rows, in arrays that the caller owns.
+// Describes what lies beside a source's rows, in arrays that the caller owns.
 
 #include <memory>
 #include <span>
@@ -11,18 +11,20 @@ namespace orefold {
 
 class BasketStore;
 
-/// The rows of a sparse matrix, on the host. Row r has the entries from starts[r] up to starts[r + 1].
+/// A sparse matrix on the host, in compressed sparse row form. Row r has the entries from starts[r] up to starts[r +
+/// 1].
 struct Entries {
   const Index* starts = nullptr;
   const std::int32_t* columns = nullptr;
-  Matrix values{};  ///< One column.
-  Index width = 0;  ///< Zero unless the rows are sparse.
+  Matrix values{};  ///< The values form one column.
+  Index width = 0;  ///< This is zero unless the rows are sparse.
 };
 
+/// The labels, targets, sparse entries or baskets that belong to a source's rows.
 struct Attachments {
-  std::span<const Label> labels{};  ///< Each row's class, or none.
+  std::span<const Label> labels{};  ///< Holds each row's class, or is empty.
   Place labels_place = host;
-  std::span<const double> targets{};  ///< On the host, `target_count` for each row, or none.
+  std::span<const double> targets{};  ///< Holds `target_count` values for each row on the host, or is empty.
   Index target_count = 0;
   Entries entries{};
   std::shared_ptr<const void> owner{};

@@ -9,7 +9,7 @@
 
 namespace orefold {
 
-/// Gives a stream's next batch, or null at its end.
+/// Returns a stream's next batch, or null at its end.
 using NextBatch = std::function<std::shared_ptr<const ArrowBatch>()>;
 
 /// Consecutive rows of a stream, in the batches that they came in.
@@ -19,25 +19,26 @@ class BatchWindow {
 
   void append(std::shared_ptr<const ArrowBatch> batch, Index first, Index count);
 
-  /// As ArrowBatch::copy.
+  /// Copies a rectangle of the window, as ArrowBatch::copy does.
   template <class T>
   void copy(Index first_row, Index rows, Index first_column, Index columns, T* out) const;
 
  private:
+  /// Consecutive rows of the window that come from one batch, or from `copied_`.
   struct Piece {
-    std::shared_ptr<const ArrowBatch> batch;  // Null for rows in `copied_`.
-    Index first;                              // Within the batch, or `copied_`.
-    Index start;                              // These two are within the window.
+    std::shared_ptr<const ArrowBatch> batch;  // This is null for rows in `copied_`.
+    Index first;                              // This row counts within the batch, or within `copied_`.
+    Index start;                              // `start` and `end` count within the window.
     Index end;
   };
 
   std::vector<Piece> pieces_;
-  std::vector<double> copied_;  // The rows of short batches, whose upkeep would outweigh them.
+  std::vector<double> copied_;  // Holds the rows of short batches, which would cost more to keep than to copy.
   Index columns_ = 0;
   Index rows_ = 0;
 };
 
-/// Cuts batches of any lengths into windows.
+/// A reader that cuts batches of any lengths into windows.
 class BatchWindows {
  public:
   BatchWindows(NextBatch next, Index columns) : next_(std::move(next)), columns_(columns) {}
@@ -49,7 +50,7 @@ class BatchWindows {
  private:
   bool fetch();
 
-  NextBatch next_;  // Empty after the end.
+  NextBatch next_;  // This is empty after the end.
   Index columns_;
   std::shared_ptr<const ArrowBatch> batch_;
   Index used_ = 0;

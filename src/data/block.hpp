@@ -6,20 +6,21 @@
 
 namespace orefold {
 
-/// Consecutive encoded rows, on the device where the step runs. Never empty.
+/// Consecutive encoded rows, on the device where the step runs. A block is never empty.
 struct Block {
-  const void* values;  ///< Row-major.
-  Scalar type;         ///< float32 or float64.
+  const void* values;  ///< The values are row-major.
+  Scalar type;         ///< The type is float32 or float64.
   Index rows;
   Index columns;
-  Index offset;           ///< Of the first row within its shard, for caches.
-  Index first_row;        ///< Of the first row within the whole dataset, for results and random numbers.
-  const double* weights;  ///< Null if every row weighs 1.
-  std::byte* output;      ///< Where a map's step writes.
+  Index offset;           ///< Numbers the first row within its shard, for caches.
+  Index first_row;        ///< Numbers the first row within the whole dataset, for results and random numbers.
+  const double* weights;  ///< This is null if every row weighs 1.
+  std::byte* output;      ///< A map's step writes its output here.
   int worker;
-  const Label* labels = nullptr;  ///< Each row's class, if the source has them.
+  const Label* labels = nullptr;  ///< Holds each row's class, if the source has labels.
 
-  /// Null, or a flag for each row that takes no part. It weighs nothing, and the engine blanks its output.
+  /// If it is not null, this flags each row that takes no part. Such a row weighs nothing, and the engine blanks its
+  /// output.
   const std::uint8_t* dropped = nullptr;
 
   OREFOLD_SHARED bool is_dropped(Index row) const { return dropped != nullptr && dropped[row] != 0; }

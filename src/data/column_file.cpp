@@ -9,6 +9,7 @@
 namespace orefold {
 namespace {
 
+/// The position and shape of a column-major matrix in a file.
 struct Columns {
   std::shared_ptr<const InputFile> file;
   Index offset;
@@ -58,6 +59,7 @@ class ColumnReader final : public Reader {
   Index end_ = 0;
 };
 
+/// A source that reads a column-major matrix from a file.
 class ColumnFile final : public Source {
  public:
   explicit ColumnFile(Columns columns)

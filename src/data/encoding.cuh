@@ -5,7 +5,7 @@
 
 namespace orefold::gpu {
 
-// The functions of encoding.hpp, for memory on the GPU.
+// These are the functions of encoding.hpp, for memory on the GPU.
 
 void encode_rows(Budget& budget, const Matrix& rows, const Encoding& encoding, void* out);
 void mark_dropped(const Matrix& rows, const double* weights, std::uint8_t* dropped, double* new_weights);

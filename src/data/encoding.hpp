@@ -9,19 +9,19 @@
 
 namespace orefold {
 
-/// The lists have an entry for each feature, which is a column of the result, or none.
+/// A transformation of columns into features. Each list has an entry for each feature, or is empty.
 struct Encoding {
   std::vector<double> mean{};
   std::vector<double> scale{};
-  bool unit_length = false;  ///< Applied last. A row of zeros stays as it is.
-  bool widens = false;       ///< Whether float32 becomes float64, like every other type.
+  bool unit_length = false;  ///< Scales each row to length 1, as the last step. A row of zeros stays as it is.
+  bool widens = false;       ///< If true, float32 becomes float64, like every other type.
 
-  std::vector<std::int32_t> sources{};  ///< The column that each feature comes from.
+  std::vector<std::int32_t> sources{};  ///< Names the column that each feature comes from.
   /// With `sources`, this is the code for which the feature is 1, or -1 for a number. With -1 - n, the feature is 1
   /// for a value that is none of n codes.
   std::vector<std::int32_t> indicated{};
-  std::vector<double> fill{};  ///< For NaN, before standardising.
-  bool drops = false;          ///< Whether a row with a NaN takes no part. See Block::dropped.
+  std::vector<double> fill{};  ///< These values replace NaN, before standardising.
+  bool drops = false;          ///< If true, a row with a NaN takes no part. See Block::dropped.
 
   bool is_identity() const { return keeps_values() && !widens; }
   bool keeps_values() const { return mean.empty() && sources.empty() && fill.empty() && !unit_length && !drops; }
@@ -44,7 +44,7 @@ struct Encoding {
   }
 };
 
-/// An Encoding's lists on one device. An empty one is null.
+/// A view of an Encoding's lists on one device. An empty list is null.
 struct EncodingView {
   const double* mean;
   const double* scale;
@@ -94,13 +94,13 @@ OREFOLD_SHARED void scale_to_unit_length(double* row, Index columns) {
 /// Writes the host matrix's rows one after another, as `encoding.output_type(rows.type)`.
 void encode_rows(const Matrix& rows, const Encoding& encoding, void* out);
 
-/// The same values, each as a double.
+/// Returns the values that `encode_rows` would write, each as a double.
 std::vector<double> encoded_as_doubles(const Matrix& rows, const Encoding& encoding);
 
 /// Flags the rows that have a NaN, and gives them a weight of zero. Null `weights` are ones.
 void mark_dropped(const Matrix& rows, const double* weights, std::uint8_t* dropped, double* new_weights);
 
-/// Every bit is set in a dropped row's output, which makes an integer -1 and a float NaN.
+/// Sets every bit in a dropped row's output, which makes an integer -1 and a float NaN.
 void blank_dropped(const std::uint8_t* dropped, Index rows, Index row_bytes, std::byte* output);
 
 }  // namespace orefold

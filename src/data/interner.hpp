@@ -8,7 +8,7 @@
 
 namespace orefold {
 
-/// Strings, end to end.
+/// A list of strings, stored end to end.
 struct Texts {
   std::string letters;
   std::vector<Index> ends;
@@ -24,7 +24,7 @@ struct Texts {
   void push_back(std::string_view text) { ends.push_back(std::ssize(letters += text)); }
 };
 
-/// Numbers strings in the order of their arrival.
+/// A hash table that numbers distinct strings in the order of their arrival.
 class Interner {
  public:
   Index number_of(std::string_view text);
@@ -38,7 +38,7 @@ class Interner {
   void grow();
 
   Texts texts_;
-  std::vector<std::uint64_t> slots_;  // The top bits of a hash, above a number plus one.
+  std::vector<std::uint64_t> slots_;  // Each slot holds the top bits of a hash, above a number plus one.
 };
 
 }  // namespace orefold

@@ -4,7 +4,7 @@
 
 namespace orefold {
 
-/// A value is NaN where none may be. A caller that could drop or fill it adds how to ask for that.
+/// The error for a NaN where none may be. A caller that could drop or fill it adds to the message how to ask for that.
 class MissingValue : public InputError {
  public:
   using InputError::InputError;

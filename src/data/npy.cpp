@@ -17,10 +17,11 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// NumPy's names, in the order of Scalar.
+/// These are NumPy's names, in the order of Scalar.
 constexpr std::array type_names{"<f2"sv, "<f4"sv, "<f8"sv, "|i1"sv, "<i2"sv, "<i4"sv,
                                 "<i8"sv, "|u1"sv, "<u2"sv, "<u4"sv, "<u8"sv};
 
+/// A parser for the header of a mapped .npy file.
 class Parser {
  public:
   Parser(const std::filesystem::path& file, const Mapping& mapping)
@@ -47,7 +48,7 @@ class Parser {
     throw InputError(message(file_.string(), " cannot be read: ", cause, "."));
   }
 
-  /// Returns the offset of the values.
+  /// Reads the header, and returns the offset of the values.
   std::size_t read_header() {
     if (bytes_.size() < 12 || !bytes_.starts_with("\x93NUMPY")) fail("it is not a .npy file");
     const std::size_t length_bytes = bytes_[6] == 1 ? 2 : 4;

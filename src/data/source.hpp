@@ -1,6 +1,6 @@
 #pragma once
 
-// Where rows come from. A pass reads them a window at a time, and the next window is read while it works on one.
+// A source supplies rows. A pass reads them a window at a time, and the next window is read while it works on one.
 
 #include <algorithm>
 #include <memory>
@@ -14,19 +14,21 @@
 
 namespace orefold {
 
+/// The type, columns and location of a source's rows.
 struct Schema {
   Scalar type = Scalar::float64;
   Index columns = 0;
-  std::vector<std::string> names{};  ///< For messages. One for each column, or none.
+  std::vector<std::string> names{};  ///< Names each column for messages, or is empty.
   bool weighted = false;
   Place place = host;
-  Index sparse_width = 0;  ///< Nonzero if the rows are attached entries, for which the one column stands.
+  /// This is nonzero if the rows are attached sparse entries, for which the one column stands.
+  Index sparse_width = 0;
 
-  /// Of a row in plain floats, with its weight.
+  /// Returns the size of a row in plain floats, with its weight.
   Index row_bytes() const { return columns * (type == Scalar::float32 ? 4 : 8) + (weighted ? 8 : 0); }
 };
 
-/// One pass over a source. Only `values` and `weights` may be called from several threads.
+/// A cursor over a source's windows, for one pass. Only `values` and `weights` may be called from several threads.
 class Reader {
  public:
   virtual ~Reader() = default;
@@ -37,15 +39,17 @@ class Reader {
   /// Gets the next window ready. Workers may be using the current one.
   virtual void read_ahead() {}
 
-  /// If so, `read_ahead` may wait for long and belongs on the calling thread, and `values` and `weights` need room to
-  /// write their rows in, as plain floats.
+  /// If this is true, `read_ahead` may wait for long and belongs on the calling thread, and `values` and `weights` need
+  /// scratch space to write their rows in, as plain floats.
   virtual bool is_stream() const { return false; }
 
-  /// Rows of the current window. A stream keeps what is asked of it, so a pass must ask for each row and each weight.
+  /// Returns rows of the current window. A stream keeps only what is asked of it, so a pass must ask for each row and
+  /// each weight.
   virtual Matrix values(Index first, Index count, std::byte* scratch) const = 0;
   virtual const double* weights(Index first, Index count, double* scratch) const = 0;
 };
 
+/// The origin of a dataset's rows: memory, a mapped file or a stream.
 class Source {
  public:
   Source(const Source&) = delete;
@@ -61,7 +65,7 @@ class Source {
     schema_.sparse_width = attached_.entries.width;
   }
 
-  /// Nothing for a stream that has not been read to its end.
+  /// Returns the number of rows, or nothing for a stream of unknown length that has not been read to its end.
   virtual std::optional<Index> known_rows() = 0;
 
   /// Completes the first reading of a stream whose rows are kept.
@@ -72,23 +76,24 @@ class Source {
     return *known_rows();
   }
 
-  /// The rows, if they all have an address now.
+  /// Returns the rows, if they all have an address now.
   virtual std::optional<Table> table() = 0;
 
-  /// Whether a pass would be one window, with nothing to read ahead.
+  /// Returns whether a pass would be one window, with nothing to read ahead.
   virtual bool is_resident() = 0;
 
-  /// Long enough that threads seldom wait for each other at its end, and short enough that reading soon overlaps.
+  /// Returns a window's length. It is long enough that threads seldom wait for each other at its end, and short enough
+  /// that reading soon overlaps with work.
   virtual Index window_rows(const Budget& on_host) = 0;
 
-  /// Roughly what a pass sets aside for reading.
+  /// Returns roughly the memory that a pass sets aside for reading.
   virtual Index reading_bytes(const Budget& on_host) = 0;
 
-  /// Every window but the last has `window_rows`, unless the source is resident.
+  /// Starts a pass. Every window but the last has `window_rows` rows, unless the source is resident.
   virtual std::shared_ptr<Reader> read(Context& context, Index window_rows) = 0;
 
-  /// Some of the rows, without what is attached. The slice must not outlive this source, whose rows stay where they are
-  /// from now on.
+  /// Returns some of the rows, without their attachments. The slice must not outlive this source, whose rows stay where
+  /// they are from now on.
   virtual std::shared_ptr<Source> slice(Context& context, Index first, Index count) = 0;
 
   /// Gives back the memory that only makes passes faster.
@@ -104,7 +109,7 @@ class Source {
   Attachments attached_;
 };
 
-/// The most bytes that a window of a stream may have.
+/// Returns the most bytes that a window of a stream may have.
 inline Index window_allowance(const Budget& on_host) {
   return std::clamp<Index>(on_host.available() / 5, 0, on_host.limit() / 16);
 }

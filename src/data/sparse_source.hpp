@@ -8,12 +8,12 @@ namespace orefold {
 
 inline constexpr Index max_sparse_columns = Index{1} << 26;
 
-/// A source whose one column only stands for the rows, with the entries attached. Throws an InputError unless they
-/// lie within the matrix, and are counts: finite, and not negative.
+/// Opens a sparse matrix as a source whose one column only stands for the rows, with the entries attached. Throws an
+/// InputError unless they lie within the matrix and are counts: finite, and not negative.
 std::shared_ptr<Source> open_sparse(Index rows, const Entries& entries, std::span<const double> weights,
                                     std::shared_ptr<const void> owner);
 
-/// The entries of some consecutive rows, as doubles.
+/// Returns the values of some consecutive rows' entries, as doubles.
 std::vector<double> values_of(const Entries& entries, Index first_row, Index rows);
 
 struct SparseRow {
@@ -21,7 +21,7 @@ struct SparseRow {
   std::span<const double> values;
 };
 
-/// Calls `use(row, entries)` on so many rows, which count from the first. Values are converted some thousands at a
+/// Calls `use(row, entries)` on `rows` rows, numbered from 0 at `first_row`. Values are converted some thousands at a
 /// time.
 void for_sparse_rows(const Entries& entries, Index first_row, Index rows,
                      const std::function<void(Index, const SparseRow&)>& use);

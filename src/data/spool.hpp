@@ -7,8 +7,8 @@
 
 namespace orefold {
 
-/// Keeps a stream's rows as plain floats: in memory while they take at most half of what is free, and after that in
-/// temporary files.
+/// A store for a stream's rows, as plain floats. They stay in memory while they take at most half of what is free, and
+/// after that go to temporary files.
 class Spool {
  public:
   /// The schema must outlive the spool.
@@ -21,17 +21,18 @@ class Spool {
   void grow(Index rows);
   void move_to_disk();
 
-  /// For an empty spool. Returns false, and changes nothing, unless a disk can easily spare the room.
+  /// Starts an empty spool on disk. Returns false, and changes nothing, unless the disk can easily spare the space.
   bool start_on_disk(Index rows);
 
   /// Threads may write different rows at the same time.
   void write_values(Index first, Index count, const void* values) const;
   void write_weights(Index first, Index count, const double* weights) const;
 
-  /// Once every row is written. It lasts until the spool changes.
+  /// Returns the rows as a source, once every row is written. It lasts until the spool changes.
   std::unique_ptr<Source> contents();
 
  private:
+  /// The values or the weights, in memory or in a file.
   struct Array {
     Index row_bytes;
     Mapping memory{};

@@ -10,14 +10,15 @@
 namespace orefold {
 namespace {
 
-/// Two windows, what is left of the last batch, and the decoder.
+/// Returns the memory for two windows, the rest of the last batch, and the decoder.
 Index bytes_for_reading(const Stream& stream, const Budget& budget, Index window_rows) {
   const Index rows = std::min(3 * window_rows, stream.rows.value_or(3 * window_rows));
   return rows * stream.schema.row_bytes() +
          std::min(stream.decoder_bytes, std::min(budget.limit(), budget.available()) / 4);
 }
 
-/// Workers turn the batches' columns into rows, so the thread that reads ahead has nothing to do but read.
+/// The reader of a stream. Workers turn the batches' columns into rows, so the thread that reads ahead has nothing to
+/// do but read.
 class StreamReader final : public Reader {
  public:
   /// `spool` may be null.
@@ -70,7 +71,8 @@ class StreamReader final : public Reader {
 
   bool is_finished() const { return finished_; }
 
-  /// Reads on for the spool alone. It starts with the current window, which a failed pass may have left half-written.
+  /// Reads the rest of the stream into the spool. It starts with the current window, which a failed pass may have left
+  /// half-written.
   void drain() {
     const Schema& schema = stream_.schema;
     const Index room_per_row = round_up(schema.row_bytes(), sizeof(double));
@@ -107,6 +109,7 @@ class StreamReader final : public Reader {
   bool finished_ = false;
 };
 
+/// A source that keeps a stream's rows in a spool if it can, and otherwise opens the stream again for each pass.
 class StreamSource final : public Source {
  public:
   StreamSource(Stream stream, const Budget& on_host)
@@ -144,7 +147,7 @@ class StreamSource final : public Source {
 
   std::shared_ptr<Source> slice(Context& context, Index first, Index count) override {
     settle(context);
-    if (kept() == nullptr) {  // Too large for memory. As a stream that cannot be read again, it goes to a file.
+    if (kept() == nullptr) {  // The rows exceed memory, so they go to a file as if they could not be read again.
       stream_.rows.reset();
       spool_.emplace(schema(), context.budget(host));
       settle(context);
@@ -176,7 +179,8 @@ class StreamSource final : public Source {
     first_ = std::make_shared<StreamReader>(stream_, &*spool_);
   }
 
-  /// Decoding takes several times as long as mapping a file of plain rows.
+  /// Returns whether the spool can keep the rows. A disk is worth using because decoding takes several times as long as
+  /// mapping a file of plain rows.
   bool find_room(Index rows) {
     return spool_->fits_in_memory(rows) || (stream_.decoder_bytes > 0 && spool_->start_on_disk(rows));
   }
@@ -187,7 +191,7 @@ class StreamSource final : public Source {
     spool_.reset();
   }
 
-  /// Null until the first reader has finished.
+  /// Returns the source of the spooled rows, or null until the first reader has finished.
   Source* kept() {
     if (first_ && first_->is_finished()) {
       kept_ = spool_->contents();
@@ -198,7 +202,7 @@ class StreamSource final : public Source {
 
   Stream stream_;
   std::optional<Spool> spool_;
-  std::shared_ptr<StreamReader> first_;  // The one that fills the spool. It outlives a failed pass, to go on later.
+  std::shared_ptr<StreamReader> first_;  // This reader fills the spool. It outlives a failed pass, to go on later.
   std::unique_ptr<Source> kept_;
   bool is_sliced_ = false;
 };

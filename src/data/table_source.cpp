@@ -22,7 +22,7 @@ void for_each_stretch(const std::vector<Matrix>& matrices, Index first, Index la
   }
 }
 
-/// Whether so much lies between the rows that whole stretches are not worth reading.
+/// Returns whether so much lies between the rows that whole ranges are not worth reading.
 bool is_sparse(const Matrix& matrix) {
   constexpr Index page_bytes = 4096;
   return (matrix.row_stride - 2 * matrix.columns) * size_of(matrix.type) > page_bytes;
@@ -55,9 +55,10 @@ class TableReader : public Reader {
   Index end_ = 0;
 };
 
+/// A reader of mapped files, which pages rows in ahead of a pass and out behind it.
 class PagingReader final : public TableReader {
  public:
-  /// Without `paged_in`, pages leave as the pass does.
+  /// Without `paged_in`, pages are released as the pass moves on.
   PagingReader(const Table& table, Index window_rows, std::vector<Matrix> mapped, std::shared_ptr<bool> paged_in,
                Reservation windows)
       : TableReader(table, window_rows),
@@ -69,7 +70,7 @@ class PagingReader final : public TableReader {
   ~PagingReader() override { leave(0, values_.rows); }
 
   Index advance() override {
-    if (left_ < start_) leave_behind();  // For a caller that does not read ahead.
+    if (left_ < start_) leave_behind();  // This serves a caller that does not read ahead.
     return TableReader::advance();
   }
 
@@ -87,7 +88,8 @@ class PagingReader final : public TableReader {
   }
 
  private:
-  /// Touching a page also brings in its neighbours, some of which had already left.
+  /// Pages out the rows behind the window. It goes back further, because touching a page also brings in its neighbours,
+  /// some of which had already left.
   void leave_behind() {
     leave(std::max<Index>(left_ - window_rows_, 0), start_);
     left_ = start_;

@@ -7,7 +7,7 @@
 
 namespace orefold {
 
-/// Rows that all have an address: in memory, on a GPU, or in a mapped file.
+/// A source whose rows all have an address: in memory, on a GPU, or in a mapped file.
 class TableSource final : public Source {
  public:
   /// `mapped` lists those of the table's arrays that are shared or read-only mappings of files, row after row and with
@@ -17,7 +17,7 @@ class TableSource final : public Source {
   std::optional<Index> known_rows() override { return table_.values.rows; }
   std::optional<Table> table() override { return table_; }
   bool is_resident() override { return mapped_.empty() || (paged_in_ && *paged_in_); }
-  /// Twice a stream's, as there is no decoder, and a window takes so little time.
+  /// A window is twice as large as a stream's, since there is no decoder and a window takes little time.
   Index window_rows(const Budget& on_host) override;
   Index reading_bytes(const Budget& on_host) override;
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override;
@@ -25,7 +25,7 @@ class TableSource final : public Source {
   void shed(Context& context) override;
 
  private:
-  /// What a row brings into memory, with whatever lies between it and the next.
+  /// Returns the bytes that a row brings into memory, with whatever lies between it and the next.
   Index spanned_row_bytes() const;
 
   Table table_;
@@ -33,7 +33,8 @@ class TableSource final : public Source {
   std::shared_ptr<const void> owner_;
   bool may_stay_ = true;
   Reservation staying_;
-  std::shared_ptr<bool> paged_in_;  // Null unless the pages stay. A reader sets it when it has been through them.
+  // This is null unless the pages stay in memory. A reader sets it when it has been through them.
+  std::shared_ptr<bool> paged_in_;
 };
 
 }  // namespace orefold

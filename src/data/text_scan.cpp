@@ -16,7 +16,7 @@ bool is_blank(char letter) {
   return letter == ' ' || letter == '\t';
 }
 
-/// Unlike `rfind`, this is vectorised.
+/// Finds the last occurrence of a letter. Unlike `rfind`, this is vectorised.
 std::size_t last_of(std::string_view block, char letter) {
   const void* found = block.empty() ? nullptr : memrchr(block.data(), letter, block.size());
   return found == nullptr ? nowhere : static_cast<const char*>(found) - block.data();
@@ -33,7 +33,8 @@ std::size_t last_closing(std::string_view block, std::string_view before_field) 
   return nowhere;
 }
 
-/// The end of the last line break outside quotes, or 0. From `start` on, every odd run opens a value or closes one.
+/// Returns the end of the last line break outside quotes, or 0. From `start` on, every odd run opens a value or closes
+/// one.
 std::size_t last_row_end(std::string_view block, std::size_t start) {
   std::size_t end = 0;
   for (bool is_open = false; start < block.size();) {
@@ -56,13 +57,13 @@ bool starts_like_a_code(std::string_view block, std::size_t at, char delimiter) 
   return (is_padded || block[at] == '+') && starts_field(block, at, delimiter);
 }
 
-/// Whether any of so many letters may start like a code. It has no branches, so that it is vectorised.
+/// Returns whether any of `count` letters may start a code. It has no branches, so that it is vectorised.
 bool has_suspect(const char* letters, Index count, char delimiter) {
   const auto bit = [](bool value) { return static_cast<std::uint8_t>(value); };
   std::uint8_t suspects = 0;
   for (Index at = 0; at < count; ++at) {
     const std::uint8_t follows_digit =
-        bit(static_cast<std::uint8_t>(letters[at - 2] - '0') < 10);  // As a time its date.
+        bit(static_cast<std::uint8_t>(letters[at - 2] - '0') < 10);  // A time follows its date in this way.
     const std::uint8_t follows_blank = bit(letters[at - 1] == ' ') & (follows_digit ^ 1);
     const std::uint8_t follows_mark =
         bit(letters[at - 1] < ' ') | bit(letters[at - 1] == '"') | bit(letters[at - 1] == delimiter);
@@ -85,7 +86,7 @@ bool has_padded_field(std::string_view block, char delimiter) {
   return false;
 }
 
-/// Sixteen digits in a row have eight that start at a multiple of eight.
+/// Any sixteen consecutive digits include eight that start at a multiple of eight.
 bool has_long_number(std::string_view block) {
   constexpr std::size_t longest = 15;
   constexpr std::uint64_t high_halves = 0xF0F0F0F0F0F0F0F0;
@@ -139,7 +140,7 @@ bool may_have_hexadecimals(std::string_view block, char delimiter) {
   };
   for (std::size_t first = 0; first + 1 < block.size(); first += stride) {
     const std::size_t end = std::min(first + stride, block.size() - 1);
-    std::uint8_t suspects = 0;  // Found without branches, so that the loop is vectorised.
+    std::uint8_t suspects = 0;  // This loop has no branches, so that it is vectorised.
     for (std::size_t at = first; at < end; ++at) suspects |= is_prefix(at);
     for (std::size_t at = first; suspects != 0 && at < end; ++at) {
       if (is_prefix(at) != 0 && starts_field(block, at, delimiter)) return true;

@@ -9,7 +9,7 @@
 namespace orefold {
 namespace {
 
-/// Empties the sums at these positions into terms, [term][position]. There is at least one.
+/// Empties the sums at these positions into terms, [term][position]. There is at least one term.
 std::vector<double> take_terms(ExactVector& sums, const auto& positions) {
   std::vector<double> terms;
   for (bool has_more = true; has_more;) {
@@ -29,7 +29,8 @@ Rounded sum_of_two(double first, double second) {
   return {sum, (first - (sum - taken)) + (second - taken)};
 }
 
-/// The sum of every `step`th number from `first`, if two doubles hold each partial sum exactly, as they mostly do.
+/// Returns the sum of every `step`th number from `first`, if two doubles hold each partial sum exactly, as they mostly
+/// do.
 std::optional<Rounded> short_sum(std::span<const double> given, Index first, Index step) {
   Rounded sum;
   for (Index at = first; at < std::ssize(given); at += step) {
@@ -41,7 +42,7 @@ std::optional<Rounded> short_sum(std::span<const double> given, Index first, Ind
   return sum_of_two(sum.value, sum.remainder);
 }
 
-/// The terms, [term][slot], of the sums of every `step`th number of `given` from each of its first `slots`.
+/// Sums every `step`th number of `given` from each of its first `slots`, and returns the terms as [term][slot].
 std::vector<double> merged_terms(std::span<const double> given, Index slots, Index step) {
   std::vector<double> terms(slots);
   const auto put = [&](Index at, double term) {
@@ -79,7 +80,7 @@ std::vector<double> interleaved(const std::vector<std::vector<double>>& by_class
   return terms;
 }
 
-/// One class's sums as terms, [term][slot].
+/// Returns one class's sums as terms, [term][slot].
 std::vector<double> terms_in_slots(const ClassSumsPass& pass, const Reduction& result, Index label) {
   const auto sums_of = [&](int group) -> ExactVector& { return result.get<SumGroup>(group).totals()[label]; };
   const Slots& slots = pass.slots;
@@ -124,7 +125,7 @@ ClassSums take_zeros(const ClassSumsPass& pass, const Reduction& result) {
   return {pass.classes, {columns, Categories(columns, 1)}, interleaved(by_class, 1 + columns)};
 }
 
-/// `bytes_per_sum` is for its limbs, and for what is made of it.
+/// Throws a LimitError unless the sums fit. `bytes_per_sum` covers a sum's limbs, and what is made of it.
 void require_room_for_sums(Dataset& data, Index classes, Index sums_per_class, double bytes_per_sum) {
   const double sums = static_cast<double>(classes) * static_cast<double>(sums_per_class);
   data.context().budget(host).require(bytes_per_sum * sums, "the sums of each class and column");

@@ -6,7 +6,7 @@
 namespace orefold {
 namespace {
 
-/// What the kernels need of the pass and of a block.
+/// A block, with what the kernels need to know of the pass.
 struct Counted {
   Block block;
   SlotsView slots;
@@ -98,7 +98,7 @@ __global__ void add_tallies(Counted rows, Index slots, bool counts_zeros, gpu::S
   tallies.flush();
 }
 
-/// A warp takes a row.
+/// Adds sparse rows, with a warp for each.
 __global__ void add_entries(Block block, gpu::DeviceEntries entries, Index width, gpu::SumsView view) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums sums(view, shared);
@@ -126,7 +126,7 @@ BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
 
 BitRange range_of_squares(const ClassSumsPass& pass) {
   const BitRange squares = pass.extent.values.squared();
-  return {squares.low, std::max(squares.high, squares.low + 48) + limb_bits};  // With the word that `add_square` needs.
+  return {squares.low, std::max(squares.high, squares.low + 48) + limb_bits};  // `add_square` needs one more word.
 }
 
 class CudaClassSums final : public Step {

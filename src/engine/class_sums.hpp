@@ -1,6 +1,7 @@
 #pragma once
 
-// Exact sums for each class and column, in one pass. Means, variances and counts of categories all come from them.
+// Computes exact sums for each class and column, in one pass. Means, variances and counts of categories all come from
+// them.
 
 #include <vector>
 
@@ -10,34 +11,34 @@
 
 namespace orefold {
 
-/// Of the values that are present, with their weights. The variance is the population's.
+/// The total weight, weighted mean and population variance of the values that are present.
 struct Moments {
   double weight = 0;
   double mean = 0;
   double variance = 0;
 };
 
-/// The sums lie in `Slots`: the class's weight; then for a column of numbers the sums of values and of squares, and
-/// the weight of the missing ones; and for a categorical one each category's weight.
+/// Exact sums for each class, laid out in `Slots`. The class's weight comes first. A column of numbers then has the
+/// sums of values and of squares, and the weight of the missing ones. A categorical column has each category's weight.
 class ClassSums {
  public:
   /// `terms` is [term][class][slot], with any number of terms. Each sum is the exact sum of its terms.
   ClassSums(Context& context, Index classes, Slots slots, std::span<const double> terms);
 
-  /// For terms that are already as `terms()` gives them.
+  /// Takes terms that are already as `terms()` returns them.
   ClassSums(Index classes, Slots slots, std::vector<double> terms)
       : classes_(classes), slots_(std::move(slots)), terms_(std::move(terms)) {}
 
   Index classes() const { return classes_; }
   const Slots& slots() const { return slots_; }
 
-  /// Each is the rounding of what the earlier ones leave of a sum, so equal sums have equal terms.
+  /// Each term is the rounding of what the earlier ones leave of a sum, so equal sums have equal terms.
   const std::vector<double>& terms() const { return terms_; }
 
   double rounded(Index label, Index slot) const { return terms_[label * slots_.count() + slot]; }
   Moments moments(Index label, Index column) const;
 
-  /// All classes as one.
+  /// Returns the sums of all classes as one class.
   ClassSums pooled(Context& context) const { return {context, 1, slots_, terms_}; }
 
  private:
@@ -46,7 +47,8 @@ class ClassSums {
   std::vector<double> terms_;
 };
 
-/// With more than one class, the rows must have labels. Missing values and unknown categories are skipped.
+/// Computes the sums in one pass. With more than one class, the rows must have labels. Missing values and unknown
+/// categories are skipped.
 ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
                      bool use_weights = true);
 
@@ -55,18 +57,20 @@ struct SumsAndZeros {
   ClassSums zeros;  ///< Slot 1 + j has the weight of the zeros in column j, if it holds numbers. The others are 0.
 };
 
-/// Counts the zeros in the same pass.
+/// Computes the class sums, and counts the zeros in the same pass.
 SumsAndZeros class_sums_and_zeros(Dataset& data, const Extent& extent, Index classes, const Categories& categories);
 
 std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights);
 
-/// For each class, the weighted sum of each column and then of the weights. The rows may be sparse.
+/// Returns, for each class, the weighted sum of each column and then the sum of the weights. The rows may be sparse.
 std::vector<double> class_totals(Dataset& data, const Extent& extent, Index classes);
 
+/// The pass that sums values, squares and counts for each class.
 struct ClassSumsPass {
   static constexpr auto name = "class sums";
 
-  /// The first two are by class and column, with the weights last. The tallies are by class and slot.
+  /// The positions of the groups. The first two are by class and column, with the weights last. The tallies are by
+  /// class and slot.
   enum Group : std::uint8_t { values, squares, tallies };
 
   Extent extent;
@@ -74,7 +78,7 @@ struct ClassSumsPass {
   Slots slots;
   bool use_weights = true;
   bool totals_only = false;
-  bool counts_zeros = false;  ///< Their tally is in the first slot of a column of numbers.
+  bool counts_zeros = false;  ///< The zeros' tally is in the first slot of a column of numbers.
 
   bool has_tallies() const { return !totals_only && (counts_zeros || extent.has_missing || slots.has_categories()); }
 
@@ -96,14 +100,14 @@ struct ClassSumsPass {
   }
 };
 
-/// The slot whose tally a value adds to, or -1.
+/// Returns the slot whose tally a value adds to, or -1.
 OREFOLD_SHARED Index tally_slot(const SlotsView& slots, Index column, double value, bool counts_zeros) {
   if (slots.categories(column) > 0) return slots.of_category(column, value);
   if (counts_zeros && value == 0) return slots.starts[column];
   return is_missing(value) ? slots.starts[column] + 2 : -1;
 }
 
-/// Without `use_weights`, it is 1 for every row that takes part.
+/// Returns a row's weight. Without `use_weights`, it is 1 for every row that takes part.
 OREFOLD_SHARED double counted_weight(const Block& block, Index row, bool use_weights) {
   return use_weights ? block.weight(row) : (block.is_dropped(row) ? 0 : 1);
 }

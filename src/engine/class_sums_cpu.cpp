@@ -4,6 +4,7 @@
 namespace orefold {
 namespace {
 
+/// The CPU step of ClassSumsPass for dense rows.
 class DenseSums final : public Step {
  public:
   DenseSums(const ClassSumsPass& pass, Shard& shard)
@@ -94,6 +95,7 @@ class DenseSums final : public Step {
   bool has_other_tallies_ = !pass_.totals_only && (pass_.extent.has_missing || pass_.slots.has_categories());
 };
 
+/// The CPU step of ClassSumsPass for sparse rows.
 class SparseSums final : public Step {
  public:
   explicit SparseSums(const Entries& entries) : entries_(entries) {}

@@ -8,10 +8,10 @@
 
 namespace orefold {
 
-/// Writes bytes that lie on the host or a GPU.
+/// Writes bytes from the host or a GPU to a file.
 void write_from(Place from, const std::byte* data, Index bytes, const TemporaryFile& file, Index offset);
 
-/// Collects a map's output in an array that it allocates, once the number of rows is known.
+/// A sink that collects a map's output in an array, which it allocates once the number of rows is known.
 class Collector final : public Sink {
  public:
   /// If `may_spill`, output for the host that would take over a quarter of the memory limit goes to a temporary file.

@@ -9,7 +9,7 @@
 namespace orefold {
 namespace {
 
-/// For planning, where a stream has not ended within its first window.
+/// The planner assumes this many windows for a stream that has not ended within its first.
 constexpr double guessed_stream_windows = 32;
 
 }  // namespace
@@ -26,8 +26,8 @@ CpuPass::CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& ste
       longest_(needs_.block_rows > 0 ? needs_.block_rows : block_rows()),
       length_(longest_) {}
 
-/// Enough blocks to balance the threads, each worth waking one for, and each short enough to stay in the core's cache
-/// and to let the caller cancel.
+/// Chooses a block's length. There must be enough blocks to balance the threads, each worth waking one for, and each
+/// short enough to stay in the core's cache and to let the caller cancel.
 Index CpuPass::block_rows() const {
   constexpr Index least_work = Index{1} << 21;
   constexpr Index most_work = Index{1} << 28;
@@ -39,13 +39,14 @@ Index CpuPass::block_rows() const {
   const Index balanced = std::max(span / (Index{8} * context_.threads()), least_work / work / (span == rows_ ? 1 : 4));
   const Index row_bytes = shard_.columns() * size_of(shard_.type()) + pass_.output_bytes();
   const Index length = std::max<Index>(std::min({balanced, most_work / work, most_bytes / row_bytes}), 1);
-  // Whole batches for the filter, unless the rows' output alone is large.
+  // A block holds whole batches for the filter, unless the rows' output alone is large.
   const Index whole = round_up(length, pass_.output_bytes() > 4096 ? 8 : filter_batch);
   const Index in_window = supply_.source.is_resident() ? whole : divide_up(window, context_.threads());
   return std::min({whole, in_window, shard_.longest_block()});
 }
 
-/// One for each thread, unless the step fixes a length of which the memory limit allows fewer.
+/// Returns how many blocks are processed at once: one for each thread, unless the step fixes a length of which the
+/// memory limit allows fewer.
 Index CpuPass::blocks_in_hand() const {
   const Index threads = context_.threads();
   return needs_.block_rows > 0 ? std::clamp<Index>(shard_.longest_block() * threads / length_, 1, threads) : threads;

@@ -7,23 +7,24 @@
 
 namespace orefold {
 
-/// Where a pass gets its rows, and how they become those of the shard.
+/// The source of a pass's rows, and the encoding that turns them into those of the shard.
 struct Supply {
   Source& source;
   const Encoding& encoding;
   std::byte* copy = nullptr;  ///< If set, it receives all the encoded rows.
 };
 
-/// Takes one pass over a shard's rows on the pool's threads. While they work on a window, the next is read.
+/// One pass over a shard's rows on the pool's threads. While they work on a window, the next is read.
 class CpuPass {
  public:
   CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& step, Sink* sink);
 
-  /// `held` keeps memory for the reduction and the blocks from the source, until it has started.
+  /// Runs the pass. `held` keeps the source from taking the memory for the reduction and the blocks, until reading has
+  /// started.
   void run(Reduction& reduction, Leftovers& leftovers, Reservation held);
 
  private:
-  /// What one thread owns. Aligned, so that no two share a cache line.
+  /// One thread's scratch buffers. They are aligned, so that no two threads share a cache line.
   struct alignas(64) Worker {
     Buffer raw;
     Buffer weights;
@@ -52,8 +53,8 @@ class CpuPass {
   Sink* sink_;
   Needs needs_;
   std::optional<Index> rows_;
-  Index longest_;  // Of a block.
-  Index length_;   // Less, for a slow step.
+  Index longest_;  // No block has more rows than this.
+  Index length_;   // Blocks have this many rows, which is fewer for a slow step.
   bool only_window_ = false;
   std::shared_ptr<Reader> reader_;
   Index window_start_ = 0;

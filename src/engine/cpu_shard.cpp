@@ -4,6 +4,7 @@
 namespace orefold {
 namespace {
 
+/// A shard that the CPU's threads work on. It may keep an encoded copy of its rows.
 class CpuShard final : public Shard {
  public:
   CpuShard(Context& context, std::shared_ptr<Source> source, Index first_row, bool reread)
@@ -51,13 +52,13 @@ class CpuShard final : public Shard {
   /// Sets aside what the pass cannot do without, so that no new cache takes it. Old ones go if they are in its way.
   Reservation make_room(Index working_bytes) {
     const Index wanted = working_bytes + source().reading_bytes(untouched_budget());
-    if (!source().table()) copy_ = {};  // The source has been shed, and its weights with it.
+    if (!source().table()) copy_ = {};  // The source has released its rows, and their weights with them.
     if (budget().available() < wanted) drop_caches();
     if (budget().available() < wanted) source().shed(context());
     return budget().reserve(std::clamp<Index>(budget().available(), 0, wanted), "a pass");
   }
 
-  /// Empty unless an encoded copy would save work, and fits.
+  /// Allocates an encoded copy if that would save work and fits. Otherwise the buffer is empty.
   Buffer room_for_a_copy() {
     if (!reread_ || copy_ || !source().is_resident() || encoding().drops) return {};
     if (encoding().is_identity() && is_plain(source().table()->values)) return {};

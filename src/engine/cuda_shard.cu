@@ -17,7 +17,8 @@ __global__ void gather_rows(Matrix values, Index item_bytes, const Index* chosen
   }
 }
 
-/// Rows from the host arrive during the first pass, and stay if they fit. Otherwise every pass sends them again.
+/// A shard on one GPU. Rows from the host arrive during the first pass, and stay if they fit. Otherwise every pass
+/// sends them again.
 class CudaShard final : public Shard {
  public:
   CudaShard(Context& context, std::shared_ptr<Source> rows, Index first_row, Place gpu)
@@ -41,7 +42,7 @@ class CudaShard final : public Shard {
     for (Index offset = 0;;) {
       const auto [values, weights] = feed ? feed->next() : kept_rows(offset, std::min(length, rows() - offset));
       if (values.rows == 0) break;
-      if (offset > 0) gpu::wait();  // One block in flight, so that a cancellation has little to wait for.
+      if (offset > 0) gpu::wait();  // Only one block is in flight, so that a cancellation has little to wait for.
       context().poll(known_rows() ? static_cast<double>(offset) / static_cast<double>(rows()) : 0);
       const void* plain = encoded(values, offset, encoding_all, scratch);
       Block block{plain, type(), values.rows, columns(), offset, first_row() + offset, weights, output.data(), 0};
@@ -89,7 +90,7 @@ class CudaShard final : public Shard {
  private:
   const Schema& schema() const { return source().schema(); }
 
-  /// What the step needs comes before what the shard keeps.
+  /// Starts the step. If it lacks memory, the shard drops its caches and kept rows, and tries again.
   std::unique_ptr<Step> start(const Pass& pass) {
     try {
       return pass.start(*this, place());
@@ -100,20 +101,20 @@ class CudaShard final : public Shard {
     }
   }
 
-  /// Nothing if the rows have landed already, or would leave too little for the passes.
+  /// Allocates GPU memory for all the rows, unless they are there already or would leave too little for the passes.
   std::optional<gpu::Landing> room_to_stay() {
     if (kept_ || !known_rows() || rows() * gpu::Landing::row_bytes(schema()) > budget().available() / 4 * 3) return {};
     return gpu::Landing::allocate(budget(), schema(), rows());
   }
 
-  /// Empty unless an encoded copy would save work, and fits.
+  /// Allocates an encoded copy if that would save work and fits. Otherwise the buffer is empty.
   Buffer room_for_a_copy(bool is_landing) {
     if (encoded_ || !(kept_ || is_landing)) return {};
     const bool plain = schema().place == host || is_plain(source().table()->values);
     return plain && encoding().is_identity() ? Buffer{} : budget().allocate_if_spare(rows() * row_bytes());
   }
 
-  /// As long as possible, but within a tenth of a second of work and a share of the memory that is left.
+  /// Chooses the longest block that is within a tenth of a second of work and a share of the memory that is left.
   Index block_rows(const Pass& pass, Index granule) const {
     constexpr Index most_rows = Index{1} << 26;
     constexpr Index most_work = Index{1} << 41;
@@ -130,7 +131,7 @@ class CudaShard final : public Shard {
     return std::max<Index>(std::min(length, round_up(known_rows().value_or(length), granule)) / granule, 1) * granule;
   }
 
-  /// Returns what holds them, if they had to be sent.
+  /// Points the block at its labels. Returns the buffer that holds them, if they had to be uploaded.
   Buffer find_labels(Block& block) const {
     if (attached().labels.empty()) return {};
     block.labels = attached().labels.data() + block.offset;
@@ -142,7 +143,7 @@ class CudaShard final : public Shard {
     return sent;
   }
 
-  /// Returns what holds the block's new weights and its flags.
+  /// Marks the block's dropped rows. Returns the buffer that holds the new weights and the flags.
   Buffer drop_rows(const Matrix& raw, Block& block) const {
     if (!encoding().drops) return {};
     Buffer marks = budget().allocate(block.rows * Index{sizeof(double) + 1}, "a block of rows");
@@ -185,7 +186,7 @@ class CudaShard final : public Shard {
     return gpu::to_host(packed.data(), items * item_bytes);
   }
 
-  std::optional<gpu::Landing> kept_;  // Whatever had to come from the host, once all of it has.
+  std::optional<gpu::Landing> kept_;  // Holds whatever had to come from the host, once all of it has.
   Buffer encoded_;
 };
 

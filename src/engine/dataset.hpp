@@ -15,12 +15,14 @@
 
 namespace orefold {
 
+/// The encoded rows that `Dataset::gather` returns, with their weights.
 struct Gathered {
   Points rows;
   std::vector<double> weights;
 };
 
-/// All that a driver knows of its rows: their shape, and three verbs. It cannot tell where they lie.
+/// A driver's view of its rows: their shape, and the operations `fold`, `map` and `gather`. It hides where the rows
+/// lie.
 class Dataset {
  public:
   Dataset(const Dataset&) = delete;
@@ -29,42 +31,43 @@ class Dataset {
 
   Context& context() const { return context_; }
 
-  /// Reads a stream to its end, if no pass has yet. A pass that never asks works while the stream is being read.
+  /// Returns the number of rows, and reads a stream to its end if no pass has yet. A pass that never asks works while
+  /// the stream is being read.
   virtual Index rows() const = 0;
   virtual std::optional<Index> known_rows() const = 0;
 
-  /// The rows whose outputs a map gives to this process.
+  /// Returns the number of rows whose outputs a map gives to this process.
   virtual Index own_rows() const { return rows(); }
 
-  /// Whether other processes hold some of the rows.
+  /// Returns whether other processes hold some of the rows.
   virtual bool is_spread() const { return false; }
 
-  /// The memory that a driver may plan a pass's reduction for. It is the same on every rank.
+  /// Returns the memory that a driver may plan a pass's reduction for. It is the same on every rank.
   virtual Index room() const {
     return std::min(context_.budget(host).available(), context_.budget(place()).available());
   }
 
-  /// The device of this process, for work on rows that a pass has gathered.
+  /// Returns the device of this process, for work on rows that a pass has gathered.
   virtual Place place() const = 0;
 
-  /// Of a block. `raw_columns` are those before encoding, which the names are for.
+  /// Returns a block's number of columns. `raw_columns` counts those before encoding, which the names are for.
   Index columns() const { return encoding_.output_columns(schema_.columns); }
   Index raw_columns() const { return schema_.columns; }
   const std::vector<std::string>& column_names() const { return schema_.names; }
 
   bool is_weighted() const { return schema_.weighted; }
 
-  /// If so, only passes that read a shard's attached entries apply. Those have `width` columns.
+  /// If the rows are sparse, only passes that read a shard's attached entries apply. Those have `width` columns.
   bool is_sparse() const { return schema_.sparse_width > 0; }
   Index width() const { return is_sparse() ? schema_.sparse_width : columns(); }
 
-  /// The type that results are rounded to: float32 for float32 data, otherwise float64.
+  /// Returns the type that results are rounded to: float32 for float32 data, otherwise float64.
   Scalar precision() const { return Encoding{}.output_type(schema_.type); }
-  /// The type of the values in a block.
+  /// Returns the type of the values in a block.
   Scalar type() const { return encoding_.output_type(schema_.type); }
   const Encoding& encoding() const { return encoding_; }
 
-  /// Changes how later verbs see the rows.
+  /// Sets the encoding through which later operations see the rows.
   void encode(Encoding encoding) {
     encoding_ = std::move(encoding);
     encoding_changed();
@@ -72,19 +75,19 @@ class Dataset {
 
   Reduction fold(const Pass& pass) { return counted(pass, nullptr); }
 
-  /// A fold for a driver that finishes each key of its sums apart, which spares ranks from exchanging the totals.
+  /// Folds for a driver that finishes each key of its sums separately, which spares ranks from exchanging the totals.
   virtual DividedSums fold_divided(const Pass& pass) { return DividedSums(fold(pass)); }
 
-  /// A fold that also gives `sink` one output for each row.
+  /// Folds, and also gives `sink` one output for each row.
   Reduction map(const Pass& pass, Sink& sink) {
     sink.expect(own_rows());
     return counted(pass, &sink);
   }
 
-  /// The encoded rows with these numbers, in this order.
+  /// Returns the encoded rows with these numbers, in this order.
   virtual Gathered gather(std::span<const Index> rows) = 0;
 
-  /// `fold` or `map`, for a dataset that is made of others.
+  /// Runs a pass without counting it, for a dataset that is made of others. `sink` is null for a fold.
   virtual Reduction run(const Pass& pass, Sink* sink) = 0;
 
  protected:
@@ -92,7 +95,7 @@ class Dataset {
 
   virtual void encoding_changed() = 0;
 
-  /// Zeros, for `gather` to fill.
+  /// Returns rows of zeros, for `gather` to fill.
   Gathered room_to_gather(Index rows) const {
     return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
   }

@@ -10,7 +10,7 @@
 
 namespace orefold {
 
-/// Where a rank's share of the keys starts. That of the next rank starts where it ends.
+/// Returns the first key of a rank's share. The share ends where that of the next rank starts.
 inline Index first_key_of(int rank, const Ranks& ranks, const ExactSums& sums) {
   return sums.keys() * rank / ranks.size();
 }

@@ -11,7 +11,8 @@
 namespace orefold {
 namespace {
 
-/// Encodes a dataset in steps. Whatever has nothing to do on these rows is left out, so that it costs nothing.
+/// A helper that validates a dataset and encodes it in steps. It leaves out any step that has nothing to do on these
+/// rows.
 class Encoder {
  public:
   Encoder(Dataset& data, OnMissing on_missing, bool for_prediction)

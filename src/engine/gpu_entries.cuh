@@ -10,7 +10,7 @@ namespace orefold::gpu {
 
 /// Some consecutive sparse rows on a GPU.
 struct DeviceEntries {
-  const Index* starts;  ///< They count from the start of the whole matrix.
+  const Index* starts;  ///< The offsets count from the start of the whole matrix.
   const std::int32_t* columns;
   const double* values;
 

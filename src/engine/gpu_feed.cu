@@ -28,7 +28,7 @@ Landing Landing::allocate(Budget& budget, const Schema& schema, Index rows) {
   Landing landing;
   if (schema.place == host) landing.values = budget.allocate(rows * value_bytes(schema), "the rows");
   if (schema.weighted) landing.weights = budget.allocate(rows * Index{sizeof(double)}, "the weights");
-  wait();  // For the allocations, which the upload's own streams are about to use.
+  wait();  // The allocations must finish, as the upload's own streams are about to use them.
   return landing;
 }
 

@@ -7,12 +7,14 @@
 
 namespace orefold::gpu {
 
+/// A view of rows and their weights on a GPU.
 struct DeviceRows {
   Matrix values;
   const double* weights = nullptr;
 };
 
-/// Rows from the host, in plain floats on a GPU. For a source that is there already, it holds the weights alone.
+/// GPU memory for rows from the host, in plain floats. For a source that is on the GPU already, it holds the weights
+/// alone.
 struct Landing {
   Buffer values;
   Buffer weights;
@@ -25,14 +27,16 @@ struct Landing {
   DeviceRows rows(const Schema& schema, Index first, Index count) const;
 };
 
-/// Sends a source's rows to a GPU a block at a time. Kernels may work on one block while the next is sent.
+/// An uploader that sends a source's rows to a GPU a block at a time. Kernels may work on one block while the next is
+/// sent.
 class Feed {
  public:
-  /// With `kept`, the rows land there and stay. Otherwise blocks take turns in two buffers. Every block but the
-  /// last is a multiple of `granule` rows, as `block_rows` must be.
+  /// With `kept`, the rows go there and stay. Otherwise blocks take turns in two buffers. Every block but the last is a
+  /// multiple of `granule` rows, as `block_rows` must be.
   Feed(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const Landing* kept);
 
-  /// No rows at the end. The work on the block before the last must be done.
+  /// Uploads and returns the next block, which has no rows at the end. The work on the block before the last must be
+  /// done.
   DeviceRows next();
 
  private:
@@ -46,7 +50,7 @@ class Feed {
   std::array<Landing, 2> turns_;
   std::shared_ptr<Reader> reader_;
   Index window_rows_ = 0;
-  Index used_ = 0;  // Of the window.
+  Index used_ = 0;  // This many rows of the window have been sent.
   Index sent_ = 0;
 };
 

@@ -10,12 +10,13 @@
 
 namespace orefold {
 
+/// A caller's labels, with the number of classes.
 struct GivenLabels {
   std::span<const Label> labels;
   int classes;
 };
 
-/// Attaches labels to a source for as long as it lives.
+/// A guard that checks labels or targets, and attaches them to a source for as long as it lives.
 class Labelled {
  public:
   Labelled(Source& source, const GivenLabels& given) : source_(source) {
@@ -28,7 +29,7 @@ class Labelled {
     source.attach({labels});
   }
 
-  /// `count` targets for each row, in place of a label.
+  /// Attaches `count` targets for each row, in place of a label.
   Labelled(Source& source, std::span<const double> targets, Index count, bool may_be_negative) : source_(source) {
     const Allowed allowed{.negative = may_be_negative};
     for (Index at = 0; at < std::ssize(targets); ++at) {
@@ -46,7 +47,7 @@ class Labelled {
   Source& source_;
 };
 
-/// Returns `fit(dataset)`.
+/// Attaches the labels, opens a dataset and returns `fit(dataset)`.
 auto with_labels(const Table& table, const Config& config, const GivenLabels& given, const Workload& workload,
                  const auto& fit) {
   return together(config, [&] {

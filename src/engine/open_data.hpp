@@ -8,10 +8,10 @@
 
 namespace orefold::detail {
 
-/// What a Data is.
+/// The implementation of the public class Data.
 class OpenData {
  public:
-  /// Stands for one public call. No thread outlives it, so the process may fork between calls.
+  /// The scope of one public call. No thread outlives it, so the process may fork between calls.
   class Call {
    public:
     explicit Call(Data& data) : open_(of(data)) {}
@@ -22,13 +22,13 @@ class OpenData {
     Context& context() const { return open_.context_; }
     Source& source() const { return *open_.source_; }
 
-    /// For per-row functions. It lasts from one call to the next.
+    /// Returns the dataset for per-row functions, which lasts from one call to the next.
     Dataset& shared_dataset() const;
 
-    /// For an algorithm, which chooses its own device and encoding.
+    /// Opens a dataset for an algorithm, which chooses its own device and encoding.
     std::unique_ptr<Dataset> own_dataset(const Workload& workload) const;
 
-    /// What `compute(sink)` gives for the dataset's rows, `per_row` values for each.
+    /// Returns what `compute(sink)` writes for the dataset's rows, `per_row` values for each.
     template <class T, class Compute>
     std::vector<T> collect(Dataset& dataset, Index per_row, const Compute& compute) const {
       Budget& budget = context().budget(host);

@@ -4,7 +4,8 @@
 
 namespace orefold {
 
-/// All the rows, on the devices that `choose_places` gives. With several ranks, the source has this rank's rows.
+/// Opens all the rows as a dataset, on the devices that `choose_places` gives. With several ranks, the source has this
+/// rank's rows.
 std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
                                       const Workload& workload);
 

@@ -5,16 +5,16 @@
 
 namespace orefold {
 
-/// What processes must know of each other's rows to make one dataset of them.
+/// The schema and row count of some rows. Processes exchange these to make one dataset of their parts.
 struct Outline {
   Schema schema;
   Index rows = 0;
 
-  /// Reads a stream to its end.
+  /// Describes a source. It reads a stream to its end.
   static Outline of(Context& context, Source& source);
 
-  /// Rows are float32 only if all are, and a part without rows has no say. Throws an InputError if the parts differ in
-  /// their columns, or in having weights.
+  /// Describes the parts as one whole. Rows are float32 only if all are, and a part without rows is ignored. Throws an
+  /// InputError if the parts differ in their columns, or in having weights.
   static Outline joining(std::span<const Outline> parts);
 
   Bytes to_bytes() const;

@@ -9,7 +9,7 @@
 namespace orefold {
 namespace {
 
-/// It is filled before `main`, and only read from then on.
+/// Returns the registry of passes. It is filled before `main`, and only read from then on.
 std::map<std::string, Pass::Loader>& pass_loaders() {
   static std::map<std::string, Pass::Loader> loaders;
   return loaders;

@@ -13,11 +13,13 @@ namespace orefold {
 
 class Shard;
 
+/// What a step requires of the engine that gives it blocks.
 struct Needs {
   /// If nonzero, every block but a shard's last has this many rows on the CPU, and a multiple of it on a GPU.
   Index block_rows = 0;
-  Index worker_bytes = 0;    ///< What each worker allocates. Where memory is short, there are fewer of them.
-  bool may_be_slow = false;  ///< If so, the first rows are timed, and blocks made short enough to share out and cancel.
+  Index worker_bytes = 0;    ///< Each worker allocates this much. Where memory is short, there are fewer workers.
+  /// If true, the first rows are timed, and blocks are made short enough to share out and cancel.
+  bool may_be_slow = false;
 };
 
 /// One pass under way on one shard.
@@ -25,11 +27,11 @@ class Step {
  public:
   virtual ~Step() = default;
 
-  /// On the CPU, workers call this at the same time, and update the groups as `block.worker`. On a GPU, one thread
-  /// does.
+  /// Processes one block. On the CPU, workers call this at the same time, and update the groups as `block.worker`. On a
+  /// GPU, one thread calls it.
   virtual void process(const Block& block, Reduction& reduction) = 0;
 
-  /// Called with the merged reduction, and only if every block succeeded. This is when a step keeps its cache.
+  /// Receives the merged reduction, and only if every block succeeded. This is when a step keeps its cache.
   virtual void finish(Reduction& /*reduction*/) {}
 
   virtual Needs needs() const { return {}; }
@@ -41,14 +43,14 @@ template <class P>
 concept PassValue = requires(const P& pass, Index columns) {
   { P::name } -> std::convertible_to<std::string>;
   { pass.reduction(columns) } -> std::same_as<Reduction>;
-  { pass.work_per_value() } -> std::same_as<Index>;  // In multiply-adds, roughly. It sizes the blocks.
+  { pass.work_per_value() } -> std::same_as<Index>;  // This is roughly in multiply-adds. It sizes the blocks.
 };
 
-/// A pass with `fields` can travel to other processes.
+/// A pass with `fields` can be serialised and sent to other processes.
 template <class P>
 concept Travels = requires(P& pass) { P::fields(pass, nullptr); };
 
-/// Any pass, by value.
+/// A type-erased wrapper that holds any pass by value.
 class Pass {
  public:
   template <PassValue P>
@@ -59,10 +61,10 @@ class Pass {
   Index output_bytes() const { return pass_->output_bytes(); }
   std::unique_ptr<Step> start(Shard& shard, Place place) const { return pass_->start(shard, place); }
 
-  /// An archive of "name" and of the fields, under "pass".
+  /// Returns an archive of "name" and of the fields, under "pass".
   Bytes to_bytes() const { return pass_->to_bytes(); }
 
-  /// The inverse, for each kind of pass that this program can make. Throws a FormatError for anything else.
+  /// Reverses `to_bytes`, for each kind of pass that this program can make. Throws a FormatError for anything else.
   static Pass parse(std::span<const std::byte> bytes);
 
   using Loader = Pass (*)(const Archive& archive);
@@ -75,7 +77,7 @@ class Pass {
     return archive.get<P>("pass");
   }
 
-  /// Any mention of this has the pass listed when the program starts.
+  /// Any use of this variable registers the pass when the program starts.
   template <class P>
   static inline const bool is_listed = enlist(P::name, load<P>);
 
@@ -120,7 +122,7 @@ class Pass {
   std::shared_ptr<const Interface> pass_;
 };
 
-/// The step of a pass that needs nothing but its blocks: `process(block, reduction)`.
+/// Makes the step of a pass that needs nothing but its blocks, from `process(block, reduction)`.
 template <class Process>
 std::unique_ptr<Step> step_from(Process process) {
   struct Plain final : Step {

@@ -4,25 +4,26 @@
 
 namespace orefold {
 
-/// What is about to be done with the rows. It decides the device and what is worth keeping, never a result.
+/// An estimate of the work to be done on the rows. It decides the device and what is worth keeping, never a result.
 struct Workload {
   Index passes = 1;
-  Index work_per_value = 1;  ///< Multiply-adds in each pass.
+  Index work_per_value = 1;  ///< Each pass does this many multiply-adds for a value.
 };
 
 inline constexpr std::size_t max_devices = 64;
 
-/// One place, or the GPUs of a list with commas, or none for "auto". Plain "cuda" is the GPU that holds the data, or
-/// else the context's own.
+/// Returns the configured places: one, the GPUs of a list with commas, or none for "auto". Plain "cuda" is the GPU that
+/// holds the data, or else the context's own.
 std::vector<Place> named_places(Context& context, Place data);
 
 /// Rows on a GPU are used where they are. Throws an InputError if the context's configuration names another place.
 void require_same_place(Context& context, Place data);
 
-/// The devices that the context's configuration names, or for "auto" the one that suits the work on all the sources.
+/// Returns the devices that the context's configuration names, or for "auto" the one that suits the work on all the
+/// sources.
 std::vector<Place> choose_places(Context& context, std::span<Source* const> sources, const Workload& workload);
 
-/// The first of those.
+/// Returns the first device that `choose_places` would.
 Place choose_place(Context& context, Source& source, const Workload& workload);
 
 }  // namespace orefold

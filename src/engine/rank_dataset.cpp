@@ -6,7 +6,7 @@
 namespace orefold {
 namespace {
 
-/// Numbers a rank's rows from zero.
+/// A sink that numbers a rank's rows from zero.
 class OwnRowsSink final : public Sink {
  public:
   OwnRowsSink(Sink* sink, Index first_row) : sink_(sink), first_row_(first_row) {}
@@ -56,7 +56,7 @@ void exchange_shares(Ranks& ranks, ExactSums& sums) {
   }
 }
 
-/// Its sums, if it has nothing else and they are many.
+/// Returns the reduction's sums if it has nothing else and they are many, and otherwise null.
 ExactSums* divisible_sums(Reduction& reduction, int ranks) {
   auto* group = reduction.groups().size() == 1 ? dynamic_cast<SumGroup*>(reduction.groups()[0].get()) : nullptr;
   if (group == nullptr) return nullptr;
@@ -64,6 +64,7 @@ ExactSums* divisible_sums(Reduction& reduction, int ranks) {
   return sums.keys() >= ranks && sums.keys() * sums.width() >= least_divided_sums ? &sums : nullptr;
 }
 
+/// The dataset of one MPI rank, whose folds are merged with those of all other ranks.
 class RankDataset final : public ShardSet {
  public:
   RankDataset(Context& context, const Outline& whole, const Part& own, const Workload& workload)
@@ -98,7 +99,7 @@ class RankDataset final : public ShardSet {
  private:
   struct Merged {
     Reduction result;
-    bool is_divided;  ///< If so, only this rank's share of the keys has been merged.
+    bool is_divided;  ///< If true, only this rank's share of the keys has been merged.
   };
 
   Merged run_and_merge(const Pass& pass, Sink* sink) {

@@ -5,8 +5,8 @@
 
 namespace orefold {
 
-/// The rows of all the context's ranks, in their order. The driver runs on every rank, and a fold ends in an
-/// all-reduce.
+/// Opens the rows of all the context's ranks, in their order, as one dataset. The driver runs on every rank, and a fold
+/// ends in an all-reduce.
 std::unique_ptr<Dataset> open_on_ranks(Context& context, const std::shared_ptr<Source>& own, const Workload& workload);
 
 }  // namespace orefold

@@ -19,10 +19,10 @@ class Shard : public Dataset {
   std::optional<Index> known_rows() const override { return source_->known_rows(); }
   Index first_row() const { return first_row_; }
 
-  /// The most rows that the memory limit allows each thread to have in hand.
+  /// Returns the most rows that the memory limit allows each thread to work on at once.
   Index longest_block() const;
 
-  /// The encoded rows, if they lie in the host's memory as they are and a CPU works on them.
+  /// Returns the encoded rows, if they already lie in that form in host memory and the CPU works on them.
   std::optional<Matrix> plain_rows_in_memory() const;
 
   const Attachments& attached() const { return source_->attached(); }
@@ -61,7 +61,7 @@ class Shard : public Dataset {
   /// Encodes a row that `gather` has fetched into its place in the result.
   void enter(const Matrix& row, double weight, Index position, Gathered& result) const;
 
-  /// `gather` from the source, which must be on the host.
+  /// Gathers rows from the source, which must be on the host.
   Gathered gather_on_host(std::span<const Index> rows);
 
  private:
@@ -71,7 +71,8 @@ class Shard : public Dataset {
   std::map<std::type_index, std::shared_ptr<void>> caches_;
 };
 
-/// Throws an InputError unless the source's labels or targets, if it has any, match its rows and are within reach.
+/// Throws an InputError unless the source's labels or targets, if it has any, match its rows and are on the host or on
+/// the rows' GPU.
 void check_labels(Context& context, Source& source);
 
 /// `first_row` is the number of the shard's first row in the whole dataset.

@@ -6,7 +6,8 @@
 namespace orefold {
 namespace {
 
-/// A sink may use the call's threads to fetch from a GPU, which only one member can do at a time.
+/// A sink that lets one thread write at a time. A sink may use the call's threads to fetch from a GPU, which only one
+/// device's thread can do at once.
 class SerialSink final : public Sink {
  public:
   explicit SerialSink(Sink* sink) : sink_(sink) {}
@@ -26,7 +27,8 @@ void merge_into(Context& context, Reduction part, std::optional<Reduction>& tota
   total = std::move(part);
 }
 
-/// A shard plans by the memory that is free, which it must not lose to another meanwhile.
+/// Splits the budget of a GPU that is named several times. A shard plans by the memory that is free, which it must not
+/// lose to another meanwhile.
 void divide_shared_gpus(Team& team, std::span<const Place> places) {
   for (int member = 0; const Place place : places) {
     Budget& budget = team.context(member++).budget(place);
@@ -35,7 +37,7 @@ void divide_shared_gpus(Team& team, std::span<const Place> places) {
   }
 }
 
-/// Calls `use(positions, found)` with what a shard has of the rows, and where among them.
+/// Calls `use(positions, found)` with those of the rows that the shard holds, and their positions in `rows`.
 void gather_from(Shard& shard, std::span<const Index> rows, const auto& use) {
   std::vector<Index> positions;
   std::vector<Index> own;

@@ -9,6 +9,7 @@ namespace orefold {
 /// The rows of a dataset that this process holds. Each part is split evenly over the devices, which work at once.
 class ShardSet : public Dataset {
  public:
+  /// A source, with the number of its first row in the whole dataset.
   struct Part {
     std::shared_ptr<Source> source;
     Index first_row;
@@ -22,15 +23,15 @@ class ShardSet : public Dataset {
   Index room() const override;
   Place place() const override { return place_; }
 
-  /// Over the rows that are here.
+  /// Runs the pass over this process's rows alone.
   Reduction run(const Pass& pass, Sink* sink) override;
 
-  /// Rows that are elsewhere stay zeros.
+  /// Gathers this process's rows. Those of other processes stay zeros.
   Gathered gather(std::span<const Index> rows) override;
 
   bool is_empty() const { return shards_.empty(); }
 
-  /// Those of the rows that are here, as a message for `assemble`.
+  /// Gathers those of the rows that this process holds, as a message for `assemble`.
   Bytes gather_own(std::span<const Index> rows);
 
  protected:
@@ -41,6 +42,7 @@ class ShardSet : public Dataset {
   void run_member(int member, const Pass& pass, Sink* sink, std::optional<Reduction>& total);
   int members() const { return team_ ? team_->size() : 1; }
 
+  /// A shard, with the member of the device group that runs it.
   struct Held {
     std::unique_ptr<Shard> shard;
     int member;
@@ -48,18 +50,18 @@ class ShardSet : public Dataset {
 
   Index rows_;
   Place place_ = host;
-  std::vector<Part> parts_;  // The shards may point into them.
+  std::vector<Part> parts_;  // The shards may point into these.
   std::optional<Team> team_;
   std::vector<Held> shards_;
 };
 
-/// A reduction that travels is in memory several times over: as itself, as arrays and as bytes, on both sides.
+/// A reduction that is sent is in memory several times over: as itself, as arrays and as bytes, on both sides.
 inline constexpr Index copies_in_transit = 5;
 
 /// Fills `room` from what every process's `gather_own` gave.
 Gathered assemble(Gathered room, std::span<const Bytes> messages);
 
-/// Merges a reduction that came as bytes into `total`, which has none to begin with.
+/// Merges a serialised reduction into `total`, which may be empty.
 void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,
             std::optional<Reduction>& total);
 

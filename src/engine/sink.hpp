@@ -6,18 +6,18 @@
 
 namespace orefold {
 
-/// Receives a map's output, one block at a time, in any order and from several threads.
+/// A receiver of a map's output, which comes one block at a time, in any order and from several threads.
 class Sink {
  public:
   virtual ~Sink() = default;
 
-  /// Called before each map.
+  /// Receives the number of rows before each map.
   virtual void expect(Index /*rows*/) {}
 
   virtual void write(Index first_row, Index rows, const std::byte* output, Place from) = 0;
 };
 
-/// Collects the output in one array. An array on a GPU takes output from that GPU only.
+/// A sink that writes the output to one array. An array on a GPU takes output from that GPU only.
 class ArraySink final : public Sink {
  public:
   ArraySink(Context& context, void* array, Place place, Index row_bytes)

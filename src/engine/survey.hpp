@@ -1,6 +1,7 @@
 #pragma once
 
-// The first pass over numeric data: it refuses bad values, and finds the range that later passes size themselves by.
+// Input validation is the first pass over numeric data. It refuses bad values, and finds the range by which later
+// passes size their sums.
 
 #include "engine/shard.hpp"
 #include "reduce/bit_range.hpp"
@@ -8,8 +9,9 @@
 
 namespace orefold {
 
+/// The range of a dataset's values and weights, and whether any value is missing.
 struct Extent {
-  double magnitude = 0;  ///< Of the largest value.
+  double magnitude = 0;  ///< This is the largest absolute value.
   BitRange values;
   BitRange weights;
   bool has_missing = false;
@@ -22,7 +24,7 @@ struct Extent {
   }
 };
 
-/// Which numbers are good.
+/// The rule for which numbers are valid.
 struct Allowed {
   bool missing = false;
   bool negative = true;
@@ -41,10 +43,11 @@ struct Allowed {
 
 inline constexpr Allowed allowed_weights{false, false, max_weight};
 
-/// Throws an InputError that names the first value or weight that is not allowed. Unless the rows are only
-/// `for_prediction`, it also throws if they all weigh nothing.
+/// Returns the range of the data. Throws an InputError that names the first value or weight that is not allowed. Unless
+/// the rows are only `for_prediction`, it also throws if they all weigh nothing.
 Extent survey(Dataset& data, const Allowed& allowed = {}, bool for_prediction = false);
 
+/// The pass that finds the first invalid value, and the range of the valid ones.
 struct SurveyPass {
   static constexpr auto name = "survey";
 

@@ -8,6 +8,7 @@
 namespace orefold {
 namespace {
 
+/// The exception that stops a member after another has failed, or the caller has cancelled.
 struct Stopped : std::exception {};
 
 }  // namespace

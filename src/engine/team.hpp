@@ -10,7 +10,7 @@
 
 namespace orefold {
 
-/// Several devices that work on one call at once. Each member has a context of its own, with a share of the call's
+/// A group of devices that work on one call at once. Each member has a context of its own, with a share of the call's
 /// threads, and all draw on the call's memory budgets. A device may be named more than once.
 class Team {
  public:

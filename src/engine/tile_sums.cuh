@@ -1,7 +1,7 @@
 #pragma once
 
-// Tile sums on a GPU. Tile t belongs to thread block t modulo their number, which has totals of its own, and in which
-// one thread alone adds to each. So the order of additions is fixed, however the rows are cut into launches.
+// On a GPU, tile t belongs to thread block t modulo their number. That block has totals of its own, and one thread
+// alone adds to each. So the order of additions is fixed, however the rows are cut into launches.
 
 #include "core/cuda.cuh"
 #include "engine/shard.hpp"
@@ -9,6 +9,7 @@
 
 namespace orefold::gpu {
 
+/// A kernel's view of TileSums.
 struct TilesView {
   int rows;
   Index size;
@@ -19,7 +20,7 @@ struct TilesView {
   __device__ double* sums() const { return all_sums + blockIdx.x * (size + likelihood_parts); }
   __device__ std::byte* scratch() const { return all_scratch + blockIdx.x * scratch_bytes; }
 
-  /// The first row of this thread block's first tile, within the block.
+  /// Returns the first row of this thread block's first tile, within the block.
   __device__ Index first(const Block& block) const {
     const Index earlier = block.offset / rows % gridDim.x;
     return (blockIdx.x + gridDim.x - earlier) % gridDim.x * rows;
@@ -27,13 +28,14 @@ struct TilesView {
 
   __device__ Index step() const { return Index{gridDim.x} * rows; }
 
-  /// Whole warps call it, once for each tile.
+  /// Adds each lane's term. Whole warps call it, once for each tile.
   __device__ void add_log_likelihood(double term) const {
     for (int distance = warp_size / 2; distance > 0; distance /= 2) term += __shfl_xor_sync(all_lanes, term, distance);
     if (lane() == 0) atomicAdd(sums() + size + threadIdx.x / warp_size, term);
   }
 };
 
+/// The totals and scratch space of each thread block, for one pass on a GPU.
 class TileSums {
  public:
   /// `grid.blocks` is ignored. Each thread block gets `scratch_bytes`, a multiple of 16, of global memory.

@@ -9,13 +9,14 @@
 namespace orefold {
 namespace {
 
-/// A lane of a warp for each, beyond which no two updates of one instruction can collide.
+/// This is one copy for each lane of a warp. With that many, no two updates of one instruction can collide.
 constexpr int most_copies = 32;
 
 void check(const char* complaint) {
   if (complaint != nullptr) throw DeviceError(message("CUDA could not launch the function's kernel: ", complaint, "."));
 }
 
+/// The step that runs a caller's per-row function on a GPU.
 class UserGpuStep final : public Step {
  public:
   UserGpuStep(const UserPass& pass, Shard& shard)
@@ -57,13 +58,15 @@ class UserGpuStep final : public Step {
   }
 
  private:
+  /// A group, with its position among the arguments and its plan.
   struct Placed {
     std::size_t position;
     Demand demand;
     Plan plan{};
   };
 
-  /// An element that is in range. An empty group has none, so it takes the least likely one.
+  /// Returns the value that means no fault, which is an element in range. An empty group has none, so it takes the
+  /// least likely number.
   static Index no_fault(const Demand& demand) { return demand.size > 0 ? 0 : INT64_MIN; }
 
   void* copy_to_gpu(std::span<const std::byte> bytes, std::string_view purpose) {

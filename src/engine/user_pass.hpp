@@ -5,13 +5,13 @@
 
 namespace orefold {
 
-/// A caller's per-row function as a pass. It points into the caller's code, so it cannot travel as bytes.
+/// A caller's per-row function as a pass. It points into the caller's code, so it cannot be serialised.
 struct UserPass {
   static constexpr auto name = "user";
 
   const detail::Program* program;
 
-  /// The program's groups, in their order.
+  /// Returns the program's groups, in their order.
   Reduction reduction(Index /*columns*/) const;
 
   /// The cost is unknown. This keeps a GPU's blocks short, and a CPU times the first rows.

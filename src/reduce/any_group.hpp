@@ -17,7 +17,7 @@ class AnyGroup {
  public:
   virtual ~AnyGroup() = default;
 
-  /// `usual` is the technique of a group that names none.
+  /// Describes the group to the planner. `usual` is the technique of a group that names none.
   virtual Demand demand(Technique usual) const = 0;
 
   virtual void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) = 0;
@@ -27,7 +27,7 @@ class AnyGroup {
   virtual void merge(Context& context, AnyGroup& other) = 0;
 
   virtual void save(Archive& archive, const std::string& name) const = 0;
-  /// Fills a fresh group.
+  /// Fills a new group from an archive.
   virtual void load(Context& context, const Archive& archive, const std::string& name) = 0;
 
  protected:

@@ -8,13 +8,13 @@
 
 namespace orefold {
 
-/// Some numbers are all multiples of 2^low, and below 2^high in magnitude. A GPU cannot widen its sums as it goes,
-/// so it sizes them from this. Rounding a number never takes it out of its range.
+/// Bounds on the bits of some numbers: all are multiples of 2^low, and below 2^high in magnitude. A GPU cannot widen
+/// its sums as it goes, so it sizes them from this. Rounding a number never takes it out of its range.
 struct BitRange {
   int low = 0;
   int high = 1;  ///< The default holds 0 and 1.
 
-  /// For values of `type` whose nonzero magnitudes lie in [smallest, largest].
+  /// Returns the range for values of `type` whose nonzero magnitudes lie in [smallest, largest].
   static BitRange between(double smallest, double largest, Scalar type) {
     if (largest == 0) return {};
     return {std::ilogb(smallest) - (type == Scalar::float32 ? 23 : 52), std::ilogb(largest) + 1};

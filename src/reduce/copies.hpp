@@ -20,10 +20,11 @@ class Copies {
   /// Throws a LimitError if the plan does not fit.
   Copies(Context& context, const Demand& demand, const Plan& plan, Clear clear);
 
-  /// Workers call this at the same time. Each makes its own copy on first use, which puts it near that worker's core.
+  /// Returns the worker's copy. Workers call this at the same time, and each makes its own copy on first use, which
+  /// puts it near that worker's core.
   const Cells& of(int worker);
 
-  /// Those that have been made.
+  /// Returns the copies that have been made.
   std::vector<Cells> all() const;
 
   /// Frees every copy but the first of `all`, and returns that one.
@@ -40,7 +41,7 @@ class Copies {
   Clear clear_;
   Cells shape_;
   Index copy_bytes_;
-  Reservation reservation_;  // For all copies, and for what their elements own.
+  Reservation reservation_;  // This covers all copies, and what their elements own.
   Budget reserved_;
   std::vector<Copy> copies_;
 };

@@ -22,8 +22,8 @@ int limb_of(int exponent) {
 DeviceSums::DeviceSums(Context& context, Place gpu, std::string name, Index keys, Index width, const BitRange& totals) {
   view_.size = keys * width;
   view_.lowest = limb_of(totals.low);
-  // Room for the sign and for balanced digits, and for the word above any float's last bit, which lies 24 below its
-  // first.
+  // This leaves room for the sign and for balanced digits, and for the word above any float's last bit, which lies 24
+  // below its first.
   view_.count = std::max(limb_of(totals.high + limb_bits - 24) - view_.lowest + 1, 2);
   const Index words = view_.size * view_.count;
   const Demand demand{std::move(name), view_.size, Index{4} * view_.count, 4, true, 0, context.config().technique};

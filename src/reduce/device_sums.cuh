@@ -1,7 +1,7 @@
 #pragma once
 
-// Exact sums on a GPU. Each is one long integer in 32-bit words on the limb grid, because 32-bit atomics are native
-// in shared memory. A thread that overflows a word carries into the next, so the total is right in any order.
+// On a GPU, each exact sum is one long integer in 32-bit words on the limb grid, because 32-bit atomics are native in
+// shared memory. A thread that overflows a word carries into the next, so the total is right in any order.
 
 #include "core/cuda.cuh"
 #include "kernels/limbs.hpp"
@@ -13,14 +13,15 @@ namespace orefold::gpu {
 /// A word at this value is zero. Starting in the middle keeps a sum that hovers around zero from carrying each time.
 inline constexpr unsigned zero_word = 0x80000000U;
 
+/// A kernel's view of DeviceSums. Each of the `size` sums has `count` words, from limb `lowest` up.
 struct SumsView {
-  unsigned* words = nullptr;  ///< [word][element]
+  unsigned* words = nullptr;  ///< The layout is [word][element].
   Index size = 0;
   int lowest = 0;
   int count = 0;
   bool copied_per_block = false;
 
-  /// The dynamic shared memory that a BlockSums needs.
+  /// Returns the dynamic shared memory that a BlockSums needs.
   __host__ __device__ Index shared_bytes() const { return copied_per_block ? size * count * 4 : 0; }
 
   __device__ Rounded rounded(Index element) const {
@@ -28,7 +29,7 @@ struct SumsView {
   }
 };
 
-/// Owns `keys * width` sums, with room for every partial sum that lies in `totals`.
+/// `keys * width` exact sums in GPU memory, wide enough for every partial sum that lies in `totals`.
 class DeviceSums {
  public:
   DeviceSums(Context& context, Place gpu, std::string name, Index keys, Index width, const BitRange& totals);
@@ -43,7 +44,8 @@ class DeviceSums {
   Buffer words_;
 };
 
-/// Sums to add to. `Offset` is int where they are small, because 64-bit address arithmetic would double the cost.
+/// The words of some exact sums, with the atomic additions to them. `Offset` is int where they are small, because
+/// 64-bit address arithmetic would double the cost.
 template <class Offset>
 struct Words {
   unsigned* words;
@@ -59,13 +61,13 @@ struct Words {
     });
   }
 
-  /// `add` without a loop. The float's last bit must be in the window, and then so is the word above.
+  /// Adds a float without a loop. Its last bit must be in the window, and then so is the word above.
   __device__ void add_float(Offset element, float term) const {
     const Units units = units_of(term);
     add_to_two_words(element, max(units.limb - lowest, 0), units.count);
   }
 
-  /// The same for a float's exact square. It reaches into three words, so the window must have a spare one.
+  /// Adds a float's exact square without a loop. It reaches into three words, so the window must have a spare one.
   __device__ void add_square(Offset element, float root) const {
     const auto bits = bits_as<unsigned>(root) & 0x7FFFFFFFU;
     const unsigned exponent = max(bits >> 23, 1U);
@@ -141,8 +143,8 @@ struct Words {
   }
 };
 
-/// A thread block's way into the sums: through a copy in shared memory if they are small, otherwise direct.
-/// All of the block's threads construct it and call `flush`.
+/// A thread block's access to the sums, which goes through a copy in shared memory if they are small. All of the
+/// block's threads construct it and call `flush`.
 class BlockSums {
  public:
   __device__ BlockSums(const SumsView& sums, unsigned* shared) : sums_(sums), shared_(shared) {
@@ -150,7 +152,7 @@ class BlockSums {
     __syncthreads();
   }
 
-  /// Only for sums that are `copied_per_block`.
+  /// Returns the block's copy. The sums must be `copied_per_block`.
   __device__ Words<int> in_shared_memory() const {
     return {shared_, static_cast<int>(sums_.size), sums_.lowest, sums_.count};
   }

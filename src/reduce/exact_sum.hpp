@@ -19,7 +19,7 @@ class ExactSum {
     });
   }
 
-  /// Without rounding the product.
+  /// Adds first * second without rounding the product.
   void add_product(double first, double second) {
     if (first == 0 || second == 0) return;
     add(first * second);

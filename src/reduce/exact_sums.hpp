@@ -10,7 +10,7 @@
 
 namespace orefold {
 
-/// Exact sums, `width` for each key. A key that nothing was added to holds no limbs.
+/// A table of exact sums, with `width` for each key. A key that nothing was added to holds no limbs.
 class ExactSums {
  public:
   ExactSums(Index keys, Index width) : width_(width), keys_(keys, ExactVector(width)) {}
@@ -25,7 +25,8 @@ class ExactSums {
     ExactVector::add_rows(kernels, keys_.data(), updates);
   }
 
-  /// The weighted mean of the rows that were added to `key`. Returns false, and writes nothing, if they weigh nothing.
+  /// Writes the weighted mean of the rows that were added to `key`. Returns false, and writes nothing, if they weigh
+  /// nothing.
   bool mean_row(Index key, std::span<double> mean) const;
 
   /// Empties sums of the same shape into these.
@@ -34,7 +35,7 @@ class ExactSums {
   /// Copies sums of the same shape, in parallel.
   void assign(Context& context, const ExactSums& other);
 
-  /// The keys from `first` to before `last`, as a message.
+  /// Serialises the sums of the keys from `first` to before `last`.
   std::vector<std::int64_t> words_of(Index first, Index last) const;
   void set_from(std::span<const std::int64_t> words, Index first, Index last);
   void add_from(std::span<const std::int64_t> words, Index first, Index last);

@@ -51,7 +51,7 @@ void ExactVector::propagate_carries() {
 }
 
 void ExactVector::add_units(Index position, int level, std::int64_t units) {
-  // Whether there is a carry is a coin toss, so it takes no branch.
+  // A carry is unpredictable, so this takes no branch on it.
   const int above = level + (carry_of(units) != 0 ? 1 : 0);
   if (level >= lowest_ && above < lowest_ + count_) {
     limb(level, position) += low_digit(units);

@@ -11,19 +11,19 @@
 
 namespace orefold {
 
-/// Exact sums of finite doubles, side by side. They share a window of the limb grid (limbs.hpp) that starts empty and
+/// A vector of exact sums of finite doubles. They share a window of the limb grid (limbs.hpp) that starts empty and
 /// widens as terms need it, so memory follows the data's range and no range is needed in advance.
 class ExactVector {
  public:
   explicit ExactVector(Index size);
 
-  /// Roughly what one of this size allocates.
+  /// Returns roughly what a vector of this size allocates.
   static Index usual_heap_bytes(Index size);
 
   void add(Index position, double term);
   /// Adds weight * value without rounding the product.
   void add_weighted(Index position, double value, double weight);
-  /// `add_weighted` for each value, at its position.
+  /// Calls `add_weighted` for each value, at its position.
   void add_scattered(const std::int32_t* positions, std::span<const double> values, double weight);
   /// Adds the digits of a LongInteger whose unit is 2^exponent.
   void add_digits(Index position, std::span<const std::int64_t> digits, int exponent);
@@ -49,14 +49,14 @@ class ExactVector {
     add_row(kernels, scratch.data(), 1, 0);
   }
 
-  /// `add_weighted_row` on the vector of each update's key.
+  /// Calls `add_weighted_row` on the vector of each update's key.
   template <class T>
   static void add_rows(const CpuKernels& kernels, ExactVector* vectors, std::span<const RowUpdate<T>> updates);
 
   /// Adds the other's sums and sets them to zero. Unless it is very long, it keeps its memory for the next pass.
   void take_from(ExactVector& other);
 
-  /// Depends on the sum's value alone, not on how it came about.
+  /// Rounds one sum. The result depends on the sum's value alone, not on how it came about.
   Rounded rounded(Index position) const;
 
   bool is_zero(Index position) const;
@@ -86,11 +86,11 @@ class ExactVector {
   }
 
   Index size_;
-  Index width_;  // Padded to whole vectors.
+  Index width_;  // This is the size, padded to whole SIMD vectors.
   int lowest_ = 0;
   int count_ = 0;
   Index additions_ = 0;  // No limb exceeds this many times 2^32.
-  Limbs limbs_;          // [limb][width]
+  Limbs limbs_;          // The layout is [limb][width].
 };
 
 }  // namespace orefold

@@ -16,7 +16,7 @@ constexpr Index most_noted_bytes = Index{1} << 20;
 
 }  // namespace
 
-/// One thread's batch. Until the group has cells, it keeps what is submitted.
+/// One thread's batch. Until the group is open, it keeps the updates that are submitted.
 class OperationGroup::Worker final : public detail::Batch {
  public:
   Worker(OperationGroup& group, int number, Budget& budget)
@@ -42,7 +42,8 @@ class OperationGroup::Worker final : public detail::Batch {
     return element;
   }
 
-  /// Does nothing before the group is open, or a second time.
+  /// Attaches the worker to its copy, and applies the recorded updates. It does nothing before the group is open, or a
+  /// second time.
   void connect() {
     if (!group_.copies_ || cells_.memory != nullptr) return;
     cells_ = group_.copies_->of(number_);

@@ -27,8 +27,8 @@ class OperationGroup : public AnyGroup {
   void save(Archive& archive, const std::string& name) const override;
   void load(Context& context, const Archive& archive, const std::string& name) override;
 
-  /// Lets worker 0 update the group before it is open. Its updates are noted, and applied later.
-  /// If one row makes too many to note, it calls `open_now`.
+  /// Lets worker 0 update the group before it is open. Its updates are recorded, and applied later. If one row makes
+  /// too many to record, it calls `open_now`.
   void start_sample(Context& context, std::function<void()> open_now);
   bool sample_is_full() const;
   std::vector<Index> sampled_elements() const;
@@ -38,7 +38,7 @@ class OperationGroup : public AnyGroup {
   /// Gives the group elements that are an ordinary array, and returns them for the caller to fill.
   std::byte* overwrite(Context& context, const Plan& plan = {});
 
-  /// Once the group has been closed, overwritten, loaded or merged into.
+  /// Returns the result, once the group has been closed, overwritten, loaded or merged into.
   detail::Outcome outcome() const { return {copies_, cells_, plan_}; }
 
  protected:
@@ -54,10 +54,10 @@ class OperationGroup : public AnyGroup {
   Cells cells_;
   std::function<void()> open_now_;
   bool is_batched_ = true;
-  std::vector<std::unique_ptr<Worker>> workers_;  // Without batches, only the one that took a sample.
+  std::vector<std::unique_ptr<Worker>> workers_;  // Without batches, this holds only the worker that took a sample.
 };
 
-/// The same with its type, for built-in passes.
+/// An OperationGroup whose operation is known at compile time, for built-in passes.
 template <Operation Op>
 class GroupOf final : public OperationGroup {
   using State = typename Op::State;

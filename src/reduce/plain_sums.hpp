@@ -12,7 +12,7 @@ namespace orefold {
 /// limbs.
 class PlainSums {
  public:
-  /// What each key takes, or 0 if so many sums would not stay in a core's cache.
+  /// Returns the bytes for each key, or 0 if so many sums would not stay in a core's cache.
   static Index key_bytes(Index keys, Index width);
 
   /// `vectors` has `keys` elements of `width` sums each. It and the kernels must outlive this.
@@ -30,8 +30,8 @@ class PlainSums {
   ExactVector* vectors_;
   Index columns_;
   Index stride_;
-  Index credit_ = 256;  // The work saved so far, in rows. Once it is spent, rows go straight to the limbs.
-  std::vector<double, LineAllocator<double>> sums_;  // [key][stride]
+  Index credit_ = 256;  // Counts the work saved so far, in rows. Once it is spent, rows go straight to the limbs.
+  std::vector<double, LineAllocator<double>> sums_;  // The layout is [key][stride].
 };
 
 }  // namespace orefold

@@ -11,18 +11,18 @@ namespace {
 
 using enum Technique;
 
-// Costs in nanoseconds on each thread, fitted to the `counts` benchmark on 16 cores.
+// These costs are in nanoseconds on each thread, fitted to the `counts` benchmark on 16 cores.
 constexpr double update_in_core_cache = 1;
 constexpr double update_in_shared_cache = 6;
 constexpr double update_in_memory = 24;
 constexpr double shared_update = 15;
 constexpr double shared_hot_update = 37;
-constexpr double copying_a_byte = 0.55;  // Getting, clearing, merging and returning it.
+constexpr double copying_a_byte = 0.55;  // This covers allocating, clearing, merging and freeing it.
 
 /// A virtual machine reports the cache of its whole host, of which it gets a part.
 constexpr double most_shared_cache_per_thread = 8 << 20;
 
-/// The other threads that are at a hot element at any moment. With fewer, a table of them costs more than it saves.
+/// A table of hot elements costs more than it saves unless, on average, this many other threads are at one.
 constexpr double least_rivals = 0.5;
 
 std::string readable(Index bytes) {
@@ -43,7 +43,7 @@ bool copies_fit(const Demand& demand, const Resources& resources) {
   return demand.bytes(replication) <= resources.memory / 2 / resources.threads;
 }
 
-/// Clearing and merging such a copy takes less time than sampling would.
+/// Returns whether clearing and merging a copy takes less time than sampling would.
 bool is_small(const Demand& demand, const Resources& resources) {
   return demand.bytes(replication) <= resources.caches.per_core / 2;
 }
@@ -64,7 +64,7 @@ bool copies_pay(const Demand& demand, const Resources& resources, const Traffic&
   return traffic.updates / resources.threads * saving > setup;
 }
 
-/// The fastest way to share one copy that fits.
+/// Returns the fastest plan with one shared copy that fits.
 Plan plan_one_copy(const Demand& demand, const Resources& resources, const std::string& why) {
   const auto fits = [&](Technique technique) { return demand.bytes(technique) <= resources.memory / 2; };
   const auto chosen = [&](Technique technique, const char* because) {
@@ -158,7 +158,7 @@ Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::op
 
 Index elements_per_pass(const Demand& demand, const Resources& resources, const Divisible& divisible) {
   const auto size = static_cast<double>(std::max<Index>(demand.size, 1));
-  // Less than the half that copies may take, as a pass sets some memory aside before it plans.
+  // This is less than the half that copies may take, as a pass sets some memory aside before it plans.
   const double memory = 0.4 * static_cast<double>(resources.memory);
   const auto fitting = [&](Technique technique) {
     const auto states = static_cast<double>(plan_of(demand, resources, technique, {}).bytes);

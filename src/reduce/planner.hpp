@@ -11,60 +11,62 @@
 
 namespace orefold {
 
-/// A group, as far as the planner cares.
+/// A description of a group, with all that the planner needs to know.
 struct Demand {
   std::string name;
   Index size = 0;
   Index state_bytes = 8;
   Index alignment = 8;
   bool lock_free = false;
-  Index heap_bytes = 0;  ///< What each element owns besides, once it is in use.
+  Index heap_bytes = 0;  ///< Each element owns this much besides its state, once it is in use.
   Technique asked = Technique::automatic;
 
   detail::Layout layout(Technique technique) const { return {technique, state_bytes, alignment}; }
 
-  /// Of one copy with its locks.
+  /// Returns the size of one copy with its locks.
   Index bytes(Technique technique) const { return layout(technique).bytes(size) + size * heap_bytes; }
 
-  /// The least that the group can work in.
+  /// Returns the least memory that the group can work in.
   Index least_bytes() const { return bytes(asked == Technique::automatic ? Technique::fixed_locking : asked); }
 };
 
 /// The updates that a pass is expected to make to a group.
 struct Traffic {
   double updates = 0;
-  double hot_share = 0;  ///< The part of them that goes to a few frequent elements.
+  double hot_share = 0;  ///< This share of them goes to a few frequent elements.
 
-  /// From the elements that a sample of the rows updated.
+  /// Estimates them from the elements that a sample of the rows updated.
   static Traffic estimate(std::span<const Index> elements, double sampled_share_of_rows);
 };
 
+/// The threads, caches and memory that a plan for the CPU may use.
 struct Resources {
   int threads = 1;
   CacheSizes caches;
   Index memory = 0;
 };
 
-/// Whether even a thread's own copy is better updated in batches, whose cache lines are fetched ahead.
+/// Returns whether even a thread's own copy is better updated in batches, whose cache lines are fetched ahead.
 bool outgrows_core(const Demand& demand, const CacheSizes& caches);
 
-/// Whether the plan for the CPU depends on the traffic.
+/// Returns whether the plan for the CPU depends on an estimate of the updates.
 bool needs_traffic(const Demand& demand, const Resources& resources);
 
-/// A plan may exceed the memory, if its technique was asked for or none fits.
+/// Chooses a technique for the CPU. The plan may exceed the memory, if its technique was asked for or none fits.
 Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<Traffic>& traffic = {});
 
-/// What else is known of a group whose elements can be divided among several passes.
+/// The costs of dividing a group's elements among several passes.
 struct Divisible {
-  Index side_bytes = 0;         ///< What a pass holds for each element, besides its state.
-  double updates = 0;           ///< That each element is expected to get.
-  double pass_nanoseconds = 0;  ///< What one more pass would cost, on all threads together.
+  Index side_bytes = 0;         ///< A pass holds this much for each element, besides its state.
+  double updates = 0;           ///< Each element is expected to get this many.
+  double pass_nanoseconds = 0;  ///< One more pass would cost this much, on all threads together.
 };
 
-/// How many of the elements a pass should take. More passes can be the price of copies, which make updates cheaper.
+/// Returns how many of the elements a pass should take. More passes can be the price of copies, which make updates
+/// cheaper.
 Index elements_per_pass(const Demand& demand, const Resources& resources, const Divisible& divisible);
 
-/// Of one copy on a GPU, with a lock for each element if it needs them.
+/// Returns the size of one copy on a GPU, with a lock for each element if it needs them.
 Index bytes_on_gpu(const Demand& demand);
 
 /// Chooses between up to `most_copies` in the `shared_bytes` of each thread block, and global memory.

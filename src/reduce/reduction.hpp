@@ -9,7 +9,8 @@
 
 namespace orefold {
 
-/// What a pass folds its rows into. No group's result depends on the order of updates or merges.
+/// The reduction object: the groups that a pass folds its rows into. No group's result depends on the order of updates
+/// or merges.
 class Reduction {
  public:
   template <class... Groups>
@@ -24,7 +25,7 @@ class Reduction {
     groups_.push_back(std::make_unique<Kind>(std::move(group)));
   }
 
-  /// The group at this position, which must be of this kind.
+  /// Returns the group at this position, which must be of this kind.
   template <class Kind>
   Kind& get(std::size_t position = 0) const {
     return dynamic_cast<Kind&>(*groups_.at(position));
@@ -32,7 +33,7 @@ class Reduction {
 
   std::span<const std::unique_ptr<AnyGroup>> groups() const { return groups_; }
 
-  /// The memory without which CPU workers cannot fold into it.
+  /// Returns the least memory with which CPU workers can fold into it.
   Index least_bytes(Technique usual) const;
 
   /// Empties a reduction of the same pass into this one.

@@ -1,6 +1,6 @@
 #pragma once
 
-// From an exact sum on the limb grid to a double, with the same bits on every device.
+// Rounds an exact sum on the limb grid to a double, with the same bits on every device.
 
 #include <cmath>
 #include <cstdint>
@@ -15,14 +15,15 @@ struct Rounded {
   double remainder = 0;
 };
 
-/// Good to far more than 53 bits before its one rounding, so a quotient that a double can hold comes out exactly.
+/// Divides to far more than 53 bits before rounding once, so a quotient that a double can hold comes out exactly.
 OREFOLD_SHARED double divide(const Rounded& dividend, const Rounded& divisor) {
   const double estimate = dividend.value / divisor.value;
   const double excess = fma(-estimate, divisor.value, dividend.value);
   return estimate + (excess + dividend.remainder - estimate * divisor.remainder) / divisor.value;
 }
 
-/// The low 32 bits as a digit in [-2^31, 2^31). Such digits write every integer in one way, with no separate sign.
+/// Returns the low 32 bits as a digit in [-2^31, 2^31). Such digits write every integer in one way, with no separate
+/// sign.
 OREFOLD_SHARED std::int64_t low_digit(std::int64_t units) {
   return static_cast<std::int32_t>(units);
 }
@@ -48,7 +49,8 @@ OREFOLD_SHARED int leading_zeros(std::uint64_t bits) {
 #endif
 }
 
-/// For magnitudes from 2^93 to 2^127. The library's conversions of 128-bit integers take several times as long.
+/// Rounds a number whose magnitude is from 2^93 to 2^127. The library's conversions of 128-bit integers take several
+/// times as long.
 OREFOLD_SHARED Rounded nearest_double(Wide number) {
   const int dropped = 128 - leading_zeros(static_cast<std::uint64_t>((number < 0 ? -number : number) >> 64)) - 61;
   // Rounding to odd at 61 bits cannot disturb the rounding to 53.
@@ -76,7 +78,8 @@ struct Digits {
 
 }  // namespace rounding
 
-/// The sum of `count` limbs from `lowest` on, each of `units_at(level)`. It depends on the sum's value alone.
+/// Rounds the sum of `count` limbs from `lowest` on, each of `units_at(level)`. The result depends on the sum's value
+/// alone.
 template <class UnitsAt>
 OREFOLD_SHARED Rounded rounded_sum(int lowest, int count, const UnitsAt& units_at) {
   using rounding::Wide;

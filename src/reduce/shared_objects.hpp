@@ -8,7 +8,7 @@
 
 namespace orefold {
 
-/// Elements that own memory, under replication or any of the locking techniques.
+/// A group's elements that own memory, under replication or any of the locking techniques.
 template <class State>
 class SharedObjects {
   static_assert(std::is_nothrow_move_constructible_v<State>);
@@ -28,7 +28,7 @@ class SharedObjects {
     }
   }
 
-  /// Calls `work(change)`, in which `change(element, use)` calls `use(state)` with the element to itself.
+  /// Calls `work(change)`, in which `change(element, use)` calls `use(state)` with exclusive access to the element.
   template <class Work>
   void update(int worker, const Work& work) {
     detail::with_layout<State>(copies_.of(worker), [&](const auto cells) {
@@ -36,7 +36,7 @@ class SharedObjects {
     });
   }
 
-  /// The worker's own array of the elements, or null if it shares them.
+  /// Returns the worker's own array of the elements, or null if it shares them.
   State* own_copy(int worker) {
     const Cells cells = copies_.of(worker);
     return cells.technique == Technique::replication ? &cells.at<State>(0) : nullptr;

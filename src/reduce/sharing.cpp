@@ -23,7 +23,7 @@ Sharing::Sharing(Context& context, Reduction& reduction, int workers, Leftovers&
 }
 
 bool Sharing::wants_sample() const {
-  // One full sample ends them all, which bounds what is noted.
+  // One full sample ends them all, which bounds what is recorded.
   return !sampled_.empty() && std::ranges::none_of(sampled_, &OperationGroup::sample_is_full);
 }
 
@@ -45,7 +45,7 @@ Resources Sharing::resources_for(const Demand& demand) const {
 
 void Sharing::open(AnyGroup& group, const std::optional<Traffic>& traffic) {
   const Demand demand = group.demand(context_.config().technique);
-  // Leftovers count against the memory, and must not be why copies do not fit.
+  // Memory kept from the last pass counts against the limit, and must not be why copies do not fit.
   if (resources_for(demand).memory / 2 / workers_ < demand.bytes(Technique::replication)) leftovers_.reset();
   const Plan plan = plan_on_cpu(demand, resources_for(demand), traffic);
   if (demand.size > 0) context_.report(plan);

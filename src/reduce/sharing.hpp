@@ -7,9 +7,9 @@
 
 namespace orefold {
 
-/// Takes a reduction through one pass of CPU workers: it plans each group, opens it, and closes it.
+/// The sharing of a reduction among CPU workers during one pass. It plans each group, opens it, and closes it.
 ///
-/// Where the plan depends on the updates, worker 0 first processes a few rows alone. Their updates are noted and
+/// Where the plan depends on the updates, worker 0 first processes a few rows alone. Their updates are recorded and
 /// applied later, so no row is processed twice.
 class Sharing {
  public:
@@ -17,13 +17,13 @@ class Sharing {
   Sharing(const Sharing&) = delete;
   Sharing& operator=(const Sharing&) = delete;
 
-  /// Whether worker 0 should process more rows before `start`.
+  /// Returns whether worker 0 should process more rows before `start`.
   bool wants_sample() const;
 
   /// Tells what share of the rows the sample will cover, before worker 0 processes the next of them.
   void extend_sample(double share_of_rows) { sampled_share_ = share_of_rows; }
 
-  /// After this, every worker may update the groups.
+  /// Opens the sampled groups. After this, every worker may update the groups.
   void start();
 
   void finish();
@@ -36,7 +36,7 @@ class Sharing {
   Reduction& reduction_;
   int workers_;
   Leftovers& leftovers_;
-  Index promised_bytes_;  // What the groups that are not open yet need at least.
+  Index promised_bytes_;  // The groups that are not open yet need at least this much.
   std::vector<OperationGroup*> sampled_;
   double sampled_share_ = 1;
 };

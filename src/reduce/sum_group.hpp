@@ -11,8 +11,8 @@
 
 namespace orefold {
 
-/// ExactSums in a reduction. A key's sums are one element, so a whole row takes one lock and vector instructions.
-/// Those sums widen as they go, which needs the lock; under `atomic` each is a `Sum<double>` instead.
+/// A group of ExactSums. A key's sums are one element, so a whole row takes one lock and vector instructions. Those
+/// sums widen as they go, which needs the lock; under `atomic` each is a `Sum<double>` instead.
 class SumGroup final : public AnyGroup {
  public:
   SumGroup(Index keys, Index width, std::string name) : name_(std::move(name)), totals_(keys, width) {}
@@ -39,7 +39,7 @@ class SumGroup final : public AnyGroup {
     });
   }
 
-  /// `add_rows` for one row that is zero but in these columns.
+  /// Adds one row that is zero except in these columns, as `add_rows` would.
   void add_sparse_row(int worker, Index key, const std::int32_t* columns, std::span<const double> values,
                       double weight);
 
@@ -54,7 +54,8 @@ class SumGroup final : public AnyGroup {
   void load(Context& context, const Archive& archive, const std::string& name) override;
 
  private:
-  /// Allocating every thread's limbs anew would cost as much as a short pass, so emptied copies are left over.
+  /// The workers' copies. Allocating every thread's limbs anew would cost as much as a short pass, so emptied copies
+  /// are kept for the next.
   struct Vectors {
     std::shared_ptr<SharedObjects<ExactVector>> shared;
     Index keys = 0;
@@ -68,7 +69,7 @@ class SumGroup final : public AnyGroup {
   std::string name_;
   ExactSums totals_;
   Vectors vectors_;
-  std::vector<std::unique_ptr<PlainSums>> plain_;  // For each worker that has added floats to a copy of its own.
+  std::vector<std::unique_ptr<PlainSums>> plain_;  // A worker has one once it has added floats to a copy of its own.
   std::optional<GroupOf<Sum<double>>> lock_free_;
 };
 

@@ -4,7 +4,7 @@
 
 namespace orefold {
 
-/// `Count`, by any amount at once. The caller knows that the total fits.
+/// A count that goes up by any amount at once. The caller must know that the total fits.
 struct CountBy : detail::AtomicAware {
   using Value = std::int64_t;
   using State = std::int64_t;

@@ -8,7 +8,7 @@
 
 namespace orefold {
 
-/// TopRows in a reduction, as its one element.
+/// A group whose one element is a TopRows.
 class TopGroup final : public AnyGroup {
  public:
   TopGroup(Index capacity, std::string name) : name_(std::move(name)), totals_(capacity) {}

@@ -10,20 +10,21 @@
 
 namespace orefold {
 
-/// Many lists in a reduction, each of the rows with its lowest keys.
+/// A group of top-k lists, each of which keeps the rows with the lowest keys.
 class TopLists final : public AnyGroup {
  public:
   TopLists(Index count, Index length, std::string name) : count_(count), length_(length), name_(std::move(name)) {}
 
-  /// The most that a list takes in a pass on the CPU, without copies.
+  /// Returns the most bytes that a list takes in a pass on the CPU, without copies.
   static Index bytes_per_list(Index length) { return 5 * length * Index{sizeof(KeyedRow)} + 128; }
 
-  /// No higher key can be kept. It falls as any worker offers rows.
+  /// Returns the highest key that the list can still keep. It falls as any worker offers rows.
   double ceiling(Index list) const { return ceilings_[list].load(std::memory_order_relaxed); }
 
   void offer(int worker, Index list, std::span<const KeyedRow> entries);
 
-  /// [list][length], ascending and filled up with `no_entry`. They stay on the GPU if a step made them there.
+  /// Returns the lists as [list][length], ascending and padded with `no_entry`. They stay on the GPU if a step made
+  /// them there.
   Buffer& totals() { return totals_; }
 
   Demand demand(Technique usual) const override;

@@ -10,7 +10,7 @@ namespace orefold {
 
 namespace {
 
-/// Puts at least the lowest `wanted` first, in order. Dealing them out by key leaves few to compare.
+/// Puts at least the lowest `wanted` first, in order. A bucket sort by key leaves few to compare.
 std::vector<KeyedRow> lowest_first(std::vector<KeyedRow> entries, Index wanted) {
   constexpr Index least_dealt = 64;
   const Index buckets = std::ssize(entries);

@@ -9,7 +9,7 @@
 
 namespace orefold {
 
-/// Keeps the rows with the lowest keys; the lower row number wins a tie.
+/// A top-k list that keeps the rows with the lowest keys. The lower row number wins a tie.
 class TopRows {
  public:
   explicit TopRows(Index capacity) : capacity_(capacity) {}
@@ -17,7 +17,7 @@ class TopRows {
   Index capacity() const { return capacity_; }
   bool is_empty() const { return entries_.empty(); }
 
-  /// Only what comes before this can still be kept.
+  /// Only an entry that comes before the cutoff can still be kept.
   const KeyedRow& cutoff() const { return cutoff_; }
 
   void add(const KeyedRow& entry) {
@@ -30,10 +30,10 @@ class TopRows {
   /// Drops the surplus, which makes `cutoff` as tight as it can be.
   void trim();
 
-  /// Lowest key first.
+  /// Returns the rows, lowest key first.
   std::vector<Index> rows() const;
 
-  /// The same with their keys, filled up with `no_entry`. It leaves this empty.
+  /// Writes the rows with their keys, lowest first and padded with `no_entry`. It leaves this list empty.
   void write_sorted(std::span<KeyedRow> list);
 
   void merge(const TopRows& other);

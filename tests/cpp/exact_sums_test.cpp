@@ -107,7 +107,7 @@ TEST(ExactVector, ScatteredValuesAddAsSingleOnesDo) {
 }
 
 TEST(ExactSums, VectorAndScalarPathsAgreeInAnyOrder) {
-  constexpr Index columns = 22;  // Whole vectors of both widths, and a rest.
+  constexpr Index columns = 22;  // This fills whole vectors of both widths, and leaves a rest.
   std::mt19937_64 random(0);
   std::vector<double> values(300 * columns);
   for (Index index = 0; index < std::ssize(values); ++index) {

@@ -44,7 +44,7 @@ class MockStream {
 
   Index batch_unit = 201;
   Index served = 0;
-  int unreleased = 0;                  ///< The stream and its batches.
+  int unreleased = 0;                  ///< Counts the stream and its batches.
   std::function<bool()> before_batch;  ///< Returning false fails that one call.
 
  private:

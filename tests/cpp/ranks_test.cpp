@@ -1,5 +1,5 @@
-// The exchanges between ranks, and the public calls over them. Threads stand in for MPI, so that the sanitizers see
-// all.
+// Tests the exchanges between ranks, and the public calls over them. Threads stand in for MPI, so that the sanitizers
+// see everything.
 
 #include "core/ranks.hpp"
 
@@ -24,9 +24,10 @@ namespace {
 
 using testing::throws;
 
-/// So short that most messages go in pieces.
+/// Pieces are so short that most messages need several.
 constexpr Index longest_piece = 1000;
 
+/// The queues of messages between the threads that stand in for ranks.
 class Post {
  public:
   void put(int from, int to, std::span<const std::byte> bytes) {

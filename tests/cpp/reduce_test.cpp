@@ -1,4 +1,4 @@
-// Per-row functions through the public interface. nvcc compiles this file if there is one.
+// Tests per-row functions through the public interface. nvcc compiles this file if there is one.
 
 #include <algorithm>
 #include <array>
@@ -23,8 +23,8 @@ std::vector<Technique> techniques_for(const std::string& device) {
   return {all_techniques.begin(), all_techniques.end()};
 }
 
-/// Rows of a key and a whole number of eighths below 2^50, whose sums a long double holds exactly and a double does
-/// not.
+/// Returns rows of a key and a whole number of eighths below 2^50, whose sums a long double holds exactly and a double
+/// does not.
 std::vector<double> keyed_rows(Index rows, Index keys) {
   std::mt19937_64 random(keys);
   std::vector<double> values;
@@ -116,7 +116,8 @@ TEST_P(Reduce, SumsAreExactOverTheWholeRange) {
   EXPECT_EQ(folded<Sum<float>>(device, {FLT_MAX, -FLT_TRUE_MIN, -FLT_MAX}, 3000), -3000 * double{FLT_TRUE_MIN});
   EXPECT_EQ(folded<Sum<double>>(device, {DBL_MAX}, 2), HUGE_VAL);
   EXPECT_EQ(folded<Sum<double>>(device, {}), 0);
-  for (int exponent = -30; exponent < 30; ++exponent) {  // Every position within a digit, often enough to carry.
+  // This hits every position within a digit, often enough to carry.
+  for (int exponent = -30; exponent < 30; ++exponent) {
     const double full = std::ldexp(exponent % 2 == 0 ? 2 - DBL_EPSILON : DBL_EPSILON - 2, exponent);
     EXPECT_EQ(folded<Sum<double>>(device, {full}, 1500), 1500 * full);
   }
@@ -156,7 +157,7 @@ TEST_P(Reduce, IntegersNeverWrap) {
   EXPECT_EQ(folded<Product<Index>>(device, {2, 0}, 1000), 0);
 }
 
-/// Too long for one instruction, so it needs a lock.
+/// An operation whose state is too long for one instruction, so it needs a lock.
 struct ThreeLargest {
   using Value = double;
   struct State {
@@ -175,7 +176,7 @@ struct ThreeLargest {
   }
 };
 
-/// One word, so it needs none.
+/// An operation whose state is one word, so it needs no lock.
 struct Parity {
   using Value = unsigned;
   using State = unsigned;

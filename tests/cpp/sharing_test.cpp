@@ -1,4 +1,4 @@
-// How CPU threads share a reduction object.
+// Tests how CPU threads share a reduction object.
 
 #include <unistd.h>
 
@@ -20,7 +20,7 @@ namespace {
 
 using enum Technique;
 
-/// Rows that hold nothing, for functions that go by the row's number.
+/// Returns rows that hold nothing, for functions that go by the row's number.
 Data blank_rows(Index rows, const Config& config) {
   static constexpr double zero = 0;
   return Data({&zero, Scalar::float64, rows, 1, 0, 0}, config);

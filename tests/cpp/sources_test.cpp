@@ -1,4 +1,4 @@
-// Rows from streams and mapped files.
+// Tests rows from streams and mapped files.
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Gives each test an empty TMPDIR, and checks that it is left so.
+/// A fixture that gives each test an empty TMPDIR, and checks that it is left so.
 class Sources : public ::testing::Test {
  protected:
   static constexpr Index rows = 400'000;
@@ -42,7 +42,7 @@ class Sources : public ::testing::Test {
     return Data::from_arrow(stream.open(), {.device = "cpu", .threads = threads, .memory_limit = memory_limit});
   }
 
-  /// The rows that hold their own number.
+  /// Counts the rows that hold their own number.
   static Index rows_in_place(Data& data) {
     const auto check = [](Row<double> row, Updates<Count>& counts) { ++counts[row[0] == row.number() ? 1 : 0]; };
     return std::get<0>(reduce(data, check, Group<Count>{2}))[1];
@@ -118,7 +118,7 @@ TEST_F(Sources, AFullDiskIsAnErrorAfterWhichTheRowsAreStillThere) {
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  for (const rlim_t room : {1000, 1'000'000}) {  // While moving to disk, and once there.
+  for (const rlim_t room : {1000, 1'000'000}) {  // The disk fills during the move to it, and then after.
     const rlimit small{room, usual.rlim_max};
     setrlimit(RLIMIT_FSIZE, &small);
     const auto outcome = throws<StorageError>([&] { rows_in_place(data); }, folder);
@@ -169,7 +169,7 @@ TEST(ArrowColumns, TextIsRefusedByName) {
   EXPECT_THROW(Data::from_arrow(nullptr), InputError);
 }
 
-/// Removes its file.
+/// A temporary .npy file, which is removed with this object.
 struct NpyFile {
   NpyFile(std::string header, const void* values, Index bytes) {
     header.resize(118, ' ');

@@ -40,7 +40,7 @@ inline constexpr std::array all_techniques{Technique::automatic,     Technique::
                                            Technique::fixed_locking, Technique::cache_sensitive_locking,
                                            Technique::atomic};
 
-/// Whether `call` throws a `Kind` whose message holds `words`.
+/// Checks whether `call` throws a `Kind` whose message holds `words`.
 template <class Kind, class Call>
 ::testing::AssertionResult throws(const Call& call, std::string_view words) {
   try {
@@ -52,7 +52,7 @@ template <class Kind, class Call>
   return ::testing::AssertionFailure() << "it throws nothing";
 }
 
-/// Rows scattered around a few centres.
+/// Returns rows scattered around a few centres.
 template <class T>
 std::vector<T> blobs(Index rows, Index columns, unsigned seed = 0) {
   std::mt19937_64 random(seed);

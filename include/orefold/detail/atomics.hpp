@@ -1,6 +1,6 @@
 #pragma once
 
-// Relaxed atomics on plain memory, for the host and the GPU alike.
+// Provides relaxed atomics on plain memory, for the host and the GPU alike.
 
 #include <cstdint>
 #include <type_traits>
@@ -12,7 +12,7 @@ namespace orefold::detail {
 /// The base of an operation whose `update` and `merge` use these functions, given a template argument of true.
 struct AtomicAware {};
 
-/// Returns the earlier value, and wraps on overflow.
+/// Adds to the word and returns its earlier value. It wraps on overflow.
 template <bool atomic>
 OREFOLD_SHARED std::int64_t fetch_add(std::int64_t& word, std::int64_t amount) {
   if constexpr (atomic) {
@@ -58,7 +58,7 @@ OREFOLD_SHARED void change_atomically(State& state, const Change& change) {
     auto changed = bits_as<State>(seen);
     change(changed);
     const auto wanted = bits_as<Word>(changed);
-    if (wanted == seen) return;  // The usual case for a minimum, which then leaves the cache line shared.
+    if (wanted == seen) return;  // This is usual for a minimum, and leaves the cache line shared.
 #ifdef __CUDA_ARCH__
     const Word expected = seen;
     seen = atomicCAS(word, expected, wanted);

@@ -1,6 +1,6 @@
 #pragma once
 
-// All that the compiled engine knows of MPI.
+// The compiled engine uses MPI only through this interface.
 
 #include <cstddef>
 #include <memory>
@@ -8,7 +8,7 @@
 
 namespace orefold::detail {
 
-/// Each call blocks as MPI's does, and moves at most 1 GiB.
+/// The MPI operations that the engine needs. Each call blocks as MPI's does, and moves at most 1 GiB.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -24,7 +24,7 @@ class Communicator {
 
 class Ranks;
 
-/// Every rank must call it.
+/// Makes the group of the communicator's processes. Every rank must call it.
 std::shared_ptr<Ranks> join(std::unique_ptr<Communicator> communicator);
 
 }  // namespace orefold::detail

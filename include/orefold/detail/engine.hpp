@@ -1,6 +1,6 @@
 #pragma once
 
-// All that a caller's code and the compiled engine know of each other.
+// Declares the interface between a caller's templates and the compiled engine.
 
 #include <cstddef>
 #include <memory>
@@ -15,7 +15,7 @@ namespace orefold::detail {
 
 inline constexpr Index batch_updates = 512;
 
-/// With a kernel's static share, the most shared memory that every Ampere GPU has for a thread block.
+/// Every Ampere GPU can give a thread block this much shared memory, besides a kernel's static share.
 inline constexpr int gpu_shared_bytes = 94 << 10;
 
 /// An operation with its types erased. An update starts with the Index of its element.
@@ -34,37 +34,37 @@ struct Routines {
   void (*empty_hot_table)(const Cells& cells, void* hot_table);
 };
 
-/// Takes one thread's updates to a shared group.
+/// A buffer for one thread's updates to a shared group.
 class Batch {
  public:
-  /// Empties the first `count` updates out of the batch.
+  /// Takes the first `count` updates out of the batch, and applies them.
   virtual void submit(Index count) = 0;
 
-  void* updates = nullptr;  ///< Room for `batch_updates`.
+  void* updates = nullptr;  ///< It has room for `batch_updates` updates.
 
  protected:
   ~Batch() = default;
 };
 
-/// One thread's way to one argument of a per-row function.
+/// One thread's access to one argument of a per-row function.
 struct Port {
-  void* memory = nullptr;  ///< The thread's own copy of a group, or a constant array.
+  void* memory = nullptr;  ///< Points to the thread's own copy of a group, or to a constant array.
   Index size = 0;
-  Batch* batch = nullptr;  ///< In place of `memory`, for a group that threads share.
+  Batch* batch = nullptr;  ///< Replaces `memory` for a group that threads share.
 };
 
-/// The same for a kernel.
+/// A kernel's access to one argument of a per-row function.
 struct GpuPort {
   void* memory = nullptr;
   Index size = 0;
-  int* locks = nullptr;    ///< One for each element, if the operation needs them.
+  int* locks = nullptr;    ///< Each element has a lock, if the operation needs them.
   Index* fault = nullptr;  ///< Receives an element that is out of range.
-  int copies = 0;          ///< In each thread block's shared memory, from `shared_offset` on.
+  int copies = 0;          ///< Each thread block has this many in shared memory, from `shared_offset` on.
   int copy_bytes = 0;
   int shared_offset = 0;
 };
 
-/// A group, or a constant array if `routines` is null.
+/// An argument of a per-row function. It is a group, or a constant array if `routines` is null.
 struct Argument {
   const Routines* routines = nullptr;
   Index size = 0;
@@ -73,6 +73,7 @@ struct Argument {
   std::span<const std::byte> constants{};
 };
 
+/// Consecutive rows in row-major order, as a per-row function's loop receives them.
 struct RowBlock {
   const void* values;
   Index rows;
@@ -80,12 +81,14 @@ struct RowBlock {
   Index first_row;
 };
 
-/// Each of these queues its work on the calling thread's own stream, and returns null or CUDA's complaint.
+/// The launchers of a per-row function's kernels. Each queues its work on the calling thread's own stream, and returns
+/// null or CUDA's error message.
 struct GpuCalls {
   const char* (*clear)(const GpuPort* ports) = nullptr;
   const char* (*fold)(const void* function, const RowBlock& block, const GpuPort* ports, int shared_bytes) = nullptr;
 };
 
+/// A per-row function with its arguments and its compiled loops, with their types erased.
 struct Program {
   const void* function;
   Scalar row_type;
@@ -94,13 +97,14 @@ struct Program {
   GpuCalls on_gpu;
 };
 
+/// A group's elements after its pass, with their owner and the plan that was used.
 struct Outcome {
   std::shared_ptr<const void> owner;
   Cells cells;
   Plan plan;
 };
 
-/// One outcome for each argument, which is empty for a constant array.
+/// Runs the program, and returns one result for each argument. That of a constant array is empty.
 std::vector<Outcome> run(Data& data, const Program& program);
 
 [[noreturn]] void reject_element(Index element, Index size);

@@ -8,8 +8,8 @@
 
 namespace orefold::detail {
 
-/// The least or the greatest value. Floats have a total order here, so that NaN and the two zeros come out the same
-/// whichever arrives first.
+/// The operation that keeps the least or the greatest value. Floats have a total order here, so that NaN and the two
+/// zeros come out the same whichever arrives first.
 template <class T, bool least>
 struct Extreme {
   using Value = T;

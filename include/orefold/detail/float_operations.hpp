@@ -1,6 +1,6 @@
 #pragma once
 
-// Sums and products of floats, kept in integers so that the order of their terms cannot matter.
+// Sums and products of floats are kept in integers, so that the order of their terms cannot matter.
 
 #include <cstdint>
 #include <limits>
@@ -11,9 +11,10 @@
 
 namespace orefold::detail {
 
+/// Flags for the values that a sum or product records apart from its digits.
 enum Special : std::uint8_t { not_a_number = 1, plus_infinity = 2, minus_infinity = 4, zero = 8 };
 
-/// A finite value is significand * 2^(position + lowest_exponent).
+/// A float taken apart. A finite value is significand * 2^(position + lowest_exponent).
 template <class T>
 struct FloatParts {
   static constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
@@ -41,10 +42,10 @@ struct FloatParts {
   unsigned position;
 };
 
-/// The nearest double to digits * 2^lowest_exponent, or what the specials make of it.
+/// Returns the nearest double to digits * 2^lowest_exponent, or the infinity or NaN that `specials` calls for.
 double rounded_sum(std::span<const std::int64_t> digits, int lowest_exponent, std::uint64_t specials);
 
-/// A sum over the whole range of T.
+/// An exact sum over the whole range of T.
 template <class T>
 struct FloatSum : AtomicAware {
   using Value = T;
@@ -73,7 +74,7 @@ struct FloatSum : AtomicAware {
     set_flags<atomic>(state.specials, other.specials);
   }
 
-  /// The part of a long state that `term` changes, to fetch ahead.
+  /// Returns the part of a long state that `term` changes, so that it can be prefetched.
   static const void* touched(const State& state, T term) {
     return &state.total.digits[FloatParts<T>(term).position / digit_bits];
   }
@@ -93,7 +94,8 @@ struct FloatProduct : AtomicAware {
     std::uint64_t specials = 0;
   };
 
-  /// The 64 bits of log2(significand / 2^63), for a significand with its top bit set. Each squaring yields one.
+  /// Returns the first 64 bits of log2(significand / 2^63), for a significand with its top bit set. Each squaring
+  /// yields one.
   OREFOLD_SHARED static std::uint64_t fraction_of_log2(std::uint64_t significand) {
     __extension__ using Wide = unsigned __int128;
     std::uint64_t fraction = 0;

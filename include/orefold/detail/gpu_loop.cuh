@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels around a per-row function.
+// Defines the CUDA kernels that run a per-row function.
 
 #include <cuda_runtime.h>
 
@@ -47,7 +47,7 @@ class KernelUpdates : public Updates<Op> {
  private:
   __device__ State* states_of(int copy) const { return reinterpret_cast<State*>(shared_ + copy * port_.copy_bytes); }
 
-  /// They follow the copy's elements.
+  /// A copy's locks follow its elements.
   __device__ int* locks_of(int copy) const {
     return reinterpret_cast<int*>(shared_ + copy * port_.copy_bytes + round_up(port_.size * sizeof(State), 4));
   }
@@ -62,6 +62,7 @@ class KernelUpdates : public Updates<Op> {
   std::byte* shared_;
 };
 
+/// How a kernel clears, opens and closes an argument. This primary template is for a constant array.
 template <class Array>
 struct KernelParameter {
   using Item = typename Parameter<Array>::Item;
@@ -120,6 +121,7 @@ const char* launch(void (*kernel)(Parameters...), Index items, int shared_bytes,
   return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 
+/// The loop of a per-row function on a GPU.
 template <class Numbers, class T, class Function, class... Arguments>
 struct GpuLoop;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Changes to an element that a GPU's threads share, in shared or global memory.
+// These functions change an element that a GPU's threads share, in shared or global memory.
 
 #include "orefold/detail/lock_free.hpp"
 

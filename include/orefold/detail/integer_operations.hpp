@@ -1,6 +1,6 @@
 #pragma once
 
-// Sums and products of integers, which report an overflow and never wrap.
+// Sums and products of integers report an overflow, and never wrap.
 
 #include <cstdint>
 

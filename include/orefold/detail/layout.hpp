@@ -1,6 +1,6 @@
 #pragma once
 
-// Where each technique puts elements (E) and locks (L), as in figure 2 of Jin and Agrawal.
+// Each technique places elements (E) and locks (L) as in figure 2 of Jin and Agrawal.
 //
 //   replication, atomic       E E E E E E
 //   full locking              E E E E E E ... L L L L L L
@@ -21,7 +21,8 @@ namespace orefold::detail {
 inline constexpr Index line_bytes = 64;
 inline constexpr Index fixed_locks = 4096;
 
-/// Elements lie in blocks of equal size, each of which starts with its lock if locks lie among them.
+/// The offsets of a group's elements and locks under one technique. Elements lie in blocks of equal size, each of which
+/// starts with its lock if locks lie among them.
 class Layout {
  public:
   constexpr Layout(Technique technique, Index state_bytes, Index alignment)
@@ -48,7 +49,7 @@ class Layout {
 
   constexpr bool has_locks() const { return technique_ != Technique::replication && technique_ != Technique::atomic; }
 
-  /// Whether the elements are an ordinary array.
+  /// Returns whether the elements are an ordinary array.
   constexpr bool is_array() const { return header_bytes_ == 0; }
 
   constexpr Index state_offset(Index element) const {
@@ -62,12 +63,12 @@ class Layout {
     return round_up(size * state_bytes_, line_bytes) + lock * lock_bytes_;
   }
 
-  /// Whether `element` is the first that uses its lock.
+  /// Returns whether `element` is the first that uses its lock.
   constexpr bool owns_lock(Index element) const {
     return technique_ == Technique::fixed_locking ? element < fixed_locks : has_locks() && element % per_block_ == 0;
   }
 
-  /// Of one copy with its locks.
+  /// Returns the size of one copy with its locks.
   constexpr Index bytes(Index size) const {
     if (!is_array() || !has_locks()) return divide_up(size, per_block_) * block_bytes_;
     const Index locks = technique_ == Technique::fixed_locking ? std::min(size, fixed_locks) : size;
@@ -87,19 +88,20 @@ class Layout {
   Index per_block_ = 1;
 };
 
-/// One copy of a group's elements.
+/// A view of one copy of a group's elements.
 struct Cells {
   std::byte* memory = nullptr;
   Index size = 0;
   Technique technique = Technique::replication;
 
-  /// For reading results. Loops use `with_layout`, which settles the arithmetic when compiling.
+  /// Returns an element, for reading results. Loops use `with_layout`, which fixes the arithmetic at compile time.
   template <class State>
   State& at(Index element) const {
     return *reinterpret_cast<State*>(memory + Layout::of<State>(technique).state_offset(element));
   }
 };
 
+/// A view of one copy of a group's elements, whose state type and technique are known at compile time.
 template <class State, Technique chosen>
 struct TypedCells {
   static constexpr Technique technique = chosen;
@@ -114,7 +116,7 @@ struct TypedCells {
   Index size;
 };
 
-/// Calls `use` with the TypedCells that `cells` are.
+/// Calls `use` with the typed view of `cells`.
 template <class State, class Use>
 void with_layout(const Cells& cells, const Use& use) {
   using enum Technique;

@@ -10,6 +10,7 @@ namespace orefold::detail {
 /// for.
 void take_contended(unsigned char* lock) noexcept;
 
+/// A guard that holds a one-byte spin lock while it lives.
 class LockGuard {
  public:
   explicit LockGuard(unsigned char* lock) : lock_(lock) {
@@ -34,7 +35,7 @@ void change_exclusively(const Typed& cells, Index element, const Change& change)
   }
 }
 
-/// Constructs the elements from `first` up to `last` as copies of `start`, and opens their locks.
+/// Constructs the elements from `first` up to `last` as copies of `start`, and clears their locks.
 template <class State>
 void construct(const Cells& cells, Index first, Index last, const State& start) {
   with_layout<State>(cells, [&](const auto typed) {

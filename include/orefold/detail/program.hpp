@@ -11,7 +11,8 @@
 #include "orefold/group.hpp"
 #include "orefold/updates.hpp"
 
-// For the shortest functions, this pays for checking each element's number. GCC leaves alone a loop that holds others.
+// For the shortest functions, unrolling pays for checking each element's number. GCC does not unroll a loop that holds
+// others.
 #if defined(__GNUC__) && !defined(__clang__) && !defined(__CUDACC__)
 #define OREFOLD_UNROLL_ROWS _Pragma("GCC unroll 4")
 #else
@@ -20,7 +21,8 @@
 
 namespace orefold::detail {
 
-/// How an argument of `reduce` reaches the function, and what comes of it. This is for a constant array.
+/// How an argument of `reduce` reaches the function, and what result it gives. This primary template is for a constant
+/// array.
 template <class Array>
 struct Parameter {
   static_assert(std::ranges::contiguous_range<Array>, "an argument must be a Group, or a contiguous array to read");
@@ -55,6 +57,7 @@ template <class T, class Function, class... Arguments>
 inline constexpr bool takes_rows_of =
     std::is_invocable_v<const Function&, Row<T>, typename Parameter<Arguments>::Received...>;
 
+/// The loop of a per-row function on the CPU.
 template <class T, class Function, class... Arguments>
 struct CpuLoop {
   static void run(const void* function, const RowBlock& block, const Port* ports) {
@@ -71,7 +74,7 @@ struct CpuLoop {
   template <bool maybe_shared, std::size_t... number>
   [[gnu::flatten, gnu::noinline]] static void open(const Function& function, const RowBlock& block, const Port* ports,
                                                    std::index_sequence<number...> /*numbers*/) {
-    // A copy is known not to change when an element does.
+    // The compiler knows that a local copy does not change when an element does.
     constexpr bool is_cheap = std::is_trivially_copy_constructible_v<Function> && sizeof(Function) <= 256;
     const std::conditional_t<is_cheap, Function, const Function&> local = function;
     fold(local, block, Parameter<Arguments>::open(ports[number], maybe_shared)...);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The routines that apply the techniques. They are compiled once for each operation, not for each per-row function.
+// These routines apply the techniques. They are compiled once for each operation, not for each per-row function.
 
 #include "orefold/detail/engine.hpp"
 #include "orefold/detail/lock_free.hpp"
@@ -8,6 +8,7 @@
 
 namespace orefold::detail {
 
+/// One queued update: an element's number, and the value to fold into it.
 template <class Op>
 struct Update {
   Index element;
@@ -22,6 +23,7 @@ inline void prefetch_to_write(const void* address) {
 #endif
 }
 
+/// The implementation of `Routines` for one operation.
 template <class Op>
 class Sharer {
  public:
@@ -33,7 +35,7 @@ class Sharer {
  private:
   using State = typename Op::State;
 
-  /// Numbers are stored plus one, so that zeros are an empty slot.
+  /// A slot of a thread's table of frequent elements. Numbers are stored plus one, so that zeros are an empty slot.
   struct HotSlot {
     Index holder;
     Index candidate;
