@@ -1,6 +1,6 @@
 add_executable(orefold_benchmarks interface.cpp main.cpp techniques.cpp)
 target_link_libraries(orefold_benchmarks PRIVATE orefold orefold_flags)
 if(OREFOLD_WITH_CUDA)
-  target_sources(orefold_benchmarks PRIVATE gpu_sharing.cu)
+  target_sources(orefold_benchmarks PRIVATE cuda_sharing.cu)
   target_compile_definitions(orefold_benchmarks PRIVATE OREFOLD_WITH_CUDA)
 endif()

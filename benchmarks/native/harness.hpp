@@ -28,7 +28,7 @@ struct Run {
 void interface(Run& run);
 void count_techniques(Run& run);
 void sum_techniques(Run& run);
-void gpu_sharing(Run& run);
+void cuda_sharing(Run& run);
 
 /// Returns the median seconds of each contender. They take turns, so that a slow spell of the machine falls on all. The
 /// first turn warms up. A contender that is far behind gets no more turns, unless it is the first.

@@ -121,17 +121,17 @@ void shared_counts(Run& run, const char* name, Technique technique) {
   Data data = open(run, values, 1, technique);
   const auto by_hand = [&] {
     const Buffer memory = host_budget(0).allocate(size * Index{sizeof(Cell)}, "counts");
-    Cell* cells = memory.data<Cell>();
+    Cell* elements = memory.data<Cell>();
     on_threads(run, size, [&](int /*thread*/, const auto& next_range) {
       for (Index first = 0, last = 0; next_range(first, last);)
-        std::uninitialized_value_construct(cells + first, cells + last);
+        std::uninitialized_value_construct(elements + first, elements + last);
     });
-    on_threads(run, run.rows, [cells, rows = values.data()](int /*thread*/, const auto& next_range) {
+    on_threads(run, run.rows, [elements, rows = values.data()](int /*thread*/, const auto& next_range) {
       for (Index first = 0, last = 0; next_range(first, last);) {
-        for (Index row = first; row < last; ++row) cells[static_cast<Index>(rows[row])].increment();
+        for (Index row = first; row < last; ++row) elements[static_cast<Index>(rows[row])].increment();
       }
     });
-    return static_cast<Index>(cells[7].count);
+    return static_cast<Index>(elements[7].count);
   };
   report(run, name, by_hand, [&] { return interface_count(data, size); });
 }

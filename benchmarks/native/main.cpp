@@ -14,7 +14,7 @@ int main(int count, char** words) try {
       {"counts", count_techniques},
       {"sums", sum_techniques},
 #ifdef OREFOLD_WITH_CUDA
-      {"gpu", gpu_sharing},
+      {"gpu", cuda_sharing},
 #endif
   };
   std::setvbuf(stdout, nullptr, _IOLBF, 0);

@@ -7,5 +7,5 @@
 #include "orefold/reduce.hpp"
 
 #ifdef __CUDACC__
-#include "orefold/detail/gpu_loop.cuh"
+#include "orefold/detail/cuda_loop.cuh"
 #endif

@@ -21,14 +21,14 @@ struct Group {
 template <Operation Op>
 class Results {
  public:
-  explicit Results(detail::Outcome outcome) : outcome_(std::move(outcome)) {}
+  explicit Results(detail::GroupResult group_result) : result_(std::move(group_result)) {}
 
-  Index size() const { return outcome_.cells.size; }
+  Index size() const { return result_.elements.size; }
 
   /// Throws an InputError if `element` is out of range.
   auto operator[](Index element) const {
     if (element < 0 || element >= size()) detail::reject_element(element, size());
-    const auto& state = outcome_.cells.at<typename Op::State>(element);
+    const auto& state = result_.elements.at<typename Op::State>(element);
     if constexpr (requires { Op::result(state); }) {
       return Op::result(state);
     } else {
@@ -43,10 +43,10 @@ class Results {
     return all;
   }
 
-  const Plan& plan() const { return outcome_.plan; }
+  const Plan& plan() const { return result_.plan; }
 
  private:
-  detail::Outcome outcome_;
+  detail::GroupResult result_;
 };
 
 }  // namespace orefold

@@ -35,9 +35,9 @@ auto reduce(Data& data, Function function, const Arguments&... arguments) {
   const std::array<detail::Argument, sizeof...(Arguments)> described{
       detail::Parameter<Arguments>::describe(arguments)...};
   const Scalar row_type = std::is_same_v<T, float> ? Scalar::float32 : Scalar::float64;
-  auto outcomes = detail::run(data, {&function, row_type, described, Loop::run, gpu_calls(Loop{})});
+  auto group_results = detail::run(data, {&function, row_type, described, Loop::run, cuda_calls(Loop{})});
   return [&]<std::size_t... number>(std::index_sequence<number...>) {
-    return std::tuple_cat(detail::Parameter<Arguments>::results(outcomes[number])...);
+    return std::tuple_cat(detail::Parameter<Arguments>::results(group_results[number])...);
   }(std::index_sequence_for<Arguments...>{});
 }
 

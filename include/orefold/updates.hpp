@@ -9,7 +9,7 @@
 #include "orefold/operations.hpp"
 
 #ifdef __CUDACC__
-#include "orefold/detail/gpu_sharing.cuh"
+#include "orefold/detail/cuda_sharing.cuh"
 #endif
 
 namespace orefold {
@@ -133,7 +133,7 @@ class Updates {
   Index size_;
 
   // The CPU uses these for a group that threads share.
-  detail::Batch* batch_ = nullptr;
+  detail::UpdateBatch* batch_ = nullptr;
   detail::Update<Op>* queue_ = nullptr;
   Index queued_ = 0;
 
@@ -173,7 +173,7 @@ template <class Op>
 class ThreadUpdates : public Updates<Op> {
  public:
   /// If `maybe_shared` is a constant false, no update has to ask where it goes.
-  explicit ThreadUpdates(const Port& port, bool maybe_shared = true)
+  explicit ThreadUpdates(const Binding& port, bool maybe_shared = true)
       : Updates<Op>(static_cast<typename Op::State*>(port.memory), port.size) {
     if (!maybe_shared || port.batch == nullptr) return;
     this->batch_ = port.batch;

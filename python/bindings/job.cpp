@@ -45,10 +45,10 @@ OpenJob::OpenJob(const Job& job, const Workload& workload)
 }
 
 Output::Output(Context& context, Place place, Scalar type, std::optional<Index> width, bool may_spill,
-               std::function<void()> make_way)
+               std::function<void()> reclaim_memory)
     : type_(type),
       width_(width),
-      collector_(context, place, size_of(type) * width.value_or(1), may_spill || !width, std::move(make_way)) {}
+      collector_(context, place, size_of(type) * width.value_or(1), may_spill || !width, std::move(reclaim_memory)) {}
 
 nb::object Output::take(Index rows) {
   if (collector_.has_spilled()) {
@@ -63,7 +63,7 @@ nb::object Output::take(Index rows) {
 nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute,
                             bool may_spill) {
   Output output(context_, home_, type, width, may_spill, [&] {
-    if (!job_.scatter_seed) job_.source.rows->shed(context_);  // Scattered shards point into the rows.
+    if (!job_.scatter_seed) job_.source.rows->release_memory(context_);  // Scattered shards point into the rows.
   });
   {
     const nb::gil_scoped_release released;

@@ -44,9 +44,9 @@ std::unique_ptr<Dataset> open_rows(Context& context, const std::shared_ptr<Sourc
 class Output {
  public:
   /// The output has `width` values for each row, or is one-dimensional. If it is one-dimensional or `may_spill`, it may
-  /// become a mapped temporary file. Before it is refused, `make_way` may free some memory.
+  /// become a mapped temporary file. Before it is refused, `reclaim_memory` may free some memory.
   Output(Context& context, Place place, Scalar type, std::optional<Index> width, bool may_spill,
-         std::function<void()> make_way);
+         std::function<void()> reclaim_memory);
 
   Collector& sink() { return collector_; }
   nb::object take(Index rows);

@@ -50,20 +50,22 @@ class PythonCommunicator final : public detail::Communicator {
   int size_;
 };
 
-Bytes seat_bytes() {
-  const Seat seat = own_seat();
-  const auto bytes = std::as_bytes(std::span(&seat, 1));
+Bytes resources_bytes() {
+  const ProcessResources resources = own_resources();
+  const auto bytes = std::as_bytes(std::span(&resources, 1));
   return {bytes.begin(), bytes.end()};
 }
 
 /// Returns a lone process with its allotment, capped at `most_threads` and `most_memory`.
-std::shared_ptr<Ranks> seated(const std::vector<Bytes>& messages, Index own, int most_threads, Index most_memory) {
-  std::vector<Seat> seats(messages.size());
-  for (std::size_t number = 0; number < seats.size(); ++number) {
-    if (messages[number].size() != sizeof(Seat)) throw FormatError("A worker has another release of Orefold.");
-    std::memcpy(&seats[number], messages[number].data(), sizeof(Seat));
+std::shared_ptr<Ranks> with_allotment(const std::vector<Bytes>& messages, Index own, int most_threads,
+                                      Index most_memory) {
+  std::vector<ProcessResources> processes(messages.size());
+  for (std::size_t number = 0; number < processes.size(); ++number) {
+    if (messages[number].size() != sizeof(ProcessResources))
+      throw FormatError("A worker has another release of Orefold.");
+    std::memcpy(&processes[number], messages[number].data(), sizeof(ProcessResources));
   }
-  Allotment allotment = allot(seats, own);
+  Allotment allotment = allot(processes, own);
   allotment.threads = std::min(allotment.threads, most_threads);
   allotment.memory = std::min(allotment.memory, most_memory);
   return std::make_shared<Ranks>(allotment);
@@ -80,8 +82,8 @@ void bind_ranks(nb::module_& module) {
   const auto join = [](nb::object comm) { return detail::join(std::make_unique<PythonCommunicator>(std::move(comm))); };
   nb::class_<Ranks>(module, "Ranks")
       .def_static("join", join)
-      .def_static("seat", seat_bytes)
-      .def_static("seated", seated)
+      .def_static("seat", resources_bytes)
+      .def_static("seated", with_allotment)
       .def_prop_ro("rank", &Ranks::rank)
       .def_prop_ro("size", &Ranks::size)
       .def("alone", [](const Ranks& self) { return std::make_shared<Ranks>(self.allotment()); })

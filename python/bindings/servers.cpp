@@ -9,14 +9,14 @@ namespace {
 std::pair<Bytes, Index> outline_of(const Job& job) {
   Context context(job.settings.config(), job.source.budget);
   context.begin_stage("Reading", 1);
-  const Outline outline = Outline::of(context, *job.source.rows);
-  return {outline.to_bytes(), outline.rows};
+  const DatasetMetadata metadata = DatasetMetadata::of(context, *job.source.rows);
+  return {metadata.to_bytes(), metadata.rows};
 }
 
 Bytes join_outlines(const std::vector<Bytes>& messages) {
-  std::vector<Outline> parts(messages.size());
-  std::ranges::transform(messages, parts.begin(), Outline::parse);
-  return Outline::joining(parts).to_bytes();
+  std::vector<DatasetMetadata> parts(messages.size());
+  std::ranges::transform(messages, parts.begin(), DatasetMetadata::parse);
+  return DatasetMetadata::concatenate(parts).to_bytes();
 }
 
 void make_link(cluster::Link* link, const Bytes& whole, Index memory, const nb::callable& ask) {
@@ -24,7 +24,7 @@ void make_link(cluster::Link* link, const Bytes& whole, Index memory, const nb::
     const nb::gil_scoped_acquire held;
     return nb::cast<std::vector<Bytes>>(ask(request, may_merge));
   };
-  new (link) cluster::Link{Outline::parse(whole), memory, call};
+  new (link) cluster::Link{DatasetMetadata::parse(whole), memory, call};
 }
 
 /// A server, with the settings that its context refers to.
@@ -35,7 +35,7 @@ class OwnedServer {
               Settings settings)
       : settings_(std::move(settings)),
         server_(settings_.config(), parts.size() == 1 ? parts.front().first.budget : host_budget(memory),
-                Outline::parse(whole), parts_of(parts)) {}
+                DatasetMetadata::parse(whole), parts_of(parts)) {}
 
   Bytes answer(const Bytes& request) { return server_.answer(request); }
 

@@ -34,7 +34,7 @@ class RemoteDataset final : public Dataset {
   Gathered gather(std::span<const Index> rows) override {
     Archive request = blank_request();
     request.put("rows", rows);
-    return assemble(room_to_gather(std::ssize(rows)), link_.ask(request.to_bytes(), false));
+    return assemble(zeroed_rows(std::ssize(rows)), link_.ask(request.to_bytes(), false));
   }
 
  protected:
@@ -65,10 +65,10 @@ std::unique_ptr<Dataset> open_remote(Context& context, const Link& link, const W
 
 Bytes Server::answer(std::span<const std::byte> request) try {
   Bytes reply = reply_to(Archive::parse(request));
-  context_.pool().rest();
+  context_.pool().stop_threads();
   return reply;
 } catch (...) {
-  context_.pool().rest();
+  context_.pool().stop_threads();
   throw;
 }
 

@@ -11,7 +11,7 @@ namespace orefold::cluster {
 
 /// A driver's connection to the servers that hold its rows.
 struct Link {
-  Outline whole;
+  DatasetMetadata whole;
   Index memory = 0;  ///< This is the least memory limit among the servers.
 
   /// Gives every server the request, and returns the replies. With `may_merge`, some may have been through `merge`.
@@ -25,7 +25,7 @@ std::unique_ptr<Dataset> open_remote(Context& context, const Link& link, const W
 /// A server that answers requests about some parts of a dataset, and keeps their caches from one request to the next.
 class Server {
  public:
-  Server(const Config& config, const Budget& on_host, Outline whole, std::vector<ShardSet::Part> parts)
+  Server(const Config& config, const Budget& on_host, DatasetMetadata whole, std::vector<ShardSet::Part> parts)
       : context_(config, on_host), whole_(std::move(whole)), parts_(std::move(parts)) {}
 
   /// Returns the reply to a request. No thread outlives the call.
@@ -35,7 +35,7 @@ class Server {
   Bytes reply_to(const Archive& request);
 
   Context context_;
-  Outline whole_;
+  DatasetMetadata whole_;
   std::vector<ShardSet::Part> parts_;
   std::optional<ShardSet> shards_;
   Bytes encoding_;

@@ -11,7 +11,7 @@
 namespace orefold {
 
 /// The resources that one process may use. It is sent to the other processes as raw bytes.
-struct Seat {
+struct ProcessResources {
   std::uint64_t host = 0;          ///< This is a hash of the host's name.
   std::uint64_t visible_gpus = 0;  ///< This is a hash of CUDA_VISIBLE_DEVICES.
   Index cpu_quota = 0;
@@ -19,7 +19,7 @@ struct Seat {
   std::array<std::uint64_t, 16> cpus{};  ///< A bit is set for each CPU that the process may run on.
 };
 
-Seat own_seat();
+ProcessResources own_resources();
 
 /// One process's share of its host.
 struct Allotment {
@@ -30,6 +30,6 @@ struct Allotment {
 };
 
 /// Returns the share of the process at position `own`.
-Allotment allot(std::span<const Seat> seats, Index own);
+Allotment allot(std::span<const ProcessResources> processes, Index own);
 
 }  // namespace orefold

@@ -37,7 +37,7 @@ void Buffer::Release::operator()(void* memory) const noexcept {
   }
 }
 
-std::vector<double> long_room(Index count) {
+std::vector<double> huge_page_vector(Index count) {
   std::vector<double> room;
   room.reserve(count);
   ask_for_huge_pages(room.data(), count * sizeof(double));

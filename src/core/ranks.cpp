@@ -38,7 +38,7 @@ Ranks::Ranks(std::unique_ptr<Communicator> communicator, Index piece_bytes)
       piece_bytes_(piece_bytes),
       rank_(communicator_->rank()),
       size_(communicator_->size()),
-      allotment_(allot(gathered_by(*communicator_, own_seat()), rank_)) {}
+      allotment_(allot(gathered_by(*communicator_, own_resources()), rank_)) {}
 
 void Ranks::enter() {
   if (size_ > 1) ++depth_;
@@ -48,35 +48,37 @@ std::optional<Ranks::Failure> Ranks::leave(const std::optional<Bytes>& report) {
   if (size_ == 1 || --depth_ > 0) return std::nullopt;
   const bool was_halted = std::exchange(is_halted_, false);
   if (!was_halted) {
-    const auto has_finished = [](const Word& word) { return word.purpose == static_cast<Index>(Purpose::finish); };
-    if (std::ranges::all_of(words_of_all(report ? Purpose::fail : Purpose::finish, 0), has_finished)) return {};
+    const auto has_finished = [](const Header& header) {
+      return header.collective == static_cast<Index>(Collective::finish);
+    };
+    if (std::ranges::all_of(gather_headers(report ? Collective::fail : Collective::finish, 0), has_finished)) return {};
   }
   const bool has_failed = report && !was_halted;
   const std::vector<Index> sizes = gathered_by(*communicator_, has_failed ? std::ssize(*report) : Index{-1});
   const auto first = std::ranges::find_if(sizes, [](Index size) { return size >= 0; }) - sizes.begin();
   if (first == size_) reject_disagreement();
-  const std::vector<Bytes> reports = collect(has_failed ? *report : Bytes(), sizes);
+  const std::vector<Bytes> reports = gather_messages(has_failed ? *report : Bytes(), sizes);
   return Failure{static_cast<int>(first), reports[first], std::ranges::count(reports, reports[first]) == size_};
 }
 
-std::vector<Ranks::Word> Ranks::words_of_all(Purpose purpose, Index value) {
-  return gathered_by(*communicator_, Word{static_cast<Index>(purpose), value});
+std::vector<Ranks::Header> Ranks::gather_headers(Collective collective, Index value) {
+  return gathered_by(*communicator_, Header{static_cast<Index>(collective), value});
 }
 
-std::vector<Index> Ranks::meet(Purpose purpose, Index value) {
+std::vector<Index> Ranks::handshake(Collective collective, Index value) {
   if (size_ == 1) return {value};
   if (is_halted_) throw Halted();
   std::vector<Index> values;
-  for (const Word& word : words_of_all(purpose, value)) {
-    is_halted_ = is_halted_ || word.purpose != static_cast<Index>(purpose);
-    values.push_back(word.value);
+  for (const Header& header : gather_headers(collective, value)) {
+    is_halted_ = is_halted_ || header.collective != static_cast<Index>(collective);
+    values.push_back(header.value);
   }
   if (is_halted_) throw Halted();
   return values;
 }
 
 std::vector<Index> Ranks::all_gather(Index own) {
-  return meet(Purpose::gather, own);
+  return handshake(Collective::gather, own);
 }
 
 Index Ranks::least(Index own) {
@@ -90,35 +92,35 @@ Index Ranks::most(Index own) {
 void Ranks::require_same(const Bytes& archive) {
   std::uint32_t checksum = 0;
   std::memcpy(&checksum, &archive[archive.size() - sizeof checksum], sizeof checksum);
-  if (std::ranges::count(meet(Purpose::compare, checksum), checksum) < size_) reject_disagreement();
+  if (std::ranges::count(handshake(Collective::compare, checksum), checksum) < size_) reject_disagreement();
 }
 
-void Ranks::spread(int root, Bytes& bytes, Index size) {
+void Ranks::broadcast_pieces(int root, Bytes& bytes, Index size) {
   if (size_ == 1) return;
   bytes.resize(size);
   in_pieces(std::span(bytes), piece_bytes_, [&](auto piece) { communicator_->broadcast(root, piece); });
 }
 
 Bytes Ranks::broadcast(int root, Bytes bytes) {
-  spread(root, bytes, meet(Purpose::broadcast, std::ssize(bytes))[root]);
+  broadcast_pieces(root, bytes, handshake(Collective::broadcast, std::ssize(bytes))[root]);
   return bytes;
 }
 
-std::vector<Bytes> Ranks::collect(Bytes own, std::span<const Index> sizes) {
+std::vector<Bytes> Ranks::gather_messages(Bytes own, std::span<const Index> sizes) {
   std::vector<Bytes> all(size_);
   all[rank_] = std::move(own);
-  for (int root = 0; root < size_; ++root) spread(root, all[root], std::max<Index>(sizes[root], 0));
+  for (int root = 0; root < size_; ++root) broadcast_pieces(root, all[root], std::max<Index>(sizes[root], 0));
   return all;
 }
 
 std::vector<Bytes> Ranks::all_gather(Bytes own) {
-  const std::vector<Index> sizes = meet(Purpose::broadcast, std::ssize(own));
-  return collect(std::move(own), sizes);
+  const std::vector<Index> sizes = handshake(Collective::broadcast, std::ssize(own));
+  return gather_messages(std::move(own), sizes);
 }
 
-void Ranks::share_out(const std::function<std::span<std::byte>(int)>& part_of) {
+void Ranks::all_gather_in_place(const std::function<std::span<std::byte>(int)>& part_of) {
   if (size_ == 1) return;
-  meet(Purpose::broadcast);
+  handshake(Collective::broadcast);
   for (int root = 0; root < size_; ++root) {
     in_pieces(part_of(root), piece_bytes_, [&](auto piece) { communicator_->broadcast(root, piece); });
   }
@@ -138,22 +140,22 @@ Bytes Ranks::receive(int from) {
   return bytes;
 }
 
-std::vector<Bytes> Ranks::all_to_all(std::vector<Bytes> parcels) {
-  meet(Purpose::shuffle);
+std::vector<Bytes> Ranks::all_to_all(std::vector<Bytes> messages) {
+  handshake(Collective::shuffle);
   // In each round the ranks pair off, and the lower of a pair sends first.
   for (int round = 0; round < size_; ++round) {
     const int partner = (round - rank_ + size_) % size_;
     if (partner == rank_) continue;
-    if (rank_ < partner) send(partner, parcels[partner]);
+    if (rank_ < partner) send(partner, messages[partner]);
     Bytes received = receive(partner);
-    if (rank_ > partner) send(partner, parcels[partner]);
-    parcels[partner] = std::move(received);
+    if (rank_ > partner) send(partner, messages[partner]);
+    messages[partner] = std::move(received);
   }
-  return parcels;
+  return messages;
 }
 
 Bytes Ranks::all_reduce(const std::function<Bytes()>& save, const std::function<void(Bytes)>& absorb) {
-  meet(Purpose::reduce);
+  handshake(Collective::reduce);
   // A rank that fails on the way still takes its part in the tree, with empty messages.
   std::exception_ptr failure;
   const auto attempt = [&](const auto& action) {

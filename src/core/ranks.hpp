@@ -58,29 +58,29 @@ class Ranks {
   std::vector<Bytes> all_gather(Bytes own);
 
   /// Copies `part_of(r)` on rank r into `part_of(r)` on every other rank, where it must have the same size.
-  void share_out(const std::function<std::span<std::byte>(int)>& part_of);
+  void all_gather_in_place(const std::function<std::span<std::byte>(int)>& part_of);
 
-  /// Sends `parcels[r]` to rank r, and returns those that were sent to this rank.
-  std::vector<Bytes> all_to_all(std::vector<Bytes> parcels);
+  /// Sends `messages[r]` to rank r, and returns those that were sent to this rank.
+  std::vector<Bytes> all_to_all(std::vector<Bytes> messages);
 
   /// Merges in a binary tree: a rank `absorb`s what later ranks `save`, and then saves for an earlier one. Every rank
   /// gets what rank 0 saves last.
   Bytes all_reduce(const std::function<Bytes()>& save, const std::function<void(Bytes)>& absorb);
 
  private:
-  enum class Purpose : std::uint8_t { gather, compare, broadcast, shuffle, reduce, finish, fail };
+  enum class Collective : std::uint8_t { gather, compare, broadcast, shuffle, reduce, finish, fail };
 
   /// What a rank sends in a handshake: the exchange that it is about to make, and one value.
-  struct Word {
-    Index purpose;
+  struct Header {
+    Index collective;
     Index value;
   };
 
-  std::vector<Word> words_of_all(Purpose purpose, Index value);
-  std::vector<Index> meet(Purpose purpose, Index value = 0);
+  std::vector<Header> gather_headers(Collective collective, Index value);
+  std::vector<Index> handshake(Collective collective, Index value = 0);
 
-  std::vector<Bytes> collect(Bytes own, std::span<const Index> sizes);
-  void spread(int root, Bytes& bytes, Index size);
+  std::vector<Bytes> gather_messages(Bytes own, std::span<const Index> sizes);
+  void broadcast_pieces(int root, Bytes& bytes, Index size);
   void send(int to, const Bytes& bytes);
   Bytes receive(int from);
 

@@ -13,7 +13,7 @@ namespace orefold {
 /// one that has not started.
 class RunningTotal {
  public:
-  RunningTotal(Context& context, Index tasks) : context_(context), terms_(tasks), readers_(context.threads()) {
+  RunningTotal(Context& context, Index tasks) : context_(context), terms_(tasks), cursors_(context.threads()) {
     for (std::atomic<Index>& term : terms_) term.store(unknown, std::memory_order_relaxed);
   }
 
@@ -21,15 +21,15 @@ class RunningTotal {
   /// the sum of theirs. A task never waits for another's wait, so a thread that loses its core here holds up nobody.
   Index add(Index task, int worker, Index term) {
     terms_[task] = term;
-    Reader& reader = readers_[worker];
-    for (; reader.next < task; ++reader.next) {
-      while (terms_[reader.next] == unknown) {
+    Cursor& cursor = cursors_[worker];
+    for (; cursor.next < task; ++cursor.next) {
+      while (terms_[cursor.next] == unknown) {
         context_.poll_within_task();
         std::this_thread::yield();
       }
-      reader.sum += terms_[reader.next];
+      cursor.sum += terms_[cursor.next];
     }
-    return reader.sum;
+    return cursor.sum;
   }
 
   /// Returns the sum of all terms. Call it after the run.
@@ -39,14 +39,14 @@ class RunningTotal {
   static constexpr Index unknown = -1;
 
   /// One worker's progress through the terms.
-  struct alignas(64) Reader {
+  struct alignas(64) Cursor {
     Index next = 0;
     Index sum = 0;
   };
 
   Context& context_;
   std::vector<std::atomic<Index>> terms_;
-  std::vector<Reader> readers_;
+  std::vector<Cursor> cursors_;
 };
 
 }  // namespace orefold

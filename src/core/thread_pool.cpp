@@ -54,9 +54,9 @@ struct ThreadPool::Job {
   }
 };
 
-void ThreadPool::rest() {
+void ThreadPool::stop_threads() {
   stopping_ = true;
-  announce();
+  wake_helpers();
   for (std::thread& helper : helpers_) helper.join();
   helpers_.clear();
   stopping_ = false;
@@ -68,10 +68,10 @@ void ThreadPool::run(Index count, int workers, const Task& task) {
     start_helpers(std::min<Index>(count, workers) - 1);
     caller_is_busy_ = false;
     job_ = &job;
-    announce();
+    wake_helpers();
   }
   job.drain(0);
-  conclude(job);
+  wait_for_job(job);
 }
 
 void ThreadPool::run_beside(Index count, int workers, const Task& task, const std::function<void()>& meanwhile,
@@ -80,7 +80,7 @@ void ThreadPool::run_beside(Index count, int workers, const Task& task, const st
   start_helpers(std::min<Index>(count, workers));
   caller_is_busy_ = true;
   job_ = &job;
-  announce();
+  wake_helpers();
   job.attempt([&] {
     meanwhile();
     while (job.next < count && !job.failed) {
@@ -89,7 +89,7 @@ void ThreadPool::run_beside(Index count, int workers, const Task& task, const st
     }
   });
   caller_is_busy_ = false;
-  conclude(job);
+  wait_for_job(job);
 }
 
 ThreadPool::Job ThreadPool::job_of(Index count, int workers, int first_thread, const Task& task) {
@@ -97,10 +97,10 @@ ThreadPool::Job ThreadPool::job_of(Index count, int workers, int first_thread, c
   return {count, workers, first_thread, task, has_failed_};
 }
 
-void ThreadPool::conclude(const Job& job) {
+void ThreadPool::wait_for_job(const Job& job) {
   job_ = nullptr;
-  if (!spin_until([&] { return visitors_ == 0; })) {
-    while (visitors_ != 0) std::this_thread::sleep_for(50us);
+  if (!spin_until([&] { return active_helpers_ == 0; })) {
+    while (active_helpers_ != 0) std::this_thread::sleep_for(50us);
   }
   has_failed_ = false;
   if (job.failure) std::rethrow_exception(job.failure);
@@ -108,30 +108,30 @@ void ThreadPool::conclude(const Job& job) {
 
 void ThreadPool::start_helpers(Index wanted) {
   while (std::ssize(helpers_) < wanted) {
-    helpers_.emplace_back(&ThreadPool::serve, this, static_cast<int>(helpers_.size()) + 1, announcements_.load());
+    helpers_.emplace_back(&ThreadPool::helper_loop, this, static_cast<int>(helpers_.size()) + 1, generation_.load());
   }
 }
 
-void ThreadPool::announce() {
+void ThreadPool::wake_helpers() {
   {
     const std::scoped_lock lock(sleep_mutex_);
-    ++announcements_;
+    ++generation_;
   }
   wake_.notify_all();
 }
 
-void ThreadPool::serve(int thread, std::uint64_t seen) {
-  const auto has_news = [&] { return announcements_ != seen; };
+void ThreadPool::helper_loop(int thread, std::uint64_t seen) {
+  const auto has_new_job = [&] { return generation_ != seen; };
   while (true) {
-    if (caller_is_busy_ || !spin_until(has_news)) {
+    if (caller_is_busy_ || !spin_until(has_new_job)) {
       std::unique_lock lock(sleep_mutex_);
-      wake_.wait(lock, has_news);
+      wake_.wait(lock, has_new_job);
     }
-    seen = announcements_;
+    seen = generation_;
     if (stopping_) return;
-    ++visitors_;
+    ++active_helpers_;
     if (Job* job = job_; job != nullptr) job->drain(thread);
-    --visitors_;
+    --active_helpers_;
   }
 }
 

@@ -23,7 +23,7 @@ class ThreadPool {
   explicit ThreadPool(int threads) : threads_(threads) {}
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
-  ~ThreadPool() { rest(); }
+  ~ThreadPool() { stop_threads(); }
 
   int threads() const { return threads_; }
 
@@ -44,24 +44,24 @@ class ThreadPool {
   bool is_callers_thread() const { return std::this_thread::get_id() == caller_; }
 
   /// Ends the threads. They start again when they are needed.
-  void rest();
+  void stop_threads();
 
  private:
   struct Job;
 
   Job job_of(Index count, int workers, int first_thread, const Task& task);
   void start_helpers(Index wanted);
-  void serve(int thread, std::uint64_t seen);
-  void announce();
-  void conclude(const Job& job);
+  void helper_loop(int thread, std::uint64_t seen);
+  void wake_helpers();
+  void wait_for_job(const Job& job);
 
   int threads_;
   std::vector<std::thread> helpers_;
   std::atomic<Job*> job_{nullptr};
   std::thread::id caller_ = std::this_thread::get_id();
   std::atomic<bool> has_failed_{false};
-  std::atomic<int> visitors_{0};  // Counts the helpers that may be using *job_.
-  std::atomic<std::uint64_t> announcements_{0};
+  std::atomic<int> active_helpers_{0};  // Counts the helpers that may be using *job_.
+  std::atomic<std::uint64_t> generation_{0};
   std::atomic<bool> stopping_{false};
   // While it is set, an idle helper sleeps at once and leaves the core to the caller.
   std::atomic<bool> caller_is_busy_{false};

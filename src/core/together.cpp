@@ -25,11 +25,11 @@ struct ErrorKinds {
   }
 };
 
-using Travelling = ErrorKinds<InputError, LimitError, DeviceError, StorageError, FormatError>;
+using TransferableErrors = ErrorKinds<InputError, LimitError, DeviceError, StorageError, FormatError>;
 
 Bytes report_of(const std::exception& error) {
   Archive report;
-  report.put("kind", Travelling::number_of(error));
+  report.put("kind", TransferableErrors::number_of(error));
   report.put("text", std::string(error.what()));
   return report.to_bytes();
 }
@@ -59,7 +59,8 @@ void run_together(const Config& config, const std::function<void()>& call) {
   }
   if (!failure) return;
   const Archive first = Archive::parse(failure->report);
-  Travelling::raise(first.get<Index>("kind"), message("Rank ", failure->rank, ": ", first.get<std::string>("text")));
+  TransferableErrors::raise(first.get<Index>("kind"),
+                            message("Rank ", failure->rank, ": ", first.get<std::string>("text")));
 }
 
 }  // namespace orefold

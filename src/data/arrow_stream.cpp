@@ -28,8 +28,8 @@ std::shared_ptr<ArrowOwner<ArrowArray>> ArrowStream::next() {
 
 void ArrowStream::check(int status) {
   if (status == 0) return;
-  const char* complaint = stream_->get_last_error(&*stream_);
-  const std::string cause = complaint != nullptr ? complaint : std::generic_category().message(status);
+  const char* error_text = stream_->get_last_error(&*stream_);
+  const std::string cause = error_text != nullptr ? error_text : std::generic_category().message(status);
   throw InputError(message("The Arrow stream cannot be read: ", cause));
 }
 

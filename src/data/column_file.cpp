@@ -10,7 +10,7 @@ namespace orefold {
 namespace {
 
 /// The position and shape of a column-major matrix in a file.
-struct Columns {
+struct ColumnLayout {
   std::shared_ptr<const InputFile> file;
   Index offset;
   Matrix shape;  ///< Its column stride is the file's length in rows.
@@ -22,7 +22,7 @@ struct Columns {
 
 class ColumnReader final : public Reader {
  public:
-  ColumnReader(const Columns& columns, Index window_rows) : columns_(columns), window_rows_(window_rows) {}
+  ColumnReader(const ColumnLayout& columns, Index window_rows) : columns_(columns), window_rows_(window_rows) {}
 
   Index advance() override {
     start_ = end_;
@@ -53,7 +53,7 @@ class ColumnReader final : public Reader {
   const double* weights(Index /*first*/, Index /*count*/, double* /*scratch*/) const override { return nullptr; }
 
  private:
-  const Columns& columns_;
+  const ColumnLayout& columns_;
   Index window_rows_;
   Index start_ = 0;
   Index end_ = 0;
@@ -62,7 +62,7 @@ class ColumnReader final : public Reader {
 /// A source that reads a column-major matrix from a file.
 class ColumnFile final : public Source {
  public:
-  explicit ColumnFile(Columns columns)
+  explicit ColumnFile(ColumnLayout columns)
       : Source({Encoding{}.output_type(columns.shape.type), columns.shape.columns}), columns_(std::move(columns)) {}
 
   std::optional<Index> known_rows() override { return columns_.shape.rows; }
@@ -76,20 +76,20 @@ class ColumnFile final : public Source {
   }
 
   std::shared_ptr<Source> slice(Context& /*context*/, Index first, Index count) override {
-    Columns part{columns_.file, columns_.position(first, 0), columns_.shape};
+    ColumnLayout part{columns_.file, columns_.position(first, 0), columns_.shape};
     part.shape.rows = count;
     return std::make_shared<ColumnFile>(std::move(part));
   }
 
  private:
-  Columns columns_;
+  ColumnLayout columns_;
 };
 
 }  // namespace
 
 std::unique_ptr<Source> open_column_file(const std::filesystem::path& file, Index offset, const Matrix& shape) {
   const Matrix by_columns{nullptr, shape.type, shape.rows, shape.columns, 1, shape.rows};
-  return std::make_unique<ColumnFile>(Columns{std::make_shared<InputFile>(file), offset, by_columns});
+  return std::make_unique<ColumnFile>(ColumnLayout{std::make_shared<InputFile>(file), offset, by_columns});
 }
 
 }  // namespace orefold

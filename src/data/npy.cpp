@@ -22,9 +22,9 @@ constexpr std::array type_names{"<f2"sv, "<f4"sv, "<f8"sv, "|i1"sv, "<i2"sv, "<i
                                 "<i8"sv, "|u1"sv, "<u2"sv, "<u4"sv, "<u8"sv};
 
 /// A parser for the header of a mapped .npy file.
-class Parser {
+class NpyParser {
  public:
-  Parser(const std::filesystem::path& file, const Mapping& mapping)
+  NpyParser(const std::filesystem::path& file, const Mapping& mapping)
       : file_(file), bytes_(reinterpret_cast<const char*>(mapping.data()), mapping.size()) {}
 
   Matrix matrix() {
@@ -98,7 +98,7 @@ class Parser {
 std::unique_ptr<Source> open_npy(const std::filesystem::path& file, Budget on_host) {
   auto held = std::make_shared<std::pair<Mapping, Reservation>>(InputFile(file).map(), Reservation());
   const Mapping& mapping = held->first;
-  const Matrix values = Parser(file, mapping).matrix();
+  const Matrix values = NpyParser(file, mapping).matrix();
   const Table table{values, {}, {}};
   if (values.column_stride == 1 || values.columns == 1)
     return std::make_unique<TableSource>(table, std::vector{values}, held);

@@ -69,10 +69,10 @@ class Source {
   virtual std::optional<Index> known_rows() = 0;
 
   /// Completes the first reading of a stream whose rows are kept.
-  virtual void settle(Context& /*context*/) {}
+  virtual void finish_reading(Context& /*context*/) {}
 
   Index count_rows(Context& context) {
-    if (!known_rows()) settle(context);
+    if (!known_rows()) finish_reading(context);
     return *known_rows();
   }
 
@@ -97,7 +97,7 @@ class Source {
   virtual std::shared_ptr<Source> slice(Context& context, Index first, Index count) = 0;
 
   /// Gives back the memory that only makes passes faster.
-  virtual void shed(Context& /*context*/) {}
+  virtual void release_memory(Context& /*context*/) {}
 
  protected:
   explicit Source(Schema schema);

@@ -128,7 +128,7 @@ class StreamSource final : public Source {
     return bytes_for_reading(stream_, on_host, window_rows(on_host));
   }
 
-  void settle(Context& context) override {
+  void finish_reading(Context& context) override {
     if (kept() != nullptr) return;
     if (!first_) begin_keeping(context.budget(host));
     if (!first_) return;
@@ -137,7 +137,7 @@ class StreamSource final : public Source {
   }
 
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override {
-    if (first_) settle(context);
+    if (first_) finish_reading(context);
     if (kept() != nullptr) return kept()->read(context, window_rows);
     begin_keeping(context.budget(host));
     const auto reader = first_ ? first_ : std::make_shared<StreamReader>(stream_, nullptr);
@@ -146,18 +146,18 @@ class StreamSource final : public Source {
   }
 
   std::shared_ptr<Source> slice(Context& context, Index first, Index count) override {
-    settle(context);
+    finish_reading(context);
     if (kept() == nullptr) {  // The rows exceed memory, so they go to a file as if they could not be read again.
       stream_.rows.reset();
       spool_.emplace(schema(), context.budget(host));
-      settle(context);
+      finish_reading(context);
     }
     std::shared_ptr<Source> part = kept()->slice(context, first, count);
     is_sliced_ = true;
     return part;
   }
 
-  void shed(Context& context) override {
+  void release_memory(Context& context) override {
     if (!spool_ || is_sliced_) return;
     if (stream_.rows && !spool_->is_on_disk()) return forget();
     const bool is_complete = kept() != nullptr;
@@ -165,7 +165,7 @@ class StreamSource final : public Source {
       spool_->move_to_disk();
       if (is_complete) kept_ = spool_->contents();
     }
-    if (is_complete) kept_->shed(context);
+    if (is_complete) kept_->release_memory(context);
   }
 
  private:

@@ -10,7 +10,7 @@ namespace {
 
 /// Calls `use(begin, end)` on the stretch of each matrix that holds the rows from `first` up to `last`.
 template <class Use>
-void for_each_stretch(const std::vector<Matrix>& matrices, Index first, Index last, const Use& use) {
+void for_each_range(const std::vector<Matrix>& matrices, Index first, Index last, const Use& use) {
   for (const Matrix& matrix : matrices) {
     const Index end = std::min(last, matrix.rows);
     if (first >= end) continue;
@@ -78,12 +78,12 @@ class PagingReader final : public TableReader {
     leave_behind();
     // Asking for pages that the system has costs as much as unmapping them, so wait for one that it lacks.
     const bool needs_disk = major_faults() > earlier_faults_;
-    if (is_dense_ && needs_disk) for_each_stretch(mapped_, end_, end_ + window_rows_, read_in_background);
+    if (is_dense_ && needs_disk) for_each_range(mapped_, end_, end_ + window_rows_, read_in_background);
     if (paged_in_ && end_ == values_.rows) *paged_in_ = true;
   }
 
   Matrix values(Index first, Index count, std::byte* scratch) const override {
-    if (is_dense_) for_each_stretch(mapped_, start_ + first, start_ + first + count, page_in);
+    if (is_dense_) for_each_range(mapped_, start_ + first, start_ + first + count, page_in);
     return TableReader::values(first, count, scratch);
   }
 
@@ -96,7 +96,7 @@ class PagingReader final : public TableReader {
   }
 
   void leave(Index first, Index last) const noexcept {
-    if (!paged_in_) for_each_stretch(mapped_, first, last, page_out);
+    if (!paged_in_) for_each_range(mapped_, first, last, page_out);
   }
 
   std::vector<Matrix> mapped_;
@@ -151,8 +151,8 @@ std::shared_ptr<Source> TableSource::slice(Context& /*context*/, Index first, In
   return std::make_shared<TableSource>(table_.slice(first, count), std::move(mapped), owner_);
 }
 
-void TableSource::shed(Context& /*context*/) {
-  for_each_stretch(mapped_, 0, table_.values.rows, page_out);
+void TableSource::release_memory(Context& /*context*/) {
+  for_each_range(mapped_, 0, table_.values.rows, page_out);
   may_stay_ = false;
   staying_ = {};
   paged_in_.reset();

@@ -22,7 +22,7 @@ class TableSource final : public Source {
   Index reading_bytes(const Budget& on_host) override;
   std::shared_ptr<Reader> read(Context& context, Index window_rows) override;
   std::shared_ptr<Source> slice(Context& context, Index first, Index count) override;
-  void shed(Context& context) override;
+  void release_memory(Context& context) override;
 
  private:
   /// Returns the bytes that a row brings into memory, with whatever lies between it and the next.

@@ -7,7 +7,7 @@ namespace orefold {
 namespace {
 
 /// A block, with what the kernels need to know of the pass.
-struct Counted {
+struct KernelRows {
   Block block;
   SlotsView slots;
   bool has_labels;
@@ -53,7 +53,7 @@ struct Counted {
 
 /// `plain` is for floats that are all present and weigh 1, with sums that fit in shared memory.
 template <class T, bool plain>
-__global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsView squares_view) {
+__global__ void add_moments(KernelRows rows, gpu::SumsView values_view, gpu::SumsView squares_view) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums values(values_view, shared);
   const gpu::BlockSums squares(squares_view, shared + values_view.shared_bytes() / 4);
@@ -87,7 +87,7 @@ __global__ void add_moments(Counted rows, gpu::SumsView values_view, gpu::SumsVi
 }
 
 template <class T>
-__global__ void add_tallies(Counted rows, Index slots, bool counts_zeros, gpu::SumsView view) {
+__global__ void add_tallies(KernelRows rows, Index slots, bool counts_zeros, gpu::SumsView view) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums tallies(view, shared);
   rows.for_values<T>([](Index) { return true; },
@@ -168,7 +168,7 @@ class CudaClassSums final : public Step {
 
   template <class T>
   void add_dense(const Block& block) const {
-    const Counted rows{block, slots_.view(), pass_.classes > 1, pass_.use_weights};
+    const KernelRows rows{block, slots_.view(), pass_.classes > 1, pass_.use_weights};
     const Index items = block.rows * block.columns;
     const gpu::SumsView& values = values_.view();
     const gpu::SumsView& squares = squares_.view();

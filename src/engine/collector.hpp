@@ -15,13 +15,13 @@ void write_from(Place from, const std::byte* data, Index bytes, const TemporaryF
 class Collector final : public Sink {
  public:
   /// If `may_spill`, output for the host that would take over a quarter of the memory limit goes to a temporary file.
-  /// Before other output is refused, `make_way` may free some memory.
-  Collector(Context& context, Place place, Index row_bytes, bool may_spill, std::function<void()> make_way)
+  /// Before other output is refused, `reclaim_memory` may free some memory.
+  Collector(Context& context, Place place, Index row_bytes, bool may_spill, std::function<void()> reclaim_memory)
       : context_(context),
         place_(place),
         row_bytes_(row_bytes),
         may_spill_(may_spill),
-        make_way_(std::move(make_way)) {}
+        make_way_(std::move(reclaim_memory)) {}
 
   void expect(Index rows) override;
   void write(Index first_row, Index rows, const std::byte* output, Place from) override;

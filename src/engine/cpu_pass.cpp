@@ -14,15 +14,15 @@ constexpr double guessed_stream_windows = 32;
 
 }  // namespace
 
-CpuPass::CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& step, Sink* sink)
+CpuPass::CpuPass(Shard& shard, const PassInput& input, const Pass& pass, Step& step, Sink* sink)
     : shard_(shard),
       context_(shard.context()),
-      supply_(supply),
+      input_(input),
       pass_(pass),
       step_(step),
       sink_(sink),
       needs_(step.needs()),
-      rows_(supply.source.known_rows()),
+      rows_(input.source.known_rows()),
       longest_(needs_.block_rows > 0 ? needs_.block_rows : block_rows()),
       length_(longest_) {}
 
@@ -33,21 +33,21 @@ Index CpuPass::block_rows() const {
   constexpr Index most_work = Index{1} << 28;
   constexpr Index most_bytes = Index{1} << 18;
   constexpr Index row_overhead = 256;
-  const Index window = supply_.source.window_rows(context_.budget(host));
-  const Index span = supply_.source.is_resident() ? *rows_ : std::min(window, rows_.value_or(window));
+  const Index window = input_.source.window_rows(context_.budget(host));
+  const Index span = input_.source.is_resident() ? *rows_ : std::min(window, rows_.value_or(window));
   const Index work = row_overhead + shard_.columns() * pass_.work_per_value();
   const Index balanced = std::max(span / (Index{8} * context_.threads()), least_work / work / (span == rows_ ? 1 : 4));
   const Index row_bytes = shard_.columns() * size_of(shard_.type()) + pass_.output_bytes();
   const Index length = std::max<Index>(std::min({balanced, most_work / work, most_bytes / row_bytes}), 1);
   // A block holds whole batches for the filter, unless the rows' output alone is large.
   const Index whole = round_up(length, pass_.output_bytes() > 4096 ? 8 : filter_batch);
-  const Index in_window = supply_.source.is_resident() ? whole : divide_up(window, context_.threads());
+  const Index in_window = input_.source.is_resident() ? whole : divide_up(window, context_.threads());
   return std::min({whole, in_window, shard_.longest_block()});
 }
 
 /// Returns how many blocks are processed at once: one for each thread, unless the step fixes a length of which the
 /// memory limit allows fewer.
-Index CpuPass::blocks_in_hand() const {
+Index CpuPass::concurrent_blocks() const {
   const Index threads = context_.threads();
   return needs_.block_rows > 0 ? std::clamp<Index>(shard_.longest_block() * threads / length_, 1, threads) : threads;
 }
@@ -57,14 +57,14 @@ Index CpuPass::worker_count(const Reduction& reduction, Index window_rows) const
   const Index spare = shard_.budget().available() - reduction.least_bytes(context_.config().technique);
   const Index batch_bytes = std::ssize(reduction.groups()) * detail::batch_updates * 16;
   const Index with_room = spare / 4 / (needs_.worker_bytes + batch_bytes + 1);
-  return std::clamp<Index>(std::min(with_work, with_room), 1, blocks_in_hand());
+  return std::clamp<Index>(std::min(with_work, with_room), 1, concurrent_blocks());
 }
 
 void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) {
-  const Index usual_blocks = supply_.source.window_rows(context_.budget(host)) / length_;
-  const Index window = std::max(usual_blocks, blocks_in_hand()) * length_;
-  const bool is_resident = supply_.source.is_resident();
-  reader_ = supply_.source.read(context_, window);
+  const Index usual_blocks = input_.source.window_rows(context_.budget(host)) / length_;
+  const Index window = std::max(usual_blocks, concurrent_blocks()) * length_;
+  const bool is_resident = input_.source.is_resident();
+  reader_ = input_.source.read(context_, window);
   Index count = reader_->advance();
   held = {};
   only_window_ = is_resident || count < window;
@@ -126,7 +126,7 @@ void CpuPass::process_window(Reduction& reduction, Index first, Index last) {
         blocks, workers, process_block, [&] { reader_->read_ahead(); }, [&] { poll(first); });
   }
   // Asking for a mapped file's next pages does not wait for them, so it is one more task.
-  const Index ahead = reader_->is_stream() || supply_.source.is_resident() ? 0 : 1;
+  const Index ahead = reader_->is_stream() || input_.source.is_resident() ? 0 : 1;
   context_.pool().run(ahead + blocks, workers, [&](Index task, int worker) {
     if (worker == 0) poll(std::min(first + task * length_, last));
     if (task < ahead) return reader_->read_ahead();
@@ -136,26 +136,27 @@ void CpuPass::process_window(Reduction& reduction, Index first, Index last) {
 
 void CpuPass::process(Reduction& reduction, Index first, Index count, int worker) {
   Worker& own = workers_[worker];
-  const Schema& schema = supply_.source.schema();
+  const Schema& schema = input_.source.schema();
   const bool in_place = !reader_->is_stream();
   const Index offset = window_start_ + first;
   Block block{nullptr, shard_.type(), count, shard_.columns(), offset, shard_.first_row() + offset,
               nullptr, nullptr,       worker};
 
-  const Matrix raw = reader_->values(first, count, room(own.raw, in_place ? 0 : schema.columns * size_of(schema.type)));
+  const Matrix raw =
+      reader_->values(first, count, scratch(own.raw, in_place ? 0 : schema.columns * size_of(schema.type)));
   block.values = raw.data;
-  if (supply_.copy != nullptr || !supply_.encoding.is_identity() || !is_plain(raw)) {
+  if (input_.copy != nullptr || !input_.encoding.is_identity() || !is_plain(raw)) {
     const Index row_bytes = block.columns * size_of(block.type);
-    std::byte* encoded = supply_.copy != nullptr ? supply_.copy + offset * row_bytes : room(own.encoded, row_bytes);
-    encode_rows(raw, supply_.encoding, encoded);
+    std::byte* encoded = input_.copy != nullptr ? input_.copy + offset * row_bytes : scratch(own.encoded, row_bytes);
+    encode_rows(raw, input_.encoding, encoded);
     block.values = encoded;
   }
   if (schema.weighted) {
-    block.weights = reader_->weights(first, count, reinterpret_cast<double*>(room(own.weights, in_place ? 0 : 8)));
+    block.weights = reader_->weights(first, count, reinterpret_cast<double*>(scratch(own.weights, in_place ? 0 : 8)));
   }
-  if (supply_.encoding.drops) drop_rows(raw, own, block);
+  if (input_.encoding.drops) drop_rows(raw, own, block);
   if (!shard_.attached().labels.empty()) block.labels = &shard_.attached().labels[offset];
-  block.output = room(own.output, pass_.output_bytes());
+  block.output = scratch(own.output, pass_.output_bytes());
   step_.process(block, reduction);
   if (sink_ == nullptr) return;
   if (block.dropped != nullptr) blank_dropped(block.dropped, count, pass_.output_bytes(), block.output);
@@ -163,14 +164,14 @@ void CpuPass::process(Reduction& reduction, Index first, Index count, int worker
 }
 
 void CpuPass::drop_rows(const Matrix& raw, Worker& own, Block& block) const {
-  auto* dropped = reinterpret_cast<std::uint8_t*>(room(own.dropped, 1));
-  auto* weights = reinterpret_cast<double*>(room(own.kept_weights, sizeof(double)));
+  auto* dropped = reinterpret_cast<std::uint8_t*>(scratch(own.dropped, 1));
+  auto* weights = reinterpret_cast<double*>(scratch(own.kept_weights, sizeof(double)));
   mark_dropped(raw, block.weights, dropped, weights);
   block.dropped = dropped;
   block.weights = weights;
 }
 
-std::byte* CpuPass::room(Buffer& buffer, Index row_bytes) const {
+std::byte* CpuPass::scratch(Buffer& buffer, Index row_bytes) const {
   if (!buffer && row_bytes > 0) buffer = shard_.budget().allocate(longest_ * row_bytes, "a block of rows");
   return buffer.data();
 }

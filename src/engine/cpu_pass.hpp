@@ -8,7 +8,7 @@
 namespace orefold {
 
 /// The source of a pass's rows, and the encoding that turns them into those of the shard.
-struct Supply {
+struct PassInput {
   Source& source;
   const Encoding& encoding;
   std::byte* copy = nullptr;  ///< If set, it receives all the encoded rows.
@@ -17,7 +17,7 @@ struct Supply {
 /// One pass over a shard's rows on the pool's threads. While they work on a window, the next is read.
 class CpuPass {
  public:
-  CpuPass(Shard& shard, const Supply& supply, const Pass& pass, Step& step, Sink* sink);
+  CpuPass(Shard& shard, const PassInput& input, const Pass& pass, Step& step, Sink* sink);
 
   /// Runs the pass. `held` keeps the source from taking the memory for the reduction and the blocks, until reading has
   /// started.
@@ -35,19 +35,19 @@ class CpuPass {
   };
 
   Index block_rows() const;
-  Index blocks_in_hand() const;
+  Index concurrent_blocks() const;
   Index worker_count(const Reduction& reduction, Index window_rows) const;
   Index sample(Sharing& sharing, Reduction& reduction, Index window_rows);
   Index length_for(double seconds_per_row, Index window_rows) const;
   void process_window(Reduction& reduction, Index first, Index last);
   void process(Reduction& reduction, Index first, Index count, int worker);
   void drop_rows(const Matrix& raw, Worker& own, Block& block) const;
-  std::byte* room(Buffer& buffer, Index row_bytes) const;
+  std::byte* scratch(Buffer& buffer, Index row_bytes) const;
   void poll(Index row) const;
 
   Shard& shard_;
   Context& context_;
-  Supply supply_;
+  PassInput input_;
   const Pass& pass_;
   Step& step_;
   Sink* sink_;

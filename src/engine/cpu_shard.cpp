@@ -13,8 +13,8 @@ class CpuShard final : public Shard {
   Reduction run(const Pass& pass, Sink* sink) override {
     Reduction result = pass.reduction(columns());
     const Index reduction_bytes = result.least_bytes(context().config().technique);
-    Reservation held = make_room(reduction_bytes + scratch_bytes());
-    Buffer filling = room_for_a_copy();
+    Reservation held = reserve_for_pass(reduction_bytes + scratch_bytes());
+    Buffer filling = allocate_encoded_copy();
     const std::unique_ptr<Step> step = pass.start(*this, host);
     // Where memory is short, reading and the blocks share what the reduction leaves.
     const Index for_blocks = std::clamp<Index>((held.bytes() - reduction_bytes) / 3, 0, scratch_bytes());
@@ -50,16 +50,16 @@ class CpuShard final : public Shard {
   }
 
   /// Sets aside what the pass cannot do without, so that no new cache takes it. Old ones go if they are in its way.
-  Reservation make_room(Index working_bytes) {
+  Reservation reserve_for_pass(Index working_bytes) {
     const Index wanted = working_bytes + source().reading_bytes(untouched_budget());
     if (!source().table()) copy_ = {};  // The source has released its rows, and their weights with them.
     if (budget().available() < wanted) drop_caches();
-    if (budget().available() < wanted) source().shed(context());
+    if (budget().available() < wanted) source().release_memory(context());
     return budget().reserve(std::clamp<Index>(budget().available(), 0, wanted), "a pass");
   }
 
   /// Allocates an encoded copy if that would save work and fits. Otherwise the buffer is empty.
-  Buffer room_for_a_copy() {
+  Buffer allocate_encoded_copy() {
     if (!reread_ || copy_ || !source().is_resident() || encoding().drops) return {};
     if (encoding().is_identity() && is_plain(source().table()->values)) return {};
     return budget().allocate_if_spare(rows() * row_bytes());

@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "data/encoding.cuh"
-#include "engine/gpu_feed.cuh"
+#include "engine/cuda_uploader.cuh"
 #include "engine/shard.hpp"
 #include "orefold/error.hpp"
 
@@ -30,17 +30,17 @@ class CudaShard final : public Shard {
     const gpu::Selection selection(place());
     if (schema().place != host) gpu::wait_for_all(place());  // The owner may still be writing the rows.
     const std::unique_ptr<Step> step = start(pass);
-    std::optional<gpu::Landing> landing = room_to_stay();
-    Buffer encoding_all = room_for_a_copy(landing.has_value());
+    std::optional<gpu::RowBuffer> row_buffer = allocate_kept_rows();
+    Buffer encoding_all = allocate_encoded_copy(row_buffer.has_value());
     const Index granule = std::max<Index>(step->needs().block_rows, 1);
     const Index length = block_rows(pass, granule);
-    std::optional<gpu::Feed> feed;
-    if (!kept_) feed.emplace(context(), place(), source(), length, granule, landing ? &*landing : nullptr);
+    std::optional<gpu::RowUploader> uploader;
+    if (!kept_) uploader.emplace(context(), place(), source(), length, granule, row_buffer ? &*row_buffer : nullptr);
     const Buffer output = budget().allocate(length * pass.output_bytes(), "a block of output");
     Buffer scratch;
     Reduction result = pass.reduction(columns());
     for (Index offset = 0;;) {
-      const auto [values, weights] = feed ? feed->next() : kept_rows(offset, std::min(length, rows() - offset));
+      const auto [values, weights] = uploader ? uploader->next() : kept_rows(offset, std::min(length, rows() - offset));
       if (values.rows == 0) break;
       if (offset > 0) gpu::wait();  // Only one block is in flight, so that a cancellation has little to wait for.
       context().poll(known_rows() ? static_cast<double>(offset) / static_cast<double>(rows()) : 0);
@@ -52,7 +52,7 @@ class CudaShard final : public Shard {
       if (sink != nullptr) deliver(block, pass.output_bytes(), *sink);
       offset += values.rows;
     }
-    if (landing) kept_ = std::move(landing);
+    if (row_buffer) kept_ = std::move(row_buffer);
     if (encoding_all) encoded_ = std::move(encoding_all);
     step->finish(result);
     gpu::wait();
@@ -77,8 +77,8 @@ class CudaShard final : public Shard {
     }
     // Encoding on the host gives the same bits.
     const Matrix fetched{raw.data(), values.type, count, values.columns, values.columns};
-    Gathered result = room_to_gather(count);
-    for (Index row = 0; row < count; ++row) enter(slice(fetched, row, 1), weights[row], row, result);
+    Gathered result = zeroed_rows(count);
+    for (Index row = 0; row < count; ++row) store_gathered(slice(fetched, row, 1), weights[row], row, result);
     return result;
   }
 
@@ -102,14 +102,15 @@ class CudaShard final : public Shard {
   }
 
   /// Allocates GPU memory for all the rows, unless they are there already or would leave too little for the passes.
-  std::optional<gpu::Landing> room_to_stay() {
-    if (kept_ || !known_rows() || rows() * gpu::Landing::row_bytes(schema()) > budget().available() / 4 * 3) return {};
-    return gpu::Landing::allocate(budget(), schema(), rows());
+  std::optional<gpu::RowBuffer> allocate_kept_rows() {
+    if (kept_ || !known_rows() || rows() * gpu::RowBuffer::row_bytes(schema()) > budget().available() / 4 * 3)
+      return {};
+    return gpu::RowBuffer::allocate(budget(), schema(), rows());
   }
 
   /// Allocates an encoded copy if that would save work and fits. Otherwise the buffer is empty.
-  Buffer room_for_a_copy(bool is_landing) {
-    if (encoded_ || !(kept_ || is_landing)) return {};
+  Buffer allocate_encoded_copy(bool will_keep_rows) {
+    if (encoded_ || !(kept_ || will_keep_rows)) return {};
     const bool plain = schema().place == host || is_plain(source().table()->values);
     return plain && encoding().is_identity() ? Buffer{} : budget().allocate_if_spare(rows() * row_bytes());
   }
@@ -120,7 +121,7 @@ class CudaShard final : public Shard {
     constexpr Index most_work = Index{1} << 41;
     constexpr Index upload_bytes = Index{256} << 20;
     constexpr Index step_bytes_per_row = 48;
-    const Index sent_bytes = kept_ ? 0 : gpu::Landing::row_bytes(schema());
+    const Index sent_bytes = kept_ ? 0 : gpu::RowBuffer::row_bytes(schema());
     const bool in_place = encoding().is_identity() && (schema().place == host || is_plain(source().table()->values));
     const Index scratch =
         step_bytes_per_row + pass.output_bytes() + 2 * sent_bytes + (in_place || encoded_ ? 0 : row_bytes());
@@ -186,7 +187,7 @@ class CudaShard final : public Shard {
     return gpu::to_host(packed.data(), items * item_bytes);
   }
 
-  std::optional<gpu::Landing> kept_;  // Holds whatever had to come from the host, once all of it has.
+  std::optional<gpu::RowBuffer> kept_;  // Holds whatever had to come from the host, once all of it has.
   Buffer encoded_;
 };
 

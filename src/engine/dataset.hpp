@@ -96,7 +96,7 @@ class Dataset {
   virtual void encoding_changed() = 0;
 
   /// Returns rows of zeros, for `gather` to fill.
-  Gathered room_to_gather(Index rows) const {
+  Gathered zeroed_rows(Index rows) const {
     return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
   }
 

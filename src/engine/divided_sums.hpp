@@ -36,7 +36,7 @@ class DividedSums {
       for (Index key = own + first; key < own + last; ++key) finish(key);
     });
     const Index each = std::ssize(values) / totals().keys();
-    ranks.share_out([&](int rank) {
+    ranks.all_gather_in_place([&](int rank) {
       const Index keys = start(rank + 1) - start(rank);
       return std::as_writable_bytes(std::span(values).subspan(start(rank) * each, keys * each));
     });

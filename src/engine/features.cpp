@@ -19,7 +19,7 @@ class Encoder {
       : data_(data),
         allowed_{.missing = on_missing != OnMissing::error},
         for_prediction_(for_prediction),
-        raw_(survey_raw()) {}
+        raw_(validate_raw()) {}
 
   Extent encode(const Features& features, bool unit_length, bool widens = false, bool marks_unseen = false) {
     Encoding encoding{features.mean, features.scale, unit_length, widens};
@@ -36,7 +36,7 @@ class Encoder {
   }
 
  private:
-  Extent survey_raw() const {
+  Extent validate_raw() const {
     try {
       return survey(data_, allowed_, for_prediction_);
     } catch (const MissingValue& error) {

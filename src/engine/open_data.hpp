@@ -17,7 +17,7 @@ class OpenData {
     explicit Call(Data& data) : open_(of(data)) {}
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
-    ~Call() { open_.context_.pool().rest(); }
+    ~Call() { open_.context_.pool().stop_threads(); }
 
     Context& context() const { return open_.context_; }
     Source& source() const { return *open_.source_; }
@@ -33,7 +33,7 @@ class OpenData {
     std::vector<T> collect(Dataset& dataset, Index per_row, const Compute& compute) const {
       Budget& budget = context().budget(host);
       const Index row_bytes = per_row * Index{sizeof(T)};
-      if (dataset.own_rows() * row_bytes > budget.available()) source().shed(context());
+      if (dataset.own_rows() * row_bytes > budget.available()) source().release_memory(context());
       const Reservation room = budget.reserve(dataset.own_rows() * row_bytes, "the result");
       std::vector<T> result(dataset.own_rows() * per_row);
       ArraySink sink(context(), result.data(), host, row_bytes);

@@ -15,7 +15,7 @@ std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<So
   const std::vector<Place> places = choose_places(context, std::array{source.get()}, workload);
   if (places.size() == 1 || source->count_rows(context) == 0)
     return open_shard(context, source, workload, places.front());
-  const Outline whole = Outline::of(context, *source);
+  const DatasetMetadata whole = DatasetMetadata::of(context, *source);
   return std::make_unique<ShardSet>(context, whole, std::vector<ShardSet::Part>{{source, 0}}, workload);
 }
 

@@ -17,7 +17,7 @@ std::map<std::string, Pass::Loader>& pass_loaders() {
 
 }  // namespace
 
-bool Pass::enlist(const char* name, Loader loader) {
+bool Pass::register_loader(const char* name, Loader loader) {
   if (!pass_loaders().emplace(name, loader).second) throw std::logic_error(message("two passes are named ", name));
   return true;
 }

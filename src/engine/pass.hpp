@@ -17,7 +17,7 @@ class Shard;
 struct Needs {
   /// If nonzero, every block but a shard's last has this many rows on the CPU, and a multiple of it on a GPU.
   Index block_rows = 0;
-  Index worker_bytes = 0;    ///< Each worker allocates this much. Where memory is short, there are fewer workers.
+  Index worker_bytes = 0;  ///< Each worker allocates this much. Where memory is short, there are fewer workers.
   /// If true, the first rows are timed, and blocks are made short enough to share out and cancel.
   bool may_be_slow = false;
 };
@@ -48,7 +48,7 @@ concept PassValue = requires(const P& pass, Index columns) {
 
 /// A pass with `fields` can be serialised and sent to other processes.
 template <class P>
-concept Travels = requires(P& pass) { P::fields(pass, nullptr); };
+concept SerializablePass = requires(P& pass) { P::fields(pass, nullptr); };
 
 /// A type-erased wrapper that holds any pass by value.
 class Pass {
@@ -70,7 +70,7 @@ class Pass {
   using Loader = Pass (*)(const Archive& archive);
 
  private:
-  static bool enlist(const char* name, Loader loader);
+  static bool register_loader(const char* name, Loader loader);
 
   template <class P>
   static Pass load(const Archive& archive) {
@@ -79,7 +79,7 @@ class Pass {
 
   /// Any use of this variable registers the pass when the program starts.
   template <class P>
-  static inline const bool is_listed = enlist(P::name, load<P>);
+  static inline const bool is_registered = register_loader(P::name, load<P>);
 
   struct Interface {
     virtual ~Interface() = default;
@@ -109,8 +109,8 @@ class Pass {
     Bytes to_bytes() const override {
       Archive archive;
       archive.put("name", std::string(P::name));
-      if constexpr (Travels<P>) {
-        static_cast<void>(is_listed<P>);
+      if constexpr (SerializablePass<P>) {
+        static_cast<void>(is_registered<P>);
         archive.put("pass", pass);
       }
       return archive.to_bytes();

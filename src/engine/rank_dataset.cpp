@@ -37,13 +37,13 @@ std::span<const std::int64_t> words_in(const Bytes& bytes) {
 /// Each rank adds up its share of the keys. Unlike a tree, that takes no longer with more ranks.
 void merge_by_keys(Ranks& ranks, ExactSums& sums) {
   const int own = ranks.rank();
-  std::vector<Bytes> parcels(ranks.size());
+  std::vector<Bytes> messages(ranks.size());
   for (int rank = 0; rank < ranks.size(); ++rank) {
-    if (rank != own) parcels[rank] = share_of(rank, ranks, sums);
+    if (rank != own) messages[rank] = share_of(rank, ranks, sums);
   }
-  for (const Bytes& parcel : ranks.all_to_all(std::move(parcels))) {
-    if (parcel.empty()) continue;
-    sums.add_from(words_in(parcel), first_key_of(own, ranks, sums), first_key_of(own + 1, ranks, sums));
+  for (const Bytes& received : ranks.all_to_all(std::move(messages))) {
+    if (received.empty()) continue;
+    sums.add_from(words_in(received), first_key_of(own, ranks, sums), first_key_of(own + 1, ranks, sums));
   }
 }
 
@@ -67,7 +67,7 @@ ExactSums* divisible_sums(Reduction& reduction, int ranks) {
 /// The dataset of one MPI rank, whose folds are merged with those of all other ranks.
 class RankDataset final : public ShardSet {
  public:
-  RankDataset(Context& context, const Outline& whole, const Part& own, const Workload& workload)
+  RankDataset(Context& context, const DatasetMetadata& whole, const Part& own, const Workload& workload)
       : ShardSet(context, whole, {own}, workload),
         ranks_(context.ranks()),
         first_row_(own.first_row),
@@ -93,7 +93,7 @@ class RankDataset final : public ShardSet {
     Archive wanted;
     wanted.put("rows", rows);
     ranks_.require_same(wanted.to_bytes());
-    return assemble(room_to_gather(std::ssize(rows)), ranks_.all_gather(gather_own(rows)));
+    return assemble(zeroed_rows(std::ssize(rows)), ranks_.all_gather(gather_own(rows)));
   }
 
  private:
@@ -132,13 +132,13 @@ class RankDataset final : public ShardSet {
 
 std::unique_ptr<Dataset> open_on_ranks(Context& context, const std::shared_ptr<Source>& own, const Workload& workload) {
   Ranks& ranks = context.ranks();
-  std::vector<Outline> parts;
+  std::vector<DatasetMetadata> parts;
   Index first_row = 0;
-  for (const Bytes& outline : ranks.all_gather(Outline::of(context, *own).to_bytes())) {
-    parts.push_back(Outline::parse(outline));
+  for (const Bytes& metadata : ranks.all_gather(DatasetMetadata::of(context, *own).to_bytes())) {
+    parts.push_back(DatasetMetadata::parse(metadata));
     if (std::ssize(parts) <= ranks.rank()) first_row += parts.back().rows;
   }
-  const Outline whole = Outline::joining(parts);
+  const DatasetMetadata whole = DatasetMetadata::concatenate(parts);
   if (whole.rows == 0) return open_shard(context, own, workload, host);
   return std::make_unique<RankDataset>(context, whole, ShardSet::Part{own, first_row}, workload);
 }

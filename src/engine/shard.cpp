@@ -20,7 +20,7 @@ std::optional<Matrix> Shard::plain_rows_in_memory() const {
   return table->values;
 }
 
-void Shard::enter(const Matrix& row, double weight, Index position, Gathered& result) const {
+void Shard::store_gathered(const Matrix& row, double weight, Index position, Gathered& result) const {
   std::ranges::copy(encoded_as_doubles(row, encoding()), result.rows[position].begin());
   std::uint8_t dropped = 0;
   result.weights[position] = weight;
@@ -28,12 +28,12 @@ void Shard::enter(const Matrix& row, double weight, Index position, Gathered& re
 }
 
 Gathered Shard::gather_on_host(std::span<const Index> rows) {
-  Gathered result = room_to_gather(std::ssize(rows));
+  Gathered result = zeroed_rows(std::ssize(rows));
   std::vector<std::size_t> order(rows.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t position) { return rows[position]; });
 
-  source_->settle(context());
+  source_->finish_reading(context());
   const auto reader = source_->read(context(), source_->window_rows(context().budget(host)));
   std::vector<double> raw(raw_columns());
 
@@ -49,7 +49,7 @@ Gathered Shard::gather_on_host(std::span<const Index> rows) {
     const Matrix values = reader->values(row, 1, reinterpret_cast<std::byte*>(raw.data()));
     double weight = 1;
     if (source_->schema().weighted) weight = *reader->weights(row, 1, &weight);
-    enter(values, weight, static_cast<Index>(position), result);
+    store_gathered(values, weight, static_cast<Index>(position), result);
   }
   return result;
 }

@@ -29,9 +29,9 @@ void merge_into(Context& context, Reduction part, std::optional<Reduction>& tota
 
 /// Splits the budget of a GPU that is named several times. A shard plans by the memory that is free, which it must not
 /// lose to another meanwhile.
-void divide_shared_gpus(Team& team, std::span<const Place> places) {
+void divide_shared_gpus(Team& devices, std::span<const Place> places) {
   for (int member = 0; const Place place : places) {
-    Budget& budget = team.context(member++).budget(place);
+    Budget& budget = devices.context(member++).budget(place);
     if (const Index rivals = std::ranges::count(places, place); rivals > 1)
       budget = {place, budget.available() / rivals};
   }
@@ -58,7 +58,7 @@ void put_in_place(std::span<const Index> positions, const Gathered& found, Gathe
 
 }  // namespace
 
-ShardSet::ShardSet(Context& context, const Outline& whole, std::vector<Part> parts, const Workload& workload)
+ShardSet::ShardSet(Context& context, const DatasetMetadata& whole, std::vector<Part> parts, const Workload& workload)
     : Dataset(context, whole.schema), rows_(whole.rows), parts_(std::move(parts)) {
   std::erase_if(parts_, [&](const Part& part) { return part.source->count_rows(context) == 0; });
   if (parts_.empty()) return;
@@ -66,28 +66,28 @@ ShardSet::ShardSet(Context& context, const Outline& whole, std::vector<Part> par
   std::ranges::transform(parts_, sources.begin(), [](const Part& part) { return part.source.get(); });
   const std::vector<Place> places = choose_places(context, sources, workload);
   place_ = places.front();
-  if (places.size() > 1) divide_shared_gpus(team_.emplace(context, places), places);
+  if (places.size() > 1) divide_shared_gpus(devices_.emplace(context, places), places);
   for (const auto& [source, first_row] : parts_) {
-    if (!team_) {
+    if (!devices_) {
       shards_.push_back({open_shard(context, source, workload, place_, first_row), 0});
       continue;
     }
     const Index rows = source->count_rows(context);
-    for (int member = 0; member < team_->size(); ++member) {
-      const Index first = rows * member / team_->size();
-      const Index count = rows * (member + 1) / team_->size() - first;
+    for (int member = 0; member < devices_->size(); ++member) {
+      const Index first = rows * member / devices_->size();
+      const Index count = rows * (member + 1) / devices_->size() - first;
       if (count == 0) continue;
       const std::shared_ptr<Source> slice = source->slice(context, first, count);
       slice->attach(source->attached().slice(first, count));
       shards_.push_back(
-          {open_shard(team_->context(member), slice, workload, places[member], first_row + first), member});
+          {open_shard(devices_->context(member), slice, workload, places[member], first_row + first), member});
     }
   }
   encode_shards();
 }
 
 void ShardSet::encode_shards() {
-  for (const Held& held : shards_) {
+  for (const MemberShard& held : shards_) {
     Encoding own = encoding();
     own.widens = own.widens || held.shard->precision() != precision();
     held.shard->encode(std::move(own));
@@ -96,7 +96,7 @@ void ShardSet::encode_shards() {
 
 Index ShardSet::room() const {
   Index least = context().budget(host).available();
-  for (const Held& held : shards_) least = std::min(least, held.shard->room());
+  for (const MemberShard& held : shards_) least = std::min(least, held.shard->room());
   // Each member may have a shard's result beside its total.
   return shards_.size() > 1 ? least / (2 * Index{members()}) : least;
 }
@@ -105,7 +105,7 @@ void ShardSet::run_member(int member, const Pass& pass, Sink* sink, std::optiona
   for (const auto& [shard, owner] : shards_) {
     if (owner != member) continue;
     // A shard that is short of memory drops only its own caches.
-    for (const Held& other : shards_) {
+    for (const MemberShard& other : shards_) {
       if (shard->budget().available() >= shard->budget().limit() / 8) break;
       if (other.member == member && other.shard != shard) other.shard->drop_caches();
     }
@@ -115,10 +115,10 @@ void ShardSet::run_member(int member, const Pass& pass, Sink* sink, std::optiona
 
 Reduction ShardSet::run(const Pass& pass, Sink* sink) {
   std::optional<Reduction> total;
-  if (team_) {
+  if (devices_) {
     SerialSink serial(sink);
     std::vector<std::optional<Reduction>> results(members());
-    team_->run([&](int member) { run_member(member, pass, sink != nullptr ? &serial : nullptr, results[member]); });
+    devices_->run([&](int member) { run_member(member, pass, sink != nullptr ? &serial : nullptr, results[member]); });
     for (std::optional<Reduction>& result : results) {
       if (result) merge_into(context(), std::move(*result), total);
     }
@@ -129,8 +129,8 @@ Reduction ShardSet::run(const Pass& pass, Sink* sink) {
 }
 
 Gathered ShardSet::gather(std::span<const Index> rows) {
-  Gathered all = room_to_gather(std::ssize(rows));
-  for (const Held& held : shards_) {
+  Gathered all = zeroed_rows(std::ssize(rows));
+  for (const MemberShard& held : shards_) {
     gather_from(*held.shard, rows,
                 [&](const auto& positions, const Gathered& found) { put_in_place(positions, found, all); });
   }
@@ -139,8 +139,8 @@ Gathered ShardSet::gather(std::span<const Index> rows) {
 
 Bytes ShardSet::gather_own(std::span<const Index> rows) {
   std::vector<Index> all_positions;
-  Gathered all = room_to_gather(0);
-  for (const Held& held : shards_) {
+  Gathered all = zeroed_rows(0);
+  for (const MemberShard& held : shards_) {
     gather_from(*held.shard, rows, [&](const auto& positions, const Gathered& found) {
       all_positions.insert(all_positions.end(), positions.begin(), positions.end());
       all.rows.append(found.rows.values);
@@ -154,14 +154,14 @@ Bytes ShardSet::gather_own(std::span<const Index> rows) {
   return archive.to_bytes();
 }
 
-Gathered assemble(Gathered room, std::span<const Bytes> messages) {
+Gathered assemble(Gathered all, std::span<const Bytes> messages) {
   for (const Bytes& message : messages) {
     const Archive archive = Archive::parse(message);
-    const Gathered found{{room.rows.columns, archive.get<std::vector<double>>("values")},
+    const Gathered found{{all.rows.columns, archive.get<std::vector<double>>("values")},
                          archive.get<std::vector<double>>("weights")};
-    put_in_place(archive.get<std::vector<Index>>("positions"), found, room);
+    put_in_place(archive.get<std::vector<Index>>("positions"), found, all);
   }
-  return room;
+  return all;
 }
 
 void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/outline.hpp"
+#include "engine/dataset_metadata.hpp"
 #include "engine/shard.hpp"
 #include "engine/team.hpp"
 
@@ -16,7 +16,7 @@ class ShardSet : public Dataset {
   };
 
   /// The parts are in the order of their rows. Those without rows are left out.
-  ShardSet(Context& context, const Outline& whole, std::vector<Part> parts, const Workload& workload);
+  ShardSet(Context& context, const DatasetMetadata& whole, std::vector<Part> parts, const Workload& workload);
 
   Index rows() const override { return rows_; }
   std::optional<Index> known_rows() const override { return rows_; }
@@ -40,10 +40,10 @@ class ShardSet : public Dataset {
  private:
   void encode_shards();
   void run_member(int member, const Pass& pass, Sink* sink, std::optional<Reduction>& total);
-  int members() const { return team_ ? team_->size() : 1; }
+  int members() const { return devices_ ? devices_->size() : 1; }
 
   /// A shard, with the member of the device group that runs it.
-  struct Held {
+  struct MemberShard {
     std::unique_ptr<Shard> shard;
     int member;
   };
@@ -51,15 +51,15 @@ class ShardSet : public Dataset {
   Index rows_;
   Place place_ = host;
   std::vector<Part> parts_;  // The shards may point into these.
-  std::optional<Team> team_;
-  std::vector<Held> shards_;
+  std::optional<Team> devices_;
+  std::vector<MemberShard> shards_;
 };
 
 /// A reduction that is sent is in memory several times over: as itself, as arrays and as bytes, on both sides.
 inline constexpr Index copies_in_transit = 5;
 
-/// Fills `room` from what every process's `gather_own` gave.
-Gathered assemble(Gathered room, std::span<const Bytes> messages);
+/// Fills `all` from what every process's `gather_own` gave.
+Gathered assemble(Gathered all, std::span<const Bytes> messages);
 
 /// Merges a serialised reduction into `total`, which may be empty.
 void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,

@@ -66,14 +66,14 @@ std::unique_ptr<Step> cpu_step(const SurveyPass& pass, Shard& shard) {
         examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, pass.allowed, 0, found);
       });
       if (block.weights == nullptr) return;
-      examine(kernels, block.weights, block.rows, block.first_row, allowed_weights, SurveyPass::findings, found);
+      examine(kernels, block.weights, block.rows, block.first_row, allowed_weights, SurveyPass::statistic_count, found);
     });
   });
 }
 
 Extent survey(Dataset& data, const Allowed& allowed, bool for_prediction) {
   const auto found = data.fold(SurveyPass{allowed}).get<Minima>().results();
-  constexpr Index weights = SurveyPass::findings;
+  constexpr Index weights = SurveyPass::statistic_count;
   if (const Index bad = found[SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_position(data, bad);
   if (const Index bad = found[weights + SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_weight(data, bad);
   if (found[weights + SurveyPass::negated_largest] == 0 && !for_prediction) {

@@ -63,13 +63,13 @@ class CudaSurvey final : public Step {
 
  private:
   using Minimum = Min<Index>::State;
-  static constexpr Index size = 2 * SurveyPass::findings;
+  static constexpr Index size = 2 * SurveyPass::statistic_count;
 
   template <class T>
   void run(const T* numbers, Index count, Index first_index, bool are_weights) {
     gpu::launch(examine<T>, gpu::grid_for(divide_up(count, loads_in_flight)), numbers, count, first_index,
                 are_weights ? allowed_weights : allowed_,
-                found_.data<Index>() + (are_weights ? SurveyPass::findings : 0));
+                found_.data<Index>() + (are_weights ? SurveyPass::statistic_count : 0));
   }
 
   Allowed allowed_;

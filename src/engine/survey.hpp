@@ -52,13 +52,15 @@ struct SurveyPass {
   static constexpr auto name = "survey";
 
   /// The minima kept for the values, followed by the same for the weights. Magnitudes are the bits of a double.
-  enum Finding : std::uint8_t { first_bad, smallest, negated_largest, any_missing, findings };
+  enum Statistic : std::uint8_t { first_bad, smallest, negated_largest, any_missing, statistic_count };
 
   static constexpr Index untouched = Min<Index>::top;
 
   Allowed allowed;
 
-  static Reduction reduction(Index /*columns*/) { return Reduction::of(Minima(Index{2} * findings, "extremes")); }
+  static Reduction reduction(Index /*columns*/) {
+    return Reduction::of(Minima(Index{2} * statistic_count, "extremes"));
+  }
   static Index work_per_value() { return 2; }
   static void fields(auto& self, auto&& visit) { visit("allowed", self.allowed); }
 };

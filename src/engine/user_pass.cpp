@@ -15,17 +15,17 @@ class UserCpuStep final : public Step {
   Needs needs() const override { return {.may_be_slow = true}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    std::vector<detail::Port> ports;
-    ports.reserve(program_.arguments.size());
+    std::vector<detail::Binding> bindings;
+    bindings.reserve(program_.arguments.size());
     std::size_t group = 0;
     for (const detail::Argument& argument : program_.arguments) {
       if (argument.routines != nullptr) {
-        ports.push_back(reduction.get<OperationGroup>(group++).port(block.worker));
+        bindings.push_back(reduction.get<OperationGroup>(group++).port(block.worker));
       } else {
-        ports.push_back({const_cast<std::byte*>(argument.constants.data()), argument.size});
+        bindings.push_back({const_cast<std::byte*>(argument.constants.data()), argument.size});
       }
     }
-    program_.on_cpu(program_.function, {block.values, block.rows, block.columns, block.first_row}, ports.data());
+    program_.on_cpu(program_.function, {block.values, block.rows, block.columns, block.first_row}, bindings.data());
   }
 
  private:
@@ -48,7 +48,7 @@ std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& /*shard*/) {
   return std::make_unique<UserCpuStep>(*pass.program);
 }
 
-std::vector<detail::Outcome> detail::run(Data& data, const Program& program) {
+std::vector<detail::GroupResult> detail::run(Data& data, const Program& program) {
   return OpenData::call(data, [&](const OpenData::Call& call) {
     Dataset& rows = call.shared_dataset();
     if (program.row_type == Scalar::float32 && rows.precision() != Scalar::float32) {
@@ -59,13 +59,14 @@ std::vector<detail::Outcome> detail::run(Data& data, const Program& program) {
     call.context().begin_stage("Reducing", 1);
     const Reduction result = rows.fold(UserPass{&program});
 
-    std::vector<Outcome> outcomes;
-    outcomes.reserve(program.arguments.size());
+    std::vector<GroupResult> group_results;
+    group_results.reserve(program.arguments.size());
     std::size_t group = 0;
     for (const Argument& argument : program.arguments) {
-      outcomes.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).outcome() : Outcome{});
+      group_results.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).group_result()
+                                                           : GroupResult{});
     }
-    return outcomes;
+    return group_results;
   });
 }
 

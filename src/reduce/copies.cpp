@@ -26,33 +26,33 @@ Copies::Copies(Context& context, const Demand& demand, const Plan& plan, Clear c
   // Each range covers a huge page, so that no two threads wait for the same one.
   const Copy& only = copies_.front() = allocate();
   context.for_ranges(shape_.size, divide_up(demand.state_bytes, 4),
-                     [&](Index first, Index last) { clear_(only.cells, first, last); });
+                     [&](Index first, Index last) { clear_(only.elements, first, last); });
 }
 
 Copies::Copy Copies::allocate() {
   Copy copy{reserved_.allocate(copy_bytes_, "a reduction object"), shape_};
-  copy.cells.memory = copy.memory.data();
+  copy.elements.memory = copy.memory.data();
   return copy;
 }
 
-const Cells& Copies::of(int worker) {
+const Elements& Copies::of(int worker) {
   Copy& copy = copies_[copies_.size() > 1 ? worker : 0];
   if (!copy.memory) {
     copy = allocate();
-    clear_(copy.cells, 0, shape_.size);
+    clear_(copy.elements, 0, shape_.size);
   }
-  return copy.cells;
+  return copy.elements;
 }
 
-std::vector<Cells> Copies::all() const {
-  std::vector<Cells> made;
+std::vector<Elements> Copies::all() const {
+  std::vector<Elements> made;
   for (const Copy& copy : copies_) {
-    if (copy.memory) made.push_back(copy.cells);
+    if (copy.memory) made.push_back(copy.elements);
   }
   return made;
 }
 
-Cells Copies::keep_first(Context& context) {
+Elements Copies::keep_first(Context& context) {
   const Index count = std::ssize(copies_);
   const auto first_made =
       std::ranges::find_if(copies_, [](const Copy& copy) { return static_cast<bool>(copy.memory); });

@@ -12,47 +12,47 @@ namespace {
 
 constexpr Index max_group_bytes = Index{1} << 46;
 constexpr Index full_sample = 8192;
-constexpr Index most_noted_bytes = Index{1} << 20;
+constexpr Index most_recorded_bytes = Index{1} << 20;
 
 }  // namespace
 
 /// One thread's batch. Until the group is open, it keeps the updates that are submitted.
-class OperationGroup::Worker final : public detail::Batch {
+class OperationGroup::Worker final : public detail::UpdateBatch {
  public:
   Worker(OperationGroup& group, int number, Budget& budget)
       : group_(group),
         number_(number),
         routines_(group.routines_),
-        room_(budget.allocate(detail::batch_updates * routines_.update_bytes, "a batch")) {
-    updates = room_.data();
+        buffer_(budget.allocate(detail::batch_updates * routines_.update_bytes, "a batch")) {
+    updates = buffer_.data();
   }
 
   void submit(Index count) override {
-    if (cells_.memory != nullptr) return routines_.apply(cells_, updates, count, hot_table_.data());
-    noted_.insert(noted_.end(), room_.data(), room_.data() + count * routines_.update_bytes);
-    if (!group_.copies_ && std::ssize(noted_) >= most_noted_bytes) group_.open_now_();
+    if (elements_.memory != nullptr) return routines_.apply(elements_, updates, count, hot_table_.data());
+    recorded_.insert(recorded_.end(), buffer_.data(), buffer_.data() + count * routines_.update_bytes);
+    if (!group_.copies_ && std::ssize(recorded_) >= most_recorded_bytes) group_.open_now_();
     connect();
   }
 
-  Index noted() const { return std::ssize(noted_) / routines_.update_bytes; }
+  Index recorded() const { return std::ssize(recorded_) / routines_.update_bytes; }
 
-  Index noted_element(Index number) const {
+  Index recorded_element(Index number) const {
     Index element = 0;
-    std::memcpy(&element, &noted_[number * routines_.update_bytes], sizeof element);
+    std::memcpy(&element, &recorded_[number * routines_.update_bytes], sizeof element);
     return element;
   }
 
   /// Attaches the worker to its copy, and applies the recorded updates. It does nothing before the group is open, or a
   /// second time.
   void connect() {
-    if (!group_.copies_ || cells_.memory != nullptr) return;
-    cells_ = group_.copies_->of(number_);
-    for (Index first = 0; first < noted(); first += detail::batch_updates) {
-      const Index count = std::min(detail::batch_updates, noted() - first);
-      std::memcpy(updates, &noted_[first * routines_.update_bytes], count * routines_.update_bytes);
+    if (!group_.copies_ || elements_.memory != nullptr) return;
+    elements_ = group_.copies_->of(number_);
+    for (Index first = 0; first < recorded(); first += detail::batch_updates) {
+      const Index count = std::min(detail::batch_updates, recorded() - first);
+      std::memcpy(updates, &recorded_[first * routines_.update_bytes], count * routines_.update_bytes);
       submit(count);
     }
-    noted_ = {};
+    recorded_ = {};
   }
 
   void keep_hot_elements(Budget& budget) {
@@ -60,18 +60,18 @@ class OperationGroup::Worker final : public detail::Batch {
     if (hot_table_) std::memset(hot_table_.data(), 0, routines_.hot_table_bytes);
   }
 
-  void give_back_hot_elements() {
-    if (hot_table_) routines_.empty_hot_table(cells_, hot_table_.data());
+  void flush_hot_elements() {
+    if (hot_table_) routines_.empty_hot_table(elements_, hot_table_.data());
   }
 
  private:
   OperationGroup& group_;
   int number_;
   const detail::Routines& routines_;
-  Buffer room_;
+  Buffer buffer_;
   Buffer hot_table_;
-  Cells cells_;
-  Bytes noted_;
+  Elements elements_;
+  Bytes recorded_;
 };
 
 OperationGroup::OperationGroup(const detail::Routines& routines, Index size, std::string name, Technique own)
@@ -99,13 +99,13 @@ void OperationGroup::start_sample(Context& context, std::function<void()> open_n
 }
 
 bool OperationGroup::sample_is_full() const {
-  return workers_.front()->noted() >= full_sample;
+  return workers_.front()->recorded() >= full_sample;
 }
 
 std::vector<Index> OperationGroup::sampled_elements() const {
   const Worker& worker = *workers_.front();
-  std::vector<Index> elements(worker.noted());
-  for (Index number = 0; number < std::ssize(elements); ++number) elements[number] = worker.noted_element(number);
+  std::vector<Index> elements(worker.recorded());
+  for (Index number = 0; number < std::ssize(elements); ++number) elements[number] = worker.recorded_element(number);
   return elements;
 }
 
@@ -122,53 +122,53 @@ void OperationGroup::open(Context& context, const Plan& plan, int workers, Lefto
   }
 }
 
-detail::Port OperationGroup::port(int worker) {
+detail::Binding OperationGroup::port(int worker) {
   if (worker < std::ssize(workers_)) workers_[worker]->connect();
   if (is_batched_) return {nullptr, demand_.size, workers_[worker].get()};
   return {copies_->of(worker).memory, demand_.size, nullptr};
 }
 
 void OperationGroup::close(Context& context, Leftovers& /*leftovers*/) {
-  if (!workers_.empty() && workers_.front()->noted() > 0) workers_.front()->connect();
+  if (!workers_.empty() && workers_.front()->recorded() > 0) workers_.front()->connect();
   context.for_ranges(std::ssize(workers_), plan_.keeps_hot_elements ? 1 << 19 : 0, [&](Index first, Index last) {
-    for (Index number = first; number < last; ++number) workers_[number]->give_back_hot_elements();
+    for (Index number = first; number < last; ++number) workers_[number]->flush_hot_elements();
   });
   workers_.clear();
-  const std::vector<Cells> all = copies_->all();
+  const std::vector<Elements> all = copies_->all();
   if (all.size() > 1) {
     context.for_ranges(demand_.size, std::ssize(all) * routines_.state_bytes / 2, [&](Index first, Index last) {
-      for (const Cells& copy : std::span(all).subspan(1)) routines_.merge(all.front(), copy, first, last);
+      for (const Elements& copy : std::span(all).subspan(1)) routines_.merge(all.front(), copy, first, last);
     });
   }
-  cells_ = copies_->keep_first(context);
+  elements_ = copies_->keep_first(context);
 }
 
 std::byte* OperationGroup::overwrite(Context& context, const Plan& plan) {
   const Plan plain = plan_on_cpu({demand_.name, demand_.size, demand_.state_bytes, demand_.alignment}, {});
   plan_ = plan;
-  copies_ = std::make_shared<Copies>(context, demand_, plain, [](const Cells&, Index, Index) {});
-  cells_ = copies_->of(0);
-  return cells_.memory;
+  copies_ = std::make_shared<Copies>(context, demand_, plain, [](const Elements&, Index, Index) {});
+  elements_ = copies_->of(0);
+  return elements_.memory;
 }
 
 void OperationGroup::merge(Context& context, AnyGroup& other) {
   auto& theirs = dynamic_cast<OperationGroup&>(other);
   if (!copies_) {
     copies_ = std::move(theirs.copies_);
-    cells_ = theirs.cells_;
+    elements_ = theirs.elements_;
     plan_ = theirs.plan_;
     return;
   }
   context.for_ranges(demand_.size, routines_.state_bytes,
-                     [&](Index first, Index last) { routines_.merge(cells_, theirs.cells_, first, last); });
+                     [&](Index first, Index last) { routines_.merge(elements_, theirs.elements_, first, last); });
 }
 
 void OperationGroup::save(Archive& archive, const std::string& name) const {
   const Index bytes = routines_.state_bytes;
-  const detail::Layout layout = demand_.layout(cells_.technique);
+  const detail::Layout layout = demand_.layout(elements_.technique);
   std::vector<std::uint8_t> states(demand_.size * bytes);
   for (Index element = 0; element < demand_.size; ++element) {
-    std::memcpy(&states[element * bytes], cells_.memory + layout.state_offset(element), bytes);
+    std::memcpy(&states[element * bytes], elements_.memory + layout.state_offset(element), bytes);
   }
   archive.put(name, states);
 }

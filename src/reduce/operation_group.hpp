@@ -33,16 +33,16 @@ class OperationGroup : public AnyGroup {
   bool sample_is_full() const;
   std::vector<Index> sampled_elements() const;
 
-  detail::Port port(int worker);
+  detail::Binding port(int worker);
 
   /// Gives the group elements that are an ordinary array, and returns them for the caller to fill.
   std::byte* overwrite(Context& context, const Plan& plan = {});
 
   /// Returns the result, once the group has been closed, overwritten, loaded or merged into.
-  detail::Outcome outcome() const { return {copies_, cells_, plan_}; }
+  detail::GroupResult group_result() const { return {copies_, elements_, plan_}; }
 
  protected:
-  const Cells& cells() const { return cells_; }
+  const Elements& elements() const { return elements_; }
 
  private:
   class Worker;
@@ -51,7 +51,7 @@ class OperationGroup : public AnyGroup {
   Demand demand_;
   Plan plan_;
   std::shared_ptr<Copies> copies_;
-  Cells cells_;
+  Elements elements_;
   std::function<void()> open_now_;
   bool is_batched_ = true;
   std::vector<std::unique_ptr<Worker>> workers_;  // Without batches, this holds only the worker that took a sample.
@@ -78,8 +78,8 @@ class GroupOf final : public OperationGroup {
     std::ranges::copy(states, reinterpret_cast<State*>(overwrite(context)));
   }
 
-  const State& state(Index element) const { return cells().template at<State>(element); }
-  Results<Op> results() const { return Results<Op>(outcome()); }
+  const State& state(Index element) const { return elements().template at<State>(element); }
+  Results<Op> results() const { return Results<Op>(group_result()); }
 };
 
 using Counts = GroupOf<Count>;

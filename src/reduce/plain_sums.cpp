@@ -29,17 +29,17 @@ void PlainSums::add_rows(std::span<const RowUpdate<float>> updates) {
     credit_ += added;
     if (added == std::ssize(updates)) return;
     credit_ -= cost_of_rounding;
-    settle(updates[added].key);
+    flush(updates[added].key);
     ExactVector::add_rows(kernels_, vectors_, updates.subspan(added, 1));
     updates = updates.subspan(added + 1);
   }
 }
 
-void PlainSums::settle() {
-  for (Index key = 0; key < std::ssize(sums_) / stride_; ++key) settle(key);
+void PlainSums::flush() {
+  for (Index key = 0; key < std::ssize(sums_) / stride_; ++key) flush(key);
 }
 
-void PlainSums::settle(Index key) {
+void PlainSums::flush(Index key) {
   const auto sums = std::span(sums_).subspan(key * stride_, columns_ + 1);
   if (std::ranges::all_of(sums, [](double sum) { return sum == 0; })) return;
   vectors_[key].add_row(kernels_, sums.data(), 1, sums.back());

@@ -21,10 +21,10 @@ class PlainSums {
   void add_rows(std::span<const RowUpdate<float>> updates);
 
   /// Moves every sum to the vectors.
-  void settle();
+  void flush();
 
  private:
-  void settle(Index key);
+  void flush(Index key);
 
   const CpuKernels& kernels_;
   ExactVector* vectors_;

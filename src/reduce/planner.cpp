@@ -23,7 +23,7 @@ constexpr double copying_a_byte = 0.55;  // This covers allocating, clearing, me
 constexpr double most_shared_cache_per_thread = 8 << 20;
 
 /// A table of hot elements costs more than it saves unless, on average, this many other threads are at one.
-constexpr double least_rivals = 0.5;
+constexpr double least_contending_threads = 0.5;
 
 std::string readable(Index bytes) {
   return readable_bytes(static_cast<double>(bytes));
@@ -48,7 +48,7 @@ bool is_small(const Demand& demand, const Resources& resources) {
   return demand.bytes(replication) <= resources.caches.per_core / 2;
 }
 
-bool copies_pay(const Demand& demand, const Resources& resources, const Traffic& traffic) {
+bool copies_pay(const Demand& demand, const Resources& resources, const UpdateEstimate& expected) {
   const auto bytes = static_cast<double>(demand.bytes(replication));
   // Updates keep to a line or two of a long state.
   const auto touched = static_cast<double>(demand.size * std::min(demand.state_bytes, 2 * detail::line_bytes));
@@ -58,10 +58,10 @@ bool copies_pay(const Demand& demand, const Resources& resources, const Traffic&
   const double in_shared = std::min(1 - in_core, shared_cache / touched);
   const double cold_update = in_core * update_in_core_cache + in_shared * update_in_shared_cache +
                              (1 - in_core - in_shared) * update_in_memory;
-  const double saving = traffic.hot_share * (shared_hot_update - update_in_core_cache) +
-                        (1 - traffic.hot_share) * (shared_update - cold_update);
+  const double saving = expected.hot_share * (shared_hot_update - update_in_core_cache) +
+                        (1 - expected.hot_share) * (shared_update - cold_update);
   const double setup = bytes * copying_a_byte * (1 - 1.0 / resources.threads);
-  return traffic.updates / resources.threads * saving > setup;
+  return expected.updates / resources.threads * saving > setup;
 }
 
 /// Returns the fastest plan with one shared copy that fits.
@@ -105,7 +105,7 @@ std::vector<Index> maybe_frequent(std::span<const Index> elements, Index least_h
 
 }  // namespace
 
-Traffic Traffic::estimate(std::span<const Index> elements, double sampled_share_of_rows) {
+UpdateEstimate UpdateEstimate::estimate(std::span<const Index> elements, double sampled_share_of_rows) {
   if (elements.empty()) return {};
   const auto sampled = static_cast<double>(elements.size());
   // A hot element is one that a thread's table would hold on to. Chance seldom gives a rare one three hits.
@@ -125,12 +125,12 @@ bool outgrows_core(const Demand& demand, const CacheSizes& caches) {
   return demand.bytes(replication) > 4 * caches.per_core;
 }
 
-bool needs_traffic(const Demand& demand, const Resources& resources) {
+bool needs_update_estimate(const Demand& demand, const Resources& resources) {
   if (demand.asked != automatic || resources.threads == 1) return false;
   return !(is_small(demand, resources) && copies_fit(demand, resources));
 }
 
-Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<Traffic>& traffic) {
+Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<UpdateEstimate>& expected) {
   if (demand.asked != automatic) return plan_as_asked(demand, resources);
   const auto replicated = [&](std::string reason) {
     return plan_of(demand, resources, replication, std::move(reason));
@@ -143,34 +143,34 @@ Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::op
                   " would take over half of the ", readable(resources.memory), " left in the memory limit.");
   } else if (is_small(demand, resources)) {
     return replicated("A copy stays in a core's cache.");
-  } else if (!traffic) {
+  } else if (!expected) {
     return replicated("The copies fit in memory.");
   } else {
-    const std::string updates = message("About ", std::llround(traffic->updates), " updates, ",
-                                        std::lround(100 * traffic->hot_share), "% of them to hot elements,");
-    if (copies_pay(demand, resources, *traffic)) return replicated(updates + " repay clearing and merging copies.");
+    const std::string updates = message("About ", std::llround(expected->updates), " updates, ",
+                                        std::lround(100 * expected->hot_share), "% of them to hot elements,");
+    if (copies_pay(demand, resources, *expected)) return replicated(updates + " repay clearing and merging copies.");
     why = message(updates, " would not repay clearing and merging ", resources.threads, " copies.");
   }
   Plan plan = plan_one_copy(demand, resources, why);
-  plan.keeps_hot_elements = traffic && traffic->hot_share * (resources.threads - 1) >= least_rivals;
+  plan.keeps_hot_elements = expected && expected->hot_share * (resources.threads - 1) >= least_contending_threads;
   return plan;
 }
 
-Index elements_per_pass(const Demand& demand, const Resources& resources, const Divisible& divisible) {
+Index elements_per_pass(const Demand& demand, const Resources& resources, const PassCosts& costs) {
   const auto size = static_cast<double>(std::max<Index>(demand.size, 1));
   // This is less than the half that copies may take, as a pass sets some memory aside before it plans.
   const double memory = 0.4 * static_cast<double>(resources.memory);
   const auto fitting = [&](Technique technique) {
     const auto states = static_cast<double>(plan_of(demand, resources, technique, {}).bytes);
-    return std::clamp(size * memory / (states + size * static_cast<double>(divisible.side_bytes)), 1.0, size);
+    return std::clamp(size * memory / (states + size * static_cast<double>(costs.side_bytes)), 1.0, size);
   };
   if (demand.asked != automatic) return static_cast<Index>(fitting(demand.asked));
   const double copied = fitting(replication);
   const double shared = fitting(plan_one_copy(demand, resources, {}).technique);
   const double more_passes = std::ceil(size / copied) - std::ceil(size / shared);
   const double copying = (resources.threads - 1) * static_cast<double>(demand.state_bytes) * copying_a_byte;
-  const double saving = divisible.updates * (shared_update - update_in_shared_cache) - copying;
-  return static_cast<Index>(saving * size > more_passes * divisible.pass_nanoseconds ? copied : shared);
+  const double saving = costs.updates * (shared_update - update_in_shared_cache) - copying;
+  return static_cast<Index>(saving * size > more_passes * costs.pass_nanoseconds ? copied : shared);
 }
 
 Index bytes_on_gpu(const Demand& demand) {

@@ -31,12 +31,12 @@ struct Demand {
 };
 
 /// The updates that a pass is expected to make to a group.
-struct Traffic {
+struct UpdateEstimate {
   double updates = 0;
   double hot_share = 0;  ///< This share of them goes to a few frequent elements.
 
   /// Estimates them from the elements that a sample of the rows updated.
-  static Traffic estimate(std::span<const Index> elements, double sampled_share_of_rows);
+  static UpdateEstimate estimate(std::span<const Index> elements, double sampled_share_of_rows);
 };
 
 /// The threads, caches and memory that a plan for the CPU may use.
@@ -50,13 +50,13 @@ struct Resources {
 bool outgrows_core(const Demand& demand, const CacheSizes& caches);
 
 /// Returns whether the plan for the CPU depends on an estimate of the updates.
-bool needs_traffic(const Demand& demand, const Resources& resources);
+bool needs_update_estimate(const Demand& demand, const Resources& resources);
 
 /// Chooses a technique for the CPU. The plan may exceed the memory, if its technique was asked for or none fits.
-Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<Traffic>& traffic = {});
+Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<UpdateEstimate>& expected = {});
 
 /// The costs of dividing a group's elements among several passes.
-struct Divisible {
+struct PassCosts {
   Index side_bytes = 0;         ///< A pass holds this much for each element, besides its state.
   double updates = 0;           ///< Each element is expected to get this many.
   double pass_nanoseconds = 0;  ///< One more pass would cost this much, on all threads together.
@@ -64,7 +64,7 @@ struct Divisible {
 
 /// Returns how many of the elements a pass should take. More passes can be the price of copies, which make updates
 /// cheaper.
-Index elements_per_pass(const Demand& demand, const Resources& resources, const Divisible& divisible);
+Index elements_per_pass(const Demand& demand, const Resources& resources, const PassCosts& costs);
 
 /// Returns the size of one copy on a GPU, with a lock for each element if it needs them.
 Index bytes_on_gpu(const Demand& demand);

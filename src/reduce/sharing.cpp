@@ -13,7 +13,7 @@ Sharing::Sharing(Context& context, Reduction& reduction, int workers, Leftovers&
   for (const auto& group : reduction.groups()) {
     auto* batched = dynamic_cast<OperationGroup*>(group.get());
     const Demand demand = group->demand(context.config().technique);
-    if (batched != nullptr && needs_traffic(demand, resources_for(demand))) {
+    if (batched != nullptr && needs_update_estimate(demand, resources_for(demand))) {
       batched->start_sample(context, [this] { start(); });
       sampled_.push_back(batched);
     } else {
@@ -29,7 +29,7 @@ bool Sharing::wants_sample() const {
 
 void Sharing::start() {
   for (OperationGroup* group : sampled_) {
-    open(*group, Traffic::estimate(group->sampled_elements(), sampled_share_));
+    open(*group, UpdateEstimate::estimate(group->sampled_elements(), sampled_share_));
   }
   sampled_.clear();
 }
@@ -43,11 +43,11 @@ Resources Sharing::resources_for(const Demand& demand) const {
   return {workers_, cache_sizes(), std::max<Index>(context_.budget(host).available() - others, 0)};
 }
 
-void Sharing::open(AnyGroup& group, const std::optional<Traffic>& traffic) {
+void Sharing::open(AnyGroup& group, const std::optional<UpdateEstimate>& expected) {
   const Demand demand = group.demand(context_.config().technique);
   // Memory kept from the last pass counts against the limit, and must not be why copies do not fit.
   if (resources_for(demand).memory / 2 / workers_ < demand.bytes(Technique::replication)) leftovers_.reset();
-  const Plan plan = plan_on_cpu(demand, resources_for(demand), traffic);
+  const Plan plan = plan_on_cpu(demand, resources_for(demand), expected);
   if (demand.size > 0) context_.report(plan);
   group.open(context_, plan, workers_, leftovers_);
   promised_bytes_ -= demand.least_bytes();

@@ -30,7 +30,7 @@ class Sharing {
 
  private:
   Resources resources_for(const Demand& demand) const;
-  void open(AnyGroup& group, const std::optional<Traffic>& traffic);
+  void open(AnyGroup& group, const std::optional<UpdateEstimate>& expected);
 
   Context& context_;
   Reduction& reduction_;

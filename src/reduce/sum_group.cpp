@@ -110,7 +110,7 @@ void SumGroup::close(Context& context, Leftovers& leftovers) {
   }
   std::erase(plain_, nullptr);
   context.for_ranges(std::ssize(plain_), totals_.keys() * (300 + 30 * width), [&](Index first, Index last) {
-    for (Index worker = first; worker < last; ++worker) plain_[worker]->settle();
+    for (Index worker = first; worker < last; ++worker) plain_[worker]->flush();
   });
   plain_.clear();
   vectors_.shared->drain(context, 300 + 30 * width,

@@ -12,11 +12,11 @@ namespace {
 
 /// Puts at least the lowest `wanted` first, in order. A bucket sort by key leaves few to compare.
 std::vector<KeyedRow> lowest_first(std::vector<KeyedRow> entries, Index wanted) {
-  constexpr Index least_dealt = 64;
+  constexpr Index least_bucketed = 64;
   const Index buckets = std::ssize(entries);
   double least = 0;
   double scale = 0;
-  if (buckets >= least_dealt) {
+  if (buckets >= least_bucketed) {
     const auto [lowest, highest] = std::ranges::minmax(entries, {}, &KeyedRow::key);
     least = lowest.key;
     scale = static_cast<double>(buckets - 1) / (highest.key - least);
@@ -29,12 +29,12 @@ std::vector<KeyedRow> lowest_first(std::vector<KeyedRow> entries, Index wanted) 
   std::vector<Index> ends(buckets + 1);
   for (const KeyedRow& entry : entries) ++ends[bucket_of(entry) + 1];
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<KeyedRow> dealt(entries.size());
-  for (const KeyedRow& entry : entries) dealt[ends[bucket_of(entry)]++] = entry;
+  std::vector<KeyedRow> bucketed(entries.size());
+  for (const KeyedRow& entry : entries) bucketed[ends[bucket_of(entry)]++] = entry;
   for (Index bucket = 0, first = 0; first < std::min(wanted, buckets); first = ends[bucket++]) {
-    if (ends[bucket] - first > 1) std::sort(dealt.begin() + first, dealt.begin() + ends[bucket]);
+    if (ends[bucket] - first > 1) std::sort(bucketed.begin() + first, bucketed.begin() + ends[bucket]);
   }
-  return dealt;
+  return bucketed;
 }
 
 }  // namespace

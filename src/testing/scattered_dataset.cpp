@@ -14,7 +14,7 @@ class ScatteredDataset final : public Dataset {
   ScatteredDataset(Context& context, Source& source, const Workload& workload, std::uint64_t seed)
       : Dataset(context, source.schema()), random_(seed) {
     check_labels(context, source);
-    source.settle(context);
+    source.finish_reading(context);
     const Table table = source.table().value();
     rows_ = table.values.rows;
     place_ = choose_place(context, source, workload);

@@ -20,7 +20,7 @@ Demand counts(Index bytes) {
 }
 
 TEST(Planner, SmallGroupsAreReplicatedWithoutASample) {
-  EXPECT_FALSE(needs_traffic(counts(4096), server));
+  EXPECT_FALSE(needs_update_estimate(counts(4096), server));
   const Plan plan = plan_on_cpu(counts(4096), server);
   EXPECT_EQ(plan.technique, replication);
   EXPECT_EQ(plan.bytes, 16 * 4096);
@@ -28,23 +28,24 @@ TEST(Planner, SmallGroupsAreReplicatedWithoutASample) {
 
 TEST(Planner, CopiesOfALargeGroupNeedEnoughUpdates) {
   const Demand demand = counts(8 * mebibyte);
-  EXPECT_TRUE(needs_traffic(demand, server));
-  EXPECT_EQ(plan_on_cpu(demand, server, Traffic{1e6, 0}).technique, atomic);
-  EXPECT_EQ(plan_on_cpu(demand, server, Traffic{1e10, 0}).technique, replication);
+  EXPECT_TRUE(needs_update_estimate(demand, server));
+  EXPECT_EQ(plan_on_cpu(demand, server, UpdateEstimate{1e6, 0}).technique, atomic);
+  EXPECT_EQ(plan_on_cpu(demand, server, UpdateEstimate{1e10, 0}).technique, replication);
   EXPECT_EQ(plan_on_cpu(demand, {1, server.caches, server.memory}).technique, replication);
 }
 
 TEST(Planner, SkewAndCachesMoveTheChoice) {
   const Demand demand = counts(16 * mebibyte);
-  EXPECT_FALSE(plan_on_cpu(demand, server, Traffic{1e6, 0}).keeps_hot_elements);
-  EXPECT_TRUE(plan_on_cpu(demand, server, Traffic{1e6, 0.5}).keeps_hot_elements);
-  EXPECT_EQ(plan_on_cpu(demand, {16, {64 * mebibyte, 0}, server.memory}, Traffic{1e6, 0}).technique, replication);
+  EXPECT_FALSE(plan_on_cpu(demand, server, UpdateEstimate{1e6, 0}).keeps_hot_elements);
+  EXPECT_TRUE(plan_on_cpu(demand, server, UpdateEstimate{1e6, 0.5}).keeps_hot_elements);
+  EXPECT_EQ(plan_on_cpu(demand, {16, {64 * mebibyte, 0}, server.memory}, UpdateEstimate{1e6, 0}).technique,
+            replication);
 }
 
 TEST(Planner, ChoosesWhatWonOnSixteenCores) {
   const Resources measured{16, {2 * mebibyte, 105 * mebibyte}, server.memory};
   const auto choice = [&](Index mebibytes, double hot_share) {
-    return plan_on_cpu(counts(mebibytes * mebibyte), measured, Traffic{5e7, hot_share}).technique;
+    return plan_on_cpu(counts(mebibytes * mebibyte), measured, UpdateEstimate{5e7, hot_share}).technique;
   };
   EXPECT_EQ(choice(4, 0), replication);
   EXPECT_EQ(choice(16, 0), atomic);
@@ -54,7 +55,9 @@ TEST(Planner, ChoosesWhatWonOnSixteenCores) {
 
 TEST(Planner, LessMemoryBringsLeanerTechniques) {
   const Demand lists{"lists", mebibyte / 8, 24, 8, false};
-  const auto under = [&](Index memory) { return plan_on_cpu(lists, {16, server.caches, memory}, Traffic{1e11, 0}); };
+  const auto under = [&](Index memory) {
+    return plan_on_cpu(lists, {16, server.caches, memory}, UpdateEstimate{1e11, 0});
+  };
   EXPECT_EQ(under(125 * mebibyte).technique, replication);
   EXPECT_EQ(under(12 * mebibyte).technique, optimized_locking);
   EXPECT_NE(under(12 * mebibyte).reason.find("memory limit"), std::string::npos);
@@ -75,17 +78,17 @@ TEST(Planner, AGpuCopiesWhatFitsInSharedMemory) {
   EXPECT_EQ(plan_on_gpu({"lists", 1000, 80, 8, false}, 48 << 10, 32).technique, full_locking);
 }
 
-TEST(Traffic, ScalesASampleAndFindsItsHotShare) {
+TEST(UpdateEstimate, ScalesASampleAndFindsItsHotShare) {
   std::vector<Index> elements(1000);
   std::iota(elements.begin(), elements.end(), 0);
-  EXPECT_EQ(Traffic::estimate(elements, 0.25).updates, 4000);
-  EXPECT_EQ(Traffic::estimate(elements, 0.25).hot_share, 0);
+  EXPECT_EQ(UpdateEstimate::estimate(elements, 0.25).updates, 4000);
+  EXPECT_EQ(UpdateEstimate::estimate(elements, 0.25).hot_share, 0);
   std::fill_n(elements.begin(), 300, 5);
-  EXPECT_EQ(Traffic::estimate(elements, 0.25).hot_share, 0.3);
-  EXPECT_EQ(Traffic::estimate({}, 0).updates, 0);
+  EXPECT_EQ(UpdateEstimate::estimate(elements, 0.25).hot_share, 0.3);
+  EXPECT_EQ(UpdateEstimate::estimate({}, 0).updates, 0);
 }
 
-TEST(Traffic, TellsHotElementsFromRareOnesThatShareTheirHashes) {
+TEST(UpdateEstimate, TellsHotElementsFromRareOnesThatShareTheirHashes) {
   std::vector<Index> elements;
   Index hot = 0;
   const RandomStream random{1};
@@ -95,7 +98,7 @@ TEST(Traffic, TellsHotElementsFromRareOnesThatShareTheirHashes) {
     ++hits[elements.back()];
   }
   for (const auto& [element, count] : hits) hot += count >= std::ssize(elements) / 2048 ? count : 0;
-  EXPECT_EQ(Traffic::estimate(elements, 1).hot_share, static_cast<double>(hot) / 100'000);
+  EXPECT_EQ(UpdateEstimate::estimate(elements, 1).hot_share, static_cast<double>(hot) / 100'000);
 }
 
 TEST(Technique, NamesGoBothWays) {

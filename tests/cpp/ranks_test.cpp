@@ -28,7 +28,7 @@ using testing::throws;
 constexpr Index longest_piece = 1000;
 
 /// The queues of messages between the threads that stand in for ranks.
-class Post {
+class Mailboxes {
  public:
   void put(int from, int to, std::span<const std::byte> bytes) {
     EXPECT_LE(std::ssize(bytes), longest_piece);
@@ -54,12 +54,12 @@ class Post {
 
 class ThreadCommunicator final : public detail::Communicator {
  public:
-  ThreadCommunicator(Post& post, int rank, int size) : post_(post), rank_(rank), size_(size) {}
+  ThreadCommunicator(Mailboxes& mailboxes, int rank, int size) : mailboxes_(mailboxes), rank_(rank), size_(size) {}
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
-  void send(int to, std::span<const std::byte> bytes) override { post_.put(rank_, to, bytes); }
-  void receive(int from, std::span<std::byte> bytes) override { post_.take(from, rank_, bytes); }
+  void send(int to, std::span<const std::byte> bytes) override { mailboxes_.put(rank_, to, bytes); }
+  void receive(int from, std::span<std::byte> bytes) override { mailboxes_.take(from, rank_, bytes); }
 
   void broadcast(int root, std::span<std::byte> bytes) override {
     for (int to = 0; rank_ == root && to < size_; ++to) send(to, bytes);
@@ -72,7 +72,7 @@ class ThreadCommunicator final : public detail::Communicator {
   }
 
  private:
-  Post& post_;
+  Mailboxes& mailboxes_;
   int rank_;
   int size_;
 };
@@ -85,14 +85,14 @@ class OnRanks : public testing::OnDevice {
 
   /// Calls `work(rank, config)` on five ranks, of which every other one keeps to the CPU.
   static void on_five(const std::function<void(int, const Config&)>& work) {
-    Post post;
+    Mailboxes mailboxes;
     std::vector<std::future<void>> running;
     running.reserve(5);
     for (int rank = 0; rank < 5; ++rank) {
       running.push_back(std::async(std::launch::async, [&, rank] {
         Config own = config(1 + rank % 3);
         if (rank == 2 || rank == 3) own.device = "cpu";
-        own.ranks = std::make_shared<Ranks>(std::make_unique<ThreadCommunicator>(post, rank, 5), longest_piece);
+        own.ranks = std::make_shared<Ranks>(std::make_unique<ThreadCommunicator>(mailboxes, rank, 5), longest_piece);
         work(rank, own);
       }));
     }
@@ -188,7 +188,7 @@ OREFOLD_ON_EACH_DEVICE(OnRanks);
 
 TEST(Allotment, DividesWhatProcessesShare) {
   const auto seat = [](std::uint64_t host, std::uint64_t gpus, std::uint64_t cpus) {
-    return Seat{host, gpus, 1000, 6000, {cpus}};
+    return ProcessResources{host, gpus, 1000, 6000, {cpus}};
   };
   const std::array seats{seat(1, 7, 0xFF), seat(2, 7, 0xFF), seat(1, 7, 0xFF), seat(1, 8, 0xF00)};
   const auto parts = [&](Index own) {

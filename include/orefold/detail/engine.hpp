@@ -26,16 +26,16 @@ struct Routines {
   Index hot_table_bytes;
   bool lock_free;
 
-  void (*clear)(const Cells& cells, Index first, Index last);
-  void (*merge)(const Cells& into, const Cells& from, Index first, Index last);
-  /// Applies the updates by the cells' technique, and may overwrite them. `hot_table` is null, or is the calling
+  void (*clear)(const Elements& elements, Index first, Index last);
+  void (*merge)(const Elements& into, const Elements& from, Index first, Index last);
+  /// Applies the updates by the group's technique, and may overwrite them. `hot_table` is null, or is the calling
   /// thread's own and starts as zeros.
-  void (*apply)(const Cells& cells, void* updates, Index count, void* hot_table);
-  void (*empty_hot_table)(const Cells& cells, void* hot_table);
+  void (*apply)(const Elements& elements, void* updates, Index count, void* hot_table);
+  void (*empty_hot_table)(const Elements& elements, void* hot_table);
 };
 
 /// A buffer for one thread's updates to a shared group.
-class Batch {
+class UpdateBatch {
  public:
   /// Takes the first `count` updates out of the batch, and applies them.
   virtual void submit(Index count) = 0;
@@ -43,18 +43,18 @@ class Batch {
   void* updates = nullptr;  ///< It has room for `batch_updates` updates.
 
  protected:
-  ~Batch() = default;
+  ~UpdateBatch() = default;
 };
 
 /// One thread's access to one argument of a per-row function.
-struct Port {
+struct Binding {
   void* memory = nullptr;  ///< Points to the thread's own copy of a group, or to a constant array.
   Index size = 0;
-  Batch* batch = nullptr;  ///< Replaces `memory` for a group that threads share.
+  UpdateBatch* batch = nullptr;  ///< Replaces `memory` for a group that threads share.
 };
 
 /// A kernel's access to one argument of a per-row function.
-struct GpuPort {
+struct DeviceBinding {
   void* memory = nullptr;
   Index size = 0;
   int* locks = nullptr;    ///< Each element has a lock, if the operation needs them.
@@ -83,9 +83,10 @@ struct RowBlock {
 
 /// The launchers of a per-row function's kernels. Each queues its work on the calling thread's own stream, and returns
 /// null or CUDA's error message.
-struct GpuCalls {
-  const char* (*clear)(const GpuPort* ports) = nullptr;
-  const char* (*fold)(const void* function, const RowBlock& block, const GpuPort* ports, int shared_bytes) = nullptr;
+struct CudaCalls {
+  const char* (*clear)(const DeviceBinding* bindings) = nullptr;
+  const char* (*fold)(const void* function, const RowBlock& block, const DeviceBinding* bindings,
+                      int shared_bytes) = nullptr;
 };
 
 /// A per-row function with its arguments and its compiled loops, with their types erased.
@@ -93,19 +94,19 @@ struct Program {
   const void* function;
   Scalar row_type;
   std::span<const Argument> arguments;
-  void (*on_cpu)(const void* function, const RowBlock& block, const Port* ports);
-  GpuCalls on_gpu;
+  void (*on_cpu)(const void* function, const RowBlock& block, const Binding* bindings);
+  CudaCalls on_gpu;
 };
 
 /// A group's elements after its pass, with their owner and the plan that was used.
-struct Outcome {
+struct GroupResult {
   std::shared_ptr<const void> owner;
-  Cells cells;
+  Elements elements;
   Plan plan;
 };
 
 /// Runs the program, and returns one result for each argument. That of a constant array is empty.
-std::vector<Outcome> run(Data& data, const Program& program);
+std::vector<GroupResult> run(Data& data, const Program& program);
 
 [[noreturn]] void reject_element(Index element, Index size);
 

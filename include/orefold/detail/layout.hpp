@@ -89,7 +89,7 @@ class Layout {
 };
 
 /// A view of one copy of a group's elements.
-struct Cells {
+struct Elements {
   std::byte* memory = nullptr;
   Index size = 0;
   Technique technique = Technique::replication;
@@ -103,7 +103,7 @@ struct Cells {
 
 /// A view of one copy of a group's elements, whose state type and technique are known at compile time.
 template <class State, Technique chosen>
-struct TypedCells {
+struct TypedElements {
   static constexpr Technique technique = chosen;
   static constexpr Layout layout = Layout::of<State>(chosen);
 
@@ -116,18 +116,19 @@ struct TypedCells {
   Index size;
 };
 
-/// Calls `use` with the typed view of `cells`.
+/// Calls `use` with the typed view of `elements`.
 template <class State, class Use>
-void with_layout(const Cells& cells, const Use& use) {
+void with_layout(const Elements& elements, const Use& use) {
   using enum Technique;
-  switch (cells.technique) {
-    case full_locking: return use(TypedCells<State, full_locking>{cells.memory, cells.size});
-    case optimized_locking: return use(TypedCells<State, optimized_locking>{cells.memory, cells.size});
-    case fixed_locking: return use(TypedCells<State, fixed_locking>{cells.memory, cells.size});
-    case cache_sensitive_locking: return use(TypedCells<State, cache_sensitive_locking>{cells.memory, cells.size});
-    case atomic: return use(TypedCells<State, atomic>{cells.memory, cells.size});
+  switch (elements.technique) {
+    case full_locking: return use(TypedElements<State, full_locking>{elements.memory, elements.size});
+    case optimized_locking: return use(TypedElements<State, optimized_locking>{elements.memory, elements.size});
+    case fixed_locking: return use(TypedElements<State, fixed_locking>{elements.memory, elements.size});
+    case cache_sensitive_locking:
+      return use(TypedElements<State, cache_sensitive_locking>{elements.memory, elements.size});
+    case atomic: return use(TypedElements<State, atomic>{elements.memory, elements.size});
     case automatic:
-    case replication: return use(TypedCells<State, replication>{cells.memory, cells.size});
+    case replication: return use(TypedElements<State, replication>{elements.memory, elements.size});
   }
 }
 

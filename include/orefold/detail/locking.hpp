@@ -26,19 +26,19 @@ class LockGuard {
 
 /// Calls `change(state)` while it holds the element's lock, if the technique has locks.
 template <class Typed, class Change>
-void change_exclusively(const Typed& cells, Index element, const Change& change) {
+void change_exclusively(const Typed& elements, Index element, const Change& change) {
   if constexpr (Typed::layout.has_locks()) {
-    const LockGuard guard(cells.lock(element));
-    change(*cells.state(element));
+    const LockGuard guard(elements.lock(element));
+    change(*elements.state(element));
   } else {
-    change(*cells.state(element));
+    change(*elements.state(element));
   }
 }
 
 /// Constructs the elements from `first` up to `last` as copies of `start`, and clears their locks.
 template <class State>
-void construct(const Cells& cells, Index first, Index last, const State& start) {
-  with_layout<State>(cells, [&](const auto typed) {
+void construct(const Elements& elements, Index first, Index last, const State& start) {
+  with_layout<State>(elements, [&](const auto typed) {
     for (Index element = first; element < last; ++element) {
       new (typed.state(element)) State(start);
       if (typed.layout.owns_lock(element)) *typed.lock(element) = 0;

@@ -34,11 +34,11 @@ struct Parameter {
     const std::span<const Item> items(array);
     return {.size = std::ssize(items), .constants = std::as_bytes(items)};
   }
-  static Span<Item> open(const Port& port, bool /*maybe_shared*/) {
+  static Span<Item> open(const Binding& port, bool /*maybe_shared*/) {
     return {static_cast<Item*>(port.memory), port.size};
   }
   static void close(Span<Item> /*array*/) {}
-  static std::tuple<> results(Outcome& /*nothing*/) { return {}; }
+  static std::tuple<> results(GroupResult& /*nothing*/) { return {}; }
 };
 
 template <class Op>
@@ -48,9 +48,13 @@ struct Parameter<Group<Op>> {
   static Argument describe(const Group<Op>& group) {
     return {&routines_of<Op>, group.size, group.technique, group.name};
   }
-  static ThreadUpdates<Op> open(const Port& port, bool maybe_shared) { return ThreadUpdates<Op>(port, maybe_shared); }
+  static ThreadUpdates<Op> open(const Binding& port, bool maybe_shared) {
+    return ThreadUpdates<Op>(port, maybe_shared);
+  }
   static void close(ThreadUpdates<Op>& updates) { updates.flush(); }
-  static std::tuple<Results<Op>> results(Outcome& outcome) { return std::tuple(Results<Op>(std::move(outcome))); }
+  static std::tuple<Results<Op>> results(GroupResult& group_result) {
+    return std::tuple(Results<Op>(std::move(group_result)));
+  }
 };
 
 template <class T, class Function, class... Arguments>
@@ -60,24 +64,26 @@ inline constexpr bool takes_rows_of =
 /// The loop of a per-row function on the CPU.
 template <class T, class Function, class... Arguments>
 struct CpuLoop {
-  static void run(const void* function, const RowBlock& block, const Port* ports) {
+  static void run(const void* function, const RowBlock& block, const Binding* bindings) {
     const auto& typed = *static_cast<const Function*>(function);
     constexpr std::index_sequence_for<Arguments...> numbers;
-    if (std::any_of(ports, ports + sizeof...(Arguments), [](const Port& port) { return port.batch != nullptr; })) {
-      open<true>(typed, block, ports, numbers);
+    if (std::any_of(bindings, bindings + sizeof...(Arguments),
+                    [](const Binding& port) { return port.batch != nullptr; })) {
+      open<true>(typed, block, bindings, numbers);
     } else {
-      open<false>(typed, block, ports, numbers);
+      open<false>(typed, block, bindings, numbers);
     }
   }
 
   /// Inlining everything keeps the groups in registers, and leaves the loop that one would write by hand.
   template <bool maybe_shared, std::size_t... number>
-  [[gnu::flatten, gnu::noinline]] static void open(const Function& function, const RowBlock& block, const Port* ports,
+  [[gnu::flatten, gnu::noinline]] static void open(const Function& function, const RowBlock& block,
+                                                   const Binding* bindings,
                                                    std::index_sequence<number...> /*numbers*/) {
     // The compiler knows that a local copy does not change when an element does.
     constexpr bool is_cheap = std::is_trivially_copy_constructible_v<Function> && sizeof(Function) <= 256;
     const std::conditional_t<is_cheap, Function, const Function&> local = function;
-    fold(local, block, Parameter<Arguments>::open(ports[number], maybe_shared)...);
+    fold(local, block, Parameter<Arguments>::open(bindings[number], maybe_shared)...);
   }
 
   template <class... Opened>
@@ -94,7 +100,7 @@ struct CpuLoop {
 
 /// orefold/cuda.cuh adds a closer overload, which argument-dependent lookup finds.
 template <class Loop>
-GpuCalls gpu_calls(Loop /*loop*/) {
+CudaCalls cuda_calls(Loop /*loop*/) {
   return {};
 }
 

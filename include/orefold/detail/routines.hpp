@@ -25,7 +25,7 @@ inline void prefetch_to_write(const void* address) {
 
 /// The implementation of `Routines` for one operation.
 template <class Op>
-class Sharer {
+class TypedRoutines {
  public:
   static constexpr Routines routines() {
     return {sizeof(State), alignof(State), sizeof(Update<Op>), hot_slots * sizeof(HotSlot), LockFree<Op>, clear,
@@ -46,9 +46,9 @@ class Sharer {
       std::bit_width(std::max<std::size_t>((std::size_t{96} << 10) / sizeof(HotSlot), 16)) - 1;
   static constexpr std::size_t hot_slots = std::size_t{1} << hot_bits;
 
-  static void clear(const Cells& cells, Index first, Index last) { construct(cells, first, last, State{}); }
+  static void clear(const Elements& elements, Index first, Index last) { construct(elements, first, last, State{}); }
 
-  static void merge(const Cells& into, const Cells& from, Index first, Index last) {
+  static void merge(const Elements& into, const Elements& from, Index first, Index last) {
     if (Layout::of<State>(into.technique).is_array() && Layout::of<State>(from.technique).is_array()) {
       auto* __restrict ours = reinterpret_cast<State*>(into.memory);
       const auto* __restrict theirs = reinterpret_cast<const State*>(from.memory);
@@ -59,32 +59,32 @@ class Sharer {
   }
 
   template <class Typed>
-  static void update_one(const Typed& cells, const Update<Op>& update) {
+  static void update_one(const Typed& elements, const Update<Op>& update) {
     if constexpr (Typed::technique == Technique::atomic && LockFree<Op>) {
-      update_atomically<Op>(*cells.state(update.element), update.value);
+      update_atomically<Op>(*elements.state(update.element), update.value);
     } else {
-      change_exclusively(cells, update.element, [&](State& state) { Op::update(state, update.value); });
+      change_exclusively(elements, update.element, [&](State& state) { Op::update(state, update.value); });
     }
   }
 
   template <class Typed>
-  static void prefetch(const Typed& cells, const Update<Op>& update) {
-    const State* state = cells.state(update.element);
+  static void prefetch(const Typed& elements, const Update<Op>& update) {
+    const State* state = elements.state(update.element);
     if constexpr (UsesAtomics<Op> && requires { Op::touched(*state, update.value); }) {
       prefetch_to_write(Op::touched(*state, update.value));
     } else {
       prefetch_to_write(state);
     }
     constexpr bool lock_is_apart = Typed::layout.is_array() || sizeof(State) >= line_bytes;
-    if constexpr (Typed::layout.has_locks() && lock_is_apart) prefetch_to_write(cells.lock(update.element));
+    if constexpr (Typed::layout.has_locks() && lock_is_apart) prefetch_to_write(elements.lock(update.element));
   }
 
   /// An atomic instruction waits for its cache line, and holds up all that follows. So lines are fetched well ahead,
   /// unless there are so few that another core would take them back first.
-  static void apply(const Cells& cells, void* batch, Index count, void* hot_table) {
+  static void apply(const Elements& elements, void* batch, Index count, void* hot_table) {
     auto* updates = static_cast<Update<Op>*>(batch);
-    if (hot_table != nullptr) count = keep_hot(cells, updates, count, static_cast<HotSlot*>(hot_table));
-    with_layout<State>(cells, [=](const auto typed) {
+    if (hot_table != nullptr) count = keep_hot(elements, updates, count, static_cast<HotSlot*>(hot_table));
+    with_layout<State>(elements, [=](const auto typed) {
       constexpr Index lead = 16;
       Index done = 0;
       if (typed.size * Index{sizeof(State)} >= 256 * line_bytes) {
@@ -100,7 +100,7 @@ class Sharer {
 
   /// Folds the updates of frequent elements into the thread's own table, and moves the others to the front. An element
   /// takes a slot by missing it twice running, which a rare one seldom does. Returns the number of updates left.
-  static Index keep_hot(const Cells& cells, Update<Op>* updates, Index count, HotSlot* table) {
+  static Index keep_hot(const Elements& elements, Update<Op>* updates, Index count, HotSlot* table) {
     Index left = 0;
     for (Index index = 0; index < count; ++index) {
       const Index number = updates[index].element + 1;
@@ -111,7 +111,7 @@ class Sharer {
           updates[left++] = updates[index];
           continue;
         }
-        give_back(cells, slot);
+        flush_slot(elements, slot);
         slot = {number, 0, State{}};
       }
       Op::update(slot.state, updates[index].value);
@@ -119,9 +119,9 @@ class Sharer {
     return left;
   }
 
-  [[gnu::noinline]] static void give_back(const Cells& cells, const HotSlot& slot) {
+  [[gnu::noinline]] static void flush_slot(const Elements& elements, const HotSlot& slot) {
     if (slot.holder == 0) return;
-    with_layout<State>(cells, [&]<class Typed>(const Typed typed) {
+    with_layout<State>(elements, [&]<class Typed>(const Typed typed) {
       if constexpr (Typed::technique == Technique::atomic && LockFree<Op>) {
         merge_atomically<Op>(*typed.state(slot.holder - 1), slot.state);
       } else {
@@ -130,12 +130,12 @@ class Sharer {
     });
   }
 
-  static void empty_hot_table(const Cells& cells, void* hot_table) {
-    for (const HotSlot& slot : std::span(static_cast<HotSlot*>(hot_table), hot_slots)) give_back(cells, slot);
+  static void empty_hot_table(const Elements& elements, void* hot_table) {
+    for (const HotSlot& slot : std::span(static_cast<HotSlot*>(hot_table), hot_slots)) flush_slot(elements, slot);
   }
 };
 
 template <class Op>
-inline constexpr Routines routines_of = Sharer<Op>::routines();
+inline constexpr Routines routines_of = TypedRoutines<Op>::routines();
 
 }  // namespace orefold::detail

@@ -47,7 +47,7 @@ void compare(Run& run, const char* name, Index size, bool skewed) {
 
 }  // namespace
 
-void gpu_sharing(Run& run) {
+void cuda_sharing(Run& run) {
   std::printf("%24s %8s %8s %8s  choice\n", "ms", "auto", "global", "CPU");
   for (const bool skewed : {false, true}) {
     for (const Index size : {128, 8192, 1 << 20}) compare<Count, CountKeys>(run, "counts", size, skewed);

@@ -1,4 +1,4 @@
-#include "engine/outline.hpp"
+#include "engine/dataset_metadata.hpp"
 
 #include "core/message.hpp"
 #include "orefold/error.hpp"
@@ -23,12 +23,12 @@ void require_alike(const Schema& one, const Schema& other) {
 
 }  // namespace
 
-Outline Outline::of(Context& context, Source& source) {
+DatasetMetadata DatasetMetadata::of(Context& context, Source& source) {
   return {source.schema(), source.count_rows(context)};
 }
 
-Outline Outline::joining(std::span<const Outline> parts) {
-  Outline whole{parts.front().schema};
+DatasetMetadata DatasetMetadata::concatenate(std::span<const DatasetMetadata> parts) {
+  DatasetMetadata whole{parts.front().schema};
   for (const auto& [schema, rows] : parts) {
     if (rows == 0) continue;
     if (whole.rows == 0) whole.schema = schema;
@@ -39,7 +39,7 @@ Outline Outline::joining(std::span<const Outline> parts) {
   return whole;
 }
 
-Bytes Outline::to_bytes() const {
+Bytes DatasetMetadata::to_bytes() const {
   Archive archive;
   archive.put("rows", rows);
   archive.put("type", schema.type);
@@ -51,7 +51,7 @@ Bytes Outline::to_bytes() const {
   return archive.to_bytes();
 }
 
-Outline Outline::parse(std::span<const std::byte> bytes) {
+DatasetMetadata DatasetMetadata::parse(std::span<const std::byte> bytes) {
   const Archive archive = Archive::parse(bytes);
   Schema schema{.type = archive.get<Scalar>("type"),
                 .columns = archive.get<Index>("columns"),

@@ -21,8 +21,8 @@ class KernelUpdates : public Updates<Op> {
 
  public:
   /// If `copied` is a constant true, the compiler knows that the atomics are in shared memory.
-  __device__ KernelUpdates(const GpuPort& port, std::byte* shared, bool copied)
-      : Updates<Op>(static_cast<State*>(port.memory), port.size), port_(port), shared_(shared + port.shared_offset) {
+  __device__ KernelUpdates(const DeviceBinding& port, std::byte* shared, bool copied)
+      : Updates<Op>(static_cast<State*>(port.memory), port.size), binding_(port), shared_(shared + port.shared_offset) {
     this->locks_ = port.locks;
     this->fault_ = port.fault;
     if (!copied && port.copies == 0) return;
@@ -36,29 +36,29 @@ class KernelUpdates : public Updates<Op> {
   }
 
   __device__ void flush() const {
-    if (port_.copies == 0) return;
-    for (int element = threadIdx.x; element < port_.size; element += gpu_threads) {
+    if (binding_.copies == 0) return;
+    for (int element = threadIdx.x; element < binding_.size; element += gpu_threads) {
       State& total = states_of(0)[element];
-      for (int copy = 1; copy < port_.copies; ++copy) Op::merge(total, states_of(copy)[element]);
-      merge_on_gpu<Op>(static_cast<State*>(port_.memory), port_.locks, element, total);
+      for (int copy = 1; copy < binding_.copies; ++copy) Op::merge(total, states_of(copy)[element]);
+      merge_on_gpu<Op>(static_cast<State*>(binding_.memory), binding_.locks, element, total);
     }
   }
 
  private:
-  __device__ State* states_of(int copy) const { return reinterpret_cast<State*>(shared_ + copy * port_.copy_bytes); }
+  __device__ State* states_of(int copy) const { return reinterpret_cast<State*>(shared_ + copy * binding_.copy_bytes); }
 
   /// A copy's locks follow its elements.
   __device__ int* locks_of(int copy) const {
-    return reinterpret_cast<int*>(shared_ + copy * port_.copy_bytes + round_up(port_.size * sizeof(State), 4));
+    return reinterpret_cast<int*>(shared_ + copy * binding_.copy_bytes + round_up(binding_.size * sizeof(State), 4));
   }
 
   template <class Visit>
   __device__ void for_each_copied(const Visit& visit) const {
-    const auto size = static_cast<int>(port_.size);
-    for (int item = threadIdx.x; item < size * port_.copies; item += gpu_threads) visit(item / size, item % size);
+    const auto size = static_cast<int>(binding_.size);
+    for (int item = threadIdx.x; item < size * binding_.copies; item += gpu_threads) visit(item / size, item % size);
   }
 
-  const GpuPort& port_;
+  const DeviceBinding& binding_;
   std::byte* shared_;
 };
 
@@ -68,8 +68,8 @@ struct KernelParameter {
   using Item = typename Parameter<Array>::Item;
   static constexpr bool is_group = false;
 
-  __device__ static void clear(const GpuPort& /*port*/) {}
-  __device__ static Span<Item> open(const GpuPort& port, std::byte* /*shared*/, bool /*copied*/) {
+  __device__ static void clear(const DeviceBinding& /*port*/) {}
+  __device__ static Span<Item> open(const DeviceBinding& port, std::byte* /*shared*/, bool /*copied*/) {
     return {static_cast<const Item*>(port.memory), port.size};
   }
   __device__ static void close(Span<Item> /*array*/) {}
@@ -79,29 +79,29 @@ template <class Op>
 struct KernelParameter<Group<Op>> {
   static constexpr bool is_group = true;
 
-  __device__ static void clear(const GpuPort& port) {
+  __device__ static void clear(const DeviceBinding& port) {
     const Index step = Index{gridDim.x} * gpu_threads;
     for (Index element = Index{blockIdx.x} * gpu_threads + threadIdx.x; element < port.size; element += step) {
       new (static_cast<typename Op::State*>(port.memory) + element) typename Op::State{};
       if constexpr (!LockFree<Op>) port.locks[element] = 0;
     }
   }
-  __device__ static KernelUpdates<Op> open(const GpuPort& port, std::byte* shared, bool copied) {
+  __device__ static KernelUpdates<Op> open(const DeviceBinding& port, std::byte* shared, bool copied) {
     return KernelUpdates<Op>(port, shared, copied);
   }
   __device__ static void close(const KernelUpdates<Op>& updates) { updates.flush(); }
 };
 
 template <class Loop>
-__global__ void clear_groups(const __grid_constant__ typename Loop::Ports ports) {
-  Loop::clear_on_gpu(ports);
+__global__ void clear_groups(const __grid_constant__ typename Loop::Bindings bindings) {
+  Loop::clear_on_gpu(bindings);
 }
 
 template <class Loop, bool all_copied>
 __global__ void __launch_bounds__(gpu_threads) fold_rows(const typename Loop::Callable function, const RowBlock block,
-                                                         const __grid_constant__ typename Loop::Ports ports) {
+                                                         const __grid_constant__ typename Loop::Bindings bindings) {
   extern __shared__ __align__(64) std::byte orefold_copies[];
-  Loop::fold_on_gpu(function, block, ports, orefold_copies, all_copied);
+  Loop::fold_on_gpu(function, block, bindings, orefold_copies, all_copied);
 }
 
 /// Launches no more blocks than can run at once, so that each clears and flushes its copies once.
@@ -123,37 +123,37 @@ const char* launch(void (*kernel)(Parameters...), Index items, int shared_bytes,
 
 /// The loop of a per-row function on a GPU.
 template <class Numbers, class T, class Function, class... Arguments>
-struct GpuLoop;
+struct CudaLoop;
 
 template <std::size_t... number, class T, class Function, class... Arguments>
-struct GpuLoop<std::index_sequence<number...>, T, Function, Arguments...> {
+struct CudaLoop<std::index_sequence<number...>, T, Function, Arguments...> {
   using Callable = Function;
 
-  struct Ports {
-    GpuPort of[sizeof...(Arguments) + 1];  // An array cannot be empty.
+  struct Bindings {
+    DeviceBinding of[sizeof...(Arguments) + 1];  // An array cannot be empty.
   };
 
-  static const char* clear([[maybe_unused]] const GpuPort* ports) {
-    const Index longest = std::max({Index{0}, ports[number].size...});
-    return launch(clear_groups<GpuLoop>, longest, 0, Ports{{ports[number]...}});
+  static const char* clear([[maybe_unused]] const DeviceBinding* bindings) {
+    const Index longest = std::max({Index{0}, bindings[number].size...});
+    return launch(clear_groups<CudaLoop>, longest, 0, Bindings{{bindings[number]...}});
   }
 
-  static const char* fold(const void* function, const RowBlock& block, [[maybe_unused]] const GpuPort* ports,
+  static const char* fold(const void* function, const RowBlock& block, [[maybe_unused]] const DeviceBinding* bindings,
                           int shared_bytes) {
-    const bool all_copied = ((!KernelParameter<Arguments>::is_group || ports[number].copies > 0) && ...);
-    const auto copying = fold_rows<GpuLoop, true>;
-    const auto general = fold_rows<GpuLoop, false>;
+    const bool all_copied = ((!KernelParameter<Arguments>::is_group || bindings[number].copies > 0) && ...);
+    const auto copying = fold_rows<CudaLoop, true>;
+    const auto general = fold_rows<CudaLoop, false>;
     return launch(all_copied ? copying : general, block.rows, shared_bytes, *static_cast<const Function*>(function),
-                  block, Ports{{ports[number]...}});
+                  block, Bindings{{bindings[number]...}});
   }
 
-  __device__ static void clear_on_gpu(const Ports& ports) {
-    (KernelParameter<Arguments>::clear(ports.of[number]), ...);
+  __device__ static void clear_on_gpu(const Bindings& bindings) {
+    (KernelParameter<Arguments>::clear(bindings.of[number]), ...);
   }
 
   __device__ __forceinline__ static void fold_on_gpu(const Function& function, const RowBlock& block,
-                                                     const Ports& ports, std::byte* shared, bool all_copied) {
-    visit_rows(function, block, KernelParameter<Arguments>::open(ports.of[number], shared, all_copied)...);
+                                                     const Bindings& bindings, std::byte* shared, bool all_copied) {
+    visit_rows(function, block, KernelParameter<Arguments>::open(bindings.of[number], shared, all_copied)...);
   }
 
   template <class... Opened>
@@ -171,8 +171,8 @@ struct GpuLoop<std::index_sequence<number...>, T, Function, Arguments...> {
 };
 
 template <class T, class Function, class... Arguments>
-GpuCalls gpu_calls(CpuLoop<T, Function, Arguments...> /*loop*/) {
-  using Loop = GpuLoop<std::index_sequence_for<Arguments...>, T, Function, Arguments...>;
+CudaCalls cuda_calls(CpuLoop<T, Function, Arguments...> /*loop*/) {
+  using Loop = CudaLoop<std::index_sequence_for<Arguments...>, T, Function, Arguments...>;
   return {Loop::clear, Loop::fold};
 }
 

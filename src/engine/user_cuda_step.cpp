@@ -12,43 +12,44 @@ namespace {
 /// This is one copy for each lane of a warp. With that many, no two updates of one instruction can collide.
 constexpr int most_copies = 32;
 
-void check(const char* complaint) {
-  if (complaint != nullptr) throw DeviceError(message("CUDA could not launch the function's kernel: ", complaint, "."));
+void check(const char* error_text) {
+  if (error_text != nullptr)
+    throw DeviceError(message("CUDA could not launch the function's kernel: ", error_text, "."));
 }
 
 /// The step that runs a caller's per-row function on a GPU.
-class UserGpuStep final : public Step {
+class UserCudaStep final : public Step {
  public:
-  UserGpuStep(const UserPass& pass, Shard& shard)
-      : program_(*pass.program), shard_(shard), ports_(program_.arguments.size()) {
+  UserCudaStep(const UserPass& pass, Shard& shard)
+      : program_(*pass.program), shard_(shard), bindings_(program_.arguments.size()) {
     if (program_.on_gpu.fold == nullptr) {
       throw DeviceError(
           "The function has no GPU code. Include orefold/cuda.cuh and compile it with nvcc, or use the CPU.");
     }
     const Reduction shapes = pass.reduction(shard.columns());
-    for (std::size_t position = 0; position < ports_.size(); ++position) {
+    for (std::size_t position = 0; position < bindings_.size(); ++position) {
       const detail::Argument& argument = program_.arguments[position];
-      ports_[position].size = argument.size;
+      bindings_[position].size = argument.size;
       if (argument.routines == nullptr) {
-        ports_[position].memory = copy_to_gpu(argument.constants, "an array");
+        bindings_[position].memory = copy_to_gpu(argument.constants, "an array");
       } else {
         groups_.push_back({position, shapes.groups()[groups_.size()]->demand(shard.context().config().technique)});
       }
     }
     place_groups();
-    check(program_.on_gpu.clear(ports_.data()));
+    check(program_.on_gpu.clear(bindings_.data()));
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     const detail::RowBlock rows{block.values, block.rows, block.columns, block.first_row};
-    check(program_.on_gpu.fold(program_.function, rows, ports_.data(), shared_bytes_));
+    check(program_.on_gpu.fold(program_.function, rows, bindings_.data(), shared_bytes_));
   }
 
   void finish(Reduction& reduction) override {
     Context& context = shard_.context();
     for (std::size_t number = 0; number < groups_.size(); ++number) {
       const auto& [position, demand, plan] = groups_[number];
-      const detail::GpuPort& port = ports_[position];
+      const detail::DeviceBinding& port = bindings_[position];
       Index fault = 0;
       gpu::copy(&fault, port.fault, sizeof fault);
       if (fault != no_fault(demand)) detail::reject_element(fault, demand.size);
@@ -59,7 +60,7 @@ class UserGpuStep final : public Step {
 
  private:
   /// A group, with its position among the arguments and its plan.
-  struct Placed {
+  struct PlannedGroup {
     std::size_t position;
     Demand demand;
     Plan plan{};
@@ -77,15 +78,15 @@ class UserGpuStep final : public Step {
 
   /// Smaller groups come first for shared memory, because their updates collide most.
   void place_groups() {
-    std::vector<Placed*> by_size;
+    std::vector<PlannedGroup*> by_size;
     by_size.reserve(groups_.size());
-    for (Placed& group : groups_) by_size.push_back(&group);
-    std::ranges::sort(by_size, {},
-                      [](const Placed* group) { return std::pair(bytes_on_gpu(group->demand), group->position); });
-    for (Placed* group : by_size) {
+    for (PlannedGroup& group : groups_) by_size.push_back(&group);
+    std::ranges::sort(
+        by_size, {}, [](const PlannedGroup* group) { return std::pair(bytes_on_gpu(group->demand), group->position); });
+    for (PlannedGroup* group : by_size) {
       const Demand& demand = group->demand;
       const Plan& plan = group->plan = plan_on_gpu(demand, detail::gpu_shared_bytes - shared_bytes_, most_copies);
-      detail::GpuPort& port = ports_[group->position];
+      detail::DeviceBinding& port = bindings_[group->position];
       std::byte* memory = buffers_.emplace_back(shard_.budget().allocate(plan.bytes, demand.name)).data();
       port.memory = memory;
       port.locks = reinterpret_cast<int*>(memory + round_up(demand.size * demand.state_bytes, 4));
@@ -97,13 +98,13 @@ class UserGpuStep final : public Step {
       port.shared_offset = shared_bytes_;
       shared_bytes_ += static_cast<int>(round_up(plan.copies * plan.bytes, 64));
     }
-    for (const Placed& group : groups_) shard_.context().report(group.plan);
+    for (const PlannedGroup& group : groups_) shard_.context().report(group.plan);
   }
 
   const detail::Program& program_;
   Shard& shard_;
-  std::vector<detail::GpuPort> ports_;
-  std::vector<Placed> groups_;
+  std::vector<detail::DeviceBinding> bindings_;
+  std::vector<PlannedGroup> groups_;
   std::vector<Buffer> buffers_;
   int shared_bytes_ = 0;
 };
@@ -111,7 +112,7 @@ class UserGpuStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const UserPass& pass, Shard& shard) {
-  return std::make_unique<UserGpuStep>(pass, shard);
+  return std::make_unique<UserCudaStep>(pass, shard);
 }
 
 }  // namespace orefold

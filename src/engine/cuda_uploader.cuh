@@ -15,39 +15,39 @@ struct DeviceRows {
 
 /// GPU memory for rows from the host, in plain floats. For a source that is on the GPU already, it holds the weights
 /// alone.
-struct Landing {
+struct RowBuffer {
   Buffer values;
   Buffer weights;
 
   static Index row_bytes(const Schema& schema);
 
   /// Throws a LimitError if there is no room.
-  static Landing allocate(Budget& budget, const Schema& schema, Index rows);
+  static RowBuffer allocate(Budget& budget, const Schema& schema, Index rows);
 
   DeviceRows rows(const Schema& schema, Index first, Index count) const;
 };
 
 /// An uploader that sends a source's rows to a GPU a block at a time. Kernels may work on one block while the next is
 /// sent.
-class Feed {
+class RowUploader {
  public:
   /// With `kept`, the rows go there and stay. Otherwise blocks take turns in two buffers. Every block but the last is a
   /// multiple of `granule` rows, as `block_rows` must be.
-  Feed(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const Landing* kept);
+  RowUploader(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const RowBuffer* kept);
 
   /// Uploads and returns the next block, which has no rows at the end. The work on the block before the last must be
   /// done.
   DeviceRows next();
 
  private:
-  void send(const Landing& landing, Index at, Index count) const;
+  void send(const RowBuffer& row_buffer, Index at, Index count) const;
 
   Context& context_;
   Place gpu_;
   const Schema& schema_;
   Index block_rows_;
-  const Landing* kept_;
-  std::array<Landing, 2> turns_;
+  const RowBuffer* kept_;
+  std::array<RowBuffer, 2> buffers_;
   std::shared_ptr<Reader> reader_;
   Index window_rows_ = 0;
   Index used_ = 0;  // This many rows of the window have been sent.
