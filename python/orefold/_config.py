@@ -28,14 +28,17 @@ def _warn_unless_guess(text: str, is_guess: bool) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """These are the settings in force for the current context, which `config` changes."""
+
     threads: int = 0  # Zero, here and in memory_limit, leaves the choice to the engine.
     memory_limit: int = 0
     technique: str = "auto"
     progress: bool = False
-    scatter_seed: int | None = None  # For tests: run on shards that behave like an unreliable cluster.
-    ranks: _core.Ranks | None = None  # Or a lone process that has a share of its host.
-    watch: Callable[..., None] | None = None  # In place of a progress bar. It may raise, to cancel a call.
-    tell: Callable[[str, bool], None] = _warn_unless_guess  # What a reader left out, or merely guessed.
+    scatter_seed: int | None = None  # Tests set it to run on shards that behave like an unreliable cluster.
+    ranks: _core.Ranks | None = None  # It may also be a lone process that has a share of its host.
+    watch: Callable[..., None] | None = None  # It is called in place of a progress bar, and may raise to cancel a call.
+    # It gets a note of what a reader left out or, if its second argument is true, merely guessed.
+    tell: Callable[[str, bool], None] = _warn_unless_guess
 
     def thread_count(self) -> int:
         return self.threads or default_threads(self.ranks)
@@ -64,12 +67,12 @@ def changed_settings(**changes: Any) -> Iterator[None]:
 
 
 def without_notes() -> AbstractContextManager[None]:
-    """For reading files again, when all has been said of them."""
+    """Silences notes, for files that are read again after their notes were given."""
     return changed_settings(tell=lambda _text, _is_guess: None)
 
 
 def device_names(device: Any) -> str:
-    """As the engine takes them."""
+    """Returns the devices as the comma-separated names that the engine takes."""
     names = device if isinstance(device, list | tuple) else [device]
     if not all(isinstance(name, str) and name.isascii() for name in names):
         raise InputTypeError(f"device must be 'auto', 'cpu', 'cuda', 'cuda:N' or a list of GPUs, not {device!r}.")
@@ -80,7 +83,7 @@ def device_names(device: Any) -> str:
 
 @contextmanager
 def engine_settings(device: Devices, on_plan: Callable[[str], None] | None = None) -> Iterator[_core.Settings]:
-    """For one call. With `on_plan`, its progress is shown too."""
+    """Yields the engine's settings for one call. With `on_plan`, its progress is shown too."""
     settings = current_settings()
     with progress_bar(settings.progress or on_plan is not None) as report:
         yield _core.Settings(
@@ -144,7 +147,7 @@ def _on_ranks(comm: Any, changes: dict[str, Any]) -> Iterator[None]:
         raise InputTypeError(f"comm must be an intracommunicator of mpi4py, such as MPI.COMM_WORLD, not {comm!r}.")
     if comm != mpi.COMM_SELF:
         require_matching_launcher(mpi)
-    own = comm.Dup()  # So that none of the caller's messages can be taken for one of ours.
+    own = comm.Dup()  # The duplicate keeps the caller's messages from being taken for ours.
     own.Set_errhandler(mpi.ERRORS_ARE_FATAL)  # Ranks cannot agree on the loss of a message.
     try:
         with changed_settings(ranks=_core.Ranks.join(own), **changes):

@@ -15,7 +15,7 @@ class InputTypeError(InputError, TypeError):
 
 
 class NoRows(InputError):
-    """As one part of the data, that is no error."""
+    """The data has no rows. That is no error in one part of distributed data."""
 
     def __init__(self, message: str = "The data has no rows.") -> None:
         super().__init__(message)

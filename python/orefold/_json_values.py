@@ -1,4 +1,4 @@
-"""The values of a table as text."""
+"""This module formats the values of a table as text."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 
 def in_whole_seconds(table: pa.Table) -> pa.Table:
-    """For text, where a timestamp shows every digit that its unit has."""
+    """Casts timestamps to seconds where that loses nothing, since text shows every digit that their unit has."""
     for position, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
         if pa.types.is_timestamp(field.type):
             with contextlib.suppress(pa.ArrowInvalid):
@@ -17,11 +17,11 @@ def in_whole_seconds(table: pa.Table) -> pa.Table:
 
 
 def json_values(column: pa.Array) -> list[str]:
-    """A decimal keeps all its digits. JSON has no number for infinity or NaN, so those are strings."""
+    """Formats each value as JSON. A decimal keeps all its digits. JSON has no infinity or NaN, so those are strings."""
     if pa.types.is_decimal(column.type):
         return ["null" if value is None else f"{value:f}" for value in column.to_pylist()]
     if pa.types.is_float32(column.type):
-        column = column.cast(pa.string()).cast(pa.float64())  # Its shortest digits.
+        column = column.cast(pa.string()).cast(pa.float64())  # This keeps its shortest digits.
     values = (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
     if pa.types.is_floating(column.type):
         values = [value if value is None or math.isfinite(value) else json.dumps(value) for value in values]

@@ -1,5 +1,5 @@
 def printable(text: str, keep: str = "") -> str:
-    """With control characters spelt out, so that a value cannot command the terminal."""
+    """Escapes control characters, so that a value cannot command the terminal."""
     return "".join(letter if letter.isprintable() or letter in keep else ascii(letter)[1:-1] for letter in text)
 
 

@@ -1,4 +1,4 @@
-"""The number of threads that a call takes if the user names none."""
+"""This module chooses the number of threads that a call takes if the user names none."""
 
 import os
 import sys
@@ -7,7 +7,10 @@ from orefold import _core
 
 
 def _has_dask_set_the_limit() -> bool:
-    """Dask's nanny writes its workers' variables into its own process too, which for a local cluster is the user's."""
+    """Returns whether `OMP_NUM_THREADS` is Dask's.
+
+    Its nanny writes its workers' variables into its own process too, which for a local cluster is the user's.
+    """
     if "distributed" not in sys.modules:
         return False
     variables = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ", {})
@@ -17,5 +20,8 @@ def _has_dask_set_the_limit() -> bool:
 
 
 def default_threads(ranks: _core.Ranks | None) -> int:
-    """The engine heeds `OMP_NUM_THREADS`, but Dask's own value of it is not the user's wish."""
+    """Returns the default number of threads.
+
+    The engine heeds `OMP_NUM_THREADS`, but Dask's own value of it is ignored.
+    """
     return _core.usable_cpus() if ranks is None and _has_dask_set_the_limit() else _core.default_threads(ranks)

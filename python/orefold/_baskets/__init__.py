@@ -1,1 +1,1 @@
-"""Baskets in all their forms, and their itemsets and rules."""
+"""This package reads baskets in all their formats, and mines their itemsets and rules."""

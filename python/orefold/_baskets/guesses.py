@@ -1,4 +1,4 @@
-"""What can be told about baskets from a sample of them."""
+"""This module guesses the format of baskets from a sample of them."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ def _sampled_rows(file: DelimitedFile, delimiter: str) -> list[list[str]]:
 
 
 def _delimiter_of(file: DelimitedFile) -> str | None:
-    """`None` if no sampled line has several items."""
+    """Guesses the delimiter, or returns `None` if no sampled line has several items."""
     first = next(file.content.blocks(file.content.span_of(WHOLE, file.head.start, LINES), LINES, _SAMPLE_BYTES))
     lines = [line.strip(b" ").decode() for line in bytes(first.text).splitlines()]
     if any(lines) and all(line[:1] + line[-1:] in ("[]", "{}", "") for line in lines):
@@ -54,6 +54,8 @@ def guess_delimiter(files: Sequence[DelimitedFile]) -> str:
 
 
 class TableSample(NamedTuple):
+    """A sample shows that a file is a table, with these column names, rather than lines of items."""
+
     names: list[str]
     may_be_one_hot: bool
 
@@ -63,14 +65,18 @@ def _has_names_above(top: Sequence[str], rest: Sequence[Sequence[str]]) -> bool:
     if not texts or not texts.isdisjoint(cell for row in rest for cell in row):
         return False
     columns = list(zip(top, ([cell for cell in column if cell] for column in zip(*rest, strict=True)), strict=True))
-    if any(cells and not name for name, cells in columns[1:]):  # A padded basket. pandas gives only its index no name.
+    # This is a padded basket. pandas leaves only its index without a name.
+    if any(cells and not name for name, cells in columns[1:]):
         return False
     has_numbers = any(name in texts and cells and all(map(is_number, cells)) for name, cells in columns)
     return has_numbers or len(rest) >= 9 or any(len(set(cells)) < len(cells) for _, cells in columns)
 
 
 def as_table(file: DelimitedFile, delimiter: str) -> TableSample | None:
-    """Unless the lines are baskets. A table's are nearly all equally wide, and hold only flags or stand under names."""
+    """Describes the file as a table, or returns `None` if its lines are baskets.
+
+    A table's lines are nearly all equally wide, and hold only flags or stand under names.
+    """
     rows = _sampled_rows(file, delimiter)
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     top, *rest = (row for row in rows if len(row) == width)
@@ -85,13 +91,16 @@ def as_table(file: DelimitedFile, delimiter: str) -> TableSample | None:
 
 
 def may_have_numbers_as_names(file: DelimitedFile) -> bool:
-    """For a one-hot file in which no header was seen."""
+    """Returns whether a one-hot file in which no header was seen may have a header of numbers."""
     top, *rest = ({cell.lower() for cell in row} for row in _sampled_rows(file, file.delimiter))
     return bool(rest) and len(top - _FLAGS) > 1 and all(row <= _FLAGS for row in rest)
 
 
 def seems_one_hot(columns: Sequence[NDArray[Any]]) -> bool:
-    """Amounts are often 0 or 1, where the numbers of transactions and items are not."""
+    """Returns whether the columns look one-hot.
+
+    Amounts are often 0 or 1, whereas transaction and item numbers are not.
+    """
 
     def is_numbering(values: NDArray[Any]) -> bool:
         return bool(np.mean(values > 1) >= 0.5 and np.mean(values > 0) > 0.9)

@@ -23,7 +23,7 @@ def _number(value: Any, name: str) -> float:
     if not isinstance(value, Real) or isinstance(value, bool):
         raise InputTypeError(f"{name} must be a number, not {value!r}.")
     with as_input_errors():
-        # A float32 of 0.07 means what it shows, which is less than it holds.
+        # A float32 of 0.07 is taken as the 0.07 that it prints, although it holds slightly more.
         return float(str(value) if hasattr(value, "dtype") else value)
 
 

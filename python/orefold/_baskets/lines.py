@@ -1,4 +1,4 @@
-"""Text files with a basket on each line."""
+"""This module reads text files that have a basket on each line."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ def _split_quoted(lines: Sequence[str], delimiter: str, file: DelimitedFile, off
 
 
 def read_lines(file: DelimitedFile, delimiter: str) -> Iterator[pa.ListArray]:
-    """A blank one is an empty basket."""
+    """Yields the file's baskets in batches. A blank line is an empty basket."""
     size = min(max(current_settings().host_memory() // 256, 1 << 14), 1 << 20)
     body = file.head.offset_of(len(file.head.lines[0])) if file.options.header else file.head.top
     span = file.content.span_of(file.content.split, body, LINES)

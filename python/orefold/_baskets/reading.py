@@ -1,4 +1,4 @@
-"""Whatever a user passes as baskets, read into the engine."""
+"""This module reads whatever a user passes as baskets into the engine."""
 
 import dataclasses
 import itertools
@@ -39,7 +39,7 @@ class Baskets:
     """What `baskets` returns. `len` gives the number of baskets."""
 
     _store: _core.Baskets
-    _notes: list[str]  # What was guessed about files.
+    _notes: list[str]  # The notes say what was guessed about the files.
     _on_workers: DaskBaskets | None
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class Baskets:
 
 
 def item_names(items: Any, what: str) -> list[str]:
-    """One item or several, as the engine knows them."""
+    """Returns the engine's names for one item or several."""
     listed = [items] if isinstance(items, str | bytes) or not isinstance(items, Iterable) else list(items)
     for item in listed:
         if not isinstance(item, str | Integral) or isinstance(item, bool):
@@ -79,7 +79,7 @@ def _unknown_table(holder: str, columns: Sequence[str]) -> NoReturn:
 
 
 def _with_bins_as_text(frame: Any) -> Any:
-    """Arrow cannot spell the intervals that `pandas.cut` makes."""
+    """Converts the intervals that `pandas.cut` makes to text, since Arrow cannot format them."""
     frame = frame.copy(deep=False)
     for position, kind in enumerate(frame.dtypes):
         if hasattr(getattr(kind, "categories", None), "left"):
@@ -88,7 +88,7 @@ def _with_bins_as_text(frame: Any) -> Any:
 
 
 def _with_gaps(source: Source, names: Sequence[str], rows: Batches) -> Batches:
-    """A text file's cells are read as they are written, but NA among numbers is still missing."""
+    """Turns NA among numbers into null. A text file's other cells stay as they are written."""
     file = source._first_file if isinstance(source, Scan) else None
     numeric = {name for name in names if isinstance(file, TextFile) and not file.starts_as_text(name)}
     for batch in rows:
@@ -100,7 +100,7 @@ def _with_gaps(source: Source, names: Sequence[str], rows: Batches) -> Batches:
 
 
 class _BasketReader:
-    """Turns data into batches. A text file's guessed types last from one attempt to the next."""
+    """The reader turns data into batches of baskets. A text file's guessed types last from one attempt to the next."""
 
     def __init__(self, form: Format, transaction: str | None, item: str | None) -> None:
         self._format = form
@@ -129,7 +129,7 @@ class _BasketReader:
         return tables.of_objects(data)
 
     def _of_array(self, data: Any) -> Batches | None:
-        """For what has no column names, or none that Arrow could take."""
+        """Reads data that has no column names, or none that Arrow could take. Returns `None` for other data."""
         may_be_lists = self._format != "onehot"
         if hasattr(data, "tocsr") and self._format != "lists":
             return tables.of_one_hot_matrix(data)
@@ -222,7 +222,7 @@ class _BasketReader:
         holder, top = "The data", first
         if isinstance(source, Scan):
             holder = source._paths[0]
-            if source._splits:  # Every piece goes by the same rows.
+            if source._splits:  # Every piece of the files decides by the same rows.
                 whole = source._with_all_columns()._stream(first.schema.names, TypeHints(labels=first.schema.names))
                 top = next(filter(len, whole.batches()))
         if not all(map(tables.is_amount, first.schema.types)):
@@ -233,7 +233,7 @@ class _BasketReader:
         return itertools.chain([first], rows)
 
     def _of_lines(self, scan: Scan) -> Batches | None:
-        """`None` if the files are tables."""
+        """Reads a basket from each line, or returns `None` if the files are tables."""
         options = scan._options
         of_columns = {"names", "types", "decimal", "thousands", "date_format"}.intersection(options.given())
         names_columns = scan._chosen is not None or scan._excluded or of_columns
@@ -283,7 +283,7 @@ def _checked_format(form: Any, transaction: Any, item: Any) -> Format:
 
 @dataclasses.dataclass(frozen=True)
 class _BasketFormat:
-    """How to read any part of the data."""
+    """The format says how to read any part of the data as baskets."""
 
     name: Format
     transaction: str | None
@@ -291,7 +291,7 @@ class _BasketFormat:
     excluded: list[str]
 
     def read(self, data: Any) -> LoadedBaskets:
-        """With the vocabulary of all ranks."""
+        """Reads the baskets, with the vocabulary of all ranks."""
         reading = _BasketReader(self.name, self.transaction, self.item)
         data = on_host(data)
         if type(data) in (str, list, tuple):  # Standard input is read once.

@@ -1,4 +1,4 @@
-"""Each form of baskets, as the batches that the engine reads: lists of items, or transactions beside items."""
+"""This module converts each format of baskets to the engine's batches: lists of items, or transactions and items."""
 
 import itertools
 import reprlib
@@ -71,7 +71,7 @@ def _slice_rows(columns: int) -> int:
 
 
 def _slices(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Each comes with the number of its first row."""
+    """Cuts the batches into slices, and yields each with the number of its first row."""
     first = 0
     for batch in batches:
         step = _slice_rows(batch.num_columns)
@@ -127,7 +127,7 @@ def of_long_table(batches: Batches) -> Batches:
 
 
 def of_rows(batches: Batches) -> Batches:
-    """Each cell is an item."""
+    """Makes a basket of each row, with an item for each cell."""
     for _, batch in _slices(batches):
         columns = [_as_items(column) for column in batch.columns if column.null_count < len(column)]
         cells = pa.concat_arrays(columns) if len({column.type for column in columns}) == 1 else None
@@ -152,7 +152,7 @@ def of_categories(batches: Batches) -> Batches:
 
 
 def _of_cells(rows: NDArray[Any], columns: NDArray[Any], count: int, names: pa.Array | None) -> pa.RecordBatch:
-    """The rows ascend."""
+    """Makes `count` baskets from the coordinates of the nonzero cells, whose rows must ascend."""
     items = pa.array(columns) if names is None else pa.DictionaryArray.from_arrays(columns, _as_items(names))
     return _batch_of(np.bincount(rows, minlength=count), items)
 
@@ -181,7 +181,7 @@ def of_one_hot_table(batches: Batches) -> Batches:
 
 
 def of_one_hot_matrix(matrix: Any, names: Sequence[Any] | None = None) -> Batches:
-    """Dense, or one of SciPy's."""
+    """Makes baskets from a dense matrix or a SciPy sparse one."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(f"A one-hot matrix must be 2-D and hold numbers, but this is {matrix.ndim}-D {matrix.dtype}.")
     is_sparse = hasattr(matrix, "tocsr")
@@ -198,7 +198,7 @@ def of_one_hot_matrix(matrix: Any, names: Sequence[Any] | None = None) -> Batche
 
 
 def sparse_matrix_of(frame: Any) -> Any:
-    """A pandas table of numbers, of which some columns are sparse."""
+    """Converts a pandas table of numbers, some of whose columns are sparse, to a sparse matrix."""
     from scipy import sparse
 
     rows, amounts = [], []

@@ -1,4 +1,4 @@
-"""The `orefold` command. Commands import what is slow only when they run, so that help appears at once."""
+"""This is the `orefold` command. Commands import slow modules only when they run, so that help appears at once."""
 
 import io
 import sys

@@ -1,4 +1,4 @@
-"""--mpi and --scheduler."""
+"""This module implements --mpi and --scheduler."""
 
 import importlib
 import os
@@ -19,20 +19,20 @@ from orefold._errors import InputError
 def _imported(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
-    except (ImportError, RuntimeError) as error:  # The second is mpi4py's, without a library.
+    except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError without an MPI library.
         reason = str(error).partition("\n")[0]
         raise InputError(f"This needs {module}, which cannot be loaded: {reason}. Install orefold[{extra}].") from None
 
 
 def own_stderr() -> TextIO | None:
-    """Even on the ranks that are otherwise silent."""
+    """Returns this process's standard error, even on the ranks that are otherwise silent."""
     ranks = current_settings().ranks
     return sys.__stderr__ if ranks and ranks.rank > 0 else sys.stderr
 
 
 @contextmanager
 def on_ranks() -> Iterator[None]:
-    """The whole command is one call of all ranks. They end with the same status, and only the first says anything."""
+    """Runs the whole command as one collective call. All ranks end with the same status, and only the first prints."""
     from orefold._cluster.mpi import together
 
     comm = _imported("mpi4py.MPI", "mpi").COMM_WORLD

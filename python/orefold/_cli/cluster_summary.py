@@ -1,4 +1,4 @@
-"""A fitted k-means in words and tables."""
+"""This module prints the summary of a k-means fit."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ def _trials_table(trials: list[dict[str, Any]], chosen: int) -> Table:
 
 
 def _center_offsets(model: KMeans) -> NDArray[np.floating]:
-    """How far each centre lies from the mean row in each column, in the units that the clustering saw."""
+    """Returns how far each centre lies from the mean row in each column, in the units that the clustering saw."""
     centres = getattr(model, "standardized_centers_", model.cluster_centers_)
     return np.asarray(centres - np.average(centres, axis=0, weights=model.cluster_sizes_))
 

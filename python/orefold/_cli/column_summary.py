@@ -1,4 +1,4 @@
-"""What each column of some files holds."""
+"""This module summarises what each column of some files holds."""
 
 import math
 import re
@@ -28,6 +28,8 @@ _SHOWN_LETTERS = 30
 
 
 class ColumnSummary(NamedTuple):
+    """The summary holds what `orefold describe` shows of one column."""
+
     name: str
     type: str
     date_format: str | None
@@ -35,11 +37,13 @@ class ColumnSummary(NamedTuple):
     min: Any
     max: Any
     mean: float | None
-    distinct: int | None  # Of text and booleans, unless there are too many.
+    distinct: int | None  # Only text and booleans are counted, unless there are too many values.
     commonest: list[tuple[Any, int]]
 
 
 class _ColumnAccumulator:
+    """The accumulator gathers one column's statistics, a batch at a time."""
+
     def __init__(self, kind: pa.DataType) -> None:
         self._kind = kind
         self._missing = 0
@@ -85,7 +89,7 @@ def _json_value(value: pa.Scalar) -> Any:
 
 
 def summarize(source: Scan) -> tuple[int, list[ColumnSummary]]:
-    """With the number of rows."""
+    """Returns the number of rows, and a summary of each column."""
 
     def tally(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> tuple[int, list[_ColumnAccumulator]]:
         rows, tallies = 0, [_ColumnAccumulator(kind) for kind in schema.types]

@@ -37,13 +37,13 @@ def build(
     rollups: Rollups = None,
     device: options.Devices = "auto",
     *,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Aggregate the rows of files into a new cube."""
     plan = plan_of(folder, dimensions, measures, rollups, device)
     with running.config():
-        source = reading.open(files, running, skips_empty_files=True)
+        source = inputs.open(files, running, skips_empty_files=True)
         started = time.perf_counter()
         cube = plan.for_columns(source.columns).build(source)
         _report(cube, f"Built in {time.perf_counter() - started:.3g} s.", running)
@@ -60,7 +60,7 @@ def append(
     follow: Annotated[bool, typer.Option("--follow", help="Go on adding what one file or pipe gains.")] = False,
     *,
     following: live.FollowOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Add the rows of files, all or none. They are on the disk when the command ends.
@@ -71,16 +71,16 @@ def append(
     Ctrl-C. It goes on from where it stopped before, and sets bad lines aside.
     """
     if follow:
-        if len(files) > 1 or batch_id is not None or reading.mpi or reading.scheduler:
+        if len(files) > 1 or batch_id is not None or inputs.mpi or inputs.scheduler:
             raise InputError("--follow takes one file, and no --batch-id, --mpi or --scheduler.")
         with running.config():
-            cube, counts = live.follow(folder, files[0], following, reading, running)
+            cube, counts = live.follow(folder, files[0], following, inputs, running)
             _report(cube, live.in_words(counts), running, **counts)
         return
     following.require_unused()
     cube = orefold.Cube.open(folder, following.device)
     with running.config():
-        source = reading.open(
+        source = inputs.open(
             files, running, like=cube._column_names(), spec=cube._record().read_spec(), skips_empty_files=True
         )
         appended = cube.append(source, batch_id)

@@ -1,4 +1,4 @@
-"""The options that declare a cube."""
+"""These options declare a cube."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal

@@ -24,7 +24,7 @@ def describe(
     notes = []
 
     def keep(text: str, is_guess: bool) -> None:
-        if not is_guess:  # The table has the types.
+        if not is_guess:  # The table already shows the guessed types.
             notes.append(text)
 
     with running.config(), changed_settings(tell=keep):

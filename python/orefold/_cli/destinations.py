@@ -1,4 +1,4 @@
-"""The checks that keep a result from destroying a file. They run before the work, on the rank that writes."""
+"""These checks keep a result from destroying a file. They run before the work, on the rank that writes."""
 
 import os
 import stat
@@ -17,7 +17,7 @@ _SEGMENT_PATTERN = "[0-9a-f]" * 16 + ".segment"
 
 
 def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) -> None:
-    """Without suffixes, any name will do."""
+    """Checks that a result may be written to the path. Without `suffixes`, any name will do."""
     if path is None or own_rank() > 0:
         return
     if suffixes and path.suffix.lower() not in suffixes:
@@ -33,14 +33,14 @@ def check_destination(path: Path | None, suffixes: Sequence[str] = _SUFFIXES) ->
 
 
 def check_model_destination(path: Path | None) -> None:
-    """A model may have any name, so only a file's content shows that the name was a slip."""
+    """Refuses to overwrite a file that is not a model. A model may have any name, so only the content shows a slip."""
     check_destination(path, suffixes=())
     if path and own_rank() == 0 and path.is_file() and path.stat().st_size > 0 and not _is_archive(path):
         raise InputError(f"{path} cannot be written, as it exists and is not a model. Delete it, or give another name.")
 
 
 def require_apart(destinations: Iterable[Path | None], inputs: Iterable[str | Path]) -> None:
-    """No result may replace an input, or another result, under any of its names. An input may be a pattern."""
+    """Refuses a result that would replace an input or another result, under any name. An input may be a pattern."""
     paths = [path for path in destinations if path is not None]
     if not paths or own_rank() > 0:
         return
@@ -52,7 +52,7 @@ def require_apart(destinations: Iterable[Path | None], inputs: Iterable[str | Pa
 
 
 def _identity(path: str | Path) -> Hashable:
-    """It is the same for every link to a file, and for every way to name one that is yet to be made."""
+    """Returns a key that is the same for every link to a file, and for every name of one that is yet to be made."""
     try:
         status = Path(path).stat()
     except OSError:
@@ -74,6 +74,6 @@ def _is_archive(path: Path) -> bool:
 
 
 def _holds_cube(folder: Path) -> bool:
-    """A cube that has lost its manifest counts too."""
+    """Returns whether the folder holds a cube, even one that has lost its manifest."""
     manifest = folder / "manifest"
     return any(folder.glob(_SEGMENT_PATTERN)) or (manifest.is_file() and _is_archive(manifest))

@@ -1,4 +1,4 @@
-"""How well a classifier does on some rows."""
+"""This module measures and prints how well a classifier does on some rows."""
 
 from typing import Any, NamedTuple
 
@@ -16,17 +16,19 @@ _MOST_MATRIX_CLASSES = 2000
 
 
 class Evaluation(NamedTuple):
+    """An evaluation holds a classifier's accuracy and confusion matrix, beside the majority baseline."""
+
     evaluated_on: str
     evaluated_rows: int
     accuracy: float
-    majority_class: Any  # Of the training rows.
+    majority_class: Any  # This class has the most training rows.
     baseline: float
-    confusion_labels: list[Any]  # The model's classes, and then those that it has never seen.
-    confusion_matrix: list[list[int]] | None  # [true class][predicted class]
+    confusion_labels: list[Any]  # The model's classes come first, and then those that it has never seen.
+    confusion_matrix: list[list[int]] | None  # It is indexed by [true class][predicted class].
 
 
 def evaluate(model: Any, majority: int, labels: Labels, predicted: NDArray[np.int32], which: str) -> Evaluation:
-    """`majority` is the position of the class with most training rows."""
+    """Compares predictions with labels. `majority` is the position of the class with the most training rows."""
     classes, given = model.classes_.tolist(), labels.classes.tolist()
     if complaint := label_mismatch_message(given, classes):
         raise InputError(complaint)

@@ -1,4 +1,4 @@
-"""The errors that end a command with one message, and no traceback."""
+"""These errors end a command with one message and no traceback."""
 
 import os
 

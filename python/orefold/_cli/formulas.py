@@ -1,4 +1,4 @@
-"""Text that a spreadsheet would run as a formula when it opens a CSV file."""
+"""This module escapes text that a spreadsheet would run as a formula when it opens a CSV file."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ _MAY_START_FORMULA = np.isin(np.arange(256), list(b"=+-@ \t\n\f\r"))
 
 
 class FormulaEscaper:
-    """It puts an apostrophe before each formula, which makes a spreadsheet take it as text, and counts them."""
+    """The escaper counts formulas and puts an apostrophe before each, which makes a spreadsheet take it as text."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -39,7 +39,7 @@ class FormulaEscaper:
 
 
 def _may_hold_formula(texts: pa.LargeStringArray) -> bool:
-    """A look at the first bytes spares most columns the regular expressions, which take as long as the writing."""
+    """Checks the first bytes, which spares most columns the regular expressions. Those take as long as the writing."""
     _, offsets, letters = texts.buffers()
     if not len(texts) or not letters:
         return False

@@ -28,7 +28,7 @@ app = typer.Typer(help="Write synthetic data.", no_args_is_help=True, rich_marku
 
 
 def _batches(rows: int, width: int, make: Callable[[int, int], Any]) -> Iterator[Any]:
-    """`make(first, count)` gives the next rows, of about `width` values each."""
+    """Yields batches from `make(first, count)`, which returns the next rows, of about `width` values each."""
     step = _BATCH_VALUES // width
     with progress_bar(current_settings().progress) as report:
         for first in range(0, rows, step):

@@ -1,4 +1,4 @@
-"""Options that travel together, as one dataclass, where Typer wants a parameter for each."""
+"""This module lets a command take related options as one dataclass, where Typer wants a parameter for each."""
 
 import dataclasses
 import functools
@@ -25,7 +25,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def grouped(**values: Any) -> None:
         with ExitStack() as stack:
-            filled = {}  # Apart from the values, since an option may have a group's name.
+            filled = {}  # The groups are kept apart from the values, since an option may have a group's name.
             for name, group in groups.items():
                 filled[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
                 if hasattr(group, "surroundings"):

@@ -31,6 +31,8 @@ MaxLen = Annotated[int | None, typer.Option(metavar="N", help="The most items.")
 
 @dataclasses.dataclass(frozen=True)
 class MiningOptions:
+    """The commands `itemsets` and `rules` share these options, and the steps that apply them."""
+
     transaction: Annotated[str | None, typer.Option(metavar="COLUMN", help="For a table with an item a row.")] = None
     item: Annotated[str | None, typer.Option(metavar="COLUMN", help="That table's column of items.")] = None
     format: Annotated[str, typer.Option(metavar="NAME", help="auto, lists, onehot, long or table.")] = "auto"
@@ -47,7 +49,7 @@ class MiningOptions:
         self,
         files: list[str],
         wanted: "ItemsetOptions | RuleOptions",
-        reading: options.InputOptions,
+        inputs: options.InputOptions,
         running: options.RunOptions,
     ) -> tuple["Baskets", "pa.Table"]:
         from orefold._baskets.itemsets import mine
@@ -60,7 +62,7 @@ class MiningOptions:
         require_apart([self.output, self.report], files)
         with running.config():
             baskets = orefold.baskets(
-                reading.scan(files, self.columns, self.exclude),
+                inputs.scan(files, self.columns, self.exclude),
                 format=self.format,  # type: ignore[arg-type]
                 transaction=self.transaction,
                 item=self.item,
@@ -112,7 +114,7 @@ def itemsets(
     algorithm: Annotated[str, typer.Option(metavar="NAME", help="auto, apriori or eclat.")] = "auto",
     *,
     mining: MiningOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Find the sets of items that many baskets have.
@@ -122,7 +124,7 @@ def itemsets(
     from orefold._baskets.itemsets import itemset_options
 
     baskets, table = mining.run(
-        files, itemset_options(min_support, min_count, max_len, kind, algorithm), reading, running
+        files, itemset_options(min_support, min_count, max_len, kind, algorithm), inputs, running
     )
     mining.present(table, "itemsets", running, lambda found: found.sort_by([("count", "descending")]))
     if len(table) == 0:
@@ -136,7 +138,7 @@ def _within_terminal(table: "pa.Table") -> "pa.Table":
 
 
 def _why_no_rule(baskets: "Baskets", asked: dict[str, object], device: str) -> str:
-    """Looks for the best rule without the thresholds that only filter."""
+    """Explains an empty result, by looking for the best rule without the thresholds that only filter."""
     from orefold._baskets.itemsets import mine, rule_options
 
     relaxed = rule_options(**asked | {"min_confidence": 0, "min_lift": None, "top": 1})
@@ -163,7 +165,7 @@ def rules(
     top: Annotated[int | None, typer.Option(metavar="N", help="Only the rules with the highest lift.")] = None,
     *,
     mining: MiningOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Find which items in a basket make others likely.
@@ -182,7 +184,7 @@ def rules(
         "max_consequent_len": max_consequent_len,
         "top": top,
     }
-    baskets, table = mining.run(files, rule_options(**asked), reading, running)
+    baskets, table = mining.run(files, rule_options(**asked), inputs, running)
     mining.present(table, "rules", running, _within_terminal)
     if len(table) == 0 and not running.quiet:
         with running.config():

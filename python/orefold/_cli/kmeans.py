@@ -26,7 +26,7 @@ def kmeans(
     *,
     encoding: options.EncodingOptions,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Cluster the rows of files, and describe the clusters."""
@@ -43,7 +43,7 @@ def kmeans(
     fitting.configured(template, "n_clusters")
 
     with running.config():
-        source = reading.open(files, running, fitting.columns, fitting.exclude)
+        source = inputs.open(files, running, fitting.columns, fitting.exclude)
         rows = template._read_training_rows(source)
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)

@@ -1,4 +1,4 @@
-"""Tables with lists of items, on their way to text."""
+"""This module formats tables with lists of items as text."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from orefold._cli import output
 
 
 def _joined(lists: pa.ListArray, texts: pa.Array, separator: str) -> pa.Array:
-    """`texts` stand for the items of the lists."""
+    """Joins the items of each list with the separator. `texts` has the text of each item."""
     offsets = pc.subtract(lists.offsets, lists.offsets[0]).cast(pa.int64())
     texts = texts.cast(pa.large_string())
     return pc.binary_join(pa.LargeListArray.from_arrays(offsets, texts), pa.scalar(separator, texts.type))

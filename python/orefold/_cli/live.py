@@ -1,4 +1,4 @@
-"""Following a file into a cube, and serving a cube."""
+"""These commands follow a file into a cube, and serve a cube."""
 
 import dataclasses
 import json
@@ -29,6 +29,8 @@ _SIGNAL_SECONDS = 0.2
 
 @dataclasses.dataclass(frozen=True)
 class FollowOptions:
+    """These options say how to follow a file, and declare the cube if it is new."""
+
     dimensions: Dimensions = None
     measures: Measures = None
     rollups: Rollups = None
@@ -44,7 +46,7 @@ class FollowOptions:
     def start(
         self, folder: Path, file: str, parsing: options.ParseOptions, running: options.RunOptions, stop: threading.Event
     ) -> tuple["Cube", "Follower"]:
-        """With --dimensions, it makes the cube if there is none."""
+        """Opens the cube and its follower. With --dimensions, it creates the cube if there is none."""
         from orefold._cli.destinations import check_destination, require_apart
         from orefold._live.follower import Follower
 
@@ -65,7 +67,10 @@ class FollowOptions:
 
 @contextmanager
 def _stopping() -> Iterator[threading.Event]:
-    """Ctrl-C and SIGTERM let the batch that is under way finish. A second one does not."""
+    """Yields an event that Ctrl-C or SIGTERM sets, so that the current batch can finish.
+
+    A second signal does not wait.
+    """
     stop = threading.Event()
 
     def ask_to_stop(number: int, _frame: object) -> None:

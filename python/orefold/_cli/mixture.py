@@ -27,7 +27,7 @@ def mixture(
     *,
     encoding: options.EncodingOptions,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Cluster rows by probability, and describe the classes.
@@ -48,7 +48,7 @@ def mixture(
     count = k if k == "auto" else int(k)
     fitting.check_destinations(files)
     with running.config():
-        source = reading.open(files, running, fitting.columns, fitting.exclude)
+        source = inputs.open(files, running, fitting.columns, fitting.exclude)
         model, rows = _model_for(source, count, seed, latent, encoding, fitting)
         started = time.perf_counter()
         labels = concatenated(model.fit_predict(rows))

@@ -1,4 +1,4 @@
-"""A fitted mixture or latent class model in words and tables."""
+"""This module prints the summary of a mixture or a latent class model."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _BATCH_ROWS = 1 << 16
-_TERMINAL_ROWS = 1 << 20  # More than these are streamed even to a terminal.
+_TERMINAL_ROWS = 1 << 20  # A result with more rows is streamed, even to a terminal.
 
 Queries = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Rows to find neighbours for. By default, each row of FILE.")
@@ -36,7 +36,7 @@ def neighbors(
     device: options.Devices = "auto",
     *,
     encoding: options.EncodingOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Find the exact nearest rows of files to each query.
@@ -57,8 +57,8 @@ def neighbors(
     model = orefold.NearestNeighbors(k, metric=metric, **dataclasses.asdict(encoding))
     options.FitOptions(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
-        source = reading.open(files, running, columns, exclude)
-        asked = reading.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None
+        source = inputs.open(files, running, columns, exclude)
+        asked = inputs.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None
         started = time.perf_counter()
         distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
         running.note(f"Searched {counted(model.n_samples_fit_, 'row')} in {time.perf_counter() - started:.3g} s.")
@@ -78,7 +78,7 @@ def neighbors(
 
 
 def _batches(distances: Any, rows: Any) -> Iterator["pa.RecordBatch"]:
-    """A dropped query has nulls."""
+    """Yields a row for each neighbour of each query. A dropped query has nulls."""
     import numpy as np
     import pyarrow as pa
 

@@ -1,4 +1,4 @@
-"""The options that several commands share, and what they do."""
+"""This module defines and applies the options that several commands share."""
 
 import csv
 import dataclasses
@@ -91,7 +91,10 @@ def note(text: str | None, quiet: bool) -> None:
 
 
 def split_names(lists: list[str] | None) -> list[str] | None:
-    """All that an option's uses name. Each is split like a CSV line, so that a name with a comma can be quoted."""
+    """Returns the names in all uses of an option.
+
+    Each is split like a CSV line, so a name with a comma can be quoted.
+    """
     return [name.strip() for names in lists for row in csv.reader([names]) for name in row] if lists else None
 
 
@@ -104,6 +107,8 @@ def _split_types(types: list[str] | None) -> dict[str, str]:
 
 @dataclasses.dataclass(frozen=True)
 class ResourceOptions:
+    """These options set a command's threads and memory, and how it prints."""
+
     threads: Threads = None
     memory_limit: MemoryLimit = None
     as_json: AsJson = False
@@ -120,14 +125,14 @@ class ResourceOptions:
         note(text, self.quiet)
 
     def _tell(self, own_stderr: TextIO | None, text: str, is_guess: bool) -> None:
-        """All ranks make the same guesses, but each leaves out rows of its own."""
+        """Prints a reader's note. All ranks make the same guesses, but each leaves out rows of its own."""
         if not (self.quiet and is_guess):
             print(printable(text), file=sys.stderr if is_guess else own_stderr or sys.stderr)
 
 
 @dataclasses.dataclass(frozen=True)
 class RunOptions(ResourceOptions):
-    """For the commands whose threads share sums."""
+    """These options add the reduction technique, for the commands whose threads share sums."""
 
     technique: Technique = "auto"
 
@@ -139,6 +144,8 @@ class RunOptions(ResourceOptions):
 
 @dataclasses.dataclass(frozen=True)
 class ParseOptions:
+    """These options say how to parse text files."""
+
     delimiter: Delimiter = None
     header: Header = None
     names: Names = None
@@ -151,7 +158,7 @@ class ParseOptions:
     types: Types = None
 
     def arguments(self) -> dict[str, Any]:
-        """For `orefold.scan`."""
+        """Returns the options as keyword arguments of `orefold.scan`."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(ParseOptions)} | {
             "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter,
             "names": split_names(self.names),
@@ -177,7 +184,10 @@ class ParseOptions:
         spec: "ReadSpec | None" = None,
         skips_empty_files: bool = False,
     ) -> "Scan":
-        """Columns take the spellings of `like`, where they differ only in case and spaces."""
+        """Scans the files and prints the guesses.
+
+        Columns take the names in `like` that differ only in case and spaces.
+        """
         source = dataclasses.replace(self.scan(files, columns, exclude), _like=list(like), _spec=spec)
         source = source._without_empty_files() if skips_empty_files else source
         running.note("\n".join(map(printable, source._guesses())))
@@ -186,6 +196,8 @@ class ParseOptions:
 
 @dataclasses.dataclass(frozen=True)
 class InputOptions(ParseOptions):
+    """These options say how to parse the input files, and whether a cluster divides them."""
+
     mpi: Mpi = False
     scheduler: Scheduler = None
 
@@ -197,7 +209,7 @@ class InputOptions(ParseOptions):
         return cluster.on_workers(self.scheduler)
 
     def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
-        """This rank's rows, or all of them."""
+        """Returns a scan of this rank's rows, or of all rows without MPI."""
         from orefold._cluster.mpi import all_gather
 
         whole = super().scan(files, columns, exclude)
@@ -210,6 +222,8 @@ class InputOptions(ParseOptions):
 
 @dataclasses.dataclass(frozen=True)
 class EncodingOptions:
+    """These options say how columns become numeric features."""
+
     standardize: Standardize = False
     categorical: Categorical = "error"
     on_missing: OnMissing = "error"
@@ -217,6 +231,8 @@ class EncodingOptions:
 
 @dataclasses.dataclass(frozen=True)
 class FitOptions:
+    """These options choose a fit's columns, parameters and device, and the files that it writes."""
+
     columns: Columns = None
     exclude: Exclude = None
     output: ResultsFile = None
@@ -234,7 +250,7 @@ class FitOptions:
         check_model_destination(self.model_file)
 
     def configured(self, estimator: Any, *fixed: str) -> Any:
-        """With --set applied. It must leave the `fixed` parameters to their own options."""
+        """Returns the estimator with --set applied. --set must leave the `fixed` parameters to their own options."""
         before = estimator.set_params(device=self.device).get_params()
         _apply_assignments(estimator, self.assignments)
         if changed := [name for name in fixed if getattr(estimator, name) != before[name]]:
@@ -244,7 +260,7 @@ class FitOptions:
 
 
 def _apply_assignments(estimator: Any, assignments: list[str] | None) -> None:
-    """Values are JSON where they can be, and otherwise text."""
+    """Applies each NAME=VALUE of --set. A value is parsed as JSON if it can be, and is otherwise text."""
     known = estimator.get_params()
     for assignment in assignments or []:
         name, equals, text = assignment.partition("=")

@@ -1,4 +1,4 @@
-"""Tables on their way to a file or to standard output."""
+"""This module writes tables to a file or to standard output."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ _SHOWN_ROWS = 1000
 
 
 def named_classes(classes: Any, codes: Any) -> pa.Array:
-    """Null for a dropped row."""
+    """Returns the class of each code, with null for a dropped row."""
     return pa.array(classes).take(pa.array(codes, mask=codes < 0))
 
 
@@ -40,7 +40,7 @@ def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordB
 
 
 def _write_csv_file(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    """A spreadsheet may open it, so no text in it is a formula."""
+    """Writes a CSV file with its formulas escaped, since a spreadsheet may open it."""
     formulas = FormulaEscaper()
     schema = pa.schema(zip(formulas.escape_names(schema.names), schema.types, strict=True))
     with replacing(path) as stream:
@@ -128,7 +128,7 @@ def _as_cells(column: pa.ChunkedArray) -> Any:
 
 
 def show_table(table: pa.Table, cells_of: Callable[[pa.ChunkedArray], Sequence[str | None]] = _as_cells) -> None:
-    """For a person to read."""
+    """Prints the table for a person to read."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -147,7 +147,7 @@ def show_table(table: pa.Table, cells_of: Callable[[pa.ChunkedArray], Sequence[s
 
 
 def _json_ready(value: Any) -> Any:
-    """JSON has no number for NaN or infinity."""
+    """Converts an array to lists, with `None` for NaN and infinity, which JSON has no number for."""
     array = np.asarray(value)
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()

@@ -42,7 +42,7 @@ def predict(
     exclude: options.Exclude = None,
     device: options.Devices = "auto",
     *,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Apply a saved model to each row of files, in order.
@@ -68,7 +68,7 @@ def predict(
             )
         model.set_params(on_missing=on_missing)
     with running.config():
-        source = reading.open(files, running, columns, exclude, like=model._column_names(), spec=model._read_spec)
+        source = inputs.open(files, running, columns, exclude, like=model._column_names(), spec=model._read_spec)
         kept_names = list(dict.fromkeys(source._matched(options.split_names(keep) or [])))
         kept = None
         if kept_names and own_rank() == 0:
@@ -93,7 +93,10 @@ def predict(
 
 
 def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
-    """A classifier's prediction is a position among its classes. Large arrays lie in temporary files."""
+    """Returns the result's columns, of which large ones lie in temporary files.
+
+    A classifier's prediction is a position among its classes.
+    """
     from sklearn.base import is_regressor
 
     if is_regressor(model):

@@ -1,4 +1,4 @@
-"""SQL statements, from a terminal or from a script on standard input."""
+"""This module reads SQL statements from a terminal, or from a script on standard input."""
 
 import contextlib
 import re
@@ -15,7 +15,10 @@ _LEAVING = ("exit", "quit", "exit;", "quit;")
 
 
 def _split(text: str) -> tuple[list[str], str]:
-    """The statements that have their semicolon, and the unfinished one. Those of comments alone are left out."""
+    """Returns the statements that have their semicolon, and the unfinished one.
+
+    Those with only comments are left out.
+    """
     statements = []
     start, is_blank = 0, True
     for token in _TOKENS.finditer(text):
@@ -41,7 +44,7 @@ def _run_script(answer: Callable[[str], None]) -> None:
 
 
 def _run_interactive(answer: Callable[[str], None]) -> None:
-    """An error or Ctrl-C ends one statement, and not the conversation."""
+    """Prompts for statements. An error or Ctrl-C ends one statement, and the prompt goes on."""
     pending = ""
     while True:
         try:

@@ -1,4 +1,4 @@
-"""What the summaries of fits share."""
+"""The summaries of fits share these helpers."""
 
 import sys
 
@@ -11,7 +11,7 @@ from orefold._printable import counted
 
 
 def new_console() -> Console:
-    """A file's text must not pass for markup."""
+    """Returns a console that never takes a file's text for markup."""
     return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 160)
 
 

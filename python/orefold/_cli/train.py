@@ -26,7 +26,7 @@ def bayes(
     test: TestFiles = None,
     *,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Naive Bayes. Numbers are Gaussian, text is categorical, and missing values are skipped.
@@ -34,7 +34,7 @@ def bayes(
     It prints the accuracy beside that of always guessing the commonest class, and a confusion matrix. -o writes the
     predictions for the rows that it is judged on.
     """
-    _train(fitting.configured(orefold.NaiveBayes()), files, target, test, fitting, reading, running)
+    _train(fitting.configured(orefold.NaiveBayes()), files, target, test, fitting, inputs, running)
 
 
 @app.command()
@@ -51,7 +51,7 @@ def knn(
     on_missing: options.OnMissing = "error",
     *,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Exact nearest neighbours. Numbers are standardised, and each value of a text column gets a column of its own.
@@ -62,9 +62,7 @@ def knn(
     model = orefold.KNeighborsClassifier(
         k, weights=weights, metric=metric, standardize=standardize, categorical=categorical, on_missing=on_missing
     )
-    _train(
-        fitting.configured(model, "n_neighbors"), files, target, test, fitting, reading, running, leaves_one_out=True
-    )
+    _train(fitting.configured(model, "n_neighbors"), files, target, test, fitting, inputs, running, leaves_one_out=True)
 
 
 @app.command()
@@ -78,7 +76,7 @@ def tree(
     criterion: Annotated[str, typer.Option(metavar="gini|entropy", help="The impurity that splits lower.")] = "gini",
     *,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """A decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
@@ -89,7 +87,7 @@ def tree(
     from orefold._cli.tree_summary import show_rules, top_rules
 
     model = orefold.DecisionTreeClassifier(criterion=criterion, max_depth=max_depth, min_samples_leaf=min_samples_leaf)
-    _train(fitting.configured(model), files, target, test, fitting, reading, running, more=top_rules)
+    _train(fitting.configured(model), files, target, test, fitting, inputs, running, more=top_rules)
     if not running.as_json:
         show_rules(model)
 
@@ -110,7 +108,7 @@ def mlp(
     seed: options.Seed = 0,
     *,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """A neural network. Numbers are standardised, and each value of a text column gets a column of its own.
@@ -130,7 +128,7 @@ def mlp(
         categorical=categorical,
         on_missing=on_missing,
     )
-    _train(fitting.configured(model), files, target, test, fitting, reading, running)
+    _train(fitting.configured(model), files, target, test, fitting, inputs, running)
 
 
 def _train(
@@ -139,13 +137,13 @@ def _train(
     target: str,
     test: list[str] | None,
     fitting: options.FitOptions,
-    reading: options.InputOptions,
+    inputs: options.InputOptions,
     running: options.RunOptions,
     *,
     leaves_one_out: bool = False,
     more: Callable[[Any], dict[str, Any]] | None = None,
 ) -> None:
-    """`more(model)` adds to the JSON."""
+    """Trains and evaluates a classifier, and writes the results. `more(model)` adds to the JSON."""
     import pyarrow as pa
 
     from orefold._cli import evaluation
@@ -159,9 +157,9 @@ def _train(
     if (chosen := options.split_names(columns)) and matched([target], chosen)[0] not in chosen:
         columns = [*(columns or []), '"' + target.replace('"', '""') + '"']
     with running.config():
-        source = reading.open(files, running, columns, fitting.exclude)
+        source = inputs.open(files, running, columns, fitting.exclude)
         [target] = source._matched([target])
-        test_source = reading.open(test, running, like=source.columns, spec=source._read_spec()) if test else None
+        test_source = inputs.open(test, running, like=source.columns, spec=source._read_spec()) if test else None
         started = time.perf_counter()
         rows, labels = model._read_labelled(source, target, None, model._untrained())
         model.fit(rows, None)

@@ -1,4 +1,4 @@
-"""The rules of a tree that cover most rows."""
+"""This module prints the rules of a tree that cover the most rows."""
 
 from typing import Any
 

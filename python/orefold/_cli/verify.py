@@ -1,4 +1,4 @@
-"""Checking a cube's files, and salvaging what is sound."""
+"""This command checks a cube's files, and salvages what is sound."""
 
 import json
 from pathlib import Path

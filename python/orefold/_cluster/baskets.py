@@ -1,4 +1,4 @@
-"""Baskets in parts. Each is read alone, and then all are given one vocabulary."""
+"""This module reads distributed baskets. Each part is read alone, and then all are given one vocabulary."""
 
 import dataclasses
 import zlib
@@ -22,13 +22,15 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class LoadedBaskets(NamedTuple):
+    """This is a store of baskets, with the notes from reading them."""
+
     store: _core.Baskets
     is_text: bool
     notes: list[str]
 
 
 class ShuffledRows(NamedTuple):
-    """Rows of a long table, with all those of their transactions."""
+    """These rows of a long table have been shuffled, so that they hold all the rows of their transactions."""
 
     batches: list[pa.RecordBatch]
     is_text: bool
@@ -51,7 +53,7 @@ def _owners(transactions: pa.Array, count: int) -> NDArray[np.uint64]:
 
 
 def partition(batches: Batches, count: int) -> Iterator[list[pa.RecordBatch]]:
-    """Each batch of a long table in so many pieces. A transaction's rows go to the same one, wherever they are."""
+    """Hash-partitions each batch of a long table into `count` pieces, by transaction."""
     first = 0
     for batch in filter(len, batches):
         if batch[0].null_count:
@@ -63,7 +65,7 @@ def partition(batches: Batches, count: int) -> Iterator[list[pa.RecordBatch]]:
 
 
 def shuffle_among_ranks(batches: Batches, count: int) -> Batches:
-    """The rows of this rank's transactions, from the long tables of all."""
+    """Shuffles the long tables of all ranks, and yields the rows of this rank's transactions."""
     partitioned = partition(batches, count)
     while any(all_gather((buckets := next(partitioned, None)) is not None)):
         yield from filter(None, all_to_all(buckets or [None] * count))
@@ -71,6 +73,8 @@ def shuffle_among_ranks(batches: Batches, count: int) -> Batches:
 
 @dataclasses.dataclass(frozen=True)
 class _BasketPartReader:
+    """The reader loads one part's baskets, and recodes them into the common vocabulary."""
+
     read: Callable[[Any], LoadedBaskets]
     vocabulary: bytes = b""
 
@@ -104,13 +108,15 @@ class _BasketPartReader:
 
 @dataclasses.dataclass(frozen=True)
 class DaskBaskets:
+    """These baskets stay on Dask's workers, and jobs reach them through `link`."""
+
     parts: Parts
     reader: _BasketPartReader
     layout: PartLayout
 
     @classmethod
     def read(cls, parts: Parts, read: Callable[[Any], LoadedBaskets]) -> tuple[LoadedBaskets, "DaskBaskets"]:
-        """With a store that has the vocabulary, and no baskets."""
+        """Reads every part. The store that it returns has the vocabulary, and no baskets."""
         vocabularies, are_text, notes = zip(*parts.each(_BasketPartReader(read).describe), strict=True)
         reader = _BasketPartReader(read, _core.Baskets.unite(vocabularies, any(are_text)))
         outlines, pairs = zip(*parts.each(reader.measure), strict=True)

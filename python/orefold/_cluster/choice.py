@@ -1,4 +1,4 @@
-"""Which cluster some data is for, if any. Dask is imported only for data that is Dask's."""
+"""This module finds which cluster holds some data, if any. Dask is imported only for data that is Dask's."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def is_for_dask(data: Any) -> bool:
 
 
 def parts_of(data: Any, y: Any = None, weights: Any = None) -> Parts | None:
-    """`None` if this process has all the rows."""
+    """Returns the parts of distributed data, or `None` if this process has all the rows."""
     if not is_for_dask(data):
         return RankParts(Part(data, y, weights)) if several_ranks() else None
     if several_ranks():

@@ -1,4 +1,4 @@
-"""A cube's rows in parts. Each is aggregated where it lies, with dictionaries of its own, and the cells are merged."""
+"""This module aggregates each part of a cube's rows where it lies, with its own dictionaries, and merges the cells."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ import pyarrow as pa
 from orefold import _core
 from orefold._cluster.parts import Part, Parts
 from orefold._config import engine_settings
-from orefold._cube.rows import InputTable, typing_of_new_cube
+from orefold._cube.rows import InputTable, hints_of_new_cube
 from orefold._data.scan import common_type
 from orefold._data.sources import RereadRequired, TypeHints
 from orefold._errors import TypeMismatch
@@ -29,7 +29,7 @@ def _merge(*partials: bytes) -> bytes:
 
 @dataclasses.dataclass(frozen=True)
 class CubeDeclaration:
-    """A new cube, whose columns must have the same types in all parts."""
+    """A declaration describes a new cube, whose columns must have the same types in all parts."""
 
     dimensions: list[str]
     measures: list[str]
@@ -49,27 +49,27 @@ class CubeDeclaration:
                     return parts.merged(plan._partial, _merge)
             plan = dataclasses.replace(plan, guessed=common_guesses(filter(None, guesses)))
 
-    def typing(self, table: InputTable) -> tuple[list[str], TypeHints]:
-        names, typing = typing_of_new_cube(self.dimensions, self.measures, table.columns)
-        return names, dataclasses.replace(typing, guessed=dict(self.guessed))
+    def hints(self, table: InputTable) -> tuple[list[str], TypeHints]:
+        names, hints = hints_of_new_cube(self.dimensions, self.measures, table.columns)
+        return names, dataclasses.replace(hints, guessed=dict(self.guessed))
 
     def _describe(self, part: Part) -> tuple[list[str], tuple[list[pa.DataType], bool] | None, _Guesses]:
-        """The columns, their types and whether there may be rows, and the guesses among those types."""
-        names, typing = self.typing(_table_of(part))
-        stream = _table_of(part).stream(names, typing, self.device)
-        return names, None if stream is None else (stream.types, stream.rows != 0), typing.guessed
+        """Returns the columns, their types and whether there may be rows, and the guesses among those types."""
+        names, hints = self.hints(_table_of(part))
+        stream = _table_of(part).stream(names, hints, self.device)
+        return names, None if stream is None else (stream.types, stream.rows != 0), hints.guessed
 
     def _attempt(self, part: Part) -> bytes | _Guesses:
-        """The partial, or wider guesses."""
+        """Returns the part's partial cube, or wider type guesses if the current ones proved too narrow."""
 
         def aggregate() -> bytes | _Guesses:
-            names, typing = self.typing(_table_of(part))
-            rows = _table_of(part).rows(names, typing, self.device, self.types)
+            names, hints = self.hints(_table_of(part))
+            rows = _table_of(part).rows(names, hints, self.device, self.types)
             try:
                 with engine_settings(self.device) as settings:
                     return _core.declared_partial(self.dimensions, self.measures, self.rollups, rows, settings)
             except RereadRequired:
-                return typing.guessed
+                return hints.guessed
 
         return part.cached("partial", aggregate, (tuple(self.types or ()), tuple(self.guessed.items())))
 
@@ -89,7 +89,7 @@ def _are_alike(guesses: tuple[_Guesses, ...]) -> bool:
 
 
 def _common_types(names: list[str], kinds: tuple[Any, ...]) -> list[pa.DataType] | None:
-    """A part without rows has a say only if all are such."""
+    """Returns a type for each column that holds all parts. Parts without rows count only if no part has any."""
     known = list(filter(None, kinds))
     deciding = [types for types, may_have_rows in known if may_have_rows] or [types for types, _ in known]
     if not deciding:
@@ -102,22 +102,24 @@ _Mismatch = tuple[str, str, tuple[int, int, bool]]
 
 @dataclasses.dataclass(frozen=True)
 class _AppendTask:
+    """The task aggregates one part's rows in the schema of an existing cube."""
+
     schema: bytes
     names: list[str]
-    typing: TypeHints
+    hints: TypeHints
     device: str
 
     def _attempt(self, part: Part) -> bytes | _Mismatch:
         def aggregate() -> bytes | _Mismatch:
-            typing = dataclasses.replace(self.typing, guessed=dict(self.typing.guessed))
+            hints = dataclasses.replace(self.hints, guessed=dict(self.hints.guessed))
             table = _table_of(part)
-            table.allow_rereading(self.names, typing)
+            table.allow_rereading(self.names, hints)
             try:
                 with engine_settings(self.device) as settings:
                     partial = functools.partial(_core.partial_in_schema, self.schema)
-                    return bytes(table.feed(self.names, typing, self.device, lambda rows: partial(rows, settings)))
+                    return bytes(table.feed(self.names, hints, self.device, lambda rows: partial(rows, settings)))
             except TypeMismatch as mismatch:
-                if mismatch.column in typing.stated and mismatch.column not in typing.widening:
+                if mismatch.column in hints.stated and mismatch.column not in hints.widening:
                     raise
                 return str(mismatch), mismatch.column, mismatch.given
 
@@ -133,9 +135,12 @@ class _AppendTask:
         return outcome
 
 
-def partial_to_append(parts: Parts, names: list[str], typing: TypeHints, device: str, schema: bytes) -> bytes:
-    """If a part has a value that a guessed type cannot hold, every rank raises the same `TypeMismatch`."""
-    appended = _AppendTask(schema, names, typing, device)
+def partial_to_append(parts: Parts, names: list[str], hints: TypeHints, device: str, schema: bytes) -> bytes:
+    """Aggregates and merges all parts.
+
+    If a guessed type cannot hold a value, every rank raises the same `TypeMismatch`.
+    """
+    appended = _AppendTask(schema, names, hints, device)
     for mismatch in filter(None, parts.each(appended.mismatch)):
         raise TypeMismatch(*mismatch)
     return parts.merged(appended.partial, _merge)

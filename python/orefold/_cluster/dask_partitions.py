@@ -1,4 +1,4 @@
-"""Dask's collections, cut into runs of whole rows."""
+"""This module cuts Dask's collections into partitions of whole rows."""
 
 import itertools
 import math
@@ -22,6 +22,8 @@ UNORDERED_SHUFFLE = (
 
 
 class Partitions(NamedTuple):
+    """These are the delayed partitions of one Dask collection."""
+
     delayed: list[Any]  # They are in the order of the rows.
     lengths: tuple[float, ...]  # A length is NaN if it is not known without computing.
 
@@ -41,7 +43,7 @@ class Partitions(NamedTuple):
         return cls(list(delayed), (math.nan,) * len(delayed))
 
     def disk_shuffles(self) -> set[Any]:
-        """Each such shuffle in the graph has one task that opens its store."""
+        """Returns a key for each on-disk shuffle in the graph, which is that of the task that opens its store."""
         return {key for key in self.delayed[0].__dask_graph__() if key_split(key) == "zpartd"}
 
 
@@ -60,7 +62,7 @@ def _as_tuple(*partitions: Any) -> tuple[Any, ...]:
 
 
 def _computed_together(frames: Sequence[Any]) -> list[Partitions]:
-    """Dask would otherwise plan each frame by itself, with a shuffle of its own and so with another order of rows."""
+    """Partitions the frames in one graph. Dask would otherwise shuffle each by itself, into another order of rows."""
     options = {"align_dataframes": False, "enforce_metadata": False, "transform_divisions": False}
     zipped = frames[0].map_partitions(_as_tuple, *frames[1:], meta=(None, object), **options)
     method = get_default_shuffle_method()
@@ -70,7 +72,7 @@ def _computed_together(frames: Sequence[Any]) -> list[Partitions]:
 
 
 def _counted(collections: Mapping[str, Partitions]) -> dict[str, list[int]]:
-    """All of the unknown lengths are found in one computation."""
+    """Returns the length of each partition. All unknown lengths are found in one computation."""
     lengths = {
         name: [dask.delayed(len)(one) if math.isnan(length) else length for one, length in zip(*each, strict=True)]
         for name, each in collections.items()
@@ -87,7 +89,10 @@ def _bounds(lengths: Sequence[int]) -> list[tuple[int, int]]:
 
 
 def _recut(delayed: list[Any], lengths: list[int], wanted: list[int]) -> list[Any]:
-    """The pieces stay lazy, so that they come from the same computation as the rows that they belong to."""
+    """Repartitions to the `wanted` lengths.
+
+    The pieces stay lazy, so they come from the same computation as their rows.
+    """
     if lengths == wanted:
         return delayed
     spans = list(zip(delayed, _bounds(lengths), strict=True))
@@ -103,7 +108,7 @@ def _recut(delayed: list[Any], lengths: list[int], wanted: list[int]) -> list[An
 
 
 def _paired(data: Any, columns: Mapping[str, Any]) -> dict[str, Partitions]:
-    """These are the partitions of the data, as "X", and of those columns that are Dask's."""
+    """Returns the partitions of the data, as "X", and of those columns that are Dask's."""
     siblings = {name: values for name, values in columns.items() if _are_of_one_frame(data, values)}
     apart = {name: Partitions.of(one) for name, one in columns.items() if name not in siblings and is_for_dask(one)}
     if not siblings or len(siblings) < len(columns):
@@ -120,8 +125,10 @@ def _paired(data: Any, columns: Mapping[str, Any]) -> dict[str, Partitions]:
 
 
 def aligned(data: Any, **beside: Any) -> list[list[Any]]:
-    """The partitions of the data, and then what each has of y and the weights. Those may be Dask's, an array, or a
-    column's name."""
+    """Returns the partitions of the data, and then the matching pieces of y and the weights.
+
+    Each of those may be a Dask collection, an array or a column's name.
+    """
     columns = {name: values for name, values in beside.items() if not (values is None or np.isscalar(values))}
     collections = _paired(data, columns)
     lengths = _counted(collections) if columns else {}

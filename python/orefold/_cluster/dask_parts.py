@@ -1,4 +1,4 @@
-"""Partitions on Dask's workers. The drivers run on the client, and each pass is a task for each worker."""
+"""This module runs passes on Dask's workers. The drivers run on the client, and a pass is a task for each worker."""
 
 import collections
 import functools
@@ -28,7 +28,7 @@ _LONG_REQUEST_BYTES = 256 * 1024
 
 
 def current_client() -> Any:
-    """`None` if Dask has only its local schedulers."""
+    """Returns the Dask client, or `None` if Dask has only its local schedulers."""
     try:
         return sys.modules["distributed"].get_client() if "distributed" in sys.modules else None
     except ValueError:
@@ -48,7 +48,7 @@ def _joined_part(join: Callable[..., Any], *pieces: Any) -> Part:
 
 
 class DaskParts(Parts):
-    """Without a client, the parts are in this process, and a future is just its value."""
+    """These parts lie on Dask's workers. Without a client, they are in this process, and a future is just its value."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -77,7 +77,7 @@ class DaskParts(Parts):
             self._parts.append(self._submit(owner, Part, scan._piece(number, len(self._owners)), y, weights))
 
     def _settle(self, parts: list[Any]) -> None:
-        """A part stays where Dask has put it, unless that worker has more than its share."""
+        """Assigns each part to a worker. It stays where Dask has put it, unless that worker has more than its share."""
         self._parts = parts
         self._gather(self._client.map(id, parts, pure=False))
         self._worker_settings = WorkerSettings.among(
@@ -95,7 +95,10 @@ class DaskParts(Parts):
             self._owners.append(owner)
 
     def _submit(self, owner: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
-        """If that worker is lost, Dask takes another, and computes the arguments again."""
+        """Submits a task to that worker.
+
+        If the worker is lost, Dask takes another, and computes the arguments again.
+        """
         if self._client is None:
             return function(*arguments)
         place = {} if owner is None else {"workers": [owner], "allow_other_workers": True}
@@ -122,7 +125,7 @@ class DaskParts(Parts):
         ]
 
     def delayed_each(self, function: Callable[[Part], Any]) -> list[Any]:
-        """The results stay on the workers."""
+        """Calls the function on each part, and returns delayed results that stay on the workers."""
         return [dask.delayed(_same)(future) for future in self.submit_each(function)]
 
     def each(self, function: Callable[[Part], Result]) -> list[Result]:
@@ -134,7 +137,7 @@ class DaskParts(Parts):
     def _in_a_tree(
         self, futures: list[Any], owners: Sequence[str | None], merge: Callable[..., bytes], most: int, *leading: Any
     ) -> list[bytes]:
-        """Calls `merge(*leading, *messages)` on the workers until at most so many messages are left."""
+        """Calls `merge(*leading, *messages)` on the workers until no more than `most` messages are left."""
         task = Task(merge, self._worker_settings)
         while len(futures) > most:
             groups = [futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN)]
@@ -150,7 +153,10 @@ class DaskParts(Parts):
 
     @contextmanager
     def _sent_once(self, request: bytes, owners: Sequence[str | None]) -> Iterator[Any]:
-        """A long request goes to one worker, and the others fetch it. In every task, it would hold up the client."""
+        """Sends a long request to one worker, from which the others fetch it.
+
+        In every task, it would hold up the client.
+        """
         if len(request) < _LONG_REQUEST_BYTES or len(owners) <= 2:
             yield request
             return
@@ -187,7 +193,10 @@ class DaskParts(Parts):
             servers.clear()
 
     def regrouped(self, partition: Callable[[int, Part], Sequence[Any]], join: Callable[..., Any]) -> "DaskParts":
-        """A new part for each worker. `deal(count, part)` has a piece for each of them, and `join` makes its data."""
+        """Shuffles the parts into one for each worker.
+
+        `partition(count, part)` returns a piece for each new part, and `join` makes that part's data from its pieces.
+        """
         result = DaskParts(self._client)
         result._owners, result._are_numbered = list(dict.fromkeys(self._owners)), False
         partitioned = self.submit_each(functools.partial(partition, len(result._owners)))

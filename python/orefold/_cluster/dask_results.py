@@ -1,4 +1,4 @@
-"""A result for each row of Dask's data, as a lazy collection."""
+"""This module computes a result for each row of Dask's data, as a lazy collection."""
 
 import functools
 import warnings
@@ -21,7 +21,10 @@ def _unless_empty(function: Callable[[Any], Any], empty: Any, partition: Any) ->
 
 
 def _on_partitions(function: Callable[[Any], Any], partitions: list[Any], is_on_client: bool) -> list[Any]:
-    """With `is_on_client`, the partitions come here now, one at a time, as the function needs the client."""
+    """Maps the function over the partitions.
+
+    With `is_on_client`, they come here now, one at a time, because the function needs the client.
+    """
     if is_on_client:
         return [dask.delayed(function(partition.compute()), traverse=False) for partition in partitions]
     task = dask.delayed(
@@ -39,7 +42,7 @@ def _as_array(blocks: list[Any], lengths: tuple[float, ...], empty: Any) -> da.A
 
 
 def _warn_of_the_order(block: Any) -> Any:
-    """The warning waits until the result is computed, because every fit makes lazy labels."""
+    """Warns when the result is computed, and no earlier, because every fit makes lazy labels."""
     warnings.warn(
         f"These results do not line up with the rows of their dataframe: {UNORDERED_SHUFFLE}. Call persist() on it, "
         "and take the features and all other columns from what that returns.",
@@ -49,7 +52,10 @@ def _warn_of_the_order(block: Any) -> Any:
 
 
 def lazily(function: Callable[[Any], Any], data: Any, sample: Any, is_on_client: bool = False) -> Any:
-    """`function` of each partition. `sample` is its result for some rows: an array, or a tuple of them."""
+    """Applies `function` lazily to each partition.
+
+    `sample` is its result for some rows: an array, or a tuple of them.
+    """
     empty = tuple(array[:0] for array in sample) if isinstance(sample, tuple) else sample[:0]
     partitions = Partitions.of(data)
     blocks = _on_partitions(functools.partial(_unless_empty, function, empty), partitions.delayed, is_on_client)
@@ -65,7 +71,7 @@ def _as_frame(function: Callable[[Any], pa.Table], frame: Any) -> Any:
 
 
 def lazy_table(function: Callable[[Any], Any], data: Any) -> Any:
-    """For a function that gives a table for a table, and an array of the same shape for an array."""
+    """Applies a function lazily. It must return a table for a table, and an array of the same shape for an array."""
     if isinstance(data, da.Array):
         return lazily(function, data, np.empty((0, data.shape[-1])))
     import dask.dataframe as dd
@@ -83,6 +89,6 @@ def _of_part(function: Callable[[Any, Any, Any], Any], part: Part) -> Any:
 def each_now(
     function: Callable[[Any, Any, Any], Any], data: Any, y: Any, weights: Any, is_on_client: bool
 ) -> list[Any]:
-    """`function(rows, y, weights)` for each partition that has rows."""
+    """Computes `function(rows, y, weights)` for each partition that has rows."""
     results = _on_partitions(functools.partial(_of_part, function), delayed_parts(data, y, weights), is_on_client)
     return [result for result in dask.compute(*results) if result is not None]

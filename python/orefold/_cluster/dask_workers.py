@@ -1,4 +1,4 @@
-"""What runs on Dask's workers."""
+"""This code runs on Dask's workers."""
 
 import dataclasses
 import functools
@@ -26,7 +26,7 @@ def _this_worker() -> Any:
 
 
 def _stop_if_cancelled(*_progress: Any) -> None:
-    """Dask cannot end a task that has begun, and only marks it."""
+    """Raises if Dask has cancelled the task. Dask cannot end a task that has begun, and only marks it."""
     if worker := _this_worker():
         task = worker.state.tasks.get(worker.get_current_task())
         if task is None or task.state == "cancelled":
@@ -39,13 +39,15 @@ def _warn_the_client(worker: Any, text: str, is_guess: bool) -> None:
 
 
 class WorkerResources(NamedTuple):
+    """This describes one worker: its host, its threads and its memory in bytes."""
+
     on_host: bytes
     threads: int
     memory: int
 
     @classmethod
     def of(cls, dask_worker: Any) -> "WorkerResources":
-        """The other half of the worker's memory is for its partitions."""
+        """Takes half of the worker's memory, since the other half is for its partitions."""
         if dask_worker is None:
             return cls(_core.Ranks.seat(), default_threads(None), sys.maxsize)
         return cls(
@@ -57,7 +59,7 @@ class WorkerResources(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class WorkerSettings:
-    """The client's settings, and the workers that divide the hosts."""
+    """These carry the client's settings to a task, with the workers among which each host is divided."""
 
     workers: Mapping[str, WorkerResources]
     threads: int
@@ -70,28 +72,31 @@ class WorkerSettings:
         settings = current_settings()
         return cls(workers, settings.threads, settings.memory_limit, settings.technique)
 
-    def _share_of(self, address: str, seat: WorkerResources, calls: int = 1) -> _core.Ranks:
-        workers = {**self.workers, address: seat}
+    def _share_of(self, address: str, resources: WorkerResources, calls: int = 1) -> _core.Ranks:
+        workers = {**self.workers, address: resources}
         hosts, position = [one.on_host for one in workers.values()], list(workers).index(address)
-        whole = _core.Ranks.seated(hosts, position, seat.threads, seat.memory)
+        whole = _core.Ranks.seated(hosts, position, resources.threads, resources.memory)
         if calls == 1:
             return whole
         threads, memory = _core.default_threads(whole), _core.default_memory_limit(whole)
         return _core.Ranks.seated(hosts, position, max(threads // calls, 1), _divided(memory, calls))
 
     def least_memory(self) -> int:
-        shares = (self._share_of(address, seat) for address, seat in self.workers.items())
+        shares = (self._share_of(address, resources) for address, resources in self.workers.items())
         return self.memory_limit or min(
             map(_core.default_memory_limit, shares), default=current_settings().host_memory()
         )
 
     def applied(self, calls: int | None = 1) -> AbstractContextManager[None]:
-        """On a worker, for one of so many calls that hold memory at once. `None` is one for each of its threads."""
+        """Applies the settings on a worker, for one of `calls` calls that hold memory at once.
+
+        `None` means one call for each of the worker's threads.
+        """
         worker = _this_worker()
-        seat = WorkerResources.of(worker)
-        calls = calls or seat.threads
+        resources = WorkerResources.of(worker)
+        calls = calls or resources.threads
         return changed_settings(
-            ranks=self._share_of(worker.address if worker else "", seat, calls),
+            ranks=self._share_of(worker.address if worker else "", resources, calls),
             threads=self.threads and max(self.threads // calls, 1),
             memory_limit=_divided(self.memory_limit, calls),
             technique=self.technique,
@@ -102,13 +107,13 @@ class WorkerSettings:
 
 
 def _divided(memory: int, calls: int) -> int:
-    """Half is left for the passes over all of their rows."""
+    """Returns one call's share of the memory. Several calls leave half for the passes over all of their rows."""
     return memory if calls == 1 else max(memory // (2 * calls), min(memory, _LEAST_SHARE_BYTES))
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """A function with its settings, which Dask takes for one value and does not look into."""
+    """A task wraps a function and its settings, so that Dask takes them for one value and does not look into them."""
 
     function: Callable[..., Any]
     worker_settings: WorkerSettings
@@ -124,7 +129,7 @@ def run(task: Task, *arguments: Any) -> Any:
 
 
 def run_on_partition(task: Task, number: int | None, *arguments: Any) -> Any:
-    """Its errors count rows from its start, so they give its number."""
+    """Runs the task. An error counts rows from the partition's start, so it gets the partition's number."""
     try:
         return task.run(*arguments)
     except Error as error:
@@ -139,7 +144,7 @@ def merge_replies(request: bytes, *replies: bytes) -> bytes:
 
 
 class Server:
-    """One worker's parts, for the length of one job. If Dask moves it or computes it again, it starts afresh."""
+    """A server answers one job's passes on one worker's parts. If Dask moves or recomputes it, it starts afresh."""
 
     def __init__(self, open_part: Task, outline: bytes, device: Devices, first_rows: list[int], *parts: Part) -> None:
         self._arguments: tuple[Any, ...] = open_part, outline, device, first_rows, *parts

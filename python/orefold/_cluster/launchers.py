@@ -1,4 +1,4 @@
-"""What the launchers of MPI tell the processes that they start."""
+"""This module reads the environment variables that MPI's launchers set."""
 
 import os
 from typing import Any
@@ -7,10 +7,10 @@ from orefold._errors import InputError
 
 # The first that is set counts, so MPI's own launchers come before the schedulers within whose jobs they may run.
 _SIZE_VARIABLES = (
-    "OMPI_COMM_WORLD_SIZE",  # Open MPI
-    "PMI_SIZE",  # MPICH, Intel MPI, Cray MPI
-    "MV2_COMM_WORLD_SIZE",  # MVAPICH
-    "JSM_NAMESPACE_SIZE",  # jsrun
+    "OMPI_COMM_WORLD_SIZE",  # Open MPI sets it.
+    "PMI_SIZE",  # MPICH, Intel MPI and Cray MPI set it.
+    "MV2_COMM_WORLD_SIZE",  # MVAPICH sets it.
+    "JSM_NAMESPACE_SIZE",  # jsrun sets it.
     "FLUX_JOB_SIZE",
     "SLURM_STEP_NUM_TASKS",  # srun sets it, whereas SLURM_NTASKS is also set for the lone process of a batch script.
 )
@@ -31,7 +31,7 @@ def _sign_of_other_processes() -> str | None:
 
 
 def require_matching_launcher(mpi: Any) -> None:
-    """Under the launcher of another MPI, each process is a world of one, and would do the whole job."""
+    """Refuses the launcher of another MPI, under which each process is a world of one and would do the whole job."""
     if mpi.COMM_WORLD.size == 1 and (sign := _sign_of_other_processes()):
         library = " ".join(mpi.Get_library_version().replace(",", "\n").partition("\n")[0].split())
         raise InputError(

@@ -1,4 +1,4 @@
-"""How an estimator's public methods behave on a cluster."""
+"""This module makes an estimator's public methods work on a cluster."""
 
 import copy
 import functools
@@ -20,7 +20,10 @@ Result = TypeVar("Result")
 
 
 def snapshot_of(model: "Estimator") -> Any:
-    """For workers to use later, whatever happens to the model meanwhile."""
+    """Returns a copy that workers can use later, whatever happens to the model.
+
+    One that needs the client is not copied.
+    """
     model._require_fitted()
     if model._needs_client():
         return model
@@ -40,7 +43,7 @@ def _concatenated(results: list[Any]) -> Any:
 
 
 def _row_of_zeros(model: "Estimator", data: Any) -> Rows:
-    """Its result has the shape and the type of the data's."""
+    """Returns a row whose result has the width and the type of the data's result."""
     if hasattr(data, "dtype") and not model._expected().includes_ids(width := data.shape[-1] if data.ndim == 2 else 1):
         model._require_width(width)
     kinds = (
@@ -62,7 +65,7 @@ def _on_dask(model: "Estimator", name: str, given: Any, arguments: tuple[Any, ..
     snapshot = snapshot_of(model)
     function = functools.partial(_call, snapshot, name, arguments, options)
     data = given.distributed.data if isinstance(given, Rows) and given.distributed else given
-    if isinstance(data, Scan):  # The command line's, which wants the result at once.
+    if isinstance(data, Scan):  # A scan comes from the command line, which wants the result at once.
         if model._needs_client():
             return function(data._piece(0, 1))
         distributed = model._read_new_rows(given).distributed
@@ -74,7 +77,7 @@ def _on_dask(model: "Estimator", name: str, given: Any, arguments: tuple[Any, ..
 
 
 def per_row(method: Method) -> Method:
-    """It has a result for each row of `X`. A rank gets that of its own rows, and Dask's data a lazy one."""
+    """Decorates a method with a result for each row of `X`. A rank gets that of its own rows, and Dask a lazy one."""
 
     @functools.wraps(method)
     def wrapper(self: "Estimator", *arguments: Any, **options: Any) -> Any:
@@ -89,7 +92,7 @@ def per_row(method: Method) -> Method:
 
 
 def for_each_part(model: "Estimator", method: Callable[..., Result], data: Any, y: Any, weights: Any) -> list[Result]:
-    """`method(model, rows, y, weights)` for each rank's rows or each partition, or just once."""
+    """Calls `method(model, rows, y, weights)` for each rank or Dask partition, or just once without a cluster."""
     if not is_for_dask(data):
         return all_gather(method(model, data, y, weights))
     from orefold._cluster.dask_results import each_now

@@ -1,4 +1,4 @@
-"""The ranks of `config(comm=...)`."""
+"""This module has the collective operations among the ranks of `config(comm=...)`."""
 
 import functools
 import pickle
@@ -31,7 +31,7 @@ def own_rank() -> int:
 
 
 def alone() -> AbstractContextManager[None]:
-    """For work that the other ranks have no part in. It keeps to this one's share of the host."""
+    """Returns a context for work that the other ranks have no part in. It keeps to this rank's share of the host."""
     return changed_settings(ranks=ranks.alone()) if (ranks := several_ranks()) else nullcontext()
 
 
@@ -54,7 +54,10 @@ def _error_in(failure: _core.Failure) -> BaseException:
 
 @contextmanager
 def together() -> Iterator[None]:
-    """One call of all the ranks: if it raises on one, it raises on all. Every exchange must lie within one."""
+    """Makes the block a collective call: if it raises on one rank, it raises on all.
+
+    Every exchange must lie within one.
+    """
     if (ranks := several_ranks()) is None:
         yield
         return
@@ -71,7 +74,7 @@ def together() -> Iterator[None]:
 
 
 def collective(method: Method) -> Method:
-    """Each call of it is `together`."""
+    """Decorates a method so that each call runs within `together`."""
 
     @functools.wraps(method)
     def wrapper(*arguments: Any, **options: Any) -> Any:
@@ -87,13 +90,13 @@ def all_gather(own: Value) -> list[Value]:
 
 
 def all_to_all(messages: Sequence[Value]) -> list[Value]:
-    """One for each rank, and one from each."""
+    """Sends one message to each rank, and returns one from each."""
     ranks = several_ranks()
     return list(messages if ranks is None else map(pickle.loads, ranks.all_to_all(list(map(pickle.dumps, messages)))))
 
 
 def concatenated(own: NDArray[Any], *, everywhere: bool = False) -> NDArray[Any]:
-    """The rows of all ranks. Unless `everywhere`, only the first rank gets them, and the others get none."""
+    """Returns the rows of all ranks. Unless `everywhere`, only the first rank gets them, and the others get none."""
     if (ranks := several_ranks()) is None:
         return own
     counts, kinds = zip(*all_gather((len(own), own.dtype)), strict=True)
@@ -110,6 +113,8 @@ def concatenated(own: NDArray[Any], *, everywhere: bool = False) -> NDArray[Any]
 
 
 class RankParts(Parts):
+    """Each MPI rank holds one of these parts."""
+
     own: Part
 
     def __init__(self, own: Part) -> None:

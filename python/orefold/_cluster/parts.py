@@ -1,4 +1,4 @@
-"""What MPI and Dask have in common: the data is a list of parts, each of which is read where it lies."""
+"""MPI and Dask share this model: the data is a list of parts, each of which is read where it lies."""
 
 import abc
 import sys
@@ -14,7 +14,10 @@ Result = TypeVar("Result")
 
 
 class Part:
-    """Consecutive rows, and what has been made of them. That stays behind if they move, and is made again."""
+    """A part is a run of consecutive rows, with a cache of what was made from them.
+
+    The cache stays behind if the part moves, and is filled again.
+    """
 
     def __init__(self, data: Any, y: Any = None, weights: Any = None) -> None:
         self.data = data
@@ -27,12 +30,12 @@ class Part:
         return Part, (self.data, self.y, self.weights)
 
     def __sizeof__(self) -> int:
-        """Dask goes by this in deciding what to move."""
+        """Returns the size by which Dask decides what to move."""
         measure = getattr(sys.modules.get("dask.sizeof"), "sizeof", sys.getsizeof)
         return int(measure(self.data) + measure(self.y) + measure(self.weights))
 
     def cached(self, name: str, make: Callable[[], Result], version: Hashable = None) -> Result:
-        """`make()`, unless that version of it is at hand."""
+        """Returns the cached value of that name and version, and calls `make` if there is none."""
         with self._lock:
             if name not in self._cache or self._cache[name][0] != version:
                 self._cache.pop(name, None)
@@ -46,37 +49,45 @@ class Part:
 
 
 class PartLayout(NamedTuple):
-    outline: bytes  # Of all the parts together.
-    counts: list[int]  # The rows of each.
+    """The layout says how the rows are divided among the parts."""
+
+    outline: bytes  # It describes all the parts together.
+    counts: list[int]  # Each part has this many rows.
 
 
 class Parts(abc.ABC):
-    """Functions that it takes must pickle, and must give the same whenever and wherever they are called."""
+    """This is the interface to distributed data.
 
-    own: Part | None = None  # The one in this process, if the drivers run beside the rows.
+    The functions that it takes must pickle, and must return the same whenever and wherever they are called.
+    """
+
+    own: Part | None = None  # This part is in this process, if the drivers run beside the rows.
 
     @abc.abstractmethod
     def each(self, function: Callable[[Part], Result]) -> list[Result]:
-        """In the order of the rows."""
+        """Calls the function on each part, and returns the results in the order of the rows."""
 
     @abc.abstractmethod
     def link(
         self, open_part: Callable[[Part], _core.Source], layout: PartLayout, device: Devices
     ) -> AbstractContextManager[_core.Link | None]:
-        """How a job reaches the parts that have rows. Ranks need none, as the engine makes their exchanges itself."""
+        """Opens a job's link to the parts that have rows.
+
+        Ranks need none, as the engine makes their exchanges itself.
+        """
 
     @abc.abstractmethod
     def merged(self, function: Callable[[Part], bytes], merge: Callable[..., bytes]) -> bytes:
-        """The parts' messages as one. A rank gets its own, which the engine merges with the others'."""
+        """Merges the parts' messages into one. A rank gets its own, which the engine merges with the others'."""
 
 
 def layout_of(outlines: list[tuple[bytes, int] | None]) -> PartLayout:
-    """From each part's outline and count. At least one must have them."""
+    """Joins the parts' outlines and row counts. At least one part must have them."""
     whole = _core.join_outlines([outline for outline, _ in filter(None, outlines)])
     return PartLayout(whole, [0 if outline is None else outline[1] for outline in outlines])
 
 
 def is_empty(data: Any) -> bool:
-    """As far as that shows without reading."""
+    """Returns whether the data has no rows, as far as that shows without reading."""
     shape = getattr(data, "shape", None)
     return shape[0] == 0 if shape else isinstance(data, list | tuple) and not data

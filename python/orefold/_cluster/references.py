@@ -1,4 +1,4 @@
-"""The rows of a model of neighbours that was fitted on a cluster.
+"""This module holds the reference rows of a neighbours model that was fitted on a cluster.
 
 If every process has room for them all, each gets a copy, and a search needs no messages. Otherwise they stay where they
 are, and each batch of queries is a pass.
@@ -25,6 +25,8 @@ _FEATURE_FIELDS = ("categories", "on_missing", "fill", "mean", "scale")
 
 
 class _RankReferences(References):
+    """Each MPI rank keeps only its own share of these reference rows."""
+
     def __init__(self, rows: EncodedRows, own: range, total: int) -> None:
         super().__init__(rows, own)
         self._layout = own, total
@@ -51,6 +53,8 @@ class _RankReferences(References):
 
 
 class _DaskReferences(References):
+    """These reference rows stay on Dask's workers, as a Dask array."""
+
     needs_client = True
 
     def __init__(self, values: Any) -> None:
@@ -73,7 +77,7 @@ class _DaskReferences(References):
         distributed_rows, self._distributed_rows = self._distributed_rows or read_rows(rows.values), None
         with distributed_rows.job(device) as job:
             yield job
-        self._distributed_rows = distributed_rows  # A failure has cancelled them.
+        self._distributed_rows = distributed_rows  # A failure skips this, since it has cancelled the parts.
 
 
 def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> NDArray[Any]:
@@ -104,7 +108,10 @@ def _has_room(distributed: DistributedRows, width: int, memory: int) -> bool:
 def distributed_references(
     distributed: DistributedRows, own: EncodedRows, metric: str, features: _core.Features
 ) -> References:
-    """`own` are the encoded rows of this process."""
+    """Replicates the references if they fit, and otherwise leaves them distributed.
+
+    `own` has this process's encoded rows.
+    """
     if distributed.is_remote:
         columns = int(np.maximum(features.categories, 1).sum()) or own.values.shape[1]
         return _from_workers(distributed, metric, features, columns + (metric == "cosine"))

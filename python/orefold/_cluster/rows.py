@@ -1,4 +1,7 @@
-"""An estimator's rows in parts. Each is read alone, and then all are given the same columns, categories and classes."""
+"""This module reads distributed rows.
+
+Each part is read alone, and then all get the same columns, categories and classes.
+"""
 
 import dataclasses
 import functools
@@ -30,13 +33,13 @@ Result = TypeVar("Result")
 
 
 class _RowSchema(NamedTuple):
-    """What reading has shown of one part, or of all."""
+    """The schema has the columns, categories and classes that reading found in one part, or in all."""
 
     columns: int
     names: list[str] | None
     categories: Categories
     classes: NDArray[Any] | None
-    target_shape: tuple[int, ...] | None  # Of one row's.
+    target_shape: tuple[int, ...] | None  # This is the shape of one row's targets.
     value_counts: Mapping[str, int]
     id_columns: IdColumns
 
@@ -65,7 +68,7 @@ class _RowSchema(NamedTuple):
             values = sorted_values("y", [value for some in all_classes for value in some.tolist()])
             are_integers = all(some.dtype.kind in "iu" for some in all_classes)
             classes = np.unique(np.concatenate(all_classes))
-            if are_integers and classes.dtype.kind == "f":  # As NumPy joins signed ones with unsigned ones.
+            if are_integers and classes.dtype.kind == "f":  # NumPy joins signed and unsigned integers as floats.
                 with as_input_errors():
                     classes = array_of(values).to_numpy(zero_copy_only=False, writable=True)
         ordered = {name: categories[name] for name in first.names or categories if name in categories}
@@ -98,7 +101,7 @@ def _features_of(part: Part) -> list[str] | None:
 
 
 def _in_one_order(parts: Parts, expected: ExpectedColumns) -> ExpectedColumns:
-    """Tables are matched by name, as the files of a scan are."""
+    """Gives all parts one order of columns. Tables are matched by name, as the files of a scan are."""
     if expected.names is not None:
         return expected
     first, *others = [names for names in parts.each(_features_of) if names] or [[]]
@@ -108,7 +111,7 @@ def _in_one_order(parts: Parts, expected: ExpectedColumns) -> ExpectedColumns:
 
 
 def _read_alone(expected: ExpectedColumns, part: Part) -> tuple[Rows | None, dict[str, pa.DataType]]:
-    """With the types that a text file's columns have come to."""
+    """Returns the part's rows, and the types that have been guessed for a text file's columns."""
     guessed = dict(expected.guessed or {})
 
     def read() -> tuple[Rows | None, dict[str, pa.DataType]]:
@@ -135,13 +138,15 @@ def _schema_of(expected: ExpectedColumns, part: Part) -> tuple[_RowSchema | None
 
 
 class _PreparedPart(NamedTuple):
+    """These are one part's rows in the common schema, with their outline and count."""
+
     rows: Rows
     outline: tuple[bytes, int]
 
 
 @dataclasses.dataclass(frozen=True)
 class _RowPartReader:
-    """All that is needed to read a part as one of the whole."""
+    """The reader has all that is needed to read any part in the common schema."""
 
     expected: ExpectedColumns
     schema: _RowSchema
@@ -164,7 +169,7 @@ class _RowPartReader:
             return None
 
     def measure(self, part: Part) -> tuple[tuple[bytes, int] | None, Any]:
-        """The outline, and the rows of each class."""
+        """Returns the part's outline, and the number of rows in each class."""
         if (ready := self.ready(part)) is None:
             return None, 0
         return ready.outline, 0 if ready.rows.labels is None else ready.rows.labels.counts()
@@ -186,21 +191,23 @@ def _target_of(rows: Rows) -> NDArray[Any]:
 
 @dataclasses.dataclass(frozen=True)
 class DistributedRows:
-    data: Any  # As the caller gave it.
+    """This is the handle to an estimator's rows when several processes hold them."""
+
+    data: Any  # This is what the caller gave.
     parts: Parts
     reader: _RowPartReader
     layout: PartLayout
 
     @property
     def is_remote(self) -> bool:
-        """Whether this process only drives."""
+        """Returns whether this process only runs the driver, and holds no rows."""
         return self.parts.own is None
 
     def on_parts(self, function: Callable[[Rows], Result]) -> Callable[[Part], Any]:
         return functools.partial(self.reader.apply, function)
 
     def each(self, function: Callable[[Rows], Result]) -> list[Result]:
-        """For the parts that have rows."""
+        """Calls the function on each part that has rows."""
         results = self.parts.each(self.on_parts(function))
         return [result for result, count in zip(results, self.layout.counts, strict=True) if count]
 
@@ -210,7 +217,7 @@ class DistributedRows:
 
 
 def whole_target(rows: Rows, *, everywhere: bool) -> NDArray[Any]:
-    """The codes of the labels, or the targets, of all parts. Unless `everywhere`, only the first rank gets them."""
+    """Returns the label codes or the targets of all parts. Unless `everywhere`, only the first rank gets them."""
     if rows.distributed is not None and rows.distributed.is_remote:
         return np.concatenate(rows.distributed.each(_target_of))
     return concatenated(_target_of(rows), everywhere=everywhere)
@@ -229,7 +236,7 @@ def _agree_on_schema(parts: Parts, expected: ExpectedColumns) -> _RowPartReader:
 
 
 def _without_id_columns(rows: Rows) -> Rows:
-    """This process has all the rows."""
+    """Leaves out the id columns, in the case that this process has all the rows."""
     if not (rows.value_counts and (found := find_id_columns(rows.shown_names, [rows.categories], [rows.value_counts]))):
         return rows
     warn_of_id_columns(found)
@@ -237,7 +244,7 @@ def _without_id_columns(rows: Rows) -> Rows:
 
 
 def read_rows(data: Any, sample_weight: Any = None, expected: ExpectedColumns | None = None, y: Any = None) -> Rows:
-    """Wherever they are. With a table, `sample_weight` and `y` may name columns."""
+    """Reads the rows, whether local or distributed. With a table, `sample_weight` and `y` may name columns."""
     if isinstance(data, Rows):
         return data
     expected = expected or ExpectedColumns()

@@ -1,1 +1,1 @@
-"""The cube, and the rows that it takes."""
+"""This package has the cube, and reads the rows that it takes."""

@@ -112,7 +112,7 @@ class Cube:
     @staticmethod
     @contextmanager
     def _building(data: Any, dimensions: Any, measures: Any, path: Any, rollups: Any, device: Any) -> Iterator[Writer]:
-        """Gives the transaction of a new cube, with the rows in it."""
+        """Yields the writer of a new cube, whose transaction already holds the rows."""
         declared = CubeDeclaration(
             _names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device)
         )

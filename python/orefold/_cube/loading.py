@@ -1,4 +1,4 @@
-"""Building a cube from any data, and appending any data to one."""
+"""This module builds a cube from any data, and appends any data to one."""
 
 import dataclasses
 from typing import Any
@@ -7,13 +7,13 @@ from orefold._cluster.choice import parts_of
 from orefold._cluster.cubes import CubeDeclaration, partial_to_append
 from orefold._cluster.mpi import all_gather, several_ranks
 from orefold._cube.new_rows import new_rows
-from orefold._cube.rows import InputTable, typing_of_new_cube
+from orefold._cube.rows import InputTable, hints_of_new_cube
 from orefold._cube.writer import Writer
 from orefold._data.scan import Scan, as_scan
 
 
 def _files_in(data: Any) -> Scan | None:
-    """Rotation leaves empty files among a log's others, and those are passed over."""
+    """Returns the data as a scan, if it is files. It skips empty files, which rotation leaves among a log's others."""
     scan = as_scan(data)
     return scan and scan._without_empty_files()
 
@@ -22,11 +22,11 @@ def _declare(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
     if parts := parts_of(data):
         return writer.transaction.add_partial(declared.partial_of(parts), None)
     table = InputTable(data)
-    names, typing = declared.typing(table)
+    names, hints = declared.hints(table)
     declare = writer.transaction.declare
     return table.feed(
         names,
-        typing,
+        hints,
         writer.device,
         lambda rows: declare(declared.dimensions, declared.measures, declared.rollups, rows),
     )
@@ -39,9 +39,9 @@ def build(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
     with new_rows(writer) as new:
         guessed = set()
         if scan is not None:
-            names, typing = typing_of_new_cube(declared.dimensions, declared.measures, scan.columns)
-            data = new.of(scan, names, typing)
-            declared = dataclasses.replace(declared, guessed=typing.guessed)
+            names, hints = hints_of_new_cube(declared.dimensions, declared.measures, scan.columns)
+            data = new.of(scan, names, hints)
+            declared = dataclasses.replace(declared, guessed=hints.guessed)
             guessed = {name for file in scan._text_files() for name in file.guessed_among(names)}
         _declare(writer, data, declared)
         if columns := sorted(set().union(*all_gather(guessed))):
@@ -52,19 +52,17 @@ def build(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
 def _add(writer: Writer, data: Any, batch_id: str | None) -> None:
     transaction, names, device = writer.transaction, writer.names, writer.device
     if parts := parts_of(data):
-        partial = writer.widening(
-            lambda: partial_to_append(parts, names, writer.typing(), device, transaction.schema())
-        )
+        partial = writer.widening(lambda: partial_to_append(parts, names, writer.hints(), device, transaction.schema()))
         return transaction.add_partial(partial, batch_id)
     table = InputTable(data)
-    table.allow_rereading(names, writer.typing())
+    table.allow_rereading(names, writer.hints())
     return writer.widening(
-        lambda: table.feed(names, writer.typing(), device, lambda rows: transaction.add(rows, batch_id))
+        lambda: table.feed(names, writer.hints(), device, lambda rows: transaction.add(rows, batch_id))
     )
 
 
 def append(writer: Writer, data: Any, batch_id: str | None) -> bool:
-    """Returns whether anything was new."""
+    """Appends the data, and returns whether anything was new."""
     if batch_id is not None and writer.transaction.has_batch(batch_id):
         return False
     scan = _files_in(data)
@@ -73,7 +71,7 @@ def append(writer: Writer, data: Any, batch_id: str | None) -> bool:
         return True
     with new_rows(writer, is_repeated=batch_id is not None) as new:
         if scan is not None:
-            data = new.of(scan._read_as(writer.record.read_spec()), writer.names, writer.typing())
+            data = new.of(scan._read_as(writer.record.read_spec()), writer.names, writer.hints())
         is_known = scan is not None and data is None
         if all(all_gather(is_known)):
             return False

@@ -13,7 +13,7 @@ ON_PURPOSE = "To add all of it on purpose, append it under a new batch id (--bat
 
 
 def check_lookalike(path: str, like: ReadFile) -> None:
-    """The file has the same first or last rows as `like`, and other rows that differ."""
+    """Refuses or warns of a file that has the same first or last rows as `like`, and other rows that differ."""
     if like.path == rotations.recorded_name(path):
         raise InputError(
             f"{path} has changed since the cube read it, and still has some of those rows, so the cube cannot tell "
@@ -27,7 +27,7 @@ def check_lookalike(path: str, like: ReadFile) -> None:
 
 
 def note_reused_name(path: str, read_at: int | None, given: Collection[str]) -> None:
-    """The cube has read another file under this name, which had last been written at `read_at`."""
+    """Warns that the cube has read another file under this name, which had last been written at `read_at`."""
     with os.scandir(Path(path).parent) as entries:
         rotated = [entry for entry in entries if rotations.is_rotation(entry.name, Path(path))]
     later = sorted(

@@ -1,4 +1,4 @@
-"""Of the files that a build or an append is given, the rows that the cube does not have yet."""
+"""This module finds the rows of the given files that the cube does not have yet."""
 
 import collections
 import dataclasses
@@ -23,7 +23,7 @@ from orefold._record.rotations import log_of, recorded_name
 from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 
-# A binary file is known by this much of it, which ends with its footer.
+# A binary file is identified by these samples of it, which end with its footer.
 _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES = 256, 1 << 16
 _LEAST_BYTES_FOR_A_THREAD = 1 << 20
 
@@ -31,16 +31,22 @@ _Hashing = Callable[[], ReadFile | None]
 
 
 class NewRows:
-    """Where ranks divide the same files, the first decides for all. Otherwise each decides for its own."""
+    """This selects the unread rows of one build or append, and then records them as read.
+
+    Where ranks divide the same files, the first decides for all. Otherwise each decides for its own.
+    """
 
     def __init__(self, writer: Writer, pool: ThreadPoolExecutor, cancelled: threading.Event, is_repeated: bool) -> None:
         self._writer, self._pool, self._cancelled, self._is_repeated = writer, pool, cancelled, is_repeated
-        self._texts: dict[int, tuple[UnreadText, _Hashing]] = {}  # By their positions.
-        self._binaries: dict[str, str] = {}  # The paths of the new ones, by their digests.
+        self._texts: dict[int, tuple[UnreadText, _Hashing]] = {}  # The key is a file's position in the scan.
+        self._binaries: dict[str, str] = {}  # It maps the digest of each new binary file to its path.
         self._whole: Scan | None = None
 
-    def of(self, scan: Scan, names: Sequence[str], typing: TypeHints) -> Scan | None:
-        """It is `None` if no file has any. Lines that may be parts of rows widen `typing`, and are left to `record`."""
+    def of(self, scan: Scan, names: Sequence[str], hints: TypeHints) -> Scan | None:
+        """Returns a scan of the new rows, or `None` if there are none.
+
+        Lines that may be parts of rows widen `hints`, and are left to `record`.
+        """
         ranks = several_ranks() if scan._splits else None
         whole = dataclasses.replace(scan, _splits=None) if scan._splits else scan
         is_read_here = not (ranks or scan._is_for_workers)
@@ -48,7 +54,7 @@ class NewRows:
         if ranks is None or ranks.rank == 0:
             self._whole = whole
             with alone():
-                file_ranges = self._choose(whole, names, typing, is_read_here)
+                file_ranges = self._choose(whole, names, hints, is_read_here)
         if not (file_ranges := all_gather(file_ranges)[0] if ranks else file_ranges):
             return None
         part = whole._only(file_ranges)
@@ -56,29 +62,29 @@ class NewRows:
             if isinstance(file, TextFile) and position in self._texts and self._texts[position][0].can_observe:
                 unread = self._texts[position][0]
                 file.content.observer = unread.observe
-                file.content.takes_last_row = functools.partial(unread.take_last_row, names, typing)
+                file.content.takes_last_row = functools.partial(unread.take_last_row, names, hints)
         return part._piece(ranks.rank, ranks.size) if ranks else part
 
     def _choose(
-        self, scan: Scan, names: Sequence[str], typing: TypeHints, is_read_here: bool
+        self, scan: Scan, names: Sequence[str], hints: TypeHints, is_read_here: bool
     ) -> dict[int, FileRange | None]:
         for path, file in scan._files:
             require_columns(names, file.columns, path)
         for file in scan._text_files()[:1]:
             with errors_naming(file.path):
-                file.plan(names, typing)  # The first file makes the guesses, whichever process reads its rows.
+                file.plan(names, hints)  # The first file makes the guesses, whichever process reads its rows.
         digests = {
             path: self._pool.submit(sampled_digest, path, version.size, _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES)
             for path, version in scan._versions.items()
             if is_binary(path) and not is_pipe(path)
         }
-        hashings: dict[bytes, _Hashing] = {}  # By the first rows of their files.
+        hashings: dict[bytes, _Hashing] = {}  # The key is a file's first row.
         file_ranges: dict[int, FileRange | None] = {}
         for position, (path, file) in enumerate(scan._files):
             with errors_naming(path):
                 if isinstance(file, TextFile) and file.content.is_file:
                     unread = self._unread(file, first_rows := first_rows_of(file), hashings)
-                    self._split_off_cut_lines(unread, names, typing)
+                    self._split_off_cut_lines(unread, names, hints)
                     hashings[b"".join(first_rows[:1])] = hashing = self._start_hashing(unread, is_read_here)
                     self._texts[position] = unread, hashing
                     file_ranges |= {position: unread.file_range} if unread.file_range else {}
@@ -87,7 +93,10 @@ class NewRows:
         return file_ranges
 
     def _unread(self, file: TextFile, first_rows: list[bytes], hashings: dict[bytes, _Hashing]) -> UnreadText:
-        """An earlier file of this call that starts with the same row is recorded first, as this may be its copy."""
+        """Matches a file against the record.
+
+        An earlier file of this call that starts with the same row is recorded first, as this one may be its copy.
+        """
         if (earlier := hashings.get(b"".join(first_rows[:1]))) and (read := earlier()):
             self._writer.record.put_file(read)
         return UnreadText(file, first_rows, self._writer.record.files, self._is_repeated)
@@ -104,12 +113,12 @@ class NewRows:
     def _recorded_paths(self) -> set[str]:
         return set(self._writer.record.paths())
 
-    def _split_off_cut_lines(self, unread: UnreadText, names: Sequence[str], typing: TypeHints) -> None:
+    def _split_off_cut_lines(self, unread: UnreadText, names: Sequence[str], hints: TypeHints) -> None:
         log = log_of(recorded_name(unread.file.path))
         if self._writer.record.files.latest(log):
             is_delimited = unread.file.dialect.delimiter is not None
-            unread.split_off_first_line(names, typing, may_be_joined=is_delimited and self._given_logs[log] > 1)
-        unread.split_off_open_row(names, typing)
+            unread.split_off_first_line(names, hints, may_be_joined=is_delimited and self._given_logs[log] > 1)
+        unread.split_off_open_row(names, hints)
 
     def _start_hashing(self, unread: UnreadText, is_read_here: bool) -> _Hashing:
         read_file = functools.partial(unread.read_file, self._cancelled)
@@ -133,7 +142,7 @@ class NewRows:
         return known is None or self._is_repeated
 
     def _check_for_lookalike(self, unread: UnreadText, read: ReadFile) -> None:
-        """The file is new, unless it is a corrected copy."""
+        """Checks whether a file that seems new is a corrected copy of a known one, or reuses its name."""
         files = self._writer.record.files
         namesake = files.latest(read.path)
         candidates = (unread.like, files.latest(read.first_rows), files.latest(read.last_rows))
@@ -152,21 +161,19 @@ class NewRows:
                 unread.require_unchanged(read)
             if unread.known is None and not self._is_repeated:
                 self._check_for_lookalike(unread, read)
-            row = (
-                unread.open_row and unread.file.parse(unread.open_row, self._writer.names, self._writer.typing()).batch
-            )
+            row = unread.open_row and unread.file.parse(unread.open_row, self._writer.names, self._writer.hints()).batch
             yield unread, TextUpdate(read, unread.retracts, row, unread.half_line, unread.loss)
 
     def _repair_first_line(self, unread: UnreadText, line: bytes, previous: ReadFile | None) -> LineRepair:
-        """The file's first line is the rest of the previous file's last one, or a row of its own, or lost."""
-        file, names, typing = unread.file, self._writer.names, self._writer.typing()
+        """Decides whether the file's first line ends the previous file's last row, is a row of its own, or is lost."""
+        file, names, hints = unread.file, self._writer.names, self._writer.hints()
         if previous and previous.open_text and len(file.columns) > 1:
             whole = file.options.as_utf8(previous.open_text.encode("latin-1")) + line
-            if (row := cut_lines.as_row(file, whole, names, typing)) is not None and len(row) == 1:
+            if (row := cut_lines.as_row(file, whole, names, hints)) is not None and len(row) == 1:
                 return LineRepair(row, previous.id)
         if file.body >= len(line):  # It is a title.
             return LineRepair()
-        if (row := cut_lines.as_row(file, line, names, typing)) is not None:
+        if (row := cut_lines.as_row(file, line, names, hints)) is not None:
             return LineRepair(row)
         if not file.may_end_a_row(line):
             raise InputError(f"{file.path}, line 1: it is not a row like the others. Correct the line.")
@@ -185,7 +192,10 @@ class NewRows:
         return RecordUpdates([update for _, update in texts if update], repairs, self._binaries, spec)
 
     def record(self) -> None:
-        """Once the other rows have been added, it adds those that were split off, and records all that was read."""
+        """Adds the rows that were split off, and records all that was read.
+
+        Call it once the other rows have been added.
+        """
         with alone():
             own = self._updates()
         record_updates(self._writer, all_gather(own))
@@ -193,7 +203,10 @@ class NewRows:
 
 @contextmanager
 def new_rows(writer: Writer, is_repeated: bool = False) -> Iterator[NewRows]:
-    """With `is_repeated`, every row counts as new. Files are hashed on other threads while their rows are read."""
+    """Yields a `NewRows`, which hashes files on other threads while they are read.
+
+    With `is_repeated`, every row is new.
+    """
     cancelled = threading.Event()
     with ThreadPoolExecutor(current_settings().thread_count()) as pool:
         try:

@@ -1,4 +1,7 @@
-"""What a build or an append has read, on its way into the cube's record. Every rank records the readings of all."""
+"""This module writes what a build or an append has read into the cube's record.
+
+Every rank records the updates of all.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,23 +17,25 @@ from orefold._text.read_spec import ReadSpec
 
 
 class TextUpdate(NamedTuple):
+    """The update says how far one text file has now been read."""
+
     read: ReadFile
-    retracts: bool  # Whether the open row that the cube had of this file has been read again.
+    retracts: bool  # It is true if the open row that the cube had of this file has been read again.
     open_row: pa.RecordBatch | None
-    half_line: str | None  # This and the next are notes.
+    half_line: str | None  # This field and the next are notes for the user.
     loss: str | None
 
 
 class LineRepair(NamedTuple):
-    """What has become of a file's first line, which may have been the rest of a row."""
+    """A repair says what has become of a file's first line, which may have been the rest of a row."""
 
     row: pa.RecordBatch | None = None
-    replaces: str | None = None  # The id of the file that ended with the row's start.
+    replaces: str | None = None  # This is the id of the file that ended with the row's start.
     loss: str | None = None
 
 
 class RecordUpdates(NamedTuple):
-    """Those of one rank."""
+    """These are the updates of one rank."""
 
     texts: list[TextUpdate]
     repairs: list[LineRepair]
@@ -73,7 +78,10 @@ def _record_text(writer: Writer, text: TextUpdate) -> None:
 
 
 def _record_repair(writer: Writer, repair: LineRepair, name: str) -> None:
-    """Every rank has the row, so it is added as a provisional one is, and not as a part of all ranks' rows."""
+    """Adds the repaired row.
+
+    Every rank has it, so it goes in as a provisional row, and not as a share of the ranks' rows.
+    """
     _add_provisional(writer, name, repair.row)
     writer.transaction.confirm(name)
     if repair.replaces:
@@ -81,7 +89,7 @@ def _record_repair(writer: Writer, repair: LineRepair, name: str) -> None:
 
 
 def _require_different_files(ranks: Sequence[RecordUpdates]) -> None:
-    """Ranks with files of their own do not see each other's until here."""
+    """Refuses a file that two ranks were given. Ranks with files of their own do not see each other's until here."""
     readers: dict[object, int] = {}
     for rank, readings in enumerate(ranks):
         texts = [(key, text.read.path) for text in readings.texts for key in (text.read.id, text.read.end)]

@@ -1,4 +1,4 @@
-"""Whatever a user passes as data, made into the rows that a cube reads."""
+"""This module converts whatever a user passes as data into the rows that a cube reads."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -46,6 +46,8 @@ def _source_of(data: Any) -> Source:
 
 
 class _SpooledSource(Source):
+    """This source reads a one-shot stream back from its temporary copy."""
+
     def __init__(self, names: list[str], batches: BatchFile, types: list[pa.DataType]) -> None:
         self._names, self._batches = names, batches
         self._types = batches[0].schema.types if len(batches) else types
@@ -54,41 +56,41 @@ class _SpooledSource(Source):
     def columns(self) -> list[str]:
         return self._names
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         batches = self._batches
         return Stream(lambda: (batches[number] for number in range(len(batches))), self._types, batches.rows)
 
 
 class InputTable:
+    """This wraps the data that a user gives to a cube, and opens its columns as arrays or as a stream."""
+
     def __init__(self, data: Any) -> None:
         self._data = columns_of_array(data)
         self._source = _source_of(self._data)
         self.columns = self._source.columns
 
-    def allow_rereading(self, names: list[str], typing: TypeHints) -> None:
-        """An Arrow stream whose types may widen the cube's is kept in a temporary file, as it can be read only once."""
-        if typing.widening and not isinstance(self._data, Scan | Mapping):
+    def allow_rereading(self, names: list[str], hints: TypeHints) -> None:
+        """Copies an Arrow stream to a temporary file if its types may widen the cube's, as it can be read only once."""
+        if hints.widening and not isinstance(self._data, Scan | Mapping):
             require_columns(names, self.columns)
-            stream = self._source._stream(names, typing)
+            stream = self._source._stream(names, hints)
             types = dict(zip(names, stream.types, strict=True))
             if stream.rows is None and any(
-                can_widen(typing.stated[name]) and types[name] != typing.stated[name] for name in typing.widening
+                can_widen(hints.stated[name]) and types[name] != hints.stated[name] for name in hints.widening
             ):
                 self._source = _SpooledSource(names, copy_columns(self._source, names, as_written=False), stream.types)
 
-    def feed(self, names: list[str], typing: TypeHints, device: str, use: Callable[[CubeRows], Result]) -> Result:
+    def feed(self, names: list[str], hints: TypeHints, device: str, use: Callable[[CubeRows], Result]) -> Result:
         """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
         while True:
             try:
-                return use(self.rows(names, typing, device))
+                return use(self.rows(names, hints, device))
             except RereadRequired:
                 continue
 
-    def rows(
-        self, names: list[str], typing: TypeHints, device: str, types: list[pa.DataType] | None = None
-    ) -> CubeRows:
-        """With `types`, in those in place of their own."""
-        arrays, stream = self._open(names, typing, device)
+    def rows(self, names: list[str], hints: TypeHints, device: str, types: list[pa.DataType] | None = None) -> CubeRows:
+        """Returns the named columns as the engine takes them. If `types` are given, the columns are cast to those."""
+        arrays, stream = self._open(names, hints, device)
         if stream is None or (arrays and all(map(_is_plain, arrays.values())) and types in (None, stream.types)):
             return arrays
         schema = pa.schema(zip(names, types or stream.types, strict=True))
@@ -97,22 +99,22 @@ class InputTable:
                 raise InputError(f"Column {field.name!r} is {field.type}, which a cube cannot hold. Cast it.")
         return schema, as_schema(stream.batches(), schema)
 
-    def stream(self, names: list[str], typing: TypeHints, device: str) -> Stream | None:
-        """`None` for arrays that are read on a GPU."""
-        return self._open(names, typing, device)[1]
+    def stream(self, names: list[str], hints: TypeHints, device: str) -> Stream | None:
+        """Returns a stream of the named columns, or `None` for arrays that are read on a GPU."""
+        return self._open(names, hints, device)[1]
 
-    def _open(self, names: list[str], typing: TypeHints, device: str) -> tuple[dict[str, Any], Stream | None]:
+    def _open(self, names: list[str], hints: TypeHints, device: str) -> tuple[dict[str, Any], Stream | None]:
         require_columns(names, self.columns)
         if not isinstance(self._data, Mapping):
-            return {}, self._source._stream(names, typing)
+            return {}, self._source._stream(names, hints)
         arrays = {name: detached(self._data[name]) for name in names}
         if device != "cpu" and all(map(is_on_gpu, arrays.values())):
             return arrays, None
         arrays = {name: on_host(column) for name, column in arrays.items()}
-        return arrays, _source_of(arrays)._stream(names, typing)
+        return arrays, _source_of(arrays)._stream(names, hints)
 
 
-def typing_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], TypeHints]:
-    """With the columns that it reads."""
+def hints_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], TypeHints]:
+    """Returns the columns that a new cube reads, and their type hints."""
     has_members = dict(_core.cube_columns(dimensions, measures, with_stored_index(present)))
     return list(has_members), TypeHints(quantities={name for name in has_members if not has_members[name]})

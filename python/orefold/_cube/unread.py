@@ -1,4 +1,4 @@
-"""The rows of one text file that a cube has not read, and what it will have read once they are in."""
+"""This module finds the rows of one text file that a cube has not read, and the record that they will leave."""
 
 import codecs
 import dataclasses
@@ -27,7 +27,7 @@ _TOP_BYTES = 1 << 16
 
 
 def _utf8_offset(file: FileBytes, offset: int, options: TextOptions) -> int:
-    """The reader counts bytes after it has made them UTF-8, and the record before."""
+    """Converts an offset in the file's encoding, which the record counts, to one in UTF-8, which the reader counts."""
     if options.is_utf8:
         return offset
     decoder = codecs.getincrementaldecoder(str(options.encoding))()
@@ -35,7 +35,7 @@ def _utf8_offset(file: FileBytes, offset: int, options: TextOptions) -> int:
 
 
 def _body_offset(file: TextFile) -> int:
-    """In the file's own encoding."""
+    """Returns the offset of the first row in the file's own encoding."""
     if file.options.is_utf8:
         return file.body
     with file.content.open() as stream:
@@ -49,14 +49,14 @@ def first_rows_of(file: TextFile) -> list[bytes]:
 
 
 class UnreadText:
-    """`file_range` is for the reader, and is `None` if nothing is new.
+    """This is the unread part of one text file. `file_range` is for the reader, and is `None` if nothing is new.
 
     It may leave out a `first_line` that could be the rest of a row, and an `open_row` without a line break, which the
     cube must be able to take back.
     """
 
     def __init__(self, file: TextFile, first_rows: list[bytes], known: ReadFiles, is_repeated: bool) -> None:
-        """With `is_repeated`, all rows count as unread."""
+        """Matches the file against the `known` ones. With `is_repeated`, all rows count as unread."""
         assert file.content.version is not None
         self.file, self.version, self._path = file, file.content.version, recorded_name(file.path)
         self._tell = current_settings().tell
@@ -64,12 +64,12 @@ class UnreadText:
         self.first_line: bytes | None = None
         self.open_row: bytes | None = None
         self._first_rows = digest_of_rows(first_rows)
-        self.retracts = False  # Whether the open row that the cube has of this file is read again.
+        self.retracts = False  # It is true if the open row that the cube has of this file is read again.
         self.loss: str | None = None
-        self.half_line: str | None = None  # It tells of a last line that is no row yet.
+        self.half_line: str | None = None  # This note reports a last line that is not yet a row.
         self._open_bytes = 0
         self._is_hashed = False
-        self._is_recorded = False  # From then on, `read_file` gives the same each time.
+        self._is_recorded = False  # Once this is true, `read_file` returns the same each time.
         self._id = secrets.token_hex(8)
         with self._open() as opened:
             self._is_compressed = opened.is_compressed
@@ -119,42 +119,45 @@ class UnreadText:
         self.file_range = FileRange(_utf8_offset(opened, self._start, self.file.options), self.file.content.size)
         return None
 
-    def split_off_first_line(self, names: Sequence[str], typing: TypeHints, may_be_joined: bool) -> None:
-        """A new file of a log that has no header may start within a line."""
+    def split_off_first_line(self, names: Sequence[str], hints: TypeHints, may_be_joined: bool) -> None:
+        """Sets the first line aside if it may be the rest of a row, as in a new file of a log that has no header."""
         if self.known or self.file.header_cells() or self.file.options.skip or not self.file.options.extends_ascii:
             return
         with self._open() as opened:
             if not (found := re.match(rb"[^\r\n]+[\r\n]", opened.read(0, _TOP_BYTES))):
                 return
             line = self.file.options.as_utf8(found[0])
-            is_row = cut_lines.as_row(self.file, line, names, typing) is not None
+            is_row = cut_lines.as_row(self.file, line, names, hints) is not None
             if may_be_joined or (not is_row and self.file.may_end_a_row(line)):
                 self.first_line, self._start = line, found.end()
                 self.file_range = FileRange(len(line), self.file.content.size)
 
-    def split_off_open_row(self, names: Sequence[str], typing: TypeHints) -> None:
-        """Its cells widen the guesses in `typing`."""
+    def split_off_open_row(self, names: Sequence[str], hints: TypeHints) -> None:
+        """Sets aside a last row that has no line break. Its cells widen the guesses in `hints`."""
         if self.file_range is None or self._is_compressed or not self.file.options.extends_ascii:
             return
         with self._open() as opened:
             first = max(self._start, self._prefix.body or 0)
             start = cut_lines.last_row_start(self.file, opened, first, self.file_range.size)
             line = opened.read(start, self.file_range.size - start)
-        if self._take_open_row(names, typing, line):
+        if self._take_open_row(names, hints, line):
             self.file_range = self.file_range._replace(size=start)
 
-    def take_last_row(self, names: Sequence[str], typing: TypeHints, text: Text) -> bool:
-        """The reader of a compressed file offers its last row, whose start could not be found before."""
-        return not self._is_recorded and self._take_open_row(names, typing, text)
+    def take_last_row(self, names: Sequence[str], hints: TypeHints, text: Text) -> bool:
+        """Takes the last row of a compressed file from its reader, since the row's start could not be found before."""
+        return not self._is_recorded and self._take_open_row(names, hints, text)
 
-    def _take_open_row(self, names: Sequence[str], typing: TypeHints, text: Text) -> bool:
-        """A line that no writer could make whole is left to the reader, which names its fault."""
+    def _take_open_row(self, names: Sequence[str], hints: TypeHints, text: Text) -> bool:
+        """Returns whether it took the line.
+
+        One that no writer could complete is left to the reader, which reports it.
+        """
         line = self.file.options.as_utf8(bytes(text))
         if not line.strip():
             return False
-        if cut_lines.as_row(self.file, line, names, typing) is not None:
+        if cut_lines.as_row(self.file, line, names, hints) is not None:
             self.open_row = line
-        elif cut_lines.may_go_on(self.file, line, names, typing):
+        elif cut_lines.may_go_on(self.file, line, names, hints):
             self.half_line = cut_lines.half_line_note(self.file.path, line)
         else:
             return False
@@ -163,7 +166,7 @@ class UnreadText:
 
     @property
     def can_observe(self) -> bool:
-        """Whether the reader's bytes can be hashed as they pass, which saves decompressing them twice."""
+        """Returns whether the reader's bytes can be hashed as they pass, which saves decompressing them twice."""
         return self._is_compressed and self.file.options.is_utf8
 
     def observe(self, offset: int, text: Text) -> None:
@@ -181,7 +184,7 @@ class UnreadText:
             raise changed_while_read(self.file.path)
 
     def read_file(self, cancelled: threading.Event) -> ReadFile | None:
-        """The file as the record is to have it. It is `None` if the record stays as it is."""
+        """Returns the file's new entry in the record, or `None` if the record stays as it is."""
         if self.file_range is None:
             return None
         if not self._is_hashed:
@@ -202,7 +205,7 @@ class UnreadText:
         return self.known.continued_by(read) if self.known else read
 
     def require_unchanged(self, read: ReadFile) -> None:
-        """The reader checks samples of a file that has grown, and this checks every byte."""
+        """Checks every byte that was read of a file that has changed since. The reader checks only samples."""
         if self.version.is_current() or not self.version.is_in_place():
             return
         again = PrefixHash()

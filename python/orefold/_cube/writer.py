@@ -1,4 +1,4 @@
-"""One transaction on a cube, in which guessed types widen as the rows need."""
+"""This module runs one transaction on a cube, in which guessed types widen as the rows need."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,8 +17,8 @@ from orefold._text.types import type_named
 Result = TypeVar("Result")
 
 
-def typing_of(fields: Sequence[_core.CubeField], guessed: Sequence[str]) -> TypeHints:
-    """How rows to append are read. `guessed` are the columns whose types were guessed."""
+def hints_of(fields: Sequence[_core.CubeField], guessed: Sequence[str]) -> TypeHints:
+    """Returns the type hints for rows to append. `guessed` names the columns whose types were guessed."""
     typed = [field for field in fields if not (field.is_untyped and field.name in guessed)]
     stated = {field.name: type_named(field.type) for field in typed if not field.has_grain}
     return TypeHints(
@@ -34,17 +34,19 @@ def as_rows(batch: pa.RecordBatch) -> CubeRows:
 
 
 class Writer:
+    """A writer holds one open transaction on a cube, and the record of files that is committed with it."""
+
     def __init__(self, transaction: _core.Transaction, cache: FileCache, device: str) -> None:
         self.transaction, self.device = transaction, device
         self.record = WritableRecord(transaction, cache)
 
     @property
     def names(self) -> list[str]:
-        """The columns that the cube reads."""
+        """Returns the columns that the cube reads."""
         return [field.name for field in self.transaction.fields()]
 
-    def typing(self) -> TypeHints:
-        return typing_of(self.transaction.fields(), self.record.guessed_types())
+    def hints(self) -> TypeHints:
+        return hints_of(self.transaction.fields(), self.record.guessed_types())
 
     def widening(self, add: Callable[[], Result]) -> Result:
         """Calls `add`, and again whenever a guessed type has had to widen for its rows."""
@@ -69,7 +71,7 @@ class Writer:
 
 @contextmanager
 def writing(target: _core.Cube | bytes, cache: FileCache, device: str) -> Iterator[Writer]:
-    """`target` is a cube, or the folder of a new one. Nothing changes unless the transaction is committed."""
+    """Opens a transaction on a cube, or on the folder of a new one. Nothing changes unless it is committed."""
     with engine_settings(device) as settings:
         if isinstance(target, bytes):
             transaction = _core.Transaction.create(target, settings)

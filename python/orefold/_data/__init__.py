@@ -1,1 +1,1 @@
-"""Arrays, tables and files, made into what the engine reads."""
+"""This package converts arrays, tables and files into what the engine reads."""

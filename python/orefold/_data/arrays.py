@@ -1,4 +1,4 @@
-"""Arrays of any library, on the host or on a GPU."""
+"""This module handles arrays of any library, on the host or on a GPU."""
 
 import mmap
 import sys
@@ -12,17 +12,17 @@ from orefold import _core
 from orefold._config import current_settings
 from orefold._errors import InputError, as_input_errors
 
-_DLPACK_CUDA_DEVICES = (2, 13)  # Device memory and managed memory.
+_DLPACK_CUDA_DEVICES = (2, 13)  # These codes mean device memory and managed memory.
 
 
 def is_on_gpu(array: Any) -> bool:
-    if isinstance(array, pa.Array):  # It raises for the types that DLPack lacks.
+    if isinstance(array, pa.Array):  # pyarrow raises for the types that DLPack lacks.
         return False
     return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
 
 
 def detached(array: Any) -> Any:
-    """PyTorch refuses to share a tensor that records gradients."""
+    """Detaches a tensor that records gradients, which PyTorch refuses to share."""
     return array.detach() if getattr(array, "requires_grad", False) else array
 
 
@@ -36,7 +36,7 @@ def doubles(values: Any) -> NDArray[np.float64]:
 
 
 def library_of(values: Any) -> Any:
-    """The module that makes such arrays, or `None`."""
+    """Returns the module that makes such arrays, or `None`."""
     if hasattr(values, "__array_namespace__"):
         return values.__array_namespace__()
     libraries = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(values).__mro__)
@@ -54,7 +54,7 @@ def is_readable_in_place(values: NDArray[Any]) -> bool:
 
 
 def is_mapped_file(values: Any) -> bool:
-    """Whether a pass can let the array's pages go behind it. Those of a copy-on-write map would be lost."""
+    """Returns whether a pass may release the array's pages behind it. Those of a copy-on-write map would be lost."""
     if not isinstance(values, np.ndarray) or not values.strides[0] >= values.strides[1] >= 0:
         return False
     while isinstance(values.base, np.ndarray):
@@ -63,7 +63,7 @@ def is_mapped_file(values: Any) -> bool:
 
 
 def page_out(values: Any) -> None:
-    """If a result lies in a temporary file, the pages that have been read leave memory."""
+    """Releases the pages that have been read, if the result lies in a temporary file."""
     while isinstance(values, np.ndarray):
         values = values.base
     if isinstance(values, _core.MappedResult):
@@ -80,7 +80,7 @@ def as_matrix(data: Any) -> Any:
     is_plain = type(data) is np.ndarray and data.ndim == 2 and data.size > 0 and data.dtype.kind in "iuf"
     if is_plain and is_readable_in_place(data):
         return data
-    from sklearn.utils import check_array  # It takes a second, and a cube does without it.
+    from sklearn.utils import check_array  # The import takes a second, and a cube does without it.
 
     if is_on_gpu(data):
         if len(data.shape) != 2 or 0 in data.shape:
@@ -101,7 +101,7 @@ def as_matrix(data: Any) -> Any:
 
 
 def as_weights(weights: Any) -> NDArray[np.float64]:
-    """One for each row, or a single one for all."""
+    """Converts sample weights, of which there is one for each row, or a single one for all."""
     require_unmasked(weights, "sample_weight")
     with as_input_errors():
         vector = np.require(on_host(weights), np.float64, ["C", "A", "E"])

@@ -1,4 +1,4 @@
-"""Arrow's own files, also called Feather, and its streams."""
+"""This module reads Arrow IPC files, also called Feather, and Arrow IPC streams."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,8 @@ _FILE_MAGIC = b"ARROW1"
 
 
 class ArrowFile(Source):
+    """This source reads one split of an Arrow IPC file or stream."""
+
     def __init__(self, path: str, split: FileSplit) -> None:
         self._path = path
         self._split = split
@@ -25,8 +27,8 @@ class ArrowFile(Source):
     def columns(self) -> list[str]:
         return ColumnNames.of(self._schema)
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
-        types = typing.types_in(self._schema, names)
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
+        types = hints.types_in(self._schema, names)
         step = batch_rows(types)
         lengths = None if self.is_stream else [len(batch) for batch in self._batches(names[:1], None)]
         own = None

@@ -1,4 +1,4 @@
-"""Categorical columns as codes, which number a column's values in their sorted order."""
+"""This module encodes categorical columns as codes, which number a column's values in sorted order."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ def is_categorical(kind: pa.DataType) -> bool:
 
 
 def plain(column: pa.Array) -> pa.Array:
-    """In a type that every function takes, and with NaN as null."""
+    """Converts the column to a type that every Arrow function takes, with NaN as null."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(pa.dictionary(pa.int64(), column.type.value_type))
         return plain(column.dictionary).take(column.indices)
@@ -48,19 +48,19 @@ def plain(column: pa.Array) -> pa.Array:
 
 
 def array_of(values: list[Any]) -> pa.Array:
-    """For values that are sorted."""
+    """Converts sorted values to an Arrow array, which is unsigned if the last of them needs that."""
     is_unsigned = values and isinstance(values[-1], int) and values[-1] >= 2**63
     return pa.array(values, pa.uint64() if is_unsigned else None)
 
 
 def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
-    """Null where a value is missing, and -1 where it is none of `values`."""
+    """Returns each value's position in `values`, with null where it is missing, and -1 where it is not among them."""
     column, values = plain(given), plain(values)
     if len(values) == 0 or column.null_count == len(column):
         return pa.nulls(len(column), pa.int32())
     if _is_text(values.type) and (keys := _spelt_as(column.type, values)) is not None:
         return _codes_by_value(name, given, keys, values)
-    if pa.types.is_floating(column.type):  # Also as pandas holds integers with gaps.
+    if pa.types.is_floating(column.type):  # pandas also holds integers with gaps as floats.
         rounded = values.cast(pa.float32(), safe=False) if pa.types.is_float32(given.type) else values
         values = rounded.cast(pa.float64(), safe=False)
     elif pa.types.is_integer(column.type) and pa.types.is_boolean(values.type):
@@ -73,7 +73,7 @@ def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
 
 
 def _spelt_as(kind: pa.DataType, texts: pa.Array) -> pa.Array | None:
-    """Categories that are text, in a form that numbers or booleans of this type can match, as 7 does 007."""
+    """Converts text categories to a form that numbers or booleans of this type can match, as 7 matches 007."""
     if pa.types.is_integer(kind):
         return pc.replace_substring_regex(texts, r"^(?:\+|(-))?0*(\d+?)(?:\.0*)?$", r"\1\2")
     if pa.types.is_floating(kind):
@@ -111,7 +111,7 @@ def require_few_enough(name: str, values: Collection[Any]) -> None:
 
 
 def _add_values(name: str, column: pa.Array, found: set[Any]) -> int:
-    """Give the number of values in the column that are text."""
+    """Adds the column's values to `found`, and returns how many of its cells are text."""
     values = pc.drop_null(plain(column))
     tests = (is_categorical, pa.types.is_integer, pa.types.is_floating, pa.types.is_null)
     if not any(test(values.type) for test in tests):
@@ -132,26 +132,30 @@ def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
 
 @dataclasses.dataclass(frozen=True)
 class EncodedSource(Source):
-    """Some columns of a source as numbers."""
+    """This source gives some columns of another as numbers, with codes in place of categories."""
 
     names: list[str]
     categories: Categories
-    open: Callable[[Sequence[str]], Stream]  # The named columns as they are.
-    value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)  # These columns may prove to be ids.
-    has_model_categories: bool = False  # The rows may then have others.
+    open: Callable[[Sequence[str]], Stream]  # It opens the named columns without encoding them.
+    # It counts the values of the columns that may prove to be ids.
+    value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    has_model_categories: bool = False  # If it is true, the rows may hold unseen categories.
 
     @property
     def columns(self) -> list[str]:
         return self.names
 
     def among(self, categories: Categories) -> "EncodedSource":
-        """With the categories of other rows too. A column of numbers can join them only if it is wholly missing."""
+        """Returns a copy that has the categories of other rows too.
+
+        A column of numbers can take them only if all its values are missing.
+        """
         for name in (name for name in categories if name not in self.categories):
             if any(plain(batch[0]).null_count < len(batch) for batch in self.open([name]).batches()):
                 raise mixed_column(name)
         return dataclasses.replace(self, categories={**self.categories, **categories})
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         stream = self.open(names)
         values = {name: array_of(self.categories[name]) for name in names if name in self.categories}
         types = [pa.float32() if name in values else kind for name, kind in zip(names, stream.types, strict=True)]
@@ -171,26 +175,27 @@ class EncodedSource(Source):
                 yield pa.record_batch(list(map(coded, names, batch.columns)), names=list(names))
             unseen.finish()
 
-        return stream._replace(batches=batches, types=typing.accept(names, types))
+        return stream._replace(batches=batches, types=hints.accept(names, types))
 
 
-def typing_for(numbers: Collection[str], categories: Categories, labels: Collection[str] = ()) -> TypeHints:
-    """For text: these columns are read as a model's numbers and categories were, and any others by guess."""
+def hints_for(numbers: Collection[str], categories: Categories, labels: Collection[str] = ()) -> TypeHints:
+    """Returns hints under which text is read as a model's numbers and categories were, and the rest is guessed."""
     stated = dict.fromkeys(numbers, pa.float64())
     stated |= {name: array_of(values).type for name, values in categories.items() if values}
     return TypeHints(stated=stated, quantities=set(stated), labels=labels)
 
 
 def _as_model(names: Sequence[str], categories: Categories) -> TypeHints:
-    texts = {name: values or [""] for name, values in categories.items()}  # A column without any may hold anything.
-    return typing_for([name for name in names if name not in categories], texts)
+    # A column without categories may hold anything.
+    texts = {name: values or [""] for name, values in categories.items()}
+    return hints_for([name for name in names if name not in categories], texts)
 
 
 def with_categories(source: Source, names: Sequence[str], categories: Categories) -> EncodedSource:
-    """For a model's categories. Every other column must hold numbers."""
-    typing = _as_model(names, categories)
+    """Encodes a source with a model's categories. Every other column must hold numbers."""
+    hints = _as_model(names, categories)
     return EncodedSource(
-        list(names), categories, lambda wanted: source._stream(wanted, typing), has_model_categories=True
+        list(names), categories, lambda wanted: source._stream(wanted, hints), has_model_categories=True
     )
 
 
@@ -198,17 +203,19 @@ def find_categories(
     source: Source,
     names: Sequence[str],
     forced: Collection[str],
-    typing: TypeHints,
+    hints: TypeHints,
     always: bool = False,
     may_be_ids: Collection[str] = (),
 ) -> EncodedSource | None:
-    """Read the categorical columns through. If there are none, and unless `always`, give `None` without reading.
+    """Collects the values of the categorical columns.
+
+    If there are none, it returns `None` without reading, unless `always` is set.
 
     A source that is costly to read again is kept in a temporary file, so that text is parsed once. Text in
     the columns that `may_be_ids` is counted, and may pass the limit on categories. Its list is then incomplete.
     """
     while True:
-        stream = source._stream(names, typing)
+        stream = source._stream(names, hints)
         types = dict(zip(names, stream.types, strict=True))
         chosen = [name for name in names if name in forced or is_categorical(types[name])]
         numbers = [name for name in names if name not in chosen]
@@ -216,7 +223,7 @@ def find_categories(
         if not (chosen or always or any(map(pa.types.is_null, stream.types))):
             return None
         try:
-            return _read_through(source, stream, types, chosen, typing, may_be_ids)
+            return _read_through(source, stream, types, chosen, hints, may_be_ids)
         except RereadRequired:
             continue
 
@@ -226,14 +233,14 @@ def _read_through(
     stream: Stream,
     types: Mapping[str, pa.DataType],
     chosen: list[str],
-    typing: TypeHints,
+    hints: TypeHints,
     may_be_ids: Collection[str],
 ) -> EncodedSource:
     found: dict[str, set[Any]] = {name: set() for name in chosen}
     counts = {name: 0 for name in chosen if name in may_be_ids}
     kept = BatchFile() if stream.rows is None else None
     if kept is None:
-        stream = source._stream(chosen or list(types), typing)
+        stream = source._stream(chosen or list(types), hints)
     for batch in _short_batches(stream):
         if kept is not None:
             columns = [plain(batch[name]) if name in found else batch[name] for name in types]
@@ -247,7 +254,7 @@ def _read_through(
 
     def open_columns(wanted: Sequence[str]) -> Stream:
         if kept is None:
-            return source._stream(wanted, typing)
+            return source._stream(wanted, hints)
         kinds = [types[name] for name in wanted]
         return Stream(lambda: (kept[number].select(wanted) for number in range(len(kept))), kinds, kept.rows)
 
@@ -256,7 +263,7 @@ def _read_through(
 
 
 def read_table(source: Source, names: Sequence[str], categories: Categories) -> pa.Table:
-    """Whole columns, in memory, as a model with these categories reads them."""
+    """Reads whole columns into memory, as a model with these categories reads them."""
     require_columns(names, source.columns)
     stream = source._stream(names, _as_model(names, categories))
     schema = pa.schema(zip(names, stream.types, strict=True))
@@ -265,7 +272,10 @@ def read_table(source: Source, names: Sequence[str], categories: Categories) -> 
 
 
 def copy_columns(source: Source, names: Sequence[str], as_written: bool) -> BatchFile:
-    """Whatever they hold, in one type for each. With `as_written`, that of a text file's columns is text."""
+    """Copies any columns to a temporary file, in one type for each.
+
+    With `as_written`, a text file's columns stay text.
+    """
 
     def copied(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> BatchFile:
         kinds = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in schema.types]

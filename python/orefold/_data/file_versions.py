@@ -1,4 +1,4 @@
-"""Telling whether a file has changed while it was being read."""
+"""This module detects whether a file has changed while it was being read."""
 
 import os
 from pathlib import Path
@@ -31,12 +31,12 @@ def changed_while_read(path: str) -> InputError:
 
 
 class FileVersion(NamedTuple):
-    """A file as it was when it was opened."""
+    """A version describes a file as it was when it was opened."""
 
     path: str
     inode: int
     size: int
-    modified: int  # In nanoseconds.
+    modified: int  # The time is in nanoseconds.
     digest: str | None  # Only a file that may grow has one.
 
     @classmethod
@@ -49,19 +49,19 @@ class FileVersion(NamedTuple):
         return self.is_in_place() and self[:4] == FileVersion.of(self.path)[:4]
 
     def is_in_place(self) -> bool:
-        """Whether its name is still its own."""
+        """Returns whether the path still names this file."""
         try:
             return Path(self.path).stat().st_ino == self.inode
         except FileNotFoundError:
             return False
 
     def require_intact_if_in_place(self) -> None:
-        """This is for a file that is open already, which does not suffer when another takes its name."""
+        """Checks a file that is already open, which does not suffer when another takes its name."""
         if self.is_in_place():
             self.require_intact()
 
     def require_intact(self) -> None:
-        """The file under its name must have the bytes that it had. More may follow them, if it may grow."""
+        """Checks that the file under its name has the bytes that it had. More may follow them, if it may grow."""
         if self.is_current():
             return
         has_grown = self.digest is not None and Path(self.path).is_file() and Path(self.path).stat().st_size > self.size

@@ -1,4 +1,4 @@
-"""Text columns whose values hardly repeat. A model could only learn them by heart, so they are left out."""
+"""This module finds text columns whose values hardly repeat. A model could only memorise them, so they are left out."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -18,7 +18,10 @@ _LEAST_DISTINCT_PERCENT = 90
 def find_id_columns(
     names: Sequence[str], parts: Sequence[Categories], value_counts: Sequence[Mapping[str, int]]
 ) -> dict[str, int]:
-    """Judge all parts of the rows together. Each has counted the values of its columns that may be left out."""
+    """Finds the id columns of all parts together.
+
+    Each part has counted the values of its columns that may be left out.
+    """
     found = {}
     for position, name in enumerate(names):
         count = sum(counts.get(name, 0) for counts in value_counts)
@@ -36,7 +39,7 @@ def find_id_columns(
 
 
 def _distinct_values(name: str, parts: Sequence[Categories]) -> set[Any]:
-    """It stops collecting once it has passed the limit."""
+    """Collects a column's values from all parts, and stops once they are more than the limit."""
     distinct: set[Any] = set()
     for categories in parts:
         distinct.update(categories.get(name, ()))
@@ -53,12 +56,12 @@ def warn_of_id_columns(names: Iterable[str]) -> None:
 
 
 def without_ids(columns: Sequence[_Column], id_columns: IdColumns) -> list[_Column]:
-    """The columns stand where those of the fit did, whatever their names are."""
+    """Removes the id columns by their positions in the fit, whatever their names are."""
     positions = set(id_columns.values())
     return [column for position, column in enumerate(columns) if position not in positions]
 
 
 def numbered_features(count: int, id_columns: IdColumns) -> list[str]:
-    """Columns without names keep the numbers that they had beside the ids."""
+    """Returns names for unnamed columns, which keep the numbers that they had beside the ids."""
     names = numbered_names(count + len(id_columns))
     return without_ids(names, id_columns)[:count] if id_columns else names

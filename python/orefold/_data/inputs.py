@@ -1,4 +1,4 @@
-"""Whatever a user passes as data, made into what the engine reads."""
+"""This module converts whatever a user passes as data into what the engine reads."""
 
 import dataclasses
 import math
@@ -27,10 +27,10 @@ from orefold._data.categories import (
     Categories,
     EncodedSource,
     find_categories,
+    hints_for,
     mixed_column,
     read_table,
     sorted_values,
-    typing_for,
     with_categories,
 )
 from orefold._data.id_columns import IdColumns, numbered_features, without_ids
@@ -49,29 +49,32 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class ExpectedColumns:
-    """What a model knows, or wants to learn, of its columns."""
+    """This holds what a model knows about its columns, or wants to learn about them."""
 
     names: Sequence[str] | None = None  # A table's columns are matched to these, and its others are left alone.
-    categories: Sequence[list[Any] | None] | None = None  # For each column, with `None` for numbers.
-    id_columns: IdColumns = dataclasses.field(default_factory=dict)  # The fit has left these out of the two above.
+    # Each column has its categories, or `None` if it holds numbers.
+    categories: Sequence[list[Any] | None] | None = None
+    # The fit has left these out of `names` and `categories`.
+    id_columns: IdColumns = dataclasses.field(default_factory=dict)
     learns_categories: bool = False
-    forced: Sequence[str | int] = ()  # Columns that are categorical even if they hold numbers.
-    undecided: Sequence[int] = ()  # Columns of numbers so far, but only because they have had no value.
+    forced: Sequence[str | int] = ()  # These columns are categorical even if they hold numbers.
+    undecided: Sequence[int] = ()  # These columns count as numbers only because they have had no value yet.
     classes: Sequence[Any] = ()  # A target in a text file is read as these are.
     has_numeric_target: bool = False
-    has_count_target: bool = False  # Whether that may not be negative.
+    has_count_target: bool = False  # If it is true, the target may not be negative.
     takes_sparse: bool = False
-    reads_weights: bool = False  # Whether `Rows.weights` will be called.
-    guessed: dict[str, pa.DataType] | None = None  # A text file's types start from these, and are left here.
-    read_spec: ReadSpec | None = None  # How its first file was read.
+    reads_weights: bool = False  # It is true if `Rows.weights` will be called.
+    # A text file's guessed types start from these, and are written back here.
+    guessed: dict[str, pa.DataType] | None = None
+    read_spec: ReadSpec | None = None  # It says how the model's first file was read.
 
     @property
     def has_own_names(self) -> bool:
-        """Whether the fit's columns had names, and were not just c1, c2, ..."""
+        """Returns whether the fit's columns had names, and were not just c1, c2, ..."""
         return self.names is not None and list(self.names) != numbered_features(len(self.names), self.id_columns)
 
     def includes_ids(self, width: int) -> bool:
-        """Whether so many columns are those that the fit was given, before it left out some ids."""
+        """Returns whether `width` is the number of columns that the fit was given, before it left out some ids."""
         return bool(self.id_columns) and width == len(self.categories or ()) + len(self.id_columns)
 
     def categories_among(self, names: Sequence[str]) -> Categories | None:
@@ -82,25 +85,26 @@ class ExpectedColumns:
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """Several jobs may use these in turn, and a stream is still read only once."""
+    """These are an estimator's input rows. Several jobs may use them in turn, and a stream is still read only once."""
 
     columns: int
     names: list[str] | None
-    open: Callable[[Devices], _core.Source]  # For a device.
-    array: Any = None  # The caller's, if the rows are one. Results on a GPU take its type.
-    categories: Categories = dataclasses.field(default_factory=dict)  # By `shown_names`.
+    open: Callable[[Devices], _core.Source]  # It opens the rows for a device.
+    array: Any = None  # This is the caller's array, if the rows are one. Results on a GPU take its type.
+    categories: Categories = dataclasses.field(default_factory=dict)  # The keys are among `shown_names`.
     labels: Labels | None = None
-    weights: Callable[[], NDArray[np.float64]] | None = None  # Reads them, where the source allows that.
-    targets: NDArray[np.float64] | None = None  # In place of labels.
+    weights: Callable[[], NDArray[np.float64]] | None = None  # It reads the weights, where the source allows that.
+    targets: NDArray[np.float64] | None = None  # A regressor has these in place of labels.
     # It opens a table's rows with more categories, and without the named columns.
     recode: Callable[[Categories, Collection[str]], _core.Source] | None = None
-    value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)  # These columns may prove to be ids.
+    # It counts the values of the columns that may prove to be ids.
+    value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)
     id_columns: IdColumns = dataclasses.field(default_factory=dict)  # These are left out.
     distributed: "DistributedRows | None" = (
-        None  # If other processes have rows too. The arrays above are then for those here.
+        None  # It is set if other processes have rows too. The arrays above then cover only this process's rows.
     )
-    read_spec: ReadSpec | None = None  # How a model of these rows reads later files.
-    require_intact: Callable[[], None] = lambda: None  # It raises if they are mapped from a file that has changed.
+    read_spec: ReadSpec | None = None  # It says how a model of these rows reads later files.
+    require_intact: Callable[[], None] = lambda: None  # It raises if the rows are mapped from a file that has changed.
 
     @property
     def shown_names(self) -> list[str]:
@@ -124,7 +128,7 @@ class Rows:
         )
 
     def source(self, device: Devices) -> _core.Source:
-        """With the labels or the targets."""
+        """Opens the engine's source, with the labels or the targets attached."""
         source = self.open(device)
         if self.labels is not None:
             stays = device != "cpu" and is_on_gpu(self.array)
@@ -150,7 +154,7 @@ def category_counts(names: Sequence[str], categories: Categories) -> NDArray[np.
 
 
 def _plan_printer() -> Callable[[str], None]:
-    """Most passes repeat a choice, so each is printed once."""
+    """Returns a function that prints each distinct choice once, since most passes repeat a choice."""
     seen = set()
 
     def show(plan: str) -> None:
@@ -196,7 +200,7 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
 
 
 def as_unnamed_table(data: Any, expected: ExpectedColumns) -> dict[str, Any] | None:
-    """The columns of an array, if it may have categorical ones."""
+    """Returns the columns of an array, if it may have categorical ones."""
     is_coded = len(expected.forced) > 0 or any(values is not None for values in expected.categories or ())
     if not (is_coded or expected.learns_categories or expected.id_columns):
         return None
@@ -214,7 +218,7 @@ def as_unnamed_table(data: Any, expected: ExpectedColumns) -> dict[str, Any] | N
 
 
 def _numbered(columns: list[Any], expected: ExpectedColumns) -> dict[str, Any]:
-    """Columns that stand where the fit found ids are left out."""
+    """Names the columns c1, c2 and so on, and leaves out those that stand where the fit found ids."""
     if expected.includes_ids(len(columns)):
         columns = without_ids(columns, expected.id_columns)
     return dict(zip(numbered_features(len(columns), expected.id_columns), columns, strict=True))
@@ -236,7 +240,10 @@ def columns_to_read(source: Source, known: Sequence[str] | None, others: Sequenc
 
 
 def _feature_columns(source: Source, expected: ExpectedColumns, others: Sequence[str]) -> list[str]:
-    """Where columns are matched by position, those of the fit's ids may be there or not."""
+    """Returns the columns to read as features.
+
+    Where they are matched by position, the fit's ids may be there or not.
+    """
     names = columns_to_read(source, expected.names, others)
     if not expected.id_columns or (expected.has_own_names and source._has_own_names()):
         return names
@@ -268,7 +275,7 @@ def _coded(
     expected: ExpectedColumns,
     is_read_twice: bool,
 ) -> EncodedSource | None:
-    """`None` if the source's own numbers will do. `amounts` are further columns of numbers."""
+    """Encodes the source, or returns `None` if its own numbers will do. `amounts` are further columns of numbers."""
     known = expected.categories_among(names)
     everything = list(dict.fromkeys([*names, *amounts, *target]))
     if not (expected.learns_categories or target or is_read_twice):
@@ -283,10 +290,10 @@ def _coded(
         open_names, forced = [names[at] for at in expected.undecided if at < len(names)], list(known)
     numbers = [name for name in [*names, *amounts] if name not in known and name not in open_names]
     text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
-    typing = typing_for(numbers, {**known, **text_classes}, [*forced, *target])
+    hints = hints_for(numbers, {**known, **text_classes}, [*forced, *target])
     if expected.guessed is not None:
-        typing = dataclasses.replace(typing, guessed=expected.guessed)
-    coded = find_categories(source, everything, [*forced, *target], typing, is_read_twice, may_be_ids)
+        hints = dataclasses.replace(hints, guessed=expected.guessed)
+    coded = find_categories(source, everything, [*forced, *target], hints, is_read_twice, may_be_ids)
     if coded is None:
         return None
     categories = {name: values for name, values in coded.categories.items() if name not in numbers}
@@ -339,7 +346,7 @@ def _warn_if_matched_by_position(rows: Rows, expected: ExpectedColumns) -> None:
 
 
 def read_own_rows(data: Any, sample_weight: Any, expected: ExpectedColumns, y: Any = None) -> Rows:
-    """Those of this process. With a table, `sample_weight` and `y` may name columns."""
+    """Reads the rows of this process. With a table, `sample_weight` and `y` may name columns."""
     weights = sample_weight if sample_weight is None or isinstance(sample_weight, str) else as_weights(sample_weight)
     source = source_of(data)
     if source is not None:

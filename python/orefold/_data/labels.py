@@ -1,4 +1,4 @@
-"""A classifier's target as codes, and a regressor's as numbers."""
+"""This module converts a classifier's target to codes, and a regressor's to numbers."""
 
 from numbers import Number
 from typing import Any, NamedTuple
@@ -17,18 +17,20 @@ from orefold._errors import InputError, NoRows, as_input_errors
 
 
 class Labels(NamedTuple):
-    classes: NDArray[Any]  # Sorted.
-    codes: Any  # int32, on the host or a GPU.
-    global_counts: NDArray[np.int64] | None = None  # If other processes have rows too.
+    """Labels are the distinct classes, and each row's position among them."""
+
+    classes: NDArray[Any]  # They are sorted.
+    codes: Any  # They are int32, on the host or a GPU.
+    global_counts: NDArray[np.int64] | None = None  # They are set if other processes have rows too.
 
     def counts(self) -> NDArray[np.int64]:
-        """The rows of each class, in all processes."""
+        """Returns the rows of each class, in all processes."""
         if self.global_counts is not None:
             return self.global_counts
         return np.bincount(on_host(self.codes), minlength=len(self.classes))
 
     def among(self, classes: NDArray[Any]) -> "Labels":
-        """The same labels, coded by a list of classes that must hold them all."""
+        """Recodes the labels by a list of classes, which must hold them all."""
         positions = {value: code for code, value in enumerate(classes.tolist())}
         if others := [value for value in self.classes.tolist() if value not in positions]:
             raise InputError(f"The labels {listing(others)} are not among the classes {listing(classes.tolist())}.")
@@ -67,7 +69,7 @@ def labels_of_array(y: Any) -> Labels:
 
 
 def labels_of_column(coded: EncodedSource, name: str) -> Labels:
-    """Codes that would exceed a quarter of the memory limit go to a temporary file."""
+    """Reads a column as labels. Codes that would exceed a quarter of the memory limit stay in a temporary file."""
     values = coded.categories[name]
     if any(isinstance(value, float) and not value.is_integer() for value in values):
         raise InputError(
@@ -88,7 +90,7 @@ def labels_of_column(coded: EncodedSource, name: str) -> Labels:
 
 
 def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:
-    """A copy, with a target or a row of them for each row."""
+    """Returns a checked copy of the targets, with one target or a row of them for each row."""
     if isinstance(values, list | tuple) and values and all(isinstance(name, str) for name in values):
         raise InputError(f"y must be numbers or the name of one column, not a list of text such as {values[0]!r}.")
     require_unmasked(values, "y")

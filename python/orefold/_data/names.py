@@ -1,4 +1,4 @@
-"""The names of columns."""
+"""This module makes and matches the names of columns."""
 
 import re
 import unicodedata
@@ -19,12 +19,12 @@ def as_list(names: Sequence[str] | None) -> list[str] | None:
 
 
 def loosely(name: str) -> str:
-    """Without regard to case, spaces, and how a letter is composed."""
+    """Normalises a name's case, its spaces, and how its letters are composed."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
-    """Each as it is spelt among the present ones, if just one of those differs from it only in case and spaces."""
+    """Returns each wanted name as it is spelt in `present`, if just one name there differs only in case and spaces."""
     exact = set(with_stored_index(present))
     if exact.issuperset(wanted):
         return list(wanted)
@@ -35,7 +35,7 @@ def matched(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
 
 
 def matched_within(declarations: Sequence[str], present: Sequence[str]) -> list[str]:
-    """Likewise for a cube's dimensions and measures, such as `ts:hour` and `count(distinct user)`."""
+    """Matches the names within a cube's dimensions and measures, such as `ts:hour` and `count(distinct user)`."""
     present = with_stored_index(present)
 
     def spelt(text: str) -> str:
@@ -48,6 +48,6 @@ def matched_within(declarations: Sequence[str], present: Sequence[str]) -> list[
 
 
 def respelled(names: Sequence[str], like: Sequence[str]) -> list[str]:
-    """With the spellings of `like`, where they match."""
+    """Returns the names with the spellings of `like`, where they match."""
     spellings = dict(zip(matched(like, names), like, strict=True)) | {name: name for name in like}
     return [spellings.get(name, name) for name in names]

@@ -1,4 +1,4 @@
-"""NumPy files, which are mapped if their rows can be used as they lie."""
+"""This module reads NumPy files, which are mapped if their rows can be used in place."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +17,8 @@ from orefold._errors import InputError
 
 
 class NumpyFile(Source):
+    """This source reads one split of a .npy file."""
+
     def __init__(self, path: str, split: FileSplit) -> None:
         self._path = path
         self._split = split
@@ -47,12 +49,12 @@ class NumpyFile(Source):
         is_whole = list(names) == self._columns and values.size > 0
         return values if is_whole and can_be_mapped and is_readable_in_place(values) else None
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         positions = {name: position for position, name in enumerate(self._columns)}
         values = self._map()
         (rows, width), stored, start, by_rows = values.shape, values.dtype, values.offset, values.flags.c_contiguous
         native = stored.newbyteorder("=")
-        is_kept = native == np.float32 or (native.kind != "f" and not typing.numbers_only)
+        is_kept = native == np.float32 or (native.kind != "f" and not hints.numbers_only)
         dtype = native if is_kept else np.dtype(np.float64)
         types = [pa.from_numpy_dtype(dtype)] * width
         step = batch_rows(types if by_rows else types[: len(names)])

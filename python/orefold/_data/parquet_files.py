@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""This module reads Parquet files."""
 
 import itertools
 import math
@@ -29,6 +29,8 @@ _LEAST_THREADED_VALUES = 1 << 18
 
 
 class ParquetFile(Source):
+    """This source reads the row groups in one split of a Parquet file."""
+
     def __init__(self, path: str, split: FileSplit) -> None:
         self._path = path
         self._split = split
@@ -45,7 +47,7 @@ class ParquetFile(Source):
         )
 
     def _groups(self, footer: Footer) -> dict[int, int]:
-        """The row groups of the stretch, with their lengths."""
+        """Returns the row groups of the split, with their lengths."""
         lengths = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         starts = itertools.accumulate(lengths, initial=0)
         return {
@@ -54,9 +56,9 @@ class ParquetFile(Source):
             if self._split.holds(start, length, footer.num_rows)
         }
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         with self._open() as file:
-            types, metadata = typing.types_in(file.schema_arrow, names), file.metadata
+            types, metadata = hints.types_in(file.schema_arrow, names), file.metadata
         step = batch_rows(types)
         if any(map(pa.types.is_nested, types)):
             step = max(step // _longest_mean_list(metadata), 1)
@@ -82,7 +84,7 @@ class ParquetFile(Source):
                 yield batch.select(names)
 
     def _read_in_parallel(self, parts: list[Sequence[str]], step: int) -> Iterator[pa.RecordBatch]:
-        """A thread for each part of the columns. pyarrow's own pool would heed neither `threads` nor the memory."""
+        """Decodes each part of the columns on its own thread. pyarrow's pool would ignore `threads` and the memory."""
         footer = pyarrow.parquet.read_metadata(self._path)
         groups = list(self._groups(footer))
         readers = [self._batches(footer, part, step, groups) for part in parts]

@@ -1,4 +1,4 @@
-"""The note for a column that counts the rows. It may be an id or a true quantity, so it stays in use."""
+"""This module warns of a column that numbers the rows. It may be an id or a true quantity, so it stays in use."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$")
 
 
 class RowNumberCheck:
-    """Judges the first rows of the named columns, once."""
+    """The check looks once for row numbers, in the first rows of the named columns."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names

@@ -136,7 +136,7 @@ def _open_pipe(path: str) -> AbstractContextManager[BinaryIO]:
 
 
 def as_scan(data: Any) -> "Scan | None":
-    """`None` for anything but files."""
+    """Returns the data as a scan, or `None` if it is not files."""
     if isinstance(data, Scan):
         return data._up_to_date()
     is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
@@ -144,14 +144,14 @@ def as_scan(data: Any) -> "Scan | None":
 
 
 def source_of(data: Any) -> Source | None:
-    """`None` for anything that is neither files nor a table with named columns."""
+    """Returns the data as a source, or `None` if it is neither files nor a table with named columns."""
     return as_scan(data) or source_of_table(data)
 
 
-def common_type(name: str, kinds: Sequence[pa.DataType], typing: TypeHints) -> pa.DataType:
+def common_type(name: str, kinds: Sequence[pa.DataType], hints: TypeHints) -> pa.DataType:
     if len(set(kinds)) == 1:
         return kinds[0]
-    if typing.numbers_only:
+    if hints.numbers_only:
         return pa.float64()
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
     try:
@@ -191,7 +191,7 @@ def errors_naming(path: str) -> Iterator[None]:
 
 @contextmanager
 def rows_of_the_whole(data: Any) -> Iterator[None]:
-    """If the data is a piece of some files, a row that an error names is counted from the start of the files."""
+    """Rewrites an error about a piece of some files, so that it counts rows from the start of the files."""
     try:
         yield
     except InputError as error:
@@ -210,16 +210,16 @@ class Scan(Source):
     _options: TextOptions
     _splits: list[FileSplit] | None = None
     _like: Sequence[str] = ()  # Columns take these spellings, where they differ only in case and spaces.
-    _is_for_workers: bool = False  # Whether Dask's workers are to divide it among them.
-    _spec: ReadSpec | None = None  # How a model or a cube read its first file.
-    _file_ranges: Sequence[FileRange | None] | None = None  # For each text file, the part that is read.
+    _is_for_workers: bool = False  # It is true if Dask's workers are to divide the files among them.
+    _spec: ReadSpec | None = None  # It says how a model or a cube read its first file.
+    _file_ranges: Sequence[FileRange | None] | None = None  # Only this range of each text file is read.
     _pipes: PipeCopies = dataclasses.field(default_factory=PipeCopies)
 
     def __repr__(self) -> str:
         return f"scan({self._paths!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the open files."""
+        """Pickles the scan without its open files."""
         return Scan, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @functools.cached_property
@@ -239,7 +239,7 @@ class Scan(Source):
         )
 
     def _matched(self, names: Sequence[str]) -> list[str]:
-        """As the files spell them."""
+        """Returns the names as the files spell them."""
         return matched(names, self._first_file.columns)
 
     @functools.cached_property
@@ -257,12 +257,12 @@ class Scan(Source):
 
     @functools.cached_property
     def _versions(self) -> dict[str, FileVersion]:
-        """The files that have been opened, as they were then."""
+        """Returns the files that have been opened, as they were then."""
         return {}
 
     @functools.cached_property
     def _all_options(self) -> TextOptions:
-        """The given ones, and those of the first file for values."""
+        """Returns the given options, with those for values inherited from the model's or cube's first file."""
         return self._spec.with_value_options(self._options) if self._spec else self._options
 
     def _text_files(self) -> list[TextFile]:
@@ -298,7 +298,7 @@ class Scan(Source):
         return self._first_file._has_own_names()
 
     def _up_to_date(self) -> "Scan":
-        """A scan that is used again reads its files as they are by then."""
+        """Returns a fresh scan if a file has changed, so that a reused scan reads the files as they are now."""
         is_stale = self._file_ranges is None and not all(version.is_current() for version in self._versions.values())
         return dataclasses.replace(self) if is_stale else self
 
@@ -308,7 +308,7 @@ class Scan(Source):
         return dataclasses.replace(self, _spec=spec, _like=self._like or spec.columns)
 
     def _read_spec(self) -> ReadSpec | None:
-        """How its text files are read, with the guesses that reading has settled so far."""
+        """Returns how its text files are read, with the guesses that reading has settled so far."""
         first = next((at for at, path in enumerate(self._paths) if not is_binary(path)), None)
         file = self._first_file if first in (0, None) else self._files[first or 0][1]
         own = file.read_spec() if isinstance(file, TextFile) else None
@@ -317,14 +317,14 @@ class Scan(Source):
         return self._spec.with_date_formats(own.date_formats) if self._spec and own else self._spec or own
 
     def _at_present_sizes(self) -> "Scan":
-        """Every process and every pass then reads the same rows, even of files that grow."""
+        """Fixes the files' sizes, so that every process and every pass reads the same rows, even of files that grow."""
         file_ranges = [
             None if is_binary(at) or is_pipe(at) else FileRange(0, Path(at).stat().st_size) for at in self._paths
         ]
         return self if self._file_ranges else dataclasses.replace(self, _file_ranges=file_ranges)
 
     def _without_empty_files(self) -> "Scan":
-        """It keeps them if all are empty, for the error."""
+        """Drops the empty files. It keeps them if all are empty, so that reading reports the error."""
         kept = [at for at, path in enumerate(self._paths) if is_binary(path) or is_pipe(path) or not is_empty(path)]
         if len(kept) in (0, len(self._paths)):
             return self
@@ -336,7 +336,7 @@ class Scan(Source):
         )
 
     def _only(self, file_ranges: Mapping[int, FileRange | None]) -> "Scan":
-        """Some of its files, by position, and of those some rows. The files are not opened again."""
+        """Returns a scan of the files at these positions, each within its range. The files are not opened again."""
         part = dataclasses.replace(
             self, _paths=[self._paths[at] for at in file_ranges], _file_ranges=list(file_ranges.values())
         )
@@ -349,7 +349,7 @@ class Scan(Source):
         return part._sharing(self, files)
 
     def _with_all_columns(self) -> "Scan":
-        """And with all rows."""
+        """Returns a scan of all the columns and all the rows."""
         whole = dataclasses.replace(self, _chosen=None, _excluded=[], _splits=None, _is_for_workers=False)
         return whole if self._splits else whole._sharing(self, self._files)
 
@@ -360,8 +360,10 @@ class Scan(Source):
         return self
 
     def _piece(self, number: int, count: int) -> "Scan":
-        """One of so many runs of rows, of about equal bytes. Each still looks at the top of every file, and so guesses
-        what the whole would."""
+        """Returns one of `count` runs of rows, of about equal bytes.
+
+        Each still looks at the top of every file, and so guesses what the whole would.
+        """
         for path in filter(is_pipe, self._paths):
             raise InputError(f"{path} is a pipe, which several processes cannot divide. Save it as a file.")
         sizes = [
@@ -376,7 +378,7 @@ class Scan(Source):
         return dataclasses.replace(self, _splits=splits, _is_for_workers=False)
 
     def _rows_before(self) -> int:
-        """For a piece. It reads them."""
+        """Counts the rows before this piece, by reading them."""
         splits = [FileSplit(Fraction(0), split.start) for split in self._splits or ()]
         first = self.columns[:1]
         with without_notes():
@@ -388,7 +390,7 @@ class Scan(Source):
         return dataclasses.replace(self, _paths=paths, _is_for_workers=True)
 
     def _guesses(self) -> list[str]:
-        """How the text files were understood. Those that are like an earlier one are left out."""
+        """Describes how the text files were understood. Files that are like an earlier one are left out."""
         layouts = {file.guesses(): path for path, file in reversed(self._files) if isinstance(file, TextFile)}
         lines = [
             f"{path}: {layout}."
@@ -407,15 +409,15 @@ class Scan(Source):
         for version in self._versions.values():
             version.require_intact_if_in_place()
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         if self._chosen is None and list(names) == self.columns:
             self._warn_of_extra_columns()
         if not self._like and (self._splits is None or self._splits[0].start == 0):
             self.columns.note_unread_index(names, self._paths[0])
-        streams = [self._stream_of(path, file, names, typing) for path, file in self._files]
+        streams = [self._stream_of(path, file, names, hints) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
         kinds = zip(*(stream.types for stream in streams), strict=True)
-        types = [common_type(name, each, typing) for name, each in zip(names, kinds, strict=True)]
+        types = [common_type(name, each, hints) for name, each in zip(names, kinds, strict=True)]
         return Stream(
             lambda: (batch for stream in streams for batch in stream.batches()),
             types,
@@ -431,7 +433,7 @@ class Scan(Source):
                 return self._scan_state.teller()(text, False)
         return None
 
-    def _stream_of(self, path: str, file: Source, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream_of(self, path: str, file: Source, names: Sequence[str], hints: TypeHints) -> Stream:
         require_columns(names, file.columns, path)
         if not file._has_own_names() and len(file.columns) != len(self._first_file.columns):
             raise InputError(
@@ -439,8 +441,8 @@ class Scan(Source):
                 f"{len(self._first_file.columns)}, and there is no header to match them by."
             )
         with errors_naming(path):
-            stream = file._stream(names, typing)
-        version = self._versions[path] if is_binary(path) else None  # Text checks itself.
+            stream = file._stream(names, hints)
+        version = self._versions[path] if is_binary(path) else None  # A text file checks its own version.
         value_format = ValueFormat(self._all_options) if is_binary(path) and self._all_options.missing else None
 
         def batches() -> Iterator[pa.RecordBatch]:

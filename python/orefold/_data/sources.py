@@ -1,4 +1,4 @@
-"""Tables, whether in memory or in files, as named columns that the engine reads a batch at a time."""
+"""This module defines sources: tables in memory or in files, whose named columns are read a batch at a time."""
 
 import abc
 import dataclasses
@@ -21,15 +21,17 @@ _Result = TypeVar("_Result")
 
 
 class Stream(NamedTuple):
+    """A stream gives some columns of a source as Arrow record batches."""
+
     batches: Callable[[], Iterator[pa.RecordBatch]]
     types: list[pa.DataType]
-    rows: int | None  # Given if `batches` is cheap to call again, and then yields the same rows.
-    decoder_bytes: int = 0  # What reading holds, besides the batches.
+    rows: int | None  # It is given if `batches` is cheap to call again, and then yields the same rows.
+    decoder_bytes: int = 0  # Reading holds this much memory, besides the batches.
 
 
 @dataclasses.dataclass(frozen=True)
 class TypeHints:
-    """What a reader needs of columns. A text file has no types of its own, and goes by this."""
+    """The hints say what a reader needs of its columns. A text file has no types of its own, and goes by them."""
 
     numbers_only: bool = False
     stated: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
@@ -54,14 +56,16 @@ NUMBERS = TypeHints(numbers_only=True)
 
 
 class FileSplit(NamedTuple):
-    """A part of a file, in shares of it. Each format rounds both ends alike, so that stretches that meet have each row
-    once."""
+    """A split is a part of a file, with its ends as fractions of the file.
+
+    Each format rounds both ends alike, so that adjacent splits have each row once.
+    """
 
     start: Fraction = Fraction(0)
     end: Fraction = Fraction(1)
 
     def holds(self, first: int, count: int, total: int) -> bool:
-        """Whether something that cannot be cut is in it, which goes by its middle."""
+        """Returns whether the split holds an indivisible range, such as a row group, going by its middle."""
         return count > 0 and self.start <= Fraction(2 * first + count, 2 * total) < self.end
 
 
@@ -73,29 +77,31 @@ class RereadRequired(InputError):
 
 
 class Source(abc.ABC):
+    """A source is a table with named columns, which can be streamed in batches."""
+
     @property
     @abc.abstractmethod
     def columns(self) -> list[str]:
-        """The names of the columns, in order."""
+        """Returns the names of the columns, in order."""
 
     @abc.abstractmethod
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
-        """The named columns, which exist and are distinct, in this order."""
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
+        """Streams the named columns in this order. They must exist and be distinct."""
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
-        """The named columns as a matrix, if that takes no copy."""
+        """Returns the named columns as a matrix, if that takes no copy."""
         return None
 
     def _require_intact(self) -> None:  # noqa: B027 (only files can change)
         """Raises if what `_array` gave has changed since."""
 
     def _has_own_names(self) -> bool:
-        """Whether the names came with the data, and are not just c1, c2, ..."""
+        """Returns whether the names came with the data, and are not just c1, c2, ..."""
         return True
 
 
 class RenamedSource(Source):
-    """For a source that has types of its own."""
+    """This source renames the columns of another, which must have types of its own."""
 
     def __init__(self, source: Source, columns: list[str]) -> None:
         self._source = source
@@ -105,21 +111,21 @@ class RenamedSource(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         own = dict(zip(with_stored_index(self._columns), with_stored_index(self._source.columns), strict=True))
-        stream = self._source._stream([own[name] for name in names], typing)
+        stream = self._source._stream([own[name] for name in names], hints)
         return stream._replace(batches=lambda: (batch.rename_columns(list(names)) for batch in stream.batches()))
 
 
 def batch_rows(types: Sequence[pa.DataType]) -> int:
-    """Enough to repay the work for each column, and no more than one of the engine's windows."""
+    """Returns a batch size that repays the work for each column, and is no more than one of the engine's windows."""
     row_bytes = len(types) * (4 if all(map(pa.types.is_float32, types)) else 8)
     allowed = current_settings().host_memory() // 16 // row_bytes
     return max(min(allowed, max((4 << 20) // row_bytes, 65536)), 16)
 
 
 def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Each of several files has types of its own."""
+    """Casts the batches to one schema, since each of several files has types of its own."""
     for batch in filter(len, batches):
         try:
             yield batch if batch.schema.types == schema.types else batch.cast(schema)
@@ -130,7 +136,7 @@ def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[
 def read_through(
     source: Source,
     names: Sequence[str],
-    typing: TypeHints,
+    hints: TypeHints,
     use: Callable[[pa.Schema, Iterator[pa.RecordBatch]], _Result],
 ) -> _Result:
     """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
@@ -138,7 +144,7 @@ def read_through(
     if not names:
         raise InputError("No columns are left to read.")
     while True:
-        stream = source._stream(names, typing)
+        stream = source._stream(names, hints)
         schema = pa.schema(zip(names, stream.types, strict=True))
         try:
             return use(schema, as_schema(stream.batches(), schema))

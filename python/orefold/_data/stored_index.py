@@ -1,4 +1,4 @@
-"""The row index that pandas and Dask store among the columns of Parquet and Arrow data."""
+"""This module handles the row index that pandas and Dask store among the columns of Parquet and Arrow data."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class ColumnNames(list[str]):
-    """The names of a table's columns. A stored index is not listed, but it can be read by its name."""
+    """This lists the names of a table's columns. A stored index is not listed, but it can be read by its name."""
 
     def __init__(self, listed: Iterable[str], stored_index: Iterable[str] = ()) -> None:
         super().__init__(listed)
@@ -27,7 +27,7 @@ class ColumnNames(list[str]):
         return cls((name for name in schema.names if name not in index), index)
 
     def note_unread_index(self, read: Sequence[str], holder: str = "the data") -> None:
-        """The first reader of all listed columns is told of a named index that it leaves out."""
+        """Tells the first reader of all the listed columns about a named index that it leaves out."""
         if self._is_noted or not self.stored_index or not set(read).issuperset(self):
             return
         self._is_noted = True
@@ -44,5 +44,5 @@ def stored_index_of(names: Sequence[str]) -> list[str]:
 
 
 def with_stored_index(names: Sequence[str]) -> list[str]:
-    """These are all the names that a reader may ask for."""
+    """Returns all the names that a reader may ask for."""
     return [*names, *stored_index_of(names)]

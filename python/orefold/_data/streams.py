@@ -1,4 +1,4 @@
-"""A source's batches in the form that the engine takes."""
+"""This module converts a source's batches to the form that the engine takes."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,13 +13,13 @@ from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.sources import NUMBERS, Source
 from orefold._errors import InputError, NoRows
 
-Weights = str | NDArray[np.float64] | None  # A column's name, one for each row, or one for all.
+Weights = str | NDArray[np.float64] | None  # This is a column's name, a weight for each row, or one for all.
 
-_TIGHT_LIMIT = 1_000_000_000  # Under this, what pyarrow's allocator keeps of freed memory would count.
+_TIGHT_LIMIT = 1_000_000_000  # Under this limit, the freed memory that pyarrow's allocator keeps would matter.
 
 
 def open_stream(source: Source, names: Sequence[str], weights: Weights, check: RowNumberCheck) -> _core.Source:
-    """The rows are float32 if every column is, and otherwise float64. The weights have no say in that."""
+    """Opens the engine's source. Its rows are float32 if every feature column is, and otherwise float64."""
     wanted = [*names, weights] if isinstance(weights, str) else list(names)
     limit = current_settings().host_memory()
     distinct = list(dict.fromkeys(wanted))

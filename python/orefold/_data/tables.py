@@ -1,4 +1,4 @@
-"""Tables and streams of other libraries, as sources."""
+"""This module wraps the tables and streams of other libraries as sources."""
 
 import datetime
 import itertools
@@ -15,6 +15,8 @@ from orefold._errors import InputError, as_input_errors
 
 
 class _OneShotStream(Source):
+    """This source reads an Arrow stream, which can be read only once."""
+
     def __init__(self, data: Any) -> None:
         self._reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
         self._columns = ColumnNames.of(self._reader.schema)
@@ -24,7 +26,7 @@ class _OneShotStream(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         self._columns.note_unread_index(names)
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -42,11 +44,14 @@ class _OneShotStream(Source):
             except pa.ArrowException as error:
                 raise InputError(f"The Arrow stream cannot be read: {error}") from error
 
-        return Stream(batches, typing.types_in(self._reader.schema, names), None)
+        return Stream(batches, hints.types_in(self._reader.schema, names), None)
 
 
 class _InMemoryTable(Source):
-    """A table in memory. Only the columns that are read are converted, so the others may hold anything."""
+    """This source reads a table in memory.
+
+    Only the columns that are read are converted, so others may hold anything.
+    """
 
     def __init__(self, data: Any, columns: ColumnNames) -> None:
         self._data = data
@@ -56,15 +61,15 @@ class _InMemoryTable(Source):
     def columns(self) -> list[str]:
         return self._columns
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         self._columns.note_unread_index(names)
-        columns = [self._sliceable(name, typing) for name in names]
+        columns = [self._sliceable(name, hints) for name in names]
         rows = len(columns[0])
         for name, column in zip(names, columns, strict=True):
             if len(column) != rows:
                 raise InputError(f"Column {name!r} has a length of {len(column)}, but {names[0]!r} has {rows}.")
 
-        nan_is_missing = [hasattr(self._data[name], "iloc") and not typing.numbers_only for name in names]
+        nan_is_missing = [hasattr(self._data[name], "iloc") and not hints.numbers_only for name in names]
 
         def part(first: int, last: int) -> pa.Table:
             slices = [
@@ -75,8 +80,8 @@ class _InMemoryTable(Source):
             ]
             return pa.table(slices, names=list(names))
 
-        types = typing.accept(names, part(0, 0).schema.types)
-        is_copied = typing.numbers_only or any(isinstance(column, np.ndarray) for column in columns)
+        types = hints.accept(names, part(0, 0).schema.types)
+        is_copied = hints.numbers_only or any(isinstance(column, np.ndarray) for column in columns)
         step = batch_rows(types) if is_copied else max(rows, 1)
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -85,8 +90,11 @@ class _InMemoryTable(Source):
 
         return Stream(batches, types, rows)
 
-    def _sliceable(self, name: str, typing: TypeHints) -> Any:
-        """A NumPy column stays as it is, because Arrow would copy a strided one whole."""
+    def _sliceable(self, name: str, hints: TypeHints) -> Any:
+        """Returns a column that can be sliced.
+
+        A NumPy column stays as it is, because Arrow would copy a strided one whole.
+        """
         column = self._data[name]
         if isinstance(column, pa.Array | pa.ChunkedArray):
             return column
@@ -100,9 +108,9 @@ class _InMemoryTable(Source):
         try:
             if isinstance(column, np.ndarray) and not column.dtype.isnative:
                 column = column.astype(column.dtype.newbyteorder("="))
-            array = pa.array(column, from_pandas=typing.numbers_only or hasattr(column, "iloc"))
+            array = pa.array(column, from_pandas=hints.numbers_only or hasattr(column, "iloc"))
         except (pa.ArrowException, TypeError, OverflowError) as error:
-            if typing.numbers_only:
+            if hints.numbers_only:
                 raise not_numbers([name], str(error)) from None
             raise InputError(f"Column {name!r} is not a sequence of values of one type: {error}") from None
         has_objects = not hasattr(column, "dtype") or dtype == np.object_
@@ -111,7 +119,10 @@ class _InMemoryTable(Source):
 
 
 def _whole_times(name: str, objects: Any, array: pa.Array) -> pa.Array:
-    """pyarrow makes every value like the first, and drops nanoseconds."""
+    """Refuses mixed kinds of time and keeps nanoseconds.
+
+    pyarrow would make every value like the first, and drop them.
+    """
     is_valid = array.is_valid().to_pylist()
     values = list(itertools.compress(objects, is_valid))
     examples = {_form_of_time(value): value for value in values}
@@ -131,7 +142,7 @@ def _form_of_time(value: Any) -> str:
 
 
 def source_of_table(data: Any) -> Source | None:
-    """`None` for anything that is not a table with named columns."""
+    """Returns the data as a source, or `None` if it is not a table with named columns."""
     if isinstance(data, Source):
         return data
     if hasattr(data, "iloc"):
@@ -144,7 +155,7 @@ def source_of_table(data: Any) -> Source | None:
     if not hasattr(data, "__arrow_c_stream__"):
         return None
     with as_input_errors():
-        if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # The last is Polars.
+        if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # Polars has `n_chunks`.
             table = pa.RecordBatchReader.from_stream(data).read_all()
             return _InMemoryTable(table, ColumnNames.of(table.schema))
         return _OneShotStream(data)

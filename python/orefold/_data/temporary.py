@@ -1,4 +1,4 @@
-"""Files without a name, which therefore cannot be left behind."""
+"""This module makes temporary files without a name, which therefore cannot be left behind."""
 
 import io
 import math
@@ -18,7 +18,7 @@ from orefold._errors import StorageError
 
 
 def _folder() -> str:
-    """The engine's rule. Python's own would move on to other folders."""
+    """Returns the temporary folder by the engine's rule. Python's own rule would move on to other folders."""
     return os.environ.get("TMPDIR") or "/tmp"
 
 
@@ -49,7 +49,7 @@ def append(file: io.FileIO, data: Any) -> int:
 
 
 class PipeCopies:
-    """A pipe can be read only once, so each is copied to a temporary file that lasts as long as this does."""
+    """This copies pipes, which can be read only once, to temporary files that last as long as it does."""
 
     def __init__(self) -> None:
         self._paths: dict[str, str] = {}
@@ -69,7 +69,7 @@ class PipeCopies:
 
 
 def empty_array(shape: tuple[int, ...], kind: np.dtype[Any]) -> NDArray[Any]:
-    """In a mapped file, if it would take over a quarter of the memory limit."""
+    """Allocates an array, in a mapped file if it would take over a quarter of the memory limit."""
     size = math.prod(shape) * kind.itemsize
     if size <= current_settings().host_memory() // 4:
         return np.empty(shape, kind)
@@ -79,7 +79,7 @@ def empty_array(shape: tuple[int, ...], kind: np.dtype[Any]) -> NDArray[Any]:
 
 
 class BatchFile:
-    """Record batches, none with a dictionary column, that are kept on disk for as long as this lives."""
+    """This keeps record batches on disk for as long as it lives. None may have a dictionary column."""
 
     def __init__(self) -> None:
         self._file = temporary_file()

@@ -1,4 +1,4 @@
-"""The warnings for values that are none of a model's categories, if they are most of a column or only respelled."""
+"""This module warns of values that a model has never seen, if they are most of a column or only respelled."""
 
 import bisect
 import difflib
@@ -15,14 +15,14 @@ from orefold._data.sources import listing
 
 UNSEEN_CODE = -1
 
-_COMPARED_NEIGHBORS = 100  # A near match is sought among so many categories on either side, in their order.
+_COMPARED_NEIGHBORS = 100  # A near match is sought among this many categories on either side, in sorted order.
 _SHOWN_CATEGORIES = 3
-_COUNTED_VALUES = 20  # So many of a column's commonest unseen values are checked for their spelling.
+_COUNTED_VALUES = 20  # This many of a column's commonest unseen values are checked for their spelling.
 _NOTABLE_SHARE = 0.01
 
 
 class UnseenValues:
-    """Counts the unseen values in one pass over some rows, and then warns. Later passes cost nothing."""
+    """This counts the unseen values in one pass over some rows, and then warns. Later passes cost nothing."""
 
     def __init__(self, categories: Mapping[str, list[Any]]) -> None:
         self._categories = categories
@@ -94,7 +94,7 @@ def _hint(value: Any, categories: list[Any]) -> str:
 
 
 def _nearby(value: str, categories: list[str]) -> list[str]:
-    """The categories are sorted, so only those around a few spellings of the value are compared."""
+    """Returns the categories that sort near a few spellings of the value, so that only those need comparing."""
     loose = loosely(value)
     spellings = (value, loose, loose.upper(), loose.title(), loose.capitalize())
     return [
@@ -105,7 +105,10 @@ def _nearby(value: str, categories: list[str]) -> list[str]:
 
 
 def _near_match(value: str, categories: list[str]) -> str | None:
-    """A value with digits is a code, in which another letter or digit is no slip."""
+    """Returns the category that the value may misspell.
+
+    A value with digits is a code, whose letters and digits must match.
+    """
     nearby = {_squeezed(category): category for category in _nearby(value, categories)}
     wanted = _squeezed(value)
     if any(map(str.isdigit, wanted)):

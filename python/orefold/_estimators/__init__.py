@@ -1,1 +1,1 @@
-"""The estimators, and what they share."""
+"""This package has the estimators, and what they share."""

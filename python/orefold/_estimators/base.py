@@ -26,16 +26,18 @@ UNLIMITED = 2**63 - 1
 
 
 class NotFittedError(InputError, SklearnNotFittedError):
+    """A method that needs a fitted model was called before `fit`."""
+
     pass
 
 
 class Estimator(BaseEstimator):
-    """What every estimator shares: checking parameters, matching columns, and saving."""
+    """This base of every estimator checks parameters, matches columns, and saves the model."""
 
     _constraints: ClassVar[Constraints]
-    _always_fitted: ClassVar[tuple[str, ...]]  # The attributes without which a model file is incomplete.
-    _saved_state: ClassVar[tuple[str, ...]] = ()  # The private ones that it holds.
-    _read_spec: ReadSpec | None = None  # How its first text file was read.
+    _always_fitted: ClassVar[tuple[str, ...]]  # A model file is incomplete without these attributes.
+    _saved_state: ClassVar[tuple[str, ...]] = ()  # A model file also holds these private attributes.
+    _read_spec: ReadSpec | None = None  # It says how the model's first text file was read.
     n_features_in_: int
     device: Devices
 
@@ -47,7 +49,7 @@ class Estimator(BaseEstimator):
     @classmethod
     @functools.cache
     def _get_param_names(cls) -> list[str]:
-        """scikit-learn reads the signature anew each time, which takes as long as a small fit."""
+        """Caches the names. scikit-learn reads the signature anew each time, which takes as long as a small fit."""
         return sorted(inspect.signature(cls).parameters)
 
     def _check_parameters(self) -> None:
@@ -58,7 +60,7 @@ class Estimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _needs_client(self) -> bool:
-        """Whether its state is on Dask's workers, so that no task can use it."""
+        """Returns whether the model's state is on Dask's workers, so that no task can use it."""
         return False
 
     def _check_loaded(self) -> None:
@@ -114,7 +116,7 @@ class Estimator(BaseEstimator):
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:
-    """Ranks take the one that the first of them draws."""
+    """Returns the engine's seed. All ranks take the one that the first of them draws."""
     if isinstance(random_state, Integral):
         return int(random_state)
     return all_gather(int(check_random_state(random_state).randint(2**63, dtype=np.int64)))[0]

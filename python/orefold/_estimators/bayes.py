@@ -1,4 +1,4 @@
-"""Naive Bayes on numbers, on mixed tables and on counts."""
+"""This module has naive Bayes for numbers, for mixed tables and for counts."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ _SUMS_PER_NUMBER = 3
 
 
 class _Bayes(Classifier, ClassEstimator):
+    """This base of the naive Bayes classifiers implements `fit`, `partial_fit` and the log-probabilities."""
+
     class_count_: NDArray[np.float64]
 
     def _untrained(self) -> ExpectedColumns:
@@ -91,12 +93,12 @@ def _given_priors(priors: ArrayLike | None, classes: int, name: str) -> NDArray[
 
 
 class _ColumnBayes(_Bayes):
-    """It keeps exact sums, so that any split into batches gives the same bits."""
+    """This base models each column by itself. It keeps exact sums, so any split into batches gives the same bits."""
 
     _saved_state: ClassVar[tuple[str, ...]] = ("_sums",)
     _predictor_sources = ("class_prior_", "theta_", "var_", "category_probabilities_")
     _is_gaussian: ClassVar[bool]
-    _sums: NDArray[np.float64]  # [term][class][slot]: see docs/formats.md.
+    _sums: NDArray[np.float64]  # It is indexed by [term][class][slot]; see docs/formats.md.
 
     priors: ArrayLike | None
     var_smoothing: float
@@ -139,7 +141,7 @@ class _ColumnBayes(_Bayes):
         return statistics
 
     def _earlier_sums(self, rows: Rows) -> NDArray[np.float64]:
-        """With zeros for the categories that are new in these rows."""
+        """Returns the sums so far, with zeros for the categories that are new in these rows."""
         if not rows.categories:
             return doubles(self._sums)
         padded = np.pad(self._sums, ((0, 0), (0, 0), (0, 1)))

@@ -1,4 +1,4 @@
-"""What mixtures, latent classes and naive Bayes share: each says how likely a row is in each of its classes."""
+"""Mixtures, latent classes and naive Bayes share this code, since each says how likely a row is in each class."""
 
 import warnings
 from typing import Any, ClassVar
@@ -17,7 +17,9 @@ from orefold._estimators.derived import derived
 
 
 class ClassEstimator(Estimator):
-    _predictor_sources: ClassVar[tuple[str, ...]]  # The arrays that `_new_predictor` reads.
+    """This base predicts through an engine predictor, which it builds from the fitted attributes and caches."""
+
+    _predictor_sources: ClassVar[tuple[str, ...]]  # `_new_predictor` reads these arrays.
     _optional_state: ClassVar[dict[str, Any]] = {}  # A model file may lack this saved state, which then is as given.
 
     def _check_loaded(self) -> None:
@@ -42,7 +44,7 @@ class ClassEstimator(Estimator):
 
 
 class Mixture(DensityMixin, ClassEstimator):
-    """Classes that are found without labels."""
+    """This base is for the models whose classes are found without labels."""
 
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         raise NotImplementedError
@@ -87,7 +89,10 @@ class Mixture(DensityMixin, ClassEstimator):
             return self._predictor().likelihood(job)
 
     def _search_attributes(self, fit: _core.MixtureFit | _core.LatentFit, most: str) -> dict[str, Any]:
-        """`most` names the parameter that bounds the number of classes."""
+        """Returns the attributes that describe the search.
+
+        `most` names the parameter that bounds the number of classes.
+        """
         bounds, bics = fit.lower_bounds, fit.bics
         if len(bounds) and not fit.converged:
             warnings.warn(
@@ -115,7 +120,7 @@ WITHOUT_BERNOULLI = {"_two_values": np.empty((0, 2)), "_high_probabilities": np.
 
 
 def bernoulli_state(model: _core.ClassModel) -> dict[str, Any]:
-    """What an estimator keeps of its columns of two values. docs/formats.md describes it."""
+    """Returns what an estimator keeps of its two-valued columns. docs/formats.md describes it."""
     return {
         "_two_values": model.two_values.reshape(-1, 2),
         "_high_probabilities": model.high_probabilities.reshape(len(model.priors), -1),

@@ -1,4 +1,4 @@
-"""What every classifier shares: its classes, and scoring."""
+"""Every classifier shares this handling of classes and scoring."""
 
 import dataclasses
 import warnings
@@ -22,10 +22,12 @@ from orefold._estimators.scores import AccuracySums, accuracy, label_mismatch_me
 
 
 class Classifier(ClassifierMixin, Estimator):
+    """This base reads labels, turns predicted codes into classes, and scores accuracy."""
+
     classes_: NDArray[Any]
 
     def _predict_codes(self, X: Any) -> Any:
-        """Each row's position in `classes_`, or -1 if it is dropped."""
+        """Returns each row's position in `classes_`, or -1 if it is dropped."""
         raise NotImplementedError
 
     @scorable
@@ -80,7 +82,7 @@ class Classifier(ClassifierMixin, Estimator):
         return rows, rows.labels
 
     def _among_classes(self, rows: Rows, labels: Labels, classes: Any) -> tuple[Rows, Labels]:
-        """For `partial_fit`, whose first call names every class."""
+        """Recodes the labels among all the classes, which the first call of `partial_fit` must name."""
         with as_input_errors():
             named = None if classes is None else np.unique(on_host(classes))
         known = getattr(self, "classes_", named)

@@ -1,4 +1,4 @@
-"""The values that an estimator's parameter may take. It is valid if it meets any one of its constraints."""
+"""This module constrains an estimator's parameters. A value is valid if it meets any one of its constraints."""
 
 import dataclasses
 import math
@@ -13,6 +13,8 @@ from orefold._errors import InputTypeError
 
 @dataclasses.dataclass(frozen=True)
 class Constraint:
+    """A constraint tests a parameter's value, and describes what it accepts for an error message."""
+
     description: str
     accepts: Callable[[Any], bool]
 
@@ -20,7 +22,7 @@ class Constraint:
 def interval(
     kind: type, low: float, high: float | None, closed: Literal["left", "right", "both", "neither"]
 ) -> Constraint:
-    """`kind` is `Integral`, `Real`, or `float` for a share that must not be taken for a count."""
+    """Accepts a range. `kind` is `Integral`, `Real`, or `float` for a share that must not be taken for a count."""
     top, has_low, has_high = math.inf if high is None else high, closed in ("left", "both"), closed in ("right", "both")
 
     def accepts(value: Any) -> bool:

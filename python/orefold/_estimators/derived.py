@@ -1,4 +1,4 @@
-"""What takes long to make from a model, kept for as long as the model stays as it is."""
+"""This module caches what is slow to derive from a model, for as long as the model stays as it is."""
 
 import operator
 import weakref
@@ -14,6 +14,8 @@ Value = TypeVar("Value")
 
 
 class _Entry(NamedTuple):
+    """An entry holds a cached value, and the state of the model that it was derived from."""
+
     attributes: list[Any]
     fingerprints: list[int]
     value: Any
@@ -23,12 +25,13 @@ class _Entry(NamedTuple):
         return is_same and fingerprints == self.fingerprints
 
 
-# By each model's id, and outside it, so that predicting leaves it as it is, and copies and pickles take nothing along.
+# The key is a model's id. The cache lies outside the model, so that predicting leaves the model as it is, and copies
+# and pickles take nothing along.
 _kept: dict[int, dict[Hashable, _Entry]] = {}
 
 
 def derived(model: object, purpose: Hashable, make: Callable[[], Value], sources: Sequence[str] = ()) -> Value:
-    """`sources` names the arrays that a user may change in place."""
+    """Returns the cached value, or calls `make`. `sources` names the arrays that a user may change in place."""
     if id(model) not in _kept:
         _kept[id(model)] = {}
         weakref.finalize(model, _kept.pop, id(model), None)

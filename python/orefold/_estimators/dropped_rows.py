@@ -1,4 +1,4 @@
-"""How scikit-learn's scorers get a score from a model that drops rows with gaps."""
+"""This module lets scikit-learn's scorers score a model that drops rows with missing values."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ from orefold._errors import InputError
 
 
 def scorable(method: Method) -> Method:
-    """A scorer compares every row's answer with its target, and takes neither `None` nor NaN.
+    """Decorates a prediction for scorers, which compare every row with its target, and take neither `None` nor NaN.
 
     So for a scorer alone, the decorated method answers each dropped row with a guess that needs none of its values.
     """
@@ -32,7 +32,7 @@ def scorable(method: Method) -> Method:
 
 
 def _is_called_by_scorer() -> bool:
-    """A user's own scoring function lies outside both packages, and gets the dropped rows as they are."""
+    """Looks for a scorer on the stack. A user's own scoring function lies outside both packages, and does not count."""
     frame = inspect.currentframe()
     while frame is not None and (module := frame.f_globals.get("__name__", "")).startswith(("orefold.", "sklearn.")):
         if module.startswith("sklearn.metrics."):
@@ -42,7 +42,7 @@ def _is_called_by_scorer() -> bool:
 
 
 def _with_guesses(answers: NDArray[Any], classes: Any) -> NDArray[Any]:
-    """The guess is the commonest of the other rows' labels, or the mean of their numbers."""
+    """Fills each dropped row with the commonest of the other rows' labels, or with the mean of their numbers."""
     are_labels = answers.dtype == object
     is_dropped = (answers == np.array(None) if are_labels else answers != answers).reshape(len(answers), -1)[:, 0]
     if not is_dropped.any():

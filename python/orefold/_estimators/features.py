@@ -1,4 +1,4 @@
-"""`standardize`, `categorical` and `on_missing`, for the estimators that need numbers."""
+"""This module implements `standardize`, `categorical` and `on_missing`, for the estimators that need numbers."""
 
 from typing import Any
 
@@ -38,6 +38,8 @@ def _note_wide_encodings(rows: Rows) -> None:
 
 
 class NumericEstimator(Estimator):
+    """This base encodes columns as numeric features: one-hot, imputed and standardised, as its options say."""
+
     standardize: bool
     categorical: str
     on_missing: str

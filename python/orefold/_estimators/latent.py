@@ -207,7 +207,7 @@ class LatentClasses(Mixture):
         return profiles(self._column_names(), self.weights_, self.means_, self.variances_, self._discrete_columns())
 
     def _discrete_columns(self) -> dict[str, tuple[Sequence[Any], NDArray[np.float64]]]:
-        """The values of each column that is not Gaussian, and each class's probabilities of them."""
+        """Returns the values of each column that is not Gaussian, and each class's probabilities of them."""
         names = self._column_names()
         shares = np.split(self.category_probabilities_, np.cumsum(self._category_counts())[:-1], axis=1)
         found: dict[str, tuple[Sequence[Any], NDArray[np.float64]]] = {

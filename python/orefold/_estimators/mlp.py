@@ -1,4 +1,4 @@
-"""Multilayer perceptrons."""
+"""This module has the multilayer perceptrons."""
 
 import dataclasses
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Fitted estimators as archives. docs/formats.md describes the contents."""
+"""This module saves and loads fitted estimators as archives. docs/formats.md describes the contents."""
 
 import json
 from collections.abc import Set

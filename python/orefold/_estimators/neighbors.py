@@ -1,4 +1,4 @@
-"""Exact nearest neighbours, and the classifier and the regressor that ask them."""
+"""This module has exact nearest neighbours, and the classifier and the regressor that use them."""
 
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -33,6 +33,8 @@ _CONSTRAINTS: Constraints = {
 
 
 class _Neighbors(NumericEstimator):
+    """This base keeps the reference rows, and searches them."""
+
     _constraints = _CONSTRAINTS
     _always_fitted = ("n_features_in_", "n_samples_fit_", "effective_metric_", "_rows", "_kept_rows")
     _saved_state: ClassVar[tuple[str, ...]] = ("_rows", "_kept_rows")
@@ -203,6 +205,8 @@ class NearestNeighbors(_Neighbors):
 
 
 class _SupervisedNeighbors(_Neighbors):
+    """This base also keeps a target for each reference row, for the classifier and the regressor."""
+
     _constraints: ClassVar[Constraints] = {
         **_CONSTRAINTS,
         "weights": [one_of("uniform", "distance")],
@@ -230,7 +234,7 @@ class _SupervisedNeighbors(_Neighbors):
         self.device = device
 
     def _stand_in(self) -> NDArray[np.float64]:
-        """For reading the targets and weights of the fitted rows."""
+        """Returns a placeholder for the fitted rows, beside which their targets and weights can be read."""
         self._require_fitted()
         return np.broadcast_to(0.0, (len(self._references.own_rows()), 1))
 

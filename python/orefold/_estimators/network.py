@@ -1,4 +1,4 @@
-"""What both perceptrons share: their parameters, their saved state, and training."""
+"""Both perceptrons share these parameters, this saved state, and this training."""
 
 import copy
 import dataclasses
@@ -42,7 +42,7 @@ _COUNTERS = ("steps", "run_start", "stalled_epochs", "slowdowns")
 
 
 class _LayerViews(list[NDArray[Any]]):
-    """Assigning an item changes the model."""
+    """This lists views of the layers' parameters, so assigning an item changes the model."""
 
     def __setitem__(self, position: Any, value: Any) -> None:
         changed = list(self)
@@ -51,6 +51,8 @@ class _LayerViews(list[NDArray[Any]]):
 
 
 class Network(NumericEstimator):
+    """This base of both perceptrons trains the network and keeps its weights."""
+
     _constraints: ClassVar[Constraints] = {
         "hidden_layer_sizes": [ARRAY_LIKE, _COUNT],
         "activation": [one_of("identity", "logistic", "tanh", "relu")],
@@ -101,9 +103,9 @@ class Network(NumericEstimator):
     encoded_names_: NDArray[np.object_]
     out_activation_: str
     t_: int
-    _widths: NDArray[np.int64]  # Of the encoded rows, and of each layer.
+    _widths: NDArray[np.int64]  # The width of the encoded rows comes first, and then that of each layer.
     _activation: str
-    _weights: NDArray[np.floating[Any]]  # As the engine's model has its parameters.
+    _weights: NDArray[np.floating[Any]]  # They are laid out as the parameters of the engine's model are.
     _moments: NDArray[np.floating[Any]]
     _counters: NDArray[np.int64]
     _seed: int

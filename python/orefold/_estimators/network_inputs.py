@@ -1,4 +1,4 @@
-"""New inputs for a trained network, when later rows bring categories that the earlier ones lacked."""
+"""This module adds inputs to a trained network, when later rows bring categories that the earlier ones lacked."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,12 +20,15 @@ def _inputs_of(columns: Columns) -> list[tuple[int, Any]]:
 
 
 def with_new_inputs(values: NDArray[Any], earlier: NDArray[np.intp], initial: float) -> NDArray[Any]:
-    """The last axis of `values` has an entry for each input."""
+    """Inserts `initial` for each new input. The last axis of `values` has an entry for each input."""
     return np.where(earlier < 0, initial, values[..., earlier]).astype(values.dtype)
 
 
 def with_new_weights(values: NDArray[Any], widths: NDArray[np.int64], earlier: NDArray[np.intp]) -> NDArray[Any]:
-    """`values` are one or more sets of parameters. New weights are zero, so they change no prediction yet."""
+    """Inserts zero weights for the new inputs, which change no prediction.
+
+    `values` are one or more sets of parameters.
+    """
     inputs, units = widths[:2]
     sets = values.reshape(-1, int((widths[:-1] + 1) @ widths[1:]))
     first_layer, others = np.split(sets, [units * (inputs + 1)], axis=1)

@@ -1,4 +1,4 @@
-"""What sets each class of a fitted model apart from the rest."""
+"""This module finds what sets each class of a fitted model apart from the rest."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -22,7 +22,9 @@ def _spread_text(mean: float, variance: float) -> str:
 
 
 def _of_numbers(weights: Floats, means: Floats, variances: Floats) -> Iterator[tuple[float, str]]:
-    """The divergence is from the mixture itself, by quadrature. One Gaussian in its place would make every class look
+    """Yields each class's divergence and summary.
+
+    The divergence is from the mixture itself, by quadrature. One Gaussian in its place would make every class look
     special in a column with a few outliers.
     """
     mean = float(weights @ means)
@@ -53,7 +55,10 @@ def profiles(
     variances: Floats,
     discrete: Mapping[str, tuple[Sequence[Any], Floats]],
 ) -> pa.Table:
-    """`discrete` has the values of each column that is not Gaussian, and each class's probabilities of them."""
+    """Returns a row for each class and column.
+
+    `discrete` has the values of each column that is not Gaussian, and each class's probabilities of them.
+    """
     rows = []
     for position, name in enumerate(names):
         if name in discrete:

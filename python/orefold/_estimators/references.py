@@ -1,4 +1,4 @@
-"""The rows that a model of neighbours searches, and how a question reaches them."""
+"""This module holds and searches the reference rows of a neighbours model."""
 
 import mmap
 from collections.abc import Iterator
@@ -15,17 +15,20 @@ from orefold._data.inputs import Rows
 
 
 class EncodedRows(NamedTuple):
-    """Encoded rows of floats, one after another, on the host or a GPU. A dropped row is all NaN."""
+    """These are row-major encoded floats, on the host or a GPU. A dropped row is all NaN."""
 
     values: Any
     is_mapped: bool
-    magnitude: float = 0  # Of the largest value. Only queries need it.
+    magnitude: float = 0  # This is the magnitude of the largest value. Only queries need it.
 
 
 def encode(
     rows: Rows, device: Devices, metric: str, how: _core.FeatureOptions | _core.Features
 ) -> tuple[EncodedRows, _core.Encoded]:
-    """Where the rows lie. An array that needs no change is not copied, unless the model would depend on a file."""
+    """Encodes the rows where they lie.
+
+    An array that needs no change is not copied, unless the model would depend on a file.
+    """
     may_stay = rows.array is not None and (isinstance(how, _core.Features) or not _lies_in_file(rows.array))
     arguments = _core.Metric[metric], may_stay
     with rows.job(device if is_on_gpu(rows.array) else "cpu") as job:
@@ -40,19 +43,25 @@ def encode(
 
 
 def _lies_in_file(values: Any) -> bool:
-    """A mapped file that is written again changes the array, and one that is cut short ends the process."""
+    """Returns whether the array is a mapped file.
+
+    Rewriting one changes the array, and truncating it ends the process.
+    """
     while isinstance(values, np.ndarray):
         values = values.base
     return isinstance(values.obj if isinstance(values, memoryview) else values, mmap.mmap)
 
 
 class References:
-    """All in this process, with what the last device to search them has prepared: a tree, or a copy on the GPU."""
+    """This holds all the reference rows in this process.
+
+    It keeps what the last device to search them has prepared: a tree, or a copy on the GPU.
+    """
 
     needs_client = False
 
     def __init__(self, rows: EncodedRows, own: range | None = None) -> None:
-        """`own` are those that this rank gave."""
+        """Takes the rows. `own` is the range of those that this rank gave."""
         self.rows = rows
         self._own = own
         self._prepared: tuple[Devices, _core.References, EncodedRows] | None = None
@@ -61,7 +70,7 @@ class References:
         return self.rows.values
 
     def own_rows(self) -> range:
-        """Those that are the queries when there are no others."""
+        """Returns the range of the rows that are the queries when none are given."""
         return self._own if self._own is not None and several_ranks() else range(self.rows.values.shape[0])
 
     def prepare(self, device: Devices) -> tuple[_core.References, EncodedRows]:
@@ -77,7 +86,10 @@ class References:
     def ask(
         self, device: Devices, question: _core.NeighborQuestion, queries: EncodedRows | None, known: Any
     ) -> tuple[Any, Any]:
-        """Doubles and integers, where the queries are. Without any, the references are the queries."""
+        """Returns the answer's doubles and integers, on the queries' device.
+
+        Without queries, the references are the queries.
+        """
         if device == "auto" and queries is not None and is_on_gpu(queries.values) and not is_on_gpu(self.rows.values):
             device = f"cuda:{queries.values.__dlpack_device__()[1]}"
         if queries is not None:

@@ -1,4 +1,4 @@
-"""What every regressor shares: reading its targets, and scoring."""
+"""Every regressor shares this reading of targets and scoring."""
 
 import dataclasses
 from typing import Any
@@ -18,6 +18,8 @@ from orefold._estimators.scores import ResidualSums, r2_score
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
+    """This base reads numeric targets, and scores R²."""
+
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination. With a table, `y` and `sample_weight` may name columns."""

@@ -1,4 +1,4 @@
-"""Accuracy and the coefficient of determination, from sums over parts of the rows."""
+"""This module computes accuracy and R² from sums over parts of the rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,10 +15,12 @@ from orefold._errors import InputError
 
 
 class AccuracySums(NamedTuple):
+    """These sums over one part of the rows add up to an accuracy."""
+
     kept_rows: int
     weight: float
     correct_weight: float
-    classes: list[Any]  # Those that occur among the true labels.
+    classes: list[Any]  # These classes occur among the true labels.
 
     @classmethod
     def of(
@@ -29,12 +31,12 @@ class AccuracySums(NamedTuple):
 
 
 class ResidualSums(NamedTuple):
-    """The arrays have an entry for each target."""
+    """These sums over one part of the rows add up to R². The arrays have an entry for each target."""
 
     kept_rows: int
     weight: float
     mean: NDArray[np.float64]
-    total_squares: NDArray[np.float64]  # The sum of squares about the mean.
+    total_squares: NDArray[np.float64]  # This is the weighted sum of squares about the mean.
     error: NDArray[np.float64]
 
     @classmethod
@@ -44,14 +46,15 @@ class ResidualSums(NamedTuple):
             raise InputError(f"y has the shape {targets.shape}, but the predictions have {predicted.shape}.")
         is_kept = ~np.isnan(guesses[:, 0])
         weights = _weights_of(rows, is_kept)
-        origin = truth[weights.argmax()] if len(truth) else 0  # So that a constant target has no spread at all.
+        # This origin gives a constant target a sum of squares of exactly zero.
+        origin = truth[weights.argmax()] if len(truth) else 0
         mean = origin + weights @ (truth - origin) / (weights.sum() or 1)
         error = weights @ np.square(truth - np.nan_to_num(guesses))
         return cls(int(is_kept.sum()), weights.sum(), mean, weights @ np.square(truth - mean), error)
 
 
 def _weights_of(rows: Rows, is_kept: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Dropped rows weigh nothing."""
+    """Returns the rows' weights, with zero for a dropped row."""
     return np.where(is_kept, 1.0 if rows.weights is None else rows.weights(), 0.0)
 
 
@@ -66,7 +69,7 @@ def _total_weight(parts: Sequence[AccuracySums | ResidualSums]) -> float:
 
 
 def label_mismatch_message(given: list[Any], trained: list[Any]) -> str | None:
-    """A complaint if no label is one of the model's classes, which is usually a matter of spelling."""
+    """Returns a message if no label is one of the model's classes, which is usually a matter of spelling."""
     if not set(trained).isdisjoint(given):
         return None
     return f"None of the test labels {listing(given)} is among the training labels {listing(trained)}."
@@ -84,7 +87,7 @@ def accuracy(parts: Sequence[AccuracySums]) -> float:
 
 
 def r2_score(parts: Sequence[ResidualSums]) -> float:
-    """The mean over the targets. One that is constant scores 1 if it is predicted exactly, and otherwise 0."""
+    """Returns the mean R² over the targets. A constant target scores 1 if it is predicted exactly, and otherwise 0."""
     weight = _total_weight(parts)
     if sum(part.kept_rows for part in parts) < 2:
         warnings.warn("R^2 is not defined for fewer than two rows.", UndefinedMetricWarning, stacklevel=4)

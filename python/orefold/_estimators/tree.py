@@ -1,4 +1,4 @@
-"""Decision trees whose splits are exact."""
+"""This module has decision trees whose splits are exact."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -123,7 +123,7 @@ class DecisionTreeClassifier(Classifier):
         *_saved_state,
     )
 
-    # For tests and benchmarks: see Tuning in the engine.
+    # Tests and benchmarks set these, which make the engine's `TreeTuning`.
     _strategy = "mixed"
     _most_gathered_rows = UNLIMITED
 

@@ -1,4 +1,4 @@
-"""A tree in words."""
+"""This module exports a tree as text, as rules and as Graphviz."""
 
 import dataclasses
 import math
@@ -15,12 +15,14 @@ _LISTED_CATEGORIES = 12
 
 
 def _number(value: float) -> str:
-    """With all its digits, except for the last bit of a midpoint such as that of 0.1 and 0.2."""
+    """Formats a threshold with all its digits, except for the last bit of a midpoint such as that of 0.1 and 0.2."""
     short = f"{value:.15g}"
     return short if abs(float(short) - value) <= math.ulp(value) < 1 else repr(float(value))
 
 
 class NodePrediction(NamedTuple):
+    """A node predicts this class, which has this share of its weight. `rows` counts its training rows."""
+
     prediction: Any
     share: float
     rows: int
@@ -28,13 +30,13 @@ class NodePrediction(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Condition:
-    """What some splits require of one column."""
+    """A condition is what one or more splits require of one column."""
 
     name: str
     low: float = -math.inf
     high: float = math.inf
     listed: tuple[Any, ...] | None = None
-    is_excluded: bool = False  # Whether the listed categories are those that fail.
+    is_excluded: bool = False  # It is true if the listed categories are those that fail.
     takes_missing: bool = False
 
     def within(self, outer: "Condition") -> "Condition":
@@ -68,13 +70,15 @@ class Condition:
 
 @dataclasses.dataclass(frozen=True)
 class NamedTree:
+    """This pairs a tree's arrays with the names of its columns and classes, to describe its nodes."""
+
     tree: Any
     names: list[str]
     classes: list[Any]
     saw_missing: Any
 
     def condition(self, node: int, goes_left: bool) -> Condition:
-        """Missing values go unmentioned where training saw none."""
+        """Returns the condition of one branch. It mentions missing values only where training saw some."""
         tree = self.tree
         name = printable(self.names[tree.feature[node]])
         if node in tree.left_categories:
@@ -92,7 +96,7 @@ class NamedTree:
         return f"{printable(str(prediction))} ({share:.1%} of {rows:,} row{'s' if rows != 1 else ''})"
 
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int, bool]]:
-        """Each node with its parent, its depth and whether it is shown as a leaf."""
+        """Yields each node with its parent, its depth and whether it is shown as a leaf."""
         if max_depth is not None and (not isinstance(max_depth, Integral) or max_depth < 0):
             raise InputError(f"max_depth must be None or a whole number of at least 0, not {max_depth!r}.")
         stack = [(0, -1, 0)]
@@ -104,7 +108,7 @@ class NamedTree:
                 stack += [(side[node], node, depth + 1) for side in (self.tree.children_right, self.tree.children_left)]
 
     def path_to(self, node: int) -> list[Condition]:
-        """One condition for each column on the way."""
+        """Returns one condition for each column that is tested between the root and the node."""
         conditions: dict[int, Condition] = {}
         at = 0
         while at != node:

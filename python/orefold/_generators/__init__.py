@@ -1,1 +1,1 @@
-"""Made-up data, for `orefold generate` and the benchmarks."""
+"""This package makes synthetic data, for `orefold generate` and the benchmarks."""

@@ -1,4 +1,4 @@
-"""Synthetic baskets, after Agrawal and Srikant, "Fast Algorithms for Mining Association Rules" (1994)."""
+"""This module makes baskets after Agrawal and Srikant, "Fast Algorithms for Mining Association Rules" (1994)."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ _CORRUPTION_VARIANCE = 0.1
 
 
 class BasketModel:
-    """Baskets are filled with patterns: sets of items that tend to be bought together, but seldom whole."""
+    """The model fills baskets with patterns: sets of items that tend to be bought together, but seldom whole."""
 
     def __init__(self, items: int, basket_size: float, patterns: int, pattern_size: float, seed: int) -> None:
         self._items = items
@@ -25,7 +25,7 @@ class BasketModel:
         self._corruption = corruption.clip(0, 0.95)
 
     def _draw_patterns(self, random: np.random.Generator) -> list[NDArray[np.int64]]:
-        """Each takes some of its items from the one before."""
+        """Draws the patterns, each of which takes some of its items from the one before."""
         patterns = [np.empty(0, np.int64)]
         for size in self._sizes:
             shared = min(round(size * random.exponential(_CORRELATION)), size, len(patterns[-1]))
@@ -35,7 +35,7 @@ class BasketModel:
         return patterns
 
     def _draw_uses(self, random: np.random.Generator, entries: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Patterns with at least this many items in all, and how many each keeps."""
+        """Draws patterns with at least `entries` items in all, and returns them with how many each keeps."""
         patterns, kept = np.empty(0, np.int64), np.empty(0, np.int64)
         while (missing := entries - kept.sum()) > 0:
             count = int(1.5 * missing / self._sizes.mean()) + 16
@@ -45,7 +45,7 @@ class BasketModel:
         return patterns, kept
 
     def baskets(self, first: int, count: int) -> pa.ListArray:
-        """`first` picks the random numbers, so that threads can make different batches."""
+        """Draws `count` baskets. `first` picks the random numbers, so that threads can make different batches."""
         random = np.random.default_rng([self._seed, first])
         wanted_ends = np.cumsum(1 + random.poisson(self._basket_size - 1, count))
         patterns, kept = self._draw_uses(random, int(wanted_ends[-1] + max(self._sizes) * min(count, 64)))

@@ -1,4 +1,4 @@
-"""The loan applicants of Agrawal, Imielinski and Swami (1993)."""
+"""This module makes the loan applicants of Agrawal, Imielinski and Swami (1993)."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 def applicants(
     random: np.random.Generator, count: int, function: int, noise: float
 ) -> tuple[dict[str, NDArray[np.int32]], NDArray[np.bool_]]:
-    """Nine columns, and whether each row is in group B."""
+    """Returns nine columns, and whether each row is in group B."""
 
     def between(least: int, most: int) -> NDArray[np.int32]:
         return random.integers(least, most, count, np.int32, endpoint=True)

@@ -1,1 +1,1 @@
-"""A cube that follows a growing file, and its server."""
+"""This package follows a growing file into a cube, and serves a cube."""

@@ -1,4 +1,4 @@
-"""The file in which lines that cannot be read are set aside."""
+"""This module sets aside the lines that cannot be read, in a file."""
 
 import json
 import os
@@ -10,13 +10,16 @@ from orefold._live.lines import BadLine
 
 
 class BadLineFile:
-    """Lines go in before their batch is committed. Those that a crash left there are not written again."""
+    """This file gets bad lines before their batch is committed. Those that a crash left there are not written again."""
 
     def __init__(self, path: Path, committed_bytes: int | None, folder: Path) -> None:
-        """A new file is as private as the cube in `folder`, since it holds the same data."""
+        """Reads any uncommitted lines.
+
+        A new file will be as private as the cube in `folder`, since it holds the same data.
+        """
         self.path, self._folder = path, folder
         self._uncommitted: set[bytes] = set()
-        self._torn = b""  # The start of a record that a crash cut off.
+        self._torn = b""  # This is the start of a record that a crash cut off.
         if path.exists():
             with path.open("rb") as file:
                 file.seek(self.size() if committed_bytes is None else committed_bytes)
@@ -41,7 +44,7 @@ class BadLineFile:
         self._uncommitted.update(records)
 
     def settle(self, source: str, lines: Sequence[BadLine]) -> None:
-        """Their batch has been committed."""
+        """Marks the lines as committed, once their batch has been."""
         self._uncommitted.difference_update(_record(source, line) for line in lines)
 
 

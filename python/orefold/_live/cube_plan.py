@@ -1,4 +1,4 @@
-"""A new cube for a file that is about to be followed."""
+"""This module creates a cube from the command line's declaration, also for a file that is about to be followed."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 
 from orefold._cube.cube import Cube
-from orefold._cube.rows import typing_of_new_cube
-from orefold._cube.writer import typing_of
+from orefold._cube.rows import hints_of_new_cube
+from orefold._cube.writer import hints_of
 from orefold._data.names import matched, matched_within
 from orefold._errors import InputError
 from orefold._live.lines import LineReader
@@ -20,6 +20,8 @@ def _outline(cube: Cube) -> list[object]:
 
 
 class CubePlan(NamedTuple):
+    """A plan declares a cube that may not exist yet."""
+
     folder: Path
     dimensions: list[str]
     measures: list[str]
@@ -27,7 +29,7 @@ class CubePlan(NamedTuple):
     device: str
 
     def for_columns(self, present: list[str]) -> "CubePlan":
-        """With their spellings."""
+        """Returns the plan with its column names spelt as in `present`."""
         return self._replace(
             dimensions=matched_within(self.dimensions, present),
             measures=matched_within(self.measures, present),
@@ -40,9 +42,9 @@ class CubePlan(NamedTuple):
         return Cube.build(rows, self.dimensions, self.measures, self.folder, self.rollups, self.device)
 
     def require_same_as(self, cube: Cube) -> None:
-        """So that the command that made a cube also goes on with it."""
-        names, typing = cube._column_names(), typing_of(cube._cube.fields(), ())
-        plan, kinds = self.for_columns(names), {**typing.guessed, **typing.stated}
+        """Checks that the cube has this declaration, so that the command that made a cube can also go on with it."""
+        names, hints = cube._column_names(), hints_of(cube._cube.fields(), ())
+        plan, kinds = self.for_columns(names), {**hints.guessed, **hints.stated}
         empty = pa.schema([(name, kinds[name]) for name in names]).empty_table()
         try:
             declared = _outline(Cube.build(empty, plan.dimensions, plan.measures, None, plan.rollups, "cpu"))
@@ -55,10 +57,10 @@ class CubePlan(NamedTuple):
             )
 
     def empty_cube(self, reader: LineReader, chunk: Chunk) -> Cube | None:
-        """With the types of the chunk's rows, if it has any."""
+        """Creates an empty cube with the types of the chunk's rows, or returns `None` if the chunk has none."""
         plan = self.for_columns(reader.file.columns)
-        names, typing = typing_of_new_cube(plan.dimensions, plan.measures, reader.file.columns)
-        batch, _, _ = reader.read(chunk, names, typing)
+        names, hints = hints_of_new_cube(plan.dimensions, plan.measures, reader.file.columns)
+        batch, _, _ = reader.read(chunk, names, hints)
         if not len(batch):
             return None
         with Cube._building(

@@ -1,4 +1,4 @@
-"""Appending to a cube whatever a file or a pipe gains, exactly once."""
+"""This module appends to a cube whatever a file or a pipe gains, exactly once."""
 
 import contextlib
 import errno
@@ -54,7 +54,10 @@ def _open_pipe(source: str) -> PipeTail | None:
 
 
 class Follower:
-    """Each batch is one transaction, with the record of how far its file has been read."""
+    """A follower appends new lines in batches.
+
+    Each is one transaction, with the record of how far its file was read.
+    """
 
     def __init__(
         self,
@@ -65,11 +68,15 @@ class Follower:
         bad_path: Path,
         tell: Callable[[str, bool], None],
     ) -> None:
-        """Without a cube, call `create_cube` first. `tell` also gets whether a note is only routine."""
+        """Prepares to follow.
+
+        Without a cube, call `create_cube` next. `tell` also gets whether a note is only routine.
+        """
         spec = cube._record().read_spec() if cube else None
         _require_followable(source, spec.with_value_options(options) if spec else options)
         self._cube, self._source, self._options, self._tell = cube, source, options, tell
-        pa.enable_signal_handlers(False)  # Its parser would fail at the signal that asks to stop after this batch.
+        # pyarrow's parser would fail at the signal that asks to stop after this batch.
+        pa.enable_signal_handlers(False)
         self._pipe = _open_pipe(source)
         name = source if source == STANDARD_INPUT else recorded_name(source)
         self._state = LogState.load(cube._record(), name) if cube else LogState(name)
@@ -81,10 +88,10 @@ class Follower:
         self._bad_file = BadLineFile(bad_path, self._state.bad_bytes, folder)
         self._batch = _BatchCounts()
         self._reader: LineReader | None = None
-        self._reader_of: object = None  # Which file the reader is for.
+        self._reader_of: object = None  # It identifies the file that the reader is for.
         self._unreported: list[BadLine] = []
         self._unreported_count, self._report_due = 0, 0.0
-        self.rows, self.bad_lines, self.empty_rows = 0, 0, 0  # Since this began.
+        self.rows, self.bad_lines, self.empty_rows = 0, 0, 0  # These count from the follower's start.
 
     def status(self) -> dict[str, Any]:
         return {"file": Path(self._source).name, "rows": self.rows, "bad_lines": self._state.bad_lines}
@@ -93,7 +100,7 @@ class Follower:
         return {"appended_rows": self.rows, "bad_lines": self.bad_lines, "empty_rows": self.empty_rows}
 
     def create_cube(self, plan: CubePlan, stop: threading.Event) -> Cube | None:
-        """Waits for the first rows, whose types the new cube takes. It is `None` if there never are any."""
+        """Waits for the first rows, and creates the cube with their types. Returns `None` if there never are any."""
         while self._cube is None:
             head, chunk = self._first_lines(stop)
             if chunk and (reader := LineReader.of(self._source, head, self._options)):
@@ -114,7 +121,7 @@ class Follower:
         return b"", None
 
     def run(self, stop: threading.Event) -> None:
-        """It ends when a pipe does, or when `stop` is set."""
+        """Follows the source until a pipe ends, or until `stop` is set."""
         try:
             with self._transaction():
                 pass  # From this commit on, a crash's bad lines can be told from older ones.
@@ -153,7 +160,7 @@ class Follower:
                     log.report_missing_files(writer.record)
 
     def _append_from(self, log: LogFiles) -> bool:
-        """Returns whether more lines are likely to be waiting."""
+        """Appends one chunk, if there is one, and returns whether more lines are likely to be waiting."""
         with self._transaction() as writer:
             for tail, chunk in log.chunks(writer.record):
                 if self._append_from_file(writer, log, tail, chunk):
@@ -166,7 +173,7 @@ class Follower:
             return False
         previous = None if tail.match.known else log.previous_file(writer.record)
         joined = (
-            previous and previous.open_text and reader.joined(previous.open_text, chunk, writer.names, writer.typing())
+            previous and previous.open_text and reader.joined(previous.open_text, chunk, writer.names, writer.hints())
         )
         if previous and joined:
             writer.record.retract_open_row(previous.id)
@@ -201,7 +208,7 @@ class Follower:
         self._report(is_last=False)
 
     def _reader_for(self, writer: Writer, file: object, head: Callable[[], bytes], chunk: Chunk) -> LineReader | None:
-        """It is `None` while the file has no line below its header."""
+        """Returns the file's reader, or `None` while the file has no line below its header."""
         if self._reader is None or self._reader_of != file:
             earlier, spec = self._state.header, writer.record.read_spec()
             if earlier is None and spec and writer.record.files.latest(self._state.name):
@@ -217,7 +224,7 @@ class Follower:
 
     def _add_lines(self, writer: Writer, reader: LineReader, chunk: Chunk, open_name: str | None) -> None:
         def add() -> None:
-            batch, empty_rows, bad = reader.read(chunk, writer.names, writer.typing())
+            batch, empty_rows, bad = reader.read(chunk, writer.names, writer.hints())
             if open_name is None:
                 writer.transaction.add(as_rows(batch), None)
             else:
@@ -249,7 +256,7 @@ class Follower:
 
 
 class _BatchCounts:
-    """What one transaction has taken so far."""
+    """This counts what one transaction has taken so far."""
 
     def __init__(self) -> None:
         self.rows = self.empty_rows = 0

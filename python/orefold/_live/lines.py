@@ -1,4 +1,4 @@
-"""Lines of a log as rows, with those that cannot be read picked out."""
+"""This module parses the lines of a log as rows, and picks out those that cannot be read."""
 
 import dataclasses
 import io
@@ -30,13 +30,15 @@ _BYTE_ORDER_MARK = "\ufeff".encode()
 
 
 class BadLine(NamedTuple):
-    line: int  # From 1.
+    """A bad line could not be read as a row, and is set aside with the reason."""
+
+    line: int  # Lines count from 1.
     reason: str
     text: bytes
 
 
 class Header(NamedTuple):
-    """What a rotated file may lack."""
+    """A header has a log's delimiter and column names, which a rotated file may lack."""
 
     delimiter: str | None  # JSON Lines has none.
     names: list[str]
@@ -44,7 +46,7 @@ class Header(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _FileHead:
-    """A file's first whole lines."""
+    """These are a file's first whole lines, from which its format is guessed."""
 
     path: str
     text: bytes
@@ -63,14 +65,20 @@ class _FileHead:
         return len(self.text[:offset].removeprefix(_BYTE_ORDER_MARK).splitlines())
 
     def as_json_lines(self, is_first: bool) -> tuple[TextFile, int]:
-        """With the number of lines above its rows. A key may be absent from the first rows, but not all of them."""
+        """Returns the file as JSON Lines, and the number of lines above its rows.
+
+        A key may be absent from the first rows, but not every key may be.
+        """
         file = JsonLinesFile(self.inputs(names=self.options.names or self.wanted or None))
         if is_first and file.sampled_keys and file.sampled_keys.isdisjoint(file.keys.values()):
             raise InputError(f"{self.path} has none of the keys {listing(file.columns)}.")
         return file, self.lines_above(file.body)
 
     def as_delimited(self, earlier: Header | None) -> tuple[TextFile, int]:
-        """A file that lacks the header starts with rows, whatever they look like."""
+        """Returns the file as delimited text, and the number of lines above its rows.
+
+        A file that lacks the header starts with rows, whatever they look like.
+        """
         guess = DelimitedFile(self.inputs(types={}, names=None))
         names, numbered = self.options.names, numbered_names(guess.layout.width)
         found = len(set(self.wanted) & set(guess.columns))
@@ -91,10 +99,10 @@ class _FileHead:
 
 @dataclasses.dataclass(frozen=True)
 class LineReader:
-    """For one file. Each line is one row."""
+    """A reader parses the chunks of one file. Each line is one row."""
 
     file: TextFile
-    head_lines: int  # The lines above its rows.
+    head_lines: int  # This many lines lie above the file's rows.
     _options: TextOptions
 
     @classmethod
@@ -107,7 +115,7 @@ class LineReader:
         earlier: Header | None = None,
         spec: ReadSpec | None = None,
     ) -> "LineReader | None":
-        """`None` while the file has nothing to go by."""
+        """Makes a reader from the file's first lines, or returns `None` while they are blank."""
         options = spec.with_value_options(options) if spec else options
         top = _FileHead(path, options.as_utf8(head), options, wanted, spec)
         inputs = top.inputs()
@@ -126,24 +134,24 @@ class LineReader:
         return Header(self.file.dialect.delimiter, self.file.columns)
 
     def read_spec(self) -> ReadSpec:
-        """It has the options as they were given, and not those that stand in for a missing header."""
+        """Returns the spec with the options as they were given, and not those that stand in for a missing header."""
         spec = self.file.read_spec()
         return dataclasses.replace(spec, options=self._options, header=spec.header if self.head_lines else None)
 
     def has_rows(self, chunk: Chunk) -> bool:
-        """Whether the file has a line below its header by the chunk's end."""
+        """Returns whether the file has a line below its header by the chunk's end."""
         return chunk.lines_before > 0 or bool(b"".join(chunk.text.splitlines()[self.head_lines :]).strip())
 
-    def joined(self, start: str, chunk: Chunk, names: Sequence[str], typing: TypeHints) -> Chunk | None:
-        """The file's first chunk behind the `start` of a line, if that makes one row of its own first line."""
+    def joined(self, start: str, chunk: Chunk, names: Sequence[str], hints: TypeHints) -> Chunk | None:
+        """Puts the `start` of a line before the file's first chunk, if that makes one row of the chunk's first line."""
         if self.head_lines or chunk.is_open or len(self.file.columns) == 1:
             return None
         text = start.encode("latin-1") + chunk.text
-        batch, _, _ = self.read(Chunk(text[: len(start)] + chunk.text.splitlines(keepends=True)[0], 0), names, typing)
+        batch, _, _ = self.read(Chunk(text[: len(start)] + chunk.text.splitlines(keepends=True)[0], 0), names, hints)
         return chunk._replace(text=text) if len(batch) == 1 else None
 
-    def read(self, chunk: Chunk, names: Sequence[str], typing: TypeHints) -> tuple[pa.RecordBatch, int, list[BadLine]]:
-        """With the number of empty rows."""
+    def read(self, chunk: Chunk, names: Sequence[str], hints: TypeHints) -> tuple[pa.RecordBatch, int, list[BadLine]]:
+        """Returns the chunk's rows, the number of its empty rows, and its bad lines."""
         text = self._options.as_utf8(chunk.text)
         text = text if chunk.lines_before else text.removeprefix(_BYTE_ORDER_MARK)
         lines = RowIndex(text, LINES)
@@ -156,7 +164,7 @@ class LineReader:
             is_kept[list(reasons)] = False
             try:
                 kept_text = (text if is_kept.all() else lines.joined(is_kept)) or b"\n"
-                batch, empty_rows, _ = self.file.parse(kept_text, names, typing)
+                batch, empty_rows, _ = self.file.parse(kept_text, names, hints)
                 break
             except ParseFailures as found:
                 kept = np.flatnonzero(is_kept)

@@ -1,4 +1,4 @@
-"""The socket, and the threads that answer on it."""
+"""This module has the server's socket, and the threads that answer on it."""
 
 import ipaddress
 import logging
@@ -39,7 +39,7 @@ def _disconnect_all(server: Any) -> None:
 
 
 class Listener:
-    """It takes its port at once, so that a port in use is told before anything is changed."""
+    """A listener binds its port at once, so that a port in use is reported before anything is changed."""
 
     def __init__(self, host: str, port: int) -> None:
         try:
@@ -54,9 +54,10 @@ class Listener:
 
     @contextmanager
     def serving(self, app: flask.Flask) -> Iterator[None]:
-        """It serves in the background. At the end it closes all connections, which cancels their queries."""
+        """Serves in the background. At the end it closes all connections, which cancels their queries."""
         channels: dict[int, Any] = {}
-        logging.getLogger("waitress").setLevel(logging.ERROR)  # It warns of every request that waits or is cancelled.
+        # Waitress warns of every request that waits or is cancelled.
+        logging.getLogger("waitress").setLevel(logging.ERROR)
         server = waitress.create_server(
             app,
             map=channels,

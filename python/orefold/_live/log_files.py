@@ -1,4 +1,4 @@
-"""Which lines of a log's files to read next, and which files are gone before they were read to their ends."""
+"""This module decides which lines of a log's files to read next, and finds files that vanished unfinished."""
 
 import contextlib
 import dataclasses
@@ -20,14 +20,14 @@ from orefold._text.rows import MAX_ROW_BYTES
 # A file counts as gone, damaged or finished only after so long, since rotation takes several steps.
 GRACE_SECONDS = 1.0
 
-_GRACES_OF_A_NEW_FILE = 10  # A new file waits at most so many times as long for the earlier ones.
+_GRACES_OF_A_NEW_FILE = 10  # A new file waits for the earlier ones for at most this many grace periods.
 _SHOWN_NAMES = 5
 
 _Chunks = Iterator[tuple[FileTail, Chunk]]
 
 
 class _GraceTimers:
-    """Each runs for as long as every look at the files asks for it."""
+    """These timers measure grace periods. Each keeps running for as long as every look at the files asks for it."""
 
     def __init__(self, folder: LogFolder) -> None:
         self._folder = folder
@@ -35,24 +35,31 @@ class _GraceTimers:
         self.running: dict[Hashable, float] = {}
 
     def begin_look(self, was_whole: bool) -> None:
-        """A look that ended early has not had the chance to ask for them all."""
+        """Starts a look. Timers survive a look that ended early, since it had no chance to ask for them all."""
         self._earlier, self.running = self.running if was_whole else self._earlier | self.running, {}
 
     def has_expired(self, key: Hashable, graces: int = 1) -> bool:
-        """Time counts up to the last listing, so that a verdict rests on two of them."""
+        """Keeps a timer running, and returns whether it has expired.
+
+        Time counts up to the last listing of the folder, so that a decision rests on two listings.
+        """
         self.running[key] = self._earlier.get(key, time.monotonic())
         return self._folder.listed_at - self.running[key] >= graces * GRACE_SECONDS
 
 
 class LogFiles:
-    """Files are matched by content against the cube's record. Names only say which unknown files are the log's."""
+    """This tracks a log's live and rotated files, and matches them by content against the cube's record.
+
+    Names only say which unknown files are the log's.
+    """
 
     def __init__(self, path: Path, state: LogState, tell: Callable[[str, bool], None]) -> None:
         self._path, self._state, self._tell = path, state, tell
         self._folder = LogFolder(path, state)
         self._live: FileTail | None = None
-        self._left: list[FileTail] = []  # These were live. They stay open, as their writer may be slow to move on.
-        self._rotated: FileTail | None = None  # This one is being read.
+        # These files were live. They stay open, as their writer may be slow to move on.
+        self._left: list[FileTail] = []
+        self._rotated: FileTail | None = None  # This rotated file is being read.
         self._foreign: set[tuple[FileSignature, Path]] = set()
         self._said: set[str] = set()
         self._unready = _GraceTimers(self._folder)  # These are for rotated files that cannot be finished yet.
@@ -60,8 +67,8 @@ class LogFiles:
         self._delays = _GraceTimers(self._folder)
         self._seen: object = None
         self._has_discovered = False
-        self._is_accounted = False  # Whether the last look got as far as asking which files are missing.
-        self._is_idle = False  # Whether it found nothing to read.
+        self._is_accounted = False  # It is true if the last look got as far as asking which files are missing.
+        self._is_idle = False  # It is true if the last look found nothing to read.
 
     def close(self) -> None:
         for tail in self._tails():
@@ -71,7 +78,7 @@ class LogFiles:
         return [tail for tail in (*self._left, self._rotated, self._live) if tail]
 
     def look(self) -> bool:
-        """Returns whether there may be something to read or to report."""
+        """Looks at the files, and returns whether there may be something to read or to report."""
         with contextlib.suppress(FileNotFoundError):
             if self._live is None or self._live.signature().inode != self._path.stat().st_ino:
                 earlier, self._live = self._live, FileTail(self._path, self._state.name)
@@ -82,7 +89,7 @@ class LogFiles:
         return not self._is_idle or is_waiting or seen != self._seen
 
     def chunks(self, record: WritableRecord) -> _Chunks:
-        """Offers unread lines, from the oldest file on. The caller goes on only past chunks that have no row."""
+        """Yields unread lines, from the oldest file on. The caller goes on only past chunks that have no row."""
         if not self._has_discovered:
             self._discover_files(record)
         for timers in (self._unready, self._missing, self._delays):
@@ -105,27 +112,27 @@ class LogFiles:
             self._is_idle = True
 
     def is_behind(self, tail: FileTail, chunk: Chunk) -> bool:
-        """Whether more lines are likely to be waiting after this chunk."""
+        """Returns whether more lines are likely to be waiting after this chunk."""
         return tail is not self._live or 2 * len(chunk.text) > MAX_ROW_BYTES
 
     def previous_file(self, record: WritableRecord) -> ReadFile | None:
-        """The newest of the log that the cube has read, if it has been rotated away and read to its end."""
+        """Returns the log's newest file that the cube has read, if it has been rotated away and read to its end."""
         newest = max(self._folder.read_files(record.files), key=lambda known: known.modified, default=None)
         return newest if newest and newest.id in self._state.done.values() else None
 
     def _must_wait(self, tail: FileTail) -> bool:
-        """A new file may start with the rest of the last line of the one before, which must therefore be read first."""
+        """Returns whether a new file must wait for the one before, whose last line it may start by finishing."""
         if tail.match.known or not (self._unready.running or self._missing.running):
             return False
         return not self._delays.has_expired(tail.signature().inode, _GRACES_OF_A_NEW_FILE)
 
     def _has_moved_on(self) -> bool:
-        """Whether the live file has rows of its own."""
+        """Returns whether the live file has rows of its own."""
         match = self._live and self._live.match
         return bool(match and (match.continued or (match.diverged and match.diverged.is_long)))
 
     def _discover_files(self, record: WritableRecord) -> None:
-        """It learns which files are the log's, and how old the oldest one is that the cube should have."""
+        """Learns which files are the log's, and the age of the oldest one that the cube should have."""
         self._has_discovered = True
         found: dict[Path, ReadFile] = {}
         for signature, path in self._folder.files.items():
@@ -207,7 +214,7 @@ class LogFiles:
         self._state.done[signature] = tail.match.known.id if tail.match.known else None
 
     def _note_truncation(self) -> None:
-        """Nothing shows whether a line came between the copying and the emptying, so the risk itself is told."""
+        """Warns of rotation by copying and emptying. Nothing shows whether a line came between those two steps."""
         if self._live is None or (known := self._live.match.continued) is None:
             return
         before, self._state.live = self._state.live, [self._live.signature().inode, known.id]
@@ -218,7 +225,7 @@ class LogFiles:
             )
 
     def _account_for_files(self, record: WritableRecord) -> None:
-        """A file that the writer has left must have been read to its end, or else be reported."""
+        """Checks that each file that the writer has left was read to its end, and reports those that are gone."""
         live = self._live.match.known if self._live else None
         found = {*self._state.done.values(), *(tail.match.known.id for tail in self._left if tail.match.known)}
         gone = []
@@ -247,11 +254,11 @@ class LogFiles:
 
     @property
     def has_missing_files(self) -> bool:
-        """Whether the last look found everything read but some files, which are nowhere."""
+        """Returns whether the last look found everything read but some files, which are nowhere."""
         return self._is_accounted and bool(self._missing.running) and not self._unready.running
 
     def report_missing_files(self, record: WritableRecord) -> None:
-        """A follower that stops cannot wait for them."""
+        """Reports the missing files now, since a follower that stops cannot wait for them."""
         missing = (record.files.by_id[str(file_id)] for file_id in self._missing.running)
         self._report_gone(record, [known for known in missing if not known.is_closed])
 
@@ -298,7 +305,10 @@ def _unread_chunks(tail: FileTail, files: ReadFiles, takes_open_row: bool) -> _C
 
 
 def _rewritten_from(tail: FileTail, files: ReadFiles) -> ReadFile | None:
-    """The unfinished file whose rows this one starts with before it differs. Reading it would add those again."""
+    """Returns the unfinished file whose rows this one starts with before it differs.
+
+    Reading it would add those again.
+    """
     overlap = None if tail.match.known else tail.match.diverged
     known = files.by_id.get(overlap.known.id) if overlap and overlap.is_long else None
     return known if known and not known.is_closed else None

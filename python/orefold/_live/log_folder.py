@@ -1,4 +1,4 @@
-"""The files that lie beside a log and are named after it."""
+"""This module lists the files that lie beside a log and are named after it."""
 
 import contextlib
 import functools
@@ -21,15 +21,17 @@ def _resolved(path: str) -> Path:
 
 
 class LogFolder:
+    """This keeps a recent listing of the files that may be rotations of one log."""
+
     def __init__(self, log: Path, state: LogState) -> None:
         self._log, self._state = log, state
-        self.files: dict[FileSignature, Path] = {}  # They are as last listed, from the oldest on.
+        self.files: dict[FileSignature, Path] = {}  # This is the last listing, from the oldest file on.
         self.listed_at = 0.0
         self._due = 0.0
         self._target = log.resolve()
 
     def _names(self) -> set[Path]:
-        """A link's target is rotated in its own folder."""
+        """Returns the log's path and its target, since a link's target is rotated in its own folder."""
         return {Path(self._state.name), self._target}
 
     def _list(self) -> Iterator[tuple[FileSignature, Path]]:
@@ -47,7 +49,7 @@ class LogFolder:
             self._due = now + (time.monotonic() - now) / SHARE_FOR_LISTING
 
     def has_unlisted_rotations(self, live: FileSignature) -> bool:
-        """If it has, the next listing is due at once."""
+        """Returns whether a rotated file is missing from the last listing. If so, the next listing is due at once."""
         others = (path for found, path in self._list() if found not in self.files and found.inode != live.inode)
         if has_any := any(map(self.is_rotation, others)):
             self._due = 0
@@ -58,14 +60,14 @@ class LogFolder:
         return is_usual or rotations.pattern_of(path.name) in self._state.patterns
 
     def is_of_log(self, known: ReadFile) -> bool:
-        """Whether the cube has read it under one of the log's names."""
+        """Returns whether the cube has read it under one of the log's names."""
         return known.path == self._state.name or _resolved(known.path) == self._target
 
     def read_files(self, files: ReadFiles) -> list[ReadFile]:
         return list(filter(self.is_of_log, files.by_id.values()))
 
     def gaps_after(self, paths: Iterable[Path]) -> list[str]:
-        """The names of the numbered rotations that are newer than one of these, and are not there."""
+        """Returns the names of the numbered rotations that are newer than one of these, and are not there."""
         paths, gaps = list(paths), list[str]()
         for log in self._names():
             present = {rotations.number_of(path.name, log) for path in self.files.values()}

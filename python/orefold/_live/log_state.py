@@ -1,4 +1,4 @@
-"""What a cube remembers of a log that it follows, besides the record of its files."""
+"""This module stores what a cube remembers of a log that it follows, besides the record of its files."""
 
 import dataclasses
 import json
@@ -13,13 +13,16 @@ from orefold._record.record import Record, WritableRecord, parsing
 
 @dataclasses.dataclass
 class LogState:
+    """A follower saves this state in the cube with each batch, so that it can resume."""
+
     name: str
-    header: Header | None = None  # It is the last file's, for the next one that lacks it.
+    header: Header | None = None  # This is the last file's header, for a later file that lacks one.
     bad_lines: int = 0
-    bad_bytes: int | None = None  # The size of their file.
+    bad_bytes: int | None = None  # This is the size of the file of bad lines.
     since: int | None = None  # An unknown rotated file that is older than this is not read. It is in nanoseconds.
-    live: list[Any] | None = None  # The inode of the live file, and the id of its content.
-    patterns: list[str] = dataclasses.field(default_factory=list)  # The names that its rotated files have had.
+    live: list[Any] | None = None  # It has the inode of the live file, and the id of its content.
+    # The names of its rotated files have had these patterns.
+    patterns: list[str] = dataclasses.field(default_factory=list)
 
     # These rotated files need no more reading. Each has the id of its content in the record, if it is there.
     done: dict[FileSignature, str | None] = dataclasses.field(default_factory=dict)

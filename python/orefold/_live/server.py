@@ -1,4 +1,4 @@
-"""A cube's read-only HTTP interface, and its pivot page."""
+"""This module has a cube's read-only HTTP interface, and serves its pivot page."""
 
 import contextlib
 import dataclasses
@@ -34,10 +34,12 @@ _HEADERS = {
 
 @dataclasses.dataclass(frozen=True)
 class ServerSettings:
-    host_names: Collection[str]  # Besides localhost and the loopback addresses.
+    """These settings say which hosts the server answers to, and limit its queries."""
+
+    host_names: Collection[str]  # Localhost and the loopback addresses are always allowed too.
     takes_addresses: bool  # Unlike a name, an address cannot be made to point here by a stranger.
     max_rows: int
-    timeout: float  # In seconds.
+    timeout: float  # It is in seconds.
 
 
 def _is_known(host: str, settings: ServerSettings) -> bool:
@@ -59,7 +61,7 @@ def _asked_query() -> str:
 
 
 def _as_json(table: pa.Table, watch: Callable[[], None]) -> str:
-    """Rows are lists, since two columns may have one name."""
+    """Formats a result as JSON. Rows are lists, since two columns may have one name."""
     columns = [
         {"name": field.name, "type": name_of(field.type).replace("large_string", "text")} for field in table.schema
     ]
@@ -85,11 +87,13 @@ def _as_arrow(table: pa.Table) -> bytes:
 
 
 class _Routes:
+    """These are the handlers of the HTTP interface."""
+
     def __init__(
         self, cube: Cube, name: str, settings: ServerSettings, following: Callable[[], dict[str, Any] | None]
     ) -> None:
         self._cube, self._name, self._server_settings, self._following = cube, name, settings, following
-        self._settings = vars(current_settings()) | {"progress": False}  # The server's threads start with none.
+        self._settings = vars(current_settings()) | {"progress": False}  # The server's threads start with no settings.
 
     def check_host(self) -> None:
         host = flask.request.headers.get("Host", "")

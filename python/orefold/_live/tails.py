@@ -1,4 +1,4 @@
-"""The whole lines that a file or a pipe has gained."""
+"""This module reads the whole lines that a file or a pipe has gained."""
 
 import dataclasses
 import io
@@ -18,15 +18,17 @@ _HEAD_BYTES = 1 << 22
 
 
 class Chunk(NamedTuple):
+    """A chunk is a run of new lines from a file or a pipe."""
+
     text: bytes
     lines_before: int
-    has_cut_start: bool = False  # Whether its first line began earlier.
-    has_cut_end: bool = False  # Whether its only line goes on.
-    is_open: bool = False  # Whether its one row lacks a line break, and so is one that a writer may yet go on with.
+    has_cut_start: bool = False  # It is true if the first line began earlier.
+    has_cut_end: bool = False  # It is true if the only line goes on.
+    is_open: bool = False  # It is true if the one row lacks a line break, so that a writer may yet go on with it.
 
 
 class FileSignature(NamedTuple):
-    """While this stays the same, a file need not be looked into again."""
+    """A signature identifies a file's state. While it stays the same, the file need not be read again."""
 
     inode: int
     size: int
@@ -49,7 +51,7 @@ def _whole_lines(text: bytes, lines_before: int, last_byte: bytes) -> Chunk | No
 
 
 class FileTail:
-    """One open file of a log, and the place in it that the cube has reached."""
+    """A tail is one open file of a log, with the position in it that the cube has reached."""
 
     def __init__(self, path: Path, log: str) -> None:
         self.path, self._log = path, log
@@ -57,8 +59,8 @@ class FileTail:
         self.match = Match(PrefixHash())
         self.id = ""  # It names the content in the record, or will once some of it is read.
         self.head_changes = 0  # It rises whenever the file may have got other first lines.
-        self.has_rest = False  # Whether the last read left bytes without a line break.
-        self._lines: int | None = None  # Before the end of the match's prefix.
+        self.has_rest = False  # It is true if the last read left bytes without a line break.
+        self._lines: int | None = None  # It counts the lines before the end of the match's prefix.
         self._matched: FileSignature | None = None
         self._head: bytes | None = None
         self._rowless: tuple[bytes, ...] = ()
@@ -85,20 +87,20 @@ class FileTail:
         self.id, self._lines = (known.id, known.lines) if known else (secrets.token_hex(8), 0)
 
     def likely_match(self, files: ReadFiles) -> ReadFile | None:
-        """It goes by the first lines alone, and so is quick."""
+        """Returns the known file that this one probably is. It goes by the first lines alone, and so is quick."""
         top = self._file.read(0, 1 << 16)
         read = self._file.read if len(top) < 1 << 16 or files.has_fingerprints else _reader_of(top)
         return files.match(read, self._log).known
 
     def read(self, files: ReadFiles, takes_open_row: bool) -> Chunk | None:
-        """The lines that follow the place. With `takes_open_row`, a last one needs no line break."""
+        """Returns the lines that follow the position. With `takes_open_row`, a last one needs no line break."""
         self.locate(files)
         self.has_rest = False
         if self.match.contained:
             return None
         prefix, start = self.match.prefix, self._start()
         first = max(min(start - 1, prefix.size - len(prefix.last_bytes)), 0)
-        # The bytes before the place come in the same read, so a file that is rewritten meanwhile cannot pass.
+        # The bytes before the position come in the same read, so a file that is rewritten meanwhile cannot pass.
         window = self._file.read(first, start - first + MAX_ROW_BYTES)
         text = window[start - first :]
         if not window[: prefix.size - first].endswith(prefix.last_bytes) or self._has_become_known(files, text):
@@ -120,7 +122,7 @@ class FileTail:
         return None
 
     def note_rowless(self, chunk: Chunk) -> None:
-        """The chunk has only a header, which is read with the first row."""
+        """Remembers that the chunk has only a header, which will be read with the first row."""
         self._rowless = (*self._rowless[-1:], chunk.text)
 
     def _start(self) -> int:
@@ -128,7 +130,7 @@ class FileTail:
         return self.match.prefix.size if known is None or known.open_row is None else known.open_row
 
     def _has_become_known(self, files: ReadFiles, text: bytes) -> bool:
-        """A file that seemed new may have been half way through being rewritten."""
+        """Matches a changed file again, since one that seemed new may have been half way through being rewritten."""
         if self.match.continued or self.match.diverged or self.signature() == self._matched:
             return False
         return files.match(_reader_of(text), self._log).known is not None
@@ -140,12 +142,12 @@ class FileTail:
         return self._lines
 
     def head(self, chunk: Chunk) -> bytes:
-        """The first whole lines."""
+        """Returns the first whole lines."""
         text = self._head if self._start() and self._head else chunk.text[:_HEAD_BYTES]
         return text[: whole_rows(text, LINES) or len(text)]
 
     def advance(self, chunk: Chunk, head_lines: int) -> ReadFile:
-        """Moves the place past the chunk, and gives the file as the record is to have it."""
+        """Moves the position past the chunk, and returns the file's new entry in the record."""
         known, prefix, start = self.match.continued, self.match.prefix, self._start()
         if start == 0:
             self._head = chunk.text[:_HEAD_BYTES]
@@ -170,7 +172,7 @@ class FileTail:
 
 
 class PipeTail:
-    """A pipe has no place to return to, so it is not in the record."""
+    """This buffers the lines of a pipe. A pipe has no position to return to, so it is not in the record."""
 
     def __init__(self, file: io.FileIO) -> None:
         self._file = file

@@ -1,1 +1,1 @@
-"""The record of the files that a cube has read."""
+"""This package keeps the record of the files that a cube has read."""

@@ -1,4 +1,4 @@
-"""A text file is known by checksums of its first bytes, which stay true as it grows, is renamed or is compressed."""
+"""This module identifies a file by checksums of its first bytes, which survive growth, renaming and compression."""
 
 import copy
 import io
@@ -14,30 +14,32 @@ import xxhash
 from orefold._config import current_settings
 from orefold._text.content import decompressed, is_compressed
 
-ROW_CHECKPOINTS = 8  # So many of a file's first rows have a checkpoint each. After them, the offsets double.
+ROW_CHECKPOINTS = 8  # This many of a file's first rows have a checkpoint each. After them, the offsets double.
 ROW_END = re.compile(rb"[^\r\n][\r\n]")
 
 _STEP_BYTES = 1 << 20
 _LAST_BYTES = 1 << 14
 
-ReadAt = Callable[[int, int], bytes]  # It gives so many bytes from an offset, or fewer at the end.
+ReadAt = Callable[[int, int], bytes]  # It takes an offset and a size, and returns fewer bytes only at the end.
 
 
 class Checkpoint(NamedTuple):
+    """A checkpoint is the checksum of a file up to an offset."""
+
     offset: int
-    digest: int  # The XXH3 of all bytes before the offset.
+    digest: int  # This is the XXH3 of all bytes before the offset.
 
 
 class FileBytes:
-    """The decompressed bytes of one file, which stays open whatever becomes of its name."""
+    """This reads the decompressed bytes of one file, which stays open whatever becomes of its name."""
 
     def __init__(self, path: str | Path, stored_size: int | None = None) -> None:
-        """Of a compressed file, only the first `stored_size` bytes are decompressed."""
+        """Opens the file. If it is compressed, only its first `stored_size` bytes are decompressed."""
         self._stored_size = stored_size
         self._file, self._name = io.FileIO(path), os.fspath(path)
         self.is_compressed = is_compressed(self._name)
         self._stream: pa.NativeFile | None = None
-        self._held, self._held_start = b"", 0  # The bytes that end where the stream is.
+        self._held, self._held_start = b"", 0  # These bytes end where the stream is.
 
     def __enter__(self) -> Self:
         return self
@@ -53,10 +55,10 @@ class FileBytes:
         return os.fstat(self._file.fileno())
 
     def read(self, offset: int, size: int) -> bytes:
-        """A compressed file is quick to read only if no offset is less than the last one."""
+        """Reads bytes at an offset. A compressed file is quick to read only if no offset is less than the last one."""
         if not self.is_compressed:
             return os.pread(self._file.fileno(), max(min(size, self.status().st_size - offset), 0), offset)
-        stream, self._stream = self._stream, None  # One that fails is not used again.
+        stream, self._stream = self._stream, None  # A stream that fails is not used again.
         if stream is None or offset < self._held_start:
             stored = pa.OSFile(f"/proc/self/fd/{self._file.fileno()}")
             stream = decompressed(stored.get_stream(0, self._stored_size or stored.size()), self._name)
@@ -73,12 +75,15 @@ class FileBytes:
 
 
 def digest_of_rows(rows: Sequence[bytes]) -> int | None:
-    """Rows that repeat are no sign that two files are related."""
+    """Hashes the rows, or returns `None` if too few are distinct.
+
+    Rows that repeat are no sign that files are related.
+    """
     return xxhash.xxh3_64_intdigest(b"\n".join(rows)) if len(set(rows)) == ROW_CHECKPOINTS else None
 
 
 def pieces(read: ReadAt, start: int, end: int) -> Iterator[bytes]:
-    """They stop early if the file does."""
+    """Yields the bytes of a range in pieces, which stop early if the file does."""
     watch = current_settings().watch
     while start < end and (text := read(start, min(end - start, _STEP_BYTES))):
         if watch is not None:
@@ -88,7 +93,10 @@ def pieces(read: ReadAt, start: int, end: int) -> Iterator[bytes]:
 
 
 class PrefixHash:
-    """The running checksum of a file's first bytes. It notes checkpoints once it is told where the rows begin."""
+    """This is the running checksum of a file's first bytes.
+
+    It notes checkpoints once it is told where the rows begin.
+    """
 
     def __init__(self) -> None:
         self.size = 0
@@ -102,23 +110,23 @@ class PrefixHash:
         return Checkpoint(self.size, self._hash.intdigest())
 
     def last_rows(self) -> int | None:
-        """The digest of its last rows."""
+        """Returns the digest of its last rows."""
         lines = self.last_bytes[max(len(self.last_bytes) - self.size + (self.body or 0), 0) :].splitlines()
         return digest_of_rows(lines[-ROW_CHECKPOINTS:])
 
     def text_from(self, offset: int) -> str | None:
-        """Its last bytes, a letter for each, if they are few enough to be at hand."""
+        """Returns the bytes from the offset on, as Latin-1, if they are few enough to have been kept."""
         count = self.size - offset
         return self.last_bytes[-count:].decode("latin-1") if count <= len(self.last_bytes) else None
 
     def continuing(self, body: int, checkpoints: Sequence[Checkpoint] = ()) -> "PrefixHash":
-        """A copy that notes further checkpoints."""
+        """Returns a copy that notes further checkpoints."""
         other = copy.copy(self)
         other.body, other.checkpoints, other._hash = body, list(checkpoints), self._hash.copy()
         return other
 
     def read_to(self, end: int, read: ReadAt) -> bool:
-        """Returns whether the file is that long."""
+        """Hashes the file up to `end`, and returns whether it is that long."""
         for text in pieces(read, self.size, end):
             self.extend(text)
         return self.size == end

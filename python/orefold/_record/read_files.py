@@ -1,4 +1,4 @@
-"""How far each text file has been read, and which of them another file is a copy of."""
+"""This module records how far each text file has been read, and finds which of them another file is a copy of."""
 
 import collections
 import dataclasses
@@ -15,20 +15,20 @@ from orefold._record.version1 import has_fingerprint
 
 @dataclasses.dataclass(frozen=True)
 class ReadFile:
-    """A text file whose rows are in the cube up to `end`."""
+    """This entry describes a text file whose rows are in the cube up to `end`."""
 
     id: str
-    path: str  # For a rotated file, it is the log's.
-    modified: int  # When it had last been written, in nanoseconds.
-    body: int  # The offset of its first row.
+    path: str  # A rotated file has the log's path.
+    modified: int  # The file had last been written at this time, in nanoseconds.
+    body: int  # The first row starts at this offset.
     checkpoints: list[Checkpoint]
     end: Checkpoint
-    lines: int | None = None  # The line breaks before the end, if they were counted.
-    open_row: int | None = None  # The offset of a last row that lacks its line break, and so may yet be replaced.
-    open_text: str | None = None  # That row's bytes, a letter for each, since the next file may have its rest.
+    lines: int | None = None  # This many line breaks come before the end, if they were counted.
+    open_row: int | None = None  # A last row that lacks its line break starts at this offset, and may yet be replaced.
+    open_text: str | None = None  # That row's bytes are kept as Latin-1, since the next file may have its rest.
     first_rows: int | None = None  # These two digests tell a corrected copy from a new file.
     last_rows: int | None = None
-    is_closed: bool = False  # Whether a follower has seen its writer move on, or has reported it missing.
+    is_closed: bool = False  # It is true once a follower has seen the writer move on, or has reported the file missing.
     fingerprint: str | None = None  # A cube of version 1 has this in place of digests.
 
     def to_json(self) -> str:
@@ -43,7 +43,7 @@ class ReadFile:
         return cls(**fields | {"checkpoints": checkpoints, "end": Checkpoint(*fields["end"])})
 
     def continued_by(self, later: "ReadFile") -> "ReadFile":
-        """The same file, read further. It keeps the log's name if it has been rotated."""
+        """Returns the entry of the same file, read further. It keeps the log's name if it has been rotated."""
         is_rotated = may_be_same_log(later.path, self.path)
         return dataclasses.replace(later, id=self.id, path=self.path if is_rotated else later.path)
 
@@ -51,17 +51,20 @@ class ReadFile:
         return dataclasses.replace(self, open_row=None, open_text=None)
 
     def may_go_on_as(self, path: str) -> bool:
-        """A lone row that ends in 12 is the start of one with 123 only if the files are likely to be one."""
+        """Returns whether the path is likely to be this file.
+
+        Only then is a lone row that ends in 12 the start of one with 123.
+        """
         own = Path(self.path)
         return may_be_same_log(path, self.path) or (own.is_file() and own.stat().st_size != self.end.offset)
 
     def checkpoint(self, number: int) -> Checkpoint:
-        """The end comes after the others."""
+        """Returns the checkpoint of that number. The end comes after the others."""
         return self.checkpoints[number] if number < len(self.checkpoints) else self.end
 
 
 class Overlap(NamedTuple):
-    """A file starts as one that was read, as far as some of that one's checkpoints."""
+    """An overlap says that a file starts like a known one, as far as some of that one's checkpoints."""
 
     known: ReadFile
     checkpoints: int
@@ -72,18 +75,18 @@ class Overlap(NamedTuple):
 
     @property
     def is_long(self) -> bool:
-        """Whether so many rows are alike that chance or a banner is unlikely."""
+        """Returns whether so many rows are alike that chance or a banner is unlikely."""
         return self.checkpoints >= ROW_CHECKPOINTS
 
 
 class Match(NamedTuple):
-    """How a file relates to those that were read. A new file has none of the three relations."""
+    """A match says how a file relates to those that were read. A new file has none of the three relations."""
 
     prefix: PrefixHash  # It is empty, or ends where `continued` does.
     continued: ReadFile | None = None  # The file starts with all that was read of this one.
     contained: Overlap | None = None  # The file is a shorter copy of this one.
     diverged: Overlap | None = None  # The file starts as this one, and then differs.
-    unchecked: int = 0  # The bytes at the end of a shorter copy that follow the last checkpoint.
+    unchecked: int = 0  # This many bytes at the end of a shorter copy follow the last checkpoint.
 
     @property
     def known(self) -> ReadFile | None:
@@ -91,13 +94,13 @@ class Match(NamedTuple):
 
 
 class ReadFiles:
-    """They are indexed by their first checkpoints, so that matching a new file reads only its first row."""
+    """This indexes the known files by their first checkpoints, so that matching a new file reads only its first row."""
 
     def __init__(self) -> None:
         self.by_id: dict[str, ReadFile] = {}
         self._by_start: dict[int, dict[int, set[str]]] = collections.defaultdict(dict)
         self._fingerprinted: dict[str, ReadFile] = {}
-        self._latest: dict[str | int | None, str] = {}  # By a path, or by the digest of first or last rows.
+        self._latest: dict[str | int | None, str] = {}  # The key is a path, or the digest of first or last rows.
 
     @property
     def has_fingerprints(self) -> bool:
@@ -116,7 +119,7 @@ class ReadFiles:
             self._by_start[offset].setdefault(digest, set()).add(file.id)
 
     def latest(self, key: str | int | None) -> ReadFile | None:
-        """The newest that has this path, or this digest of its first or last rows."""
+        """Returns the newest file that has this path, or this digest of its first or last rows."""
         file = self.by_id.get(self._latest.get(key, ""))
         return file if file and key in (file.path, file.first_rows, file.last_rows) else None
 
@@ -128,7 +131,8 @@ class ReadFiles:
     def match(self, read: ReadAt, path: str) -> Match:
         """Reads the file for as long as it agrees with one that is known."""
         running, match = PrefixHash(), Match(PrefixHash())
-        due = [(offset, "", 0) for offset in sorted(self._by_start)]  # An offset, a file and its checkpoint's number.
+        # Each entry has an offset, a file's id and the number of its checkpoint.
+        due = [(offset, "", 0) for offset in sorted(self._by_start)]
         while due and running.read_to(due[0][0], read):
             offset, file_id, number = heapq.heappop(due)
             if not file_id:
@@ -153,7 +157,10 @@ class ReadFiles:
         return match if match.continued else next(self._matches_by_fingerprint(read), match)
 
     def _matches_by_fingerprint(self, read: ReadAt) -> Iterator[Match]:
-        """The longest comes first. Whoever goes on reading it records its digests."""
+        """Yields the matches with files of version 1, the longest first.
+
+        Whoever reads on in one records its digests.
+        """
         top = read(0, 1 << 16) if self._fingerprinted else b""
         fitting = [
             known

@@ -1,4 +1,4 @@
-"""What a cube commits beside its rows. docs/formats.md gives the keys."""
+"""This module reads and writes the metadata that a cube commits beside its rows. docs/formats.md gives the keys."""
 
 import json
 import secrets
@@ -27,7 +27,7 @@ def parsing() -> Iterator[None]:
 
 
 def _migrated(holder: _core.Cube | _core.Transaction) -> dict[str, str] | None:
-    """It is `None` unless the cube has the bookmarks of version 1."""
+    """Returns the metadata in the current form, or `None` unless the cube has the bookmarks of version 1."""
     if holder.metadata_value("revision") is not None or not (bookmarks := holder.metadata()):
         return None
     with parsing():
@@ -35,7 +35,7 @@ def _migrated(holder: _core.Cube | _core.Transaction) -> dict[str, str] | None:
 
 
 class Record:
-    """It reads the latest commit of a cube, or a transaction."""
+    """A record reads the metadata of a cube's latest commit, or of a transaction."""
 
     def __init__(self, holder: _core.Cube | _core.Transaction) -> None:
         self._holder = holder
@@ -53,11 +53,11 @@ class Record:
             return ReadSpec.from_json(fields) if (fields := self.get("read_spec")) else None
 
     def guessed_types(self) -> list[str]:
-        """These columns widen when they must."""
+        """Returns the columns whose types were guessed, which widen when they must."""
         return list(self.get("guessed_types", ()))
 
     def losses(self) -> dict[str, Any]:
-        """These are keys of `Cube.info`."""
+        """Returns the entries `bad_lines` and `losses` of `Cube.info`."""
         losses = [*self.get("losses", ()), *self.get("half_lines", {}).values()]
         return {"bad_lines": self.get("bad_lines", 0), "losses": losses[-_MAX_LOSSES:]}
 
@@ -65,7 +65,7 @@ class Record:
         return self.get("half_lines", {}).get(file_id) or None
 
     def binary_file(self, digest: str) -> str | None:
-        """The path under which a file with this digest was read, if one was."""
+        """Returns the path under which a file with this digest was read, if one was."""
         return self.get(_BINARY_FILE + digest, {}).get("path") or None
 
     def paths(self) -> list[str]:
@@ -77,7 +77,7 @@ class Record:
 
 
 class FileCache:
-    """A cube's text files, parsed. It saves a follower from parsing them all for each batch."""
+    """This caches a cube's parsed entries of text files, so that a follower need not parse them all for each batch."""
 
     def __init__(self) -> None:
         self.files = ReadFiles()
@@ -98,7 +98,7 @@ class FileCache:
 
 
 class WritableRecord(Record):
-    """Its changes are committed with the transaction's rows."""
+    """This record can be changed, and its changes are committed with the transaction's rows."""
 
     def __init__(self, transaction: _core.Transaction, cache: FileCache) -> None:
         self._transaction, self._cache = transaction, cache
@@ -127,7 +127,7 @@ class WritableRecord(Record):
         self._set_text(key, json.dumps(value))
 
     def set_read_spec(self, spec: ReadSpec) -> None:
-        """The first is kept. A later one adds only the formats of dates that it has settled."""
+        """Keeps the first spec. A later one adds only the formats of dates that it has settled."""
         first = self.read_spec()
         self.set("read_spec", (first.with_date_formats(spec.date_formats) if first else spec).as_json())
 
@@ -143,20 +143,20 @@ class WritableRecord(Record):
         files.put(file)
 
     def limit_open_rows(self) -> None:
-        """Only the newest files keep their open rows, since each of those takes a segment."""
+        """Confirms the open rows of all but the newest files, since each open row takes a segment."""
         with_open_rows = [file for file in self.files.by_id.values() if file.open_row is not None]
         for file in sorted(with_open_rows, key=lambda file: file.modified)[:-_MAX_OPEN_ROWS]:
             self._transaction.confirm(file.id)
             self.put_file(file.without_open_row())
 
     def retract_open_row(self, file_id: str) -> None:
-        """The next file had the rest of its line, and the whole row has been added."""
+        """Takes back a file's open row, after the next file had the rest of its line and the whole row was added."""
         self._transaction.retract(file_id)
         self.put_file(self.files.by_id[file_id].without_open_row())
         self.set_half_line(file_id, None)
 
     def set_half_line(self, file_id: str, note: str | None) -> None:
-        """The note counts as a loss until more of the file is read."""
+        """Sets or clears the note of a half-written line, which counts as a loss until more of the file is read."""
         notes = self.get("half_lines", {})
         if notes.pop(file_id, None) or note:
             self.set("half_lines", dict([*notes.items(), *([(file_id, note)] if note else [])][-_MAX_LOSSES:]))

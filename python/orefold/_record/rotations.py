@@ -1,4 +1,4 @@
-"""The names that rotation gives to the earlier files of a log."""
+"""This module recognises the names that rotation gives to the earlier files of a log."""
 
 import os
 import re
@@ -11,12 +11,12 @@ _DATE = r"[-._]\d{4}[-._]?\d\d[-._:T\dZ]*"
 
 
 def recorded_name(path: str | Path) -> str:
-    """A link keeps its own name, since rotation may point it elsewhere."""
+    """Returns the absolute path for the record. A link keeps its own name, since rotation may point it elsewhere."""
     return os.fspath(Path(path).parent.resolve() / Path(path).name)
 
 
 def is_named_after(name: str, log: Path) -> bool:
-    """Whether it starts with the log's name, less its extension, and goes on with punctuation."""
+    """Returns whether the name starts with the log's name, less its extension, and goes on with punctuation."""
     return name.startswith(log.stem) and not name[len(log.stem) :][:1].isalnum()
 
 
@@ -30,23 +30,23 @@ def _uncompressed(name: str) -> str:
 
 
 def pattern_of(name: str) -> str:
-    """The files of one series differ only in their digits and in being compressed."""
+    """Returns the name without what differs within one series of files: the digits, and being compressed."""
     return re.sub(r"\d+", "0", _uncompressed(name))
 
 
 def is_rotation(name: str, log: Path) -> bool:
-    """Whether it is like log.csv.1 or log-2026-01-31.csv. A name like log-2.csv may be another log's."""
+    """Returns whether the name is like log.csv.1 or log-2026-01-31.csv. One like log-2.csv may be another log's."""
     forms = (re.escape(log.name) + _STAMP, re.escape(log.stem) + _DATE + re.escape(log.suffix))
     return any(re.fullmatch(form, _uncompressed(name)) for form in forms)
 
 
 def log_of(path: str) -> str:
-    """The name that it would have had before it was rotated."""
+    """Returns the path that the file would have had before it was rotated."""
     name = re.sub(rf"(\.[^\W\d]+){_STAMP}$|{_DATE}(\.[^\W\d]+)$", r"\1\2", _uncompressed(Path(path).name))
     return os.fspath(Path(path).with_name(name))
 
 
 def number_of(name: str, log: Path) -> int | None:
-    """The 2 of log.csv.2, where logrotate counts up from the newest."""
+    """Returns the 2 of log.csv.2, where logrotate counts up from the newest."""
     found = re.fullmatch(re.escape(log.name) + r"\.(\d{1,3})", _uncompressed(name))
     return int(found[1]) if found else None

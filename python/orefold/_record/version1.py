@@ -1,4 +1,4 @@
-"""Migration of the bookmarks in a cube of version 1. docs/formats.md describes both forms."""
+"""This module migrates the bookmarks in a cube of version 1. docs/formats.md describes both forms."""
 
 import hashlib
 import json
@@ -12,13 +12,13 @@ _READ_AT_ONCE = ""  # This bookmark has the files that a build or an append read
 
 
 def has_fingerprint(top: bytes, read: ReadAt, offset: int, fingerprint: str) -> bool:
-    """`top` is the start of the file."""
+    """Returns whether the file has this fingerprint at the offset. `top` is the start of the file."""
     count = min(offset, _FINGERPRINT_BYTES)
     return hashlib.blake2b(top[:count] + read(offset - count, count), digest_size=16).hexdigest() == fingerprint
 
 
 def _file(path: str, place: Mapping[str, Any], is_counted: bool, is_closed: bool) -> dict[str, str]:
-    """A header alone fits every file of a log, and so is left out."""
+    """Converts one file's bookmark. A header alone fits every file of a log, and so is left out."""
     fields = {
         "id": place["fingerprint"],
         "path": path,
@@ -34,7 +34,7 @@ def _file(path: str, place: Mapping[str, Any], is_counted: bool, is_closed: bool
 
 
 def migrated(bookmarks: Mapping[str, str], columns: list[str]) -> dict[str, str]:
-    """Only cubes of text files have bookmarks, so their types count as guessed."""
+    """Converts the bookmarks to metadata. Only cubes of text files have bookmarks, so their types count as guessed."""
     logs = {json.loads(f'"{name}"'): json.loads(text) for name, text in bookmarks.items() if name != _READ_AT_ONCE}
     metadata = {"guessed_types": json.dumps(columns)}
     for name, place in json.loads(bookmarks.get(_READ_AT_ONCE, "{}")).items():

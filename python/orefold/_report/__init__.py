@@ -1,1 +1,1 @@
-"""One page for each fit, with no script and nothing to load."""
+"""This package draws an HTML page for each fit, with no script and nothing to load."""

@@ -1,4 +1,4 @@
-"""The reports of itemsets and rules."""
+"""This module makes the reports of itemsets and rules."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ def _listed(items: Sequence[Any]) -> str:
 
 
 def _top(table: pa.Table, key: str) -> list[dict[str, Any]]:
-    """Ties keep the table's order."""
+    """Returns the rows with the highest `key`. Ties keep the table's order."""
     return list(table.take(pc.sort_indices(table, [(key, "descending")])[:_SHOWN_ROWS]).to_pylist())
 
 
@@ -77,7 +77,10 @@ def _rule_table(rules: Sequence[dict[str, Any]], key: str) -> ReportTable:
 
 
 def _scatter(table: pa.Table) -> Section:
-    """The table is in falling order of lift, and the strongest are drawn last."""
+    """Plots confidence against support.
+
+    The table is in falling order of lift, and the strongest rules are drawn last.
+    """
     drawn = table.take(np.linspace(len(table) - 1, 0, min(len(table), _MOST_DOTS)).astype(int))
     supports, confidences, lifts = (drawn[name].to_numpy() for name in ("support", "confidence", "lift"))
     bounds = np.unique(np.quantile(lifts, np.arange(_SHADES) / _SHADES, method="lower"))

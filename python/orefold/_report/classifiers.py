@@ -1,4 +1,4 @@
-"""The report of `orefold train`."""
+"""This module makes the report of `orefold train`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""One more read of the rows, for each cluster's means and shares, and a sample to draw."""
+"""This module reads the rows once more, for each cluster's means and shares, and for a sample to draw."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,22 +20,24 @@ _SAMPLE_VALUES = 1 << 22
 
 
 class ClusterStatistics(NamedTuple):
-    """A feature is a column of numbers, or one value of a categorical column."""
+    """These statistics describe each group by feature: a column of numbers, or one value of a categorical column."""
 
     names: list[str]
     is_share: NDArray[np.bool_]
-    means: Floats  # By group and feature.
+    means: Floats  # It is indexed by [group][feature].
     overall: Floats
     spreads: Floats
-    sample: Floats  # With NaN for gaps.
+    sample: Floats  # A missing value is NaN.
     sample_groups: NDArray[np.intp]
 
 
 class _NumberAccumulator:
+    """The accumulator sums a column of numbers by group."""
+
     def __init__(self, name: str, groups: int) -> None:
         self.names = [name]
         self._sums = np.zeros((3, groups))
-        self._origin: float | None = None  # Near the values, so that their squares keep their digits.
+        self._origin: float | None = None  # The origin lies near the values, so that their squares keep their digits.
 
     def add(self, values: Floats, groups: NDArray[np.intp]) -> None:
         if len(values):
@@ -53,6 +55,8 @@ class _NumberAccumulator:
 
 
 class _CategoryAccumulator:
+    """The accumulator counts a column's categories by group."""
+
     def __init__(self, name: str, groups: int, values: Sequence[Any]) -> None:
         self.names = [f"{name} = {value}" for value in values]
         self._counts = np.zeros((groups, len(values)))
@@ -61,7 +65,10 @@ class _CategoryAccumulator:
         np.add.at(self._counts, (groups, codes.astype(int)), 1)
 
     def results(self) -> tuple[Floats, Floats, Floats]:
-        """A share's spread is taken as that of a coin, or a rare value would outweigh the rest."""
+        """Returns the shares by group and overall, and their spread.
+
+        That is taken as a fair coin's, or a rare value would outweigh the rest.
+        """
         overall = self._counts.sum(axis=0) / self._counts.sum()
         return self._counts / self._counts.sum(axis=1, keepdims=True), overall, np.full(len(overall), 0.5)
 
@@ -72,7 +79,10 @@ class _CategoryAccumulator:
 def cluster_statistics(
     source: Scan, rows: Rows, labels: NDArray[Any], group_of: NDArray[np.intp]
 ) -> ClusterStatistics | None:
-    """`group_of` is by label. `None` if every column has too many categories."""
+    """Reads the statistics, or returns `None` if every column has too many categories.
+
+    `group_of` maps labels to groups.
+    """
     names = [name for name in rows.shown_names if len(rows.categories.get(name, ())) <= MOST_CATEGORIES]
     if not names:
         return None

@@ -1,4 +1,4 @@
-"""The reports of k-means, mixtures and latent classes."""
+"""This module makes the reports of k-means, mixtures and latent classes."""
 
 import math
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ from orefold._report.plots import Axis, Floats, Plot, curve
 
 _SHOWN_CLUSTERS = 12
 _SHOWN_FEATURES = 25
-_FULL_HEAT = 2  # In standard deviations.
+_FULL_HEAT = 2  # It is in standard deviations.
 _POWER_STEPS = 30
-_FARTHEST = 4  # In standard deviations. Beyond it, a few rows would decide the axes.
+_FARTHEST = 4  # It is in standard deviations. Beyond it, a few rows would decide the axes.
 _TRIAL_CAPTIONS = {
     "variance_ratio": "The variance between clusters, over that within them. The highest is chosen.",
     "inertia": "A bend suggests a natural number of clusters.",
@@ -58,7 +58,7 @@ def _headline(labels: NDArray[Any], rows: Rows, count: int) -> dict[str, str]:
 
 
 def _pictures(source: Scan, rows: Rows, labels: NDArray[Any], count: int, is_scaled: bool) -> list[Section]:
-    """Clusters go by size. The smaller ones share a last group."""
+    """Returns the projection and the profiles. Clusters go by size, and the smaller ones share a last group."""
     sizes = np.bincount(labels[labels >= 0], minlength=count)
     order = np.argsort(-sizes, kind="stable")
     shown = order[: min(_SHOWN_CLUSTERS, np.count_nonzero(sizes))]
@@ -70,7 +70,7 @@ def _pictures(source: Scan, rows: Rows, labels: NDArray[Any], count: int, is_sca
 
 
 def _mean_texts(values: Floats, is_share: bool) -> list[str]:
-    """With as many decimals in each as the largest needs for four digits."""
+    """Formats the values, each with as many decimals as the largest needs for four digits."""
     largest = np.nanmax(abs(values), initial=0)
     form = ".0%" if is_share else f",.{max(3 - math.floor(math.log10(max(largest, 1e-9))), 0)}f"
     form = form if is_share or 1e-3 <= largest < 1e12 else ".3g"
@@ -102,7 +102,7 @@ def _profiles(found: ClusterStatistics, shown: NDArray[np.intp], sizes: NDArray[
 
 
 def _principal_axes(centred: Floats) -> Floats:
-    """The first two, by subspace iteration. The largest loading of each is positive."""
+    """Finds the first two principal axes, by subspace iteration. The largest loading of each is positive."""
     axes = np.random.default_rng(0).normal(size=(centred.shape[1], min(centred.shape[1], 6)))
     for _ in range(_POWER_STEPS):
         axes, _ = np.linalg.qr(centred.T @ (centred @ axes))
@@ -112,7 +112,7 @@ def _principal_axes(centred: Floats) -> Floats:
 
 
 def _plane(found: ClusterStatistics, is_scaled: bool) -> tuple[Floats, list[str], str]:
-    """The sample's coordinates, their titles and a caption."""
+    """Returns the sample's coordinates, their titles and a caption."""
     if len(found.names) == 1:
         spread = np.random.default_rng(0).random(len(found.sample))
         return np.column_stack([found.sample[:, 0], spread]), [found.names[0], "at random"], "spread upwards"
@@ -145,7 +145,7 @@ def _projection(found: ClusterStatistics, shown: NDArray[np.intp], is_scaled: bo
 
 
 def _without_strays(values: Floats) -> Floats:
-    """A few far points would squeeze all others into a corner."""
+    """Drops outliers, since a few far points would squeeze all others into a corner."""
     known = values[np.isfinite(values)]
     low, high = np.percentile(known, [1, 99]) if len(known) else (0, 0)
     return known[(known >= low - (high - low) / 2) & (known <= high + (high - low) / 2)]

@@ -1,4 +1,4 @@
-"""The report of `orefold neighbors`."""
+"""This module makes the report of `orefold neighbors`."""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""The parts of a report, and writing it. Only the template makes markup, and it escapes every text."""
+"""This module defines the parts of a report, and writes it.
+
+Only the template makes markup, and it escapes every text.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,15 +18,17 @@ COLOURS = 10
 
 
 def series(number: int) -> str:
-    """The class that gives a colour."""
+    """Returns the CSS class that colours a series."""
     return f"series-{number}" if number < COLOURS else "series-other"
 
 
 class Cell(NamedTuple):
+    """This is one cell of a report's table. It may be shaded by `heat`, or hold a bar."""
+
     text: str
     style: str = ""
-    heat: float | None = None  # From -1 to 1.
-    bar: float | None = None  # From 0 to 1.
+    heat: float | None = None  # It runs from -1 to 1.
+    bar: float | None = None  # It runs from 0 to 1.
 
 
 def label(text: Any, style: str = "") -> Cell:
@@ -32,6 +37,8 @@ def label(text: Any, style: str = "") -> Cell:
 
 @dataclasses.dataclass(frozen=True)
 class ReportTable:
+    """This figure is a table of cells."""
+
     head: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
     kind = "table"
@@ -47,6 +54,8 @@ def bars(heading: str, unit: str, names: Sequence[Any], values: Sequence[float],
 
 
 class Section(NamedTuple):
+    """A section is one figure of a report, with its title and caption."""
+
     title: str
     caption: str
     figure: Any  # Its `kind` names a macro of the template.
@@ -54,6 +63,8 @@ class Section(NamedTuple):
 
 
 class Report(NamedTuple):
+    """A report is one HTML page: a title, some headline figures and sections."""
+
     title: str
     headline: dict[str, str]
     sections: Sequence[Section]

@@ -1,4 +1,4 @@
-"""Lines and dots on two axes, in the picture's own units."""
+"""This module plots lines and dots on two axes, in the picture's own units."""
 
 import dataclasses
 import math
@@ -20,6 +20,8 @@ _MOST_MARKED_POINTS = 40
 
 @dataclasses.dataclass(frozen=True)
 class Axis:
+    """An axis maps a range of values to a side of a plot. A logarithmic one holds the logarithms of its bounds."""
+
     title: str
     least: float
     most: float
@@ -28,7 +30,7 @@ class Axis:
 
     @classmethod
     def over(cls, title: str, values: ArrayLike, *, may_be_log: bool = False) -> "Axis":
-        """With a margin. It is logarithmic only for positive values that span enough."""
+        """Fits an axis to the values, with a margin. It is logarithmic only for positive values that span enough."""
         given = np.asarray(values)
         finite = given[np.isfinite(given)].astype(np.float64)
         least, most = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
@@ -67,6 +69,8 @@ def _tick_text(value: float) -> str:
 
 
 class Dot(NamedTuple):
+    """A dot is one marker of a plot, in the picture's units."""
+
     x: float
     y: float
     style: str
@@ -76,6 +80,8 @@ class Dot(NamedTuple):
 
 
 class Plot:
+    """This figure has lines and dots on two axes."""
+
     kind = "plot"
     frame = (WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM)
 
@@ -85,12 +91,12 @@ class Plot:
         self.y_ticks = [(float(self._y(value)), text) for value, text in up.ticks()]
         self.lines: list[str] = []
         self.dots: list[Dot] = []
-        self.legend: list[tuple[str, str]] = []  # Styles and their names.
+        self.legend: list[tuple[str, str]] = []  # Each entry has a style and its name.
 
     def add_dots(
         self, xs: ArrayLike, ys: ArrayLike, styles: Sequence[str], radius: float, **texts: Sequence[str]
     ) -> None:
-        """`tip` and `text` may be given for each. Those beyond the axes are left out."""
+        """Adds the dots that lie within the axes. `tip` and `text` may be given for each."""
         for at, (x, y) in enumerate(zip(self._x(xs), self._y(ys), strict=True)):
             if LEFT <= x <= RIGHT and TOP <= y <= BOTTOM:
                 own = {name: values[at] for name, values in texts.items()}
@@ -112,7 +118,7 @@ class Plot:
 def curve(
     across: str, up: str, ys: Any, xs: Any = None, *, chosen: int | None = None, may_be_log: bool = False
 ) -> Plot:
-    """By default, over 1, 2, ... A value of `None` is a gap. On a logarithmic axis, so is zero."""
+    """Plots a line, by default over 1, 2, ... A value of `None` is a gap. On a logarithmic axis, so is zero."""
     ys = np.array(ys, np.float64)
     xs = np.arange(1, len(ys) + 1) if xs is None else np.asarray(xs)
     axis = Axis.over(up, ys[ys > 0], may_be_log=may_be_log)

@@ -1,4 +1,4 @@
-"""A tree's top as a drawing, its rules and its columns."""
+"""This module reports a tree: a drawing of its top, its rules and its columns' importances."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -16,17 +16,21 @@ _LETTERS = 29
 
 
 class Box(NamedTuple):
+    """A box is one node in the drawing of a tree."""
+
     x: float
     y: float
     lines: list[str]
     tip: str
-    shares: list[tuple[float, float, str]]  # Of its bar: where each class starts, its width and its style.
-    link: str  # The path from its parent.
+    shares: list[tuple[float, float, str]]  # Each class in the box's bar has a start, a width and a style.
+    link: str  # This is the SVG path from the parent.
     goes_on: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class Drawing:
+    """This figure shows the top levels of a tree."""
+
     width: float
     height: float
     boxes: list[Box]
@@ -40,7 +44,7 @@ def _cut(text: str) -> str:
 
 
 def _drawing(named_tree: NamedTree) -> Drawing:
-    """From left to right, which leaves the conditions more room than from the top down."""
+    """Lays the tree out from left to right, which leaves the conditions more room than from the top down."""
     tree, nodes = named_tree.tree, list(named_tree.walk(_SHOWN_DEPTH))
     coloured = np.argsort(-tree.value[0, 0], kind="stable")[:COLOURS]
     tops = {node: float(_ROW * at) for at, node in enumerate(node for node, _, _, ends in nodes if ends)}

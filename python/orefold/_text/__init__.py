@@ -1,1 +1,1 @@
-"""Delimited text and JSON Lines. They are cut into blocks of whole rows, which pyarrow parses side by side."""
+"""This package reads delimited text and JSON Lines, in blocks of whole rows that pyarrow parses in parallel."""

@@ -1,4 +1,4 @@
-"""One column's cells, on their way from text to its type."""
+"""This module converts one column's cells from text to the column's type."""
 
 import dataclasses
 import functools
@@ -19,12 +19,14 @@ _JUDGED_CELLS = 100
 
 
 class ParseFailure(NamedTuple):
-    at: int  # A row or a line of a block, from 0.
-    reason: str  # It follows the place, and so starts with its own punctuation.
+    """A failure says which row cannot be read, and why."""
+
+    at: int  # This is a row or a line of a block, counting from 0.
+    reason: str  # A message puts it after the position, so it starts with its own punctuation.
 
 
 class ParseFailures(Exception):
-    """Rows that cannot be read, in order. Others may show once these are gone."""
+    """Some rows cannot be read. Their failures are in order, and others may show once these rows are gone."""
 
     def __init__(self, failures: Iterable[ParseFailure]) -> None:
         self.failures = iter(failures)
@@ -34,11 +36,11 @@ class ParseFailures(Exception):
 
 
 class WiderTypesNeeded(Exception):
-    """Guessed types that were too narrow for a block."""
+    """Some guessed types were too narrow for a block, and `kinds` has the wider ones."""
 
     def __init__(self, kinds: dict[str, pa.DataType], codes: dict[str, str] | None = None) -> None:
         self.kinds = kinds
-        self.codes = codes or {}  # For a column of numbers that became text, the cell that made it so.
+        self.codes = codes or {}  # Each column of numbers that became text has the cell that made it so.
 
 
 def shown(cell: str) -> str:
@@ -46,7 +48,7 @@ def shown(cell: str) -> str:
 
 
 def _empty_or_padded(cells: pa.Array) -> tuple[bool, bool]:
-    """Whether some are empty, and whether some have blanks around them."""
+    """Returns whether some cells are empty, and whether some have blanks around them."""
     _, offsets, letters = cells.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset) if len(cells) else np.zeros(0, np.int32)
     return _core.flaws_of_cells(bounds, np.frombuffer(letters or b"", np.uint8))
@@ -68,22 +70,27 @@ def _with_empty_as_null(cells: pa.Array) -> pa.Array:
 
 @dataclasses.dataclass(frozen=True)
 class ColumnConverter:
+    """A converter guesses one column's type, and converts its cells to that type."""
+
     name: str
-    kind: pa.DataType  # Null, until a value has been seen.
+    kind: pa.DataType  # It is null until a value has been seen.
     value_format: ValueFormat
-    date_format_for: Callable[[Sequence[str]], str | None]  # Given some of its cells.
+    date_format_for: Callable[[Sequence[str]], str | None]  # It takes some of the column's cells.
     is_stated: bool = False
-    may_be_code: bool = True  # Whether 00501 must not become 501.
-    is_label: bool = False  # Whether it is text unless all cells are numbers, or all booleans.
-    may_widen: bool = False  # Whether a stated type gives way to a wider one that later cells need.
+    may_be_code: bool = True  # If it is true, 00501 must not become 501.
+    is_label: bool = False  # If it is true, the column is text unless all cells are numbers, or all booleans.
+    may_widen: bool = False  # If it is true, a stated type gives way to a wider one that later cells need.
 
     def guessed_from_sample(self, cells: Sequence[str]) -> pa.DataType:
-        """Placeholders such as ? do not count, and so do not make text of a column that begins with many."""
+        """Guesses the type, but ignores placeholders such as ?, so that a column that begins with many is not text."""
         telling = [cell for cell in cells if self.is_label or not self.value_format.is_placeholder(cell)]
         return self.guessed(pa.array(telling, pa.string()))
 
     def guessed(self, cells: pa.Array) -> pa.DataType:
-        """For cells that are not all missing. Numbers in another spelling are an error, and never text."""
+        """Guesses the type of cells that are not all missing.
+
+        Numbers in another format are an error, and never text.
+        """
         cells = self.value_format.unmarked(_trimmed(cells))
         if not self.is_label and pa.types.is_temporal(kind := types.guess(self._as_iso(cells), True)):
             return kind
@@ -100,14 +107,17 @@ class ColumnConverter:
         return kind
 
     def phrase_among_numbers(self, cells: Sequence[str]) -> str | None:
-        """If most are numbers, but too many are text for that to be a slip or a marker, as in tickets' numbers."""
+        """Returns a text cell if most are numbers, but too many are text for a slip or a marker (as in tickets)."""
         words = [cell for cell in cells if self.value_format.is_text(cell) and cell[0].isalnum()]
         is_varied = len(set(words)) > 2 or any(len(word.split()) > 2 for word in words)
         are_most_numbers = 2 * sum(map(self.value_format.is_number, cells)) > len(cells)
         return words[0] if is_varied and are_most_numbers and 10 * len(words) >= len(cells) else None
 
     def code_among_fractions(self, cells: Sequence[str]) -> str | None:
-        """A column of codes is usual, but one such cell among measurements is more likely a slip."""
+        """Returns a code among fractions.
+
+        A column of codes is usual, but one among measurements is more likely a slip.
+        """
         numbers = self.value_format.plain_numbers(pa.array(cells, pa.string()))
         has_fractions = pc.match_substring(numbers, ".").true_count > 0
         if not has_fractions or types.guess(numbers, True) != pa.float64():
@@ -115,7 +125,7 @@ class ColumnConverter:
         return next(iter(types.codes_among(numbers, pa.float64()).to_pylist()), None)
 
     def converted(self, parsed: pa.Array) -> pa.Array:
-        """From text, or from its own type."""
+        """Converts cells that were parsed as text, or already as the column's type."""
         if parsed.type != pa.string():
             return self.value_format.without_marked(parsed)
         if self.kind == pa.string() and not (self.value_format.markers or any(_empty_or_padded(parsed))):
@@ -200,7 +210,7 @@ def _first_values(cells: pa.Array) -> list[str]:
 
 
 def converted(columns: Sequence[ColumnConverter], parsed: Sequence[pa.Array]) -> pa.RecordBatch:
-    """All columns that need it are widened at once, since each time the file is read again."""
+    """Converts a block's columns. All that need it are widened at once, since each widening reads the file again."""
     arrays = []
     wider: dict[str, pa.DataType] = {}
     codes: dict[str, str] = {}
@@ -216,7 +226,7 @@ def converted(columns: Sequence[ColumnConverter], parsed: Sequence[pa.Array]) ->
 
 
 def has_empty_rows(batch: pa.RecordBatch) -> bool:
-    """In the columns that were read."""
+    """Returns whether some row is null in all the columns that were read."""
     if not all(column.null_count for column in batch.columns):
         return False
     return bool(functools.reduce(pc.and_, map(pc.is_null, batch.columns)).true_count)

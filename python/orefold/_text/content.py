@@ -1,4 +1,4 @@
-"""The bytes of a text file or a pipe, uncompressed and as UTF-8. Offsets count those."""
+"""This module reads the bytes of a text file or a pipe, uncompressed and as UTF-8. Offsets count those bytes."""
 
 import contextlib
 import copy
@@ -41,7 +41,7 @@ def is_compressed(path: str) -> bool:
 
 
 def decompressed(stored: pa.NativeFile, path: str) -> pa.NativeFile:
-    """The name tells how the stream is compressed, if it is."""
+    """Decompresses the stream, if the path's suffix says that it is compressed."""
     codec = _CODECS.get(Path(path).suffix.lower())
     if codec == "xz":
         return pa.PythonFile(lzma.LZMAFile(stored), "r")
@@ -49,7 +49,7 @@ def decompressed(stored: pa.NativeFile, path: str) -> pa.NativeFile:
 
 
 def is_empty(path: str) -> bool:
-    """A damaged file is not, so that reading it names the damage."""
+    """Returns whether the file has no content. A damaged file does not count, so that reading it names the damage."""
     with contextlib.suppress(*UNREADABLE), pa.OSFile(path) as stored:
         return not decompressed(stored, path).read(1)
     return False
@@ -60,10 +60,13 @@ def _size_of(text: str) -> int:
 
 
 class Head(NamedTuple):
-    """The first lines, from which all else is guessed. Bytes that are not UTF-8 are lone surrogates in them."""
+    """The head is the first lines, from which all else is guessed.
 
-    top: int  # After a byte-order mark, the lines that `skip` names, and one such as `sep=;`.
-    start: int  # After blank lines too.
+    Bytes that are not UTF-8 are lone surrogates in it.
+    """
+
+    top: int  # This offset follows a byte-order mark, the lines that `skip` names, and one such as `sep=;`.
+    start: int  # This offset follows blank lines too.
     lines: list[str]
     declared_delimiter: str | None
 
@@ -102,22 +105,24 @@ class Head(NamedTuple):
 
 
 class ByteSpan(NamedTuple):
-    """The offsets of some rows."""
+    """A span has the offsets at which some rows start and end."""
 
     start: int
     end: int
 
 
 class FileRange(NamedTuple):
-    """The part of a file that is read."""
+    """Only this range of a file is read."""
 
     start: int  # Rows before this offset are left out.
-    size: int  # So is all that follows so many bytes of the file, as it is stored.
+    size: int  # So is all that follows this many bytes of the file, as it is stored.
 
 
 class TextBlock(NamedTuple):
+    """A block is a run of whole rows, with its offset in the content."""
+
     offset: int
-    text: Text  # Whole rows.
+    text: Text
 
 
 def count_lines(text: bytes) -> int:
@@ -125,17 +130,22 @@ def count_lines(text: bytes) -> int:
 
 
 class TextContent:
+    """This opens the content of one text file, and cuts it into blocks of whole rows."""
+
     def __init__(
         self, path: str, options: TextOptions, split: FileSplit = WHOLE, stand_in: bytes | str | None = None
     ) -> None:
-        """`stand_in` is read in place of the file. It is the text itself, or the path of a pipe's copy."""
+        """Notes the file's version.
+
+        `stand_in` is read in place of the file: the text itself, or the path of a pipe's copy.
+        """
         self.path = path
         self.split = split
         self._options = options
         self._text = stand_in if isinstance(stand_in, bytes) else b""
         self.version = None if isinstance(stand_in, bytes) else FileVersion.of(stand_in or path, may_grow=True)
         self.is_file = stand_in is None
-        self.is_plain = options.is_utf8 and not is_compressed(path)  # Whether offsets are the file's own.
+        self.is_plain = options.is_utf8 and not is_compressed(path)  # It is true if offsets are the file's own.
         self._start = 0
         self.size = self.version.size if self.version else len(self._text)  # What a writer adds later is not read.
         self._is_half_written: bool | None = None
@@ -165,13 +175,16 @@ class TextContent:
         return head
 
     def looks_like_utf8(self) -> bool:
-        """Whether its first stored bytes have letters beyond ASCII that are valid as UTF-8."""
+        """Returns whether the first bytes, before transcoding, have non-ASCII letters that are valid UTF-8."""
         with self._decompressed(None) as stream:
             top = stream.read(_STEP_BYTES)
         return not top.isascii() and "\ufffd" not in top.decode(errors="replace")[:-1]
 
     def span_of(self, split: FileSplit, body: int, dialect: Dialect) -> ByteSpan:
-        """The file's first row is at `body`. A file that cannot be cut is in one stretch or another."""
+        """Returns the split's rows, where the file's first is at `body`.
+
+        A file that cannot be cut goes whole to one split.
+        """
         body = max(body, self._start)
         if not self.is_plain:
             return ByteSpan(body, sys.maxsize if split.holds(0, 1, 1) else 0)
@@ -187,7 +200,10 @@ class TextContent:
     def blocks(
         self, span: ByteSpan, dialect: Dialect, size: int, opened: pa.NativeFile | None = None
     ) -> Iterator[TextBlock]:
-        """Of about this size. It closes the file that is `opened`, and fails if that has been cut or rewritten."""
+        """Yields blocks of about `size` bytes.
+
+        It closes the `opened` file, and fails if that has been cut or rewritten.
+        """
         offset, end = span
         if offset >= end:
             self._require_intact()
@@ -221,7 +237,7 @@ class TextContent:
                 yield TextBlock(offset, rest)
 
     def _ends_in_half_line(self, stream: pa.NativeFile, rest: memoryview) -> bool:
-        """Whether a writer has gone on with the last line. The first answer stands, so all passes agree."""
+        """Returns whether a writer has gone on with the last line. The first answer stands, so all passes agree."""
         if self._is_half_written is None and bytes(rest[-1:]) != b"\r":
             self._is_half_written = stream.read(1) not in b"\r\n"
         return bool(self._is_half_written)
@@ -239,7 +255,7 @@ class TextContent:
         return f"{self.path}, line {line}"
 
     def open(self, size: int | None = None) -> pa.NativeFile:
-        """Unless it is plain, it ends after `size` stored bytes."""
+        """Opens the content as UTF-8. Unless the file is plain, the stream ends after `size` stored bytes."""
         stream = self._decompressed(size)
         return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
 
@@ -252,7 +268,7 @@ class TextContent:
 
 
 def lines_within(file: pa.NativeFile, span: ByteSpan, offset: int, size: int, dialect: Dialect) -> TextBlock | None:
-    """Those that begin in so many bytes of a plain file, or `None` unless the last of them soon ends a row.
+    """Returns the lines that begin in `size` bytes of a plain file, or `None` unless the last of them soon ends a row.
 
     They are whole rows only if the lines before them were. Threads may call it at the same time.
     """

@@ -1,4 +1,4 @@
-"""Dates and times that are not written as ISO 8601 has them."""
+"""This module reads dates and times that are not written in ISO 8601."""
 
 import datetime
 import re
@@ -22,7 +22,7 @@ _JUDGED_CELLS = 100
 
 
 def _with_time_of(cell: str, form: str) -> str:
-    """A format of days takes a time too, in whichever form the cell has one."""
+    """Extends a format of days with the form of the cell's time, if it has one."""
     if _has_time(form) or not (time := _TIME.search(cell)):
         return form
     seconds, fraction, half = time.groups("")
@@ -30,7 +30,7 @@ def _with_time_of(cell: str, form: str) -> str:
 
 
 def _parsed(cell: str, form: str) -> datetime.date | None:
-    """Python's parser, since pyarrow's takes 31 February for a day of March."""
+    """Parses with Python's parser, since pyarrow's takes 31 February for a day of March."""
     try:
         time = datetime.datetime.strptime(cell, form := _with_time_of(cell, form))
     except ValueError:
@@ -41,7 +41,7 @@ def _parsed(cell: str, form: str) -> datetime.date | None:
 
 
 def formats_of(cells: Sequence[str], given: str | None) -> list[str]:
-    """Those that fit most cells equally well. Several leave the order of day and month open."""
+    """Returns the formats that fit the most cells equally well. Several leave the order of day and month open."""
     cells = cells[:_JUDGED_CELLS]
     alike = [cell for cell in cells if MAYBE_DATE.match(cell) and not re.match(r"\d{4}-", cell)]
     for forms, judged in (([given] if given else [], cells), (_DAYS, alike)):
@@ -55,12 +55,12 @@ def formats_of(cells: Sequence[str], given: str | None) -> list[str]:
 
 
 def has_order(form: str) -> bool:
-    """Whether it has the day and the month as numbers before the year, where countries differ."""
+    """Returns whether the format has the day and the month as numbers before the year, where countries differ."""
     return form[:2] in ("%d", "%m") and "%m" in form
 
 
 def settled(forms: Sequence[str], cells: Iterable[str]) -> str | None:
-    """By the first cell that only one of them fits."""
+    """Chooses among the formats by the first cell that only one of them fits."""
     seen = set()
     for cell in cells:
         day = cell.partition(" ")[0]
@@ -75,7 +75,7 @@ def _has_time(form: str) -> bool:
 
 
 def as_iso(cells: pa.Array, form: str) -> pa.Array:
-    """A cell that does not fit stays as it is."""
+    """Rewrites the cells in ISO 8601. A cell that does not fit the format stays as it is."""
 
     def rewritten(cell: str) -> str:
         time = _parsed(cell, form)

@@ -1,4 +1,4 @@
-"""CSV and its like."""
+"""This module reads CSV and other delimited text."""
 
 import contextlib
 import csv
@@ -24,7 +24,7 @@ from orefold._text.options import option
 from orefold._text.rows import RowIndex, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
 
-_COMPLETIONS = 5  # A half-written last cell is tried with the ends of so many other cells.
+_COMPLETIONS = 5  # A half-written last cell is tried with the ends of this many other cells.
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"? *$')
 
 
@@ -35,6 +35,8 @@ def quoted_row(cells: Sequence[str], delimiter: str) -> bytes:
 
 
 class DelimitedFile(TextFile):
+    """This source reads a file of delimited text, whose layout it guesses from the first lines."""
+
     _advice_at_top = " If that line is no row of the table, give --header or --skip (header= or skip=)."
 
     def __init__(self, inputs: TextFileInputs) -> None:
@@ -55,7 +57,7 @@ class DelimitedFile(TextFile):
         elif layout.header is not None:
             names = self._in_order_of_first(names, layout.header)
         self._name_columns(names)
-        # As pandas writes one.
+        # pandas writes its index as a first column without a name.
         self.has_index = self.options.names is None and layout.header is not None and layout.header[0] == ""
 
     def guesses(self) -> str:
@@ -85,7 +87,7 @@ class DelimitedFile(TextFile):
         return self.layout.header
 
     def _in_order_of_first(self, names: Sequence[str], header: list[str]) -> Sequence[str]:
-        """The given names replace those of the first header, wherever another file has them."""
+        """Orders the given names for this file. They replace those of the first header, wherever this file has them."""
         first = self._scan_state.header = self._scan_state.header or header
         own = matched(header, first)
         if len(first) != len(names) or len(set(first)) < len(first) or sorted(own) != sorted(first):
@@ -116,7 +118,7 @@ class DelimitedFile(TextFile):
 
 
 class _BlockParser:
-    """It lets pyarrow parse each column as its type. Only a block that resists is read as text, and looked into."""
+    """The parser lets pyarrow parse each column as its type. Only a block that fails is read as text, and examined."""
 
     def __init__(self, file: DelimitedFile, columns: Sequence[ColumnConverter]) -> None:
         self._file, self._columns = file, columns
@@ -127,7 +129,8 @@ class _BlockParser:
         self._spare = self._fields[len(file.columns) :]
         may_be_codes = [column.may_be_code and holds_numbers(column.kind) for column in columns]
         at_risk = {column.kind for column, risk in zip(columns, may_be_codes, strict=True) if risk}
-        self._sought_codes = bool(at_risk), any(map(pa.types.is_floating, at_risk))  # Any, and long ones too.
+        # The flags say whether to look for any codes, and for long ones too.
+        self._sought_codes = bool(at_risk), any(map(pa.types.is_floating, at_risk))
         direct = [self._parsed_type(column) for column in columns]
         cautious = [pa.string() if risk else kind for kind, risk in zip(direct, may_be_codes, strict=True)]
         self._direct, self._cautious = self._converting(direct), self._converting(cautious)
@@ -173,7 +176,7 @@ class _BlockParser:
             raise found.on_lines(rows.lines[is_kept].tolist()) from None
 
     def _require_sound_quotes(self, rows: RowIndex) -> None:
-        """A stray quote would join all the lines up to the next one into a value, which then ends within a field."""
+        """Refuses a stray quote, which would join the lines up to the next one into a value that ends mid-field."""
         long_rows = np.flatnonzero(np.diff(rows.lines, append=rows.line_count) > 1)
         long_rows = long_rows[long_rows < len(rows.lines) - rows.ends_within_quotes]
         if len(unsound := long_rows[~rows.matching(self._file.dialect.sound_row, long_rows)]):

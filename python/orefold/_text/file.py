@@ -1,4 +1,4 @@
-"""What delimited text and JSON Lines share: choosing types, and parsing blocks on several threads."""
+"""Delimited text and JSON Lines share this code, which chooses types and parses blocks on several threads."""
 
 import abc
 import contextlib
@@ -41,15 +41,19 @@ _LEAST_BLOCK_BYTES = 1 << 18
 _USUAL_BLOCK_BYTES = 1 << 21
 _MOST_BLOCK_BYTES = 1 << 26
 _TOP_LINES = 3
-_HELD_PER_BYTE = 16  # Of a block: itself, the parser's copy and offsets, the columns, and what the allocator keeps.
+# Each byte of a block takes this much memory: for itself, the parser's copy and offsets, the columns, and what the
+# allocator keeps.
+_HELD_PER_BYTE = 16
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class ParsedBlock(NamedTuple):
+    """These are the rows of one block, with any remark for the user."""
+
     batch: pa.RecordBatch
-    empty_rows: int = 0  # Those that were dropped.
+    empty_rows: int = 0  # This many empty rows were dropped.
     remark: str | None = None
 
 
@@ -57,17 +61,17 @@ Parser = Callable[[Text], ParsedBlock]  # It may raise `ParseFailures`, by line,
 
 
 class ScanState:
-    """What the files of one scan share."""
+    """The files of one scan share this state."""
 
     def __init__(self, files: Callable[[], Iterable["TextFile"]] = tuple, spec: ReadSpec | None = None) -> None:
         self.files = files
-        self.spec = spec  # How a model or a cube read its first file.
-        self.header: list[str] | None = None  # The first.
+        self.spec = spec  # It says how a model or a cube read its first file.
+        self.header: list[str] | None = None  # This is the first header that was seen.
         self.date_formats: dict[str, str] = {}
         self._said: set[str] = set()
 
     def teller(self) -> Callable[[str, bool], None]:
-        """It says each thing once, and works on any thread."""
+        """Returns a function that gives each note only once, and works on any thread."""
         tell = current_settings().tell
 
         def once(text: str, is_guess: bool) -> None:
@@ -80,6 +84,8 @@ class ScanState:
 
 @dataclasses.dataclass(frozen=True)
 class TextFileInputs:
+    """These are the arguments from which either format of `TextFile` is made."""
+
     content: TextContent
     head: Head
     options: TextOptions
@@ -92,9 +98,11 @@ class TextFileInputs:
 
 
 class TextFile(Source):
+    """This base of both text formats guesses the columns' types, and streams the parsed blocks."""
+
     dialect: Dialect
-    body: int  # The offset of the first row.
-    _advice_at_top = ""  # For a bad cell in the first lines.
+    body: int  # The first row starts at this offset.
+    _advice_at_top = ""  # It is added to the error for a bad cell in the first lines.
 
     def __init__(self, inputs: TextFileInputs) -> None:
         self.content, self.head, self.options = inputs.content, inputs.head, inputs.options
@@ -107,7 +115,7 @@ class TextFile(Source):
 
     @abc.abstractmethod
     def guesses(self) -> str:
-        """The layout in words."""
+        """Describes the layout in words."""
 
     @abc.abstractmethod
     def parser(self, columns: Sequence[ColumnConverter]) -> Parser: ...
@@ -117,21 +125,21 @@ class TextFile(Source):
 
     @abc.abstractmethod
     def completions(self, line: bytes) -> Iterable[bytes]:
-        """Rows like those that the line could become, if a writer went on with it."""
+        """Returns rows like those that the line could become, if a writer went on with it."""
 
     @abc.abstractmethod
     def may_end_a_row(self, line: bytes) -> bool:
-        """Whether the line could be what is left of a row that has lost its start."""
+        """Returns whether the line could be what is left of a row that has lost its start."""
 
     def header_cells(self) -> Sequence[str] | None:
         return None
 
     def _remarks(self, names: Sequence[str]) -> Iterable[str]:
-        """On what the layout leaves unread, and what is doubtful among these columns."""
+        """Returns notes on what the layout leaves unread, and on what is doubtful among these columns."""
         return ()
 
     def _adapted(self, column: ColumnConverter) -> ColumnConverter:
-        """With what the format itself says of it."""
+        """Adjusts the converter by what the format itself says of the column."""
         return column
 
     @property
@@ -152,7 +160,7 @@ class TextFile(Source):
         return ReadSpec(self.options, self.dialect.delimiter, self.header_cells(), list(self.columns), dict(formats))
 
     def guessed_among(self, names: Sequence[str]) -> list[str]:
-        """The columns whose types no option states."""
+        """Returns the columns whose types no option states."""
         return [name for name in names if name not in self._types]
 
     def within(self, file_range: FileRange) -> Self:
@@ -160,32 +168,32 @@ class TextFile(Source):
         part.content = self.content.within(file_range)
         return part
 
-    def parse(self, text: Text, names: Sequence[str], typing: TypeHints) -> ParsedBlock:
-        """Reads rows that are at hand, and widens the guesses that they need. It may raise `ParseFailures`."""
+    def parse(self, text: Text, names: Sequence[str], hints: TypeHints) -> ParsedBlock:
+        """Parses rows that are in memory, and widens the guesses that they need. It may raise `ParseFailures`."""
         while True:
             try:
-                return self.parser(self.plan(names, typing))(text)
+                return self.parser(self.plan(names, hints))(text)
             except WiderTypesNeeded as widened:
-                self._widen(typing, widened)
+                self._widen(hints, widened)
 
-    def _widen(self, typing: TypeHints, widened: WiderTypesNeeded) -> None:
-        typing.guessed.update(widened.kinds)
+    def _widen(self, hints: TypeHints, widened: WiderTypesNeeded) -> None:
+        hints.guessed.update(widened.kinds)
         tell = self._scan_state.teller()
         tell(f"{self.path}: later rows need {self._types_in_words(widened.kinds)}.", True)
         for name, code in widened.codes.items():
             tell(self._why_text(name, code), False)
 
-    def plan(self, names: Sequence[str], typing: TypeHints) -> list[ColumnConverter]:
-        """Makes the guesses that `typing` lacks."""
-        if typing.numbers_only:
+    def plan(self, names: Sequence[str], hints: TypeHints) -> list[ColumnConverter]:
+        """Returns a converter for each column, and makes the guesses that `hints` lacks."""
+        if hints.numbers_only:
             self._refuse_text_columns(names)
-        known = set(typing.guessed)
-        columns = [self._column(name, typing) for name in names]
+        known = set(hints.guessed)
+        columns = [self._column(name, hints) for name in names]
         tell = self._scan_state.teller()
         if self.content.split.start == 0 < self.content.split.end:
             for text in self._remarks(names):
                 tell(f"{self.path}: {text}", False)
-        if new := {name: kind for name, kind in typing.guessed.items() if name not in known}:
+        if new := {name: kind for name, kind in hints.guessed.items() if name not in known}:
             tell(f"{self.path}: {self._types_in_words(new)}.", True)
         for column in columns:
             if new.get(column.name) == pa.string() and not column.is_label:
@@ -195,7 +203,7 @@ class TextFile(Source):
         return columns
 
     def starts_as_text(self, name: str) -> bool:
-        """Whether NA and its like are values of the column, going by its first cells."""
+        """Returns whether NA and its like are values of the column, going by its first cells."""
         return self._column(name, TypeHints(labels=[name])).kind in (pa.string(), pa.null())
 
     def _why_text(self, name: str, cell: str) -> str:
@@ -205,22 +213,22 @@ class TextFile(Source):
     def date_format_of(self, name: str) -> str | None:
         return self._date_formats.get(name)
 
-    def _column(self, name: str, typing: TypeHints) -> ColumnConverter:
-        stated = self._types.get(name, typing.stated.get(name, pa.float64() if typing.numbers_only else None))
-        is_quantity = typing.numbers_only or name in typing.quantities or name in self._types
+    def _column(self, name: str, hints: TypeHints) -> ColumnConverter:
+        stated = self._types.get(name, hints.stated.get(name, pa.float64() if hints.numbers_only else None))
+        is_quantity = hints.numbers_only or name in hints.quantities or name in self._types
         date_format_for = functools.partial(self._date_format, name)
         kind = pa.null() if stated is None else stated
         column = ColumnConverter(
-            name, kind, self.value_format, date_format_for, stated is not None, not is_quantity, name in typing.labels
+            name, kind, self.value_format, date_format_for, stated is not None, not is_quantity, name in hints.labels
         )
-        if name in typing.widening and name not in self._types:
-            kind = typing.guessed.get(name, kind)
+        if name in hints.widening and name not in self._types:
+            kind = hints.guessed.get(name, kind)
             column = dataclasses.replace(column, kind=kind, may_widen=types.can_widen(kind))
         column = self._adapted(column)
         if not column.is_stated:
-            if name not in typing.guessed:
-                typing.guessed[name] = column.guessed_from_sample(self._sampled(name))
-            column = dataclasses.replace(column, kind=typing.guessed[name])
+            if name not in hints.guessed:
+                hints.guessed[name] = column.guessed_from_sample(self._sampled(name))
+            column = dataclasses.replace(column, kind=hints.guessed[name])
         if pa.types.is_temporal(column.kind):
             date_format_for(self._sampled_values(name))
         return column
@@ -238,7 +246,7 @@ class TextFile(Source):
         ]
 
     def _refuse_text_columns(self, names: Sequence[str]) -> None:
-        """Name them all at once, so that one change to the command is enough."""
+        """Refuses all the text columns at once, so that one change to the command is enough."""
         text = [
             name
             for name in names
@@ -248,7 +256,7 @@ class TextFile(Source):
             raise not_numbers(text, f"{text[0]!r} has {self._sampled_values(text[0])[0]!r} in {self.path}")
 
     def _date_format(self, name: str, cells: Sequence[str]) -> str | None:
-        """`None` for ISO 8601, and for what is no date."""
+        """Returns the column's date format, or `None` for ISO 8601 and for cells that are no dates."""
         given = self.options.date_format
         if name in self._date_formats or not (forms := dates.formats_of(cells, given)):
             return self._date_formats.get(name)
@@ -276,7 +284,7 @@ class TextFile(Source):
         return form
 
     def _settled(self, name: str, forms: Sequence[str]) -> str | None:
-        """By any row of this file, or else of the others."""
+        """Chooses among the date formats by any row of this file, or else of the scan's other files."""
         if (common := self._scan_state.date_formats.get(name)) in forms:
             return common
         others = (file for file in self._scan_state.files() if file is not self and name in file.columns)
@@ -285,13 +293,13 @@ class TextFile(Source):
         )
 
     def _distinct_cells(self, name: str) -> Iterator[str]:
-        """Of each block of the whole file."""
+        """Yields the column's distinct cells in each block of the whole file."""
         column = ColumnConverter(name, pa.string(), self.value_format, lambda _cells: None, is_stated=True)
         for parsed in self._parsed(self.parser([column]), _LEAST_BLOCK_BYTES, 1, WHOLE):
             yield from pc.unique(pc.drop_null(parsed.batch[0])).to_pylist()
 
-    def _stream(self, names: Sequence[str], typing: TypeHints) -> Stream:
-        columns = self.plan(names, typing)
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
+        columns = self.plan(names, hints)
         size, threads = self._block_size_and_threads()
         parser, tell = self.parser(columns), self._scan_state.teller()
 
@@ -304,12 +312,12 @@ class TextFile(Source):
                         tell(f"{self.path}: {remark}", False)
                     yield batch
             except WiderTypesNeeded as widened:
-                self._widen(typing, widened)
+                self._widen(hints, widened)
                 raise RereadRequired from None
             if dropped:
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
 
-        kinds = typing.accept(names, [column.kind for column in columns])
+        kinds = hints.accept(names, [column.kind for column in columns])
         return Stream(batches, kinds, None, _HELD_PER_BYTE * size * threads)
 
     def _block_size_and_threads(self) -> tuple[int, int]:
@@ -331,7 +339,7 @@ class TextFile(Source):
                 return parser(block.text)
             except ParseFailures as found:
                 line, reason = next(found.failures)
-            # Not within the handler, since Dask sends an error with its context.
+            # The error is raised outside the handler, since Dask sends an error with its context.
             is_at_top = block.offset == self.body and line < _TOP_LINES and reason.startswith(", column")
             raise InputError(self.content.place_of(block.offset, line) + reason + self._advice_at_top * is_at_top)
 
@@ -343,7 +351,7 @@ class TextFile(Source):
 
         with self.content.open(
             self.content.size
-        ) as file:  # Once, so that it does not matter if another file takes its name.
+        ) as file:  # It is opened once, so that it does not matter if another file takes its name.
             # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
             reached = span.start
             if threads > 1 and self.content.is_plain:
@@ -358,7 +366,7 @@ class TextFile(Source):
 
 
 def _parallel_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
-    """In order. pyarrow's own pool would heed neither `threads` nor the memory."""
+    """Yields the results in order. pyarrow's own pool would heed neither `threads` nor the memory."""
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:

@@ -1,4 +1,4 @@
-"""Opening a text file in its format."""
+"""This module opens a text file in its format."""
 
 from collections.abc import Sequence
 

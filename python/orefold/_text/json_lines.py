@@ -1,4 +1,4 @@
-"""Text with a JSON object on each line. The keys of a nested object are columns such as `user.country`."""
+"""This module reads text with a JSON object on each line. Nested keys are columns such as `user.country`."""
 
 import contextlib
 import dataclasses
@@ -29,7 +29,7 @@ Keys = tuple[str, ...]
 
 
 class _Number(str):
-    """As it was written."""
+    """This keeps a JSON number as it was written."""
 
 
 _DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=_Number)
@@ -43,7 +43,7 @@ def is_json_lines(path: str, head: Head) -> bool:
 
 
 def _members(record: Mapping[str, Any], above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
-    """A list that has more than plain values is text."""
+    """Yields the record's members with their paths of keys. A list that has more than plain values becomes text."""
     for key, value in record.items():
         is_deep = isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
         yield (*above, key), _as_json(value, len(above)) if is_deep else value
@@ -67,7 +67,7 @@ def _as_json(value: Any, depth: int = 0) -> str:
 
 
 def _record(line: bytes) -> dict[Keys, Any]:
-    """Raises a ValueError with the reason for a fault."""
+    """Parses one line, or raises a ValueError with the reason why it cannot."""
     try:
         record = _DECODER.decode(line.decode())
         if b"\\ud" in line.lower():
@@ -84,7 +84,7 @@ def _record(line: bytes) -> dict[Keys, Any]:
 
 
 def _as_cell(value: Any, decimal: str) -> str:
-    """A bare number gets the decimal mark that quoted ones have."""
+    """Converts a value to a cell's text. A bare number gets the decimal mark that quoted ones have."""
     if isinstance(value, _Number):
         return value.replace(".", decimal)
     if isinstance(value, str):
@@ -101,6 +101,8 @@ def _is_quoted(value: Any) -> bool:
 
 
 class JsonLinesFile(TextFile):
+    """This source reads a file of JSON Lines, whose keys it takes from the first lines unless they are named."""
+
     def __init__(self, inputs: TextFileInputs) -> None:
         super().__init__(inputs)
         if foreign := [name for name in ("delimiter", "header") if name in self.options.given()]:
@@ -169,7 +171,10 @@ def _struct_fields(types: Mapping[Keys, pa.DataType]) -> list[tuple[str, pa.Data
 
 
 class _BlockParser:
-    """pyarrow needs each key to keep one kind of value. A block in which one does not is read a line at a time."""
+    """The parser uses pyarrow, which needs each key to keep one kind of value.
+
+    Other blocks are read a line at a time.
+    """
 
     def __init__(self, file: JsonLinesFile, columns: Sequence[ColumnConverter]) -> None:
         self._file, self._columns = file, columns

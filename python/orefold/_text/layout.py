@@ -1,4 +1,4 @@
-"""What the first lines of delimited text tell: its delimiter, title lines, header and width."""
+"""This module guesses the delimiter, title lines, header and width of delimited text from its first lines."""
 
 import dataclasses
 import itertools
@@ -13,12 +13,14 @@ from orefold._text.rows import Dialect
 from orefold._text.value_format import ValueFormat
 
 _DELIMITERS = ("\t", ";", "|", ",")
-_LEAST_WIDTH_OF_TEXT = 3  # For a table without numbers to be believed on weak signs.
+_LEAST_WIDTH_OF_TEXT = 3  # A table without numbers needs this many columns to be believed on weak signs.
 _JUDGED_ROWS = 10
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
 class SampleRow(NamedTuple):
+    """This is one row of the first lines, with its character offsets in them."""
+
     cells: list[str]
     start: int
     end: int
@@ -29,12 +31,15 @@ class SampleRow(NamedTuple):
 
     @property
     def used_width(self) -> int:
-        """Its width without the empty cells at its end."""
+        """Returns the row's width without the empty cells at its end."""
         return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
 
 
 def split_rows(text: str, delimiter: str) -> list[SampleRow]:
-    """Those that have a value. Python's own reader refuses long fields, and does not say where a row lies."""
+    """Returns the rows that have a value.
+
+    Python's own reader refuses long fields, and does not say where a row lies.
+    """
     mark = re.escape(delimiter)
     field = re.compile(rf' *+(?:"((?:[^"]++|"")*+)"?)?([^{mark}\r\n]*+)(?:( *+(?:\r\n?|\n|\Z))|{mark})')
     rows, cells, start = [], [], 0
@@ -48,24 +53,26 @@ def split_rows(text: str, delimiter: str) -> list[SampleRow]:
 
 
 def _usual_width(rows: Sequence[SampleRow]) -> int:
-    """The earliest wins a tie."""
+    """Returns the commonest width. The earliest wins a tie."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
 
 
 @dataclasses.dataclass(frozen=True)
 class TextLayout:
+    """A layout says how the table lies in a file of delimited text."""
+
     dialect: Dialect
-    title_lines: int  # Those that were skipped by a guess.
+    title_lines: int  # This many lines were skipped by a guess.
     header: list[str] | None
-    is_header_doubtful: bool  # Whether it is a guess that no numbers support.
-    width: int  # The fields in each row.
-    used_width: int  # How many of them are not empty, nameless and last.
-    body: int  # The offset of the first row of data.
+    is_header_doubtful: bool  # It is true if the header is a guess that no numbers support.
+    width: int  # Each row has this many fields.
+    used_width: int  # This is the width without the empty, nameless fields at the end.
+    body: int  # The first row of data starts at this offset.
     sample: list[list[str]]
 
 
 class _LayoutCandidate:
-    """The head, as it is under one delimiter."""
+    """A candidate is the head as it splits at one delimiter."""
 
     def __init__(self, text: str, delimiter: str, options: TextOptions, value_format: ValueFormat) -> None:
         self.delimiter = delimiter
@@ -110,7 +117,7 @@ class _LayoutCandidate:
         )
 
     def _has_numbered_names(self) -> bool:
-        """Years in a row above other numbers, or the 0, 1, 2 that pandas writes after a nameless index."""
+        """Looks for evenly spaced years above other numbers, or for pandas' 0, 1, 2 after a nameless index."""
         first, *others = self.top.cells
         if first == "" and len(others) > 1 and others == list(map(str, range(len(others)))):
             return bool(self.rest) and self.rest[0].cells[0] != ""
@@ -126,14 +133,17 @@ class _LayoutCandidate:
         )
 
     def _has_only_names(self, top: SampleRow, rest: Sequence[SampleRow]) -> bool:
-        """Values come again in their column, where names do not."""
+        """Returns whether the top row holds only names. Values come again in their column, whereas names do not."""
         if any(map(self._value_format.is_value, top.cells)) or not any(map(self._value_format.is_text, top.cells)):
             return False
         below = {pair for row in rest if row.cells != top.cells for pair in enumerate(row.cells) if pair[1]}
         return 2 * len(below.intersection(enumerate(top.cells))) < top.filled
 
     def _count_titles(self, rows: Sequence[SampleRow], header: bool | None) -> int:
-        """Titles are narrower than the table or mostly empty. They are believed only above what is surely a table."""
+        """Counts the titles, which are narrower than the table or mostly empty.
+
+        They count only above what is surely a table.
+        """
         usual = _usual_width(rows[::-1])
         width = max(row.used_width for row in rows if len(row.cells) == usual)
         count = next((at for at, row in enumerate(rows) if len(row.cells) >= width and 2 * row.filled > width), 0)
@@ -152,8 +162,11 @@ class _LayoutCandidate:
 
 
 def _likeliest_table(text: str, options: TextOptions, value_format: ValueFormat) -> _LayoutCandidate:
-    """Of those that split all rows alike, that with the fewest titles and the most numbers. Failing that, the first
-    that splits the top row."""
+    """Chooses the delimiter.
+
+    Of those that split all rows alike, it takes the one with the fewest titles and the most numbers. Failing that, it
+    takes the first that splits the top row.
+    """
     lines = text.splitlines()[1:]
     is_one_column = bool(lines) and all(map(value_format.is_number, lines))
     tables = [
@@ -174,7 +187,7 @@ def _likeliest_table(text: str, options: TextOptions, value_format: ValueFormat)
 
 
 def _is_likely_spaced(table: _LayoutCandidate) -> bool:
-    """One column of text may have spaces too."""
+    """Returns whether spaces are likely to be the delimiter, given that one column of text may have spaces too."""
     if table.is_split and table.has_only_numbers and max(table.widths) > 1:
         return True
     if table.titles > 0:
@@ -183,7 +196,7 @@ def _is_likely_spaced(table: _LayoutCandidate) -> bool:
 
 
 def guess_layout(head: Head, options: TextOptions, value_format: ValueFormat) -> TextLayout:
-    """It refuses nothing. What does not fit the layout is found when the rows are read."""
+    """Guesses the layout, and refuses nothing. What does not fit the layout is found when the rows are read."""
     text, given = head.text, options.delimiter or head.declared_delimiter
     table = (
         _LayoutCandidate(text, given, options, value_format) if given else _likeliest_table(text, options, value_format)
@@ -211,5 +224,5 @@ def guess_layout(head: Head, options: TextOptions, value_format: ValueFormat) ->
 
 
 def _unquoted(text: str, table: _LayoutCandidate) -> str:
-    """Without the values that are quoted from the very start of their field."""
+    """Removes the values that are quoted from the very start of their field."""
     return re.sub(rf'(?<![^{re.escape(table.delimiter)}\r\n])"(?:[^"]++|"")*+"?', "", text)

@@ -1,4 +1,4 @@
-"""What a user may say about text files. `None` leaves a thing to be guessed."""
+"""This module defines and checks the options for text files."""
 
 import codecs
 import dataclasses
@@ -15,6 +15,8 @@ from orefold._text.types import type_named
 
 @dataclasses.dataclass(frozen=True)
 class TextOptions:
+    """A user may give these options for text files. `None` leaves an option to be guessed."""
+
     delimiter: str | None = None
     header: bool | None = None
     names: Sequence[str] | None = None
@@ -28,7 +30,7 @@ class TextOptions:
 
     @classmethod
     def of(cls, names: Any, missing: Any, types: Any, **others: Any) -> "TextOptions":
-        """From the arguments of `scan`."""
+        """Makes the options from the arguments of `scan`."""
         if not isinstance(types, Mapping | None):
             raise InputError(f"types must be a dict of columns and their types, not {types!r}.")
         markers = [missing] if isinstance(missing, str | int | float) else missing or []
@@ -68,11 +70,11 @@ class TextOptions:
 
     @property
     def extends_ascii(self) -> bool:
-        """Whether lines and fields can be found without decoding."""
+        """Returns whether lines and fields can be found without decoding."""
         return self.is_utf8 or '\n,"'.encode(str(self.encoding)) == b'\n,"'
 
     def as_utf8(self, text: bytes) -> bytes:
-        """Bytes that have no meaning stay, and so spoil their own line alone."""
+        """Transcodes the text. Invalid bytes stay, and so spoil only their own line."""
         if self.is_utf8:
             return text
         return text.decode(str(self.encoding), "surrogateescape").encode(errors="surrogateescape")
@@ -93,12 +95,12 @@ def _check_date_format(form: str) -> None:
     day = datetime.datetime(2025, 3, 4, tzinfo=datetime.UTC)
     try:
         parsed = datetime.datetime.strptime(day.strftime(form), form)
-    except Exception:  # A repeated directive fails deep within.
+    except Exception:  # A repeated directive fails deep within strptime.
         parsed = None
     if parsed is None or (parsed.year, parsed.month) != (day.year, day.month):
         raise InputError(f"date_format must be a pattern of strptime, such as '%d/%m/%Y %H:%M', not {form!r}.")
 
 
 def option(name: str) -> str:
-    """For a message."""
+    """Names an option for a message, in its forms for the command line and for Python."""
     return f"--{name.replace('_', '-')}, or {name}= in of.scan"

@@ -1,4 +1,4 @@
-"""How the first file of a model or a cube was read, which is how its later files are read."""
+"""This module records how the first file of a model or a cube was read, so that later files are read alike."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -17,13 +17,13 @@ _VALUE_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format")
 
 @dataclasses.dataclass(frozen=True)
 class ReadSpec:
-    """The options that were given for the first file, and the guesses that it settled."""
+    """A spec has the options that were given for the first file, and the guesses that the file settled."""
 
     options: TextOptions
     delimiter: str | None  # JSON Lines has none.
-    header: Sequence[str] | None  # The cells of its first row, if that was a header.
+    header: Sequence[str] | None  # These are the cells of the first row, if that was a header.
     columns: Sequence[str]
-    date_formats: Mapping[str, str]  # By column.
+    date_formats: Mapping[str, str]  # The key is a column's name.
 
     def as_json(self) -> dict[str, Any]:
         types = {name: name_of(kind) for name, kind in self.options.types.items()}
@@ -37,11 +37,11 @@ class ReadSpec:
         )
 
     def with_date_formats(self, later: Mapping[str, str]) -> "ReadSpec":
-        """A later file settles the format of a column that the first one left open."""
+        """Adds the date formats that a later file has settled, for columns that the first one left open."""
         return dataclasses.replace(self, date_formats={**later, **self.date_formats})
 
     def inherited_value_options(self, given: TextOptions) -> dict[str, Any]:
-        """The options for values that apply to a later file, since none that is given takes their place."""
+        """Returns the options for values that apply to a later file, since none that is given takes their place."""
         kept = {name: getattr(self.options, name) for name in _VALUE_OPTIONS if name in self.options.given()}
         if given.decimal not in (None, self.options.decimal or "."):
             kept.pop("thousands", None)
@@ -53,11 +53,14 @@ class ReadSpec:
         return dataclasses.replace(given, **self.inherited_value_options(given))
 
     def with_keys(self, given: TextOptions) -> TextOptions:
-        """The options for a later file of JSON Lines."""
+        """Returns the options for a later file of JSON Lines."""
         return given if given.names or self.delimiter else dataclasses.replace(given, names=self.options.names)
 
     def with_layout(self, given: TextOptions, content: TextContent, head: Head) -> TextOptions:
-        """The options for a later file of delimited text. One that is plainly laid out otherwise is guessed afresh."""
+        """Returns the options for a later file of delimited text.
+
+        One that is plainly laid out otherwise is guessed afresh.
+        """
         if self.delimiter is None:
             return given
         skip = self.options.skip if given.skip is None else given.skip
@@ -72,7 +75,7 @@ class ReadSpec:
         return self._without_rows(kept, content) or given
 
     def _is_repeated_in(self, head: Head, options: TextOptions) -> bool:
-        """Whether the file starts with the very same header, which is usual and quick to tell."""
+        """Returns whether the file starts with the very same header, which is usual and quick to tell."""
         rows = split_rows(head.lines[0], str(options.delimiter))
         return options.header is not False and bool(rows) and rows[0].cells == self.header
 
@@ -91,7 +94,10 @@ class ReadSpec:
         return dataclasses.replace(options, header=True, names=names)
 
     def _without_known_header(self, options: TextOptions, head: Head) -> TextOptions | None:
-        """Columns are matched by position, so there must be as many as in the first file."""
+        """Tries the file without the known header.
+
+        Columns are matched by position, so their number must be the same.
+        """
         layout, header = _layout(head, options), options.header
         if header is None and self.header is None and (self.options.header is False or layout.is_header_doubtful):
             header = False
@@ -102,7 +108,7 @@ class ReadSpec:
         return dataclasses.replace(options, header=header, names=options.names or (self.columns if has_names else None))
 
     def _after_part_of_a_row(self, options: TextOptions, head: Head) -> TextOptions | None:
-        """Rotation may leave a file that has no header, and starts within a line."""
+        """Tries the file as one that has no header and starts within a line, which rotation may leave."""
         rows, rest = split_rows(head.lines[0], options.delimiter or ","), head._replace(lines=head.lines[1:])
         cells = rows[0].cells if rows else []
         may_be_header = len(cells) >= len(self.columns) and not any(map(ValueFormat(options).is_value, cells))
@@ -114,7 +120,10 @@ class ReadSpec:
         return dataclasses.replace(options, header=False, skip=0, names=options.names or self.columns)
 
     def _without_rows(self, options: TextOptions, content: TextContent) -> TextOptions | None:
-        """Titles are recognised by the rows below them, so a file that ends with the known header needs this."""
+        """Tries the file as one that ends with the known header.
+
+        Otherwise, titles are recognised by the rows below them.
+        """
         with content.open() as stream:
             *titles, last = stream.read(_MOST_TITLE_BYTES).decode(errors="replace").rstrip().splitlines() or [""]
         if not self._is_repeated_in(Head(0, 0, [last], None), options):

@@ -1,4 +1,4 @@
-"""Where the rows of text begin and end, found without parsing their fields."""
+"""This module finds where the rows of text begin and end, without parsing their fields."""
 
 import dataclasses
 import functools
@@ -25,8 +25,10 @@ _REST_OF_QUOTE = rb'(?:[^"]++|"")*+"'
 
 @dataclasses.dataclass(frozen=True)
 class Dialect:
+    """A dialect says how fields are delimited and quoted, which decides where rows end."""
+
     delimiter: str | None = None  # Without one, a quote means nothing, and each line is a row.
-    has_padded_quotes: bool = False  # Whether spaces may come before a quoted field.
+    has_padded_quotes: bool = False  # It is true if spaces may come before a quoted field.
 
     @property
     def before_field(self) -> str:
@@ -34,7 +36,7 @@ class Dialect:
 
     @property
     def whole_line(self) -> str:
-        """The pattern of a line that leaves no quote open."""
+        """Returns the pattern of a line that leaves no quote open."""
         mark, padding = rf"\x{ord(self.delimiter or ''):02x}", " *" * self.has_padded_quotes
         rest = f'(?:[^"{mark}{padding[:1]}][^{mark}]*)?'
         field = f'{padding}(?:"(?:[^"]|"")*"{padding})?{rest}'
@@ -42,13 +44,13 @@ class Dialect:
 
     @property
     def sound_row(self) -> str:
-        """The pattern of a row in which every quoted value fills its field."""
+        """Returns the pattern of a row in which every quoted value fills its field."""
         mark = rf"\x{ord(self.delimiter or ''):02x}"
         field = f'(?:"(?:[^"]|"")*" *|(?:[^"{mark}\\r\\n][^{mark}\\r\\n]*)?)'
         return f"{field}(?:{mark}{field})*"
 
     def tidied(self, text: Text) -> Text:
-        """Without the spaces that pyarrow would misread. Lines keep their numbers."""
+        """Removes the spaces that pyarrow would misread. Lines keep their numbers."""
         if self.delimiter == " " and (text[:1] == b" " or text[-1:] == b" " or _has_spare_spaces(text)):
             return _replaced(text, r'(?m)("[^"]*")|^ +| +$| *(\r) *|( ) +', r"\1\2\3")
         if self.has_padded_quotes:
@@ -69,10 +71,10 @@ def _replaced(text: Text, pattern: str, replacement: str) -> bytes:
 
 
 class _Quotes(NamedTuple):
-    """The runs of an odd number of quotes, under the rules that src/data/text_scan.cpp gives."""
+    """This locates the runs of an odd number of quotes, under the rules that src/data/text_scan.cpp gives."""
 
     offsets: Offsets
-    is_open: NDArray[np.bool_]  # Before the first, and after each.
+    is_open: NDArray[np.bool_]  # It says whether a value is open before the first run, and after each.
 
     @classmethod
     def within(cls, data: NDArray[np.uint8], dialect: Dialect) -> "_Quotes":
@@ -89,7 +91,7 @@ class _Quotes(NamedTuple):
 
 
 def _line_breaks(data: NDArray[np.uint8]) -> Offsets:
-    """Their last bytes."""
+    """Returns the offset of the last byte of each line break."""
     is_break = data == _RETURN
     is_break[:-1] &= data[1:] != _LINE_FEED
     return np.flatnonzero(is_break | (data == _LINE_FEED))
@@ -100,12 +102,12 @@ def as_array(text: Text) -> NDArray[np.uint8]:
 
 
 def whole_rows(text: Text, dialect: Dialect) -> int:
-    """The bytes of the rows that are complete, in text that starts with a row."""
+    """Returns the number of bytes in complete rows, in text that starts with a row."""
     return _core.whole_rows(as_array(text), dialect.before_field if dialect.delimiter else "")
 
 
 class RowIndex:
-    """Those of a block, blank ones too. This is slow, and is for blocks with something amiss."""
+    """The index locates every row of a block, blank ones too. It is slow, and is for blocks with something amiss."""
 
     def __init__(self, text: Text, dialect: Dialect) -> None:
         self._text = text
@@ -114,7 +116,8 @@ class RowIndex:
         self._quotes = _Quotes.within(self._data, dialect)
         breaks = _line_breaks(self._data)
         self._bounds = np.unique(np.concatenate([[0], self._quotes.outside(breaks) + 1, [len(text)]]))
-        self.lines = np.searchsorted(breaks, self._bounds[:-1])  # Of the block, from 0.
+        # Each row starts on this line of the block, counting from 0.
+        self.lines = np.searchsorted(breaks, self._bounds[:-1])
         self.line_count = len(breaks) + (text[-1:] not in (b"\r", b"\n"))
         self.ends_within_quotes = bool(self._quotes.is_open[-1])
 
@@ -136,7 +139,7 @@ class RowIndex:
 
 
 def row_start_after(path: str, offset: int, dialect: Dialect) -> int:
-    """An offset that is surely the start of a row, or the file's size. It does not fall as `offset` rises.
+    """Returns an offset that is surely the start of a row, or the file's size. It does not fall as `offset` rises.
 
     A line may begin within a quoted value. So the text is read both ways until the two readings end a row at the same
     place, or until one of them has a row beyond the limit of length.
@@ -152,7 +155,8 @@ def row_start_after(path: str, offset: int, dialect: Dialect) -> int:
 
         def end_of(pattern: re.Pattern[bytes], start: int) -> int | None:
             limit = start + MAX_ROW_BYTES
-            if pattern is rest_of_row and text.find(b'"', start, limit) < 0:  # Usual, and far faster to tell.
+            # This case is usual, and far faster to detect.
+            if pattern is rest_of_row and text.find(b'"', start, limit) < 0:
                 return None
             match = pattern.match(text, start, limit)
             return match.end() if match and match.end() < limit else None

@@ -1,4 +1,4 @@
-"""The types of columns that come as text: their names, guessing them, and converting to them."""
+"""This module names and guesses the types of columns that come as text, and converts cells to them."""
 
 import itertools
 import re
@@ -53,7 +53,7 @@ def type_named(name: Any) -> pa.DataType:
 
 
 def name_of(kind: pa.DataType) -> str:
-    """As `type_named` takes it, where it can."""
+    """Returns the type's name, in the form that `type_named` takes if there is one."""
     if pa.types.is_decimal(kind):
         return f"decimal({kind.scale})"
     return next((name for name, named in _NAMED.items() if named == kind), "empty" if kind == pa.null() else str(kind))
@@ -86,7 +86,7 @@ def holds_numbers(kind: pa.DataType) -> bool:
 
 
 def codes_among(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The cells that a type of numbers could make one with others, as 00501 with 501, or that are phone numbers."""
+    """Returns the cells that a numeric type would confuse with others, as 00501 with 501, or that are phone numbers."""
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         return cells[:0]
     lengths = pc.binary_length(cells)
@@ -99,12 +99,12 @@ def codes_among(cells: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def without_zero_fractions(cells: pa.Array) -> pa.Array:
-    """pandas writes 2.0 for an integer in a column that has gaps."""
+    """Turns 2.0 into 2, since pandas writes integers so in a column that has gaps."""
     return pc.replace_substring_regex(cells, r"\.0*$", "")
 
 
 def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
-    """The narrowest type for most of the cells. Converting then objects to the others, if there are any."""
+    """Returns the narrowest type for most of the cells. Converting then objects to the others, if there are any."""
     present = pc.drop_null(without_missing(cells))
     if len(present) == 0:
         return pa.null()
@@ -118,7 +118,10 @@ def guess(cells: pa.Array, is_quantity: bool) -> pa.DataType:
 
 
 def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """`None` if some cell is not of that type. An empty one is missing. So is a marker such as NA, but not in text."""
+    """Converts the cells, or returns `None` if one is not of that type.
+
+    An empty cell is missing. So is a marker such as NA, except in text.
+    """
     if kind == pa.string():
         return pc.if_else(pc.equal(cells, ""), pa.scalar(None, kind), cells)
     if kind == pa.null():
@@ -128,7 +131,10 @@ def convert(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
 
 
 def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -> pa.DataType:
-    """What a guess should have been, now that more cells are known. They `fit` if they converted to it."""
+    """Returns what a guess should have been, now that more cells are known.
+
+    `fits` says whether they converted to it.
+    """
     if not is_quantity and len(codes_among(cells, kind)):
         return pa.string()
     if fits:
@@ -158,7 +164,7 @@ def _holding_both(name: str, one: pa.DataType, other: pa.DataType) -> pa.DataTyp
 
 
 def common_guesses(guesses: Iterable[Mapping[str, pa.DataType]]) -> dict[str, pa.DataType]:
-    """For columns whose parts were guessed apart."""
+    """Unifies the types that were guessed for each part of the rows apart."""
     common: dict[str, pa.DataType] = {}
     for name, kind in (pair for guessed in guesses for pair in guessed.items()):
         common[name] = _holding_both(name, common.get(name, kind), kind)
@@ -166,7 +172,7 @@ def common_guesses(guesses: Iterable[Mapping[str, pa.DataType]]) -> dict[str, pa
 
 
 def misfits(cells: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Distinct cells that do not convert. The first such is always among them."""
+    """Returns distinct cells that do not convert. The first such cell is always among them."""
     distinct = pc.unique(pc.drop_null(without_missing(cells)))
     pattern = next((pattern for pattern, family in _FAMILIES.items() if kind in family), NUMBER)
     is_unlike = pc.invert(pc.match_substring_regex(distinct, r"^-?\d+$" if pa.types.is_integer(kind) else pattern))

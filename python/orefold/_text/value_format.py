@@ -1,4 +1,4 @@
-"""How a file writes numbers and missing values, and the plain form of them that pyarrow takes."""
+"""This module converts a file's numbers and missing values to the plain form that pyarrow takes."""
 
 import re
 
@@ -9,7 +9,7 @@ from orefold._text.dates import MAYBE_DATE
 from orefold._text.options import TextOptions, option
 from orefold._text.types import MISSING, NUMBER
 
-# Of decimals and of thousands, the likeliest first.
+# Each pair has the marks of decimals and of thousands. The likeliest pair comes first.
 _MARKS = [(".", None), (".", ","), (",", None), (",", "."), (".", " "), (",", " "), (".", "'"), (",", "'")]
 _ALIKE = {" ": " \u00a0\u202f", "'": "'\u2019"}
 _GROUPED = r"\d{1,3}([\s,'\u2019]\d{3})+([.,]\d+)?|\d{1,3}(\.\d{3}){2}"
@@ -21,6 +21,8 @@ _NUMBER = re.compile(NUMBER, re.ASCII)
 
 
 class ValueFormat:
+    """The format says how a file writes numbers and missing values, and classifies cells by that."""
+
     def __init__(self, options: TextOptions) -> None:
         self.decimal = options.decimal or "."
         self.markers = options.missing
@@ -40,22 +42,22 @@ class ValueFormat:
         return not (cell in MISSING or cell in self.markers or self.is_number(cell) or self.is_formatted_number(cell))
 
     def is_placeholder(self, cell: str) -> bool:
-        """Such as ? or #DIV/0!, which stand for a number."""
+        """Returns whether the cell stands in for a number, as ? and #DIV/0! do."""
         return bool(_PLACEHOLDER.fullmatch(cell))
 
     def is_name(self, cell: str) -> bool:
         return self.is_text(cell) and not self.is_placeholder(cell)
 
     def is_value(self, cell: str) -> bool:
-        """Whether it is unlike a name."""
+        """Returns whether the cell looks like a number or a date, and so unlike a name."""
         return self.is_number(cell) or bool(_FORMATTED_NUMBER.fullmatch(cell) or MAYBE_DATE.match(cell))
 
     def is_formatted_number(self, cell: str) -> bool:
-        """Whether it is a number in another spelling, or with a currency or a unit."""
+        """Returns whether the cell is a number in another format, or with a currency or a unit."""
         return not self.is_number(cell) and bool(_FORMATTED_NUMBER.fullmatch(cell) or _NUMBER.search(cell))
 
     def advice_on(self, cell: str) -> str | None:
-        """The options under which it would be a number, if it is none now."""
+        """Names the options under which the cell would be a number, if it is none now."""
         fitting = (
             pair for pair in _MARKS if ValueFormat(TextOptions(decimal=pair[0], thousands=pair[1])).is_number(cell)
         )
@@ -72,15 +74,15 @@ class ValueFormat:
         return f"Give {' and '.join(wanted)}."
 
     def unmarked(self, cells: pa.Array) -> pa.Array:
-        """With the user's markers as empty cells."""
+        """Empties the cells that are the user's markers of missing values."""
         return pc.if_else(pc.is_in(cells, pa.array(self.markers)), "", cells) if self.markers else cells
 
     def plain_numbers(self, cells: pa.Array) -> pa.Array:
-        """With a decimal point and no groups. One whose value is a marker's is empty."""
+        """Rewrites numbers with a decimal point and no groups. One whose value is a marker's becomes empty."""
         if self._thousands:
             is_grouped = pc.match_substring_regex(cells, self._grouped)
             cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, self._marks, ""), cells)
-        if self.decimal == ",":  # A point must not pass for one.
+        if self.decimal == ",":  # A point must not pass for a decimal mark.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         if not self._marked_numbers:
             return cells
@@ -88,7 +90,7 @@ class ValueFormat:
         return pc.if_else(pc.is_in(values, pa.array(self._marked_numbers)), "", cells)
 
     def without_marked(self, values: pa.Array) -> pa.Array:
-        """For a column that is parsed already."""
+        """Turns the marked numbers into nulls, in a column that is already parsed."""
         if not (self._marked_numbers and (pa.types.is_integer(values.type) or pa.types.is_floating(values.type))):
             return values
         marked = pa.array(self._marked_numbers).cast(
@@ -97,7 +99,7 @@ class ValueFormat:
         return pc.if_else(pc.is_in(values.cast(marked.type, safe=False), marked), None, values)
 
     def without_markers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """This is for a file that has types of its own. Each column keeps its type."""
+        """Turns markers into nulls, for a file that has types of its own. Each column keeps its type."""
         return pa.record_batch(list(map(self._without_any_marker, batch.columns)), batch.schema)
 
     def _without_any_marker(self, values: pa.Array) -> pa.Array:

@@ -1,4 +1,4 @@
-// The chart's horizontal axis. It is a row of equal slots: `places` has each bar's slot, and a label has a slot too.
+// The chart's horizontal axis is a row of equal slots. `places` has each bar's slot, and a label has a slot too.
 
 import { memberText } from "./format.js";
 import { periodOf, roundStep, startOf } from "./periods.js";
@@ -8,7 +8,7 @@ const LETTERS_BETWEEN_LABELS = 3;
 
 const labelWidth = (text) => (text.length + LETTERS_BETWEEN_LABELS) * LETTER_WIDTH;
 
-/** Names are cut short, and other labels are thinned out. */
+/** Gives each member a slot. Names are cut short, and other labels are thinned out. */
 function memberAxis(level, rows, width) {
   const slot = width / rows.length;
   const places = rows.map((_, place) => place);
@@ -23,7 +23,7 @@ function memberAxis(level, rows, width) {
   return { slot, places, labels: labels.filter(isClear) };
 }
 
-/** Every period from the first to the last has a slot, with or without rows. NULL stands apart after them. */
+/** Gives every period from the first to the last a slot, with or without rows. NULL stands apart after them. */
 function timeAxis(level, rows, width) {
   const periods = rows.filter((row) => row !== null).map((row) => periodOf(level.grain, row));
   const [first, last] = [periods[0], periods.at(-1)];
@@ -44,7 +44,7 @@ function timeAxis(level, rows, width) {
   return { slot, places: [...periods.map((period) => period - first), ...(hasNull ? [nullPlace] : [])], labels };
 }
 
-/** Times come in order, with NULL last. `slot` is the width of one. */
+/** Lays out the axis. Times must come in order, with NULL last. `slot` is the width of one slot. */
 export function axisOf(level, rows, width) {
   return (level.kind === "time" && rows[0] !== null ? timeAxis : memberAxis)(level, rows, width);
 }

@@ -1,4 +1,4 @@
-// A bar for each row, in parts for the columns where the measure adds up.
+// The chart has a bar for each row, which is stacked by column if the measure adds up.
 
 import { axisOf } from "./axis.js";
 import { element, shape } from "./dom.js";

@@ -2,7 +2,7 @@ import { element } from "./dom.js";
 import { memberText } from "./format.js";
 import { TOTAL } from "./pivot.js";
 
-/** A spreadsheet would run text that starts like a formula, unless an apostrophe comes first. */
+/** Quotes text for CSV, with an apostrophe before anything that a spreadsheet would run as a formula. */
 function textField(text) {
   const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) ? `'${text}` : text;
   return `"${inert.replaceAll('"', '""')}"`;

@@ -11,7 +11,7 @@ function heading(level, member, scope, drill) {
   return element("th", { scope, className: scope === "row" ? "text" : "" }, content);
 }
 
-/** `drills` has a function for each axis whose members can be clicked. */
+/** Builds the pivot table. `drills` has a function for each axis whose members can be clicked. */
 export function grid({ view, rows, columns, at }, drills) {
   const heated = columns.length > 0 ? columns : [TOTAL];
   const sizes = rows.flatMap((row) => heated.map((column) => Math.abs(at(row, column)))).filter(Number.isFinite);

@@ -1,4 +1,4 @@
-// What the cube lacks: lines that could not be read, and rows that were gone before they were read.
+// This module shows what the cube lacks: lines that could not be read, and rows that were gone before they were read.
 
 import { byId, element } from "./dom.js";
 

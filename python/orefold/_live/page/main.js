@@ -15,7 +15,7 @@ let info, schema, view, pivot;
 let requests = 0; // Answers may come in any order, and only the last request's is shown.
 let isPressing = false; // A click is lost if its button is replaced meanwhile.
 
-/** `change` maps the current view to the next. It applies at once, so that the next change builds on it. */
+/** Goes to the view that `change` makes of the current one. It applies at once, so the next change builds on it. */
 function go(change) {
   const address = addressOf(change(view));
   if (new URL(address, location).hash !== location.hash) history.pushState(null, "", address);
@@ -90,14 +90,14 @@ function showInfo() {
   byId("state").textContent = info.following ? `Following ${info.following.file}` : "Live";
 }
 
-/** Gives whether the page now shows the view, or why it cannot. */
+/** Fetches the view, and returns whether the page now shows either it or the reason why it cannot. */
 async function refresh() {
   const request = ++requests;
   const isNewView = view !== pivot?.view;
   const outcome = await fetchPivot(view, SHOWN).catch((error) => error);
   if (request !== requests || (isPressing && !isNewView)) return false;
   showError(outcome instanceof Error ? outcome : null);
-  if (outcome instanceof Error) return !(outcome instanceof TypeError); // That is fetch's, without a connection.
+  if (outcome instanceof Error) return !(outcome instanceof TypeError); // fetch throws it when offline.
   pivot = outcome;
   showPivot();
   return true;
@@ -116,7 +116,7 @@ function outlineOf({ dimensions, measures }) {
   return JSON.stringify([dimensions.map((one) => [one.name, one.type, one.grain]), measures]);
 }
 
-/** The cube is asked again only when it has changed, and not before the last answer has come. */
+/** Polls the cube. It is queried again only when it has changed, and not before the last answer has come. */
 async function poll(shown) {
   try {
     const earlier = info;

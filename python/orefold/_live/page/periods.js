@@ -1,4 +1,4 @@
-// The periods of a grain, numbered so that neighbours differ by one. Times are taken as they are written.
+// This module numbers the periods of a grain so that neighbours differ by one. Times are taken as they are written.
 
 const MINUTE = 60;
 const HOUR = 3600;
@@ -23,7 +23,7 @@ export function periodOf(grain, member) {
   return (time.getTime() / 1000 - originOf(grain)) / SECONDS[grain];
 }
 
-/** Gives the period's start, written as a member is. */
+/** Returns the period's start, written as a member is. */
 export function startOf(grain, period) {
   const time = new Date(0);
   if (grain in MONTHS) time.setUTCFullYear(0, period * MONTHS[grain]);
@@ -31,7 +31,7 @@ export function startOf(grain, period) {
   return time.toISOString().slice(0, 19).replace("T", " ");
 }
 
-/** Gives a round number of periods that is at least `least`: a part of a day or a year, or else whole ones. */
+/** Returns a round number of periods that is at least `least`: a part of a day or a year, or else whole ones. */
 export function roundStep(grain, least) {
   const length = MONTHS[grain] ?? SECONDS[grain];
   const [parts, whole] = grain in MONTHS ? [ROUND_MONTHS, 12] : [ROUND_SECONDS, Math.max(length, DAY)];

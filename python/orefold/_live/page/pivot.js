@@ -1,4 +1,4 @@
-// A view's numbers, fetched and laid out.
+// This module fetches a view's numbers and lays them out.
 
 import { query } from "./api.js";
 import { leadersQuery, pivotQuery } from "./sql.js";
@@ -7,14 +7,14 @@ export const TOTAL = Symbol("total");
 export const SHOWN = { rows: 200, columns: 24 };
 export const ALL = { rows: Infinity, columns: Infinity };
 
-/** A filter for the members to show, if there are too many. */
+/** Returns a filter for the members to show, or null unless there are too many. */
 async function leaders(view, level, most) {
   if (!level || level.members <= most) return null;
   const found = await query(leadersQuery(level, view.measure, view.filters, most + 1));
   return found.length > most ? { level, values: found.slice(0, most).map(([member]) => member) } : null;
 }
 
-/** Text goes by its total, and anything else by its own order. */
+/** Sorts text members by their totals. Any others keep their own order. */
 function ordered(level, members, totalOf) {
   const size = (member) => Number(totalOf(member) ?? -Infinity);
   return level.kind === "text" ? members.toSorted((one, other) => size(other) - size(one) || 0) : members;

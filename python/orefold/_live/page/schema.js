@@ -1,4 +1,4 @@
-// What can be picked: a level is a dimension, or a time at one grain.
+// The schema lists what can be picked. A level is a dimension, or a time at one grain.
 
 const GRAINS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
 const SKIPPED_IN_DRILLING = ["quarter", "week"];
@@ -61,7 +61,7 @@ export class Schema {
     return this.measures.find((measure) => measure.id === id) ?? this.measures[0];
   }
 
-  /** Where a click on one of the level's members leads: to a finer time, or else to a dimension not yet in play. */
+  /** Returns the level that a click on a member leads to: a finer time, or else a dimension not yet in use. */
   below(level, view) {
     const other = level === view.rows ? view.columns : view.rows;
     const usable = this.levels.filter((one) => one !== other && !SKIPPED_IN_DRILLING.includes(one.grain));

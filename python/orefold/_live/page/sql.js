@@ -25,7 +25,7 @@ function where(conditions) {
   return conditions.length > 0 && `WHERE ${conditions.join("\n  AND ")}`;
 }
 
-/** A level's latest periods or largest members, each with the measure. */
+/** Returns the query for a level's latest periods or largest members, each with the measure. */
 export function leadersQuery(level, measure, filters, count, search = "") {
   const conditions = filters.map(condition);
   if (search) {
@@ -38,7 +38,7 @@ export function leadersQuery(level, measure, filters, count, search = "") {
   return clauses(select, where(conditions), `GROUP BY 1 ORDER BY ${order} LIMIT ${count}`);
 }
 
-/** The cells and all totals at once, so that they agree while rows arrive. The `shown` filters spare totals. */
+/** Returns one query for the cells and all totals, so they agree while rows arrive. `shown` filters spare totals. */
 export function pivotQuery({ rows, columns, measure, filters }, shown) {
   const levels = [rows, columns].filter(Boolean);
   const keys = levels.map((level) => level.sql).join(", ");

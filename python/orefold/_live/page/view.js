@@ -1,4 +1,4 @@
-// What the user has picked. It lives in the address, so that it can be sent to others and Back undoes a change.
+// A view is what the user has picked. It lives in the address, so that it can be shared and Back undoes a change.
 
 import { query } from "./api.js";
 
@@ -13,7 +13,7 @@ export function addressOf({ rows, columns, measure, filters }) {
   return `#${encodeURIComponent(JSON.stringify(plain))}`;
 }
 
-/** Null unless the address names a view of this cube. */
+/** Returns the view that the address names, or null if it is not a view of this cube. */
 export function viewAt(address, schema) {
   try {
     const plain = JSON.parse(decodeURIComponent(address.slice(1)));
@@ -27,7 +27,7 @@ export function viewAt(address, schema) {
   }
 }
 
-/** The first dimension against a small one. A time comes at the coarsest grain that shows a course. */
+/** Returns a view of the first dimension against a small one. A time gets the coarsest grain that shows a trend. */
 export async function firstView(schema) {
   const own = schema.levels.filter((level) => level.dimension === schema.levels[0].dimension);
   const [counts] = await query(`SELECT ${own.map((level) => `count(DISTINCT ${level.sql})`).join(", ")} FROM facts`);
@@ -36,7 +36,7 @@ export async function firstView(schema) {
   return { rows, columns: schema.levels.find(isSmall) ?? null, measure: schema.measures[0], filters: [] };
 }
 
-/** With this filter in place of the level's. One without values is none. */
+/** Returns the view with this filter in place of the level's. Without values, it removes the level's filter. */
 export function filtered(view, level, values, excludes = false) {
   const others = view.filters.filter((filter) => filter.level.id !== level.id);
   return { ...view, filters: values.length > 0 ? [...others, { level, values, excludes }] : others };
