@@ -173,11 +173,11 @@ template <class Op>
 class ThreadUpdates : public Updates<Op> {
  public:
   /// If `maybe_shared` is a constant false, no update has to ask where it goes.
-  explicit ThreadUpdates(const Binding& port, bool maybe_shared = true)
-      : Updates<Op>(static_cast<typename Op::State*>(port.memory), port.size) {
-    if (!maybe_shared || port.batch == nullptr) return;
-    this->batch_ = port.batch;
-    this->queue_ = static_cast<Update<Op>*>(port.batch->updates);
+  explicit ThreadUpdates(const Binding& binding, bool maybe_shared = true)
+      : Updates<Op>(static_cast<typename Op::State*>(binding.memory), binding.size) {
+    if (!maybe_shared || binding.batch == nullptr) return;
+    this->batch_ = binding.batch;
+    this->queue_ = static_cast<Update<Op>*>(binding.batch->updates);
   }
 
   void flush() {

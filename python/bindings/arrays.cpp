@@ -52,7 +52,7 @@ nb::object to_host(const AnyArray& array) {
   Buffer buffer = context.budget(host).allocate(bytes, "a copy of the GPU array");
   {
     const nb::gil_scoped_release released;
-    const gpu::Selection selection(place);
+    const gpu::DeviceGuard selection(place);
     gpu::wait_for_all(place);
     gpu::download(context.pool(), place, buffer.data(), static_cast<const std::byte*>(array.data()) + lowest, bytes);
   }

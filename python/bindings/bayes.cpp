@@ -1,6 +1,6 @@
 #include <nanobind/stl/tuple.h>
 
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "job.hpp"
 #include "mining/bayes/driver.hpp"
 #include "orefold/error.hpp"

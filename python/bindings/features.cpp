@@ -1,4 +1,4 @@
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 
 #include "job.hpp"
 #include "values.hpp"

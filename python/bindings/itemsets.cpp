@@ -43,7 +43,7 @@ ReadyStream mine(const BasketHandle& baskets, const Wanted& options, const Setti
     input.open = [&](const auto& source, const auto& workload) {
       return open_rows(context, source, workload, scatter_seed, link);
     };
-    input.is_spread = input.is_spread || link != nullptr;
+    input.is_distributed = input.is_distributed || link != nullptr;
     itemsets::to_arrow(context, find(input, options), out);
   })};
 }

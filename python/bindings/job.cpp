@@ -8,7 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/message.hpp"
-#include "engine/label_codes.hpp"
+#include "engine/statistics/label_codes.hpp"
 #include "testing/scattered_dataset.hpp"
 #include "values.hpp"
 

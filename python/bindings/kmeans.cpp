@@ -1,6 +1,6 @@
 #include <nanobind/stl/tuple.h>
 
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "job.hpp"
 #include "mining/kmeans/driver.hpp"
 #include "values.hpp"
@@ -14,7 +14,7 @@ using kmeans::Options;
 
 template <class T>
 void start_from(Options& options, const ArrayOf<T>& centres) {
-  options.start = long_copy(std::span(centres.data(), centres.size()));
+  options.start = huge_page_copy(std::span(centres.data(), centres.size()));
 }
 
 /// Returns the centres as a flat array, in the fit's precision.

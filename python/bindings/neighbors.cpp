@@ -34,7 +34,7 @@ Encoded encode(const Job& job, Metric metric, bool is_array, const std::function
     data.context().begin_stage("Encoding", 1);
     data.map(pass, output.sink());
   }
-  if (pass.flags_zeros) encoded.learnt.extent.magnitude = 1;
+  if (pass.flags_zeros) encoded.learnt.value_range.magnitude = 1;
   encoded.is_mapped = output.sink().has_spilled();
   encoded.copy = output.take(data.own_rows());
   return encoded;
@@ -112,7 +112,7 @@ void bind_neighbors(nb::module_& module) {
            "skips_self"_a, "weighs_by_distance"_a, "width"_a);
   nb::class_<Encoded>(module, "Encoded")
       .def_prop_ro("features", [](const Encoded& self) { return self.learnt.features; })
-      .def_prop_ro("magnitude", [](const Encoded& self) { return self.learnt.extent.magnitude; })
+      .def_prop_ro("magnitude", [](const Encoded& self) { return self.learnt.value_range.magnitude; })
       .def_prop_ro("kept_rows", [](const Encoded& self) { return self.learnt.rows; })
       .def_prop_ro("copy", [](const Encoded& self) { return any(self.copy); })
       .def_ro("rows", &Encoded::rows)

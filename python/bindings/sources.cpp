@@ -34,7 +34,7 @@ SourceHandle array_source(const AnyArray& values, const std::optional<Doubles>& 
 
 SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int32_t>& columns, const AnyArray& values,
                            Index width, const std::optional<Doubles>& weights, Index limit) {
-  const Entries entries{starts.data(), columns.data(), column_of(values), width};
+  const SparseEntries entries{starts.data(), columns.data(), column_of(values), width};
   if (starts.size() == 0 || columns.size() != values.size()) throw InputError("The sparse matrix is damaged.");
   auto owner = std::make_shared<std::tuple<ArrayOf<Index>, ArrayOf<std::int32_t>, AnyArray, std::optional<Doubles>>>(
       starts, columns, values, weights);

@@ -18,11 +18,13 @@ class RemoteDataset final : public Dataset {
   Index rows() const override { return link_.whole.rows; }
   std::optional<Index> known_rows() const override { return rows(); }
   Index own_rows() const override { return 0; }
-  bool is_spread() const override { return true; }
+  bool is_distributed() const override { return true; }
   Place place() const override { return host; }
 
   /// A server's rows and caches may take half of its memory.
-  Index room() const override { return std::min(Dataset::room(), link_.memory / 2) / copies_in_transit; }
+  Index reduction_memory() const override {
+    return std::min(Dataset::reduction_memory(), link_.memory / 2) / copies_in_transit;
+  }
 
   Reduction run(const Pass& pass, Sink* /*sink*/) override {
     Archive request = blank_request();
@@ -31,7 +33,7 @@ class RemoteDataset final : public Dataset {
     return total_of(context(), pass, columns(), link_.ask(request.to_bytes(), true));
   }
 
-  Gathered gather(std::span<const Index> rows) override {
+  GatheredRows gather(std::span<const Index> rows) override {
     Archive request = blank_request();
     request.put("rows", rows);
     return assemble(zeroed_rows(std::ssize(rows)), link_.ask(request.to_bytes(), false));

@@ -48,7 +48,7 @@ bool stat_afresh(const std::filesystem::path& path, struct stat& status) {
 
 }  // namespace
 
-bool is_there(const std::filesystem::path& path) {
+bool exists_uncached(const std::filesystem::path& path) {
   struct stat status{};
   return stat_afresh(path, status);
 }

@@ -13,7 +13,7 @@ namespace orefold {
 
 /// Returns whether the file exists. Unlike `std::filesystem::exists`, it does not trust what a network file system has
 /// cached.
-bool is_there(const std::filesystem::path& path);
+bool exists_uncached(const std::filesystem::path& path);
 
 /// Returns the message for errno.
 std::string last_error();

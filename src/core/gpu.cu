@@ -57,7 +57,7 @@ cudaError_t load_a_kernel(Place gpu) {
 void require_a_usable_gpu() {
   for (Place gpu = 0;; ++gpu) {
     try {
-      const Selection selection(gpu);
+      const DeviceGuard selection(gpu);
       return;
     } catch (const DeviceError&) {
       if (gpu + 1 >= count()) throw;
@@ -161,7 +161,7 @@ std::vector<Description> describe_all() {
   return gpus;
 }
 
-Selection::Selection(Place gpu) {
+DeviceGuard::DeviceGuard(Place gpu) {
   if (const int gpus = count(); gpu >= gpus) {
     throw DeviceError(message("There is no GPU cuda:", gpu, ": CUDA sees ", gpus, ", numbered from 0."));
   }
@@ -178,13 +178,13 @@ Selection::Selection(Place gpu) {
   }
 }
 
-Selection::~Selection() {
+DeviceGuard::~DeviceGuard() {
   cudaStreamSynchronize(cudaStreamPerThread);
   cudaSetDevice(previous_);
 }
 
 Index free_memory(Place gpu) {
-  const Selection selection(gpu);
+  const DeviceGuard selection(gpu);
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "query the GPU's memory");

@@ -25,12 +25,12 @@ int count();
 std::vector<Description> describe_all();
 
 /// A guard that makes a GPU current on this thread while it lives. It throws a DeviceError if that GPU is not usable.
-class Selection {
+class DeviceGuard {
  public:
-  explicit Selection(Place gpu);
-  Selection(const Selection&) = delete;
-  Selection& operator=(const Selection&) = delete;
-  ~Selection();  // NOLINT(performance-trivially-destructible): only without CUDA.
+  explicit DeviceGuard(Place gpu);
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard();  // NOLINT(performance-trivially-destructible): only without CUDA.
 
  private:
   [[maybe_unused]] Place previous_ = 0;

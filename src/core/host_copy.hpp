@@ -15,7 +15,7 @@ std::vector<T> copied_to_host(const void* data, Place place, Index bytes) {
   if (place == host) {
     std::memcpy(values.data(), data, bytes);
   } else {
-    const gpu::Selection selection(place);
+    const gpu::DeviceGuard selection(place);
     gpu::copy(values.data(), data, bytes);
   }
   return values;

@@ -99,14 +99,14 @@ class Budget {
 /// Returns an empty vector with capacity for `count` values, on huge pages if it is long enough.
 std::vector<double> huge_page_vector(Index count);
 
-inline std::vector<double> long_zeros(Index count) {
+inline std::vector<double> huge_page_zeros(Index count) {
   std::vector<double> zeros = huge_page_vector(count);
   zeros.resize(count);
   return zeros;
 }
 
 template <class Values>
-std::vector<double> long_copy(const Values& values) {
+std::vector<double> huge_page_copy(const Values& values) {
   std::vector<double> copy = huge_page_vector(std::ssize(values));
   copy.assign(values.begin(), values.end());
   return copy;

@@ -7,8 +7,8 @@ namespace orefold::gpu {
 
 int count() { no_gpu_code(); }
 std::vector<Description> describe_all() { no_gpu_code(); }
-Selection::Selection(Place) { no_gpu_code(); }
-Selection::~Selection() = default;
+DeviceGuard::DeviceGuard(Place) { no_gpu_code(); }
+DeviceGuard::~DeviceGuard() = default;
 Index free_memory(Place) { no_gpu_code(); }
 void* allocate(Place, Index) { no_gpu_code(); }
 void release(Place, void*) noexcept {}

@@ -11,20 +11,20 @@ namespace orefold::cube {
 namespace {
 
 using keyed::absent;
-using keyed::Extent;
+using keyed::IntegerRange;
 using keyed::Map;
 using keyed::Term;
 
 /// Tells the range of one field of the facts, and whether it has a NULL.
 struct FieldStatistics {
-  Extent range;  // It covers the valid ordinals only.
+  IntegerRange range;  // It covers the valid ordinals only.
   bool has_null = false;
 
   FieldStatistics(const Facts& facts, Index field) {
     for (const keyed::Piece& piece : facts.pieces) {
-      const Extent& validity = piece.extents[Facts::validity_of(field)];
+      const IntegerRange& validity = piece.ranges[Facts::validity_of(field)];
       has_null = has_null || validity.least == 0;
-      if (validity.most != 0) range.include(piece.extents[Facts::ordinals_of(field)]);
+      if (validity.most != 0) range.include(piece.ranges[Facts::ordinals_of(field)]);
     }
   }
 
@@ -120,7 +120,7 @@ struct ExponentRange {
   int highest = 0;
 };
 
-int highest_bit(const Extent& ordinals, keyed::NumberKind number) {
+int highest_bit(const IntegerRange& ordinals, keyed::NumberKind number) {
   int highest = -keyed::no_bit;
   for (const Integer ordinal : {ordinals.least, ordinals.most}) {
     const keyed::BinaryNumber binary(ordinal, number);
@@ -129,27 +129,27 @@ int highest_bit(const Extent& ordinals, keyed::NumberKind number) {
   return highest;
 }
 
-bool is_finite(const Extent& reals) {
+bool is_finite(const IntegerRange& reals) {
   return reals.least > -keyed::infinity_ordinal && reals.most < keyed::infinity_ordinal;
 }
 
 ExponentRange bits_of_reals(keyed::Workspace& workspace, const Facts& facts, Index field) {
-  std::vector<std::vector<Extent>> found(facts.pieces.size());
+  std::vector<std::vector<IntegerRange>> found(facts.pieces.size());
   const auto examine = [&](Index number, const keyed::OpenPiece& opened, keyed::Vectors& own) {
     const keyed::Column& ordinals = opened.columns[Facts::ordinals_of(field)];
     const std::array<keyed::Values, 2> views{
         {{.column = ordinals, .map = Map::lowest_bit, .number = keyed::NumberKind::real},
          {.column = ordinals, .map = Map::finite}}};
-    const Extent& known = facts.pieces[number].extents[Facts::ordinals_of(field)];
-    found[number] = own.extents(std::span(views).first(is_finite(known) ? 1 : 2), facts.pieces[number].size);
+    const IntegerRange& known = facts.pieces[number].ranges[Facts::ordinals_of(field)];
+    found[number] = own.ranges(std::span(views).first(is_finite(known) ? 1 : 2), facts.pieces[number].size);
     if (is_finite(known)) found[number].push_back(known);
   };
   workspace.on_each_device(
       [&](keyed::Workspace& own, keyed::DeviceShare share) { own.open_each(facts.pieces, share, examine); });
   ExponentRange bits{keyed::no_bit, -keyed::no_bit};
-  for (const std::vector<Extent>& extents : found) {
-    bits.lowest = std::min(bits.lowest, static_cast<int>(extents[0].least));
-    bits.highest = std::max(bits.highest, highest_bit(extents[1], keyed::NumberKind::real));
+  for (const std::vector<IntegerRange>& ranges : found) {
+    bits.lowest = std::min(bits.lowest, static_cast<int>(ranges[0].least));
+    bits.highest = std::max(bits.highest, highest_bit(ranges[1], keyed::NumberKind::real));
   }
   return bits;
 }

@@ -21,7 +21,7 @@ int flag_of(AggregatePart part) {
 
 bool is_all_zeros(const Cuboid& cuboid, int column) {
   return std::ranges::all_of(cuboid.pieces, [&](const keyed::Piece& piece) {
-    return piece.extents[column].least == 0 && piece.extents[column].most == 0;
+    return piece.ranges[column].least == 0 && piece.ranges[column].most == 0;
   });
 }
 

@@ -45,7 +45,7 @@ keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const InputFiel
     std::vector<Values> columns;
     columns.reserve(piece.columns.size());
     for (const Column& column : piece.columns) columns.push_back({column});
-    piece.extents = own.extents(columns, piece.size);
+    piece.ranges = own.ranges(columns, piece.size);
   });
   return pieces;
 }

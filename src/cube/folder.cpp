@@ -30,8 +30,8 @@ Bytes read_manifest_bytes(const InputFile& file) {
 bool has_lost_manifest(const fs::path& folder) {
   // A first build may be under way, so the files are looked for in the order in which it would make and rename them.
   const bool was_committed =
-      std::ranges::any_of(names_in(folder), is_segment_name) && !is_there(folder / first_manifest_name);
-  return (was_committed || is_there(folder / manifest_copy_name)) && !is_there(folder / manifest_name);
+      std::ranges::any_of(names_in(folder), is_segment_name) && !exists_uncached(folder / first_manifest_name);
+  return (was_committed || exists_uncached(folder / manifest_copy_name)) && !exists_uncached(folder / manifest_name);
 }
 
 std::string salvage_advice(const fs::path& folder) {
@@ -41,8 +41,8 @@ std::string salvage_advice(const fs::path& folder) {
 }
 
 void require_manifest(const fs::path& folder) {
-  if (is_there(folder / manifest_name)) return;
-  if (!is_there(folder)) throw InputError(message(folder.string(), ": No such file or directory."));
+  if (exists_uncached(folder / manifest_name)) return;
+  if (!exists_uncached(folder)) throw InputError(message(folder.string(), ": No such file or directory."));
   if (has_lost_manifest(folder)) throw FormatError(salvage_advice(folder));
   throw FormatError(message(folder.string(), " is not a cube: it is not a folder with a manifest."));
 }

@@ -58,7 +58,7 @@ std::vector<Buffer> mark_present(keyed::Workspace& workspace, std::span<const ke
     const keyed::Piece& piece = pieces[number];
     for (std::size_t position = 0; const Presence* presence : columns) {
       auto* marks = flags[position++].data<std::uint8_t>();
-      if (presence->guard != keyed::absent && piece.extents[presence->guard].most == 0) continue;
+      if (presence->guard != keyed::absent && piece.ranges[presence->guard].most == 0) continue;
       own.mark(opened.columns[presence->column], piece.size, presence->range.least, marks);
     }
   });

@@ -65,7 +65,7 @@ std::vector<Mask> choose_rollups(std::span<const Index> members, Index values, I
 struct Presence {
   int column;
   int guard;  ///< Pieces where this column is all zeros are left out.
-  keyed::Extent range;
+  keyed::IntegerRange range;
   std::vector<std::uint8_t> flags{};
 };
 

@@ -49,7 +49,7 @@ template <class File>
 std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const File>& file, Index offset, Index bytes,
                                      Integer checksum, const keyed::Piece& piece, int codes) {
   const std::vector<keyed::Column> columns(piece.columns.begin(), piece.columns.begin() + codes);
-  const std::vector<keyed::Extent> extents(piece.extents.begin(), piece.extents.begin() + codes);
+  const std::vector<keyed::IntegerRange> ranges(piece.ranges.begin(), piece.ranges.begin() + codes);
   return std::make_shared<keyed::Blob>(bytes, [=, size = piece.size](Word* words) {
     bool is_whole = offset + bytes <= file->size();
     if (is_whole) file->read(offset, words, bytes);
@@ -58,8 +58,8 @@ std::shared_ptr<keyed::Blob> blob_in(const std::shared_ptr<const File>& file, In
     for (int column = 0; is_whole && column < codes; ++column) {
       keyed::Values values{columns[column]};
       values.column.data = words;
-      const keyed::Extent found = keyed::serial_vectors().extents({&values, 1}, size).front();
-      is_whole = found.least == extents[column].least && found.most == extents[column].most;
+      const keyed::IntegerRange found = keyed::serial_vectors().ranges({&values, 1}, size).front();
+      is_whole = found.least == ranges[column].least && found.most == ranges[column].most;
     }
     if (!is_whole) throw FormatError(message(file->path().string(), " is damaged: some cells fail their check."));
   });
@@ -164,9 +164,9 @@ class SegmentReader {
       keyed::Piece& piece = cuboid.pieces.emplace_back(keyed::Piece{row[0], {}, {}, nullptr});
       require(is_within(piece.size, 1, max_piece_size), "a piece has an impossible size");
       for (std::size_t next = 2; next < row.size(); next += 3) {
-        const std::size_t column = piece.extents.size();
+        const std::size_t column = piece.ranges.size();
         const auto [least, most, varying] =
-            piece.extents.emplace_back(keyed::Extent{row[next], row[next + 1], static_cast<Word>(row[next + 2])});
+            piece.ranges.emplace_back(keyed::IntegerRange{row[next], row[next + 1], static_cast<Word>(row[next + 2])});
         require(least <= most, "a range is impossible");
         require(column >= axes.size() || (least >= 0 && most < segment_.dictionaries[axes[column]]->size()),
                 "a code is not in its dictionary");
@@ -214,7 +214,7 @@ Archive index_of(const Segment& segment, std::span<const PlacedPiece> placed) {
     std::vector<Integer> pieces;
     for (const keyed::Piece& piece : cuboid.pieces) {
       pieces.insert(pieces.end(), {piece.size, (next++)->checksum});
-      for (const auto& [least, most, varying] : piece.extents)
+      for (const auto& [least, most, varying] : piece.ranges)
         pieces.insert(pieces.end(), {least, most, static_cast<Integer>(varying)});
     }
     index.put(message("cuboid.", masks.size(), ".lanes"), lanes);

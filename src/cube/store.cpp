@@ -77,7 +77,7 @@ SharedSnapshot Store::load(std::span<const std::byte> bytes) const {
       continue;
     }
     const fs::path path = folder_ / segment_name(id);
-    if (!is_there(path)) throw FormatError(message("The cube is damaged: ", path.string(), " is missing."));
+    if (!exists_uncached(path)) throw FormatError(message("The cube is damaged: ", path.string(), " is missing."));
     const auto file = std::make_shared<const InputFile>(path);
     segments.push_back(with_path_in_errors(path, [&] { return read_segment(file, manifest.schema, id); }));
   }
@@ -88,10 +88,11 @@ void Store::require_vacant(bool may_replace) const {
   if (folder_.empty()) return;
   std::error_code unknown;
   const std::string name = folder_.string();
-  if (!fs::is_directory(is_there(folder_) ? folder_ : folder_.parent_path(), unknown)) {
-    throw InputError(is_there(folder_) ? message(name, " is a file, and a cube is a folder. Choose another name.")
-                                       : message(name, " cannot be made, as there is no folder ",
-                                                 folder_.parent_path().string(), "."));
+  if (!fs::is_directory(exists_uncached(folder_) ? folder_ : folder_.parent_path(), unknown)) {
+    throw InputError(
+        exists_uncached(folder_)
+            ? message(name, " is a file, and a cube is a folder. Choose another name.")
+            : message(name, " cannot be made, as there is no folder ", folder_.parent_path().string(), "."));
   }
   const std::vector<fs::path> files = names_in(folder_);
   if (has_sound_manifest(folder_)) {
@@ -132,7 +133,7 @@ Store::Writer::Writer(Store& store, Context& context) : store_(store) {
 
 void Store::Writer::read_manifest() {
   const fs::path path = store_.folder_ / manifest_name;
-  if (is_there(path)) {
+  if (exists_uncached(path)) {
     manifest_ = read_manifest_bytes(InputFile(path));
     segments_ = parse_manifest_of(store_.folder_, manifest_).segments;
     permissions_ = permissions_of_cube(path, segments_);
@@ -193,7 +194,8 @@ bool Store::Writer::is_stored(Context& context, const Schema& schema, const Shar
   if (std::ranges::count(segments_, segment->id) == 0) return false;
   if (const std::scoped_lock lock(store_.mutex_); store_.snapshot_) return true;
   const fs::path path = store_.folder_ / segment_name(segment->id);
-  return is_there(path) && check_segment(context, std::make_shared<const InputFile>(path), schema, segment->id).segment;
+  return exists_uncached(path) &&
+         check_segment(context, std::make_shared<const InputFile>(path), schema, segment->id).segment;
 }
 
 void Store::Writer::commit(keyed::Workspace& workspace, const Schema& schema, std::vector<SharedSegment> segments,

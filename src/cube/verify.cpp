@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 /// Holds the manifest or its copy, as far as it can be read.
 struct ManifestFile {
   explicit ManifestFile(const fs::path& path) {
-    if (!is_there(path)) return;
+    if (!exists_uncached(path)) return;
     file = std::make_unique<InputFile>(path);
     Bytes bytes;
     try {
@@ -94,7 +94,7 @@ class CubeFiles {
   static std::shared_ptr<const InputFile> open_if_there(const fs::path& path) try {
     return std::make_shared<const InputFile>(path);
   } catch (const InputError&) {
-    if (is_there(path)) throw;
+    if (exists_uncached(path)) throw;
     return nullptr;
   }
 

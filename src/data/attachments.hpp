@@ -13,7 +13,7 @@ class BasketStore;
 
 /// A sparse matrix on the host, in compressed sparse row form. Row r has the entries from starts[r] up to starts[r +
 /// 1].
-struct Entries {
+struct SparseEntries {
   const Index* starts = nullptr;
   const std::int32_t* columns = nullptr;
   Matrix values{};  ///< The values form one column.
@@ -26,7 +26,7 @@ struct Attachments {
   Place labels_place = host;
   std::span<const double> targets{};  ///< Holds `target_count` values for each row on the host, or is empty.
   Index target_count = 0;
-  Entries entries{};
+  SparseEntries entries{};
   std::shared_ptr<const void> owner{};
   std::shared_ptr<const BasketStore> baskets{};  ///< If set, the rows stand for its baskets from `first_basket` on.
   Index first_basket = 0;

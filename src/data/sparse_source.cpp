@@ -11,7 +11,7 @@ namespace orefold {
 namespace {
 
 template <class T>
-void check_entries(Index rows, const Entries& entries, const T* values) {
+void check_entries(Index rows, const SparseEntries& entries, const T* values) {
   for (Index row = 0; row < rows; ++row) {
     const Index first = entries.starts[row];
     const Index last = entries.starts[row + 1];
@@ -31,7 +31,7 @@ void check_entries(Index rows, const Entries& entries, const T* values) {
 
 }  // namespace
 
-std::shared_ptr<Source> open_sparse(Index rows, const Entries& entries, std::span<const double> weights,
+std::shared_ptr<Source> open_sparse(Index rows, const SparseEntries& entries, std::span<const double> weights,
                                     std::shared_ptr<const void> owner) {
   if (entries.width < 1 || entries.width > max_sparse_columns) {
     throw InputError(
@@ -45,14 +45,14 @@ std::shared_ptr<Source> open_sparse(Index rows, const Entries& entries, std::spa
   return source;
 }
 
-std::vector<double> values_of(const Entries& entries, Index first_row, Index rows) {
+std::vector<double> values_of(const SparseEntries& entries, Index first_row, Index rows) {
   const Index first = entries.starts[first_row];
   std::vector<double> values(entries.starts[first_row + rows] - first);
   encode_rows(slice(entries.values, first, std::ssize(values)), {.widens = true}, values.data());
   return values;
 }
 
-void for_sparse_rows(const Entries& entries, Index first_row, Index rows,
+void for_sparse_rows(const SparseEntries& entries, Index first_row, Index rows,
                      const std::function<void(Index, const SparseRow&)>& use) {
   constexpr Index run_entries = 4096;
   const std::int64_t* starts = entries.starts + first_row;

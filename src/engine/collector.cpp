@@ -20,7 +20,7 @@ void Collector::expect(Index rows) {
     file_.emplace();
     return;
   }
-  std::optional<gpu::Selection> selection;
+  std::optional<gpu::DeviceGuard> selection;
   if (place_ != host) selection.emplace(place_);
   memory_ = budget.allocate(bytes_, "the result");
 }

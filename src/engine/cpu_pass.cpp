@@ -60,7 +60,7 @@ Index CpuPass::worker_count(const Reduction& reduction, Index window_rows) const
   return std::clamp<Index>(std::min(with_work, with_room), 1, concurrent_blocks());
 }
 
-void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) {
+void CpuPass::run(Reduction& reduction, ReusableMemory& reusable, Reservation held) {
   const Index usual_blocks = input_.source.window_rows(context_.budget(host)) / length_;
   const Index window = std::max(usual_blocks, concurrent_blocks()) * length_;
   const bool is_resident = input_.source.is_resident();
@@ -71,7 +71,7 @@ void CpuPass::run(Reduction& reduction, Leftovers& leftovers, Reservation held) 
   workers_.resize(worker_count(reduction, count));
   longest_ = length_ = std::min(length_, std::max<Index>(count, 1));
 
-  Sharing sharing(context_, reduction, static_cast<int>(workers_.size()), leftovers);
+  Sharing sharing(context_, reduction, static_cast<int>(workers_.size()), reusable);
   Index first = sample(sharing, reduction, count);
   sharing.start();
   for (; count > 0; window_start_ += count, count = reader_->advance(), first = 0) {

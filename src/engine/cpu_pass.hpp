@@ -21,7 +21,7 @@ class CpuPass {
 
   /// Runs the pass. `held` keeps the source from taking the memory for the reduction and the blocks, until reading has
   /// started.
-  void run(Reduction& reduction, Leftovers& leftovers, Reservation held);
+  void run(Reduction& reduction, ReusableMemory& reusable, Reservation held);
 
  private:
   /// One thread's scratch buffers. They are aligned, so that no two threads share a cache line.

@@ -23,22 +23,21 @@ class CpuShard final : public Shard {
     const Encoding unchanged;
     if (copy_) {
       TableSource copied({{copy_.data(), type(), rows(), columns(), columns()}, source().table()->weights, {}});
-      CpuPass(*this, {copied, unchanged}, pass, *step, sink).run(result, leftovers_, std::move(held));
+      CpuPass(*this, {copied, unchanged}, pass, *step, sink).run(result, reusable_, std::move(held));
     } else {
-      CpuPass(*this, {source(), encoding(), filling.data()}, pass, *step, sink)
-          .run(result, leftovers_, std::move(held));
+      CpuPass(*this, {source(), encoding(), filling.data()}, pass, *step, sink).run(result, reusable_, std::move(held));
       copy_ = std::move(filling);
     }
     step->finish(result);
     return result;
   }
 
-  Gathered gather(std::span<const Index> rows) override { return gather_on_host(rows); }
+  GatheredRows gather(std::span<const Index> rows) override { return gather_on_host(rows); }
 
   void drop_caches() override {
     Shard::drop_caches();
     copy_ = {};
-    leftovers_.reset();
+    reusable_.reset();
   }
 
  private:
@@ -67,7 +66,7 @@ class CpuShard final : public Shard {
 
   bool reread_;
   Buffer copy_;
-  Leftovers leftovers_;
+  ReusableMemory reusable_;
 };
 
 }  // namespace

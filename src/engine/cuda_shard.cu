@@ -23,11 +23,11 @@ class CudaShard final : public Shard {
  public:
   CudaShard(Context& context, std::shared_ptr<Source> rows, Index first_row, Place gpu)
       : Shard(context, std::move(rows), first_row, gpu) {
-    const gpu::Selection selection(gpu);
+    const gpu::DeviceGuard selection(gpu);
   }
 
   Reduction run(const Pass& pass, Sink* sink) override {
-    const gpu::Selection selection(place());
+    const gpu::DeviceGuard selection(place());
     if (schema().place != host) gpu::wait_for_all(place());  // The owner may still be writing the rows.
     const std::unique_ptr<Step> step = start(pass);
     std::optional<gpu::RowBuffer> row_buffer = allocate_kept_rows();
@@ -59,9 +59,9 @@ class CudaShard final : public Shard {
     return result;
   }
 
-  Gathered gather(std::span<const Index> rows) override {
+  GatheredRows gather(std::span<const Index> rows) override {
     if (rows.empty() || (!kept_ && schema().place == host)) return gather_on_host(rows);
-    const gpu::Selection selection(place());
+    const gpu::DeviceGuard selection(place());
     const Index count = std::ssize(rows);
     std::vector<Index> local(rows.begin(), rows.end());
     for (Index& row : local) row -= first_row();
@@ -77,7 +77,7 @@ class CudaShard final : public Shard {
     }
     // Encoding on the host gives the same bits.
     const Matrix fetched{raw.data(), values.type, count, values.columns, values.columns};
-    Gathered result = zeroed_rows(count);
+    GatheredRows result = zeroed_rows(count);
     for (Index row = 0; row < count; ++row) store_gathered(slice(fetched, row, 1), weights[row], row, result);
     return result;
   }

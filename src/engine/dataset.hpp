@@ -16,7 +16,7 @@
 namespace orefold {
 
 /// The encoded rows that `Dataset::gather` returns, with their weights.
-struct Gathered {
+struct GatheredRows {
   Points rows;
   std::vector<double> weights;
 };
@@ -40,10 +40,10 @@ class Dataset {
   virtual Index own_rows() const { return rows(); }
 
   /// Returns whether other processes hold some of the rows.
-  virtual bool is_spread() const { return false; }
+  virtual bool is_distributed() const { return false; }
 
   /// Returns the memory that a driver may plan a pass's reduction for. It is the same on every rank.
-  virtual Index room() const {
+  virtual Index reduction_memory() const {
     return std::min(context_.budget(host).available(), context_.budget(place()).available());
   }
 
@@ -85,7 +85,7 @@ class Dataset {
   }
 
   /// Returns the encoded rows with these numbers, in this order.
-  virtual Gathered gather(std::span<const Index> rows) = 0;
+  virtual GatheredRows gather(std::span<const Index> rows) = 0;
 
   /// Runs a pass without counting it, for a dataset that is made of others. `sink` is null for a fold.
   virtual Reduction run(const Pass& pass, Sink* sink) = 0;
@@ -96,7 +96,7 @@ class Dataset {
   virtual void encoding_changed() = 0;
 
   /// Returns rows of zeros, for `gather` to fill.
-  Gathered zeroed_rows(Index rows) const {
+  GatheredRows zeroed_rows(Index rows) const {
     return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
   }
 

@@ -1,13 +1,13 @@
 #include "core/no_cuda.hpp"
 
-#include "engine/class_sums.hpp"
+#include "engine/statistics/class_sums.hpp"
 
 // clang-format off
 namespace orefold {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { no_gpu_code(); }
-std::unique_ptr<Step> cuda_step(const SurveyPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const ValidationPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const ClassSumsPass&, Shard&) { no_gpu_code(); }
 
 }  // namespace orefold

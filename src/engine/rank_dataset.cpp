@@ -74,8 +74,8 @@ class RankDataset final : public ShardSet {
         own_rows_(own.source->count_rows(context)) {}
 
   Index own_rows() const override { return own_rows_; }
-  bool is_spread() const override { return true; }
-  Index room() const override { return ranks_.least(ShardSet::room()) / copies_in_transit; }
+  bool is_distributed() const override { return true; }
+  Index reduction_memory() const override { return ranks_.least(ShardSet::reduction_memory()) / copies_in_transit; }
 
   Reduction run(const Pass& pass, Sink* sink) override {
     auto [result, is_divided] = run_and_merge(pass, sink);
@@ -89,7 +89,7 @@ class RankDataset final : public ShardSet {
     return DividedSums(std::move(result), is_divided ? &ranks_ : nullptr);
   }
 
-  Gathered gather(std::span<const Index> rows) override {
+  GatheredRows gather(std::span<const Index> rows) override {
     Archive wanted;
     wanted.put("rows", rows);
     ranks_.require_same(wanted.to_bytes());

@@ -20,15 +20,15 @@ std::optional<Matrix> Shard::plain_rows_in_memory() const {
   return table->values;
 }
 
-void Shard::store_gathered(const Matrix& row, double weight, Index position, Gathered& result) const {
+void Shard::store_gathered(const Matrix& row, double weight, Index position, GatheredRows& result) const {
   std::ranges::copy(encoded_as_doubles(row, encoding()), result.rows[position].begin());
   std::uint8_t dropped = 0;
   result.weights[position] = weight;
   if (encoding().drops) mark_dropped(row, &weight, &dropped, &result.weights[position]);
 }
 
-Gathered Shard::gather_on_host(std::span<const Index> rows) {
-  Gathered result = zeroed_rows(std::ssize(rows));
+GatheredRows Shard::gather_on_host(std::span<const Index> rows) {
+  GatheredRows result = zeroed_rows(std::ssize(rows));
   std::vector<std::size_t> order(rows.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t position) { return rows[position]; });

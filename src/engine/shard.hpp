@@ -59,10 +59,10 @@ class Shard : public Dataset {
   Index row_bytes() const { return columns() * size_of(type()); }
 
   /// Encodes a row that `gather` has fetched into its place in the result.
-  void store_gathered(const Matrix& row, double weight, Index position, Gathered& result) const;
+  void store_gathered(const Matrix& row, double weight, Index position, GatheredRows& result) const;
 
   /// Gathers rows from the source, which must be on the host.
-  Gathered gather_on_host(std::span<const Index> rows);
+  GatheredRows gather_on_host(std::span<const Index> rows);
 
  private:
   std::shared_ptr<Source> source_;

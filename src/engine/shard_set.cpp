@@ -29,7 +29,7 @@ void merge_into(Context& context, Reduction part, std::optional<Reduction>& tota
 
 /// Splits the budget of a GPU that is named several times. A shard plans by the memory that is free, which it must not
 /// lose to another meanwhile.
-void divide_shared_gpus(Team& devices, std::span<const Place> places) {
+void divide_shared_gpus(DeviceGroup& devices, std::span<const Place> places) {
   for (int member = 0; const Place place : places) {
     Budget& budget = devices.context(member++).budget(place);
     if (const Index rivals = std::ranges::count(places, place); rivals > 1)
@@ -49,7 +49,7 @@ void gather_from(Shard& shard, std::span<const Index> rows, const auto& use) {
   if (!own.empty()) use(positions, shard.gather(own));
 }
 
-void put_in_place(std::span<const Index> positions, const Gathered& found, Gathered& all) {
+void put_in_place(std::span<const Index> positions, const GatheredRows& found, GatheredRows& all) {
   for (Index number = 0; number < std::ssize(positions); ++number) {
     all.weights.at(positions[number]) = found.weights.at(number);
     std::ranges::copy(found.rows[number], all.rows[positions[number]].begin());
@@ -94,9 +94,9 @@ void ShardSet::encode_shards() {
   }
 }
 
-Index ShardSet::room() const {
+Index ShardSet::reduction_memory() const {
   Index least = context().budget(host).available();
-  for (const MemberShard& held : shards_) least = std::min(least, held.shard->room());
+  for (const MemberShard& held : shards_) least = std::min(least, held.shard->reduction_memory());
   // Each member may have a shard's result beside its total.
   return shards_.size() > 1 ? least / (2 * Index{members()}) : least;
 }
@@ -128,20 +128,20 @@ Reduction ShardSet::run(const Pass& pass, Sink* sink) {
   return total ? std::move(*total) : pass.reduction(columns());
 }
 
-Gathered ShardSet::gather(std::span<const Index> rows) {
-  Gathered all = zeroed_rows(std::ssize(rows));
+GatheredRows ShardSet::gather(std::span<const Index> rows) {
+  GatheredRows all = zeroed_rows(std::ssize(rows));
   for (const MemberShard& held : shards_) {
     gather_from(*held.shard, rows,
-                [&](const auto& positions, const Gathered& found) { put_in_place(positions, found, all); });
+                [&](const auto& positions, const GatheredRows& found) { put_in_place(positions, found, all); });
   }
   return all;
 }
 
 Bytes ShardSet::gather_own(std::span<const Index> rows) {
   std::vector<Index> all_positions;
-  Gathered all = zeroed_rows(0);
+  GatheredRows all = zeroed_rows(0);
   for (const MemberShard& held : shards_) {
-    gather_from(*held.shard, rows, [&](const auto& positions, const Gathered& found) {
+    gather_from(*held.shard, rows, [&](const auto& positions, const GatheredRows& found) {
       all_positions.insert(all_positions.end(), positions.begin(), positions.end());
       all.rows.append(found.rows.values);
       all.weights.insert(all.weights.end(), found.weights.begin(), found.weights.end());
@@ -154,11 +154,11 @@ Bytes ShardSet::gather_own(std::span<const Index> rows) {
   return archive.to_bytes();
 }
 
-Gathered assemble(Gathered all, std::span<const Bytes> messages) {
+GatheredRows assemble(GatheredRows all, std::span<const Bytes> messages) {
   for (const Bytes& message : messages) {
     const Archive archive = Archive::parse(message);
-    const Gathered found{{all.rows.columns, archive.get<std::vector<double>>("values")},
-                         archive.get<std::vector<double>>("weights")};
+    const GatheredRows found{{all.rows.columns, archive.get<std::vector<double>>("values")},
+                             archive.get<std::vector<double>>("weights")};
     put_in_place(archive.get<std::vector<Index>>("positions"), found, all);
   }
   return all;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/dataset_metadata.hpp"
+#include "engine/device_group.hpp"
 #include "engine/shard.hpp"
-#include "engine/team.hpp"
 
 namespace orefold {
 
@@ -20,14 +20,14 @@ class ShardSet : public Dataset {
 
   Index rows() const override { return rows_; }
   std::optional<Index> known_rows() const override { return rows_; }
-  Index room() const override;
+  Index reduction_memory() const override;
   Place place() const override { return place_; }
 
   /// Runs the pass over this process's rows alone.
   Reduction run(const Pass& pass, Sink* sink) override;
 
   /// Gathers this process's rows. Those of other processes stay zeros.
-  Gathered gather(std::span<const Index> rows) override;
+  GatheredRows gather(std::span<const Index> rows) override;
 
   bool is_empty() const { return shards_.empty(); }
 
@@ -51,7 +51,7 @@ class ShardSet : public Dataset {
   Index rows_;
   Place place_ = host;
   std::vector<Part> parts_;  // The shards may point into these.
-  std::optional<Team> devices_;
+  std::optional<DeviceGroup> devices_;
   std::vector<MemberShard> shards_;
 };
 
@@ -59,7 +59,7 @@ class ShardSet : public Dataset {
 inline constexpr Index copies_in_transit = 5;
 
 /// Fills `all` from what every process's `gather_own` gave.
-Gathered assemble(Gathered all, std::span<const Bytes> messages);
+GatheredRows assemble(GatheredRows all, std::span<const Bytes> messages);
 
 /// Merges a serialised reduction into `total`, which may be empty.
 void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,

@@ -33,7 +33,7 @@ class UserCudaStep final : public Step {
       if (argument.routines == nullptr) {
         bindings_[position].memory = copy_to_gpu(argument.constants, "an array");
       } else {
-        groups_.push_back({position, shapes.groups()[groups_.size()]->demand(shard.context().config().technique)});
+        groups_.push_back({position, shapes.groups()[groups_.size()]->spec(shard.context().config().technique)});
       }
     }
     place_groups();
@@ -48,13 +48,13 @@ class UserCudaStep final : public Step {
   void finish(Reduction& reduction) override {
     Context& context = shard_.context();
     for (std::size_t number = 0; number < groups_.size(); ++number) {
-      const auto& [position, demand, plan] = groups_[number];
-      const detail::DeviceBinding& port = bindings_[position];
+      const auto& [position, spec, plan] = groups_[number];
+      const detail::DeviceBinding& binding = bindings_[position];
       Index fault = 0;
-      gpu::copy(&fault, port.fault, sizeof fault);
-      if (fault != no_fault(demand)) detail::reject_element(fault, demand.size);
+      gpu::copy(&fault, binding.fault, sizeof fault);
+      if (fault != no_fault(spec)) detail::reject_element(fault, spec.size);
       std::byte* states = reduction.get<OperationGroup>(number).overwrite(context, plan);
-      gpu::download(context.pool(), shard_.place(), states, port.memory, demand.size * demand.state_bytes);
+      gpu::download(context.pool(), shard_.place(), states, binding.memory, spec.size * spec.state_bytes);
     }
   }
 
@@ -62,13 +62,13 @@ class UserCudaStep final : public Step {
   /// A group, with its position among the arguments and its plan.
   struct PlannedGroup {
     std::size_t position;
-    Demand demand;
+    GroupSpec spec;
     Plan plan{};
   };
 
   /// Returns the value that means no fault, which is an element in range. An empty group has none, so it takes the
   /// least likely number.
-  static Index no_fault(const Demand& demand) { return demand.size > 0 ? 0 : INT64_MIN; }
+  static Index no_fault(const GroupSpec& spec) { return spec.size > 0 ? 0 : INT64_MIN; }
 
   void* copy_to_gpu(std::span<const std::byte> bytes, std::string_view purpose) {
     std::byte* memory = buffers_.emplace_back(shard_.budget().allocate(std::ssize(bytes), purpose)).data();
@@ -81,21 +81,21 @@ class UserCudaStep final : public Step {
     std::vector<PlannedGroup*> by_size;
     by_size.reserve(groups_.size());
     for (PlannedGroup& group : groups_) by_size.push_back(&group);
-    std::ranges::sort(
-        by_size, {}, [](const PlannedGroup* group) { return std::pair(bytes_on_gpu(group->demand), group->position); });
+    std::ranges::sort(by_size, {},
+                      [](const PlannedGroup* group) { return std::pair(bytes_on_gpu(group->spec), group->position); });
     for (PlannedGroup* group : by_size) {
-      const Demand& demand = group->demand;
-      const Plan& plan = group->plan = plan_on_gpu(demand, detail::gpu_shared_bytes - shared_bytes_, most_copies);
-      detail::DeviceBinding& port = bindings_[group->position];
-      std::byte* memory = buffers_.emplace_back(shard_.budget().allocate(plan.bytes, demand.name)).data();
-      port.memory = memory;
-      port.locks = reinterpret_cast<int*>(memory + round_up(demand.size * demand.state_bytes, 4));
-      const Index clean = no_fault(demand);
-      port.fault = static_cast<Index*>(copy_to_gpu(std::as_bytes(std::span(&clean, 1)), demand.name));
+      const GroupSpec& spec = group->spec;
+      const Plan& plan = group->plan = plan_on_gpu(spec, detail::gpu_shared_bytes - shared_bytes_, most_copies);
+      detail::DeviceBinding& binding = bindings_[group->position];
+      std::byte* memory = buffers_.emplace_back(shard_.budget().allocate(plan.bytes, spec.name)).data();
+      binding.memory = memory;
+      binding.locks = reinterpret_cast<int*>(memory + round_up(spec.size * spec.state_bytes, 4));
+      const Index clean = no_fault(spec);
+      binding.fault = static_cast<Index*>(copy_to_gpu(std::as_bytes(std::span(&clean, 1)), spec.name));
       if (plan.technique != Technique::replication) continue;
-      port.copies = plan.copies;
-      port.copy_bytes = static_cast<int>(plan.bytes);
-      port.shared_offset = shared_bytes_;
+      binding.copies = plan.copies;
+      binding.copy_bytes = static_cast<int>(plan.bytes);
+      binding.shared_offset = shared_bytes_;
       shared_bytes_ += static_cast<int>(round_up(plan.copies * plan.bytes, 64));
     }
     for (const PlannedGroup& group : groups_) shard_.context().report(group.plan);

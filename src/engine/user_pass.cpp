@@ -20,7 +20,7 @@ class UserCpuStep final : public Step {
     std::size_t group = 0;
     for (const detail::Argument& argument : program_.arguments) {
       if (argument.routines != nullptr) {
-        bindings.push_back(reduction.get<OperationGroup>(group++).port(block.worker));
+        bindings.push_back(reduction.get<OperationGroup>(group++).binding(block.worker));
       } else {
         bindings.push_back({const_cast<std::byte*>(argument.constants.data()), argument.size});
       }

@@ -38,13 +38,13 @@ OREFOLD_SHARED void split_term(double term, Add&& add) {
 }
 
 /// A value as a whole number of one limb's units.
-struct Units {
+struct LimbUnits {
   int limb;
   std::int64_t count;
 };
 
 /// A float is a whole number of one limb's units, below 2^56.
-OREFOLD_SHARED Units units_of(float term) {
+OREFOLD_SHARED LimbUnits units_of(float term) {
   const auto bits = bits_as<std::int32_t>(term);
   const int exponent = (bits >> 23) & 0xFF;
   const std::int32_t significand = (bits & 0x7FFFFF) | (exponent > 0 ? 1 << 23 : 0);
@@ -55,7 +55,7 @@ OREFOLD_SHARED Units units_of(float term) {
 
 template <class Add>
 OREFOLD_SHARED void split_term(float term, Add&& add) {
-  const Units units = units_of(term);
+  const LimbUnits units = units_of(term);
   if (units.count != 0) add(units.limb, units.count);
 }
 

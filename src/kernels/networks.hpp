@@ -88,7 +88,7 @@ struct NetworkKernels {
   static constexpr Index unit_group = 4;
 
   /// The kernels for floats, or those for doubles.
-  struct Of {
+  struct Typed {
     Index tile_rows;
     /// Runs one tile forwards, and for a gradient backwards as far as the deltas.
     void (*sweep)(const NetworkView& network, const Examples& examples, SweepGoal goal, Index tile);
@@ -97,8 +97,8 @@ struct NetworkKernels {
     void (*update)(const NetworkView& network, const UpdateSettings& update, Index first, Index last);
   };
 
-  Of floats;
-  Of doubles;
+  Typed floats;
+  Typed doubles;
 };
 
 }  // namespace orefold

@@ -10,7 +10,7 @@
 namespace orefold {
 
 /// Memory that one pass leaves for the next to use again. Whoever holds it may drop it at any time.
-using Leftovers = std::any;
+using ReusableMemory = std::any;
 
 /// One group of a reduction. CPU workers update it between `open` and `close`; a GPU's step sets its totals directly.
 class AnyGroup {
@@ -18,10 +18,10 @@ class AnyGroup {
   virtual ~AnyGroup() = default;
 
   /// Describes the group to the planner. `usual` is the technique of a group that names none.
-  virtual Demand demand(Technique usual) const = 0;
+  virtual GroupSpec spec(Technique usual) const = 0;
 
-  virtual void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) = 0;
-  virtual void close(Context& context, Leftovers& leftovers) = 0;
+  virtual void open(Context& context, const Plan& plan, int workers, ReusableMemory& reusable) = 0;
+  virtual void close(Context& context, ReusableMemory& reusable) = 0;
 
   /// Empties a group of the same pass into this one.
   virtual void merge(Context& context, AnyGroup& other) = 0;

@@ -15,17 +15,17 @@ std::string purpose_of(const Plan& plan) {
 
 }  // namespace
 
-Copies::Copies(Context& context, const Demand& demand, const Plan& plan, Clear clear)
+Copies::Copies(Context& context, const GroupSpec& spec, const Plan& plan, Clear clear)
     : clear_(std::move(clear)),
-      shape_{nullptr, demand.size, plan.technique},
-      copy_bytes_(demand.layout(plan.technique).bytes(demand.size)),
+      shape_{nullptr, spec.size, plan.technique},
+      copy_bytes_(spec.layout(plan.technique).bytes(spec.size)),
       reservation_(context.budget(host).reserve(plan.bytes, purpose_of(plan))),
       reserved_(host, plan.bytes),
       copies_(plan.copies) {
   if (plan.copies > 1) return;
   // Each range covers a huge page, so that no two threads wait for the same one.
   const Copy& only = copies_.front() = allocate();
-  context.for_ranges(shape_.size, divide_up(demand.state_bytes, 4),
+  context.for_ranges(shape_.size, divide_up(spec.state_bytes, 4),
                      [&](Index first, Index last) { clear_(only.elements, first, last); });
 }
 

@@ -18,7 +18,7 @@ class Copies {
   using Clear = std::function<void(const Elements& elements, Index first, Index last)>;
 
   /// Throws a LimitError if the plan does not fit.
-  Copies(Context& context, const Demand& demand, const Plan& plan, Clear clear);
+  Copies(Context& context, const GroupSpec& spec, const Plan& plan, Clear clear);
 
   /// Returns the worker's copy. Workers call this at the same time, and each makes its own copy on first use, which
   /// puts it near that worker's core.

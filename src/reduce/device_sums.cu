@@ -26,11 +26,11 @@ DeviceSums::DeviceSums(Context& context, Place gpu, std::string name, Index keys
   // below its first.
   view_.count = std::max(limb_of(totals.high + limb_bits - 24) - view_.lowest + 1, 2);
   const Index words = view_.size * view_.count;
-  const Demand demand{std::move(name), view_.size, Index{4} * view_.count, 4, true, 0, context.config().technique};
-  const Plan plan = plan_on_gpu(demand, max_shared_bytes, 1);
+  const GroupSpec spec{std::move(name), view_.size, Index{4} * view_.count, 4, true, 0, context.config().technique};
+  const Plan plan = plan_on_gpu(spec, max_shared_bytes, 1);
   if (words > 0) context.report(plan);
   view_.copied_per_block = plan.technique == Technique::replication;
-  words_ = context.budget(gpu).allocate(words * 4, demand.name);
+  words_ = context.budget(gpu).allocate(words * 4, spec.name);
   view_.words = words_.data<unsigned>();
   launch(set_to_zero, grid_for(words), view_.words, words);
 }

@@ -47,7 +47,7 @@ class DeviceSums {
 /// The words of some exact sums, with the atomic additions to them. `Offset` is int where they are small, because
 /// 64-bit address arithmetic would double the cost.
 template <class Offset>
-struct Words {
+struct SumWords {
   unsigned* words;
   Offset size;
   int lowest;
@@ -63,7 +63,7 @@ struct Words {
 
   /// Adds a float without a loop. Its last bit must be in the window, and then so is the word above.
   __device__ void add_float(Offset element, float term) const {
-    const Units units = units_of(term);
+    const LimbUnits units = units_of(term);
     add_to_two_words(element, max(units.limb - lowest, 0), units.count);
   }
 
@@ -103,7 +103,7 @@ struct Words {
     for (int item = 0; item < items; ++item) {
       // A float's last bit and the word above are in the window. Zero adds nothing, but needs a valid address.
       const float value = values[item % terms];
-      const Units split = units_of(value);
+      const LimbUnits split = units_of(value);
       const int column = value == 0 ? first : first + item % terms * step;
       targets[item] = words + (max(split.limb - lowest, 0) * size + column + starts[item / terms]);
       units[item] = item < terms ? split.count : -split.count;
@@ -153,11 +153,11 @@ class BlockSums {
   }
 
   /// Returns the block's copy. The sums must be `copied_per_block`.
-  __device__ Words<int> in_shared_memory() const {
+  __device__ SumWords<int> in_shared_memory() const {
     return {shared_, static_cast<int>(sums_.size), sums_.lowest, sums_.count};
   }
 
-  /// Calls `use` with the Words to add to.
+  /// Calls `use` with the SumWords to add to.
   template <class Use>
   __device__ void visit(Use use) const {
     if (sums_.copied_per_block) {
@@ -186,7 +186,7 @@ class BlockSums {
   }
 
  private:
-  __device__ Words<Index> global() const { return {sums_.words, sums_.size, sums_.lowest, sums_.count}; }
+  __device__ SumWords<Index> global() const { return {sums_.words, sums_.size, sums_.lowest, sums_.count}; }
 
   const SumsView sums_;
   unsigned* shared_;

@@ -76,10 +76,10 @@ class OperationGroup::Worker final : public detail::UpdateBatch {
 
 OperationGroup::OperationGroup(const detail::Routines& routines, Index size, std::string name, Technique own)
     : routines_(routines),
-      demand_{std::move(name), size, routines.state_bytes, routines.alignment, routines.lock_free, 0, own} {
-  if (size < 0) throw InputError(message("The size of ", demand_.name, " is negative: ", size, "."));
+      spec_{std::move(name), size, routines.state_bytes, routines.alignment, routines.lock_free, 0, own} {
+  if (size < 0) throw InputError(message("The size of ", spec_.name, " is negative: ", size, "."));
   if (size > max_group_bytes / routines.state_bytes) {
-    throw LimitError(message("The ", size, " elements of ", demand_.name, " exceed the limit of ",
+    throw LimitError(message("The ", size, " elements of ", spec_.name, " exceed the limit of ",
                              readable_bytes(max_group_bytes), " for a group. Use fewer."));
   }
 }
@@ -87,10 +87,10 @@ OperationGroup::OperationGroup(const detail::Routines& routines, Index size, std
 OperationGroup::OperationGroup(OperationGroup&& other) noexcept = default;
 OperationGroup::~OperationGroup() = default;
 
-Demand OperationGroup::demand(Technique usual) const {
-  Demand demand = demand_;
-  if (demand.asked == Technique::automatic) demand.asked = usual;
-  return demand;
+GroupSpec OperationGroup::spec(Technique usual) const {
+  GroupSpec spec = spec_;
+  if (spec.asked == Technique::automatic) spec.asked = usual;
+  return spec;
 }
 
 void OperationGroup::start_sample(Context& context, std::function<void()> open_now) {
@@ -109,10 +109,10 @@ std::vector<Index> OperationGroup::sampled_elements() const {
   return elements;
 }
 
-void OperationGroup::open(Context& context, const Plan& plan, int workers, Leftovers& /*leftovers*/) {
+void OperationGroup::open(Context& context, const Plan& plan, int workers, ReusableMemory& /*reusable*/) {
   plan_ = plan;
-  copies_ = std::make_shared<Copies>(context, demand_, plan, routines_.clear);
-  is_batched_ = plan.technique != Technique::replication || outgrows_core(demand_, cache_sizes());
+  copies_ = std::make_shared<Copies>(context, spec_, plan, routines_.clear);
+  is_batched_ = plan.technique != Technique::replication || outgrows_core(spec_, cache_sizes());
   Budget& budget = context.budget(host);
   for (auto number = static_cast<int>(workers_.size()); is_batched_ && number < workers; ++number) {
     workers_.push_back(std::make_unique<Worker>(*this, number, budget));
@@ -122,13 +122,13 @@ void OperationGroup::open(Context& context, const Plan& plan, int workers, Lefto
   }
 }
 
-detail::Binding OperationGroup::port(int worker) {
+detail::Binding OperationGroup::binding(int worker) {
   if (worker < std::ssize(workers_)) workers_[worker]->connect();
-  if (is_batched_) return {nullptr, demand_.size, workers_[worker].get()};
-  return {copies_->of(worker).memory, demand_.size, nullptr};
+  if (is_batched_) return {nullptr, spec_.size, workers_[worker].get()};
+  return {copies_->of(worker).memory, spec_.size, nullptr};
 }
 
-void OperationGroup::close(Context& context, Leftovers& /*leftovers*/) {
+void OperationGroup::close(Context& context, ReusableMemory& /*reusable*/) {
   if (!workers_.empty() && workers_.front()->recorded() > 0) workers_.front()->connect();
   context.for_ranges(std::ssize(workers_), plan_.keeps_hot_elements ? 1 << 19 : 0, [&](Index first, Index last) {
     for (Index number = first; number < last; ++number) workers_[number]->flush_hot_elements();
@@ -136,7 +136,7 @@ void OperationGroup::close(Context& context, Leftovers& /*leftovers*/) {
   workers_.clear();
   const std::vector<Elements> all = copies_->all();
   if (all.size() > 1) {
-    context.for_ranges(demand_.size, std::ssize(all) * routines_.state_bytes / 2, [&](Index first, Index last) {
+    context.for_ranges(spec_.size, std::ssize(all) * routines_.state_bytes / 2, [&](Index first, Index last) {
       for (const Elements& copy : std::span(all).subspan(1)) routines_.merge(all.front(), copy, first, last);
     });
   }
@@ -144,9 +144,9 @@ void OperationGroup::close(Context& context, Leftovers& /*leftovers*/) {
 }
 
 std::byte* OperationGroup::overwrite(Context& context, const Plan& plan) {
-  const Plan plain = plan_on_cpu({demand_.name, demand_.size, demand_.state_bytes, demand_.alignment}, {});
+  const Plan plain = plan_on_cpu({spec_.name, spec_.size, spec_.state_bytes, spec_.alignment}, {});
   plan_ = plan;
-  copies_ = std::make_shared<Copies>(context, demand_, plain, [](const Elements&, Index, Index) {});
+  copies_ = std::make_shared<Copies>(context, spec_, plain, [](const Elements&, Index, Index) {});
   elements_ = copies_->of(0);
   return elements_.memory;
 }
@@ -159,15 +159,15 @@ void OperationGroup::merge(Context& context, AnyGroup& other) {
     plan_ = theirs.plan_;
     return;
   }
-  context.for_ranges(demand_.size, routines_.state_bytes,
+  context.for_ranges(spec_.size, routines_.state_bytes,
                      [&](Index first, Index last) { routines_.merge(elements_, theirs.elements_, first, last); });
 }
 
 void OperationGroup::save(Archive& archive, const std::string& name) const {
   const Index bytes = routines_.state_bytes;
-  const detail::Layout layout = demand_.layout(elements_.technique);
-  std::vector<std::uint8_t> states(demand_.size * bytes);
-  for (Index element = 0; element < demand_.size; ++element) {
+  const detail::Layout layout = spec_.layout(elements_.technique);
+  std::vector<std::uint8_t> states(spec_.size * bytes);
+  for (Index element = 0; element < spec_.size; ++element) {
     std::memcpy(&states[element * bytes], elements_.memory + layout.state_offset(element), bytes);
   }
   archive.put(name, states);
@@ -175,7 +175,7 @@ void OperationGroup::save(Archive& archive, const std::string& name) const {
 
 void OperationGroup::load(Context& context, const Archive& archive, const std::string& name) {
   const auto states = archive.get<std::vector<std::uint8_t>>(name);
-  if (std::ssize(states) != demand_.size * routines_.state_bytes) {
+  if (std::ssize(states) != spec_.size * routines_.state_bytes) {
     throw FormatError("The archive is damaged: a group has the wrong size.");
   }
   std::ranges::copy(std::as_bytes(std::span(states)), overwrite(context));

@@ -20,9 +20,9 @@ class OperationGroup : public AnyGroup {
   OperationGroup(OperationGroup&& other) noexcept;
   ~OperationGroup() override;
 
-  Demand demand(Technique usual) const override;
-  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
-  void close(Context& context, Leftovers& leftovers) override;
+  GroupSpec spec(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, ReusableMemory& reusable) override;
+  void close(Context& context, ReusableMemory& reusable) override;
   void merge(Context& context, AnyGroup& other) override;
   void save(Archive& archive, const std::string& name) const override;
   void load(Context& context, const Archive& archive, const std::string& name) override;
@@ -33,7 +33,7 @@ class OperationGroup : public AnyGroup {
   bool sample_is_full() const;
   std::vector<Index> sampled_elements() const;
 
-  detail::Binding port(int worker);
+  detail::Binding binding(int worker);
 
   /// Gives the group elements that are an ordinary array, and returns them for the caller to fill.
   std::byte* overwrite(Context& context, const Plan& plan = {});
@@ -48,7 +48,7 @@ class OperationGroup : public AnyGroup {
   class Worker;
 
   const detail::Routines& routines_;
-  Demand demand_;
+  GroupSpec spec_;
   Plan plan_;
   std::shared_ptr<Copies> copies_;
   Elements elements_;
@@ -69,7 +69,7 @@ class GroupOf final : public OperationGroup {
   /// Calls `work(Updates<Op>&)`.
   template <class Work>
   void update(int worker, const Work& work) {
-    detail::ThreadUpdates<Op> updates(port(worker));
+    detail::ThreadUpdates<Op> updates(binding(worker));
     work(static_cast<Updates<Op>&>(updates));
     updates.flush();
   }

@@ -29,29 +29,29 @@ std::string readable(Index bytes) {
   return readable_bytes(static_cast<double>(bytes));
 }
 
-Plan plan_of(const Demand& demand, const Resources& resources, Technique technique, std::string reason) {
+Plan plan_of(const GroupSpec& spec, const Resources& resources, Technique technique, std::string reason) {
   const int copies = technique == replication ? resources.threads : 1;
-  return {.group = demand.name,
+  return {.group = spec.name,
           .technique = technique,
           .copies = copies,
-          .bytes = copies * demand.bytes(technique),
+          .bytes = copies * spec.bytes(technique),
           .reason = std::move(reason)};
 }
 
 /// Copies only buy speed, so they leave as much again for everything else.
-bool copies_fit(const Demand& demand, const Resources& resources) {
-  return demand.bytes(replication) <= resources.memory / 2 / resources.threads;
+bool copies_fit(const GroupSpec& spec, const Resources& resources) {
+  return spec.bytes(replication) <= resources.memory / 2 / resources.threads;
 }
 
 /// Returns whether clearing and merging a copy takes less time than sampling would.
-bool is_small(const Demand& demand, const Resources& resources) {
-  return demand.bytes(replication) <= resources.caches.per_core / 2;
+bool is_small(const GroupSpec& spec, const Resources& resources) {
+  return spec.bytes(replication) <= resources.caches.per_core / 2;
 }
 
-bool copies_pay(const Demand& demand, const Resources& resources, const UpdateEstimate& expected) {
-  const auto bytes = static_cast<double>(demand.bytes(replication));
+bool copies_pay(const GroupSpec& spec, const Resources& resources, const UpdateEstimate& expected) {
+  const auto bytes = static_cast<double>(spec.bytes(replication));
   // Updates keep to a line or two of a long state.
-  const auto touched = static_cast<double>(demand.size * std::min(demand.state_bytes, 2 * detail::line_bytes));
+  const auto touched = static_cast<double>(spec.size * std::min(spec.state_bytes, 2 * detail::line_bytes));
   const double shared_cache =
       std::min(static_cast<double>(resources.caches.shared) / resources.threads, most_shared_cache_per_thread);
   const double in_core = std::min(1.0, static_cast<double>(resources.caches.per_core) / touched);
@@ -65,13 +65,13 @@ bool copies_pay(const Demand& demand, const Resources& resources, const UpdateEs
 }
 
 /// Returns the fastest plan with one shared copy that fits.
-Plan plan_one_copy(const Demand& demand, const Resources& resources, const std::string& why) {
-  const auto fits = [&](Technique technique) { return demand.bytes(technique) <= resources.memory / 2; };
+Plan plan_one_copy(const GroupSpec& spec, const Resources& resources, const std::string& why) {
+  const auto fits = [&](Technique technique) { return spec.bytes(technique) <= resources.memory / 2; };
   const auto chosen = [&](Technique technique, const char* because) {
-    return plan_of(demand, resources, technique, message(why, " ", because));
+    return plan_of(spec, resources, technique, message(why, " ", because));
   };
-  if (demand.lock_free) return chosen(atomic, "An update needs no lock.");
-  if (demand.layout(cache_sensitive_locking).bytes(demand.size) < demand.layout(optimized_locking).bytes(demand.size)) {
+  if (spec.lock_free) return chosen(atomic, "An update needs no lock.");
+  if (spec.layout(cache_sensitive_locking).bytes(spec.size) < spec.layout(optimized_locking).bytes(spec.size)) {
     if (fits(cache_sensitive_locking)) return chosen(cache_sensitive_locking, "Several elements fit beside a lock.");
   } else if (fits(optimized_locking)) {
     return chosen(optimized_locking, "A lock beside its element arrives with it.");
@@ -79,11 +79,11 @@ Plan plan_one_copy(const Demand& demand, const Resources& resources, const std::
   return chosen(fixed_locking, "There is no room for locks among the elements.");
 }
 
-Plan plan_as_asked(const Demand& demand, const Resources& resources) {
-  if (demand.asked != atomic || demand.lock_free) {
-    return plan_of(demand, resources, demand.asked, "It was asked for.");
+Plan plan_as_asked(const GroupSpec& spec, const Resources& resources) {
+  if (spec.asked != atomic || spec.lock_free) {
+    return plan_of(spec, resources, spec.asked, "It was asked for.");
   }
-  return plan_of(demand, resources, optimized_locking,
+  return plan_of(spec, resources, optimized_locking,
                  "Atomics were asked for, but no instruction can change such an element at once.");
 }
 
@@ -121,68 +121,66 @@ UpdateEstimate UpdateEstimate::estimate(std::span<const Index> elements, double 
   return {sampled / sampled_share_of_rows, hot / sampled};
 }
 
-bool outgrows_core(const Demand& demand, const CacheSizes& caches) {
-  return demand.bytes(replication) > 4 * caches.per_core;
+bool outgrows_core(const GroupSpec& spec, const CacheSizes& caches) {
+  return spec.bytes(replication) > 4 * caches.per_core;
 }
 
-bool needs_update_estimate(const Demand& demand, const Resources& resources) {
-  if (demand.asked != automatic || resources.threads == 1) return false;
-  return !(is_small(demand, resources) && copies_fit(demand, resources));
+bool needs_update_estimate(const GroupSpec& spec, const Resources& resources) {
+  if (spec.asked != automatic || resources.threads == 1) return false;
+  return !(is_small(spec, resources) && copies_fit(spec, resources));
 }
 
-Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<UpdateEstimate>& expected) {
-  if (demand.asked != automatic) return plan_as_asked(demand, resources);
-  const auto replicated = [&](std::string reason) {
-    return plan_of(demand, resources, replication, std::move(reason));
-  };
+Plan plan_on_cpu(const GroupSpec& spec, const Resources& resources, const std::optional<UpdateEstimate>& expected) {
+  if (spec.asked != automatic) return plan_as_asked(spec, resources);
+  const auto replicated = [&](std::string reason) { return plan_of(spec, resources, replication, std::move(reason)); };
   if (resources.threads == 1) return replicated("One thread has nothing to share.");
 
   std::string why;
-  if (!copies_fit(demand, resources)) {
-    why = message(resources.threads, " copies of ", readable(demand.bytes(replication)),
-                  " would take over half of the ", readable(resources.memory), " left in the memory limit.");
-  } else if (is_small(demand, resources)) {
+  if (!copies_fit(spec, resources)) {
+    why = message(resources.threads, " copies of ", readable(spec.bytes(replication)), " would take over half of the ",
+                  readable(resources.memory), " left in the memory limit.");
+  } else if (is_small(spec, resources)) {
     return replicated("A copy stays in a core's cache.");
   } else if (!expected) {
     return replicated("The copies fit in memory.");
   } else {
     const std::string updates = message("About ", std::llround(expected->updates), " updates, ",
                                         std::lround(100 * expected->hot_share), "% of them to hot elements,");
-    if (copies_pay(demand, resources, *expected)) return replicated(updates + " repay clearing and merging copies.");
+    if (copies_pay(spec, resources, *expected)) return replicated(updates + " repay clearing and merging copies.");
     why = message(updates, " would not repay clearing and merging ", resources.threads, " copies.");
   }
-  Plan plan = plan_one_copy(demand, resources, why);
+  Plan plan = plan_one_copy(spec, resources, why);
   plan.keeps_hot_elements = expected && expected->hot_share * (resources.threads - 1) >= least_contending_threads;
   return plan;
 }
 
-Index elements_per_pass(const Demand& demand, const Resources& resources, const PassCosts& costs) {
-  const auto size = static_cast<double>(std::max<Index>(demand.size, 1));
+Index elements_per_pass(const GroupSpec& spec, const Resources& resources, const PassCosts& costs) {
+  const auto size = static_cast<double>(std::max<Index>(spec.size, 1));
   // This is less than the half that copies may take, as a pass sets some memory aside before it plans.
   const double memory = 0.4 * static_cast<double>(resources.memory);
   const auto fitting = [&](Technique technique) {
-    const auto states = static_cast<double>(plan_of(demand, resources, technique, {}).bytes);
+    const auto states = static_cast<double>(plan_of(spec, resources, technique, {}).bytes);
     return std::clamp(size * memory / (states + size * static_cast<double>(costs.side_bytes)), 1.0, size);
   };
-  if (demand.asked != automatic) return static_cast<Index>(fitting(demand.asked));
+  if (spec.asked != automatic) return static_cast<Index>(fitting(spec.asked));
   const double copied = fitting(replication);
-  const double shared = fitting(plan_one_copy(demand, resources, {}).technique);
+  const double shared = fitting(plan_one_copy(spec, resources, {}).technique);
   const double more_passes = std::ceil(size / copied) - std::ceil(size / shared);
-  const double copying = (resources.threads - 1) * static_cast<double>(demand.state_bytes) * copying_a_byte;
+  const double copying = (resources.threads - 1) * static_cast<double>(spec.state_bytes) * copying_a_byte;
   const double saving = costs.updates * (shared_update - update_in_shared_cache) - copying;
   return static_cast<Index>(saving * size > more_passes * costs.pass_nanoseconds ? copied : shared);
 }
 
-Index bytes_on_gpu(const Demand& demand) {
-  const Index locks = demand.lock_free ? 0 : demand.size;
-  return round_up(round_up(demand.size * demand.state_bytes, 4) + 4 * locks, std::max<Index>(demand.alignment, 4));
+Index bytes_on_gpu(const GroupSpec& spec) {
+  const Index locks = spec.lock_free ? 0 : spec.size;
+  return round_up(round_up(spec.size * spec.state_bytes, 4) + 4 * locks, std::max<Index>(spec.alignment, 4));
 }
 
-Plan plan_on_gpu(const Demand& demand, Index shared_bytes, int most_copies) {
-  const Index bytes = bytes_on_gpu(demand);
+Plan plan_on_gpu(const GroupSpec& spec, Index shared_bytes, int most_copies) {
+  const Index bytes = bytes_on_gpu(spec);
 
-  Plan plan{demand.name, demand.lock_free ? atomic : full_locking, true, 1, false, bytes, {}};
-  if (demand.asked == atomic && demand.lock_free) {
+  Plan plan{spec.name, spec.lock_free ? atomic : full_locking, true, 1, false, bytes, {}};
+  if (spec.asked == atomic && spec.lock_free) {
     plan.reason = "It was asked for.";
   } else if (bytes > shared_bytes) {
     plan.reason = message("It exceeds the ", readable(shared_bytes), " of shared memory left for it, so it is updated",

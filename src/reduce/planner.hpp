@@ -12,7 +12,7 @@
 namespace orefold {
 
 /// A description of a group, with all that the planner needs to know.
-struct Demand {
+struct GroupSpec {
   std::string name;
   Index size = 0;
   Index state_bytes = 8;
@@ -47,13 +47,13 @@ struct Resources {
 };
 
 /// Returns whether even a thread's own copy is better updated in batches, whose cache lines are fetched ahead.
-bool outgrows_core(const Demand& demand, const CacheSizes& caches);
+bool outgrows_core(const GroupSpec& spec, const CacheSizes& caches);
 
 /// Returns whether the plan for the CPU depends on an estimate of the updates.
-bool needs_update_estimate(const Demand& demand, const Resources& resources);
+bool needs_update_estimate(const GroupSpec& spec, const Resources& resources);
 
 /// Chooses a technique for the CPU. The plan may exceed the memory, if its technique was asked for or none fits.
-Plan plan_on_cpu(const Demand& demand, const Resources& resources, const std::optional<UpdateEstimate>& expected = {});
+Plan plan_on_cpu(const GroupSpec& spec, const Resources& resources, const std::optional<UpdateEstimate>& expected = {});
 
 /// The costs of dividing a group's elements among several passes.
 struct PassCosts {
@@ -64,12 +64,12 @@ struct PassCosts {
 
 /// Returns how many of the elements a pass should take. More passes can be the price of copies, which make updates
 /// cheaper.
-Index elements_per_pass(const Demand& demand, const Resources& resources, const PassCosts& costs);
+Index elements_per_pass(const GroupSpec& spec, const Resources& resources, const PassCosts& costs);
 
 /// Returns the size of one copy on a GPU, with a lock for each element if it needs them.
-Index bytes_on_gpu(const Demand& demand);
+Index bytes_on_gpu(const GroupSpec& spec);
 
 /// Chooses between up to `most_copies` in the `shared_bytes` of each thread block, and global memory.
-Plan plan_on_gpu(const Demand& demand, Index shared_bytes, int most_copies);
+Plan plan_on_gpu(const GroupSpec& spec, Index shared_bytes, int most_copies);
 
 }  // namespace orefold

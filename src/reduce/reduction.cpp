@@ -6,7 +6,7 @@ namespace orefold {
 
 Index Reduction::least_bytes(Technique usual) const {
   Index bytes = 0;
-  for (const auto& group : groups_) bytes += group->demand(usual).least_bytes();
+  for (const auto& group : groups_) bytes += group->spec(usual).least_bytes();
   return bytes;
 }
 

@@ -15,8 +15,8 @@ class SharedObjects {
 
  public:
   /// Copying `start` must not throw, so it must own nothing yet.
-  SharedObjects(Context& context, const Demand& demand, const Plan& plan, State start)
-      : copies_(context, demand, plan, [start = std::move(start)](const Elements& elements, Index first, Index last) {
+  SharedObjects(Context& context, const GroupSpec& spec, const Plan& plan, State start)
+      : copies_(context, spec, plan, [start = std::move(start)](const Elements& elements, Index first, Index last) {
           detail::construct(elements, first, last, start);
         }) {}
   SharedObjects(const SharedObjects&) = delete;

@@ -13,7 +13,7 @@ namespace orefold {
 /// applied later, so no row is processed twice.
 class Sharing {
  public:
-  Sharing(Context& context, Reduction& reduction, int workers, Leftovers& leftovers);
+  Sharing(Context& context, Reduction& reduction, int workers, ReusableMemory& reusable);
   Sharing(const Sharing&) = delete;
   Sharing& operator=(const Sharing&) = delete;
 
@@ -29,13 +29,13 @@ class Sharing {
   void finish();
 
  private:
-  Resources resources_for(const Demand& demand) const;
+  Resources resources_for(const GroupSpec& spec) const;
   void open(AnyGroup& group, const std::optional<UpdateEstimate>& expected);
 
   Context& context_;
   Reduction& reduction_;
   int workers_;
-  Leftovers& leftovers_;
+  ReusableMemory& reusable_;
   Index promised_bytes_;  // The groups that are not open yet need at least this much.
   std::vector<OperationGroup*> sampled_;
   double sampled_share_ = 1;

@@ -70,8 +70,8 @@ void SumGroup::add_terms(int worker, std::span<const Label> keys, const double* 
   });
 }
 
-Demand SumGroup::demand(Technique usual) const {
-  if (usual == Technique::atomic) return GroupOf<Sum<double>>(totals_.keys() * totals_.width(), name_).demand(usual);
+GroupSpec SumGroup::spec(Technique usual) const {
+  if (usual == Technique::atomic) return GroupOf<Sum<double>>(totals_.keys() * totals_.width(), name_).spec(usual);
   return {.name = name_,
           .size = totals_.keys(),
           .state_bytes = sizeof(ExactVector),
@@ -80,9 +80,9 @@ Demand SumGroup::demand(Technique usual) const {
           .asked = usual};
 }
 
-void SumGroup::open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) {
-  if (const auto* left = std::any_cast<Vectors>(&leftovers)) vectors_ = *left;
-  leftovers.reset();
+void SumGroup::open(Context& context, const Plan& plan, int workers, ReusableMemory& reusable) {
+  if (const auto* left = std::any_cast<Vectors>(&reusable)) vectors_ = *left;
+  reusable.reset();
   plain_.resize(plain_bytes() > 0 ? workers : 0);
   if (vectors_.keys == totals_.keys() && vectors_.width == totals_.width() && vectors_.copies == plan.copies &&
       plan.technique == Technique::replication) {
@@ -90,17 +90,17 @@ void SumGroup::open(Context& context, const Plan& plan, int workers, Leftovers& 
   }
   vectors_ = {nullptr, totals_.keys(), totals_.width(), plan.technique == Technique::replication ? plan.copies : 0};
   if (plan.technique == Technique::atomic) {
-    lock_free_.emplace(totals_.keys() * totals_.width(), name_).open(context, plan, workers, leftovers);
+    lock_free_.emplace(totals_.keys() * totals_.width(), name_).open(context, plan, workers, reusable);
   } else {
-    vectors_.shared = std::make_shared<SharedObjects<ExactVector>>(context, demand(plan.technique), plan,
-                                                                   ExactVector(totals_.width()));
+    vectors_.shared =
+        std::make_shared<SharedObjects<ExactVector>>(context, spec(plan.technique), plan, ExactVector(totals_.width()));
   }
 }
 
-void SumGroup::close(Context& context, Leftovers& leftovers) {
+void SumGroup::close(Context& context, ReusableMemory& reusable) {
   const Index width = totals_.width();
   if (lock_free_) {
-    lock_free_->close(context, leftovers);
+    lock_free_->close(context, reusable);
     context.for_ranges(totals_.keys(), 200 * width, [&](Index first, Index last) {
       for (Index element = first * width; element < last * width; ++element) {
         totals_[element / width].add_digits(element % width, lock_free_->state(element).total.digits, lowest_exponent);
@@ -115,7 +115,7 @@ void SumGroup::close(Context& context, Leftovers& leftovers) {
   plain_.clear();
   vectors_.shared->drain(context, 300 + 30 * width,
                          [&](Index key, ExactVector& sums) { totals_[key].take_from(sums); });
-  if (vectors_.copies > 0) leftovers = vectors_;
+  if (vectors_.copies > 0) reusable = vectors_;
   vectors_ = {};
 }
 

@@ -46,9 +46,9 @@ class SumGroup final : public AnyGroup {
   /// Adds values[i] * weights[i] to the only sum of keys[i]. A null array stands for ones.
   void add_terms(int worker, std::span<const Label> keys, const double* values, const double* weights);
 
-  Demand demand(Technique usual) const override;
-  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
-  void close(Context& context, Leftovers& leftovers) override;
+  GroupSpec spec(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, ReusableMemory& reusable) override;
+  void close(Context& context, ReusableMemory& reusable) override;
   void merge(Context& context, AnyGroup& other) override;
   void save(Archive& archive, const std::string& name) const override;
   void load(Context& context, const Archive& archive, const std::string& name) override;

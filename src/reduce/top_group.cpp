@@ -2,7 +2,7 @@
 
 namespace orefold {
 
-Demand TopGroup::demand(Technique usual) const {
+GroupSpec TopGroup::spec(Technique usual) const {
   return {.name = name_,
           .size = 1,
           .state_bytes = sizeof(TopRows),
@@ -11,12 +11,11 @@ Demand TopGroup::demand(Technique usual) const {
           .asked = usual};
 }
 
-void TopGroup::open(Context& context, const Plan& plan, int /*workers*/, Leftovers& /*leftovers*/) {
-  shared_ =
-      std::make_unique<SharedObjects<TopRows>>(context, demand(plan.technique), plan, TopRows(totals_.capacity()));
+void TopGroup::open(Context& context, const Plan& plan, int /*workers*/, ReusableMemory& /*reusable*/) {
+  shared_ = std::make_unique<SharedObjects<TopRows>>(context, spec(plan.technique), plan, TopRows(totals_.capacity()));
 }
 
-void TopGroup::close(Context& context, Leftovers& /*leftovers*/) {
+void TopGroup::close(Context& context, ReusableMemory& /*reusable*/) {
   shared_->drain(context, 1, [&](Index /*element*/, const TopRows& top) { totals_.merge(top); });
   shared_.reset();
 }

@@ -19,7 +19,7 @@ void TopLists::offer(int worker, Index list, std::span<const KeyedRow> entries) 
   });
 }
 
-Demand TopLists::demand(Technique usual) const {
+GroupSpec TopLists::spec(Technique usual) const {
   // A copy for each thread would fill more slowly, and so let many more rows in.
   return {.name = name_,
           .size = count_,
@@ -29,14 +29,14 @@ Demand TopLists::demand(Technique usual) const {
           .asked = usual == Technique::automatic ? Technique::optimized_locking : usual};
 }
 
-void TopLists::open(Context& context, const Plan& plan, int /*workers*/, Leftovers& /*leftovers*/) {
+void TopLists::open(Context& context, const Plan& plan, int /*workers*/, ReusableMemory& /*reusable*/) {
   totals_ = context.budget(host).allocate(bytes(), name_);
   ceilings_ = std::vector<std::atomic<double>>(count_);
   std::fill(ceilings_.begin(), ceilings_.end(), never);
-  shared_ = std::make_unique<SharedObjects<TopRows>>(context, demand(plan.technique), plan, TopRows(length_));
+  shared_ = std::make_unique<SharedObjects<TopRows>>(context, spec(plan.technique), plan, TopRows(length_));
 }
 
-void TopLists::close(Context& context, Leftovers& /*leftovers*/) {
+void TopLists::close(Context& context, ReusableMemory& /*reusable*/) {
   std::vector<TopRows> merged(count_, TopRows(length_));
   shared_->drain(context, 100 * length_, [&](Index number, TopRows& top) {
     if (merged[number].is_empty()) std::swap(merged[number], top);

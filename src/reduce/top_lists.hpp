@@ -27,9 +27,9 @@ class TopLists final : public AnyGroup {
   /// them there.
   Buffer& totals() { return totals_; }
 
-  Demand demand(Technique usual) const override;
-  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
-  void close(Context& context, Leftovers& leftovers) override;
+  GroupSpec spec(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, ReusableMemory& reusable) override;
+  void close(Context& context, ReusableMemory& reusable) override;
   void merge(Context& context, AnyGroup& other) override;
   void save(Archive& archive, const std::string& name) const override;
   void load(Context& context, const Archive& archive, const std::string& name) override;

@@ -46,13 +46,13 @@ class ScatteredDataset final : public Dataset {
     return total;
   }
 
-  Gathered gather(std::span<const Index> rows) override {
-    Gathered all{{columns(), {}}, {}};
+  GatheredRows gather(std::span<const Index> rows) override {
+    GatheredRows all{{columns(), {}}, {}};
     for (const Index row : rows) {
       const auto holds_row = [&](const Part& part) {
         return row >= part.first && row < part.first + part.shard->rows();
       };
-      const Gathered one = std::ranges::find_if(parts_, holds_row)->shard->gather(std::array{row});
+      const GatheredRows one = std::ranges::find_if(parts_, holds_row)->shard->gather(std::array{row});
       all.rows.append(one.rows.values);
       all.weights.push_back(one.weights.front());
     }

@@ -3,10 +3,10 @@
 #include <thread>
 
 #include "data/sparse_source.hpp"
-#include "engine/class_sums.hpp"
-#include "engine/features.hpp"
-#include "engine/label_codes.hpp"
 #include "engine/open_dataset.hpp"
+#include "engine/statistics/class_sums.hpp"
+#include "engine/statistics/features.hpp"
+#include "engine/statistics/label_codes.hpp"
 #include "kernels/keyed/vectors.hpp"
 #include "mining/kmeans/passes.hpp"
 #include "support.hpp"
@@ -24,7 +24,7 @@ TEST_P(Engine, MomentsSurviveALargeMeanOnAnySharding) {
   const Table table{row_major(values.data(), 3000, 2), {}, {}};
   Context context(config());
   for (const auto& data : {open_dataset(context, table, {}), scatter(context, table, {}, 1)}) {
-    const std::vector<Moments> moments = column_moments(*data, survey(*data), false);
+    const std::vector<Moments> moments = column_moments(*data, validate_input(*data), false);
     EXPECT_EQ((std::array{moments[0].mean, moments[1].mean}), (std::array{1e10 + 2, 0.1}));
     EXPECT_EQ((std::array{moments[0].variance, moments[1].variance}), (std::array{8.0 / 3, 0.0}));
   }
@@ -37,7 +37,7 @@ TEST_P(Engine, GatherGivesEncodedRowsAndWeightsInTheOrderAskedFor) {
   Context context(config());
   for (const auto& data : {open_dataset(context, table, {}), scatter(context, table, {}, 1)}) {
     apply_features(*data, 2, {.mean = {1, 0}, .scale = {2, 10}}, false);
-    const Gathered gathered = data->gather(std::array<Index, 2>{2, 0});
+    const GatheredRows gathered = data->gather(std::array<Index, 2>{2, 0});
     EXPECT_EQ(gathered.rows.values, (std::vector<double>{1, 3, 0, 1}));
     EXPECT_EQ(gathered.weights, (std::vector<double>{2.5, 0.5}));
   }
@@ -53,9 +53,9 @@ TEST_P(Engine, ACancelledPassLeavesNoHalfWrittenCache) {
   };
   Context context(cancelling);
   const auto data = open_dataset(context, {row_major(values.data(), rows, 9), {}, {}}, {});
-  const Extent extent = survey(*data);
+  const ValueRange value_range = validate_input(*data);
   const auto pass_from = [&](Index row) {
-    return kmeans::LloydPass{{data->gather(std::array{row, row + 1, row + 2}).rows, extent}};
+    return kmeans::LloydPass{{data->gather(std::array{row, row + 1, row + 2}).rows, value_range}};
   };
   const auto first_mean = [&](const kmeans::LloydPass& pass) {
     std::vector<double> mean(9);
@@ -89,7 +89,7 @@ TEST_P(Engine, IntegerLabelsGetCodesInTheirOrder) {
   const std::vector<std::int16_t> labels{40, -3, 40, 7, -3};
   Context context(config());
   const Place place = GetParam() == "cuda" ? 0 : host;
-  const auto vectors = place == host ? keyed::cpu_vectors(context) : keyed::gpu_vectors(context, place);
+  const auto vectors = place == host ? keyed::cpu_vectors(context) : keyed::cuda_vectors(context, place);
   const Buffer placed = context.budget(place).allocate(10, "labels");
   vectors->copy(placed.data(), labels.data(), 10);
   const LabelCodes found = code_labels(context, {placed.data(), Scalar::int16, 5, 1, 1, 1, place}).value();
@@ -108,7 +108,7 @@ TEST_P(Engine, SparseRowsAreSummedByClass) {
   source->attach({.labels = labels, .entries = source->attached().entries});
   Context context(config());
   const auto data = open_dataset(context, source, {});
-  EXPECT_EQ(class_totals(*data, survey(*data), 2), (std::vector<double>{0, 0, 0, 1, 1, 0, 4.5, 2}));
+  EXPECT_EQ(class_totals(*data, validate_input(*data), 2), (std::vector<double>{0, 0, 0, 1, 1, 0, 4.5, 2}));
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ using enum Technique;
 constexpr Index mebibyte = 1 << 20;
 constexpr Resources server{16, {2 * mebibyte, 64 * mebibyte}, Index{100} << 30};
 
-Demand counts(Index bytes) {
+GroupSpec counts(Index bytes) {
   return {"counts", bytes / 8, 8, 8, true};
 }
 
@@ -27,19 +27,18 @@ TEST(Planner, SmallGroupsAreReplicatedWithoutASample) {
 }
 
 TEST(Planner, CopiesOfALargeGroupNeedEnoughUpdates) {
-  const Demand demand = counts(8 * mebibyte);
-  EXPECT_TRUE(needs_update_estimate(demand, server));
-  EXPECT_EQ(plan_on_cpu(demand, server, UpdateEstimate{1e6, 0}).technique, atomic);
-  EXPECT_EQ(plan_on_cpu(demand, server, UpdateEstimate{1e10, 0}).technique, replication);
-  EXPECT_EQ(plan_on_cpu(demand, {1, server.caches, server.memory}).technique, replication);
+  const GroupSpec spec = counts(8 * mebibyte);
+  EXPECT_TRUE(needs_update_estimate(spec, server));
+  EXPECT_EQ(plan_on_cpu(spec, server, UpdateEstimate{1e6, 0}).technique, atomic);
+  EXPECT_EQ(plan_on_cpu(spec, server, UpdateEstimate{1e10, 0}).technique, replication);
+  EXPECT_EQ(plan_on_cpu(spec, {1, server.caches, server.memory}).technique, replication);
 }
 
 TEST(Planner, SkewAndCachesMoveTheChoice) {
-  const Demand demand = counts(16 * mebibyte);
-  EXPECT_FALSE(plan_on_cpu(demand, server, UpdateEstimate{1e6, 0}).keeps_hot_elements);
-  EXPECT_TRUE(plan_on_cpu(demand, server, UpdateEstimate{1e6, 0.5}).keeps_hot_elements);
-  EXPECT_EQ(plan_on_cpu(demand, {16, {64 * mebibyte, 0}, server.memory}, UpdateEstimate{1e6, 0}).technique,
-            replication);
+  const GroupSpec spec = counts(16 * mebibyte);
+  EXPECT_FALSE(plan_on_cpu(spec, server, UpdateEstimate{1e6, 0}).keeps_hot_elements);
+  EXPECT_TRUE(plan_on_cpu(spec, server, UpdateEstimate{1e6, 0.5}).keeps_hot_elements);
+  EXPECT_EQ(plan_on_cpu(spec, {16, {64 * mebibyte, 0}, server.memory}, UpdateEstimate{1e6, 0}).technique, replication);
 }
 
 TEST(Planner, ChoosesWhatWonOnSixteenCores) {
@@ -54,7 +53,7 @@ TEST(Planner, ChoosesWhatWonOnSixteenCores) {
 }
 
 TEST(Planner, LessMemoryBringsLeanerTechniques) {
-  const Demand lists{"lists", mebibyte / 8, 24, 8, false};
+  const GroupSpec lists{"lists", mebibyte / 8, 24, 8, false};
   const auto under = [&](Index memory) {
     return plan_on_cpu(lists, {16, server.caches, memory}, UpdateEstimate{1e11, 0});
   };

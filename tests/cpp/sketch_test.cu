@@ -33,7 +33,7 @@ void expect_bounds_to_hold(int columns, const std::function<double(int row, int 
   for (int item = 0; item < (query_count + 1) * columns; ++item)
     values.push_back(value(item / columns, item % columns));
   Context context(Config{});
-  const gpu::Selection selection(0);
+  const gpu::DeviceGuard selection(0);
   Budget& budget = context.budget(0);
   const Buffer rows = gpu::to_device(budget, values, "rows");
   const Buffer zeros = gpu::to_device(budget, std::vector<double>(columns), "rows");

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/labelled.hpp"
+#include "engine/scoped_labels.hpp"
 #include "mining/tree/driver.hpp"
 #include "support.hpp"
 #include "testing/scattered_dataset.hpp"
@@ -54,7 +54,7 @@ void expect_one_tree_by_any_way(const tree::Options& options, bool is_weighted, 
 
   Context context(config);
   TableSource source(table);
-  const Labelled labelled(source, {sample.labels, options.classes});
+  const ScopedLabels labelled(source, {sample.labels, options.classes});
   const auto scattered = scatter(context, source, tree::fit_workload, 3);
   expect_same_tree(tree::grow(*scattered, options, {.most_gathered_rows = 1000}), expected);
 }
@@ -75,7 +75,7 @@ TEST(Tree, ThreadsThatShareAColumnGrowWhatPassesDo) {
   const tree::Options options{.classes = 3, .categories = {0, 0, 0, 6}, .max_depth = 4};
   Context context({"cpu", 1});
   TableSource source(Table{sample.matrix(), {}, {}});
-  const Labelled labelled(source, {sample.labels, options.classes});
+  const ScopedLabels labelled(source, {sample.labels, options.classes});
   const auto scattered = scatter(context, source, tree::fit_workload, 3);
   expect_same_tree(tree::fit(sample.matrix(), sample.labels, options, {"cpu", 4}),
                    tree::grow(*scattered, options, {.most_gathered_rows = 0}));

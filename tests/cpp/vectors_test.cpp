@@ -21,7 +21,7 @@ class VectorOperators : public OnDevice {
     OnDevice::SetUp();
     if (IsSkipped() || HasFatalFailure()) return;
     place_ = GetParam() == "cuda" ? 0 : host;
-    vectors = place_ == host ? cpu_vectors(context_) : gpu_vectors(context_, place_);
+    vectors = place_ == host ? cpu_vectors(context_) : cuda_vectors(context_, place_);
   }
 
   /// Copies values to the device, with the spare word that packed columns need.
@@ -156,10 +156,10 @@ TEST_P(VectorOperators, FindTheRangesOfSeveralColumns) {
     Word varying = 0;
     for (const Integer value : values) varying |= value ^ values.front();
     const std::array all{Values{Column::constant(7)}, Values{Column::of(send(values))}};
-    const std::vector<keyed::Extent> extents = vectors->extents(all, size);
-    const auto fields = [](const keyed::Extent& one) { return std::tuple(one.least, one.most, one.varying); };
-    EXPECT_EQ(fields(extents[0]), fields({7, 7, 0})) << size;
-    EXPECT_EQ(fields(extents[1]), fields({std::ranges::min(values), values.back(), varying})) << size;
+    const std::vector<keyed::IntegerRange> ranges = vectors->ranges(all, size);
+    const auto fields = [](const keyed::IntegerRange& one) { return std::tuple(one.least, one.most, one.varying); };
+    EXPECT_EQ(fields(ranges[0]), fields({7, 7, 0})) << size;
+    EXPECT_EQ(fields(ranges[1]), fields({std::ranges::min(values), values.back(), varying})) << size;
   }
 }
 

@@ -21,16 +21,18 @@ class KernelUpdates : public Updates<Op> {
 
  public:
   /// If `copied` is a constant true, the compiler knows that the atomics are in shared memory.
-  __device__ KernelUpdates(const DeviceBinding& port, std::byte* shared, bool copied)
-      : Updates<Op>(static_cast<State*>(port.memory), port.size), binding_(port), shared_(shared + port.shared_offset) {
-    this->locks_ = port.locks;
-    this->fault_ = port.fault;
-    if (!copied && port.copies == 0) return;
+  __device__ KernelUpdates(const DeviceBinding& binding, std::byte* shared, bool copied)
+      : Updates<Op>(static_cast<State*>(binding.memory), binding.size),
+        binding_(binding),
+        shared_(shared + binding.shared_offset) {
+    this->locks_ = binding.locks;
+    this->fault_ = binding.fault;
+    if (!copied && binding.copies == 0) return;
     for_each_copied([&](int copy, int element) {
       new (states_of(copy) + element) State{};
       if constexpr (!LockFree<Op>) locks_of(copy)[element] = 0;
     });
-    const int own = static_cast<int>(threadIdx.x) % port.copies;
+    const int own = static_cast<int>(threadIdx.x) % binding.copies;
     this->states_ = states_of(own);
     this->locks_ = locks_of(own);
   }
@@ -68,9 +70,9 @@ struct KernelParameter {
   using Item = typename Parameter<Array>::Item;
   static constexpr bool is_group = false;
 
-  __device__ static void clear(const DeviceBinding& /*port*/) {}
-  __device__ static Span<Item> open(const DeviceBinding& port, std::byte* /*shared*/, bool /*copied*/) {
-    return {static_cast<const Item*>(port.memory), port.size};
+  __device__ static void clear(const DeviceBinding& /*binding*/) {}
+  __device__ static Span<Item> open(const DeviceBinding& binding, std::byte* /*shared*/, bool /*copied*/) {
+    return {static_cast<const Item*>(binding.memory), binding.size};
   }
   __device__ static void close(Span<Item> /*array*/) {}
 };
@@ -79,15 +81,15 @@ template <class Op>
 struct KernelParameter<Group<Op>> {
   static constexpr bool is_group = true;
 
-  __device__ static void clear(const DeviceBinding& port) {
+  __device__ static void clear(const DeviceBinding& binding) {
     const Index step = Index{gridDim.x} * gpu_threads;
-    for (Index element = Index{blockIdx.x} * gpu_threads + threadIdx.x; element < port.size; element += step) {
-      new (static_cast<typename Op::State*>(port.memory) + element) typename Op::State{};
-      if constexpr (!LockFree<Op>) port.locks[element] = 0;
+    for (Index element = Index{blockIdx.x} * gpu_threads + threadIdx.x; element < binding.size; element += step) {
+      new (static_cast<typename Op::State*>(binding.memory) + element) typename Op::State{};
+      if constexpr (!LockFree<Op>) binding.locks[element] = 0;
     }
   }
-  __device__ static KernelUpdates<Op> open(const DeviceBinding& port, std::byte* shared, bool copied) {
-    return KernelUpdates<Op>(port, shared, copied);
+  __device__ static KernelUpdates<Op> open(const DeviceBinding& binding, std::byte* shared, bool copied) {
+    return KernelUpdates<Op>(binding, shared, copied);
   }
   __device__ static void close(const KernelUpdates<Op>& updates) { updates.flush(); }
 };

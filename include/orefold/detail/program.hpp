@@ -34,8 +34,8 @@ struct Parameter {
     const std::span<const Item> items(array);
     return {.size = std::ssize(items), .constants = std::as_bytes(items)};
   }
-  static Span<Item> open(const Binding& port, bool /*maybe_shared*/) {
-    return {static_cast<Item*>(port.memory), port.size};
+  static Span<Item> open(const Binding& binding, bool /*maybe_shared*/) {
+    return {static_cast<Item*>(binding.memory), binding.size};
   }
   static void close(Span<Item> /*array*/) {}
   static std::tuple<> results(GroupResult& /*nothing*/) { return {}; }
@@ -48,8 +48,8 @@ struct Parameter<Group<Op>> {
   static Argument describe(const Group<Op>& group) {
     return {&routines_of<Op>, group.size, group.technique, group.name};
   }
-  static ThreadUpdates<Op> open(const Binding& port, bool maybe_shared) {
-    return ThreadUpdates<Op>(port, maybe_shared);
+  static ThreadUpdates<Op> open(const Binding& binding, bool maybe_shared) {
+    return ThreadUpdates<Op>(binding, maybe_shared);
   }
   static void close(ThreadUpdates<Op>& updates) { updates.flush(); }
   static std::tuple<Results<Op>> results(GroupResult& group_result) {
@@ -68,7 +68,7 @@ struct CpuLoop {
     const auto& typed = *static_cast<const Function*>(function);
     constexpr std::index_sequence_for<Arguments...> numbers;
     if (std::any_of(bindings, bindings + sizeof...(Arguments),
-                    [](const Binding& port) { return port.batch != nullptr; })) {
+                    [](const Binding& binding) { return binding.batch != nullptr; })) {
       open<true>(typed, block, bindings, numbers);
     } else {
       open<false>(typed, block, bindings, numbers);

@@ -90,8 +90,8 @@ class CpuDenseReducer {
     const Index worker_bytes = 8 * block_items * (1 + std::ssize(layout_.sources) + 4 * std::ssize(grouping_.lanes));
     const Index useful = std::min(layout_.items / (2 * task_size), workspace_.work_bytes() / 4 / worker_bytes);
     const int workers = context.workers_for(useful);
-    Leftovers leftovers;
-    Sharing sharing(context, reduction_, workers, leftovers);
+    ReusableMemory reusable;
+    Sharing sharing(context, reduction_, workers, reusable);
     Index sampled = 0;
     for (; sharing.wants_sample() && sampled < std::ssize(tasks) / (4 * workers); ++sampled) {
       sharing.extend_sample(static_cast<double>(sampled + 1) / static_cast<double>(tasks.size()));
@@ -110,7 +110,7 @@ class CpuDenseReducer {
     auto* const keys = room.data<Integer>();
     std::vector<Column> sources;
     sources.reserve(layout_.sources.size());
-    for (const Integer* next = keys; const Extent& source : layout_.sources) {
+    for (const Integer* next = keys; const IntegerRange& source : layout_.sources) {
       sources.push_back(source.bits() > 0 ? Column::of(next += block_items) : Column::constant(source.least));
     }
     for_blocks(task.first, task.first + task.count, [&](Index first, Index length) {

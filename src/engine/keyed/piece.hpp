@@ -58,7 +58,7 @@ class Blob {
 struct Piece {
   Index size = 0;
   std::vector<Column> columns;  ///< With a blob, they have no address, and their offsets count from its start.
-  std::vector<Extent> extents;
+  std::vector<IntegerRange> ranges;
   std::shared_ptr<Blob> blob;  ///< It is null if the columns are a caller's arrays.
 };
 

@@ -25,7 +25,7 @@ bool may_pass(const Piece& piece, std::span<const Condition> filter) {
     const Values& values = lookup.term.values;
     if (lookup.term.column == absent) stack.back() = values.at(0) != 0;
     if (lookup.term.column == absent || values.map != Map::table || !lookup.outer.empty()) continue;
-    const Extent& range = piece.extents[lookup.term.column];
+    const IntegerRange& range = piece.ranges[lookup.term.column];
     if (range.spread() > static_cast<Word>(piece.size)) continue;
     const std::span entries(values.table + (range.least - values.origin), range.spread() + 1);
     stack.back() = std::ranges::any_of(entries, [](Integer entry) { return entry != 0; });

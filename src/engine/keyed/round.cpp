@@ -42,7 +42,7 @@ class CompiledScans {
       if (bits > 0) add({Action::put, bits, least}, input.key[field]);
     }
     for (std::size_t source = 0; source < input.sources.size(); ++source) {
-      const Extent& range = layout.sources[source];
+      const IntegerRange& range = layout.sources[source];
       if (range.bits() > 0) add({Action::put, range.bits(), range.least}, {{input.sources[source]}});
     }
     return program;
@@ -216,18 +216,18 @@ RecordLayout::RecordLayout(const Grouping& grouping, std::span<const PieceSlice>
     sources.resize(input->sources.size());
     for (std::size_t source = 0; source < sources.size(); ++source) {
       const int column = input->sources[source];
-      sources[source].include(column != absent ? piece->extents[column] : Extent{0, 0});
+      sources[source].include(column != absent ? piece->ranges[column] : IntegerRange{0, 0});
     }
   }
   Index bits = key_bits;
-  for (const Extent& source : sources) bits += source.bits();
+  for (const IntegerRange& source : sources) bits += source.bits();
   width = static_cast<int>(std::max<Index>(divide_up(bits, 64), 1));
 }
 
 std::vector<Column> RecordLayout::sources_of(Records records) const {
   std::vector<Column> columns;
   int position = key_bits;
-  for (const Extent& source : sources) {
+  for (const IntegerRange& source : sources) {
     columns.push_back(records.field(position, source.bits(), source.least));
     position += source.bits();
   }

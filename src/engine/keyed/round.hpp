@@ -22,7 +22,7 @@ struct RecordLayout {
   std::vector<Column> sources_of(Records records) const;
 
   int key_bits = 0;
-  std::vector<Extent> sources;
+  std::vector<IntegerRange> sources;
   int width = 1;
   Index items = 0;
   bool is_filtered = false;

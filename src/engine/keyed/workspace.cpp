@@ -7,7 +7,7 @@ namespace orefold::keyed {
 Index lay_out(Piece& piece, bool whole_bytes) {
   piece.columns.clear();
   Index words = 0;
-  for (const Extent& range : piece.extents) {
+  for (const IntegerRange& range : piece.ranges) {
     const int shift = range.varying != 0 ? std::countr_zero(range.varying) : 0;
     auto bits = static_cast<unsigned>(std::bit_width(range.spread() >> shift));
     if (whole_bytes && bits > 0) bits = std::max(std::bit_ceil(bits), 8U);
@@ -24,10 +24,10 @@ Workspace::Workspace(Context& context, std::function<Index(Place)> held)
 }
 
 Workspace::Workspace(const Workspace& whole, int member)
-    : context_(whole.team_->context(member)),
-      place_(whole.team_->place(member)),
+    : context_(whole.device_group_->context(member)),
+      place_(whole.device_group_->place(member)),
       on_host_(cpu_vectors(context_)),
-      on_gpu_(place_ == host ? nullptr : gpu_vectors(context_, place_)),
+      on_gpu_(place_ == host ? nullptr : cuda_vectors(context_, place_)),
       storage_(whole.storage_) {}
 
 void Workspace::add_quota(Place place) {
@@ -40,26 +40,26 @@ void Workspace::add_quota(Place place) {
 }
 
 void Workspace::move_to(std::span<const Place> places) {
-  team_ = places.size() > 1 ? std::make_unique<Team>(context_, places) : nullptr;
+  device_group_ = places.size() > 1 ? std::make_unique<DeviceGroup>(context_, places) : nullptr;
   for (const Place place : places) add_quota(place);
   const Place place = places.front();
   if (place == place_) return;
   on_gpu_.reset();
   place_ = host;
   if (place == host) return;
-  on_gpu_ = gpu_vectors(context_, place);
+  on_gpu_ = cuda_vectors(context_, place);
   place_ = place;
 }
 
 void Workspace::on_each_device(const std::function<void(Workspace&, DeviceShare)>& task) {
-  if (!team_) return task(*this, {});
+  if (!device_group_) return task(*this, {});
   // Members that share a device divide its memory before any of them takes some.
   std::map<Place, int> members_on;
-  for (int member = 0; member < devices(); ++member) ++members_on[team_->place(member)];
+  for (int member = 0; member < devices(); ++member) ++members_on[device_group_->place(member)];
   std::map<Place, Index> room;
   for (const auto& [place, count] : members_on) room[place] = work_bytes_at(place) / count;
   if (place_ != host) gpu::wait_for_all(place_);  // The members have streams of their own.
-  team_->run([&](int member) {
+  device_group_->run([&](int member) {
     Workspace own(*this, member);
     own.most_work_bytes_ = room.at(own.place_);
     task(own, {member, devices()});
@@ -73,7 +73,7 @@ Index Workspace::work_bytes_at(Place place) const {
 }
 
 Piece Workspace::make_piece(Vectors& vectors, std::span<const Values> columns, Index size, bool whole_bytes) {
-  Piece piece{size, {}, vectors.extents(columns, size), nullptr};
+  Piece piece{size, {}, vectors.ranges(columns, size), nullptr};
   const Index bytes = lay_out(piece, whole_bytes);
   Buffer memory = budget().allocate(bytes, "cells");
   vectors.clear(memory.data() + bytes - 8, 8);
@@ -124,7 +124,7 @@ Blob::Memory Workspace::fetch(Blob& blob, Place place) {
 
 Blob::Memory Workspace::to_host(const Buffer& on_gpu, Index bytes) {
   auto memory = std::make_shared<Buffer>(context_.budget(host).allocate(bytes, "cells"));
-  const gpu::Selection selection(on_gpu.place());
+  const gpu::DeviceGuard selection(on_gpu.place());
   gpu::copy(memory->data(), on_gpu.data(), bytes);
   return memory;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/files.hpp"
+#include "engine/device_group.hpp"
 #include "engine/keyed/piece.hpp"
-#include "engine/team.hpp"
 
 namespace orefold::keyed {
 
@@ -31,7 +31,7 @@ class Workspace {
   /// Moves to these devices. The first becomes the current one, and `on_each_device` uses them all.
   void move_to(std::span<const Place> places);
 
-  int devices() const { return team_ ? team_->size() : 1; }
+  int devices() const { return device_group_ ? device_group_->size() : 1; }
 
   /// Calls `task` for all devices at once, each with a workspace that is on it. They share this one's pieces.
   void on_each_device(const std::function<void(Workspace&, DeviceShare)>& task);
@@ -86,7 +86,7 @@ class Workspace {
   std::unique_ptr<Vectors> on_host_;
   std::unique_ptr<Vectors> on_gpu_;
   std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
-  std::unique_ptr<Team> team_;
+  std::unique_ptr<DeviceGroup> device_group_;
   Index most_work_bytes_ = INT64_MAX;
 };
 

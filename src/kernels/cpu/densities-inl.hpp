@@ -39,7 +39,7 @@ OREFOLD_INLINE void add_weighted_statistics(const DensitiesView model, const T* 
   for (Index column = 0; column < model.columns; ++column) {
     const Index start = model.slots.starts[column];
     if (model.slots.categories(column) > 0) {
-      Index slots[share_batch];
+      Index slots[responsibility_batch];
       for (Index row = 0; row < count; ++row)
         slots[row] = model.slots.of_category(column, rows[row * model.columns + column]);
       for (Index row = 0; row < count; ++row) {
@@ -54,8 +54,8 @@ OREFOLD_INLINE void add_weighted_statistics(const DensitiesView model, const T* 
 }
 
 template <class T>
-double share_rows(const DensitiesView& given, const T* rows, const double* weights, Index count,
-                  double* responsibilities, double* sums) {
+double add_expected_statistics(const DensitiesView& given, const T* rows, const double* weights, Index count,
+                               double* responsibilities, double* sums) {
   const DensitiesView model = given;  // The compiler must assume that a store changes the caller's.
   for (Index row = 0; row < count; ++row) {
     for (Index label = 0; label < model.classes; label += lanes / 2) {

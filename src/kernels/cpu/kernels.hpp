@@ -132,7 +132,7 @@ struct Magnitudes {
 /// The sums of an ExactVector are padded to a multiple of this.
 inline constexpr int limb_lanes = 4;
 
-inline constexpr Index share_batch = 64;
+inline constexpr Index responsibility_batch = 64;
 
 /// A view of the limbs of an ExactVector.
 struct LimbsView {
@@ -185,10 +185,10 @@ struct RowKernels {
   Index (*add_rows)(const RowAddition<T>* rows, Index count);
   /// `joints` is padded to a multiple of `class_lanes`.
   void (*log_joints)(const DensitiesView& model, const T* row, double* joints);
-  /// Adds the shares of up to `share_batch` rows to sums in the model's layout, and returns their log-likelihood.
-  /// `shares` has room for the model's stride for each row.
-  double (*share_rows)(const DensitiesView& model, const T* rows, const double* weights, Index count, double* shares,
-                       double* sums);
+  /// Adds the shares of up to `responsibility_batch` rows to sums in the model's layout, and returns their
+  /// log-likelihood. `shares` has room for the model's stride for each row.
+  double (*add_expected_statistics)(const DensitiesView& model, const T* rows, const double* weights, Index count,
+                                    double* shares, double* sums);
   void (*add_gaussian_tile)(const GaussiansView<T>& model, const GaussianTile<T>& tile);
   const ScreenKernels<T>* screens;
 };

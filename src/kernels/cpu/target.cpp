@@ -30,7 +30,7 @@ constexpr RowKernels<T> row_kernels{
     .magnitudes = magnitudes<T>,
     .add_rows = add_rows<T>,
     .log_joints = log_joints<T>,
-    .share_rows = share_rows<T>,
+    .add_expected_statistics = add_expected_statistics<T>,
     .add_gaussian_tile = add_gaussian_tile<T>,
     .screens = &screen_kernels<T>,
 };
@@ -39,8 +39,8 @@ constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeez
 constexpr PackedKernels packed_kernels{partition_words, count_set};
 
 template <class T>
-constexpr NetworkKernels::Of network_kernels_of{network_tile_rows<T>, sweep_tile<T>, add_gradients<T>,
-                                                update_parameters<T>};
+constexpr NetworkKernels::Typed network_kernels_of{network_tile_rows<T>, sweep_tile<T>, add_gradients<T>,
+                                                   update_parameters<T>};
 constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kernels_of<double>};
 
 extern const CpuKernels kernels;

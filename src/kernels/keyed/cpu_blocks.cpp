@@ -295,10 +295,10 @@ void load_block(const Values& values, Index first, Index count, Integer* out) {
   load_selected(values, {first, count}, nullptr, out);
 }
 
-Extent range_of_block(const Integer* values, Index count, Integer reference) {
-  Extent result;
+IntegerRange range_of_block(const Integer* values, Index count, Integer reference) {
+  IntegerRange result;
   vectorised([=, &result] {
-    Extent range;
+    IntegerRange range;
     for (Index item = 0; item < count; ++item) {
       range.least = values[item] < range.least ? values[item] : range.least;
       range.most = values[item] > range.most ? values[item] : range.most;

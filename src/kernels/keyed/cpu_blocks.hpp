@@ -35,7 +35,7 @@ void for_each_read(Index first, Index last, const Read& read, const Use& use) {
 
 void load_block(const Values& values, Index first, Index count, Integer* out);
 
-Extent range_of_block(const Integer* values, Index count, Integer reference);
+IntegerRange range_of_block(const Integer* values, Index count, Integer reference);
 
 /// Combines the values that have this key.
 Integer reduce_block(const Integer* keys, const Integer* values, Index count, Integer key, Combine combine);

@@ -60,22 +60,22 @@ class CpuVectors final : public Vectors {
     });
   }
 
-  std::vector<Extent> extents(std::span<const Values> all, Index count) override {
+  std::vector<IntegerRange> ranges(std::span<const Values> all, Index count) override {
     const Index shares = std::max<Index>(shares_of(count), 1);
-    std::vector<Extent> found(all.size() * shares);
+    std::vector<IntegerRange> found(all.size() * shares);
     for_each(std::ssize(found), [&](Index task, Vectors& /*own*/) {
       const Values& values = all[task / shares];
       const Integer reference = values.at(0);
       const Index share = task % shares;
       const Index items = values.column.is_constant() && values.guard.is_constant() ? 1 : count;
       const Index last = share + 1 == shares ? items : std::min((share + 1) * threaded_share, items);
-      Extent range;
+      IntegerRange range;
       for_loaded(values, share * threaded_share, last, [&](Index /*start*/, Index length, const Integer* block) {
         range.include(range_of_block(block, length, reference));
       });
       found[task] = range;
     });
-    std::vector<Extent> result(all.size());
+    std::vector<IntegerRange> result(all.size());
     for (Index task = 0; task < std::ssize(found); ++task) result[task / shares].include(found[task]);
     return result;
   }

@@ -12,7 +12,7 @@ __device__ Integer across_warp(Combine combine, Integer value) {
   return value;
 }
 
-__device__ void find_range(const Values values, Index count, Extent* range) {
+__device__ void find_range(const Values values, Index count, IntegerRange* range) {
   const Integer reference = values.at(0);
   Integer least = reference;
   Integer most = reference;
@@ -32,8 +32,8 @@ __device__ void find_range(const Values values, Index count, Extent* range) {
   atomicOr(reinterpret_cast<unsigned long long*>(&range->varying), varying);
 }
 
-__global__ void find_ranges(const Values* all, int columns, Index count, Extent* extents) {
-  for (int column = 0; column < columns; ++column) find_range(all[column], count, extents + column);
+__global__ void find_ranges(const Values* all, int columns, Index count, IntegerRange* ranges) {
+  for (int column = 0; column < columns; ++column) find_range(all[column], count, ranges + column);
 }
 
 __global__ void mark_values(Values values, Index count, Integer origin, std::uint8_t* flags) {
@@ -115,13 +115,13 @@ void CudaVectors::load(const Values& values, Index count, Integer* out) {
   for_items(count, [=] __device__(Index item) { out[item] = values.at(item); });
 }
 
-std::vector<Extent> CudaVectors::extents(std::span<const Values> all, Index count) {
-  const Buffer extents = gpu::to_device(budget_, std::vector<Extent>(all.size()), "ranges");
+std::vector<IntegerRange> CudaVectors::ranges(std::span<const Values> all, Index count) {
+  const Buffer ranges = gpu::to_device(budget_, std::vector<IntegerRange>(all.size()), "ranges");
   const Buffer columns = gpu::to_device(budget_, all, "ranges");
   // Each warp ends with atomics on the same three words, so it should have much to read first.
   gpu::launch(find_ranges, gpu::grid_for(divide_up(count, 16)), columns.data<Values>(), static_cast<int>(all.size()),
-              count, extents.data<Extent>());
-  return gpu::to_host(extents.data<Extent>(), std::ssize(all));
+              count, ranges.data<IntegerRange>());
+  return gpu::to_host(ranges.data<IntegerRange>(), std::ssize(all));
 }
 
 void CudaVectors::compress(const Values& values, Index count, const Column& layout, Word* out) {
@@ -173,7 +173,7 @@ void CudaVectors::carry(Integer* low, Integer* high, Index count) {
   for_items(count, [=] __device__(Index item) { carry_digit(low[item], high[item]); });
 }
 
-std::unique_ptr<Vectors> gpu_vectors(Context& context, Place gpu) {
+std::unique_ptr<Vectors> cuda_vectors(Context& context, Place gpu) {
   return std::make_unique<CudaVectors>(context, gpu);
 }
 

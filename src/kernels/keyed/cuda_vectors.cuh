@@ -14,7 +14,7 @@ class CudaVectors final : public Vectors {
   void copy(void* to, const void* from, Index bytes) override { gpu::copy(to, from, bytes); }
   void clear(void* memory, Index bytes) override { gpu::clear(memory, bytes); }
   void load(const Values& values, Index count, Integer* out) override;
-  std::vector<Extent> extents(std::span<const Values> all, Index count) override;
+  std::vector<IntegerRange> ranges(std::span<const Values> all, Index count) override;
   void compress(const Values& values, Index count, const Column& layout, Word* out) override;
   void scan(const Values& values, Index count, Integer* out) override;
   void prescan(const Values& values, Index count, Integer* out) override;
@@ -43,7 +43,7 @@ class CudaVectors final : public Vectors {
   }
 
   Context& context_;
-  gpu::Selection selection_;
+  gpu::DeviceGuard selection_;
   Budget& budget_;
 };
 

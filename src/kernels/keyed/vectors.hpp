@@ -13,12 +13,12 @@
 namespace orefold::keyed {
 
 /// Holds the least and the greatest of some integers.
-struct Extent {
+struct IntegerRange {
   Integer least = INT64_MAX;
   Integer most = INT64_MIN;
   Word varying = 0;  ///< Some values differ in these bits.
 
-  void include(const Extent& other) {
+  void include(const IntegerRange& other) {
     least = std::min(least, other.least);
     most = std::max(most, other.most);
     varying |= other.varying;
@@ -43,7 +43,7 @@ class Vectors {
   virtual void load(const Values& values, Index count, Integer* out) = 0;
 
   /// Returns the range of the first `count` values of each column. `count` must not be zero.
-  virtual std::vector<Extent> extents(std::span<const Values> all, Index count) = 0;
+  virtual std::vector<IntegerRange> ranges(std::span<const Values> all, Index count) = 0;
 
   /// Writes the words of a packed column with the base, shift and bits of `layout`.
   virtual void compress(const Values& values, Index count, const Column& layout, Word* out) = 0;
@@ -89,7 +89,7 @@ std::unique_ptr<Vectors> cpu_vectors(Context& context);
 Vectors& serial_vectors();
 
 /// Returns operators that run on a GPU. They keep it selected while they live.
-std::unique_ptr<Vectors> gpu_vectors(Context& context, Place gpu);
+std::unique_ptr<Vectors> cuda_vectors(Context& context, Place gpu);
 
 /// Combines each value into totals[key], on the current GPU. The CPU's threads use a reduction object for this.
 void accumulate_on_gpu(const Column& keys, const Values& values, Combine combine, Index count,

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "mining/bayes/constant_classes.hpp"
 #include "mining/bayes/zero_inflation.hpp"
 #include "mining/classes/two_values.hpp"
@@ -14,7 +14,7 @@
 namespace orefold::bayes {
 namespace {
 
-constexpr Allowed allowed_counts{.negative = false};
+constexpr AllowedValues allowed_counts{.negative = false};
 
 void check_smoothing(double amount, const char* name) {
   if (allowed_weights.has(amount)) return;
@@ -76,18 +76,20 @@ std::vector<ColumnPrior> priors_of(const ClassStatistics& pooled, const Options&
   return priors;
 }
 
-Estimate fit_gaussian(Dataset& data, const Extent& extent, const Options& options,
+Estimate fit_gaussian(Dataset& data, const ValueRange& value_range, const Options& options,
                       const SufficientStatistics& earlier) {
   Context& context = data.context();
-  const ClassSums sums = joined(context, class_sums(data, extent, options.classes, options.categories), earlier.sums);
+  const ClassSums sums =
+      joined(context, class_sums(data, value_range, options.classes, options.categories), earlier.sums);
   const ClassStatistics statistics = ClassStatistics::of(context, sums);
   const auto priors = priors_of(ClassStatistics::of(context, sums.pooled(context)), options, true, {});
   return {estimate(statistics, priors, 0, {}), statistics.weights, priors[0].added_variance, {sums.terms(), {}, {}}};
 }
 
-Estimate fit_mixed(Dataset& data, const Extent& extent, const Options& options, const SufficientStatistics& earlier) {
+Estimate fit_mixed(Dataset& data, const ValueRange& value_range, const Options& options,
+                   const SufficientStatistics& earlier) {
   Context& context = data.context();
-  SumsAndZeros counted = class_sums_and_zeros(data, extent, options.classes, options.categories);
+  SumsAndZeros counted = class_sums_and_zeros(data, value_range, options.classes, options.categories);
   ZeroInflation parts{joined(context, std::move(counted.sums), earlier.sums), {}};
   SufficientStatistics kept{parts.others.terms(), two_values_of(data, parts.others, earlier), {}};
   if (!kept.two_values.empty() && (earlier.sums.empty() || !earlier.zeros.empty())) {
@@ -117,8 +119,8 @@ Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Suff
   check_smoothing(options.alpha, "alpha");
   check_smoothing(options.var_smoothing, "var_smoothing");
   data.context().begin_stage("Counting", 2);
-  const Extent extent = survey(data, {.missing = !is_gaussian});
-  Estimate result = (is_gaussian ? fit_gaussian : fit_mixed)(data, extent, options, earlier);
+  const ValueRange value_range = validate_input(data, {.missing = !is_gaussian});
+  Estimate result = (is_gaussian ? fit_gaussian : fit_mixed)(data, value_range, options, earlier);
   if (!options.priors.empty()) {
     check_priors(options.priors, options.classes, "The priors");
     result.model.priors = options.priors;
@@ -129,7 +131,7 @@ Estimate fit(Dataset& data, const Options& options, bool is_gaussian, const Suff
 std::vector<double> count_rows(Dataset& data, Index classes) {
   check_class_count(classes, "classes");
   data.context().begin_stage("Counting", 2);
-  return class_totals(data, survey(data, allowed_counts), classes);
+  return class_totals(data, validate_input(data, allowed_counts), classes);
 }
 
 CountModel estimate_from_counts(Context& context, std::span<const double> totals, const CountOptions& options) {
@@ -139,7 +141,7 @@ CountModel estimate_from_counts(Context& context, std::span<const double> totals
         message("alpha must be one number, or one for each of ", columns, " columns, not ", options.alpha.size(), "."));
   }
   for (const double alpha : options.alpha) check_smoothing(alpha, "alpha");
-  CountModel model{options.priors, long_zeros(options.classes * columns)};
+  CountModel model{options.priors, huge_page_zeros(options.classes * columns)};
   context.for_ranges(options.classes, 8 * columns, [&](Index first, Index last) {
     for (Index label = first; label < last; ++label) {
       find_log_proportions(totals.subspan(label * (columns + 1), columns), options.alpha,
@@ -177,7 +179,7 @@ Predictor predictor_of(const CountModel& model) {
   const auto prepare = [columns](Dataset& data) {
     require_columns(data, columns);
     data.context().begin_stage("Checking", 1);
-    survey(data, allowed_counts, true);
+    validate_input(data, allowed_counts, true);
   };
   return {std::move(densities), prepare};
 }

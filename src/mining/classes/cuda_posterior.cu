@@ -1,4 +1,4 @@
-#include "engine/gpu_entries.cuh"
+#include "engine/cuda_entries.cuh"
 #include "mining/classes/answers.hpp"
 #include "mining/classes/densities.cuh"
 #include "reduce/device_sums.cuh"

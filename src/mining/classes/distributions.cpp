@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/message.hpp"
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -102,10 +102,11 @@ void check_model(const ClassModel& model) {
   for (Index index = 0; fits && index < classes * columns; ++index) {
     const double variance = model.variances[index];
     fits = model.categories[index % columns] > 0 ||
-           (Allowed{}.has(model.means[index]) && variance >= 0 && std::isfinite(variance));
+           (AllowedValues{}.has(model.means[index]) && variance >= 0 && std::isfinite(variance));
     if (!fits || !is_two_valued(model.two_values, index % columns)) continue;
     const double* values = &model.two_values[2 * (index % columns)];
-    fits = Allowed{}.has(values[0]) && Allowed{}.has(values[1]) && is_probability(model.high_probabilities[index]);
+    fits = AllowedValues{}.has(values[0]) && AllowedValues{}.has(values[1]) &&
+           is_probability(model.high_probabilities[index]);
   }
   if (!fits) throw InputError("The model's means, variances and probabilities do not fit its classes and columns.");
 }
@@ -214,7 +215,7 @@ Predictor predictor_of(const ClassModel& model, bool allows_missing) {
   const auto prepare = [allows_missing, columns = std::ssize(model.categories)](Dataset& data) {
     require_columns(data, columns);
     data.context().begin_stage("Checking", 1);
-    survey(data, {.missing = allows_missing}, true);
+    validate_input(data, {.missing = allows_missing}, true);
   };
   return {densities_of(model), prepare, free_parameters(model)};
 }

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "engine/class_sums.hpp"
+#include "engine/statistics/class_sums.hpp"
 #include "mining/classes/posterior.hpp"
 #include "orefold/classes.hpp"
 

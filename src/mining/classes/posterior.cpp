@@ -41,7 +41,7 @@ class CpuPosterior final : public Step {
 
  private:
   const PosteriorPass& pass_;
-  Entries entries_;
+  SparseEntries entries_;
   const CpuKernels& kernels_;
 };
 

@@ -7,7 +7,7 @@
 
 namespace orefold {
 
-Gathered draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random) {
+GatheredRows draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random) {
   const Index rows = data.rows();
   const Index affordable = std::clamp<Index>((1 << 17) / data.columns(), 256, most_rows);
   const Index count = std::min(rows, std::max(affordable, 10 * classes));

@@ -9,7 +9,7 @@ namespace orefold {
 
 /// Draws one row from each of some equal stretches. It takes up to `most_rows`, or fewer if they are wide, but ten for
 /// each class if there are so many.
-Gathered draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random);
+GatheredRows draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random);
 
 /// Opens the rows as a dataset on the host. It refers to the arguments, which must outlive it.
 std::unique_ptr<Dataset> open_sample(Context& context, const Points& rows, std::span<const double> weights,

@@ -15,7 +15,7 @@ namespace {
 std::vector<Index> columns_with_few_values(Dataset& data, const Slots& slots, std::span<const double> earlier) {
   std::vector<Index> first_rows(std::min(data.rows(), std::clamp<Index>((1 << 15) / data.columns(), 4, 64)));
   std::iota(first_rows.begin(), first_rows.end(), 0);
-  const Gathered sample = data.gather(first_rows);
+  const GatheredRows sample = data.gather(first_rows);
   std::vector<Index> columns;
   for (Index column = 0; column < data.columns(); ++column) {
     if (slots.categories[column] > 0 || (!earlier.empty() && is_missing(earlier[2 * column]))) continue;

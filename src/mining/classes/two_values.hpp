@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/class_sums.hpp"
+#include "engine/statistics/class_sums.hpp"
 
 namespace orefold {
 

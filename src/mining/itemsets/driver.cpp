@@ -39,10 +39,10 @@ FoundItemsets search(const MiningInput& input, const ItemsetConstraints& constra
   const std::shared_ptr<Source> source = source_of(input.baskets);
   const Vocabulary& vocabulary = *baskets.vocabulary;
   const Index entries = std::reduce(vocabulary.counts.begin(), vocabulary.counts.end());
-  if (input.is_spread && algorithm == Algorithm::eclat) {
+  if (input.is_distributed && algorithm == Algorithm::eclat) {
     throw InputError("eclat needs all the baskets in one process. On several ranks or workers, use 'apriori'.");
   }
-  if (input.is_spread) algorithm = Algorithm::apriori;
+  if (input.is_distributed) algorithm = Algorithm::apriori;
   const Workload workload = workload_of(vocabulary, constraints, algorithm);
   const Place place = baskets.size() > 0 ? choose_place(input.context, *source, workload) : host;
   const auto run = [&](Algorithm chosen) {
@@ -98,7 +98,7 @@ MiningInput::MiningInput(Context& resources, std::shared_ptr<const BasketStore> 
       baskets(std::move(store)),
       open(
           [&resources](const auto& source, const auto& workload) { return open_dataset(resources, source, workload); }),
-      is_spread(resources.ranks().size() > 1) {
+      is_distributed(resources.ranks().size() > 1) {
   // Baskets that were read under a higher limit than this call's are treated like a caller's array, which does not
   // count against the limit.
   Budget& budget = context.budget(host);

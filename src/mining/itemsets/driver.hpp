@@ -17,8 +17,8 @@ struct MiningInput {
 
   Context& context;
   std::shared_ptr<const BasketStore> baskets;
-  Open open;       ///< The default calls `open_dataset`.
-  bool is_spread;  ///< It is true if other processes hold some of the baskets.
+  Open open;            ///< The default calls `open_dataset`.
+  bool is_distributed;  ///< It is true if other processes hold some of the baskets.
 
  private:
   Reservation held_;

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "core/memory.hpp"
-#include "kernels/largest.hpp"
+#include "kernels/magnitude_check.hpp"
 
 namespace orefold::kmeans {
 
@@ -19,7 +19,7 @@ Centres::Centres(Points points) : points_(std::make_shared<Points>(std::move(poi
 }
 
 Points Centres::take() && {
-  if (points_.use_count() > 1) return {points_->columns, long_copy(points_->values)};
+  if (points_.use_count() > 1) return {points_->columns, huge_page_copy(points_->values)};
   return std::move(*points_);
 }
 

@@ -15,9 +15,9 @@ std::shared_ptr<CudaCache> CudaCache::resume(Shard& shard, const Assignment& ass
   return cache && cache->drift.applies_to(assignment.centres, assignment.scale(shard.type())) ? cache : nullptr;
 }
 
-std::shared_ptr<CudaCache> CudaCache::start(Shard& shard, const Extent& extent, Index clusters) {
-  const BitRange weights = extent.weights.or_else(BitRange::between(1, 1, Scalar::float32));
-  const BitRange totals = extent.values.times(extent.weights).or_else(weights).summed(shard.rows());
+std::shared_ptr<CudaCache> CudaCache::start(Shard& shard, const ValueRange& value_range, Index clusters) {
+  const BitRange weights = value_range.weights.or_else(BitRange::between(1, 1, Scalar::float32));
+  const BitRange totals = value_range.values.times(value_range.weights).or_else(weights).summed(shard.rows());
   auto cache = std::make_shared<CudaCache>(CudaCache{
       .drift = Drift({}, 0),
       .totals = gpu::DeviceSums(shard.context(), shard.place(), "cluster sums", clusters, shard.columns() + 1, totals),

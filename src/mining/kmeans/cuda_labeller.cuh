@@ -19,7 +19,7 @@ struct CudaCache {
   static std::shared_ptr<CudaCache> resume(Shard& shard, const Assignment& assignment);
 
   /// Returns a new cache with sums of zero. Its drift and labels are yet to be set.
-  static std::shared_ptr<CudaCache> start(Shard& shard, const Extent& extent, Index clusters);
+  static std::shared_ptr<CudaCache> start(Shard& shard, const ValueRange& value_range, Index clusters);
 
   /// Returns the job that labels a block into this cache, and updates its margins and totals.
   LabelJob job_for(const Block& block) const;

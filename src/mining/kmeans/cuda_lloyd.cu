@@ -41,7 +41,7 @@ class ResidentLloyd {
  public:
   ResidentLloyd(Shard& shard, const Assignment& assignment, const LloydParams& params)
       : shard_(shard),
-        extent_(assignment.extent),
+        value_range_(assignment.value_range),
         params_(params),
         cache_(CudaCache::resume(shard, assignment)),
         has_previous_(cache_ != nullptr),
@@ -52,7 +52,7 @@ class ResidentLloyd {
   void begin() {
     if (!has_previous_) {
       cache_ = nullptr;
-      cache_ = CudaCache::start(shard_, extent_, drift_.centres.count());
+      cache_ = CudaCache::start(shard_, value_range_, drift_.centres.count());
       cache_->sketches = labeller_.keep_sketches();
     }
     travel_ = gpu::to_device(shard_.budget(), drift_.travel, "the centres");
@@ -101,7 +101,7 @@ class ResidentLloyd {
 
  private:
   Shard& shard_;
-  const Extent& extent_;
+  const ValueRange& value_range_;
   const LloydParams& params_;
   std::shared_ptr<CudaCache> cache_;
   bool has_previous_;
@@ -137,7 +137,7 @@ std::unique_ptr<Step> cpu_step(const ResidentLloydPass& /*pass*/, Shard& /*shard
 }  // namespace
 
 void iterate_on_gpu(Shard& shard, Assignment& assignment, const LloydParams& params, Convergence& convergence) {
-  const gpu::Selection selection(shard.place());
+  const gpu::DeviceGuard selection(shard.place());
   std::optional<ResidentLloyd> iterations;
   while (!convergence.is_done()) {
     shard.fold(ResidentLloydPass{assignment, params, iterations});

@@ -101,7 +101,7 @@ class WeighStep final : public Step {
       : context_(shard.context()),
         search_(shard, all),
         weights_(context_, shard.place(), "candidate weights", all.centres.count(), 1,
-                 all.extent.weights.summed(shard.rows())) {}
+                 all.value_range.weights.summed(shard.rows())) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     const CandidateSearch::Result found = search_.find(block);

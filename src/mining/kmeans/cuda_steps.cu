@@ -9,7 +9,7 @@ class LloydStep final : public Step {
   LloydStep(const LloydPass& pass, Shard& shard)
       : shard_(shard), cache_(CudaCache::resume(shard, pass.assignment)), labeller_(shard, pass.assignment, cache_) {
     if (cache_) return;
-    cache_ = CudaCache::start(shard, pass.assignment.extent, pass.assignment.centres.count());
+    cache_ = CudaCache::start(shard, pass.assignment.value_range, pass.assignment.centres.count());
     if (cache_->labels) cache_->sketches = labeller_.keep_sketches();
   }
 
@@ -45,10 +45,10 @@ __global__ void negate(const double* distances, Index count, double* scores) {
 }
 
 BitRange inertia_range(const Assignment& assignment, Index rows) {
-  const BitRange differences = assignment.extent.values.minus(assignment.centres.range());
+  const BitRange differences = assignment.value_range.values.minus(assignment.centres.range());
   return differences.squared()
       .summed(assignment.centres.points().columns)
-      .times(assignment.extent.weights)
+      .times(assignment.value_range.weights)
       .summed(rows);
 }
 

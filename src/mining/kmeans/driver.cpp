@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/message.hpp"
-#include "engine/class_sums.hpp"
-#include "kernels/largest.hpp"
+#include "engine/statistics/class_sums.hpp"
+#include "kernels/magnitude_check.hpp"
 #include "mining/kmeans/lloyd.hpp"
 #include "mining/kmeans/seeding.hpp"
 #include "orefold/error.hpp"
@@ -53,21 +53,21 @@ void check(const Model& model) {
   check_range(model.centres, "The model's centres");
 }
 
-double shift_tolerance(Dataset& data, const Extent& extent, double tolerance) {
+double shift_tolerance(Dataset& data, const ValueRange& value_range, double tolerance) {
   if (tolerance == 0) return 0;
   data.context().begin_stage("Measuring", 1);
   double variances = 0;
-  for (const Moments& moments : column_moments(data, extent, false)) variances += moments.variance;
+  for (const Moments& moments : column_moments(data, value_range, false)) variances += moments.variance;
   const double mean_variance = variances / static_cast<double>(data.columns());
   return mean_variance > 0 ? tolerance * mean_variance : 0;
 }
 
-Points first_centres(Dataset& data, const Extent& extent, const Options& options, const LloydParams& params,
+Points first_centres(Dataset& data, const ValueRange& value_range, const Options& options, const LloydParams& params,
                      int restart) {
-  Points centres{data.columns(), long_copy(options.start)};
+  Points centres{data.columns(), huge_page_copy(options.start)};
   if (options.start.empty()) {
     const auto seed = options.seeding == Seeding::random ? seed_randomly : seed_plus_plus;
-    centres = seed(data, extent, options.clusters, RandomStream{options.seed}.branch(restart));
+    centres = seed(data, value_range, options.clusters, RandomStream{options.seed}.branch(restart));
   } else {
     const Encoding scaling{data.encoding().mean, data.encoding().scale, data.encoding().unit_length};
     const Matrix given = row_major(options.start.data(), options.clusters, data.columns());
@@ -97,23 +97,24 @@ void measure(Dataset& data, const Assignment& assignment, Sink* labels, Fit& fit
 Assignment prepare(Dataset& data, const Model& model) {
   require_columns(data, model.columns);
   check(model);
-  const Extent extent = apply_features(data, model.columns, model.features, model.metric == Metric::cosine);
+  const ValueRange value_range = apply_features(data, model.columns, model.features, model.metric == Metric::cosine);
   data.context().begin_stage("Labelling", 1);
-  return {Points{data.columns(), model.centres}, extent};
+  return {Points{data.columns(), model.centres}, value_range};
 }
 
 /// An unknown category counts as an indicator of its own, which is 0 in every centre.
 Assignment prepare_to_score(Dataset& data, const Model& model) {
   require_columns(data, model.columns);
   check(model);
-  const Extent extent = apply_features_with_unseen(data, model.columns, model.features, model.metric == Metric::cosine);
+  const ValueRange value_range =
+      apply_features_with_unseen(data, model.columns, model.features, model.metric == Metric::cosine);
   data.context().begin_stage("Scoring", 1);
   const Index features = feature_count(model.features.categories, model.columns);
   Points centres{data.columns(), std::vector<double>(cluster_count(model) * data.columns())};
   for (Index cluster = 0; cluster < centres.count(); ++cluster) {
     std::copy_n(&model.centres[cluster * features], features, &centres.values[cluster * data.columns()]);
   }
-  return {std::move(centres), extent};
+  return {std::move(centres), value_range};
 }
 
 }  // namespace
@@ -131,15 +132,15 @@ Workload workload_of(const Model& model) {
 Fit fit(Dataset& data, const Options& options, Sink* labels) {
   check(options, data);
   const bool cosine = options.metric == Metric::cosine;
-  const auto [features, extent, rows] = learn_features(data, options.features, cosine);
+  const auto [features, value_range, rows] = learn_features(data, options.features, cosine);
   check_enough_rows(options, rows);  // A stream has been counted by now, and rows have been dropped.
-  const LloydParams params{options.max_iterations, shift_tolerance(data, extent, options.tolerance), data.precision(),
-                           cosine};
+  const LloydParams params{options.max_iterations, shift_tolerance(data, value_range, options.tolerance),
+                           data.precision(), cosine};
   const int restarts = options.start.empty() ? options.restarts : 1;
 
   Fit best;
   for (int restart = 0; restart < restarts; ++restart) {
-    Assignment assignment{first_centres(data, extent, options, params, restart), extent};
+    Assignment assignment{first_centres(data, value_range, options, params, restart), value_range};
     Fit run;
     run.precision = params.precision;
     data.context().begin_stage("Clustering", options.max_iterations);
@@ -150,15 +151,15 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
     if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
   }
   if (restarts > 1 && labels != nullptr) {
-    data.map(LabelPass{{Points{data.columns(), best.model.centres}, extent}, LabelPass::Output::labels}, *labels);
+    data.map(LabelPass{{Points{data.columns(), best.model.centres}, value_range}, LabelPass::Output::labels}, *labels);
   }
   return best;
 }
 
-Points find_centres(Dataset& data, const Extent& extent, const Options& options) {
-  const double tolerance = options.max_iterations > 0 ? shift_tolerance(data, extent, options.tolerance) : 0;
+Points find_centres(Dataset& data, const ValueRange& value_range, const Options& options) {
+  const double tolerance = options.max_iterations > 0 ? shift_tolerance(data, value_range, options.tolerance) : 0;
   const LloydParams params{options.max_iterations, tolerance, data.precision()};
-  Assignment assignment{first_centres(data, extent, options, params, 0), extent};
+  Assignment assignment{first_centres(data, value_range, options, params, 0), value_range};
   data.context().begin_stage("Clustering", options.max_iterations);
   run_lloyd(data, assignment, params);
   return std::move(assignment.centres).take();

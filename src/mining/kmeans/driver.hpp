@@ -2,7 +2,7 @@
 
 // This driver runs k-means over any dataset. orefold/kmeans.hpp is its public form.
 
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "orefold/kmeans.hpp"
 
 namespace orefold::kmeans {
@@ -16,7 +16,7 @@ Workload workload_of(const Model& model);
 Fit fit(Dataset& data, const Options& options, Sink* labels);
 
 /// Returns the centres alone, for rows that are encoded already. With no iterations, they are the seeds.
-Points find_centres(Dataset& data, const Extent& extent, const Options& options);
+Points find_centres(Dataset& data, const ValueRange& value_range, const Options& options);
 
 Index cluster_count(const Model& model);
 

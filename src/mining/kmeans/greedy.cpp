@@ -29,7 +29,7 @@ struct NearestTwo {
 /// Chooses centres among weighted points, by greedy k-means++ and local search.
 class GreedySeeder {
  public:
-  GreedySeeder(Context& context, const Gathered& points, const RandomStream& random)
+  GreedySeeder(Context& context, const GatheredRows& points, const RandomStream& random)
       : context_(context),
         kernels_(cpu_kernels(context.instruction_set()).doubles),
         points_(points.rows),
@@ -129,7 +129,7 @@ class GreedySeeder {
 
 }  // namespace
 
-Points choose_centres(Context& context, const Gathered& points, Index clusters, const RandomStream& random) {
+Points choose_centres(Context& context, const GatheredRows& points, Index clusters, const RandomStream& random) {
   constexpr Index trials = 4;
   GreedySeeder seeder(context, points, random);
   seeder.add_best_of(1);

@@ -23,7 +23,7 @@ std::vector<Index> empty_clusters(Context& context, DividedSums& divided) {
 void fill_empty_clusters(Dataset& data, const Assignment& assignment, DividedSums& sums) {
   const std::vector<Index> empty = empty_clusters(data.context(), sums);
   if (empty.empty()) return;
-  const Gathered far =
+  const GatheredRows far =
       data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopGroup>().totals().rows());
   const CpuKernels& kernels = cpu_kernels(data.context().instruction_set());
   std::vector<RowUpdate<double>> moves(2 * far.weights.size());

@@ -4,7 +4,7 @@
 // twins.
 
 #include "core/random.hpp"
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "kernels/filter_tables.hpp"
 #include "mining/kmeans/centres.hpp"
 #include "reduce/sum_group.hpp"
@@ -15,15 +15,15 @@ namespace orefold::kmeans {
 /// The inputs for assigning each row to its nearest centre: the centres, and the value range of the rows.
 struct Assignment {
   Centres centres;
-  Extent extent;
+  ValueRange value_range;
 
   double scale(Scalar row_type) const {
-    return filter_scale(std::max(centres.magnitude(), extent.magnitude), row_type);
+    return filter_scale(std::max(centres.magnitude(), value_range.magnitude), row_type);
   }
 
   static void fields(auto& self, auto&& visit) {
     visit("centres", self.centres);
-    visit("extent", self.extent);
+    visit("extent", self.value_range);
   }
 };
 

@@ -31,25 +31,25 @@ void append_distinct(Points& candidates, const Points& drawn) {
 
 }  // namespace
 
-Points seed_randomly(Dataset& data, const Extent& extent, Index clusters, const RandomStream& random) {
+Points seed_randomly(Dataset& data, const ValueRange& value_range, Index clusters, const RandomStream& random) {
   data.context().begin_stage("Seeding", 1);
-  return padded(draw(data, {Points{data.columns(), {}}, extent}, clusters, random), clusters);
+  return padded(draw(data, {Points{data.columns(), {}}, value_range}, clusters, random), clusters);
 }
 
-Points seed_plus_plus(Dataset& data, const Extent& extent, Index clusters, const RandomStream& random) {
+Points seed_plus_plus(Dataset& data, const ValueRange& value_range, Index clusters, const RandomStream& random) {
   data.context().begin_stage("Seeding", rounds + 2);
-  Points candidates = draw(data, {Points{data.columns(), {}}, extent}, 1, random.branch(0));
+  Points candidates = draw(data, {Points{data.columns(), {}}, value_range}, 1, random.branch(0));
   if (clusters == 1) return candidates;
   // Repeated rows can leave the usual rounds short of candidates.
   for (int round = 1; round <= rounds || candidates.count() < clusters; ++round) {
-    const Points drawn = draw(data, {candidates, extent}, clusters + clusters / 2 + 4, random.branch(round));
+    const Points drawn = draw(data, {candidates, value_range}, clusters + clusters / 2 + 4, random.branch(round));
     if (drawn.count() == 0) break;
     append_distinct(candidates, drawn);
   }
   if (candidates.count() <= clusters) return padded(candidates, clusters);
 
-  Reduction result = data.fold(WeighPass{{candidates, extent}});
-  Gathered summary{std::move(candidates), {}};
+  Reduction result = data.fold(WeighPass{{candidates, value_range}});
+  GatheredRows summary{std::move(candidates), {}};
   for (Index index = 0; index < summary.rows.count(); ++index) {
     summary.weights.push_back(result.get<SumGroup>().totals()[index].rounded(0).value);
   }

@@ -38,7 +38,7 @@ struct SeedingCache {
   /// Returns the candidates of `all` from number `known` on.
   static Assignment added(const Assignment& all, Index known) {
     const auto& [columns, values] = all.centres.points();
-    return {Points{columns, {values.begin() + known * columns, values.end()}}, all.extent};
+    return {Points{columns, {values.begin() + known * columns, values.end()}}, all.value_range};
   }
 };
 

@@ -54,7 +54,7 @@ class Stripe {
 
   __device__ void flush() const {
     __syncthreads();
-    const gpu::Words<Index> totals{job_.sums.words, job_.sums.size, job_.sums.lowest, job_.sums.count};
+    const gpu::SumWords<Index> totals{job_.sums.words, job_.sums.size, job_.sums.lowest, job_.sums.count};
     for (int slot = threadIdx.x; slot < slots(); slot += stripe_threads) {
       const Index cluster = slot % words_.size / stripe_columns;
       const int column = first_column_ + slot % stripe_columns;
@@ -86,7 +86,7 @@ class Stripe {
   const LabelJob& job_;
   int first_column_;
   int columns_;
-  gpu::Words<int> words_;
+  gpu::SumWords<int> words_;
 };
 
 template <class T>

@@ -10,18 +10,19 @@ class CpuExpectation final : public Step {
       : pass_(pass), kernels_(cpu_kernels(shard.context().instruction_set())) {}
 
   Needs needs() const override {
-    return {tile_rows_for(pass_.model.columns, pass_.size()), 8 * (pass_.size() + share_batch * pass_.model.stride())};
+    return {tile_rows_for(pass_.model.columns, pass_.size()),
+            8 * (pass_.size() + responsibility_batch * pass_.model.stride())};
   }
 
   void process(const Block& block, Reduction& reduction) override {
     const DensitiesView model = pass_.model.view();
     std::vector<double> sums(padded_tile_sums(pass_.size()));
-    std::vector<double> responsibilities(share_batch * model.stride);
-    for (Index first = 0; first < block.rows; first += share_batch) {
-      const Block part = block.part(first, std::min(share_batch, block.rows - first), 0);
+    std::vector<double> responsibilities(responsibility_batch * model.stride);
+    for (Index first = 0; first < block.rows; first += responsibility_batch) {
+      const Block part = block.part(first, std::min(responsibility_batch, block.rows - first), 0);
       part.visit([&]<class T>(const T* rows) {
-        sums[pass_.size()] +=
-            kernels_.rows<T>().share_rows(model, rows, part.weights, part.rows, responsibilities.data(), sums.data());
+        sums[pass_.size()] += kernels_.rows<T>().add_expected_statistics(model, rows, part.weights, part.rows,
+                                                                         responsibilities.data(), sums.data());
       });
     }
     add_tile(kernels_, block.worker, sums, reduction);

@@ -31,7 +31,7 @@ __device__ void add_weighted_statistics(const DensitiesView& model, const T* row
 }
 
 template <class T>
-__global__ void share_rows(DensitiesView model, Block block, gpu::TilesView tiles) {
+__global__ void add_expected_statistics(DensitiesView model, Block block, gpu::TilesView tiles) {
   auto* responsibilities = reinterpret_cast<double*>(tiles.scratch());  // These are [row][class].
   const Index classes = model.classes;
   for (Index first = tiles.first(block); first < block.rows; first += tiles.step()) {
@@ -58,7 +58,7 @@ __global__ void share_rows(DensitiesView model, Block block, gpu::TilesView tile
 class CudaExpectation final : public Step {
  public:
   CudaExpectation(const ExpectationPass& pass, Shard& shard)
-      : kernel_(shard.type() == Scalar::float32 ? share_rows<float> : share_rows<double>),
+      : kernel_(shard.type() == Scalar::float32 ? add_expected_statistics<float> : add_expected_statistics<double>),
         model_(shard.budget(), pass.model),
         sums_(shard, reinterpret_cast<const void*>(kernel_), {0, tile_rows}, tile_rows, pass.size(),
               8 * tile_rows * pass.model.classes) {}

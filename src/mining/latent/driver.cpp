@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "core/message.hpp"
-#include "engine/features.hpp"
 #include "engine/open_data.hpp"
+#include "engine/statistics/features.hpp"
 #include "mining/classes/selection.hpp"
 #include "mining/classes/two_values.hpp"
 #include "mining/latent/pass.hpp"
@@ -91,7 +91,7 @@ ClassModel largest_first(const ClassModel& model) {
 class Fitter {
  public:
   /// `sums` are those of all rows as one class.
-  Fitter(Dataset& data, const Options& options, const Extent& extent, const ClassSums& sums)
+  Fitter(Dataset& data, const Options& options, const ValueRange& value_range, const ClassSums& sums)
       : data_(data),
         options_(options),
         overall_(ClassStatistics::of(data.context(), sums)),
@@ -99,7 +99,7 @@ class Fitter {
         sample_(data, overall_.slots.categories, options.classes != 0 ? options.classes : options.max_classes,
                 RandomStream{options.seed}.branch(0)) {
     if (options.classes == 0 && data.rows() > 1) require_weight_to_choose(overall_.weights[0]);
-    const ClassSums unweighted = class_sums(data, extent, 1, options.categories, false);
+    const ClassSums unweighted = class_sums(data, value_range, 1, options.categories, false);
     for (Index column = 0; column < data.columns(); ++column) {
       const bool is_whole = sample_.is_whole(column) && has_whole_sums(unweighted, column);
       least_variances_.push_back(least_variance_of(overall_.moments[column], is_whole));
@@ -233,12 +233,12 @@ Workload workload_of(const Options& options) {
 Fit fit(Dataset& data, const Options& options) {
   check(options, data);
   data.context().begin_stage("Checking", 3);
-  const Extent extent = survey(data, {.missing = true});
+  const ValueRange value_range = validate_input(data, {.missing = true});
   if (data.rows() < options.classes) {
     throw InputError(
         message("There are fewer rows than classes: n_samples=", data.rows(), ", n_classes=", options.classes, "."));
   }
-  const Fitter fitter(data, options, extent, class_sums(data, extent, 1, options.categories));
+  const Fitter fitter(data, options, value_range, class_sums(data, value_range, 1, options.categories));
   if (options.classes != 0) return fitter.fit_with(options.classes);
   return fitter.fit_by_bic(static_cast<int>(std::min<Index>(options.max_classes, data.rows())));
 }

@@ -57,7 +57,7 @@ ClassStatistics StartSample::clustered(int classes, std::uint64_t seed) const {
   }
   const auto labelled = open(labels);
   return ClassStatistics::of(context_,
-                             class_sums(*labelled, survey(*labelled, {.missing = true}), classes, categories_));
+                             class_sums(*labelled, validate_input(*labelled, {.missing = true}), classes, categories_));
 }
 
 }  // namespace orefold::latent

@@ -25,7 +25,7 @@ class StartSample {
  private:
   Context& context_;
   Categories categories_;
-  Gathered sample_;
+  GatheredRows sample_;
   Points for_clustering_;  // This copy has zeros in the columns that k-means cannot use.
   Categories clustered_categories_;
 };

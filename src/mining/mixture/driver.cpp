@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/message.hpp"
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "mining/classes/distributions.hpp"
 #include "mining/classes/selection.hpp"
 #include "mining/kmeans/driver.hpp"
@@ -19,7 +19,7 @@ namespace orefold::mixture {
 namespace {
 
 bool are_in_range(std::span<const double> values) {
-  return std::ranges::all_of(values, [](double value) { return Allowed{}.has(value); });
+  return std::ranges::all_of(values, [](double value) { return AllowedValues{}.has(value); });
 }
 
 void require_room(Context& context, const MixtureShape& shape) {
@@ -73,7 +73,10 @@ void check(const Options& options, Dataset& data) {
 class Fitter {
  public:
   Fitter(Dataset& data, const Options& options, const LearntFeatures& learnt)
-      : data_(data), options_(options), features_(learnt.features), em_(data, learnt.extent, options.regularisation) {}
+      : data_(data),
+        options_(options),
+        features_(learnt.features),
+        em_(data, learnt.value_range, options.regularisation) {}
 
   Fit fit_with(int components) {
     const MixtureShape shape{options_.covariance, components, data_.columns()};
@@ -126,7 +129,7 @@ class Fitter {
     kmeans::Options clustering{.clusters = static_cast<int>(shape.components), .start = {}, .seed = random.key};
     if (options_.start == Start::random_rows) clustering.seeding = kmeans::Seeding::random;
     if (options_.start != Start::kmeans || shape.components == 1) clustering.max_iterations = 0;
-    return em_.from_centres(shape.covariance, kmeans::find_centres(data_, em_.extent(), clustering));
+    return em_.from_centres(shape.covariance, kmeans::find_centres(data_, em_.value_range(), clustering));
   }
 
   Model start(const MixtureShape& shape, const RandomStream& random) {

@@ -44,19 +44,19 @@ void add_covariance(const MixtureShape& shape, Index component, const double* su
 
 }  // namespace
 
-EmSolver::EmSolver(Dataset& data, const Extent& extent, double regularisation)
-    : data_(data), extent_(extent), regularisation_(regularisation) {
+EmSolver::EmSolver(Dataset& data, const ValueRange& value_range, double regularisation)
+    : data_(data), value_range_(value_range), regularisation_(regularisation) {
   // Squares of the values, and their products with small responsibilities and weights, must stay normal numbers.
   constexpr int widest_weights = 52 + 24;
-  const bool in_range = extent.magnitude > 1e-6 && extent.magnitude < 1e15;
-  if (is_float32() && (!in_range || extent.weights.high - extent.weights.low > widest_weights)) widen();
+  const bool in_range = value_range.magnitude > 1e-6 && value_range.magnitude < 1e15;
+  if (is_float32() && (!in_range || value_range.weights.high - value_range.weights.low > widest_weights)) widen();
 }
 
 void EmSolver::widen() {
   Encoding encoding = data_.encoding();
   encoding.widens = true;
   data_.encode(std::move(encoding));
-  extent_ = survey(data_);
+  value_range_ = validate_input(data_);
 }
 
 EmResult EmSolver::next(const Model& model) {
@@ -66,7 +66,7 @@ EmResult EmSolver::next(const Model& model) {
 
 Model EmSolver::from_centres(Covariance covariance, const Points& centres) {
   // Components this narrow leave no responsibility for any but the nearest, and no distance overflows a float.
-  const double farthest = std::max(extent_.magnitude, 1e-100) * std::sqrt(static_cast<double>(centres.columns));
+  const double farthest = std::max(value_range_.magnitude, 1e-100) * std::sqrt(static_cast<double>(centres.columns));
   return step(isotropic_model({covariance, centres.count(), centres.columns}, centres.values, 1e15 / farthest),
               std::nullopt)
       .model;
@@ -79,7 +79,7 @@ Model EmSolver::from_random_responsibilities(const MixtureShape& shape, const Ra
 EmResult EmSolver::step(const Model& model, const std::optional<RandomStream>& random) {
   const MixtureShape shape = MixtureShape::of(model);
   MomentPass pass = pass_for(model);
-  pass.weight_unit = std::ldexp(1, std::min(1 - extent_.weights.high, 1000));
+  pass.weight_unit = std::ldexp(1, std::min(1 - value_range_.weights.high, 1000));
   pass.shares_at_random = random.has_value();
   pass.random = random.value_or(RandomStream{});
   TileTotals totals;
@@ -153,7 +153,7 @@ bool EmSolver::is_safe_in_float32(const Model& model) const {
     const auto factors = std::span(model.factors).subspan(diagonal, shape.is_correlated() ? shape.columns - column : 1);
     const double precision = std::inner_product(factors.begin(), factors.end(), factors.begin(), 0.0);
     const double mean = model.means[index];
-    const double farthest = (extent_.magnitude + std::abs(mean)) * static_cast<double>(shape.columns);
+    const double farthest = (value_range_.magnitude + std::abs(mean)) * static_cast<double>(shape.columns);
     if (precision > 1e16 || precision < 1e-32 || farthest * farthest * precision > 1e36) return false;
     const double rounding = mean - static_cast<float>(mean);
     if (rounding * rounding * precision > 1e-4 || precision * model.covariances[diagonal] > most_inflation)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "mining/mixture/gaussians.hpp"
 #include "orefold/error.hpp"
 
@@ -22,9 +22,9 @@ struct EmResult {
 /// float32 cannot hold to three digits. From then on, it widens them to float64.
 class EmSolver {
  public:
-  EmSolver(Dataset& data, const Extent& extent, double regularisation);
+  EmSolver(Dataset& data, const ValueRange& value_range, double regularisation);
 
-  const Extent& extent() const { return extent_; }
+  const ValueRange& value_range() const { return value_range_; }
 
   EmResult next(const Model& model);
 
@@ -42,7 +42,7 @@ class EmSolver {
   void widen();
 
   Dataset& data_;
-  Extent extent_;
+  ValueRange value_range_;
   double regularisation_;
 };
 

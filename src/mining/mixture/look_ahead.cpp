@@ -18,8 +18,8 @@ constexpr Index most_sampled_rows = 4000;
 constexpr Index most_columns_with_matrices = 8;
 
 /// Leaves out the rows without weight. A dropped row is one of them, and may hold NaN.
-Gathered rows_with_weight(const Gathered& sample) {
-  Gathered kept{{sample.rows.columns, {}}, {}};
+GatheredRows rows_with_weight(const GatheredRows& sample) {
+  GatheredRows kept{{sample.rows.columns, {}}, {}};
   for (Index row = 0; row < sample.rows.count(); ++row) {
     if (sample.weights[row] == 0) continue;
     kept.rows.append(sample.rows[row]);
@@ -30,13 +30,13 @@ Gathered rows_with_weight(const Gathered& sample) {
 
 /// Returns the mean log-likelihood that a quick fit would have on other rows, or nothing if the fit is singular.
 std::optional<double> quick_score(Dataset& sample, const Options& options, const MixtureShape& shape, double rows) {
-  EmSolver em(sample, survey(sample), options.regularisation);
+  EmSolver em(sample, validate_input(sample), options.regularisation);
   const kmeans::Options clustering{.clusters = static_cast<int>(shape.components),
                                    .start = {},
                                    .max_iterations = look_ahead_iterations,
                                    .seed = options.seed};
   try {
-    EmResult fit{em.from_centres(shape.covariance, kmeans::find_centres(sample, em.extent(), clustering))};
+    EmResult fit{em.from_centres(shape.covariance, kmeans::find_centres(sample, em.value_range(), clustering))};
     for (int step = 0; step < look_ahead_iterations; ++step) fit = em.next(fit.model);
     return corrected_for_overfit(fit.lower_bound, shape.free_parameters(), rows) -
            degenerate_gain(fit.model, rows) / rows;
@@ -49,7 +49,7 @@ std::optional<double> quick_score(Dataset& sample, const Options& options, const
 
 SearchSample draw_search_sample(Dataset& data, const Options& options, int most) {
   const RandomStream random = RandomStream{options.seed}.branch(-1);
-  Gathered sample = rows_with_weight(draw_sample(data, most_sampled_rows, most, random.branch(0)));
+  GatheredRows sample = rows_with_weight(draw_sample(data, most_sampled_rows, most, random.branch(0)));
   std::vector<double> steps = rounding_steps(sample.rows);
   return {std::move(sample.rows), std::move(sample.weights), std::move(steps)};
 }

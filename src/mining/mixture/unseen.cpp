@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "mining/mixture/gaussians.hpp"
 
 namespace orefold::mixture {

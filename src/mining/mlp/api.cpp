@@ -1,4 +1,4 @@
-#include "engine/labelled.hpp"
+#include "engine/scoped_labels.hpp"
 #include "mining/mlp/driver.hpp"
 
 namespace orefold::mlp {
@@ -7,10 +7,10 @@ Model train(Model model, Data& data, const Targets& targets, const Options& opti
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
     const Workload workload = training_workload(model, options, call.source().schema().columns);
     const Design& design = model.design;
-    const Labelled labelled =
+    const ScopedLabels labelled =
         design.loss == Loss::log_loss
-            ? Labelled(call.source(), GivenLabels{targets.labels, static_cast<int>(design.answers)})
-            : Labelled(call.source(), targets.values, design.answers, design.loss != Loss::poisson);
+            ? ScopedLabels(call.source(), GivenLabels{targets.labels, static_cast<int>(design.answers)})
+            : ScopedLabels(call.source(), targets.values, design.answers, design.loss != Loss::poisson);
     return train(*call.own_dataset(workload), std::move(model), options, features);
   });
 }

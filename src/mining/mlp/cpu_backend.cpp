@@ -68,7 +68,7 @@ class CpuBackend final : public Backend {
   Context& context_;
   bool is_shared_;
   std::vector<Layer> layers_;
-  NetworkKernels::Of kernels_{};
+  NetworkKernels::Typed kernels_{};
   Index span_rows_ = 0;
   std::vector<UnitGroup> groups_;
   int workers_ = 1;

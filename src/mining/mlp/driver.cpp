@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/require.hpp"
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 
 namespace orefold::mlp {
 namespace {
@@ -25,19 +25,19 @@ void check_options(const Options& options) {
   require_within("validation_fraction", options.validation_fraction, 0, below_one);
 }
 
-RecordPass records_for(const Dataset& data, const Model& model, const Extent& extent) {
-  return {NetworkShape::of(model.design, data.columns(), data.type()), std::ldexp(1, 1 - extent.weights.high)};
+RecordPass records_for(const Dataset& data, const Model& model, const ValueRange& value_range) {
+  return {NetworkShape::of(model.design, data.columns(), data.type()), std::ldexp(1, 1 - value_range.weights.high)};
 }
 
-Extent start(Dataset& data, const FeatureOptions& features, Model& model) {
+ValueRange start(Dataset& data, const FeatureOptions& features, Model& model) {
   LearntFeatures learnt = learn_features(data, features, false);
   model.columns = data.raw_columns();
   model.features = std::move(learnt.features);
   model.history = {};
-  return learnt.extent;
+  return learnt.value_range;
 }
 
-Extent resume(Dataset& data, const Model& model, bool widens = false) {
+ValueRange resume(Dataset& data, const Model& model, bool widens = false) {
   check(model);
   return apply_features(data, model.columns, model.features, false,
                         widens || model.parameters.type() == Scalar::float64);
@@ -59,12 +59,12 @@ Workload prediction_workload(const Model& model) {
 
 Model train(Dataset& data, Model model, const Options& options, const FeatureOptions& features) {
   check_options(options);
-  if (data.is_spread() && options.solver != Solver::lbfgs) {
+  if (data.is_distributed() && options.solver != Solver::lbfgs) {
     throw InputError("Adam and SGD take their steps in one process. On several ranks or workers, use solver='lbfgs'.");
   }
   const bool is_new = model.parameters.size() == 0;
-  const Extent extent = is_new ? start(data, features, model) : resume(data, model);
-  const RecordPass records = records_for(data, model, extent);
+  const ValueRange value_range = is_new ? start(data, features, model) : resume(data, model);
+  const RecordPass records = records_for(data, model, value_range);
   // This covers the model with its moments, and a copy.
   const Reservation held = data.context().budget(host).reserve(records.shape.parameters() * 40, "the network");
   if (is_new) model.parameters = records.shape.initial_parameters(RandomStream{model.seed}.branch(0));
@@ -75,8 +75,8 @@ Model train(Dataset& data, Model model, const Options& options, const FeatureOpt
 }
 
 LossAndGradient loss_and_gradient(Dataset& data, const Model& model, double alpha) {
-  const Extent extent = resume(data, model);
-  return loss_and_gradient_at(data, records_for(data, model, extent), alpha, model.parameters.doubles());
+  const ValueRange value_range = resume(data, model);
+  return loss_and_gradient_at(data, records_for(data, model, value_range), alpha, model.parameters.doubles());
 }
 
 void check(const Model& model) {

@@ -216,7 +216,7 @@ class MinibatchTrainer {
 }  // namespace
 
 void train_minibatch(Dataset& data, const RecordPass& records, const Options& options, Model& model) {
-  std::optional<gpu::Selection> selection;
+  std::optional<gpu::DeviceGuard> selection;
   if (data.place() != host) selection.emplace(data.place());
   data.context().begin_stage("Reading", 1);
   MinibatchTrainer(data, records, options, model).train();

@@ -1,6 +1,6 @@
 #include "mining/mlp/numbers.hpp"
 
-#include "kernels/largest.hpp"
+#include "kernels/magnitude_check.hpp"
 
 namespace orefold::mlp {
 

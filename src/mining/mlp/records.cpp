@@ -23,7 +23,7 @@ Records::Records(Dataset& data, const RecordPass& pass, Index window_rows)
 
 void Records::write(Index first_row, Index rows, const std::byte* output, Place from) {
   if (file_) return write_from(from, output, rows * bytes_, *file_, first_row * bytes_);
-  std::optional<gpu::Selection> selection;
+  std::optional<gpu::DeviceGuard> selection;
   if (memory_.place() != host) selection.emplace(place_);
   ArraySink(context_, memory_.data(), memory_.place(), bytes_).write(first_row, rows, output, from);
 }

@@ -32,7 +32,7 @@ class ResultWriter {
  private:
   void write_block(const KeyedRow* lists, Place place, Index first, Index count) {
     const ResultSpec& spec = request_.spec;
-    std::optional<gpu::Selection> selection;
+    std::optional<gpu::DeviceGuard> selection;
     if (place != host) selection.emplace(place);
     Budget& budget = context_.budget(place);
     const Buffer doubles = budget.allocate(count * spec.doubles() * Index{sizeof(double)}, "a block of output");
@@ -83,9 +83,9 @@ Index batch_queries(Dataset& data, const SearchRequest& request) {
   const Index copies = context.config().technique == Technique::replication && place == host ? context.threads() : 1;
   const Index bytes = paged_in + copies * TopLists::bytes_per_list(spec.list_length()) +
                       QueryScan::bytes_per_query(data.columns()) + spec.doubles() * Index{sizeof(double)};
-  const Index room = data.is_spread() ? data.room() : context.budget(place).available();
+  const Index room = data.is_distributed() ? data.reduction_memory() : context.budget(place).available();
   Index count = room / 3 / bytes;
-  if (place == host && !data.is_spread()) {
+  if (place == host && !data.is_distributed()) {
     // Long lists cost more in fresh pages than another read of the references does.
     constexpr Index reused_bytes = Index{64} << 20;
     const Index repaying_a_read = data.rows() * data.columns() / (4 * spec.list_length());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "mining/neighbors/references.hpp"
 #include "mining/neighbors/results.hpp"
 

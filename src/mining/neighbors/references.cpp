@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "kernels/query_scan.hpp"
 #include "kernels/sampling.hpp"
 
@@ -163,7 +163,7 @@ Buffer find_by_scan(Dataset& data, NearestPass pass) {
 
 }  // namespace
 
-ReferenceIndex::ReferenceIndex(Dataset& data) : magnitude_(survey(data, {.missing = true}, true).magnitude) {
+ReferenceIndex::ReferenceIndex(Dataset& data) : magnitude_(validate_input(data, {.missing = true}, true).magnitude) {
   constexpr Index least_rows = 256;
   const std::optional<Matrix> rows = rows_in_memory(data);
   if (!rows || rows->columns > KdTree<float>::most_columns || rows->rows < least_rows) return;

@@ -1,4 +1,4 @@
-#include "engine/labelled.hpp"
+#include "engine/scoped_labels.hpp"
 #include "mining/tree/driver.hpp"
 
 namespace orefold::tree {

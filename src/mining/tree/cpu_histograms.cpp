@@ -35,8 +35,8 @@ class HistogramBuilder {
 
   struct CellUpdates {
     CellUpdates(const Reduction& reduction, std::size_t group, int worker)
-        : weights(HistogramPass::weights(reduction, group).port(worker)),
-          extremes(HistogramPass::extremes(reduction, group).port(worker)) {}
+        : weights(HistogramPass::weights(reduction, group).binding(worker)),
+          extremes(HistogramPass::extremes(reduction, group).binding(worker)) {}
 
     detail::ThreadUpdates<CountBy> weights;
     detail::ThreadUpdates<Min<Index>> extremes;

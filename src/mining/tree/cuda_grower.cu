@@ -41,7 +41,7 @@ class CudaGrower {
              const NodeRowsView& node_rows)
       : context_(context),
         budget_(context.budget(gpu)),
-        vectors_(keyed::gpu_vectors(context, gpu)),
+        vectors_(keyed::cuda_vectors(context, gpu)),
         tree_(tree),
         categories_(categories),
         has_categories_(std::ranges::max(categories) > 0),

@@ -5,13 +5,13 @@ namespace orefold::tree {
 namespace {
 
 /// Returns the range of each column's sort keys.
-std::vector<keyed::Extent> key_extents(Budget& budget, const NodeRowsView& node_rows) {
+std::vector<keyed::IntegerRange> key_extents(Budget& budget, const NodeRowsView& node_rows) {
   DeviceArrays device_arrays(budget);
-  keyed::Extent* extents = device_arrays(std::vector<keyed::Extent>(node_rows.shape.columns));
+  keyed::IntegerRange* extents = device_arrays(std::vector<keyed::IntegerRange>(node_rows.shape.columns));
   const Index step = divide_up(node_rows.capacity, 256);
   gpu::for_items<1>(step * node_rows.shape.columns, [=] __device__(Index item) {
     const Index column = item / step;
-    keyed::Extent own;
+    keyed::IntegerRange own;
     for (Index row = item % step; row < node_rows.capacity; row += step) {
       const double value = node_rows.value(column, row);
       if (is_missing(value)) continue;
@@ -33,7 +33,7 @@ struct SortKeys {
   int shift;
   Entry missing;
 
-  SortKeys(const NodeRowsView& node_rows, Index column, const keyed::Extent& extent)
+  SortKeys(const NodeRowsView& node_rows, Index column, const keyed::IntegerRange& extent)
       : node_rows(node_rows),
         column(column),
         least(extent.least),
@@ -145,7 +145,7 @@ DeviceSortedLists::DeviceSortedLists(Budget& budget, keyed::Vectors& vectors, co
       layout_(node_rows.capacity, classes),
       entries_(budget.allocate(2 * set_size() * Index{sizeof(Entry)}, "the sorted rows of a node")) {
   std::vector<Entry> missing_keys;
-  for (Index column = 0; const keyed::Extent& extent : key_extents(budget, node_rows)) {
+  for (Index column = 0; const keyed::IntegerRange& extent : key_extents(budget, node_rows)) {
     Entry* out = entries_.data<Entry>() + column * node_rows.capacity;
     missing_keys.push_back(sort_column(vectors, {node_rows, column++, extent}, layout_, out, out + set_size()));
   }

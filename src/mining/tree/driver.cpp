@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/require.hpp"
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "mining/tree/pruning.hpp"
 #include "mining/tree/resident.hpp"
 #include "mining/tree/sorted_lists.hpp"
@@ -76,7 +76,7 @@ class Driver {
 
   void advance() {
     // The last third is for reading rows, and for the tree.
-    const Index room = data_.room() / 3 * 2;
+    const Index room = data_.reduction_memory() / 3 * 2;
     const Index most_rows = std::min(tuning_.most_gathered_rows, EntryLayout::most_rows(quantiser_.classes));
     const auto fits = [&](const FrontierNode& frontier) {
       return frontier.node->rows() <= most_rows &&
@@ -196,7 +196,7 @@ Predictor::Predictor(const Model& model, PredictionKind prediction)
 void Predictor::predict(Dataset& data, Sink& sink) const {
   require_columns(data, columns_);
   data.context().begin_stage("Predicting", 2);
-  survey(data, any_finite, true);
+  validate_input(data, any_finite, true);
   data.map(pass_, sink);
 }
 

@@ -24,16 +24,16 @@ HistogramPlan::HistogramPlan(const Dataset& data, const Quantiser& quantiser, St
       threads_(static_cast<int>(data.context().ranks().most(data.context().threads()))),
       shared_(strategy_ == Strategy::horizontal || strategy_ == Strategy::vertical ? Technique::atomic
                                                                                    : data.context().config().technique),
-      room_(data.room() / 4),
+      room_(data.reduction_memory() / 4),
       even_cells_(std::min(room_ / cell_bytes(shared_) / waiting, usual_cells)) {
   pass_.techniques = {static_cast<std::uint8_t>(Technique::replication), static_cast<std::uint8_t>(shared_)};
 }
 
 Index HistogramPlan::cell_bytes(Technique technique) const {
   constexpr Index many = 1 << 12;
-  const Demand demand{{}, many * (pass_.lanes() + 2), sizeof(Weight)};
+  const GroupSpec spec{{}, many * (pass_.lanes() + 2), sizeof(Weight)};
   if (technique == Technique::automatic) technique = Technique::atomic;
-  return demand.bytes(technique) / many * (technique == Technique::replication ? threads_ : 1) + side_bytes;
+  return spec.bytes(technique) / many * (technique == Technique::replication ? threads_ : 1) + side_bytes;
 }
 
 HistogramLayout HistogramPlan::histogram_for(const PendingRange& range) const {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::tree {

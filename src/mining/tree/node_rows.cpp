@@ -17,7 +17,7 @@ void append_bytes(const NodeRows& node_rows, std::vector<std::uint8_t>& bytes) {
     if (node_rows.place() == host) {
       std::memcpy(&bytes[bytes.size() - size], array, size);
     } else {
-      const gpu::Selection selection(node_rows.place());
+      const gpu::DeviceGuard selection(node_rows.place());
       gpu::copy(&bytes[bytes.size() - size], array, size);
     }
   });
@@ -59,7 +59,7 @@ void NodeRows::move_to(Context& context, Place place) {
   const Index bytes = capacity_ * shape_.row_bytes();
   Buffer moved = context.budget(place).allocate(bytes, "the rows of a node");
   const Place gpu = place == host ? memory_.place() : place;
-  const gpu::Selection selection(gpu);
+  const gpu::DeviceGuard selection(gpu);
   (place == host ? gpu::download : gpu::upload)(context.pool(), gpu, moved.data(), memory_.data(), bytes);
   memory_ = std::move(moved);
 }
@@ -76,7 +76,7 @@ void NodeRowsGroup::allocate(Budget& budget) {
   for (const Index size : sizes_) nodes_->emplace_back(budget, shape_, size);
 }
 
-Demand NodeRowsGroup::demand(Technique /*usual*/) const {
+GroupSpec NodeRowsGroup::spec(Technique /*usual*/) const {
   // Each worker claims places of its own, whatever the technique.
   return {.name = "the rows of nodes",
           .size = std::reduce(sizes_.begin(), sizes_.end()),
@@ -86,7 +86,7 @@ Demand NodeRowsGroup::demand(Technique /*usual*/) const {
           .asked = Technique::atomic};
 }
 
-void NodeRowsGroup::open(Context& context, const Plan& /*plan*/, int /*workers*/, Leftovers& /*leftovers*/) {
+void NodeRowsGroup::open(Context& context, const Plan& /*plan*/, int /*workers*/, ReusableMemory& /*reusable*/) {
   if (nodes_) return;
   allocate(context.budget(host));
   for (NodeRows& node_rows : *nodes_) node_rows.touch_pages(context);

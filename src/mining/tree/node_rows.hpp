@@ -80,9 +80,9 @@ class NodeRowsGroup final : public AnyGroup {
   /// A GPU's step calls this in place of `open`.
   void allocate(Budget& budget);
 
-  Demand demand(Technique usual) const override;
-  void open(Context& context, const Plan& plan, int workers, Leftovers& leftovers) override;
-  void close(Context& /*context*/, Leftovers& /*leftovers*/) override {}
+  GroupSpec spec(Technique usual) const override;
+  void open(Context& context, const Plan& plan, int workers, ReusableMemory& reusable) override;
+  void close(Context& /*context*/, ReusableMemory& /*reusable*/) override {}
   void merge(Context& context, AnyGroup& other) override;
   void save(Archive& archive, const std::string& name) const override;
   void load(Context& context, const Archive& archive, const std::string& name) override;

@@ -48,7 +48,7 @@ void find_bins(Dataset& data, Index bins, Quantiser& quantiser) {
   const std::vector<Index> rows = rows_to_sample(data, bins);
   const Reservation room =
       data.context().budget(host).reserve(std::ssize(rows) * data.columns() * 8, "the sample that sets the bins");
-  const Gathered sample = data.gather(rows);
+  const GatheredRows sample = data.gather(rows);
   std::vector<std::vector<double>> edges(data.columns());
   data.context().for_ranges(data.columns(), 100 * std::ssize(rows), [&](Index first, Index last) {
     for (Index column = first; column < last; ++column) {
@@ -70,7 +70,7 @@ void find_bins(Dataset& data, Index bins, Quantiser& quantiser) {
 }  // namespace
 
 Quantiser Quantiser::of(Dataset& data, const Options& options) {
-  const Extent extent = survey(data, any_finite);
+  const ValueRange extent = validate_input(data, any_finite);
   Quantiser quantiser{options.classes, options.categories};
   quantiser.categories.resize(data.columns());
   if (data.is_weighted() || !options.class_weights.empty()) {

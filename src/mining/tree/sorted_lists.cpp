@@ -18,8 +18,8 @@ void for_rows(Context* context, Index rows, const std::function<void(Index, Inde
 }
 
 template <class T>
-keyed::Extent extent_of_keys(Context* context, const T* values, Index rows) {
-  keyed::Extent all;
+keyed::IntegerRange extent_of_keys(Context* context, const T* values, Index rows) {
+  keyed::IntegerRange all;
   std::mutex mutex;
   for_rows(context, rows, [&](Index first, Index last) {
     T least = HUGE_VAL;
@@ -33,7 +33,7 @@ keyed::Extent extent_of_keys(Context* context, const T* values, Index rows) {
     const std::scoped_lock lock(mutex);
     if (least <= most) all.include({key_of(least), key_of(most), bits});
   });
-  return all.least <= all.most ? all : keyed::Extent{0, 0, 0};
+  return all.least <= all.most ? all : keyed::IntegerRange{0, 0, 0};
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ SortedLists::SortedLists(Context& context, const NodeRowsView& node_rows, Index 
 template <class T>
 void SortedLists::sort(Context* context, Index column, Entry* spare) {
   const T* values = node_rows_.values<T>(column);
-  const keyed::Extent extent = extent_of_keys(context, values, node_rows_.capacity);
+  const keyed::IntegerRange extent = extent_of_keys(context, values, node_rows_.capacity);
   const int unused_bits = std::min(std::countr_zero(extent.varying), 63);
   const int shift = std::max(unused_bits, extent.bits() + 1 - layout_.key_bits);
   const Entry missing = missing_keys_[column] = (extent.spread() >> shift) + 1;

@@ -5,7 +5,7 @@
 #include "core/message.hpp"
 #include "data/table_source.hpp"
 #include "engine/open_data.hpp"
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -17,9 +17,9 @@ struct GivenLabels {
 };
 
 /// A guard that checks labels or targets, and attaches them to a source for as long as it lives.
-class Labelled {
+class ScopedLabels {
  public:
-  Labelled(Source& source, const GivenLabels& given) : source_(source) {
+  ScopedLabels(Source& source, const GivenLabels& given) : source_(source) {
     const auto& [labels, classes] = given;
     if (labels.empty() && source.known_rows() != 0) throw InputError("There are no labels.");
     for (std::size_t row = 0; row < labels.size(); ++row) {
@@ -30,8 +30,8 @@ class Labelled {
   }
 
   /// Attaches `count` targets for each row, in place of a label.
-  Labelled(Source& source, std::span<const double> targets, Index count, bool may_be_negative) : source_(source) {
-    const Allowed allowed{.negative = may_be_negative};
+  ScopedLabels(Source& source, std::span<const double> targets, Index count, bool may_be_negative) : source_(source) {
+    const AllowedValues allowed{.negative = may_be_negative};
     for (Index at = 0; at < std::ssize(targets); ++at) {
       if (!allowed.has(targets[at]))
         throw InputError(message("Row ", at / count, " has the target ", targets[at], "."));
@@ -39,9 +39,9 @@ class Labelled {
     source.attach({.targets = targets, .target_count = count});
   }
 
-  Labelled(const Labelled&) = delete;
-  Labelled& operator=(const Labelled&) = delete;
-  ~Labelled() { source_.attach({}); }
+  ScopedLabels(const ScopedLabels&) = delete;
+  ScopedLabels& operator=(const ScopedLabels&) = delete;
+  ~ScopedLabels() { source_.attach({}); }
 
  private:
   Source& source_;
@@ -53,14 +53,14 @@ auto with_labels(const Table& table, const Config& config, const GivenLabels& gi
   return together(config, [&] {
     Context context(config);
     const auto source = std::make_shared<TableSource>(table);
-    const Labelled labelled(*source, given);
+    const ScopedLabels labelled(*source, given);
     return fit(*open_dataset(context, source, workload));
   });
 }
 
 auto with_labels(Data& data, const GivenLabels& given, const Workload& workload, const auto& fit) {
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
-    const Labelled labelled(call.source(), given);
+    const ScopedLabels labelled(call.source(), given);
     return fit(*call.own_dataset(workload));
   });
 }

@@ -1,5 +1,5 @@
 #include "data/sparse_source.hpp"
-#include "engine/class_sums.hpp"
+#include "engine/statistics/class_sums.hpp"
 
 namespace orefold {
 namespace {
@@ -92,13 +92,13 @@ class DenseSums final : public Step {
 
   const ClassSumsPass& pass_;
   const CpuKernels& kernels_;
-  bool has_other_tallies_ = !pass_.totals_only && (pass_.extent.has_missing || pass_.slots.has_categories());
+  bool has_other_tallies_ = !pass_.totals_only && (pass_.value_range.has_missing || pass_.slots.has_categories());
 };
 
 /// The CPU step of ClassSumsPass for sparse rows.
 class SparseSums final : public Step {
  public:
-  explicit SparseSums(const Entries& entries) : entries_(entries) {}
+  explicit SparseSums(const SparseEntries& entries) : entries_(entries) {}
 
   Needs needs() const override { return {.may_be_slow = true}; }
 
@@ -110,7 +110,7 @@ class SparseSums final : public Step {
   }
 
  private:
-  Entries entries_;
+  SparseEntries entries_;
 };
 
 }  // namespace

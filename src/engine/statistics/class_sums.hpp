@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "kernels/slots.hpp"
 #include "reduce/sum_group.hpp"
 
@@ -49,7 +49,7 @@ class ClassSums {
 
 /// Computes the sums in one pass. With more than one class, the rows must have labels. Missing values and unknown
 /// categories are skipped.
-ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
+ClassSums class_sums(Dataset& data, const ValueRange& value_range, Index classes, const Categories& categories,
                      bool use_weights = true);
 
 struct SumsAndZeros {
@@ -58,12 +58,13 @@ struct SumsAndZeros {
 };
 
 /// Computes the class sums, and counts the zeros in the same pass.
-SumsAndZeros class_sums_and_zeros(Dataset& data, const Extent& extent, Index classes, const Categories& categories);
+SumsAndZeros class_sums_and_zeros(Dataset& data, const ValueRange& value_range, Index classes,
+                                  const Categories& categories);
 
-std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights);
+std::vector<Moments> column_moments(Dataset& data, const ValueRange& value_range, bool use_weights);
 
 /// Returns, for each class, the weighted sum of each column and then the sum of the weights. The rows may be sparse.
-std::vector<double> class_totals(Dataset& data, const Extent& extent, Index classes);
+std::vector<double> class_totals(Dataset& data, const ValueRange& value_range, Index classes);
 
 /// The pass that sums values, squares and counts for each class.
 struct ClassSumsPass {
@@ -73,14 +74,16 @@ struct ClassSumsPass {
   /// class and slot.
   enum Group : std::uint8_t { values, squares, tallies };
 
-  Extent extent;
+  ValueRange value_range;
   Index classes = 1;
   Slots slots;
   bool use_weights = true;
   bool totals_only = false;
   bool counts_zeros = false;  ///< The zeros' tally is in the first slot of a column of numbers.
 
-  bool has_tallies() const { return !totals_only && (counts_zeros || extent.has_missing || slots.has_categories()); }
+  bool has_tallies() const {
+    return !totals_only && (counts_zeros || value_range.has_missing || slots.has_categories());
+  }
 
   Reduction reduction(Index /*columns*/) const {
     const Index width = slots.columns() + 1;
@@ -91,7 +94,7 @@ struct ClassSumsPass {
   static Index work_per_value() { return 64; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("extent", self.extent);
+    visit("extent", self.value_range);
     visit("classes", self.classes);
     visit("slots", self.slots);
     visit("use_weights", self.use_weights);

@@ -1,4 +1,4 @@
-#include "engine/team.hpp"
+#include "engine/device_group.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -13,7 +13,8 @@ struct Stopped : std::exception {};
 
 }  // namespace
 
-Team::Team(Context& call, std::span<const Place> places) : call_(call), places_(places.begin(), places.end()) {
+DeviceGroup::DeviceGroup(Context& call, std::span<const Place> places)
+    : call_(call), places_(places.begin(), places.end()) {
   Config config = call.config();
   config.threads = std::max(call.threads() / size(), 1);
   config.ranks = {};
@@ -25,7 +26,7 @@ Team::Team(Context& call, std::span<const Place> places) : call_(call), places_(
   for (int member = 0; member < size(); ++member) contexts_.emplace_back(config, call);
 }
 
-void Team::run(const std::function<void(int)>& task) {
+void DeviceGroup::run(const std::function<void(int)>& task) {
   stopping_ = false;
   std::exception_ptr failure;
   const auto attempt = [&](const auto& action) {

@@ -3,7 +3,7 @@
 // Prepares a dataset for an algorithm that needs numbers. Learning and applying an encoding both check every value
 // first.
 
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "kernels/points.hpp"
 #include "orefold/features.hpp"
 
@@ -20,7 +20,7 @@ Index feature_count(const Categories& categories, Index columns);
 /// An encoding that was learnt from a dataset, with the range of the encoded values.
 struct LearntFeatures {
   Features features;
-  Extent extent;
+  ValueRange value_range;
   Index rows = 0;  ///< Counts the rows that are not dropped.
 };
 
@@ -29,11 +29,12 @@ struct LearntFeatures {
 LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length, bool widens = false);
 
 /// Applies an encoding that was learnt from rows of this many columns.
-Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens = false);
+ValueRange apply_features(Dataset& data, Index columns, const Features& features, bool unit_length,
+                          bool widens = false);
 
 /// Applies an encoding for scoring. Each categorical column then adds a last feature, which is 1 for an unknown
 /// category.
-Extent apply_features_with_unseen(Dataset& data, Index columns, const Features& features, bool unit_length);
+ValueRange apply_features_with_unseen(Dataset& data, Index columns, const Features& features, bool unit_length);
 
 /// Returns the number of categorical columns, and so of those last features.
 Index categorical_columns(const Categories& categories);

@@ -21,7 +21,7 @@ struct DeviceEntries {
 /// Sends the entries of a block's rows in parts that fit, and calls `use(part, entries)` for each. A part is a block.
 template <class Use>
 void for_entries(Shard& shard, const Block& block, Index output_bytes, const Use& use) {
-  const Entries& entries = shard.attached().entries;
+  const SparseEntries& entries = shard.attached().entries;
   const Index* starts = entries.starts + block.offset;
   Budget& budget = shard.budget();
   const Index affordable = std::min(budget.available(), shard.context().budget(host).available()) / 64;

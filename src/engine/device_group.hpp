@@ -12,9 +12,9 @@ namespace orefold {
 
 /// A group of devices that work on one call at once. Each member has a context of its own, with a share of the call's
 /// threads, and all draw on the call's memory budgets. A device may be named more than once.
-class Team {
+class DeviceGroup {
  public:
-  Team(Context& call, std::span<const Place> places);
+  DeviceGroup(Context& call, std::span<const Place> places);
 
   int size() const { return static_cast<int>(places_.size()); }
   Place place(int member) const { return places_[member]; }

@@ -1,5 +1,5 @@
 #include "core/cuda.cuh"
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 #include "kernels/magnitudes.hpp"
 
 namespace orefold {
@@ -11,11 +11,12 @@ __device__ void keep_minimum(Index* minimum, Index value) {
   for (int distance = gpu::warp_size / 2; distance > 0; distance /= 2) {
     value = min(value, __shfl_xor_sync(gpu::all_lanes, value, distance));
   }
-  if (gpu::lane() == 0 && value != SurveyPass::untouched) atomicMin(reinterpret_cast<long long*>(minimum), value);
+  if (gpu::lane() == 0 && value != ValidationPass::untouched) atomicMin(reinterpret_cast<long long*>(minimum), value);
 }
 
 template <class T>
-__global__ void examine(const T* __restrict__ numbers, Index count, Index first_index, Allowed allowed, Index* found) {
+__global__ void examine(const T* __restrict__ numbers, Index count, Index first_index, AllowedValues allowed,
+                        Index* found) {
   MagnitudeBits<T> magnitudes;
   const Index step = gpu::item_step();
   for (Index first = gpu::first_item(); first < count; first += loads_in_flight * step) {
@@ -26,27 +27,27 @@ __global__ void examine(const T* __restrict__ numbers, Index count, Index first_
     }
     for (const T number : batch) magnitudes.add(number);
   }
-  Index bad = SurveyPass::untouched;
+  Index bad = ValidationPass::untouched;
   const bool has_missing = is_missing(magnitudes.largest());
   if (!allowed.negative || !(magnitudes.largest() <= allowed.most)) {
     magnitudes = {};
-    for (Index index = gpu::first_item(); index < count && bad == SurveyPass::untouched; index += step) {
+    for (Index index = gpu::first_item(); index < count && bad == ValidationPass::untouched; index += step) {
       const T number = numbers[index];
       if (!allowed.has(number)) bad = first_index + index;
       if (!is_missing(number)) magnitudes.add(number);
     }
   }
-  keep_minimum(found + SurveyPass::any_missing, has_missing ? 0 : SurveyPass::untouched);
+  keep_minimum(found + ValidationPass::any_missing, has_missing ? 0 : ValidationPass::untouched);
   const double largest = magnitudes.largest();
   const double smallest = magnitudes.smallest();
-  keep_minimum(found + SurveyPass::first_bad, bad);
-  keep_minimum(found + SurveyPass::smallest, smallest > 0 ? bits_as<Index>(smallest) : SurveyPass::untouched);
-  keep_minimum(found + SurveyPass::negated_largest, -bits_as<Index>(fabs(largest)));
+  keep_minimum(found + ValidationPass::first_bad, bad);
+  keep_minimum(found + ValidationPass::smallest, smallest > 0 ? bits_as<Index>(smallest) : ValidationPass::untouched);
+  keep_minimum(found + ValidationPass::negated_largest, -bits_as<Index>(fabs(largest)));
 }
 
-class CudaSurvey final : public Step {
+class CudaValidation final : public Step {
  public:
-  CudaSurvey(const SurveyPass& pass, Shard& shard)
+  CudaValidation(const ValidationPass& pass, Shard& shard)
       : allowed_(pass.allowed),
         context_(shard.context()),
         found_(gpu::to_device(shard.budget(), std::vector<Minimum>(size), "a survey")) {}
@@ -63,24 +64,24 @@ class CudaSurvey final : public Step {
 
  private:
   using Minimum = Min<Index>::State;
-  static constexpr Index size = 2 * SurveyPass::statistic_count;
+  static constexpr Index size = 2 * ValidationPass::statistic_count;
 
   template <class T>
   void run(const T* numbers, Index count, Index first_index, bool are_weights) {
     gpu::launch(examine<T>, gpu::grid_for(divide_up(count, loads_in_flight)), numbers, count, first_index,
                 are_weights ? allowed_weights : allowed_,
-                found_.data<Index>() + (are_weights ? SurveyPass::statistic_count : 0));
+                found_.data<Index>() + (are_weights ? ValidationPass::statistic_count : 0));
   }
 
-  Allowed allowed_;
+  AllowedValues allowed_;
   Context& context_;
   Buffer found_;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> cuda_step(const SurveyPass& pass, Shard& shard) {
-  return std::make_unique<CudaSurvey>(pass, shard);
+std::unique_ptr<Step> cuda_step(const ValidationPass& pass, Shard& shard) {
+  return std::make_unique<CudaValidation>(pass, shard);
 }
 
 }  // namespace orefold

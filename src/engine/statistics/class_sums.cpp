@@ -1,4 +1,4 @@
-#include "engine/class_sums.hpp"
+#include "engine/statistics/class_sums.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -182,35 +182,36 @@ Moments ClassSums::moments(Index label, Index column) const {
   return {present.value, mean, std::max(divide(scatter.rounded(), present) - shift * shift, 0.0)};
 }
 
-ClassSums class_sums(Dataset& data, const Extent& extent, Index classes, const Categories& categories,
+ClassSums class_sums(Dataset& data, const ValueRange& value_range, Index classes, const Categories& categories,
                      bool use_weights) {
-  const ClassSumsPass pass{extent, classes, {data.columns(), categories}, use_weights};
+  const ClassSumsPass pass{value_range, classes, {data.columns(), categories}, use_weights};
   require_room_for_sums(data, classes, pass.slots.count(), 80);
   return take_sums(data.context(), pass, data.fold(pass));
 }
 
-SumsAndZeros class_sums_and_zeros(Dataset& data, const Extent& extent, Index classes, const Categories& categories) {
+SumsAndZeros class_sums_and_zeros(Dataset& data, const ValueRange& value_range, Index classes,
+                                  const Categories& categories) {
   const ClassSumsPass pass{
-      .extent = extent, .classes = classes, .slots = {data.columns(), categories}, .counts_zeros = true};
+      .value_range = value_range, .classes = classes, .slots = {data.columns(), categories}, .counts_zeros = true};
   require_room_for_sums(data, classes, pass.slots.count(), 80);
   const Reduction result = data.fold(pass);
   ClassSums zeros = take_zeros(pass, result);
   return {take_sums(data.context(), pass, result), std::move(zeros)};
 }
 
-std::vector<Moments> column_moments(Dataset& data, const Extent& extent, bool use_weights) {
-  const ClassSums sums = class_sums(data, extent, 1, {}, use_weights);
+std::vector<Moments> column_moments(Dataset& data, const ValueRange& value_range, bool use_weights) {
+  const ClassSums sums = class_sums(data, value_range, 1, {}, use_weights);
   std::vector<Moments> moments(data.columns());
   for (Index column = 0; column < data.columns(); ++column) moments[column] = sums.moments(0, column);
   return moments;
 }
 
-std::vector<double> class_totals(Dataset& data, const Extent& extent, Index classes) {
+std::vector<double> class_totals(Dataset& data, const ValueRange& value_range, Index classes) {
   const Index width = data.width() + 1;
   require_room_for_sums(data, classes, width, 32);
-  const Reduction result = data.fold(ClassSumsPass{extent, classes, {data.width(), {}}, true, true});
+  const Reduction result = data.fold(ClassSumsPass{value_range, classes, {data.width(), {}}, true, true});
   const ExactSums& sums = result.get<SumGroup>().totals();
-  std::vector<double> totals = long_zeros(classes * width);
+  std::vector<double> totals = huge_page_zeros(classes * width);
   for (Index label = 0; label < classes; ++label) {
     data.context().for_ranges(width, 20, [&](Index first, Index last) {
       for (Index column = first; column < last; ++column) {

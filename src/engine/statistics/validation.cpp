@@ -1,4 +1,4 @@
-#include "engine/survey.hpp"
+#include "engine/statistics/validation.hpp"
 
 #include <array>
 #include <cmath>
@@ -12,22 +12,22 @@ namespace orefold {
 namespace {
 
 template <class T>
-void examine(const CpuKernels& kernels, const T* numbers, Index count, Index first_index, const Allowed& allowed,
+void examine(const CpuKernels& kernels, const T* numbers, Index count, Index first_index, const AllowedValues& allowed,
              Index base, Updates<Min<Index>>& found) {
   auto [smallest, largest] = kernels.rows<T>().magnitudes(numbers, count);
   if (!allowed.negative || !(largest <= allowed.most)) {
     const T* bad = std::find_if_not(numbers, numbers + count, [&](T number) { return allowed.has(number); });
-    if (bad != numbers + count) return found[base + SurveyPass::first_bad].update(first_index + (bad - numbers));
+    if (bad != numbers + count) return found[base + ValidationPass::first_bad].update(first_index + (bad - numbers));
   }
   if (is_missing(largest)) {
-    found[base + SurveyPass::any_missing].update(0);
+    found[base + ValidationPass::any_missing].update(0);
     MagnitudeBits<T> present;
     for (Index index = 0; index < count; ++index) present.add(is_missing(numbers[index]) ? 0 : numbers[index]);
     smallest = present.smallest();
     largest = present.largest();
   }
-  if (largest > 0) found[base + SurveyPass::smallest].update(bits_as<Index>(double{smallest}));
-  found[base + SurveyPass::negated_largest].update(-bits_as<Index>(double{largest}));
+  if (largest > 0) found[base + ValidationPass::smallest].update(bits_as<Index>(double{smallest}));
+  found[base + ValidationPass::negated_largest].update(-bits_as<Index>(double{largest}));
 }
 
 [[noreturn]] void reject_position(Dataset& data, Index position) {
@@ -49,16 +49,16 @@ void examine(const CpuKernels& kernels, const T* numbers, Index count, Index fir
 }
 
 double largest_of(const Results<Min<Index>>& found, Index base) {
-  return bits_as<double>(-std::min<Index>(found[base + SurveyPass::negated_largest], 0));
+  return bits_as<double>(-std::min<Index>(found[base + ValidationPass::negated_largest], 0));
 }
 
 BitRange range_of(const Results<Min<Index>>& found, Index base, Scalar type) {
-  return BitRange::between(bits_as<double>(found[base + SurveyPass::smallest]), largest_of(found, base), type);
+  return BitRange::between(bits_as<double>(found[base + ValidationPass::smallest]), largest_of(found, base), type);
 }
 
 }  // namespace
 
-std::unique_ptr<Step> cpu_step(const SurveyPass& pass, Shard& shard) {
+std::unique_ptr<Step> cpu_step(const ValidationPass& pass, Shard& shard) {
   const CpuKernels& kernels = cpu_kernels(shard.context().instruction_set());
   return step_from([&](const Block& block, Reduction& result) {
     result.get<Minima>().update(block.worker, [&](auto& found) {
@@ -66,24 +66,26 @@ std::unique_ptr<Step> cpu_step(const SurveyPass& pass, Shard& shard) {
         examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, pass.allowed, 0, found);
       });
       if (block.weights == nullptr) return;
-      examine(kernels, block.weights, block.rows, block.first_row, allowed_weights, SurveyPass::statistic_count, found);
+      examine(kernels, block.weights, block.rows, block.first_row, allowed_weights, ValidationPass::statistic_count,
+              found);
     });
   });
 }
 
-Extent survey(Dataset& data, const Allowed& allowed, bool for_prediction) {
-  const auto found = data.fold(SurveyPass{allowed}).get<Minima>().results();
-  constexpr Index weights = SurveyPass::statistic_count;
-  if (const Index bad = found[SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_position(data, bad);
-  if (const Index bad = found[weights + SurveyPass::first_bad]; bad != SurveyPass::untouched) reject_weight(data, bad);
-  if (found[weights + SurveyPass::negated_largest] == 0 && !for_prediction) {
+ValueRange validate_input(Dataset& data, const AllowedValues& allowed, bool for_prediction) {
+  const auto found = data.fold(ValidationPass{allowed}).get<Minima>().results();
+  constexpr Index weights = ValidationPass::statistic_count;
+  if (const Index bad = found[ValidationPass::first_bad]; bad != ValidationPass::untouched) reject_position(data, bad);
+  if (const Index bad = found[weights + ValidationPass::first_bad]; bad != ValidationPass::untouched)
+    reject_weight(data, bad);
+  if (found[weights + ValidationPass::negated_largest] == 0 && !for_prediction) {
     throw InputError(data.encoding().drops
                          ? "Every row has a missing value, so on_missing='drop' leaves none. Leave out the column "
                            "with the gaps, or use on_missing='mean'."
                          : "sample_weight is zero for every row. At least one weight must be above zero.");
   }
   return {largest_of(found, 0), range_of(found, 0, data.type()), range_of(found, weights, Scalar::float64),
-          found[SurveyPass::any_missing] == 0};
+          found[ValidationPass::any_missing] == 0};
 }
 
 }  // namespace orefold

@@ -10,7 +10,7 @@
 namespace orefold {
 
 /// The range of a dataset's values and weights, and whether any value is missing.
-struct Extent {
+struct ValueRange {
   double magnitude = 0;  ///< This is the largest absolute value.
   BitRange values;
   BitRange weights;
@@ -25,7 +25,7 @@ struct Extent {
 };
 
 /// The rule for which numbers are valid.
-struct Allowed {
+struct AllowedValues {
   bool missing = false;
   bool negative = true;
   double most = max_value;
@@ -41,14 +41,14 @@ struct Allowed {
   }
 };
 
-inline constexpr Allowed allowed_weights{false, false, max_weight};
+inline constexpr AllowedValues allowed_weights{false, false, max_weight};
 
 /// Returns the range of the data. Throws an InputError that names the first value or weight that is not allowed. Unless
 /// the rows are only `for_prediction`, it also throws if they all weigh nothing.
-Extent survey(Dataset& data, const Allowed& allowed = {}, bool for_prediction = false);
+ValueRange validate_input(Dataset& data, const AllowedValues& allowed = {}, bool for_prediction = false);
 
 /// The pass that finds the first invalid value, and the range of the valid ones.
-struct SurveyPass {
+struct ValidationPass {
   static constexpr auto name = "survey";
 
   /// The minima kept for the values, followed by the same for the weights. Magnitudes are the bits of a double.
@@ -56,7 +56,7 @@ struct SurveyPass {
 
   static constexpr Index untouched = Min<Index>::top;
 
-  Allowed allowed;
+  AllowedValues allowed;
 
   static Reduction reduction(Index /*columns*/) {
     return Reduction::of(Minima(Index{2} * statistic_count, "extremes"));
@@ -65,7 +65,7 @@ struct SurveyPass {
   static void fields(auto& self, auto&& visit) { visit("allowed", self.allowed); }
 };
 
-std::unique_ptr<Step> cpu_step(const SurveyPass& pass, Shard& shard);
-std::unique_ptr<Step> cuda_step(const SurveyPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const ValidationPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const ValidationPass& pass, Shard& shard);
 
 }  // namespace orefold

@@ -1,11 +1,11 @@
-#include "engine/features.hpp"
+#include "engine/statistics/features.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/message.hpp"
 #include "data/missing_value.hpp"
-#include "engine/class_sums.hpp"
+#include "engine/statistics/class_sums.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -21,7 +21,7 @@ class Encoder {
         for_prediction_(for_prediction),
         raw_(validate_raw()) {}
 
-  Extent encode(const Features& features, bool unit_length, bool widens = false, bool marks_unseen = false) {
+  ValueRange encode(const Features& features, bool unit_length, bool widens = false, bool marks_unseen = false) {
     Encoding encoding{features.mean, features.scale, unit_length, widens};
     add_indicators(features.categories, encoding);
     if (raw_.has_missing) {
@@ -32,13 +32,13 @@ class Encoder {
     if (marks_unseen) add_unseen_indicators(features.categories, encoding);
     if (encoding.is_identity()) return raw_;
     data_.encode(std::move(encoding));
-    return survey(data_, allowed_, for_prediction_);
+    return validate_input(data_, allowed_, for_prediction_);
   }
 
  private:
-  Extent validate_raw() const {
+  ValueRange validate_raw() const {
     try {
-      return survey(data_, allowed_, for_prediction_);
+      return validate_input(data_, allowed_, for_prediction_);
     } catch (const MissingValue& error) {
       throw InputError(message(error.what(),
                                " Or set --on-missing or on_missing= to 'drop', which skips such rows, or ",
@@ -70,14 +70,14 @@ class Encoder {
   }
 
   Dataset& data_;
-  Allowed allowed_;
+  AllowedValues allowed_;
   bool for_prediction_;
-  Extent raw_;
+  ValueRange raw_;
 };
 
-std::vector<double> means_to_fill_in(Dataset& data, const Extent& extent) {
+std::vector<double> means_to_fill_in(Dataset& data, const ValueRange& value_range) {
   std::vector<double> fill;
-  for (const Moments& moments : column_moments(data, extent, true)) {
+  for (const Moments& moments : column_moments(data, value_range, true)) {
     if (moments.weight == 0) {
       const std::vector<std::int32_t>& sources = data.encoding().sources;
       const Index column = sources.empty() ? std::ssize(fill) : sources[fill.size()];
@@ -90,17 +90,17 @@ std::vector<double> means_to_fill_in(Dataset& data, const Extent& extent) {
 }
 
 /// Indicators stay 0 or 1, as scaling would let a rare category outweigh every other column.
-void learn_scales(Dataset& data, const Extent& extent, Features& features) {
+void learn_scales(Dataset& data, const ValueRange& value_range, Features& features) {
   const std::vector<std::int32_t>& indicated = data.encoding().indicated;
-  for (const Moments& moments : column_moments(data, extent, true)) {
+  for (const Moments& moments : column_moments(data, value_range, true)) {
     const bool is_number = indicated.empty() || indicated[features.mean.size()] < 0;
     features.mean.push_back(is_number ? moments.mean : 0);
     features.scale.push_back(is_number && moments.variance > 0 ? std::sqrt(moments.variance) : 1);
   }
 }
 
-Extent check_and_encode(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens,
-                        bool marks_unseen) {
+ValueRange check_and_encode(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens,
+                            bool marks_unseen) {
   require_columns(data, columns);
   const auto count = static_cast<std::size_t>(feature_count(features.categories, columns));
   const bool is_scaled = features.mean.size() == count && features.scale.size() == count &&
@@ -110,9 +110,10 @@ Extent check_and_encode(Dataset& data, Index columns, const Features& features, 
     throw InputError("The model's means and scales do not fit its columns.");
   }
   data.context().begin_stage("Checking", 2);
-  const Extent extent = Encoder(data, features.on_missing, true).encode(features, unit_length, widens, marks_unseen);
-  if (extent.has_missing) throw InputError("The model's means and scales must be finite.");
-  return extent;
+  const ValueRange value_range =
+      Encoder(data, features.on_missing, true).encode(features, unit_length, widens, marks_unseen);
+  if (value_range.has_missing) throw InputError("The model's means and scales must be finite.");
+  return value_range;
 }
 
 }  // namespace
@@ -144,17 +145,17 @@ LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool
   Features features{options.categories, options.on_missing};
   if (fills) features.fill = means_to_fill_in(data, encoder.encode(features, false));
   if (options.standardize) learn_scales(data, encoder.encode(features, false), features);
-  const Extent extent = encoder.encode(features, unit_length, widens);
+  const ValueRange value_range = encoder.encode(features, unit_length, widens);
   const Index rows =
-      data.encoding().drops ? std::llround(column_moments(data, extent, false).front().weight) : data.rows();
-  return {std::move(features), extent, rows};
+      data.encoding().drops ? std::llround(column_moments(data, value_range, false).front().weight) : data.rows();
+  return {std::move(features), value_range, rows};
 }
 
-Extent apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens) {
+ValueRange apply_features(Dataset& data, Index columns, const Features& features, bool unit_length, bool widens) {
   return check_and_encode(data, columns, features, unit_length, widens, false);
 }
 
-Extent apply_features_with_unseen(Dataset& data, Index columns, const Features& features, bool unit_length) {
+ValueRange apply_features_with_unseen(Dataset& data, Index columns, const Features& features, bool unit_length) {
   return check_and_encode(data, columns, features, unit_length, false, true);
 }
 

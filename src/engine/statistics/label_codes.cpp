@@ -1,4 +1,4 @@
-#include "engine/label_codes.hpp"
+#include "engine/statistics/label_codes.hpp"
 
 #include "core/gpu.hpp"
 #include "kernels/keyed/vectors.hpp"
@@ -10,10 +10,10 @@ std::optional<LabelCodes> code_labels(Context& context, const Matrix& values) {
   constexpr Word widest_spread = Word{1} << 20;
   if (values.type < Scalar::int8 || values.type == Scalar::uint64 || values.rows == 0) return {};
   const std::unique_ptr<Vectors> vectors =
-      values.place == host ? cpu_vectors(context) : gpu_vectors(context, values.place);
+      values.place == host ? cpu_vectors(context) : cuda_vectors(context, values.place);
   if (values.place != host) gpu::wait_for_all(values.place);  // The owner may still be writing them.
   const Values given{{values.data, 0, values.row_stride, 0, 0, 0, Column::Form::numbers, values.type}};
-  const keyed::Extent extent = vectors->extents({&given, 1}, values.rows).front();
+  const keyed::IntegerRange extent = vectors->ranges({&given, 1}, values.rows).front();
   if (extent.spread() >= widest_spread) return {};
 
   Budget& budget = context.budget(values.place);

@@ -1,5 +1,5 @@
-#include "engine/class_sums.hpp"
-#include "engine/gpu_entries.cuh"
+#include "engine/cuda_entries.cuh"
+#include "engine/statistics/class_sums.hpp"
 #include "kernels/cuda/slots.cuh"
 #include "reduce/device_sums.cuh"
 
@@ -113,7 +113,7 @@ __global__ void add_entries(Block block, gpu::DeviceEntries entries, Index width
 }
 
 BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
-  if (!shard.is_sparse()) return pass.extent.values;
+  if (!shard.is_sparse()) return pass.value_range.values;
   constexpr Index batch = 1024;
   BitRange range;
   for (Index first = 0; first < shard.rows(); first += batch) {
@@ -125,7 +125,7 @@ BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
 }
 
 BitRange range_of_squares(const ClassSumsPass& pass) {
-  const BitRange squares = pass.extent.values.squared();
+  const BitRange squares = pass.value_range.values.squared();
   return {squares.low, std::max(squares.high, squares.low + 48) + limb_bits};  // `add_square` needs one more word.
 }
 
@@ -134,7 +134,7 @@ class CudaClassSums final : public Step {
   CudaClassSums(const ClassSumsPass& pass, Shard& shard)
       : pass_(pass),
         shard_(shard),
-        weights_(pass.use_weights ? pass.extent.weights : BitRange{}),
+        weights_(pass.use_weights ? pass.value_range.weights : BitRange{}),
         slots_(shard.budget(), pass.slots),
         values_(sums("column sums", true, width(), range_of_values(pass, shard).or_else({}))),
         squares_(sums("sums of squares", !pass.totals_only, width(), range_of_squares(pass))),
@@ -175,7 +175,7 @@ class CudaClassSums final : public Step {
     auto* kernel = add_moments<T, false>;
     if constexpr (std::is_same_v<T, float>) {
       const bool is_unweighted = pass_.use_weights ? block.weights == nullptr : block.dropped == nullptr;
-      if (is_unweighted && !pass_.extent.has_missing && values.copied_per_block && squares.copied_per_block &&
+      if (is_unweighted && !pass_.value_range.has_missing && values.copied_per_block && squares.copied_per_block &&
           squares.size > 0) {
         kernel = add_moments<T, true>;
       }
