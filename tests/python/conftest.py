@@ -2,7 +2,6 @@ import os
 import shlex
 import shutil
 import sys
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -11,9 +10,16 @@ from hypothesis import HealthCheck, settings
 import orefold as of
 from orefold._cli import main
 from orefold._config import changed_settings
+from paths import ROOT
 
 settings.register_profile("orefold", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("orefold")
+
+
+def pytest_configure(config):
+    """Passes the `pythonpath` setting on to the programs that tests start."""
+    folders = [*config.getini("pythonpath"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, folders)))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -68,7 +74,7 @@ def orefold(tmp_path, monkeypatch, capfd):
 
 @pytest.fixture(scope="session")
 def public_data():
-    folder = Path(__file__).parents[3] / "shared" / "data"
+    folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder

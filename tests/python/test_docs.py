@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import orefold as of
+from paths import ROOT
 from processes import LOCAL, run_ranks, serving, wait_until
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # What the fragments of C++ take for granted.

@@ -10,9 +10,10 @@ import pytest
 
 import orefold as of
 from oracles import TECHNIQUES
+from paths import ROOT
 from processes import run_ranks
 
-BUILT = Path(os.environ.get("OREFOLD_EXAMPLES", Path(__file__).parents[2] / "build" / "examples"))
+BUILT = Path(os.environ.get("OREFOLD_EXAMPLES", ROOT / "build" / "examples"))
 ROWS = np.random.default_rng(0).random((30_000, 2))
 RUNS = [("host", "cpu", technique) for technique in TECHNIQUES]
 RUNS += [("nvcc", "cpu", "auto"), ("nvcc", "cuda", "auto"), ("nvcc", "cuda", "atomic")]

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import orefold as of
+from paths import ROOT, TESTS
 
-TESTS = Path(__file__).parent
-PROJECT = tomllib.loads((TESTS.parents[1] / "pyproject.toml").read_text())["project"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIREMENTS = [
     *PROJECT["dependencies"],
     *(one for extra in PROJECT["optional-dependencies"].values() for one in extra),
@@ -23,19 +23,24 @@ REQUIREMENTS = [
 TEST_TOOLS = ["duckdb", "hypothesis", "mpich", "pandas", "playwright", "polars", "pytest"]
 SELECTION = {
     "pyarrow, numpy, scipy and xxhash": [
-        "lower_bounds",
-        "scan",
-        "baskets",
-        "text_files",
-        "inputs",
-        "stored_index",
-        "cube_inputs",
-        "follow",
+        "test_lower_bounds.py",
+        "data/test_scan.py",
+        "baskets/test_baskets.py",
+        "text/test_text_files.py",
+        "data/test_inputs.py",
+        "sources/test_stored_index.py",
+        "cube/test_cube_inputs.py",
+        "live/test_follow.py",
     ],
-    "typer and rich": ["cli", "describe", "cube_cli"],
-    "scikit-learn": ["estimator"],
-    "flask, werkzeug, waitress and jinja2": ["server", "reports"],
-    "dask and mpi4py": ["dask", "dask_pairing", "cluster_cli", "launchers"],
+    "typer and rich": ["cli/test_cli.py", "cli/test_describe.py", "cli/test_cube_cli.py"],
+    "scikit-learn": ["estimators/test_estimator.py"],
+    "flask, werkzeug, waitress and jinja2": ["live/test_server.py", "report/test_reports.py"],
+    "dask and mpi4py": [
+        "cluster/test_dask.py",
+        "cluster/test_dask_pairing.py",
+        "cli/test_cluster_cli.py",
+        "test_launchers.py",
+    ],
 }
 
 
@@ -75,7 +80,7 @@ def oldest(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("libraries", SELECTION)
 def test_the_lower_bounds_work(oldest, libraries):
-    files = [TESTS / f"test_{name}.py" for name in SELECTION[libraries]]
+    files = [TESTS / name for name in SELECTION[libraries]]
     chosen = "not scattered and not public_tables"  # An older pandas, the oracle of the latter, rounds otherwise.
     command = [oldest / "python", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files]
     environment = os.environ | {"PATH": f"{oldest}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": ""}

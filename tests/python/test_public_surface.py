@@ -3,7 +3,6 @@
 import inspect
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import typer.main
@@ -11,8 +10,8 @@ from sklearn.base import BaseEstimator
 
 import orefold as of
 from orefold._cli import app
+from paths import FIXTURES, ROOT
 
-ROOT = Path(__file__).parents[2]
 FEATURES = {"standardize": True, "categorical": "onehot", "on_missing": "mean"}
 
 
@@ -71,7 +70,7 @@ def surface():
 
 
 def test_the_public_surface_is_as_listed():
-    listed = (Path(__file__).parent / "fixtures" / "public_surface.txt").read_text().splitlines()
+    listed = (FIXTURES / "public_surface.txt").read_text().splitlines()
     assert list(surface()) == listed
 
 

@@ -6,7 +6,6 @@ import json
 import lzma
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ import pytest
 import orefold as of
 from logs import HEADER, Log, compress, impatient, lines
 from orefold._record.record import WritableRecord
+from paths import FIXTURES
 from processes import wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -422,7 +422,7 @@ def test_bad_lines_are_as_private_as_the_cube(log):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_saved_record_leads_on_from_its_place(log, version):
     """The cube followed ten lines and a bad one, in a folder that has since moved."""
-    fixture = Path(__file__).parent / "fixtures" / f"followed-cube-v{version}"
+    fixture = FIXTURES / f"followed-cube-v{version}"
     cube = of.Cube.open(shutil.copytree(fixture, log.folder.with_name("old.cube")))
     assert cube.info()["bad_lines"] == 1
     log.add(HEADER + lines(0, 10) + "bad\n" + lines(10, 14))

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import threading
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +17,7 @@ import pytest
 import orefold as of
 from cube_oracle import rows_of
 from orefold import _core
+from paths import FIXTURES
 from processes import command_for, output_of
 
 ROWS = {"k": np.arange(100) % 7, "x": np.arange(100)}
@@ -310,7 +310,7 @@ def test_memory_does_not_grow_with_the_cells_that_are_appended(tmp_path):
 
 
 def test_the_first_format_opens_whole_and_takes_appends(tmp_path, plain_device):
-    shutil.copytree(Path(__file__).parent / "fixtures" / "cube-v1", tmp_path / "cube")
+    shutil.copytree(FIXTURES / "cube-v1", tmp_path / "cube")
     old, new = of.Cube.open(tmp_path / "cube", plain_device), of.Cube.build(sales(), *SALES_COLUMNS)
     aggregates = "count(*), sum(price), stddev(price), sum(grams), min(grams), count(DISTINCT user)"
     query = f"SELECT ts, city, online, {aggregates} FROM facts GROUP BY CUBE (ts, city, online)"
@@ -325,9 +325,7 @@ def test_the_first_format_opens_whole_and_takes_appends(tmp_path, plain_device):
 
 def test_the_second_format_opens_whole_with_its_reading_and_its_open_row(tmp_path, plain_device):
     """It was built from the first lines of this file, which then ended after the 12, with the European marks."""
-    cube = of.Cube.open(
-        shutil.copytree(Path(__file__).parent / "fixtures" / "cube-v2", tmp_path / "cube"), plain_device
-    )
+    cube = of.Cube.open(shutil.copytree(FIXTURES / "cube-v2", tmp_path / "cube"), plain_device)
     query = "SELECT month(day) AS month, sum(amount) AS amount FROM facts GROUP BY ALL ORDER BY month"
     assert cube.sql(query).to_pydict() == {"month": [1, 2], "amount": [1000.5, 12]}
     (tmp_path / "sales.csv").write_text("day;amount\n25/01/2026;1.000,5\n03/02/2026;12.345\n")

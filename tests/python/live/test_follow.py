@@ -9,7 +9,6 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -17,6 +16,7 @@ import orefold as of
 from logs import HEADER, Log, impatient, lines
 from orefold._live import tails
 from orefold._record.record import WritableRecord
+from paths import FIXTURES
 from processes import running, wait_until
 
 
@@ -29,7 +29,7 @@ def log(tmp_path, monkeypatch):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_saved_record_leads_on_from_its_place(log, version):
     """The cube followed ten lines and a bad one, in a folder that has since moved."""
-    fixture = Path(__file__).parent / "fixtures" / f"followed-cube-v{version}"
+    fixture = FIXTURES / f"followed-cube-v{version}"
     log.cube = of.Cube.open(shutil.copytree(fixture, log.folder.with_name("old.cube")))
     log.add(HEADER + lines(0, 10) + "bad\n" + lines(10, 12))
     log.rotate("rename", compresses=True)

@@ -1,7 +1,6 @@
 """The classifier and the regressor, against scikit-learn's."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import sklearn.neighbors
 
 import orefold as of
 from oracles import blobs
+from paths import FIXTURES
 
 ROWS = blobs(900, 5, 4, np.float64)
 NUMBERS = np.random.default_rng(0).normal(size=(900, 2))
@@ -100,7 +100,7 @@ SAVED = {
 def test_saved_models_hold_their_rows(name, tmp_path):
     model = SAVED[name]()
     model.save(tmp_path / "model.ofm")
-    released = Path(__file__).parent / "fixtures" / f"{name}-v1.ofm"
+    released = FIXTURES / f"{name}-v1.ofm"
     for loaded in (of.load(tmp_path / "model.ofm"), of.load(released), pickle.loads(pickle.dumps(model))):
         assert (loaded.get_params(), vars(loaded).keys()) == (model.get_params(), vars(model).keys())
         np.testing.assert_equal(loaded.kneighbors(TABLE), model.kneighbors(TABLE))

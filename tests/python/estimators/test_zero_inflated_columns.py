@@ -1,7 +1,5 @@
 """Amounts that are mostly zero, in naive Bayes."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +8,7 @@ import sklearn.naive_bayes
 
 import orefold as of
 from oracles import assert_same_fit
+from paths import FIXTURES
 
 
 def accounts(count=4000, seed=0):
@@ -70,6 +69,6 @@ def test_batches_give_the_bits_of_one_fit_though_the_zeros_come_late(device, tmp
 
 
 def test_a_model_that_never_counted_its_zeros_goes_on_with_gaussians():
-    model = of.load(Path(__file__).parent / "fixtures" / "bayes-v1.ofm")
+    model = of.load(FIXTURES / "bayes-v1.ofm")
     model.partial_fit({"x": [0] * 7, "shop": ["a"] * 7}, ["low"] * 7)
     assert model.theta_[:, 0].tolist() == [11, 0.3]

@@ -7,7 +7,8 @@ import pytest
 from scipy.stats import norm
 
 import orefold as of
-from test_unseen_values import orders, warnings_of
+from caught_warnings import warnings_of
+from orders import orders
 
 
 @pytest.mark.parametrize("command", ["train tree rows.csv --target kind", "kmeans rows.csv -k 2 --exclude fruit"])

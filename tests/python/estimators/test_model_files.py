@@ -1,7 +1,6 @@
 import json
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from sklearn.base import clone
 import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold import _core
+from paths import FIXTURES
 
 ROWS = blobs(40, 2, 3)
 TABLE = {"größe": ROWS[:, 0], "a,b": ROWS[:, 1]}
@@ -39,7 +39,7 @@ def test_round_trip(device, path, parameters):
 
 
 def test_format_version_1_still_opens():
-    model = of.load(Path(__file__).parent / "fixtures" / "kmeans-v1.ofm")
+    model = of.load(FIXTURES / "kmeans-v1.ofm")
     assert model.cluster_centers_.tolist() == [[1, 100], [11, 300]]
     assert model.labels_.tolist() == [0, 0, 1, 1]
     assert model.predict({"y": [290, 110], "x": [9, 3]}).tolist() == [1, 0]
@@ -71,7 +71,7 @@ def test_models_of_classes_round_trip_and_their_version_1_still_opens(path, name
     model = clone(template).fit(table, LABELS)
     model.save(path)
     np.testing.assert_array_equal(of.load(path).predict_proba(table), model.predict_proba(table))
-    for loaded in (of.load(path), of.load(Path(__file__).parent / "fixtures" / f"{name}-v1.ofm")):
+    for loaded in (of.load(path), of.load(FIXTURES / f"{name}-v1.ofm")):
         np.testing.assert_equal(loaded.get_params(), model.get_params())
         assert vars(loaded).keys() == vars(model).keys()
         np.testing.assert_allclose(loaded.predict_proba(table), model.predict_proba(table), atol=1e-6)
@@ -80,7 +80,7 @@ def test_models_of_classes_round_trip_and_their_version_1_still_opens(path, name
 
 
 def test_version_1_of_a_network_that_regresses_still_opens_and_trains():
-    loaded = of.load(Path(__file__).parent / "fixtures" / "network-regressor-v1.ofm")
+    loaded = of.load(FIXTURES / "network-regressor-v1.ofm")
     model = of.MLPRegressor(hidden_layer_sizes=(3,), tol=1, random_state=0, device="cpu").fit(NUMBERS, MIXED["x"])
     assert vars(loaded).keys() == vars(model).keys()
     expected, found = (one.partial_fit(NUMBERS, MIXED["x"]).predict(NUMBERS) for one in (model, loaded))
@@ -90,7 +90,7 @@ def test_version_1_of_a_network_that_regresses_still_opens_and_trains():
 @pytest.mark.parametrize("name", ["bayes", "latent"])
 def test_version_2_still_opens_and_reads_as_its_first_file(tmp_path, name):
     """The file had an id, `x` near 1000 for "low" and near 9000 for "high", a flag, and European numbers."""
-    model = of.load(Path(__file__).parent / "fixtures" / f"{name}-v2.ofm")
+    model = of.load(FIXTURES / f"{name}-v2.ofm")
     (tmp_path / "later.csv").write_text("flag;x\n0;1.010\n1;9.010\n")
     assert model.id_columns_ == {"id": 0}
     expected = model.predict_proba({"x": [1010, 9010], "flag": [0, 1]})
@@ -99,7 +99,7 @@ def test_version_2_still_opens_and_reads_as_its_first_file(tmp_path, name):
 
 
 def test_every_estimator_has_a_fixture():
-    kinds = {type(of.load(path)).__name__ for path in Path(__file__).parent.glob("fixtures/*.ofm")}
+    kinds = {type(of.load(path)).__name__ for path in FIXTURES.glob("*.ofm")}
     assert kinds == {name for name in of.__all__ if hasattr(getattr(of, name), "fit")}
 
 

@@ -1,7 +1,5 @@
 """What a model says of input that is unlike its training rows, and how a network learns new categories."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,21 +7,8 @@ from sklearn.base import clone
 from sklearn.neural_network import MLPRegressor
 
 import orefold as of
-
-FRUITS = np.array(["apple", "lemon", "melon", "quince"])
-
-
-def orders(count=200):
-    random = np.random.default_rng(0)
-    kinds = np.arange(count) % 4
-    return pd.DataFrame({"fruit": FRUITS[kinds], "kilos": random.normal(size=count)}), kinds
-
-
-def warnings_of(function, *arguments):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        function(*arguments)
-    return [str(warning.message) for warning in caught]
+from caught_warnings import warnings_of
+from orders import FRUITS, orders
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,16 @@
 
 import pickle
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import orefold as of
 from cluster_cases import CASES, SHARD_SIZES, assert_same, blobs, in_one_process, people
+from paths import SUPPORT
 from processes import command_for, run_ranks
 
-PROGRAM = Path(__file__).with_name("on_ranks.py")
+PROGRAM = SUPPORT / "on_ranks.py"
 RANKS = 5
 
 

@@ -12,6 +12,7 @@ import pytest
 import orefold as of
 from cube_oracle import rows_of
 from orefold import _core
+from paths import FIXTURES
 
 SIZES = [10, 200, 3000]
 BY_BATCH = "SELECT batch, count(*), sum(x) FROM facts GROUP BY 1 ORDER BY 1"
@@ -149,7 +150,7 @@ def test_a_newer_format_is_no_damage(segments, orefold):
 
 
 def test_a_cube_of_the_first_format_is_verified_and_salvaged(orefold):
-    shutil.copytree(Path(__file__).parent / "fixtures" / "cube-v1", "old")
+    shutil.copytree(FIXTURES / "cube-v1", "old")
     assert orefold("cube verify old")[0] == 0
     next(Path("old").glob("*.segment")).unlink()
     status, output, _ = orefold("cube verify old --salvage saved")
