@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
     from orefold._estimators.kmeans import KMeans
     from orefold._estimators.latent import LatentClasses
+    from orefold._estimators.loading import load
     from orefold._estimators.mixture import GaussianMixture
     from orefold._estimators.mlp import MLPClassifier, MLPRegressor
-    from orefold._estimators.model_file import load
     from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._estimators.tree import DecisionTreeClassifier
 
@@ -67,7 +67,7 @@ _LAZY_MODULES = {
     "association_rules": "_baskets.itemsets",
     "baskets": "_baskets.reading",
     "frequent_itemsets": "_baskets.itemsets",
-    "load": "_estimators.model_file",
+    "load": "_estimators.loading",
     "scan": "_data.scan",
 }
 

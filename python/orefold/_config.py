@@ -9,8 +9,8 @@ from numbers import Integral
 from typing import Any
 
 from orefold import _core
-from orefold._cluster.launchers import require_matching_launcher
 from orefold._errors import InputError, InputTypeError
+from orefold._launchers import require_matching_launcher
 from orefold._progress import progress_bar
 from orefold._threads import default_threads
 

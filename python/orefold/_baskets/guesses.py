@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._data.sources import WHOLE
 from orefold._errors import InputError
+from orefold._sources.base import WHOLE
 from orefold._text.delimited import DelimitedFile
 from orefold._text.layout import split_rows
 from orefold._text.rows import LINES

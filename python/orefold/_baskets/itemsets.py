@@ -9,8 +9,8 @@ from orefold import _core
 from orefold._baskets import reading
 from orefold._cluster.mpi import collective
 from orefold._config import Devices, current_settings, device_names, engine_settings
-from orefold._data.sources import listing
 from orefold._errors import InputError, InputTypeError, as_input_errors
+from orefold._sources.base import listing
 
 
 def _count(value: Any, name: str) -> int | None:

@@ -12,19 +12,18 @@ import pyarrow as pa
 
 from orefold import _core
 from orefold._baskets import guesses, tables
+from orefold._baskets.distributed import DaskBaskets, LoadedBaskets, ShuffledRows, partition, shuffle_among_ranks
 from orefold._baskets.lines import read_lines
 from orefold._baskets.tables import Batches
-from orefold._cluster.baskets import DaskBaskets, LoadedBaskets, ShuffledRows, partition, shuffle_among_ranks
-from orefold._cluster.choice import is_for_dask, parts_of
+from orefold._cluster.choice import parts_of
 from orefold._cluster.mpi import collective, several_ranks
-from orefold._cluster.parts import Part
+from orefold._cluster.parts import Part, is_for_dask
 from orefold._config import engine_settings
-from orefold._cube.rows import columns_of_array
-from orefold._data.arrays import on_host
+from orefold._data.arrays import columns_of_array, on_host
 from orefold._data.scan import Scan, errors_naming, rows_of_the_whole, source_of
-from orefold._data.sources import RereadRequired, Source, TypeHints, as_schema, listing, require_columns
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._printable import counted
+from orefold._sources.base import RereadRequired, Source, TypeHints, as_schema, listing, require_columns
 from orefold._text.delimited import DelimitedFile
 from orefold._text.file import TextFile
 from orefold._text.types import without_missing

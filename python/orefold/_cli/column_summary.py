@@ -14,11 +14,11 @@ from rich.table import Column, Table
 from orefold._cli.summary import new_console
 from orefold._config import current_settings
 from orefold._data.categories import is_categorical, plain
-from orefold._data.names import loosely
 from orefold._data.scan import Scan
-from orefold._data.sources import TypeHints, read_through
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted, printable
+from orefold._sources.base import TypeHints, read_through
+from orefold._sources.names import loosely
 from orefold._text.file import TextFile
 from orefold._text.types import holds_numbers, name_of
 

@@ -1,6 +1,6 @@
 """This module measures and prints how well a classifier does on some rows."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,23 +8,11 @@ from numpy.typing import NDArray
 from orefold._cli.summary import new_console, new_table
 from orefold._data.labels import Labels
 from orefold._errors import InputError
-from orefold._estimators.scores import label_mismatch_message, warn_of_respelled_labels
+from orefold._estimators.scores import Evaluation, label_mismatch_message, warn_of_respelled_labels
 from orefold._printable import counted, printable
 
 _SHOWN_CLASSES = 12
 _MOST_MATRIX_CLASSES = 2000
-
-
-class Evaluation(NamedTuple):
-    """An evaluation holds a classifier's accuracy and confusion matrix, beside the majority baseline."""
-
-    evaluated_on: str
-    evaluated_rows: int
-    accuracy: float
-    majority_class: Any  # This class has the most training rows.
-    baseline: float
-    confusion_labels: list[Any]  # The model's classes come first, and then those that it has never seen.
-    confusion_matrix: list[list[int]] | None  # It is indexed by [true class][predicted class].
 
 
 def evaluate(model: Any, majority: int, labels: Labels, predicted: NDArray[np.int32], which: str) -> Evaluation:

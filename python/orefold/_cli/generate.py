@@ -65,7 +65,7 @@ def blobs(
     import pyarrow as pa
 
     from orefold._cli.destinations import check_destination
-    from orefold._data.names import numbered_names
+    from orefold._sources.names import numbered_names
 
     check_destination(output)
     current_settings().require_memory(12 * k * columns, "the centres")

@@ -78,7 +78,7 @@ def _model_for(
     from orefold._cluster.rows import read_rows
     from orefold._data.categories import is_categorical
     from orefold._data.inputs import ExpectedColumns
-    from orefold._data.sources import TypeHints
+    from orefold._sources.base import TypeHints
 
     rows = None
     has_text = any(map(is_categorical, source._stream(source.columns, TypeHints()).types))

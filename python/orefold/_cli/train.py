@@ -7,8 +7,8 @@ import typer
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
-from orefold._data.names import matched
 from orefold._errors import InputError
+from orefold._sources.names import matched
 
 app = typer.Typer(help="Train a classifier, and say how well it does.", no_args_is_help=True, rich_markup_mode=None)
 

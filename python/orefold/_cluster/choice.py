@@ -3,13 +3,8 @@
 from typing import Any
 
 from orefold._cluster.mpi import RankParts, several_ranks
-from orefold._cluster.parts import Part, Parts
-from orefold._data.scan import Scan
+from orefold._cluster.parts import Part, Parts, is_for_dask
 from orefold._errors import InputError
-
-
-def is_for_dask(data: Any) -> bool:
-    return data._is_for_workers if isinstance(data, Scan) else hasattr(type(data), "__dask_graph__")
 
 
 def parts_of(data: Any, y: Any = None, weights: Any = None) -> Parts | None:

@@ -11,7 +11,7 @@ import numpy as np
 from dask.base import tokenize
 from dask.utils import get_default_shuffle_method, key_split
 
-from orefold._cluster.choice import is_for_dask
+from orefold._cluster.parts import is_for_dask
 from orefold._data.arrays import on_host
 from orefold._errors import InputError
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from orefold import _core
 from orefold._config import Devices
+from orefold._data.scan import Scan
 
 Result = TypeVar("Result")
 
@@ -91,3 +92,7 @@ def is_empty(data: Any) -> bool:
     """Returns whether the data has no rows, as far as that shows without reading."""
     shape = getattr(data, "shape", None)
     return shape[0] == 0 if shape else isinstance(data, list | tuple) and not data
+
+
+def is_for_dask(data: Any) -> bool:
+    return data._is_for_workers if isinstance(data, Scan) else hasattr(type(data), "__dask_graph__")

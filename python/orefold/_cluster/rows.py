@@ -25,8 +25,8 @@ from orefold._data.id_columns import IdColumns, find_id_columns, numbered_featur
 from orefold._data.inputs import ExpectedColumns, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
 from orefold._data.scan import as_scan, rows_of_the_whole, source_of
-from orefold._data.sources import Source, listing
 from orefold._errors import InputError, NoRows, as_input_errors
+from orefold._sources.base import Source, listing
 from orefold._text.types import common_guesses
 
 Result = TypeVar("Result")
@@ -191,7 +191,7 @@ def _target_of(rows: Rows) -> NDArray[Any]:
 
 @dataclasses.dataclass(frozen=True)
 class DistributedRows:
-    """This is the handle to an estimator's rows when several processes hold them."""
+    """This is the `Distribution` of an estimator's rows over MPI's ranks or Dask's workers."""
 
     data: Any  # This is what the caller gave.
     parts: Parts
@@ -200,14 +200,12 @@ class DistributedRows:
 
     @property
     def is_remote(self) -> bool:
-        """Returns whether this process only runs the driver, and holds no rows."""
         return self.parts.own is None
 
     def on_parts(self, function: Callable[[Rows], Result]) -> Callable[[Part], Any]:
         return functools.partial(self.reader.apply, function)
 
     def each(self, function: Callable[[Rows], Result]) -> list[Result]:
-        """Calls the function on each part that has rows."""
         results = self.parts.each(self.on_parts(function))
         return [result for result, count in zip(results, self.layout.counts, strict=True) if count]
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from orefold import _core
-from orefold._cluster.cubes import CubeDeclaration
 from orefold._cluster.mpi import collective
 from orefold._config import Devices, device_names, engine_settings
 from orefold._cube import loading
+from orefold._cube.distributed import CubeDeclaration
 from orefold._cube.writer import Writer, writing
 from orefold._data.scan import PathLike
 from orefold._errors import InputError, InputTypeError

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from orefold._data.sources import TypeHints
 from orefold._record.contents import FileBytes
+from orefold._sources.base import TypeHints
 from orefold._text.columns import ParseFailures, shown
 from orefold._text.file import TextFile
 from orefold._text.rows import MAX_ROW_BYTES, row_start_after, whole_rows

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any
 
 from orefold._cluster.choice import parts_of
-from orefold._cluster.cubes import CubeDeclaration, partial_to_append
 from orefold._cluster.mpi import all_gather, several_ranks
+from orefold._cube.distributed import CubeDeclaration, partial_to_append
 from orefold._cube.new_rows import new_rows
 from orefold._cube.rows import InputTable, hints_of_new_cube
 from orefold._cube.writer import Writer

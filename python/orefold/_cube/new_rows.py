@@ -14,12 +14,12 @@ from orefold._cube import cut_lines, lookalikes
 from orefold._cube.record_updates import LineRepair, RecordUpdates, TextUpdate, record_updates
 from orefold._cube.unread import UnreadText, first_rows_of
 from orefold._cube.writer import Writer
-from orefold._data.file_versions import sampled_digest
 from orefold._data.scan import Scan, errors_naming, is_binary, is_pipe
-from orefold._data.sources import TypeHints, require_columns
 from orefold._errors import InputError
 from orefold._record.read_files import ReadFile
 from orefold._record.rotations import log_of, recorded_name
+from orefold._sources.base import TypeHints, require_columns
+from orefold._sources.file_versions import sampled_digest
 from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 

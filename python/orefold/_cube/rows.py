@@ -7,30 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from orefold import _core
-from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host
+from orefold._data.arrays import columns_of_array, detached, is_on_gpu, is_readable_in_place, on_host
 from orefold._data.categories import copy_columns
-from orefold._data.names import numbered_names
 from orefold._data.scan import Scan, source_of
-from orefold._data.sources import RereadRequired, Source, Stream, TypeHints, as_schema, require_columns
-from orefold._data.stored_index import with_stored_index
 from orefold._data.temporary import BatchFile
 from orefold._errors import InputError, InputTypeError
+from orefold._sources.base import RereadRequired, Source, Stream, TypeHints, as_schema, require_columns
+from orefold._sources.stored_index import with_stored_index
 from orefold._text.types import can_widen
 
 Result = TypeVar("Result")
 CubeRows = dict[str, Any] | tuple[pa.Schema, Iterator[pa.RecordBatch]]
-
-
-def columns_of_array(data: Any) -> Any:
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return {name: data[name] for name in data.dtype.names}
-    if hasattr(data, "iloc") and data.ndim == 2 and not all(isinstance(name, str) for name in data.columns):
-        return data.set_axis(numbered_names(data.shape[1]), axis=1)
-    if not isinstance(data, np.ndarray) and not (hasattr(data, "shape") and hasattr(data, "__dlpack__")):
-        return data
-    if len(data.shape) != 2:
-        raise InputError(f"An array must have rows and columns, but its shape is {tuple(data.shape)}.")
-    return {name: data[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}
 
 
 def _is_plain(column: Any) -> bool:

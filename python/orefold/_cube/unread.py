@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from orefold._config import current_settings
 from orefold._cube import cut_lines
 from orefold._cube.lookalikes import ON_PURPOSE, check_lookalike
-from orefold._data.file_versions import changed_while_read
-from orefold._data.sources import TypeHints
 from orefold._record.contents import ROW_CHECKPOINTS, ROW_END, FileBytes, PrefixHash, digest_of_rows, pieces
 from orefold._record.read_files import Match, ReadFile, ReadFiles
 from orefold._record.rotations import recorded_name
+from orefold._sources.base import TypeHints
+from orefold._sources.file_versions import changed_while_read
 from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 from orefold._text.options import TextOptions

@@ -9,9 +9,9 @@ import pyarrow as pa
 from orefold import _core
 from orefold._config import current_settings, engine_settings
 from orefold._cube.rows import CubeRows
-from orefold._data.sources import TypeHints
 from orefold._errors import InputError, TypeMismatch
 from orefold._record.record import FileCache, WritableRecord
+from orefold._sources.base import TypeHints
 from orefold._text.types import type_named
 
 Result = TypeVar("Result")

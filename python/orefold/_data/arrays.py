@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._config import current_settings
 from orefold._errors import InputError, as_input_errors
+from orefold._sources.names import numbered_names
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # These codes mean device memory and managed memory.
 
@@ -112,3 +113,15 @@ def as_weights(weights: Any) -> NDArray[np.float64]:
 
 def wrong_weight_count(weights: NDArray[np.float64], rows: int | None) -> InputError:
     return InputError(f"sample_weight must have one entry for each of {rows} rows, but its shape is {weights.shape}.")
+
+
+def columns_of_array(data: Any) -> Any:
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if hasattr(data, "iloc") and data.ndim == 2 and not all(isinstance(name, str) for name in data.columns):
+        return data.set_axis(numbered_names(data.shape[1]), axis=1)
+    if not isinstance(data, np.ndarray) and not (hasattr(data, "shape") and hasattr(data, "__dlpack__")):
+        return data
+    if len(data.shape) != 2:
+        raise InputError(f"An array must have rows and columns, but its shape is {tuple(data.shape)}.")
+    return {name: data[:, position] for position, name in enumerate(numbered_names(data.shape[1]))}

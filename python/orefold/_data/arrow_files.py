@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from orefold._data.sources import FileSplit, Source, Stream, TypeHints, batch_rows
-from orefold._data.stored_index import ColumnNames
+from orefold._sources.base import FileSplit, Source, Stream, TypeHints, batch_rows
+from orefold._sources.stored_index import ColumnNames
 
 _FILE_MAGIC = b"ARROW1"
 

@@ -8,7 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._config import current_settings
-from orefold._data.sources import (
+from orefold._data.temporary import BatchFile
+from orefold._data.unseen import UNSEEN_CODE, UnseenValues
+from orefold._errors import InputError, as_input_errors
+from orefold._sources.base import (
     NUMBERS,
     RereadRequired,
     Source,
@@ -18,9 +21,6 @@ from orefold._data.sources import (
     read_through,
     require_columns,
 )
-from orefold._data.temporary import BatchFile
-from orefold._data.unseen import UNSEEN_CODE, UnseenValues
-from orefold._errors import InputError, as_input_errors
 from orefold._text.types import NUMBER
 
 MAX_CATEGORIES = 1_000_000

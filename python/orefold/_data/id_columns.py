@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from orefold._config import current_settings
 from orefold._data.categories import MAX_CATEGORIES, Categories, require_few_enough
-from orefold._data.names import numbered_names
+from orefold._sources.names import numbered_names
 
 IdColumns = Mapping[str, int]  # Each name has its position among the columns that the fit was given.
 

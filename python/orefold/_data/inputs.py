@@ -4,9 +4,9 @@ import dataclasses
 import math
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -35,16 +35,15 @@ from orefold._data.categories import (
 )
 from orefold._data.id_columns import IdColumns, numbered_features, without_ids
 from orefold._data.labels import Labels, labels_of_array, labels_of_column, targets_of
-from orefold._data.names import numbered_names
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.scan import Scan, source_of
-from orefold._data.sources import Source, TypeHints, listing, require_columns
 from orefold._data.streams import open_stream
 from orefold._errors import InputError, as_input_errors
+from orefold._sources.base import Source, TypeHints, listing, require_columns
+from orefold._sources.names import numbered_names
 from orefold._text.read_spec import ReadSpec
 
-if TYPE_CHECKING:
-    from orefold._cluster.rows import DistributedRows
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +82,24 @@ class ExpectedColumns:
         return {name: values for name, values in zip(names, self.categories, strict=True) if values is not None}
 
 
+class Distribution(Protocol):
+    """A distribution reaches the rows of all the processes that hold some. The cluster package implements it."""
+
+    @property
+    def data(self) -> Any:
+        """Returns what the caller gave."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Returns whether this process only runs the driver, and holds no rows."""
+
+    def each(self, function: Callable[["Rows"], Result]) -> list[Result]:
+        """Calls the function on each part that has rows."""
+
+    def link(self, device: Devices, labels: Labels | None) -> AbstractContextManager[_core.Link | None]:
+        """Opens a job's link to the parts that have rows."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Rows:
     """These are an estimator's input rows. Several jobs may use them in turn, and a stream is still read only once."""
@@ -100,9 +117,8 @@ class Rows:
     # It counts the values of the columns that may prove to be ids.
     value_counts: Mapping[str, int] = dataclasses.field(default_factory=dict)
     id_columns: IdColumns = dataclasses.field(default_factory=dict)  # These are left out.
-    distributed: "DistributedRows | None" = (
-        None  # It is set if other processes have rows too. The arrays above then cover only this process's rows.
-    )
+    # It is set if other processes have rows too. The arrays above then cover only this process's rows.
+    distributed: Distribution | None = None
     read_spec: ReadSpec | None = None  # It says how a model of these rows reads later files.
     require_intact: Callable[[], None] = lambda: None  # It raises if the rows are mapped from a file that has changed.
 

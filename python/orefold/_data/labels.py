@@ -11,9 +11,9 @@ from orefold import _core
 from orefold._config import current_settings, engine_settings
 from orefold._data.arrays import detached, is_on_gpu, is_readable_in_place, on_host, require_unmasked
 from orefold._data.categories import EncodedSource, array_of
-from orefold._data.sources import NUMBERS, listing
 from orefold._data.temporary import append, temporary_file
 from orefold._errors import InputError, NoRows, as_input_errors
+from orefold._sources.base import NUMBERS, listing
 
 
 class Labels(NamedTuple):

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._config import current_settings
 from orefold._data.arrays import is_readable_in_place
-from orefold._data.names import numbered_names
-from orefold._data.sources import FileSplit, Source, Stream, TypeHints, batch_rows
 from orefold._errors import InputError
+from orefold._sources.base import FileSplit, Source, Stream, TypeHints, batch_rows
+from orefold._sources.names import numbered_names
 
 
 class NumpyFile(Source):

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from orefold._config import current_settings
-from orefold._data.sources import FileSplit, Source, Stream, TypeHints, batch_rows
-from orefold._data.stored_index import ColumnNames
 from orefold._data.temporary import BatchFile
+from orefold._sources.base import FileSplit, Source, Stream, TypeHints, batch_rows
+from orefold._sources.stored_index import ColumnNames
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
 

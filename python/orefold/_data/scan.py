@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 
 from orefold._config import without_notes
 from orefold._data.arrow_files import ArrowFile
-from orefold._data.file_versions import FileVersion
-from orefold._data.names import as_list, matched, respelled
 from orefold._data.numpy_files import NumpyFile
 from orefold._data.parquet_files import ParquetFile
-from orefold._data.sources import (
+from orefold._data.tables import source_of_table
+from orefold._data.temporary import PipeCopies
+from orefold._errors import Error, InputError
+from orefold._sources.base import (
     WHOLE,
     FileSplit,
     RenamedSource,
@@ -31,10 +32,9 @@ from orefold._data.sources import (
     read_through,
     require_columns,
 )
-from orefold._data.stored_index import ColumnNames, stored_index_of, with_stored_index
-from orefold._data.tables import source_of_table
-from orefold._data.temporary import PipeCopies
-from orefold._errors import Error, InputError
+from orefold._sources.file_versions import FileVersion
+from orefold._sources.names import as_list, matched, respelled
+from orefold._sources.stored_index import ColumnNames, stored_index_of, with_stored_index
 from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, FileRange, TextContent, is_empty
 from orefold._text.file import ScanState, TextFile
 from orefold._text.formats import open_text

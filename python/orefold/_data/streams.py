@@ -10,8 +10,8 @@ from orefold import _core
 from orefold._config import current_settings
 from orefold._data.arrays import wrong_weight_count
 from orefold._data.row_numbers import RowNumberCheck
-from orefold._data.sources import NUMBERS, Source
 from orefold._errors import InputError, NoRows
+from orefold._sources.base import NUMBERS, Source
 
 Weights = str | NDArray[np.float64] | None  # This is a column's name, a weight for each row, or one for all.
 

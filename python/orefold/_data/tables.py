@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from orefold._data.arrays import is_readable_in_place
-from orefold._data.sources import Source, Stream, TypeHints, batch_rows, not_numbers
-from orefold._data.stored_index import ColumnNames
 from orefold._errors import InputError, as_input_errors
+from orefold._sources.base import Source, Stream, TypeHints, batch_rows, not_numbers
+from orefold._sources.stored_index import ColumnNames
 
 
 class _OneShotStream(Source):

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._config import current_settings
-from orefold._data.names import loosely
-from orefold._data.sources import listing
+from orefold._sources.base import listing
+from orefold._sources.names import loosely
 
 UNSEEN_CODE = -1
 

@@ -44,7 +44,12 @@ class Estimator(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
         self._require_fitted()
-        model_file.save(self, path)
+        # A user's subclass is saved as the class of ours that it extends.
+        kind: Any = next(base for base in type(self).__mro__ if base.__module__.startswith("orefold."))
+        # The device is a fact about a machine, not about the model.
+        parameters = {name: getattr(self, name) for name in kind._get_param_names() if name != "device"}
+        fitted = self._fitted_attributes() | {name: getattr(self, name) for name in self._saved_state}
+        model_file.write(model_file.SavedModel(kind.__name__, parameters, fitted, self._read_spec), path)
 
     @classmethod
     @functools.cache

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from orefold import _core
-from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import doubles
@@ -18,6 +17,7 @@ from orefold._errors import InputError
 from orefold._estimators.classes import WITHOUT_BERNOULLI, ClassEstimator, bernoulli_state, class_model
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import ARRAY_LIKE, BOOLEAN, DEVICES, NONE, NOT_NEGATIVE, Constraints
+from orefold._estimators.distributed_methods import per_row
 
 _SUMS_PER_NUMBER = 3
 

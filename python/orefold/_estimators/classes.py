@@ -8,12 +8,12 @@ from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from orefold import _core
-from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._data.arrays import doubles, like_input
 from orefold._data.inputs import Rows
 from orefold._estimators.base import Estimator
 from orefold._estimators.derived import derived
+from orefold._estimators.distributed_methods import per_row
 
 
 class ClassEstimator(Estimator):

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from orefold import _core
-from orefold._cluster.methods import for_each_part, per_row
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
 from orefold._data.arrays import library_of, on_host
@@ -17,6 +16,7 @@ from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.labels import Labels
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import Estimator
+from orefold._estimators.distributed_methods import for_each_part, per_row
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.scores import AccuracySums, accuracy, label_mismatch_message, warn_of_respelled_labels
 

@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from orefold import _core
-from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import as_matrix, doubles, like_input, on_host
@@ -28,6 +27,7 @@ from orefold._estimators.constraints import (
     interval,
     one_of,
 )
+from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 
 _RANDOM_RESTARTS = 10

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from orefold import _core
-from orefold._cluster.choice import is_for_dask
-from orefold._cluster.methods import snapshot_of
 from orefold._cluster.mpi import alone, collective, several_ranks
-from orefold._cluster.parts import is_empty
+from orefold._cluster.parts import is_empty, is_for_dask
 from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.categories import array_of, plain, read_table
@@ -32,6 +30,7 @@ from orefold._estimators.constraints import (
     interval,
     one_of,
 )
+from orefold._estimators.distributed_methods import snapshot_of
 from orefold._estimators.profiles import number_text, profiles
 
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import on_host
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import Constraints, one_of
+from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.network import Network
 from orefold._estimators.regressor import Regressor

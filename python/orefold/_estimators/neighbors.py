@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold import _core
-from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
-from orefold._cluster.references import distributed_references
 from orefold._cluster.rows import whole_target
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
@@ -18,6 +16,8 @@ from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import DEVICES, Constraints, interval, one_of
+from orefold._estimators.distributed_methods import per_row
+from orefold._estimators.distributed_references import distributed_references
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
 from orefold._estimators.references import EncodedRows, References, encode

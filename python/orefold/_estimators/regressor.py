@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from orefold._cluster.methods import for_each_part
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
 from orefold._data.arrays import on_host
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._errors import InputError
 from orefold._estimators.base import Estimator
+from orefold._estimators.distributed_methods import for_each_part
 from orefold._estimators.scores import ResidualSums, r2_score
 
 

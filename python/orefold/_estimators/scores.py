@@ -1,4 +1,4 @@
-"""This module computes accuracy and R² from sums over parts of the rows."""
+"""This module computes accuracy and R² from sums over parts of the rows, and holds a classifier's evaluation."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,9 +9,21 @@ from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from orefold._data.inputs import Rows
-from orefold._data.sources import listing
 from orefold._data.unseen import respellings
 from orefold._errors import InputError
+from orefold._sources.base import listing
+
+
+class Evaluation(NamedTuple):
+    """An evaluation holds a classifier's accuracy and confusion matrix, beside the majority baseline."""
+
+    evaluated_on: str
+    evaluated_rows: int
+    accuracy: float
+    majority_class: Any  # This class has the most training rows.
+    baseline: float
+    confusion_labels: list[Any]  # The model's classes come first, and then those that it has never seen.
+    confusion_matrix: list[list[int]] | None  # It is indexed by [true class][predicted class].
 
 
 class AccuracySums(NamedTuple):

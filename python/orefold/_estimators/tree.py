@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch, Tags
 
 from orefold import _core
-from orefold._cluster.methods import per_row
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import doubles, like_input, on_host
 from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._data.labels import Labels
-from orefold._data.sources import listing
 from orefold._errors import InputError
 from orefold._estimators import tree_export
 from orefold._estimators.base import UNLIMITED
@@ -33,6 +31,8 @@ from orefold._estimators.constraints import (
     one_of,
 )
 from orefold._estimators.derived import derived
+from orefold._estimators.distributed_methods import per_row
+from orefold._sources.base import listing
 
 _LISTS = (
     "left",

@@ -8,10 +8,10 @@ import pyarrow as pa
 from orefold._cube.cube import Cube
 from orefold._cube.rows import hints_of_new_cube
 from orefold._cube.writer import hints_of
-from orefold._data.names import matched, matched_within
 from orefold._errors import InputError
 from orefold._live.lines import LineReader
 from orefold._live.tails import Chunk
+from orefold._sources.names import matched, matched_within
 
 
 def _outline(cube: Cube) -> list[object]:

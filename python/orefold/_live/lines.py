@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orefold._data.names import numbered_names
-from orefold._data.sources import TypeHints, listing, require_columns
 from orefold._errors import InputError
 from orefold._live.tails import Chunk
+from orefold._sources.base import TypeHints, listing, require_columns
+from orefold._sources.names import numbered_names
 from orefold._text.columns import ParseFailures
 from orefold._text.content import Head, TextContent
 from orefold._text.delimited import DelimitedFile, quoted_row

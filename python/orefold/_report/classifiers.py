@@ -1,17 +1,15 @@
 """This module makes the report of `orefold train`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from orefold._estimators.scores import Evaluation
 from orefold._printable import counted
 from orefold._report.page import Cell, Report, ReportTable, Section, bars, label
 from orefold._report.plots import curve
 from orefold._report.trees import tree_sections
-
-if TYPE_CHECKING:
-    from orefold._cli.evaluation import Evaluation
 
 _TITLES = {
     "NaiveBayes": "Naive Bayes",
@@ -23,7 +21,7 @@ _SHOWN_CLASSES = 16
 _CLASSES_IN_HALF_A_PAGE = 4
 
 
-def classifier_report(model: Any, target: str, training_rows: int, metrics: "Evaluation") -> Report:
+def classifier_report(model: Any, target: str, training_rows: int, metrics: Evaluation) -> Report:
     headline = {
         f"accuracy on {counted(metrics.evaluated_rows, metrics.evaluated_on + ' row')}": f"{metrics.accuracy:.2%}",
         f"by always guessing {metrics.majority_class}": f"{metrics.baseline:.2%}",
@@ -46,7 +44,7 @@ def _share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def _confusion_sections(metrics: "Evaluation") -> Iterator[Section]:
+def _confusion_sections(metrics: Evaluation) -> Iterator[Section]:
     if metrics.confusion_matrix is None:
         return
     matrix = np.array(metrics.confusion_matrix)

@@ -10,8 +10,8 @@ from orefold._config import without_notes
 from orefold._data.categories import with_categories
 from orefold._data.inputs import Rows
 from orefold._data.scan import Scan
-from orefold._data.sources import NUMBERS
 from orefold._report.plots import Floats
+from orefold._sources.base import NUMBERS
 
 MOST_CATEGORIES = 200
 

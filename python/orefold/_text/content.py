@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from orefold._data.file_versions import FileVersion, changed_while_read
-from orefold._data.sources import WHOLE, FileSplit
 from orefold._errors import InputError
 from orefold._printable import counted
+from orefold._sources.base import WHOLE, FileSplit
+from orefold._sources.file_versions import FileVersion, changed_while_read
 from orefold._text.options import TextOptions, option
 from orefold._text.rows import MAX_ROW_BYTES, Dialect, Text, row_start_after, whole_rows
 

@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from orefold._config import current_settings
-from orefold._data.names import matched, respelled
-from orefold._data.sources import (
+from orefold._errors import InputError
+from orefold._printable import counted
+from orefold._sources.base import (
     WHOLE,
     FileSplit,
     RereadRequired,
@@ -27,8 +28,7 @@ from orefold._data.sources import (
     not_numbers,
     require_columns,
 )
-from orefold._errors import InputError
-from orefold._printable import counted
+from orefold._sources.names import matched, respelled
 from orefold._text import dates, types
 from orefold._text.columns import ColumnConverter, ParseFailures, WiderTypesNeeded, shown
 from orefold._text.content import FileRange, Head, TextBlock, TextContent, lines_within

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from orefold._data.names import matched
 from orefold._errors import InputError
 from orefold._printable import counted
+from orefold._sources.names import matched
 from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows
 from orefold._text.content import NOT_UTF8, Head
 from orefold._text.file import ParsedBlock, Parser, TextFile, TextFileInputs

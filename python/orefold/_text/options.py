@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from orefold._data.names import as_list
 from orefold._errors import InputError
+from orefold._sources.names import as_list
 from orefold._text.types import type_named
 
 

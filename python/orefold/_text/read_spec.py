@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from orefold._data.names import loosely, numbered_names
+from orefold._sources.names import loosely, numbered_names
 from orefold._text.content import Head, TextContent
 from orefold._text.layout import TextLayout, guess_layout, split_rows
 from orefold._text.options import TextOptions

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orefold as of
-from orefold._data.sources import TypeHints
+from orefold._sources.base import TypeHints
 
 
 def rows_of(scan):

@@ -15,7 +15,7 @@ import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold._cluster.rows import read_rows
 from orefold._data.parquet_files import ParquetFile
-from orefold._data.sources import NUMBERS
+from orefold._sources.base import NUMBERS
 from processes import output_of, run_python
 
 LIMIT = 1_200_000

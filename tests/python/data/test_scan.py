@@ -7,7 +7,7 @@ import pytest
 
 import orefold as of
 from orefold._data.scan import Scan
-from orefold._data.sources import NUMBERS
+from orefold._sources.base import NUMBERS
 
 CLEAN = "x,y\n1,2.5\n3,-4e2\n"
 VALUES = [[1, 2.5], [3, -400]]

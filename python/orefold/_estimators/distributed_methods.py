@@ -4,22 +4,20 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from orefold._cluster.choice import is_for_dask
 from orefold._cluster.mpi import Method, all_gather, together
+from orefold._cluster.parts import is_for_dask
 from orefold._data.inputs import Rows, rows_of_array
 from orefold._data.scan import Scan
-
-if TYPE_CHECKING:
-    from orefold._estimators.base import Estimator
+from orefold._estimators.base import Estimator
 
 Result = TypeVar("Result")
 
 
-def snapshot_of(model: "Estimator") -> Any:
+def snapshot_of(model: Estimator) -> Any:
     """Returns a copy that workers can use later, whatever happens to the model.
 
     One that needs the client is not copied.
@@ -42,7 +40,7 @@ def _concatenated(results: list[Any]) -> Any:
     return np.concatenate(results)
 
 
-def _row_of_zeros(model: "Estimator", data: Any) -> Rows:
+def _row_of_zeros(model: Estimator, data: Any) -> Rows:
     """Returns a row whose result has the width and the type of the data's result."""
     if hasattr(data, "dtype") and not model._expected().includes_ids(width := data.shape[-1] if data.ndim == 2 else 1):
         model._require_width(width)
@@ -59,7 +57,7 @@ def _row_of_zeros(model: "Estimator", data: Any) -> Rows:
     return rows_of_array(np.zeros((1, model.n_features_in_), np.float32 if is_float32 else np.float64))
 
 
-def _on_dask(model: "Estimator", name: str, given: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _on_dask(model: Estimator, name: str, given: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     from orefold._cluster.dask_results import lazily
 
     snapshot = snapshot_of(model)
@@ -80,7 +78,7 @@ def per_row(method: Method) -> Method:
     """Decorates a method with a result for each row of `X`. A rank gets that of its own rows, and Dask a lazy one."""
 
     @functools.wraps(method)
-    def wrapper(self: "Estimator", *arguments: Any, **options: Any) -> Any:
+    def wrapper(self: Estimator, *arguments: Any, **options: Any) -> Any:
         data = arguments[0] if arguments else options.get("X")
         with together():
             if not is_for_dask(data.distributed.data if isinstance(data, Rows) and data.distributed else data):
@@ -91,7 +89,7 @@ def per_row(method: Method) -> Method:
     return cast("Method", wrapper)
 
 
-def for_each_part(model: "Estimator", method: Callable[..., Result], data: Any, y: Any, weights: Any) -> list[Result]:
+def for_each_part(model: Estimator, method: Callable[..., Result], data: Any, y: Any, weights: Any) -> list[Result]:
     """Calls `method(model, rows, y, weights)` for each rank or Dask partition, or just once without a cluster."""
     if not is_for_dask(data):
         return all_gather(method(model, data, y, weights))

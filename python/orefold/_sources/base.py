@@ -12,8 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._config import current_settings
-from orefold._data.stored_index import with_stored_index
 from orefold._errors import InputError
+from orefold._sources.stored_index import with_stored_index
 
 _SHOWN_NAMES = 20
 

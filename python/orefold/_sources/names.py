@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-from orefold._data.stored_index import with_stored_index
+from orefold._sources.stored_index import with_stored_index
 
 
 def numbered_names(count: int) -> list[str]:

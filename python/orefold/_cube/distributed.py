@@ -11,8 +11,8 @@ from orefold._cluster.parts import Part, Parts
 from orefold._config import engine_settings
 from orefold._cube.rows import InputTable, hints_of_new_cube
 from orefold._data.scan import common_type
-from orefold._data.sources import RereadRequired, TypeHints
 from orefold._errors import TypeMismatch
+from orefold._sources.base import RereadRequired, TypeHints
 from orefold._text.types import common_guesses
 
 _Guesses = dict[str, pa.DataType]

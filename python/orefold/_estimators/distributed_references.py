@@ -17,7 +17,7 @@ from orefold._cluster.mpi import all_gather, concatenated, own_rank, several_ran
 from orefold._cluster.rows import DistributedRows, read_rows
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
-from orefold._data.inputs import Rows
+from orefold._data.inputs import Distribution, Rows
 from orefold._errors import InputError, LimitError
 from orefold._estimators.references import EncodedRows, References, encode, job_of
 
@@ -106,12 +106,13 @@ def _has_room(distributed: DistributedRows, width: int, memory: int) -> bool:
 
 
 def distributed_references(
-    distributed: DistributedRows, own: EncodedRows, metric: str, features: _core.Features
+    distributed: Distribution, own: EncodedRows, metric: str, features: _core.Features
 ) -> References:
     """Replicates the references if they fit, and otherwise leaves them distributed.
 
     `own` has this process's encoded rows.
     """
+    assert isinstance(distributed, DistributedRows)
     if distributed.is_remote:
         columns = int(np.maximum(features.categories, 1).sum()) or own.values.shape[1]
         return _from_workers(distributed, metric, features, columns + (metric == "cosine"))
