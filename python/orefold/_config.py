@@ -110,16 +110,17 @@ def config(
     Parameters
     ----------
     threads : int, optional
-        CPU threads. By default, as many as this process or its container may use, and at most `OMP_NUM_THREADS`.
+        Use this many CPU threads. The default is as many as this process or its container may use, and at most
+        `OMP_NUM_THREADS`.
     memory_limit : int or str, optional
-        Bytes that Orefold may allocate on each device, such as `"2GB"` or `"512MiB"`. By default, 80% of what the
-        machine or container allows, and of a GPU's free memory.
+        Orefold may allocate this many bytes on each device, such as `"2GB"` or `"512MiB"`. The default is 80% of what
+        the machine or container allows, and of a GPU's free memory.
     technique : str, optional
-        How CPU threads share a reduction object: `"replication"`, `"full_locking"`, `"optimized_locking"`,
+        This says how CPU threads share a reduction object: `"replication"`, `"full_locking"`, `"optimized_locking"`,
         `"fixed_locking"`, `"cache_sensitive_locking"` or `"atomic"`. The default, `"auto"`, chooses for each group of
         elements; an estimator's `verbose=1` prints the choices and their reasons.
     progress : bool, optional
-        Whether to show a progress bar on standard error. Off by default.
+        Show a progress bar on standard error. It is off by default.
     comm : mpi4py communicator, optional
         Each of its ranks passes its own rows, and gets the result for the rows of all. They must all enter the block
         and make the same calls. If a call fails on one, it raises on all. The ranks of a host divide its threads,

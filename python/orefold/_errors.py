@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 
 class Error(Exception):
-    """The base of every error that Orefold raises."""
+    """This is the base of every error that Orefold raises."""
 
 
 class InputError(Error, ValueError):
@@ -11,7 +11,7 @@ class InputError(Error, ValueError):
 
 
 class InputTypeError(InputError, TypeError):
-    """Bad input that scikit-learn's conventions also call a `TypeError`."""
+    """The input is bad in a way that scikit-learn's conventions also call a `TypeError`."""
 
 
 class NoRows(InputError):

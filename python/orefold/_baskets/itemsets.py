@@ -100,9 +100,9 @@ def frequent_itemsets(
     ----------
     baskets : what `orefold.baskets` returns, or takes with its defaults
     min_support : float, optional
-        The least share of the baskets, above 0 and at most 1. Give this or `min_count`.
+        This is the least share of the baskets, above 0 and at most 1. Give this or `min_count`.
     min_count : int, optional
-        The least number of baskets.
+        This is the least number of baskets.
     max_len : int, optional
         Leave out longer itemsets. It does not change which are closed or maximal.
     kind : {"all", "closed", "maximal"}, default="all"
@@ -115,7 +115,8 @@ def frequent_itemsets(
     Returns
     -------
     pyarrow.Table
-        `items`, `count` and `support`. Items ascend within a list. Rows go by length, and then by their items.
+        The columns are `items`, `count` and `support`. Items ascend within a list. Rows go by length, and then by their
+        items.
     """
     return mine(baskets, itemset_options(min_support, min_count, max_len, kind, algorithm), device)
 
@@ -140,15 +141,15 @@ def association_rules(
     ----------
     baskets : what `orefold.baskets` returns, or takes with its defaults
     min_support, min_count : optional
-        The least share, or number, of baskets that have both sides. Give one of them.
+        This is the least share, or number, of baskets that have both sides. Give one of them.
     min_confidence : float, default=0.8
-        The least share of the antecedent's baskets that have the consequent.
+        This is the least share of the antecedent's baskets that have the consequent.
     min_lift : float, optional
-        The least ratio of the confidence to the consequent's own support.
+        This is the least ratio of the confidence to the consequent's own support.
     max_len : int, optional
-        The most items on both sides together.
+        A rule has at most this many items on both sides together.
     max_consequent_len : int or None, default=1
-        The most items in a consequent, unless that is fixed. `None` allows any number.
+        A consequent has at most this many items, unless it is fixed. `None` allows any number.
     consequent : item or list of items, optional
         Keep only the rules with exactly this consequent.
     top : int, optional
@@ -158,8 +159,9 @@ def association_rules(
     Returns
     -------
     pyarrow.Table
-        `antecedent`, `consequent`, `count`, `support`, `confidence`, `lift`, `leverage` and `conviction`, which is
-        infinite at a confidence of 1. Rows go by lift and then count, both descending, and then by their sides.
+        The columns are `antecedent`, `consequent`, `count`, `support`, `confidence`, `lift`, `leverage` and
+        `conviction`, which is infinite at a confidence of 1. Rows go by lift and then count, both descending, and then
+        by their sides.
     """
     counts = {"max_len": max_len, "max_consequent_len": max_consequent_len, "top": top}
     return mine(baskets, rule_options(min_support, min_confidence, min_count, min_lift, consequent, **counts), device)

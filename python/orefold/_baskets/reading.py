@@ -35,7 +35,7 @@ _SAMPLE_ROWS = 1000
 
 
 class Baskets:
-    """What `baskets` returns. `len` gives the number of baskets."""
+    """`baskets` returns this store of baskets. `len` gives the number of baskets."""
 
     _store: _core.Baskets
     _notes: list[str]  # The notes say what was guessed about the files.
@@ -342,14 +342,14 @@ def baskets(
     data : lists of items, table, matrix, path or `scan`
         Items are integers or text. An item counts once in a basket, and an empty basket counts toward the total.
     format : {"auto", "lists", "onehot", "long", "table"}, default="auto"
-        `"lists"`: an iterable or a column of lists, or a text file with a basket on each line. `"onehot"`: a table, a
-        matrix or a sparse matrix with a column for each item, which a basket has if its number there is positive.
-        `"long"`: a table with a row for each item of each transaction. `"table"`: each row is a basket of the items
-        `"column=value"`. `"auto"` tells the first two apart, and asks where it cannot.
+        `"lists"` is an iterable or a column of lists, or a text file with a basket on each line. `"onehot"` is a table,
+        a matrix or a sparse matrix with a column for each item, which a basket has if its number there is positive.
+        `"long"` is a table with a row for each item of each transaction. With `"table"`, each row is a basket of the
+        items `"column=value"`. `"auto"` tells the first two apart, and asks where it cannot.
     transaction, item : str, optional
-        The two columns of a long table. A transaction's rows need not be together.
+        These name the two columns of a long table. A transaction's rows need not be together.
     exclude_items : item or list of items, optional
-        Items to leave out. Their baskets stay.
+        Leave out these items. Their baskets stay.
     """
     if isinstance(data, Baskets):
         if (format, transaction, item, exclude_items) != ("auto", None, None, None):

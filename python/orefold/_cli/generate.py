@@ -57,7 +57,7 @@ def blobs(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """Gaussian blobs of float32.
+    """Generate Gaussian blobs of float32.
 
     They have a spread of 1, around centres that are uniform between -10 and 10.
     """
@@ -94,7 +94,7 @@ def baskets(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """Shopping baskets.
+    """Generate shopping baskets.
 
     They are filled with parts of overlapping patterns, as in the model of Agrawal and Srikant.
     """
@@ -130,7 +130,7 @@ def loans(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """Applicants for loans in two groups, A and B.
+    """Generate applicants for loans in two groups, A and B.
 
     They follow the model of Agrawal, Imielinski and Swami.
     The columns elevel, car and zipcode are numbers that stand for categories.
@@ -164,7 +164,7 @@ def cdn_log(
     seed: options.Seed = 0,
     quiet: options.Quiet = False,
 ) -> None:
-    """A download log in time order.
+    """Generate a download log in time order.
 
     It has ts, country, customer, status, user, bytes and ms. A few members have most rows.
     """

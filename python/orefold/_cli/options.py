@@ -47,7 +47,8 @@ Types = Annotated[
     list[str] | None,
     typer.Option(
         metavar="A=TYPE,B=TYPE",
-        help="In place of a guess: integer, float, decimal(2), boolean, text, date, timestamp or 'timestamp UTC'.",
+        help="In place of a guess: integer, unsigned, float, float32, decimal(2), boolean, text, date, timestamp or "
+        "'timestamp UTC'. For nanoseconds, use timestamp(9).",
     ),
 ]
 Assignments = Annotated[

@@ -29,7 +29,7 @@ def bayes(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """Naive Bayes. Numbers are Gaussian, text is categorical, and missing values are skipped.
+    """Train naive Bayes. Numbers are Gaussian, text is categorical, and missing values are skipped.
 
     It prints the accuracy beside that of always guessing the commonest class, and a confusion matrix. -o writes the
     predictions for the rows that it is judged on.
@@ -54,7 +54,7 @@ def knn(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """Exact nearest neighbours. Numbers are standardised, and each value of a text column gets a column of its own.
+    """Train exact nearest neighbours. Numbers are standardised, and each value of a text column gets its own column.
 
     It prints the same as bayes. Without --test, each training row is judged by the others. A saved model holds all the
     training rows.
@@ -79,7 +79,7 @@ def tree(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """A decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
+    """Train a decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
 
     It prints the same as bayes, and then the rules that cover most rows. Without a limit such as --max-depth, a tree
     learns its training rows by heart, so judge it with --test.
@@ -111,7 +111,7 @@ def mlp(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """A neural network. Numbers are standardised, and each value of a text column gets a column of its own.
+    """Train a neural network. Numbers are standardised, and each value of a text column gets a column of its own.
 
     It prints the same as bayes.
     """

@@ -53,7 +53,7 @@ def _folder(path: Any) -> bytes:
 
 
 class Cube:
-    """Aggregates for every combination of dimensions that occurs in some rows, queried in SQL.
+    """A cube holds aggregates for every combination of dimensions that occurs in some rows, and is queried in SQL.
 
     Make one with `Cube.build` or `Cube.open`. Threads may use one cube at the same time, and processes one folder. A
     change that fails or is interrupted leaves the cube as it was.
@@ -95,14 +95,14 @@ class Cube:
             Columns that are CUDA arrays are read in place. The cube records files by their content, and how the first
             was read.
         dimensions : list of str
-            The columns to group and filter by. `"ts:hour"` truncates a time to a grain.
+            Queries can group and filter by these columns. `"ts:hour"` truncates a time to a grain.
         measures : list of str
             `"bytes"` keeps count, sum, min, max and avg. `"stddev(ms)"` or `"count(distinct user)"` keeps what that
             aggregate needs. `count(*)` is always kept.
         path : path, optional
-            A new or empty folder to keep the cube in. By default it is in memory.
+            Keep the cube in this folder, which must be new or empty. By default it is in memory.
         rollups : "auto", None or list of lists of str, default="auto"
-            The sets of dimensions to aggregate to in advance. They change the speed of queries, and never a result.
+            Aggregate to these sets of dimensions in advance. They change the speed of queries, and never a result.
         device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
             With a list of GPUs, each aggregates a share of the rows.
         """
@@ -132,7 +132,7 @@ class Cube:
         Of a file that the cube has read, under any name, only the rows that it has gained are added. A new `batch_id`
         adds all of it again. Text is read as the cube's first file was, unless `scan` is given other options.
 
-        Returns `False`, and changes nothing, if `batch_id` was appended before or no file has anything new. It waits
+        It returns `False`, and changes nothing, if `batch_id` was appended before or no file has anything new. It waits
         while another writer is at work.
         """
         batch_id = None if batch_id is None else _text(batch_id, "batch_id")
@@ -142,7 +142,7 @@ class Cube:
             return is_appended
 
     def sql(self, query: str, *, device: Devices | None = None) -> pa.Table:
-        """What the query would give on the raw rows, as the table `facts`."""
+        """Return what the query would give on the raw rows, as the table `facts`."""
         return self._sql(query, sys.maxsize, device)
 
     def _sql(self, query: str, max_bytes: int, device: Devices | None = None) -> pa.Table:
@@ -151,11 +151,11 @@ class Cube:
         return pa.RecordBatchReader.from_stream(result).read_all()
 
     def explain(self, query: str) -> str:
-        """Which roll-ups the query would read, and how many cells."""
+        """Say which roll-ups the query would read, and how many cells."""
         return self._cube.explain(_text(query, "The query"))
 
     def info(self) -> dict[str, Any]:
-        """The numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups.
+        """Return the numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups.
 
         `bad_lines` counts the lines that following has set aside, and `losses` has the latest notes of missing rows.
         """

@@ -76,31 +76,34 @@ def scan(
     Parameters
     ----------
     path_glob_or_list : path, glob pattern, or list of them
-        `.parquet`, `.arrow`, `.npy`, or else delimited text or JSON Lines, which may be compressed (`.gz`, `.zst`,
-        `.bz2`, `.xz`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches are sorted.
-        Columns are matched by name.
+        A file is `.parquet`, `.arrow`, `.npy`, or else delimited text or JSON Lines, which may be compressed (`.gz`,
+        `.zst`, `.bz2`, `.xz`, `.lz4`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches
+        are sorted. Columns are matched by name.
     columns, exclude : list of str, optional
-        The columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ... An index that
-        pandas or Dask has stored is left out unless it is named.
+        These name the columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ... An index
+        that pandas or Dask has stored is left out unless it is named.
     delimiter : str, optional
-        One character. By default it is guessed among tab, semicolon, pipe, comma and runs of spaces.
+        This one character separates the fields. By default it is guessed among tab, semicolon, pipe, comma and runs of
+        spaces.
     header : bool, optional
-        Whether the first row holds names. By default it does if it is all text, or has text above numbers.
+        This says whether the first row holds names. By default it does if it is all text, or has text above numbers.
     names : list of str, optional
-        Names for all columns, in place of the file's own. For JSON Lines, the keys to read.
+        These name all columns, in place of the file's own names. For JSON Lines, they are the keys to read.
     skip : int, optional
-        The number of lines above the table. By default, titles are recognised.
+        Skip this many lines above the table. By default, titles are recognised.
     decimal, thousands : str, optional
-        The marks in numbers. By default, a decimal point and no groups.
+        These are the marks in numbers. By default, numbers have a decimal point and no groups.
     missing : str, number or list of them, optional
-        More markers of a missing value, such as `"?"`. A number matches by value.
+        These are more markers of a missing value, such as `"?"`. A number matches by value.
     encoding : str, optional
-        Such as `"cp1252"` or `"utf-16"`. By default, UTF-8.
+        This names the text's encoding, such as `"cp1252"` or `"utf-16"`. The default is UTF-8.
     date_format : str, optional
-        A pattern of `strptime`, such as `"%d/%m/%Y"`. It is needed where no row tells the order of day and month.
+        This is a pattern of `strptime`, such as `"%d/%m/%Y"`. It is needed where no row tells the order of day and
+        month.
     types : dict, optional
-        Types for some columns, in place of a guess: `"integer"`, `"unsigned"`, `"float"`, `"decimal(2)"`, `"boolean"`,
-        `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`.
+        Give some columns a type, in place of a guess: `"integer"`, `"unsigned"`, `"float"`, `"float32"`,
+        `"decimal(2)"`, `"boolean"`, `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`. For nanoseconds, use
+        `"timestamp(9)"` or `"timestamp(9) UTC"`.
     """
     patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
     paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
@@ -202,7 +205,7 @@ def rows_of_the_whole(data: Any) -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Scan(Source):
-    """What `scan` returns. `columns` lists the columns that it provides."""
+    """`scan` returns this description of some files. `columns` lists the columns that it provides."""
 
     _paths: list[str]
     _chosen: list[str] | None
@@ -232,7 +235,7 @@ class Scan(Source):
         return ColumnNames(*([name for name in names if name not in excluded] for names in (listed, index)))
 
     def to_arrow(self) -> pa.Table:
-        """All of the rows, in memory, with the types that `orefold describe` shows."""
+        """Return all of the rows, in memory, with the types that `orefold describe` shows."""
         latest = self._up_to_date()
         return read_through(
             latest, latest.columns, TypeHints(), lambda schema, rows: pa.Table.from_batches(rows, schema)

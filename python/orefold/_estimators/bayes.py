@@ -63,12 +63,12 @@ class _Bayes(Classifier, ClassEstimator):
 
     @per_row
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithms of `predict_proba`."""
+        """Return the logarithms of `predict_proba`."""
         return self._answers(X, _core.Answer.log_probabilities)
 
     @per_row
     def predict_joint_log_proba(self, X: Any) -> Any:
-        """For each row and class, the logarithm of the class's prior times its density at the row."""
+        """For each row and class, return the logarithm of the class's prior times its density at the row."""
         return self._answers(X, _core.Answer.log_joints)
 
     @per_row
@@ -160,12 +160,12 @@ class _ColumnBayes(_Bayes):
 
 
 class GaussianNB(_ColumnBayes):
-    """Gaussian naive Bayes, whose means and variances are exact, and the same on every device and in any batches.
+    """This is Gaussian naive Bayes. Its means and variances are exact, and the same on any device and in any batches.
 
     Parameters
     ----------
     priors : array of shape (n_classes,), optional
-        By default, each class's share of the weight.
+        The default is each class's share of the weight.
     var_smoothing : float, default=1e-9
         This share of the greatest variance of a column is added to every variance.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
@@ -175,7 +175,7 @@ class GaussianNB(_ColumnBayes):
     classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
     theta_, var_ : float64 ndarray of shape (n_classes, n_features)
     epsilon_ : float
-        What was added to the variances. It comes from all rows so far, with their weights.
+        This was added to the variances. It comes from all rows so far, with their weights.
     n_features_in_, feature_names_in_
 
     Examples
@@ -206,7 +206,7 @@ class GaussianNB(_ColumnBayes):
 
 
 class NaiveBayes(_ColumnBayes):
-    """Naive Bayes on a table whose columns are each Gaussian or categorical.
+    """This is naive Bayes on a table whose columns are each Gaussian or categorical.
 
     A column of numbers that has only two values counts as a boolean one would. One that is mostly zero in some class
     has a probability of zero, and a Gaussian of its other values. Missing values, and categories that the training
@@ -215,25 +215,25 @@ class NaiveBayes(_ColumnBayes):
     Parameters
     ----------
     alpha : float, default=1.0
-        Added in each class to the count of each category, of each of a column's two values, and of the zeros and the
-        other values of a column that is mostly zero.
+        This is added in each class to the count of each category, of each of a column's two values, and of the zeros
+        and the other values of a column that is mostly zero.
     var_smoothing : float, default=1e-9
         This share of a column's own variance is added to each class's, so a column's units do not matter.
     priors : array of shape (n_classes,), optional
-        By default, each class's share of the weight.
+        The default is each class's share of the weight.
     categorical_features : list of names or positions, optional
-        Columns of numbers that are categories. Text, boolean and categorical columns always are.
+        These columns of numbers are categories. Text, boolean and categorical columns always are.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
     classes_, class_count_, class_prior_ : ndarray of shape (n_classes,)
     theta_, var_ : ndarray of shape (n_classes, n_features)
-        NaN in a categorical column. In one that is mostly zero, they describe the other values.
+        They are NaN in a categorical column. In one that is mostly zero, they describe the other values.
     categories_ : dict
-        Each categorical column's values, in order. `partial_fit` adds those that are new.
+        It has each categorical column's values, in order. `partial_fit` adds those that are new.
     category_probabilities_ : ndarray of shape (n_classes, all categories)
-        In the order of `categories_`.
+        The columns are in the order of `categories_`.
     n_features_in_, feature_names_in_
 
     Examples
@@ -302,12 +302,12 @@ class NaiveBayes(_ColumnBayes):
 
 
 class MultinomialNB(_Bayes):
-    """Naive Bayes on counts, such as those of words. A SciPy sparse matrix stays sparse, on the GPU too.
+    """This is naive Bayes on counts, such as those of words. A SciPy sparse matrix stays sparse, on the GPU too.
 
     Parameters
     ----------
     alpha : float or array of shape (n_features,), default=1.0
-        Added to the counts. With 0, a row that no class could have produced gets the priors.
+        This is added to the counts. With 0, a row that no class could have produced gets the priors.
     force_alpha : bool, default=True
         If false, `alpha` is at least 1e-10.
     fit_prior : bool, default=True

@@ -39,7 +39,7 @@ class ClassEstimator(Estimator):
 
     @per_row
     def predict_proba(self, X: Any) -> Any:
-        """Each row's probability of being in each class."""
+        """Return each row's probability of being in each class."""
         return self._answers(X, _core.Answer.probabilities)
 
 
@@ -57,12 +57,12 @@ class Mixture(DensityMixin, ClassEstimator):
 
     @per_row
     def predict(self, X: Any) -> Any:
-        """The index of each row's most probable class. The lowest wins a tie."""
+        """Return the index of each row's most probable class. The lowest wins a tie."""
         return self._answers(X, _core.Answer.label)
 
     @per_row
     def score_samples(self, X: Any) -> Any:
-        """Each row's log-likelihood: outliers score lowest.
+        """Return each row's log-likelihood: outliers score lowest.
 
         Latent classes score only the values that are present, so compare rows that have the same gaps.
         """
@@ -70,18 +70,18 @@ class Mixture(DensityMixin, ClassEstimator):
 
     @collective
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of these rows."""
+        """Return the mean log-likelihood of these rows."""
         likelihood = self._likelihood(X, sample_weight)
         return likelihood.total / likelihood.weight if likelihood.weight else float("nan")
 
     @collective
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion: the lower, the better. A weight counts as so many rows."""
+        """Return the Bayesian information criterion: the lower, the better. A weight counts as so many rows."""
         return self._likelihood(X, sample_weight).bic(self._predictor().free_parameters)
 
     @collective
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Akaike's information criterion: the lower, the better."""
+        """Return Akaike's information criterion: the lower, the better."""
         return -2 * self._likelihood(X, sample_weight).total + 2 * self._predictor().free_parameters
 
     def _likelihood(self, data: Any, sample_weight: Any) -> _core.Likelihood:

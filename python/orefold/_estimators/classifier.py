@@ -33,7 +33,7 @@ class Classifier(ClassifierMixin, Estimator):
     @scorable
     @per_row
     def predict(self, X: Any) -> Any:
-        """Each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
+        """Return each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
         codes = self._predict_codes(X)
         if getattr(self, "on_missing", None) == "drop" and on_host(codes).min(initial=0) < 0:
             return np.array([*self.classes_.tolist(), None], dtype=object)[on_host(codes)]
@@ -44,7 +44,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are predicted rightly. With a table, `y` and `sample_weight` may name columns."""
+        """Return the share of rows predicted rightly. With a table, `y` and `sample_weight` may name columns."""
         parts = for_each_part(self, type(self)._accuracy_sums, X, y, sample_weight)
         share = accuracy(parts)
         given = list(dict.fromkeys(label for part in parts for label in part.classes))

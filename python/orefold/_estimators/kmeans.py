@@ -34,7 +34,7 @@ _RANDOM_RESTARTS = 10
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, NumericEstimator):
-    """Exact k-means, with the same bits on any number of threads, on any CPU and on the GPU.
+    """This is exact k-means, with the same bits on any number of threads, on any CPU and on the GPU.
 
     Each row's label is the centre that float64 arithmetic finds nearest, and the lowest index wins a tie.
 
@@ -42,9 +42,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
     ----------
     n_clusters : int, default=8
     init : {"k-means++", "random"} or array of shape (n_clusters, n_features), default="k-means++"
-        How to start. An array is in the units of the data.
+        This says how to start. An array is in the units of the data.
     n_init : "auto" or int, default="auto"
-        The number of starts, of which the lowest inertia is kept. "auto" is 10 for "random", and otherwise 1.
+        This is the number of starts, of which the lowest inertia is kept. "auto" is 10 for "random", and otherwise 1.
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop once the centres' squared steps sum to at most `tol` times the mean variance of the columns.
@@ -65,25 +65,26 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        In the units of the data; float32 for float32 data, and otherwise float64.
+        They are in the units of the data. They are float32 for float32 data, and otherwise float64.
     labels_ : int32 array of shape (n_samples,)
-        On the GPU if the data was. Labels that exceed a quarter of `memory_limit` are in a mapped temporary file.
-        A rank has those of its own rows, and Dask's data has lazy ones.
+        They are on the GPU if the data was. Labels that exceed a quarter of `memory_limit` are in a mapped temporary
+        file. A rank has those of its own rows, and Dask's data has lazy ones.
     inertia_ : float
-        The weighted sum of squared distances to the nearest centre.
+        This is the weighted sum of squared distances to the nearest centre.
     cluster_sizes_, cluster_inertia_ : ndarray of shape (n_clusters,)
-        Each cluster's number of rows, and its share of the inertia.
+        They hold each cluster's number of rows, and its share of the inertia.
     center_shifts_ : ndarray of shape (n_iter_,)
-        For each iteration, the sum of the squared distances that the centres moved.
+        For each iteration, it has the sum of the squared distances that the centres moved.
     n_iter_, n_features_in_ : int
     feature_names_in_ : ndarray of str
-        Only for data with named columns. Later tables are matched to these by name.
+        They are set only for data with named columns. Later tables are matched to these by name.
     mean_, scale_, standardized_centers_ : ndarray
-        Only with `standardize`. Distances are measured to `standardized_centers_`.
+        They are set only with `standardize`. Distances are measured to `standardized_centers_`.
     categories_, encoded_names_ : dict, ndarray of str
-        Only with "onehot": each categorical column's values in order, and the names of the centres' columns.
+        They are set only with "onehot", and hold each categorical column's values in order, and the names of the
+        centres' columns.
     fill_values_ : ndarray
-        Only with `on_missing="mean"`.
+        They are set only with `on_missing="mean"`.
 
     Examples
     --------
@@ -180,16 +181,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
 
     @per_row
     def predict(self, X: Any) -> Any:
-        """The index of each row's nearest centre."""
+        """Return the index of each row's nearest centre."""
         return self._apply(_core.kmeans_predict, self._read_new_rows(X))
 
     def transform(self, X: Any) -> Any:
-        """Each row's distance to every centre."""
+        """Return each row's distance to every centre."""
         return self._distances(X)
 
     @per_row
     def score_samples(self, X: Any) -> Any:
-        """Each row's squared distance to its nearest centre, negated: outliers score lowest.
+        """Return each row's squared distance to its nearest centre, negated: outliers score lowest.
 
         An unseen category counts as a column of its own, which is 0 in every centre.
         """
@@ -197,12 +198,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
 
     @collective
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The inertia of these rows, negated."""
+        """Return the inertia of these rows, negated."""
         with self._read_new_rows(X, sample_weight).job(self.device) as job:
             return -_core.kmeans_inertia(job, self._model())
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The names of the columns of `transform`. `input_features` may include the ids that the fit left out."""
+        """Name the columns of `transform`. `input_features` may include the ids that the fit left out."""
         if input_features is not None and (expected := self._expected()).includes_ids(len(input_features)):
             input_features = without_ids(list(input_features), expected.id_columns)
         return super().get_feature_names_out(input_features)

@@ -35,7 +35,7 @@ from orefold._estimators.profiles import number_text, profiles
 
 
 class LatentClasses(Mixture):
-    """Clusters a table of numbers, categories and gaps, in the manner of AutoClass.
+    """This model clusters a table of numbers, categories and gaps, in the manner of AutoClass.
 
     Within a class the columns are independent, and each is Gaussian or categorical. A column of numbers that has only
     two values counts as a boolean one would. Missing values are skipped. A category that the training rows lacked
@@ -46,17 +46,17 @@ class LatentClasses(Mixture):
     n_classes : int or "auto", default="auto"
         "auto" searches for the number with the lowest BIC, and warns if that is near `max_classes`.
     max_classes : int, default=20
-        The most that "auto" tries.
+        "auto" tries at most this many.
     categorical_features : list of names or positions, optional
-        Columns of numbers that are categories. Text, boolean and categorical columns always are.
+        These columns of numbers are categories. Text, boolean and categorical columns always are.
     prior_strength : float, default=1.0
-        How many rows each prior is worth. They draw the classes' shares and each column's categories towards being
-        equal, and each variance towards the classes' mean.
+        Each prior is worth this many rows. The priors draw the classes' shares and each column's categories towards
+        being equal, and each variance towards the classes' mean.
     tol : float, default=1e-4
         Stop once the lower bound changes by less.
     max_iter : int, default=200
     n_init : int, default=3
-        The number of starts, of which the one with the highest `lower_bound_` is kept.
+        This is the number of starts, of which the one with the highest `lower_bound_` is kept.
     random_state : int, RandomState or None, default=None
     verbose : int, default=0
         If nonzero, `fit` shows its progress, and how threads share their sums, on standard error.
@@ -66,18 +66,19 @@ class LatentClasses(Mixture):
     ----------
     n_classes_, n_iter_, n_features_in_ : int
     weights_ : ndarray of shape (n_classes_,)
-        Each class's share, the largest first.
+        They hold each class's share, the largest first.
     means_, variances_ : ndarray of shape (n_classes_, n_features)
-        NaN in a categorical column.
+        They are NaN in a categorical column.
     categories_ : dict
-        Each categorical column's values, in order. The columns of an array are `c1`, `c2`, ...
+        It has each categorical column's values, in order. The columns of an array are `c1`, `c2`, ...
     category_probabilities_ : ndarray of shape (n_classes_, all categories)
-        In the order of `categories_`.
+        The columns are in the order of `categories_`.
     converged_ : bool
     lower_bound_, lower_bounds_ : float, ndarray
-        The log-likelihood and log-prior for each row, at the start of the last iteration, and of each.
+        They hold the log-likelihood and log-prior for each row, at the start of the last iteration, and of each.
     bics_ : ndarray
-        Only with "auto": for 1, 2, ... classes, and infinite for a number that was skipped.
+        It is set only with "auto". It has the BIC of 1, 2, ... classes, which is infinite for a number that was
+        skipped.
     feature_names_in_ : ndarray of str
 
     Examples

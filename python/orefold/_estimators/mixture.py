@@ -36,7 +36,7 @@ _STARTS = {
 
 
 class GaussianMixture(NumericEstimator, Mixture):
-    """A mixture of Gaussians, fitted by expectation-maximisation with one read of the data for each iteration.
+    """This is a mixture of Gaussians, fitted by expectation-maximisation with one read of the data for each iteration.
 
     On one kind of device, no thread count, technique or memory limit changes a bit of the result.
 
@@ -48,10 +48,10 @@ class GaussianMixture(NumericEstimator, Mixture):
     tol : float, default=1e-3
         Stop once the mean log-likelihood changes by less.
     reg_covar : float, default=1e-6
-        Added to every variance.
+        This is added to every variance.
     max_iter : int, default=100
     n_init : int, default=1
-        The number of starts, of which the one with the highest `lower_bound_` is kept.
+        This is the number of starts, of which the one with the highest `lower_bound_` is kept.
     init_params : {"kmeans", "k-means++", "random", "random_from_data"}, default="kmeans"
     weights_init, means_init, precisions_init : array, optional
         Each replaces that part of the start. They have the shapes and units of the fitted attributes.
@@ -61,7 +61,7 @@ class GaussianMixture(NumericEstimator, Mixture):
     verbose : int, default=0
         If nonzero, `fit` shows its progress, and how threads share their sums, on standard error.
     max_components : int, default=50
-        The most that "auto" tries.
+        "auto" tries at most this many.
     standardize : bool, default=False
         Give each column mean 0 and variance 1 first. Covariances, precisions and likelihoods are then in those units.
     categorical : {"error", "onehot"}, default="error"
@@ -73,16 +73,16 @@ class GaussianMixture(NumericEstimator, Mixture):
     Attributes
     ----------
     weights_, means_, covariances_, precisions_, precisions_cholesky_ : float64 ndarray
-        In scikit-learn's shapes. `means_` is in the units of the data.
+        They have scikit-learn's shapes. `means_` is in the units of the data.
     n_components_, n_iter_, n_features_in_ : int
     converged_ : bool
     lower_bound_, lower_bounds_ : float, ndarray
-        The mean log-likelihood at the start of the last iteration, and of each.
+        They hold the mean log-likelihood at the start of the last iteration, and of each.
     bics_ : ndarray
-        Only with "auto": for 1, 2, ... components, and infinite for a number that was skipped. A component gets no
-        credit for shrinking onto rounded values, or onto too few rows for its covariance.
+        It is set only with "auto". It has the BIC of 1, 2, ... components, which is infinite for a number that was
+        skipped. A component gets no credit for shrinking onto rounded values, or onto too few rows for its covariance.
     feature_names_in_, categories_, encoded_names_, fill_values_, mean_, scale_, standardized_means_
-        As for `KMeans`.
+        They are as in `KMeans`.
 
     Examples
     --------

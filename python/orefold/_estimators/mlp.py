@@ -21,7 +21,7 @@ from orefold._estimators.regressor import Regressor
 
 
 class MLPClassifier(Classifier, Network):
-    """A neural network that gives each class a probability.
+    """This neural network gives each class a probability.
 
     One seed gives the same weights on any number of threads, in memory and out of core.
 
@@ -31,19 +31,19 @@ class MLPClassifier(Classifier, Network):
     activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
     solver : {"adam", "sgd", "lbfgs"}, default="adam"
     alpha : float, default=0.0001
-        The strength of the L2 penalty.
+        This is the strength of the L2 penalty.
     max_iter : int, default=200
-        Epochs, or iterations of L-BFGS.
+        Train for at most this many epochs, or iterations of L-BFGS.
     tol : float, default=1e-4
-        The least gain that counts as progress, or for L-BFGS the slope that counts as level.
+        This is the least gain that counts as progress, or for L-BFGS the slope that counts as level.
     batch_size, shuffle, learning_rate_init, n_iter_no_change
-        For Adam and SGD. These and the next three rows are as in scikit-learn.
+        These are for Adam and SGD. They and the next three rows are as in scikit-learn.
     beta_1, beta_2, epsilon
-        For Adam.
+        These are for Adam.
     learning_rate, power_t, momentum, nesterovs_momentum
-        For SGD.
+        These are for SGD.
     max_fun : int, default=15000
-        The most passes that L-BFGS takes.
+        L-BFGS takes at most this many passes.
     early_stopping : bool, default=False
         Hold out `validation_fraction` of the rows, and keep the weights that score best on them.
     warm_start : bool, default=False
@@ -52,13 +52,13 @@ class MLPClassifier(Classifier, Network):
     verbose : bool, default=False
         Print each iteration's loss on standard error.
     standardize, categorical, on_missing
-        As in `KMeans`. The first call learns them, and those that go on from it add only new categories.
+        They are as in `KMeans`. The first call learns them, and those that go on from it add only new categories.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
     coefs_, intercepts_ : list of ndarray
-        For each layer. They are float32 if all the training rows were.
+        There is one for each layer. They are float32 if all the training rows were.
     classes_, class_count_ : ndarray of shape (n_classes,)
     loss_, loss_curve_, best_loss_, validation_scores_, best_validation_score_
     n_iter_, t_, n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
@@ -122,12 +122,12 @@ class MLPClassifier(Classifier, Network):
     @scorable
     @per_row
     def predict_proba(self, X: Any) -> Any:
-        """Each class's probability for each row."""
+        """Return each class's probability for each row."""
         return self._answers(X, wants_labels=False)
 
     @per_row
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithms of `predict_proba`, on the host."""
+        """Return the logarithms of `predict_proba`, on the host."""
         with np.errstate(divide="ignore"):
             return np.log(on_host(self.predict_proba(X)))
 
@@ -152,7 +152,7 @@ class MLPClassifier(Classifier, Network):
 
 
 class MLPRegressor(Regressor, Network):
-    """A neural network that predicts one number for each row, or several.
+    """This neural network predicts one number for each row, or several.
 
     Parameters
     ----------
@@ -161,7 +161,7 @@ class MLPRegressor(Regressor, Network):
     hidden_layer_sizes, activation, solver, alpha, batch_size, learning_rate, learning_rate_init, power_t, max_iter, \
 shuffle, random_state, tol, verbose, warm_start, momentum, nesterovs_momentum, early_stopping, validation_fraction, \
 beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on_missing, device
-        As in `MLPClassifier`, whose attributes it has too, except for the classes. Targets are never scaled.
+        They are as in `MLPClassifier`, whose attributes it has too, except for the classes. Targets are never scaled.
 
     Examples
     --------
@@ -231,7 +231,7 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
     @scorable
     @per_row
     def predict(self, X: Any) -> Any:
-        """Each row's target or targets, or NaN for a dropped row."""
+        """Return each row's target or targets, or NaN for a dropped row."""
         values = self._answers(X, wants_labels=False)
         return values[:, 0] if self._answer_count() == 1 else values
 

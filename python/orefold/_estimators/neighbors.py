@@ -48,7 +48,7 @@ class _Neighbors(NumericEstimator):
 
     @per_row
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
-        """Each query's distances and row numbers, the nearest first. The lowest row number wins a tie.
+        """Return each query's distances and row numbers, the nearest first. The lowest row number wins a tie.
 
         Without `X`, each fitted row is a query, and is not its own neighbour.
         """
@@ -57,7 +57,7 @@ class _Neighbors(NumericEstimator):
 
     @per_row
     def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
-        """A SciPy CSR matrix with a row for each query, which holds 1 or the distance for each of its neighbours."""
+        """Return a SciPy CSR matrix with a row for each query, holding 1 or the distance for each neighbour."""
         from scipy.sparse import csr_matrix
 
         if mode not in ("connectivity", "distance"):
@@ -147,7 +147,7 @@ class _Neighbors(NumericEstimator):
 
 
 class NearestNeighbors(_Neighbors):
-    """The rows that float64 arithmetic finds nearest to each query, the same on any CPU and on the GPU.
+    """This finds the rows that are nearest to each query in float64 arithmetic, the same on any CPU and on the GPU.
 
     An array of floats in memory that needs no encoding is not copied, so it must not change while in use.
 
@@ -169,9 +169,9 @@ class NearestNeighbors(_Neighbors):
     ----------
     n_samples_fit_, n_features_in_ : int
     effective_metric_ : str
-        The metric at the time of the fit.
+        This was the metric at the time of the fit.
     feature_names_in_, mean_, scale_, categories_, encoded_names_, fill_values_
-        As in `KMeans`.
+        They are as in `KMeans`.
 
     Examples
     --------
@@ -248,19 +248,19 @@ class _SupervisedNeighbors(_Neighbors):
 
 
 class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
-    """Classifies a row by the votes of its exact nearest neighbours.
+    """This model classifies a row by the votes of its exact nearest neighbours.
 
     Parameters
     ----------
     weights : {"uniform", "distance"}, default="uniform"
         With "distance", a vote weighs the inverse of its distance. If any neighbour is an exact match, only those vote.
     n_neighbors, metric, standardize, categorical, on_missing, device
-        As in `NearestNeighbors`.
+        They are as in `NearestNeighbors`.
 
     Attributes
     ----------
     classes_, class_count_ : ndarray of shape (n_classes,)
-        Besides the attributes of `NearestNeighbors`.
+        The model also has the attributes of `NearestNeighbors`.
 
     Examples
     --------
@@ -280,7 +280,7 @@ class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
     @scorable
     @per_row
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the votes. If `X` is `None`, each fitted row is judged by the others."""
+        """Return each class's share of the votes. If `X` is `None`, each fitted row is judged by the others."""
         self._require_fitted()
         return self._ask(X, _core.NeighborAnswer.shares, width=len(self.classes_))[0]
 
@@ -303,12 +303,12 @@ class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
 
 
 class KNeighborsRegressor(Regressor, _SupervisedNeighbors):
-    """Predicts the mean target of a row's exact nearest neighbours.
+    """This model predicts the mean target of a row's exact nearest neighbours.
 
     Parameters
     ----------
     n_neighbors, weights, metric, standardize, categorical, on_missing, device
-        As in `KNeighborsClassifier`. The attributes are those of `NearestNeighbors`.
+        They are as in `KNeighborsClassifier`. The attributes are those of `NearestNeighbors`.
 
     Examples
     --------
@@ -325,7 +325,10 @@ class KNeighborsRegressor(Regressor, _SupervisedNeighbors):
     @scorable
     @per_row
     def predict(self, X: Any) -> Any:
-        """The neighbours' mean, or NaN for a dropped row. If `X` is `None`, each fitted row is judged by the others."""
+        """Return the neighbours' mean, or NaN for a dropped row.
+
+        If `X` is `None`, each fitted row is judged by the others.
+        """
         self._require_fitted()
         means = self._ask(X, _core.NeighborAnswer.means, width=self._targets[0].size)[0]
         return means[:, 0] if self._targets.ndim == 1 else means

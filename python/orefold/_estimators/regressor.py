@@ -22,7 +22,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
 
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination. With a table, `y` and `sample_weight` may name columns."""
+        """Return the coefficient of determination. With a table, `y` and `sample_weight` may name columns."""
         return r2_score(for_each_part(self, type(self)._residual_sums, X, y, sample_weight))
 
     def _residual_sums(self, X: Any, y: Any, sample_weight: Any) -> ResidualSums:

@@ -54,7 +54,7 @@ def _whole(least: int, most: int = UNLIMITED) -> Constraint:
 
 
 class DecisionTreeClassifier(Classifier):
-    """A CART tree whose every split is the best there is, the same in memory, out of core and on any device.
+    """This is a CART tree whose every split is the best there is, the same in memory, out of core and on any device.
 
     It takes categorical columns and missing values as they are. Of splits that tie, that of the lowest column and then
     of the lowest threshold wins, so nothing is random.
@@ -69,24 +69,24 @@ class DecisionTreeClassifier(Classifier):
     min_samples_leaf : int or float, default=1
         These two count rows. A float is a share of all of them.
     min_weight_fraction_leaf, min_impurity_decrease, ccp_alpha : float, default=0.0
-        As in scikit-learn.
+        They are as in scikit-learn.
     class_weight : dict or "balanced", optional
         It multiplies `sample_weight`.
     max_bins : int, optional
         Consider only the thresholds between so many ranges of each column, with about equally many rows.
     categorical_features : list of names or positions, optional
-        Columns of numbers that hold categories. Text, booleans and categorical types always do.
+        These columns of numbers hold categories. Text, booleans and categorical types always do.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
     class_count_ : ndarray of shape (n_classes,)
-        Their weights.
+        These are the classes' weights.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the fall in impurity.
+        They hold each column's share of the fall in impurity.
     tree_ : Bunch
-        scikit-learn's arrays, and `left_categories`.
+        It has scikit-learn's arrays, and `left_categories`.
     categories_ : dict
     n_classes_, n_features_in_, feature_names_in_
 
@@ -184,7 +184,7 @@ class DecisionTreeClassifier(Classifier):
 
     @collective
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which pruning takes a step, and the leaves' total `impurities` from each on."""
+        """Return the `ccp_alphas` at which pruning takes a step, and the leaves' total `impurities` from each on."""
         rows, labels = self._read_training_rows(X, y, sample_weight)
         with rows.job(self.device) as job:
             alphas, impurities = _core.tree_pruning_path(job, self._options(rows, labels))
@@ -192,23 +192,23 @@ class DecisionTreeClassifier(Classifier):
 
     @per_row
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the weight in each row's leaf."""
+        """Return each class's share of the weight in each row's leaf."""
         return self._answers(X, _core.TreeAnswer.probabilities)
 
     @per_row
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithms of `predict_proba`, on the host."""
+        """Return the logarithms of `predict_proba`, on the host."""
         with np.errstate(divide="ignore"):
             return np.log(on_host(self.predict_proba(X)))
 
     @per_row
     def apply(self, X: Any) -> Any:
-        """The number of each row's leaf."""
+        """Return the number of each row's leaf."""
         return self._answers(X, _core.TreeAnswer.leaf)
 
     @per_row
     def decision_path(self, X: Any) -> Any:
-        """A SciPy CSR matrix with a 1 for each row and each node that it passes."""
+        """Return a SciPy CSR matrix with a 1 for each row and each node that it passes."""
         from scipy.sparse import csr_matrix
 
         nodes = on_host(self.apply(X))
@@ -222,19 +222,19 @@ class DecisionTreeClassifier(Classifier):
         return csr_matrix((np.ones(len(passed), np.int64), passed, starts), (len(starts) - 1, len(parents)))
 
     def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
+        """Return the most splits between the root and a leaf."""
         return int(self._model().depths().max())
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """Return the number of leaves."""
         return len(self._model().left) // 2 + 1
 
     def export_text(self, *, max_depth: int | None = 10) -> str:
-        """The tree as indented conditions, with the nodes at `max_depth` shown as leaves."""
+        """Return the tree as indented conditions, with the nodes at `max_depth` shown as leaves."""
         return tree_export.as_text(self._named_tree(), max_depth)
 
     def export_graphviz(self, *, max_depth: int | None = None) -> str:
-        """The tree in Graphviz's DOT language, with the nodes at `max_depth` shown as leaves."""
+        """Return the tree in Graphviz's DOT language, with the nodes at `max_depth` shown as leaves."""
         return tree_export.as_dot(self._named_tree(), max_depth)
 
     @property
