@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "data/source.hpp"
 #include "engine/divided_sums.hpp"
 #include "engine/pass.hpp"
+#include "engine/queries.hpp"
 #include "engine/sink.hpp"
 #include "kernels/points.hpp"
 
@@ -86,6 +88,15 @@ class Dataset {
 
   /// Returns the encoded rows with these numbers, in this order.
   virtual GatheredRows gather(std::span<const Index> rows) = 0;
+
+  /// Calls `visit` for each batch of `own`, with the number of the batch's first query, as one stage of progress. Under
+  /// MPI, all ranks visit the batches of all ranks in the same order, and the number is empty for another rank's.
+  void for_each_query_batch(const Matrix& own, Index longest_batch, const std::string& stage,
+                            const std::function<void(const Queries&, std::optional<Index>)>& visit);
+
+  /// Returns the shard that holds all the rows, or null if they are spread over several shards or processes. A resident
+  /// path works on that shard directly, and must give the same bits as the passes that it replaces.
+  virtual Shard* resident_shard() { return nullptr; }
 
   /// Runs a pass without counting it, for a dataset that is made of others. `sink` is null for a fold.
   virtual Reduction run(const Pass& pass, Sink* sink) = 0;

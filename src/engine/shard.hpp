@@ -19,6 +19,8 @@ class Shard : public Dataset {
   std::optional<Index> known_rows() const override { return source_->known_rows(); }
   Index first_row() const { return first_row_; }
 
+  Shard* resident_shard() final { return this; }
+
   /// Returns the most rows that the memory limit allows each thread to work on at once.
   Index longest_block() const;
 

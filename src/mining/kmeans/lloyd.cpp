@@ -74,7 +74,7 @@ bool Convergence::is_done() const {
 }
 
 std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydParams& params) {
-  auto* shard = dynamic_cast<Shard*>(&data);
+  Shard* shard = data.resident_shard();
   const bool stays_on_gpu = shard != nullptr && shard->place() != host && needs_tensor_cores(assignment.centres);
   Convergence convergence(params);
   while (!convergence.is_done()) {

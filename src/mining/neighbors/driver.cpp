@@ -1,76 +1,13 @@
 #include "mining/neighbors/driver.hpp"
 
-#include <numeric>
-
 #include "core/files.hpp"
-#include "core/gpu.hpp"
 #include "core/message.hpp"
 #include "kernels/query_scan.hpp"
+#include "mining/neighbors/result_writer.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::neighbors {
 namespace {
-
-/// Turns batches of lists into results, on the device where they lie, and writes those to the request's sinks.
-class ResultWriter {
- public:
-  ResultWriter(Dataset& data, const SearchRequest& request)
-      : context_(data.context()), request_(request), rows_(data.rows()) {}
-
-  /// Votes take a number for each query and class, so many classes are counted for a few queries at a time.
-  void write(const Buffer& lists, Index first, Index count) {
-    constexpr Index most_doubles = Index{1} << 23;
-    const ResultSpec& spec = request_.spec;
-    const Index step = std::max<Index>(most_doubles / std::max<Index>(spec.width, 1), 1);
-    for (Index done = 0; done < count; done += step) {
-      context_.poll();
-      write_block(lists.data<KeyedRow>() + done * spec.list_length(), lists.place(), first + done,
-                  std::min(step, count - done));
-    }
-  }
-
- private:
-  void write_block(const KeyedRow* lists, Place place, Index first, Index count) {
-    const ResultSpec& spec = request_.spec;
-    std::optional<gpu::DeviceGuard> selection;
-    if (place != host) selection.emplace(place);
-    Budget& budget = context_.budget(place);
-    const Buffer doubles = budget.allocate(count * spec.doubles() * Index{sizeof(double)}, "a block of output");
-    const Buffer integers = budget.allocate(count * spec.integer_bytes(), "a block of output");
-    const ResultBatch batch{spec_on(place),         lists,          request_.first_row + first, count,
-                            doubles.data<double>(), integers.data()};
-    if (place == host) {
-      const Index work = 20 * count * (spec.k + spec.doubles()) / batch.items();
-      context_.for_ranges(batch.items(), work, [&](Index begin, Index end) {
-        for (Index item = begin; item < end; ++item) batch.write_item(item);
-      });
-    } else {
-      write_results_on_gpu(batch);
-    }
-    if (request_.doubles != nullptr) request_.doubles->write(first, count, doubles.data(), place);
-    if (request_.integers != nullptr) request_.integers->write(first, count, integers.data(), place);
-  }
-
-  ResultSpec spec_on(Place place) {
-    ResultSpec spec = request_.spec;
-    if (place == host || spec.kind == ResultKind::neighbors) return spec;
-    const bool has_targets = spec.kind == ResultKind::means;
-    if (!sent_) {
-      const Index bytes = rows_ * (has_targets ? spec.width * Index{sizeof(double)} : Index{sizeof(Label)});
-      sent_ = context_.budget(place).allocate(bytes, "the targets");
-      gpu::upload(context_.pool(), place, sent_.data(),
-                  has_targets ? static_cast<const void*>(spec.targets) : spec.classes, bytes);
-    }
-    spec.classes = sent_.data<Label>();
-    spec.targets = sent_.data<double>();
-    return spec;
-  }
-
-  Context& context_;
-  const SearchRequest& request_;
-  Index rows_;
-  Buffer sent_;
-};
 
 /// Returns the number of queries in a batch: up to as many as a third of the memory holds, since each batch reads all
 /// the references.
@@ -91,21 +28,13 @@ Index batch_queries(Dataset& data, const SearchRequest& request) {
     const Index repaying_a_read = data.rows() * data.columns() / (4 * spec.list_length());
     count = std::min(count, std::max(reused_bytes / bytes, repaying_a_read));
   }
-  return context.ranks().least(std::clamp<Index>(count, 1, most_queries));
-}
-
-/// Broadcasts the queries of rank `root`. The other ranks' `own` is ignored.
-Queries broadcast_queries(Ranks& ranks, int root, const Matrix& own) {
-  if (ranks.size() == 1) return {own};
-  Archive archive;
-  if (ranks.rank() == root) archive.put("queries", Queries{own});
-  return Archive::parse(ranks.broadcast(root, archive.to_bytes())).get<Queries>("queries");
+  return std::clamp<Index>(count, 1, most_queries);
 }
 
 }  // namespace
 
-Place place_of(const Dataset& data) {
-  const auto* shard = dynamic_cast<const Shard*>(&data);
+Place place_of(Dataset& data) {
+  const Shard* shard = data.resident_shard();
   return shard != nullptr ? shard->place() : host;
 }
 
@@ -130,28 +59,21 @@ void run_search(Dataset& data, const ReferenceIndex& references, const SearchReq
   for (Sink* sink : {request.doubles, request.integers}) {
     if (sink != nullptr) sink->expect(count);
   }
-  Ranks& ranks = data.context().ranks();
-  const std::vector<Index> counts = ranks.all_gather(count);
-  const Index batch_size = batch_queries(data, request);
-  const Index batches = divide_up(std::reduce(counts.begin(), counts.end()), batch_size);
-  data.context().begin_stage("Searching", static_cast<int>(std::min<Index>(batches, INT32_MAX)));
-  ResultWriter writer(data, request);
+  const Index longest_batch = batch_queries(data, request);
   // Doubles that are not negative have the order of their bits.
   const auto magnitude =
-      bits_as<double>(ranks.most(bits_as<Index>(std::max(request.magnitude, references.magnitude()))));
-  for (int root = 0; root < ranks.size(); ++root) {
-    const bool is_own = root == ranks.rank();
-    for (Index first = 0; first < counts[root]; first += batch_size) {
-      const Queries own{slice(request.queries, first, is_own ? std::min(batch_size, count - first) : 0)};
-      const Buffer lists =
-          references.find(data, {broadcast_queries(ranks, root, own.rows), spec.list_length(), magnitude});
-      if (!is_own) continue;
-      writer.write(lists, first, own.rows.rows);
-      if (!request.is_mapped) continue;
-      page_out(static_cast<const std::byte*>(request.queries.data),
-               static_cast<const std::byte*>(own.rows.data) + own.bytes());
-    }
-  }
+      bits_as<double>(data.context().ranks().most(bits_as<Index>(std::max(request.magnitude, references.magnitude()))));
+  ResultWriter writer(data, request);
+  const auto answer = [&](const Queries& batch, std::optional<Index> first) {
+    const Buffer lists = references.find(data, {batch, spec.list_length(), magnitude});
+    if (!first) return;
+    writer.write(lists, *first, batch.rows.rows);
+    if (!request.is_mapped) return;
+    const Matrix answered = slice(request.queries, *first, batch.rows.rows);
+    page_out(static_cast<const std::byte*>(request.queries.data),
+             static_cast<const std::byte*>(answered.data) + batch.bytes());
+  };
+  data.for_each_query_batch(request.queries, longest_batch, "Searching", answer);
 }
 
 }  // namespace orefold::neighbors

@@ -10,7 +10,7 @@ namespace orefold::neighbors {
 inline constexpr Index max_neighbors = Index{1} << 30;
 
 /// Returns where a search's lists end up: the GPU if the dataset is one shard on it, and otherwise the host.
-Place place_of(const Dataset& data);
+Place place_of(Dataset& data);
 
 /// Returns the pass that makes an encoded dataset's rows plain, as both sides of a search must be.
 CopyPass copy_pass_for(const Dataset& data, Metric metric);

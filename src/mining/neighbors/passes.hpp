@@ -41,18 +41,6 @@ struct CopyPass {
   }
 };
 
-/// A view of plain rows, which are copied only if they have to travel.
-struct Queries {
-  Matrix rows;
-  std::shared_ptr<const void> owner{};
-
-  Index bytes() const { return rows.rows * rows.columns * size_of(rows.type); }
-  Queries on_host() const;
-
-  void save(Archive& archive, const std::string& name) const;
-  void load(const Archive& archive, const std::string& name);
-};
-
 /// Finds each query's nearest rows, by squared distance. A query or a row that starts with a NaN takes no part.
 struct NearestPass {
   static constexpr auto name = "neighbors.nearest";

@@ -14,8 +14,8 @@ namespace {
 /// Up to this many columns, a tree prunes well on any data.
 constexpr Index surely_few_columns = 6;
 
-std::optional<Matrix> rows_in_memory(const Dataset& data) {
-  const auto* shard = dynamic_cast<const Shard*>(&data);
+std::optional<Matrix> rows_in_memory(Dataset& data) {
+  const Shard* shard = data.resident_shard();
   return shard != nullptr ? shard->plain_rows_in_memory() : std::nullopt;
 }
 
