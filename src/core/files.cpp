@@ -104,6 +104,7 @@ void read_in_background(const std::byte* first, const std::byte* last) noexcept 
   }
 }
 
+// Mapping beats `pread` when the system caches the file in large pieces, and loses when it caches 4 KiB pieces.
 void page_in(const std::byte* first, const std::byte* last) {
   constexpr int populate_read = 22;  // This is MADV_POPULATE_READ. Linux before 5.14 refuses it, and takes the faults.
   constexpr Index one_fault = 64 << 10;

@@ -185,10 +185,10 @@ struct RowKernels {
   Index (*add_rows)(const RowAddition<T>* rows, Index count);
   /// `joints` is padded to a multiple of `class_lanes`.
   void (*log_joints)(const DensitiesView& model, const T* row, double* joints);
-  /// Adds the shares of up to `responsibility_batch` rows to sums in the model's layout, and returns their
-  /// log-likelihood. `shares` has room for the model's stride for each row.
+  /// Adds up to `responsibility_batch` rows, weighted by their responsibilities, to sums in the model's layout, and
+  /// returns their log-likelihood. `responsibilities` has room for the model's stride for each row.
   double (*add_expected_statistics)(const DensitiesView& model, const T* rows, const double* weights, Index count,
-                                    double* shares, double* sums);
+                                    double* responsibilities, double* sums);
   void (*add_gaussian_tile)(const GaussiansView<T>& model, const GaussianTile<T>& tile);
   const ScreenKernels<T>* screens;
 };

@@ -147,6 +147,7 @@ Index CpuLabeller::choose_rows(const Block& block, Label* labels, std::int32_t* 
   return count;
 }
 
+// The filter reads the float32 rows: a 16-bit copy would save about what it costs to make.
 template <class T>
 void CpuLabeller::label_by_filter(const Block& block, const T* rows, Label* labels) {
   const auto list = std::make_unique_for_overwrite<std::int32_t[]>(block.rows);

@@ -12,7 +12,8 @@ namespace orefold::kmeans {
 
 /// The cache that a CPU shard keeps from one LloydPass to the next.
 struct CpuCache {
-  /// A whole tree can be cut into so many equal runs of whole leaves.
+  /// A whole tree can be cut into so many equal runs of whole leaves. Threads share the search of a tree, because trees
+  /// of half the size would even out the threads but cost 30% more work.
   static constexpr Index most_tree_parts = 8;
 
   Drift drift;  ///< Names the centres that the rest belongs to.

@@ -19,6 +19,8 @@ __device__ void refine(const gpu::CentresView& centres, const T* rows, int row, 
   }
 }
 
+/// With 32 columns this kernel fills its 128 registers. A change that spills one costs 2 to 4%; `nvcc -Xptxas -v` shows
+/// spills.
 template <class T, class Search>
 __global__ void __launch_bounds__(search_threads, Search::blocks_per_multiprocessor)
     label_rows(const __grid_constant__ gpu::CentresView centres, const __grid_constant__ LabelJob job,
