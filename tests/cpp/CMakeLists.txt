@@ -8,16 +8,17 @@ FetchContent_Declare(googletest
   FIND_PACKAGE_ARGS NAMES GTest)
 FetchContent_MakeAvailable(googletest)
 
-file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(orefold_tests ${tests})
+target_include_directories(orefold_tests PRIVATE .)
 # The code under test is in the library, and optimising the tests further takes longer than it saves.
 target_compile_options(orefold_tests PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
 target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_main)
 orefold_join_sources(orefold_tests)
 
 if(OREFOLD_WITH_CUDA)
-  set_source_files_properties(reduce_test.cpp PROPERTIES LANGUAGE CUDA)
-  target_sources(orefold_tests PRIVATE sketch_test.cu)
+  set_source_files_properties(reduce/reduce_test.cpp PROPERTIES LANGUAGE CUDA)
+  target_sources(orefold_tests PRIVATE kernels/sketch_test.cu)
 endif()
 
 include(GoogleTest)
