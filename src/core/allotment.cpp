@@ -15,7 +15,8 @@
 namespace orefold {
 namespace {
 
-std::uint64_t hash_of(std::string_view text) {
+/// Processes compare these values, so they must not depend on the standard library as `std::hash` does.
+std::uint64_t crc32_of(std::string_view text) {
   return crc32(std::as_bytes(std::span(text)));
 }
 
@@ -29,7 +30,7 @@ ProcessResources own_resources() {
   std::array<char, 256> name{};
   gethostname(name.data(), name.size() - 1);
   const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
-  ProcessResources resources{hash_of(name.data()), hash_of(gpus != nullptr ? gpus : "all"),
+  ProcessResources resources{crc32_of(name.data()), crc32_of(gpus != nullptr ? gpus : "all"),
                              own_limits().cpus.value_or(INT32_MAX), usable_memory()};
   if (sched_getaffinity(0, sizeof resources.cpus, reinterpret_cast<cpu_set_t*>(resources.cpus.data())) != 0) {
     resources.cpus.fill(~std::uint64_t{0});  // The host has more CPUs than there are bits.

@@ -8,10 +8,7 @@
 #include "engine/placement.hpp"
 #include "orefold/error.hpp"
 
-namespace orefold {
-
-using namespace cube;
-
+namespace orefold::cube {
 namespace {
 
 keyed::Workspace workspace_for(Context& context, const SharedSnapshot& snapshot) {
@@ -37,38 +34,6 @@ Index count_matches(keyed::Workspace& workspace, Lookups& lookups, const Snapsho
 
 }  // namespace
 
-Cube Cube::build(const Rows& rows, const Options& options, const Config& config) {
-  return together(config, [&] {
-    Input input(rows);
-    const cube::Schema schema = declare(options, input);
-    Transaction transaction(options.path, config);
-    transaction.add(PartialCube::of(transaction.workspace(), schema, input));
-    return transaction.commit();
-  });
-}
-
-Cube Cube::open(const std::filesystem::path& path) {
-  if (path.empty()) throw InputError("The path of the cube is empty.");
-  Cube cube(std::make_shared<Store>(path));
-  cube.store_->latest();
-  return cube;
-}
-
-bool Cube::append(const Rows& rows, const std::optional<std::string>& batch_id, const Config& config) {
-  return together(config, [&] {
-    Input input(rows);
-    Transaction transaction(*this, config);
-    if (batch_id && transaction.has_batch(*batch_id)) return false;
-    transaction.add(PartialCube::of(transaction.workspace(), transaction.schema(), input), batch_id);
-    transaction.commit();
-    return true;
-  });
-}
-
-Result Cube::sql(std::string_view query, const Config& config) const {
-  return CubeAccess::sql(*this, query, config, INT64_MAX);
-}
-
 Result CubeAccess::sql(const Cube& cube, std::string_view query, const Config& config, Index max_bytes) {
   const SharedSnapshot snapshot = cube.store_->latest();
   const sql::Query bound = sql::bind_query(snapshot->schema, query);
@@ -78,48 +43,84 @@ Result CubeAccess::sql(const Cube& cube, std::string_view query, const Config& c
   return execute(workspace, *snapshot, bound, plan_query(*snapshot, bound), max_bytes);
 }
 
-std::string Cube::explain(std::string_view query) const {
-  const SharedSnapshot snapshot = store_->latest();
-  const sql::Query bound = sql::bind_query(snapshot->schema, query);
-  return describe(*snapshot, bound, plan_query(*snapshot, bound));
+}  // namespace orefold::cube
+
+namespace orefold {
+
+Cube Cube::build(const cube::Rows& rows, const cube::Options& options, const Config& config) {
+  return together(config, [&] {
+    cube::Input input(rows);
+    const cube::Schema schema = cube::declare(options, input);
+    cube::Transaction transaction(options.path, config);
+    transaction.add(cube::PartialCube::of(transaction.workspace(), schema, input));
+    return transaction.commit();
+  });
 }
 
-Info Cube::info(const Config& config) const {
+Cube Cube::open(const std::filesystem::path& path) {
+  if (path.empty()) throw InputError("The path of the cube is empty.");
+  Cube cube(std::make_shared<cube::Store>(path));
+  cube.store_->latest();
+  return cube;
+}
+
+bool Cube::append(const cube::Rows& rows, const std::optional<std::string>& batch_id, const Config& config) {
+  return together(config, [&] {
+    cube::Input input(rows);
+    cube::Transaction transaction(*this, config);
+    if (batch_id && transaction.has_batch(*batch_id)) return false;
+    transaction.add(cube::PartialCube::of(transaction.workspace(), transaction.schema(), input), batch_id);
+    transaction.commit();
+    return true;
+  });
+}
+
+cube::Result Cube::sql(std::string_view query, const Config& config) const {
+  return cube::CubeAccess::sql(*this, query, config, INT64_MAX);
+}
+
+std::string Cube::explain(std::string_view query) const {
+  const cube::SharedSnapshot snapshot = store_->latest();
+  const cube::sql::Query bound = cube::sql::bind_query(snapshot->schema, query);
+  return cube::describe(*snapshot, bound, cube::plan_query(*snapshot, bound));
+}
+
+cube::Info Cube::info(const Config& config) const {
   Budget budget = host_budget(config.memory_limit, config.ranks.get());
   return store_->latest()->info(budget);
 }
 
 void Cube::save(const std::filesystem::path& path, const Config& config) const {
   if (path.empty()) throw InputError("The path of the cube is empty.");
-  const SharedSnapshot snapshot = store_->latest();
-  Store copy(path);
+  const cube::SharedSnapshot snapshot = store_->latest();
+  cube::Store copy(path);
   if (copy.is_same_folder(*store_)) return;
   copy.require_vacant(true);
   Context context(config);
-  Store::Writer writer(copy, context);
-  keyed::Workspace workspace = workspace_for(context, snapshot);
+  cube::Store::Writer writer(copy, context);
+  keyed::Workspace workspace = cube::workspace_for(context, snapshot);
   writer.commit(workspace, snapshot->schema, snapshot->segments, snapshot->metadata);
 }
 
 std::int64_t Cube::drop(std::string_view condition, const Config& config) {
   Context context(config);
   store_->latest();
-  Store::Writer writer(*store_, context);
-  const SharedSnapshot snapshot = store_->latest();
-  const sql::Query query = sql::bind_condition(snapshot->schema, condition);
-  keyed::Workspace workspace = workspace_for(context, snapshot);
-  move_to_cells(workspace, *snapshot);
-  Lookups lookups(context, *snapshot);
-  std::vector<SharedSegment> segments;
-  Metadata metadata = snapshot->metadata;
+  cube::Store::Writer writer(*store_, context);
+  const cube::SharedSnapshot snapshot = store_->latest();
+  const cube::sql::Query query = cube::sql::bind_condition(snapshot->schema, condition);
+  keyed::Workspace workspace = cube::workspace_for(context, snapshot);
+  cube::move_to_cells(workspace, *snapshot);
+  cube::Lookups lookups(context, *snapshot);
+  std::vector<cube::SharedSegment> segments;
+  cube::Metadata metadata = snapshot->metadata;
   Index dropped = 0;
   for (Index number = 0; number < std::ssize(snapshot->segments); ++number) {
     context.begin_stage("Dropping", 1);
-    SharedSegment segment = snapshot->segments[number];
-    if (const Index matches = count_matches(workspace, lookups, *snapshot, query.where, number); matches > 0) {
+    cube::SharedSegment segment = snapshot->segments[number];
+    if (const Index matches = cube::count_matches(workspace, lookups, *snapshot, query.where, number); matches > 0) {
       dropped += matches;
-      const auto others = [&](const Cuboid& cuboid) { return lookups.filter(query.where, number, cuboid, true); };
-      segment = filter_segment(workspace, snapshot->schema, *segment, segment->rows - matches, others);
+      const auto others = [&](const cube::Cuboid& cuboid) { return lookups.filter(query.where, number, cuboid, true); };
+      segment = cube::filter_segment(workspace, snapshot->schema, *segment, segment->rows - matches, others);
       metadata.rename_segment(snapshot->segments[number]->id, segment->id);
     }
     if (segment->rows > 0 || segment->batch_ids.size() > 0) segments.push_back(std::move(segment));
@@ -131,13 +132,13 @@ std::int64_t Cube::drop(std::string_view condition, const Config& config) {
 void Cube::compact(const Config& config) {
   Context context(config);
   store_->latest();
-  Store::Writer writer(*store_, context);
-  const SharedSnapshot snapshot = store_->latest();
-  keyed::Workspace workspace = workspace_for(context, snapshot);
-  move_to_cells(workspace, *snapshot);
+  cube::Store::Writer writer(*store_, context);
+  const cube::SharedSnapshot snapshot = store_->latest();
+  keyed::Workspace workspace = cube::workspace_for(context, snapshot);
+  cube::move_to_cells(workspace, *snapshot);
   auto [lasting, segments] = snapshot->metadata.split(snapshot->segments);
   if (lasting.size() < 2) return;
-  segments.insert(segments.begin(), merge_segments(workspace, snapshot->schema, lasting));
+  segments.insert(segments.begin(), cube::merge_segments(workspace, snapshot->schema, lasting));
   writer.commit(workspace, snapshot->schema, std::move(segments), snapshot->metadata);
 }
 

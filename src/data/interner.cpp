@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::uint64_t number_mask = (std::uint64_t{1} << 40) - 1;
 
-std::uint64_t hash_of(std::string_view text) {
+std::uint64_t hash_of_text(std::string_view text) {
   return std::hash<std::string_view>{}(text);
 }
 
@@ -15,7 +15,7 @@ std::uint64_t hash_of(std::string_view text) {
 
 Index Interner::number_of(std::string_view text) {
   if (2 * texts_.size() >= std::ssize(slots_)) grow();
-  const std::uint64_t hash = hash_of(text);
+  const std::uint64_t hash = hash_of_text(text);
   for (std::uint64_t position = hash;; ++position) {
     std::uint64_t& slot = slots_[position & (slots_.size() - 1)];
     if (slot == 0) {
@@ -31,7 +31,7 @@ Index Interner::number_of(std::string_view text) {
 void Interner::grow() {
   slots_.assign(std::max<std::size_t>(2 * slots_.size(), 64), 0);
   for (Index number = 0; number < texts_.size(); ++number) {
-    const std::uint64_t hash = hash_of(texts_[number]);
+    const std::uint64_t hash = hash_of_text(texts_[number]);
     std::uint64_t position = hash;
     while (slots_[position & (slots_.size() - 1)] != 0) ++position;
     slots_[position & (slots_.size() - 1)] = (hash & ~number_mask) | (number + 1);
