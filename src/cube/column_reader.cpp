@@ -6,14 +6,12 @@
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
-#include "data/arrow_text.hpp"
+#include "data/arrow_values.hpp"
 #include "kernels/keyed/vectors.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::cube {
 namespace {
-
-using Layout = ColumnFormat::Layout;
 
 /// Returns the ordinal of the nearest real, if that real or its shortest decimal form equals the value.
 std::optional<Integer> real_like(const Type& to, const Type& from, const Value& value) {
@@ -49,21 +47,21 @@ bool ColumnReader::needs_conversion() const {
 }
 
 bool ColumnReader::is_plain() const {
-  return format_.layout == Layout::numbers && !format_.index && !needs_conversion();
+  return format_.arrow.layout == ArrowLayout::numbers && !format_.arrow.index && !needs_conversion();
 }
 
 void ColumnReader::read(const InputBatch& batch, const ColumnChunk& chunk, Index first, std::span<Integer> out,
                         std::uint8_t* valid, const Intern& intern) const {
   const Index count = std::ssize(out);
   const Index first_row = batch.first_row + first;
-  std::fill_n(valid, count, format_.layout != Layout::nothing);
-  if (format_.layout == Layout::nothing) return;
+  std::fill_n(valid, count, format_.arrow.layout != ArrowLayout::none);
+  if (format_.arrow.layout == ArrowLayout::none) return;
   for (Index row = 0; chunk.may_have_nulls() && row < count; ++row) {
     valid[row] = bit_at(validity_of(*chunk.array), chunk.offset + first + row);
   }
-  if (format_.index || format_.layout == Layout::numbers) {
+  if (format_.arrow.index || format_.arrow.layout == ArrowLayout::numbers) {
     keyed::serial_vectors().load({chunk.numbers.from(first)}, count, out.data());
-    if (format_.index) look_up(*chunk.array->dictionary, first_row, out, valid, intern);
+    if (format_.arrow.index) look_up(*chunk.array->dictionary, first_row, out, valid, intern);
   } else {
     for (Index row = 0; row < count; ++row) {
       if (valid[row] != 0) out[row] = stored_at(*chunk.array, chunk.offset + first + row, first_row + row, intern);
@@ -95,18 +93,18 @@ void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::u
 }
 
 Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const {
-  switch (format_.layout) {
-    case Layout::bits: return bit_at(array.buffers[1], position);
-    case Layout::text: return intern(text_at<std::int32_t>(array, position));
-    case Layout::long_text: return intern(text_at<std::int64_t>(array, position));
-    case Layout::text_view: return intern(viewed_text_at(array, position));
-    case Layout::wide_decimal: break;
-    default: return numbers_at(array.buffers[1], format_.scalar, 0)[position];
+  switch (format_.arrow.layout) {
+    case ArrowLayout::bits: return bit_at(array.buffers[1], position);
+    case ArrowLayout::text:
+    case ArrowLayout::long_text:
+    case ArrowLayout::text_view: return intern(text_at(array, format_.arrow.layout, position));
+    case ArrowLayout::wide_decimal: break;
+    default: return numbers_at(array.buffers[1], format_.arrow.scalar, 0)[position];
   }
   const auto word = [&](int number) {
-    return keyed::element_of<Integer>(array.buffers[1], position * format_.words + number);
+    return value_at<Integer>(array.buffers[1], position * format_.arrow.words + number);
   };
-  for (int number = 1; number < format_.words; ++number) {
+  for (int number = 1; number < format_.arrow.words; ++number) {
     if (word(number) != word(0) >> 63) reject(row, "a decimal of more than 18 digits, which is the limit");
   }
   return word(0);
@@ -115,13 +113,13 @@ Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index r
 void ColumnReader::look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
                            const Intern& intern) const {
   const std::uint8_t* validity = validity_of(dictionary);
-  const Word flipped = format_.index == Scalar::uint64 ? keyed::sign_bit : 0;
+  const Word flipped = format_.arrow.index == Scalar::uint64 ? keyed::sign_bit : 0;
   std::vector<std::optional<Integer>> known(std::min<Index>(dictionary.length, std::ssize(inout)));
   for (Index row = 0; row < std::ssize(inout); ++row) {
     if (valid[row] == 0) continue;
     const auto entry = static_cast<Index>(inout[row] ^ flipped);
     if (entry < 0 || entry >= dictionary.length) reject(first_row + row, "an index outside its dictionary");
-    valid[row] = validity == nullptr || bit_at(validity, dictionary.offset + entry);
+    valid[row] = is_valid_at(validity, dictionary.offset + entry);
     if (valid[row] == 0) continue;
     std::optional<Integer> unremembered;
     std::optional<Integer>& value = entry < std::ssize(known) ? known[entry] : unremembered;

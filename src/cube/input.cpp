@@ -1,58 +1,34 @@
 #include "cube/input.hpp"
 
-#include <charconv>
-
 #include "core/message.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::cube {
 namespace {
 
-using Layout = ColumnFormat::Layout;
-
-ColumnFormat format_of(Scalar scalar) {
-  const Kind whole = scalar == Scalar::uint64 ? Kind::unsigned_integer : Kind::integer;
-  const Type real{.kind = Kind::real, .is_single = scalar != Scalar::float64};
-  return {scalar <= Scalar::float64 ? real : Type{whole}, Layout::numbers, scalar};
-}
-
-/// Parses Arrow's format "d:precision,scale", which ",bits" may follow.
-std::optional<ColumnFormat> decimal_format(std::string_view text) {
-  std::array<int, 3> numbers{0, 0, 128};
-  const char* const end = text.data() + text.size();
-  const char* next = text.data() + 1;
-  for (int& number : numbers) next = next < end ? std::from_chars(next + 1, end, number).ptr : end;
-  const auto [precision, scale, bits] = numbers;
-  if (scale < 0 || scale > max_digits) return std::nullopt;
-  const Type type{Kind::decimal, scale};
-  if (bits > 64) return ColumnFormat{type, Layout::wide_decimal, Scalar::int64, bits / 64};
-  return ColumnFormat{type, Layout::numbers, bits == 32 ? Scalar::int32 : Scalar::int64};
-}
-
-std::optional<ColumnFormat> plain_format(std::string_view text) {
-  if (const auto scalar = number_of_format(text)) return format_of(*scalar);
-  if (text == "n") return ColumnFormat{{}, Layout::nothing};
-  if (text == "b") return ColumnFormat{{Kind::boolean}, Layout::bits};
-  if (text == "u") return ColumnFormat{{Kind::text}, Layout::text};
-  if (text == "U") return ColumnFormat{{Kind::text}, Layout::long_text};
-  if (text == "vu") return ColumnFormat{{Kind::text}, Layout::text_view};
-  if (text == "tdD") return ColumnFormat{{Kind::date}, Layout::numbers, Scalar::int32};
-  if (text == "tdm") return ColumnFormat{{Kind::date, 3}};
-  if (text.starts_with("d:")) return decimal_format(text);
-  const std::size_t unit = text.size() >= 4 ? std::string_view("smun").find(text[2]) : std::string_view::npos;
-  if (!text.starts_with("ts") || unit == std::string_view::npos) return std::nullopt;
-  return ColumnFormat{{Kind::timestamp, 3 * static_cast<int>(unit), text.size() > 4}};
+/// Returns the cube's type for values of this format, or nothing if a cube cannot hold them.
+std::optional<Type> cube_type_of(const ArrowFormat& format) {
+  switch (format.type) {
+    case ArrowType::null: return Type{};
+    case ArrowType::boolean: return Type{Kind::boolean};
+    case ArrowType::integer: return Type{format.scalar == Scalar::uint64 ? Kind::unsigned_integer : Kind::integer};
+    case ArrowType::real: return Type{.kind = Kind::real, .is_single = format.scalar != Scalar::float64};
+    case ArrowType::text: return Type{Kind::text};
+    case ArrowType::date: return Type{Kind::date, format.scale};
+    case ArrowType::timestamp: return Type{Kind::timestamp, format.scale, format.has_time_zone};
+    case ArrowType::decimal:
+      if (format.scale < 0 || format.scale > max_digits) return std::nullopt;
+      return Type{Kind::decimal, format.scale};
+    default: return std::nullopt;
+  }
 }
 
 ColumnFormat format_of(const ArrowSchema& column, const std::string& name) {
+  const ArrowFormat format = decode_format(column);
+  if (const std::optional<Type> type = cube_type_of(format)) return {*type, format};
   const ArrowSchema& values = column.dictionary != nullptr ? *column.dictionary : column;
-  std::optional<ColumnFormat> format = values.dictionary == nullptr ? plain_format(values.format) : std::nullopt;
-  if (!format) {
-    throw InputError(message("Column '", name, "' has a type that a cube cannot hold (its Arrow format is '",
-                             values.format, "'). Cast it to numbers, booleans, text, dates or timestamps."));
-  }
-  if (column.dictionary != nullptr) format->index = number_of_format(column.format);
-  return *format;
+  throw InputError(message("Column '", name, "' has a type that a cube cannot hold (its Arrow format is '",
+                           values.format, "'). Cast it to numbers, booleans, text, dates or timestamps."));
 }
 
 }  // namespace
@@ -93,7 +69,8 @@ ColumnFormat Input::choose_array(const Array& array) {
                              "' are on different devices. Move them to the same one."));
   }
   place_ = values.place;
-  return array.is_boolean ? ColumnFormat{{Kind::boolean}, Layout::numbers, values.type} : format_of(values.type);
+  const ArrowFormat format = ArrowFormat::of(values.type);
+  return {array.is_boolean ? Type{Kind::boolean} : *cube_type_of(format), format};
 }
 
 std::vector<Type> Input::types() const {
@@ -129,16 +106,14 @@ InputBatch Input::batch_of(std::shared_ptr<ArrowOwner<ArrowArray>> arrow) const 
   InputBatch batch{0, whole.length, std::vector<ColumnChunk>(names_.size()), std::move(arrow)};
   for (std::size_t column = 0; column < names_.size(); ++column) {
     if (!formats_[column]) continue;
-    const ColumnFormat& format = *formats_[column];
+    const ArrowFormat& format = formats_[column]->arrow;
     const ArrowArray& array = *whole.children[column];
-    const bool has_values = format.index || format.layout != Layout::nothing;
-    if (array.length < whole.offset + whole.length || (has_values && array.n_buffers < 2) ||
-        format.index.has_value() != (array.dictionary != nullptr)) {
+    if (array.length < whole.offset + whole.length || !format.matches(array)) {
       throw InputError(message("Column '", names_[column], "' of an Arrow batch does not match its stream's schema."));
     }
     const Index offset = whole.offset + array.offset;
-    const void* values = has_values ? array.buffers[1] : nullptr;
-    batch.chunks[column] = {&array, offset, numbers_at(values, format.index.value_or(format.scalar), offset)};
+    const void* values = format.has_values() ? array.buffers[1] : nullptr;
+    batch.chunks[column] = {&array, offset, numbers_at(values, format.stored_scalar(), offset)};
   }
   return batch;
 }

@@ -7,15 +7,10 @@
 
 namespace orefold::cube {
 
-/// Describes how a column's values lie in its buffers.
+/// Describes an input column's type in the cube's terms, and how its values lie in their buffers.
 struct ColumnFormat {
-  enum class Layout : std::uint8_t { numbers, bits, wide_decimal, text, long_text, text_view, nothing };
-
   Type type{};  ///< A date's scale is 3 if it counts milliseconds and not days.
-  Layout layout = Layout::numbers;
-  Scalar scalar = Scalar::int64;
-  int words = 0;                  ///< A wide decimal has this many words.
-  std::optional<Scalar> index{};  ///< This is the type of the indices, if the values are in a dictionary.
+  ArrowFormat arrow{};
 };
 
 /// A chunk is one column of a batch.

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <limits>
-#include <string_view>
 
 #include "core/message.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
 namespace {
-
-using Kind = ArrowField::Kind;
 
 template <class T>
 void mark_nulls(const std::uint8_t* validity, Index first, Index rows, T* out, Index stride) {
@@ -20,30 +17,19 @@ void mark_nulls(const std::uint8_t* validity, Index first, Index rows, T* out, I
 }
 
 ArrowField field_of(const ArrowSchema& column) {
-  ArrowField field{column.name != nullptr ? column.name : ""};
-  const std::string_view format = column.format;
-  if (const auto number = number_of_format(format); number && column.dictionary == nullptr) {
-    field.type = *number;
-  } else if (format == "b" || format == "n") {
-    field.kind = format == "b" ? Kind::boolean : Kind::null;
-  } else {
-    throw InputError(
-        message("Column '", field.name, "' does not hold floats, integers or booleans (its Arrow format is '", format,
-                column.dictionary != nullptr ? "', with a dictionary" : "'", "). Cast it, or leave it out."));
+  ArrowField field{column.name != nullptr ? column.name : "", decode_format(column)};
+  for (const ArrowType type : {ArrowType::real, ArrowType::integer, ArrowType::boolean, ArrowType::null}) {
+    if (field.format.is_plain(type)) return field;
   }
-  return field;
+  throw InputError(message(
+      "Column '", field.name, "' does not hold floats, integers or booleans (its Arrow format is '", column.format,
+      column.dictionary != nullptr ? "', with a dictionary" : "'", "). Cast it, or leave it out."));
 }
 
 }  // namespace
 
-std::optional<Scalar> number_of_format(std::string_view format) {
-  constexpr std::string_view letters = "efgcsilCSIL";  // They are in the order of Scalar.
-  const std::size_t number = format.size() == 1 ? letters.find(format) : std::string_view::npos;
-  return number != std::string_view::npos ? std::optional(static_cast<Scalar>(number)) : std::nullopt;
-}
-
 void require_record_batches(const ArrowSchema& schema) {
-  if (std::string_view(schema.format) == "+s") return;
+  if (decode_format(schema).is_plain(ArrowType::record)) return;
   throw InputError(message("An Arrow stream must hold record batches, not arrays of format '", schema.format, "'."));
 }
 
@@ -62,32 +48,30 @@ ArrowBatch::ArrowBatch(const std::vector<ArrowField>& fields, ArrowArray& array)
   }
   for (const ArrowField& field : fields) {
     const ArrowArray& child = *array_->children[columns_.size()];
-    const bool has_values = field.kind != Kind::null && rows() > 0;
+    const bool has_values = field.format.has_values() && rows() > 0;
     if (child.length < array_->offset + rows() ||
         (has_values && (child.n_buffers != 2 || child.buffers[1] == nullptr))) {
       throw InputError(message("Column '", field.name, "' of an Arrow batch lacks some of its values."));
     }
-    columns_.push_back({field.kind, field.type, has_values ? child.buffers[1] : nullptr, validity_of(child),
-                        child.offset + array_->offset});
+    columns_.push_back({field.format.layout, field.format.scalar, has_values ? child.buffers[1] : nullptr,
+                        validity_of(child), child.offset + array_->offset});
   }
 }
 
 template <class T>
 void ArrowBatch::copy_column(const Column& column, Index first, Index rows, T* out, Index stride) {
   first += column.offset;
-  const auto fill = [&](const auto& value_at) {
-    for (Index row = 0; row < rows; ++row) out[row * stride] = value_at(first + row);
+  const auto fill = [&](const auto& read) {
+    for (Index row = 0; row < rows; ++row) out[row * stride] = read(first + row);
   };
-  if (column.kind == Kind::null) return fill([](Index) { return std::numeric_limits<T>::quiet_NaN(); });
-  if (column.kind == Kind::boolean) {
+  if (column.layout == ArrowLayout::none) return fill([](Index) { return std::numeric_limits<T>::quiet_NaN(); });
+  if (column.layout == ArrowLayout::bits) {
     fill([&](Index row) { return static_cast<T>(bit_at(column.values, row)); });
   } else {
     visit_scalar(column.type, [&]<class Stored>(Stored) {
       using Through = std::conditional_t<std::is_same_v<Stored, T>, T, double>;
-      fill([values = static_cast<const std::byte*>(column.values)](Index row) {
-        Stored value;  // NOLINT(*-member-init): Arrow does not promise alignment.
-        __builtin_memcpy(&value, values + row * sizeof value, sizeof value);
-        return static_cast<T>(static_cast<Through>(value));
+      fill([values = column.values](Index row) {
+        return static_cast<T>(static_cast<Through>(value_at<Stored>(values, row)));
       });
     });
   }

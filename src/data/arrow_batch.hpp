@@ -1,14 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "core/scalar.hpp"
-#include "data/arrow_abi.hpp"
+#include "data/arrow_values.hpp"
 
 namespace orefold {
 
@@ -33,27 +31,12 @@ class ArrowOwner {
   Struct value_{};
 };
 
-inline bool bit_at(const void* bits, Index position) {
-  return ((static_cast<const std::uint8_t*>(bits)[position / 8] >> (position % 8)) & 1) != 0;
-}
-
-/// Returns the validity bitmap, or null if all values are valid.
-inline const std::uint8_t* validity_of(const ArrowArray& array) {
-  return array.null_count != 0 && array.n_buffers > 0 ? static_cast<const std::uint8_t*>(array.buffers[0]) : nullptr;
-}
-
-/// Returns the number type of an Arrow format, or nothing if it is not that of a plain number.
-std::optional<Scalar> number_of_format(std::string_view format);
-
 void require_record_batches(const ArrowSchema& schema);
 
 /// The name and type of one column of a record batch.
 struct ArrowField {
-  enum class Kind : std::uint8_t { number, boolean, null };
-
   std::string name;
-  Kind kind = Kind::number;
-  Scalar type = Scalar::uint8;  ///< This applies only to a number.
+  ArrowFormat format;
 };
 
 /// Returns the columns of a record batch. Throws an InputError that names any column that does not hold numbers.
@@ -74,7 +57,7 @@ class ArrowBatch {
 
  private:
   struct Column {
-    ArrowField::Kind kind;
+    ArrowLayout layout;
     Scalar type;
     const void* values;
     const std::uint8_t* validity;  // This is null if all values are valid.

@@ -40,7 +40,7 @@ Stream stream_of(ArrowArrayStream* arrow) {
   Schema schema{Scalar::float32, std::ssize(fields)};
   for (const ArrowField& field : fields) {
     schema.names.push_back(field.name);
-    if (field.type != Scalar::float32) schema.type = Scalar::float64;
+    if (field.format.scalar != Scalar::float32) schema.type = Scalar::float64;
   }
   NextBatch next = [stream, fields]() -> std::shared_ptr<const ArrowBatch> {
     const auto batch = stream->next();

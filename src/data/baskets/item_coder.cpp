@@ -57,7 +57,7 @@ ItemNames ItemCoder::names(bool may_be_integers, std::vector<Item>& positions) c
   const Texts& keys = interner_.texts();
   std::vector<std::int64_t> integers;
   for (Item item = 0; item < size() && (!is_text_ || may_be_integers); ++item) {
-    const auto integer = is_text_ ? plain_integer(keys[item]) : keyed::element_of<std::int64_t>(keys[item].data(), 0);
+    const auto integer = is_text_ ? plain_integer(keys[item]) : value_at<std::int64_t>(keys[item].data(), 0);
     if (!integer) break;
     integers.push_back(*integer);
   }

@@ -4,7 +4,6 @@
 
 #include "core/message.hpp"
 #include "data/arrow_batch.hpp"
-#include "data/arrow_text.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -16,7 +15,7 @@ class KeyColumn {
   KeyColumn(const ArrowSchema& schema, const ArrowArray& array, const char* what);
 
   Index size() const { return array_.length; }
-  bool is_text() const { return dictionary_ ? dictionary_->is_text() : layout_ >= Layout::text; }
+  bool is_text() const { return format_.type == ArrowType::text; }
 
   /// Returns the dictionary that the values index, or null if there is none.
   const KeyColumn* dictionary() const { return dictionary_.get(); }
@@ -42,22 +41,20 @@ class KeyColumn {
   }
 
  private:
-  enum class Layout : std::uint8_t { nulls, integers, text, long_text, text_view };
-
   template <class Use>
   void for_each_valid(Index first, Index last, const Use& use) const {
     const std::uint8_t* validity = validity_of(array_);
     for (Index position = first; position < last; ++position) {
-      if (validity == nullptr || bit_at(validity, array_.offset + position)) use(position, array_.offset + position);
+      if (is_valid_at(validity, array_.offset + position)) use(position, array_.offset + position);
     }
   }
 
   template <class Use>
   void for_each_integer(Index first, Index last, const Use& use) const {
-    visit_scalar(type_, [&]<class T>(T) {
+    visit_scalar(format_.stored_scalar(), [&]<class T>(T) {
       if constexpr (std::is_integral_v<T>) {
         for_each_valid(first, last, [&, numbers = array_.buffers[1]](Index position, Index stored) {
-          const T number = keyed::element_of<T>(numbers, stored);
+          const T number = value_at<T>(numbers, stored);
           if (!std::in_range<std::int64_t>(number)) reject_huge();
           use(position, static_cast<std::int64_t>(number));  // NOLINT(bugprone-signed-char-misuse)
         });
@@ -67,22 +64,17 @@ class KeyColumn {
 
   template <class Use>
   void for_each_stored(Index first, Index last, const Use& use) const {
-    if (layout_ == Layout::nulls) return;
-    if (layout_ == Layout::integers) return for_each_integer(first, last, use);
-    for_each_valid(first, last, [&](Index position, Index stored) { use(position, text(stored)); });
+    if (format_.layout == ArrowLayout::none) return;
+    if (format_.layout == ArrowLayout::numbers) return for_each_integer(first, last, use);
+    for_each_valid(first, last,
+                   [&](Index position, Index stored) { use(position, text_at(array_, format_.layout, stored)); });
   }
 
   [[noreturn]] void reject_huge() const;
 
-  std::string_view text(Index stored) const {
-    if (layout_ == Layout::text) return text_at<std::int32_t>(array_, stored);
-    return layout_ == Layout::long_text ? text_at<std::int64_t>(array_, stored) : viewed_text_at(array_, stored);
-  }
-
   const ArrowArray& array_;
   const char* what_;
-  Layout layout_ = Layout::integers;
-  Scalar type_ = Scalar::int64;
+  ArrowFormat format_;
   std::unique_ptr<const KeyColumn> dictionary_;
 };
 

@@ -35,22 +35,18 @@ void BasketReader::add(const ArrowSchema& schema, const ArrowArray& batch) {
 }
 
 void BasketReader::add_lists(const ArrowSchema& schema, const ArrowArray& lists, Index first, Index last) {
-  const std::string_view format = schema.format;
-  if ((format != "+l" && format != "+L") || lists.n_children != 1 || lists.n_buffers != 2) reject_batch();
+  const ArrowFormat format = decode_format(schema);
+  if (!format.is_plain(ArrowType::list) || lists.n_children != 1 || lists.n_buffers != 2) reject_batch();
   const KeyColumn items(*schema.children[0], *lists.children[0], "items");
-  const keyed::Column offsets{.data = lists.buffers[1],
-                              .offset = lists.offset,
-                              .stride = 1,
-                              .form = keyed::Column::Form::numbers,
-                              .type = format == "+l" ? Scalar::int32 : Scalar::int64};
+  const auto start_of = [&](Index row) { return list_start_at(lists, format, lists.offset + row); };
   const std::uint8_t* validity = validity_of(lists);
   coder_.begin(items);
   std::vector<Index> starts;
   HostArray<Item> numbers;
   for (; first < last; first += std::ssize(starts) - 1) {
-    starts.assign(1, offsets[first]);
+    starts.assign(1, start_of(first));
     for (Index row = first; row < last && starts.back() - starts.front() + row - first < entries_at_once; ++row) {
-      starts.push_back(offsets[row + 1]);
+      starts.push_back(start_of(row + 1));
     }
     if (starts.front() < 0 || starts.back() > items.size() || !std::ranges::is_sorted(starts)) {
       throw InputError("The lists of an Arrow batch are damaged: their offsets are out of order or out of bounds.");

@@ -13,6 +13,7 @@
 #include <orefold/reduce.hpp>
 #include <thread>
 
+#include "data/arrow_values.hpp"
 #include "mock_stream.hpp"
 #include "support.hpp"
 
@@ -167,6 +168,74 @@ TEST(ArrowColumns, TextIsRefusedByName) {
   EXPECT_TRUE(throws<InputError>([&] { Data::from_arrow(stream.open()); }, "Column 'u'"));
   EXPECT_EQ(stream.unreleased, 0);
   EXPECT_THROW(Data::from_arrow(nullptr), InputError);
+}
+
+ArrowSchema arrow_schema(const char* format, ArrowSchema* dictionary = nullptr) {
+  ArrowSchema schema{};
+  schema.format = format;
+  schema.dictionary = dictionary;
+  return schema;
+}
+
+TEST(ArrowFormats, EachFormatHasTheTypeAndLayoutOfTheSpecification) {
+  using Type = ArrowType;
+  using Layout = ArrowLayout;
+  const std::pair<const char*, ArrowFormat> cases[] = {
+      {"n", {Type::null, Layout::none}},
+      {"b", {Type::boolean, Layout::bits}},
+      {"c", {Type::integer, Layout::numbers, Scalar::int8}},
+      {"C", {Type::integer, Layout::numbers, Scalar::uint8}},
+      {"s", {Type::integer, Layout::numbers, Scalar::int16}},
+      {"S", {Type::integer, Layout::numbers, Scalar::uint16}},
+      {"i", {Type::integer, Layout::numbers, Scalar::int32}},
+      {"I", {Type::integer, Layout::numbers, Scalar::uint32}},
+      {"l", {Type::integer, Layout::numbers, Scalar::int64}},
+      {"L", {Type::integer, Layout::numbers, Scalar::uint64}},
+      {"e", {Type::real, Layout::numbers, Scalar::float16}},
+      {"f", {Type::real, Layout::numbers, Scalar::float32}},
+      {"g", {Type::real, Layout::numbers, Scalar::float64}},
+      {"u", {Type::text, Layout::text}},
+      {"U", {Type::text, Layout::long_text}},
+      {"vu", {Type::text, Layout::text_view}},
+      {"d:9,2,32", {Type::decimal, Layout::numbers, Scalar::int32, 2}},
+      {"d:18,-3,64", {Type::decimal, Layout::numbers, Scalar::int64, -3}},
+      {"d:19,10", {.type = Type::decimal, .layout = Layout::wide_decimal, .scale = 10, .words = 2}},
+      {"d:76,40,256", {.type = Type::decimal, .layout = Layout::wide_decimal, .scale = 40, .words = 4}},
+      {"tdD", {Type::date, Layout::numbers, Scalar::int32, 0}},
+      {"tdm", {Type::date, Layout::numbers, Scalar::int64, 3}},
+      {"tss:", {Type::timestamp, Layout::numbers, Scalar::int64, 0}},
+      {"tsm:", {Type::timestamp, Layout::numbers, Scalar::int64, 3}},
+      {"tsu:", {Type::timestamp, Layout::numbers, Scalar::int64, 6}},
+      {"tsn:Asia/Tokyo", {.type = Type::timestamp, .layout = Layout::numbers, .scale = 9, .has_time_zone = true}},
+      {"+l", {Type::list, Layout::list, Scalar::int32}},
+      {"+L", {Type::list, Layout::list, Scalar::int64}},
+      {"+s", {Type::record, Layout::none}}};
+  for (const auto& [text, expected] : cases) EXPECT_EQ(decode_format(arrow_schema(text)), expected) << text;
+  for (const char* text : {"", "z", "vz", "w:4", "ef", "d", "ts", "tss", "tsx:", "tts", "tDs", "+w:2", "+vl", "+m"}) {
+    EXPECT_EQ(decode_format(arrow_schema(text)).type, Type::unsupported) << text;
+  }
+}
+
+TEST(ArrowFormats, ADictionaryHasTheFormatOfItsValuesAndIntegerIndices) {
+  ArrowSchema values = arrow_schema("tdD");
+  ArrowSchema encoded = arrow_schema("S", &values);
+  const ArrowFormat format = decode_format(encoded);
+  EXPECT_EQ(format.type, ArrowType::date);
+  EXPECT_EQ(format.scalar, Scalar::int32);
+  EXPECT_EQ(format.stored_scalar(), Scalar::uint16);
+  EXPECT_FALSE(format.is_plain(ArrowType::date));
+
+  ArrowArray dictionary{};
+  ArrowArray indices{};
+  indices.n_buffers = 2;
+  EXPECT_FALSE(format.matches(indices));
+  indices.dictionary = &dictionary;
+  EXPECT_TRUE(format.matches(indices));
+  indices.n_buffers = 1;
+  EXPECT_FALSE(format.matches(indices));
+
+  EXPECT_EQ(decode_format(arrow_schema("i", &encoded)), ArrowFormat{});
+  EXPECT_EQ(decode_format(arrow_schema("g", &values)), ArrowFormat{});
 }
 
 /// A temporary .npy file, which is removed with this object.
