@@ -23,7 +23,7 @@ struct SearchRound {
   SearchSide references;
   Index first_row;  ///< The lists give this number to row 0 of the references.
   NeighborLists lists;
-  RowOrder subset;  ///< Selects positions of queries. The mask has a row for each.
+  RowSelection subset;  ///< Selects positions of queries. The mask has a row for each.
   /// These two are positions of references. `first` starts a word, and the mask starts with its panel.
   int first;
   int last;

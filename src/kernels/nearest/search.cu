@@ -11,7 +11,7 @@ constexpr int refining_cost = 32;
 
 constexpr Index most_mask_bytes = Index{256} << 20;
 
-__global__ void empty_lists(NeighborLists lists, RowOrder chosen) {
+__global__ void empty_lists(NeighborLists lists, RowSelection chosen) {
   for (Index item = first_item(); item < Index{chosen.count} * lists.length; item += item_step()) {
     const int position = chosen.at(static_cast<int>(item / lists.length));
     lists.entries[Index{position} * lists.length + item % lists.length] = no_entry();
@@ -43,7 +43,7 @@ class RoundRunner {
   }
 
   /// With `guesses`, ceilings come down to where the lists will very likely end, and may come down too far.
-  void run(const RowOrder& subset, bool guesses) {
+  void run(const RowSelection& subset, bool guesses) {
     const Index count = search_.references.order.count;
     Index rank = search_.lists.length;
     for (Index first = 0, last = 0; first < count; first = last) {
@@ -63,7 +63,7 @@ class RoundRunner {
   void run_round(SearchRound round, int most) {
     const auto leaves_crowded = [&](IndexList& crowded) {
       refine(round, most, crowded.emptied());
-      round.subset = most < round.last - round.first ? crowded.order() : RowOrder{};
+      round.subset = most < round.last - round.first ? crowded.order() : RowSelection{};
       context_.poll();
       return round.subset.count > 0;
     };
@@ -104,7 +104,7 @@ class RoundRunner {
 
 }  // namespace
 
-void reset(const NeighborLists& lists, const RowOrder& chosen) {
+void reset(const NeighborLists& lists, const RowSelection& chosen) {
   launch(empty_lists, grid_for(Index{chosen.count} * lists.length), lists, chosen);
 }
 
@@ -118,7 +118,7 @@ void run(Context& context, Budget& budget, const SearchJob& search) {
   rounds.run({count}, guesses);
   if (!guesses) return;
   launch(find_short_lists, grid_for(count), search.lists, count, underfilled.emptied());
-  if (const RowOrder again = underfilled.order(); again.count > 0) {
+  if (const RowSelection again = underfilled.order(); again.count > 0) {
     reset(search.lists, again);
     rounds.run(again, false);
   }

@@ -27,7 +27,7 @@ inline constexpr Index search_bytes_per_query = 48;
 void run(Context& context, Budget& budget, const SearchJob& search);
 
 /// Empties the lists at the chosen positions, and makes their ceilings infinite.
-void reset(const NeighborLists& lists, const RowOrder& chosen);
+void reset(const NeighborLists& lists, const RowSelection& chosen);
 
 /// Returns whether `find_exhaustively` would be quicker than sketching the queries for `run`.
 bool is_exhaustive_faster(const SearchSide& queries, const SearchSide& references);

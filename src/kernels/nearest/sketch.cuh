@@ -93,7 +93,7 @@ inline Index rows_to_sketch(const Budget& budget, Index row_bytes) {
 /// The queries or the references of a search.
 struct SearchSide {
   RowVectors vectors;
-  RowOrder order;
+  RowSelection order;
   SketchView sketch;
 };
 

@@ -31,13 +31,13 @@ struct RowVectors {
 };
 
 /// A selection of rows in some order, which maps each position to a row.
-struct RowOrder {
+struct RowSelection {
   int count = 0;
   const int* list = nullptr;  ///< It is null if all rows take part.
   int stride = 1;             ///< Rows at adjacent positions lie this far apart, modulo their count.
 
   /// Orders all rows so that those up to any position are an even sample, even if the rows are sorted.
-  static RowOrder scattered(int count) { return {count, nullptr, static_cast<int>(golden_stride(count))}; }
+  static RowSelection scattered(int count) { return {count, nullptr, static_cast<int>(golden_stride(count))}; }
 
   __device__ int at(int position) const {
     if (list != nullptr) return list[position];
@@ -100,7 +100,7 @@ class IndexList {
   }
 
   /// Waits for the GPU.
-  RowOrder order() const { return {to_host(memory_.data<int>(), 1).front(), memory_.data<int>() + 1}; }
+  RowSelection order() const { return {to_host(memory_.data<int>(), 1).front(), memory_.data<int>() + 1}; }
 
  private:
   Buffer memory_;

@@ -83,7 +83,7 @@ __global__ void decide_labels(const __grid_constant__ DecideJob job) {
 
 /// Records the labels. Rows that change cluster go on the list if there is one, and are otherwise moved at once.
 template <class T>
-__global__ void record_labels(const __grid_constant__ LabelJob job, RowOrder order, const FilterResult* results,
+__global__ void record_labels(const __grid_constant__ LabelJob job, RowSelection order, const FilterResult* results,
                               const KeyedRow* refined, MoveList list) {
   extern __shared__ unsigned shared[];
   const gpu::BlockSums sums(job.sums, shared);
@@ -108,7 +108,7 @@ __global__ void record_labels(const __grid_constant__ LabelJob job, RowOrder ord
   sums.flush();
 }
 
-void record_all(Shard& shard, const LabelJob& job, const RowOrder& order, const FilterResult* results,
+void record_all(Shard& shard, const LabelJob& job, const RowSelection& order, const FilterResult* results,
                 const KeyedRow* refined) {
   LabelJob recording = job;
   Buffer room;
@@ -213,7 +213,7 @@ void WideLabeller::label(const LabelJob& job) const {
 
 SearchSide WideLabeller::rows_to_search(const LabelJob& job, IndexList& stale, std::optional<Sketch>& scratch) const {
   const Block& block = job.block;
-  const RowOrder all{static_cast<int>(block.rows)};
+  const RowSelection all{static_cast<int>(block.rows)};
   SearchSide side{vectors_of(block), all, {}};
   const Index centres = round_up(side_.order.count, reference_panel);
   if (job.has_previous && block.rows * centres > listing_cost / block.columns) {

@@ -58,7 +58,7 @@ class CudaNearestStep final : public Step {
     const RowVectors rows = RowVectors::of(piece.values, piece.type, piece.rows, piece.columns);
     if (!frame_) build_sketch(frame_.emplace(budget, rows, filter_scale_), Role::query, queries_);
     const Sketch sketch(budget, Role::reference, rows.count, rows.columns);
-    const SearchSide references{rows, RowOrder::scattered(rows.count), sketch.view()};
+    const SearchSide references{rows, RowSelection::scattered(rows.count), sketch.view()};
     build_sketch(*frame_, Role::reference, references);
     run(shard_.context(), budget, {*frame_, queries_, references, piece.first_row, lists_, piece.offset});
   }
