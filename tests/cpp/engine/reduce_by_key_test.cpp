@@ -10,14 +10,14 @@ namespace {
 
 using namespace keyed;
 using Integers = std::vector<Integer>;
-using Table = std::vector<Integers>;  // A table is a list of columns.
+using IntegerColumns = std::vector<Integers>;
 
 constexpr Index items = 60'000;
 
 /// Draws key fields of these widths, most of whose values are rare, and then a value.
-Table draw_table(std::span<const int> widths) {
+IntegerColumns draw_table(std::span<const int> widths) {
   std::mt19937_64 random(widths.size());
-  Table table(widths.size() + 1, Integers(items));
+  IntegerColumns table(widths.size() + 1, Integers(items));
   for (Index item = 0; item < items; ++item) {
     const bool is_common = random() % 3 == 0;
     for (std::size_t field = 0; field < widths.size(); ++field) {
@@ -29,7 +29,7 @@ Table draw_table(std::span<const int> widths) {
 }
 
 /// Returns for each key the sum, least and greatest of its values that are not negative.
-Table reduce_with_a_map(const Table& table) {
+IntegerColumns reduce_with_a_map(const IntegerColumns& table) {
   std::map<Integers, Integers> groups;
   for (Index item = 0; item < items; ++item) {
     const Integer value = table.back()[item];
@@ -39,7 +39,7 @@ Table reduce_with_a_map(const Table& table) {
     Integers& lanes = groups.try_emplace(key, Integers{0, value, value}).first->second;
     lanes = {lanes[0] + value, std::min(lanes[1], value), std::max(lanes[2], value)};
   }
-  Table result(table.size() + 2);
+  IntegerColumns result(table.size() + 2);
   for (const auto& [key, lanes] : groups) {
     auto column = result.begin();
     for (const Integer value : key) column++->push_back(value);
@@ -48,7 +48,7 @@ Table reduce_with_a_map(const Table& table) {
   return result;
 }
 
-Pieces pieces_of(Workspace& workspace, const Table& table) {
+Pieces pieces_of(Workspace& workspace, const IntegerColumns& table) {
   constexpr Index piece_size = 1500;
   Pieces pieces;
   for (Index first = 0; first < items; first += piece_size) {
@@ -59,8 +59,8 @@ Pieces pieces_of(Workspace& workspace, const Table& table) {
   return pieces;
 }
 
-Table table_of(Workspace& workspace, const Pieces& pieces) {
-  Table table(pieces.front().columns.size());
+IntegerColumns table_of(Workspace& workspace, const Pieces& pieces) {
+  IntegerColumns table(pieces.front().columns.size());
   for (const Piece& piece : pieces) {
     const OpenPiece opened = workspace.open(piece, host);
     for (std::size_t column = 0; column < table.size(); ++column) {
@@ -76,7 +76,7 @@ class ReduceByKey : public OnDevice {
 
   /// Compares `reduce_by_key` with `reduce_with_a_map`. Returns whether any of the result is in a file.
   static bool expect_as_a_map(const std::vector<int>& widths, const Config& settings, int devices = 1) {
-    const Table table = draw_table(widths);
+    const IntegerColumns table = draw_table(widths);
     Context context(settings);
     Workspace workspace(context);
     const Pieces pieces = pieces_of(workspace, table);

@@ -180,7 +180,7 @@ void expect_plain_sums_to_be_exact(Index columns, int exponents, const std::vect
     ExactSums sums(keys, columns + 1);
     PlainSums plain(cpu_kernels(static_cast<InstructionSet>(set)), &sums[0], keys, columns + 1);
     for (Index first = 0; first < rows; first += 50) plain.add_rows(std::span(updates).subspan(first, 50));
-    plain.settle();
+    plain.flush();
     for (Index key = 0; key < keys; ++key) {
       for (Index at = 0; at <= columns; ++at) {
         EXPECT_EQ(sums[key].rounded(at).value, expected[key].rounded(at).value);
