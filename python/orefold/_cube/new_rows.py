@@ -78,27 +78,31 @@ class NewRows:
             for path, version in scan._versions.items()
             if is_binary(path) and not is_pipe(path)
         }
-        hashings: dict[bytes, _Hashing] = {}  # The key is a file's first row.
+        # The key is a file's first row, or `None` if it continues a known file that has no whole row.
+        hashings: dict[bytes | None, _Hashing] = {}
         file_ranges: dict[int, FileRange | None] = {}
         for position, (path, file) in enumerate(scan._files):
             with errors_naming(path):
                 if isinstance(file, TextFile) and file.content.is_file:
                     unread = self._unread(file, first_rows := first_rows_of(file), hashings)
                     self._split_off_cut_lines(unread, names, hints)
-                    hashings[b"".join(first_rows[:1])] = hashing = self._start_hashing(unread, is_read_here)
+                    key = None if unread.known and not unread.known.checkpoints else b"".join(first_rows[:1])
+                    hashings[key] = hashing = self._start_hashing(unread, is_read_here)
                     self._texts[position] = unread, hashing
                     file_ranges |= {position: unread.file_range} if unread.file_range else {}
                 elif path not in digests or self._is_new_binary(path, digests[path].result()):
                     file_ranges[position] = None
         return file_ranges
 
-    def _unread(self, file: TextFile, first_rows: list[bytes], hashings: dict[bytes, _Hashing]) -> UnreadText:
+    def _unread(self, file: TextFile, first_rows: list[bytes], hashings: dict[bytes | None, _Hashing]) -> UnreadText:
         """Matches a file against the record.
 
         An earlier file of this call that starts with the same row is recorded first, as this one may be its copy.
+        So is one that completes a known file's first row, since any file may start with that half of a row.
         """
-        if (earlier := hashings.get(b"".join(first_rows[:1]))) and (read := earlier()):
-            self._writer.record.put_file(read)
+        for key in (None, b"".join(first_rows[:1])):
+            if (earlier := hashings.pop(key, None)) and (read := earlier()):
+                self._writer.record.put_file(read)
         return UnreadText(file, first_rows, self._writer.record.files, self._is_repeated)
 
     @functools.cached_property

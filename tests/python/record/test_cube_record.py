@@ -238,6 +238,26 @@ def test_a_half_written_line_is_read_again_once_it_is_whole(log, reader, half, m
     assert not log.bad.exists()
 
 
+@pytest.mark.parametrize("half", ["r", "row 1"])
+@pytest.mark.parametrize("compresses", [False, True])
+@pytest.mark.parametrize("step", [1, -1])
+def test_files_that_all_start_with_a_known_half_row_are_each_recorded(log, half, compresses, step):
+    log.add(HEADER + lines(0, 10))
+    log.cube.append(log.path)
+    log.rotate("rename")
+    log.add(HEADER + half)
+    log.cube.append(log.path)
+    log.add(lines(10, 11).removeprefix(half))
+    for first, last in [(11, 14), (14, 40)]:
+        log.rotate("rename", compresses)
+        log.add(HEADER + lines(first, last))
+    paths = sorted(log.path.parent.glob("log.csv*"))[::step]
+    log.cube.append(paths)
+    assert numbers(log.cube) == list(range(40))
+    assert not any(log.cube.append(path) for path in paths)
+    assert numbers(log.cube) == list(range(40))
+
+
 @pytest.mark.parametrize("last", ["a,1,2", "a,b,", "a,12-", '"a\nb,1\nc,2'])
 def test_a_last_line_that_no_writer_could_mend_is_an_error(tmp_path, last):
     (path := tmp_path / "a.csv").write_text(HEADER + lines(0, 9) + last)
