@@ -99,7 +99,10 @@ class LogFiles:
         for tail in self._left:
             yield from _unread_chunks(tail, record.files, takes_open_row=False)
             if tail.has_rest and self._has_moved_on() and self._unready.has_expired(tail.signature()):
-                yield from _unread_chunks(tail, record.files, takes_open_row=True)
+                if self._is_replaced_by_copy(tail):
+                    tail.has_rest = False
+                else:
+                    yield from _unread_chunks(tail, record.files, takes_open_row=True)
         live = self._live
         chunk = _unread_lines(live, record.files, takes_open_row=False) if live else None
         self._note_truncation()
@@ -130,6 +133,22 @@ class LogFiles:
         """Returns whether the live file has rows of its own."""
         match = self._live and self._live.match
         return bool(match and (match.continued or (match.diverged and match.diverged.is_long)))
+
+    def _is_replaced_by_copy(self, tail: FileTail) -> bool:
+        """Returns whether a file without one whole row has lost its name to a longer copy.
+
+        The record cannot tell, since such a file ends before the copy's first checkpoint.
+        """
+        own = tail.signature()
+        if tail.match.known or any(signature.inode == own.inode for signature in self._folder.files):
+            return False
+        if self._live and self._live.starts_with(tail):
+            return True
+        for path in (path for signature, path in self._folder.files.items() if signature.modified >= own.modified):
+            with contextlib.suppress(*UNREADABLE), contextlib.closing(FileTail(path, self._state.name)) as later:
+                if later.starts_with(tail):
+                    return True
+        return False
 
     def _discover_files(self, record: WritableRecord) -> None:
         """Learns which files are the log's, and the age of the oldest one that the cube should have."""

@@ -71,6 +71,11 @@ class FileTail:
     def signature(self) -> FileSignature:
         return FileSignature.of(self._file.status())
 
+    def starts_with(self, other: "FileTail") -> bool:
+        """Returns whether this file starts with all of another, which has at most one row."""
+        text = other._file.read(0, MAX_ROW_BYTES)
+        return self._file.read(0, len(text)) == text
+
     def locate(self, files: ReadFiles) -> None:
         """Matches the file against the record, unless the last match is sure to hold."""
         known = self.match.continued

@@ -6,6 +6,7 @@ import json
 import lzma
 import os
 import shutil
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -256,6 +257,25 @@ def test_files_that_all_start_with_a_known_half_row_are_each_recorded(log, half,
     assert numbers(log.cube) == list(range(40))
     assert not any(log.cube.append(path) for path in paths)
     assert numbers(log.cube) == list(range(40))
+
+
+@pytest.mark.parametrize("half", ["row 10,1", "row 10,10"])
+@pytest.mark.parametrize("header", ["", HEADER])
+@pytest.mark.parametrize("is_rotated", [False, True])
+def test_a_lone_half_row_is_not_read_once_a_longer_copy_has_replaced_it(log, half, header, is_rotated):
+    log.add(HEADER + lines(0, 10))
+    with log.followed():
+        log.expect(10)
+        log.rotate("rename")
+        log.add(header + half)
+        time.sleep(0.1)
+        log.add(header + lines(10, 14), copy := log.path.with_name(".partial"))
+        copy.rename(log.path)
+        if is_rotated:
+            log.rotate("copy")
+        log.add(header * is_rotated + lines(14, 20))
+        time.sleep(0.3)
+        log.expect(20)
 
 
 @pytest.mark.parametrize("last", ["a,1,2", "a,b,", "a,12-", '"a\nb,1\nc,2'])
