@@ -62,9 +62,7 @@ nb::object Output::take(Index rows) {
 
 nb::object OpenJob::collect(Scalar type, std::optional<Index> width, const std::function<void(Sink&)>& compute,
                             bool may_spill) {
-  Output output(context_, home_, type, width, may_spill, [&] {
-    if (!job_.scatter_seed) job_.source.rows->release_memory(context_);  // Scattered shards point into the rows.
-  });
+  Output output(context_, home_, type, width, may_spill, [&] { job_.source.rows->release_memory(context_); });
   {
     const nb::gil_scoped_release released;
     // The output is allocated before the work if possible, so that a refusal comes early.

@@ -59,9 +59,17 @@ void bind_values(nb::module_& module) {
   def_array(fit, "cluster_inertia", &Fit::cluster_inertia);
 }
 
+/// Rows on Dask's workers get no labels, which would all have to come to the client.
 std::tuple<Fit, nb::any> fit_and_label(const Job& job, const Options& options) {
   OpenJob open(job, kmeans::workload_of(options));
   Fit result;
+  if (job.link != nullptr) {
+    {
+      const nb::gil_scoped_release released;
+      result = kmeans::fit(open.data(), options, nullptr);
+    }
+    return {std::move(result), any(nb::none())};
+  }
   const auto compute = [&](Sink& labels) { result = kmeans::fit(open.data(), options, &labels); };
   nb::any labels = any(open.collect(Scalar::int32, std::nullopt, compute));
   return {std::move(result), std::move(labels)};

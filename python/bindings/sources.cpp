@@ -4,9 +4,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "data/sparse_source.hpp"
+#include "data/entry_source.hpp"
 #include "data/stream_source.hpp"
 #include "data/table_source.hpp"
+#include "data/zipped_source.hpp"
 #include "orefold/error.hpp"
 #include "streams.hpp"
 #include "values.hpp"
@@ -33,30 +34,38 @@ SourceHandle array_source(const AnyArray& values, const std::optional<Doubles>& 
 }
 
 SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int32_t>& columns, const AnyArray& values,
-                           Index width, const std::optional<Doubles>& weights, Index limit) {
-  const SparseEntries entries{starts.data(), columns.data(), column_of(values), width};
+                           Index width, Index limit) {
   if (starts.size() == 0 || columns.size() != values.size()) throw InputError("The sparse matrix is damaged.");
-  auto owner = std::make_shared<std::tuple<ArrayOf<Index>, ArrayOf<std::int32_t>, AnyArray, std::optional<Doubles>>>(
-      starts, columns, values, weights);
-  const auto given = weights ? std::span(weights->data(), weights->size()) : std::span<const double>{};
-  return {host_budget(limit), open_sparse(static_cast<Index>(starts.size()) - 1, entries, given, std::move(owner))};
+  const EntryArrays arrays{static_cast<Index>(starts.size()) - 1, StoredArray(starts.data()),
+                           StoredArray(columns.data()), column_of(values)};
+  auto owner = std::make_shared<std::tuple<ArrayOf<Index>, ArrayOf<std::int32_t>, AnyArray>>(starts, columns, values);
+  return {host_budget(limit), open_sparse(arrays, width, std::move(owner))};
+}
+
+SourceHandle with_array(const SourceHandle& source, ColumnArray column, const AnyArray& array, bool is_mapped) {
+  column.is_mapped = is_mapped;
+  column.owner = std::make_shared<AnyArray>(array);
+  return {source.budget, with_column(source.rows, column)};
+}
+
+SourceHandle with_weights(const SourceHandle& source, const Doubles& weights, bool is_mapped) {
+  return with_array(source, ColumnArray::of_weights({weights.data(), weights.size()}), AnyArray(weights), is_mapped);
 }
 
 /// The caller guarantees that each label is a class.
-void attach_labels(const SourceHandle& source, const nb::ndarray<const Label, nb::ndim<1>, nb::c_contig>& labels) {
-  Attachments attached = source.rows->attached();
-  attached.labels = {labels.data(), labels.size()};
-  attached.labels_place = column_of(AnyArray(labels)).place;
-  attached.owner = std::make_shared<AnyArray>(labels);
-  source.rows->attach(std::move(attached));
+SourceHandle with_label_codes(const SourceHandle& source,
+                              const nb::ndarray<const Label, nb::ndim<1>, nb::c_contig>& labels, bool is_mapped) {
+  const AnyArray array(labels);
+  return with_array(source, ColumnArray::of_labels({labels.data(), labels.size()}, column_of(array).place), array,
+                    is_mapped);
 }
 
 /// The caller guarantees that each target is finite.
-void attach_targets(const SourceHandle& source,
-                    const nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& targets) {
-  source.rows->attach({.targets = {targets.data(), targets.size()},
-                       .target_count = static_cast<Index>(targets.shape(1)),
-                       .owner = std::make_shared<AnyArray>(targets)});
+SourceHandle with_targets(const SourceHandle& source,
+                          const nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& targets,
+                          bool is_mapped) {
+  const AnyArray array(targets);
+  return with_array(source, {RowColumn::targets, matrix_of(array)}, array, is_mapped);
 }
 
 /// The iterator runs on the calling thread, so its exceptions and Ctrl-C arrive as they are.
@@ -89,9 +98,11 @@ SourceHandle stream_source(nb::callable open, std::vector<std::string> names, bo
 
 void bind_sources(nb::module_& module) {
   using namespace nb::literals;
-  nb::class_<SourceHandle>(module, "Source").def("attach_labels", attach_labels).def("attach_targets", attach_targets);
-  module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "weights"_a.none(),
-             "memory_limit"_a);
+  nb::class_<SourceHandle>(module, "Source")
+      .def("with_weights", with_weights, "weights"_a, "is_mapped"_a)
+      .def("with_labels", with_label_codes, "labels"_a, "is_mapped"_a)
+      .def("with_targets", with_targets, "targets"_a, "is_mapped"_a);
+  module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "memory_limit"_a);
   module.def("array_source", array_source, "values"_a, "weights"_a.none(), "names"_a, "is_mapped"_a, "memory_limit"_a);
   module.def("stream_source", stream_source, "open"_a, "names"_a, "is_float32"_a, "weighted"_a, "rows"_a.none(),
              "decoder_bytes"_a, "memory_limit"_a);

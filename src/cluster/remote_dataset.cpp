@@ -1,5 +1,7 @@
 #include "cluster/remote_dataset.hpp"
 
+#include "cluster/output_recorder.hpp"
+
 namespace orefold::cluster {
 namespace {
 
@@ -17,7 +19,6 @@ class RemoteDataset final : public Dataset {
 
   Index rows() const override { return link_.whole.rows; }
   std::optional<Index> known_rows() const override { return rows(); }
-  Index own_rows() const override { return 0; }
   bool is_distributed() const override { return true; }
   Place place() const override { return host; }
 
@@ -26,11 +27,18 @@ class RemoteDataset final : public Dataset {
     return std::min(Dataset::reduction_memory(), link_.memory / 2) / copies_in_transit;
   }
 
-  Reduction run(const Pass& pass, Sink* /*sink*/) override {
+  Reduction run(const Pass& pass, Sink* sink) override {
     Archive request = blank_request();
     request.put_bytes("pass", pass.to_bytes());
+    request.put("is_map", sink != nullptr);
     context().poll_before_waiting();
-    return total_of(context(), pass, columns(), link_.ask(request.to_bytes(), true));
+    std::vector<Bytes> replies = link_.ask(request.to_bytes(), sink == nullptr);
+    for (Bytes& reply : sink != nullptr ? std::span(replies) : std::span<Bytes>()) {
+      const Archive mapped = Archive::parse(reply);
+      OutputRecorder::replay(mapped, *sink);
+      reply = mapped.get_bytes("reduction");
+    }
+    return total_of(context(), pass, columns(), replies);
   }
 
   GatheredRows gather(std::span<const Index> rows) override {
@@ -76,7 +84,7 @@ Bytes Server::answer(std::span<const std::byte> request) try {
 
 Bytes Server::reply_to(const Archive& request) {
   if (!shards_) {
-    for (const ShardSet::Part& part : parts_) check_labels(context_, *part.source);
+    for (const ShardSet::Part& part : parts_) part.source->check_columns(context_);
     shards_.emplace(context_, whole_, parts_,
                     Workload{request.get<Index>("passes"), request.get<Index>("work_per_value")});
   }
@@ -85,7 +93,13 @@ Bytes Server::reply_to(const Archive& request) {
     encoding_ = encoding;
   }
   if (request.arrays().contains("rows")) return shards_->gather_own(request.get<std::vector<Index>>("rows"));
-  return shards_->run(Pass::parse(request.get_bytes("pass")), nullptr).to_bytes();
+  const Pass pass = Pass::parse(request.get_bytes("pass"));
+  if (!request.get<bool>("is_map")) return shards_->run(pass, nullptr).to_bytes();
+  OutputRecorder output(context_, pass.output_bytes());
+  Archive reply;
+  reply.put_bytes("reduction", shards_->run(pass, &output).to_bytes());
+  output.put_in(reply);
+  return reply.to_bytes();
 }
 
 Bytes merge(Context& context, std::span<const std::byte> request, std::span<const Bytes> replies) {

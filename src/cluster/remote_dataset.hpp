@@ -18,8 +18,7 @@ struct Link {
   std::function<std::vector<Bytes>(const Bytes& request, bool may_merge)> ask;
 };
 
-/// Opens the servers' rows as a dataset. A map's outputs stay on the servers, and are lost. The link must outlive the
-/// dataset.
+/// Opens the servers' rows as a dataset. A map sends all its output to this process. The link must outlive the dataset.
 std::unique_ptr<Dataset> open_remote(Context& context, const Link& link, const Workload& workload);
 
 /// A server that answers requests about some parts of a dataset, and keeps their caches from one request to the next.

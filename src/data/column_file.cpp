@@ -50,8 +50,6 @@ class ColumnReader final : public Reader {
     return {scratch, Encoding{}.output_type(shape.type), count, shape.columns, shape.columns};
   }
 
-  const double* weights(Index /*first*/, Index /*count*/, double* /*scratch*/) const override { return nullptr; }
-
  private:
   const ColumnLayout& columns_;
   Index window_rows_;
@@ -66,7 +64,6 @@ class ColumnFile final : public Source {
       : Source({Encoding{}.output_type(columns.shape.type), columns.shape.columns}), columns_(std::move(columns)) {}
 
   std::optional<Index> known_rows() override { return columns_.shape.rows; }
-  std::optional<Table> table() override { return std::nullopt; }
   bool is_resident() override { return false; }
   Index window_rows(const Budget& on_host) override { return rows_within(2 * window_allowance(on_host)); }
   Index reading_bytes(const Budget& /*on_host*/) override { return 0; }

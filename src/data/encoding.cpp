@@ -42,12 +42,30 @@ void encode(const Matrix& rows, const Encoding& encoding, Out* out) {
   }
 }
 
+template <class In, class Bin>
+void encode_as_bins(const Matrix& rows, const Encoding& encoding, Bin* out) {
+  const Index features = encoding.output_columns(rows.columns);
+  const EncodingView view = view_of(encoding);
+  const BinEdgesView bins{encoding.bins.edges.data(), encoding.bins.starts.data()};
+  for (Index row = 0; row < rows.rows; ++row) {
+    const In* values = static_cast<const In*>(rows.data) + row * rows.row_stride;
+    for (Index feature = 0; feature < features; ++feature) {
+      *out++ = static_cast<Bin>(bins.bin_of(feature, view.feature(values, rows.column_stride, feature)));
+    }
+  }
+}
+
 }  // namespace
 
 void encode_rows(const Matrix& rows, const Encoding& encoding, void* out) {
   if (rows.rows == 0) return;
   if (encoding.is_identity() && is_plain(rows)) {
     std::memcpy(out, rows.data, rows.rows * rows.columns * size_of(rows.type));
+  } else if (!encoding.bins.empty()) {
+    visit_scalar(rows.type, [&]<class In>(In) {
+      visit_bin(encoding.bins.type,
+                [&]<class Bin>(Bin) { encode_as_bins<In>(rows, encoding, static_cast<Bin*>(out)); });
+    });
   } else if (encoding.output_type(rows.type) == Scalar::float32) {
     encode<float>(rows, encoding, static_cast<float*>(out));
   } else {
@@ -56,11 +74,13 @@ void encode_rows(const Matrix& rows, const Encoding& encoding, void* out) {
 }
 
 std::vector<double> encoded_as_doubles(const Matrix& rows, const Encoding& encoding) {
-  return visit_real(encoding.output_type(rows.type), [&]<class T>(T) {
+  const auto encode_as = [&]<class T>(T) {
     std::vector<T> values(rows.rows * encoding.output_columns(rows.columns));
     encode_rows(rows, encoding, values.data());
     return std::vector<double>(values.begin(), values.end());
-  });
+  };
+  const Scalar type = encoding.output_type(rows.type);
+  return encoding.bins.empty() ? visit_real(type, encode_as) : visit_bin(type, encode_as);
 }
 
 void mark_dropped(const Matrix& rows, const double* weights, std::uint8_t* dropped, double* new_weights) {

@@ -12,6 +12,16 @@ __global__ void convert(Matrix rows, EncodingView encoding, Index features, Out*
   }
 }
 
+template <class In, class Bin>
+__global__ void find_bins(Matrix rows, EncodingView encoding, BinEdgesView bins, Index features, Bin* out) {
+  for (Index item = first_item(); item < rows.rows * features; item += item_step()) {
+    const Index row = item / features;
+    const Index feature = item - row * features;
+    const In* values = static_cast<const In*>(rows.data) + row * rows.row_stride;
+    out[item] = static_cast<Bin>(bins.bin_of(feature, encoding.feature(values, rows.column_stride, feature)));
+  }
+}
+
 __global__ void scale_rows(double* values, Index rows, Index columns) {
   for (Index row = first_item(); row < rows; row += item_step()) scale_to_unit_length(values + row * columns, columns);
 }
@@ -40,6 +50,14 @@ void encode_rows(Budget& budget, const Matrix& rows, const Encoding& encoding, v
   const EncodingView view{sent(encoding.mean), sent(encoding.scale), sent(encoding.sources), sent(encoding.indicated),
                           sent(encoding.fill)};
   const Index features = encoding.output_columns(rows.columns);
+  if (!encoding.bins.empty()) {
+    const BinEdgesView bins{sent(encoding.bins.edges), sent(encoding.bins.starts)};
+    const auto bin = [&]<class In, class Bin>(In, Bin) {
+      launch(find_bins<In, Bin>, grid_for(rows.rows * features), rows, view, bins, features, static_cast<Bin*>(out));
+    };
+    if (encoding.bins.type == Scalar::uint8) return visit_scalar(rows.type, [&](auto in) { bin(in, std::uint8_t{}); });
+    return visit_scalar(rows.type, [&](auto in) { bin(in, std::uint16_t{}); });
+  }
   const auto run = [&]<class In, class Out>(In, Out) {
     launch(convert<In, Out>, grid_for(rows.rows * features), rows, view, features, static_cast<Out*>(out));
   };

@@ -1,11 +1,12 @@
 #pragma once
 
-// Turns rows of any type and layout into the plain floats that steps compute on, with the same bits on every device.
+// Turns rows of any type and layout into the plain floats or bins that steps compute on, with the same bits on every
+// device.
 
 #include <cmath>
 #include <vector>
 
-#include "core/scalar.hpp"
+#include "data/bin_edges.hpp"
 
 namespace orefold {
 
@@ -22,11 +23,15 @@ struct Encoding {
   std::vector<std::int32_t> indicated{};
   std::vector<double> fill{};  ///< These values replace NaN, before standardising.
   bool drops = false;          ///< If true, a row with a NaN takes no part. See Block::dropped.
+  BinEdges bins{};             ///< If there are edges, the last step is to bin each feature, in place of `unit_length`.
 
   bool is_identity() const { return keeps_values() && !widens; }
-  bool keeps_values() const { return mean.empty() && sources.empty() && fill.empty() && !unit_length && !drops; }
+  bool keeps_values() const {
+    return mean.empty() && sources.empty() && fill.empty() && !unit_length && !drops && bins.empty();
+  }
 
   Scalar output_type(Scalar input) const {
+    if (!bins.empty()) return bins.type;
     return input == Scalar::float32 && !unit_length && !widens ? Scalar::float32 : Scalar::float64;
   }
 
@@ -41,6 +46,7 @@ struct Encoding {
     visit("indicated", self.indicated);
     visit("fill", self.fill);
     visit("drops", self.drops);
+    visit("bins", self.bins);
   }
 };
 

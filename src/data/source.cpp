@@ -9,7 +9,7 @@
 namespace orefold {
 
 Source::Source(Schema schema) : schema_(std::move(schema)) {
-  if (schema_.columns < 1 || schema_.columns > max_columns) {
+  if (schema_.layout == FeatureLayout::dense && (schema_.columns < 1 || schema_.columns > max_columns)) {
     throw InputError(message("The data has ", schema_.columns, " columns. It needs 1 to ", max_columns, " columns."));
   }
 }

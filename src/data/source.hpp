@@ -5,30 +5,15 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "core/context.hpp"
-#include "data/attachments.hpp"
+#include "data/entry_arrays.hpp"
+#include "data/schema.hpp"
 #include "data/table.hpp"
 
 namespace orefold {
 
-/// The type, columns and location of a source's rows.
-struct Schema {
-  Scalar type = Scalar::float64;
-  Index columns = 0;
-  std::vector<std::string> names{};  ///< Names each column for messages, or is empty.
-  bool weighted = false;
-  Place place = host;
-  /// This is nonzero if the rows are attached sparse entries, for which the one column stands.
-  Index sparse_width = 0;
-
-  /// Returns the size of a row in plain floats, with its weight.
-  Index row_bytes() const { return columns * (type == Scalar::float32 ? 4 : 8) + (weighted ? 8 : 0); }
-};
-
-/// A cursor over a source's windows, for one pass. Only `values` and `weights` may be called from several threads.
+/// A cursor over a source's windows, for one pass. Only `values` and `column` may be called from several threads.
 class Reader {
  public:
   virtual ~Reader() = default;
@@ -39,14 +24,18 @@ class Reader {
   /// Gets the next window ready. Workers may be using the current one.
   virtual void read_ahead() {}
 
-  /// If this is true, `read_ahead` may wait for long and belongs on the calling thread, and `values` and `weights` need
+  /// If this is true, `read_ahead` may wait for long and belongs on the calling thread, and `values` and `column` need
   /// scratch space to write their rows in, as plain floats.
   virtual bool is_stream() const { return false; }
 
-  /// Returns rows of the current window. A stream keeps only what is asked of it, so a pass must ask for each row and
-  /// each weight.
+  /// Returns the dense features of some rows of the current window. A stream keeps only what is asked of it, so its
+  /// first pass must ask for all of each row.
   virtual Matrix values(Index first, Index count, std::byte* scratch) const = 0;
-  virtual const double* weights(Index first, Index count, double* scratch) const = 0;
+
+  /// Returns those rows' values in one of the columns that the schema has.
+  virtual const void* column(RowColumn /*column*/, Index /*first*/, Index /*count*/, std::byte* /*scratch*/) const {
+    return nullptr;
+  }
 };
 
 /// The origin of a dataset's rows: memory, a mapped file or a stream.
@@ -58,12 +47,8 @@ class Source {
 
   const Schema& schema() const { return schema_; }
 
-  const Attachments& attached() const { return attached_; }
-
-  void attach(Attachments attachments) {
-    attached_ = std::move(attachments);
-    schema_.sparse_width = attached_.entries.width;
-  }
+  /// Throws an InputError unless the typed columns match the features in length and place. It may read a stream.
+  virtual void check_columns(Context& /*context*/) {}
 
   /// Returns the number of rows, or nothing for a stream of unknown length that has not been read to its end.
   virtual std::optional<Index> known_rows() = 0;
@@ -76,10 +61,13 @@ class Source {
     return *known_rows();
   }
 
-  /// Returns the rows, if they all have an address now.
-  virtual std::optional<Table> table() = 0;
+  /// Returns dense rows, if they all have an address now.
+  virtual std::optional<Table> table() { return std::nullopt; }
 
-  /// Returns whether a pass would be one window, with nothing to read ahead.
+  /// Returns the features of sparse or ragged rows, or null.
+  virtual const EntryArrays* entries() const { return nullptr; }
+
+  /// Returns whether there is nothing to read ahead, so that a pass may be one window.
   virtual bool is_resident() = 0;
 
   /// Returns a window's length. It is long enough that threads seldom wait for each other at its end, and short enough
@@ -89,11 +77,10 @@ class Source {
   /// Returns roughly the memory that a pass sets aside for reading.
   virtual Index reading_bytes(const Budget& on_host) = 0;
 
-  /// Starts a pass. Every window but the last has `window_rows` rows, unless the source is resident.
+  /// Starts a pass. Every window but the last has `window_rows` rows.
   virtual std::shared_ptr<Reader> read(Context& context, Index window_rows) = 0;
 
-  /// Returns some of the rows, without their attachments. The slice must not outlive this source, whose rows stay where
-  /// they are from now on.
+  /// Returns some of the rows. The slice must not outlive this source, whose rows stay where they are from now on.
   virtual std::shared_ptr<Source> slice(Context& context, Index first, Index count) = 0;
 
   /// Gives back the memory that only makes passes faster.
@@ -106,7 +93,6 @@ class Source {
 
  private:
   Schema schema_;
-  Attachments attached_;
 };
 
 /// Returns the most bytes that a window of a stream may have.

@@ -27,7 +27,8 @@ class StreamReader final : public Reader {
         windows_(stream.open(), stream.schema.columns + (stream.schema.weighted ? 1 : 0)),
         spool_(spool) {}
 
-  void attach(Context& context, Index window_rows) {
+  /// Starts or continues reading, for one pass.
+  void resume(Context& context, Index window_rows) {
     Budget& budget = context.budget(host);
     reservation_ = {};
     reservation_ = budget.reserve(bytes_for_reading(stream_, budget, window_rows), "reading ahead");
@@ -63,10 +64,12 @@ class StreamReader final : public Reader {
     return {scratch, schema.type, count, schema.columns, schema.columns};
   }
 
-  const double* weights(Index first, Index count, double* scratch) const override {
-    current_.copy(first, count, stream_.schema.columns, 1, scratch);
-    if (spool_ != nullptr) spool_->write_weights(start_ + first, count, scratch);
-    return scratch;
+  /// The weights are a stream's only column.
+  const void* column(RowColumn /*column*/, Index first, Index count, std::byte* scratch) const override {
+    auto* weights = reinterpret_cast<double*>(scratch);
+    current_.copy(first, count, stream_.schema.columns, 1, weights);
+    if (spool_ != nullptr) spool_->write_weights(start_ + first, count, weights);
+    return weights;
   }
 
   bool is_finished() const { return finished_; }
@@ -83,7 +86,7 @@ class StreamReader final : public Reader {
       const Index count = std::min(length, current_.rows() - block * length);
       std::byte* room = scratch.data() + worker * length * room_per_row;
       values(block * length, count, room);
-      if (schema.weighted) weights(block * length, count, reinterpret_cast<double*>(room));
+      if (schema.weighted) column(RowColumn::weights, block * length, count, room);
     };
     do {
       context_->pool().run_beside(
@@ -132,7 +135,7 @@ class StreamSource final : public Source {
     if (kept() != nullptr) return;
     if (!first_) begin_keeping(context.budget(host));
     if (!first_) return;
-    first_->attach(context, window_rows(context.budget(host)));
+    first_->resume(context, window_rows(context.budget(host)));
     first_->drain();
   }
 
@@ -141,7 +144,7 @@ class StreamSource final : public Source {
     if (kept() != nullptr) return kept()->read(context, window_rows);
     begin_keeping(context.budget(host));
     const auto reader = first_ ? first_ : std::make_shared<StreamReader>(stream_, nullptr);
-    reader->attach(context, window_rows);
+    reader->resume(context, window_rows);
     return reader;
   }
 

@@ -43,7 +43,8 @@ class TableReader : public Reader {
     return slice(values_, start_ + first, count);
   }
 
-  const double* weights(Index first, Index /*count*/, double* /*scratch*/) const override {
+  /// The weights are a table's only column.
+  const void* column(RowColumn /*column*/, Index first, Index /*count*/, std::byte* /*scratch*/) const override {
     return weights_ + start_ + first;
   }
 
@@ -134,14 +135,15 @@ Index TableSource::reading_bytes(const Budget& on_host) {
 
 std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {
   const Index rows = table_.values.rows;
-  if (is_resident()) return std::make_shared<TableReader>(table_, rows);
+  if (is_resident()) return std::make_shared<TableReader>(table_, window_rows);
   const Index row_bytes = spanned_row_bytes();
   Budget& budget = context.budget(host);
   if (may_stay_ && !paged_in_ && rows * row_bytes <= budget.available() / 2) {
     staying_ = budget.reserve(rows * row_bytes, "a mapped file");
     paged_in_ = std::make_shared<bool>(false);
   }
-  Reservation windows = budget.reserve(paged_in_ ? 0 : reading_bytes(budget), "reading ahead");
+  const Index window_bytes = std::min(reading_bytes(budget), 2 * window_rows * row_bytes);
+  Reservation windows = budget.reserve(paged_in_ ? 0 : window_bytes, "reading ahead");
   return std::make_shared<PagingReader>(table_, window_rows, mapped_, paged_in_, std::move(windows));
 }
 

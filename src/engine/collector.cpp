@@ -6,6 +6,12 @@
 #include "core/gpu.hpp"
 
 namespace orefold {
+namespace {
+
+/// A transfer between a GPU and a file passes through the host in pieces of this size.
+constexpr Index file_transfer_bytes = Index{4} << 20;
+
+}  // namespace
 
 void Collector::expect(Index rows) {
   if (memory_ || file_) return;
@@ -32,11 +38,20 @@ void Collector::write(Index first_row, Index rows, const std::byte* output, Plac
 
 void write_from(Place from, const std::byte* data, Index bytes, const TemporaryFile& file, Index offset) {
   if (from == host) return file.write(offset, data, bytes);
-  std::vector<std::byte> piece(std::min(bytes, Index{4} << 20));
+  std::vector<std::byte> piece(std::min(bytes, file_transfer_bytes));
   for (Index done = 0; done < bytes; done += std::ssize(piece)) {
     const Index count = std::min(std::ssize(piece), bytes - done);
     gpu::copy(piece.data(), data + done, count);
     file.write(offset + done, piece.data(), count);
+  }
+}
+
+void read_to_gpu(const TemporaryFile& file, Index offset, Index bytes, std::byte* out) {
+  std::vector<std::byte> piece(std::min(bytes, file_transfer_bytes));
+  for (Index done = 0; done < bytes; done += std::ssize(piece)) {
+    const Index count = std::min(std::ssize(piece), bytes - done);
+    file.read(offset + done, piece.data(), count);
+    gpu::copy(out + done, piece.data(), count);
   }
 }
 

@@ -11,6 +11,9 @@ namespace orefold {
 /// Writes bytes from the host or a GPU to a file.
 void write_from(Place from, const std::byte* data, Index bytes, const TemporaryFile& file, Index offset);
 
+/// Reads bytes from a file to the current GPU.
+void read_to_gpu(const TemporaryFile& file, Index offset, Index bytes, std::byte* out);
+
 /// A sink that collects a map's output in an array, which it allocates once the number of rows is known.
 class Collector final : public Sink {
  public:

@@ -35,9 +35,11 @@ Index CpuPass::block_rows() const {
   constexpr Index row_overhead = 256;
   const Index window = input_.source.window_rows(context_.budget(host));
   const Index span = input_.source.is_resident() ? *rows_ : std::min(window, rows_.value_or(window));
-  const Index work = row_overhead + shard_.columns() * pass_.work_per_value();
+  const Index work = row_overhead + std::max<Index>(shard_.columns(), 1) * pass_.work_per_value();
   const Index balanced = std::max(span / (Index{8} * context_.threads()), least_work / work / (span == rows_ ? 1 : 4));
-  const Index row_bytes = shard_.columns() * size_of(shard_.type()) + pass_.output_bytes();
+  const Index feature_bytes = std::max<Index>(shard_.columns() * size_of(shard_.type()), 4);
+  const Index row_bytes =
+      feature_bytes + pass_.output_bytes() + (input_.state != nullptr ? input_.state->row_bytes() : 0);
   const Index length = std::max<Index>(std::min({balanced, most_work / work, most_bytes / row_bytes}), 1);
   // A block holds whole batches for the filter, unless the rows' output alone is large.
   const Index whole = round_up(length, pass_.output_bytes() > 4096 ? 8 : filter_batch);
@@ -56,7 +58,9 @@ Index CpuPass::worker_count(const Reduction& reduction, Index window_rows) const
   const Index with_work = needs_.may_be_slow ? window_rows : divide_up(window_rows, length_);
   const Index spare = shard_.budget().available() - reduction.least_bytes(context_.config().technique);
   const Index batch_bytes = std::ssize(reduction.groups()) * detail::batch_updates * 16;
-  const Index with_room = spare / 4 / (needs_.worker_bytes + batch_bytes + 1);
+  const EntryArrays* entries = input_.source.entries();
+  const Index entry_bytes = entries != nullptr ? entries->scratch_bytes() : 0;
+  const Index with_room = spare / 4 / (needs_.worker_bytes + entry_bytes + batch_bytes + 1);
   return std::clamp<Index>(std::min(with_work, with_room), 1, concurrent_blocks());
 }
 
@@ -64,7 +68,7 @@ void CpuPass::run(Reduction& reduction, ReusableMemory& reusable, Reservation he
   const Index usual_blocks = input_.source.window_rows(context_.budget(host)) / length_;
   const Index window = std::max(usual_blocks, concurrent_blocks()) * length_;
   const bool is_resident = input_.source.is_resident();
-  reader_ = input_.source.read(context_, window);
+  reader_ = input_.source.read(context_, is_resident ? *rows_ : window);
   Index count = reader_->advance();
   held = {};
   only_window_ = is_resident || count < window;
@@ -136,31 +140,68 @@ void CpuPass::process_window(Reduction& reduction, Index first, Index last) {
 
 void CpuPass::process(Reduction& reduction, Index first, Index count, int worker) {
   Worker& own = workers_[worker];
-  const Schema& schema = input_.source.schema();
-  const bool in_place = !reader_->is_stream();
   const Index offset = window_start_ + first;
-  Block block{nullptr, shard_.type(), count, shard_.columns(), offset, shard_.first_row() + offset,
-              nullptr, nullptr,       worker};
+  Block block{count, offset, shard_.first_row() + offset, worker, shard_.type(), shard_.columns()};
+  read_columns(first, own, block);
+  if (block.columns > 0) read_values(first, own, block);
+  if (const RowState* state = input_.state) {
+    block.state = state->load(offset, count, scratch(own.state, state->scratch_bytes()));
+    block.state_bytes = state->row_bytes();
+  }
+  block.output = scratch(own.output, pass_.output_bytes());
+  if (pass_.item_bytes() > 0) {
+    block.items = own.items ? &*own.items : &own.items.emplace(shard_.budget());
+    block.items->clear();
+  }
+  run_step(block, own, reduction);
+  if (input_.state != nullptr) input_.state->store(offset, count, block.state);
+  if (sink_ != nullptr) deliver(block);
+}
 
-  const Matrix raw =
-      reader_->values(first, count, scratch(own.raw, in_place ? 0 : schema.columns * size_of(schema.type)));
+void CpuPass::read_columns(Index first, Worker& own, Block& block) const {
+  const Schema& schema = input_.source.schema();
+  PerColumn<const void*> columns;
+  for (const RowColumn column : row_columns) {
+    const Index bytes = schema.bytes_of(column);
+    if (bytes == 0) continue;
+    std::byte* room = scratch(own.columns[column], reader_->is_stream() ? bytes : 0);
+    columns[column] = reader_->column(column, first, block.rows, room);
+  }
+  block.set_columns(columns);
+  block.target_count = schema.target_count;
+}
+
+void CpuPass::read_values(Index first, Worker& own, Block& block) const {
+  if (const RowStore* kept = input_.encoded) {
+    block.values = kept->load(block.offset, block.rows, scratch(own.encoded, kept->scratch_bytes()));
+    return;
+  }
+  const Schema& schema = input_.source.schema();
+  const Encoding& encoding = shard_.encoding();
+  const Index raw_bytes = reader_->is_stream() ? schema.columns * size_of(schema.type) : 0;
+  const Matrix raw = reader_->values(first, block.rows, scratch(own.raw, raw_bytes));
   block.values = raw.data;
-  if (input_.copy != nullptr || !input_.encoding.is_identity() || !is_plain(raw)) {
-    const Index row_bytes = block.columns * size_of(block.type);
-    std::byte* encoded = input_.copy != nullptr ? input_.copy + offset * row_bytes : scratch(own.encoded, row_bytes);
-    encode_rows(raw, input_.encoding, encoded);
+  if (const RowStore* copy = input_.copy; copy != nullptr || !encoding.is_identity() || !is_plain(raw)) {
+    std::byte* encoded = copy != nullptr ? copy->address(block.offset, scratch(own.encoded, copy->scratch_bytes()))
+                                         : scratch(own.encoded, block.columns * size_of(block.type));
+    encode_rows(raw, encoding, encoded);
+    if (copy != nullptr) copy->store(block.offset, block.rows, encoded);
     block.values = encoded;
   }
-  if (schema.weighted) {
-    block.weights = reader_->weights(first, count, reinterpret_cast<double*>(scratch(own.weights, in_place ? 0 : 8)));
-  }
-  if (input_.encoding.drops) drop_rows(raw, own, block);
-  if (!shard_.attached().labels.empty()) block.labels = &shard_.attached().labels[offset];
-  block.output = scratch(own.output, pass_.output_bytes());
-  step_.process(block, reduction);
-  if (sink_ == nullptr) return;
-  if (block.dropped != nullptr) blank_dropped(block.dropped, count, pass_.output_bytes(), block.output);
-  sink_->write(block.first_row, count, block.output, host);
+  if (encoding.drops) drop_rows(raw, own, block);
+}
+
+void CpuPass::run_step(const Block& block, Worker& own, Reduction& reduction) const {
+  const EntryArrays* arrays = input_.source.entries();
+  if (arrays == nullptr) return step_.process(block, reduction);
+  arrays->visit(block.offset, block.rows, shard_.budget(), own.entries, [&](Index first, const Entries& entries) {
+    step_.process(block.with_entries(first - block.offset, entries, pass_.output_bytes()), reduction);
+  });
+}
+
+void CpuPass::deliver(const Block& block) const {
+  if (block.dropped != nullptr) blank_dropped(block.dropped, block.rows, pass_.output_bytes(), block.output);
+  write_block(block, host, *sink_);
 }
 
 void CpuPass::drop_rows(const Matrix& raw, Worker& own, Block& block) const {

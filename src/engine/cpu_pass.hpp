@@ -2,16 +2,18 @@
 
 #include <vector>
 
+#include "engine/item_buffer.hpp"
 #include "engine/shard.hpp"
 #include "reduce/sharing.hpp"
 
 namespace orefold {
 
-/// The source of a pass's rows, and the encoding that turns them into those of the shard.
+/// The places that a pass's blocks come from.
 struct PassInput {
   Source& source;
-  const Encoding& encoding;
-  std::byte* copy = nullptr;  ///< If set, it receives all the encoded rows.
+  const RowStore* encoded = nullptr;  ///< If set, it has the encoded features, and the source has only the columns.
+  const RowStore* copy = nullptr;     ///< If set, it receives the encoded features.
+  const RowState* state = nullptr;
 };
 
 /// One pass over a shard's rows on the pool's threads. While they work on a window, the next is read.
@@ -27,11 +29,14 @@ class CpuPass {
   /// One thread's scratch buffers. They are aligned, so that no two threads share a cache line.
   struct alignas(64) Worker {
     Buffer raw;
-    Buffer weights;
+    PerColumn<Buffer> columns;
+    EntryArrays::Scratch entries;
     Buffer encoded;
     Buffer output;
     Buffer dropped;
     Buffer kept_weights;
+    Buffer state;
+    std::optional<ItemBuffer> items;
   };
 
   Index block_rows() const;
@@ -41,6 +46,10 @@ class CpuPass {
   Index length_for(double seconds_per_row, Index window_rows) const;
   void process_window(Reduction& reduction, Index first, Index last);
   void process(Reduction& reduction, Index first, Index count, int worker);
+  void read_columns(Index first, Worker& own, Block& block) const;
+  void read_values(Index first, Worker& own, Block& block) const;
+  void run_step(const Block& block, Worker& own, Reduction& reduction) const;
+  void deliver(const Block& block) const;
   void drop_rows(const Matrix& raw, Worker& own, Block& block) const;
   std::byte* scratch(Buffer& buffer, Index row_bytes) const;
   void poll(Index row) const;

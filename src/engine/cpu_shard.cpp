@@ -1,4 +1,3 @@
-#include "data/table_source.hpp"
 #include "engine/cpu_pass.hpp"
 
 namespace orefold {
@@ -14,20 +13,18 @@ class CpuShard final : public Shard {
     Reduction result = pass.reduction(columns());
     const Index reduction_bytes = result.least_bytes(context().config().technique);
     Reservation held = reserve_for_pass(reduction_bytes + scratch_bytes());
-    Buffer filling = allocate_encoded_copy();
-    const std::unique_ptr<Step> step = pass.start(*this, host);
+    RowState* state = row_state_for(pass);
+    std::optional<RowStore> filling = allocate_encoded_copy();
+    const std::unique_ptr<Step> step = pass.start(*this);
     // Where memory is short, reading and the blocks share what the reduction leaves.
     const Index for_blocks = std::clamp<Index>((held.bytes() - reduction_bytes) / 3, 0, scratch_bytes());
     held.shrink_to(std::min(held.bytes(), reduction_bytes + for_blocks));
 
-    const Encoding unchanged;
-    if (copy_) {
-      TableSource copied({{copy_.data(), type(), rows(), columns(), columns()}, source().table()->weights, {}});
-      CpuPass(*this, {copied, unchanged}, pass, *step, sink).run(result, reusable_, std::move(held));
-    } else {
-      CpuPass(*this, {source(), encoding(), filling.data()}, pass, *step, sink).run(result, reusable_, std::move(held));
-      copy_ = std::move(filling);
-    }
+    if (state != nullptr) state->begin_pass(pass.row_state()->version);
+    const PassInput input{source(), copy_ ? &*copy_ : nullptr, filling ? &*filling : nullptr, state};
+    CpuPass(*this, input, pass, *step, sink).run(result, reusable_, std::move(held));
+    if (filling) copy_ = std::move(filling);
+    if (state != nullptr) state->end_pass();
     step->finish(result);
     return result;
   }
@@ -36,7 +33,7 @@ class CpuShard final : public Shard {
 
   void drop_caches() override {
     Shard::drop_caches();
-    copy_ = {};
+    copy_.reset();
     reusable_.reset();
   }
 
@@ -51,21 +48,23 @@ class CpuShard final : public Shard {
   /// Sets aside what the pass cannot do without, so that no new cache takes it. Old ones go if they are in its way.
   Reservation reserve_for_pass(Index working_bytes) {
     const Index wanted = working_bytes + source().reading_bytes(untouched_budget());
-    if (!source().table()) copy_ = {};  // The source has released its rows, and their weights with them.
     if (budget().available() < wanted) drop_caches();
     if (budget().available() < wanted) source().release_memory(context());
+    if (budget().available() < wanted) spill_row_state();
     return budget().reserve(std::clamp<Index>(budget().available(), 0, wanted), "a pass");
   }
 
-  /// Allocates an encoded copy if that would save work and fits. Otherwise the buffer is empty.
-  Buffer allocate_encoded_copy() {
-    if (!reread_ || copy_ || !source().is_resident() || encoding().drops) return {};
-    if (encoding().is_identity() && is_plain(source().table()->values)) return {};
-    return budget().allocate_if_spare(rows() * row_bytes());
+  /// Allocates an encoded copy if that would save work. Floats must fit in memory. Bins are so much smaller than the
+  /// rows, and so slow to find, that they are worth a file.
+  std::optional<RowStore> allocate_encoded_copy() {
+    if (!reread_ || copy_ || columns() == 0 || encoding().drops) return {};
+    if (layout() == FeatureLayout::binned) return RowStore(context(), host, rows(), row_bytes());
+    if (!source().is_resident() || (encoding().is_identity() && is_plain(source().table()->values))) return {};
+    return RowStore::resident_if_spare(context(), host, rows(), row_bytes());
   }
 
   bool reread_;
-  Buffer copy_;
+  std::optional<RowStore> copy_;
   ReusableMemory reusable_;
 };
 

@@ -20,36 +20,44 @@ Index value_bytes(const Schema& schema) {
 
 }  // namespace
 
-Index RowBuffer::row_bytes(const Schema& schema) {
-  return value_bytes(schema) + (schema.weighted ? Index{sizeof(double)} : 0);
+Index RowBuffer::row_bytes(const Schema& schema, bool has_values) {
+  return (has_values ? value_bytes(schema) : 0) + schema.column_bytes();
 }
 
-RowBuffer RowBuffer::allocate(Budget& budget, const Schema& schema, Index rows) {
+RowBuffer RowBuffer::allocate(Budget& budget, const Schema& schema, Index rows, bool has_values) {
   RowBuffer row_buffer;
-  if (schema.place == host) row_buffer.values = budget.allocate(rows * value_bytes(schema), "the rows");
-  if (schema.weighted) row_buffer.weights = budget.allocate(rows * Index{sizeof(double)}, "the weights");
+  row_buffer.has_values = has_values;
+  if (has_values && value_bytes(schema) > 0)
+    row_buffer.values = budget.allocate(rows * value_bytes(schema), "the rows");
+  for (const RowColumn column : row_columns) {
+    if (const Index bytes = schema.bytes_of(column))
+      row_buffer.columns[column] = budget.allocate(rows * bytes, "the rows");
+  }
   wait();  // The allocations must finish, as the upload's own streams are about to use them.
   return row_buffer;
 }
 
 DeviceRows RowBuffer::rows(const Schema& schema, Index first, Index count) const {
-  const Matrix uploaded{values.data() + first * value_bytes(schema),
-                        uploaded_type(schema),
-                        count,
-                        schema.columns,
-                        schema.columns,
-                        1,
-                        values.place()};
-  return {uploaded, weights ? weights.data<double>() + first : nullptr};
+  const std::byte* uploaded = values ? values.data() + first * value_bytes(schema) : nullptr;
+  DeviceRows view{{uploaded, uploaded_type(schema), count, schema.columns, schema.columns, 1, values.place()}};
+  for (const RowColumn column : row_columns) {
+    if (columns[column]) view.columns[column] = columns[column].data() + first * schema.bytes_of(column);
+  }
+  return view;
 }
 
 RowUploader::RowUploader(Context& context, Place gpu, Source& source, Index block_rows, Index granule,
-                         const RowBuffer* kept)
+                         const RowBuffer* kept, bool has_values)
     : context_(context), gpu_(gpu), schema_(source.schema()), block_rows_(block_rows), kept_(kept) {
-  const Index window = std::max<Index>(source.window_rows(context.budget(host)) / granule, 1) * granule;
-  if (!source.is_resident()) block_rows_ = std::min(block_rows, window);
+  Index window = std::max<Index>(source.window_rows(context.budget(host)) / granule, 1) * granule;
+  if (source.is_resident()) {
+    window = source.count_rows(context);
+  } else {
+    block_rows_ = std::min(block_rows, window);
+  }
   if (kept == nullptr) {
-    for (RowBuffer& buffer : buffers_) buffer = RowBuffer::allocate(context.budget(gpu), schema_, block_rows_);
+    for (RowBuffer& buffer : buffers_)
+      buffer = RowBuffer::allocate(context.budget(gpu), schema_, block_rows_, has_values);
   }
   reader_ = source.read(context, window);
 }
@@ -64,7 +72,10 @@ DeviceRows RowUploader::next() {
   std::swap(buffers_[0], buffers_[1]);
   const RowBuffer& row_buffer = kept_ != nullptr ? *kept_ : buffers_[0];
   const Index at = kept_ != nullptr ? sent_ : 0;
-  send(row_buffer, at, count);
+  if (row_buffer.values) send_values(row_buffer, at, count);
+  for (const RowColumn column : row_columns) {
+    if (row_buffer.columns[column]) send_column(column, row_buffer, at, count);
+  }
   DeviceRows rows = row_buffer.rows(schema_, at, count);
   if (schema_.place != host) rows.values = reader_->values(used_, count, nullptr);
   used_ += count;
@@ -72,21 +83,27 @@ DeviceRows RowUploader::next() {
   return rows;
 }
 
-void RowUploader::send(const RowBuffer& row_buffer, Index at, Index count) const {
-  const auto pack_values = [&](Index first, Index rows, std::byte* slot) {
+void RowUploader::send_values(const RowBuffer& row_buffer, Index at, Index count) const {
+  const auto pack = [&](Index first, Index rows, std::byte* slot) {
     // One lane pages the last window out, and the others take its share of the rows.
     if (used_ + first == 0 && !reader_->is_stream()) reader_->read_ahead();
     const Matrix values = reader_->values(used_ + first, rows, slot);
     if (values.data != slot) encode_rows(values, {}, slot);
   };
-  const auto pack_weights = [&](Index first, Index rows, std::byte* slot) {
-    const void* weights = reader_->weights(used_ + first, rows, reinterpret_cast<double*>(slot));
-    if (weights != slot) std::memcpy(slot, weights, rows * sizeof(double));
-  };
   const Index bytes = value_bytes(schema_);
-  if (row_buffer.values)
-    upload(context_.pool(), gpu_, row_buffer.values.data() + at * bytes, count, bytes, pack_values);
-  if (row_buffer.weights) upload(context_.pool(), gpu_, row_buffer.weights.data() + at * 8, count, 8, pack_weights);
+  upload(context_.pool(), gpu_, row_buffer.values.data() + at * bytes, count, bytes, pack);
+}
+
+void RowUploader::send_column(RowColumn column, const RowBuffer& row_buffer, Index at, Index count) const {
+  const Index bytes = schema_.bytes_of(column);
+  std::byte* to = row_buffer.columns[column].data() + at * bytes;
+  if (column == RowColumn::labels && schema_.labels_place != host) {
+    return copy(to, reader_->column(column, used_, count, nullptr), count * bytes);
+  }
+  upload(context_.pool(), gpu_, to, count, bytes, [&](Index first, Index rows, std::byte* slot) {
+    const void* data = reader_->column(column, used_ + first, rows, slot);
+    if (data != slot) std::memcpy(slot, data, rows * bytes);
+  });
 }
 
 }  // namespace orefold::gpu

@@ -7,22 +7,23 @@
 
 namespace orefold::gpu {
 
-/// A view of rows and their weights on a GPU.
+/// A view of rows on a GPU. `values` always has their number, but no data unless dense values were asked for.
 struct DeviceRows {
   Matrix values;
-  const double* weights = nullptr;
+  PerColumn<const void*> columns{};
 };
 
-/// GPU memory for rows from the host, in plain floats. For a source that is on the GPU already, it holds the weights
-/// alone.
+/// GPU memory for rows: their dense values in plain floats, and their typed columns. Values that are on the GPU already
+/// are used where they are.
 struct RowBuffer {
   Buffer values;
-  Buffer weights;
+  PerColumn<Buffer> columns;
+  bool has_values = true;  ///< This is false for a pass that has an encoded copy of the values.
 
-  static Index row_bytes(const Schema& schema);
+  static Index row_bytes(const Schema& schema, bool has_values);
 
   /// Throws a LimitError if there is no room.
-  static RowBuffer allocate(Budget& budget, const Schema& schema, Index rows);
+  static RowBuffer allocate(Budget& budget, const Schema& schema, Index rows, bool has_values);
 
   DeviceRows rows(const Schema& schema, Index first, Index count) const;
 };
@@ -33,14 +34,16 @@ class RowUploader {
  public:
   /// With `kept`, the rows go there and stay. Otherwise blocks take turns in two buffers. Every block but the last is a
   /// multiple of `granule` rows, as `block_rows` must be.
-  RowUploader(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const RowBuffer* kept);
+  RowUploader(Context& context, Place gpu, Source& source, Index block_rows, Index granule, const RowBuffer* kept,
+              bool has_values);
 
   /// Uploads and returns the next block, which has no rows at the end. The work on the block before the last must be
   /// done.
   DeviceRows next();
 
  private:
-  void send(const RowBuffer& row_buffer, Index at, Index count) const;
+  void send_values(const RowBuffer& row_buffer, Index at, Index count) const;
+  void send_column(RowColumn column, const RowBuffer& row_buffer, Index at, Index count) const;
 
   Context& context_;
   Place gpu_;

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "orefold/error.hpp"
+
 namespace orefold {
 namespace {
 
@@ -14,6 +16,17 @@ Queries broadcast_queries(Ranks& ranks, int root, const Matrix& own) {
 }
 
 }  // namespace
+
+void Dataset::encode(Encoding encoding) {
+  if (schema_.layout != FeatureLayout::dense && !encoding.keeps_values()) {
+    throw InputError("Only dense rows can be scaled, filled in or binned.");
+  }
+  if (!encoding.bins.empty() && std::ssize(encoding.bins.starts) != encoding.output_columns(schema_.columns) + 1) {
+    throw InputError("The bin edges do not fit the data's columns.");
+  }
+  encoding_ = std::move(encoding);
+  encoding_changed();
+}
 
 void Dataset::for_each_query_batch(const Matrix& own, Index longest_batch, const std::string& stage,
                                    const std::function<void(const Queries&, std::optional<Index>)>& visit) {

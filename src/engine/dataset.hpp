@@ -17,7 +17,7 @@
 
 namespace orefold {
 
-/// The encoded rows that `Dataset::gather` returns, with their weights.
+/// The encoded rows that `Dataset::gather` returns, with their weights. Sparse and ragged rows give only the weights.
 struct GatheredRows {
   Points rows;
   std::vector<double> weights;
@@ -52,15 +52,18 @@ class Dataset {
   /// Returns the device of this process, for work on rows that a pass has gathered.
   virtual Place place() const = 0;
 
-  /// Returns a block's number of columns. `raw_columns` counts those before encoding, which the names are for.
+  /// Returns a block's number of dense or binned columns. `raw_columns` counts those before encoding, which the names
+  /// are for.
   Index columns() const { return encoding_.output_columns(schema_.columns); }
   Index raw_columns() const { return schema_.columns; }
   const std::vector<std::string>& column_names() const { return schema_.names; }
 
   bool is_weighted() const { return schema_.weighted; }
 
-  /// If the rows are sparse, only passes that read a shard's attached entries apply. Those have `width` columns.
-  bool is_sparse() const { return schema_.sparse_width > 0; }
+  FeatureLayout layout() const { return encoding_.bins.empty() ? schema_.layout : FeatureLayout::binned; }
+  bool is_sparse() const { return layout() == FeatureLayout::sparse; }
+
+  /// Returns the number of features of dense, binned or sparse rows.
   Index width() const { return is_sparse() ? schema_.sparse_width : columns(); }
 
   /// Returns the type that results are rounded to: float32 for float32 data, otherwise float64.
@@ -70,17 +73,14 @@ class Dataset {
   const Encoding& encoding() const { return encoding_; }
 
   /// Sets the encoding through which later operations see the rows.
-  void encode(Encoding encoding) {
-    encoding_ = std::move(encoding);
-    encoding_changed();
-  }
+  void encode(Encoding encoding);
 
   Reduction fold(const Pass& pass) { return counted(pass, nullptr); }
 
   /// Folds for a driver that finishes each key of its sums separately, which spares ranks from exchanging the totals.
   virtual DividedSums fold_divided(const Pass& pass) { return DividedSums(fold(pass)); }
 
-  /// Folds, and also gives `sink` one output for each row.
+  /// Folds, and also gives `sink` one output for each row. Under MPI, a rank gets that of its own rows.
   Reduction map(const Pass& pass, Sink& sink) {
     sink.expect(own_rows());
     return counted(pass, &sink);

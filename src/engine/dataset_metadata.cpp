@@ -7,7 +7,7 @@ namespace orefold {
 namespace {
 
 void require_alike(const Schema& one, const Schema& other) {
-  if ((one.sparse_width > 0) != (other.sparse_width > 0)) {
+  if (one.layout != other.layout) {
     throw InputError("Some parts of the data are sparse, and others dense. Make them all one or the other.");
   }
   if (one.columns != other.columns || one.sparse_width != other.sparse_width) {
@@ -45,6 +45,7 @@ Bytes DatasetMetadata::to_bytes() const {
   archive.put("type", schema.type);
   archive.put("columns", schema.columns);
   archive.put("weighted", schema.weighted);
+  archive.put("layout", schema.layout);
   archive.put("sparse_width", schema.sparse_width);
   archive.put("names", Index{std::ssize(schema.names)});
   for (Index column = 0; const std::string& name : schema.names) archive.put(std::to_string(column++), name);
@@ -56,6 +57,7 @@ DatasetMetadata DatasetMetadata::parse(std::span<const std::byte> bytes) {
   Schema schema{.type = archive.get<Scalar>("type"),
                 .columns = archive.get<Index>("columns"),
                 .weighted = archive.get<bool>("weighted"),
+                .layout = archive.get<FeatureLayout>("layout"),
                 .sparse_width = archive.get<Index>("sparse_width")};
   schema.names.resize(archive.get<Index>("names"));
   for (Index column = 0; std::string& name : schema.names) name = archive.get<std::string>(std::to_string(column++));

@@ -28,9 +28,10 @@ Dataset& OpenData::Call::shared_dataset() const {
   return *open_.dataset_;
 }
 
-std::unique_ptr<Dataset> OpenData::Call::own_dataset(const Workload& workload) const {
+std::unique_ptr<Dataset> OpenData::Call::own_dataset(const Workload& workload,
+                                                     const std::optional<ColumnArray>& y) const {
   open_.dataset_.reset();
-  return open_dataset(open_.context_, open_.source_, workload);
+  return open_dataset(open_.context_, y ? with_column(open_.source_, *y) : open_.source_, workload);
 }
 
 Data::Data(std::unique_ptr<OpenData> open) : open_(std::move(open)) {}

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/together.hpp"
+#include "data/zipped_source.hpp"
 #include "engine/open_dataset.hpp"
 #include "orefold/data.hpp"
 
@@ -25,8 +26,8 @@ class OpenData {
     /// Returns the dataset for per-row functions, which lasts from one call to the next.
     Dataset& shared_dataset() const;
 
-    /// Opens a dataset for an algorithm, which chooses its own device and encoding.
-    std::unique_ptr<Dataset> own_dataset(const Workload& workload) const;
+    /// Opens a dataset for an algorithm, which chooses its own device and encoding. The rows may get labels or targets.
+    std::unique_ptr<Dataset> own_dataset(const Workload& workload, const std::optional<ColumnArray>& y = {}) const;
 
     /// Returns what `compute(sink)` writes for the dataset's rows, `per_row` values for each.
     template <class T, class Compute>

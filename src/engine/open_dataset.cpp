@@ -10,7 +10,7 @@ namespace orefold {
 
 std::unique_ptr<Dataset> open_dataset(Context& context, const std::shared_ptr<Source>& source,
                                       const Workload& workload) {
-  check_labels(context, *source);
+  source->check_columns(context);
   if (context.ranks().size() > 1) return open_on_ranks(context, source, workload);
   const std::vector<Place> places = choose_places(context, std::array{source.get()}, workload);
   if (places.size() == 1 || source->count_rows(context) == 0)

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "core/message.hpp"
+#include "engine/shard.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -20,6 +21,12 @@ std::map<std::string, Pass::Loader>& pass_loaders() {
 bool Pass::register_loader(const char* name, Loader loader) {
   if (!pass_loaders().emplace(name, loader).second) throw std::logic_error(message("two passes are named ", name));
   return true;
+}
+
+std::unique_ptr<Step> Pass::start(Shard& shard) const {
+  constexpr std::array layout_names{"dense", "sparse", "ragged", "binned"};
+  if (pass_->reads(shard.layout())) return pass_->start(shard, shard.place());
+  throw InputError(message("This method cannot read ", layout_names[static_cast<int>(shard.layout())], " rows."));
 }
 
 Pass Pass::parse(std::span<const std::byte> bytes) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -15,7 +17,8 @@ class Shard;
 
 /// What a step requires of the engine that gives it blocks.
 struct Needs {
-  /// If nonzero, every block but a shard's last has this many rows on the CPU, and a multiple of it on a GPU.
+  /// If nonzero, every block but a shard's last has this many rows on the CPU, and a multiple of it on a GPU. A block
+  /// of sparse or ragged rows may come in shorter pieces.
   Index block_rows = 0;
   Index worker_bytes = 0;  ///< Each worker allocates this much. Where memory is short, there are fewer workers.
   /// If true, the first rows are timed, and blocks are made short enough to share out and cancel.
@@ -37,8 +40,19 @@ class Step {
   virtual Needs needs() const { return {}; }
 };
 
+/// A pass's declaration of the row state that its blocks carry. See RowState.
+struct RowStateUse {
+  const char* name;  ///< Passes that give the same name share the state.
+  Index row_bytes;
+  Index version;  ///< The pass leaves this version. The step asks the shard which one it finds.
+};
+
 /// A pass is a plain struct. It also needs `cpu_step(pass, shard)` and `cuda_step(pass, shard)`, which return a Step.
-/// A pass for `map` has `output_bytes()`, the size of each row's output.
+/// These members are optional:
+/// - `layouts` lists the FeatureLayouts that its steps read. Without it, they read dense rows.
+/// - `output_bytes()` is the size of each row's output, for `map`.
+/// - `item_bytes()`, in its place, makes the map ragged: a row's output is any number of items of this size.
+/// - `row_state()` returns a RowStateUse.
 template <class P>
 concept PassValue = requires(const P& pass, Index columns) {
   { P::name } -> std::convertible_to<std::string>;
@@ -59,7 +73,11 @@ class Pass {
   Reduction reduction(Index columns) const { return pass_->reduction(columns); }
   Index work_per_value() const { return pass_->work_per_value(); }
   Index output_bytes() const { return pass_->output_bytes(); }
-  std::unique_ptr<Step> start(Shard& shard, Place place) const { return pass_->start(shard, place); }
+  Index item_bytes() const { return pass_->item_bytes(); }
+  std::optional<RowStateUse> row_state() const { return pass_->row_state(); }
+
+  /// Makes the step for the shard's device. Throws an InputError if the pass cannot read the layout of its rows.
+  std::unique_ptr<Step> start(Shard& shard) const;
 
   /// Returns an archive of "name" and of the fields, under "pass".
   Bytes to_bytes() const { return pass_->to_bytes(); }
@@ -86,6 +104,9 @@ class Pass {
     virtual Reduction reduction(Index columns) const = 0;
     virtual Index work_per_value() const = 0;
     virtual Index output_bytes() const = 0;
+    virtual Index item_bytes() const = 0;
+    virtual std::optional<RowStateUse> row_state() const = 0;
+    virtual bool reads(FeatureLayout layout) const = 0;
     virtual std::unique_ptr<Step> start(Shard& shard, Place place) const = 0;
     virtual Bytes to_bytes() const = 0;
   };
@@ -99,7 +120,22 @@ class Pass {
 
     Index output_bytes() const override {
       if constexpr (requires { pass.output_bytes(); }) return pass.output_bytes();
+      return item_bytes() > 0 ? Index{sizeof(Index)} : 0;
+    }
+
+    Index item_bytes() const override {
+      if constexpr (requires { pass.item_bytes(); }) return pass.item_bytes();
       return 0;
+    }
+
+    std::optional<RowStateUse> row_state() const override {
+      if constexpr (requires { pass.row_state(); }) return pass.row_state();
+      return std::nullopt;
+    }
+
+    bool reads(FeatureLayout layout) const override {
+      if constexpr (requires { P::layouts; }) return std::ranges::count(P::layouts, layout) > 0;
+      return layout == FeatureLayout::dense;
     }
 
     std::unique_ptr<Step> start(Shard& shard, Place place) const override {

@@ -34,7 +34,7 @@ bool gpu_pays(Context& context, std::span<Source* const> sources, const Workload
   const Schema& schema = sources.front()->schema();
   double rows = 0;
   for (Source* source : sources) rows += static_cast<double>(source->count_rows(context));
-  if (rows * static_cast<double>(schema.columns) * work < 1e10) return false;
+  if (rows * static_cast<double>(std::max<Index>(schema.columns, 1)) * work < 1e10) return false;
   try {
     // Rows that do not stay, with what passes keep for each, are sent again in every pass.
     const double bytes = rows * static_cast<double>(schema.row_bytes() + 48);

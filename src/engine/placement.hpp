@@ -7,7 +7,7 @@ namespace orefold {
 /// An estimate of the work to be done on the rows. It decides the device and what is worth keeping, never a result.
 struct Workload {
   Index passes = 1;
-  Index work_per_value = 1;  ///< Each pass does this many multiply-adds for a value.
+  Index work_per_value = 1;  ///< A pass does this many multiply-adds for a value, or for a sparse or ragged row.
 };
 
 inline constexpr std::size_t max_devices = 64;

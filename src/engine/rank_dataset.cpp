@@ -15,6 +15,10 @@ class OwnRowsSink final : public Sink {
     sink_->write(first_row - first_row_, rows, output, from);
   }
 
+  void write_items(Index first_row, const std::byte* items, Index bytes, Place from) override {
+    sink_->write_items(first_row - first_row_, items, bytes, from);
+  }
+
  private:
   Sink* sink_;
   Index first_row_;

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 
-#include "core/message.hpp"
 #include "engine/placement.hpp"
-#include "orefold/error.hpp"
 
 namespace orefold {
 
 Index Shard::longest_block() const {
-  const Index widest_row = source_->schema().row_bytes() + columns() * Index{sizeof(double)};
+  const Index widest_row = source_->schema().row_bytes() + std::max<Index>(columns(), 1) * Index{sizeof(double)};
   return std::max<Index>(2 * window_allowance(context().budget(host)) / context().threads() / widest_row, 1);
 }
 
@@ -20,8 +19,29 @@ std::optional<Matrix> Shard::plain_rows_in_memory() const {
   return table->values;
 }
 
+std::optional<Index> Shard::row_state_version(std::string_view name) const {
+  const auto found = row_states_.find(name);
+  return found != row_states_.end() ? found->second.version() : std::nullopt;
+}
+
+void Shard::spill_row_state() {
+  for (auto& [name, state] : row_states_) state.spill();
+}
+
+RowState* Shard::row_state_for(const Pass& pass) {
+  const std::optional<RowStateUse> use = pass.row_state();
+  if (!use) return nullptr;
+  auto found = row_states_.find(use->name);
+  if (found == row_states_.end()) {
+    if (rows() * use->row_bytes > budget().available() / 2) drop_caches();
+    found = row_states_.emplace(use->name, RowStore(context(), place_, rows(), use->row_bytes)).first;
+  }
+  if (found->second.row_bytes() != use->row_bytes) throw std::logic_error("two passes disagree on a row state's size");
+  return &found->second;
+}
+
 void Shard::store_gathered(const Matrix& row, double weight, Index position, GatheredRows& result) const {
-  std::ranges::copy(encoded_as_doubles(row, encoding()), result.rows[position].begin());
+  if (columns() > 0) std::ranges::copy(encoded_as_doubles(row, encoding()), result.rows[position].begin());
   std::uint8_t dropped = 0;
   result.weights[position] = weight;
   if (encoding().drops) mark_dropped(row, &weight, &dropped, &result.weights[position]);
@@ -34,7 +54,8 @@ GatheredRows Shard::gather_on_host(std::span<const Index> rows) {
   std::ranges::sort(order, {}, [&](std::size_t position) { return rows[position]; });
 
   source_->finish_reading(context());
-  const auto reader = source_->read(context(), source_->window_rows(context().budget(host)));
+  const Index window = source_->is_resident() ? this->rows() : source_->window_rows(context().budget(host));
+  const auto reader = source_->read(context(), window);
   std::vector<double> raw(raw_columns());
 
   Index start = first_row_;
@@ -48,25 +69,13 @@ GatheredRows Shard::gather_on_host(std::span<const Index> rows) {
     const Index row = rows[position] - start;
     const Matrix values = reader->values(row, 1, reinterpret_cast<std::byte*>(raw.data()));
     double weight = 1;
-    if (source_->schema().weighted) weight = *reader->weights(row, 1, &weight);
+    if (source_->schema().weighted) {
+      auto* scratch = reinterpret_cast<std::byte*>(&weight);
+      weight = *static_cast<const double*>(reader->column(RowColumn::weights, row, 1, scratch));
+    }
     store_gathered(values, weight, static_cast<Index>(position), result);
   }
   return result;
-}
-
-void check_labels(Context& context, Source& source) {
-  const Attachments& attached = source.attached();
-  if (attached.target_count > 0 && std::ssize(attached.targets) != source.count_rows(context) * attached.target_count) {
-    throw InputError(message("y has targets for ", std::ssize(attached.targets) / attached.target_count,
-                             " rows, but the data has ", source.count_rows(context), "."));
-  }
-  if (attached.labels.data() == nullptr) return;
-  if (const Index rows = source.count_rows(context); std::ssize(attached.labels) != rows) {
-    throw InputError(message("y has ", attached.labels.size(), " labels, but the data has ", rows, " rows."));
-  }
-  if (attached.labels_place != host && attached.labels_place != source.schema().place) {
-    throw InputError(message("y is on cuda:", attached.labels_place, ", but the data is not. Move one of them."));
-  }
 }
 
 std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,

@@ -6,13 +6,17 @@
 
 #include "engine/dataset.hpp"
 #include "engine/placement.hpp"
+#include "engine/row_state.hpp"
 
 namespace orefold {
 
 /// Consecutive rows on one device of this process, and what passes remember about them.
 ///
-/// A cache only makes the next pass faster, and may vanish between passes. A step that changes one takes it first and
+/// A *cache* only makes the next pass faster, and may vanish between passes. A step that changes one takes it first and
 /// puts it back when it finishes, so a failed or cancelled pass leaves none half-written.
+///
+/// *Row state* is too costly to compute again in each pass, so it spills in place of vanishing. It is still lost with
+/// the process that holds it, so a step must be able to bring it from any version, or from none, to that of its pass.
 class Shard : public Dataset {
  public:
   Index rows() const override { return source_->count_rows(context()); }
@@ -27,7 +31,9 @@ class Shard : public Dataset {
   /// Returns the encoded rows, if they already lie in that form in host memory and the CPU works on them.
   std::optional<Matrix> plain_rows_in_memory() const;
 
-  const Attachments& attached() const { return source_->attached(); }
+  /// Returns the number of entries in sparse or ragged rows.
+  Index entry_count() const { return source_->entries()->entries_of(0, rows()); }
+
   Place place() const override { return place_; }
   Budget& budget() const { return context().budget(place_); }
 
@@ -51,6 +57,15 @@ class Shard : public Dataset {
   /// Frees everything that can be rebuilt.
   virtual void drop_caches() { caches_.clear(); }
 
+  /// Returns the version of a row state, if it has one. A step asks this when it is made.
+  std::optional<Index> row_state_version(std::string_view name) const;
+
+  /// Moves all row state out of the device's memory.
+  void spill_row_state();
+
+  /// Loses all row state, as the death of a worker would.
+  void forget_row_state() { row_states_.clear(); }
+
  protected:
   Shard(Context& context, std::shared_ptr<Source> source, Index first_row, Place place)
       : Dataset(context, source->schema()), source_(std::move(source)), first_row_(first_row), place_(place) {}
@@ -59,6 +74,9 @@ class Shard : public Dataset {
 
   Source& source() const { return *source_; }
   Index row_bytes() const { return columns() * size_of(type()); }
+
+  /// Returns the row state that a pass uses, or null. A new one gets its memory now, before any cache can take that.
+  RowState* row_state_for(const Pass& pass);
 
   /// Encodes a row that `gather` has fetched into its place in the result.
   void store_gathered(const Matrix& row, double weight, Index position, GatheredRows& result) const;
@@ -71,11 +89,8 @@ class Shard : public Dataset {
   Index first_row_;
   Place place_;
   std::map<std::type_index, std::shared_ptr<void>> caches_;
+  std::map<std::string, RowState, std::less<>> row_states_;
 };
-
-/// Throws an InputError unless the source's labels or targets, if it has any, match its rows and are on the host or on
-/// the rows' GPU.
-void check_labels(Context& context, Source& source);
 
 /// `first_row` is the number of the shard's first row in the whole dataset.
 std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,

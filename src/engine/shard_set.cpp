@@ -17,6 +17,11 @@ class SerialSink final : public Sink {
     sink_->write(first_row, rows, output, from);
   }
 
+  void write_items(Index first_row, const std::byte* items, Index bytes, Place from) override {
+    const std::scoped_lock lock(mutex_);
+    sink_->write_items(first_row, items, bytes, from);
+  }
+
  private:
   Sink* sink_;
   std::mutex mutex_;
@@ -78,7 +83,6 @@ ShardSet::ShardSet(Context& context, const DatasetMetadata& whole, std::vector<P
       const Index count = rows * (member + 1) / devices_->size() - first;
       if (count == 0) continue;
       const std::shared_ptr<Source> slice = source->slice(context, first, count);
-      slice->attach(source->attached().slice(first, count));
       shards_.push_back(
           {open_shard(devices_->context(member), slice, workload, places[member], first_row + first), member});
     }
@@ -104,10 +108,12 @@ Index ShardSet::reduction_memory() const {
 void ShardSet::run_member(int member, const Pass& pass, Sink* sink, std::optional<Reduction>& total) {
   for (const auto& [shard, owner] : shards_) {
     if (owner != member) continue;
-    // A shard that is short of memory drops only its own caches.
-    for (const MemberShard& other : shards_) {
-      if (shard->budget().available() >= shard->budget().limit() / 8) break;
-      if (other.member == member && other.shard != shard) other.shard->drop_caches();
+    // A shard that is short of memory frees only its own, so the others are asked here.
+    for (const auto free : {&Shard::drop_caches, &Shard::spill_row_state}) {
+      for (const MemberShard& other : shards_) {
+        if (shard->budget().available() >= shard->budget().limit() / 8) break;
+        if (other.member == member && other.shard != shard) std::invoke(free, *other.shard);
+      }
     }
     merge_into(shard->context(), shard->run(pass, sink), total);
   }

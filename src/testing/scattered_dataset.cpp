@@ -4,8 +4,6 @@
 #include <array>
 #include <random>
 
-#include "data/table_source.hpp"
-
 namespace orefold::testing {
 namespace {
 
@@ -13,17 +11,13 @@ class ScatteredDataset final : public Dataset {
  public:
   ScatteredDataset(Context& context, Source& source, const Workload& workload, std::uint64_t seed)
       : Dataset(context, source.schema()), random_(seed) {
-    check_labels(context, source);
-    source.finish_reading(context);
-    const Table table = source.table().value();
-    rows_ = table.values.rows;
+    source.check_columns(context);
+    rows_ = source.count_rows(context);
     place_ = choose_place(context, source, workload);
     Index first = 0;
     for (const Index size : shard_sizes()) {
-      const bool on_cpu = table.values.place == host && one_in(3);
-      auto part = std::make_shared<TableSource>(table.slice(first, size));
-      part->attach(source.attached().slice(first, size));
-      parts_.push_back({first, open_shard(context, std::move(part), workload, on_cpu ? host : place_, first)});
+      const Place place = source.schema().place == host && one_in(3) ? host : place_;
+      parts_.push_back({first, open_shard(context, source.slice(context, first, size), workload, place, first)});
       first += size;
     }
   }
@@ -38,6 +32,8 @@ class ScatteredDataset final : public Dataset {
     std::ranges::shuffle(parts_, random_);
     for (const Part& part : parts_) {
       if (one_in(4)) part.shard->drop_caches();
+      if (pass.row_state() && one_in(4)) part.shard->spill_row_state();
+      if (pass.row_state() && one_in(8)) part.shard->forget_row_state();
       const Bytes reply = part.shard->run(Pass::parse(request), sink).to_bytes();
       Reduction received = pass.reduction(columns());
       received.load(context(), reply);

@@ -17,7 +17,7 @@ target_link_libraries(orefold_tests PRIVATE orefold orefold_flags GTest::gtest_m
 orefold_join_sources(orefold_tests)
 
 if(OREFOLD_WITH_CUDA)
-  set_source_files_properties(reduce/reduce_test.cpp PROPERTIES LANGUAGE CUDA)
+  set_source_files_properties(engine/row_model_test.cpp reduce/reduce_test.cpp PROPERTIES LANGUAGE CUDA)
   target_sources(orefold_tests PRIVATE kernels/sketch_test.cu)
 endif()
 

@@ -56,7 +56,7 @@ def is_readable_in_place(values: NDArray[Any]) -> bool:
 
 def is_mapped_file(values: Any) -> bool:
     """Returns whether a pass may release the array's pages behind it. Those of a copy-on-write map would be lost."""
-    if not isinstance(values, np.ndarray) or not values.strides[0] >= values.strides[1] >= 0:
+    if not isinstance(values, np.ndarray) or not values.strides[0] >= values.strides[-1] >= 0:
         return False
     while isinstance(values.base, np.ndarray):
         values = values.base

@@ -144,13 +144,14 @@ class Rows:
         )
 
     def source(self, device: Devices) -> _core.Source:
-        """Opens the engine's source, with the labels or the targets attached."""
+        """Opens the engine's source, with the labels or the targets as columns."""
         source = self.open(device)
         if self.labels is not None:
-            stays = device != "cpu" and is_on_gpu(self.array)
-            source.attach_labels(self.labels.codes if stays else on_host(self.labels.codes))
+            codes = self.labels.codes if device != "cpu" and is_on_gpu(self.array) else on_host(self.labels.codes)
+            source = source.with_labels(codes, is_mapped_file(codes))
         if self.targets is not None:
-            source.attach_targets(self.targets.reshape(len(self.targets), math.prod(self.targets.shape[1:])))
+            targets = self.targets.reshape(len(self.targets), math.prod(self.targets.shape[1:]))
+            source = source.with_targets(targets, is_mapped_file(targets))
         return source
 
     @contextmanager
@@ -211,7 +212,9 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
     matrix = matrix if is_readable_in_place(matrix.data) else matrix.astype(np.float64)
     rows, width = matrix.shape
     arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
-    source = _core.sparse_source(*arrays, width, _one_for_each(weights, rows), current_settings().host_memory())
+    source = _core.sparse_source(*arrays, width, current_settings().host_memory())
+    if (weights := _one_for_each(weights, rows)) is not None:
+        source = source.with_weights(weights, is_mapped_file(weights))
     return Rows(width, None, lambda _device: source)
 
 

@@ -93,14 +93,16 @@ void recode(Context& context, BasketStore& store, Vocabulary vocabulary, std::sp
   vocabulary.pairs.assign(code_of_name.size(), 0);
   Budget& budget = context.budget(host);
   context.for_ranges(store.size(), 2 * store.bytes() / (store.size() + 1), [&](Index first, Index last) {
-    BasketStore::Scratch scratch;
+    EntryArrays::Scratch scratch;
     PairTally tally(vocabulary.pairs);
-    store.visit(first, last - first, budget, scratch, [&](Index /*first*/, const BasketRows& rows) {
-      for (Index row = 0; row < rows.count; ++row) {
-        sort_distinct(rows[row], [codes = code_of.data()](Item number) { return codes[number]; }, rows.begin(row));
-        tally.add(rows[row]);
+    store.arrays().visit(first, last - first, budget, scratch, [&](Index /*first*/, const Entries& baskets) {
+      auto* items = const_cast<Item*>(baskets.indices);  // They lie in the store or in the scratch buffers.
+      for (Index row = 0; row < baskets.rows; ++row) {
+        sort_distinct(
+            baskets[row], [codes = code_of.data()](Item number) { return codes[number]; }, items + baskets.first(row));
+        tally.add(baskets[row]);
       }
-      if (store.is_on_disk()) store.items.write(rows.starts[0], rows.entries(), rows.items);
+      if (store.items.is_on_disk()) store.items.write(baskets.origin, baskets.count, items);
     });
   });
   store.vocabulary = std::make_shared<Vocabulary>(std::move(vocabulary));

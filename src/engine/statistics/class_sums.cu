@@ -1,4 +1,3 @@
-#include "engine/cuda_entries.cuh"
 #include "engine/statistics/class_sums.hpp"
 #include "kernels/cuda/slots.cuh"
 #include "reduce/device_sums.cuh"
@@ -99,13 +98,14 @@ __global__ void add_tallies(KernelRows rows, Index slots, bool counts_zeros, gpu
 }
 
 /// Adds sparse rows, with a warp for each.
-__global__ void add_entries(Block block, gpu::DeviceEntries entries, Index width, gpu::SumsView view) {
+__global__ void add_entries(Block block, Index width, gpu::SumsView view) {
   extern __shared__ unsigned shared[];
+  const Entries& entries = block.entries;
   const gpu::BlockSums sums(view, shared);
   for (Index row = gpu::first_item() / gpu::warp_size; row < block.rows; row += gpu::item_step() / gpu::warp_size) {
     const Index start = block.labels[row] * width;
     for (Index entry = entries.first(row) + gpu::lane(); entry < entries.first(row + 1); entry += gpu::warp_size) {
-      sums.add_weighted(start + entries.columns[entry], entries.values[entry], block.weight(row));
+      sums.add_weighted(start + entries.indices[entry], entries.values[entry], block.weight(row));
     }
     if (gpu::lane() == 0) sums.add(start + width - 1, block.weight(row));
   }
@@ -113,15 +113,8 @@ __global__ void add_entries(Block block, gpu::DeviceEntries entries, Index width
 }
 
 BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
-  if (!shard.is_sparse()) return pass.value_range.values;
-  constexpr Index batch = 1024;
-  BitRange range;
-  for (Index first = 0; first < shard.rows(); first += batch) {
-    shard.context().poll();
-    range =
-        range.or_else(BitRange::of(values_of(shard.attached().entries, first, std::min(batch, shard.rows() - first))));
-  }
-  return range.summed(shard.attached().entries.values.rows);  // A row may repeat a column.
+  // A sparse row may repeat a column.
+  return shard.is_sparse() ? pass.value_range.values.summed(shard.entry_count()) : pass.value_range.values;
 }
 
 BitRange range_of_squares(const ClassSumsPass& pass) {
@@ -142,10 +135,8 @@ class CudaClassSums final : public Step {
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     if (!shard_.is_sparse()) return block.visit([&]<class T>(const T* /*values*/) { add_dense<T>(block); });
-    gpu::for_entries(shard_, block, 0, [&](const Block& part, const gpu::DeviceEntries& entries) {
-      gpu::launch(add_entries, gpu::grid_for(part.rows * gpu::warp_size, values_.view().shared_bytes()), part, entries,
-                  width(), values_.view());
-    });
+    gpu::launch(add_entries, gpu::grid_for(block.rows * gpu::warp_size, values_.view().shared_bytes()), block, width(),
+                values_.view());
   }
 
   void finish(Reduction& reduction) override {

@@ -68,7 +68,8 @@ std::vector<double> class_totals(Dataset& data, const ValueRange& value_range, I
 
 /// The pass that sums values, squares and counts for each class.
 struct ClassSumsPass {
-  static constexpr auto name = "class sums";
+  static constexpr auto name = "class_sums";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
 
   /// The positions of the groups. The first two are by class and column, with the weights last. The tallies are by
   /// class and slot.
@@ -94,7 +95,7 @@ struct ClassSumsPass {
   static Index work_per_value() { return 64; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("extent", self.value_range);
+    visit("value_range", self.value_range);
     visit("classes", self.classes);
     visit("slots", self.slots);
     visit("use_weights", self.use_weights);

@@ -1,4 +1,3 @@
-#include "data/sparse_source.hpp"
 #include "engine/statistics/class_sums.hpp"
 
 namespace orefold {
@@ -98,25 +97,22 @@ class DenseSums final : public Step {
 /// The CPU step of ClassSumsPass for sparse rows.
 class SparseSums final : public Step {
  public:
-  explicit SparseSums(const SparseEntries& entries) : entries_(entries) {}
-
   Needs needs() const override { return {.may_be_slow = true}; }
 
   void process(const Block& block, Reduction& reduction) override {
     auto& sums = reduction.get<SumGroup>();
-    for_sparse_rows(entries_, block.offset, block.rows, [&](Index row, const SparseRow& entries) {
-      sums.add_sparse_row(block.worker, block.labels[row], entries.columns, entries.values, block.weight(row));
-    });
+    const Entries& entries = block.entries;
+    for (Index row = 0; row < block.rows; ++row) {
+      sums.add_sparse_row(block.worker, block.labels[row], entries.begin(row), entries.values_of(row),
+                          block.weight(row));
+    }
   }
-
- private:
-  SparseEntries entries_;
 };
 
 }  // namespace
 
 std::unique_ptr<Step> cpu_step(const ClassSumsPass& pass, Shard& shard) {
-  if (shard.is_sparse()) return std::make_unique<SparseSums>(shard.attached().entries);
+  if (shard.is_sparse()) return std::make_unique<SparseSums>();
   return std::make_unique<DenseSums>(pass, shard);
 }
 

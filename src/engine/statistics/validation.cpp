@@ -62,7 +62,9 @@ std::unique_ptr<Step> cpu_step(const ValidationPass& pass, Shard& shard) {
   const CpuKernels& kernels = cpu_kernels(shard.context().instruction_set());
   return step_from([&](const Block& block, Reduction& result) {
     result.get<Minima>().update(block.worker, [&](auto& found) {
+      if (block.entries.count > 0) examine(kernels, block.entries.values, block.entries.count, 0, {}, 0, found);
       block.visit([&](const auto* values) {
+        if (values == nullptr) return;
         examine(kernels, values, block.rows * block.columns, block.first_row * block.columns, pass.allowed, 0, found);
       });
       if (block.weights == nullptr) return;

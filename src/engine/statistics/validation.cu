@@ -50,9 +50,10 @@ class CudaValidation final : public Step {
   CudaValidation(const ValidationPass& pass, Shard& shard)
       : allowed_(pass.allowed),
         context_(shard.context()),
-        found_(gpu::to_device(shard.budget(), std::vector<Minimum>(size), "a survey")) {}
+        found_(gpu::to_device(shard.budget(), std::vector<Minimum>(size), "the range of the values")) {}
 
   void process(const Block& block, Reduction& /*reduction*/) override {
+    run(block.entries.values, block.entries.count, 0, false);
     block.visit(
         [&](const auto* values) { run(values, block.rows * block.columns, block.first_row * block.columns, false); });
     if (block.weights != nullptr) run(block.weights, block.rows, block.first_row, true);

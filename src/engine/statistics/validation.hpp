@@ -47,9 +47,11 @@ inline constexpr AllowedValues allowed_weights{false, false, max_weight};
 /// the rows are only `for_prediction`, it also throws if they all weigh nothing.
 ValueRange validate_input(Dataset& data, const AllowedValues& allowed = {}, bool for_prediction = false);
 
-/// The pass that finds the first invalid value, and the range of the valid ones.
+/// The pass that finds the first invalid value, and the range of the valid ones. Sparse values were checked when their
+/// source was opened, so it finds only their range.
 struct ValidationPass {
-  static constexpr auto name = "survey";
+  static constexpr auto name = "validation";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
 
   /// The minima kept for the values, followed by the same for the weights. Magnitudes are the bits of a double.
   enum Statistic : std::uint8_t { first_bad, smallest, negated_largest, any_missing, statistic_count };

@@ -1,6 +1,6 @@
 #include "mining/classes/api.hpp"
 
-#include "engine/scoped_labels.hpp"
+#include "engine/given_labels.hpp"
 #include "mining/bayes/driver.hpp"
 
 namespace orefold::bayes {

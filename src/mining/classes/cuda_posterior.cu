@@ -1,4 +1,3 @@
-#include "engine/cuda_entries.cuh"
 #include "mining/classes/answers.hpp"
 #include "mining/classes/densities.cuh"
 #include "reduce/device_sums.cuh"
@@ -14,13 +13,11 @@ __global__ void find_joints(DensitiesView model, const T* __restrict__ rows, Ind
   }
 }
 
-__global__ void find_sparse_joints(DensitiesView model, gpu::DeviceEntries entries, Index first_row, Index count,
-                                   double* joints) {
-  for (Index item = gpu::first_item(); item < count * model.classes; item += gpu::item_step()) {
-    const Index row = first_row + item / model.classes;
-    const Index first = entries.first(row);
-    joints[item] = counts_joint<double>(model, entries.values + first, entries.columns + first, entries.count(row),
-                                        item % model.classes);
+__global__ void find_sparse_joints(DensitiesView model, Entries entries, double* joints) {
+  for (Index item = gpu::first_item(); item < entries.rows * model.classes; item += gpu::item_step()) {
+    const Index row = item / model.classes;
+    joints[item] = counts_joint<double>(model, entries.values + entries.first(row), entries.begin(row),
+                                        entries.size(row), item % model.classes);
   }
 }
 
@@ -56,22 +53,13 @@ class CudaPosterior final : public Step {
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
-    if (!shard_.is_sparse()) return answer_parts(block, nullptr);
-    gpu::for_entries(shard_, block, pass_.output_bytes(),
-                     [&](const Block& part, const gpu::DeviceEntries& entries) { answer_parts(part, &entries); });
-  }
-
-  void finish(Reduction& reduction) override { sums_.add_to(shard_.context(), reduction.get<SumGroup>().totals()); }
-
- private:
-  void answer_parts(const Block& block, const gpu::DeviceEntries* entries) const {
     for (Index first = 0; first < block.rows; first += part_rows_) {
       const Block part = block.part(first, std::min(part_rows_, block.rows - first), pass_.output_bytes());
       const gpu::Grid pairs = gpu::grid_for(part.rows * pass_.model->classes);
       auto* joints = joints_.data<double>();
       part.visit([&]<class T>(const T* rows) {
-        if (entries != nullptr) {
-          gpu::launch(find_sparse_joints, pairs, model_.view(), *entries, first, part.rows, joints);
+        if (shard_.is_sparse()) {
+          gpu::launch(find_sparse_joints, pairs, model_.view(), part.entries, joints);
         } else {
           gpu::launch(find_joints<T>, pairs, model_.view(), rows, part.rows, joints);
         }
@@ -81,6 +69,9 @@ class CudaPosterior final : public Step {
     }
   }
 
+  void finish(Reduction& reduction) override { sums_.add_to(shard_.context(), reduction.get<SumGroup>().totals()); }
+
+ private:
   const PosteriorPass& pass_;
   Shard& shard_;
   gpu::DeviceDensities model_;

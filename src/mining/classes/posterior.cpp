@@ -1,4 +1,3 @@
-#include "data/sparse_source.hpp"
 #include "mining/classes/answers.hpp"
 
 namespace orefold {
@@ -8,9 +7,9 @@ namespace {
 class CpuPosterior final : public Step {
  public:
   CpuPosterior(const PosteriorPass& pass, Shard& shard)
-      : pass_(pass), entries_(shard.attached().entries), kernels_(cpu_kernels(shard.context().instruction_set())) {}
+      : pass_(pass), is_sparse_(shard.is_sparse()), kernels_(cpu_kernels(shard.context().instruction_set())) {}
 
-  Needs needs() const override { return {.may_be_slow = entries_.width > 0}; }
+  Needs needs() const override { return {.may_be_slow = is_sparse_}; }
 
   void process(const Block& block, Reduction& reduction) override {
     const DensitiesView model = pass_.model->view();
@@ -18,19 +17,15 @@ class CpuPosterior final : public Step {
     std::vector<double> joints(round_up(model.classes, class_lanes));
     std::vector<double> log_likelihoods(block.rows);
     block.visit([&]<class T>(const T* values) {
-      const auto answer = [&](Index row) {
-        log_likelihoods[row] = write_answer(model, pass_.answer, values + row * block.columns, joints.data(),
-                                            block.output + row * output_bytes);
-      };
-      if (entries_.width > 0) {
-        return for_sparse_rows(entries_, block.offset, block.rows, [&](Index row, const SparseRow& own) {
-          kernels_.sparse_log_joints(model, own.values.data(), own.columns, std::ssize(own.values), joints.data());
-          answer(row);
-        });
-      }
       for (Index row = 0; row < block.rows; ++row) {
-        kernels_.rows<T>().log_joints(model, values + row * block.columns, joints.data());
-        answer(row);
+        const T* own = values + row * block.columns;
+        if (const Entries& entries = block.entries; is_sparse_) {
+          kernels_.sparse_log_joints(model, entries.values_of(row).data(), entries.begin(row), entries.size(row),
+                                     joints.data());
+        } else {
+          kernels_.rows<T>().log_joints(model, own, joints.data());
+        }
+        log_likelihoods[row] = write_answer(model, pass_.answer, own, joints.data(), block.output + row * output_bytes);
       }
     });
     if (pass_.answer != Answer::none) return;
@@ -41,7 +36,7 @@ class CpuPosterior final : public Step {
 
  private:
   const PosteriorPass& pass_;
-  SparseEntries entries_;
+  bool is_sparse_;
   const CpuKernels& kernels_;
 };
 

@@ -25,7 +25,8 @@ enum class Answer : std::uint8_t {
 
 /// Maps each row to an answer. With `Answer::none`, it sums the rows' weighted log-likelihoods, and their weights.
 struct PosteriorPass {
-  static constexpr auto name = "posterior";
+  static constexpr auto name = "classes.posterior";
+  static constexpr std::array layouts{FeatureLayout::dense, FeatureLayout::sparse};
 
   Frozen<Densities> model;
   Answer answer = Answer::none;

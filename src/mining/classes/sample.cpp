@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/table_source.hpp"
+#include "data/zipped_source.hpp"
 #include "engine/shard.hpp"
 
 namespace orefold {
@@ -24,8 +25,8 @@ GatheredRows draw_sample(Dataset& data, Index most_rows, Index classes, const Ra
 std::unique_ptr<Dataset> open_sample(Context& context, const Points& rows, std::span<const double> weights,
                                      std::span<const Label> labels) {
   const Table table{row_major(rows.values.data(), rows.count(), rows.columns), weights, {}};
-  const auto source = std::make_shared<TableSource>(table);
-  source->attach({labels});
+  std::shared_ptr<Source> source = std::make_shared<TableSource>(table);
+  if (!labels.empty()) source = with_column(source, ColumnArray::of_labels(labels));
   return open_shard(context, source, {.passes = 30}, host);
 }
 

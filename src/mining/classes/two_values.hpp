@@ -16,7 +16,7 @@ std::vector<double> find_two_values(Dataset& data, const ClassSums& sums, std::s
 
 /// Finds the least and the greatest value of some columns, among the rows that have weight.
 struct RangePass {
-  static constexpr auto name = "column ranges";
+  static constexpr auto name = "classes.range";
 
   std::vector<Index> columns;
 

@@ -5,23 +5,17 @@ namespace {
 
 class CpuPairs final : public Step {
  public:
-  CpuPairs(const PairPass& pass, Shard& shard)
+  explicit CpuPairs(const PairPass& pass)
       : cells_{pass.first, pass.last, pass.shift, pass.row_starts.data(), pass.ranges.data()},
-        is_triangle_(pass.is_triangle()),
-        shard_(shard),
-        store_(*shard.attached().baskets),
-        scratch_(shard.context().threads()) {}
+        is_triangle_(pass.is_triangle()) {}
 
-  Needs needs() const override { return {.worker_bytes = store_.scratch_bytes(), .may_be_slow = true}; }
+  Needs needs() const override { return {.may_be_slow = true}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    const auto count_piece = [&](Index /*first*/, const BasketRows& rows) {
-      reduction.get<Counts>().update(block.worker, [&](Updates<Count>& counts) {
-        for (Index row = 0; row < rows.count; ++row) count(rows[row], counts);
-      });
-    };
-    const Index first = shard_.attached().first_basket + block.offset;
-    store_.visit(first, block.rows, shard_.budget(), scratch_[block.worker], count_piece);
+    reduction.get<Counts>().update(block.worker, [&](Updates<Count>& counts) {
+      const Entries baskets = block.entries;
+      for (Index row = 0; row < baskets.rows; ++row) count(baskets[row], counts);
+    });
   }
 
  private:
@@ -43,15 +37,12 @@ class CpuPairs final : public Step {
 
   PairCells cells_;
   bool is_triangle_;
-  Shard& shard_;
-  const BasketStore& store_;
-  std::vector<BasketStore::Scratch> scratch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> cpu_step(const PairPass& pass, Shard& shard) {
-  return std::make_unique<CpuPairs>(pass, shard);
+std::unique_ptr<Step> cpu_step(const PairPass& pass, Shard& /*shard*/) {
+  return std::make_unique<CpuPairs>(pass);
 }
 
 }  // namespace orefold::itemsets

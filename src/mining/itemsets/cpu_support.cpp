@@ -57,10 +57,10 @@ class TreeWalker {
 
   /// Counts the candidates in these baskets. `kept` is null, or has a mask for each basket. If `is_fresh` is set, those
   /// masks have no value yet.
-  void count(const BasketRows& rows, Bits* kept, bool is_fresh, Updates<CountBy>& counts) {
-    for (Index row = 0; row < rows.count;) {
+  void count(const Entries& rows, Bits* kept, bool is_fresh, Updates<CountBy>& counts) {
+    for (Index row = 0; row < rows.rows;) {
       Index members = 0;
-      for (; row < rows.count && members < std::ssize(group_); ++row) {
+      for (; row < rows.rows && members < std::ssize(group_); ++row) {
         const Index size = rows.size(row);
         const Bits whole = size < length_ ? 0 : ~Bits{0} >> std::max<Index>(64 - size, 0);
         if (is_fresh) kept[row] = whole;
@@ -70,8 +70,6 @@ class TreeWalker {
       count_group(rows, members, kept, counts);
     }
   }
-
-  BasketStore::Scratch scratch;
 
  private:
   struct Member {
@@ -84,7 +82,7 @@ class TreeWalker {
   }
 
   /// Copies the items that are kept.
-  void list_items(const BasketRows& rows, Index members) {
+  void list_items(const Entries& rows, Index members) {
     Index room = 0;
     for (Index member = 0; member < members; ++member) {
       __builtin_prefetch(rows.begin(group_[member].row));
@@ -100,7 +98,7 @@ class TreeWalker {
     }
   }
 
-  void count_group(const BasketRows& rows, Index members, Bits* kept, Updates<CountBy>& counts) {
+  void count_group(const Entries& rows, Index members, Bits* kept, Updates<CountBy>& counts) {
     list_items(rows, members);
     Item* present = present_.data();
     for (Index member = 0; member < members; ++member) {
@@ -153,7 +151,7 @@ class TreeWalker {
                   [&](Index number, Index parent) { parents[parent].rows |= children[number].rows; });
   }
 
-  void trim(const BasketRows& rows, Index members, Bits* kept) const {
+  void trim(const Entries& rows, Index members, Bits* kept) const {
     for (Index member = 0; member < members; ++member) {
       Bits useful = 0;
       Index count = 0;
@@ -187,7 +185,6 @@ class CpuSupport final : public Step {
   CpuSupport(const SupportPass& pass, Shard& shard)
       : candidates_(*pass.candidates),
         shard_(shard),
-        store_(*shard.attached().baskets),
         tree_(shard.context(), candidates_),
         trimming_(shard.take_cache<Trimming>()),
         walkers_(shard.context().threads()) {
@@ -201,19 +198,15 @@ class CpuSupport final : public Step {
   Needs needs() const override {
     const Index balanced = shard_.rows() / 64 / 16 / shard_.context().threads();
     const Index groups = std::min({balanced, (Index{1} << 23) / std::ssize(candidates_.lasts), Index{128}});
-    return {64 * std::max<Index>(groups, 1), TreeWalker::bytes(tree_, candidates_) + store_.scratch_bytes()};
+    return {64 * std::max<Index>(groups, 1), TreeWalker::bytes(tree_, candidates_)};
   }
 
   void process(const Block& block, Reduction& reduction) override {
     std::unique_ptr<TreeWalker>& walker = walkers_[block.worker];
     if (!walker) walker = std::make_unique<TreeWalker>(shard_, tree_, candidates_, trims_);
-    const Index origin = shard_.attached().first_basket;
-    const auto count_piece = [&](Index first, const BasketRows& rows) {
-      Bits* kept = trimming_ ? trimming_->kept.data<Bits>() + (first - origin) : nullptr;
-      reduction.get<Tallies>().update(block.worker,
-                                      [&](Updates<CountBy>& counts) { walker->count(rows, kept, is_fresh_, counts); });
-    };
-    store_.visit(origin + block.offset, block.rows, shard_.budget(), walker->scratch, count_piece);
+    Bits* kept = trimming_ ? trimming_->kept.data<Bits>() + block.offset : nullptr;
+    reduction.get<Tallies>().update(
+        block.worker, [&](Updates<CountBy>& counts) { walker->count(block.entries, kept, is_fresh_, counts); });
   }
 
   void finish(Reduction& /*reduction*/) override {
@@ -223,7 +216,6 @@ class CpuSupport final : public Step {
  private:
   const Candidates& candidates_;
   Shard& shard_;
-  const BasketStore& store_;
   PrefixTree tree_;
   std::shared_ptr<Trimming> trimming_;
   bool is_fresh_;

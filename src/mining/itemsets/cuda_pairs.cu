@@ -1,4 +1,3 @@
-#include "mining/itemsets/cuda_baskets.cuh"
 #include "mining/itemsets/cuda_counts.cuh"
 #include "mining/itemsets/passes.hpp"
 
@@ -10,11 +9,11 @@ constexpr int pair_threads = 1024;
 /// A warp takes a basket, and a lane every 32nd of its pairs. The first `hot` elements of a triangle are the pairs of
 /// the most common items, which each thread block counts in its shared memory.
 __global__ void __launch_bounds__(pair_threads)
-    count_pairs(BasketRows rows, PairCells cells, bool is_triangle, int hot, DeviceCounts::Count* counts) {
+    count_pairs(Entries rows, PairCells cells, bool is_triangle, int hot, DeviceCounts::Count* counts) {
   extern __shared__ unsigned hot_counts[];
   for (int cell = threadIdx.x; cell < hot; cell += pair_threads) hot_counts[cell] = 0;
   __syncthreads();
-  for (Index row = gpu::first_item() / gpu::warp_size; row < rows.count; row += gpu::item_step() / gpu::warp_size) {
+  for (Index row = gpu::first_item() / gpu::warp_size; row < rows.rows; row += gpu::item_step() / gpu::warp_size) {
     const Item* basket = rows.begin(row);
     const auto size = static_cast<int>(rows.size(row));
     int position = 1;
@@ -42,7 +41,6 @@ class CudaPairs final : public Step {
  public:
   CudaPairs(const PairPass& pass, Shard& shard)
       : pass_(pass),
-        baskets_(shard),
         counts_(shard, pass.size()),
         row_starts_(gpu::to_device(shard.budget(), pass.row_starts, "the candidates")),
         ranges_(gpu::to_device(shard.budget(), pass.ranges, "the candidates")) {}
@@ -51,17 +49,14 @@ class CudaPairs final : public Step {
     const PairCells cells{pass_.first, pass_.last, pass_.shift, row_starts_.data<Index>(), ranges_.data<Item>()};
     // Half of the shared memory leaves room for a second thread block.
     const Index hot = pass_.is_triangle() ? std::min(pass_.size(), gpu::most_shared_bytes() / 2 / 4) : 0;
-    baskets_.for_parts(block, [&](const BasketRows& rows) {
-      const gpu::Grid grid{divide_up(rows.count, pair_threads / gpu::warp_size), pair_threads, 4 * hot};
-      gpu::launch(count_pairs, grid, rows, cells, pass_.is_triangle(), static_cast<int>(hot), counts_.data());
-    });
+    const gpu::Grid grid{divide_up(block.rows, pair_threads / gpu::warp_size), pair_threads, 4 * hot};
+    gpu::launch(count_pairs, grid, block.entries, cells, pass_.is_triangle(), static_cast<int>(hot), counts_.data());
   }
 
   void finish(Reduction& reduction) override { counts_.download(reduction.get<Counts>()); }
 
  private:
   const PairPass& pass_;
-  DeviceBaskets baskets_;
   DeviceCounts counts_;
   Buffer row_starts_;
   Buffer ranges_;

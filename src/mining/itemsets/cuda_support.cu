@@ -2,7 +2,6 @@
 // then takes a prefix, and intersects its bitmaps. Few words of that are not zero, and only those are visited, with a
 // lane for each last item.
 
-#include "mining/itemsets/cuda_baskets.cuh"
 #include "mining/itemsets/cuda_counts.cuh"
 #include "mining/itemsets/passes.hpp"
 #include "orefold/error.hpp"
@@ -36,8 +35,8 @@ struct TileWork {
 
 /// Sets the bits of this thread's basket, or clears the words that hold them.
 template <bool sets>
-__device__ void mark(const BasketRows& rows, Index row, const TileCandidates& candidates, unsigned* bitmaps) {
-  if (row >= rows.count || rows.size(row) <= candidates.prefix_length) return;
+__device__ void mark(const Entries& rows, Index row, const TileCandidates& candidates, unsigned* bitmaps) {
+  if (row >= rows.rows || rows.size(row) <= candidates.prefix_length) return;
   const Item* end = rows.begin(row + 1);
   for (const Item* item = rows.begin(row); item < end && *item < candidates.bound; ++item) {
     const int offset = candidates.offset_of[*item];
@@ -85,12 +84,12 @@ __device__ void count_prefixes(const TileCandidates& candidates, int first, int 
 
 /// Bitmaps that exceed the shared memory are in `spilled`, which starts and ends as zeros.
 template <bool is_shared>
-__global__ void __launch_bounds__(tile_rows) count_tiles(BasketRows rows, TileCandidates candidates, TileWork work,
+__global__ void __launch_bounds__(tile_rows) count_tiles(Entries rows, TileCandidates candidates, TileWork work,
                                                          unsigned* spilled, DeviceCounts::Count* counts) {
   extern __shared__ unsigned shared_bitmaps[];
   __shared__ int next_prefix;
   unsigned* bitmaps = is_shared ? shared_bitmaps : spilled + Index{blockIdx.x} * candidates.words;
-  for (Index task = blockIdx.x; task < divide_up(rows.count, tile_rows) * work.slices; task += gridDim.x) {
+  for (Index task = blockIdx.x; task < divide_up(rows.rows, tile_rows) * work.slices; task += gridDim.x) {
     const Index row = task / work.slices * tile_rows + threadIdx.x;
     const auto edge = [&](Index slice) {
       return work.first + static_cast<int>((work.last - work.first) * slice / work.slices);
@@ -115,7 +114,7 @@ __global__ void __launch_bounds__(tile_rows) count_tiles(BasketRows rows, TileCa
 class CudaSupport final : public Step {
  public:
   CudaSupport(const SupportPass& pass, Shard& shard)
-      : candidates_(*pass.candidates), shard_(shard), baskets_(shard), counts_(shard, std::ssize(candidates_.lasts)) {
+      : candidates_(*pass.candidates), shard_(shard), counts_(shard, std::ssize(candidates_.lasts)) {
     std::vector<int> offset_of(candidates_.bound(), -1);
     Index words = 0;
     const auto send = [&](const std::vector<int>& values) {
@@ -143,25 +142,23 @@ class CudaSupport final : public Step {
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
-    baskets_.for_parts(block, [&](const BasketRows& rows) {
-      // This keeps a launch within about a tenth of a second, even if no word is zero.
-      constexpr Index most_work = Index{1} << 34;
-      const Index tiles = divide_up(rows.count, tile_rows);
-      const Index work = tiles * (std::ssize(candidates_.lasts) + 16 * candidates_.prefix_count());
-      const Index step = divide_up(candidates_.prefix_count(), divide_up(work, most_work));
-      for (Index first = 0; first < candidates_.prefix_count(); first += step) {
-        if (first > 0) gpu::wait();
-        shard_.context().poll();
-        launch(rows, first, std::min(first + step, candidates_.prefix_count()));
-      }
-    });
+    // This keeps a launch within about a tenth of a second, even if no word is zero.
+    constexpr Index most_work = Index{1} << 34;
+    const Index tiles = divide_up(block.rows, tile_rows);
+    const Index work = tiles * (std::ssize(candidates_.lasts) + 16 * candidates_.prefix_count());
+    const Index step = divide_up(candidates_.prefix_count(), divide_up(work, most_work));
+    for (Index first = 0; first < candidates_.prefix_count(); first += step) {
+      if (first > 0) gpu::wait();
+      shard_.context().poll();
+      launch(block.entries, first, std::min(first + step, candidates_.prefix_count()));
+    }
   }
 
   void finish(Reduction& reduction) override { counts_.download(reduction.get<Tallies>()); }
 
  private:
-  void launch(const BasketRows& rows, Index first, Index last) const {
-    const Index tiles = divide_up(rows.count, tile_rows);
+  void launch(const Entries& rows, Index first, Index last) const {
+    const Index tiles = divide_up(rows.rows, tile_rows);
     const Index slices = std::min(divide_up(2 * blocks_, tiles), divide_up(last - first, tile_rows));
     const TileWork work{static_cast<int>(first), static_cast<int>(last), static_cast<int>(slices)};
     if (spilled_) {
@@ -174,7 +171,6 @@ class CudaSupport final : public Step {
 
   const Candidates& candidates_;
   Shard& shard_;
-  DeviceBaskets baskets_;
   DeviceCounts counts_;
   std::vector<Buffer> memory_;
   TileCandidates view_{};

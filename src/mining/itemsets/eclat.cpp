@@ -19,8 +19,8 @@ ItemSpan up_to(ItemSpan basket, Item codes) {
   return basket;
 }
 
-BitmapNode bitmap_root(const MiningJob& job, const BasketRows& baskets, Item codes) {
-  const Index words = bitmap_words(baskets.count);
+BitmapNode bitmap_root(const MiningJob& job, const Entries& baskets, Item codes) {
+  const Index words = bitmap_words(baskets.rows);
   BitmapNode root{codes, words, {job.budget(), codes, search_purpose}, {job.budget(), codes * words, search_purpose}};
   for (Item code = 0; code < codes; ++code) {
     root.items[code] = {&root.memory[code * words], static_cast<std::uint32_t>(job.vocabulary.counts[code]), code};
@@ -28,7 +28,7 @@ BitmapNode bitmap_root(const MiningJob& job, const BasketRows& baskets, Item cod
   job.context().for_ranges(words, codes + 4 * job.entries / words, [&](Index first, Index last) {
     std::vector<Bits> rows_of(codes);
     for (Index word = first; word < last; ++word) {
-      for (Index row = 64 * word; row < std::min(64 * word + 64, baskets.count); ++row) {
+      for (Index row = 64 * word; row < std::min(64 * word + 64, baskets.rows); ++row) {
         for (const Item code : up_to(baskets[row], codes)) rows_of[code] |= Bits{1} << row % 64;
       }
       for (Item code = 0; code < codes; ++code) root.memory[code * words + word] = std::exchange(rows_of[code], 0);
@@ -37,7 +37,7 @@ BitmapNode bitmap_root(const MiningJob& job, const BasketRows& baskets, Item cod
   return root;
 }
 
-ListNode list_root(const MiningJob& job, const BasketRows& baskets, Item codes) {
+ListNode list_root(const MiningJob& job, const Entries& baskets, Item codes) {
   const Index entries = entries_of(job.vocabulary, codes);
   const Index shares =
       std::clamp<Index>(entries / (16 * Index{codes} + 50'000), 1, 4 * job.context().threads() + (entries >> 24));
@@ -48,7 +48,7 @@ ListNode list_root(const MiningJob& job, const BasketRows& baskets, Item codes) 
   const auto for_entries = [&](const auto& use) {
     job.collector.run(shares, [&](Index share, int /*worker*/) {
       Index* own = &cursors[share * codes];
-      for (Index row = baskets.count * share / shares; row < baskets.count * (share + 1) / shares; ++row) {
+      for (Index row = baskets.rows * share / shares; row < baskets.rows * (share + 1) / shares; ++row) {
         const ItemSpan basket = up_to(baskets[row], codes);
         if (basket.size() < 2) continue;
         for (const Item code : basket.subspan(skipped)) use(own[code]++, row);
@@ -89,13 +89,13 @@ void eclat(const MiningJob& job, const BasketStore& store) {
     store.items.read(0, store.items.size(),
                      items.reuse(job.budget(), store.items.size() + GatherState::overrun, search_purpose));
   }
-  const BasketRows baskets =
-      store.is_on_disk() ? BasketRows{starts.data(), items.data(), store.size()} : store.rows(0, store.size());
+  const Entries baskets = store.is_on_disk() ? Entries{starts.data(), items.data(), store.size()}
+                                             : Entries{store.starts.data(), store.items.data(), store.size()};
 
   TaskQueue tasks;
   Level pairs;
   const bool on_gpu = job.place != host;
-  if (suits_bitmaps(baskets.count, codes, entries_of(job.vocabulary, codes)) && !(on_gpu && codes <= most_paired)) {
+  if (suits_bitmaps(baskets.rows, codes, entries_of(job.vocabulary, codes)) && !(on_gpu && codes <= most_paired)) {
     tasks.offer(std::make_shared<SearchTask>(SearchPath{}, bitmap_root(job, baskets, codes)));
   } else {
     const Item paired = on_gpu ? triangle_rows(job.vocabulary, std::min(codes, most_paired)) : 0;

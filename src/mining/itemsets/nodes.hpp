@@ -43,7 +43,7 @@ struct ListNode {
 
   Index branches = 0;
   HostArray<ItemOccurrences> items{};
-  BasketRows baskets{};  ///< A basket may end with numbers that are higher than any item's.
+  Entries baskets{};  ///< A basket may end with numbers that are higher than any item's.
   HostArray<std::uint32_t> occurrences{};
   HostArray<Index> own_starts{};
   HostArray<Item> own_items{};

@@ -43,6 +43,7 @@ struct PairCells {
 /// Counts the baskets that have each pair of items. PairCells describes its fields.
 struct PairPass {
   static constexpr auto name = "itemsets.pairs";
+  static constexpr std::array layouts{FeatureLayout::ragged};
 
   Item first = 0;
   Item last = 0;
@@ -86,6 +87,7 @@ struct Candidates {
 /// Counts the baskets that have each candidate. A dataset serves one search, whose passes never get shorter.
 struct SupportPass {
   static constexpr auto name = "itemsets.support";
+  static constexpr std::array layouts{FeatureLayout::ragged};
 
   std::shared_ptr<Candidates> candidates = std::make_shared<Candidates>();  ///< It is never null.
   bool is_whole_level = false;  ///< If this is set, an item that is in no candidate is in no longer candidate either.

@@ -50,7 +50,7 @@ void EclatSearcher::gather_entries(const ListNode& node, Item branch) {
   const ListNode::ItemOccurrences& own = node.items[branch];
   const auto bound = static_cast<Item>(has_guards() ? node.items.size() : 0);
   GatherState job{node.baskets.starts,
-                  node.baskets.items,
+                  node.baskets.indices,
                   node.occurrences.data() + own.first,
                   0,
                   own.last - own.first,

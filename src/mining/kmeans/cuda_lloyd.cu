@@ -113,7 +113,7 @@ class ResidentLloyd {
 /// The pass of a resident iteration, which never leaves this process. Its first step sets up the iterations, so that
 /// the shard can make room for them.
 struct ResidentLloydPass {
-  static constexpr auto name = "kmeans.own_centres";
+  static constexpr auto name = "kmeans.resident_lloyd";
 
   const Assignment& start;
   const LloydParams& params;

@@ -9,7 +9,7 @@ namespace orefold::latent {
 /// The E-step. It computes each row's responsibilities, and sums the weighted statistics in the layout of the model's
 /// table. See GaussianSums.
 struct ExpectationPass {
-  static constexpr auto name = "latent.share";
+  static constexpr auto name = "latent.expectation";
 
   Densities model;
 

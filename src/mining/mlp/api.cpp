@@ -1,4 +1,4 @@
-#include "engine/scoped_labels.hpp"
+#include "engine/given_labels.hpp"
 #include "mining/mlp/driver.hpp"
 
 namespace orefold::mlp {
@@ -7,11 +7,10 @@ Model train(Model model, Data& data, const Targets& targets, const Options& opti
   return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
     const Workload workload = training_workload(model, options, call.source().schema().columns);
     const Design& design = model.design;
-    const ScopedLabels labelled =
-        design.loss == Loss::log_loss
-            ? ScopedLabels(call.source(), GivenLabels{targets.labels, static_cast<int>(design.answers)})
-            : ScopedLabels(call.source(), targets.values, design.answers, design.loss != Loss::poisson);
-    return train(*call.own_dataset(workload), std::move(model), options, features);
+    const ColumnArray y = design.loss == Loss::log_loss
+                              ? checked_labels({targets.labels, static_cast<int>(design.answers)})
+                              : checked_targets(targets.values, design.answers, design.loss != Loss::poisson);
+    return train(*call.own_dataset(workload, y), std::move(model), options, features);
   });
 }
 

@@ -29,16 +29,15 @@ struct RecordPass {
 /// Writes a block's records.
 struct RecordWriter {
   Block block;
-  const double* targets;  ///< These are the block's targets, or null if it has labels.
-  Index size;             ///< This counts the numbers in a record.
+  Index size;  ///< This counts the numbers in a record.
   double weight_scale;
 
   template <class T>
   OREFOLD_SHARED T item(Index row, Index position) const {
     if (position < block.columns) return static_cast<const T*>(block.values)[row * block.columns + position];
     if (position == size - 1) return static_cast<T>(block.weight(row) * weight_scale);
-    if (targets == nullptr) return static_cast<T>(block.labels[row]);
-    return static_cast<T>(targets[row * (size - block.columns - 1) + position - block.columns]);
+    if (block.targets == nullptr) return static_cast<T>(block.labels[row]);
+    return static_cast<T>(block.targets[row * block.target_count + position - block.columns]);
   }
 };
 
@@ -64,7 +63,7 @@ struct GradientPass {
 
 /// Maps each row to its label or its values.
 struct PredictPass {
-  static constexpr auto name = "mlp.answer";
+  static constexpr auto name = "mlp.predict";
 
   NetworkShape shape;
   Parameters parameters{};

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <optional>
-
-#include "core/files.hpp"
+#include "engine/row_store.hpp"
 #include "mining/mlp/passes.hpp"
 
 namespace orefold::mlp {
 
-/// A store of every row's record, in the rows' order. It is on the dataset's device if it fits, else on the host, else
-/// in a file.
+/// A copy of every row's record, from which shuffled windows are read.
 class Records final : private Sink {
  public:
   /// No window will have more than `window_rows`.
@@ -21,17 +18,15 @@ class Records final : private Sink {
   const void* on_host(const RowOrder& order, Index count);
 
  private:
-  void write(Index first_row, Index rows, const std::byte* output, Place from) override;
-  bool is_resident() const { return memory_ && memory_.place() == place_; }
+  void write(Index first_row, Index rows, const std::byte* output, Place from) override {
+    store_.write(first_row, rows, output, from);
+  }
 
-  Context& context_;
-  Place place_;
   Index size_;
   Index bytes_;
   Buffer staged_;
-  Buffer sent_;
-  Buffer memory_;
-  std::optional<TemporaryFile> file_;
+  RowStore store_;
+  Buffer sent_;  // A window goes here if the device is a GPU that the store does not fit in.
 };
 
 }  // namespace orefold::mlp

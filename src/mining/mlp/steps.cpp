@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/gpu.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "mining/mlp/network.hpp"
 #include "mining/mlp/passes.hpp"
@@ -10,15 +9,8 @@ namespace orefold::mlp {
 namespace {
 
 void record(const RecordPass& pass, const Shard& shard, const Block& block, void* out) {
-  RecordWriter writer{block, nullptr, pass.shape.record_size(), pass.weight_scale};
-  const Index targets = pass.shape.targets();
-  if (!pass.shape.classifies()) writer.targets = &shard.attached().targets[block.offset * targets];
-  if (shard.place() != host) {
-    const Index bytes = block.rows * targets * Index{sizeof(double)};
-    const Buffer sent = writer.targets != nullptr ? shard.budget().allocate(bytes, "the targets") : Buffer{};
-    if (sent) gpu::copy(sent.data(), std::exchange(writer.targets, sent.data<double>()), bytes);
-    return record_on_gpu(writer, out);
-  }
+  const RecordWriter writer{block, pass.shape.record_size(), pass.weight_scale};
+  if (shard.place() != host) return record_on_gpu(writer, out);
   block.visit([&]<class T>(const T* values) {
     T* next = static_cast<T*>(out);
     for (Index row = 0; row < block.rows; ++row) {

@@ -1,4 +1,4 @@
-#include "engine/scoped_labels.hpp"
+#include "engine/given_labels.hpp"
 #include "mining/tree/driver.hpp"
 
 namespace orefold::tree {

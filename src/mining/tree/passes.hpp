@@ -69,7 +69,7 @@ struct HistogramView {
 /// weight and then, if rows are weighted, the number of its rows. Beside that it has its lowest key, and its highest
 /// key negated.
 struct HistogramPass {
-  static constexpr auto name = "tree.count";
+  static constexpr auto name = "tree.histograms";
   static constexpr std::size_t groups = 2;
 
   FlatTree flat_tree;
@@ -113,7 +113,7 @@ struct HistogramPass {
 
 /// Brings the rows of some nodes to the driver.
 struct NodeRowsPass {
-  static constexpr auto name = "tree.pile";
+  static constexpr auto name = "tree.node_rows";
 
   FlatTree flat_tree;
   Quantiser quantiser;

@@ -2,7 +2,8 @@
 #include <cmath>
 #include <thread>
 
-#include "data/sparse_source.hpp"
+#include "data/entry_source.hpp"
+#include "data/zipped_source.hpp"
 #include "engine/open_dataset.hpp"
 #include "engine/statistics/class_sums.hpp"
 #include "engine/statistics/features.hpp"
@@ -104,8 +105,8 @@ TEST_P(Engine, SparseRowsAreSummedByClass) {
   const std::vector<std::int32_t> columns{0, 2, 2};
   const std::vector<float> values{1, 0.5, 4};
   const std::vector<Label> labels{1, 0, 1};
-  const auto source = open_sparse(3, {starts.data(), columns.data(), row_major(values.data(), 3, 1), 3}, {}, nullptr);
-  source->attach({.labels = labels, .entries = source->attached().entries});
+  const EntryArrays arrays{3, StoredArray(starts.data()), StoredArray(columns.data()), row_major(values.data(), 3, 1)};
+  const auto source = with_column(open_sparse(arrays, 3, nullptr), ColumnArray::of_labels(labels));
   Context context(config());
   const auto data = open_dataset(context, source, {});
   EXPECT_EQ(class_totals(*data, validate_input(*data), 2), (std::vector<double>{0, 0, 0, 1, 1, 0, 4.5, 2}));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "engine/scoped_labels.hpp"
+#include "data/zipped_source.hpp"
 #include "mining/tree/driver.hpp"
 #include "support.hpp"
 #include "testing/scattered_dataset.hpp"
@@ -53,9 +53,8 @@ void expect_one_tree_by_any_way(const tree::Options& options, bool is_weighted, 
   expect_same_tree(tree::fit(table.values, sample.labels, options, config, table.weights), expected);
 
   Context context(config);
-  TableSource source(table);
-  const ScopedLabels labelled(source, {sample.labels, options.classes});
-  const auto scattered = scatter(context, source, tree::fit_workload, 3);
+  const auto source = with_column(std::make_shared<TableSource>(table), ColumnArray::of_labels(sample.labels));
+  const auto scattered = scatter(context, *source, tree::fit_workload, 3);
   expect_same_tree(tree::grow(*scattered, options, {.most_gathered_rows = 1000}), expected);
 }
 
@@ -74,9 +73,9 @@ TEST(Tree, ThreadsThatShareAColumnGrowWhatPassesDo) {
   const Sample<float> sample(70'001, 3);
   const tree::Options options{.classes = 3, .categories = {0, 0, 0, 6}, .max_depth = 4};
   Context context({"cpu", 1});
-  TableSource source(Table{sample.matrix(), {}, {}});
-  const ScopedLabels labelled(source, {sample.labels, options.classes});
-  const auto scattered = scatter(context, source, tree::fit_workload, 3);
+  const auto source =
+      with_column(std::make_shared<TableSource>(Table{sample.matrix(), {}, {}}), ColumnArray::of_labels(sample.labels));
+  const auto scattered = scatter(context, *source, tree::fit_workload, 3);
   expect_same_tree(tree::fit(sample.matrix(), sample.labels, options, {"cpu", 4}),
                    tree::grow(*scattered, options, {.most_gathered_rows = 0}));
 }

@@ -62,10 +62,7 @@ def slope(model, data, targets, weights):
     if hasattr(model, "classes_"):
         rows = model._read_labelled(data, targets, weights, model._expected())[0]
     else:
-        rows = model._read_new_rows(data, weights)
-        source = rows.open(model.device)
-        source.attach_targets(targets.reshape(len(targets), -1))
-        rows = dataclasses.replace(rows, open=lambda _device: source)
+        rows = dataclasses.replace(model._read_new_rows(data, weights), targets=targets)
     with rows.job(model.device) as job:
         return model._model().slope(job, model.alpha)
 

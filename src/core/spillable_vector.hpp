@@ -7,6 +7,36 @@
 
 namespace orefold {
 
+/// A read-only view of an array that is in memory or in a temporary file.
+template <class T>
+class StoredArray {
+ public:
+  StoredArray() = default;
+  explicit StoredArray(const T* data) : data_(data) {}
+  explicit StoredArray(const TemporaryFile& file) : file_(&file) {}
+
+  bool is_on_disk() const { return file_ != nullptr; }
+
+  /// Returns the values, which must not be on disk.
+  const T* data() const { return data_ + first_; }
+
+  StoredArray from(Index first) const {
+    StoredArray rest = *this;
+    rest.first_ += first;
+    return rest;
+  }
+
+  void read(Index first, Index count, T* out) const {
+    if (is_on_disk()) return file_->read((first_ + first) * Index{sizeof(T)}, out, count * Index{sizeof(T)});
+    std::copy_n(data() + first, count, out);
+  }
+
+ private:
+  const T* data_ = nullptr;
+  const TemporaryFile* file_ = nullptr;
+  Index first_ = 0;
+};
+
 /// Holds a growing array in memory, until its owner or a failed allocation moves it to a temporary file. Threads may
 /// read and write different parts at the same time.
 template <class T>
@@ -34,10 +64,10 @@ class SpillableVector {
     memory_ = {};
   }
 
-  void read(Index first, Index count, T* out) const {
-    if (file_) return file_->read(first * unit, out, count * unit);
-    std::copy_n(data() + first, count, out);
-  }
+  /// Returns a view, which lasts until the vector grows or moves.
+  StoredArray<T> stored() const { return file_ ? StoredArray<T>(*file_) : StoredArray<T>(data()); }
+
+  void read(Index first, Index count, T* out) const { stored().read(first, count, out); }
 
   void write(Index first, Index count, const T* values) const {
     if (file_) return file_->write(first * unit, values, count * unit);
