@@ -141,7 +141,7 @@ void bind_mlp(nb::module_& module) {
       .def_ro("has_converged", &Model::has_converged)
       .def("check", mlp::check)
       .def("trained", train_network, "job"_a, "options"_a, "features"_a, "on_iteration"_a.none())
-      .def("slope", network_loss_and_gradient)
+      .def("loss_and_gradient", network_loss_and_gradient)
       .def("answers", network_predictions);
   def_numbers(model, "parameters", &Model::parameters);
 }

@@ -102,12 +102,12 @@ std::tuple<nb::any, nb::any> run_search(const Job& job, const neighbors::Referen
 
 void bind_neighbors(nb::module_& module) {
   using namespace nb::literals;
-  nb::enum_<neighbors::ResultKind>(module, "NeighborAnswer")
+  nb::enum_<neighbors::ResultKind>(module, "NeighborResultKind")
       .value("neighbors", neighbors::ResultKind::neighbors)
       .value("shares", neighbors::ResultKind::shares)
       .value("winner", neighbors::ResultKind::winner)
       .value("means", neighbors::ResultKind::means);
-  nb::class_<neighbors::ResultSpec>(module, "NeighborQuestion")
+  nb::class_<neighbors::ResultSpec>(module, "NeighborResultSpec")
       .def(nb::init<neighbors::ResultKind, Index, Metric, bool, bool, Index>(), "answer"_a, "k"_a, "metric"_a,
            "skips_self"_a, "weighs_by_distance"_a, "width"_a);
   nb::class_<Encoded>(module, "Encoded")
@@ -123,7 +123,7 @@ void bind_neighbors(nb::module_& module) {
   module.def("encode_references", encode_references);
   module.def("encode_queries", encode_queries);
   module.def("prepare_references", prepare);
-  module.def("ask_neighbors", run_search, "job"_a, "references"_a, "question"_a, "queries"_a, "is_mapped"_a,
+  module.def("search_neighbors", run_search, "job"_a, "references"_a, "spec"_a, "queries"_a, "is_mapped"_a,
              "magnitude"_a, "known"_a.none(), "first_row"_a);
 }
 

@@ -82,8 +82,8 @@ void bind_ranks(nb::module_& module) {
   const auto join = [](nb::object comm) { return detail::join(std::make_unique<PythonCommunicator>(std::move(comm))); };
   nb::class_<Ranks>(module, "Ranks")
       .def_static("join", join)
-      .def_static("seat", resources_bytes)
-      .def_static("seated", with_allotment)
+      .def_static("own_resources", resources_bytes)
+      .def_static("with_allotment", with_allotment)
       .def_prop_ro("rank", &Ranks::rank)
       .def_prop_ro("size", &Ranks::size)
       .def("alone", [](const Ranks& self) { return std::make_shared<Ranks>(self.allotment()); })

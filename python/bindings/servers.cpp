@@ -6,14 +6,14 @@
 namespace orefold::python {
 namespace {
 
-std::pair<Bytes, Index> outline_of(const Job& job) {
+std::pair<Bytes, Index> metadata_of(const Job& job) {
   Context context(job.settings.config(), job.source.budget);
   context.begin_stage("Reading", 1);
   const DatasetMetadata metadata = DatasetMetadata::of(context, *job.source.rows);
   return {metadata.to_bytes(), metadata.rows};
 }
 
-Bytes join_outlines(const std::vector<Bytes>& messages) {
+Bytes concatenate_metadata(const std::vector<Bytes>& messages) {
   std::vector<DatasetMetadata> parts(messages.size());
   std::ranges::transform(messages, parts.begin(), DatasetMetadata::parse);
   return DatasetMetadata::concatenate(parts).to_bytes();
@@ -63,8 +63,8 @@ void bind_servers(nb::module_& module) {
   nb::class_<OwnedServer>(module, "Server")
       .def(nb::init<std::vector<std::pair<SourceHandle, Index>>, Bytes, Index, Settings>())
       .def("answer", &OwnedServer::answer, Released());
-  module.def("outline_of", outline_of, Released());
-  module.def("join_outlines", join_outlines);
+  module.def("metadata_of", metadata_of, Released());
+  module.def("concatenate_metadata", concatenate_metadata);
   module.def("merge_replies", merge_replies, Released());
 }
 

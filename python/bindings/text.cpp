@@ -22,7 +22,7 @@ void bind_text(nb::module_& module) {
     const nb::gil_scoped_release released;
     return text::whole_rows(text_of(block), before_field);
   });
-  module.def("look_at_block", [](const Run<std::uint8_t>& block, char delimiter, bool seeks_codes, bool long_too) {
+  module.def("scan_text_block", [](const Run<std::uint8_t>& block, char delimiter, bool seeks_codes, bool long_too) {
     const nb::gil_scoped_release released;
     const bool has_quotes = text_of(block).find('"') != std::string_view::npos;
     const auto lines = has_quotes ? text::line_feeds(text_of(block)) : 0;

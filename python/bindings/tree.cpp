@@ -60,7 +60,7 @@ void bind_tree(nb::module_& module) {
       .value("horizontal", tree::Strategy::horizontal)
       .value("vertical", tree::Strategy::vertical)
       .value("pure", tree::Strategy::pure);
-  nb::enum_<tree::PredictionKind>(module, "TreeAnswer")
+  nb::enum_<tree::PredictionKind>(module, "TreePredictionKind")
       .value("leaf", tree::PredictionKind::leaf)
       .value("label", tree::PredictionKind::label)
       .value("probabilities", tree::PredictionKind::probabilities);

@@ -103,7 +103,7 @@ class _BasketPartReader:
 
     def measure(self, part: Part) -> tuple[tuple[bytes, int], NDArray[np.int64]]:
         with engine_settings("cpu") as settings:
-            return _core.outline_of(_core.Job(self.source(part), settings, None)), self._adopted(part)[1]
+            return _core.metadata_of(_core.Job(self.source(part), settings, None)), self._adopted(part)[1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,9 +119,9 @@ class DaskBaskets:
         """Reads every part. The store that it returns has the vocabulary, and no baskets."""
         vocabularies, are_text, notes = zip(*parts.each(_BasketPartReader(read).describe), strict=True)
         reader = _BasketPartReader(read, _core.Baskets.unite(vocabularies, any(are_text)))
-        outlines, pairs = zip(*parts.each(reader.measure), strict=True)
+        part_metadata, pairs = zip(*parts.each(reader.measure), strict=True)
         store = _core.Baskets.stand_in(reader.vocabulary, np.sum(pairs, axis=0))
-        return LoadedBaskets(store, any(are_text), notes[0]), cls(parts, reader, layout_of(list(outlines)))
+        return LoadedBaskets(store, any(are_text), notes[0]), cls(parts, reader, layout_of(list(part_metadata)))
 
     def link(self, device: Devices) -> AbstractContextManager[_core.Link | None]:
         return self.parts.link(self.reader.source, self.layout, device)

@@ -178,7 +178,7 @@ class DaskParts(Parts):
         servers = {}
         for owner, numbers in held.items():
             starts, parts = [first_rows[at] for at in numbers], [self._parts[at] for at in numbers]
-            servers[owner] = self._submit(owner, Server, task, layout.outline, device, starts, *parts)
+            servers[owner] = self._submit(owner, Server, task, layout.metadata, device, starts, *parts)
 
         def ask(request: bytes, may_merge: bool) -> list[bytes]:
             owners = list(servers)
@@ -187,7 +187,7 @@ class DaskParts(Parts):
                 return self._in_a_tree(replies, owners, merge_replies, _FAN_IN if may_merge else len(owners), sent)
 
         try:
-            yield _core.Link(layout.outline, self.least_memory(), ask)
+            yield _core.Link(layout.metadata, self.least_memory(), ask)
         finally:
             servers.clear()
 

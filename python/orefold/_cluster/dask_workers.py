@@ -49,9 +49,9 @@ class WorkerResources(NamedTuple):
     def of(cls, dask_worker: Any) -> "WorkerResources":
         """Takes half of the worker's memory, since the other half is for its partitions."""
         if dask_worker is None:
-            return cls(_core.Ranks.seat(), default_threads(None), sys.maxsize)
+            return cls(_core.Ranks.own_resources(), default_threads(None), sys.maxsize)
         return cls(
-            _core.Ranks.seat(),
+            _core.Ranks.own_resources(),
             dask_worker.state.nthreads,
             (dask_worker.memory_manager.memory_limit or sys.maxsize) // 2,
         )
@@ -75,11 +75,11 @@ class WorkerSettings:
     def _share_of(self, address: str, resources: WorkerResources, calls: int = 1) -> _core.Ranks:
         workers = {**self.workers, address: resources}
         hosts, position = [one.on_host for one in workers.values()], list(workers).index(address)
-        whole = _core.Ranks.seated(hosts, position, resources.threads, resources.memory)
+        whole = _core.Ranks.with_allotment(hosts, position, resources.threads, resources.memory)
         if calls == 1:
             return whole
         threads, memory = _core.default_threads(whole), _core.default_memory_limit(whole)
-        return _core.Ranks.seated(hosts, position, max(threads // calls, 1), _divided(memory, calls))
+        return _core.Ranks.with_allotment(hosts, position, max(threads // calls, 1), _divided(memory, calls))
 
     def least_memory(self) -> int:
         shares = (self._share_of(address, resources) for address, resources in self.workers.items())
@@ -146,8 +146,8 @@ def merge_replies(request: bytes, *replies: bytes) -> bytes:
 class Server:
     """A server answers one job's passes on one worker's parts. If Dask moves or recomputes it, it starts afresh."""
 
-    def __init__(self, open_part: Task, outline: bytes, device: Devices, first_rows: list[int], *parts: Part) -> None:
-        self._arguments: tuple[Any, ...] = open_part, outline, device, first_rows, *parts
+    def __init__(self, open_part: Task, metadata: bytes, device: Devices, first_rows: list[int], *parts: Part) -> None:
+        self._arguments: tuple[Any, ...] = open_part, metadata, device, first_rows, *parts
         self._server: _core.Server | None = None
         self._lock = threading.Lock()
 
@@ -160,7 +160,7 @@ class Server:
             return self._server.answer(request)
 
     @staticmethod
-    def _start(open_part: Task, outline: bytes, device: Devices, first_rows: list[int], *parts: Part) -> _core.Server:
+    def _start(open_part: Task, metadata: bytes, device: Devices, first_rows: list[int], *parts: Part) -> _core.Server:
         sources = list(zip(map(open_part.run, parts), first_rows, strict=True))
         with open_part.worker_settings.applied(), engine_settings(device) as settings:
-            return _core.Server(sources, outline, current_settings().host_memory() // 2, settings)
+            return _core.Server(sources, metadata, current_settings().host_memory() // 2, settings)

@@ -52,7 +52,7 @@ class Part:
 class PartLayout(NamedTuple):
     """The layout says how the rows are divided among the parts."""
 
-    outline: bytes  # It describes all the parts together.
+    metadata: bytes  # It describes all the parts together.
     counts: list[int]  # Each part has this many rows.
 
 
@@ -82,10 +82,10 @@ class Parts(abc.ABC):
         """Merges the parts' messages into one. A rank gets its own, which the engine merges with the others'."""
 
 
-def layout_of(outlines: list[tuple[bytes, int] | None]) -> PartLayout:
-    """Joins the parts' outlines and row counts. At least one part must have them."""
-    whole = _core.join_outlines([outline for outline, _ in filter(None, outlines)])
-    return PartLayout(whole, [0 if outline is None else outline[1] for outline in outlines])
+def layout_of(part_metadata: list[tuple[bytes, int] | None]) -> PartLayout:
+    """Joins the parts' metadata and row counts. At least one part must have them."""
+    whole = _core.concatenate_metadata([metadata for metadata, _ in filter(None, part_metadata)])
+    return PartLayout(whole, [0 if metadata is None else metadata[1] for metadata in part_metadata])
 
 
 def is_empty(data: Any) -> bool:

@@ -138,10 +138,10 @@ def _schema_of(expected: ExpectedColumns, part: Part) -> tuple[_RowSchema | None
 
 
 class _PreparedPart(NamedTuple):
-    """These are one part's rows in the common schema, with their outline and count."""
+    """These are one part's rows in the common schema, with their metadata and count."""
 
     rows: Rows
-    outline: tuple[bytes, int]
+    metadata: tuple[bytes, int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,15 +164,15 @@ class _RowPartReader:
             rows = dataclasses.replace(rows, labels=rows.labels.among(self.schema.classes))
         try:
             with rows.job("auto") as job:
-                return _PreparedPart(rows, _core.outline_of(job))
+                return _PreparedPart(rows, _core.metadata_of(job))
         except NoRows:
             return None
 
     def measure(self, part: Part) -> tuple[tuple[bytes, int] | None, Any]:
-        """Returns the part's outline, and the number of rows in each class."""
+        """Returns the part's metadata, and the number of rows in each class."""
         if (ready := self.ready(part)) is None:
             return None, 0
-        return ready.outline, 0 if ready.rows.labels is None else ready.rows.labels.counts()
+        return ready.metadata, 0 if ready.rows.labels is None else ready.rows.labels.counts()
 
     def apply(self, function: Callable[[Rows], Result], part: Part) -> Result | None:
         ready = self.ready(part)
@@ -262,12 +262,12 @@ def _read_anywhere(data: Any, sample_weight: Any, expected: ExpectedColumns, y: 
     reader = _agree_on_schema(parts, expected)
     if own_rank() == 0 and not expected.id_columns:
         warn_of_id_columns(reader.schema.id_columns)
-    outlines, class_counts = zip(*parts.each(reader.measure), strict=True)
-    if not any(outlines):
+    part_metadata, class_counts = zip(*parts.each(reader.measure), strict=True)
+    if not any(part_metadata):
         raise NoRows
     ready = None if parts.own is None else reader.ready(parts.own)
     rows = reader.schema.without_rows() if ready is None else ready.rows
     labels = None if rows.labels is None else rows.labels._replace(global_counts=np.asarray(sum(class_counts)))
     return dataclasses.replace(
-        rows, labels=labels, distributed=DistributedRows(data, parts, reader, layout_of(list(outlines)))
+        rows, labels=labels, distributed=DistributedRows(data, parts, reader, layout_of(list(part_metadata)))
     )

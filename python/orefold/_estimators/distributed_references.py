@@ -37,10 +37,10 @@ class _RankReferences(References):
             "save it, fit it with a higher memory_limit."
         )
 
-    def _answer_own(
-        self, device: Devices, question: _core.NeighborQuestion, rows: EncodedRows, known: Any
+    def _search_own_rows(
+        self, device: Devices, spec: _core.NeighborResultSpec, rows: EncodedRows, known: Any
     ) -> tuple[Any, Any]:
-        return self._answer(device, question, rows, known, self.own_rows().start)
+        return self._search_rows(device, spec, rows, known, self.own_rows().start)
 
     @contextmanager
     def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
@@ -61,15 +61,15 @@ class _DaskReferences(References):
         super().__init__(EncodedRows(values, False))
         self._distributed_rows: Rows | None = None
 
-    def _answer_own(
-        self, device: Devices, question: _core.NeighborQuestion, rows: EncodedRows, known: Any
+    def _search_own_rows(
+        self, device: Devices, spec: _core.NeighborResultSpec, rows: EncodedRows, known: Any
     ) -> tuple[Any, Any]:
         starts = np.cumsum([0, *rows.values.chunks[0]]).tolist()
-        answers = [
-            self._answer(device, question, EncodedRows(np.ascontiguousarray(block), False), known, start)
+        results = [
+            self._search_rows(device, spec, EncodedRows(np.ascontiguousarray(block), False), known, start)
             for block, start in zip(rows.values.blocks, starts, strict=False)
         ]
-        doubles, integers = (None if some[0] is None else np.concatenate(some) for some in zip(*answers, strict=True))
+        doubles, integers = (None if some[0] is None else np.concatenate(some) for some in zip(*results, strict=True))
         return doubles, integers
 
     @contextmanager

@@ -52,7 +52,7 @@ class _Neighbors(NumericEstimator):
 
         Without `X`, each fitted row is a query, and is not its own neighbour.
         """
-        distances, rows = self._ask(X, _core.NeighborAnswer.neighbors, n_neighbors)
+        distances, rows = self._search(X, _core.NeighborResultKind.neighbors, n_neighbors)
         return (distances, rows) if return_distance else rows
 
     @per_row
@@ -133,7 +133,7 @@ class _Neighbors(NumericEstimator):
             )
         return int(count)
 
-    def _ask(self, data: Any, answer: _core.NeighborAnswer, count: int | None = None, width: int = 0) -> Any:
+    def _search(self, data: Any, kind: _core.NeighborResultKind, count: int | None = None, width: int = 0) -> Any:
         self._require_fitted()
         features = self._features()
         count = self._count_to_find(count, data is None)
@@ -142,8 +142,8 @@ class _Neighbors(NumericEstimator):
             queries = encode(self._read_new_rows(data), self.device, self.effective_metric_, features)[0]
         by_distance = getattr(self, "weights", None) == "distance"
         metric = _core.Metric[self.effective_metric_]
-        question = _core.NeighborQuestion(answer, count, metric, data is None, by_distance, width)
-        return self._references.ask(self.device, question, queries, getattr(self, "_targets", None))
+        spec = _core.NeighborResultSpec(kind, count, metric, data is None, by_distance, width)
+        return self._references.search(self.device, spec, queries, getattr(self, "_targets", None))
 
 
 class NearestNeighbors(_Neighbors):
@@ -282,7 +282,7 @@ class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the votes. If `X` is `None`, each fitted row is judged by the others."""
         self._require_fitted()
-        return self._ask(X, _core.NeighborAnswer.shares, width=len(self.classes_))[0]
+        return self._search(X, _core.NeighborResultKind.shares, width=len(self.classes_))[0]
 
     def _accuracy_sums(self, X: Any, y: Any, sample_weight: Any) -> AccuracySums:
         if X is not None:
@@ -293,7 +293,7 @@ class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
     @per_row
     def _predict_codes(self, X: Any) -> Any:
         self._require_fitted()
-        return self._ask(X, _core.NeighborAnswer.winner, width=len(self.classes_))[1]
+        return self._search(X, _core.NeighborResultKind.winner, width=len(self.classes_))[1]
 
     def _targets_are_valid(self) -> bool:
         codes = self._targets
@@ -330,7 +330,7 @@ class KNeighborsRegressor(Regressor, _SupervisedNeighbors):
         If `X` is `None`, each fitted row is judged by the others.
         """
         self._require_fitted()
-        means = self._ask(X, _core.NeighborAnswer.means, width=self._targets[0].size)[0]
+        means = self._search(X, _core.NeighborResultKind.means, width=self._targets[0].size)[0]
         return means[:, 0] if self._targets.ndim == 1 else means
 
     def _residual_sums(self, X: Any, y: Any, sample_weight: Any) -> ResidualSums:

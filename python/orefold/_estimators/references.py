@@ -83,34 +83,34 @@ class References:
             self._prepared = prepared = device, references, rows if copy is None else EncodedRows(copy, False)
         return prepared[1:]
 
-    def ask(
-        self, device: Devices, question: _core.NeighborQuestion, queries: EncodedRows | None, known: Any
+    def search(
+        self, device: Devices, spec: _core.NeighborResultSpec, queries: EncodedRows | None, known: Any
     ) -> tuple[Any, Any]:
-        """Returns the answer's doubles and integers, on the queries' device.
+        """Returns the result's doubles and integers, on the queries' device.
 
         Without queries, the references are the queries.
         """
         if device == "auto" and queries is not None and is_on_gpu(queries.values) and not is_on_gpu(self.rows.values):
             device = f"cuda:{queries.values.__dlpack_device__()[1]}"
         if queries is not None:
-            return self._answer(device, question, queries, known)
+            return self._search_rows(device, spec, queries, known)
         rows = self.prepare(device)[1] if device == "cpu" else self.rows
-        return self._answer_own(device, question, rows, known)
+        return self._search_own_rows(device, spec, rows, known)
 
-    def _answer_own(
-        self, device: Devices, question: _core.NeighborQuestion, rows: EncodedRows, known: Any
+    def _search_own_rows(
+        self, device: Devices, spec: _core.NeighborResultSpec, rows: EncodedRows, known: Any
     ) -> tuple[Any, Any]:
         own = self.own_rows()
         if len(own) < rows.values.shape[0]:
             rows = rows._replace(values=rows.values[own.start : own.stop])
-        return self._answer(device, question, rows, known, own.start)
+        return self._search_rows(device, spec, rows, known, own.start)
 
-    def _answer(
-        self, device: Devices, question: _core.NeighborQuestion, queries: EncodedRows, known: Any, first_row: int = 0
+    def _search_rows(
+        self, device: Devices, spec: _core.NeighborResultSpec, queries: EncodedRows, known: Any, first_row: int = 0
     ) -> tuple[Any, Any]:
         references, rows = self.prepare(device)
         with self._job(rows, device) as job:
-            doubles, integers = _core.ask_neighbors(job, references, question, *queries, known, first_row)
+            doubles, integers = _core.search_neighbors(job, references, spec, *queries, known, first_row)
         return like_input(doubles, queries.values), like_input(integers, queries.values)
 
     @contextmanager

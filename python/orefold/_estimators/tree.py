@@ -193,7 +193,7 @@ class DecisionTreeClassifier(Classifier):
     @per_row
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the weight in each row's leaf."""
-        return self._answers(X, _core.TreeAnswer.probabilities)
+        return self._answers(X, _core.TreePredictionKind.probabilities)
 
     @per_row
     def predict_log_proba(self, X: Any) -> Any:
@@ -204,7 +204,7 @@ class DecisionTreeClassifier(Classifier):
     @per_row
     def apply(self, X: Any) -> Any:
         """Return the number of each row's leaf."""
-        return self._answers(X, _core.TreeAnswer.leaf)
+        return self._answers(X, _core.TreePredictionKind.leaf)
 
     @per_row
     def decision_path(self, X: Any) -> Any:
@@ -324,7 +324,7 @@ class DecisionTreeClassifier(Classifier):
             self.tree_, self._column_names(), self.classes_.tolist(), self._model().saw_missing
         )
 
-    def _answers(self, data: Any, answer: _core.TreeAnswer) -> Any:
+    def _answers(self, data: Any, answer: _core.TreePredictionKind) -> Any:
         rows = self._read_new_rows(data)
         predictor = derived(self, answer, lambda: _core.TreePredictor(self._model(), answer))
         with rows.job(self.device) as job:
@@ -332,4 +332,4 @@ class DecisionTreeClassifier(Classifier):
 
     @per_row
     def _predict_codes(self, X: Any) -> Any:
-        return self._answers(X, _core.TreeAnswer.label)
+        return self._answers(X, _core.TreePredictionKind.label)

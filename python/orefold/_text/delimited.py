@@ -139,7 +139,7 @@ class _BlockParser:
 
     def parse(self, block: Text) -> ParsedBlock:
         text = self._file.dialect.tidied(block)
-        has_quotes, lines, is_risky = _core.look_at_block(as_array(text), self._file.delimiter, *self._sought_codes)
+        has_quotes, lines, is_risky = _core.scan_text_block(as_array(text), self._file.delimiter, *self._sought_codes)
         converting = self._cautious if is_risky else self._direct
         if self._has_integers and _core.may_have_hexadecimals(as_array(text), self._file.delimiter):
             converting = self._as_text

@@ -187,12 +187,12 @@ TEST_P(OnRanks, AFailureWithinTheTreeOfMergesLeavesNoneWaiting) {
 OREFOLD_ON_EACH_DEVICE(OnRanks);
 
 TEST(Allotment, DividesWhatProcessesShare) {
-  const auto seat = [](std::uint64_t host, std::uint64_t gpus, std::uint64_t cpus) {
+  const auto process = [](std::uint64_t host, std::uint64_t gpus, std::uint64_t cpus) {
     return ProcessResources{host, gpus, 1000, 6000, {cpus}};
   };
-  const std::array seats{seat(1, 7, 0xFF), seat(2, 7, 0xFF), seat(1, 7, 0xFF), seat(1, 8, 0xF00)};
+  const std::array processes{process(1, 7, 0xFF), process(2, 7, 0xFF), process(1, 7, 0xFF), process(1, 8, 0xF00)};
   const auto parts = [&](Index own) {
-    const Allotment share = allot(seats, own);
+    const Allotment share = allot(processes, own);
     return std::tuple(share.threads, share.memory, share.gpu_users, share.gpu_turn);
   };
   EXPECT_EQ(parts(0), std::tuple(4, Index{2000}, 2, 0));

@@ -58,13 +58,13 @@ def plain_loss(model, rows, targets, weights):
     return (losses @ weights + penalty) / weights.sum()
 
 
-def slope(model, data, targets, weights):
+def loss_and_gradient(model, data, targets, weights):
     if hasattr(model, "classes_"):
         rows = model._read_labelled(data, targets, weights, model._expected())[0]
     else:
         rows = dataclasses.replace(model._read_new_rows(data, weights), targets=targets)
     with rows.job(model.device) as job:
-        return model._model().slope(job, model.alpha)
+        return model._model().loss_and_gradient(job, model.alpha)
 
 
 def difference_along(way, model, *data):
@@ -87,7 +87,7 @@ def test_gradients_match_finite_differences(device, task, activation):
     rows, targets = problem(task, 70)
     data = rows, targets, np.arange(70) % 4 * 3.5
     model = network(task, activation=activation, alpha=0.7, max_iter=1, device=device).fit(*data)
-    loss, gradient = slope(model, *data)
+    loss, gradient = loss_and_gradient(model, *data)
     assert loss == pytest.approx(plain_loss(model, *data), rel=1e-12)
     expected = [difference_along(way, model, *data) for way in np.eye(len(gradient))]
     np.testing.assert_allclose(gradient, expected, atol=1e-7)
@@ -103,7 +103,7 @@ def test_any_shape_and_type(device, task, count, columns, hidden, dtype):
     targets = targets if task == "poisson" else np.unique(targets, return_inverse=True)[1]
     data = rows, targets, np.ones(count)
     model = network(task, hidden, activation="tanh", max_iter=1, batch_size=count, device=device).fit(rows, targets)
-    loss, gradient = slope(model, *data)
+    loss, gradient = loss_and_gradient(model, *data)
     assert loss == pytest.approx(plain_loss(model, *data), abs=1e-5)
     for way in np.random.default_rng(0).normal(size=(3, len(gradient))):
         assert gradient @ way == pytest.approx(difference_along(way, model, *data), abs=1e-5)
