@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import orefold as of
-from benchmarks.contests import Contest, sweep
+from benchmarks.comparisons import Comparison, sweep
 from benchmarks.harness import Run
 from benchmarks.jobs import kmeans, neighbors
 from benchmarks.jobs.sweeps import Shape, is_as_tight, tables
@@ -27,7 +27,7 @@ def gpu_tables(run: Run, shapes: list[Shape], real_groups: tuple[int, ...]) -> I
 
 
 @sweep("gpu-sweep-kmeans")
-def _kmeans(run: Run) -> Iterator[Contest]:
+def _kmeans(run: Run) -> Iterator[Comparison]:
     shapes: list[Shape] = [(min(10**7, 2 * 10**8 // width), width, 32) for width in (1, 2, 8, 16, 33, 64, 256, 2000)]
     shapes += [(4_000_000, 32, 2), (4_000_000, 32, 256), (1_000_000, 16, 2000), (1_000_000, 32, 2000)]
     shapes += [(1_000_000, 128, 2), (500_000, 2, 20_000), (500_000, 32, 20_000), (200_000, 128, 20_000)]
@@ -38,11 +38,11 @@ def _kmeans(run: Run) -> Iterator[Contest]:
         # flash-kmeans compiles for each width, which must be a power of two from 16.
         if rows.element_size() == 4 and rows.shape[1] in (16, 32, 64, 128, 256):
             peers["flash-kmeans"] = partial(kmeans.flash_kmeans, rows, clusters)
-        yield Contest(title, partial(kmeans.fit, rows, clusters, "cuda"), peers, partial(is_as_tight, rows))
+        yield Comparison(title, partial(kmeans.fit, rows, clusters, "cuda"), peers, partial(is_as_tight, rows))
 
 
 @sweep("gpu-sweep-neighbors")
-def _neighbors(run: Run) -> Iterator[Contest]:
+def _neighbors(run: Run) -> Iterator[Comparison]:
     def is_as_near(references: Any, queries: Any, ours: Any, theirs: Any) -> bool:
         ours, theirs = ((references[found].double() - queries[:, None]).norm(dim=2) for found in (ours, theirs))
         return bool((ours.max(1).values <= theirs.max(1).values * (1 + 1e-12)).all())
@@ -54,11 +54,13 @@ def _neighbors(run: Run) -> Iterator[Contest]:
         count = min(2000, len(rows) // 4)
         arguments = rows[count:], rows[:count], k
         peers = {"PyTorch": partial(neighbors.pytorch, *arguments)}
-        yield Contest(title, partial(neighbors.orefold, *arguments, "cuda"), peers, partial(is_as_near, *arguments[:2]))
+        yield Comparison(
+            title, partial(neighbors.orefold, *arguments, "cuda"), peers, partial(is_as_near, *arguments[:2])
+        )
 
 
 @sweep("gpu-sweep-auto")
-def _auto(run: Run) -> Iterator[Contest]:
+def _auto(run: Run) -> Iterator[Comparison]:
     """From the host's memory, against `device="cpu"`. Only the largest job should go to the GPU."""
 
     def fit(rows: Any, clusters: int, device: str) -> Any:
@@ -67,4 +69,4 @@ def _auto(run: Run) -> Iterator[Contest]:
     shapes: list[Shape] = [(100, 4, 3), (10_000, 8, 8), (300_000, 16, 8), (100_000, 128, 256), (200_000, 128, 1024)]
     for title, rows, _, clusters in tables(run, shapes):
         named = {"the CPU": partial(fit, rows, clusters, "cpu")}
-        yield Contest(title, partial(fit, rows, clusters, "auto"), named, np.array_equal)
+        yield Comparison(title, partial(fit, rows, clusters, "auto"), named, np.array_equal)

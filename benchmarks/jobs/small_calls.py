@@ -14,7 +14,7 @@ import sklearn.neural_network
 import sklearn.tree
 
 import orefold as of
-from benchmarks.contests import Contest, sweep
+from benchmarks.comparisons import Comparison, sweep
 from benchmarks.harness import JOBS, Run, show
 from benchmarks.workloads import labelled_blobs
 
@@ -30,7 +30,7 @@ MODELS = [
 
 
 @sweep("sweep-calls")
-def _calls(_run: Run) -> Iterator[Contest]:
+def _calls(_run: Run) -> Iterator[Comparison]:
     """Each model is small, and then large. Seeds differ between the libraries, so only shapes are compared."""
 
     def is_alike(ours: object, theirs: object) -> bool:
@@ -46,7 +46,7 @@ def _calls(_run: Run) -> Iterator[Contest]:
                 calls["learn 32"] = lambda model, rows=rows, labels=labels: model.partial_fit(rows[:32], labels[:32])
             for name, call in calls.items():
                 ours, theirs = (partial(call, model) for model in models)
-                yield Contest(f"{name}, {size} {kind.__name__}", ours, {"scikit-learn": theirs}, is_alike)
+                yield Comparison(f"{name}, {size} {kind.__name__}", ours, {"scikit-learn": theirs}, is_alike)
 
 
 def start(run: Run) -> None:

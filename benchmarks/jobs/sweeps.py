@@ -14,7 +14,7 @@ import sklearn.tree
 
 import orefold as of
 from benchmarks import workloads
-from benchmarks.contests import Contest, sweep
+from benchmarks.comparisons import Comparison, sweep
 from benchmarks.harness import Run
 from benchmarks.jobs import cube, itemsets, kmeans, mlp, neighbors, trees
 
@@ -45,7 +45,7 @@ def is_as_tight(rows: Any, ours: of.KMeans, theirs: Any) -> bool:
 
 
 @sweep("sweep-kmeans")
-def _kmeans(run: Run) -> Iterator[Contest]:
+def _kmeans(run: Run) -> Iterator[Comparison]:
     widths = (1, 2, 4, 5, 8, 16, 64, 256, 2000)
     shapes: list[Shape] = [(min(200_000, 10**7 // width), width, 32) for width in widths]
     shapes += [(200_000, 16, 2), (200_000, 16, 8), (20_000, 500, 2), (100_000, 8, 256), (50_000, 16, 2000)]
@@ -59,11 +59,11 @@ def _kmeans(run: Run) -> Iterator[Contest]:
         }
         if rows.dtype == np.float32:
             peers["faiss"] = partial(kmeans.faiss_kmeans, rows, clusters, run.threads)
-        yield Contest(title, partial(kmeans.fit, rows, clusters, "cpu"), peers, partial(is_as_tight, rows))
+        yield Comparison(title, partial(kmeans.fit, rows, clusters, "cpu"), peers, partial(is_as_tight, rows))
 
 
 @sweep("sweep-seeded")
-def _seeded_kmeans(run: Run) -> Iterator[Contest]:
+def _seeded_kmeans(run: Run) -> Iterator[Comparison]:
     """With every default, so that seeding counts."""
 
     def inertia(kind: Any, rows: Any, clusters: int) -> float:
@@ -73,11 +73,11 @@ def _seeded_kmeans(run: Run) -> Iterator[Contest]:
     shapes += [(20_000, 16, 1000), (10_000, 2, 5000)]
     for title, rows, _, clusters in tables(run, shapes, (5, 100)):
         ours, theirs = (partial(inertia, kind, rows, clusters) for kind in (of.KMeans, sklearn.cluster.KMeans))
-        yield Contest(title, ours, {"scikit-learn": theirs}, lambda ours, theirs: ours <= 1.2 * theirs)
+        yield Comparison(title, ours, {"scikit-learn": theirs}, lambda ours, theirs: ours <= 1.2 * theirs)
 
 
 @sweep("sweep-mixture")
-def _mixtures(run: Run) -> Iterator[Contest]:
+def _mixtures(run: Run) -> Iterator[Comparison]:
     def bound(kind: Any, rows: Any, groups: int, covariance: str) -> float:
         precisions = 1 / rows.var(axis=0, dtype=np.float64).clip(1)
         start = {
@@ -98,20 +98,22 @@ def _mixtures(run: Run) -> Iterator[Contest]:
         for title, rows, _, groups in tables(run, shapes, (8,)):
             kinds = of.GaussianMixture, sklearn.mixture.GaussianMixture
             ours, theirs = (partial(bound, kind, rows, groups, covariance) for kind in kinds)
-            yield Contest(f"{covariance}, {title}", ours, {"scikit-learn": theirs}, partial(is_close, tolerance=0.01))
+            yield Comparison(
+                f"{covariance}, {title}", ours, {"scikit-learn": theirs}, partial(is_close, tolerance=0.01)
+            )
 
 
-def _fit_and_predict(title: str, ours: Any, theirs: Any, rows: Any, labels: Any, fitted: str) -> Iterator[Contest]:
+def _fit_and_predict(title: str, ours: Any, theirs: Any, rows: Any, labels: Any, fitted: str) -> Iterator[Comparison]:
     def fit(model: Any) -> Any:
         return getattr(model.fit(rows, labels), fitted)
 
-    yield Contest(f"fit, {title}", partial(fit, ours), {"scikit-learn": partial(fit, theirs)}, is_close)
+    yield Comparison(f"fit, {title}", partial(fit, ours), {"scikit-learn": partial(fit, theirs)}, is_close)
     predictions = partial(ours.predict, rows), {"scikit-learn": partial(theirs.predict, rows)}
-    yield Contest(f"predict, {title}", *predictions, lambda ours, theirs: np.mean(ours == theirs) > 0.9)
+    yield Comparison(f"predict, {title}", *predictions, lambda ours, theirs: np.mean(ours == theirs) > 0.9)
 
 
 @sweep("sweep-bayes")
-def _bayes(run: Run) -> Iterator[Contest]:
+def _bayes(run: Run) -> Iterator[Comparison]:
     shapes: list[Shape] = [(100, 4, 3), (1_000_000, 1, 2), (200_000, 16, 2), (5000, 2000, 10), (20_000, 16, 2000)]
     for title, rows, labels, _ in tables(run, [*shapes, (100_000, 32, 23, np.float64)], (0,)):
         yield from _fit_and_predict(title, of.GaussianNB(), sklearn.naive_bayes.GaussianNB(), rows, labels, "theta_")
@@ -132,7 +134,7 @@ def _is_as_near(references: Any, queries: Any, ours: Any, theirs: Any) -> bool:
 
 
 @sweep("sweep-neighbors")
-def _neighbors(run: Run) -> Iterator[Contest]:
+def _neighbors(run: Run) -> Iterator[Comparison]:
     shapes: list[Shape] = [(min(100_000, 2 * 10**7 // width), width, 10) for width in (1, 2, 8, 16, 24, 64, 2000)]
     shapes += [(50_000, 32, 1), (50_000, 32, 200), (50_000, 32, 20_000), (50_000, 3, 2000)]
     shapes += [(100, 8, 5), (2000, 8, 5), (2000, 64, 5), (1_000_000, 16, 10), (50_000, 128, 10, np.float64)]
@@ -145,28 +147,32 @@ def _neighbors(run: Run) -> Iterator[Contest]:
         }
         if rows.dtype == np.float32:
             peers["faiss"] = partial(neighbors.faiss_flat, *arguments, run.threads)
-        yield Contest(title, partial(neighbors.orefold, *arguments), peers, partial(_is_as_near, references, queries))
+        yield Comparison(
+            title, partial(neighbors.orefold, *arguments), peers, partial(_is_as_near, references, queries)
+        )
 
 
 @sweep("sweep-tree")
-def _trees(run: Run) -> Iterator[Contest]:
+def _trees(run: Run) -> Iterator[Comparison]:
     shapes: list[Shape] = [(100, 4, 3), (2000, 8, 3), (200_000, 1, 2), (2000, 2000, 2), (50_000, 16, 10)]
     shapes += [(10_000, 8, 2000), (50_000, 16, 2, np.float64)]
     for title, rows, labels, _ in tables(run, shapes, (0,)):
         models = of.DecisionTreeClassifier(), sklearn.tree.DecisionTreeClassifier(random_state=0)
         ours, theirs = (partial(model.fit, rows, labels) for model in models)
-        yield Contest(
+        yield Comparison(
             f"fit, {title}",
             ours,
             {"scikit-learn": theirs},
             lambda *fits: is_close(*map(trees.leaves_impurity, fits)),
         )
         ours, theirs = (partial(model.predict, rows) for model in models)
-        yield Contest(f"predict, {title}", ours, {"scikit-learn": theirs}, lambda *both: np.equal(*both).mean() > 0.9)
+        yield Comparison(
+            f"predict, {title}", ours, {"scikit-learn": theirs}, lambda *both: np.equal(*both).mean() > 0.9
+        )
 
 
 @sweep("sweep-mlp")
-def _networks(run: Run) -> Iterator[Contest]:
+def _networks(run: Run) -> Iterator[Comparison]:
     jobs: list[tuple[Shape, tuple[int, ...], int]] = [
         ((100, 4, 3), (100,), 100),
         ((50_000, 1, 2), (8,), 200),
@@ -181,11 +187,13 @@ def _networks(run: Run) -> Iterator[Contest]:
         title, rows, labels, _ = next(tables(run, [shape]))
         fits = [partial(mlp.fit, library, rows, labels, hidden, batch) for library in (of, sklearn.neural_network)]
         title += f", {hidden}, batch {batch}"
-        yield Contest(title, fits[0], {"scikit-learn": fits[1]}, lambda ours, theirs: ours.loss_ < 1.3 * theirs.loss_)
+        yield Comparison(
+            title, fits[0], {"scikit-learn": fits[1]}, lambda ours, theirs: ours.loss_ < 1.3 * theirs.loss_
+        )
 
 
 @sweep("sweep-cube")
-def _cubes(run: Run) -> Iterator[Contest]:
+def _cubes(run: Run) -> Iterator[Comparison]:
     random = np.random.default_rng(0)
     shapes = [(100, 3, 4), (10_000, 3, 20), (4_000_000, 1, 2), (4_000_000, 1, 20_000), (4_000_000, 1, 10**9)]
     shapes += [(4_000_000, 3, 20), (1_000_000, 15, 2), (1_000_000, 24, 100)]
@@ -195,19 +203,19 @@ def _cubes(run: Run) -> Iterator[Contest]:
             log["bytes"] = sizes
             title = f"{count:,} x {dimensions}, {members:,} members, {sizes.dtype}"
             peers = cube.cpu_peers(log, run.threads)
-            yield Contest(
+            yield Comparison(
                 title, partial(cube.build, log, "cpu"), peers, lambda ours, theirs: ours.info()["cells"] == len(theirs)
             )
 
 
 @sweep("sweep-itemsets")
-def _itemsets(run: Run) -> Iterator[Contest]:
+def _itemsets(run: Run) -> Iterator[Comparison]:
     for name, supports in {"chess": (0.95, 0.7), "mushroom": (0.5, 0.15), "retail": (0.05, 0.001)}.items():
         whole = itemsets.read_lists(run, name)
         for lists in (whole[:: len(whole) // 100], whole):
             for least in (max(round(support * len(lists)), 2) for support in supports):
                 peers = {one: partial(itemsets.pyfim, one, lists, least, "all") for one in ("eclat", "fpgrowth")}
-                yield Contest(
+                yield Comparison(
                     f"{len(lists):,} baskets of {name}, count {least}",
                     partial(of.frequent_itemsets, lists, min_count=least),
                     peers,

@@ -15,7 +15,7 @@ _PATIENCE_SECONDS = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Contest:
+class Comparison:
     shape: str
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
@@ -36,35 +36,35 @@ def _time(run: Run, call: Callable[[], Any]) -> tuple[float, Any]:
     return statistics.median(times), result
 
 
-def _hold(run: Run, contest: Contest) -> float:
+def _hold(run: Run, comparison: Comparison) -> float:
     """Returns how many times as long the best peer took."""
-    seconds, result = _time(run, contest.ours)
+    seconds, result = _time(run, comparison.ours)
     peers = {}
-    for name, call in contest.peers.items():
+    for name, call in comparison.peers.items():
         try:
             peers[name] = _time(run, call)
         except ImportError:
             continue
     best = min(peers, key=lambda name: peers[name][0])
     ratio = peers[best][0] / seconds
-    is_right = contest.agree(result, next(iter(peers.values()))[1])
+    is_right = comparison.agree(result, next(iter(peers.values()))[1])
     run.wrong_answers += not is_right
     remarks = " A PEER WINS" * (ratio < 1) + " WRONG" * (not is_right)
     times = f"{1000 * seconds:10.3f} ms {ratio:7.2f}x against {best} (of {len(peers)})"
-    print(f"  {contest.shape:<52}{times}{remarks}", flush=True)
+    print(f"  {comparison.shape:<52}{times}{remarks}", flush=True)
     return ratio
 
 
-def _hold_all(contests: Callable[[Run], Iterable[Contest]], run: Run) -> None:
+def _hold_all(comparisons: Callable[[Run], Iterable[Comparison]], run: Run) -> None:
     with warnings.catch_warnings(action="ignore"):
-        ratios = [_hold(run, contest) for contest in contests(run)]
+        ratios = [_hold(run, comparison) for comparison in comparisons(run)]
     print(f"  {len(ratios)} shapes: median {statistics.median(ratios):.1f}x, worst {min(ratios):.2f}x")
 
 
-def sweep(name: str) -> Callable[[Callable[[Run], Iterable[Contest]]], None]:
-    """Registers a generator of contests as a job."""
+def sweep(name: str) -> Callable[[Callable[[Run], Iterable[Comparison]]], None]:
+    """Registers a generator of comparisons as a job."""
 
-    def register(contests: Callable[[Run], Iterable[Contest]]) -> None:
-        JOBS[name] = functools.partial(_hold_all, contests)
+    def register(comparisons: Callable[[Run], Iterable[Comparison]]) -> None:
+        JOBS[name] = functools.partial(_hold_all, comparisons)
 
     return register
