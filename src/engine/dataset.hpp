@@ -49,6 +49,11 @@ class Dataset {
     return std::min(context_.budget(host).available(), context_.budget(place()).available());
   }
 
+  /// These return the least and the greatest of a value that each copy of the driver has found for itself, such as its
+  /// number of threads. Under MPI there is a copy on every rank, and all must decide alike.
+  Index global_min(Index own) const { return context_.ranks().least(own); }
+  Index global_max(Index own) const { return context_.ranks().most(own); }
+
   /// Returns the device of this process, for work on rows that a pass has gathered.
   virtual Place place() const = 0;
 

@@ -1,7 +1,6 @@
 #include "engine/row_store.hpp"
 
-#include <cstring>
-
+#include "core/device_copy.hpp"
 #include "core/gpu.hpp"
 #include "engine/collector.hpp"
 
@@ -60,9 +59,7 @@ void RowStore::write(Index first, Index count, const std::byte* rows, Place from
 
 void RowStore::read_to_host(Index first, Index count, std::byte* out) const {
   if (file_) return file_->read(first * row_bytes_, out, count * row_bytes_);
-  const std::byte* rows = memory_.data() + first * row_bytes_;
-  if (memory_.place() != host) return gpu::copy(out, rows, count * row_bytes_);
-  std::memcpy(out, rows, count * row_bytes_);
+  copy_on(memory_.place(), out, memory_.data() + first * row_bytes_, count * row_bytes_);
 }
 
 }  // namespace orefold

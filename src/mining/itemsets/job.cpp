@@ -11,7 +11,7 @@ Index MiningJob::counts_per_pass(Index size, Index side_bytes, double updates) c
       .name = {}, .size = size, .lock_free = true, .asked = on_gpu ? Technique::atomic : context().config().technique};
   const Index fitting = elements_per_pass(spec, {context().threads(), cache_sizes(), data.reduction_memory()},
                                           {side_bytes, updates, nanoseconds_per_entry * static_cast<double>(entries)});
-  return context().ranks().least(fitting);
+  return data.global_min(fitting);
 }
 
 }  // namespace orefold::itemsets

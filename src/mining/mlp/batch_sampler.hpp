@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "core/message.hpp"
 #include "mining/mlp/shape.hpp"

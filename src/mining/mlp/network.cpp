@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
-#include "core/gpu.hpp"
+#include "core/device_copy.hpp"
 
 namespace orefold::mlp {
 namespace {
@@ -16,11 +15,6 @@ void* writable(const Numbers& numbers) {
 }
 
 }  // namespace
-
-void copy_on(Place place, void* to, const void* from, Index bytes) {
-  if (place != host) return gpu::copy(to, from, bytes);
-  std::memcpy(to, from, bytes);
-}
 
 Network::Network(Context& context, Place place, const NetworkShape& shape, const Numbers& parameters,
                  const Usage& usage)
@@ -99,7 +93,7 @@ Numbers Network::on_host(const Numbers& values) const {
   if (place_ == host) return values;
   return visit_real(type_, [&]<class T>(T) {
     std::vector<T> downloaded(values.size());
-    gpu::copy(downloaded.data(), address_of(values), values.size() * Index{sizeof(T)});
+    copy_on(place_, downloaded.data(), address_of(values), values.size() * Index{sizeof(T)});
     return Numbers(std::move(downloaded));
   });
 }

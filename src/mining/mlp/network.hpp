@@ -30,9 +30,6 @@ std::unique_ptr<Backend> cpu_backend(Context& context, const NetworkShape& shape
 std::unique_ptr<Backend> cuda_backend(Context& context, Place gpu, const NetworkShape& shape, SweepGoal goal,
                                       Index most_rows);
 
-/// Copies to or from a device, which may be the host.
-void copy_on(Place place, void* to, const void* from, Index bytes);
-
 /// A network in one device's memory, with the buffers to run and train it. On a GPU, the caller must select the device.
 class Network {
  public:

@@ -44,7 +44,7 @@ CopyPass copy_pass_for(const Dataset& data, Metric metric) {
 
 bool can_use_in_place(const Dataset& data, const std::optional<Table>& rows) {
   const bool is_ready = rows && data.encoding().is_identity() && is_plain(rows->values);
-  return data.context().ranks().least(is_ready ? 1 : 0) == 1;
+  return data.global_min(is_ready ? 1 : 0) == 1;
 }
 
 void run_search(Dataset& data, const ReferenceIndex& references, const SearchRequest& request) {
@@ -62,7 +62,7 @@ void run_search(Dataset& data, const ReferenceIndex& references, const SearchReq
   const Index longest_batch = batch_queries(data, request);
   // Doubles that are not negative have the order of their bits.
   const auto magnitude =
-      bits_as<double>(data.context().ranks().most(bits_as<Index>(std::max(request.magnitude, references.magnitude()))));
+      bits_as<double>(data.global_max(bits_as<Index>(std::max(request.magnitude, references.magnitude()))));
   ResultWriter writer(data, request);
   const auto answer = [&](const Queries& batch, std::optional<Index> first) {
     const Buffer lists = references.find(data, {batch, spec.list_length(), magnitude});

@@ -1,5 +1,6 @@
 #include "mining/neighbors/result_writer.hpp"
 
+#include "core/device_copy.hpp"
 #include "core/gpu.hpp"
 
 namespace orefold::neighbors {
@@ -43,9 +44,8 @@ ResultSpec ResultWriter::spec_on(Place place) {
   const bool has_targets = spec.kind == ResultKind::means;
   if (!sent_) {
     const Index bytes = rows_ * (has_targets ? spec.width * Index{sizeof(double)} : Index{sizeof(Label)});
-    sent_ = context_.budget(place).allocate(bytes, "the targets");
-    gpu::upload(context_.pool(), place, sent_.data(),
-                has_targets ? static_cast<const void*>(spec.targets) : spec.classes, bytes);
+    const void* known = has_targets ? static_cast<const void*>(spec.targets) : spec.classes;
+    sent_ = copy_to(context_, place, known, host, bytes, "the targets");
   }
   spec.classes = sent_.data<Label>();
   spec.targets = sent_.data<double>();

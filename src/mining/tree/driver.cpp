@@ -132,8 +132,8 @@ class Driver {
   Context& context_;
   Tuning tuning_;
   Quantiser quantiser_;
-  int cpu_threads_ = static_cast<int>(context_.ranks().most(resident_place() == host ? context_.threads() : 0));
-  bool has_gpu_ = context_.ranks().most(resident_place()) != host;
+  int cpu_threads_ = static_cast<int>(data_.global_max(resident_place() == host ? context_.threads() : 0));
+  bool has_gpu_ = data_.global_max(resident_place()) != host;
   GrowingTree tree_;
   std::vector<FrontierNode> waiting_;
 };

@@ -21,7 +21,7 @@ enum Group : std::uint8_t { copied_group, shared_group };
 HistogramPlan::HistogramPlan(const Dataset& data, const Quantiser& quantiser, Strategy strategy, Index waiting)
     : pass_{{}, quantiser},
       strategy_(data.context().config().technique == Technique::automatic ? strategy : Strategy::pure),
-      threads_(static_cast<int>(data.context().ranks().most(data.context().threads()))),
+      threads_(static_cast<int>(data.global_max(data.context().threads()))),
       shared_(strategy_ == Strategy::horizontal || strategy_ == Strategy::vertical ? Technique::atomic
                                                                                    : data.context().config().technique),
       room_(data.reduction_memory() / 4),

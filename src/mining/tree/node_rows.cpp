@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/device_copy.hpp"
 #include "core/gpu.hpp"
 #include "orefold/error.hpp"
 
@@ -56,12 +57,8 @@ Index NodeRows::claim(Index count) {
 
 void NodeRows::move_to(Context& context, Place place) {
   if (place == memory_.place()) return;
-  const Index bytes = capacity_ * shape_.row_bytes();
-  Buffer moved = context.budget(place).allocate(bytes, "the rows of a node");
-  const Place gpu = place == host ? memory_.place() : place;
-  const gpu::DeviceGuard selection(gpu);
-  (place == host ? gpu::download : gpu::upload)(context.pool(), gpu, moved.data(), memory_.data(), bytes);
-  memory_ = std::move(moved);
+  memory_ =
+      copy_to(context, place, memory_.data(), memory_.place(), capacity_ * shape_.row_bytes(), "the rows of a node");
 }
 
 void NodeRows::for_each_array(const std::function<void(std::byte*, Index)>& use) const {

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "core/device_copy.hpp"
 #include "engine/item_buffer.hpp"
 #include "engine/shard.hpp"
 
@@ -22,16 +23,11 @@ void for_rows([[maybe_unused]] const Shard& shard, Index rows, const Work& work)
   for (Index row = 0; row < rows; ++row) work(row);
 }
 
-inline void copy_with([[maybe_unused]] const Shard& shard, void* to, const void* from, Index bytes) {
-  if (shard.place() != host) return gpu::copy(to, from, bytes);
-  std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
-}
-
 template <class T>
 Buffer placed(Shard& shard, const std::vector<T>& values) {
   const Index bytes = std::ssize(values) * Index{sizeof(T)};
   Buffer buffer = shard.budget().allocate(bytes, "a test");
-  copy_with(shard, buffer.data(), values.data(), bytes);
+  copy_on(shard.place(), buffer.data(), values.data(), bytes);
   return buffer;
 }
 
@@ -171,7 +167,7 @@ inline std::unique_ptr<Step> cpu_step(const PositivesPass& /*pass*/, Shard& shar
     for (const Block& part : {block.part(0, half, sizeof(Index)), block.part(half, block.rows - half, sizeof(Index))}) {
       for_rows(shard, part.rows, PositivesRow{part, nullptr, nullptr});
       std::vector<Index> starts(part.rows + 1);
-      copy_with(shard, starts.data() + 1, part.output, part.rows * Index{sizeof(Index)});
+      copy_on(shard.place(), starts.data() + 1, part.output, part.rows * Index{sizeof(Index)});
       std::partial_sum(starts.begin(), starts.end(), starts.begin());
       const Buffer sent = placed(shard, starts);
       for_rows(shard, part.rows, PositivesRow{part, sent.data<Index>(), part.items->append<double>(starts.back())});
