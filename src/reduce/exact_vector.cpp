@@ -159,6 +159,16 @@ Rounded ExactVector::rounded(Index position) const {
           rounding::times_power_of_two(remainder, exponent - shift)};
 }
 
+Rounded ExactVector::rounded_total(Index first, Index last, Index step) const {
+  ExactVector total(1);
+  for (int level = 0; level < count_; ++level) {
+    for (Index position = first; position < last; position += step) {
+      total.add_units(0, lowest_ + level, limbs_[level * width_ + position]);
+    }
+  }
+  return total.rounded(0);
+}
+
 bool ExactVector::is_zero(Index position) const {
   std::int64_t carry = 0;
   for (int level = 0; level < count_; ++level) {

@@ -59,6 +59,9 @@ class ExactVector {
   /// Rounds one sum. The result depends on the sum's value alone, not on how it came about.
   Rounded rounded(Index position) const;
 
+  /// Rounds the exact total of every `step`th sum, from `first` to before `last`.
+  Rounded rounded_total(Index first, Index last, Index step) const;
+
   bool is_zero(Index position) const;
 
   Index word_count() const { return header_words + std::ssize(limbs_); }
