@@ -23,14 +23,12 @@ std::shared_ptr<const nb::object> shared(nb::object object) {
           }};
 }
 
-SourceHandle array_source(const AnyArray& values, const std::optional<Doubles>& weights, std::vector<std::string> names,
-                          bool is_mapped, Index limit) {
+SourceHandle array_source(const AnyArray& values, std::vector<std::string> names, bool is_mapped, Index limit) {
   Table table{matrix_of(values), {}, std::move(names)};
-  if (weights) table.weights = {weights->data(), weights->size()};
   std::vector<Matrix> mapped;
   if (is_mapped) mapped.push_back(table.values);
-  auto owner = std::make_shared<std::pair<AnyArray, std::optional<Doubles>>>(values, weights);
-  return {host_budget(limit), std::make_shared<TableSource>(std::move(table), std::move(mapped), std::move(owner))};
+  return {host_budget(limit),
+          std::make_shared<TableSource>(std::move(table), std::move(mapped), std::make_shared<AnyArray>(values))};
 }
 
 SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int32_t>& columns, const AnyArray& values,
@@ -60,7 +58,7 @@ SourceHandle with_label_codes(const SourceHandle& source,
                     is_mapped);
 }
 
-/// The caller guarantees that each target is finite.
+/// The caller guarantees that each target is finite, unless the job is a metric, which checks them.
 SourceHandle with_targets(const SourceHandle& source,
                           const nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& targets,
                           bool is_mapped) {
@@ -103,7 +101,7 @@ void bind_sources(nb::module_& module) {
       .def("with_labels", with_label_codes, "labels"_a, "is_mapped"_a)
       .def("with_targets", with_targets, "targets"_a, "is_mapped"_a);
   module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "memory_limit"_a);
-  module.def("array_source", array_source, "values"_a, "weights"_a.none(), "names"_a, "is_mapped"_a, "memory_limit"_a);
+  module.def("array_source", array_source, "values"_a, "names"_a, "is_mapped"_a, "memory_limit"_a);
   module.def("stream_source", stream_source, "open"_a, "names"_a, "is_float32"_a, "weighted"_a, "rows"_a.none(),
              "decoder_bytes"_a, "memory_limit"_a);
 }

@@ -9,6 +9,7 @@ from orefold._info import VERSION as __version__
 from orefold._info import info
 
 if TYPE_CHECKING:
+    from orefold import metrics
     from orefold._baskets.itemsets import association_rules, frequent_itemsets
     from orefold._baskets.reading import baskets
     from orefold._cube.cube import Cube
@@ -46,6 +47,7 @@ __all__ = [
     "frequent_itemsets",
     "info",
     "load",
+    "metrics",
     "scan",
 ]
 
@@ -73,6 +75,8 @@ _LAZY_MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return importlib.import_module("orefold.metrics")
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'orefold' has no attribute {name!r}")
     return getattr(importlib.import_module(f"orefold.{_LAZY_MODULES[name]}"), name)

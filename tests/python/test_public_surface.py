@@ -45,6 +45,8 @@ def python_names():
         value = getattr(of, name)
         is_called = callable(value) and not (inspect.isclass(value) and issubclass(value, Exception | of.Cube))
         yield f"{name}{signature_of(value) if is_called else ''}"
+        if inspect.ismodule(value):
+            yield from (f"{name}.{one}{signature_of(getattr(value, one))}" for one in value.__all__)
         if inspect.isclass(value):
             yield from members_of(value)
             if issubclass(value, BaseEstimator):
@@ -74,5 +76,5 @@ def test_the_public_surface_is_as_listed():
     assert list(surface()) == listed
 
 
-def test_every_module_is_private():
-    assert [path.name for path in (ROOT / "python" / "orefold").glob("[!_]*")] == ["py.typed"]
+def test_every_other_module_is_private():
+    assert sorted(path.name for path in (ROOT / "python" / "orefold").glob("[!_]*")) == ["metrics.py", "py.typed"]

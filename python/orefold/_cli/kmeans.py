@@ -30,10 +30,9 @@ def kmeans(
     running: options.RunOptions,
 ) -> None:
     """Cluster the rows of files, and describe the clusters."""
-    import pyarrow as pa
-
     from orefold._cli import cluster_summary
     from orefold._cli import output as results
+    from orefold._cli.row_results import RowResults
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._report.clusters import kmeans_report
 
@@ -60,7 +59,7 @@ def kmeans(
         if fitting.model_file:
             model.save(fitting.model_file)
         if fitting.output:
-            results.write_table(fitting.output, pa.table({"cluster": model.labels_}))
+            RowResults({"cluster": model.labels_}).write(fitting.output)
         if fitting.report:
             kmeans_report(model, source, rows, trials).write(fitting.report, files)
 

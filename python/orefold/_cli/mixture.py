@@ -36,10 +36,9 @@ def mixture(
 
     Latent classes take text and missing values as they are. With --categorical onehot, the mixture is Gaussian.
     """
-    import pyarrow as pa
-
     from orefold._cli import mixture_summary
     from orefold._cli import output as results
+    from orefold._cli.row_results import RowResults
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._report.clusters import mixture_report
 
@@ -62,7 +61,7 @@ def mixture(
         if fitting.model_file:
             model.save(fitting.model_file)
         if fitting.output:
-            results.write_table(fitting.output, pa.table({"cluster": labels}))
+            RowResults({"cluster": labels}).write(fitting.output)
         if fitting.report:
             mixture_report(model, source, rows, labels).write(fitting.report, files)
 

@@ -9,6 +9,7 @@ from rich.table import Table
 
 from orefold._cli.summary import new_console, new_table, show_dropped
 from orefold._data.inputs import Rows
+from orefold._data.labels import code_counts
 from orefold._estimators.features import encoded_names
 from orefold._estimators.latent import LatentClasses
 from orefold._estimators.mixture import GaussianMixture
@@ -58,7 +59,7 @@ def show(model: GaussianMixture | LatentClasses, rows: Rows, labels: NDArray[Any
     else:
         kind = f"{counted(count, 'Gaussian')} with {model.covariance_type} covariance"
         described = _gaussian_profiles(model, encoded_names(rows))
-    sizes = np.bincount(labels[labels >= 0], minlength=count)
+    sizes = code_counts(labels, count)
     console.print(
         f"{kind} for {counted(sizes.sum(), 'row')} in {counted(rows.columns, 'column')}, "
         f"after {counted(model.n_iter_, 'iteration')}.\n"

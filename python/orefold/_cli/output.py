@@ -23,11 +23,6 @@ from orefold._printable import counted, printable
 _SHOWN_ROWS = 1000
 
 
-def named_classes(classes: Any, codes: Any) -> pa.Array:
-    """Returns the class of each code, with null for a dropped row."""
-    return pa.array(classes).take(pa.array(codes, mask=codes < 0))
-
-
 def _write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     _require_flat(schema)
     header = io.StringIO()

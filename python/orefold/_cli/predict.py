@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,12 +10,7 @@ from orefold._errors import InputError
 from orefold._printable import counted
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from orefold._data.inputs import Rows
-    from orefold._data.temporary import BatchFile
-
-_BATCH_ROWS = 1 << 16
 
 Scores = Annotated[
     bool,
@@ -51,7 +45,7 @@ def predict(
     -o or --json says otherwise.
     """
     from orefold._cli import destinations
-    from orefold._cli import output as results
+    from orefold._cli.row_results import RowResults
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._data.categories import copy_columns
 
@@ -79,17 +73,12 @@ def predict(
         return
     if taken := [name for name in kept_names if name in answers]:
         raise InputError(f"--keep cannot copy {taken[0]!r}, as the result has a column of that name. Rename it.")
-    count = len(next(iter(answers.values())))
-
-    def batches() -> Iterator["pa.RecordBatch"]:
-        return _batches(kept, answers, getattr(model, "classes_", None), count)
-
-    schema = next(batches()).schema
+    results = RowResults(answers, getattr(model, "classes_", None), kept)
     if output:
-        results.write_batches(output, schema, count, batches())
-        running.note(f"Wrote {counted(count, 'row')} to {output}.")
+        results.write(output)
+        running.note(f"Wrote {counted(results.rows, 'row')} to {output}.")
     if running.as_json or not output:
-        results.print_batches(schema, batches(), running.as_json)
+        results.print(running.as_json)
 
 
 def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
@@ -112,30 +101,3 @@ def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
     if with_scores:
         answers |= zip((f"probability_{name}" for name in model.classes_), model.predict_proba(rows).T, strict=True)
     return answers
-
-
-def _batches(kept: "BatchFile | None", answers: dict[str, Any], classes: Any, count: int) -> Iterator["pa.RecordBatch"]:
-    import pyarrow as pa
-
-    from orefold._cli.output import named_classes
-    from orefold._data.arrays import page_out
-
-    for first, last, columns in _row_ranges(kept, count):
-        for name, values in answers.items():
-            part = values[first:last]
-            is_class = name == "prediction" and classes is not None
-            columns[name] = named_classes(classes, part) if is_class else pa.array(part, from_pandas=True)
-        yield pa.record_batch(columns)
-        for values in answers.values():
-            page_out(values)
-
-
-def _row_ranges(kept: "BatchFile | None", count: int) -> Iterator[tuple[int, int, dict[str, Any]]]:
-    if kept is None:
-        yield from ((first, first + _BATCH_ROWS, {}) for first in range(0, count, _BATCH_ROWS))
-        return
-    first = 0
-    for number in range(len(kept)):
-        batch = kept[number]
-        yield first, first + len(batch), dict(zip(batch.schema.names, batch.columns, strict=True))
-        first += len(batch)

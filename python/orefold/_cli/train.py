@@ -31,8 +31,8 @@ def bayes(
 ) -> None:
     """Train naive Bayes. Numbers are Gaussian, text is categorical, and missing values are skipped.
 
-    It prints the accuracy beside that of always guessing the commonest class, and a confusion matrix. -o writes the
-    predictions for the rows that it is judged on.
+    It prints the accuracy beside that of always guessing the commonest class, the log loss, the ROC AUC and a confusion
+    matrix. -o writes the predictions for the rows that it is judged on.
     """
     _train(fitting.configured(orefold.NaiveBayes()), files, target, test, fitting, inputs, running)
 
@@ -144,12 +144,10 @@ def _train(
     more: Callable[[Any], dict[str, Any]] | None = None,
 ) -> None:
     """Trains and evaluates a classifier, and writes the results. `more(model)` adds to the JSON."""
-    import pyarrow as pa
-
     from orefold._cli import evaluation
     from orefold._cli import output as results
-    from orefold._cluster.mpi import concatenated, own_rank
-    from orefold._cluster.rows import whole_target
+    from orefold._cli.row_results import RowResults
+    from orefold._cluster.mpi import own_rank
     from orefold._report.classifiers import classifier_report
 
     fitting.check_destinations([*files, *(test or [])])
@@ -167,12 +165,14 @@ def _train(
         counts, names = labels.counts(), rows.shown_names
         count, majority = int(counts.sum()), int(counts.argmax())
         if test_source is not None:
-            rows, labels = model._read_labelled(test_source, target, None, model._expected())
-        predicted = concatenated(model._predict_codes(None if leaves_one_out and not test else rows))
-        labels = labels._replace(codes=whole_target(rows, everywhere=False))
+            rows, _ = model._read_labelled(test_source, target, None, model._expected())
+        predicted = evaluation.predict(
+            model, rows, leaves_one_out=leaves_one_out and not test, wants_codes=bool(fitting.output)
+        )
+        del rows  # The metrics need the memory in which the rows may have been kept.
+        metrics = evaluation.evaluate(model, majority, predicted, "test" if test else "training")
     if own_rank() > 0:
         return
-    metrics = evaluation.evaluate(model, majority, labels, predicted, "test" if test else "training")
     if running.as_json:
         results.print_fit(model, count, names, **metrics._asdict(), **(more(model) if more else {}))
     else:
@@ -180,6 +180,6 @@ def _train(
     if fitting.model_file:
         model.save(fitting.model_file)
     if fitting.output:
-        results.write_table(fitting.output, pa.table({"prediction": results.named_classes(model.classes_, predicted)}))
+        RowResults({"prediction": predicted.codes}, model.classes_).write(fitting.output)
     if fitting.report:
         classifier_report(model, target, count, metrics).write(fitting.report, files)

@@ -59,14 +59,21 @@ class DaskParts(Parts):
 
     @classmethod
     def of(cls, data: Any, y: Any, weights: Any) -> Self:
+        if not isinstance(data, Scan):
+            return cls.computed(delayed_parts(data, y, weights))
         self = cls(current_client())
-        if isinstance(data, Scan):
-            self._divide(data, y, weights)
-        elif self._client is None:
-            self._parts = list(dask.compute(*delayed_parts(data, y, weights)))
+        self._divide(data, y, weights)
+        return self
+
+    @classmethod
+    def computed(cls, delayed: list[Any]) -> Self:
+        """Computes delayed parts, which stay on the workers."""
+        self = cls(current_client())
+        if self._client is None:
+            self._parts = list(dask.compute(*delayed))
             self._owners = [None] * len(self._parts)
         else:
-            self._settle(self._client.compute(delayed_parts(data, y, weights)))
+            self._settle(self._client.compute(delayed))
         return self
 
     def _divide(self, scan: Scan, y: Any, weights: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from orefold._cluster.dask_partitions import UNORDERED_SHUFFLE, Partitions
-from orefold._cluster.dask_parts import current_client, delayed_parts
+from orefold._cluster.dask_parts import DaskParts, current_client, delayed_parts
 from orefold._cluster.dask_workers import Task, WorkerSettings, run_on_partition
 from orefold._cluster.parts import Part, is_empty
 
@@ -82,13 +82,16 @@ def lazy_table(function: Callable[[Any], Any], data: Any) -> Any:
     return dd.from_delayed(frames, empty, verify_meta=False)
 
 
-def _of_part(function: Callable[[Any, Any, Any], Any], part: Part) -> Any:
-    return None if is_empty(part.data) else function(part.data, part.y, part.weights)
+def _of_part(function: Callable[[Any, Any, Any], Any], part: Part) -> Part:
+    return Part(None if is_empty(part.data) else function(part.data, part.y, part.weights))
 
 
-def each_now(
-    function: Callable[[Any, Any, Any], Any], data: Any, y: Any, weights: Any, is_on_client: bool
-) -> list[Any]:
-    """Computes `function(rows, y, weights)` for each partition that has rows."""
-    results = _on_partitions(functools.partial(_of_part, function), delayed_parts(data, y, weights), is_on_client)
-    return [result for result in dask.compute(*results) if result is not None]
+def results_as_parts(
+    function: Callable[[Any, Any, Any], Any], data: Any, y: Any, weights: Any, is_on_client: bool = False
+) -> DaskParts:
+    """Computes `function(rows, y, weights)` for each partition, and keeps only the results, as the data of parts.
+
+    A partition without rows gives `None`.
+    """
+    parts = delayed_parts(data, y, weights)
+    return DaskParts.computed(_on_partitions(functools.partial(_of_part, function), parts, is_on_client))

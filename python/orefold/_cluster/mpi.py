@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._cluster.parts import Part, PartLayout, Parts
 from orefold._config import Devices, changed_settings, current_settings
+from orefold._data.arrays import page_out
 from orefold._data.temporary import empty_array
 from orefold._errors import Error
 
@@ -99,16 +100,19 @@ def concatenated(own: NDArray[Any], *, everywhere: bool = False) -> NDArray[Any]
     """Returns the rows of all ranks. Unless `everywhere`, only the first rank gets them, and the others get none."""
     if (ranks := several_ranks()) is None:
         return own
-    counts, kinds = zip(*all_gather((len(own), own.dtype)), strict=True)
+    counts, kinds, limits = zip(*all_gather((len(own), own.dtype, current_settings().host_memory())), strict=True)
     kind = np.result_type(*[kind for count, kind in zip(counts, kinds, strict=True) if count] or kinds)
     starts = np.cumsum([0, *counts])
     receivers = range(ranks.size if everywhere else 1)
     whole = empty_array((starts[-1] if ranks.rank in receivers else 0, *own.shape[1:]), kind)
-    step = max(_ROUND_BYTES // ranks.size // (kind.itemsize * int(np.prod(own.shape[1:]))), 1)
+    round_bytes = min(_ROUND_BYTES, min(limits) // 16)
+    step = max(round_bytes // ranks.size // (kind.itemsize * int(np.prod(own.shape[1:]))), 1)
     for first in range(0, max(counts), step):
         messages = [np.asarray(own[first : first + step * (rank in receivers)]) for rank in range(ranks.size)]
         for start, rows in zip(starts + first, all_to_all(messages), strict=False):
             whole[start : start + len(rows)] = rows
+        page_out(own)
+        page_out(whole)
     return whole
 
 

@@ -54,21 +54,34 @@ def is_readable_in_place(values: NDArray[Any]) -> bool:
     return values.dtype.kind != "O" and values.itemsize <= 8 and values.dtype.isnative and values.flags.aligned
 
 
-def is_mapped_file(values: Any) -> bool:
-    """Returns whether a pass may release the array's pages behind it. Those of a copy-on-write map would be lost."""
-    if not isinstance(values, np.ndarray) or not values.strides[0] >= values.strides[-1] >= 0:
-        return False
+def _shared_mapping(values: NDArray[Any]) -> mmap.mmap | _core.MappedResult | None:
+    """Returns the mapping under an array, if its pages may be released. Those of a copy-on-write map would be lost."""
     while isinstance(values.base, np.ndarray):
         values = values.base
-    return isinstance(values, np.memmap) and isinstance(values.base, mmap.mmap) and values.mode in ("r", "r+", "w+")
+    base: Any = values.base
+    is_shared = isinstance(values, np.memmap) and isinstance(base, mmap.mmap) and values.mode in ("r", "r+", "w+")
+    return base if is_shared or isinstance(base, _core.MappedResult) else None
 
 
-def page_out(values: Any) -> None:
-    """Releases the pages that have been read, if the result lies in a temporary file."""
-    while isinstance(values, np.ndarray):
-        values = values.base
-    if isinstance(values, _core.MappedResult):
-        values.page_out()
+def is_mapped_file(values: Any) -> bool:
+    """Returns whether a pass may release the array's pages behind it."""
+    is_in_row_order = isinstance(values, np.ndarray) and values.strides[0] >= values.strides[-1] >= 0
+    return is_in_row_order and _shared_mapping(values) is not None
+
+
+def page_out(values: NDArray[Any]) -> None:
+    """Releases the pages that have been touched, if the array lies in a file."""
+    mapping = _shared_mapping(values)
+    if isinstance(mapping, mmap.mmap):
+        mapping.madvise(mmap.MADV_DONTNEED)
+    elif mapping is not None:
+        mapping.page_out()
+
+
+def as_columns(values: Any) -> Any:
+    """Views a vector as a matrix of one column, and leaves a matrix as it is."""
+    values = values if hasattr(values, "__getitem__") else on_host(values)  # A bare DLPack exporter has no views.
+    return values[:, None] if len(values.shape) == 1 else values
 
 
 def require_unmasked(values: Any, name: str) -> None:
@@ -99,16 +112,6 @@ def as_matrix(data: Any) -> Any:
     current_settings().require_memory(values.size * dtype.itemsize, "a converted copy of the array")
     with as_input_errors():
         return values.astype(dtype, order="C")
-
-
-def as_weights(weights: Any) -> NDArray[np.float64]:
-    """Converts sample weights, of which there is one for each row, or a single one for all."""
-    require_unmasked(weights, "sample_weight")
-    with as_input_errors():
-        vector = np.require(on_host(weights), np.float64, ["C", "A", "E"])
-    if vector.ndim > 1:
-        raise InputError(f"sample_weight must have one entry for each row, but its shape is {vector.shape}.")
-    return vector
 
 
 def wrong_weight_count(weights: NDArray[np.float64], rows: int | None) -> InputError:

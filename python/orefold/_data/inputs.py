@@ -16,7 +16,6 @@ from orefold import _core
 from orefold._config import Devices, current_settings, engine_settings
 from orefold._data.arrays import (
     as_matrix,
-    as_weights,
     is_mapped_file,
     is_on_gpu,
     is_readable_in_place,
@@ -29,12 +28,19 @@ from orefold._data.categories import (
     find_categories,
     hints_for,
     mixed_column,
-    read_table,
     sorted_values,
     with_categories,
 )
 from orefold._data.id_columns import IdColumns, numbered_features, without_ids
-from orefold._data.labels import Labels, labels_of_array, labels_of_column, targets_of
+from orefold._data.labels import (
+    Labels,
+    checked_targets,
+    labels_of_array,
+    labels_of_column,
+    numbers_of_column,
+    targets_of,
+)
+from orefold._data.long_arrays import as_doubles, as_weights
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.scan import Scan, source_of
 from orefold._data.streams import open_stream
@@ -185,10 +191,14 @@ def _plan_printer() -> Callable[[str], None]:
 
 def _one_for_each(weights: NDArray[np.float64] | None, rows: int) -> NDArray[np.float64] | None:
     if weights is not None and weights.ndim == 0:
-        return np.full(rows, weights)
+        return as_doubles(np.broadcast_to(weights, rows))
     if weights is not None and len(weights) != rows:
         raise wrong_weight_count(weights, rows)
     return weights
+
+
+def _with_weights(source: _core.Source, weights: NDArray[np.float64] | None) -> _core.Source:
+    return source if weights is None else source.with_weights(weights, is_mapped_file(weights))
 
 
 def rows_of_array(values: Any, names: list[str] | None = None, weights: NDArray[np.float64] | None = None) -> Rows:
@@ -197,9 +207,8 @@ def rows_of_array(values: Any, names: list[str] | None = None, weights: NDArray[
 
     def open_array(device: Devices) -> _core.Source:
         placed = on_host(values) if device == "cpu" and is_on_gpu(values) else values
-        return _core.array_source(
-            placed, weights, names or [], is_mapped_file(placed), current_settings().host_memory()
-        )
+        source = _core.array_source(placed, names or [], is_mapped_file(placed), current_settings().host_memory())
+        return _with_weights(source, weights)
 
     return Rows(columns, names, open_array, values)
 
@@ -213,8 +222,7 @@ def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
     rows, width = matrix.shape
     arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
     source = _core.sparse_source(*arrays, width, current_settings().host_memory())
-    if (weights := _one_for_each(weights, rows)) is not None:
-        source = source.with_weights(weights, is_mapped_file(weights))
+    source = _with_weights(source, _one_for_each(weights, rows))
     return Rows(width, None, lambda _device: source)
 
 
@@ -341,7 +349,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColum
     labels = labels_of_column(coded, y) if coded and target else None
     targets = None
     if coded and numeric_target:
-        targets = targets_of(read_table(coded, numeric_target, {})[0].to_numpy(), expected.has_count_target)
+        targets = checked_targets(numbers_of_column(coded, y), expected.has_count_target)
 
     def recode(more: Categories, left_out: Collection[str]) -> _core.Source:
         kept = coded or find_categories(source, [*names, *weight_column], (), TypeHints(), always=True)
@@ -351,9 +359,9 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColum
     rows = Rows(len(names), names, lambda _device: stream, None, categories, labels, targets=targets, recode=recode)
     if coded and coded.value_counts:
         rows = dataclasses.replace(rows, value_counts=coded.value_counts)
-    if not weight_column:
+    if not (coded and weight_column):
         return rows
-    return dataclasses.replace(rows, weights=lambda: as_weights(read_table(coded or source, weight_column, {})[0]))
+    return dataclasses.replace(rows, weights=lambda: numbers_of_column(coded, weights))
 
 
 def _warn_if_matched_by_position(rows: Rows, expected: ExpectedColumns) -> None:

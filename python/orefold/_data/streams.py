@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._config import current_settings
-from orefold._data.arrays import wrong_weight_count
+from orefold._data.arrays import page_out, wrong_weight_count
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._errors import InputError, NoRows
 from orefold._sources.base import NUMBERS, Source
@@ -34,6 +34,8 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights, check: R
             check(chosen)
             rows += len(batch)
             yield _with_weights(chosen, weights, rows) if isinstance(weights, np.ndarray) else chosen
+            if isinstance(weights, np.ndarray):
+                page_out(weights)
             if limit < _TIGHT_LIMIT:
                 pa.default_memory_pool().release_unused()
         if rows == 0:

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from orefold._config import current_settings
 from orefold._errors import StorageError
 
+RESULT_SHARE = 1 / 4  # A result that would take more of the memory limit goes to a file, as in the engine.
+
 
 def _folder() -> str:
     """Returns the temporary folder by the engine's rule. Python's own rule would move on to other folders."""
@@ -68,14 +70,17 @@ class PipeCopies:
         return self._paths[name]
 
 
-def empty_array(shape: tuple[int, ...], kind: np.dtype[Any]) -> NDArray[Any]:
-    """Allocates an array, in a mapped file if it would take over a quarter of the memory limit."""
+def empty_array(shape: tuple[int, ...], kind: np.dtype[Any], share: float = RESULT_SHARE) -> NDArray[Any]:
+    """Allocates an array, in a mapped file if it would take over this share of the memory limit."""
     size = math.prod(shape) * kind.itemsize
-    if size <= current_settings().host_memory() // 4:
+    if size <= current_settings().host_memory() * share:
+        return np.empty(shape, kind)
+    if kind.hasobject:  # No file can hold Python's objects.
+        current_settings().require_memory(size, "the result")
         return np.empty(shape, kind)
     with temporary_file() as file, _as_storage_errors("write"):
         os.posix_fallocate(file.fileno(), 0, size)
-        return np.memmap(file, kind, "r+", shape=shape)
+        return np.asarray(np.memmap(file, kind, "r+", shape=shape))
 
 
 class BatchFile:

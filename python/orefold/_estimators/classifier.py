@@ -14,11 +14,19 @@ from orefold._cluster.rows import read_rows
 from orefold._data.arrays import library_of, on_host
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.labels import Labels
+from orefold._data.long_arrays import converted, pieces_of
+from orefold._data.temporary import RESULT_SHARE
 from orefold._errors import InputError, as_input_errors
 from orefold._estimators.base import Estimator
-from orefold._estimators.distributed_methods import for_each_part, per_row
+from orefold._estimators.distributed_methods import per_row, scored_rows_of
 from orefold._estimators.dropped_rows import scorable
-from orefold._estimators.scores import AccuracySums, accuracy, label_mismatch_message, warn_of_respelled_labels
+from orefold._estimators.scores import (
+    ALL_DROPPED,
+    classes_with_unseen,
+    label_mismatch_message,
+    warn_of_respelled_labels,
+)
+from orefold._scoring.predictions import Predictions, require_scored
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -35,39 +43,32 @@ class Classifier(ClassifierMixin, Estimator):
     def predict(self, X: Any) -> Any:
         """Return each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
         codes = self._predict_codes(X)
-        if getattr(self, "on_missing", None) == "drop" and on_host(codes).min(initial=0) < 0:
-            return np.array([*self.classes_.tolist(), None], dtype=object)[on_host(codes)]
+        if getattr(self, "on_missing", None) == "drop" and _has_dropped_rows(on_host(codes)):
+            return _looked_up(np.array([*self.classes_.tolist(), None], dtype=object), codes)
         library = None if isinstance(codes, np.ndarray) else library_of(codes)
         if library is None or self.classes_.dtype.kind not in "biuf":
-            return self.classes_[on_host(codes)]
+            return _looked_up(self.classes_, codes)
         return library.asarray(self.classes_, device=codes.device)[codes]
 
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows predicted rightly. With a table, `y` and `sample_weight` may name columns."""
-        parts = for_each_part(self, type(self)._accuracy_sums, X, y, sample_weight)
-        share = accuracy(parts)
-        given = list(dict.fromkeys(label for part in parts for label in part.classes))
-        if complaint := label_mismatch_message(given, self.classes_.tolist()):
+        rows = scored_rows_of(self, type(self)._predictions, X, y, sample_weight)
+        given, trained = rows.true_classes, self.classes_.tolist()
+        score = require_scored(rows.fold(_core.accuracy, classes=classes_with_unseen(trained, given)), ALL_DROPPED)
+        if complaint := label_mismatch_message(given, trained):
             if isinstance(y, str):
                 raise InputError(complaint)
             warnings.warn(complaint, stacklevel=3)  # Cross-validation may hold out a whole class, and needs the 0.
         else:
-            warn_of_respelled_labels(given, self.classes_.tolist())
-        return share
+            warn_of_respelled_labels(given, trained)
+        return float(score.values[0])
 
-    def _accuracy_sums(self, X: Any, y: Any, sample_weight: Any) -> AccuracySums:
+    def _predictions(self, X: Any, y: Any, sample_weight: Any) -> Predictions:
         expected = dataclasses.replace(self._expected(), reads_weights=True)
         rows, labels = self._read_labelled(X, y, sample_weight, expected)
         self._require_width(rows.columns)
-        return self._accuracy_sums_of(on_host(self._predict_codes(rows)), rows, labels)
-
-    def _accuracy_sums_of(self, codes: NDArray[np.int32], rows: Rows, labels: Labels) -> AccuracySums:
-        if len(truth := on_host(labels.codes)) != len(codes):
-            raise InputError(f"y has {len(truth)} labels, but the data has {len(codes)} rows.")
-        positions = {value: code for code, value in enumerate(labels.classes.tolist())}
-        predicted = np.array([positions.get(value, -1) for value in self.classes_.tolist()])
-        return AccuracySums.of(rows, list(positions), codes >= 0, predicted[codes] == truth)
+        return Predictions(Labels(self.classes_, self._predict_codes(rows)), labels, rows.weights and rows.weights())
 
     def _expected(self) -> ExpectedColumns:
         return dataclasses.replace(super()._expected(), classes=self.classes_.tolist())
@@ -95,6 +96,14 @@ class Classifier(ClassifierMixin, Estimator):
         _require_few_classes(known)
         labels = labels.among(known)
         return dataclasses.replace(rows, labels=labels), labels
+
+
+def _has_dropped_rows(codes: NDArray[np.int32]) -> bool:
+    return any(piece.min() < 0 for _, piece in pieces_of(codes))
+
+
+def _looked_up(classes: NDArray[Any], codes: Any) -> NDArray[Any]:
+    return converted(on_host(codes), classes.take, classes.dtype, RESULT_SHARE)
 
 
 def _require_few_classes(classes: NDArray[Any]) -> None:

@@ -4,17 +4,18 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
-from orefold._cluster.mpi import Method, all_gather, together
+from orefold._cluster.mpi import Method, together
 from orefold._cluster.parts import is_for_dask
 from orefold._data.inputs import Rows, rows_of_array
+from orefold._data.long_arrays import joined
 from orefold._data.scan import Scan
+from orefold._data.temporary import RESULT_SHARE
 from orefold._estimators.base import Estimator
-
-Result = TypeVar("Result")
+from orefold._scoring.predictions import Predictions, ScoredRows
 
 
 def snapshot_of(model: Estimator) -> Any:
@@ -36,8 +37,9 @@ def _call(model: Any, name: str, arguments: tuple[Any, ...], options: dict[str, 
 
 def _concatenated(results: list[Any]) -> Any:
     if isinstance(results[0], tuple):
-        return tuple(map(np.concatenate, zip(*results, strict=True)))
-    return np.concatenate(results)
+        return tuple(_concatenated(list(arrays)) for arrays in zip(*results, strict=True))
+    shape = (sum(map(len, results)), *results[0].shape[1:])
+    return joined(results, shape, np.result_type(*results), RESULT_SHARE)
 
 
 def _row_of_zeros(model: Estimator, data: Any) -> Rows:
@@ -89,10 +91,13 @@ def per_row(method: Method) -> Method:
     return cast("Method", wrapper)
 
 
-def for_each_part(model: Estimator, method: Callable[..., Result], data: Any, y: Any, weights: Any) -> list[Result]:
-    """Calls `method(model, rows, y, weights)` for each rank or Dask partition, or just once without a cluster."""
+def scored_rows_of(
+    model: Estimator, predict: Callable[..., Predictions], data: Any, y: Any, weights: Any
+) -> ScoredRows:
+    """Calls `predict(model, rows, y, weights)` for each rank or Dask partition, or just once without a cluster."""
     if not is_for_dask(data):
-        return all_gather(method(model, data, y, weights))
-    from orefold._cluster.dask_results import each_now
+        return ScoredRows.of(predict(model, data, y, weights))
+    from orefold._cluster.dask_results import results_as_parts
 
-    return each_now(functools.partial(method, snapshot_of(model)), data, y, weights, model._needs_client())
+    function = functools.partial(predict, snapshot_of(model))
+    return ScoredRows(results_as_parts(function, data, y, weights, model._needs_client()))

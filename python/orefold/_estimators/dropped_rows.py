@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from orefold._cluster.mpi import Method
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
+from orefold._estimators.scores import ALL_DROPPED
 
 
 def scorable(method: Method) -> Method:
@@ -48,7 +49,7 @@ def _with_guesses(answers: NDArray[Any], classes: Any) -> NDArray[Any]:
     if not is_dropped.any():
         return answers
     if is_dropped.all():
-        raise InputError("Every row has a missing value, so on_missing='drop' leaves none to score.")
+        raise InputError(ALL_DROPPED)
     warnings.warn(
         "on_missing='drop' predicts nothing for a row with a missing value, but scikit-learn's scorers need every row. "
         "Such rows are scored with the mean or commonest prediction of the others. To leave them out, use the model's "

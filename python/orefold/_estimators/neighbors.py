@@ -12,6 +12,7 @@ from orefold._cluster.rows import whole_target
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
 from orefold._data.inputs import ExpectedColumns, Rows
+from orefold._data.labels import Labels
 from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError
 from orefold._estimators.classifier import Classifier
@@ -22,7 +23,7 @@ from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator
 from orefold._estimators.references import EncodedRows, References, encode
 from orefold._estimators.regressor import Regressor
-from orefold._estimators.scores import AccuracySums, ResidualSums
+from orefold._scoring.predictions import Predictions
 
 _CONSTRAINTS: Constraints = {
     "n_neighbors": [interval(Integral, 1, _core.MAX_NEIGHBORS, closed="both")],
@@ -284,11 +285,11 @@ class KNeighborsClassifier(Classifier, _SupervisedNeighbors):
         self._require_fitted()
         return self._search(X, _core.NeighborResultKind.shares, width=len(self.classes_))[0]
 
-    def _accuracy_sums(self, X: Any, y: Any, sample_weight: Any) -> AccuracySums:
+    def _predictions(self, X: Any, y: Any, sample_weight: Any) -> Predictions:
         if X is not None:
-            return super()._accuracy_sums(X, y, sample_weight)
+            return super()._predictions(X, y, sample_weight)
         rows, labels = self._read_labelled(self._stand_in(), y, sample_weight, ExpectedColumns())
-        return self._accuracy_sums_of(on_host(self._predict_codes(None)), rows, labels)
+        return Predictions(Labels(self.classes_, self._predict_codes(None)), labels, rows.weights and rows.weights())
 
     @per_row
     def _predict_codes(self, X: Any) -> Any:
@@ -333,11 +334,11 @@ class KNeighborsRegressor(Regressor, _SupervisedNeighbors):
         means = self._search(X, _core.NeighborResultKind.means, width=self._targets[0].size)[0]
         return means[:, 0] if self._targets.ndim == 1 else means
 
-    def _residual_sums(self, X: Any, y: Any, sample_weight: Any) -> ResidualSums:
+    def _predictions(self, X: Any, y: Any, sample_weight: Any) -> Predictions:
         if X is not None:
-            return super()._residual_sums(X, y, sample_weight)
+            return super()._predictions(X, y, sample_weight)
         rows, targets = self._read_targeted(self._stand_in(), y, sample_weight, ExpectedColumns())
-        return ResidualSums.of(rows, targets, on_host(self.predict(None)))
+        return Predictions.of_targets(self.predict(None), targets, rows.weights and rows.weights())
 
     def _targets_are_valid(self) -> bool:
         return self._targets.dtype == np.float64 and self._targets.ndim <= 2 and self._targets.size > 0

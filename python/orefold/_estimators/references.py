@@ -122,5 +122,5 @@ class References:
 @contextmanager
 def job_of(rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
     with engine_settings(device) as settings:
-        source = _core.array_source(rows.values, None, [], rows.is_mapped, current_settings().host_memory())
+        source = _core.array_source(rows.values, [], rows.is_mapped, current_settings().host_memory())
         yield _core.Job(source, settings, current_settings().scatter_seed)

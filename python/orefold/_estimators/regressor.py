@@ -1,20 +1,23 @@
 """Every regressor shares this reading of targets and scoring."""
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
-from orefold._data.arrays import on_host
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._errors import InputError
 from orefold._estimators.base import Estimator
-from orefold._estimators.distributed_methods import for_each_part
-from orefold._estimators.scores import ResidualSums, r2_score
+from orefold._estimators.distributed_methods import scored_rows_of
+from orefold._estimators.scores import ALL_DROPPED
+from orefold._scoring.averages import average, has_r2
+from orefold._scoring.predictions import Predictions, require_scored
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
@@ -23,12 +26,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination. With a table, `y` and `sample_weight` may name columns."""
-        return r2_score(for_each_part(self, type(self)._residual_sums, X, y, sample_weight))
+        rows = scored_rows_of(self, type(self)._predictions, X, y, sample_weight)
+        score = require_scored(rows.fold(_core.r2), ALL_DROPPED)
+        return average(score.values.tolist()) if has_r2(score) else math.nan
 
-    def _residual_sums(self, X: Any, y: Any, sample_weight: Any) -> ResidualSums:
+    def _predictions(self, X: Any, y: Any, sample_weight: Any) -> Predictions:
         rows, targets = self._read_targeted(X, y, sample_weight, self._expected())
         self._require_width(rows.columns)
-        return ResidualSums.of(rows, targets, on_host(self.predict(rows)))
+        return Predictions.of_targets(self.predict(rows), targets, rows.weights and rows.weights())
 
     def _read_targeted(
         self, data: Any, y: Any, weights: Any, expected: ExpectedColumns

@@ -22,9 +22,11 @@ _CLASSES_IN_HALF_A_PAGE = 4
 
 
 def classifier_report(model: Any, target: str, training_rows: int, metrics: Evaluation) -> Report:
+    of_probabilities = {"log loss": metrics.log_loss, metrics.auc_name: metrics.roc_auc}
     headline = {
         f"accuracy on {counted(metrics.evaluated_rows, metrics.evaluated_on + ' row')}": f"{metrics.accuracy:.2%}",
         f"by always guessing {metrics.majority_class}": f"{metrics.baseline:.2%}",
+        **{name: f"{value:.4f}" for name, value in of_probabilities.items() if value is not None},
         "training rows": f"{training_rows:,}",
         "classes": f"{len(model.classes_):,}",
     }

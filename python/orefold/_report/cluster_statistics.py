@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold._config import without_notes
+from orefold._data.arrays import page_out
 from orefold._data.categories import with_categories
 from orefold._data.inputs import Rows
 from orefold._data.scan import Scan
@@ -109,6 +110,7 @@ def cluster_statistics(
                 piece.append(tally.features(values[picks]))
             pieces.append(np.hstack(piece))
             first += len(batch)
+            page_out(labels)
     means, overall, spreads = map(np.hstack, zip(*(tally.results() for tally in tallies), strict=True))
     is_share = np.array([isinstance(tally, _CategoryAccumulator) for tally in tallies for _ in tally.names])
     return ClusterStatistics(features, is_share, means, overall, spreads, np.vstack(pieces), group_of[labels[chosen]])

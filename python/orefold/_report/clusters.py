@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orefold._data.inputs import Rows
+from orefold._data.labels import code_counts
 from orefold._data.scan import Scan
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted
@@ -52,14 +53,14 @@ def mixture_report(model: Any, source: Scan, rows: Rows, labels: NDArray[Any]) -
 
 
 def _headline(labels: NDArray[Any], rows: Rows, count: int) -> dict[str, str]:
-    dropped = int(np.count_nonzero(labels < 0))
+    dropped = len(labels) - int(code_counts(labels, count).sum())
     facts = {"clusters": count, "rows": len(labels) - dropped, "dropped for gaps": dropped, "columns": rows.columns}
     return {name: f"{value:,}" for name, value in facts.items() if value}
 
 
 def _pictures(source: Scan, rows: Rows, labels: NDArray[Any], count: int, is_scaled: bool) -> list[Section]:
     """Returns the projection and the profiles. Clusters go by size, and the smaller ones share a last group."""
-    sizes = np.bincount(labels[labels >= 0], minlength=count)
+    sizes = code_counts(labels, count)
     order = np.argsort(-sizes, kind="stable")
     shown = order[: min(_SHOWN_CLUSTERS, np.count_nonzero(sizes))]
     with np.errstate(all="ignore"):

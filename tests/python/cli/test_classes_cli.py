@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.metrics
 
 import orefold as of
 
@@ -89,6 +90,36 @@ def test_training_reports_accuracy_the_baseline_and_the_confusion(orefold, visit
     result = pd.read_parquet("out.parquet")
     np.testing.assert_array_equal(result.iloc[:, 2:], of.load("m.ofm").predict_proba(visits))
     assert result["minutes"].equals(visits["minutes"])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "command", ["bayes", "knn", "tree --max-depth 2", "mlp --solver lbfgs --hidden 2 --set tol=0.1"]
+)
+def test_training_reports_log_loss_and_auc(orefold, plain_device, command, classes):
+    random = np.random.default_rng(0)
+    kinds = random.integers(0, classes, 600)
+    table = pd.DataFrame({"x": random.normal(kinds), "kind": np.array(["a", "b", "c"])[kinds]})
+    table[:400].to_parquet("train.parquet")
+    table[400:].to_parquet("test.parquet")
+    line = f"train {command} train.parquet --target kind --test test.parquet --device {plain_device}"
+    found = json.loads(orefold(f"{line} --model m.ofm --json")[1])
+    truth, shares = table["kind"][400:], of.load("m.ofm").predict_proba(table[400:])
+    auc = sklearn.metrics.roc_auc_score(truth, shares[:, 1] if classes == 2 else shares, multi_class="ovr")
+    assert found["log_loss"] == pytest.approx(sklearn.metrics.log_loss(truth, shares))
+    assert found["roc_auc"] == pytest.approx(auc)
+    for text in (orefold(f"{line} --report r.html")[1], Path("r.html").read_text()):
+        assert f"{found['log_loss']:.4f}" in text
+        assert f"{found['roc_auc']:.4f}" in text
+
+
+def test_metrics_that_are_not_defined_are_null(orefold, visits):
+    visits[visits["kind"] == "short"].to_csv("short.csv", index=False)
+    one_class = json.loads(orefold("train bayes short.csv --target kind --columns pages --json")[1])
+    assert (one_class["accuracy"], one_class["log_loss"], one_class["roc_auc"]) == (1, None, None)
+    line = "train bayes visits.csv --target kind --columns pages --test short.csv"
+    assert json.loads(orefold(f"{line} --json")[1])["roc_auc"] is None
+    assert re.search(r"Log loss 0\.\d{4}\.\n", orefold(line)[1])
 
 
 def test_probabilities_beyond_the_memory_limit_go_through_a_file():

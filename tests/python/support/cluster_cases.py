@@ -247,7 +247,7 @@ def neighbors_on_text(share):
     data = share.of(people())
     options = {"metric": "cosine", "categorical": "onehot", "on_missing": "mean", "standardize": True}
     model = of.KNeighborsRegressor(device=share.device, **options).fit(data, "spend")
-    return {"predicted": share.whole(model.predict(data)), "~score": model.score(data, "spend")}
+    return {"predicted": share.whole(model.predict(data)), "score": model.score(data, "spend")}
 
 
 @case
@@ -279,6 +279,29 @@ def network(share):
         "~probabilities": share.whole(classifier.predict_proba(data)),
         "~score": regressor.score(data, share.of(rows[:, :2] * 2)),
     }
+
+
+@case
+def metrics(share):
+    rows, labels = blobs(3)
+    shares = np.exp(rows.astype(np.float64)) / np.exp(rows.astype(np.float64)).sum(axis=1, keepdims=True)
+    names, weights = np.array(["low", "mid", "high"]), np.random.default_rng(2).random(ROWS)
+    arguments = {
+        "accuracy_score": (names[labels], names[np.roll(labels, 100)]),
+        "confusion_matrix": (labels, np.roll(labels, 100) + 1),
+        "log_loss": (labels, shares),
+        "roc_auc_score": (labels, shares.round(2)),
+        "r2_score": (rows[:, :2] + 1e6, rows[:, 1:] + 1e6),
+        "mean_squared_error": (rows[:, 0], rows[:, 1]),
+        "mean_absolute_error": (rows[:, 0], rows[:, 1]),
+    }
+    results = {
+        name: getattr(of.metrics, name)(*map(share.of, given), sample_weight=share.of(weights), device=share.device)
+        for name, given in arguments.items()
+    }
+    with of.config(memory_limit="200KB", threads=1):  # The scores then come in several ranges.
+        results["in ranges"] = of.metrics.roc_auc_score(share.of(labels == 1), share.of(rows[:, 0]))
+    return results
 
 
 @case

@@ -1,0 +1,54 @@
+"""This module writes a result for each row in batches, so that columns in temporary files need little memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from orefold._cli.output import print_batches, write_batches
+from orefold._data.arrays import page_out
+from orefold._data.temporary import BatchFile
+
+_BATCH_ROWS = 1 << 16
+
+
+class RowResults(NamedTuple):
+    """These are the columns of a result that has an entry for each row of the input."""
+
+    answers: dict[str, Any]
+    classes: Any = None  # If they are given, the column "prediction" holds positions among them, or -1.
+    kept: BatchFile | None = None  # These columns of the input come first.
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.answers.values())))
+
+    def write(self, path: Path) -> None:
+        write_batches(path, next(self._batches()).schema, self.rows, self._batches())
+
+    def print(self, as_json: bool) -> None:
+        print_batches(next(self._batches()).schema, self._batches(), as_json)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        classes = None if self.classes is None else pa.array(self.classes)
+        for first, last, columns in self._row_ranges():
+            for name, values in self.answers.items():
+                part = values[first:last]
+                if name == "prediction" and classes is not None:
+                    columns[name] = classes.take(pa.array(part, mask=part < 0))
+                else:
+                    columns[name] = pa.array(part, from_pandas=True)
+            yield pa.record_batch(columns)
+            for values in self.answers.values():
+                page_out(values)
+
+    def _row_ranges(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        if self.kept is None:
+            yield from ((first, first + _BATCH_ROWS, {}) for first in range(0, self.rows, _BATCH_ROWS))
+            return
+        first = 0
+        for number in range(len(self.kept)):
+            batch = self.kept[number]
+            yield first, first + len(batch), dict(zip(batch.schema.names, batch.columns, strict=True))
+            first += len(batch)

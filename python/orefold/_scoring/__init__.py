@@ -1,0 +1,1 @@
+"""This package brings predictions and the truth to the engine's metrics."""
