@@ -178,6 +178,7 @@ Predictor predictor_of(const CountModel& model) {
   }
   const auto prepare = [columns](Dataset& data) {
     require_columns(data, columns);
+    if (data.is_sparse()) return;  // Its values were checked when it was opened.
     data.context().begin_stage("Checking", 1);
     validate_input(data, allowed_counts, true);
   };

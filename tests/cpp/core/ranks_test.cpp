@@ -1,12 +1,7 @@
-// Tests the exchanges between ranks, and the public calls over them. Threads stand in for MPI, so that the sanitizers
-// see everything.
+// Tests the exchanges between ranks, and the public calls over them.
 
 #include "core/ranks.hpp"
 
-#include <condition_variable>
-#include <deque>
-#include <future>
-#include <mutex>
 #include <numeric>
 
 #include "core/context.hpp"
@@ -18,64 +13,12 @@
 #include "orefold/reduce.hpp"
 #include "orefold/tree.hpp"
 #include "support.hpp"
+#include "thread_ranks.hpp"
 
 namespace orefold {
 namespace {
 
 using testing::throws;
-
-/// Pieces are so short that most messages need several.
-constexpr Index longest_piece = 1000;
-
-/// The queues of messages between the threads that stand in for ranks.
-class Mailboxes {
- public:
-  void put(int from, int to, std::span<const std::byte> bytes) {
-    EXPECT_LE(std::ssize(bytes), longest_piece);
-    const std::scoped_lock lock(mutex_);
-    boxes_[{from, to}].emplace_back(bytes.begin(), bytes.end());
-    arrived_.notify_all();
-  }
-
-  void take(int from, int to, std::span<std::byte> bytes) {
-    std::unique_lock lock(mutex_);
-    std::deque<Bytes>& box = boxes_[{from, to}];
-    arrived_.wait(lock, [&] { return !box.empty(); });
-    ASSERT_EQ(box.front().size(), bytes.size());
-    std::ranges::copy(box.front(), bytes.begin());
-    box.pop_front();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable arrived_;
-  std::map<std::pair<int, int>, std::deque<Bytes>> boxes_;
-};
-
-class ThreadCommunicator final : public detail::Communicator {
- public:
-  ThreadCommunicator(Mailboxes& mailboxes, int rank, int size) : mailboxes_(mailboxes), rank_(rank), size_(size) {}
-
-  int rank() const override { return rank_; }
-  int size() const override { return size_; }
-  void send(int to, std::span<const std::byte> bytes) override { mailboxes_.put(rank_, to, bytes); }
-  void receive(int from, std::span<std::byte> bytes) override { mailboxes_.take(from, rank_, bytes); }
-
-  void broadcast(int root, std::span<std::byte> bytes) override {
-    for (int to = 0; rank_ == root && to < size_; ++to) send(to, bytes);
-    receive(root, bytes);
-  }
-
-  void all_gather(std::span<const std::byte> own, std::span<std::byte> all) override {
-    for (int to = 0; to < size_; ++to) send(to, own);
-    for (int from = 0; from < size_; ++from) receive(from, all.subspan(from * own.size(), own.size()));
-  }
-
- private:
-  Mailboxes& mailboxes_;
-  int rank_;
-  int size_;
-};
 
 class OnRanks : public testing::OnDevice {
  protected:
@@ -85,18 +28,12 @@ class OnRanks : public testing::OnDevice {
 
   /// Calls `work(rank, config)` on five ranks, of which every other one keeps to the CPU.
   static void on_five(const std::function<void(int, const Config&)>& work) {
-    Mailboxes mailboxes;
-    std::vector<std::future<void>> running;
-    running.reserve(5);
-    for (int rank = 0; rank < 5; ++rank) {
-      running.push_back(std::async(std::launch::async, [&, rank] {
-        Config own = config(1 + rank % 3);
-        if (rank == 2 || rank == 3) own.device = "cpu";
-        own.ranks = std::make_shared<Ranks>(std::make_unique<ThreadCommunicator>(mailboxes, rank, 5), longest_piece);
-        work(rank, own);
-      }));
-    }
-    for (std::future<void>& rank : running) rank.get();
+    testing::on_ranks(5, [&](int rank, std::shared_ptr<Ranks> ranks) {
+      Config own = config(1 + rank % 3);
+      if (rank == 2 || rank == 3) own.device = "cpu";
+      own.ranks = std::move(ranks);
+      work(rank, own);
+    });
   }
 
   template <class T>

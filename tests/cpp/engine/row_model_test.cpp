@@ -14,6 +14,7 @@
 #include "mock_stream.hpp"
 #include "support.hpp"
 #include "testing/scattered_dataset.hpp"
+#include "thread_ranks.hpp"
 
 namespace orefold::testing {
 namespace {
@@ -352,6 +353,26 @@ TEST_P(RowModel, ARaggedMapGivesEachRowItsItemsInOrder) {
                     EXPECT_TRUE(found_lengths.values == lengths);
                     EXPECT_TRUE(found_items.values == items);
                   });
+}
+
+TEST_P(RowModel, ARankWithSeveralDevicesGetsTheItemsOfItsOwnRows) {
+  on_ranks(3, [&](int rank, std::shared_ptr<Ranks> ranks) {
+    Config own = config();
+    own.ranks = std::move(ranks);
+    if (own.device == "cuda") own.device = "cuda:0,cuda:0";
+    Context context(own);
+    const std::span values = std::span(dense).subspan(2000 * rank, 2000);
+    const auto data = open_dataset(context, {row_major(values.data(), 1000, 2), {}, {}}, {});
+    VectorSink<Index> lengths(context);
+    VectorSink<double> items(context);
+    RaggedSink sink(context, sizeof(double), lengths);
+    data->map(PositivesPass{}, sink);
+    sink.take_items(items);
+    std::vector<double> expected;
+    std::ranges::copy_if(values, std::back_inserter(expected), [](double value) { return value > 0; });
+    EXPECT_EQ(items.values, expected);
+    EXPECT_EQ(std::reduce(lengths.values.begin(), lengths.values.end()), std::ssize(expected));
+  });
 }
 
 }  // namespace
