@@ -3,7 +3,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -29,13 +29,30 @@ MinCount = Annotated[int | None, typer.Option(metavar="N", help="The least numbe
 MaxLen = Annotated[int | None, typer.Option(metavar="N", help="The most items.")]
 
 
+_LAYOUTS = ("auto", "lists", "onehot", "long", "table")
+
+
+@dataclasses.dataclass(frozen=True)
+class BasketInputOptions(options.InputOptions):
+    """These options read baskets. `--format` names either their layout or the files' format."""
+
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="auto, lists, onehot, long or table; or a format of files.")
+    ] = None
+
+    def layout(self) -> str:
+        return self.format if self.format in _LAYOUTS else "auto"
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"format": None if self.format in _LAYOUTS else self.format}
+
+
 @dataclasses.dataclass(frozen=True)
 class MiningOptions:
     """The commands `itemsets` and `rules` share these options, and the steps that apply them."""
 
     transaction: Annotated[str | None, typer.Option(metavar="COLUMN", help="For a table with an item a row.")] = None
     item: Annotated[str | None, typer.Option(metavar="COLUMN", help="That table's column of items.")] = None
-    format: Annotated[str, typer.Option(metavar="NAME", help="auto, lists, onehot, long or table.")] = "auto"
     exclude_items: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Leave out these items.")] = None
     columns: options.Columns = None
     exclude: options.Exclude = None
@@ -49,7 +66,7 @@ class MiningOptions:
         self,
         files: list[str],
         wanted: "ItemsetOptions | RuleOptions",
-        inputs: options.InputOptions,
+        inputs: BasketInputOptions,
         running: options.RunOptions,
     ) -> tuple["Baskets", "pa.Table"]:
         from orefold._baskets.itemsets import mine
@@ -63,7 +80,7 @@ class MiningOptions:
         with running.config():
             baskets = orefold.baskets(
                 inputs.scan(files, self.columns, self.exclude),
-                format=self.format,  # type: ignore[arg-type]
+                format=inputs.layout(),  # type: ignore[arg-type]
                 transaction=self.transaction,
                 item=self.item,
                 exclude_items=options.split_names(self.exclude_items),
@@ -114,7 +131,7 @@ def itemsets(
     algorithm: Annotated[str, typer.Option(metavar="NAME", help="auto, apriori or eclat.")] = "auto",
     *,
     mining: MiningOptions,
-    inputs: options.InputOptions,
+    inputs: BasketInputOptions,
     running: options.RunOptions,
 ) -> None:
     """Find the sets of items that many baskets have.
@@ -165,7 +182,7 @@ def rules(
     top: Annotated[int | None, typer.Option(metavar="N", help="Only the rules with the highest lift.")] = None,
     *,
     mining: MiningOptions,
-    inputs: options.InputOptions,
+    inputs: BasketInputOptions,
     running: options.RunOptions,
 ) -> None:
     """Find which items in a basket make others likely.

@@ -51,6 +51,10 @@ Types = Annotated[
         "'timestamp UTC'. For nanoseconds, use timestamp(9).",
     ),
 ]
+Format = Annotated[str | None, typer.Option(metavar="NAME", help="The files' format. Guessed by default.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+TimeZone = Annotated[str | None, typer.Option(metavar="ZONE", help="The calendar's zone, such as Europe/Oslo.")]
+OnBadLines = Annotated[str | None, typer.Option(metavar="error|skip", help="What to do with unreadable lines.")]
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Set any parameter of the estimator. It overrides other options."),
@@ -157,6 +161,10 @@ class ParseOptions:
     encoding: TextEncoding = None
     date_format: DateFormat = None
     types: Types = None
+    format: Format = None
+    sheet: Sheet = None
+    timezone: TimeZone = None
+    on_bad_lines: OnBadLines = None
 
     def arguments(self) -> dict[str, Any]:
         """Returns the options as keyword arguments of `orefold.scan`."""

@@ -67,6 +67,10 @@ def scan(
     encoding: str | None = None,
     date_format: str | None = None,
     types: Mapping[str, str] | None = None,
+    format: str | None = None,
+    sheet: str | int | None = None,
+    timezone: str | None = None,
+    on_bad_lines: str | None = None,
 ) -> "Scan":
     """Name files as data for an estimator or a cube. Their rows are read when they are needed.
 
@@ -104,6 +108,14 @@ def scan(
         Give some columns a type, in place of a guess: `"integer"`, `"unsigned"`, `"float"`, `"float32"`,
         `"decimal(2)"`, `"boolean"`, `"text"`, `"date"`, `"timestamp"` or `"timestamp UTC"`. For nanoseconds, use
         `"timestamp(9)"` or `"timestamp(9) UTC"`.
+    format : str, optional
+        This names the files' format, where their names and contents do not tell it.
+    sheet : str or int, optional
+        This is the name of a workbook's sheet, or its position from 0.
+    timezone : str, optional
+        This names the zone, such as `"Europe/Oslo"`, whose calendar applies to times that name an instant.
+    on_bad_lines : {"error", "skip"}, default="error"
+        With `"skip"`, lines of text that cannot be read are left out, and counted in a warning.
     """
     patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
     paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
@@ -120,6 +132,10 @@ def scan(
         encoding=encoding,
         date_format=date_format,
         types=types,
+        format=format,
+        sheet=sheet,
+        timezone=timezone,
+        on_bad_lines=on_bad_lines,
     )
     if (given := [name for name in options.given() if name != "missing"]) and all(map(is_binary, paths)):
         raise InputError(f"{given[0]} is for text files, which {paths[0]} is not.")

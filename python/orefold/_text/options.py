@@ -27,6 +27,10 @@ class TextOptions:
     encoding: str | None = None
     date_format: str | None = None
     types: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
+    format: str | None = None
+    sheet: str | int | None = None
+    timezone: str | None = None
+    on_bad_lines: str | None = None
 
     @classmethod
     def of(cls, names: Any, missing: Any, types: Any, **others: Any) -> "TextOptions":
