@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/gpu.hpp"
+#include "core/host_allocator.hpp"
 #include "core/message.hpp"
 #include "orefold/error.hpp"
 
@@ -54,7 +55,9 @@ Context::Context(Config config, const Budget& on_host)
     : config_(std::move(config)),
       instruction_set_(usable_instruction_set()),
       pool_(threads_for(config_)),
-      budgets_{{host, on_host}} {}
+      budgets_{{host, on_host}} {
+  host_allocator::set_limit(on_host.limit());
+}
 
 Budget& Context::budget(Place place) {
   if (const auto found = budgets_.find(place); found != budgets_.end()) return found->second;

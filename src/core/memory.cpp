@@ -1,37 +1,19 @@
 #include "core/memory.hpp"
 
 #include <malloc.h>
-#include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/gpu.hpp"
+#include "core/host_allocator.hpp"
 #include "core/message.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
-namespace {
-
-/// Asks for huge pages, because first touches of small pages cost more than a whole pass over them.
-void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (std::align(huge_page, huge_page, memory, bytes) != nullptr) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-}
-
-void* allocate_on_host(Index bytes) {
-  const Index alignment = bytes >= huge_page ? huge_page : 64;
-  void* memory = std::aligned_alloc(alignment, round_up(bytes, alignment));
-  if (memory != nullptr) ask_for_huge_pages(memory, round_up(bytes, alignment));
-  return memory;
-}
-
-}  // namespace
 
 void Buffer::Release::operator()(void* memory) const noexcept {
   if (place == host) {
-    std::free(memory);
+    host_allocator::release(memory);
   } else {
     gpu::release(place, memory);
   }
@@ -40,11 +22,12 @@ void Buffer::Release::operator()(void* memory) const noexcept {
 std::vector<double> huge_page_vector(Index count) {
   std::vector<double> room;
   room.reserve(count);
-  ask_for_huge_pages(room.data(), count * sizeof(double));
+  host_allocator::ask_for_huge_pages(room.data(), count * sizeof(double));
   return room;
 }
 
 void return_free_memory() {
+  host_allocator::empty_cache();
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
@@ -67,7 +50,7 @@ Buffer Budget::try_allocate(Index bytes) {
   Buffer buffer;
   if (bytes > available()) return buffer;
   const Index nonzero = std::max<Index>(bytes, 1);
-  void* memory = place_ == host ? allocate_on_host(nonzero) : gpu::allocate(place_, nonzero);
+  void* memory = place_ == host ? host_allocator::allocate(nonzero) : gpu::allocate(place_, nonzero);
   if (memory == nullptr) return buffer;
   buffer.reservation_ = take(bytes);
   buffer.memory_ = {memory, Buffer::Release{place_}};
