@@ -72,7 +72,9 @@ class HostReader {
     const Index threads = workspace.context().threads();
     const Index row_bytes = 17 * std::ssize(fields_) + 64;
     const Index rows = workspace.work_bytes() / 4 / row_bytes;
-    piece_rows_ = std::clamp<Index>(rows / (4 * threads), 256, host_piece_rows * (for_gpu ? 4 : 1));
+    // Each piece has a description that stays in memory, so a tight limit takes fewer threads and not tiny pieces.
+    const Index least_rows = std::clamp<Index>(rows / 4, 256, host_piece_rows / 4);
+    piece_rows_ = std::clamp<Index>(rows / (4 * threads), least_rows, host_piece_rows * (for_gpu ? 4 : 1));
     window_pieces_ = std::clamp<Index>(rows / 2 / piece_rows_, 1, (for_gpu ? 2 : 8) * threads);
   }
 

@@ -143,7 +143,7 @@ bool Transaction::commit_merged() try {
   if (!merge_full_tiers(workspace_, schema_, merged)) return false;
   merged.insert(merged.end(), provisional.begin(), provisional.end());
   writer_->commit(workspace_, schema_, std::move(merged), metadata_);
-  return_free_memory();
+  after_merge_.is_due = true;
   return true;
 } catch (const LimitError&) {
   return false;

@@ -51,9 +51,19 @@ class Transaction {
   Cube commit();
 
  private:
+  /// Returns freed memory to the system once the other members have let go of the segments that were merged.
+  struct MemoryReturn {
+    bool is_due = false;
+
+    ~MemoryReturn() {
+      if (is_due) return_free_memory();
+    }
+  };
+
   bool is_writer();
   bool commit_merged();
 
+  MemoryReturn after_merge_;
   std::shared_ptr<Store> store_;
   Context context_;
   std::optional<Store::Writer> writer_;

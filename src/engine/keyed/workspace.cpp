@@ -3,6 +3,15 @@
 #include "core/gpu.hpp"
 
 namespace orefold::keyed {
+namespace {
+
+/// Returns the room that is left for what no buffer counts: the pieces' descriptions, the threads and the input's
+/// reader.
+Index uncounted_bytes(Place place, const Budget& budget) {
+  return place == host ? std::min(budget.limit() / 4, Index{64} << 20) : 0;
+}
+
+}  // namespace
 
 Index lay_out(Piece& piece, bool whole_bytes) {
   piece.columns.clear();
@@ -35,8 +44,9 @@ void Workspace::add_quota(Place place) {
   Budget& budget = context_.budget(place);
   // What was kept under a higher limit is like the caller's own arrays: it must not make every call fail.
   const Index earlier = std::min(held_ ? held_(place) : 0, budget.available() / 2);
+  const Index taken = std::min(earlier + uncounted_bytes(place, budget), budget.available() / 2);
   storage_->quotas.emplace(place,
-                           PieceQuota{{place, budget.limit() / 2 - earlier}, budget.reserve(earlier, "what is kept")});
+                           PieceQuota{{place, budget.limit() / 2 - taken}, budget.reserve(taken, "what is kept")});
 }
 
 void Workspace::move_to(std::span<const Place> places) {
