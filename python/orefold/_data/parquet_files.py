@@ -12,6 +12,7 @@ import pyarrow.parquet
 from orefold._config import current_settings
 from orefold._data.temporary import BatchFile
 from orefold._sources.base import FileSplit, Source, Stream, TypeHints, batch_rows
+from orefold._sources.reader_memory import LEAST_READER_BYTES
 from orefold._sources.stored_index import ColumnNames
 
 Footer: TypeAlias = pyarrow.parquet.FileMetaData
@@ -22,7 +23,6 @@ _COLUMN_BUFFER_BYTES = 1 << 16
 # holds as much again.
 _MOST_COLUMN_BYTES = 2_400_000
 _ALLOCATOR_FACTOR = 2
-_LEAST_DECODER_BYTES = 32_000_000
 
 _THREAD_BYTES = 8_000_000  # The allocator keeps a heap for each thread.
 _LEAST_THREADED_VALUES = 1 << 18
@@ -67,7 +67,7 @@ class ParquetFile(Source):
         column_bytes = _ALLOCATOR_FACTOR * min(16 * longest_group + _COLUMN_BUFFER_BYTES, _MOST_COLUMN_BYTES)
         settings = current_settings()
         allowance = settings.host_memory() // 4
-        at_once = (allowance + _LEAST_DECODER_BYTES) // column_bytes
+        at_once = (allowance + LEAST_READER_BYTES) // column_bytes
         if len(names) > at_once:
             # This is too slow to repeat, so it is given as a stream that can be read only once.
             parts = _in_parts(names, at_once)

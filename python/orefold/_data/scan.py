@@ -22,6 +22,7 @@ from orefold._data.parquet_files import ParquetFile
 from orefold._data.tables import source_of_table
 from orefold._data.temporary import PipeCopies
 from orefold._errors import Error, InputError
+from orefold._sources.reader_memory import releasing_freed_memory
 from orefold._sources.base import (
     WHOLE,
     FileSplit,
@@ -438,7 +439,7 @@ class Scan(Source):
         kinds = zip(*(stream.types for stream in streams), strict=True)
         types = [common_type(name, each, hints) for name, each in zip(names, kinds, strict=True)]
         return Stream(
-            lambda: (batch for stream in streams for batch in stream.batches()),
+            lambda: releasing_freed_memory(batch for stream in streams for batch in stream.batches()),
             types,
             sum(counts) if len(counts) == len(streams) else None,
             max(stream.decoder_bytes for stream in streams),

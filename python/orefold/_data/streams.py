@@ -12,10 +12,9 @@ from orefold._data.arrays import page_out, wrong_weight_count
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._errors import InputError, NoRows
 from orefold._sources.base import NUMBERS, Source
+from orefold._sources.reader_memory import BATCH_COLUMN_BYTES, require_reader_memory
 
 Weights = str | NDArray[np.float64] | None  # This is a column's name, a weight for each row, or one for all.
-
-_TIGHT_LIMIT = 1_000_000_000  # Under this limit, the freed memory that pyarrow's allocator keeps would matter.
 
 
 def open_stream(source: Source, names: Sequence[str], weights: Weights, check: RowNumberCheck) -> _core.Source:
@@ -23,6 +22,7 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights, check: R
     wanted = [*names, weights] if isinstance(weights, str) else list(names)
     limit = current_settings().host_memory()
     distinct = list(dict.fromkeys(wanted))
+    require_reader_memory(BATCH_COLUMN_BYTES * len(distinct), f"reading a table of {len(distinct):,} columns")
     stream = source._stream(distinct, NUMBERS)
     if isinstance(weights, np.ndarray) and weights.ndim == 1 and stream.rows not in (None, len(weights)):
         raise wrong_weight_count(weights, stream.rows)
@@ -36,8 +36,6 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights, check: R
             yield _with_weights(chosen, weights, rows) if isinstance(weights, np.ndarray) else chosen
             if isinstance(weights, np.ndarray):
                 page_out(weights)
-            if limit < _TIGHT_LIMIT:
-                pa.default_memory_pool().release_unused()
         if rows == 0:
             raise NoRows
         if isinstance(weights, np.ndarray) and weights.ndim == 1 and rows != len(weights):

@@ -15,6 +15,7 @@ import pyarrow.csv
 from orefold import _core
 from orefold._errors import InputError
 from orefold._printable import counted
+from orefold._sources.reader_memory import parser_pool
 from orefold._sources.names import matched, numbered_names
 from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8
@@ -121,6 +122,7 @@ class _BlockParser:
     """The parser lets pyarrow parse each column as its type. Only a block that fails is read as text, and examined."""
 
     def __init__(self, file: DelimitedFile, columns: Sequence[ColumnConverter]) -> None:
+        self._pool = parser_pool()
         self._file, self._columns = file, columns
         self._fields = [str(position) for position in range(file.layout.width)]
         fields = dict(zip(file.columns, self._fields, strict=False))
@@ -215,7 +217,7 @@ class _BlockParser:
         parsing = pyarrow.csv.ParseOptions(delimiter=self._file.delimiter, quote_char=has_quotes and '"')
         # With a line break at its end, the block is one chunk.
         source = pa.BufferReader(pa.py_buffer(text if text[-1:] == b"\n" else bytes(text) + b"\n"))
-        table = pyarrow.csv.read_csv(source, reading, parsing, converting)
+        table = pyarrow.csv.read_csv(source, reading, parsing, converting, self._pool)
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
     def _converted(self, arrays: Sequence[pa.Array]) -> pa.RecordBatch:

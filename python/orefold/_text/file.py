@@ -29,6 +29,7 @@ from orefold._sources.base import (
     require_columns,
 )
 from orefold._sources.names import matched, respelled
+from orefold._sources.reader_memory import BATCH_COLUMN_BYTES, require_reader_memory
 from orefold._text import dates, types
 from orefold._text.columns import ColumnConverter, ParseFailures, WiderTypesNeeded, shown
 from orefold._text.content import FileRange, Head, TextBlock, TextContent, lines_within
@@ -43,7 +44,8 @@ _MOST_BLOCK_BYTES = 1 << 26
 _TOP_LINES = 3
 # Each byte of a block takes this much memory: for itself, the parser's copy and offsets, the columns, and what the
 # allocator keeps.
-_HELD_PER_BYTE = 16
+HELD_PER_BYTE = 16
+_PARSER_COLUMN_BYTES = 10_000  # Each thread's parser takes this much for each column, however short the block is.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -299,8 +301,11 @@ class TextFile(Source):
             yield from pc.unique(pc.drop_null(parsed.batch[0])).to_pylist()
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
+        parser_bytes = _PARSER_COLUMN_BYTES * len(names)
+        purpose = f"reading {len(names):,} columns of {self.path}"
+        require_reader_memory(parser_bytes + BATCH_COLUMN_BYTES * len(names), purpose)
         columns = self.plan(names, hints)
-        size, threads = self._block_size_and_threads()
+        size, threads = self._block_size_and_threads(parser_bytes)
         parser, tell = self.parser(columns), self._scan_state.teller()
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -318,14 +323,14 @@ class TextFile(Source):
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
 
         kinds = hints.accept(names, [column.kind for column in columns])
-        return Stream(batches, kinds, None, _HELD_PER_BYTE * size * threads)
+        return Stream(batches, kinds, None, (HELD_PER_BYTE * size + parser_bytes) * threads)
 
-    def _block_size_and_threads(self) -> tuple[int, int]:
+    def _block_size_and_threads(self, parser_bytes: int) -> tuple[int, int]:
         settings = current_settings()
-        allowed = settings.host_memory() // 4 // _HELD_PER_BYTE
+        allowed = settings.host_memory() // 4 // HELD_PER_BYTE
         line = Counter(map(len, self.head.lines)).most_common(1)[0][0]
         least = max(_LEAST_BLOCK_BYTES, 16 * line)
-        threads = min(settings.thread_count(), allowed // least)
+        threads = min(settings.thread_count(), allowed // (least + parser_bytes // HELD_PER_BYTE))
         if self.content.is_plain:
             threads = min(threads, self.content.size // least)
             allowed = min(allowed, self.content.size)

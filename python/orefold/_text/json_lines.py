@@ -14,6 +14,7 @@ import pyarrow.json
 
 from orefold._errors import InputError
 from orefold._printable import counted
+from orefold._sources.reader_memory import parser_pool
 from orefold._sources.names import matched
 from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows
 from orefold._text.content import NOT_UTF8, Head
@@ -177,6 +178,7 @@ class _BlockParser:
     """
 
     def __init__(self, file: JsonLinesFile, columns: Sequence[ColumnConverter]) -> None:
+        self._pool = parser_pool()
         self._file, self._columns = file, columns
         self._keys = [file.keys[column.name] for column in columns]
         self._schema = pa.schema(_struct_fields(dict(zip(self._keys, map(self._parsed_type, columns), strict=True))))
@@ -202,7 +204,7 @@ class _BlockParser:
         parsing = pyarrow.json.ParseOptions(
             explicit_schema=self._schema, unexpected_field_behavior="error" if self._seeks_new_keys else "ignore"
         )
-        table = pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(text)), reading, parsing)
+        table = pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(text)), reading, parsing, self._pool)
         table.validate(full=True)
         arrays = [table[first].combine_chunks() for first, *_ in self._keys]
         return [
