@@ -46,7 +46,7 @@ void CentreSearch::find(int worker, const SearchRows<T>& rows, std::span<const s
 
   const RowKernels<T>& kernels = kernels_.rows<T>();
   Buffer& scratch = scratch_[worker];
-  if (!scratch) scratch = budget_.allocate(tile_bytes(), "row tiles");
+  if (!scratch) scratch = budget_.allocate(tile_bytes(fine_.columns), "row tiles");
   for (Index first = 0; first < std::ssize(chosen); first += filter_batch) {
     const Index listed = std::ssize(chosen) - first;
     const auto count = static_cast<int>(std::min<Index>(filter_batch, listed));

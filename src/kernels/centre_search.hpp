@@ -17,18 +17,19 @@ class CentreSearch {
   /// search must pay, and rows must come with bounds.
   CentreSearch(Context& context, const Points& centres, double scale, CentreGroups groups);
 
+  /// Returns the bytes of the tile in which a worker lays out rows of this width for the filter.
+  static Index tile_bytes(Index columns) { return Index{sizeof(float)} * filter_batch * columns; }
+
   const CentreGroups& groups() const { return groups_; }
 
   /// Returns the bytes that each worker allocates.
-  Index worker_bytes() const { return tile_bytes() + (coarse_ ? coarse_->worker_bytes() : 0); }
+  Index worker_bytes() const { return tile_bytes(fine_.columns) + (coarse_ ? coarse_->worker_bytes() : 0); }
 
   /// Sets the label and gap of each chosen row. Workers may call it at the same time.
   template <class T>
   void find(int worker, const SearchRows<T>& rows, std::span<const std::int32_t> chosen);
 
  private:
-  Index tile_bytes() const { return Index{sizeof(float)} * filter_batch * fine_.columns; }
-
   template <class T>
   std::vector<std::int32_t> filter_coarsely(int worker, const SearchRows<T>& rows,
                                             std::span<const std::int32_t> chosen);

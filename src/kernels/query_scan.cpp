@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/filter_bound.hpp"
+#include "kernels/tile_memory.hpp"
 
 namespace orefold {
 namespace {
@@ -56,7 +57,7 @@ class QueryScan::Batch {
 
   /// Starts at group `start` and goes round, so that workers seldom want the same list at once.
   void run(Index first_query, Index last_query, Index start) {
-    if (scan_.size() <= most_unscreened) return measure_everything(first_query, last_query);
+    if (!scan_.is_screened_) return measure_everything(first_query, last_query);
     worker_.direct_batches = std::max(worker_.direct_batches - 1, 0);
     use(scan_.coarse_ && worker_.direct_batches == 0);
     const Index groups = divide_up(last_query - first_query, filter_group);
@@ -200,8 +201,11 @@ QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, d
       queries_.values.insert(queries_.values.end(), values, values + queries.columns);
     }
   });
-  if (size() <= most_unscreened) return;
-  if (queries.type == Scalar::float32 && row_type == Scalar::float32) {
+  const bool are_floats = queries.type == Scalar::float32 && row_type == Scalar::float32;
+  tile_bytes_ = std::max(filter_batch * queries.columns * (are_floats ? 4 : 8), CoarseBatch::bytes(queries.columns));
+  is_screened_ = size() > most_unscreened && tile_bytes_ <= tile_allowance(budget_);
+  if (!is_screened_) return;
+  if (are_floats) {
     scaled_floats_ = scaled_and_padded<float>(context, queries_, scale_);
   } else {
     scaled_doubles_ = scaled_and_padded<double>(context, queries_, scale_);
@@ -210,12 +214,6 @@ QueryScan::QueryScan(Context& context, const Matrix& queries, Scalar row_type, d
   std::vector<Label> order(size());
   std::iota(order.begin(), order.end(), 0);
   coarse_.emplace(context, fine_.emplace(context, queries_, scale_, filter_group), order);
-}
-
-Index QueryScan::worker_bytes() const {
-  if (size() <= most_unscreened) return 0;
-  const Index direct_bytes = filter_batch * queries_.columns * (scaled_floats_.empty() ? 8 : 4);
-  return std::max(direct_bytes, CoarseBatch::bytes(queries_.columns));
 }
 
 void QueryScan::scan(int worker, const Job& job, ResultHandler& handler) {

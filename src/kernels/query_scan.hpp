@@ -30,7 +30,7 @@ class QueryScan {
   QueryScan(Context& context, const Matrix& queries, Scalar row_type, double magnitude);
 
   static Index bytes_per_query(Index columns) { return 24 * columns + 64; }
-  Index worker_bytes() const;
+  Index worker_bytes() const { return is_screened_ ? tile_bytes_ : 0; }
 
   /// These two return how many queries can find something, and the number of the one at each position.
   Index size() const { return std::ssize(numbers_); }
@@ -63,6 +63,8 @@ class QueryScan {
   Budget& budget_;
   Scalar row_type_;
   double scale_;
+  bool is_screened_ = false;  // Otherwise every pair is measured.
+  Index tile_bytes_ = 0;
   std::vector<Index> numbers_;
   Points queries_;
   std::optional<FilterTables> fine_;

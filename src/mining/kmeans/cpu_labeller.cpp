@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/select.hpp"
+#include "kernels/tile_memory.hpp"
 
 namespace orefold::kmeans {
 namespace {
@@ -24,6 +25,10 @@ Index tree_bytes(Scalar type, Index rows, Index columns) {
   return visit_real(type, [&]<class T>(T) { return BoxTree<T>::bytes_for(rows, columns); });
 }
 
+bool has_room_to_filter(const Shard& shard) {
+  return CentreSearch::tile_bytes(shard.columns()) <= tile_allowance(shard.budget());
+}
+
 std::shared_ptr<const CpuCache> usable_cache(const Shard& shard, const Assignment& assignment) {
   auto cache = shard.peek_cache<CpuCache>();
   return cache && cache->drift.applies_to(assignment.centres, assignment.scale(shard.type())) ? cache : nullptr;
@@ -32,6 +37,7 @@ std::shared_ptr<const CpuCache> usable_cache(const Shard& shard, const Assignmen
 }  // namespace
 
 std::shared_ptr<CpuCache> CpuCache::allocate(Shard& shard, const Assignment& assignment) {
+  if (!has_room_to_filter(shard)) return nullptr;  // The margins come from the filter.
   const Index clusters = assignment.centres.count();
   auto cache = std::make_shared<CpuCache>(CpuCache{
       .drift = Drift(assignment.centres, assignment.scale(shard.type())),
@@ -67,7 +73,7 @@ CpuLabeller::CpuLabeller(Shard& shard, const Assignment& assignment, std::shared
       tree_rows_(cache_ ? cache_->tree_rows : tree_rows_for(shard, centres_.count(), false)) {
   // A filter's tables take as long to make as measuring this many rows.
   constexpr Index most_unfiltered_rows = 16;
-  if (tree_rows_ > 0 || (!cache_ && shard.rows() <= most_unfiltered_rows)) return;
+  if (tree_rows_ > 0 || !has_room_to_filter(shard) || (!cache_ && shard.rows() <= most_unfiltered_rows)) return;
   const bool keeps_groups = cache_ && cache_->groups;
   const bool forms_groups = refresh_ && cache_->group_bounds;
   CentreGroups groups =

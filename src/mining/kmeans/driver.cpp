@@ -5,7 +5,9 @@
 
 #include "core/message.hpp"
 #include "engine/statistics/class_sums.hpp"
+#include "kernels/centre_search.hpp"
 #include "kernels/magnitude_check.hpp"
+#include "kernels/tile_memory.hpp"
 #include "mining/kmeans/lloyd.hpp"
 #include "mining/kmeans/seeding.hpp"
 #include "orefold/error.hpp"
@@ -39,10 +41,21 @@ void check(const Options& options, Dataset& data) {
     throw InputError(message("The starting centres have ", options.start.size(), " values, not ", options.clusters,
                              " clusters x ", features, " columns."));
   }
-  // This covers copies of the centres, the filters' tables, and the sums with three limbs each.
-  constexpr double bytes_per_value = 128;
-  const double values = options.clusters * static_cast<double>(features + 1);
-  data.context().budget(host).require(bytes_per_value * values, "the centres and their sums");
+}
+
+/// Reserves what the driver holds, so that rows and caches leave room for it. It throws unless the passes fit too.
+Reservation reserve_memory(Dataset& data, const Options& options) {
+  // The sums have three limbs each, and a plain part. Measuring the variances takes as much as a few clusters do.
+  constexpr double bytes_per_sum = 40;
+  constexpr Index clusters_for_variances = 6;
+  Budget& budget = data.context().budget(host);
+  const Index features = feature_count(options.features.categories, data.raw_columns());
+  const Index tile = CentreSearch::tile_bytes(features);
+  const double held = driver_bytes(options, features);
+  const auto sums = static_cast<double>(std::max<Index>(options.clusters, clusters_for_variances) * (features + 1));
+  const std::string_view purpose = "the centres and their sums";
+  budget.require(held + bytes_per_sum * sums + static_cast<double>(tile <= tile_allowance(budget) ? tile : 0), purpose);
+  return budget.reserve(static_cast<Index>(held), purpose);
 }
 
 void check(const Model& model) {
@@ -129,8 +142,19 @@ Workload workload_of(const Model& model) {
   return {1, cluster_count(model) + 8};
 }
 
+double driver_bytes(const Options& options, Index columns) {
+  // An iteration holds the last, the current and the next centres, and the filters' tables.
+  constexpr Index copies_in_an_iteration = 4;
+  const bool draws_candidates = options.start.empty() && options.seeding != Seeding::random;
+  const Index seeding_rows = draws_candidates ? rows_held_by_plus_plus(options.clusters) : 0;
+  const Index best_rows = options.restarts > 1 ? options.clusters : 0;
+  const Index rows = std::max(seeding_rows, copies_in_an_iteration * options.clusters) + best_rows;
+  return static_cast<double>(rows) * static_cast<double>(columns) * sizeof(double);
+}
+
 Fit fit(Dataset& data, const Options& options, Sink* labels) {
   check(options, data);
+  const Reservation held = reserve_memory(data, options);
   const bool cosine = options.metric == Metric::cosine;
   const auto [features, value_range, rows] = learn_features(data, options.features, cosine);
   check_enough_rows(options, rows);  // A stream has been counted by now, and rows have been dropped.

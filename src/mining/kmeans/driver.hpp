@@ -12,6 +12,10 @@ inline constexpr Index max_clusters = Index{1} << 24;
 Workload workload_of(const Options& options);
 Workload workload_of(const Model& model);
 
+/// Returns the bytes of the centres and seeds that a fit holds outside its passes. `fit` reserves them, and a caller of
+/// `find_centres` should.
+double driver_bytes(const Options& options, Index columns);
+
 /// `labels`, if given, receives each row's Label.
 Fit fit(Dataset& data, const Options& options, Sink* labels);
 

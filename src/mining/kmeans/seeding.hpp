@@ -11,4 +11,7 @@ Points seed_randomly(Dataset& data, const ValueRange& value_range, Index cluster
 /// candidates, weighted by the rows nearest to each, then stand in for the data while the centres are chosen.
 Points seed_plus_plus(Dataset& data, const ValueRange& value_range, Index clusters, const RandomStream& random);
 
+/// Returns the most rows that `seed_plus_plus` usually holds at once.
+Index rows_held_by_plus_plus(Index clusters);
+
 }  // namespace orefold::kmeans

@@ -10,7 +10,7 @@ namespace orefold::kmeans {
 /// A shard's cache during seeding: each row's nearest candidate so far, and its squared distance.
 /// Each round appends candidates, so only the new ones need a search.
 struct SeedingCache {
-  Points candidates;
+  Centres candidates;
   Buffer nearest;
   Buffer distances;
 
@@ -20,7 +20,7 @@ struct SeedingCache {
     auto cache = shard.take_cache<SeedingCache>();
     if (all.count() == 0) return nullptr;
     if (cache && cache->candidates.count() <= all.count()) {
-      const auto& known = cache->candidates.values;
+      const auto& known = cache->candidates.points().values;
       if (std::equal(known.begin(), known.end(), all.values.begin())) return cache;
     }
     cache = std::make_shared<SeedingCache>();
@@ -29,7 +29,7 @@ struct SeedingCache {
     return cache->nearest && cache->distances ? cache : nullptr;
   }
 
-  static void keep(Shard& shard, const std::shared_ptr<SeedingCache>& cache, const Points& all) {
+  static void keep(Shard& shard, const std::shared_ptr<SeedingCache>& cache, const Centres& all) {
     if (!cache) return;
     cache->candidates = all;
     shard.keep_cache(cache);
@@ -37,6 +37,7 @@ struct SeedingCache {
 
   /// Returns the candidates of `all` from number `known` on.
   static Assignment added(const Assignment& all, Index known) {
+    if (known == 0) return all;
     const auto& [columns, values] = all.centres.points();
     return {Points{columns, {values.begin() + known * columns, values.end()}}, all.value_range};
   }

@@ -6,6 +6,7 @@
 
 #include "core/message.hpp"
 #include "engine/statistics/features.hpp"
+#include "kernels/gaussians.hpp"
 #include "mining/classes/distributions.hpp"
 #include "mining/classes/selection.hpp"
 #include "mining/kmeans/driver.hpp"
@@ -22,23 +23,40 @@ bool are_in_range(std::span<const double> values) {
   return std::ranges::all_of(values, [](double value) { return AllowedValues{}.has(value); });
 }
 
-void require_room(Context& context, const MixtureShape& shape) {
-  // This covers the sums with their limbs, and the matrices of this model, the next, the best and the pass.
-  constexpr double bytes_per_entry = 96;
+/// Returns the options of the k-means that gives a start its means.
+kmeans::Options clustering_for(const Options& options, const MixtureShape& shape, std::uint64_t seed) {
+  kmeans::Options clustering{.clusters = static_cast<int>(shape.components), .start = {}, .seed = seed};
+  if (options.start == Start::random_rows) clustering.seeding = kmeans::Seeding::random;
+  if (options.start != Start::kmeans || shape.components == 1) clustering.max_iterations = 0;
+  return clustering;
+}
+
+/// Reserves what a fit holds outside the sums of its passes, and throws unless those fit too.
+Reservation reserve_room(Dataset& data, const Options& options, const MixtureShape& shape) {
+  // This covers the sums with their limbs, or the matrices of this model, the next, the best and the pass.
+  constexpr double bytes_per_entry = 48;
   const auto columns = static_cast<double>(shape.columns);
   const double entries = static_cast<double>(shape.components) * (columns + 1) * (shape.is_correlated() ? columns : 2);
   const std::string_view remedy =
       shape.is_correlated() ? " Or use covariance_type='diag', which needs no matrices." : "";
   if (shape.is_correlated() && shape.columns > max_correlated_columns) {
     throw LimitError(message("Covariance matrices for ", shape.columns, " columns would take ",
-                             readable_bytes(bytes_per_entry * entries), ", and the limit is ", max_correlated_columns,
-                             " columns. Use fewer.", remedy));
+                             readable_bytes(2 * bytes_per_entry * entries), ", and the limit is ",
+                             max_correlated_columns, " columns. Use fewer.", remedy));
   }
+  // At least one thread has a tile of rows, in which each column is padded by a cache line.
+  const double tile = columns * static_cast<double>(gaussian_tile_unit * size_of(data.type()) + 64);
+  const double seeds =
+      options.start == Start::random ? 0 : kmeans::driver_bytes(clustering_for(options, shape, 0), shape.columns);
+  const double held = std::max(bytes_per_entry * entries + tile, seeds);
+  Budget& budget = data.context().budget(host);
+  const std::string_view purpose = "the components and their sums";
   try {
-    context.budget(host).require(bytes_per_entry * entries, "the components and their sums");
+    budget.require(held + bytes_per_entry * entries, purpose);
   } catch (const LimitError& error) {
     throw LimitError(message(error.what(), remedy));
   }
+  return budget.reserve(static_cast<Index>(held), purpose);
 }
 
 void check_start(const Options& options, const MixtureShape& shape) {
@@ -65,7 +83,7 @@ void check(const Options& options, Dataset& data) {
   }
   const MixtureShape shape{options.covariance, std::max(options.components, 1),
                            feature_count(options.features.categories, data.raw_columns())};
-  require_room(data.context(), shape);
+  reserve_room(data, options, shape);
   check_start(options, shape);
 }
 
@@ -80,7 +98,7 @@ class Fitter {
 
   Fit fit_with(int components) {
     const MixtureShape shape{options_.covariance, components, data_.columns()};
-    require_room(data_.context(), shape);
+    const Reservation held = reserve_room(data_, options_, shape);
     const bool has_one_start = is_given() || components == 1;
     Fit best = best_of_restarts(has_one_start ? 1 : options_.restarts, [&](int restart) {
       return run(start(shape, RandomStream{options_.seed}.branch(restart)));
@@ -126,9 +144,7 @@ class Fitter {
 
   Model drawn_start(const MixtureShape& shape, const RandomStream& random) {
     if (options_.start == Start::random) return em_.from_random_responsibilities(shape, random);
-    kmeans::Options clustering{.clusters = static_cast<int>(shape.components), .start = {}, .seed = random.key};
-    if (options_.start == Start::random_rows) clustering.seeding = kmeans::Seeding::random;
-    if (options_.start != Start::kmeans || shape.components == 1) clustering.max_iterations = 0;
+    const kmeans::Options clustering = clustering_for(options_, shape, random.key);
     return em_.from_centres(shape.covariance, kmeans::find_centres(data_, em_.value_range(), clustering));
   }
 
