@@ -3,20 +3,12 @@
 // Reads single values from the buffers of Arrow arrays. A position includes the array's offset.
 
 #include <array>
-#include <cstring>
 #include <string_view>
 
+#include "core/unaligned.hpp"
 #include "data/arrow_format.hpp"
 
 namespace orefold {
-
-/// Reads one element of a buffer. Arrow does not promise that buffers are aligned.
-template <class T>
-T value_at(const void* buffer, Index position) {
-  T value;
-  std::memcpy(&value, static_cast<const char*>(buffer) + position * Index{sizeof value}, sizeof value);
-  return value;
-}
 
 inline bool bit_at(const void* bits, Index position) {
   return ((static_cast<const std::uint8_t*>(bits)[position / 8] >> (position % 8)) & 1) != 0;

@@ -62,7 +62,7 @@ Index unpack_fours(const Column& column, Index count, Integer* out) {
     const Four shifts = Four{0, 1, 2 % per_load, 3 % per_load} * bits;
     const Word mask = low_bits(column.bits);
     const auto load = [=](Word at) {
-      return element_of<Word>(static_cast<const char*>(column.data) + at / 8, 0) >> at % 8;
+      return value_at<Word>(static_cast<const char*>(column.data) + at / 8, 0) >> at % 8;
     };
     for (Word item = 0, at = column.offset; item + 4 <= static_cast<Word>(count); item += 4, at += 4 * bits) {
       const Word low = load(at);
@@ -84,7 +84,7 @@ void unpack(const Column& column, Index count, Integer* out) {
   const int shift = column.shift;
   const auto from_array = [&]<class T>(T) {
     const std::byte* first = bytes + offset / 8;
-    generate(count, out, [=](Index item) { return base + (Word{element_of<T>(first, item)} << shift); });
+    generate(count, out, [=](Index item) { return base + (Word{value_at<T>(first, item)} << shift); });
   };
   if (stride == column.bits && offset % 8 == 0 && with_unsigned_type(column.bits, from_array)) return;
   if (stride == 64 && offset % 64 + column.bits <= 64) {
@@ -97,7 +97,7 @@ void unpack(const Column& column, Index count, Integer* out) {
     done = (4 * column.bits <= loaded_bits ? unpack_fours<4> : unpack_fours<2>)(column, count, out);
   }
   for (Word at = offset + done * stride; done < count; ++done, at += stride) {
-    out[done] = static_cast<Integer>(base + ((element_of<Word>(bytes + at / 8, 0) >> at % 8 & mask) << shift));
+    out[done] = static_cast<Integer>(base + ((value_at<Word>(bytes + at / 8, 0) >> at % 8 & mask) << shift));
   }
 }
 
@@ -134,7 +134,7 @@ void load_column(const Column& whole, const SelectionVector& items, Integer* out
   } else {
     visit_scalar(column.type, [&]<class T>(T) {
       const auto read = [data = column.data, first = column.offset](Index at) {
-        return ordinal_of(element_of<T>(data, first + at));
+        return ordinal_of(value_at<T>(data, first + at));
       };
       if (column.stride == 1) {
         generate(items.count, out, read);

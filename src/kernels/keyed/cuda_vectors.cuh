@@ -84,7 +84,7 @@ __device__ void with_reader(const Values& values, const Loop& loop) {
   const Column column = values.column;
   const auto from_array = [&](auto type) {
     loop([=](Index item) -> Integer {
-      return element_of<decltype(type)>(column.data, column.offset + item * column.stride);
+      return value_at<decltype(type)>(column.data, column.offset + item * column.stride);
     });
   };
   const bool is_array = values.is_plain() && column.form == Column::Form::numbers;

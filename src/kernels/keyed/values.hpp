@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "core/scalar.hpp"
+#include "core/unaligned.hpp"
 
 namespace orefold::keyed {
 
@@ -25,18 +26,6 @@ OREFOLD_SHARED Word bits_at(const Word* words, Word position, int count) {
   Word bits = words[position / 64] >> shift;
   if (shift + count > 64) bits |= words[position / 64 + 1] << (64 - shift);
   return bits & low_bits(count);
-}
-
-/// Reads one element. On the host the array need not be aligned, since Arrow does not promise that.
-template <class T>
-OREFOLD_SHARED T element_of(const void* array, Index position) {
-#ifdef __CUDA_ARCH__
-  return static_cast<const T*>(array)[position];
-#else
-  T value;
-  __builtin_memcpy(&value, static_cast<const char*>(array) + position * Index{sizeof value}, sizeof value);
-  return value;
-#endif
 }
 
 /// Every number has an ordinal, a signed integer that sorts as it does. Each kind of number has its own mapping.
@@ -112,7 +101,7 @@ struct Column {
  private:
   template <class T>
   OREFOLD_SHARED Integer read(Index at) const {
-    return ordinal_of(element_of<T>(data, at));
+    return ordinal_of(value_at<T>(data, at));
   }
 
   OREFOLD_SHARED Integer number_at(Index at) const {

@@ -44,7 +44,7 @@ void unpack(const Word* record, int bits, const Item* name_of, std::span<Item> i
   const Word mask = keyed::low_bits(bits);
   const auto* bytes = reinterpret_cast<const std::byte*>(record);
   for (std::size_t left = items.size(), bit = 0; left > 0; bit += bits) {
-    items[--left] = name_of[keyed::element_of<Word>(bytes + bit / 8, 0) >> bit % 8 & mask];
+    items[--left] = name_of[value_at<Word>(bytes + bit / 8, 0) >> bit % 8 & mask];
   }
 }
 
