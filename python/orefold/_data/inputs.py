@@ -315,7 +315,8 @@ def _coded(
     else:
         known = known or {}
         open_names, forced = [names[at] for at in expected.undecided if at < len(names)], list(known)
-    numbers = [name for name in [*names, *amounts] if name not in known and name not in open_names]
+    not_numbers = {*known, *open_names}
+    numbers = [name for name in [*names, *amounts] if name not in not_numbers]
     text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
     hints = hints_for(numbers, {**known, **text_classes}, [*forced, *target])
     if expected.guessed is not None:

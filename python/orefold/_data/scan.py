@@ -22,7 +22,6 @@ from orefold._data.parquet_files import ParquetFile
 from orefold._data.tables import source_of_table
 from orefold._data.temporary import PipeCopies
 from orefold._errors import Error, InputError
-from orefold._sources.reader_memory import releasing_freed_memory
 from orefold._sources.base import (
     WHOLE,
     FileSplit,
@@ -35,6 +34,7 @@ from orefold._sources.base import (
 )
 from orefold._sources.file_versions import FileVersion
 from orefold._sources.names import as_list, matched, respelled
+from orefold._sources.reader_memory import releasing_freed_memory
 from orefold._sources.stored_index import ColumnNames, stored_index_of, with_stored_index
 from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, FileRange, TextContent, is_empty
 from orefold._text.file import ScanState, TextFile

@@ -15,8 +15,8 @@ import pyarrow.csv
 from orefold import _core
 from orefold._errors import InputError
 from orefold._printable import counted
-from orefold._sources.reader_memory import parser_pool
 from orefold._sources.names import matched, numbered_names
+from orefold._sources.reader_memory import parser_pool
 from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows, shown
 from orefold._text.content import NOT_UTF8
 from orefold._text.file import ParsedBlock, Parser, TextFile, TextFileInputs

@@ -14,8 +14,8 @@ import pyarrow.json
 
 from orefold._errors import InputError
 from orefold._printable import counted
-from orefold._sources.reader_memory import parser_pool
 from orefold._sources.names import matched
+from orefold._sources.reader_memory import parser_pool
 from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows
 from orefold._text.content import NOT_UTF8, Head
 from orefold._text.file import ParsedBlock, Parser, TextFile, TextFileInputs
