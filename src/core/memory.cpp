@@ -69,6 +69,9 @@ Buffer Budget::allocate_if_spare(Index bytes) {
 
 void Budget::require(double bytes, std::string_view purpose) const {
   if (bytes > static_cast<double>(available())) refuse(bytes, purpose);
+  // Work that needs much of the limit has no room beside what earlier work has freed, but the process still holds.
+  constexpr Index least_worthwhile_bytes = Index{8} << 20;
+  if (place_ == host && bytes > static_cast<double>(std::max(limit_ / 4, least_worthwhile_bytes))) return_free_memory();
 }
 
 void Budget::refuse(double bytes, std::string_view purpose) const {

@@ -24,6 +24,9 @@ class LevelSearch {
   LevelSearch(Dataset& data, const Quantiser& quantiser, GrowingTree& tree, Strategy strategy,
               std::vector<FrontierNode> nodes)
       : data_(data), quantiser_(quantiser), tree_(tree), strategy_(strategy), nodes_(std::move(nodes)) {
+    // Each node has an interval for each column, and so will its two children.
+    const Index intervals = 3 * std::ssize(nodes_) * data.columns();
+    held_ = data.context().budget(host).reserve(intervals * Index{sizeof(ValueInterval)}, "the nodes of a level");
     for (FrontierNode& frontier : nodes_) {
       best_splits_.emplace_back(tree.params(), frontier.node->totals);
       frontier.columns.resize(data.columns());
@@ -166,6 +169,7 @@ class LevelSearch {
   GrowingTree& tree_;
   Strategy strategy_;
   std::vector<FrontierNode> nodes_;
+  Reservation held_;
   std::deque<BestSplit> best_splits_;
   std::vector<std::uint8_t> has_missing_;  // [node][column]
   Index started_ = 0;                      // This many of those columns have had their first pass.
