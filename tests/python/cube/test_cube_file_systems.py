@@ -10,11 +10,8 @@ import numpy as np
 import pytest
 
 import orefold as of
-from cube_oracle import rows_of
 from processes import output_of, run_python
-
-ROWS = {"k": np.arange(100) % 7, "x": np.arange(100)}
-TOTALS = "SELECT count(*), sum(x) FROM facts"
+from small_cube import ROWS, totals
 
 # The environment variable FAULT chooses what goes wrong, and a program may change it as it runs.
 SHIM = r"""
@@ -67,16 +64,6 @@ def faulty(tmp_path_factory):
     library = tmp_path_factory.mktemp("shim") / "shim.so"
     subprocess.run(["c++", "-shared", "-fPIC", "-xc++", "-", "-o", library, "-ldl"], input=SHIM, text=True, check=True)
     return lambda fault: os.environ | {"LD_PRELOAD": str(library), "FAULT": fault}
-
-
-@pytest.fixture
-def folder(tmp_path):
-    of.Cube.build(ROWS, ["k"], ["x"], tmp_path / "cube", device="cpu")
-    return tmp_path / "cube"
-
-
-def totals(folder):
-    return rows_of(of.Cube.open(folder).sql(TOTALS))[0]
 
 
 def command(*arguments, env):

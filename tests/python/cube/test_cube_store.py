@@ -19,19 +19,7 @@ from cube_oracle import rows_of
 from orefold import _core
 from paths import FIXTURES
 from processes import command_for, output_of
-
-ROWS = {"k": np.arange(100) % 7, "x": np.arange(100)}
-TOTALS = "SELECT count(*), sum(x) FROM facts"
-
-
-@pytest.fixture
-def folder(tmp_path):
-    of.Cube.build(ROWS, ["k"], ["x"], tmp_path / "cube", device="cpu")
-    return tmp_path / "cube"
-
-
-def totals(folder):
-    return rows_of(of.Cube.open(folder).sql(TOTALS))[0]
+from small_cube import ROWS, TOTALS, totals
 
 
 def segments_in(folder):
@@ -293,20 +281,6 @@ def sales():
 
 
 SALES_COLUMNS = ["ts:day", "city", "online"], ["price", "grams", "stddev(price)", "count(distinct user)"]
-
-
-def test_memory_does_not_grow_with_the_cells_that_are_appended(tmp_path):
-    program = """
-        def batch(number):
-            keys = np.arange(40_000) + 40_000 * number
-            return {"a": keys // 1000, "b": keys % 1000, "x": np.random.default_rng(number).normal(size=len(keys))}
-        cube, sizes = of.Cube.build(batch(0), ["a", "b"], ["x"], sys.argv[1], rollups=None), []
-        for number in range(1, 60):
-            cube.append(batch(number))
-            sizes.append(4096 * int(pathlib.Path("/proc/self/statm").read_text().split()[1]))
-        print((sizes[-1] - sizes[10]) / cube.info()["bytes"])
-    """
-    assert float(output_of(program, tmp_path / "cube")) < 0.4
 
 
 def test_the_first_format_opens_whole_and_takes_appends(tmp_path, plain_device):

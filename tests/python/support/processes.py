@@ -45,6 +45,16 @@ def output_of(program, *arguments):
     return result.stdout
 
 
+def peak_memory_of(*arguments):
+    """The command line's peak resident memory."""
+    program = """
+        from orefold._cli import app
+        app(sys.argv[1:], standalone_mode=False)
+        print(peak_memory())
+    """
+    return int(output_of(program, *arguments).split()[-1])
+
+
 def run_ranks(count, *command, timeout=600, **options):
     """Under the mpiexec that is beside Python, or else on the PATH."""
     mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
