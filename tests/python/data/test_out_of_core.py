@@ -290,7 +290,6 @@ def write_large(path):
         ("rows.npy", "neighbors.fit(np.eye(3, 250)).kneighbors(path)"),
         ("rows.parquet", "kmeans.fit(path)"),
         ("rows.csv", "kmeans.fit(path)"),
-        pytest.param("wide.csv", "kmeans.fit(path)", marks=pytest.mark.slow),
         ("rows.arrows", "kmeans.fit({'x1': range(4)}).predict(pa.ipc.open_stream(pa.OSFile(path)))"),
     ],
 )
@@ -301,6 +300,15 @@ def test_peak_memory_follows_the_limit_and_not_the_data(tmp_path, name, work):
     (tmp_path / name).unlink()
     assert result.returncode == 0, result.stderr
     assert int(result.stdout) < limit + 100_000_000
+
+
+@pytest.mark.slow
+def test_wide_text_stays_within_the_least_limit_that_it_is_allowed(tmp_path):
+    limit = 32_000 * 5000
+    write_large(tmp_path / "wide.csv")
+    program = MEASURED_FIT.replace("WORK", "kmeans.fit(path)")
+    assert "Not enough memory" in run_python(program, tmp_path / "wide.csv", limit - 1).stderr
+    assert int(output_of(program, tmp_path / "wide.csv", limit)) < limit
 
 
 def test_probabilities_leave_memory_as_they_are_written(tmp_path):

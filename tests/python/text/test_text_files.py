@@ -28,7 +28,9 @@ DAYS = [datetime.date(2025, 4, 3), datetime.date(2025, 4, 13)]
 def read(request, tmp_path, monkeypatch):
     """Gives the columns. What it was told is in `read.notes`."""
     if request.param != "whole":
-        monkeypatch.setattr(text_file.TextFile, "_block_size_and_threads", lambda self, _: (self.content.size // 9 + 7, 3))
+        monkeypatch.setattr(
+            text_file.TextFile, "_block_size_and_threads", lambda self, _: (self.content.size // 9 + 7, 3)
+        )
 
     def columns(content, name="data.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
