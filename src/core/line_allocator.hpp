@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <new>
 
+#include "core/host_allocator.hpp"
+
 namespace orefold {
 
 /// An allocator that starts a container on a cache line, so that no SIMD vector of its elements straddles two.
@@ -10,20 +12,20 @@ template <class T>
 struct LineAllocator {
   using value_type = T;
 
-  /// An aligned allocation takes several times as long, which a few vectors do not repay.
+  /// Aligning takes another cache line, which a few vectors do not repay.
   static bool is_aligned(std::size_t count) { return count * sizeof(T) > 256; }
-  static constexpr std::align_val_t line{64};
 
   LineAllocator() = default;
   template <class Other>
   explicit LineAllocator(const LineAllocator<Other>& /*other*/) {}
 
   T* allocate(std::size_t count) {
-    return static_cast<T*>(is_aligned(count) ? ::operator new(count * sizeof(T), line)
-                                             : ::operator new(count * sizeof(T)));
+    if (!is_aligned(count)) return static_cast<T*>(::operator new(count * sizeof(T)));
+    if (void* block = host_allocator::allocate(static_cast<Index>(count * sizeof(T)))) return static_cast<T*>(block);
+    throw std::bad_alloc();
   }
   void deallocate(T* memory, std::size_t count) {
-    is_aligned(count) ? ::operator delete(memory, line) : ::operator delete(memory);
+    is_aligned(count) ? host_allocator::release(memory) : ::operator delete(memory);
   }
   bool operator==(const LineAllocator&) const = default;
 };

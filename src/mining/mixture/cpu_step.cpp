@@ -1,3 +1,4 @@
+#include "core/host_array.hpp"
 #include "core/line_allocator.hpp"
 #include "mining/mixture/pass.hpp"
 
@@ -26,6 +27,7 @@ class CpuMoments final : public Step {
  public:
   CpuMoments(const MomentPass& pass, Shard& shard)
       : pass_(pass),
+        budget_(shard.budget()),
         kernels_(cpu_kernels(shard.context().instruction_set())),
         tables_(tables_for_cpu<T>(pass)),
         model_(pass.view(tables_.data())),
@@ -44,7 +46,10 @@ class CpuMoments final : public Step {
 
   void process(const Block& block, Reduction& reduction) override {
     auto& [scratch, sums] = workers_[block.worker];
-    scratch.resize(lines_ * stride());
+    if (scratch.size() == 0) {
+      scratch = HostArray<T>(budget_, lines_ * stride(), "row tiles");
+      std::ranges::fill(scratch, T{0});
+    }
     sums.assign(padded_tile_sums(pass_.size()), 0);
     for (Index first = 0; first < block.rows; first += tile_rows_) {
       const Block part = block.part(first, std::min(tile_rows_, block.rows - first), 0);
@@ -58,7 +63,7 @@ class CpuMoments final : public Step {
  private:
   /// One thread's buffers.
   struct WorkerBuffers {
-    std::vector<T, LineAllocator<T>> scratch;
+    HostArray<T> scratch;
     std::vector<double, LineAllocator<double>> sums;
   };
 
@@ -66,6 +71,7 @@ class CpuMoments final : public Step {
   Index stride() const { return tile_rows_ + 64 / Index{sizeof(T)}; }
 
   const MomentPass& pass_;
+  Budget& budget_;
   const CpuKernels& kernels_;
   std::vector<T> tables_;
   GaussiansView<T> model_;

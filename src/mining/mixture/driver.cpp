@@ -44,15 +44,15 @@ Reservation reserve_room(Dataset& data, const Options& options, const MixtureSha
                              readable_bytes(2 * bytes_per_entry * entries), ", and the limit is ",
                              max_correlated_columns, " columns. Use fewer.", remedy));
   }
-  // At least one thread has a tile of rows, in which each column is padded by a cache line.
+  // A pass's tables are padded to whole groups of components, and at least one thread has a padded tile of rows.
+  const double held = bytes_per_entry * entries + columns * 4 * gaussian_group * sizeof(double);
   const double tile = columns * static_cast<double>(gaussian_tile_unit * size_of(data.type()) + 64);
   const double seeds =
       options.start == Start::random ? 0 : kmeans::driver_bytes(clustering_for(options, shape, 0), shape.columns);
-  const double held = std::max(bytes_per_entry * entries + tile, seeds);
   Budget& budget = data.context().budget(host);
   const std::string_view purpose = "the components and their sums";
   try {
-    budget.require(held + bytes_per_entry * entries, purpose);
+    budget.require(held + bytes_per_entry * entries + std::max(tile, seeds), purpose);
   } catch (const LimitError& error) {
     throw LimitError(message(error.what(), remedy));
   }
@@ -145,7 +145,13 @@ class Fitter {
   Model drawn_start(const MixtureShape& shape, const RandomStream& random) {
     if (options_.start == Start::random) return em_.from_random_responsibilities(shape, random);
     const kmeans::Options clustering = clustering_for(options_, shape, random.key);
-    return em_.from_centres(shape.covariance, kmeans::find_centres(data_, em_.value_range(), clustering));
+    return em_.from_centres(shape.covariance, centres_for(clustering));
+  }
+
+  Points centres_for(const kmeans::Options& clustering) {
+    const auto bytes = static_cast<Index>(kmeans::driver_bytes(clustering, data_.columns()));
+    const Reservation held = data_.context().budget(host).reserve(bytes, "the starting means");
+    return kmeans::find_centres(data_, em_.value_range(), clustering);
   }
 
   Model start(const MixtureShape& shape, const RandomStream& random) {
