@@ -158,7 +158,8 @@ Score r2(Dataset& data) {
   const Score means = sums.means();
   Score score = sums.coverage();
   if (score.weight == 0) return score;
-  const TermSums about_means(data, {Prediction::number, {{Term::squared_error}}, targets, means.values});
+  const TermSums about_means(
+      data, {.terms{{Term::squared_error}}, .outputs = targets, .baseline = means.values, .sums_weights = false});
   const Rounded& weight = sums.weight();
   for (Index target = 0; target < targets; ++target) {
     // The mean has been rounded by `offset`, which matters if the targets differ only in their last bits.

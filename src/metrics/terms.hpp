@@ -2,39 +2,12 @@
 
 #include <vector>
 
-#include "metrics/losses.hpp"
+#include "kernels/losses.hpp"
 #include "metrics/predictions.hpp"
 #include "reduce/sum_group.hpp"
 #include "reduce/tallies.hpp"
 
 namespace orefold::metrics {
-
-/// The quantities that can be summed over rows. The last three have a value for each target.
-enum class Term : std::uint8_t { correct, log_loss, squared_error, absolute_error, target };
-
-/// The arithmetic of a TermsPass, on either device.
-struct TermsView {
-  const double* baseline;
-  double epsilon;
-
-  /// Returns a row's term for one output, before it is weighted.
-  template <class T>
-  OREFOLD_SHARED double value(Term term, const Block& block, Index row, Index output) const {
-    const T* predictions = predictions_of<T>(block, row);
-    if (term == Term::log_loss) return log_loss(probability_of(block.labels[row], predictions, block.columns), epsilon);
-    const double prediction = baseline != nullptr ? baseline[output] : predictions[output];
-    if (term == Term::correct) return prediction == block.labels[row] ? 1 : 0;
-    const double target = block.targets[row * block.columns + output];
-    if (term == Term::target) return target;
-    return term == Term::squared_error ? squared_error(target, prediction) : absolute_error(target, prediction);
-  }
-};
-
-/// Returns whether a term's product with the weight is added without rounding. That makes the mean of equal targets
-/// equal to them. A loss has been rounded already.
-OREFOLD_SHARED bool is_weighted_exactly(Term term) {
-  return term == Term::target;
-}
 
 /// Checks the rows, and sums the weighted terms of those that have a prediction.
 ///
@@ -46,11 +19,24 @@ struct TermsPass {
 
   Prediction kind = Prediction::number;
   Structs<Term> terms{};
-  Index outputs = 1;               ///< This is the number of targets, or 1 for labels.
-  std::vector<double> baseline{};  ///< If it is not empty, it replaces each row's prediction of a code or of targets.
-  double epsilon = 0;              ///< This is for the log loss.
+  Index outputs = 1;  ///< This and the next two are as in TermRows.
+  std::vector<double> baseline{};
+  double epsilon = 0;
+  bool sums_weights = true;
 
-  Index rows_abreast() const { return divide_up(32, outputs); }
+  /// Views a block's rows. `placed_baseline` is the baseline on the block's device.
+  template <class T>
+  TermRows<T> rows_of(const Block& block, const double* placed_baseline) const {
+    return {predictions_of<T>(block, 0),
+            block.columns,
+            block.labels,
+            block.targets,
+            outputs,
+            baseline.empty() ? nullptr : placed_baseline,
+            epsilon};
+  }
+
+  Index rows_abreast() const { return divide_up(128, outputs); }
   Index lanes() const { return rows_abreast() * outputs; }
   Index weights_key() const { return std::ssize(terms.items); }
 
@@ -71,6 +57,7 @@ struct TermsPass {
     visit("outputs", self.outputs);
     visit("baseline", self.baseline);
     visit("epsilon", self.epsilon);
+    visit("sums_weights", self.sums_weights);
   }
 };
 

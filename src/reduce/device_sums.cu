@@ -35,11 +35,10 @@ DeviceSums::DeviceSums(Context& context, Place gpu, std::string name, Index keys
   launch(set_to_zero, grid_for(words), view_.words, words);
 }
 
-void DeviceSums::add_to(Context& context, ExactSums& sums) const {
+void DeviceSums::add_to(Context& context, ExactSums& sums, Index width) const {
   const Index bytes = view_.size * view_.count * 4;
   const Buffer copy = context.budget(host).allocate(bytes, "exact sums");
   download(context.pool(), words_.place(), copy.data(), view_.words, bytes);
-  const Index width = sums.width();
   context.for_ranges(sums.keys(), 20 * width * view_.count, [&](Index first, Index last) {
     for (Index key = first; key < last; ++key) {
       for (int word = 0; word < view_.count; ++word) {

@@ -37,7 +37,10 @@ class DeviceSums {
   const SumsView& view() const { return view_; }
 
   /// Waits for the GPU, then adds the sums to `sums`.
-  void add_to(Context& context, ExactSums& sums) const;
+  void add_to(Context& context, ExactSums& sums) const { add_to(context, sums, sums.width()); }
+
+  /// Adds them to only the first `width` sums of each key.
+  void add_to(Context& context, ExactSums& sums, Index width) const;
 
  private:
   SumsView view_;

@@ -22,6 +22,11 @@ struct NetworkKernels;
 template <class T>
 struct ScreenKernels;
 
+namespace metrics {
+template <class T>
+struct LossKernels;
+}  // namespace metrics
+
 /// The filter scores this many centres at once, and takes up to this many rows in a call.
 inline constexpr int filter_group = 6;
 inline constexpr int filter_batch = 192;
@@ -191,6 +196,7 @@ struct RowKernels {
                                     double* responsibilities, double* sums);
   void (*add_gaussian_tile)(const GaussiansView<T>& model, const GaussianTile<T>& tile);
   const ScreenKernels<T>* screens;
+  const metrics::LossKernels<T>* losses;
 };
 
 /// The dispatch table of one instruction set.

@@ -8,6 +8,7 @@
 #include "kernels/cpu/dots-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/gaussians-inl.hpp"
+#include "kernels/cpu/losses-inl.hpp"
 #include "kernels/cpu/networks-inl.hpp"
 #include "kernels/cpu/packed-inl.hpp"
 #include "kernels/cpu/screens-inl.hpp"
@@ -18,6 +19,9 @@ namespace orefold::OREFOLD_TARGET {
 template <class T>
 constexpr ScreenKernels<T> screen_kernels{pack_coarsely<T>, screen_coarsely, screen_directly<T>, measure_rows<T>,
                                           measure_tile<T>};
+
+template <class T>
+constexpr metrics::LossKernels<T> loss_kernels{are_below<T>, weighted_terms<T>};
 
 template <class T>
 constexpr RowKernels<T> row_kernels{
@@ -33,6 +37,7 @@ constexpr RowKernels<T> row_kernels{
     .add_expected_statistics = add_expected_statistics<T>,
     .add_gaussian_tile = add_gaussian_tile<T>,
     .screens = &screen_kernels<T>,
+    .losses = &loss_kernels<T>,
 };
 
 constexpr BitmapKernels bitmap_kernels{intersect, any_shares, any_covers, squeeze, step_down, gather_partners};
