@@ -32,16 +32,16 @@ BitRange validate_weights(Dataset& data) {
 /// The result of a TermsPass over rows that have proved valid.
 class TermSums {
  public:
-  TermSums(Dataset& data, const TermsPass& pass) : pass_(pass), reduction_(data.fold(pass)) {
+  TermSums(Dataset& data, TermsPass pass) : pass_(sized_for(data, std::move(pass))), reduction_(data.fold(pass_)) {
     if (const auto row = first_with(bad_target)) {
       throw InputError(message("A target is NaN or infinity, or exceeds ", max_value, ", at row ", *row,
                                " (counting from 0). Leave that row out."));
     }
-    if (const auto row = first_with(bad_prediction)) reject_prediction(data, pass.kind, *row);
+    if (const auto row = first_with(bad_prediction)) reject_prediction(data, pass_.kind, *row);
     if (first_with(bad_weight)) validate_weights(data);
     rows_ = TermsPass::scored_rows(reduction_).state(0);
     dropped_rows_ = data.rows() - rows_;
-    weight_ = data.is_weighted() ? sums()[pass.weights_key()].rounded_total(0, pass.lanes(), 1)
+    weight_ = data.is_weighted() ? sums()[pass_.weights_key()].rounded_total(0, pass_.lanes(), 1)
                                  : Rounded{static_cast<double>(rows_)};
   }
 
@@ -67,6 +67,11 @@ class TermSums {
   }
 
  private:
+  static TermsPass sized_for(const Dataset& data, TermsPass pass) {
+    pass.is_long = data.rows() > 4096;
+    return pass;
+  }
+
   const ExactSums& sums() const { return TermsPass::sums(reduction_).totals(); }
 
   std::optional<Index> first_with(Fault fault) const {

@@ -23,6 +23,7 @@ struct TermsPass {
   std::vector<double> baseline{};
   double epsilon = 0;
   bool sums_weights = true;
+  bool is_long = true;  ///< Only many rows repay the cost of making and totalling many lanes.
 
   /// Views a block's rows. `placed_baseline` is the baseline on the block's device.
   template <class T>
@@ -36,7 +37,7 @@ struct TermsPass {
             epsilon};
   }
 
-  Index rows_abreast() const { return divide_up(128, outputs); }
+  Index rows_abreast() const { return divide_up(is_long ? 128 : 32, outputs); }
   Index lanes() const { return rows_abreast() * outputs; }
   Index weights_key() const { return std::ssize(terms.items); }
 
@@ -58,6 +59,7 @@ struct TermsPass {
     visit("baseline", self.baseline);
     visit("epsilon", self.epsilon);
     visit("sums_weights", self.sums_weights);
+    visit("is_long", self.is_long);
   }
 };
 

@@ -53,7 +53,7 @@ class Labels(NamedTuple):
 
 
 def _recoded(codes: NDArray[np.int32], recoding: Iterable[int]) -> NDArray[np.int32]:
-    return converted(codes, np.array([*recoding, -1], np.int32).take, np.int32)
+    return converted(codes, np.array([*recoding, -1], np.int32).__getitem__, np.int32)
 
 
 def code_counts(codes: Any, classes: int) -> NDArray[np.int64]:

@@ -103,7 +103,7 @@ def _has_dropped_rows(codes: NDArray[np.int32]) -> bool:
 
 
 def _looked_up(classes: NDArray[Any], codes: Any) -> NDArray[Any]:
-    return converted(on_host(codes), classes.take, classes.dtype, RESULT_SHARE)
+    return converted(on_host(codes), classes.__getitem__, classes.dtype, RESULT_SHARE)
 
 
 def _require_few_classes(classes: NDArray[Any]) -> None:
