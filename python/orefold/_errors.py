@@ -42,7 +42,7 @@ class StorageError(Error, OSError):
 
 
 class FormatError(Error, ValueError):
-    """A file is damaged, or comes from a newer version."""
+    """A file is not a model or a cube, is damaged, or comes from a newer version."""
 
 
 @contextmanager

@@ -62,7 +62,7 @@ AxisEncoding code_present(const Presence& presence) {
 /// Finds the members by sorting, for ordinals that are too far apart for a table.
 AxisEncoding code_by_sorting(keyed::Workspace& workspace, const Facts& facts, const Axis& axis, Index field) {
   const FieldStatistics statistics(facts, field);
-  keyed::GroupInput input{facts.pieces, {}, {{{Facts::ordinals_of(field)}}}};
+  keyed::ReduceInput input{facts.pieces, {}, {{{Facts::ordinals_of(field)}}}};
   if (statistics.has_null) input.filter.push_back({.lookup = {{Facts::validity_of(field)}}});
   const keyed::Pieces distinct =
       reduce_by_key(workspace, {{{statistics.range.bits(), statistics.range.least}}, {}}, {&input, 1});
@@ -228,7 +228,7 @@ Segment build_segment(keyed::Workspace& workspace, const Schema& schema, Facts f
 
   for (Index base = 0; base < base_count(schema); ++base) {
     const Mask axes = base_axes(schema, base);
-    keyed::GroupInput input{facts.pieces};
+    keyed::ReduceInput input{facts.pieces};
     for (const int axis : members_of(axes))
       input.key.push_back({code_term(axis, encodings[axis], *segment.dictionaries[axis])});
     LaneList list;

@@ -111,7 +111,7 @@ std::vector<keyed::KeyField> CuboidSpec::key() const {
 Cuboid regroup(keyed::Workspace& workspace, const CuboidSpec& target, std::span<const CuboidView> views) {
   std::vector<LaneId> sources;
   const LaneList list = target.kept ? plan_lanes(lanes_to_read(*target.kept, views), sources) : LaneList{};
-  std::vector<keyed::GroupInput> inputs;
+  std::vector<keyed::ReduceInput> inputs;
   for (const auto& [cuboid, filter, key] : views) {
     inputs.push_back({cuboid->pieces, filter, key});
     for (const LaneId& source : sources) inputs.back().sources.push_back(cuboid->column_of(source));

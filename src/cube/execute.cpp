@@ -58,7 +58,7 @@ class ScanExecutor {
   Cuboid summarise_values(const Cuboid& pairs, Mask set) {
     const GroupKey& values = lookups_.key(scan_.distinct_of);
     const int column = std::popcount(set);
-    keyed::GroupInput input{pairs.pieces, {}, projection(pairs, set).key, {column}};
+    keyed::ReduceInput input{pairs.pieces, {}, projection(pairs, set).key, {column}};
     std::vector<Integer> is_value;
     if (values.size() > 0 && values[values.size() - 1].is_null) {
       is_value.resize(values.size(), 1);

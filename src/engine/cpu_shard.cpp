@@ -20,7 +20,7 @@ class CpuShard final : public Shard {
     const Index for_blocks = std::clamp<Index>((held.bytes() - reduction_bytes) / 3, 0, scratch_bytes());
     held.shrink_to(std::min(held.bytes(), reduction_bytes + for_blocks));
 
-    if (state != nullptr) state->begin_pass(pass.row_state()->version);
+    if (state != nullptr) state->begin_pass(*pass.row_state());
     const PassInput input{source(), copy_ ? &*copy_ : nullptr, filling ? &*filling : nullptr, state};
     CpuPass(*this, input, pass, *step, sink).run(result, reusable_, std::move(held));
     if (filling) copy_ = std::move(filling);
@@ -33,11 +33,16 @@ class CpuShard final : public Shard {
 
   void drop_caches() override {
     Shard::drop_caches();
-    copy_.reset();
+    if (copy_ && copy_->is_resident()) copy_.reset();
     reusable_.reset();
   }
 
  private:
+  void encoding_changed() override {
+    copy_.reset();
+    Shard::encoding_changed();
+  }
+
   Budget untouched_budget() const { return {host, budget().limit()}; }
 
   Index scratch_bytes() const {

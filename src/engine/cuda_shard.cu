@@ -23,8 +23,8 @@ __global__ void gather_rows(Matrix values, Index item_bytes, const Index* chosen
 /// sends them again.
 class CudaShard final : public Shard {
  public:
-  CudaShard(Context& context, std::shared_ptr<Source> rows, Index first_row, Place gpu)
-      : Shard(context, std::move(rows), first_row, gpu) {
+  CudaShard(Context& context, std::shared_ptr<Source> rows, Index first_row, Place gpu, bool reread)
+      : Shard(context, std::move(rows), first_row, gpu), reread_(reread) {
     const gpu::DeviceGuard selection(gpu);
   }
 
@@ -33,7 +33,7 @@ class CudaShard final : public Shard {
     if (schema().place != host) gpu::wait_for_all(place());  // The owner may still be writing the rows.
     RowState* state = row_state_for(pass);
     const std::unique_ptr<Step> step = start(pass);
-    if (state != nullptr) state->begin_pass(pass.row_state()->version);
+    if (state != nullptr) state->begin_pass(*pass.row_state());
     Reduction result = pass.reduction(columns());
     process_blocks(pass, *step, state, sink, result);
     if (state != nullptr) state->end_pass();
@@ -67,11 +67,16 @@ class CudaShard final : public Shard {
 
   void drop_caches() override {
     Shard::drop_caches();
-    encoded_.reset();
+    if (encoded_ && encoded_->is_resident()) encoded_.reset();
     if (kept_ && !kept_->has_values) kept_.reset();
   }
 
  private:
+  void encoding_changed() override {
+    encoded_.reset();
+    Shard::encoding_changed();
+  }
+
   const Schema& schema() const { return source().schema(); }
 
   /// Starts the step. If it lacks memory, the shard frees all that it can, and tries again.
@@ -146,7 +151,7 @@ class CudaShard final : public Shard {
 
   /// Allocates a store for the bins, if the rows are to be binned for the first time.
   std::optional<RowStore> allocate_bins() {
-    if (encoded_ || layout() != FeatureLayout::binned || encoding().drops) return {};
+    if (!reread_ || encoded_ || layout() != FeatureLayout::binned || encoding().drops) return {};
     if (rows() * row_bytes() > budget().available() / 2) kept_.reset();
     return RowStore(context(), place(), rows(), row_bytes());
   }
@@ -230,6 +235,7 @@ class CudaShard final : public Shard {
     return gpu::to_host(packed.data(), items * item_bytes);
   }
 
+  bool reread_;
   std::optional<gpu::RowBuffer> kept_;  // Holds whatever had to come from the host, once all of it has.
   std::optional<RowStore> encoded_;
 };
@@ -237,8 +243,8 @@ class CudaShard final : public Shard {
 }  // namespace
 
 std::unique_ptr<Shard> detail::open_cuda_shard(Context& context, std::shared_ptr<Source> source, Index first_row,
-                                               Place gpu) {
-  return std::make_unique<CudaShard>(context, std::move(source), first_row, gpu);
+                                               Place gpu, bool reread) {
+  return std::make_unique<CudaShard>(context, std::move(source), first_row, gpu, reread);
 }
 
 }  // namespace orefold

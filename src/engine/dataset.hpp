@@ -64,6 +64,8 @@ class Dataset {
   const std::vector<std::string>& column_names() const { return schema_.names; }
 
   bool is_weighted() const { return schema_.weighted; }
+  bool is_labelled() const { return schema_.labelled; }
+  Index target_count() const { return schema_.target_count; }
 
   FeatureLayout layout() const { return encoding_.bins.empty() ? schema_.layout : FeatureLayout::binned; }
   bool is_sparse() const { return layout() == FeatureLayout::sparse; }
@@ -77,7 +79,7 @@ class Dataset {
   Scalar type() const { return encoding_.output_type(schema_.type); }
   const Encoding& encoding() const { return encoding_; }
 
-  /// Sets the encoding through which later operations see the rows.
+  /// Sets the encoding through which later operations see the rows. Any row state is lost.
   void encode(Encoding encoding);
 
   Reduction fold(const Pass& pass) { return counted(pass, nullptr); }

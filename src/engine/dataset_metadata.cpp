@@ -47,6 +47,8 @@ Bytes DatasetMetadata::to_bytes() const {
   archive.put("weighted", schema.weighted);
   archive.put("layout", schema.layout);
   archive.put("sparse_width", schema.sparse_width);
+  archive.put("labelled", schema.labelled);
+  archive.put("target_count", schema.target_count);
   archive.put("names", Index{std::ssize(schema.names)});
   for (Index column = 0; const std::string& name : schema.names) archive.put(std::to_string(column++), name);
   return archive.to_bytes();
@@ -58,7 +60,9 @@ DatasetMetadata DatasetMetadata::parse(std::span<const std::byte> bytes) {
                 .columns = archive.get<Index>("columns"),
                 .weighted = archive.get<bool>("weighted"),
                 .layout = archive.get<FeatureLayout>("layout"),
-                .sparse_width = archive.get<Index>("sparse_width")};
+                .sparse_width = archive.get<Index>("sparse_width"),
+                .labelled = archive.get<bool>("labelled"),
+                .target_count = archive.get<Index>("target_count")};
   schema.names.resize(archive.get<Index>("names"));
   for (Index column = 0; std::string& name : schema.names) name = archive.get<std::string>(std::to_string(column++));
   return {std::move(schema), archive.get<Index>("rows")};

@@ -6,7 +6,7 @@
 namespace orefold {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place) { no_gpu_code(); }
+std::unique_ptr<Shard> detail::open_cuda_shard(Context&, std::shared_ptr<Source>, Index, Place, bool) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const ValidationPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const ClassSumsPass&, Shard&) { no_gpu_code(); }
 

@@ -9,6 +9,7 @@
 
 #include "core/archive.hpp"
 #include "data/block.hpp"
+#include "engine/row_state_use.hpp"
 #include "reduce/reduction.hpp"
 
 namespace orefold {
@@ -40,18 +41,12 @@ class Step {
   virtual Needs needs() const { return {}; }
 };
 
-/// A pass's declaration of the row state that its blocks carry. See RowState.
-struct RowStateUse {
-  const char* name;  ///< Passes that give the same name share the state.
-  Index row_bytes;
-  Index version;  ///< The pass leaves this version. The step asks the shard which one it finds.
-};
-
 /// A pass is a plain struct. It also needs `cpu_step(pass, shard)` and `cuda_step(pass, shard)`, which return a Step.
 /// These members are optional:
 /// - `layouts` lists the FeatureLayouts that its steps read. Without it, they read dense rows.
 /// - `output_bytes()` is the size of each row's output, for `map`.
-/// - `item_bytes()`, in its place, makes the map ragged: a row's output is any number of items of this size.
+/// - `item_bytes()`, in its place, makes the map ragged: a row's output is any number of items of this size, and
+///   none for a dropped row.
 /// - `row_state()` returns a RowStateUse.
 template <class P>
 concept PassValue = requires(const P& pass, Index columns) {
@@ -71,7 +66,7 @@ class Pass {
   Pass(P pass) : pass_(std::make_shared<Holder<P>>(std::move(pass))) {}  // NOLINT(*-explicit-constructor)
 
   Reduction reduction(Index columns) const { return pass_->reduction(columns); }
-  Index work_per_value() const { return pass_->work_per_value(); }
+  Index work_per_value() const { return std::max<Index>(pass_->work_per_value(), 1); }
   Index output_bytes() const { return pass_->output_bytes(); }
   Index item_bytes() const { return pass_->item_bytes(); }
   std::optional<RowStateUse> row_state() const { return pass_->row_state(); }

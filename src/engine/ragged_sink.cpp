@@ -1,10 +1,21 @@
 #include "engine/ragged_sink.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <stdexcept>
 
+#include "core/device_copy.hpp"
 #include "engine/collector.hpp"
 
 namespace orefold {
+
+void RaggedSink::write(Index first_row, Index rows, const std::byte* output, Place from) {
+  std::vector<Index> lengths(rows);
+  copy_on(from, lengths.data(), output, rows * Index{sizeof(Index)});
+  announced_items_ += std::transform_reduce(lengths.begin(), lengths.end(), Index{0}, std::plus{},
+                                            [](Index length) { return std::max<Index>(length, 0); });
+  lengths_.write(first_row, rows, output, from);
+}
 
 void RaggedSink::write_items(Index first_row, const std::byte* items, Index bytes, Place from) {
   Budget& budget = context_.budget(host);
@@ -24,7 +35,10 @@ void RaggedSink::write_items(Index first_row, const std::byte* items, Index byte
 Index RaggedSink::take_items(Sink& items) {
   constexpr Index usual_piece_bytes = Index{1} << 16;
   std::ranges::sort(chunks_, {}, &Chunk::first_row);
-  items.expect((memory_bytes_ + file_bytes_) / item_bytes_);
+  const Index count = announced_items_.exchange(0);
+  if (count * item_bytes_ != memory_bytes_ + file_bytes_)
+    throw std::logic_error("a ragged map's lengths do not add up to its items");
+  items.expect(count);
   std::vector<std::byte> piece(file_ ? round_up(usual_piece_bytes, item_bytes_) : 0);
   Index written = 0;
   const auto hand_on = [&](const std::byte* data, Index bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -18,9 +19,7 @@ class RaggedSink final : public Sink {
       : context_(context), item_bytes_(item_bytes), lengths_(lengths) {}
 
   void expect(Index rows) override { lengths_.expect(rows); }
-  void write(Index first_row, Index rows, const std::byte* output, Place from) override {
-    lengths_.write(first_row, rows, output, from);
-  }
+  void write(Index first_row, Index rows, const std::byte* output, Place from) override;
   void write_items(Index first_row, const std::byte* items, Index bytes, Place from) override;
 
   /// Gives the items to a sink after the map, as if each were a row. Returns their number.
@@ -38,6 +37,7 @@ class RaggedSink final : public Sink {
   Context& context_;
   Index item_bytes_;
   Sink& lengths_;
+  std::atomic<Index> announced_items_{0};  // The lengths add up to this.
   std::mutex mutex_;
   std::vector<Chunk> chunks_;
   Index memory_bytes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engine/row_state_use.hpp"
 #include "engine/row_store.hpp"
 
 namespace orefold {
@@ -13,16 +14,17 @@ class RowState {
  public:
   explicit RowState(RowStore records) : records_(std::move(records)) {}
 
-  std::optional<Index> version() const { return version_; }
+  std::optional<Index> version(Index model) const { return model == model_ ? version_ : std::nullopt; }
   Index row_bytes() const { return records_.row_bytes(); }
   Index scratch_bytes() const { return records_.scratch_bytes(); }
   void spill() { records_.spill(); }
 
-  /// Starts a pass that leaves this version. If the state has it already, the pass only reads.
-  void begin_pass(Index version) {
-    has_records_ = version_.has_value();
-    if (version_ != version) version_.reset();
-    next_version_ = version;
+  /// Starts a pass. If the state already has the version that the pass leaves, the pass only reads.
+  void begin_pass(const RowStateUse& use) {
+    has_records_ = version(use.model).has_value();
+    if (version(use.model) != use.version) version_.reset();
+    model_ = use.model;
+    next_version_ = use.version;
   }
 
   /// Returns a block's records, on the shard's device. Without an earlier version, their bytes are arbitrary.
@@ -40,6 +42,7 @@ class RowState {
  private:
   RowStore records_;
   std::optional<Index> version_;
+  Index model_ = 0;
   Index next_version_ = 0;
   bool has_records_ = false;
 };

@@ -19,9 +19,9 @@ std::optional<Matrix> Shard::plain_rows_in_memory() const {
   return table->values;
 }
 
-std::optional<Index> Shard::row_state_version(std::string_view name) const {
-  const auto found = row_states_.find(name);
-  return found != row_states_.end() ? found->second.version() : std::nullopt;
+std::optional<Index> Shard::row_state_version(const RowStateUse& use) const {
+  const auto found = row_states_.find(use.name);
+  return found != row_states_.end() ? found->second.version(use.model) : std::nullopt;
 }
 
 void Shard::spill_row_state() {
@@ -80,8 +80,9 @@ GatheredRows Shard::gather_on_host(std::span<const Index> rows) {
 
 std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> source, const Workload& workload,
                                   Place place, Index first_row) {
-  if (place == host) return detail::open_cpu_shard(context, std::move(source), first_row, workload.passes > 2);
-  return detail::open_cuda_shard(context, std::move(source), first_row, place);
+  const bool reread = workload.passes > 2;
+  if (place == host) return detail::open_cpu_shard(context, std::move(source), first_row, reread);
+  return detail::open_cuda_shard(context, std::move(source), first_row, place, reread);
 }
 
 }  // namespace orefold

@@ -57,8 +57,8 @@ class Shard : public Dataset {
   /// Frees everything that can be rebuilt.
   virtual void drop_caches() { caches_.clear(); }
 
-  /// Returns the version of a row state, if it has one. A step asks this when it is made.
-  std::optional<Index> row_state_version(std::string_view name) const;
+  /// Returns the version that a row state has now, if any. A step asks this when it is made.
+  std::optional<Index> row_state_version(const RowStateUse& use) const;
 
   /// Moves all row state out of the device's memory.
   void spill_row_state();
@@ -70,7 +70,10 @@ class Shard : public Dataset {
   Shard(Context& context, std::shared_ptr<Source> source, Index first_row, Place place)
       : Dataset(context, source->schema()), source_(std::move(source)), first_row_(first_row), place_(place) {}
 
-  void encoding_changed() override { drop_caches(); }
+  void encoding_changed() override {
+    forget_row_state();
+    drop_caches();
+  }
 
   Source& source() const { return *source_; }
   Index row_bytes() const { return columns() * size_of(type()); }
@@ -97,8 +100,10 @@ std::unique_ptr<Shard> open_shard(Context& context, std::shared_ptr<Source> sour
                                   Place place, Index first_row = 0);
 
 namespace detail {
+// `reread` says that there will be enough passes to repay a copy of the encoded rows.
 std::unique_ptr<Shard> open_cpu_shard(Context& context, std::shared_ptr<Source> source, Index first_row, bool reread);
-std::unique_ptr<Shard> open_cuda_shard(Context& context, std::shared_ptr<Source> source, Index first_row, Place gpu);
+std::unique_ptr<Shard> open_cuda_shard(Context& context, std::shared_ptr<Source> source, Index first_row, Place gpu,
+                                       bool reread);
 }  // namespace detail
 
 }  // namespace orefold

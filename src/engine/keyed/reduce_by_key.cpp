@@ -36,7 +36,7 @@ bool may_pass(const Piece& piece, std::span<const Condition> filter) {
 /// Describes how the results of one round are read as the input of another, which merges them.
 struct MergeInput {
   Grouping grouping;
-  GroupInput input;
+  ReduceInput input;
 
   explicit MergeInput(Grouping first) : grouping(std::move(first)) {
     const auto fields = static_cast<int>(grouping.key.size());
@@ -193,10 +193,10 @@ class Reducer {
   Index piece_size_ = 0;
 };
 
-std::vector<PieceSlice> slices_of(std::span<const GroupInput> inputs, DeviceShare share) {
+std::vector<PieceSlice> slices_of(std::span<const ReduceInput> inputs, DeviceShare share) {
   std::vector<PieceSlice> slices;
   Index number = 0;
-  for (const GroupInput& input : inputs) {
+  for (const ReduceInput& input : inputs) {
     for (const Piece& piece : input.pieces) {
       if (share.has(number++) && may_pass(piece, input.filter)) slices.push_back({&input, &piece, 0, piece.size});
     }
@@ -206,7 +206,7 @@ std::vector<PieceSlice> slices_of(std::span<const GroupInput> inputs, DeviceShar
 
 }  // namespace
 
-Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const GroupInput> inputs) {
+Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const ReduceInput> inputs) {
   std::deque<SortedRun> runs(workspace.devices());
   workspace.on_each_device([&](Workspace& own, DeviceShare share) {
     const std::vector<PieceSlice> slices = slices_of(inputs, share);

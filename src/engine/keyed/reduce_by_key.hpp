@@ -23,8 +23,8 @@ struct Term {
   }
 };
 
-/// A lookup is a term whose table may be indexed by outer columns too. The table is in row-major order, and the term's
-/// own column is its last axis.
+/// A lookup computes one value of a key or a filter, from a table that one or more columns index. The table is in
+/// row-major order: the `outer` columns are its first axes, and the term's own column is its last.
 struct Lookup {
   struct OuterColumn {
     int column;
@@ -41,8 +41,8 @@ struct Condition {
   Lookup lookup{};
 };
 
-/// Holds the pieces to reduce, and tells how their items are filtered and given keys.
-struct GroupInput {
+/// One input of `reduce_by_key`: its pieces, their filter and key, and the columns that the aggregates read.
+struct ReduceInput {
   std::span<const Piece> pieces;
   std::vector<Condition> filter{};
   std::vector<Lookup> key{};
@@ -74,6 +74,6 @@ struct Grouping {
 /// A small key space is one dense reduction object. Otherwise the items are sorted: all at once if they fit, or else as
 /// runs that are merged a key range at a time. With several devices, each reduces its share of the pieces to a run, and
 /// the first merges those. A sum must fit in 64 bits, unless its terms are digits that carry.
-Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const GroupInput> inputs);
+Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const ReduceInput> inputs);
 
 }  // namespace orefold::keyed

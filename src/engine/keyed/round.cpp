@@ -25,7 +25,7 @@ class CompiledScans {
   std::vector<ScanTask> scans;
 
  private:
-  std::vector<Instruction> compile(const Grouping& grouping, const RecordLayout& layout, const GroupInput& input,
+  std::vector<Instruction> compile(const Grouping& grouping, const RecordLayout& layout, const ReduceInput& input,
                                    std::span<const Column> columns) {
     std::vector<Instruction> program;
     const auto add = [&](Instruction step, const Lookup& lookup) {

@@ -8,7 +8,7 @@ namespace orefold::keyed {
 
 /// A slice is a range of the items in one piece of an input.
 struct PieceSlice {
-  const GroupInput* input;
+  const ReduceInput* input;
   const Piece* piece;
   Index first;
   Index count;

@@ -86,7 +86,7 @@ class ReduceByKey : public OnDevice {
     Integers passes(2001, 1);
     std::fill_n(passes.begin(), 1000, 0);
     const Values test{.map = Map::table, .table = passes.data(), .table_size = 2001, .origin = -1000};
-    GroupInput input{pieces, {{.lookup = {{value, absent, test}}}}, {}, {value}};
+    ReduceInput input{pieces, {{.lookup = {{value, absent, test}}}}, {}, {value}};
     Grouping grouping{{}, {{Combine::add, {0}}, {Combine::min, {0}}, {Combine::max, {0}}}};
     for (int field = 0; field < value; ++field) {
       grouping.key.push_back({widths[field]});

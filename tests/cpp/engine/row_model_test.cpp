@@ -293,6 +293,29 @@ TEST_P(RowModel, RowStateSpillsInPlaceOfVanishing) {
   }
 }
 
+TEST_P(RowModel, RowStateIsNotTakenForThatOfAnotherModelOrEncoding) {
+  const auto context = context_with(ample);
+  const auto data = open_dataset(*context, regression(), many_passes);
+  data->encode({.bins = BinEdges::of(std::vector(2, edges_by(100)))});
+  data->fold(MarginPass{{}, {0.25, 0.5}});
+  bin_coarsely(*data);
+  EXPECT_EQ(check_round(*data, 2), 2);
+  data->fold(MarginPass{.gains = {7, 7}, .model = 1});
+  EXPECT_EQ(check_round(*data, 2), 2);
+}
+
+TEST(RaggedSink, RefusesItemsThatTheLengthsLeaveOut) {
+  Context context({.device = "cpu"});
+  VectorSink<Index> numbers(context);
+  RaggedSink sink(context, sizeof(Index), numbers);
+  const std::array<Index, 2> lengths{-1, 1};
+  const auto* bytes = reinterpret_cast<const std::byte*>(lengths.data());
+  sink.expect(2);
+  sink.write(0, 2, bytes, host);
+  sink.write_items(0, bytes, sizeof lengths, host);
+  EXPECT_THROW(sink.take_items(numbers), std::logic_error);
+}
+
 TEST(RowState, GivesWayToAPassThatNeedsItsMemory) {
   const std::vector<double> values(200'000, 1.0);
   Context context({.device = "cpu", .threads = 2}, Budget(host, Index{16} << 20));

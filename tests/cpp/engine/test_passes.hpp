@@ -102,13 +102,15 @@ struct MarginPass : MapPass {
 
   std::vector<double> gains;
   Index failing_row = -1;  ///< The block with this row throws.
+  Index model = 0;
 
   static Index output_bytes() { return sizeof(Residual); }
-  RowStateUse row_state() const { return {"margin", sizeof(double), std::ssize(gains)}; }
+  RowStateUse row_state() const { return {"margin", sizeof(double), std::ssize(gains), model}; }
 
   static void fields(auto& self, auto&& visit) {
     visit("gains", self.gains);
     visit("failing_row", self.failing_row);
+    visit("model", self.model);
   }
 };
 
@@ -128,7 +130,7 @@ struct MarginRow {
 };
 
 inline std::unique_ptr<Step> cpu_step(const MarginPass& pass, Shard& shard) {
-  const Index found = shard.row_state_version("margin").value_or(0);
+  const Index found = shard.row_state_version(pass.row_state()).value_or(0);
   const Index first_stump = found <= std::ssize(pass.gains) ? found : 0;
   return step_from([&, first_stump, gains = placed(shard, pass.gains)](const Block& block, Reduction& /*reduction*/) {
     for_rows(shard, block.rows, MarginRow{block, gains.data<double>(), first_stump, std::ssize(pass.gains)});
