@@ -6,7 +6,7 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -29,6 +29,16 @@ class Stream(NamedTuple):
     decoder_bytes: int = 0  # Reading holds this much memory, besides the batches.
 
 
+class PartFilter(Protocol):
+    """A filter tells whether each part of the data, such as a file or a row group, may have a row that is wanted.
+
+    Each part is a row of `least`. Alone, that has values which all the part's rows share, as a partition's do. With
+    `most`, the two have bounds on the values, as a row group's statistics do, and a null bound is unknown.
+    """
+
+    def __call__(self, least: pa.RecordBatch, most: pa.RecordBatch | None = None) -> list[bool]: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class TypeHints:
     """The hints say what a reader needs of its columns. A text file has no types of its own, and goes by them."""
@@ -39,6 +49,7 @@ class TypeHints:
     labels: Collection[str] = ()  # They are text unless all of their cells are numbers, or all booleans.
     guessed: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)  # Sources fill it in, and widen it.
     widening: Collection[str] = ()  # Their stated types were guessed from earlier files, and so may widen too.
+    may_match: PartFilter | None = None  # A source may skip the parts that it rules out.
 
     def accept(self, names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
         tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)

@@ -6,10 +6,9 @@ import copy
 import dataclasses
 import functools
 import itertools
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, Self, TypeVar
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,6 +28,7 @@ from orefold._sources.base import (
     require_columns,
 )
 from orefold._sources.names import matched, respelled
+from orefold._sources.parallel import parallel_map
 from orefold._sources.reader_memory import BATCH_COLUMN_BYTES, require_reader_memory
 from orefold._text import dates, types
 from orefold._text.columns import ColumnConverter, ParseFailures, WiderTypesNeeded, shown
@@ -46,9 +46,6 @@ _TOP_LINES = 3
 # allocator keeps.
 HELD_PER_BYTE = 16
 _PARSER_COLUMN_BYTES = 10_000  # Each thread's parser takes this much for each column, however short the block is.
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class ParsedBlock(NamedTuple):
@@ -86,7 +83,7 @@ class ScanState:
 
 @dataclasses.dataclass(frozen=True)
 class TextFileInputs:
-    """These are the arguments from which either format of `TextFile` is made."""
+    """This holds what a `TextFile` of any format is opened with: the bytes, their first lines and the options."""
 
     content: TextContent
     head: Head
@@ -360,23 +357,11 @@ class TextFile(Source):
             # One thread cannot read for many, so each reads its own lines, until a block ends within a quoted value.
             reached = span.start
             if threads > 1 and self.content.is_plain:
-                with contextlib.closing(_parallel_map(read_and_parse, range(*span, size), threads)) as results:
+                with contextlib.closing(parallel_map(read_and_parse, range(*span, size), threads)) as results:
                     for result in results:
                         if result is None:
                             break
                         parsed, reached = result
                         yield parsed
             blocks = self.content.blocks(span._replace(start=reached), self.dialect, size, file)
-            yield from map(parse, blocks) if threads == 1 else _parallel_map(parse, blocks, threads)
-
-
-def _parallel_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Generator[Result]:
-    """Yields the results in order. pyarrow's own pool would heed neither `threads` nor the memory."""
-    waiting: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            waiting.append(pool.submit(work, item))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+            yield from map(parse, blocks) if threads == 1 else parallel_map(parse, blocks, threads)
