@@ -23,7 +23,7 @@ from orefold._data.arrays import columns_of_array, on_host
 from orefold._data.scan import Scan, errors_naming, rows_of_the_whole, source_of
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._printable import counted
-from orefold._sources.base import RereadRequired, Source, TypeHints, as_schema, listing, require_columns
+from orefold._sources.base import RereadRequired, Source, TypeHints, as_schema, is_list, listing, require_columns
 from orefold._text.delimited import DelimitedFile
 from orefold._text.file import TextFile
 from orefold._text.types import without_missing
@@ -77,15 +77,6 @@ def _unknown_table(holder: str, columns: Sequence[str]) -> NoReturn:
     )
 
 
-def _with_bins_as_text(frame: Any) -> Any:
-    """Converts the intervals that `pandas.cut` makes to text, since Arrow cannot format them."""
-    frame = frame.copy(deep=False)
-    for position, kind in enumerate(frame.dtypes):
-        if hasattr(getattr(kind, "categories", None), "left"):
-            frame.isetitem(position, frame.iloc[:, position].cat.rename_categories(str))
-    return frame
-
-
 def _with_gaps(source: Source, names: Sequence[str], rows: Batches) -> Batches:
     """Turns NA among numbers into null. A text file's other cells stay as they are written."""
     file = source._first_file if isinstance(source, Scan) else None
@@ -117,8 +108,6 @@ class _BasketReader:
             return batches
         if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
             data = {name: on_host(column) for name, column in data.items()}
-        if hasattr(data, "iloc") and data.ndim == 2:
-            data = _with_bins_as_text(data)
         if source := source_of(columns_of_array(data)):
             return self._of_source(source)
         if self._format not in ("auto", "lists"):
@@ -184,7 +173,7 @@ class _BasketReader:
             raise InputError("The table has no columns.")
         as_written = dict.fromkeys(names if self._format in ("long", "table") else (), pa.string())
         stream = source._stream(names, TypeHints(stated=as_written, labels=names, guessed=self._guessed))
-        lists = [name for name, kind in zip(names, stream.types, strict=True) if tables.is_list(kind)]
+        lists = [name for name, kind in zip(names, stream.types, strict=True) if is_list(kind)]
         if lists and self._format == "auto" and names == ["items", "count", "support"]:
             raise InputError(
                 "This table has frequent itemsets, and not baskets. Rules are mined from the baskets themselves. "

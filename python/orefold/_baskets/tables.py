@@ -13,16 +13,12 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._config import current_settings
 from orefold._errors import InputError, InputTypeError
+from orefold._sources.base import is_list
 
 Batches = Iterator[pa.RecordBatch]
 
 _BATCH_ROWS = 1 << 16
 _LISTS_AT_ONCE = 1 << 12
-_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
 
 
 def is_amount(kind: pa.DataType) -> bool:

@@ -25,6 +25,7 @@ from orefold._data.id_columns import IdColumns, find_id_columns, numbered_featur
 from orefold._data.inputs import ExpectedColumns, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
 from orefold._data.scan import as_scan, rows_of_the_whole, source_of
+from orefold._data.vectors import with_vectors_as_columns
 from orefold._errors import InputError, NoRows, as_input_errors
 from orefold._sources.base import Source, listing
 from orefold._text.types import common_guesses
@@ -97,7 +98,9 @@ def _data_of(part: Part) -> Any:
 def _features_of(part: Part) -> list[str] | None:
     data = None if is_empty(part.data) else _data_of(part)
     others = [name for name in (part.y, part.weights) if isinstance(name, str)]
-    return [name for name in data.columns if name not in others] if isinstance(data, Source) else None
+    if not isinstance(data, Source):
+        return None
+    return [name for name in with_vectors_as_columns(data, None, others).columns if name not in others]
 
 
 def _in_one_order(parts: Parts, expected: ExpectedColumns) -> ExpectedColumns:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from orefold import _core
+from orefold._cube.wide_decimals import fitting_type, undecided_decimals, with_fewer_places
 from orefold._data.arrays import columns_of_array, detached, is_on_gpu, is_readable_in_place, on_host
 from orefold._data.categories import copy_columns
 from orefold._data.scan import Scan, source_of
@@ -44,8 +45,8 @@ class _SpooledSource(Source):
         return self._names
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
-        batches = self._batches
-        return Stream(lambda: (batches[number] for number in range(len(batches))), self._types, batches.rows)
+        batches, types = self._batches, [self._types[self._names.index(name)] for name in names]
+        return Stream(lambda: (batches[number].select(names) for number in range(len(batches))), types, batches.rows)
 
 
 class InputTable:
@@ -55,6 +56,7 @@ class InputTable:
         self._data = columns_of_array(data)
         self._source = _source_of(self._data)
         self.columns = self._source.columns
+        self._decimal_types: dict[str, pa.DataType] = {}
 
     def allow_rereading(self, names: list[str], hints: TypeHints) -> None:
         """Copies an Arrow stream to a temporary file if its types may widen the cube's, as it can be read only once."""
@@ -65,7 +67,7 @@ class InputTable:
             if stream.rows is None and any(
                 can_widen(hints.stated[name]) and types[name] != hints.stated[name] for name in hints.widening
             ):
-                self._source = _SpooledSource(names, copy_columns(self._source, names, as_written=False), stream.types)
+                self._spool(names, stream)
 
     def feed(self, names: list[str], hints: TypeHints, device: str, use: Callable[[CubeRows], Result]) -> Result:
         """Call `use` on the named columns, and again from their start whenever a guessed type proves too narrow."""
@@ -92,13 +94,29 @@ class InputTable:
 
     def _open(self, names: list[str], hints: TypeHints, device: str) -> tuple[dict[str, Any], Stream | None]:
         require_columns(names, self.columns)
-        if not isinstance(self._data, Mapping):
-            return {}, self._source._stream(names, hints)
+        if not (isinstance(self._data, Mapping) and all(name in self._data for name in names)):
+            return {}, self._fitted(self._source._stream(names, hints), names, hints)
         arrays = {name: detached(self._data[name]) for name in names}
         if device != "cpu" and all(map(is_on_gpu, arrays.values())):
             return arrays, None
         arrays = {name: on_host(column) for name, column in arrays.items()}
-        return arrays, _source_of(arrays)._stream(names, hints)
+        return arrays, self._fitted(_source_of(arrays)._stream(names, hints), names, hints)
+
+    def _fitted(self, stream: Stream, names: list[str], hints: TypeHints) -> Stream:
+        """Fits wide decimals into the cube's values. For a new cube, that takes one more read of their columns."""
+        if undecided := [n for n in undecided_decimals(names, stream.types, hints) if n not in self._decimal_types]:
+            source = self._source
+            if isinstance(source, Scan):
+                source = source._with_all_columns() if source._splits else source  # All pieces must decide alike.
+            elif stream.rows is None:
+                source = self._spool(names, stream)
+                stream = source._stream(names, hints)
+            self._decimal_types |= {name: fitting_type(source, name) for name in undecided}
+        return with_fewer_places(stream, names, {**hints.stated, **self._decimal_types})
+
+    def _spool(self, names: list[str], stream: Stream) -> Source:
+        self._source = _SpooledSource(names, copy_columns(self._source, names, as_written=False), stream.types)
+        return self._source
 
 
 def hints_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], TypeHints]:

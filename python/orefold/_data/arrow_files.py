@@ -21,14 +21,14 @@ class ArrowFile(Source):
         with Path(path).open("rb") as file:
             self.is_stream = file.read(len(_FILE_MAGIC)) != _FILE_MAGIC
         with pa.OSFile(path) as file:
-            self._schema = (pa.ipc.open_stream if self.is_stream else pa.ipc.open_file)(file).schema
+            self.schema = (pa.ipc.open_stream if self.is_stream else pa.ipc.open_file)(file).schema
 
     @property
     def columns(self) -> list[str]:
-        return ColumnNames.of(self._schema)
+        return ColumnNames.of(self.schema)
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
-        types = hints.types_in(self._schema, names)
+        types = hints.types_in(self.schema, names)
         step = batch_rows(types)
         lengths = None if self.is_stream else [len(batch) for batch in self._batches(names[:1], None)]
         own = None
@@ -46,7 +46,7 @@ class ArrowFile(Source):
         return Stream(batches, types, None if lengths is None or own is None else sum(lengths[at] for at in own))
 
     def _batches(self, names: Sequence[str], numbers: Sequence[int] | None) -> Iterator[pa.RecordBatch]:
-        fields = [self._schema.get_field_index(name) for name in names]
+        fields = [self.schema.get_field_index(name) for name in names]
         options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
         with pa.OSFile(self._path) as file:
             if self.is_stream:

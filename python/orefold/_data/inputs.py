@@ -44,6 +44,7 @@ from orefold._data.long_arrays import as_doubles, as_weights
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.scan import Scan, source_of
 from orefold._data.streams import open_stream
+from orefold._data.vectors import VectorColumns, with_vectors_as_columns
 from orefold._errors import InputError, as_input_errors
 from orefold._sources.base import Source, TypeHints, listing, require_columns
 from orefold._sources.names import numbered_names
@@ -281,6 +282,10 @@ def _feature_columns(source: Source, expected: ExpectedColumns, others: Sequence
 
 
 def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str]:
+    if len(forced) > 0 and all(isinstance(flag, bool | np.bool_) for flag in forced):
+        if len(forced) != len(names):
+            raise InputError(f"categorical_features has {len(forced)} booleans, but there are {len(names)} columns.")
+        return [name for name, flag in zip(names, forced, strict=True) if flag]
     for column in forced:
         is_position = isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(names)
         if not (is_position or isinstance(column, str)):
@@ -291,6 +296,7 @@ def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str
 
 
 def _has_chosen_columns(source: Source) -> bool:
+    source = source.source if isinstance(source, VectorColumns) else source
     return isinstance(source, Scan) and source._chosen is not None
 
 
@@ -332,6 +338,7 @@ def _coded(
 
 def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColumns) -> Rows:
     weight_column, target = ([name] if isinstance(name, str) else [] for name in (weights, y))
+    source = with_vectors_as_columns(source, expected.names, [*weight_column, *target])
     names = _feature_columns(source, expected, [*weight_column, *target])
     require_columns([*names, *weight_column, *target], source.columns)
     if not names:

@@ -25,6 +25,7 @@ from orefold._data.categories import EncodedSource, array_of
 from orefold._data.long_arrays import as_numpy, converted, joined, piece_rows, pieces_of
 from orefold._errors import InputError, NoRows, as_input_errors
 from orefold._sources.base import NUMBERS, listing
+from orefold._sources.decimals import without_decimals
 
 
 class Labels(NamedTuple):
@@ -195,7 +196,8 @@ def numbers_of_column(coded: EncodedSource, name: str) -> NDArray[np.float64]:
     """Reads a column of targets or weights, with NaN for a gap."""
     rows, pieces = _column_of(coded, name)
     with as_input_errors():
-        return joined((one.cast(pa.float64()).to_numpy(zero_copy_only=False) for one in pieces), (rows,), np.float64)
+        numbers = (without_decimals(one).cast(pa.float64()) for one in pieces)
+        return joined((one.to_numpy(zero_copy_only=False) for one in numbers), (rows,), np.float64)
 
 
 def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:

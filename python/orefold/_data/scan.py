@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.parquet
 from numpy.typing import NDArray
 
 from orefold._config import without_notes
@@ -21,6 +22,7 @@ from orefold._data.numpy_files import NumpyFile
 from orefold._data.parquet_files import ParquetFile
 from orefold._data.tables import source_of_table
 from orefold._data.temporary import PipeCopies
+from orefold._data.typed_columns import TypedColumns
 from orefold._errors import Error, InputError
 from orefold._sources.base import (
     WHOLE,
@@ -35,7 +37,7 @@ from orefold._sources.base import (
 from orefold._sources.file_versions import FileVersion
 from orefold._sources.names import as_list, matched, respelled
 from orefold._sources.reader_memory import releasing_freed_memory
-from orefold._sources.stored_index import ColumnNames, stored_index_of, with_stored_index
+from orefold._sources.stored_index import ColumnNames, renamed, with_stored_index, without
 from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, FileRange, TextContent, is_empty
 from orefold._text.file import ScanState, TextFile
 from orefold._text.formats import open_text
@@ -147,6 +149,12 @@ def is_binary(path: str) -> bool:
     return Path(path).suffix.lower() in _BINARY_FORMATS
 
 
+def _with_typed_columns(file: ArrowFile | NumpyFile | ParquetFile, path: str) -> Source:
+    if isinstance(file, NumpyFile):
+        return file
+    return TypedColumns(file, file.schema if isinstance(file, ArrowFile) else pyarrow.parquet.read_schema(path))
+
+
 def is_pipe(path: str) -> bool:
     return path == STANDARD_INPUT or not Path(path).is_file()
 
@@ -173,6 +181,8 @@ def common_type(name: str, kinds: Sequence[pa.DataType], hints: TypeHints) -> pa
         return kinds[0]
     if hints.numbers_only:
         return pa.float64()
+    if any(map(pa.types.is_floating, kinds)):  # pyarrow would round a decimal to float32.
+        kinds = [pa.float64() if pa.types.is_decimal(kind) else kind for kind in kinds]
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
     try:
         return pa.unify_schemas([pa.schema([(name, kind)]) for kind in plain], promote_options="permissive").types[0]
@@ -248,8 +258,7 @@ class Scan(Source):
         chosen, excluded = self._matched(self._chosen or []), self._matched(self._excluded)
         require_columns(chosen, present, self._paths[0])
         require_columns(excluded, list(dict.fromkeys(with_stored_index(present))), self._paths[0])
-        listed, index = (present, stored_index_of(present)) if self._chosen is None else (chosen, [])
-        return ColumnNames(*([name for name in names if name not in excluded] for names in (listed, index)))
+        return without(present if self._chosen is None else chosen, excluded)
 
     def to_arrow(self) -> pa.Table:
         """Return all of the rows, in memory, with the types that `orefold describe` shows."""
@@ -307,15 +316,19 @@ class Scan(Source):
             if not is_binary(path):
                 return self._open_text(path, split, self._file_ranges[position] if self._file_ranges else None, like)
             version = FileVersion.of(path)
-            file = _BINARY_FORMATS[Path(path).suffix.lower()](path, split)
-            may_grow = isinstance(file, ArrowFile) and file.is_stream
+            stored = _BINARY_FORMATS[Path(path).suffix.lower()](path, split)
+            may_grow = isinstance(stored, ArrowFile) and stored.is_stream
             self._versions[path] = FileVersion.of(path, may_grow) if may_grow else version
-        own, listed = with_stored_index(file.columns), len(file.columns)
+            file = _with_typed_columns(stored, path)
+        own = with_stored_index(file.columns)
         names = respelled(own, like) if file._has_own_names() else own
-        return file if names == own else RenamedSource(file, ColumnNames(names[:listed], names[listed:]))
+        return file if names == own else RenamedSource(file, renamed(file.columns, names))
 
     def _has_own_names(self) -> bool:
         return self._first_file._has_own_names()
+
+    def _holds_lists(self, name: str) -> bool:
+        return self._first_file._holds_lists(name)
 
     def _up_to_date(self) -> "Scan":
         """Returns a fresh scan if a file has changed, so that a reused scan reads the files as they are now."""

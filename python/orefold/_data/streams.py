@@ -12,6 +12,7 @@ from orefold._data.arrays import page_out, wrong_weight_count
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._errors import InputError, NoRows
 from orefold._sources.base import NUMBERS, Source
+from orefold._sources.decimals import without_decimals
 from orefold._sources.reader_memory import BATCH_COLUMN_BYTES, require_reader_memory
 
 Weights = str | NDArray[np.float64] | None  # This is a column's name, a weight for each row, or one for all.
@@ -53,8 +54,7 @@ def open_stream(source: Source, names: Sequence[str], weights: Weights, check: R
 def _without_decimals(batch: pa.RecordBatch) -> pa.RecordBatch:
     if not any(map(pa.types.is_decimal, batch.schema.types)):
         return batch
-    columns = [column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column for column in batch.columns]
-    return pa.record_batch(columns, names=batch.schema.names)
+    return pa.record_batch(list(map(without_decimals, batch.columns)), names=batch.schema.names)
 
 
 def _with_weights(batch: pa.RecordBatch, weights: NDArray[np.float64], end: int) -> pa.RecordBatch:

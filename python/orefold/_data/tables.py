@@ -2,24 +2,30 @@
 
 import datetime
 import itertools
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from orefold._data.arrays import is_readable_in_place
+from orefold._data.arrow_datasets import DatasetSource
+from orefold._data.polars_frames import LazyFrameSource, arrow_column, arrow_schema
+from orefold._data.typed_columns import TypedColumns
 from orefold._errors import InputError, as_input_errors
 from orefold._sources.base import Source, Stream, TypeHints, batch_rows, not_numbers
 from orefold._sources.stored_index import ColumnNames
 
 
 class _OneShotStream(Source):
-    """This source reads an Arrow stream, which can be read only once."""
+    """This source reads an Arrow stream, which can be read only once. Its first rows can be looked at before."""
 
     def __init__(self, data: Any) -> None:
         self._reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
-        self._columns = ColumnNames.of(self._reader.schema)
+        self.schema = self._reader.schema
+        self._columns = ColumnNames.of(self.schema)
+        self._first: list[pa.RecordBatch] = []
         self._is_spent = False
 
     @property
@@ -30,13 +36,8 @@ class _OneShotStream(Source):
         self._columns.note_unread_index(names)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            if self._is_spent:
-                raise InputError(
-                    "An Arrow stream can be read only once, and these rows are needed again. Give a table."
-                )
-            self._is_spent = True
             try:
-                for batch in self._reader:
+                for batch in self._all_batches():
                     columns = batch.select(names).columns
                     if len(columns) < batch.num_columns:  # They may share one buffer with the others.
                         columns = [pa.concat_arrays([column]) for column in columns]
@@ -44,7 +45,19 @@ class _OneShotStream(Source):
             except pa.ArrowException as error:
                 raise InputError(f"The Arrow stream cannot be read: {error}") from error
 
-        return Stream(batches, hints.types_in(self._reader.schema, names), None)
+        return Stream(batches, hints.types_in(self.schema, names), None)
+
+    def _all_batches(self) -> Iterator[pa.RecordBatch]:
+        self._require_unspent()
+        self._first = self._first or list(itertools.islice(filter(len, self._reader), 1))
+        yield from self._first
+        self._require_unspent()
+        self._first, self._is_spent = [], True
+        yield from self._reader
+
+    def _require_unspent(self) -> None:
+        if self._is_spent:
+            raise InputError("An Arrow stream can be read only once, and these rows are needed again. Give a table.")
 
 
 class _InMemoryTable(Source):
@@ -98,6 +111,10 @@ class _InMemoryTable(Source):
         column = self._data[name]
         if isinstance(column, pa.Array | pa.ChunkedArray):
             return column
+        if hasattr(column, "n_chunks"):  # It is of Polars.
+            return arrow_column(column)
+        if isinstance(column, np.ndarray) and column.ndim == 2 and column.dtype.kind in "biuf" and column.shape[1]:
+            return pa.FixedSizeListArray.from_arrays(pa.array(column.reshape(-1)), column.shape[1])
         if isinstance(column, Mapping | Set | Iterator | str | bytes):  # pyarrow would take its keys or its letters.
             advice = " With pandas, give the table itself." if isinstance(column, Mapping) else ""
             raise InputError(f"Column {name!r} is a {type(column).__name__}, not a list or an array.{advice}")
@@ -141,21 +158,81 @@ def _form_of_time(value: Any) -> str:
     return "dates" if isinstance(value, datetime.date) else "other values"
 
 
+def _unusual_type(column: Any) -> pa.DataType | None:
+    """Returns the column's type if it may be other than numbers, text or times, mostly going by its first value."""
+    dtype = getattr(column, "dtype", None)
+    with suppress(pa.ArrowException, InputError, TypeError, ValueError, OverflowError):
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return column.type
+        if hasattr(column, "n_chunks"):
+            return arrow_column(column.clear()).type
+        if hasattr(column, "iloc") and not isinstance(dtype, np.dtype):
+            return pa.array(column.iloc[:0]).type
+        if isinstance(column, np.ndarray) and column.ndim == 2:
+            return pa.list_(pa.from_numpy_dtype(dtype))
+        if isinstance(column, list | tuple) or (isinstance(dtype, np.dtype) and dtype.kind in "OS"):
+            first = next((value for value in column if value is not None and not _is_nan(value)), None)
+            return pa.array(column if isinstance(first, Mapping) else [first], from_pandas=True).type
+    return None
+
+
+def _is_nan(value: Any) -> bool:
+    return (isinstance(value, float) and value != value) or type(value).__name__ == "NAType"
+
+
+def _of_columns(data: Any, names: Iterable[str], to_inspect: Iterable[str]) -> Source:
+    types = {name: _unusual_type(data[name]) for name in to_inspect}
+    schema = pa.schema({name: kind for name, kind in types.items() if kind is not None})
+    return TypedColumns(_InMemoryTable(data, ColumnNames(names)), schema)
+
+
+def _of_frame(frame: Any) -> Source | None:
+    if frame.ndim != 2 or not all(isinstance(name, str) for name in frame.columns):
+        return None
+    return _of_columns(frame, frame.columns, (name for name, kind in frame.dtypes.items() if kind.kind not in "biuf"))
+
+
+def _columns_of_records(records: Sequence[Any]) -> dict[str, list[Any]]:
+    """Converts rows that are dicts to columns. A key that a row lacks is a missing value."""
+    if (odd := next((at for at, record in enumerate(records) if not isinstance(record, Mapping)), None)) is not None:
+        raise InputError(f"Row {odd} (from 0) is a {type(records[odd]).__name__}, but the first row is a dict.")
+    names = dict.fromkeys(itertools.chain.from_iterable(records))
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _of_stream(data: Any) -> _OneShotStream | DatasetSource | LazyFrameSource | None:
+    if hasattr(data, "collect_batches"):
+        return LazyFrameSource(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return _OneShotStream(data)
+    if hasattr(data, "scanner"):
+        return DatasetSource(data)
+    if hasattr(data, "projected_schema"):  # It is a dataset's scanner.
+        return _OneShotStream(data.to_reader())
+    if not hasattr(data, "fetch_record_batch"):
+        return None
+    if data.description is None:
+        raise InputError("The cursor has no result. Execute a query first.")
+    return _OneShotStream(data.fetch_record_batch())
+
+
 def source_of_table(data: Any) -> Source | None:
     """Returns the data as a source, or `None` if it is not a table with named columns."""
     if isinstance(data, Source):
         return data
     if hasattr(data, "iloc"):
-        named = data.ndim == 2 and all(isinstance(name, str) for name in data.columns)
-        return _InMemoryTable(data, ColumnNames(data.columns)) if named else None
+        return _of_frame(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        data = _columns_of_records(data)
     if isinstance(data, Mapping) and not hasattr(data, "tocsr"):
         if not all(isinstance(name, str) for name in data):
             raise InputError("The keys of a dict of columns must be strings.")
-        return _InMemoryTable(data, ColumnNames(data))
-    if not hasattr(data, "__arrow_c_stream__"):
-        return None
+        return _of_columns(data, data, data)
+    if hasattr(data, "n_chunks") and hasattr(data, "get_columns"):  # It is a table of Polars.
+        return TypedColumns(_InMemoryTable(data, ColumnNames(data.columns)), arrow_schema(data))
     with as_input_errors():
-        if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):  # Polars has `n_chunks`.
+        if isinstance(data, pa.Table | pa.RecordBatch) or hasattr(data, "n_chunks"):
             table = pa.RecordBatchReader.from_stream(data).read_all()
-            return _InMemoryTable(table, ColumnNames.of(table.schema))
-        return _OneShotStream(data)
+            return TypedColumns(_InMemoryTable(table, ColumnNames.of(table.schema)), table.schema)
+        stream = _of_stream(data)
+    return stream and TypedColumns(stream, stream.schema)

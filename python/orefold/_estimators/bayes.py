@@ -221,7 +221,7 @@ class NaiveBayes(_ColumnBayes):
         This share of a column's own variance is added to each class's, so a column's units do not matter.
     priors : array of shape (n_classes,), optional
         The default is each class's share of the weight.
-    categorical_features : list of names or positions, optional
+    categorical_features : list of names or positions, or a boolean mask, optional
         These columns of numbers are categories. Text, boolean and categorical columns always are.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 

@@ -16,6 +16,7 @@ from orefold._config import Devices
 from orefold._data.categories import array_of, plain, read_table
 from orefold._data.inputs import ExpectedColumns, Rows, as_unnamed_table, category_counts, columns_to_read
 from orefold._data.scan import as_scan, source_of
+from orefold._data.vectors import with_vectors_as_columns
 from orefold._errors import as_input_errors
 from orefold._estimators.base import MAX_COUNT, seed_of
 from orefold._estimators.classes import WITHOUT_BERNOULLI, Mixture, bernoulli_state, class_model
@@ -47,7 +48,7 @@ class LatentClasses(Mixture):
         "auto" searches for the number with the lowest BIC, and warns if that is near `max_classes`.
     max_classes : int, default=20
         "auto" tries at most this many.
-    categorical_features : list of names or positions, optional
+    categorical_features : list of names or positions, or a boolean mask, optional
         These columns of numbers are categories. Text, boolean and categorical columns always are.
     prior_strength : float, default=1.0
         Each prior is worth this many rows. The priors draw the classes' shares and each column's categories towards
@@ -189,6 +190,7 @@ class LatentClasses(Mixture):
                 return self._answers(X, _core.Answer.filled_row)
             source, known = source_of(columns), None
         assert source is not None
+        source = with_vectors_as_columns(source, known)
         names = columns_to_read(source, known, [])
         self._require_width(len(names))
         table = read_table(source, names, expected.categories_among(names) or {}).rename_columns(self._column_names())

@@ -74,7 +74,7 @@ class DecisionTreeClassifier(Classifier):
         It multiplies `sample_weight`.
     max_bins : int, optional
         Consider only the thresholds between so many ranges of each column, with about equally many rows.
-    categorical_features : list of names or positions, optional
+    categorical_features : list of names or positions, or a boolean mask, optional
         These columns of numbers hold categories. Text, booleans and categorical types always do.
     device : {"auto", "cpu", "cuda", "cuda:N"} or list of GPUs, default="auto"
 

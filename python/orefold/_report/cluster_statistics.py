@@ -11,6 +11,7 @@ from orefold._data.arrays import page_out
 from orefold._data.categories import with_categories
 from orefold._data.inputs import Rows
 from orefold._data.scan import Scan
+from orefold._data.vectors import with_vectors_as_columns
 from orefold._report.plots import Floats
 from orefold._sources.base import NUMBERS
 
@@ -99,7 +100,8 @@ def cluster_statistics(
     chosen = chosen[labels[chosen] >= 0]
     pieces, first = [], 0
     with without_notes():
-        for batch in with_categories(source._with_all_columns(), names, categories)._stream(names, NUMBERS).batches():
+        whole = with_vectors_as_columns(source._with_all_columns(), names)
+        for batch in with_categories(whole, names, categories)._stream(names, NUMBERS).batches():
             own = labels[first : first + len(batch)]
             picks = chosen[(chosen >= first) & (chosen < first + len(batch))] - first
             piece = []

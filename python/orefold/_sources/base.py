@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 
 from orefold._config import current_settings
 from orefold._errors import InputError
+from orefold._sources.decimals import without_decimals
 from orefold._sources.stored_index import with_stored_index
 
 _SHOWN_NAMES = 20
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 _Result = TypeVar("_Result")
 
@@ -103,6 +105,10 @@ class Source(abc.ABC):
         """Returns the named columns as a matrix, if that takes no copy."""
         return None
 
+    def _holds_lists(self, name: str) -> bool:
+        """Returns whether the column is known to hold lists, without reading it."""
+        return False
+
     def _require_intact(self) -> None:  # noqa: B027 (only files can change)
         """Raises if what `_array` gave has changed since."""
 
@@ -117,15 +123,22 @@ class RenamedSource(Source):
     def __init__(self, source: Source, columns: list[str]) -> None:
         self._source = source
         self._columns = columns
+        self._own = dict(zip(with_stored_index(columns), with_stored_index(source.columns), strict=True))
 
     @property
     def columns(self) -> list[str]:
         return self._columns
 
+    def _holds_lists(self, name: str) -> bool:
+        return name in self._own and self._source._holds_lists(self._own[name])
+
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
-        own = dict(zip(with_stored_index(self._columns), with_stored_index(self._source.columns), strict=True))
-        stream = self._source._stream([own[name] for name in names], hints)
+        stream = self._source._stream([self._own[name] for name in names], hints)
         return stream._replace(batches=lambda: (batch.rename_columns(list(names)) for batch in stream.batches()))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
 
 
 def batch_rows(types: Sequence[pa.DataType]) -> int:
@@ -135,11 +148,17 @@ def batch_rows(types: Sequence[pa.DataType]) -> int:
     return max(min(allowed, max((4 << 20) // row_bytes, 65536)), 16)
 
 
+def _cast(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    pairs = zip(batch.columns, schema.types, strict=True)
+    columns = [without_decimals(column) if pa.types.is_floating(kind) else column for column, kind in pairs]
+    return pa.record_batch(columns, names=batch.schema.names).cast(schema)
+
+
 def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Casts the batches to one schema, since each of several files has types of its own."""
     for batch in filter(len, batches):
         try:
-            yield batch if batch.schema.types == schema.types else batch.cast(schema)
+            yield batch if batch.schema.types == schema.types else _cast(batch, schema)
         except pa.ArrowException as error:
             raise InputError(f"The files give a column different types, and neither holds both: {error}") from None
 

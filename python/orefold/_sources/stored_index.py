@@ -1,7 +1,7 @@
 """This module handles the row index that pandas and Dask store among the columns of Parquet and Arrow data."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from orefold._config import current_settings
@@ -13,11 +13,14 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class ColumnNames(list[str]):
-    """This lists the names of a table's columns. A stored index is not listed, but it can be read by its name."""
+    """This lists the names of a table's columns.
 
-    def __init__(self, listed: Iterable[str], stored_index: Iterable[str] = ()) -> None:
+    A stored index is not listed, but it can be read by its name. So can the `hidden` columns, such as whole structs.
+    """
+
+    def __init__(self, listed: Iterable[str], stored_index: Iterable[str] = (), hidden: Iterable[str] = ()) -> None:
         super().__init__(listed)
-        self.stored_index = list(stored_index)
+        self.stored_index, self.hidden = list(stored_index), list(hidden)
         self._is_noted = False
 
     @classmethod
@@ -43,6 +46,25 @@ def stored_index_of(names: Sequence[str]) -> list[str]:
     return names.stored_index if isinstance(names, ColumnNames) else []
 
 
+def hidden_of(names: Sequence[str]) -> list[str]:
+    return names.hidden if isinstance(names, ColumnNames) else []
+
+
+def renamed(names: Sequence[str], spellings: Sequence[str]) -> ColumnNames:
+    """Returns the names with a new spelling for each of those that `with_stored_index` gives."""
+    listed, hidden = len(names), len(names) + len(stored_index_of(names))
+    return ColumnNames(spellings[:listed], spellings[listed:hidden], spellings[hidden:])
+
+
+def without(names: Sequence[str], excluded: Collection[str]) -> ColumnNames:
+    """Leaves out some names, and the fields of any struct among them."""
+    fields = tuple(f"{name}." for name in excluded if name in hidden_of(names))
+    groups = (names, stored_index_of(names), hidden_of(names))
+    return ColumnNames(
+        *([name for name in of if name not in excluded and not name.startswith(fields)] for of in groups)
+    )
+
+
 def with_stored_index(names: Sequence[str]) -> list[str]:
     """Returns all the names that a reader may ask for."""
-    return [*names, *stored_index_of(names)]
+    return [*names, *stored_index_of(names), *hidden_of(names)]

@@ -317,7 +317,7 @@ def test_a_real_long_table(public_data):
         ({"a": ["x"]}, {"format": "onehot"}, "Column 'a' is string"),
         ({"a": [[1]], "b": [[1]]}, {}, "'a', 'b' all have lists"),
         ({"t1": [1, 2], "t2": [1, 3], "t3": [1, 2]}, {}, "is a table"),
-        ([{"a": 1, "b": 0}], {}, "must be a list of items, not {'a'"),
+        ([["a"], {"a": 1, "b": 0}], {}, "must be a list of items, not {'a'"),
         ([[True, False]], {}, "format='onehot'"),
         ([[1, 0, 1], [0, 1]], {"format": "onehot"}, "inhomogeneous"),
         ({"t": [1, None], "i": [1, 2]}, {"transaction": "t", "item": "i"}, r"Row 1 \(from 0\) has no transaction"),

@@ -254,7 +254,6 @@ def test_a_batch_that_does_not_fit_changes_nothing(plain_device, batch, words):
         ({"device": "tpu"}, "device"),
         ({"data": 5}, "must be a table"),
         ({"data": {"page": [[1]]}}, "cannot hold"),
-        ({"data": pd.DataFrame({"page": pd.period_range("2026-01", periods=3, freq="M")})}, "period.*cannot hold"),
         ({"data": {"page": [1, 2], "ms": [1]}, "measures": ["ms"]}, "length"),
         ({"data": {"page": [Decimal(10**20)]}}, "18 digits"),
         ({"data": {"page": np.array(["12000-01-01"], "datetime64[s]")}}, "years 1 to 9999"),
