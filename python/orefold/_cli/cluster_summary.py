@@ -58,7 +58,7 @@ def show(model: KMeans, rows: Rows, trials: list[dict[str, Any]]) -> None:
     console = new_console()
     if trials:
         console.print(_trials_table(trials, model.n_clusters), "")
-    count, width = model.cluster_sizes_.sum(), rows.columns
+    count, width = int(model.cluster_sizes_.sum()), rows.columns
     console.print(
         f"{counted(model.n_clusters, 'cluster')} of {counted(count, 'row')} in {counted(width, 'column')}. "
         f"Inertia {number_text(model.inertia_)} after {counted(model.n_iter_, 'iteration')}.\n"

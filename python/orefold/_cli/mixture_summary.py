@@ -61,10 +61,10 @@ def show(model: GaussianMixture | LatentClasses, rows: Rows, labels: NDArray[Any
         described = _gaussian_profiles(model, encoded_names(rows))
     sizes = code_counts(labels, count)
     console.print(
-        f"{kind} for {counted(sizes.sum(), 'row')} in {counted(rows.columns, 'column')}, "
+        f"{kind} for {counted(int(sizes.sum()), 'row')} in {counted(rows.columns, 'column')}, "
         f"after {counted(model.n_iter_, 'iteration')}.\n"
     )
-    show_dropped(console, len(labels) - sizes.sum())
+    show_dropped(console, len(labels) - int(sizes.sum()))
     console.print(_classes_table(model.weights_, sizes, described))
     if count > _SHOWN_CLASSES:
         console.print(f"... and {count - _SHOWN_CLASSES:,} smaller classes; --json gives them all.")

@@ -238,7 +238,7 @@ def as_unnamed_table(data: Any, expected: ExpectedColumns) -> dict[str, Any] | N
     kind = values.dtype.kind if isinstance(values, np.ndarray) and values.ndim == 2 else ""
     if kind == "U" or (kind == "O" and any(isinstance(value, str) for value in values.flat)):
         columns = [column if kind == "U" else _without_nan(column) for column in values.T]
-    elif is_coded or (kind and expected.includes_ids(values.shape[1])):
+    elif is_coded or (kind and expected.includes_ids(np.shape(values)[-1])):
         columns = list(on_host(as_matrix(data)).T)
     else:
         return None

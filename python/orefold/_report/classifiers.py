@@ -50,8 +50,8 @@ def _confusion_sections(metrics: Evaluation) -> Iterator[Section]:
     if metrics.confusion_matrix is None:
         return
     matrix = np.array(metrics.confusion_matrix)
-    truths, guesses = matrix.sum(axis=1), matrix.sum(axis=0)
-    shown = np.sort(np.argsort(-truths, kind="stable")[:_SHOWN_CLASSES])
+    truths, guesses = matrix.sum(axis=1).tolist(), matrix.sum(axis=0).tolist()
+    shown = np.sort(np.argsort(np.negative(truths), kind="stable")[:_SHOWN_CLASSES]).tolist()
     names = [str(metrics.confusion_labels[one]) for one in shown]
     is_wide = len(shown) > _CLASSES_IN_HALF_A_PAGE
 

@@ -84,11 +84,11 @@ class _PartReader:
     def source(self, classes: tuple[Any, ...], device: Devices, part: Part) -> _core.Source:
         return self.rows(classes, part).source(device)
 
-    def outline(self, classes: tuple[Any, ...], part: Part) -> tuple[bytes, int] | None:
+    def metadata(self, classes: tuple[Any, ...], part: Part) -> tuple[bytes, int] | None:
         if self.predictions(part) is None:
             return None
         with self.rows(classes, part).job("auto") as job:
-            return _core.outline_of(job)
+            return _core.metadata_of(job)
 
 
 def _data_of(part: Part) -> Predictions | None:
@@ -121,7 +121,7 @@ class ScoredRows:
         if parts.own is not None:
             with reader.rows(classes, parts.own).job(device) as job:
                 return metric(job, *arguments)
-        layout = layout_of(parts.each(functools.partial(reader.outline, classes)))
+        layout = layout_of(parts.each(functools.partial(reader.metadata, classes)))
         with (
             engine_settings(device) as settings,
             parts.link(functools.partial(reader.source, classes, device), layout, device) as link,

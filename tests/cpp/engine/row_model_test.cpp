@@ -300,7 +300,7 @@ TEST_P(RowModel, RowStateIsNotTakenForThatOfAnotherModelOrEncoding) {
   data->fold(MarginPass{{}, {0.25, 0.5}});
   bin_coarsely(*data);
   EXPECT_EQ(check_round(*data, 2), 2);
-  data->fold(MarginPass{.gains = {7, 7}, .model = 1});
+  data->fold(MarginPass{{}, {7, 7}, -1, 1});
   EXPECT_EQ(check_round(*data, 2), 2);
 }
 
