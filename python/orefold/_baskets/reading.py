@@ -20,7 +20,8 @@ from orefold._cluster.mpi import collective, several_ranks
 from orefold._cluster.parts import Part, is_for_dask
 from orefold._config import engine_settings
 from orefold._data.arrays import columns_of_array, on_host
-from orefold._data.scan import Scan, errors_naming, rows_of_the_whole, source_of
+from orefold._data.scan import Scan, errors_naming, source_of
+from orefold._data.selection import Selection, rows_of_the_input
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._printable import counted
 from orefold._sources.base import RereadRequired, Source, TypeHints, as_schema, is_list, listing, require_columns
@@ -80,7 +81,8 @@ def _unknown_table(holder: str, columns: Sequence[str]) -> NoReturn:
 def _with_gaps(source: Source, names: Sequence[str], rows: Batches) -> Batches:
     """Turns NA among numbers into null. A text file's other cells stay as they are written."""
     file = source._first_file if isinstance(source, Scan) else None
-    numeric = {name for name in names if isinstance(file, TextFile) and not file.starts_as_text(name)}
+    copied = [name for name in names if name not in source._expressions.derive] if isinstance(source, Scan) else []
+    numeric = {name for name in copied if isinstance(file, TextFile) and not file.starts_as_text(name)}
     for batch in rows:
         columns = [
             without_missing(cells) if name in numeric and cells.type == pa.string() else cells
@@ -166,7 +168,7 @@ class _BasketReader:
                 return batches
             self.notes = source._guesses()
         names = self._long_columns or self._columns_of(source)
-        if isinstance(source, Scan):
+        if isinstance(source, Selection):
             names = source._matched(names)
         require_columns(names, source.columns)
         if not names:
@@ -224,11 +226,11 @@ class _BasketReader:
         """Reads a basket from each line, or returns `None` if the files are tables."""
         options = scan._options
         of_columns = {"names", "types", "decimal", "thousands", "date_format"}.intersection(options.given())
-        names_columns = scan._chosen is not None or scan._excluded or of_columns
+        names_columns = scan._chosen is not None or scan._excluded or of_columns or scan._expressions
         if self._format not in ("auto", "lists") or (self._format == "auto" and (names_columns or options.header)):
             return None
         if names_columns:
-            raise InputError("Lines of items have no columns to choose, name or type.")
+            raise InputError("Lines of items have no columns to choose, name, type or compute with.")
         files = []
         for path, file in scan._files:
             if not isinstance(file, DelimitedFile):
@@ -290,7 +292,7 @@ class _BasketFormat:
                     batches = reading.batches(data)
                 if self.name == "long" and (ranks := several_ranks()):
                     batches = shuffle_among_ranks(batches, ranks.size)
-                with engine_settings("cpu") as settings, rows_of_the_whole(data):
+                with engine_settings("cpu") as settings, rows_of_the_input(data):
                     store = _core.Baskets.read(batches, self.excluded + reading.markers, reading.is_text, settings)
                 return LoadedBaskets(store, reading.is_text, reading.notes)
             except RereadRequired:
@@ -298,7 +300,7 @@ class _BasketFormat:
 
     def partition(self, count: int, part: Part) -> list[ShuffledRows]:
         reading = _BasketReader(self.name, self.transaction, self.item)
-        with as_input_errors(), rows_of_the_whole(part.data):
+        with as_input_errors(), rows_of_the_input(part.data):
             partitioned = list(partition(reading.batches(part.data), count))
         return [
             ShuffledRows([buckets[owner] for buckets in partitioned], reading.is_text, reading.notes)

@@ -106,7 +106,10 @@ def summarize(source: Scan) -> tuple[int, list[ColumnSummary]]:
                 f"Column {name!r} has values that look alike and are kept apart: {pair[0]!a} and {pair[1]!a}.", False
             )
     file = source._first_file
-    formats = [file.date_format_of(name) if isinstance(file, TextFile) else None for name in source.columns]
+    formats = [
+        file.date_format_of(name) if isinstance(file, TextFile) and name not in source._expressions.derive else None
+        for name in source.columns
+    ]
     return rows, list(map(_ColumnAccumulator.described, tallies, source.columns, formats))
 
 

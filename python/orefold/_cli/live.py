@@ -59,7 +59,9 @@ class FollowOptions:
         bad_lines = self.bad_lines or Path(f"{folder.resolve()}.bad.jsonl")
         check_destination(bad_lines, suffixes=())
         require_apart([bad_lines], [file, *(cube._record().paths() if cube else ())])
-        follower = Follower(cube, folder, file, parsing.text_options(), bad_lines, current_settings().tell)
+        follower = Follower(
+            cube, folder, file, parsing.text_options(), parsing.expressions(), bad_lines, current_settings().tell
+        )
         if (cube := cube or follower.create_cube(plan, stop)) is None:
             raise InputError(f"No row came from {file}, so no cube was made.")
         return cube, follower

@@ -58,7 +58,8 @@ def neighbors(
     options.FitOptions(assignments=assignments, device=device).configured(model, "n_neighbors")
     with running.config():
         source = inputs.open(files, running, columns, exclude)
-        asked = inputs.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None
+        unfiltered = dataclasses.replace(inputs, where=None)  # Each query gets its result.
+        asked = unfiltered.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None
         started = time.perf_counter()
         distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
         running.note(f"Searched {counted(model.n_samples_fit_, 'row')} in {time.perf_counter() - started:.3g} s.")

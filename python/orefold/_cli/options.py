@@ -20,6 +20,7 @@ from orefold._printable import printable
 
 if TYPE_CHECKING:
     from orefold._data.scan import Scan
+    from orefold._sources.expressions import Expressions
     from orefold._text.options import TextOptions
     from orefold._text.read_spec import ReadSpec
 
@@ -33,6 +34,12 @@ Files = Annotated[
 ]
 Columns = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Use only these columns.")]
 Exclude = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Leave out these columns.")]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="CONDITION", help="Keep the rows that meet this, in SQL; may be repeated.")
+]
+Derive = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=EXPRESSION", help="Compute a column, in SQL; may be repeated.")
+]
 Delimiter = Annotated[str | None, typer.Option(metavar="CHAR", help=r"Guessed by default; \t is a tab.")]
 Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Guessed by default.", show_default=False)]
 Names = Annotated[
@@ -110,6 +117,18 @@ def _split_types(types: list[str] | None) -> dict[str, str]:
     return {name.strip(): kind.strip() for name, _, kind in pairs}
 
 
+def _split_derived(assignments: list[str] | None) -> dict[str, str]:
+    derived: dict[str, str] = {}
+    for assignment in assignments or []:
+        name, _, text = map(str.strip, assignment.partition("="))
+        if not (name and text):
+            raise InputError(f"--derive takes NAME=EXPRESSION, not {assignment!r}.")
+        if name in derived:
+            raise InputError(f"--derive gives {name!r} twice. Give one expression for each name.")
+        derived[name] = text
+    return derived
+
+
 @dataclasses.dataclass(frozen=True)
 class ResourceOptions:
     """These options set a command's threads and memory, and how it prints."""
@@ -149,8 +168,10 @@ class RunOptions(ResourceOptions):
 
 @dataclasses.dataclass(frozen=True)
 class ParseOptions:
-    """These options say how to parse text files."""
+    """These options say how to read files, and which rows and derived columns to take from them."""
 
+    where: Where = None
+    derive: Derive = None
     delimiter: Delimiter = None
     header: Header = None
     names: Names = None
@@ -167,8 +188,9 @@ class ParseOptions:
     on_bad_lines: OnBadLines = None
 
     def arguments(self) -> dict[str, Any]:
-        """Returns the options as keyword arguments of `orefold.scan`."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(ParseOptions)} | {
+        """Returns the options for reading files, as `orefold.scan` takes them."""
+        names = [field.name for field in dataclasses.fields(ParseOptions) if field.name not in ("where", "derive")]
+        return {name: getattr(self, name) for name in names} | {
             "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter,
             "names": split_names(self.names),
             "types": _split_types(self.types),
@@ -179,8 +201,17 @@ class ParseOptions:
 
         return TextOptions.of(**self.arguments())
 
+    def expressions(self) -> "Expressions":
+        from orefold._sources.expressions import Expressions
+
+        return Expressions.of(self.where, _split_derived(self.derive))
+
     def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
-        whole = orefold.scan(files, split_names(columns), exclude=split_names(exclude), **self.arguments())
+        from orefold._data.scan import scan_files
+
+        whole = scan_files(
+            files, split_names(columns), split_names(exclude) or [], self.text_options(), self.expressions()
+        )
         return whole._at_present_sizes()
 
     def open(
@@ -192,13 +223,15 @@ class ParseOptions:
         like: Sequence[str] = (),
         spec: "ReadSpec | None" = None,
         skips_empty_files: bool = False,
+        saved: "Expressions | None" = None,
     ) -> "Scan":
         """Scans the files and prints the guesses.
 
-        Columns take the names in `like` that differ only in case and spaces.
+        Columns take the names in `like` that differ only in case and spaces. `saved` has a model's expressions.
         """
         source = dataclasses.replace(self.scan(files, columns, exclude), _like=list(like), _spec=spec)
         source = source._without_empty_files() if skips_empty_files else source
+        source = source._checked()._with_saved(saved) if saved else source._checked()
         running.note("\n".join(map(printable, source._guesses())))
         return source
 

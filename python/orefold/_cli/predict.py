@@ -62,7 +62,15 @@ def predict(
             )
         model.set_params(on_missing=on_missing)
     with running.config():
-        source = inputs.open(files, running, columns, exclude, like=model._column_names(), spec=model._read_spec)
+        source = inputs.open(
+            files,
+            running,
+            columns,
+            exclude,
+            like=model._column_names(),
+            spec=model._read_spec,
+            saved=model._expressions,
+        )
         kept_names = list(dict.fromkeys(source._matched(options.split_names(keep) or [])))
         kept = None
         if kept_names and own_rank() == 0:

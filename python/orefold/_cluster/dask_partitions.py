@@ -13,6 +13,7 @@ from dask.utils import get_default_shuffle_method, key_split
 
 from orefold._cluster.parts import is_for_dask
 from orefold._data.arrays import on_host
+from orefold._data.table_scan import TableScan
 from orefold._errors import InputError
 
 UNORDERED_SHUFFLE = (
@@ -29,6 +30,8 @@ class Partitions(NamedTuple):
 
     @classmethod
     def of(cls, data: Any) -> "Partitions":
+        if isinstance(data, TableScan):
+            return cls.of(data._collection).scanned(data)
         if not hasattr(data, "to_delayed"):
             raise InputError(f"Of Dask's collections, only arrays, dataframes and bags have rows, not {type(data)}.")
         if not isinstance(data, da.Array):
@@ -41,6 +44,10 @@ class Partitions(NamedTuple):
     @classmethod
     def of_unknown_lengths(cls, delayed: Sequence[Any]) -> "Partitions":
         return cls(list(delayed), (math.nan,) * len(delayed))
+
+    def scanned(self, scan: TableScan) -> "Partitions":
+        delayed = list(map(dask.delayed(scan._for_partitions(), pure=False, traverse=False), self.delayed))
+        return self.of_unknown_lengths(delayed) if scan._expressions.where else self._replace(delayed=delayed)
 
     def disk_shuffles(self) -> set[Any]:
         """Returns a key for each on-disk shuffle in the graph, which is that of the task that opens its store."""
@@ -130,6 +137,11 @@ def aligned(data: Any, **beside: Any) -> list[list[Any]]:
     Each of those may be a Dask collection, an array or a column's name.
     """
     columns = {name: values for name, values in beside.items() if not (values is None or np.isscalar(values))}
+    if isinstance(data, TableScan):
+        if columns and data._expressions.where:
+            raise InputError(f"{next(iter(columns))} must name a column of a scan that has a filter.")
+        plain, *others = aligned(data._collection, **beside)
+        return [Partitions.of_unknown_lengths(plain).scanned(data).delayed, *others]
     collections = _paired(data, columns)
     lengths = _counted(collections) if columns else {}
     rows = collections["X"].delayed

@@ -1,5 +1,6 @@
 """This module computes a result for each row of Dask's data, as a lazy collection."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable
@@ -14,10 +15,15 @@ from orefold._cluster.dask_partitions import UNORDERED_SHUFFLE, Partitions
 from orefold._cluster.dask_parts import DaskParts, current_client, delayed_parts
 from orefold._cluster.dask_workers import Task, WorkerSettings, run_on_partition
 from orefold._cluster.parts import Part, is_empty
+from orefold._data.table_scan import TableScan
+from orefold._errors import InputError, NoRows
 
 
 def _unless_empty(function: Callable[[Any], Any], empty: Any, partition: Any) -> Any:
-    return empty if is_empty(partition) else function(partition)
+    with contextlib.suppress(NoRows):  # A filter may leave none.
+        if not is_empty(partition):
+            return function(partition)
+    return empty
 
 
 def _on_partitions(function: Callable[[Any], Any], partitions: list[Any], is_on_client: bool) -> list[Any]:
@@ -74,6 +80,8 @@ def lazy_table(function: Callable[[Any], Any], data: Any) -> Any:
     """Applies a function lazily. It must return a table for a table, and an array of the same shape for an array."""
     if isinstance(data, da.Array):
         return lazily(function, data, np.empty((0, data.shape[-1])))
+    if isinstance(data, TableScan):
+        raise InputError("The result has the index of a Dask dataframe. Give the dataframe itself, and not a scan.")
     import dask.dataframe as dd
 
     of_frame = functools.partial(_as_frame, function)
@@ -83,7 +91,7 @@ def lazy_table(function: Callable[[Any], Any], data: Any) -> Any:
 
 
 def _of_part(function: Callable[[Any, Any, Any], Any], part: Part) -> Part:
-    return Part(None if is_empty(part.data) else function(part.data, part.y, part.weights))
+    return Part(_unless_empty(lambda data: function(data, part.y, part.weights), None, part.data))
 
 
 def results_as_parts(

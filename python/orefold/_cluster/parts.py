@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from orefold import _core
 from orefold._config import Devices
 from orefold._data.scan import Scan
+from orefold._data.table_scan import TableScan
 
 Result = TypeVar("Result")
 
@@ -95,4 +96,4 @@ def is_empty(data: Any) -> bool:
 
 
 def is_for_dask(data: Any) -> bool:
-    return data._is_for_workers if isinstance(data, Scan) else hasattr(type(data), "__dask_graph__")
+    return data._is_for_workers if isinstance(data, Scan | TableScan) else hasattr(type(data), "__dask_graph__")

@@ -24,10 +24,12 @@ from orefold._data.categories import Categories, array_of, require_few_enough, s
 from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, warn_of_id_columns
 from orefold._data.inputs import ExpectedColumns, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
-from orefold._data.scan import as_scan, rows_of_the_whole, source_of
+from orefold._data.scan import Scan, as_scan, source_of, with_saved
+from orefold._data.selection import Selection, rows_of_the_input
 from orefold._data.vectors import with_vectors_as_columns
 from orefold._errors import InputError, NoRows, as_input_errors
 from orefold._sources.base import Source, listing
+from orefold._sources.expressions import Expressions
 from orefold._text.types import common_guesses
 
 Result = TypeVar("Result")
@@ -124,7 +126,7 @@ def _read_alone(expected: ExpectedColumns, part: Part) -> tuple[Rows | None, dic
             return None, {}
         own = dataclasses.replace(expected, guessed=guessed)
         try:
-            with rows_of_the_whole(part.data):
+            with rows_of_the_input(part.data):
                 return read_own_rows(_data_of(part), part.weights, own, part.y), guessed
         except NoRows:
             return None, {}
@@ -251,17 +253,26 @@ def read_rows(data: Any, sample_weight: Any = None, expected: ExpectedColumns | 
     expected = expected or ExpectedColumns()
     scan = as_scan(data)
     scan = scan and scan._read_as(expected.read_spec)
-    rows = _read_anywhere(scan or data, sample_weight, expected, y)
-    spec = (scan and scan._read_spec()) or expected.read_spec
-    if rows.distributed and not rows.distributed.is_remote:
-        spec = next(filter(None, all_gather(spec)), None)  # Every rank gets the same model.
-    return rows if spec is None else dataclasses.replace(rows, read_spec=spec)
+    data = scan or data
+    data = data if is_empty(data) else with_saved(data, expected.expressions)
+    rows = _read_anywhere(data, sample_weight, expected, y)
+    spec = (scan and (data if isinstance(data, Scan) else scan)._read_spec()) or expected.read_spec
+    given = data._to_save() if isinstance(data, Selection) else Expressions()
+    if rows.distributed and not rows.distributed.is_remote:  # Every rank gets the same model.
+        specs, of_ranks = zip(*all_gather((spec, given)), strict=True)
+        spec, given = next(filter(None, specs), None), next(filter(None, of_ranks), given)
+    # A rank cannot find a row among the other ranks' tables.
+    is_findable = isinstance(data, Scan) or rows.distributed is None
+    origin = data if given.where and is_findable else None
+    expressions = expected.expressions or given.without_filter()
+    return dataclasses.replace(rows, read_spec=spec, expressions=expressions, origin=origin)
 
 
 def _read_anywhere(data: Any, sample_weight: Any, expected: ExpectedColumns, y: Any) -> Rows:
     parts = parts_of(data, y, sample_weight)
     if parts is None:
-        return _without_id_columns(read_own_rows(data, sample_weight, expected, y))
+        with rows_of_the_input(data):
+            return _without_id_columns(read_own_rows(data, sample_weight, expected, y))
     reader = _agree_on_schema(parts, expected)
     if own_rank() == 0 and not expected.id_columns:
         warn_of_id_columns(reader.schema.id_columns)

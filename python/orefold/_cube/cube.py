@@ -123,7 +123,9 @@ class Cube:
     @classmethod
     def open(cls, path: PathLike, device: Devices = "auto") -> Self:
         """Open a cube's folder. Each later call sees all that any process has appended before it."""
-        return cls._wrap(_core.Cube.open(_folder(path)), device_names(device))
+        self = cls._wrap(_core.Cube.open(_folder(path)), device_names(device))
+        self._record().expressions()  # This refuses saved expressions that are not valid.
+        return self
 
     @collective
     def append(self, data: Any, batch_id: str | None = None, *, device: Devices | None = None) -> bool:

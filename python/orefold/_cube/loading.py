@@ -9,7 +9,9 @@ from orefold._cube.distributed import CubeDeclaration, partial_to_append
 from orefold._cube.new_rows import new_rows
 from orefold._cube.rows import InputTable, hints_of_new_cube
 from orefold._cube.writer import Writer
-from orefold._data.scan import Scan, as_scan
+from orefold._data.scan import Scan, as_scan, with_saved
+from orefold._data.selection import Selection, rows_of_the_input
+from orefold._sources.expressions import Expressions
 
 
 def _files_in(data: Any) -> Scan | None:
@@ -24,18 +26,25 @@ def _declare(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
     table = InputTable(data)
     names, hints = declared.hints(table)
     declare = writer.transaction.declare
-    return table.feed(
-        names,
-        hints,
-        writer.device,
-        lambda rows: declare(declared.dimensions, declared.measures, declared.rollups, rows),
-    )
+    with rows_of_the_input(data):
+        return table.feed(
+            names,
+            hints,
+            writer.device,
+            lambda rows: declare(declared.dimensions, declared.measures, declared.rollups, rows),
+        )
+
+
+def _keep_expressions(writer: Writer, data: Any) -> None:
+    own = data._to_save() if isinstance(data, Selection) else Expressions()
+    writer.record.set_expressions(next(filter(None, all_gather(own)), own))
 
 
 def build(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
     scan = _files_in(data)
     if scan is None and not several_ranks():
-        return _declare(writer, data, declared)
+        _declare(writer, data, declared)
+        return _keep_expressions(writer, data)
     with new_rows(writer) as new:
         guessed = set()
         if scan is not None:
@@ -46,6 +55,7 @@ def build(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
         _declare(writer, data, declared)
         if columns := sorted(set().union(*all_gather(guessed))):
             writer.record.set("guessed_types", columns)
+        _keep_expressions(writer, scan if data is None else data)
         return new.record()
 
 
@@ -56,9 +66,10 @@ def _add(writer: Writer, data: Any, batch_id: str | None) -> None:
         return transaction.add_partial(partial, batch_id)
     table = InputTable(data)
     table.allow_rereading(names, writer.hints())
-    return writer.widening(
-        lambda: table.feed(names, writer.hints(), device, lambda rows: transaction.add(rows, batch_id))
-    )
+    with rows_of_the_input(data):
+        return writer.widening(
+            lambda: table.feed(names, writer.hints(), device, lambda rows: transaction.add(rows, batch_id))
+        )
 
 
 def append(writer: Writer, data: Any, batch_id: str | None) -> bool:
@@ -66,12 +77,14 @@ def append(writer: Writer, data: Any, batch_id: str | None) -> bool:
     if batch_id is not None and writer.transaction.has_batch(batch_id):
         return False
     scan = _files_in(data)
+    data = with_saved(scan._read_as(writer.record.read_spec()) if scan else data, writer.record.expressions())
+    scan = scan and data
     if scan is None and not several_ranks():
         _add(writer, data, batch_id)
         return True
     with new_rows(writer, is_repeated=batch_id is not None) as new:
         if scan is not None:
-            data = new.of(scan._read_as(writer.record.read_spec()), writer.names, writer.hints())
+            data = new.of(scan, writer.names, writer.hints())
         is_known = scan is not None and data is None
         if all(all_gather(is_known)):
             return False

@@ -8,18 +8,22 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 from orefold._cluster.mpi import all_gather, alone, several_ranks
 from orefold._config import current_settings
 from orefold._cube import cut_lines, lookalikes
 from orefold._cube.record_updates import LineRepair, RecordUpdates, TextUpdate, record_updates
 from orefold._cube.unread import UnreadText, first_rows_of
 from orefold._cube.writer import Writer
+from orefold._data.parsed_rows import RowParser
 from orefold._data.scan import Scan, errors_naming, is_binary, is_pipe
 from orefold._errors import InputError
 from orefold._record.read_files import ReadFile
 from orefold._record.rotations import log_of, recorded_name
 from orefold._sources.base import TypeHints, require_columns
 from orefold._sources.file_versions import sampled_digest
+from orefold._text.columns import ParseFailures
 from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 
@@ -47,6 +51,8 @@ class NewRows:
 
         Lines that may be parts of rows widen `hints`, and are left to `record`.
         """
+        if scan._expressions:
+            names, hints = scan._derived.reading(names, hints)
         ranks = several_ranks() if scan._splits else None
         whole = dataclasses.replace(scan, _splits=None) if scan._splits else scan
         is_read_here = not (ranks or scan._is_for_workers)
@@ -165,20 +171,32 @@ class NewRows:
                 unread.require_unchanged(read)
             if unread.known is None and not self._is_repeated:
                 self._check_for_lookalike(unread, read)
-            row = unread.open_row and unread.file.parse(unread.open_row, self._writer.names, self._writer.hints()).batch
+            row = unread.open_row and self._cube_rows(unread.file, unread.open_row, "last")
             yield unread, TextUpdate(read, unread.retracts, row, unread.half_line, unread.loss)
+
+    def _cube_rows(self, file: TextFile, line: bytes, which: str) -> pa.RecordBatch:
+        """Returns the row of a line that is known to be one, or no row if the filter leaves it out."""
+        assert self._whole is not None
+        parser = RowParser(file, self._whole._expressions, self._whole._timezone())
+        try:
+            return parser.parse(line, self._writer.names, self._writer.hints()).batch
+        except ParseFailures as found:
+            reason = next(found.failures).reason
+        raise InputError(f"{file.path}, {which} line{reason}")
 
     def _repair_first_line(self, unread: UnreadText, line: bytes, previous: ReadFile | None) -> LineRepair:
         """Decides whether the file's first line ends the previous file's last row, is a row of its own, or is lost."""
         file, names, hints = unread.file, self._writer.names, self._writer.hints()
+        if self._whole and self._whole._expressions:
+            names, hints = self._whole._derived.reading(names, hints)
         if previous and previous.open_text and len(file.columns) > 1:
             whole = file.options.as_utf8(previous.open_text.encode("latin-1")) + line
             if (row := cut_lines.as_row(file, whole, names, hints)) is not None and len(row) == 1:
-                return LineRepair(row, previous.id)
+                return LineRepair(self._cube_rows(file, whole, "first"), previous.id)
         if file.body >= len(line):  # It is a title.
             return LineRepair()
-        if (row := cut_lines.as_row(file, line, names, hints)) is not None:
-            return LineRepair(row)
+        if cut_lines.as_row(file, line, names, hints) is not None:
+            return LineRepair(self._cube_rows(file, line, "first"))
         if not file.may_end_a_row(line):
             raise InputError(f"{file.path}, line 1: it is not a row like the others. Correct the line.")
         return LineRepair(loss=f"{file.path} starts within a line. That row is not in the cube, or is cut short.")

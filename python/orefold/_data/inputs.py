@@ -42,11 +42,13 @@ from orefold._data.labels import (
 )
 from orefold._data.long_arrays import as_doubles, as_weights
 from orefold._data.row_numbers import RowNumberCheck
-from orefold._data.scan import Scan, source_of
+from orefold._data.scan import source_of
+from orefold._data.selection import Selection, rows_of_the_input
 from orefold._data.streams import open_stream
 from orefold._data.vectors import VectorColumns, with_vectors_as_columns
 from orefold._errors import InputError, as_input_errors
 from orefold._sources.base import Source, TypeHints, listing, require_columns
+from orefold._sources.expressions import Expressions
 from orefold._sources.names import numbered_names
 from orefold._text.read_spec import ReadSpec
 
@@ -73,6 +75,7 @@ class ExpectedColumns:
     # A text file's guessed types start from these, and are written back here.
     guessed: dict[str, pa.DataType] | None = None
     read_spec: ReadSpec | None = None  # It says how the model's first file was read.
+    expressions: Expressions = dataclasses.field(default_factory=Expressions)  # These derive the model's columns.
 
     @property
     def has_own_names(self) -> bool:
@@ -127,6 +130,8 @@ class Rows:
     # It is set if other processes have rows too. The arrays above then cover only this process's rows.
     distributed: Distribution | None = None
     read_spec: ReadSpec | None = None  # It says how a model of these rows reads later files.
+    expressions: Expressions = dataclasses.field(default_factory=Expressions)  # A model of these rows keeps them.
+    origin: Selection | None = None  # This is the scan that gave the rows, if it has a filter.
     require_intact: Callable[[], None] = lambda: None  # It raises if the rows are mapped from a file that has changed.
 
     @property
@@ -166,6 +171,7 @@ class Rows:
         with (
             engine_settings(device, _plan_printer() if verbose else None) as settings,
             self.distributed.link(device, self.labels) if self.distributed else nullcontext() as link,
+            rows_of_the_input(self.origin, counts_all_pieces=True),
         ):
             try:
                 yield _core.Job(self.source(device), settings, current_settings().scatter_seed, link)
@@ -297,7 +303,7 @@ def _forced_names(forced: Sequence[str | int], names: Sequence[str]) -> list[str
 
 def _has_chosen_columns(source: Source) -> bool:
     source = source.source if isinstance(source, VectorColumns) else source
-    return isinstance(source, Scan) and source._chosen is not None
+    return isinstance(source, Selection) and source._chosen is not None
 
 
 def _coded(
@@ -338,6 +344,8 @@ def _coded(
 
 def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColumns) -> Rows:
     weight_column, target = ([name] if isinstance(name, str) else [] for name in (weights, y))
+    # The engine cannot start a stream again, which it would have to if the guess for an expression's input widened.
+    may_restart = isinstance(source, Selection) and bool(source._expressions) and source._guesses_types()
     source = with_vectors_as_columns(source, expected.names, [*weight_column, *target])
     names = _feature_columns(source, expected, [*weight_column, *target])
     require_columns([*names, *weight_column, *target], source.columns)
@@ -346,7 +354,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColum
     if target and y in (*names, *weight_column):
         raise InputError(f"Column {y!r} cannot be the target, as it is a feature or the weights.")
     numeric_target, target = (target, []) if expected.has_numeric_target else ([], target)
-    is_read_twice = bool(numeric_target or (expected.reads_weights and weight_column))
+    is_read_twice = bool(may_restart or numeric_target or (expected.reads_weights and weight_column))
     coded = _coded(source, names, [*weight_column, *numeric_target], target, expected, is_read_twice)
     if coded is None and not weight_column and (array := source._array(names)) is not None:
         return dataclasses.replace(rows_of_array(array, names, weights), require_intact=source._require_intact)

@@ -4,7 +4,6 @@ import functools
 import glob
 import itertools
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -16,14 +15,15 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from orefold._config import without_notes
 from orefold._data.arrow_files import ArrowFile
 from orefold._data.numpy_files import NumpyFile
 from orefold._data.parquet_files import ParquetFile
+from orefold._data.selection import Selection
+from orefold._data.table_scan import TABLE_OPTIONS, TableScan
 from orefold._data.tables import source_of_table
 from orefold._data.temporary import PipeCopies
 from orefold._data.typed_columns import TypedColumns
-from orefold._errors import Error, InputError
+from orefold._errors import Error, InputError, InputTypeError
 from orefold._sources.base import (
     WHOLE,
     FileSplit,
@@ -34,20 +34,21 @@ from orefold._sources.base import (
     read_through,
     require_columns,
 )
+from orefold._sources.expressions import Expressions
 from orefold._sources.file_versions import FileVersion
-from orefold._sources.names import as_list, matched, respelled
+from orefold._sources.names import as_list, respelled
 from orefold._sources.reader_memory import releasing_freed_memory
-from orefold._sources.stored_index import ColumnNames, renamed, with_stored_index, without
+from orefold._sources.stored_index import renamed, with_stored_index
 from orefold._text.content import NOT_UTF8, STANDARD_INPUT, UNREADABLE, FileRange, TextContent, is_empty
 from orefold._text.file import ScanState, TextFile
 from orefold._text.formats import open_text
 from orefold._text.options import TextOptions, option
 from orefold._text.read_spec import ReadSpec
+from orefold._text.row_places import line_of_row
 from orefold._text.value_format import ValueFormat
 
 PathLike = str | os.PathLike[str]
 
-_NAMED_ROW = re.compile(r"[Rr]ow (\d+) \((?:counting )?from 0\)")
 _BINARY_FORMATS: dict[str, type[ArrowFile | NumpyFile | ParquetFile]] = {
     ".npy": NumpyFile,
     **dict.fromkeys([".parquet", ".pq"], ParquetFile),
@@ -56,10 +57,12 @@ _BINARY_FORMATS: dict[str, type[ArrowFile | NumpyFile | ParquetFile]] = {
 
 
 def scan(
-    path_glob_or_list: PathLike | Iterable[PathLike],
+    data: Any,
     columns: Sequence[str] | None = None,
     *,
     exclude: Sequence[str] | None = None,
+    where: str | Sequence[str] | None = None,
+    derive: Mapping[str, str] | None = None,
     delimiter: str | None = None,
     header: bool | None = None,
     names: Sequence[str] | None = None,
@@ -74,21 +77,27 @@ def scan(
     sheet: str | int | None = None,
     timezone: str | None = None,
     on_bad_lines: str | None = None,
-) -> "Scan":
-    """Name files as data for an estimator or a cube. Their rows are read when they are needed.
+) -> Selection:
+    """Choose the rows and columns of files or a table, for an estimator or a cube. They are read when they are needed.
 
     Whatever is left out of a file, such as a title or an empty row, is told in a warning. The parameters from
     `delimiter` on are for text, except `missing`.
 
     Parameters
     ----------
-    path_glob_or_list : path, glob pattern, or list of them
+    data : path, glob pattern, list of them, table, stream or matrix
         A file is `.parquet`, `.arrow`, `.npy`, or else delimited text or JSON Lines, which may be compressed (`.gz`,
         `.zst`, `.bz2`, `.xz`, `.lz4`). `"-"` is standard input. Rows follow the order of the files; a pattern's matches
         are sorted. Columns are matched by name.
     columns, exclude : list of str, optional
         These name the columns to use, and those to leave out. Columns without a header are `c1`, `c2`, ... An index
         that pandas or Dask has stored is left out unless it is named.
+    where : str or list of str, optional
+        Keep only the rows that meet these conditions, which are in DuckDB's SQL. They may use derived columns. A cube
+        applies them to its appends too, while a model does not apply them to predictions.
+    derive : dict, optional
+        Compute columns by SQL expressions, such as `{"revenue": "price * quantity"}`. Each may use those before it, and
+        replaces a column of its name. A model or a cube saves them, and applies them to later data.
     delimiter : str, optional
         This one character separates the fields. By default it is guessed among tab, semicolon, pipe, comma and runs of
         spaces.
@@ -120,10 +129,7 @@ def scan(
     on_bad_lines : {"error", "skip"}, default="error"
         With `"skip"`, lines of text that cannot be read are left out, and counted in a warning.
     """
-    patterns = [path_glob_or_list] if isinstance(path_glob_or_list, str | os.PathLike) else path_glob_or_list
-    paths = [path for pattern in patterns for path in _expand(os.fspath(pattern))]
-    if not paths:
-        raise InputError("No file was given.")
+    expressions = Expressions.of(where, derive)
     options = TextOptions.of(
         delimiter=delimiter,
         header=header,
@@ -140,9 +146,33 @@ def scan(
         timezone=timezone,
         on_bad_lines=on_bad_lines,
     )
+    chosen, excluded = as_list(columns), as_list(exclude) or []
+    if isinstance(data, Selection):
+        raise InputError("This is a scan already. Give all the options in one call of scan.")
+    if not isinstance(data, str | os.PathLike) and (table := TableScan._of(data)):
+        if given := [name for name in options.given() if name not in TABLE_OPTIONS]:
+            raise InputError(f"{given[0]} is for files, which this data is not.")
+        table = dataclasses.replace(table, _chosen=chosen, _excluded=excluded, _options=options)
+        return table._with_expressions(expressions)._checked()
+    return scan_files(data, chosen, excluded, options, expressions)._checked()
+
+
+def scan_files(
+    data: Any, chosen: list[str] | None, excluded: list[str], options: TextOptions, expressions: Expressions
+) -> "Scan":
+    paths = _paths_of(data)
     if (given := [name for name in options.given() if name != "missing"]) and all(map(is_binary, paths)):
         raise InputError(f"{given[0]} is for text files, which {paths[0]} is not.")
-    return Scan(paths, as_list(columns), as_list(exclude) or [], options)
+    return Scan(paths, chosen, excluded, options, _expressions=expressions)
+
+
+def _paths_of(data: Any) -> list[str]:
+    patterns = list(data) if isinstance(data, Iterable) and not isinstance(data, str | bytes) else [data]
+    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        raise InputTypeError(f"The data must be paths, a table, a stream or a matrix, not {type(data)}.")
+    if not patterns:
+        raise InputError("No file was given.")
+    return [path for pattern in patterns for path in _expand(os.fspath(pattern))]
 
 
 def is_binary(path: str) -> bool:
@@ -168,7 +198,18 @@ def as_scan(data: Any) -> "Scan | None":
     if isinstance(data, Scan):
         return data._up_to_date()
     is_path_list = isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], str | os.PathLike)
-    return scan(data) if is_path_list or isinstance(data, str | os.PathLike) else None
+    return (
+        Scan(_paths_of(data), None, [], TextOptions()) if is_path_list or isinstance(data, str | os.PathLike) else None
+    )
+
+
+def with_saved(data: Any, saved: Expressions) -> Any:
+    """Returns the data with the expressions of a model or a cube, or as it is if none of them applies."""
+    if not saved or (plain := as_scan(data) or TableScan._of(data)) is None:
+        return data
+    applied = plain._with_saved(saved)
+    is_matrix = getattr(data, "ndim", None) == 2 and not hasattr(data, "iloc")
+    return data if is_matrix and applied is plain else applied
 
 
 def source_of(data: Any) -> Source | None:
@@ -219,19 +260,8 @@ def errors_naming(path: str) -> Iterator[None]:
         raise InputError(f"{path} cannot be read: {error}") from None
 
 
-@contextmanager
-def rows_of_the_whole(data: Any) -> Iterator[None]:
-    """Rewrites an error about a piece of some files, so that it counts rows from the start of the files."""
-    try:
-        yield
-    except InputError as error:
-        if isinstance(data, Scan) and data._splits and (found := _NAMED_ROW.search(message := str(error))):
-            error.args = (f"{message[: found.start(1)]}{int(found[1]) + data._rows_before()}{message[found.end(1) :]}",)
-        raise
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Scan(Source):
+class Scan(Selection):
     """`scan` returns this description of some files. `columns` lists the columns that it provides."""
 
     _paths: list[str]
@@ -244,6 +274,7 @@ class Scan(Source):
     _spec: ReadSpec | None = None  # It says how a model or a cube read its first file.
     _file_ranges: Sequence[FileRange | None] | None = None  # Only this range of each text file is read.
     _pipes: PipeCopies = dataclasses.field(default_factory=PipeCopies)
+    _expressions: Expressions = dataclasses.field(default_factory=Expressions)
 
     def __repr__(self) -> str:
         return f"scan({self._paths!r})"
@@ -252,24 +283,14 @@ class Scan(Source):
         """Pickles the scan without its open files."""
         return Scan, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
-    @functools.cached_property
-    def columns(self) -> ColumnNames:
-        present = self._first_file.columns
-        chosen, excluded = self._matched(self._chosen or []), self._matched(self._excluded)
-        require_columns(chosen, present, self._paths[0])
-        require_columns(excluded, list(dict.fromkeys(with_stored_index(present))), self._paths[0])
-        return without(present if self._chosen is None else chosen, excluded)
+    def _plain(self) -> Source:
+        return FileRows(self)
 
-    def to_arrow(self) -> pa.Table:
-        """Return all of the rows, in memory, with the types that `orefold describe` shows."""
-        latest = self._up_to_date()
-        return read_through(
-            latest, latest.columns, TypeHints(), lambda schema, rows: pa.Table.from_batches(rows, schema)
-        )
+    def _timezone(self) -> str | None:
+        return self._all_options.timezone
 
-    def _matched(self, names: Sequence[str]) -> list[str]:
-        """Returns the names as the files spell them."""
-        return matched(names, self._first_file.columns)
+    def _holder(self) -> str:
+        return self._paths[0]
 
     @functools.cached_property
     def _first_file(self) -> Source:
@@ -323,12 +344,6 @@ class Scan(Source):
         own = with_stored_index(file.columns)
         names = respelled(own, like) if file._has_own_names() else own
         return file if names == own else RenamedSource(file, renamed(file.columns, names))
-
-    def _has_own_names(self) -> bool:
-        return self._first_file._has_own_names()
-
-    def _holds_lists(self, name: str) -> bool:
-        return self._first_file._holds_lists(name)
 
     def _up_to_date(self) -> "Scan":
         """Returns a fresh scan if a file has changed, so that a reused scan reads the files as they are now."""
@@ -410,13 +425,14 @@ class Scan(Source):
         ]
         return dataclasses.replace(self, _splits=splits, _is_for_workers=False)
 
+    def _whole(self) -> "Scan":
+        return dataclasses.replace(self, _splits=None, _is_for_workers=False)
+
+    def _earlier_pieces(self) -> "Scan":
+        return dataclasses.replace(self, _splits=[FileSplit(Fraction(0), split.start) for split in self._splits or ()])
+
     def _rows_before(self) -> int:
-        """Counts the rows before this piece, by reading them."""
-        splits = [FileSplit(Fraction(0), split.start) for split in self._splits or ()]
-        first = self.columns[:1]
-        with without_notes():
-            earlier = dataclasses.replace(self, _splits=splits)
-            return read_through(earlier, first, TypeHints(labels=first), lambda _schema, rows: sum(map(len, rows)))
+        return row_count(self._earlier_pieces()) if self._splits else 0
 
     def _for_workers(self) -> "Scan":
         paths = [str(Path(path).absolute()) if path != STANDARD_INPUT else path for path in self._paths]
@@ -436,7 +452,8 @@ class Scan(Source):
 
     def _array(self, names: Sequence[str]) -> NDArray[Any] | None:
         with errors_naming(self._paths[0]):
-            return self._first_file._array(names) if len(self._paths) == 1 and not self._all_options.missing else None
+            is_plain = len(self._paths) == 1 and not (self._all_options.missing or self._expressions)
+            return self._first_file._array(names) if is_plain else None
 
     def _require_intact(self) -> None:
         for version in self._versions.values():
@@ -447,6 +464,9 @@ class Scan(Source):
             self._warn_of_extra_columns()
         if not self._like and (self._splits is None or self._splits[0].start == 0):
             self.columns.note_unread_index(names, self._paths[0])
+        return self._rows._stream(names, hints)
+
+    def _stream_files(self, names: Sequence[str], hints: TypeHints) -> Stream:
         streams = [self._stream_of(path, file, names, hints) for path, file in self._files]
         counts = [stream.rows for stream in streams if stream.rows is not None]
         kinds = zip(*(stream.types for stream in streams), strict=True)
@@ -487,3 +507,46 @@ class Scan(Source):
                         yield batch if value_format is None else value_format.without_markers(batch)
 
         return stream._replace(batches=batches)
+
+
+def row_count(source: Source) -> int:
+    """Counts the rows by reading them."""
+    first = source.columns[:1]
+    return read_through(source, first, TypeHints(labels=first), lambda _schema, rows: sum(map(len, rows)))
+
+
+@dataclasses.dataclass(frozen=True)
+class FileRows(Source):
+    """This source has all the columns of a scan's files, and all the rows of its piece."""
+
+    scan: Scan
+
+    @property
+    def columns(self) -> list[str]:
+        return self.scan._first_file.columns
+
+    def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
+        return self.scan._stream_files(names, hints)
+
+    def _has_own_names(self) -> bool:
+        return self.scan._first_file._has_own_names()
+
+    def _holds_lists(self, name: str) -> bool:
+        return self.scan._first_file._holds_lists(name)
+
+    def _guesses_types(self) -> bool:
+        return any(file._guesses_types() for _, file in self.scan._files)
+
+    def _place_of_row(self, row: int) -> str:
+        if self.scan._splits:
+            return FileRows(self.scan._whole())._place_of_row(row + row_count(FileRows(self.scan._earlier_pieces())))
+        for path, file in self.scan._files:
+            if isinstance(file, TextFile):
+                place, count = line_of_row(file, row)
+            else:
+                count = row_count(file)
+                place = f"row {row} of {path} (counting from 0)" if row < count else None
+            if place:
+                return place
+            row -= count
+        raise InputError("The files have changed while they were being read.")

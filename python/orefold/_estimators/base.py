@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import inspect
 from numbers import Integral
@@ -19,6 +20,7 @@ from orefold._errors import InputError
 from orefold._estimators import model_file
 from orefold._estimators.constraints import Constraints, check_parameters
 from orefold._estimators.derived import derived, forget
+from orefold._sources.expressions import Expressions
 from orefold._text.read_spec import ReadSpec
 
 MAX_COUNT = 2**31 - 1
@@ -38,6 +40,7 @@ class Estimator(BaseEstimator):
     _always_fitted: ClassVar[tuple[str, ...]]  # A model file is incomplete without these attributes.
     _saved_state: ClassVar[tuple[str, ...]] = ()  # A model file also holds these private attributes.
     _read_spec: ReadSpec | None = None  # It says how the model's first text file was read.
+    _expressions = Expressions()  # These derive the model's columns.
     n_features_in_: int
     device: Devices
 
@@ -49,7 +52,9 @@ class Estimator(BaseEstimator):
         # The device is a fact about a machine, not about the model.
         parameters = {name: getattr(self, name) for name in kind._get_param_names() if name != "device"}
         fitted = self._fitted_attributes() | {name: getattr(self, name) for name in self._saved_state}
-        model_file.write(model_file.SavedModel(kind.__name__, parameters, fitted, self._read_spec), path)
+        model_file.write(
+            model_file.SavedModel(kind.__name__, parameters, fitted, self._read_spec, self._expressions), path
+        )
 
     @classmethod
     @functools.cache
@@ -83,7 +88,9 @@ class Estimator(BaseEstimator):
             attributes["id_columns_"] = dict(rows.id_columns)
         if rows.read_spec:
             attributes["_read_spec"] = rows.read_spec
-        stale = {*self._fitted_attributes(), "_read_spec"}
+        if rows.expressions:
+            attributes["_expressions"] = rows.expressions
+        stale = {*self._fitted_attributes(), "_read_spec", "_expressions"}
         self.__dict__ = {name: value for name, value in vars(self).items() if name not in stale} | attributes
         forget(self)
 
@@ -100,12 +107,13 @@ class Estimator(BaseEstimator):
     def _expected(self) -> ExpectedColumns:
         self._require_fitted()
         names = getattr(self, "feature_names_in_", None)
+        expected = ExpectedColumns(names, read_spec=self._read_spec, expressions=self._expressions)
         if not (hasattr(self, "categories_") or hasattr(self, "id_columns_")):
-            return ExpectedColumns(names, read_spec=self._read_spec)
+            return expected
         categories: list[list[Any] | None] = [None] * self.n_features_in_
         if hasattr(self, "categories_") and self.categories_:
             categories = [self.categories_.get(name) for name in self._column_names()]
-        return ExpectedColumns(names, categories, getattr(self, "id_columns_", {}), read_spec=self._read_spec)
+        return dataclasses.replace(expected, categories=categories, id_columns=getattr(self, "id_columns_", {}))
 
     def _require_width(self, columns: int) -> None:
         if columns != self.n_features_in_:

@@ -7,15 +7,18 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
+import pyarrow as pa
 
 from orefold._cluster.mpi import Method, together
 from orefold._cluster.parts import is_for_dask
 from orefold._data.inputs import Rows, rows_of_array
 from orefold._data.long_arrays import joined
-from orefold._data.scan import Scan
+from orefold._data.scan import Scan, with_saved
+from orefold._data.table_scan import TableScan
 from orefold._data.temporary import RESULT_SHARE
 from orefold._estimators.base import Estimator
 from orefold._scoring.predictions import Predictions, ScoredRows
+from orefold._sources.base import TypeHints
 
 
 def snapshot_of(model: Estimator) -> Any:
@@ -42,20 +45,24 @@ def _concatenated(results: list[Any]) -> Any:
     return joined(results, shape, np.result_type(*results), RESULT_SHARE)
 
 
+def _feature_types(model: Estimator, data: Any) -> list[Any]:
+    """Returns the types of the columns that the model takes as numbers."""
+    names = [name for name in model._column_names() if name not in getattr(model, "categories_", ())]
+    if isinstance(scan := with_saved(data, model._expressions), TableScan):
+        present = [name for name in names if name in scan.columns] or scan.columns
+        return [
+            np.float32 if kind == pa.float32() else object for kind in scan._rows._stream(present, TypeHints()).types
+        ]
+    if not hasattr(data, "dtype"):
+        return [kind for name, kind in data.dtypes.items() if name in names]
+    if not model._expected().includes_ids(width := data.shape[-1] if data.ndim == 2 else 1):
+        model._require_width(width)
+    return [data.dtype]
+
+
 def _row_of_zeros(model: Estimator, data: Any) -> Rows:
     """Returns a row whose result has the width and the type of the data's result."""
-    if hasattr(data, "dtype") and not model._expected().includes_ids(width := data.shape[-1] if data.ndim == 2 else 1):
-        model._require_width(width)
-    kinds = (
-        [data.dtype]
-        if hasattr(data, "dtype")
-        else [
-            kind
-            for name, kind in data.dtypes.items()
-            if name in model._column_names() and name not in getattr(model, "categories_", ())
-        ]
-    )
-    is_float32 = all(kind == np.float32 for kind in kinds)
+    is_float32 = all(kind == np.float32 for kind in _feature_types(model, data))
     return rows_of_array(np.zeros((1, model.n_features_in_), np.float32 if is_float32 else np.float64))
 
 

@@ -237,7 +237,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         options.seed = seed_of(self.random_state)
         return options
 
-    def _start(self, columns: int) -> NDArray[np.floating]:
+    def _start(self, columns: int) -> NDArray[Any]:
         given = as_matrix(on_host(self.init))
         start: NDArray[Any] = np.ascontiguousarray(given, np.float32 if given.dtype == np.float32 else np.float64)
         if start.shape != (self.n_clusters, columns):

@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -15,7 +16,7 @@ from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.categories import array_of, plain, read_table
 from orefold._data.inputs import ExpectedColumns, Rows, as_unnamed_table, category_counts, columns_to_read
-from orefold._data.scan import as_scan, source_of
+from orefold._data.scan import as_scan, source_of, with_saved
 from orefold._data.vectors import with_vectors_as_columns
 from orefold._errors import as_input_errors
 from orefold._estimators.base import MAX_COUNT, seed_of
@@ -33,6 +34,7 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.distributed_methods import snapshot_of
 from orefold._estimators.profiles import number_text, profiles
+from orefold._sources.expressions import Expressions
 
 
 class LatentClasses(Mixture):
@@ -183,7 +185,8 @@ class LatentClasses(Mixture):
     def _imputed(self, X: Any) -> Any:
         expected = self._expected()
         scan = as_scan(X)
-        source, known = scan._read_as(expected.read_spec) if scan else source_of(X), expected.names
+        data = with_saved(scan._read_as(expected.read_spec) if scan else X, expected.expressions)
+        source, known = source_of(data), expected.names
         if source is None:
             columns = as_unnamed_table(X, expected)
             if columns is None:
@@ -194,7 +197,8 @@ class LatentClasses(Mixture):
         names = columns_to_read(source, known, [])
         self._require_width(len(names))
         table = read_table(source, names, expected.categories_among(names) or {}).rename_columns(self._column_names())
-        filled = self._answers(table, _core.Answer.filled_row)
+        rows = read_rows(table, None, dataclasses.replace(expected, expressions=Expressions()))
+        filled = self._answers(rows, _core.Answer.filled_row)
         result = [self._filled(name, table[name], filled[:, at]) for at, name in enumerate(table.column_names)]
         if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
             return np.column_stack(result).astype(np.float64)

@@ -56,6 +56,8 @@ def _restore(saved: model_file.SavedModel) -> Estimator:
         setattr(model, name, value)
     if saved.read_spec is not None:
         model._read_spec = saved.read_spec
+    if saved.expressions:
+        model._expressions = saved.expressions
     for name in model._always_fitted:
         getattr(model, name)
     model._check_loaded()

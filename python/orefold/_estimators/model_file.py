@@ -13,6 +13,7 @@ from orefold._atomic import replacing
 from orefold._data.arrays import on_host
 from orefold._data.scan import PathLike
 from orefold._errors import FormatError, InputError, StorageError, as_input_errors
+from orefold._sources.expressions import Expressions
 from orefold._text.read_spec import ReadSpec
 
 _MODEL_VERSION = 2
@@ -25,12 +26,15 @@ class SavedModel(NamedTuple):
     parameters: dict[str, Any]
     fitted: dict[str, Any]
     read_spec: ReadSpec | None
+    expressions: Expressions
 
 
 def write(model: SavedModel, path: PathLike) -> None:
     description: dict[str, Any] = {"estimator": model.estimator, "version": _MODEL_VERSION}
     if model.read_spec:
         description["read_spec"] = model.read_spec.as_json()
+    if model.expressions:
+        description["expressions"] = model.expressions.as_json()
     parameters = dict(model.parameters)
     for name, value in parameters.items():
         if isinstance(value, dict):  # JSON's keys can only be text.
@@ -85,7 +89,8 @@ def parse(archive: bytes, estimators: Container[str]) -> SavedModel:
     parameters = {name: dict(value["pairs"]) if isinstance(value, dict) else value for name, value in given}
     fitted = {name: _from_json(value) for name, value in description["fitted"].items()}
     read_spec = ReadSpec.from_json(description["read_spec"]) if "read_spec" in description else None
-    return SavedModel(description["estimator"], parameters, fitted, read_spec)
+    expressions = Expressions.from_json(description["expressions"]) if "expressions" in description else Expressions()
+    return SavedModel(description["estimator"], parameters, fitted, read_spec, expressions.without_filter())
 
 
 def _from_json(value: Any) -> Any:

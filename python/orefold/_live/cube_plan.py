@@ -58,13 +58,16 @@ class CubePlan(NamedTuple):
 
     def empty_cube(self, reader: LineReader, chunk: Chunk) -> Cube | None:
         """Creates an empty cube with the types of the chunk's rows, or returns `None` if the chunk has none."""
-        plan = self.for_columns(reader.file.columns)
-        names, hints = hints_of_new_cube(plan.dimensions, plan.measures, reader.file.columns)
-        batch, _, _ = reader.read(chunk, names, hints)
-        if not len(batch):
+        source = reader.parser.source
+        source.check_names()
+        plan = self.for_columns(source.columns)
+        names, hints = hints_of_new_cube(plan.dimensions, plan.measures, source.columns)
+        if not reader.row_count(chunk, names, hints):
             return None
+        batch, _, _ = reader.read(chunk, names, hints)
         with Cube._building(
             batch.slice(0, 0), plan.dimensions, plan.measures, plan.folder, plan.rollups, plan.device
         ) as writer:
             writer.record.set("guessed_types", reader.file.guessed_among(names))
+            writer.record.set_expressions(source.to_save())
             return Cube._wrap(writer.transaction.commit(), writer.device)

@@ -29,6 +29,7 @@ from orefold._live.tails import Chunk, FileTail, PipeTail
 from orefold._printable import counted
 from orefold._record.read_files import ReadFiles
 from orefold._record.rotations import recorded_name
+from orefold._sources.expressions import Expressions
 from orefold._text.content import STANDARD_INPUT, count_lines, is_compressed
 from orefold._text.options import TextOptions
 
@@ -65,6 +66,7 @@ class Follower:
         folder: Path,
         source: str,
         options: TextOptions,
+        expressions: Expressions,
         bad_path: Path,
         tell: Callable[[str, bool], None],
     ) -> None:
@@ -75,6 +77,7 @@ class Follower:
         spec = cube._record().read_spec() if cube else None
         _require_followable(source, spec.with_value_options(options) if spec else options)
         self._cube, self._source, self._options, self._tell = cube, source, options, tell
+        self._expressions = expressions
         # pyarrow's parser would fail at the signal that asks to stop after this batch.
         pa.enable_signal_handlers(False)
         self._pipe = _open_pipe(source)
@@ -103,7 +106,7 @@ class Follower:
         """Waits for the first rows, and creates the cube with their types. Returns `None` if there never are any."""
         while self._cube is None:
             head, chunk = self._first_lines(stop)
-            if chunk and (reader := LineReader.of(self._source, head, self._options)):
+            if chunk and (reader := LineReader.of(self._source, head, self._options, self._expressions)):
                 self._cube = plan.empty_cube(reader, chunk)
             if self._cube is None and (
                 stop.is_set() or self._pipe.has_ended if self._pipe else stop.wait(BATCH_SECONDS)
@@ -213,7 +216,8 @@ class Follower:
             earlier, spec = self._state.header, writer.record.read_spec()
             if earlier is None and spec and writer.record.files.latest(self._state.name):
                 earlier = Header(spec.delimiter, list(spec.columns))  # A build or an append has read this log.
-            self._reader = LineReader.of(self._source, head(), self._options, writer.names, earlier, spec)
+            expressions = self._expressions.over(writer.record.expressions())
+            self._reader = LineReader.of(self._source, head(), self._options, expressions, writer.names, earlier, spec)
             self._reader_of = None
         if self._reader is None or not self._reader.has_rows(chunk):
             return None

@@ -9,9 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orefold._data.parsed_rows import RowParser
 from orefold._errors import InputError
 from orefold._live.tails import Chunk
 from orefold._sources.base import TypeHints, listing, require_columns
+from orefold._sources.bound_expressions import columns_read
+from orefold._sources.expressions import Expressions
 from orefold._sources.names import numbered_names
 from orefold._text.columns import ParseFailures
 from orefold._text.content import Head, TextContent
@@ -104,6 +107,7 @@ class LineReader:
     file: TextFile
     head_lines: int  # This many lines lie above the file's rows.
     _options: TextOptions
+    parser: RowParser
 
     @classmethod
     def of(
@@ -111,12 +115,14 @@ class LineReader:
         path: str,
         head: bytes,
         options: TextOptions,
+        expressions: Expressions,
         wanted: Sequence[str] = (),
         earlier: Header | None = None,
         spec: ReadSpec | None = None,
     ) -> "LineReader | None":
         """Makes a reader from the file's first lines, or returns `None` while they are blank."""
         options = spec.with_value_options(options) if spec else options
+        wanted = columns_read(expressions, wanted) if expressions and wanted else wanted
         top = _FileHead(path, options.as_utf8(head), options, wanted, spec)
         inputs = top.inputs()
         if not inputs.head.text.strip():
@@ -127,7 +133,7 @@ class LineReader:
             top = dataclasses.replace(top, options=options)
         file, head_lines = top.as_json_lines(earlier is None) if is_json else top.as_delimited(earlier)
         require_columns(wanted, file.columns, path)
-        return cls(file, head_lines, options)
+        return cls(file, head_lines, options, RowParser(file, expressions, options.timezone))
 
     @property
     def header(self) -> Header:
@@ -147,8 +153,13 @@ class LineReader:
         if self.head_lines or chunk.is_open or len(self.file.columns) == 1:
             return None
         text = start.encode("latin-1") + chunk.text
-        batch, _, _ = self.read(Chunk(text[: len(start)] + chunk.text.splitlines(keepends=True)[0], 0), names, hints)
-        return chunk._replace(text=text) if len(batch) == 1 else None
+        line = Chunk(text[: len(start)] + chunk.text.splitlines(keepends=True)[0], 0)
+        return chunk._replace(text=text) if self.row_count(line, names, hints) == 1 else None
+
+    def row_count(self, chunk: Chunk, names: Sequence[str], hints: TypeHints) -> int:
+        """Counts the chunk's rows, with those that the filter leaves out."""
+        unfiltered = dataclasses.replace(self, parser=RowParser(self.file, Expressions()))
+        return len(unfiltered.read(chunk, *self.parser.source.reading(names, hints))[0])
 
     def read(self, chunk: Chunk, names: Sequence[str], hints: TypeHints) -> tuple[pa.RecordBatch, int, list[BadLine]]:
         """Returns the chunk's rows, the number of its empty rows, and its bad lines."""
@@ -164,7 +175,7 @@ class LineReader:
             is_kept[list(reasons)] = False
             try:
                 kept_text = (text if is_kept.all() else lines.joined(is_kept)) or b"\n"
-                batch, empty_rows, _ = self.file.parse(kept_text, names, hints)
+                batch, empty_rows, _ = self.parser.parse(kept_text, names, hints)
                 break
             except ParseFailures as found:
                 kept = np.flatnonzero(is_kept)

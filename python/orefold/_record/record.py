@@ -11,6 +11,7 @@ from orefold import _core
 from orefold._errors import FormatError
 from orefold._record import version1
 from orefold._record.read_files import ReadFile, ReadFiles
+from orefold._sources.expressions import Expressions
 from orefold._text.read_spec import ReadSpec
 
 _MAX_OPEN_ROWS = 16
@@ -51,6 +52,11 @@ class Record:
     def read_spec(self) -> ReadSpec | None:
         with parsing():
             return ReadSpec.from_json(fields) if (fields := self.get("read_spec")) else None
+
+    def expressions(self) -> Expressions:
+        """Returns the filter and the derived columns that apply to all rows."""
+        with parsing():
+            return Expressions.from_json(fields) if (fields := self.get("expressions")) else Expressions()
 
     def guessed_types(self) -> list[str]:
         """Returns the columns whose types were guessed, which widen when they must."""
@@ -130,6 +136,10 @@ class WritableRecord(Record):
         """Keeps the first spec. A later one adds only the formats of dates that it has settled."""
         first = self.read_spec()
         self.set("read_spec", (first.with_date_formats(spec.date_formats) if first else spec).as_json())
+
+    def set_expressions(self, expressions: Expressions) -> None:
+        if expressions:
+            self.set("expressions", expressions.as_json())
 
     def put_binary_file(self, digest: str, path: str) -> None:
         self.set(_BINARY_FILE + digest, {"path": path})

@@ -50,6 +50,7 @@ def _confusion_sections(metrics: Evaluation) -> Iterator[Section]:
     if metrics.confusion_matrix is None:
         return
     matrix = np.array(metrics.confusion_matrix)
+    hits = matrix.diagonal().tolist()
     truths, guesses = matrix.sum(axis=1).tolist(), matrix.sum(axis=0).tolist()
     shown = np.sort(np.argsort(np.negative(truths), kind="stable")[:_SHOWN_CLASSES]).tolist()
     names = [str(metrics.confusion_labels[one]) for one in shown]
@@ -69,14 +70,14 @@ def _confusion_sections(metrics: Evaluation) -> Iterator[Section]:
         [
             label(name),
             *(cell(true, guessed) for guessed in shown),
-            Cell(_share(matrix[true, true], truths[true]), "faint"),
+            Cell(_share(hits[true], truths[true]), "faint"),
         ]
         for name, true in zip(names, shown, strict=True)
     ]
     rows.append(
         [
             label("precision", "faint"),
-            *(Cell(_share(matrix[one, one], guesses[one]), "faint") for one in shown),
+            *(Cell(_share(hits[one], guesses[one]), "faint") for one in shown),
             Cell(""),
         ]
     )

@@ -112,6 +112,14 @@ class Source(abc.ABC):
     def _require_intact(self) -> None:  # noqa: B027 (only files can change)
         """Raises if what `_array` gave has changed since."""
 
+    def _guesses_types(self) -> bool:
+        """Returns whether the columns' types are guesses, so that reading may raise `RereadRequired`."""
+        return False
+
+    def _place_of_row(self, row: int) -> str:
+        """Names a row, which counts from 0, for a message. It may read the data again."""
+        return f"row {row} of the data (counting from 0)"
+
     def _has_own_names(self) -> bool:
         """Returns whether the names came with the data, and are not just c1, c2, ..."""
         return True

@@ -145,6 +145,9 @@ class TextFile(Source):
     def columns(self) -> list[str]:
         return self._columns
 
+    def _guesses_types(self) -> bool:
+        return True
+
     def _name_columns(self, names: Sequence[str]) -> None:
         self._columns = respelled(names, self._like)
         stated = matched(list(self.options.types), self._columns)

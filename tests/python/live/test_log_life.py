@@ -16,6 +16,7 @@ import pytest
 import orefold as of
 from logs import HEADER, Log, compress, impatient, lines
 from orefold._live.follower import Follower
+from orefold._sources.expressions import Expressions
 from orefold._text.options import TextOptions
 from processes import wait_until
 
@@ -29,8 +30,10 @@ def follow(folder, path, is_ready):
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     is_ready.set()
-    bad_lines = folder.with_name("bad.jsonl")
-    Follower(of.Cube.open(folder), folder, str(path), TextOptions(), bad_lines, lambda *_: None).run(stop)
+    bad = folder.with_name("bad.jsonl")
+    Follower(of.Cube.open(folder), folder, str(path), TextOptions(), Expressions(), bad, lambda *_: None).run(
+        stop
+    )
 
 
 def append(folder, paths):

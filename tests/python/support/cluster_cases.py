@@ -136,6 +136,18 @@ def kmeans_on_text(share):
 
 
 @case
+def filtered_and_derived(share):
+    expressions = {"where": "kind <> 'low'", "derive": {"size": "abs(spend)", "is_gold": "club = 'gold'"}}
+    sizes = of.scan(share.of(people()), ["size"], **expressions)
+    model = of.KMeans(3, max_iter=3, random_state=0, device=share.device).fit(sizes)
+    cube = of.Cube.build(of.scan(share.of(people()), **expressions), ["is_gold"], ["size"], device=share.device)
+    return fitted(model, "cluster_centers_") | {
+        "labels": share.whole(model.predict(share.of(people()))),
+        "sums": cube.sql("SELECT is_gold, sum(size) FROM facts GROUP BY 1 ORDER BY 1").to_pylist(),
+    }
+
+
+@case
 def mixture(share):
     rows = blobs()[0].astype(np.float64)
     model = of.GaussianMixture(3, max_iter=2, random_state=0, device=share.device)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import orefold as of
 from orefold._live import follower, log_files, log_folder
+from orefold._sources.expressions import Expressions
 from orefold._text.options import TextOptions
 from processes import wait_until
 
@@ -58,6 +59,7 @@ class Log:
             self.folder,
             str(self.path),
             TextOptions(**options),
+            Expressions(),
             self.bad,
             lambda text, _: self.notes.append(text),
         )

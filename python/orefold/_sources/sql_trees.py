@@ -1,0 +1,202 @@
+"""This module parses scalar SQL expressions with DuckDB, and refuses those that read anything but their row."""
+
+import difflib
+import functools
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from orefold._errors import InputError
+
+if TYPE_CHECKING:
+    import duckdb
+
+Node = dict[str, Any]  # This is an expression in DuckDB's parse tree.
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 100
+
+# The database has no tables, and can reach no file, network, extension or Python variable.
+_SETTINGS: dict[str, Any] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+    "threads": 1,
+}
+_LOCK = """
+    SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
+    SET allowed_configs = ['TimeZone']; SET lock_configuration = true
+"""
+
+_REFUSED_CLASSES = {
+    "SUBQUERY": "a subquery",
+    "WINDOW": "a window",
+    "STAR": "a star",
+    "PARAMETER": "a parameter",
+    "POSITIONAL_REFERENCE": "a column by its position",
+    "DEFAULT": "DEFAULT",
+}
+# DuckDB calls these consistent, but they read the database or its release.
+_REFUSED_FUNCTIONS = {"index_key", "json_serialize_plan", "version"}
+_CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+_CATALOGUE_NAMES = re.compile(r"(pg|has|inet|current|session)_\w+|\w+_description|user")
+_SCHEMAS = ("main", "pg_catalog", "system")
+
+
+@functools.cache
+def _database(_process: int) -> "duckdb.DuckDBPyConnection":
+    import duckdb
+
+    database = duckdb.connect(config=_SETTINGS)
+    database.execute(_LOCK)
+    return database
+
+
+def cursor() -> "duckdb.DuckDBPyConnection":
+    """Returns a new connection for one thread. A forked process gets a database of its own."""
+    return _database(os.getpid()).cursor()
+
+
+def _value_of(query: str, argument: str) -> Any:
+    with cursor() as connection:
+        return connection.execute(query, [argument]).fetchall()[0][0]
+
+
+def _statements(text: str) -> Any:
+    return json.loads(_value_of("SELECT json_serialize_sql(?)", text))
+
+
+@functools.cache
+def _bare_select() -> str:
+    return json.dumps(_statements("SELECT 1"))
+
+
+def _as_select(node: Node) -> Any:
+    select = json.loads(_bare_select())
+    select["statements"][0]["node"]["select_list"] = [node]
+    return select
+
+
+def sql_of(node: Node) -> str:
+    return str(_value_of("SELECT json_deserialize_sql(?)", json.dumps(_as_select(node)))).removeprefix("SELECT ")
+
+
+def children(node: Any) -> Iterator[Node]:
+    """Yields the expressions that are directly within one."""
+    for value in node.values() if isinstance(node, dict) else node:
+        if isinstance(value, dict) and "class" in value:
+            yield value
+        elif isinstance(value, dict | list):
+            yield from children(value)
+
+
+def nodes(node: Node) -> Iterator[Node]:
+    yield node
+    for child in children(node):
+        yield from nodes(child)
+
+
+def column_node(*names: str) -> Node:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": list(names)}
+
+
+def parse(text: str, what: str) -> Node:
+    """Returns the tree of one expression whose value depends only on its row. `what` names it in messages."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"{what} is longer than the limit of {MAX_LENGTH:,} characters.")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise InputError(f"{what} is not valid text.")
+    try:
+        parsed = _statements(f"SELECT {text}")
+    except RecursionError:
+        raise _too_deep(what) from None
+    if parsed["error"]:
+        raise InputError(f"{what} is not a SQL expression: {parsed['error_message'].splitlines()[0]}")
+    node: Node = next(iter(parsed["statements"][0]["node"].get("select_list", ())), {})
+    is_bare = node and not node["alias"] and parsed == _as_select(node)
+    if node:
+        _check(node, what, 1)
+    if not is_bare:
+        raise InputError(f"{what} must be one expression, with nothing after it.")
+    return node
+
+
+def _too_deep(what: str) -> InputError:
+    return InputError(f"{what} nests deeper than the limit of {MAX_DEPTH} levels.")
+
+
+def _check(node: Node, what: str, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _too_deep(what)
+    refused = _REFUSED_CLASSES.get(node["class"])
+    if node["class"] == "COLUMN_REF" and (word := ".".join(node["column_names"])).lower() in _CLOCK_WORDS:
+        refused = word
+    if node["class"] == "FUNCTION":
+        _as_plain_call(node)
+        _require_known(node["function_name"].lower(), what)
+        if not _depends_only_on_arguments(node["function_name"].lower(), len(node["arguments"])):
+            refused = f"{node['function_name']}()"
+    if refused:
+        raise InputError(f"{what} cannot use {refused}. Its value must depend on nothing but the row.")
+    for child in children(node):
+        _check(child, what, depth + 1)
+
+
+def _as_plain_call(node: Node) -> None:
+    """Rewrites `x.f(y)` as `f(x, y)`, so that every column is a node of its own."""
+    *owner, name = node["qualified_name"]["path"]
+    if owner and owner[0] not in _SCHEMAS:
+        node["arguments"].insert(0, {"name": "", "expression": column_node(*owner)})
+        node |= {"catalog": "", "schema": "", "qualified_name": {"path": [name]}}
+
+
+@functools.cache
+def _functions() -> dict[str, list[tuple[str, str | None, int, str | None]]]:
+    """Returns the overloads of each function: its kind, its stability, its number of arguments, and a macro's body."""
+    found: dict[str, list[Any]] = {}
+    query = """
+        SELECT lower(function_name), function_type, stability, len(parameters), macro_definition
+        FROM duckdb_functions()
+    """
+    with cursor() as connection:
+        for name, *overload in connection.execute(query).fetchall():
+            found.setdefault(name, []).append(tuple(overload))
+    return found
+
+
+def _require_known(name: str, what: str) -> None:
+    """Refuses a function that DuckDB lacks, or would have to load an extension for."""
+    if name.isidentifier() and name not in _functions():
+        near = difflib.get_close_matches(name, _functions(), n=1)
+        raise InputError(f"{what} uses {name}(), which is no function.{f' Did you mean {near[0]}()?' if near else ''}")
+
+
+def _depends_only_on_arguments(name: str, arguments: int | None) -> bool:
+    """Returns whether a function may be used.
+
+    An overload for times with a zone counts as consistent only within a query, since it reads the zone's setting. So
+    one consistent overload is enough.
+    """
+    if not name.isidentifier():
+        return True  # Operators spare the time that listing the functions takes.
+    if name in _REFUSED_FUNCTIONS or name in _CLOCK_WORDS or _CATALOGUE_NAMES.fullmatch(name):
+        return False
+    if name == "age" and arguments == 1:
+        return False  # It counts up to today, though DuckDB calls it consistent.
+    overloads = _functions().get(name, [])
+    if bodies := [body or "" for kind, _, _, body in overloads if kind == "macro"]:
+        called = {inner.lower() for inner in re.findall(r"\w+(?=\"?\()|current_\w+", " ".join(bodies))} - {name}
+        return all(inner == "unnest" or _is_pure_within_macro(inner) for inner in called)
+    scalars = [(stability, count) for kind, stability, count, _ in overloads if kind == "scalar"]
+    fitting = [stability for stability, count in scalars if count == arguments] or [each for each, _ in scalars]
+    return "CONSISTENT" in fitting or not overloads
+
+
+def _is_pure_within_macro(name: str) -> bool:
+    """A macro may aggregate the items of a list, and may raise an error."""
+    is_aggregate = any(kind == "aggregate" for kind, *_ in _functions().get(name, []))
+    return is_aggregate or name == "error" or _depends_only_on_arguments(name, None)
