@@ -7,7 +7,6 @@ import subprocess
 import duckdb
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -59,7 +58,7 @@ def as_form(table, form, folder):
             return {
                 "arrow": lambda: table,
                 "pandas": lambda: table.to_pandas(types_mapper=pd.ArrowDtype),
-                "polars": lambda: pl.from_arrow(table),
+                "polars": lambda: pytest.importorskip("polars").from_arrow(table),
                 "dict": table.to_pydict,
                 "stream": lambda: table.to_reader(700),
             }[form]()
