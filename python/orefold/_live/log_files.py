@@ -14,7 +14,7 @@ from orefold._live.log_state import LogState
 from orefold._live.tails import Chunk, FileSignature, FileTail
 from orefold._record.read_files import ReadFile, ReadFiles
 from orefold._record.record import WritableRecord
-from orefold._text.content import UNREADABLE
+from orefold._text.compression import UNREADABLE
 from orefold._text.rows import MAX_ROW_BYTES
 
 # A file counts as gone, damaged or finished only after so long, since rotation takes several steps.

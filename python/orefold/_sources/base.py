@@ -52,6 +52,8 @@ class TypeHints:
     guessed: dict[str, pa.DataType] = dataclasses.field(default_factory=dict)  # Sources fill it in, and widen it.
     widening: Collection[str] = ()  # Their stated types were guessed from earlier files, and so may widen too.
     may_match: PartFilter | None = None  # A source may skip the parts that it rules out.
+    members: Collection[str] = ()  # Their values name groups of rows, so 3.10 must not become 3.1.
+    times: Collection[str] = ()  # They hold times, so a number counts from 1970.
 
     def accept(self, names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
         tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)

@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from orefold import _core
 from orefold._text import dates, types
+from orefold._text.content import NOT_UTF8
 from orefold._text.options import option
+from orefold._text.rows import RowIndex
 from orefold._text.value_format import ValueFormat
 
 _SHOWN_LETTERS = 100
@@ -41,6 +43,11 @@ class WiderTypesNeeded(Exception):
     def __init__(self, kinds: dict[str, pa.DataType], codes: dict[str, str] | None = None) -> None:
         self.kinds = kinds
         self.codes = codes or {}  # Each column of numbers that became text has the cell that made it so.
+
+
+def not_utf8(rows: RowIndex) -> list[ParseFailure]:
+    texts = zip(rows.lines.tolist(), rows.texts.to_pylist(), strict=True)
+    return [ParseFailure(line, f" {NOT_UTF8}") for line, row in texts if row.decode(errors="ignore").encode() != row]
 
 
 def shown(cell: str) -> str:
@@ -80,6 +87,10 @@ class ColumnConverter:
     may_be_code: bool = True  # If it is true, 00501 must not become 501.
     is_label: bool = False  # If it is true, the column is text unless all cells are numbers, or all booleans.
     may_widen: bool = False  # If it is true, a stated type gives way to a wider one that later cells need.
+    versions: str | None = None  # Cells of this pattern, such as 3.10, are codes too.
+    takes_epochs: bool = False  # If it is true, a number is a time since 1970.
+    is_verbatim: bool = False  # If it is true, text keeps its spaces, and may be empty.
+    is_plain: bool = True  # It is false if the first cells must be rewritten before pyarrow can parse them.
 
     def guessed_from_sample(self, cells: Sequence[str]) -> pa.DataType:
         """Guesses the type, but ignores placeholders such as ?, so that a column that begins with many is not text."""
@@ -126,8 +137,13 @@ class ColumnConverter:
 
     def converted(self, parsed: pa.Array) -> pa.Array:
         """Converts cells that were parsed as text, or already as the column's type."""
+        if self.takes_epochs and pa.types.is_timestamp(self.kind) and types.holds_numbers(parsed.type):
+            parsed = parsed.cast(pa.string())
         if parsed.type != pa.string():
             return self.value_format.without_marked(parsed)
+        if self.kind == pa.string() and self.is_verbatim:
+            markers = self.value_format.markers
+            return pc.if_else(pc.is_in(parsed, pa.array(markers)), None, parsed) if markers else parsed
         if self.kind == pa.string() and not (self.value_format.markers or any(_empty_or_padded(parsed))):
             return parsed
         cells = self.value_format.unmarked(_trimmed(parsed))
@@ -139,17 +155,31 @@ class ColumnConverter:
             return pa.nulls(len(cells))
         plain = self._as_iso(cells) if pa.types.is_temporal(self.kind) else self.value_format.plain_numbers(cells)
         plain = _with_empty_as_null(plain)
+        if self.versions and pa.types.is_floating(self.kind):
+            self._require_no_codes(cells, pc.match_substring_regex(cells, self.versions))
         return self._as_stated(cells, plain) if self.is_stated else self._as_guessed(cells, plain)
+
+    def _require_no_codes(self, cells: pa.Array, is_code: pa.Array) -> None:
+        """Makes the column text if some cell is a code, or fails if its type cannot change."""
+        if is_code.true_count and (self.may_widen or not self.is_stated):
+            codes = {} if self.is_label else {self.name: cells.filter(is_code)[0].as_py()}
+            raise WiderTypesNeeded({self.name: pa.string()}, codes)
+        if is_code.true_count:
+            raise self._failures(cells, is_code, _as_code)
+
+    def _require_no_lettered_codes(self, cells: pa.Array) -> None:
+        if self.may_be_code and pa.types.is_integer(self.kind) and (self.may_widen or not self.is_stated):
+            self._require_no_codes(cells, pc.match_substring_regex(cells, types.LETTERED_CODE))
 
     def _as_iso(self, cells: pa.Array) -> pa.Array:
         form = self.date_format_for(_first_values(cells))
-        return dates.as_iso(cells, form) if form else cells
+        cells = dates.as_iso(cells, form) if form else dates.with_iso_zones(cells)
+        has_zone = not self.is_stated or getattr(self.kind, "tz", None) is not None
+        return dates.epochs_as_iso(cells, has_zone) if self.takes_epochs else cells
 
     def _as_stated(self, cells: pa.Array, plain: pa.Array) -> pa.Array:
         if self.may_be_code and len(codes := types.codes_among(plain, self.kind)):
-            if self.may_widen:
-                raise WiderTypesNeeded({self.name: pa.string()}, {self.name: codes[0].as_py()})
-            raise self._failures(cells, pc.is_in(plain, codes), _as_code)
+            self._require_no_codes(cells, pc.is_in(plain, codes))
         values = types.convert(plain, self.kind)
         if values is None and pa.types.is_integer(self.kind):
             plain = types.without_zero_fractions(plain)
@@ -157,6 +187,7 @@ class ColumnConverter:
         if values is None and self.may_widen and (wider := types.widened(self.kind, plain, False, True)) != self.kind:
             raise WiderTypesNeeded({self.name: wider})
         if values is None:
+            self._require_no_lettered_codes(cells)
             raise self._misfits(cells, plain, types.widest_like(self.kind) if self.may_widen else self.kind)
         return values
 
@@ -170,12 +201,15 @@ class ColumnConverter:
         if wider != self.kind:
             raise WiderTypesNeeded({self.name: wider})
         if values is None:
+            self._require_no_lettered_codes(cells)
             raise self._misfits(cells, plain, types.widest_like(self.kind))
         return values
 
     def _misfits(self, cells: pa.Array, plain: pa.Array, kind: pa.DataType) -> ParseFailures:
         def explain(cell: str) -> str:
             advice = self.value_format.advice_on(cell) if types.holds_numbers(kind) else None
+            if advice is None and self.takes_epochs and self.value_format.is_number(cell):
+                advice = "A number is a time only if it counts from 1970 to a year between 1980 and 2100."
             if advice is None and pa.types.is_temporal(kind):
                 advice = f"Correct it, or give the format of dates ({option('date_format')})."
             if advice is None:

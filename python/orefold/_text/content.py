@@ -4,12 +4,10 @@ import contextlib
 import copy
 import io
 import itertools
-import lzma
 import re
 import sys
 from collections.abc import Callable, Iterator
 from fractions import Fraction
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,15 +16,15 @@ from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._sources.base import WHOLE, FileSplit
 from orefold._sources.file_versions import FileVersion, changed_while_read
+from orefold._text.compression import UNREADABLE, decompressed, is_compressed
+from orefold._text.json_arrays import as_json_lines
 from orefold._text.options import TextOptions, option
 from orefold._text.rows import MAX_ROW_BYTES, Dialect, Text, row_start_after, whole_rows
 
 STANDARD_INPUT = "-"
 SAMPLE_LINES = 100
-UNREADABLE = (OSError, EOFError, lzma.LZMAError, pa.ArrowException)  # Reading a damaged file raises these.
 NOT_UTF8 = f"is not UTF-8 text. Give its encoding, such as cp1252 or utf-16 ({option('encoding')})."
 
-_CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4", ".xz": "xz"}
 _LEAST_SAMPLE_LINES = 10
 _SAMPLE_LETTERS = 1 << 20  # As cells, they take twenty times as much.
 _STEP_BYTES = 1 << 20
@@ -34,18 +32,6 @@ _LONGEST_USUAL_LINE = 1 << 15
 _HALF_LETTER = re.compile(r"[\udcc2-\udcf4][\udc80-\udcbf]{0,2}\Z")  # A writer may be in the middle of one.
 _LINE_FEED = re.compile(b"\n")
 _TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MiB, which is the limit, or a quote is never closed."
-
-
-def is_compressed(path: str) -> bool:
-    return Path(path).suffix.lower() in _CODECS
-
-
-def decompressed(stored: pa.NativeFile, path: str) -> pa.NativeFile:
-    """Decompresses the stream, if the path's suffix says that it is compressed."""
-    codec = _CODECS.get(Path(path).suffix.lower())
-    if codec == "xz":
-        return pa.PythonFile(lzma.LZMAFile(stored), "r")
-    return pa.CompressedInputStream(stored, codec) if codec else stored
 
 
 def is_empty(path: str) -> bool:
@@ -144,7 +130,8 @@ class TextContent:
         self._options = options
         self._text = stand_in if isinstance(stand_in, bytes) else b""
         self.version = None if isinstance(stand_in, bytes) else FileVersion.of(stand_in or path, may_grow=True)
-        self.is_file = stand_in is None
+        self.is_file = stand_in is None  # It is true if the content is a file's own text, which may grow by lines.
+        self.is_json_array = False
         self.is_plain = options.is_utf8 and not is_compressed(path)  # It is true if offsets are the file's own.
         self._start = 0
         self.size = self.version.size if self.version else len(self._text)  # What a writer adds later is not read.
@@ -161,16 +148,28 @@ class TextContent:
         part._start, part.size = file_range
         return part
 
+    def as_json_array(self) -> "TextContent":
+        """Returns the content with each element of its array on a line."""
+        lines = copy.copy(self)
+        lines.is_json_array, lines.is_plain, lines.is_file = True, False, False
+        return lines
+
     def head(self, skip: int | None) -> Head:
-        head = Head.read(self.open(), skip)
+        return self.checked(Head.read(self.open(), skip), skip)
+
+    def checked(self, head: Head, skip: int | None) -> Head:
         if not head.text.strip():
             skipped = f" after its first {counted(skip, 'line')}" if skip else ""
             raise InputError(f"{self.path} is empty{skipped}.")
         if max(map(len, head.lines)) >= MAX_ROW_BYTES:
             raise InputError(f"{self.path}: {_TOO_LONG}")
         if head.text.startswith("PK\x03\x04"):
-            raise InputError(f"{self.path} is a workbook or a ZIP archive. Save or unpack its table as CSV.")
-        if "\0" in head.lines[0] or re.search("[\udc80-\udcff]", _HALF_LETTER.sub("", head.text)):
+            raise InputError(f"{self.path} is a workbook or a ZIP archive. Give it a name that ends in .xlsx or .zip.")
+        if head.text.startswith("SQLite format 3\0"):
+            raise InputError(f"{self.path} is an SQLite database, which is not read. Export its table as CSV.")
+        undecoded = re.findall("[\udc80-\udcff].*", _HALF_LETTER.sub("", head.text))
+        allowed = len(head.lines) // 10 if self._options.skips_bad_lines else 0
+        if "\0" in head.lines[0] or len(undecoded) > allowed or (undecoded and undecoded[0] in head.lines[0]):
             raise InputError(f"{self.path} {NOT_UTF8}")
         return head
 
@@ -179,6 +178,14 @@ class TextContent:
         with self._decompressed(None) as stream:
             top = stream.read(_STEP_BYTES)
         return not top.isascii() and "\ufffd" not in top.decode(errors="replace")[:-1]
+
+    def last_bytes(self, count: int) -> TextBlock:
+        """Returns the end of the content. All of a compressed file must be read for it."""
+        with self.open(self.size) as stream:
+            offset, text = stream.seek(max(self.size - count, 0)) if self.is_plain else 0, b""
+            for step in _steps(stream, self.size - offset if self.is_plain else sys.maxsize):
+                offset, text = offset + max(len(text) + len(step) - count, 0), (text + step)[-count:]
+        return TextBlock(offset, text)
 
     def span_of(self, split: FileSplit, body: int, dialect: Dialect) -> ByteSpan:
         """Returns the split's rows, where the file's first is at `body`.
@@ -252,19 +259,21 @@ class TextContent:
             for text in _steps(stream, offset):
                 line += count_lines(text) - (last + text[:1] == b"\r\n")
                 last = text[-1:]
-        return f"{self.path}, line {line}"
+        return f"{self.path}, {'element' if self.is_json_array else 'line'} {line}"
 
     def open(self, size: int | None = None) -> pa.NativeFile:
         """Opens the content as UTF-8. Unless the file is plain, the stream ends after `size` stored bytes."""
         stream = self._decompressed(size)
-        return stream if self._options.is_utf8 else pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
+        if not self._options.is_utf8:
+            stream = pa.transcoding_input_stream(stream, self._options.encoding, "utf8")
+        return as_json_lines(stream, self.path) if self.is_json_array else stream
 
     def _decompressed(self, size: int | None) -> pa.NativeFile:
         if self.version is None:
             return pa.BufferReader(self._text)
         file = pa.OSFile(self.version.path)
         self.version.require_intact()
-        return decompressed(file if self.is_plain or size is None else file.get_stream(0, size), self.path)
+        return decompressed(file, self.path, None if self.is_plain else size)
 
 
 def lines_within(file: pa.NativeFile, span: ByteSpan, offset: int, size: int, dialect: Dialect) -> TextBlock | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import functools
 import io
 import re
@@ -17,15 +18,28 @@ from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._sources.names import matched, numbered_names
 from orefold._sources.reader_memory import parser_pool
-from orefold._text.columns import ColumnConverter, ParseFailure, ParseFailures, converted, has_empty_rows, shown
-from orefold._text.content import NOT_UTF8
+from orefold._text import number_marks, quotes
+from orefold._text.columns import (
+    ColumnConverter,
+    ParseFailure,
+    ParseFailures,
+    converted,
+    has_empty_rows,
+    not_utf8,
+    shown,
+)
+from orefold._text.content import TextBlock
 from orefold._text.file import ParsedBlock, Parser, TextFile, TextFileInputs
-from orefold._text.layout import guess_layout, split_rows
-from orefold._text.options import option
+from orefold._text.layout import counts_from_zero, footer_start, guess_layout, split_rows
+from orefold._text.options import TextOptions, option
 from orefold._text.rows import RowIndex, Text, as_array, whole_rows
 from orefold._text.types import MISSING, holds_numbers
+from orefold._text.value_format import MARKS, Marks, ValueFormat
 
 _COMPLETIONS = 5  # A half-written last cell is tried with the ends of this many other cells.
+_JUDGED_LINES = 1000
+_FOOTER_BYTES = 1 << 14
+_USUAL_MARKERS = ("NA", "N/A", "NULL")
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"? *$')
 
 
@@ -42,7 +56,7 @@ class DelimitedFile(TextFile):
 
     def __init__(self, inputs: TextFileInputs) -> None:
         super().__init__(inputs)
-        self.layout = layout = guess_layout(self.head, self.options, self.value_format)
+        self.layout = layout = guess_layout(self.head, self.options, ValueFormat(self.options))
         self.dialect, self.body = layout.dialect, layout.body
         self.delimiter = str(layout.dialect.delimiter)
         names = self.options.names
@@ -64,7 +78,37 @@ class DelimitedFile(TextFile):
     def guesses(self) -> str:
         mark = "runs of spaces" if self.delimiter == " " else repr(self.delimiter)
         header = "no header" if self.layout.header is None else "a header"
-        return f"{counted(len(self.columns), 'column')} split at {mark}, with {header}"
+        marks = [
+            f" and {value!r} for {what}"
+            for what, name in (("decimals", "decimal"), ("thousands", "thousands"))
+            if (value := getattr(self.value_options, name)) != getattr(self.options, name)
+        ]
+        return f"{counted(len(self.columns), 'column')} split at {mark}, with {header}{''.join(marks)}"
+
+    @functools.cached_property
+    def _own_marks(self) -> set[Marks]:
+        names = [name for name in self.columns if self._types.get(name) != pa.string()]
+        ignored = MISSING.union(self.options.missing)
+        return number_marks.fitting_marks(set(self._sampled(name)) - ignored for name in names)
+
+    @functools.cached_property
+    def _fitting_marks(self) -> set[Marks]:
+        """Returns the marks that fit the first rows. Where those leave a doubt, the scan's other files may settle it."""
+        if number_marks.has_one_reading(self._own_marks):
+            return self._own_marks
+        common = self._scan_state.number_marks
+        if self.delimiter not in common:
+            alike = (file for file in self._scan_state.files() if isinstance(file, DelimitedFile))
+            fitting = (file._own_marks for file in alike if file.delimiter == self.delimiter)
+            common[self.delimiter] = set(MARKS).intersection(*fitting)
+        return self._own_marks & common[self.delimiter] or self._own_marks
+
+    @functools.cached_property
+    def value_options(self) -> TextOptions:
+        if self.options.decimal or self.options.thousands:
+            return self.options
+        decimal, thousands = number_marks.chosen_marks(self._fitting_marks, self.delimiter)
+        return dataclasses.replace(self.options, decimal=None if decimal == "." else decimal, thousands=thousands)
 
     def parser(self, columns: Sequence[ColumnConverter]) -> Parser:
         return _BlockParser(self, columns).parse
@@ -87,6 +131,13 @@ class DelimitedFile(TextFile):
     def header_cells(self) -> Sequence[str] | None:
         return self.layout.header
 
+    def _find_footer(self) -> TextBlock | None:
+        end = self.content.last_bytes(_FOOTER_BYTES)
+        whole = bytes(end.text)[bytes(end.text).find(b"\n") + 1 if end.offset else 0 :]
+        text = whole.decode("latin-1")  # A letter is then a byte.
+        start = footer_start(split_rows(text, self.delimiter), self.layout.width, self.value_format)
+        return None if start is None else TextBlock(end.offset + len(end.text) - len(whole) + start, whole[start:])
+
     def _in_order_of_first(self, names: Sequence[str], header: list[str]) -> Sequence[str]:
         """Orders the given names for this file. They replace those of the first header, wherever this file has them."""
         first = self._scan_state.header = self._scan_state.header or header
@@ -106,9 +157,28 @@ class DelimitedFile(TextFile):
             yield f"took its first row for a header, which the names replace. To choose, give {option('header')}."
         if count := self.layout.width - len(self.columns):
             yield f"dropped {counted(count, 'empty column')} without a name at the end."
+        if self.options.header is None and counts_from_zero(top := self.layout.header or [*self.layout.sample, []][0]):
+            if self.layout.header:
+                yield f"took its first row, which counts from 0, for a header. To choose, give {option('header')}."
+            elif len(top) > 2 and self.options.names is None:
+                yield f"took its first row for data, though it counts from 0. To choose, give {option('header')}."
+        if self.delimiter == ";" and not (self.options.decimal or self.options.thousands):
+            yield from self._doubtful_numbers(names)
         first = self.columns[0]
         if self.has_index and first in names and all(map(str.isdecimal, self._sampled(first))):
             yield f"read its nameless first column as {first!r}. If it only numbers rows, give {option('exclude')}."
+
+    def _doubtful_numbers(self, names: Sequence[str]) -> Iterator[str]:
+        cells = [cell for name in names if self._types.get(name) != pa.string() for cell in self._sampled(name)]
+        is_open = len({marks.decimal for marks in self._fitting_marks}) > 1
+        if is_open and (cell := number_marks.doubtful_number(cells)):
+            yield f"took the point in {cell!r} for a decimal mark. To choose, give {option('decimal')}."
+
+    @functools.cached_property
+    def number_columns(self) -> list[int]:
+        """Returns the positions of the columns whose first cells are numbers."""
+        samples = map(self._sampled_values, self.columns)
+        return [at for at, cells in enumerate(samples) if cells and all(map(self.value_format.is_value, cells))]
 
     @functools.cached_property
     def _sampled_columns(self) -> dict[str, Sequence[str]]:
@@ -138,6 +208,12 @@ class _BlockParser:
         self._direct, self._cautious = self._converting(direct), self._converting(cautious)
         self._as_text = self._converting([pa.string()] * len(columns))
         self._has_integers = any(map(pa.types.is_integer, direct))
+        header = file.layout.header_line
+        # Files that were joined have their headers among the rows, and their byte-order marks too.
+        self._headers = [bytes(file.dialect.tidied(mark + header)) for mark in (b"", b"\xef\xbb\xbf")] if header else []
+        self._header_cells: dict[int, list[pa.Scalar]] = {}
+        # These text columns have not yet shown a marker of missing values.
+        self._unmarked = {at for at, column in enumerate(columns) if column.kind == pa.string()}
 
     def parse(self, block: Text) -> ParsedBlock:
         text = self._file.dialect.tidied(block)
@@ -147,43 +223,50 @@ class _BlockParser:
             converting = self._as_text
         with contextlib.suppress(pa.ArrowInvalid, ParseFailures):
             if not has_quotes or whole_rows(text, self._file.dialect) == len(text):
-                batch = self._converted(self._read(text, converting, has_quotes))
-                if has_quotes and len(batch) != lines:
+                arrays = self._read(text, converting, has_quotes)
+                if has_quotes and (len(arrays[0]) != lines or quotes.has_backslash(text)):
                     self._require_sound_quotes(RowIndex(text, self._file.dialect))
-                if len(self._fields) == 1 or not has_empty_rows(batch):
-                    return ParsedBlock(batch, remark=self._remark(text))
+                if not self._may_repeat_header(arrays[0], converting):
+                    batch = self._converted(arrays)
+                    if len(self._fields) == 1 or not has_empty_rows(batch):
+                        return ParsedBlock(batch, remarks=self._remarks(text, batch))
         return self._parse_slowly(text)
+
+    def _may_repeat_header(self, cells: pa.Array, converting: pyarrow.csv.ConvertOptions) -> bool:
+        """Returns whether the first column that is read has its name among its cells."""
+        if id(converting) not in self._header_cells:
+            names = []
+            for header in self._headers:
+                with contextlib.suppress(pa.ArrowInvalid):  # A block with such a line would have failed too.
+                    names += self._read(b"\n" + header, converting)[0]
+            self._header_cells[id(converting)] = names
+        return any(
+            pc.equal(cells, name).true_count if name.is_valid else cells.null_count
+            for name in self._header_cells[id(converting)]
+        )
 
     def _parse_slowly(self, text: Text) -> ParsedBlock:
         rows = RowIndex(text, self._file.dialect)
         is_blank = rows.matching(r"[ \t]*" if self._file.delimiter != "\t" else " *")
         gap = r' *(?:" *" *)?'
         is_empty = rows.matching(rf"(?:{gap}\x{ord(self._file.delimiter):02x})+{gap}") & ~is_blank
-        is_kept = ~(is_blank | is_empty)
+        is_header = rows.among(self._headers)
+        is_kept = ~(is_blank | is_empty | is_header)
         self._require_sound_quotes(rows)
         self._require_whole(rows, is_kept)
         try:
-            arrays = self._read(rows.joined(is_kept) or b"\n", self._as_text)
-            return ParsedBlock(self._converted(arrays), int(is_empty.sum()), self._remark(text))
+            batch = self._converted(self._read(rows.joined(is_kept) or b"\n", self._as_text))
+            remarks = ["dropped the rows that repeat its header."] if is_header.any() else []
+            return ParsedBlock(batch, int(is_empty.sum()), [*remarks, *self._remarks(text, batch)])
         except pa.ArrowInvalid:
-            texts = zip(rows.lines, rows.texts.to_pylist(), strict=True)
-            if bad := [
-                ParseFailure(int(line), f" {NOT_UTF8}")
-                for line, row in texts
-                if row.decode(errors="ignore").encode() != row
-            ]:
+            if bad := not_utf8(rows):
                 raise ParseFailures(bad) from None
             raise
         except ParseFailures as found:
             raise found.on_lines(rows.lines[is_kept].tolist()) from None
 
     def _require_sound_quotes(self, rows: RowIndex) -> None:
-        """Refuses a stray quote, which would join the lines up to the next one into a value that ends mid-field."""
-        long_rows = np.flatnonzero(np.diff(rows.lines, append=rows.line_count) > 1)
-        long_rows = long_rows[long_rows < len(rows.lines) - rows.ends_within_quotes]
-        if len(unsound := long_rows[~rows.matching(self._file.dialect.sound_row, long_rows)]):
-            reason = ": a quote opens a value that ends within a field of a later line. Remove it, or double it."
-            raise ParseFailures(ParseFailure(int(line), reason) for line in rows.lines[unsound])
+        quotes.require_sound(rows, self._file.dialect, len(self._fields), self._file.number_columns)
 
     def _require_whole(self, rows: RowIndex, is_kept: np.ndarray) -> None:
         counts, width = rows.field_counts(), len(self._fields)
@@ -198,11 +281,12 @@ class _BlockParser:
                 for row in uneven
             )
         if rows.ends_within_quotes:
-            raise ParseFailures([ParseFailure(int(rows.lines[-1]), ": a quote is never closed. Correct the line.")])
+            raise quotes.StrayQuotes(
+                [ParseFailure(int(rows.lines[-1]), ": a quote is never closed. Correct the line.")]
+            )
 
     def _parsed_type(self, column: ColumnConverter) -> pa.DataType:
-        is_direct = pa.types.is_primitive(column.kind) and not self._file.date_format_of(column.name)
-        return column.kind if is_direct else pa.string()
+        return column.kind if pa.types.is_primitive(column.kind) and column.is_plain else pa.string()
 
     def _converting(self, kinds: Sequence[pa.DataType]) -> pyarrow.csv.ConvertOptions:
         return pyarrow.csv.ConvertOptions(
@@ -230,15 +314,31 @@ class _BlockParser:
                 raise ParseFailures(ParseFailure(row, reason) for row in filled.to_pylist())
         return converted(self._columns, arrays[: len(self._columns)])
 
-    def _remark(self, text: Text) -> str | None:
+    def _remarks(self, text: Text, batch: pa.RecordBatch) -> list[str]:
+        remarks = list(self._markers_in_text(text, batch))
         last = bytes(text[-1024:]).rstrip(b"\r\n" + self._file.delimiter.encode()).splitlines()[-1:]
         if (
             self._may_end_in_totals
             and last
             and _TOTAL.match(last[0].decode(errors="replace").split(self._file.delimiter)[0])
         ):
-            return "a row that seems to hold totals is read like any other. If it does, remove it."
-        return None
+            remarks.append("a row that seems to hold totals is read like any other. If it does, remove it.")
+        return remarks
+
+    def _markers_in_text(self, text: Text, batch: pa.RecordBatch) -> Iterator[str]:
+        """Points out a text column's first NA, if that marks gaps in the block's columns of numbers."""
+        for at in self._unmarked.copy():
+            if marker := next((marker for marker in _USUAL_MARKERS if pc.equal(batch[at], marker).true_count), None):
+                self._unmarked.discard(at)
+                lines = [line for line in str(text, "latin-1").split("\n") if marker in line]
+                rows = split_rows("\n".join(lines[:_JUDGED_LINES]), self._file.delimiter)
+                if any(
+                    row.cells[number : number + 1] == [marker] for row in rows for number in self._file.number_columns
+                ):
+                    yield (
+                        f"{marker!r} is text in column {self._columns[at].name!r}, but marks gaps among numbers. "
+                        f"If it is a gap in every column, say so ({option('missing')})."
+                    )
 
 
 def _fields_in_words(count: int) -> str:

@@ -30,13 +30,13 @@ from orefold._sources.base import (
 from orefold._sources.names import matched, respelled
 from orefold._sources.parallel import parallel_map
 from orefold._sources.reader_memory import BATCH_COLUMN_BYTES, require_reader_memory
-from orefold._text import dates, types
+from orefold._text import bad_lines, dates, types
 from orefold._text.columns import ColumnConverter, ParseFailures, WiderTypesNeeded, shown
 from orefold._text.content import FileRange, Head, TextBlock, TextContent, lines_within
 from orefold._text.options import TextOptions, option
 from orefold._text.read_spec import ReadSpec
 from orefold._text.rows import Dialect, Text
-from orefold._text.value_format import ValueFormat
+from orefold._text.value_format import Marks, ValueFormat, currency_of
 
 _LEAST_BLOCK_BYTES = 1 << 18
 _USUAL_BLOCK_BYTES = 1 << 21
@@ -49,14 +49,16 @@ _PARSER_COLUMN_BYTES = 10_000  # Each thread's parser takes this much for each c
 
 
 class ParsedBlock(NamedTuple):
-    """These are the rows of one block, with any remark for the user."""
+    """These are the rows of one block, with any remarks for the user."""
 
     batch: pa.RecordBatch
     empty_rows: int = 0  # This many empty rows were dropped.
-    remark: str | None = None
+    remarks: Sequence[str] = ()
+    skipped: bad_lines.SkippedLines | None = None
 
 
 Parser = Callable[[Text], ParsedBlock]  # It may raise `ParseFailures`, by line, or `WiderTypesNeeded`.
+_BlockParser = Callable[[TextBlock], ParsedBlock]
 
 
 class ScanState:
@@ -67,6 +69,8 @@ class ScanState:
         self.spec = spec  # It says how a model or a cube read its first file.
         self.header: list[str] | None = None  # This is the first header that was seen.
         self.date_formats: dict[str, str] = {}
+        self.currencies: dict[str, str] = {}  # Each column of money keeps the sign that it had first.
+        self.number_marks: dict[str, set[Marks]] = {}  # These marks fit all the files that have a delimiter.
         self._said: set[str] = set()
 
     def teller(self) -> Callable[[str, bool], None]:
@@ -106,11 +110,19 @@ class TextFile(Source):
     def __init__(self, inputs: TextFileInputs) -> None:
         self.content, self.head, self.options = inputs.content, inputs.head, inputs.options
         self.path = self.content.path
-        self.value_format = ValueFormat(self.options)
         self._like, self._scan_state = inputs.like, inputs.scan_state
         self._date_formats: dict[str, str] = {}
         if (spec := self._scan_state.spec) and self.options.date_format == spec.options.date_format:
             self._scan_state.date_formats |= spec.date_formats
+
+    @functools.cached_property
+    def value_options(self) -> TextOptions:
+        """Returns the options, with what has been guessed about values."""
+        return self.options
+
+    @functools.cached_property
+    def value_format(self) -> ValueFormat:
+        return ValueFormat(self.value_options)
 
     @abc.abstractmethod
     def guesses(self) -> str:
@@ -159,7 +171,9 @@ class TextFile(Source):
 
     def read_spec(self) -> ReadSpec:
         formats = self._scan_state.date_formats
-        return ReadSpec(self.options, self.dialect.delimiter, self.header_cells(), list(self.columns), dict(formats))
+        return ReadSpec(
+            self.value_options, self.dialect.delimiter, self.header_cells(), list(self.columns), dict(formats)
+        )
 
     def guessed_among(self, names: Sequence[str]) -> list[str]:
         """Returns the columns whose types no option states."""
@@ -220,8 +234,19 @@ class TextFile(Source):
         is_quantity = hints.numbers_only or name in hints.quantities or name in self._types
         date_format_for = functools.partial(self._date_format, name)
         kind = pa.null() if stated is None else stated
+        sample, value_format = self._sampled_values(name), self.value_format
+        if name not in hints.labels and (sign := currency_of(sample)):
+            value_format = value_format.with_currency(self._scan_state.currencies.setdefault(name, sign))
         column = ColumnConverter(
-            name, kind, self.value_format, date_format_for, stated is not None, not is_quantity, name in hints.labels
+            name,
+            kind,
+            value_format,
+            date_format_for,
+            is_stated=stated is not None,
+            may_be_code=not is_quantity,
+            is_label=name in hints.labels,
+            versions=types.version_pattern(sample) if name in hints.members and not is_quantity else None,
+            takes_epochs=name in hints.times or (name in self._types and pa.types.is_timestamp(kind)),
         )
         if name in hints.widening and name not in self._types:
             kind = hints.guessed.get(name, kind)
@@ -230,10 +255,23 @@ class TextFile(Source):
         if not column.is_stated:
             if name not in hints.guessed:
                 hints.guessed[name] = column.guessed_from_sample(self._sampled(name))
+            if hints.guessed[name] == pa.null() and name in hints.members and self._has_only_na(name):
+                hints.guessed[name] = pa.string()
             column = dataclasses.replace(column, kind=hints.guessed[name])
         if pa.types.is_temporal(column.kind):
-            date_format_for(self._sampled_values(name))
-        return column
+            is_plain = not date_format_for(sample) and types.are_iso_times(sample)
+        else:
+            is_plain = not (value_format.must_rewrite(sample) or (column.versions and column.kind == pa.float64()))
+        return dataclasses.replace(column, is_plain=is_plain)
+
+    def _has_only_na(self, name: str) -> bool:
+        """Returns whether NA is the column's one value. A cube could not get it back, if text came in a later file."""
+        if "NA" not in self._sampled(name) or any(cell != "NA" for cell in self._cells_of_scan(name)):
+            return False
+        if "NA" not in self.value_format.markers:
+            text = f"column {name!r} has only 'NA', which is read as text. If it marks gaps, give {option('missing')}."
+            self._scan_state.teller()(f"{self.path}: {text}", False)
+        return "NA" not in self.value_format.markers
 
     def _types_in_words(self, kinds: dict[str, pa.DataType]) -> str:
         groups: dict[str, list[str]] = {}
@@ -289,15 +327,20 @@ class TextFile(Source):
         """Chooses among the date formats by any row of this file, or else of the scan's other files."""
         if (common := self._scan_state.date_formats.get(name)) in forms:
             return common
+        return dates.settled(forms, self._cells_of_scan(name))
+
+    def _cells_of_scan(self, name: str) -> Iterator[str]:
+        """Yields the column's distinct cells in this file, and then in the scan's other files."""
         others = (file for file in self._scan_state.files() if file is not self and name in file.columns)
-        return dates.settled(
-            forms, (cell for file in itertools.chain([self], others) for cell in file._distinct_cells(name))
-        )
+        return (cell for file in itertools.chain([self], others) for cell in file._distinct_cells(name))
 
     def _distinct_cells(self, name: str) -> Iterator[str]:
         """Yields the column's distinct cells in each block of the whole file."""
-        column = ColumnConverter(name, pa.string(), self.value_format, lambda _cells: None, is_stated=True)
-        for parsed in self._parsed(self.parser([column]), _LEAST_BLOCK_BYTES, 1, WHOLE):
+        column = self._text_column(name)
+        # Lines of a wrong form are left for the reading itself to report.
+        for parsed in self._parsed(
+            self._skipping(self._block_parser(self.parser([column])), [column]), _LEAST_BLOCK_BYTES, 1, WHOLE
+        ):
             yield from pc.unique(pc.drop_null(parsed.batch[0])).to_pylist()
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
@@ -306,21 +349,26 @@ class TextFile(Source):
         require_reader_memory(parser_bytes + BATCH_COLUMN_BYTES * len(names), purpose)
         columns = self.plan(names, hints)
         size, threads = self._block_size_and_threads(parser_bytes)
-        parser, tell = self.parser(columns), self._scan_state.teller()
+        parser, tell = self._block_parser(self.parser(columns)), self._scan_state.teller()
+        if self.options.skips_bad_lines:
+            parser = self._skipping(parser, [self._check_of(name) for name in dict.fromkeys(self.columns)])
 
         def batches() -> Iterator[pa.RecordBatch]:
-            dropped = 0
+            dropped, skipped = 0, []
             try:
-                for batch, empty_rows, remark in self._parsed(parser, size, threads, self.content.split):
-                    dropped += empty_rows
-                    if remark:
+                for parsed in self._parsed(parser, size, threads, self.content.split):
+                    dropped += parsed.empty_rows
+                    skipped += [parsed.skipped] if parsed.skipped else []
+                    for remark in parsed.remarks:
                         tell(f"{self.path}: {remark}", False)
-                    yield batch
+                    yield parsed.batch
             except WiderTypesNeeded as widened:
                 self._widen(hints, widened)
                 raise RereadRequired from None
             if dropped:
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
+            if skipped:
+                tell(bad_lines.skipped_note(skipped, self.content.place_of), False)
 
         kinds = hints.accept(names, [column.kind for column in columns])
         return Stream(batches, kinds, None, (HELD_PER_BYTE * size + parser_bytes) * threads)
@@ -338,10 +386,67 @@ class TextFile(Source):
         wanted = min(max(_USUAL_BLOCK_BYTES, 256 * line), _MOST_BLOCK_BYTES)
         return max(min(wanted, allowed // threads), least), threads
 
-    def _parsed(self, parser: Parser, size: int, threads: int, split: FileSplit) -> Iterator[ParsedBlock]:
+    def _find_footer(self) -> TextBlock | None:
+        """Returns the notes below the table, if there are any."""
+        return None
+
+    @functools.cached_property
+    def _footer(self) -> TextBlock | None:
+        return self._find_footer()
+
+    def _above_footer(self, block: TextBlock) -> tuple[Text, list[str]]:
+        """Returns the block without the notes below the table, and a remark if it had any.
+
+        Call it only for a block that has failed, since all of a compressed file must be read to find them.
+        """
+        if (footer := self._footer) is None or footer.offset >= block.offset + len(block.text):
+            return block.text, []
+        first = shown(bytes(footer.text).decode(errors="replace").splitlines()[0])
+        rows = block.text[: max(footer.offset - block.offset, 0)] or b"\n"
+        return rows, [f"skipped the notes below the table, from {first}."]
+
+    def _block_parser(self, parser: Parser) -> _BlockParser:
         def parse(block: TextBlock) -> ParsedBlock:
             try:
                 return parser(block.text)
+            except ParseFailures:
+                text, remarks = self._above_footer(block)
+                if not remarks:
+                    raise
+            parsed = parser(text)
+            return parsed._replace(remarks=[*parsed.remarks, *remarks])
+
+        return parse
+
+    def _check_of(self, name: str) -> ColumnConverter:
+        """Returns the converter by which the column's cells make a line bad."""
+        try:
+            return bad_lines.as_check(self._column(name, TypeHints()), self._sampled_values(name))
+        except InputError:  # The format of its dates is open, which matters only if the column is read.
+            return self._text_column(name)
+
+    def _text_column(self, name: str) -> ColumnConverter:
+        return ColumnConverter(name, pa.string(), self.value_format, lambda _cells: None, is_stated=True)
+
+    def _skipping(self, parser: _BlockParser, checks: Sequence[ColumnConverter]) -> _BlockParser:
+        """Returns a parser that first leaves out the lines at which the checks fail."""
+
+        def parse(block: TextBlock) -> ParsedBlock:
+            text, bad = bad_lines.without_bad_lines(block.text, self.dialect, checks, self.parser)
+            remarks: list[str] = []
+            if bad and (above := self._above_footer(block))[1]:
+                text, bad = bad_lines.without_bad_lines(above[0], self.dialect, checks, self.parser)
+                remarks = above[1]
+            parsed = parser(block._replace(text=text))
+            skipped = bad_lines.SkippedLines(len(bad), block.offset, bad[0]) if bad else None
+            return parsed._replace(remarks=[*parsed.remarks, *remarks], skipped=skipped)
+
+        return parse
+
+    def _parsed(self, parser: _BlockParser, size: int, threads: int, split: FileSplit) -> Iterator[ParsedBlock]:
+        def parse(block: TextBlock) -> ParsedBlock:
+            try:
+                return parser(block)
             except ParseFailures as found:
                 line, reason = next(found.failures)
             # The error is raised outside the handler, since Dask sends an error with its context.

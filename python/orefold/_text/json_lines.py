@@ -90,7 +90,7 @@ def _as_cell(value: Any, decimal: str) -> str:
         return value.replace(".", decimal)
     if isinstance(value, str):
         return value
-    return "" if value is None else _as_json(value)
+    return _as_json(value)
 
 
 def _is_value(value: Any) -> bool:
@@ -107,7 +107,7 @@ class JsonLinesFile(TextFile):
     def __init__(self, inputs: TextFileInputs) -> None:
         super().__init__(inputs)
         if foreign := [name for name in ("delimiter", "header") if name in self.options.given()]:
-            raise InputError(f"{foreign[0]} is for delimited text, but {self.path} is JSON Lines.")
+            raise InputError(f"{foreign[0]} is for delimited text, but {self.path} is JSON.")
         self.dialect, self.body = LINES, self.head.start
         self._sample: dict[Keys, list[Any]] = {}
         complaints = []
@@ -132,7 +132,9 @@ class JsonLinesFile(TextFile):
         self.keys = {name: found.get(own, tuple(own.split("."))) for name, own in zip(self.columns, names, strict=True)}
 
     def guesses(self) -> str:
-        return f"JSON Lines with {counted(len(self.columns), 'key')}"
+        return (
+            f"{'a JSON array' if self.content.is_json_array else 'JSON Lines'} with {counted(len(self.columns), 'key')}"
+        )
 
     def parser(self, columns: Sequence[ColumnConverter]) -> Parser:
         return _BlockParser(self, columns).parse
@@ -161,7 +163,8 @@ class JsonLinesFile(TextFile):
             return dataclasses.replace(
                 column, kind=pa.list_(pa.int64() if are_integers else pa.string()), is_stated=True
             )
-        return column
+        versions = column.versions if any(map(_is_quoted, values)) else None  # A bare 3.10 is a number.
+        return dataclasses.replace(column, is_verbatim=True, versions=versions)
 
 
 def _struct_fields(types: Mapping[Keys, pa.DataType]) -> list[tuple[str, pa.DataType]]:
@@ -195,8 +198,11 @@ class _BlockParser:
     def _parsed_type(self, column: ColumnConverter) -> pa.DataType:
         if pa.types.is_list(column.kind) or column.kind == pa.null():
             return column.kind
+        values = self._file.values(column.name)
+        if column.takes_epochs and values and all(isinstance(value, _Number) for value in values):
+            return pa.int64() if all(map(str.isdecimal, values)) else pa.float64()
         is_bare = column.kind == pa.bool_() or (holds_numbers(column.kind) and not pa.types.is_decimal(column.kind))
-        is_quoted = all(map(_is_quoted, self._file.values(column.name) or [None]))
+        is_quoted = all(map(_is_quoted, values or [None]))
         return column.kind if is_bare and not is_quoted else pa.string()
 
     def _read(self, text: Text) -> list[pa.Array]:
@@ -228,13 +234,13 @@ class _BlockParser:
                 _array_of(column, [record.get(keys) for record in records])
                 for column, keys in zip(self._columns, self._keys, strict=True)
             ]
-            return ParsedBlock(converted(self._columns, arrays), remark=self._remark(records))
+            return ParsedBlock(converted(self._columns, arrays), remarks=self._remarks(records))
         except ParseFailures as found:
             raise found.on_lines(lines) from None
 
-    def _remark(self, records: Sequence[Mapping[Keys, Any]]) -> str | None:
+    def _remarks(self, records: Sequence[Mapping[Keys, Any]]) -> list[str]:
         if not self._seeks_new_keys:
-            return None
+            return []
         known = set(self._keys)
 
         def is_new(keys: Keys) -> bool:
@@ -242,18 +248,18 @@ class _BlockParser:
 
         new = (keys for record in records for keys, value in record.items() if _is_value(value) and is_new(keys))
         if (keys := next(new, None)) is None:
-            return None
+            return []
         self._seeks_new_keys = False
-        return (
+        return [
             f"keys that its first lines lack, such as {'.'.join(keys)!r}, are not read. "
             f"To read them, name all that you want ({option('names')})."
-        )
+        ]
 
 
 def _array_of(column: ColumnConverter, values: Sequence[Any]) -> pa.Array:
     if not pa.types.is_list(column.kind):
         decimal = "." if column.kind == pa.string() else column.value_format.decimal
-        return pa.array([_as_cell(value, decimal) for value in values], pa.string())
+        return pa.array([None if value is None else _as_cell(value, decimal) for value in values], pa.string())
     is_item = _is_text if column.kind.value_type == pa.string() else _is_integer
     is_good = [
         value is None or (isinstance(value, list) and all(item is None or is_item(item) for item in value))

@@ -15,6 +15,9 @@ from orefold._text.value_format import ValueFormat
 _DELIMITERS = ("\t", ";", "|", ",")
 _LEAST_WIDTH_OF_TEXT = 3  # A table without numbers needs this many columns to be believed on weak signs.
 _JUDGED_ROWS = 10
+_MOST_NOTES = 30
+_INTEGER = re.compile(r"[-+]?\d+")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -34,6 +37,9 @@ class SampleRow(NamedTuple):
         """Returns the row's width without the empty cells at its end."""
         return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1]), 0)
 
+    def repeats(self, header: "SampleRow") -> bool:
+        return self.cells[1:] == header.cells[1:] and self.cells[0] in (header.cells[0], f"\ufeff{header.cells[0]}")
+
 
 def split_rows(text: str, delimiter: str) -> list[SampleRow]:
     """Returns the rows that have a value.
@@ -52,9 +58,25 @@ def split_rows(text: str, delimiter: str) -> list[SampleRow]:
     return [row for row in rows if any(row.cells)]
 
 
+def counts_from_zero(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and all(cell == str(number) for number, cell in enumerate(cells))
+
+
 def _usual_width(rows: Sequence[SampleRow]) -> int:
     """Returns the commonest width. The earliest wins a tie."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+
+
+def footer_start(rows: Sequence[SampleRow], width: int, value_format: ValueFormat) -> int | None:
+    """Returns where the notes below a table start. They follow a blank line, and have words, but too few fields."""
+    start = None
+    for above, row in reversed(list(itertools.pairwise(rows[-_MOST_NOTES - 1 :]))):
+        is_prose = value_format.is_name(row.cells[0]) and not value_format.is_value(row.cells[0])
+        is_sparse = row.filled == 1 or (2 * row.filled <= width and not any(map(value_format.is_value, row.cells)))
+        if len(row.cells) >= width or not (is_prose and is_sparse) or "\n" in "".join(row.cells):
+            return start
+        start = row.start if above.end < row.start and re.search("[ :]", row.cells[0]) else start
+    return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +91,7 @@ class TextLayout:
     used_width: int  # This is the width without the empty, nameless fields at the end.
     body: int  # The first row of data starts at this offset.
     sample: list[list[str]]
+    header_line: bytes | None  # It is given if no row of data could be the same.
 
 
 class _LayoutCandidate:
@@ -78,6 +101,8 @@ class _LayoutCandidate:
         self.delimiter = delimiter
         self._value_format = value_format
         rows = split_rows(text, delimiter) or [SampleRow([""], 0, 0)]
+        if (notes := footer_start(rows, _usual_width(rows), value_format)) is not None:
+            rows = [row for row in rows if row.start < notes]
         self.titles = self._count_titles(rows, options.header) if options.skip is None else 0
         self.top, *self.rest = rows[self.titles :]
         # The last row may be cut short within a quoted value.
@@ -104,27 +129,31 @@ class _LayoutCandidate:
         return sum(map(self._value_format.is_value, cells)) / max(len(cells), 1)
 
     def has_clear_header(self) -> bool:
-        return self._has_text_above_numbers(self.top, self.rest) or self._has_numbered_names()
+        return self._has_text_above_numbers(self.top, self.rest) or self._has_numbered_names(self.top, self.rest)
 
     def has_header(self) -> bool:
         return self.has_clear_header() or self._has_only_names(self.top, self.rest)
 
     def _has_text_above_numbers(self, top: SampleRow, rest: Sequence[SampleRow]) -> bool:
-        is_name, is_number = self._value_format.is_name, self._value_format.is_number
-        columns = zip(top.cells, *(row.cells for row in rest if len(row.cells) >= top.used_width), strict=False)
+        is_name, is_number = self._value_format.is_name, self._value_format.is_any_number
+        others = (row.cells for row in rest if len(row.cells) >= top.used_width and not row.repeats(top))
+        columns = zip(top.cells, *others, strict=False)
         return any(
             is_name(name) and any(map(is_number, below)) and not any(map(is_name, below)) for name, *below in columns
         )
 
-    def _has_numbered_names(self) -> bool:
-        """Looks for evenly spaced years above other numbers, or for pandas' 0, 1, 2 after a nameless index."""
-        first, *others = self.top.cells
-        if first == "" and len(others) > 1 and others == list(map(str, range(len(others)))):
-            return bool(self.rest) and self.rest[0].cells[0] != ""
-        years = {at: int(cell) for at, cell in enumerate(self.top.cells) if _YEAR.fullmatch(cell)}
+    def _has_numbered_names(self, top: SampleRow, rest: Sequence[SampleRow]) -> bool:
+        """Looks for evenly spaced years above other numbers, or for the names 0, 1, 2 that pandas writes."""
+        if top.cells[0] == "" and counts_from_zero(top.cells[1:]):
+            return bool(rest) and rest[0].cells[0] != ""
+        if counts_from_zero(top.cells):
+            columns = zip(*(row.cells for row in rest if len(row.cells) == len(top.cells)), strict=True)
+            lack_integers = [any(cells) and not any(map(_INTEGER.fullmatch, cells)) for cells in columns]
+            return sum(lack_integers) >= (1 if len(top.cells) > 2 else 2)
+        years = {at: int(cell) for at, cell in enumerate(top.cells) if _YEAR.fullmatch(cell)}
         steps = {later - earlier for earlier, later in itertools.pairwise(years.values())}
-        are_all_numbers = len(years) == sum(map(self._value_format.is_number, self.top.cells))
-        below = [row.cells[at] for row in self.rest for at in years if at < len(row.cells)]
+        are_all_numbers = len(years) == sum(map(self._value_format.is_number, top.cells))
+        below = [row.cells[at] for row in rest for at in years if at < len(row.cells)]
         return (
             are_all_numbers
             and len(steps) == 1
@@ -151,7 +180,7 @@ class _LayoutCandidate:
         if not titles or not rest:
             return 0
         may_have_header = header is not False and top.filled >= width - 1
-        if may_have_header and self._has_text_above_numbers(top, rest):
+        if may_have_header and (self._has_text_above_numbers(top, rest) or self._has_numbered_names(top, rest)):
             return count
         if width < _LEAST_WIDTH_OF_TEXT or self._value_format.uses(self.delimiter):
             return 0
@@ -211,6 +240,8 @@ def guess_layout(head: Head, options: TextOptions, value_format: ValueFormat) ->
         width = usual
     is_padded = table.delimiter != " " and re.search(rf'{re.escape(table.delimiter)} +"[^"]', _unquoted(text, table))
     body = top.end if has_header else top.start if table.titles else 0
+    may_recur = has_header and top.filled > 1 and any(map(value_format.is_name, top.cells))
+    sample = [row for row in (rest if has_header else [top, *rest]) if not (may_recur and row.repeats(top))]
     return TextLayout(
         Dialect(table.delimiter, bool(is_padded)),
         len(re.findall(r"\r\n?|\n", text[: top.start])) if table.titles else 0,
@@ -219,7 +250,8 @@ def guess_layout(head: Head, options: TextOptions, value_format: ValueFormat) ->
         width,
         max(min(used_width, width), 1),
         head.offset_of(body),
-        [row.cells for row in (rest if has_header else [top, *rest]) if len(row.cells) == width],
+        [row.cells for row in sample if len(row.cells) == width and not _UNDECODED.search(text, row.start, row.end)],
+        text[top.start : top.end].rstrip("\r\n").encode(errors="surrogateescape") if may_recur else None,
     )
 
 

@@ -12,6 +12,9 @@ from orefold._errors import InputError
 from orefold._sources.names import as_list
 from orefold._text.types import type_named
 
+TEXT_FORMATS = ("csv", "jsonl", "json", "access", "w3c")
+FORMATS = (*TEXT_FORMATS, "parquet", "arrow", "npy", "excel")
+
 
 @dataclasses.dataclass(frozen=True)
 class TextOptions:
@@ -64,9 +67,17 @@ class TextOptions:
             _check_encoding(self.encoding)
         if self.date_format is not None:
             _check_date_format(self.date_format)
+        if self.format not in (None, *FORMATS):
+            raise InputError(f"format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
+        if self.on_bad_lines not in (None, "error", "skip"):
+            raise InputError(f"on_bad_lines must be 'error' or 'skip', not {self.on_bad_lines!r}.")
 
     def given(self) -> list[str]:
         return [name for name, value in vars(self).items() if value not in (None, (), {})]
+
+    @property
+    def skips_bad_lines(self) -> bool:
+        return self.on_bad_lines == "skip"
 
     @property
     def is_utf8(self) -> bool:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import mmap
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,6 +130,11 @@ class RowIndex:
     def matching(self, pattern: str, among: Offsets | None = None) -> NDArray[np.bool_]:
         texts = self.texts if among is None else self.texts.take(among)
         return np.asarray(pc.match_substring_regex(texts, rf"^(?:{pattern})[\r\n]*$"))
+
+    def among(self, lines: Sequence[bytes]) -> NDArray[np.bool_]:
+        """Returns whether each row is one of the lines, whatever its line break."""
+        ended = [line + end for line in lines for end in (b"", b"\n", b"\r\n", b"\r")]
+        return np.asarray(pc.is_in(self.texts, pa.array(ended, pa.large_binary())))
 
     def field_counts(self) -> Offsets:
         delimiters = self._quotes.outside(np.flatnonzero(self._data == ord(self._dialect.delimiter or "\n")))

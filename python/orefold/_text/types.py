@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -39,6 +39,7 @@ _NAMED = {
     "timestamp(6) UTC": _UTC_TIMES[0],
     "timestamp(9) UTC": _UTC_TIMES[1],
 }
+LETTERED_CODE = r"^[A-Za-z]{1,3}[-_]?\d{3,}$|^\d{4,}[A-Z]$"  # Whole numbers with one like R700020 among them are codes.
 _MAX_DIGITS = 38
 _MOST_SOUGHT = 1000
 
@@ -63,7 +64,7 @@ def describe(kind: pa.DataType) -> str:
     if kind in _TIMES[1:] or kind in _UTC_TIMES:
         return f"a timestamp {'with' if kind.tz else 'without'} a time zone"
     if pa.types.is_decimal(kind):
-        return f"a decimal with {kind.scale} digits after the point"
+        return f"a decimal with {kind.scale} digits after the point, and at most {_MAX_DIGITS} in all"
     nouns = {pa.float64(): "a number", pa.float32(): "a number", pa.bool_(): "true or false", pa.date32(): "a date"}
     return nouns.get(kind, "text" if kind == pa.string() else "an integer of 64 bits")
 
@@ -72,11 +73,18 @@ def without_missing(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(MISSING)), pa.scalar(None, pa.string()), cells)
 
 
+def _overflows(cells: pa.Array, kind: pa.DataType) -> bool:
+    """Returns whether a cell has too many digits for a decimal type. pyarrow would let it wrap around."""
+    whole = rf"^[-+]?0*[1-9]\d{{{_MAX_DIGITS - kind.scale}}}"
+    significant = rf"^[-+]?[0.]*[1-9](\.?\d){{{_MAX_DIGITS}}}"
+    return bool(pc.match_substring_regex(cells, f"{whole}|{significant}").true_count)
+
+
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
     if pa.types.is_integer(kind) and any(pc.starts_with(cells, prefix).true_count for prefix in ("0x", "0X")):
         return None  # pyarrow takes these, and lets them wrap around.
     try:
-        return cells.cast(kind)
+        return None if pa.types.is_decimal(kind) and _overflows(cells, kind) else cells.cast(kind)
     except pa.ArrowInvalid:
         return None
 
@@ -96,6 +104,21 @@ def codes_among(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     suspects = cells.filter(pc.or_(may_be_padded, may_be_long))
     pattern = r"^0\w*\d|^0[xX]|^\+\d{7,}$" + (r"|^-?\d{16,}$" if pa.types.is_floating(kind) else "")
     return suspects.filter(pc.match_substring_regex(suspects, pattern))
+
+
+def version_pattern(sample: Sequence[str]) -> str:
+    """Returns the pattern of the cells that a float would confuse with others, as 3.10 with 3.1, and 1E2 with 10E1.
+
+    A last zero is no such sign in a column like 2.50 and 3.25, whose fractions all have the same length.
+    """
+    fractions = [found[1] for cell in sample if (found := re.fullmatch(r"\d+\.(\d+)", cell))]
+    lengths = set(map(len, fractions))
+    patterns = [r"\d+[eE]\d+"]
+    if len(lengths) > 1 or lengths == {1}:
+        patterns.append(r"\d+\.\d+0")
+    elif any(fraction.endswith("0") for fraction in fractions):
+        patterns.append(rf"\d+\.(\d{{1,{min(*lengths, 99) - 1}}}|\d{{{min(*lengths, 99)},}}0)")
+    return f"^({'|'.join(patterns)})$"
 
 
 def without_zero_fractions(cells: pa.Array) -> pa.Array:
@@ -143,6 +166,10 @@ def widened(kind: pa.DataType, cells: pa.Array, fits: bool, is_quantity: bool) -
         return guess(cells, is_quantity)
     family = next(family for family in _FAMILIES.values() if kind in family)
     return next((wider for wider in family[family.index(kind) :] if convert(cells, wider) is not None), kind)
+
+
+def are_iso_times(cells: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"\d{4}-\d\d-\d\d([T ][-+:.\dZ]+)?", cell) for cell in cells)
 
 
 def can_widen(kind: pa.DataType) -> bool:
