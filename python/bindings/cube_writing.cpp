@@ -20,8 +20,8 @@ using Rollups = std::optional<std::vector<Names>>;
 using OptionalText = std::optional<std::string>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
-/// A type travels through Python as its kind, its scale and whether it has a time zone.
-using TypeCode = std::tuple<int, int, bool>;
+/// A type travels through Python as its kind, its scale and its time zone, which may be empty.
+using TypeCode = std::tuple<int, int, std::string>;
 
 /// Calls `work(input)` without the GIL, for a dict of arrays or a pair of a schema and its batches.
 template <class Work>
@@ -117,9 +117,10 @@ void bind_rows_of_transaction(nb::class_<OpenTransaction>& type) {
   const auto add_provisional = [](OpenTransaction& self, const std::string& name, const nb::object& rows) {
     with_input(rows, [&](cube::Input& input) { self->add_provisional(name, self.aggregate(input)); });
   };
-  const auto widen = [](OpenTransaction& self, const std::string& column, TypeCode given) {
-    const auto [kind, scale, is_utc] = given;
-    self->widen(column, {static_cast<cube::Kind>(kind), scale, is_utc});
+  const auto widen = [](OpenTransaction& self, const std::string& column, const TypeCode& given) {
+    const auto& [kind, scale, zone] = given;
+    self->widen(column, {static_cast<cube::Kind>(kind), scale, !zone.empty(), false,
+                         zone.empty() ? nullptr : cube::TimeZone::named(zone)});
   };
   type.def("declare", declare, "dimensions"_a, "measures"_a, "rollups"_a.none(), "rows"_a)
       .def("add", add, "rows"_a, "batch_id"_a.none())
@@ -176,7 +177,8 @@ void translate_mismatch(const std::exception_ptr& thrown, void* /*payload*/) try
 } catch (const cube::TypeMismatch& error) {
   const nb::object kind = nb::module_::import_("orefold._errors").attr("TypeMismatch");
   const std::string_view text = error.what();
-  const TypeCode given{static_cast<int>(error.given.kind), error.given.scale, error.given.is_utc};
+  const TypeCode given{static_cast<int>(error.given.kind), error.given.scale,
+                       error.given.is_utc ? name_of(error.given.zone) : ""};
   PyErr_SetObject(
       kind.ptr(),
       kind(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace"), error.column, given).ptr());
@@ -195,6 +197,7 @@ void bind_cube_writing(nb::module_& module, nb::class_<Cube>& type) {
   bind_latest_state(type);
   bind_transaction(module);
   bind_partials(module);
+  module.def("time_zone_name", [](const std::string& name) { return name_of(cube::TimeZone::named(name)); });
   module.def("cube_columns", [](Names dimensions, Names measures, const Names& present) {
     return cube::columns_of({std::move(dimensions), std::move(measures)}, present);
   });

@@ -24,11 +24,14 @@ std::shared_ptr<const nb::object> shared(nb::object object) {
 }
 
 SourceHandle array_source(const AnyArray& values, std::vector<std::string> names, bool is_mapped, Index limit) {
+  constexpr Index bytes_per_name = 200;  // Python and the engine hold it several times, which counts in very wide rows.
+  Budget budget = host_budget(limit);
+  Reservation named = budget.reserve(bytes_per_name * std::ssize(names), "the names of the columns");
   Table table{matrix_of(values), {}, std::move(names)};
   std::vector<Matrix> mapped;
   if (is_mapped) mapped.push_back(table.values);
-  return {host_budget(limit),
-          std::make_shared<TableSource>(std::move(table), std::move(mapped), std::make_shared<AnyArray>(values))};
+  auto owner = std::make_shared<std::pair<AnyArray, Reservation>>(values, std::move(named));
+  return {budget, std::make_shared<TableSource>(std::move(table), std::move(mapped), std::move(owner))};
 }
 
 SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int32_t>& columns, const AnyArray& values,

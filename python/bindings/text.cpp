@@ -28,6 +28,9 @@ void bind_text(nb::module_& module) {
     const auto lines = has_quotes ? text::line_feeds(text_of(block)) : 0;
     return std::tuple(has_quotes, lines, seeks_codes && text::may_have_codes(text_of(block), delimiter, long_too));
   });
+  module.def("has_letter", [](const Run<std::uint8_t>& block, char letter) {
+    return text_of(block).find(letter) != std::string_view::npos;
+  });
   module.def("may_have_hexadecimals", [](const Run<std::uint8_t>& block, char delimiter) {
     const nb::gil_scoped_release released;
     return text::may_have_hexadecimals(text_of(block), delimiter);

@@ -24,7 +24,7 @@ class NoRows(InputError):
 class TypeMismatch(InputError):
     """A value does not fit the type that its column has in a cube. `given` is the engine's code of its own type."""
 
-    def __init__(self, message: str, column: str = "", given: tuple[int, int, bool] = (0, 0, False)) -> None:
+    def __init__(self, message: str, column: str = "", given: tuple[int, int, str] = (0, 0, "")) -> None:
         super().__init__(message)
         self.column, self.given = column, given
 

@@ -28,7 +28,8 @@ std::string format_of(const ResultColumn& column) {
     case Kind::real: return column.type.is_single ? "f" : "g";
     case Kind::text: return has_long_text(column) ? "U" : "u";
     case Kind::date: return "tdD";
-    case Kind::timestamp: return message(column.type.scale == 9 ? "tsn:" : "tsu:", column.type.is_utc ? "UTC" : "");
+    case Kind::timestamp:
+      return message(column.type.scale == 9 ? "tsn:" : "tsu:", column.type.is_utc ? name_of(column.type.zone) : "");
     default: return "l";
   }
 }

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <cstdio>
 
+#include "core/message.hpp"
+
 namespace orefold::cube {
 namespace {
 
@@ -17,6 +19,8 @@ constexpr std::array<std::string_view, 10> parts{"year",      "quarter",   "mont
 
 /// The length of each grain is in seconds up to a week, and in months above.
 constexpr std::array<Integer, 9> lengths{1, 1, 60, 3600, seconds_per_day, 7 * seconds_per_day, 1, 3, 12};
+
+constexpr Integer seconds_per_minute = 60;
 
 /// 1970 began on a Thursday.
 constexpr Integer seconds_since_monday = 3 * seconds_per_day;
@@ -44,6 +48,19 @@ Integer day_of(const chrono::year_month_day& date) {
 
 Integer day_of_year(Integer day) {
   return 1 + day - day_of(date_of(day).year() / 1 / 1);
+}
+
+/// Returns the number of the week, month, quarter or year that holds a day.
+Integer period_of_day(Grain grain, Integer day) {
+  const Integer length = lengths[static_cast<int>(grain)];
+  if (grain == Grain::week) return floor_divide(day * seconds_per_day + seconds_since_monday, length);
+  const chrono::year_month_day date = date_of(day);
+  return (12 * Integer{static_cast<int>(date.year())} + static_cast<unsigned>(date.month()) - 1) / length;
+}
+
+/// A zone's clocks repeat and skip hours, so an hour or a minute is numbered by the minute of UTC in which it starts.
+bool is_numbered_by_start(Grain grain, const TimeZone* zone) {
+  return zone != nullptr && (grain == Grain::minute || grain == Grain::hour);
 }
 
 /// Parses one date or timestamp in ISO 8601.
@@ -96,14 +113,14 @@ class TimeReader {
       offset_ = hours_and_minutes();
     } else if (skip("-")) {
       offset_ = -hours_and_minutes();
-    } else {
-      skip("Z");
+    } else if (skip("Z")) {
+      offset_ = 0;
     }
-    return (seconds - offset_) * nanoseconds_per_second + fraction;
+    return (seconds - offset_.value_or(0)) * nanoseconds_per_second + fraction;
   }
 
   std::string_view rest_;
-  Integer offset_ = 0;
+  std::optional<Integer> offset_;
   bool is_valid_ = true;
 };
 
@@ -121,24 +138,48 @@ bool nests_in(Grain fine, Grain coarse) {
   return fine == Grain::week ? coarse == Grain::week : fine <= coarse;
 }
 
-Integer period_of(Grain grain, Integer second) {
-  const Integer length = lengths[static_cast<int>(grain)];
-  if (grain <= Grain::week) return floor_divide(second + (grain == Grain::week ? seconds_since_monday : 0), length);
-  const chrono::year_month_day date = date_of(floor_divide(second, seconds_per_day));
-  return (12 * Integer{static_cast<int>(date.year())} + static_cast<unsigned>(date.month()) - 1) / length;
+Period period_at(Grain grain, Integer second, const TimeZone* zone) {
+  const Integer unit = lengths[static_cast<int>(std::min(grain, Grain::day))];
+  const auto span = zone != nullptr ? zone->span_at(second) : TimeZone::Span{INT64_MIN, INT64_MAX, 0};
+  const Integer units = floor_divide(second + span.offset, unit);
+  const Integer start = units * unit - span.offset;
+  const Integer first = std::max(start, span.first);
+  const Integer end = std::min(start + unit, span.end);
+  if (grain > Grain::day) return {period_of_day(grain, units), first, end};
+  if (is_numbered_by_start(grain, zone)) return {floor_divide(first, seconds_per_minute), first, end};
+  return {grain <= Grain::second ? second : units, first, end};
 }
 
-Wide start_of(Grain grain, Integer period) {
+Wide start_of(Grain grain, Integer period, const TimeZone* zone) {
+  if (is_numbered_by_start(grain, zone)) {
+    return Wide{period_at(grain, second_of((Wide{period} + 1) * seconds_per_minute * nanoseconds_per_second - 1), zone)
+                    .first} *
+           nanoseconds_per_second;
+  }
   const Integer length = lengths[static_cast<int>(grain)];
   if (grain <= Grain::week) {
-    return (Wide{period} * length - (grain == Grain::week ? seconds_since_monday : 0)) * nanoseconds_per_second;
+    const Wide second = Wide{period} * length - (grain == Grain::week ? seconds_since_monday : 0);
+    return instant_at(second * nanoseconds_per_second, grain >= Grain::day ? zone : nullptr);
   }
   const auto month = static_cast<int>(std::clamp<Wide>(Wide{period} * length, 0, 12 * 10'001));
-  return Wide{day_of(chrono::year(month / 12) / (month % 12 + 1) / 1)} * seconds_per_day * nanoseconds_per_second;
+  const Wide day = day_of(chrono::year(month / 12) / (month % 12 + 1) / 1);
+  return instant_at(day * seconds_per_day * nanoseconds_per_second, zone);
 }
 
-Wide truncate(Grain grain, Wide instant) {
-  return start_of(grain, period_of(grain, second_of(instant)));
+Wide truncate(Grain grain, Wide instant, const TimeZone* zone) {
+  return start_of(grain, period_at(grain, second_of(instant), zone).number, zone);
+}
+
+Wide wall_time(Wide instant, const TimeZone* zone) {
+  return instant + (zone != nullptr ? zone->span_at(second_of(instant)).offset * nanoseconds_per_second : 0);
+}
+
+Wide instant_at(Wide wall, const TimeZone* zone) {
+  if (zone == nullptr) return wall;
+  const Integer second = second_of(wall);
+  const bool starts_day = wall % (seconds_per_day * nanoseconds_per_second) == 0;
+  const Integer found = zone->second_at(second, starts_day ? TimeZone::Repeated::earlier : TimeZone::Repeated::later);
+  return wall + Wide{found - second} * nanoseconds_per_second;
 }
 
 std::optional<TimePart> time_part_named(std::string_view name) {
@@ -153,7 +194,7 @@ Integer part_of(TimePart part, Wide instant) {
   const Integer second = second_of(instant);
   const Integer day = floor_divide(second, seconds_per_day);
   const Integer second_of_day = second - day * seconds_per_day;
-  const Integer thursday = 7 * period_of(Grain::week, second);
+  const Integer thursday = 7 * period_of_day(Grain::week, day);
   switch (part) {
     case TimePart::year: return static_cast<int>(date_of(day).year());
     case TimePart::quarter: return (static_cast<unsigned>(date_of(day).month()) + 2) / 3;
@@ -173,7 +214,15 @@ std::optional<ParsedTime> parse_time(std::string_view text) {
   return TimeReader(text).read();
 }
 
-std::string time_text(Wide instant, bool with_time) {
+std::string offset_text(Integer seconds) {
+  const std::string clock = time_text(Wide{std::abs(seconds)} * nanoseconds_per_second, true);
+  return message(seconds < 0 ? "-" : "+", clock.substr(clock.find(' ') + 1, seconds % seconds_per_minute == 0 ? 5 : 8));
+}
+
+std::string time_text(Wide instant, bool with_time, const TimeZone* zone) {
+  if (zone != nullptr) {
+    return time_text(wall_time(instant, zone), true) + offset_text(zone->span_at(second_of(instant)).offset);
+  }
   const auto part = [&](TimePart which) { return static_cast<int>(part_of(which, instant)); };
   const auto fraction = static_cast<int>(instant - truncate(Grain::second, instant));
   std::array<char, 96> letters{};

@@ -31,6 +31,14 @@ std::optional<Integer> real_like(const Type& to, const Type& from, const Value& 
   return read == real ? std::optional(keyed::ordinal_of(kept)) : std::nullopt;
 }
 
+template <class Offset>
+[[gnu::flatten]] void intern_rows(const ArrowArray& array, Index first, std::span<Integer> out,
+                                  const std::uint8_t* valid, Interner& texts) {
+  for (Index row = 0; row < std::ssize(out); ++row) {
+    if (valid[row] != 0) out[row] = texts.number_of(offset_text_at<Offset>(array, first + row));
+  }
+}
+
 }  // namespace
 
 bool ColumnReader::can_convert() const {
@@ -51,7 +59,7 @@ bool ColumnReader::is_plain() const {
 }
 
 void ColumnReader::read(const InputBatch& batch, const ColumnChunk& chunk, Index first, std::span<Integer> out,
-                        std::uint8_t* valid, const Intern& intern) const {
+                        std::uint8_t* valid, Interner* texts) const {
   const Index count = std::ssize(out);
   const Index first_row = batch.first_row + first;
   std::fill_n(valid, count, format_.arrow.layout != ArrowLayout::none);
@@ -61,10 +69,14 @@ void ColumnReader::read(const InputBatch& batch, const ColumnChunk& chunk, Index
   }
   if (format_.arrow.index || format_.arrow.layout == ArrowLayout::numbers) {
     keyed::serial_vectors().load({chunk.numbers.from(first)}, count, out.data());
-    if (format_.arrow.index) look_up(*chunk.array->dictionary, first_row, out, valid, intern);
+    if (format_.arrow.index) look_up(*chunk.array->dictionary, first_row, out, valid, texts);
+  } else if (format_.arrow.layout == ArrowLayout::text && texts != nullptr) {
+    intern_rows<std::int32_t>(*chunk.array, chunk.offset + first, out, valid, *texts);
+  } else if (format_.arrow.layout == ArrowLayout::long_text && texts != nullptr) {
+    intern_rows<std::int64_t>(*chunk.array, chunk.offset + first, out, valid, *texts);
   } else {
     for (Index row = 0; row < count; ++row) {
-      if (valid[row] != 0) out[row] = stored_at(*chunk.array, chunk.offset + first + row, first_row + row, intern);
+      if (valid[row] != 0) out[row] = stored_at(*chunk.array, chunk.offset + first + row, first_row + row, texts);
     }
   }
   if (needs_conversion()) convert(first_row, out, valid);
@@ -78,12 +90,11 @@ void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::u
                                ", but in the cube it is ", name_of(column_.type), ". Cast it."),
                        column_.name, format_.type);
   }
+  if (is_time && column_.grain != Grain::none) return convert_to_periods(first_row, out, valid);
   for (Index row = 0; row < std::ssize(out); ++row) {
     if (valid[row] == 0) continue;
     const std::optional<Integer> converted = is_time ? convert_time(out[row]) : convert_number(out[row]);
-    if (!converted && is_time) {
-      reject(first_row + row, "a time outside the years 1 to 9999, or finer than the type " + name_of(column_.type));
-    }
+    if (!converted && is_time) reject_time(first_row + row);
     if (!converted) {
       const std::string value = to_text(format_.type, decode(format_.type, Grain::none, out[row]));
       reject(first_row + row, message(value, ", which its type in the cube, ", name_of(column_.type), ", cannot hold"));
@@ -92,12 +103,13 @@ void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::u
   }
 }
 
-Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const {
+Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index row, Interner* texts) const {
   switch (format_.arrow.layout) {
     case ArrowLayout::bits: return bit_at(array.buffers[1], position);
     case ArrowLayout::text:
     case ArrowLayout::long_text:
-    case ArrowLayout::text_view: return intern(text_at(array, format_.arrow.layout, position));
+    case ArrowLayout::text_view:
+      return texts != nullptr ? texts->number_of(text_at(array, format_.arrow.layout, position)) : 0;
     case ArrowLayout::wide_decimal: break;
     default: return numbers_at(array.buffers[1], format_.arrow.scalar, 0)[position];
   }
@@ -111,20 +123,25 @@ Integer ColumnReader::stored_at(const ArrowArray& array, Index position, Index r
 }
 
 void ColumnReader::look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
-                           const Intern& intern) const {
+                           Interner* texts) const {
   const std::uint8_t* validity = validity_of(dictionary);
   const Word flipped = format_.arrow.index == Scalar::uint64 ? keyed::sign_bit : 0;
-  std::vector<std::optional<Integer>> known(std::min<Index>(dictionary.length, std::ssize(inout)));
+  constexpr Integer unknown = INT64_MIN;  // An entry that has this value is only looked up each time.
+  std::vector<Integer> known(std::min<Index>(dictionary.length, 4 * std::ssize(inout)), unknown);
+  const std::span<Integer> values(known);
   for (Index row = 0; row < std::ssize(inout); ++row) {
+    const Word entry = inout[row] ^ flipped;
+    if (entry < values.size() && values[entry] != unknown) [[likely]] {
+      inout[row] = values[entry];
+      continue;
+    }
     if (valid[row] == 0) continue;
-    const auto entry = static_cast<Index>(inout[row] ^ flipped);
-    if (entry < 0 || entry >= dictionary.length) reject(first_row + row, "an index outside its dictionary");
-    valid[row] = is_valid_at(validity, dictionary.offset + entry);
+    if (entry >= static_cast<Word>(dictionary.length)) reject(first_row + row, "an index outside its dictionary");
+    const Index position = dictionary.offset + static_cast<Index>(entry);
+    valid[row] = is_valid_at(validity, position);
     if (valid[row] == 0) continue;
-    std::optional<Integer> unremembered;
-    std::optional<Integer>& value = entry < std::ssize(known) ? known[entry] : unremembered;
-    if (!value) value = stored_at(dictionary, dictionary.offset + entry, first_row + row, intern);
-    inout[row] = *value;
+    inout[row] = stored_at(dictionary, position, first_row + row, texts);
+    if (entry < values.size()) values[entry] = inout[row];
   }
 }
 
@@ -150,6 +167,38 @@ std::optional<Integer> ColumnReader::convert_number(Integer ordinal) const {
   return exact >= INT64_MIN && exact <= INT64_MAX ? std::optional(static_cast<Integer>(exact)) : std::nullopt;
 }
 
+/// A date means its midnight in the column's zone.
+Integer ColumnReader::start_of_date(Integer second) const {
+  return static_cast<Integer>(instant_at(Wide{second} * nanoseconds_per_second, column_.type.zone) /
+                              nanoseconds_per_second);
+}
+
+/// Rows mostly come in the order of time, so a period is looked up only when a row leaves the last one.
+void ColumnReader::convert_to_periods(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const {
+  const bool is_date = format_.type.kind == Kind::date;
+  const Integer tick = is_date && format_.type.scale == 0 ? seconds_per_day : 1;
+  const auto per_second = static_cast<Integer>(power_of_ten(format_.type.scale));
+  Integer number = 0;
+  Word first_tick = 0;
+  Word ticks = 0;
+  for (Index row = 0; row < std::ssize(out); ++row) {
+    if (static_cast<Word>(out[row]) - first_tick >= ticks && valid[row] != 0) {
+      const Integer second = floor_divide(out[row] * tick, per_second);
+      if (second < first_second || second > last_second) reject_time(first_row + row);
+      const Period period = period_at(column_.grain, is_date ? start_of_date(second) : second, column_.type.zone);
+      const auto clamped = [&](Integer end) { return std::clamp<Wide>(Wide{end} * per_second, INT64_MIN, INT64_MAX); };
+      number = period.number;
+      first_tick = static_cast<Word>(is_date ? out[row] : clamped(period.first));
+      ticks = is_date ? 1 : static_cast<Word>(clamped(std::min(period.end, last_second + 1))) - first_tick;
+    }
+    out[row] = number;
+  }
+}
+
+void ColumnReader::reject_time(Index row) const {
+  reject(row, "a time outside the years 1 to 9999, or finer than the type " + name_of(column_.type));
+}
+
 std::optional<Integer> ColumnReader::convert_time(Integer ticks) const {
   const Type& from = format_.type;
   const Type& to = column_.type;
@@ -157,7 +206,7 @@ std::optional<Integer> ColumnReader::convert_time(Integer ticks) const {
   if (from.kind == Kind::date && from.scale == 0) ticks *= seconds_per_day;
   const Integer second = floor_divide(ticks, per_second);
   if (second < first_second || second > last_second) return std::nullopt;
-  if (column_.grain != Grain::none) return period_of(column_.grain, second);
+  if (from.kind == Kind::date && to.zone != nullptr) ticks = start_of_date(second) * per_second;
   if (to.kind == Kind::timestamp && to.scale >= from.scale) {
     Integer finer = 0;
     return __builtin_mul_overflow(ticks, power_of_ten(to.scale - from.scale), &finer) ? std::nullopt

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <functional>
-
 #include "cube/input.hpp"
+#include "data/interner.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::cube {
@@ -19,8 +18,6 @@ struct TypeMismatch : InputError {
 /// Reads one column of an input as one column of a cube.
 class ColumnReader {
  public:
-  using Intern = std::function<Integer(std::string_view)>;
-
   ColumnReader(Axis column, const ColumnFormat& format) : column_(std::move(column)), format_(format) {}
 
   const Axis& column() const { return column_; }
@@ -28,22 +25,25 @@ class ColumnReader {
   /// Returns whether the chunks' `numbers` are already the cube's ordinals.
   bool is_plain() const;
 
-  /// Fills the ordinals and whether each is valid. Text gets the numbers that `intern` gives it.
+  /// Fills the ordinals and whether each is valid. Text gets its numbers in `texts`, or zeros if that is null.
   /// Throws a TypeMismatch that names a value which the column cannot hold.
   void read(const InputBatch& batch, const ColumnChunk& chunk, Index first, std::span<Integer> out, std::uint8_t* valid,
-            const Intern& intern) const;
+            Interner* texts) const;
 
   /// Turns ordinals of the input's type into those of the cube's, in place.
   void convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
 
  private:
-  Integer stored_at(const ArrowArray& array, Index position, Index row, const Intern& intern) const;
+  Integer stored_at(const ArrowArray& array, Index position, Index row, Interner* texts) const;
   void look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
-               const Intern& intern) const;
+               Interner* texts) const;
   bool can_convert() const;
   bool needs_conversion() const;
   std::optional<Integer> convert_number(Integer ordinal) const;
   std::optional<Integer> convert_time(Integer ticks) const;
+  void convert_to_periods(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
+  Integer start_of_date(Integer second) const;
+  [[noreturn]] void reject_time(Index row) const;
   [[noreturn]] void reject(Index row, const std::string& complaint) const;
 
   Axis column_;

@@ -1,6 +1,8 @@
 #include "cube/facts.hpp"
 
+#include <cstring>
 #include <mutex>
+#include <shared_mutex>
 
 #include "core/message.hpp"
 #include "cube/column_reader.hpp"
@@ -135,37 +137,49 @@ class HostReader {
       }
       const Buffer& buffer = buffers.emplace_back(workspace_.budget().allocate(9 * task.rows, "a block of rows"));
       auto* valid = buffer.data<std::uint8_t>() + 8 * task.rows;
-      convert(field, task, {buffer.data<Integer>(), static_cast<std::size_t>(task.rows)}, valid);
-      columns.insert(columns.end(), {{Column::of(buffer.data<Integer>())}, {Column::of(valid)}});
+      const bool has_nulls = convert(field, task, {buffer.data<Integer>(), static_cast<std::size_t>(task.rows)}, valid);
+      columns.insert(columns.end(),
+                     {{Column::of(buffer.data<Integer>())}, {has_nulls ? Column::of(valid) : Column::constant(1)}});
     }
     return workspace_.make_piece(keyed::serial_vectors(), columns, task.rows, true);
   }
 
-  void convert(Index field, const PieceRows& task, std::span<Integer> ordinals, std::uint8_t* valid) {
+  /// Fills a field's ordinals and whether each is valid, and returns whether some are not.
+  bool convert(Index field, const PieceRows& task, std::span<Integer> ordinals, std::uint8_t* valid) {
     const auto& [position, reader] = fields_[field];
     const bool keeps_text = field < std::ssize(facts_.text_pools);  // A measure only counts its text.
     Interner own;
-    const ColumnReader::Intern intern = [&](std::string_view text) { return keeps_text ? own.number_of(text) : 0; };
     Index done = 0;
     for (const auto& [batch, first, count] : task.parts) {
-      reader.read(*batch, batch->chunks[position], first, ordinals.subspan(done, count), valid + done, intern);
+      reader.read(*batch, batch->chunks[position], first, ordinals.subspan(done, count), valid + done,
+                  keeps_text ? &own : nullptr);
       done += count;
     }
-    const Index first_valid = std::find(valid, valid + task.rows, 1) - valid;
-    const Integer filler = first_valid < task.rows ? ordinals[first_valid] : 0;
-    for (Index row = 0; row < task.rows; ++row) ordinals[row] = valid[row] != 0 ? ordinals[row] : filler;
-    if (own.texts().size() == 0) return;
+    const bool has_nulls = std::memchr(valid, 0, ordinals.size()) != nullptr;
+    if (has_nulls) {
+      const Index first_valid = std::find(valid, valid + task.rows, 1) - valid;
+      const Integer filler = first_valid < task.rows ? ordinals[first_valid] : 0;
+      for (Index row = 0; row < task.rows; ++row) ordinals[row] = valid[row] != 0 ? ordinals[row] : filler;
+    }
+    if (own.texts().size() == 0) return has_nulls;
     const std::vector<Integer> numbers = intern_texts(field, own.texts());
     for (Integer& ordinal : ordinals) ordinal = numbers[ordinal];
+    return has_nulls;
   }
 
-  /// Interns a piece's texts for the whole axis. The piece has numbered them first, so the lock is held only for its
-  /// distinct values.
+  /// Interns a piece's distinct texts for the whole axis. Threads wait for each other only to add new ones.
   std::vector<Integer> intern_texts(Index axis, const Texts& texts) {
     std::vector<Integer> numbers(texts.size());
-    const std::scoped_lock lock(mutexes_[axis]);
     auto& [interner, memory] = facts_.text_pools[axis];
-    for (Index number = 0; number < texts.size(); ++number) numbers[number] = interner.number_of(texts[number]);
+    {
+      const std::shared_lock shared(mutexes_[axis]);
+      for (Index number = 0; number < texts.size(); ++number) numbers[number] = interner.find(texts[number]);
+    }
+    if (std::ranges::min(numbers) >= 0) return numbers;
+    const std::scoped_lock lock(mutexes_[axis]);
+    for (Index number = 0; number < texts.size(); ++number) {
+      if (numbers[number] < 0) numbers[number] = interner.number_of(texts[number]);
+    }
     if (memory.bytes() == interner.bytes()) return numbers;
     memory = {};
     const std::string purpose = message("the distinct values of '", fields_[axis].reader.column().name, "'");
@@ -176,7 +190,7 @@ class HostReader {
   keyed::Workspace& workspace_;
   Input& input_;
   std::span<const InputField> fields_;
-  std::vector<std::mutex> mutexes_;
+  std::vector<std::shared_mutex> mutexes_;
   Index piece_rows_;
   Index window_pieces_;
   std::shared_ptr<const InputBatch> batch_;

@@ -1,5 +1,7 @@
 #include "cube/input.hpp"
 
+#include <cstring>
+
 #include "core/message.hpp"
 #include "orefold/error.hpp"
 
@@ -25,8 +27,11 @@ std::optional<Type> cube_type_of(const ArrowFormat& format) {
 
 ColumnFormat format_of(const ArrowSchema& column, const std::string& name) {
   const ArrowFormat format = decode_format(column);
-  if (const std::optional<Type> type = cube_type_of(format)) return {*type, format};
   const ArrowSchema& values = column.dictionary != nullptr ? *column.dictionary : column;
+  if (std::optional<Type> type = cube_type_of(format)) {
+    if (type->is_utc) type->zone = TimeZone::named(std::string_view(values.format).substr(std::strlen("tsu:")));
+    return {*type, format};
+  }
   throw InputError(message("Column '", name, "' has a type that a cube cannot hold (its Arrow format is '",
                            values.format, "'). Cast it to numbers, booleans, text, dates or timestamps."));
 }

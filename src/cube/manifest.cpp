@@ -49,14 +49,22 @@ Type type_of(std::span<const Integer> row) {
   return type;
 }
 
+const TimeZone* saved_zone(std::string_view name) try {
+  return TimeZone::named(name);
+} catch (const InputError& error) {
+  throw FormatError(message("The cube's time zone cannot be used. ", error.what()));
+}
+
 }  // namespace
 
 Bytes manifest_bytes(const Snapshot& snapshot) {
   const Schema& schema = snapshot.schema;
   Texts names;
+  Texts zones;
   std::vector<Integer> columns;
   const auto add = [&](const std::string& name, const Type& type, int more) {
     names.push_back(name);
+    zones.push_back(type.zone != nullptr ? type.zone->name() : "");
     columns.insert(columns.end(),
                    {static_cast<int>(type.kind), type.scale, int{type.is_utc} + 2 * int{type.is_single}, more});
   };
@@ -73,6 +81,7 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
   archive.put("cube", format_version);
   put_texts(archive, "names", names);
   archive.put("columns", columns);
+  if (!zones.letters.empty()) put_texts(archive, "zones", zones);
   archive.put("dimensions", Index{schema.dimensions});
   archive.put("axes", Index{std::ssize(schema.axes)});
   archive.put("chooses_rollups", schema.chooses_rollups);
@@ -91,6 +100,7 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
                               format_version, ". Upgrade Orefold."));
   }
   const Texts names = get_texts(archive, "names");
+  const Texts zones = archive.arrays().contains("zones.ends") ? get_texts(archive, "zones") : Texts();
   const auto columns = archive.get<std::vector<Integer>>("columns");
   const auto axes = archive.get<Index>("axes");
   const auto dimensions = archive.get<Index>("dimensions");
@@ -104,7 +114,8 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
                 archive.get<std::vector<Mask>>("rollups")};
   for (Index column = 0; const std::span<const Integer> row : in_rows(columns, 4)) {
     std::string name(names[column]);
-    const Type type = type_of(row);
+    Type type = type_of(row);
+    if (type.is_utc && column < zones.size() && !zones[column].empty()) type.zone = saved_zone(zones[column]);
     if (column++ < axes) {
       require(is_within(row[3], 0, type.is_time() ? static_cast<int>(Grain::year) : 0), "a grain is unknown");
       schema.axes.push_back({std::move(name), type, static_cast<Grain>(row[3])});

@@ -39,7 +39,7 @@ void require_same_schema(const Schema& one, const Schema& other) {
 }  // namespace
 
 Schema declare(const Options& options, Input& input) {
-  for (const auto& [name, is_axis] : columns_of(options, input.names())) input.choose(name);
+  for (const Field& field : columns_of(options, input.names())) input.choose(field.name);
   return declare(options, input.names(), input.types());
 }
 

@@ -196,19 +196,23 @@ int find_column(const std::string& name, std::span<const std::string> present) {
       message("The data has no column '", name, "'.", hint.empty() ? " It has " + listing(present) + "." : hint));
 }
 
-std::vector<std::pair<std::string, bool>> columns_of(const Options& options, std::span<const std::string> present) {
+std::vector<Field> columns_of(const Options& options, std::span<const std::string> present) {
   if (options.dimensions.empty()) throw InputError("A cube needs at least one dimension.");
   require_at_most(options.dimensions.size(), max_axes, "dimensions");
   require_at_most(options.measures.size(), max_measures, "measures");
   if (options.rollups) require_at_most(options.rollups->size(), max_rollups, "roll-ups");
-  std::vector<std::pair<std::string, bool>> columns;
-  const auto add = [&](const std::string& name, bool is_axis) {
+  std::vector<Field> columns;
+  const auto add = [&](const std::string& name, bool is_axis) -> Field& {
     find_column(name, present);
-    auto found = std::ranges::find(columns, name, &std::pair<std::string, bool>::first);
-    if (found == columns.end()) found = columns.emplace(found, name, false);
-    found->second = found->second || is_axis;
+    auto found = find_named(columns, name);
+    if (found == columns.end()) found = columns.insert(found, {name, ""});
+    found->has_members = found->has_members || is_axis;
+    return *found;
   };
-  for (const std::string& text : options.dimensions) add(parse_dimension(text, present).name, true);
+  for (const std::string& text : options.dimensions) {
+    const Axis axis = parse_dimension(text, present);
+    add(axis.name, true).has_grain = axis.grain != Grain::none;
+  }
   for (const std::string& text : options.measures) {
     const MeasureSpec declared = parse_measure(text, present);
     if (!counts_rows(declared)) add(declared.column, declared.is_distinct);

@@ -72,9 +72,18 @@ struct Schema {
   std::vector<Axis> fields() const;
 };
 
-/// Returns the columns that the options read, each once, given those that the data has. With each comes whether its
-/// values are members of an axis. Throws an InputError for a bad one.
-std::vector<std::pair<std::string, bool>> columns_of(const Options& options, std::span<const std::string> present);
+/// Describes a column that a cube reads.
+struct Field {
+  std::string name;
+  std::string type;
+  bool has_members = false;  ///< It is true for a dimension, or if its distinct values are counted.
+  bool has_grain = false;
+  bool is_untyped = false;  ///< It is true if it has had no value, and so can still take any type.
+};
+
+/// Returns the columns that the options read, each once and without a type, given those that the data has. Throws an
+/// InputError for a bad one.
+std::vector<Field> columns_of(const Options& options, std::span<const std::string> present);
 
 /// Returns the type in which a cube keeps a column. A column of nothing but NULLs gets the kind `if_null`.
 Type stored_type(Type type, Kind if_null);

@@ -5,15 +5,6 @@
 
 namespace orefold::cube {
 
-/// Describes a column that `append` reads.
-struct Field {
-  std::string name;
-  std::string type;
-  bool has_members = false;  ///< It is true for a dimension, or if its distinct values are counted.
-  bool has_grain = false;
-  bool is_untyped = false;  ///< It is true if it has had no value, and so can still take any type.
-};
-
 std::vector<Field> fields_of(const Schema& schema, std::span<const SharedSegment> segments);
 
 /// A transaction is one change to a cube's rows, types and metadata, which takes effect at `commit` or not at all. No

@@ -76,13 +76,14 @@ Value decode(const Type& type, Grain grain, Integer ordinal) {
   if (type.kind == Kind::unsigned_integer) return Value(Wide{ordinal ^ keyed::sign_bit});
   if (!type.is_time()) return Value(Wide{ordinal});
   if (grain == Grain::none && type.kind == Kind::timestamp) return Value(ordinal * power_of_ten(9 - type.scale));
-  return Value(start_of(grain == Grain::none ? Grain::day : grain, ordinal));
+  return Value(start_of(grain == Grain::none ? Grain::day : grain, ordinal, type.zone));
 }
 
 std::string name_of(const Type& type) {
   constexpr std::array names{"null", "boolean", "integer", "unsigned", "decimal", "float", "text", "date", "timestamp"};
   if (type.kind == Kind::decimal) return message("decimal(", type.scale, ")");
-  if (type.kind == Kind::timestamp) return message("timestamp(", type.scale, ")", type.is_utc ? " UTC" : "");
+  if (type.kind == Kind::timestamp)
+    return message("timestamp(", type.scale, ")", type.is_utc ? message(" ", name_of(type.zone)) : "");
   return type.is_single ? "float32" : names.at(static_cast<int>(type.kind));
 }
 
@@ -90,7 +91,7 @@ std::string to_text(const Type& type, const Value& value) {
   if (value.is_null) return "NULL";
   if (type.kind == Kind::text) return std::string(value.text);
   if (type.kind == Kind::boolean) return value.exact != 0 ? "true" : "false";
-  if (type.is_time()) return time_text(value.exact, type.kind == Kind::timestamp);
+  if (type.is_time()) return time_text(value.exact, type.kind == Kind::timestamp, type.zone);
   if (type.kind != Kind::real) return decimal_text(value.exact, type.scale);
   std::array<char, 32> digits{};
   const auto shortest = [&](auto real) { return std::to_chars(digits.begin(), digits.end(), real).ptr; };

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "cube/time_zone.hpp"
 #include "kernels/keyed/values.hpp"
 
 namespace orefold::cube {
@@ -26,14 +27,18 @@ inline constexpr int max_digits = 38;
 struct Type {
   Kind kind = Kind::null;
   int scale = 0;           ///< A decimal, or a timestamp's seconds, has this many digits after the point.
-  bool is_utc = false;     ///< It is true if a timestamp has a time zone.
+  bool is_utc = false;     ///< It is true if a timestamp has a time zone, and so is an instant that counts in UTC.
   bool is_single = false;  ///< It is true for a float32, whose value is still held as a double.
+  const TimeZone* zone = nullptr;  ///< An instant has the calendar of this zone.
 
   bool operator==(const Type&) const = default;
 
   bool is_exact() const { return kind == Kind::integer || kind == Kind::unsigned_integer || kind == Kind::decimal; }
   bool is_number() const { return is_exact() || kind == Kind::real; }
   bool is_time() const { return kind == Kind::date || kind == Kind::timestamp; }
+
+  /// Returns a timestamp with this type's zone, or none, and with so many digits after the point.
+  Type as_timestamp(int digits) const { return {Kind::timestamp, digits, is_utc, false, zone}; }
 
   keyed::NumberKind number() const {
     if (kind == Kind::real) return keyed::NumberKind::real;

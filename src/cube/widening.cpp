@@ -16,7 +16,7 @@ std::optional<Type> wider_type(const Type& held, const Type& given) {
   if (is_whole && given.kind == Kind::text) return Type{Kind::text};
   if (held.kind == Kind::integer && given.kind == Kind::unsigned_integer) return given;
   if (held.kind == Kind::unsigned_integer && given.kind == Kind::integer) return given;
-  const Type time{Kind::timestamp, std::max(given.scale, 6), given.is_utc};
+  const Type time = held.as_timestamp(std::max(given.scale, 6));
   const bool is_finer = held.is_time() && given.kind == Kind::timestamp && time.scale > held.scale;
   return is_finer && held.is_utc == given.is_utc ? std::optional(time) : std::nullopt;
 }

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from orefold._errors import InputError
 from orefold._sources.base import WHOLE
 from orefold._text.delimited import DelimitedFile
-from orefold._text.layout import split_rows
+from orefold._text.layout import counts_from_zero, split_rows
 from orefold._text.rows import LINES
 from orefold._text.types import NUMBER
 
 _DELIMITERS = (",", ";", "|", "\t")
 _SAMPLE_BYTES = 1 << 16
+_QUOTED_LINE = re.compile(r'"[^"]*"')
 _FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false"}
 _ASK_FOR_DELIMITER = "Give the delimiter (--delimiter, or delimiter= in of.scan)."
 
@@ -42,6 +43,11 @@ def _delimiter_of(file: DelimitedFile) -> str | None:
         return " " if only_spaces else None
     if only_spaces > 4 * uses[commonest]:
         raise InputError(f"{file.path} has {commonest!r} in a few lines, and spaces in most. {_ASK_FOR_DELIMITER}")
+    if all(_QUOTED_LINE.fullmatch(line) for line in lines if commonest in line) and 2 * uses[commonest] > len(lines):
+        raise InputError(
+            f"{file.path} has whole lines in quotes, so each would be a single item. Remove the quotes. If each is "
+            f"meant as one item, give the delimiter (--delimiter, or delimiter= in of.scan)."
+        )
     return commonest
 
 
@@ -88,6 +94,17 @@ def as_table(file: DelimitedFile, delimiter: str) -> TableSample | None:
     if not has_flags and not _has_names_above(top, rest):
         return None
     return TableSample([name for name in top if name], all(map(is_number, body - _FLAGS)))
+
+
+def has_numbered_header(file: DelimitedFile, delimiter: str) -> bool:
+    """Returns whether the first line is 0, 1, 2 and so on above words, as pandas writes it for lists of items."""
+    top, *rest = _sampled_rows(file, delimiter)
+    return (
+        counts_from_zero(top)
+        and bool(rest)
+        and set(top).isdisjoint(cell for row in rest for cell in row)
+        and not all(is_number(cell) for row in rest for cell in row if cell)
+    )
 
 
 def may_have_numbers_as_names(file: DelimitedFile) -> bool:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from orefold._baskets.guesses import has_numbered_header
 from orefold._config import current_settings
 from orefold._errors import InputError
 from orefold._text.delimited import DelimitedFile
+from orefold._text.options import option
 from orefold._text.rows import LINES
 
 
@@ -26,7 +28,11 @@ def _split_quoted(lines: Sequence[str], delimiter: str, file: DelimitedFile, off
 def read_lines(file: DelimitedFile, delimiter: str) -> Iterator[pa.ListArray]:
     """Yields the file's baskets in batches. A blank line is an empty basket."""
     size = min(max(current_settings().host_memory() // 256, 1 << 14), 1 << 20)
-    body = file.head.offset_of(len(file.head.lines[0])) if file.options.header else file.head.top
+    has_header = has_numbered_header(file, delimiter) if file.options.header is None else file.options.header
+    if has_header and file.options.header is None and file.content.split.start == 0 < file.content.split.end:
+        text = f"took its first line, which counts from 0, for a header. To choose, give {option('header')}."
+        current_settings().tell(f"{file.path}: {text}", False)
+    body = file.head.offset_of(len(file.head.lines[0])) if has_header else file.head.top
     span = file.content.span_of(file.content.split, body, LINES)
     for offset, text in file.content.blocks(span, LINES, size):
         block = bytes(text).decode().replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")

@@ -20,7 +20,9 @@ from orefold._cluster.mpi import collective, several_ranks
 from orefold._cluster.parts import Part, is_for_dask
 from orefold._config import engine_settings
 from orefold._data.arrays import columns_of_array, on_host
-from orefold._data.scan import Scan, errors_naming, source_of
+from orefold._data.file_opener import errors_naming
+from orefold._data.file_scan import Scan
+from orefold._data.scan import source_of
 from orefold._data.selection import Selection, rows_of_the_input
 from orefold._errors import InputError, InputTypeError, as_input_errors
 from orefold._printable import counted
@@ -28,6 +30,7 @@ from orefold._sources.base import RereadRequired, Source, TypeHints, as_schema, 
 from orefold._text.delimited import DelimitedFile
 from orefold._text.file import TextFile
 from orefold._text.types import without_missing
+from orefold._text.workbooks import SheetFile
 
 Format = Literal["auto", "lists", "onehot", "long", "table"]
 
@@ -237,7 +240,7 @@ class _BasketReader:
                 raise InputError(f"{scan._paths[0]} is delimited text, but {path} is not. Give files of one kind.")
             files.append(file)
         with errors_naming(scan._paths[0]):
-            delimiter = options.delimiter or guesses.guess_delimiter(files)
+            delimiter = files[0].options.delimiter or guesses.guess_delimiter(files)
         for file in files if self._format == "auto" and options.header is None else ():
             with errors_naming(file.path):
                 table = guesses.as_table(file, delimiter)
@@ -245,7 +248,8 @@ class _BasketReader:
                 return None
             if table:
                 _unknown_table(file.path, table.names)
-        self.notes = [f"{scan._paths[0]}: a basket on each line, with items split at {delimiter!r}."]
+        split = "an item in each cell" if isinstance(files[0], SheetFile) else f"items split at {delimiter!r}"
+        self.notes = [f"{scan._paths[0]}: a basket on each line, with {split}."]
         self.markers = list(options.missing)
 
         def lines() -> Iterator[pa.Array]:

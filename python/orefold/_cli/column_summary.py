@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from orefold._cli.summary import new_console
 from orefold._config import current_settings
 from orefold._data.categories import is_categorical, plain
-from orefold._data.scan import Scan
+from orefold._data.file_scan import Scan
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted, printable
 from orefold._sources.base import TypeHints, read_through

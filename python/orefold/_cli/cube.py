@@ -67,8 +67,8 @@ def append(
 
     Of a file that the cube has read, under any name, only new rows are added. Text is read as the first file was.
 
-    With --follow, it adds the lines of a growing CSV or JSON Lines file four times a second, through rotations, until
-    Ctrl-C. It goes on from where it stopped before, and sets bad lines aside.
+    With --follow, it adds the lines of a growing CSV file, JSON Lines file or access log four times a second, through
+    rotations, until Ctrl-C. It goes on from where it stopped before, and sets bad lines aside.
     """
     if follow:
         if len(files) > 1 or batch_id is not None or inputs.mpi or inputs.scheduler:
@@ -98,7 +98,7 @@ def query(
     folder: Folder,
     sql: Annotated[str | None, typer.Argument(metavar="SQL", help="The table is called facts.")] = None,
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv, .parquet or .xlsx.")
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
     device: options.Devices = "auto",

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from orefold._cluster.mpi import own_rank
-from orefold._data.scan import files_matching
+from orefold._data.paths import local_paths
 from orefold._errors import InputError
 
 REPORT_SUFFIXES = (".html", ".htm")
-TYPED_SUFFIXES = (".csv", ".parquet")
+TYPED_SUFFIXES = (".csv", ".parquet", ".xlsx")
 _SUFFIXES = (*TYPED_SUFFIXES, ".npy")
 _ARCHIVE_MAGIC = b"OREFOLD\0"
 _SEGMENT_PATTERN = "[0-9a-f]" * 16 + ".segment"
@@ -44,7 +44,7 @@ def require_apart(destinations: Iterable[Path | None], inputs: Iterable[str | Pa
     paths = [path for path in destinations if path is not None]
     if not paths or own_rank() > 0:
         return
-    taken = {_identity(name): "an input" for given in inputs for name in [given, *files_matching(str(given))]}
+    taken = {_identity(name): "an input" for given in inputs for name in [given, *local_paths(str(given))]}
     for path in paths:
         if role := taken.get(identity := _identity(path)):
             raise InputError(f"{path} cannot be written, as it is also {role}. Give another name.")

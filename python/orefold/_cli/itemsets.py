@@ -57,7 +57,7 @@ class MiningOptions:
     columns: options.Columns = None
     exclude: options.Exclude = None
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv or .parquet.")
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv, .parquet or .xlsx.")
     ] = None
     report: options.ReportFile = None
     device: options.Devices = "auto"

@@ -43,6 +43,7 @@ def kmeans(
 
     with running.config():
         source = inputs.open(files, running, fitting.columns, fitting.exclude)
+        kept = fitting.kept_columns(source, "cluster")
         rows = template._read_training_rows(source)
         started = time.perf_counter()
         model, trials = (template.fit(rows), []) if len(counts) == 1 else _choose(template, rows, counts)
@@ -59,7 +60,7 @@ def kmeans(
         if fitting.model_file:
             model.save(fitting.model_file)
         if fitting.output:
-            RowResults({"cluster": model.labels_}).write(fitting.output)
+            RowResults({"cluster": model.labels_}, kept=kept).write(fitting.output)
         if fitting.report:
             kmeans_report(model, source, rows, trials).write(fitting.report, files)
 

@@ -43,7 +43,7 @@ def as_readable(column: pa.ChunkedArray) -> list[str]:
 
 
 def write_with_lists(path: Path, table: pa.Table) -> None:
-    if path.suffix.lower() == ".csv":
+    if path.suffix.lower() in (".csv", ".xlsx"):
         output.write_batches(path, _csv_schema(table), len(table), map(_for_csv, table.to_batches()))
     else:
         output.write_table(path, table)

@@ -48,6 +48,7 @@ def mixture(
     fitting.check_destinations(files)
     with running.config():
         source = inputs.open(files, running, fitting.columns, fitting.exclude)
+        kept = fitting.kept_columns(source, "cluster")
         model, rows = _model_for(source, count, seed, latent, encoding, fitting)
         started = time.perf_counter()
         labels = concatenated(model.fit_predict(rows))
@@ -61,7 +62,7 @@ def mixture(
         if fitting.model_file:
             model.save(fitting.model_file)
         if fitting.output:
-            RowResults({"cluster": labels}).write(fitting.output)
+            RowResults({"cluster": labels}, kept=kept).write(fitting.output)
         if fitting.report:
             mixture_report(model, source, rows, labels).write(fitting.report, files)
 

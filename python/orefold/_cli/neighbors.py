@@ -14,6 +14,9 @@ from orefold._printable import counted
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from orefold._data.temporary import BatchFile
+
+_COLUMNS = ("query", "rank", "row", "distance")
 _BATCH_ROWS = 1 << 16
 _TERMINAL_ROWS = 1 << 20  # A result with more rows is streamed, even to a terminal.
 
@@ -29,6 +32,7 @@ def neighbors(
     queries: Queries = None,
     metric: options.Metric = "euclidean",
     output: options.ResultsFile = None,
+    keep: options.Keep = None,
     report: options.ReportFile = None,
     columns: options.Columns = None,
     exclude: options.Exclude = None,
@@ -42,12 +46,13 @@ def neighbors(
     """Find the exact nearest rows of files to each query.
 
     The result has a line for each neighbour: query, rank, row and distance. Queries and rows count from 0, and ranks
-    from 1. Without --queries, a row is not its own neighbour.
+    from 1. Without --queries, a row is not its own neighbour. --keep copies columns of the queries.
     """
     import pyarrow as pa
 
     from orefold._cli import destinations
     from orefold._cli import output as results
+    from orefold._cli.row_results import kept_columns
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._report.neighbors import neighbors_report
 
@@ -60,6 +65,9 @@ def neighbors(
         source = inputs.open(files, running, columns, exclude)
         unfiltered = dataclasses.replace(inputs, where=None)  # Each query gets its result.
         asked = unfiltered.open(queries, running, like=source.columns, spec=source._read_spec()) if queries else None
+        kept = kept_columns(
+            asked or source, options.split_names(keep), options.is_csv(output, running.as_json), _COLUMNS
+        )
         started = time.perf_counter()
         distances, rows = map(concatenated, model.fit(source).kneighbors(asked))
         running.note(f"Searched {counted(model.n_samples_fit_, 'row')} in {time.perf_counter() - started:.3g} s.")
@@ -68,30 +76,33 @@ def neighbors(
 
     if report:
         neighbors_report(distances, model.n_samples_fit_).write(report, files)
-    schema = next(_batches(distances, rows)).schema
+    schema = next(_batches(distances, rows, kept)).schema
     if output:
-        results.write_batches(output, schema, rows.size, _batches(distances, rows))
+        results.write_batches(output, schema, rows.size, _batches(distances, rows, kept))
         running.note(f"Wrote {counted(rows.size, 'row')} to {output}.")
     if not (output or running.as_json) and sys.stdout.isatty() and rows.size <= _TERMINAL_ROWS:
-        results.show_table(pa.Table.from_batches(_batches(distances, rows)))
+        results.show_table(pa.Table.from_batches(_batches(distances, rows, kept)))
     elif running.as_json or not output:
-        results.print_batches(schema, _batches(distances, rows), running.as_json)
+        results.print_batches(schema, _batches(distances, rows, kept), running.as_json)
 
 
-def _batches(distances: Any, rows: Any) -> Iterator["pa.RecordBatch"]:
+def _batches(distances: Any, rows: Any, kept: "BatchFile | None") -> Iterator["pa.RecordBatch"]:
     """Yields a row for each neighbour of each query. A dropped query has nulls."""
     import numpy as np
     import pyarrow as pa
 
-    for first in range(0, rows.size, _BATCH_ROWS):
-        part = slice(first, min(first + _BATCH_ROWS, rows.size))
-        query, rank = np.divmod(np.arange(part.start, part.stop), rows.shape[1])
-        found = rows.reshape(-1)[part]
-        yield pa.record_batch(
-            {
-                "query": query,
-                "rank": rank + 1,
-                "row": pa.array(found, mask=found < 0),
-                "distance": pa.array(distances.reshape(-1)[part], from_pandas=True),
-            }
-        )
+    count, first_query = rows.shape[1], 0
+    for queries in [None] if kept is None else map(kept.__getitem__, range(len(kept))):
+        end_query = len(rows) if queries is None else first_query + len(queries)
+        for first in range(first_query * count, end_query * count, _BATCH_ROWS):
+            part = slice(first, min(first + _BATCH_ROWS, end_query * count))
+            query, rank = np.divmod(np.arange(part.start, part.stop), count)
+            found, distance = rows.reshape(-1)[part], distances.reshape(-1)[part]
+            own = query, rank + 1, pa.array(found, mask=found < 0), pa.array(distance, from_pandas=True)
+            copied = (
+                []
+                if queries is None
+                else zip(queries.schema.names, queries.take(query - first_query).columns, strict=True)
+            )
+            yield pa.record_batch(dict([*copied, *zip(_COLUMNS, own, strict=True)]))
+        first_query = end_query

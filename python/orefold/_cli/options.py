@@ -19,17 +19,20 @@ from orefold._errors import InputError
 from orefold._printable import printable
 
 if TYPE_CHECKING:
-    from orefold._data.scan import Scan
+    from orefold._data.file_scan import Scan
+    from orefold._data.temporary import BatchFile
     from orefold._sources.expressions import Expressions
     from orefold._text.options import TextOptions
     from orefold._text.read_spec import ReadSpec
 
+_OF_EXPRESSIONS = ("where", "derive", "timezone")
 _AS_JSON = {"True": "true", "False": "false", "None": "null"}
 
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE", help="CSV or JSON Lines (also .gz or .zst), Parquet, Arrow or .npy; - is standard input."
+        metavar="FILE",
+        help="A file, folder or URL of CSV, JSON, an access log, Parquet, Arrow, Excel or .npy; - is standard input.",
     ),
 ]
 Columns = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Use only these columns.")]
@@ -46,7 +49,7 @@ Names = Annotated[
     list[str] | None, typer.Option(metavar="A,B", help="Names for all columns; without any, they are c1, c2...")
 ]
 Skip = Annotated[int | None, typer.Option(min=0, metavar="N", help="Lines above the table. Guessed by default.")]
-Decimal = Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark. By default, a point.")]
+Decimal = Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark. Guessed by default.")]
 Thousands = Annotated[str | None, typer.Option(metavar="CHAR", help="The mark between groups of digits.")]
 TextEncoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252. By default, UTF-8.")]
 DateFormat = Annotated[str | None, typer.Option(metavar="PATTERN", help="Such as %d/%m/%Y, as strptime has it.")]
@@ -58,8 +61,13 @@ Types = Annotated[
         "'timestamp UTC'. For nanoseconds, use timestamp(9).",
     ),
 ]
-Format = Annotated[str | None, typer.Option(metavar="NAME", help="The files' format. Guessed by default.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="csv, jsonl, json, access, w3c, parquet, arrow, npy or excel. Guessed by default."
+    ),
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook, or its position from 0.")]
 TimeZone = Annotated[str | None, typer.Option(metavar="ZONE", help="The calendar's zone, such as Europe/Oslo.")]
 OnBadLines = Annotated[str | None, typer.Option(metavar="error|skip", help="What to do with unreadable lines.")]
 Assignments = Annotated[
@@ -81,7 +89,10 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For 
 Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="A marker of missing values; may be repeated.")]
 ResultsFile = Annotated[
     Path | None,
-    typer.Option("-o", "--output", metavar="FILE", help="Write each row's result as .csv, .parquet or .npy."),
+    typer.Option("-o", "--output", metavar="FILE", help="Write each row's result as .csv, .parquet, .xlsx or .npy."),
+]
+Keep = Annotated[
+    list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the input to the result; '*' is all.")
 ]
 ModelFile = Annotated[Path | None, typer.Option("--model", metavar="FILE", help="Save the model.")]
 ReportFile = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with pictures of the result.")]
@@ -100,6 +111,11 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no g
 def note(text: str | None, quiet: bool) -> None:
     if text and not quiet:
         print(text, file=sys.stderr)
+
+
+def is_csv(output: Path | None, as_json: bool = False) -> bool:
+    """Returns whether a result is written only as CSV, which standard output gets by default."""
+    return not as_json and (output is None or output.suffix.lower() == ".csv")
 
 
 def split_names(lists: list[str] | None) -> list[str] | None:
@@ -189,7 +205,7 @@ class ParseOptions:
 
     def arguments(self) -> dict[str, Any]:
         """Returns the options for reading files, as `orefold.scan` takes them."""
-        names = [field.name for field in dataclasses.fields(ParseOptions) if field.name not in ("where", "derive")]
+        names = [field.name for field in dataclasses.fields(ParseOptions) if field.name not in _OF_EXPRESSIONS]
         return {name: getattr(self, name) for name in names} | {
             "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter,
             "names": split_names(self.names),
@@ -204,12 +220,12 @@ class ParseOptions:
     def expressions(self) -> "Expressions":
         from orefold._sources.expressions import Expressions
 
-        return Expressions.of(self.where, _split_derived(self.derive))
+        return Expressions.of(self.where, _split_derived(self.derive), self.timezone)
 
     def scan(self, files: list[str], columns: Columns, exclude: Exclude) -> "Scan":
-        from orefold._data.scan import scan_files
+        from orefold._data.file_scan import Scan
 
-        whole = scan_files(
+        whole = Scan._of(
             files, split_names(columns), split_names(exclude) or [], self.text_options(), self.expressions()
         )
         return whole._at_present_sizes()
@@ -278,6 +294,7 @@ class FitOptions:
     columns: Columns = None
     exclude: Exclude = None
     output: ResultsFile = None
+    keep: Keep = None
     model_file: ModelFile = None
     report: ReportFile = None
     assignments: Assignments = None
@@ -286,10 +303,18 @@ class FitOptions:
     def check_destinations(self, inputs: list[str]) -> None:
         from orefold._cli.destinations import REPORT_SUFFIXES, check_destination, check_model_destination, require_apart
 
+        if self.keep and not self.output:
+            raise InputError("--keep copies columns to the file of results. Name that with -o.")
         check_destination(self.output)
         check_destination(self.report, REPORT_SUFFIXES)
         require_apart([self.output, self.model_file, self.report], inputs)
         check_model_destination(self.model_file)
+
+    def kept_columns(self, source: "Scan", result: str) -> "BatchFile | None":
+        """Copies the columns that go before the `result` column."""
+        from orefold._cli.row_results import kept_columns
+
+        return kept_columns(source, split_names(self.keep), is_csv(self.output), [result])
 
     def configured(self, estimator: Any, *fixed: str) -> Any:
         """Returns the estimator with --set applied. --set must leave the `fixed` parameters to their own options."""

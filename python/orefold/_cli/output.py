@@ -76,6 +76,11 @@ def write_batches(path: Path, schema: pa.Schema, rows: int, batches: Iterable[pa
             _write_csv(stream, schema, batches)
         elif path.suffix.lower() == ".npy":
             _write_npy(stream, schema, rows, batches)
+        elif path.suffix.lower() == ".xlsx":
+            from orefold._cli.workbook_output import write_workbook
+
+            _require_flat(schema)
+            write_workbook(stream, schema, rows, batches)
         else:
             with pyarrow.parquet.ParquetWriter(stream, schema) as writer:
                 for batch in batches:

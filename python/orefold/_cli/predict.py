@@ -20,7 +20,6 @@ Scores = Annotated[
         "or each class's probability.",
     ),
 ]
-Keep = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Copy these columns of the input to the result.")]
 OnMissing = Annotated[str | None, typer.Option(metavar="error|drop|mean", help="In place of the model's own choice.")]
 
 
@@ -29,7 +28,7 @@ def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that --model wrote.")],
     files: options.Files,
     scores: Scores = False,
-    keep: Keep = None,
+    keep: options.Keep = None,
     on_missing: OnMissing = None,
     output: options.ResultsFile = None,
     columns: options.Columns = None,
@@ -45,13 +44,11 @@ def predict(
     -o or --json says otherwise.
     """
     from orefold._cli import destinations
-    from orefold._cli.row_results import RowResults
+    from orefold._cli.row_results import RowResults, kept_columns
     from orefold._cluster.mpi import concatenated, own_rank
-    from orefold._data.categories import copy_columns
 
     destinations.check_destination(output)
     destinations.require_apart([output], [model_file, *files])
-    is_csv = not running.as_json and (output is None or output.suffix.lower() == ".csv")
     model = orefold.load(model_file).set_params(device=device)
     if not hasattr(model, "predict"):
         raise InputError(f"{model_file} holds {type(model).__name__}, which predicts nothing. Use orefold neighbors.")
@@ -71,16 +68,11 @@ def predict(
             spec=model._read_spec,
             saved=model._expressions,
         )
-        kept_names = list(dict.fromkeys(source._matched(options.split_names(keep) or [])))
-        kept = None
-        if kept_names and own_rank() == 0:
-            kept = copy_columns(source._with_all_columns(), kept_names, as_written=is_csv)
+        kept = kept_columns(source, options.split_names(keep), options.is_csv(output, running.as_json), ())
         own = _answers(model, model._read_new_rows(source), scores)
         answers = {name: concatenated(values) for name, values in own.items()}
     if own_rank() > 0:
         return
-    if taken := [name for name in kept_names if name in answers]:
-        raise InputError(f"--keep cannot copy {taken[0]!r}, as the result has a column of that name. Rename it.")
     results = RowResults(answers, getattr(model, "classes_", None), kept)
     if output:
         results.write(output)

@@ -1,16 +1,41 @@
 """This module writes a result for each row in batches, so that columns in temporary files need little memory."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from orefold._cli.output import print_batches, write_batches
+from orefold._cluster.mpi import own_rank
 from orefold._data.arrays import page_out
+from orefold._data.categories import copy_columns
+from orefold._data.file_scan import Scan
 from orefold._data.temporary import BatchFile
+from orefold._errors import InputError
+from orefold._sources.base import require_columns
 
 _BATCH_ROWS = 1 << 16
+
+
+def kept_columns(source: Scan, given: list[str] | None, as_written: bool, taken: Collection[str]) -> BatchFile | None:
+    """Copies the columns that --keep names, on the rank that writes. `taken` has the result's own names.
+
+    With `as_written`, a text file's cells stay as they are.
+    """
+    if not given:
+        return None
+    whole = source._with_all_columns() if own_rank() == 0 else dataclasses.replace(source, _chosen=None, _excluded=[])
+    names = whole.columns if given == ["*"] and "*" not in whole.columns else list(dict.fromkeys(whole._matched(given)))
+    require_columns(names, whole.columns)
+    require_other_names(names, taken)
+    return copy_columns(whole, names, as_written) if own_rank() == 0 else None
+
+
+def require_other_names(kept: Sequence[str], taken: Collection[str]) -> None:
+    if both := [name for name in kept if name in taken]:
+        raise InputError(f"--keep cannot copy {both[0]!r}, as the result has a column of that name. Rename it.")
 
 
 class RowResults(NamedTuple):
@@ -33,6 +58,7 @@ class RowResults(NamedTuple):
     def _batches(self) -> Iterator[pa.RecordBatch]:
         classes = None if self.classes is None else pa.array(self.classes)
         for first, last, columns in self._row_ranges():
+            require_other_names(list(columns), self.answers)
             for name, values in self.answers.items():
                 part = values[first:last]
                 if name == "prediction" and classes is not None:

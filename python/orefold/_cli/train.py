@@ -158,6 +158,7 @@ def _train(
         source = inputs.open(files, running, columns, fitting.exclude)
         [target] = source._matched([target])
         test_source = inputs.open(test, running, like=source.columns, spec=source._read_spec()) if test else None
+        kept = fitting.kept_columns(test_source or source, "prediction")
         started = time.perf_counter()
         rows, labels = model._read_labelled(source, target, None, model._untrained())
         model.fit(rows, None)
@@ -180,6 +181,6 @@ def _train(
     if fitting.model_file:
         model.save(fitting.model_file)
     if fitting.output:
-        RowResults({"prediction": predicted.codes}, model.classes_).write(fitting.output)
+        RowResults({"prediction": predicted.codes}, model.classes_, kept).write(fitting.output)
     if fitting.report:
         classifier_report(model, target, count, metrics).write(fitting.report, files)

@@ -18,7 +18,7 @@ from orefold._cluster.dask_partitions import aligned
 from orefold._cluster.dask_workers import Server, Task, WorkerSettings, merge_replies, run, run_on_partition
 from orefold._cluster.parts import Part, PartLayout, Parts
 from orefold._config import Devices
-from orefold._data.scan import Scan
+from orefold._data.file_scan import Scan
 from orefold._errors import InputError
 
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from orefold import _core
 from orefold._config import Devices
-from orefold._data.scan import Scan
+from orefold._data.file_scan import Scan
 from orefold._data.table_scan import TableScan
 
 Result = TypeVar("Result")

@@ -17,14 +17,15 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._cluster.choice import parts_of
 from orefold._cluster.mpi import all_gather, concatenated, own_rank
-from orefold._cluster.parts import Part, PartLayout, Parts, is_empty, layout_of
+from orefold._cluster.parts import Part, PartLayout, Parts, is_empty, is_for_dask, layout_of
 from orefold._config import Devices
 from orefold._data.arrays import on_host
 from orefold._data.categories import Categories, array_of, require_few_enough, sorted_values
+from orefold._data.file_scan import Scan
 from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, warn_of_id_columns
 from orefold._data.inputs import ExpectedColumns, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
-from orefold._data.scan import Scan, as_scan, source_of, with_saved
+from orefold._data.scan import as_scan, source_of, with_saved
 from orefold._data.selection import Selection, rows_of_the_input
 from orefold._data.vectors import with_vectors_as_columns
 from orefold._errors import InputError, NoRows, as_input_errors
@@ -254,7 +255,7 @@ def read_rows(data: Any, sample_weight: Any = None, expected: ExpectedColumns | 
     scan = as_scan(data)
     scan = scan and scan._read_as(expected.read_spec)
     data = scan or data
-    data = data if is_empty(data) else with_saved(data, expected.expressions)
+    data = data if not is_for_dask(data) and is_empty(data) else with_saved(data, expected.expressions)
     rows = _read_anywhere(data, sample_weight, expected, y)
     spec = (scan and (data if isinstance(data, Scan) else scan)._read_spec()) or expected.read_spec
     given = data._to_save() if isinstance(data, Selection) else Expressions()

@@ -12,7 +12,8 @@ from orefold._config import Devices, device_names, engine_settings
 from orefold._cube import loading
 from orefold._cube.distributed import CubeDeclaration
 from orefold._cube.writer import Writer, writing
-from orefold._data.scan import PathLike
+from orefold._data.paths import PathLike
+from orefold._data.scan import in_time_zone
 from orefold._errors import InputError, InputTypeError
 from orefold._record.record import FileCache, Record
 
@@ -86,6 +87,8 @@ class Cube:
         path: PathLike | None = None,
         rollups: Literal["auto"] | Sequence[Sequence[str]] | None = "auto",
         device: Devices = "auto",
+        *,
+        timezone: str | None = None,
     ) -> Self:
         """Aggregate rows into a new cube.
 
@@ -105,7 +108,11 @@ class Cube:
             Aggregate to these sets of dimensions in advance. They change the speed of queries, and never a result.
         device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
             With a list of GPUs, each aggregates a share of the rows.
+        timezone : str, optional
+            Times that name an instant get the calendar of this zone, such as `"Europe/Oslo"`, in grains and in queries.
+            The default is a column's own zone, or else UTC.
         """
+        data = in_time_zone(data, timezone)
         with cls._building(data, dimensions, measures, path, rollups, device) as writer:
             return cls._wrap(writer.transaction.commit(), writer.device)
 

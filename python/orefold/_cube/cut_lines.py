@@ -42,7 +42,7 @@ def last_row_start(file: TextFile, opened: FileBytes, first: int, size: int) -> 
     """
     reach = _TAIL_BYTES
     while opened.read(size - 1, 1) not in b"\r\n" and first < size and reach <= MAX_ROW_BYTES:
-        start = first if size - reach <= first else row_start_after(file.path, size - reach, file.dialect)
+        start = first if size - reach <= first else row_start_after(opened.path, size - reach, file.dialect)
         if start < size:
             return start + whole_rows(opened.read(start, size - start), file.dialect)
         reach *= 16

@@ -10,9 +10,8 @@ from orefold import _core
 from orefold._cluster.parts import Part, Parts
 from orefold._config import engine_settings
 from orefold._cube.rows import InputTable, hints_of_new_cube
-from orefold._data.scan import common_type
 from orefold._errors import TypeMismatch
-from orefold._sources.base import RereadRequired, TypeHints
+from orefold._sources.base import RereadRequired, TypeHints, common_type
 from orefold._text.types import common_guesses
 
 _Guesses = dict[str, pa.DataType]
@@ -97,7 +96,7 @@ def _common_types(names: list[str], kinds: tuple[Any, ...]) -> list[pa.DataType]
     return [common_type(name, each, TypeHints()) for name, *each in zip(names, *deciding, strict=True)]
 
 
-_Mismatch = tuple[str, str, tuple[int, int, bool]]
+_Mismatch = tuple[str, str, tuple[int, int, str]]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,8 @@ from orefold._cube.distributed import CubeDeclaration, partial_to_append
 from orefold._cube.new_rows import new_rows
 from orefold._cube.rows import InputTable, hints_of_new_cube
 from orefold._cube.writer import Writer
-from orefold._data.scan import Scan, as_scan, with_saved
+from orefold._data.file_scan import Scan
+from orefold._data.scan import as_scan, with_saved
 from orefold._data.selection import Selection, rows_of_the_input
 from orefold._sources.expressions import Expressions
 
@@ -76,6 +77,8 @@ def append(writer: Writer, data: Any, batch_id: str | None) -> bool:
     """Appends the data, and returns whether anything was new."""
     if batch_id is not None and writer.transaction.has_batch(batch_id):
         return False
+    if isinstance(data, Selection):
+        writer.record.require_zone_of(data._expressions)
     scan = _files_in(data)
     data = with_saved(scan._read_as(writer.record.read_spec()) if scan else data, writer.record.expressions())
     scan = scan and data

@@ -1,10 +1,12 @@
 """A new file that is like one which a cube has read may be a corrected copy, whose rows would go in twice."""
 
+import contextlib
 import os
 from collections.abc import Collection
 from pathlib import Path
 
 from orefold._config import current_settings
+from orefold._data.paths import is_url
 from orefold._errors import InputError
 from orefold._record import rotations
 from orefold._record.read_files import ReadFile
@@ -26,9 +28,18 @@ def check_lookalike(path: str, like: ReadFile) -> None:
     )
 
 
+def check_whole_text(path: str, digest: str, earlier: Collection[str]) -> None:
+    """Refuses a workbook, a JSON array or a partition's text that has changed, unless another sheet of it was read."""
+    if digest.partition("/")[2] in (one.partition("/")[2] for one in earlier):
+        raise InputError(
+            f"{path} has changed since the cube read it, and the cube cannot tell which of its rows are new. "
+            f"If it replaces the earlier file, drop the rows of that first. {ON_PURPOSE}"
+        )
+
+
 def note_reused_name(path: str, read_at: int | None, given: Collection[str]) -> None:
     """Warns that the cube has read another file under this name, which had last been written at `read_at`."""
-    with os.scandir(Path(path).parent) as entries:
+    with contextlib.nullcontext(()) if is_url(path) else os.scandir(Path(path).parent) as entries:
         rotated = [entry for entry in entries if rotations.is_rotation(entry.name, Path(path))]
     later = sorted(
         entry.name

@@ -16,22 +16,33 @@ from orefold._cube import cut_lines, lookalikes
 from orefold._cube.record_updates import LineRepair, RecordUpdates, TextUpdate, record_updates
 from orefold._cube.unread import UnreadText, first_rows_of
 from orefold._cube.writer import Writer
+from orefold._data.file_opener import errors_naming
+from orefold._data.file_scan import Scan
 from orefold._data.parsed_rows import RowParser
-from orefold._data.scan import Scan, errors_naming, is_binary, is_pipe
+from orefold._data.paths import InputFile
+from orefold._data.remote_files import StoredObject
 from orefold._errors import InputError
 from orefold._record.read_files import ReadFile
 from orefold._record.rotations import log_of, recorded_name
-from orefold._sources.base import TypeHints, require_columns
-from orefold._sources.file_versions import sampled_digest
+from orefold._sources.base import Source, TypeHints, require_columns
+from orefold._sources.file_versions import FileVersion, sampled_digest
 from orefold._text.columns import ParseFailures
 from orefold._text.content import FileRange
 from orefold._text.file import TextFile
+from orefold._text.workbooks import SheetFile
 
 # A binary file is identified by these samples of it, which end with its footer.
 _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES = 256, 1 << 16
 _LEAST_BYTES_FOR_A_THREAD = 1 << 20
 
 _Hashing = Callable[[], ReadFile | None]
+
+
+def _digest_of(version: FileVersion | StoredObject, given: InputFile, file: Source) -> str:
+    """Identifies a whole file. Equal bytes are other rows in another partition or another sheet."""
+    digest = sampled_digest(version.open(), version.size, _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES)
+    sheet = [file.content.sheet.name] if isinstance(file, SheetFile) else []
+    return "/".join([digest, *(f"{key}={value}" for key, value in given.partition.items()), *sheet])
 
 
 class NewRows:
@@ -74,30 +85,35 @@ class NewRows:
     def _choose(
         self, scan: Scan, names: Sequence[str], hints: TypeHints, is_read_here: bool
     ) -> dict[int, FileRange | None]:
+        folder_columns = [name for name in names if name in scan._partition_keys]
+        names = [name for name in names if name not in folder_columns]
         for path, file in scan._files:
             require_columns(names, file.columns, path)
         for file in scan._text_files()[:1]:
             with errors_naming(file.path):
                 file.plan(names, hints)  # The first file makes the guesses, whichever process reads its rows.
+        is_partitioned = bool(folder_columns or scan._partitioning.listed)
         digests = {
-            path: self._pool.submit(sampled_digest, path, version.size, _BINARY_SAMPLES, _BINARY_SAMPLE_BYTES)
-            for path, version in scan._versions.items()
-            if is_binary(path) and not is_pipe(path)
+            path: self._pool.submit(_digest_of, scan._opener.versions[path], given, file)
+            for given, (path, file) in zip(scan._inputs, scan._files, strict=True)
+            if not given.is_pipe and (is_partitioned or not (isinstance(file, TextFile) and file.content.is_file))
         }
         # The key is a file's first row, or `None` if it continues a known file that has no whole row.
         hashings: dict[bytes | None, _Hashing] = {}
         file_ranges: dict[int, FileRange | None] = {}
         for position, (path, file) in enumerate(scan._files):
             with errors_naming(path):
-                if isinstance(file, TextFile) and file.content.is_file:
+                if isinstance(file, TextFile) and file.content.is_file and path not in digests:
                     unread = self._unread(file, first_rows := first_rows_of(file), hashings)
                     self._split_off_cut_lines(unread, names, hints)
                     key = None if unread.known and not unread.known.checkpoints else b"".join(first_rows[:1])
                     hashings[key] = hashing = self._start_hashing(unread, is_read_here)
                     self._texts[position] = unread, hashing
                     file_ranges |= {position: unread.file_range} if unread.file_range else {}
-                elif path not in digests or self._is_new_binary(path, digests[path].result()):
-                    file_ranges[position] = None
+                elif path not in digests or self._is_new_whole(
+                    path, digests[path].result(), isinstance(file, TextFile)
+                ):
+                    file_ranges[position] = scan._file_ranges[position] if scan._file_ranges else None
         return file_ranges
 
     def _unread(self, file: TextFile, first_rows: list[bytes], hashings: dict[bytes | None, _Hashing]) -> UnreadText:
@@ -113,7 +129,7 @@ class NewRows:
 
     @functools.cached_property
     def _given_paths(self) -> list[str]:
-        return [recorded_name(path) for path in (self._whole._paths if self._whole else ()) if not is_pipe(path)]
+        return [recorded_name(file.path) for file in (self._whole._inputs if self._whole else ()) if not file.is_pipe]
 
     @functools.cached_property
     def _given_logs(self) -> collections.Counter[str]:
@@ -139,11 +155,14 @@ class NewRows:
         read = read_file()
         return lambda: read
 
-    def _is_new_binary(self, path: str, digest: str) -> bool:
+    def _is_new_whole(self, path: str, digest: str, is_text: bool) -> bool:
+        """Judges a file that is known only as a whole. People add rows to a workbook, and programs to text."""
         known, name = self._binaries.get(digest) or self._writer.record.binary_file(digest), recorded_name(path)
         if known is None:
             self._binaries[digest] = name
-            if name in self._recorded_paths and not self._is_repeated:
+            if name in self._recorded_paths and not self._is_repeated and is_text:
+                lookalikes.check_whole_text(path, digest, self._writer.record.digests_of(name))
+            elif name in self._recorded_paths and not self._is_repeated:
                 lookalikes.note_reused_name(path, None, self._given_paths)
         elif not self._is_repeated:
             other = "" if known == name else f", as {known}"
@@ -177,7 +196,7 @@ class NewRows:
     def _cube_rows(self, file: TextFile, line: bytes, which: str) -> pa.RecordBatch:
         """Returns the row of a line that is known to be one, or no row if the filter leaves it out."""
         assert self._whole is not None
-        parser = RowParser(file, self._whole._expressions, self._whole._timezone())
+        parser = RowParser(file, self._whole._expressions)
         try:
             return parser.parse(line, self._writer.names, self._writer.hints()).batch
         except ParseFailures as found:

@@ -1,5 +1,6 @@
 """This module converts whatever a user passes as data into the rows that a cube reads."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -10,8 +11,10 @@ from orefold import _core
 from orefold._cube.wide_decimals import fitting_type, undecided_decimals, with_fewer_places
 from orefold._data.arrays import columns_of_array, detached, is_on_gpu, is_readable_in_place, on_host
 from orefold._data.categories import copy_columns
-from orefold._data.scan import Scan, source_of
+from orefold._data.file_scan import Scan
+from orefold._data.scan import source_of
 from orefold._data.temporary import BatchFile
+from orefold._data.time_zones import with_epoch_times
 from orefold._errors import InputError, InputTypeError
 from orefold._sources.base import RereadRequired, Source, Stream, TypeHints, as_schema, require_columns
 from orefold._sources.stored_index import with_stored_index
@@ -80,7 +83,8 @@ class InputTable:
     def rows(self, names: list[str], hints: TypeHints, device: str, types: list[pa.DataType] | None = None) -> CubeRows:
         """Returns the named columns as the engine takes them. If `types` are given, the columns are cast to those."""
         arrays, stream = self._open(names, hints, device)
-        if stream is None or (arrays and all(map(_is_plain, arrays.values())) and types in (None, stream.types)):
+        are_plain = arrays and all(map(_is_plain, arrays.values())) and not hints.times
+        if stream is None or (are_plain and types in (None, stream.types)):
             return arrays
         schema = pa.schema(zip(names, types or stream.types, strict=True))
         for field in schema:
@@ -112,6 +116,7 @@ class InputTable:
                 source = self._spool(names, stream)
                 stream = source._stream(names, hints)
             self._decimal_types |= {name: fitting_type(source, name) for name in undecided}
+        stream = with_epoch_times(stream, names, hints.times)
         return with_fewer_places(stream, names, {**hints.stated, **self._decimal_types})
 
     def _spool(self, names: list[str], stream: Stream) -> Source:
@@ -121,5 +126,16 @@ class InputTable:
 
 def hints_of_new_cube(dimensions: list[str], measures: list[str], present: list[str]) -> tuple[list[str], TypeHints]:
     """Returns the columns that a new cube reads, and their type hints."""
-    has_members = dict(_core.cube_columns(dimensions, measures, with_stored_index(present)))
-    return list(has_members), TypeHints(quantities={name for name in has_members if not has_members[name]})
+    fields = _core.cube_columns(dimensions, measures, with_stored_index(present))
+    hints = hints_for_fields(fields)
+    return [field.name for field in fields], dataclasses.replace(hints, in_utc=hints.members)
+
+
+def hints_for_fields(fields: Sequence[_core.CubeField]) -> TypeHints:
+    """Returns the hints that follow from the columns' parts in a cube, whatever their types."""
+    return TypeHints(
+        quantities={field.name for field in fields if not field.has_members},
+        members={field.name for field in fields if field.has_members},
+        times={field.name for field in fields if field.has_grain},
+        takes_dictionaries=True,
+    )

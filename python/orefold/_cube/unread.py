@@ -18,6 +18,7 @@ from orefold._record.read_files import Match, ReadFile, ReadFiles
 from orefold._record.rotations import recorded_name
 from orefold._sources.base import TypeHints
 from orefold._sources.file_versions import changed_while_read
+from orefold._sources.parallel import wait_for_turn
 from orefold._text.content import FileRange
 from orefold._text.file import TextFile
 from orefold._text.options import TextOptions
@@ -87,7 +88,7 @@ class UnreadText:
 
     @contextmanager
     def _open(self) -> Iterator[FileBytes]:
-        with FileBytes(self.file.path, self.file.content.size) as opened:
+        with FileBytes(self.version.path, self.file.content.size, self.file.path) as opened:
             self.version.require_intact()
             yield opened
 
@@ -145,6 +146,7 @@ class UnreadText:
 
     def take_last_row(self, names: Sequence[str], hints: TypeHints, text: Text) -> bool:
         """Takes the last row of a compressed file from its reader, since the row's start could not be found before."""
+        wait_for_turn()
         return not self._is_recorded and self._take_open_row(names, hints, text)
 
     def _take_open_row(self, names: Sequence[str], hints: TypeHints, text: Text) -> bool:

@@ -1,5 +1,6 @@
 """This module runs one transaction on a cube, in which guessed types widen as the rows need."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from orefold import _core
 from orefold._config import current_settings, engine_settings
-from orefold._cube.rows import CubeRows
+from orefold._cube.rows import CubeRows, hints_for_fields
 from orefold._errors import InputError, TypeMismatch
 from orefold._record.record import FileCache, WritableRecord
 from orefold._sources.base import TypeHints
@@ -17,14 +18,20 @@ from orefold._text.types import type_named
 Result = TypeVar("Result")
 
 
+def _type_to_read(field: _core.CubeField) -> pa.DataType:
+    """Text is read in UTC, and the cube gives the instants its zone."""
+    kind, _, zone = field.type.partition(" ")
+    return type_named(f"{kind} UTC" if zone else kind)
+
+
 def hints_of(fields: Sequence[_core.CubeField], guessed: Sequence[str]) -> TypeHints:
     """Returns the type hints for rows to append. `guessed` names the columns whose types were guessed."""
     typed = [field for field in fields if not (field.is_untyped and field.name in guessed)]
-    stated = {field.name: type_named(field.type) for field in typed if not field.has_grain}
-    return TypeHints(
+    stated = {field.name: _type_to_read(field) for field in typed if not field.has_grain}
+    return dataclasses.replace(
+        hints_for_fields(fields),
         stated=stated,
-        quantities={field.name for field in fields if not field.has_members},
-        guessed={field.name: type_named(field.type) for field in typed if field.has_grain},  # Finer times fit too.
+        guessed={field.name: _type_to_read(field) for field in typed if field.has_grain},  # Finer times fit too.
         widening=[name for name in guessed if name in stated],
     )
 

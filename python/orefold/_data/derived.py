@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import pyarrow as pa
 
 from orefold._config import current_settings, without_notes
+from orefold._data.time_zones import InTimeZone
 from orefold._errors import InputError
 from orefold._sources.base import Source, Stream, TypeHints, as_schema, batch_rows, is_list, listing, read_through
 from orefold._sources.bound_expressions import BoundExpressions, Evaluated, ExpressionTypeError, RowFailure
@@ -59,6 +60,18 @@ class _InputGuesses(MutableMapping[str, pa.DataType]):
         return sum(1 for _ in self)
 
 
+class _ConditionFilter:
+    """This `PartFilter` applies the conditions, and remembers whether it has ruled out a part."""
+
+    def __init__(self, bound: BoundExpressions) -> None:
+        self._bound, self.bounded, self.has_skipped = bound, bound.bounded, False
+
+    def __call__(self, least: pa.RecordBatch, most: pa.RecordBatch | None = None) -> list[bool]:
+        keeps = self._bound.may_match(least, most)
+        self.has_skipped |= not all(keeps)
+        return keeps
+
+
 class _Plan(NamedTuple):
     """A plan says how the wanted columns are made."""
 
@@ -75,9 +88,10 @@ class DerivedSource(Source):
     every reader gets the same rows.
     """
 
-    def __init__(self, source: Source, expressions: Expressions, timezone: str | None = None) -> None:
-        self._source, self._expressions = source, expressions
-        self.bound = BoundExpressions(expressions, source.columns, timezone)
+    def __init__(self, source: Source, expressions: Expressions) -> None:
+        self._source = InTimeZone(source, expressions.timezone) if expressions.timezone else source
+        self._expressions = expressions
+        self.bound = BoundExpressions(expressions, source.columns)
         added = [name for name in expressions.derive if name not in source.columns]
         unlisted = (stored_index_of(source.columns), hidden_of(source.columns))
         self._columns = ColumnNames(
@@ -114,6 +128,9 @@ class DerivedSource(Source):
             labels=others(hints.labels),
             guessed=cast("dict[str, pa.DataType]", guessed),
             widening=others(hints.widening),
+            members=others(hints.members),
+            times=others(hints.times),
+            in_utc=() if self._expressions.timezone else [*hints.in_utc, *self.bound.all_inputs],
         )
 
     def _plan(self, names: Sequence[str], hints: TypeHints) -> _Plan:
@@ -161,13 +178,7 @@ class DerivedSource(Source):
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         if not self._expressions.where and not set(names) & set(self._expressions.derive):
             return self._source._stream(names, hints)
-        skipped: list[bool] = []
-
-        def may_match(least: pa.RecordBatch, most: pa.RecordBatch | None = None) -> list[bool]:
-            keeps = self.bound.may_match(least, most)
-            skipped.append(not all(keeps))
-            return keeps
-
+        may_match = _ConditionFilter(self.bound)
         plan = self._plan(names, dataclasses.replace(hints, may_match=may_match if self._expressions.where else None))
         again = self._types_to_read_again(plan, names, hints)
         kinds = dict(zip(plan.read, plan.stream.types, strict=True)) | again
@@ -192,7 +203,7 @@ class DerivedSource(Source):
             try:
                 yield from self._evaluated(plan, inputs, result_of, threads)
             except ExpressionError:
-                if any(skipped):  # The failing row's number is right only if none before it was skipped.
+                if may_match.has_skipped:  # The failing row's number is right only if none before it was skipped.
                     whole = self._plan(names, hints)
                     for _ in self._evaluated(whole, self._batches(whole, step), lambda *_: None, threads):
                         pass

@@ -306,6 +306,10 @@ def _has_chosen_columns(source: Source) -> bool:
     return isinstance(source, Selection) and source._chosen is not None
 
 
+def _is_float_matrix(array: NDArray[Any] | None) -> bool:
+    return array is not None and array.dtype.kind == "f"
+
+
 def _coded(
     source: Source,
     names: list[str],
@@ -319,6 +323,8 @@ def _coded(
     everything = list(dict.fromkeys([*names, *amounts, *target]))
     if not (expected.learns_categories or target or is_read_twice):
         return with_categories(source, everything, known) if known else None
+    if not (known or len(expected.forced) or target or amounts) and _is_float_matrix(source._array(names)):
+        return None  # Its columns may be so many that looking at each would take much of the memory limit.
     may_be_ids: set[str] = set()
     if known is None and expected.learns_categories:
         known, open_names, forced = {}, names, _forced_names(expected.forced, names)

@@ -50,7 +50,6 @@ class NumpyFile(Source):
         return values if is_whole and can_be_mapped and is_readable_in_place(values) else None
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
-        positions = {name: position for position, name in enumerate(self._columns)}
         values = self._map()
         (rows, width), stored, start, by_rows = values.shape, values.dtype, values.offset, values.flags.c_contiguous
         native = stored.newbyteorder("=")
@@ -58,7 +57,7 @@ class NumpyFile(Source):
         dtype = native if is_kept else np.dtype(np.float64)
         types = [pa.from_numpy_dtype(dtype)] * width
         step = batch_rows(types if by_rows else types[: len(names)])
-        chosen = [positions[name] for name in names]
+        chosen = [int(name.removeprefix("c")) - 1 for name in names]
         own_first, own_end = self._span(rows)
 
         def read(file: BinaryIO, first_item: int, items: int) -> NDArray[Any]:

@@ -42,7 +42,6 @@ class RowParser:
 
     file: TextFile
     expressions: Expressions
-    timezone: str | None = None
 
     @functools.cached_property
     def _lines(self) -> _ParsedLines:
@@ -50,7 +49,7 @@ class RowParser:
 
     @functools.cached_property
     def source(self) -> DerivedSource:
-        return DerivedSource(self._lines, self.expressions, self.timezone)
+        return DerivedSource(self._lines, self.expressions)
 
     def parse(self, text: Text, names: Sequence[str], hints: TypeHints) -> ParsedBlock:
         """It raises `ParseFailures` for the lines that cannot be parsed, or on which an expression fails."""

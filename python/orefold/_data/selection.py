@@ -36,9 +36,6 @@ class Selection(Source):
     def _plain(self) -> Source:
         """Returns a source of all the data's own rows and columns."""
 
-    @abc.abstractmethod
-    def _timezone(self) -> str | None: ...
-
     def _holder(self) -> str:
         """Names the data in messages."""
         return "The data"
@@ -56,7 +53,7 @@ class Selection(Source):
 
     @functools.cached_property
     def _derived(self) -> DerivedSource:
-        return DerivedSource(self._plain(), self._expressions, self._timezone())
+        return DerivedSource(self._plain(), self._expressions)
 
     @property
     def _rows(self) -> Source:
@@ -115,7 +112,7 @@ class Selection(Source):
             for name, text in saved.derive.items()
             if bound.can_derive(name) or not (is_unnamed or name in columns)
         }
-        if not (derive or saved.where):
+        if not (derive or saved.where or (saved.timezone and not is_unnamed)):
             return self
         joined = self._expressions.over(dataclasses.replace(saved, derive=derive))
         return self if joined == self._expressions else self._with_expressions(joined)

@@ -14,8 +14,6 @@ from orefold._sources.expressions import Expressions
 from orefold._text.options import TextOptions
 from orefold._text.value_format import ValueFormat
 
-TABLE_OPTIONS = ("missing", "timezone")  # The other options of a scan are for files.
-
 
 def _is_lazy(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__")
@@ -83,9 +81,6 @@ class TableScan(Selection):
 
     def _plain(self) -> Source:
         return _WithoutMarkers(self._source, ValueFormat(self._options)) if self._options.missing else self._source
-
-    def _timezone(self) -> str | None:
-        return self._options.timezone
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         if self._is_for_workers:

@@ -5,9 +5,9 @@ import math
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any, BinaryIO
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -50,24 +50,25 @@ def append(file: io.FileIO, data: Any) -> int:
     return offset
 
 
-class PipeCopies:
-    """This copies pipes, which can be read only once, to temporary files that last as long as it does."""
+class FileCopies:
+    """This keeps pipes, downloads and the text of sheets in temporary files, which last as long as it does."""
 
     def __init__(self) -> None:
-        self._paths: dict[str, str] = {}
+        self._paths: dict[Hashable, str] = {}
+        self.sheets: dict[Hashable, Any] = {}  # Each sheet that has been copied knows its name and its rows' lines.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PipeCopies, ()
+        return FileCopies, ()
 
-    def path_of(self, name: str, open_pipe: Callable[[], AbstractContextManager[BinaryIO]]) -> str:
-        if name not in self._paths:
+    def path_of(self, key: Hashable, chunks: Iterable[bytes]) -> str:
+        """Returns the path of a copy. It reads the chunks only the first time."""
+        if key not in self._paths:
             copy = temporary_file()
             weakref.finalize(self, copy.close)
-            with open_pipe() as pipe:
-                while data := pipe.read(1 << 20):
-                    append(copy, data)
-            self._paths[name] = f"/proc/self/fd/{copy.fileno()}"
-        return self._paths[name]
+            for chunk in chunks:
+                append(copy, chunk)
+            self._paths[key] = f"/proc/self/fd/{copy.fileno()}"
+        return self._paths[key]
 
 
 def empty_array(shape: tuple[int, ...], kind: np.dtype[Any], share: float = RESULT_SHARE) -> NDArray[Any]:
@@ -84,17 +85,21 @@ def empty_array(shape: tuple[int, ...], kind: np.dtype[Any], share: float = RESU
 
 
 class BatchFile:
-    """This keeps record batches on disk for as long as it lives. None may have a dictionary column."""
+    """This keeps record batches on disk for as long as it lives."""
 
     def __init__(self) -> None:
         self._file = temporary_file()
         weakref.finalize(self, self._file.close)
-        self._places: list[tuple[pa.Schema, int, int]] = []
+        self._places: list[tuple[pa.Schema | None, int, int]] = []
         self.rows = 0
 
     def append(self, batch: pa.RecordBatch) -> None:
-        data = batch.serialize()
-        self._places.append((batch.schema, data.size, append(self._file, data)))
+        schema, data = batch.schema, batch.serialize()
+        if any(map(pa.types.is_dictionary, schema.types)):  # Only a whole stream holds the dictionaries.
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), schema) as writer:
+                writer.write_batch(batch)
+            schema, data = None, sink.getvalue()
+        self._places.append((schema, data.size, append(self._file, data)))
         self.rows += len(batch)
 
     def __len__(self) -> int:
@@ -102,4 +107,5 @@ class BatchFile:
 
     def __getitem__(self, number: int) -> pa.RecordBatch:
         schema, size, offset = self._places[number]
-        return pa.ipc.read_record_batch(pa.py_buffer(os.pread(self._file.fileno(), size, offset)), schema)
+        data = pa.py_buffer(os.pread(self._file.fileno(), size, offset))
+        return pa.ipc.open_stream(data).read_next_batch() if schema is None else pa.ipc.read_record_batch(data, schema)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from orefold._data.scan import Scan
+from orefold._data.file_scan import Scan
 from orefold._errors import InputError
 from orefold._sources.base import NUMBERS, Source, Stream, TypeHints, batch_rows, not_numbers
 from orefold._sources.decimals import without_decimals

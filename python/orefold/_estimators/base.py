@@ -15,7 +15,7 @@ from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.id_columns import numbered_features
 from orefold._data.inputs import ExpectedColumns, Rows, category_counts
-from orefold._data.scan import PathLike
+from orefold._data.paths import PathLike
 from orefold._errors import InputError
 from orefold._estimators import model_file
 from orefold._estimators.constraints import Constraints, check_parameters

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from orefold._cluster.mpi import Method, together
 from orefold._cluster.parts import is_for_dask
+from orefold._data.file_scan import Scan
 from orefold._data.inputs import Rows, rows_of_array
 from orefold._data.long_arrays import joined
-from orefold._data.scan import Scan, with_saved
+from orefold._data.scan import with_saved
 from orefold._data.table_scan import TableScan
 from orefold._data.temporary import RESULT_SHARE
 from orefold._estimators.base import Estimator

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orefold._data.scan import PathLike
+from orefold._data.paths import PathLike
 from orefold._errors import FormatError
 from orefold._estimators import model_file
 from orefold._estimators.base import Estimator

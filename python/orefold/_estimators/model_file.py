@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._atomic import replacing
 from orefold._data.arrays import on_host
-from orefold._data.scan import PathLike
+from orefold._data.paths import PathLike
 from orefold._errors import FormatError, InputError, StorageError, as_input_errors
 from orefold._sources.expressions import Expressions
 from orefold._text.read_spec import ReadSpec

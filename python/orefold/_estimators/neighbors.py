@@ -13,7 +13,7 @@ from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.labels import Labels
-from orefold._data.scan import PathLike
+from orefold._data.paths import PathLike
 from orefold._errors import FormatError, InputError
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import DEVICES, Constraints, interval, one_of

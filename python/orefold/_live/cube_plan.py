@@ -16,7 +16,8 @@ from orefold._sources.names import matched, matched_within
 
 def _outline(cube: Cube) -> list[object]:
     facts = cube.info()
-    return [[(one["name"], one["grain"]) for one in facts["dimensions"]], facts["measures"]]
+    dimensions = [(one["name"], one["grain"]) for one in facts["dimensions"]]
+    return [dimensions, [(one["name"], one["aggregates"]) for one in facts["measures"]]]
 
 
 class CubePlan(NamedTuple):

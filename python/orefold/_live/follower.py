@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import io
 import os
 import stat
@@ -18,7 +19,8 @@ from orefold._config import changed_settings
 from orefold._cube.cube import Cube
 from orefold._cube.cut_lines import half_line_note
 from orefold._cube.writer import Writer, as_rows
-from orefold._data.scan import is_binary
+from orefold._data.file_formats import binary_format
+from orefold._data.paths import is_url
 from orefold._errors import InputError, TypeMismatch
 from orefold._live.bad_lines import BadLineFile
 from orefold._live.cube_plan import CubePlan
@@ -30,7 +32,8 @@ from orefold._printable import counted
 from orefold._record.read_files import ReadFiles
 from orefold._record.rotations import recorded_name
 from orefold._sources.expressions import Expressions
-from orefold._text.content import STANDARD_INPUT, count_lines, is_compressed
+from orefold._text.compression import is_compressed
+from orefold._text.content import STANDARD_INPUT, count_lines
 from orefold._text.options import TextOptions
 
 BATCH_SECONDS = 0.25
@@ -39,8 +42,14 @@ _REPORT_SECONDS = 10
 
 
 def _require_followable(source: str, options: TextOptions) -> None:
-    if is_binary(source) or is_compressed(source):
-        raise InputError(f"{source} cannot be followed. Only uncompressed CSV and JSON Lines grow by lines.")
+    if is_url(source) or Path(source).is_dir():
+        raise InputError(
+            "Only one file or pipe on this machine can be followed. Append a folder or a URL from a timer."
+        )
+    open_file = functools.partial(pa.OSFile, source) if Path(source).is_file() else None
+    with contextlib.suppress(FileNotFoundError):  # A log is not there for a moment while it is rotated.
+        if is_compressed(source) or binary_format(source, open_file, options.format):
+            raise InputError(f"{source} cannot be followed. Only uncompressed CSV, JSON Lines and logs grow by lines.")
     if not options.extends_ascii:
         raise InputError(f"Text in {options.encoding} cannot be followed, as it does not extend ASCII.")
 
@@ -75,6 +84,8 @@ class Follower:
         Without a cube, call `create_cube` next. `tell` also gets whether a note is only routine.
         """
         spec = cube._record().read_spec() if cube else None
+        if cube:
+            cube._record().require_zone_of(expressions)
         _require_followable(source, spec.with_value_options(options) if spec else options)
         self._cube, self._source, self._options, self._tell = cube, source, options, tell
         self._expressions = expressions
@@ -215,7 +226,7 @@ class Follower:
         if self._reader is None or self._reader_of != file:
             earlier, spec = self._state.header, writer.record.read_spec()
             if earlier is None and spec and writer.record.files.latest(self._state.name):
-                earlier = Header(spec.delimiter, list(spec.columns))  # A build or an append has read this log.
+                earlier = Header.of(spec)  # A build or an append has read this log.
             expressions = self._expressions.over(writer.record.expressions())
             self._reader = LineReader.of(self._source, head(), self._options, expressions, writer.names, earlier, spec)
             self._reader_of = None

@@ -20,7 +20,9 @@ from orefold._text.columns import ParseFailures
 from orefold._text.content import Head, TextContent
 from orefold._text.delimited import DelimitedFile, quoted_row
 from orefold._text.file import ScanState, TextFile, TextFileInputs
-from orefold._text.json_lines import JsonLinesFile, is_json_lines
+from orefold._text.formats import LOGS, format_of
+from orefold._text.json_lines import JsonLinesFile
+from orefold._text.logs import AccessLog, W3cLog, has_only_w3c_directives
 from orefold._text.options import TextOptions
 from orefold._text.read_spec import ReadSpec
 from orefold._text.rows import LINES, MAX_ROW_BYTES, RowIndex
@@ -43,8 +45,19 @@ class BadLine(NamedTuple):
 class Header(NamedTuple):
     """A header has a log's delimiter and column names, which a rotated file may lack."""
 
-    delimiter: str | None  # JSON Lines has none.
+    delimiter: str | None  # JSON Lines and access logs have none.
     names: list[str]
+    log_format: str | None = None  # It is set for an access log.
+
+    @classmethod
+    def of(cls, spec: ReadSpec) -> "Header":
+        if spec.options.format in LOGS:
+            return cls(None, list(spec.header or spec.columns), spec.options.format)
+        return cls(spec.delimiter, list(spec.columns))
+
+    @property
+    def format(self) -> str:
+        return self.log_format or ("jsonl" if self.delimiter is None else "csv")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +88,10 @@ class _FileHead:
         file = JsonLinesFile(self.inputs(names=self.options.names or self.wanted or None))
         if is_first and file.sampled_keys and file.sampled_keys.isdisjoint(file.keys.values()):
             raise InputError(f"{self.path} has none of the keys {listing(file.columns)}.")
+        return file, self.lines_above(file.body)
+
+    def as_access_log(self, form: str, earlier: Header | None) -> tuple[TextFile, int]:
+        file = W3cLog(self.inputs(), earlier and earlier.names) if form == "w3c" else AccessLog(self.inputs())
         return file, self.lines_above(file.body)
 
     def as_delimited(self, earlier: Header | None) -> tuple[TextFile, int]:
@@ -125,24 +142,35 @@ class LineReader:
         wanted = columns_read(expressions, wanted) if expressions and wanted else wanted
         top = _FileHead(path, options.as_utf8(head), options, wanted, spec)
         inputs = top.inputs()
-        if not inputs.head.text.strip():
+        if not inputs.head.text.strip() or has_only_w3c_directives(inputs.head):
             return None
-        is_json = is_json_lines(path, inputs.head) if earlier is None else earlier.delimiter is None
-        if spec is not None:
-            options = spec.with_keys(options) if is_json else spec.with_layout(options, inputs.content, inputs.head)
+        form = earlier.format if earlier else format_of(path, inputs.head, options, spec)
+        if form == "json":
+            raise InputError(f"{path} is a JSON array, which cannot be followed. Write an object on each line.")
+        if spec is not None and form not in LOGS:
+            options = (
+                spec.with_keys(options) if form == "jsonl" else spec.with_layout(options, inputs.content, inputs.head)
+            )
             top = dataclasses.replace(top, options=options)
-        file, head_lines = top.as_json_lines(earlier is None) if is_json else top.as_delimited(earlier)
+        if form in LOGS:
+            file, head_lines = top.as_access_log(form, earlier)
+            options = dataclasses.replace(options, format=form)
+        else:
+            file, head_lines = top.as_json_lines(earlier is None) if form == "jsonl" else top.as_delimited(earlier)
         require_columns(wanted, file.columns, path)
-        return cls(file, head_lines, options, RowParser(file, expressions, options.timezone))
+        return cls(file, head_lines, options, RowParser(file, expressions))
 
     @property
     def header(self) -> Header:
-        return Header(self.file.dialect.delimiter, self.file.columns)
+        is_log = self._options.format in LOGS
+        return Header.of(self.file.read_spec()) if is_log else Header(self.file.dialect.delimiter, self.file.columns)
 
     def read_spec(self) -> ReadSpec:
         """Returns the spec with the options as they were given, and not those that stand in for a missing header."""
         spec = self.file.read_spec()
-        return dataclasses.replace(spec, options=self._options, header=spec.header if self.head_lines else None)
+        marks = {name: getattr(spec.options, name) for name in ("decimal", "thousands")}  # They may be guesses.
+        options = dataclasses.replace(self._options, **marks)
+        return dataclasses.replace(spec, options=options, header=spec.header if self.head_lines else None)
 
     def has_rows(self, chunk: Chunk) -> bool:
         """Returns whether the file has a line below its header by the chunk's end."""
@@ -175,7 +203,7 @@ class LineReader:
             is_kept[list(reasons)] = False
             try:
                 kept_text = (text if is_kept.all() else lines.joined(is_kept)) or b"\n"
-                batch, empty_rows, _ = self.parser.parse(kept_text, names, hints)
+                batch, empty_rows, *_ = self.parser.parse(kept_text, names, hints)
                 break
             except ParseFailures as found:
                 kept = np.flatnonzero(is_kept)

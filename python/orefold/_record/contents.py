@@ -12,7 +12,7 @@ import pyarrow as pa
 import xxhash
 
 from orefold._config import current_settings
-from orefold._text.content import decompressed, is_compressed
+from orefold._text.compression import decompressed, is_compressed
 
 ROW_CHECKPOINTS = 8  # This many of a file's first rows have a checkpoint each. After them, the offsets double.
 ROW_END = re.compile(rb"[^\r\n][\r\n]")
@@ -33,10 +33,13 @@ class Checkpoint(NamedTuple):
 class FileBytes:
     """This reads the decompressed bytes of one file, which stays open whatever becomes of its name."""
 
-    def __init__(self, path: str | Path, stored_size: int | None = None) -> None:
-        """Opens the file. If it is compressed, only its first `stored_size` bytes are decompressed."""
+    def __init__(self, path: str | Path, stored_size: int | None = None, name: str | None = None) -> None:
+        """Opens the file, which may be a copy of the one with this `name`.
+
+        If it is compressed, only its first `stored_size` bytes are decompressed.
+        """
         self._stored_size = stored_size
-        self._file, self._name = io.FileIO(path), os.fspath(path)
+        self._file, self.path, self._name = io.FileIO(path), os.fspath(path), name or os.fspath(path)
         self.is_compressed = is_compressed(self._name)
         self._stream: pa.NativeFile | None = None
         self._held, self._held_start = b"", 0  # These bytes end where the stream is.
@@ -61,7 +64,7 @@ class FileBytes:
         stream, self._stream = self._stream, None  # A stream that fails is not used again.
         if stream is None or offset < self._held_start:
             stored = pa.OSFile(f"/proc/self/fd/{self._file.fileno()}")
-            stream = decompressed(stored.get_stream(0, self._stored_size or stored.size()), self._name)
+            stream = decompressed(stored, self._name, self._stored_size or stored.size())
             self._held, self._held_start = b"", 0
         while (gap := offset - self._held_start - len(self._held)) > 0 and (text := stream.read(min(gap, _STEP_BYTES))):
             self._held, self._held_start = text, self._held_start + len(self._held)

@@ -58,6 +58,11 @@ class Record:
         with parsing():
             return Expressions.from_json(fields) if (fields := self.get("expressions")) else Expressions()
 
+    def require_zone_of(self, given: Expressions) -> None:
+        """Checks that new rows come with no zone that the cube's calendar would ignore."""
+        zones = [zone for field in self._holder.fields() if (zone := field.type.partition(" ")[2])]
+        given.require_zone_of(Expressions(timezone=self.expressions().timezone or next(iter(zones), None)))
+
     def guessed_types(self) -> list[str]:
         """Returns the columns whose types were guessed, which widen when they must."""
         return list(self.get("guessed_types", ()))
@@ -73,6 +78,11 @@ class Record:
     def binary_file(self, digest: str) -> str | None:
         """Returns the path under which a file with this digest was read, if one was."""
         return self.get(_BINARY_FILE + digest, {}).get("path") or None
+
+    def digests_of(self, path: str) -> list[str]:
+        """Returns the digests of the whole files that were read under this path."""
+        keys = [key for key in self._holder.metadata() if key.startswith(_BINARY_FILE)]
+        return [key.removeprefix(_BINARY_FILE) for key in keys if self.get(key)["path"] == path]
 
     def paths(self) -> list[str]:
         metadata = self._migrated or self._holder.metadata()

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from orefold._text.content import is_compressed
+from orefold._text.compression import is_compressed
 
 _STAMP = r"[-._]\d[-._:T\dZ]*"
 _DATE = r"[-._]\d{4}[-._]?\d\d[-._:T\dZ]*"
@@ -12,6 +12,8 @@ _DATE = r"[-._]\d{4}[-._]?\d\d[-._:T\dZ]*"
 
 def recorded_name(path: str | Path) -> str:
     """Returns the absolute path for the record. A link keeps its own name, since rotation may point it elsewhere."""
+    if "://" in os.fspath(path):
+        return os.fspath(path)
     return os.fspath(Path(path).parent.resolve() / Path(path).name)
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from orefold._config import without_notes
 from orefold._data.arrays import page_out
 from orefold._data.categories import with_categories
+from orefold._data.file_scan import Scan
 from orefold._data.inputs import Rows
-from orefold._data.scan import Scan
 from orefold._data.vectors import with_vectors_as_columns
 from orefold._report.plots import Floats
 from orefold._sources.base import NUMBERS

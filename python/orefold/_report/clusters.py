@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orefold._data.file_scan import Scan
 from orefold._data.inputs import Rows
 from orefold._data.labels import code_counts
-from orefold._data.scan import Scan
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted
 from orefold._report.cluster_statistics import MOST_CATEGORIES, ClusterStatistics, cluster_statistics

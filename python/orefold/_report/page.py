@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import jinja2
 
 from orefold._atomic import replacing
+from orefold._data.paths import is_url
+from orefold._data.remote_files import shown_url
 from orefold._info import VERSION
 from orefold._printable import printable
 
@@ -78,7 +80,9 @@ class Report(NamedTuple):
             lstrip_blocks=True,
             finalize=_plain,
         )
-        names = [Path(file).name if file != "-" else "standard input" for file in files]
+        names = [
+            Path(shown_url(file) if is_url(file) else file).name if file != "-" else "standard input" for file in files
+        ]
         page = environment.get_template("_report/report.html").render(report=self, files=names, version=VERSION)
         with replacing(path) as stream:
             stream.write(page.encode())

@@ -29,6 +29,7 @@ class Stream(NamedTuple):
     types: list[pa.DataType]
     rows: int | None  # It is given if `batches` is cheap to call again, and then yields the same rows.
     decoder_bytes: int = 0  # Reading holds this much memory, besides the batches.
+    threads: int = 1  # Reading keeps this many busy.
 
 
 class PartFilter(Protocol):
@@ -37,6 +38,10 @@ class PartFilter(Protocol):
     Each part is a row of `least`. Alone, that has values which all the part's rows share, as a partition's do. With
     `most`, the two have bounds on the values, as a row group's statistics do, and a null bound is unknown.
     """
+
+    @property
+    def bounded(self) -> Collection[str]:
+        """Returns the columns whose bounds may rule out a part."""
 
     def __call__(self, least: pa.RecordBatch, most: pa.RecordBatch | None = None) -> list[bool]: ...
 
@@ -54,6 +59,13 @@ class TypeHints:
     may_match: PartFilter | None = None  # A source may skip the parts that it rules out.
     members: Collection[str] = ()  # Their values name groups of rows, so 3.10 must not become 3.1.
     times: Collection[str] = ()  # They hold times, so a number counts from 1970.
+    in_utc: Collection[str] = ()  # Their instants will get the calendar of UTC, as no zone was given.
+    takes_dictionaries: bool = False  # If it is true, a source may give text as a dictionary.
+
+    @staticmethod
+    def for_counting(name: str) -> "TypeHints":
+        """Returns hints under which a column is read whatever it holds, and so tells the number of rows."""
+        return TypeHints(stated={name: pa.string()}, takes_dictionaries=True)
 
     def accept(self, names: Sequence[str], types: Sequence[pa.DataType]) -> list[pa.DataType]:
         tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
@@ -143,7 +155,7 @@ class RenamedSource(Source):
         return name in self._own and self._source._holds_lists(self._own[name])
 
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
-        stream = self._source._stream([self._own[name] for name in names], hints)
+        stream = self._source._stream([self._own[name] for name in names], dataclasses.replace(hints, may_match=None))
         return stream._replace(batches=lambda: (batch.rename_columns(list(names)) for batch in stream.batches()))
 
 
@@ -168,7 +180,7 @@ def as_schema(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[
     """Casts the batches to one schema, since each of several files has types of its own."""
     for batch in filter(len, batches):
         try:
-            yield batch if batch.schema.types == schema.types else _cast(batch, schema)
+            yield batch if batch.schema == schema else _cast(batch, schema)
         except pa.ArrowException as error:
             raise InputError(f"The files give a column different types, and neither holds both: {error}") from None
 
@@ -217,3 +229,18 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
         f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan. "
         "Models that need numbers can also take text, with --categorical onehot or categorical='onehot'."
     )
+
+
+def common_type(name: str, kinds: Sequence[pa.DataType], hints: TypeHints) -> pa.DataType:
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if hints.numbers_only:
+        return pa.float64()
+    if any(map(pa.types.is_floating, kinds)):  # pyarrow would round a decimal to float32.
+        kinds = [pa.float64() if pa.types.is_decimal(kind) else kind for kind in kinds]
+    plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in kinds]
+    try:
+        return pa.unify_schemas([pa.schema([(name, kind)]) for kind in plain], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        found = " and ".join(str(kind) for kind in dict.fromkeys(kinds))
+        raise InputError(f"The files give column {name!r} the types {found}, which do not mix.") from None

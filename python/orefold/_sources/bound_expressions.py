@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from orefold import _core
 from orefold._errors import InputError
-from orefold._sources.base import require_columns
+from orefold._sources.base import listing, require_columns
 from orefold._sources.expressions import Expressions, name_of_condition, name_of_derived
 from orefold._sources.names import loosely, matched
 from orefold._sources.range_tests import conjuncts, limits
@@ -63,8 +64,8 @@ class BoundExpressions:
     A derived column is resolved only when it is needed, so a later file may lack what an unused one reads.
     """
 
-    def __init__(self, expressions: Expressions, columns: Sequence[str], timezone: str | None = None) -> None:
-        self._expressions, self._present, self._timezone = expressions, columns, timezone
+    def __init__(self, expressions: Expressions, columns: Sequence[str]) -> None:
+        self._expressions, self._present = expressions, columns
         self._columns = with_stored_index(columns)
         self._derived: dict[str, Expression] = {}
 
@@ -225,10 +226,15 @@ class BoundExpressions:
         named = {alias: columns[name] for alias, name in _inputs_of(used).items()}
         table = _ArrowStream(pa.record_batch({_ROW: np.arange(rows, dtype=np.int32), **named}))
         with cursor() as connection:
-            if self._timezone:
-                connection.execute("SET TimeZone = ?", [self._timezone])
+            if (zone := self._expressions.timezone or _only_zone(named.values())) != "UTC":
+                connection.execute("SET TimeZone = ?", [_as_duckdb_zone(zone)])
             relation = connection.from_arrow(table)
             return (relation.filter(where) if where else relation).project(outputs).to_arrow_table(max(rows, 1))
+
+    @property
+    def bounded(self) -> list[str]:
+        """Returns the columns that the conditions read."""
+        return self.inputs([])
 
     def may_match(self, least: pa.RecordBatch, most: pa.RecordBatch | None = None) -> list[bool]:
         """This is the conditions' `PartFilter`."""
@@ -277,6 +283,20 @@ class _ArrowStream:
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self._batch.__arrow_c_stream__(requested_schema)
+
+
+def _only_zone(columns: Iterable[pa.Array]) -> str:
+    """Returns the zone of the times that a query reads, since DuckDB has one calendar for all of them."""
+    zones = sorted({_core.time_zone_name(zone) for column in columns if (zone := getattr(column.type, "tz", None))})
+    if len(zones) > 1:
+        raise InputError(
+            f"The expressions read times in {listing(zones)}. Choose one: --timezone, or timezone= in of.scan."
+        )
+    return zones[0] if zones else "UTC"
+
+
+def _as_duckdb_zone(zone: str) -> str:
+    return f"GMT{zone}" if zone[0] in "+-" else zone
 
 
 def _inputs_of(expressions: Sequence[Expression]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from orefold import _core
 from orefold._errors import FormatError, InputError, InputTypeError
 from orefold._sources.sql_trees import parse
 
@@ -24,26 +25,30 @@ def _shortened(text: str) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Expressions:
-    """These are the conditions that a row must meet, and the derived columns, as SQL text. They have been checked."""
+    """These are a row's conditions and derived columns, as checked SQL text, and the zone of their calendar."""
 
     where: tuple[str, ...] = ()
     derive: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Each may read those before it.
     # The first text file gave the inputs these types. Guesses for later files start from them.
     input_types: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    timezone: str | None = None  # Times that name an instant get this zone.
 
     @classmethod
-    def of(cls, where: Any, derive: Any) -> "Expressions":
+    def of(cls, where: Any, derive: Any, timezone: Any = None) -> "Expressions":
         """Checks the arguments of `scan`."""
         conditions = [] if where is None else [where] if isinstance(where, str) else where
         if not (isinstance(conditions, list | tuple) and all(isinstance(text, str) for text in conditions)):
             raise InputTypeError(f"where must be a condition in SQL, as a string, or a list of them, not {where!r}.")
-        return cls._checked(conditions, {} if derive is None else derive)
+        if not isinstance(timezone, str | None):
+            raise InputTypeError(f"timezone must be a name such as 'Europe/Oslo', not {timezone!r}.")
+        checked = cls._checked(conditions, {} if derive is None else derive)
+        return dataclasses.replace(checked, timezone=None if timezone is None else _core.time_zone_name(timezone))
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Expressions":
         """Checks saved expressions as strictly as given ones, since a file may come from anyone."""
         try:
-            checked = cls.of(fields["where"], fields["derive"])
+            checked = cls.of(fields["where"], fields["derive"], fields["timezone"])
         except InputError as error:
             raise FormatError(f"A saved expression is not valid. {error}") from None
         return dataclasses.replace(checked, input_types=dict(fields["input_types"]))
@@ -63,10 +68,15 @@ class Expressions:
         return cls(tuple(where), dict(derive))
 
     def as_json(self) -> dict[str, Any]:
-        return {"where": list(self.where), "derive": dict(self.derive), "input_types": dict(self.input_types)}
+        return dataclasses.asdict(self)
 
     def __bool__(self) -> bool:
-        return bool(self.where or self.derive)
+        return bool(self.where or self.derive or self.timezone)
+
+    def require_zone_of(self, cube: "Expressions") -> None:
+        """Checks that these give no other zone than a cube's, since all of its rows must have one calendar."""
+        if cube.timezone and self.timezone not in (None, cube.timezone):
+            raise InputError(f"The cube's time zone is {cube.timezone}, and not {self.timezone}. Leave the latter out.")
 
     def without_filter(self) -> "Expressions":
         return dataclasses.replace(self, where=())
@@ -79,4 +89,6 @@ class Expressions:
         first = {name: text for name, text in self.derive.items() if name not in saved.derive}
         later = {name: self.derive.get(name, text) for name, text in saved.derive.items()}
         where = tuple(dict.fromkeys([*saved.where, *self.where]))
-        return Expressions(where, first | later, {**saved.input_types, **self.input_types})
+        return Expressions(
+            where, first | later, {**saved.input_types, **self.input_types}, self.timezone or saved.timezone
+        )

@@ -1,26 +1,31 @@
 """This module detects whether a file has changed while it was being read."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
 import xxhash
 
 from orefold._errors import InputError
 
 _SAMPLES = 16
 _SAMPLE_BYTES = 4096
+_REMOTE_STEP_BYTES = 1 << 21
 
 
-def sampled_digest(path: str, size: int, samples: int = _SAMPLES, sample_bytes: int = _SAMPLE_BYTES) -> str:
-    """Hashes the first `size` bytes if they are few, and otherwise samples that are spread from end to end."""
+def sampled_digest(file: pa.NativeFile, size: int, samples: int = _SAMPLES, sample_bytes: int = _SAMPLE_BYTES) -> str:
+    """Hashes the first `size` bytes if they are few, and otherwise samples that are spread from end to end.
+
+    It closes the file.
+    """
     last = max(size - sample_bytes, 0)
     is_short = size <= samples * sample_bytes
-    starts = range(0, size, sample_bytes) if is_short else [last * at // (samples - 1) for at in range(samples)]
+    step = _REMOTE_STEP_BYTES if is_short and not isinstance(file, pa.OSFile) else sample_bytes
+    starts = range(0, size, step) if is_short else [last * at // (samples - 1) for at in range(samples)]
     digest = xxhash.xxh3_128(seed=size)
-    with Path(path).open("rb", buffering=0) as file:
+    with file:
         for start in starts:
-            digest.update(os.pread(file.fileno(), min(sample_bytes, size - start), start))
+            digest.update(file.read_at(min(step, size - start), start))
     return digest.hexdigest()
 
 
@@ -42,8 +47,11 @@ class FileVersion(NamedTuple):
     @classmethod
     def of(cls, path: str, may_grow: bool = False) -> "FileVersion":
         status = Path(path).stat()
-        digest = sampled_digest(path, status.st_size) if may_grow else None
+        digest = sampled_digest(pa.OSFile(path), status.st_size) if may_grow else None
         return cls(path, status.st_ino, status.st_size, status.st_mtime_ns, digest)
+
+    def open(self) -> pa.NativeFile:
+        return pa.OSFile(self.path)
 
     def is_current(self) -> bool:
         return self.is_in_place() and self[:4] == FileVersion.of(self.path)[:4]
@@ -65,5 +73,5 @@ class FileVersion(NamedTuple):
         if self.is_current():
             return
         has_grown = self.digest is not None and Path(self.path).is_file() and Path(self.path).stat().st_size > self.size
-        if not (has_grown and sampled_digest(self.path, self.size) == self.digest):
+        if not (has_grown and sampled_digest(self.open(), self.size) == self.digest):
             raise changed_while_read(self.path)

@@ -54,7 +54,7 @@ def as_check(column: ColumnConverter, sample: Sequence[str]) -> ColumnConverter:
     if types.holds_numbers(column.kind):
         if 2 * sum(map(column.value_format.is_number, sample)) <= len(sample):
             return as_text(column)  # A column of cells like 12 kg needs an option, and has no bad lines.
-        return _NumberCheck(**vars(column) | {"kind": pa.float64(), "is_stated": True, "may_be_code": False})
+        return dataclasses.replace(_NumberCheck(**vars(column)), kind=pa.float64(), is_stated=True, may_be_code=False)
     return as_text(column) if column.kind == pa.null() else column
 
 

@@ -164,7 +164,13 @@ class TextContent:
         if max(map(len, head.lines)) >= MAX_ROW_BYTES:
             raise InputError(f"{self.path}: {_TOO_LONG}")
         if head.text.startswith("PK\x03\x04"):
-            raise InputError(f"{self.path} is a workbook or a ZIP archive. Give it a name that ends in .xlsx or .zip.")
+            raise InputError(f"{self.path} holds a workbook or a ZIP archive, and no text. Unpack it.")
+        if head.text.startswith(("PAR1\x15", "ARROW1\0")):
+            raise InputError(
+                f"{self.path} holds Parquet or Arrow data, and no text. Unpack it, or leave out the format."
+            )
+        if head.text.startswith(("\x1f\udc8b", "(\udcb5/\udcfd")):
+            raise InputError(f"{self.path} is compressed. Give it a name that ends in .gz or .zst, as fits.")
         if head.text.startswith("SQLite format 3\0"):
             raise InputError(f"{self.path} is an SQLite database, which is not read. Export its table as CSV.")
         undecoded = re.findall("[\udc80-\udcff].*", _HALF_LETTER.sub("", head.text))
@@ -259,6 +265,9 @@ class TextContent:
             for text in _steps(stream, offset):
                 line += count_lines(text) - (last + text[:1] == b"\r\n")
                 last = text[-1:]
+        return self._place_of_line(line)
+
+    def _place_of_line(self, line: int) -> str:
         return f"{self.path}, {'element' if self.is_json_array else 'line'} {line}"
 
     def open(self, size: int | None = None) -> pa.NativeFile:

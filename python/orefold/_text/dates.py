@@ -13,6 +13,7 @@ MAYBE_DATE = re.compile(
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([ T]\d\d?:|$)",
     re.ASCII,
 )
+HAS_OFFSET = re.compile(r":\d\d[.\d]* ?[-+](?!00:?00|00$)\d\d")
 
 _DAYS = [
     *(order.replace("/", mark) for mark in "/.-" for order in ("%d/%m/%Y", "%m/%d/%Y")),

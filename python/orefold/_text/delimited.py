@@ -93,7 +93,7 @@ class DelimitedFile(TextFile):
 
     @functools.cached_property
     def _fitting_marks(self) -> set[Marks]:
-        """Returns the marks that fit the first rows. Where those leave a doubt, the scan's other files may settle it."""
+        """Returns the marks that fit the first rows. The scan's other files may settle a doubt."""
         if number_marks.has_one_reading(self._own_marks):
             return self._own_marks
         common = self._scan_state.number_marks
@@ -327,7 +327,7 @@ class _BlockParser:
 
     def _markers_in_text(self, text: Text, batch: pa.RecordBatch) -> Iterator[str]:
         """Points out a text column's first NA, if that marks gaps in the block's columns of numbers."""
-        for at in self._unmarked.copy():
+        for at in [at for at in self._unmarked.copy() if _has_capital_n(batch[at])]:
             if marker := next((marker for marker in _USUAL_MARKERS if pc.equal(batch[at], marker).true_count), None):
                 self._unmarked.discard(at)
                 lines = [line for line in str(text, "latin-1").split("\n") if marker in line]
@@ -339,6 +339,11 @@ class _BlockParser:
                         f"{marker!r} is text in column {self._columns[at].name!r}, but marks gaps among numbers. "
                         f"If it is a gap in every column, say so ({option('missing')})."
                     )
+
+
+def _has_capital_n(texts: pa.Array) -> bool:
+    """Each of the usual markers has one, so most columns need no closer look."""
+    return _core.has_letter(as_array(texts.buffers()[2] or b""), "N")
 
 
 def _fields_in_words(count: int) -> str:

@@ -28,7 +28,7 @@ from orefold._sources.base import (
     require_columns,
 )
 from orefold._sources.names import matched, respelled
-from orefold._sources.parallel import parallel_map
+from orefold._sources.parallel import parallel_map, wait_for_turn
 from orefold._sources.reader_memory import BATCH_COLUMN_BYTES, require_reader_memory
 from orefold._text import bad_lines, dates, types
 from orefold._text.columns import ColumnConverter, ParseFailures, WiderTypesNeeded, shown
@@ -42,6 +42,7 @@ _LEAST_BLOCK_BYTES = 1 << 18
 _USUAL_BLOCK_BYTES = 1 << 21
 _MOST_BLOCK_BYTES = 1 << 26
 _TOP_LINES = 3
+_THREADS_AFTER_DECOMPRESSION = 8  # More parsers than this would wait for the one thread that decompresses.
 # Each byte of a block takes this much memory: for itself, the parser's copy and offsets, the columns, and what the
 # allocator keeps.
 HELD_PER_BYTE = 16
@@ -212,11 +213,21 @@ class TextFile(Source):
         if new := {name: kind for name, kind in hints.guessed.items() if name not in known}:
             tell(f"{self.path}: {self._types_in_words(new)}.", True)
         for column in columns:
+            if column.name in hints.in_utc and getattr(column.kind, "tz", None) and not self._scan_state.spec:
+                self._note_offsets(column)
             if new.get(column.name) == pa.string() and not column.is_label:
                 cells = self._sampled_values(column.name)
                 if cause := column.phrase_among_numbers(cells) or column.code_among_fractions(cells):
                     tell(self._why_text(column.name, cause), False)
         return columns
+
+    def _note_offsets(self, column: ColumnConverter) -> None:
+        if any(map(dates.HAS_OFFSET.search, self._sampled(column.name))):
+            text = (
+                f"Column {column.name!r} has times with an offset, whose hours, days and months are taken in UTC. "
+                f"For a local calendar, give {option('timezone')}."
+            )
+            self._scan_state.teller()(text, False)
 
     def starts_as_text(self, name: str) -> bool:
         """Returns whether NA and its like are values of the column, going by its first cells."""
@@ -360,18 +371,23 @@ class TextFile(Source):
                     dropped += parsed.empty_rows
                     skipped += [parsed.skipped] if parsed.skipped else []
                     for remark in parsed.remarks:
+                        wait_for_turn()
                         tell(f"{self.path}: {remark}", False)
                     yield parsed.batch
             except WiderTypesNeeded as widened:
+                wait_for_turn()
                 self._widen(hints, widened)
                 raise RereadRequired from None
+            if dropped or skipped:
+                wait_for_turn()
             if dropped:
                 tell(f"{self.path}: dropped {counted(dropped, 'row')} in which every cell is empty.", False)
             if skipped:
                 tell(bad_lines.skipped_note(skipped, self.content.place_of), False)
 
         kinds = hints.accept(names, [column.kind for column in columns])
-        return Stream(batches, kinds, None, (HELD_PER_BYTE * size + parser_bytes) * threads)
+        busy = threads if self.content.is_plain else 1  # One thread decompresses, and the parsers mostly wait for it.
+        return Stream(batches, kinds, None, (HELD_PER_BYTE * size + parser_bytes) * threads, busy)
 
     def _block_size_and_threads(self, parser_bytes: int) -> tuple[int, int]:
         settings = current_settings()
@@ -379,6 +395,7 @@ class TextFile(Source):
         line = Counter(map(len, self.head.lines)).most_common(1)[0][0]
         least = max(_LEAST_BLOCK_BYTES, 16 * line)
         threads = min(settings.thread_count(), allowed // (least + parser_bytes // HELD_PER_BYTE))
+        threads = threads if self.content.is_plain else min(threads, _THREADS_AFTER_DECOMPRESSION)
         if self.content.is_plain:
             threads = min(threads, self.content.size // least)
             allowed = min(allowed, self.content.size)

@@ -13,6 +13,7 @@ from orefold._text.json_lines import JsonLinesFile, is_json_lines
 from orefold._text.logs import AccessLog, W3cLog, count_access_lines, w3c_fields
 from orefold._text.options import TextOptions
 from orefold._text.read_spec import ReadSpec
+from orefold._text.workbooks import SheetContent, SheetFile
 
 LOGS: dict[str, Callable[[TextFileInputs], TextFile]] = {"access": AccessLog, "w3c": W3cLog}
 
@@ -65,3 +66,9 @@ def open_text(content: TextContent, options: TextOptions, like: Sequence[str], s
         head = head if options.skip == given.skip else content.head(options.skip)
     inputs = TextFileInputs(content, head, options, like, scan_state)
     return LOGS[form](inputs) if form in LOGS else (DelimitedFile if form == "csv" else JsonLinesFile)(inputs)
+
+
+def open_sheet(content: SheetContent, options: TextOptions, like: Sequence[str], scan_state: ScanState) -> TextFile:
+    if spec := scan_state.spec:
+        options = spec.with_layout(options, content, content.head(options.skip))
+    return SheetFile(TextFileInputs(content, content.head(options.skip), options, like, scan_state))

@@ -38,7 +38,8 @@ def _lines_of(source: io.TextIOBase, path: str) -> Iterator[str]:
             line = lines_before + text.count("\n", 0, getattr(error, "pos", start)) + 1
             cause = getattr(error, "msg", "It nests too deep")
             raise InputError(
-                f"{path}, line {line}: it is not a whole JSON array of objects within {MAX_ROW_BYTES >> 20} MiB each ({cause})."
+                f"{path}, line {line}: it is not a whole JSON array of objects within {MAX_ROW_BYTES >> 20} MiB each "
+                f"({cause})."
             ) from None
         yield _LINE_BREAK.sub(" ", text[start:end]) + "\n"
         at, is_first = after.end(), False

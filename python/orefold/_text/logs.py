@@ -54,6 +54,10 @@ def w3c_fields(head: Head) -> list[str] | None:
     return next((_fields_in(line) for line in reversed(_directives(head)) if line.startswith(_FIELDS)), None)
 
 
+def has_only_w3c_directives(head: Head) -> bool:
+    return head.text.startswith(("#Software:", "#Version:")) and _directives(head) == head.lines
+
+
 def _without_dashes(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(cells, "-"), "", cells)
 

@@ -20,13 +20,13 @@ def _marks_that_fit(cell: str) -> set[Marks]:
     return {marks for marks, form in _FORMATS.items() if marks.decimal in decimals and form.is_number(cell)}
 
 
-def fitting_marks(columns: Iterable[Sequence[str]]) -> set[Marks]:
+def fitting_marks(columns: Iterable[Iterable[str]]) -> set[Marks]:
     """Returns the marks that fit every column of numbers. Cells of the same shape are judged once."""
     plain, fitting = _FORMATS[PLAIN], set(MARKS)
     for cells in columns:
         shapes = {cell[:2] + cell[2:].translate(_AS_ONES) for cell in cells}
-        amounts = (without_currency(shape, CURRENCY) for shape in shapes if not plain.is_placeholder(shape))
-        if not any(map(plain.is_text, amounts := list(amounts))):
+        amounts = [without_currency(shape, CURRENCY) for shape in shapes if not plain.is_placeholder(shape)]
+        if not any(map(plain.is_text, amounts)):
             fitting = fitting.intersection(*filter(None, map(_marks_that_fit, amounts)))
     return fitting
 

@@ -32,7 +32,6 @@ class TextOptions:
     types: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
     format: str | None = None
     sheet: str | int | None = None
-    timezone: str | None = None
     on_bad_lines: str | None = None
 
     @classmethod
@@ -69,6 +68,8 @@ class TextOptions:
             _check_date_format(self.date_format)
         if self.format not in (None, *FORMATS):
             raise InputError(f"format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
+        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | int | None):
+            raise InputError(f"sheet must be a name, or a position from 0, not {self.sheet!r}.")
         if self.on_bad_lines not in (None, "error", "skip"):
             raise InputError(f"on_bad_lines must be 'error' or 'skip', not {self.on_bad_lines!r}.")
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from orefold import _core
 from orefold._text.columns import ParseFailure, ParseFailures
 from orefold._text.rows import Dialect, Offsets, RowIndex, Text, as_array
 from orefold._text.types import MISSING
@@ -21,7 +22,7 @@ class StrayQuotes(ParseFailures):
 
 
 def has_backslash(text: Text) -> bool:
-    return bool((as_array(text) == ord("\\")).any())
+    return _core.has_letter(as_array(text), "\\")
 
 
 def require_sound(rows: RowIndex, dialect: Dialect, width: int, numbers: Sequence[int]) -> None:

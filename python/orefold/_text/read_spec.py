@@ -12,7 +12,7 @@ from orefold._text.types import name_of
 from orefold._text.value_format import ValueFormat
 
 _MOST_TITLE_BYTES = 1 << 16
-_VALUE_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format")
+_VALUE_OPTIONS = ("decimal", "thousands", "missing", "encoding", "date_format", "sheet", "on_bad_lines")
 
 
 @dataclasses.dataclass(frozen=True)

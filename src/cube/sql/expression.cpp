@@ -58,8 +58,9 @@ double real_arithmetic(Op op, double left, double right) {
 
 Value cast(const Expression& at, const Type& from, const Value& value) {
   const Type& to = at.type;
-  if (to.kind == Kind::date) return Value(truncate(Grain::day, value.exact));
-  if (to.kind == Kind::timestamp) return value;
+  if (to.kind == Kind::date) return Value(truncate(Grain::day, wall_time(value.exact, from.zone)));
+  if (to.kind == Kind::timestamp && from.is_utc && to.is_utc) return value;
+  if (to.kind == Kind::timestamp) return Value(instant_at(wall_time(value.exact, from.zone), to.zone));
   if (to.kind == Kind::real) {
     const double real = from.kind == Kind::real ? value.real : to_real(value.exact, from.scale);
     return Value(to.is_single ? static_cast<float>(real) : real);
@@ -112,8 +113,9 @@ Value evaluate_strict(const Expression& at, const Value* leaves, WorkCounter& wo
     case Op::logical_not: return Value::of(first.exact == 0);
     case Op::in: return is_in_list(first, std::span(at.arguments).subspan(1));
     case Op::cast: return cast(at, type, first);
-    case Op::truncate: return Value(truncate(static_cast<Grain>(at.number), first.exact));
-    case Op::time_part: return Value(Wide{part_of(static_cast<TimePart>(at.number), first.exact)});
+    case Op::truncate: return Value(truncate(static_cast<Grain>(at.number), first.exact, type.zone));
+    case Op::time_part:
+      return Value(Wide{part_of(static_cast<TimePart>(at.number), wall_time(first.exact, type.zone))});
     default: break;
   }
   const Value second = evaluate(*at.arguments[1], leaves, work);
@@ -148,10 +150,11 @@ void append_bytes(std::string& signature, const T& value) {
 }
 
 std::string signature_of(const Expression& expression) {
-  const auto& [kind, scale, is_utc, is_single] = expression.type;
+  const auto& [kind, scale, is_utc, is_single, zone] = expression.type;
   std::string signature;
   append_bytes(signature, std::array{static_cast<int>(expression.op), static_cast<int>(kind), scale, int{is_utc},
                                      int{is_single}, expression.number, int{expression.value.is_null}});
+  append_bytes(signature, reinterpret_cast<std::uintptr_t>(zone));
   for (const Expr argument : expression.arguments) append_bytes(signature, reinterpret_cast<std::uintptr_t>(argument));
   if (expression.value.is_null) return signature;
   if (kind == Kind::text) return signature.append(expression.value.text);

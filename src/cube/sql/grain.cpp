@@ -5,9 +5,15 @@
 namespace orefold::cube::sql {
 namespace {
 
+/// Returns whether a cast leaves the time that the clocks show as it is.
+bool keeps_wall_time(const Expression& cast) {
+  const Type& from = cast.arguments[0]->type;
+  return cast.type.kind == Kind::timestamp && !(from.is_utc && cast.type.is_utc && from.zone != cast.type.zone);
+}
+
 /// Returns the truncated dimension that an expression is, perhaps cast to a timestamp, or else null.
 const Axis* truncated_axis(const Schema& schema, Expr expression) {
-  if (expression->op == Op::cast && expression->type.kind == Kind::timestamp) {
+  if (expression->op == Op::cast && keeps_wall_time(*expression)) {
     return truncated_axis(schema, expression->arguments[0]);
   }
   if (expression->op != Op::axis) return nullptr;
@@ -22,13 +28,13 @@ bool splits_periods(const Axis& axis, Expr bound, bool bound_is_above) {
   const Wide tick =
       axis.type.kind == Kind::date ? Wide{seconds_per_day} * nanoseconds_per_second : power_of_ten(9 - axis.type.scale);
   const Wide first_above = (floor_divide(bound->value.exact - (bound_is_above ? 1 : 0), tick) + 1) * tick;
-  return truncate(axis.grain, first_above) == first_above;
+  return truncate(axis.grain, first_above, bound->type.is_utc ? axis.type.zone : nullptr) == first_above;
 }
 
 bool hides_grain(const Expression& parent, std::size_t position, const Axis& axis) {
   switch (parent.op) {
     case Op::is_null: return true;
-    case Op::cast: return nests_in(axis.grain, Grain::day);
+    case Op::cast: return parent.type.kind == Kind::date && nests_in(axis.grain, Grain::day);
     case Op::truncate: return nests_in(axis.grain, static_cast<Grain>(parent.number));
     case Op::time_part: return nests_in(axis.grain, grain_of(static_cast<TimePart>(parent.number)));
     case Op::less: return splits_periods(axis, parent.arguments[1 - position], position == 0);

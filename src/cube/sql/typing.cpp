@@ -30,7 +30,7 @@ std::optional<Type> common_type(const Type& one, const Type& other) {
   if (one.kind == Kind::null || one == other) return other;
   if (other.kind == Kind::null) return one;
   if (one.is_time() && other.is_time()) {
-    return Type{Kind::timestamp, std::max({one.scale, other.scale, 6}), one.is_utc || other.is_utc};
+    return (one.is_utc ? one : other).as_timestamp(std::max({one.scale, other.scale, 6}));
   }
   const auto is_numeric = [](const Type& type) { return type.is_number() || type.kind == Kind::boolean; };
   if (!is_numeric(one) || !is_numeric(other)) return std::nullopt;
@@ -117,7 +117,7 @@ class TypeChecker {
     if (!time)
       literal->location.fail("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
     const auto [instant, offset] = *time;
-    if (offset != 0 && !like.is_utc) {
+    if (offset.value_or(0) != 0 && !like.is_utc) {
       fail(message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
                    " without a zone. Leave the offset out, or compare the plain text with times that have a zone."));
     }
@@ -128,7 +128,8 @@ class TypeChecker {
           "or compare the plain text with times in nanoseconds.");
     }
     if (like.kind == Kind::date && instant == truncate(Grain::day, instant)) return constant(like, Value(instant));
-    return constant({Kind::timestamp, has_nanoseconds ? 9 : 6}, Value(instant));
+    return constant(like.as_timestamp(has_nanoseconds ? 9 : 6),
+                    Value(offset ? instant : instant_at(instant, like.zone)));
   }
 
   Expr cast(Expr from, const Type& to) {
@@ -285,7 +286,7 @@ class TypeChecker {
         is_text_literal(arguments_[0]) ? grain_named(arguments_[0]->value.text) : std::nullopt;
     if (!grain) node_.children[0].location.fail(message("date_trunc takes one of ", grain_names, ", in 'quotes'."));
     const Expr time = as_time(arguments_[1]);
-    return make(Op::truncate, {Kind::timestamp, 6, time->type.is_utc}, {time}, static_cast<int>(*grain));
+    return make(Op::truncate, time->type.as_timestamp(6), {time}, static_cast<int>(*grain));
   }
 
   Expr function() {

@@ -13,6 +13,8 @@ namespace {
 constexpr int most_dense_bits = 22;
 /// Updates of so few totals would wait for each other, so a loop in vectors for each key is faster.
 constexpr Index most_masked_keys = 4;
+/// Sorting a block's items into buckets costs about as much as updating this many lanes item by item.
+constexpr Index lanes_that_repay_buckets = 4;
 constexpr Index task_size = 32 * block_items;
 
 /// This reduction operation adds integers.
@@ -105,6 +107,19 @@ class CpuDenseReducer {
   }
 
  private:
+  /// Calls `use(totals, values, combine)` with a lane's terms for one block, unless they are all zeros.
+  template <class Use>
+  void with_lane(std::size_t number, std::span<const Column> sources, Index count, int worker, const Use& use) {
+    const Lane& lane = grouping_.lanes[number];
+    if (is_all_zeros(lane)) return;
+    IntegerBlock values;
+    load_block(lane.term.bound_to(sources), 0, count, values.data());
+    visit_operation(lane.combine, [&]<class Op>(Op) {
+      reduction_.get<GroupOf<Op>>(number).update(
+          worker, [&](Updates<Op>& totals) { use(totals, values.data(), lane.combine); });
+    });
+  }
+
   void fold(const ScanTask& task, int worker) {
     const Buffer room = workspace_.budget().allocate(8 * block_items * (1 + std::ssize(layout_.sources)), "a block");
     auto* const keys = room.data<Integer>();
@@ -113,31 +128,48 @@ class CpuDenseReducer {
     for (const Integer* next = keys; const IntegerRange& source : layout_.sources) {
       sources.push_back(source.bits() > 0 ? Column::of(next += block_items) : Column::constant(source.least));
     }
+    const bool tries_buckets = occupancy_.size() > most_masked_keys &&
+                               std::ssize(grouping_.lanes) >= lanes_that_repay_buckets + std::ssize(sources) / 2;
+    KeyBuckets buckets;
     for_blocks(task.first, task.first + task.count, [&](Index first, Index length) {
       const Index count = evaluate_block({task.program, first, length}, layout_.key_bits, keys);
       if (count == 0) return;
+      if (tries_buckets && buckets.fill(keys, count)) return fold_buckets(buckets, sources, keys, count, worker);
       mark_block(keys, count, 0, occupancy_.flags());
       for (std::size_t lane = 0; lane < grouping_.lanes.size(); ++lane) update(lane, sources, keys, count, worker);
     });
   }
 
-  void update(std::size_t number, std::span<const Column> sources, const Integer* keys, Index count, int worker) {
-    const Lane& lane = grouping_.lanes[number];
-    if (is_all_zeros(lane)) return;
-    IntegerBlock values;
-    load_block(lane.term.bound_to(sources), 0, count, values.data());
-    visit_operation(lane.combine, [&]<class Op>(Op) {
-      reduction_.get<GroupOf<Op>>(number).update(worker, [&](Updates<Op>& totals) {
-        if (occupancy_.size() <= most_masked_keys) {
-          for (Integer key = 0; key < occupancy_.size(); ++key) {
-            totals[key].update(reduce_block(keys, values.data(), count, key, lane.combine));
-          }
-          return;
+  /// Updates each total once for a bucket. Rows in the order of time have few keys in a block, however many in all.
+  void fold_buckets(const KeyBuckets& buckets, std::span<const Column> sources, Integer* blocks, Index count,
+                    int worker) {
+    for (const Column& source : sources) {
+      if (!source.is_constant()) buckets.arrange(blocks += block_items);
+    }
+    for (int bucket = 0; bucket < buckets.size(); ++bucket) {
+      const Integer key = buckets.key(bucket);
+      mark_block(&key, 1, 0, occupancy_.flags());
+    }
+    for (std::size_t number = 0; number < grouping_.lanes.size(); ++number) {
+      with_lane(number, sources, count, worker, [&](auto& totals, const Integer* values, Combine combine) {
+        for (int bucket = 0; bucket < buckets.size(); values += buckets.count(bucket++)) {
+          totals[buckets.key(bucket)].update(reduce_run(values, buckets.count(bucket), combine));
         }
-        for_each_read(
-            0, count, [keys](Index item) { return keys[item]; },
-            [&](Index item, Integer key) { totals[key].update(values[item]); });
       });
+    }
+  }
+
+  void update(std::size_t number, std::span<const Column> sources, const Integer* keys, Index count, int worker) {
+    with_lane(number, sources, count, worker, [&](auto& totals, const Integer* values, Combine combine) {
+      if (occupancy_.size() <= most_masked_keys) {
+        for (Integer key = 0; key < occupancy_.size(); ++key) {
+          totals[key].update(reduce_block(keys, values, count, key, combine));
+        }
+        return;
+      }
+      for_each_read(
+          0, count, [keys](Index item) { return keys[item]; },
+          [&](Index item, Integer key) { totals[key].update(values[item]); });
     });
   }
 

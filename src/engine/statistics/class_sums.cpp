@@ -103,12 +103,14 @@ std::vector<double> terms_in_slots(const ClassSumsPass& pass, const Reduction& r
   return terms;
 }
 
-ClassSums take_sums(Context& context, const ClassSumsPass& pass, const Reduction& result) {
+/// Frees each form of the sums before it makes the next, since wide rows leave no room for all of them.
+ClassSums take_sums(Context& context, const ClassSumsPass& pass, Reduction result) {
   std::vector<std::vector<double>> by_class(pass.classes);
   context.for_ranges(pass.classes, 200 * pass.slots.count(), [&](Index first, Index last) {
     for (Index label = first; label < last; ++label) by_class[label] = terms_in_slots(pass, result, label);
   });
-  return {pass.classes, pass.slots, interleaved(by_class, pass.slots.count())};
+  result = {};
+  return {pass.classes, pass.slots, interleaved(std::exchange(by_class, {}), pass.slots.count())};
 }
 
 /// This must come before `take_sums`, which needs the slots that it empties.
@@ -194,9 +196,9 @@ SumsAndZeros class_sums_and_zeros(Dataset& data, const ValueRange& value_range, 
   const ClassSumsPass pass{
       .value_range = value_range, .classes = classes, .slots = {data.columns(), categories}, .counts_zeros = true};
   require_room_for_sums(data, classes, pass.slots.count(), 80);
-  const Reduction result = data.fold(pass);
+  Reduction result = data.fold(pass);
   ClassSums zeros = take_zeros(pass, result);
-  return {take_sums(data.context(), pass, result), std::move(zeros)};
+  return {take_sums(data.context(), pass, std::move(result)), std::move(zeros)};
 }
 
 std::vector<Moments> column_moments(Dataset& data, const ValueRange& value_range, bool use_weights) {

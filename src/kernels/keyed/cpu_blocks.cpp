@@ -234,6 +234,28 @@ void put_field(const Integer* values, Index count, Word base, int position, int 
   }
 }
 
+/// Combines `read(item, identity)` for all the items.
+template <class Read>
+Integer reduce_items(Index count, Combine combine, Read read) {
+  Integer result = 0;
+  const auto reduce = [&]<Combine how>() {
+    vectorised([=, &result] {
+      Integer total = identity_of(how);
+      for (Index item = 0; item < count; ++item) {
+        const Integer value = read(item, identity_of(how));
+        if constexpr (how == Combine::add) total = combined(how, total, value);
+        if constexpr (how == Combine::min) total = value < total ? value : total;
+        if constexpr (how == Combine::max) total = value > total ? value : total;
+      }
+      result = total;
+    });
+  };
+  if (combine == Combine::add) reduce.template operator()<Combine::add>();
+  if (combine == Combine::min) reduce.template operator()<Combine::min>();
+  if (combine == Combine::max) reduce.template operator()<Combine::max>();
+  return result;
+}
+
 /// Runs a program on a block, one instruction at a time.
 class BlockInterpreter {
  public:
@@ -310,24 +332,42 @@ IntegerRange range_of_block(const Integer* values, Index count, Integer referenc
 }
 
 Integer reduce_block(const Integer* keys, const Integer* values, Index count, Integer key, Combine combine) {
-  Integer result = 0;
-  const auto reduce = [&]<Combine how>() {
-    vectorised([=, &result] {
-      Integer total = identity_of(how);
-      for (Index item = 0; item < count; ++item) {
-        const Integer is_other = -Integer{keys[item] != key};
-        const Integer value = (values[item] & ~is_other) | (identity_of(how) & is_other);
-        if constexpr (how == Combine::add) total = combined(how, total, value);
-        if constexpr (how == Combine::min) total = value < total ? value : total;
-        if constexpr (how == Combine::max) total = value > total ? value : total;
-      }
-      result = total;
-    });
-  };
-  if (combine == Combine::add) reduce.operator()<Combine::add>();
-  if (combine == Combine::min) reduce.operator()<Combine::min>();
-  if (combine == Combine::max) reduce.operator()<Combine::max>();
-  return result;
+  return reduce_items(count, combine, [=](Index item, Integer identity) {
+    const Integer is_other = -Integer{keys[item] != key};
+    return (values[item] & ~is_other) | (identity & is_other);
+  });
+}
+
+Integer reduce_run(const Integer* values, Index count, Combine combine) {
+  return reduce_items(count, combine, [=](Index item, Integer /*identity*/) { return values[item]; });
+}
+
+bool KeyBuckets::fill(const Integer* keys, Index count) {
+  keys_.fill(-1);
+  size_ = 0;
+  for (Index item = 0; item < count; ++item) {
+    const Integer key = keys[item];
+    int bucket = bucket_of_hash_[hash_of(key)];
+    if (keys_[bucket] != key) [[unlikely]] {
+      if (size_ == most_buckets) return false;
+      bucket = size_++;  // Two keys with one hash take further buckets, which does no harm.
+      bucket_of_hash_[hash_of(key)] = static_cast<std::uint8_t>(bucket);
+      keys_[bucket] = key;
+      ends_[bucket] = items_[bucket].data();
+    }
+    *ends_[bucket]++ = static_cast<std::uint16_t>(item);
+  }
+  return true;
+}
+
+void KeyBuckets::arrange(Integer* values) const {
+  IntegerBlock arranged;
+  Integer* next = arranged.data();
+  for (int bucket = 0; bucket < size_; ++bucket) {
+#pragma GCC unroll 4
+    for (const std::uint16_t item : std::span(items_[bucket].data(), count(bucket))) *next++ = values[item];
+  }
+  std::copy(arranged.data(), next, values);
 }
 
 void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags) {

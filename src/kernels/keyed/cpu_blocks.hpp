@@ -40,6 +40,34 @@ IntegerRange range_of_block(const Integer* values, Index count, Integer referenc
 /// Combines the values that have this key.
 Integer reduce_block(const Integer* keys, const Integer* values, Index count, Integer key, Combine combine);
 
+Integer reduce_run(const Integer* values, Index count, Combine combine);
+
+/// Sorts the items of a block that has few distinct keys into a bucket for each.
+class KeyBuckets {
+ public:
+  /// Returns false if the block has too many keys.
+  bool fill(const Integer* keys, Index count);
+
+  int size() const { return size_; }
+  Integer key(int bucket) const { return keys_[bucket]; }
+  Index count(int bucket) const { return ends_[bucket] - items_[bucket].data(); }
+
+  /// Puts a block of values in the order of the buckets.
+  void arrange(Integer* values) const;
+
+ private:
+  static constexpr int most_buckets = 16;
+  static constexpr int hash_bits = 10;
+
+  static Word hash_of(Word key) { return (key ^ key >> hash_bits ^ key >> 2 * hash_bits) & low_bits(hash_bits); }
+
+  int size_ = 0;
+  std::array<std::uint8_t, 1 << hash_bits> bucket_of_hash_{};  // An entry counts only if its bucket has the key.
+  std::array<Integer, most_buckets> keys_;
+  std::array<std::uint16_t*, most_buckets> ends_;
+  std::array<std::array<std::uint16_t, block_items + 32>, most_buckets> items_;  // The padding spreads the cache sets.
+};
+
 void mark_block(const Integer* values, Index count, Integer origin, std::uint8_t* flags);
 
 /// Writes the values to `out` as bit-packed fields in this layout. It overwrites `values`.

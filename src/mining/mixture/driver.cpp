@@ -47,12 +47,15 @@ Reservation reserve_room(Dataset& data, const Options& options, const MixtureSha
   // A pass's tables are padded to whole groups of components, and at least one thread has a padded tile of rows.
   const double held = bytes_per_entry * entries + columns * 4 * gaussian_group * sizeof(double);
   const double tile = columns * static_cast<double>(gaussian_tile_unit * size_of(data.type()) + 64);
-  const double seeds =
-      options.start == Start::random ? 0 : kmeans::driver_bytes(clustering_for(options, shape, 0), shape.columns);
+  constexpr double variance_bytes = 240;  // k-means takes this much for each column to find its tolerance.
+  const double start =
+      options.start == Start::random
+          ? 0
+          : kmeans::driver_bytes(clustering_for(options, shape, 0), shape.columns) + variance_bytes * columns;
   Budget& budget = data.context().budget(host);
   const std::string_view purpose = "the components and their sums";
   try {
-    budget.require(held + bytes_per_entry * entries + std::max(tile, seeds), purpose);
+    budget.require(held + std::max(bytes_per_entry * entries + tile, start), purpose);
   } catch (const LimitError& error) {
     throw LimitError(message(error.what(), remedy));
   }

@@ -103,7 +103,7 @@ def test_info(orefold):
         ("kmeans data.csv -k 3 --exclude notes", "Did you mean 'note'"),
         ("kmeans data.csv -k 3 --set colour=red", "The names are"),
         ("kmeans data.csv -k 3 --set tol=small", "'tol'"),
-        ("kmeans data.csv -k 3 -o labels.xlsx", "must end in"),
+        ("kmeans data.csv -k 3 -o labels.ods", "must end in"),
         ("kmeans data.csv -k 3 --model absent/m.ofm", "no folder absent"),
         ("kmeans data.csv -k 3 --exclude note --memory-limit 1kB", "Not enough memory"),
         ("kmeans data.csv -k 3 --technique locks", "technique must be one of"),

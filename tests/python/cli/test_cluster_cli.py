@@ -60,7 +60,7 @@ def spread(request, inputs):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_command_prints_what_it_does_alone(alone, spread, name):
     status, output, errors = spread[1][name]
-    assert status == (2 if name in ("bad line", "no label", "no transaction") else 0), errors
+    assert status == (2 if name in ("bad line", "no label", "no transaction", "failing row") else 0), errors
     assert (status, output) == alone[name][:2]
 
 
@@ -69,7 +69,7 @@ def test_it_writes_the_same_files(inputs, alone, spread):
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         return files, of.Cube.open(folder / "people.cube").sql(CUBE_QUERY)
 
-    assert len(contents(spread[0])[0]) == 8
+    assert len(contents(spread[0])[0]) == 10
     assert contents(spread[0]) == contents(inputs / "alone")
 
 
@@ -83,6 +83,7 @@ def test_a_cube_keeps_its_record_and_its_reading_and_widens(inputs, alone, sprea
 def test_an_error_gives_the_line_within_the_whole_file(alone, spread):
     for outcomes in (alone, spread[1]):
         assert "bad.csv, line 801, column 'y': 'x' is not a number" in outcomes["bad line"][2]
+        assert "fails at line 503 of" in outcomes["failing row"][2]
         assert "no label at row 500 " in outcomes["no label"][2]
         assert "Row 500 (from 0) has no transaction" in outcomes["no transaction"][2]
 

@@ -137,7 +137,10 @@ def members_in(path, text, **options):
         (["9" * 25, "9" * 24 + "8"], ["9" * 24 + "8", "9" * 25]),
         (["1.5"] * 200 + ["00501", "501"], ["00501", "1.5", "501"]),
         (["01.1", "1.1"], ["01.1", "1.1"]),
-        (["0.5", "0.50", "10.25"], [0.5, 10.25]),
+        (["0.50", "2.00", "10.25"], [0.5, 2.0, 10.25]),
+        (["3.9", "3.10", "3.1", "3.11"], ["3.1", "3.10", "3.11", "3.9"]),
+        (["1.5"] * 100_000 + ["1.50"], ["1.5", "1.50"]),
+        (["1E2", "10E1", "2E1", "7E999"], ["10E1", "1E2", "2E1", "7E999"]),
         (["+4930123456"], ["+4930123456"]),
         ([str(2**62 + 1), str(2**62)], [2**62, 2**62 + 1]),
         ([str(2**64 - 1), "-1"], ["-1", str(2**64 - 1)]),
@@ -148,7 +151,7 @@ def members_in(path, text, **options):
     ],
     ids=lambda values: values[-1],
 )
-@pytest.mark.filterwarnings("ignore:.*among numbers")
+@pytest.mark.filterwarnings("ignore:.*among numbers", "ignore:.*with an offset")
 def test_types_of_text_files(tmp_path, cells, members):
     found = members_in(tmp_path / "k.csv", "k,other\n" + "".join(f"{cell},1\n" for cell in cells))
     assert (found, list(map(type, found))) == (members, list(map(type, members)))

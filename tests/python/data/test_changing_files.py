@@ -11,7 +11,7 @@ import pytest
 
 import orefold as of
 from orefold._config import changed_settings
-from orefold._data.scan import Scan
+from orefold._data.file_scan import Scan
 
 ROWS = 120_000
 FORMATS = ["csv", "jsonl", "csv.gz", "parquet", "arrow", "arrows", "npy"]

@@ -14,7 +14,7 @@ import pytest
 import orefold as of
 from oracles import assert_same_fit, blobs
 from orefold._cluster.rows import read_rows
-from orefold._data.parquet_files import ParquetFile
+from orefold._data import parquet_files
 from orefold._sources.base import NUMBERS
 from processes import output_of, run_python
 
@@ -191,8 +191,8 @@ def test_parquet_is_decoded_once_if_a_disk_has_room(tmp_path, spill_folder, monk
     if subprocess.check_output(["stat", "-f", "-c", "%T", spill_folder], text=True).strip() == "tmpfs":
         pytest.skip("The temporary folder is in memory.")
     readings = []
-    decode = ParquetFile._read_in_parallel
-    monkeypatch.setattr(ParquetFile, "_read_in_parallel", lambda *given: readings.append(1) or decode(*given))
+    decode = parquet_files._Decoder._in_parallel
+    monkeypatch.setattr(parquet_files._Decoder, "_in_parallel", lambda *given: readings.append(1) or decode(*given))
     path = tmp_path / "weighted.parquet"
     pyarrow.parquet.write_table(TABLE.set_column(5, "f", pa.array(WEIGHTS)), path)
     with of.config(memory_limit=LIMIT):

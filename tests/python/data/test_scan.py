@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import orefold as of
-from orefold._data.scan import Scan
+from orefold._data.file_scan import Scan
 from orefold._sources.base import NUMBERS
 
 CLEAN = "x,y\n1,2.5\n3,-4e2\n"
@@ -134,5 +134,5 @@ def test_unreadable_files(tmp_path, name, content, options, words):
 def test_missing_files_and_folders(tmp_path):
     with pytest.raises(of.Error, match="No such file"):
         of.scan(tmp_path / "absent*.csv")
-    with pytest.raises(of.Error, match="is a folder"):
+    with pytest.raises(of.Error, match="has no table"):
         of.scan(tmp_path)

@@ -31,9 +31,7 @@ def follow(folder, path, is_ready):
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     is_ready.set()
     bad = folder.with_name("bad.jsonl")
-    Follower(of.Cube.open(folder), folder, str(path), TextOptions(), Expressions(), bad, lambda *_: None).run(
-        stop
-    )
+    Follower(of.Cube.open(folder), folder, str(path), TextOptions(), Expressions(), bad, lambda *_: None).run(stop)
 
 
 def append(folder, paths):

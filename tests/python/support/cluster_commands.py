@@ -36,7 +36,8 @@ COMMANDS = {
     "no label": "train bayes ../unlabelled.csv --target z",
     "no transaction": "itemsets ../unlabelled.csv --transaction z --item w --min-count 1",
     "one-hot": "itemsets ../amounts.csv --min-count 5",
-    "filtered": "kmeans ../rows.csv -k 2 --where 'w > 0' --derive 'z=z * w' --json -o kept.csv --model derived.ofm",
+    "filtered": "kmeans ../rows.csv -k 2 --where 'w > 0' --derive 'z=z * w' --json "
+    "-o kept.csv --keep z,x --model derived.ofm",
     "derived again": "predict derived.ofm '../parts/*.parquet' --keep z",
     "filtered cube": "cube build some.cube ../people.csv --where 'spend > 1' --derive 'big=spend > 4' --dimensions big",
     "filtered append": "cube append some.cube ../more.csv.gz",

@@ -184,7 +184,7 @@ LONG = "a,b\n" + "1,2\n" * 300
         ("Sales, 2025\nregion,amount\nN,3\n" + "S,4\n" * 99, {}, "line 2.*--header or --skip"),
         ("a,b\n1,24/01/15\n1,24/01/31\n", {}, "does not tell which number is the year"),
         ("a,b\n1,13/04/2025\n", {"date_format": "%m/%d/%Y"}, "does not fit '%m/%d/%Y'"),
-        (b"PK\x03\x04\x14\x00", {}, "is a workbook"),
+        (b"PK\x03\x04\x14\x00", {}, "cannot be read as a workbook"),
         (CLEAN, {"skip": 9}, "empty after its first 9 lines"),
         (CLEAN, {"skip": -1}, "skip must be"),
         (CLEAN, {"decimal": "x"}, "decimal must be"),
