@@ -33,7 +33,7 @@ def blocks_in(page, language):
 
 
 def commands_in(page):
-    lines = (line for block in blocks_in(page, "sh") for line in block.splitlines())
+    lines = (line for block in blocks_in(page, "sh") for line in block.replace("\\\n", "").splitlines())
     return [shlex.split(line, comments=True) for line in lines if line.startswith(("orefold", "mpirun"))]
 
 
@@ -68,6 +68,8 @@ def example_files(orefold):
     products = random.choice(["tea", "milk", "jam", "NONE"], 300)
     pd.DataFrame({"order": np.arange(300) // 3, "product": products}).to_csv("sales.csv", index=False)
     Path("AirQualityUCI.csv").write_text("CO;NOx\n2,6;166\n-200;103\n")
+    Path("invoices.csv").write_text("InvoiceNo,InvoiceDate,Country,Quantity,UnitPrice\n1,2026-01-31,DE,2,1.5\n")
+    Path("access.log").write_text('192.0.2.1 - - [31/Jan/2026:22:00:00 +0000] "GET / HTTP/1.1" 200 5\n')
     assert orefold("generate loans --rows 300 -o loans.parquet")[0] == 0
     for name in ("log.parquet", "log.csv", "today.csv"):
         assert orefold(f"generate cdn-log --rows 300 -o {name}")[0] == 0

@@ -30,8 +30,8 @@ def read_lines(file: DelimitedFile, delimiter: str) -> Iterator[pa.ListArray]:
     size = min(max(current_settings().host_memory() // 256, 1 << 14), 1 << 20)
     has_header = has_numbered_header(file, delimiter) if file.options.header is None else file.options.header
     if has_header and file.options.header is None and file.content.split.start == 0 < file.content.split.end:
-        text = f"took its first line, which counts from 0, for a header. To choose, give {option('header')}."
-        current_settings().tell(f"{file.path}: {text}", False)
+        note = f"took its first line, which counts from 0, for a header. To choose, give {option('header')}."
+        current_settings().tell(f"{file.path}: {note}", False)
     body = file.head.offset_of(len(file.head.lines[0])) if has_header else file.head.top
     span = file.content.span_of(file.content.split, body, LINES)
     for offset, text in file.content.blocks(span, LINES, size):

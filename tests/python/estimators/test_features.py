@@ -103,15 +103,10 @@ def test_a_column_that_turns_out_to_be_text_after_the_sample(tmp_path):
 @pytest.mark.parametrize(
     "cell",
     [
-        "37,8",
         "3,750",
-        "1,250.50",
-        "1.250,50",
         "3 750",
-        "1\xa0613,16",
         "1\u2019613",
         "12 kg",
-        "$4.99",
         "15%",
         "7\u202f%",
     ],
@@ -122,6 +117,15 @@ def test_numbers_in_another_dress_do_not_pass_for_categories(tmp_path, cell):
     with pytest.raises(ValueError, match=r"line 2, column 'size': .* is not a number.*--types"):
         model.fit(tmp_path / "rows.csv")
     assert model.fit(of.scan(tmp_path / "rows.csv", types={"size": "text"})).categories_ == {"size": [cell]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("37,8", 37.8), ("1,250.50", 1250.5), ("1.250,50", 1250.5), ("1\xa0613,16", 1613.16), ("$4.99", 4.99)],
+)
+def test_numbers_with_only_one_reading_are_numbers(tmp_path, cell, value):
+    (tmp_path / "rows.csv").write_text(f"size;x\n{cell};1\n")
+    assert of.KMeans(1, categorical="onehot").fit(tmp_path / "rows.csv").cluster_centers_.tolist() == [[value, 1]]
 
 
 def test_markers_of_missing_values(tmp_path):
