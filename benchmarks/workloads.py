@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
@@ -61,6 +62,16 @@ def cdn_log(rows: int, seed: int = 0) -> dict[str, NDArray[np.integer]]:
         shares = np.cumsum(np.arange(1, members + 1) ** -1.1)
         log[name] = np.searchsorted(shares[:-1] / shares[-1], random.random(rows)).astype(np.int32)
     return {**log, "bytes": random.integers(100, 10**7, rows)}
+
+
+def text_log(rows: int) -> pa.Table:
+    """The downloads as a server logs them: in the order of a month's times, with names, a user and a duration."""
+    codes, random = cdn_log(rows), np.random.default_rng(1)
+    times = np.datetime64("2026-01-01", "us") + np.sort(random.integers(30 * 86_400, size=rows)).astype("m8[s]")
+    patterns = {"country": "C{}", "customer": "customer-{:05}.example.com", "status": "status {}"}
+    texts = {name: pa.array(map(form.format, range(1000))).take(codes[name]) for name, form in patterns.items()}
+    users, durations = random.integers(rows // 20 + 1, size=rows), random.lognormal(3, 1, rows).round(1)
+    return pa.table({"ts": times, **texts, "user": users, "bytes": codes["bytes"], "ms": durations})
 
 
 def traffic(folder: Path) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
