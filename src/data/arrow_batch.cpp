@@ -1,6 +1,8 @@
 #include "data/arrow_batch.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <limits>
 
 #include "core/message.hpp"
@@ -13,6 +15,20 @@ template <class T>
 void mark_nulls(const std::uint8_t* validity, Index first, Index rows, T* out, Index stride) {
   for (Index row = 0; validity != nullptr && row < rows; ++row) {
     if (!bit_at(validity, first + row)) out[row * stride] = std::numeric_limits<T>::quiet_NaN();
+  }
+}
+
+/// Interleaves four columns, four rows at a time. `rows` is a multiple of four.
+template <class T>
+void interleave_four(const std::array<const void*, 4>& columns, Index rows, T* out, Index stride) {
+  using Four [[gnu::vector_size(4 * sizeof(T))]] = T;
+  for (Index row = 0; row < rows; row += 4) {
+    Four in[4];
+    for (int at = 0; at < 4; ++at) std::memcpy(&in[at], static_cast<const T*>(columns[at]) + row, sizeof(Four));
+    for (int at = 0; at < 4; ++at) {
+      const Four line{in[0][at], in[1][at], in[2][at], in[3][at]};
+      std::memcpy(out + (row + at) * stride, &line, sizeof line);
+    }
   }
 }
 
@@ -59,6 +75,13 @@ ArrowBatch::ArrowBatch(const std::vector<ArrowField>& fields, ArrowArray& array)
 }
 
 template <class T>
+const void* ArrowBatch::Column::plain(Index row) const {
+  const Scalar wanted = std::is_same_v<T, float> ? Scalar::float32 : Scalar::float64;
+  if (layout != ArrowLayout::numbers || type != wanted || validity != nullptr) return nullptr;
+  return static_cast<const T*>(values) + offset + row;
+}
+
+template <class T>
 void ArrowBatch::copy_column(const Column& column, Index first, Index rows, T* out, Index stride) {
   first += column.offset;
   const auto fill = [&](const auto& read) {
@@ -84,10 +107,22 @@ void ArrowBatch::copy(Index first_row, Index rows, Index first_column, Index col
   const Index tile = std::max<Index>((16 << 10) / (columns * Index{sizeof(T)}), 32);
   for (Index done = 0; done < rows; done += tile) {
     const Index count = std::min(tile, rows - done);
-    for (Index column = 0; column < columns; ++column) {
-      T* first = out + done * columns + column;
-      copy_column(columns_[first_column + column], first_row + done, count, first, columns);
-      mark_nulls(validity_of(*array_), array_->offset + first_row + done, count, first, columns);
+    const auto copy_one = [&](Index column, Index skipped) {
+      copy_column(columns_[first_column + column], first_row + done + skipped, count - skipped,
+                  out + (done + skipped) * columns + column, columns);
+    };
+    Index column = 0;
+    for (; column + 4 <= columns; column += 4) {
+      std::array<const void*, 4> plain{};
+      for (int at = 0; at < 4; ++at) plain[at] = columns_[first_column + column + at].plain<T>(first_row + done);
+      const Index interleaved = std::ranges::count(plain, nullptr) == 0 ? count / 4 * 4 : 0;
+      interleave_four(plain, interleaved, out + done * columns + column, columns);
+      for (int at = 0; at < 4 && interleaved < count; ++at) copy_one(column + at, interleaved);
+    }
+    for (; column < columns; ++column) copy_one(column, 0);
+    for (column = 0; column < columns && validity_of(*array_) != nullptr; ++column) {
+      mark_nulls(validity_of(*array_), array_->offset + first_row + done, count, out + done * columns + column,
+                 columns);
     }
   }
 }

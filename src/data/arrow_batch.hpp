@@ -62,6 +62,10 @@ class ArrowBatch {
     const void* values;
     const std::uint8_t* validity;  // This is null if all values are valid.
     Index offset;
+
+    /// Returns the address of a row's value if the column holds T and has no nulls, and otherwise null.
+    template <class T>
+    const void* plain(Index row) const;
   };
 
   template <class T>

@@ -58,6 +58,10 @@ bool Spool::start_on_disk(Index rows) {
   }
 }
 
+std::byte* Spool::values_in_memory(Index row) const {
+  return is_on_disk() ? nullptr : values_.memory.data() + row * values_.row_bytes;
+}
+
 void Spool::write_values(Index first, Index count, const void* values) const {
   values_.write(first, count, values);
 }

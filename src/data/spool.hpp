@@ -24,6 +24,9 @@ class Spool {
   /// Starts an empty spool on disk. Returns false, and changes nothing, unless the disk can easily spare the space.
   bool start_on_disk(Index rows);
 
+  /// Returns the place of a row's values until the spool next grows, or null if they are on disk.
+  std::byte* values_in_memory(Index row) const;
+
   /// Threads may write different rows at the same time.
   void write_values(Index first, Index count, const void* values) const;
   void write_weights(Index first, Index count, const double* weights) const;

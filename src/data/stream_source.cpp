@@ -58,10 +58,12 @@ class StreamReader final : public Reader {
 
   Matrix values(Index first, Index count, std::byte* scratch) const override {
     const Schema& schema = stream_.schema;
+    std::byte* in_spool = spool_ != nullptr ? spool_->values_in_memory(start_ + first) : nullptr;
+    std::byte* rows = in_spool != nullptr ? in_spool : scratch;
     visit_real(schema.type,
-               [&]<class T>(T) { current_.copy(first, count, 0, schema.columns, reinterpret_cast<T*>(scratch)); });
-    if (spool_ != nullptr) spool_->write_values(start_ + first, count, scratch);
-    return {scratch, schema.type, count, schema.columns, schema.columns};
+               [&]<class T>(T) { current_.copy(first, count, 0, schema.columns, reinterpret_cast<T*>(rows)); });
+    if (spool_ != nullptr && in_spool == nullptr) spool_->write_values(start_ + first, count, rows);
+    return {rows, schema.type, count, schema.columns, schema.columns};
   }
 
   /// The weights are a stream's only column.

@@ -1,8 +1,9 @@
 """This module encodes categorical columns as codes, which number a column's values in sorted order."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,15 +22,25 @@ from orefold._sources.base import (
     read_through,
     require_columns,
 )
+from orefold._sources.parallel import parallel_map
 from orefold._text.types import NUMBER
 
 MAX_CATEGORIES = 1_000_000
 
 Categories = Mapping[str, list[Any]]
+Result = TypeVar("Result")
+
+_BYTES_UNDER_WAY = 64  # For each value of a batch, a thread has two batches of short texts and their codes.
 
 
 def _is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def _is_coded_text(column: pa.Array) -> bool:
+    """Returns whether the column has a dictionary of text that is quicker to go through than its rows."""
+    kind = column.type
+    return bool(pa.types.is_dictionary(kind) and _is_text(kind.value_type) and len(column.dictionary) < len(column))
 
 
 def is_categorical(kind: pa.DataType) -> bool:
@@ -55,6 +66,8 @@ def array_of(values: list[Any]) -> pa.Array:
 
 def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
     """Returns each value's position in `values`, with null where it is missing, and -1 where it is not among them."""
+    if _is_coded_text(given) and _is_text(values.type):
+        return codes_of(name, given.dictionary, values).take(given.indices)
     column, values = plain(given), plain(values)
     if len(values) == 0 or column.null_count == len(column):
         return pa.nulls(len(column), pa.int32())
@@ -69,6 +82,8 @@ def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
         codes = pc.index_in(column.cast(values.type), values)
     except pa.ArrowException as error:
         raise InputError(f"Column {name!r} does not have the type of the model's categories: {error}") from None
+    if codes.null_count == column.null_count:
+        return codes
     return pc.if_else(column.is_valid(), codes.fill_null(UNSEEN_CODE), None)
 
 
@@ -110,14 +125,19 @@ def require_few_enough(name: str, values: Collection[Any]) -> None:
         raise InputError(f"Column {name!r} has over {MAX_CATEGORIES:,} categories, which is the limit. Leave it out.")
 
 
-def _add_values(name: str, column: pa.Array, found: set[Any]) -> int:
-    """Adds the column's values to `found`, and returns how many of its cells are text."""
+def _distinct_values(name: str, column: pa.Array) -> tuple[pa.Array, int]:
+    """Returns the column's distinct values, and how many of its cells are text."""
+    if _is_coded_text(column) and not column.dictionary.null_count:
+        return pc.drop_null(plain(column.dictionary).take(pc.unique(column.indices))), len(column) - column.null_count
     values = pc.drop_null(plain(column))
     tests = (is_categorical, pa.types.is_integer, pa.types.is_floating, pa.types.is_null)
     if not any(test(values.type) for test in tests):
         raise InputError(f"Column {name!r} is {values.type}, which cannot be a category. Cast it to text.")
-    found.update(pc.unique(values).to_pylist())
-    return len(values) if _is_text(values.type) else 0
+    return pc.unique(values), len(values) if _is_text(values.type) else 0
+
+
+def _values_where(column: pa.Array, is_chosen: pa.Array) -> pa.Array:
+    return plain(column).filter(is_chosen)
 
 
 def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
@@ -128,6 +148,17 @@ def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
             watch()
         for first in range(0, len(batch), step):
             yield batch.slice(first, step)
+
+
+def _on_all_threads(
+    work: Callable[[pa.RecordBatch], Result], stream: Stream
+) -> Iterator[tuple[pa.RecordBatch, Result]]:
+    """Yields each short batch with the work's result. The batches under way take a sixteenth of the memory limit."""
+    settings, step = current_settings(), batch_rows(stream.types)
+    affordable = settings.host_memory() // 16 // (step * len(stream.types) * _BYTES_UNDER_WAY)
+    is_short = stream.rows is not None and stream.rows <= step
+    threads = 1 if is_short else min(settings.thread_count(), affordable)
+    return parallel_map(lambda batch: (batch, work(batch)), _short_batches(stream), threads)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,18 +192,15 @@ class EncodedSource(Source):
         types = [pa.float32() if name in values else kind for name, kind in zip(names, stream.types, strict=True)]
         unseen = UnseenValues({name: self.categories[name] for name in values})
 
-        def coded(name: str, column: pa.Array) -> pa.Array:
-            if name not in values:
-                return column
-            codes = codes_of(name, column, values[name])
-            if self.has_model_categories:
-                unseen.count(name, codes, lambda is_unseen: plain(column).filter(is_unseen))
-            return codes
+        def coded(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+            return {name: codes_of(name, batch[name], values[name]) for name in values}
 
         def batches() -> Iterator[pa.RecordBatch]:
             unseen.restart()
-            for batch in _short_batches(stream):
-                yield pa.record_batch(list(map(coded, names, batch.columns)), names=list(names))
+            for batch, codes in _on_all_threads(coded, stream):
+                for name in codes if self.has_model_categories else ():
+                    unseen.count(name, codes[name], functools.partial(_values_where, batch[name]))
+                yield pa.record_batch([codes.get(name, batch[name]) for name in names], names=list(names))
             unseen.finish()
 
         return stream._replace(batches=batches, types=hints.accept(names, types))
@@ -193,7 +221,7 @@ def _as_model(names: Sequence[str], categories: Categories) -> TypeHints:
 
 def with_categories(source: Source, names: Sequence[str], categories: Categories) -> EncodedSource:
     """Encodes a source with a model's categories. Every other column must hold numbers."""
-    hints = _as_model(names, categories)
+    hints = dataclasses.replace(_as_model(names, categories), takes_dictionaries=True)
     return EncodedSource(
         list(names), categories, lambda wanted: source._stream(wanted, hints), has_model_categories=True
     )
@@ -214,6 +242,7 @@ def find_categories(
     A source that is costly to read again is kept in a temporary file, so that text is parsed once. Text in
     the columns that `may_be_ids` is counted, and may pass the limit on categories. Its list is then incomplete.
     """
+    hints = dataclasses.replace(hints, takes_dictionaries=True)
     while True:
         stream = source._stream(names, hints)
         types = dict(zip(names, stream.types, strict=True))
@@ -241,12 +270,17 @@ def _read_through(
     kept = BatchFile() if stream.rows is None else None
     if kept is None:
         stream = source._stream(chosen or list(types), hints)
-    for batch in _short_batches(stream):
+
+    def distinct(batch: pa.RecordBatch) -> dict[str, tuple[pa.Array, int]]:
+        return {name: _distinct_values(name, batch[name]) for name in chosen if len(found[name]) <= MAX_CATEGORIES}
+
+    for batch, columns in _on_all_threads(distinct, stream):
         if kept is not None:
-            columns = [plain(batch[name]) if name in found else batch[name] for name in types]
-            kept.append(pa.record_batch(columns, names=list(types)))
-        for name in (name for name in chosen if len(found[name]) <= MAX_CATEGORIES):
-            texts = _add_values(name, batch[name], found[name])
+            copied = [plain(batch[name]) if name in found else batch[name] for name in types]
+            kept.append(pa.record_batch(copied, names=list(types)))
+        for name in (name for name in columns if len(found[name]) <= MAX_CATEGORIES):
+            values, texts = columns[name]
+            found[name].update(values.to_pylist())
             if texts and name in counts:
                 counts[name] += texts
             else:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, MutableMap
 from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from orefold._config import current_settings, without_notes
 from orefold._data.time_zones import InTimeZone
@@ -19,8 +20,8 @@ from orefold._sources.stored_index import ColumnNames, hidden_of, stored_index_o
 from orefold._text.options import option
 from orefold._text.types import name_of, type_named
 
-# DuckDB takes about a millisecond for any batch, so shorter ones than this are joined.
-_LEAST_BATCH_ROWS = 1 << 14
+# DuckDB takes over a millisecond to plan for any batch, so batches are long, and short ones are joined.
+_LEAST_BATCH_ROWS, _MOST_BATCH_ROWS = 1 << 17, 1 << 19
 _BATCH_COPIES = 4  # A thread has a batch as it came, in DuckDB, as its result, and waiting to be used.
 
 
@@ -183,9 +184,7 @@ class DerivedSource(Source):
         again = self._types_to_read_again(plan, names, hints)
         kinds = dict(zip(plan.read, plan.stream.types, strict=True)) | again
         kinds |= dict(zip(plan.derived, plan.derived_types, strict=True))
-        step = batch_rows([*plan.stream.types, *plan.derived_types])
-        held = _BATCH_COPIES * step * 8 * len(kinds)
-        threads = max(min(current_settings().thread_count(), current_settings().host_memory() // 4 // held), 1)
+        step, threads, held = _batch_plan([*plan.stream.types, *again.values(), *plan.derived_types])
 
         def result_of(batch: pa.RecordBatch, evaluated: Evaluated) -> pa.RecordBatch:
             columns = dict(zip([*plan.read, *again], batch.columns, strict=True))  # The second reading wins.
@@ -196,22 +195,22 @@ class DerivedSource(Source):
             return pa.record_batch([(copied | derived)[name] for name in names], names=list(names))
 
         def batches() -> Iterator[pa.RecordBatch]:
-            inputs = self._batches(plan, step)
+            inputs = self._batches(plan)
             if again:
                 second = TypeHints(stated=again, quantities=list(again))
                 inputs = _zipped(inputs, self._source._stream(list(again), second).batches())
             try:
-                yield from self._evaluated(plan, inputs, result_of, threads)
+                yield from self._evaluated(plan, _in_groups(inputs, step), result_of, threads)
             except ExpressionError:
                 if may_match.has_skipped:  # The failing row's number is right only if none before it was skipped.
                     whole = self._plan(names, hints)
-                    for _ in self._evaluated(whole, self._batches(whole, step), lambda *_: None, threads):
+                    for _ in self._evaluated(whole, _in_groups(self._batches(whole), step), lambda *_: None, threads):
                         pass
                 raise
 
         rows = None if self._expressions.where else plan.stream.rows
         types = hints.accept(names, [kinds[name] for name in names])
-        return Stream(batches, types, rows, plan.stream.decoder_bytes + threads * held)
+        return Stream(batches, types, rows, plan.stream.decoder_bytes + held)
 
     def _types_to_read_again(self, plan: _Plan, names: Sequence[str], hints: TypeHints) -> dict[str, pa.DataType]:
         """Returns the inputs that a reader wants as text where they are not, or the reverse, with the wanted types."""
@@ -228,22 +227,21 @@ class DerivedSource(Source):
         return again
 
     @staticmethod
-    def _batches(plan: _Plan, step: int) -> Iterator[pa.RecordBatch]:
-        return _resized(
-            as_schema(plan.stream.batches(), pa.schema(zip(plan.read, plan.stream.types, strict=True))), step
-        )
+    def _batches(plan: _Plan) -> Iterator[pa.RecordBatch]:
+        return as_schema(plan.stream.batches(), pa.schema(zip(plan.read, plan.stream.types, strict=True)))
 
-    def _evaluated(self, plan: _Plan, batches: Iterator[pa.RecordBatch], use: Any, threads: int) -> Iterator[Any]:
-        """Yields `use(batch, evaluated)` for each batch, in order."""
+    def _evaluated(self, plan: _Plan, groups: Iterator[list[pa.RecordBatch]], use: Any, threads: int) -> Iterator[Any]:
+        """Joins each group into one batch, and yields `use(batch, evaluated)` for it, in order."""
 
-        def numbered() -> Iterator[tuple[int, pa.RecordBatch]]:
+        def numbered() -> Iterator[tuple[int, list[pa.RecordBatch]]]:
             first = 0
-            for batch in batches:
-                yield first, batch
-                first += len(batch)
+            for group in groups:
+                yield first, group
+                first += sum(map(len, group))
 
-        def evaluate(item: tuple[int, pa.RecordBatch]) -> Any:
-            first, batch = item
+        def evaluate(item: tuple[int, list[pa.RecordBatch]]) -> Any:
+            first, group = item
+            batch = pa.concat_batches(group) if len(group) > 1 else group[0]
             inputs = batch.select(range(len(plan.read)))
             if (evaluated := self.bound.evaluate(inputs, plan.derived)) is not None:
                 return use(batch, evaluated)
@@ -255,7 +253,7 @@ class DerivedSource(Source):
             error.failures = failures
             return error
 
-        for result in parallel_map(evaluate, numbered(), threads) if threads > 1 else map(evaluate, numbered()):
+        for result in parallel_map(evaluate, numbered(), threads):
             if isinstance(result, ExpressionError):  # Only this thread has the settings that reading again needs.
                 row, what, cause = next(result.failures())
                 with without_notes():
@@ -300,21 +298,32 @@ def _taken(column: pa.Array, rows: pa.Array) -> pa.Array:
     """pyarrow cannot take rows of text views."""
     if pa.types.is_string_view(column.type):
         return column.cast(pa.large_string()).take(rows).cast(column.type)
-    return column.take(rows)
+    return pc.take(column, rows, boundscheck=False)
 
 
-def _resized(batches: Iterator[pa.RecordBatch], step: int) -> Iterator[pa.RecordBatch]:
-    """Cuts batches to `step` rows, and joins short ones."""
-    waiting: list[pa.RecordBatch] = []
+def _batch_plan(types: Sequence[pa.DataType]) -> tuple[int, int, int]:
+    """Returns the most rows in a batch, the number of threads, and the memory that their batches hold."""
+    allowance, threads = current_settings().host_memory() // 4, current_settings().thread_count()
+    row_bytes = _BATCH_COPIES * 8 * len(types)
+    step = max(min(allowance // threads // row_bytes // 4, _MOST_BATCH_ROWS), batch_rows(types))
+    threads = max(min(threads, allowance // (step * row_bytes)), 1)
+    return step, threads, threads * step * row_bytes
+
+
+def _in_groups(batches: Iterator[pa.RecordBatch], step: int) -> Iterator[list[pa.RecordBatch]]:
+    """Cuts batches to `step` rows, and groups short ones."""
+    group: list[pa.RecordBatch] = []
     rows = 0
     for batch in batches:
         for first in range(0, len(batch), step):
-            waiting.append(batch.slice(first, step))
-            if (rows := rows + len(waiting[-1])) >= min(_LEAST_BATCH_ROWS, step):
-                yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
-                waiting, rows = [], 0
-    if waiting:
-        yield pa.concat_batches(waiting)
+            piece = batch.slice(first, step)
+            if group and (rows >= _LEAST_BATCH_ROWS or rows + len(piece) > step):
+                yield group
+                group, rows = [], 0
+            group.append(piece)
+            rows += len(piece)
+    if group:
+        yield group
 
 
 def _zipped(batches: Iterator[pa.RecordBatch], others: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

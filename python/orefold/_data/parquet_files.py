@@ -30,6 +30,7 @@ _ALLOCATOR_FACTOR = 2
 
 _THREAD_BYTES = 8_000_000  # The allocator keeps a heap for each thread.
 _LEAST_TASK_VALUES = 1 << 18
+_BATCH_ROWS = 1 << 19  # Batches of a row group that is decoded whole take no memory of their own.
 _MOST_TASK_BYTES = 1 << 27  # Longer column chunks are decoded in batches, as they would only wait in memory.
 
 
@@ -122,9 +123,7 @@ class _Decoder:
             with contextlib.closing(parallel_map(self._decoded, tasks, threads, ahead)) as results:
                 for _ in runs:
                     columns = [column for table in itertools.islice(results, len(parts)) for column in table.columns]
-                    yield from pa.table(columns, names=list(self._names)).to_batches(
-                        max(self._step, _LEAST_TASK_VALUES)
-                    )
+                    yield from pa.table(columns, names=list(self._names)).to_batches(max(self._step, _BATCH_ROWS))
 
         return Stream(batches, self._types, sum(self._lengths), held, threads)
 

@@ -20,6 +20,7 @@ from orefold._sources.stored_index import with_stored_index
 MAX_NODES = 100_000  # This counts an expression with those of the derived columns that it reads.
 
 _ROW = "row number"
+_CHUNK_ROWS = 1 << 14  # DuckDB would take longer results in fresh pages, which are slow to touch.
 
 
 class MissingInput(InputError):
@@ -229,7 +230,7 @@ class BoundExpressions:
             if (zone := self._expressions.timezone or _only_zone(named.values())) != "UTC":
                 connection.execute("SET TimeZone = ?", [_as_duckdb_zone(zone)])
             relation = connection.from_arrow(table)
-            return (relation.filter(where) if where else relation).project(outputs).to_arrow_table(max(rows, 1))
+            return (relation.filter(where) if where else relation).project(outputs).to_arrow_table(_CHUNK_ROWS)
 
     @property
     def bounded(self) -> list[str]:

@@ -28,6 +28,9 @@ def parallel_map(
 
     pyarrow's own pool would heed neither `threads` nor the memory.
     """
+    if threads < 2:
+        yield from map(work, items)
+        return
     waiting: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

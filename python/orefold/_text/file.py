@@ -489,4 +489,4 @@ class TextFile(Source):
                         parsed, reached = result
                         yield parsed
             blocks = self.content.blocks(span._replace(start=reached), self.dialect, size, file)
-            yield from map(parse, blocks) if threads == 1 else parallel_map(parse, blocks, threads)
+            yield from parallel_map(parse, blocks, threads)

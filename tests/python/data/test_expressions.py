@@ -76,7 +76,7 @@ def test_a_scan_gives_the_rows_of_duckdb(tmp_path, form):
 
 @pytest.mark.parametrize("settings", [{"threads": 1}, {"threads": 5}, {"memory_limit": "8MB"}])
 def test_many_batches_keep_their_order(tmp_path, settings):
-    table = invoices(150_000)
+    table = invoices(300_000)
     with of.config(**settings):
         found = of.scan(as_form(table, "csv", tmp_path), where=WHERE, derive=DERIVE).to_arrow()
     assert found.equals(oracle(AS_SQL, table).cast(found.schema))

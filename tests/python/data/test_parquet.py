@@ -46,6 +46,31 @@ def test_no_setting_changes_the_rows_or_a_cube(tmp_path, log, group_rows, settin
     assert [tuple(row.values()) for row in cube.sql(QUERY).to_pylist()] == expected
 
 
+@pytest.mark.parametrize("threads", [1, 6])
+def test_a_model_codes_the_dictionaries_of_all_row_groups_alike(tmp_path, log, threads):
+    pyarrow.parquet.write_table(log, path := tmp_path / "log.parquet", row_group_size=90_000)
+    derive = {"late": "day(ts) > 4"}
+    rows = of.scan(log, ["shop", "late"], derive=derive).to_arrow().to_pandas()
+    counts = rows.groupby(["shop", "late"]).size().unstack(fill_value=0)
+    with of.config(threads=threads):
+        model = of.NaiveBayes().fit(of.scan(path, ["shop", "late"], derive=derive), "late")
+        predicted = model.predict(path)
+    assert model.categories_["shop"] == sorted(counts.index)
+    is_clear = rows.shop.isin(counts.index[counts.min(axis=1) == 0])
+    np.testing.assert_array_equal(predicted[is_clear], rows.late[is_clear])
+    np.testing.assert_array_equal(model.predict_proba(path), of.NaiveBayes().fit(rows, "late").predict_proba(rows))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_columns_become_rows_at_any_offset(dtype):
+    rows = np.random.default_rng(0).normal(size=(1003, 14)).astype(dtype)
+    table = pa.table({f"x{at}": rows[:, at] for at in range(14)})
+    table = table.set_column(5, "x5", pa.array(rows[:, 5], mask=np.arange(1003) == 500))[3:-1]
+    model = of.KMeans(1, on_missing="drop").fit(table)
+    kept = np.delete(rows, 500, axis=0)[3:-1].astype(np.float64)
+    np.testing.assert_allclose(model.cluster_centers_[0], kept.mean(axis=0), rtol=1e-5)
+
+
 def test_text_stays_a_dictionary_only_where_the_file_has_one(tmp_path, log):
     pyarrow.parquet.write_table(log, path := tmp_path / "log.parquet")
     stream = of.scan(path)._stream(["shop", "note"], TypeHints(takes_dictionaries=True))
