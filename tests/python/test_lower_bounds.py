@@ -20,7 +20,7 @@ REQUIREMENTS = [
     *(one for extra in PROJECT["optional-dependencies"].values() for one in extra),
 ]
 
-TEST_TOOLS = ["duckdb", "hypothesis", "mpich", "pandas", "playwright", "polars", "pytest"]
+TEST_TOOLS = ["hypothesis", "mpich", "openpyxl", "pandas", "playwright", "polars", "pytest"]
 SELECTION = {
     "pyarrow, numpy, scipy and xxhash": [
         "test_lower_bounds.py",
@@ -32,6 +32,8 @@ SELECTION = {
         "cube/test_cube_inputs.py",
         "live/test_follow.py",
     ],
+    "duckdb, python-calamine and xlsxwriter": ["data/test_expressions.py", "text/test_workbooks.py"],
+    "pyarrow's Parquet and file systems": ["data/test_parquet.py", "data/test_folders.py", "data/test_urls.py"],
     "typer and rich": ["cli/test_cli.py", "cli/test_describe.py", "cli/test_cube_cli.py"],
     "scikit-learn": ["estimators/test_estimator.py"],
     "flask, werkzeug, waitress and jinja2": ["live/test_server.py", "report/test_reports.py"],

@@ -51,7 +51,9 @@ def _write(
 @app.command()
 def blobs(
     rows: Rows,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .npy file.")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv, .parquet, .xlsx or .npy file.")
+    ],
     columns: Annotated[int, typer.Option(min=1, max=1 << 18, metavar="N", help="They are named c1, c2...")] = 8,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The number of blobs.")] = 8,
     seed: options.Seed = 0,
@@ -124,7 +126,7 @@ def baskets(
 @app.command()
 def loans(
     rows: Rows,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv or .parquet file.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
     function: Annotated[int, typer.Option(metavar="1|7", help="1 goes by age, and 7 by disposable income.")] = 7,
     noise: Annotated[float, typer.Option(metavar="SHARE", help="Of the rows that get the other group.")] = 0,
     seed: options.Seed = 0,
@@ -158,7 +160,7 @@ def loans(
 @app.command()
 def cdn_log(
     rows: Rows,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv or .parquet file.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
     start: Annotated[datetime, typer.Option(metavar="DATE", help="The time of the first row.")] = datetime(2026, 1, 1),
     days: Annotated[int, typer.Option(min=1, max=36500, metavar="N", help="The time that the rows span.")] = 30,
     seed: options.Seed = 0,

@@ -17,7 +17,11 @@ from cluster_commands import COMMANDS, run_commands, write_inputs
 from processes import LOCAL, MORE_RANKS_THAN_CORES, run_ranks
 
 OREFOLD = [sys.executable, "-m", "orefold"]
-CUBE_QUERY = "SELECT code, club, count(*), sum(spend) FROM facts GROUP BY ALL ORDER BY 1, 2"
+CUBE_QUERIES = {
+    "people.cube": "SELECT code, club, count(*), sum(spend) FROM facts GROUP BY ALL ORDER BY 1, 2",
+    "hive.cube": "SELECT part, count(*), sum(x) FROM facts GROUP BY ALL ORDER BY 1",
+    "web.cube": "SELECT ts, sum(bytes) FROM facts GROUP BY ALL ORDER BY 1",
+}
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +71,9 @@ def test_a_command_prints_what_it_does_alone(alone, spread, name):
 def test_it_writes_the_same_files(inputs, alone, spread):
     def contents(folder):
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-        return files, of.Cube.open(folder / "people.cube").sql(CUBE_QUERY)
+        return files, [of.Cube.open(folder / name).sql(query) for name, query in CUBE_QUERIES.items()]
 
-    assert len(contents(spread[0])[0]) == 10
+    assert len(contents(spread[0])[0]) == 12
     assert contents(spread[0]) == contents(inputs / "alone")
 
 

@@ -170,6 +170,22 @@ def test_the_chart_has_a_true_time_axis(page, tmp_path, grain, frequency, layout
     assert labels == pytest.approx({text: expected[text] for text in labels}, abs=0.1)
 
 
+def test_the_time_axis_goes_on_where_the_clocks_are_set_back(page, tmp_path):
+    minutes = pd.date_range("2025-10-26 00:40Z", periods=40, freq="min").tz_convert("Europe/Oslo")
+    of.Cube.build(pd.DataFrame({"at": minutes}), ["at:minute"], [], tmp_path / "autumn.cube")
+    with serving(tmp_path / "autumn.cube") as address:
+        page.goto(address)
+        page.wait_for_selector("#grid table")
+        page.select_option("#rows", "at (minute)")
+        page.get_by_text("count(*) by at (minute)").wait_for()
+        bars = page.eval_on_selector_all("#chart rect", "all => all.map(bar => bar.x.baseVal.value)")
+        labels = page.locator("#chart text[text-anchor=middle]").all_text_contents()
+    assert bars[1] > bars[0]
+    assert bars == pytest.approx([bars[0] + (bars[1] - bars[0]) * at for at in range(40)], abs=0.1)
+    assert labels == [text for text in minutes.strftime("%Y-%m-%d %H:%M") if text in labels]
+    assert len(labels) >= 3
+
+
 def test_lost_rows_and_bad_lines_are_shown_without_a_follower(page, url):
     info = page.request.get(f"{url}api/info").json()
     info = {key: value for key, value in info.items() if key not in ("bad_lines", "losses")}

@@ -14,6 +14,7 @@ import pyarrow.parquet
 
 from cluster_cases import blobs, people
 from orefold._cli import main
+from orefold._cli.output import write_table
 
 COMMANDS = {
     "kmeans": "kmeans '../parts/*.parquet' -k 2..3 --set max_iter=3 --json -o labels.csv --model kmeans.ofm "
@@ -43,6 +44,13 @@ COMMANDS = {
     "filtered append": "cube append some.cube ../more.csv.gz",
     "failing row": "kmeans ../unlabelled.csv -k 2 --where 'z = 2' --derive 'w=(w - z)::UINTEGER'",
     "bad line": "kmeans ../bad.csv -k 2",
+    "skipped line": "kmeans ../bad.csv -k 2 --on-bad-lines skip --json -o unskipped.csv",
+    "partitions": "kmeans ../hive -k 2 --where 'part > 0' --columns x,part --keep part --json -o partitions.csv",
+    "partitioned cube": "cube build hive.cube ../hive --dimensions part --measures x",
+    "known partitions": "cube append hive.cube ../hive",
+    "JSON array": "kmeans ../rows.json -k 2 --json",
+    "workbook": "kmeans ../rows.xlsx -k 2 --json",
+    "zoned log": "cube build web.cube ../access.log --dimensions ts:day --measures bytes --timezone Asia/Kolkata",
 }
 
 
@@ -53,6 +61,12 @@ def write_inputs(folder):
     (folder / "parts").mkdir()
     for name, part in (("a", table[:500]), ("b", table[:0]), ("c", table[500:])):
         pyarrow.parquet.write_table(part, folder / "parts" / f"{name}.parquet", row_group_size=70)
+    keyed = table.append_column("part", pa.array(np.arange(len(table)) % 3))
+    pyarrow.parquet.write_to_dataset(keyed, folder / "hive", ["part"], basename_template="{i}.parquet")
+    table.to_pandas().to_json(folder / "rows.json", orient="records")
+    write_table(folder / "rows.xlsx", table)
+    request = '192.0.2.1 - - [31/Jan/2026:{:02}:45:00 +0000] "GET / HTTP/1.1" 200 {}\n'
+    (folder / "access.log").write_text("".join(request.format(row % 24, row) for row in range(600)))
     lines = table.to_pandas().to_csv(index=False).splitlines()
     (folder / "rows.csv").write_text("\n".join(lines))
     (folder / "bad.csv").write_text("\n".join([*lines[:800], "1,2,x,4", *lines[800:]]))

@@ -1,7 +1,7 @@
 // The chart's horizontal axis is a row of equal slots. `places` has each bar's slot, and a label has a slot too.
 
 import { memberText } from "./format.js";
-import { periodOf, roundStep, startOf } from "./periods.js";
+import { offsetOf, periodOf, roundStep, startOf } from "./periods.js";
 
 const LETTER_WIDTH = 7;
 const LETTERS_BETWEEN_LABELS = 3;
@@ -25,7 +25,10 @@ function memberAxis(level, rows, width) {
 
 /** Gives every period from the first to the last a slot, with or without rows. NULL stands apart after them. */
 function timeAxis(level, rows, width) {
-  const periods = rows.filter((row) => row !== null).map((row) => periodOf(level.grain, row));
+  const times = rows.filter((row) => row !== null);
+  // Periods are counted on the first time's clock, so that they go on where the clocks are set back.
+  const shifts = times.map((time) => offsetOf(level.grain, time) - offsetOf(level.grain, times[0]));
+  const periods = times.map((time, at) => periodOf(level.grain, time) - shifts[at]);
   const [first, last] = [periods[0], periods.at(-1)];
   const count = last - first + 1;
   const hasNull = periods.length < rows.length;
@@ -33,7 +36,8 @@ function timeAxis(level, rows, width) {
   const slot = (width - nullWidth) / count;
   const nullPlace = count - 0.5 + nullWidth / slot / 2;
 
-  const textOf = (period) => memberText(level, startOf(level.grain, period));
+  const shiftAt = (period) => shifts[periods.findLastIndex((one) => one <= period)];
+  const textOf = (period) => memberText(level, startOf(level.grain, period + shiftAt(period)));
   const room = labelWidth(textOf(first)) / slot;
   const step = roundStep(level.grain, room);
   const labels = hasNull ? [{ place: nullPlace, text: "NULL" }] : [];

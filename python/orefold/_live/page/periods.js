@@ -23,6 +23,13 @@ export function periodOf(grain, member) {
   return (time.getTime() / 1000 - originOf(grain)) / SECONDS[grain];
 }
 
+/** Returns by how many periods a member's clock is ahead of UTC. Days and longer periods go by the calendar alone. */
+export function offsetOf(grain, member) {
+  const [, sign, hours, minutes] = /([+-])(\d\d):?(\d\d)/.exec(member.slice(19)) ?? [];
+  if (!sign || !(SECONDS[grain] < DAY)) return 0;
+  return ((sign === "-" ? -1 : 1) * (hours * HOUR + minutes * MINUTE)) / SECONDS[grain];
+}
+
 /** Returns the period's start, written as a member is. */
 export function startOf(grain, period) {
   const time = new Date(0);
