@@ -158,6 +158,8 @@ def info(folder: Folder, as_json: options.AsJson = False) -> None:
         grain = f" by the {one['grain']}" if one["grain"] else ""
         lines.append(f"Dimension {one['name']}: {one['type']}{grain}, {one['members']:,} members")
     lines += [f"Measure {one['name']}: {one['type']}, with {', '.join(one['aggregates'])}" for one in facts["measures"]]
+    lines += [f"Derived column {name}: {text}" for name, text in facts["derive"].items()]
+    lines += [f"Filter: {text}" for text in facts["where"]]
     for one in facts["rollups"]:
         distinct = f" of distinct {one['distinct']}" if one["distinct"] else ""
         lines.append(f"Roll-up ({', '.join(one['dimensions'])}){distinct}: {counted(one['cells'], 'cell')}")

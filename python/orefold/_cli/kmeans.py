@@ -53,16 +53,16 @@ def kmeans(
             return
         if trials:
             _warn_at_edge(model, counts)
-        if running.as_json:
-            results.print_fit(model, len(model.labels_), rows.shown_names, **({"trials": trials} if trials else {}))
-        else:
-            cluster_summary.show(model, rows, trials)
         if fitting.model_file:
             model.save(fitting.model_file)
         if fitting.output:
             RowResults({"cluster": model.labels_}, kept=kept).write(fitting.output)
         if fitting.report:
             kmeans_report(model, source, rows, trials).write(fitting.report, files)
+        if running.as_json:
+            results.print_fit(model, len(model.labels_), rows.shown_names, **({"trials": trials} if trials else {}))
+        else:
+            cluster_summary.show(model, rows, trials)
 
 
 def _parse_counts(text: str) -> range:

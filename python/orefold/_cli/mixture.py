@@ -55,16 +55,16 @@ def mixture(
         running.note(f"Fitted in {time.perf_counter() - started:.3g} s.")
         if own_rank() > 0:
             return
-        if running.as_json:
-            results.print_fit(model, len(labels), rows.shown_names, estimator=type(model).__name__)
-        else:
-            mixture_summary.show(model, rows, labels)
         if fitting.model_file:
             model.save(fitting.model_file)
         if fitting.output:
             RowResults({"cluster": labels}, kept=kept).write(fitting.output)
         if fitting.report:
             mixture_report(model, source, rows, labels).write(fitting.report, files)
+        if running.as_json:
+            results.print_fit(model, len(labels), rows.shown_names, estimator=type(model).__name__)
+        else:
+            mixture_summary.show(model, rows, labels)
 
 
 def _model_for(

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import functools
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -137,7 +138,8 @@ def _split_derived(assignments: list[str] | None) -> dict[str, str]:
     derived: dict[str, str] = {}
     for assignment in assignments or []:
         name, _, text = map(str.strip, assignment.partition("="))
-        if not (name and text):
+        name = name[1:-1] if re.fullmatch(r'"[^"]+"', name) else name
+        if not (name and text) or name.endswith(("<", ">", "!")) or text.startswith("="):
             raise InputError(f"--derive takes NAME=EXPRESSION, not {assignment!r}.")
         if name in derived:
             raise InputError(f"--derive gives {name!r} twice. Give one expression for each name.")

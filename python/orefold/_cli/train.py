@@ -174,13 +174,13 @@ def _train(
         metrics = evaluation.evaluate(model, majority, predicted, "test" if test else "training")
     if own_rank() > 0:
         return
-    if running.as_json:
-        results.print_fit(model, count, names, **metrics._asdict(), **(more(model) if more else {}))
-    else:
-        evaluation.show(metrics)
     if fitting.model_file:
         model.save(fitting.model_file)
     if fitting.output:
         RowResults({"prediction": predicted.codes}, model.classes_, kept).write(fitting.output)
     if fitting.report:
         classifier_report(model, target, count, metrics).write(fitting.report, files)
+    if running.as_json:
+        results.print_fit(model, count, names, **metrics._asdict(), **(more(model) if more else {}))
+    else:
+        evaluation.show(metrics)

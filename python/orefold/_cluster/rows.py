@@ -264,7 +264,7 @@ def read_rows(data: Any, sample_weight: Any = None, expected: ExpectedColumns | 
         spec, given = next(filter(None, specs), None), next(filter(None, of_ranks), given)
     # A rank cannot find a row among the other ranks' tables.
     is_findable = isinstance(data, Scan) or rows.distributed is None
-    origin = data if given.where and is_findable else None
+    origin = data if (given.where or given.derive) and is_findable else None
     expressions = expected.expressions or given.without_filter()
     return dataclasses.replace(rows, read_spec=spec, expressions=expressions, origin=origin)
 

@@ -166,10 +166,13 @@ class Cube:
     def info(self) -> dict[str, Any]:
         """Return the numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups.
 
-        `bad_lines` counts the lines that following has set aside, and `losses` has the latest notes of missing rows.
+        `where` and `derive` are applied to each append. `bad_lines` counts the lines that following has set aside,
+        and `losses` has the latest notes of missing rows.
         """
         with engine_settings("cpu") as settings:
-            return self._cube.info(settings) | self._record().losses()
+            record = self._record()
+            saved = record.expressions()
+            return self._cube.info(settings) | record.losses() | {"where": list(saved.where), "derive": saved.derive}
 
     def save(self, path: PathLike) -> None:
         """Write a copy to a folder that is new, is empty, or holds a cube to replace. Later appends do not reach it."""

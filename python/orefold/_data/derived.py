@@ -13,6 +13,7 @@ from orefold._data.time_zones import InTimeZone
 from orefold._errors import InputError
 from orefold._sources.base import Source, Stream, TypeHints, as_schema, batch_rows, is_list, listing, read_through
 from orefold._sources.bound_expressions import BoundExpressions, Evaluated, ExpressionTypeError, RowFailure
+from orefold._sources.column_uses import Use, allows_text, prefers_text
 from orefold._sources.expressions import Expressions
 from orefold._sources.names import matched
 from orefold._sources.parallel import parallel_map
@@ -131,6 +132,7 @@ class DerivedSource(Source):
             widening=others(hints.widening),
             members=others(hints.members),
             times=others(hints.times),
+            nan_is_missing=self.bound.all_inputs,
             in_utc=() if self._expressions.timezone else [*hints.in_utc, *self.bound.all_inputs],
         )
 
@@ -138,9 +140,15 @@ class DerivedSource(Source):
         derived = [name for name in names if name in self._expressions.derive]
         read, own = self.reading(names, hints)
 
+        def guesses() -> list[tuple[str, pa.DataType]]:
+            return [(name, own.guessed[name]) for name in self.bound.inputs(derived) if name in own.guessed]
+
         def attempt() -> _Plan:
             stream = self._source._stream(read, own)
-            self._input_types |= {name: own.guessed[name] for name in self.bound.inputs(derived) if name in own.guessed}
+            if as_written := [name for name, kind in guesses() if prefers_text(self.bound.uses[name], kind)]:
+                own.guessed.update(dict.fromkeys(as_written, pa.string()))
+                stream = self._source._stream(read, own)
+            self._input_types |= dict(guesses())
             return _Plan(read, stream, derived, self.bound.types(dict(zip(read, stream.types, strict=True)), derived))
 
         try:
@@ -148,7 +156,7 @@ class DerivedSource(Source):
         except ExpressionTypeError as error:
             refusal = error
         # Codes such as invoice numbers may look like numbers at first. An expression that takes only text settles it.
-        inputs = [name for name in self.bound.inputs(derived) if own.guessed.get(name) in (pa.int64(), pa.uint64())]
+        inputs = [name for name, kind in guesses() if allows_text(self.bound.uses[name], kind)]
         for chosen in [*([name] for name in inputs), *[inputs] * (len(inputs) > 1)]:
             earlier = {name: own.guessed[name] for name in chosen}
             own.guessed.update(dict.fromkeys(chosen, pa.string()))
@@ -159,11 +167,15 @@ class DerivedSource(Source):
                 continue
             current_settings().tell(f"An expression needs {listing(chosen)} as text.", True)
             return plan
-        raise InputError(f"{refusal}{self._advice()}")
+        retyping = self._source._guesses_types() and f"To choose a column's type, give {option('types')}."
+        raise InputError(f"{refusal} {refusal.advice or retyping or ''}".rstrip())
 
     def check_names(self) -> None:
         """Checks the names in all the expressions, of which an unused one would never be computed."""
         self.bound.inputs(list(self._expressions.derive))
+        if replaced := self.bound.replaced_in_conditions():
+            advice = "To test the data's own values, give the derived column another name."
+            current_settings().tell(f"The filter tests {listing(replaced)} as derived. {advice}", False)
 
     def to_save(self) -> Expressions:
         """Returns the expressions with the guessed types of their inputs, by all the rows if those were read here."""
@@ -173,15 +185,13 @@ class DerivedSource(Source):
         names = {name: name_of(kind) for name, kind in sorted(self._input_types.items()) if kind != pa.null()}
         return dataclasses.replace(self._expressions, input_types=names)
 
-    def _advice(self) -> str:
-        return f" To choose a column's type, give {option('types')}." if self._source._guesses_types() else ""
-
     def _stream(self, names: Sequence[str], hints: TypeHints) -> Stream:
         if not self._expressions.where and not set(names) & set(self._expressions.derive):
             return self._source._stream(names, hints)
         may_match = _ConditionFilter(self.bound)
-        plan = self._plan(names, dataclasses.replace(hints, may_match=may_match if self._expressions.where else None))
-        again = self._types_to_read_again(plan, names, hints)
+        skipping = dataclasses.replace(hints, may_match=may_match if self._expressions.where else None)
+        plan = self._plan(names, skipping)
+        again, second = self._second_reading(plan, names, skipping)
         kinds = dict(zip(plan.read, plan.stream.types, strict=True)) | again
         kinds |= dict(zip(plan.derived, plan.derived_types, strict=True))
         step, threads, held = _batch_plan([*plan.stream.types, *again.values(), *plan.derived_types])
@@ -196,9 +206,8 @@ class DerivedSource(Source):
 
         def batches() -> Iterator[pa.RecordBatch]:
             inputs = self._batches(plan)
-            if again:
-                second = TypeHints(stated=again, quantities=list(again))
-                inputs = _zipped(inputs, self._source._stream(list(again), second).batches())
+            if second:
+                inputs = _zipped(inputs, as_schema(second.batches(), pa.schema(again)))
             try:
                 yield from self._evaluated(plan, _in_groups(inputs, step), result_of, threads)
             except ExpressionError:
@@ -212,19 +221,26 @@ class DerivedSource(Source):
         types = hints.accept(names, [kinds[name] for name in names])
         return Stream(batches, types, rows, plan.stream.decoder_bytes + held)
 
-    def _types_to_read_again(self, plan: _Plan, names: Sequence[str], hints: TypeHints) -> dict[str, pa.DataType]:
-        """Returns the inputs that a reader wants as text where they are not, or the reverse, with the wanted types."""
-        if not self._source._guesses_types():
-            return {}
-        again = {}
-        for name, kind in zip(plan.read, plan.stream.types, strict=True):
-            is_number = hints.numbers_only or name in hints.quantities
-            wanted = hints.stated.get(name, pa.float64() if is_number else kind)
-            is_input = name in self.bound.all_inputs and name in names and name not in plan.derived
-            may_widen = name in hints.widening and kind == pa.string()
-            if is_input and (wanted == pa.string()) != (kind == pa.string()) and not may_widen:
-                again[name] = wanted
-        return again
+    def _second_reading(
+        self, plan: _Plan, names: Sequence[str], hints: TypeHints
+    ) -> tuple[dict[str, pa.DataType], Stream | None]:
+        """Opens those inputs of the expressions that the reader wants in types of its own."""
+        copied = {name: kind for name, kind in zip(plan.read, plan.stream.types, strict=True) if name in names}
+        again = [
+            name for name in copied if name not in plan.derived and self._must_read_again(name, copied[name], hints)
+        ]
+        stream = self._source._stream(again, hints) if again else None
+        return dict(zip(again, stream.types if stream else (), strict=True)), stream
+
+    def _must_read_again(self, name: str, kind: pa.DataType, hints: TypeHints) -> bool:
+        if not (self._source._guesses_types() and name in self.bound.all_inputs):
+            return False
+        if kind != pa.string():  # As members, the versions 1.1 and 1.10 differ.
+            return hints.stated.get(name) == pa.string() or (name in hints.members and kind == pa.float64())
+        if name in hints.times or (name in hints.members and Use.JOINED in self.bound.uses[name]):
+            return True
+        wanted = hints.stated.get(name, pa.float64() if hints.numbers_only or name in hints.quantities else kind)
+        return wanted != pa.string() and name not in hints.widening
 
     @staticmethod
     def _batches(plan: _Plan) -> Iterator[pa.RecordBatch]:

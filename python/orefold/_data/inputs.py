@@ -391,6 +391,11 @@ def _warn_if_matched_by_position(rows: Rows, expected: ExpectedColumns) -> None:
         return
     if rows.names != (names := list(expected.names)) and expected.has_own_names:
         text = "The data has no feature names, but the model was fitted with them."
+        if derived := [name for name in names if name in expected.expressions.derive]:
+            raise InputError(
+                f"{text} It derives {listing(derived)}, and cannot tell whether that has been done to these columns. "
+                "Give a table with named columns, or name those of a text file with --names, or names= in of.scan."
+            )
         current_settings().tell(f"{text} Its columns are taken by position, as {listing(names)}.", False)
 
 

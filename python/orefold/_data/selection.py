@@ -13,13 +13,14 @@ import pyarrow as pa
 from orefold._config import without_notes
 from orefold._data.derived import DerivedSource
 from orefold._errors import InputError
-from orefold._sources.base import Source, TypeHints, read_through, require_columns
+from orefold._sources.base import Source, TypeHints, listing, read_through, require_columns
 from orefold._sources.bound_expressions import BoundExpressions
 from orefold._sources.expressions import Expressions
 from orefold._sources.names import matched, numbered_names
 from orefold._sources.stored_index import ColumnNames, with_stored_index, without
 
 _NAMED_ROW = re.compile(r"[Rr]ow (\d+) \((?:counting )?from 0\)")
+_NOTHING_LEFT = re.compile(r"The data has no rows\.|There are no baskets\.")
 
 
 class Selection(Source):
@@ -136,12 +137,14 @@ def rows_of_the_input(data: Any, *, counts_all_pieces: bool = False) -> Iterator
                 place = _place_of_row(data._whole() if counts_all_pieces else data, found)
             place = place[0].upper() + place[1:] if found[0].startswith("R") else place
             error.args = (text[: found.start()] + place + text[found.end() :],)
+        if isinstance(data, Selection) and data._expressions.where and _NOTHING_LEFT.fullmatch(str(error)):
+            error.args = (f"{error} No row meets {listing(data._expressions.where)}.",)
         raise
 
 
 def _place_of_row(scan: Selection, found: re.Match[str]) -> str:
     row = int(found[1])
-    if not scan._expressions.where:
+    if not (scan._expressions.where or (scan._expressions.derive and scan._guesses_types())):
         return found[0].replace(found[1], str(row + scan._rows_before()), 1)
     try:
         return scan._rows._place_of_row(row)

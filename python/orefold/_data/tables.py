@@ -82,7 +82,10 @@ class _InMemoryTable(Source):
             if len(column) != rows:
                 raise InputError(f"Column {name!r} has a length of {len(column)}, but {names[0]!r} has {rows}.")
 
-        nan_is_missing = [hasattr(self._data[name], "iloc") and not hints.numbers_only for name in names]
+        nan_is_missing = [
+            (hasattr(self._data[name], "iloc") and not hints.numbers_only) or name in hints.nan_is_missing
+            for name in names
+        ]
 
         def part(first: int, last: int) -> pa.Table:
             slices = [
@@ -125,7 +128,9 @@ class _InMemoryTable(Source):
         try:
             if isinstance(column, np.ndarray) and not column.dtype.isnative:
                 column = column.astype(column.dtype.newbyteorder("="))
-            array = pa.array(column, from_pandas=hints.numbers_only or hasattr(column, "iloc"))
+            array = pa.array(
+                column, from_pandas=hints.numbers_only or hasattr(column, "iloc") or name in hints.nan_is_missing
+            )
         except (pa.ArrowException, TypeError, OverflowError) as error:
             if hints.numbers_only:
                 raise not_numbers([name], str(error)) from None

@@ -60,6 +60,7 @@ class TypeHints:
     members: Collection[str] = ()  # Their values name groups of rows, so 3.10 must not become 3.1.
     times: Collection[str] = ()  # They hold times, so a number counts from 1970.
     in_utc: Collection[str] = ()  # Their instants will get the calendar of UTC, as no zone was given.
+    nan_is_missing: Collection[str] = ()  # In a NumPy array or a list, which have no nulls, their NaNs become nulls.
     takes_dictionaries: bool = False  # If it is true, a source may give text as a dictionary.
 
     @staticmethod

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,10 +12,22 @@ import pyarrow as pa
 from orefold import _core
 from orefold._errors import InputError
 from orefold._sources.base import listing, require_columns
+from orefold._sources.column_uses import Use, uses_by_position
 from orefold._sources.expressions import Expressions, name_of_condition, name_of_derived
 from orefold._sources.names import loosely, matched
 from orefold._sources.range_tests import conjuncts, limits
-from orefold._sources.sql_trees import MAX_DEPTH, Node, children, column_node, cursor, nodes, parse, sql_of
+from orefold._sources.sql_advice import advice_on_types
+from orefold._sources.sql_trees import (
+    MAX_DEPTH,
+    Node,
+    children,
+    column_node,
+    cursor,
+    nodes,
+    parse,
+    sql_of,
+    text_constant,
+)
 from orefold._sources.stored_index import with_stored_index
 
 MAX_NODES = 100_000  # This counts an expression with those of the derived columns that it reads.
@@ -30,6 +43,8 @@ class MissingInput(InputError):
 class ExpressionTypeError(InputError):
     """An expression does not take the types of its columns."""
 
+    advice: str | None = None  # It is set if the expression looks mistyped.
+
 
 class RowFailure(NamedTuple):
     """An expression fails on this row."""
@@ -42,8 +57,8 @@ class RowFailure(NamedTuple):
 class Expression:
     """An expression here reads only the data's own columns, since those of derived columns are written into it."""
 
-    def __init__(self, what: str, node: Node, columns: Sequence[str]) -> None:
-        self.what, self.node = what, node
+    def __init__(self, what: str, node: Node, columns: Sequence[str], text: str = "") -> None:
+        self.what, self.node, self.text = what, node, text
         read = (each["column_names"][0] for each in nodes(node) if "position" in each)
         self.inputs = {alias: columns[int(alias.split()[1])] for alias in read}  # The key is the name in `sql`.
 
@@ -94,15 +109,43 @@ class BoundExpressions:
         """Returns the data's columns that any usable expression reads."""
         return set(self.inputs(list(filter(self.can_derive, self._expressions.derive))))
 
+    @functools.cached_property
+    def uses(self) -> dict[str, set[Use]]:
+        """Returns how the usable expressions use each of the data's columns."""
+        derived = map(self.derived, filter(self.can_derive, self._expressions.derive))
+        found = uses_by_position(each.node for each in (*self.conditions, *derived))
+        return {name: found.get(self._columns.index(name), {Use.VALUE}) for name in self.all_inputs}
+
+    def replaced_in_conditions(self) -> list[str]:
+        """Returns the names in the conditions that are both a derived column and one of the data's."""
+        trees = (parse(text, name_of_condition(text)) for text in self._expressions.where)
+        named = [".".join(node["column_names"]) for tree in trees for node in nodes(tree) if "column_names" in node]
+        replaced = [name for name in self._expressions.derive if name in self._columns]
+        return [name for name in replaced if name in matched(named, replaced)]
+
     def inputs(self, derived: Sequence[str]) -> list[str]:
         """Returns the data's columns that the conditions and these derived columns read."""
         return list(_inputs_of([*self.conditions, *map(self.derived, derived)]).values())
 
     def _bound(self, text: str, what: str, earlier: list[str]) -> Expression:
         node = parse(text, what)
-        self._resolve(node, what, earlier, frozenset())
+        self._refuse_quoted_columns(node, what, earlier)
+        try:
+            self._resolve(node, what, earlier, frozenset())
+        except MissingInput as error:
+            may_mean_text = re.search(r'(?i)"|=|\b(in|like)\b', text)
+            error.args = (f"{error} Text in SQL takes 'single quotes'." if may_mean_text else str(error),)
+            raise
         _require_small(node, what)
-        return Expression(what, node, self._columns)
+        return Expression(what, node, self._columns, text)
+
+    def _refuse_quoted_columns(self, tree: Node, what: str, earlier: list[str]) -> None:
+        """Refuses an operation on constants, such as 'country' = 'UK', of which the first is the name of a column."""
+        for node in (node for node in nodes(tree) if node["type"].startswith("COMPARE_") or _is_operator(node)):
+            first, *others = children(node)
+            name = text_constant(first)
+            if name and all(other["class"] == "CONSTANT" for other in others) and self._named(name, earlier):
+                raise InputError(f"{what} has the text '{name}'. To mean the column, write \"{name}\".")
 
     def _resolve(self, node: Node, what: str, earlier: list[str], parameters: frozenset[str]) -> None:
         if node["class"] == "LAMBDA":
@@ -138,7 +181,7 @@ class BoundExpressions:
         try:
             require_columns([".".join(parts)], list(dict.fromkeys([*self._present, *earlier])))
         except InputError as error:
-            raise MissingInput(f"{what} cannot be computed. {error} Text in SQL takes 'single quotes'.") from None
+            raise MissingInput(f"{what} cannot be computed. {error}") from None
         raise AssertionError
 
     def types(self, schema: Mapping[str, pa.DataType], derived: Sequence[str]) -> list[pa.DataType]:
@@ -162,9 +205,12 @@ class BoundExpressions:
                 query(nulls, 1)
             return query({name: column[:0] for name, column in nulls.items()}, 0).schema.types[0]
         except (duckdb.Error, pa.ArrowException) as error:
-            is_of_types = isinstance(error, duckdb.BinderException | duckdb.ConversionException)
-            kind = ExpressionTypeError if is_of_types else InputError
-            raise kind(f"{expression.what} cannot be computed. {_cause(error, expression, schema)}") from None
+            text = f"{expression.what} cannot be computed. {_cause(error, expression, schema)}"
+            if not isinstance(error, duckdb.BinderException | duckdb.ConversionException):
+                raise InputError(text) from None
+            refusal = ExpressionTypeError(text)
+            refusal.advice = advice_on_types(expression.text, text)
+            raise refusal from None
 
     def evaluate(self, batch: pa.RecordBatch, derived: Sequence[str]) -> Evaluated | None:
         """Filters a batch, and computes derived columns for the rows that are kept.
@@ -284,6 +330,10 @@ class _ArrowStream:
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self._batch.__arrow_c_stream__(requested_schema)
+
+
+def _is_operator(node: Node) -> bool:
+    return bool(node.get("is_operator") and node["function_name"] != "||")
 
 
 def _only_zone(columns: Iterable[pa.Array]) -> str:

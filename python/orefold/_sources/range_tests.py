@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from orefold._sources.sql_trees import Node, nodes
+from orefold._sources.sql_trees import Node, nodes, text_constant
 
 _AT_MOST, _AT_LEAST = "COMPARE_LESSTHANOREQUALTO", "COMPARE_GREATERTHANOREQUALTO"
 _UPPER = ("COMPARE_LESSTHAN", _AT_MOST)
@@ -46,7 +46,7 @@ def _keeps_order(kind: pa.DataType, comparison: str, value: Node) -> bool:
     if pa.types.is_floating(kind):
         return comparison in _UPPER  # Statistics leave out NaN, which DuckDB puts above all numbers.
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return bool(value["class"] == "CONSTANT" and value["literal"]["kind"] == "STRING")
+        return text_constant(value) is not None
     return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_temporal(kind))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from orefold._errors import InputError
+from orefold._sources.sql_advice import advice_on_syntax
 
 if TYPE_CHECKING:
     import duckdb
@@ -104,24 +105,32 @@ def column_node(*names: str) -> Node:
     return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": "", "column_names": list(names)}
 
 
+def text_constant(node: Node) -> str | None:
+    is_text = node["class"] == "CONSTANT" and node["literal"]["kind"] == "STRING"
+    return node["literal"]["text"] if is_text else None
+
+
 def parse(text: str, what: str) -> Node:
     """Returns the tree of one expression whose value depends only on its row. `what` names it in messages."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"{what} is longer than the limit of {MAX_LENGTH:,} characters.")
     if re.search("[\0\ud800-\udfff]", text):
         raise InputError(f"{what} is not valid text.")
+    if not text.strip():
+        raise InputError(f"{what} is empty.")
     try:
         parsed = _statements(f"SELECT {text}")
     except RecursionError:
         raise _too_deep(what) from None
     if parsed["error"]:
-        raise InputError(f"{what} is not a SQL expression: {parsed['error_message'].splitlines()[0]}")
+        cause = parsed["error_message"].splitlines()[0].rstrip(".")
+        raise InputError(f"{what} is not a SQL expression: {cause}. {advice_on_syntax(text)}")
     node: Node = next(iter(parsed["statements"][0]["node"].get("select_list", ())), {})
     is_bare = node and not node["alias"] and parsed == _as_select(node)
     if node:
         _check(node, what, 1)
     if not is_bare:
-        raise InputError(f"{what} must be one expression, with nothing after it.")
+        raise InputError(f"{what} must be one expression, with nothing after it. For several, repeat the option.")
     return node
 
 
@@ -140,6 +149,9 @@ def _check(node: Node, what: str, depth: int) -> None:
         _require_known(node["function_name"].lower(), what)
         if not _depends_only_on_arguments(node["function_name"].lower(), len(node["arguments"])):
             refused = f"{node['function_name']}()"
+    is_equality = node["type"] in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL")
+    if is_equality and any(child.get("literal", {}).get("kind") == "NULL_LITERAL" for child in children(node)):
+        raise InputError(f"{what} compares with NULL, which is never true. Write IS NULL or IS NOT NULL.")
     if refused:
         raise InputError(f"{what} cannot use {refused}. Its value must depend on nothing but the row.")
     for child in children(node):
@@ -171,7 +183,7 @@ def _functions() -> dict[str, list[tuple[str, str | None, int, str | None]]]:
 def _require_known(name: str, what: str) -> None:
     """Refuses a function that DuckDB lacks, or would have to load an extension for."""
     if name.isidentifier() and name not in _functions():
-        near = difflib.get_close_matches(name, _functions(), n=1)
+        near = difflib.get_close_matches(name, _functions(), n=1, cutoff=0.85)
         raise InputError(f"{what} uses {name}(), which is no function.{f' Did you mean {near[0]}()?' if near else ''}")
 
 

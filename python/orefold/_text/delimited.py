@@ -322,7 +322,7 @@ class _BlockParser:
             and last
             and _TOTAL.match(last[0].decode(errors="replace").split(self._file.delimiter)[0])
         ):
-            remarks.append("a row that seems to hold totals is read like any other. If it does, remove it.")
+            remarks.append("a row that seems to hold totals is read like any other. If it does, filter it out.")
         return remarks
 
     def _markers_in_text(self, text: Text, batch: pa.RecordBatch) -> Iterator[str]:

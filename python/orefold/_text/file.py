@@ -246,6 +246,8 @@ class TextFile(Source):
         date_format_for = functools.partial(self._date_format, name)
         kind = pa.null() if stated is None else stated
         sample, value_format = self._sampled_values(name), self.value_format
+        if name in self._types and pa.types.is_timestamp(kind) and sample and value_format.is_number(sample[0]):
+            kind = pa.timestamp(kind.unit, "UTC")  # An epoch time is an instant.
         if name not in hints.labels and (sign := currency_of(sample)):
             value_format = value_format.with_currency(self._scan_state.currencies.setdefault(name, sign))
         column = ColumnConverter(
@@ -468,7 +470,9 @@ class TextFile(Source):
                 line, reason = next(found.failures)
             # The error is raised outside the handler, since Dask sends an error with its context.
             is_at_top = block.offset == self.body and line < _TOP_LINES and reason.startswith(", column")
-            raise InputError(self.content.place_of(block.offset, line) + reason + self._advice_at_top * is_at_top)
+            skipping = "" if reason.startswith(", column") else f" To skip such lines, give {option('on_bad_lines')}."
+            advice = self._advice_at_top if is_at_top else skipping
+            raise InputError(self.content.place_of(block.offset, line) + reason + advice)
 
         span = self.content.span_of(split, self.body, self.dialect)
 

@@ -18,6 +18,7 @@ from orefold._text.workbooks import SheetContent, SheetFile
 LOGS: dict[str, Callable[[TextFileInputs], TextFile]] = {"access": AccessLog, "w3c": W3cLog}
 
 _ARFF = re.compile(r"(?:\s*+%.*+)*+\s*+@relation\s", re.IGNORECASE)
+_HTML = re.compile(r"\s*+<(?:!doctype\s++)?html[\s>]", re.IGNORECASE)
 _SVMLIGHT_LINE = re.compile(r"[-+\d.,]*+(?:\s++(?:qid|\d++):[-+\d.eE]++)*+\s*+(?:#.*+\s*+)?")
 _SVMLIGHT_PAIR = re.compile(r"(?m)^[^#\n]*?\s(?!\d\d?:[0-5]\d\s)\d+:")  # A time of day is no such pair.
 
@@ -26,6 +27,8 @@ def _refuse_other_formats(path: str, head: Head) -> None:
     """Refuses the formats that would pass for delimited text."""
     if _ARFF.match(head.text):
         raise InputError(f"{path} is in Weka's ARFF format, which is not read. Save it as CSV.")
+    if _HTML.match(head.text):
+        raise InputError(f"{path} is a web page, and not a table. A server may send one to ask for a login.")
     if all(map(_SVMLIGHT_LINE.fullmatch, head.lines)) and _SVMLIGHT_PAIR.search(head.text + "\n"):
         raise InputError(
             f"{path} is in the SVMlight (LIBSVM) format, which is not read. "

@@ -24,7 +24,7 @@ from orefold._text.rows import LINES, Text
 from orefold._text.types import holds_numbers
 
 _MAX_DEPTH = 32
-_FORM = "JSON Lines has one whole object on each line."
+_FORM = "The file must have one whole object on each line, or one array of objects."
 
 Keys = tuple[str, ...]
 

@@ -182,3 +182,13 @@ def test_a_model_replaces_only_a_model(inputs, orefold):
     assert "is not a model" in refusal(orefold, "kmeans in.csv -k 3 --model notes.txt")
     assert orefold("kmeans in.csv -k 3 --model model.ofm")[0] == 0
     assert of.load("model.ofm").n_clusters == 3
+
+
+def test_files_are_written_though_nobody_reads_the_summary(tmp_path):
+    (tmp_path / "rows.csv").write_text("x\n1\n5\n3\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = ["kmeans", tmp_path / "rows.csv", "-k", "2", "-o", tmp_path / "o.csv"]
+    subprocess.run([sys.executable, "-m", "orefold", *command], stdout=writing, check=False)
+    os.close(writing)
+    assert len((tmp_path / "o.csv").read_text().split()) == 4

@@ -140,6 +140,12 @@ def test_a_number_with_a_grain_counts_from_1970(tmp_path, form, value):
     ]
 
 
+def test_numbers_that_are_called_timestamps_are_instants(tmp_path):
+    (path := tmp_path / "log.csv").write_text("ts\n1764556200\n1700000000\n")
+    scan = of.scan(path, types={"ts": "timestamp"}, where="ts >= '2025-01-01'", timezone="America/New_York")
+    assert of.Cube.build(scan, ["ts:day"]).sql("SELECT day(ts) FROM facts GROUP BY 1")[0].to_pylist() == [30]
+
+
 def test_other_numbers_are_no_times(tmp_path):
     (path := tmp_path / "days.csv").write_text("day\n20250413\n")
     for data in (path, {"day": np.array([20250413])}):

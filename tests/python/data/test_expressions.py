@@ -175,6 +175,17 @@ def test_derived_columns_cannot_grow_without_bound():
         ({"derive": {"x": "lowr(item)"}}, r"Did you mean lower\(\)"),
         ({"derive": {"x": "item * 2"}}, "'item' is string"),
         ({"derive": {"x": "y2", "y2": "1"}}, "no column 'y2'"),
+        ({"where": "'item' = 'nut'"}, 'write "item"'),
+        ({"derive": {"x": "'price' * 2"}}, 'write "price"'),
+        ({"where": "price != NULL"}, "IS NOT NULL"),
+        ({"where": "WHERE price > 1"}, "only the expression"),
+        ({"where": " "}, "is empty"),
+        ({"where": "unit price > 1"}, "double quotes"),
+        ({"where": "(m > 1) & (d > 2)"}, "AND or OR"),
+        ({"where": "make_date(y, m, d) > 2025-01-31"}, "A date takes 'single quotes'"),
+        ({"where": "y > '2025-01-31'"}, "to_timestamp"),
+        ({"derive": {"x": "item + invoice"}}, r"joined with \|\|"),
+        ({"derive": {"x": "log1p(price)"}}, r"is no function\.$"),
     ],
 )
 def test_mistakes_are_named(options, message):
@@ -186,6 +197,60 @@ def test_mistakes_are_named(options, message):
 def test_codes_that_look_like_numbers_are_text_for_an_expression_that_needs_text(tmp_path, condition):
     (path := tmp_path / "codes.csv").write_text("code,n\n10,1\n21,2\n100,3\n")
     assert of.scan(path, ["n"], where=condition).to_arrow()["n"].to_pylist() == [1, 3]
+
+
+@pytest.mark.parametrize("condition", ["code > '1,000'", "code = '1,000'", "code >= '2026-06-01'", "code > 'B'"])
+def test_numbers_are_never_compared_as_text_by_mistake(tmp_path, condition):
+    (path := tmp_path / "codes.csv").write_text("code,n\n5,1\n900,2\n20000,3\n")
+    with pytest.raises(ValueError, match="cannot be computed"):
+        of.scan(path, where=condition).to_arrow()
+
+
+@pytest.mark.parametrize(("day", "form"), [("20260125", "%Y%m%d"), ("25/01/2026", "%d/%m/%Y")])
+def test_what_is_joined_as_text_is_taken_as_it_is_written(tmp_path, day, form):
+    (path := tmp_path / "first.csv").write_text(f"day,time,n\n{day},10.30,1\n{day},12.50,2\n")
+    (later := tmp_path / "later.csv").write_text(f"day,time,n\n{day},11.00,4\n")
+    scan = of.scan(path, derive={"ts": f"strptime(day || ' ' || time, '{form} %H.%M')"})
+    cube = of.Cube.build(scan, ["ts", "day"], ["n"])
+    cube.append(later)
+    found = cube.sql("SELECT 100 * hour(ts) + minute(ts), day FROM facts GROUP BY ALL ORDER BY 1")
+    assert found[0].to_pylist() == [1030, 1100, 1250]
+    assert found[1].to_pylist() == of.scan(path).to_arrow()["day"].to_pylist()[:1] * 3
+
+
+def test_a_column_that_is_both_joined_and_computed_with_stays_a_number(tmp_path):
+    (path := tmp_path / "prices.csv").write_text("price\n2.5\n")
+    found = of.scan(path, derive={"label": "price || ' EUR'", "twice": "2 * price"}).to_arrow()
+    assert found.to_pylist() == [{"price": 2.5, "label": "2.5 EUR", "twice": 5}]
+
+
+@pytest.mark.filterwarnings("ignore:.*among numbers")
+@pytest.mark.parametrize(("condition", "members"), [("v = '1.10'", ["1.10"]), ("v < 2", ["1.1", "1.10"])])
+def test_a_filter_joins_no_versions(tmp_path, condition, members):
+    (path := tmp_path / "versions.csv").write_text("v,n\n1.10,1\n1.1,2\n2.5,3\n")
+    cube = of.Cube.build(of.scan(path, where=condition), ["v"])
+    assert cube.sql("SELECT v FROM facts GROUP BY v ORDER BY v")[0].to_pylist() == members
+
+
+def test_a_column_that_is_read_in_two_types_skips_the_same_partitions(tmp_path):
+    for year in (2025, 2026):
+        (tmp_path / f"year={year}").mkdir()
+        (tmp_path / f"year={year}" / "rows.csv").write_text(f"n\n{year - 2000}\n")
+    cube = of.Cube.build(of.scan(tmp_path, where="year = 2026 AND n LIKE '2%'"), ["year"], ["n"])
+    assert cube.sql("SELECT sum(n) FROM facts")[0].to_pylist() == [26]
+
+
+@pytest.mark.parametrize("condition", ["c2 > 0", "c2 IS NOT NULL"])
+def test_nan_is_a_gap_where_there_are_no_nulls(condition):
+    rows = np.array([[1, 1], [2, np.nan]])
+    for data in (rows, {"c1": [1, 2], "c2": [1, float("nan")]}, pd.DataFrame(rows, columns=["c1", "c2"])):
+        assert of.scan(data, where=condition).to_arrow()["c1"].to_pylist() == [1]
+
+
+def test_a_filter_says_when_it_tests_a_replaced_column():
+    with pytest.warns(UserWarning, match="tests 'x' as derived"):
+        scan = of.scan({"x": [1, 5]}, where="X > 5", derive={"x": "10 * x"})
+    assert scan.to_arrow()["x"].to_pylist() == [10, 50]
 
 
 @pytest.mark.filterwarnings("ignore:.*every cell is empty")
@@ -223,9 +288,11 @@ def test_a_model_derives_its_columns_again_and_predicts_every_row(tmp_path, form
     model = of.load(tmp_path / "model").set_params(device=device)
     np.testing.assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
     everything = oracle(logs, invoices())
-    for later in (data, invoices(), np.column_stack(everything.columns)):
+    for later in (data, invoices()):
         np.testing.assert_array_equal(model.predict(later), expected.predict(everything))
     np.testing.assert_array_equal(model.predict(scan), expected.labels_)
+    with pytest.raises(ValueError, match="cannot tell whether that has been done"):
+        model.predict(np.column_stack(everything.columns))
     with pytest.raises(ValueError, match=r"'size' cannot be computed\. The data has no column 'quantity'"):
         model.predict(invoices().select(["price"]))
     assert model.fit(everything).predict(everything).tolist() == model.labels_.tolist()
@@ -250,6 +317,13 @@ def test_a_target_may_be_derived(tmp_path, model):
     model.fit(of.scan(path, names, where=WHERE, derive=DERIVE), "big")
     np.testing.assert_array_equal(model.predict_proba(of.scan(path, where=WHERE)), expected[0])
     assert model.score(of.scan(path, where=WHERE), "big") == expected[1]
+
+
+def test_a_derived_value_that_a_model_refuses_is_named_by_its_line(tmp_path):
+    (path := tmp_path / "spent.csv").write_text("spent\n5\n0\n")
+    model = of.KMeans(1).fit(of.scan({"spent": [1, 2]}, derive={"spent": "ln(spent)"}))
+    with pytest.raises(ValueError, match=r"infinity at line 3 of .*spent\.csv"):
+        model.predict(path)
 
 
 def test_imputing_derives_once():
@@ -286,6 +360,7 @@ def test_a_cube_applies_its_expressions_to_appends(tmp_path, form, plain_device)
     parts[2] = oracle("FROM facts WHERE m = 1", parts[2])
     expected = oracle(MONTHLY, oracle(AS_SQL, pa.concat_tables(parts)))
     assert cube.sql(MONTHLY).to_pylist() == expected.to_pylist()
+    assert (cube.info()["where"], cube.info()["derive"]) == ([WHERE], DERIVE)
 
 
 @pytest.mark.filterwarnings("ignore:.*only the rest is added")
@@ -302,7 +377,7 @@ def test_a_filter_that_leaves_no_rows(tmp_path):
     scan = of.scan(as_form(invoices(), "csv", tmp_path), ["price"], where="m > 12")
     assert scan.to_arrow().shape == (0, 1)
     assert of.Cube.build(scan, ["price"]).info()["rows"] == 0
-    with pytest.raises(ValueError, match="no rows"):
+    with pytest.raises(ValueError, match=r"no rows\. No row meets 'm > 12'"):
         of.KMeans(2).fit(scan)
 
 

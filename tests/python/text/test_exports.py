@@ -61,6 +61,8 @@ def test_values_are_what_was_meant(tmp_path, text, expected, note):
         ("a,b\nx,$5\ny,€6\n", "line 3.*currency"),
         ("1 3:0.5 7:1\n-1 2:4\n", "SVMlight"),
         ("% walk\n@relation walk\n@attribute x numeric\n@data\n1\n", "ARFF"),
+        ("<!DOCTYPE html>\n<title>Log in</title>\n", "is a web page"),
+        ("a,b\n1,2\n3,4\n5,6,7\n", "line 4.*--on-bad-lines"),
         (b"SQLite format 3\0" + bytes(99), "SQLite"),
         (b"\x1f\x8b\x08\x00\x00\x00", "is compressed"),
     ],
