@@ -18,7 +18,7 @@ _SIZE_VARIABLES = (
 _RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID", "ALPS_APP_PE")
 
 
-def _sign_of_other_processes() -> str | None:
+def sign_of_other_processes() -> str | None:
     numbers = {
         name: int(text) for name in _SIZE_VARIABLES + _RANK_VARIABLES if (text := os.getenv(name, "")).isdecimal()
     }
@@ -32,7 +32,7 @@ def _sign_of_other_processes() -> str | None:
 
 def require_matching_launcher(mpi: Any) -> None:
     """Refuses the launcher of another MPI, under which each process is a world of one and would do the whole job."""
-    if mpi.COMM_WORLD.size == 1 and (sign := _sign_of_other_processes()):
+    if mpi.COMM_WORLD.size == 1 and (sign := sign_of_other_processes()):
         library = " ".join(mpi.Get_library_version().replace(",", "\n").partition("\n")[0].split())
         raise InputError(
             f"Several processes were launched ({sign}), but MPI sees this one alone, so each would do the whole job. "

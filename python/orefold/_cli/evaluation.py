@@ -63,6 +63,16 @@ def predict(model: Any, rows: Rows, *, leaves_one_out: bool, wants_codes: bool) 
     )
 
 
+def kept_rows(model: Any, rows: Rows, count: int) -> int:
+    """Returns how many of its `count` training rows the model has not dropped for a missing value."""
+    if getattr(model, "on_missing", None) != "drop":
+        return count
+    if hasattr(model, "_kept_rows"):  # Neighbours would take long to predict them all.
+        return int(model._kept_rows)
+    classes = predict(model, rows, leaves_one_out=False, wants_codes=False).classes
+    return require_scored(classes.fold(_core.accuracy, classes=model.classes_.tolist()), "No rows are left.").rows
+
+
 def evaluate(model: Any, majority: int, predicted: Predicted, which: str) -> Evaluation:
     """Compares predictions with labels. `majority` is the position of the class with the most training rows."""
     classes, given = model.classes_.tolist(), predicted.classes.true_classes

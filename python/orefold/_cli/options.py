@@ -17,6 +17,7 @@ import orefold
 from orefold._cli import cluster
 from orefold._config import changed_settings, current_settings
 from orefold._errors import InputError
+from orefold._launchers import sign_of_other_processes
 from orefold._printable import printable
 
 if TYPE_CHECKING:
@@ -263,6 +264,8 @@ class InputOptions(ParseOptions):
 
     def surroundings(self) -> AbstractContextManager[None]:
         if self.scheduler is None:
+            if not self.mpi and (sign := sign_of_other_processes()):
+                note(f"Several processes were launched ({sign}). Without --mpi, each does the whole job.", False)
             return cluster.on_ranks() if self.mpi else nullcontext()
         if self.mpi:
             raise InputError("Give either --mpi or --scheduler.")

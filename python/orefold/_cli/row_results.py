@@ -16,7 +16,7 @@ from orefold._data.temporary import BatchFile
 from orefold._errors import InputError
 from orefold._sources.base import require_columns
 
-_BATCH_ROWS = 1 << 16
+_LEAST_BATCH_ROWS, _MOST_BATCH_ROWS, _BATCH_VALUES = 1 << 10, 1 << 16, 1 << 19
 
 
 def kept_columns(source: Scan, given: list[str] | None, as_written: bool, taken: Collection[str]) -> BatchFile | None:
@@ -70,11 +70,12 @@ class RowResults(NamedTuple):
                 page_out(values)
 
     def _row_ranges(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        step = min(max(_BATCH_VALUES // len(self.answers), _LEAST_BATCH_ROWS), _MOST_BATCH_ROWS)
         if self.kept is None:
-            yield from ((first, first + _BATCH_ROWS, {}) for first in range(0, self.rows, _BATCH_ROWS))
+            yield from ((first, first + step, {}) for first in range(0, self.rows, step))
             return
         first = 0
-        for number in range(len(self.kept)):
-            batch = self.kept[number]
-            yield first, first + len(batch), dict(zip(batch.schema.names, batch.columns, strict=True))
-            first += len(batch)
+        for batch in map(self.kept.__getitem__, range(len(self.kept))):
+            for piece in (batch.slice(start, step) for start in range(0, len(batch), step)):
+                yield first, first + len(piece), dict(zip(piece.schema.names, piece.columns, strict=True))
+                first += len(piece)

@@ -1,6 +1,6 @@
 import time
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -8,7 +8,11 @@ import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
+from orefold._printable import counted
 from orefold._sources.names import matched
+
+if TYPE_CHECKING:
+    from orefold._data.file_scan import Scan
 
 app = typer.Typer(help="Train a classifier, and say how well it does.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -149,6 +153,7 @@ def _train(
     from orefold._cli.row_results import RowResults
     from orefold._cluster.mpi import own_rank
     from orefold._report.classifiers import classifier_report
+    from orefold._sources.base import require_columns
 
     fitting.check_destinations([*files, *(test or [])])
     columns = fitting.columns
@@ -158,6 +163,9 @@ def _train(
         source = inputs.open(files, running, columns, fitting.exclude)
         [target] = source._matched([target])
         test_source = inputs.open(test, running, like=source.columns, spec=source._read_spec()) if test else None
+        if test_source:
+            require_columns([target], test_source.columns, test_source._holder())
+        _note_inputs_of_target(source, target)
         kept = fitting.kept_columns(test_source or source, "prediction")
         started = time.perf_counter()
         rows, labels = model._read_labelled(source, target, None, model._untrained())
@@ -166,12 +174,15 @@ def _train(
         counts, names = labels.counts(), rows.shown_names
         count, majority = int(counts.sum()), int(counts.argmax())
         if test_source is not None:
-            rows, _ = model._read_labelled(test_source, target, None, model._expected())
+            _note_dropped(count - evaluation.kept_rows(model, rows, count), "training")
+            rows, labels = model._read_labelled(test_source, target, None, model._expected())
+        judged = int(labels.counts().sum())
         predicted = evaluation.predict(
             model, rows, leaves_one_out=leaves_one_out and not test, wants_codes=bool(fitting.output)
         )
         del rows  # The metrics need the memory in which the rows may have been kept.
         metrics = evaluation.evaluate(model, majority, predicted, "test" if test else "training")
+        _note_dropped(judged - metrics.evaluated_rows, metrics.evaluated_on)
     if own_rank() > 0:
         return
     if fitting.model_file:
@@ -184,3 +195,16 @@ def _train(
         results.print_fit(model, count, names, **metrics._asdict(), **(more(model) if more else {}))
     else:
         evaluation.show(metrics)
+
+
+def _note_dropped(count: int, which: str) -> None:
+    options.note(f"Dropped {counted(count, f'{which} row')} with a missing value." if count else None, False)
+
+
+def _note_inputs_of_target(source: "Scan", target: str) -> None:
+    """Points out the features from which the target is derived, since a model would only learn that formula."""
+    from orefold._sources.base import listing
+
+    inputs = source._derived.bound.derived(target).inputs.values() if target in source._expressions.derive else ()
+    if given_away := [name for name in inputs if name != target and name in source.columns]:
+        options.note(f"The target is derived from {listing(given_away)}. Leave that out with --exclude.", False)

@@ -17,9 +17,11 @@ from orefold._data.table_scan import TableScan
 from orefold._errors import InputError
 
 UNORDERED_SHUFFLE = (
-    "Dask's shuffle on disk, which a sort or a merge uses without a Client, orders the rows anew each time that they "
-    "are computed"
+    "Dask's shuffle, which a sort or a merge uses, may order the rows differently for each column that is computed "
+    "by itself"
 )
+# These tasks mark a shuffle on disk, one between workers, and one in the task graph.
+_SHUFFLE_TASKS = ("zpartd", "shuffle-barrier", "split-taskshuffle")
 
 
 class Partitions(NamedTuple):
@@ -49,9 +51,10 @@ class Partitions(NamedTuple):
         delayed = list(map(dask.delayed(scan._for_partitions(), pure=False, traverse=False), self.delayed))
         return self.of_unknown_lengths(delayed) if scan._expressions.where else self._replace(delayed=delayed)
 
-    def disk_shuffles(self) -> set[Any]:
-        """Returns a key for each on-disk shuffle in the graph, which is that of the task that opens its store."""
-        return {key for key in self.delayed[0].__dask_graph__() if key_split(key) == "zpartd"}
+    def shuffles(self) -> set[str]:
+        """Returns a name for each shuffle in the graph."""
+        names = {key[0] if isinstance(key, tuple) else key for key in self.delayed[0].__dask_graph__()}
+        return {name for name in names if key_split(name) in _SHUFFLE_TASKS}
 
 
 def _is_frame(data: Any) -> bool:
@@ -121,7 +124,7 @@ def _paired(data: Any, columns: Mapping[str, Any]) -> dict[str, Partitions]:
     if not siblings or len(siblings) < len(columns):
         apart["X"] = Partitions.of(data)
     for name in (name for name in columns if name not in siblings):
-        if apart["X"].disk_shuffles() != (apart[name].disk_shuffles() if name in apart else set()):
+        if apart["X"].shuffles() != (apart[name].shuffles() if name in apart else set()):
             raise InputError(
                 f"{name} cannot be paired with the rows of the data: {UNORDERED_SHUFFLE}. Give both as columns of "
                 "one Dask dataframe, or take them from the result of its persist()."

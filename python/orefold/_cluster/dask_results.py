@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -49,8 +50,9 @@ def _as_array(blocks: list[Any], lengths: tuple[float, ...], empty: Any) -> da.A
 
 def _warn_of_the_order(block: Any) -> Any:
     """Warns when the result is computed, and no earlier, because every fit makes lazy labels."""
-    warnings.warn(
-        f"These results do not line up with the rows of their dataframe: {UNORDERED_SHUFFLE}. Call persist() on it, "
+    warn = getattr(sys.modules.get("distributed"), "warn", warnings.warn)  # A worker's warning goes to its client.
+    warn(
+        f"These results may not line up with the rows of their dataframe: {UNORDERED_SHUFFLE}. Call persist() on it, "
         "and take the features and all other columns from what that returns.",
         stacklevel=1,
     )
@@ -65,7 +67,7 @@ def lazily(function: Callable[[Any], Any], data: Any, sample: Any, is_on_client:
     empty = tuple(array[:0] for array in sample) if isinstance(sample, tuple) else sample[:0]
     partitions = Partitions.of(data)
     blocks = _on_partitions(functools.partial(_unless_empty, function, empty), partitions.delayed, is_on_client)
-    if not isinstance(data, da.Array) and partitions.disk_shuffles():
+    if not isinstance(data, da.Array) and partitions.shuffles():
         blocks[0] = dask.delayed(_warn_of_the_order)(blocks[0])
     if not isinstance(empty, tuple):
         return _as_array(blocks, partitions.lengths, empty)

@@ -8,7 +8,7 @@ import numpy as np
 
 from orefold._cluster.parts import is_for_dask
 from orefold._data.arrays import as_matrix, detached, is_on_gpu, on_host, require_unmasked
-from orefold._data.labels import labels_of_array
+from orefold._data.labels import Labels, labels_of_array
 from orefold._data.long_arrays import as_doubles, as_weights
 from orefold._errors import InputError, as_input_errors
 from orefold._scoring.predictions import Predictions, ScoredRows
@@ -26,15 +26,26 @@ def _numbers(values: Any, name: str) -> Any:
         raise InputError(f"{name} must have one or two dimensions, but its shape is {tuple(values.shape)}.")
     if is_on_gpu(values):
         return detached(values)
+    if values.dtype.kind in "US":
+        raise InputError(f"{name} must hold numbers, such as those of predict_proba, and not text.")
     return as_matrix(values) if values.ndim == 2 else as_matrix(values[:, None])[:, 0]
 
 
+def _labels(values: Any, name: str, may_have_gaps: bool = False) -> Labels:
+    try:
+        return labels_of_array(values, may_have_gaps=may_have_gaps)
+    except InputError as error:
+        cause = str(error).partition(" Maybe you are trying to fit")[0]
+        error.args = (f"{name} must hold a class for each row, and not scores or probabilities. {cause}",)
+        raise
+
+
 def labels_and_labels(predicted: Any, truth: Any, weights: Any) -> Predictions:
-    return Predictions(labels_of_array(predicted, may_have_gaps=True), labels_of_array(truth), weights)
+    return Predictions(_labels(predicted, "y_pred", may_have_gaps=True), _labels(truth, "y_true"), weights)
 
 
 def scores_and_labels(scores: Any, truth: Any, weights: Any) -> Predictions:
-    return Predictions(_numbers(scores, "The prediction"), labels_of_array(truth), weights)
+    return Predictions(_numbers(scores, "The prediction"), _labels(truth, "y_true"), weights)
 
 
 def numbers_and_targets(predicted: Any, truth: Any, weights: Any) -> Predictions:

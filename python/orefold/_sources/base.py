@@ -73,6 +73,11 @@ class TypeHints:
         others = {name: kind for name, kind in zip(names, types, strict=True) if not any(test(kind) for test in tests)}
         if others and self.numbers_only:
             name, kind = next(iter(others.items()))
+            if pa.types.is_dictionary(kind) and any(test(kind.value_type) for test in tests):
+                raise InputError(
+                    f"Column {name!r} is categorical, where numbers are needed. If it is a quantity, convert it, as "
+                    "with astype(float). Otherwise leave it out, or fit with categorical='onehot'."
+                )
             raise not_numbers(list(others), f"{name!r} is {kind}")
         return list(types)
 

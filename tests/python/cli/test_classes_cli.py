@@ -75,6 +75,35 @@ def test_dropped_rows_keep_their_place(orefold, visits):
     assert results[1] == {"cluster": -1, "score": None}
 
 
+@pytest.mark.parametrize("model", ["knn", "mlp --solver lbfgs --hidden 2"])
+def test_training_says_how_many_rows_it_drops(orefold, model):
+    Path("rows.csv").write_text("x,kind\n" + "1,a\n9,b\n" * 5 + ",a\n" * 3)
+    Path("test.csv").write_text("x,kind\n1,a\n,b\n")
+    command = f"train {model} rows.csv --target kind --on-missing drop --quiet"
+    assert "Dropped 3 training rows" in orefold(command)[2]
+    notes = orefold(f"{command} --test test.csv")[2]
+    assert "Dropped 3 training rows" in notes
+    assert "Dropped 1 test row " in notes
+
+
+def test_training_points_out_a_target_that_its_features_give_away(orefold, visits):
+    command = "train tree visits.csv --target long --derive 'long=minutes > 9' --quiet"
+    assert "derived from 'minutes'" in orefold(command)[2]
+    assert "derived from" not in orefold(f"{command} --exclude minutes")[2]
+
+
+def test_a_test_file_without_the_target_is_named_before_training(orefold, visits):
+    visits.drop(columns="kind").to_csv("test.csv", index=False)
+    notes = orefold("train bayes visits.csv --target kind --test test.csv")[2]
+    assert "test.csv has no column 'kind'" in notes
+    assert "Trained" not in notes
+
+
+def test_several_processes_without_mpi_get_a_note(orefold, visits, monkeypatch):
+    monkeypatch.setenv("PMI_SIZE", "2")
+    assert "Without --mpi" in orefold("train bayes visits.csv --target kind")[2]
+
+
 def test_training_reports_accuracy_the_baseline_and_the_confusion(orefold, visits, plain_device):
     visits[:8].assign(kind=["short"] * 7 + ["other"]).to_csv("test.csv", index=False)
     command = f"train bayes visits.csv --target kind --columns minutes,pages --test test.csv --device {plain_device}"

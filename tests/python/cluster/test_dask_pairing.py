@@ -100,7 +100,7 @@ def test_a_persisted_frame_has_one_order(frame, table, oracle, model):
 
 def test_lazy_results_warn_when_they_are_computed_in_no_fixed_order(frame, model):
     lazy = model.predict(frame.shuffle("shop")[FEATURES])
-    with pytest.warns(UserWarning, match="do not line up.*persist"):
+    with pytest.warns(UserWarning, match="may not line up.*persist"):
         lazy.compute()
 
 
@@ -114,6 +114,12 @@ def test_workers_pair_them_too(frame, table, oracle, model):
     with distributed.Client(n_workers=2, **LOCAL):
         for name in ("sort", "merge", "broadcast"):
             assert_paired(REORDERINGS[name](frame), table, oracle)
-        shuffled = frame.shuffle("shop")
-        agreement = np.mean(model.predict(shuffled[FEATURES]).compute() == shuffled["fails"].compute())
+        for method in ("p2p", "tasks"):
+            ordered = frame.sort_values("shop", shuffle_method=method)
+            with pytest.raises(ValueError, match="cannot be paired"):
+                model.score(ordered[FEATURES], ordered["fails"].values)
+            with pytest.raises(ValueError, match="cannot be paired"):
+                of.metrics.accuracy_score(ordered["fails"], model.predict(ordered))
+        kept = ordered.persist()
+        agreement = of.metrics.accuracy_score(kept["fails"], model.predict(kept))
     assert agreement == pytest.approx(oracle.score(table[FEATURES], table["fails"]))

@@ -65,6 +65,8 @@ JOBS = {
     "MLPClassifier": "network(of.MLPClassifier, path, 'kind')",
     "train tree": "command(f'train tree {path} --target kind --columns x,y --max-depth 3 -o out.parquet')",
     "train bayes": "command(f'train bayes {path} --target kind --columns x,y --test {path} --report out.html')",
+    "predict": "of.GaussianNB().fit(of.scan('tiny.parquet', ['x', 'kind']), 'kind').save('model'); "
+    "command(f'predict model {path} --scores --keep kind -o out.parquet')",
     "AUC": "of.metrics.roc_auc_score(mapped(path, 'kind'), mapped(path, 'x'), sample_weight=mapped(path, 'w'))",
 }
 
