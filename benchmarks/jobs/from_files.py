@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -49,16 +48,16 @@ FEW_CELLS = Grouping("day", ["status"])
 EXPRESSIONS = {"where": "status <> 'status 1' AND bytes > 1000", "derive": {"rate": "bytes / (1 + ms)"}}
 
 
-def _have_same_cells(ours: pa.Table, theirs: pa.Table, keys: int) -> bool:
+def _have_same_cells(connection: Any, ours: pa.Table, theirs: pa.Table) -> bool:
     """DuckDB's sums of floats are not exact."""
-    names = list(map(str, range(ours.num_columns)))
-    order = [(name, "ascending") for name in names[:keys]]
-    ours, theirs = (table.rename_columns(names) for table in (ours, theirs))
-    ours, theirs = ours.sort_by(order), theirs.cast(ours.schema).sort_by(order)
-    return ours.shape == theirs.shape and all(
-        np.allclose(one, other, rtol=1e-9, atol=0) if pa.types.is_floating(one.type) else one == other
-        for one, other in zip(ours.columns, theirs.columns, strict=True)
-    )
+    names = [f"c{number}" for number in range(ours.num_columns)]
+    tests = [
+        f"abs(a.{name} - b.{name}) <= 1e-9 * abs(b.{name})" if pa.types.is_floating(kind) else f"a.{name} = b.{name}"
+        for name, kind in zip(names, ours.schema.types, strict=True)
+    ]
+    connection.register("a", ours.rename_columns(names)).register("b", theirs.rename_columns(names))
+    [[matches]] = connection.sql(f"SELECT count(*) FROM a JOIN b ON {' AND '.join(tests)}").fetchall()
+    return bool(matches == len(ours) == len(theirs))
 
 
 def _compare(run: Run, label: str, data: Any, grouping: Grouping, target: float) -> None:
@@ -75,7 +74,7 @@ def _compare(run: Run, label: str, data: Any, grouping: Grouping, target: float)
         label, f"{ours.seconds:.3f} s against {theirs.seconds:.3f} s, {ratio:.2f}x", f"{target}x", ratio >= target
     )
     cells = ours.result.sql(grouping.query("facts", is_raw=False))
-    run.check(f"the {len(cells):,} cells are DuckDB's", _have_same_cells(cells, theirs.result, 1 + len(grouping.keys)))
+    run.check(f"the {len(cells):,} cells are DuckDB's", _have_same_cells(connection, cells, theirs.result))
 
 
 @contextmanager
@@ -90,8 +89,8 @@ def from_parquet(run: Run) -> None:
     with _written(text_log(ROWS), "log.parquet") as path:
         _compare(run, "many cells", path, MANY_CELLS, 2)
         _compare(run, "few cells", path, FEW_CELLS, 1)
-        _compare(run, "many, with expressions", path, dataclasses.replace(MANY_CELLS, **EXPRESSIONS), 1.5)
-        _compare(run, "few, with expressions", path, dataclasses.replace(FEW_CELLS, **EXPRESSIONS), 1.5)
+        _compare(run, "many, filtered", path, dataclasses.replace(MANY_CELLS, **EXPRESSIONS), 1.5)
+        _compare(run, "few, filtered", path, dataclasses.replace(FEW_CELLS, **EXPRESSIONS), 1.5)
 
 
 def from_tables(run: Run) -> None:

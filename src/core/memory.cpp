@@ -33,9 +33,13 @@ void return_free_memory() {
 #endif
 }
 
-Reservation Budget::take(Index bytes) {
+std::optional<Reservation> Budget::try_reserve(Index bytes, Index spare_bytes) {
+  // Checking and taking are one step, since the threads of several GPUs share the host's budget.
+  Index used = *used_;
+  do {
+    if (bytes > limit_ - used - spare_bytes) return std::nullopt;
+  } while (!used_->compare_exchange_weak(used, used + bytes));
   Reservation reservation;
-  *used_ += bytes;
   reservation.used_ = used_;
   reservation.bytes_ = bytes;
   return reservation;
@@ -43,28 +47,31 @@ Reservation Budget::take(Index bytes) {
 
 Reservation Budget::reserve(Index bytes, std::string_view purpose) {
   require(static_cast<double>(bytes), purpose);
-  return take(bytes);
+  std::optional<Reservation> reservation = try_reserve(bytes, 0);
+  if (!reservation) refuse(static_cast<double>(bytes), purpose);
+  return *std::move(reservation);
 }
 
-Buffer Budget::try_allocate(Index bytes) {
+Buffer Budget::try_allocate(Index bytes, Index spare_bytes) {
   Buffer buffer;
-  if (bytes > available()) return buffer;
+  std::optional<Reservation> reservation = try_reserve(bytes, spare_bytes);
+  if (!reservation) return buffer;
   const Index nonzero = std::max<Index>(bytes, 1);
   void* memory = place_ == host ? host_allocator::allocate(nonzero) : gpu::allocate(place_, nonzero);
   if (memory == nullptr) return buffer;
-  buffer.reservation_ = take(bytes);
+  buffer.reservation_ = *std::move(reservation);
   buffer.memory_ = {memory, Buffer::Release{place_}};
   return buffer;
 }
 
 Buffer Budget::allocate(Index bytes, std::string_view purpose) {
-  Buffer buffer = try_allocate(bytes);
+  Buffer buffer = try_allocate(bytes, 0);
   if (!buffer) refuse(static_cast<double>(bytes), purpose);
   return buffer;
 }
 
 Buffer Budget::allocate_if_spare(Index bytes) {
-  return bytes <= available() / 2 ? try_allocate(bytes) : Buffer{};
+  return try_allocate(bytes, bytes);
 }
 
 void Budget::require(double bytes, std::string_view purpose) const {

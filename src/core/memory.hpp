@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -83,12 +84,14 @@ class Budget {
   /// Counts memory that is allocated by other means, and throws as `allocate` would.
   Reservation reserve(Index bytes, std::string_view purpose);
 
+  /// Reserves memory, unless that would leave less than `spare_bytes`.
+  std::optional<Reservation> try_reserve(Index bytes, Index spare_bytes);
+
   /// Throws as `allocate` would, and takes nothing.
   void require(double bytes, std::string_view purpose) const;
 
  private:
-  Reservation take(Index bytes);
-  Buffer try_allocate(Index bytes);
+  Buffer try_allocate(Index bytes, Index spare_bytes);
   [[noreturn]] void refuse(double bytes, std::string_view purpose) const;
 
   Place place_;

@@ -138,8 +138,10 @@ std::shared_ptr<Reader> TableSource::read(Context& context, Index window_rows) {
   if (is_resident()) return std::make_shared<TableReader>(table_, window_rows);
   const Index row_bytes = spanned_row_bytes();
   Budget& budget = context.budget(host);
-  if (may_stay_ && !paged_in_ && rows * row_bytes <= budget.available() / 2) {
-    staying_ = budget.reserve(rows * row_bytes, "a mapped file");
+  const Index bytes = rows * row_bytes;
+  if (auto reservation = may_stay_ && !paged_in_ ? budget.try_reserve(bytes, bytes) : std::nullopt) {
+    staying_ = *std::move(reservation);
+    if (bytes > budget.limit() / 4) return_free_memory();
     paged_in_ = std::make_shared<bool>(false);
   }
   const Index window_bytes = std::min(reading_bytes(budget), 2 * window_rows * row_bytes);

@@ -3,9 +3,11 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <fstream>
 #include <map>
 #include <string>
+#include <thread>
 
 #include "core/memory.hpp"
 #include "orefold/error.hpp"
@@ -72,6 +74,22 @@ TEST(Budget, CountsBuffersUntilTheyAreDestroyed) {
     EXPECT_TRUE(budget.allocate_if_spare(200));
   }
   EXPECT_EQ(budget.available(), 1000);
+}
+
+TEST(Budget, ThreadsNeverTakeMoreThanTheLimit) {
+  Budget budget(host, 1000);
+  std::atomic<Index> least = 1000;
+  const auto compete = [&] {
+    for (int round = 0; round < 50'000; ++round) {
+      const std::optional<Reservation> held = budget.try_reserve(600, 0);
+      if (const Index left = budget.available(); held && left < least) least = left;
+    }
+  };
+  {
+    const std::jthread other(compete);
+    compete();
+  }
+  EXPECT_EQ(least, 400);
 }
 
 }  // namespace
