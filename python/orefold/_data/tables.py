@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from orefold._config import current_settings
 from orefold._data.arrays import is_readable_in_place
 from orefold._data.arrow_datasets import DatasetSource
 from orefold._data.polars_frames import LazyFrameSource, arrow_column, arrow_schema
 from orefold._data.typed_columns import TypedColumns
 from orefold._errors import InputError, as_input_errors
 from orefold._sources.base import Source, Stream, TypeHints, batch_rows, not_numbers
+from orefold._sources.parallel import parallel_map
 from orefold._sources.stored_index import ColumnNames
+
+_LEAST_ROWS_FOR_THREADS, _MOST_THREADS = 1 << 20, 4
 
 
 class _OneShotStream(Source):
@@ -100,9 +104,14 @@ class _InMemoryTable(Source):
         is_copied = hints.numbers_only or any(isinstance(column, np.ndarray) for column in columns)
         step = batch_rows(types) if is_copied else max(rows, 1)
 
+        # Marking the gaps of a long table would keep the engine's threads waiting.
+        has_time_to_save = any(nan_is_missing) and rows > _LEAST_ROWS_FOR_THREADS
+        affordable = current_settings().host_memory() // 16 // (16 * step * len(names))
+        threads = min(current_settings().thread_count(), _MOST_THREADS, affordable) if has_time_to_save else 1
+
         def batches() -> Iterator[pa.RecordBatch]:
-            for first in range(0, rows, step):
-                yield from part(first, first + step).to_batches()
+            for table in parallel_map(lambda first: part(first, first + step), range(0, rows, step), threads):
+                yield from table.to_batches()
 
         return Stream(batches, types, rows)
 
@@ -125,6 +134,8 @@ class _InMemoryTable(Source):
         is_numpy = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not np.ma.isMaskedArray(column)
         if is_numpy and np.ndim(column) == 1 and is_readable_in_place(values := np.asarray(column)):
             return values
+        if hasattr(column, "iloc") and isinstance(dtype, np.dtype) and dtype.kind == "M":
+            return np.asarray(column)
         try:
             if isinstance(column, np.ndarray) and not column.dtype.isnative:
                 column = column.astype(column.dtype.newbyteorder("="))
