@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from orefold._cube.cube import Cube
     from orefold._data.scan import scan
     from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
+    from orefold._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
     from orefold._estimators.kmeans import KMeans
     from orefold._estimators.latent import LatentClasses
     from orefold._estimators.loading import load
@@ -31,6 +32,8 @@ __all__ = [
     "FormatError",
     "GaussianMixture",
     "GaussianNB",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "KMeans",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -57,6 +60,8 @@ _LAZY_MODULES = {
     "DecisionTreeClassifier": "_estimators.tree",
     "GaussianMixture": "_estimators.mixture",
     "GaussianNB": "_estimators.bayes",
+    "HistGradientBoostingClassifier": "_estimators.boosting",
+    "HistGradientBoostingRegressor": "_estimators.boosting",
     "KMeans": "_estimators.kmeans",
     "KNeighborsClassifier": "_estimators.neighbors",
     "KNeighborsRegressor": "_estimators.neighbors",

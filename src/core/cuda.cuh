@@ -105,6 +105,28 @@ Buffer to_device(Budget& budget, const std::vector<T>& values, std::string_view 
   return to_device(budget, std::span<const T>(values), purpose);
 }
 
+/// Uploads or allocates arrays on the GPU, and keeps them for as long as it lives.
+class DeviceArrays {
+ public:
+  explicit DeviceArrays(Budget& budget) : budget_(budget) {}
+
+  template <class T>
+  T* operator()(const std::vector<T>& list) {
+    return list.empty() ? nullptr : lists_.emplace_back(to_device(budget_, list, purpose)).template data<T>();
+  }
+
+  template <class T>
+  T* allocate(Index count) {
+    return lists_.emplace_back(budget_.allocate(count * Index{sizeof(T)}, purpose)).template data<T>();
+  }
+
+ private:
+  static constexpr auto purpose = "a pass's lists";
+
+  Budget& budget_;
+  std::vector<Buffer> lists_;
+};
+
 template <class T>
 std::vector<T> to_host(const T* values, Index count) {
   std::vector<T> result(count);

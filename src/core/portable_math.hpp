@@ -28,8 +28,8 @@ OREFOLD_SHARED double log_of_any(double value) {
   return value < 0x1p-1000 ? portable_log(value * 0x1p100) - 69.31471805599453 : portable_log(value);
 }
 
-/// Returns e^power to a few units in the last place, for powers up to 0. Below `cutoff` it returns 0. The result at
-/// `cutoff` must be a normal number. A loop over it vectorises.
+/// Returns e^power to a few units in the last place, or 0 below `cutoff`. The results at `cutoff` and at
+/// `power` must be normal numbers. A loop over it vectorises.
 template <class T>
 OREFOLD_SHARED T portable_exp(T power, T cutoff) {
   constexpr bool is_float = sizeof(T) == 4;

@@ -12,4 +12,7 @@ using detail::bits_as;
 using detail::divide_up;
 using detail::round_up;
 
+/// Places a list on the host, for the `view` of a struct of lists. gpu::DeviceArrays does the same for a GPU.
+inline constexpr auto host_arrays = [](const auto& list) { return list.empty() ? nullptr : list.data(); };
+
 }  // namespace orefold

@@ -8,9 +8,8 @@ namespace orefold {
 namespace {
 
 EncodingView view_of(const Encoding& encoding) {
-  const auto list = [](const auto& entries) { return entries.empty() ? nullptr : entries.data(); };
-  return {list(encoding.mean), list(encoding.scale), list(encoding.sources), list(encoding.indicated),
-          list(encoding.fill)};
+  return {host_arrays(encoding.mean), host_arrays(encoding.scale), host_arrays(encoding.sources),
+          host_arrays(encoding.indicated), host_arrays(encoding.fill)};
 }
 
 template <class In, class Out>
@@ -46,7 +45,7 @@ template <class In, class Bin>
 void encode_as_bins(const Matrix& rows, const Encoding& encoding, Bin* out) {
   const Index features = encoding.output_columns(rows.columns);
   const EncodingView view = view_of(encoding);
-  const BinEdgesView bins{encoding.bins.edges.data(), encoding.bins.starts.data()};
+  const BinEdgesView bins = encoding.bins.view(host_arrays);
   for (Index row = 0; row < rows.rows; ++row) {
     const In* values = static_cast<const In*>(rows.data) + row * rows.row_stride;
     for (Index feature = 0; feature < features; ++feature) {

@@ -51,7 +51,7 @@ void encode_rows(Budget& budget, const Matrix& rows, const Encoding& encoding, v
                           sent(encoding.fill)};
   const Index features = encoding.output_columns(rows.columns);
   if (!encoding.bins.empty()) {
-    const BinEdgesView bins{sent(encoding.bins.edges), sent(encoding.bins.starts)};
+    const BinEdgesView bins = encoding.bins.view(sent);
     const auto bin = [&]<class In, class Bin>(In, Bin) {
       launch(find_bins<In, Bin>, grid_for(rows.rows * features), rows, view, bins, features, static_cast<Bin*>(out));
     };

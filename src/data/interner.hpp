@@ -50,7 +50,9 @@ class Interner {
   static std::uint64_t word_at(const char* letters) { return value_at<std::uint64_t>(letters, 0); }
 
   /// Returns a word that has every byte of a text of up to eight, from reads that may overlap.
-  static std::uint64_t short_word(const char* letters, std::size_t size) {
+  static std::uint64_t short_word(std::string_view text) {
+    const char* letters = std::to_address(text.begin());
+    const std::size_t size = text.size();
     const auto byte = [letters](std::size_t at) { return std::uint64_t{static_cast<std::uint8_t>(letters[at])}; };
     if (size < 4) return size > 0 ? byte(0) | byte(size / 2) << 8 | byte(size - 1) << 16 : 0;
     return value_at<std::uint32_t>(letters, 0) | std::uint64_t{value_at<std::uint32_t>(letters + size - 4, 0)} << 32;
@@ -60,7 +62,7 @@ class Interner {
   static bool are_equal(std::string_view one, std::string_view other) {
     const std::size_t size = one.size();
     if (size != other.size()) return false;
-    if (size <= 8) return short_word(one.data(), size) == short_word(other.data(), size);
+    if (size <= 8) return short_word(one) == short_word(other);
     std::uint64_t differences = word_at(one.data() + size - 8) ^ word_at(other.data() + size - 8);
     for (std::size_t at = 0; at + 8 < size; at += 8)
       differences |= word_at(one.data() + at) ^ word_at(other.data() + at);
@@ -76,7 +78,7 @@ class Interner {
     const std::size_t size = text.size();
     std::uint64_t hash = seed_ * (2 * size + 1);
     for (std::size_t at = 0; at + 8 < size; at += 8) hash = mixed(hash ^ word_at(text.data() + at));
-    return mixed(mixed(hash ^ (size <= 8 ? short_word(text.data(), size) : word_at(text.data() + size - 8))));
+    return mixed(mixed(hash ^ (size <= 8 ? short_word(text) : word_at(text.data() + size - 8))));
   }
 
   Index find(std::string_view text, std::uint64_t hash) const {

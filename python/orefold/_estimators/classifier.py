@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
-from orefold._data.arrays import library_of, on_host
+from orefold._data.arrays import doubles, library_of, on_host
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.labels import Labels
 from orefold._data.long_arrays import converted, pieces_of
@@ -27,6 +28,7 @@ from orefold._estimators.scores import (
     warn_of_respelled_labels,
 )
 from orefold._scoring.predictions import Predictions, require_scored
+from orefold._sources.base import listing
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -96,6 +98,20 @@ class Classifier(ClassifierMixin, Estimator):
         _require_few_classes(known)
         labels = labels.among(known)
         return dataclasses.replace(rows, labels=labels), labels
+
+
+def class_weights(given: Mapping[Any, float] | str | None, labels: Labels) -> NDArray[np.float64]:
+    """Returns each class's weight by the parameter `class_weight`, or no weights."""
+    classes = labels.classes.tolist()
+    if given is None:
+        return np.empty(0)
+    if isinstance(given, str):
+        counts = labels.counts()
+        return doubles(counts.sum() / len(classes) / counts)
+    # A fold may lack a class, so a spare key is a mistake only if a class also goes without.
+    if (unknown := list(given.keys() - set(classes))) and not given.keys() >= set(classes):
+        raise InputError(f"class_weight has {listing(unknown)}, but the classes are {listing(classes)}.")
+    return doubles([given.get(value, 1) for value in classes])
 
 
 def _has_dropped_rows(codes: NDArray[np.int32]) -> bool:

@@ -37,6 +37,10 @@ def interval(
     return Constraint(f"{'an int' if kind is Integral else 'a float'} in the range {bounds}", accepts)
 
 
+def whole(least: int, most: int = 2**63 - 1) -> Constraint:
+    return interval(Integral, least, most, closed="both")
+
+
 def one_of(*names: str) -> Constraint:
     return Constraint(f"one of {', '.join(map(repr, names))}", lambda value: isinstance(value, str) and value in names)
 

@@ -7,6 +7,7 @@ from orefold._errors import FormatError
 from orefold._estimators import model_file
 from orefold._estimators.base import Estimator
 from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
+from orefold._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from orefold._estimators.kmeans import KMeans
 from orefold._estimators.latent import LatentClasses
 from orefold._estimators.mixture import GaussianMixture
@@ -20,6 +21,8 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
         DecisionTreeClassifier,
         GaussianMixture,
         GaussianNB,
+        HistGradientBoostingClassifier,
+        HistGradientBoostingRegressor,
         KMeans,
         KNeighborsClassifier,
         KNeighborsRegressor,

@@ -1,7 +1,8 @@
 """This module writes and reads the archives that hold fitted estimators. docs/formats.md describes the contents."""
 
 import json
-from collections.abc import Container, Set
+from collections.abc import Container, Sequence, Set
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,9 +65,18 @@ def _path_of(path: PathLike) -> Path:
 def _as_array(value: Any) -> NDArray[Any]:
     if isinstance(value, Set):
         value = sorted(value, key=str)
+    if isinstance(value, list | tuple) and _holds_sets_of_columns(value):
+        return np.fromiter((_as_array(item).tolist() for item in value), object)
     if isinstance(value, list | tuple) and any(isinstance(item, str) for item in value):
         return np.array([item if isinstance(item, str) else int(item) for item in value], dtype=object)
     return np.asarray(None if isinstance(value, np.random.RandomState) else on_host(value))
+
+
+def _holds_sets_of_columns(items: Sequence[Any]) -> bool:
+    """Returns whether the items are collections of names or positions, which need not be equally long."""
+    return bool(items) and all(
+        isinstance(item, list | tuple | Set) and all(isinstance(one, str | Integral) for one in item) for item in items
+    )
 
 
 def read(path: PathLike) -> bytes:

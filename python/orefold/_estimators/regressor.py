@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 
 from orefold import _core
 from orefold._cluster.mpi import collective
@@ -43,3 +45,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
         if rows.targets is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return rows, rows.targets
+
+    def _read_single_target(self, data: Any, y: Any, weights: Any, expected: ExpectedColumns) -> Rows:
+        """Reads the rows for a model that predicts one column."""
+        rows, targets = self._read_targeted(data, y, weights, expected)
+        if targets.ndim == 2 and targets.shape[1] > 1:
+            raise InputError(f"y should be a 1d array, but it has {targets.shape[1]} columns. Fit a model for each.")
+        if targets.ndim == 2:
+            warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 4)
+        return rows

@@ -6,33 +6,30 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import Bunch, Tags
 
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
-from orefold._data.arrays import doubles, like_input, on_host
+from orefold._data.arrays import like_input, on_host
 from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._data.labels import Labels
-from orefold._errors import InputError
 from orefold._estimators import tree_export
 from orefold._estimators.base import UNLIMITED
-from orefold._estimators.classifier import Classifier
+from orefold._estimators.classifier import Classifier, class_weights
 from orefold._estimators.constraints import (
     ARRAY_LIKE,
     DEVICES,
     NONE,
     NOT_NEGATIVE,
-    Constraint,
     Constraints,
     instance_of,
     interval,
     one_of,
+    whole,
 )
 from orefold._estimators.derived import derived
 from orefold._estimators.distributed_methods import per_row
-from orefold._sources.base import listing
 
 _LISTS = (
     "left",
@@ -47,10 +44,6 @@ _LISTS = (
     "weights",
     "impurities",
 )
-
-
-def _whole(least: int, most: int = UNLIMITED) -> Constraint:
-    return interval(Integral, least, most, closed="both")
 
 
 class DecisionTreeClassifier(Classifier):
@@ -101,15 +94,15 @@ class DecisionTreeClassifier(Classifier):
 
     _constraints: ClassVar[Constraints] = {
         "criterion": [one_of("gini", "entropy", "log_loss")],
-        "max_depth": [_whole(1), NONE],
-        "min_samples_split": [_whole(2), interval(float, 0, 1, closed="right")],
-        "min_samples_leaf": [_whole(1), interval(float, 0, 1, closed="neither")],
+        "max_depth": [whole(1), NONE],
+        "min_samples_split": [whole(2), interval(float, 0, 1, closed="right")],
+        "min_samples_leaf": [whole(1), interval(float, 0, 1, closed="neither")],
         "min_weight_fraction_leaf": [interval(Real, 0, 0.5, closed="both")],
-        "max_leaf_nodes": [_whole(2), NONE],
+        "max_leaf_nodes": [whole(2), NONE],
         "min_impurity_decrease": [NOT_NEGATIVE],
         "class_weight": [instance_of(dict), one_of("balanced"), NONE],
         "ccp_alpha": [NOT_NEGATIVE],
-        "max_bins": [_whole(2, _core.MAX_BINS), NONE],
+        "max_bins": [whole(2, _core.MAX_BINS), NONE],
         "categorical_features": [ARRAY_LIKE, NONE],
         "device": DEVICES,
     }
@@ -292,20 +285,8 @@ class DecisionTreeClassifier(Classifier):
         options.min_impurity_decrease = float(self.min_impurity_decrease)
         options.ccp_alpha = float(self.ccp_alpha)
         options.max_bins = int(self.max_bins or 0)
-        options.class_weights = self._class_weights(labels)
+        options.class_weights = class_weights(self.class_weight, labels)
         return options
-
-    def _class_weights(self, labels: Labels) -> NDArray[np.float64]:
-        given, classes = self.class_weight, labels.classes.tolist()
-        if given is None:
-            return np.empty(0)
-        if isinstance(given, str):
-            counts = labels.counts()
-            return doubles(counts.sum() / len(classes) / counts)
-        # A fold may lack a class, so a spare key is a mistake only if a class also goes without.
-        if (unknown := list(given.keys() - set(classes))) and not given.keys() >= set(classes):
-            raise InputError(f"class_weight has {listing(unknown)}, but the classes are {listing(classes)}.")
-        return doubles([given.get(value, 1) for value in classes])
 
     def _model(self) -> _core.TreeModel:
         self._require_fitted()

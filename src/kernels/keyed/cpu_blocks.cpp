@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/vectorised.hpp"
+
 namespace orefold::keyed {
 namespace {
 
@@ -11,27 +13,10 @@ using Action = Instruction::Action;
 /// An unaligned load of a word holds at least this many bits, from any bit of its first byte on.
 constexpr int loaded_bits = 57;
 
-#ifdef __x86_64__
-template <class Loop>
-[[gnu::target("avx2"), gnu::flatten]] void with_avx2(Loop loop) {
-  loop();
-}
-
-template <class Loop>
-[[gnu::target("avx512f,avx512vl,avx512dq,avx512bw"), gnu::flatten]] void with_avx512(Loop loop) {
-  loop();
-}
-#endif
-
-/// Runs loops in the widest vectors that pay. They should capture by value, so that no store can alias a capture.
 template <class Loop>
 void vectorised(Loop loop) {
-#ifdef __x86_64__
   static const InstructionSet usable = usable_instruction_set();
-  if (usable == InstructionSet::avx512) return with_avx512(loop);
-  if (usable == InstructionSet::avx2) return with_avx2(loop);
-#endif
-  loop();
+  orefold::vectorised(usable, loop);
 }
 
 template <class Get>

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/statistics/binning.hpp"
 #include "mining/tree/split_evaluator.hpp"
 
 namespace orefold::tree {
@@ -32,12 +33,6 @@ struct SplitCandidate {
   SplitCondition condition;
   Totals left{};  ///< It is in the evaluator's lanes. A search that can count the left side later may leave it empty.
 };
-
-/// Returns a threshold between two values, which is below the second even if they are adjacent.
-inline double threshold_between(double low, double high) {
-  const double middle = low / 2 + high / 2;
-  return middle >= low && middle < high ? middle : low;
-}
 
 /// Holds the prefix sums of consecutive stretches of a node's rows, in the order of one column.
 struct StretchSums {

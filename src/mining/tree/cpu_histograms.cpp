@@ -10,7 +10,7 @@ namespace {
 class HistogramBuilder {
  public:
   HistogramBuilder(const HistogramPass& pass, const Block& block, const Reduction& reduction)
-      : view_(pass.view(on_host)),
+      : view_(pass.view(host_arrays)),
         block_(block),
         lanes_(pass.lanes()),
         groups_{{reduction, 0, block.worker}, {reduction, 1, block.worker}} {}

@@ -8,9 +8,6 @@
 
 namespace orefold::tree {
 
-/// Gives a pass's `view` the host address of each list.
-inline constexpr auto on_host = [](const auto& list) { return list.empty() ? nullptr : list.data(); };
-
 std::vector<std::int32_t> leaves_of(const FlatTreeView& flat_tree, const Block& block);
 
 using RowNumbers = std::span<const std::int32_t>;

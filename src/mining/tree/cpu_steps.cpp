@@ -23,9 +23,9 @@ void add_to_node(const QuantiserView& quantiser, const Block& block, RowNumbers 
 
 std::unique_ptr<Step> cpu_step(const NodeRowsPass& pass, Shard& /*shard*/) {
   return step_from([&pass](const Block& block, Reduction& reduction) {
-    std::vector<std::int32_t> slots = leaves_of(pass.flat_tree.view(on_host), block);
+    std::vector<std::int32_t> slots = leaves_of(pass.flat_tree.view(host_arrays), block);
     for (std::int32_t& slot : slots) slot = pass.slots[slot];
-    const QuantiserView quantiser = pass.quantiser.view(on_host);
+    const QuantiserView quantiser = pass.quantiser.view(host_arrays);
     for_each_target(quantiser, block, slots, [&](Index slot, RowNumbers rows) {
       add_to_node(quantiser, block, rows, reduction.get<NodeRowsGroup>()[slot]);
     });
@@ -35,7 +35,7 @@ std::unique_ptr<Step> cpu_step(const NodeRowsPass& pass, Shard& /*shard*/) {
 std::unique_ptr<Step> cpu_step(const LeafPass& pass, Shard& /*shard*/) {
   return step_from([&pass](const Block& block, Reduction& /*reduction*/) {
     auto* out = reinterpret_cast<std::int32_t*>(block.output);
-    for (const Index leaf : leaves_of(pass.flat_tree.view(on_host), block)) {
+    for (const Index leaf : leaves_of(pass.flat_tree.view(host_arrays), block)) {
       for (Index word = 0; word < pass.words; ++word) *out++ = pass.predictions[leaf * pass.words + word];
     }
   });

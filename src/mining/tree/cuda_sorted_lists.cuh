@@ -9,27 +9,7 @@
 
 namespace orefold::tree {
 
-/// Uploads or allocates arrays on the GPU, and keeps them for as long as it lives.
-class DeviceArrays {
- public:
-  explicit DeviceArrays(Budget& budget) : budget_(budget) {}
-
-  template <class T>
-  T* operator()(const std::vector<T>& list) {
-    return list.empty() ? nullptr : lists_.emplace_back(gpu::to_device(budget_, list, purpose)).template data<T>();
-  }
-
-  template <class T>
-  T* allocate(Index count) {
-    return lists_.emplace_back(budget_.allocate(count * Index{sizeof(T)}, purpose)).template data<T>();
-  }
-
- private:
-  static constexpr auto purpose = "the tree's work";
-
-  Budget& budget_;
-  std::vector<Buffer> lists_;
-};
+using gpu::DeviceArrays;
 
 /// One thread takes a tile, which is this many of a node's entries in one list.
 inline constexpr Index tile_entries = 32;

@@ -3,7 +3,7 @@
 // Training sees each row quantised: its values may become bin numbers, and its weight becomes an integer.
 
 #include "core/ordered_key.hpp"
-#include "engine/statistics/validation.hpp"
+#include "engine/statistics/binning.hpp"
 #include "mining/tree/split_evaluator.hpp"
 
 namespace orefold::tree {
@@ -92,8 +92,5 @@ struct Quantiser {
     visit("exponent", self.exponent);
   }
 };
-
-/// Trees only compare values, so any finite one will do.
-inline constexpr AllowedValues any_finite{.missing = true, .most = __DBL_MAX__};
 
 }  // namespace orefold::tree

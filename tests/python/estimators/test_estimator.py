@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.cluster
+import sklearn.ensemble
 import sklearn.mixture
 import sklearn.naive_bayes
 import sklearn.neural_network
@@ -29,6 +30,9 @@ from oracles import assert_same_fit, blobs
 SEEDED = {
     "check_sample_weight_equivalence_on_dense_data": "seeding draws by row number, and the check reorders the rows",
 }
+BINNED = {
+    "check_sample_weight_equivalence_on_dense_data": "bins and min_samples_leaf count rows, and not their weights",
+}
 ESTIMATORS = [
     (of.KMeans(), SEEDED),
     (of.KMeans(standardize=True, init="random", categorical="onehot", on_missing="mean"), SEEDED),
@@ -38,6 +42,8 @@ ESTIMATORS = [
     (of.MultinomialNB(), {}),
     (of.NaiveBayes(), {}),
     (of.DecisionTreeClassifier(), {}),
+    (of.HistGradientBoostingClassifier(max_iter=10), BINNED),
+    (of.HistGradientBoostingRegressor(max_iter=20), BINNED),
     (of.MLPClassifier(), {}),
     (of.MLPRegressor(), {}),
     (of.NearestNeighbors(), {}),
@@ -58,6 +64,8 @@ def test_check_estimator(plain_device, estimator, exemptions):
     ("peer", "absent"),
     [
         (sklearn.cluster.KMeans, {"algorithm", "copy_x"}),
+        (sklearn.ensemble.HistGradientBoostingClassifier, {"verbose"}),
+        (sklearn.ensemble.HistGradientBoostingRegressor, {"verbose"}),
         (sklearn.mixture.GaussianMixture, {"verbose_interval"}),
         (sklearn.naive_bayes.GaussianNB, set()),
         (sklearn.naive_bayes.MultinomialNB, set()),

@@ -1,0 +1,258 @@
+#include <numeric>
+
+#include "kernels/vectorised.hpp"
+#include "mining/ensemble/resident_grower.hpp"
+#include "mining/ensemble/training_rows.hpp"
+
+namespace orefold::ensemble {
+namespace {
+
+/// Views the terms of one page for one output.
+struct PageTerms {
+  Index first;
+  Index count;
+  double output;
+  double quantile;
+  const double* margins;
+  const double* normalisers;
+  const double* responses;
+  const double* weights;
+
+  OREFOLD_SHARED Term at(LossKind kind, Index row) const {
+    return term_of(kind, output, margins[row], normalisers[row], responses[row], weights[row], quantile);
+  }
+};
+
+/// Keeps the margins of a ResidentCopy in planes, one for each output, and works on them a page at a time.
+class ResidentRows final : public TrainingRows {
+ public:
+  ResidentRows(Shard& shard, const Objective& objective, const HistogramLayout& layout)
+      : context_(shard.context()),
+        set_(context_.instruction_set()),
+        objective_(objective.view(host_arrays)),
+        copy_(shard, objective),
+        grower_(context_, copy_, layout),
+        margins_(
+            shard.budget().allocate(copy_.rows() * objective_.state_size() * Index{sizeof(double)}, "the margins")),
+        ones_(grower_.page_rows(), 1),
+        taken_(grower_.pages()) {}
+
+  void reset(std::span<const double> baseline, const BinnedTrees& trees) override {
+    context_.run(grower_.pages(), [&](Index page, int /*worker*/) {
+      const PageTerms terms = terms_of(page, 0);
+      for (Index output = 0; output < objective_.outputs; ++output)
+        std::fill_n(plane(output) + terms.first, terms.count, baseline[output]);
+      for (Index tree = 0; tree < std::ssize(trees.roots); ++tree) {
+        double* margins = plane(tree % objective_.outputs);
+        for (Index row = terms.first; row < terms.first + terms.count; ++row)
+          margins[row] += value_for(&trees.nodes.items[trees.roots[tree]], row);
+        context_.poll_within_task();
+      }
+    });
+  }
+
+  Measurements measure(const std::optional<FixedPoint>& loss) override {
+    const std::vector<Index> zeros(objective_.outputs);
+    std::vector<Measurements> found(context_.threads(), {zeros, zeros});
+    context_.run(grower_.pages(), [&](Index page, int worker) {
+      if (objective_.kind == LossKind::multinomial) normalise(terms_of(page, 0));
+      for (Index output = 0; output < objective_.outputs; ++output) {
+        measure_derivatives(terms_of(page, output), found[worker].largest_gradients[output],
+                            found[worker].largest_hessians[output]);
+        if (loss) measure_loss(terms_of(page, output), *loss, found[worker]);
+      }
+    });
+    Measurements& all = found.front();
+    for (const Measurements& own : std::span(found).subspan(1)) {
+      std::ranges::transform(all.largest_gradients, own.largest_gradients, all.largest_gradients.begin(),
+                             std::ranges::max);
+      std::ranges::transform(all.largest_hessians, own.largest_hessians, all.largest_hessians.begin(),
+                             std::ranges::max);
+      all.largest_loss = std::max(all.largest_loss, own.largest_loss);
+      for (const int held_out : {0, 1}) all.losses[held_out] += own.losses[held_out];
+    }
+    return all;
+  }
+
+  void grow(GrowingTree& tree, const Quantiser& quantiser) override {
+    output_ = quantiser.output;
+    std::vector<std::pair<Sums, Index>> totals(grower_.pages());
+    context_.run(grower_.pages(), [&](Index page, int worker) {
+      quantise(terms_of(page, output_), quantiser, grower_.page(page).data());
+      taken_[page] = take(page, quantiser, worker);
+      totals[page] = totals_of(grower_.page(page).first(taken_[page]));
+    });
+    Sums sums;
+    Index squares = 0;
+    for (const auto& [own, own_squares] : totals) {
+      sums = sums + own;
+      squares += own_squares;
+    }
+    tree.start(sums, squares);
+    grower_.grow(tree, taken_);
+  }
+
+  std::vector<Index> count_digits(const GrowingTree::Finished& tree, const DigitQuery& query) override {
+    std::vector<Index> weights(tree.nodes.size() * digit_values);
+    const double* margins = plane(output_);
+    context_.run(std::ssize(tree.nodes), [&](Index node, int /*worker*/) {
+      for (Index page = 0; page < grower_.pages() && tree.nodes[node].column < 0; ++page) {
+        for (const QuantisedRow& own : grower_.rows_of(tree.sources[node], page)) {
+          const Index digit = next_digit(residual_key(copy_.responses()[own.row] - margins[own.row]),
+                                         query.known_digits, query.prefixes[node]);
+          if (digit >= 0)
+            weights[node * digit_values + digit] +=
+                query.weights(copy_.weights() != nullptr ? copy_.weights()[own.row] : 1);
+        }
+      }
+    });
+    return weights;
+  }
+
+  void add(const GrowingTree::Finished& tree) override {
+    double* margins = plane(output_);
+    context_.run(grower_.pages(), [&](Index page, int /*worker*/) {
+      for (Index node = 0; node < std::ssize(tree.nodes); ++node) {
+        if (tree.nodes[node].column >= 0) continue;
+        const double value = tree.nodes[node].value;
+        for (const QuantisedRow& own : grower_.rows_of(tree.sources[node], page)) margins[own.row] += value;
+      }
+      for (const QuantisedRow& own : grower_.page(page).subspan(taken_[page]))
+        margins[own.row] += value_for(tree.nodes.data(), own.row);
+    });
+  }
+
+ private:
+  double* plane(Index output) const { return margins_.data<double>() + output * copy_.rows(); }
+
+  double value_for(const BinnedNode* root, Index row) const {
+    return root[leaf_of(root, [&](Index column) { return copy_.column(column)[row]; })].value;
+  }
+
+  PageTerms terms_of(Index page, Index output) const {
+    const Index first = page * grower_.page_rows();
+    return {first,
+            std::ssize(grower_.page(page)),
+            static_cast<double>(output),
+            objective_.quantile(output),
+            plane(output) + first,
+            plane(objective_.state_size() - 1) + first,
+            copy_.responses() + first,
+            copy_.weights() != nullptr ? copy_.weights() + first : ones_.data()};
+  }
+
+  /// Calls `loop(kind)` with the loss as a constant, compiled for the widest vectors.
+  template <class Loop>
+  void for_loss(const Loop& loop) const {
+    visit_loss(objective_.kind, [&](auto kind) { vectorised(set_, [=] { loop(kind); }); });
+  }
+
+  void normalise(const PageTerms& terms) const {
+    vectorised(set_, [terms, out = plane(objective_.outputs) + terms.first, stride = copy_.rows(),
+                      outputs = objective_.outputs] {
+      Index row = 0;
+      for (; row + wide_lanes <= terms.count; row += wide_lanes)
+        log_sum_exp<wide_lanes>(terms.margins + row, stride, outputs, out + row);
+      for (; row < terms.count; ++row) log_sum_exp<1>(terms.margins + row, stride, outputs, out + row);
+    });
+  }
+
+  void measure_derivatives(const PageTerms& terms, Index& largest_gradient, Index& largest_hessian) const {
+    for_loss([terms, &largest_gradient, &largest_hessian](auto kind) {
+      Index gradient = largest_gradient;
+      Index hessian = largest_hessian;
+      for (Index row = 0; row < terms.count; ++row) {
+        const Derivatives own = derivatives_of(kind, terms.at(kind, row));
+        gradient = std::max(gradient, magnitude_key(own.gradient));
+        hessian = std::max(hessian, magnitude_key(own.hessian));
+      }
+      largest_gradient = gradient;
+      largest_hessian = hessian;
+    });
+  }
+
+  void measure_loss(const PageTerms& terms, FixedPoint fixed, Measurements& found) const {
+    for_loss([terms, fixed, objective = objective_, &found](auto kind) {
+      Index largest = found.largest_loss;
+      Index all = 0;
+      Index held_out = 0;
+      for (Index row = 0; row < terms.count; ++row) {
+        const double loss = loss_of(kind, terms.at(kind, row));
+        const Index units = fixed(loss);
+        largest = std::max(largest, magnitude_key(loss));
+        all += units;
+        held_out += objective.is_held_out(terms.first + row) ? units : 0;
+      }
+      found.largest_loss = largest;
+      found.losses[0] += all - held_out;
+      found.losses[1] += held_out;
+    });
+  }
+
+  void quantise(const PageTerms& terms, const Quantiser& quantiser, QuantisedRow* out) const {
+    for_loss([terms, quantiser, out](auto kind) {
+      for (Index row = 0; row < terms.count; ++row) {
+        const Index number = terms.first + row;
+        out[row] =
+            quantiser.quantised(derivatives_of(kind, terms.at(kind, row)), number, static_cast<std::uint32_t>(number));
+      }
+    });
+  }
+
+  /// Moves the rows that the tree takes to the front of their page, and returns their number.
+  Index take(Index page, const Quantiser& quantiser, int worker) const {
+    const PageTerms terms = terms_of(page, 0);
+    if (copy_.weights() == nullptr && objective_.validation_fraction == 0 && quantiser.subsample == 1)
+      return terms.count;
+    std::vector<std::int32_t> is_taken(terms.count);
+    vectorised(set_, [terms, quantiser, objective = objective_, out = is_taken.data()] {
+      for (Index row = 0; row < terms.count; ++row)
+        out[row] = quantiser.takes(objective, terms.first + row, terms.weights[row]) ? 1 : 0;
+    });
+    return grower_.partition(grower_.page(page), worker, [&](Index row) { return is_taken[row - terms.first]; });
+  }
+
+  /// Returns the rows' sums, and the sum of their squared gradients.
+  std::pair<Sums, Index> totals_of(std::span<const QuantisedRow> rows) const {
+    std::pair<Sums, Index> totals;
+    vectorised(set_, [rows, &totals] {
+      Sums sums{.rows = std::ssize(rows)};
+      Index squares = 0;
+      for (const QuantisedRow& row : rows) {
+        sums.gradient += row.gradient;
+        sums.hessian += row.hessian;
+        squares += row.gradient * row.gradient;
+      }
+      totals = {sums, squares};
+    });
+    return totals;
+  }
+
+  static constexpr Index wide_lanes = 64;
+
+  Context& context_;
+  InstructionSet set_;
+  ObjectiveView objective_;
+  ResidentCopy copy_;
+  ResidentGrower grower_;
+  Buffer margins_;
+  std::vector<double> ones_;
+  std::vector<Index> taken_;
+  Index output_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<TrainingRows> resident_rows(Dataset& data, const Objective& objective, const HistogramLayout& layout,
+                                            const Options& options) {
+  Shard* shard = data.resident_shard();
+  if (shard == nullptr || shard->place() != host || shard->rows() > UINT32_MAX) return nullptr;
+  const Index for_margins = shard->rows() * objective.view(host_arrays).state_size() * Index{sizeof(double)};
+  const double bytes = static_cast<double>(ResidentCopy::bytes_for(*shard, objective) + for_margins) +
+                       ResidentGrower::bytes_for(data.context(), shard->rows(), layout, options);
+  // The last quarter is for reading the rows, and for the model.
+  if (bytes > 0.75 * static_cast<double>(shard->budget().available())) return nullptr;
+  return std::make_unique<ResidentRows>(*shard, objective, layout);
+}
+
+}  // namespace orefold::ensemble

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "engine/dataset.hpp"
+#include "mining/ensemble/growing_tree.hpp"
+
+namespace orefold::ensemble {
+
+/// Holds the largest derivatives and the loss, at the current margins. The largest values are magnitude keys.
+struct Measurements {
+  std::vector<Index> largest_gradients;  ///< [output]
+  std::vector<Index> largest_hessians;
+  Index largest_loss = 0;
+  Index losses[2] = {};  ///< These fixed-point sums are of the training rows, and of those that are held out.
+};
+
+/// Asks for one step of a radix selection among the residuals of each leaf's rows.
+struct DigitQuery {
+  int known_digits = 0;
+  std::vector<std::uint32_t> prefixes{};  ///< It has the known digits for each node of the tree.
+  FixedPoint weights{};
+
+  static void fields(auto& self, auto&& visit) {
+    visit("known_digits", self.known_digits);
+    visit("prefixes", self.prefixes);
+    visit("weights", self.weights);
+  }
+};
+
+/// The binned rows of a fit with their margins, as the boosting loop sees them. Both kinds give the same integers.
+class TrainingRows {
+ public:
+  virtual ~TrainingRows() = default;
+
+  /// Sets every row's margins to those of a model.
+  virtual void reset(std::span<const double> baseline, const BinnedTrees& trees) = 0;
+
+  /// Begins a round. The loss is left out unless there is a fixed point for it.
+  virtual Measurements measure(const std::optional<FixedPoint>& loss) = 0;
+
+  /// Grows a tree from nothing, on the rows that the quantiser takes.
+  virtual void grow(GrowingTree& tree, const Quantiser& quantiser) = 0;
+
+  /// Returns the weights of the next digits, as [node][digit], for the tree that was grown last.
+  virtual std::vector<Index> count_digits(const GrowingTree::Finished& tree, const DigitQuery& query) = 0;
+
+  /// Adds the tree that was grown last to its output's margins. The round's other trees do not see that.
+  virtual void add(const GrowingTree::Finished& tree) = 0;
+};
+
+/// Returns rows that are reached by passes alone, and so may lie anywhere.
+std::unique_ptr<TrainingRows> rows_by_passes(Dataset& data, const Objective& objective, const HistogramLayout& layout);
+
+/// Returns a copy of the rows in host memory, or null unless they are all on this CPU and the copy fits.
+std::unique_ptr<TrainingRows> resident_rows(Dataset& data, const Objective& objective, const HistogramLayout& layout,
+                                            const Options& options);
+
+}  // namespace orefold::ensemble
