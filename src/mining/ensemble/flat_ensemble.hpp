@@ -48,12 +48,12 @@ struct FlatEnsembleView {
 
   /// Returns the child that a row goes to. `input_of(source)` gives its inputs.
   template <bool may_be_categorical = true, class InputOf>
-  OREFOLD_SHARED std::int32_t next(const FlatNode& node, const InputOf& input_of) const {
+  OREFOLD_SHARED Index next(const FlatNode& node, const InputOf& input_of) const {
     if (may_be_categorical && node.source < 0) {
       return node.left +
              (sets[static_cast<Index>(node.threshold)].has(static_cast<Index>(input_of(~node.source))) ? 0 : 1);
     }
-    return node.left + int{input_of(node.source) > node.threshold};
+    return node.left + Index{input_of(node.source) > node.threshold};
   }
 
   /// Adds the trees in their order, which is the same on every path.
@@ -61,7 +61,7 @@ struct FlatEnsembleView {
   OREFOLD_SHARED double margin(const T* row, Index output) const {
     double total = baseline[output];
     for (Index tree = output; tree < tree_count; tree += outputs) {
-      std::int32_t at = trees[tree].root;
+      Index at = trees[tree].root;
       for (FlatNode node = nodes[at]; node.left != at; node = nodes[at]) {
         at = next(node, [&](std::int32_t source) { return input(row, source); });
       }

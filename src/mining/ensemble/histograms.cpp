@@ -11,7 +11,7 @@ using TileCells = std::array<PackedSums*, block_tiles>;
 
 template <Index width>
 void add_rows_of_width(const std::uint8_t* bins, Index stride, std::span<const QuantisedRow> rows, TileCells tiles) {
-  constexpr Index rows_ahead = 12;
+  constexpr Index rows_ahead = 48;
   const Index count = std::ssize(rows);
   for (Index at = 0; at < count; ++at) {
     __builtin_prefetch(bins + rows[std::min(at + rows_ahead, count - 1)].row * stride);

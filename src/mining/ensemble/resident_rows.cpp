@@ -2,26 +2,10 @@
 
 #include "kernels/vectorised.hpp"
 #include "mining/ensemble/resident_grower.hpp"
-#include "mining/ensemble/training_rows.hpp"
+#include "mining/ensemble/term_columns.hpp"
 
 namespace orefold::ensemble {
 namespace {
-
-/// Views the terms of one page for one output.
-struct PageTerms {
-  Index first;
-  Index count;
-  double output;
-  double quantile;
-  const double* margins;
-  const double* normalisers;
-  const double* responses;
-  const double* weights;
-
-  OREFOLD_SHARED Term at(LossKind kind, Index row) const {
-    return term_of(kind, output, margins[row], normalisers[row], responses[row], weights[row], quantile);
-  }
-};
 
 /// Keeps the margins of a ResidentCopy in planes, one for each output, and works on them a page at a time.
 class ResidentRows final : public TrainingRows {
@@ -39,7 +23,7 @@ class ResidentRows final : public TrainingRows {
 
   void reset(std::span<const double> baseline, const BinnedTrees& trees) override {
     context_.run(grower_.pages(), [&](Index page, int /*worker*/) {
-      const PageTerms terms = terms_of(page, 0);
+      const TermColumns terms = terms_of(page, 0);
       for (Index output = 0; output < objective_.outputs; ++output)
         std::fill_n(plane(output) + terms.first, terms.count, baseline[output]);
       for (Index tree = 0; tree < std::ssize(trees.roots); ++tree) {
@@ -57,9 +41,9 @@ class ResidentRows final : public TrainingRows {
     context_.run(grower_.pages(), [&](Index page, int worker) {
       if (objective_.kind == LossKind::multinomial) normalise(terms_of(page, 0));
       for (Index output = 0; output < objective_.outputs; ++output) {
-        measure_derivatives(terms_of(page, output), found[worker].largest_gradients[output],
-                            found[worker].largest_hessians[output]);
-        if (loss) measure_loss(terms_of(page, output), *loss, found[worker]);
+        terms_of(page, output)
+            .measure_derivatives(set_, found[worker].largest_gradients[output], found[worker].largest_hessians[output]);
+        if (loss) terms_of(page, output).measure_loss(set_, *loss, found[worker]);
       }
     });
     Measurements& all = found.front();
@@ -78,7 +62,8 @@ class ResidentRows final : public TrainingRows {
     output_ = quantiser.output;
     std::vector<std::pair<Sums, Index>> totals(grower_.pages());
     context_.run(grower_.pages(), [&](Index page, int worker) {
-      quantise(terms_of(page, output_), quantiser, grower_.page(page).data());
+      terms_of(page, output_)
+          .quantise(set_, quantiser, static_cast<std::uint32_t>(page * grower_.page_rows()), grower_.page(page).data());
       taken_[page] = take(page, quantiser, worker);
       totals[page] = totals_of(grower_.page(page).first(taken_[page]));
     });
@@ -129,25 +114,19 @@ class ResidentRows final : public TrainingRows {
     return root[leaf_of(root, [&](Index column) { return copy_.column(column)[row]; })].value;
   }
 
-  PageTerms terms_of(Index page, Index output) const {
+  TermColumns terms_of(Index page, Index output) const {
     const Index first = page * grower_.page_rows();
-    return {first,
+    return {objective_,
+            output,
+            first,
             std::ssize(grower_.page(page)),
-            static_cast<double>(output),
-            objective_.quantile(output),
             plane(output) + first,
             plane(objective_.state_size() - 1) + first,
             copy_.responses() + first,
             copy_.weights() != nullptr ? copy_.weights() + first : ones_.data()};
   }
 
-  /// Calls `loop(kind)` with the loss as a constant, compiled for the widest vectors.
-  template <class Loop>
-  void for_loss(const Loop& loop) const {
-    visit_loss(objective_.kind, [&](auto kind) { vectorised(set_, [=] { loop(kind); }); });
-  }
-
-  void normalise(const PageTerms& terms) const {
+  void normalise(const TermColumns& terms) const {
     vectorised(set_, [terms, out = plane(objective_.outputs) + terms.first, stride = copy_.rows(),
                       outputs = objective_.outputs] {
       Index row = 0;
@@ -157,58 +136,12 @@ class ResidentRows final : public TrainingRows {
     });
   }
 
-  void measure_derivatives(const PageTerms& terms, Index& largest_gradient, Index& largest_hessian) const {
-    for_loss([terms, &largest_gradient, &largest_hessian](auto kind) {
-      Index gradient = largest_gradient;
-      Index hessian = largest_hessian;
-      for (Index row = 0; row < terms.count; ++row) {
-        const Derivatives own = derivatives_of(kind, terms.at(kind, row));
-        gradient = std::max(gradient, magnitude_key(own.gradient));
-        hessian = std::max(hessian, magnitude_key(own.hessian));
-      }
-      largest_gradient = gradient;
-      largest_hessian = hessian;
-    });
-  }
-
-  void measure_loss(const PageTerms& terms, FixedPoint fixed, Measurements& found) const {
-    for_loss([terms, fixed, objective = objective_, &found](auto kind) {
-      Index largest = found.largest_loss;
-      Index all = 0;
-      Index held_out = 0;
-      for (Index row = 0; row < terms.count; ++row) {
-        const double loss = loss_of(kind, terms.at(kind, row));
-        const Index units = fixed(loss);
-        largest = std::max(largest, magnitude_key(loss));
-        all += units;
-        held_out += objective.is_held_out(terms.first + row) ? units : 0;
-      }
-      found.largest_loss = largest;
-      found.losses[0] += all - held_out;
-      found.losses[1] += held_out;
-    });
-  }
-
-  void quantise(const PageTerms& terms, const Quantiser& quantiser, QuantisedRow* out) const {
-    for_loss([terms, quantiser, out](auto kind) {
-      for (Index row = 0; row < terms.count; ++row) {
-        const Index number = terms.first + row;
-        out[row] =
-            quantiser.quantised(derivatives_of(kind, terms.at(kind, row)), number, static_cast<std::uint32_t>(number));
-      }
-    });
-  }
-
   /// Moves the rows that the tree takes to the front of their page, and returns their number.
   Index take(Index page, const Quantiser& quantiser, int worker) const {
-    const PageTerms terms = terms_of(page, 0);
+    const TermColumns terms = terms_of(page, 0);
     if (copy_.weights() == nullptr && objective_.validation_fraction == 0 && quantiser.subsample == 1)
       return terms.count;
-    std::vector<std::int32_t> is_taken(terms.count);
-    vectorised(set_, [terms, quantiser, objective = objective_, out = is_taken.data()] {
-      for (Index row = 0; row < terms.count; ++row)
-        out[row] = quantiser.takes(objective, terms.first + row, terms.weights[row]) ? 1 : 0;
-    });
+    const std::vector<std::int32_t> is_taken = terms.taken(set_, quantiser);
     return grower_.partition(grower_.page(page), worker, [&](Index row) { return is_taken[row - terms.first]; });
   }
 
