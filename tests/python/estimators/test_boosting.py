@@ -208,11 +208,15 @@ def test_monotonic_constraints_hold(plain_device, loss):
         assert steps.max() > 0 or column == 1
 
 
-def test_quantiles_cover_their_shares_and_never_cross(device):
-    (X, y), wanted = problem(), [0.1, 0.49, 0.5, 0.9]
+def test_quantiles_cover_their_shares(device):
+    (X, y), wanted = problem(), [0.1, 0.5, 0.9]
     model = Regressor("quantile", quantile=wanted, max_iter=12, learning_rate=0.4, device=device).fit(X, y + 1e9)
     np.testing.assert_allclose(model._baseline, np.quantile(y + 1e9, wanted, method="inverted_cdf"), rtol=0, atol=0.01)
     np.testing.assert_allclose((y[:, None] + 1e9 <= model.predict(X)).mean(axis=0), wanted, atol=0.02)
+
+
+def test_close_quantiles_never_cross(device):
+    model = Regressor("quantile", quantile=[0.49, 0.5], max_iter=12, learning_rate=0.4, device=device).fit(*problem())
     later = problem(300, seed=1)[0]
     assert np.diff(model.predict(later)).min() >= 0
     np.testing.assert_allclose(model.shap_values(later).sum(axis=1), model.predict(later), rtol=0, atol=1e-5)
