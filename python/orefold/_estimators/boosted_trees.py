@@ -97,7 +97,8 @@ class BoostedTrees(Estimator):
     _baseline: NDArray[np.float64]
 
     def _keep_parameters(self, given: Mapping[str, Any]) -> None:
-        vars(self).update({name: value for name, value in given.items() if name in self._constraints})
+        for name in self._constraints:
+            setattr(self, name, given[name])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -221,7 +222,7 @@ def _monotonic_signs(given: Any, names: Sequence[str]) -> NDArray[np.int8]:
     for column, sign in given.items() if isinstance(given, Mapping) else enumerate(given):
         if not isinstance(sign, Real) or sign not in (-1, 0, 1):
             raise InputError(f"monotonic_cst must hold only -1, 0 and 1, not {sign!r}.")
-        signs[_position_of(column, names, "monotonic_cst")] = sign
+        signs[_position_of(column, names, "monotonic_cst")] = float(sign)
     return signs
 
 

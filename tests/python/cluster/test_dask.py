@@ -110,12 +110,12 @@ def fit_slowly(rows):
     return of.KMeans(40, init="random", n_init=1, max_iter=12, tol=0, random_state=0, device="cpu").fit(rows)
 
 
-def after_pass(number, action):
-    """The client does something between two of Lloyd's passes."""
+def after_pass(number, action, watched_stage="Clustering"):
+    """The client does something between two passes of a stage."""
     pending = [action]
 
     def watch(stage, done, _total):
-        if stage == "Clustering" and done >= number and pending:
+        if stage == watched_stage and done >= number and pending:
             pending.pop()()
 
     return changed_settings(watch=watch)
@@ -254,6 +254,17 @@ def test_a_fit_survives_the_loss_of_a_worker_with_the_same_bits(client, monkeypa
     np.testing.assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
     np.testing.assert_array_equal(model.labels_, expected.labels_)
     assert (model.inertia_, model.n_iter_) == (expected.inertia_, 12)
+
+
+def test_boosting_rebuilds_the_margins_of_a_lost_worker(client, tmp_path):
+    rows, labels, data = chunked_blobs()
+    model = of.HistGradientBoostingRegressor(max_iter=6, max_depth=2, random_state=0, device="cpu")
+    model.fit(rows, labels).save(tmp_path / "alone")
+    address, process = next(iter(client.run(os.getpid).items()))
+    with after_pass(3, lambda: os.kill(process, signal.SIGKILL), "Boosting"):
+        model.fit(data, da.from_array(labels, 500)).save(tmp_path / "spread")
+    assert address not in client.nthreads()
+    assert (tmp_path / "spread").read_bytes() == (tmp_path / "alone").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,14 @@ def test_version_1_of_a_network_that_regresses_still_opens_and_trains():
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_version_2_of_boosted_trees_still_opens():
+    options = {"max_iter": 3, "learning_rate": 1, "min_samples_leaf": 1, "random_state": 0}
+    classifier, regressor = (of.load(FIXTURES / f"boosting-{name}-v2.ofm") for name in ("classifier", "regressor"))
+    assert classifier.predict(MIXED).tolist() == LABELS
+    np.testing.assert_allclose(regressor.predict(MIXED), NUMBERS["z"], atol=0.3)
+    assert vars(classifier).keys() == vars(of.HistGradientBoostingClassifier(**options).fit(MIXED, LABELS)).keys()
+
+
 @pytest.mark.parametrize("name", ["bayes", "latent"])
 def test_version_2_still_opens_and_reads_as_its_first_file(tmp_path, name):
     """The file had an id, `x` near 1000 for "low" and near 9000 for "high", a flag, and European numbers."""

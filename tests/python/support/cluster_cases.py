@@ -281,6 +281,23 @@ def tree_by_counting(share):
 
 
 @case
+def boosting(share):
+    data, options = share.of(people()), {"max_iter": 2, "max_depth": 3, "random_state": 0, "device": share.device}
+    model = of.HistGradientBoostingClassifier(class_weight="balanced", early_stopping=True, subsample=0.8, **options)
+    return fitted(model.fit(data, "kind"), "_left_bins", "_values", "validation_score_") | {
+        "probabilities": share.whole(model.predict_proba(data)),
+        "reasons": share.whole(model.shap_values(data)),
+    }
+
+
+@case
+def boosted_quantiles(share):
+    options = {"quantile": [0.2, 0.8], "max_iter": 2, "max_depth": 2, "device": share.device}
+    model = of.HistGradientBoostingRegressor("quantile", **options).fit(share.of(people()), "spend")
+    return fitted(model, "_baseline", "_left_bins", "_values")
+
+
+@case
 def network(share):
     rows, labels = blobs()
     data, options = share.of(rows.astype(np.float64)), {"solver": "lbfgs", "max_iter": 3, "random_state": 0}
