@@ -1,11 +1,30 @@
 import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 import orefold
 from orefold._cli import options
 
+ModelFile = Annotated[Path | None, typer.Argument(metavar="[MODEL]", help="A file that --model wrote.")]
 
-def info(as_json: options.AsJson = False) -> None:
-    """Show the version, and the CPU and GPUs that Orefold would use."""
+
+def info(model_file: ModelFile = None, as_json: options.AsJson = False) -> None:
+    """Show the version, CPU and GPUs, or what a saved model holds."""
+    if model_file is None:
+        _show_machine(as_json)
+        return
+    from orefold._cli.model_summary import model_facts, show_model
+
+    model = orefold.load(model_file)
+    if as_json:
+        print(json.dumps(model_facts(model)))
+    else:
+        show_model(model)
+
+
+def _show_machine(as_json: bool) -> None:
     facts = orefold.info()
     if as_json:
         print(json.dumps(facts))

@@ -146,7 +146,7 @@ def show_table(table: pa.Table, cells_of: Callable[[pa.ChunkedArray], Sequence[s
     print(f"{len(table):,} {'row' if len(table) == 1 else 'rows'}{rest}.")
 
 
-def _json_ready(value: Any) -> Any:
+def json_ready(value: Any) -> Any:
     """Converts an array to lists, with `None` for NaN and infinity, which JSON has no number for."""
     array = np.asarray(value)
     if array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -156,5 +156,5 @@ def _json_ready(value: Any) -> Any:
 
 def print_fit(model: Any, rows: int, columns: list[str], **extras: Any) -> None:
     """Print one JSON object with the fitted attributes, less their underscores."""
-    fitted = {name.removesuffix("_"): _json_ready(value) for name, value in model._fitted_attributes().items()}
+    fitted = {name.removesuffix("_"): json_ready(value) for name, value in model._fitted_attributes().items()}
     print(json.dumps({"rows": rows, "columns": columns, **fitted, **extras}))

@@ -20,6 +20,9 @@ Scores = Annotated[
         "or each class's probability.",
     ),
 ]
+Explain = Annotated[
+    bool, typer.Option("--explain", help="Add the three columns that move each row's prediction most, by SHAP values.")
+]
 OnMissing = Annotated[str | None, typer.Option(metavar="error|drop|mean", help="In place of the model's own choice.")]
 
 
@@ -28,6 +31,7 @@ def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that --model wrote.")],
     files: options.Files,
     scores: Scores = False,
+    explain: Explain = False,
     keep: options.Keep = None,
     on_missing: OnMissing = None,
     output: options.ResultsFile = None,
@@ -44,6 +48,7 @@ def predict(
     -o or --json says otherwise.
     """
     from orefold._cli import destinations
+    from orefold._cli.reasons import reasons_of
     from orefold._cli.row_results import RowResults, kept_columns
     from orefold._cluster.mpi import concatenated, own_rank
 
@@ -52,6 +57,8 @@ def predict(
     model = orefold.load(model_file).set_params(device=device)
     if not hasattr(model, "predict"):
         raise InputError(f"{model_file} holds {type(model).__name__}, which predicts nothing. Use orefold neighbors.")
+    if explain and not hasattr(model, "shap_values"):
+        raise InputError(f"--explain needs SHAP values, which {type(model).__name__} lacks. Use orefold train boost.")
     if on_missing is not None:
         if "on_missing" not in model.get_params():
             raise InputError(
@@ -69,11 +76,17 @@ def predict(
             saved=model._expressions,
         )
         kept = kept_columns(source, options.split_names(keep), options.is_csv(output, running.as_json), ())
-        own = _answers(model, model._read_new_rows(source), scores)
+        rows = model._read_new_rows(source)
+        own = _answers(model, rows, scores)
+        labels = {"prediction": model.classes_} if hasattr(model, "classes_") else {}
+        if explain:
+            reasons, names = reasons_of(model, rows, own["prediction"] if labels else None)
+            own, labels = own | reasons, labels | names
+        del rows  # Gathering needs the memory in which the rows may have been kept.
         answers = {name: concatenated(values) for name, values in own.items()}
     if own_rank() > 0:
         return
-    results = RowResults(answers, getattr(model, "classes_", None), kept)
+    results = RowResults(answers, labels, kept)
     if output:
         results.write(output)
         running.note(f"Wrote {counted(results.rows, 'row')} to {output}.")
@@ -88,13 +101,12 @@ def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
     """
     from sklearn.base import is_regressor
 
+    from orefold._cli.regressor_outputs import output_columns
+
     if is_regressor(model):
         if with_scores:
             raise InputError("A regressor has no scores. Leave out --scores.")
-        values = model.predict(rows)
-        return (
-            {"prediction": values} if values.ndim == 1 else {f"prediction_{n}": one for n, one in enumerate(values.T)}
-        )
+        return output_columns(model, model.predict(rows))
     if not hasattr(model, "classes_"):
         return {"cluster": model.predict(rows), **({"score": model.score_samples(rows)} if with_scores else {})}
     answers = {"prediction": model._predict_codes(rows)}

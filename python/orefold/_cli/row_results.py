@@ -1,7 +1,7 @@
 """This module writes a result for each row in batches, so that columns in temporary files need little memory."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +42,7 @@ class RowResults(NamedTuple):
     """These are the columns of a result that has an entry for each row of the input."""
 
     answers: dict[str, Any]
-    classes: Any = None  # If they are given, the column "prediction" holds positions among them, or -1.
+    labels: Mapping[str, Any] | None = None  # A column that has labels here holds positions among them, or -1.
     kept: BatchFile | None = None  # These columns of the input come first.
 
     @property
@@ -56,13 +56,13 @@ class RowResults(NamedTuple):
         print_batches(next(self._batches()).schema, self._batches(), as_json)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        classes = None if self.classes is None else pa.array(self.classes)
+        labels = {name: pa.array(values) for name, values in (self.labels or {}).items()}
         for first, last, columns in self._row_ranges():
             require_other_names(list(columns), self.answers)
             for name, values in self.answers.items():
                 part = values[first:last]
-                if name == "prediction" and classes is not None:
-                    columns[name] = classes.take(pa.array(part, mask=part < 0))
+                if name in labels:
+                    columns[name] = labels[name].take(pa.array(part, mask=part < 0))
                 else:
                     columns[name] = pa.array(part, from_pandas=True)
             yield pa.record_batch(columns)

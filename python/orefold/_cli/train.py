@@ -1,34 +1,109 @@
-import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+"""These commands turn their options into a model, which `training` trains and judges."""
+
+from typing import Annotated, Any
 
 import typer
 
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
+from orefold._cli.target_options import TargetOptions
 from orefold._errors import InputError
-from orefold._printable import counted
-from orefold._sources.names import matched
 
-if TYPE_CHECKING:
-    from orefold._data.file_scan import Scan
+app = typer.Typer(
+    help="Train a classifier or a regressor, and say how well it does.", no_args_is_help=True, rich_markup_mode=None
+)
 
-app = typer.Typer(help="Train a classifier, and say how well it does.", no_args_is_help=True, rich_markup_mode=None)
-
-Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")]
-TestFiles = Annotated[
-    list[str] | None, typer.Option("--test", metavar="FILE", help="Rows to judge it on, in place of the training rows.")
+MaxDepth = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most splits down to a leaf.")]
+MinSamplesLeaf = Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")]
+Loss = Annotated[
+    str | None, typer.Option(metavar="NAME", help="To regress: squared_error, absolute_error, poisson or gamma.")
 ]
+Quantiles = Annotated[
+    list[str] | None, typer.Option(metavar="Q,Q,...", help="Predict these quantiles, such as 0.1,0.5,0.9.")
+]
+EarlyStopping = Annotated[
+    bool | None,
+    typer.Option(
+        "--early-stopping/--no-early-stopping",
+        help="Stop when a held-out tenth of the rows gains no more. By default, for over 10,000 rows.",
+        show_default=False,
+    ),
+]
+
+
+@app.command()
+@with_groups
+def boost(
+    files: options.Files,
+    max_iter: Annotated[int, typer.Option(min=1, metavar="N", help="The most rounds of boosting.")] = 100,
+    learning_rate: Annotated[float, typer.Option(metavar="RATE", help="Each tree is shrunk by this factor.")] = 0.1,
+    max_leaf_nodes: Annotated[int, typer.Option(min=2, metavar="N", help="The most leaves in a tree.")] = 31,
+    max_depth: MaxDepth = None,
+    min_samples_leaf: MinSamplesLeaf = 20,
+    l2_regularization: Annotated[float, typer.Option(metavar="X", help="The penalty on the leaves' values.")] = 0.0,
+    subsample: Annotated[float, typer.Option(metavar="SHARE", help="The share of the rows for each round.")] = 1.0,
+    early_stopping: EarlyStopping = None,
+    loss: Loss = None,
+    quantile: Quantiles = None,
+    *,
+    goal: TargetOptions,
+    fitting: options.FitOptions,
+    inputs: options.InputOptions,
+    running: options.RunOptions,
+) -> None:
+    """Train gradient-boosted trees. Text is categorical, and missing values take the side that suits them.
+
+    For classes, it prints the same as bayes. For numbers, it prints the RMSE, the MAE and R² beside those of always
+    guessing the mean. The columns that matter most follow. Boosting fits its training rows closely, so judge it with
+    --holdout, --cv or --test.
+    """
+    from orefold._cli.boost_summary import show_boosting
+    from orefold._cli.training import Candidates, train
+
+    shared = {
+        "max_iter": max_iter,
+        "learning_rate": learning_rate,
+        "max_leaf_nodes": max_leaf_nodes,
+        "max_depth": max_depth,
+        "min_samples_leaf": min_samples_leaf,
+        "l2_regularization": l2_regularization,
+        "subsample": subsample,
+        "early_stopping": "auto" if early_stopping is None else early_stopping,
+        "random_state": goal.seed,
+    }
+    if (of_loss := _loss_parameters(loss, quantile)) and goal.task == "classify":
+        raise InputError("--loss and --quantile are for regression. Leave them out, or give --task regress.")
+    classifier = None if of_loss else orefold.HistGradientBoostingClassifier().set_params(**shared)
+    regressor = orefold.HistGradientBoostingRegressor().set_params(**shared, **of_loss)
+    train(Candidates(classifier, regressor, show=show_boosting), files, goal, fitting, inputs, running)
+
+
+def _loss_parameters(loss: str | None, quantile: list[str] | None) -> dict[str, Any]:
+    if not quantile:
+        if loss not in (None, "squared_error", "absolute_error", "poisson", "gamma"):
+            raise InputError(
+                f"--loss takes squared_error, absolute_error, poisson or gamma, not {loss!r}. "
+                "For quantiles, give --quantile."
+            )
+        return {"loss": loss} if loss else {}
+    if loss not in (None, "quantile"):
+        raise InputError(f"--quantile has a loss of its own. Leave out --loss {loss}.")
+    try:
+        shares = sorted(set(map(float, options.split_names(quantile) or [])))
+    except ValueError:
+        shares = []
+    if not (shares and all(0 < share < 1 for share in shares)):
+        raise InputError(f"--quantile takes numbers between 0 and 1, such as 0.1,0.5,0.9, not {','.join(quantile)!r}.")
+    return {"loss": "quantile", "quantile": shares if len(shares) > 1 else shares[0]}
 
 
 @app.command()
 @with_groups
 def bayes(
     files: options.Files,
-    target: Target,
-    test: TestFiles = None,
     *,
+    goal: TargetOptions,
     fitting: options.FitOptions,
     inputs: options.InputOptions,
     running: options.RunOptions,
@@ -38,15 +113,15 @@ def bayes(
     It prints the accuracy beside that of always guessing the commonest class, the log loss, the ROC AUC and a confusion
     matrix. -o writes the predictions for the rows that it is judged on.
     """
-    _train(fitting.configured(orefold.NaiveBayes()), files, target, test, fitting, inputs, running)
+    from orefold._cli.training import Candidates, train
+
+    train(Candidates(orefold.NaiveBayes(), None), files, goal, fitting, inputs, running)
 
 
 @app.command()
 @with_groups
 def knn(
     files: options.Files,
-    target: Target,
-    test: TestFiles = None,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="The number of neighbours that vote.")] = 5,
     weights: Annotated[str, typer.Option(metavar="uniform|distance", help="What a vote weighs.")] = "uniform",
     metric: options.Metric = "euclidean",
@@ -54,31 +129,35 @@ def knn(
     categorical: options.Categorical = "onehot",
     on_missing: options.OnMissing = "error",
     *,
+    goal: TargetOptions,
     fitting: options.FitOptions,
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Train exact nearest neighbours. Numbers are standardised, and each value of a text column gets its own column.
 
-    It prints the same as bayes. Without --test, each training row is judged by the others. A saved model holds all the
-    training rows.
+    It prints the same scores as boost. Without --test, --holdout or --cv, each training row is judged by the others. A
+    saved model holds all the training rows.
     """
-    model = orefold.KNeighborsClassifier(
-        k, weights=weights, metric=metric, standardize=standardize, categorical=categorical, on_missing=on_missing
+    from orefold._cli.training import Candidates, train
+
+    classifier, regressor = (
+        kind(k, weights=weights, metric=metric, standardize=standardize, categorical=categorical, on_missing=on_missing)
+        for kind in (orefold.KNeighborsClassifier, orefold.KNeighborsRegressor)
     )
-    _train(fitting.configured(model, "n_neighbors"), files, target, test, fitting, inputs, running, leaves_one_out=True)
+    candidates = Candidates(classifier, regressor, fixed=("n_neighbors",), leaves_one_out=True)
+    train(candidates, files, goal, fitting, inputs, running)
 
 
 @app.command()
 @with_groups
 def tree(
     files: options.Files,
-    target: Target,
-    test: TestFiles = None,
-    max_depth: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most splits down to a leaf.")] = None,
-    min_samples_leaf: Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")] = 1,
+    max_depth: MaxDepth = None,
+    min_samples_leaf: MinSamplesLeaf = 1,
     criterion: Annotated[str, typer.Option(metavar="gini|entropy", help="The impurity that splits lower.")] = "gini",
     *,
+    goal: TargetOptions,
     fitting: options.FitOptions,
     inputs: options.InputOptions,
     running: options.RunOptions,
@@ -86,22 +165,19 @@ def tree(
     """Train a decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
 
     It prints the same as bayes, and then the rules that cover most rows. Without a limit such as --max-depth, a tree
-    learns its training rows by heart, so judge it with --test.
+    learns its training rows by heart, so judge it with --holdout, --cv or --test.
     """
+    from orefold._cli.training import Candidates, train
     from orefold._cli.tree_summary import show_rules, top_rules
 
     model = orefold.DecisionTreeClassifier(criterion=criterion, max_depth=max_depth, min_samples_leaf=min_samples_leaf)
-    _train(fitting.configured(model), files, target, test, fitting, inputs, running, more=top_rules)
-    if not running.as_json:
-        show_rules(model)
+    train(Candidates(model, None, more=top_rules, show=show_rules), files, goal, fitting, inputs, running)
 
 
 @app.command()
 @with_groups
 def mlp(
     files: options.Files,
-    target: Target,
-    test: TestFiles = None,
     hidden: Annotated[str, typer.Option(metavar="N,N,...", help="The units in each hidden layer.")] = "100",
     solver: Annotated[str, typer.Option(metavar="adam|sgd|lbfgs", help="How the weights are found.")] = "adam",
     max_iter: Annotated[int, typer.Option(min=1, metavar="N", help="The most epochs, or steps of lbfgs.")] = 200,
@@ -109,102 +185,32 @@ def mlp(
     standardize: Annotated[bool, typer.Option(help="Give each column mean 0 and variance 1.")] = True,
     categorical: options.Categorical = "onehot",
     on_missing: options.OnMissing = "error",
-    seed: options.Seed = 0,
     *,
+    goal: TargetOptions,
     fitting: options.FitOptions,
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
     """Train a neural network. Numbers are standardised, and each value of a text column gets a column of its own.
 
-    It prints the same as bayes.
+    It prints the same scores as boost. A numeric target is not scaled, so bring a large one near 1 with --derive.
     """
+    from orefold._cli.training import Candidates, train
+
     sizes = options.split_names([hidden]) or []
     if not all(size.strip().isdecimal() for size in sizes):
         raise InputError(f"--hidden takes whole numbers with commas between them, such as 64,32, not {hidden!r}.")
-    model = orefold.MLPClassifier(
-        [int(size) for size in sizes],
-        solver=solver,
-        max_iter=max_iter,
-        early_stopping=early_stopping,
-        random_state=seed,
-        standardize=standardize,
-        categorical=categorical,
-        on_missing=on_missing,
-    )
-    _train(fitting.configured(model), files, target, test, fitting, inputs, running)
-
-
-def _train(
-    model: Any,
-    files: list[str],
-    target: str,
-    test: list[str] | None,
-    fitting: options.FitOptions,
-    inputs: options.InputOptions,
-    running: options.RunOptions,
-    *,
-    leaves_one_out: bool = False,
-    more: Callable[[Any], dict[str, Any]] | None = None,
-) -> None:
-    """Trains and evaluates a classifier, and writes the results. `more(model)` adds to the JSON."""
-    from orefold._cli import evaluation
-    from orefold._cli import output as results
-    from orefold._cli.row_results import RowResults
-    from orefold._cluster.mpi import own_rank
-    from orefold._report.classifiers import classifier_report
-    from orefold._sources.base import require_columns
-
-    fitting.check_destinations([*files, *(test or [])])
-    columns = fitting.columns
-    if (chosen := options.split_names(columns)) and matched([target], chosen)[0] not in chosen:
-        columns = [*(columns or []), '"' + target.replace('"', '""') + '"']
-    with running.config():
-        source = inputs.open(files, running, columns, fitting.exclude)
-        [target] = source._matched([target])
-        test_source = inputs.open(test, running, like=source.columns, spec=source._read_spec()) if test else None
-        if test_source:
-            require_columns([target], test_source.columns, test_source._holder())
-        _note_inputs_of_target(source, target)
-        kept = fitting.kept_columns(test_source or source, "prediction")
-        started = time.perf_counter()
-        rows, labels = model._read_labelled(source, target, None, model._untrained())
-        model.fit(rows, None)
-        running.note(f"Trained in {time.perf_counter() - started:.3g} s.")
-        counts, names = labels.counts(), rows.shown_names
-        count, majority = int(counts.sum()), int(counts.argmax())
-        if test_source is not None:
-            _note_dropped(count - evaluation.kept_rows(model, rows, count), "training")
-            rows, labels = model._read_labelled(test_source, target, None, model._expected())
-        judged = int(labels.counts().sum())
-        predicted = evaluation.predict(
-            model, rows, leaves_one_out=leaves_one_out and not test, wants_codes=bool(fitting.output)
+    classifier, regressor = (
+        kind(
+            hidden_layer_sizes=[int(size) for size in sizes],
+            solver=solver,
+            max_iter=max_iter,
+            early_stopping=early_stopping,
+            random_state=goal.seed,
+            standardize=standardize,
+            categorical=categorical,
+            on_missing=on_missing,
         )
-        del rows  # The metrics need the memory in which the rows may have been kept.
-        metrics = evaluation.evaluate(model, majority, predicted, "test" if test else "training")
-        _note_dropped(judged - metrics.evaluated_rows, metrics.evaluated_on)
-    if own_rank() > 0:
-        return
-    if fitting.model_file:
-        model.save(fitting.model_file)
-    if fitting.output:
-        RowResults({"prediction": predicted.codes}, model.classes_, kept).write(fitting.output)
-    if fitting.report:
-        classifier_report(model, target, count, metrics).write(fitting.report, files)
-    if running.as_json:
-        results.print_fit(model, count, names, **metrics._asdict(), **(more(model) if more else {}))
-    else:
-        evaluation.show(metrics)
-
-
-def _note_dropped(count: int, which: str) -> None:
-    options.note(f"Dropped {counted(count, f'{which} row')} with a missing value." if count else None, False)
-
-
-def _note_inputs_of_target(source: "Scan", target: str) -> None:
-    """Points out the features from which the target is derived, since a model would only learn that formula."""
-    from orefold._sources.base import listing
-
-    inputs = source._derived.bound.derived(target).inputs.values() if target in source._expressions.derive else ()
-    if given_away := [name for name in inputs if name != target and name in source.columns]:
-        options.note(f"The target is derived from {listing(given_away)}. Leave that out with --exclude.", False)
+        for kind in (orefold.MLPClassifier, orefold.MLPRegressor)
+    )
+    train(Candidates(classifier, regressor), files, goal, fitting, inputs, running)

@@ -1,28 +1,29 @@
-"""This module makes the report of `orefold train`."""
+"""This module makes the report of a classifier."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from orefold._estimators.scores import Evaluation
 from orefold._printable import counted
+from orefold._report.models import title_of
 from orefold._report.page import Cell, Report, ReportTable, Section, bars, label
-from orefold._report.plots import curve
-from orefold._report.trees import tree_sections
+from orefold._report.plots import Axis, Plot
+from orefold._scoring.calibration import Calibration
+from orefold._scoring.evaluations import ClassEvaluation
 
-_TITLES = {
-    "NaiveBayes": "Naive Bayes",
-    "KNeighborsClassifier": "Nearest neighbours",
-    "DecisionTreeClassifier": "Decision tree",
-    "MLPClassifier": "Neural network",
-}
 _SHOWN_CLASSES = 16
 _CLASSES_IN_HALF_A_PAGE = 4
 
 
-def classifier_report(model: Any, target: str, training_rows: int, metrics: Evaluation) -> Report:
-    of_probabilities = {"log loss": metrics.log_loss, metrics.auc_name: metrics.roc_auc}
+def classifier_report(
+    model: Any, target: str, training_rows: int, metrics: ClassEvaluation, calibration: Calibration | None
+) -> Report:
+    of_probabilities = {
+        "log loss": metrics.log_loss,
+        "log loss of the class shares": metrics.baseline_log_loss,
+        metrics.auc_name: metrics.roc_auc,
+    }
     headline = {
         f"accuracy on {counted(metrics.evaluated_rows, metrics.evaluated_on + ' row')}": f"{metrics.accuracy:.2%}",
         f"by always guessing {metrics.majority_class}": f"{metrics.baseline:.2%}",
@@ -31,22 +32,30 @@ def classifier_report(model: Any, target: str, training_rows: int, metrics: Eval
         "classes": f"{len(model.classes_):,}",
     }
     sections = list(_confusion_sections(metrics))
-    if getattr(model, "loss_curve_", None):
-        plot = curve("step" if model.solver == "lbfgs" else "epoch", "loss", model.loss_curve_)
-        sections.append(Section("Convergence", "The loss on the training rows.", plot))
-    if getattr(model, "validation_scores_", None):
-        plot = curve("epoch", "accuracy", model.validation_scores_)
-        sections.append(Section("Early stopping", "The accuracy on the rows that were held out.", plot))
-    if hasattr(model, "tree_"):
-        sections += tree_sections(model)
-    return Report(f"{_TITLES[type(model).__name__]} for {target}", headline, sections)
+    if calibration is not None:
+        sections.append(_calibration_section(calibration, model.classes_.tolist()))
+    return Report(title_of(model, target), headline, sections)
+
+
+def _calibration_section(bins: Calibration, classes: list[Any]) -> Section:
+    subject = str(classes[1]) if len(classes) == 2 else "the predicted class"
+    plot = Plot(Axis.over("predicted probability", [0.0, 1.0]), Axis.over("observed share", [0.0, 1.0]))
+    plot.add_line([0, 1], [0, 1], "guide")
+    plot.add_line(bins.predicted, bins.observed)
+    tips = [
+        f"{counted(rows, 'row')}: predicted {predicted:.1%}, observed {observed:.1%}"
+        for rows, predicted, observed in zip(*bins, strict=True)
+    ]
+    plot.add_dots(bins.predicted, bins.observed, ["series-0"] * len(tips), 4, tip=tips)
+    caption = f"Rows are grouped by the probability of {subject}. Near the dashed line, probabilities can be trusted."
+    return Section("Calibration", caption, plot)
 
 
 def _share(part: int, whole: int) -> str:
     return f"{part / whole:.1%}" if whole else "-"
 
 
-def _confusion_sections(metrics: Evaluation) -> Iterator[Section]:
+def _confusion_sections(metrics: ClassEvaluation) -> Iterator[Section]:
     if metrics.confusion_matrix is None:
         return
     matrix = np.array(metrics.confusion_matrix)

@@ -89,7 +89,7 @@ class Plot:
         self.across, self.up = across, up
         self.x_ticks = [(float(self._x(value)), text) for value, text in across.ticks()]
         self.y_ticks = [(float(self._y(value)), text) for value, text in up.ticks()]
-        self.lines: list[str] = []
+        self.lines: list[tuple[str, str]] = []  # Each line has a style and its points.
         self.dots: list[Dot] = []
         self.legend: list[tuple[str, str]] = []  # Each entry has a style and its name.
 
@@ -102,11 +102,11 @@ class Plot:
                 own = {name: values[at] for name, values in texts.items()}
                 self.dots.append(Dot(float(x), float(y), styles[at], radius, **own))
 
-    def add_line(self, xs: ArrayLike, ys: ArrayLike) -> None:
+    def add_line(self, xs: ArrayLike, ys: ArrayLike, style: str = "") -> None:
         points = np.column_stack([self._x(xs), self._y(ys)])
         points = points[np.isfinite(points).all(axis=1)]
         chosen = np.linspace(0, len(points) - 1, min(len(points), _MOST_VERTICES)).astype(int)
-        self.lines.append(" ".join(f"{x:.1f},{y:.1f}" for x, y in points[chosen]))
+        self.lines.append((style, " ".join(f"{x:.1f},{y:.1f}" for x, y in points[chosen])))
 
     def _x(self, values: ArrayLike) -> Floats:
         return LEFT + (RIGHT - LEFT) * self.across.shares(values)

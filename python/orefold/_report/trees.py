@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orefold._estimators.tree_export import NamedTree
-from orefold._report.page import COLOURS, Cell, ReportTable, Section, bars, label, series
+from orefold._report.importances import importance_section
+from orefold._report.page import COLOURS, Cell, ReportTable, Section, label, series
 
 _SHOWN_DEPTH = 4
 _SHOWN_ROWS = 10
@@ -79,18 +80,15 @@ def _rules(named_tree: NamedTree) -> ReportTable:
 
 
 def tree_sections(model: Any) -> list[Section]:
-    named_tree, importances = model._named_tree(), model.feature_importances_
+    named_tree = model._named_tree()
     tree = named_tree.tree
     caption = (
         f"Its depth is {tree.max_depth:,}, and it has {tree.n_leaves:,} {'leaf' if tree.n_leaves == 1 else 'leaves'}."
     )
     if tree.max_depth > _SHOWN_DEPTH:
         caption += " A dashed box has more splits below it."
-    used = [column for column in np.argsort(-importances, kind="stable")[:_SHOWN_ROWS] if importances[column] > 0]
-    names, texts = [named_tree.names[column] for column in used], [f"{importances[column]:.1%}" for column in used]
-    table = bars("column", "share", names, importances[used].tolist(), texts)
     return [
-        Section("Columns", "Each one's share of the fall in impurity.", table),
+        importance_section(model, "impurity"),
         Section("The tree", caption, _drawing(named_tree), is_wide=True),
         Section("Rules", "The leaves that cover most training rows.", _rules(named_tree), is_wide=True),
     ]

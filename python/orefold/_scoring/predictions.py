@@ -73,6 +73,9 @@ class _PartReader:
         columns = 1 if isinstance(found.predicted, Labels) else as_columns(found.predicted).shape[1]
         return _Summary(columns, _classes_of(found.truth), _classes_of(found.predicted))
 
+    def apply(self, function: Callable[[Predictions], Result], part: Part) -> Result | None:
+        return None if (found := self.predictions(part)) is None else function(found)
+
     def rows(self, classes: tuple[Any, ...], part: Part) -> Rows:
         def coded() -> Rows:
             if (found := self.predictions(part)) is None:
@@ -112,6 +115,11 @@ class ScoredRows:
     def of(cls, own: Predictions | None) -> "ScoredRows":
         """Takes the predictions of this process, or of this rank."""
         return cls(RankParts(Part(own)))
+
+    def each(self, function: Callable[[Predictions], Result]) -> list[Result]:
+        """Calls the function on each part that has rows, where that part lies."""
+        results = self._parts.each(functools.partial(self._reader.apply, function))
+        return [result for result in results if result is not None]
 
     def fold(
         self, metric: Callable[..., Result], *arguments: Any, classes: Sequence[Any] = (), device: Devices = "auto"

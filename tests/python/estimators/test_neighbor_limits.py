@@ -30,7 +30,7 @@ def test_a_fitted_file_may_be_saved_again_or_cut_short(tmp_path):
 @pytest.mark.parametrize("command", ["knn", "mlp", "tree", "bayes"])
 def test_too_many_classes_are_refused(orefold, command):
     pq.write_table(pa.table({"x": np.arange(65_537) / 2, "account": np.arange(65_537)}), "rows.parquet")
-    status, _, errors = orefold(f"train {command} rows.parquet --target account")
+    status, _, errors = orefold(f"train {command} rows.parquet --target account --task classify")
     assert status != 0
     assert "between 1 and 65536, not 65537" in errors
 

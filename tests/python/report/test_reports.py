@@ -1,10 +1,13 @@
 """--report, as Chromium shows it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import calibration_curve
 from sklearn.decomposition import PCA
-from sklearn.metrics import confusion_matrix
+from sklearn.metrics import confusion_matrix, log_loss
 
 import orefold as of
 
@@ -74,12 +77,13 @@ def test_mixtures(report, rows, options):
         ("bayes", []),
         ("knn", []),
         ("mlp --early-stopping --max-iter 30", ["Convergence", "Early stopping"]),
+        ("boost --max-iter 5 --cv 3", ["Learning curve", "Columns"]),
         ("tree --max-depth 2", ["Columns", "The tree", "Rules"]),
     ],
 )
 def test_classifiers(report, page, rows, tmp_path, model, more):
     sections = report(f"train {model} rows.csv --target ' KIND' -o predicted.parquet")
-    assert list(sections) == ["Confusion matrix", "Commonest mistakes", *more]
+    assert list(sections) == ["Confusion matrix", "Commonest mistakes", "Calibration", *more]
     head, *matrix, _ = sections["Confusion matrix"]
     expected = confusion_matrix(
         rows.kind, pd.read_parquet(tmp_path / "predicted.parquet").prediction, labels=head[1:-1]
@@ -88,6 +92,49 @@ def test_classifiers(report, page, rows, tmp_path, model, more):
     if "The tree" in sections:
         tree = of.DecisionTreeClassifier(max_depth=2).fit(rows, "kind")
         assert page.locator(".box").count() == tree.tree_.node_count
+
+
+def tips_of(page, title):
+    return page.locator(f"svg[aria-label='{title}'] title").all_text_contents()
+
+
+@pytest.mark.parametrize("stopping", ["--no-early-stopping", "--early-stopping"])
+def test_boosted_classes(report, page, rows, tmp_path, stopping):
+    rows["kind"] = np.where(rows.kind == SCRIPT, SCRIPT, "0ther")
+    rows.to_parquet(tmp_path / "rows.parquet")
+    sections = report(f"train boost rows.parquet --target kind --max-iter 15 {stopping} --model m.ofm")
+    model = of.load(tmp_path / "m.ofm")
+    shares = model.predict_proba(rows)[:, 1]
+    observed, predicted = calibration_curve(rows.kind == SCRIPT, shares, n_bins=10)
+    shown = [re.findall(r"([\d.]+)%", tip) for tip in tips_of(page, "Calibration")]
+    np.testing.assert_allclose(np.float64(shown), 100 * np.column_stack([predicted, observed]), atol=0.051)
+    last_losses = [float(tip.rpartition(" ")[2]) for tip in tips_of(page, "Learning curve")]
+    recorded = -model.train_score_[-1:], -model.validation_score_[-1:]
+    expected = np.concatenate(recorded) if model.do_early_stopping_ else [log_loss(rows.kind, shares)]
+    assert last_losses == pytest.approx(expected, rel=1e-4)
+    importances = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
+    assert {name: share for name, share, _ in sections["Columns"][1:]} == {
+        name: f"{share:.1%}" for name, share in importances.items() if share
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "more"),
+    [
+        ("knn", []),
+        ("mlp --early-stopping --hidden 4 --set tol=0.1", ["Convergence", "Early stopping"]),
+        ("boost --max-iter 9 --quantile 0.5,0.9", ["Quantiles", "Learning curve", "Columns"]),
+    ],
+)
+def test_regressors(report, page, rows, tmp_path, model, more):
+    sections = report(f"train {model} rows.csv --target x --holdout 0.25 --keep x -o held.parquet")
+    assert list(sections) == ["Residuals", "Targets and predictions", *more]
+    truth, predicted = pd.read_parquet(tmp_path / "held.parquet").to_numpy().T[:2]
+    dots = page.eval_on_selector_all(
+        "svg[aria-label=Residuals] circle", "dots => dots.map(dot => [dot.cx.baseVal.value, -dot.cy.baseVal.value])"
+    )
+    for drawn, expected in zip(np.transpose(dots), (predicted, truth - predicted), strict=True):
+        assert np.corrcoef(drawn, expected)[0, 1] > 0.9999
 
 
 def test_rules_and_itemsets(report, page, tmp_path):
@@ -120,12 +167,14 @@ def test_neighbors(report, rows):
         ("x,y,z\na,,1\nb,,\n", "mixture t.csv -k 2"),
         ("x\n" + "".join(f"v{number}\n" for number in range(300)), "mixture t.csv -k 2"),
         ("x,y\n1,a\n1,a\n", "train tree t.csv --target y"),
+        ("x,y\n1,0.5\n", "train boost t.csv --target y"),
+        ("x,y\n1,0.5\n,2\n3,4\n", "train knn t.csv --target y -k 1 --on-missing drop"),
     ],
     ids=lambda value: value[:20],
 )
 def test_degenerate_data(report, tmp_path, text, command):
     (tmp_path / "t.csv").write_text(text)
-    assert report(command).keys() & {"Convergence", "Confusion matrix"}
+    assert report(command).keys() & {"Convergence", "Confusion matrix", "Residuals"}
 
 
 def test_a_bad_name_is_refused_before_the_work(orefold):

@@ -25,6 +25,11 @@ COMMANDS = {
     "bayes": "train bayes ../people.csv ../more.csv.gz --target kind --test ../people.csv --json -o kinds.csv",
     "knn": "train knn ../people.csv --target kind --on-missing drop --exclude club --model knn.ofm",
     "tree": "train tree ../people.csv --target kind --max-depth 2 --report tree.html",
+    "boost": "train boost ../people.csv --target kind --max-iter 3 --report boost.html --model boost.ofm",
+    "reasons": "predict boost.ofm ../people.csv --explain",
+    "quantiles": "train boost '../parts/*.parquet' --target w --max-iter 3 --quantile 0.2,0.5 --test ../rows.csv "
+    "--json -o quantiles.csv --report quantiles.html",
+    "knn means": "train knn ../rows.csv --target w --json -o means.csv",
     "itemsets": "itemsets ../baskets.txt --min-count 20",
     "rules": "rules ../people.csv --transaction code --item town --min-count 2 --min-confidence 0.1 "
     "--report rules.html",
