@@ -106,6 +106,7 @@ class BoostedTrees(Estimator):
         tags.target_tags.multi_output = False
         return tags
 
+    @per_row
     def shap_values(self, X: Any) -> Any:
         """Return each row's exact SHAP values, which sum to its margin.
 
@@ -113,13 +114,9 @@ class BoostedTrees(Estimator):
         quantiles, a third axis has one entry for each. A margin is a log-odds for a classifier, the logarithm of the
         prediction for the Poisson and gamma losses, and otherwise the prediction itself.
         """
-        flat = self._flat_shap_values(X)
-        return flat if len(self._baseline) == 1 else flat.reshape(-1, self.n_features_in_ + 1, len(self._baseline))
-
-    @per_row
-    def _flat_shap_values(self, X: Any) -> Any:
         rows = self._read_new_rows(X)
-        return self._run(derived(self, "shap", lambda: _core.prepare_ensemble_shap(self._model())), rows)
+        flat = self._run(derived(self, "shap", lambda: _core.prepare_ensemble_shap(self._model())), rows)
+        return flat if len(self._baseline) == 1 else flat.reshape(-1, self.n_features_in_ + 1, len(self._baseline))
 
     def _continues(self) -> bool:
         return bool(self.warm_start) and hasattr(self, "n_iter_")

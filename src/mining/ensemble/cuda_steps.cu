@@ -1,4 +1,4 @@
-#include "core/cuda.cuh"
+#include "mining/ensemble/cuda_histograms.cuh"
 #include "mining/ensemble/passes.hpp"
 
 namespace orefold::ensemble {
@@ -82,15 +82,6 @@ struct RoutedRow {
   std::int32_t position;
 };
 
-/// Names some sorted rows of one slot. They are few enough for sums of 32 bits.
-struct Chunk {
-  static constexpr Index most_rows = Index{1} << 15;
-
-  Index slot;
-  Index first;
-  Index end;
-};
-
 __global__ void route_rows(const __grid_constant__ HistogramPass::Rows rows, const __grid_constant__ Block block,
                            DeviceTotals totals, RoutedRow* routed, Index* counts) {
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
@@ -108,62 +99,15 @@ __global__ void sort_rows(const RoutedRow* routed, Index count, const Index* sta
   }
 }
 
-/// A thread block fills two tiles for one chunk in shared memory, with a thread for each row and column.
-constexpr Index shared_tiles = 2;
-constexpr int shared_columns = shared_tiles * tile_columns;
-constexpr int shared_cells = shared_columns * most_bins;
-
-struct DeviceHistograms {
-  Word* words;
-  const Index* tile_starts;
-  Index tiles;
-  Index cells;
-};
-
-__global__ void fill_histograms(const __grid_constant__ Block block, const QuantisedRow* sorted, const Chunk* chunks,
-                                Index chunk_count, DeviceHistograms out) {
-  extern __shared__ int sums[];
-  const Index groups = divide_up(out.tiles, shared_tiles);
-  for (Index task = blockIdx.x; task < chunk_count * groups; task += gridDim.x) {
-    const Chunk chunk = chunks[task / groups];
-    const Index first_tile = task % groups * shared_tiles;
-    const Index start = out.tile_starts[first_tile];
-    const auto cells = static_cast<int>(out.tile_starts[std::min(first_tile + shared_tiles, out.tiles)] - start);
-    for (int item = threadIdx.x; item < Cells::planes * shared_cells; item += blockDim.x) sums[item] = 0;
-    __syncthreads();
-    const Index column = first_tile * tile_columns + threadIdx.x % shared_columns;
-    if (column < block.columns) {
-      int* own = sums + (out.tile_starts[column / tile_columns] - start) + column % tile_columns;
-      const std::uint8_t* bins = static_cast<const std::uint8_t*>(block.values) + column;
-#pragma unroll 4
-      for (Index at = chunk.first + threadIdx.x / shared_columns; at < chunk.end; at += blockDim.x / shared_columns) {
-        const QuantisedRow row = sorted[at];
-        int* cell = own + __ldg(bins + row.row * block.columns) * tile_columns;
-        atomicAdd(cell, row.gradient);
-        atomicAdd(cell + shared_cells, row.hessian);
-        atomicAdd(cell + 2 * shared_cells, 1);
-      }
-    }
-    __syncthreads();
-    for (int cell = threadIdx.x; cell < cells; cell += blockDim.x) {
-      for (Index plane = 0; plane < Cells::planes && sums[2 * shared_cells + cell] != 0; ++plane) {
-        atomicAdd(out.words + (chunk.slot * Cells::planes + plane) * out.cells + start + cell,
-                  static_cast<Word>(Index{sums[plane * shared_cells + cell]}));
-      }
-    }
-    __syncthreads();
-  }
-}
-
 /// Sorts a block's rows by their slots, so that a thread block fills one histogram at a time.
 class CudaHistogramStep final : public TotallingStep<HistogramPass> {
  public:
   CudaHistogramStep(const HistogramPass& pass, Shard& shard)
       : TotallingStep(pass, shard),
         counts_(arrays_.allocate<Index>(pass.slot_count)),
-        histograms_{arrays_.allocate<Word>(word_count()), arrays_(pass.layout.tile_starts), pass.layout.tiles(),
-                    pass.layout.cells()} {
-    gpu::clear(histograms_.words, word_count() * Index{sizeof(Word)});
+        layout_(DeviceLayout::of(pass.layout, arrays_)),
+        words_(arrays_.allocate<Index>(word_count())) {
+    gpu::clear(words_, word_count() * Index{sizeof(Index)});
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
@@ -174,38 +118,27 @@ class CudaHistogramStep final : public TotallingStep<HistogramPass> {
     std::vector<Index> starts{0};
     for (const Index count : gpu::to_host(counts_, pass_.slot_count)) starts.push_back(starts.back() + count);
     if (starts.back() == 0) return;
-    const std::vector<Chunk> chunks = chunks_of(starts);
     auto* sorted = scratch.allocate<QuantisedRow>(starts.back());
     gpu::launch(sort_rows, gpu::grid_for(block.rows), routed, block.rows, scratch(starts), sorted);
-    const gpu::Grid grid{std::ssize(chunks) * divide_up(histograms_.tiles, shared_tiles), 512,
-                         Cells::planes * shared_cells * Index{sizeof(int)}};
-    gpu::launch(fill_histograms, grid, block, sorted, scratch(chunks), std::ssize(chunks), histograms_);
+    std::vector<HistogramRun> runs;
+    for (Index slot = 0; slot < pass_.slot_count; ++slot)
+      runs.push_back({sorted + starts[slot], starts[slot + 1] - starts[slot], words_ + slot * layout_.words()});
+    add_runs(scratch, layout_, {static_cast<const std::uint8_t*>(block.values), block.columns, block_columns}, runs);
   }
 
   void finish(Reduction& reduction) override {
     TotallingStep::finish(reduction);
     Context& context = shard_.context();
-    gpu::download(context.pool(), shard_.place(), HistogramPass::histograms(reduction).words(context),
-                  histograms_.words, word_count() * Index{sizeof(Word)});
+    gpu::download(context.pool(), shard_.place(), HistogramPass::histograms(reduction).words(context), words_,
+                  word_count() * Index{sizeof(Word)});
   }
 
  private:
-  Index word_count() const { return pass_.slot_count * Cells::planes * pass_.layout.cells(); }
-
-  /// Chunks are short enough for there to be about a thousand tasks, and long enough to repay writing out their sums.
-  std::vector<Chunk> chunks_of(const std::vector<Index>& starts) const {
-    const Index length =
-        std::clamp<Index>(starts.back() * histograms_.tiles / shared_tiles / 1024, 2048, Chunk::most_rows);
-    std::vector<Chunk> chunks;
-    for (Index slot = 0; slot < pass_.slot_count; ++slot) {
-      for (Index first = starts[slot]; first < starts[slot + 1]; first += length)
-        chunks.push_back({slot, first, std::min(first + length, starts[slot + 1])});
-    }
-    return chunks;
-  }
+  Index word_count() const { return pass_.slot_count * layout_.words(); }
 
   Index* counts_;
-  DeviceHistograms histograms_;
+  DeviceLayout layout_;
+  Index* words_;
 };
 
 }  // namespace

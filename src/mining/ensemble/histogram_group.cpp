@@ -25,7 +25,8 @@ void HistogramGroup::add(int worker, Index slot, const Block& block, std::span<c
                some, cells.words + layout_.block_start(number));
     }
     rows = rows.subspan(some.size());
-    if ((own.rows[slot] += std::ssize(some)) == most_packed_rows) flush(own, slot);
+    own.rows[slot] += std::ssize(some);
+    if (own.rows[slot] == most_packed_rows) flush(own, slot);
   }
 }
 

@@ -37,7 +37,7 @@ OREFOLD_SHARED Sums unpacked(PackedSums packed) {
 }
 
 /// Holds a row's number and its quantised derivatives.
-struct QuantisedRow {
+struct alignas(8) QuantisedRow {
   std::uint32_t row;
   std::int16_t gradient;
   std::int16_t hessian;

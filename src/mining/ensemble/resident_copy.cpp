@@ -6,7 +6,7 @@
 namespace orefold::ensemble {
 namespace {
 
-/// Gives each block of a shard on the CPU to a function.
+/// Gives each block of a shard to a function.
 struct VisitingPass {
   static constexpr auto name = "ensemble.visiting";
   static constexpr std::array layouts{FeatureLayout::binned};
@@ -21,8 +21,8 @@ std::unique_ptr<Step> cpu_step(const VisitingPass& pass, Shard& /*shard*/) {
   return step_from([&pass](const Block& block, Reduction& /*reduction*/) { pass.visit(block); });
 }
 
-std::unique_ptr<Step> cuda_step(const VisitingPass& /*pass*/, Shard& /*shard*/) {
-  throw std::logic_error("only the CPU's rows are copied");
+std::unique_ptr<Step> cuda_step(const VisitingPass& pass, Shard& shard) {
+  return cpu_step(pass, shard);
 }
 
 Index stride_for(Index columns) {
@@ -33,26 +33,26 @@ Index block_bytes_per_row(Index columns) {
   return divide_up(columns, block_columns) * stride_for(columns);
 }
 
-bool has_weights(const Shard& shard, const Objective& objective) {
-  return shard.is_weighted() || !objective.class_weights.empty();
+bool has_weights(const Shard& shard, const ObjectiveView& objective) {
+  return shard.is_weighted() || objective.class_weights != nullptr;
 }
 
 }  // namespace
 
-Index ResidentCopy::bytes_for(const Shard& shard, const Objective& objective) {
+Index ResidentCopy::bytes_for(const Shard& shard, const ObjectiveView& objective) {
   return shard.rows() *
          (block_bytes_per_row(shard.columns()) + shard.columns() + (has_weights(shard, objective) ? 16 : 8));
 }
 
-ResidentCopy::ResidentCopy(Shard& shard, const Objective& objective)
+ResidentCopy::ResidentCopy(Shard& shard, const ObjectiveView& objective)
     : rows_(shard.rows()), stride_(stride_for(shard.columns())) {
   const auto allocate = [&](Index row_bytes) { return shard.budget().allocate(rows_ * row_bytes, "the binned rows"); };
   by_blocks_ = allocate(block_bytes_per_row(shard.columns()));
   by_columns_ = allocate(shard.columns());
   responses_ = allocate(sizeof(double));
   if (has_weights(shard, objective)) weights_ = allocate(sizeof(double));
-  shard.run(VisitingPass{[this, view = objective.view(host_arrays)](const Block& block) { copy(view, block); }},
-            nullptr);
+  const auto own_copy = shard.place() == host ? &ResidentCopy::copy : &ResidentCopy::copy_on_gpu;
+  shard.run(VisitingPass{[&](const Block& block) { (this->*own_copy)(objective, block); }}, nullptr);
   shard.drop_caches();
 }
 

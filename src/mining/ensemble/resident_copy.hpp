@@ -5,13 +5,14 @@
 
 namespace orefold::ensemble {
 
-/// A copy of a shard's binned rows in host memory. It has the bins twice: by column blocks for filling histograms, and
-/// by columns for dividing a node's rows.
+/// A copy of a shard's binned rows in its device's memory. It has the bins twice: by column blocks for filling
+/// histograms, and by columns for dividing a node's rows.
 class ResidentCopy {
  public:
-  static Index bytes_for(const Shard& shard, const Objective& objective);
+  static Index bytes_for(const Shard& shard, const ObjectiveView& objective);
 
-  ResidentCopy(Shard& shard, const Objective& objective);
+  /// The objective's lists must be on the shard's device.
+  ResidentCopy(Shard& shard, const ObjectiveView& objective);
 
   Index rows() const { return rows_; }
 
@@ -26,6 +27,7 @@ class ResidentCopy {
 
  private:
   void copy(const ObjectiveView& objective, const Block& block) const;
+  void copy_on_gpu(const ObjectiveView& objective, const Block& block) const;
 
   Index rows_;
   Index stride_;

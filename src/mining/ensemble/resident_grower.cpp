@@ -35,8 +35,8 @@ double ResidentGrower::bytes_for(const Context& context, Index rows, const Histo
                                  const Options& options) {
   const double leaves =
       std::min({2 * static_cast<double>(options.max_leaf_nodes), std::exp2(std::min<Index>(options.max_depth, 62)),
-                static_cast<double>(rows / options.min_samples_leaf + 1)});
-  const double wide = std::min(leaves, static_cast<double>(rows / most_packed_rows + 1));
+                static_cast<double>(divide_up(rows, std::min(options.min_samples_leaf, rows)))});
+  const double wide = std::min(leaves, static_cast<double>(divide_up(rows, most_packed_rows)));
   const auto for_rows =
       rows * Index{sizeof(QuantisedRow)} +
       context.threads() * (std::min(rows, most_page_rows) * Index{sizeof(QuantisedRow)} + worker_cell_bytes);
@@ -156,10 +156,11 @@ void ResidentGrower::run_task(const GrowingTree& tree, Job& job, Index block, In
     if (++progress.parts_done < job.parts) return;
   }
   if (tree.may_split(job.counted))
-    progress.splits[0] = best_split(set, layout_, tree.rules(), tree[job.counted], counted, block);
+    progress.splits[0] = best_split(set, layout_, tree.rules(), tree[job.counted], counted.from(start), block);
   if (job.sibling < 0) return;
   add_cells(set, cells_of(job.sibling).from(start), counted.from(start), size, -1);
-  progress.splits[1] = best_split(set, layout_, tree.rules(), tree[job.sibling], cells_of(job.sibling), block);
+  progress.splits[1] =
+      best_split(set, layout_, tree.rules(), tree[job.sibling], cells_of(job.sibling).from(start), block);
 }
 
 /// Sets one column block's cells to the histogram of a node's rows in some pages.

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "kernels/vectorised.hpp"
+#include "mining/ensemble/cuda_resident_rows.hpp"
 #include "mining/ensemble/resident_grower.hpp"
 #include "mining/ensemble/term_columns.hpp"
 
@@ -14,7 +15,7 @@ class ResidentRows final : public TrainingRows {
       : context_(shard.context()),
         set_(context_.instruction_set()),
         objective_(objective.view(host_arrays)),
-        copy_(shard, objective),
+        copy_(shard, objective_),
         grower_(context_, copy_, layout),
         margins_(
             shard.budget().allocate(copy_.rows() * objective_.state_size() * Index{sizeof(double)}, "the margins")),
@@ -179,12 +180,16 @@ class ResidentRows final : public TrainingRows {
 std::unique_ptr<TrainingRows> resident_rows(Dataset& data, const Objective& objective, const HistogramLayout& layout,
                                             const Options& options) {
   Shard* shard = data.resident_shard();
-  if (shard == nullptr || shard->place() != host || shard->rows() > UINT32_MAX) return nullptr;
-  const Index for_margins = shard->rows() * objective.view(host_arrays).state_size() * Index{sizeof(double)};
-  const double bytes = static_cast<double>(ResidentCopy::bytes_for(*shard, objective) + for_margins) +
-                       ResidentGrower::bytes_for(data.context(), shard->rows(), layout, options);
+  if (shard == nullptr || shard->rows() > UINT32_MAX) return nullptr;
+  const bool is_on_host = shard->place() == host;
+  const ObjectiveView view = objective.view(host_arrays);
+  const Index for_margins = shard->rows() * view.state_size() * Index{sizeof(double)};
+  const double bytes = static_cast<double>(ResidentCopy::bytes_for(*shard, view) + for_margins) +
+                       (is_on_host ? ResidentGrower::bytes_for(data.context(), shard->rows(), layout, options)
+                                   : cuda_grower_bytes(shard->rows(), layout));
   // The last quarter is for reading the rows, and for the model.
   if (bytes > 0.75 * static_cast<double>(shard->budget().available())) return nullptr;
+  if (!is_on_host) return cuda_resident_rows(*shard, objective, layout, options);
   return std::make_unique<ResidentRows>(*shard, objective, layout);
 }
 

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <map>
 
+#include "mining/ensemble/histogram_jobs.hpp"
 #include "mining/ensemble/passes.hpp"
 
 namespace orefold::ensemble {
@@ -37,14 +38,14 @@ class RowsByPasses final : public TrainingRows {
 
   void grow(GrowingTree& tree, const Quantiser& quantiser) override {
     quantiser_ = quantiser;
-    const Reduction root = count({{}}, std::array{Job{0}});
+    const Reduction root = count({{}}, std::array{HistogramJob{0}});
     const Cells cells = HistogramPass::histograms(root)[0];
     Sums sums;
     for (Index bin = 0; bin <= layout_.missing_bins[0]; ++bin) sums = sums + cells[bin * tile_columns];
     tree.start(sums, Totals{root}.sum(1));
-    search(tree, std::array{Job{0}}, root);
+    search(tree, std::array{HistogramJob{0}}, root);
     for (std::vector<std::int32_t> parents; !(parents = tree.split_next(1)).empty();) {
-      const std::vector<Job> jobs = jobs_for(tree, parents);
+      const std::vector<HistogramJob> jobs = histogram_jobs(tree, parents, kept_);
       for (Index first = 0; first < std::ssize(jobs); first += most_histograms_) {
         const auto some = std::span(jobs).subspan(first, std::min(most_histograms_, std::ssize(jobs) - first));
         search(tree, some, count(tree.all_nodes(), some));
@@ -63,12 +64,6 @@ class RowsByPasses final : public TrainingRows {
   void add(const GrowingTree::Finished& tree) override { round_.push_back(tree.nodes); }
 
  private:
-  /// Names a node to count, and any sibling that then follows by subtraction.
-  struct Job {
-    std::int32_t counted;
-    std::int32_t sibling = -1;
-  };
-
   Index histogram_bytes() const { return Cells::planes * layout_.cells() * Index{sizeof(Index)}; }
 
   void send_whole_model() {
@@ -101,31 +96,13 @@ class RowsByPasses final : public TrainingRows {
     }
   }
 
-  /// A parent's histogram moves to its larger child, from which the smaller one's is then taken.
-  std::vector<Job> jobs_for(const GrowingTree& tree, std::span<const std::int32_t> parents) {
-    std::vector<Job> jobs;
-    for (const std::int32_t parent : parents) {
-      const auto [smaller, larger] = tree.smaller_and_larger(parent);
-      auto histogram = kept_.extract(parent);
-      if (histogram && tree.may_split(larger)) {
-        kept_[larger] = std::move(histogram.mapped());
-        jobs.push_back({smaller, larger});
-        continue;
-      }
-      for (const std::int32_t child : {smaller, larger}) {
-        if (tree.may_split(child)) jobs.push_back({child});
-      }
-    }
-    return jobs;
-  }
-
-  Reduction count(std::vector<BinnedNode> nodes, std::span<const Job> jobs) {
+  Reduction count(std::vector<BinnedNode> nodes, std::span<const HistogramJob> jobs) {
     std::vector<std::int32_t> slots(nodes.size(), -1);
-    for (std::int32_t slot = 0; const Job& job : jobs) slots[job.counted] = slot++;
+    for (std::int32_t slot = 0; const HistogramJob& job : jobs) slots[job.counted] = slot++;
     return fold(HistogramPass{{margins_}, quantiser_, {std::move(nodes)}, std::move(slots), std::ssize(jobs), layout_});
   }
 
-  void search(GrowingTree& tree, std::span<const Job> jobs, const Reduction& counts) {
+  void search(GrowingTree& tree, std::span<const HistogramJob> jobs, const Reduction& counts) {
     const HistogramGroup& counted = HistogramPass::histograms(counts);
     const InstructionSet set = context_.instruction_set();
     std::vector<std::array<Split, 2>> splits(jobs.size() * layout_.blocks());
@@ -133,12 +110,11 @@ class RowsByPasses final : public TrainingRows {
       const Index slot = task / layout_.blocks();
       const Index block = task % layout_.blocks();
       const auto [node, sibling] = jobs[slot];
-      if (tree.may_split(node))
-        splits[task][0] = best_split(set, layout_, tree.rules(), tree[node], counted[slot], block);
+      const Cells own = counted[slot].from(layout_.block_start(block));
+      if (tree.may_split(node)) splits[task][0] = best_split(set, layout_, tree.rules(), tree[node], own, block);
       if (sibling < 0) return;
-      const Cells rest{kept_.at(sibling).data<Index>(), layout_.cells()};
-      const Index start = layout_.block_start(block);
-      add_cells(set, rest.from(start), counted[slot].from(start), layout_.block_cells(block), -1);
+      const Cells rest = Cells{kept_.at(sibling).data<Index>(), layout_.cells()}.from(layout_.block_start(block));
+      add_cells(set, rest, own, layout_.block_cells(block), -1);
       splits[task][1] = best_split(set, layout_, tree.rules(), tree[sibling], rest, block);
     });
     for (Index slot = 0; const auto [node, sibling] : jobs) {

@@ -4,59 +4,10 @@
 #include <cstring>
 
 #include "kernels/vectorised.hpp"
+#include "mining/ensemble/split_scorer.hpp"
 
 namespace orefold::ensemble {
 namespace {
-
-/// Converts an integer below 2^51 in magnitude. Unlike a cast, this vectorises without AVX-512.
-OREFOLD_SHARED double as_double(Index value) {
-  constexpr double rounder = 0x1.8p52;
-  return bits_as<double>(value + bits_as<Index>(rounder)) - rounder;
-}
-
-/// Scores the splits of one node. A score is twice the fall in the loss that Newton steps in the children promise.
-struct SplitScorer {
-  double gradient;
-  double hessian;
-  double rows;
-  double l2;
-  double least_hessian;
-  double least_rows;
-  Bounds bounds;
-  double unsplit_score = score_of_step(gradient, hessian + l2, bounds.clamp(-gradient / (hessian + l2)));
-
-  OREFOLD_SHARED static double score_of_step(double gradient, double curvature, double step) {
-    return -step * (2 * gradient + curvature * step);
-  }
-
-  /// Returns a split's gain over the unsplit node, or -1 if it is not allowed. Unless `is_bounded`, the bounds and
-  /// `sign` must not matter.
-  template <bool is_bounded>
-  OREFOLD_SHARED double gain(const Sums& left, double sign = 0) const {
-    const double left_gradient = as_double(left.gradient);
-    const double left_hessian = as_double(left.hessian);
-    const double left_rows = as_double(left.rows);
-    const double right_gradient = gradient - left_gradient;
-    const double right_hessian = hessian - left_hessian;
-    const double left_curvature = left_hessian + l2;
-    const double right_curvature = right_hessian + l2;
-    bool is_allowed = (left_rows >= least_rows) & (rows - left_rows >= least_rows) & (left_hessian >= least_hessian) &
-                      (right_hessian >= least_hessian);
-    double both = 0;
-    if constexpr (is_bounded) {
-      const double left_step = bounds.clamp(-left_gradient / left_curvature);
-      const double right_step = bounds.clamp(-right_gradient / right_curvature);
-      is_allowed &= sign * left_step <= sign * right_step;
-      both = score_of_step(left_gradient, left_curvature, left_step) +
-             score_of_step(right_gradient, right_curvature, right_step) - unsplit_score;
-    } else {
-      both = (left_gradient * left_gradient * right_curvature + right_gradient * right_gradient * left_curvature) /
-                 (left_curvature * right_curvature) -
-             unsplit_score;
-    }
-    return is_allowed ? both : -1;
-  }
-};
 
 /// Searches one node's histogram, a tile at a time.
 class SplitSearch {
@@ -66,23 +17,13 @@ class SplitSearch {
         layout_(layout),
         rules_(rules),
         node_(node),
-        scorer_{static_cast<double>(node.sums.gradient),
-                static_cast<double>(node.sums.hessian),
-                static_cast<double>(node.sums.rows),
-                rules.l2,
-                rules.least_hessian,
-                rules.least_rows,
-                node.bounds} {
-    // Rounding alone makes equal rows differ, with a variance of at most a quarter of a unit for each.
-    constexpr double noise_factor = 8;
-    const double step = rules.value_of(node.sums);
-    best_.gain = noise_factor * (1 + step * step) * scorer_.rows / scorer_.hessian;
-  }
+        scorer_(SplitScorer::of(rules, node)),
+        best_{noise_gain(rules, node.sums)} {}
 
   Split best() const { return best_.column >= 0 ? best_ : Split{}; }
 
-  void search(const Cells& all, Index tile) {
-    cells_ = all.from(layout_.tile_starts[tile]);
+  void search(const Cells& cells, Index tile) {
+    cells_ = cells;
     count_ = layout_.tile_starts[tile + 1] - layout_.tile_starts[tile];
     first_column_ = tile * tile_columns;
     Lanes thresholds{};
@@ -176,12 +117,9 @@ class SplitSearch {
     if (gain < best_.gain) return;
     Index bin = 0;
     while (gains_[bin * tile_columns + lane] != gain) ++bin;
-    Split split{gain, static_cast<std::int32_t>(first_column_ + lane), BinSet::up_to(bin),
-                sums[bin * tile_columns + lane]};
-    // If the node has no missing values, later ones go to the larger child.
-    if (missing(lane).rows > 0 ? missing_goes_left : 2 * split.left.rows > node_.sums.rows)
-      split.left_bins.add(missing_bin(lane));
-    best_.offer(split);
+    const Threshold best{
+        gain, first_column_ + lane, bin, sums[bin * tile_columns + lane], missing(lane).rows > 0, missing_goes_left};
+    best_.offer(best.split(layout_, node_.sums));
   }
 
   /// Sorts the categories by their mean gradients, and tries each cut of that order (Fisher, 1958). Rare and absent
@@ -243,7 +181,7 @@ Split best_split(InstructionSet set, const HistogramLayout& layout, const SplitR
                  const Cells& cells, Index block) {
   SplitSearch search(set, layout, rules, node);
   for (Index tile = block * block_tiles; tile < std::min((block + 1) * block_tiles, layout.tiles()); ++tile) {
-    search.search(cells, tile);
+    search.search(cells.from(layout.tile_starts[tile] - layout.block_start(block)), tile);
   }
   return search.best();
 }

@@ -59,7 +59,7 @@ struct SearchedNode {
   std::vector<std::uint8_t> candidates{};  ///< It flags the columns that may split the node, unless all may.
 };
 
-/// Returns the best split on the columns of one block. `cells` views the node's whole histogram.
+/// Returns the best split on the columns of one block, whose part of the node's histogram is `cells`.
 Split best_split(InstructionSet set, const HistogramLayout& layout, const SplitRules& rules, const SearchedNode& node,
                  const Cells& cells, Index block);
 

@@ -50,7 +50,7 @@ class TrainingRows {
 /// Returns rows that are reached by passes alone, and so may lie anywhere.
 std::unique_ptr<TrainingRows> rows_by_passes(Dataset& data, const Objective& objective, const HistogramLayout& layout);
 
-/// Returns a copy of the rows in host memory, or null unless they are all on this CPU and the copy fits.
+/// Returns a copy of the rows in their device's memory, or null unless they are all on one device and the copy fits.
 std::unique_ptr<TrainingRows> resident_rows(Dataset& data, const Objective& objective, const HistogramLayout& layout,
                                             const Options& options);
 

@@ -1,0 +1,46 @@
+#include "core/cuda.cuh"
+#include "mining/ensemble/resident_copy.hpp"
+
+namespace orefold::ensemble {
+namespace {
+
+/// Points to the parts of a ResidentCopy.
+struct CopiedRows {
+  Index rows;
+  Index stride;
+  std::uint8_t* by_blocks;
+  std::uint8_t* by_columns;
+  double* responses;
+  double* weights;
+};
+
+/// A thread copies one row's bins in one column block.
+__global__ void copy_rows(const __grid_constant__ Block block, ObjectiveView objective, CopiedRows out) {
+  for (Index task = gpu::first_item(); task < block.rows * divide_up(block.columns, block_columns);
+       task += gpu::item_step()) {
+    const Index row = task % block.rows;
+    const Index first = task / block.rows * block_columns;
+    const Index position = block.offset + row;
+    const std::uint8_t* from = static_cast<const std::uint8_t*>(block.values) + row * block.columns + first;
+    std::uint8_t* to = out.by_blocks + (first / block_columns * out.rows + position) * out.stride;
+    for (Index column = 0; column < block_columns && first + column < block.columns; ++column)
+      to[column] = out.by_columns[(first + column) * out.rows + position] = __ldg(from + column);
+    if (first > 0) continue;
+    out.responses[position] = ObjectiveView::response(block, row);
+    if (out.weights != nullptr) out.weights[position] = objective.weight(block, row);
+  }
+}
+
+}  // namespace
+
+void ResidentCopy::copy_on_gpu(const ObjectiveView& objective, const Block& block) const {
+  const CopiedRows out{rows_,
+                       stride_,
+                       by_blocks_.data<std::uint8_t>(),
+                       by_columns_.data<std::uint8_t>(),
+                       responses_.data<double>(),
+                       weights_.data<double>()};
+  gpu::launch(copy_rows, gpu::grid_for(block.rows * divide_up(block.columns, block_columns)), block, objective, out);
+}
+
+}  // namespace orefold::ensemble
