@@ -201,7 +201,7 @@ class DerivedSource(Source):
             derived = dict(zip(plan.derived, evaluated.columns, strict=True))
             copied = {name: columns[name] for name in names if name not in derived}
             if evaluated.kept is not None:
-                copied = {name: _taken(column, evaluated.kept) for name, column in copied.items()}
+                copied = {name: taken_rows(column, evaluated.kept) for name, column in copied.items()}
             return pa.record_batch([(copied | derived)[name] for name in names], names=list(names))
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -310,7 +310,7 @@ class DerivedSource(Source):
         return read_through(self._source, self._plan([], hints).read, self.reading([], hints)[1], place)
 
 
-def _taken(column: pa.Array, rows: pa.Array) -> pa.Array:
+def taken_rows(column: pa.Array, rows: pa.Array) -> pa.Array:
     """pyarrow cannot take rows of text views."""
     if pa.types.is_string_view(column.type):
         return column.cast(pa.large_string()).take(rows).cast(column.type)

@@ -19,7 +19,7 @@ from orefold._sources.expressions import Expressions
 from orefold._sources.names import matched, numbered_names
 from orefold._sources.stored_index import ColumnNames, with_stored_index, without
 
-_NAMED_ROW = re.compile(r"[Rr]ow (\d+) \((?:counting )?from 0\)")
+NAMED_ROW = re.compile(r"[Rr]ow (\d+) \((?:counting )?from 0\)")
 _NOTHING_LEFT = re.compile(r"The data has no rows\.|There are no baskets\.")
 
 
@@ -132,7 +132,7 @@ def rows_of_the_input(data: Any, *, counts_all_pieces: bool = False) -> Iterator
     try:
         yield
     except InputError as error:
-        if isinstance(data, Selection) and (found := _NAMED_ROW.search(text := str(error))):
+        if isinstance(data, Selection) and (found := NAMED_ROW.search(text := str(error))):
             with without_notes():
                 place = _place_of_row(data._whole() if counts_all_pieces else data, found)
             place = place[0].upper() + place[1:] if found[0].startswith("R") else place

@@ -1,30 +1,12 @@
-"""This module holds a classifier's evaluation, and checks its test labels against its classes."""
+"""This module checks a classifier's test labels against its classes."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 from orefold._data.unseen import respellings
 from orefold._sources.base import listing
 
 ALL_DROPPED = "Every row has a missing value, so on_missing='drop' leaves none to score."
-
-
-class Evaluation(NamedTuple):
-    """An evaluation holds a classifier's metrics, beside the accuracy of the majority baseline."""
-
-    evaluated_on: str
-    evaluated_rows: int
-    accuracy: float
-    majority_class: Any  # This class has the most training rows.
-    baseline: float
-    confusion_labels: list[Any]  # The model's classes come first, and then those that it has never seen.
-    confusion_matrix: list[list[int]] | None  # It is indexed by [true class][predicted class].
-    log_loss: float | None  # This and the next are `None` if the model has one class, or very many.
-    roc_auc: float | None  # With more than two classes, it is the mean of each against the rest.
-
-    @property
-    def auc_name(self) -> str:
-        return "ROC AUC" if len(self.confusion_labels) == 2 else "mean one-vs-rest ROC AUC"
 
 
 def classes_with_unseen(trained: list[Any], given: list[Any]) -> list[Any]:

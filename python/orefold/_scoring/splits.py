@@ -10,11 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from orefold._data.arrays import page_out
-from orefold._data.derived import _taken
+from orefold._data.derived import taken_rows
 from orefold._data.file_scan import Scan
 from orefold._data.inputs import Rows
 from orefold._data.long_arrays import joined, pieces_of
-from orefold._data.selection import _NAMED_ROW, rows_of_the_input
+from orefold._data.selection import NAMED_ROW, rows_of_the_input
 from orefold._errors import InputError
 from orefold._printable import counted
 from orefold._sources.base import Stream, TypeHints
@@ -100,7 +100,7 @@ class Side:
             try:
                 yield
             except InputError as error:
-                if found := _NAMED_ROW.search(text := str(error)):
+                if found := NAMED_ROW.search(text := str(error)):
                     error.args = (f"{text[: found.start(1)]}{self._row_number(int(found[1]))}{text[found.end(1) :]}",)
                 raise
 
@@ -130,7 +130,9 @@ class _SideScan(Scan):
                 kept = pa.array(np.flatnonzero(self._side.holds(first, len(batch))))
                 first += len(batch)
                 if len(kept):
-                    yield pa.record_batch([_taken(column, kept) for column in batch.columns], names=batch.schema.names)
+                    yield pa.record_batch(
+                        [taken_rows(column, kept) for column in batch.columns], names=batch.schema.names
+                    )
 
         rows = None if stream.rows is None else sum(map(len, self._side.row_numbers()))
         return stream._replace(batches=batches, rows=rows)
