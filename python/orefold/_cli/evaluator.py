@@ -35,6 +35,11 @@ class Evaluator(abc.ABC, Generic[Predicted, Evaluation]):
     def read(model: Any, source: Scan, target: str, expected: ExpectedColumns) -> Rows:
         """Reads the rows with their labels or targets."""
 
+    @classmethod
+    def fit(cls, model: Any, rows: Rows) -> None:
+        """Trains the model on rows that `read` has given."""
+        model.fit(rows, None)
+
     @staticmethod
     @abc.abstractmethod
     def row_count(rows: Rows) -> int:

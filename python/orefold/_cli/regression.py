@@ -19,6 +19,7 @@ from orefold._data.arrays import as_columns, page_out
 from orefold._data.file_scan import Scan
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.long_arrays import converted, joined, pieces_of
+from orefold._estimators.mlp import MLPRegressor
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted
 from orefold._report.page import Report
@@ -50,13 +51,19 @@ class RegressionEvaluator(Evaluator[Predicted, RegressionEvaluation]):
 
     def __init__(self, model: Any, training: Rows) -> None:
         super().__init__(model, training)
-        pieces = (piece.tolist() for _, piece in pieces_of(whole_target(training, everywhere=False)))
-        self._mean = all_gather(math.fsum(itertools.chain.from_iterable(pieces)))[0] / self.training_rows
+        self._mean = _total(whole_target(training, everywhere=False)) / self.training_rows
 
     @staticmethod
     def read(model: Any, source: Scan, target: str, expected: ExpectedColumns) -> Rows:
         rows: Rows = model._read_targeted(source, target, None, expected)[0]
         return rows
+
+    @classmethod
+    def fit(cls, model: Any, rows: Rows) -> None:
+        if isinstance(model, MLPRegressor):  # A network's starting weights and steps suit only targets near 1.
+            model._fit_standardized(rows, *_mean_and_deviation(rows))
+        else:
+            super().fit(model, rows)
 
     @staticmethod
     def row_count(rows: Rows) -> int:
@@ -124,6 +131,19 @@ class RegressionEvaluator(Evaluator[Predicted, RegressionEvaluation]):
     def report(self, target: str, evaluation: RegressionEvaluation, predicted: Predicted) -> Report:
         central = as_columns(predicted.values)[:, central_output(self.model)]
         return regressor_report(self.model, target, self.training_rows, evaluation, central, predicted.truth)
+
+
+def _total(targets: NDArray[np.float64]) -> float:
+    """Returns the sum of the first rank's targets, rounded once."""
+    pieces = (piece.tolist() for _, piece in pieces_of(targets))
+    return all_gather(math.fsum(itertools.chain.from_iterable(pieces)))[0]
+
+
+def _mean_and_deviation(rows: Rows) -> tuple[float, float]:
+    """Returns the mean and the standard deviation of the targets. Neither depends on how the rows are divided."""
+    targets = whole_target(rows, everywhere=False)
+    squares = Predicted(targets, targets).fold(_core.r2)  # The total of R² is the sum of squares about the mean.
+    return _total(targets) / squares.rows, math.sqrt(squares.totals.item() / squares.rows)
 
 
 class _Errors(NamedTuple):

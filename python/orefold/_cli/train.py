@@ -193,7 +193,7 @@ def mlp(
 ) -> None:
     """Train a neural network. Numbers are standardised, and each value of a text column gets a column of its own.
 
-    It prints the same scores as boost. A numeric target is not scaled, so bring a large one near 1 with --derive.
+    It prints the same scores as boost. A numeric target is standardised for training, and predicted in its own units.
     """
     from orefold._cli.training import Candidates, train
 

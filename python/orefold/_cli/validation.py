@@ -86,7 +86,7 @@ def fit_and_predict(
     started, wants_results = time.perf_counter(), bool(fitting.output)
     with reader.rows(training, model, model._untrained()) as rows:
         folds = equal_folds(rows, goal.cv, goal.seed) if goal.cv else None
-        model.fit(rows, None)
+        reader.evaluator.fit(model, rows)
         running.note(f"Trained in {time.perf_counter() - started:.3g} s.")
         evaluator = reader.evaluator(model, rows)
         sections = list(model_sections(model, rows)) if fitting.report else []
@@ -115,7 +115,7 @@ def _cross_validate(
         model, inside = clone(evaluator.model), Side(folds, fold, True)
         with without_notes():  # The fit to all rows has given them.
             with reader.rows(Part(source, Side(folds, fold, False)), model, model._untrained()) as rows:
-                model.fit(rows, None)
+                evaluator.fit(model, rows)
             del rows
             with reader.rows(Part(source, inside), model, model._expected()) as rows:
                 answers, score = evaluator.predict_fold(model, rows)

@@ -25,6 +25,7 @@ from orefold._data.file_scan import Scan
 from orefold._data.id_columns import IdColumns, find_id_columns, numbered_features, warn_of_id_columns
 from orefold._data.inputs import ExpectedColumns, Rows, read_own_rows, rows_of_array
 from orefold._data.labels import Labels
+from orefold._data.long_arrays import converted
 from orefold._data.scan import as_scan, source_of, with_saved
 from orefold._data.selection import Selection, rows_of_the_input
 from orefold._data.vectors import with_vectors_as_columns
@@ -191,6 +192,10 @@ def _source_among(classes: NDArray[Any] | None, device: Devices, rows: Rows) -> 
     return rows.source(device)
 
 
+def _on_scaled_targets(function: Callable[[Rows], Result], offset: float, scale: float, rows: Rows) -> Result:
+    return function(with_scaled_targets(rows, offset, scale))
+
+
 def _target_of(rows: Rows) -> NDArray[Any]:
     return np.asarray(rows.targets if rows.labels is None else on_host(rows.labels.codes))
 
@@ -203,12 +208,15 @@ class DistributedRows:
     parts: Parts
     reader: _RowPartReader
     layout: PartLayout
+    target_scaling: tuple[float, float] | None = None  # Each part's targets are standardised by this offset and scale.
 
     @property
     def is_remote(self) -> bool:
         return self.parts.own is None
 
     def on_parts(self, function: Callable[[Rows], Result]) -> Callable[[Part], Any]:
+        if self.target_scaling:
+            function = functools.partial(_on_scaled_targets, function, *self.target_scaling)
         return functools.partial(self.reader.apply, function)
 
     def each(self, function: Callable[[Rows], Result]) -> list[Result]:
@@ -225,6 +233,15 @@ def whole_target(rows: Rows, *, everywhere: bool) -> NDArray[Any]:
     if rows.distributed is not None and rows.distributed.is_remote:
         return np.concatenate(rows.distributed.each(_target_of))
     return concatenated(_target_of(rows), everywhere=everywhere)
+
+
+def with_scaled_targets(rows: Rows, offset: float, scale: float) -> Rows:
+    """Returns the rows with `(target - offset) / scale` in place of each target, in every part."""
+    assert rows.targets is not None
+    targets = converted(rows.targets, lambda piece: (piece - offset) / scale, np.float64)
+    if isinstance(distributed := rows.distributed, DistributedRows):
+        distributed = dataclasses.replace(distributed, target_scaling=(offset, scale))
+    return dataclasses.replace(rows, targets=targets, distributed=distributed)
 
 
 def _agree_on_schema(parts: Parts, expected: ExpectedColumns) -> _RowPartReader:

@@ -371,7 +371,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColum
     labels = labels_of_column(coded, y) if coded and target else None
     targets = None
     if coded and numeric_target:
-        targets = checked_targets(numbers_of_column(coded, y), expected.has_count_target)
+        targets = checked_targets(numbers_of_column(coded, y), expected.has_count_target, y)
 
     def recode(more: Categories, left_out: Collection[str]) -> _core.Source:
         kept = coded or find_categories(source, [*names, *weight_column], (), TypeHints(), always=True)

@@ -213,16 +213,20 @@ def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:
     return checked_targets(targets, are_counts)
 
 
-def checked_targets(targets: NDArray[np.float64], are_counts: bool) -> NDArray[np.float64]:
+def checked_targets(targets: NDArray[np.float64], are_counts: bool, column: str | None = None) -> NDArray[np.float64]:
+    """Returns the targets if they are valid. An error names the `column` that they come from, if there is one."""
+    name = "y" if column is None else f"Column {column!r}"
     for first, piece in pieces_of(targets):
         least = piece.min()
         if not -_core.MAX_VALUE <= least <= piece.max() <= _core.MAX_VALUE:
             bad = np.argwhere(~(np.abs(piece) <= _core.MAX_VALUE))[0]
+            value = piece[tuple(bad)]
+            problem = "has no target" if column is not None and np.isnan(value) else f"is {value}"
             raise InputError(
-                f"y is {piece[tuple(bad)]} at row {first + bad[0]} (counting from 0). Targets cannot be NaN or "
+                f"{name} {problem} at row {first + bad[0]} (counting from 0). Targets cannot be NaN or "
                 f"infinity, or exceed {_core.MAX_VALUE}. Leave that row out."
             )
         if are_counts and least < 0:
             row = first + np.argwhere(piece < 0)[0, 0]
-            raise InputError(f"y is negative at row {row} (counting from 0), which loss='poisson' forbids.")
+            raise InputError(f"{name} is negative at row {row} (counting from 0), which loss='poisson' forbids.")
     return targets

@@ -1,6 +1,7 @@
 """This module has the multilayer perceptrons."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -10,8 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from orefold._cluster.mpi import collective
+from orefold._cluster.rows import with_scaled_targets
 from orefold._config import Devices
 from orefold._data.arrays import on_host
+from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import Constraints, one_of
 from orefold._estimators.distributed_methods import per_row
@@ -178,6 +181,10 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
 
     loss: str
 
+    loss_: float
+    loss_curve_: list[float]
+    best_loss_: float | None
+
     def __init__(
         self,
         loss: str = "squared_error",
@@ -235,9 +242,34 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
         values = self._answers(X, wants_labels=False)
         return values[:, 0] if self._answer_count() == 1 else values
 
+    def _untrained(self) -> ExpectedColumns:
+        return dataclasses.replace(super()._untrained(), has_count_target=self.loss == "poisson")
+
     def _fit(self, data: Any, y: Any, weights: Any, is_partial: bool) -> Self:
         expected = dataclasses.replace(self._expected_in_training(is_partial), has_count_target=self.loss == "poisson")
         rows, targets = self._read_targeted(data, y, weights, expected)
         head = "exp" if self.loss == "poisson" else "identity"
         self._train(rows, head, targets.shape[1] if targets.ndim == 2 else 1, is_partial)
         return self
+
+    def _fit_standardized(self, rows: Rows, mean: float, deviation: float) -> None:
+        """Trains on targets near 1, and then changes the output layer so that it predicts in the targets' own units."""
+        is_poisson = self.loss == "poisson"  # Counts may not become negative, so they are only divided by their mean.
+        offset, scale = (0.0, mean or 1.0) if is_poisson else (mean, deviation)
+        self.fit(with_scaled_targets(rows, offset, scale or 1.0), None)
+        # In float32, a large offset would swallow the differences between the predictions.
+        self._weights, self._moments = self._weights.astype(np.float64), self._moments.astype(np.float64)
+        output = self._layers()[-1]
+        if is_poisson:
+            output[:, -1] += math.log(scale)
+        else:
+            output *= scale
+            output[:, -1] += offset
+        self._scale_losses(scale if is_poisson else scale**2)
+
+    def _scale_losses(self, factor: float) -> None:
+        """Converts the recorded losses, with which any further training compares its own."""
+        self.loss_ *= factor
+        self.loss_curve_ = [loss * factor for loss in self.loss_curve_]
+        if self.best_loss_ is not None:
+            self.best_loss_ *= factor

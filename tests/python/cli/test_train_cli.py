@@ -72,10 +72,6 @@ def test_the_options_give_the_model_that_python_gives(orefold, homes, plain_devi
         ("boost --max-iter 20", of.HistGradientBoostingRegressor(max_iter=20)),
         ("boost --max-iter 9 --loss absolute_error", of.HistGradientBoostingRegressor("absolute_error", max_iter=9)),
         ("knn -k 3", of.KNeighborsRegressor(3, **ENCODED)),
-        (
-            "mlp --hidden 3 --solver lbfgs --set tol=0.1",
-            of.MLPRegressor(hidden_layer_sizes=[3], solver="lbfgs", tol=0.1, random_state=0, **ENCODED),
-        ),
     ],
 )
 def test_regression_is_scored_beside_the_training_mean(orefold, facts, homes, command, model):
@@ -91,6 +87,70 @@ def test_regression_is_scored_beside_the_training_mean(orefold, facts, homes, co
     baseline = [found[f"baseline_{name}"] for name in ("rmse", "mae", "r2")]
     assert baseline == errors_of(test.price, [train.price.mean()] * 100)
     assert f"R² {found['r2']:.4f} on 100 test rows" in orefold(line)[1]
+
+
+def test_a_network_is_the_one_that_python_gives_for_the_standardised_target(facts, homes):
+    homes[:300].to_csv("train.csv", index=False)
+    line = f"train mlp train.csv --target price {COLUMNS} --hidden 3 --solver lbfgs --set tol=0.01 --test homes.csv"
+    found = facts(f"{line} -o out.parquet")
+    mean, deviation = homes.price[:300].mean(), homes.price[:300].std(ddof=0)
+    model = of.MLPRegressor(hidden_layer_sizes=[3], solver="lbfgs", tol=0.01, random_state=0, **ENCODED)
+    expected = model.fit(homes[FEATURES][:300], (homes.price[:300] - mean) / deviation).predict(homes)
+    predicted = pd.read_parquet("out.parquet").prediction
+    np.testing.assert_allclose(predicted, expected * deviation + mean, atol=1e-6)
+    assert [found[name] for name in ("rmse", "mae", "r2")] == errors_of(homes.price, predicted)
+    assert found["loss"] == pytest.approx(model.loss_ * deviation**2)
+
+
+@pytest.mark.parametrize(
+    ("offset", "scale", "more"),
+    [
+        (3e5, 4e4, ""),
+        (3e5, 4e4, "--holdout 0.3"),
+        (3e5, 4e4, "--cv 3"),
+        (3e5, 4e4, "--test scaled.parquet --set early_stopping=true --set batch_size=20"),
+        (3e5, 2e4, "--set loss=poisson --set batch_size=20"),
+        (-1e12, 1, ""),
+        (0, 1e-30, ""),
+        (0, 1e60, ""),
+    ],
+)
+def test_a_network_learns_a_target_of_any_offset_and_scale(orefold, facts, homes, offset, scale, more):
+    table = homes[["area", "=age()"]].astype(np.float32).assign(price=offset + scale * homes.price)
+    table.to_parquet("scaled.parquet")
+    assert facts(f"train mlp scaled.parquet --target price {more} --model m.ofm")["r2"] > 0.8
+    assert orefold("predict m.ofm scaled.parquet -o out.parquet")[0] == 0
+    assert metrics.r2_score(table.price, pd.read_parquet("out.parquet").prediction) > 0.8
+
+
+def test_a_network_of_a_scaled_target_can_be_trained_further(facts, homes):
+    table = homes[["area"]].astype(np.float32).assign(price=3e5 + 4e4 * homes.price)
+    table.to_parquet("scaled.parquet")
+    found = facts("train mlp scaled.parquet --target price --model m.ofm")
+    model = of.load("m.ofm").partial_fit(table, "price")
+    assert model.score(table, "price") == pytest.approx(found["r2"], abs=0.1)
+
+
+@pytest.mark.parametrize("value", [0, 1e-9, 300_000])
+def test_a_network_predicts_a_constant_target(facts, homes, value):
+    homes.assign(price=value).to_csv("t.csv", index=False)
+    assert facts("train mlp t.csv --target price --columns area --task regress")["rmse"] <= value * 1e-15
+
+
+@pytest.mark.parametrize(
+    ("value", "more", "words"),
+    [
+        (np.nan, "", "Column 'price' has no target at row 50 "),
+        (np.nan, "--holdout 0.2", "Column 'price' has no target at row 50 "),
+        (np.inf, "", "Column 'price' is inf at row 50 "),
+        (-1, "--set loss=poisson", "Column 'price' is negative at row 50 "),
+    ],
+)
+def test_a_bad_target_is_named_by_its_column(orefold, homes, value, more, words):
+    homes.assign(price=homes.price.abs().mask(homes.id == 50, value)).to_csv("t.csv", index=False)
+    status, _, errors = orefold(f"train mlp t.csv --target price {COLUMNS} {more}")
+    assert status == 2
+    assert words in errors
 
 
 def test_neighbours_judge_a_training_row_by_the_others(facts, homes):

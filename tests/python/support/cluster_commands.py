@@ -30,6 +30,8 @@ COMMANDS = {
     "quantiles": "train boost '../parts/*.parquet' --target w --max-iter 3 --quantile 0.2,0.5 --test ../rows.csv "
     "--json -o quantiles.csv --report quantiles.html",
     "knn means": "train knn ../rows.csv --target w --json -o means.csv",
+    "network": "train mlp '../parts/*.parquet' --target w --derive 'w=300000 + 50000 * w' --solver lbfgs --hidden 3 "
+    "--max-iter 5",
     "itemsets": "itemsets ../baskets.txt --min-count 20",
     "rules": "rules ../people.csv --transaction code --item town --min-count 2 --min-confidence 0.1 "
     "--report rules.html",
