@@ -91,12 +91,17 @@ __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+/// CUDA has taken its copy of pageable memory by the time that this returns.
+template <class T>
+void queue_upload(T* to, std::span<const T> values) {
+  check(cudaMemcpyAsync(to, values.data(), values.size_bytes(), cudaMemcpyHostToDevice, cudaStreamPerThread),
+        "copy to the GPU");
+}
+
 template <class T>
 Buffer to_device(Budget& budget, std::span<const T> values, std::string_view purpose) {
   Buffer buffer = budget.allocate(static_cast<Index>(values.size_bytes()), purpose);
-  // CUDA has taken its copy of pageable memory by the time that this returns.
-  check(cudaMemcpyAsync(buffer.data(), values.data(), values.size_bytes(), cudaMemcpyHostToDevice, cudaStreamPerThread),
-        "copy to the GPU");
+  queue_upload(buffer.data<T>(), values);
   return buffer;
 }
 
@@ -112,19 +117,31 @@ class DeviceArrays {
 
   template <class T>
   T* operator()(const std::vector<T>& list) {
-    return list.empty() ? nullptr : lists_.emplace_back(to_device(budget_, list, purpose)).template data<T>();
+    if (list.empty()) return nullptr;
+    T* copy = allocate<T>(std::ssize(list));
+    queue_upload(copy, std::span(list));
+    return copy;
   }
 
   template <class T>
   T* allocate(Index count) {
-    return lists_.emplace_back(budget_.allocate(count * Index{sizeof(T)}, purpose)).template data<T>();
+    if (used_ == lists_.size()) lists_.emplace_back();
+    auto& [buffer, capacity] = lists_[used_++];
+    const Index bytes = count * Index{sizeof(T)};
+    if (!buffer || capacity < bytes) {
+      buffer = budget_.allocate(bytes, "a pass's lists");
+      capacity = bytes;
+    }
+    return buffer.template data<T>();
   }
 
- private:
-  static constexpr auto purpose = "a pass's lists";
+  /// Lets later arrays take the memory of the present ones. Work that is already queued still finds its values.
+  void reuse() { used_ = 0; }
 
+ private:
   Budget& budget_;
-  std::vector<Buffer> lists_;
+  std::vector<std::pair<Buffer, Index>> lists_;
+  std::size_t used_ = 0;
 };
 
 template <class T>

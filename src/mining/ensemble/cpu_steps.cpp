@@ -34,34 +34,107 @@ std::unique_ptr<Step> totalling_step(const P& pass, Shard& shard) {
   });
 }
 
-/// Returns each row's slot. The rows take each step together, so that their loads overlap.
-std::vector<std::int32_t> slots_of(const HistogramPass& pass, const Block& block) {
-  constexpr Index together = 32;
-  const BinnedNode* nodes = pass.tree.items.data();
-  std::vector<std::int32_t> found(block.rows);
-  for (Index first = 0; first < block.rows; first += together) {
-    const Index end = std::min(first + together, block.rows);
-    for (std::int32_t moved = nodes->column + 1; moved != 0;) {
-      moved = 0;
-      for (Index row = first; row < end; ++row) {
-        const BinnedNode& node = nodes[found[row]];
-        const std::int32_t if_leaf = node.column >> 31;  // All its bits are set for a leaf, which keeps its rows.
-        const Index bin =
-            static_cast<const std::uint8_t*>(block.values)[row * block.columns + (node.column & ~if_leaf)];
-        found[row] = (found[row] & if_leaf) | ((node.left + int{!node.left_bins.has(bin)}) & ~if_leaf);
-        moved |= nodes[found[row]].column + 1;
-      }
-    }
-  }
-  for (std::int32_t& node : found) node = pass.slots[node];
-  return found;
+std::vector<std::uint32_t> every_row(const Block& block) {
+  std::vector<std::uint32_t> rows(block.rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
 }
 
-/// Sorts a block's rows by their slots, so that one histogram is filled at a time.
+/// Calls `visit(leaf, rows)` for each leaf that has some of a block's rows. It enters only the
+/// nodes that `is_wanted`. Dividing all of a node's rows at once needs no branch on their bins.
+template <class IsWanted, class Visit>
+void visit_leaves(const BinnedNode* nodes, const Block& block, const IsWanted& is_wanted, const Visit& visit) {
+  std::vector<std::uint32_t> all = every_row(block);
+  std::vector<std::uint32_t> right(block.rows);
+  std::vector<std::pair<Index, std::span<std::uint32_t>>> pending{{0, all}};
+  while (!pending.empty()) {
+    const auto [node, rows] = pending.back();
+    pending.pop_back();
+    if (rows.empty() || !is_wanted(node)) continue;
+    const BinnedNode own = nodes[node];
+    if (own.column < 0) {
+      visit(node, rows);
+      continue;
+    }
+    const std::uint8_t* bins = static_cast<const std::uint8_t*>(block.values) + own.column;
+    Index lefts = 0;
+    for (Index at = 0, stride = block.columns; const std::uint32_t row : rows) {
+      right[at++ - lefts] = row;
+      rows[lefts] = row;
+      lefts += Index{own.left_bins.has(bins[row * stride])};
+    }
+    std::copy_n(right.begin(), std::ssize(rows) - lefts, rows.begin() + lefts);
+    pending.insert(pending.end(), {{own.left + 1, rows.subspan(lefts)}, {own.left, rows.first(lefts)}});
+  }
+}
+
+/// Does for a whole block what `MarginsView::update` does for a row.
+bool update_margins(const MarginsView& view, const Block& block, HostTotals& totals) {
+  using enum MarginsView::Action;
+  if (view.action == report_stale) totals.add(0, block.rows);
+  if (view.action == read || view.action == report_stale) return view.action == read;
+  const Index outputs = view.objective.outputs;
+  for (Index row = 0; row < block.rows && view.action == rebuild; ++row)
+    std::copy_n(view.baseline, outputs, view.of(block, row));
+  for (Index tree = 0; tree < view.trees; ++tree) {
+    const BinnedNode* nodes = view.nodes + view.roots[tree];
+    visit_leaves(
+        nodes, block, [](Index /*node*/) { return true; },
+        [&, output = tree % outputs](Index leaf, std::span<const std::uint32_t> rows) {
+          for (const std::uint32_t row : rows) view.of(block, row)[output] += nodes[leaf].value;
+        });
+  }
+  for (Index row = 0; row < block.rows && view.objective.kind == LossKind::multinomial; ++row)
+    log_sum_exp<1>(view.of(block, row), 1, outputs, view.of(block, row) + outputs);
+  return true;
+}
+
+/// Copies the terms of some of a block's rows into `room`.
+TermColumns gather_terms(const MarginsView& view, const Block& block, Index output, std::span<const std::uint32_t> rows,
+                         std::vector<double>& room) {
+  const Index count = std::ssize(rows);
+  room.resize(4 * count);
+  double* out = room.data();
+  for (Index at = 0; const Index row : rows) {
+    out[at] = view.of(block, row)[output];
+    out[count + at] = view.of(block, row)[view.objective.state_size() - 1];
+    out[2 * count + at] = ObjectiveView::response(block, row);
+    out[3 * count + at++] = view.objective.weight(block, row);
+  }
+  return {view.objective, output, block.first_row, count, out, out + count, out + 2 * count, out + 3 * count};
+}
+
+void measure_block(const MeasuringPass& pass, const MarginsView& view, InstructionSet set, const Block& block,
+                   HostTotals& totals) {
+  std::vector<double> room;
+  const std::vector<std::uint32_t> rows = every_row(block);
+  Measurements found;
+  for (Index output = 0; output < view.objective.outputs; ++output) {
+    const TermColumns terms = gather_terms(view, block, output, rows, room);
+    Index gradient = 0;
+    Index hessian = 0;
+    terms.measure_derivatives(set, gradient, hessian);
+    totals.raise(1 + 2 * output, gradient);
+    totals.raise(2 + 2 * output, hessian);
+    if (pass.measures_loss) terms.measure_loss(set, pass.loss, found);
+  }
+  totals.raise(0, found.largest_loss);
+  for (const int held_out : {0, 1}) totals.add(1 + held_out, found.losses[held_out]);
+}
+
+/// Groups a block's rows by their nodes, so that one histogram is filled at a time.
 class HistogramStep final : public Step {
  public:
   HistogramStep(const HistogramPass& pass, Shard& shard)
-      : pass_(pass), margins_(pass.margins.view(host_arrays, shard)), set_(shard.context().instruction_set()) {}
+      : pass_(pass),
+        margins_(pass.margins.view(host_arrays, shard)),
+        set_(shard.context().instruction_set()),
+        is_wanted_(pass.slots.size()) {
+    for (Index node = std::ssize(is_wanted_) - 1; node >= 0; --node) {
+      const BinnedNode& own = pass.tree.items[node];
+      is_wanted_[node] = own.column < 0 ? pass.slots[node] >= 0 : is_wanted_[own.left] || is_wanted_[own.left + 1];
+    }
+  }
 
   Needs needs() const override {
     return {.worker_bytes = pass_.slot_count * pass_.layout.cells() * Index{sizeof(PackedSums)}};
@@ -69,52 +142,45 @@ class HistogramStep final : public Step {
 
   void process(const Block& block, Reduction& reduction) override {
     HostTotals totals(reduction, block.worker);
-    for (Index row = 0; row < block.rows && margins_.action != MarginsView::Action::read; ++row)
-      margins_.update(block, row, totals);
-    if (margins_.action != MarginsView::Action::report_stale)
-      totals.add(1, count(block, HistogramPass::histograms(reduction)));
+    if (update_margins(margins_, block, totals)) totals.add(1, count(block, HistogramPass::histograms(reduction)));
     totals.flush();
   }
 
  private:
   /// Returns the sum of the counted rows' squared gradients.
   Index count(const Block& block, HistogramGroup& histograms) const {
-    std::vector<double> columns(4 * block.rows);
-    const TermColumns terms = terms_of(block, columns.data());
-    std::vector<QuantisedRow> quantised(block.rows);
-    terms.quantise(set_, pass_.quantiser, 0, quantised.data());
-    const std::vector<std::int32_t> is_taken = terms.taken(set_, pass_.quantiser);
-    std::vector<std::int32_t> buckets = slots_of(pass_, block);  // Bucket 0 is for the rows that are not counted.
-    std::vector<Index> starts(pass_.slot_count + 1);
-    for (Index row = 0; row < block.rows; ++row) ++starts[buckets[row] = (buckets[row] + 1) * is_taken[row]];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
-    std::vector<QuantisedRow> sorted(block.rows);
-    for (Index row = 0; row < block.rows; ++row) sorted[starts[buckets[row]]++] = quantised[row];
-    // Each bucket's start has now moved on to its end.
-    for (Index slot = 0; slot < pass_.slot_count; ++slot) {
-      histograms.add(block.worker, slot, block, {sorted.data() + starts[slot], sorted.data() + starts[slot + 1]});
+    const Quantiser& quantiser = pass_.quantiser;
+    const ObjectiveView& objective = margins_.objective;
+    const bool takes_all = block.weights == nullptr && objective.class_weights == nullptr &&
+                           objective.validation_fraction == 0 && quantiser.subsample == 1;
+    std::vector<std::uint32_t> counted;
+    std::vector<std::pair<Index, Index>>
+        ends;  // Each has a slot, and the end of its rows among those that are counted.
+    visit_leaves(
+        pass_.tree.items.data(), block, [&](Index node) { return is_wanted_[node]; },
+        [&](Index leaf, std::span<const std::uint32_t> rows) {
+          std::ranges::copy_if(rows, std::back_inserter(counted), [&](Index row) {
+            return takes_all || quantiser.takes(objective, block.first_row + row, objective.weight(block, row));
+          });
+          ends.emplace_back(pass_.slots[leaf], std::ssize(counted));
+        });
+    std::vector<double> room;
+    std::vector<QuantisedRow> quantised(counted.size());
+    gather_terms(margins_, block, quantiser.output, counted, room)
+        .quantise_gathered(set_, quantiser, counted.data(), quantised.data());
+    for (Index start = 0; const auto& [slot, end] : ends) {
+      histograms.add(block.worker, slot, block, std::span(quantised).subspan(start, end - start));
+      start = end;
     }
     Index squares = 0;
-    for (const QuantisedRow& row : std::span(sorted).subspan(starts[0])) squares += Index{row.gradient} * row.gradient;
+    for (const QuantisedRow& row : quantised) squares += Index{row.gradient} * row.gradient;
     return squares;
-  }
-
-  TermColumns terms_of(const Block& block, double* room) const {
-    const ObjectiveView& objective = margins_.objective;
-    const Index rows = block.rows;
-    for (Index row = 0; row < rows; ++row) {
-      room[row] = margins_.of(block, row)[pass_.quantiser.output];
-      room[rows + row] = margins_.of(block, row)[objective.state_size() - 1];
-      room[2 * rows + row] = ObjectiveView::response(block, row);
-      room[3 * rows + row] = objective.weight(block, row);
-    }
-    return {objective,   pass_.quantiser.output, block.first_row, rows, room,
-            room + rows, room + 2 * rows,        room + 3 * rows};
   }
 
   const HistogramPass& pass_;
   MarginsView margins_;
   InstructionSet set_;
+  std::vector<bool> is_wanted_;  // It flags the nodes that are counted, or lie above one that is.
 };
 
 }  // namespace
@@ -124,7 +190,12 @@ std::unique_ptr<Step> cpu_step(const TargetPass& pass, Shard& shard) {
 }
 
 std::unique_ptr<Step> cpu_step(const MeasuringPass& pass, Shard& shard) {
-  return totalling_step(pass, shard);
+  return step_from([&pass, view = pass.margins.view(host_arrays, shard), set = shard.context().instruction_set()](
+                       const Block& block, Reduction& reduction) {
+    HostTotals totals(reduction, block.worker);
+    if (update_margins(view, block, totals)) measure_block(pass, view, set, block, totals);
+    totals.flush();
+  });
 }
 
 std::unique_ptr<Step> cpu_step(const DigitPass& pass, Shard& shard) {

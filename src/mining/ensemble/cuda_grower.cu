@@ -50,6 +50,7 @@ CudaGrower::CudaGrower(Shard& shard, const ResidentCopy& copy, const HistogramLa
     : shard_(shard),
       copy_(copy),
       arrays_(shard.budget()),
+      scratch_(shard.budget()),
       layout_(DeviceLayout::of(layout, arrays_)),
       search_(shard, layout, options),
       lists_{arrays_.allocate<QuantisedRow>(copy.rows()), arrays_.allocate<QuantisedRow>(copy.rows())},
@@ -93,8 +94,8 @@ void CudaGrower::divide_rows(const GrowingTree& tree, std::span<const std::int32
                          {rows_of(tree, own.left), rows_of(tree, own.left + 1)}});
     chunks += divide_up(own.sums.rows, partition_rows);
   }
-  gpu::DeviceArrays scratch(shard_.budget());
-  gpu::launch(divide_chunks, {chunks, partition_threads}, scratch(divisions), std::ssize(divisions), chunks);
+  scratch_.reuse();
+  gpu::launch(divide_chunks, {chunks, partition_threads}, scratch_(divisions), std::ssize(divisions), chunks);
 }
 
 void CudaGrower::count_and_search(GrowingTree& tree, std::span<const HistogramJob> jobs) {
@@ -107,9 +108,9 @@ void CudaGrower::count_and_search(GrowingTree& tree, std::span<const HistogramJo
     if (tree.may_split(node)) requests.push_back({node, words});
     if (sibling >= 0) requests.push_back({sibling, kept_.at(sibling).get(), words});
   }
-  gpu::DeviceArrays scratch(shard_.budget());
-  clear_histograms(scratch(runs), std::ssize(runs), layout_.words());
-  add_runs(scratch, layout_, bins(), runs);
+  scratch_.reuse();
+  clear_histograms(scratch_(runs), std::ssize(runs), layout_.words());
+  add_runs(scratch_, layout_, bins(), runs);
   search_.search(tree, requests);
   for (auto histogram = counted.begin(); const auto [node, sibling] : jobs) {
     if (sibling >= 0 && tree[sibling].split.column < 0) kept_.erase(sibling);

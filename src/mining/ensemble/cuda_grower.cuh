@@ -38,6 +38,7 @@ class CudaGrower {
   Shard& shard_;
   const ResidentCopy& copy_;
   gpu::DeviceArrays arrays_;
+  gpu::DeviceArrays scratch_;
   DeviceLayout layout_;
   CudaSplitSearch search_;
   QuantisedRow* lists_[2];

@@ -23,8 +23,12 @@ __global__ void copy_rows(const __grid_constant__ Block block, ObjectiveView obj
     const Index position = block.offset + row;
     const std::uint8_t* from = static_cast<const std::uint8_t*>(block.values) + row * block.columns + first;
     std::uint8_t* to = out.by_blocks + (first / block_columns * out.rows + position) * out.stride;
-    for (Index column = 0; column < block_columns && first + column < block.columns; ++column)
-      to[column] = out.by_columns[(first + column) * out.rows + position] = __ldg(from + column);
+    for (Index column = 0; column < out.stride; ++column) {
+      const bool is_padding = first + column >= block.columns;
+      const std::uint8_t bin = is_padding ? 0 : __ldg(from + column);
+      to[column] = bin;
+      if (!is_padding) out.by_columns[(first + column) * out.rows + position] = bin;
+    }
     if (first > 0) continue;
     out.responses[position] = ObjectiveView::response(block, row);
     if (out.weights != nullptr) out.weights[position] = objective.weight(block, row);

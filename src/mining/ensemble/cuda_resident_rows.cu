@@ -136,6 +136,7 @@ class CudaResidentRows final : public TrainingRows {
       : selection_(shard.place()),
         shard_(shard),
         arrays_(shard.budget()),
+        scratch_(shard.budget()),
         objective_(objective.view(arrays_)),
         copy_(shard, objective_),
         margins_(arrays_.allocate<double>(copy_.rows() * objective_.state_size())),
@@ -145,8 +146,8 @@ class CudaResidentRows final : public TrainingRows {
   void reset(std::span<const double> baseline, const BinnedTrees& trees) override {
     for (Index output = 0; output < objective_.outputs; ++output)
       fill_margins(rows_.plane(output), rows_.count, baseline[output]);
-    gpu::DeviceArrays scratch(shard_.budget());
-    const BinnedNode* nodes = scratch(trees.nodes.items);
+    scratch_.reuse();
+    const BinnedNode* nodes = scratch_(trees.nodes.items);
     for (Index tree = 0; tree < std::ssize(trees.roots); ++tree) {
       add_leaf_values(rows_, tree % objective_.outputs, nodes + trees.roots[tree]);
       shard_.context().poll();
@@ -176,23 +177,22 @@ class CudaResidentRows final : public TrainingRows {
   }
 
   std::vector<Index> count_digits(const GrowingTree::Finished& tree, const DigitQuery& query) override {
-    gpu::DeviceArrays scratch(shard_.budget());
     return totals_of<Index>(std::ssize(tree.nodes) * digit_values, [&](Index* out) {
-      weigh_digits(rows_, quantiser_, scratch(tree.nodes), query, scratch(query.prefixes), out);
+      weigh_digits(rows_, quantiser_, scratch_(tree.nodes), query, scratch_(query.prefixes), out);
     });
   }
 
   void add(const GrowingTree::Finished& tree) override {
-    gpu::DeviceArrays scratch(shard_.budget());
-    add_leaf_values(rows_, quantiser_.output, scratch(tree.nodes));
+    scratch_.reuse();
+    add_leaf_values(rows_, quantiser_.output, scratch_(tree.nodes));
   }
 
  private:
   /// Gives zeroed totals to `queue`, and returns them when its work is done.
   template <class T, class Queue>
-  std::vector<T> totals_of(Index count, const Queue& queue) const {
-    gpu::DeviceArrays scratch(shard_.budget());
-    T* totals = scratch.allocate<T>(count);
+  std::vector<T> totals_of(Index count, const Queue& queue) {
+    scratch_.reuse();
+    T* totals = scratch_.allocate<T>(count);
     gpu::clear(totals, count * Index{sizeof(T)});
     queue(totals);
     return gpu::to_host(totals, count);
@@ -201,6 +201,7 @@ class CudaResidentRows final : public TrainingRows {
   gpu::DeviceGuard selection_;
   Shard& shard_;
   gpu::DeviceArrays arrays_;
+  gpu::DeviceArrays scratch_;
   ObjectiveView objective_;
   ResidentCopy copy_;
   double* margins_;

@@ -142,6 +142,7 @@ CudaSplitSearch::CudaSplitSearch(Shard& shard, const HistogramLayout& layout, co
     : shard_(shard),
       layout_(layout),
       arrays_(shard.budget()),
+      scratch_(shard.budget()),
       device_layout_(DeviceLayout::of(layout, arrays_)),
       categories_(arrays_(options.categories)),
       monotonic_(arrays_(options.monotonic)) {
@@ -152,7 +153,7 @@ CudaSplitSearch::CudaSplitSearch(Shard& shard, const HistogramLayout& layout, co
                                 blocks_with_categories_.end());
 }
 
-void CudaSplitSearch::search(GrowingTree& tree, std::span<const SearchRequest> requests) const {
+void CudaSplitSearch::search(GrowingTree& tree, std::span<const SearchRequest> requests) {
   // A batch of this many nodes takes 12 MiB on the host.
   constexpr std::size_t most_on_host = 64;
   search_thresholds(tree, requests);
@@ -162,7 +163,7 @@ void CudaSplitSearch::search(GrowingTree& tree, std::span<const SearchRequest> r
   }
 }
 
-void CudaSplitSearch::search_thresholds(GrowingTree& tree, std::span<const SearchRequest> requests) const {
+void CudaSplitSearch::search_thresholds(GrowingTree& tree, std::span<const SearchRequest> requests) {
   std::vector<SearchedHistogram> histograms;
   std::vector<std::uint8_t> candidates;
   for (const SearchRequest& request : requests) {
@@ -171,11 +172,11 @@ void CudaSplitSearch::search_thresholds(GrowingTree& tree, std::span<const Searc
         {request.words, request.subtracted, SplitScorer::of(tree.rules(), node), node.bounds.confines()});
     candidates.insert(candidates.end(), node.candidates.begin(), node.candidates.end());
   }
-  gpu::DeviceArrays scratch(shard_.budget());
+  scratch_.reuse();
   const Index tasks = std::ssize(requests) * layout_.tiles();
-  auto* found = scratch.allocate<Threshold>(tasks);
+  auto* found = scratch_.allocate<Threshold>(tasks);
   gpu::launch(search_tiles, {tasks, searching_threads}, device_layout_,
-              ColumnRules{categories_, monotonic_, scratch(candidates)}, scratch(histograms), std::ssize(requests),
+              ColumnRules{categories_, monotonic_, scratch_(candidates)}, scratch_(histograms), std::ssize(requests),
               found);
   const std::vector<Threshold> bests = gpu::to_host(found, tasks);
   for (auto next = bests.begin(); const SearchRequest& request : requests) {
@@ -186,12 +187,12 @@ void CudaSplitSearch::search_thresholds(GrowingTree& tree, std::span<const Searc
   }
 }
 
-void CudaSplitSearch::search_on_host(GrowingTree& tree, std::span<const SearchRequest> requests, Index block) const {
+void CudaSplitSearch::search_on_host(GrowingTree& tree, std::span<const SearchRequest> requests, Index block) {
   const Index cells = layout_.block_cells(block);
   const Index words = std::ssize(requests) * Cells::planes * cells;
-  gpu::DeviceArrays scratch(shard_.budget());
-  auto* gathered = scratch.allocate<Index>(words);
-  gather_block(scratch(std::vector(requests.begin(), requests.end())), words, layout_.block_start(block), cells,
+  scratch_.reuse();
+  auto* gathered = scratch_.allocate<Index>(words);
+  gather_block(scratch_(std::vector(requests.begin(), requests.end())), words, layout_.block_start(block), cells,
                layout_.cells(), gathered);
   Context& context = shard_.context();
   const Buffer on_host = context.budget(host).allocate(words * Index{sizeof(Index)}, "the histograms of nodes");

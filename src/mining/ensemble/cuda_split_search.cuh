@@ -19,15 +19,16 @@ class CudaSplitSearch {
   CudaSplitSearch(Shard& shard, const HistogramLayout& layout, const Options& options);
 
   /// Sets the `split` of each node.
-  void search(GrowingTree& tree, std::span<const SearchRequest> requests) const;
+  void search(GrowingTree& tree, std::span<const SearchRequest> requests);
 
  private:
-  void search_thresholds(GrowingTree& tree, std::span<const SearchRequest> requests) const;
-  void search_on_host(GrowingTree& tree, std::span<const SearchRequest> requests, Index block) const;
+  void search_thresholds(GrowingTree& tree, std::span<const SearchRequest> requests);
+  void search_on_host(GrowingTree& tree, std::span<const SearchRequest> requests, Index block);
 
   Shard& shard_;
   const HistogramLayout& layout_;
   gpu::DeviceArrays arrays_;
+  gpu::DeviceArrays scratch_;
   DeviceLayout device_layout_;
   const std::int32_t* categories_;
   const std::int8_t* monotonic_;

@@ -1,7 +1,8 @@
 #pragma once
 
-// These are the passes that train an ensemble. What each does with a row is written once, here, as a functor that calls
-// `totals.add(slot, amount)` and `totals.raise(slot, key)`. Their steps are in cpu_steps.cpp and cuda_steps.cu.
+// These are the passes that train an ensemble. What each does with a row is a functor here, which calls
+// `totals.add(slot, amount)` and `totals.raise(slot, key)`. Their steps are in cuda_steps.cu, and in cpu_steps.cpp,
+// where the two that run in every round work on whole blocks instead.
 
 #include "engine/shard.hpp"
 #include "mining/ensemble/histogram_group.hpp"

@@ -22,6 +22,29 @@ void for_terms(InstructionSet set, const TermColumns& terms, const Loop& loop) {
   });
 }
 
+/// Term t belongs to the row that lies `position_of(t)` after the first.
+template <class PositionOf>
+void quantise_terms(InstructionSet set, const TermColumns& terms, const Quantiser& quantiser,
+                    std::uint32_t first_number, QuantisedRow* out, PositionOf position_of) {
+  for_terms(set, terms, [=, first = terms.first, count = terms.count](auto kind, auto term_at) {
+    // Only whole words vectorise well, so each row is put together as one.
+    constexpr Index batch = 256;
+    std::uint64_t words[batch];
+    for (Index start = 0; start < count; start += batch) {
+      const Index size = std::min(batch, count - start);
+      const Quantiser own = quantiser;
+      for (Index row = start, at = 0; at < size; ++row, ++at) {
+        const QuantisedRow one = own.quantised(derivatives_of(kind, term_at(row)), first + position_of(row), 0);
+        words[at] = static_cast<std::uint64_t>(first_number + position_of(row)) |
+                    std::uint64_t{static_cast<std::uint16_t>(one.gradient)} << 32 |
+                    std::uint64_t{static_cast<std::uint16_t>(one.hessian)} << 48;
+      }
+      static_assert(std::endian::native == std::endian::little && sizeof(QuantisedRow) == sizeof(std::uint64_t));
+      std::memcpy(out + start, words, size * sizeof(QuantisedRow));
+    }
+  });
+}
+
 }  // namespace
 
 void TermColumns::measure_derivatives(InstructionSet set, Index& largest_gradient, Index& largest_hessian) const {
@@ -58,23 +81,12 @@ void TermColumns::measure_loss(InstructionSet set, const FixedPoint& fixed, Meas
 
 void TermColumns::quantise(InstructionSet set, const Quantiser& quantiser, std::uint32_t first_number,
                            QuantisedRow* out) const {
-  for_terms(set, *this, [first = first, count = count, quantiser, first_number, out](auto kind, auto term_at) {
-    // Only whole words vectorise well, so each row is put together as one.
-    constexpr Index batch = 256;
-    std::uint64_t words[batch];
-    for (Index start = 0; start < count; start += batch) {
-      const Index size = std::min(batch, count - start);
-      const Quantiser own = quantiser;
-      for (Index row = start, number = first + start, at = 0; at < size; ++row, ++number, ++at) {
-        const QuantisedRow one = own.quantised(derivatives_of(kind, term_at(row)), number, 0);
-        words[at] = static_cast<std::uint64_t>(first_number + row) |
-                    std::uint64_t{static_cast<std::uint16_t>(one.gradient)} << 32 |
-                    std::uint64_t{static_cast<std::uint16_t>(one.hessian)} << 48;
-      }
-      static_assert(std::endian::native == std::endian::little && sizeof(QuantisedRow) == sizeof(std::uint64_t));
-      std::memcpy(out + start, words, size * sizeof(QuantisedRow));
-    }
-  });
+  quantise_terms(set, *this, quantiser, first_number, out, [](Index row) { return row; });
+}
+
+void TermColumns::quantise_gathered(InstructionSet set, const Quantiser& quantiser, const std::uint32_t* positions,
+                                    QuantisedRow* out) const {
+  quantise_terms(set, *this, quantiser, 0, out, [positions](Index row) { return Index{positions[row]}; });
 }
 
 std::vector<std::int32_t> TermColumns::taken(InstructionSet set, const Quantiser& quantiser) const {

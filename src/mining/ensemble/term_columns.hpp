@@ -24,6 +24,10 @@ struct TermColumns {
   /// Writes every row, with numbers from `first_number` on.
   void quantise(InstructionSet set, const Quantiser& quantiser, std::uint32_t first_number, QuantisedRow* out) const;
 
+  /// Writes rows that are not consecutive. Their numbers are their `positions`, which count from `first`.
+  void quantise_gathered(InstructionSet set, const Quantiser& quantiser, const std::uint32_t* positions,
+                         QuantisedRow* out) const;
+
   /// Returns 1 for each row that the quantiser takes, and 0 for the others.
   std::vector<std::int32_t> taken(InstructionSet set, const Quantiser& quantiser) const;
 };
