@@ -7,7 +7,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from orefold._cli.boost_summary import show_boosting
 from orefold._cli.output import json_ready
-from orefold._cli.regressor_outputs import quantiles_of
+from orefold._estimators.regressor import quantiles_of
 from orefold._sources.base import listing
 
 

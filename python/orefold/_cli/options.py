@@ -337,7 +337,8 @@ def _apply_assignments(estimator: Any, assignments: list[str] | None) -> None:
     for assignment in assignments or []:
         name, equals, text = assignment.partition("=")
         if not equals or name not in known:
-            raise InputError(f"--set takes NAME=VALUE, not {assignment!r}. The names are {', '.join(known)}.")
+            fault = f"knows no parameter {name!r}" if equals else f"takes NAME=VALUE, not {assignment!r}"
+            raise InputError(f"--set {fault}. The names are {', '.join(known)}.")
         try:
             value = json.loads(_AS_JSON.get(text, text))
         except (ValueError, RecursionError):

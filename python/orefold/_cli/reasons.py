@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold._cli.regressor_outputs import central_output
 from orefold._data.arrays import page_out
 from orefold._data.inputs import Rows
 from orefold._data.long_arrays import pieces_of
 from orefold._data.temporary import empty_array
+from orefold._estimators.regressor import central_output
 
 _REASONS = 3
 _MEMORY_SHARE = 1 / 16

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._cli.evaluator import Evaluator, FoldResult, all_dropped
-from orefold._cli.regressor_outputs import central_output, output_columns, quantiles_of
+from orefold._cli.regressor_outputs import output_columns
 from orefold._cli.row_results import RowResults
 from orefold._cli.summary import new_console, new_table
 from orefold._cluster.mpi import all_gather, concatenated
@@ -21,6 +21,7 @@ from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._data.long_arrays import converted, joined, pieces_of
 from orefold._estimators.mlp import MLPRegressor
 from orefold._estimators.profiles import number_text
+from orefold._estimators.regressor import central_output, quantiles_of
 from orefold._printable import counted
 from orefold._report.page import Report
 from orefold._report.regressors import QUANTILE_HEADINGS, quantile_rows, regressor_report

@@ -61,6 +61,14 @@ def without_ids(columns: Sequence[_Column], id_columns: IdColumns) -> list[_Colu
     return [column for position, column in enumerate(columns) if position not in positions]
 
 
+def with_ids(names: Sequence[str], id_columns: IdColumns) -> list[str]:
+    """Returns the names of all the columns that the fit was given, in their order."""
+    given = list(names)
+    for name in sorted(id_columns, key=id_columns.__getitem__):
+        given.insert(id_columns[name], name)
+    return given
+
+
 def numbered_features(count: int, id_columns: IdColumns) -> list[str]:
     """Returns names for unnamed columns, which keep the numbers that they had beside the ids."""
     names = numbered_names(count + len(id_columns))

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from orefold import _core
 from orefold._data.arrays import like_input
+from orefold._data.id_columns import with_ids
 from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._errors import InputError
 from orefold._estimators.base import MAX_COUNT, UNLIMITED, Estimator, seed_of
@@ -139,8 +140,13 @@ class BoostedTrees(Estimator):
         options.loss = _core.EnsembleLoss[self.loss]
         options.seed = self._seed if self._continues() else seed_of(given["random_state"])
         options.categories = category_counts(rows.shown_names, rows.categories)
-        options.monotonic = _monotonic_signs(given["monotonic_cst"], rows.shown_names)
-        options.interactions = _interaction_sets(given["interaction_cst"], rows.shown_names)
+        names = with_ids(rows.shown_names, rows.id_columns)  # Positions count the columns that are left out, too.
+        ids = list(rows.id_columns.values())
+        signs = _monotonic_signs(given["monotonic_cst"], names)
+        if any(signs[ids] if signs.size else ()):
+            raise InputError("A text column of ids is left out, and cannot have a monotonic constraint.")
+        options.monotonic = np.delete(signs, ids if signs.size else [])
+        options.interactions = np.delete(_interaction_sets(given["interaction_cst"], names), ids, axis=1).ravel()
         return options
 
     def _boost(self, rows: Rows, options: _core.EnsembleOptions, **more: Any) -> Self:
@@ -226,7 +232,7 @@ def _monotonic_signs(given: Any, names: Sequence[str]) -> NDArray[np.int8]:
 def _interaction_sets(given: Any, names: Sequence[str]) -> NDArray[np.uint8]:
     """Returns a row for each set, which flags its columns."""
     if given is None:
-        return np.empty(0, np.uint8)
+        return np.empty((0, len(names)), np.uint8)
     if isinstance(given, str):
         size = min(2 if given == "pairwise" else 1, len(names))
         if size == 2 and len(names) > _MOST_PAIRED_COLUMNS:

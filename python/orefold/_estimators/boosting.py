@@ -10,12 +10,13 @@ from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import doubles, on_host
+from orefold._data.inputs import Rows
 from orefold._errors import InputError
 from orefold._estimators.boosted_trees import BoostedTrees, ColumnKey
 from orefold._estimators.classifier import Classifier, class_weights
 from orefold._estimators.constraints import ARRAY_LIKE, NONE, Constraints, instance_of, interval, one_of
 from orefold._estimators.distributed_methods import per_row
-from orefold._estimators.regressor import Regressor
+from orefold._estimators.regressor import Regressor, central_output
 
 _Kind = _core.EnsemblePredictionKind
 
@@ -183,7 +184,7 @@ class HistGradientBoostingRegressor(BoostedTrees, Regressor):
     loss : {"squared_error", "absolute_error", "quantile", "poisson", "gamma"}, default="squared_error"
     quantile : float or list of floats, optional
         With `loss="quantile"`, this is the quantile to predict. An ascending list gives a column for each, and those
-        never cross.
+        never cross. `score` then judges the one nearest the median.
     {shared}
     """
 
@@ -239,6 +240,10 @@ class HistGradientBoostingRegressor(BoostedTrees, Regressor):
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """Yield the predictions after each round."""
         return map(self._without_single_output, self._staged(X, _Kind.response))
+
+    def _scored_prediction(self, rows: Rows) -> Any:
+        predicted = self.predict(rows)
+        return predicted if len(self._baseline) == 1 else on_host(predicted)[:, central_output(self)]
 
     def _check_loaded(self) -> None:
         super()._check_loaded()

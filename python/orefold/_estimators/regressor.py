@@ -35,7 +35,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
     def _predictions(self, X: Any, y: Any, sample_weight: Any) -> Predictions:
         rows, targets = self._read_targeted(X, y, sample_weight, self._expected())
         self._require_width(rows.columns)
-        return Predictions.of_targets(self.predict(rows), targets, rows.weights and rows.weights())
+        return Predictions.of_targets(self._scored_prediction(rows), targets, rows.weights and rows.weights())
+
+    def _scored_prediction(self, rows: Rows) -> Any:
+        return self.predict(rows)
 
     def _read_targeted(
         self, data: Any, y: Any, weights: Any, expected: ExpectedColumns
@@ -54,3 +57,14 @@ class Regressor(MultiOutputMixin, RegressorMixin, Estimator):
         if targets.ndim == 2:
             warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 4)
         return rows
+
+
+def quantiles_of(model: Any) -> list[float]:
+    """Returns the quantile that each column predicts, or none for a model with another loss."""
+    return np.atleast_1d(model.quantile).tolist() if getattr(model, "loss", None) == "quantile" else []
+
+
+def central_output(model: Any) -> int:
+    """Returns the column that stands for the whole prediction, which is that of the quantile nearest the median."""
+    distances = [round(abs(quantile - 0.5), 12) for quantile in quantiles_of(model)]
+    return distances.index(min(distances)) if distances else 0

@@ -233,7 +233,8 @@ def not_numbers(names: Sequence[str], example: str) -> InputError:
     return InputError(
         f"{subject} not hold numbers ({example}). "
         f"Leave {'it' if len(names) == 1 else 'them'} out: --exclude {','.join(names)}, or exclude= in of.scan. "
-        "Models that need numbers can also take text, with --categorical onehot or categorical='onehot'."
+        "Or make numbers with --derive or derive=, such as epoch(NAME) for a date or a time. "
+        "A model with the option --categorical onehot, or categorical='onehot', can take text that way."
     )
 
 

@@ -325,3 +325,21 @@ def test_a_model_whose_lists_are_wrong_is_a_format_error(tmp_path, name):
     model.save(tmp_path / "model")
     with pytest.raises(of.FormatError):
         of.load(tmp_path / "model")
+
+
+@pytest.mark.filterwarnings("ignore:Column 'id'")
+def test_positions_count_a_column_of_ids_that_is_left_out():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 500))
+    table = {"a": a, "id": [f"row {number}" for number in range(500)], "b": b, "c": c}
+    by_position = Regressor(max_iter=5, interaction_cst=[[0, 2]], monotonic_cst=[0, 0, 0, 1]).fit(table, a * b + c)
+    by_name = Regressor(max_iter=5, interaction_cst=[["a", "b"]], monotonic_cst={"c": 1})
+    by_name.fit({"a": a, "b": b, "c": c}, a * b + c)
+    np.testing.assert_array_equal(by_position.predict(table), by_name.predict(table))
+    with pytest.raises(ValueError, match="ids is left out"):
+        Regressor(monotonic_cst=[0, 1, 0, 0]).fit(table, a)
+
+
+def test_several_quantiles_are_scored_by_the_one_nearest_the_median():
+    X, y = problem()
+    model = Regressor("quantile", quantile=[0.1, 0.6, 0.9], max_iter=3).fit(X, y)
+    assert model.score(X, y) == pytest.approx(1 - np.mean((y - model.predict(X)[:, 1]) ** 2) / y.var())
