@@ -82,6 +82,7 @@ struct Threshold {
   Sums left;
   bool has_missing;
   bool missing_goes_left;
+  std::uint8_t unused[6] = {};  ///< Without padding, every byte that comes from the GPU has been written.
 
   /// If the node has no missing values, later ones go to the larger child.
   Split split(const HistogramLayout& layout, const Sums& node) const {
