@@ -7,8 +7,8 @@ namespace orefold::ensemble {
 namespace {
 
 /// A group's rows go down a tree together, so that their loads overlap. A batch shares each tree while it is cached.
-constexpr Index group_rows = 8;
-constexpr Index batch_rows = 8 * group_rows;
+constexpr Index group_rows = 16;
+constexpr Index batch_rows = 4 * group_rows;
 
 /// Adds one tree's values to the margins of a group, whose inputs are [source][row of the batch].
 template <bool may_be_categorical>
@@ -17,7 +17,7 @@ void add_tree(const FlatEnsembleView& model, FlatTree tree, const double* inputs
   at.fill(tree.root);
   const auto step = [&] {
     Index moved = 0;
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (Index row = 0; row < group_rows; ++row) {
       const Index next = model.next<may_be_categorical>(
           model.nodes[at[row]], [&](Index source) { return inputs[source * batch_rows + row]; });
