@@ -1,7 +1,7 @@
 #pragma once
 
-// This header fits and applies decision trees. `labels` has each row's class, from 0, in host memory. A NaN is a
-// missing value.
+// This header fits and applies decision trees. `labels` has each row's class, from 0, and `targets` its number, in
+// host memory. A NaN is a missing value.
 
 #include <cstdint>
 #include <span>
@@ -12,7 +12,8 @@
 
 namespace orefold::tree {
 
-enum class Criterion : std::uint8_t { gini, entropy };
+/// A fit to targets has `squared_error`, whatever the options say.
+enum class Criterion : std::uint8_t { gini, entropy, squared_error };
 
 /// Holds the options of a fit. Those that scikit-learn also has mean the same here.
 struct Options {
@@ -30,11 +31,14 @@ struct Options {
   double ccp_alpha = 0;
   std::vector<double> class_weights{};  ///< It is empty, or has a weight for each class.
   std::int64_t max_bins = 0;            ///< With 0, every threshold is considered.
+  /// Each node draws this many columns. With 0, that is all, or in a forest for classes the root of their number.
+  std::int64_t max_features = 0;
+  std::uint64_t seed = 0;
 };
 
 /// Holds a fitted tree as parallel arrays. The nodes are in preorder, left child first, so the root is node 0.
 struct Model {
-  int classes = 0;
+  int classes = 0;  ///< It is 1 for a regression tree.
   Categories categories;  ///< It has an entry for every column.
 
   std::vector<std::int32_t> left;  ///< `left`, `right` and `columns` are -1 for a leaf.
@@ -51,14 +55,23 @@ struct Model {
   std::vector<std::int64_t> rows;
   std::vector<double> weights;  ///< [node][class]
   std::vector<double> impurities;
+  std::vector<double> means;  ///< It has each node's mean target in a regression tree, and is otherwise empty.
 };
 
 Model fit(const Matrix& rows, std::span<const std::int32_t> labels, const Options& options, const Config& config = {},
           std::span<const double> weights = {});
 Model fit(Data& data, std::span<const std::int32_t> labels, const Options& options);
+Model fit(Data& data, std::span<const double> targets, const Options& options = {});
 
 /// Returns the heaviest class in each row's leaf. The lowest class wins a tie.
 std::vector<std::int32_t> predict(const Model& model, Data& data);
+
+/// Returns the mean target in each row's leaf, or the share of each class as [row][class].
+std::vector<double> predict_values(const Model& model, Data& data);
+
+/// Returns exact SHAP values of those, as [row][column][output], where a last column is the base value. Two classes
+/// have only the second one's share as an output.
+std::vector<double> shap_values(const Model& model, Data& data);
 
 /// Returns the node number of each row's leaf.
 std::vector<std::int32_t> leaves(const Model& model, Data& data);

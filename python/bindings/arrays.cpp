@@ -109,12 +109,6 @@ nb::object to_python(Mapping mapping, Scalar type) {
   return bytes.attr("view")(copy_to_python(nullptr, type, {0}).attr("dtype"));
 }
 
-nb::object move_to_python(std::vector<double> values) {
-  auto* moved = new std::vector(std::move(values));
-  const nb::capsule owner(moved, [](void* owned) noexcept { delete static_cast<std::vector<double>*>(owned); });
-  return nb::ndarray<nb::numpy, double>(moved->data(), {moved->size()}, owner).cast();
-}
-
 nb::object copy_to_python(const void* data, Scalar type, const std::vector<Index>& shape) {
   Index bytes = size_of(type);
   for (const Index length : shape) bytes *= length;

@@ -42,7 +42,13 @@ nb::object to_python(const std::vector<T>& values) {
 }
 
 /// Returns a NumPy array that takes over the vector's memory.
-nb::object move_to_python(std::vector<double> values);
+template <class T>
+nb::object move_to_python(std::vector<T> values) {
+  if (values.empty()) return to_python(values);
+  auto* moved = new std::vector(std::move(values));
+  const nb::capsule owner(moved, [](void* owned) noexcept { delete static_cast<std::vector<T>*>(owned); });
+  return nb::ndarray<nb::numpy, T>(moved->data(), {moved->size()}, owner).cast();
+}
 
 void bind_arrays(nb::module_& module);
 void bind_archive(nb::module_& module);

@@ -15,13 +15,12 @@ ensemble::Model boost_trees(const Job& job, const ensemble::Options& options,
   return ensemble::boost(open.data(), options, earlier ? &*earlier : nullptr);
 }
 
-/// Returns an int32 for each row if the map has labels, and otherwise a row of doubles.
+/// Returns a row of values for each row, but just one number if that is a label or a single leaf.
 nb::any run_ensemble_map(const ensemble::PreparedMap& map, const Job& job) {
   OpenJob open(job, map.workload());
-  const bool has_labels = map.pass.output_bytes() == sizeof(Label);
+  const bool is_flat = map.type == Scalar::int32 && map.width == 1;
   const auto compute = [&](Sink& sink) { map.run(open.data(), sink); };
-  return any(open.collect(has_labels ? Scalar::int32 : Scalar::float64,
-                          has_labels ? std::nullopt : std::optional(map.width), compute, true));
+  return any(open.collect(map.type, is_flat ? std::nullopt : std::optional(map.width), compute, true));
 }
 
 void bind_ensemble_options(nb::module_& module) {
@@ -88,7 +87,7 @@ void bind_ensemble(nb::module_& module) {
   bind_ensemble_model(module);
   nb::class_<ensemble::PreparedMap>(module, "EnsembleMap").def("run", run_ensemble_map);
   module.def("prepare_ensemble_prediction", ensemble::prepare_prediction);
-  module.def("prepare_ensemble_shap", ensemble::prepare_shap);
+  module.def("prepare_ensemble_shap", [](const ensemble::Model& model) { return ensemble::prepare_shap(model); });
   module.def("boost_trees", boost_trees, nb::arg(), nb::arg(), nb::arg().none());
 }
 

@@ -1,7 +1,11 @@
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include "job.hpp"
+#include "mining/forest/driver.hpp"
 #include "mining/tree/driver.hpp"
+#include "mining/tree/prediction.hpp"
 #include "values.hpp"
 
 namespace orefold::python {
@@ -23,10 +27,64 @@ std::pair<nb::any, nb::any> pruning_path(const Job& job, const tree::Options& op
   return {any(to_python(path.alphas)), any(to_python(path.impurities))};
 }
 
-nb::any tree_predictions(const tree::Predictor& predictor, const Job& job) {
-  OpenJob open(job, tree::predict_workload);
-  const auto compute = [&](Sink& sink) { predictor.predict(open.data(), sink); };
-  return any(open.collect(predictor.width() ? Scalar::float64 : Scalar::int32, predictor.width(), compute, true));
+/// Holds a model's lists by name, as NumPy arrays.
+using Lists = nb::typed<nb::dict, nb::str, nb::any>;
+
+/// The arrays take over the lists' memory, since a forest has hundreds of megabytes of them.
+Lists lists_of(tree::Model model) {
+  nb::dict lists;
+  tree::for_each_list([&](const char* name, auto list) { lists[name] = move_to_python(std::move(model.*list)); });
+  return lists;
+}
+
+/// Returns each tree's lists and importances, the seeds of their samples, and the rates.
+std::tuple<std::vector<Lists>, std::vector<nb::any>, nb::any, nb::any> grow_forest(const Job& job, const forest::Options& options,
+                                                                                   Index first_tree, const tree::Tuning& tuning) {
+  OpenJob open(job, forest::workload_of(options));
+  forest::Model model;
+  std::vector<std::vector<double>> importances;
+  {
+    const nb::gil_scoped_release released;
+    model = forest::grow(open.data(), options, first_tree, tuning);
+    importances.resize(model.trees.size());
+    open.data().context().run(std::ssize(model.trees), [&](Index number, int /*worker*/) {
+      importances[number] = tree::importances_of(model.trees[number]);
+    });
+  }
+  std::vector<Lists> trees;
+  std::vector<nb::any> shares;
+  for (tree::Model& own : model.trees) trees.push_back(lists_of(std::move(own)));
+  for (const std::vector<double>& own : importances) shares.push_back(any(to_python(own)));
+  return {trees, shares, any(to_python(model.sample_seeds)), any(to_python(model.sample_rates))};
+}
+
+std::vector<Bootstrap> bootstraps_of(const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
+  std::vector<Bootstrap> bootstraps;
+  for (std::size_t tree = 0; tree < seeds.size(); ++tree) bootstraps.push_back(Bootstrap::of({seeds[tree]}, rates.at(tree)));
+  return bootstraps;
+}
+
+nb::any bootstrap_counts(std::uint64_t seed, double rate, Index rows) {
+  std::vector<std::uint8_t> counts(rows);
+  for (Index row = 0; row < rows; ++row) counts[row] = static_cast<std::uint8_t>(Bootstrap::of({seed}, rate).count(row));
+  return any(to_python(counts));
+}
+
+void bind_forest(nb::module_& module) {
+  using forest::Options;
+  nb::class_<Options>(module, "ForestOptions")
+      .def(nb::init<tree::Options, Index, bool, double>());
+  module.def("grow_forest", grow_forest);
+  module.def("bootstrap_counts", bootstrap_counts);
+  module.attr("MAX_SAMPLE_RATE") = Bootstrap::most_rate;
+
+  using Trees = std::vector<const tree::Model*>;
+  module.def("prepare_tree_prediction",
+             [](const Trees& trees, tree::PredictionKind kind) { return tree::prepare_prediction(trees, kind); });
+  module.def("prepare_tree_shap", [](const Trees& trees) { return tree::prepare_shap(trees); });
+  module.def("prepare_out_of_bag", [](const Trees& trees, const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
+    return tree::prepare_out_of_bag(trees, bootstraps_of(seeds, rates));
+  });
 }
 
 void bind_tree_model(nb::module_& module) {
@@ -36,34 +94,24 @@ void bind_tree_model(nb::module_& module) {
   model.def("parents", [](const Model& self) { return any(to_python(tree::parents_of(self))); });
   model.def("depths", [](const Model& self) { return any(to_python(tree::depths_of(self))); });
   model.def("importances", [](const Model& self) { return any(to_python(tree::importances_of(self))); });
-  def_array(model, "categories", &Model::categories);
-  def_array(model, "left", &Model::left);
-  def_array(model, "right", &Model::right);
-  def_array(model, "columns", &Model::columns);
-  def_array(model, "thresholds", &Model::thresholds);
-  def_array(model, "missing_goes_left", &Model::missing_goes_left);
-  def_array(model, "saw_missing", &Model::saw_missing);
-  def_array(model, "codes", &Model::codes);
-  def_array(model, "code_starts", &Model::code_starts);
-  def_array(model, "rows", &Model::rows);
-  def_array(model, "weights", &Model::weights);
-  def_array(model, "impurities", &Model::impurities);
+  tree::for_each_list([&](const char* name, auto list) { def_array(model, name, list); });
 }
 
 void bind_tree(nb::module_& module) {
   using tree::Options;
   nb::enum_<tree::Criterion>(module, "Criterion")
       .value("gini", tree::Criterion::gini)
-      .value("entropy", tree::Criterion::entropy);
+      .value("entropy", tree::Criterion::entropy)
+.value("squared_error", tree::Criterion::squared_error);
   nb::enum_<tree::Strategy>(module, "TreeStrategy")
       .value("mixed", tree::Strategy::mixed)
       .value("horizontal", tree::Strategy::horizontal)
       .value("vertical", tree::Strategy::vertical)
       .value("pure", tree::Strategy::pure);
   nb::enum_<tree::PredictionKind>(module, "TreePredictionKind")
-      .value("leaf", tree::PredictionKind::leaf)
+      .value("leaves", tree::PredictionKind::leaves)
       .value("label", tree::PredictionKind::label)
-      .value("probabilities", tree::PredictionKind::probabilities);
+      .value("values", tree::PredictionKind::values);
   nb::class_<tree::Tuning>(module, "TreeTuning").def(nb::init<tree::Strategy, Index>());
 
   nb::class_<Options> options(module, "TreeOptions");
@@ -77,14 +125,13 @@ void bind_tree(nb::module_& module) {
       .def_rw("max_leaf_nodes", &Options::max_leaf_nodes)
       .def_rw("min_impurity_decrease", &Options::min_impurity_decrease)
       .def_rw("ccp_alpha", &Options::ccp_alpha)
-      .def_rw("max_bins", &Options::max_bins);
+      .def_rw("max_bins", &Options::max_bins)
+.def_rw("max_features", &Options::max_features).def_rw("seed", &Options::seed);
   def_array(options, "categories", &Options::categories);
   def_array(options, "class_weights", &Options::class_weights);
 
   bind_tree_model(module);
-  nb::class_<tree::Predictor>(module, "TreePredictor")
-      .def(nb::init<const tree::Model&, tree::PredictionKind>())
-      .def("answers", tree_predictions);
+  bind_forest(module);
   module.attr("MAX_BINS") = tree::max_bins;
   module.def("grow_tree", grow_tree);
   module.def("tree_pruning_path", pruning_path);

@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from orefold._estimators.mixture import GaussianMixture
     from orefold._estimators.mlp import MLPClassifier, MLPRegressor
     from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-    from orefold._estimators.tree import DecisionTreeClassifier
+    from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
 
 __all__ = [
     "Cube",
     "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "DeviceError",
     "Error",
     "FormatError",
@@ -43,6 +45,8 @@ __all__ = [
     "MultinomialNB",
     "NaiveBayes",
     "NearestNeighbors",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "__version__",
     "association_rules",
     "baskets",
@@ -58,6 +62,7 @@ __all__ = [
 _LAZY_MODULES = {
     "Cube": "_cube.cube",
     "DecisionTreeClassifier": "_estimators.tree",
+    "DecisionTreeRegressor": "_estimators.tree",
     "GaussianMixture": "_estimators.mixture",
     "GaussianNB": "_estimators.bayes",
     "HistGradientBoostingClassifier": "_estimators.boosting",
@@ -71,6 +76,8 @@ _LAZY_MODULES = {
     "MultinomialNB": "_estimators.bayes",
     "NaiveBayes": "_estimators.bayes",
     "NearestNeighbors": "_estimators.neighbors",
+    "RandomForestClassifier": "_estimators.forest",
+    "RandomForestRegressor": "_estimators.forest",
     "association_rules": "_baskets.itemsets",
     "baskets": "_baskets.reading",
     "frequent_itemsets": "_baskets.itemsets",

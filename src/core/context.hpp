@@ -64,7 +64,7 @@ class Context {
 
   /// Names what the next passes are for. `stage` must outlive the context.
   void begin_stage(std::string_view stage, int most_passes);
-  void count_pass() { ++passes_done_; }
+  void count_pass() { ++passes_done_; }  ///< Any thread may call it.
 
   /// Reports progress if a report is due, which lets the caller cancel. Only the calling thread may use it.
   void poll(double pass_fraction = 0);
@@ -89,7 +89,7 @@ class Context {
   std::map<Place, Budget> budgets_;
   std::string_view stage_;
   int most_passes_ = 1;
-  int passes_done_ = 0;
+  std::atomic<int> passes_done_ = 0;
   double pass_fraction_ = 0;
   std::chrono::steady_clock::time_point next_report_;
 };

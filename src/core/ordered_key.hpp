@@ -14,7 +14,7 @@ OREFOLD_SHARED std::int64_t key_of(double value) {
   return bits < 0 ? -(bits & INT64_MAX) : bits;
 }
 
-inline double value_of(std::int64_t key) {
+OREFOLD_SHARED double value_of(std::int64_t key) {
   return key < 0 ? -bits_as<double>(-key) : bits_as<double>(key);
 }
 

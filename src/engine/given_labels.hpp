@@ -53,4 +53,11 @@ auto with_labels(Data& data, const GivenLabels& given, const Workload& workload,
   });
 }
 
+/// Does the same with one target for each row.
+auto with_targets(Data& data, std::span<const double> targets, const Workload& workload, const auto& fit) {
+  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
+    return fit(*call.own_dataset(workload, checked_targets(targets, 1, true)));
+  });
+}
+
 }  // namespace orefold

@@ -74,6 +74,12 @@ class Pass {
   /// Makes the step for the shard's device. Throws an InputError if the pass cannot read the layout of its rows.
   std::unique_ptr<Step> start(Shard& shard) const;
 
+  /// Returns the pass that this holds, which must be a P.
+  template <PassValue P>
+  const P& as() const {
+    return dynamic_cast<const Holder<P>&>(*pass_).pass;
+  }
+
   /// Returns an archive of "name" and of the fields, under "pass".
   Bytes to_bytes() const { return pass_->to_bytes(); }
 

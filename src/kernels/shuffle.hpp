@@ -14,7 +14,7 @@ struct Shuffle {
   int bits = 0;
   std::uint64_t keys[rounds]{};
 
-  static Shuffle of(Index count, RandomStream random) {
+  OREFOLD_SHARED static Shuffle of(Index count, RandomStream random) {
     // Fewer than six bits would mix badly.
     Shuffle shuffle{count, 6};
     while (Index{1} << shuffle.bits < count) ++shuffle.bits;

@@ -28,4 +28,14 @@ void vectorised([[maybe_unused]] InstructionSet set, Loop loop) {
   loop();
 }
 
+/// Does the same for a loop that takes the bytes of a vector as its template argument.
+template <class Loop>
+void vectorised_by_width([[maybe_unused]] InstructionSet set, const Loop& loop) {
+#ifdef __x86_64__
+  if (set == InstructionSet::avx512) return with_avx512([&] { loop.template operator()<64>(); });
+  if (set == InstructionSet::avx2) return with_avx2([&] { loop.template operator()<32>(); });
+#endif
+  loop.template operator()<16>();
+}
+
 }  // namespace orefold

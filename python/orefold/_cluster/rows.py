@@ -228,6 +228,13 @@ class DistributedRows:
         return self.parts.link(self.on_parts(source), self.layout, device)
 
 
+def total_rows(rows: Rows) -> int:
+    """Counts the rows of all processes, which must have labels or targets."""
+    if isinstance(parts := rows.distributed, DistributedRows):
+        return sum(parts.layout.counts)
+    return len(rows.labels.codes if rows.labels is not None else np.asarray(rows.targets))
+
+
 def whole_target(rows: Rows, *, everywhere: bool) -> NDArray[Any]:
     """Returns the label codes or the targets of all parts. Unless `everywhere`, only the first rank gets them."""
     if rows.distributed is not None and rows.distributed.is_remote:

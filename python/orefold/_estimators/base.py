@@ -1,8 +1,9 @@
 import dataclasses
 import functools
 import inspect
+from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,8 @@ from orefold._text.read_spec import ReadSpec
 
 MAX_COUNT = 2**31 - 1
 UNLIMITED = 2**63 - 1
+
+Kind = TypeVar("Kind", bound=type)
 
 
 class NotFittedError(InputError, SklearnNotFittedError):
@@ -50,8 +53,8 @@ class Estimator(BaseEstimator):
         # A user's subclass is saved as the class of ours that it extends.
         kind: Any = next(base for base in type(self).__mro__ if base.__module__.startswith("orefold."))
         # The device is a fact about a machine, not about the model.
-        parameters = {name: getattr(self, name) for name in kind._get_param_names() if name != "device"}
-        fitted = self._fitted_attributes() | {name: getattr(self, name) for name in self._saved_state}
+        parameters = {name: self._saved_parameter(name) for name in kind._get_param_names() if name != "device"}
+        fitted = self._fitted_attributes() | {name: self._saved_value(name) for name in self._saved_state}
         model_file.write(
             model_file.SavedModel(kind.__name__, parameters, fitted, self._read_spec, self._expressions), path
         )
@@ -61,6 +64,17 @@ class Estimator(BaseEstimator):
     def _get_param_names(cls) -> list[str]:
         """Caches the names. scikit-learn reads the signature anew each time, which takes as long as a small fit."""
         return sorted(inspect.signature(cls).parameters)
+
+    def _keep_parameters(self, given: Mapping[str, Any]) -> None:
+        for name in self._constraints:
+            setattr(self, name, given[name])
+
+    def _saved_parameter(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def _saved_value(self, name: str) -> Any:
+        """Returns what a model file holds under one of the names of `_saved_state`."""
+        return getattr(self, name)
 
     def _check_parameters(self) -> None:
         derived(self, "checked", lambda: check_parameters(self, self._get_param_names(), self._constraints))
@@ -126,6 +140,16 @@ class Estimator(BaseEstimator):
         rows = read_rows(data, sample_weight, self._expected())
         self._require_width(rows.columns)
         return rows
+
+
+def documented(shared: str) -> Callable[[Kind], Kind]:
+    """Returns a decorator that puts some text in place of {shared} in a class's docstring."""
+
+    def decorate(kind: Kind) -> Kind:
+        kind.__doc__ = (kind.__doc__ or "").replace("{shared}", shared.strip())
+        return kind
+
+    return decorate
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

@@ -97,10 +97,6 @@ class BoostedTrees(Estimator):
     _seed: int
     _baseline: NDArray[np.float64]
 
-    def _keep_parameters(self, given: Mapping[str, Any]) -> None:
-        for name in self._constraints:
-            setattr(self, name, given[name])
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True

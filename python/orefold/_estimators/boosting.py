@@ -12,6 +12,7 @@ from orefold._config import Devices
 from orefold._data.arrays import doubles, on_host
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
+from orefold._estimators.base import documented
 from orefold._estimators.boosted_trees import BoostedTrees, ColumnKey
 from orefold._estimators.classifier import Classifier, class_weights
 from orefold._estimators.constraints import ARRAY_LIKE, NONE, Constraints, instance_of, interval, one_of
@@ -66,10 +67,7 @@ _SHARED_DOCUMENTATION = """
     n_features_in_, feature_names_in_"""
 
 
-def _with_shared_documentation(kind: type[Any]) -> None:
-    kind.__doc__ = (kind.__doc__ or "").replace("{shared}", _SHARED_DOCUMENTATION.strip())
-
-
+@documented(_SHARED_DOCUMENTATION)
 class HistGradientBoostingClassifier(BoostedTrees, Classifier):
     """These are gradient-boosted trees for classes. They take categorical columns and missing values as they are.
 
@@ -176,6 +174,7 @@ class HistGradientBoostingClassifier(BoostedTrees, Classifier):
             raise InputError("its trees do not fit its classes")
 
 
+@documented(_SHARED_DOCUMENTATION)
 class HistGradientBoostingRegressor(BoostedTrees, Regressor):
     """These are gradient-boosted trees for numbers. They take categorical columns and missing values as they are.
 
@@ -249,7 +248,3 @@ class HistGradientBoostingRegressor(BoostedTrees, Regressor):
         super()._check_loaded()
         if self._loss == "log_loss":
             raise InputError("its trees are those of a classifier")
-
-
-_with_shared_documentation(HistGradientBoostingClassifier)
-_with_shared_documentation(HistGradientBoostingRegressor)

@@ -13,12 +13,14 @@ from orefold._estimators.latent import LatentClasses
 from orefold._estimators.mixture import GaussianMixture
 from orefold._estimators.mlp import MLPClassifier, MLPRegressor
 from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from orefold._estimators.tree import DecisionTreeClassifier
+from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind
     for kind in (
         DecisionTreeClassifier,
+        DecisionTreeRegressor,
         GaussianMixture,
         GaussianNB,
         HistGradientBoostingClassifier,
@@ -32,6 +34,8 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
         MultinomialNB,
         NaiveBayes,
         NearestNeighbors,
+        RandomForestClassifier,
+        RandomForestRegressor,
     )
 }
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from orefold._errors import InputError
-from orefold._printable import printable
+from orefold._estimators.profiles import number_text
+from orefold._printable import counted, printable
 
 _LISTED_CATEGORIES = 12
 
@@ -21,10 +22,10 @@ def _number(value: float) -> str:
 
 
 class NodePrediction(NamedTuple):
-    """A node predicts this class, which has this share of its weight. `rows` counts its training rows."""
+    """A node predicts a mean, or a class that has this share of its weight. `rows` counts its training rows."""
 
     prediction: Any
-    share: float
+    share: float | None
     rows: int
 
 
@@ -74,7 +75,7 @@ class NamedTree:
 
     tree: Any
     names: list[str]
-    classes: list[Any]
+    classes: list[Any] | None  # A regression tree has none.
     saw_missing: Any
 
     def condition(self, node: int, goes_left: bool) -> Condition:
@@ -89,11 +90,16 @@ class NamedTree:
 
     def prediction_at(self, node: int) -> NodePrediction:
         shares = self.tree.value[node, 0]
-        return NodePrediction(self.classes[shares.argmax()], float(shares.max()), int(self.tree.n_node_samples[node]))
+        rows = int(self.tree.n_node_samples[node])
+        if self.classes is None:
+            return NodePrediction(float(shares[0]), None, rows)
+        return NodePrediction(self.classes[shares.argmax()], float(shares.max()), rows)
 
     def summary(self, node: int) -> str:
         prediction, share, rows = self.prediction_at(node)
-        return f"{printable(str(prediction))} ({share:.1%} of {rows:,} row{'s' if rows != 1 else ''})"
+        if share is None:
+            return f"{number_text(prediction)} ({counted(rows, 'row')})"
+        return f"{printable(str(prediction))} ({share:.1%} of {counted(rows, 'row')})"
 
     def walk(self, max_depth: int | None) -> Iterator[tuple[int, int, int, bool]]:
         """Yields each node with its parent, its depth and whether it is shown as a leaf."""

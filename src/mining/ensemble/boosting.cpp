@@ -104,16 +104,16 @@ TargetSummary summarise_targets(Dataset& data, const Options& options, const Obj
     throw InputError("Boosting needs a label or one target for each row.");
   TargetPass pass{objective, is_classifier ? options.classes : 1};
   const Reduction ranges = data.fold(pass);
-  const auto largest = [&](Index slot) { return value_of(Totals{ranges}.maximum(slot)); };
+  const auto largest = [&](Index slot) { return value_of(RowTotals{ranges}.maximum(slot)); };
   pass.weights = FixedPoint::for_sum(data.rows(), largest(TargetPass::largest_weight));
   pass.terms = FixedPoint::for_sum(data.rows(), largest(TargetPass::largest_term));
   const Reduction sums = data.fold(pass);
-  const auto weight = [&](Index slot) { return pass.weights.value_of(Totals{sums}.sum(slot)); };
+  const auto weight = [&](Index slot) { return pass.weights.value_of(RowTotals{sums}.sum(slot)); };
   TargetSummary summary{weight(TargetPass::training_weight), weight(TargetPass::validation_weight), pass.weights, {}};
   if (summary.training_weight == 0)
     throw InputError("No row with a weight above zero is left to train on. Check the weights and validation_fraction.");
   for (Index total = 0; total < pass.totals; ++total) {
-    summary.means.push_back(pass.terms.value_of(Totals{sums}.sum(TargetPass::first_total + total)) /
+    summary.means.push_back(pass.terms.value_of(RowTotals{sums}.sum(TargetPass::first_total + total)) /
                             summary.training_weight);
   }
   const double least = -largest(TargetPass::negated_least_target);

@@ -6,34 +6,6 @@
 namespace orefold::ensemble {
 namespace {
 
-/// Updates the sums and the maxima of a reduction, for one block.
-class HostTotals {
- public:
-  HostTotals(const Reduction& reduction, int worker)
-      : sums_(reduction.get<Tallies>(0).binding(worker)), maxima_(reduction.get<Minima>(1).binding(worker)) {}
-
-  void add(Index slot, Index amount) { sums_[slot].update(amount); }
-  void raise(Index slot, Index key) { maxima_[slot].update(-key); }
-
-  void flush() {
-    sums_.flush();
-    maxima_.flush();
-  }
-
- private:
-  detail::ThreadUpdates<CountBy> sums_;
-  detail::ThreadUpdates<Min<Index>> maxima_;
-};
-
-template <class P>
-std::unique_ptr<Step> totalling_step(const P& pass, Shard& shard) {
-  return step_from([rows = pass.rows(host_arrays, shard)](const Block& block, Reduction& reduction) {
-    HostTotals totals(reduction, block.worker);
-    for (Index row = 0; row < block.rows; ++row) rows(block, row, totals);
-    totals.flush();
-  });
-}
-
 std::vector<std::uint32_t> every_row(const Block& block) {
   std::vector<std::uint32_t> rows(block.rows);
   std::iota(rows.begin(), rows.end(), 0);

@@ -9,7 +9,7 @@ __global__ void predict_rows(const __grid_constant__ FlatEnsembleView model, Pre
                              const __grid_constant__ Block block) {
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
     const T* values = static_cast<const T*>(block.values) + row * block.columns;
-    write_prediction(model, prediction, [&](Index output) { return model.margin(values, output); }, block.output, row);
+    write_prediction(model, prediction, RowMargins(model, values, block.first_row + row), block, row);
   }
 }
 

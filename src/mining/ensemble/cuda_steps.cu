@@ -1,79 +1,9 @@
+#include "engine/cuda_row_totals.cuh"
 #include "mining/ensemble/cuda_histograms.cuh"
 #include "mining/ensemble/passes.hpp"
 
 namespace orefold::ensemble {
 namespace {
-
-using Word = unsigned long long;
-
-/// Updates the sums and the negated maxima of a pass in GPU memory.
-struct DeviceTotals {
-  Word* sums;
-  long long* negated_maxima;
-
-  /// A whole warp that names one slot makes a single addition.
-  __device__ void add(Index slot, Index amount) const {
-    int is_uniform = 0;
-    if (__activemask() == gpu::all_lanes) __match_all_sync(gpu::all_lanes, static_cast<Word>(slot), &is_uniform);
-    for (int distance = gpu::warp_size / 2; is_uniform != 0 && distance > 0; distance /= 2) {
-      amount += __shfl_down_sync(gpu::all_lanes, amount, distance);
-    }
-    if (amount != 0 && (is_uniform == 0 || gpu::lane() == 0)) atomicAdd(sums + slot, static_cast<Word>(amount));
-  }
-
-  /// Few rows raise a maximum, so most only read it. A stale value costs no more than a needless update.
-  __device__ void raise(Index slot, Index key) const {
-    if (-key < __ldcg(negated_maxima + slot)) atomicMin(negated_maxima + slot, static_cast<long long>(-key));
-  }
-};
-
-void reset_minima(long long* minima, Index count) {
-  gpu::for_items(count, [=] __device__(Index slot) { minima[slot] = Min<Index>::top; });
-}
-
-/// Holds what the steps of all the passes have: the pass's lists and its totals on the GPU.
-template <class P>
-class TotallingStep : public Step {
- public:
-  TotallingStep(const P& pass, Shard& shard)
-      : pass_(pass),
-        shard_(shard),
-        arrays_(shard.budget()),
-        rows_(pass.rows(arrays_, shard)),
-        totals_{arrays_.allocate<Word>(pass.sum_count()), arrays_.allocate<long long>(pass.maximum_slots())} {
-    gpu::clear(totals_.sums, pass.sum_count() * Index{sizeof(Word)});
-    reset_minima(totals_.negated_maxima, pass.maximum_slots());
-  }
-
-  void finish(Reduction& reduction) override {
-    Context& context = shard_.context();
-    gpu::copy(reduction.get<Tallies>(0).overwrite(context), totals_.sums, pass_.sum_count() * Index{sizeof(Word)});
-    gpu::copy(reduction.get<Minima>(1).overwrite(context), totals_.negated_maxima,
-              pass_.maximum_slots() * Index{sizeof(Word)});
-  }
-
- protected:
-  const P& pass_;
-  Shard& shard_;
-  gpu::DeviceArrays arrays_;
-  typename P::Rows rows_;
-  DeviceTotals totals_;
-};
-
-template <class Rows>
-__global__ void total_rows(const __grid_constant__ Rows rows, const __grid_constant__ Block block,
-                           DeviceTotals totals) {
-  for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) rows(block, row, totals);
-}
-
-template <class P>
-struct PlainStep final : TotallingStep<P> {
-  using TotallingStep<P>::TotallingStep;
-
-  void process(const Block& block, Reduction& /*reduction*/) override {
-    gpu::launch(total_rows<typename P::Rows>, gpu::grid_for(block.rows), this->rows_, block, this->totals_);
-  }
-};
 
 /// Holds a row's slot, and its position among the block's rows of that slot.
 struct RoutedRow {
@@ -130,7 +60,7 @@ class CudaHistogramStep final : public TotallingStep<HistogramPass> {
     TotallingStep::finish(reduction);
     Context& context = shard_.context();
     gpu::download(context.pool(), shard_.place(), HistogramPass::histograms(reduction).words(context), words_,
-                  word_count() * Index{sizeof(Word)});
+                  word_count() * Index{sizeof(Index)});
   }
 
  private:
@@ -144,15 +74,15 @@ class CudaHistogramStep final : public TotallingStep<HistogramPass> {
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const TargetPass& pass, Shard& shard) {
-  return std::make_unique<PlainStep<TargetPass>>(pass, shard);
+  return std::make_unique<CudaTotallingStep<TargetPass>>(pass, shard);
 }
 
 std::unique_ptr<Step> cuda_step(const MeasuringPass& pass, Shard& shard) {
-  return std::make_unique<PlainStep<MeasuringPass>>(pass, shard);
+  return std::make_unique<CudaTotallingStep<MeasuringPass>>(pass, shard);
 }
 
 std::unique_ptr<Step> cuda_step(const DigitPass& pass, Shard& shard) {
-  return std::make_unique<PlainStep<DigitPass>>(pass, shard);
+  return std::make_unique<CudaTotallingStep<DigitPass>>(pass, shard);
 }
 
 std::unique_ptr<Step> cuda_step(const HistogramPass& pass, Shard& shard) {

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "orefold/error.hpp"
+
 namespace orefold::ensemble {
 namespace {
 
@@ -24,38 +26,78 @@ FlatEnsemble FlatEnsemble::of(const Model& model, Index rounds) {
                     .bins = bins_of(model)};
   const Index trees = std::min(rounds, tree_count(model) / flat.outputs()) * flat.outputs();
   flat.values.assign(model.values.begin(), model.values.begin() + model.tree_starts[trees]);
-  std::vector<std::int32_t> positions(model.categories.size(), -1);
-  const auto position_of = [&](std::int32_t column) {
-    if (positions[column] < 0) positions[column] = static_cast<std::int32_t>(flat.used_columns.size());
-    if (positions[column] == std::ssize(flat.used_columns)) flat.used_columns.push_back(column);
-    return positions[column];
-  };
-  position_of(0);  // A leaf reads the first source.
+  FlatEnsembleBuilder builder(flat);
   for (Index tree = 0; tree < trees; ++tree) {
-    const auto root = static_cast<std::int32_t>(model.tree_starts[tree]);
-    // In breadth-first order, the first leaf is a highest one, and all the levels above it are full.
-    const auto first_leaf =
-        std::find(model.columns.begin() + root, model.columns.end(), -1) - (model.columns.begin() + root);
-    flat.trees.items.push_back(
-        {root, static_cast<std::int32_t>(std::bit_width(static_cast<std::size_t>(first_leaf + 1)) - 1)});
-    for (std::int32_t node = root; node < model.tree_starts[tree + 1]; ++node) {
+    const Index root = model.tree_starts[tree];
+    builder.begin_tree(model.tree_starts[tree + 1] - root);
+    for (Index node = root; node < model.tree_starts[tree + 1]; ++node) {
       const std::int32_t column = model.columns[node];
       const BinSet left_bins = left_bins_of(model, node);
       if (column < 0) {
-        flat.nodes.items.push_back({HUGE_VAL, 0, node});
+        builder.set_leaf(node - root, node);
       } else if (model.categories[column] > 0) {
-        flat.nodes.items.push_back(
-            {static_cast<double>(flat.sets.items.size()), ~(2 * position_of(column)), root + model.left[node]});
-        flat.sets.items.push_back(left_bins);
+        builder.set_categories(node - root, model.left[node], column, {left_bins});
       } else {
         const std::span<const double> edges = flat.bins.of_feature(column);
-        const int missing_goes_right = left_bins.has(std::ssize(edges) + 1) ? 0 : 1;
-        flat.nodes.items.push_back(
-            {threshold_of(edges, left_bins), 2 * position_of(column) + missing_goes_right, root + model.left[node]});
+        builder.set_threshold(node - root, model.left[node], column, threshold_of(edges, left_bins),
+                              left_bins.has(std::ssize(edges) + 1));
       }
     }
   }
   return flat;
+}
+
+FlatEnsembleBuilder::FlatEnsembleBuilder(FlatEnsemble& flat) : flat_(flat), positions_(flat.categories.size(), -1) {
+  position_of(0);  // A leaf reads the first source.
+}
+
+void FlatEnsembleBuilder::begin_tree(Index nodes) {
+  const Index root = std::ssize(flat_.nodes.items);
+  if (root + nodes > INT32_MAX) throw LimitError("The trees of a model can have 2^31 nodes at most.");
+  flat_.trees.items.push_back({static_cast<std::int32_t>(root), static_cast<std::int32_t>(nodes), INT32_MAX, 0});
+  flat_.nodes.items.resize(root + nodes);
+  depths_.assign(nodes, 0);
+}
+
+void FlatEnsembleBuilder::set_leaf(Index node, Index first_value) {
+  FlatTree& tree = flat_.trees.items.back();
+  tree.least_depth = std::min(tree.least_depth, depths_[node]);
+  tree.most_depth = std::max(tree.most_depth, depths_[node]);
+  flat_.nodes.items[tree.root + node] = {~static_cast<InputKey>(first_value), 0,
+                                         static_cast<std::uint32_t>(tree.root + node)};
+}
+
+void FlatEnsembleBuilder::set_threshold(Index node, Index left, std::int32_t column, double threshold,
+                                        bool missing_goes_left) {
+  set_split(node, left, input_key(threshold), 2 * position_of(column) + (missing_goes_left ? 0 : 1));
+}
+
+void FlatEnsembleBuilder::set_categories(Index node, Index left, std::int32_t column, CategorySet set) {
+  set_split(node, left, flat_.sets.items.size(), ~(2 * position_of(column)));
+  flat_.sets.items.push_back(set);
+}
+
+CategorySet FlatEnsembleBuilder::set_of(std::span<const std::int32_t> codes) {
+  if (flat_.codes.size() + codes.size() > INT32_MAX)
+    throw LimitError("The splits of a model can list 2^31 categories at most.");
+  CategorySet set{.first_code = static_cast<std::int32_t>(flat_.codes.size())};
+  for (const std::int32_t code : codes) code < most_bins ? set.bits.add(code) : flat_.codes.push_back(code);
+  set.code_count = static_cast<std::int32_t>(flat_.codes.size()) - set.first_code;
+  return set;
+}
+
+void FlatEnsembleBuilder::set_split(Index node, Index left, InputKey threshold, std::int32_t source) {
+  const Index root = flat_.trees.items.back().root;
+  depths_[left] = depths_[left + 1] = depths_[node] + 1;
+  flat_.nodes.items[root + node] = {threshold, source, static_cast<std::uint32_t>(root + left)};
+}
+
+std::int32_t FlatEnsembleBuilder::position_of(std::int32_t column) {
+  if (positions_[column] < 0) {
+    positions_[column] = static_cast<std::int32_t>(flat_.used_columns.size());
+    flat_.used_columns.push_back(column);
+  }
+  return positions_[column];
 }
 
 }  // namespace orefold::ensemble

@@ -1,89 +1,181 @@
 #pragma once
 
-// Prediction uses flat trees, which route raw values. A threshold is a double, so float32 and float64 rows both go
-// exactly where their bins would.
+// Every model of trees predicts through this one form: boosted trees, forests and single trees. Values are compared as
+// the ordered keys of doubles, so float32 and float64 rows both go exactly where they went in training.
 
+#include "core/ordered_key.hpp"
+#include "kernels/bootstrap.hpp"
 #include "mining/ensemble/model.hpp"
 
 namespace orefold::ensemble {
 
+/// Nodes compare these unsigned keys. A missing value has the lowest, or one above that of infinity.
+using InputKey = std::uint64_t;
+
+OREFOLD_SHARED InputKey input_key(double value) {
+  return static_cast<InputKey>(key_of(value)) ^ InputKey{1} << 63;
+}
+
 /// Holds one node. A leaf is its own left child, and sends every row there.
 struct FlatNode {
-  double threshold;  ///< A value goes right if it is above this. For categories, it is the number of their BinSet.
+  /// No input has a key with all these bits.
+  static constexpr InputKey leaf_bits = ~InputKey{0} << 51;
+
+  /// A key goes right if it is above this. For categories, it is the number of their CategorySet. For a leaf, it is the
+  /// complement of its first value's position.
+  InputKey threshold;
   /// It is twice the column's position among those in use, plus 1 if a missing value goes right. For categories it is
   /// the complement of that, and so negative.
   std::int32_t source;
-  std::int32_t left;
+  std::uint32_t left;
+
+  OREFOLD_SHARED bool is_leaf() const { return threshold >= leaf_bits; }
 };
 
-/// Locates one tree.
+/// Holds the categories that go left at a node. Those beyond its bits are in an ascending list.
+struct CategorySet {
+  BinSet bits{};
+  std::int32_t first_code = 0;
+  std::int32_t code_count = 0;
+};
+
+/// Locates one tree. A node's children follow it, side by side.
 struct FlatTree {
   std::int32_t root;
-  std::int32_t least_depth;  ///< No leaf lies higher than this.
+  std::int32_t nodes;
+  std::int32_t least_depth;  ///< Every leaf has a depth between these two.
+  std::int32_t most_depth;
 };
 
 /// Applies a FlatEnsemble on either device.
 struct FlatEnsembleView {
   LossKind kind;
   Index outputs;
+  Index leaf_width;
+  bool is_mean;
   Index tree_count;
   const double* baseline;
   const FlatTree* trees;
   const FlatNode* nodes;
   const double* values;
-  const BinSet* sets;
+  const CategorySet* sets;
+  const std::int32_t* codes;
   const std::int32_t* used_columns;
   const std::int32_t* categories;
   BinEdgesView bins;
+  const Bootstrap* bootstraps;
 
-  /// Returns what a node with this non-negative source compares: a category's bin, or the number itself. A missing
-  /// number becomes the infinity on its side, so that routing needs no test for it.
+  /// An output is the sum over the trees from `first_tree` on, `tree_step` apart.
+  OREFOLD_SHARED Index first_tree(Index output) const { return leaf_width == 1 ? output : 0; }
+  OREFOLD_SHARED Index tree_step() const { return leaf_width == 1 ? outputs : 1; }
+
+  OREFOLD_SHARED const double* values_of(const FlatNode& leaf) const { return values + ~leaf.threshold; }
+
+  /// Returns whether a tree has a say in the prediction for the row with this number.
+  OREFOLD_SHARED bool votes(Index tree, Index row) const {
+    return bootstraps == nullptr || bootstraps[tree].leaves_out(row);
+  }
+
+  /// Returns what a node with this non-negative source compares: a category's bin or code, or a number's key.
   template <class T>
-  OREFOLD_SHARED double input(const T* row, std::int32_t source) const {
+  OREFOLD_SHARED InputKey input(const T* row, std::int32_t source) const {
     const std::int32_t column = used_columns[source >> 1];
     const double value = row[column];
-    if (categories[column] > 0) return static_cast<double>(bins.bin_of(column, value));
-    return !is_missing(value) ? value : (source & 1) != 0 ? HUGE_VAL : -HUGE_VAL;
+    if (categories[column] == 0)
+      return !is_missing(value) ? input_key(value) : (source & 1) != 0 ? input_key(HUGE_VAL) + 1 : 0;
+    if (bins.starts != nullptr) return bins.bin_of(column, value);
+    const bool is_code = value >= 0 && value < categories[column] && value == floor(value);
+    return is_code ? static_cast<InputKey>(value) : categories[column];
+  }
+
+  OREFOLD_SHARED bool has(const CategorySet& set, Index code) const {
+    if (code < most_bins) return set.bits.has(code);
+    if (set.code_count == 0) return false;
+    const std::int32_t* found = codes + set.first_code;
+    for (std::int32_t size = set.code_count; size > 1; size -= size / 2) found += found[size / 2] <= code ? size / 2 : 0;
+    return *found == code;
   }
 
   /// Returns the child that a row goes to. `input_of(source)` gives its inputs.
   template <bool may_be_categorical = true, class InputOf>
-  OREFOLD_SHARED Index next(const FlatNode& node, const InputOf& input_of) const {
-    if (may_be_categorical && node.source < 0) {
-      return node.left +
-             (sets[static_cast<Index>(node.threshold)].has(static_cast<Index>(input_of(~node.source))) ? 0 : 1);
-    }
-    return node.left + Index{input_of(node.source) > node.threshold};
+  OREFOLD_SHARED std::uint32_t next(const FlatNode& node, const InputOf& input_of) const {
+    if (may_be_categorical && node.source < 0)
+      return node.left + (has(sets[node.threshold], static_cast<Index>(input_of(~node.source))) ? 0 : 1);
+    return node.left + std::uint32_t{node.threshold < input_of(node.source)};
   }
 
-  /// Adds the trees in their order, which is the same on every path.
   template <class T>
-  OREFOLD_SHARED double margin(const T* row, Index output) const {
-    double total = baseline[output];
-    for (Index tree = output; tree < tree_count; tree += outputs) {
-      Index at = trees[tree].root;
-      for (FlatNode node = nodes[at]; node.left != at; node = nodes[at]) {
-        at = next(node, [&](std::int32_t source) { return input(row, source); });
-      }
-      total += values[at];
-    }
-    return total;
+  OREFOLD_SHARED const double* leaf_values(Index tree, const T* row) const {
+    FlatNode node = nodes[trees[tree].root];
+    while (!node.is_leaf()) node = nodes[next(node, [&](std::int32_t source) { return input(row, source); })];
+    return values_of(node);
   }
 };
 
-/// Holds an ensemble as arrays that a pass can carry.
+/// Without any voter, the mean is a NaN that has the same bits on every device.
+OREFOLD_SHARED double mean_of(double total, double voters) {
+  return voters > 0 ? total / voters : __builtin_nan("");
+}
+
+/// Gives one row's margins, which must be asked for in order. The trees are added in their order on every path.
+template <class T>
+class RowMargins {
+ public:
+  OREFOLD_SHARED RowMargins(const FlatEnsembleView& model, const T* row, Index number)
+      : model_(model), row_(row), number_(number) {}
+
+  OREFOLD_SHARED double operator()(Index output) {
+    if (model_.leaf_width == 1) {
+      add_trees<1>(output);
+      return totals_[0];
+    }
+    if (output % together == 0) add_trees<together>(output);
+    return totals_[output % together];
+  }
+
+ private:
+  static constexpr Index together = 8;
+
+  template <Index most>
+  OREFOLD_SHARED void add_trees(Index first) {
+    const Index count = model_.outputs - first;
+    double totals[most];
+    for (Index at = 0; at < most; ++at) totals[at] = at < count ? model_.baseline[first + at] : 0;
+    double voters = 0;
+    for (Index tree = model_.first_tree(first); tree < model_.tree_count; tree += model_.tree_step()) {
+      if (!model_.votes(tree, number_)) continue;
+      const double* values = model_.leaf_values(tree, row_) + (most == 1 ? 0 : first);
+      for (Index at = 0; at < most; ++at) totals[at] += most == 1 || at < count ? values[at] : 0;
+      ++voters;
+    }
+    for (Index at = 0; at < most; ++at) totals_[at] = model_.is_mean ? mean_of(totals[at], voters) : totals[at];
+  }
+
+  const FlatEnsembleView& model_;
+  const T* row_;
+  Index number_;
+  double totals_[together];
+};
+
+/// Holds trees as arrays that a pass can carry.
 struct FlatEnsemble {
   LossKind kind = LossKind::squared;
   std::vector<double> baseline{};
+  /// With 1, tree t belongs to output t % outputs. Otherwise each leaf has a value for every output.
+  Index leaf_width = 1;
+  bool is_mean = false;  ///< If it is set, the sums are divided by the number of trees.
+  Categories categories{};
+  BinEdges bins{};  ///< If there are any, the sets hold the bins of categories, and not their codes.
+  Structs<Bootstrap> bootstraps{};  ///< If there are any, a tree votes only on the rows that it was not fitted to.
+
   Structs<FlatTree> trees{};
   Structs<FlatNode> nodes{};
   std::vector<double> values{};
-  Structs<BinSet> sets{};
+  Structs<CategorySet> sets{};
+  std::vector<std::int32_t> codes{};
   std::vector<std::int32_t> used_columns{};
-  Categories categories{};
-  BinEdges bins{};
 
-  /// Flattens the first `rounds` rounds of a valid model.
+  /// Flattens the first `rounds` rounds of a valid model, whose nodes keep their numbers.
   static FlatEnsemble of(const Model& model, Index rounds);
 
   Index outputs() const { return std::ssize(baseline); }
@@ -91,28 +183,61 @@ struct FlatEnsemble {
   FlatEnsembleView view(auto&& place) const {
     return {kind,
             outputs(),
+            leaf_width,
+            is_mean,
             std::ssize(trees.items),
             place(baseline),
             place(trees.items),
             place(nodes.items),
             place(values),
             place(sets.items),
+            place(codes),
             place(used_columns),
             place(categories),
-            bins.view(place)};
+            bins.view(place),
+            place(bootstraps.items)};
   }
 
   static void fields(auto& self, auto&& visit) {
     visit("kind", self.kind);
     visit("baseline", self.baseline);
+    visit("leaf_width", self.leaf_width);
+    visit("is_mean", self.is_mean);
+    visit("categories", self.categories);
+    visit("bins", self.bins);
+    visit("bootstraps", self.bootstraps);
     visit("trees", self.trees);
     visit("nodes", self.nodes);
     visit("values", self.values);
     visit("sets", self.sets);
+    visit("codes", self.codes);
     visit("used_columns", self.used_columns);
-    visit("categories", self.categories);
-    visit("bins", self.bins);
   }
+};
+
+/// Adds trees to a FlatEnsemble. Positions of nodes count from the root of the tree that was begun last.
+class FlatEnsembleBuilder {
+ public:
+  explicit FlatEnsembleBuilder(FlatEnsemble& flat);
+
+  /// Begins a tree. Each of its nodes must then be set, after its parent.
+  void begin_tree(Index nodes);
+
+  /// `first_value` is the position of the leaf's values in the ensemble's.
+  void set_leaf(Index node, Index first_value);
+  void set_threshold(Index node, Index left, std::int32_t column, double threshold, bool missing_goes_left);
+  void set_categories(Index node, Index left, std::int32_t column, CategorySet set);
+
+  /// Returns the set of some ascending codes.
+  CategorySet set_of(std::span<const std::int32_t> codes);
+
+ private:
+  void set_split(Index node, Index left, InputKey threshold, std::int32_t source);
+  std::int32_t position_of(std::int32_t column);
+
+  FlatEnsemble& flat_;
+  std::vector<std::int32_t> positions_;  // It has each column's position among those in use, or -1.
+  std::vector<std::int32_t> depths_;
 };
 
 }  // namespace orefold::ensemble

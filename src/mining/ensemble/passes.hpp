@@ -1,27 +1,13 @@
 #pragma once
 
-// These are the passes that train an ensemble. What each does with a row is a functor here, which calls
-// `totals.add(slot, amount)` and `totals.raise(slot, key)`. Their steps are in cuda_steps.cu, and in cpu_steps.cpp,
-// where the two that run in every round work on whole blocks instead.
+// These are the passes that train an ensemble. What each does with a row is a functor here, as row_totals.hpp asks.
+// In cpu_steps.cpp, the two that run in every round work on whole blocks instead.
 
-#include "engine/shard.hpp"
+#include "engine/row_totals.hpp"
 #include "mining/ensemble/histogram_group.hpp"
 #include "mining/ensemble/training_rows.hpp"
-#include "reduce/tallies.hpp"
 
 namespace orefold::ensemble {
-
-/// Reads the sums and the maxima that every pass's reduction begins with. Maxima are kept negated, as minima.
-struct Totals {
-  const Reduction& reduction;
-
-  static Reduction of_size(Index sums, Index maxima) {
-    return Reduction::of(Tallies(sums, "sums over rows"), Minima(maxima, "maxima over rows"));
-  }
-
-  Index sum(Index slot) const { return reduction.get<Tallies>(0).state(slot); }
-  Index maximum(Index slot) const { return -reduction.get<Minima>(1).state(slot).value; }
-};
 
 /// Sums the weights, and each class's weight or the weighted targets. A first run finds the scales for a second.
 struct TargetPass {
@@ -56,7 +42,7 @@ struct TargetPass {
   Rows rows(auto&& place, const Shard& /*shard*/) const { return {objective.view(place), weights, terms}; }
   Index sum_count() const { return first_total + totals; }
   static Index maximum_slots() { return maximum_count; }
-  Reduction reduction(Index /*columns*/) const { return Totals::of_size(sum_count(), maximum_slots()); }
+  Reduction reduction(Index /*columns*/) const { return RowTotals::of_size(sum_count(), maximum_slots()); }
   static Index work_per_value() { return 2; }
 
   static void fields(auto& self, auto&& visit) {
@@ -187,7 +173,7 @@ struct MeasuringPass : MarginPass {
   Rows rows(auto&& place, const Shard& shard) const { return {margins.view(place, shard), measures_loss, loss}; }
   static Index sum_count() { return 3; }
   Index maximum_slots() const { return 1 + 2 * margins.objective.outputs; }
-  Reduction reduction(Index /*columns*/) const { return Totals::of_size(sum_count(), maximum_slots()); }
+  Reduction reduction(Index /*columns*/) const { return RowTotals::of_size(sum_count(), maximum_slots()); }
 
   static void fields(auto& self, auto&& visit) {
     visit("margins", self.margins);
@@ -229,7 +215,7 @@ struct DigitPass : MarginPass {
   }
   Index sum_count() const { return 1 + std::ssize(tree.items) * digit_values; }
   static Index maximum_slots() { return 1; }
-  Reduction reduction(Index /*columns*/) const { return Totals::of_size(sum_count(), maximum_slots()); }
+  Reduction reduction(Index /*columns*/) const { return RowTotals::of_size(sum_count(), maximum_slots()); }
 
   static void fields(auto& self, auto&& visit) {
     visit("margins", self.margins);
@@ -278,7 +264,7 @@ struct HistogramPass : MarginPass {
   static HistogramGroup& histograms(const Reduction& reduction) { return reduction.get<HistogramGroup>(2); }
 
   Reduction reduction(Index /*columns*/) const {
-    Reduction all = Totals::of_size(sum_count(), maximum_slots());
+    Reduction all = RowTotals::of_size(sum_count(), maximum_slots());
     all.add(HistogramGroup(layout, slot_count));
     return all;
   }

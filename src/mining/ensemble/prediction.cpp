@@ -1,87 +1,126 @@
 #include "mining/ensemble/prediction.hpp"
 
+#include "core/message.hpp"
 #include "engine/statistics/binning.hpp"
 #include "engine/statistics/features.hpp"
 
 namespace orefold::ensemble {
 namespace {
 
-/// A group's rows go down a tree together, so that their loads overlap. A batch shares each tree while it is cached.
-constexpr Index group_rows = 16;
-constexpr Index batch_rows = 4 * group_rows;
+/// A group's rows go down a tree together, so that their loads overlap.
+constexpr Index group_rows = 8;
 
-/// Adds one tree's values to the margins of a group, whose inputs are [source][row of the batch].
+using GroupNodes = std::array<std::uint32_t, group_rows>;
+
+/// Returns the leaves of a group, whose inputs are [source][row].
 template <bool may_be_categorical>
-void add_tree(const FlatEnsembleView& model, FlatTree tree, const double* inputs, double* margins) {
-  std::array<Index, group_rows> at;
+GroupNodes leaves_of(const FlatEnsembleView& model, FlatTree tree, const InputKey* inputs) {
+  const FlatNode* nodes = model.nodes;
+  GroupNodes at;
   at.fill(tree.root);
-  const auto step = [&] {
-    Index moved = 0;
-#pragma GCC unroll 16
+  for (Index depth = 0; depth < tree.most_depth; ++depth) {
+    InputKey common = ~InputKey{0};
+#pragma GCC unroll 8
     for (Index row = 0; row < group_rows; ++row) {
-      const Index next = model.next<may_be_categorical>(
-          model.nodes[at[row]], [&](Index source) { return inputs[source * batch_rows + row]; });
-      moved |= next ^ std::exchange(at[row], next);
+      common &= nodes[at[row]].threshold;
+      at[row] = model.next<may_be_categorical>(nodes[at[row]], [&](Index source) { return inputs[source * group_rows + row]; });
     }
-    return moved != 0;
-  };
-  for (Index depth = 0; depth < tree.least_depth; ++depth) step();
-  while (step()) {
+    if (common >= FlatNode::leaf_bits) break;
   }
-  for (Index row = 0; row < group_rows; ++row) margins[row] += model.values[at[row]];
+  return at;
 }
 
+/// Takes a batch of rows through one tree after another, so that they share each while it is cached.
 class PredictionStep final : public Step {
  public:
   explicit PredictionStep(const PredictionPass& pass)
-      : pass_(pass), model_(pass.model.view(host_arrays)), sources_(2 * std::ssize(pass.model.used_columns)) {}
-
-  Needs needs() const override {
-    return {.worker_bytes = (sources_ + model_.outputs) * batch_rows * Index{sizeof(double)}};
+      : pass_(pass), model_(pass.model.view(host_arrays)), sources_(2 * std::ssize(pass.model.used_columns)) {
+    // A small tree stays in the first cache beside a short batch. A large one needs many rows to repay its loading.
+    constexpr Index most_bytes = Index{1} << 20;
+    const Index nodes = std::ssize(pass.model.nodes.items) / std::max<Index>(model_.tree_count, 1);
+    const Index rows = std::min(nodes < 2048 ? 64 : nodes / 8, most_bytes / row_bytes());
+    batch_rows_ = model_.tree_count > 1 ? round_up(std::max<Index>(rows, 1), group_rows) : 64;
   }
+
+  Needs needs() const override { return {.worker_bytes = batch_rows_ * row_bytes()}; }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     block.visit([&]<class T>(const T* rows) {
       if (block.rows >= group_rows / 2) return predict_batches(block, rows);
       for (Index row = 0; row < block.rows; ++row) {
-        const auto margin_of = [&](Index output) { return model_.margin(rows + row * block.columns, output); };
-        write_prediction(model_, pass_.prediction, margin_of, block.output, row);
+        write_prediction(model_, pass_.prediction, RowMargins(model_, rows + row * block.columns, block.first_row + row),
+                         block, row);
       }
     });
   }
 
  private:
+  /// Holds the inputs of some rows as [group][source][row], and their sums as [output][row].
+  struct Batch {
+    Index first_row;
+    Index rows;  // It is a whole number of groups.
+    std::vector<InputKey> inputs;
+    std::vector<double> sums;
+    std::vector<double> voters;
+  };
+
+  Index row_bytes() const { return (sources_ + model_.outputs + 1) * 8; }
+
   template <class T>
   void predict_batches(const Block& block, const T* rows) const {
-    std::vector<double> inputs(sources_ * batch_rows);
-    std::vector<double> margins(model_.outputs * batch_rows);
-    for (Index first = 0; first < block.rows; first += batch_rows) {
-      const Index count = std::min(batch_rows, block.rows - first);
-      for (std::int32_t source = 0; source < sources_; ++source) {
-        for (Index row = 0; row < count; ++row)
-          inputs[source * batch_rows + row] = model_.input(rows + (first + row) * block.columns, source);
+    const Index most = std::min(batch_rows_, round_up(block.rows, group_rows));
+    Batch batch{0, most, std::vector<InputKey>(sources_ * most), std::vector<double>(model_.outputs * most), {}};
+    for (Index first = 0; first < block.rows; first += most) {
+      const Index count = std::min(most, block.rows - first);
+      batch.first_row = block.first_row + first;
+      batch.rows = round_up(count, group_rows);
+      for (Index group = 0; group < count; group += group_rows) {
+        for (std::int32_t source = 0; source < sources_; ++source) {
+          InputKey* out = &batch.inputs[group * sources_ + source * group_rows];
+          for (Index row = group; row < std::min(group + group_rows, count); ++row)
+            *out++ = model_.input(rows + (first + row) * block.columns, source);
+        }
       }
-      for (Index output = 0; output < model_.outputs; ++output)
-        add_trees(output, count, inputs.data(), &margins[output * batch_rows]);
+      model_.sets != nullptr ? add_trees<true>(batch) : add_trees<false>(batch);
       for (Index row = 0; row < count; ++row) {
-        write_prediction(
-            model_, pass_.prediction, [&](Index output) { return margins[output * batch_rows + row]; }, block.output,
-            first + row);
+        const auto margin_of = [&](Index output) {
+          const double sum = batch.sums[output * batch.rows + row];
+          return model_.is_mean ? mean_of(sum, batch.voters[row]) : sum;
+        };
+        write_prediction(model_, pass_.prediction, margin_of, block, first + row);
       }
     }
   }
 
-  void add_trees(Index output, Index count, const double* inputs, double* margins) const {
-    const auto add = model_.sets != nullptr ? add_tree<true> : add_tree<false>;
-    std::fill_n(margins, batch_rows, model_.baseline[output]);
-    for (Index tree = output; tree < model_.tree_count; tree += model_.outputs) {
-      for (Index row = 0; row < count; row += group_rows) add(model_, model_.trees[tree], inputs + row, margins + row);
+  template <bool may_be_categorical>
+  void add_trees(Batch& batch) const {
+    const FlatEnsembleView model = model_;
+    const Index rows = batch.rows;
+    for (Index output = 0; output < model.outputs; ++output)
+      std::fill_n(&batch.sums[output * rows], rows, model.baseline[output]);
+    batch.voters.assign(rows, static_cast<double>(model.tree_count));
+    for (Index tree = 0; tree < model.tree_count; ++tree) {
+      double* sums = &batch.sums[tree % model.tree_step() * rows];
+      for (Index group = 0; group < rows; group += group_rows) {
+        const GroupNodes leaves = leaves_of<may_be_categorical>(model, model.trees[tree], &batch.inputs[group * sources_]);
+        if (model.leaf_width == 1 && model.bootstraps == nullptr) {
+          for (Index row = 0; row < group_rows; ++row) sums[group + row] += *model.values_of(model.nodes[leaves[row]]);
+          continue;
+        }
+        for (Index row = group; const std::uint32_t leaf : leaves) {
+          const double votes = model.votes(tree, batch.first_row + row) ? 1 : 0;
+          const double* values = model.values_of(model.nodes[leaf]);
+          for (Index output = 0; output < model.leaf_width; ++output) sums[output * rows + row] += votes * values[output];
+          batch.voters[row++] -= 1 - votes;
+        }
+      }
     }
   }
 
   const PredictionPass& pass_;
   FlatEnsembleView model_;
   Index sources_;
+  Index batch_rows_;
 };
 
 }  // namespace
@@ -97,11 +136,28 @@ void PreparedMap::run(Dataset& data, Sink& sink) const {
   data.map(pass, sink);
 }
 
+PreparedMap prepare(FlatEnsemble model, PredictionKind prediction) {
+  PredictionPass pass{std::move(model), prediction};
+  const Index columns = std::ssize(pass.model.categories);
+  const Index width = pass.width();
+  const Scalar type = pass.type();
+  return {std::move(pass), columns, width, type};
+}
+
+void predict_row(const PreparedMap& map, std::span<const double> row, std::span<double> prediction) {
+  if (std::ssize(row) != map.columns || std::ssize(prediction) != map.width)
+    throw InputError(message("The model takes rows of ", map.columns, " values, and predicts ", map.width, "."));
+  if (std::ranges::any_of(row, [](double value) { return std::isinf(value); }))
+    throw InputError("The row has an infinite value.");
+  const auto& pass = map.pass.as<PredictionPass>();
+  const FlatEnsembleView model = pass.model.view(host_arrays);
+  write_prediction(model, pass.prediction, RowMargins(model, row.data(), 0),
+                   {.output = reinterpret_cast<std::byte*>(prediction.data())}, 0);
+}
+
 PreparedMap prepare_prediction(const Model& model, PredictionKind prediction, Index rounds) {
   check(model);
-  PredictionPass pass{FlatEnsemble::of(model, rounds), prediction};
-  const Index width = pass.width();
-  return {std::move(pass), std::ssize(model.categories), width};
+  return prepare(FlatEnsemble::of(model, rounds), prediction);
 }
 
 }  // namespace orefold::ensemble

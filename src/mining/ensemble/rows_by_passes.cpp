@@ -27,7 +27,7 @@ class RowsByPasses final : public TrainingRows {
   Measurements measure(const std::optional<FixedPoint>& loss) override {
     if (!round_.empty()) begin_round();
     const Reduction result = fold(MeasuringPass{{margins_}, loss.has_value(), loss.value_or(FixedPoint{})});
-    const Totals totals{result};
+    const RowTotals totals{result};
     Measurements found{{}, {}, loss ? totals.maximum(0) : 0, {totals.sum(1), totals.sum(2)}};
     for (Index output = 0; output < margins_.objective.outputs; ++output) {
       found.largest_gradients.push_back(totals.maximum(1 + 2 * output));
@@ -42,7 +42,7 @@ class RowsByPasses final : public TrainingRows {
     const Cells cells = HistogramPass::histograms(root)[0];
     Sums sums;
     for (Index bin = 0; bin <= layout_.missing_bins[0]; ++bin) sums = sums + cells[bin * tile_columns];
-    tree.start(sums, Totals{root}.sum(1));
+    tree.start(sums, RowTotals{root}.sum(1));
     search(tree, std::array{HistogramJob{0}}, root);
     for (std::vector<std::int32_t> parents; !(parents = tree.split_next(1)).empty();) {
       const std::vector<HistogramJob> jobs = histogram_jobs(tree, parents, kept_);
@@ -57,7 +57,7 @@ class RowsByPasses final : public TrainingRows {
   std::vector<Index> count_digits(const GrowingTree::Finished& tree, const DigitQuery& query) override {
     const Reduction result = fold(DigitPass{{margins_}, quantiser_, {tree.nodes}, query});
     std::vector<Index> weights(tree.nodes.size() * digit_values);
-    for (Index slot = 0; slot < std::ssize(weights); ++slot) weights[slot] = Totals{result}.sum(1 + slot);
+    for (Index slot = 0; slot < std::ssize(weights); ++slot) weights[slot] = RowTotals{result}.sum(1 + slot);
     return weights;
   }
 
@@ -85,7 +85,7 @@ class RowsByPasses final : public TrainingRows {
   Reduction fold(P pass) {
     while (true) {
       Reduction result = data_.run(pass, nullptr);
-      if (Totals{result}.sum(0) > 0) {
+      if (RowTotals{result}.sum(0) > 0) {
         send_whole_model();
         pass.margins = margins_;
         continue;

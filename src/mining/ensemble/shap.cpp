@@ -37,31 +37,32 @@ void append_quadrature(int count, std::vector<double>& points) {
 }
 
 /// Appends a tree's edges, and returns the most different columns that one of its paths has.
-int append_edges(const Model& model, Index root, Index nodes, std::vector<ShapEdge>& edges) {
-  edges.resize(root + nodes, {1, 1, 0, 0, -1});
-  std::vector<int> path_columns(nodes);
-  for (std::int32_t parent = 0; parent < nodes; ++parent) {
-    const std::int32_t column = model.columns[root + parent];
-    if (column < 0) continue;
+int append_edges(const FlatEnsemble& model, FlatTree tree, std::span<const double> covers,
+                 std::vector<ShapEdge>& edges) {
+  const Index root = tree.root;
+  edges.resize(root + tree.nodes, {1, 1, 0, 0, -1});
+  std::vector<int> path_columns(tree.nodes);
+  for (std::int32_t parent = 0; parent < tree.nodes; ++parent) {
+    const FlatNode& node = model.nodes.items[root + parent];
+    if (node.is_leaf()) continue;
+    const std::int32_t column = model.used_columns[std::max(node.source, ~node.source) / 2];
     std::int32_t earlier = parent;
     while (earlier > 0 && edges[root + earlier].column != column) earlier = edges[root + earlier].parent;
-    for (const Index child : {model.left[root + parent], model.left[root + parent] + 1}) {
+    for (const Index child : {node.left, node.left + 1}) {
       const double before = edges[root + earlier].share;
-      const double share =
-          static_cast<double>(model.rows[root + child]) / static_cast<double>(model.rows[root + parent]);
-      edges[root + child] = {before * share, before, parent, earlier, column};
-      path_columns[child] = path_columns[parent] + (earlier == 0 ? 1 : 0);
+      edges[child] = {before * (covers[child] / covers[root + parent]), before, parent, earlier, column};
+      path_columns[child - root] = path_columns[parent] + (earlier == 0 ? 1 : 0);
     }
   }
   return std::ranges::max(path_columns);
 }
 
-double mean_value(const Model& model, Index root, Index nodes) {
-  if (nodes == 1) return model.values[root];
+double mean_value(const FlatEnsembleView& model, FlatTree tree, std::span<const double> covers, Index value_number) {
+  if (tree.nodes == 1) return model.values_of(model.nodes[tree.root])[value_number];
   double sum = 0;
-  for (Index node = root; node < root + nodes; ++node)
-    sum += model.columns[node] < 0 ? model.values[node] * static_cast<double>(model.rows[node]) : 0;
-  return sum / static_cast<double>(model.rows[root]);
+  for (Index node = tree.root; node < tree.root + tree.nodes; ++node)
+    sum += model.nodes[node].is_leaf() ? model.values_of(model.nodes[node])[value_number] * covers[node] : 0;
+  return sum / covers[tree.root];
 }
 
 class ShapStep final : public Step {
@@ -97,23 +98,30 @@ std::unique_ptr<Step> cpu_step(const ShapPass& pass, Shard& shard) {
   return std::make_unique<ShapStep>(pass, shard);
 }
 
-PreparedMap prepare_shap(const Model& model) {
-  check(model);
-  ShapPass pass{.model = FlatEnsemble::of(model, Options::unlimited), .base_values = model.baseline};
+PreparedMap prepare_shap(FlatEnsemble model, std::span<const double> covers) {
+  ShapPass pass{std::move(model)};
+  pass.base_values = pass.model.baseline;
+  const FlatEnsembleView view = pass.model.view(host_arrays);
   std::map<int, std::int32_t> first_points;
-  for (Index tree = 0; tree < tree_count(model); ++tree) {
-    const Index root = model.tree_starts[tree];
-    const Index nodes = model.tree_starts[tree + 1] - root;
+  for (Index number = 0; const FlatTree& tree : pass.model.trees.items) {
     // A rule of n points is exact up to the degree 2n - 1, and the degree is one less than a path's columns.
-    const int points = (append_edges(model, root, nodes, pass.edges.items) + 1) / 2;
+    const int points = (append_edges(pass.model, tree, covers, pass.edges.items) + 1) / 2;
     const auto [rule, is_new] = first_points.emplace(points, static_cast<std::int32_t>(pass.points.size() / 2));
     if (is_new) append_quadrature(points, pass.points);
-    pass.trees.items.push_back({static_cast<std::int32_t>(nodes), rule->second, points});
-    pass.base_values[tree % pass.model.outputs()] += mean_value(model, root, nodes);
-    pass.most_nodes = std::max(pass.most_nodes, nodes);
+    pass.trees.items.push_back({rule->second, points});
+    for (Index value = 0; value < view.leaf_width; ++value)
+      pass.base_values[number % view.tree_step() + value] += mean_value(view, tree, covers, value);
+    pass.most_nodes = std::max<Index>(pass.most_nodes, tree.nodes);
+    ++number;
   }
+  const Index columns = pass.columns();
   const Index width = pass.width();
-  return {std::move(pass), std::ssize(model.categories), width};
+  return {std::move(pass), columns, width, Scalar::float64};
+}
+
+PreparedMap prepare_shap(const Model& model) {
+  check(model);
+  return prepare_shap(FlatEnsemble::of(model, Options::unlimited), std::vector<double>(model.rows.begin(), model.rows.end()));
 }
 
 }  // namespace orefold::ensemble

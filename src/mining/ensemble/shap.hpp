@@ -19,9 +19,8 @@ struct ShapEdge {
   std::int32_t unused = 0;
 };
 
-/// Holds a tree's size, and locates its quadrature points.
+/// Locates a tree's quadrature points.
 struct ShapTree {
-  std::int32_t nodes;
   std::int32_t first_point;
   std::int32_t points;
 };
@@ -58,10 +57,10 @@ struct ShapView {
       for (Index column = 0; column < columns; ++column) {
         for (Index lane = 0; lane < lanes; ++lane) scratch.totals[column * scratch.stride + lane] = 0;
       }
-      for (Index tree = output; tree < model.tree_count; tree += model.outputs) {
+      for (Index tree = model.first_tree(output); tree < model.tree_count; tree += model.tree_step()) {
         route<lanes>(tree, rows, count, scratch);
         for (Index point = trees[tree].first_point; point < trees[tree].first_point + trees[tree].points; ++point) {
-          sweep_down<lanes>(tree, points[2 * point], scratch);
+          sweep_down<lanes>(tree, output % model.leaf_width, points[2 * point], scratch);
           sweep_up<lanes>(tree, points[2 * point], points[2 * point + 1], scratch);
         }
       }
@@ -79,7 +78,7 @@ struct ShapView {
   OREFOLD_SHARED void route(Index tree, const T* rows, Index count, const ShapScratch& scratch) const {
     const Index root = model.trees[tree].root;
     for (Index lane = 0; lane < lanes; ++lane) scratch.follows[lane] = 1;
-    for (Index left = 1; left < trees[tree].nodes; left += 2) {
+    for (Index left = 1; left < model.trees[tree].nodes; left += 2) {
       const FlatNode parent = model.nodes[root + edges[root + left].parent];
       const double* earlier = scratch.follows + edges[root + left].earlier * scratch.stride;
       for (Index lane = 0; lane < lanes; ++lane) {
@@ -94,12 +93,13 @@ struct ShapView {
 
   /// A column's factor is share * (1 - point) + follows * point, and it replaces that of the column's earlier edge.
   template <Index lanes>
-  OREFOLD_SHARED void sweep_down(Index tree, double point, const ShapScratch& scratch) const {
+  OREFOLD_SHARED void sweep_down(Index tree, Index value_number, double point, const ShapScratch& scratch) const {
     const Index root = model.trees[tree].root;
     for (Index lane = 0; lane < lanes; ++lane) scratch.products[lane] = 1;
-    for (Index node = 1; node < trees[tree].nodes; ++node) {
+    for (Index node = 1; node < model.trees[tree].nodes; ++node) {
       const ShapEdge edge = edges[root + node];
-      const double value = model.nodes[root + node].left == root + node ? model.values[root + node] : 1;
+      const FlatNode& flat_node = model.nodes[root + node];
+      const double value = flat_node.is_leaf() ? model.values_of(flat_node)[value_number] : 1;
       const double per_earlier = value / (edge.earlier_share * (1 - point) + point);
       const double if_left = edge.share * (1 - point) * per_earlier;
       const double if_followed = if_left + point * per_earlier;
@@ -121,7 +121,7 @@ struct ShapView {
   OREFOLD_SHARED void sweep_up(Index tree, double point, double weight, const ShapScratch& scratch) const {
     const Index root = model.trees[tree].root;
     const double of_left_edge = -1 / (1 - point);
-    for (Index node = trees[tree].nodes - 1; node > 0; --node) {
+    for (Index node = model.trees[tree].nodes - 1; node > 0; --node) {
       const ShapEdge edge = edges[root + node];
       const double of_earlier = (1 - edge.earlier_share) / (edge.earlier_share * (1 - point) + point);
       const double if_followed = weight * ((1 - edge.share) / (edge.share * (1 - point) + point) - of_earlier);
@@ -195,6 +195,9 @@ struct ShapPass {
 
 std::unique_ptr<Step> cpu_step(const ShapPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const ShapPass& pass, Shard& shard);
+
+/// Prepares the SHAP values of a sum of trees. `covers` has the weight of the training rows in each node.
+PreparedMap prepare_shap(FlatEnsemble model, std::span<const double> covers);
 
 /// Checks the model, and prepares its SHAP values.
 PreparedMap prepare_shap(const Model& model);

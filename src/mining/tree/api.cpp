@@ -1,18 +1,8 @@
 #include "engine/given_labels.hpp"
 #include "mining/tree/driver.hpp"
+#include "mining/tree/prediction.hpp"
 
 namespace orefold::tree {
-namespace {
-
-std::vector<std::int32_t> predictions_for(const Model& model, PredictionKind prediction, Data& data) {
-  return detail::OpenData::call(data, [&](const detail::OpenData::Call& call) {
-    const Predictor predictor(model, prediction);
-    const auto dataset = call.own_dataset(predict_workload);
-    return call.collect<std::int32_t>(*dataset, 1, [&](Sink& sink) { predictor.predict(*dataset, sink); });
-  });
-}
-
-}  // namespace
 
 Model fit(const Matrix& rows, std::span<const std::int32_t> labels, const Options& options, const Config& config,
           std::span<const double> weights) {
@@ -24,12 +14,26 @@ Model fit(Data& data, std::span<const std::int32_t> labels, const Options& optio
   return with_labels(data, {labels, options.classes}, fit_workload, [&](Dataset& rows) { return grow(rows, options); });
 }
 
+Model fit(Data& data, std::span<const double> targets, const Options& options) {
+  Options regression = options;
+  regression.criterion = Criterion::squared_error;
+  return with_targets(data, targets, fit_workload, [&](Dataset& rows) { return grow(rows, regression); });
+}
+
 std::vector<std::int32_t> predict(const Model& model, Data& data) {
-  return predictions_for(model, PredictionKind::label, data);
+  return ensemble::mapped<std::int32_t>(prepare_prediction(std::array{&model}, PredictionKind::label), data);
+}
+
+std::vector<double> predict_values(const Model& model, Data& data) {
+  return ensemble::mapped<double>(prepare_prediction(std::array{&model}, PredictionKind::values), data);
+}
+
+std::vector<double> shap_values(const Model& model, Data& data) {
+  return ensemble::mapped<double>(prepare_shap(std::array{&model}), data);
 }
 
 std::vector<std::int32_t> leaves(const Model& model, Data& data) {
-  return predictions_for(model, PredictionKind::leaf, data);
+  return ensemble::mapped<std::int32_t>(prepare_prediction(std::array{&model}, PredictionKind::leaves), data);
 }
 
 }  // namespace orefold::tree

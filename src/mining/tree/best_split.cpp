@@ -5,16 +5,13 @@
 #include <tuple>
 
 namespace orefold::tree {
-namespace {
 
-bool precedes(const SplitCandidate& one, const SplitCandidate& other) {
-  const auto order = [](const SplitCondition& condition) {
-    return std::tuple(condition.column, condition.threshold, condition.missing_goes_left);
+bool BestSplit::precedes(const SplitCandidate& one, const SplitCandidate& other) const {
+  const auto order = [&](const SplitCondition& condition) {
+    return std::tuple(order_.rank_of(condition.column), condition.threshold, condition.missing_goes_left);
   };
   return order(one.condition) < order(other.condition);
 }
-
-}  // namespace
 
 Totals StretchSums::left_of(Index stretch, Index lanes, bool with_missing) const {
   Totals left(sums + stretch * lanes, sums + (stretch + 1) * lanes);
@@ -25,7 +22,7 @@ Totals StretchSums::left_of(Index stretch, Index lanes, bool with_missing) const
 void BestSplit::offer(SplitCandidate candidate) {
   if (!admits(candidate.cost)) return;
   const std::scoped_lock lock(mutex_);
-  const auto beats = [](const SplitCandidate& one, const SplitCandidate& other) {
+  const auto beats = [&](const SplitCandidate& one, const SplitCandidate& other) {
     return one.cost <= other.cost && precedes(one, other);
   };
   if (std::ranges::any_of(contenders_, [&](const SplitCandidate& contender) { return beats(contender, candidate); }))
@@ -53,8 +50,9 @@ double BestSplit::bound(const StretchSums& stretches, Index number) const {
 }
 
 std::optional<SplitCandidate> BestSplit::take_winner() {
+  std::erase_if(contenders_, [&](const SplitCandidate& contender) { return !admits(contender.cost); });
   if (contenders_.empty()) return std::nullopt;
-  return std::move(*std::ranges::min_element(contenders_, precedes));
+  return std::move(*std::ranges::min_element(contenders_, std::bind_front(&BestSplit::precedes, this)));
 }
 
 }  // namespace orefold::tree

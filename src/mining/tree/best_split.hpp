@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/statistics/binning.hpp"
+#include "mining/tree/column_sampler.hpp"
 #include "mining/tree/split_evaluator.hpp"
 
 namespace orefold::tree {
@@ -17,6 +18,16 @@ inline constexpr Index max_enumerated_categories = 12;
 struct HostSplitParams : SplitParams {
   std::vector<double> mean_weights{};  ///< Each is the mean weight of a row of one class.
   bool grows_pure_leaves = false;      ///< A tree without limits takes a split of no merit where it has no other.
+  ColumnSampler columns{};
+};
+
+/// Holds what the search for a split knows of a node.
+struct SearchedNode {
+  Totals totals;
+  RandomStream random{};
+  TargetRange targets{};
+  /// In a regression tree, this is the targets' variance as a share of the most that their mean and range allow.
+  double dispersion = 1;
 };
 
 /// Decides which rows of a node go to its left child.
@@ -25,6 +36,7 @@ struct SplitCondition {
   bool missing_goes_left = false;
   double threshold = 0;
   std::vector<std::int32_t> codes{};  ///< In a categorical column, these categories go left.
+  bool is_raw = false;  ///< If it is set, the threshold lies between values even though the column has bins.
 };
 
 /// Holds a possible split of a node, and its cost.
@@ -46,12 +58,16 @@ struct StretchSums {
 };
 
 /// Keeps the best of the splits that are offered for one node. Of those that tie with the cheapest, the winner has the
-/// lowest column, then the lowest threshold, and then sends missing values right. Any threads may make offers, in any
+/// first column in the node's order, then the lowest threshold, and then sends missing values right. Any threads may make offers, in any
 /// order.
 class BestSplit {
  public:
-  BestSplit(const HostSplitParams& params, const Totals& totals)
-      : params_(params), evaluator_(params, totals), zeros_(evaluator_.lanes()) {}
+  BestSplit(const HostSplitParams& params, const SearchedNode& node)
+      : params_(params),
+        evaluator_(params, node.totals, TargetScale::of(node.targets)),
+        order_(params.columns.order_of(node.random)),
+        dispersion_(node.dispersion),
+        zeros_(evaluator_.lanes()) {}
 
   const SplitEvaluator& evaluator() const { return evaluator_; }
   const Weight* zeros() const { return zeros_.data(); }
@@ -62,8 +78,8 @@ class BestSplit {
 
   void offer(SplitCandidate candidate);
 
-  /// Records that some split has this cost. Call it before any offer.
-  void expect(double cost) { lowest_ = cost; }
+  /// Records that some split has this cost. No other thread may be making offers.
+  void expect(double cost) { lowest_.store(std::min(cost, lowest_.load()), std::memory_order_relaxed); }
 
   /// Offers the splits between the stretches. `make(cost, boundary, missing_goes_left)` describes one, which lies
   /// before the stretch numbered `boundary`.
@@ -87,6 +103,7 @@ class BestSplit {
   std::optional<SplitCandidate> take_winner();
 
  private:
+  bool precedes(const SplitCandidate& one, const SplitCandidate& other) const;
   bool has_missing(const StretchSums& stretches) const { return stretches.missing[evaluator_.classes()] > 0; }
 
   /// Most splits that beat all before them are soon beaten themselves, so only those near the lowest cost are
@@ -112,6 +129,8 @@ class BestSplit {
 
   const HostSplitParams& params_;
   SplitEvaluator evaluator_;
+  ColumnOrder order_;
+  double dispersion_;
   Totals zeros_;
   std::atomic<double> lowest_{impossible};
   std::mutex mutex_;

@@ -19,8 +19,18 @@ using Weight = std::int64_t;
 inline constexpr double impossible = HUGE_VAL;
 
 /// Returns the difference within which two costs tie. It is far more than their rounding error.
-inline double tolerance_for(Weight weight) {
+OREFOLD_SHARED double tolerance_for(Weight weight) {
   return static_cast<double>(weight) * 0x1p-42;
+}
+
+/// Returns the least weight of a leaf, from its share of the whole tree's.
+OREFOLD_SHARED Weight min_weight_for(double share, Weight whole) {
+  return std::max<Weight>(static_cast<Weight>(ceil(share * static_cast<double>(whole))), 1);
+}
+
+/// The squared error is searched as Gini, as targets.hpp explains.
+inline Criterion searched_criterion(Criterion criterion) {
+  return criterion == Criterion::squared_error ? Criterion::gini : criterion;
 }
 
 /// Holds the impurity criterion, and the limits that a split must respect.
@@ -30,7 +40,7 @@ struct SplitParams {
   Weight min_weight = 1;
 
   OREFOLD_SHARED bool allow(Weight left_weight, Weight right_weight, Index left_rows, Index right_rows) const {
-    return std::min(left_weight, right_weight) >= min_weight && std::min(left_rows, right_rows) >= min_rows;
+    return (std::min(left_weight, right_weight) >= min_weight) & (std::min(left_rows, right_rows) >= min_rows);
   }
 };
 
@@ -39,7 +49,8 @@ struct SplitParams {
 struct Gini {
   OREFOLD_SHARED static double term(Weight weight) { return static_cast<double>(weight) * static_cast<double>(weight); }
   OREFOLD_SHARED static double cost(Weight weight, double terms) {
-    return weight > 0 ? static_cast<double>(weight) - terms / static_cast<double>(weight) : 0;
+    const double cost = static_cast<double>(weight) - terms / static_cast<double>(weight);
+    return weight > 0 ? cost : 0;
   }
 };
 
@@ -99,14 +110,14 @@ OREFOLD_SHARED double binary_split_cost(const SplitParams& params, const Weight*
                                         const Left& left, Index one, Index other) {
   const Weight lefts[] = {left(one), left(other)};
   const Weight rights[] = {totals[one] - lefts[0], totals[other] - lefts[1]};
-  if (!params.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes))) {
-    return impossible;
-  }
+  const bool is_allowed =
+ params.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes));
   const auto on_left = static_cast<double>(lefts[0] + lefts[1]);
   const auto on_right = static_cast<double>(rights[0] + rights[1]);
   const double left_pairs = static_cast<double>(lefts[0]) * static_cast<double>(lefts[1]);
   const double right_pairs = static_cast<double>(rights[0]) * static_cast<double>(rights[1]);
-  return 2 * (left_pairs * on_right + right_pairs * on_left) / (on_left * on_right);
+  const double cost = 2 * (left_pairs * on_right + right_pairs * on_left) / (on_left * on_right);
+  return is_allowed ? cost : impossible;
 }
 
 }  // namespace orefold::tree

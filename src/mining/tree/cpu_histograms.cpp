@@ -18,6 +18,7 @@ class HistogramBuilder {
   void run() {
     const std::vector<std::int32_t> leaves = leaves_of(view_.flat_tree, block_);
     for_each_target(view_.quantiser, block_, leaves, [&](Index leaf, RowNumbers rows) {
+      if (view_.quantiser.is_weighted()) weigh(leaf, rows);
       const HistogramLayout* const histograms = view_.histograms;
       for (Index first = view_.histogram_starts[leaf]; first < view_.histogram_starts[leaf + 1];
            first = histograms[first].column_end) {
@@ -48,6 +49,20 @@ class HistogramBuilder {
     Index key;
     Index row;
   };
+
+  /// Holds a row's weight, and the part of it that counts for the upper class if it has a target.
+  struct RowWeight {
+    Weight whole;
+    Weight upper;
+  };
+
+  void weigh(Index leaf, RowNumbers rows) {
+    weights_.resize(block_.rows);
+    for (const Index row : rows) {
+      const Weight weight = view_.quantiser.weight(block_, row);
+      weights_[row] = {weight, view_.scales != nullptr ? view_.scales[leaf].upper(block_.targets[row], weight) : 0};
+    }
+  }
 
   /// If there are several histograms, all cover ranges within the column, share a group and have no cell for missing
   /// values.
@@ -98,11 +113,13 @@ class HistogramBuilder {
     CellUpdates& group = groups_[histogram.group];
     const Label* const labels = block_.labels;
     const Index lanes = lanes_;
-    if (view_.quantiser.class_weights == nullptr) {
+    if (!view_.quantiser.is_weighted()) {
       for (const Hit& hit : hits) group.weights[hit.cell * lanes + labels[hit.row]].update(1);
     } else {
       for (const Hit& hit : hits) {
-        group.weights[hit.cell * lanes + labels[hit.row]].update(view_.quantiser.weight(block_, hit.row));
+        const auto [whole, upper] = weights_[hit.row];
+        group.weights[hit.cell * lanes + (view_.scales != nullptr ? 0 : labels[hit.row])].update(whole - upper);
+        if (upper > 0) group.weights[hit.cell * lanes + 1].update(upper);
         group.weights[hit.cell * lanes + lanes - 1].update(1);
       }
     }
@@ -117,6 +134,7 @@ class HistogramBuilder {
   const Block& block_;
   Index lanes_;
   CellUpdates groups_[HistogramPass::groups];
+  std::vector<RowWeight> weights_;
   std::array<double, batch> values_;
   std::array<Hit, batch> hits_;
 };

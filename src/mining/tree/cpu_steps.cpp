@@ -8,11 +8,13 @@ namespace {
 void add_to_node(const QuantiserView& quantiser, const Block& block, RowNumbers rows, NodeRows& destination) {
   const Index first = destination.claim(std::ssize(rows));
   const NodeRowsView node_rows = destination.view();
-  std::ranges::transform(rows, node_rows.labels() + first, [&](Index row) { return block.labels[row]; });
-  if (node_rows.weights() != nullptr) {
-    std::ranges::transform(rows, node_rows.weights() + first, [&](Index row) { return quantiser.weight(block, row); });
-  }
-  block.visit([&]<class T>(const T* /*values*/) {
+  for (Index place = first; const Index row : rows) node_rows.describe(place++, block, row, quantiser.weight(block, row));
+  block.visit([&]<class T>(const T* values) {
+    if (node_rows.shape.is_by_rows) {
+      for (Index place = first; const Index row : rows)
+        std::copy_n(values + row * block.columns, block.columns, &node_rows.at<T>(0, place++));
+      return;
+    }
     for (Index column = 0; column < block.columns; ++column) {
       read_column(quantiser, block, column, rows, node_rows.values<T>(column) + first);
     }
@@ -32,13 +34,8 @@ std::unique_ptr<Step> cpu_step(const NodeRowsPass& pass, Shard& /*shard*/) {
   });
 }
 
-std::unique_ptr<Step> cpu_step(const LeafPass& pass, Shard& /*shard*/) {
-  return step_from([&pass](const Block& block, Reduction& /*reduction*/) {
-    auto* out = reinterpret_cast<std::int32_t*>(block.output);
-    for (const Index leaf : leaves_of(pass.flat_tree.view(host_arrays), block)) {
-      for (Index word = 0; word < pass.words; ++word) *out++ = pass.predictions[leaf * pass.words + word];
-    }
-  });
+std::unique_ptr<Step> cpu_step(const MomentsPass& pass, Shard& shard) {
+  return totalling_step(pass, shard);
 }
 
 }  // namespace orefold::tree

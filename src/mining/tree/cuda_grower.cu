@@ -27,7 +27,8 @@ struct WaitingNode {
 struct Batch {
   std::vector<Node*> nodes;
   std::vector<DeviceNode> stretches;
-  Totals totals;
+  BatchNodes described;
+  std::vector<std::uint8_t> draws_again;
   CategoryRecords records;
   Index record_count = 0;
   Index tiles = 0;
@@ -45,7 +46,7 @@ class CudaGrower {
         tree_(tree),
         categories_(categories),
         has_categories_(std::ranges::max(categories) > 0),
-        classes_(tree.options().classes),
+        classes_(tree.classes()),
         lists_(budget_, *vectors_, node_rows, classes_) {}
 
   void grow(Node& root) {
@@ -77,7 +78,6 @@ class CudaGrower {
       if (batch.bytes > room && !batch.nodes.empty()) break;
       batch.nodes.push_back(node);
       batch.stretches.push_back({first, node->rows(), std::exchange(batch.tiles, batch.tiles + tiles)});
-      batch.totals.insert(batch.totals.end(), node->totals.begin(), node->totals.end());
       for (Index column = 0; column < columns && has_categories_; ++column) {
         batch.records.starts.push_back(batch.record_count);
         batch.record_count += records_of(categories_[column]);
@@ -95,29 +95,38 @@ class CudaGrower {
     });
   }
 
+  void describe(const Node& node, const SplitEvaluator& evaluator, BatchNodes& nodes) const {
+    nodes.totals.insert(nodes.totals.end(), node.totals.begin(), node.totals.end());
+    nodes.class_pairs.push_back(evaluator.is_binary_gini() ? ClassPair{evaluator.label(0), evaluator.label(1)}
+                                                           : ClassPair{-1, -1});
+    if (tree_.has_targets()) nodes.scales.push_back(evaluator.scale());
+    if (!tree_.params().columns.takes_all()) std::ranges::copy(tree_.drawn_columns(node), std::back_inserter(nodes.drawn));
+  }
+
   void split(Batch& batch, const DeviceBatch& device_batch) {
     std::deque<BestSplit> best_splits;
-    std::vector<ClassPair> class_pairs;
-    for (const Node* node : batch.nodes) {
-      const SplitEvaluator& evaluator = best_splits.emplace_back(tree_.params(), node->totals).evaluator();
-      class_pairs.push_back(evaluator.is_binary_gini() ? ClassPair{evaluator.label(0), evaluator.label(1)}
-                                                       : ClassPair{-1, -1});
-    }
-    CudaSplitSearch search(budget_, *vectors_, device_batch, tree_.params(), categories_, batch.totals, class_pairs);
+    for (const Node* node : batch.nodes)
+      describe(*node, best_splits.emplace_back(tree_.params(), *node).evaluator(), batch.described);
+    CudaSplitSearch search(budget_, *vectors_, device_batch, tree_.params(), categories_, batch.described);
+    const std::vector<std::uint8_t>& drawn = batch.described.drawn;
     std::vector<double> costs = search.lowest_costs();
     if (has_categories_) search.list_categories(batch.records, batch.record_count);
     for_nodes(batch, [&](Index number, int /*worker*/) {
       best_splits[number].expect(costs[number]);
       for (std::int32_t column = 0; column < std::ssize(categories_) && has_categories_; ++column) {
-        if (categories_[column] > 0) offer_categories(best_splits[number], batch.records, number, column);
+        const bool is_drawn = drawn.empty() || drawn[number * categories_.size() + column] != 0;
+        if (is_drawn && categories_[column] > 0) offer_categories(best_splits[number], batch.records, number, column);
       }
       costs[number] = std::min(best_splits[number].ceiling(), __DBL_MAX__);
     });
     Totals lefts;
     const std::vector<DeviceSplit> device_splits = search.first_within(costs, lefts);
+    batch.draws_again.resize(batch.nodes.size());
     for_nodes(batch, [&](Index number, int worker) {
-      apply_best_split(*batch.nodes[number], best_splits[number], device_splits[number],
+      Node& node = *batch.nodes[number];
+      const bool has_split = apply_best_split(node, best_splits[number], device_splits[number],
                        &lefts[number * (classes_ + 1)], worker);
+      batch.draws_again[number] = !has_split && tree_.draw_again(node);
     });
   }
 
@@ -140,39 +149,58 @@ class CudaGrower {
     best_split.offer_subset(column, codes, sums.data());
   }
 
-  void apply_best_split(Node& node, BestSplit& best_split, const DeviceSplit& found, const Weight* left, int worker) {
+  /// Returns whether the node's draw of columns had any split.
+  bool apply_best_split(Node& node, BestSplit& best_split, const DeviceSplit& found, const Weight* left, int worker) {
     const SplitEvaluator& evaluator = best_split.evaluator();
     const double threshold = is_missing(found.high) ? HUGE_VAL : threshold_between(found.low, found.high);
-    SplitCandidate candidate{found.cost, {found.column, found.missing_goes_left, threshold}, Totals(evaluator.lanes())};
-    evaluator.compact(left, candidate.left.data());
-    best_split.offer(std::move(candidate));
-    if (std::optional<SplitCandidate> winner = best_split.take_winner()) {
+    Totals own(evaluator.lanes());
+    evaluator.compact(left, own.data());
+    best_split.offer({found.cost, {found.column, found.missing_goes_left, threshold}, std::move(own)});
+    std::optional<SplitCandidate> winner = best_split.take_winner();
+    if (winner) {
       tree_.split(node, std::move(winner->condition), evaluator.expanded(winner->left.data()), found.has_missing,
                   worker);
     }
+    return winner.has_value();
+  }
+
+  /// Returns a FlatNode for each of the batch's nodes, which leads to 1 for left and 0 for right.
+  static FlatTree splits_of(const Batch& batch) {
+    FlatTree splits{{std::vector<FlatNode>(batch.nodes.size())}, {}};
+    for (std::size_t number = 0; number < batch.nodes.size(); ++number) {
+      if (batch.nodes[number]->is_leaf()) continue;
+      const SplitCondition& condition = batch.nodes[number]->condition;
+      splits.nodes.items[number] = {.threshold = condition.threshold,
+                                    .column = condition.column,
+                                    .children = {1, 0, condition.missing_goes_left ? 1 : 0},
+                                    .first_code = static_cast<std::int32_t>(splits.codes.size()),
+                                    .code_count = static_cast<std::int32_t>(condition.codes.size())};
+      splits.codes.insert(splits.codes.end(), condition.codes.begin(), condition.codes.end());
+    }
+    return splits;
   }
 
   void partition(const Batch& batch, const DeviceBatch& device_batch) {
-    FlatTree flat_tree{{std::vector<FlatNode>(batch.nodes.size())}, {}};
+    const FlatTree splits = splits_of(batch);
+    const std::vector<TargetMoments> sides =
+        tree_.has_targets() ? lists_.measure_sides(device_batch, splits) : std::vector<TargetMoments>();
     std::vector<Destination> destinations(batch.nodes.size());
-    const std::size_t were_waiting = waiting_.size();
-    const auto await = [&](Node& child, Index first) {
-      return tree_.may_split(child) ? waiting_.emplace_back(WaitingNode{&child, first}).first : -1;
+    bool moves_rows = false;
+    const auto await = [&](Node& child, std::size_t side, Index first) {
+      if (tree_.has_targets()) GrowingTree::set_targets(child, sides[side]);
+      if (!tree_.may_split(child)) return Index{-1};
+      moves_rows = true;
+      return waiting_.emplace_back(WaitingNode{&child, first}).first;
     };
     for (std::size_t number = 0; number < batch.nodes.size(); ++number) {
-      const Node& node = *batch.nodes[number];
+      Node& node = *batch.nodes[number];
+      if (batch.draws_again[number] != 0) waiting_.push_back({&node, batch.stretches[number].first});
       if (node.is_leaf()) continue;
       const Index first = lists_.opposite(batch.stretches[number].first);
-      destinations[number] = {await(*node.left, first), await(*node.right, first + node.left->rows())};
-      const SplitCondition& condition = node.condition;
-      flat_tree.nodes.items[number] = {.threshold = condition.threshold,
-                                       .column = condition.column,
-                                       .children = {1, 0, condition.missing_goes_left ? 1 : 0},
-                                       .first_code = static_cast<std::int32_t>(flat_tree.codes.size()),
-                                       .code_count = static_cast<std::int32_t>(condition.codes.size())};
-      flat_tree.codes.insert(flat_tree.codes.end(), condition.codes.begin(), condition.codes.end());
+      destinations[number] = {await(*node.left, 2 * number + 1, first),
+                              await(*node.right, 2 * number, first + node.left->rows())};
     }
-    if (waiting_.size() > were_waiting) lists_.partition(device_batch, flat_tree, destinations);
+    if (moves_rows) lists_.partition(device_batch, splits, destinations);
   }
 
   Context& context_;

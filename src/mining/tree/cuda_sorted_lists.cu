@@ -1,3 +1,4 @@
+#include "engine/cuda_row_totals.cuh"
 #include "mining/tree/cuda_sorted_lists.cuh"
 #include "mining/tree/quantiser.hpp"
 
@@ -135,6 +136,27 @@ void move_entries(const DeviceBatch& batch, const Destination* destinations, con
   });
 }
 
+/// Raises the maxima and adds to the sums of `add_moments`, where a slot is one side of a node.
+void total_sides(const DeviceBatch& batch, const FlatTreeView& flat_tree, const TargetScale* scales,
+                 const DeviceTotals& totals) {
+  gpu::for_items<1>(batch.tiles, [=] __device__(Index number) {
+    const FlatNode& flat_node = flat_tree.nodes[batch.owners[number]];
+    if (flat_node.column < 0) return;
+    const Tile tile = batch.tile(flat_node.column, number);
+    TargetMoments sides[2];
+    for (Index at = tile.begin(); at < tile.end(); ++at) {
+      const Entry entry = tile.entries[at];
+      const double target = batch.node_rows.targets()[batch.layout.row(entry)];
+      const Index side = flat_tree.next(flat_node, batch.value(flat_node.column, entry));
+      sides[side].range.include(target);
+      sides[side].sums.add(scales[2 * tile.node + side], target, batch.weight(entry));
+    }
+    for (Index side = 0; side < 2; ++side) {
+      if (sides[side].sums.rows > 0) add_moments(totals, 2 * tile.node + side, sides[side]);
+    }
+  });
+}
+
 }  // namespace
 
 DeviceSortedLists::DeviceSortedLists(Budget& budget, keyed::Vectors& vectors, const NodeRowsView& node_rows,
@@ -173,6 +195,23 @@ void DeviceSortedLists::partition(const DeviceBatch& batch, const FlatTree& flat
   mask_tiles(batch, marks, masks, sums + 1);
   sum_up(vectors_, sums + 1, batch.tasks());
   move_entries(batch, device_arrays(destinations), masks, sums);
+}
+
+std::vector<TargetMoments> DeviceSortedLists::measure_sides(const DeviceBatch& batch, const FlatTree& flat_tree) const {
+  const Index slots = 2 * batch.node_count;
+  std::vector<DeviceTotals::Word> sums;
+  std::vector<long long> negated_maxima;
+  const auto run = [&](const std::vector<TargetScale>& scales) {
+    DeviceArrays device_arrays(budget_);
+    const DeviceTotals totals{device_arrays(std::vector<DeviceTotals::Word>(TargetSums::count * slots)),
+                              device_arrays(std::vector<long long>(2 * slots, Min<Index>::top))};
+    total_sides(batch, flat_tree.view(device_arrays), device_arrays(scales), totals);
+    sums = gpu::to_host(totals.sums, TargetSums::count * slots);
+    negated_maxima = gpu::to_host(totals.negated_maxima, 2 * slots);
+  };
+  return moments_in_two_runs(
+      slots, run, [&](Index slot) { return static_cast<Weight>(sums[slot]); },
+      [&](Index slot) { return -Index{negated_maxima[slot]}; });
 }
 
 }  // namespace orefold::tree

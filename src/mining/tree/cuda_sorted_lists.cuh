@@ -83,6 +83,9 @@ class DeviceSortedLists {
   void partition(const DeviceBatch& batch, const FlatTree& flat_tree,
                  const std::vector<Destination>& destinations) const;
 
+  /// Returns the moments of the targets on each side of those splits, as [node][right, left].
+  std::vector<TargetMoments> measure_sides(const DeviceBatch& batch, const FlatTree& flat_tree) const;
+
  private:
   Index set_size() const { return node_rows_.capacity * node_rows_.shape.columns; }
 

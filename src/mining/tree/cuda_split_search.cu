@@ -21,10 +21,14 @@ struct ThreadTotals {
     for (Index lane = 0; lane <= classes(view); ++lane) lanes[lane] = get(lane);
   }
 
-  __device__ void add(const View& view, Entry entry) {
+  __device__ void add(const View& view, Index node, Entry entry) {
     const Label label = view.batch.layout.label(entry);
     const Weight weight = view.batch.weight(entry);
-    if constexpr (most == 2) {
+    if (const double* targets = view.batch.node_rows.targets()) {
+      const Weight upper = view.scales[node].upper(targets[view.batch.layout.row(entry)], weight);
+      lanes[0] += weight - upper;
+      lanes[1] += upper;
+    } else if constexpr (most == 2) {
       lanes[0] += label == 0 ? weight : 0;
       lanes[1] += label == 0 ? 0 : weight;
     } else {
@@ -59,7 +63,7 @@ class TileScan {
       const Entry entry = tile_.entries[at];
       if (layout.key(entry) != key) visit(at);
       key = layout.key(entry);
-      before_.add(view_, entry);
+      before_.add(view_, tile_.node, entry);
     }
   }
 
@@ -106,7 +110,7 @@ void sum_tiles(const View& view) {
     own.fill(view, [](Index) { return 0; });
 #pragma unroll 8
     for (Index at = tile.begin(); at < tile.end(); ++at) {
-      if (!view.batch.lacks_value(tile.column, tile.entries[at])) own.add(view, tile.entries[at]);
+      if (!view.batch.lacks_value(tile.column, tile.entries[at])) own.add(view, tile.node, tile.entries[at]);
     }
     Weight* out = view.sums + 1 + tile.column * (view.classes + 1) * view.batch.tiles + tile.number;
     for (Index lane = 0; lane <= own.classes(view); ++lane) out[lane * view.batch.tiles] = own.lanes[lane];
@@ -123,7 +127,8 @@ void evaluate_tiles(const View& view, Index* lowest_keys) {
   gpu::for_items<1>(view.batch.tasks(), [=] __device__(Index task) {
     const Tile tile = view.batch.tile(task);
     double lowest = impossible;
-    if (view.categories[tile.column] == 0) {
+    const bool is_drawn = view.drawn == nullptr || view.drawn[tile.node * view.batch.node_rows.shape.columns + tile.column] != 0;
+    if (is_drawn && view.categories[tile.column] == 0) {
       TileScan<most>(view, tile).for_splits([&](Index /*order*/, double cost) { lowest = fmin(lowest, cost); });
     }
     view.lowest[task] = lowest;
@@ -184,15 +189,14 @@ void record_categories(const View& view, Index* ends, Weight* words) {
 }  // namespace
 
 CudaSplitSearch::CudaSplitSearch(Budget& budget, keyed::Vectors& vectors, const DeviceBatch& batch,
-                                 const SplitParams& params, const Categories& categories, const Totals& totals,
-                                 const std::vector<ClassPair>& class_pairs)
+                                 const SplitParams& params, const Categories& categories, const BatchNodes& nodes)
     : device_arrays_(budget),
       view_{batch,
             params,
-            std::ssize(totals) / batch.node_count - 1,
+            std::ssize(nodes.totals) / batch.node_count - 1,
             device_arrays_(categories),
-            device_arrays_(totals),
-            device_arrays_(class_pairs)} {
+            device_arrays_(nodes.totals),
+ device_arrays_(nodes.class_pairs), device_arrays_(nodes.scales), device_arrays_(nodes.drawn)} {
   const Index count = batch.tasks() * (view_.classes + 1);
   view_.sums = device_arrays_.allocate<Weight>(count + 1);
   view_.lowest = device_arrays_.allocate<double>(batch.tasks());

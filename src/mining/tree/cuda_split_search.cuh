@@ -29,6 +29,14 @@ struct CategoryRecords {
   std::vector<Weight> words;
 };
 
+/// Describes the nodes of a batch.
+struct BatchNodes {
+  Totals totals;  ///< [node][lane]
+  std::vector<ClassPair> class_pairs;
+  std::vector<TargetScale> scales;
+  std::vector<std::uint8_t> drawn;  ///< [node][column] flags the columns to search. It is empty if those are all.
+};
+
 /// Searches one batch of nodes for splits on the GPU. Its totals have a lane for every class.
 class CudaSplitSearch {
  public:
@@ -37,14 +45,16 @@ class CudaSplitSearch {
     SplitParams params;
     Index classes;
     const std::int32_t* categories;
-    const Weight* totals;  ///< [node][lane]
+    const Weight* totals;
     const ClassPair* class_pairs;
+    const TargetScale* scales;
+    const std::uint8_t* drawn;
     Weight* sums;    ///< These are running sums, as [column][lane][tile], of the entries that have a value.
     double* lowest;  ///< It has each task's lowest cost.
   };
 
   CudaSplitSearch(Budget& budget, keyed::Vectors& vectors, const DeviceBatch& batch, const SplitParams& params,
-                  const Categories& categories, const Totals& totals, const std::vector<ClassPair>& class_pairs);
+                  const Categories& categories, const BatchNodes& nodes);
 
   /// Returns each node's lowest cost among its numeric splits.
   std::vector<double> lowest_costs();

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "engine/cuda_row_totals.cuh"
 #include "mining/tree/cuda_sorted_lists.cuh"
 #include "mining/tree/passes.hpp"
 
@@ -23,10 +24,6 @@ struct DeviceHistograms {
   bool counts_rows;
 };
 
-void reset_extremes(long long* extremes, Index count) {
-  gpu::for_items(count, [=] __device__(Index item) { extremes[item] = Min<Index>::top; });
-}
-
 template <class T>
 __global__ void count_rows(const __grid_constant__ HistogramView view, const __grid_constant__ Block block,
                            DeviceHistograms cells) {
@@ -34,14 +31,18 @@ __global__ void count_rows(const __grid_constant__ HistogramView view, const __g
     const Weight weight = view.quantiser.weight(block, row);
     if (weight == 0) continue;
     const T* values = row_of<T>(block, row);
-    view.count(values, view.flat_tree.leaf_of(values), [&](const HistogramLayout& histogram, Index cell, double value) {
+    const std::int32_t leaf = view.flat_tree.leaf_of(values);
+    const Label label = view.scales != nullptr ? 0 : block.labels[row];
+    const Weight upper = view.scales != nullptr ? view.scales[leaf].upper(block.targets[row], weight) : 0;
+    view.count(values, leaf, [&](const HistogramLayout& histogram, Index cell, double value) {
       cell += histogram.group * cells.second_group;
-      Weight& total = cells.weights[cell * cells.lanes + block.labels[row]];
-      if (weight == 1 && histogram.cells <= gpu::warp_size) {
+      Weight& total = cells.weights[cell * cells.lanes + label];
+      if (weight - upper == 1 && histogram.cells <= gpu::warp_size) {
         gpu::count_up(&total);
       } else {
-        CountBy::update<true>(total, weight);
+        CountBy::update<true>(total, weight - upper);
       }
+      if (upper > 0) CountBy::update<true>(cells.weights[cell * cells.lanes + 1], upper);
       if (cells.counts_rows) CountBy::update<true>(cells.weights[(cell + 1) * cells.lanes - 1], 1);
       if (histogram.is_whole) return;
       atomicMin(cells.extremes + 2 * cell, key_of(value));
@@ -59,7 +60,7 @@ class CudaHistogramStep final : public Step {
     cells_ = {memory_.data<Weight>(), memory_.data<long long>() + count * pass.lanes(), pass.cells[0], pass.lanes(),
               pass.quantiser.is_weighted()};
     gpu::clear(cells_.weights, count * pass.lanes() * Index{sizeof(Weight)});
-    reset_extremes(cells_.extremes, 2 * count);
+    reset_minima(cells_.extremes, 2 * count);
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
@@ -100,10 +101,10 @@ __global__ void gather_node_rows(FlatTreeView flat_tree, QuantiserView quantiser
     const NodeRowsView node_rows = nodes[number];
     const Index place = gpu::count_up(counts + number);
     if (place >= node_rows.capacity) continue;
-    if (node_rows.shape.is_weighted) node_rows.weights()[place] = weight;
-    node_rows.labels()[place] = block.labels[row];
+    node_rows.describe(place, block, row, weight);
     for (Index column = 0; column < block.columns; ++column) {
-      node_rows.values<T>(column)[place] = static_cast<T>(quantiser.value(values[column], column));
+      node_rows.at<T>(column, place) =
+          node_rows.shape.is_by_rows ? values[column] : static_cast<T>(quantiser.value(values[column], column));
     }
   }
 }
@@ -117,7 +118,7 @@ class CudaNodeRowsStep final : public Step {
         quantiser_(pass.quantiser.view(device_arrays_)),
         slots_of_leaves_(device_arrays_(pass.slots)),
         counts_(device_arrays_(std::vector<Index>(pass.sizes.size()))) {
-    const NodeRowsShape shape{pass.type, shard.columns(), pass.quantiser.is_weighted()};
+    const NodeRowsShape shape = pass.shape(shard.columns());
     held_ = shard.budget().reserve(std::reduce(pass.sizes.begin(), pass.sizes.end()) * shape.row_bytes(),
                                    "the rows of nodes");
   }
@@ -155,16 +156,6 @@ class CudaNodeRowsStep final : public Step {
   const NodeRowsView* nodes_ = nullptr;
 };
 
-template <class T>
-__global__ void predict_by_leaf(FlatTreeView flat_tree, const std::int32_t* predictions, Index words,
-                                const __grid_constant__ Block block) {
-  for (Index row = first_item(); row < block.rows; row += item_step()) {
-    const std::int32_t* prediction = predictions + flat_tree.leaf_of(row_of<T>(block, row)) * words;
-    std::int32_t* out = reinterpret_cast<std::int32_t*>(block.output) + row * words;
-    for (Index word = 0; word < words; ++word) out[word] = prediction[word];
-  }
-}
-
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const HistogramPass& pass, Shard& shard) {
@@ -175,16 +166,8 @@ std::unique_ptr<Step> cuda_step(const NodeRowsPass& pass, Shard& shard) {
   return std::make_unique<CudaNodeRowsStep>(pass, shard);
 }
 
-std::unique_ptr<Step> cuda_step(const LeafPass& pass, Shard& shard) {
-  DeviceArrays device_arrays(shard.budget());
-  const FlatTreeView flat_tree = pass.flat_tree.view(device_arrays);
-  const std::int32_t* predictions = device_arrays(pass.predictions);
-  return step_from(
-      [=, words = pass.words, device_arrays = std::move(device_arrays)](const Block& block, Reduction& /*reduction*/) {
-        visit_real(block.type, [&]<class T>(T) {
-          gpu::launch(predict_by_leaf<T>, gpu::grid_for(block.rows), flat_tree, predictions, words, block);
-        });
-      });
+std::unique_ptr<Step> cuda_step(const MomentsPass& pass, Shard& shard) {
+  return std::make_unique<CudaTotallingStep<MomentsPass>>(pass, shard);
 }
 
 }  // namespace orefold::tree

@@ -1,8 +1,6 @@
 #include "mining/tree/driver.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 
 #include "core/require.hpp"
 #include "engine/statistics/features.hpp"
@@ -14,8 +12,72 @@
 namespace orefold::tree {
 namespace {
 
-void check_options(const Options& options, Index columns) {
-  check_categories(options.categories, columns);
+/// Grows subtrees from sorted lists, one node after another.
+class ExactGrower final : public SubtreeGrower {
+ public:
+  ExactGrower(Dataset& data, const Quantiser& quantiser) : data_(data), quantiser_(quantiser) {}
+
+  NodeRowsPass pass() const override { return {{}, quantiser_, data_.type()}; }
+  Place place() const override { return place_; }
+  Index least_rows() const override { return 0; }
+  Index most_rows() const override { return EntryLayout::most_rows(quantiser_.classes); }
+
+  Index working_bytes(Index rows) const override {
+    return std::max(cpu_threads_ > 0 ? cpu_bytes(data_.columns(), cpu_threads_, rows) : 0,
+                    has_gpu_ ? gpu_bytes(quantiser_.categories, quantiser_.classes, rows) : 0);
+  }
+
+  void grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRowsGroup& gathered) override {
+    for (Index number = 0; Node* node : nodes) {
+      NodeRows& node_rows = gathered[number++];
+      if (tree.may_split(*node)) finish(tree, *node, node_rows);
+      node_rows.release();
+      data_.context().count_pass();
+    }
+  }
+
+ private:
+  void finish(GrowingTree& tree, Node& node, NodeRows& node_rows) {
+    Context& context = data_.context();
+    node_rows.move_to(context, place_);
+    if (place_ == host) return grow_on_cpu(context, tree, quantiser_.categories, node, node_rows.view());
+    grow_on_gpu(context, place_, tree, quantiser_.categories, node, node_rows.view());
+  }
+
+  Dataset& data_;
+  const Quantiser& quantiser_;
+  Place place_ = quantiser_.classes <= max_gpu_classes ? data_.place() : host;
+  int cpu_threads_ = static_cast<int>(data_.global_max(place_ == host ? data_.context().threads() : 0));
+  bool has_gpu_ = data_.global_max(place_) != host;
+};
+
+/// Holds a tree that is grown, and not yet pruned by `ccp_alpha`.
+struct GrownTree {
+  Quantiser quantiser;
+  std::unique_ptr<GrowingTree> tree;
+};
+
+GrownTree grow_unpruned(Dataset& data, const Options& options, const Tuning& tuning) {
+  check_options(options, data);
+  data.context().begin_stage("Checking", 2);
+  GrownTree grown{Quantiser::of(data, options), nullptr};
+  const auto columns = static_cast<std::int32_t>(data.columns());
+  const ColumnSampler sampler{columns,
+                              options.max_features > 0 ? static_cast<std::int32_t>(options.max_features) : columns};
+  grown.tree = start_tree(data, grown.quantiser, options, sampler, RandomStream{options.seed});
+  if (!grown.tree) refuse_weightless_rows();
+  ExactGrower grower(data, grown.quantiser);
+  grow_hybrid(data, grown.quantiser, *grown.tree, grower, tuning);
+  return grown;
+}
+
+}  // namespace
+
+void check_options(const Options& options, const Dataset& data) {
+  const bool is_regression = options.criterion == Criterion::squared_error;
+  if (is_regression ? data.target_count() != 1 : !data.is_labelled())
+    throw InputError("A tree needs one target for each row with the squared error, and otherwise a label.");
+  check_categories(options.categories, data.columns());
   require_within<Index>("The number of classes", options.classes, 1, max_classes);
   require_within("max_depth", options.max_depth, 1, Options::unlimited);
   require_within("min_samples_split", options.min_samples_split, 2, Options::unlimited);
@@ -25,179 +87,33 @@ void check_options(const Options& options, Index columns) {
   require_within("min_impurity_decrease", options.min_impurity_decrease, 0, HUGE_VAL);
   require_within("ccp_alpha", options.ccp_alpha, 0, HUGE_VAL);
   if (options.max_bins != 0) require_within("max_bins", options.max_bins, 2, max_bins);
-  if (!options.class_weights.empty() && std::ssize(options.class_weights) != options.classes) {
-    throw InputError(
-        message("There are ", options.class_weights.size(), " class weights for ", options.classes, " classes."));
+  if (options.max_features != 0) require_within("max_features", options.max_features, 1, data.columns());
+  if (!options.class_weights.empty() && (is_regression || std::ssize(options.class_weights) != options.classes)) {
+    throw InputError(message("There are ", options.class_weights.size(), " class weights for ",
+                             is_regression ? 0 : options.classes, " classes."));
   }
   for (const double weight : options.class_weights) require_within("A class's weight", weight, 0, max_weight);
 }
 
-/// Grows a tree by RF-hybrid. Passes split the nodes that are too large for memory, and the others are gathered and
-/// finished in memory.
-class Driver {
- public:
-  Driver(Dataset& data, const Options& options, const Tuning& tuning)
-      : data_(data), context_(data.context()), tuning_(tuning), quantiser_(read(options)), tree_(start(options)) {
-    if (tree_.may_split(root())) waiting_.push_back({&root(), {}});
-    while (!waiting_.empty()) advance();
-    if (options.max_leaf_nodes != Options::unlimited) keep_best(root(), options.max_leaf_nodes);
-  }
-
-  Node& root() { return tree_.root(); }
-  double weight() { return static_cast<double>(weight_of(root().totals)); }
-  Model model() { return model_of(preorder(root()), quantiser_); }
-
- private:
-  Quantiser read(const Options& options) {
-    check_options(options, data_.columns());
-    context_.begin_stage("Checking", 2);
-    return Quantiser::of(data_, options);
-  }
-
-  GrowingTree start(const Options& options) {
-    const Totals totals = count_classes(data_, quantiser_);
-    if (totals.back() == 0) throw InputError("class_weight and sample_weight leave every row a weight of zero.");
-    const bool needs_rows =
-        quantiser_.is_weighted() && std::ranges::max(quantiser_.categories) >= max_enumerated_categories;
-    return {context_, options, totals, needs_rows ? count_classes(data_, quantiser_.counting_rows()) : totals};
-  }
-
-  Place resident_place() const { return quantiser_.classes <= max_gpu_classes ? data_.place() : host; }
-
-  Index gathered_bytes(const Node& node) const {
-    return node.rows() * NodeRowsShape{data_.type(), data_.columns(), quantiser_.is_weighted()}.row_bytes();
-  }
-
-  /// Returns the working memory of whichever rank needs most, so that all ranks gather the same nodes.
-  Index working_bytes(const Node& node) const {
-    return std::max(cpu_threads_ > 0 ? cpu_bytes(data_.columns(), cpu_threads_, node.rows()) : 0,
-                    has_gpu_ ? gpu_bytes(quantiser_.categories, quantiser_.classes, node.rows()) : 0);
-  }
-
-  void advance() {
-    // The last third is for reading rows, and for the tree.
-    const Index room = data_.reduction_memory() / 3 * 2;
-    const Index most_rows = std::min(tuning_.most_gathered_rows, EntryLayout::most_rows(quantiser_.classes));
-    const auto fits = [&](const FrontierNode& frontier) {
-      return frontier.node->rows() <= most_rows &&
-             gathered_bytes(*frontier.node) + working_bytes(*frontier.node) <= room;
-    };
-    const auto large = std::ranges::stable_partition(waiting_, fits);
-    if (large.empty()) return finish_some(room);
-    std::vector<FrontierNode> level(std::move_iterator(large.begin()), std::move_iterator(large.end()));
-    waiting_.erase(large.begin(), large.end());
-    std::ranges::move(split_by_passes(data_, quantiser_, tree_, tuning_.strategy, std::move(level)),
-                      std::back_inserter(waiting_));
-  }
-
-  /// Gathers, in one pass, as many nodes as leave room to work on the largest, and grows their subtrees.
-  void finish_some(Index room) {
-    std::ranges::sort(waiting_, std::greater{}, [](const FrontierNode& frontier) { return frontier.node->rows(); });
-    room -= working_bytes(*waiting_.front().node);
-    std::vector<Node*> nodes;
-    NodeRowsPass pass{{}, quantiser_, data_.type()};
-    for (FrontierNode& frontier : waiting_) {
-      if (gathered_bytes(*frontier.node) > room) continue;
-      room -= gathered_bytes(*frontier.node);
-      pass.sizes.push_back(frontier.node->rows());
-      nodes.push_back(std::exchange(frontier.node, nullptr));
-    }
-    std::erase_if(waiting_, [](const FrontierNode& frontier) { return frontier.node == nullptr; });
-    PathsToNodes paths(root(), nodes, quantiser_);
-    pass.flat_tree = std::move(paths.flat_tree);
-    pass.slots.assign(paths.targets.begin(), paths.targets.end());
-
-    context_.begin_stage("Growing", 1 + static_cast<int>(nodes.size()));
-    // The working memory is reserved first, because a pass may take what is spare for its caches.
-    Reservation held =
-        context_.budget(resident_place()).reserve(working_bytes(*nodes.front()), "the sorted rows of a node");
-    const Reduction gathered = data_.fold(pass);
-    held = {};
-    for (Index number = 0; Node* node : nodes) {
-      NodeRows& node_rows = gathered.get<NodeRowsGroup>()[number++];
-      require_unchanged(node_rows.rows() == node->rows());
-      if (tree_.may_split(*node)) finish(*node, node_rows);
-      node_rows.release();
-      context_.count_pass();
-    }
-  }
-
-  void finish(Node& node, NodeRows& node_rows) {
-    node_rows.move_to(context_, resident_place());
-    if (resident_place() == host) return grow_on_cpu(context_, tree_, quantiser_.categories, node, node_rows.view());
-    grow_on_gpu(context_, resident_place(), tree_, quantiser_.categories, node, node_rows.view());
-  }
-
-  Dataset& data_;
-  Context& context_;
-  Tuning tuning_;
-  Quantiser quantiser_;
-  int cpu_threads_ = static_cast<int>(data_.global_max(resident_place() == host ? context_.threads() : 0));
-  bool has_gpu_ = data_.global_max(resident_place()) != host;
-  GrowingTree tree_;
-  std::vector<FrontierNode> waiting_;
-};
-
-void write_prediction(const Model& model, Index node, PredictionKind prediction, std::int32_t* out) {
-  const auto weights = std::span(model.weights).subspan(node * model.classes, model.classes);
-  if (prediction == PredictionKind::leaf) *out = static_cast<std::int32_t>(node);
-  if (prediction == PredictionKind::label)
-    *out = static_cast<Label>(std::ranges::max_element(weights) - weights.begin());
-  if (prediction != PredictionKind::probabilities) return;
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-  for (const double weight : weights) {
-    const double share = weight / total;
-    std::memcpy(std::exchange(out, out + 2), &share, sizeof share);
-  }
-}
-
-LeafPass leaf_pass(const Model& model, PredictionKind prediction) {
-  check(model);
-  LeafPass pass{flatten(model), prediction == PredictionKind::probabilities ? Index{2} * model.classes : 1};
-  pass.predictions.resize(model.left.size() * pass.words);
-  for (Index node = 0; node < std::ssize(model.left); ++node) {
-    if (model.left[node] < 0) write_prediction(model, node, prediction, &pass.predictions[node * pass.words]);
-  }
-  return pass;
-}
-
-}  // namespace
-
 Model grow(Dataset& data, const Options& options, const Tuning& tuning) {
-  Driver driver(data, options, tuning);
-  if (options.ccp_alpha > 0) {
-    const double weight = driver.weight();
-    for (const Link& link : links_of(driver.root())) {
-      if (link.alpha() / weight <= options.ccp_alpha) link.node->cut();
-    }
-  }
-  return driver.model();
+  const GrownTree grown = grow_unpruned(data, options, tuning);
+  return pruned_model(*grown.tree, grown.quantiser);
 }
 
 PruningPath pruning_path(Dataset& data, const Options& options) {
-  Driver driver(data, options, {});
+  const GrownTree grown = grow_unpruned(data, options, {});
+  Node& root = grown.tree->root();
+  keep_best(root, options.max_leaf_nodes);
   double cost = 0;
-  for (const Node* node : preorder(driver.root())) cost += node->is_leaf() ? node->cost : 0;
-  const double weight = driver.weight();
+  for (const Node* node : preorder(root)) cost += node->is_leaf() ? node->cost : 0;
+  const auto weight = static_cast<double>(weight_of(root.totals));
   PruningPath path{{0}, {cost / weight}};
-  for (const Link& link : links_of(driver.root())) {
+  for (const Link& link : links_of(root)) {
     cost += link.gain;
     path.alphas.push_back(link.alpha() / weight);
     path.impurities.push_back(cost / weight);
   }
   return path;
-}
-
-Predictor::Predictor(const Model& model, PredictionKind prediction)
-    : columns_(std::ssize(model.categories)), pass_(leaf_pass(model, prediction)) {
-  if (prediction == PredictionKind::probabilities) width_ = model.classes;
-}
-
-void Predictor::predict(Dataset& data, Sink& sink) const {
-  require_columns(data, columns_);
-  data.context().begin_stage("Predicting", 2);
-  validate_input(data, any_finite, true);
-  data.map(pass_, sink);
 }
 
 }  // namespace orefold::tree

@@ -1,6 +1,6 @@
 #pragma once
 
-// Steps use a flat tree, which has only what takes a row to its leaf.
+// The steps of a fit use a flat tree, which has only what takes a row to its leaf.
 
 #include "core/archive.hpp"
 
@@ -49,7 +49,7 @@ struct FlatTree {
   FlatTreeView view(auto&& place) const { return {place(nodes.items), place(codes)}; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("forks", self.nodes);
+    visit("nodes", self.nodes);
     visit("codes", self.codes);
   }
 };

@@ -5,19 +5,56 @@
 
 namespace orefold::tree {
 
-GrowingTree::GrowingTree(Context& context, const Options& options, const Totals& all, const Totals& class_rows)
+double Node::mean() const {
+  const double width = targets.high - targets.low;
+  const auto lower = static_cast<double>(totals[0]);
+  const auto upper = static_cast<double>(totals[1]);
+  // Going from the nearer end keeps the digits of a mean that lies far from an outlier.
+  return upper <= lower ? targets.low + width * (upper / (lower + upper))
+                        : targets.high - width * (lower / (lower + upper));
+}
+
+GrowingTree::GrowingTree(Context& context, const Options& options, const ColumnSampler& columns, RandomStream random,
+                         const RootSums& root)
     : options_(options), budget_(context.budget(host)), arenas_(context.threads()) {
-  const auto weight = static_cast<double>(weight_of(all));
-  const auto min_weight = static_cast<Weight>(std::ceil(options.min_weight_fraction_leaf * weight));
-  params_ = {{options.criterion, options.min_samples_leaf, std::max<Weight>(min_weight, 1)}};
-  for (Index label = 0; label < options.classes; ++label) {
-    params_.mean_weights.push_back(static_cast<double>(all[label]) /
-                                   std::max(static_cast<double>(class_rows[label]), 1.0));
+  const Weight whole = has_targets() ? root.targets.sums.weight : weight_of(root.totals);
+  const auto weight = static_cast<double>(whole);
+  params_ = {{searched_criterion(options.criterion), options.min_samples_leaf, min_weight_for(options.min_weight_fraction_leaf, whole)}};
+  params_.columns = columns;
+  if (has_targets()) params_.mean_weights.assign(2, weight / static_cast<double>(root.rows()));
+  for (Index label = 0; label + 1 < std::ssize(root.totals); ++label) {
+    params_.mean_weights.push_back(static_cast<double>(root.totals[label]) /
+                                   std::max(static_cast<double>(root.class_rows[label]), 1.0));
   }
   params_.grows_pure_leaves = options.max_depth == Options::unlimited && options.max_leaf_nodes == Options::unlimited &&
-                              options.min_samples_split == 2 && options.min_samples_leaf == 1 && min_weight <= 1;
+                              options.min_samples_split == 2 && options.min_samples_leaf == 1 && params_.min_weight == 1;
   min_gain_ = options.min_impurity_decrease * weight;
-  root_ = &add(all, nullptr, 0);
+  root_ = &add(has_targets() ? Totals(3) : root.totals, nullptr, random, 0);
+  if (has_targets()) set_targets(*root_, root.targets);
+}
+
+std::vector<bool> GrowingTree::drawn_columns(const Node& node) const {
+  std::vector<bool> flags(params_.columns.columns);
+  params_.columns.for_each(node.random, node.draw, [&](Index column) { flags[column] = true; });
+  return flags;
+}
+
+void GrowingTree::set_targets(Node& node, const TargetMoments& moments) {
+  const auto& [range, sums] = moments;
+  node.targets = range;
+  node.totals = {sums.weight - sums.upper, sums.upper, sums.rows};
+  // Both of these are sums of squares about the mean, and the second is the one that shares of only 0 and 1 would have.
+  const double most = static_cast<double>(node.totals[0]) * static_cast<double>(sums.upper) /
+                      static_cast<double>(sums.weight);
+  const double own = std::max(most - static_cast<double>(sums.upper - sums.squares), 0.0);
+  node.dispersion = most > 0 ? own / most : 1;
+  node.cost = own * (range.high - range.low) * (range.high - range.low);
+}
+
+/// Returns the cost that one unit stands for, in the search for a node's split.
+double GrowingTree::cost_unit(const Node& node) const {
+  const double width = node.targets.high - node.targets.low;
+  return has_targets() ? width * width / 2 : 1;
 }
 
 bool GrowingTree::may_split(const Node& node) const {
@@ -25,7 +62,7 @@ bool GrowingTree::may_split(const Node& node) const {
   const bool is_mixed = *std::max_element(node.totals.begin(), node.totals.end() - 1) < weight;
   const bool has_enough = node.rows() >= options_.min_samples_split && node.rows() / 2 >= params_.min_rows &&
                           weight / 2 >= params_.min_weight;
-  const bool may_gain = node.cost + tolerance_for(weight) >= min_gain_ &&
+  const bool may_gain = node.cost + tolerance_for(weight) * cost_unit(node) >= min_gain_ &&
                         std::min(node.priority, node.cost) >= least_priority_.load(std::memory_order_relaxed);
   return node.depth < options_.max_depth && is_mixed && has_enough && may_gain;
 }
@@ -34,10 +71,14 @@ bool GrowingTree::split(Node& node, SplitCondition condition, Totals left, bool 
   Totals right(left.size());
   std::ranges::transform(node.totals, left, right.begin(), std::minus{});
   if (!has_missing && condition.codes.empty()) condition.missing_goes_left = weight_of(left) > weight_of(right);
-  node.left = &add(std::move(left), &node, worker);
-  node.right = &add(std::move(right), &node, worker);
-  const double priority = std::min(node.priority, node.gain());
-  if (node.gain() + tolerance_for(weight_of(node.totals)) < min_gain_ || !is_among_best(priority)) {
+  node.left = &add(std::move(left), &node, child_stream(node.random, 0), worker);
+  node.right = &add(std::move(right), &node, child_stream(node.random, 1), worker);
+  const double unsplit = has_targets() ? cost_of(Criterion::gini, node.totals) : node.cost;
+  node.gain = std::max(unsplit - node.left->cost - node.right->cost, 0.0) * cost_unit(node);
+  // Rounding could put a regression tree's gain above the cost, which `may_split` takes as its bound.
+  node.gain = std::min(node.gain, node.cost);
+  const double priority = std::min(node.priority, node.gain);
+  if (node.gain + tolerance_for(weight_of(node.totals)) * cost_unit(node) < min_gain_ || !is_among_best(priority)) {
     node.cut();
     return false;
   }
@@ -48,12 +89,15 @@ bool GrowingTree::split(Node& node, SplitCondition condition, Totals left, bool 
   return true;
 }
 
-Node& GrowingTree::add(Totals totals, Node* parent, int worker) {
-  // A node is charged twice, because the finished model is a second copy.
-  charge_memory(2 * (Index{sizeof(Node)} + std::ssize(totals) * Index{sizeof(Weight)}), worker);
-  const double cost = cost_of(options_.criterion, totals);
-  const Index depth = parent != nullptr ? parent->depth + 1 : 0;
-  return arenas_[worker].nodes.emplace_back(Node{std::move(totals), cost, parent, depth});
+Node& GrowingTree::add(Totals totals, Node* parent, RandomStream random, int worker) {
+  charge_memory(node_bytes(std::ssize(totals) - 1), worker);
+  Node& node = arenas_[worker].nodes.emplace_back();
+  node.cost = cost_of(params_.criterion, totals);
+  node.totals = std::move(totals);
+  node.random = random;
+  node.parent = parent;
+  node.depth = parent != nullptr ? parent->depth + 1 : 0;
+  return node;
 }
 
 void GrowingTree::charge_memory(Index bytes, int worker) {

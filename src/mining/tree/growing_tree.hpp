@@ -10,11 +10,12 @@
 namespace orefold::tree {
 
 /// Holds one node of a growing tree. Its cost is its weight times its impurity.
-struct Node {
-  Totals totals;
+struct Node : SearchedNode {
   double cost = 0;
+  double gain = 0;  ///< This is the fall in cost that its split brings.
   Node* parent = nullptr;
-  Index depth = 0;
+  std::int32_t depth = 0;
+  std::int32_t draw = 0;       ///< It counts the draws of columns that have had no split.
   double priority = HUGE_VAL;  ///< This is the least gain of the splits that lead here.
   SplitCondition condition{};
   bool saw_missing = false;
@@ -23,22 +24,47 @@ struct Node {
 
   Index rows() const { return totals.back(); }
   bool is_leaf() const { return left == nullptr; }
-  double gain() const { return std::max(cost - left->cost - right->cost, 0.0); }
   void cut() { left = right = nullptr; }
+
+  /// Returns the mean target of a node of a regression tree.
+  double mean() const;
+};
+
+/// Describes all of a tree's rows. A regression tree has only the `targets`.
+struct RootSums {
+  Totals totals{};
+  Totals class_rows{};  ///< It has each class's number of rows, which only many categories need.
+  TargetMoments targets{};
+
+  Index rows() const { return totals.empty() ? targets.sums.rows : totals.back(); }
 };
 
 /// Owns the nodes of a tree while it grows, and applies the stopping criteria. Workers may split different nodes at
 /// once.
 class GrowingTree {
  public:
-  /// `all` has the weight of each class, and `class_rows` has its number of rows.
-  GrowingTree(Context& context, const Options& options, const Totals& all, const Totals& class_rows);
+  GrowingTree(Context& context, const Options& options, const ColumnSampler& columns, RandomStream random,
+              const RootSums& root);
+
+  /// Returns the memory that a node is charged. That is twice its size, because the finished model is a second copy.
+  static Index node_bytes(Index classes) { return 2 * (Index{sizeof(Node)} + (classes + 1) * Index{sizeof(Weight)}); }
 
   const Options& options() const { return options_; }
   const HostSplitParams& params() const { return params_; }
   Node& root() { return *root_; }
 
+  bool has_targets() const { return options_.criterion == Criterion::squared_error; }
+  Index classes() const { return std::ssize(root_->totals) - 1; }
   bool may_split(const Node& node) const;
+
+  /// Flags the columns of the node's present draw.
+  std::vector<bool> drawn_columns(const Node& node) const;
+
+  /// Gives a node that has found no split its next draw of columns, or returns false if it has had them all.
+  bool draw_again(Node& node) const { return params_.columns.has_draw(++node.draw); }
+
+  /// Puts a node's totals on the scale of its own targets. Each child in a regression tree needs this before any use.
+  static void set_targets(Node& node, const TargetMoments& moments);
 
   /// Gives the node its children, unless the split gains too little. `left` has a lane for every class.
   bool split(Node& node, SplitCondition condition, Totals left, bool has_missing, int worker);
@@ -50,7 +76,8 @@ class GrowingTree {
     Index bytes_left = 0;
   };
 
-  Node& add(Totals totals, Node* parent, int worker);
+  Node& add(Totals totals, Node* parent, RandomStream random, int worker);
+  double cost_unit(const Node& node) const;
   void charge_memory(Index bytes, int worker);
   bool is_among_best(double priority);
 

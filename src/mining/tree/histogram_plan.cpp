@@ -101,6 +101,8 @@ HistogramPass HistogramPlan::finish(Node& root, std::span<const FrontierNode> no
   std::vector<HistogramLayout>& histograms = pass_.histograms.items;
   pass_.histogram_starts = {0};
   for (const Index target : paths.targets) {
+    if (pass_.quantiser.has_targets)
+      pass_.scales.items.push_back(target >= 0 ? TargetScale::of(counted[target]->targets) : TargetScale{});
     for (const Index number : target >= 0 ? std::span(owned[target]) : std::span<Index>()) {
       ranges_.push_back(std::move(unordered[number]));
       histograms.push_back(taken[number]);

@@ -28,17 +28,25 @@ class LevelSearch {
     const Index intervals = 3 * std::ssize(nodes_) * data.columns();
     held_ = data.context().budget(host).reserve(intervals * Index{sizeof(ValueInterval)}, "the nodes of a level");
     for (FrontierNode& frontier : nodes_) {
-      best_splits_.emplace_back(tree.params(), frontier.node->totals);
+      best_splits_.emplace_back(tree.params(), *frontier.node);
       frontier.columns.resize(data.columns());
+      for (Index number = (std::ssize(best_splits_) - 1) * data.columns();
+           const bool is_drawn : tree.drawn_columns(*frontier.node)) {
+        if (is_drawn) drawn_.push_back(number);
+        ++number;
+      }
     }
     has_missing_.resize(nodes_.size() * data.columns());
   }
 
   std::vector<FrontierNode> run() {
-    while (!open_.empty() || started_ < std::ssize(has_missing_)) take_a_pass();
-    std::vector<FrontierNode> children;
-    for (Index number = 0; number < std::ssize(nodes_); ++number) split(number, children);
-    return children;
+    while (!open_.empty() || started_ < std::ssize(drawn_)) take_a_pass();
+    std::vector<FrontierNode> next;
+    std::vector<Node*> children;
+    for (Index number = 0; number < std::ssize(nodes_); ++number) split(number, next, children);
+    if (quantiser_.has_targets && !children.empty()) measure(children);
+    std::erase_if(next, [&](const FrontierNode& frontier) { return !tree_.may_split(*frontier.node); });
+    return next;
   }
 
  private:
@@ -56,9 +64,9 @@ class LevelSearch {
     Context& context = data_.context();
     const Index range_bytes = Index{sizeof(PendingRange)} + 16 * (quantiser_.classes + 3);
     const Reservation held = context.budget(host).reserve(std::ssize(open_) * range_bytes, "ranges of values");
-    HistogramPlan plan(data_, quantiser_, strategy_, std::ssize(open_) + std::ssize(has_missing_) - started_);
+    HistogramPlan plan(data_, quantiser_, strategy_, std::ssize(open_) + std::ssize(drawn_) - started_);
     while (!open_.empty() && plan.take(open_.back())) open_.pop_back();
-    while (open_.empty() && started_ < std::ssize(has_missing_) && plan.take(whole_column(started_))) ++started_;
+    while (open_.empty() && started_ < std::ssize(drawn_) && plan.take(whole_column(drawn_[started_]))) ++started_;
 
     const HistogramPass pass = plan.finish(tree_.root(), nodes_);
     context.begin_stage("Counting", 1);
@@ -149,18 +157,28 @@ class LevelSearch {
     best_split.offer_subset(column, codes, weights.data());
   }
 
-  void split(Index number, std::vector<FrontierNode>& children) {
+  void split(Index number, std::vector<FrontierNode>& next, std::vector<Node*>& children) {
     std::optional<SplitCandidate> winner = best_splits_[number].take_winner();
-    if (!winner) return;
     auto& [node, columns] = nodes_[number];
+    if (!winner && tree_.draw_again(*node)) next.push_back(nodes_[number]);
+    if (!winner) return;
     const bool has_missing = has_missing_[number * data_.columns() + winner->condition.column] != 0;
     const Totals left = best_splits_[number].evaluator().expanded(winner->left.data());
     if (!tree_.split(*node, std::move(winner->condition), left, has_missing, 0)) return;
     for (Node* child : {node->left, node->right}) {
-      if (!tree_.may_split(*child)) continue;
-      ValueInterval& interval = children.emplace_back(FrontierNode{child, columns}).columns[node->condition.column];
+      children.push_back(child);
+      ValueInterval& interval = next.emplace_back(FrontierNode{child, columns}).columns[node->condition.column];
       if (node->condition.codes.empty())
         (child == node->left ? interval.high : interval.low) = std::min(node->condition.threshold, interval.high);
+    }
+  }
+
+  void measure(std::span<Node* const> nodes) {
+    PathsToNodes paths(tree_.root(), nodes, quantiser_);
+    const std::vector<TargetMoments> found = measure_targets(data_, quantiser_, std::move(paths.flat_tree), paths.targets);
+    for (std::size_t number = 0; number < nodes.size(); ++number) {
+      require_unchanged(found[number].sums.rows == nodes[number]->rows());
+      GrowingTree::set_targets(*nodes[number], found[number]);
     }
   }
 
@@ -172,7 +190,8 @@ class LevelSearch {
   Reservation held_;
   std::deque<BestSplit> best_splits_;
   std::vector<std::uint8_t> has_missing_;  // [node][column]
-  Index started_ = 0;                      // This many of those columns have had their first pass.
+  std::vector<Index> drawn_;               // It has the positions there of the columns that the nodes have drawn.
+  Index started_ = 0;                      // This many of those have had their first pass.
   std::mutex mutex_;
   std::vector<PendingRange> open_;
 };
@@ -189,6 +208,20 @@ Totals count_classes(Dataset& data, const Quantiser& quantiser) {
   }
   if (!quantiser.is_weighted()) totals.back() = weight_of(totals);
   return totals;
+}
+
+std::vector<TargetMoments> measure_targets(Dataset& data, const Quantiser& quantiser, FlatTree flat_tree,
+                                           const std::vector<Index>& slots) {
+  MomentsPass pass{std::move(flat_tree), quantiser, {slots.begin(), slots.end()}};
+  Reduction result;
+  const auto run = [&](const std::vector<TargetScale>& scales) {
+    pass.scales.items = scales;
+    result = data.fold(pass);
+  };
+  data.context().begin_stage("Measuring", 2);
+  return moments_in_two_runs(
+      std::ranges::max(slots) + 1, run, [&](Index slot) { return RowTotals{result}.sum(slot); },
+      [&](Index slot) { return RowTotals{result}.maximum(slot); });
 }
 
 std::vector<FrontierNode> split_by_passes(Dataset& data, const Quantiser& quantiser, GrowingTree& tree,

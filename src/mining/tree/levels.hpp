@@ -32,7 +32,11 @@ struct FrontierNode {
 
 Totals count_classes(Dataset& data, const Quantiser& quantiser);
 
-/// Splits the nodes, and returns those of their children that may split.
+/// Returns the moments of some leaves of a flat tree. `slots` has each flat node's position among those, or -1.
+std::vector<TargetMoments> measure_targets(Dataset& data, const Quantiser& quantiser, FlatTree flat_tree,
+                                           const std::vector<Index>& slots);
+
+/// Splits the nodes. It returns those of their children that may split, and the nodes that need another draw.
 std::vector<FrontierNode> split_by_passes(Dataset& data, const Quantiser& quantiser, GrowingTree& tree,
                                           Strategy strategy, std::vector<FrontierNode> nodes);
 

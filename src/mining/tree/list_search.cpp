@@ -94,10 +94,12 @@ Index ListSearch::divide_by_value(const Entry* first, const Entry* last, Subdivi
   const Index lanes = evaluator.lanes();
   Index count = 1;
   if (lanes == 3) {
+    const double* targets = lists_.node_rows().targets();
     Weight sums[] = {division.sums[0], division.sums[1], division.sums[2]};
     for (const Entry* entry = first + 1; entry < last; ++entry) {
       const Weight weight = weights != nullptr ? weights[layout.row(entry[-1])] : 1;
-      const Weight second = layout.label(entry[-1]) == evaluator.label(1) ? weight : 0;
+      const Weight second = targets != nullptr ? evaluator.scale().upper(targets[layout.row(entry[-1])], weight)
+ : layout.label(entry[-1]) == evaluator.label(1) ? weight : 0;
       division.sums[3 * count] = sums[0] += weight - second;
       division.sums[3 * count + 1] = sums[1] += second;
       division.sums[3 * count + 2] = ++sums[2];

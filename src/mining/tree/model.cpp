@@ -18,7 +18,8 @@ bool has_right_sizes(const Model& model) {
   return nodes > 0 && nodes <= INT32_MAX && model.classes > 0 && model.weights.size() == nodes * model.classes &&
          std::ranges::all_of(sizes, [&](std::size_t size) { return size == nodes; }) &&
          model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) &&
-         model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
+         (model.means.empty() || (model.means.size() == nodes && model.classes == 1)) &&
+ model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
 }
 
 /// Checks the structure and the categories. A preorder traversal must meet the nodes in their stored order.
@@ -41,54 +42,6 @@ bool is_a_tree(const Model& model) {
   return node == std::ssize(model.left);
 }
 
-}  // namespace
-
-Model model_of(std::span<Node* const> order, const Quantiser& quantiser) {
-  const std::size_t count = order.size();
-  if (count > INT32_MAX) throw LimitError("A tree can have 2^31 nodes at most. Set max_depth or min_samples_leaf.");
-  Model model;
-  model.classes = static_cast<int>(quantiser.classes);
-  model.categories = quantiser.categories;
-  model.left = model.right = model.columns = std::vector<std::int32_t>(count, -1);
-  model.thresholds.resize(count);
-  model.missing_goes_left = model.saw_missing = std::vector<std::uint8_t>(count);
-  model.code_starts = {0};
-  model.weights.reserve(count * quantiser.classes);
-  std::vector<std::int32_t> awaiting_right;
-  for (std::int32_t number = 0; const Node* node : order) {
-    if (number > 0 && model.left[number - 1] < 0) {
-      model.right[awaiting_right.back()] = number;
-      awaiting_right.pop_back();
-    }
-    if (number + 1 < std::ssize(order) && order[number + 1] == node->left) {
-      const SplitCondition& condition = node->condition;
-      awaiting_right.push_back(number);
-      model.left[number] = number + 1;
-      model.columns[number] = condition.column;
-      model.thresholds[number] = quantiser.raw_threshold(condition.column, condition.threshold);
-      model.missing_goes_left[number] = condition.missing_goes_left ? 1 : 0;
-      model.saw_missing[number] = node->saw_missing ? 1 : 0;
-      model.codes.insert(model.codes.end(), condition.codes.begin(), condition.codes.end());
-    }
-    model.code_starts.push_back(std::ssize(model.codes));
-    model.rows.push_back(node->rows());
-    model.impurities.push_back(node->cost / static_cast<double>(weight_of(node->totals)));
-    for (const Weight weight : std::span(node->totals).first(quantiser.classes)) {
-      model.weights.push_back(std::ldexp(static_cast<double>(weight), -quantiser.exponent));
-    }
-    ++number;
-  }
-  return model;
-}
-
-void check(const Model& model) {
-  check_categories(model.categories, std::ssize(model.categories));
-  const auto is_weight = [](double weight) { return weight >= 0 && weight < HUGE_VAL; };
-  if (!has_right_sizes(model) || !is_a_tree(model) || !std::ranges::all_of(model.weights, is_weight)) {
-    throw InputError("The model's nodes do not make a tree that fits its columns and classes.");
-  }
-}
-
 FlatTree flatten(const Model& model) {
   FlatTree flat_tree{{std::vector<FlatNode>(model.left.size())}, model.codes};
   for (std::size_t node = 0; FlatNode& flat_node : flat_tree.nodes.items) {
@@ -105,6 +58,72 @@ FlatTree flatten(const Model& model) {
     ++node;
   }
   return flat_tree;
+}
+
+/// Sets what a model says of a node's rows.
+void describe(const Node& node, Index number, int exponent, Model& model) {
+  const auto weight = static_cast<double>(weight_of(node.totals));
+  model.rows[number] = node.rows();
+  model.impurities[number] = node.cost / weight;
+  if (!model.means.empty()) model.means[number] = node.mean();
+  for (Index label = 0; label < model.classes; ++label) {
+    model.weights[number * model.classes + label] =
+        std::ldexp(model.means.empty() ? static_cast<double>(node.totals[label]) : weight, -exponent);
+  }
+}
+
+}  // namespace
+
+Model model_of(std::span<Node* const> order, const Quantiser& quantiser) {
+  const std::size_t count = order.size();
+  if (count > INT32_MAX) throw LimitError("A tree can have 2^31 nodes at most. Set max_depth or min_samples_leaf.");
+  Model model;
+  model.classes = quantiser.has_targets ? 1 : static_cast<int>(quantiser.classes);
+  model.categories = quantiser.categories;
+  model.left = model.right = model.columns = std::vector<std::int32_t>(count, -1);
+  model.thresholds.resize(count);
+  model.missing_goes_left = model.saw_missing = std::vector<std::uint8_t>(count);
+  model.code_starts.resize(count + 1);
+  model.rows.resize(count);
+  model.impurities.resize(count);
+  model.weights.resize(count * model.classes);
+  model.means.resize(quantiser.has_targets ? count : 0);
+  std::vector<std::int32_t> awaiting_right;
+  for (std::int32_t number = 0; const Node* node : order) {
+    if (number > 0 && model.left[number - 1] < 0) {
+      model.right[awaiting_right.back()] = number;
+      awaiting_right.pop_back();
+    }
+    if (number + 1 < std::ssize(order) && order[number + 1] == node->left) {
+      const SplitCondition& condition = node->condition;
+      awaiting_right.push_back(number);
+      model.left[number] = number + 1;
+      model.columns[number] = condition.column;
+      model.thresholds[number] = condition.is_raw ? condition.threshold : quantiser.raw_threshold(condition.column, condition.threshold);
+      model.missing_goes_left[number] = condition.missing_goes_left ? 1 : 0;
+      model.saw_missing[number] = node->saw_missing ? 1 : 0;
+      model.codes.insert(model.codes.end(), condition.codes.begin(), condition.codes.end());
+    }
+    model.code_starts[number + 1] = std::ssize(model.codes);
+    describe(*node, number, quantiser.exponent, model);
+    ++number;
+  }
+  return model;
+}
+
+Index bytes_of(const Model& model) {
+  std::size_t bytes = 0;
+  for_each_list([&](const char* /*name*/, auto list) { bytes += std::span(model.*list).size_bytes(); });
+  return static_cast<Index>(bytes);
+}
+
+void check(const Model& model) {
+  check_categories(model.categories, std::ssize(model.categories));
+  const auto is_weight = [](double weight) { return weight >= 0 && weight < HUGE_VAL; };
+  if (!has_right_sizes(model) || !is_a_tree(model) || !std::ranges::all_of(model.weights, is_weight) ||
+ std::ranges::any_of(model.thresholds, is_missing<double>) || !std::ranges::all_of(model.means, [](double mean) { return std::isfinite(mean); })) {
+    throw InputError("The model's nodes do not make a tree that fits its columns and classes.");
+  }
 }
 
 std::vector<std::int32_t> parents_of(const Model& model) {

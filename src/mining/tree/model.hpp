@@ -1,6 +1,6 @@
 #pragma once
 
-// These functions turn growing nodes into a model, and either of those into the flat tree that steps follow.
+// These functions turn growing nodes into a model, or into the flat tree that steps follow.
 
 #include "mining/tree/flat_tree.hpp"
 #include "mining/tree/growing_tree.hpp"
@@ -11,11 +11,29 @@ namespace orefold::tree {
 /// Builds a model from nodes in preorder. A node becomes a leaf unless its children are in `order`.
 Model model_of(std::span<Node* const> order, const Quantiser& quantiser);
 
+/// Calls `visit(name, member)` for each of a model's lists.
+void for_each_list(const auto& visit) {
+  visit("categories", &Model::categories);
+  visit("left", &Model::left);
+  visit("right", &Model::right);
+  visit("columns", &Model::columns);
+  visit("thresholds", &Model::thresholds);
+  visit("missing_goes_left", &Model::missing_goes_left);
+  visit("saw_missing", &Model::saw_missing);
+  visit("codes", &Model::codes);
+  visit("code_starts", &Model::code_starts);
+  visit("rows", &Model::rows);
+  visit("weights", &Model::weights);
+  visit("impurities", &Model::impurities);
+  visit("means", &Model::means);
+}
+
+Index bytes_of(const Model& model);
+
 /// Throws an InputError unless the lists make a tree.
 void check(const Model& model);
 
 // These need a model that passes the check.
-FlatTree flatten(const Model& model);
 std::vector<std::int32_t> parents_of(const Model& model);
 std::vector<std::int32_t> depths_of(const Model& model);
 

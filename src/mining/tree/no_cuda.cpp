@@ -8,7 +8,7 @@ namespace orefold::tree {
 
 std::unique_ptr<Step> cuda_step(const HistogramPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const NodeRowsPass&, Shard&) { no_gpu_code(); }
-std::unique_ptr<Step> cuda_step(const LeafPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const MomentsPass&, Shard&) { no_gpu_code(); }
 Index gpu_bytes(const Categories&, Index, Index) { no_gpu_code(); }
 void grow_on_gpu(Context&, Place, GrowingTree&, const Categories&, Node&, const NodeRowsView&) { no_gpu_code(); }
 

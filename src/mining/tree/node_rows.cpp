@@ -62,8 +62,10 @@ void NodeRows::move_to(Context& context, Place place) {
 }
 
 void NodeRows::for_each_array(const std::function<void(std::byte*, Index)>& use) const {
-  if (shape_.is_weighted) use(memory_.data(), sizeof(Weight));
-  for (Index column = 0; column < shape_.columns; ++column) use(view().values(column), size_of(shape_.type));
+  for (Index array = 0; array < shape_.wide_arrays(); ++array) use(memory_.data() + array * 8 * capacity_, 8);
+  const Index together = shape_.is_by_rows ? shape_.columns : 1;
+  for (Index column = 0; column < shape_.columns; column += together)
+    use(view().values(column), together * size_of(shape_.type));
   use(view().values(shape_.columns), sizeof(Label));
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <deque>
 
+#include "data/block.hpp"
 #include "mining/tree/split_evaluator.hpp"
 #include "reduce/any_group.hpp"
 
@@ -13,30 +14,54 @@ struct NodeRowsShape {
   Scalar type;
   Index columns;
   bool is_weighted;
+  bool has_targets;  ///< Rows that have targets are always weighted.
+  /// If it is set, the values lie row after row, and each row has its number. Otherwise they lie column after column.
+  bool is_by_rows;
 
-  Index row_bytes() const {
-    return columns * size_of(type) + Index{sizeof(Label)} + (is_weighted ? Index{sizeof(Weight)} : 0);
-  }
+  /// Returns the number of arrays with eight bytes for each row. They come before the values and the labels.
+  OREFOLD_SHARED Index wide_arrays() const { return Index{is_weighted} + Index{has_targets} + Index{is_by_rows}; }
+
+  Index row_bytes() const { return 8 * wide_arrays() + columns * size_of(type) + Index{sizeof(Label)}; }
 };
 
-/// Views a node's rows, which are in no order and are stored one column after another.
+/// Views a node's rows, which are in no order. An array that the shape lacks is null.
 struct NodeRowsView {
   NodeRowsShape shape;
   Index capacity;
   std::byte* memory;
 
-  OREFOLD_SHARED Weight* weights() const { return shape.is_weighted ? reinterpret_cast<Weight*>(memory) : nullptr; }
+  OREFOLD_SHARED Weight* weights() const { return shape.is_weighted ? wide<Weight>(0) : nullptr; }
+  OREFOLD_SHARED double* targets() const { return shape.has_targets ? wide<double>(1) : nullptr; }
+  OREFOLD_SHARED Index* numbers() const { return shape.is_by_rows ? wide<Index>(shape.wide_arrays() - 1) : nullptr; }
   OREFOLD_SHARED Label* labels() const { return reinterpret_cast<Label*>(values(shape.columns)); }
 
+  /// Returns the start of a column. Values that lie row after row start at that of column 0.
   template <class T = std::byte>
   OREFOLD_SHARED T* values(Index column) const {
     const Index value_bytes = shape.type == Scalar::float32 ? 4 : 8;
-    const Index before = (shape.is_weighted ? Index{sizeof(Weight)} : 0) + column * value_bytes;
-    return reinterpret_cast<T*>(memory + before * capacity);
+    return reinterpret_cast<T*>(memory + (8 * shape.wide_arrays() + column * value_bytes) * capacity);
+  }
+
+  template <class T>
+  OREFOLD_SHARED T& at(Index column, Index row) const {
+    return shape.is_by_rows ? values<T>(0)[row * shape.columns + column] : values<T>(column)[row];
   }
 
   OREFOLD_SHARED double value(Index column, Index row) const {
-    return shape.type == Scalar::float32 ? values<float>(column)[row] : values<double>(column)[row];
+    return shape.type == Scalar::float32 ? at<float>(column, row) : at<double>(column, row);
+  }
+
+  /// Stores all that a block's row has, except for its values.
+  OREFOLD_SHARED void describe(Index place, const Block& block, Index row, Weight weight) const {
+    if (shape.is_weighted) weights()[place] = weight;
+    if (shape.has_targets) targets()[place] = block.targets[row];
+    if (shape.is_by_rows) numbers()[place] = block.first_row + row;
+    labels()[place] = shape.has_targets ? 0 : block.labels[row];
+  }
+
+  template <class T>
+  OREFOLD_SHARED T* wide(Index array) const {
+    return reinterpret_cast<T*>(memory) + array * capacity;
   }
 };
 

@@ -4,10 +4,10 @@
 
 #include <array>
 
+#include "engine/row_totals.hpp"
 #include "mining/tree/flat_tree.hpp"
 #include "mining/tree/node_rows.hpp"
 #include "mining/tree/quantiser.hpp"
-#include "reduce/tallies.hpp"
 
 namespace orefold::tree {
 
@@ -49,6 +49,7 @@ struct HistogramView {
   QuantiserView quantiser;
   const HistogramLayout* histograms;
   const std::int32_t* histogram_starts;
+  const TargetScale* scales;
 
   /// Calls `add(histogram, cell, value)` for each of the row's values that its leaf counts.
   template <class T, class Add>
@@ -78,6 +79,7 @@ struct HistogramPass {
   std::vector<std::int32_t> histogram_starts{};  ///< It has each flat node's first histogram, and then their number.
   std::vector<Index> cells = std::vector<Index>(groups);
   std::vector<std::uint8_t> techniques = std::vector<std::uint8_t>(groups);
+  Structs<TargetScale> scales{};  ///< It has an entry for each flat node, if the rows have targets.
 
   Index lanes() const { return quantiser.classes + (quantiser.is_weighted() ? 1 : 0); }
 
@@ -98,16 +100,17 @@ struct HistogramPass {
   static Index work_per_value() { return 64; }
 
   HistogramView view(auto&& place) const {
-    return {flat_tree.view(place), quantiser.view(place), place(histograms.items), place(histogram_starts)};
+    return {flat_tree.view(place), quantiser.view(place), place(histograms.items), place(histogram_starts), place(scales.items)};
   }
 
   static void fields(auto& self, auto&& visit) {
-    visit("routes", self.flat_tree);
-    visit("reading", self.quantiser);
-    visit("rulers", self.histograms);
-    visit("ruler_starts", self.histogram_starts);
+    visit("flat_tree", self.flat_tree);
+    visit("quantiser", self.quantiser);
+    visit("histograms", self.histograms);
+    visit("histogram_starts", self.histogram_starts);
     visit("cells", self.cells);
     visit("techniques", self.techniques);
+    visit("scales", self.scales);
   }
 };
 
@@ -118,48 +121,78 @@ struct NodeRowsPass {
   FlatTree flat_tree;
   Quantiser quantiser;
   Scalar type = Scalar::float64;
+  bool is_by_rows = false;  ///< Rows that are gathered so keep their raw values, for a forest.
   std::vector<std::int32_t> slots{};  ///< It has each flat node's position in the group, or -1.
   std::vector<Index> sizes{};         ///< It has the number of rows of each gathered node.
 
-  Reduction reduction(Index columns) const {
-    return Reduction::of(NodeRowsGroup({type, columns, quantiser.is_weighted()}, sizes));
+  NodeRowsShape shape(Index columns) const {
+    return {type, columns, quantiser.is_weighted(), quantiser.has_targets, is_by_rows};
   }
+  Reduction reduction(Index columns) const { return Reduction::of(NodeRowsGroup(shape(columns), sizes)); }
   static Index work_per_value() { return 16; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("routes", self.flat_tree);
-    visit("reading", self.quantiser);
+    visit("flat_tree", self.flat_tree);
+    visit("quantiser", self.quantiser);
     visit("type", self.type);
-    visit("piles", self.slots);
+    visit("is_by_rows", self.is_by_rows);
+    visit("slots", self.slots);
     visit("sizes", self.sizes);
   }
 };
 
-/// Maps each row to its leaf's prediction.
-struct LeafPass {
-  static constexpr auto name = "tree.leaf";
+/// Totals the TargetMoments of some nodes, as one run of `moments_in_two_runs`.
+struct MomentsPass {
+  static constexpr auto name = "tree.moments";
 
   FlatTree flat_tree;
-  Index words = 1;
-  std::vector<std::int32_t> predictions{};  ///< [flat node][word]
+  Quantiser quantiser;
+  std::vector<std::int32_t> slots{};  ///< It has each flat node's position among the scales, or -1.
+  Structs<TargetScale> scales{};
 
-  static Reduction reduction(Index /*columns*/) { return {}; }
+  struct Rows {
+    FlatTreeView flat_tree;
+    QuantiserView quantiser;
+    const std::int32_t* slots;
+    const TargetScale* scales;
+
+    template <class Out>
+    OREFOLD_SHARED void operator()(const Block& block, Index row, Out& totals) const {
+      const Weight weight = quantiser.weight(block, row);
+      if (weight == 0) return;
+      const Index first = row * block.columns;
+      const Index slot = slots[block.type == Scalar::float32
+                                   ? flat_tree.leaf_of(static_cast<const float*>(block.values) + first)
+                                   : flat_tree.leaf_of(static_cast<const double*>(block.values) + first)];
+      if (slot < 0) return;
+      TargetMoments own{{block.targets[row], block.targets[row]}};
+      own.sums.add(scales[slot], block.targets[row], weight);
+      add_moments(totals, slot, own);
+    }
+  };
+
+  Rows rows(auto&& place, const Shard& /*shard*/) const {
+    return {flat_tree.view(place), quantiser.view(place), place(slots), place(scales.items)};
+  }
+  Index sum_count() const { return TargetSums::count * std::ssize(scales.items); }
+  Index maximum_slots() const { return 2 * std::ssize(scales.items); }
+  Reduction reduction(Index /*columns*/) const { return RowTotals::of_size(sum_count(), maximum_slots()); }
   static Index work_per_value() { return 16; }
-  Index output_bytes() const { return words * Index{sizeof(std::int32_t)}; }
 
   static void fields(auto& self, auto&& visit) {
-    visit("routes", self.flat_tree);
-    visit("words", self.words);
-    visit("answers", self.predictions);
+    visit("flat_tree", self.flat_tree);
+    visit("quantiser", self.quantiser);
+    visit("slots", self.slots);
+    visit("scales", self.scales);
   }
 };
 
 std::unique_ptr<Step> cpu_step(const HistogramPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const NodeRowsPass& pass, Shard& shard);
-std::unique_ptr<Step> cpu_step(const LeafPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const MomentsPass& pass, Shard& shard);
 
 std::unique_ptr<Step> cuda_step(const HistogramPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const NodeRowsPass& pass, Shard& shard);
-std::unique_ptr<Step> cuda_step(const LeafPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const MomentsPass& pass, Shard& shard);
 
 }  // namespace orefold::tree

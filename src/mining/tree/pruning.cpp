@@ -5,6 +5,7 @@
 namespace orefold::tree {
 
 void keep_best(Node& root, Index leaves) {
+  if (leaves == Options::unlimited) return;
   struct Waiting {
     double gain;
     Index arrival;
@@ -17,7 +18,7 @@ void keep_best(Node& root, Index leaves) {
   std::priority_queue<Waiting> waiting;
   Index arrivals = 0;
   const auto enter = [&](Node& node) {
-    if (!node.is_leaf()) waiting.push({node.gain(), arrivals++, &node});
+    if (!node.is_leaf()) waiting.push({node.gain, arrivals++, &node});
   };
   enter(root);
   for (Index splits = 0; !waiting.empty(); ++splits) {
@@ -54,7 +55,7 @@ std::vector<Link> links_of(Node& root) {
       std::ranges::push_heap(heap, is_weaker);
     };
     std::ranges::for_each(smaller, push);
-    Link own{*node, (*node)->gain(), 1};
+    Link own{*node, (*node)->gain, 1};
     for (; !heap.empty() && heap.front().alpha() >= own.alpha(); heap.pop_back()) {
       std::ranges::pop_heap(heap, is_weaker);
       own.gain += heap.back().gain;
@@ -64,6 +65,18 @@ std::vector<Link> links_of(Node& root) {
   }
   std::ranges::sort_heap(heaps.front(), is_weaker);
   return std::move(heaps.front());
+}
+
+Model pruned_model(GrowingTree& tree, const Quantiser& quantiser) {
+  const Options& options = tree.options();
+  keep_best(tree.root(), options.max_leaf_nodes);
+  if (options.ccp_alpha > 0) {
+    const auto weight = static_cast<double>(weight_of(tree.root().totals));
+    for (const Link& link : links_of(tree.root())) {
+      if (link.alpha() / weight <= options.ccp_alpha) link.node->cut();
+    }
+  }
+  return model_of(preorder(tree.root()), quantiser);
 }
 
 }  // namespace orefold::tree

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mining/tree/growing_tree.hpp"
+#include "mining/tree/model.hpp"
 
 namespace orefold::tree {
 
@@ -18,5 +18,8 @@ struct Link {
 
 /// Returns the tree's links, weakest first.
 std::vector<Link> links_of(Node& root);
+
+/// Applies `max_leaf_nodes` and `ccp_alpha` to a tree that is grown, and returns its model.
+Model pruned_model(GrowingTree& tree, const Quantiser& quantiser);
 
 }  // namespace orefold::tree

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "orefold/error.hpp"
+
 namespace orefold::tree {
 namespace {
 
@@ -19,18 +21,25 @@ void find_bins(Dataset& data, Index bins, Quantiser& quantiser) {
 
 }  // namespace
 
-Quantiser Quantiser::of(Dataset& data, const Options& options) {
+Quantiser Quantiser::of(Dataset& data, const Options& options, int spare_bits) {
   const ValueRange extent = validate_input(data, any_finite);
-  Quantiser quantiser{options.classes, options.categories};
+  const bool has_targets = options.criterion == Criterion::squared_error;
+  Quantiser quantiser{has_targets ? 2 : options.classes, has_targets, options.categories};
+  quantiser.has_missing = extent.has_missing;
   quantiser.categories.resize(data.columns());
-  if (data.is_weighted() || !options.class_weights.empty()) {
+  // A target's share of a weight needs many units, even where all the rows weigh the same.
+  if (has_targets || data.is_weighted() || !options.class_weights.empty()) {
     quantiser.class_weights = options.class_weights;
-    quantiser.class_weights.resize(options.classes, 1);
+    quantiser.class_weights.resize(quantiser.classes, 1);
     const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(data.rows())));
-    quantiser.exponent = 62 - row_bits - extent.weights.high - BitRange::of(quantiser.class_weights).high;
+    quantiser.exponent = 62 - spare_bits - row_bits - extent.weights.high - BitRange::of(quantiser.class_weights).high;
   }
   if (options.max_bins > 0) find_bins(data, options.max_bins, quantiser);
   return quantiser;
+}
+
+void refuse_weightless_rows() {
+  throw InputError("class_weight and sample_weight leave every row a weight of zero.");
 }
 
 }  // namespace orefold::tree

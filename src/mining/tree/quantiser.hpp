@@ -4,6 +4,7 @@
 
 #include "core/ordered_key.hpp"
 #include "engine/statistics/binning.hpp"
+#include "kernels/bootstrap.hpp"
 #include "mining/tree/split_evaluator.hpp"
 
 namespace orefold::tree {
@@ -13,8 +14,12 @@ struct QuantiserView {
   const std::int32_t* categories;
   const Index* edge_starts;  ///< It is null without bins.
   const double* edges;
-  const double* class_weights;  ///< It is null if every row weighs 1.
+  const double* class_weights;  ///< It is null if every row weighs 1, before the bootstrap.
   int exponent;
+  Bootstrap bootstrap;
+  bool counts_rows;
+
+  OREFOLD_SHARED bool is_weighted() const { return class_weights != nullptr || bootstrap.rate > 0; }
 
   /// Returns the value that training sees. A category that the column should not have becomes missing.
   OREFOLD_SHARED double value(double raw, Index column) const {
@@ -40,30 +45,37 @@ struct QuantiserView {
 
   /// Returns a row's weight in fixed point. No positive weight is rounded to zero.
   OREFOLD_SHARED Weight weight(const Block& block, Index row) const {
-    if (class_weights == nullptr) return 1;
-    const double given = block.weight(row) * class_weights[block.labels[row]];
-    return given > 0 ? static_cast<Weight>(fmax(rint(ldexp(given, exponent)), 1.0)) : 0;
+    const Index draws = bootstrap.count(block.first_row + row);
+    Weight own = draws;
+    if (class_weights != nullptr) {
+      const double given = block.weight(row) * class_weights[block.labels != nullptr ? block.labels[row] : 0];
+      own = given > 0 ? draws * static_cast<Weight>(fmax(rint(ldexp(given, exponent)), 1.0)) : 0;
+    }
+    return counts_rows && own > 0 ? 1 : own;
   }
 };
 
 /// Holds the bin edges of the columns, and the scale that turns weights into fixed point.
 struct Quantiser {
-  Index classes = 0;
+  Index classes = 0;  ///< It is 2 if the rows have targets.
+  bool has_targets = false;
   Categories categories{};  ///< It has an entry for every column.
   std::vector<Index> edge_starts{};
   std::vector<double> edges{};  ///< Each is the highest value of a bin. A column's last edge is infinite.
   std::vector<double> class_weights{};
   int exponent = 0;  ///< A weight of 1 is 2^exponent units.
+  bool has_missing = false;  ///< Only the driver needs it, so no pass carries it.
+  Bootstrap bootstrap{};
+  bool counts_rows = false;  ///< If it is set, every positive weight becomes one unit.
 
-  /// Validates every value, and then chooses the scale of the weights and the bins.
-  static Quantiser of(Dataset& data, const Options& options);
+  /// Validates every value, and then chooses the scale of the weights and the bins. The weights leave `spare_bits`.
+  static Quantiser of(Dataset& data, const Options& options, int spare_bits = 0);
 
-  bool is_weighted() const { return !class_weights.empty(); }
+  bool is_weighted() const { return !class_weights.empty() || bootstrap.rate > 0; }
 
-  /// Returns a copy that rounds every positive weight to one unit.
   Quantiser counting_rows() const {
     Quantiser unweighted = *this;
-    unweighted.exponent = -2 * __DBL_MAX_EXP__;
+    unweighted.counts_rows = true;
     return unweighted;
   }
 
@@ -80,17 +92,22 @@ struct Quantiser {
   }
 
   QuantiserView view(auto&& place) const {
-    return {place(categories), place(edge_starts), place(edges), place(class_weights), exponent};
+    return {place(categories), place(edge_starts), place(edges), place(class_weights), exponent, bootstrap, counts_rows};
   }
 
   static void fields(auto& self, auto&& visit) {
     visit("classes", self.classes);
+    visit("has_targets", self.has_targets);
     visit("categories", self.categories);
     visit("edge_starts", self.edge_starts);
     visit("edges", self.edges);
     visit("class_weights", self.class_weights);
     visit("exponent", self.exponent);
+    visit("bootstrap", self.bootstrap);
+    visit("counts_rows", self.counts_rows);
   }
 };
+
+[[noreturn]] void refuse_weightless_rows();
 
 }  // namespace orefold::tree

@@ -19,11 +19,14 @@ int workers_for_long_stretches(Index columns, int threads) {
 /// Holds a node whose split is being sought.
 struct OpenNode {
   OpenNode(const GrowingTree& tree, Node& node, Index first)
-      : node(node), first(first), best_split(tree.params(), node.totals) {}
+      : node(node), first(first), best_split(tree.params(), node) {
+    if (!tree.params().columns.takes_all()) drawn = tree.drawn_columns(node);
+  }
 
   Node& node;
   Index first;
   BestSplit best_split;
+  std::vector<bool> drawn;  // It is empty if the node searches every column.
 };
 
 using OpenNodes = std::vector<std::unique_ptr<OpenNode>>;
@@ -48,7 +51,7 @@ class CpuGrower {
   CpuGrower(Context& context, GrowingTree& tree, const Categories& categories, const NodeRowsView& node_rows)
       : context_(context),
         tree_(tree),
-        lists_(context, node_rows, tree.options().classes),
+        lists_(context, node_rows, tree.classes()),
         marks_(context, lists_),
         columns_(node_rows.shape.columns),
         small_rows_(std::clamp<Index>(node_rows.capacity * columns_ / (16 * context.threads()), 1 << 13, 1 << 20) /
@@ -76,6 +79,7 @@ class CpuGrower {
   }
 
   void search(OpenNode& open, Index column, int worker) {
+    if (!open.drawn.empty() && !open.drawn[column]) return;
     const auto entries = entries_of(column, open.first, open.node.rows());
     workers_[worker].search.search(open.best_split, static_cast<std::int32_t>(column), entries);
   }
@@ -183,9 +187,33 @@ class CpuGrower {
     use({rest, entries.end()}, false);
   }
 
+  std::optional<SplitCandidate> winner_of(OpenNode& open, int worker) {
+    std::optional<SplitCandidate> winner = open.best_split.take_winner();
+    while (!winner && tree_.draw_again(open.node)) {
+      open.drawn = tree_.drawn_columns(open.node);
+      for (Index column = 0; column < columns_; ++column) search(open, column, worker);
+      winner = open.best_split.take_winner();
+    }
+    return winner;
+  }
+
+  void measure_children(Node& node, const SplitCondition& found, std::span<const Entry> entries) const {
+    const NodeRowsView& rows = lists_.node_rows();
+    for (Node* child : {node.left, node.right}) {
+      const auto for_rows = [&](const auto& visit) {
+        for_sides(found, entries, [&](std::span<const Entry> side, bool goes_left) {
+          if (goes_left != (child == node.left)) return;
+          for (const Entry entry : side)
+            visit(rows.targets()[lists_.layout().row(entry)], rows.weights()[lists_.layout().row(entry)]);
+        });
+      };
+      GrowingTree::set_targets(*child, TargetMoments::of(for_rows));
+    }
+  }
+
   PendingSplit split(OpenNode& open, int worker) {
     Node& node = open.node;
-    std::optional<SplitCandidate> winner = open.best_split.take_winner();
+    std::optional<SplitCandidate> winner = winner_of(open, worker);
     if (!winner) return {};
     const SplitEvaluator& evaluator = open.best_split.evaluator();
     const SplitCondition& found = winner->condition;
@@ -205,6 +233,7 @@ class CpuGrower {
     }
     const bool has_missing = lists_.present(condition.column, entries).size() < entries.size();
     if (!tree_.split(node, std::move(condition), evaluator.expanded(left.data()), has_missing, worker)) return {};
+    if (tree_.has_targets()) measure_children(node, found, entries);
 
     const bool left_is_larger = node.left->rows() >= node.right->rows();
     Node& larger = left_is_larger ? *node.left : *node.right;

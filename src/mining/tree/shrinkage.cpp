@@ -95,7 +95,7 @@ class PermutationTest {
 }  // namespace
 
 double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight> weights,
-                        std::span<const double> mean_weights) {
+                        std::span<const double> mean_weights, double dispersion) {
   const ContingencyTable table(evaluator, weights, mean_weights);
   const PermutationTest test(table);
   const double design_effect = table.design_effect();
@@ -112,12 +112,13 @@ double shrinkage_factor(const SplitEvaluator& evaluator, std::span<const Weight>
       squares += own * own / table.rows(category);
     }
     const double of_mean = class_rows * class_rows / table.rows();
-    total += class_rows - of_mean;
+    const double own_total = (class_rows - of_mean) * dispersion;
+    total += own_total;
     between += squares - of_mean;
-    by_chance += (class_rows - of_mean) * std::min(design_effect * test.critical_share(class_rows), 1.0);
+    by_chance += own_total * std::min(design_effect * test.critical_share(class_rows), 1.0);
   }
   constexpr double rounding = 0x1p-30;
-  if (between <= by_chance + rounding * table.rows()) return 0;
+  if (between <= by_chance + rounding * table.rows() * dispersion || total <= by_chance) return 0;
   const double reliability = (between - by_chance) / between * total / (total - by_chance);
   // The sides truly differ by only this share of what is seen, and a gain grows with the square of their difference.
   return std::min(reliability * reliability, 1.0);

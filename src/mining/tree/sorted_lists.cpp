@@ -136,7 +136,17 @@ void SortedLists::partition(Context& context, std::span<Entry> entries, const st
 void SortedLists::add(const SplitEvaluator& evaluator, std::span<const Entry> entries, Weight* sums) const {
   const EntryLayout layout = layout_;
   sums[evaluator.classes()] += std::ssize(entries);
-  if (const Weight* weights = node_rows_.weights()) {
+  const Weight* weights = node_rows_.weights();
+  if (const double* targets = node_rows_.targets()) {
+    Weight whole = 0;
+    Weight upper = 0;
+    for (const TargetScale scale = evaluator.scale(); const Entry entry : entries) {
+      whole += weights[layout.row(entry)];
+      upper += scale.upper(targets[layout.row(entry)], weights[layout.row(entry)]);
+    }
+    sums[0] += whole - upper;
+    sums[1] += upper;
+  } else if (weights != nullptr) {
     for (const Entry entry : entries) sums[evaluator.lane(layout.label(entry))] += weights[layout.row(entry)];
   } else if (evaluator.classes() == 2) {
     // One bit tells the two labels apart.

@@ -30,8 +30,8 @@ double cost_of(Criterion criterion, const Totals& totals) {
   return criterion == Criterion::gini ? cost_of_side<Gini>(weights) : cost_of_side<Entropy>(weights);
 }
 
-SplitEvaluator::SplitEvaluator(const SplitParams& params, const Totals& totals)
-    : params_(params), lanes_(totals.size() - 1), weight_(weight_of(totals)) {
+SplitEvaluator::SplitEvaluator(const SplitParams& params, const Totals& totals, const TargetScale& scale)
+    : params_(params), scale_(scale), lanes_(totals.size() - 1), weight_(weight_of(totals)) {
   const auto count = lanes_.size() - std::count(totals.begin(), totals.end() - 1, 0);
   present_.reserve(count);
   totals_.reserve(count + 1);

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "mining/tree/costs.hpp"
+#include "mining/tree/targets.hpp"
 
 namespace orefold::tree {
 
@@ -17,8 +17,9 @@ double cost_of(Criterion criterion, const Totals& totals);
 /// that the node lacks.
 class SplitEvaluator {
  public:
-  SplitEvaluator(const SplitParams& params, const Totals& totals);
+  SplitEvaluator(const SplitParams& params, const Totals& totals, const TargetScale& scale = {});
 
+  const TargetScale& scale() const { return scale_; }
   Index classes() const { return std::ssize(present_); }
   Index lanes() const { return classes() + 1; }
   Label label(Index lane) const { return present_[lane]; }
@@ -49,6 +50,7 @@ class SplitEvaluator {
   double bound_by(const Weight* least, const Weight* most, const Weight* extra) const;
 
   SplitParams params_;
+  TargetScale scale_;
   std::vector<Label> present_;
   std::vector<Label> lanes_;
   Totals totals_;

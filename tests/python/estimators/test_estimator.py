@@ -42,6 +42,9 @@ ESTIMATORS = [
     (of.MultinomialNB(), {}),
     (of.NaiveBayes(), {}),
     (of.DecisionTreeClassifier(), {}),
+    (of.DecisionTreeRegressor(), {}),
+    (of.RandomForestClassifier(10), SEEDED),
+    (of.RandomForestRegressor(10), SEEDED),
     (of.HistGradientBoostingClassifier(max_iter=10), BINNED),
     (of.HistGradientBoostingRegressor(max_iter=20), BINNED),
     (of.MLPClassifier(), {}),
@@ -71,7 +74,10 @@ def test_check_estimator(plain_device, estimator, exemptions):
         (sklearn.naive_bayes.MultinomialNB, set()),
         (sklearn.neural_network.MLPClassifier, set()),
         (sklearn.neural_network.MLPRegressor, set()),
-        (sklearn.tree.DecisionTreeClassifier, {"max_features", "monotonic_cst", "random_state", "splitter"}),
+        (sklearn.tree.DecisionTreeClassifier, set()),
+        (sklearn.tree.DecisionTreeRegressor, set()),
+        (sklearn.ensemble.RandomForestClassifier, set()),
+        (sklearn.ensemble.RandomForestRegressor, set()),
     ],
 )
 def test_shared_parameters_have_scikit_learns_defaults(peer, absent):

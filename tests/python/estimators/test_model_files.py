@@ -95,6 +95,23 @@ def test_version_2_of_boosted_trees_still_opens():
     assert vars(classifier).keys() == vars(of.HistGradientBoostingClassifier(**options).fit(MIXED, LABELS)).keys()
 
 
+@pytest.mark.parametrize(
+    ("name", "template", "y"),
+    [
+        ("regression-tree", of.DecisionTreeRegressor(), NUMBERS["z"]),
+        ("forest-classifier", of.RandomForestClassifier(20, oob_score=True, random_state=0), LABELS),
+        ("forest-regressor", of.RandomForestRegressor(3, random_state=0), NUMBERS["z"]),
+    ],
+)
+def test_forests_and_regression_trees_round_trip_and_their_version_2_still_opens(path, name, template, y):
+    model = clone(template).fit(MIXED, y)
+    model.save(path)
+    for loaded in (of.load(path), of.load(FIXTURES / f"{name}-v2.ofm")):
+        assert loaded.get_params() == model.get_params()
+        np.testing.assert_equal(vars(loaded), vars(model))
+        np.testing.assert_array_equal(loaded.shap_values(MIXED), model.shap_values(MIXED))
+
+
 @pytest.mark.parametrize("name", ["bayes", "latent"])
 def test_version_2_still_opens_and_reads_as_its_first_file(tmp_path, name):
     """The file had an id, `x` near 1000 for "low" and near 9000 for "high", a flag, and European numbers."""

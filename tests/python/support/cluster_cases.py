@@ -298,6 +298,26 @@ def boosted_quantiles(share):
 
 
 @case
+def regression_tree(share):
+    model = of.DecisionTreeRegressor(max_depth=3, max_features=2, random_state=0, device=share.device)
+    model._most_gathered_rows = 200
+    return fitted(model.fit(share.of(people()), "spend"), "_thresholds", "_means", "_impurities")
+
+
+@case
+def forests(share):
+    data, options = share.of(people()), {"max_depth": 4, "random_state": 0, "device": share.device}
+    classifier = of.RandomForestClassifier(25, oob_score=True, **options).fit(data, "kind")
+    regressor = of.RandomForestRegressor(2, **options)
+    regressor._most_gathered_rows = 200
+    return fitted(classifier, "feature_importances_", "oob_score_", "oob_decision_function_") | {
+        "probabilities": share.whole(classifier.predict_proba(data)),
+        "leaves": share.whole(classifier.apply(data)),
+        "spend": share.whole(regressor.fit(data, "spend").predict(data)),
+    }
+
+
+@case
 def network(share):
     rows, labels = blobs()
     data, options = share.of(rows.astype(np.float64)), {"solver": "lbfgs", "max_iter": 3, "random_state": 0}

@@ -1,0 +1,213 @@
+"""Both random forests share this fitting, their out-of-bag scores and their state."""
+
+import math
+import warnings
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orefold import _core
+from orefold._cluster.mpi import alone, collective, concatenated
+from orefold._cluster.rows import total_rows
+from orefold._config import changed_settings, current_settings
+from orefold._data.arrays import on_host
+from orefold._data.inputs import ExpectedColumns, Rows
+from orefold._errors import InputError
+from orefold._estimators.base import seed_of
+from orefold._estimators.cart import CartModel, TreeLists
+from orefold._estimators.constraints import BOOLEAN, NONE, VERBOSITIES, Constraint, Constraints, interval, whole
+from orefold._estimators.derived import derived
+from orefold._estimators.distributed_methods import per_row
+from orefold._estimators.tree import DecisionTree
+
+FOREST_CONSTRAINTS: Constraints = {
+    "n_estimators": [whole(1, 2**20)],
+    "bootstrap": [BOOLEAN],
+    "oob_score": [BOOLEAN, Constraint("a function", callable)],
+    "n_jobs": [Constraint("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE],
+    "verbose": VERBOSITIES,
+    "warm_start": [BOOLEAN],
+    "max_samples": [whole(1), interval(float, 0, _core.MAX_SAMPLE_RATE, closed="right"), NONE],
+    "max_bins": [whole(2, 255)],
+}
+
+# Each of these has an entry for each tree.
+_PER_TREE = ("_importances", "_sample_seeds", "_sample_rates")
+
+
+def saved_state_of(list_names: tuple[str, ...]) -> tuple[str, ...]:
+    return ("_seed", "_training_rows", "_list_sizes", *_PER_TREE, *(f"_{name}" for name in list_names))
+
+
+class RandomForest(CartModel):
+    """This base grows the trees, and keeps the engine's lists for each."""
+
+    _tree_kind: ClassVar[type[DecisionTree]]
+
+    n_estimators: int
+    bootstrap: bool
+    oob_score: bool | Callable[..., float]
+    warm_start: bool
+    max_samples: float | None
+    _trees: list[TreeLists]
+    _seed: int
+    _training_rows: int
+    _importances: NDArray[np.float64]
+    _sample_seeds: NDArray[np.uint64]
+    _sample_rates: NDArray[np.float64]
+
+    @collective
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. With a table, `y` and `sample_weight` may name columns."""
+        self._check_parameters()
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            raise InputError(f"{'oob_score' if self.oob_score else 'max_samples'} needs bootstrap=True.")
+        with self._capped_threads():
+            rows = self._read_training_rows(X, y, sample_weight)
+            fitted = self._grown(rows)
+            if self.oob_score:
+                grown = type(self)()
+                vars(grown).update(self.get_params())
+                grown._set_fitted(rows, **fitted)
+                fitted |= grown._out_of_bag_attributes(rows)
+        self._set_fitted(rows, **fitted)
+        return self
+
+    @per_row
+    def apply(self, X: Any) -> Any:
+        """Return the number of each row's leaf in each tree."""
+        return super().apply(X).reshape(-1, len(self._trees))
+
+    def decision_path(self, X: Any) -> tuple[Any, NDArray[np.int64]]:
+        """Return the trees' `decision_path` matrices side by side, and the column at which each starts and ends."""
+        from scipy.sparse import hstack
+
+        rows = self._read_new_rows(X)
+        paths = [tree.decision_path(rows) for tree in self.estimators_]
+        return hstack(paths).tocsr(), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    @property
+    def estimators_(self) -> list[Any]:
+        self._require_fitted()
+        return derived(self, "estimators", lambda: list(map(self._estimator, range(len(self._trees)))))
+
+    @property
+    def estimators_samples_(self) -> list[NDArray[np.intp]]:
+        self._require_fitted()
+        rows = np.arange(self._training_rows)
+        draws = zip(self._sample_seeds.tolist(), self._sample_rates.tolist(), strict=True)
+        return [np.repeat(rows, _core.bootstrap_counts(seed, rate, len(rows))) for seed, rate in draws]
+
+    def _continues(self) -> bool:
+        return bool(self.warm_start) and hasattr(self, "_trees")
+
+    def _untrained(self) -> ExpectedColumns:
+        return self._expected() if self._continues() else super()._untrained()
+
+    def _capped_threads(self) -> Any:
+        most, jobs = current_settings().thread_count(), self.get_params()["n_jobs"] or -1
+        return changed_settings(threads=min(int(jobs), most) if jobs > 0 else max(most + 1 + int(jobs), 1))
+
+    def _run(self, prepared: _core.EnsembleMap, rows: Rows) -> Any:
+        with self._capped_threads():
+            return super()._run(prepared, rows)
+
+    def _grown(self, rows: Rows) -> dict[str, Any]:
+        """Returns the fitted attributes, with any earlier trees of a warm start."""
+        earlier = self._trees if self._continues() else []
+        if earlier:
+            self._require_width(rows.columns)
+        if self.n_estimators < len(earlier):
+            raise InputError(f"n_estimators={self.n_estimators} must be at least {len(earlier)} for a warm start.")
+        if self.n_estimators == len(earlier):
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
+        options = self._options(rows)
+        options.seed = self._seed if earlier else seed_of(self.get_params()["random_state"])
+        whole_options = _core.ForestOptions(options, int(self.n_estimators), bool(self.bootstrap), self._rate(rows))
+        with rows.job(self.device, verbose=bool(self.get_params()["verbose"])) as job:
+            trees, *per_tree = _core.grow_forest(job, whole_options, len(earlier), self._tuning())
+        per_tree[0] = np.reshape(per_tree[0], (len(trees), rows.columns))
+        state = {
+            name: np.concatenate([getattr(self, name), own]) if earlier else own
+            for name, own in zip(_PER_TREE, per_tree, strict=True)
+        }
+        totals = state["_importances"].sum(axis=0)
+        return {
+            "_trees": [*earlier, *({name: lists[name] for name in self._list_names} for lists in trees)],
+            "_seed": options.seed,
+            "_training_rows": total_rows(rows),
+            "categories_": dict(rows.categories),
+            "feature_importances_": totals / (math.fsum(totals) or 1),
+            **self._fitted_targets(rows),
+            **state,
+        }
+
+    def _rate(self, rows: Rows) -> float:
+        """Returns the mean number of times that a tree draws a row."""
+        count = total_rows(rows)
+        if not isinstance(self.max_samples, Integral):
+            return max(float(self.max_samples or 1), 1 / count)
+        if self.max_samples > _core.MAX_SAMPLE_RATE * count:
+            raise InputError(
+                f"max_samples={self.max_samples} is more than {_core.MAX_SAMPLE_RATE:g} times the {count:,} rows."
+            )
+        return int(self.max_samples) / count
+
+    def _out_of_bag(self, training: Rows) -> NDArray[np.float64]:
+        """Returns each of this process's training rows' values by the trees that left it out, and then its truth."""
+        draws = self._sample_seeds.tolist(), self._sample_rates.tolist()
+        with training.job(self.device) as job:
+            return on_host(_core.prepare_out_of_bag(self._models(), *draws).run(job))
+
+    def _out_of_bag_attributes(self, rows: Rows) -> dict[str, Any]:
+        found = concatenated(self._out_of_bag(rows), everywhere=True)
+        values, truth = np.ascontiguousarray(found[:, :-1]), found[:, -1]
+        if not (is_judged := ~np.isnan(values[:, 0])).all():
+            warnings.warn(
+                f"Every tree has drawn {len(found) - is_judged.sum():,} of the rows, so oob_score_ leaves those out. "
+                "Raise n_estimators.",
+                stacklevel=4,
+            )
+        with alone():
+            score = self._out_of_bag_score(truth[is_judged], values[is_judged]) if is_judged.any() else math.nan
+        return {"oob_score_": float(score), **self._out_of_bag_values(values)}
+
+    def _out_of_bag_score(self, truth: NDArray[np.float64], values: NDArray[np.float64]) -> float:
+        raise NotImplementedError
+
+    def _out_of_bag_values(self, values: NDArray[np.float64]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _estimator(self, number: int) -> DecisionTree:
+        names = set(self._tree_kind._get_param_names()) - {"random_state"}
+        tree = self._tree_kind(**{name: value for name, value in self.get_params().items() if name in names})
+        shared = {name: value for name, value in self._fitted_attributes().items() if not name.startswith("oob_")}
+        vars(tree).update(shared, _read_spec=self._read_spec, _expressions=self._expressions)
+        vars(tree).update(tree._attributes_of(self._trees[number]), feature_importances_=self._importances[number])
+        return tree
+
+    def _tree_lists(self) -> list[TreeLists]:
+        return self._trees
+
+    def _saved_parameter(self, name: str) -> Any:
+        return True if callable(value := getattr(self, name)) else value
+
+    def _saved_value(self, name: str) -> Any:
+        """A file has each list for all the trees, one after another, and the sizes as [list][tree]."""
+        if name == "_list_sizes":
+            return np.array([[len(lists[own]) for lists in self._trees] for own in self._list_names], np.int64)
+        if name[1:] in self._list_names:
+            return np.concatenate([lists[name[1:]] for lists in self._trees])
+        return getattr(self, name)
+
+    def _check_loaded(self) -> None:
+        take = vars(self).pop
+        sizes = take("_list_sizes")
+        parts = [np.split(take(f"_{name}"), np.cumsum(own)[:-1]) for name, own in zip(self._list_names, sizes, strict=True)]
+        self._trees = [dict(zip(self._list_names, lists, strict=True)) for lists in zip(*parts, strict=True)]
+        if any(len(getattr(self, name)) != len(self._trees) for name in _PER_TREE):
+            raise InputError("its trees do not fit their samples")
+        super()._check_loaded()

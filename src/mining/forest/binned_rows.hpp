@@ -1,0 +1,56 @@
+#pragma once
+
+// A forest's large nodes are split between bins, and its small nodes between the values themselves.
+
+#include "mining/tree/node_rows.hpp"
+#include "mining/tree/quantiser.hpp"
+
+namespace orefold::forest {
+
+using tree::Weight;
+
+/// A node with at most this many rows is small.
+inline constexpr Index most_small_rows = 128;
+
+/// A column's histogram has a cell for each bin, or in a small node for each value. The last is for missing values.
+inline constexpr Index histogram_cells = 256;
+inline constexpr Index missing_cell = histogram_cells - 1;
+
+/// Holds a row that a tree has drawn. Its weight counts all its draws.
+struct alignas(16) SampledRow {
+  std::uint32_t row;
+  Label label;
+  Weight weight;
+};
+
+/// Views gathered rows, which lie row after row, together with their bins.
+struct BinnedRowsView {
+  tree::NodeRowsView raw;
+  std::uint8_t* bins;
+
+  OREFOLD_SHARED Index columns() const { return raw.shape.columns; }
+  OREFOLD_SHARED std::uint8_t* bins_of(Index row) const { return bins + row * columns(); }
+
+  /// Returns a row as a tree draws it, which may be with no weight.
+  OREFOLD_SHARED SampledRow sampled(Index row, const Bootstrap& bootstrap) const {
+    const Weight weight = raw.shape.is_weighted ? raw.weights()[row] : 1;
+    return {static_cast<std::uint32_t>(row), raw.labels()[row], weight * bootstrap.count(raw.numbers()[row])};
+  }
+};
+
+/// Sets the bins of the columns of numbers, in some rows on the host.
+void set_bins(const BinnedRowsView& rows, const tree::Quantiser& quantiser, InstructionSet set, Index first, Index last);
+
+/// Tells which side of a split a number belongs to.
+struct ThresholdTest {
+  double threshold;
+  bool missing_goes_left;
+
+  OREFOLD_SHARED bool is_left(double value) const { return (value <= threshold) | (is_missing(value) & missing_goes_left); }
+
+  OREFOLD_SHARED bool bin_is_left(Index bin) const {
+    return ((bin == missing_cell) & missing_goes_left) | ((bin != missing_cell) & (static_cast<double>(bin) <= threshold));
+  }
+};
+
+}  // namespace orefold::forest

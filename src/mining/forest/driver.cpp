@@ -1,0 +1,119 @@
+#include "mining/forest/driver.hpp"
+
+#include <numeric>
+
+#include "core/require.hpp"
+#include "mining/forest/growers.hpp"
+#include "mining/tree/driver.hpp"
+#include "mining/tree/pruning.hpp"
+
+namespace orefold::forest {
+namespace {
+
+constexpr Index most_trees = Index{1} << 20;
+
+/// A tree that draws no row with weight draws again, this many times at most.
+constexpr Index most_attempts = 100;
+
+ForestPlan plan_of(Dataset& data, const Options& options) {
+  tree::check_options(options.tree, data);
+  require_within("n_estimators", options.n_estimators, 1, most_trees);
+  require_within("max_samples", options.max_samples, 1e-15, Bootstrap::most_rate);
+  tree::Options trees = options.tree;
+  if (trees.max_bins == 0) trees.max_bins = missing_cell;
+  require_within("max_bins", trees.max_bins, 2, missing_cell);
+  const auto columns = static_cast<std::int32_t>(data.columns());
+  if (trees.max_features == 0)
+    trees.max_features = trees.criterion == tree::Criterion::squared_error ? columns : static_cast<Index>(std::sqrt(columns));
+  data.context().begin_stage("Checking", 4);
+  return {trees, tree::Quantiser::of(data, trees, Bootstrap::count_bits),
+          {columns, static_cast<std::int32_t>(trees.max_features), true}};
+}
+
+/// Grows the trees, and sees that they fit in memory. Like any result, they do not count against the memory limit.
+class Driver {
+ public:
+  Driver(Dataset& data, const Options& options, Index first_tree, const tree::Tuning& tuning)
+      : context_(data.context()), options_(options), first_tree_(first_tree), plan_(plan_of(data, options)) {
+    require_within("The number of fitted trees", first_tree, 0, options.n_estimators);
+    const auto whole = tree::start_tree(data, plan_.quantiser, plan_.options, plan_.columns, {});
+    if (!whole) tree::refuse_weightless_rows();
+    if (whole->root().rows() <= tuning.most_gathered_rows) grower_ = resident_grower(data, plan_, whole->root().rows());
+    if (!grower_) grower_ = hybrid_grower(data, plan_, tuning);
+  }
+
+  Model run() {
+    const Index count = options_.n_estimators - first_tree_;
+    model_ = {std::vector<tree::Model>(count), std::vector<std::uint64_t>(count),
+              std::vector<double>(count, options_.bootstrap ? options_.max_samples : 0)};
+    Ranks& ranks = context_.ranks();
+    const Index sharers = grower_->works_alone() ? ranks.size() : 1;
+    std::vector<Index> pending;
+    for (Index tree = ranks.rank() % sharers; tree < count; tree += sharers) pending.push_back(tree);
+    context_.begin_stage("Growing", static_cast<int>(std::max<Index>(std::ssize(pending), 1)));
+    for (Index attempt = 0; !pending.empty(); ++attempt) {
+      if (attempt == most_attempts) throw InputError("A tree draws no row with a weight above zero. Raise max_samples.");
+      grow(pending, attempt);
+      std::erase_if(pending, [&](Index tree) { return !model_.trees[tree].left.empty(); });
+    }
+    for (Index tree = 0; tree < count && sharers > 1; ++tree) share(tree, static_cast<int>(tree % sharers));
+    return std::move(model_);
+  }
+
+ private:
+  void grow(std::span<const Index> trees, Index attempt) {
+    std::vector<TreeDraws> draws;
+    for (const Index tree : trees) {
+      const RandomStream random = RandomStream{options_.tree.seed}.branch(first_tree_ + tree);
+      model_.sample_seeds[tree] = random.branch(1 + attempt).key;
+      draws.push_back({Bootstrap::of({model_.sample_seeds[tree]}, model_.sample_rates[tree]), random.branch(0)});
+    }
+    grower_->grow(draws, [&](Index position, tree::GrowingTree& tree) {
+      model_.trees[trees[position]] = tree::pruned_model(tree, plan_.quantiser);
+      require_room_for_all_like(model_.trees[trees[position]]);
+      context_.count_pass();
+    });
+  }
+
+  void require_room_for_all_like(const tree::Model& tree) const {
+    const double bytes = static_cast<double>(tree::bytes_of(tree)) * static_cast<double>(model_.trees.size());
+    if (bytes <= most_bytes_) return;
+    throw LimitError(message("The forest would take about ", std::lround(bytes / 1e6), " MB, and only ", std::lround(most_bytes_ / 1e6),
+                             " MB are free. Set min_samples_leaf, max_depth or max_samples, or fewer n_estimators."));
+  }
+
+  void share(Index tree, int owner) {
+    Archive own;
+    if (owner == context_.ranks().rank()) {
+      tree::for_each_list([&](const char* name, auto list) { own.put(name, model_.trees[tree].*list); });
+      own.put("classes", model_.trees[tree].classes);
+      own.put("seed", model_.sample_seeds[tree]);
+    }
+    const Archive shared = Archive::parse(context_.ranks().broadcast(owner, own.to_bytes()));
+    tree::for_each_list([&]<class List>(const char* name, List tree::Model::* list) { model_.trees[tree].*list = shared.get<List>(name); });
+    model_.trees[tree].classes = shared.get<int>("classes");
+    model_.sample_seeds[tree] = shared.get<std::uint64_t>("seed");
+  }
+
+  Context& context_;
+  const Options& options_;
+  Index first_tree_;
+  ForestPlan plan_;
+  double most_bytes_ = static_cast<double>(std::max(default_memory_limit(&context_.ranks()), context_.budget(host).limit()));
+  std::unique_ptr<ForestGrower> grower_;
+  Model model_;
+};
+
+}  // namespace
+
+Workload workload_of(const Options& options) {
+  constexpr Index work_per_value = 512;
+  const bool suits_gpu = options.tree.classes <= max_gpu_classes && std::ranges::count(options.tree.categories, 0) == std::ssize(options.tree.categories);
+  return {std::clamp<Index>(options.n_estimators, 3, INT32_MAX), suits_gpu ? work_per_value : 0};
+}
+
+Model grow(Dataset& data, const Options& options, Index first_tree, const tree::Tuning& tuning) {
+  return Driver(data, options, first_tree, tuning).run();
+}
+
+}  // namespace orefold::forest

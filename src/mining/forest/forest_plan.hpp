@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+
+#include "mining/forest/binned_rows.hpp"
+#include "mining/tree/growing_tree.hpp"
+
+namespace orefold::forest {
+
+/// Holds what all the trees of a fit share.
+struct ForestPlan {
+  tree::Options options;
+  tree::Quantiser quantiser;
+  tree::ColumnSampler columns;
+};
+
+/// Returns the most leaves that a tree of so many rows has before it is pruned.
+inline Index most_leaves(const ForestPlan& plan, Index rows) {
+  const tree::Options& options = plan.options;
+  return std::min(rows / std::min(options.min_samples_leaf, rows), Index{1} << std::min<Index>(options.max_depth, 40));
+}
+
+/// Returns the number of threads that have room to grow a tree each.
+int workers_with_room(Context& context, const ForestPlan& plan, Index rows);
+
+/// Holds the random draws of one tree.
+struct TreeDraws {
+  Bootstrap rows;
+  RandomStream root;
+};
+
+/// Receives a tree that is grown, with its position among the draws. Several threads may call it at once. It is not
+/// called for a tree that has drawn no row.
+using TakeTree = std::function<void(Index position, tree::GrowingTree& tree)>;
+
+/// A GPU grows trees whose columns are all numbers, with up to this many classes.
+inline constexpr Index max_gpu_classes = 32;
+
+/// Returns the GPU memory that one tree needs, besides the rows and their bins.
+Index gpu_tree_bytes(const ForestPlan& plan, Index rows);
+
+/// Grows whole trees from rows on a GPU, as many at once as fit.
+void grow_on_gpu(Context& context, Place gpu, const ForestPlan& plan, const tree::NodeRowsView& rows,
+                 std::span<const TreeDraws> draws, const TakeTree& take);
+
+}  // namespace orefold::forest

@@ -1,0 +1,155 @@
+#include "mining/forest/growers.hpp"
+
+#include "mining/forest/cpu_grower.hpp"
+
+namespace orefold::forest {
+namespace {
+
+using tree::GrowingTree;
+
+tree::NodeRowsPass gathering_pass(const Dataset& data, const tree::Quantiser& quantiser) {
+  return {{}, quantiser, data.type(), true};
+}
+
+/// Gives each thread a whole tree at a time, or gives many trees at once to a GPU.
+class ResidentGrower final : public ForestGrower {
+ public:
+  ResidentGrower(Dataset& data, const ForestPlan& plan, Index rows, Place place)
+      : context_(data.context()), plan_(plan), place_(place) {
+    tree::NodeRowsPass pass = gathering_pass(data, plan.quantiser);
+    pass.flat_tree.nodes.items.resize(1);
+    pass.slots = {0};
+    pass.sizes = {rows};
+    context_.begin_stage("Gathering", 1);
+    // The working memory is reserved first, because a pass may take what is spare for its caches.
+    const Reservation held = context_.budget(place).reserve(working_bytes(data, plan, rows, place), "the rows of a tree");
+    gathered_ = data.fold(pass);
+    tree::require_unchanged(node_rows().rows() == rows);
+    node_rows().move_to(context_, place);
+  }
+
+  static Index working_bytes(const Dataset& data, const ForestPlan& plan, Index rows, Place place) {
+    return rows * data.columns() + (place == host ? rows * CpuGrower::row_bytes : gpu_tree_bytes(plan, rows));
+  }
+
+  bool works_alone() const override { return true; }
+
+  void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
+    if (place_ != host) return grow_on_gpu(context_, place_, plan_, node_rows().view(), draws, take);
+    const BinnedRowsView data = binned();
+    const int workers = workers_with_room(context_, plan_, data.raw.capacity);
+    std::vector<std::unique_ptr<CpuGrower>> growers(workers);
+    context_.run(std::ssize(draws), workers, [&](Index position, int worker) {
+      if (!growers[worker]) growers[worker] = std::make_unique<CpuGrower>(context_, plan_.quantiser, worker);
+      const tree::RootSums sums = growers[worker]->draw(data, draws[position].rows);
+      if (sums.rows() == 0) return;
+      GrowingTree tree(context_, plan_.options, plan_.columns, draws[position].root, sums);
+      growers[worker]->grow(tree, tree.root());
+      take(position, tree);
+    });
+  }
+
+ private:
+  tree::NodeRows& node_rows() const { return gathered_.get<tree::NodeRowsGroup>()[0]; }
+
+  BinnedRowsView binned() {
+    const tree::NodeRowsView raw = node_rows().view();
+    if (!bins_) {
+      bins_ = context_.budget(host).allocate(raw.capacity * raw.shape.columns, "the binned rows");
+      context_.for_ranges(raw.capacity, 64 * raw.shape.columns, [&](Index first, Index last) {
+        set_bins({raw, bins_.data<std::uint8_t>()}, plan_.quantiser, context_.instruction_set(), first, last);
+      });
+    }
+    return {raw, bins_.data<std::uint8_t>()};
+  }
+
+  Context& context_;
+  const ForestPlan& plan_;
+  Place place_;
+  Reduction gathered_;
+  Buffer bins_;
+};
+
+/// Gives each thread one gathered node at a time.
+class GatheredNodeGrower final : public tree::SubtreeGrower {
+ public:
+  GatheredNodeGrower(Dataset& data, const tree::Quantiser& quantiser)
+      : data_(data), quantiser_(quantiser), threads_(data.global_max(data.context().threads())) {}
+
+  tree::NodeRowsPass pass() const override { return gathering_pass(data_, quantiser_); }
+  Place place() const override { return host; }
+  Index least_rows() const override { return most_small_rows; }
+  Index most_rows() const override { return UINT32_MAX; }
+  Index working_bytes(Index rows) const override { return threads_ * rows * (data_.columns() + CpuGrower::row_bytes); }
+
+  void grow(GrowingTree& tree, std::span<tree::Node* const> nodes, tree::NodeRowsGroup& gathered) override {
+    Context& context = data_.context();
+    for (Index number = 0; number < gathered.size(); ++number) gathered[number].move_to(context, host);
+    context.run(std::ssize(nodes), [&](Index number, int worker) {
+      const tree::NodeRowsView raw = gathered[number].view();
+      const Buffer bins = context.budget(host).allocate(raw.capacity * raw.shape.columns, "the binned rows");
+      const BinnedRowsView data{raw, bins.data<std::uint8_t>()};
+      set_bins(data, quantiser_, context.instruction_set(), 0, raw.capacity);
+      CpuGrower grower(context, quantiser_, worker);
+      grower.draw(data, {});  // The pass has put the draws into the weights.
+      grower.grow(tree, *nodes[number]);
+      gathered[number].release();
+    });
+  }
+
+ private:
+  Dataset& data_;
+  const tree::Quantiser& quantiser_;
+  Index threads_;
+};
+
+class HybridGrower final : public ForestGrower {
+ public:
+  HybridGrower(Dataset& data, const ForestPlan& plan, const tree::Tuning& tuning)
+      : data_(data), plan_(plan), tuning_(tuning) {}
+
+  bool works_alone() const override { return false; }
+
+  void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
+    tree::Quantiser quantiser = plan_.quantiser;
+    GatheredNodeGrower subtrees(data_, quantiser);
+    for (Index position = 0; position < std::ssize(draws); ++position) {
+      quantiser.bootstrap = draws[position].rows;
+      const auto tree = tree::start_tree(data_, quantiser, plan_.options, plan_.columns, draws[position].root);
+      if (!tree) continue;
+      tree::grow_hybrid(data_, quantiser, *tree, subtrees, tuning_);
+      take(position, *tree);
+    }
+  }
+
+ private:
+  Dataset& data_;
+  const ForestPlan& plan_;
+  tree::Tuning tuning_;
+};
+
+}  // namespace
+
+int workers_with_room(Context& context, const ForestPlan& plan, Index rows) {
+  const Index bytes = rows * CpuGrower::row_bytes + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
+  return context.workers_for(context.budget(host).available() / bytes);
+}
+
+std::unique_ptr<ForestGrower> resident_grower(Dataset& data, const ForestPlan& plan, Index rows) {
+  const bool suits_gpu = plan.quantiser.classes <= max_gpu_classes && std::ranges::max(plan.quantiser.categories) == 0;
+  const Index row_bytes = gathering_pass(data, plan.quantiser).shape(data.columns()).row_bytes();
+  // The last third is for reading rows, and for the nodes.
+  const Index room = data.reduction_memory() / 3 * 2;
+  const auto fits = [&](Place place) {
+    return rows * row_bytes + ResidentGrower::working_bytes(data, plan, rows, place) <= room;
+  };
+  const Place place = suits_gpu && fits(data.place()) ? data.place() : host;
+  if (data.global_min(Index{rows <= UINT32_MAX && fits(place)}) == 0) return nullptr;
+  return std::make_unique<ResidentGrower>(data, plan, rows, place);
+}
+
+std::unique_ptr<ForestGrower> hybrid_grower(Dataset& data, const ForestPlan& plan, const tree::Tuning& tuning) {
+  return std::make_unique<HybridGrower>(data, plan, tuning);
+}
+
+}  // namespace orefold::forest

@@ -1,0 +1,270 @@
+#include "mining/forest/node_search.hpp"
+
+#include <algorithm>
+
+
+namespace orefold::forest {
+namespace {
+
+/// This many rows ahead, a row's bins or values are fetched.
+constexpr Index prefetch_distance = 16;
+
+// These two add a row to a cell, which has the lanes of the node's evaluator.
+
+/// `known` is the number of lanes if the compiler is to know it, and otherwise 0.
+template <Index known>
+struct ClassLanes {
+  const tree::SplitEvaluator& evaluator;
+
+  Index count() const { return known > 0 ? known : evaluator.lanes(); }
+
+  auto adder(const SampledRow& row, Index /*position*/) const {
+    return [lane = evaluator.lane(row.label), last = count() - 1, weight = row.weight](Weight* cell) {
+      cell[lane] += weight;
+      ++cell[last];
+    };
+  }
+};
+
+struct TargetLanes {
+  const Weight* uppers;
+
+  static constexpr Index count() { return 3; }
+
+  auto adder(const SampledRow& row, Index position) const {
+    return [lower = row.weight - uppers[position], upper = uppers[position]](Weight* cell) {
+      cell[0] += lower;
+      cell[1] += upper;
+      ++cell[2];
+    };
+  }
+};
+
+void make_room(tree::Totals& list, Index size) {
+  if (std::ssize(list) < size) list.resize(size);
+}
+
+}  // namespace
+
+NodeSearch::NodeSearch(const tree::Quantiser& quantiser, InstructionSet set)
+    : quantiser_(quantiser), set_(set), slots_(std::ranges::max(quantiser.categories) + 1, -1) {}
+
+void NodeSearch::search(const BinnedRowsView& data, const tree::HostSplitParams& params, const tree::Node& node,
+                        std::span<const SampledRow> rows, const Weight* uppers, tree::BestSplit& best_split) {
+  data_ = data;
+  params_ = &params;
+  rows_ = rows;
+  uppers_ = uppers;
+  best_split_ = &best_split;
+  columns_.clear();
+  params.columns.for_each(node.random, node.draw, [&](std::int32_t column) { columns_.push_back(column); });
+  const tree::ColumnOrder order = params.columns.order_of(node.random);
+  if (!params.columns.takes_all()) std::ranges::sort(columns_, {}, [&](std::int32_t column) { return order.rank_of(column); });
+  const tree::SplitEvaluator& evaluator = best_split.evaluator();
+  make_room(sums_, LeftSides::stride * evaluator.lanes());
+  const auto search_with = [&](const auto& lanes) {
+    std::erase_if(columns_, [&](std::int32_t column) {
+      if (quantiser_.categories[column] > 0) offer_categories(lanes, column);
+      return quantiser_.categories[column] > 0;
+    });
+    std::ssize(rows) <= most_small_rows ? search_small(lanes) : search_large(lanes);
+  };
+  if (quantiser_.has_targets) return search_with(TargetLanes{uppers});
+  if (evaluator.lanes() == 3) return search_with(ClassLanes<3>{evaluator});
+  search_with(ClassLanes<0>{evaluator});
+}
+
+template <class Lanes>
+void NodeSearch::search_small(const Lanes& lanes) {
+  list_addends();
+  lowest_.clear();
+  for (const std::int32_t column : columns_) {
+    lowest_.push_back(lowest_in_values(column));
+    // No later column can beat a split into two pure sides.
+    if (lowest_.back() == 0 && best_split_->evaluator().is_binary_gini()) break;
+  }
+  if (lowest_.empty()) return;
+  const double ceiling = std::min(std::ranges::min(lowest_) + best_split_->evaluator().tolerance(), best_split_->ceiling());
+  const auto first = std::ranges::find_if(lowest_, [&](double cost) { return cost <= ceiling && cost != tree::impossible; });
+  if (first == lowest_.end()) return;
+  best_split_->expect(std::ranges::min(lowest_));
+  offer_values(lanes, columns_[first - lowest_.begin()]);
+}
+
+void NodeSearch::list_addends() {
+  const tree::SplitEvaluator& evaluator = best_split_->evaluator();
+  const Index count = std::ssize(rows_);
+  auto& [addends, ends] = addends_;
+  const Index even = round_up(count, 2);
+  addends.assign(3 * even + evaluator.lanes(), {});
+  ends.assign(evaluator.lanes(), 0);
+  if (quantiser_.has_targets) {
+    for (Index at = 0; at < count; ++at) {
+      addends[at] = {at, rows_[at].weight - uppers_[at]};
+      addends[even + at] = {at, uppers_[at]};
+    }
+    ends = {even, 2 * even, 2 * even};
+  } else {
+    // This is a counting sort, after which each lane's start has become its end.
+    for (const SampledRow& row : rows_) ++ends[evaluator.lane(row.label) + 1];
+    for (Index lane = 1; lane < evaluator.lanes(); ++lane) ends[lane] = ends[lane - 1] + round_up(ends[lane], 2);
+    for (Index at = 0; at < count; ++at) addends[ends[evaluator.lane(rows_[at].label)]++] = {at, rows_[at].weight};
+    for (Index& end : ends) end = round_up(end, 2);
+  }
+  if (params_->min_rows > 1) {
+    for (Index at = 0; at < count; ++at) addends[ends.back() + at] = {at, 1};
+    ends.back() += even;
+    return;
+  }
+  // A side with any weight has enough rows, so they need not be counted.
+  ends.pop_back();
+}
+
+std::span<double> NodeSearch::gather_values(std::int32_t column) {
+  visit_real(data_.raw.shape.type, [&]<class T>(T) {
+    const T* first = &data_.raw.at<T>(column, 0);
+    double* out = values_.data();
+    for (const Index stride = data_.columns(); const SampledRow& row : rows_) *out++ = first[row.row * stride];
+    std::fill_n(out, candidate_batch, NAN);
+  });
+  return {values_.data(), rows_.size()};
+}
+
+double NodeSearch::lowest_in_values(std::int32_t column) {
+  const tree::SplitEvaluator& evaluator = best_split_->evaluator();
+  const std::span<double> values = gather_values(column);
+  const auto lowest = [&] {
+    if (params_->min_rows == 1) std::fill_n(&sums_[evaluator.classes() * LeftSides::stride], candidate_batch, 1);
+    return lowest_cost_among(set_, *params_, evaluator, values, addends_, sums_.data());
+  };
+  const double with_missing_right = lowest();
+  if (!quantiser_.has_missing || std::ranges::none_of(values, is_missing<double>)) return with_missing_right;
+  std::ranges::replace_if(values, is_missing<double>, -HUGE_VAL);
+  return std::min(with_missing_right, lowest());
+}
+
+/// Gives each distinct value a cell, which is numbered by the rows below it.
+template <class Lanes>
+void NodeSearch::offer_values(const Lanes& lanes, std::int32_t column) {
+  const std::span<const double> values = gather_values(column);
+  const Index count = std::ssize(values);
+  std::array<Index, most_small_rows + candidate_batch> ranks;
+  rank_values(set_, values, ranks.data());
+  make_room(cells_, histogram_cells * lanes.count());
+  std::fill_n(cells_.begin(), count * lanes.count(), 0);
+  std::fill_n(&cells_[missing_cell * lanes.count()], lanes.count(), 0);
+  std::array<double, histogram_cells> of_cells;
+  for (Index at = 0; at < count; ++at) {
+    const Index cell = is_missing(values[at]) ? missing_cell : ranks[at];
+    of_cells[cell] = values[at];
+    lanes.adder(rows_[at], at)(&cells_[cell * lanes.count()]);
+  }
+  offer_cells(column, cells_.data(), count, [&](Index cell) { return of_cells[cell]; });
+}
+
+template <class Lanes>
+void NodeSearch::search_large(const Lanes& lanes) {
+  // The histograms that are filled together stay in the first cache.
+  const Index together = std::max<Index>(21 / lanes.count(), 1);
+  const Index size = histogram_cells * lanes.count();
+  make_room(cells_, together * size);
+  for (Index first = 0; first < std::ssize(columns_); first += together) {
+    const auto some = std::span(columns_).subspan(first, std::min(together, std::ssize(columns_) - first));
+    fill_histograms(lanes, some);
+    lowest_.clear();
+    for (const Weight* cells = cells_.data(); const std::int32_t column : some)
+      lowest_.push_back(lowest_in_cells(std::exchange(cells, cells + size), quantiser_.whole_values(column)));
+    best_split_->expect(std::ranges::min(lowest_));
+    for (std::size_t at = 0; at < some.size(); ++at) {
+      if (!best_split_->admits(lowest_[at])) continue;
+      offer_cells(some[at], &cells_[at * size], quantiser_.whole_values(some[at]), [](Index bin) { return static_cast<double>(bin); });
+    }
+  }
+}
+
+template <class Lanes>
+void NodeSearch::fill_histograms(const Lanes& lanes, std::span<const std::int32_t> columns) {
+  const Index size = histogram_cells * lanes.count();
+  const BinnedRowsView data = data_;
+  const std::span<const SampledRow> rows = rows_;
+  Weight* const first = cells_.data();
+  std::fill_n(first, std::ssize(columns) * size, 0);
+  for (Index at = 0; at < std::ssize(rows); ++at) {
+    __builtin_prefetch(data.bins_of(rows[std::min(at + prefetch_distance, std::ssize(rows) - 1)].row) + columns[0]);
+    const std::uint8_t* bins = data.bins_of(rows[at].row);
+    const auto add = lanes.adder(rows[at], at);
+    Weight* cells = first;
+    for (const Index column : columns) add(std::exchange(cells, cells + size) + bins[column] * lanes.count());
+  }
+}
+
+double NodeSearch::lowest_in_cells(const Weight* cells, Index count) {
+  const tree::SplitEvaluator& evaluator = best_split_->evaluator();
+  const Index lanes = evaluator.lanes();
+  const Weight* missing = cells + missing_cell * lanes;
+  const LeftSides lefts{sums_.data(), count};
+  double lowest = tree::impossible;
+  for (Index with_missing = 0; with_missing <= (missing[lanes - 1] > 0 ? 1 : 0); ++with_missing) {
+    for (Index lane = 0; lane < lanes; ++lane) {
+      Weight* out = lefts.of_lane(lane);
+      Weight sum = with_missing * missing[lane];
+      for (Index cell = 0; cell < count; ++cell) out[cell] = sum += cells[cell * lanes + lane];
+      std::fill_n(out + count, candidate_batch, 0);
+    }
+    lowest = std::min(lowest, lowest_cost(set_, *params_, evaluator, lefts));
+  }
+  return lowest;
+}
+
+/// Offers the splits between those of the first `count` cells that have rows.
+template <class ValueOf>
+void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index count, const ValueOf& value_of) {
+  const Index lanes = best_split_->evaluator().lanes();
+  std::array<std::uint8_t, histogram_cells> occupied;
+  Index found = 0;
+  for (Index cell = 0; cell < count; ++cell) {
+    occupied[found] = static_cast<std::uint8_t>(cell);
+    found += cells[(cell + 1) * lanes - 1] > 0 ? 1 : 0;
+  }
+  Weight* sums = sums_.data();
+  for (Index lane = 0; lane < lanes; ++lane) {
+    Weight sum = sums[lane] = 0;
+    for (Index at = 0; at < found; ++at) sums[(at + 1) * lanes + lane] = sum += cells[occupied[at] * lanes + lane];
+  }
+  const tree::StretchSums stretches{sums, found, cells + missing_cell * lanes};
+  best_split_->offer_missing_alone(column, stretches.missing);
+  best_split_->offer_boundaries(stretches, [&](double cost, Index boundary, bool missing_goes_left) {
+    const double threshold = threshold_between(value_of(occupied[boundary - 1]), value_of(occupied[boundary]));
+    return tree::SplitCandidate{cost,
+                                {column, missing_goes_left, threshold, {}, std::ssize(rows_) <= most_small_rows},
+                                stretches.left_of(boundary, lanes, missing_goes_left)};
+  });
+}
+
+/// Gives cells only to the categories that the node has, which may be few of many.
+template <class Lanes>
+void NodeSearch::offer_categories(const Lanes& lanes, std::int32_t column) {
+  const Index width = lanes.count();
+  const tree::QuantiserView quantiser = quantiser_.view(host_arrays);
+  const std::int32_t missing = quantiser_.categories[column];
+  make_room(cells_, std::min<Index>(missing + 1, std::ssize(rows_)) * width);
+  codes_.clear();
+  for (Index at = 0; at < std::ssize(rows_); ++at) {
+    const double value = quantiser.value(data_.raw.value(column, rows_[at].row), column);
+    const std::int32_t code = is_missing(value) ? missing : static_cast<std::int32_t>(value);
+    if (slots_[code] < 0) {
+      slots_[code] = static_cast<std::int32_t>(codes_.size());
+      std::fill_n(&cells_[codes_.size() * width], width, 0);
+      codes_.push_back(code);
+    }
+    lanes.adder(rows_[at], at)(&cells_[slots_[code] * width]);
+  }
+  std::ranges::sort(codes_);
+  make_room(sums_, std::ssize(codes_) * width);
+  for (Weight* out = sums_.data(); const std::int32_t code : codes_)
+    out = std::copy_n(&cells_[std::exchange(slots_[code], -1) * width], width, out);
+  if (codes_.back() == missing) codes_.back() = -1;
+  best_split_->offer_subset(column, codes_, sums_.data());
+}
+
+}  // namespace orefold::forest
