@@ -233,8 +233,8 @@ class DecisionTreeRegressor(DecisionTree, CartRegressor):
     >>> import orefold as of
     >>> flats = {"town": ["Ayr", "Bath", "Ayr", "Bath"], "rooms": [2, 2, 3, 3], "rent": [500, 900, 600, 1100]}
     >>> print(of.DecisionTreeRegressor(max_depth=1).fit(flats, "rent").export_text())
-    town in {Ayr}: 550 (2 rows)
-    town not in {Ayr}: 1,000 (2 rows)
+    town in {Bath}: 1,000 (2 rows)
+    town not in {Bath}: 550 (2 rows)
     """
 
     _constraints: ClassVar[Constraints] = {**CartRegressor._constraints, **_OWN_CONSTRAINTS}

@@ -69,11 +69,11 @@ void FlatEnsembleBuilder::set_leaf(Index node, Index first_value) {
 
 void FlatEnsembleBuilder::set_threshold(Index node, Index left, std::int32_t column, double threshold,
                                         bool missing_goes_left) {
-  set_split(node, left, input_key(threshold), 2 * position_of(column) + (missing_goes_left ? 0 : 1));
+  set_split(node, left, input_key(threshold), (2 * position_of(column) + (missing_goes_left ? 0 : 1)) * FlatNode::source_step);
 }
 
 void FlatEnsembleBuilder::set_categories(Index node, Index left, std::int32_t column, CategorySet set) {
-  set_split(node, left, flat_.sets.items.size(), ~(2 * position_of(column)));
+  set_split(node, left, flat_.sets.items.size(), ~(2 * position_of(column) * FlatNode::source_step));
   flat_.sets.items.push_back(set);
 }
 
@@ -94,6 +94,7 @@ void FlatEnsembleBuilder::set_split(Index node, Index left, InputKey threshold, 
 
 std::int32_t FlatEnsembleBuilder::position_of(std::int32_t column) {
   if (positions_[column] < 0) {
+    if (flat_.used_columns.size() == INT32_MAX / (2 * FlatNode::source_step)) throw LimitError("The trees of a model can use 2^27 columns at most.");
     positions_[column] = static_cast<std::int32_t>(flat_.used_columns.size());
     flat_.used_columns.push_back(column);
   }

@@ -16,19 +16,28 @@ OREFOLD_SHARED InputKey input_key(double value) {
   return static_cast<InputKey>(key_of(value)) ^ InputKey{1} << 63;
 }
 
+OREFOLD_SHARED InputKey number_input(double value, bool missing_goes_right) {
+  const InputKey key = input_key(value);
+  return !is_missing(value) ? key : missing_goes_right ? input_key(HUGE_VAL) + 1 : 0;
+}
+
 /// Holds one node. A leaf is its own left child, and sends every row there.
 struct FlatNode {
   /// No input has a key with all these bits.
   static constexpr InputKey leaf_bits = ~InputKey{0} << 51;
 
+  /// The CPU keeps a source's inputs for this many rows side by side, and so finds them without a multiplication.
+  static constexpr std::int32_t source_step = 8;
+
   /// A key goes right if it is above this. For categories, it is the number of their CategorySet. For a leaf, it is the
   /// complement of its first value's position.
   InputKey threshold;
-  /// It is twice the column's position among those in use, plus 1 if a missing value goes right. For categories it is
-  /// the complement of that, and so negative.
+  /// A column in use has two sources, and in the second a missing value goes right. This is the number of one, times
+  /// `source_step`. For categories it is the complement of that, and so negative.
   std::int32_t source;
   std::uint32_t left;
 
+  OREFOLD_SHARED static std::uint32_t position_of(std::uint32_t source) { return source / (2 * source_step); }
   OREFOLD_SHARED bool is_leaf() const { return threshold >= leaf_bits; }
 };
 
@@ -79,10 +88,9 @@ struct FlatEnsembleView {
   /// Returns what a node with this non-negative source compares: a category's bin or code, or a number's key.
   template <class T>
   OREFOLD_SHARED InputKey input(const T* row, std::int32_t source) const {
-    const std::int32_t column = used_columns[source >> 1];
+    const std::int32_t column = used_columns[FlatNode::position_of(source)];
     const double value = row[column];
-    if (categories[column] == 0)
-      return !is_missing(value) ? input_key(value) : (source & 1) != 0 ? input_key(HUGE_VAL) + 1 : 0;
+    if (categories[column] == 0) return number_input(value, (source & FlatNode::source_step) != 0);
     if (bins.starts != nullptr) return bins.bin_of(column, value);
     const bool is_code = value >= 0 && value < categories[column] && value == floor(value);
     return is_code ? static_cast<InputKey>(value) : categories[column];

@@ -3,12 +3,13 @@
 #include "core/message.hpp"
 #include "engine/statistics/binning.hpp"
 #include "engine/statistics/features.hpp"
+#include "kernels/vectorised.hpp"
 
 namespace orefold::ensemble {
 namespace {
 
 /// A group's rows go down a tree together, so that their loads overlap.
-constexpr Index group_rows = 8;
+constexpr Index group_rows = FlatNode::source_step;
 
 using GroupNodes = std::array<std::uint32_t, group_rows>;
 
@@ -18,14 +19,19 @@ GroupNodes leaves_of(const FlatEnsembleView& model, FlatTree tree, const InputKe
   const FlatNode* nodes = model.nodes;
   GroupNodes at;
   at.fill(tree.root);
-  for (Index depth = 0; depth < tree.most_depth; ++depth) {
+  const auto step = [&] {
     InputKey common = ~InputKey{0};
 #pragma GCC unroll 8
     for (Index row = 0; row < group_rows; ++row) {
+      at[row] = model.next<may_be_categorical>(nodes[at[row]], [&](Index source) { return inputs[source + row]; });
       common &= nodes[at[row]].threshold;
-      at[row] = model.next<may_be_categorical>(nodes[at[row]], [&](Index source) { return inputs[source * group_rows + row]; });
     }
-    if (common >= FlatNode::leaf_bits) break;
+    return common < FlatNode::leaf_bits;
+  };
+  // In a shallow tree, asking whether all the rows are at leaves costs more than it saves.
+  Index depth = 0;
+  for (const Index sure = tree.most_depth <= 8 ? tree.most_depth : tree.least_depth; depth < sure; ++depth) step();
+  while (depth++ < tree.most_depth && step()) {
   }
   return at;
 }
@@ -33,16 +39,19 @@ GroupNodes leaves_of(const FlatEnsembleView& model, FlatTree tree, const InputKe
 /// Takes a batch of rows through one tree after another, so that they share each while it is cached.
 class PredictionStep final : public Step {
  public:
-  explicit PredictionStep(const PredictionPass& pass)
-      : pass_(pass), model_(pass.model.view(host_arrays)), sources_(2 * std::ssize(pass.model.used_columns)) {
+  PredictionStep(const PredictionPass& pass, const Shard& shard)
+      : pass_(pass), set_(shard.context().instruction_set()), model_(pass.model.view(host_arrays)), sources_(2 * std::ssize(pass.model.used_columns)) {
     // A small tree stays in the first cache beside a short batch. A large one needs many rows to repay its loading.
-    constexpr Index most_bytes = Index{1} << 20;
+    constexpr Index most_bytes = Index{8} << 20;
     const Index nodes = std::ssize(pass.model.nodes.items) / std::max<Index>(model_.tree_count, 1);
-    const Index rows = std::min(nodes < 2048 ? 64 : nodes / 8, most_bytes / row_bytes());
-    batch_rows_ = model_.tree_count > 1 ? round_up(std::max<Index>(rows, 1), group_rows) : 64;
+    if (nodes < 2048 || model_.tree_count == 1) return;
+    const Index threads = shard.context().threads();
+    const Index bytes = std::min(most_bytes, shard.budget().available() / 8 / threads);
+    const Index rows = std::min({nodes / 2, bytes / row_bytes(), shard.known_rows().value_or(INT64_MAX) / threads / 2, shard.longest_block()});
+    block_rows_ = batch_rows_ = std::max(round_up(rows, group_rows), batch_rows_);
   }
 
-  Needs needs() const override { return {.worker_bytes = batch_rows_ * row_bytes()}; }
+  Needs needs() const override { return {.block_rows = block_rows_, .worker_bytes = batch_rows_ * row_bytes()}; }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     block.visit([&]<class T>(const T* rows) {
@@ -74,13 +83,10 @@ class PredictionStep final : public Step {
       const Index count = std::min(most, block.rows - first);
       batch.first_row = block.first_row + first;
       batch.rows = round_up(count, group_rows);
-      for (Index group = 0; group < count; group += group_rows) {
-        for (std::int32_t source = 0; source < sources_; ++source) {
-          InputKey* out = &batch.inputs[group * sources_ + source * group_rows];
-          for (Index row = group; row < std::min(group + group_rows, count); ++row)
-            *out++ = model_.input(rows + (first + row) * block.columns, source);
-        }
-      }
+      vectorised(set_, [&] {
+        for (Index group = 0; group < count; group += group_rows)
+          set_inputs(rows + (first + group) * block.columns, std::min(group_rows, count - group), block.columns, &batch.inputs[group * sources_]);
+      });
       model_.sets != nullptr ? add_trees<true>(batch) : add_trees<false>(batch);
       for (Index row = 0; row < count; ++row) {
         const auto margin_of = [&](Index output) {
@@ -88,6 +94,28 @@ class PredictionStep final : public Step {
           return model_.is_mean ? mean_of(sum, batch.voters[row]) : sum;
         };
         write_prediction(model_, pass_.prediction, margin_of, block, first + row);
+      }
+    }
+  }
+
+  /// A group that is short repeats its last row.
+  template <class T>
+  void set_inputs(const T* first, Index count, Index columns, InputKey* inputs) const {
+    std::array<const T*, group_rows> rows;
+    for (Index row = 0; row < group_rows; ++row) rows[row] = first + std::min(row, count - 1) * columns;
+    for (std::int32_t source = 0, sources = static_cast<std::int32_t>(sources_); source < sources; source += 2) {
+      const Index column = model_.used_columns[source / 2];
+      InputKey* out = inputs + source * group_rows;
+      if (model_.categories[column] > 0) {
+        for (Index row = 0; row < group_rows; ++row) out[row] = model_.input(rows[row], source * FlatNode::source_step);
+        continue;
+      }
+      std::array<T, group_rows> values;
+      for (Index row = 0; row < group_rows; ++row) values[row] = rows[row][column];
+#pragma GCC unroll 1
+      for (Index row = 0; row < group_rows; ++row) {
+        out[row] = number_input(values[row], false);
+        out[group_rows + row] = number_input(values[row], true);
       }
     }
   }
@@ -118,15 +146,17 @@ class PredictionStep final : public Step {
   }
 
   const PredictionPass& pass_;
+  InstructionSet set_;
   FlatEnsembleView model_;
   Index sources_;
-  Index batch_rows_;
+  Index batch_rows_ = 64;
+  Index block_rows_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> cpu_step(const PredictionPass& pass, Shard& /*shard*/) {
-  return std::make_unique<PredictionStep>(pass);
+std::unique_ptr<Step> cpu_step(const PredictionPass& pass, Shard& shard) {
+  return std::make_unique<PredictionStep>(pass, shard);
 }
 
 void PreparedMap::run(Dataset& data, Sink& sink) const {

@@ -45,7 +45,7 @@ int append_edges(const FlatEnsemble& model, FlatTree tree, std::span<const doubl
   for (std::int32_t parent = 0; parent < tree.nodes; ++parent) {
     const FlatNode& node = model.nodes.items[root + parent];
     if (node.is_leaf()) continue;
-    const std::int32_t column = model.used_columns[std::max(node.source, ~node.source) / 2];
+    const std::int32_t column = model.used_columns[FlatNode::position_of(std::max(node.source, ~node.source))];
     std::int32_t earlier = parent;
     while (earlier > 0 && edges[root + earlier].column != column) earlier = edges[root + earlier].parent;
     for (const Index child : {node.left, node.left + 1}) {

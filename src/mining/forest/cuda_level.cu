@@ -3,7 +3,9 @@
 namespace orefold::forest {
 namespace {
 
+using tree::histogram_cells;
 using tree::impossible;
+using tree::ThresholdTest;
 
 /// Holds one column of a node's draw.
 struct DrawnColumn {

@@ -2,10 +2,16 @@
 
 #include <functional>
 
-#include "mining/forest/binned_rows.hpp"
+#include "mining/tree/binned/binned_rows.hpp"
 #include "mining/tree/growing_tree.hpp"
 
 namespace orefold::forest {
+
+using tree::BinnedRowsView;
+using tree::missing_cell;
+using tree::most_small_rows;
+using tree::SampledRow;
+using tree::Weight;
 
 /// Holds what all the trees of a fit share.
 struct ForestPlan {

@@ -1,6 +1,7 @@
 #include "mining/forest/growers.hpp"
 
-#include "mining/forest/cpu_grower.hpp"
+#include "mining/tree/binned/binned_grower.hpp"
+#include "mining/tree/binned/node_splitter.hpp"
 
 namespace orefold::forest {
 namespace {
@@ -29,7 +30,7 @@ class ResidentGrower final : public ForestGrower {
   }
 
   static Index working_bytes(const Dataset& data, const ForestPlan& plan, Index rows, Place place) {
-    return rows * data.columns() + (place == host ? rows * CpuGrower::row_bytes : gpu_tree_bytes(plan, rows));
+    return rows * data.columns() + (place == host ? rows * tree::Sample::row_bytes : gpu_tree_bytes(plan, rows));
   }
 
   bool works_alone() const override { return true; }
@@ -38,13 +39,13 @@ class ResidentGrower final : public ForestGrower {
     if (place_ != host) return grow_on_gpu(context_, place_, plan_, node_rows().view(), draws, take);
     const BinnedRowsView data = binned();
     const int workers = workers_with_room(context_, plan_, data.raw.capacity);
-    std::vector<std::unique_ptr<CpuGrower>> growers(workers);
+    std::vector<std::optional<tree::Sample>> samples(workers);
     context_.run(std::ssize(draws), workers, [&](Index position, int worker) {
-      if (!growers[worker]) growers[worker] = std::make_unique<CpuGrower>(context_, plan_.quantiser, worker);
-      const tree::RootSums sums = growers[worker]->draw(data, draws[position].rows);
+      tree::Sample& sample = samples[worker] ? *samples[worker] : samples[worker].emplace(context_.budget(host), data);
+      const tree::RootSums sums = sample.draw(draws[position].rows, plan_.quantiser.classes);
       if (sums.rows() == 0) return;
       GrowingTree tree(context_, plan_.options, plan_.columns, draws[position].root, sums);
-      growers[worker]->grow(tree, tree.root());
+      tree::NodeSplitter(context_, plan_.quantiser, true, worker).grow(tree, {&tree.root(), &sample, 0});
       take(position, tree);
     });
   }
@@ -56,9 +57,7 @@ class ResidentGrower final : public ForestGrower {
     const tree::NodeRowsView raw = node_rows().view();
     if (!bins_) {
       bins_ = context_.budget(host).allocate(raw.capacity * raw.shape.columns, "the binned rows");
-      context_.for_ranges(raw.capacity, 64 * raw.shape.columns, [&](Index first, Index last) {
-        set_bins({raw, bins_.data<std::uint8_t>()}, plan_.quantiser, context_.instruction_set(), first, last);
-      });
+      tree::set_bins(context_, {raw, bins_.data<std::uint8_t>()}, plan_.quantiser, true);
     }
     return {raw, bins_.data<std::uint8_t>()};
   }
@@ -70,39 +69,6 @@ class ResidentGrower final : public ForestGrower {
   Buffer bins_;
 };
 
-/// Gives each thread one gathered node at a time.
-class GatheredNodeGrower final : public tree::SubtreeGrower {
- public:
-  GatheredNodeGrower(Dataset& data, const tree::Quantiser& quantiser)
-      : data_(data), quantiser_(quantiser), threads_(data.global_max(data.context().threads())) {}
-
-  tree::NodeRowsPass pass() const override { return gathering_pass(data_, quantiser_); }
-  Place place() const override { return host; }
-  Index least_rows() const override { return most_small_rows; }
-  Index most_rows() const override { return UINT32_MAX; }
-  Index working_bytes(Index rows) const override { return threads_ * rows * (data_.columns() + CpuGrower::row_bytes); }
-
-  void grow(GrowingTree& tree, std::span<tree::Node* const> nodes, tree::NodeRowsGroup& gathered) override {
-    Context& context = data_.context();
-    for (Index number = 0; number < gathered.size(); ++number) gathered[number].move_to(context, host);
-    context.run(std::ssize(nodes), [&](Index number, int worker) {
-      const tree::NodeRowsView raw = gathered[number].view();
-      const Buffer bins = context.budget(host).allocate(raw.capacity * raw.shape.columns, "the binned rows");
-      const BinnedRowsView data{raw, bins.data<std::uint8_t>()};
-      set_bins(data, quantiser_, context.instruction_set(), 0, raw.capacity);
-      CpuGrower grower(context, quantiser_, worker);
-      grower.draw(data, {});  // The pass has put the draws into the weights.
-      grower.grow(tree, *nodes[number]);
-      gathered[number].release();
-    });
-  }
-
- private:
-  Dataset& data_;
-  const tree::Quantiser& quantiser_;
-  Index threads_;
-};
-
 class HybridGrower final : public ForestGrower {
  public:
   HybridGrower(Dataset& data, const ForestPlan& plan, const tree::Tuning& tuning)
@@ -112,7 +78,7 @@ class HybridGrower final : public ForestGrower {
 
   void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
     tree::Quantiser quantiser = plan_.quantiser;
-    GatheredNodeGrower subtrees(data_, quantiser);
+    tree::BinnedGrower subtrees(data_, quantiser, true);
     for (Index position = 0; position < std::ssize(draws); ++position) {
       quantiser.bootstrap = draws[position].rows;
       const auto tree = tree::start_tree(data_, quantiser, plan_.options, plan_.columns, draws[position].root);
@@ -131,7 +97,7 @@ class HybridGrower final : public ForestGrower {
 }  // namespace
 
 int workers_with_room(Context& context, const ForestPlan& plan, Index rows) {
-  const Index bytes = rows * CpuGrower::row_bytes + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
+  const Index bytes = rows * tree::Sample::row_bytes + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
   return context.workers_for(context.budget(host).available() / bytes);
 }
 

@@ -34,6 +34,11 @@ void BestSplit::offer(SplitCandidate candidate) {
   if (admits(candidate.cost)) contenders_.push_back(std::move(candidate));
 }
 
+void BestSplit::expect(double cost) {
+  const std::scoped_lock lock(mutex_);
+  if (cost < lowest_) lowest_.store(cost, std::memory_order_relaxed);
+}
+
 void BestSplit::offer_missing_alone(std::int32_t column, const Weight* missing) {
   if (missing[evaluator_.classes()] == 0) return;
   Totals present(evaluator_.lanes());

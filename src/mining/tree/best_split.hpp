@@ -78,8 +78,8 @@ class BestSplit {
 
   void offer(SplitCandidate candidate);
 
-  /// Records that some split has this cost. No other thread may be making offers.
-  void expect(double cost) { lowest_.store(std::min(cost, lowest_.load()), std::memory_order_relaxed); }
+  /// Records that some split has this cost.
+  void expect(double cost);
 
   /// Offers the splits between the stretches. `make(cost, boundary, missing_goes_left)` describes one, which lies
   /// before the stretch numbered `boundary`.

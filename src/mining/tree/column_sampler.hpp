@@ -49,13 +49,6 @@ struct ColumnSampler {
   }
 
   OREFOLD_SHARED Index size_of(Index draw) const { return std::min<Index>(per_draw, columns - draw * per_draw); }
-
-  /// Calls `visit(column)` for each column of one of a node's draws.
-  template <class Visit>
-  void for_each(RandomStream node, Index draw, const Visit& visit) const {
-    const ColumnDraws draws = draws_of(node);
-    for (Index at = 0; at < size_of(draw); ++at) visit(draws[draw * per_draw + at]);
-  }
 };
 
 /// Returns the stream of a node's child, which is 0 for left and 1 for right. Its own draws use earlier positions.

@@ -60,28 +60,12 @@ void for_each_target(const QuantiserView& quantiser, const Block& block, std::sp
 }
 
 template <class T>
-void replace_with_bins(const QuantiserView& quantiser, InstructionSet /*set*/, Index column, std::span<T> values) {
-  constexpr std::size_t abreast = 8;
-  for (; values.size() >= abreast; values = values.subspan(abreast)) {
-    std::array<double, abreast> raws;
-    std::copy_n(values.begin(), abreast, raws.begin());
-    const auto bins = quantiser.bins(raws, column);
-    for (std::size_t at = 0; at < abreast; ++at) values[at] = is_missing(raws[at]) ? NAN : static_cast<T>(bins[at]);
-  }
-  for (T& value : values) value = static_cast<T>(quantiser.value(value, column));
-}
-
-template void replace_with_bins(const QuantiserView&, InstructionSet, Index, std::span<float>);
-template void replace_with_bins(const QuantiserView&, InstructionSet, Index, std::span<double>);
-
-template <class T>
 void read_column(const QuantiserView& quantiser, const Block& block, Index column, RowNumbers rows, T* out) {
   block.visit([=, columns = block.columns](const auto* values) {
     std::ranges::transform(rows, out, [=](Index row) { return static_cast<T>(values[row * columns + column]); });
   });
   const std::span values(out, rows.size());
-  if (quantiser.has_bins(column)) replace_with_bins(quantiser, {}, column, values);
-  if (quantiser.categories[column] == 0) return;
+  if (quantiser.categories[column] == 0 && !quantiser.has_bins(column)) return;
   for (T& value : values) value = static_cast<T>(quantiser.value(value, column));
 }
 

@@ -17,10 +17,6 @@ using TargetUse = std::function<void(Index target, RowNumbers rows)>;
 void for_each_target(const QuantiserView& quantiser, const Block& block, std::span<const std::int32_t> targets,
                      const TargetUse& use);
 
-/// Replaces numbers of one column with their bins. A missing value stays missing.
-template <class T>
-void replace_with_bins(const QuantiserView& quantiser, InstructionSet set, Index column, std::span<T> values);
-
 /// Writes `quantiser.value` of these rows in one column.
 template <class T>
 void read_column(const QuantiserView& quantiser, const Block& block, Index column, RowNumbers rows, T* out);

@@ -4,6 +4,8 @@
 
 #include "core/require.hpp"
 #include "engine/statistics/features.hpp"
+#include "mining/tree/binned/binned_grower.hpp"
+#include "mining/tree/binned/binned_rows.hpp"
 #include "mining/tree/pruning.hpp"
 #include "mining/tree/resident.hpp"
 #include "mining/tree/sorted_lists.hpp"
@@ -22,7 +24,7 @@ class ExactGrower final : public SubtreeGrower {
   Index least_rows() const override { return 0; }
   Index most_rows() const override { return EntryLayout::most_rows(quantiser_.classes); }
 
-  Index working_bytes(Index rows) const override {
+  Index working_bytes(Index rows, Index /*all_rows*/) const override {
     return std::max(cpu_threads_ > 0 ? cpu_bytes(data_.columns(), cpu_threads_, rows) : 0,
                     has_gpu_ ? gpu_bytes(quantiser_.categories, quantiser_.classes, rows) : 0);
   }
@@ -66,8 +68,11 @@ GrownTree grow_unpruned(Dataset& data, const Options& options, const Tuning& tun
                               options.max_features > 0 ? static_cast<std::int32_t>(options.max_features) : columns};
   grown.tree = start_tree(data, grown.quantiser, options, sampler, RandomStream{options.seed});
   if (!grown.tree) refuse_weightless_rows();
-  ExactGrower grower(data, grown.quantiser);
-  grow_hybrid(data, grown.quantiser, *grown.tree, grower, tuning);
+  ExactGrower exact(data, grown.quantiser);
+  BinnedGrower binned(data, grown.quantiser, false);
+  const bool has_few_bins = options.max_bins > 0 && options.max_bins <= missing_cell;
+  const bool is_binned = has_few_bins && data.global_max(exact.place()) == host;
+  grow_hybrid(data, grown.quantiser, *grown.tree, is_binned ? static_cast<SubtreeGrower&>(binned) : exact, tuning);
   return grown;
 }
 

@@ -35,7 +35,9 @@ GrowingTree::GrowingTree(Context& context, const Options& options, const ColumnS
 
 std::vector<bool> GrowingTree::drawn_columns(const Node& node) const {
   std::vector<bool> flags(params_.columns.columns);
-  params_.columns.for_each(node.random, node.draw, [&](Index column) { flags[column] = true; });
+  const ColumnSampler& sampler = params_.columns;
+  const ColumnDraws draws = sampler.draws_of(node.random);
+  for (Index at = 0; at < sampler.size_of(node.draw); ++at) flags[draws[node.draw * Index{sampler.per_draw} + at]] = true;
   return flags;
 }
 

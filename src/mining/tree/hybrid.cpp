@@ -28,7 +28,7 @@ class Hybrid {
     const auto fits = [&](const FrontierNode& frontier) {
       const Index rows = frontier.node->rows();
       return rows <= grower_.least_rows() ||
-             (rows <= most_rows && rows * row_bytes_ + grower_.working_bytes(rows) <= room);
+             (rows <= most_rows && rows * row_bytes_ + grower_.working_bytes(rows, rows) <= room);
     };
     const auto large = std::ranges::stable_partition(waiting_, fits);
     if (large.empty()) return finish_some(room);
@@ -41,13 +41,14 @@ class Hybrid {
   /// Gathers, in one pass, as many nodes as leave room to work on the largest, and grows their subtrees.
   void finish_some(Index room) {
     std::ranges::sort(waiting_, std::greater{}, [](const FrontierNode& frontier) { return frontier.node->rows(); });
-    const Index working_bytes = grower_.working_bytes(waiting_.front().node->rows());
-    room -= working_bytes;
+    const Index largest = waiting_.front().node->rows();
+    Index rows = 0;
     std::vector<Node*> nodes;
     NodeRowsPass pass = grower_.pass();
     for (FrontierNode& frontier : waiting_) {
-      if (!nodes.empty() && frontier.node->rows() * row_bytes_ > room) continue;
-      room -= frontier.node->rows() * row_bytes_;
+      const Index more = rows + frontier.node->rows();
+      if (rows > 0 && more * row_bytes_ + grower_.working_bytes(largest, more) > room) continue;
+      rows = more;
       pass.sizes.push_back(frontier.node->rows());
       nodes.push_back(std::exchange(frontier.node, nullptr));
     }
@@ -59,7 +60,7 @@ class Hybrid {
     Context& context = data_.context();
     context.begin_stage("Growing", 1 + static_cast<int>(nodes.size()));
     // The working memory is reserved first, because a pass may take what is spare for its caches.
-    Reservation held = context.budget(grower_.place()).reserve(working_bytes, "the sorted rows of a node");
+    Reservation held = context.budget(grower_.place()).reserve(grower_.working_bytes(largest, rows), "the sorted rows of a node");
     const Reduction result = data_.fold(pass);
     held = {};
     auto& gathered = result.get<NodeRowsGroup>();

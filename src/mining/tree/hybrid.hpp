@@ -27,8 +27,8 @@ class SubtreeGrower {
   virtual Index least_rows() const = 0;
   virtual Index most_rows() const = 0;
 
-  /// Returns the memory that it needs besides the rows, on whichever rank needs most, for a largest node of this size.
-  virtual Index working_bytes(Index rows) const = 0;
+  /// Returns the memory that it needs besides the rows, on whichever rank needs most.
+  virtual Index working_bytes(Index largest_rows, Index all_rows) const = 0;
 
   virtual void grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRowsGroup& gathered) = 0;
 };

@@ -121,7 +121,7 @@ struct NodeRowsPass {
   FlatTree flat_tree;
   Quantiser quantiser;
   Scalar type = Scalar::float64;
-  bool is_by_rows = false;  ///< Rows that are gathered so keep their raw values, for a forest.
+  bool is_by_rows = false;  ///< Rows that are gathered so keep their raw values.
   std::vector<std::int32_t> slots{};  ///< It has each flat node's position in the group, or -1.
   std::vector<Index> sizes{};         ///< It has the number of rows of each gathered node.
 

@@ -6,20 +6,6 @@
 #include "orefold/error.hpp"
 
 namespace orefold::tree {
-namespace {
-
-void find_bins(Dataset& data, Index bins, Quantiser& quantiser) {
-  const BinEdges chosen = choose_bins(data, quantiser.categories, bins);
-  quantiser.edge_starts = {0};
-  for (Index column = 0; column < data.columns(); ++column) {
-    if (quantiser.categories[column] == 0)
-      std::ranges::copy(chosen.of_feature(column), std::back_inserter(quantiser.edges));
-    quantiser.edges.push_back(HUGE_VAL);
-    quantiser.edge_starts.push_back(std::ssize(quantiser.edges));
-  }
-}
-
-}  // namespace
 
 Quantiser Quantiser::of(Dataset& data, const Options& options, int spare_bits) {
   const ValueRange extent = validate_input(data, any_finite);
@@ -34,7 +20,7 @@ Quantiser Quantiser::of(Dataset& data, const Options& options, int spare_bits) {
     const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(data.rows())));
     quantiser.exponent = 62 - spare_bits - row_bits - extent.weights.high - BitRange::of(quantiser.class_weights).high;
   }
-  if (options.max_bins > 0) find_bins(data, options.max_bins, quantiser);
+  if (options.max_bins > 0) quantiser.bins = choose_bins(data, quantiser.categories, options.max_bins);
   return quantiser;
 }
 

@@ -12,8 +12,7 @@ namespace orefold::tree {
 /// Applies a Quantiser on either device.
 struct QuantiserView {
   const std::int32_t* categories;
-  const Index* edge_starts;  ///< It is null without bins.
-  const double* edges;
+  BinEdgesView bins;
   const double* class_weights;  ///< It is null if every row weighs 1, before the bootstrap.
   int exponent;
   Bootstrap bootstrap;
@@ -24,24 +23,10 @@ struct QuantiserView {
   /// Returns the value that training sees. A category that the column should not have becomes missing.
   OREFOLD_SHARED double value(double raw, Index column) const {
     if (categories[column] > 0) return raw >= 0 && raw < categories[column] && static_cast<int>(raw) == raw ? raw : NAN;
-    if (edge_starts == nullptr || is_missing(raw)) return raw;
-    return static_cast<double>(bins<1>({raw}, column)[0]);
+    return bins.starts == nullptr || is_missing(raw) ? raw : static_cast<double>(bins.bin_of(column, raw));
   }
 
-  bool has_bins(Index column) const { return edge_starts != nullptr && categories[column] == 0; }
-
-  /// Returns the bins of several values. The binary searches run side by side, so that their loads overlap.
-  template <std::size_t count>
-  OREFOLD_SHARED std::array<Index, count> bins(const std::array<double, count>& raws, Index column) const {
-    const double* first = edges + edge_starts[column];
-    std::array<Index, count> found{};
-    for (Index size = edge_starts[column + 1] - edge_starts[column]; size > 1; size -= size / 2) {
-      for (std::size_t at = 0; at < count; ++at) {
-        found[at] += size / 2 & -Index{first[found[at] + size / 2 - 1] < raws[at]};
-      }
-    }
-    return found;
-  }
+  bool has_bins(Index column) const { return bins.starts != nullptr && categories[column] == 0; }
 
   /// Returns a row's weight in fixed point. No positive weight is rounded to zero.
   OREFOLD_SHARED Weight weight(const Block& block, Index row) const {
@@ -60,8 +45,7 @@ struct Quantiser {
   Index classes = 0;  ///< It is 2 if the rows have targets.
   bool has_targets = false;
   Categories categories{};  ///< It has an entry for every column.
-  std::vector<Index> edge_starts{};
-  std::vector<double> edges{};  ///< Each is the highest value of a bin. A column's last edge is infinite.
+  BinEdges bins{};  ///< It is empty without `max_bins`. Categories keep their codes, and ignore it.
   std::vector<double> class_weights{};
   int exponent = 0;  ///< A weight of 1 is 2^exponent units.
   bool has_missing = false;  ///< Only the driver needs it, so no pass carries it.
@@ -81,26 +65,24 @@ struct Quantiser {
 
   /// Returns the number of values that a column has if those are 0, 1, 2 and so on, and otherwise 0.
   Index whole_values(Index column) const {
-    if (categories[column] > 0 || edges.empty()) return categories[column];
-    return edge_starts[column + 1] - edge_starts[column];
+    return categories[column] > 0 || bins.empty() ? categories[column] : std::ssize(bins.of_feature(column)) + 1;
   }
 
   /// Converts a threshold between quantised values to one between raw values.
   double raw_threshold(Index column, double threshold) const {
-    if (edges.empty() || categories[column] > 0 || threshold == HUGE_VAL) return threshold;
-    return edges[edge_starts[column] + static_cast<Index>(threshold)];
+    if (bins.empty() || categories[column] > 0 || threshold == HUGE_VAL) return threshold;
+    return bins.of_feature(column)[static_cast<Index>(threshold)];
   }
 
   QuantiserView view(auto&& place) const {
-    return {place(categories), place(edge_starts), place(edges), place(class_weights), exponent, bootstrap, counts_rows};
+    return {place(categories), bins.view(place), place(class_weights), exponent, bootstrap, counts_rows};
   }
 
   static void fields(auto& self, auto&& visit) {
     visit("classes", self.classes);
     visit("has_targets", self.has_targets);
     visit("categories", self.categories);
-    visit("edge_starts", self.edge_starts);
-    visit("edges", self.edges);
+    visit("bins", self.bins);
     visit("class_weights", self.class_weights);
     visit("exponent", self.exponent);
     visit("bootstrap", self.bootstrap);

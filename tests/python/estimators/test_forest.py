@@ -82,7 +82,8 @@ def test_the_same_bytes_on_any_threads_instructions_shards_and_device(device, mo
 
 
 @pytest.mark.parametrize("classes", [0, 2])
-def test_a_tenth_of_the_memory_gives_the_same_bytes(device, tmp_path, classes):
+def test_a_tenth_of_the_memory_gives_the_same_bytes(plain_device, tmp_path, classes):
+    device = plain_device
     rows, y = random_table(2, 600_000, classes)
     rows = np.tile(rows, 4)
     model = forest(classes, 2, max_features=4, min_samples_leaf=500, max_bins=50, device=device)

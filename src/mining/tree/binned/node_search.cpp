@@ -1,9 +1,9 @@
-#include "mining/forest/node_search.hpp"
+#include "mining/tree/binned/node_search.hpp"
 
 #include <algorithm>
 
 
-namespace orefold::forest {
+namespace orefold::tree {
 namespace {
 
 /// This many rows ahead, a row's bins or values are fetched.
@@ -14,7 +14,7 @@ constexpr Index prefetch_distance = 16;
 /// `known` is the number of lanes if the compiler is to know it, and otherwise 0.
 template <Index known>
 struct ClassLanes {
-  const tree::SplitEvaluator& evaluator;
+  const SplitEvaluator& evaluator;
 
   Index count() const { return known > 0 ? known : evaluator.lanes(); }
 
@@ -40,27 +40,32 @@ struct TargetLanes {
   }
 };
 
-void make_room(tree::Totals& list, Index size) {
+void make_room(Totals& list, Index size) {
   if (std::ssize(list) < size) list.resize(size);
 }
 
 }  // namespace
 
-NodeSearch::NodeSearch(const tree::Quantiser& quantiser, InstructionSet set)
-    : quantiser_(quantiser), set_(set), slots_(std::ranges::max(quantiser.categories) + 1, -1) {}
+NodeSearch::NodeSearch(const Quantiser& quantiser, InstructionSet set, bool keeps_raw_values)
+    : quantiser_(quantiser), set_(set), keeps_raw_values_(keeps_raw_values), slots_(std::ranges::max(quantiser.categories) + 1, -1) {}
 
-void NodeSearch::search(const BinnedRowsView& data, const tree::HostSplitParams& params, const tree::Node& node,
-                        std::span<const SampledRow> rows, const Weight* uppers, tree::BestSplit& best_split) {
+void NodeSearch::choose_columns(const ColumnSampler& sampler, const Node& node, Index part, Index parts) {
+  const ColumnDraws draws = sampler.draws_of(node.random);
+  const Index count = sampler.size_of(node.draw);
+  columns_.clear();
+  for (Index at = count * part / parts; at < count * (part + 1) / parts; ++at)
+    columns_.push_back(draws[node.draw * Index{sampler.per_draw} + at]);
+  if (!sampler.takes_all()) std::ranges::sort(columns_, {}, [&](std::int32_t column) { return draws.order.rank_of(column); });
+}
+
+void NodeSearch::search(const BinnedRowsView& data, const HostSplitParams& params, std::span<const SampledRow> rows,
+                        const Weight* uppers, BestSplit& best_split) {
   data_ = data;
   params_ = &params;
   rows_ = rows;
   uppers_ = uppers;
   best_split_ = &best_split;
-  columns_.clear();
-  params.columns.for_each(node.random, node.draw, [&](std::int32_t column) { columns_.push_back(column); });
-  const tree::ColumnOrder order = params.columns.order_of(node.random);
-  if (!params.columns.takes_all()) std::ranges::sort(columns_, {}, [&](std::int32_t column) { return order.rank_of(column); });
-  const tree::SplitEvaluator& evaluator = best_split.evaluator();
+  const SplitEvaluator& evaluator = best_split.evaluator();
   make_room(sums_, LeftSides::stride * evaluator.lanes());
   const auto search_with = [&](const auto& lanes) {
     std::erase_if(columns_, [&](std::int32_t column) {
@@ -85,14 +90,14 @@ void NodeSearch::search_small(const Lanes& lanes) {
   }
   if (lowest_.empty()) return;
   const double ceiling = std::min(std::ranges::min(lowest_) + best_split_->evaluator().tolerance(), best_split_->ceiling());
-  const auto first = std::ranges::find_if(lowest_, [&](double cost) { return cost <= ceiling && cost != tree::impossible; });
+  const auto first = std::ranges::find_if(lowest_, [&](double cost) { return cost <= ceiling && cost != impossible; });
   if (first == lowest_.end()) return;
   best_split_->expect(std::ranges::min(lowest_));
   offer_values(lanes, columns_[first - lowest_.begin()]);
 }
 
 void NodeSearch::list_addends() {
-  const tree::SplitEvaluator& evaluator = best_split_->evaluator();
+  const SplitEvaluator& evaluator = best_split_->evaluator();
   const Index count = std::ssize(rows_);
   auto& [addends, ends] = addends_;
   const Index even = round_up(count, 2);
@@ -131,7 +136,7 @@ std::span<double> NodeSearch::gather_values(std::int32_t column) {
 }
 
 double NodeSearch::lowest_in_values(std::int32_t column) {
-  const tree::SplitEvaluator& evaluator = best_split_->evaluator();
+  const SplitEvaluator& evaluator = best_split_->evaluator();
   const std::span<double> values = gather_values(column);
   const auto lowest = [&] {
     if (params_->min_rows == 1) std::fill_n(&sums_[evaluator.classes() * LeftSides::stride], candidate_batch, 1);
@@ -165,7 +170,7 @@ void NodeSearch::offer_values(const Lanes& lanes, std::int32_t column) {
 template <class Lanes>
 void NodeSearch::search_large(const Lanes& lanes) {
   // The histograms that are filled together stay in the first cache.
-  const Index together = std::max<Index>(21 / lanes.count(), 1);
+  const Index together = divide_up(std::ssize(columns_), std::max<Index>(divide_up(std::ssize(columns_) * lanes.count(), 30), 1));
   const Index size = histogram_cells * lanes.count();
   make_room(cells_, together * size);
   for (Index first = 0; first < std::ssize(columns_); first += together) {
@@ -199,11 +204,11 @@ void NodeSearch::fill_histograms(const Lanes& lanes, std::span<const std::int32_
 }
 
 double NodeSearch::lowest_in_cells(const Weight* cells, Index count) {
-  const tree::SplitEvaluator& evaluator = best_split_->evaluator();
+  const SplitEvaluator& evaluator = best_split_->evaluator();
   const Index lanes = evaluator.lanes();
   const Weight* missing = cells + missing_cell * lanes;
   const LeftSides lefts{sums_.data(), count};
-  double lowest = tree::impossible;
+  double lowest = impossible;
   for (Index with_missing = 0; with_missing <= (missing[lanes - 1] > 0 ? 1 : 0); ++with_missing) {
     for (Index lane = 0; lane < lanes; ++lane) {
       Weight* out = lefts.of_lane(lane);
@@ -231,12 +236,12 @@ void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index cou
     Weight sum = sums[lane] = 0;
     for (Index at = 0; at < found; ++at) sums[(at + 1) * lanes + lane] = sum += cells[occupied[at] * lanes + lane];
   }
-  const tree::StretchSums stretches{sums, found, cells + missing_cell * lanes};
+  const StretchSums stretches{sums, found, cells + missing_cell * lanes};
   best_split_->offer_missing_alone(column, stretches.missing);
   best_split_->offer_boundaries(stretches, [&](double cost, Index boundary, bool missing_goes_left) {
     const double threshold = threshold_between(value_of(occupied[boundary - 1]), value_of(occupied[boundary]));
-    return tree::SplitCandidate{cost,
-                                {column, missing_goes_left, threshold, {}, std::ssize(rows_) <= most_small_rows},
+    return SplitCandidate{cost,
+                                {column, missing_goes_left, threshold, {}, keeps_raw_values_ && std::ssize(rows_) <= most_small_rows},
                                 stretches.left_of(boundary, lanes, missing_goes_left)};
   });
 }
@@ -245,7 +250,7 @@ void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index cou
 template <class Lanes>
 void NodeSearch::offer_categories(const Lanes& lanes, std::int32_t column) {
   const Index width = lanes.count();
-  const tree::QuantiserView quantiser = quantiser_.view(host_arrays);
+  const QuantiserView quantiser = quantiser_.view(host_arrays);
   const std::int32_t missing = quantiser_.categories[column];
   make_room(cells_, std::min<Index>(missing + 1, std::ssize(rows_)) * width);
   codes_.clear();
@@ -267,4 +272,4 @@ void NodeSearch::offer_categories(const Lanes& lanes, std::int32_t column) {
   best_split_->offer_subset(column, codes_, sums_.data());
 }
 
-}  // namespace orefold::forest
+}  // namespace orefold::tree

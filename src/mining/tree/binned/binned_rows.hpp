@@ -1,13 +1,13 @@
 #pragma once
 
-// A forest's large nodes are split between bins, and its small nodes between the values themselves.
+// This folder grows the trees of a forest, and single trees with `max_bins`. A large node is searched by histograms of
+// its bins. A small one is searched by its values, which in a single tree are the bins again.
 
 #include "mining/tree/node_rows.hpp"
 #include "mining/tree/quantiser.hpp"
 
-namespace orefold::forest {
+namespace orefold::tree {
 
-using tree::Weight;
 
 /// A node with at most this many rows is small.
 inline constexpr Index most_small_rows = 128;
@@ -25,7 +25,7 @@ struct alignas(16) SampledRow {
 
 /// Views gathered rows, which lie row after row, together with their bins.
 struct BinnedRowsView {
-  tree::NodeRowsView raw;
+  NodeRowsView raw;
   std::uint8_t* bins;
 
   OREFOLD_SHARED Index columns() const { return raw.shape.columns; }
@@ -38,8 +38,8 @@ struct BinnedRowsView {
   }
 };
 
-/// Sets the bins of the columns of numbers, in some rows on the host.
-void set_bins(const BinnedRowsView& rows, const tree::Quantiser& quantiser, InstructionSet set, Index first, Index last);
+/// Sets the bins of the columns of numbers, on the host. Unless the rows keep their raw values, the bins replace those.
+void set_bins(Context& context, const BinnedRowsView& rows, const Quantiser& quantiser, bool keeps_raw_values);
 
 /// Tells which side of a split a number belongs to.
 struct ThresholdTest {
@@ -53,4 +53,4 @@ struct ThresholdTest {
   }
 };
 
-}  // namespace orefold::forest
+}  // namespace orefold::tree

@@ -1,19 +1,23 @@
 #pragma once
 
-#include "mining/forest/lowest_cost.hpp"
+#include "mining/tree/binned/lowest_cost.hpp"
 #include "mining/tree/growing_tree.hpp"
 
-namespace orefold::forest {
+namespace orefold::tree {
 
-/// Searches the nodes of a forest for splits, on one thread.
+/// Searches nodes for splits, on one thread.
 class NodeSearch {
  public:
-  NodeSearch(const tree::Quantiser& quantiser, InstructionSet set);
+  /// Unless the rows keep their raw values, they have their bins in place of those.
+  NodeSearch(const Quantiser& quantiser, InstructionSet set, bool keeps_raw_values);
 
-  /// Offers the splits in the columns of a node's present draw. In a regression tree, `uppers` has the part of each
-  /// row's weight that counts for the upper class.
-  void search(const BinnedRowsView& data, const tree::HostSplitParams& params, const tree::Node& node,
-              std::span<const SampledRow> rows, const Weight* uppers, tree::BestSplit& best_split);
+  /// Chooses one of so many parts of a node's present draw of columns, for the next search.
+  void choose_columns(const ColumnSampler& sampler, const Node& node, Index part, Index parts);
+
+  /// Offers the splits in those columns. In a regression tree, `uppers` has the part of each row's weight that counts
+  /// for the upper class.
+  void search(const BinnedRowsView& data, const HostSplitParams& params, std::span<const SampledRow> rows,
+              const Weight* uppers, BestSplit& best_split);
 
  private:
   template <class Lanes>
@@ -39,22 +43,23 @@ class NodeSearch {
   template <class ValueOf>
   void offer_cells(std::int32_t column, const Weight* cells, Index count, const ValueOf& value_of);
 
-  const tree::Quantiser& quantiser_;
+  const Quantiser& quantiser_;
   InstructionSet set_;
+  bool keeps_raw_values_;
   std::vector<std::int32_t> columns_;
   std::vector<double> lowest_;  // It has the lowest cost in each of those columns.
-  tree::Totals cells_;
-  tree::Totals sums_;
+  Totals cells_;
+  Totals sums_;
   LaneAddends addends_;
   std::array<double, most_small_rows + candidate_batch> values_{};
   std::vector<std::int32_t> codes_;
   std::vector<std::int32_t> slots_;  // It has each category's cell, and is -1 between searches.
 
   BinnedRowsView data_{};
-  const tree::HostSplitParams* params_ = nullptr;
+  const HostSplitParams* params_ = nullptr;
   std::span<const SampledRow> rows_;
   const Weight* uppers_ = nullptr;
-  tree::BestSplit* best_split_ = nullptr;
+  BestSplit* best_split_ = nullptr;
 };
 
-}  // namespace orefold::forest
+}  // namespace orefold::tree

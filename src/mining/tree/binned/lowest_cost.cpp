@@ -1,8 +1,8 @@
-#include "mining/forest/lowest_cost.hpp"
+#include "mining/tree/binned/lowest_cost.hpp"
 
 #include "kernels/vectorised.hpp"
 
-namespace orefold::forest {
+namespace orefold::tree {
 namespace {
 
 using Costs = std::array<double, candidate_batch>;
@@ -10,7 +10,7 @@ using Costs = std::array<double, candidate_batch>;
 // Each loop over a batch stays a loop, so that the compiler turns it into one vector.
 
 template <class Impurity>
-Costs costs_of(const tree::SplitParams& params, const Weight* totals, Index classes, const Weight* lefts) {
+Costs costs_of(const SplitParams& params, const Weight* totals, Index classes, const Weight* lefts) {
   std::array<Weight, candidate_batch> weights{};
   Costs left_terms{};
   Costs right_terms{};
@@ -30,33 +30,33 @@ Costs costs_of(const tree::SplitParams& params, const Weight* totals, Index clas
   for (Index at = 0; at < candidate_batch; ++at) {
     const Index rows = lefts[classes * LeftSides::stride + at];
     const double cost = Impurity::cost(weights[at], left_terms[at]) + Impurity::cost(whole - weights[at], right_terms[at]);
-    costs[at] = params.allow(weights[at], whole - weights[at], rows, totals[classes] - rows) ? cost : tree::impossible;
+    costs[at] = params.allow(weights[at], whole - weights[at], rows, totals[classes] - rows) ? cost : impossible;
   }
   return costs;
 }
 
-Costs binary_costs_of(const tree::SplitParams& params, const std::array<Weight, 3>& totals, const Weight* lefts) {
+Costs binary_costs_of(const SplitParams& params, const std::array<Weight, 3>& totals, const Weight* lefts) {
   Costs costs;
 #pragma GCC unroll 1
   for (Index at = 0; at < candidate_batch; ++at) {
     const auto left = [&](Index lane) { return lefts[lane * LeftSides::stride + at]; };
-    costs[at] = tree::binary_split_cost(params, totals.data(), 2, left, 0, 1);
+    costs[at] = binary_split_cost(params, totals.data(), 2, left, 0, 1);
   }
   return costs;
 }
 
 /// `lefts_from(first)` returns the left sides of a batch of candidates.
 template <class LeftsFrom>
-double lowest_of(const tree::SplitParams params, const tree::SplitEvaluator& evaluator, Index count, const LeftsFrom& lefts_from) {
+double lowest_of(const SplitParams params, const SplitEvaluator& evaluator, Index count, const LeftsFrom& lefts_from) {
   const Weight* totals = evaluator.totals();
   Costs lowest;
-  lowest.fill(tree::impossible);
+  lowest.fill(impossible);
   for (Index first = 0; first < count; first += candidate_batch) {
     const Weight* lefts = lefts_from(first);
     const Costs costs = evaluator.is_binary_gini() ? binary_costs_of(params, {totals[0], totals[1], totals[2]}, lefts)
-                        : params.criterion == tree::Criterion::gini
-                            ? costs_of<tree::Gini>(params, totals, evaluator.classes(), lefts)
-                            : costs_of<tree::Entropy>(params, totals, evaluator.classes(), lefts);
+                        : params.criterion == Criterion::gini
+                            ? costs_of<Gini>(params, totals, evaluator.classes(), lefts)
+                            : costs_of<Entropy>(params, totals, evaluator.classes(), lefts);
 #pragma GCC unroll 1
     for (Index at = 0; at < candidate_batch; ++at) lowest[at] = costs[at] < lowest[at] ? costs[at] : lowest[at];
   }
@@ -86,14 +86,14 @@ void sum_up_to(const double* batch, const double* values, std::span<const Addend
 
 }  // namespace
 
-double lowest_cost(InstructionSet set, const tree::SplitParams& params, const tree::SplitEvaluator& evaluator,
+double lowest_cost(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
                    const LeftSides& lefts) {
   double lowest = 0;
   vectorised(set, [&] { lowest = lowest_of(params, evaluator, lefts.count, [&](Index first) { return lefts.sums + first; }); });
   return lowest;
 }
 
-double lowest_cost_among(InstructionSet set, const tree::SplitParams& params, const tree::SplitEvaluator& evaluator,
+double lowest_cost_among(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
                          std::span<const double> values, const LaneAddends& lanes, Weight* room) {
   double lowest = 0;
   vectorised_by_width(set, [&]<std::size_t bytes>() {
@@ -123,4 +123,4 @@ void rank_values(InstructionSet set, std::span<const double> values, Index* rank
   });
 }
 
-}  // namespace orefold::forest
+}  // namespace orefold::tree

@@ -3,9 +3,9 @@
 // These loops find a column's lowest cost in whole vectors, with the bits that the evaluator gives. Only the column
 // that wins is then searched split by split.
 
-#include "mining/forest/binned_rows.hpp"
+#include "mining/tree/binned/binned_rows.hpp"
 
-namespace orefold::forest {
+namespace orefold::tree {
 
 /// The loops take this many candidates at a time, and their arrays have room for that.
 inline constexpr Index candidate_batch = 8;
@@ -33,15 +33,15 @@ struct LaneAddends {
 };
 
 /// Returns the lowest cost of these splits, whose count is rounded up with left sides of nothing.
-double lowest_cost(InstructionSet set, const tree::SplitParams& params, const tree::SplitEvaluator& evaluator,
+double lowest_cost(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
                    const LeftSides& lefts);
 
 /// Returns the lowest cost of sending the values up to one of them to the left. It compares all pairs, which for so few
 /// values is faster than sorting. The values are followed by NaNs, and `room` is for the left sides.
-double lowest_cost_among(InstructionSet set, const tree::SplitParams& params, const tree::SplitEvaluator& evaluator,
+double lowest_cost_among(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
                          std::span<const double> values, const LaneAddends& lanes, Weight* room);
 
 /// Gives each value the number of those below it. Both arrays have room for whole batches.
 void rank_values(InstructionSet set, std::span<const double> values, Index* ranks);
 
-}  // namespace orefold::forest
+}  // namespace orefold::tree

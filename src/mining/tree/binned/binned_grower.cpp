@@ -1,0 +1,78 @@
+#include "mining/tree/binned/binned_grower.hpp"
+
+#include "mining/tree/binned/node_splitter.hpp"
+
+namespace orefold::tree {
+namespace {
+
+Index rows_of(std::span<const PlacedNode> nodes) {
+  Index rows = 0;
+  for (const PlacedNode& placed : nodes) rows += placed.node->rows();
+  return rows;
+}
+
+/// Splits the nodes of a level, and returns their children. Threads share the columns of the largest.
+std::vector<PlacedNode> split_together(Context& context, GrowingTree& tree, std::deque<NodeSplitter>& splitters,
+                                       std::span<const PlacedNode> nodes) {
+  std::deque<BestSplit> best_splits;
+  std::vector<std::array<Index, 3>> tasks;
+  for (const Index all = rows_of(nodes); const PlacedNode& placed : nodes) {
+    const Index parts = std::min<Index>(divide_up(placed.node->rows() * context.threads(), all), tree.params().columns.per_draw);
+    for (Index part = 0; part < parts; ++part) tasks.push_back({std::ssize(best_splits), part, parts});
+    best_splits.emplace_back(tree.params(), *placed.node);
+  }
+  context.run(std::ssize(tasks), [&](Index task, int worker) {
+    const auto [number, part, parts] = tasks[task];
+    splitters[worker].search(tree, nodes[number], best_splits[number], part, parts);
+  });
+  std::vector<std::vector<PlacedNode>> of_workers(context.threads());
+  context.run(std::ssize(nodes), [&](Index number, int worker) {
+    splitters[worker].split(tree, nodes[number], best_splits[number], of_workers[worker]);
+  });
+  std::vector<PlacedNode> children;
+  for (const std::vector<PlacedNode>& own : of_workers) children.insert(children.end(), own.begin(), own.end());
+  return children;
+}
+
+}  // namespace
+
+Index BinnedGrower::least_rows() const {
+  return keeps_raw_values_ ? most_small_rows : 0;
+}
+
+Index BinnedGrower::working_bytes(Index /*largest_rows*/, Index all_rows) const {
+  return all_rows * (data_.columns() + Sample::row_bytes);
+}
+
+void BinnedGrower::grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRowsGroup& gathered) {
+  Context& context = data_.context();
+  std::vector<Buffer> bins;
+  std::deque<Sample> samples;
+  std::vector<PlacedNode> waiting;
+  for (Index number = 0; Node* node : nodes) {
+    NodeRows& rows = gathered[number++];
+    rows.move_to(context, host);
+    bins.push_back(context.budget(host).allocate(node->rows() * data_.columns(), "the binned rows"));
+    const BinnedRowsView data{rows.view(), bins.back().data<std::uint8_t>()};
+    set_bins(context, data, quantiser_, keeps_raw_values_);
+    waiting.push_back({node, &samples.emplace_back(context.budget(host), data), 0});
+  }
+  // The pass has put any bootstrap's draws into the weights.
+  context.run(std::ssize(samples), [&](Index number, int /*worker*/) { samples[number].draw({}, quantiser_.classes); });
+  std::deque<NodeSplitter> splitters;
+  for (int worker = 0; worker < context.threads(); ++worker) splitters.emplace_back(context, quantiser_, keeps_raw_values_, worker);
+
+  // Threads share the large nodes a level at a time, and then take a whole subtree each.
+  const Index most_alone = std::max<Index>(rows_of(waiting) / (4 * context.threads()), 1 << 12);
+  while (true) {
+    std::ranges::sort(waiting, std::greater{}, [](const PlacedNode& placed) { return placed.node->rows(); });
+    const auto small = std::ranges::partition_point(waiting, [&](const PlacedNode& placed) { return placed.node->rows() > most_alone; });
+    if (small == waiting.begin()) break;
+    std::vector<PlacedNode> next = split_together(context, tree, splitters, {waiting.begin(), small});
+    next.insert(next.end(), small, waiting.end());
+    waiting = std::move(next);
+  }
+  context.run(std::ssize(waiting), [&](Index number, int worker) { splitters[worker].grow(tree, waiting[number]); });
+}
+
+}  // namespace orefold::tree

@@ -1,0 +1,132 @@
+#include "mining/tree/binned/node_splitter.hpp"
+
+#include <algorithm>
+
+namespace orefold::tree {
+namespace {
+
+
+/// Moves the rows for which `is_left(row)` holds to the front. Both sides keep their order, and so read memory forwards.
+template <class IsLeft>
+void partition_by(std::span<SampledRow> rows, SampledRow* spare, const IsLeft& is_left) {
+  SampledRow* front = rows.data();
+  SampledRow* back = spare;
+  // All of a batch's sides are found before any row moves, so that their loads overlap.
+  std::array<std::uint8_t, 256> goes_left;
+  for (std::span<const SampledRow> rest = rows; !rest.empty();) {
+    const auto batch = rest.first(std::min(rest.size(), goes_left.size()));
+    for (std::size_t at = 0; at < batch.size(); ++at) goes_left[at] = is_left(batch[at].row);
+    for (std::size_t at = 0; at < batch.size(); ++at) {
+      *front = *back = batch[at];
+      front += goes_left[at];
+      back += 1 - goes_left[at];
+    }
+    rest = rest.subspan(batch.size());
+  }
+  std::copy(spare, back, front);
+}
+
+}  // namespace
+
+Sample::Sample(Budget& budget, const BinnedRowsView& data)
+    : data_(data),
+      rows_(budget, data.raw.capacity, "the rows of a tree"),
+      spare_(budget, data.raw.capacity, "the rows of a tree"),
+      uppers_(budget, data.raw.shape.has_targets ? data.raw.capacity : 0, "the rows of a tree") {}
+
+RootSums Sample::draw(const Bootstrap& bootstrap, Index classes) {
+  Index count = 0;
+  for (Index row = 0; row < data_.raw.capacity; ++row) {
+    rows_[count] = data_.sampled(row, bootstrap);
+    count += rows_[count].weight > 0 ? 1 : 0;
+  }
+  if (data_.raw.shape.has_targets) return {.targets = measure(0, count)};
+  RootSums sums{Totals(classes + 1), Totals(classes)};
+  for (const SampledRow& row : std::span(rows_.data(), count)) {
+    sums.totals[row.label] += row.weight;
+    ++sums.class_rows[row.label];
+  }
+  sums.totals.back() = count;
+  return sums;
+}
+
+TargetMoments Sample::measure(Index first, Index count) const {
+  const std::span<const SampledRow> rows(rows_.data() + first, count);
+  const double* targets = data_.raw.targets();
+  const TargetMoments moments = TargetMoments::of([rows, targets](const auto& visit) {
+    for (const SampledRow& row : rows) visit(targets[row.row], row.weight);
+  });
+  std::ranges::transform(rows, uppers_.data() + first, [targets, scale = TargetScale::of(moments.range)](const SampledRow& row) {
+    return scale.upper(targets[row.row], row.weight);
+  });
+  return moments;
+}
+
+NodeSplitter::NodeSplitter(Context& context, const Quantiser& quantiser, bool keeps_raw_values, int worker)
+    : context_(context), worker_(worker), search_(quantiser, context.instruction_set(), keeps_raw_values) {}
+
+void NodeSplitter::search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part, Index parts) {
+  const auto& [node, sample, first] = placed;
+  search_.choose_columns(tree.params().columns, *node, part, parts);
+  search_.search(sample->data_, tree.params(), {sample->rows_.data() + first, static_cast<std::size_t>(node->rows())},
+                 tree.has_targets() ? sample->uppers_.data() + first : nullptr, best_split);
+}
+
+void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, std::vector<PlacedNode>& children) {
+  const auto& [node, sample, first] = placed;
+  std::optional<SplitCandidate> winner = best_split.take_winner();
+  while (!winner && tree.draw_again(*node)) {
+    search(tree, placed, best_split);
+    winner = best_split.take_winner();
+  }
+  if (!winner) return;
+  const bool has_missing = partition(placed, winner->condition);
+  if (!tree.split(*node, std::move(winner->condition), best_split.evaluator().expanded(winner->left.data()), has_missing, worker_))
+    return;
+  for (const PlacedNode child : {PlacedNode{node->right, sample, first + node->left->rows()}, {node->left, sample, first}}) {
+    if (tree.has_targets()) GrowingTree::set_targets(*child.node, sample->measure(child.first, child.node->rows()));
+    if (tree.may_split(*child.node)) children.push_back(child);
+  }
+}
+
+void NodeSplitter::grow(GrowingTree& tree, const PlacedNode& root) {
+  for (std::vector<PlacedNode> stack{root}; !stack.empty();) {
+    const PlacedNode placed = stack.back();
+    stack.pop_back();
+    if (placed.node->rows() > 4096) context_.poll_within_task();
+    if (!tree.may_split(*placed.node)) continue;
+    BestSplit best_split(tree.params(), *placed.node);
+    search(tree, placed, best_split);
+    split(tree, placed, best_split, stack);
+  }
+}
+
+/// Puts the left child's rows first. For a column of numbers, it returns whether any row lacks a value.
+bool NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& condition) {
+  const std::span rows(placed.sample->rows_.data() + placed.first, placed.node->rows());
+  SampledRow* spare = placed.sample->spare_.data() + placed.first;
+  const ThresholdTest test{condition.threshold, condition.missing_goes_left};
+  const BinnedRowsView data = placed.sample->data_;
+  const Index column = condition.column;
+  bool has_missing = false;
+  if (!condition.codes.empty()) {
+    const FlatTreeView splits{nullptr, condition.codes.data()};
+    const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
+    partition_by(rows, spare, [&](Index row) { return splits.next(split, data.raw.value(column, row)); });
+  } else if (std::ssize(rows) <= most_small_rows) {
+    partition_by(rows, spare, [&](Index row) {
+      const double value = data.raw.value(column, row);
+      has_missing |= is_missing(value);
+      return test.is_left(value);
+    });
+  } else {
+    partition_by(rows, spare, [&](Index row) {
+      const Index bin = data.bins_of(row)[column];
+      has_missing |= bin == missing_cell;
+      return test.bin_is_left(bin);
+    });
+  }
+  return has_missing;
+}
+
+}  // namespace orefold::tree

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "core/host_array.hpp"
+#include "mining/tree/binned/node_search.hpp"
+
+namespace orefold::tree {
+
+/// Lists the rows that a tree has drawn. Each node has a stretch of the list, which its split reorders in place.
+class Sample {
+ public:
+  /// It needs this much memory for each row that it draws from.
+  static constexpr Index row_bytes = 2 * sizeof(SampledRow) + sizeof(Weight);
+
+  Sample(Budget& budget, const BinnedRowsView& data);
+
+  /// Draws the rows, and returns their sums.
+  RootSums draw(const Bootstrap& bootstrap, Index classes);
+
+ private:
+  friend class NodeSplitter;
+
+  /// Returns the moments of a stretch's targets, and puts its rows on their scale.
+  TargetMoments measure(Index first, Index count) const;
+
+  BinnedRowsView data_;
+  HostArray<SampledRow> rows_;
+  HostArray<SampledRow> spare_;
+  HostArray<Weight> uppers_;  // Each is the part of a row's weight that counts for the upper class.
+};
+
+/// Locates the rows of a node.
+struct PlacedNode {
+  Node* node;
+  const Sample* sample;
+  Index first;
+};
+
+/// Splits nodes on one thread. Other threads may split other nodes of the same tree.
+class NodeSplitter {
+ public:
+  NodeSplitter(Context& context, const Quantiser& quantiser, bool keeps_raw_values, int worker);
+
+  /// Searches one of so many parts of the columns that a node has drawn.
+  void search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part = 0, Index parts = 1);
+
+  /// Splits a node that has been searched, and appends those of its children that may split.
+  void split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, std::vector<PlacedNode>& children);
+
+  /// Grows a node's whole subtree. It goes depth first, so a small node's rows stay in the cache until it is done.
+  void grow(GrowingTree& tree, const PlacedNode& root);
+
+ private:
+  static bool partition(const PlacedNode& placed, const SplitCondition& condition);
+
+  Context& context_;
+  int worker_;
+  NodeSearch search_;
+};
+
+}  // namespace orefold::tree
