@@ -64,15 +64,15 @@ def cdn_log(rows: int, seed: int = 0) -> dict[str, NDArray[np.integer]]:
     return {**log, "bytes": random.integers(100, 10**7, rows)}
 
 
-def tabular(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+def tabular(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[NDArray[np.float32], NDArray[Any]]:
     """Skewed and correlated columns, with noisy classes that follow thresholds and products of them.
 
-    The rule does not depend on the seed, so another seed gives test rows.
+    The rule does not depend on the seed, so another seed gives test rows. With 0 classes, the target is a number.
     """
     rule, random = np.random.default_rng([columns, classes]), np.random.default_rng(seed)
     values = random.standard_normal((rows, columns), np.float32)
     values[:, 1::4] += np.float32(0.7) * values[:, : columns - 1 : 4]
-    scores = np.zeros((1 if classes == 2 else classes, rows), np.float32)
+    scores = np.zeros((1 if classes <= 2 else classes, rows), np.float32)
     for score in scores:
         for _ in range(24):
             first, second, third = values[:, rule.integers(0, min(columns, 100), 3)].T.copy()
@@ -80,6 +80,8 @@ def tabular(rows: int, columns: int, classes: int, seed: int = 0) -> tuple[NDArr
             score += weight * (np.tanh(first) * (second > threshold) + np.float32(0.4) * np.tanh(second * third))
         score += np.float32(1.5) * random.standard_normal(rows, np.float32)
     values[:, 2::4], values[:, 3::8] = np.exp(values[:, 2::4]), values[:, 3::8].round()
+    if classes == 0:
+        return values, scores[0]
     return values, (scores[0] > np.median(scores[0]) if classes == 2 else scores.argmax(axis=0)).astype(np.int32)
 
 

@@ -132,7 +132,7 @@ def by_passes(run: Run) -> None:
     run.check("the same model", np.array_equal(limited.result._values, resident.result._values))
 
 
-def _public_tables(run: Run) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
+def public_tables(run: Run) -> dict[str, tuple[pd.DataFrame, pd.Series]]:
     adult = pd.read_csv(run.data / "uci/adult.data.gz", header=None, skipinitialspace=True).add_prefix("c")
     flights = pd.read_csv(run.data / "cubes/flights.csv.gz").dropna(subset="arr_delay")
     known = ["month", "day", "hour", "minute", "carrier", "flight", "tailnum", "origin", "dest", "distance"]
@@ -148,7 +148,7 @@ def quality(run: Run) -> None:
     """Every library has its defaults. scikit-learn takes no column of over 255 categories."""
     import lightgbm
 
-    for name, (table, target) in _public_tables(run).items():
+    for name, (table, target) in public_tables(run).items():
         coded = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
         few = coded.drop(
             columns=[column for column in coded.select_dtypes("category") if coded[column].nunique() > 255]

@@ -70,6 +70,8 @@ nb::any bootstrap_counts(std::uint64_t seed, double rate, Index rows) {
   return any(to_python(counts));
 }
 
+using TreeGetter = nb::typed<nb::callable, tree::Model(Index)>;
+
 void bind_forest(nb::module_& module) {
   using forest::Options;
   nb::class_<Options>(module, "ForestOptions")
@@ -78,11 +80,16 @@ void bind_forest(nb::module_& module) {
   module.def("bootstrap_counts", bootstrap_counts);
   module.attr("MAX_SAMPLE_RATE") = Bootstrap::most_rate;
 
-  using Trees = std::vector<const tree::Model*>;
-  module.def("prepare_tree_prediction",
-             [](const Trees& trees, tree::PredictionKind kind) { return tree::prepare_prediction(trees, kind); });
-  module.def("prepare_tree_shap", [](const Trees& trees) { return tree::prepare_shap(trees); });
-  module.def("prepare_out_of_bag", [](const Trees& trees, const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
+  nb::class_<tree::Trees>(module, "Trees").def("__init__", [](tree::Trees* self, Index count, Index nodes, const TreeGetter& get) {
+    // The object that Python gave last is kept alive until the next call.
+    new (self) tree::Trees{count, nodes, [get, last = nb::object()](Index number) mutable -> const tree::Model& {
+                             last = get(number);
+                             return nb::cast<const tree::Model&>(last);
+                           }};
+  });
+  module.def("prepare_tree_prediction", tree::prepare_prediction);
+  module.def("prepare_tree_shap", tree::prepare_shap);
+  module.def("prepare_out_of_bag", [](const tree::Trees& trees, const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
     return tree::prepare_out_of_bag(trees, bootstraps_of(seeds, rates));
   });
 }

@@ -105,7 +105,7 @@ class CartModel(Estimator):
         one's probability. With more, a third axis has one entry for each.
         """
         rows = self._read_new_rows(X)
-        flat = self._run(derived(self, "shap", lambda: _core.prepare_tree_shap(self._models())), rows)
+        flat = self._run(derived(self, "shap", lambda: _core.prepare_tree_shap(self._engine_trees())), rows)
         outputs = flat.shape[1] // (self.n_features_in_ + 1)
         return flat if outputs == 1 else flat.reshape(-1, self.n_features_in_ + 1, outputs)
 
@@ -144,20 +144,23 @@ class CartModel(Estimator):
             setattr(options, name, float(given[name]))
         return options
 
-    def _models(self) -> list[_core.TreeModel]:
-        self._require_fitted()
-        models, categories = [], self._category_counts()
-        for lists in self._tree_lists():
-            models.append(model := _core.TreeModel())
-            model.classes, model.categories = len(getattr(self, "classes_", [None])), categories
-            for name in self._list_names:
-                setattr(model, name, lists[name])
-        return models
+    def _filled(self, model: _core.TreeModel, lists: TreeLists) -> _core.TreeModel:
+        model.classes, model.categories = len(getattr(self, "classes_", [None])), self._category_counts()
+        for name in self._list_names:
+            setattr(model, name, lists[name])
+        return model
+
+    def _engine_trees(self) -> _core.Trees:
+        """Returns the trees, which take turns in one engine model."""
+        model, trees = _core.TreeModel(), self._tree_lists()
+        nodes = sum(len(lists["left"]) for lists in trees)
+        return _core.Trees(len(trees), nodes, lambda number: self._filled(model, trees[number]))
 
     def _check_loaded(self) -> None:
-        for model in self._models():
-            model.check()
-            if "means" in self._list_names and not len(model.means):
+        model = _core.TreeModel()
+        for lists in self._tree_lists():
+            self._filled(model, lists).check()
+            if "means" in self._list_names and not len(lists["means"]):
                 raise ValueError("a regression tree has no values")
 
     def _run(self, prepared: _core.EnsembleMap, rows: Rows) -> Any:
@@ -166,7 +169,7 @@ class CartModel(Estimator):
 
     def _answers(self, data: Any, kind: _core.TreePredictionKind) -> Any:
         rows = self._read_new_rows(data)
-        return self._run(derived(self, kind, lambda: _core.prepare_tree_prediction(self._models(), kind)), rows)
+        return self._run(derived(self, kind, lambda: _core.prepare_tree_prediction(self._engine_trees(), kind)), rows)
 
 
 class CartClassifier(CartModel, Classifier):

@@ -160,7 +160,7 @@ class RandomForest(CartModel):
         """Returns each of this process's training rows' values by the trees that left it out, and then its truth."""
         draws = self._sample_seeds.tolist(), self._sample_rates.tolist()
         with training.job(self.device) as job:
-            return on_host(_core.prepare_out_of_bag(self._models(), *draws).run(job))
+            return on_host(_core.prepare_out_of_bag(self._engine_trees(), *draws).run(job))
 
     def _out_of_bag_attributes(self, rows: Rows) -> dict[str, Any]:
         found = concatenated(self._out_of_bag(rows), everywhere=True)

@@ -142,7 +142,8 @@ class DecisionTree(CartModel):
         return [{name: getattr(self, f"_{name}") for name in self._list_names}]
 
     def _model(self) -> _core.TreeModel:
-        [model] = self._models()
+        self._require_fitted()
+        model = self._filled(_core.TreeModel(), *self._tree_lists())
         model.check()
         return model
 

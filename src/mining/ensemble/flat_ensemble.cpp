@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "core/host_allocator.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::ensemble {
@@ -26,7 +27,7 @@ FlatEnsemble FlatEnsemble::of(const Model& model, Index rounds) {
                     .bins = bins_of(model)};
   const Index trees = std::min(rounds, tree_count(model) / flat.outputs()) * flat.outputs();
   flat.values.assign(model.values.begin(), model.values.begin() + model.tree_starts[trees]);
-  FlatEnsembleBuilder builder(flat);
+  FlatEnsembleBuilder builder(flat, model.tree_starts[trees]);
   for (Index tree = 0; tree < trees; ++tree) {
     const Index root = model.tree_starts[tree];
     builder.begin_tree(model.tree_starts[tree + 1] - root);
@@ -47,7 +48,9 @@ FlatEnsemble FlatEnsemble::of(const Model& model, Index rounds) {
   return flat;
 }
 
-FlatEnsembleBuilder::FlatEnsembleBuilder(FlatEnsemble& flat) : flat_(flat), positions_(flat.categories.size(), -1) {
+FlatEnsembleBuilder::FlatEnsembleBuilder(FlatEnsemble& flat, Index nodes) : flat_(flat), positions_(flat.categories.size(), -1) {
+  flat.nodes.items.reserve(nodes);
+  host_allocator::ask_for_huge_pages(flat.nodes.items.data(), nodes * sizeof(FlatNode));
   position_of(0);  // A leaf reads the first source.
 }
 

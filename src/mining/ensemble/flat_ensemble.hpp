@@ -226,7 +226,8 @@ struct FlatEnsemble {
 /// Adds trees to a FlatEnsemble. Positions of nodes count from the root of the tree that was begun last.
 class FlatEnsembleBuilder {
  public:
-  explicit FlatEnsembleBuilder(FlatEnsemble& flat);
+  /// `nodes` is the number to make room for.
+  FlatEnsembleBuilder(FlatEnsemble& flat, Index nodes);
 
   /// Begins a tree. Each of its nodes must then be set, after its parent.
   void begin_tree(Index nodes);

@@ -3,15 +3,6 @@
 #include "mining/tree/prediction.hpp"
 
 namespace orefold::forest {
-namespace {
-
-std::vector<const tree::Model*> trees_of(const Model& model) {
-  std::vector<const tree::Model*> trees;
-  for (const tree::Model& tree : model.trees) trees.push_back(&tree);
-  return trees;
-}
-
-}  // namespace
 
 Model fit(Data& data, std::span<const std::int32_t> labels, const Options& options) {
   return with_labels(data, {labels, options.tree.classes}, workload_of(options),
@@ -30,7 +21,7 @@ struct Predictor::Prepared {
 
 Predictor::Predictor(const Model& model)
     : prepared_(std::make_shared<const Prepared>(
-          Prepared{tree::prepare_prediction(trees_of(model), tree::PredictionKind::values)})) {}
+          Prepared{tree::prepare_prediction(tree::Trees::of(model.trees), tree::PredictionKind::values)})) {}
 
 std::int64_t Predictor::width() const {
   return prepared_->values.width;
@@ -45,7 +36,7 @@ void Predictor::predict(std::span<const double> row, std::span<double> predictio
 }
 
 std::vector<double> shap_values(const Model& model, Data& data) {
-  return ensemble::mapped<double>(tree::prepare_shap(trees_of(model)), data);
+  return ensemble::mapped<double>(tree::prepare_shap(tree::Trees::of(model.trees)), data);
 }
 
 }  // namespace orefold::forest

@@ -13,6 +13,13 @@ struct DrawnColumn {
   Index column;
 };
 
+/// Holds a row of a small node. If that has two classes, this is the row's weight in each, and otherwise its weight and
+/// its class.
+struct alignas(16) RowAddend {
+  Weight weight;
+  Weight second;
+};
+
 /// Each kernel runs this many teams at most, which bounds their scratch memory.
 Index most_teams(const tree::ColumnSampler& columns) {
   return std::clamp<Index>((Index{32} << 20) / (columns.per_draw * Index{sizeof(DrawnColumn)}), 16, 8192);
@@ -101,6 +108,10 @@ class NodeSplitter {
   __device__ Weight* totals() const { return cell(Team::cells); }
   __device__ Weight* counters() const { return cell(Team::cells + 1); }
   __device__ double* values() const { return reinterpret_cast<double*>(counters() + 2); }
+  // While a small node's columns are scored, these two take the place of its cells.
+  __device__ RowAddend* row_addends() const { return reinterpret_cast<RowAddend*>(cells_); }
+  __device__ double* item_costs() const { return reinterpret_cast<double*>(row_addends() + most_small_rows); }
+
   __device__ int classes() const { return lanes_ - 1; }
   __device__ Weight rows_up_to(int number) const { return cell(number)[classes()]; }
 
@@ -160,6 +171,7 @@ class NodeSplitter {
   /// Returns the cell of a small node's row, which is the number of rows below it.
   __device__ int rank_of(double value) const {
     int below = 0;
+#pragma unroll 2
     for (int other = 0; other < cell_count_; ++other) below += values()[other] < value ? 1 : 0;
     return is_missing(value) ? Team::cells - 1 : below;
   }
@@ -173,7 +185,7 @@ class NodeSplitter {
       for (int at = Team::rank(); at < cell_count_; at += Team::size()) values()[at] = level_.data.raw.value(column, rows_[at].row);
     }
     Team::sync();
-#pragma unroll 4
+#pragma unroll(Team::is_for_small_nodes ? 1 : 4)
     for (Index at = Team::rank(); at < node_.rows; at += Team::size()) {
       const SampledRow row = rows_[at];
       add(cell(Team::is_for_small_nodes ? rank_of(values()[at]) : __ldg(level_.data.bins_of(row.row) + column)), row);
@@ -204,8 +216,8 @@ class NodeSplitter {
   /// A split's order is twice its last cell, plus one if missing values go left.
   __device__ Weight left_of(int order, Index lane) const { return cell(order / 2)[lane] + (order % 2 != 0 ? missing()[lane] : 0); }
 
-  __device__ double cost_of(int order) const {
-    const auto left = [&](Index lane) { return left_of(order, lane); };
+  template <class Left>
+  __device__ double cost_of(const Left& left) const {
     if (one_ >= 0) return tree::binary_split_cost(params_, totals(), classes(), left, one_, other_);
     return params_.criterion == tree::Criterion::gini ? tree::split_cost<tree::Gini>(params_, totals(), classes(), left)
                                                       : tree::split_cost<tree::Entropy>(params_, totals(), classes(), left);
@@ -217,8 +229,91 @@ class NodeSplitter {
     const int sides = missing()[classes()] > 0 ? 2 : 1;
     for (int at = Team::rank(); at < cell_count_; at += Team::size()) {
       if (rows_up_to(at) == (at > 0 ? rows_up_to(at - 1) : 0)) continue;
-      for (int order = 2 * at; order < 2 * at + sides; ++order) visit(order, cost_of(order));
+      for (int order = 2 * at; order < 2 * at + sides; ++order) visit(order, cost_of([&](Index lane) { return left_of(order, lane); }));
     }
+  }
+
+  /// Returns the cost of sending those of a small node's rows to the left for which `is_left(position)` holds.
+  template <class IsLeft>
+  __device__ double cost_by_pairs(const IsLeft& is_left) const {
+    const RowAddend* addends = row_addends();
+    if (one_ >= 0) {
+      Weight lower = 0;
+      Weight upper = 0;
+      int rows = 0;
+#pragma unroll 2
+      for (int at = 0; at < cell_count_; ++at) {
+        if (!is_left(at)) continue;
+        lower += addends[at].weight;
+        upper += addends[at].second;
+        ++rows;
+      }
+      return tree::binary_split_cost(params_, totals(), classes(), [&](Index lane) { return lane == one_ ? lower : lane == other_ ? upper : rows; }, one_, other_);
+    }
+    // The cost asks for each lane twice in a row.
+    Index known = -1;
+    Weight sum = 0;
+    return cost_of([&](Index lane) {
+      if (lane == known) return sum;
+      known = lane;
+      sum = 0;
+#pragma unroll 1
+      for (int at = totals()[lane] > 0 ? 0 : cell_count_; at < cell_count_; ++at)
+        sum += !is_left(at) ? 0 : lane == classes() ? 1 : lane == addends[at].second ? addends[at].weight : 0;
+      return sum;
+    });
+  }
+
+  __device__ void list_addends() const {
+    for (int at = Team::rank(); at < cell_count_; at += Team::size()) {
+      const SampledRow row = rows_[at];
+      const Weight upper = targets_ != nullptr ? scale_.upper(targets_[row.row], row.weight) : row.label == other_ ? row.weight : 0;
+      row_addends()[at] = one_ >= 0 ? RowAddend{row.weight - upper, upper} : RowAddend{row.weight, row.label};
+    }
+  }
+
+  /// Sets the lowest costs of a small node's next columns, and returns their number. A thread takes one value of one
+  /// column as a threshold, and compares it with all the others.
+  __device__ int score_by_pairs(DrawnColumn* columns, Index most, double& lowest) {
+    const int rows = cell_count_;
+    const auto count = static_cast<int>(std::min<Index>(static_cast<int>(most_small_rows) / rows, most));
+    bool has_missing = false;
+    Team::sync();
+    for (int item = Team::rank(); item < count * rows; item += Team::size()) {
+      values()[item] = level_.data.raw.value(columns[item / rows].column, rows_[item % rows].row);
+      has_missing |= is_missing(values()[item]);
+    }
+    const int sides = __any_sync(gpu::all_lanes, has_missing) ? 2 : 1;
+    Team::sync();
+    for (int item = Team::rank(); item < count * rows; item += Team::size()) {
+      const double* others = values() + item / rows * rows;
+      double cost = impossible;
+#pragma unroll 1
+      for (int side = 0; side < sides; ++side) {
+        const auto is_left = [others, side, own = values()[item]](int at) { return side == 0 ? others[at] <= own : !(others[at] > own); };
+        cost = fmin(cost, cost_by_pairs(is_left));
+      }
+      item_costs()[item] = cost;
+      lowest = fmin(lowest, cost);
+    }
+    Team::sync();
+    for (int column = Team::rank(); column < count; column += Team::size()) {
+      double own = impossible;
+      for (int at = 0; at < rows; ++at) own = fmin(own, item_costs()[column * rows + at]);
+      columns[column].lowest_cost = own;
+    }
+    return count;
+  }
+
+  /// Does the same for a large node's next column.
+  __device__ int score_by_cells(DrawnColumn* columns, double& lowest) {
+    fill(filled_ = columns->column);
+    double own = impossible;
+    for_splits([&](int /*order*/, double cost) { own = fmin(own, cost); });
+    own = value_of(Team::min(key_of(own)));
+    if (Team::rank() == 0) columns->lowest_cost = own;
+    lowest = fmin(lowest, own);
+    return 1;
   }
 
   /// Returns the first column of a draw that has a split within the ceiling, which it sets, or else -1.
@@ -230,15 +325,16 @@ class NodeSplitter {
     for (Index at = Team::rank(); at < count; at += Team::size()) drawn_[at].column = draws[draw * sampler.per_draw + at];
     Team::sync();
     double lowest = impossible;
-    for (Index at = 0; at < count; ++at) {
-      fill(filled_ = drawn_[at].column);
-      double own = impossible;
-      for_splits([&](int /*order*/, double cost) { own = fmin(own, cost); });
-      own = value_of(Team::min(key_of(own)));
-      if (Team::rank() == 0) drawn_[at].lowest_cost = own;
-      lowest = fmin(lowest, own);
-      // No later column can beat a split into two pure sides.
-      if (own == 0 && one_ >= 0 && sampler.takes_all()) count = at + 1;
+    if constexpr (Team::is_for_small_nodes) {
+      list_addends();
+      for (Index at = 0; at < count;) {
+        at += score_by_pairs(drawn_ + at, count - at, lowest);
+        // No later column can beat a split into two pure sides.
+        if (one_ >= 0 && sampler.takes_all() && __any_sync(gpu::all_lanes, lowest == 0)) count = at;
+      }
+      lowest = value_of(Team::min(key_of(lowest)));
+    } else {
+      for (Index at = 0; at < count;) at += score_by_cells(drawn_ + at, lowest);
     }
     if (lowest == impossible) return -1;
     ceiling = lowest + tree::tolerance_for(weight_);
@@ -330,13 +426,13 @@ constexpr int most_block_threads = 512;
 constexpr int most_warps = 4;
 
 __global__ void __launch_bounds__(most_block_threads) split_large_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
-  extern __shared__ Weight shared[];
+  extern __shared__ __align__(16) Weight shared[];
   for (Index at = blockIdx.x; at < level.large_count; at += gridDim.x)
     NodeSplitter<BlockTeam>(level, level.large_nodes[at], shared, drawn + Index{blockIdx.x} * level.rules.columns.per_draw).run();
 }
 
-__global__ void __launch_bounds__(most_warps * gpu::warp_size, 6) split_small_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
-  extern __shared__ Weight shared[];
+__global__ void __launch_bounds__(most_warps * gpu::warp_size, 5) split_small_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
+  extern __shared__ __align__(16) Weight shared[];
   Weight* own = shared + threadIdx.x / gpu::warp_size * shared_words<WarpTeam>(level.splits.lanes);
   const Index warp = gpu::first_item() / gpu::warp_size;
   for (Index node = warp; node < level.node_count; node += gpu::item_step() / gpu::warp_size) {

@@ -21,19 +21,19 @@ Model fit(Data& data, std::span<const double> targets, const Options& options) {
 }
 
 std::vector<std::int32_t> predict(const Model& model, Data& data) {
-  return ensemble::mapped<std::int32_t>(prepare_prediction(std::array{&model}, PredictionKind::label), data);
+  return ensemble::mapped<std::int32_t>(prepare_prediction(Trees::of({&model, 1}), PredictionKind::label), data);
 }
 
 std::vector<double> predict_values(const Model& model, Data& data) {
-  return ensemble::mapped<double>(prepare_prediction(std::array{&model}, PredictionKind::values), data);
+  return ensemble::mapped<double>(prepare_prediction(Trees::of({&model, 1}), PredictionKind::values), data);
 }
 
 std::vector<double> shap_values(const Model& model, Data& data) {
-  return ensemble::mapped<double>(prepare_shap(std::array{&model}), data);
+  return ensemble::mapped<double>(prepare_shap(Trees::of({&model, 1})), data);
 }
 
 std::vector<std::int32_t> leaves(const Model& model, Data& data) {
-  return ensemble::mapped<std::int32_t>(prepare_prediction(std::array{&model}, PredictionKind::leaves), data);
+  return ensemble::mapped<std::int32_t>(prepare_prediction(Trees::of({&model, 1}), PredictionKind::leaves), data);
 }
 
 }  // namespace orefold::tree

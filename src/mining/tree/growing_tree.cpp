@@ -5,6 +5,12 @@
 
 namespace orefold::tree {
 
+namespace {
+
+constexpr std::string_view more_nodes = "more nodes of the tree, which max_depth would limit";
+
+}  // namespace
+
 double Node::mean() const {
   const double width = targets.high - targets.low;
   const auto lower = static_cast<double>(totals[0]);
@@ -13,6 +19,9 @@ double Node::mean() const {
   return upper <= lower ? targets.low + width * (upper / (lower + upper))
                         : targets.high - width * (lower / (lower + upper));
 }
+
+GrowingTree::Chunk::Chunk(Budget& budget, Index capacity)
+    : memory_(budget.allocate(capacity * Index{sizeof(Node)}, more_nodes)), capacity_(capacity) {}
 
 GrowingTree::GrowingTree(Context& context, const Options& options, const ColumnSampler& columns, RandomStream random,
                          const RootSums& root)
@@ -92,8 +101,11 @@ bool GrowingTree::split(Node& node, SplitCondition condition, Totals left, bool 
 }
 
 Node& GrowingTree::add(Totals totals, Node* parent, RandomStream random, int worker) {
-  charge_memory(node_bytes(std::ssize(totals) - 1), worker);
-  Node& node = arenas_[worker].nodes.emplace_back();
+  charge_memory(node_bytes(std::ssize(totals) - 1) - Index{sizeof(Node)}, worker);
+  Arena& arena = arenas_[worker];
+  if (arena.chunks.empty() || arena.chunks.back().is_full()) arena.chunks.emplace_back(budget_, std::clamp<Index>(arena.nodes, 32, 2048));
+  ++arena.nodes;
+  Node& node = arena.chunks.back().add();
   node.cost = cost_of(params_.criterion, totals);
   node.totals = std::move(totals);
   node.random = random;
@@ -107,7 +119,7 @@ void GrowingTree::charge_memory(Index bytes, int worker) {
   Arena& arena = arenas_[worker];
   if (arena.bytes_left < bytes) {
     const Index more = std::max(bytes, instalment);
-    arena.memory.push_back(budget_.reserve(more, "more nodes of the tree, which max_depth would limit"));
+    arena.memory.push_back(budget_.reserve(more, more_nodes));
     arena.bytes_left += more;
   }
   arena.bytes_left -= bytes;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <mutex>
 #include <queue>
 
@@ -70,8 +70,26 @@ class GrowingTree {
   bool split(Node& node, SplitCondition condition, Totals left, bool has_missing, int worker);
 
  private:
+  /// Holds nodes in a buffer, whose pages the next tree of a forest can have without touching new ones.
+  class Chunk {
+   public:
+    Chunk(Budget& budget, Index capacity);
+    Chunk(const Chunk&) = delete;
+    Chunk& operator=(const Chunk&) = delete;
+    ~Chunk() { std::destroy_n(memory_.data<Node>(), size_); }
+
+    bool is_full() const { return size_ == capacity_; }
+    Node& add() { return *std::construct_at(memory_.data<Node>() + size_++); }
+
+   private:
+    Buffer memory_;
+    Index capacity_;
+    Index size_ = 0;
+  };
+
   struct alignas(64) Arena {
-    std::deque<Node> nodes;
+    std::list<Chunk> chunks;
+    Index nodes = 0;
     std::vector<Reservation> memory;
     Index bytes_left = 0;
   };

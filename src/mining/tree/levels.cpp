@@ -4,6 +4,7 @@
 #include "mining/tree/levels.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 
 #include "mining/tree/histogram_plan.hpp"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "mining/tree/best_split.hpp"
 #include "mining/tree/sorted_lists.hpp"
 

@@ -3,32 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "support.hpp"
+#include "mining/supervised_sample.hpp"
 
 namespace orefold::testing {
 namespace {
-
-constexpr Index sample_rows = 3000;
-constexpr Index sample_columns = 5;
-
-/// Holds rows whose column 1 has missing values, with a target and one of three classes for each.
-struct BoostingSample {
-  std::vector<double> values = blobs<double>(sample_rows, sample_columns);
-  std::vector<double> targets;
-  std::vector<std::int32_t> labels;
-
-  BoostingSample() {
-    for (Index number = 0; number < sample_rows; ++number) {
-      double* row = &values[number * sample_columns];
-      targets.push_back(row[0] * row[1] + row[4]);
-      labels.push_back(static_cast<std::int32_t>(std::abs(row[0] + row[1])) % 3);
-      row[1] = number % 7 == 0 ? NAN : row[1];
-    }
-  }
-
-  Matrix matrix() const { return row_major(values.data(), sample_rows, sample_columns); }
-  std::span<const double> row(Index number) const { return {&values[number * sample_columns], sample_columns}; }
-};
 
 /// Follows the public description of a model with one output and no categories.
 double margin_by_definition(const ensemble::Model& model, std::span<const double> row) {
@@ -52,7 +30,7 @@ using BoostedTrees = OnDevice;
 OREFOLD_ON_EACH_DEVICE(BoostedTrees);
 
 TEST_P(BoostedTrees, AreThoseOfOneThread) {
-  const BoostingSample sample;
+  const SupervisedSample sample;
   const ensemble::Options options{.classes = 3, .max_iter = 3, .subsample = 0.7, .early_stopping = true};
   Data alone(sample.matrix(), {"cpu", 1});
   Data data(sample.matrix(), config());
@@ -66,7 +44,7 @@ TEST_P(BoostedTrees, AreThoseOfOneThread) {
 }
 
 TEST_P(BoostedTrees, PredictAndExplainWhatTheModelDescribes) {
-  const BoostingSample sample;
+  const SupervisedSample sample;
   Data data(sample.matrix(), config());
   const ensemble::Model model =
       ensemble::fit(data, sample.targets, {.loss = ensemble::Loss::absolute_error, .max_iter = 4});
@@ -84,7 +62,7 @@ TEST_P(BoostedTrees, PredictAndExplainWhatTheModelDescribes) {
 }
 
 TEST(EnsemblePredictor, RefusesABrokenModelAndARowOfAnotherWidth) {
-  const BoostingSample sample;
+  const SupervisedSample sample;
   Data data(sample.matrix(), {"cpu", 1});
   ensemble::Model model = ensemble::fit(data, sample.targets, {.loss = ensemble::Loss::squared_error, .max_iter = 1});
   double single = 0;

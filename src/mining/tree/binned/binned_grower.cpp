@@ -1,5 +1,7 @@
 #include "mining/tree/binned/binned_grower.hpp"
 
+#include <deque>
+
 #include "mining/tree/binned/node_splitter.hpp"
 
 namespace orefold::tree {
