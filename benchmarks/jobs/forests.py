@@ -17,7 +17,9 @@ ROWS, COLUMNS = 200_000, 28
 
 
 def _forest(library: Any, is_classifier: bool, **options: Any) -> Any:
-    return (library.RandomForestClassifier if is_classifier else library.RandomForestRegressor)(random_state=0, **options)
+    return (library.RandomForestClassifier if is_classifier else library.RandomForestRegressor)(
+        random_state=0, **options
+    )
 
 
 def _compare(run: Run, ours: Any, theirs: Any, classes: int, target: float | None) -> None:
@@ -45,7 +47,9 @@ def regression_tree(run: Run) -> None:
 def on_gpu(run: Run) -> None:
     for classes in (2, 7, 0):
         rows, y = tabular(ROWS, COLUMNS, classes)
-        cpu, gpu = (run.time(functools.partial(_forest(of, classes > 0, device=one).fit, rows, y)) for one in ("cpu", "cuda"))
+        cpu, gpu = (
+            run.time(functools.partial(_forest(of, classes > 0, device=one).fit, rows, y)) for one in ("cpu", "cuda")
+        )
         measured = f"{gpu.seconds:.3f} s against {cpu.seconds:.3f} s, {cpu.seconds / gpu.seconds:.1f}x"
         show_target(f"{classes} classes" if classes else "regression", measured, "5x", cpu.seconds >= 5 * gpu.seconds)
         run.check("the same trees", np.array_equal(cpu.result.feature_importances_, gpu.result.feature_importances_))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from orefold._data.scan import scan
     from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
     from orefold._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+    from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
     from orefold._estimators.kmeans import KMeans
     from orefold._estimators.latent import LatentClasses
     from orefold._estimators.loading import load
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from orefold._estimators.mlp import MLPClassifier, MLPRegressor
     from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
-    from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
 
 __all__ = [
     "Cube",

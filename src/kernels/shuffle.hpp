@@ -14,9 +14,9 @@ struct Shuffle {
   int bits = 0;
   std::uint64_t keys[rounds]{};
 
-  OREFOLD_SHARED static Shuffle of(Index count, RandomStream random) {
-    // Fewer than six bits would mix badly.
-    Shuffle shuffle{count, 6};
+  /// Fewer than six bits mix less well, but spare a small count many repeats.
+  OREFOLD_SHARED static Shuffle of(Index count, RandomStream random, int least_bits = 6) {
+    Shuffle shuffle{count, least_bits};
     while (Index{1} << shuffle.bits < count) ++shuffle.bits;
     for (Index round = 0; round < rounds; ++round) shuffle.keys[round] = random.bits(round);
     return shuffle;

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from orefold import _core
 from orefold._cli.evaluator import Evaluator, FoldResult, all_dropped
+from orefold._cli.out_of_bag import without_own_row
 from orefold._cli.row_results import RowResults
 from orefold._cli.summary import new_console, new_table
 from orefold._cluster.mpi import concatenated, own_rank
@@ -95,7 +96,7 @@ class ClassEvaluator(Evaluator[Predicted, ClassEvaluation]):
                 classes = on_workers(_classes_of)
                 return Predicted(classes, on_workers(_probabilities_of) if self._is_ranked else None, codes)
             labels = labels._replace(codes=whole_target(rows, everywhere=False))
-        answers = self._answers(model, None if leaves_one_out else rows)
+        answers = self._answers(without_own_row(model, rows), None) if leaves_one_out else self._answers(model, rows)
         return self._predicted(answers, labels, concatenated(answers[0]) if wants_results else None)
 
     def predict_fold(self, model: Any, rows: Rows) -> FoldResult:

@@ -84,4 +84,6 @@ class Evaluator(abc.ABC, Generic[Predicted, Evaluation]):
 
 
 def all_dropped(which: str) -> str:
+    if which == "out-of-bag":
+        return "Every tree has drawn every row, so none is left to judge. Give more --trees, or --test."
     return f"Every {which} row has a missing value, so --on-missing drop leaves none to judge."

@@ -5,8 +5,9 @@ from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
-from orefold._cli.boost_summary import show_boosting
+from orefold._cli.ensemble_summary import show_boosting, show_forest
 from orefold._cli.output import json_ready
+from orefold._estimators.forest_base import RandomForest
 from orefold._estimators.regressor import quantiles_of
 from orefold._sources.base import listing
 
@@ -47,3 +48,5 @@ def show_model(model: Any) -> None:
     print(f"Parameters: {', '.join([*changed, 'and otherwise the defaults']) if changed else 'the defaults'}")
     if hasattr(model, "train_score_"):
         show_boosting(model)
+    if isinstance(model, RandomForest):
+        show_forest(model)

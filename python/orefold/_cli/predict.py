@@ -58,7 +58,9 @@ def predict(
     if not hasattr(model, "predict"):
         raise InputError(f"{model_file} holds {type(model).__name__}, which predicts nothing. Use orefold neighbors.")
     if explain and not hasattr(model, "shap_values"):
-        raise InputError(f"--explain needs SHAP values, which {type(model).__name__} lacks. Use orefold train boost.")
+        raise InputError(
+            f"--explain needs SHAP values, which {type(model).__name__} lacks. Train boost, forest or tree."
+        )
     if on_missing is not None:
         if "on_missing" not in model.get_params():
             raise InputError(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from orefold import _core
 from orefold._cli.evaluator import Evaluator, FoldResult, all_dropped
+from orefold._cli.out_of_bag import without_own_row
 from orefold._cli.regressor_outputs import output_columns
 from orefold._cli.row_results import RowResults
 from orefold._cli.summary import new_console, new_table
@@ -79,7 +80,7 @@ class RegressionEvaluator(Evaluator[Predicted, RegressionEvaluation]):
         return self.predict(rows, leaves_one_out=False, wants_results=False).fold(_core.mean_squared_error).rows
 
     def predict(self, rows: Rows, *, leaves_one_out: bool, wants_results: bool) -> Predicted:
-        values = self.model.predict(None if leaves_one_out else rows)
+        values = without_own_row(self.model, rows).predict(None) if leaves_one_out else self.model.predict(rows)
         return Predicted(concatenated(values), whole_target(rows, everywhere=False))
 
     def predict_fold(self, model: Any, rows: Rows) -> FoldResult:

@@ -37,7 +37,7 @@ def chosen_task(source: Scan, target: str, has_regressor: bool) -> tuple[str, st
     if not has_regressor:
         if not kind.may_be_classes:
             raise no_regressor(f"{finding}, which are not classes")
-        advice = "" if kind.task == "classify" else " This model only classifies; boost, knn and mlp also regress."
+        advice = "" if kind.task == "classify" else " This model only classifies; all the others also regress."
         return "classify", f"{finding}. The task is to classify.{advice}"
     if kind.task is None:
         raise InputError(
@@ -50,7 +50,7 @@ def chosen_task(source: Scan, target: str, has_regressor: bool) -> tuple[str, st
 
 
 def no_regressor(reason: str) -> InputError:
-    return InputError(f"{reason}, and this model only classifies. To predict a number, train boost, knn or mlp.")
+    return InputError(f"{reason}, and this model only classifies. To predict a number, train any other, such as boost.")
 
 
 def _kind_of(schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> TargetKind:

@@ -16,6 +16,13 @@ app = typer.Typer(
 
 MaxDepth = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most splits down to a leaf.")]
 MinSamplesLeaf = Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")]
+Criterion = Annotated[str, typer.Option(metavar="gini|entropy", help="For classes, the impurity that splits lower.")]
+MaxFeatures = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N|SHARE|sqrt|log2", help="The columns that each split draws. By default sqrt, and all to regress."
+    ),
+]
 Loss = Annotated[
     str | None, typer.Option(metavar="NAME", help="To regress: squared_error, absolute_error, poisson or gamma.")
 ]
@@ -58,7 +65,7 @@ def boost(
     guessing the mean. The columns that matter most follow. Boosting fits its training rows closely, so judge it with
     --holdout, --cv or --test.
     """
-    from orefold._cli.boost_summary import show_boosting
+    from orefold._cli.ensemble_summary import show_boosting
     from orefold._cli.training import Candidates, train
 
     shared = {
@@ -96,6 +103,53 @@ def _loss_parameters(loss: str | None, quantile: list[str] | None) -> dict[str, 
     if not (shares and all(0 < share < 1 for share in shares)):
         raise InputError(f"--quantile takes numbers between 0 and 1, such as 0.1,0.5,0.9, not {','.join(quantile)!r}.")
     return {"loss": "quantile", "quantile": shares if len(shares) > 1 else shares[0]}
+
+
+@app.command()
+@with_groups
+def forest(
+    files: options.Files,
+    trees: Annotated[int, typer.Option(min=1, metavar="N", help="The number of trees.")] = 100,
+    max_depth: MaxDepth = None,
+    min_samples_leaf: MinSamplesLeaf = 1,
+    max_features: MaxFeatures = None,
+    max_samples: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="The share of the rows that each tree draws.")
+    ] = None,
+    criterion: Criterion = "gini",
+    *,
+    goal: TargetOptions,
+    fitting: options.FitOptions,
+    inputs: options.InputOptions,
+    running: options.RunOptions,
+) -> None:
+    """Train a random forest. Text is categorical, and missing values take the side that suits them.
+
+    It prints the same as boost. Without --test, --holdout or --cv, each training row is judged by the trees that did
+    not draw it. A forest of many rows is large, and --min-samples-leaf 5 makes it several times smaller.
+    """
+    from orefold._cli.ensemble_summary import forest_size, show_forest
+    from orefold._cli.training import Candidates, train
+
+    shared: dict[str, Any] = {
+        "max_depth": max_depth,
+        "min_samples_leaf": min_samples_leaf,
+        "max_samples": max_samples,
+        "random_state": goal.seed,
+    }
+    if max_features is not None:
+        shared["max_features"] = _drawn_columns(max_features)
+    classifier = orefold.RandomForestClassifier(trees, criterion=criterion, **shared)
+    regressor = orefold.RandomForestRegressor(trees, **shared)
+    candidates = Candidates(classifier, regressor, more=forest_size, show=show_forest)
+    train(candidates, files, goal, fitting, inputs, running)
+
+
+def _drawn_columns(text: str) -> float | str:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text
 
 
 @app.command()
@@ -155,7 +209,7 @@ def tree(
     files: options.Files,
     max_depth: MaxDepth = None,
     min_samples_leaf: MinSamplesLeaf = 1,
-    criterion: Annotated[str, typer.Option(metavar="gini|entropy", help="The impurity that splits lower.")] = "gini",
+    criterion: Criterion = "gini",
     *,
     goal: TargetOptions,
     fitting: options.FitOptions,
@@ -164,14 +218,16 @@ def tree(
 ) -> None:
     """Train a decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
 
-    It prints the same as bayes, and then the rules that cover most rows. Without a limit such as --max-depth, a tree
+    It prints the same scores as boost, and then the rules that cover most rows. Without a limit such as --max-depth, a tree
     learns its training rows by heart, so judge it with --holdout, --cv or --test.
     """
     from orefold._cli.training import Candidates, train
     from orefold._cli.tree_summary import show_rules, top_rules
 
-    model = orefold.DecisionTreeClassifier(criterion=criterion, max_depth=max_depth, min_samples_leaf=min_samples_leaf)
-    train(Candidates(model, None, more=top_rules, show=show_rules), files, goal, fitting, inputs, running)
+    classifier = orefold.DecisionTreeClassifier(criterion=criterion)
+    shared = {"max_depth": max_depth, "min_samples_leaf": min_samples_leaf, "random_state": goal.seed}
+    classifier, regressor = classifier.set_params(**shared), orefold.DecisionTreeRegressor().set_params(**shared)
+    train(Candidates(classifier, regressor, more=top_rules, show=show_rules), files, goal, fitting, inputs, running)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from orefold._cli import options, tasks
 from orefold._cli.classification import ClassEvaluator
 from orefold._cli.evaluator import Evaluator
+from orefold._cli.out_of_bag import has_out_of_bag
 from orefold._cli.output import print_fit
 from orefold._cli.regression import RegressionEvaluator
 from orefold._cli.target_options import TargetOptions
@@ -53,8 +54,10 @@ def train(
         reader = Reader(_EVALUATORS[task], target)
         training, judged = parts_of(reader, model, source, test, goal)
         kept = fitting.kept_columns((judged or training).scan(), "prediction")
-        run = fit_and_predict(reader, model, training, judged, goal, candidates.leaves_one_out, fitting, running)
-        which = "test" if test else "held-out" if goal.holdout else "out-of-fold" if goal.cv else "training"
+        own = "out-of-bag" if has_out_of_bag(model) else "training"
+        leaves_one_out = candidates.leaves_one_out or own == "out-of-bag"
+        run = fit_and_predict(reader, model, training, judged, goal, leaves_one_out, fitting, running)
+        which = "test" if test else "held-out" if goal.holdout else "out-of-fold" if goal.cv else own
         evaluator = run.evaluator
         metrics = evaluator.evaluate(run.predicted, which)
         note_dropped(run.judged_rows - metrics.evaluated_rows, which)

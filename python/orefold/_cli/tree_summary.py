@@ -4,9 +4,10 @@ from typing import Any
 
 from rich import box
 from rich.table import Column, Table
+from sklearn.base import is_classifier
 
 from orefold._cli.summary import new_console
-from orefold._printable import printable
+from orefold._estimators.tree_export import NodePrediction, rule_headings
 
 _SHOWN_RULES = 10
 
@@ -27,9 +28,9 @@ def show_rules(model: Any) -> None:
     found = top_rules(model)
     console = new_console()
     console.print(f"\nDepth {found['depth']:,}, leaves {found['leaves']:,}. The rules that cover most training rows:\n")
-    columns = (Column(heading, justify="right", no_wrap=True) for heading in ("rows", "class", "right"))
+    columns = (Column(heading, justify="right", no_wrap=True) for heading in rule_headings(is_classifier(model)))
     table = Table(*columns, Column("where", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for rule in found["rules"]:
         where = "; ".join(rule["conditions"]) or "always"
-        table.add_row(f"{rule['rows']:,}", printable(str(rule["prediction"])), f"{rule['share']:.1%}", where)
+        table.add_row(*NodePrediction(rule["prediction"], rule["share"], rule["rows"]).cells(), where)
     console.print(table)

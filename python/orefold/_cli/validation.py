@@ -128,4 +128,7 @@ def _cross_validate(
 
 
 def note_dropped(count: int, which: str) -> None:
-    options.note(f"Dropped {counted(count, f'{which} row')} with a missing value." if count else None, False)
+    if count and which == "out-of-bag":
+        options.note(f"Every tree has drawn {counted(count, 'row')}, which the scores leave out.", False)
+    elif count:
+        options.note(f"Dropped {counted(count, f'{which} row')} with a missing value.", False)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from orefold.metrics import accuracy_score, r2_score
 from orefold._config import Devices
 from orefold._data.inputs import Rows
 from orefold._estimators.base import documented
@@ -14,6 +13,7 @@ from orefold._estimators.cart import SHARED_PARAMETERS, CartClassifier, CartRegr
 from orefold._estimators.constraints import Constraints
 from orefold._estimators.forest_base import FOREST_CONSTRAINTS, RandomForest, saved_state_of
 from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from orefold.metrics import accuracy_score, r2_score
 
 _SHARED_DOCUMENTATION = f"""bootstrap : bool, default=True
         Each tree draws its rows with replacement. A row's draws multiply its weight.

@@ -206,7 +206,9 @@ class RandomForest(CartModel):
     def _check_loaded(self) -> None:
         take = vars(self).pop
         sizes = take("_list_sizes")
-        parts = [np.split(take(f"_{name}"), np.cumsum(own)[:-1]) for name, own in zip(self._list_names, sizes, strict=True)]
+        parts = [
+            np.split(take(f"_{name}"), np.cumsum(own)[:-1]) for name, own in zip(self._list_names, sizes, strict=True)
+        ]
         self._trees = [dict(zip(self._list_names, lists, strict=True)) for lists in zip(*parts, strict=True)]
         if any(len(getattr(self, name)) != len(self._trees) for name in _PER_TREE):
             raise InputError("its trees do not fit their samples")

@@ -8,13 +8,13 @@ from orefold._estimators import model_file
 from orefold._estimators.base import Estimator
 from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
 from orefold._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
 from orefold._estimators.kmeans import KMeans
 from orefold._estimators.latent import LatentClasses
 from orefold._estimators.mixture import GaussianMixture
 from orefold._estimators.mlp import MLPClassifier, MLPRegressor
 from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind

@@ -13,7 +13,14 @@ from orefold._data.arrays import on_host
 from orefold._data.inputs import Rows
 from orefold._estimators import tree_export
 from orefold._estimators.base import documented, seed_of
-from orefold._estimators.cart import SHARED_PARAMETERS, CartClassifier, CartModel, CartRegressor, TreeLists, drawn_columns
+from orefold._estimators.cart import (
+    SHARED_PARAMETERS,
+    CartClassifier,
+    CartModel,
+    CartRegressor,
+    TreeLists,
+    drawn_columns,
+)
 from orefold._estimators.constraints import NONE, Constraints, one_of, whole
 from orefold._estimators.distributed_methods import per_row
 

@@ -28,6 +28,16 @@ class NodePrediction(NamedTuple):
     share: float | None
     rows: int
 
+    def cells(self) -> list[str]:
+        """Returns the texts that go under `rule_headings`."""
+        if self.share is None:
+            return [f"{self.rows:,}", number_text(self.prediction)]
+        return [f"{self.rows:,}", printable(str(self.prediction)), f"{self.share:.1%}"]
+
+
+def rule_headings(has_classes: bool) -> list[str]:
+    return ["rows", "class", "right"] if has_classes else ["rows", "mean"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Condition:

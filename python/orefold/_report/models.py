@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_regressor
 
 from orefold._data.inputs import Rows
+from orefold._estimators.forest_base import RandomForest
 from orefold._report.importances import importance_section
 from orefold._report.page import Section, series
 from orefold._report.plots import Axis, Plot, curve
@@ -16,6 +17,7 @@ _TITLES = {
     "NaiveBayes": "Naive Bayes",
     "KNeighbors": "Nearest neighbours",
     "DecisionTree": "Decision tree",
+    "RandomForest": "Random forest",
     "MLP": "Neural network",
     "HistGradientBoosting": "Boosted trees",
 }
@@ -36,6 +38,8 @@ def model_sections(model: Any, training: Rows) -> Iterator[Section]:
         yield Section("Early stopping", f"The {score} on the rows that were held out.", plot)
     if hasattr(model, "tree_"):
         yield from tree_sections(model)
+    if isinstance(model, RandomForest):
+        yield importance_section(model, "impurity")
     if hasattr(model, "train_score_"):
         yield _learning_curve(model if model.do_early_stopping_ else _with_losses(model, training))
         yield importance_section(model, "loss")

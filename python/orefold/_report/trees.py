@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from orefold._estimators.tree_export import NamedTree
+from orefold._estimators.tree_export import NamedTree, rule_headings
 from orefold._report.importances import importance_section
 from orefold._report.page import COLOURS, Cell, ReportTable, Section, label, series
 
@@ -47,7 +47,8 @@ def _cut(text: str) -> str:
 def _drawing(named_tree: NamedTree) -> Drawing:
     """Lays the tree out from left to right, which leaves the conditions more room than from the top down."""
     tree, nodes = named_tree.tree, list(named_tree.walk(_SHOWN_DEPTH))
-    coloured = np.argsort(-tree.value[0, 0], kind="stable")[:COLOURS]
+    classes = named_tree.classes or []
+    coloured = np.argsort(-tree.value[0, 0], kind="stable")[: min(len(classes), COLOURS)]
     tops = {node: float(_ROW * at) for at, node in enumerate(node for node, _, _, ends in nodes if ends)}
     height = len(tops) * _ROW
     for node, *_ in reversed(nodes):
@@ -66,17 +67,23 @@ def _drawing(named_tree: NamedTree) -> Drawing:
         link = f"M{x - _COLUMN + _BOX_WIDTH},{tops[parent] + middle} H{bend} V{y + middle} H{x}" if node else ""
         goes_on = ends and tree.children_left[node] >= 0
         boxes.append(Box(x, y, list(map(_cut, lines)), ": ".join(lines), shares, link, goes_on))
-    legend = [(series(at), str(named_tree.classes[one])) for at, one in enumerate(coloured)]
+    legend = [(series(at), str(classes[one])) for at, one in enumerate(coloured)]
     return Drawing(_SHOWN_DEPTH * _COLUMN + _BOX_WIDTH + 2, height, boxes, legend)
 
 
 def _rules(named_tree: NamedTree) -> ReportTable:
-    rows = []
-    for leaf in named_tree.largest_leaves(_SHOWN_ROWS):
-        prediction, share, count = named_tree.prediction_at(leaf)
-        where = "; ".join(map(str, named_tree.path_to(leaf))) or "always"
-        rows.append([Cell(f"{count:,}"), label(prediction), Cell(f"{share:.1%}"), label(where, "long")])
-    return ReportTable([Cell("rows"), label("class"), Cell("right"), label("where")], rows)
+    def cells(texts: list[str]) -> list[Cell]:
+        """A class is a label, and the others are numbers."""
+        return [label(text) if at == 1 and named_tree.classes else Cell(text) for at, text in enumerate(texts)]
+
+    rows = [
+        [
+            *cells(named_tree.prediction_at(leaf).cells()),
+            label("; ".join(map(str, named_tree.path_to(leaf))) or "always", "long"),
+        ]
+        for leaf in named_tree.largest_leaves(_SHOWN_ROWS)
+    ]
+    return ReportTable([*cells(rule_headings(bool(named_tree.classes))), label("where")], rows)
 
 
 def tree_sections(model: Any) -> list[Section]:

@@ -25,7 +25,9 @@ struct ColumnDraws {
   ColumnOrder order;
   Shuffle shuffle;
 
-  OREFOLD_SHARED std::int32_t operator[](Index at) const { return order.column_at(static_cast<std::int32_t>(shuffle(at))); }
+  OREFOLD_SHARED std::int32_t operator[](Index at) const {
+    return order.column_at(static_cast<std::int32_t>(shuffle(at)));
+  }
 };
 
 /// Chooses the columns that a node searches. If those of one draw have no split, the next draw has as many others.
@@ -45,7 +47,7 @@ struct ColumnSampler {
   }
 
   OREFOLD_SHARED ColumnDraws draws_of(RandomStream node) const {
-    return {order_of(node), takes_all() ? Shuffle{} : Shuffle::of(columns, node)};
+    return {order_of(node), takes_all() ? Shuffle{} : Shuffle::of(columns, node, 4)};
   }
 
   OREFOLD_SHARED Index size_of(Index draw) const { return std::min<Index>(per_draw, columns - draw * per_draw); }

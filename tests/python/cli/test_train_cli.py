@@ -72,6 +72,8 @@ def test_the_options_give_the_model_that_python_gives(orefold, homes, plain_devi
         ("boost --max-iter 20", of.HistGradientBoostingRegressor(max_iter=20)),
         ("boost --max-iter 9 --loss absolute_error", of.HistGradientBoostingRegressor("absolute_error", max_iter=9)),
         ("knn -k 3", of.KNeighborsRegressor(3, **ENCODED)),
+        ("tree --max-depth 4", of.DecisionTreeRegressor(max_depth=4)),
+        ("forest --trees 9 --max-features 0.7", of.RandomForestRegressor(9, max_features=0.7, random_state=0)),
     ],
 )
 def test_regression_is_scored_beside_the_training_mean(orefold, facts, homes, command, model):
@@ -183,7 +185,7 @@ def test_several_quantiles(orefold, facts, homes):
         ("knn", [f"{number:03}" for number in range(30)], "classify"),
         ("knn", range(21), "regress"),
         ("knn", [1] * 119 + [1.5], "regress"),
-        ("tree", range(21), "classify"),
+        ("bayes", range(21), "classify"),
     ],
 )
 def test_auto_says_which_task_it_picks(orefold, model, values, task):
@@ -328,6 +330,42 @@ def test_info_describes_a_saved_model(orefold, facts, homes):
     assert "4 rounds of 1 tree." in output
 
 
+@pytest.mark.filterwarnings("ignore:Every tree has drawn")
+@pytest.mark.parametrize("target", ["size", "price"])
+def test_a_forest_is_judged_out_of_bag(orefold, facts, homes, plain_device, target):
+    command = f"train forest homes.csv --target {target} {COLUMNS} --trees 5 --max-features 2 --device {plain_device}"
+    kind = of.RandomForestClassifier if target == "size" else of.RandomForestRegressor
+    expected = kind(5, max_features=2, oob_score=True, random_state=0).fit(homes[FEATURES], homes[target])
+    found = facts(command)
+    assert (found["evaluated_on"], found["trees"]) == ("out-of-bag", 5)
+    assert found["accuracy" if target == "size" else "r2"] == pytest.approx(expected.oob_score_)
+    _, output, errors = orefold(f"{command} --report r.html -o out.csv --model m.ofm")
+    left_out = pd.read_csv("out.csv", skip_blank_lines=False).prediction.isna().sum()
+    assert f"Every tree has drawn {left_out} rows" in errors
+    assert f"{ROWS - left_out} out-of-bag rows" in output
+    assert "5 trees, with" in orefold("info m.ofm")[1]
+    assert "Random forest for" in Path("r.html").read_text()
+    assert facts(f"{command} --set bootstrap=false")["evaluated_on"] == "training"
+
+
+@pytest.mark.parametrize("command", ["tree --max-depth 3", "forest --trees 3"])
+def test_trees_and_forests_give_reasons(orefold, homes, command):
+    orefold(f"train {command} homes.csv --target price {COLUMNS} --model m.ofm")
+    orefold("predict m.ofm homes.csv --explain -o out.parquet")
+    values, result = of.load("m.ofm").shap_values(homes)[:, :-1], pd.read_parquet("out.parquet")
+    assert result.reason_1.tolist() == [FEATURES[at] for at in np.abs(values).argmax(axis=1)]
+    np.testing.assert_array_equal(result.effect_1.abs(), np.abs(values).max(axis=1))
+
+
+def test_a_regression_tree_shows_its_rules(orefold, facts, homes):
+    command = f"train tree homes.csv --target price {COLUMNS} --max-depth 1"
+    rule = facts(command)["rules"][0]
+    rows = homes.query(rule["conditions"][0])
+    assert (rule["rows"], rule["prediction"]) == (len(rows), pytest.approx(rows.price.mean()))
+    assert f"{rows.price.mean():.4g}" in orefold(f"{command} --report r.html")[1]
+    assert f"{rows.price.mean():.4g} ({len(rows)} rows)" in Path("r.html").read_text()
+
+
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.ofm")), ids=lambda path: path.stem)
 def test_info_takes_every_kind_of_model(orefold, facts, path):
     model = of.load(path)
@@ -338,8 +376,10 @@ def test_info_takes_every_kind_of_model(orefold, facts, path):
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("train tree homes.csv --target price", "fractions, which are not classes, and this model only classifies"),
-        ("train bayes homes.csv --target id --task regress", "train boost, knn or mlp"),
+        ("train bayes homes.csv --target price", "fractions, which are not classes, and this model only classifies"),
+        ("train bayes homes.csv --target id --task regress", "train any other"),
+        ("train forest homes.csv --target price --max-features most", "'max_features' parameter"),
+        ("train forest homes.csv --target price --trees 1 --max-samples 8 --where 'id < 3'", "Give more --trees"),
         ("train boost homes.csv --target price --task classify", "has fractions"),
         ("train boost homes.csv --target town --task regress", "'town'"),
         ("train boost homes.csv --target price --task cluster", "auto, classify or regress"),

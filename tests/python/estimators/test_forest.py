@@ -120,7 +120,9 @@ def test_out_of_bag_values_come_from_the_trees_that_left_a_row_out(device, class
     np.testing.assert_allclose(found, expected, atol=1e-14)
     judged = left_out.any(axis=0)
     metric = sklearn.metrics.accuracy_score if classes else sklearn.metrics.r2_score
-    assert model.oob_score_ == pytest.approx(metric(y[judged], found[judged].argmax(axis=1) if classes else found[judged]))
+    assert model.oob_score_ == pytest.approx(
+        metric(y[judged], found[judged].argmax(axis=1) if classes else found[judged])
+    )
 
 
 def test_a_function_may_score_out_of_bag_and_the_model_still_saves(tmp_path):
@@ -135,7 +137,9 @@ def test_a_function_may_score_out_of_bag_and_the_model_still_saves(tmp_path):
 def test_draws_follow_a_poisson_distribution(max_samples, rate):
     model = forest(0, 2, max_depth=1, max_samples=max_samples).fit(np.arange(20_000)[:, None], np.arange(20_000))
     one, other = (np.bincount(drawn, minlength=20_000) for drawn in model.estimators_samples_)
-    np.testing.assert_allclose(np.bincount(one, minlength=32) / 20_000, scipy.stats.poisson.pmf(range(32), rate), atol=0.012)
+    np.testing.assert_allclose(
+        np.bincount(one, minlength=32) / 20_000, scipy.stats.poisson.pmf(range(32), rate), atol=0.012
+    )
     assert abs(np.corrcoef(one, other)[0, 1]) < 0.03
 
 
@@ -200,7 +204,9 @@ def test_text_of_many_values_and_unseen_values(device):
 
 def test_n_jobs_and_the_seed():
     rows, y = random_table(7, 500)
-    one, same, other = (forest(2, 1, n_jobs=jobs, random_state=seed).fit(rows, y) for jobs, seed in ((1, 0), (-2, 0), (9, 1)))
+    one, same, other = (
+        forest(2, 1, n_jobs=jobs, random_state=seed).fit(rows, y) for jobs, seed in ((1, 0), (-2, 0), (9, 1))
+    )
     assert_same_tree(one.estimators_[0], same.estimators_[0])
     assert not np.array_equal(one.predict_proba(rows), other.predict_proba(rows))
 

@@ -43,7 +43,10 @@ def test_every_split_is_the_best(device, way, is_weighted, limits):
 def test_it_is_scikit_learns_tree(device, options):
     rows, y = random_table(3, 20_000, 0)
     rows, options = np.nan_to_num(rows[:, [0, 1, 3, 4]]).round(3), {"min_samples_leaf": 20, **options}
-    ours, theirs = tree(device=device, **options).fit(rows, y), sklearn.tree.DecisionTreeRegressor(**options).fit(rows, y)
+    ours, theirs = (
+        tree(device=device, **options).fit(rows, y),
+        sklearn.tree.DecisionTreeRegressor(**options).fit(rows, y),
+    )
     assert ours.get_n_leaves() == theirs.get_n_leaves() > 10
     np.testing.assert_allclose(ours.predict(rows), theirs.predict(rows), atol=1e-10)
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-10)
@@ -60,7 +63,13 @@ def test_the_pruning_path_is_scikit_learns():
 
 
 @settings(max_examples=25)
-@given(y=arrays.arrays(float, st.sampled_from([1, 2, 9, 40]), elements=st.floats(-1e100, 1e100).filter(lambda one: one == 0 or abs(one) > 1e-250)))
+@given(
+    y=arrays.arrays(
+        float,
+        st.sampled_from([1, 2, 9, 40]),
+        elements=st.floats(-1e100, 1e100).filter(lambda one: one == 0 or abs(one) > 1e-250),
+    )
+)
 def test_a_whole_tree_gives_back_any_targets_exactly(device, way, y):
     rows = np.arange(len(y))[:, None]
     np.testing.assert_array_equal(tree(way, device=device).fit(rows, y).predict(rows), y)

@@ -26,6 +26,7 @@ COMMANDS = {
     "knn": "train knn ../people.csv --target kind --on-missing drop --exclude club --model knn.ofm",
     "tree": "train tree ../people.csv --target kind --max-depth 2 --report tree.html",
     "boost": "train boost ../people.csv --target kind --max-iter 3 --report boost.html --model boost.ofm",
+    "forest": "train forest ../people.csv --target kind --trees 4 --max-depth 4 -o forest.csv --model forest.ofm",
     "reasons": "predict boost.ofm ../people.csv --explain",
     "quantiles": "train boost '../parts/*.parquet' --target w --max-iter 3 --quantile 0.2,0.5 --test ../rows.csv "
     "--json -o quantiles.csv --report quantiles.html",

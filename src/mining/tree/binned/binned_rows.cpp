@@ -9,8 +9,9 @@ void set_bins(Context& context, const BinnedRowsView& rows, const Quantiser& qua
       std::uint8_t* bin = rows.bins_of(first);
       for (Index row = first; row < last; ++row) {
         for (Index column = 0; column < columns; ++column, ++value, ++bin) {
-          *bin = is_missing(*value) ? missing_cell : static_cast<std::uint8_t>(view.bins.bin_of(column, *value));
-          if (!keeps_raw_values && *bin != missing_cell && view.categories[column] == 0) *value = *bin;
+          const double seen = view.value(*value, column);
+          *bin = seen < missing_cell ? static_cast<std::uint8_t>(seen) : missing_cell;
+          if (!keeps_raw_values || view.categories[column] > 0) *value = static_cast<T>(seen);
         }
       }
     });

@@ -8,7 +8,6 @@
 
 namespace orefold::tree {
 
-
 /// A node with at most this many rows is small.
 inline constexpr Index most_small_rows = 128;
 
@@ -38,7 +37,8 @@ struct BinnedRowsView {
   }
 };
 
-/// Sets the bins of the columns of numbers, on the host. Unless the rows keep their raw values, the bins replace those.
+/// Sets the bins, on the host. That of a category is its code, if it is small enough, and an invalid code becomes NaN.
+/// Unless the rows keep their raw values, the bins replace those.
 void set_bins(Context& context, const BinnedRowsView& rows, const Quantiser& quantiser, bool keeps_raw_values);
 
 /// Tells which side of a split a number belongs to.
@@ -46,10 +46,13 @@ struct ThresholdTest {
   double threshold;
   bool missing_goes_left;
 
-  OREFOLD_SHARED bool is_left(double value) const { return (value <= threshold) | (is_missing(value) & missing_goes_left); }
+  OREFOLD_SHARED bool is_left(double value) const {
+    return (value <= threshold) | (is_missing(value) & missing_goes_left);
+  }
 
   OREFOLD_SHARED bool bin_is_left(Index bin) const {
-    return ((bin == missing_cell) & missing_goes_left) | ((bin != missing_cell) & (static_cast<double>(bin) <= threshold));
+    return ((bin == missing_cell) & missing_goes_left) |
+           ((bin != missing_cell) & (static_cast<double>(bin) <= threshold));
   }
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 namespace orefold::tree {
 namespace {
 
@@ -47,7 +46,10 @@ void make_room(Totals& list, Index size) {
 }  // namespace
 
 NodeSearch::NodeSearch(const Quantiser& quantiser, InstructionSet set, bool keeps_raw_values)
-    : quantiser_(quantiser), set_(set), keeps_raw_values_(keeps_raw_values), slots_(std::ranges::max(quantiser.categories) + 1, -1) {}
+    : quantiser_(quantiser),
+      set_(set),
+      keeps_raw_values_(keeps_raw_values),
+      slots_(std::ranges::max(quantiser.categories) + 1, -1) {}
 
 void NodeSearch::choose_columns(const ColumnSampler& sampler, const Node& node, Index part, Index parts) {
   const ColumnDraws draws = sampler.draws_of(node.random);
@@ -55,7 +57,8 @@ void NodeSearch::choose_columns(const ColumnSampler& sampler, const Node& node, 
   columns_.clear();
   for (Index at = count * part / parts; at < count * (part + 1) / parts; ++at)
     columns_.push_back(draws[node.draw * Index{sampler.per_draw} + at]);
-  if (!sampler.takes_all()) std::ranges::sort(columns_, {}, [&](std::int32_t column) { return draws.order.rank_of(column); });
+  if (!sampler.takes_all())
+    std::ranges::sort(columns_, {}, [&](std::int32_t column) { return draws.order.rank_of(column); });
 }
 
 void NodeSearch::search(const BinnedRowsView& data, const HostSplitParams& params, std::span<const SampledRow> rows,
@@ -69,8 +72,11 @@ void NodeSearch::search(const BinnedRowsView& data, const HostSplitParams& param
   make_room(sums_, LeftSides::stride * evaluator.lanes());
   const auto search_with = [&](const auto& lanes) {
     std::erase_if(columns_, [&](std::int32_t column) {
-      if (quantiser_.categories[column] > 0) offer_categories(lanes, column);
-      return quantiser_.categories[column] > 0;
+      const Index count = quantiser_.categories[column];
+      if (count == 0) return false;
+      const bool is_dense = count <= std::min(missing_cell, 8 * std::ssize(rows));
+      is_dense ? offer_few_categories(lanes, column) : offer_many_categories(lanes, column);
+      return true;
     });
     std::ssize(rows) <= most_small_rows ? search_small(lanes) : search_large(lanes);
   };
@@ -81,6 +87,7 @@ void NodeSearch::search(const BinnedRowsView& data, const HostSplitParams& param
 
 template <class Lanes>
 void NodeSearch::search_small(const Lanes& lanes) {
+  if (columns_.empty()) return;
   list_addends();
   lowest_.clear();
   for (const std::int32_t column : columns_) {
@@ -88,8 +95,8 @@ void NodeSearch::search_small(const Lanes& lanes) {
     // No later column can beat a split into two pure sides.
     if (lowest_.back() == 0 && best_split_->evaluator().is_binary_gini()) break;
   }
-  if (lowest_.empty()) return;
-  const double ceiling = std::min(std::ranges::min(lowest_) + best_split_->evaluator().tolerance(), best_split_->ceiling());
+  const double ceiling =
+      std::min(std::ranges::min(lowest_) + best_split_->evaluator().tolerance(), best_split_->ceiling());
   const auto first = std::ranges::find_if(lowest_, [&](double cost) { return cost <= ceiling && cost != impossible; });
   if (first == lowest_.end()) return;
   best_split_->expect(std::ranges::min(lowest_));
@@ -170,7 +177,8 @@ void NodeSearch::offer_values(const Lanes& lanes, std::int32_t column) {
 template <class Lanes>
 void NodeSearch::search_large(const Lanes& lanes) {
   // The histograms that are filled together stay in the first cache.
-  const Index together = divide_up(std::ssize(columns_), std::max<Index>(divide_up(std::ssize(columns_) * lanes.count(), 30), 1));
+  const Index together =
+      divide_up(std::ssize(columns_), std::max<Index>(divide_up(std::ssize(columns_) * lanes.count(), 30), 1));
   const Index size = histogram_cells * lanes.count();
   make_room(cells_, together * size);
   for (Index first = 0; first < std::ssize(columns_); first += together) {
@@ -182,7 +190,8 @@ void NodeSearch::search_large(const Lanes& lanes) {
     best_split_->expect(std::ranges::min(lowest_));
     for (std::size_t at = 0; at < some.size(); ++at) {
       if (!best_split_->admits(lowest_[at])) continue;
-      offer_cells(some[at], &cells_[at * size], quantiser_.whole_values(some[at]), [](Index bin) { return static_cast<double>(bin); });
+      offer_cells(some[at], &cells_[at * size], quantiser_.whole_values(some[at]),
+                  [](Index bin) { return static_cast<double>(bin); });
     }
   }
 }
@@ -193,7 +202,11 @@ void NodeSearch::fill_histograms(const Lanes& lanes, std::span<const std::int32_
   const BinnedRowsView data = data_;
   const std::span<const SampledRow> rows = rows_;
   Weight* const first = cells_.data();
-  std::fill_n(first, std::ssize(columns) * size, 0);
+  for (Weight* cells = first; const Index column : columns) {
+    std::fill_n(cells, quantiser_.whole_values(column) * lanes.count(), 0);
+    cells += size;
+    std::fill_n(cells - lanes.count(), lanes.count(), 0);
+  }
   for (Index at = 0; at < std::ssize(rows); ++at) {
     __builtin_prefetch(data.bins_of(rows[std::min(at + prefetch_distance, std::ssize(rows) - 1)].row) + columns[0]);
     const std::uint8_t* bins = data.bins_of(rows[at].row);
@@ -240,30 +253,58 @@ void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index cou
   best_split_->offer_missing_alone(column, stretches.missing);
   best_split_->offer_boundaries(stretches, [&](double cost, Index boundary, bool missing_goes_left) {
     const double threshold = threshold_between(value_of(occupied[boundary - 1]), value_of(occupied[boundary]));
-    return SplitCandidate{cost,
-                                {column, missing_goes_left, threshold, {}, keeps_raw_values_ && std::ssize(rows_) <= most_small_rows},
-                                stretches.left_of(boundary, lanes, missing_goes_left)};
+    return SplitCandidate{
+        cost,
+        {column, missing_goes_left, threshold, {}, keeps_raw_values_ && std::ssize(rows_) <= most_small_rows},
+        stretches.left_of(boundary, lanes, missing_goes_left)};
   });
 }
 
-/// Gives cells only to the categories that the node has, which may be few of many.
 template <class Lanes>
-void NodeSearch::offer_categories(const Lanes& lanes, std::int32_t column) {
+void NodeSearch::offer_few_categories(const Lanes& lanes, std::int32_t column) {
   const Index width = lanes.count();
-  const QuantiserView quantiser = quantiser_.view(host_arrays);
-  const std::int32_t missing = quantiser_.categories[column];
-  make_room(cells_, std::min<Index>(missing + 1, std::ssize(rows_)) * width);
-  codes_.clear();
-  for (Index at = 0; at < std::ssize(rows_); ++at) {
-    const double value = quantiser.value(data_.raw.value(column, rows_[at].row), column);
-    const std::int32_t code = is_missing(value) ? missing : static_cast<std::int32_t>(value);
-    if (slots_[code] < 0) {
-      slots_[code] = static_cast<std::int32_t>(codes_.size());
-      std::fill_n(&cells_[codes_.size() * width], width, 0);
-      codes_.push_back(code);
-    }
-    lanes.adder(rows_[at], at)(&cells_[slots_[code] * width]);
+  const std::int32_t count = quantiser_.categories[column];
+  make_room(cells_, histogram_cells * width);
+  fill_histograms(lanes, {&column, 1});
+  codes_.resize(count + 1);
+  Index found = 0;
+  for (std::int32_t code = 0; code <= count; ++code) {
+    const Weight* cell = &cells_[(code < count ? code : missing_cell) * width];
+    codes_[found] = code < count ? code : -1;
+    for (Index lane = 0; lane < width; ++lane) sums_[found * width + lane] = cell[lane];
+    found += cell[width - 1] > 0 ? 1 : 0;
   }
+  best_split_->offer_subset(column, std::span(codes_).first(found), sums_.data());
+}
+
+/// Gives cells only to the categories that the node has.
+template <class Lanes>
+void NodeSearch::offer_many_categories(const Lanes& lanes, std::int32_t column) {
+  const Index width = lanes.count();
+  const Index count = std::ssize(rows_);
+  const std::int32_t missing = quantiser_.categories[column];
+  const Index most = std::min<Index>(missing + 1, count);
+  make_room(cells_, most * width);
+  std::fill_n(cells_.begin(), most * width, 0);
+  codes_.resize(most + 1);
+  std::int32_t found = 0;
+  // A batch's codes are all fetched before any is used, so that their loads overlap.
+  std::array<std::int32_t, 256> batch;
+  for (Index first = 0; first < count; first += std::ssize(batch)) {
+    const Index size = std::min(std::ssize(batch), count - first);
+    for (Index at = 0; at < size; ++at) {
+      const double value = data_.raw.value(column, rows_[first + at].row);
+      batch[at] = is_missing(value) ? missing : static_cast<std::int32_t>(value);
+    }
+    for (Index at = 0; at < size; ++at) {
+      const std::int32_t is_new = slots_[batch[at]] < 0 ? 1 : 0;
+      const std::int32_t slot = slots_[batch[at]] += is_new * (found + 1);
+      codes_[found] = batch[at];
+      found += is_new;
+      lanes.adder(rows_[first + at], first + at)(&cells_[slot * width]);
+    }
+  }
+  codes_.resize(found);
   std::ranges::sort(codes_);
   make_room(sums_, std::ssize(codes_) * width);
   for (Weight* out = sums_.data(); const std::int32_t code : codes_)

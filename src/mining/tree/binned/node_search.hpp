@@ -38,7 +38,10 @@ class NodeSearch {
   void offer_values(const Lanes& lanes, std::int32_t column);
 
   template <class Lanes>
-  void offer_categories(const Lanes& lanes, std::int32_t column);
+  void offer_few_categories(const Lanes& lanes, std::int32_t column);
+
+  template <class Lanes>
+  void offer_many_categories(const Lanes& lanes, std::int32_t column);
 
   template <class ValueOf>
   void offer_cells(std::int32_t column, const Weight* cells, Index count, const ValueOf& value_of);

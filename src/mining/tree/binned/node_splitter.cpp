@@ -5,8 +5,8 @@
 namespace orefold::tree {
 namespace {
 
-
-/// Moves the rows for which `is_left(row)` holds to the front. Both sides keep their order, and so read memory forwards.
+/// Moves the rows for which `is_left(row)` holds to the front. Both sides keep their order, and so read memory
+/// forwards.
 template <class IsLeft>
 void partition_by(std::span<SampledRow> rows, SampledRow* spare, const IsLeft& is_left) {
   SampledRow* front = rows.data();
@@ -56,23 +56,26 @@ TargetMoments Sample::measure(Index first, Index count) const {
   const TargetMoments moments = TargetMoments::of([rows, targets](const auto& visit) {
     for (const SampledRow& row : rows) visit(targets[row.row], row.weight);
   });
-  std::ranges::transform(rows, uppers_.data() + first, [targets, scale = TargetScale::of(moments.range)](const SampledRow& row) {
-    return scale.upper(targets[row.row], row.weight);
-  });
+  std::ranges::transform(rows, uppers_.data() + first,
+                         [targets, scale = TargetScale::of(moments.range)](const SampledRow& row) {
+                           return scale.upper(targets[row.row], row.weight);
+                         });
   return moments;
 }
 
 NodeSplitter::NodeSplitter(Context& context, const Quantiser& quantiser, bool keeps_raw_values, int worker)
     : context_(context), worker_(worker), search_(quantiser, context.instruction_set(), keeps_raw_values) {}
 
-void NodeSplitter::search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part, Index parts) {
+void NodeSplitter::search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part,
+                          Index parts) {
   const auto& [node, sample, first] = placed;
   search_.choose_columns(tree.params().columns, *node, part, parts);
   search_.search(sample->data_, tree.params(), {sample->rows_.data() + first, static_cast<std::size_t>(node->rows())},
                  tree.has_targets() ? sample->uppers_.data() + first : nullptr, best_split);
 }
 
-void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, std::vector<PlacedNode>& children) {
+void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split,
+                         std::vector<PlacedNode>& children) {
   const auto& [node, sample, first] = placed;
   std::optional<SplitCandidate> winner = best_split.take_winner();
   while (!winner && tree.draw_again(*node)) {
@@ -81,9 +84,11 @@ void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit&
   }
   if (!winner) return;
   const bool has_missing = partition(placed, winner->condition);
-  if (!tree.split(*node, std::move(winner->condition), best_split.evaluator().expanded(winner->left.data()), has_missing, worker_))
+  if (!tree.split(*node, std::move(winner->condition), best_split.evaluator().expanded(winner->left.data()),
+                  has_missing, worker_))
     return;
-  for (const PlacedNode child : {PlacedNode{node->right, sample, first + node->left->rows()}, {node->left, sample, first}}) {
+  for (const PlacedNode child :
+       {PlacedNode{node->right, sample, first + node->left->rows()}, {node->left, sample, first}}) {
     if (tree.has_targets()) GrowingTree::set_targets(*child.node, sample->measure(child.first, child.node->rows()));
     if (tree.may_split(*child.node)) children.push_back(child);
   }
@@ -109,7 +114,11 @@ bool NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& con
   const BinnedRowsView data = placed.sample->data_;
   const Index column = condition.column;
   bool has_missing = false;
-  if (!condition.codes.empty()) {
+  if (!condition.codes.empty() && condition.codes.back() < missing_cell) {
+    std::array<bool, histogram_cells> goes_left{};
+    for (const std::int32_t code : condition.codes) goes_left[code] = true;
+    partition_by(rows, spare, [&](Index row) { return goes_left[data.bins_of(row)[column]]; });
+  } else if (!condition.codes.empty()) {
     const FlatTreeView splits{nullptr, condition.codes.data()};
     const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
     partition_by(rows, spare, [&](Index row) { return splits.next(split, data.raw.value(column, row)); });
