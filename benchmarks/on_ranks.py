@@ -58,6 +58,13 @@ def kmeans(path: str, k: int, repeats: int) -> dict[str, Any]:
     return {"seconds": float(np.median([fit.seconds for fit in fits])), "inertia": fits[0].result.inertia_}
 
 
+def boosting(rows_path: str, labels_path: str) -> dict[str, Any]:
+    rows, labels = (np.array(own(np.load(path, mmap_mode="r"))) for path in (rows_path, labels_path))
+    with of.config(comm=WORLD, threads=1):
+        fit = Run(1, 1, Path()).time(lambda: clusters.fit_boosting(rows, labels))
+    return {"seconds": fit.seconds, "importances": fit.result.feature_importances_.tolist()}
+
+
 def overheads() -> list[float]:
     """The seconds of a pass with next to no rows."""
     with of.config(comm=WORLD, threads=1):

@@ -31,7 +31,7 @@ GPU_SHAPES = {
 }
 
 
-def _ours(rounds: int, device: str) -> of.HistGradientBoostingClassifier:
+def booster(rounds: int, device: str) -> of.HistGradientBoostingClassifier:
     return of.HistGradientBoostingClassifier(
         max_iter=rounds, max_depth=DEPTH, max_leaf_nodes=LEAVES, early_stopping=False, device=device
     )
@@ -77,7 +77,7 @@ def fit(run: Run, shape: tuple[int, int, int, int, float], device: str) -> None:
         coarse = {"use_quantized_grad": True, "num_grad_quant_bins": 16}
         peers["LightGBM"] = lambda: _lightgbm(rounds, run.threads).fit(rows, labels)
         peers["LightGBM, 16 levels"] = lambda: _lightgbm(rounds, run.threads, **coarse).fit(rows, labels)
-    ours, timings = run.time(lambda: _ours(rounds, device).fit(rows, labels)), run.time_peers(peers)
+    ours, timings = run.time(lambda: booster(rounds, device).fit(rows, labels)), run.time_peers(peers)
     losses = {
         name: _log_loss(one.result, _on(device, test_rows), test_labels) for name, one in (timings | {"": ours}).items()
     }
@@ -96,7 +96,7 @@ def predictions(run: Run, device: str) -> None:
 
     rows, labels = (_on(device, values) for values in tabular(1_000_000, 28, 2))
     ours, peer = (
-        _ours(100, device).fit(rows, labels),
+        booster(100, device).fit(rows, labels),
         _xgboost(100, run.threads, device).fit(rows, labels).get_booster(),
     )
     some = rows[: 5000 if device == "cpu" else 100_000]
@@ -119,9 +119,9 @@ def predictions(run: Run, device: str) -> None:
 def by_passes(run: Run) -> None:
     """A tenth of the memory leaves no room for the resident copy."""
     rows, labels = tabular(2_000_000, 28, 2)
-    resident = run.time(lambda: _ours(10, "cpu").fit(rows, labels))
+    resident = run.time(lambda: booster(10, "cpu").fit(rows, labels))
     with of.config(memory_limit=rows.nbytes // 10):
-        limited = run.time(lambda: _ours(10, "cpu").fit(rows, labels))
+        limited = run.time(lambda: booster(10, "cpu").fit(rows, labels))
     ratio = limited.seconds / resident.seconds
     show_target(
         "a tenth of the memory",

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 import orefold as of
 from benchmarks.harness import JOBS, Run, show, show_target
-from benchmarks.workloads import blobs
+from benchmarks.jobs.boosting import booster
+from benchmarks.workloads import blobs, tabular
 
 ITERATIONS = 20
 BYTES_PER_SUM = 20  # Two or three limbs, as cluster-messages shows.
@@ -28,6 +29,10 @@ OVERHEAD_COLUMNS = (8, 512, 4096)
 
 def fit_kmeans(rows: Any, start: NDArray[Any], iterations: int = ITERATIONS) -> of.KMeans:
     return of.KMeans(len(start), init=start, max_iter=iterations, tol=0, device="cpu").fit(rows)
+
+
+def fit_boosting(rows: Any, labels: Any) -> of.HistGradientBoostingClassifier:
+    return booster(100, "cpu").fit(rows, labels)
 
 
 def few_rows(columns: int) -> NDArray[np.float64]:
@@ -116,6 +121,29 @@ def workers_against_threads(run: Run) -> None:
     run.check("the centres are the same", np.array_equal(ours.result.cluster_centers_, threads.result.cluster_centers_))
 
 
+def boosting_against_threads(on_dask: bool, run: Run) -> None:
+    """On Dask it is the client that grows the trees, with as many threads as there are workers."""
+    count = min(run.threads, 4)
+    rows, labels = tabular(1_000_000 * count, 28, 2)
+    show("shape", f"{len(rows):,} x 28")
+    with of.config(threads=count):
+        threads = run.time(lambda: fit_boosting(rows, labels))
+    if on_dask:
+        import dask.array as da
+
+        with workers(count), of.config(threads=count):
+            spread = [da.from_array(values, (500_000, *values.shape[1:])).persist() for values in (rows, labels)]
+            fit = run.time(lambda: fit_boosting(*spread))
+        found = {"seconds": fit.seconds, "importances": fit.result.feature_importances_.tolist()}
+    else:
+        with saved(rows) as rows_path, saved(labels) as labels_path:
+            found = on_ranks(count, "boosting", rows_path, labels_path)
+    ratio, target = found["seconds"] / threads.seconds, 1.5 if on_dask else 1.25
+    times = f"{found['seconds']:.2f} s against {threads.seconds:.2f} s on threads, {ratio:.2f}x"
+    show_target(f"{count} {'workers' if on_dask else 'ranks'}", times, f"{target}x", ratio <= target)
+    run.check("the trees are the same", found["importances"] == threads.result.feature_importances_.tolist())
+
+
 def messages(_run: Run) -> None:
     for name, sizes in on_ranks(2, "messages").items():
         show(name, f"{len(sizes)} messages: median {statistics.median_low(sizes):,} bytes, largest {max(sizes):,}")
@@ -178,6 +206,8 @@ JOBS.update(
         "cluster-mpi-32": functools.partial(ranks_against_threads, (32_000_000, 32, 23), False),
         "cluster-mpi-128": functools.partial(ranks_against_threads, (1_000_000, 128, 1024), False),
         "cluster-dask": workers_against_threads,
+        "cluster-mpi-boosting": functools.partial(boosting_against_threads, False),
+        "cluster-dask-boosting": functools.partial(boosting_against_threads, True),
         "cluster-messages": messages,
         "cluster-cost-mpi": mpi_cost,
         "cluster-cost-dask": dask_cost,

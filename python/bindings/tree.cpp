@@ -38,8 +38,10 @@ Lists lists_of(tree::Model model) {
 }
 
 /// Returns each tree's lists and importances, the seeds of their samples, and the rates.
-std::tuple<std::vector<Lists>, std::vector<nb::any>, nb::any, nb::any> grow_forest(const Job& job, const forest::Options& options,
-                                                                                   Index first_tree, const tree::Tuning& tuning) {
+std::tuple<std::vector<Lists>, std::vector<nb::any>, nb::any, nb::any> grow_forest(const Job& job,
+                                                                                   const forest::Options& options,
+                                                                                   Index first_tree,
+                                                                                   const tree::Tuning& tuning) {
   OpenJob open(job, forest::workload_of(options));
   forest::Model model;
   std::vector<std::vector<double>> importances;
@@ -58,15 +60,21 @@ std::tuple<std::vector<Lists>, std::vector<nb::any>, nb::any, nb::any> grow_fore
   return {trees, shares, any(to_python(model.sample_seeds)), any(to_python(model.sample_rates))};
 }
 
-std::vector<Bootstrap> bootstraps_of(const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
-  std::vector<Bootstrap> bootstraps;
-  for (std::size_t tree = 0; tree < seeds.size(); ++tree) bootstraps.push_back(Bootstrap::of({seeds[tree]}, rates.at(tree)));
-  return bootstraps;
+nb::any out_of_bag(const Job& job, const forest::Options& options, const tree::Trees& trees,
+                   const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
+  OpenJob open(job, forest::workload_of(options));
+  std::optional<tree::PreparedMap> map;
+  {
+    const nb::gil_scoped_release released;
+    map = forest::prepare_out_of_bag(open.data(), options, trees, seeds, rates);
+  }
+  return any(open.collect(map->type, map->width, [&](Sink& sink) { map->run(open.data(), sink); }, true));
 }
 
-nb::any bootstrap_counts(std::uint64_t seed, double rate, Index rows) {
-  std::vector<std::uint8_t> counts(rows);
-  for (Index row = 0; row < rows; ++row) counts[row] = static_cast<std::uint8_t>(Bootstrap::of({seed}, rate).count(row));
+/// Returns the number of times that each row is drawn, where that has this mean.
+nb::any bootstrap_counts(std::uint64_t seed, const Doubles& means) {
+  std::vector<Index> counts;
+  for (const double mean : values_of(means)) counts.push_back(Bootstrap{{seed}, mean}.count(std::ssize(counts), 1));
   return any(to_python(counts));
 }
 
@@ -74,24 +82,23 @@ using TreeGetter = nb::typed<nb::callable, tree::Model(Index)>;
 
 void bind_forest(nb::module_& module) {
   using forest::Options;
-  nb::class_<Options>(module, "ForestOptions")
-      .def(nb::init<tree::Options, Index, bool, double>());
+  nb::class_<Options>(module, "ForestOptions").def(nb::init<tree::Options, Index, bool, double>());
   module.def("grow_forest", grow_forest);
   module.def("bootstrap_counts", bootstrap_counts);
   module.attr("MAX_SAMPLE_RATE") = Bootstrap::most_rate;
 
-  nb::class_<tree::Trees>(module, "Trees").def("__init__", [](tree::Trees* self, Index count, Index nodes, const TreeGetter& get) {
-    // The object that Python gave last is kept alive until the next call.
-    new (self) tree::Trees{count, nodes, [get, last = nb::object()](Index number) mutable -> const tree::Model& {
-                             last = get(number);
-                             return nb::cast<const tree::Model&>(last);
-                           }};
-  });
+  nb::class_<tree::Trees>(module, "Trees")
+      .def("__init__", [](tree::Trees* self, Index count, Index nodes, const TreeGetter& get) {
+        // The object that Python gave last is kept alive until the next call.
+        new (self) tree::Trees{count, nodes, [get, last = nb::object()](Index number) mutable -> const tree::Model& {
+                                 const nb::gil_scoped_acquire acquired;
+                                 last = get(number);
+                                 return nb::cast<const tree::Model&>(last);
+                               }};
+      });
   module.def("prepare_tree_prediction", tree::prepare_prediction);
   module.def("prepare_tree_shap", tree::prepare_shap);
-  module.def("prepare_out_of_bag", [](const tree::Trees& trees, const std::vector<std::uint64_t>& seeds, const std::vector<double>& rates) {
-    return tree::prepare_out_of_bag(trees, bootstraps_of(seeds, rates));
-  });
+  module.def("out_of_bag", out_of_bag);
 }
 
 void bind_tree_model(nb::module_& module) {
@@ -109,7 +116,7 @@ void bind_tree(nb::module_& module) {
   nb::enum_<tree::Criterion>(module, "Criterion")
       .value("gini", tree::Criterion::gini)
       .value("entropy", tree::Criterion::entropy)
-.value("squared_error", tree::Criterion::squared_error);
+      .value("squared_error", tree::Criterion::squared_error);
   nb::enum_<tree::Strategy>(module, "TreeStrategy")
       .value("mixed", tree::Strategy::mixed)
       .value("horizontal", tree::Strategy::horizontal)
@@ -133,7 +140,8 @@ void bind_tree(nb::module_& module) {
       .def_rw("min_impurity_decrease", &Options::min_impurity_decrease)
       .def_rw("ccp_alpha", &Options::ccp_alpha)
       .def_rw("max_bins", &Options::max_bins)
-.def_rw("max_features", &Options::max_features).def_rw("seed", &Options::seed);
+      .def_rw("max_features", &Options::max_features)
+      .def_rw("seed", &Options::seed);
   def_array(options, "categories", &Options::categories);
   def_array(options, "class_weights", &Options::class_weights);
 

@@ -20,6 +20,7 @@ class RemoteDataset final : public Dataset {
   Index rows() const override { return link_.whole.rows; }
   std::optional<Index> known_rows() const override { return rows(); }
   bool is_distributed() const override { return true; }
+  bool is_remote() const override { return true; }
   Place place() const override { return host; }
 
   /// A server's rows and caches may take half of its memory.

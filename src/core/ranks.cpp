@@ -118,6 +118,17 @@ std::vector<Bytes> Ranks::all_gather(Bytes own) {
   return gather_messages(std::move(own), sizes);
 }
 
+void Ranks::combine_each(std::span<Index> values, const std::function<Index(Index, Index)>& combine) {
+  if (size_ == 1) return;
+  const auto own = std::as_bytes(values);
+  for (int rank = 0; const Bytes& theirs : all_gather(Bytes(own.begin(), own.end()))) {
+    if (theirs.size() != own.size()) reject_disagreement();
+    if (rank++ != rank_)
+      std::ranges::transform(values, std::span(reinterpret_cast<const Index*>(theirs.data()), values.size()),
+                             values.begin(), combine);
+  }
+}
+
 void Ranks::all_gather_in_place(const std::function<std::span<std::byte>(int)>& part_of) {
   if (size_ == 1) return;
   handshake(Collective::broadcast);

@@ -51,6 +51,9 @@ class Ranks {
   Index most(Index own);
   void wait_for_all() { least(0); }
 
+  /// Replaces each value with `combine` of those that all the ranks have in its place.
+  void combine_each(std::span<Index> values, const std::function<Index(Index, Index)>& combine);
+
   /// Throws an InputError unless all ranks have the same archive.
   void require_same(const Bytes& archive);
 

@@ -44,6 +44,9 @@ class Dataset {
   /// Returns whether other processes hold some of the rows.
   virtual bool is_distributed() const { return false; }
 
+  /// Returns whether other processes hold all the rows, so that each pass waits for a scheduler.
+  virtual bool is_remote() const { return false; }
+
   /// Returns the memory that a driver may plan a pass's reduction for. It is the same on every rank.
   virtual Index reduction_memory() const {
     return std::min(context_.budget(host).available(), context_.budget(place()).available());
@@ -104,6 +107,10 @@ class Dataset {
   /// Returns the shard that holds all the rows, or null if they are spread over several shards or processes. A resident
   /// path works on that shard directly, and must give the same bits as the passes that it replaces.
   virtual Shard* resident_shard() { return nullptr; }
+
+  /// Returns the shard that holds all of this rank's rows, or null. It is for a resident path that exchanges its own
+  /// sums among the ranks.
+  virtual Shard* rank_shard() { return resident_shard(); }
 
   /// Runs a pass without counting it, for a dataset that is made of others. `sink` is null for a fold.
   virtual Reduction run(const Pass& pass, Sink* sink) = 0;

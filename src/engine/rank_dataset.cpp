@@ -79,6 +79,7 @@ class RankDataset final : public ShardSet {
 
   Index own_rows() const override { return own_rows_; }
   bool is_distributed() const override { return true; }
+  Shard* rank_shard() override { return only_shard(); }
   Index reduction_memory() const override { return ranks_.least(ShardSet::reduction_memory()) / copies_in_transit; }
 
   Reduction run(const Pass& pass, Sink* sink) override {

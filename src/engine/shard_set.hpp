@@ -35,6 +35,8 @@ class ShardSet : public Dataset {
   Bytes gather_own(std::span<const Index> rows);
 
  protected:
+  Shard* only_shard() const { return shards_.size() == 1 && !devices_ ? shards_.front().shard.get() : nullptr; }
+
   void encoding_changed() override { encode_shards(); }
 
  private:

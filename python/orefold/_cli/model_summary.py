@@ -7,8 +7,10 @@ from sklearn.base import is_classifier, is_regressor
 
 from orefold._cli.ensemble_summary import show_boosting, show_forest
 from orefold._cli.output import json_ready
+from orefold._cli.tree_summary import show_rules
 from orefold._estimators.forest_base import RandomForest
 from orefold._estimators.regressor import quantiles_of
+from orefold._estimators.tree import DecisionTree
 from orefold._sources.base import listing
 
 
@@ -50,3 +52,5 @@ def show_model(model: Any) -> None:
         show_boosting(model)
     if isinstance(model, RandomForest):
         show_forest(model)
+    if isinstance(model, DecisionTree):
+        show_rules(model)

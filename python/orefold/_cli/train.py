@@ -16,7 +16,9 @@ app = typer.Typer(
 
 MaxDepth = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most splits down to a leaf.")]
 MinSamplesLeaf = Annotated[int, typer.Option(min=1, metavar="N", help="The fewest rows in a leaf.")]
-Criterion = Annotated[str, typer.Option(metavar="gini|entropy", help="For classes, the impurity that splits lower.")]
+Criterion = Annotated[
+    str | None, typer.Option(metavar="gini|entropy", help="For classes, the impurity to lower. By default gini.")
+]
 MaxFeatures = Annotated[
     str | None,
     typer.Option(
@@ -114,9 +116,10 @@ def forest(
     min_samples_leaf: MinSamplesLeaf = 1,
     max_features: MaxFeatures = None,
     max_samples: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="The share of the rows that each tree draws.")
+        str | None,
+        typer.Option(metavar="N|SHARE", help="The rows that each tree draws. By default, as many as there are."),
     ] = None,
-    criterion: Criterion = "gini",
+    criterion: Criterion = None,
     *,
     goal: TargetOptions,
     fitting: options.FitOptions,
@@ -131,21 +134,20 @@ def forest(
     from orefold._cli.ensemble_summary import forest_size, show_forest
     from orefold._cli.training import Candidates, train
 
-    shared: dict[str, Any] = {
-        "max_depth": max_depth,
-        "min_samples_leaf": min_samples_leaf,
-        "max_samples": max_samples,
-        "random_state": goal.seed,
-    }
-    if max_features is not None:
-        shared["max_features"] = _drawn_columns(max_features)
-    classifier = orefold.RandomForestClassifier(trees, criterion=criterion, **shared)
-    regressor = orefold.RandomForestRegressor(trees, **shared)
+    shared = {"max_depth": max_depth, "min_samples_leaf": min_samples_leaf, "random_state": goal.seed}
+    shared |= _given(max_features=max_features, max_samples=max_samples, criterion=criterion)
+    classifier = orefold.RandomForestClassifier(trees).set_params(**shared)
+    regressor = orefold.RandomForestRegressor(trees).set_params(**shared)
     candidates = Candidates(classifier, regressor, more=forest_size, show=show_forest)
     train(candidates, files, goal, fitting, inputs, running)
 
 
-def _drawn_columns(text: str) -> float | str:
+def _given(**texts: str | None) -> dict[str, Any]:
+    """Returns the options that have a value. Each is a count, a share or a word."""
+    return {name: _number_or_word(text) for name, text in texts.items() if text is not None}
+
+
+def _number_or_word(text: str) -> float | str:
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:
@@ -209,7 +211,7 @@ def tree(
     files: options.Files,
     max_depth: MaxDepth = None,
     min_samples_leaf: MinSamplesLeaf = 1,
-    criterion: Criterion = "gini",
+    criterion: Criterion = None,
     *,
     goal: TargetOptions,
     fitting: options.FitOptions,
@@ -218,15 +220,16 @@ def tree(
 ) -> None:
     """Train a decision tree with exact splits. Text is categorical, and missing values take the side that suits them.
 
-    It prints the same scores as boost, and then the rules that cover most rows. Without a limit such as --max-depth, a tree
-    learns its training rows by heart, so judge it with --holdout, --cv or --test.
+    It prints the same scores as boost, and then the rules that cover most rows. Without a limit such as
+    --max-depth, a tree learns its training rows by heart, so judge it with --holdout, --cv or --test.
     """
     from orefold._cli.training import Candidates, train
     from orefold._cli.tree_summary import show_rules, top_rules
 
-    classifier = orefold.DecisionTreeClassifier(criterion=criterion)
     shared = {"max_depth": max_depth, "min_samples_leaf": min_samples_leaf, "random_state": goal.seed}
-    classifier, regressor = classifier.set_params(**shared), orefold.DecisionTreeRegressor().set_params(**shared)
+    shared |= _given(criterion=criterion)
+    classifier = orefold.DecisionTreeClassifier().set_params(**shared)
+    regressor = orefold.DecisionTreeRegressor().set_params(**shared)
     train(Candidates(classifier, regressor, more=top_rules, show=show_rules), files, goal, fitting, inputs, running)
 
 

@@ -108,6 +108,8 @@ def class_weights(given: Mapping[Any, float] | str | None, labels: Labels) -> ND
     if isinstance(given, str):
         counts = labels.counts()
         return doubles(counts.sum() / len(classes) / counts)
+    spellings = {str(value): value for value in classes}  # The keys of JSON can only be text.
+    given = {spellings.get(key, key): weight for key, weight in given.items()}
     # A fold may lack a class, so a spare key is a mistake only if a class also goes without.
     if (unknown := list(given.keys() - set(classes))) and not given.keys() >= set(classes):
         raise InputError(f"class_weight has {listing(unknown)}, but the classes are {listing(classes)}.")

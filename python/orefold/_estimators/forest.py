@@ -16,7 +16,7 @@ from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegress
 from orefold.metrics import accuracy_score, r2_score
 
 _SHARED_DOCUMENTATION = f"""bootstrap : bool, default=True
-        Each tree draws its rows with replacement. A row's draws multiply its weight.
+        Each tree draws its rows with replacement, and in proportion to their weights.
     max_samples : int or float, optional
         A tree draws about so many rows, and by default as many as there are. A float is a share of them, up to 8.
     oob_score : bool or function, default=False
@@ -36,7 +36,7 @@ _SHARED_DOCUMENTATION = f"""bootstrap : bool, default=True
     ----------
     estimators_ : list of decision trees
     estimators_samples_ : list of ndarray
-        Each has the numbers of the rows that a tree drew.
+        Each has the numbers of the rows that a tree drew. A fit with weights lacks it.
     feature_importances_ : ndarray of shape (n_features,)
         They hold each column's mean share of a tree's fall in impurity.
     categories_ : dict

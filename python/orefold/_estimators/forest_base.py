@@ -39,7 +39,7 @@ _PER_TREE = ("_importances", "_sample_seeds", "_sample_rates")
 
 
 def saved_state_of(list_names: tuple[str, ...]) -> tuple[str, ...]:
-    return ("_seed", "_training_rows", "_list_sizes", *_PER_TREE, *(f"_{name}" for name in list_names))
+    return ("_seed", "_training_rows", "_is_weighted", "_list_sizes", *_PER_TREE, *(f"_{name}" for name in list_names))
 
 
 class RandomForest(CartModel):
@@ -55,6 +55,7 @@ class RandomForest(CartModel):
     _trees: list[TreeLists]
     _seed: int
     _training_rows: int
+    _is_weighted: bool
     _importances: NDArray[np.float64]
     _sample_seeds: NDArray[np.uint64]
     _sample_rates: NDArray[np.float64]
@@ -67,7 +68,8 @@ class RandomForest(CartModel):
             raise InputError(f"{'oob_score' if self.oob_score else 'max_samples'} needs bootstrap=True.")
         with self._capped_threads():
             rows = self._read_training_rows(X, y, sample_weight)
-            fitted = self._grown(rows)
+            is_weighted = sample_weight is not None or self.get_params().get("class_weight") is not None
+            fitted = self._grown(rows) | {"_is_weighted": is_weighted}
             if self.oob_score:
                 grown = type(self)()
                 vars(grown).update(self.get_params())
@@ -97,9 +99,11 @@ class RandomForest(CartModel):
     @property
     def estimators_samples_(self) -> list[NDArray[np.intp]]:
         self._require_fitted()
-        rows = np.arange(self._training_rows)
+        if self._is_weighted:
+            raise AttributeError("A forest that was fitted with weights does not keep them, and so not its samples.")
+        rows, ones = np.arange(self._training_rows), np.ones(self._training_rows)
         draws = zip(self._sample_seeds.tolist(), self._sample_rates.tolist(), strict=True)
-        return [np.repeat(rows, _core.bootstrap_counts(seed, rate, len(rows))) for seed, rate in draws]
+        return [np.repeat(rows, _core.bootstrap_counts(seed, rate * ones)) if rate else rows for seed, rate in draws]
 
     def _continues(self) -> bool:
         return bool(self.warm_start) and hasattr(self, "_trees")
@@ -124,11 +128,9 @@ class RandomForest(CartModel):
             raise InputError(f"n_estimators={self.n_estimators} must be at least {len(earlier)} for a warm start.")
         if self.n_estimators == len(earlier):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
-        options = self._options(rows)
-        options.seed = self._seed if earlier else seed_of(self.get_params()["random_state"])
-        whole_options = _core.ForestOptions(options, int(self.n_estimators), bool(self.bootstrap), self._rate(rows))
+        seed = self._seed if earlier else seed_of(self.get_params()["random_state"])
         with rows.job(self.device, verbose=bool(self.get_params()["verbose"])) as job:
-            trees, *per_tree = _core.grow_forest(job, whole_options, len(earlier), self._tuning())
+            trees, *per_tree = _core.grow_forest(job, self._forest_options(rows, seed), len(earlier), self._tuning())
         per_tree[0] = np.reshape(per_tree[0], (len(trees), rows.columns))
         state = {
             name: np.concatenate([getattr(self, name), own]) if earlier else own
@@ -137,13 +139,18 @@ class RandomForest(CartModel):
         totals = state["_importances"].sum(axis=0)
         return {
             "_trees": [*earlier, *({name: lists[name] for name in self._list_names} for lists in trees)],
-            "_seed": options.seed,
+            "_seed": seed,
             "_training_rows": total_rows(rows),
             "categories_": dict(rows.categories),
             "feature_importances_": totals / (math.fsum(totals) or 1),
             **self._fitted_targets(rows),
             **state,
         }
+
+    def _forest_options(self, rows: Rows, seed: int) -> _core.ForestOptions:
+        options = self._options(rows)
+        options.seed = seed
+        return _core.ForestOptions(options, int(self.n_estimators), bool(self.bootstrap), self._rate(rows))
 
     def _rate(self, rows: Rows) -> float:
         """Returns the mean number of times that a tree draws a row."""
@@ -159,8 +166,9 @@ class RandomForest(CartModel):
     def _out_of_bag(self, training: Rows) -> NDArray[np.float64]:
         """Returns each of this process's training rows' values by the trees that left it out, and then its truth."""
         draws = self._sample_seeds.tolist(), self._sample_rates.tolist()
+        options = self._forest_options(training, self._seed)
         with training.job(self.device) as job:
-            return on_host(_core.prepare_out_of_bag(self._engine_trees(), *draws).run(job))
+            return on_host(_core.out_of_bag(job, options, self._engine_trees(), *draws))
 
     def _out_of_bag_attributes(self, rows: Rows) -> dict[str, Any]:
         found = concatenated(self._out_of_bag(rows), everywhere=True)

@@ -8,8 +8,7 @@ template <class T>
 __global__ void predict_rows(const __grid_constant__ FlatEnsembleView model, PredictionKind prediction,
                              const __grid_constant__ Block block) {
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
-    const T* values = static_cast<const T*>(block.values) + row * block.columns;
-    write_prediction(model, prediction, RowMargins(model, values, block.first_row + row), block, row);
+    write_prediction(model, prediction, RowMargins<T>(model, block, row), block, row);
   }
 }
 

@@ -35,7 +35,20 @@ __global__ void copy_rows(const __grid_constant__ Block block, ObjectiveView obj
   }
 }
 
+__global__ void write_binned_rows(const __grid_constant__ Block block, ObjectiveView objective) {
+  for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step())
+    BinnedRowPass::write(objective, block, row);
+}
+
 }  // namespace
+
+std::unique_ptr<Step> cuda_step(const BinnedRowPass& pass, Shard& shard) {
+  gpu::DeviceArrays arrays(shard.budget());
+  const ObjectiveView objective = pass.objective.view(arrays);
+  return step_from([objective, arrays = std::move(arrays)](const Block& block, Reduction& /*reduction*/) {
+    gpu::launch(write_binned_rows, gpu::grid_for(block.rows), block, objective);
+  });
+}
 
 void ResidentCopy::copy_on_gpu(const ObjectiveView& objective, const Block& block) const {
   const CopiedRows out{rows_,

@@ -13,7 +13,7 @@ namespace orefold::ensemble {
 using InputKey = std::uint64_t;
 
 OREFOLD_SHARED InputKey input_key(double value) {
-  return static_cast<InputKey>(key_of(value)) ^ InputKey{1} << 63;
+  return static_cast<InputKey>(key_of(value)) ^ InputKey { 1 } << 63;
 }
 
 OREFOLD_SHARED InputKey number_input(double value, bool missing_goes_right) {
@@ -73,6 +73,7 @@ struct FlatEnsembleView {
   const std::int32_t* categories;
   BinEdgesView bins;
   const Bootstrap* bootstraps;
+  RowWeightsView weights;
 
   /// An output is the sum over the trees from `first_tree` on, `tree_step` apart.
   OREFOLD_SHARED Index first_tree(Index output) const { return leaf_width == 1 ? output : 0; }
@@ -80,9 +81,9 @@ struct FlatEnsembleView {
 
   OREFOLD_SHARED const double* values_of(const FlatNode& leaf) const { return values + ~leaf.threshold; }
 
-  /// Returns whether a tree has a say in the prediction for the row with this number.
-  OREFOLD_SHARED bool votes(Index tree, Index row) const {
-    return bootstraps == nullptr || bootstraps[tree].leaves_out(row);
+  /// Returns whether a tree has a say in the prediction for one of a block's rows.
+  OREFOLD_SHARED bool votes(Index tree, const Block& block, Index row) const {
+    return bootstraps == nullptr || bootstraps[tree].count(block.first_row + row, weights(block, row)) == 0;
   }
 
   /// Returns what a node with this non-negative source compares: a category's bin or code, or a number's key.
@@ -100,7 +101,8 @@ struct FlatEnsembleView {
     if (code < most_bins) return set.bits.has(code);
     if (set.code_count == 0) return false;
     const std::int32_t* found = codes + set.first_code;
-    for (std::int32_t size = set.code_count; size > 1; size -= size / 2) found += found[size / 2] <= code ? size / 2 : 0;
+    for (std::int32_t size = set.code_count; size > 1; size -= size / 2)
+      found += found[size / 2] <= code ? size / 2 : 0;
     return *found == code;
   }
 
@@ -129,8 +131,8 @@ OREFOLD_SHARED double mean_of(double total, double voters) {
 template <class T>
 class RowMargins {
  public:
-  OREFOLD_SHARED RowMargins(const FlatEnsembleView& model, const T* row, Index number)
-      : model_(model), row_(row), number_(number) {}
+  OREFOLD_SHARED RowMargins(const FlatEnsembleView& model, const Block& block, Index row)
+      : model_(model), block_(block), row_(row) {}
 
   OREFOLD_SHARED double operator()(Index output) {
     if (model_.leaf_width == 1) {
@@ -151,8 +153,9 @@ class RowMargins {
     for (Index at = 0; at < most; ++at) totals[at] = at < count ? model_.baseline[first + at] : 0;
     double voters = 0;
     for (Index tree = model_.first_tree(first); tree < model_.tree_count; tree += model_.tree_step()) {
-      if (!model_.votes(tree, number_)) continue;
-      const double* values = model_.leaf_values(tree, row_) + (most == 1 ? 0 : first);
+      if (!model_.votes(tree, block_, row_)) continue;
+      const double* values = model_.leaf_values(tree, static_cast<const T*>(block_.values) + row_ * block_.columns) +
+                             (most == 1 ? 0 : first);
       for (Index at = 0; at < most; ++at) totals[at] += most == 1 || at < count ? values[at] : 0;
       ++voters;
     }
@@ -160,8 +163,8 @@ class RowMargins {
   }
 
   const FlatEnsembleView& model_;
-  const T* row_;
-  Index number_;
+  const Block& block_;
+  Index row_;
   double totals_[together];
 };
 
@@ -173,8 +176,9 @@ struct FlatEnsemble {
   Index leaf_width = 1;
   bool is_mean = false;  ///< If it is set, the sums are divided by the number of trees.
   Categories categories{};
-  BinEdges bins{};  ///< If there are any, the sets hold the bins of categories, and not their codes.
-  Structs<Bootstrap> bootstraps{};  ///< If there are any, a tree votes only on the rows that it was not fitted to.
+  BinEdges bins{};                  ///< If there are any, the sets hold the bins of categories, and not their codes.
+  Structs<Bootstrap> bootstraps{};  ///< If there are any, a tree votes only on the rows that it did not draw.
+  RowWeights weights{};
 
   Structs<FlatTree> trees{};
   Structs<FlatNode> nodes{};
@@ -203,7 +207,8 @@ struct FlatEnsemble {
             place(used_columns),
             place(categories),
             bins.view(place),
-            place(bootstraps.items)};
+            place(bootstraps.items),
+            weights.view(place)};
   }
 
   static void fields(auto& self, auto&& visit) {
@@ -214,6 +219,7 @@ struct FlatEnsemble {
     visit("categories", self.categories);
     visit("bins", self.bins);
     visit("bootstraps", self.bootstraps);
+    visit("weights", self.weights);
     visit("trees", self.trees);
     visit("nodes", self.nodes);
     visit("values", self.values);

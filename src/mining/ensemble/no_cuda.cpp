@@ -12,6 +12,7 @@ std::unique_ptr<Step> cuda_step(const TargetPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const MeasuringPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const DigitPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const HistogramPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const BinnedRowPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const PredictionPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const ShapPass&, Shard&) { no_gpu_code(); }
 

@@ -40,14 +40,18 @@ GroupNodes leaves_of(const FlatEnsembleView& model, FlatTree tree, const InputKe
 class PredictionStep final : public Step {
  public:
   PredictionStep(const PredictionPass& pass, const Shard& shard)
-      : pass_(pass), set_(shard.context().instruction_set()), model_(pass.model.view(host_arrays)), sources_(2 * std::ssize(pass.model.used_columns)) {
+      : pass_(pass),
+        set_(shard.context().instruction_set()),
+        model_(pass.model.view(host_arrays)),
+        sources_(2 * std::ssize(pass.model.used_columns)) {
     // A small tree stays in the first cache beside a short batch. A large one needs many rows to repay its loading.
     constexpr Index most_bytes = Index{8} << 20;
     const Index nodes = std::ssize(pass.model.nodes.items) / std::max<Index>(model_.tree_count, 1);
     if (nodes < 2048 || model_.tree_count == 1) return;
     const Index threads = shard.context().threads();
     const Index bytes = std::min(most_bytes, shard.budget().available() / 8 / threads);
-    const Index rows = std::min({nodes / 2, bytes / row_bytes(), shard.known_rows().value_or(INT64_MAX) / threads / 2, shard.longest_block()});
+    const Index rows = std::min(
+        {nodes / 2, bytes / row_bytes(), shard.known_rows().value_or(INT64_MAX) / threads / 2, shard.longest_block()});
     block_rows_ = batch_rows_ = std::max(round_up(rows, group_rows), batch_rows_);
   }
 
@@ -57,8 +61,7 @@ class PredictionStep final : public Step {
     block.visit([&]<class T>(const T* rows) {
       if (block.rows >= group_rows / 2) return predict_batches(block, rows);
       for (Index row = 0; row < block.rows; ++row) {
-        write_prediction(model_, pass_.prediction, RowMargins(model_, rows + row * block.columns, block.first_row + row),
-                         block, row);
+        write_prediction(model_, pass_.prediction, RowMargins<T>(model_, block, row), block, row);
       }
     });
   }
@@ -66,7 +69,7 @@ class PredictionStep final : public Step {
  private:
   /// Holds the inputs of some rows as [group][source][row], and their sums as [output][row].
   struct Batch {
-    Index first_row;
+    Index first;
     Index rows;  // It is a whole number of groups.
     std::vector<InputKey> inputs;
     std::vector<double> sums;
@@ -81,13 +84,14 @@ class PredictionStep final : public Step {
     Batch batch{0, most, std::vector<InputKey>(sources_ * most), std::vector<double>(model_.outputs * most), {}};
     for (Index first = 0; first < block.rows; first += most) {
       const Index count = std::min(most, block.rows - first);
-      batch.first_row = block.first_row + first;
+      batch.first = first;
       batch.rows = round_up(count, group_rows);
       vectorised(set_, [&] {
         for (Index group = 0; group < count; group += group_rows)
-          set_inputs(rows + (first + group) * block.columns, std::min(group_rows, count - group), block.columns, &batch.inputs[group * sources_]);
+          set_inputs(rows + (first + group) * block.columns, std::min(group_rows, count - group), block.columns,
+                     &batch.inputs[group * sources_]);
       });
-      model_.sets != nullptr ? add_trees<true>(batch) : add_trees<false>(batch);
+      model_.sets != nullptr ? add_trees<true>(block, batch) : add_trees<false>(block, batch);
       for (Index row = 0; row < count; ++row) {
         const auto margin_of = [&](Index output) {
           const double sum = batch.sums[output * batch.rows + row];
@@ -121,7 +125,7 @@ class PredictionStep final : public Step {
   }
 
   template <bool may_be_categorical>
-  void add_trees(Batch& batch) const {
+  void add_trees(const Block& block, Batch& batch) const {
     const FlatEnsembleView model = model_;
     const Index rows = batch.rows;
     for (Index output = 0; output < model.outputs; ++output)
@@ -130,15 +134,17 @@ class PredictionStep final : public Step {
     for (Index tree = 0; tree < model.tree_count; ++tree) {
       double* sums = &batch.sums[tree % model.tree_step() * rows];
       for (Index group = 0; group < rows; group += group_rows) {
-        const GroupNodes leaves = leaves_of<may_be_categorical>(model, model.trees[tree], &batch.inputs[group * sources_]);
+        const GroupNodes leaves =
+            leaves_of<may_be_categorical>(model, model.trees[tree], &batch.inputs[group * sources_]);
         if (model.leaf_width == 1 && model.bootstraps == nullptr) {
           for (Index row = 0; row < group_rows; ++row) sums[group + row] += *model.values_of(model.nodes[leaves[row]]);
           continue;
         }
         for (Index row = group; const std::uint32_t leaf : leaves) {
-          const double votes = model.votes(tree, batch.first_row + row) ? 1 : 0;
+          const double votes = model.votes(tree, block, std::min(batch.first + row, block.rows - 1)) ? 1 : 0;
           const double* values = model.values_of(model.nodes[leaf]);
-          for (Index output = 0; output < model.leaf_width; ++output) sums[output * rows + row] += votes * values[output];
+          for (Index output = 0; output < model.leaf_width; ++output)
+            sums[output * rows + row] += votes * values[output];
           batch.voters[row++] -= 1 - votes;
         }
       }
@@ -181,8 +187,11 @@ void predict_row(const PreparedMap& map, std::span<const double> row, std::span<
     throw InputError("The row has an infinite value.");
   const auto& pass = map.pass.as<PredictionPass>();
   const FlatEnsembleView model = pass.model.view(host_arrays);
-  write_prediction(model, pass.prediction, RowMargins(model, row.data(), 0),
-                   {.output = reinterpret_cast<std::byte*>(prediction.data())}, 0);
+  const Block block{.rows = 1,
+                    .columns = map.columns,
+                    .values = row.data(),
+                    .output = reinterpret_cast<std::byte*>(prediction.data())};
+  write_prediction(model, pass.prediction, RowMargins<double>(model, block, 0), block, 0);
 }
 
 PreparedMap prepare_prediction(const Model& model, PredictionKind prediction, Index rounds) {

@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include "mining/ensemble/rank_search.hpp"
+
 namespace orefold::ensemble {
 namespace {
 
@@ -10,8 +12,10 @@ constexpr Index most_page_rows = Index{1} << 16;
 constexpr Index worker_cell_bytes = (1 + Cells::planes) * most_block_cells * Index{sizeof(Index)};
 
 /// Splitting ahead gives the threads several nodes at once, and wastes the splits that prove not to be among the best.
-double lookahead_for(int threads, Index blocks) {
-  return threads <= blocks ? 0 : threads <= 4 ? 0.125 : 0.5;
+/// It also spares ranks some exchanges.
+double lookahead_for(Context& context, Index blocks) {
+  const int threads = context.threads();
+  return context.ranks().size() > 1 || threads > std::max<Index>(blocks, 4) ? 0.5 : threads > blocks ? 0.125 : 0;
 }
 
 }  // namespace
@@ -27,8 +31,10 @@ struct ResidentGrower::Job {
 
   std::int32_t counted;
   std::int32_t sibling;
+  Index rows;  ///< These are this rank's.
   Index parts;
   std::vector<Progress> blocks;
+  Histogram own{};  ///< With other ranks, the rows are counted here, and the search is left until all have counted.
 };
 
 double ResidentGrower::bytes_for(const Context& context, Index rows, const HistogramLayout& layout,
@@ -48,6 +54,8 @@ ResidentGrower::ResidentGrower(Context& context, const ResidentCopy& copy, const
     : context_(context),
       copy_(copy),
       layout_(layout),
+      has_other_ranks_(context.ranks().size() > 1),
+      lookahead_(lookahead_for(context, layout.blocks())),
       page_rows_(std::clamp(round_up(divide_up(copy.rows(), 2 * context.threads()), 64),
                             std::min(least_page_rows, copy.rows()), most_page_rows)) {
   Budget& budget = context.budget(host);
@@ -69,21 +77,20 @@ void ResidentGrower::grow(GrowingTree& tree, std::span<const Index> taken) {
   if (!tree.may_split(0)) return;
   histograms_.resize(1);
   search(tree, std::array{std::pair(0, -1)});
-  const double lookahead = lookahead_for(context_.threads(), layout_.blocks());
-  for (std::vector<std::int32_t> parents; !(parents = tree.split_next(lookahead)).empty();) {
+  for (std::vector<std::int32_t> parents; !(parents = tree.split_next(lookahead_)).empty();) {
     divide_rows(tree, parents);
     histograms_.resize(tree.size());
     std::vector<std::pair<std::int32_t, std::int32_t>> nodes;
     for (const std::int32_t parent : parents) {
       const auto [smaller, larger] = tree.smaller_and_larger(parent);
       if (tree.may_split(larger)) std::swap(histograms_[larger], histograms_[parent]);
-      release_histogram(parent);
+      release(histograms_[parent]);
       if (tree.may_split(smaller) || tree.may_split(larger))
         nodes.emplace_back(smaller, tree.may_split(larger) ? larger : -1);
     }
     search(tree, nodes);
   }
-  for (Index node = 0; node < tree.size(); ++node) release_histogram(node);
+  for (Histogram& histogram : histograms_) release(histogram);
 }
 
 void ResidentGrower::divide_rows(const GrowingTree& tree, std::span<const std::int32_t> parents) {
@@ -110,40 +117,55 @@ void ResidentGrower::divide_rows(const GrowingTree& tree, std::span<const std::i
 }
 
 void ResidentGrower::search(GrowingTree& tree, std::span<const std::pair<std::int32_t, std::int32_t>> nodes) {
-  Index rows = 0;
-  for (const auto& [counted, sibling] : nodes) rows += tree[counted].sums.rows;
-  const Index part_rows = std::max(most_packed_rows, rows * layout_.blocks() / (Index{4} * context_.threads()));
   std::vector<Job> jobs;
   for (const auto& [counted, sibling] : nodes) {
-    const Index own = tree[counted].sums.rows;
-    allocate_histogram(counted, own);
-    const Index parts = context_.threads() > 1 ? std::min(divide_up(own, part_rows), pages()) : 1;
-    jobs.push_back({counted, sibling, parts, std::vector<Job::Progress>(layout_.blocks())});
+    histograms_[counted] = new_histogram(tree[counted].sums.rows);
+    Job& job =
+        jobs.emplace_back(Job{counted, sibling, own_rows_of(counted), 1, std::vector<Job::Progress>(layout_.blocks())});
+    if (has_other_ranks_) job.own = new_histogram(job.rows);
   }
-  std::ranges::sort(jobs, std::greater{}, [&](const Job& job) { return tree[job.counted].sums.rows / job.parts; });
+  count_all(tree, jobs);
+  if (has_other_ranks_) {
+    std::vector<CountedNode> counted;
+    for (const Job& job : jobs) {
+      counted.push_back({job.counted, cells_of(job.own), cells_of(job.counted), job.sibling,
+                         job.sibling >= 0 ? cells_of(job.sibling) : Cells{}});
+    }
+    search_on_ranks(context_, layout_, tree, counted);
+  }
+  for (Job& job : jobs) {
+    release(job.own);
+    for (std::size_t side = 0; const std::int32_t node : {job.counted, job.sibling}) {
+      if (node < 0) continue;
+      for (const Job::Progress& block : job.blocks) tree[node].split.offer(block.splits[side]);
+      if (tree[node].split.column < 0) release(histograms_[node]);
+      ++side;
+    }
+  }
+}
+
+void ResidentGrower::count_all(const GrowingTree& tree, std::vector<Job>& jobs) {
+  Index rows = 0;
+  for (const Job& job : jobs) rows += job.rows;
+  const Index part_rows = std::max(most_packed_rows, rows * layout_.blocks() / (Index{4} * context_.threads()));
   std::vector<std::pair<Job*, Index>> tasks;
   for (Job& job : jobs) {
+    if (context_.threads() > 1) job.parts = std::clamp<Index>(divide_up(job.rows, part_rows), 1, pages());
     for (Index task = 0; task < job.parts * layout_.blocks(); ++task) tasks.emplace_back(&job, task);
   }
+  std::ranges::stable_sort(tasks, std::greater{},
+                           [](const auto& task) { return task.first->rows / task.first->parts; });
   context_.run(std::ssize(tasks), [&](Index number, int worker) {
     const auto [job, task] = tasks[number];
     run_task(tree, *job, task % layout_.blocks(), task / layout_.blocks(), worker);
   });
-  for (const Job& job : jobs) {
-    for (std::size_t side = 0; const std::int32_t node : {job.counted, job.sibling}) {
-      if (node < 0) continue;
-      for (const Job::Progress& block : job.blocks) tree[node].split.offer(block.splits[side]);
-      if (tree[node].split.column < 0) release_histogram(node);
-      ++side;
-    }
-  }
 }
 
 void ResidentGrower::run_task(const GrowingTree& tree, Job& job, Index block, Index part, int worker) {
   const InstructionSet set = context_.instruction_set();
   const Index start = layout_.block_start(block);
   const Index size = layout_.block_cells(block);
-  const Cells counted = cells_of(job.counted);
+  const Cells counted = has_other_ranks_ ? cells_of(job.own) : cells_of(job.counted);
   Job::Progress& progress = job.blocks[block];
   if (job.parts == 1) {
     count(job.counted, block, 0, pages(), counted.from(start), worker);
@@ -155,6 +177,7 @@ void ResidentGrower::run_task(const GrowingTree& tree, Job& job, Index block, In
     add_cells(set, counted.from(start), own, size);
     if (++progress.parts_done < job.parts) return;
   }
+  if (has_other_ranks_) return;
   if (tree.may_split(job.counted))
     progress.splits[0] = best_split(set, layout_, tree.rules(), tree[job.counted], counted.from(start), block);
   if (job.sibling < 0) return;
@@ -185,22 +208,33 @@ void ResidentGrower::count(Index node, Index block, Index first_page, Index end_
 }
 
 Cells ResidentGrower::cells_of(Index node) const {
-  return {histograms_[node].memory.data<Index>(), histograms_[node].is_packed ? 0 : layout_.cells()};
+  return cells_of(histograms_[node]);
 }
 
-void ResidentGrower::allocate_histogram(Index node, Index rows) {
+Cells ResidentGrower::cells_of(const Histogram& histogram) const {
+  return {histogram.memory.data<Index>(), histogram.is_packed ? 0 : layout_.cells()};
+}
+
+Index ResidentGrower::own_rows_of(Index node) const {
+  Index rows = 0;
+  for (const Run& run : std::span(runs_).subspan(node * pages(), pages())) rows += run.count;
+  return rows;
+}
+
+ResidentGrower::Histogram ResidentGrower::new_histogram(Index rows) {
   const bool is_packed = rows <= most_packed_rows;
   std::vector<Buffer>& spare = spare_histograms_[is_packed ? 1 : 0];
   if (spare.empty()) {
     const Index bytes = (is_packed ? 1 : Cells::planes) * layout_.cells() * Index{sizeof(Index)};
     spare.push_back(context_.budget(host).allocate(bytes, "the histograms of nodes"));
   }
-  histograms_[node] = {std::move(spare.back()), is_packed};
+  Histogram taken{std::move(spare.back()), is_packed};
   spare.pop_back();
+  return taken;
 }
 
-void ResidentGrower::release_histogram(Index node) {
-  Histogram own = std::exchange(histograms_[node], {});
+void ResidentGrower::release(Histogram& histogram) {
+  Histogram own = std::exchange(histogram, {});
   if (own.memory) spare_histograms_[own.is_packed ? 1 : 0].push_back(std::move(own.memory));
 }
 

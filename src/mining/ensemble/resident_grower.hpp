@@ -7,6 +7,7 @@ namespace orefold::ensemble {
 
 /// Grows trees on a ResidentCopy. The rows are cut into pages, and each page keeps its rows grouped by node. So threads
 /// divide the rows of different pages without sharing a cache line, and a node has one run of rows in each page.
+/// Under MPI, each rank has a copy of its own rows, and all make each call together.
 class ResidentGrower {
  public:
   /// Returns the memory that the rows and the histograms of one tree may take.
@@ -65,16 +66,21 @@ class ResidentGrower {
 
   void divide_rows(const GrowingTree& tree, std::span<const std::int32_t> parents);
   void search(GrowingTree& tree, std::span<const std::pair<std::int32_t, std::int32_t>> nodes);
+  void count_all(const GrowingTree& tree, std::vector<Job>& jobs);
   void run_task(const GrowingTree& tree, Job& job, Index block, Index part, int worker);
   void count(Index node, Index block, Index first_page, Index end_page, const Cells& cells, int worker) const;
 
   Cells cells_of(Index node) const;
-  void allocate_histogram(Index node, Index rows);
-  void release_histogram(Index node);
+  Cells cells_of(const Histogram& histogram) const;
+  Index own_rows_of(Index node) const;
+  Histogram new_histogram(Index rows);
+  void release(Histogram& histogram);
 
   Context& context_;
   const ResidentCopy& copy_;
   const HistogramLayout& layout_;
+  bool has_other_ranks_;
+  double lookahead_;
   Index page_rows_;
   Buffer rows_;
   std::vector<Worker> workers_;

@@ -11,25 +11,26 @@ namespace {
 /// Keeps the margins of a ResidentCopy in planes, one for each output, and works on them a page at a time.
 class ResidentRows final : public TrainingRows {
  public:
-  ResidentRows(Shard& shard, const Objective& objective, const HistogramLayout& layout)
-      : context_(shard.context()),
+  ResidentRows(Context& context, ResidentCopy copy, const Objective& objective, const HistogramLayout& layout)
+      : context_(context),
         set_(context_.instruction_set()),
         objective_(objective.view(host_arrays)),
-        copy_(shard, objective_),
+        copy_(std::move(copy)),
         grower_(context_, copy_, layout),
-        margins_(
-            shard.budget().allocate(copy_.rows() * objective_.state_size() * Index{sizeof(double)}, "the margins")),
+        margins_(context.budget(host).allocate(copy_.rows() * objective_.state_size() * Index{sizeof(double)},
+                                               "the margins")),
         ones_(grower_.page_rows(), 1),
         taken_(grower_.pages()) {}
 
   void reset(std::span<const double> baseline, const BinnedTrees& trees) override {
     context_.run(grower_.pages(), [&](Index page, int /*worker*/) {
-      const TermColumns terms = terms_of(page, 0);
+      const Index first = page * grower_.page_rows();
+      const Index count = std::ssize(grower_.page(page));
       for (Index output = 0; output < objective_.outputs; ++output)
-        std::fill_n(plane(output) + terms.first, terms.count, baseline[output]);
+        std::fill_n(plane(output) + first, count, baseline[output]);
       for (Index tree = 0; tree < std::ssize(trees.roots); ++tree) {
         double* margins = plane(tree % objective_.outputs);
-        for (Index row = terms.first; row < terms.first + terms.count; ++row)
+        for (Index row = first; row < first + count; ++row)
           margins[row] += value_for(&trees.nodes.items[trees.roots[tree]], row);
         context_.poll_within_task();
       }
@@ -40,7 +41,7 @@ class ResidentRows final : public TrainingRows {
     const std::vector<Index> zeros(objective_.outputs);
     std::vector<Measurements> found(context_.threads(), {zeros, zeros});
     context_.run(grower_.pages(), [&](Index page, int worker) {
-      if (objective_.kind == LossKind::multinomial) normalise(terms_of(page, 0));
+      if (objective_.kind == LossKind::multinomial) normalise(page);
       for (Index output = 0; output < objective_.outputs; ++output) {
         terms_of(page, output)
             .measure_derivatives(set_, found[worker].largest_gradients[output], found[worker].largest_hessians[output]);
@@ -56,6 +57,11 @@ class ResidentRows final : public TrainingRows {
       all.largest_loss = std::max(all.largest_loss, own.largest_loss);
       for (const int held_out : {0, 1}) all.losses[held_out] += own.losses[held_out];
     }
+    Ranks& ranks = context_.ranks();
+    for (const std::span<Index> keys :
+         {std::span(all.largest_gradients), std::span(all.largest_hessians), std::span<Index>(&all.largest_loss, 1)})
+      ranks.combine_each(keys, std::ranges::max);
+    ranks.combine_each(all.losses, std::plus{});
     return all;
   }
 
@@ -74,7 +80,9 @@ class ResidentRows final : public TrainingRows {
       sums = sums + own;
       squares += own_squares;
     }
-    tree.start(sums, squares);
+    std::array all{sums.gradient, sums.hessian, sums.rows, squares};
+    context_.ranks().combine_each(all, std::plus{});
+    tree.start({all[0], all[1], all[2]}, all[3]);
     grower_.grow(tree, taken_);
   }
 
@@ -92,6 +100,7 @@ class ResidentRows final : public TrainingRows {
         }
       }
     });
+    context_.ranks().combine_each(weights, std::plus{});
     return weights;
   }
 
@@ -119,7 +128,7 @@ class ResidentRows final : public TrainingRows {
     const Index first = page * grower_.page_rows();
     return {objective_,
             output,
-            first,
+            copy_.first_row() + first,
             std::ssize(grower_.page(page)),
             plane(output) + first,
             plane(objective_.state_size() - 1) + first,
@@ -127,9 +136,9 @@ class ResidentRows final : public TrainingRows {
             copy_.weights() != nullptr ? copy_.weights() + first : ones_.data()};
   }
 
-  void normalise(const TermColumns& terms) const {
-    vectorised(set_, [terms, out = plane(objective_.outputs) + terms.first, stride = copy_.rows(),
-                      outputs = objective_.outputs] {
+  void normalise(Index page) const {
+    vectorised(set_, [terms = terms_of(page, 0), out = plane(objective_.outputs) + page * grower_.page_rows(),
+                      stride = copy_.rows(), outputs = objective_.outputs] {
       Index row = 0;
       for (; row + wide_lanes <= terms.count; row += wide_lanes)
         log_sum_exp<wide_lanes>(terms.margins + row, stride, outputs, out + row);
@@ -143,7 +152,8 @@ class ResidentRows final : public TrainingRows {
     if (copy_.weights() == nullptr && objective_.validation_fraction == 0 && quantiser.subsample == 1)
       return terms.count;
     const std::vector<std::int32_t> is_taken = terms.taken(set_, quantiser);
-    return grower_.partition(grower_.page(page), worker, [&](Index row) { return is_taken[row - terms.first]; });
+    return grower_.partition(grower_.page(page), worker,
+                             [&, first = page * grower_.page_rows()](Index row) { return is_taken[row - first]; });
   }
 
   /// Returns the rows' sums, and the sum of their squared gradients.
@@ -175,22 +185,37 @@ class ResidentRows final : public TrainingRows {
   Index output_ = 0;
 };
 
+/// Returns whether a copy of the rows fits on a device. `in_transit` is the memory that each row takes on its way.
+bool fits(const Dataset& rows, Place place, const ObjectiveView& objective, const HistogramLayout& layout,
+          const Options& options, Index in_transit = 0) {
+  Context& context = rows.context();
+  const Index per_row = objective.state_size() * Index{sizeof(double)} + in_transit;
+  const double for_trees = place == host ? ResidentGrower::bytes_for(context, rows.rows(), layout, options)
+                                         : cuda_grower_bytes(rows.rows(), layout);
+  // Ranks also have their own rows' histograms, and the messages.
+  const double bytes = static_cast<double>(ResidentCopy::bytes_for(rows, objective) + rows.rows() * per_row) +
+                       (context.ranks().size() > 1 ? 3 : 1) * for_trees;
+  // The last quarter is for reading the rows, and for the model.
+  return rows.rows() <= UINT32_MAX && bytes <= 0.75 * static_cast<double>(context.budget(place).available());
+}
+
 }  // namespace
 
 std::unique_ptr<TrainingRows> resident_rows(Dataset& data, const Objective& objective, const HistogramLayout& layout,
                                             const Options& options) {
-  Shard* shard = data.resident_shard();
-  if (shard == nullptr || shard->rows() > UINT32_MAX) return nullptr;
-  const bool is_on_host = shard->place() == host;
+  Context& context = data.context();
   const ObjectiveView view = objective.view(host_arrays);
-  const Index for_margins = shard->rows() * view.state_size() * Index{sizeof(double)};
-  const double bytes = static_cast<double>(ResidentCopy::bytes_for(*shard, view) + for_margins) +
-                       (is_on_host ? ResidentGrower::bytes_for(data.context(), shard->rows(), layout, options)
-                                   : cuda_grower_bytes(shard->rows(), layout));
-  // The last quarter is for reading the rows, and for the model.
-  if (bytes > 0.75 * static_cast<double>(shard->budget().available())) return nullptr;
-  if (!is_on_host) return cuda_resident_rows(*shard, objective, layout, options);
-  return std::make_unique<ResidentRows>(*shard, objective, layout);
+  const bool is_alone = context.ranks().size() == 1;
+  Shard* shard = data.rank_shard();
+  if (shard == nullptr && is_alone && data.is_remote()) {
+    if (!fits(data, host, view, layout, options, 3 * BinnedRowPass::bytes_for(data.columns()))) return nullptr;
+    return std::make_unique<ResidentRows>(context, ResidentCopy(data, objective), objective, layout);
+  }
+  const bool may_copy =
+      shard != nullptr && (is_alone || shard->place() == host) && fits(*shard, shard->place(), view, layout, options);
+  if (data.global_min(Index{may_copy}) == 0) return nullptr;
+  if (shard->place() != host) return cuda_resident_rows(*shard, objective, layout, options);
+  return std::make_unique<ResidentRows>(context, ResidentCopy(*shard, view), objective, layout);
 }
 
 }  // namespace orefold::ensemble

@@ -179,10 +179,15 @@ class SplitSearch {
 
 Split best_split(InstructionSet set, const HistogramLayout& layout, const SplitRules& rules, const SearchedNode& node,
                  const Cells& cells, Index block) {
+  return best_split(set, layout, rules, node, cells, block * block_tiles,
+                    std::min((block + 1) * block_tiles, layout.tiles()));
+}
+
+Split best_split(InstructionSet set, const HistogramLayout& layout, const SplitRules& rules, const SearchedNode& node,
+                 const Cells& cells, Index first_tile, Index end_tile) {
   SplitSearch search(set, layout, rules, node);
-  for (Index tile = block * block_tiles; tile < std::min((block + 1) * block_tiles, layout.tiles()); ++tile) {
-    search.search(cells.from(layout.tile_starts[tile] - layout.block_start(block)), tile);
-  }
+  for (Index tile = first_tile; tile < end_tile; ++tile)
+    search.search(cells.from(layout.tile_starts[tile] - layout.tile_starts[first_tile]), tile);
   return search.best();
 }
 

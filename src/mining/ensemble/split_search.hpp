@@ -63,4 +63,8 @@ struct SearchedNode {
 Split best_split(InstructionSet set, const HistogramLayout& layout, const SplitRules& rules, const SearchedNode& node,
                  const Cells& cells, Index block);
 
+/// Does the same for some tiles, whose part of the histogram is `cells`.
+Split best_split(InstructionSet set, const HistogramLayout& layout, const SplitRules& rules, const SearchedNode& node,
+                 const Cells& cells, Index first_tile, Index end_tile);
+
 }  // namespace orefold::ensemble

@@ -50,7 +50,8 @@ class TrainingRows {
 /// Returns rows that are reached by passes alone, and so may lie anywhere.
 std::unique_ptr<TrainingRows> rows_by_passes(Dataset& data, const Objective& objective, const HistogramLayout& layout);
 
-/// Returns a copy of the rows in their device's memory, or null unless they are all on one device and the copy fits.
+/// Returns a copy of the rows in one device's memory, or null if there is no room for that. Under MPI each rank copies
+/// its own rows, which must be on the CPU. Rows on Dask's workers come to the client.
 std::unique_ptr<TrainingRows> resident_rows(Dataset& data, const Objective& objective, const HistogramLayout& layout,
                                             const Options& options);
 

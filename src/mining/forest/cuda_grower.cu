@@ -41,8 +41,15 @@ struct LevelMemory {
 /// Grows one batch of trees.
 class CudaGrower {
  public:
-  CudaGrower(Context& context, Place gpu, const ForestPlan& plan, const BinnedRowsView& data, std::span<const TreeDraws> draws)
-      : context_(context), gpu_(gpu), budget_(context.budget(gpu)), plan_(plan), data_(data), draws_(draws), scratch_(budget_) {
+  CudaGrower(Context& context, Place gpu, const ForestPlan& plan, const BinnedRowsView& data,
+             std::span<const TreeDraws> draws)
+      : context_(context),
+        gpu_(gpu),
+        budget_(context.budget(gpu)),
+        plan_(plan),
+        data_(data),
+        draws_(draws),
+        scratch_(budget_) {
     for (Buffer& rows : rows_)
       rows = budget_.allocate(std::ssize(draws) * data.raw.capacity * Index{sizeof(SampledRow)}, "the rows of trees");
     for (LevelMemory level = roots(); level.counts.splits > 0;) {
@@ -55,10 +62,11 @@ class CudaGrower {
     }
   }
 
-  /// Makes a tree, unless it has drawn no row.
+  bool has_rows(Index number) const { return splits_of(0).left(number)[splits_of(0).lanes - 1] > 0; }
+
+  /// Makes a tree that has rows, or returns null if the CPU must grow it.
   std::unique_ptr<GrowingTree> tree(Index number, int worker) const {
     const LevelSplits top = splits_of(0);
-    if (top.left(number)[top.lanes - 1] == 0) return nullptr;
     tree::RootSums sums;
     if (top.has_targets) sums.targets = top.moments(number)[0];
     if (!top.has_targets) sums.totals = sums.class_rows = {top.left(number), top.left(number) + top.lanes};
@@ -66,6 +74,7 @@ class CudaGrower {
     for (std::vector<std::pair<Node*, Index>> stack{{&tree->root(), top.head(number).children[0]}}; !stack.empty();) {
       const auto [node, split] = stack.back();
       stack.pop_back();
+      if (split == SplitHead::needs_values && tree->may_split(*node)) return nullptr;
       if (split < 0 || !tree->may_split(*node) || !apply(*tree, *node, split, worker)) continue;
       const SplitHead& head = splits_of(node->depth + 1).head(split);
       stack.insert(stack.end(), {{node->right, head.children[1]}, {node->left, head.children[0]}});
@@ -81,7 +90,8 @@ class CudaGrower {
   bool apply(GrowingTree& tree, Node& node, Index split, int worker) const {
     const LevelSplits splits = splits_of(node.depth + 1);
     const SplitHead& head = splits.head(split);
-    if (!tree.split(node, {head.column, head.missing_goes_left != 0, head.threshold, {}, node.rows() <= most_small_rows},
+    if (!tree.split(node,
+                    {head.column, head.missing_goes_left != 0, head.threshold, {}, node.rows() <= most_small_rows},
                     {splits.left(split), splits.left(split) + splits.lanes}, head.has_missing != 0, worker)) {
       return false;
     }
@@ -105,7 +115,8 @@ class CudaGrower {
     }
     const LevelCounts found{draws_.size(), large_nodes.size()};
     large_nodes.resize(trees);
-    return {gpu::to_device(budget_, nodes, "the nodes of trees"), gpu::to_device(budget_, large_nodes, "the nodes of trees"),
+    return {gpu::to_device(budget_, nodes, "the nodes of trees"),
+            gpu::to_device(budget_, large_nodes, "the nodes of trees"),
             gpu::to_device(budget_, splits, "the splits of trees"), found};
   }
 
@@ -114,7 +125,8 @@ class CudaGrower {
     const Index depth = std::ssize(levels_);
     const Index nodes = 2 * static_cast<Index>(level.counts.splits);
     const auto large = static_cast<Index>(level.counts.large_nodes);
-    const Index most_splits = std::min(nodes, std::ssize(draws_) * std::min(most_leaves(plan_, data_.raw.capacity), data_.raw.capacity / 2 + 1));
+    const Index most_splits = std::min(
+        nodes, std::ssize(draws_) * std::min(most_leaves(plan_, data_.raw.capacity), data_.raw.capacity / 2 + 1));
     LevelMemory next{budget_.allocate(2 * most_splits * Index{sizeof(LevelNode)}, "the nodes of trees"),
                      budget_.allocate((2 * large + 1) * Index{sizeof(std::int32_t)}, "the nodes of trees"),
                      budget_.allocate(most_splits * split_bytes(), "the splits of trees")};
@@ -156,25 +168,31 @@ Index gpu_tree_bytes(const ForestPlan& plan, Index rows) {
   return bytes_without_scratch(plan, rows) + level_scratch_bytes(plan.columns);
 }
 
-void grow_on_gpu(Context& context, Place gpu, const ForestPlan& plan, const tree::NodeRowsView& rows,
-                 std::span<const TreeDraws> draws, const TakeTree& take) {
+std::vector<Index> grow_on_gpu(Context& context, Place gpu, const ForestPlan& plan, const tree::NodeRowsView& rows,
+                               std::span<const TreeDraws> draws, const TakeTree& take) {
   const gpu::DeviceGuard guard(gpu);
   Budget& budget = context.budget(gpu);
   gpu::DeviceArrays arrays(budget);
   const BinnedRowsView data{rows, arrays.allocate<std::uint8_t>(rows.capacity * rows.shape.columns)};
   set_bins_on_gpu(data, plan.quantiser.view(arrays));
   const Index host_bytes = most_leaves(plan, rows.capacity) * splits_at(nullptr, plan).split_bytes();
-  const Index most_trees = std::min({(budget.available() - level_scratch_bytes(plan.columns)) / bytes_without_scratch(plan, rows.capacity),
-                                     std::min(context.budget(host).available() / 4, Index{2} << 30) / host_bytes,
-                                     (Index{1} << 30) / rows.capacity});
+  const Index most_trees = std::min(
+      {(budget.available() - level_scratch_bytes(plan.columns)) / bytes_without_scratch(plan, rows.capacity),
+       std::min(context.budget(host).available() / 4, Index{2} << 30) / host_bytes, (Index{1} << 30) / rows.capacity});
   const Index batch = divide_up(std::ssize(draws), divide_up(std::ssize(draws), std::max<Index>(most_trees, 1)));
+  std::vector<Index> left_over(draws.size(), -1);
   for (Index first = 0; first < std::ssize(draws); first += batch) {
     const auto some = draws.subspan(first, std::min(batch, std::ssize(draws) - first));
     const CudaGrower grower(context, gpu, plan, data, some);
     context.run(std::ssize(some), workers_with_room(context, plan, rows.capacity), [&](Index number, int worker) {
-      if (const auto tree = grower.tree(number, worker)) take(first + number, *tree);
+      if (!grower.has_rows(number)) return;
+      const auto tree = grower.tree(number, worker);
+      if (tree) return take(first + number, *tree);
+      left_over[first + number] = first + number;
     });
   }
+  std::erase(left_over, -1);
+  return left_over;
 }
 
 }  // namespace orefold::forest

@@ -100,6 +100,10 @@ class NodeSplitter {
       const Index column = best_column(draw, ceiling);
       if (column >= 0) return split(column, ceiling);
     }
+    if constexpr (!Team::is_for_small_nodes) {
+      if (tree::outgrows_bins(params_, node_.rows, weight_) && has_values_within_bins() && Team::rank() == 0)
+        level_.above.head(number_ / 2).children[number_ % 2] = SplitHead::needs_values;
+    }
   }
 
  private:
@@ -148,7 +152,8 @@ class NodeSplitter {
     const Weight* sums = totals();
     if (targets_ != nullptr)
       level_.above.moments(number_ / 2)[number_ % 2] = {range, {sums[0] + sums[1], sums[1], counters()[0], sums[2]}};
-    for (int lane = 0; lane < lanes_ && node_.min_weight == 0; ++lane) level_.above.left(number_ / 2)[lane] = sums[lane];
+    for (int lane = 0; lane < lanes_ && node_.min_weight == 0; ++lane)
+      level_.above.left(number_ / 2)[lane] = sums[lane];
   }
 
   /// Returns whether the node may split.
@@ -165,7 +170,8 @@ class NodeSplitter {
     if (present != 2 || rules.criterion != tree::Criterion::gini) one_ = -1;
     if (node_.min_weight == 0) node_.min_weight = tree::min_weight_for(rules.min_weight_fraction_leaf, weight_);
     params_ = {rules.criterion, rules.min_samples_leaf, node_.min_weight};
-    return !level_.is_last && present > 1 && node_.rows >= rules.min_samples_split && node_.rows / 2 >= params_.min_rows;
+    return !level_.is_last && present > 1 && node_.rows >= rules.min_samples_split &&
+           node_.rows / 2 >= params_.min_rows;
   }
 
   /// Returns the cell of a small node's row, which is the number of rows below it.
@@ -182,7 +188,8 @@ class NodeSplitter {
     clear(cells_, cell_count_ * lanes_);
     clear(missing(), lanes_);
     if constexpr (Team::is_for_small_nodes) {
-      for (int at = Team::rank(); at < cell_count_; at += Team::size()) values()[at] = level_.data.raw.value(column, rows_[at].row);
+      for (int at = Team::rank(); at < cell_count_; at += Team::size())
+        values()[at] = level_.data.raw.value(column, rows_[at].row);
     }
     Team::sync();
 #pragma unroll(Team::is_for_small_nodes ? 1 : 4)
@@ -214,13 +221,16 @@ class NodeSplitter {
   }
 
   /// A split's order is twice its last cell, plus one if missing values go left.
-  __device__ Weight left_of(int order, Index lane) const { return cell(order / 2)[lane] + (order % 2 != 0 ? missing()[lane] : 0); }
+  __device__ Weight left_of(int order, Index lane) const {
+    return cell(order / 2)[lane] + (order % 2 != 0 ? missing()[lane] : 0);
+  }
 
   template <class Left>
   __device__ double cost_of(const Left& left) const {
     if (one_ >= 0) return tree::binary_split_cost(params_, totals(), classes(), left, one_, other_);
-    return params_.criterion == tree::Criterion::gini ? tree::split_cost<tree::Gini>(params_, totals(), classes(), left)
-                                                      : tree::split_cost<tree::Entropy>(params_, totals(), classes(), left);
+    return params_.criterion == tree::Criterion::gini
+               ? tree::split_cost<tree::Gini>(params_, totals(), classes(), left)
+               : tree::split_cost<tree::Entropy>(params_, totals(), classes(), left);
   }
 
   /// Calls `visit(order, cost)` for this thread's share of the splits.
@@ -229,7 +239,8 @@ class NodeSplitter {
     const int sides = missing()[classes()] > 0 ? 2 : 1;
     for (int at = Team::rank(); at < cell_count_; at += Team::size()) {
       if (rows_up_to(at) == (at > 0 ? rows_up_to(at - 1) : 0)) continue;
-      for (int order = 2 * at; order < 2 * at + sides; ++order) visit(order, cost_of([&](Index lane) { return left_of(order, lane); }));
+      for (int order = 2 * at; order < 2 * at + sides; ++order)
+        visit(order, cost_of([&](Index lane) { return left_of(order, lane); }));
     }
   }
 
@@ -248,7 +259,11 @@ class NodeSplitter {
         upper += addends[at].second;
         ++rows;
       }
-      return tree::binary_split_cost(params_, totals(), classes(), [&](Index lane) { return lane == one_ ? lower : lane == other_ ? upper : rows; }, one_, other_);
+      return tree::binary_split_cost(
+          params_, totals(), classes(),
+          [&](Index lane) { return lane == one_     ? lower
+                                   : lane == other_ ? upper
+                                                    : rows; }, one_, other_);
     }
     // The cost asks for each lane twice in a row.
     Index known = -1;
@@ -267,7 +282,9 @@ class NodeSplitter {
   __device__ void list_addends() const {
     for (int at = Team::rank(); at < cell_count_; at += Team::size()) {
       const SampledRow row = rows_[at];
-      const Weight upper = targets_ != nullptr ? scale_.upper(targets_[row.row], row.weight) : row.label == other_ ? row.weight : 0;
+      const Weight upper = targets_ != nullptr   ? scale_.upper(targets_[row.row], row.weight)
+                           : row.label == other_ ? row.weight
+                                                 : 0;
       row_addends()[at] = one_ >= 0 ? RowAddend{row.weight - upper, upper} : RowAddend{row.weight, row.label};
     }
   }
@@ -290,7 +307,9 @@ class NodeSplitter {
       double cost = impossible;
 #pragma unroll 1
       for (int side = 0; side < sides; ++side) {
-        const auto is_left = [others, side, own = values()[item]](int at) { return side == 0 ? others[at] <= own : !(others[at] > own); };
+        const auto is_left = [others, side, own = values()[item]](int at) {
+          return side == 0 ? others[at] <= own : !(others[at] > own);
+        };
         cost = fmin(cost, cost_by_pairs(is_left));
       }
       item_costs()[item] = cost;
@@ -322,7 +341,8 @@ class NodeSplitter {
     const tree::ColumnDraws draws = sampler.draws_of(node_.random);
     Index count = sampler.size_of(draw);
     Team::sync();
-    for (Index at = Team::rank(); at < count; at += Team::size()) drawn_[at].column = draws[draw * sampler.per_draw + at];
+    for (Index at = Team::rank(); at < count; at += Team::size())
+      drawn_[at].column = draws[draw * sampler.per_draw + at];
     Team::sync();
     double lowest = impossible;
     if constexpr (Team::is_for_small_nodes) {
@@ -345,6 +365,24 @@ class NodeSplitter {
         first = std::min<Index>(first, draws.order.rank_of(static_cast<std::int32_t>(drawn_[at].column)));
     }
     return draws.order.column_at(static_cast<std::int32_t>(Team::min(first)));
+  }
+
+  /// Returns whether any bin of any column has two different values of this node.
+  __device__ bool has_values_within_bins() const {
+    bool differs = false;
+    for (Index column = 0; column < level_.data.columns(); ++column) {
+      for (const bool compares : {false, true}) {
+        Team::sync();
+        for (Index at = Team::rank(); at < node_.rows; at += Team::size()) {
+          const Index bin = level_.data.bins_of(rows_[at].row)[column];
+          const auto key = static_cast<unsigned long long>(key_of(level_.data.raw.value(column, rows_[at].row)));
+          auto* kept = reinterpret_cast<unsigned long long*>(cells_ + bin);
+          compares ? static_cast<void>(differs |= bin != missing_cell && *kept != key)
+                   : static_cast<void>(atomicExch(kept, key));
+        }
+      }
+    }
+    return Team::min(differs ? 0 : 1) == 0;
   }
 
   /// Returns the threshold after a cell, which is infinite if only missing values follow.
@@ -372,15 +410,17 @@ class NodeSplitter {
     if (Team::rank() > 0) return;
     const auto number = static_cast<Index>(atomicAdd(&level_.counts->splits, 1));
     level_.above.head(number_ / 2).children[number_ % 2] = static_cast<std::int32_t>(number);
-    level_.splits.head(number) = {test.threshold, static_cast<std::int32_t>(column), test.missing_goes_left,
-                                  missing()[classes()] > 0, {-1, -1}};
+    level_.splits.head(number) = {
+        test.threshold, static_cast<std::int32_t>(column), test.missing_goes_left, missing()[classes()] > 0, {-1, -1}};
     for (int lane = 0; lane < lanes_; ++lane) level_.splits.left(number)[lane] = left_of(order, lane);
     const Index left_rows = left_of(order, classes());
     for (int side = 0; side < 2; ++side) {
       const Index rows = side == 0 ? left_rows : node_.rows - left_rows;
-      level_.next_nodes[2 * number + side] = {node_.first + side * left_rows, rows, tree::child_stream(node_.random, side), node_.min_weight};
+      level_.next_nodes[2 * number + side] = {node_.first + side * left_rows, rows,
+                                              tree::child_stream(node_.random, side), node_.min_weight};
       if (rows > most_small_rows)
-        level_.next_large_nodes[atomicAdd(&level_.counts->large_nodes, 1)] = static_cast<std::int32_t>(2 * number + side);
+        level_.next_large_nodes[atomicAdd(&level_.counts->large_nodes, 1)] =
+            static_cast<std::int32_t>(2 * number + side);
     }
   }
 
@@ -393,7 +433,8 @@ class NodeSplitter {
       const unsigned active = __ballot_sync(gpu::all_lanes, at < node_.rows);
       if (at >= node_.rows) break;
       const SampledRow row = rows_[at];
-      const bool is_left = Team::is_for_small_nodes ? test.is_left(values()[at]) : test.bin_is_left(level_.data.bins_of(row.row)[column]);
+      const bool is_left = Team::is_for_small_nodes ? test.is_left(values()[at])
+                                                    : test.bin_is_left(level_.data.bins_of(row.row)[column]);
       const unsigned lefts = __ballot_sync(active, is_left);
       const unsigned peers = is_left ? lefts : active & ~lefts;
       const int rank = __popc(peers & ((1U << gpu::lane()) - 1));
@@ -425,13 +466,17 @@ class NodeSplitter {
 constexpr int most_block_threads = 512;
 constexpr int most_warps = 4;
 
-__global__ void __launch_bounds__(most_block_threads) split_large_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
+__global__ void __launch_bounds__(most_block_threads)
+    split_large_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
   extern __shared__ __align__(16) Weight shared[];
   for (Index at = blockIdx.x; at < level.large_count; at += gridDim.x)
-    NodeSplitter<BlockTeam>(level, level.large_nodes[at], shared, drawn + Index{blockIdx.x} * level.rules.columns.per_draw).run();
+    NodeSplitter<BlockTeam>(level, level.large_nodes[at], shared,
+                            drawn + Index{blockIdx.x} * level.rules.columns.per_draw)
+        .run();
 }
 
-__global__ void __launch_bounds__(most_warps * gpu::warp_size, 5) split_small_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
+__global__ void __launch_bounds__(most_warps* gpu::warp_size, 5)
+    split_small_nodes(const __grid_constant__ Level level, DrawnColumn* drawn) {
   extern __shared__ __align__(16) Weight shared[];
   Weight* own = shared + threadIdx.x / gpu::warp_size * shared_words<WarpTeam>(level.splits.lanes);
   const Index warp = gpu::first_item() / gpu::warp_size;
@@ -453,12 +498,14 @@ void split_level(const Level& level, gpu::DeviceArrays& arrays) {
   // The top levels have few nodes with many rows, and the others many nodes with few.
   const int threads = level.large_count <= 512 ? most_block_threads : 128;
   gpu::launch(split_large_nodes,
-              {std::min(level.large_count, teams), threads, shared_words<BlockTeam>(level.splits.lanes) * 8}, level, drawn);
+              {std::min(level.large_count, teams), threads, shared_words<BlockTeam>(level.splits.lanes) * 8}, level,
+              drawn);
   if (level.node_count == level.large_count) return;
   const Index warp_bytes = shared_words<WarpTeam>(level.splits.lanes) * 8;
   const Index warps = std::clamp<Index>((Index{48} << 10) / warp_bytes, 1, most_warps);
   gpu::launch(split_small_nodes,
-              {std::min(divide_up(level.node_count, warps), teams / warps), static_cast<int>(warps) * gpu::warp_size, warps * warp_bytes},
+              {std::min(divide_up(level.node_count, warps), teams / warps), static_cast<int>(warps) * gpu::warp_size,
+               warps * warp_bytes},
               level, drawn);
 }
 

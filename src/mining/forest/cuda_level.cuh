@@ -17,6 +17,9 @@ struct LevelNode {
 
 /// Describes a split.
 struct SplitHead {
+  /// This marks a child that its bins cannot split, though its values might. The CPU then grows the tree.
+  static constexpr std::int32_t needs_values = -2;
+
   double threshold;
   std::int32_t column;
   std::uint16_t missing_goes_left;
@@ -32,11 +35,16 @@ struct LevelSplits {
   bool has_targets;
 
   OREFOLD_SHARED Index split_bytes() const {
-    return static_cast<Index>(sizeof(SplitHead) + lanes * sizeof(Weight) + (has_targets ? 2 * sizeof(tree::TargetMoments) : 0));
+    return static_cast<Index>(sizeof(SplitHead) + lanes * sizeof(Weight) +
+                              (has_targets ? 2 * sizeof(tree::TargetMoments) : 0));
   }
-  OREFOLD_SHARED SplitHead& head(Index split) const { return *reinterpret_cast<SplitHead*>(memory + split * split_bytes()); }
+  OREFOLD_SHARED SplitHead& head(Index split) const {
+    return *reinterpret_cast<SplitHead*>(memory + split * split_bytes());
+  }
   OREFOLD_SHARED Weight* left(Index split) const { return reinterpret_cast<Weight*>(&head(split) + 1); }
-  OREFOLD_SHARED tree::TargetMoments* moments(Index split) const { return reinterpret_cast<tree::TargetMoments*>(left(split) + lanes); }
+  OREFOLD_SHARED tree::TargetMoments* moments(Index split) const {
+    return reinterpret_cast<tree::TargetMoments*>(left(split) + lanes);
+  }
 };
 
 /// Counts a level's splits, and the large nodes among their children.

@@ -1,6 +1,6 @@
 #include "mining/forest/driver.hpp"
 
-#include <numeric>
+#include <bit>
 
 #include "core/require.hpp"
 #include "mining/forest/growers.hpp"
@@ -24,10 +24,22 @@ ForestPlan plan_of(Dataset& data, const Options& options) {
   require_within("max_bins", trees.max_bins, 2, missing_cell);
   const auto columns = static_cast<std::int32_t>(data.columns());
   if (trees.max_features == 0)
-    trees.max_features = trees.criterion == tree::Criterion::squared_error ? columns : static_cast<Index>(std::sqrt(columns));
+    trees.max_features =
+        trees.criterion == tree::Criterion::squared_error ? columns : static_cast<Index>(std::sqrt(columns));
   data.context().begin_stage("Checking", 4);
-  return {trees, tree::Quantiser::of(data, trees, Bootstrap::count_bits),
-          {columns, static_cast<std::int32_t>(trees.max_features), true}};
+  ForestPlan plan{
+      trees, tree::Quantiser::of(data, trees), {columns, static_cast<std::int32_t>(trees.max_features), true}};
+  const auto whole = tree::start_tree(data, plan.quantiser, plan.options, plan.columns, {});
+  if (!whole) tree::refuse_weightless_rows();
+  plan.rows = whole->root().rows();
+  plan.per_weight = static_cast<double>(plan.rows) / static_cast<double>(tree::weight_of(whole->root().totals));
+  if (options.bootstrap) {
+    // A target's share of a draw needs many units.
+    const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(plan.rows)));
+    plan.quantiser.model_exponent = plan.quantiser.has_targets ? 62 - Bootstrap::count_bits - row_bits : 0;
+    plan.draw_unit = Index{1} << plan.quantiser.model_exponent;
+  }
+  return plan;
 }
 
 /// Grows the trees, and sees that they fit in memory. Like any result, they do not count against the memory limit.
@@ -36,9 +48,7 @@ class Driver {
   Driver(Dataset& data, const Options& options, Index first_tree, const tree::Tuning& tuning)
       : context_(data.context()), options_(options), first_tree_(first_tree), plan_(plan_of(data, options)) {
     require_within("The number of fitted trees", first_tree, 0, options.n_estimators);
-    const auto whole = tree::start_tree(data, plan_.quantiser, plan_.options, plan_.columns, {});
-    if (!whole) tree::refuse_weightless_rows();
-    if (whole->root().rows() <= tuning.most_gathered_rows) grower_ = resident_grower(data, plan_, whole->root().rows());
+    if (plan_.rows <= tuning.most_gathered_rows) grower_ = resident_grower(data, plan_, plan_.rows);
     if (!grower_) grower_ = hybrid_grower(data, plan_, tuning);
   }
 
@@ -52,7 +62,8 @@ class Driver {
     for (Index tree = ranks.rank() % sharers; tree < count; tree += sharers) pending.push_back(tree);
     context_.begin_stage("Growing", static_cast<int>(std::max<Index>(std::ssize(pending), 1)));
     for (Index attempt = 0; !pending.empty(); ++attempt) {
-      if (attempt == most_attempts) throw InputError("A tree draws no row with a weight above zero. Raise max_samples.");
+      if (attempt == most_attempts)
+        throw InputError("A tree draws no row with a weight above zero. Raise max_samples.");
       grow(pending, attempt);
       std::erase_if(pending, [&](Index tree) { return !model_.trees[tree].left.empty(); });
     }
@@ -66,7 +77,7 @@ class Driver {
     for (const Index tree : trees) {
       const RandomStream random = RandomStream{options_.tree.seed}.branch(first_tree_ + tree);
       model_.sample_seeds[tree] = random.branch(1 + attempt).key;
-      draws.push_back({Bootstrap::of({model_.sample_seeds[tree]}, model_.sample_rates[tree]), random.branch(0)});
+      draws.push_back({plan_.bootstrap(model_.sample_seeds[tree], model_.sample_rates[tree]), random.branch(0)});
     }
     grower_->grow(draws, [&](Index position, tree::GrowingTree& tree) {
       model_.trees[trees[position]] = tree::pruned_model(tree, plan_.quantiser);
@@ -78,7 +89,8 @@ class Driver {
   void require_room_for_all_like(const tree::Model& tree) const {
     const double bytes = static_cast<double>(tree::bytes_of(tree)) * static_cast<double>(model_.trees.size());
     if (bytes <= most_bytes_) return;
-    throw LimitError(message("The forest would take about ", std::lround(bytes / 1e6), " MB, and only ", std::lround(most_bytes_ / 1e6),
+    throw LimitError(message("The forest would take about ", std::lround(bytes / 1e6), " MB, and only ",
+                             std::lround(most_bytes_ / 1e6),
                              " MB are free. Set min_samples_leaf, max_depth or max_samples, or fewer n_estimators."));
   }
 
@@ -90,7 +102,9 @@ class Driver {
       own.put("seed", model_.sample_seeds[tree]);
     }
     const Archive shared = Archive::parse(context_.ranks().broadcast(owner, own.to_bytes()));
-    tree::for_each_list([&]<class List>(const char* name, List tree::Model::* list) { model_.trees[tree].*list = shared.get<List>(name); });
+    tree::for_each_list([&]<class List>(const char* name, List tree::Model::* list) {
+      model_.trees[tree].*list = shared.get<List>(name);
+    });
     model_.trees[tree].classes = shared.get<int>("classes");
     model_.sample_seeds[tree] = shared.get<std::uint64_t>("seed");
   }
@@ -99,7 +113,8 @@ class Driver {
   const Options& options_;
   Index first_tree_;
   ForestPlan plan_;
-  double most_bytes_ = static_cast<double>(std::max(default_memory_limit(&context_.ranks()), context_.budget(host).limit()));
+  double most_bytes_ =
+      static_cast<double>(std::max(default_memory_limit(&context_.ranks()), context_.budget(host).limit()));
   std::unique_ptr<ForestGrower> grower_;
   Model model_;
 };
@@ -108,12 +123,24 @@ class Driver {
 
 Workload workload_of(const Options& options) {
   constexpr Index work_per_value = 512;
-  const bool suits_gpu = options.tree.classes <= max_gpu_classes && std::ranges::count(options.tree.categories, 0) == std::ssize(options.tree.categories);
+  const bool suits_gpu = options.tree.classes <= max_gpu_classes &&
+                         std::ranges::count(options.tree.categories, 0) == std::ssize(options.tree.categories);
   return {std::clamp<Index>(options.n_estimators, 3, INT32_MAX), suits_gpu ? work_per_value : 0};
 }
 
 Model grow(Dataset& data, const Options& options, Index first_tree, const tree::Tuning& tuning) {
   return Driver(data, options, first_tree, tuning).run();
+}
+
+tree::PreparedMap prepare_out_of_bag(Dataset& data, const Options& options, const tree::Trees& trees,
+                                     std::span<const std::uint64_t> seeds, std::span<const double> rates) {
+  const ForestPlan plan = plan_of(data, options);
+  std::vector<Bootstrap> bootstraps;
+  for (std::size_t tree = 0; tree < std::min(seeds.size(), rates.size()); ++tree) {
+    if (rates[tree] == 0) throw InputError("Out-of-bag scores need trees that were grown with bootstrap=True.");
+    bootstraps.push_back(plan.bootstrap(seeds[tree], rates[tree]));
+  }
+  return tree::prepare_out_of_bag(trees, std::move(bootstraps), plan.quantiser.weights);
 }
 
 }  // namespace orefold::forest

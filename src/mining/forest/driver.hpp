@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mining/tree/hybrid.hpp"
+#include "mining/tree/prediction.hpp"
 #include "orefold/forest.hpp"
 
 namespace orefold::forest {
@@ -10,5 +11,9 @@ Workload workload_of(const Options& options);
 /// Fits the trees from number `first_tree` on. A tree depends only on its number, the options and the rows. `data`
 /// must have one target for the squared error, and otherwise labels.
 Model grow(Dataset& data, const Options& options, Index first_tree = 0, const tree::Tuning& tuning = {});
+
+/// Prepares the out-of-bag values of the rows that the trees were grown from, with these options.
+tree::PreparedMap prepare_out_of_bag(Dataset& data, const Options& options, const tree::Trees& trees,
+                                     std::span<const std::uint64_t> seeds, std::span<const double> rates);
 
 }  // namespace orefold::forest

@@ -18,6 +18,11 @@ struct ForestPlan {
   tree::Options options;
   tree::Quantiser quantiser;
   tree::ColumnSampler columns;
+  Index rows = 0;  ///< This many have any weight.
+  double per_weight = 1;
+  Index draw_unit = 1;
+
+  Bootstrap bootstrap(std::uint64_t seed, double rate) const { return {{seed}, rate, per_weight, draw_unit}; }
 };
 
 /// Returns the most leaves that a tree of so many rows has before it is pruned.
@@ -45,8 +50,9 @@ inline constexpr Index max_gpu_classes = 32;
 /// Returns the GPU memory that one tree needs, besides the rows and their bins.
 Index gpu_tree_bytes(const ForestPlan& plan, Index rows);
 
-/// Grows whole trees from rows on a GPU, as many at once as fit.
-void grow_on_gpu(Context& context, Place gpu, const ForestPlan& plan, const tree::NodeRowsView& rows,
-                 std::span<const TreeDraws> draws, const TakeTree& take);
+/// Grows whole trees from rows on a GPU, as many at once as fit. It returns the positions of those that it leaves to
+/// the CPU, because they have a large node that bins cannot split.
+std::vector<Index> grow_on_gpu(Context& context, Place gpu, const ForestPlan& plan, const tree::NodeRowsView& rows,
+                               std::span<const TreeDraws> draws, const TakeTree& take);
 
 }  // namespace orefold::forest

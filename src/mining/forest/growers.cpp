@@ -1,5 +1,7 @@
 #include "mining/forest/growers.hpp"
 
+#include <numeric>
+
 #include "mining/tree/binned/binned_grower.hpp"
 #include "mining/tree/binned/node_splitter.hpp"
 
@@ -16,14 +18,15 @@ tree::NodeRowsPass gathering_pass(const Dataset& data, const tree::Quantiser& qu
 class ResidentGrower final : public ForestGrower {
  public:
   ResidentGrower(Dataset& data, const ForestPlan& plan, Index rows, Place place)
-      : context_(data.context()), plan_(plan), place_(place) {
+      : context_(data.context()), plan_(plan) {
     tree::NodeRowsPass pass = gathering_pass(data, plan.quantiser);
     pass.flat_tree.nodes.items.resize(1);
     pass.slots = {0};
     pass.sizes = {rows};
     context_.begin_stage("Gathering", 1);
     // The working memory is reserved first, because a pass may take what is spare for its caches.
-    const Reservation held = context_.budget(place).reserve(working_bytes(data, plan, rows, place), "the rows of a tree");
+    const Reservation held =
+        context_.budget(place).reserve(working_bytes(data, plan, rows, place), "the rows of a tree");
     gathered_ = data.fold(pass);
     tree::require_unchanged(node_rows().rows() == rows);
     node_rows().move_to(context_, place);
@@ -36,11 +39,17 @@ class ResidentGrower final : public ForestGrower {
   bool works_alone() const override { return true; }
 
   void grow(std::span<const TreeDraws> draws, const TakeTree& take) override {
-    if (place_ != host) return grow_on_gpu(context_, place_, plan_, node_rows().view(), draws, take);
+    std::vector<Index> positions(draws.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    if (node_rows().place() != host)
+      positions = grow_on_gpu(context_, node_rows().place(), plan_, node_rows().view(), draws, take);
+    if (positions.empty()) return;
+    node_rows().move_to(context_, host);
     const BinnedRowsView data = binned();
     const int workers = workers_with_room(context_, plan_, data.raw.capacity);
     std::vector<std::optional<tree::Sample>> samples(workers);
-    context_.run(std::ssize(draws), workers, [&](Index position, int worker) {
+    context_.run(std::ssize(positions), workers, [&](Index task, int worker) {
+      const Index position = positions[task];
       tree::Sample& sample = samples[worker] ? *samples[worker] : samples[worker].emplace(context_.budget(host), data);
       const tree::RootSums sums = sample.draw(draws[position].rows, plan_.quantiser.classes);
       if (sums.rows() == 0) return;
@@ -64,7 +73,6 @@ class ResidentGrower final : public ForestGrower {
 
   Context& context_;
   const ForestPlan& plan_;
-  Place place_;
   Reduction gathered_;
   Buffer bins_;
 };
@@ -97,7 +105,8 @@ class HybridGrower final : public ForestGrower {
 }  // namespace
 
 int workers_with_room(Context& context, const ForestPlan& plan, Index rows) {
-  const Index bytes = rows * tree::Sample::row_bytes + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
+  const Index bytes =
+      rows * tree::Sample::row_bytes + 2 * most_leaves(plan, rows) * GrowingTree::node_bytes(plan.quantiser.classes);
   return context.workers_for(context.budget(host).available() / bytes);
 }
 

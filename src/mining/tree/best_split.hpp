@@ -26,6 +26,8 @@ struct SearchedNode {
   Totals totals;
   RandomStream random{};
   TargetRange targets{};
+  bool ignores_bins =
+      false;  ///< It is set in a forest for a large node that its bins cannot split, and for those below.
   /// In a regression tree, this is the targets' variance as a share of the most that their mean and range allow.
   double dispersion = 1;
 };
@@ -58,8 +60,8 @@ struct StretchSums {
 };
 
 /// Keeps the best of the splits that are offered for one node. Of those that tie with the cheapest, the winner has the
-/// first column in the node's order, then the lowest threshold, and then sends missing values right. Any threads may make offers, in any
-/// order.
+/// first column in the node's order, then the lowest threshold, and then sends missing values right. Any threads may
+/// make offers, in any order.
 class BestSplit {
  public:
   BestSplit(const HostSplitParams& params, const SearchedNode& node)

@@ -34,14 +34,14 @@ struct ColumnDraws {
 struct ColumnSampler {
   std::int32_t columns = 0;
   std::int32_t per_draw = 0;
-  /// Many splits of a small node tie. If the lowest column always won, a forest's trees would be more alike.
-  bool breaks_ties_at_random = false;
+  /// A forest breaks ties at random. Many splits of a small node tie, and its trees would otherwise be more alike.
+  bool is_for_forest = false;
 
   OREFOLD_SHARED bool takes_all() const { return per_draw >= columns; }
   OREFOLD_SHARED bool has_draw(Index draw) const { return draw * per_draw < columns; }
 
   OREFOLD_SHARED ColumnOrder order_of(RandomStream node) const {
-    if (!breaks_ties_at_random) return {columns};
+    if (!is_for_forest) return {columns};
     const std::uint64_t bits = node.bits(-1);
     return {columns, static_cast<std::int32_t>((bits >> 32) * columns >> 32), (bits & 1) != 0 ? 1 : -1};
   }

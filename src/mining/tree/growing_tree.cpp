@@ -28,7 +28,8 @@ GrowingTree::GrowingTree(Context& context, const Options& options, const ColumnS
     : options_(options), budget_(context.budget(host)), arenas_(context.threads()) {
   const Weight whole = has_targets() ? root.targets.sums.weight : weight_of(root.totals);
   const auto weight = static_cast<double>(whole);
-  params_ = {{searched_criterion(options.criterion), options.min_samples_leaf, min_weight_for(options.min_weight_fraction_leaf, whole)}};
+  params_ = {{searched_criterion(options.criterion), options.min_samples_leaf,
+              min_weight_for(options.min_weight_fraction_leaf, whole)}};
   params_.columns = columns;
   if (has_targets()) params_.mean_weights.assign(2, weight / static_cast<double>(root.rows()));
   for (Index label = 0; label + 1 < std::ssize(root.totals); ++label) {
@@ -36,7 +37,8 @@ GrowingTree::GrowingTree(Context& context, const Options& options, const ColumnS
                                    std::max(static_cast<double>(root.class_rows[label]), 1.0));
   }
   params_.grows_pure_leaves = options.max_depth == Options::unlimited && options.max_leaf_nodes == Options::unlimited &&
-                              options.min_samples_split == 2 && options.min_samples_leaf == 1 && params_.min_weight == 1;
+                              options.min_samples_split == 2 && options.min_samples_leaf == 1 &&
+                              params_.min_weight == 1;
   min_gain_ = options.min_impurity_decrease * weight;
   root_ = &add(has_targets() ? Totals(3) : root.totals, nullptr, random, 0);
   if (has_targets()) set_targets(*root_, root.targets);
@@ -46,8 +48,19 @@ std::vector<bool> GrowingTree::drawn_columns(const Node& node) const {
   std::vector<bool> flags(params_.columns.columns);
   const ColumnSampler& sampler = params_.columns;
   const ColumnDraws draws = sampler.draws_of(node.random);
-  for (Index at = 0; at < sampler.size_of(node.draw); ++at) flags[draws[node.draw * Index{sampler.per_draw} + at]] = true;
+  for (Index at = 0; at < sampler.size_of(node.draw); ++at)
+    flags[draws[node.draw * Index{sampler.per_draw} + at]] = true;
   return flags;
+}
+
+bool GrowingTree::draw_again(Node& node) const {
+  if (params_.columns.has_draw(++node.draw)) return true;
+  if (!params_.columns.is_for_forest || node.ignores_bins ||
+      !outgrows_bins(params_, node.rows(), weight_of(node.totals)))
+    return false;
+  node.draw = 0;
+  node.ignores_bins = true;
+  return true;
 }
 
 void GrowingTree::set_targets(Node& node, const TargetMoments& moments) {
@@ -55,8 +68,8 @@ void GrowingTree::set_targets(Node& node, const TargetMoments& moments) {
   node.targets = range;
   node.totals = {sums.weight - sums.upper, sums.upper, sums.rows};
   // Both of these are sums of squares about the mean, and the second is the one that shares of only 0 and 1 would have.
-  const double most = static_cast<double>(node.totals[0]) * static_cast<double>(sums.upper) /
-                      static_cast<double>(sums.weight);
+  const double most =
+      static_cast<double>(node.totals[0]) * static_cast<double>(sums.upper) / static_cast<double>(sums.weight);
   const double own = std::max(most - static_cast<double>(sums.upper - sums.squares), 0.0);
   node.dispersion = most > 0 ? own / most : 1;
   node.cost = own * (range.high - range.low) * (range.high - range.low);
@@ -103,13 +116,15 @@ bool GrowingTree::split(Node& node, SplitCondition condition, Totals left, bool 
 Node& GrowingTree::add(Totals totals, Node* parent, RandomStream random, int worker) {
   charge_memory(node_bytes(std::ssize(totals) - 1) - Index{sizeof(Node)}, worker);
   Arena& arena = arenas_[worker];
-  if (arena.chunks.empty() || arena.chunks.back().is_full()) arena.chunks.emplace_back(budget_, std::clamp<Index>(arena.nodes, 32, 2048));
+  if (arena.chunks.empty() || arena.chunks.back().is_full())
+    arena.chunks.emplace_back(budget_, std::clamp<Index>(arena.nodes, 32, 2048));
   ++arena.nodes;
   Node& node = arena.chunks.back().add();
   node.cost = cost_of(params_.criterion, totals);
   node.totals = std::move(totals);
   node.random = random;
   node.parent = parent;
+  node.ignores_bins = parent != nullptr && parent->ignores_bins;
   node.depth = parent != nullptr ? parent->depth + 1 : 0;
   return node;
 }

@@ -30,6 +30,14 @@ struct Node : SearchedNode {
   double mean() const;
 };
 
+/// A node with at most this many rows is small. A forest searches it between its values.
+inline constexpr Index most_small_rows = 128;
+
+/// Returns whether a node is so large that only coarse bins can explain why it has no split.
+OREFOLD_SHARED bool outgrows_bins(const SplitParams& params, Index rows, Weight weight) {
+  return rows > most_small_rows && rows / 4 >= params.min_rows && weight / 4 >= params.min_weight;
+}
+
 /// Describes all of a tree's rows. A regression tree has only the `targets`.
 struct RootSums {
   Totals totals{};
@@ -61,7 +69,8 @@ class GrowingTree {
   std::vector<bool> drawn_columns(const Node& node) const;
 
   /// Gives a node that has found no split its next draw of columns, or returns false if it has had them all.
-  bool draw_again(Node& node) const { return params_.columns.has_draw(++node.draw); }
+  /// In a forest, a large node then has them all again, for a search between its values.
+  bool draw_again(Node& node) const;
 
   /// Puts a node's totals on the scale of its own targets. Each child in a regression tree needs this before any use.
   static void set_targets(Node& node, const TargetMoments& moments);

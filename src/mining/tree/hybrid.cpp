@@ -32,9 +32,14 @@ class Hybrid {
     };
     const auto large = std::ranges::stable_partition(waiting_, fits);
     if (large.empty()) return finish_some(room);
-    std::vector<FrontierNode> level(std::move_iterator(large.begin()), std::move_iterator(large.end()));
-    waiting_.erase(large.begin(), large.end());
-    std::ranges::move(split_by_passes(data_, quantiser_, tree_, tuning_.strategy, std::move(level)),
+    // One level's passes see either the bins or the values.
+    Quantiser quantiser = quantiser_;
+    quantiser.ignores_bins = large.front().node->ignores_bins;
+    const auto alike = std::ranges::stable_partition(
+        large, [&](const FrontierNode& frontier) { return frontier.node->ignores_bins != quantiser.ignores_bins; });
+    std::vector<FrontierNode> level(std::move_iterator(alike.begin()), std::move_iterator(alike.end()));
+    waiting_.erase(alike.begin(), alike.end());
+    std::ranges::move(split_by_passes(data_, quantiser, tree_, tuning_.strategy, std::move(level)),
                       std::back_inserter(waiting_));
   }
 
@@ -60,7 +65,8 @@ class Hybrid {
     Context& context = data_.context();
     context.begin_stage("Growing", 1 + static_cast<int>(nodes.size()));
     // The working memory is reserved first, because a pass may take what is spare for its caches.
-    Reservation held = context.budget(grower_.place()).reserve(grower_.working_bytes(largest, rows), "the sorted rows of a node");
+    Reservation held =
+        context.budget(grower_.place()).reserve(grower_.working_bytes(largest, rows), "the sorted rows of a node");
     const Reduction result = data_.fold(pass);
     held = {};
     auto& gathered = result.get<NodeRowsGroup>();

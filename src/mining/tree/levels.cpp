@@ -161,8 +161,10 @@ class LevelSearch {
   void split(Index number, std::vector<FrontierNode>& next, std::vector<Node*>& children) {
     std::optional<SplitCandidate> winner = best_splits_[number].take_winner();
     auto& [node, columns] = nodes_[number];
-    if (!winner && tree_.draw_again(*node)) next.push_back(nodes_[number]);
+    if (!winner && tree_.draw_again(*node))
+      next.push_back({node, node->ignores_bins == quantiser_.ignores_bins ? columns : std::vector<ValueInterval>()});
     if (!winner) return;
+    winner->condition.is_raw = quantiser_.ignores_bins;
     const bool has_missing = has_missing_[number * data_.columns() + winner->condition.column] != 0;
     const Totals left = best_splits_[number].evaluator().expanded(winner->left.data());
     if (!tree_.split(*node, std::move(winner->condition), left, has_missing, 0)) return;
@@ -176,7 +178,8 @@ class LevelSearch {
 
   void measure(std::span<Node* const> nodes) {
     PathsToNodes paths(tree_.root(), nodes, quantiser_);
-    const std::vector<TargetMoments> found = measure_targets(data_, quantiser_, std::move(paths.flat_tree), paths.targets);
+    const std::vector<TargetMoments> found =
+        measure_targets(data_, quantiser_, std::move(paths.flat_tree), paths.targets);
     for (std::size_t number = 0; number < nodes.size(); ++number) {
       require_unchanged(found[number].sums.rows == nodes[number]->rows());
       GrowingTree::set_targets(*nodes[number], found[number]);

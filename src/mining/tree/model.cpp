@@ -19,7 +19,7 @@ bool has_right_sizes(const Model& model) {
          std::ranges::all_of(sizes, [&](std::size_t size) { return size == nodes; }) &&
          model.code_starts.front() == 0 && model.code_starts.back() == std::ssize(model.codes) &&
          (model.means.empty() || (model.means.size() == nodes && model.classes == 1)) &&
- model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
+         model.codes.size() <= INT32_MAX && std::ranges::is_sorted(model.code_starts);
 }
 
 /// Checks the structure and the categories. A preorder traversal must meet the nodes in their stored order.
@@ -99,13 +99,14 @@ Model model_of(std::span<Node* const> order, const Quantiser& quantiser) {
       awaiting_right.push_back(number);
       model.left[number] = number + 1;
       model.columns[number] = condition.column;
-      model.thresholds[number] = condition.is_raw ? condition.threshold : quantiser.raw_threshold(condition.column, condition.threshold);
+      model.thresholds[number] =
+          condition.is_raw ? condition.threshold : quantiser.raw_threshold(condition.column, condition.threshold);
       model.missing_goes_left[number] = condition.missing_goes_left ? 1 : 0;
       model.saw_missing[number] = node->saw_missing ? 1 : 0;
       model.codes.insert(model.codes.end(), condition.codes.begin(), condition.codes.end());
     }
     model.code_starts[number + 1] = std::ssize(model.codes);
-    describe(*node, number, quantiser.exponent, model);
+    describe(*node, number, quantiser.model_exponent, model);
     ++number;
   }
   return model;
@@ -121,7 +122,8 @@ void check(const Model& model) {
   check_categories(model.categories, std::ssize(model.categories));
   const auto is_weight = [](double weight) { return weight >= 0 && weight < HUGE_VAL; };
   if (!has_right_sizes(model) || !is_a_tree(model) || !std::ranges::all_of(model.weights, is_weight) ||
- std::ranges::any_of(model.thresholds, is_missing<double>) || !std::ranges::all_of(model.means, [](double mean) { return std::isfinite(mean); })) {
+      std::ranges::any_of(model.thresholds, is_missing<double>) ||
+      !std::ranges::all_of(model.means, [](double mean) { return std::isfinite(mean); })) {
     throw InputError("The model's nodes do not make a tree that fits its columns and classes.");
   }
 }

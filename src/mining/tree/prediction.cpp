@@ -46,13 +46,15 @@ struct Signature {
 /// Adds the trees. `place(model, leaf)` stores a leaf's values, and returns the position of the first. `covers`, unless
 /// it is null, gets the weight of each flat node.
 template <class Place>
-void add_trees(const Trees& trees, const Signature& signature, FlatEnsemble& flat, const Place& place, std::vector<double>* covers = nullptr) {
+void add_trees(const Trees& trees, const Signature& signature, FlatEnsemble& flat, const Place& place,
+               std::vector<double>* covers = nullptr) {
   flat.categories = signature.categories;
   ensemble::FlatEnsembleBuilder builder(flat, trees.nodes);
   for (Index number = 0; number < trees.count; ++number) {
     const Model& model = trees.at(number);
     if (number > 0) check(model);
-    if (Signature::of(model) != signature) throw InputError("The trees of a forest must have the same columns and classes.");
+    if (Signature::of(model) != signature)
+      throw InputError("The trees of a forest must have the same columns and classes.");
     const Index nodes = std::ssize(model.left);
     builder.begin_tree(nodes);
     if (covers != nullptr) covers->resize(covers->size() + nodes);
@@ -90,7 +92,8 @@ FlatEnsemble numbering_trees(const Trees& trees, const Signature& signature, con
 }
 
 /// Returns trees whose outputs are the mean target, or the shares of the classes from `first_class` on.
-FlatEnsemble averaging_trees(const Trees& trees, const Signature& signature, Index first_class = 0, std::vector<double>* covers = nullptr) {
+FlatEnsemble averaging_trees(const Trees& trees, const Signature& signature, Index first_class = 0,
+                             std::vector<double>* covers = nullptr) {
   FlatEnsemble flat;
   flat.leaf_width = signature.classes - first_class;
   flat.baseline.resize(flat.leaf_width);
@@ -131,17 +134,19 @@ PreparedMap prepare_prediction(const Trees& trees, PredictionKind prediction) {
   using enum ensemble::PredictionKind;
   if (prediction == PredictionKind::values) return ensemble::prepare(averaging_trees(trees, signature), margins);
   if (prediction == PredictionKind::leaves)
-    return ensemble::prepare(numbering_trees(trees, signature, [](const Model& /*model*/, Index leaf) { return leaf; }), integers);
+    return ensemble::prepare(numbering_trees(trees, signature, [](const Model& /*model*/, Index leaf) { return leaf; }),
+                             integers);
   if (signature.has_means) throw InputError("A regression tree has no classes to predict.");
   // A single tree's leaves hold their classes, which spares a sum for each class.
   if (trees.count == 1) return ensemble::prepare(numbering_trees(trees, signature, heaviest_class), integers);
   return ensemble::prepare(averaging_trees(trees, signature), label);
 }
 
-PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootstraps) {
+PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootstraps, RowWeights weights) {
   FlatEnsemble flat = averaging_trees(trees, Signature::of(trees));
   if (std::ssize(bootstraps) != trees.count) throw InputError("Each tree of a forest needs a sample.");
   flat.bootstraps.items = std::move(bootstraps);
+  flat.weights = std::move(weights);
   return ensemble::prepare(std::move(flat), ensemble::PredictionKind::margins_and_truth);
 }
 

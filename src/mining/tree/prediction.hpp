@@ -29,7 +29,7 @@ PreparedMap prepare_prediction(const Trees& trees, PredictionKind prediction);
 
 /// Prepares the values of the training rows, each from the trees that left it out. A row that no tree left out gets
 /// NaNs. After its values, a row gets its own label or target.
-PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootstraps);
+PreparedMap prepare_out_of_bag(const Trees& trees, std::vector<Bootstrap> bootstraps, RowWeights weights);
 
 /// Prepares the SHAP values of the predicted values. Of two classes, only the second is an output.
 PreparedMap prepare_shap(const Trees& trees);

@@ -7,7 +7,7 @@
 
 namespace orefold::tree {
 
-Quantiser Quantiser::of(Dataset& data, const Options& options, int spare_bits) {
+Quantiser Quantiser::of(Dataset& data, const Options& options) {
   const ValueRange extent = validate_input(data, any_finite);
   const bool has_targets = options.criterion == Criterion::squared_error;
   Quantiser quantiser{has_targets ? 2 : options.classes, has_targets, options.categories};
@@ -15,10 +15,11 @@ Quantiser Quantiser::of(Dataset& data, const Options& options, int spare_bits) {
   quantiser.categories.resize(data.columns());
   // A target's share of a weight needs many units, even where all the rows weigh the same.
   if (has_targets || data.is_weighted() || !options.class_weights.empty()) {
-    quantiser.class_weights = options.class_weights;
-    quantiser.class_weights.resize(quantiser.classes, 1);
+    auto& [class_weights, exponent] = quantiser.weights;
+    class_weights = options.class_weights;
+    class_weights.resize(quantiser.classes, 1);
     const int row_bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(data.rows())));
-    quantiser.exponent = 62 - spare_bits - row_bits - extent.weights.high - BitRange::of(quantiser.class_weights).high;
+    quantiser.model_exponent = exponent = 62 - row_bits - extent.weights.high - BitRange::of(class_weights).high;
   }
   if (options.max_bins > 0) quantiser.bins = choose_bins(data, quantiser.categories, options.max_bins);
   return quantiser;

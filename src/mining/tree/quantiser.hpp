@@ -13,12 +13,11 @@ namespace orefold::tree {
 struct QuantiserView {
   const std::int32_t* categories;
   BinEdgesView bins;
-  const double* class_weights;  ///< It is null if every row weighs 1, before the bootstrap.
-  int exponent;
+  RowWeightsView weights;
   Bootstrap bootstrap;
   bool counts_rows;
 
-  OREFOLD_SHARED bool is_weighted() const { return class_weights != nullptr || bootstrap.rate > 0; }
+  OREFOLD_SHARED bool is_weighted() const { return weights.class_weights != nullptr || bootstrap.rate > 0; }
 
   /// Returns the value that training sees. A category that the column should not have becomes missing.
   OREFOLD_SHARED double value(double raw, Index column) const {
@@ -28,14 +27,9 @@ struct QuantiserView {
 
   bool has_bins(Index column) const { return bins.starts != nullptr && categories[column] == 0; }
 
-  /// Returns a row's weight in fixed point. No positive weight is rounded to zero.
+  /// Returns the weight that a row has in the tree.
   OREFOLD_SHARED Weight weight(const Block& block, Index row) const {
-    const Index draws = bootstrap.count(block.first_row + row);
-    Weight own = draws;
-    if (class_weights != nullptr) {
-      const double given = block.weight(row) * class_weights[block.labels != nullptr ? block.labels[row] : 0];
-      own = given > 0 ? draws * static_cast<Weight>(fmax(rint(ldexp(given, exponent)), 1.0)) : 0;
-    }
+    const Weight own = bootstrap.weigh(block.first_row + row, weights(block, row));
     return counts_rows && own > 0 ? 1 : own;
   }
 };
@@ -44,18 +38,20 @@ struct QuantiserView {
 struct Quantiser {
   Index classes = 0;  ///< It is 2 if the rows have targets.
   bool has_targets = false;
-  Categories categories{};  ///< It has an entry for every column.
-  BinEdges bins{};  ///< It is empty without `max_bins`. Categories keep their codes, and ignore it.
-  std::vector<double> class_weights{};
-  int exponent = 0;  ///< A weight of 1 is 2^exponent units.
-  bool has_missing = false;  ///< Only the driver needs it, so no pass carries it.
+  Categories categories{};    ///< It has an entry for every column.
+  BinEdges bins{};            ///< It is empty without `max_bins`. Categories keep their codes, and ignore it.
+  bool ignores_bins = false;  ///< If it is set, passes see the raw values.
+  RowWeights weights{};
+  // No pass needs these two.
+  int model_exponent = 0;  ///< A model shows 2^model_exponent units as a weight of 1.
+  bool has_missing = false;
   Bootstrap bootstrap{};
   bool counts_rows = false;  ///< If it is set, every positive weight becomes one unit.
 
-  /// Validates every value, and then chooses the scale of the weights and the bins. The weights leave `spare_bits`.
-  static Quantiser of(Dataset& data, const Options& options, int spare_bits = 0);
+  /// Validates every value, and then chooses the scale of the weights and the bins.
+  static Quantiser of(Dataset& data, const Options& options);
 
-  bool is_weighted() const { return !class_weights.empty() || bootstrap.rate > 0; }
+  bool is_weighted() const { return !weights.class_weights.empty() || bootstrap.rate > 0; }
 
   Quantiser counting_rows() const {
     Quantiser unweighted = *this;
@@ -65,7 +61,8 @@ struct Quantiser {
 
   /// Returns the number of values that a column has if those are 0, 1, 2 and so on, and otherwise 0.
   Index whole_values(Index column) const {
-    return categories[column] > 0 || bins.empty() ? categories[column] : std::ssize(bins.of_feature(column)) + 1;
+    return categories[column] > 0 || bins.empty() || ignores_bins ? categories[column]
+                                                                  : std::ssize(bins.of_feature(column)) + 1;
   }
 
   /// Converts a threshold between quantised values to one between raw values.
@@ -75,7 +72,8 @@ struct Quantiser {
   }
 
   QuantiserView view(auto&& place) const {
-    return {place(categories), bins.view(place), place(class_weights), exponent, bootstrap, counts_rows};
+    return {place(categories), ignores_bins ? BinEdgesView{} : bins.view(place), weights.view(place), bootstrap,
+            counts_rows};
   }
 
   static void fields(auto& self, auto&& visit) {
@@ -83,8 +81,8 @@ struct Quantiser {
     visit("has_targets", self.has_targets);
     visit("categories", self.categories);
     visit("bins", self.bins);
-    visit("class_weights", self.class_weights);
-    visit("exponent", self.exponent);
+    visit("ignores_bins", self.ignores_bins);
+    visit("weights", self.weights);
     visit("bootstrap", self.bootstrap);
     visit("counts_rows", self.counts_rows);
   }

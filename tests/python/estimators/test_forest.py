@@ -11,6 +11,7 @@ import sklearn.metrics
 
 import orefold as of
 from boosting_oracle import bins_of, shapley_values
+from orefold import _core
 from orefold._config import changed_settings
 from tree_oracle import Expectations, assert_every_split_is_best, assert_same_tree, random_table
 
@@ -24,6 +25,14 @@ def forest(classes, trees=3, library=of, **options):
 
 def values_of(model, rows):
     return model.predict_proba(rows) if hasattr(model, "classes_") else model.predict(rows)
+
+
+def draws_of(model, weights):
+    """Returns how often each tree drew each row."""
+    if weights is None:
+        return np.array([np.bincount(drawn, minlength=model._training_rows) for drawn in model.estimators_samples_])
+    means = weights / weights[weights > 0].mean()
+    return np.array([_core.bootstrap_counts(seed, means) for seed in model._sample_seeds.tolist()])
 
 
 def saved(model, folder):
@@ -49,8 +58,7 @@ def test_every_split_is_the_best_for_the_rows_that_its_tree_drew(device, classes
     model = forest(classes, 1, max_features=None, max_bins=16, device=device, **options).fit(rows, y, weights)
     booster = of.HistGradientBoostingRegressor(max_iter=1, max_bins=16).fit(rows, y)
     bins = np.where(np.isnan(rows), np.nan, bins_of(booster, rows))
-    draws = np.bincount(model.estimators_samples_[0], minlength=600)
-    assert_every_split_is_best(model.estimators_[0], rows, y, draws * (1 if weights is None else weights), bins=bins)
+    assert_every_split_is_best(model.estimators_[0], rows, y, draws_of(model, weights)[0], bins=bins)
 
 
 @pytest.mark.parametrize(
@@ -108,11 +116,12 @@ def test_it_predicts_the_mean_of_its_trees(device, classes, count):
 
 
 @pytest.mark.parametrize("classes", [0, 3])
-def test_out_of_bag_values_come_from_the_trees_that_left_a_row_out(device, classes):
+@pytest.mark.parametrize("weights", [None, np.arange(500) % 4.0])
+def test_out_of_bag_values_come_from_the_trees_that_left_a_row_out(device, classes, weights):
     rows, y = random_table(5, 500, classes)
     with pytest.warns(UserWarning, match="leaves those out"):
-        model = forest(classes, 6, oob_score=True, device=device).fit(rows, y)
-    left_out = np.array([np.bincount(drawn, minlength=500) == 0 for drawn in model.estimators_samples_])
+        model = forest(classes, 6, oob_score=True, device=device).fit(rows, y, weights)
+    left_out = draws_of(model, weights) == 0
     values = np.array([values_of(tree, rows).reshape(500, -1) for tree in model.estimators_])
     with np.errstate(invalid="ignore"):
         expected = (values * left_out[:, :, None]).sum(axis=0) / left_out.sum(axis=0)[:, None]
@@ -148,7 +157,7 @@ def test_a_tree_that_draws_no_row_draws_again(device, most_gathered_rows):
     model = forest(0, 30, device=device)
     model._most_gathered_rows = most_gathered_rows
     assert model.fit([[1], [2]], [7, 9], [1, 0]).predict([[2]]).tolist() == [7]
-    assert all(0 in drawn for drawn in model.estimators_samples_)
+    assert draws_of(model, np.array([1.0, 0]))[:, 0].all()
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -190,6 +199,31 @@ def test_small_nodes_split_within_a_bin():
     x = np.random.default_rng(0).random((4000, 1))
     model = forest(0, 1, bootstrap=False, max_bins=40).fit(x, np.sin(300 * x[:, 0]))
     np.testing.assert_array_equal(model.predict(x), np.sin(300 * x[:, 0]))
+
+
+@pytest.mark.parametrize(("classes", "most_gathered_rows"), [(0, 10**9), (0, 0), (0, 400), (3, 10**9), (3, 0)])
+def test_large_nodes_that_bins_cannot_split_are_split_between_their_values(
+    device, tmp_path, classes, most_gathered_rows
+):
+    draw = np.random.default_rng(0)
+    x = np.column_stack([draw.lognormal(size=3000), np.ones(3000)])
+    y = (x[:, 0] * 7).astype(int) % 3 if classes else x[:, 0]
+    model = forest(classes, 2, bootstrap=False, max_features=1, max_bins=4, device=device)
+    model._most_gathered_rows = most_gathered_rows
+    np.testing.assert_array_equal(model.fit(x, y).predict(x), y)
+    expected = forest(classes, 2, bootstrap=False, max_features=1, max_bins=4, device="cpu").fit(x, y)
+    assert saved(model, tmp_path) == saved(expected, tmp_path)
+
+
+@pytest.mark.parametrize("weight", ["balanced", {"1": 500}])
+def test_class_weights_raise_recall_as_in_scikit_learn(weight):
+    (rows, score), (later, truth) = (random_table(seed, 6000, 0) for seed in (0, 1))
+    ours = forest(2, 40, class_weight=weight).fit(rows, (score > 2.5) * 1)
+    theirs = forest(2, 40, sklearn.ensemble, class_weight=weight if weight == "balanced" else {0: 1, 1: 500})
+    recalls = [one.predict(later[truth > 2.5]).mean() for one in (ours, theirs.fit(rows, (score > 2.5) * 1))]
+    assert recalls[0] == pytest.approx(recalls[1], abs=0.04)
+    assert recalls[0] > forest(2, 40).fit(rows, score > 2.5).predict(later[truth > 2.5]).mean() + 0.08
+    assert not hasattr(ours, "estimators_samples_")
 
 
 def test_text_of_many_values_and_unseen_values(device):

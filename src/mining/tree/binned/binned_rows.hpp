@@ -3,19 +3,17 @@
 // This folder grows the trees of a forest, and single trees with `max_bins`. A large node is searched by histograms of
 // its bins. A small one is searched by its values, which in a single tree are the bins again.
 
+#include "mining/tree/growing_tree.hpp"
 #include "mining/tree/node_rows.hpp"
 #include "mining/tree/quantiser.hpp"
 
 namespace orefold::tree {
 
-/// A node with at most this many rows is small.
-inline constexpr Index most_small_rows = 128;
-
 /// A column's histogram has a cell for each bin, or in a small node for each value. The last is for missing values.
 inline constexpr Index histogram_cells = 256;
 inline constexpr Index missing_cell = histogram_cells - 1;
 
-/// Holds a row that a tree has drawn. Its weight counts all its draws.
+/// Holds a row that a tree has drawn.
 struct alignas(16) SampledRow {
   std::uint32_t row;
   Label label;
@@ -33,7 +31,7 @@ struct BinnedRowsView {
   /// Returns a row as a tree draws it, which may be with no weight.
   OREFOLD_SHARED SampledRow sampled(Index row, const Bootstrap& bootstrap) const {
     const Weight weight = raw.shape.is_weighted ? raw.weights()[row] : 1;
-    return {static_cast<std::uint32_t>(row), raw.labels()[row], weight * bootstrap.count(raw.numbers()[row])};
+    return {static_cast<std::uint32_t>(row), raw.labels()[row], bootstrap.weigh(raw.numbers()[row], weight)};
   }
 };
 

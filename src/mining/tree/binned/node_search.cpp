@@ -54,6 +54,7 @@ NodeSearch::NodeSearch(const Quantiser& quantiser, InstructionSet set, bool keep
 void NodeSearch::choose_columns(const ColumnSampler& sampler, const Node& node, Index part, Index parts) {
   const ColumnDraws draws = sampler.draws_of(node.random);
   const Index count = sampler.size_of(node.draw);
+  ignores_bins_ = node.ignores_bins;
   columns_.clear();
   for (Index at = count * part / parts; at < count * (part + 1) / parts; ++at)
     columns_.push_back(draws[node.draw * Index{sampler.per_draw} + at]);
@@ -78,7 +79,9 @@ void NodeSearch::search(const BinnedRowsView& data, const HostSplitParams& param
       is_dense ? offer_few_categories(lanes, column) : offer_many_categories(lanes, column);
       return true;
     });
-    std::ssize(rows) <= most_small_rows ? search_small(lanes) : search_large(lanes);
+    if (std::ssize(rows) <= most_small_rows) return search_small(lanes);
+    if (!ignores_bins_) return search_large(lanes);
+    for (const std::int32_t column : columns_) offer_sorted(lanes, column);
   };
   if (quantiser_.has_targets) return search_with(TargetLanes{uppers});
   if (evaluator.lanes() == 3) return search_with(ClassLanes<3>{evaluator});
@@ -175,6 +178,30 @@ void NodeSearch::offer_values(const Lanes& lanes, std::int32_t column) {
 }
 
 template <class Lanes>
+void NodeSearch::offer_sorted(const Lanes& lanes, std::int32_t column) {
+  const Index width = lanes.count();
+  Totals missing(width);
+  std::vector<std::pair<double, Index>> sorted;
+  for (Index at = 0; at < std::ssize(rows_); ++at) {
+    const double value = data_.raw.value(column, rows_[at].row);
+    is_missing(value) ? lanes.adder(rows_[at], at)(missing.data()) : static_cast<void>(sorted.emplace_back(value, at));
+  }
+  if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
+  std::vector<double> values;
+  Totals sums(width);
+  for (const auto& [value, at] : sorted) {
+    if (values.empty() || values.back() != value) {
+      values.push_back(value);
+      sums.resize(sums.size() + width);
+      std::copy_n(sums.end() - 2 * width, width, sums.end() - width);
+    }
+    lanes.adder(rows_[at], at)(&sums[sums.size() - width]);
+  }
+  offer_stretches(column, {sums.data(), std::ssize(values), missing.data()},
+                  [&](Index stretch) { return values[stretch]; });
+}
+
+template <class Lanes>
 void NodeSearch::search_large(const Lanes& lanes) {
   // The histograms that are filled together stay in the first cache.
   const Index together =
@@ -249,14 +276,19 @@ void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index cou
     Weight sum = sums[lane] = 0;
     for (Index at = 0; at < found; ++at) sums[(at + 1) * lanes + lane] = sum += cells[occupied[at] * lanes + lane];
   }
-  const StretchSums stretches{sums, found, cells + missing_cell * lanes};
+  offer_stretches(column, {sums, found, cells + missing_cell * lanes},
+                  [&](Index stretch) { return value_of(occupied[stretch]); });
+}
+
+template <class ValueOf>
+void NodeSearch::offer_stretches(std::int32_t column, const StretchSums& stretches, const ValueOf& value_of) {
+  const bool is_raw = keeps_raw_values_ && (ignores_bins_ || std::ssize(rows_) <= most_small_rows);
   best_split_->offer_missing_alone(column, stretches.missing);
   best_split_->offer_boundaries(stretches, [&](double cost, Index boundary, bool missing_goes_left) {
-    const double threshold = threshold_between(value_of(occupied[boundary - 1]), value_of(occupied[boundary]));
     return SplitCandidate{
         cost,
-        {column, missing_goes_left, threshold, {}, keeps_raw_values_ && std::ssize(rows_) <= most_small_rows},
-        stretches.left_of(boundary, lanes, missing_goes_left)};
+        {column, missing_goes_left, threshold_between(value_of(boundary - 1), value_of(boundary)), {}, is_raw},
+        stretches.left_of(boundary, best_split_->evaluator().lanes(), missing_goes_left)};
   });
 }
 

@@ -26,6 +26,9 @@ class NodeSearch {
   template <class Lanes>
   void search_large(const Lanes& lanes);
 
+  template <class Lanes>
+  void offer_sorted(const Lanes& lanes, std::int32_t column);
+
   void list_addends();
   double lowest_in_values(std::int32_t column);
   double lowest_in_cells(const Weight* cells, Index count);
@@ -46,9 +49,13 @@ class NodeSearch {
   template <class ValueOf>
   void offer_cells(std::int32_t column, const Weight* cells, Index count, const ValueOf& value_of);
 
+  template <class ValueOf>
+  void offer_stretches(std::int32_t column, const StretchSums& stretches, const ValueOf& value_of);
+
   const Quantiser& quantiser_;
   InstructionSet set_;
   bool keeps_raw_values_;
+  bool ignores_bins_ = false;
   std::vector<std::int32_t> columns_;
   std::vector<double> lowest_;  // It has the lowest cost in each of those columns.
   Totals cells_;

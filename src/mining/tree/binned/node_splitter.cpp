@@ -122,7 +122,7 @@ bool NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& con
     const FlatTreeView splits{nullptr, condition.codes.data()};
     const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
     partition_by(rows, spare, [&](Index row) { return splits.next(split, data.raw.value(column, row)); });
-  } else if (std::ssize(rows) <= most_small_rows) {
+  } else if (condition.is_raw) {
     partition_by(rows, spare, [&](Index row) {
       const double value = data.raw.value(column, row);
       has_missing |= is_missing(value);
