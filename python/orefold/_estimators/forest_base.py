@@ -72,7 +72,7 @@ class RandomForest(CartModel):
             fitted = self._grown(rows) | {"_is_weighted": is_weighted}
             if self.oob_score:
                 grown = type(self)()
-                vars(grown).update(self.get_params())
+                grown.__dict__.update(self.get_params())
                 grown._set_fitted(rows, **fitted)
                 fitted |= grown._out_of_bag_attributes(rows)
         self._set_fitted(rows, **fitted)
@@ -130,8 +130,10 @@ class RandomForest(CartModel):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
         seed = self._seed if earlier else seed_of(self.get_params()["random_state"])
         with rows.job(self.device, verbose=bool(self.get_params()["verbose"])) as job:
-            trees, *per_tree = _core.grow_forest(job, self._forest_options(rows, seed), len(earlier), self._tuning())
-        per_tree[0] = np.reshape(per_tree[0], (len(trees), rows.columns))
+            trees, importances, *draws = _core.grow_forest(
+                job, self._forest_options(rows, seed), len(earlier), self._tuning()
+            )
+        per_tree = [np.reshape(importances, (len(trees), rows.columns)), *draws]
         state = {
             name: np.concatenate([getattr(self, name), own]) if earlier else own
             for name, own in zip(_PER_TREE, per_tree, strict=True)
@@ -168,7 +170,8 @@ class RandomForest(CartModel):
         draws = self._sample_seeds.tolist(), self._sample_rates.tolist()
         options = self._forest_options(training, self._seed)
         with training.job(self.device) as job:
-            return on_host(_core.out_of_bag(job, options, self._engine_trees(), *draws))
+            found: NDArray[np.float64] = on_host(_core.out_of_bag(job, options, self._engine_trees(), *draws))
+        return found
 
     def _out_of_bag_attributes(self, rows: Rows) -> dict[str, Any]:
         found = concatenated(self._out_of_bag(rows), everywhere=True)
@@ -193,8 +196,8 @@ class RandomForest(CartModel):
         names = set(self._tree_kind._get_param_names()) - {"random_state"}
         tree = self._tree_kind(**{name: value for name, value in self.get_params().items() if name in names})
         shared = {name: value for name, value in self._fitted_attributes().items() if not name.startswith("oob_")}
-        vars(tree).update(shared, _read_spec=self._read_spec, _expressions=self._expressions)
-        vars(tree).update(tree._attributes_of(self._trees[number]), feature_importances_=self._importances[number])
+        tree.__dict__.update(shared, _read_spec=self._read_spec, _expressions=self._expressions)
+        tree.__dict__.update(tree._attributes_of(self._trees[number]), feature_importances_=self._importances[number])
         return tree
 
     def _tree_lists(self) -> list[TreeLists]:
@@ -212,7 +215,7 @@ class RandomForest(CartModel):
         return getattr(self, name)
 
     def _check_loaded(self) -> None:
-        take = vars(self).pop
+        take = self.__dict__.pop
         sizes = take("_list_sizes")
         parts = [
             np.split(take(f"_{name}"), np.cumsum(own)[:-1]) for name, own in zip(self._list_names, sizes, strict=True)

@@ -135,6 +135,23 @@ std::vector<double> baseline_of(const Objective& objective, std::span<const doub
   return baseline;
 }
 
+/// Returns a model that has only the lists of one tree's nodes.
+Model nodes_of(const GrowingTree& grown, const GrowingTree::Finished& tree, double gain_unit) {
+  Model lists;
+  for (std::size_t at = 0; at < tree.nodes.size(); ++at) {
+    const BinnedNode& node = tree.nodes[at];
+    const GrowingTree::Node& source = grown[tree.sources[at]];
+    if (!std::isfinite(node.value)) throw InputError("The fit has diverged. Lower learning_rate.");
+    lists.columns.push_back(node.column);
+    lists.left.push_back(node.left);
+    lists.left_bins.insert(lists.left_bins.end(), std::begin(node.left_bins.words), std::end(node.left_bins.words));
+    lists.values.push_back(node.value);
+    lists.rows.push_back(source.sums.rows);
+    lists.gains.push_back(node.column >= 0 ? source.split.gain * gain_unit : 0);
+  }
+  return lists;
+}
+
 /// Runs Friedman's gradient boosting (2001), with Newton steps in the leaves.
 class Booster {
  public:
@@ -165,7 +182,11 @@ class Booster {
     for (Index round = first_round; round < options_.max_iter || stops_early_; ++round) {
       const Measurements measured = rows_->measure(loss_);
       if (stops_early_ && (record_loss(measured) || round >= options_.max_iter)) break;
-      for (Index output = 0; output < objective_.outputs; ++output) add_tree(round, output, measured);
+      std::vector<Model> trees(objective_.outputs);
+      rows_->for_each_output(objective_.outputs, [&](Index output, TreeBuilder& builder) {
+        trees[output] = build_tree(builder, round, output, measured);
+      });
+      for (const Model& tree : trees) append(tree);
       data_.context().count_pass();
     }
     return std::move(model_);
@@ -187,13 +208,13 @@ class Booster {
   /// lacks.
   void find_baseline_quantiles() {
     for (int search = 0; search < 2; ++search) {
-      for (Index output = 0; output < objective_.outputs; ++output) {
+      rows_->for_each_output(objective_.outputs, [&](Index output, TreeBuilder& builder) {
         GrowingTree grown(options_, layout_, {.categories = model_.categories}, {});
-        rows_->grow(grown, {.output = output});
+        builder.grow(grown, {.output = output});
         GrowingTree::Finished tree = grown.finished();
-        set_quantiles(*rows_, grown, objective_.quantiles[output], targets_.weights, tree);
+        set_quantiles(builder, grown, objective_.quantiles[output], targets_.weights, tree);
         model_.baseline[output] += tree.nodes[0].value;
-      }
+      });
       rows_->reset(model_.baseline, {});
     }
   }
@@ -217,7 +238,7 @@ class Booster {
     return std::ranges::min(latest.subspan(1)) >= latest.front() - options_.tol;
   }
 
-  void add_tree(Index round, Index output, const Measurements& measured) {
+  Model build_tree(TreeBuilder& builder, Index round, Index output, const Measurements& measured) const {
     const Index number = round * objective_.outputs + output;
     const double largest_gradient = value_of(measured.largest_gradients[output]);
     const double largest_hessian = value_of(measured.largest_hessians[output]);
@@ -237,33 +258,26 @@ class Booster {
                            .categories = model_.categories,
                            .monotonic = options_.monotonic};
     GrowingTree grown(options_, layout_, rules, stream_of(options_, Draws::columns).branch(number));
-    rows_->grow(grown, quantiser);
+    builder.grow(grown, quantiser);
     GrowingTree::Finished tree = grown.finished();
     const double unit = quantiser.gradient_scale > 0 ? quantiser.hessian_scale / quantiser.gradient_scale : 0;
     if (objective_.kind == LossKind::pinball) {
-      set_quantiles(*rows_, grown, objective_.quantiles[output], targets_.weights, tree);
+      set_quantiles(builder, grown, objective_.quantiles[output], targets_.weights, tree);
     } else {
       set_newton_steps(grown, unit, objective_.kind == LossKind::squared ? HUGE_VAL : most_log_step, tree);
     }
     for (BinnedNode& node : tree.nodes) node.value *= options_.learning_rate;
-    rows_->add(tree);
-    append(grown, tree, quantiser.gradient_scale > 0 ? unit / quantiser.gradient_scale : 0);
+    builder.add(tree);
+    return nodes_of(grown, tree, quantiser.gradient_scale > 0 ? unit / quantiser.gradient_scale : 0);
   }
 
-  void append(const GrowingTree& grown, const GrowingTree::Finished& tree, double gain_unit) {
-    if (model_.columns.size() + tree.nodes.size() > INT32_MAX)
+  void append(const Model& tree) {
+    if (model_.columns.size() + tree.columns.size() > INT32_MAX)
       throw LimitError("An ensemble can have 2^31 nodes at most. Set max_leaf_nodes.");
-    for (std::size_t at = 0; at < tree.nodes.size(); ++at) {
-      const BinnedNode& node = tree.nodes[at];
-      const GrowingTree::Node& source = grown[tree.sources[at]];
-      if (!std::isfinite(node.value)) throw InputError("The fit has diverged. Lower learning_rate.");
-      model_.columns.push_back(node.column);
-      model_.left.push_back(node.left);
-      model_.left_bins.insert(model_.left_bins.end(), std::begin(node.left_bins.words), std::end(node.left_bins.words));
-      model_.values.push_back(node.value);
-      model_.rows.push_back(source.sums.rows);
-      model_.gains.push_back(node.column >= 0 ? source.split.gain * gain_unit : 0);
-    }
+    const auto extend = [&](auto... lists) {
+      ((model_.*lists).insert((model_.*lists).end(), (tree.*lists).begin(), (tree.*lists).end()), ...);
+    };
+    extend(&Model::columns, &Model::left, &Model::left_bins, &Model::values, &Model::rows, &Model::gains);
     model_.tree_starts.push_back(std::ssize(model_.columns));
   }
 

@@ -41,21 +41,29 @@ __global__ void __launch_bounds__(partition_threads) divide_chunks(Division* div
 }
 
 void clear_histograms(const HistogramRun* runs, Index count, Index words) {
-  gpu::for_items(count * words, [=] __device__(Index word) { runs[word / words].words[word % words] = 0; });
+  // A warp clears a stretch of one histogram, which spares a division for each word.
+  constexpr Index stretch = 16 * gpu::warp_size;
+  const auto stretches = static_cast<unsigned>(divide_up(words, stretch));
+  gpu::for_items<1>(count * stretches * gpu::warp_size, [=] __device__(Index item) {
+    const auto warp = static_cast<unsigned>(item / gpu::warp_size);
+    Index* own = runs[warp / stretches].words;
+    const Index first = warp % stretches * stretch;
+    for (Index word = first + gpu::lane(); word < std::min(first + stretch, words); word += gpu::warp_size)
+      own[word] = 0;
+  });
 }
 
 }  // namespace
 
-CudaGrower::CudaGrower(Shard& shard, const ResidentCopy& copy, const HistogramLayout& layout, const Options& options)
-    : shard_(shard),
-      copy_(copy),
+CudaGrower::CudaGrower(Shard& shard, const ResidentCopy& copy, const HistogramLayout& layout, const Options& options,
+                       Index histogram_bytes)
+    : copy_(copy),
       arrays_(shard.budget()),
-      scratch_(shard.budget()),
+      batch_(shard.budget()),
       layout_(DeviceLayout::of(layout, arrays_)),
       search_(shard, layout, options),
       lists_{arrays_.allocate<QuantisedRow>(copy.rows()), arrays_.allocate<QuantisedRow>(copy.rows())},
-      most_histograms_(
-          std::clamp<Index>(shard.budget().available() / 8 / (layout_.words() * Index{sizeof(Index)}), 1, 1024)) {}
+      most_histograms_(std::clamp<Index>(histogram_bytes / (layout_.words() * Index{sizeof(Index)}), 1, 1024)) {}
 
 void CudaGrower::grow(GrowingTree& tree) {
   starts_ = {0};
@@ -65,7 +73,6 @@ void CudaGrower::grow(GrowingTree& tree) {
     const std::vector<HistogramJob> jobs = histogram_jobs(tree, parents, kept_);
     for (Index first = 0; first < std::ssize(jobs); first += most_histograms_)
       count_and_search(tree, std::span(jobs).subspan(first, std::min(most_histograms_, std::ssize(jobs) - first)));
-    shard_.context().poll();
   }
   kept_.clear();
 }
@@ -94,8 +101,10 @@ void CudaGrower::divide_rows(const GrowingTree& tree, std::span<const std::int32
                          {rows_of(tree, own.left), rows_of(tree, own.left + 1)}});
     chunks += divide_up(own.sums.rows, partition_rows);
   }
-  scratch_.reuse();
-  gpu::launch(divide_chunks, {chunks, partition_threads}, scratch_(divisions), std::ssize(divisions), chunks);
+  if (divisions.empty()) return;
+  batch_.add([chunks, listed = batch_(divisions), count = std::ssize(divisions)] {
+    gpu::launch(divide_chunks, {chunks, partition_threads}, listed, count, chunks);
+  });
 }
 
 void CudaGrower::count_and_search(GrowingTree& tree, std::span<const HistogramJob> jobs) {
@@ -108,10 +117,11 @@ void CudaGrower::count_and_search(GrowingTree& tree, std::span<const HistogramJo
     if (tree.may_split(node)) requests.push_back({node, words});
     if (sibling >= 0) requests.push_back({sibling, kept_.at(sibling).get(), words});
   }
-  scratch_.reuse();
-  clear_histograms(scratch_(runs), std::ssize(runs), layout_.words());
-  add_runs(scratch_, layout_, bins(), runs);
-  search_.search(tree, requests);
+  batch_.add([listed = batch_(runs), count = std::ssize(runs), words = layout_.words()] {
+    clear_histograms(listed, count, words);
+  });
+  add_runs(batch_, layout_, bins_of(copy_), runs);
+  search_.search(batch_, tree, requests);
   for (auto histogram = counted.begin(); const auto [node, sibling] : jobs) {
     if (sibling >= 0 && tree[sibling].split.column < 0) kept_.erase(sibling);
     if (tree[node].split.column >= 0 && std::ssize(kept_) < most_histograms_) kept_[node] = std::move(*histogram);

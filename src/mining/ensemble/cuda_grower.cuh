@@ -6,16 +6,20 @@
 
 namespace orefold::ensemble {
 
+inline DeviceBins bins_of(const ResidentCopy& copy) {
+  return {copy.block(0), copy.stride(), copy.rows() * copy.stride()};
+}
+
 /// Grows trees on a ResidentCopy on the GPU. A node's rows are consecutive in one of two lists, and its children's take
 /// the same positions in the other. The host waits once for each batch of nodes, for their best thresholds.
 class CudaGrower {
  public:
-  CudaGrower(Shard& shard, const ResidentCopy& copy, const HistogramLayout& layout, const Options& options);
+  /// The histograms of a batch may take `histogram_bytes`, and those that are kept as much again.
+  CudaGrower(Shard& shard, const ResidentCopy& copy, const HistogramLayout& layout, const Options& options,
+             Index histogram_bytes);
 
   /// Returns the list in which the caller puts the root's rows.
   QuantisedRow* root_rows() const { return lists_[0]; }
-
-  DeviceBins bins() const { return {copy_.block(0), copy_.stride(), copy_.rows() * copy_.stride()}; }
 
   /// Grows a tree that has been started.
   void grow(GrowingTree& tree);
@@ -35,10 +39,9 @@ class CudaGrower {
   void divide_rows(const GrowingTree& tree, std::span<const std::int32_t> parents);
   void count_and_search(GrowingTree& tree, std::span<const HistogramJob> jobs);
 
-  Shard& shard_;
   const ResidentCopy& copy_;
   gpu::DeviceArrays arrays_;
-  gpu::DeviceArrays scratch_;
+  gpu::LaunchBatch batch_;
   DeviceLayout layout_;
   CudaSplitSearch search_;
   QuantisedRow* lists_[2];

@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(filling_threads, 3)
 
 }  // namespace
 
-void add_runs(gpu::DeviceArrays& scratch, const DeviceLayout& layout, const DeviceBins& bins,
+void add_runs(gpu::LaunchBatch& batch, const DeviceLayout& layout, const DeviceBins& bins,
               std::span<const HistogramRun> runs) {
   // Chunks are short enough to fill the GPU, and long enough to repay writing out their sums.
   constexpr Index wanted_tasks = 256;
@@ -100,8 +100,9 @@ void add_runs(gpu::DeviceArrays& scratch, const DeviceLayout& layout, const Devi
   }
   const gpu::Grid grid{std::ssize(chunks) * blocks, filling_threads, most_block_cells * Index{sizeof(PackedSums)}};
   const bool is_aligned = (reinterpret_cast<std::uintptr_t>(bins.first) | bins.row_stride) % word_bins == 0;
-  gpu::launch(is_aligned ? fill_histograms<true> : fill_histograms<false>, grid, layout, bins, scratch(chunks),
-              std::ssize(chunks));
+  batch.add([=, listed = batch(chunks), count = std::ssize(chunks)] {
+    gpu::launch(is_aligned ? fill_histograms<true> : fill_histograms<false>, grid, layout, bins, listed, count);
+  });
 }
 
 }  // namespace orefold::ensemble

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/cuda.cuh"
+#include "core/cuda_launch_batch.cuh"
 #include "mining/ensemble/histograms.hpp"
 
 namespace orefold::ensemble {
@@ -39,8 +39,8 @@ struct HistogramRun {
   Index* words;
 };
 
-/// Queues the work of adding each run to its histogram.
-void add_runs(gpu::DeviceArrays& scratch, const DeviceLayout& layout, const DeviceBins& bins,
+/// Gives a batch the work of adding each run to its histogram.
+void add_runs(gpu::LaunchBatch& batch, const DeviceLayout& layout, const DeviceBins& bins,
               std::span<const HistogramRun> runs);
 
 }  // namespace orefold::ensemble

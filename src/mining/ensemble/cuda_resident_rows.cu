@@ -129,7 +129,52 @@ void weigh_digits(const DeviceRows& rows, const Quantiser& quantiser, const Binn
   });
 }
 
-/// Keeps a ResidentCopy and its margins on one GPU.
+/// Gives zeroed totals to `queue`, and returns them when its work is done.
+template <class T, class Queue>
+std::vector<T> totals_of(gpu::DeviceArrays& scratch, Index count, const Queue& queue) {
+  scratch.reuse();
+  T* totals = scratch.allocate<T>(count);
+  gpu::clear(totals, count * Index{sizeof(T)});
+  queue(totals);
+  return gpu::to_host(totals, count);
+}
+
+class CudaTreeBuilder final : public TreeBuilder {
+ public:
+  CudaTreeBuilder(Shard& shard, const ResidentCopy& copy, const DeviceRows& rows, const HistogramLayout& layout,
+                  const Options& options, Index histogram_bytes)
+      : rows_(rows), scratch_(shard.budget()), grower_(shard, copy, layout, options, histogram_bytes) {}
+
+  void grow(GrowingTree& tree, const Quantiser& quantiser) override {
+    quantiser_ = quantiser;
+    const RootTotals root = totals_of<RootTotals>(scratch_, 1, [&](RootTotals* out) {
+      gpu::launch(quantise_rows, {divide_up(rows_.count, partition_rows), partition_threads}, rows_, quantiser,
+                  grower_.root_rows(), out);
+    })[0];
+    tree.start({root.gradient, root.hessian, root.rows}, root.squares);
+    grower_.grow(tree);
+  }
+
+  std::vector<Index> count_digits(const GrowingTree::Finished& tree, const DigitQuery& query) override {
+    return totals_of<Index>(scratch_, std::ssize(tree.nodes) * digit_values, [&](Index* out) {
+      weigh_digits(rows_, quantiser_, scratch_(tree.nodes), query, scratch_(query.prefixes), out);
+    });
+  }
+
+  void add(const GrowingTree::Finished& tree) override {
+    scratch_.reuse();
+    add_leaf_values(rows_, quantiser_.output, scratch_(tree.nodes));
+  }
+
+ private:
+  DeviceRows rows_;
+  gpu::DeviceArrays scratch_;
+  CudaGrower grower_;
+  Quantiser quantiser_;
+};
+
+/// Keeps a ResidentCopy and its margins on one GPU. One tree leaves the GPU idle while the host plans each level, so
+/// the trees of a round are built by several threads, each on its own stream.
 class CudaResidentRows final : public TrainingRows {
  public:
   CudaResidentRows(Shard& shard, const Objective& objective, const HistogramLayout& layout, const Options& options)
@@ -139,9 +184,18 @@ class CudaResidentRows final : public TrainingRows {
         scratch_(shard.budget()),
         objective_(objective.view(arrays_)),
         copy_(shard, objective_),
-        margins_(arrays_.allocate<double>(copy_.rows() * objective_.state_size())),
-        grower_(shard, copy_, layout, options),
-        rows_{objective_, copy_.rows(), grower_.bins(), copy_.responses(), copy_.weights(), margins_} {}
+        rows_{objective_,        copy_.rows(),    bins_of(copy_),
+              copy_.responses(), copy_.weights(), arrays_.allocate<double>(copy_.rows() * objective_.state_size())} {
+    constexpr Index most_builders = 8;
+    const Index room = shard.budget().available();
+    // The search among categories needs the threads for itself.
+    const bool has_categories = std::ranges::any_of(options.categories, [](Index count) { return count > 0; });
+    const auto with_room = static_cast<Index>(static_cast<double>(room) / 4 / cuda_grower_bytes(copy_.rows(), layout));
+    const int count =
+        shard.context().workers_for(has_categories ? 1 : std::min({objective.outputs, most_builders, with_room}));
+    for (int builder = 0; builder < count; ++builder)
+      builders_.emplace_back(shard, copy_, rows_, layout, options, room / 8 / count);
+  }
 
   void reset(std::span<const double> baseline, const BinnedTrees& trees) override {
     for (Index output = 0; output < objective_.outputs; ++output)
@@ -155,9 +209,11 @@ class CudaResidentRows final : public TrainingRows {
   }
 
   Measurements measure(const std::optional<FixedPoint>& loss) override {
-    const std::vector<Index> totals = totals_of<Index>(first_derivative + 2 * objective_.outputs, [&](Index* out) {
-      gpu::launch(measure_rows, gpu::grid_for(rows_.count), rows_, loss.has_value(), loss.value_or(FixedPoint{}), out);
-    });
+    const std::vector<Index> totals =
+        totals_of<Index>(scratch_, first_derivative + 2 * objective_.outputs, [&](Index* out) {
+          gpu::launch(measure_rows, gpu::grid_for(rows_.count), rows_, loss.has_value(), loss.value_or(FixedPoint{}),
+                      out);
+        });
     Measurements found{{}, {}, totals[largest_loss], {totals[training_loss], totals[validation_loss]}};
     for (Index at = first_derivative; at < std::ssize(totals); at += 2) {
       found.largest_gradients.push_back(totals[at]);
@@ -166,48 +222,37 @@ class CudaResidentRows final : public TrainingRows {
     return found;
   }
 
-  void grow(GrowingTree& tree, const Quantiser& quantiser) override {
-    quantiser_ = quantiser;
-    const RootTotals root = totals_of<RootTotals>(1, [&](RootTotals* out) {
-      gpu::launch(quantise_rows, {divide_up(rows_.count, partition_rows), partition_threads}, rows_, quantiser,
-                  grower_.root_rows(), out);
-    })[0];
-    tree.start({root.gradient, root.hessian, root.rows}, root.squares);
-    grower_.grow(tree);
-  }
-
-  std::vector<Index> count_digits(const GrowingTree::Finished& tree, const DigitQuery& query) override {
-    return totals_of<Index>(std::ssize(tree.nodes) * digit_values, [&](Index* out) {
-      weigh_digits(rows_, quantiser_, scratch_(tree.nodes), query, scratch_(query.prefixes), out);
+  void for_each_output(Index outputs, const BuildTree& build) override {
+    Context& context = shard_.context();
+    if (builders_.size() == 1) {
+      for (Index output = 0; output < outputs; ++output) {
+        context.poll();
+        build(output, builders_.front());
+      }
+      return;
+    }
+    gpu::wait();
+    context.run(outputs, static_cast<int>(builders_.size()), [&](Index output, int worker) {
+      const gpu::DeviceGuard selection(shard_.place());
+      try {
+        build(output, builders_[worker]);
+      } catch (...) {
+        gpu::wait_for_all(shard_.place());
+        throw;
+      }
+      gpu::wait();
     });
   }
 
-  void add(const GrowingTree::Finished& tree) override {
-    scratch_.reuse();
-    add_leaf_values(rows_, quantiser_.output, scratch_(tree.nodes));
-  }
-
  private:
-  /// Gives zeroed totals to `queue`, and returns them when its work is done.
-  template <class T, class Queue>
-  std::vector<T> totals_of(Index count, const Queue& queue) {
-    scratch_.reuse();
-    T* totals = scratch_.allocate<T>(count);
-    gpu::clear(totals, count * Index{sizeof(T)});
-    queue(totals);
-    return gpu::to_host(totals, count);
-  }
-
   gpu::DeviceGuard selection_;
   Shard& shard_;
   gpu::DeviceArrays arrays_;
   gpu::DeviceArrays scratch_;
   ObjectiveView objective_;
   ResidentCopy copy_;
-  double* margins_;
-  CudaGrower grower_;
   DeviceRows rows_;
-  Quantiser quantiser_;
+  std::deque<CudaTreeBuilder> builders_;
 };
 
 }  // namespace

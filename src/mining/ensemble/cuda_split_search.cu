@@ -153,17 +153,18 @@ CudaSplitSearch::CudaSplitSearch(Shard& shard, const HistogramLayout& layout, co
                                 blocks_with_categories_.end());
 }
 
-void CudaSplitSearch::search(GrowingTree& tree, std::span<const SearchRequest> requests) {
+void CudaSplitSearch::search(gpu::LaunchBatch& batch, GrowingTree& tree, std::span<const SearchRequest> requests) {
   // A batch of this many nodes takes 12 MiB on the host.
   constexpr std::size_t most_on_host = 64;
-  search_thresholds(tree, requests);
+  search_thresholds(batch, tree, requests);
   for (const Index block : blocks_with_categories_) {
     for (std::size_t first = 0; first < requests.size(); first += most_on_host)
       search_on_host(tree, requests.subspan(first, std::min(most_on_host, requests.size() - first)), block);
   }
 }
 
-void CudaSplitSearch::search_thresholds(GrowingTree& tree, std::span<const SearchRequest> requests) {
+void CudaSplitSearch::search_thresholds(gpu::LaunchBatch& batch, GrowingTree& tree,
+                                        std::span<const SearchRequest> requests) {
   std::vector<SearchedHistogram> histograms;
   std::vector<std::uint8_t> candidates;
   for (const SearchRequest& request : requests) {
@@ -175,9 +176,12 @@ void CudaSplitSearch::search_thresholds(GrowingTree& tree, std::span<const Searc
   scratch_.reuse();
   const Index tasks = std::ssize(requests) * layout_.tiles();
   auto* found = scratch_.allocate<Threshold>(tasks);
-  gpu::launch(search_tiles, {tasks, searching_threads}, device_layout_,
-              ColumnRules{categories_, monotonic_, scratch_(candidates)}, scratch_(histograms), std::ssize(requests),
-              found);
+  const ColumnRules rules{categories_, monotonic_, batch(candidates)};
+  const SearchedHistogram* listed = batch(histograms);
+  batch.add([&] {
+    gpu::launch(search_tiles, {tasks, searching_threads}, device_layout_, rules, listed, std::ssize(requests), found);
+  });
+  batch.run();
   const std::vector<Threshold> bests = gpu::to_host(found, tasks);
   for (auto next = bests.begin(); const SearchRequest& request : requests) {
     GrowingTree::Node& node = tree[request.node];

@@ -18,11 +18,11 @@ class CudaSplitSearch {
  public:
   CudaSplitSearch(Shard& shard, const HistogramLayout& layout, const Options& options);
 
-  /// Sets the `split` of each node.
-  void search(GrowingTree& tree, std::span<const SearchRequest> requests);
+  /// Runs a batch that makes the histograms, and sets the `split` of each node.
+  void search(gpu::LaunchBatch& batch, GrowingTree& tree, std::span<const SearchRequest> requests);
 
  private:
-  void search_thresholds(GrowingTree& tree, std::span<const SearchRequest> requests);
+  void search_thresholds(gpu::LaunchBatch& batch, GrowingTree& tree, std::span<const SearchRequest> requests);
   void search_on_host(GrowingTree& tree, std::span<const SearchRequest> requests, Index block);
 
   Shard& shard_;

@@ -53,7 +53,9 @@ class CudaHistogramStep final : public TotallingStep<HistogramPass> {
     std::vector<HistogramRun> runs;
     for (Index slot = 0; slot < pass_.slot_count; ++slot)
       runs.push_back({sorted + starts[slot], starts[slot + 1] - starts[slot], words_ + slot * layout_.words()});
-    add_runs(scratch, layout_, {static_cast<const std::uint8_t*>(block.values), block.columns, block_columns}, runs);
+    gpu::LaunchBatch batch(shard_.budget());
+    add_runs(batch, layout_, {static_cast<const std::uint8_t*>(block.values), block.columns, block_columns}, runs);
+    batch.run();
   }
 
   void finish(Reduction& reduction) override {

@@ -36,7 +36,7 @@ void set_newton_steps(const GrowingTree& grown, double unit, double most, Growin
   }
 }
 
-void set_quantiles(TrainingRows& rows, const GrowingTree& grown, double quantile, const FixedPoint& weights,
+void set_quantiles(TreeBuilder& rows, const GrowingTree& grown, double quantile, const FixedPoint& weights,
                    GrowingTree::Finished& tree) {
   DigitQuery query{0, std::vector<std::uint32_t>(tree.nodes.size()), weights};
   std::vector<Index> wanted(

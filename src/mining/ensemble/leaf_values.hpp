@@ -10,7 +10,7 @@ namespace orefold::ensemble {
 void set_newton_steps(const GrowingTree& grown, double unit, double most, GrowingTree::Finished& tree);
 
 /// Sets each leaf's value to a weighted quantile of its rows' residuals, and then restores the monotonic constraints.
-void set_quantiles(TrainingRows& rows, const GrowingTree& grown, double quantile, const FixedPoint& weights,
+void set_quantiles(TreeBuilder& rows, const GrowingTree& grown, double quantile, const FixedPoint& weights,
                    GrowingTree::Finished& tree);
 
 }  // namespace orefold::ensemble

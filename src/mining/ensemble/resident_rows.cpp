@@ -9,7 +9,7 @@ namespace orefold::ensemble {
 namespace {
 
 /// Keeps the margins of a ResidentCopy in planes, one for each output, and works on them a page at a time.
-class ResidentRows final : public TrainingRows {
+class ResidentRows final : public SerialTrainingRows {
  public:
   ResidentRows(Context& context, ResidentCopy copy, const Objective& objective, const HistogramLayout& layout)
       : context_(context),

@@ -9,7 +9,7 @@ namespace {
 
 /// Counts each batch of nodes in a pass, and searches their histograms on the host. Of two children, the larger is its
 /// parent less the smaller, if there was room to keep the parent's histogram.
-class RowsByPasses final : public TrainingRows {
+class RowsByPasses final : public SerialTrainingRows {
  public:
   RowsByPasses(Dataset& data, const Objective& objective, const HistogramLayout& layout)
       : data_(data), context_(data.context()), layout_(layout), margins_{objective} {

@@ -26,16 +26,10 @@ struct DigitQuery {
   }
 };
 
-/// The binned rows of a fit with their margins, as the boosting loop sees them. Both kinds give the same integers.
-class TrainingRows {
+/// Takes the steps that make one tree.
+class TreeBuilder {
  public:
-  virtual ~TrainingRows() = default;
-
-  /// Sets every row's margins to those of a model.
-  virtual void reset(std::span<const double> baseline, const BinnedTrees& trees) = 0;
-
-  /// Begins a round. The loss is left out unless there is a fixed point for it.
-  virtual Measurements measure(const std::optional<FixedPoint>& loss) = 0;
+  virtual ~TreeBuilder() = default;
 
   /// Grows a tree from nothing, on the rows that the quantiser takes.
   virtual void grow(GrowingTree& tree, const Quantiser& quantiser) = 0;
@@ -45,6 +39,31 @@ class TrainingRows {
 
   /// Adds the tree that was grown last to its output's margins. The round's other trees do not see that.
   virtual void add(const GrowingTree::Finished& tree) = 0;
+};
+
+/// The binned rows of a fit with their margins, as the boosting loop sees them. All kinds give the same integers.
+class TrainingRows {
+ public:
+  using BuildTree = std::function<void(Index output, TreeBuilder& builder)>;
+
+  virtual ~TrainingRows() = default;
+
+  /// Sets every row's margins to those of a model.
+  virtual void reset(std::span<const double> baseline, const BinnedTrees& trees) = 0;
+
+  /// Begins a round. The loss is left out unless there is a fixed point for it.
+  virtual Measurements measure(const std::optional<FixedPoint>& loss) = 0;
+
+  /// Calls `build` for each output, perhaps on several threads at once.
+  virtual void for_each_output(Index outputs, const BuildTree& build) = 0;
+};
+
+/// These rows build one tree after another.
+class SerialTrainingRows : public TrainingRows, public TreeBuilder {
+ public:
+  void for_each_output(Index outputs, const BuildTree& build) final {
+    for (Index output = 0; output < outputs; ++output) build(output, *this);
+  }
 };
 
 /// Returns rows that are reached by passes alone, and so may lie anywhere.
