@@ -43,13 +43,7 @@ class CudaGrower {
  public:
   CudaGrower(Context& context, Place gpu, const ForestPlan& plan, const BinnedRowsView& data,
              std::span<const TreeDraws> draws)
-      : context_(context),
-        gpu_(gpu),
-        budget_(context.budget(gpu)),
-        plan_(plan),
-        data_(data),
-        draws_(draws),
-        scratch_(budget_) {
+      : context_(context), budget_(context.budget(gpu)), plan_(plan), data_(data), draws_(draws), scratch_(budget_) {
     for (Buffer& rows : rows_)
       rows = budget_.allocate(std::ssize(draws) * data.raw.capacity * Index{sizeof(SampledRow)}, "the rows of trees");
     for (LevelMemory level = roots(); level.counts.splits > 0;) {
@@ -57,9 +51,10 @@ class CudaGrower {
       LevelMemory next = split(level);
       const Index bytes = static_cast<Index>(level.counts.splits) * split_bytes();
       Buffer& copy = levels_.emplace_back(context_.budget(host).allocate(bytes, "the splits of trees"));
-      gpu::download(context_.pool(), gpu_, copy.data(), level.splits.data(), bytes);
+      gpu::copy(copy.data(), level.splits.data(), bytes);
       level = std::move(next);
     }
+    rows_ = {};
   }
 
   bool has_rows(Index number) const { return splits_of(0).left(number)[splits_of(0).lanes - 1] > 0; }
@@ -146,7 +141,6 @@ class CudaGrower {
   }
 
   Context& context_;
-  Place gpu_;
   Budget& budget_;
   const ForestPlan& plan_;
   BinnedRowsView data_;
@@ -165,7 +159,7 @@ Index bytes_without_scratch(const ForestPlan& plan, Index rows) {
 }  // namespace
 
 Index gpu_tree_bytes(const ForestPlan& plan, Index rows) {
-  return bytes_without_scratch(plan, rows) + level_scratch_bytes(plan.columns);
+  return bytes_without_scratch(plan, rows) + 2 * level_scratch_bytes(plan.columns);
 }
 
 std::vector<Index> grow_on_gpu(Context& context, Place gpu, const ForestPlan& plan, const tree::NodeRowsView& rows,
@@ -175,21 +169,35 @@ std::vector<Index> grow_on_gpu(Context& context, Place gpu, const ForestPlan& pl
   gpu::DeviceArrays arrays(budget);
   const BinnedRowsView data{rows, arrays.allocate<std::uint8_t>(rows.capacity * rows.shape.columns)};
   set_bins_on_gpu(data, plan.quantiser.view(arrays));
+  // The host's copies of the splits stay small enough for one batch to reuse the pages of an earlier one.
   const Index host_bytes = most_leaves(plan, rows.capacity) * splits_at(nullptr, plan).split_bytes();
   const Index most_trees = std::min(
-      {(budget.available() - level_scratch_bytes(plan.columns)) / bytes_without_scratch(plan, rows.capacity),
-       std::min(context.budget(host).available() / 4, Index{2} << 30) / host_bytes, (Index{1} << 30) / rows.capacity});
-  const Index batch = divide_up(std::ssize(draws), divide_up(std::ssize(draws), std::max<Index>(most_trees, 1)));
-  std::vector<Index> left_over(draws.size(), -1);
-  for (Index first = 0; first < std::ssize(draws); first += batch) {
-    const auto some = draws.subspan(first, std::min(batch, std::ssize(draws) - first));
-    const CudaGrower grower(context, gpu, plan, data, some);
-    context.run(std::ssize(some), workers_with_room(context, plan, rows.capacity), [&](Index number, int worker) {
-      if (!grower.has_rows(number)) return;
-      const auto tree = grower.tree(number, worker);
-      if (tree) return take(first + number, *tree);
+      {(budget.available() - 2 * level_scratch_bytes(plan.columns)) / bytes_without_scratch(plan, rows.capacity),
+       std::min(context.budget(host).available() / 8, Index{512} << 20) / host_bytes, (Index{1} << 30) / rows.capacity});
+  // The GPU grows the next batch while the host's threads make the trees of this one.
+  constexpr Index usual_batch = 34;
+  const Index count = std::ssize(draws);
+  const Index batch = divide_up(
+      count,
+      divide_up(count, std::clamp<Index>(most_trees, 1, std::max(usual_batch, (Index{1} << 22) / rows.capacity))));
+  std::unique_ptr<const CudaGrower> next;
+  const auto grow_from = [&](Index first) {
+    if (first < count)
+      next = std::make_unique<const CudaGrower>(context, gpu, plan, data,
+                                                draws.subspan(first, std::min(batch, count - first)));
+  };
+  std::vector<Index> left_over(count, -1);
+  grow_from(0);
+  for (Index first = 0; first < count; first += batch) {
+    const auto grown = std::move(next);
+    const auto make_tree = [&](Index number, int worker) {
+      if (!grown->has_rows(number)) return;
+      if (const auto tree = grown->tree(number, worker)) return take(first + number, *tree);
       left_over[first + number] = first + number;
-    });
+    };
+    context.pool().run_beside(
+        std::min(batch, count - first), workers_with_room(context, plan, rows.capacity), make_tree,
+        [&] { grow_from(first + batch); }, [&] { context.poll(); });
   }
   std::erase(left_over, -1);
   return left_over;

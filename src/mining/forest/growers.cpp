@@ -111,7 +111,8 @@ int workers_with_room(Context& context, const ForestPlan& plan, Index rows) {
 }
 
 std::unique_ptr<ForestGrower> resident_grower(Dataset& data, const ForestPlan& plan, Index rows) {
-  const bool suits_gpu = plan.quantiser.classes <= max_gpu_classes && std::ranges::max(plan.quantiser.categories) == 0;
+  const bool suits_gpu = plan.quantiser.classes <= max_gpu_classes &&
+                         std::ranges::max(plan.quantiser.categories) == 0 && rows <= INT32_MAX;
   const Index row_bytes = gathering_pass(data, plan.quantiser).shape(data.columns()).row_bytes();
   // The last third is for reading rows, and for the nodes.
   const Index room = data.reduction_memory() / 3 * 2;

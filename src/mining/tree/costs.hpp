@@ -96,6 +96,9 @@ template <class Impurity, class Left>
 OREFOLD_SHARED double split_cost(const SplitParams& params, const Weight* totals, Index classes, const Left& left) {
   SplitSide<Impurity> on_left;
   SplitSide<Impurity> on_right;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
   for (Index lane = 0; lane < classes; ++lane) {
     on_left.add(left(lane));
     on_right.add(totals[lane] - left(lane));
@@ -111,7 +114,7 @@ OREFOLD_SHARED double binary_split_cost(const SplitParams& params, const Weight*
   const Weight lefts[] = {left(one), left(other)};
   const Weight rights[] = {totals[one] - lefts[0], totals[other] - lefts[1]};
   const bool is_allowed =
- params.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes));
+      params.allow(lefts[0] + lefts[1], rights[0] + rights[1], left(classes), totals[classes] - left(classes));
   const auto on_left = static_cast<double>(lefts[0] + lefts[1]);
   const auto on_right = static_cast<double>(rights[0] + rights[1]);
   const double left_pairs = static_cast<double>(lefts[0]) * static_cast<double>(lefts[1]);
