@@ -116,9 +116,9 @@ def predictions(run: Run, device: str) -> None:
     )
 
 
-def by_passes(run: Run) -> None:
+def by_passes(run: Run, count: int) -> None:
     """A tenth of the memory leaves no room for the resident copy."""
-    rows, labels = tabular(2_000_000, 28, 2)
+    rows, labels = tabular(count, 28, 2)
     resident = run.time(lambda: booster(10, "cpu").fit(rows, labels))
     with of.config(memory_limit=rows.nbytes // 10):
         limited = run.time(lambda: booster(10, "cpu").fit(rows, labels))
@@ -180,5 +180,6 @@ for _device, _shapes in (("cpu", CPU_SHAPES), ("cuda", GPU_SHAPES)):
     for _name, _shape in _shapes.items():
         JOBS[f"boosting-{_where}-{_name}"] = functools.partial(fit, shape=_shape, device=_device)
     JOBS[f"boosting-{_where}-predictions"] = functools.partial(predictions, device=_device)
-JOBS["boosting-by-passes"] = by_passes
+for _millions in (2, 8):
+    JOBS[f"boosting-by-passes-{_millions}m"] = functools.partial(by_passes, count=_millions * 1_000_000)
 JOBS["boosting-quality"] = quality

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "kernels/partition.hpp"
 #include "mining/ensemble/passes.hpp"
 #include "mining/ensemble/term_columns.hpp"
 
@@ -29,13 +30,9 @@ void visit_leaves(const BinnedNode* nodes, const Block& block, const IsWanted& i
       continue;
     }
     const std::uint8_t* bins = static_cast<const std::uint8_t*>(block.values) + own.column;
-    Index lefts = 0;
-    for (Index at = 0, stride = block.columns; const std::uint32_t row : rows) {
-      right[at++ - lefts] = row;
-      rows[lefts] = row;
-      lefts += Index{own.left_bins.has(bins[row * stride])};
-    }
-    std::copy_n(right.begin(), std::ssize(rows) - lefts, rows.begin() + lefts);
+    const Index lefts = stable_partition_by(rows, right.data(), [&own, bins, stride = block.columns](Index row) {
+      return own.left_bins.has(bins[row * stride]);
+    });
     pending.insert(pending.end(), {{own.left + 1, rows.subspan(lefts)}, {own.left, rows.first(lefts)}});
   }
 }

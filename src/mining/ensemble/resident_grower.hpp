@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/partition.hpp"
 #include "mining/ensemble/growing_tree.hpp"
 #include "mining/ensemble/resident_copy.hpp"
 
@@ -24,17 +25,8 @@ class ResidentGrower {
   /// Moves the rows for which `is_first(row)` holds to the front, keeping their order, and returns their number.
   template <class IsFirst>
   Index partition(std::span<QuantisedRow> rows, int worker, const IsFirst& is_first) const {
-    QuantisedRow* front = rows.data();
-    QuantisedRow* const others = workers_[worker].rows.data<QuantisedRow>();
-    QuantisedRow* back = others;
-    for (const QuantisedRow row : rows) {
-      const Index goes_first = is_first(row.row);
-      *front = *back = row;
-      front += goes_first;
-      back += 1 - goes_first;
-    }
-    std::copy(others, back, front);
-    return front - rows.data();
+    return stable_partition_by(rows, workers_[worker].rows.data<QuantisedRow>(),
+                               [&](const QuantisedRow& own) { return is_first(own.row); });
   }
 
   /// Grows a tree that has its root. `taken` has the number of its rows in each page.

@@ -14,7 +14,9 @@ class RowsByPasses final : public SerialTrainingRows {
   RowsByPasses(Dataset& data, const Objective& objective, const HistogramLayout& layout)
       : data_(data), context_(data.context()), layout_(layout), margins_{objective} {
     constexpr Index most_bytes = Index{256} << 20;
-    most_histograms_ = std::max<Index>(std::min(data.reduction_memory() / 16, most_bytes) / histogram_bytes(), 1);
+    // A histogram is in the pass, is kept, and has a copy of a third of its size for each thread.
+    const Index share = std::clamp<Index>(2 * data.global_max(context_.threads()), 5, 16);
+    most_histograms_ = std::max<Index>(std::min(data.reduction_memory() / share, most_bytes) / histogram_bytes(), 1);
   }
 
   void reset(std::span<const double> baseline, const BinnedTrees& trees) override {

@@ -2,31 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/partition.hpp"
+
 namespace orefold::tree {
-namespace {
-
-/// Moves the rows for which `is_left(row)` holds to the front. Both sides keep their order, and so read memory
-/// forwards.
-template <class IsLeft>
-void partition_by(std::span<SampledRow> rows, SampledRow* spare, const IsLeft& is_left) {
-  SampledRow* front = rows.data();
-  SampledRow* back = spare;
-  // All of a batch's sides are found before any row moves, so that their loads overlap.
-  std::array<std::uint8_t, 256> goes_left;
-  for (std::span<const SampledRow> rest = rows; !rest.empty();) {
-    const auto batch = rest.first(std::min(rest.size(), goes_left.size()));
-    for (std::size_t at = 0; at < batch.size(); ++at) goes_left[at] = is_left(batch[at].row);
-    for (std::size_t at = 0; at < batch.size(); ++at) {
-      *front = *back = batch[at];
-      front += goes_left[at];
-      back += 1 - goes_left[at];
-    }
-    rest = rest.subspan(batch.size());
-  }
-  std::copy(spare, back, front);
-}
-
-}  // namespace
 
 Sample::Sample(Budget& budget, const BinnedRowsView& data)
     : data_(data),
@@ -109,7 +87,10 @@ void NodeSplitter::grow(GrowingTree& tree, const PlacedNode& root) {
 /// Puts the left child's rows first. For a column of numbers, it returns whether any row lacks a value.
 bool NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& condition) {
   const std::span rows(placed.sample->rows_.data() + placed.first, placed.node->rows());
-  SampledRow* spare = placed.sample->spare_.data() + placed.first;
+  const auto partition_by = [&](const auto& is_left) {
+    stable_partition_by(rows, placed.sample->spare_.data() + placed.first,
+                        [&](const SampledRow& own) { return is_left(own.row); });
+  };
   const ThresholdTest test{condition.threshold, condition.missing_goes_left};
   const BinnedRowsView data = placed.sample->data_;
   const Index column = condition.column;
@@ -117,19 +98,19 @@ bool NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& con
   if (!condition.codes.empty() && condition.codes.back() < missing_cell) {
     std::array<bool, histogram_cells> goes_left{};
     for (const std::int32_t code : condition.codes) goes_left[code] = true;
-    partition_by(rows, spare, [&](Index row) { return goes_left[data.bins_of(row)[column]]; });
+    partition_by([&](Index row) { return goes_left[data.bins_of(row)[column]]; });
   } else if (!condition.codes.empty()) {
     const FlatTreeView splits{nullptr, condition.codes.data()};
     const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
-    partition_by(rows, spare, [&](Index row) { return splits.next(split, data.raw.value(column, row)); });
+    partition_by([&](Index row) { return splits.next(split, data.raw.value(column, row)); });
   } else if (condition.is_raw) {
-    partition_by(rows, spare, [&](Index row) {
+    partition_by([&](Index row) {
       const double value = data.raw.value(column, row);
       has_missing |= is_missing(value);
       return test.is_left(value);
     });
   } else {
-    partition_by(rows, spare, [&](Index row) {
+    partition_by([&](Index row) {
       const Index bin = data.bins_of(row)[column];
       has_missing |= bin == missing_cell;
       return test.bin_is_left(bin);
