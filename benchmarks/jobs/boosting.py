@@ -1,6 +1,7 @@
-"""Boosted trees beside XGBoost, LightGBM and scikit-learn: fits, predictions, SHAP values and quality."""
+"""Boosted trees beside XGBoost, LightGBM, Falcata and scikit-learn: fits, predictions, SHAP values and quality."""
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +54,18 @@ def _lightgbm(rounds: int, threads: int, **more: Any) -> Any:
     )
 
 
+def _falcata(rounds: int, rows: Any, labels: Any) -> Any:
+    """Its fixed-point mode has 64 levels of gradients. The result has `predict_proba`, as the others do."""
+    import falcata
+
+    options = {"objective": "binary", "max_depth": DEPTH, "num_leaves": LEAVES, "quant_mode": "fixedpoint"}
+    if (classes := int(labels.max()) + 1) > 2:
+        options |= {"objective": "multiclass", "num_class": classes}
+    shared = {"device_type": "cuda", "verbose": -1}
+    model = falcata.train(options | shared, falcata.Dataset(rows, labels.get(), params=shared), rounds)
+    return types.SimpleNamespace(predict_proba=lambda later: model.predict(later.get()))
+
+
 def _on(device: str, values: Any) -> Any:
     if device == "cpu":
         return values
@@ -77,6 +90,8 @@ def fit(run: Run, shape: tuple[int, int, int, int, float], device: str) -> None:
         coarse = {"use_quantized_grad": True, "num_grad_quant_bins": 16}
         peers["LightGBM"] = lambda: _lightgbm(rounds, run.threads).fit(rows, labels)
         peers["LightGBM, 16 levels"] = lambda: _lightgbm(rounds, run.threads, **coarse).fit(rows, labels)
+    else:
+        peers["Falcata"] = lambda: _falcata(rounds, rows, labels)
     ours, timings = run.time(lambda: booster(rounds, device).fit(rows, labels)), run.time_peers(peers)
     losses = {
         name: _log_loss(one.result, _on(device, test_rows), test_labels) for name, one in (timings | {"": ours}).items()

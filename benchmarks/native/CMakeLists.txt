@@ -1,4 +1,4 @@
-add_executable(orefold_benchmarks interface.cpp main.cpp techniques.cpp)
+add_executable(orefold_benchmarks interface.cpp main.cpp techniques.cpp trees.cpp)
 target_link_libraries(orefold_benchmarks PRIVATE orefold orefold_flags)
 if(OREFOLD_WITH_CUDA)
   target_sources(orefold_benchmarks PRIVATE cuda_sharing.cu)

@@ -28,6 +28,7 @@ struct Run {
 void interface(Run& run);
 void count_techniques(Run& run);
 void sum_techniques(Run& run);
+void one_row(Run& run);
 void cuda_sharing(Run& run);
 
 /// Returns the median seconds of each contender. They take turns, so that a slow spell of the machine falls on all. The

@@ -13,6 +13,7 @@ int main(int count, char** words) try {
       {"interface", interface},
       {"counts", count_techniques},
       {"sums", sum_techniques},
+      {"one-row", one_row},
 #ifdef OREFOLD_WITH_CUDA
       {"gpu", cuda_sharing},
 #endif
@@ -41,6 +42,6 @@ int main(int count, char** words) try {
   }
   return run.wrong_answers > 0 ? 1 : 0;
 } catch (const std::exception& error) {
-  std::cerr << error.what() << "\nArguments: [--threads N] [--repeats N] [--rows N] interface|counts|sums|gpu...\n";
+  std::cerr << error.what() << "\nArguments: [--threads N] [--repeats N] [--rows N] interface|counts|sums|one-row|gpu...\n";
   return 2;
 }
