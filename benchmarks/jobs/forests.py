@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+import sklearn.base
 import sklearn.ensemble
 import sklearn.metrics
 import sklearn.tree
@@ -22,13 +23,20 @@ def _forest(library: Any, is_classifier: bool, **options: Any) -> Any:
     )
 
 
+def _fit(model: Any, rows: Any, y: Any) -> Any:
+    """Fits a copy, so that the time leaves out the freeing of an earlier fit."""
+    return sklearn.base.clone(model).fit(rows, y)
+
+
 def _compare(run: Run, ours: Any, theirs: Any, classes: int, target: float | None) -> None:
     (rows, y), later = (tabular(ROWS, COLUMNS, classes, seed) for seed in (0, 1))
-    own = run.time(lambda: ours.fit(rows, y)).seconds
+    fit = run.time(functools.partial(_fit, ours, rows, y))
+    own, ours = fit.seconds, fit.result
     predicting = run.time(lambda: ours.predict(later[0])).seconds
     show("Orefold", f"{own:.3f} s, {predicting:.3f} s to predict, score {ours.score(*later):.4f}")
-    for name, peer in run.time_peers({"scikit-learn": lambda: theirs.fit(rows, y)}).items():
-        predicting = run.time(lambda: theirs.predict(later[0])).seconds
+    for name, peer in run.time_peers({"scikit-learn": functools.partial(_fit, theirs, rows, y)}).items():
+        theirs = peer.result
+        predicting = run.time(functools.partial(theirs.predict, later[0])).seconds
         show(name, f"{peer.seconds:.3f} s, {predicting:.3f} s to predict, score {theirs.score(*later):.4f}")
         if target:
             show_target("speed-up", f"{peer.seconds / own:.1f}x", f"{target}x", peer.seconds >= target * own)
@@ -48,7 +56,7 @@ def on_gpu(run: Run) -> None:
     for classes in (2, 7, 0):
         rows, y = tabular(ROWS, COLUMNS, classes)
         cpu, gpu = (
-            run.time(functools.partial(_forest(of, classes > 0, device=one).fit, rows, y)) for one in ("cpu", "cuda")
+            run.time(functools.partial(_fit, _forest(of, classes > 0, device=one), rows, y)) for one in ("cpu", "cuda")
         )
         measured = f"{gpu.seconds:.3f} s against {cpu.seconds:.3f} s, {cpu.seconds / gpu.seconds:.1f}x"
         show_target(f"{classes} classes" if classes else "regression", measured, "5x", cpu.seconds >= 5 * gpu.seconds)

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <span>
 
-#include "core/shared.hpp"
+#include "core/context.hpp"
 
 namespace orefold {
 
@@ -30,6 +31,31 @@ Index stable_partition_by(std::span<T> items, T* spare, const IsFirst& is_first)
   }
   std::copy(spare, back, front);
   return front - items.data();
+}
+
+/// Does the same on all threads. Each partitions some pieces, whose sides are then joined.
+template <class T, class IsFirst>
+Index stable_partition_by(Context& context, std::span<T> items, T* spare, const IsFirst& is_first) {
+  constexpr Index length = 1 << 14;
+  const Index pieces = divide_up(std::ssize(items), length);
+  const auto piece_of = [&](Index number) {
+    return items.subspan(number * length, std::min(length, std::ssize(items) - number * length));
+  };
+  std::vector<Index> firsts(pieces + 1);
+  context.run(pieces, [&](Index number, int /*worker*/) {
+    const std::span<T> piece = piece_of(number);
+    std::ranges::copy(piece, spare + number * length);
+    firsts[number + 1] = stable_partition_by(std::span(spare + number * length, piece.size()), piece.data(), is_first);
+  });
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+  context.run(pieces, [&](Index number, int /*worker*/) {
+    const T* first = spare + number * length;
+    const T* middle = first + (firsts[number + 1] - firsts[number]);
+    std::copy(first, middle, items.data() + firsts[number]);
+    std::copy(middle, first + piece_of(number).size(),
+              items.data() + firsts.back() + (number * length - firsts[number]));
+  });
+  return firsts.back();
 }
 
 }  // namespace orefold

@@ -22,7 +22,7 @@ OREFOLD_SHARED InputKey number_input(double value, bool missing_goes_right) {
 }
 
 /// Holds one node. A leaf is its own left child, and sends every row there.
-struct FlatNode {
+struct alignas(16) FlatNode {
   /// No input has a key with all these bits.
   static constexpr InputKey leaf_bits = ~InputKey{0} << 51;
 
@@ -63,6 +63,7 @@ struct FlatEnsembleView {
   Index leaf_width;
   bool is_mean;
   Index tree_count;
+  Index used_count;
   const double* baseline;
   const FlatTree* trees;
   const FlatNode* nodes;
@@ -97,6 +98,18 @@ struct FlatEnsembleView {
     return is_code ? static_cast<InputKey>(value) : categories[column];
   }
 
+  /// Keeps one input for each column in use, `stride` apart. A GPU reads those far faster than the row itself.
+  template <class T>
+  OREFOLD_SHARED void stage(const T* row, InputKey* staged, Index stride) const {
+    for (std::int32_t position = 0; position < used_count; ++position)
+      staged[position * stride] = input(row, (2 * position + 1) * FlatNode::source_step);
+  }
+
+  /// Returns a source's input, from the staged one of its column.
+  OREFOLD_SHARED static InputKey unstaged(InputKey staged, std::int32_t source) {
+    return (staged == number_input(NAN, true)) & ((source & FlatNode::source_step) == 0) ? 0 : staged;
+  }
+
   OREFOLD_SHARED bool has(const CategorySet& set, Index code) const {
     if (code < most_bins) return set.bits.has(code);
     if (set.code_count == 0) return false;
@@ -114,11 +127,19 @@ struct FlatEnsembleView {
     return node.left + std::uint32_t{node.threshold < input_of(node.source)};
   }
 
-  template <class T>
-  OREFOLD_SHARED const double* leaf_values(Index tree, const T* row) const {
+  template <class InputOf>
+  OREFOLD_SHARED const double* leaf_values(Index tree, const InputOf& input_of) const {
     FlatNode node = nodes[trees[tree].root];
-    while (!node.is_leaf()) node = nodes[next(node, [&](std::int32_t source) { return input(row, source); })];
+    while (!node.is_leaf()) node = nodes[next(node, input_of)];
     return values_of(node);
+  }
+
+  /// Returns a function that gives the inputs of a block's row.
+  template <class T>
+  OREFOLD_SHARED auto inputs_of(const Block& block, Index row) const {
+    return [this, values = static_cast<const T*>(block.values) + row * block.columns](std::int32_t source) {
+      return input(values, source);
+    };
   }
 };
 
@@ -128,11 +149,11 @@ OREFOLD_SHARED double mean_of(double total, double voters) {
 }
 
 /// Gives one row's margins, which must be asked for in order. The trees are added in their order on every path.
-template <class T>
+template <class InputOf>
 class RowMargins {
  public:
-  OREFOLD_SHARED RowMargins(const FlatEnsembleView& model, const Block& block, Index row)
-      : model_(model), block_(block), row_(row) {}
+  OREFOLD_SHARED RowMargins(const FlatEnsembleView& model, const Block& block, Index row, InputOf input_of)
+      : model_(model), block_(block), row_(row), input_of_(input_of) {}
 
   OREFOLD_SHARED double operator()(Index output) {
     if (model_.leaf_width == 1) {
@@ -154,8 +175,7 @@ class RowMargins {
     double voters = 0;
     for (Index tree = model_.first_tree(first); tree < model_.tree_count; tree += model_.tree_step()) {
       if (!model_.votes(tree, block_, row_)) continue;
-      const double* values = model_.leaf_values(tree, static_cast<const T*>(block_.values) + row_ * block_.columns) +
-                             (most == 1 ? 0 : first);
+      const double* values = model_.leaf_values(tree, input_of_) + (most == 1 ? 0 : first);
       for (Index at = 0; at < most; ++at) totals[at] += most == 1 || at < count ? values[at] : 0;
       ++voters;
     }
@@ -165,6 +185,7 @@ class RowMargins {
   const FlatEnsembleView& model_;
   const Block& block_;
   Index row_;
+  InputOf input_of_;
   double totals_[together];
 };
 
@@ -198,6 +219,7 @@ struct FlatEnsemble {
             leaf_width,
             is_mean,
             std::ssize(trees.items),
+            std::ssize(used_columns),
             place(baseline),
             place(trees.items),
             place(nodes.items),

@@ -39,22 +39,37 @@ void append_quadrature(int count, std::vector<double>& points) {
 /// Appends a tree's edges, and returns the most different columns that one of its paths has.
 int append_edges(const FlatEnsemble& model, FlatTree tree, std::span<const double> covers,
                  std::vector<ShapEdge>& edges) {
-  const Index root = tree.root;
-  edges.resize(root + tree.nodes, {1, 1, 0, 0, -1});
-  std::vector<int> path_columns(tree.nodes);
-  for (std::int32_t parent = 0; parent < tree.nodes; ++parent) {
-    const FlatNode& node = model.nodes.items[root + parent];
-    if (node.is_leaf()) continue;
-    const std::int32_t column = model.used_columns[FlatNode::position_of(std::max(node.source, ~node.source))];
-    std::int32_t earlier = parent;
-    while (earlier > 0 && edges[root + earlier].column != column) earlier = edges[root + earlier].parent;
-    for (const Index child : {node.left, node.left + 1}) {
-      const double before = edges[root + earlier].share;
-      edges[child] = {before * (covers[child] / covers[root + parent]), before, parent, earlier, column};
-      path_columns[child - root] = path_columns[parent] + (earlier == 0 ? 1 : 0);
-    }
+  struct Pending {
+    std::int32_t parent_node;
+    std::int32_t node;
+    std::int32_t parent_edge;
+    int path_columns;
+  };
+  const Index first = std::ssize(edges);
+  std::vector<Pending> stack;
+  const auto push_children = [&](std::int32_t node, std::int32_t edge, int path_columns) {
+    const auto left = static_cast<std::int32_t>(model.nodes.items[node].left);
+    if (left != node)
+      stack.insert(stack.end(), {{node, left + 1, edge, path_columns}, {node, left, edge, path_columns}});
+  };
+  int most_columns = 0;
+  for (push_children(tree.root, -1, 0); !stack.empty();) {
+    const auto [parent_node, node, parent_edge, path_columns] = stack.back();
+    stack.pop_back();
+    const std::int32_t source = model.nodes.items[parent_node].source;
+    const auto position = static_cast<std::int32_t>(FlatNode::position_of(std::max(source, ~source)));
+    std::int32_t earlier = parent_edge;
+    while (earlier >= 0 && edges[first + earlier].position != position) earlier = edges[first + earlier].parent_edge;
+    const double before = earlier >= 0 ? edges[first + earlier].share : 1;
+    const double ratio = covers[node] / covers[parent_node];
+    edges.push_back({before * ratio, before, ratio, parent_node, node, parent_edge, position,
+                     parent_edge >= 0 ? edges[first + parent_edge].depth + 1 : 1,
+                     earlier >= 0 ? edges[first + earlier].depth : 0});
+    const int columns = path_columns + (earlier < 0 ? 1 : 0);
+    most_columns = std::max(most_columns, columns);
+    push_children(node, static_cast<std::int32_t>(std::ssize(edges) - 1 - first), columns);
   }
-  return std::ranges::max(path_columns);
+  return most_columns;
 }
 
 double mean_value(const FlatEnsembleView& model, FlatTree tree, std::span<const double> covers, Index value_number) {
@@ -74,7 +89,7 @@ class ShapStep final : public Step {
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     std::vector<double, LineAllocator<double>> memory(scratch_size());
-    const ShapScratch scratch = ShapScratch::at(memory.data(), view_.most_nodes, shap_lanes);
+    const ShapScratch scratch = ShapScratch::at(memory.data(), view_.model.used_count, view_.levels, shap_lanes);
     block.visit([&]<class T>(const T* rows) {
       for (Index first = 0; first < block.rows; first += shap_lanes) {
         auto* out = reinterpret_cast<double*>(block.output) + first * (view_.columns + 1) * view_.model.outputs;
@@ -86,7 +101,7 @@ class ShapStep final : public Step {
   }
 
  private:
-  Index scratch_size() const { return ShapScratch::size(view_.most_nodes, view_.columns) * shap_lanes; }
+  Index scratch_size() const { return view_.scratch_size() * shap_lanes; }
 
   ShapView view_;
   InstructionSet set_;
@@ -102,16 +117,18 @@ PreparedMap prepare_shap(FlatEnsemble model, std::span<const double> covers) {
   ShapPass pass{std::move(model)};
   pass.base_values = pass.model.baseline;
   const FlatEnsembleView view = pass.model.view(host_arrays);
+  pass.edges.items.reserve(pass.model.nodes.items.size());
   std::map<int, std::int32_t> first_points;
   for (Index number = 0; const FlatTree& tree : pass.model.trees.items) {
+    const auto first_edge = static_cast<std::int32_t>(pass.edges.items.size());
     // A rule of n points is exact up to the degree 2n - 1, and the degree is one less than a path's columns.
     const int points = (append_edges(pass.model, tree, covers, pass.edges.items) + 1) / 2;
     const auto [rule, is_new] = first_points.emplace(points, static_cast<std::int32_t>(pass.points.size() / 2));
     if (is_new) append_quadrature(points, pass.points);
-    pass.trees.items.push_back({rule->second, points});
+    pass.trees.items.push_back({first_edge, rule->second, points});
     for (Index value = 0; value < view.leaf_width; ++value)
       pass.base_values[number % view.tree_step() + value] += mean_value(view, tree, covers, value);
-    pass.most_nodes = std::max<Index>(pass.most_nodes, tree.nodes);
+    pass.levels = std::max<Index>(pass.levels, tree.most_depth + 1);
     ++number;
   }
   const Index columns = pass.columns();
@@ -121,7 +138,8 @@ PreparedMap prepare_shap(FlatEnsemble model, std::span<const double> covers) {
 
 PreparedMap prepare_shap(const Model& model) {
   check(model);
-  return prepare_shap(FlatEnsemble::of(model, Options::unlimited), std::vector<double>(model.rows.begin(), model.rows.end()));
+  return prepare_shap(FlatEnsemble::of(model, Options::unlimited),
+                      std::vector<double>(model.rows.begin(), model.rows.end()));
 }
 
 }  // namespace orefold::ensemble

@@ -2,40 +2,56 @@
 
 // Computes the exact path-dependent SHAP values of Lundberg, Erion and Lee (2018). A column's value is a sum over
 // leaves of integrals over [0, 1], of polynomials with one linear factor for each other column on the leaf's path.
-// Gauss-Legendre quadrature gives those integrals exactly, and each of its points takes one sweep down the tree and one
-// up.
+// Gauss-Legendre quadrature gives those integrals exactly, and each of its points takes one walk through the tree.
 
 #include "mining/ensemble/prediction.hpp"
 
 namespace orefold::ensemble {
 
-/// Describes the edge into a node. A share counts only the edges of this column, from the root on.
-struct ShapEdge {
+/// Describes the edge into a node. A tree's edges are in preorder. A share counts only the edges of this column, from
+/// the root on.
+struct alignas(16) ShapEdge {
   double share;          ///< This share of the training rows follows these edges.
   double earlier_share;  ///< It is the same without this edge.
-  std::int32_t parent;
-  std::int32_t earlier;  ///< It is the nearest node above whose edge has the same column, or else the root.
-  std::int32_t column;
-  std::int32_t unused = 0;
+  double ratio;          ///< It is the one over the other.
+  std::int32_t parent_node;
+  std::int32_t node;
+  std::int32_t parent_edge;
+  std::int32_t position;  ///< This is the column's position among those in use.
+  std::int32_t depth;
+  std::int32_t earlier_depth;  ///< It is that of the nearest edge above with the same column, or else 0.
 };
 
-/// Locates a tree's quadrature points.
+/// Locates a tree's edges and its quadrature points.
 struct ShapTree {
+  std::int32_t first_edge;
   std::int32_t first_point;
   std::int32_t points;
 };
 
 /// Views the scratch memory of some rows that lie side by side. Each array has its entries `stride` apart.
 struct ShapScratch {
-  double* follows;   ///< [node] is 1 if the row follows all the edges of the node's column, and otherwise 0.
-  double* products;  ///< [node]
-  double* totals;    ///< [column]
-  Index stride;
+  InputKey* inputs;  ///< [column in use]
+  double* totals;    ///< [column in use]
+  // These are for the edges on the present path, by their depth.
+  double* follows;  ///< It is 1 if the row follows all the edges of the edge's column, and otherwise 0.
+  double* products;
+  double* factors;  ///< The edge adds its subtree's sum, times this, to its column.
+  double* sums;
+  int stride;
 
-  static Index size(Index most_nodes, Index columns) { return 2 * most_nodes + columns; }
+  OREFOLD_SHARED static Index size(Index used_columns, Index levels) { return 2 * used_columns + 4 * levels; }
 
-  OREFOLD_SHARED static ShapScratch at(double* memory, Index most_nodes, Index stride) {
-    return {memory, memory + most_nodes * stride, memory + 2 * most_nodes * stride, stride};
+  OREFOLD_SHARED static ShapScratch at(double* memory, Index used_columns, Index levels, int stride) {
+    double* path = memory + 2 * used_columns * stride;
+    const Index each = levels * stride;
+    return {reinterpret_cast<InputKey*>(memory),
+            memory + used_columns * stride,
+            path,
+            path + each,
+            path + 2 * each,
+            path + 3 * each,
+            stride};
   }
 };
 
@@ -47,98 +63,113 @@ struct ShapView {
   const double* points;  ///< Each point is followed by its weight.
   const double* base_values;
   Index columns;
-  Index most_nodes;
+  Index levels;
+
+  OREFOLD_SHARED Index scratch_size() const { return ShapScratch::size(model.used_count, levels); }
 
   /// Writes [column][output] for the first `count` of the rows.
   template <Index lanes, class T>
   OREFOLD_SHARED void explain(const T* rows, Index count, const ShapScratch& scratch, double* out) const {
     const Index width = (columns + 1) * model.outputs;
+    for (Index lane = 0; lane < lanes; ++lane) {
+      model.stage(rows + (lane < count ? lane : 0) * columns, scratch.inputs + lane, scratch.stride);
+      scratch.follows[lane] = scratch.products[lane] = 1;
+    }
+    for (Index at = 0; at < count * width; ++at) out[at] = 0;
     for (Index output = 0; output < model.outputs; ++output) {
-      for (Index column = 0; column < columns; ++column) {
-        for (Index lane = 0; lane < lanes; ++lane) scratch.totals[column * scratch.stride + lane] = 0;
+      for (Index position = 0; position < model.used_count; ++position) {
+        for (Index lane = 0; lane < lanes; ++lane) scratch.totals[position * scratch.stride + lane] = 0;
       }
       for (Index tree = model.first_tree(output); tree < model.tree_count; tree += model.tree_step()) {
-        route<lanes>(tree, rows, count, scratch);
-        for (Index point = trees[tree].first_point; point < trees[tree].first_point + trees[tree].points; ++point) {
-          sweep_down<lanes>(tree, output % model.leaf_width, points[2 * point], scratch);
-          sweep_up<lanes>(tree, points[2 * point], points[2 * point + 1], scratch);
-        }
+        for (Index point = trees[tree].first_point; point < trees[tree].first_point + trees[tree].points; ++point)
+          walk<lanes>(tree, output % model.leaf_width, points[2 * point], points[2 * point + 1], scratch);
       }
       for (Index lane = 0; lane < count; ++lane) {
         double* own = out + lane * width + output;
-        for (Index column = 0; column < columns; ++column)
-          own[column * model.outputs] = scratch.totals[column * scratch.stride + lane];
+        for (Index position = 0; position < model.used_count; ++position)
+          own[model.used_columns[position] * model.outputs] = scratch.totals[position * scratch.stride + lane];
         own[columns * model.outputs] = base_values[output];
       }
     }
     for (Index lane = 0; lane < count && model.kind == LossKind::pinball; ++lane) sort_quantiles(out + lane * width);
   }
 
-  template <Index lanes, class T>
-  OREFOLD_SHARED void route(Index tree, const T* rows, Index count, const ShapScratch& scratch) const {
-    const Index root = model.trees[tree].root;
-    for (Index lane = 0; lane < lanes; ++lane) scratch.follows[lane] = 1;
-    for (Index left = 1; left < model.trees[tree].nodes; left += 2) {
-      const FlatNode parent = model.nodes[root + edges[root + left].parent];
-      const double* earlier = scratch.follows + edges[root + left].earlier * scratch.stride;
-      for (Index lane = 0; lane < lanes; ++lane) {
-        const T* row = rows + (lane < count ? lane : 0) * columns;
-        const double goes_right =
-            model.next(parent, [&](std::int32_t source) { return model.input(row, source); }) - parent.left;
-        scratch.follows[left * scratch.stride + lane] = earlier[lane] * (1 - goes_right);
-        scratch.follows[(left + 1) * scratch.stride + lane] = earlier[lane] * goes_right;
-      }
-    }
-  }
-
-  /// A column's factor is share * (1 - point) + follows * point, and it replaces that of the column's earlier edge.
   template <Index lanes>
-  OREFOLD_SHARED void sweep_down(Index tree, Index value_number, double point, const ShapScratch& scratch) const {
-    const Index root = model.trees[tree].root;
-    for (Index lane = 0; lane < lanes; ++lane) scratch.products[lane] = 1;
-    for (Index node = 1; node < model.trees[tree].nodes; ++node) {
-      const ShapEdge edge = edges[root + node];
-      const FlatNode& flat_node = model.nodes[root + node];
-      const double value = flat_node.is_leaf() ? model.values_of(flat_node)[value_number] : 1;
-      const double per_earlier = value / (edge.earlier_share * (1 - point) + point);
-      const double if_left = edge.share * (1 - point) * per_earlier;
-      const double if_followed = if_left + point * per_earlier;
-      const double if_left_earlier = value * edge.share / edge.earlier_share;
-      const double* __restrict__ follows = scratch.follows + node * scratch.stride;
-      const double* __restrict__ earlier = scratch.follows + edge.earlier * scratch.stride;
-      const double* __restrict__ above = scratch.products + edge.parent * scratch.stride;
-      double* __restrict__ own = scratch.products + node * scratch.stride;
-      for (Index lane = 0; lane < lanes; ++lane) {
-        const double if_not_followed = earlier[lane] > 0 ? if_left : if_left_earlier;
-        own[lane] = above[lane] * (follows[lane] > 0 ? if_followed : if_not_followed);
-      }
-    }
-  }
-
-  /// Sums the leaves' products upwards. An edge adds (follows - share) / factor of its subtree's sum to its column,
-  /// less what the earlier edge adds for that subtree.
-  template <Index lanes>
-  OREFOLD_SHARED void sweep_up(Index tree, double point, double weight, const ShapScratch& scratch) const {
-    const Index root = model.trees[tree].root;
+  OREFOLD_SHARED void walk(Index tree, Index value_number, double point, double weight,
+                           const ShapScratch& scratch) const {
+    const ShapEdge* own = edges + trees[tree].first_edge;
     const double of_left_edge = -1 / (1 - point);
-    for (Index node = model.trees[tree].nodes - 1; node > 0; --node) {
-      const ShapEdge edge = edges[root + node];
-      const double of_earlier = (1 - edge.earlier_share) / (edge.earlier_share * (1 - point) + point);
-      const double if_followed = weight * ((1 - edge.share) / (edge.share * (1 - point) + point) - of_earlier);
-      const double if_left = weight * (of_left_edge - of_earlier);
-      const bool is_right_child = node % 2 == 0;
-      const double* __restrict__ follows = scratch.follows + node * scratch.stride;
-      const double* __restrict__ earlier = scratch.follows + edge.earlier * scratch.stride;
-      const double* __restrict__ own = scratch.products + node * scratch.stride;
-      double* __restrict__ above = scratch.products + edge.parent * scratch.stride;
-      double* __restrict__ total = scratch.totals + edge.column * scratch.stride;
-      for (Index lane = 0; lane < lanes; ++lane) {
-        const double if_not_followed = earlier[lane] * if_left;
-        const double sibling = above[lane];
-        total[lane] += own[lane] * (follows[lane] > 0 ? if_followed : if_not_followed);
-        above[lane] = own[lane] + (is_right_child ? 0 : sibling);
+    for (std::int32_t at = 0; at + 1 < model.trees[tree].nodes; ++at) {
+      const ShapEdge edge = own[at];
+      const FlatNode node = model.nodes[edge.node];
+      route<lanes>(edge, scratch);
+      descend<lanes>(edge, node.is_leaf() ? model.values_of(node)[value_number] : 0, point, weight, of_left_edge,
+                     scratch);
+      // A leaf ends its own subtree, and that of each node above whose right child has just ended.
+      for (std::int32_t ended = node.is_leaf() ? at : -1; ended >= 0;) {
+        ascend<lanes>(own[ended], scratch);
+        ended = own[ended].parent_edge + 1 == ended ? -1 : own[ended].parent_edge;
       }
     }
+  }
+
+  template <Index lanes>
+  OREFOLD_SHARED void route(const ShapEdge& edge, const ShapScratch& scratch) const {
+    const FlatNode parent = model.nodes[edge.parent_node];
+    const InputKey* __restrict__ inputs = scratch.inputs + Index{edge.position} * scratch.stride;
+    const double* __restrict__ earlier = scratch.follows + Index{edge.earlier_depth} * scratch.stride;
+    double* __restrict__ follows = scratch.follows + Index{edge.depth} * scratch.stride;
+    const auto with = [&](auto may_be_categorical) {
+      for (Index lane = 0; lane < lanes; ++lane) {
+        const auto input_of = [&](std::int32_t source) { return FlatEnsembleView::unstaged(inputs[lane], source); };
+        const double before = earlier[lane];
+        follows[lane] =
+            model.next<may_be_categorical>(parent, input_of) == static_cast<std::uint32_t>(edge.node) ? before : 0;
+      }
+    };
+    parent.source < 0 ? with(std::true_type{}) : with(std::false_type{});
+  }
+
+  /// A column's term is share * (1 - point) + follows * point, and it replaces that of the column's earlier edge in the
+  /// product. The edge's factor is (follows - share) / term, less that of the earlier edge.
+  template <Index lanes>
+  OREFOLD_SHARED static void descend(const ShapEdge& edge, double leaf_value, double point, double weight,
+                                     double of_left_edge, const ShapScratch& scratch) {
+    const double term = edge.share * (1 - point) + point;
+    const double earlier_term = edge.earlier_share * (1 - point) + point;
+    const double per_both = 1 / (term * earlier_term);
+    const double per_earlier = per_both * term;
+    const double of_earlier = (1 - edge.earlier_share) * per_earlier;
+    const double scales[] = {edge.ratio, edge.share * (1 - point) * per_earlier, term * per_earlier};
+    const double own_factors[] = {weight * (of_left_edge - of_earlier),
+                                  weight * ((1 - edge.share) * per_both * earlier_term - of_earlier)};
+    const Index level = Index{edge.depth} * scratch.stride;
+    const double* __restrict__ earlier = scratch.follows + Index{edge.earlier_depth} * scratch.stride;
+    const double* __restrict__ follows = scratch.follows + level;
+    const double* __restrict__ above = scratch.products + level - scratch.stride;
+    double* __restrict__ products = scratch.products + level;
+    double* __restrict__ factors = scratch.factors + level;
+    double* __restrict__ sums = scratch.sums + level;
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const double if_not_followed = earlier[lane] > 0 ? scales[1] : scales[0];
+      const double factor_if_not = earlier[lane] * own_factors[0];
+      const double product = above[lane] * (follows[lane] > 0 ? scales[2] : if_not_followed);
+      factors[lane] = follows[lane] > 0 ? own_factors[1] : factor_if_not;
+      products[lane] = product;
+      sums[lane] = product * leaf_value;
+    }
+  }
+
+  template <Index lanes>
+  OREFOLD_SHARED static void ascend(const ShapEdge& edge, const ShapScratch& scratch) {
+    const Index level = Index{edge.depth} * scratch.stride;
+    const double* __restrict__ sums = scratch.sums + level;
+    const double* __restrict__ factors = scratch.factors + level;
+    double* __restrict__ above = scratch.sums + level - scratch.stride;
+    double* __restrict__ totals = scratch.totals + Index{edge.position} * scratch.stride;
+    for (Index lane = 0; lane < lanes; ++lane) totals[lane] += sums[lane] * factors[lane];
+    if (edge.depth == 1) return;
+    for (Index lane = 0; lane < lanes; ++lane) above[lane] += sums[lane];
   }
 
   /// Puts a row's outputs in the order of their sums, as its predictions are.
@@ -170,7 +201,7 @@ struct ShapPass {
   Structs<ShapTree> trees{};
   std::vector<double> points{};
   std::vector<double> base_values{};
-  Index most_nodes = 1;
+  Index levels = 1;  ///< This is one more than the greatest depth.
 
   Index columns() const { return std::ssize(model.categories); }
   Index width() const { return (columns() + 1) * model.outputs(); }
@@ -179,8 +210,13 @@ struct ShapPass {
   Index work_per_value() const { return 4 + 64 * std::ssize(edges.items) / columns(); }
 
   ShapView view(auto&& place) const {
-    return {model.view(place),  place(edges.items), place(trees.items), place(points),
-            place(base_values), columns(),          most_nodes};
+    return {model.view(place),
+            place(edges.items),
+            place(trees.items),
+            place(points),
+            place(base_values),
+            columns(),
+            levels};
   }
 
   static void fields(auto& self, auto&& visit) {
@@ -189,7 +225,7 @@ struct ShapPass {
     visit("trees", self.trees);
     visit("points", self.points);
     visit("base_values", self.base_values);
-    visit("most_nodes", self.most_nodes);
+    visit("levels", self.levels);
   }
 };
 

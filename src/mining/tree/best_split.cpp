@@ -44,7 +44,7 @@ void BestSplit::offer_missing_alone(std::int32_t column, const Weight* missing) 
   Totals present(evaluator_.lanes());
   std::transform(evaluator_.totals(), evaluator_.totals() + evaluator_.lanes(), missing, present.begin(), std::minus{});
   const double cost = evaluator_.cost(present.data(), zeros());
-  offer({cost, {column, false, HUGE_VAL}, std::move(present)});
+  offer({cost, {column, false, HUGE_VAL}, std::move(present), true});
 }
 
 double BestSplit::bound(const StretchSums& stretches, Index number) const {

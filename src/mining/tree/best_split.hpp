@@ -46,6 +46,7 @@ struct SplitCandidate {
   double cost;
   SplitCondition condition;
   Totals left{};  ///< It is in the evaluator's lanes. A search that can count the left side later may leave it empty.
+  bool has_missing = false;  ///< Some of the node's rows lack a number in this column.
 };
 
 /// Holds the prefix sums of consecutive stretches of a node's rows, in the order of one column.
@@ -125,7 +126,11 @@ class BestSplit {
     }
     if (!admits(lowest)) return;
     for (Index at = first; at <= last; ++at) {
-      if (const double cost = cost_at(at); cost <= lowest + tolerance) offer(make(cost, at));
+      const double cost = cost_at(at);
+      if (cost > lowest + tolerance) continue;
+      SplitCandidate candidate = make(cost, at);
+      candidate.has_missing = has_missing(stretches);
+      offer(std::move(candidate));
     }
   }
 

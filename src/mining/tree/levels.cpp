@@ -37,7 +37,6 @@ class LevelSearch {
         ++number;
       }
     }
-    has_missing_.resize(nodes_.size() * data.columns());
   }
 
   std::vector<FrontierNode> run() {
@@ -139,7 +138,6 @@ class LevelSearch {
 
   void note_column(const PendingRange& range, const OccupiedCells& found) {
     best_splits_[range.owner].offer_missing_alone(range.column, found.missing.data());
-    has_missing_[range.owner * data_.columns() + range.column] = found.missing.back() > 0 ? 1 : 0;
     ValueInterval all{0, 0, 0};
     if (!found.cells.empty()) all = {found.cells.front().low, found.cells.back().high, 0};
     for (const ValueInterval& cell : found.cells) all.values += cell.values;
@@ -165,9 +163,8 @@ class LevelSearch {
       next.push_back({node, node->ignores_bins == quantiser_.ignores_bins ? columns : std::vector<ValueInterval>()});
     if (!winner) return;
     winner->condition.is_raw = quantiser_.ignores_bins;
-    const bool has_missing = has_missing_[number * data_.columns() + winner->condition.column] != 0;
     const Totals left = best_splits_[number].evaluator().expanded(winner->left.data());
-    if (!tree_.split(*node, std::move(winner->condition), left, has_missing, 0)) return;
+    if (!tree_.split(*node, std::move(winner->condition), left, winner->has_missing, 0)) return;
     for (Node* child : {node->left, node->right}) {
       children.push_back(child);
       ValueInterval& interval = next.emplace_back(FrontierNode{child, columns}).columns[node->condition.column];
@@ -193,9 +190,8 @@ class LevelSearch {
   std::vector<FrontierNode> nodes_;
   Reservation held_;
   std::deque<BestSplit> best_splits_;
-  std::vector<std::uint8_t> has_missing_;  // [node][column]
-  std::vector<Index> drawn_;               // It has the positions there of the columns that the nodes have drawn.
-  Index started_ = 0;                      // This many of those have had their first pass.
+  std::vector<Index> drawn_;  // It has the drawn columns, as positions in [node][column].
+  Index started_ = 0;         // This many of those have had their first pass.
   std::mutex mutex_;
   std::vector<PendingRange> open_;
 };

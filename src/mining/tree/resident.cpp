@@ -231,8 +231,8 @@ class CpuGrower {
       condition.threshold =
           threshold_between(lists_.value(condition.column, above[-1]), lists_.value(condition.column, *above));
     }
-    const bool has_missing = lists_.present(condition.column, entries).size() < entries.size();
-    if (!tree_.split(node, std::move(condition), evaluator.expanded(left.data()), has_missing, worker)) return {};
+    if (!tree_.split(node, std::move(condition), evaluator.expanded(left.data()), winner->has_missing, worker))
+      return {};
     if (tree_.has_targets()) measure_children(node, found, entries);
 
     const bool left_is_larger = node.left->rows() >= node.right->rows();

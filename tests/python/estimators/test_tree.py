@@ -105,6 +105,18 @@ def test_threads_share_uneven_and_even_splits_beside_a_constant_column(threads, 
     np.testing.assert_allclose(ours.impurity, theirs.impurity, atol=1e-12)
 
 
+@pytest.mark.parametrize("kind", [of.DecisionTreeClassifier, of.DecisionTreeRegressor])
+def test_threads_that_share_binned_nodes_grow_the_exact_tree_where_each_value_has_a_bin(kind):
+    rows, labels = random_table(6, 200_000, 3)
+    rows[:, 0], rows[:, 2] = rows[:, 0].clip(-2, 2).round(1), np.log(rows[:, 2]).clip(-9, 9).round()
+    with of.config(threads=7):
+        binned, exact = (
+            kind(max_depth=6, max_bins=bins, device="cpu", **MIXED).fit(rows, labels) for bins in (255, None)
+        )
+    np.testing.assert_array_equal(binned.apply(rows), exact.apply(rows))
+    np.testing.assert_array_equal(binned.tree_.impurity, exact.tree_.impurity)
+
+
 @pytest.mark.parametrize("instructions", ["baseline", "avx2"])
 def test_every_instruction_set(monkeypatch, instructions):
     rows, labels = random_table(5, 5000)

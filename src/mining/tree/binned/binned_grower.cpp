@@ -19,7 +19,8 @@ std::vector<PlacedNode> split_together(Context& context, GrowingTree& tree, std:
   std::deque<BestSplit> best_splits;
   std::vector<std::array<Index, 3>> tasks;
   for (const Index all = rows_of(nodes); const PlacedNode& placed : nodes) {
-    const Index parts = std::min<Index>(divide_up(placed.node->rows() * context.threads(), all), tree.params().columns.per_draw);
+    const Index parts =
+        std::min<Index>(divide_up(placed.node->rows() * context.threads(), all), tree.params().columns.per_draw);
     for (Index part = 0; part < parts; ++part) tasks.push_back({std::ssize(best_splits), part, parts});
     best_splits.emplace_back(tree.params(), *placed.node);
   }
@@ -28,9 +29,14 @@ std::vector<PlacedNode> split_together(Context& context, GrowingTree& tree, std:
     splitters[worker].search(tree, nodes[number], best_splits[number], part, parts);
   });
   std::vector<std::vector<PlacedNode>> of_workers(context.threads());
-  context.run(std::ssize(nodes), [&](Index number, int worker) {
-    splitters[worker].split(tree, nodes[number], best_splits[number], of_workers[worker]);
-  });
+  const auto split = [&](Index number, int worker, bool is_shared) {
+    splitters[worker].split(tree, nodes[number], best_splits[number], of_workers[worker], is_shared);
+  };
+  // The largest nodes come first, and one thread alone would keep the others waiting for those.
+  const Index most_alone = std::max<Index>(2 * rows_of(nodes) / context.threads(), 1 << 16);
+  Index shared = 0;
+  for (; shared < std::ssize(nodes) && nodes[shared].node->rows() > most_alone; ++shared) split(shared, 0, true);
+  context.run(std::ssize(nodes) - shared, [&](Index number, int worker) { split(shared + number, worker, false); });
   std::vector<PlacedNode> children;
   for (const std::vector<PlacedNode>& own : of_workers) children.insert(children.end(), own.begin(), own.end());
   return children;
@@ -55,20 +61,22 @@ void BinnedGrower::grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRow
     NodeRows& rows = gathered[number++];
     rows.move_to(context, host);
     bins.push_back(context.budget(host).allocate(node->rows() * data_.columns(), "the binned rows"));
+    context.touch_pages(bins.back().data(), node->rows() * data_.columns());
     const BinnedRowsView data{rows.view(), bins.back().data<std::uint8_t>()};
     set_bins(context, data, quantiser_, keeps_raw_values_);
     waiting.push_back({node, &samples.emplace_back(context.budget(host), data), 0});
+    samples.back().take_all(context);  // The pass has put any bootstrap's draws into the weights.
   }
-  // The pass has put any bootstrap's draws into the weights.
-  context.run(std::ssize(samples), [&](Index number, int /*worker*/) { samples[number].draw({}, quantiser_.classes); });
   std::deque<NodeSplitter> splitters;
-  for (int worker = 0; worker < context.threads(); ++worker) splitters.emplace_back(context, quantiser_, keeps_raw_values_, worker);
+  for (int worker = 0; worker < context.threads(); ++worker)
+    splitters.emplace_back(context, quantiser_, keeps_raw_values_, worker);
 
   // Threads share the large nodes a level at a time, and then take a whole subtree each.
   const Index most_alone = std::max<Index>(rows_of(waiting) / (4 * context.threads()), 1 << 12);
   while (true) {
     std::ranges::sort(waiting, std::greater{}, [](const PlacedNode& placed) { return placed.node->rows(); });
-    const auto small = std::ranges::partition_point(waiting, [&](const PlacedNode& placed) { return placed.node->rows() > most_alone; });
+    const auto small = std::ranges::partition_point(
+        waiting, [&](const PlacedNode& placed) { return placed.node->rows() > most_alone; });
     if (small == waiting.begin()) break;
     std::vector<PlacedNode> next = split_together(context, tree, splitters, {waiting.begin(), small});
     next.insert(next.end(), small, waiting.end());

@@ -28,6 +28,15 @@ RootSums Sample::draw(const Bootstrap& bootstrap, Index classes) {
   return sums;
 }
 
+void Sample::take_all(Context& context) {
+  for (const HostArray<SampledRow>* list : {&rows_, &spare_})
+    context.touch_pages(list->data(), list->size() * Index{sizeof(SampledRow)});
+  context.for_ranges(rows_.size(), 16, [&](Index first, Index last) {
+    for (Index row = first; row < last; ++row) rows_[row] = data_.sampled(row, {});
+  });
+  if (data_.raw.shape.has_targets) measure(0, rows_.size());
+}
+
 TargetMoments Sample::measure(Index first, Index count) const {
   const std::span<const SampledRow> rows(rows_.data() + first, count);
   const double* targets = data_.raw.targets();
@@ -53,7 +62,7 @@ void NodeSplitter::search(const GrowingTree& tree, const PlacedNode& placed, Bes
 }
 
 void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split,
-                         std::vector<PlacedNode>& children) {
+                         std::vector<PlacedNode>& children, bool is_shared) {
   const auto& [node, sample, first] = placed;
   std::optional<SplitCandidate> winner = best_split.take_winner();
   while (!winner && tree.draw_again(*node)) {
@@ -61,7 +70,8 @@ void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit&
     winner = best_split.take_winner();
   }
   if (!winner) return;
-  const bool has_missing = partition(placed, winner->condition);
+  partition(placed, winner->condition, is_shared);
+  const bool has_missing = winner->has_missing;
   if (!tree.split(*node, std::move(winner->condition), best_split.evaluator().expanded(winner->left.data()),
                   has_missing, worker_))
     return;
@@ -84,39 +94,28 @@ void NodeSplitter::grow(GrowingTree& tree, const PlacedNode& root) {
   }
 }
 
-/// Puts the left child's rows first. For a column of numbers, it returns whether any row lacks a value.
-bool NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& condition) {
+/// Puts the left child's rows first.
+void NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& condition, bool is_shared) {
   const std::span rows(placed.sample->rows_.data() + placed.first, placed.node->rows());
+  SampledRow* spare = placed.sample->spare_.data() + placed.first;
   const auto partition_by = [&](const auto& is_left) {
-    stable_partition_by(rows, placed.sample->spare_.data() + placed.first,
-                        [&](const SampledRow& own) { return is_left(own.row); });
+    const auto is_first = [is_left](const SampledRow& own) { return is_left(own.row); };
+    is_shared ? stable_partition_by(context_, rows, spare, is_first) : stable_partition_by(rows, spare, is_first);
   };
   const ThresholdTest test{condition.threshold, condition.missing_goes_left};
   const BinnedRowsView data = placed.sample->data_;
   const Index column = condition.column;
-  bool has_missing = false;
-  if (!condition.codes.empty() && condition.codes.back() < missing_cell) {
+  if (condition.is_raw) return partition_by([=](Index row) { return test.is_left(data.raw.value(column, row)); });
+  if (condition.codes.empty())
+    return partition_by([=](Index row) { return test.bin_is_left(data.bins_of(row)[column]); });
+  if (condition.codes.back() < missing_cell) {
     std::array<bool, histogram_cells> goes_left{};
     for (const std::int32_t code : condition.codes) goes_left[code] = true;
-    partition_by([&](Index row) { return goes_left[data.bins_of(row)[column]]; });
-  } else if (!condition.codes.empty()) {
-    const FlatTreeView splits{nullptr, condition.codes.data()};
-    const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
-    partition_by([&](Index row) { return splits.next(split, data.raw.value(column, row)); });
-  } else if (condition.is_raw) {
-    partition_by([&](Index row) {
-      const double value = data.raw.value(column, row);
-      has_missing |= is_missing(value);
-      return test.is_left(value);
-    });
-  } else {
-    partition_by([&](Index row) {
-      const Index bin = data.bins_of(row)[column];
-      has_missing |= bin == missing_cell;
-      return test.bin_is_left(bin);
-    });
+    return partition_by([=, table = goes_left.data()](Index row) { return table[data.bins_of(row)[column]]; });
   }
-  return has_missing;
+  const FlatTreeView splits{nullptr, condition.codes.data()};
+  const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
+  partition_by([=](Index row) { return splits.next(split, data.raw.value(column, row)); });
 }
 
 }  // namespace orefold::tree

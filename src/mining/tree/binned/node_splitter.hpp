@@ -16,6 +16,9 @@ class Sample {
   /// Draws the rows, and returns their sums.
   RootSums draw(const Bootstrap& bootstrap, Index classes);
 
+  /// Takes every row once, on all threads. Each must have weight.
+  void take_all(Context& context);
+
  private:
   friend class NodeSplitter;
 
@@ -41,16 +44,19 @@ class NodeSplitter {
   NodeSplitter(Context& context, const Quantiser& quantiser, bool keeps_raw_values, int worker);
 
   /// Searches one of so many parts of the columns that a node has drawn.
-  void search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part = 0, Index parts = 1);
+  void search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part = 0,
+              Index parts = 1);
 
-  /// Splits a node that has been searched, and appends those of its children that may split.
-  void split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, std::vector<PlacedNode>& children);
+  /// Splits a node that has been searched, and appends those of its children that may split. With `is_shared`,
+  /// all the threads move its rows, so the caller must not be one of their tasks.
+  void split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, std::vector<PlacedNode>& children,
+             bool is_shared = false);
 
   /// Grows a node's whole subtree. It goes depth first, so a small node's rows stay in the cache until it is done.
   void grow(GrowingTree& tree, const PlacedNode& root);
 
  private:
-  static bool partition(const PlacedNode& placed, const SplitCondition& condition);
+  void partition(const PlacedNode& placed, const SplitCondition& condition, bool is_shared);
 
   Context& context_;
   int worker_;
