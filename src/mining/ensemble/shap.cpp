@@ -83,9 +83,14 @@ double mean_value(const FlatEnsembleView& model, FlatTree tree, std::span<const 
 class ShapStep final : public Step {
  public:
   ShapStep(const ShapPass& pass, Shard& shard)
-      : view_(pass.view(host_arrays)), set_(shard.context().instruction_set()) {}
+      : view_(pass.view(host_arrays)),
+        set_(shard.context().instruction_set()),
+        is_large_(pass.edges.items.size() > 1 << 18) {}
 
-  Needs needs() const override { return {.worker_bytes = scratch_size() * Index{sizeof(double)}}; }
+  /// A forest takes so long for each row that even a few rows are worth sharing among the threads.
+  Needs needs() const override {
+    return {.block_rows = is_large_ ? shap_lanes : 0, .worker_bytes = scratch_size() * Index{sizeof(double)}};
+  }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     std::vector<double, LineAllocator<double>> memory(scratch_size());
@@ -105,6 +110,7 @@ class ShapStep final : public Step {
 
   ShapView view_;
   InstructionSet set_;
+  bool is_large_;
 };
 
 }  // namespace

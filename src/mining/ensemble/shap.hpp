@@ -150,11 +150,16 @@ struct ShapView {
     double* __restrict__ products = scratch.products + level;
     double* __restrict__ factors = scratch.factors + level;
     double* __restrict__ sums = scratch.sums + level;
+#ifndef __CUDACC__
+#pragma GCC ivdep
+#endif
     for (Index lane = 0; lane < lanes; ++lane) {
-      const double if_not_followed = earlier[lane] > 0 ? scales[1] : scales[0];
-      const double factor_if_not = earlier[lane] * own_factors[0];
-      const double product = above[lane] * (follows[lane] > 0 ? scales[2] : if_not_followed);
-      factors[lane] = follows[lane] > 0 ? own_factors[1] : factor_if_not;
+      // Each row has left this column's path earlier, leaves it here, or follows it. Sums choose without a branch.
+      const double followed = follows[lane];
+      const double leaves = earlier[lane] - followed;
+      const double product =
+          above[lane] * ((1 - earlier[lane]) * scales[0] + leaves * scales[1] + followed * scales[2]);
+      factors[lane] = leaves * own_factors[0] + followed * own_factors[1];
       products[lane] = product;
       sums[lane] = product * leaf_value;
     }

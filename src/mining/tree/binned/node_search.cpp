@@ -8,7 +8,7 @@ namespace {
 /// This many rows ahead, a row's bins or values are fetched.
 constexpr Index prefetch_distance = 16;
 
-// These two add a row to a cell, which has the lanes of the node's evaluator.
+// These add a row to a cell, which has the lanes of the node's evaluator.
 
 /// `known` is the number of lanes if the compiler is to know it, and otherwise 0.
 template <Index known>
@@ -22,6 +22,31 @@ struct ClassLanes {
       cell[lane] += weight;
       ++cell[last];
     };
+  }
+};
+
+/// Where weights are small, a class's lane counts its rows too, in the high half. That spares a second addition.
+struct PackedLanes {
+  static constexpr int row_shift = 32;
+
+  const SplitEvaluator& evaluator;
+  Index lanes;
+
+  Index count() const { return lanes; }
+
+  auto adder(const SampledRow& row, Index /*position*/) const {
+    return [lane = evaluator.lane(row.label), packed = row.weight + (Weight{1} << row_shift)](Weight* cell) {
+      cell[lane] += packed;
+    };
+  }
+
+  void unpack(std::span<Weight> cells) const {
+    for (Weight* cell = cells.data(); cell < cells.data() + cells.size(); cell += lanes) {
+      for (Index lane = 0; lane + 1 < lanes; ++lane) {
+        cell[lanes - 1] += cell[lane] >> row_shift;
+        cell[lane] &= (Weight{1} << row_shift) - 1;
+      }
+    }
   }
 };
 
@@ -208,9 +233,21 @@ void NodeSearch::search_large(const Lanes& lanes) {
       divide_up(std::ssize(columns_), std::max<Index>(divide_up(std::ssize(columns_) * lanes.count(), 30), 1));
   const Index size = histogram_cells * lanes.count();
   make_room(cells_, together * size);
+  const bool is_packed =
+      !quantiser_.has_targets && std::ssize(rows_) > 2 * size && best_split_->evaluator().weight() <= INT32_MAX;
   for (Index first = 0; first < std::ssize(columns_); first += together) {
     const auto some = std::span(columns_).subspan(first, std::min(together, std::ssize(columns_) - first));
-    fill_histograms(lanes, some);
+    if (is_packed) {
+      const PackedLanes packed{best_split_->evaluator(), lanes.count()};
+      fill_histograms(packed, some);
+      for (Weight* cells = cells_.data(); const std::int32_t column : some) {
+        packed.unpack({cells, cells + quantiser_.whole_values(column) * lanes.count()});
+        cells += size;
+        packed.unpack({cells - lanes.count(), cells});
+      }
+    } else {
+      fill_histograms(lanes, some);
+    }
     lowest_.clear();
     for (const Weight* cells = cells_.data(); const std::int32_t column : some)
       lowest_.push_back(lowest_in_cells(std::exchange(cells, cells + size), quantiser_.whole_values(column)));
