@@ -56,15 +56,20 @@ int append_edges(const FlatEnsemble& model, FlatTree tree, std::span<const doubl
   for (push_children(tree.root, -1, 0); !stack.empty();) {
     const auto [parent_node, node, parent_edge, path_columns] = stack.back();
     stack.pop_back();
-    const std::int32_t source = model.nodes.items[parent_node].source;
-    const auto position = static_cast<std::int32_t>(FlatNode::position_of(std::max(source, ~source)));
+    const FlatNode& own = model.nodes.items[node];
+    ShapEdge edge{.ratio = covers[node] / covers[parent_node],
+                  .first_value = own.is_leaf() ? static_cast<Index>(~own.threshold) : -1,
+                  .parent = model.nodes.items[parent_node],
+                  .node = static_cast<std::uint32_t>(node),
+                  .parent_edge = parent_edge,
+                  .depth = parent_edge >= 0 ? edges[first + parent_edge].depth + 1 : 1};
     std::int32_t earlier = parent_edge;
-    while (earlier >= 0 && edges[first + earlier].position != position) earlier = edges[first + earlier].parent_edge;
-    const double before = earlier >= 0 ? edges[first + earlier].share : 1;
-    const double ratio = covers[node] / covers[parent_node];
-    edges.push_back({before * ratio, before, ratio, parent_node, node, parent_edge, position,
-                     parent_edge >= 0 ? edges[first + parent_edge].depth + 1 : 1,
-                     earlier >= 0 ? edges[first + earlier].depth : 0});
+    while (earlier >= 0 && edges[first + earlier].position() != edge.position())
+      earlier = edges[first + earlier].parent_edge;
+    edge.earlier_share = earlier >= 0 ? edges[first + earlier].share : 1;
+    edge.earlier_depth = earlier >= 0 ? edges[first + earlier].depth : 0;
+    edge.share = edge.earlier_share * edge.ratio;
+    edges.push_back(edge);
     const int columns = path_columns + (earlier < 0 ? 1 : 0);
     most_columns = std::max(most_columns, columns);
     push_children(node, static_cast<std::int32_t>(std::ssize(edges) - 1 - first), columns);

@@ -11,15 +11,20 @@ namespace orefold::ensemble {
 /// Describes the edge into a node. A tree's edges are in preorder. A share counts only the edges of this column, from
 /// the root on.
 struct alignas(16) ShapEdge {
-  double share;          ///< This share of the training rows follows these edges.
-  double earlier_share;  ///< It is the same without this edge.
-  double ratio;          ///< It is the one over the other.
-  std::int32_t parent_node;
-  std::int32_t node;
+  double share = 1;          ///< This share of the training rows follows these edges.
+  double earlier_share = 1;  ///< It is the same without this edge.
+  double ratio;              ///< It is the one over the other.
+  Index first_value;         ///< It locates a leaf's values, and is -1 for any other node.
+  FlatNode parent;
+  std::uint32_t node;
   std::int32_t parent_edge;
-  std::int32_t position;  ///< This is the column's position among those in use.
   std::int32_t depth;
-  std::int32_t earlier_depth;  ///< It is that of the nearest edge above with the same column, or else 0.
+  std::int32_t earlier_depth = 0;  ///< It is that of the nearest edge above with the same column, or else 0.
+
+  /// Returns the column's position among those in use.
+  OREFOLD_SHARED Index position() const {
+    return FlatNode::position_of(parent.source < 0 ? ~parent.source : parent.source);
+  }
 };
 
 /// Locates a tree's edges and its quadrature points.
@@ -99,14 +104,17 @@ struct ShapView {
                            const ShapScratch& scratch) const {
     const ShapEdge* own = edges + trees[tree].first_edge;
     const double of_left_edge = -1 / (1 - point);
-    for (std::int32_t at = 0; at + 1 < model.trees[tree].nodes; ++at) {
-      const ShapEdge edge = own[at];
-      const FlatNode node = model.nodes[edge.node];
+    const std::int32_t count = model.trees[tree].nodes - 1;
+    // The next edge is fetched while this one is worked on.
+    ShapEdge next = own[0];
+    for (std::int32_t at = 0; at < count; ++at) {
+      const ShapEdge edge = next;
+      next = own[at + 1 < count ? at + 1 : at];
+      const double value = edge.first_value >= 0 ? model.values[edge.first_value + value_number] : 0;
       route<lanes>(edge, scratch);
-      descend<lanes>(edge, node.is_leaf() ? model.values_of(node)[value_number] : 0, point, weight, of_left_edge,
-                     scratch);
+      descend<lanes>(edge, value, point, weight, of_left_edge, scratch);
       // A leaf ends its own subtree, and that of each node above whose right child has just ended.
-      for (std::int32_t ended = node.is_leaf() ? at : -1; ended >= 0;) {
+      for (std::int32_t ended = edge.first_value >= 0 ? at : -1; ended >= 0;) {
         ascend<lanes>(own[ended], scratch);
         ended = own[ended].parent_edge + 1 == ended ? -1 : own[ended].parent_edge;
       }
@@ -115,16 +123,15 @@ struct ShapView {
 
   template <Index lanes>
   OREFOLD_SHARED void route(const ShapEdge& edge, const ShapScratch& scratch) const {
-    const FlatNode parent = model.nodes[edge.parent_node];
-    const InputKey* __restrict__ inputs = scratch.inputs + Index{edge.position} * scratch.stride;
+    const FlatNode parent = edge.parent;
+    const InputKey* __restrict__ inputs = scratch.inputs + edge.position() * scratch.stride;
     const double* __restrict__ earlier = scratch.follows + Index{edge.earlier_depth} * scratch.stride;
     double* __restrict__ follows = scratch.follows + Index{edge.depth} * scratch.stride;
     const auto with = [&](auto may_be_categorical) {
       for (Index lane = 0; lane < lanes; ++lane) {
         const auto input_of = [&](std::int32_t source) { return FlatEnsembleView::unstaged(inputs[lane], source); };
         const double before = earlier[lane];
-        follows[lane] =
-            model.next<may_be_categorical>(parent, input_of) == static_cast<std::uint32_t>(edge.node) ? before : 0;
+        follows[lane] = model.next<may_be_categorical>(parent, input_of) == edge.node ? before : 0;
       }
     };
     parent.source < 0 ? with(std::true_type{}) : with(std::false_type{});
@@ -171,7 +178,7 @@ struct ShapView {
     const double* __restrict__ sums = scratch.sums + level;
     const double* __restrict__ factors = scratch.factors + level;
     double* __restrict__ above = scratch.sums + level - scratch.stride;
-    double* __restrict__ totals = scratch.totals + Index{edge.position} * scratch.stride;
+    double* __restrict__ totals = scratch.totals + edge.position() * scratch.stride;
     for (Index lane = 0; lane < lanes; ++lane) totals[lane] += sums[lane] * factors[lane];
     if (edge.depth == 1) return;
     for (Index lane = 0; lane < lanes; ++lane) above[lane] += sums[lane];

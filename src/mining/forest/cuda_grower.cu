@@ -169,11 +169,10 @@ std::vector<Index> grow_on_gpu(Context& context, Place gpu, const ForestPlan& pl
   gpu::DeviceArrays arrays(budget);
   const BinnedRowsView data{rows, arrays.allocate<std::uint8_t>(rows.capacity * rows.shape.columns)};
   set_bins_on_gpu(data, plan.quantiser.view(arrays));
-  // The host's copies of the splits stay small enough for one batch to reuse the pages of an earlier one.
   const Index host_bytes = most_leaves(plan, rows.capacity) * splits_at(nullptr, plan).split_bytes();
   const Index most_trees = std::min(
       {(budget.available() - 2 * level_scratch_bytes(plan.columns)) / bytes_without_scratch(plan, rows.capacity),
-       std::min(context.budget(host).available() / 8, Index{512} << 20) / host_bytes, (Index{1} << 30) / rows.capacity});
+       std::min(context.budget(host).available() / 8, Index{2} << 30) / host_bytes, (Index{1} << 30) / rows.capacity});
   // The GPU grows the next batch while the host's threads make the trees of this one.
   constexpr Index usual_batch = 34;
   const Index count = std::ssize(draws);
