@@ -4,13 +4,10 @@
 namespace orefold::ensemble {
 namespace {
 
-constexpr Index most_threads = 1024;
-
 /// With `is_staged`, each thread first copies its row's inputs to shared memory.
 template <class T, bool is_staged>
-__global__ void __launch_bounds__(most_threads)
-    predict_rows(const __grid_constant__ FlatEnsembleView model, PredictionKind prediction,
-                 const __grid_constant__ Block block) {
+__global__ void predict_rows(const __grid_constant__ FlatEnsembleView model, PredictionKind prediction,
+                             const __grid_constant__ Block block) {
   extern __shared__ InputKey staged[];
   for (Index row = gpu::first_item(); row < block.rows; row += gpu::item_step()) {
     if constexpr (is_staged) {
@@ -39,25 +36,22 @@ __global__ void explain_rows(const __grid_constant__ ShapView view, const __grid
   }
 }
 
+/// A thread block that needs more shared memory than this would leave too few warps at work.
+constexpr Index most_block_bytes = Index{64} << 10;
+
 }  // namespace
 
 std::unique_ptr<Step> cuda_step(const PredictionPass& pass, Shard& shard) {
-  constexpr Index least_threads = 128;
+  constexpr int threads = 128;
   gpu::DeviceArrays arrays(shard.budget());
   const FlatEnsembleView model = pass.model.view(arrays);
-  // One large block has most of the shared memory. The rest is cache for the nodes, which its warps read at about the
-  // same time.
-  const Index row_bytes = model.used_count * Index{sizeof(InputKey)};
-  const Index with_room =
-      std::min(gpu::most_shared_bytes() * 5 / 8 / row_bytes / gpu::warp_size * gpu::warp_size, most_threads);
-  const bool is_staged = with_room >= least_threads && model.tree_count * 4 > model.used_count;
+  const Index bytes = model.used_count * threads * Index{sizeof(InputKey)};
+  const bool is_staged = bytes <= most_block_bytes && model.tree_count * 4 > model.used_count;
   return step_from(
       [=, prediction = pass.prediction, arrays = std::move(arrays)](const Block& block, Reduction& /*reduction*/) {
         visit_real(block.type, [&]<class T>(T) {
-          const Index threads = is_staged && block.rows >= 128 * with_room ? with_room : least_threads;
           gpu::launch(is_staged ? predict_rows<T, true> : predict_rows<T, false>,
-                      {divide_up(block.rows, threads), static_cast<int>(threads), is_staged ? threads * row_bytes : 0},
-                      model, prediction, block);
+                      {divide_up(block.rows, threads), threads, is_staged ? bytes : 0}, model, prediction, block);
         });
       });
 }
@@ -68,7 +62,7 @@ std::unique_ptr<Step> cuda_step(const ShapPass& pass, Shard& shard) {
   gpu::DeviceArrays arrays(shard.budget());
   const ShapView view = pass.view(arrays);
   const Index bytes = view.scratch_size() * threads * Index{sizeof(double)};
-  const bool is_shared = bytes <= 32 << 10;  // More would leave too few warps at work.
+  const bool is_shared = bytes <= most_block_bytes / 2;
   const Index affordable = is_shared ? most_blocks : shard.budget().available() / 8 / bytes;
   const Index blocks = std::clamp<Index>(std::min(affordable, divide_up(shard.rows(), threads)), 1, most_blocks);
   double* memory = is_shared ? nullptr : arrays.allocate<double>(blocks * threads * view.scratch_size());
