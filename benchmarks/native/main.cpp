@@ -10,10 +10,7 @@
 int main(int count, char** words) try {
   using namespace orefold::benchmarks;
   const std::map<std::string, void (*)(Run&)> jobs{
-      {"interface", interface},
-      {"counts", count_techniques},
-      {"sums", sum_techniques},
-      {"one-row", one_row},
+      {"interface", interface}, {"counts", count_techniques}, {"sums", sum_techniques}, {"one-row", one_row},
 #ifdef OREFOLD_WITH_CUDA
       {"gpu", cuda_sharing},
 #endif
@@ -42,6 +39,7 @@ int main(int count, char** words) try {
   }
   return run.wrong_answers > 0 ? 1 : 0;
 } catch (const std::exception& error) {
-  std::cerr << error.what() << "\nArguments: [--threads N] [--repeats N] [--rows N] interface|counts|sums|one-row|gpu...\n";
+  std::cerr << error.what()
+            << "\nArguments: [--threads N] [--repeats N] [--rows N] interface|counts|sums|one-row|gpu...\n";
   return 2;
 }

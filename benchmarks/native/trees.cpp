@@ -12,7 +12,8 @@ constexpr Index training_rows = 100'000;
 constexpr Index columns = 28;
 
 template <class Predictor>
-void report_one_row(Run& run, const char* name, const Predictor& predictor, Data& data, std::span<const double> values) {
+void report_one_row(Run& run, const char* name, const Predictor& predictor, Data& data,
+                    std::span<const double> values) {
   std::vector<double> found(training_rows * predictor.width());
   const auto one_by_one = [&] {
     for (Index row = 0; row < training_rows; ++row) {
@@ -36,7 +37,8 @@ void one_row(Run& run) {
     labels.push_back(own[0] * own[1] + own[2] * own[3] + own[4] * random.branch(0).uniform(row) > 0.7 ? 1 : 0);
   }
   Data data(row_major(values.data(), training_rows, columns), {"cpu", run.threads});
-  report_one_row(run, "boosted trees", ensemble::Predictor(ensemble::fit(data, labels, {.early_stopping = false})), data, values);
+  report_one_row(run, "boosted trees", ensemble::Predictor(ensemble::fit(data, labels, {.early_stopping = false})),
+                 data, values);
   report_one_row(run, "a forest", forest::Predictor(forest::fit(data, labels)), data, values);
 }
 

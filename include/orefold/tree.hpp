@@ -38,7 +38,7 @@ struct Options {
 
 /// Holds a fitted tree as parallel arrays. The nodes are in preorder, left child first, so the root is node 0.
 struct Model {
-  int classes = 0;  ///< It is 1 for a regression tree.
+  int classes = 0;        ///< It is 1 for a regression tree.
   Categories categories;  ///< It has an entry for every column.
 
   std::vector<std::int32_t> left;  ///< `left`, `right` and `columns` are -1 for a leaf.

@@ -43,7 +43,8 @@ class TotallingStep : public Step {
         shard_(shard),
         arrays_(shard.budget()),
         rows_(pass.rows(arrays_, shard)),
-        totals_{arrays_.allocate<DeviceTotals::Word>(pass.sum_count()), arrays_.allocate<long long>(pass.maximum_slots())} {
+        totals_{arrays_.allocate<DeviceTotals::Word>(pass.sum_count()),
+                arrays_.allocate<long long>(pass.maximum_slots())} {
     gpu::clear(totals_.sums, pass.sum_count() * Index{sizeof(Index)});
     reset_minima(totals_.negated_maxima, pass.maximum_slots());
   }

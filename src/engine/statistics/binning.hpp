@@ -10,7 +10,8 @@ namespace orefold {
 /// Trees only compare values, so any finite one will do.
 inline constexpr AllowedValues any_finite{.missing = true, .most = __DBL_MAX__};
 
-/// Returns a threshold between two values, which is below the second even if they are adjacent. It is never a negative zero.
+/// Returns a threshold between two values, which is below the second even if they are adjacent. It is never a negative
+/// zero.
 OREFOLD_SHARED double threshold_between(double low, double high) {
   const double middle = low / 2 + high / 2;
   return middle >= low && middle < high ? middle + 0.0 : low + 0.0;

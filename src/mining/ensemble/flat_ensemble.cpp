@@ -48,7 +48,8 @@ FlatEnsemble FlatEnsemble::of(const Model& model, Index rounds) {
   return flat;
 }
 
-FlatEnsembleBuilder::FlatEnsembleBuilder(FlatEnsemble& flat, Index nodes) : flat_(flat), positions_(flat.categories.size(), -1) {
+FlatEnsembleBuilder::FlatEnsembleBuilder(FlatEnsemble& flat, Index nodes)
+    : flat_(flat), positions_(flat.categories.size(), -1) {
   flat.nodes.items.reserve(nodes);
   host_allocator::ask_for_huge_pages(flat.nodes.items.data(), nodes * sizeof(FlatNode));
   position_of(0);  // A leaf reads the first source.
@@ -72,7 +73,8 @@ void FlatEnsembleBuilder::set_leaf(Index node, Index first_value) {
 
 void FlatEnsembleBuilder::set_threshold(Index node, Index left, std::int32_t column, double threshold,
                                         bool missing_goes_left) {
-  set_split(node, left, input_key(threshold), (2 * position_of(column) + (missing_goes_left ? 0 : 1)) * FlatNode::source_step);
+  set_split(node, left, input_key(threshold),
+            (2 * position_of(column) + (missing_goes_left ? 0 : 1)) * FlatNode::source_step);
 }
 
 void FlatEnsembleBuilder::set_categories(Index node, Index left, std::int32_t column, CategorySet set) {
@@ -97,7 +99,8 @@ void FlatEnsembleBuilder::set_split(Index node, Index left, InputKey threshold, 
 
 std::int32_t FlatEnsembleBuilder::position_of(std::int32_t column) {
   if (positions_[column] < 0) {
-    if (flat_.used_columns.size() == INT32_MAX / (2 * FlatNode::source_step)) throw LimitError("The trees of a model can use 2^27 columns at most.");
+    if (flat_.used_columns.size() == INT32_MAX / (2 * FlatNode::source_step))
+      throw LimitError("The trees of a model can use 2^27 columns at most.");
     positions_[column] = static_cast<std::int32_t>(flat_.used_columns.size());
     flat_.used_columns.push_back(column);
   }

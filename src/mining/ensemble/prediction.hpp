@@ -8,10 +8,10 @@ namespace orefold::ensemble {
 
 /// Chooses what a PredictionPass writes for each row.
 enum class PredictionKind : std::uint8_t {
-  margins,   ///< A row gets a double for each output.
-  response,  ///< A row gets a double for each class or quantile, or its one predicted value.
-  label,     ///< A row gets its most probable class, as an int32.
-  integers,  ///< A row gets each margin as an int32.
+  margins,            ///< A row gets a double for each output.
+  response,           ///< A row gets a double for each class or quantile, or its one predicted value.
+  label,              ///< A row gets its most probable class, as an int32.
+  integers,           ///< A row gets each margin as an int32.
   margins_and_truth,  ///< A row gets its margins, and then its own label or target, as doubles.
 };
 

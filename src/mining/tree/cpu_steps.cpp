@@ -8,7 +8,8 @@ namespace {
 void add_to_node(const QuantiserView& quantiser, const Block& block, RowNumbers rows, NodeRows& destination) {
   const Index first = destination.claim(std::ssize(rows));
   const NodeRowsView node_rows = destination.view();
-  for (Index place = first; const Index row : rows) node_rows.describe(place++, block, row, quantiser.weight(block, row));
+  for (Index place = first; const Index row : rows)
+    node_rows.describe(place++, block, row, quantiser.weight(block, row));
   block.visit([&]<class T>(const T* values) {
     if (node_rows.shape.is_by_rows) {
       for (Index place = first; const Index row : rows)

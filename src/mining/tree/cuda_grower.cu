@@ -100,7 +100,8 @@ class CudaGrower {
     nodes.class_pairs.push_back(evaluator.is_binary_gini() ? ClassPair{evaluator.label(0), evaluator.label(1)}
                                                            : ClassPair{-1, -1});
     if (tree_.has_targets()) nodes.scales.push_back(evaluator.scale());
-    if (!tree_.params().columns.takes_all()) std::ranges::copy(tree_.drawn_columns(node), std::back_inserter(nodes.drawn));
+    if (!tree_.params().columns.takes_all())
+      std::ranges::copy(tree_.drawn_columns(node), std::back_inserter(nodes.drawn));
   }
 
   void split(Batch& batch, const DeviceBatch& device_batch) {
@@ -124,8 +125,8 @@ class CudaGrower {
     batch.draws_again.resize(batch.nodes.size());
     for_nodes(batch, [&](Index number, int worker) {
       Node& node = *batch.nodes[number];
-      const bool has_split = apply_best_split(node, best_splits[number], device_splits[number],
-                       &lefts[number * (classes_ + 1)], worker);
+      const bool has_split =
+          apply_best_split(node, best_splits[number], device_splits[number], &lefts[number * (classes_ + 1)], worker);
       batch.draws_again[number] = !has_split && tree_.draw_again(node);
     });
   }

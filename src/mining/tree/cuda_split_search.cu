@@ -127,7 +127,8 @@ void evaluate_tiles(const View& view, Index* lowest_keys) {
   gpu::for_items<1>(view.batch.tasks(), [=] __device__(Index task) {
     const Tile tile = view.batch.tile(task);
     double lowest = impossible;
-    const bool is_drawn = view.drawn == nullptr || view.drawn[tile.node * view.batch.node_rows.shape.columns + tile.column] != 0;
+    const bool is_drawn =
+        view.drawn == nullptr || view.drawn[tile.node * view.batch.node_rows.shape.columns + tile.column] != 0;
     if (is_drawn && view.categories[tile.column] == 0) {
       TileScan<most>(view, tile).for_splits([&](Index /*order*/, double cost) { lowest = fmin(lowest, cost); });
     }
@@ -196,7 +197,9 @@ CudaSplitSearch::CudaSplitSearch(Budget& budget, keyed::Vectors& vectors, const 
             std::ssize(nodes.totals) / batch.node_count - 1,
             device_arrays_(categories),
             device_arrays_(nodes.totals),
- device_arrays_(nodes.class_pairs), device_arrays_(nodes.scales), device_arrays_(nodes.drawn)} {
+            device_arrays_(nodes.class_pairs),
+            device_arrays_(nodes.scales),
+            device_arrays_(nodes.drawn)} {
   const Index count = batch.tasks() * (view_.classes + 1);
   view_.sums = device_arrays_.allocate<Weight>(count + 1);
   view_.lowest = device_arrays_.allocate<double>(batch.tasks());

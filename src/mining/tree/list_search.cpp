@@ -99,7 +99,8 @@ Index ListSearch::divide_by_value(const Entry* first, const Entry* last, Subdivi
     for (const Entry* entry = first + 1; entry < last; ++entry) {
       const Weight weight = weights != nullptr ? weights[layout.row(entry[-1])] : 1;
       const Weight second = targets != nullptr ? evaluator.scale().upper(targets[layout.row(entry[-1])], weight)
- : layout.label(entry[-1]) == evaluator.label(1) ? weight : 0;
+                            : layout.label(entry[-1]) == evaluator.label(1) ? weight
+                                                                            : 0;
       division.sums[3 * count] = sums[0] += weight - second;
       division.sums[3 * count + 1] = sums[1] += second;
       division.sums[3 * count + 2] = ++sums[2];

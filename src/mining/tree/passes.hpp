@@ -100,7 +100,8 @@ struct HistogramPass {
   static Index work_per_value() { return 64; }
 
   HistogramView view(auto&& place) const {
-    return {flat_tree.view(place), quantiser.view(place), place(histograms.items), place(histogram_starts), place(scales.items)};
+    return {flat_tree.view(place), quantiser.view(place), place(histograms.items), place(histogram_starts),
+            place(scales.items)};
   }
 
   static void fields(auto& self, auto&& visit) {
@@ -121,7 +122,7 @@ struct NodeRowsPass {
   FlatTree flat_tree;
   Quantiser quantiser;
   Scalar type = Scalar::float64;
-  bool is_by_rows = false;  ///< Rows that are gathered so keep their raw values.
+  bool is_by_rows = false;            ///< Rows that are gathered so keep their raw values.
   std::vector<std::int32_t> slots{};  ///< It has each flat node's position in the group, or -1.
   std::vector<Index> sizes{};         ///< It has the number of rows of each gathered node.
 
@@ -161,9 +162,9 @@ struct MomentsPass {
       const Weight weight = quantiser.weight(block, row);
       if (weight == 0) return;
       const Index first = row * block.columns;
-      const Index slot = slots[block.type == Scalar::float32
-                                   ? flat_tree.leaf_of(static_cast<const float*>(block.values) + first)
-                                   : flat_tree.leaf_of(static_cast<const double*>(block.values) + first)];
+      const Index slot =
+          slots[block.type == Scalar::float32 ? flat_tree.leaf_of(static_cast<const float*>(block.values) + first)
+                                              : flat_tree.leaf_of(static_cast<const double*>(block.values) + first)];
       if (slot < 0) return;
       TargetMoments own{{block.targets[row], block.targets[row]}};
       own.sums.add(scales[slot], block.targets[row], weight);

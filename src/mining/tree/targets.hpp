@@ -1,9 +1,9 @@
 #pragma once
 
 // A regression tree is searched as a tree of two classes. Each node places a row's target between its own lowest and
-// highest, as a share from 0 to 1, and that share of the row's weight counts for the upper class. The Gini cost of those
-// weights is twice the squared error plus a constant, so both have the same best split. Since every node has its own
-// range, an outlier costs no precision once it has been split off.
+// highest, as a share from 0 to 1, and that share of the row's weight counts for the upper class. The Gini cost of
+// those weights is twice the squared error plus a constant, so both have the same best split. Since every node has its
+// own range, an outlier costs no precision once it has been split off.
 
 #include "core/ordered_key.hpp"
 #include "mining/tree/costs.hpp"
@@ -70,7 +70,8 @@ struct TargetMoments {
     TargetRange range;
     for_rows([&](double target, Weight /*weight*/) { range.include(target); });
     TargetSums sums;
-    for_rows([&sums, scale = TargetScale::of(range)](double target, Weight weight) { sums.add(scale, target, weight); });
+    for_rows(
+        [&sums, scale = TargetScale::of(range)](double target, Weight weight) { sums.add(scale, target, weight); });
     // Adding zero turns a negative zero into the one that an ordered key gives back.
     return {{range.low + 0.0, range.high + 0.0}, sums};
   }

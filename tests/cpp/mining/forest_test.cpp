@@ -53,7 +53,8 @@ TEST_P(Forests, PredictTheMeanOfTheirTreesForManyRowsAndForOne) {
     predictor.predict(row, {&one, 1});
     ASSERT_EQ(predicted[number], expected);
     ASSERT_EQ(one, expected);
-    for (const double reason : std::span(reasons).subspan(number * (sample_columns + 1), sample_columns + 1)) one -= reason;
+    for (const double reason : std::span(reasons).subspan(number * (sample_columns + 1), sample_columns + 1))
+      one -= reason;
     ASSERT_NEAR(one, 0, 1e-9);
   }
 }

@@ -29,7 +29,8 @@ Costs costs_of(const SplitParams& params, const Weight* totals, Index classes, c
 #pragma GCC unroll 1
   for (Index at = 0; at < candidate_batch; ++at) {
     const Index rows = lefts[classes * LeftSides::stride + at];
-    const double cost = Impurity::cost(weights[at], left_terms[at]) + Impurity::cost(whole - weights[at], right_terms[at]);
+    const double cost =
+        Impurity::cost(weights[at], left_terms[at]) + Impurity::cost(whole - weights[at], right_terms[at]);
     costs[at] = params.allow(weights[at], whole - weights[at], rows, totals[classes] - rows) ? cost : impossible;
   }
   return costs;
@@ -74,7 +75,8 @@ void sum_up_to(const double* batch, const double* values, std::span<const Addend
   // Two sets of sums take turns, so that an addition need not wait for the one before it.
   Sums sums[2][vectors] = {};
   const auto add = [&](Sums* to, const Addend& addend) {
-    for (std::size_t at = 0; at < vectors; ++at) to[at] += values[addend.position] <= own[at] ? Sums{} + addend.weight : Sums{};
+    for (std::size_t at = 0; at < vectors; ++at)
+      to[at] += values[addend.position] <= own[at] ? Sums{} + addend.weight : Sums{};
   };
   for (std::size_t at = 0; at < addends.size(); at += 2) {
     add(sums[0], addends[at]);
@@ -89,7 +91,9 @@ void sum_up_to(const double* batch, const double* values, std::span<const Addend
 double lowest_cost(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
                    const LeftSides& lefts) {
   double lowest = 0;
-  vectorised(set, [&] { lowest = lowest_of(params, evaluator, lefts.count, [&](Index first) { return lefts.sums + first; }); });
+  vectorised(set, [&] {
+    lowest = lowest_of(params, evaluator, lefts.count, [&](Index first) { return lefts.sums + first; });
+  });
   return lowest;
 }
 
