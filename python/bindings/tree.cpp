@@ -55,8 +55,10 @@ std::tuple<std::vector<Lists>, std::vector<nb::any>, nb::any, nb::any> grow_fore
   }
   std::vector<Lists> trees;
   std::vector<nb::any> shares;
-  for (tree::Model& own : model.trees) trees.push_back(lists_of(std::move(own)));
-  for (const std::vector<double>& own : importances) shares.push_back(any(to_python(own)));
+  for (std::size_t number = 0; number < model.trees.size(); ++number) {
+    trees.push_back(lists_of(std::move(model.trees[number])));
+    shares.push_back(any(to_python(importances[number])));
+  }
   return {trees, shares, any(to_python(model.sample_seeds)), any(to_python(model.sample_rates))};
 }
 

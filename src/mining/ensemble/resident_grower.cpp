@@ -127,6 +127,7 @@ void ResidentGrower::search(GrowingTree& tree, std::span<const std::pair<std::in
   count_all(tree, jobs);
   if (has_other_ranks_) {
     std::vector<CountedNode> counted;
+    counted.reserve(jobs.size());
     for (const Job& job : jobs) {
       counted.push_back({job.counted, cells_of(job.own), cells_of(job.counted), job.sibling,
                          job.sibling >= 0 ? cells_of(job.sibling) : Cells{}});

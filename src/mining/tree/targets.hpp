@@ -33,6 +33,7 @@ struct TargetScale {
   OREFOLD_SHARED double share(double target) const { return (target - low) * factor; }
 
   OREFOLD_SHARED static Weight part_of(Weight weight, double share) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): The product is never negative, and `llround` is a slow call.
     const auto part = static_cast<Weight>(share * static_cast<double>(weight) + 0.5);
     return part < weight ? part : weight;
   }
