@@ -201,3 +201,25 @@ def cdn_log(
         return pa.record_batch(columns, schema)
 
     _write(output, schema, rows, make, quiet)
+
+
+@app.command()
+def star(
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="A .csv, .parquet or .xlsx file.")],
+    scale: Annotated[float, typer.Option(metavar="FACTOR", help="From 0.001 to 1000. 1 gives 6 million rows.")] = 1,
+    seed: options.Seed = 0,
+    quiet: options.Quiet = False,
+) -> None:
+    """Generate lines of orders, shaped like the Star Schema Benchmark.
+
+    Each line comes with its customer's and its supplier's city, nation and region, and with its part's maker, category
+    and brand.
+    """
+    from orefold._cli.destinations import TYPED_SUFFIXES, check_destination
+    from orefold._generators.star import StarModel
+
+    check_destination(output, TYPED_SUFFIXES)
+    if not 0.001 <= scale <= 1000:
+        raise InputError(f"--scale must be between 0.001 and 1000, not {scale}.")
+    model = StarModel(scale, seed)
+    _write(output, model.lines(0, 0).schema, model.rows, model.lines, quiet)
