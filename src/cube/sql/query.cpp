@@ -23,6 +23,12 @@ bool is_literal(const SyntaxNode& node) {
                  : node.kind == SyntaxNode::Kind::number || node.kind == SyntaxNode::Kind::text;
 }
 
+template <class Predicate>
+bool contains(const SyntaxNode& node, const Predicate& is_wanted) {
+  return is_wanted(node) ||
+         std::ranges::any_of(node.children, [&](const SyntaxNode& child) { return contains(child, is_wanted); });
+}
+
 /// Finds the name as it is spelt, or else one that differs only in case.
 std::optional<int> find_name(const SyntaxNode& node, std::span<const std::string> names) {
   if (node.kind != SyntaxNode::Kind::name) return std::nullopt;
@@ -90,6 +96,8 @@ class Binder {
     return is_spelt_exactly && !has_it(role) ? std::nullopt : find_name(node, role);
   }
 
+  bool is_measure(const SyntaxNode& node) const { return find_column(node, measures_) || find_column(node, counted_); }
+
   std::optional<int> find_alias(const SyntaxNode& node) const {
     return node.is_qualified ? std::nullopt : find_name(node, aliases_);
   }
@@ -110,9 +118,8 @@ class Binder {
     const std::optional<int> alias = find_alias(node);
     const bool is_key = dimension && std::ranges::count(query_.keys, axis(*dimension, node.location)) > 0;
     if (dimension && (!alias || !prefers_aliases_ || is_key)) return axis(*dimension, node.location);
-    const bool is_measure = find_column(node, measures_) || find_column(node, counted_);
-    if (alias && (prefers_aliases_ || !is_measure)) return query_.outputs[unambiguous(*alias, node)];
-    if (is_measure) {
+    if (alias && (prefers_aliases_ || !is_measure(node))) return query_.outputs[unambiguous(*alias, node)];
+    if (is_measure(node)) {
       node.location.fail(message("'", node.text,
                                  "' is a measure, so the cube keeps only its aggregates. Put it alone in one, ",
                                  "with FILTER for a condition, or declare it as a dimension too."));
@@ -193,18 +200,40 @@ class Binder {
     return query_.pool.make({.op = Op::aggregate, .type = type, .number = number, .location = node.location});
   }
 
+  /// Says whether an expression needs a measure's value in each row, and nothing from other rows.
+  bool computes_from_measure(const SyntaxNode& expression) const {
+    const auto is_aggregate = [](const SyntaxNode& node) {
+      return node.kind == SyntaxNode::Kind::call && function_named(node.text);
+    };
+    const auto is_only_measure = [&](const SyntaxNode& node) {
+      return is_measure(node) && !find_column(node, dimensions_);
+    };
+    return contains(expression, is_only_measure) && !contains(expression, is_aggregate);
+  }
+
+  /// Refuses an aggregate of an expression, and says which derived column and measure would give its value.
+  [[noreturn]] void ask_for_derived_column(const SyntaxNode& node) const {
+    const SyntaxNode& argument = node.children.front();
+    SyntaxNode column{SyntaxNode::Kind::name, "derived", node.location};
+    for (int number = 2; is_measure(column) || find_column(column, dimensions_); ++number)
+      column.text = message("derived", number);
+    const bool counts_distinct = node.is_distinct && node.text == "count";
+    node.location.fail(message("The cube does not keep this aggregate. When building it, derive '", column.text, "=",
+                               argument.location.text(), "' and declare the measure '", node.text, "(",
+                               counts_distinct ? "distinct " : "", column.text, ")'. Then query that measure.",
+                               argument.text == "case" ? " A condition on dimensions can go in FILTER instead." : ""));
+  }
+
   /// Binds an aggregate of an expression over dimensions. A plain count is of the rows where that is not NULL.
   void over_dimensions(Aggregate& aggregate, const SyntaxNode& node, bool needs_values) {
+    if (computes_from_measure(node.children.front())) ask_for_derived_column(node);
     const Expr of = row_expression(node.children.front());
     if (needs_values) {
       require_grain(schema_, of, node.location);
       aggregate.distinct_of = of;
       return;
     }
-    if (aggregate.function != AggregateFunction::count) {
-      node.location.fail(message(node.text, " takes a measure alone. Do arithmetic outside it, and put a condition in ",
-                                 "FILTER (WHERE ...), as in count(*) FILTER (WHERE ...)."));
-    }
+    if (aggregate.function != AggregateFunction::count) ask_for_derived_column(node);
     const auto condition = [&](Op op, std::vector<Expr> arguments) {
       return query_.pool.make(
           {.op = op, .type = {Kind::boolean}, .arguments = std::move(arguments), .location = node.location});

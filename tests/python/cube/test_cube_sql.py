@@ -2,8 +2,11 @@
 
 import datetime
 import decimal
+import re
 import time
+from xml.etree import ElementTree
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -106,7 +109,7 @@ def test_an_error_shows_its_place(cube):
         ("SELECT stddev(bytes) FROM facts", r"Declare the measure 'stddev\(bytes\)'"),
         ("SELECT count(DISTINCT bytes) FROM facts", r"Declare the measure 'count\(distinct bytes\)'"),
         ("SELECT sum(user) FROM facts", r"Declare the measure 'sum\(user\)'"),
-        ("SELECT sum(bytes * 2) FROM facts", "is a measure"),
+        ("SELECT sum(bytes / sum(bytes)) FROM facts", "is a measure"),
         ("SELECT minute(ts), count(*) FROM facts GROUP BY 1", "kept by the hour.*finer grain"),
         ("SELECT count(*) FROM facts WHERE ts < '2026-02-01 10:30'", "finer grain"),
         ("SELECT count(*) FROM facts WHERE ts <= '2026-02-01'", "finer grain"),
@@ -128,6 +131,47 @@ def test_refusals_name_the_cause(cube, query, words):
     with pytest.raises(ValueError, match=words) as caught:
         cube.sql(query)
     assert isinstance(caught.value, of.Error)
+
+
+@pytest.mark.parametrize(
+    "aggregate",
+    [
+        "sum(bytes * user)",
+        "sum((bytes + 1) * (status - 1))",
+        "avg(bytes - user)",
+        "max(-bytes)",
+        "count(bytes + user)",
+        "count(DISTINCT bytes // 100)",
+        "stddev_pop(derived * bytes)",
+        "sum(CASE WHEN country = 'US' THEN bytes END)",
+        "avg(minute(ts))",
+        "sum(status * 2)",
+    ],
+)
+def test_following_the_advice_for_an_aggregate_of_an_expression_gives_its_value(aggregate):
+    facts = FACTS.append_column("derived", pa.array(range(8)))
+    dimensions, measures = ["ts:hour", "country", "status"], ["bytes", "user", "derived"]
+    with pytest.raises(of.Error) as caught:
+        of.Cube.build(facts, dimensions, measures).sql(f"SELECT {aggregate} FROM facts")
+    name, expression, measure = re.search(
+        r"derive '(\w+)=(.*)' and declare the measure '(.*?)'", str(caught.value)
+    ).groups()
+    assert name not in facts.column_names
+
+    cube = of.Cube.build(of.scan(facts, derive={name: expression}), dimensions, [*measures, measure])
+    expected = duckdb.from_arrow(facts).aggregate(aggregate).fetchall()[0]
+    assert rows_of(cube.sql(f"SELECT {measure} FROM facts"))[0] == pytest.approx(expected)
+
+
+def test_a_notebook_shows_a_table_in_which_names_stay_text():
+    rows = of.scan({"<b>shop": ["a", "b", "a"], "day": [START] * 3, "price": [1, 2, 3]}, where="price < 3")
+    table = ElementTree.fromstring(of.Cube.build(rows, ["<b>shop", "day:month"], ["sum(price)"])._repr_html_())
+    assert table.findtext("caption") == "A cube of 2 rows in 2 cells, where price < 3"
+    assert [(row[0].text, row[1].text, row[3].text) for row in table.findall("tr")[1:]] == [
+        ("<b>shop", "Dimension", "2 members"),
+        ("day", "Dimension", "1 member, by the month"),
+        ("price", "Measure", "count, sum, avg"),
+    ]
 
 
 PAST_A_LIMIT = {
