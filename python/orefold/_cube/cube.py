@@ -11,6 +11,7 @@ from orefold._cluster.mpi import collective
 from orefold._config import Devices, device_names, engine_settings
 from orefold._cube import loading
 from orefold._cube.distributed import CubeDeclaration
+from orefold._cube.summary import as_html
 from orefold._cube.writer import Writer, writing
 from orefold._data.paths import PathLike
 from orefold._data.scan import in_time_zone
@@ -199,6 +200,9 @@ class Cube:
 
     def __repr__(self) -> str:
         return f"<Cube of {', '.join(self._column_names())}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.info())
 
     def _column_names(self) -> list[str]:
         return [field.name for field in self._cube.fields()]
