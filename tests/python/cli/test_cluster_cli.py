@@ -73,7 +73,7 @@ def test_it_writes_the_same_files(inputs, alone, spread):
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         return files, [of.Cube.open(folder / name).sql(query) for name, query in CUBE_QUERIES.items()]
 
-    assert len(contents(spread[0])[0]) == 17
+    assert len(contents(spread[0])[0]) == 19
     assert contents(spread[0]) == contents(inputs / "alone")
 
 
