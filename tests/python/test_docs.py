@@ -23,6 +23,9 @@ extern const std::vector<float> values;
 extern const std::int64_t row_count, column_count, query;
 extern const orefold::Matrix rows, references, queries;
 extern const std::vector<std::int32_t> labels;
+extern const std::vector<double> targets;
+extern const std::span<const double> row;
+extern const std::span<double> out;
 extern orefold::Data data;
 extern const char* own_file;
 """

@@ -256,14 +256,17 @@ def test_a_fit_survives_the_loss_of_a_worker_with_the_same_bits(client, monkeypa
     assert (model.inertia_, model.n_iter_) == (expected.inertia_, 12)
 
 
-@pytest.mark.parametrize("memory_limit", ["1GB", "4MB"], ids=["on-the-client", "by-passes"])
-def test_boosting_survives_the_loss_of_a_worker(client, tmp_path, memory_limit):
+@pytest.mark.parametrize(
+    ("memory_limit", "stage"), [("1GB", "Checking"), ("4MB", "Boosting")], ids=["on-the-client", "by-passes"]
+)
+def test_boosting_survives_the_loss_of_a_worker(client, tmp_path, memory_limit, stage):
+    """If the client grows the trees, the workers' last pass comes before the first round."""
     rows, labels, data = chunked_blobs()
     model = of.HistGradientBoostingRegressor(max_iter=6, max_depth=2, random_state=0, device="cpu")
     model.fit(rows, labels).save(tmp_path / "alone")
     address, process = next(iter(client.run(os.getpid).items()))
     with (
-        after_pass(3, lambda: os.kill(process, signal.SIGKILL), "Boosting"),
+        after_pass(3, lambda: os.kill(process, signal.SIGKILL), stage),
         of.config(memory_limit=memory_limit, threads=16),
     ):
         model.fit(data, da.from_array(labels, 500)).save(tmp_path / "spread")
