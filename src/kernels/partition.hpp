@@ -33,29 +33,38 @@ Index stable_partition_by(std::span<T> items, T* spare, const IsFirst& is_first)
   return front - items.data();
 }
 
-/// Does the same on all threads. Each partitions some pieces, whose sides are then joined.
+/// Moves the items for which `is_first(item)` holds to the front, on all threads, and returns their number. Each thread
+/// partitions some pieces, and then the runs that lie on the wrong side are swapped. Only those runs keep their order.
 template <class T, class IsFirst>
-Index stable_partition_by(Context& context, std::span<T> items, T* spare, const IsFirst& is_first) {
-  constexpr Index length = 1 << 14;
+Index partition_by(Context& context, std::span<T> items, T* spare, const IsFirst& is_first) {
+  constexpr Index length = 1 << 13;
   const Index pieces = divide_up(std::ssize(items), length);
-  const auto piece_of = [&](Index number) {
-    return items.subspan(number * length, std::min(length, std::ssize(items) - number * length));
-  };
-  std::vector<Index> firsts(pieces + 1);
-  context.run(pieces, [&](Index number, int /*worker*/) {
-    const std::span<T> piece = piece_of(number);
-    std::ranges::copy(piece, spare + number * length);
-    firsts[number + 1] = stable_partition_by(std::span(spare + number * length, piece.size()), piece.data(), is_first);
+  const auto end_of = [&](Index piece) { return std::min((piece + 1) * length, std::ssize(items)); };
+  std::vector<Index> firsts(pieces);
+  context.run(pieces, context.workers_for(std::ssize(items) / length), [&](Index piece, int worker) {
+    T* room = spare + worker * length;  // A worker reuses its room, which so stays in its cache.
+    firsts[piece] = stable_partition_by(items.subspan(piece * length, end_of(piece) - piece * length), room, is_first);
   });
-  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
-  context.run(pieces, [&](Index number, int /*worker*/) {
-    const T* first = spare + number * length;
-    const T* middle = first + (firsts[number + 1] - firsts[number]);
-    std::copy(first, middle, items.data() + firsts[number]);
-    std::copy(middle, first + piece_of(number).size(),
-              items.data() + firsts.back() + (number * length - firsts[number]));
+  const Index total = std::reduce(firsts.begin(), firsts.end());
+  std::vector<std::pair<std::span<T>, T*>> swaps;
+  std::span<T> late;
+  for (Index early = 0, next = total / length; early * length < total; ++early) {
+    const Index end = std::min(end_of(early), total);
+    for (Index at = early * length + firsts[early]; at < end;) {
+      for (; late.empty(); ++next) {
+        const Index start = std::max(next * length, total);
+        late = items.subspan(start, std::max<Index>(next * length + firsts[next] - start, 0));
+      }
+      const Index count = std::min(end - at, std::ssize(late));
+      swaps.emplace_back(late.first(count), &items[at]);
+      late = late.subspan(count);
+      at += count;
+    }
+  }
+  context.run(std::ssize(swaps), [&](Index number, int /*worker*/) {
+    std::swap_ranges(swaps[number].first.begin(), swaps[number].first.end(), swaps[number].second);
   });
-  return firsts.back();
+  return total;
 }
 
 }  // namespace orefold

@@ -13,16 +13,23 @@ Index rows_of(std::span<const PlacedNode> nodes) {
   return rows;
 }
 
-/// Splits the nodes of a level, and returns their children. Threads share the columns of the largest.
+/// Splits the nodes of a level, and returns their children. The largest come first, and one thread alone would keep the
+/// others waiting for those. So threads share their rows if `has_only_histograms`, and otherwise their columns.
 std::vector<PlacedNode> split_together(Context& context, GrowingTree& tree, std::deque<NodeSplitter>& splitters,
-                                       std::span<const PlacedNode> nodes) {
+                                       std::span<const PlacedNode> nodes, bool has_only_histograms) {
+  const Index all = rows_of(nodes);
+  const Index most_alone = std::max<Index>(all / context.threads(), 1 << 16);
   std::deque<BestSplit> best_splits;
   std::vector<std::array<Index, 3>> tasks;
-  for (const Index all = rows_of(nodes); const PlacedNode& placed : nodes) {
+  for (const PlacedNode& placed : nodes) {
+    BestSplit& best_split = best_splits.emplace_back(tree.params(), *placed.node);
+    if (has_only_histograms && placed.node->rows() > most_alone && !placed.node->ignores_bins) {
+      splitters[0].search_shared(tree, placed, best_split);
+      continue;
+    }
     const Index parts =
         std::min<Index>(divide_up(placed.node->rows() * context.threads(), all), tree.params().columns.per_draw);
-    for (Index part = 0; part < parts; ++part) tasks.push_back({std::ssize(best_splits), part, parts});
-    best_splits.emplace_back(tree.params(), *placed.node);
+    for (Index part = 0; part < parts; ++part) tasks.push_back({std::ssize(best_splits) - 1, part, parts});
   }
   context.run(std::ssize(tasks), [&](Index task, int worker) {
     const auto [number, part, parts] = tasks[task];
@@ -32,8 +39,6 @@ std::vector<PlacedNode> split_together(Context& context, GrowingTree& tree, std:
   const auto split = [&](Index number, int worker, bool is_shared) {
     splitters[worker].split(tree, nodes[number], best_splits[number], of_workers[worker], is_shared);
   };
-  // The largest nodes come first, and one thread alone would keep the others waiting for those.
-  const Index most_alone = std::max<Index>(2 * rows_of(nodes) / context.threads(), 1 << 16);
   Index shared = 0;
   for (; shared < std::ssize(nodes) && nodes[shared].node->rows() > most_alone; ++shared) split(shared, 0, true);
   context.run(std::ssize(nodes) - shared, [&](Index number, int worker) { split(shared + number, worker, false); });
@@ -73,12 +78,15 @@ void BinnedGrower::grow(GrowingTree& tree, std::span<Node* const> nodes, NodeRow
 
   // Threads share the large nodes a level at a time, and then take a whole subtree each.
   const Index most_alone = std::max<Index>(rows_of(waiting) / (4 * context.threads()), 1 << 12);
+  // Threads that share rows keep histograms of their own, which many classes would make too large.
+  const bool has_only_histograms = std::ranges::max(quantiser_.categories) <= missing_cell && quantiser_.classes < 32;
   while (true) {
     std::ranges::sort(waiting, std::greater{}, [](const PlacedNode& placed) { return placed.node->rows(); });
     const auto small = std::ranges::partition_point(
         waiting, [&](const PlacedNode& placed) { return placed.node->rows() > most_alone; });
     if (small == waiting.begin()) break;
-    std::vector<PlacedNode> next = split_together(context, tree, splitters, {waiting.begin(), small});
+    std::vector<PlacedNode> next =
+        split_together(context, tree, splitters, {waiting.begin(), small}, has_only_histograms);
     next.insert(next.end(), small, waiting.end());
     waiting = std::move(next);
   }

@@ -46,9 +46,10 @@ Costs binary_costs_of(const SplitParams& params, const std::array<Weight, 3>& to
   return costs;
 }
 
-/// `lefts_from(first)` returns the left sides of a batch of candidates.
+/// `lefts_from(first)` returns the left sides of a batch of candidates. Each one's cost is written to `each`.
 template <class LeftsFrom>
-double lowest_of(const SplitParams params, const SplitEvaluator& evaluator, Index count, const LeftsFrom& lefts_from) {
+double lowest_of(const SplitParams params, const SplitEvaluator& evaluator, Index count, const LeftsFrom& lefts_from,
+                 double* each) {
   const Weight* totals = evaluator.totals();
   Costs lowest;
   lowest.fill(impossible);
@@ -58,6 +59,7 @@ double lowest_of(const SplitParams params, const SplitEvaluator& evaluator, Inde
                         : params.criterion == Criterion::gini
                             ? costs_of<Gini>(params, totals, evaluator.classes(), lefts)
                             : costs_of<Entropy>(params, totals, evaluator.classes(), lefts);
+    std::memcpy(each + first, costs.data(), sizeof costs);
 #pragma GCC unroll 1
     for (Index at = 0; at < candidate_batch; ++at) lowest[at] = costs[at] < lowest[at] ? costs[at] : lowest[at];
   }
@@ -89,42 +91,31 @@ void sum_up_to(const double* batch, const double* values, std::span<const Addend
 }  // namespace
 
 double lowest_cost(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
-                   const LeftSides& lefts) {
+                   const LeftSides& lefts, double* costs) {
   double lowest = 0;
   vectorised(set, [&] {
-    lowest = lowest_of(params, evaluator, lefts.count, [&](Index first) { return lefts.sums + first; });
+    lowest = lowest_of(params, evaluator, lefts.count, [&](Index first) { return lefts.sums + first; }, costs);
   });
   return lowest;
 }
 
 double lowest_cost_among(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
-                         std::span<const double> values, const LaneAddends& lanes, Weight* room) {
+                         std::span<const double> values, const LaneAddends& lanes, Weight* room, double* costs) {
   double lowest = 0;
   vectorised_by_width(set, [&]<std::size_t bytes>() {
-    lowest = lowest_of(params, evaluator, std::ssize(values), [&](Index first) {
-      const Addend* addends = lanes.addends.data();
-      for (Index lane = 0, start = 0; const Index end : lanes.ends) {
-        sum_up_to<bytes>(values.data() + first, values.data(), {addends + std::exchange(start, end), addends + end},
-                         room + lane++ * LeftSides::stride);
-      }
-      return room;
-    });
+    lowest = lowest_of(
+        params, evaluator, std::ssize(values),
+        [&](Index first) {
+          const Addend* addends = lanes.addends.data();
+          for (Index lane = 0, start = 0; const Index end : lanes.ends) {
+            sum_up_to<bytes>(values.data() + first, values.data(), {addends + std::exchange(start, end), addends + end},
+                             room + lane++ * LeftSides::stride);
+          }
+          return room;
+        },
+        costs);
   });
   return lowest;
-}
-
-void rank_values(InstructionSet set, std::span<const double> values, Index* ranks) {
-  vectorised_by_width(set, [=]<std::size_t bytes>() {
-    using Values [[gnu::vector_size(bytes)]] = double;
-    using Ranks [[gnu::vector_size(bytes)]] = Index;
-    for (std::size_t first = 0; first < values.size(); first += bytes / sizeof(double)) {
-      Values own;
-      std::memcpy(&own, values.data() + first, bytes);
-      Ranks below{};
-      for (const double other : values) below = other < own ? below + 1 : below;
-      std::memcpy(ranks + first, &below, bytes);
-    }
-  });
 }
 
 }  // namespace orefold::tree

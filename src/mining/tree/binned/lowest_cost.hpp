@@ -1,7 +1,7 @@
 #pragma once
 
-// These loops find a column's lowest cost in whole vectors, with the bits that the evaluator gives. Only the column
-// that wins is then searched split by split.
+// These loops find a column's lowest cost in whole vectors, with the bits that the evaluator gives. They write each
+// candidate's cost too, so that only those near the lowest need be described.
 
 #include "mining/tree/binned/binned_rows.hpp"
 
@@ -34,14 +34,11 @@ struct LaneAddends {
 
 /// Returns the lowest cost of these splits, whose count is rounded up with left sides of nothing.
 double lowest_cost(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
-                   const LeftSides& lefts);
+                   const LeftSides& lefts, double* costs);
 
 /// Returns the lowest cost of sending the values up to one of them to the left. It compares all pairs, which for so few
 /// values is faster than sorting. The values are followed by NaNs, and `room` is for the left sides.
 double lowest_cost_among(InstructionSet set, const SplitParams& params, const SplitEvaluator& evaluator,
-                         std::span<const double> values, const LaneAddends& lanes, Weight* room);
-
-/// Gives each value the number of those below it. Both arrays have room for whole batches.
-void rank_values(InstructionSet set, std::span<const double> values, Index* ranks);
+                         std::span<const double> values, const LaneAddends& lanes, Weight* room, double* costs);
 
 }  // namespace orefold::tree

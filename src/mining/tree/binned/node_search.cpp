@@ -82,9 +82,9 @@ void NodeSearch::choose_columns(const ColumnSampler& sampler, const Node& node, 
   ignores_bins_ = node.ignores_bins;
   columns_.clear();
   for (Index at = count * part / parts; at < count * (part + 1) / parts; ++at)
-    columns_.push_back(draws[node.draw * Index{sampler.per_draw} + at]);
-  if (!sampler.takes_all())
-    std::ranges::sort(columns_, {}, [&](std::int32_t column) { return draws.order.rank_of(column); });
+    columns_.push_back(static_cast<std::int32_t>(draws.shuffle(node.draw * Index{sampler.per_draw} + at)));
+  if (!sampler.takes_all()) std::ranges::sort(columns_);
+  for (std::int32_t& rank : columns_) rank = draws.order.column_at(rank);
 }
 
 void NodeSearch::search(const BinnedRowsView& data, const HostSplitParams& params, std::span<const SampledRow> rows,
@@ -117,18 +117,27 @@ template <class Lanes>
 void NodeSearch::search_small(const Lanes& lanes) {
   if (columns_.empty()) return;
   list_addends();
+  const double tolerance = best_split_->evaluator().tolerance();
+  double lowest = impossible;
   lowest_.clear();
+  SmallColumn* kept = small_columns_.data();
+  SmallColumn* next = kept + 1;
+  kept->column = -1;
   for (const std::int32_t column : columns_) {
-    lowest_.push_back(lowest_in_values(column));
+    lowest_.push_back(lowest_in_values(column, *next));
+    if (lowest_.back() + tolerance < lowest) std::swap(kept, next);
+    lowest = std::min(lowest, lowest_.back());
     // No later column can beat a split into two pure sides.
-    if (lowest_.back() == 0 && best_split_->evaluator().is_binary_gini()) break;
+    if (lowest == 0 && best_split_->evaluator().is_binary_gini()) break;
   }
-  const double ceiling =
-      std::min(std::ranges::min(lowest_) + best_split_->evaluator().tolerance(), best_split_->ceiling());
+  const double ceiling = std::min(lowest + tolerance, best_split_->ceiling());
   const auto first = std::ranges::find_if(lowest_, [&](double cost) { return cost <= ceiling && cost != impossible; });
   if (first == lowest_.end()) return;
-  best_split_->expect(std::ranges::min(lowest_));
-  offer_values(lanes, columns_[first - lowest_.begin()]);
+  best_split_->expect(lowest);
+  const std::int32_t winner = columns_[first - lowest_.begin()];
+  if (kept->column != winner) lowest_in_values(winner, *kept);
+  offer_values(lanes, *kept, false);
+  if (kept->has_missing) offer_values(lanes, *kept, true);
 }
 
 void NodeSearch::list_addends() {
@@ -160,46 +169,60 @@ void NodeSearch::list_addends() {
   ends.pop_back();
 }
 
-std::span<double> NodeSearch::gather_values(std::int32_t column) {
+double NodeSearch::lowest_in_values(std::int32_t column, SmallColumn& found) {
+  const SplitEvaluator& evaluator = best_split_->evaluator();
   visit_real(data_.raw.shape.type, [&]<class T>(T) {
     const T* first = &data_.raw.at<T>(column, 0);
-    double* out = values_.data();
+    double* out = found.values.data();
     for (const Index stride = data_.columns(); const SampledRow& row : rows_) *out++ = first[row.row * stride];
     std::fill_n(out, candidate_batch, NAN);
   });
-  return {values_.data(), rows_.size()};
-}
-
-double NodeSearch::lowest_in_values(std::int32_t column) {
-  const SplitEvaluator& evaluator = best_split_->evaluator();
-  const std::span<double> values = gather_values(column);
-  const auto lowest = [&] {
+  const std::span<double> values(found.values.data(), rows_.size());
+  const auto lowest = [&](int side) {
     if (params_->min_rows == 1) std::fill_n(&sums_[evaluator.classes() * LeftSides::stride], candidate_batch, 1);
-    return lowest_cost_among(set_, *params_, evaluator, values, addends_, sums_.data());
+    return lowest_cost_among(set_, *params_, evaluator, values, addends_, sums_.data(), found.costs[side].data());
   };
-  const double with_missing_right = lowest();
-  if (!quantiser_.has_missing || std::ranges::none_of(values, is_missing<double>)) return with_missing_right;
-  std::ranges::replace_if(values, is_missing<double>, -HUGE_VAL);
-  return std::min(with_missing_right, lowest());
+  found.column = column;
+  found.has_missing = quantiser_.has_missing && std::ranges::any_of(values, is_missing<double>);
+  const double with_missing_right = lowest(0);
+  if (!found.has_missing) return with_missing_right;
+  std::ranges::replace_if(values, is_missing<double>, SmallColumn::missing);
+  return std::min(with_missing_right, lowest(1));
 }
 
-/// Gives each distinct value a cell, which is numbered by the rows below it.
+/// Offers the first of a column's cheapest splits, and any before it that may tie with it.
 template <class Lanes>
-void NodeSearch::offer_values(const Lanes& lanes, std::int32_t column) {
-  const std::span<const double> values = gather_values(column);
-  const Index count = std::ssize(values);
-  std::array<Index, most_small_rows + candidate_batch> ranks;
-  rank_values(set_, values, ranks.data());
-  make_room(cells_, histogram_cells * lanes.count());
-  std::fill_n(cells_.begin(), count * lanes.count(), 0);
-  std::fill_n(&cells_[missing_cell * lanes.count()], lanes.count(), 0);
-  std::array<double, histogram_cells> of_cells;
+void NodeSearch::offer_values(const Lanes& lanes, const SmallColumn& found, bool missing_goes_left) {
+  const Index count = std::ssize(rows_);
+  const auto& [column, has_missing, values, all_costs] = found;
+  const double* costs = all_costs[missing_goes_left ? 1 : 0].data();
+  std::pair cheapest(impossible, HUGE_VAL);
   for (Index at = 0; at < count; ++at) {
-    const Index cell = is_missing(values[at]) ? missing_cell : ranks[at];
-    of_cells[cell] = values[at];
-    lanes.adder(rows_[at], at)(&cells_[cell * lanes.count()]);
+    if (values[at] != SmallColumn::missing) cheapest = std::min(cheapest, std::pair(costs[at], values[at]));
   }
-  offer_cells(column, cells_.data(), count, [&](Index cell) { return of_cells[cell]; });
+  const auto offer = [&](double cost, double value) {
+    Totals left(lanes.count());
+    double above = HUGE_VAL;
+    for (Index at = 0; at < count; ++at) {
+      if (values[at] == SmallColumn::missing ? missing_goes_left : values[at] <= value)
+        lanes.adder(rows_[at], at)(left.data());
+      above = std::min(above, values[at] > value ? values[at] : HUGE_VAL);
+    }
+    // Above the highest value, only the missing ones go right.
+    const bool is_last = above == HUGE_VAL;
+    const double threshold = is_last ? HUGE_VAL : threshold_between(value, above);
+    best_split_->offer({cost,
+                        {column, missing_goes_left, threshold, {}, keeps_raw_values_ && !is_last},
+                        std::move(left),
+                        has_missing});
+  };
+  if (!best_split_->admits(cheapest.first)) return;
+  offer(cheapest.first, cheapest.second);
+  const double ceiling = best_split_->ceiling();
+  for (Index at = 0; at < count; ++at) {
+    if ((costs[at] <= ceiling) & (values[at] < cheapest.second) & (values[at] != SmallColumn::missing))
+      offer(costs[at], values[at]);
+  }
 }
 
 template <class Lanes>
@@ -254,8 +277,7 @@ void NodeSearch::search_large(const Lanes& lanes) {
     best_split_->expect(std::ranges::min(lowest_));
     for (std::size_t at = 0; at < some.size(); ++at) {
       if (!best_split_->admits(lowest_[at])) continue;
-      offer_cells(some[at], &cells_[at * size], quantiser_.whole_values(some[at]),
-                  [](Index bin) { return static_cast<double>(bin); });
+      offer_cells(some[at], &cells_[at * size], quantiser_.whole_values(some[at]));
     }
   }
 }
@@ -263,19 +285,36 @@ void NodeSearch::search_large(const Lanes& lanes) {
 template <class Lanes>
 void NodeSearch::fill_histograms(const Lanes& lanes, std::span<const std::int32_t> columns) {
   const Index size = histogram_cells * lanes.count();
-  const BinnedRowsView data = data_;
-  const std::span<const SampledRow> rows = rows_;
-  Weight* const first = cells_.data();
-  for (Weight* cells = first; const Index column : columns) {
+  for (Weight* cells = cells_.data(); const Index column : columns) {
     std::fill_n(cells, quantiser_.whole_values(column) * lanes.count(), 0);
     cells += size;
     std::fill_n(cells - lanes.count(), lanes.count(), 0);
   }
-  for (Index at = 0; at < std::ssize(rows); ++at) {
-    __builtin_prefetch(data.bins_of(rows[std::min(at + prefetch_distance, std::ssize(rows) - 1)].row) + columns[0]);
+  const Index count = std::ssize(rows_);
+  if (shared_ == nullptr) return add_rows(lanes, columns, 0, count, cells_.data());
+  const Index parts = shared_->threads();
+  worker_cells_.resize(parts);
+  shared_->run(parts, [&](Index part, int /*worker*/) {
+    worker_cells_[part].assign(size * std::ssize(columns), 0);
+    add_rows(lanes, columns, count * part / parts, count * (part + 1) / parts, worker_cells_[part].data());
+  });
+  shared_->run(std::ssize(columns), [&](Index at, int /*worker*/) {
+    Weight* cells = &cells_[at * size];
+    for (const Totals& own : worker_cells_) std::transform(cells, cells + size, &own[at * size], cells, std::plus{});
+  });
+}
+
+template <class Lanes>
+void NodeSearch::add_rows(const Lanes& lanes, std::span<const std::int32_t> columns, Index first, Index last,
+                          Weight* histograms) const {
+  const Index size = histogram_cells * lanes.count();
+  const BinnedRowsView data = data_;
+  const std::span<const SampledRow> rows = rows_;
+  for (Index at = first; at < last; ++at) {
+    __builtin_prefetch(data.bins_of(rows[std::min(at + prefetch_distance, last - 1)].row) + columns[0]);
     const std::uint8_t* bins = data.bins_of(rows[at].row);
     const auto add = lanes.adder(rows[at], at);
-    Weight* cells = first;
+    Weight* cells = histograms;
     for (const Index column : columns) add(std::exchange(cells, cells + size) + bins[column] * lanes.count());
   }
 }
@@ -285,6 +324,7 @@ double NodeSearch::lowest_in_cells(const Weight* cells, Index count) {
   const Index lanes = evaluator.lanes();
   const Weight* missing = cells + missing_cell * lanes;
   const LeftSides lefts{sums_.data(), count};
+  std::array<double, LeftSides::stride> costs;
   double lowest = impossible;
   for (Index with_missing = 0; with_missing <= (missing[lanes - 1] > 0 ? 1 : 0); ++with_missing) {
     for (Index lane = 0; lane < lanes; ++lane) {
@@ -293,14 +333,13 @@ double NodeSearch::lowest_in_cells(const Weight* cells, Index count) {
       for (Index cell = 0; cell < count; ++cell) out[cell] = sum += cells[cell * lanes + lane];
       std::fill_n(out + count, candidate_batch, 0);
     }
-    lowest = std::min(lowest, lowest_cost(set_, *params_, evaluator, lefts));
+    lowest = std::min(lowest, lowest_cost(set_, *params_, evaluator, lefts, costs.data()));
   }
   return lowest;
 }
 
 /// Offers the splits between those of the first `count` cells that have rows.
-template <class ValueOf>
-void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index count, const ValueOf& value_of) {
+void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index count) {
   const Index lanes = best_split_->evaluator().lanes();
   std::array<std::uint8_t, histogram_cells> occupied;
   Index found = 0;
@@ -314,12 +353,12 @@ void NodeSearch::offer_cells(std::int32_t column, const Weight* cells, Index cou
     for (Index at = 0; at < found; ++at) sums[(at + 1) * lanes + lane] = sum += cells[occupied[at] * lanes + lane];
   }
   offer_stretches(column, {sums, found, cells + missing_cell * lanes},
-                  [&](Index stretch) { return value_of(occupied[stretch]); });
+                  [&](Index stretch) { return static_cast<double>(occupied[stretch]); });
 }
 
 template <class ValueOf>
 void NodeSearch::offer_stretches(std::int32_t column, const StretchSums& stretches, const ValueOf& value_of) {
-  const bool is_raw = keeps_raw_values_ && (ignores_bins_ || std::ssize(rows_) <= most_small_rows);
+  const bool is_raw = keeps_raw_values_ && ignores_bins_;
   best_split_->offer_missing_alone(column, stretches.missing);
   best_split_->offer_boundaries(stretches, [&](double cost, Index boundary, bool missing_goes_left) {
     return SplitCandidate{

@@ -61,6 +61,12 @@ void NodeSplitter::search(const GrowingTree& tree, const PlacedNode& placed, Bes
                  tree.has_targets() ? sample->uppers_.data() + first : nullptr, best_split);
 }
 
+void NodeSplitter::search_shared(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split) {
+  search_.share_rows(&context_);
+  search(tree, placed, best_split);
+  search_.share_rows(nullptr);
+}
+
 void NodeSplitter::split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split,
                          std::vector<PlacedNode>& children, bool is_shared) {
   const auto& [node, sample, first] = placed;
@@ -98,24 +104,23 @@ void NodeSplitter::grow(GrowingTree& tree, const PlacedNode& root) {
 void NodeSplitter::partition(const PlacedNode& placed, const SplitCondition& condition, bool is_shared) {
   const std::span rows(placed.sample->rows_.data() + placed.first, placed.node->rows());
   SampledRow* spare = placed.sample->spare_.data() + placed.first;
-  const auto partition_by = [&](const auto& is_left) {
+  const auto divide_by = [&](const auto& is_left) {
     const auto is_first = [is_left](const SampledRow& own) { return is_left(own.row); };
-    is_shared ? stable_partition_by(context_, rows, spare, is_first) : stable_partition_by(rows, spare, is_first);
+    is_shared ? partition_by(context_, rows, spare, is_first) : stable_partition_by(rows, spare, is_first);
   };
   const ThresholdTest test{condition.threshold, condition.missing_goes_left};
   const BinnedRowsView data = placed.sample->data_;
   const Index column = condition.column;
-  if (condition.is_raw) return partition_by([=](Index row) { return test.is_left(data.raw.value(column, row)); });
-  if (condition.codes.empty())
-    return partition_by([=](Index row) { return test.bin_is_left(data.bins_of(row)[column]); });
+  if (condition.is_raw) return divide_by([=](Index row) { return test.is_left(data.raw.value(column, row)); });
+  if (condition.codes.empty()) return divide_by([=](Index row) { return test.bin_is_left(data.bins_of(row)[column]); });
   if (condition.codes.back() < missing_cell) {
     std::array<bool, histogram_cells> goes_left{};
     for (const std::int32_t code : condition.codes) goes_left[code] = true;
-    return partition_by([=, table = goes_left.data()](Index row) { return table[data.bins_of(row)[column]]; });
+    return divide_by([=, table = goes_left.data()](Index row) { return table[data.bins_of(row)[column]]; });
   }
   const FlatTreeView splits{nullptr, condition.codes.data()};
   const FlatNode split{.children = {1, 0, 0}, .code_count = static_cast<std::int32_t>(condition.codes.size())};
-  partition_by([=](Index row) { return splits.next(split, data.raw.value(column, row)); });
+  divide_by([=](Index row) { return splits.next(split, data.raw.value(column, row)); });
 }
 
 }  // namespace orefold::tree

@@ -47,6 +47,10 @@ class NodeSplitter {
   void search(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, Index part = 0,
               Index parts = 1);
 
+  /// Searches all the columns that a node has drawn, while all the threads count its rows. The caller must not be one
+  /// of their tasks.
+  void search_shared(const GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split);
+
   /// Splits a node that has been searched, and appends those of its children that may split. With `is_shared`,
   /// all the threads move its rows, so the caller must not be one of their tasks.
   void split(GrowingTree& tree, const PlacedNode& placed, BestSplit& best_split, std::vector<PlacedNode>& children,
