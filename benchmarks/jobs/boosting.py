@@ -106,17 +106,23 @@ def fit(run: Run, shape: tuple[int, int, int, int, float], device: str) -> None:
     return run.check("the loss is within 0.5% of the best peer's", losses[""] <= 1.005 * min(losses.values()))
 
 
-def predictions(run: Run, device: str) -> None:
+def predictions(run: Run, shape: tuple[int, int, int, int, float], device: str) -> None:
     import xgboost
 
-    rows, labels = (_on(device, values) for values in tabular(1_000_000, 28, 2))
+    count, columns, classes, rounds, _ = shape
+    rows, labels = (_on(device, values) for values in tabular(count, columns, classes))
     ours, peer = (
-        booster(100, device).fit(rows, labels),
-        _xgboost(100, run.threads, device).fit(rows, labels).get_booster(),
+        booster(rounds, device).fit(rows, labels),
+        _xgboost(rounds, run.threads, device).fit(rows, labels).get_booster(),
     )
+    rows = rows[:1_000_000]
     some = rows[: 5000 if device == "cpu" else 100_000]
+    # Reading the last prediction waits for a GPU to finish.
     contests = {
-        "1M predictions": (lambda: ours.predict_proba(rows), lambda: peer.inplace_predict(rows)),
+        "1M predictions": (
+            lambda: float(ours.predict_proba(rows)[-1, 1]),
+            lambda: float(peer.inplace_predict(rows)[-1]),
+        ),
         f"SHAP, {len(some):,} rows": (
             lambda: ours.shap_values(some),
             lambda: peer.predict(xgboost.DMatrix(some), pred_contribs=True),
@@ -124,7 +130,7 @@ def predictions(run: Run, device: str) -> None:
     }
     for label, calls in contests.items():
         own, theirs = (run.time(call).seconds for call in calls)
-        show_target(label, f"{own:.3f} s against {theirs:.3f} s, {theirs / own:.1f}x", "2x", theirs >= 2 * own)
+        show_target(label, f"{own:.4f} s against {theirs:.4f} s, {theirs / own:.1f}x", "2x", theirs >= 2 * own)
     run.check(
         "SHAP values sum to the margins",
         bool(abs(ours.shap_values(some).sum(1) - ours.decision_function(some)).max() < 1e-9),
@@ -194,7 +200,7 @@ for _device, _shapes in (("cpu", CPU_SHAPES), ("cuda", GPU_SHAPES)):
     _where = "cpu" if _device == "cpu" else "gpu"
     for _name, _shape in _shapes.items():
         JOBS[f"boosting-{_where}-{_name}"] = functools.partial(fit, shape=_shape, device=_device)
-    JOBS[f"boosting-{_where}-predictions"] = functools.partial(predictions, device=_device)
+    JOBS[f"boosting-{_where}-predictions"] = functools.partial(predictions, shape=_shapes["tall"], device=_device)
 for _millions in (2, 8):
     JOBS[f"boosting-by-passes-{_millions}m"] = functools.partial(by_passes, count=_millions * 1_000_000)
 JOBS["boosting-quality"] = quality

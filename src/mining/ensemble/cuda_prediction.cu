@@ -4,6 +4,9 @@
 namespace orefold::ensemble {
 namespace {
 
+/// On an H100, four trees at a time take two thirds of the time of one at a time.
+constexpr Index trees_together = 4;
+
 /// With `is_staged`, each thread first copies its row's inputs to shared memory.
 template <class T, bool is_staged>
 __global__ void predict_rows(const __grid_constant__ FlatEnsembleView model, PredictionKind prediction,
@@ -15,9 +18,10 @@ __global__ void predict_rows(const __grid_constant__ FlatEnsembleView model, Pre
       const auto input_of = [](std::int32_t source) {
         return FlatEnsembleView::unstaged(staged[FlatNode::position_of(source) * blockDim.x + threadIdx.x], source);
       };
-      write_prediction(model, prediction, RowMargins(model, block, row, input_of), block, row);
+      write_prediction(model, prediction, row_margins<trees_together>(model, block, row, input_of), block, row);
     } else {
-      write_prediction(model, prediction, RowMargins(model, block, row, model.inputs_of<T>(block, row)), block, row);
+      write_prediction(model, prediction, row_margins<1>(model, block, row, model.inputs_of<T>(block, row)), block,
+                       row);
     }
   }
 }

@@ -64,6 +64,7 @@ struct FlatEnsembleView {
   bool is_mean;
   Index tree_count;
   Index used_count;
+  Index set_count;
   const double* baseline;
   const FlatTree* trees;
   const FlatNode* nodes;
@@ -127,11 +128,19 @@ struct FlatEnsembleView {
     return node.left + std::uint32_t{node.threshold < input_of(node.source)};
   }
 
-  template <class InputOf>
-  OREFOLD_SHARED const double* leaf_values(Index tree, const InputOf& input_of) const {
-    FlatNode node = nodes[trees[tree].root];
-    while (!node.is_leaf()) node = nodes[next(node, input_of)];
-    return values_of(node);
+  /// Moves each of these nodes down to the row's leaf. They take their steps in turn, so that their loads overlap.
+  template <Index count, class InputOf>
+  OREFOLD_SHARED void descend(FlatNode (&reached)[count], const InputOf& input_of) const {
+    while (true) {
+      bool is_done = true;
+      for (const FlatNode& node : reached) is_done &= node.is_leaf();
+      if (is_done) return;
+      if (set_count > 0) {
+        for (FlatNode& node : reached) node = nodes[next(node, input_of)];
+      } else {
+        for (FlatNode& node : reached) node = nodes[next<false>(node, input_of)];
+      }
+    }
   }
 
   /// Returns a function that gives the inputs of a block's row.
@@ -149,7 +158,7 @@ OREFOLD_SHARED double mean_of(double total, double voters) {
 }
 
 /// Gives one row's margins, which must be asked for in order. The trees are added in their order on every path.
-template <class InputOf>
+template <class InputOf, Index trees_together>
 class RowMargins {
  public:
   OREFOLD_SHARED RowMargins(const FlatEnsembleView& model, const Block& block, Index row, InputOf input_of)
@@ -173,11 +182,29 @@ class RowMargins {
     double totals[most];
     for (Index at = 0; at < most; ++at) totals[at] = at < count ? model_.baseline[first + at] : 0;
     double voters = 0;
-    for (Index tree = model_.first_tree(first); tree < model_.tree_count; tree += model_.tree_step()) {
-      if (!model_.votes(tree, block_, row_)) continue;
-      const double* values = model_.leaf_values(tree, input_of_) + (most == 1 ? 0 : first);
-      for (Index at = 0; at < most; ++at) totals[at] += most == 1 || at < count ? values[at] : 0;
-      ++voters;
+    const Index step = model_.tree_step();
+    for (Index tree = model_.first_tree(first); tree < model_.tree_count;) {
+      FlatNode reached[trees_together];  // Past the last tree, the first one fills the places that are left.
+      Index found = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll
+#endif
+      for (FlatNode& node : reached) {
+        while (tree < model_.tree_count && !model_.votes(tree, block_, row_)) tree += step;
+        found += tree < model_.tree_count ? 1 : 0;
+        node = model_.nodes[tree < model_.tree_count ? model_.trees[tree].root : 0];
+        tree += step;
+      }
+      model_.descend(reached, input_of_);
+#ifdef __CUDA_ARCH__
+#pragma unroll
+#endif
+      for (Index number = 0; number < trees_together; ++number) {
+        if (number >= found) continue;
+        const double* values = model_.values_of(reached[number]) + (most == 1 ? 0 : first);
+        for (Index at = 0; at < most; ++at) totals[at] += most == 1 || at < count ? values[at] : 0;
+        ++voters;
+      }
     }
     for (Index at = 0; at < most; ++at) totals_[at] = model_.is_mean ? mean_of(totals[at], voters) : totals[at];
   }
@@ -188,6 +215,12 @@ class RowMargins {
   InputOf input_of_;
   double totals_[together];
 };
+
+/// The row goes down `trees_together` trees at a time.
+template <Index trees_together, class InputOf>
+OREFOLD_SHARED auto row_margins(const FlatEnsembleView& model, const Block& block, Index row, InputOf input_of) {
+  return RowMargins<InputOf, trees_together>(model, block, row, input_of);
+}
 
 /// Holds trees as arrays that a pass can carry.
 struct FlatEnsemble {
@@ -220,6 +253,7 @@ struct FlatEnsemble {
             is_mean,
             std::ssize(trees.items),
             std::ssize(used_columns),
+            std::ssize(sets.items),
             place(baseline),
             place(trees.items),
             place(nodes.items),

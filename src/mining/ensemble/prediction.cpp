@@ -61,7 +61,7 @@ class PredictionStep final : public Step {
     block.visit([&]<class T>(const T* rows) {
       if (block.rows >= group_rows / 2) return predict_batches(block, rows);
       for (Index row = 0; row < block.rows; ++row) {
-        write_prediction(model_, pass_.prediction, RowMargins(model_, block, row, model_.inputs_of<T>(block, row)),
+        write_prediction(model_, pass_.prediction, row_margins<1>(model_, block, row, model_.inputs_of<T>(block, row)),
                          block, row);
       }
     });
@@ -192,7 +192,8 @@ void predict_row(const PreparedMap& map, std::span<const double> row, std::span<
                     .columns = map.columns,
                     .values = row.data(),
                     .output = reinterpret_cast<std::byte*>(prediction.data())};
-  write_prediction(model, pass.prediction, RowMargins(model, block, 0, model.inputs_of<double>(block, 0)), block, 0);
+  write_prediction(model, pass.prediction, row_margins<1>(model, block, 0, model.inputs_of<double>(block, 0)), block,
+                   0);
 }
 
 PreparedMap prepare_prediction(const Model& model, PredictionKind prediction, Index rounds) {
