@@ -52,6 +52,12 @@ Reservation Budget::reserve(Index bytes, std::string_view purpose) {
   return *std::move(reservation);
 }
 
+Reservation Budget::reserve_up_to(Index bytes) {
+  while (true) {
+    if (std::optional<Reservation> taken = try_reserve(std::min(bytes, available()), 0)) return *std::move(taken);
+  }
+}
+
 Buffer Budget::try_allocate(Index bytes, Index spare_bytes) {
   Buffer buffer;
   std::optional<Reservation> reservation = try_reserve(bytes, spare_bytes);

@@ -87,6 +87,9 @@ class Budget {
   /// Reserves memory, unless that would leave less than `spare_bytes`.
   std::optional<Reservation> try_reserve(Index bytes, Index spare_bytes);
 
+  /// Reserves this much, or all that is left if that is less, even while other threads take some.
+  Reservation reserve_up_to(Index bytes);
+
   /// Throws as `allocate` would, and takes nothing.
   void require(double bytes, std::string_view purpose) const;
 

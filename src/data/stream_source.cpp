@@ -176,8 +176,7 @@ class StreamSource final : public Source {
  private:
   /// Sets `first_`, unless there is no room for the rows and the stream can be opened again.
   void begin_keeping(Budget& budget) {
-    const Reservation for_reading =
-        budget.reserve(std::min(reading_bytes(budget), budget.available()), "reading ahead");
+    const Reservation for_reading = budget.reserve_up_to(reading_bytes(budget));
     if (spool_ && stream_.rows && !find_room(*stream_.rows)) forget();
     if (!spool_) return;
     spool_->grow(stream_.rows.value_or(0));

@@ -56,7 +56,7 @@ class CpuShard final : public Shard {
     if (budget().available() < wanted) drop_caches();
     if (budget().available() < wanted) source().release_memory(context());
     if (budget().available() < wanted) spill_row_state();
-    return budget().reserve(std::clamp<Index>(budget().available(), 0, wanted), "a pass");
+    return budget().reserve_up_to(wanted);
   }
 
   /// Allocates an encoded copy if that would save work. Floats must fit in memory. Bins are so much smaller than the

@@ -92,5 +92,17 @@ TEST(Budget, ThreadsNeverTakeMoreThanTheLimit) {
   EXPECT_EQ(least, 400);
 }
 
+TEST(Budget, ThreadsThatTakeWhatIsLeftAreNeverRefused) {
+  Budget budget(host, 1000);
+  const auto compete = [&] {
+    for (int round = 0; round < 50'000; ++round) {
+      const Index bytes = budget.reserve_up_to(600).bytes();
+      ASSERT_TRUE(bytes == 600 || bytes == 400);
+    }
+  };
+  const std::jthread other(compete);
+  compete();
+}
+
 }  // namespace
 }  // namespace orefold

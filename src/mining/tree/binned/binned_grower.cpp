@@ -18,7 +18,7 @@ Index rows_of(std::span<const PlacedNode> nodes) {
 std::vector<PlacedNode> split_together(Context& context, GrowingTree& tree, std::deque<NodeSplitter>& splitters,
                                        std::span<const PlacedNode> nodes, bool has_only_histograms) {
   const Index all = rows_of(nodes);
-  const Index most_alone = std::max<Index>(all / context.threads(), 1 << 16);
+  const Index most_alone = std::max<Index>(all / std::max(context.threads() - 1, 1), 1 << 16);
   std::deque<BestSplit> best_splits;
   std::vector<std::array<Index, 3>> tasks;
   for (const PlacedNode& placed : nodes) {
