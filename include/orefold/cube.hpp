@@ -40,12 +40,16 @@ using Rows = std::variant<std::vector<Array>, ArrowArrayStream*>;
 /// Declares a new cube.
 struct Options {
   std::vector<std::string> dimensions;  ///< Each is like "country", or "ts:hour" with a grain.
-  std::vector<std::string> measures{};  ///< Each is like "bytes", "stddev(ms)" or "count(distinct user)".
+  std::vector<std::string> measures{};  ///< Each is like "bytes", "median(ms)" or "count(distinct user)".
 
   /// Each roll-up is a list of dimensions to aggregate to in advance. Without a value, they are chosen automatically.
   std::optional<std::vector<std::vector<std::string>>> rollups{};
 
   std::filesystem::path path{};  ///< The cube is kept in this folder, or in memory if it is empty.
+
+  /// Each lists the dimensions that some query uses together, and perhaps one distinct count or quantile that it asks
+  /// for. If any are given, and all the dimensions would have about a cell for each row, the cube keeps only these.
+  std::vector<std::vector<std::string>> cuboids{};
 };
 
 /// Describes a cube's columns, roll-ups and size.
@@ -64,8 +68,8 @@ struct Info {
   };
 
   struct Rollup {
-    std::vector<std::string> dimensions;
-    std::string distinct;  ///< It keeps this column's distinct values, or the aggregates if this is empty.
+    std::vector<std::string> dimensions;  ///< A time has its grain, as in "ts:month", if that is not the dimension's.
+    std::string distinct;  ///< It keeps this column's values or buckets, or the aggregates if this is empty.
     std::int64_t cells = 0;
     std::int64_t bytes = 0;
     std::int64_t segments = 0;  ///< This many segments have it.
@@ -79,6 +83,8 @@ struct Info {
   std::int64_t batches = 0;  ///< Only batches that had an id count.
   std::vector<Dimension> dimensions;
   std::vector<Measure> measures;
+  std::vector<std::pair<std::string, std::string>> pairs;  ///< It keeps the covariance of each.
+  std::vector<Rollup> bases;  ///< These are made from the rows. Most cubes have one with all the dimensions.
   std::vector<Rollup> rollups;
 };
 
@@ -98,7 +104,7 @@ class Result {
   void to_arrow(ArrowArrayStream* out) const;
 
  private:
-  friend class ResultBuilder;
+  friend Result result_of(std::vector<std::string> names, std::vector<ResultColumn> columns);
 
   std::vector<std::string> names_;
   std::shared_ptr<const std::vector<ResultColumn>> columns_;

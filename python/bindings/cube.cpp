@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "cube/transaction.hpp"
+#include "cube_querying.hpp"
 #include "cube_writing.hpp"
 #include "job.hpp"
 #include "streams.hpp"
@@ -41,7 +42,7 @@ nb::object describe(const cube::Info& info) {
   return dict("rows"_a = info.rows, "cells"_a = info.cells, "bytes_per_cell"_a = per_cell, "bytes"_a = info.bytes,
               "segments"_a = info.segments, "batches"_a = info.batches,
               "dimensions"_a = list_of(info.dimensions, dimension), "measures"_a = list_of(info.measures, measure),
-              "rollups"_a = list_of(info.rollups, rollup));
+              "pairs"_a = list_of(info.pairs, [](const auto& pair) { return std::vector{pair.first, pair.second}; }), "bases"_a = list_of(info.bases, rollup), "rollups"_a = list_of(info.rollups, rollup));
 }
 
 void bind_changes(nb::class_<Cube>& type) {
@@ -61,16 +62,12 @@ void bind_changes(nb::class_<Cube>& type) {
 
 void bind_cube(nb::module_& module) {
   using namespace nb::literals;
-  using Released = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<cube::Result>(module, "Result")
       .def("__arrow_c_stream__", export_stream, "requested_schema"_a = nb::none());
   const auto open = [](const nb::bytes& path) {
     const std::filesystem::path folder = path_of(path);
     const nb::gil_scoped_release released;
     return Cube::open(folder);
-  };
-  const auto sql = [](const Cube& self, std::string_view query, const Settings& settings, Index max_bytes) {
-    return cube::CubeAccess::sql(self, query, settings.config(), max_bytes);
   };
   const auto info = [](const Cube& self, const Settings& settings) {
     const auto without_gil = [&] {
@@ -80,10 +77,11 @@ void bind_cube(nb::module_& module) {
     return describe(without_gil());
   };
   nb::class_<Cube> type(module, "Cube");
-  type.def_static("open", open).def("sql", sql, Released()).def("explain", &Cube::explain, Released());
+  type.def_static("open", open);
   type.def("info", info, nb::sig("def info(self, settings: Settings, /) -> dict[str, typing.Any]"));
   bind_changes(type);
   bind_cube_writing(module, type);
+  bind_cube_querying(module, type);
 }
 
 const Algorithm cube_binding(bind_cube);

@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "cube/column_reader.hpp"
+#include "cube/declaration.hpp"
 #include "cube/manifest.hpp"
 #include "cube/transaction.hpp"
 #include "streams.hpp"
@@ -19,6 +20,14 @@ using Names = std::vector<std::string>;
 using Rollups = std::optional<std::vector<Names>>;
 using OptionalText = std::optional<std::string>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// A declaration is the dimensions, the measures, the roll-ups and the cuboids.
+using Declaration = std::tuple<Names, Names, Rollups, std::vector<Names>>;
+
+cube::Options options_of(Declaration declared) {
+  auto& [dimensions, measures, rollups, cuboids] = declared;
+  return {std::move(dimensions), std::move(measures), std::move(rollups), {}, std::move(cuboids)};
+}
 
 /// A type travels through Python as its kind, its scale and its time zone, which may be empty.
 using TypeCode = std::tuple<int, int, std::string>;
@@ -61,16 +70,14 @@ Bytes merge_partials(const std::vector<Bytes>& messages, const Settings& setting
 
 /// Binds the functions for rows that several processes aggregate.
 void bind_partials(nb::module_& module) {
-  using namespace nb::literals;
-  const auto declared = [](Names dimensions, Names measures, Rollups rollups, const nb::object& rows,
-                           const Settings& settings) {
-    const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups)};
+  const auto declared = [](Declaration declaration, const nb::object& rows, const Settings& settings) {
+    const cube::Options options = options_of(std::move(declaration));
     return partial_of(rows, settings, [&](cube::Input& input) { return declare(options, input); });
   };
   const auto in_schema = [](const Bytes& schema, const nb::object& rows, const Settings& settings) {
     return partial_of(rows, settings, [&](cube::Input& /*input*/) { return cube::parse_manifest(schema).schema; });
   };
-  module.def("declared_partial", declared, "dimensions"_a, "measures"_a, "rollups"_a.none(), "rows"_a, "settings"_a);
+  module.def("declared_partial", declared);
   module.def("partial_in_schema", in_schema);
   module.def("merge_partials", merge_partials, WithoutGil());
 }
@@ -94,16 +101,10 @@ class OpenTransaction {
   std::unique_ptr<cube::Transaction> transaction_;
 };
 
-OptionalText value_in(const cube::Metadata& metadata, const std::string& key) {
-  const auto found = metadata.entries.find(key);
-  return found != metadata.entries.end() ? OptionalText(found->second) : std::nullopt;
-}
-
 void bind_rows_of_transaction(nb::class_<OpenTransaction>& type) {
   using namespace nb::literals;
-  const auto declare = [](OpenTransaction& self, Names dimensions, Names measures, Rollups rollups,
-                          const nb::object& rows) {
-    const cube::Options options{std::move(dimensions), std::move(measures), std::move(rollups)};
+  const auto declare = [](OpenTransaction& self, Declaration declaration, const nb::object& rows) {
+    const cube::Options options = options_of(std::move(declaration));
     with_input(rows, [&](cube::Input& input) {
       self->add(cube::PartialCube::of(self->workspace(), cube::declare(options, input), input));
     });
@@ -117,17 +118,21 @@ void bind_rows_of_transaction(nb::class_<OpenTransaction>& type) {
   const auto add_provisional = [](OpenTransaction& self, const std::string& name, const nb::object& rows) {
     with_input(rows, [&](cube::Input& input) { self->add_provisional(name, self.aggregate(input)); });
   };
+  const auto set_table = [](OpenTransaction& self, const std::string& name, const std::optional<nb::bytes>& table) {
+    self->set_table(name, table ? OptionalText(std::in_place, table->c_str(), table->size()) : std::nullopt);
+  };
   const auto widen = [](OpenTransaction& self, const std::string& column, const TypeCode& given) {
     const auto& [kind, scale, zone] = given;
     self->widen(column, {static_cast<cube::Kind>(kind), scale, !zone.empty(), false,
                          zone.empty() ? nullptr : cube::TimeZone::named(zone)});
   };
-  type.def("declare", declare, "dimensions"_a, "measures"_a, "rollups"_a.none(), "rows"_a)
+  type.def("declare", declare)
       .def("add", add, "rows"_a, "batch_id"_a.none())
       .def("add_partial", add_partial, "partial"_a, "batch_id"_a.none(), WithoutGil())
       .def("add_provisional", add_provisional)
       .def("retract", [](OpenTransaction& self, const std::string& name) { self->retract(name); })
       .def("confirm", [](OpenTransaction& self, const std::string& name) { self->confirm(name); })
+      .def("set_table", set_table, "name"_a, "table"_a.none())
       .def("widen", widen, WithoutGil());
 }
 
@@ -154,7 +159,7 @@ void bind_transaction(nb::module_& module) {
       .def("schema", [](OpenTransaction& self) { return schema_bytes(self->schema()); })
       .def("metadata", [](OpenTransaction& self) { return self->metadata().entries; })
       .def("metadata_value",
-           [](OpenTransaction& self, const std::string& key) { return value_in(self->metadata(), key); })
+           [](OpenTransaction& self, const std::string& key) { return self->metadata().value_of(key); })
       .def("set_metadata", set_metadata, "key"_a, "value"_a.none());
   bind_rows_of_transaction(type);
 }
@@ -167,7 +172,7 @@ void bind_latest_state(nb::class_<Cube>& type) {
     return fields_of(snapshot->schema, snapshot->segments);
   };
   const auto metadata = [](const Cube& self) { return latest(self)->metadata.entries; };
-  const auto value = [](const Cube& self, const std::string& key) { return value_in(latest(self)->metadata, key); };
+  const auto value = [](const Cube& self, const std::string& key) { return latest(self)->metadata.value_of(key); };
   type.def("fields", fields, WithoutGil()).def("metadata", metadata, WithoutGil());
   type.def("metadata_value", value, WithoutGil());
 }

@@ -29,6 +29,14 @@ class TypeMismatch(InputError):
         self.column, self.given = column, given
 
 
+class UnsupportedQuery(InputError):
+    """The engine's own SQL stops at this position of a query, perhaps within an aggregate's `argument`."""
+
+    def __init__(self, message: str, position: int = 0, argument: str = "") -> None:
+        super().__init__(message)
+        self.position, self.argument = position, argument
+
+
 class LimitError(Error, MemoryError):
     """The work would exceed the memory limit, and was refused before allocating."""
 

@@ -4,6 +4,7 @@
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
+#include "cube/cursor.hpp"
 #include "cube/facts.hpp"
 #include "cube/segment.hpp"
 
@@ -171,29 +172,46 @@ class LanePlanner {
     if ((measure.kept & keeps_max) != 0) list.add_extreme({number, AggregatePart::max}, value.column, guard, count);
     if ((measure.kept & keeps_sum) == 0 || !statistics.has_values()) return;
 
-    const bool is_real = measure.type.kind == Kind::real;
-    const ExponentRange bits = is_real ? bits_of_reals(workspace_, facts_, field)
-                                       : ExponentRange{0, highest_bit(statistics.range, value.values.number)};
+    const ExponentRange bits = bits_of(measure, field);
     const bool is_own_digit = value.values.number == keyed::NumberKind::integer && bits.highest < keyed::digit_bits;
     add_digits({number, AggregatePart::sum}, value, is_own_digit ? Map::none : Map::digit, bits);
     if ((measure.kept & keeps_squares) != 0) {
       add_digits({number, AggregatePart::squares}, value, Map::digit_of_square,
                  {2 * bits.lowest, 2 * bits.highest + 1});
     }
-    if (!is_real || is_finite(statistics.range)) return;
+    if (measure.type.kind != Kind::real || is_finite(statistics.range)) return;
     for (const AggregatePart part : {AggregatePart::plus_infinity, AggregatePart::minus_infinity}) {
       value.values.map = part == AggregatePart::plus_infinity ? Map::plus_infinity : Map::minus_infinity;
       list.add({number, part}, {.term = value});
     }
   }
 
+  /// The second measure of a pair is zero wherever either is NULL, so their products need no guard.
+  void add_products(int number, std::span<const Measure, 2> pair, Index field) {
+    if (!FieldStatistics(facts_, field).has_values()) return;
+    const ExponentRange one = bits_of(pair[0], field);
+    const ExponentRange other = bits_of(pair[1], field + 1);
+    if (one.lowest > one.highest || other.lowest > other.highest) return;
+    const Term term{source_of(Facts::ordinals_of(field)),
+                    source_of(Facts::ordinals_of(field + 1)),
+                    {.number = pair[0].type.number(), .guard_number = pair[1].type.number()}};
+    add_digits({number, AggregatePart::products}, term, Map::digit_of_product,
+               {one.lowest + other.lowest, one.highest + other.highest + 1});
+  }
+
   LaneList list;
   std::vector<int> sources;
 
  private:
+  ExponentRange bits_of(const Measure& measure, Index field) const {
+    if (measure.type.kind == Kind::real) return bits_of_reals(workspace_, facts_, field);
+    return {0, highest_bit(FieldStatistics(facts_, field).range, measure.type.number())};
+  }
+
   int source_of(int column) {
-    sources.push_back(column);
-    return static_cast<int>(sources.size()) - 1;
+    const auto position = std::ranges::find(sources, column) - sources.begin();
+    if (position == std::ssize(sources)) sources.push_back(column);
+    return static_cast<int>(position);
   }
 
   void add_digits(LaneId id, Term term, Map map, const ExponentRange& bits) {
@@ -212,9 +230,35 @@ class LanePlanner {
   const Facts& facts_;
 };
 
+/// Returns whether the facts have at least two rows for each cell of a key. It counts the cells of an even choice of
+/// the largest axes' members, as a sample of rows would miss the other rows of their cells.
+bool has_few_cells(keyed::Workspace& workspace, const CuboidSpec& cuboid, keyed::ReduceInput input) {
+  constexpr Index sampled_rows = 1 << 18;
+  const Index rows = keyed::size_of(input.pieces);
+  const double combinations = std::reduce(cuboid.sizes.begin(), cuboid.sizes.end(), 1.0, std::multiplies<double>{});
+  if (2 * combinations <= static_cast<double>(rows)) return rows > 0;
+  std::vector<Index> by_size(cuboid.sizes.size());
+  std::iota(by_size.begin(), by_size.end(), 0);
+  std::ranges::stable_sort(by_size, std::greater{}, [&](Index axis) { return cuboid.sizes[axis]; });
+  std::vector<std::vector<Integer>> tables;
+  for (Index excess = rows / sampled_rows; const Index axis : by_size) {
+    const Index step = std::min(excess, cuboid.sizes[axis] / 4);
+    if (step < 2) break;
+    excess /= step;
+    std::vector<Integer>& is_chosen = tables.emplace_back(cuboid.sizes[axis]);
+    for (Index code = step / 2; code < cuboid.sizes[axis]; code += step) is_chosen[code] = 1;
+    input.filter.push_back({.lookup = {table_term(absent, is_chosen), {{input.key[axis].term, 1}}}});
+    if (tables.size() > 1) input.filter.push_back({keyed::Instruction::Action::logical_and});
+  }
+  const keyed::Lane counts{.term = {.values = {keyed::Column::constant(1)}}};
+  const Cuboid cells{cuboid.axes, {LaneId{}}, keyed::reduce_by_key(workspace, {cuboid.key(), {counts}}, {&input, 1})};
+  const CuboidView all = projection(cells, 0);
+  return cells.cells() > 0 && 2 * cells.cells() <= count_rows(workspace, all);
+}
+
 }  // namespace
 
-Segment build_segment(keyed::Workspace& workspace, const Schema& schema, Facts facts) {
+Segment build_segment(keyed::Workspace& workspace, Schema& schema, Facts facts) {
   workspace.context().begin_stage("Aggregating", 1);
   Segment segment;
   segment.rows = keyed::size_of(facts.pieces);
@@ -224,24 +268,36 @@ Segment build_segment(keyed::Workspace& workspace, const Schema& schema, Facts f
     Budget& budget = workspace.context().budget(host);
     segment.dictionaries.push_back(share_dictionary(budget, schema.axes[axis++], std::move(encoding.members)));
   }
-  require_key_fits(schema, cuboid_spec_in(schema, segment, schema.all_dimensions()).sizes);
-
-  for (Index base = 0; base < base_count(schema); ++base) {
-    const Mask axes = base_axes(schema, base);
+  const auto rows_by = [&](Mask axes) {
     keyed::ReduceInput input{facts.pieces};
     for (const int axis : members_of(axes))
       input.key.push_back({code_term(axis, encodings[axis], *segment.dictionaries[axis])});
-    LaneList list;
-    if (base == 0) {
-      LanePlanner planner(workspace, facts);
-      for (int number = 0; number < std::ssize(schema.measures); ++number) {
-        planner.add(number, schema.measures[number], std::ssize(schema.axes) + number);
-      }
-      list = std::move(planner.list);
-      input.sources = std::move(planner.sources);
-    }
-    const keyed::Grouping grouping{cuboid_spec_in(schema, segment, axes).key(), list.lanes};
-    segment.cuboids.push_back({axes, list.ids, keyed::reduce_by_key(workspace, grouping, {&input, 1})});
+    return input;
+  };
+  const std::vector<Index> sizes = cuboid_spec_in(schema, segment, schema.all_dimensions()).sizes;
+  if (schema.bases.empty()) {
+    schema.bases = choose_bases(schema, [&](Mask axes) {
+      return key_bits(axes, sizes) <= max_key_bits &&
+             has_few_cells(workspace, cuboid_spec_in(schema, segment, axes), rows_by(axes));
+    });
+  }
+  require_key_fits(schema, sizes);
+
+  LanePlanner aggregates(workspace, facts);
+  for (int number = 0; const Measure& measure : schema.measures) {
+    const Index field = std::ssize(schema.axes) + number;
+    aggregates.add(number, measure, field);
+    if ((measure.kept & keeps_products) != 0) aggregates.add_products(number, std::span<const Measure, 2>(&measure, 2), field);
+    ++number;
+  }
+  const LanePlanner rows_alone(workspace, facts);
+  for (const Mask base : schema.bases) {
+    const CuboidSpec target = cuboid_spec_in(schema, segment, base);
+    const LanePlanner& planner = covers(schema.all_dimensions(), base) ? aggregates : rows_alone;
+    const LaneList list = target.kept ? planner.list : LaneList{};
+    keyed::ReduceInput input = rows_by(base);
+    input.sources = planner.sources;
+    segment.cuboids.push_back({base, list.ids, keyed::reduce_by_key(workspace, {target.key(), list.lanes}, {&input, 1})});
   }
   return segment;
 }

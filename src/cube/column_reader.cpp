@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
@@ -83,13 +84,36 @@ void ColumnReader::read(const InputBatch& batch, const ColumnChunk& chunk, Index
 }
 
 void ColumnReader::convert(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const {
-  const bool is_time = format_.type.is_time();
   // A column of nothing but NULLs fits any type, since pandas makes its type up.
   if (!can_convert() && std::count(valid, valid + out.size(), 1) > 0) {
     throw TypeMismatch(message("Column '", column_.name, "' has the type ", name_of(format_.type),
                                ", but in the cube it is ", name_of(column_.type), ". Cast it."),
                        column_.name, format_.type);
   }
+  if (!convert_days(out, valid)) convert_each(first_row, out, valid);
+}
+
+/// Many dates in any order lie on few days, so each day of their range is converted once. Returns whether that served.
+bool ColumnReader::convert_days(std::span<Integer> out, const std::uint8_t* valid) const {
+  if (format_.type != Type{Kind::date}) return false;
+  keyed::IntegerRange days;
+  for (Index row = 0; row < std::ssize(out); ++row) {
+    if (valid[row] != 0) days.include({out[row], out[row]});
+  }
+  if (days.least > days.most || days.spread() > out.size() / 4) return false;
+  std::vector<Integer> table(days.spread() + 1);
+  std::iota(table.begin(), table.end(), days.least);
+  try {
+    convert_each(0, table, std::vector<std::uint8_t>(table.size(), 1).data());
+  } catch (const TypeMismatch&) {
+    return false;  // The message must name a row.
+  }
+  for (Index row = 0; row < std::ssize(out); ++row) out[row] = table[valid[row] != 0 ? out[row] - days.least : 0];
+  return true;
+}
+
+void ColumnReader::convert_each(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const {
+  const bool is_time = format_.type.is_time();
   if (is_time && column_.grain != Grain::none) return convert_to_periods(first_row, out, valid);
   for (Index row = 0; row < std::ssize(out); ++row) {
     if (valid[row] == 0) continue;

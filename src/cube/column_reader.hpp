@@ -37,6 +37,8 @@ class ColumnReader {
   Integer stored_at(const ArrowArray& array, Index position, Index row, Interner* texts) const;
   void look_up(const ArrowArray& dictionary, Index first_row, std::span<Integer> inout, std::uint8_t* valid,
                Interner* texts) const;
+  bool convert_days(std::span<Integer> out, const std::uint8_t* valid) const;
+  void convert_each(Index first_row, std::span<Integer> out, const std::uint8_t* valid) const;
   bool can_convert() const;
   bool needs_conversion() const;
   std::optional<Integer> convert_number(Integer ordinal) const;

@@ -1,9 +1,13 @@
 #include "orefold/cube.hpp"
 
+#include "core/message.hpp"
 #include "core/together.hpp"
+#include "cube/calendar.hpp"
 #include "cube/cursor.hpp"
 #include "cube/lookups.hpp"
 #include "cube/plan.hpp"
+#include "cube/querying.hpp"
+#include "cube/result.hpp"
 #include "cube/transaction.hpp"
 #include "engine/placement.hpp"
 #include "orefold/error.hpp"
@@ -24,23 +28,57 @@ void move_to_cells(keyed::Workspace& workspace, const Snapshot& snapshot) {
 
 Index count_matches(keyed::Workspace& workspace, Lookups& lookups, const Snapshot& snapshot, sql::Expr condition,
                     Index segment) {
-  const Cuboid& source = snapshot.segments[segment]->covering(condition->axes, true);
-  if (source.pieces.empty()) return 0;
-  const CuboidView view{&source, lookups.filter(condition, segment, source)};
-  const Cuboid total = regroup(workspace, {.kept = std::vector<int>(snapshot.schema.measures.size())}, {&view, 1});
-  const Cursor cells(workspace, total, 1);
-  return cells.has_ended() ? 0 : cells.current()[0];
+  const Cuboid& source = snapshot.segments[segment]->covering(snapshot.schema, condition->axes);
+  return source.pieces.empty() ? 0 : count_rows(workspace, {&source, lookups.filter(condition, segment, source)});
+}
+
+/// Rows can be taken out only of the cuboids that tell them from the others.
+void require_in_every_base(const Schema& schema, Mask axes) {
+  for (const Mask base : schema.bases) {
+    if (covers(base, axes)) continue;
+    throw InputError(message("These rows cannot be dropped. The cube was built from queries, and its cuboid of ",
+                             base != 0 ? listing(schema.names_of(base)) : "totals", " lacks ", listing(schema.declarations_of(axes & ~base)),
+                             ". To drop by that, every query must group or filter by it."));
+  }
+}
+
+Value last_in_period(const Axis& axis, const Dictionary& members, Index code) {
+  if (code == members.null_code()) return {};
+  const Wide tick = axis.type.kind == Kind::date ? Wide{seconds_per_day} * nanoseconds_per_second : power_of_ten(9 - axis.type.scale);
+  if (axis.grain >= Grain::day) return Value(start_of(axis.grain, members.ordinals[code] + 1, axis.type.zone) - tick);
+  const auto second = static_cast<Integer>(members.member(axis, code).exact / nanoseconds_per_second);
+  return Value(Wide{period_at(axis.grain, second, axis.type.zone).end} * nanoseconds_per_second - tick);
 }
 
 }  // namespace
 
-Result CubeAccess::sql(const Cube& cube, std::string_view query, const Config& config, Index max_bytes) {
-  const SharedSnapshot snapshot = cube.store_->latest();
-  const sql::Query bound = sql::bind_query(snapshot->schema, query);
+Result run_query(const SharedSnapshot& snapshot, std::string_view query, const sql::Hints& hints, const Config& config,
+                 Index max_bytes) {
+  const sql::Query bound = sql::bind_query(snapshot->schema, query, hints);
+  const QueryPlan plan = plan_query(*snapshot, bound);
   Context context(config);
   keyed::Workspace workspace = workspace_for(context, snapshot);
   move_to_cells(workspace, *snapshot);
-  return execute(workspace, *snapshot, bound, plan_query(*snapshot, bound), max_bytes);
+  return execute(workspace, *snapshot, bound, plan, max_bytes);
+}
+
+std::string explain_query(const Snapshot& snapshot, std::string_view query, const sql::Hints& hints) {
+  const sql::Query bound = sql::bind_query(snapshot.schema, query, hints);
+  return describe(snapshot, bound, plan_query(snapshot, bound));
+}
+
+Result members_of(const Snapshot& snapshot, int axis, const Config& config) {
+  Budget budget = host_budget(config.memory_limit, config.ranks.get());
+  const Axis& own = snapshot.schema.axes.at(axis);
+  const Dictionary& members = *snapshot.members(budget, axis).all;
+  std::vector<std::string> names{"first", "last"};
+  names.resize(own.grain != Grain::none ? 2 : 1);
+  std::vector columns(names.size(), ResultColumn(sql_type(own.type)));
+  for (Index code = 0; code < members.size(); ++code) {
+    columns[0].push_back(members.member(own, code));
+    if (own.grain != Grain::none) columns[1].push_back(last_in_period(own, members, code));
+  }
+  return result_of(std::move(names), std::move(columns));
 }
 
 }  // namespace orefold::cube
@@ -76,13 +114,11 @@ bool Cube::append(const cube::Rows& rows, const std::optional<std::string>& batc
 }
 
 cube::Result Cube::sql(std::string_view query, const Config& config) const {
-  return cube::CubeAccess::sql(*this, query, config, INT64_MAX);
+  return cube::run_query(store_->latest(), query, {}, config, INT64_MAX);
 }
 
 std::string Cube::explain(std::string_view query) const {
-  const cube::SharedSnapshot snapshot = store_->latest();
-  const cube::sql::Query bound = cube::sql::bind_query(snapshot->schema, query);
-  return cube::describe(*snapshot, bound, cube::plan_query(*snapshot, bound));
+  return cube::explain_query(*store_->latest(), query, {});
 }
 
 cube::Info Cube::info(const Config& config) const {
@@ -108,6 +144,7 @@ std::int64_t Cube::drop(std::string_view condition, const Config& config) {
   cube::Store::Writer writer(*store_, context);
   const cube::SharedSnapshot snapshot = store_->latest();
   const cube::sql::Query query = cube::sql::bind_condition(snapshot->schema, condition);
+  cube::require_in_every_base(snapshot->schema, query.where->axes);
   keyed::Workspace workspace = cube::workspace_for(context, snapshot);
   cube::move_to_cells(workspace, *snapshot);
   cube::Lookups lookups(context, *snapshot);
@@ -123,7 +160,7 @@ std::int64_t Cube::drop(std::string_view condition, const Config& config) {
       segment = cube::filter_segment(workspace, snapshot->schema, *segment, segment->rows - matches, others);
       metadata.rename_segment(snapshot->segments[number]->id, segment->id);
     }
-    if (segment->rows > 0 || segment->batch_ids.size() > 0) segments.push_back(std::move(segment));
+    if (segment->rows > 0 || segment->batch_ids.size() > 0 || !segment->table.empty()) segments.push_back(std::move(segment));
   }
   if (dropped > 0) writer.commit(workspace, snapshot->schema, std::move(segments), metadata);
   return dropped;

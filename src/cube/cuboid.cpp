@@ -14,6 +14,7 @@ int flag_of(AggregatePart part) {
     case AggregatePart::min: return keeps_min;
     case AggregatePart::max: return keeps_max;
     case AggregatePart::squares: return keeps_squares;
+    case AggregatePart::products: return keeps_products;
     case AggregatePart::count: return keeps_count;
     default: return keeps_sum;
   }
@@ -52,7 +53,7 @@ LaneList plan_lanes(const std::set<LaneId>& found, std::vector<LaneId>& sources)
     if (id.part == AggregatePart::min || id.part == AggregatePart::max) {
       list.add_extreme(id, source_of(id), count_lane != absent ? list.lanes[count_lane].term.column : absent,
                        count_lane);
-    } else if (id.part == AggregatePart::sum || id.part == AggregatePart::squares) {
+    } else if (has_digits(id.part)) {
       next = found.upper_bound({id.measure, id.part, INT32_MAX});
       std::vector<keyed::Term> digits;
       for (LaneId digit = id; digit <= *std::prev(next); ++digit.position) {

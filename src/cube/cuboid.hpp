@@ -9,7 +9,11 @@ namespace orefold::cube {
 
 /// Names the part of an aggregate's state that a lane holds. `plus_infinity` and `minus_infinity` count infinities of
 /// each sign, and a NaN as both. Files store these numbers.
-enum class AggregatePart : std::uint8_t { rows, count, min, max, sum, squares, plus_infinity, minus_infinity };
+enum class AggregatePart : std::uint8_t { rows, count, min, max, sum, squares, plus_infinity, minus_infinity, products };
+
+inline bool has_digits(AggregatePart part) {
+  return part == AggregatePart::sum || part == AggregatePart::squares || part == AggregatePart::products;
+}
 
 /// The digits of a square of a double lie well within this many positions of zero.
 inline constexpr int max_position = 96;
@@ -18,13 +22,13 @@ inline constexpr int max_position = 96;
 struct LaneId {
   int measure = -1;
   AggregatePart part = AggregatePart::rows;
-  int position = 0;  ///< This tells which digit of `sum` or `squares` it is.
+  int position = 0;  ///< This tells which digit of a sum it is.
 
   auto operator<=>(const LaneId&) const = default;
 };
 
 /// A cuboid holds the cells that occur for a set of axes, in key order. Each cell has a code for each axis, and then
-/// its lanes. A cuboid without lanes holds the distinct values of its last axis.
+/// its lanes. One whose last axis is no dimension has that axis's values, with no lane but perhaps the rows.
 struct Cuboid {
   Mask axes = 0;
   std::vector<LaneId> lanes;
@@ -83,12 +87,11 @@ Cuboid regroup(keyed::Workspace& workspace, const CuboidSpec& target, std::span<
 /// Returns a view whose key is the cuboid's own codes for some of its axes.
 CuboidView projection(const Cuboid& cuboid, Mask axes);
 
-/// Returns a view that reads a base cuboid through a table of new codes for each axis.
+/// Returns a view of some of a cuboid's axes, through a table of new codes for each.
 template <class TableOf>
-CuboidView recoded(const Cuboid& base, const TableOf& table_of) {
-  CuboidView view{&base};
-  for (const int axis : members_of(base.axes))
-    view.key.push_back({table_term(rank_in(base.axes, axis), table_of(axis))});
+CuboidView recoded(const Cuboid& cuboid, Mask axes, const TableOf& table_of) {
+  CuboidView view{&cuboid};
+  for (const int axis : members_of(axes)) view.key.push_back({table_term(rank_in(cuboid.axes, axis), table_of(axis))});
   return view;
 }
 

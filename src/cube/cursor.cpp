@@ -32,4 +32,10 @@ void Cursor::load() {
   }
 }
 
+Index count_rows(keyed::Workspace& workspace, const CuboidView& view) {
+  const Cuboid total = regroup(workspace, {.kept = std::vector<int>(max_measures)}, {&view, 1});
+  const Cursor cells(workspace, total, 1);
+  return cells.has_ended() ? 0 : cells.current()[0];
+}
+
 }  // namespace orefold::cube

@@ -44,4 +44,7 @@ class Cursor {
   Index next_ = 0;
 };
 
+/// Returns the number of rows in the cells of a view that has no key.
+Index count_rows(keyed::Workspace& workspace, const CuboidView& view);
+
 }  // namespace orefold::cube

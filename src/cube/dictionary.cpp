@@ -64,14 +64,17 @@ MergedDictionary merge_dictionaries(Budget& budget, const Axis& axis, std::span<
   return result;
 }
 
+int key_bits(Mask dimensions, std::span<const Index> sizes) {
+  int bits = 0;
+  for (Index axis = 0; axis < std::ssize(sizes); ++axis) bits += covers(dimensions, bit(axis)) ? code_bits(sizes[axis]) : 0;
+  return bits;
+}
+
 void require_key_fits(const Schema& schema, std::span<const Index> sizes) {
   int bits = 0;
-  int widest = 0;
-  for (int axis = 0; axis < schema.dimensions; ++axis) {
-    bits += code_bits(sizes[axis]);
-    if (sizes[axis] > sizes[widest]) widest = axis;
-  }
+  for (const Mask base : schema.bases) bits = std::max(bits, key_bits(base, sizes));
   if (bits <= max_key_bits) return;
+  const auto widest = std::ranges::max_element(sizes) - sizes.begin();
   throw LimitError(message("The dimensions need a key of ", bits, " bits, and the limit is ", max_key_bits,
                            ". Leave some out, or give them fewer values: '", schema.axes[widest].name, "' has ",
                            sizes[widest], "."));

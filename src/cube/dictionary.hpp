@@ -23,6 +23,7 @@ struct Dictionary {
 
   Value member(const Axis& axis, Index code) const {
     if (code >= null_code()) return {};
+    if (axis.values == KeptValues::buckets) return decode_bucket(axis.type, ordinals[code]);
     return axis.type.kind == Kind::text ? Value(texts[code]) : decode(axis.type, axis.grain, ordinals[code]);
   }
 };
@@ -46,7 +47,10 @@ struct MergedDictionary {
 
 MergedDictionary merge_dictionaries(Budget& budget, const Axis& axis, std::span<const SharedDictionary> dictionaries);
 
-/// Throws a LimitError if dictionaries of these sizes, one for each axis, need too wide a key.
+/// Returns the bits of a key of these dimensions, given the size of each one's dictionary.
+int key_bits(Mask dimensions, std::span<const Index> sizes);
+
+/// Throws a LimitError if dictionaries of these sizes, one for each dimension, give a base too wide a key.
 void require_key_fits(const Schema& schema, std::span<const Index> sizes);
 
 }  // namespace orefold::cube

@@ -1,7 +1,10 @@
 // Runs a plan's scans as vector operators on the device.
 
+#include <deque>
+
 #include "cube/lookups.hpp"
 #include "cube/plan.hpp"
+#include "cube/quantiles.hpp"
 #include "cube/rows.hpp"
 
 namespace orefold::cube {
@@ -12,7 +15,7 @@ using sql::Expr;
 /// Holds a scan's result for each grouping set. The axes of these cuboids are the query's keys.
 using CuboidsBySet = std::map<Mask, Cuboid>;
 
-/// Computes one scan's cuboid for each grouping set.
+/// Computes one scan's cuboid for each grouping set. It must outlive them.
 class ScanExecutor {
  public:
   ScanExecutor(keyed::Workspace& workspace, Lookups& lookups, const sql::Query& query, const AggregateScan& scan)
@@ -30,9 +33,14 @@ class ScanExecutor {
       for (Index segment = 0; segment < std::ssize(step.sources); ++segment) {
         if (!step.sources[segment]->pieces.empty()) views.push_back(read(*step.sources[segment], segment, keys));
       }
-      groupings[step.set] = regroup(workspace_, target_of(keys), views);
+      if (scan_.quantiles.empty()) {
+        groupings[step.set] = regroup(workspace_, target_of(keys), views);
+        continue;
+      }
+      const Index values = lookups_.key(scan_.distinct_of).null_code();
+      groupings[step.set] = selections_.emplace_back(workspace_, target_of(keys), views, values, scan_.quantiles).cuboid();
     }
-    if (scan_.distinct_of == nullptr) return groupings;
+    if (scan_.distinct_of == nullptr || !scan_.quantiles.empty()) return groupings;
     for (auto& [set, cuboid] : groupings) cuboid = summarise_values(cuboid, set);
     return groupings;
   }
@@ -41,7 +49,7 @@ class ScanExecutor {
   CuboidSpec target_of(Mask keys) {
     CuboidSpec target{keys};
     for (const int key : members_of(keys)) target.sizes.push_back(lookups_.key(keys_[key]).size());
-    if (scan_.distinct_of == nullptr) target.kept = scan_.kept;
+    if (scan_.distinct_of == nullptr || !scan_.quantiles.empty()) target.kept = scan_.kept;
     return target;
   }
 
@@ -60,7 +68,7 @@ class ScanExecutor {
     const int column = std::popcount(set);
     keyed::ReduceInput input{pairs.pieces, {}, projection(pairs, set).key, {column}};
     std::vector<Integer> is_value;
-    if (values.size() > 0 && values[values.size() - 1].is_null) {
+    if (values.null_code() < values.size()) {
       is_value.resize(values.size(), 1);
       is_value.back() = 0;
       input.filter.push_back({.lookup = {table_term(column, is_value)}});
@@ -77,6 +85,7 @@ class ScanExecutor {
   const sql::Query& query_;
   const AggregateScan& scan_;
   std::vector<Expr> keys_;
+  std::deque<QuantileSelection> selections_;  // The cuboids of quantiles are views of these.
 };
 
 }  // namespace
@@ -84,10 +93,11 @@ class ScanExecutor {
 Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan,
                Index max_bytes) {
   workspace.context().begin_stage("Querying", 1);
-  Lookups lookups(workspace.context(), snapshot);
+  Lookups lookups(workspace.context(), snapshot, query.tables);
+  std::deque<ScanExecutor> executors;
   std::vector<CuboidsBySet> scans;
   scans.reserve(plan.scans.size());
-  for (const AggregateScan& scan : plan.scans) scans.push_back(ScanExecutor(workspace, lookups, query, scan).run());
+  for (const AggregateScan& scan : plan.scans) scans.push_back(executors.emplace_back(workspace, lookups, query, scan).run());
   workspace.move_to(host);
   ResultBuilder result(workspace.context(), query, max_bytes);
   for (const Mask set : query.sets) {

@@ -20,18 +20,31 @@ constexpr Index host_piece_rows = 1 << 16;
 struct InputField {
   int position;  // This is the column's position in the input.
   ColumnReader reader;
+  bool starts_pair;
+
+  bool has_buckets() const { return reader.column().values == KeptValues::buckets; }
 };
+
+/// Makes the ordinals of the fields that have buckets give those.
+void map_to_buckets(std::span<const InputField> fields, std::span<Values> columns) {
+  for (Index number = 0; const InputField& field : fields) {
+    Values& ordinals = columns[Facts::ordinals_of(number++)];
+    if (field.has_buckets()) ordinals = {.column = ordinals.column, .map = keyed::Map::bucket, .number = field.reader.column().type.number()};
+  }
+}
 
 std::vector<InputField> fields_of(const Schema& schema, Input& input) {
   std::vector<InputField> fields;
   for (Axis& column : schema.fields()) {
     const int position = input.choose(column.name);
-    fields.push_back({position, {std::move(column), input.format(position)}});
+    const Index measure = std::ssize(fields) - std::ssize(schema.axes);
+    const bool starts_pair = measure >= 0 && (schema.measures[measure].kept & keeps_products) != 0;
+    fields.push_back({position, {std::move(column), input.format(position)}, starts_pair});
   }
   return fields;
 }
 
-/// Returns pieces that are views of the caller's own arrays.
+/// Returns pieces that are views of the caller's own arrays, or copies if a field has buckets.
 keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const InputField> fields, Input& input) {
   const std::optional<InputBatch> batch = input.next();
   if (!batch) return {};
@@ -47,7 +60,12 @@ keyed::Pieces view_arrays(keyed::Workspace& workspace, std::span<const InputFiel
     std::vector<Values> columns;
     columns.reserve(piece.columns.size());
     for (const Column& column : piece.columns) columns.push_back({column});
-    piece.ranges = own.ranges(columns, piece.size);
+    if (std::ranges::none_of(fields, &InputField::has_buckets)) {
+      piece.ranges = own.ranges(columns, piece.size);
+      return;
+    }
+    map_to_buckets(fields, columns);
+    piece = workspace.make_piece(own, columns, piece.size, true);
   });
   return pieces;
 }
@@ -141,12 +159,31 @@ class HostReader {
       columns.insert(columns.end(),
                      {{Column::of(buffer.data<Integer>())}, {has_nulls ? Column::of(valid) : Column::constant(1)}});
     }
+    map_to_buckets(fields_, columns);
+    for (Index field = 0; field < std::ssize(fields_); ++field) {
+      if (fields_[field].starts_pair) buffers.push_back(share_nulls(field, columns, task.rows));
+    }
     return workspace_.make_piece(keyed::serial_vectors(), columns, task.rows, true);
+  }
+
+  /// Makes both fields of a pair NULL wherever either is, and the second zero there. Returns the memory of the new
+  /// columns.
+  Buffer share_nulls(Index first, std::span<Values> columns, Index rows) const {
+    Column& one = columns[Facts::validity_of(first)].column;
+    Column& other = columns[Facts::validity_of(first + 1)].column;
+    if (one.is_constant() && other.is_constant()) return {};
+    Buffer buffer = workspace_.budget().allocate(8 * rows, "a block of rows");
+    keyed::serial_vectors().load({one, other}, rows, buffer.data<Integer>());
+    one = other = Column::of(buffer.data<Integer>());
+    Values& second = columns[Facts::ordinals_of(first + 1)];
+    second.guard = other;
+    second.otherwise = fields_[first + 1].reader.column().type.kind == Kind::unsigned_integer ? INT64_MIN : 0;
+    return buffer;
   }
 
   /// Fills a field's ordinals and whether each is valid, and returns whether some are not.
   bool convert(Index field, const PieceRows& task, std::span<Integer> ordinals, std::uint8_t* valid) {
-    const auto& [position, reader] = fields_[field];
+    const auto& [position, reader, starts_pair] = fields_[field];
     const bool keeps_text = field < std::ssize(facts_.text_pools);  // A measure only counts its text.
     Interner own;
     Index done = 0;

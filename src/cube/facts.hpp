@@ -8,7 +8,7 @@ namespace orefold::cube {
 
 /// Holds the input's rows as pieces, so that they are read once. The fields are the schema's axes and then its
 /// measures. Each has two columns: ordinals, and whether they are valid. An invalid row repeats a valid ordinal of its
-/// piece, if that has one.
+/// piece, if that has one, or is zero in the second measure of a pair.
 struct Facts {
   /// Holds the distinct texts of one axis.
   struct TextPool {

@@ -1,5 +1,7 @@
 #include "cube/lookups.hpp"
 
+#include <ranges>
+
 #include "core/message.hpp"
 #include "cube/cancellation.hpp"
 #include "cube/sql/parser.hpp"
@@ -17,11 +19,19 @@ constexpr Index steps_per_range = 1 << 14;
 
 }  // namespace
 
+Lookups::Lookups(Context& context, const Snapshot& snapshot, std::span<const sql::MemberTable> tables)
+    : context_(context), snapshot_(snapshot), tables_(tables) {
+  for (const sql::MemberTable& table : tables) {
+    if (!covers(snapshot.schema.all_dimensions(), table.axes) || count_combinations(table.axes, {}, 0) != std::ssize(table.entries))
+      throw InputError("A table does not fit the members of its dimensions.");
+  }
+}
+
 Index Lookups::count_combinations(Mask axes, const sql::QueryLocation& location, Index bytes_each) {
   double count = 1;
   for (const int axis : members_of(axes)) count *= static_cast<double>(members(axis).all->size());
   if (std::popcount(axes) > 1 && count > max_combinations) {
-    location.fail(message("This mixes ", listing(snapshot_.schema.names_of(axes)), ", whose members have more than ",
+    location.reject(message("This mixes ", listing(snapshot_.schema.names_of(axes)), ", whose members have more than ",
                           static_cast<Index>(max_combinations),
                           " combinations, which is the limit. Group by them apart."));
   }
@@ -35,11 +45,20 @@ void Lookups::for_combinations(Mask axes, Index count, Index steps_each, const U
   for (const int axis : members_of(axes)) last_first.emplace(last_first.begin(), axis, members(axis).all.get());
   const Index length = divide_up(steps_per_range, steps_each);
   for_cancellable_ranges(context_, count, length, [&](Index first, Index last, sql::WorkCounter& work) {
-    std::vector<Value> leaves(snapshot_.schema.axes.size());
+    std::vector<Value> leaves(snapshot_.schema.axes.size() + tables_.size());
+    std::vector<Index> codes(snapshot_.schema.axes.size());
     for (Index combination = first; combination < last; ++combination) {
       for (Index rest = combination; const auto& [axis, dictionary] : last_first) {
-        leaves[axis] = dictionary->member(snapshot_.schema.axes[axis], rest % dictionary->size());
+        codes[axis] = rest % dictionary->size();
+        leaves[axis] = dictionary->member(snapshot_.schema.axes[axis], codes[axis]);
         rest /= dictionary->size();
+      }
+      for (std::size_t leaf = codes.size(); const sql::MemberTable& table : tables_) {
+        Index position = 0;
+        for (const auto& [axis, dictionary] : last_first | std::views::reverse)
+          position = covers(table.axes, bit(axis)) ? position * dictionary->size() + codes[axis] : position;
+        const bool has_entry = covers(axes, table.axes) && table.entries[position] >= 0;
+        leaves[leaf++] = has_entry ? Value(Wide{table.entries[position]}) : Value();
       }
       use(combination, leaves.data(), work);
     }
@@ -97,7 +116,7 @@ keyed::Lookup Lookups::lookup(const std::vector<Integer>& table, Mask axes, Inde
   Index size = 1;
   for (std::size_t next = 0; next < numbers.size(); ++next) {
     const Index length = std::ssize(members(numbers[next]).codes[segment]);
-    if (next > 0) result.outer.push_back({rank_in(cuboid.axes, numbers[next - 1]), length});
+    if (next > 0) result.outer.push_back({{rank_in(cuboid.axes, numbers[next - 1])}, length});
     size *= length;
   }
   std::vector<Integer>& own = for_segments_[{&table, segment}];

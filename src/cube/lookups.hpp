@@ -12,6 +12,9 @@ struct GroupKey {
   Index size() const { return dictionary != nullptr ? dictionary->size() : std::ssize(values); }
   Value operator[](Index code) const { return dictionary != nullptr ? dictionary->member(*axis, code) : values[code]; }
 
+  /// Returns the number of values that are not NULL.
+  Index null_code() const { return size() > 0 && (*this)[size() - 1].is_null ? size() - 1 : size(); }
+
   const Axis* axis = nullptr;  ///< These two are set if the expression is just an axis.
   const Dictionary* dictionary = nullptr;
   std::vector<Value> values;
@@ -21,7 +24,7 @@ struct GroupKey {
 /// Evaluates expressions on the members of dictionaries, and owns the tables of the lookups that it returns.
 class Lookups {
  public:
-  Lookups(Context& context, const Snapshot& snapshot) : context_(context), snapshot_(snapshot) {}
+  Lookups(Context& context, const Snapshot& snapshot, std::span<const sql::MemberTable> tables = {});
 
   const GroupKey& key(sql::Expr expression);
 
@@ -54,6 +57,7 @@ class Lookups {
 
   Context& context_;
   const Snapshot& snapshot_;
+  std::span<const sql::MemberTable> tables_;
   std::map<sql::Expr, GroupKey> keys_;
   std::map<Predicate, std::vector<Integer>> tests_;
   std::map<std::pair<const void*, Index>, std::vector<Integer>> for_segments_;

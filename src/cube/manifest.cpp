@@ -49,6 +49,30 @@ Type type_of(std::span<const Integer> row) {
   return type;
 }
 
+/// A manifest without these arrays has all the dimensions in each base, and only distinct values.
+void read_cuboids(const Archive& archive, Schema& schema) {
+  for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
+  if (!archive.arrays().contains("bases")) {
+    schema.bases = choose_bases(schema, {});
+    return;
+  }
+  const auto kept_values = archive.get<std::vector<Integer>>("kept_values");
+  require(kept_values.size() == schema.axes.size(), "its columns do not add up");
+  for (int number = 0; Axis& axis : schema.axes) {
+    const KeptValues most = axis.type.is_number() ? KeptValues::buckets : KeptValues::counts;
+    require(is_within(kept_values[number], 0, number < schema.dimensions ? 0 : static_cast<int>(most)), "an aggregate is unknown");
+    axis.values = static_cast<KeptValues>(kept_values[number++]);
+  }
+  schema.cuboids = archive.get<std::vector<Mask>>("cuboids");
+  schema.bases = archive.get<std::vector<Mask>>("bases");
+  for (const Mask cuboid : schema.cuboids) {
+    require(covers(bit(std::ssize(schema.axes)) - 1, cuboid) && std::popcount(cuboid >> schema.dimensions) <= 1,
+            "a roll-up is unknown");
+  }
+  const auto is_base = [&](Mask axes) { return std::ranges::count(schema.bases, axes) > 0; };
+  require(schema.bases == choose_bases(schema, is_base), "its bases do not add up");
+}
+
 const TimeZone* saved_zone(std::string_view name) try {
   return TimeZone::named(name);
 } catch (const InputError& error) {
@@ -68,7 +92,11 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
     columns.insert(columns.end(),
                    {static_cast<int>(type.kind), type.scale, int{type.is_utc} + 2 * int{type.is_single}, more});
   };
-  for (const auto& [name, type, grain] : schema.axes) add(name, type, static_cast<int>(grain));
+  std::vector<Integer> kept_values;
+  for (const auto& [name, type, grain, values] : schema.axes) {
+    add(name, type, static_cast<int>(grain));
+    kept_values.push_back(static_cast<int>(values));
+  }
   for (const auto& [name, type, kept] : schema.measures) add(name, type, kept);
   std::vector<Word> segments;
   std::vector<Integer> segment_rows;  // They tell how many rows are lost with a segment's file.
@@ -86,6 +114,9 @@ Bytes manifest_bytes(const Snapshot& snapshot) {
   archive.put("axes", Index{std::ssize(schema.axes)});
   archive.put("chooses_rollups", schema.chooses_rollups);
   archive.put("rollups", schema.rollups);
+  archive.put("cuboids", schema.cuboids);
+  archive.put("bases", schema.bases);
+  archive.put("kept_values", kept_values);
   archive.put("segments", segments);
   put_metadata(archive, snapshot.metadata);
   archive.put("segment_rows", segment_rows);
@@ -111,7 +142,7 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
                 static_cast<int>(dimensions),
                 {},
                 archive.get<bool>("chooses_rollups"),
-                archive.get<std::vector<Mask>>("rollups")};
+                archive.get<std::vector<Mask>>("rollups"), {}, {}};
   for (Index column = 0; const std::span<const Integer> row : in_rows(columns, 4)) {
     std::string name(names[column]);
     Type type = type_of(row);
@@ -120,12 +151,13 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
       require(is_within(row[3], 0, type.is_time() ? static_cast<int>(Grain::year) : 0), "a grain is unknown");
       schema.axes.push_back({std::move(name), type, static_cast<Grain>(row[3])});
     } else {
-      const int most = type.kind == Kind::text ? keeps_count : 2 * keeps_squares - 1;
+      const int most = type.kind == Kind::text ? keeps_count : 2 * keeps_products - 1;
       require(is_within(row[3], 1, most) && !(type.is_time() && (row[3] & keeps_sum) != 0), "an aggregate is unknown");
       schema.measures.push_back({std::move(name), type, static_cast<int>(row[3])});
     }
   }
-  for (const Mask rollup : schema.rollups) require(covers(schema.all_dimensions(), rollup), "a roll-up is unknown");
+  require(schema.measures.empty() || (schema.measures.back().kept & keeps_products) == 0, "a pair has one measure");
+  read_cuboids(archive, schema);
   return {std::move(schema), archive.get<std::vector<Word>>("segments"), get_metadata(archive, version)};
 }
 

@@ -1,6 +1,7 @@
 #include "cube/partial.hpp"
 
 #include "core/message.hpp"
+#include "cube/declaration.hpp"
 #include "cube/facts.hpp"
 #include "cube/manifest.hpp"
 #include "cube/segment_file.hpp"
@@ -24,7 +25,9 @@ Place place_for(keyed::Workspace& workspace, Index rows) {
   return workspace.place();
 }
 
-void require_same_schema(const Schema& one, const Schema& other) {
+/// Each process has chosen its bases by its own rows, so those may differ.
+void require_same_schema(const Schema& one, Schema other) {
+  other.bases = one.bases;
   if (schema_bytes(one) == schema_bytes(other)) return;
   const std::vector<Axis> mine = one.fields();
   const std::vector<Axis> theirs = other.fields();
@@ -86,7 +89,11 @@ PartialCube PartialCube::merging(keyed::Workspace& workspace, std::vector<Partia
     require_same_schema(parts.front().schema, part.schema);
     if (part.segment.rows > 0) segments.push_back(std::make_shared<Segment>(part.segment));
   }
+  const auto is_in_all = [&](Mask base) {
+    return std::ranges::all_of(segments, [&](const SharedSegment& one) { return std::ranges::count(one->cuboids, base, &Cuboid::axes) > 0; });
+  };
   PartialCube merged = std::move(parts.front());
+  if (!segments.empty()) merged.schema.bases = choose_bases(merged.schema, is_in_all);
   if (segments.size() == 1) merged.segment = *segments.front();
   if (segments.size() > 1) merged.segment = merge_bases(workspace, merged.schema, segments);
   return merged;

@@ -3,6 +3,8 @@
 #include <map>
 #include <sstream>
 
+#include "core/message.hpp"
+
 namespace orefold::cube {
 namespace {
 
@@ -56,40 +58,55 @@ std::string describe_set(const sql::Query& query, Mask set) {
 void describe_sources(std::ostream& text, const Schema& schema, std::span<const Cuboid* const> sources) {
   std::map<Mask, std::pair<Index, Index>> totals;
   for (const Cuboid* source : sources) {
+    if (source->pieces.empty()) continue;
     totals[source->axes].first += source->cells();
     ++totals[source->axes].second;
   }
   for (const auto& [axes, total] : totals) {
-    text << "    reads " << (covers(axes, schema.all_dimensions()) ? "the base " : "the roll-up ")
-         << in_brackets(schema.names_of(axes)) << ": " << total.first << " cells in " << total.second
+    std::vector<std::string> names = schema.declarations_of(axes);
+    if (axes >> schema.dimensions != 0) names.push_back(schema.names_of(axes).back());
+    text << "    reads " << (std::ranges::count(schema.bases, axes) > 0 ? "the base " : "the roll-up ")
+         << in_brackets(names) << ": " << total.first << " cells in " << total.second
          << (total.second == 1 ? " segment\n" : " segments\n");
   }
+}
+
+void require_cuboid(const Schema& schema, Mask axes) {
+  if (schema.has_cuboid_for(axes)) return;
+  const std::string values = axes >> schema.dimensions != 0 ? message(" with the values of '", schema.names_of(axes).back(), "'") : "";
+  throw sql::UnsupportedQuery(message("The cube keeps no cuboid that has ", listing(schema.declarations_of(axes)), " together", values, "."), 0);
 }
 
 }  // namespace
 
 QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query) {
   QueryPlan plan{{AggregateScan{}}, {}};
-  for (const auto& [function, measure, distinct_of, filter] : query.aggregates) {
-    const auto serves = [&, distinct_of = distinct_of, filter = filter](const AggregateScan& scan) {
-      return scan.filter == filter && scan.distinct_of == distinct_of;
+  const Schema& schema = snapshot.schema;
+  for (const sql::Aggregate& aggregate : query.aggregates) {
+    const auto serves = [&](const AggregateScan& scan) {
+      return scan.filter == aggregate.filter && scan.distinct_of == aggregate.distinct_of &&
+             scan.quantiles.empty() != is_quantile(aggregate.function);
     };
     auto scan = std::ranges::find_if(plan.scans, serves);
-    if (scan == plan.scans.end()) scan = plan.scans.insert(scan, {filter, distinct_of});
+    if (scan == plan.scans.end()) scan = plan.scans.insert(scan, {aggregate.filter, aggregate.distinct_of});
     plan.scan_of.push_back(static_cast<int>(scan - plan.scans.begin()));
-    scan->kept.resize(snapshot.schema.measures.size());
-    if (measure >= 0) scan->kept[measure] |= needs_of(function);
+    scan->kept.resize(schema.measures.size());
+    for (const int measure : {aggregate.measure, aggregate.partner}) {
+      if (measure >= 0) scan->kept[measure] |= needs_of(aggregate.function);
+    }
+    if (is_quantile(aggregate.function)) scan->quantiles.push_back(&aggregate);
   }
   const std::vector<AggregateScan::Step> steps = order_sets(snapshot, query);
   for (AggregateScan& scan : plan.scans) {
-    scan.kept.resize(snapshot.schema.measures.size());
+    scan.kept.resize(schema.measures.size());
     scan.steps = steps;
     for (AggregateScan::Step& step : scan.steps) {
+      if (!scan.quantiles.empty()) step.parent.reset();  // A parent keeps only its own groups' quantiles.
       if (step.parent) continue;
       const Mask axes =
           axes_of(query, step.set) | axes_of(query.where) | axes_of(scan.filter) | axes_of(scan.distinct_of);
-      for (const SharedSegment& segment : snapshot.segments)
-        step.sources.push_back(&segment->covering(axes, scan.distinct_of == nullptr));
+      require_cuboid(schema, axes);
+      for (const SharedSegment& segment : snapshot.segments) step.sources.push_back(&segment->covering(schema, axes));
     }
   }
   return plan;
@@ -98,7 +115,8 @@ QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query) {
 std::string describe(const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan) {
   std::ostringstream text;
   for (const AggregateScan& scan : plan.scans) {
-    text << (scan.distinct_of != nullptr ? "Distinct values of " + scan.distinct_of->location.excerpt() : "Aggregates");
+    const std::string kind = scan.quantiles.empty() ? "Distinct values of " : "Quantiles of ";
+    text << (scan.distinct_of != nullptr ? kind + scan.distinct_of->location.excerpt() : "Aggregates");
     if (query.where != nullptr) text << ", where " << query.where->location.excerpt();
     if (scan.filter != nullptr) text << ", filtered by " << scan.filter->location.excerpt();
     text << '\n';

@@ -7,7 +7,7 @@
 
 namespace orefold::cube {
 
-/// A scan computes the aggregates that share a FILTER and, if they are over distinct values, their argument.
+/// A scan computes the aggregates that share a FILTER and, if they are over an axis's values, their argument.
 struct AggregateScan {
   /// A step makes the cuboid of one grouping set.
   struct Step {
@@ -18,6 +18,7 @@ struct AggregateScan {
 
   sql::Expr filter = nullptr;
   sql::Expr distinct_of = nullptr;  ///< It follows the keys in this scan's cuboids.
+  std::vector<const sql::Aggregate*> quantiles{};  ///< A scan that has any computes nothing else.
   std::vector<int> kept{};
   std::vector<Step> steps{};
 };
@@ -27,6 +28,7 @@ struct QueryPlan {
   std::vector<int> scan_of;          ///< This gives each aggregate's scan.
 };
 
+/// Throws an UnsupportedQuery if no cuboid has all that some part of the query needs.
 QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query);
 
 std::string describe(const Snapshot& snapshot, const sql::Query& query, const QueryPlan& plan);

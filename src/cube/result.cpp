@@ -1,11 +1,9 @@
 #include "cube/result.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
-#include "cube/cancellation.hpp"
 #include "engine/keyed/workspace.hpp"
 #include "orefold/error.hpp"
 
@@ -13,12 +11,18 @@ namespace orefold::cube {
 namespace {
 
 constexpr Index least_rows_to_cut = 2048;
+constexpr Index values_for_a_thread = 1 << 15;
 
 }  // namespace
 
 ResultColumn::ResultColumn(const Type& type) : type(type) {
   if (type.kind == Kind::date) unit_ = seconds_per_day * nanoseconds_per_second;
   if (type.kind == Kind::timestamp) unit_ = static_cast<Integer>(power_of_ten(9 - type.scale));
+}
+
+void ResultColumn::reserve(Index rows) {
+  valid.reserve(rows);
+  type.kind == Kind::text ? views_.reserve(rows) : lows.reserve(rows);
 }
 
 void ResultColumn::push_back(const Value& value) {
@@ -62,11 +66,20 @@ Value ResultColumn::operator[](Index row) const {
   return Value(unit_ * (highs.empty() ? Wide{lows[row]} : Wide{highs[row]} << 64 | static_cast<Word>(lows[row])));
 }
 
-int ResultColumn::compare(Index one, Index other) const {
-  if (type.kind == Kind::text || type.kind == Kind::real || !highs.empty()) {
-    return cube::compare(type.kind, (*this)[one], (*this)[other]);
-  }
-  return static_cast<int>(lows[one] > lows[other]) - static_cast<int>(lows[one] < lows[other]);
+ResultColumn ResultColumn::take(std::span<const Index> rows) const {
+  const auto taken = [&]<class T>(const std::vector<T>& all) {
+    std::vector<T> some(all.empty() ? 0 : rows.size());
+    for (std::size_t row = 0; row < some.size(); ++row) some[row] = all[rows[row]];
+    return some;
+  };
+  ResultColumn column(type);
+  column.valid = taken(valid);
+  column.lows = taken(lows);
+  column.views_ = taken(views_);
+  for (const std::string_view text : column.views_) column.text_bytes_ += std::ssize(text);
+  if (!highs.empty() && std::ranges::any_of(rows, [&](Index row) { return highs[row] != lows[row] >> 63; }))
+    column.highs = taken(highs);
+  return column;
 }
 
 ResultRows::ResultRows(const sql::Query& query) {
@@ -97,15 +110,35 @@ ResultBuilder::ResultBuilder(Context& context, const sql::Query& query, Index ma
   }
 }
 
-void ResultBuilder::add(const ResultRows& more) {
+void ResultBuilder::for_columns(Index rows, const std::function<void(ResultColumn&, Index)>& work) {
+  const Index count = std::ssize(rows_.columns);
+  context_.run(count, context_.workers_for(rows * count / values_for_a_thread),
+               [&](Index number, int /*worker*/) { work(rows_.columns[number], number); });
+}
+
+void ResultBuilder::expect(Index rows) {
+  const Index row_bytes = 17 * std::ssize(rows_.columns);
+  if (rows_.size() > 0 || query_.limit || query_.having != nullptr || query_.is_distinct) return;
+  if (rows > std::min(context_.budget(host).available() / 4, max_bytes_) / row_bytes) return;
+  for (ResultColumn& column : rows_.columns) column.reserve(rows);
+}
+
+void ResultBuilder::add(std::span<const ResultRows> parts) {
   if (!wants_more()) return;
   context_.poll();
+  const auto failed = std::ranges::find_if(parts, [](const ResultRows& part) { return part.failure != nullptr; });
+  const std::span sound(parts.begin(), failed != parts.end() ? failed + 1 : failed);
   if (query_.is_distinct && may_repeat_) {
-    add_new(more);
+    for (const ResultRows& part : sound) {
+      if (!wants_more()) break;
+      add_new(part);
+    }
   } else {
-    for (std::size_t number = 0; ResultColumn& column : rows_.columns) column.append(more.columns[number++]);
+    for_columns(parts.front().size() * std::ssize(parts), [&](ResultColumn& column, Index number) {
+      for (const ResultRows& part : sound) column.append(part.columns[number]);
+    });
   }
-  if (more.failure && wants_more()) std::rethrow_exception(more.failure);
+  if (failed != parts.end() && wants_more()) std::rethrow_exception(failed->failure);
   drop_unwanted();
   require_within_limit(false);
   reserve_memory();
@@ -176,37 +209,12 @@ bool ResultBuilder::is_new(std::span<const Value> row) {
   return seen_.number_of(signature) == known;
 }
 
-bool ResultBuilder::precedes(Index one, Index other) const {
-  for (const auto& [output, is_descending, nulls_first] : query_.order) {
-    const ResultColumn& column = rows_.columns[output];
-    if (column.valid[one] != column.valid[other]) return (column.valid[one] == 0) == nulls_first;
-    const int order = column.valid[one] != 0 ? column.compare(one, other) : 0;
-    if (order != 0) return (order < 0) != is_descending;
-  }
-  return one < other;
-}
-
 void ResultBuilder::sort_and_cut(Index first) {
   const Index last = std::min(rows_.size(), most_rows_);
   if (query_.order.empty() && first == 0 && last == rows_.size()) return;
-  std::vector<Index> order(rows_.size());
-  std::iota(order.begin(), order.end(), 0);
-  sql::WorkCounter work = polling_counter(context_);
-  const Index row_bytes = rows_.bytes() / std::max<Index>(rows_.size(), 1);
-  const auto by_query = [&](Index one, Index other) {
-    work.add(row_bytes);
-    return precedes(one, other);
-  };
-  if (!query_.order.empty()) {
-    std::nth_element(order.begin(), order.begin() + last, order.end(), by_query);
-    std::sort(order.begin(), order.begin() + last, by_query);
-  }
-  for (ResultColumn& column : rows_.columns) {
-    context_.poll();
-    ResultColumn kept(column.type);
-    for (Index row = first; row < last; ++row) kept.push_back(column[order[row]]);
-    column = std::move(kept);
-  }
+  const std::vector<Index> order = sorted_rows(context_, rows_, query_.order);
+  const std::span kept = std::span(order).first(last).subspan(std::min(first, last));
+  for_columns(last, [&](ResultColumn& column, Index /*number*/) { column = column.take(kept); });
 }
 
 Result ResultBuilder::finish() {
@@ -214,14 +222,18 @@ Result ResultBuilder::finish() {
   require_within_limit(true);
   std::vector<ResultColumn>& columns = rows_.columns;
   columns.erase(columns.begin() + std::ssize(query_.names), columns.end());
+  for_columns(rows_.size(), [](ResultColumn& column, Index /*number*/) { column.copy_text(); });
+  return result_of(query_.names, std::move(columns));
+}
+
+Result result_of(std::vector<std::string> names, std::vector<ResultColumn> columns) {
   for (std::size_t column = 0; column < columns.size(); ++column) {
-    context_.poll();
     columns[column].copy_text();
     if (columns[column].type.kind != Kind::timestamp || columns[column].highs.empty()) continue;
-    throw InputError(message("'", query_.names[column], "' has a time too far from 1970 to count in nanoseconds."));
+    throw InputError(message("'", names[column], "' has a time too far from 1970 to count in nanoseconds."));
   }
   Result result;
-  result.names_ = query_.names;
+  result.names_ = std::move(names);
   result.columns_ = std::make_shared<std::vector<ResultColumn>>(std::move(columns));
   return result;
 }

@@ -16,15 +16,16 @@ class ResultColumn {
   Index bytes() const { return size() * bytes_per_row() + 8 * std::ssize(highs) + text_bytes_; }
   Index bytes_per_row() const { return type.kind == Kind::text ? 17 : 9; }
 
+  void reserve(Index rows);
   void push_back(const Value& value);
   void append(const ResultColumn& other);
   Value operator[](Index row) const;
 
+  /// Returns a column of these rows.
+  ResultColumn take(std::span<const Index> rows) const;
+
   /// Fills `texts`. No row may be added afterwards.
   void copy_text();
-
-  /// Compares two rows that are not NULL.
-  int compare(Index one, Index other) const;
 
   Type type;
   std::vector<std::uint8_t> valid;
@@ -53,6 +54,12 @@ struct ResultRows {
   std::exception_ptr failure;  ///< This is why the next row could not be made. It counts only if that row is wanted.
 };
 
+/// Copies the columns' text, and makes them a result.
+Result result_of(std::vector<std::string> names, std::vector<ResultColumn> columns);
+
+/// Returns the positions of the rows in a query's order, in which ties keep theirs.
+std::vector<Index> sorted_rows(Context& context, const ResultRows& rows, std::span<const sql::Query::Order> order);
+
 /// Takes a query's rows, and applies DISTINCT, ORDER BY, OFFSET and LIMIT.
 class ResultBuilder {
  public:
@@ -62,7 +69,10 @@ class ResultBuilder {
   /// Returns whether later rows could be part of the result.
   bool wants_more() const { return !query_.order.empty() || rows_.size() < most_rows_; }
 
-  void add(const ResultRows& more);
+  /// Makes room for this many more rows, if all of them are likely to be kept.
+  void expect(Index rows);
+
+  void add(std::span<const ResultRows> parts);
 
   Result finish();
 
@@ -72,7 +82,7 @@ class ResultBuilder {
   bool is_new(std::span<const Value> row);
   void require_within_limit(bool is_final) const;
   void reserve_memory();
-  bool precedes(Index one, Index other) const;
+  void for_columns(Index rows, const std::function<void(ResultColumn&, Index)>& work);
 
   /// Keeps the rows from `first` up to `most_rows_` in the query's order.
   void sort_and_cut(Index first);

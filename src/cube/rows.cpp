@@ -1,6 +1,9 @@
 #include "cube/rows.hpp"
 
+#include <variant>
+
 #include "cube/cancellation.hpp"
+#include "cube/quantiles.hpp"
 #include "cube/statistics.hpp"
 #include "orefold/error.hpp"
 
@@ -18,20 +21,29 @@ class RowEvaluator {
   RowEvaluator(Lookups& lookups, const Schema& schema, const sql::Query& query, const GroupingSet& set)
       : query_(query), set_(set.keys) {
     for (const int key : members_of(set.keys)) keys_.emplace_back(key, &lookups.key(query.keys[key]));
-    for (std::size_t number = 0; const auto& [function, measure, distinct_of, filter] : query.aggregates) {
+    std::vector<int> earlier(set.scans.size());  // It counts the aggregates that each scan has given.
+    for (std::size_t number = 0; const sql::Aggregate& aggregate : query.aggregates) {
+      const auto& [function, measure, distinct_of, filter, partner, fraction] = aggregate;
       const int scan = set.scan_of[number++];
-      const Type type = measure >= 0 ? schema.measures[measure].type : Type{Kind::integer};
-      const bool gives_code = distinct_of != nullptr && function != AggregateFunction::count;
-      aggregates_.push_back({{*set.scans[scan], function, distinct_of != nullptr ? 0 : measure, type},
-                             scan,
-                             gives_code ? &lookups.key(distinct_of) : nullptr});
+      const Cuboid& cells = *set.scans[scan];
+      if (is_quantile(function)) {
+        aggregates_.push_back({QuantileFinaliser(cells, aggregate, earlier[scan]++, lookups.key(distinct_of)), scan});
+      } else if (takes_pair(function)) {
+        aggregates_.push_back({PairFinaliser(cells, schema, function, measure, partner), scan});
+      } else {
+        const Type type = measure >= 0 ? schema.measures[measure].type : Type{Kind::integer};
+        const bool gives_code = distinct_of != nullptr && function != AggregateFunction::count;
+        aggregates_.push_back({AggregateFinaliser(cells, function, distinct_of != nullptr ? 0 : measure, type), scan,
+                               gives_code ? &lookups.key(distinct_of) : nullptr});
+      }
     }
   }
 
   /// Evaluates a range of groups. `windows` has each scan's cell for group 0.
   ResultRows make(std::span<const Cell> windows, Index first, Index last, sql::WorkCounter& work) const {
     ResultRows rows(query_);
-    std::vector<Value> slots(query_.keys.size() + 1 + aggregates_.size());
+    for (ResultColumn& column : rows.columns) column.reserve(last - first);
+    std::vector<Value> slots(query_.first_code_slot() + query_.keys.size());
     slots[query_.keys.size()] = Value(Wide{set_});
     std::vector<Value> row(query_.outputs.size());
     try {
@@ -52,17 +64,21 @@ class RowEvaluator {
  private:
   /// Tells how one aggregate is read from its scan's cells.
   struct AggregateSource {
-    AggregateFinaliser finaliser;
+    std::variant<AggregateFinaliser, PairFinaliser, QuantileFinaliser> finaliser;
     int scan;
-    const GroupKey* members;  // It is set if the aggregate's value is a code.
+    const GroupKey* members = nullptr;  // It is set if the aggregate's value is a code.
   };
 
   void fill_slots(std::span<const Cell> windows, Index group, std::vector<Value>& slots) const {
     const auto cell_in = [&](int scan) { return Cell{windows[scan].first + group, windows[scan].stride}; };
-    for (int column = 0; const auto& [slot, key] : keys_) slots[slot] = (*key)[cell_in(0)[column++]];
+    for (int column = 0; const auto& [slot, key] : keys_) {
+      const Integer code = cell_in(0)[column++];
+      slots[slot] = (*key)[code];
+      slots[query_.first_code_slot() + slot] = slots[slot].is_null ? Value() : Value(Wide{code});
+    }
     Value* slot = &slots[query_.keys.size()];
     for (const auto& [finaliser, scan, members] : aggregates_) {
-      *++slot = finaliser.of(cell_in(scan));
+      *++slot = std::visit([cell = cell_in(scan)](const auto& own) { return own.of(cell); }, finaliser);
       if (members != nullptr && !slot->is_null) *slot = (*members)[static_cast<Index>(slot->exact)];
     }
   }
@@ -116,10 +132,12 @@ void add_rows(keyed::Workspace& workspace, Lookups& lookups, const Schema& schem
   if (set.keys == 0 && set.scans.front()->pieces.empty()) {  // A total has its row even if nothing matches.
     const Integer zero = 0;
     sql::WorkCounter work = polling_counter(workspace.context());
-    return result.add(evaluator.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1, work));
+    const ResultRows total = evaluator.make(std::vector(set.scans.size(), Cell{&zero, 0}), 0, 1, work);
+    return result.add({&total, 1});
   }
   const Index most_groups = window_groups(workspace, query, set);
   const Index task_groups = std::min(most_task_groups, most_task_values / std::ssize(query.outputs));
+  result.expect(set.scans.front()->cells());
   Cursor groups(workspace, *set.scans.front(), most_groups);
   std::vector<AlignedCursor> aligned;
   for (const Cuboid* scan : std::span(set.scans).subspan(1)) aligned.emplace_back(workspace, *scan, most_groups);
@@ -133,7 +151,7 @@ void add_rows(keyed::Workspace& workspace, Lookups& lookups, const Schema& schem
                            [&](Index first, Index last, sql::WorkCounter& work) {
                              parts[first / task_groups] = evaluator.make(windows, first, last, work);
                            });
-    for (const ResultRows& part : parts) result.add(part);
+    result.add(parts);
   }
 }
 

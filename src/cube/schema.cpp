@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
@@ -10,7 +11,7 @@
 namespace orefold::cube {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, AggregateFunction>, 12> functions{{
+constexpr std::array<std::pair<std::string_view, AggregateFunction>, 29> functions{{
     {"count", AggregateFunction::count},
     {"sum", AggregateFunction::sum},
     {"min", AggregateFunction::min},
@@ -23,118 +24,24 @@ constexpr std::array<std::pair<std::string_view, AggregateFunction>, 12> functio
     {"stddev", AggregateFunction::stddev_samp},
     {"stddev_samp", AggregateFunction::stddev_samp},
     {"stddev_pop", AggregateFunction::stddev_pop},
+    {"covar_samp", AggregateFunction::covar_samp},
+    {"covar_pop", AggregateFunction::covar_pop},
+    {"corr", AggregateFunction::corr},
+    {"regr_slope", AggregateFunction::regr_slope},
+    {"regr_intercept", AggregateFunction::regr_intercept},
+    {"regr_r2", AggregateFunction::regr_r2},
+    {"regr_count", AggregateFunction::regr_count},
+    {"regr_avgx", AggregateFunction::regr_avgx},
+    {"regr_avgy", AggregateFunction::regr_avgy},
+    {"regr_sxx", AggregateFunction::regr_sxx},
+    {"regr_syy", AggregateFunction::regr_syy},
+    {"regr_sxy", AggregateFunction::regr_sxy},
+    {"median", AggregateFunction::median},
+    {"quantile_cont", AggregateFunction::quantile_cont},
+    {"quantile_disc", AggregateFunction::quantile_disc},
+    {"approx_quantile", AggregateFunction::approx_quantile},
+    {"quantile", AggregateFunction::quantile_disc},
 }};
-
-std::string trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(' ');
-  return first == std::string_view::npos ? "" : std::string(text.substr(first, text.find_last_not_of(' ') + 1 - first));
-}
-
-bool has(std::span<const std::string> names, const std::string& name) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-/// Here and in `parse_measure`, text that is a column's own name is not parsed further.
-Axis parse_dimension(const std::string& text, std::span<const std::string> present) {
-  const std::size_t colon = text.rfind(':');
-  if (has(present, text) || colon == std::string::npos) return {text};
-  const std::optional<Grain> grain = grain_named(trimmed(text.substr(colon + 1)));
-  if (!grain)
-    throw InputError(message("The dimension '", text, "' has an unknown grain. There are ", grain_names, "."));
-  return {trimmed(text.substr(0, colon)), {}, *grain};
-}
-
-/// Holds a measure as the user declared it, such as "stddev(ms)".
-struct MeasureSpec {
-  std::string column;  // It is empty for count(*).
-  std::optional<AggregateFunction> function{};
-  bool is_distinct = false;
-};
-
-MeasureSpec parse_measure(const std::string& text, std::span<const std::string> present) {
-  const std::size_t open = text.find('(');
-  if (has(present, text) || open == std::string::npos || !text.ends_with(')')) return {text};
-  const std::string name = trimmed(text.substr(0, open));
-  MeasureSpec declared{trimmed(text.substr(open + 1, text.size() - open - 2)), function_named(name)};
-  if (!declared.function) {
-    throw InputError(message("The measure '", text, "' has an unknown aggregate.", suggestion(name, function_names()),
-                             " There are count, sum, min, max, avg, variance, stddev and count(distinct ...)."));
-  }
-  constexpr std::string_view distinct = "distinct ";
-  if (!has(present, declared.column) && lower_case(declared.column).starts_with(distinct)) {
-    if (declared.function != AggregateFunction::count)
-      throw InputError(message("Only count takes DISTINCT, unlike '", text, "'."));
-    declared = {trimmed(declared.column.substr(distinct.size())), AggregateFunction::count, true};
-  }
-  const std::string& column = declared.column;
-  if (!has(present, column) && column.size() > 2 && column.starts_with('"') && column.ends_with('"')) {
-    declared.column = column.substr(1, column.size() - 2);
-  }
-  if (declared.function == AggregateFunction::count && !declared.is_distinct && column == "*") declared.column.clear();
-  return declared;
-}
-
-bool counts_rows(const MeasureSpec& declared) {
-  return declared.function && declared.column.empty();
-}
-
-template <class Named>
-auto find_named(std::vector<Named>& all, const std::string& name) {
-  return std::ranges::find(all, name, &Named::name);
-}
-
-void add_dimension(Schema& schema, Axis axis, Type type) {
-  const bool has_grain = axis.grain != Grain::none;
-  if (has_grain && !type.is_time() && type.kind != Kind::null) {
-    throw InputError(message("'", axis.name, "' has the type ", name_of(type),
-                             ", and a grain is for dates and timestamps. A text file must write them as 2026-01-31, "
-                             "2026-01-31 14:30:00 or 2026-01-31T14:30:00Z."));
-  }
-  if (has_grain && axis.grain < Grain::day) type.kind = Kind::timestamp;  // Dates may be followed by times.
-  axis.type = stored_type(type, has_grain ? Kind::timestamp : Kind::text);
-  if (find_named(schema.axes, axis.name) != schema.axes.end()) {
-    throw InputError(message("The dimension '", axis.name, "' is given twice. Keep its finest grain alone."));
-  }
-  schema.axes.push_back(std::move(axis));
-  ++schema.dimensions;
-}
-
-void add_measure(Schema& schema, const MeasureSpec& declared, const Type& type) {
-  const std::string& name = declared.column;
-  if (declared.is_distinct) {
-    const auto serves = [&](const Axis& axis) { return axis.name == name && axis.grain == Grain::none; };
-    if (std::ranges::none_of(schema.axes, serves)) schema.axes.push_back({name, stored_type(type, Kind::text)});
-    return;
-  }
-  const int usual = keeps_count | keeps_min | keeps_max | (type.is_time() ? 0 : keeps_sum);
-  const int kept = declared.function ? needs_of(*declared.function) : usual;
-  if ((type.kind == Kind::text && kept != keeps_count) || (type.is_time() && (kept & keeps_sum) != 0)) {
-    throw InputError(message("The measure '", name, "' has the type ", name_of(type), ", which is not a number. ",
-                             "Make it a dimension, or declare count(", name, ") or count(distinct ", name, ")."));
-  }
-  if (find_named(schema.measures, name) == schema.measures.end()) {
-    schema.measures.push_back({name, stored_type(type, Kind::real)});
-  }
-  find_named(schema.measures, name)->kept |= kept;
-}
-
-Mask parse_rollup(const Schema& schema, std::span<const std::string> names) {
-  const std::vector<std::string> dimensions = schema.names_of(schema.all_dimensions());
-  Mask rollup = 0;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(dimensions, name);
-    if (found == dimensions.end()) {
-      throw InputError(message("A roll-up names '", name, "', which is not one of the dimensions ", listing(dimensions),
-                               ".", suggestion(name, dimensions)));
-    }
-    rollup |= bit(found - dimensions.begin());
-  }
-  return rollup;
-}
-
-void require_at_most(std::size_t count, std::size_t most, const char* what) {
-  if (count > most) throw InputError(message("A cube can have ", most, " ", what, " at most, not ", count, "."));
-}
 
 }  // namespace
 
@@ -171,7 +78,7 @@ int needs_of(AggregateFunction function) {
     case AggregateFunction::max: return keeps_count | keeps_max;
     case AggregateFunction::sum:
     case AggregateFunction::avg: return keeps_count | keeps_sum;
-    default: return keeps_count | keeps_sum | keeps_squares;
+    default: return keeps_count | keeps_sum | keeps_squares | (takes_pair(function) ? keeps_products : 0);
   }
 }
 
@@ -179,6 +86,48 @@ std::vector<std::string> Schema::names_of(Mask set) const {
   std::vector<std::string> names;
   for (const int axis : members_of(set)) names.push_back(axes[axis].name);
   return names;
+}
+
+std::vector<std::string> Schema::declarations_of(Mask set) const {
+  std::vector<std::string> declarations;
+  for (const int axis : members_of(set & all_dimensions())) {
+    if (covers(with_coarser_grains(set & ~bit(axis)), bit(axis))) continue;
+    declarations.push_back(axes[axis].name + (is_coarser_grain(axis) ? message(":", name_of(axes[axis].grain)) : ""));
+  }
+  return declarations;
+}
+
+Mask Schema::with_coarser_grains(Mask set) const {
+  for (const int axis : members_of(set)) {
+    for (int next = axis + 1; is_coarser_grain(next); ++next)
+      set |= nests_in(axes[axis].grain, axes[next].grain) ? bit(next) : 0;
+  }
+  return set;
+}
+
+bool Schema::has_cuboid_for(Mask wanted) const {
+  return std::ranges::any_of(bases, [&](Mask base) { return can_roll_up(base, wanted); });
+}
+
+std::vector<Mask> choose_bases(const Schema& schema, const std::function<bool(Mask)>& is_small) {
+  std::vector<Mask> bases;
+  for (Index axis = schema.dimensions - 1; axis < std::ssize(schema.axes); ++axis) {
+    const Mask other = bit(axis) & ~schema.all_dimensions();
+    if (schema.cuboids.empty() || is_small(schema.all_dimensions() | other)) {
+      bases.push_back(schema.all_dimensions() | other);
+      continue;
+    }
+    std::set<Mask, std::greater<>> wanted{other};
+    for (const Mask rollup : schema.rollups) wanted.insert(rollup | other);
+    // Only a cuboid that has a dimension tells which of its members are left after a drop.
+    for (int dimension = 0; dimension < schema.dimensions && other == 0; ++dimension)
+      wanted.insert(schema.with_coarser_grains(bit(dimension)));
+    for (const Mask cuboid : schema.cuboids) wanted.insert(schema.can_roll_up(cuboid, other) ? cuboid : other);
+    for (const Mask cuboid : wanted) {
+      if (std::ranges::none_of(bases, [&](Mask base) { return schema.can_roll_up(base, cuboid); })) bases.push_back(cuboid);
+    }
+  }
+  return bases;
 }
 
 std::vector<Axis> Schema::fields() const {
@@ -194,47 +143,6 @@ int find_column(const std::string& name, std::span<const std::string> present) {
   const std::string hint = suggestion(name, present);
   throw InputError(
       message("The data has no column '", name, "'.", hint.empty() ? " It has " + listing(present) + "." : hint));
-}
-
-std::vector<Field> columns_of(const Options& options, std::span<const std::string> present) {
-  if (options.dimensions.empty()) throw InputError("A cube needs at least one dimension.");
-  require_at_most(options.dimensions.size(), max_axes, "dimensions");
-  require_at_most(options.measures.size(), max_measures, "measures");
-  if (options.rollups) require_at_most(options.rollups->size(), max_rollups, "roll-ups");
-  std::vector<Field> columns;
-  const auto add = [&](const std::string& name, bool is_axis) -> Field& {
-    find_column(name, present);
-    auto found = find_named(columns, name);
-    if (found == columns.end()) found = columns.insert(found, {name, ""});
-    found->has_members = found->has_members || is_axis;
-    return *found;
-  };
-  for (const std::string& text : options.dimensions) {
-    const Axis axis = parse_dimension(text, present);
-    add(axis.name, true).has_grain = axis.grain != Grain::none;
-  }
-  for (const std::string& text : options.measures) {
-    const MeasureSpec declared = parse_measure(text, present);
-    if (!counts_rows(declared)) add(declared.column, declared.is_distinct);
-  }
-  return columns;
-}
-
-Schema declare(const Options& options, std::span<const std::string> present, std::span<const Type> types) {
-  Schema schema;
-  for (const std::string& text : options.dimensions) {
-    const Axis axis = parse_dimension(text, present);
-    add_dimension(schema, axis, types[find_column(axis.name, present)]);
-  }
-  for (const std::string& text : options.measures) {
-    const MeasureSpec declared = parse_measure(text, present);
-    if (!counts_rows(declared)) add_measure(schema, declared, types[find_column(declared.column, present)]);
-  }
-  require_at_most(schema.axes.size(), max_axes, "dimensions and distinct counts together");
-  schema.chooses_rollups = !options.rollups;
-  if (schema.chooses_rollups) return schema;
-  for (const std::vector<std::string>& names : *options.rollups) schema.rollups.push_back(parse_rollup(schema, names));
-  return schema;
 }
 
 }  // namespace orefold::cube

@@ -11,22 +11,21 @@ namespace {
 constexpr int tier_bits = 3;
 constexpr int lowest_tier = 4;
 
-void add_rollups(keyed::Workspace& workspace, const Schema& schema, Segment& segment, Index base) {
-  const Mask other = base_axes(schema, base) & ~schema.all_dimensions();
-  std::vector<Mask> rollups = schema.rollups;
-  if (schema.chooses_rollups) {
-    const std::vector<Index> members = cuboid_spec_in(schema, segment, schema.all_dimensions()).sizes;
-    const Index values = other != 0 ? segment.dictionaries[std::countr_zero(other)]->size() : 1;
-    rollups = choose_rollups(members, values, segment.cuboids[base].cells());
+/// Lists the roll-ups that a segment is to have. Larger ones come first, so that the others can be made from them.
+std::vector<Mask> rollups_of(const Schema& schema, const Segment& segment) {
+  std::vector<Mask> rollups = schema.cuboids;
+  for (const Cuboid& base : segment.cuboids) {
+    const Mask other = base.axes & ~schema.all_dimensions();
+    std::vector<Mask> own = schema.rollups;
+    if (schema.chooses_rollups && covers(base.axes, schema.all_dimensions())) {
+      const std::vector<Index> members = cuboid_spec_in(schema, segment, schema.all_dimensions()).sizes;
+      const Index values = other != 0 ? segment.dictionaries[std::countr_zero(other)]->size() : 1;
+      own = choose_rollups(members, values, base.cells());
+    }
+    for (const Mask dimensions : own) rollups.push_back(schema.with_coarser_grains(dimensions) | other);
   }
-  // Larger roll-ups come first, so that the others can be made from them.
   std::ranges::sort(rollups, std::greater{}, [](Mask axes) { return std::pair(std::popcount(axes), axes); });
-  for (const Mask dimensions : rollups) {
-    const Mask axes = dimensions | other;
-    if (std::ranges::count(segment.cuboids, axes, &Cuboid::axes) > 0) continue;
-    const CuboidView parent = projection(segment.covering(axes, other == 0), axes);
-    segment.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, segment, axes), {&parent, 1}));
-  }
+  return rollups;
 }
 
 /// Returns a dictionary of the flagged members. `codes` gets the new code of each old one.
@@ -92,10 +91,9 @@ bool Segment::has_batch(std::string_view id) const {
   return low < batch_ids.size() && batch_ids[low] == id;
 }
 
-const Cuboid& Segment::covering(Mask axes, bool needs_lanes) const {
+const Cuboid& Segment::covering(const Schema& schema, Mask axes) const {
   const auto cost = [&](const Cuboid& cuboid) {
-    const bool serves = covers(cuboid.axes, axes) && !(needs_lanes && cuboid.lanes.empty());
-    return std::pair(serves ? cuboid.cells() : INT64_MAX, std::popcount(cuboid.axes));
+    return std::pair(schema.can_roll_up(cuboid.axes, axes) ? cuboid.cells() : INT64_MAX, std::popcount(cuboid.axes));
   };
   return *std::ranges::min_element(cuboids, {}, cost);
 }
@@ -103,15 +101,27 @@ const Cuboid& Segment::covering(Mask axes, bool needs_lanes) const {
 CuboidSpec cuboid_spec_in(const Schema& schema, const Segment& segment, Mask axes) {
   CuboidSpec target{axes};
   for (const int axis : members_of(axes)) target.sizes.push_back(segment.dictionaries[axis]->size());
-  if (!covers(schema.all_dimensions(), axes)) return target;
+  const Mask other = axes & ~schema.all_dimensions();
+  if (other != 0 && schema.axes[std::countr_zero(other)].values == KeptValues::distinct) return target;
   target.kept.emplace();
-  for (const Measure& measure : schema.measures) target.kept->push_back(measure.kept);
+  for (const Measure& measure : schema.measures) target.kept->push_back(other == 0 ? measure.kept : 0);
   return target;
+}
+
+Segment table_segment(const Schema& schema, std::string table) {
+  Segment segment{.dictionaries = {schema.axes.size(), std::make_shared<Dictionary>()}, .table = std::move(table)};
+  for (const Mask base : schema.bases)
+    segment.cuboids.push_back({base, std::vector<LaneId>(cuboid_spec_in(schema, segment, base).kept ? 1 : 0), {}});
+  return segment;
 }
 
 SharedSegment finish_segment(keyed::Workspace& workspace, const Schema& schema, Segment segment) {
   workspace.context().begin_stage("Rolling up", 1);
-  for (Index base = 0; base < base_count(schema); ++base) add_rollups(workspace, schema, segment, base);
+  for (const Mask axes : rollups_of(schema, segment)) {
+    if (std::ranges::count(segment.cuboids, axes, &Cuboid::axes) > 0) continue;
+    const CuboidView parent = projection(segment.covering(schema, axes), axes);
+    segment.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, segment, axes), {&parent, 1}));
+  }
   std::random_device entropy;
   segment.id = Word{entropy()} << 32 | entropy();
   return std::make_shared<Segment>(std::move(segment));
@@ -136,13 +146,13 @@ Segment merge_bases(keyed::Workspace& workspace, const Schema& schema, std::span
     unions.push_back(merge_dictionaries(workspace.context().budget(host), schema.axes[axis], dictionaries));
     merged.dictionaries.push_back(unions.back().all);
   }
-  for (Index base = 0; base < base_count(schema); ++base) {
+  for (const Mask base : schema.bases) {
     std::vector<CuboidView> views;
     for (std::size_t number = 0; number < segments.size(); ++number) {
       const auto codes_of = [&](int axis) { return std::span<const Integer>(unions[axis].codes[number]); };
-      views.push_back(recoded(segments[number]->cuboids[base], codes_of));
+      views.push_back(recoded(segments[number]->covering(schema, base), base, codes_of));
     }
-    merged.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, merged, base_axes(schema, base)), views));
+    merged.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, merged, base), views));
   }
   return merged;
 }
@@ -154,28 +164,26 @@ SharedSegment merge_segments(keyed::Workspace& workspace, const Schema& schema,
 
 SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, const Segment& segment, Index rows,
                              const std::function<std::vector<keyed::Condition>(const Cuboid&)>& filter_for) {
-  Segment result{0, rows, {}, segment.batch_ids, {}};
+  std::vector<Cuboid> kept;
+  for (const Cuboid& base : std::span(segment.cuboids).first(schema.bases.size())) {
+    CuboidView view = projection(base, base.axes);
+    view.filter = filter_for(base);
+    kept.push_back(regroup(workspace, cuboid_spec_in(schema, segment, base.axes), {&view, 1}));
+  }
+  Segment result{.rows = rows, .batch_ids = segment.batch_ids};
   std::vector<std::vector<Integer>> codes(schema.axes.size());
-  for (Index base = 0; base < base_count(schema); ++base) {
-    const Mask axes = base_axes(schema, base);
-    CuboidView view = projection(segment.cuboids[base], axes);
-    view.filter = filter_for(segment.cuboids[base]);
-    const Cuboid kept = regroup(workspace, cuboid_spec_in(schema, segment, axes), {&view, 1});
-
-    const std::vector<int> new_axes = members_of(base == 0 ? axes : axes & ~schema.all_dimensions());
-    std::vector<Presence> present;
-    present.reserve(new_axes.size());
-    for (const int axis : new_axes) {
-      present.push_back({rank_in(axes, axis), keyed::absent, {0, segment.dictionaries[axis]->size() - 1}});
-    }
-    find_present(workspace, kept.pieces, present);
-    for (std::size_t number = 0; const int axis : new_axes) {
-      Dictionary members = pruned(*segment.dictionaries[axis], present[number++].flags, codes[axis]);
-      result.dictionaries.push_back(
-          share_dictionary(workspace.context().budget(host), schema.axes[axis], std::move(members)));
-    }
-    const CuboidView again = recoded(kept, [&](int axis) { return std::span<const Integer>(codes[axis]); });
-    result.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, result, axes), {&again, 1}));
+  for (int axis = 0; axis < std::ssize(schema.axes); ++axis) {
+    const Cuboid& base = *std::ranges::find_if(kept, [&](const Cuboid& one) { return covers(one.axes, bit(axis)); });
+    Presence present{rank_in(base.axes, axis), keyed::absent, {0, segment.dictionaries[axis]->size() - 1}};
+    find_present(workspace, base.pieces, {&present, 1});
+    Dictionary members = pruned(*segment.dictionaries[axis], present.flags, codes[axis]);
+    result.dictionaries.push_back(
+        share_dictionary(workspace.context().budget(host), schema.axes[axis], std::move(members)));
+  }
+  for (Cuboid& base : kept) {
+    const CuboidView again = recoded(base, base.axes, [&](int axis) { return std::span<const Integer>(codes[axis]); });
+    result.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, result, base.axes), {&again, 1}));
+    base = {};
   }
   return finish_segment(workspace, schema, std::move(result));
 }

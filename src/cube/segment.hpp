@@ -11,28 +11,19 @@ struct Facts;
 struct Segment {
   Word id = 0;  ///< It is random, and names the file.
   Index rows = 0;
-  std::vector<SharedDictionary> dictionaries;  ///< Each axis has one.
-  Texts batch_ids;                             ///< They are sorted.
+  std::vector<SharedDictionary> dictionaries{};  ///< Each axis has one.
+  Texts batch_ids{};                             ///< They are sorted.
+  std::string table{};  ///< A segment without rows may hold a lookup table instead, which only the Python package reads.
 
-  /// The base cuboids come first. One has every dimension and the aggregates, and then each other axis has one with
-  /// every dimension. Roll-ups follow.
-  std::vector<Cuboid> cuboids;
+  std::vector<Cuboid> cuboids{};  ///< The schema's bases come first, and roll-ups follow.
 
   bool has_batch(std::string_view id) const;
 
-  /// Returns the smallest cuboid that has these axes, and the aggregates if they are needed.
-  const Cuboid& covering(Mask axes, bool needs_lanes) const;
+  /// Returns the smallest cuboid that can be rolled up to these axes. The schema must have one.
+  const Cuboid& covering(const Schema& schema, Mask axes) const;
 };
 
 using SharedSegment = std::shared_ptr<const Segment>;
-
-inline Index base_count(const Schema& schema) {
-  return 1 + std::ssize(schema.axes) - schema.dimensions;
-}
-
-inline Mask base_axes(const Schema& schema, Index base) {
-  return schema.all_dimensions() | (base > 0 ? bit(schema.dimensions + base - 1) : 0);
-}
 
 /// Describes a segment's cuboid of these axes. It has the aggregates only if all of them are dimensions.
 CuboidSpec cuboid_spec_in(const Schema& schema, const Segment& segment, Mask axes);
@@ -40,8 +31,11 @@ CuboidSpec cuboid_spec_in(const Schema& schema, const Segment& segment, Mask axe
 /// Adds the roll-ups to a segment that has its base cuboids, and gives it an id.
 SharedSegment finish_segment(keyed::Workspace& workspace, const Schema& schema, Segment segment);
 
-/// Aggregates facts into a segment that has only its base cuboids.
-Segment build_segment(keyed::Workspace& workspace, const Schema& schema, Facts facts);
+/// Aggregates facts into a segment that has only its base cuboids. A new schema gets its bases here.
+Segment build_segment(keyed::Workspace& workspace, Schema& schema, Facts facts);
+
+/// Returns a segment that has no rows, and a lookup table.
+Segment table_segment(const Schema& schema, std::string table);
 
 /// Merges segments into one that has only its base cuboids.
 Segment merge_bases(keyed::Workspace& workspace, const Schema& schema, std::span<const SharedSegment> segments);

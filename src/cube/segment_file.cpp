@@ -118,23 +118,22 @@ class SegmentReader {
 
   SharedSegment read_index(Word id) {
     require(index_.get<Word>("id") == id, "it is another segment's file");
-    segment_ = {id, index_.get<Index>("rows"), {}, get_texts(index_, "batches"), {}};
+    segment_ = {id, index_.get<Index>("rows"), {}, get_texts(index_, "batches")};
+    if (index_.arrays().contains("table")) segment_.table = index_.get<std::string>("table");
     require(is_within(segment_.rows, 0, Index{1} << 56), "its number of rows is impossible");
     for (std::size_t axis = 0; axis < schema_.axes.size(); ++axis) {
       segment_.dictionaries.push_back(read_dictionary(index_, message("axis.", axis), schema_.axes[axis]));
     }
     for (const Mask axes : index_.get<std::vector<Mask>>("cuboids")) {
       const Index number = std::ssize(segment_.cuboids);
-      const bool is_rollup =
-          covers(bit(std::ssize(schema_.axes)) - 1, axes) && std::popcount(axes >> schema_.dimensions) <= 1;
-      require(number < base_count(schema_) ? axes == base_axes(schema_, number) : is_rollup,
+      require(number < std::ssize(schema_.bases) ? axes == schema_.bases[number] : schema_.has_cuboid_for(axes),
               "a cuboid has the wrong axes");
       Cuboid& cuboid =
           segment_.cuboids.emplace_back(Cuboid{axes, read_lanes(message("cuboid.", number, ".lanes")), {}});
-      require(cuboid.lanes.empty() == (axes >> schema_.dimensions != 0), "a cuboid has the wrong aggregates");
+      require(cuboid.lanes.empty() == !cuboid_spec_in(schema_, segment_, axes).kept, "a cuboid has the wrong aggregates");
       read_pieces(message("cuboid.", number, ".pieces"), cuboid);
     }
-    require(std::ssize(segment_.cuboids) >= base_count(schema_) && offset_ == index_start_,
+    require(segment_.cuboids.size() >= schema_.bases.size() && offset_ == index_start_,
             "its index leaves out cells");
     return std::make_shared<Segment>(std::move(segment_));
   }
@@ -145,12 +144,11 @@ class SegmentReader {
     std::vector<LaneId> lanes;
     for (const std::span<const Integer> row : in_rows(numbers, 3)) {
       require(is_within(row[0], -1, std::ssize(schema_.measures) - 1) &&
-                  is_within(row[1], 0, static_cast<int>(AggregatePart::minus_infinity)) &&
+                  is_within(row[1], 0, static_cast<int>(AggregatePart::products)) &&
                   is_within(row[2], -max_position, max_position),
               "an aggregate is unknown");
       const LaneId id{static_cast<int>(row[0]), static_cast<AggregatePart>(row[1]), static_cast<int>(row[2])};
-      const bool is_digit = id.part == AggregatePart::sum || id.part == AggregatePart::squares;
-      require(lanes.empty() ? id == LaneId{} : lanes.back() < id && id.measure >= 0 && (is_digit || id.position == 0),
+      require(lanes.empty() ? id == LaneId{} : lanes.back() < id && id.measure >= 0 && (has_digits(id.part) || id.position == 0),
               "the aggregates are out of order");
       lanes.push_back(id);
     }
@@ -199,6 +197,7 @@ Archive index_of(const Segment& segment, std::span<const PlacedPiece> placed) {
   index.put("id", segment.id);
   index.put("rows", segment.rows);
   put_texts(index, "batches", segment.batch_ids);
+  if (!segment.table.empty()) index.put("table", segment.table);
   for (Index axis = 0; const SharedDictionary& dictionary : segment.dictionaries) {
     const std::string name = message("axis.", axis++);
     index.put(name + ".has_null", dictionary->has_null);

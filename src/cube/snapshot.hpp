@@ -12,8 +12,11 @@ struct Metadata {
   /// The Python package keeps the record of the files that were read here. docs/formats.md gives the keys.
   std::map<std::string, std::string> entries;
 
-  /// Maps names to the ids of the segments whose rows may yet be taken back. Those are never merged.
+  /// Maps names to the ids of the segments that may yet be taken back, for their rows or as lookup tables. Those are
+  /// never merged.
   std::map<std::string, Word> provisional;
+
+  std::optional<std::string> value_of(const std::string& key) const;
 
   /// Returns the segments that may be merged, and the provisional ones.
   std::pair<std::vector<SharedSegment>, std::vector<SharedSegment>> split(
@@ -22,6 +25,11 @@ struct Metadata {
   /// A segment that is rewritten gets a new id, and stays provisional if it was.
   void rename_segment(Word from, Word to);
 };
+
+/// Returns the provisional name of a lookup table's segment.
+inline std::string table_key(const std::string& name) {
+  return "table:" + name;
+}
 
 /// A snapshot is the unchanging state of a cube after one commit.
 class Snapshot {
@@ -34,6 +42,9 @@ class Snapshot {
 
   /// Returns the members of an axis in all segments. They are computed once.
   const MergedDictionary& members(Budget& budget, int axis) const;
+
+  /// Returns the lookup tables by name.
+  std::map<std::string, std::string_view> tables() const;
 
   /// Returns the bytes that it takes in one place.
   Index held_bytes(Place place) const;
@@ -53,5 +64,8 @@ class Snapshot {
 };
 
 using SharedSnapshot = std::shared_ptr<const Snapshot>;
+
+std::vector<Info::Measure> describe_measures(const Schema& schema);
+std::vector<std::pair<std::string, std::string>> describe_pairs(const Schema& schema);
 
 }  // namespace orefold::cube

@@ -13,12 +13,13 @@ using keyed::WideWord;
 /// This is a multiple-precision number, digits * 2^(32 position), in unsigned digits from the lowest up.
 class BigNumber {
  public:
-  /// Takes the magnitude of a cell's sum, and remembers its sign.
-  BigNumber(Cell cell, const AggregateFinaliser::Digits& lanes) : position_(lanes.position) {
+  /// Takes the magnitude of a sum of `count` signed digits, which may be wider than 32 bits, and remembers its sign.
+  template <class DigitAt>
+  BigNumber(int position, int count, const DigitAt& digit_at) : position_(position) {
     for (const int sign : {1, -1}) {
       Wide carry = 0;
-      for (size_ = 0; size_ < lanes.count + 2; carry >>= digit_bits) {
-        if (size_ < lanes.count) carry += sign * Wide{cell[lanes.column + size_]};
+      for (size_ = 0; size_ < count + 3; carry >>= digit_bits) {
+        if (size_ < count) carry += sign * digit_at(size_);
         digits_[size_++] = static_cast<std::uint32_t>(carry);
       }
       is_negative_ = sign < 0;
@@ -27,7 +28,24 @@ class BigNumber {
     trim();
   }
 
-  bool is_negative() const { return is_negative_; }
+  BigNumber(Cell cell, const AggregateFinaliser::Digits& lanes)
+      : BigNumber(lanes.position, lanes.count, [&](int digit) { return Wide{cell[lanes.column + digit]}; }) {}
+
+  /// Returns this less the product of two others.
+  BigNumber less_product(const BigNumber& one, const BigNumber& other) const {
+    const int product_position = one.position_ + other.position_;
+    const int lowest = std::min(position_, product_position);
+    const int end = std::max(position_ + size_, product_position + one.size_ + other.size_);
+    return {lowest, end - lowest, [&](int digit) {
+              const int own = lowest + digit - position_;
+              const int place = lowest + digit - product_position;
+              Wide product = 0;
+              for (int at = std::max(place - other.size_ + 1, 0); at <= std::min(place, one.size_ - 1); ++at)
+                product += Wide{Word{one.digits_[at]} * other.digits_[place - at]};
+              const Wide first = own >= 0 && own < size_ ? digits_[own] : 0;
+              return (is_negative_ ? -first : first) - (one.is_negative_ != other.is_negative_ ? -product : product);
+            }};
+  }
 
   void multiply(Word factor) {
     WideWord carry = 0;
@@ -36,23 +54,6 @@ class BigNumber {
       digits_[digit] = static_cast<std::uint32_t>(carry);
       size_ = std::max(size_, digit + 1);
     }
-  }
-
-  /// Subtracts the square of `root`. The result must not be negative.
-  void subtract_square(const BigNumber& root) {
-    if (root.size_ == 0 || size_ == 0) return;
-    extend_down(std::max(position_ - 2 * root.position_, 0));
-    const int offset = 2 * root.position_ - position_;
-    Wide carry = 0;
-    for (int digit = offset; digit < size_; ++digit, carry >>= digit_bits) {
-      carry += digits_[digit];
-      const int place = digit - offset;
-      for (int one = std::max(place - root.size_ + 1, 0); one <= std::min(place, root.size_ - 1); ++one) {
-        carry -= Wide{Word{root.digits_[one]} * root.digits_[place - one]};
-      }
-      digits_[digit] = static_cast<std::uint32_t>(carry);
-    }
-    trim();
   }
 
   /// Divides, and keeps enough digits, and whether there was a remainder, for the quotient to round correctly.
@@ -66,7 +67,10 @@ class BigNumber {
     }
   }
 
-  double rounded() const {
+  double rounded() const { return is_negative_ ? -rounded_magnitude() : rounded_magnitude(); }
+
+ private:
+  double rounded_magnitude() const {
     const int dropped = std::max(size_ - 3, 0);
     WideWord top = 0;
     for (int digit = size_ - 1; digit >= dropped; --digit) top = top << digit_bits | digits_[digit];
@@ -84,7 +88,6 @@ class BigNumber {
     return std::ldexp(static_cast<double>(top), exponent);
   }
 
- private:
   void divide_once(Word divisor) {
     WideWord rest = 0;
     for (int digit = size_ - 1; digit >= 0; --digit) {
@@ -156,7 +159,7 @@ Value AggregateFinaliser::of(Cell cell) const {
   if (function_ <= AggregateFunction::avg) return Value(mean(cell, function_ == AggregateFunction::sum ? 1 : count));
   const bool is_sample = function_ == AggregateFunction::var_samp || function_ == AggregateFunction::stddev_samp;
   if (is_sample && count == 1) return Value();
-  const double spread = non_finite(cell) ? NAN : variance(cell, count, is_sample ? count - 1 : count);
+  const double spread = variance(cell, count, is_sample ? count - 1 : count);
   return Value(function_ >= AggregateFunction::stddev_samp ? std::sqrt(spread) : spread);
 }
 
@@ -185,16 +188,57 @@ double AggregateFinaliser::mean(Cell cell, Integer count) const {
   }
   BigNumber sum(cell, sum_);
   sum.divide({static_cast<Word>(count)}, type_.scale);
-  return sum.is_negative() ? -sum.rounded() : sum.rounded();
+  return sum.rounded();
 }
 
-/// Computes (count * squares - sum^2) / (count * degrees). The numerator is exact, so cancellation loses nothing.
-double AggregateFinaliser::variance(Cell cell, Integer count, Integer degrees) const {
-  BigNumber numerator(cell, squares_);
-  numerator.multiply(count);
-  numerator.subtract_square(BigNumber(cell, sum_));
-  numerator.divide({static_cast<Word>(count), static_cast<Word>(degrees)}, 2 * type_.scale);
+/// Computes (count * products - sum * other sum) / (count * degrees). The numerator is exact, so cancellation loses
+/// nothing.
+double AggregateFinaliser::covariance(Cell cell, const AggregateFinaliser& other, const Digits& products, Integer count,
+                                      Integer degrees) const {
+  if (non_finite(cell) || other.non_finite(cell)) return NAN;
+  BigNumber scaled(cell, products);
+  scaled.multiply(count);
+  BigNumber numerator = scaled.less_product({cell, sum_}, {cell, other.sum_});
+  numerator.divide({static_cast<Word>(count), static_cast<Word>(degrees)}, type_.scale + other.type_.scale);
   return numerator.rounded();
+}
+
+PairFinaliser::PairFinaliser(const Cuboid& cuboid, const Schema& schema, AggregateFunction function, int y, int x)
+    : function_(function),
+      y_(cuboid, function, y, schema.measures[y].type),
+      x_(cuboid, function, x, schema.measures[x].type),
+      products_(digits_of(cuboid, std::min(y, x), AggregatePart::products)) {}
+
+Value PairFinaliser::of(Cell cell) const {
+  using enum AggregateFunction;
+  const Integer rows = cell[y_.count_];
+  if (function_ == regr_count) return Value(Wide{rows});
+  if (rows <= (function_ == covar_samp ? 1 : 0)) return {};
+  switch (function_) {
+    case covar_samp: return Value(y_.covariance(cell, x_, products_, rows, rows - 1));
+    case covar_pop: return Value(y_.covariance(cell, x_, products_, rows, rows));
+    case regr_sxy: return Value(y_.covariance(cell, x_, products_, rows, 1));
+    case regr_sxx: return Value(x_.variance(cell, rows, 1));
+    case regr_syy: return Value(y_.variance(cell, rows, 1));
+    case regr_avgx: return Value(x_.mean(cell, rows));
+    case regr_avgy: return Value(y_.mean(cell, rows));
+    default: return regression(cell, rows);
+  }
+}
+
+/// Where a column is constant, the results are DuckDB's.
+Value PairFinaliser::regression(Cell cell, Integer count) const {
+  const double of_x = x_.variance(cell, count, count);
+  const double covariance = y_.covariance(cell, x_, products_, count, count);
+  const double slope = of_x != 0 ? covariance / of_x : NAN;
+  if (function_ == AggregateFunction::regr_slope) return Value(slope);
+  if (of_x == 0 && function_ != AggregateFunction::corr) return {};
+  if (function_ == AggregateFunction::regr_intercept) return Value(std::fma(-slope, x_.mean(cell, count), y_.mean(cell, count)));
+  const double of_y = y_.variance(cell, count, count);
+  if (of_x == 0 || of_y == 0) return Value(function_ == AggregateFunction::corr ? NAN : 1.0);
+  const double scale = std::isnormal(of_x * of_y) ? std::sqrt(of_x * of_y) : std::sqrt(of_x) * std::sqrt(of_y);
+  const double correlation = std::clamp(covariance / scale, -1.0, 1.0);
+  return Value(function_ == AggregateFunction::corr ? correlation : correlation * correlation);
 }
 
 }  // namespace orefold::cube

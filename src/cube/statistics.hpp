@@ -22,10 +22,13 @@ class AggregateFinaliser {
   };
 
  private:
+  friend class PairFinaliser;
+
   Wide exact_sum(Cell cell) const;
   std::optional<double> non_finite(Cell cell) const;
   double mean(Cell cell, Integer count) const;
-  double variance(Cell cell, Integer count, Integer degrees) const;
+  double variance(Cell cell, Integer count, Integer degrees) const { return covariance(cell, *this, squares_, count, degrees); }
+  double covariance(Cell cell, const AggregateFinaliser& other, const Digits& products, Integer count, Integer degrees) const;
 
   AggregateFunction function_;
   Type type_;
@@ -35,6 +38,22 @@ class AggregateFinaliser {
   int minus_infinity_;
   Digits sum_;
   Digits squares_;
+};
+
+/// Computes an aggregate of a pair of measures. Each covariance and variance in it is rounded once.
+class PairFinaliser {
+ public:
+  PairFinaliser(const Cuboid& cuboid, const Schema& schema, AggregateFunction function, int y, int x);
+
+  Value of(Cell cell) const;
+
+ private:
+  Value regression(Cell cell, Integer count) const;
+
+  AggregateFunction function_;
+  AggregateFinaliser y_;
+  AggregateFinaliser x_;
+  AggregateFinaliser::Digits products_;
 };
 
 }  // namespace orefold::cube

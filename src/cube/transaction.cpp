@@ -38,10 +38,10 @@ bool merge_full_tiers(keyed::Workspace& workspace, const Schema& schema, std::ve
 
 std::vector<Field> fields_of(const Schema& schema, std::span<const SharedSegment> segments) {
   std::vector<Field> fields;
-  for (std::size_t number = 0; const auto& [name, type, grain] : schema.fields()) {
-    const bool is_axis = number++ < schema.axes.size();
+  for (std::size_t number = 0; const auto& [name, type, grain, values] : schema.fields()) {
+    const bool has_members = number++ < schema.axes.size() && values == KeptValues::distinct;
     if (std::ranges::count(fields, name, &Field::name) > 0) continue;
-    fields.push_back({name, name_of(type), is_axis, grain != Grain::none, is_untyped(schema, segments, name)});
+    fields.push_back({name, name_of(type), has_members, grain != Grain::none, is_untyped(schema, segments, name)});
   }
   return fields;
 }
@@ -97,8 +97,16 @@ void Transaction::add(PartialCube partial, const std::optional<std::string>& bat
 }
 
 void Transaction::add_provisional(const std::string& name, PartialCube partial) {
-  if (partial.segment.rows == 0) return;
-  segments_.push_back(finish_segment(workspace_, schema_, std::move(partial.segment)));
+  if (partial.segment.rows > 0) add_apart(name, std::move(partial.segment));
+}
+
+void Transaction::set_table(const std::string& name, std::optional<std::string> table) {
+  retract(table_key(name));
+  if (table) add_apart(table_key(name), table_segment(schema_, *std::move(table)));
+}
+
+void Transaction::add_apart(const std::string& name, Segment segment) {
+  segments_.push_back(finish_segment(workspace_, schema_, std::move(segment)));
   metadata_.provisional[name] = segments_.back()->id;
   is_changed_ = true;
 }

@@ -33,6 +33,9 @@ class Transaction {
   /// Makes provisional rows permanent.
   void confirm(const std::string& name);
 
+  /// Keeps a lookup table in place of any of its name, or removes that if there is no value.
+  void set_table(const std::string& name, std::optional<std::string> table);
+
   /// Gives a column a type that holds its values and those of the type `given`, or throws an InputError.
   void widen(const std::string& column, const Type& given);
 
@@ -51,6 +54,7 @@ class Transaction {
     }
   };
 
+  void add_apart(const std::string& name, Segment segment);
   bool is_writer();
   bool commit_merged();
 
@@ -70,9 +74,6 @@ class Transaction {
 struct CubeAccess {
   static const std::shared_ptr<Store>& store(const Cube& cube) { return cube.store_; }
   static Cube cube_of(std::shared_ptr<Store> store) { return Cube(std::move(store)); }
-
-  /// Does what `Cube::sql` does, but refuses a result of more than `max_bytes` before that memory is taken.
-  static Result sql(const Cube& cube, std::string_view query, const Config& config, Index max_bytes);
 };
 
 }  // namespace orefold::cube

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -77,6 +78,19 @@ Value decode(const Type& type, Grain grain, Integer ordinal) {
   if (!type.is_time()) return Value(Wide{ordinal});
   if (grain == Grain::none && type.kind == Kind::timestamp) return Value(ordinal * power_of_ten(9 - type.scale));
   return Value(start_of(grain == Grain::none ? Grain::day : grain, ordinal, type.zone));
+}
+
+Value decode_bucket(const Type& type, Integer bucket) {
+  const auto size = static_cast<Integer>(keyed::magnitude_of(bucket));
+  const int sign = bucket < 0 ? -1 : 1;
+  if (size >= keyed::infinity_bucket) return Value(size > keyed::infinity_bucket ? NAN : sign * HUGE_VAL);
+  if (size == 0) return type.kind == Kind::real ? Value(0.0) : Value(Wide{0});
+  // This counts halves of the bucket's width. One that is a single integer or subnormal wide has no middle.
+  const auto exponent = static_cast<int>(size >> keyed::bucket_bits) - keyed::bucket_bias - keyed::bucket_bits - 1;
+  const bool has_middle = exponent >= (type.kind == Kind::real ? -1074 : 0);
+  const Integer halves = 2 * (size % (1 << keyed::bucket_bits) + (1 << keyed::bucket_bits)) + (has_middle ? 1 : 0);
+  if (type.kind == Kind::real) return Value(sign * std::ldexp(static_cast<double>(halves), exponent));
+  return Value(sign * (has_middle ? Wide{halves} << exponent : Wide{halves} >> std::min(-exponent, 64)));
 }
 
 std::string name_of(const Type& type) {

@@ -76,6 +76,9 @@ double to_real(Wide unscaled, int scale);
 /// Returns the value that a column keeps as this ordinal. With a grain, ordinals count its periods.
 Value decode(const Type& type, Grain grain, Integer ordinal);
 
+/// Returns the middle of a logarithmic bucket, which is within 0.8% of every number in it.
+Value decode_bucket(const Type& type, Integer bucket);
+
 /// Returns the type that SQL sees.
 inline Type sql_type(const Type& type) {
   return type.kind == Kind::unsigned_integer ? Type{Kind::integer} : type;

@@ -34,7 +34,7 @@ Dictionary widened_members(const Axis& from, const Axis& to, const Dictionary& m
   wider.has_null = members.has_null;
   if (to.type.kind != Kind::text) {
     wider.ordinals = members.ordinals;
-    if (from.grain == Grain::none) convert_ordinals(from.name, from.type, to.type, wider.ordinals);
+    if (from.grain == Grain::none && from.values != KeptValues::buckets) convert_ordinals(from.name, from.type, to.type, wider.ordinals);
     return wider;
   }
   std::vector<std::pair<std::string, Index>> texts;
@@ -93,7 +93,9 @@ Schema widened_schema(const Schema& schema, std::span<const SharedSegment> segme
     type = *result;
   };
   for (Axis& axis : wider.axes) {
-    if (axis.name == column) widen(axis.type, axis.grain == Grain::none || given.kind == Kind::timestamp);
+    const bool fits = axis.values == KeptValues::distinct || given.is_number() || given.is_time();
+    const bool fits_buckets = axis.values != KeptValues::buckets || given.is_number();
+    if (axis.name == column) widen(axis.type, axis.grain != Grain::none ? given.kind == Kind::timestamp : fits && fits_buckets);
   }
   for (Measure& measure : wider.measures) {
     if (measure.name == column) widen(measure.type, given.kind != Kind::text || measure.kept == keeps_count);
@@ -104,7 +106,7 @@ Schema widened_schema(const Schema& schema, std::span<const SharedSegment> segme
 SharedSegment widened_segment(keyed::Workspace& workspace, const Schema& schema, const Schema& wider,
                               const Segment& segment) {
   workspace.context().begin_stage("Widening a column", 1);
-  Segment result{0, segment.rows, segment.dictionaries, segment.batch_ids, {}};
+  Segment result{0, segment.rows, segment.dictionaries, segment.batch_ids, segment.table};
   std::vector<std::vector<Integer>> codes;
   for (std::size_t axis = 0; axis < schema.axes.size(); ++axis) {
     const Dictionary& members = *segment.dictionaries[axis];
@@ -114,10 +116,9 @@ SharedSegment widened_segment(keyed::Workspace& workspace, const Schema& schema,
     result.dictionaries[axis] = share_dictionary(workspace.context().budget(host), wider.axes[axis],
                                                  widened_members(schema.axes[axis], wider.axes[axis], members, own));
   }
-  for (Index base = 0; base < base_count(schema); ++base) {
-    Cuboid cuboid = segment.cuboids[base];
+  for (Cuboid cuboid : std::span(segment.cuboids).first(schema.bases.size())) {
     for (keyed::Piece& piece : cuboid.pieces) piece = with_widened_extremes(workspace, schema, wider, cuboid, piece);
-    const CuboidView view = recoded(cuboid, [&](int axis) { return std::span<const Integer>(codes[axis]); });
+    const CuboidView view = recoded(cuboid, cuboid.axes, [&](int axis) { return std::span<const Integer>(codes[axis]); });
     result.cuboids.push_back(regroup(workspace, cuboid_spec_in(wider, result, cuboid.axes), {&view, 1}));
   }
   return finish_segment(workspace, wider, std::move(result));

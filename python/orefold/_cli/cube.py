@@ -8,7 +8,7 @@ import typer
 
 import orefold
 from orefold._cli import live, options
-from orefold._cli.cube_options import Dimensions, Folder, Measures, Rollups, plan_of
+from orefold._cli.cube_options import Dimensions, Folder, Measures, Queries, Rollups, Tables, paths_of_tables, plan_of
 from orefold._cli.groups import with_groups
 from orefold._errors import InputError
 from orefold._printable import counted, printable
@@ -32,17 +32,21 @@ def _report(cube: "Cube", done: str, running: options.RunOptions, **extras: obje
 def build(
     folder: Folder,
     files: options.Files,
-    dimensions: Dimensions,
+    dimensions: Dimensions = None,
     measures: Measures = None,
     rollups: Rollups = None,
+    queries: Queries = None,
+    tables: Tables = None,
     device: options.Devices = "auto",
     *,
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """Aggregate the rows of files into a new cube."""
-    plan = plan_of(folder, dimensions, measures, rollups, device)
+    """Aggregate the rows of files into a new cube, which is declared by --dimensions or by --queries."""
     with running.config():
+        plan = plan_of(folder, dimensions, measures, rollups, device, queries, tables)
+        if not plan.declares_cube:
+            raise InputError("A new cube needs --dimensions or --queries.")
         source = inputs.open(files, running, skips_empty_files=True)
         started = time.perf_counter()
         cube = plan.for_columns(source.columns).build(source)
@@ -101,6 +105,7 @@ def query(
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv, .parquet or .xlsx.")
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
+    tables: Tables = None,
     device: options.Devices = "auto",
     *,
     running: options.RunOptions,
@@ -111,21 +116,25 @@ def query(
     """
     from orefold._cli import destinations, prompt
     from orefold._cli import output as results
+    from orefold._cube.lookup_tables import read_table
 
     destinations.check_destination(output, destinations.TYPED_SUFFIXES)
     if output and (sql is None or explain):
         raise InputError("-o takes the result of one query. Give the query as an argument, without --explain.")
     cube = orefold.Cube.open(folder, device)
-    destinations.require_apart([output], cube._record().paths() if output else [])
+    paths = paths_of_tables(tables)
+    destinations.require_apart([output], [*cube._record().paths(), *paths.values()] if output else [])
+    with running.config():
+        lookups = {name: read_table(name, path) for name, path in paths.items()}
     as_json = running.as_json
 
     def answer(statement: str) -> None:
         if explain:
-            plan = cube.explain(statement)
+            plan = cube.explain(statement, tables=lookups)
             print(json.dumps({"plan": plan}) if as_json else printable(plan.rstrip(), keep="\n"))
             return
         with running.config():
-            table = cube.sql(statement)
+            table = cube.sql(statement, tables=lookups)
         if output:
             results.write_table(output, table)
             running.note(f"Wrote {counted(table.num_rows, 'row')} to {output}.")
@@ -158,11 +167,17 @@ def info(folder: Folder, as_json: options.AsJson = False) -> None:
         grain = f" by the {one['grain']}" if one["grain"] else ""
         lines.append(f"Dimension {one['name']}: {one['type']}{grain}, {one['members']:,} members")
     lines += [f"Measure {one['name']}: {one['type']}, with {', '.join(one['aggregates'])}" for one in facts["measures"]]
-    lines += [f"Derived column {name}: {text}" for name, text in facts["derive"].items()]
+    lines += [f"Pair {one}, {other}: with covariance, correlation and regression" for one, other in facts["pairs"]]
+    lines += [f"Derived column {name}: {text}" for name, text in facts["derive"].items() if name != text]
     lines += [f"Filter: {text}" for text in facts["where"]]
-    for one in facts["rollups"]:
-        distinct = f" of distinct {one['distinct']}" if one["distinct"] else ""
-        lines.append(f"Roll-up ({', '.join(one['dimensions'])}){distinct}: {counted(one['cells'], 'cell')}")
+    lines += [f"Lookup table: {name}" for name in facts["tables"]]
+    has_base = all(len(one["dimensions"]) == len(facts["dimensions"]) for one in facts["bases"])
+    if not has_base:
+        lines.append("Not all the dimensions are kept together, since that would take about a cell for each row.")
+    for kind, cuboids in (("Cuboid", [] if has_base else facts["bases"]), ("Roll-up", facts["rollups"])):
+        for one in cuboids:
+            distinct = f" with the values of {one['distinct']}" if one["distinct"] else ""
+            lines.append(f"{kind} ({', '.join(one['dimensions'])}){distinct}: {counted(one['cells'], 'cell')}")
     lines += [f"Bad lines set aside: {facts['bad_lines']:,}"] if facts["bad_lines"] else []
     lines += [f"Loss: {loss}" for loss in facts["losses"]]
     print("\n".join(map(printable, lines)))
@@ -197,3 +212,28 @@ def compact(
     with running.config():
         cube.compact()
         _report(cube, "Compacted.", running)
+
+
+TableName = Annotated[str, typer.Argument(metavar="NAME", help="Queries join the table by this name.")]
+
+
+@app.command("add-table")
+@with_groups
+def add_table(
+    folder: Folder, name: TableName, files: options.Files, *, inputs: options.InputOptions, running: options.RunOptions
+) -> None:
+    """Keep a copy of some files as a lookup table, in place of any of that name."""
+    cube = orefold.Cube.open(folder)
+    with running.config():
+        cube.add_table(name, inputs.open(files, running))
+        _report(cube, f"Added the table {name}.", running)
+
+
+@app.command("drop-table")
+@with_groups
+def drop_table(folder: Folder, name: TableName, *, running: options.RunOptions) -> None:
+    """Remove a lookup table."""
+    cube = orefold.Cube.open(folder)
+    with running.config():
+        cube.drop_table(name)
+        _report(cube, f"Dropped the table {name}.", running)

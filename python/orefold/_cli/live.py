@@ -13,7 +13,7 @@ import typer
 
 import orefold
 from orefold._cli import options
-from orefold._cli.cube_options import Dimensions, Folder, Measures, Rollups, plan_of
+from orefold._cli.cube_options import Dimensions, Folder, Measures, Queries, Rollups, Tables, plan_of
 from orefold._cli.groups import with_groups
 from orefold._config import current_settings
 from orefold._errors import InputError
@@ -34,6 +34,8 @@ class FollowOptions:
     dimensions: Dimensions = None
     measures: Measures = None
     rollups: Rollups = None
+    queries: Queries = None
+    tables: Tables = None
     bad_lines: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where --follow sets them aside. By default, CUBE.bad.jsonl.")
     ] = None
@@ -41,20 +43,20 @@ class FollowOptions:
 
     def require_unused(self) -> None:
         if self != FollowOptions(device=self.device):
-            raise InputError("--dimensions, --measures, --rollups and --bad-lines are for --follow.")
+            raise InputError("--dimensions, --measures, --rollups, --queries, --table and --bad-lines are for --follow.")
 
     def start(
         self, folder: Path, file: str, parsing: options.ParseOptions, running: options.RunOptions, stop: threading.Event
     ) -> tuple["Cube", "Follower"]:
-        """Opens the cube and its follower. With --dimensions, it creates the cube if there is none."""
+        """Opens the cube and its follower. With a declaration, it creates the cube if there is none."""
         from orefold._cli.destinations import check_destination, require_apart
         from orefold._live.follower import Follower
 
-        plan = plan_of(folder, self.dimensions, self.measures, self.rollups, self.device)
-        if (plan.measures or self.rollups) and not plan.dimensions:
-            raise InputError("A new cube needs --dimensions.")
-        cube = orefold.Cube.open(folder, self.device) if (folder / "manifest").exists() or not plan.dimensions else None
-        if cube is not None and plan.dimensions:
+        plan = plan_of(folder, self.dimensions, self.measures, self.rollups, self.device, self.queries, self.tables)
+        if (plan.measures or self.rollups or self.tables) and not plan.declares_cube:
+            raise InputError("A new cube needs --dimensions or --queries.")
+        cube = orefold.Cube.open(folder, self.device) if (folder / "manifest").exists() or not plan.declares_cube else None
+        if cube is not None and plan.declares_cube:
             plan.require_same_as(cube)
         bad_lines = self.bad_lines or Path(f"{folder.resolve()}.bad.jsonl")
         check_destination(bad_lines, suffixes=())

@@ -1,9 +1,11 @@
-"""This module reads SQL statements from a terminal, or from a script on standard input."""
+"""This module reads SQL statements from a terminal, or from a script."""
 
 import contextlib
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
+from typing import TextIO
 
 from orefold._cli import options
 from orefold._errors import Error, InputError
@@ -31,16 +33,23 @@ def _split(text: str) -> tuple[list[str], str]:
     return statements, "" if is_blank else text[start:]
 
 
-def _run_script(answer: Callable[[str], None]) -> None:
+def _read_script(script: TextIO, place: str) -> list[str]:
     try:
-        script = sys.stdin.read(_MAX_SCRIPT_LETTERS + 1)
+        text = script.read(_MAX_SCRIPT_LETTERS + 1)
     except UnicodeDecodeError:
-        raise InputError("The queries on standard input are not UTF-8 text.") from None
-    if len(script) > _MAX_SCRIPT_LETTERS:
+        raise InputError(f"The queries {place} are not UTF-8 text.") from None
+    if len(text) > _MAX_SCRIPT_LETTERS:
         raise InputError(f"A script can have {_MAX_SCRIPT_LETTERS:,} characters at most.")
-    statements, last = _split(script)
-    for statement in [*statements, last.strip()] if last else statements:
-        answer(statement)
+    statements, last = _split(text)
+    return [*statements, last.strip()] if last else statements
+
+
+def queries_in(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig") as script:
+        queries = _read_script(script, f"in {path}")
+    if not queries:
+        raise InputError(f"{path} has no queries.")
+    return queries
 
 
 def _run_interactive(answer: Callable[[str], None]) -> None:
@@ -67,7 +76,8 @@ def _run_interactive(answer: Callable[[str], None]) -> None:
 
 def run(answer: Callable[[str], None], quiet: bool) -> None:
     if not sys.stdin.isatty():
-        _run_script(answer)
+        for statement in _read_script(sys.stdin, "on standard input"):
+            answer(statement)
         return
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (it gives `input` editing and history)

@@ -1,6 +1,6 @@
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal, Self
 
@@ -9,8 +9,10 @@ import pyarrow as pa
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._config import Devices, device_names, engine_settings
-from orefold._cube import loading
+from orefold._cube import loading, lookup_tables
+from orefold._cube.completion import completed
 from orefold._cube.distributed import CubeDeclaration
+from orefold._cube.querying import Querying, Request
 from orefold._cube.summary import as_html
 from orefold._cube.writer import Writer, writing
 from orefold._data.paths import PathLike
@@ -54,6 +56,10 @@ def _folder(path: Any) -> bytes:
     return folder
 
 
+def declaration(dimensions: Any, measures: Any, rollups: Any, device: Any) -> CubeDeclaration:
+    return CubeDeclaration(_names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device))
+
+
 class Cube:
     """A cube holds aggregates for every combination of dimensions that occurs in some rows, and is queried in SQL.
 
@@ -66,6 +72,7 @@ class Cube:
     _cube: _core.Cube
     _device: str
     _files: FileCache
+    _queries: Querying
 
     def __init__(self) -> None:
         raise InputTypeError("Make a cube with Cube.build or Cube.open.")
@@ -76,6 +83,7 @@ class Cube:
         self._cube = cube
         self._device = device
         self._files = FileCache()
+        self._queries = Querying(cube)
         return self
 
     @classmethod
@@ -83,12 +91,14 @@ class Cube:
     def build(
         cls,
         data: Any,
-        dimensions: Sequence[str],
+        dimensions: Sequence[str] = (),
         measures: Sequence[str] = (),
         path: PathLike | None = None,
         rollups: Literal["auto"] | Sequence[Sequence[str]] | None = "auto",
         device: Devices = "auto",
         *,
+        queries: Sequence[str] | None = None,
+        tables: Mapping[str, Any] | None = None,
         timezone: str | None = None,
     ) -> Self:
         """Aggregate rows into a new cube.
@@ -101,31 +111,39 @@ class Cube:
         dimensions : list of str
             Queries can group and filter by these columns. `"ts:hour"` truncates a time to a grain.
         measures : list of str
-            `"bytes"` keeps count, sum, min, max and avg. `"stddev(ms)"` or `"count(distinct user)"` keeps what that
-            aggregate needs. `count(*)` is always kept.
+            `"bytes"` keeps count, sum, min, max and avg. An aggregate in SQL keeps what it needs, such as
+            `"median(ms)"`, `"sum(price * quantity)"` or `"count(*) FILTER (WHERE ms > 100)"`. `count(*)` is always
+            kept.
         path : path, optional
             Keep the cube in this folder, which must be new or empty. By default it is in memory.
         rollups : "auto", None or list of lists of str, default="auto"
             Aggregate to these sets of dimensions in advance. They change the speed of queries, and never a result.
         device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
             With a list of GPUs, each aggregates a share of the rows.
+        queries : list of str, optional
+            The cube gets the dimensions, measures and roll-ups that answer these queries, also with other constants.
+        tables : dict, optional
+            Keep these lookup tables with the cube, as `add_table` does. The queries may join them.
         timezone : str, optional
             Times that name an instant get the calendar of this zone, such as `"Europe/Oslo"`, in grains and in queries.
             The default is a column's own zone, or else UTC.
         """
-        data = in_time_zone(data, timezone)
-        with cls._building(data, dimensions, measures, path, rollups, device) as writer:
+        declared = declaration(dimensions, measures, rollups, device)
+        lookups = {name: lookup_tables.read_table(name, table) for name, table in lookup_tables.checked(tables).items()}
+        texts = [] if queries is None else _names(queries, "queries")
+        data, declared, _ = completed(in_time_zone(data, timezone), declared, texts, lookups)
+        with cls._building(data, declared, path, lookups) as writer:
             return cls._wrap(writer.transaction.commit(), writer.device)
 
     @staticmethod
     @contextmanager
-    def _building(data: Any, dimensions: Any, measures: Any, path: Any, rollups: Any, device: Any) -> Iterator[Writer]:
-        """Yields the writer of a new cube, whose transaction already holds the rows."""
-        declared = CubeDeclaration(
-            _names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device)
-        )
+    def _building(data: Any, declared: CubeDeclaration, path: Any, tables: Mapping[str, pa.Table]) -> Iterator[Writer]:
+        """Yields the writer of a new cube, whose transaction already holds the rows and the lookup tables."""
+        stored = {name: lookup_tables.to_bytes(name, table) for name, table in tables.items()}
         with writing(b"" if path is None else _folder(path), FileCache(), declared.device) as writer:
             loading.build(writer, data, declared)
+            for name, table in stored.items():
+                writer.transaction.set_table(name, table)
             yield writer
 
     @classmethod
@@ -151,29 +169,70 @@ class Cube:
                 writer.transaction.commit()
             return is_appended
 
-    def sql(self, query: str, *, device: Devices | None = None) -> pa.Table:
-        """Return what the query would give on the raw rows, as the table `facts`."""
-        return self._sql(query, sys.maxsize, device)
+    def sql(
+        self,
+        query: str,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        device: Devices | None = None,
+    ) -> pa.Table:
+        """Return what a SELECT in DuckDB's SQL would give on the raw rows, as the table `facts`.
 
-    def _sql(self, query: str, max_bytes: int, device: Devices | None = None) -> pa.Table:
-        with engine_settings(self._device_or(device)) as settings:
-            result = self._cube.sql(_text(query, "The query"), settings, max_bytes)
-        return pa.RecordBatchReader.from_stream(result).read_all()
+        If the cube does not keep enough for that, the error says what to declare.
 
-    def explain(self, query: str) -> str:
+        Parameters
+        ----------
+        params : list or dict, optional
+            These are the values of `?` or `$1`, or those of `$name`.
+        tables : dict, optional
+            The query may read these lookup tables by their names. Each is any data, and hides a kept one of its name.
+        """
+        request = Request(_text(query, "The query"), params, lookup_tables.checked(tables))
+        return self._queries.answer(request, self._device_or(device), sys.maxsize)
+
+    def _sql(self, query: str, max_bytes: int, params: Any = None) -> pa.Table:
+        return self._queries.answer(Request(_text(query, "The query"), params, {}), self._device, max_bytes)
+
+    def explain(
+        self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None, *, tables: Mapping[str, Any] | None = None
+    ) -> str:
         """Say which roll-ups the query would read, and how many cells."""
-        return self._cube.explain(_text(query, "The query"))
+        return self._queries.explain(Request(_text(query, "The query"), params, lookup_tables.checked(tables)))
+
+    @collective
+    def add_table(self, name: str, data: Any) -> None:
+        """Keep a copy of some data as a lookup table for queries to join, in place of any of that name."""
+        self._set_table(name, lookup_tables.to_bytes(name, lookup_tables.read_table(lookup_tables.check_name(name), data)))
+
+    @collective
+    def drop_table(self, name: str) -> None:
+        """Remove a lookup table."""
+        self._set_table(lookup_tables.check_name(name), None)
+
+    def _set_table(self, name: str, stored: bytes | None) -> None:
+        with self._writing() as writer:
+            kept = self._cube.snapshot().table_names()
+            alike = [other for other in kept if other.lower() == name.lower()]
+            if stored is None and not alike:
+                raise InputError(f"The cube has no table {name!r}.{_core.suggestion(name, kept)}")
+            for other in alike:
+                writer.transaction.set_table(other, None)
+            writer.transaction.set_table(name, stored)
+            writer.transaction.commit()
 
     def info(self) -> dict[str, Any]:
         """Return the numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups.
 
-        `where` and `derive` are applied to each append. `bad_lines` counts the lines that following has set aside,
+        `bases` are the cuboids that are made from the rows, `pairs` the columns whose covariance is kept, and `tables`
+        the lookup tables. `where` and `derive` are applied to each append. `bad_lines` counts the lines that following has set aside,
         and `losses` has the latest notes of missing rows.
         """
         with engine_settings("cpu") as settings:
             record = self._record()
             saved = record.expressions()
-            return self._cube.info(settings) | record.losses() | {"where": list(saved.where), "derive": saved.derive}
+            own = {"tables": self._cube.snapshot().table_names(), "where": list(saved.where), "derive": saved.derive}
+            return self._cube.info(settings) | record.losses() | own
 
     def save(self, path: PathLike) -> None:
         """Write a copy to a folder that is new, is empty, or holds a cube to replace. Later appends do not reach it."""

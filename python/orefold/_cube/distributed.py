@@ -34,8 +34,12 @@ class CubeDeclaration:
     measures: list[str]
     rollups: list[list[str]] | None
     device: str
+    cuboids: list[list[str]] = dataclasses.field(default_factory=list)
     guessed: _Guesses = dataclasses.field(default_factory=dict)
     types: list[pa.DataType] | None = None
+
+    def for_engine(self) -> tuple[list[str], list[str], list[list[str]] | None, list[list[str]]]:
+        return self.dimensions, self.measures, self.rollups, self.cuboids
 
     def partial_of(self, parts: Parts) -> bytes:
         plan = self
@@ -66,7 +70,7 @@ class CubeDeclaration:
             rows = _table_of(part).rows(names, hints, self.device, self.types)
             try:
                 with engine_settings(self.device) as settings:
-                    return _core.declared_partial(self.dimensions, self.measures, self.rollups, rows, settings)
+                    return _core.declared_partial(self.for_engine(), rows, settings)
             except RereadRequired:
                 return hints.guessed
 

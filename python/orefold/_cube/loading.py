@@ -32,7 +32,7 @@ def _declare(writer: Writer, data: Any, declared: CubeDeclaration) -> None:
             names,
             hints,
             writer.device,
-            lambda rows: declare(declared.dimensions, declared.measures, declared.rollups, rows),
+            lambda rows: declare(declared.for_engine(), rows),
         )
 
 

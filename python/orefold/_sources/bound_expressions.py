@@ -25,6 +25,7 @@ from orefold._sources.sql_trees import (
     cursor,
     nodes,
     parse,
+    set_time_zone,
     sql_of,
     text_constant,
 )
@@ -273,8 +274,7 @@ class BoundExpressions:
         named = {alias: columns[name] for alias, name in _inputs_of(used).items()}
         table = _ArrowStream(pa.record_batch({_ROW: np.arange(rows, dtype=np.int32), **named}))
         with cursor() as connection:
-            if (zone := self._expressions.timezone or _only_zone(named.values())) != "UTC":
-                connection.execute("SET TimeZone = ?", [_as_duckdb_zone(zone)])
+            set_time_zone(connection, self._expressions.timezone or _only_zone(named.values()))
             relation = connection.from_arrow(table)
             return (relation.filter(where) if where else relation).project(outputs).to_arrow_table(_CHUNK_ROWS)
 
@@ -344,10 +344,6 @@ def _only_zone(columns: Iterable[pa.Array]) -> str:
             f"The expressions read times in {listing(zones)}. Choose one: --timezone, or timezone= in of.scan."
         )
     return zones[0] if zones else "UTC"
-
-
-def _as_duckdb_zone(zone: str) -> str:
-    return f"GMT{zone}" if zone[0] in "+-" else zone
 
 
 def _inputs_of(expressions: Sequence[Expression]) -> dict[str, str]:

@@ -43,23 +43,28 @@ _REFUSED_CLASSES = {
 }
 # DuckDB calls these consistent, but they read the database or its release.
 _REFUSED_FUNCTIONS = {"index_key", "json_serialize_plan", "version"}
-_CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+CLOCK_WORDS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 _CATALOGUE_NAMES = re.compile(r"(pg|has|inet|current|session)_\w+|\w+_description|user")
 _SCHEMAS = ("main", "pg_catalog", "system")
 
 
-@functools.cache
-def _database(_process: int) -> "duckdb.DuckDBPyConnection":
+@functools.lru_cache(4)
+def _database(_process: int, memory_limit: int | None) -> "duckdb.DuckDBPyConnection":
     import duckdb
 
-    database = duckdb.connect(config=_SETTINGS)
+    database = duckdb.connect(config=_SETTINGS | ({"memory_limit": f"{memory_limit}B"} if memory_limit else {}))
     database.execute(_LOCK)
     return database
 
 
-def cursor() -> "duckdb.DuckDBPyConnection":
+def cursor(memory_limit: int | None = None) -> "duckdb.DuckDBPyConnection":
     """Returns a new connection for one thread. A forked process gets a database of its own."""
-    return _database(os.getpid()).cursor()
+    return _database(os.getpid(), memory_limit).cursor()
+
+
+def set_time_zone(connection: "duckdb.DuckDBPyConnection", zone: str) -> None:
+    if zone != "UTC":
+        connection.execute("SET TimeZone = ?", [f"GMT{zone}" if zone[0] in "+-" else zone])
 
 
 def _value_of(query: str, argument: str) -> Any:
@@ -67,19 +72,23 @@ def _value_of(query: str, argument: str) -> Any:
         return connection.execute(query, [argument]).fetchall()[0][0]
 
 
-def _statements(text: str) -> Any:
+def statements(text: str) -> Any:
     return json.loads(_value_of("SELECT json_serialize_sql(?)", text))
 
 
 @functools.cache
 def _bare_select() -> str:
-    return json.dumps(_statements("SELECT 1"))
+    return json.dumps(statements("SELECT 1"))
 
 
 def _as_select(node: Node) -> Any:
     select = json.loads(_bare_select())
     select["statements"][0]["node"]["select_list"] = [node]
     return select
+
+
+def as_statement(select: Node) -> Any:
+    return {"error": False, "statements": [{"node": select, "named_param_map": []}]}
 
 
 def sql_of(node: Node) -> str:
@@ -119,7 +128,7 @@ def parse(text: str, what: str) -> Node:
     if not text.strip():
         raise InputError(f"{what} is empty.")
     try:
-        parsed = _statements(f"SELECT {text}")
+        parsed = statements(f"SELECT {text}")
     except RecursionError:
         raise _too_deep(what) from None
     if parsed["error"]:
@@ -142,12 +151,12 @@ def _check(node: Node, what: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise _too_deep(what)
     refused = _REFUSED_CLASSES.get(node["class"])
-    if node["class"] == "COLUMN_REF" and (word := ".".join(node["column_names"])).lower() in _CLOCK_WORDS:
+    if node["class"] == "COLUMN_REF" and (word := ".".join(node["column_names"])).lower() in CLOCK_WORDS:
         refused = word
     if node["class"] == "FUNCTION":
-        _as_plain_call(node)
+        as_plain_call(node)
         _require_known(node["function_name"].lower(), what)
-        if not _depends_only_on_arguments(node["function_name"].lower(), len(node["arguments"])):
+        if not depends_only_on_arguments(node["function_name"].lower(), len(node["arguments"])):
             refused = f"{node['function_name']}()"
     is_equality = node["type"] in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL")
     if is_equality and any(child.get("literal", {}).get("kind") == "NULL_LITERAL" for child in children(node)):
@@ -158,7 +167,7 @@ def _check(node: Node, what: str, depth: int) -> None:
         _check(child, what, depth + 1)
 
 
-def _as_plain_call(node: Node) -> None:
+def as_plain_call(node: Node) -> None:
     """Rewrites `x.f(y)` as `f(x, y)`, so that every column is a node of its own."""
     *owner, name = node["qualified_name"]["path"]
     if owner and owner[0] not in _SCHEMAS:
@@ -167,7 +176,7 @@ def _as_plain_call(node: Node) -> None:
 
 
 @functools.cache
-def _functions() -> dict[str, list[tuple[str, str | None, int, str | None]]]:
+def functions() -> dict[str, list[tuple[str, str | None, int, str | None]]]:
     """Returns the overloads of each function: its kind, its stability, its number of arguments, and a macro's body."""
     found: dict[str, list[Any]] = {}
     query = """
@@ -182,12 +191,12 @@ def _functions() -> dict[str, list[tuple[str, str | None, int, str | None]]]:
 
 def _require_known(name: str, what: str) -> None:
     """Refuses a function that DuckDB lacks, or would have to load an extension for."""
-    if name.isidentifier() and name not in _functions():
-        near = difflib.get_close_matches(name, _functions(), n=1, cutoff=0.85)
+    if name.isidentifier() and name not in functions():
+        near = difflib.get_close_matches(name, functions(), n=1, cutoff=0.85)
         raise InputError(f"{what} uses {name}(), which is no function.{f' Did you mean {near[0]}()?' if near else ''}")
 
 
-def _depends_only_on_arguments(name: str, arguments: int | None) -> bool:
+def depends_only_on_arguments(name: str, arguments: int | None) -> bool:
     """Returns whether a function may be used.
 
     An overload for times with a zone counts as consistent only within a query, since it reads the zone's setting. So
@@ -195,11 +204,11 @@ def _depends_only_on_arguments(name: str, arguments: int | None) -> bool:
     """
     if not name.isidentifier():
         return True  # Operators spare the time that listing the functions takes.
-    if name in _REFUSED_FUNCTIONS or name in _CLOCK_WORDS or _CATALOGUE_NAMES.fullmatch(name):
+    if name in _REFUSED_FUNCTIONS or name in CLOCK_WORDS or _CATALOGUE_NAMES.fullmatch(name):
         return False
     if name == "age" and arguments == 1:
         return False  # It counts up to today, though DuckDB calls it consistent.
-    overloads = _functions().get(name, [])
+    overloads = functions().get(name, [])
     if bodies := [body or "" for kind, _, _, body in overloads if kind == "macro"]:
         called = {inner.lower() for inner in re.findall(r"\w+(?=\"?\()|current_\w+", " ".join(bodies))} - {name}
         return all(inner == "unnest" or _is_pure_within_macro(inner) for inner in called)
@@ -210,5 +219,5 @@ def _depends_only_on_arguments(name: str, arguments: int | None) -> bool:
 
 def _is_pure_within_macro(name: str) -> bool:
     """A macro may aggregate the items of a list, and may raise an error."""
-    is_aggregate = any(kind == "aggregate" for kind, *_ in _functions().get(name, []))
-    return is_aggregate or name == "error" or _depends_only_on_arguments(name, None)
+    is_aggregate = any(kind == "aggregate" for kind, *_ in functions().get(name, []))
+    return is_aggregate or name == "error" or depends_only_on_arguments(name, None)

@@ -21,7 +21,7 @@ constexpr Index max_folding_steps = 50'000'000;
 Value checked(const Expression& at, bool has_overflowed, Wide result) {
   const Wide limit = power_of_ten(max_digits);
   if (!has_overflowed && -limit < result && result < limit) return Value(result);
-  at.location.fail(message("This result has more than ", max_digits, " digits. Cast a part of it to DOUBLE."));
+  at.location.reject(message("This result has more than ", max_digits, " digits. Cast a part of it to DOUBLE."));
 }
 
 /// Changes a decimal's scale. Halves round away from zero.
@@ -170,6 +170,7 @@ Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& w
   switch (expression.op) {
     case Op::constant: return expression.value;
     case Op::axis:
+    case Op::table:
     case Op::slot: return leaves[expression.number];
     case Op::logical_and: return evaluate_logic(arguments, false, leaves, work);
     case Op::logical_or: return evaluate_logic(arguments, true, leaves, work);
@@ -203,17 +204,19 @@ Expr ExpressionPool::make(Expression expression) {
   const Op op = expression.op;
   if (op == Op::axis) expression.axes = bit(expression.number);
   expression.is_grouped = op == Op::aggregate || op == Op::grouping || op == Op::slot;
+  expression.reads_table = op == Op::table;
   for (const Expr argument : expression.arguments) {
     expression.axes |= argument->axes;
+    expression.reads_table = expression.reads_table || argument->reads_table;
     expression.is_grouped = expression.is_grouped || argument->is_grouped;
     expression.size += argument->size;
     expression.depth = std::max(expression.depth, argument->depth + (op == Op::cast || op == Op::logical_not ? 0 : 1));
   }
   if (expression.size > max_size || expression.depth > max_depth) {
-    expression.location.fail(message("With its aliases written out, this has more than ", max_size,
+    expression.location.reject(message("With its aliases written out, this has more than ", max_size,
                                      " parts or is nested more than ", max_depth, " deep, which are the limits."));
   }
-  if (op != Op::constant && expression.axes == 0 && !expression.is_grouped) {
+  if (op != Op::constant && expression.axes == 0 && !expression.is_grouped && !expression.reads_table) {
     return constant(expression.type, evaluate(expression, nullptr, folding_), expression.location);
   }
   return &expressions_.try_emplace(signature_of(expression), expression).first->second;

@@ -15,6 +15,7 @@ namespace orefold::cube::sql {
 enum class Op : std::uint8_t {
   constant,
   axis,       ///< `number` is the axis.
+  table,      ///< `number` is the leaf that has the entry of a MemberTable. Those leaves follow the axes'.
   aggregate,  ///< `number` is its position among the query's.
   slot,       ///< `number` is a position in a grouped row.
   grouping,   ///< Its arguments are keys. In a grouped row they are slots, and `number` is the slot of the set.
@@ -53,6 +54,7 @@ struct Expression {
 
   Mask axes = 0;            ///< It reads these axes.
   bool is_grouped = false;  ///< It is true if it has a value only for a group of rows.
+  bool reads_table = false;
   Index size = 1;           ///< This counts its nodes as a tree, with shared ones repeated.
   int depth = 1;
 
@@ -61,7 +63,15 @@ struct Expression {
 
 using Expr = const Expression*;
 
-/// Evaluates an expression. `leaves` are indexed by the `number` of an axis or a slot.
+/// Holds an expression over dimensions that the caller has evaluated. A query names the first "#0", and so on.
+struct MemberTable {
+  Mask axes = 0;
+  bool is_condition = false;
+  /// Each combination of the axes' members has one, in row-major order. A negative one is NULL.
+  std::span<const Integer> entries;
+};
+
+/// Evaluates an expression. `leaves` are indexed by the `number` of an axis, a table or a slot.
 Value evaluate(const Expression& expression, const Value* leaves, WorkCounter& work);
 
 /// Owns and interns expressions, so that equal ones have one address.

@@ -15,7 +15,7 @@ constexpr std::array<std::string_view, 31> reserved{
     "offset", "or",   "order", "select", "then",    "true", "union", "when", "where"};
 
 [[noreturn]] void fail_depth(const QueryLocation& location) {
-  location.fail(message("The query is nested more than ", max_depth, " deep, which is the limit."));
+  location.reject(message("The query is nested more than ", max_depth, " deep, which is the limit."));
 }
 
 template <class... Nodes>
@@ -239,7 +239,7 @@ SyntaxNode ExpressionParser::call(const Token& function) {
   } else {
     arguments = list();
   }
-  if (next_is("over")) peek().location.fail("Window functions are not supported.");
+  if (next_is("over")) peek().location.fail("Window functions need the Python package or the command line.");
   const bool has_filter = next_is("(", 1) && accept("filter");
   if (has_filter) {
     expect("(");

@@ -42,21 +42,46 @@ bool hides_grain(const Expression& parent, std::size_t position, const Axis& axi
   }
 }
 
+/// Returns the first axis whose grain an expression could see through, with the operation that does.
+std::pair<const Axis*, Expr> find_exposed(const Schema& schema, Expr expression, Expr parent) {
+  if (const Axis* axis = truncated_axis(schema, expression)) return {axis, parent};
+  for (std::size_t position = 0; const Expr argument : expression->arguments) {
+    const Axis* axis = truncated_axis(schema, argument);
+    if (axis == nullptr || !hides_grain(*expression, position, *axis)) {
+      if (const auto found = find_exposed(schema, argument, expression); found.first != nullptr) return found;
+    }
+    ++position;
+  }
+  return {};
+}
+
+Expr with_axis(ExpressionPool& pool, Expr expression, int from, int to) {
+  if (!covers(expression->axes, bit(from)) || expression->op == Op::table) return expression;
+  Expression copy{expression->op, expression->type, {}, expression->op == Op::axis ? to : expression->number, {}, expression->location};
+  for (const Expr argument : expression->arguments) copy.arguments.push_back(with_axis(pool, argument, from, to));
+  return pool.make(std::move(copy));
+}
+
 }  // namespace
 
 void require_grain(const Schema& schema, Expr expression, const QueryLocation& location) {
-  if (const Axis* axis = truncated_axis(schema, expression)) {
-    const std::string_view grain = name_of(axis->grain);
-    location.fail(message("'", axis->name, "' is kept by the ", grain,
-                          ", and this needs a finer grain. Use date_trunc('", grain, "', ", axis->name,
-                          "), or >= and < with the start of a period, or declare a finer grain."));
+  const auto [axis, operation] = find_exposed(schema, expression, nullptr);
+  if (axis == nullptr) return;
+  const std::string_view grain = name_of(axis->grain);
+  (operation != nullptr ? operation->location : location)
+      .fail(message("'", axis->name, "' is kept by the ", grain, ", and this needs a finer grain. Use date_trunc('", grain,
+                    "', ", axis->name, "), or >= and < with the start of a period, or declare a finer grain."));
+}
+
+Expr coarsened(const Schema& schema, ExpressionPool& pool, Expr expression) {
+  for (int coarse = schema.dimensions - 1; coarse > 0 && expression != nullptr; --coarse) {
+    int finest = coarse;
+    while (schema.is_coarser_grain(finest)) --finest;
+    if (finest == coarse) continue;
+    const Expr other = with_axis(pool, expression, finest, coarse);
+    if (find_exposed(schema, other, nullptr).first == nullptr) expression = other;
   }
-  for (std::size_t position = 0; const Expr argument : expression->arguments) {
-    const Axis* axis = truncated_axis(schema, argument);
-    if (axis == nullptr || !hides_grain(*expression, position, *axis))
-      require_grain(schema, argument, expression->location);
-    ++position;
-  }
+  return expression;
 }
 
 }  // namespace orefold::cube::sql

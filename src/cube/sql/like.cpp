@@ -16,7 +16,7 @@ std::size_t letter_length(std::string_view text, std::size_t position) {
 void require_valid_pattern(std::string_view pattern, std::string_view escape, const QueryLocation& location) {
   if (escape.empty()) return;
   const std::size_t last_escapes = pattern.size() - (pattern.find_last_not_of(escape[0]) + 1);
-  if (last_escapes % 2 == 1) location.fail("The pattern ends in its escape character. Write that twice to match it.");
+  if (last_escapes % 2 == 1) location.reject("The pattern ends in its escape character. Write that twice to match it.");
 }
 
 /// On a mismatch, only the last % has to take one more letter.

@@ -23,12 +23,6 @@ bool is_literal(const SyntaxNode& node) {
                  : node.kind == SyntaxNode::Kind::number || node.kind == SyntaxNode::Kind::text;
 }
 
-template <class Predicate>
-bool contains(const SyntaxNode& node, const Predicate& is_wanted) {
-  return is_wanted(node) ||
-         std::ranges::any_of(node.children, [&](const SyntaxNode& child) { return contains(child, is_wanted); });
-}
-
 /// Finds the name as it is spelt, or else one that differs only in case.
 std::optional<int> find_name(const SyntaxNode& node, std::span<const std::string> names) {
   if (node.kind != SyntaxNode::Kind::name) return std::nullopt;
@@ -45,14 +39,29 @@ int position_in(std::vector<T>& all, const T& one) {
   return static_cast<int>(position);
 }
 
+Type result_type(const Schema& schema, const Aggregate& aggregate, const QueryLocation& location) {
+  using enum AggregateFunction;
+  const AggregateFunction function = aggregate.function;
+  if (function == count || function == regr_count) return {Kind::integer};
+  const Type type = aggregate.measure >= 0 ? sql_type(schema.measures[aggregate.measure].type) : aggregate.distinct_of->type;
+  if (function == sum && type.kind == Kind::boolean) return {Kind::integer};
+  if ((function >= avg && !is_quantile(function)) || ((function == sum || function == approx_quantile) && type.is_single))
+    return {Kind::real};
+  if (!interpolates(function, type)) return type;
+  if (!type.is_number() && !type.is_time()) location.fail("quantile_cont takes numbers or times.");
+  return type.kind == Kind::integer ? Type{Kind::real} : type.kind == Kind::date ? type.as_timestamp(6) : type;
+}
+
 /// Turns a parsed statement into a `Query`, by resolving its names and collecting its keys and aggregates.
 class Binder {
  public:
-  explicit Binder(const Schema& schema)
+  Binder(const Schema& schema, const Hints& hints)
       : schema_(schema),
+        hints_(hints),
         dimensions_(schema.names_of(schema.all_dimensions())),
         counted_(schema.names_of(bit(std::ssize(schema.axes)) - bit(schema.dimensions))) {
     for (const Measure& measure : schema.measures) measures_.push_back(measure.name);
+    query_.tables = hints.tables;
   }
 
   Query bind(const Statement& statement) {
@@ -75,15 +84,49 @@ class Binder {
     query_.is_distinct = statement.is_distinct;
     query_.limit = statement.limit;
     query_.offset = statement.offset;
-    return std::move(query_);
+    sort_text_by_codes();
+    return finish();
   }
 
   Query bind(const SyntaxNode& condition) {
     query_.where = row_condition(condition);
-    return std::move(query_);
+    return finish();
   }
 
  private:
+  Query finish() {
+    const auto coarsen = [&](Expr& expression) { expression = coarsened(schema_, query_.pool, expression); };
+    coarsen(query_.where);
+    std::ranges::for_each(query_.keys, coarsen);
+    for (Aggregate& aggregate : query_.aggregates) {
+      coarsen(aggregate.distinct_of);
+      coarsen(aggregate.filter);
+    }
+    return std::move(query_);
+  }
+
+  void sort_text_by_codes() {
+    for (Query::Order& order : query_.order) {
+      const Expr output = query_.outputs[order.output];
+      if (output->op != Op::slot || output->type.kind != Kind::text || output->number >= std::ssize(query_.keys)) continue;
+      const auto slot = static_cast<int>(query_.first_code_slot() + output->number);
+      order.output = position_in(query_.outputs, query_.pool.make({.op = Op::slot, .type = {Kind::integer}, .number = slot}));
+    }
+  }
+
+  /// Returns the table that a name such as "#0" stands for, or null.
+  Expr member_table(const SyntaxNode& node) {
+    if (node.is_qualified || !node.text.starts_with('#')) return nullptr;
+    std::size_t number = hints_.tables.size();
+    std::from_chars(node.text.data() + 1, node.text.data() + node.text.size(), number);
+    if (number >= hints_.tables.size()) return nullptr;
+    return query_.pool.make({.op = Op::table,
+                             .type = {hints_.tables[number].is_condition ? Kind::boolean : Kind::integer},
+                             .number = static_cast<int>(schema_.axes.size() + number),
+                             .location = node.location,
+                             .axes = hints_.tables[number].axes});
+  }
+
   Expr axis(int number, const QueryLocation& location) {
     return query_.pool.make(
         {.op = Op::axis, .type = sql_type(schema_.axes[number].type), .number = number, .location = location});
@@ -108,12 +151,13 @@ class Binder {
     for (std::size_t other = alias + 1; other < aliases_.size(); ++other) {
       const bool fits = is_spelt_exactly ? aliases_[other] == node.text : equal_in_any_case(aliases_[other], node.text);
       if (fits && query_.outputs[other] != query_.outputs[alias])
-        node.location.fail(message("Several outputs are called '", node.text, "'. Give each its own name."));
+        node.location.reject(message("Several outputs are called '", node.text, "'. Give each its own name."));
     }
     return alias;
   }
 
   Expr name(const SyntaxNode& node) {
+    if (const Expr table = member_table(node)) return table;
     const std::optional<int> dimension = find_column(node, dimensions_);
     const std::optional<int> alias = find_alias(node);
     const bool is_key = dimension && std::ranges::count(query_.keys, axis(*dimension, node.location)) > 0;
@@ -165,81 +209,105 @@ class Binder {
   }
 
   Expr aggregate(const SyntaxNode& node, AggregateFunction function) {
-    if (node.children.size() != (node.has_filter ? 2 : 1)) node.location.fail(message(node.text, " takes 1 argument."));
-    const SyntaxNode& argument = node.children.front();
-    const bool counts_distinct = node.is_distinct && function == AggregateFunction::count;
+    const std::size_t count = takes_pair(function) || function > AggregateFunction::median ? 2 : 1;
+    if (node.children.size() != count + (node.has_filter ? 1 : 0))
+      node.location.fail(message(node.text, " takes ", count, count > 1 ? " arguments." : " argument."));
     const bool is_extreme = function == AggregateFunction::min || function == AggregateFunction::max;
-    if (node.is_distinct && !counts_distinct && !is_extreme)
+    if (node.is_distinct && function != AggregateFunction::count && !is_extreme)
       node.location.fail("Only count, min and max take DISTINCT.");
     Aggregate aggregate{.function = function,
                         .filter = node.has_filter ? row_condition(node.children.back()) : nullptr};
-    const std::optional<int> measure = find_column(argument, measures_);
-    const std::optional<int> counted = find_column(argument, counted_);
-    const bool is_column = measure || counted || find_column(argument, dimensions_);
-    Type type{Kind::integer};
-    if (measure && !counts_distinct && (needs_of(function) & ~schema_.measures[*measure].kept) == 0) {
-      aggregate.measure = *measure;
-      type = sql_type(schema_.measures[*measure].type);
-    } else if (counted && (counts_distinct || is_extreme)) {
-      aggregate.distinct_of = axis(schema_.dimensions + *counted, argument.location);
-    } else if (is_column &&
-               (!find_column(argument, dimensions_) || (function != AggregateFunction::count && !is_extreme))) {
-      node.location.fail(message("The cube does not keep this aggregate. Declare the measure '", node.text, "(",
-                                 counts_distinct ? "distinct " : "", argument.text, ")' when building it."));
-    } else if (argument.kind != SyntaxNode::Kind::star || function != AggregateFunction::count || counts_distinct) {
-      over_dimensions(aggregate, node, counts_distinct || is_extreme);
-    }
-    if (aggregate.distinct_of != nullptr) type = aggregate.distinct_of->type;
-    if (function == AggregateFunction::count || (function == AggregateFunction::sum && type.kind == Kind::boolean))
-      type = {Kind::integer};
-    if (function >= AggregateFunction::avg || (function == AggregateFunction::sum && type.is_single))
-      type = {Kind::real};
+    if (is_quantile(function)) aggregate.fraction = fraction_of(node, function);
+    takes_pair(function) ? bind_pair(aggregate, node) : bind_argument(aggregate, node);
+    const Type type = result_type(schema_, aggregate, node.location);
     const int number = position_in(query_.aggregates, aggregate);
     if (query_.aggregates.size() > max_outputs)
-      node.location.fail(message("A query can have ", max_outputs, " aggregates at most."));
+      node.location.reject(message("A query can have ", max_outputs, " aggregates at most."));
     return query_.pool.make({.op = Op::aggregate, .type = type, .number = number, .location = node.location});
   }
 
-  /// Says whether an expression needs a measure's value in each row, and nothing from other rows.
-  bool computes_from_measure(const SyntaxNode& expression) const {
-    const auto is_aggregate = [](const SyntaxNode& node) {
-      return node.kind == SyntaxNode::Kind::call && function_named(node.text);
-    };
-    const auto is_only_measure = [&](const SyntaxNode& node) {
-      return is_measure(node) && !find_column(node, dimensions_);
-    };
-    return contains(expression, is_only_measure) && !contains(expression, is_aggregate);
+  Expr fraction_of(const SyntaxNode& call, AggregateFunction function) {
+    if (function == AggregateFunction::median) return query_.pool.constant({Kind::decimal, 1}, Value(Wide{5}), call.location);
+    const Expr fraction = expression(call.children[1]);
+    const Type& type = fraction->type;
+    if (fraction->is_constant() && type.is_number() && !fraction->value.is_null && type.scale <= 18) {
+      const double value = type.is_exact() ? to_real(fraction->value.exact, type.scale) : fraction->value.real;
+      if (value >= 0 && value <= 1) return fraction;
+    }
+    call.children[1].location.fail("A quantile takes a constant from 0 to 1.");
   }
 
-  /// Refuses an aggregate of an expression, and says which derived column and measure would give its value.
-  [[noreturn]] void ask_for_derived_column(const SyntaxNode& node) const {
-    const SyntaxNode& argument = node.children.front();
-    SyntaxNode column{SyntaxNode::Kind::name, "derived", node.location};
-    for (int number = 2; is_measure(column) || find_column(column, dimensions_); ++number)
-      column.text = message("derived", number);
-    const bool counts_distinct = node.is_distinct && node.text == "count";
-    node.location.fail(message("The cube does not keep this aggregate. When building it, derive '", column.text, "=",
-                               argument.location.text(), "' and declare the measure '", node.text, "(",
-                               counts_distinct ? "distinct " : "", column.text, ")'. Then query that measure.",
-                               argument.text == "case" ? " A condition on dimensions can go in FILTER instead." : ""));
+  void bind_pair(Aggregate& aggregate, const SyntaxNode& call) const {
+    const auto is_named = [&](int measure, const SyntaxNode& node) {
+      const std::optional<int> found = find_column(node, measures_);
+      return found && measures_[*found] == measures_[measure];
+    };
+    for (int first = 0; first < std::ssize(measures_); ++first) {
+      if ((schema_.measures[first].kept & keeps_products) == 0) continue;
+      for (const auto& [y, x] : {std::pair(first, first + 1), std::pair(first + 1, first)}) {
+        if (!is_named(y, call.children[0]) || !is_named(x, call.children[1])) continue;
+        std::tie(aggregate.measure, aggregate.partner) = std::pair(y, x);
+        return;
+      }
+    }
+    fail_not_kept(call, message(call.children[0].location.text(), ", ", call.children[1].location.text()));
+  }
+
+  [[noreturn]] static void fail_not_kept(const SyntaxNode& call, const std::string& arguments) {
+    call.location.fail(message("The cube does not keep this aggregate. Declare the measure '", call.text, "(",
+                               call.is_distinct && call.text == "count" ? "distinct " : "", arguments, ")' when building it."));
+  }
+
+  /// Returns the axis whose values give an aggregate of a column that is no dimension, or null.
+  Expr kept_values(const SyntaxNode& column, AggregateFunction function) {
+    const std::optional<int> named = find_column(column, counted_);
+    std::optional<int> found;
+    for (int number = schema_.dimensions; named && number < std::ssize(schema_.axes); ++number) {
+      const Axis& own = schema_.axes[number];
+      if (own.name != counted_[*named]) continue;
+      if (own.values == KeptValues::buckets && function == AggregateFunction::approx_quantile) return axis(number, column.location);
+      if (own.values == KeptValues::counts || (own.values == KeptValues::distinct && !is_quantile(function))) found = number;
+    }
+    return found ? axis(*found, column.location) : nullptr;
+  }
+
+  void bind_argument(Aggregate& aggregate, const SyntaxNode& call) try {
+    const AggregateFunction function = aggregate.function;
+    const auto hinted = hints_.measures.find(call.children[0].location.text());
+    const SyntaxNode argument = hinted == hints_.measures.end() ? call.children[0] : SyntaxNode{SyntaxNode::Kind::name, hinted->second, call.children[0].location};
+    const bool is_count = function == AggregateFunction::count;
+    const bool is_extreme = function == AggregateFunction::min || function == AggregateFunction::max;
+    const bool needs_values = (is_count && call.is_distinct) || is_quantile(function);
+    if (argument.kind == SyntaxNode::Kind::star && is_count && !needs_values) return;
+    const std::optional<int> measure = find_column(argument, measures_);
+    if (measure && !needs_values && !schema_.is_paired(*measure) && (needs_of(function) & ~schema_.measures[*measure].kept) == 0) {
+      aggregate.measure = *measure;
+      return;
+    }
+    if (needs_values || is_extreme) aggregate.distinct_of = kept_values(argument, function);
+    if (aggregate.distinct_of != nullptr) return;
+    if ((is_measure(argument) && !find_column(argument, dimensions_)) || !(needs_values || is_extreme || is_count)) {
+      if (argument.kind == SyntaxNode::Kind::name && !is_measure(argument)) name(argument);  // It may be misspelt.
+      fail_not_kept(call, std::string(argument.location.text()));
+    }
+    over_dimensions(aggregate, row_expression(argument), call.location, needs_values || is_extreme);
+  } catch (UnsupportedQuery& error) {
+    error.argument = call.children[0].location.text();
+    throw;
   }
 
   /// Binds an aggregate of an expression over dimensions. A plain count is of the rows where that is not NULL.
-  void over_dimensions(Aggregate& aggregate, const SyntaxNode& node, bool needs_values) {
-    if (computes_from_measure(node.children.front())) ask_for_derived_column(node);
-    const Expr of = row_expression(node.children.front());
+  void over_dimensions(Aggregate& aggregate, Expr of, const QueryLocation& location, bool needs_values) {
     if (needs_values) {
-      require_grain(schema_, of, node.location);
+      require_grain(schema_, of, location);
       aggregate.distinct_of = of;
       return;
     }
-    if (aggregate.function != AggregateFunction::count) ask_for_derived_column(node);
     const auto condition = [&](Op op, std::vector<Expr> arguments) {
-      return query_.pool.make(
-          {.op = op, .type = {Kind::boolean}, .arguments = std::move(arguments), .location = node.location});
+      return query_.pool.make({.op = op, .type = {Kind::boolean}, .arguments = std::move(arguments), .location = location});
     };
     const Expr is_present = condition(Op::logical_not, {condition(Op::is_null, {of})});
-    require_grain(schema_, is_present, node.location);
+    require_grain(schema_, is_present, location);
     aggregate.filter =
         aggregate.filter != nullptr ? condition(Op::logical_and, {aggregate.filter, is_present}) : is_present;
   }
@@ -260,7 +328,7 @@ class Binder {
     if (term->op != Op::axis) require_grain(schema_, term, location);
     const int number = position_in(query_.keys, term);
     if (query_.keys.size() > max_keys)
-      location.fail(message("A query can group by ", max_keys, " expressions at most."));
+      location.reject(message("A query can group by ", max_keys, " expressions at most."));
     return bit(number);
   }
 
@@ -296,7 +364,7 @@ class Binder {
 
   void add_output(Expr output, const QueryLocation& location) {
     if (output_locations_.size() == max_outputs)
-      location.fail(message("A query can have ", max_outputs, " columns at most."));
+      location.reject(message("A query can have ", max_outputs, " columns at most."));
     query_.outputs.push_back(output);
     output_locations_.push_back(location);
   }
@@ -314,7 +382,7 @@ class Binder {
     if (const std::optional<int> output = numbered_output(node)) return sort_by(*output);
     if (const std::optional<int> output = find_alias(node)) return sort_by(unambiguous(*output, node));
     if (is_literal(node))
-      node.location.fail("A constant sorts nothing. Give a position, or a name without 'single quotes'.");
+      node.location.reject("A constant sorts nothing. Give a position, or a name without 'single quotes'.");
     const Expr bound = expression(node);
     const Index output = std::ranges::find(query_.outputs, bound) - query_.outputs.begin();
     if (output == std::ssize(query_.outputs)) {
@@ -331,6 +399,7 @@ class Binder {
     const auto keys = static_cast<int>(query_.keys.size());
     const auto key = static_cast<int>(std::ranges::find(query_.keys, bound) - query_.keys.begin());
     if (key < keys || bound->op == Op::aggregate) return slot(key < keys ? key : keys + 1 + bound->number, bound);
+    if (bound->op == Op::table) location.fail("This must be in GROUP BY, or inside an aggregate.");
     if (bound->op == Op::axis) {
       location.fail(message("'", schema_.axes[bound->number].name, "' must be in GROUP BY, or inside an aggregate."));
     }
@@ -349,6 +418,7 @@ class Binder {
   }
 
   const Schema& schema_;
+  const Hints& hints_;
   std::vector<std::string> dimensions_;
   std::vector<std::string> counted_;  // These are the axes that are not dimensions.
   std::vector<std::string> measures_;
@@ -361,12 +431,12 @@ class Binder {
 
 }  // namespace
 
-Query bind_query(const Schema& schema, std::string_view text) {
-  return Binder(schema).bind(parse_statement(text));
+Query bind_query(const Schema& schema, std::string_view text, const Hints& hints) {
+  return Binder(schema, hints).bind(parse_statement(text));
 }
 
 Query bind_condition(const Schema& schema, std::string_view text) {
-  return Binder(schema).bind(parse_expression(text));
+  return Binder(schema, {}).bind(parse_expression(text));
 }
 
 }  // namespace orefold::cube::sql

@@ -10,14 +10,16 @@ namespace orefold::cube::sql {
 struct Aggregate {
   AggregateFunction function = AggregateFunction::count;
   int measure = -1;            ///< With neither this nor `distinct_of`, the aggregate counts rows.
-  Expr distinct_of = nullptr;  ///< The distinct values of this expression over axes are counted or compared.
+  Expr distinct_of = nullptr;  ///< The values of this expression over axes are counted or compared.
   Expr filter = nullptr;       ///< It is null if there is none.
+  int partner = -1;            ///< This is the other measure of a pair, which is x.
+  Expr fraction = nullptr;     ///< A quantile has this constant.
 
   bool operator==(const Aggregate&) const = default;
 };
 
 /// This is a bound query. A grouped row has a slot for each key, then one for the mask of its grouping set, and then
-/// one for each aggregate.
+/// one for each aggregate. After those, each key has a slot for its code, which sorts as its value does.
 struct Query {
   struct Order {
     int output;
@@ -25,7 +27,10 @@ struct Query {
     bool nulls_first;
   };
 
+  Index first_code_slot() const { return std::ssize(keys) + 1 + std::ssize(aggregates); }
+
   ExpressionPool pool;
+  std::span<const MemberTable> tables;
   Expr where = nullptr;
   std::vector<Expr> keys;
   std::vector<Mask> sets;
@@ -40,13 +45,23 @@ struct Query {
   Index offset = 0;
 };
 
-/// Parses and binds a query. The text must outlive it. Throws an InputError that points at the fault.
-Query bind_query(const Schema& schema, std::string_view text);
+/// Holds what the Python package has worked out for a query.
+struct Hints {
+  std::vector<MemberTable> tables;
+  /// This maps the text of an aggregate's argument to the measure that is that expression.
+  std::map<std::string, std::string, std::less<>> measures;
+};
+
+/// Parses and binds a query. The text and the hints must outlive it. Throws an InputError that points at the fault.
+Query bind_query(const Schema& schema, std::string_view text, const Hints& hints);
 
 /// Returns a query that has nothing but this WHERE condition.
 Query bind_condition(const Schema& schema, std::string_view text);
 
 /// Fails if the expression could tell apart two times that a dimension's grain has merged.
 void require_grain(const Schema& schema, Expr expression, const QueryLocation& location);
+
+/// Returns the same expression over the coarsest grains that determine it, which the most cuboids have.
+Expr coarsened(const Schema& schema, ExpressionPool& pool, Expr expression);
 
 }  // namespace orefold::cube::sql

@@ -119,7 +119,7 @@ class StatementParser final : ExpressionParser {
 
   static void require_few(std::size_t sets, const QueryLocation& location) {
     if (sets <= max_grouping_sets) return;
-    location.fail(message("The query has more than ", max_grouping_sets, " grouping sets, which is the limit."));
+    location.reject(message("The query has more than ", max_grouping_sets, " grouping sets, which is the limit."));
   }
 
   static Sets product(const Sets& left, const Sets& right, const QueryLocation& location) {
@@ -130,7 +130,7 @@ class StatementParser final : ExpressionParser {
         Set& both = sets.emplace_back(first);
         both.insert(both.end(), second.begin(), second.end());
         if (both.size() > max_set_terms)
-          location.fail(message("A grouping set can list ", max_set_terms, " terms at most."));
+          location.reject(message("A grouping set can list ", max_set_terms, " terms at most."));
       }
     }
     return sets;

@@ -145,6 +145,14 @@ std::string QueryLocation::excerpt() const {
 }
 
 void QueryLocation::fail(const std::string& complaint) const {
+  throw UnsupportedQuery(shown_with(complaint), first);
+}
+
+void QueryLocation::reject(const std::string& complaint) const {
+  throw InputError(shown_with(complaint));
+}
+
+std::string QueryLocation::shown_with(const std::string& complaint) const {
   const std::string_view before = query.substr(0, first);
   const auto line_start = static_cast<Index>(before.rfind('\n') + 1);
   const auto line_end = static_cast<Index>(std::min(query.find_first_of("\r\n", first), query.size()));
@@ -153,9 +161,9 @@ void QueryLocation::fail(const std::string& complaint) const {
   std::string shown(query.substr(from, to - from));
   std::ranges::replace_if(shown, [](unsigned char byte) { return byte < ' '; }, ' ');
   const Index marked = std::max<Index>(letters_in(query.substr(first, std::min(last, to) - first)), 1);
-  throw InputError(message(complaint, "\nLine ", 1 + std::ranges::count(before, '\n'), ", column ",
+  return message(complaint, "\nLine ", 1 + std::ranges::count(before, '\n'), ", column ",
                            1 + letters_in(before.substr(line_start)), ":\n  ", shown, "\n  ",
-                           std::string(letters_in(before.substr(from)), ' '), std::string(marked, '^')));
+                           std::string(letters_in(before.substr(from)), ' '), std::string(marked, '^'));
 }
 
 std::vector<Token> tokenize(std::string_view query) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/shared.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold::cube::sql {
 
@@ -21,8 +22,22 @@ struct QueryLocation {
   /// Returns the text, shortened for a message.
   std::string excerpt() const;
 
-  /// Throws an InputError that shows the location.
+  /// Returns the complaint, and lines that show the location.
+  std::string shown_with(const std::string& complaint) const;
+
+  /// Throws an UnsupportedQuery.
   [[noreturn]] void fail(const std::string& complaint) const;
+
+  /// Throws a plain InputError, for what is past a limit or has no safe meaning in any SQL.
+  [[noreturn]] void reject(const std::string& complaint) const;
+};
+
+/// This is thrown for a query that this parser and binder do not take. The Python package then tries DuckDB's.
+struct UnsupportedQuery : InputError {
+  UnsupportedQuery(const std::string& text, Index position) : InputError(text), position(position) {}
+
+  Index position;
+  std::string argument;  ///< If the fault is within an aggregate's argument, this is its text.
 };
 
 struct Token {

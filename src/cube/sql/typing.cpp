@@ -108,22 +108,22 @@ class TypeChecker {
     const bool fits = read->type.is_exact()
                           ? read->value.exact % power_of_ten(std::max(read->type.scale - like.scale, 0)) == 0
                           : std::trunc(read->value.real) == read->value.real;
-    if (!fits) fail(message("The type ", name_of(like), " cannot hold this number in quotes. Write it without them."));
+    if (!fits) node_.location.reject(message("The type ", name_of(like), " cannot hold this number in quotes. Write it without them."));
     return read;
   }
 
   Expr read_time(Expr literal, const Type& like) {
     const std::optional<ParsedTime> time = parse_time(literal->value.text);
     if (!time)
-      literal->location.fail("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
+      literal->location.reject("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
     const auto [instant, offset] = *time;
     if (offset.value_or(0) != 0 && !like.is_utc) {
-      fail(message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
+      node_.location.reject(message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
                    " without a zone. Leave the offset out, or compare the plain text with times that have a zone."));
     }
     const bool has_nanoseconds = instant % 1000 != 0;
     if (has_nanoseconds && like.scale < 9) {
-      fail(
+      node_.location.reject(
           "This time has nanoseconds, and is used as a type without them. Write six digits after the point at most, "
           "or compare the plain text with times in nanoseconds.");
     }
@@ -334,9 +334,6 @@ void require_known_function(const SyntaxNode& call) {
                {"grouping", "grouping_id", "round", "abs", "coalesce", "nullif", "date_trunc", "year", "quarter",
                 "month", "week", "day", "dayofweek", "dow", "dayofyear", "hour", "minute", "second"});
   if (std::ranges::count(names, call.text) > 0) return;
-  if (call.text == "median" || call.text == "mode" || call.text.starts_with("quantile")) {
-    call.location.fail(message(call.text, " needs a measure's single values, which a cube does not keep."));
-  }
   call.location.fail(message("There is no function '", call.text, "'.", suggestion(call.text, names)));
 }
 

@@ -23,8 +23,9 @@ bool may_pass(const Piece& piece, std::span<const Condition> filter) {
     }
     stack.push_back(true);
     const Values& values = lookup.term.values;
+    if (!lookup.outer.empty()) continue;
     if (lookup.term.column == absent) stack.back() = values.at(0) != 0;
-    if (lookup.term.column == absent || values.map != Map::table || !lookup.outer.empty()) continue;
+    if (lookup.term.column == absent || values.map != Map::table) continue;
     const IntegerRange& range = piece.ranges[lookup.term.column];
     if (range.spread() > static_cast<Word>(piece.size)) continue;
     const std::span entries(values.table + (range.least - values.origin), range.spread() + 1);

@@ -24,15 +24,15 @@ struct Term {
 };
 
 /// A lookup computes one value of a key or a filter, from a table that one or more columns index. The table is in
-/// row-major order: the `outer` columns are its first axes, and the term's own column is its last.
+/// row-major order: the `outer` terms are its first axes, and the term's own column is its last.
 struct Lookup {
-  struct OuterColumn {
-    int column;
+  struct OuterTerm {
+    Term term;
     Index next_length;
   };
 
   Term term{};
-  std::vector<OuterColumn> outer{};
+  std::vector<OuterTerm> outer{};
 };
 
 /// A condition is one instruction of a filter in postfix order: `test`, `logical_and` or `logical_or`.

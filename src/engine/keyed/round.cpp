@@ -28,12 +28,14 @@ class CompiledScans {
   std::vector<Instruction> compile(const Grouping& grouping, const RecordLayout& layout, const ReduceInput& input,
                                    std::span<const Column> columns) {
     std::vector<Instruction> program;
-    const auto add = [&](Instruction step, const Lookup& lookup) {
-      for (const auto& [column, length] : lookup.outer)
-        program.push_back({Action::index, 0, length, {columns[column]}});
-      step.values = lookup.term.bound_to(columns);
+    const auto add_step = [&](Instruction step, const Term& term) {
+      step.values = term.bound_to(columns);
       step.values.table = table_on_device(step.values);
       program.push_back(step);
+    };
+    const auto add = [&](const Instruction& step, const Lookup& lookup) {
+      for (const auto& [term, length] : lookup.outer) add_step({Action::index, 0, length}, term);
+      add_step(step, lookup.term);
     };
     for (const Condition& condition : input.filter) add({condition.action}, condition.lookup);
     if (!input.filter.empty()) program.push_back({Action::keep});

@@ -186,19 +186,30 @@ void map_block(const Values& values, Index count, Integer* inout) {
   if (values.map == Map::finite) {
     return generate(count, inout, [inout](Index item) { return Values{}.mapped(Map::finite, inout[item]); });
   }
+  if (values.map == Map::high_bits && values.table == nullptr) {
+    return generate(count, inout, [inout, origin = values.origin, shift = values.position](Index item) {
+      return (inout[item] - origin) >> shift;
+    });
+  }
   if (values.map == Map::digit) return apply(Map::digit);
+  if (values.map == Map::bucket) return apply(Map::bucket);
   apply(values.map);
 }
 
 void load_selected(const Values& values, const SelectionVector& items, const Integer* added, Integer* out) {
-  if (values.guard.is_constant() && values.guard.base == 0) {
+  if (values.guard.is_constant() && values.is_guarded_out(values.guard.base)) {
     return load_column(Column::constant(values.otherwise), items, out);
   }
   load_column(values.column, items, out);
   if (added != nullptr) generate(items.count, out, [=](Index item) { return out[item] + added[item]; });
+  IntegerBlock guards;
+  if (values.map == Map::digit_of_product) {
+    load_column(values.guard, items, guards.data());
+    for (Index item = 0; item < items.count; ++item) out[item] = values.mapped(Map::digit_of_product, out[item], guards[item]);
+    return;
+  }
   map_block(values, items.count, out);
   if (values.guard.is_constant()) return;
-  IntegerBlock guards;
   load_column(values.guard, items, guards.data());
   generate(items.count, out, [out, guard = guards.data(), otherwise = values.otherwise](Index item) {
     return guard[item] != 0 ? out[item] : otherwise;
@@ -260,10 +271,12 @@ class BlockInterpreter {
         return rest != 0 ? (stack >> 1) & (stack | rest) : (stack >> 1) | (stack & 1);
       });
     }
-    load_selected(step.values, items_, has_index_ ? index_.data() : nullptr, values_.data());
-    has_index_ = step.action == Action::index;
-    if (step.action == Action::index) {
-      generate(count, index_.data(), [=, radix = step.operand](Index item) { return values[item] * radix; });
+    const bool is_index = step.action == Action::index;
+    load_selected(step.values, items_, has_index_ && !is_index ? index_.data() : nullptr, values_.data());
+    if (!std::exchange(has_index_, is_index) && is_index) std::fill_n(index_.begin(), count, 0);
+    if (is_index) {
+      Integer* const index = index_.data();
+      generate(count, index, [=, radix = step.operand](Index item) { return (index[item] + values[item]) * radix; });
     } else if (step.action == Action::test) {
       if (!std::exchange(has_flags_, true)) std::fill_n(flags, count, 0);
       generate(count, flags, [=](Index item) { return static_cast<Word>(flags[item]) << 1 | (values[item] != 0); });

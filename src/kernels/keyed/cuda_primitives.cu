@@ -16,8 +16,8 @@ namespace orefold::keyed {
 namespace {
 
 /// CUB unrolls its loads many times, and a copy of every map in each would take minutes to compile.
-__device__ __noinline__ Integer mapped(Values values, Integer value) {
-  return values.mapped(values.map, value);
+__device__ __noinline__ Integer mapped(Values values, Integer value, Integer second) {
+  return values.mapped(values.map, value, second);
 }
 
 /// Gives CUB's iterators the value of an item.
@@ -25,9 +25,10 @@ struct ValuesReader {
   Values values;
 
   __device__ Integer operator()(Index item) const {
-    if (values.guard[item] == 0) return values.otherwise;
+    const Integer second = values.guard[item];
+    if (values.is_guarded_out(second)) return values.otherwise;
     const Integer value = values.column[item];
-    return values.map == Map::none ? value : mapped(values, value);
+    return values.map == Map::none ? value : mapped(values, value, second);
   }
 };
 

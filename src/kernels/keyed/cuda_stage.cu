@@ -20,6 +20,14 @@ struct ScanTile {
   Index first_record;  // This is used only if no task has a filter.
 };
 
+/// Returns a step's value, and updates the index that the steps before it have built.
+__device__ Integer value_of(const Instruction& step, Index item, Integer& index) {
+  const bool is_index = step.action == Action::index;
+  const Integer value = step.values.at(item, is_index ? 0 : index);
+  index = is_index ? (index + value) * step.operand : 0;
+  return value;
+}
+
 __device__ bool is_kept(const ScanTile& tile, Index item) {
   Word flags = 1;
   Integer index = 0;
@@ -30,8 +38,7 @@ __device__ bool is_kept(const ScanTile& tile, Index item) {
     } else if (step.action == Action::logical_or) {
       flags = (flags >> 1) | (flags & 1);
     } else {
-      const Integer value = step.values.at(item, index);
-      index = step.action == Action::index ? value * step.operand : 0;
+      const Integer value = value_of(step, item, index);
       if (step.action == Action::test) flags = flags << 1 | (value != 0);
     }
   }
@@ -45,8 +52,7 @@ __device__ void write_record(const ScanTile& tile, Index item, Word* record, int
   Integer index = 0;
   for (int number = tile.filter_length; number < tile.length; ++number) {
     const Instruction& step = tile.program[number];
-    const Integer value = step.values.at(item, index);
-    index = step.action == Action::index ? value * step.operand : 0;
+    const Integer value = value_of(step, item, index);
     if (step.action == Action::index || step.bits == 0) continue;
     const Word field = static_cast<Word>(value) - step.operand;
     pending |= field << filled;

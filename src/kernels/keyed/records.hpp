@@ -35,7 +35,7 @@ inline constexpr int max_flags = 64;
 /// An instruction is part of a program that turns items into records. Those that filter the items come first.
 struct Instruction {
   enum class Action : std::uint8_t {
-    index,        ///< It adds value * operand to the next one's column, so that a table can serve several columns.
+    index,        ///< It sets index = (index + value) * operand. The next test or put adds that to its column.
     test,         ///< It pushes whether the value is nonzero.
     logical_and,  ///< It replaces the top two flags with their conjunction.
     logical_or,   ///< It replaces the top two flags with their disjunction.

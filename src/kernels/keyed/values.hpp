@@ -150,11 +150,12 @@ struct BinaryNumber {
     return negative ? -digit : digit;
   }
 
-  OREFOLD_SHARED Integer digit_of_square(int position) const {
-    const int shift = 2 * exponent - position * digit_bits;
+  OREFOLD_SHARED Integer digit_of_product(const BinaryNumber& other, int position) const {
+    const int shift = exponent + other.exponent - position * digit_bits;
     if (shift >= digit_bits || shift <= -128) return 0;
-    const WideWord square = WideWord{magnitude} * magnitude;
-    return static_cast<std::uint32_t>(shift >= 0 ? square << shift : square >> -shift);
+    const WideWord product = WideWord{magnitude} * other.magnitude;
+    const Integer digit = static_cast<std::uint32_t>(shift >= 0 ? product << shift : product >> -shift);
+    return negative != other.negative ? -digit : digit;
   }
 
   /// Returns the exponent of the one bit that is set in `bit`.
@@ -166,6 +167,24 @@ struct BinaryNumber {
 /// This lies beyond the exponent of any bit of a double.
 inline constexpr int no_bit = 4096;
 
+/// A logarithmic bucket is a number's exponent and its top mantissa bits, as in DDSketch (Masson, Rim and Lee, 2019)
+/// but without a logarithm. Buckets sort as their numbers do, and zero, each infinity and NaN have their own.
+inline constexpr int bucket_bits = 6;
+inline constexpr int bucket_bias = 1075;
+inline constexpr Integer infinity_bucket = Integer{1024 + bucket_bias} << bucket_bits;
+
+OREFOLD_SHARED Integer bucket_of(Integer ordinal, NumberKind number) {
+  const BinaryNumber binary(ordinal, number);
+  Integer bucket = 0;
+  if (binary.magnitude != 0) {
+    bucket = static_cast<Integer>(bits_as<Word>(static_cast<double>(binary.magnitude)) >> (52 - bucket_bits)) +
+             Integer{binary.exponent - 1023 + bucket_bias} * (1 << bucket_bits);
+  } else if (number == NumberKind::real && ordinal != 0) {
+    bucket = infinity_bucket + (ordinal == nan_ordinal ? 1 : 0);
+  }
+  return binary.negative ? -bucket : bucket;
+}
+
 /// Names the function that `Values` applies to each value of its column.
 enum class Map : std::uint8_t {
   none,
@@ -174,6 +193,9 @@ enum class Map : std::uint8_t {
   search,           ///< It gives the position of the value in a sorted table that holds it.
   digit,            ///< It gives the digit at `position` of the number with this ordinal.
   digit_of_square,  ///< It gives that digit of the number's square.
+  digit_of_product,  ///< It gives that digit of the product with the guard, which is then a number's ordinal too.
+  bucket,  ///< It gives the number's logarithmic bucket.
+  high_bits,  ///< It gives (value - origin) >> position, after a lookup in the table if there is one.
   lowest_bit,       ///< It gives the exponent of the number's lowest set bit, or `no_bit`.
   finite,           ///< It gives a real's ordinal, or 0 for an infinity or NaN.
   plus_infinity,    ///< It gives 1 if a real is infinity or NaN.
@@ -187,6 +209,7 @@ struct Values {
   Integer otherwise = 0;
   Map map = Map::none;
   NumberKind number = NumberKind::integer;
+  NumberKind guard_number = NumberKind::integer;
   int position = 0;
   const Integer* table = nullptr;
   Index table_size = 0;
@@ -203,18 +226,25 @@ struct Values {
   OREFOLD_SHARED bool is_plain() const { return map == Map::none && guard.is_constant() && guard.base != 0; }
 
   OREFOLD_SHARED Integer at(Index item, Integer added = 0) const {
-    return guard[item] != 0 ? mapped(map, column[item] + added) : otherwise;
+    const Integer second = guard[item];
+    return is_guarded_out(second) ? otherwise : mapped(map, column[item] + added, second);
   }
 
-  /// Applies `how`, which must equal `map`. A loop that passes it as a constant has no switch in it.
-  OREFOLD_SHARED Integer mapped(Map how, Integer value) const {
+  OREFOLD_SHARED bool is_guarded_out(Integer second) const { return second == 0 && map != Map::digit_of_product; }
+
+  /// Applies `how`, which must equal `map`. A loop that passes it as a constant has no switch in it. `second` is the
+  /// guard's value.
+  OREFOLD_SHARED Integer mapped(Map how, Integer value, Integer second = 1) const {
     switch (how) {
       case Map::none: break;
       case Map::offset: return value - origin;
       case Map::table: return table[value - origin];
       case Map::search: return search(value);
       case Map::digit: return BinaryNumber(value, number).digit(position);
-      case Map::digit_of_square: return BinaryNumber(value, number).digit_of_square(position);
+      case Map::digit_of_square: return BinaryNumber(value, number).digit_of_product({value, number}, position);
+      case Map::digit_of_product: return BinaryNumber(value, number).digit_of_product({second, guard_number}, position);
+      case Map::bucket: return bucket_of(value, number);
+      case Map::high_bits: return ((table != nullptr ? table[value] : value) - origin) >> position;
       case Map::lowest_bit: {
         const BinaryNumber binary(value, number);
         return binary.magnitude == 0 ? no_bit : binary.exponent_of(binary.magnitude & -binary.magnitude);

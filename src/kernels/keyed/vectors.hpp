@@ -58,7 +58,7 @@ class Vectors {
   /// Keeps the items whose flag is set, in order. Returns their number.
   virtual Index pack(const Values& values, const std::uint8_t* flags, Index count, Integer* out) = 0;
 
-  /// Sorts records by key. `spare` must have room for as many, and the two may be swapped.
+  /// Sorts records by key, and keeps the order of ties. `spare` must have room for as many, and the two may be swapped.
   virtual void sort(Records& records, Records& spare, Index count, int key_bits) = 0;
 
   /// Writes one result for each run of equal keys.

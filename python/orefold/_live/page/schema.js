@@ -2,6 +2,10 @@
 
 const GRAINS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second"];
 const SKIPPED_IN_DRILLING = ["quarter", "week"];
+const CALLS = {
+  "count distinct": (column) => `count(DISTINCT ${column})`,
+  approx_quantile: (column) => `approx_quantile(${column}, 0.5)`,
+};
 
 export const quoted = (name) => `"${name.replaceAll('"', '""')}"`;
 export const quotedText = (text) => `'${text.replaceAll("'", "''")}'`;
@@ -29,7 +33,7 @@ function levelsOf({ name, type, grain, members }) {
 
 function measuresOf({ name, type, aggregates }) {
   return aggregates.map((aggregate) => {
-    const call = (column) => (aggregate === "count distinct" ? `count(DISTINCT ${column})` : `${aggregate}(${column})`);
+    const call = CALLS[aggregate] ?? ((column) => `${aggregate}(${column})`);
     return {
       id: call(name),
       label: call(name),

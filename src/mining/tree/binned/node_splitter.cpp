@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/partition.hpp"
+#include "mining/tree/flat_tree.hpp"
 
 namespace orefold::tree {
 

@@ -1,0 +1,56 @@
+#pragma once
+
+// A quantile is selected from pairs of a group and a value, each with its number of rows.
+
+#include "cube/cursor.hpp"
+#include "cube/lookups.hpp"
+#include "cube/sql/query.hpp"
+
+namespace orefold::cube {
+
+/// Finds each group's values at the ranks that some quantiles need.
+///
+/// Many pairs are not all sorted. As in a radix selection, a first reduction counts each group's rows by the high bits
+/// of the values' codes, and a second takes only the pairs whose high bits hold a wanted rank.
+class QuantileSelection {
+ public:
+  /// The last axis of `pairs` has the values' codes, of which `null_code` is NULL's.
+  QuantileSelection(keyed::Workspace& workspace, CuboidSpec pairs, std::vector<CuboidView> views, Index null_code,
+                    std::span<const sql::Aggregate* const> quantiles);
+
+  /// Returns a view of the result, on the host. Its lanes are a group's number of values, and then for each quantile the
+  /// codes of the values below and above it.
+  Cuboid cuboid() const;
+
+ private:
+  void select(keyed::Workspace& workspace, const Cuboid& pairs, Index null_code);
+  void add_group(Budget& budget, Cursor& cells, Index null_code);
+  void select_in_group(Cursor& cells, Index group);
+  bool is_in_group(const Cursor& cells, Index group) const;
+  std::vector<Integer> narrow(keyed::Workspace& workspace, CuboidSpec pairs, std::span<CuboidView> views, Index null_code,
+                              int shift);
+
+  Mask axes_;
+  int keys_;
+  std::span<const sql::Aggregate* const> quantiles_;
+  std::vector<std::vector<Integer>> columns_;  // They are the groups' keys, and then the lanes.
+  std::vector<Index> ranks_;                   // They are [group][code lane], among the pairs that are still to be read.
+  Reservation memory_;
+};
+
+/// Computes a quantile from the lanes that a selection gives it. `number` is its position among that one's quantiles.
+class QuantileFinaliser {
+ public:
+  QuantileFinaliser(const Cuboid& cuboid, const sql::Aggregate& quantile, int number, const GroupKey& values)
+      : quantile_(quantile), count_(cuboid.column_of({})), lower_(count_ + 1 + 2 * number), values_(values) {}
+
+  Value of(Cell cell) const;
+
+ private:
+  const sql::Aggregate& quantile_;
+  int count_;
+  int lower_;
+  const GroupKey& values_;
+};
+
+}  // namespace orefold::cube
