@@ -42,7 +42,10 @@ def _split_measures(lists: Measures) -> list[str]:
             depth += (token == "(") - (token == ")")
             own += [""] if token == "," and depth == 0 else [own.pop() + token]
         is_sql = depth == 0 and "(" in text
-        unquoted = (each[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', each) else each for each in map(str.strip, own))
+        unquoted = (
+            each[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*"', each) else each
+            for each in map(str.strip, own)
+        )
         measures += unquoted if is_sql else split_names([text]) or []
     return measures
 
@@ -61,7 +64,13 @@ def _parse_rollups(rollups: Rollups) -> Literal["auto"] | list[list[str]] | None
 
 
 def plan_of(
-    folder: Path, dimensions: Dimensions, measures: Measures, rollups: Rollups, device: str, queries: Queries, tables: Tables
+    folder: Path,
+    dimensions: Dimensions,
+    measures: Measures,
+    rollups: Rollups,
+    device: str,
+    queries: Queries,
+    tables: Tables,
 ) -> "CubePlan":
     from orefold._cli.prompt import queries_in
     from orefold._cube.lookup_tables import checked, read_table

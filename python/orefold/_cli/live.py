@@ -43,7 +43,9 @@ class FollowOptions:
 
     def require_unused(self) -> None:
         if self != FollowOptions(device=self.device):
-            raise InputError("--dimensions, --measures, --rollups, --queries, --table and --bad-lines are for --follow.")
+            raise InputError(
+                "--dimensions, --measures, --rollups, --queries, --table and --bad-lines are for --follow."
+            )
 
     def start(
         self, folder: Path, file: str, parsing: options.ParseOptions, running: options.RunOptions, stop: threading.Event
@@ -55,7 +57,9 @@ class FollowOptions:
         plan = plan_of(folder, self.dimensions, self.measures, self.rollups, self.device, self.queries, self.tables)
         if (plan.measures or self.rollups or self.tables) and not plan.declares_cube:
             raise InputError("A new cube needs --dimensions or --queries.")
-        cube = orefold.Cube.open(folder, self.device) if (folder / "manifest").exists() or not plan.declares_cube else None
+        cube = (
+            orefold.Cube.open(folder, self.device) if (folder / "manifest").exists() or not plan.declares_cube else None
+        )
         if cube is not None and plan.declares_cube:
             plan.require_same_as(cube)
         bad_lines = self.bad_lines or Path(f"{folder.resolve()}.bad.jsonl")

@@ -15,7 +15,9 @@ from orefold._data.table_scan import TableScan
 from orefold._errors import InputTypeError
 from orefold._sources.expressions import Expressions
 
-_PLAIN_MEASURE = re.compile(r"(?!count_?if|bool_|w\w*avg|geo)\w+\(\s*(?:\*|(?!case )[\w ,.]*)\s*\)|(?!case )[\w .]*", re.IGNORECASE)
+_PLAIN_MEASURE = re.compile(
+    r"(?!count_?if|bool_|w\w*avg|geo)\w+\(\s*(?:\*|(?!case )[\w ,.]*)\s*\)|(?!case )[\w .]*", re.IGNORECASE
+)
 
 
 def with_derived(source: Selection, derive: Mapping[str, str]) -> Selection:

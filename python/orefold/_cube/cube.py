@@ -57,7 +57,9 @@ def _folder(path: Any) -> bytes:
 
 
 def declaration(dimensions: Any, measures: Any, rollups: Any, device: Any) -> CubeDeclaration:
-    return CubeDeclaration(_names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device))
+    return CubeDeclaration(
+        _names(dimensions, "dimensions"), _names(measures, "measures"), _rollups(rollups), device_names(device)
+    )
 
 
 class Cube:
@@ -195,7 +197,11 @@ class Cube:
         return self._queries.answer(Request(_text(query, "The query"), params, {}), self._device, max_bytes)
 
     def explain(
-        self, query: str, params: Sequence[Any] | Mapping[str, Any] | None = None, *, tables: Mapping[str, Any] | None = None
+        self,
+        query: str,
+        params: Sequence[Any] | Mapping[str, Any] | None = None,
+        *,
+        tables: Mapping[str, Any] | None = None,
     ) -> str:
         """Say which roll-ups the query would read, and how many cells."""
         return self._queries.explain(Request(_text(query, "The query"), params, lookup_tables.checked(tables)))
@@ -203,7 +209,9 @@ class Cube:
     @collective
     def add_table(self, name: str, data: Any) -> None:
         """Keep a copy of some data as a lookup table for queries to join, in place of any of that name."""
-        self._set_table(name, lookup_tables.to_bytes(name, lookup_tables.read_table(lookup_tables.check_name(name), data)))
+        self._set_table(
+            name, lookup_tables.to_bytes(name, lookup_tables.read_table(lookup_tables.check_name(name), data))
+        )
 
     @collective
     def drop_table(self, name: str) -> None:

@@ -32,13 +32,17 @@ def checked(tables: Any) -> Mapping[str, Any]:
 
 def read_table(name: str, data: Any) -> pa.Table:
     if (source := as_scan(data) or TableScan._of(data)) is None:
-        raise InputTypeError(f"The table {name!r} must be a table, a dict of columns or a path, not {type(data).__name__}.")
+        raise InputTypeError(
+            f"The table {name!r} must be a table, a dict of columns or a path, not {type(data).__name__}."
+        )
     return source.to_arrow()
 
 
 def to_bytes(name: str, table: pa.Table) -> bytes:
     if table.nbytes > MAX_KEPT_BYTES:
-        raise LimitError(f"The table {name!r} is over {MAX_KEPT_BYTES >> 20} MiB, which is the limit. Give it with each query.")
+        raise LimitError(
+            f"The table {name!r} is over {MAX_KEPT_BYTES >> 20} MiB, which is the limit. Give it with each query."
+        )
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema.remove_metadata()) as writer:
         writer.write_table(table)

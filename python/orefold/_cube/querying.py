@@ -64,7 +64,10 @@ class Querying:
                 return in_engine(core, measures)
             except UnsupportedQuery as error:
                 refused = error
-            if refused.argument in ("", *measures) or (measure := self._held(core).catalogue.column_meant_by(refused.argument)) is None:
+            if (
+                refused.argument in ("", *measures)
+                or (measure := self._held(core).catalogue.column_meant_by(refused.argument)) is None
+            ):
                 break
             measures[refused.argument] = measure
         return with_duckdb(self._held(core), refused)

@@ -53,7 +53,16 @@ class CubePlan(NamedTuple):
         )
 
     def build(self, rows: object) -> Cube:
-        return Cube.build(rows, self.dimensions, self.measures, self.folder, self.rollups, self.device, queries=self.queries, tables=self.tables)
+        return Cube.build(
+            rows,
+            self.dimensions,
+            self.measures,
+            self.folder,
+            self.rollups,
+            self.device,
+            queries=self.queries,
+            tables=self.tables,
+        )
 
     def require_same_as(self, cube: Cube) -> None:
         """Checks that the cube has this declaration, so that the command that made a cube can also go on with it."""
@@ -80,10 +89,14 @@ class CubePlan(NamedTuple):
         declared = declaration(plan.dimensions, plan.measures, plan.rollups, plan.device)
         if needs_completing(plan.measures, plan.queries):
             file, expressions = reader.file, reader.parser.expressions
-            rows, _, _ = dataclasses.replace(reader, parser=RowParser(file, Expressions())).read(chunk, file.columns, TypeHints())
+            rows, _, _ = dataclasses.replace(reader, parser=RowParser(file, Expressions())).read(
+                chunk, file.columns, TypeHints()
+            )
             if not len(rows):
                 return None
-            _, declared, derive = completed(with_saved(pa.table(rows), expressions), declared, plan.queries, plan.tables)
+            _, declared, derive = completed(
+                with_saved(pa.table(rows), expressions), declared, plan.queries, plan.tables
+            )
             expressions = dataclasses.replace(expressions, derive={**expressions.derive, **derive})
             reader = dataclasses.replace(reader, parser=RowParser(file, expressions))
         source = reader.parser.source

@@ -11,6 +11,8 @@ def rows_of(table):
 
 
 def _plain(value):
+    if isinstance(value, list):
+        return tuple(map(_plain, value))
     if isinstance(value, datetime.datetime):
         return value.replace(tzinfo=None)
     return datetime.datetime.combine(value, datetime.time()) if isinstance(value, datetime.date) else value
@@ -20,7 +22,9 @@ def _rank(value):
     is_nan = isinstance(value, float) and math.isnan(value)
     if value is None or is_nan:
         return (1 + is_nan, 0)
-    return (0, float(f"{value:.6g}") if isinstance(value, float) else value)
+    if isinstance(value, tuple):
+        return (0, tuple(map(_rank, value)))
+    return (0, float(f"{round(value, 9):.6g}") if isinstance(value, float) else value)
 
 
 def _agree(ours, theirs):
@@ -29,27 +33,35 @@ def _agree(ours, theirs):
     return math.isclose(ours, theirs, rel_tol=1e-9, abs_tol=1e-9) or (math.isnan(ours) and math.isnan(theirs))
 
 
+def _is_ordered(query):
+    """An ORDER BY within brackets is not the query's own."""
+    last = query.rpartition("ORDER BY")
+    return bool(last[1]) and last[2].count(")") <= last[2].count("(") and last[0].count("(") == last[0].count(")")
+
+
 class Oracle:
-    def __init__(self, facts):
+    def __init__(self, facts, tables=None):
         self._connection = pytest.importorskip("duckdb").connect(config={"threads": 1})
-        self._connection.register("given", facts)
-        self._connection.execute("CREATE TABLE facts AS SELECT * FROM given")
+        for name, table in {"facts": facts, **(tables or {})}.items():
+            self._connection.register("given", table)
+            self._connection.execute(f"CREATE TABLE {name} AS SELECT * FROM given")
+        self._connection.unregister("given")
         self._answers = {}
 
     def drop(self, condition):
         self._answers = {}
         return self._connection.execute(f"DELETE FROM facts WHERE {condition}").fetchone()[0]
 
-    def check(self, cube, query):
+    def check(self, cube, query, params=None, **options):
         """DuckDB rounds at each step of a sum of floats, so those agree only closely."""
 
         def comparable(table):
             rows = [tuple(map(_plain, row)) for row in rows_of(table)]
-            return rows if "ORDER BY" in query else sorted(rows, key=lambda row: tuple(map(_rank, row)))
+            return rows if _is_ordered(query) else sorted(rows, key=lambda row: tuple(map(_rank, row)))
 
-        if query not in self._answers:
-            self._answers[query] = comparable(self._connection.sql(query).to_arrow_table())
-        ours, theirs = comparable(cube.sql(query)), self._answers[query]
+        if params or query not in self._answers:
+            self._answers[query] = comparable(self._connection.sql(query, params=params).to_arrow_table())
+        ours, theirs = comparable(cube.sql(query, params, **options)), self._answers[query]
         assert len(ours) == len(theirs), query
         for our_row, their_row in zip(ours, theirs, strict=True):
             assert our_row == their_row or all(map(_agree, our_row, their_row)), (query, our_row, their_row)

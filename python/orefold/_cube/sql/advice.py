@@ -23,7 +23,9 @@ def _needs_of(snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[],
     for _ in range(_MAX_UNKNOWN_COLUMNS):
         catalogue = Catalogue(core.dimensions(), core.measures(), core.pairs(), snapshot.expressions.derive, unknown)
         kinds = {name: catalogue.types.get(name, "null") for name in catalogue.columns}
-        schema = pa.schema({name: pa.null() if kind == "null" else type_named(kind.partition(" ")[0]) for name, kind in kinds.items()})
+        schema = pa.schema(
+            {name: pa.null() if kind == "null" else type_named(kind.partition(" ")[0]) for name, kind in kinds.items()}
+        )
         try:
             with session_in("UTC") as session:
                 needs = Needs(session, catalogue, schema)
@@ -58,4 +60,6 @@ def advice_for(snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[]
     added = [f"{name}={texts!r}" for name, texts in (("dimensions", dimensions), ("measures", measures)) if texts]
     if not added:
         return ""
-    return f"To answer it, build the cube with {' and '.join(added)} too" + (f", and without {replaced!r}." if replaced else ".")
+    return f"To answer it, build the cube with {' and '.join(added)} too" + (
+        f", and without {replaced!r}." if replaced else "."
+    )

@@ -1,5 +1,6 @@
 """This module cuts a SELECT over the facts in two: what the cube aggregates, and what DuckDB does with the groups."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -128,7 +129,9 @@ class Aggregation:
     def correlation(self) -> Node | None:
         """Returns the condition that picks the groups for a row of the enclosing query."""
         first = len(self.keys) - len(self.outer_values)
-        return conjunction(template("$1 = $2", column_node(f"key {at}"), value) for at, value in enumerate(self.outer_values, first))
+        return conjunction(
+            template("$1 = $2", column_node(f"key {at}"), value) for at, value in enumerate(self.outer_values, first)
+        )
 
     def _resolve_where(self, is_nested: bool) -> list[Node]:
         """Adds WHERE to the scope, and returns the expressions that it equates with an enclosing query's."""
@@ -137,12 +140,18 @@ class Aggregation:
             try:
                 self._resolver.scope.conditions += conjuncts(self._resolver.resolved(condition))
             except UnknownColumn as unknown:
-                sides = [condition["left"], condition["right"]] if is_nested and condition["type"] == "COMPARE_EQUAL" else []
+                sides = (
+                    [condition["left"], condition["right"]]
+                    if is_nested and condition["type"] == "COMPARE_EQUAL"
+                    else []
+                )
                 inner = [side for side in sides if self._own_columns(side) == {True}]
                 outer = [side for side in sides if self._own_columns(side) == {False}]
                 if not (inner and outer):
                     if is_nested and len(unknown.node["column_names"]) > 1 and unknown.is_misspelt:  # type: ignore[index]
-                        raise Refusal("A subquery of the facts can use an outer column only in = with a dimension.", condition) from None
+                        raise Refusal(
+                            "A subquery of the facts can use an outer column only in = with a dimension.", condition
+                        ) from None
                     raise
                 correlated.append(self._resolver.resolved(inner[0]))
                 self.outer_values.append(outer[0])
@@ -155,7 +164,9 @@ class Aggregation:
         select, values = self._select, [value for _, value in self.items]
         later = [select["having"], select["qualify"], *children(select["modifiers"])]
         is_aggregating = select["having"] or any(map(is_grouped, [*values, *filter(None, later)]))
-        is_distinct = any(each["type"] == "DISTINCT_MODIFIER" and not each["distinct_on_targets"] for each in select["modifiers"])
+        is_distinct = any(
+            each["type"] == "DISTINCT_MODIFIER" and not each["distinct_on_targets"] for each in select["modifiers"]
+        )
         is_set = is_distinct or (as_set and not select["modifiers"])
         if select["group_sets"]:
             written = [self._group_term(each) for each in select["group_expressions"]]
@@ -163,9 +174,13 @@ class Aggregation:
         else:
             is_plain = [not (is_grouped(value) or has_window(value) or is_constant(value)) for value in values]
             by_all = select["aggregate_handling"] == "FORCE_AGGREGATES" and (is_aggregating or any(is_plain))
-            if not (is_aggregating or by_all or (is_set and not select["qualify"] and not any(map(has_window, values)))):
+            if not (
+                is_aggregating or by_all or (is_set and not select["qualify"] and not any(map(has_window, values)))
+            ):
                 raise Refusal(NO_ROWS, self.items[0][0] if self.items else None)
-            written = [value for value, plain in zip(values, is_plain, strict=True) if plain and (by_all or not is_aggregating)]
+            written = [
+                value for value, plain in zip(values, is_plain, strict=True) if plain and (by_all or not is_aggregating)
+            ]
             written = written if written or is_aggregating else [template("true")]  # There is no group without a row.
             sets = [list(range(len(written)))]
         unique = list({meaning(key): key for key in written}.values())
@@ -173,7 +188,9 @@ class Aggregation:
         if correlated and len(sets) > 1:
             raise Refusal("A subquery that uses an outer column cannot have grouping sets.", correlated[0])
         extra = list(range(len(unique), len(unique) + len(correlated)))
-        return EngineQuery(unique + correlated, [sorted({numbers[meaning(written[at])] for at in each}) + extra for each in sets])
+        return EngineQuery(
+            unique + correlated, [sorted({numbers[meaning(written[at])] for at in each}) + extra for each in sets]
+        )
 
     def _group_term(self, node: Node) -> Node:
         if literal_kind(node) != "INTEGER":
@@ -188,11 +205,19 @@ class Aggregation:
 
     def _outer_select(self) -> Node:
         select, resolver = self._select, self._resolver
-        key_names = {key["fact"].lower() for key in self.keys if "fact" in key}
-        preferred = {name: value for name, value in resolver.aliases.items() if name not in key_names}
+        columns = {column.name.lower(): column.value for column in resolver.scope.columns if not column.is_hidden}
+        hiding = {
+            name: value
+            for name, value in resolver.aliases.items()
+            if name in columns and meaning(columns[name]) not in self._key_numbers
+        }
 
         def after_grouping(node: Node) -> Node:
-            return self._over_groups(resolver.resolved(node, preferred))
+            """A name is a column if that makes sense after grouping, and otherwise an alias."""
+            if hiding:
+                with contextlib.suppress(Refusal):
+                    return self._over_groups(resolver.resolved(node))
+            return self._over_groups(resolver.resolved(node, hiding))
 
         def sort_key(node: Node) -> Node:
             is_alias = node["class"] == "COLUMN_REF" and ".".join(node["column_names"]).lower() in resolver.aliases
@@ -204,7 +229,8 @@ class Aggregation:
             is_total = f"{RESULT}.grouping = {2 ** len(self.keys) - 1}" if [] in self.queries[0].sets else "false"
             conditions.append(template(f"$1 > 0 OR {is_total}", rows))
         modifiers: list[Any] = [
-            each if each["type"].startswith("LIMIT") else map_expressions(each, sort_key) for each in select["modifiers"]
+            each if each["type"].startswith("LIMIT") else map_expressions(each, sort_key)
+            for each in select["modifiers"]
         ]
         return select | {
             "select_list": [self._over_groups(value) for _, value in self.items],
@@ -232,7 +258,10 @@ class Aggregation:
             numbers = [self._key_numbers.get(meaning(child)) for child in term["children"]]
             if None in numbers:
                 raise Refusal("GROUPING takes only what is in GROUP BY.", term)
-            bits = [f"({RESULT}.grouping >> {len(self.keys) - 1 - (number or 0)} & 1) * {2**at}" for at, number in enumerate(numbers[::-1])]
+            bits = [
+                f"({RESULT}.grouping >> {len(self.keys) - 1 - (number or 0)} & 1) * {2**at}"
+                for at, number in enumerate(numbers[::-1])
+            ]
             return chained("+", map(template, bits))
         if (number := self._key_numbers.get(meaning(term))) is not None:
             return column_node(RESULT, f"key {number}")

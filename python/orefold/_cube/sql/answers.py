@@ -9,7 +9,7 @@ from orefold._cube.sql.catalogue import EngineAggregate
 from orefold._cube.sql.members import Key, MemberEvaluator
 from orefold._cube.sql.session import CteScopes, Session
 from orefold._cube.sql.snapshots import Snapshot
-from orefold._cube.sql.trees import NotKept, Refusal, conjunction, number_in, quoted, select_node, select_template, template
+from orefold._cube.sql.trees import NotKept, Refusal, conjunction, number_in, quoted, select_node, select_template
 from orefold._errors import UnsupportedQuery
 from orefold._sources.sql_trees import Node
 
@@ -20,7 +20,7 @@ RunInEngine = Callable[[str, list], pa.Table]  # type: ignore[type-arg]
 class Answerer:
     """An answerer replaces each aggregation by a SELECT over its results."""
 
-    facts_table: str | None = None
+    has_results = True
 
     def __init__(self, snapshot: Snapshot, session: Session, run: RunInEngine) -> None:
         self._snapshot, self._session, self._run = snapshot, session, run
@@ -52,19 +52,29 @@ class Answerer:
             reducers.append(correlation)
         return aggregation.outer | {"from_table": select_template(f"FROM ({text}) {RESULT}", *reducers)["from_table"]}
 
-    def _result(self, aggregation: Aggregation, query: EngineQuery, members: MemberEvaluator, ctes: CteScopes) -> pa.Table:
+    def _result(
+        self, aggregation: Aggregation, query: EngineQuery, members: MemberEvaluator, ctes: CteScopes
+    ) -> pa.Table:
         own = len(aggregation.keys)
         keys = [members.key(key, may_truncate=number < own) for number, key in enumerate(query.keys)]
+        if len(query.sets) > 1:  # A further key must stay when a set leaves out an equal one.
+            keys[own:] = [key._replace(text=f"coalesce({key.text})") for key in keys[own:]]
         grouping = f"GROUPING({', '.join(key.text for key in keys[:own])})" if own and len(query.sets) > 1 else "0"
         calls = [self._call(aggregate, members, ctes) for aggregate in query.aggregates]
         outputs = [*(key.text for key in keys), grouping, *(call.text for call in calls), "count(*)"]
         sets = ", ".join(f"({', '.join(str(number + 1) for number in each)})" for each in query.sets)
-        where = members.condition(conjunction(aggregation.conditions) or template("true"))
+        where = f" WHERE {members.condition(condition)}" if (condition := conjunction(aggregation.conditions)) else ""
         try:
-            table = self._run(f"SELECT {', '.join(outputs)} FROM facts WHERE {where} GROUP BY GROUPING SETS ({sets})", members.tables)
+            table = self._run(
+                f"SELECT {', '.join(outputs)} FROM facts{where} GROUP BY GROUPING SETS ({sets})", members.tables
+            )
         except UnsupportedQuery as error:
             raise NotKept(str(error).partition("\nLine ")[0].partition(" Use date_trunc")[0]) from None
-        names = [*(f"key {at}" for at in range(len(keys))), "grouping", *(f"aggregate {at}" for at in range(len(calls)))]
+        names = [
+            *(f"key {at}" for at in range(len(keys))),
+            "grouping",
+            *(f"aggregate {at}" for at in range(len(calls))),
+        ]
         columns = [
             column if key.values is None else key.values.take(column)
             for key, column in zip([*keys, Key(""), *calls], table.columns, strict=False)
@@ -83,7 +93,10 @@ class Answerer:
         arguments += [self._number(aggregate.fraction, ctes)] if aggregate.fraction else []
         call = "count(DISTINCT " if aggregate.function == "count distinct" else f"{aggregate.function}("
         condition = conjunction(aggregate.conditions)
-        return Key(f"{call}{', '.join(arguments)})" + (f" FILTER (WHERE {members.condition(condition)})" if condition else ""), values)
+        return Key(
+            f"{call}{', '.join(arguments)})" + (f" FILTER (WHERE {members.condition(condition)})" if condition else ""),
+            values,
+        )
 
     def _number(self, constant: Node, ctes: CteScopes) -> str:
         value, text = number_in(constant), constant.get("literal", {}).get("text")
@@ -99,4 +112,7 @@ def _widened(query: EngineQuery, result: pa.Table) -> str:
     """Lists a result's columns. A sum of integers gets the type that it has in DuckDB, so that it does not overflow."""
     sums = {f"aggregate {at}" for at, aggregate in enumerate(query.aggregates) if aggregate.function == "sum"}
     is_whole = {field.name: field.type in (pa.int64(), pa.decimal128(38, 0)) for field in result.schema}
-    return ", ".join(f'CAST("{name}" AS HUGEINT) AS "{name}"' if name in sums and is_whole[name] else f'"{name}"' for name in is_whole)
+    return ", ".join(
+        f'CAST("{name}" AS HUGEINT) AS "{name}"' if name in sums and is_whole[name] else f'"{name}"'
+        for name in is_whole
+    )

@@ -88,7 +88,9 @@ class Catalogue:
         others: Mapping[str, str],
     ) -> None:
         """`others` has the type of each column that the facts have and the cube may not keep."""
-        self.dimensions = [Dimension(axis, name, kind, grain or None) for axis, (name, kind, grain) in enumerate(dimensions)]
+        self.dimensions = [
+            Dimension(axis, name, kind, grain or None) for axis, (name, kind, grain) in enumerate(dimensions)
+        ]
         self._dimension_names = {dimension.name for dimension in self.dimensions}
         self._pairs = {frozenset(pair) for pair in pairs}
         self._kept: dict[str, Sequence[str]] = {name: () for pair in self._pairs for name in pair}
@@ -132,7 +134,9 @@ class Catalogue:
             wanted = meaning(resolved(parse(text, "An argument"))) if self.definitions else None
         except InputError:
             return None
-        return next((name for name in self.definitions if name in self._kept and meaning(self.columns[name]) == wanted), None)
+        return next(
+            (name for name in self.definitions if name in self._kept and meaning(self.columns[name]) == wanted), None
+        )
 
     def as_dimension(self, node: Node) -> Node:
         """Returns the derived dimension that has a resolved expression's meaning, or else the expression."""
@@ -160,17 +164,23 @@ class Catalogue:
         best = None
         for own_function, kept_as, readings in self._candidates(function, values):
             applied = frozenset().union(*(reading.conditions for reading in readings))
-            if others <= applied <= everything and (best is None or len(conditions) - len(applied) < len(best.conditions)):
+            if others <= applied <= everything and (
+                best is None or len(conditions) - len(applied) < len(best.conditions)
+            ):
                 columns = tuple(self.columns[reading.column] for reading in readings)
                 left = tuple(condition for condition in conditions if meaning(condition) not in applied)
                 best = EngineAggregate(own_function, columns, left, kept_as)
         return best
 
-    def _candidates(self, function: str, values: Sequence[Node]) -> Iterator[tuple[str, str | None, Sequence[_Reading]]]:
+    def _candidates(
+        self, function: str, values: Sequence[Node]
+    ) -> Iterator[tuple[str, str | None, Sequence[_Reading]]]:
         if not values:
             yield "count", None, ()
             for own in ("count", "sum"):
-                yield from ((own, own, [one]) for one in self._readings.get(("rows", own), ()) if own in self._kept[one.column])
+                yield from (
+                    (own, own, [one]) for one in self._readings.get(("rows", own), ()) if own in self._kept[one.column]
+                )
             return
         for readings in itertools.product(*(self._readings.get(("value", meaning(value)), ()) for value in values)):
             if function in PAIR_FUNCTIONS:

@@ -11,7 +11,7 @@ from orefold._cube.sql.aggregation import NO_ROWS, Aggregation, Rewrite, require
 from orefold._cube.sql.catalogue import Catalogue
 from orefold._cube.sql.normal_forms import has_window, is_grouped
 from orefold._cube.sql.scopes import Column, Lookup, Resolver, Scope
-from orefold._cube.sql.session import CteScopes, Session
+from orefold._cube.sql.session import CteScopes, Session, texts_of
 from orefold._cube.sql.trees import (
     Refusal,
     aliased,
@@ -34,8 +34,7 @@ class Consumer(Protocol):
 
     catalogue: Catalogue
     rewrite: Rewrite
-    # If it is set, it names an empty table of the facts, and the query is only bound and never run.
-    facts_table: str | None
+    has_results: bool  # Without them, the query is only bound and never run.
 
     def select_for(self, aggregation: Aggregation, ctes: CteScopes) -> Node:
         """Returns a SELECT that gives the aggregation's rows."""
@@ -77,7 +76,9 @@ class Cutter:
             sides = {side: self._query(query[side], names) for side in ("left", "right")}
             return query | sides | {"cte_name": names.tables[query["cte_name"].lower()]}
         as_set = not query["setop_all"] or (as_set and query["setop_type"] == "UNION" and not query["modifiers"])
-        return query | {"children": [self._query(each, names, as_set=as_set, is_nested=is_nested) for each in query["children"]]}
+        return query | {
+            "children": [self._query(each, names, as_set=as_set, is_nested=is_nested) for each in query["children"]]
+        }
 
     def _with_ctes(self, query: Node, names: _Names) -> tuple[_Names, list[dict[str, Any]]]:
         entries: list[dict[str, Any]] = []
@@ -86,7 +87,9 @@ class Cutter:
             name, body, own = entry["key"].lower(), entry["value"]["query_node"], f"cte {next(self._numbers)}"
             later = names.without(name)
             if self._is_view(body, names):
-                names = dataclasses.replace(later, views={**later.views, name: (body, entry["value"]["aliases"], names)})
+                names = dataclasses.replace(
+                    later, views={**later.views, name: (body, entry["value"]["aliases"], names)}
+                )
                 continue
             later = dataclasses.replace(later, tables={**later.tables, name: own})
             body = self._query(body, later if body["type"] == "RECURSIVE_CTE_NODE" else names)
@@ -98,7 +101,9 @@ class Cutter:
         def rewritten(node: Node) -> Node:
             result = map_operands(node, rewritten)
             if node["class"] == "SUBQUERY":
-                body = self._query(node["subquery"]["node"], names, as_set=node["subquery_type"] != "SCALAR", is_nested=True)
+                body = self._query(
+                    node["subquery"]["node"], names, as_set=node["subquery_type"] != "SCALAR", is_nested=True
+                )
                 result["subquery"] = node["subquery"] | {"node": body}
             return result
 
@@ -114,7 +119,9 @@ class Cutter:
         _require_no_sample(select)
         consumer = self._consumer
         resolver = self._resolver(self._scope(select["from_table"], names), names)
-        aggregation = Aggregation(select, resolver, consumer.catalogue, consumer.rewrite, as_set=as_set, is_nested=is_nested)
+        aggregation = Aggregation(
+            select, resolver, consumer.catalogue, consumer.rewrite, as_set=as_set, is_nested=is_nested
+        )
         result = consumer.select_for(aggregation, names.ctes)
         if len(written) != len(aggregation.items):
             written = [item for item, _ in aggregation.items]
@@ -123,10 +130,15 @@ class Cutter:
     def _named(self, items: list[Node], written: list[Node], are_renamed: list[bool]) -> list[Node]:
         """Gives outputs that were rewritten the names that they would have had."""
         names = [each["alias"] or each.get("column_names", [""])[-1] for each in written]
-        unnamed = [at for at, name in enumerate(names) if not name and are_renamed[at] and written[at]["class"] != "STAR"]
-        for at, text in zip(unnamed, self._session.texts([written[at] for at in unnamed]), strict=True):
+        unnamed = [
+            at for at, name in enumerate(names) if not name and are_renamed[at] and written[at]["class"] != "STAR"
+        ]
+        for at, text in zip(unnamed, texts_of([written[at] for at in unnamed]), strict=True):
             names[at] = text
-        return [aliased(item, name) if renamed else item for item, name, renamed in zip(items, names, are_renamed, strict=True)]
+        return [
+            aliased(item, name) if renamed else item
+            for item, name, renamed in zip(items, names, are_renamed, strict=True)
+        ]
 
     def _resolver(self, scope: Scope, names: _Names) -> Resolver:
         return Resolver(scope, self._consumer.catalogue, self._session, names.ctes)
@@ -143,10 +155,16 @@ class Cutter:
     def _is_view(self, query: Node, names: _Names) -> bool:
         if query["type"] != "SELECT_NODE" or query["group_sets"] or query["having"] or query["cte_map"]["map"]:
             return False
-        if query["aggregate_handling"] != "STANDARD_HANDLING" or any(each["type"] != "ORDER_MODIFIER" for each in query["modifiers"]):
+        if query["aggregate_handling"] != "STANDARD_HANDLING" or any(
+            each["type"] != "ORDER_MODIFIER" for each in query["modifiers"]
+        ):
             return False
         expressions = [*query["select_list"], *children(query["modifiers"])]
-        return not query["qualify"] and self._reads_rows(query["from_table"], names) and not any(map(is_grouped, expressions))
+        return (
+            not query["qualify"]
+            and self._reads_rows(query["from_table"], names)
+            and not any(map(is_grouped, expressions))
+        )
 
     def _table(self, table: Node, names: _Names) -> Node:
         """Rewrites a table of a FROM clause that does not read the rows of the facts."""
@@ -155,7 +173,9 @@ class Cutter:
             own = table_node(self._own_name(table, names), table["alias"] or table["table_name"])
             return own | {key: table[key] for key in ("sample", "column_name_alias")}
         if kind == "SUBQUERY":
-            return table | {"subquery": table["subquery"] | {"node": self._query(table["subquery"]["node"], names, is_nested=True)}}
+            return table | {
+                "subquery": table["subquery"] | {"node": self._query(table["subquery"]["node"], names, is_nested=True)}
+            }
         if kind == "PIVOT":
             return self._pivot(table, names)
         sides = {side: self._table(table[side], names) for side in ("left", "right") if kind == "JOIN"}
@@ -168,7 +188,9 @@ class Cutter:
             return names.tables[name]
         if name not in self._tables:
             known = [FACTS, *self._tables, *names.tables, *names.views]
-            hint = _core.suggestion(name, known) or " The cube's rows are called facts, and `tables` adds lookup tables."
+            hint = (
+                _core.suggestion(name, known) or " The cube's rows are called facts, and `tables` adds lookup tables."
+            )
             raise Refusal(f"There is no table {table['table_name']!r}.{hint}", table)
         if name not in self._registered:
             self._registered[name] = self._session.add_table(self._tables[name]())
@@ -178,10 +200,10 @@ class Cutter:
         if self._reads_rows(pivot["source"], names):
             is_view = pivot["source"]["type"] != "BASE_TABLE" or _name_of(pivot["source"]) in names.views
             columns = [column.name for column in self._scope(pivot["source"], names).columns] if is_view else None
-            pivot = pivots.over_aggregates(pivot, columns, self._session)
+            pivot = pivots.over_aggregates(pivot, columns)
         others = {key: self._with_subqueries(value, names) for key, value in pivot.items() if key != "source"}
         pivot = others | {"source": self._table(pivot["source"], names)}
-        return pivot if self._consumer.facts_table else pivots.with_all_values(pivot, self._session, names.ctes)
+        return pivots.with_all_values(pivot, self._session, names.ctes) if self._consumer.has_results else pivot
 
     def _scope(self, table: Node, names: _Names) -> Scope:
         """Resolves a FROM clause that has the facts, or one of the tables that it joins to them."""
@@ -209,10 +231,14 @@ class Cutter:
         if any(map(has_window, values)):
             raise Refusal(NO_ROWS, written[0])
         require_plain_row_values(values)
-        scope.conditions += [part for each in conjuncts(select["where_clause"]) for part in conjuncts(resolver.resolved(each))]
+        scope.conditions += [
+            part for each in conjuncts(select["where_clause"]) for part in conjuncts(resolver.resolved(each))
+        ]
         scope.settle_joins()
         own = [item["alias"] for item in self._named([*values], [*written], [True] * len(values))]
-        scope.columns = [Column(alias, name, aliased(value, "")) for name, value in zip(renamed + own[len(renamed) :], values)]
+        scope.columns = [
+            Column(alias, name, aliased(value, "")) for name, value in zip(renamed + own[len(renamed) :], values)
+        ]
         return scope
 
     def _lookup(self, table: Node, names: _Names) -> Scope:
@@ -221,19 +247,31 @@ class Cutter:
         columns = self._session.columns(everything, names.ctes)
         marked = everything | {"select_list": [aliased(template("true"), "is matched"), template("*")]}
         lookup = Lookup(next(self._numbers), table["alias"] or table.get("table_name", "the subquery"), {})
-        lookup.table = subquery_table(marked, lookup.alias, ["is matched", *(f"column {at}" for at in range(len(columns)))])
-        return Scope([Column(lookup.name, name, lookup.column(f"column {at}")) for at, name in enumerate(columns)], False, [], [lookup])
+        lookup.table = subquery_table(
+            marked, lookup.alias, ["is matched", *(f"column {at}" for at in range(len(columns)))]
+        )
+        return Scope(
+            [Column(lookup.name, name, lookup.column(f"column {at}")) for at, name in enumerate(columns)],
+            False,
+            [],
+            [lookup],
+        )
 
     def _join(self, join: Node, names: _Names) -> Scope:
         left, right = self._scope(join["left"], names), self._scope(join["right"], names)
         kept, optional = (right, left) if join["join_type"] == "RIGHT" else (left, right)
         is_inner = join["join_type"] == "INNER"
         if left.has_facts and right.has_facts:
-            raise Refusal("The facts cannot be joined to themselves. Aggregate each side in a CTE, and join those.", join)
+            raise Refusal(
+                "The facts cannot be joined to themselves. Aggregate each side in a CTE, and join those.", join
+            )
         if join["ref_type"] not in ("REGULAR", "CROSS", "NATURAL") or not (
-            is_inner or (join["join_type"] in ("LEFT", "RIGHT") and not optional.has_facts and len(optional.lookups) == 1)
+            is_inner
+            or (join["join_type"] in ("LEFT", "RIGHT") and not optional.has_facts and len(optional.lookups) == 1)
         ):
-            raise Refusal("The facts take inner and left joins to lookup tables. For others, aggregate in a CTE first.", join)
+            raise Refusal(
+                "The facts take inner and left joins to lookup tables. For others, aggregate in a CTE first.", join
+            )
         shared = join["using_columns"]
         if join["ref_type"] == "NATURAL":
             shared = [column.name for column in right.columns if not column.is_hidden and left.find([column.name])]
@@ -241,13 +279,24 @@ class Cutter:
                 raise Refusal("The tables of this NATURAL JOIN have no column in common.", join)
         conditions = []
         for name in shared:
-            sides = [self._resolver(side, names).resolved(template("a") | {"column_names": [name]}) for side in (left, right)]
+            sides = [
+                self._resolver(side, names).resolved(template("a") | {"column_names": [name]}) for side in (left, right)
+            ]
             conditions.append(template("$1 = $2", *sides))
             hidden = left if optional is left or (is_inner and right.has_facts) else right
-            hidden.columns = [each._replace(is_hidden=True) if each is hidden.find([name]) else each for each in hidden.columns]
-        scope = Scope(left.columns + right.columns, left.has_facts or right.has_facts, left.conditions + right.conditions, kept.lookups + optional.lookups)
+            hidden.columns = [
+                each._replace(is_hidden=True) if each is hidden.find([name]) else each for each in hidden.columns
+            ]
+        scope = Scope(
+            left.columns + right.columns,
+            left.has_facts or right.has_facts,
+            left.conditions + right.conditions,
+            kept.lookups + optional.lookups,
+        )
         if join["condition"]:
-            conditions += conjuncts(self._resolver(scope, names).resolved(self._with_subqueries(join["condition"], names)))
+            conditions += conjuncts(
+                self._resolver(scope, names).resolved(self._with_subqueries(join["condition"], names))
+            )
         if is_inner:
             scope.conditions += conditions
         else:

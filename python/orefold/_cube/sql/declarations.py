@@ -34,7 +34,11 @@ def _expression_in(measure: str) -> Node | None:
     except InputError:
         return None
     items = select.get("select_list", [])
-    if len(items) != 1 or items[0]["alias"] or select | {"select_list": []} != select_node([]) | {"from_table": select["from_table"]}:
+    if (
+        len(items) != 1
+        or items[0]["alias"]
+        or select | {"select_list": []} != select_node([]) | {"from_table": select["from_table"]}
+    ):
         return None
     return None if items[0]["class"] == "COLUMN_REF" or select["from_table"]["type"] != "EMPTY" else items[0]
 
@@ -119,17 +123,25 @@ def with_queries(
     derive = needs.derive | ({} if finest else {_NO_DIMENSION: "true"})
     cuboids = [_declared(cuboid, finest) for cuboid in needs.cuboids] or [[]]
     dimensions = [declaration_of(*item) for item in finest.items()] or [_NO_DIMENSION]
-    return dataclasses.replace(declared, dimensions=dimensions, measures=[*declared.measures, *needs.measures], cuboids=cuboids), derive
+    return dataclasses.replace(
+        declared, dimensions=dimensions, measures=[*declared.measures, *needs.measures], cuboids=cuboids
+    ), derive
 
 
 def _add_own_cuboids(needs: Needs, catalogue: Catalogue, declared: CubeDeclaration) -> None:
     """The dimensions that are declared by hand stay together, with each measure that is."""
     columns = frozenset((each.name, needs.finest(each.name, [each.grain])) for each in catalogue.dimensions)
     keeps_values = ("count(distinct", "median(", "quantile", "approx_quantile(")
-    own = [text for text in declared.measures if "".join(text.lower().split()).startswith(keeps_values) and text not in catalogue.columns]
+    own = [
+        text
+        for text in declared.measures
+        if "".join(text.lower().split()).startswith(keeps_values) and text not in catalogue.columns
+    ]
     needs.cuboids |= {(columns, values): None for values in (None, *own) if columns or values}
 
 
 def _declared(cuboid: Cuboid, finest: Mapping[str, Grain]) -> list[str]:
     columns, values = cuboid
-    return sorted(declaration_of(name, None if grain == finest[name] else grain) for name, grain in columns) + [values] * bool(values)  # type: ignore[operator]
+    return sorted(declaration_of(name, None if grain == finest[name] else grain) for name, grain in columns) + [
+        values
+    ] * bool(values)  # type: ignore[operator]

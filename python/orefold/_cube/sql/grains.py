@@ -20,7 +20,15 @@ _GRAIN_OF_PART = {
 }
 _GRAIN_OF_FORMAT = {
     letter: grain
-    for letters, grain in {"Yy%": "year", "mbB": "month", "GV": "week", "daAjwuUWx": "day", "HIp": "hour", "M": "minute", "SXc": "second"}.items()
+    for letters, grain in {
+        "Yy%": "year",
+        "mbB": "month",
+        "GV": "week",
+        "daAjwuUWx": "day",
+        "HIp": "hour",
+        "M": "minute",
+        "SXc": "second",
+    }.items()
     for letter in letters
 }
 _TIME_TYPES = ("TIMESTAMP", "TIMESTAMPTZ", "DATETIME")
@@ -84,13 +92,17 @@ def _uses_by(parent: Node, time: Node, column: str, shift: list[Grain]) -> Itera
     elif not all(map(is_constant, others)):
         return
     elif function_of(parent) == "time_bucket" and time is arguments(parent)[1]:
-        yield TimeUse(column, common_grain([*map(_alignment, others[1:]), _grain_of_interval(others[0]), *shift]), parent)
+        yield TimeUse(
+            column, common_grain([*map(_alignment, others[1:]), _grain_of_interval(others[0]), *shift]), parent
+        )
     elif parent["class"] == "BETWEEN" and time is parent["input"]:
         yield TimeUse(column, common_grain([_alignment(others[0]), *shift]), template("$1 >= $2", time, others[0]))
         yield TimeUse(column, None, template("$1 <= $2", time, others[1]))
     elif parent["class"] == "COMPARISON" and "THAN" in parent["type"]:
         # Only `time < bound` and `time >= bound` put the bound in the same part as the times just after it.
-        starts_part = (parent["type"] in ("COMPARE_LESSTHAN", "COMPARE_GREATERTHANOREQUALTO")) == (time is parent["left"])
+        starts_part = (parent["type"] in ("COMPARE_LESSTHAN", "COMPARE_GREATERTHANOREQUALTO")) == (
+            time is parent["left"]
+        )
         yield TimeUse(column, common_grain([_alignment(others[0]), *shift]) if starts_part else None, parent)
 
 
@@ -137,10 +149,18 @@ def _alignment(bound: Node) -> Grain:
             return None if second % 1 else "second"
         return "minute" if minute or re.search(r"\d:?[1-9]\d$", match[4]) else "hour" if hour or match[4] else "day"
     name = function or ".".join(bound.get("column_names", ())).lower()
-    if cast_type(bound) == "DATE" or name in ("today", "make_date", "last_day") or name in CLOCK_WORDS & {"current_date"}:
+    if (
+        cast_type(bound) == "DATE"
+        or name in ("today", "make_date", "last_day")
+        or name in CLOCK_WORDS & {"current_date"}
+    ):
         return "day"
     if cast_type(bound) in _TIME_TYPES:
         return _alignment(parts[0])
     if function == "date_trunc":
         return at_most_day(_part_named(parts[0]))
-    return at_most_day(_alignment(parts[0]), _grain_of_interval(parts[1])) if function in ("+", "-") and len(parts) == 2 else None
+    return (
+        at_most_day(_alignment(parts[0]), _grain_of_interval(parts[1]))
+        if function in ("+", "-") and len(parts) == 2
+        else None
+    )

@@ -56,7 +56,10 @@ _FORMS = {
     "!~~": "{} NOT LIKE {}",
     "date_trunc": "date_trunc({}, {})",
     "DATE": "CAST({} AS DATE)",
-    **{part: f"{part}({{}})" for part in ("year", "quarter", "month", "week", "day", "dayofweek", "dayofyear", "hour", "minute")},
+    **{
+        part: f"{part}({{}})"
+        for part in ("year", "quarter", "month", "week", "day", "dayofweek", "dayofyear", "hour", "minute")
+    },
 }
 
 
@@ -70,7 +73,13 @@ def _engine_text(node: Node) -> str:
         return f"facts.{quoted(node['fact'])}"
     if kind in ("INTEGER", "NUMERIC", "BOOLEAN", "STRING", "NULL_LITERAL"):
         text = node["literal"].get("text", "")
-        return "NULL" if kind == "NULL_LITERAL" else "'" + text.replace("'", "''") + "'" if kind == "STRING" else f"({text})"
+        return (
+            "NULL"
+            if kind == "NULL_LITERAL"
+            else "'" + text.replace("'", "''") + "'"
+            if kind == "STRING"
+            else f"({text})"
+        )
     if node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN"):
         negation = "NOT " if "NOT" in node["type"] else ""
         return f"({_engine_text(parts[0])} {negation}IN ({', '.join(map(_engine_text, parts[1:]))}))"
@@ -136,13 +145,20 @@ class MemberEvaluator:
         sizes = [len(self._snapshot.members(dimension.axis)) for dimension in dimensions]
         if (count := math.prod(sizes)) > MAX_COMBINATIONS and len(sizes) > 1:
             names = ", ".join(repr(dimension.name) for dimension in dimensions)
-            raise Refusal(f"This mixes {names}, whose members have more than {MAX_COMBINATIONS} combinations, which is the limit.", node)
+            raise Refusal(
+                f"This mixes {names}, whose members have more than {MAX_COMBINATIONS} combinations, which is the limit.",
+                node,
+            )
         value = template("CAST($1 AS BOOLEAN)", node) if is_condition else node
         select = self._on_members(value, dimensions, sizes, lookups)
         if not is_condition:
-            ranked = select_template("SELECT *, CASE WHEN value IS NOT NULL THEN dense_rank() OVER (ORDER BY value) - 1 END")
+            ranked = select_template(
+                "SELECT *, CASE WHEN value IS NOT NULL THEN dense_rank() OVER (ORDER BY value) - 1 END"
+            )
             select = ranked | {"from_table": subquery_table(select, "evaluated")}
-        result = self._session.run(select_node([template("*")], subquery_table(select, "rows"), modifiers=_limit(count + 1)), self._ctes)
+        result = self._session.run(
+            select_node([template("*")], subquery_table(select, "rows"), modifiers=_limit(count + 1)), self._ctes
+        )
         if len(result) > count:
             raise Refusal(
                 f"The join to {lookups[-1].name} would multiply rows, since some members match several of its rows. "
@@ -162,18 +178,26 @@ class MemberEvaluator:
             wanted |= lookups_in(lookup.conditions or ()) if lookup.number in wanted else set()
         return [lookup for lookup in self._lookups if lookup.number in wanted]
 
-    def _on_members(self, value: Node, dimensions: Sequence[Dimension], sizes: Sequence[int], lookups: Sequence[Lookup]) -> Node:
+    def _on_members(
+        self, value: Node, dimensions: Sequence[Dimension], sizes: Sequence[int], lookups: Sequence[Lookup]
+    ) -> Node:
         """Returns a SELECT of the value for each combination of members, with its position in row-major order."""
         axes = {dimension.name: dimension.axis for dimension in dimensions}
 
         def over_members(node: Node) -> Node:
-            return substituted(node, lambda term: column_node(f"members {axes[term['fact']]}", "first") if "fact" in term else None)
+            return substituted(
+                node, lambda term: column_node(f"members {axes[term['fact']]}", "first") if "fact" in term else None
+            )
 
-        tables = [self._members_table(dimension) for dimension in dimensions] or [subquery_table(select_template("SELECT 1"), "one")]
+        tables = [self._members_table(dimension) for dimension in dimensions] or [
+            subquery_table(select_template("SELECT 1"), "one")
+        ]
         table = functools.reduce(joined, tables)
         for lookup in lookups:
             table = joined(table, lookup.table, over_members(conjunction(lookup.conditions or ()) or template("true")))
-        strides = [f'"members {dimension.axis}".code * {math.prod(sizes[at + 1 :])}' for at, dimension in enumerate(dimensions)]
+        strides = [
+            f'"members {dimension.axis}".code * {math.prod(sizes[at + 1 :])}' for at, dimension in enumerate(dimensions)
+        ]
         position = template(" + ".join(strides) or "0")
         return select_node([aliased(position, "position"), aliased(over_members(value), "value")], table)
 
@@ -188,7 +212,11 @@ class MemberEvaluator:
         uses = [use for expression in expressions for use in uses_in(expression)]
         for name in dict.fromkeys(use.column for use in uses):
             grains = [dimension for dimension in self._snapshot.catalogue.dimensions if dimension.name == name]
-            fitting = (each for each in reversed(grains) if all(self._determines(each, use) for use in uses if use.column == name))
+            fitting = (
+                each
+                for each in reversed(grains)
+                if all(self._determines(each, use) for use in uses if use.column == name)
+            )
             if (dimension := next(fitting, None)) is None:
                 place = next(term for each in expressions for term in terms(each) if term.get("fact") == name)
                 raise NotKept(f"{name!r} is kept by the {grains[0].grain}, and this needs a finer grain.", place)
@@ -199,7 +227,10 @@ class MemberEvaluator:
             return True
         if use.is_certain or use.witness is None:
             return nests_in(dimension.grain, use.grain)
-        ends = [substituted(use.witness, lambda term, end=end: column_node(end) if "fact" in term else None) for end in ("first", "last")]  # type: ignore[misc]
+        ends = [
+            substituted(use.witness, lambda term, end=end: column_node(end) if "fact" in term else None)
+            for end in ("first", "last")
+        ]  # type: ignore[misc]
         select = select_template("SELECT 1 WHERE $1 IS DISTINCT FROM $2 LIMIT 1", *ends)
         return not len(self._session.run(select | {"from_table": self._members_table(dimension)}, self._ctes))
 

@@ -1,6 +1,7 @@
 """This module works out what a cube must keep to answer some queries, or to have some measures."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
@@ -11,11 +12,12 @@ from orefold._cube.sql.cutting import FACTS, Cutter
 from orefold._cube.sql.grains import Grain, common_grain, nests_in, uses_in
 from orefold._cube.sql.normal_forms import is_aggregate, is_condition
 from orefold._cube.sql.scopes import Column, Resolver, Scope
-from orefold._cube.sql.session import CteScopes, Session
+from orefold._cube.sql.session import CteScopes, Session, texts_of
 from orefold._cube.sql.statement import CLOCK_FUNCTIONS
 from orefold._cube.sql.trees import (
     NotKept,
     Refusal,
+    aliased,
     cast_type,
     conjunction,
     flattened,
@@ -31,7 +33,7 @@ from orefold._cube.sql.trees import (
     template,
     terms,
 )
-from orefold._sources.sql_trees import Node
+from orefold._sources.sql_trees import Node, column_node
 
 _KEPT_AS_VALUES = ("count distinct", "median", "approx_quantile")
 
@@ -50,6 +52,10 @@ def _has_constant(condition: Node) -> bool:
     return any(term["class"] == "CONSTANT" for term in terms(condition))
 
 
+def _over_rows(node: Node) -> Node:
+    return substituted(node, lambda term: column_node("all rows", term["fact"]) if "fact" in term else None)
+
+
 class _OpenCatalogue(Catalogue):
     """In this catalogue any column may be a dimension, and any expression of a row a measure.
 
@@ -66,7 +72,9 @@ class _OpenCatalogue(Catalogue):
     def may_group_by(self, node: Node) -> bool:
         while node["class"] == "CAST":
             node = node["child"]
-        return not _reads_only_its_row(node) or (is_condition(node) and _has_constant(node) and not self._takes_constants)
+        return not _reads_only_its_row(node) or (
+            is_condition(node) and _has_constant(node) and not self._takes_constants
+        )
 
     def find(self, function: str, values: Sequence[Node], conditions: Sequence[Node]) -> EngineAggregate | None:
         if found := super().find(function, values, conditions):
@@ -90,12 +98,14 @@ class _OpenCatalogue(Catalogue):
 class Needs:
     """This collects the measures, derived columns and cuboids that a cube needs beyond those of a catalogue."""
 
+    has_results = False
+
     def __init__(self, session: Session, known: Catalogue, schema: pa.Schema) -> None:
         """`schema` has the types of the facts' columns."""
         self._session, self._known = session, known
         self.catalogue: Catalogue = _OpenCatalogue(known, takes_constants=False)
         self._with_constants = _OpenCatalogue(known, takes_constants=True)
-        self.facts_table: str | None = session.add_table(schema.empty_table())
+        self._rows = table_node(session.add_table(schema.empty_table()), "all rows")
         self.measures: dict[str, None] = {}
         self.derive: dict[str, str] = {}
         self.cuboids: dict[Cuboid, None] = {}
@@ -110,7 +120,9 @@ class Needs:
         """Declares an aggregate with its filter, or an expression with the usual aggregates."""
         scope = Scope([Column(FACTS, name, node) for name, node in self._known.columns.items()], True)
         call = Resolver(scope, self.catalogue, self._session, ()).resolved(expression)
-        if not _reads_only_its_row(call) or any(is_aggregate(term) or term["class"] == "WINDOW" for term in [*terms(call)][1:]):
+        if not _reads_only_its_row(call) or any(
+            is_aggregate(term) or term["class"] == "WINDOW" for term in [*terms(call)][1:]
+        ):
             raise Refusal("It must be one aggregate of a row's values. A query can combine several.")
         if not is_aggregate(call):
             self.measures[self._column_for(call)] = None
@@ -143,9 +155,13 @@ class Needs:
             own: set[Cuboid] = set()
             for keys in query.sets:
                 shared = {*self._uses([*aggregation.conditions, *joins])}
-                shared |= {use for number in keys for use in self._uses_of_key(query.keys[number], number < len(aggregation.keys))}
+                shared |= {
+                    use
+                    for number in keys
+                    for use in self._uses_of_key(query.keys[number], number < len(aggregation.keys))
+                }
                 own.add((self._merged(shared), None))
-                for aggregate in query.aggregates:
+                for aggregate in map(self._as_it_can_be_kept, query.aggregates):
                     declared = aggregate.kept_as and self._declared_for(aggregate)
                     read = [*aggregate.conditions, *(() if declared else aggregate.arguments)]
                     values = declared if aggregate.kept_as in _KEPT_AS_VALUES else None
@@ -157,17 +173,14 @@ class Needs:
     def _typed_select(self, aggregation: Aggregation) -> Node:
         """Returns a SELECT over no rows, with the aggregation's types and its ties to an enclosing query."""
 
-        def plain(node: Node) -> Node:
-            return substituted(node, lambda _term: None)
-
-        table = table_node(self.facts_table or "", FACTS)
+        table = self._rows
         for lookup in aggregation.lookups:
             table = joined(table, lookup.table)
         return select_node(
-            (plain(value) for _, value in aggregation.items),
+            (_over_rows(value) for _, value in aggregation.items),
             table,
             where_clause=conjunction(template("$1 IS NULL", value) for value in aggregation.outer_values),
-            group_expressions=[template("($1)", plain(key)) for key in aggregation.keys if not is_constant(key)],
+            group_expressions=[aliased(_over_rows(key), "") for key in aggregation.keys if not is_constant(key)],
             group_sets=[[*range(sum(not is_constant(key) for key in aggregation.keys))]],
         )
 
@@ -188,10 +201,19 @@ class Needs:
         yield from [(declared[0].name, declared[0].grain)] if declared and may_truncate else self._uses([key])
 
     def _merged(self, uses: set[tuple[str, Grain]]) -> frozenset[tuple[str, Grain]]:
-        return frozenset((name, self.finest(name, [grain for other, grain in uses if other == name])) for name, _ in uses)
+        return frozenset(
+            (name, self.finest(name, [grain for other, grain in uses if other == name])) for name, _ in uses
+        )
 
     def finest(self, column: str, grains: Sequence[Grain]) -> Grain:
         return self._fitted(column, common_grain(grains))
+
+    def _as_it_can_be_kept(self, aggregate: EngineAggregate) -> EngineAggregate:
+        """The least and the greatest text follow only from the distinct values."""
+        if aggregate.kept_as not in ("min", "max"):
+            return aggregate
+        values = self._session.run(select_node(map(_over_rows, aggregate.arguments), self._rows), ())[0]
+        return dataclasses.replace(aggregate, kept_as="count distinct") if values.type == pa.string() else aggregate
 
     def _declared_for(self, aggregate: EngineAggregate) -> str:
         is_kept = self._known.find(aggregate.function, aggregate.arguments, []) is not None
@@ -207,10 +229,17 @@ class Needs:
         """Returns the column that has an expression's values, and derives one under the expression's text if need be."""
         known = (name for name, node in self._known.columns.items() if meaning(node) == meaning(value))
         if (name := value.get("fact") or next(known, None) or self._names.get(meaning(value))) is None:
-            text = self._session.texts([value])[0]
-            is_bracketed = value.get("is_operator") or value["class"] in ("COMPARISON", "CONJUNCTION", "BETWEEN", "OPERATOR")
+            text = texts_of([value])[0]
+            is_bracketed = value.get("is_operator") or value["class"] in (
+                "COMPARISON",
+                "CONJUNCTION",
+                "BETWEEN",
+                "OPERATOR",
+            )
             text = text[1:-1] if is_bracketed and text.startswith("(") else text
-            name = self._names[meaning(value)] = text.replace("CASE  WHEN", "CASE WHEN").replace(" ELSE NULL END", " END")
+            name = self._names[meaning(value)] = text.replace("CASE  WHEN", "CASE WHEN").replace(
+                " ELSE NULL END", " END"
+            )
             while name in self._known.columns or name in self.derive:
                 name = self._names[meaning(value)] = f"({name})"
             self.derive[name] = text
@@ -220,7 +249,9 @@ class Needs:
         """Returns the finest grain of each dimension. Times come first, as filters on them skip the most cells."""
         uses = [use for columns, _ in self.cuboids for use in sorted(columns, key=str)]
         finest = {name: self.finest(name, [grain for other, grain in uses if other == name]) for name, _ in uses}
-        return dict(sorted(finest.items(), key=lambda item: not self._known.types.get(item[0], "").startswith(("date", "time"))))
+        return dict(
+            sorted(finest.items(), key=lambda item: not self._known.types.get(item[0], "").startswith(("date", "time")))
+        )
 
 
 def declaration_of(name: str, grain: Grain) -> str:

@@ -81,7 +81,7 @@ def is_null(node: Node) -> bool:
 
 def is_condition(node: Node) -> bool:
     is_operator = node["class"] in ("COMPARISON", "CONJUNCTION", "BETWEEN") or node["type"] in _CONDITION_TYPES
-    return is_operator or function_of(node) in _CONDITION_FUNCTIONS
+    return is_operator or node.get("subquery_type", "SCALAR") != "SCALAR" or function_of(node) in _CONDITION_FUNCTIONS
 
 
 def single_branch(node: Node) -> tuple[Node, Node] | None:

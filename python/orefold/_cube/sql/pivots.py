@@ -1,7 +1,7 @@
 """This module rewrites a PIVOT, so that DuckDB only arranges what the cube has aggregated."""
 
 from orefold._cube.sql.normal_forms import is_aggregate
-from orefold._cube.sql.session import CteScopes, Session
+from orefold._cube.sql.session import CteScopes, Session, texts_of
 from orefold._cube.sql.statement import ALL_VALUES
 from orefold._cube.sql.trees import (
     Refusal,
@@ -20,7 +20,7 @@ from orefold._sources.sql_trees import Node, column_node, text_constant
 MAX_VALUES = 1000
 
 
-def over_aggregates(pivot: Node, columns: list[str] | None, session: Session) -> Node:
+def over_aggregates(pivot: Node, columns: list[str] | None) -> Node:
     """Makes a PIVOT of rows one of their groups. `columns` are those of its source, unless that is all the facts."""
     if pivot["unpivot_names"]:
         raise Refusal("A cube holds aggregates and not rows. Aggregate in a subquery, and UNPIVOT that.", pivot)
@@ -28,7 +28,9 @@ def over_aggregates(pivot: Node, columns: list[str] | None, session: Session) ->
     aggregates = pivot["aggregates"] or [template("count(*)")]
     groups = pivot["groups"]
     if not groups and columns is None:
-        raise Refusal("A PIVOT of the facts needs GROUP BY. For one row, pivot a subquery of just the columns it uses.", pivot)
+        raise Refusal(
+            "A PIVOT of the facts needs GROUP BY. For one row, pivot a subquery of just the columns it uses.", pivot
+        )
     if not groups:
         named = (term for each in (*expressions, *aggregates) for term in terms(each) if "column_names" in term)
         used = {term["column_names"][-1].lower() for term in named}
@@ -43,8 +45,11 @@ def over_aggregates(pivot: Node, columns: list[str] | None, session: Session) ->
         is_count = function_of(term) in ("count", "count_star", "regr_count", "approx_count_distinct")
         return template("coalesce(first($1), 0)" if is_count else "first($1)", column_node(values[-1]["alias"]))
 
-    names = session.texts(aggregates) if len(aggregates) > 1 else [""]
-    arranged = [aliased(substituted(each, of_the_group), each["alias"] or name) for each, name in zip(aggregates, names, strict=True)]
+    names = texts_of(aggregates) if len(aggregates) > 1 else [""]
+    arranged = [
+        aliased(substituted(each, of_the_group), each["alias"] or name)
+        for each, name in zip(aggregates, names, strict=True)
+    ]
     positions = [literal("INTEGER", str(position + 1)) for position in range(len(keys))]
     source = select_node(keys + values, pivot["source"], group_expressions=positions, group_sets=[[*range(len(keys))]])
     numbers = iter(range(len(expressions)))
@@ -52,7 +57,12 @@ def over_aggregates(pivot: Node, columns: list[str] | None, session: Session) ->
         column | {"pivot_expressions": [column_node(f"pivot {next(numbers)}") for _ in column["pivot_expressions"]]}
         for column in pivot["pivots"]
     ]
-    return pivot | {"source": subquery_table(source, "groups"), "aggregates": arranged, "pivots": pivots, "groups": groups}
+    return pivot | {
+        "source": subquery_table(source, "groups"),
+        "aggregates": arranged,
+        "pivots": pivots,
+        "groups": groups,
+    }
 
 
 def with_all_values(pivot: Node, session: Session, ctes: CteScopes) -> Node:
@@ -61,11 +71,15 @@ def with_all_values(pivot: Node, session: Session, ctes: CteScopes) -> Node:
     def listed(column: Node) -> Node:
         if [text_constant(entry["star_expr"]) for entry in column["entries"] if entry["star_expr"]] != [ALL_VALUES]:
             return column
-        query = f"SELECT DISTINCT CAST($1 AS VARCHAR) WHERE $1 IS NOT NULL ORDER BY $1 LIMIT {MAX_VALUES + 1}"
+        query = f"SELECT DISTINCT CAST($1 AS VARCHAR) WHERE $1 IS NOT NULL ORDER BY 1 LIMIT {MAX_VALUES + 1}"
         select = select_template(query, *column["pivot_expressions"]) | {"from_table": pivot["source"]}
         values = session.run(select, ctes)[0].to_pylist()
         if not 0 < len(values) <= MAX_VALUES:
-            raise Refusal(f"A PIVOT without IN takes from 1 to {MAX_VALUES} values, and this has {'more' if values else 'none'}.")
-        return column | {"entries": [column["entries"][0] | {"star_expr": literal("STRING", value)} for value in values]}
+            raise Refusal(
+                f"A PIVOT without IN takes from 1 to {MAX_VALUES} values, and this has {'more' if values else 'none'}."
+            )
+        return column | {
+            "entries": [column["entries"][0] | {"star_expr": literal("STRING", value)} for value in values]
+        }
 
     return pivot | {"pivots": [*map(listed, pivot["pivots"])]}

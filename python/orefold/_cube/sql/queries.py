@@ -1,6 +1,7 @@
 """This module answers a query that the engine's own SQL has refused, and explains one."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -50,11 +51,16 @@ def _cut(
         with session_in(_zone_of(snapshot, query)) as session:
             return finish(session, Cutter(session, Answerer(snapshot, session, run), tables).rewritten(tree))
     except SyntaxRefusal as refusal:
-        # The parser that got further knows more of what was meant.
-        raise (refused if refused and refused.position >= refusal.position - 1 and "Did you mean" in str(refused) else with_place(refusal, query)) from None
+        # The engine's parser words its errors better, if it got to the same word or to the one before it.
+        is_as_far = refused and len(query.encode()[refused.position : refusal.position].split()) <= (
+            "Did you mean" in str(refused)
+        )
+        raise (refused if refused and is_as_far else with_place(refusal, query)) from None
     except NotKept as refusal:
         is_misspelt = isinstance(refusal, UnknownColumn) and refusal.is_misspelt
-        raise with_place(refusal, query, "" if is_misspelt or tree is None else advice_for(snapshot, tree, tables)) from None
+        raise with_place(
+            refusal, query, "" if is_misspelt or tree is None else advice_for(snapshot, tree, tables)
+        ) from None
     except Refusal as refusal:
         raise with_place(refusal, query) from None
 
@@ -73,15 +79,28 @@ def answer(
             result = snapshot.core.sql(text, member_tables, {}, settings, 2**62)
         return pa.RecordBatchReader.from_stream(result).read_all()
 
-    table = _cut(snapshot, query, parameters, tables, refused, run, lambda session, rest: session.run(rest, (), max_bytes))
+    table = _cut(
+        snapshot, query, parameters, tables, refused, run, lambda session, rest: session.run(rest, (), max_bytes)
+    )
     return table.rename_columns([name.replace("count_star()", "count(*)") for name in table.column_names])
 
 
-def explain(snapshot: Snapshot, query: str, parameters: Parameters, tables: Mapping[str, Any], refused: UnsupportedQuery | None) -> str:
+def explain(
+    snapshot: Snapshot, query: str, parameters: Parameters, tables: Mapping[str, Any], refused: UnsupportedQuery | None
+) -> str:
     plans = []
 
     def run(text: str, member_tables: list[Any]) -> pa.Table:
-        plans.append(snapshot.core.explain(text, member_tables, {}))
+        def in_words(table: re.Match[str]) -> str:
+            axes = member_tables[int(table[1])][0]
+            names = [each.name for each in snapshot.catalogue.dimensions if axes >> each.axis & 1]
+            return f"an expression of {' and '.join(names)}" if names else "a constant"
+
+        plans.append(
+            re.sub(r'(?<!facts\.)"#(\d+)"', in_words, snapshot.core.explain(text, member_tables, {})).replace(
+                "facts.", ""
+            )
+        )
         return pa.table(snapshot.core.without_rows(text, member_tables))
 
     _cut(snapshot, query, parameters, tables, refused, run, lambda session, rest: session.columns(rest, ()))

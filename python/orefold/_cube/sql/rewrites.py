@@ -1,5 +1,6 @@
 """This module rewrites a query's aggregates in terms of those that a cube keeps."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from orefold._cube.sql.normal_forms import (
     not_true,
     single_branch,
 )
+from orefold._cube.sql.scopes import lookups_in
 from orefold._cube.sql.trees import (
     NotKept,
     Refusal,
@@ -40,7 +42,9 @@ _SAME_AS = {"count_if": "sum", "bool_or": "max", "bool_and": "min", "approx_coun
 # These give the same result however often a row is repeated.
 _IDEMPOTENT = {"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "any_value", "arg_min", "arg_max"}
 _IDEMPOTENT |= {"approx_count_distinct"}
-_NONZERO = "CASE WHEN $1 = 0 THEN error('An aggregate divides by zero. Put nullif(..., 0) around its divisor.') ELSE $1 END"
+_NONZERO = (
+    "CASE WHEN $1 = 0 THEN error('An aggregate divides by zero. Put nullif(..., 0) around its divisor.') ELSE $1 END"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +108,9 @@ class Rewriter:
         try:
             if call["distinct"] and function not in ("count", *_IDEMPOTENT):
                 return self._from_groups(conditions)
-            return self._rewritten("count distinct" if call["distinct"] and function == "count" else function, values, conditions)
+            return self._rewritten(
+                "count distinct" if call["distinct"] and function == "count" else function, values, conditions
+            )
         except _CannotRewrite:
             raise NotKept("The cube does not keep this aggregate.", call) from None
 
@@ -112,7 +118,7 @@ class Rewriter:
         if function == "count_star" or (function == "count" and not values):
             return self._rows(conditions)
         if function == "weighted_avg" and len(values) == 2:
-            weights = self._linear("sum", values[1], [*conditions, template("$1 IS NOT NULL", values[0])])
+            weights = self._linear("sum", template("CASE WHEN $1 IS NOT NULL THEN $2 END", *values), conditions)
             return template("$1 / $2", self._linear("sum", chained("*", values), conditions), weights)
         if function in ("geomean", "geometric_mean") and len(values) == 1:
             return template("exp($1)", self._linear("avg", template("ln($1)", *values), conditions))
@@ -120,6 +126,8 @@ class Rewriter:
             extreme = self._kept(function[4:], values[1:], conditions)
             return self._regrouped(values[:1], template(f"{function}($1, $2)", values[0], extreme))
         own = _SAME_AS.get(function, function)
+        if function == "count_if" and len(values) == 1 and not self._find(own, values, conditions):
+            values = [value if is_condition(value) else template("$1 = true", value) for value in values]
         if own not in ENGINE_FUNCTIONS:
             if function in _IDEMPOTENT:
                 return self._from_groups(conditions)
@@ -145,11 +153,15 @@ class Rewriter:
     def _rows(self, conditions: Sequence[Node], measure: Node | None = None) -> Node:
         """Counts the rows, or those where a measure has a value."""
         if found := self._find("count", [] if measure is None else [measure], conditions):
-            return _part(found) if found.function == "count" else template("CAST(coalesce($1, 0) AS BIGINT)", _part(found))
+            return (
+                _part(found) if found.function == "count" else template("CAST(coalesce($1, 0) AS BIGINT)", _part(found))
+            )
         for position, condition in enumerate(conditions):
             if (negated := negated_by(condition)) and not self._catalogue.is_over_dimensions(condition):
                 others = [*conditions[:position], *conditions[position + 1 :]]
-                return template("$1 - $2", self._rows(others, measure), self._rows([*others, *conjuncts(negated)], measure))
+                return template(
+                    "$1 - $2", self._rows(others, measure), self._rows([*others, *conjuncts(negated)], measure)
+                )
         raise _CannotRewrite
 
     def _other(self, function: str, values: list[Node], conditions: list[Node]) -> Node:
@@ -163,10 +175,10 @@ class Rewriter:
             if branch := single_branch(value):
                 peeled = [*values[:position], branch[1], *values[position + 1 :], *filter(None, [fraction])]
                 return self._other(function, peeled, [*conditions, *conjuncts(branch[0])])
-        if function in PAIR_FUNCTIONS or "_" in function and function.startswith(("var", "stddev")):
+        if function in PAIR_FUNCTIONS or function.startswith(("var", "stddev")):
             raise _CannotRewrite
-        if (inner := self._increased_by(values[0])) is not None and function in ("min", "max", "quantile_disc"):
-            if self._find(function, [inner], conditions) or not self._catalogue.may_group_by(values[0]):
+        if function in ("min", "max", "quantile_disc") and (inner := self._increased_by(values[0])) is not None:
+            with contextlib.suppress(_CannotRewrite):
                 result = self._other(function, [inner, *filter(None, [fraction])], conditions)
                 return map_operands(values[0], lambda operand: result if operand is inner else operand)
         if not (self._catalogue.may_group_by(values[0]) and all(map(self._catalogue.is_over_dimensions, conditions))):
@@ -181,17 +193,22 @@ class Rewriter:
     def _increased_by(value: Node) -> Node | None:
         """Returns the one operand of which an expression is a function that never decreases."""
         function, parts = function_of(value), operands(value)
-        varying = [part for part in parts if not is_constant(part)]
+        varying = [part for part in parts if number_in(part) is None]
         if len(varying) != 1:
             return None
-        is_first, are_positive = varying[0] is parts[0], all((number_in(part) or 0) > 0 for part in parts if part is not varying[0])
-        is_binary = len(parts) == 2 and {"+": True, "-": is_first, "*": are_positive, "/": is_first and are_positive}.get(function)
-        return varying[0] if is_binary or (is_first and function in ("round", "floor", "ceil")) else None
+        is_first, is_positive = varying[0] is parts[0], any((number_in(part) or 0) > 0 for part in parts)
+        binary = {"+": True, "-": is_first, "*": is_positive, "/": is_first and is_positive}
+        is_increasing = (len(parts) == 2 and binary.get(function)) or (
+            is_first and function in ("round", "floor", "ceil")
+        )
+        return varying[0] if is_increasing else None
 
     def _from_groups(self, conditions: Sequence[Node]) -> Node:
         """Has DuckDB apply the call to the distinct values of its arguments."""
         call = changed(self._call, filter=template("$1 > 0", self._rows(conditions)), alias="")
-        return self._regrouped([operand for operand in operands(changed(call, filter=None)) if not is_constant(operand)], call)
+        return self._regrouped(
+            [operand for operand in operands(changed(call, filter=None)) if not is_constant(operand)], call
+        )
 
     def _regrouped(self, keys: Sequence[Node], reducer: Node) -> Node:
         if not all(map(self._catalogue.is_over_dimensions, keys)):
@@ -237,20 +254,38 @@ class Rewriter:
 
         for check in case["case_checks"]:
             own = [*conditions, *conjuncts(check["when_expr"])]
-            yield from () if is_null(check["then_expr"]) else self._branches(function, with_result(value, check["then_expr"]), own)
+            yield from (
+                ()
+                if is_null(check["then_expr"])
+                else self._branches(function, with_result(value, check["then_expr"]), own)
+            )
             conditions = [*conditions, not_true(check["when_expr"])]
-        yield from () if is_null(case["else_expr"]) else self._branches(function, with_result(value, case["else_expr"]), conditions)
+        yield from (
+            ()
+            if is_null(case["else_expr"])
+            else self._branches(function, with_result(value, case["else_expr"]), conditions)
+        )
 
     def _outermost_case(self, node: Node, value: Node) -> Node | None:
         if node["class"] == "CASE":
             is_cheaper_as_weight = node is not value or len(node["case_checks"]) > 4
-            return None if is_cheaper_as_weight and self._catalogue.may_group_by(node) and not self._has_measures(node) else node
+            return (
+                None
+                if is_cheaper_as_weight and self._catalogue.may_group_by(node) and not self._has_measures(node)
+                else node
+            )
         is_arithmetic = function_of(node) in ("+", "-", "*", "/") or cast_type(node) == "DOUBLE"
-        return next(filter(None, (self._outermost_case(each, value) for each in operands(node))), None) if is_arithmetic else None
+        return (
+            next(filter(None, (self._outermost_case(each, value) for each in operands(node))), None)
+            if is_arithmetic
+            else None
+        )
 
     def _has_measures(self, case: Node) -> bool:
         results = [case["else_expr"], *(check["then_expr"] for check in case["case_checks"])]
-        return any(self._find("count", [term], []) for result in results for term in terms(result) if not is_constant(term))
+        return any(
+            self._find("count", [term], []) for result in results for term in terms(result) if not is_constant(term)
+        )
 
     def _terms(self, function: str, value: Node, conditions: Sequence[Node], may_group: bool = True) -> list[_Term]:
         """Splits a value into terms that are each linear in one measure, or in the number of rows."""
@@ -263,8 +298,14 @@ class Rewriter:
             # Of an expression over dimensions, the parts need not be numbers, so only measures are split off.
             parts = self._split(function, value, conditions, may_group and not is_weight)
             # Arithmetic on single floats rounds each row's result, which no sum of the operands tells.
-            has_single = any(self._catalogue.type_of(self._column_of(part.measure)) == "float32" for part in parts if part.measure)
-            if has_single and function_of(value) and not all(cast_type(each) == "DOUBLE" or is_constant(each) for each in operands(value)):
+            has_single = any(
+                self._catalogue.type_of(self._column_of(part.measure)) == "float32" for part in parts if part.measure
+            )
+            if (
+                has_single
+                and function_of(value)
+                and not all(cast_type(each) == "DOUBLE" or is_constant(each) for each in operands(value))
+            ):
                 raise _CannotRewrite
         except _CannotRewrite:
             if not (is_weight and may_group):
@@ -277,8 +318,12 @@ class Rewriter:
         return found.arguments[0] if found else measure
 
     def _weighted_rows(self, weight: Node) -> _Term:
-        is_boolean = is_condition(weight) or self._catalogue.type_of(weight) == "boolean" or literal_kind(weight) == "BOOLEAN"
-        return _Term(template("$1 * $2", template("CAST($1 AS INTEGER)", weight) if is_boolean else weight, _TOTAL), None)
+        is_boolean = (
+            is_condition(weight) or self._catalogue.type_of(weight) == "boolean" or literal_kind(weight) == "BOOLEAN"
+        )
+        return _Term(
+            template("$1 * $2", template("CAST($1 AS INTEGER)", weight) if is_boolean else weight, _TOTAL), None
+        )
 
     def _split(self, function: str, value: Node, conditions: Sequence[Node], may_group: bool) -> list[_Term]:
         def inner(node: Node, form: str = "$1", *others: Node) -> list[_Term]:
@@ -292,9 +337,18 @@ class Rewriter:
         operator, parts = function_of(value), operands(value)
         if operator in ("+", "-"):
             return (inner(parts[0]) if len(parts) == 2 else []) + inner(parts[-1], f"{operator}$1")
-        if operator == "*" and (weights := [*filter(is_weight, factors := flattened(value, "*"))]):
-            if others := [factor for factor in factors if not is_weight(factor)]:
-                return inner(chained("*", others), "$1 * $2", chained("*", weights))
+        if operator == "*":
+            # The most factors that are a measure together are taken for one.
+            for test in (
+                is_constant,
+                lambda node: is_constant(node) or (lookups_in([node]) and is_weight(node)),
+                is_weight,
+            ):
+                weights, others = (
+                    [each for each in flattened(value, "*") if bool(test(each)) == side] for side in (True, False)
+                )
+                if weights and others and (test is is_weight or self._find("sum", [chained("*", others)], conditions)):
+                    return inner(chained("*", others), "$1 * $2", chained("*", weights))
         if operator == "/" and is_weight(parts[1]):
             return inner(parts[0], "$1 / $2", parts[1] if number_in(parts[1]) else template(_NONZERO, parts[1]))
         if cast_type(value) == "DOUBLE" and self._catalogue.type_of(parts[0]) not in ("text", "other"):

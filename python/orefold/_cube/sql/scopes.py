@@ -79,7 +79,9 @@ class Scope:
             and column.name.lower() == name.lower()
         ]
         if len({column.table for column in among}) > 1:
-            raise Refusal(f"Both {among[0].table} and {among[-1].table} have a column {name!r}. Say which, as in {among[0].table}.{name}.")
+            raise Refusal(
+                f"Both {among[0].table} and {among[-1].table} have a column {name!r}. Say which, as in {among[0].table}.{name}."
+            )
         return next((column for column in among if column.name == name), among[0] if among else None)
 
     def settle_joins(self) -> None:
@@ -93,7 +95,9 @@ class Scope:
             if lookup.conditions is None:
                 own = [each for each in self.conditions if lookups_in([each]) == {lookup.number}]
                 lookup.conditions = conditions or own
-                self.conditions = [each for each in self.conditions if not any(each is one for one in lookup.conditions)]
+                self.conditions = [
+                    each for each in self.conditions if not any(each is one for one in lookup.conditions)
+                ]
                 self.conditions.append(lookup.is_matched())
             waiting = [other for other in waiting if other is not lookup]
             settled.append(lookup)
@@ -121,7 +125,9 @@ class Resolver:
         self._sizes: dict[int, int] = {}
         self._terms = 0
 
-    def resolved(self, node: Node, preferred: Mapping[str, Node] | None = None, bound: frozenset[str] = frozenset()) -> Node:
+    def resolved(
+        self, node: Node, preferred: Mapping[str, Node] | None = None, bound: frozenset[str] = frozenset()
+    ) -> Node:
         """Resolves an expression. Outside aggregates, the `preferred` aliases hide columns. `bound` names stay."""
         kind = node["class"]
         if kind == "CONSTANT":
@@ -150,7 +156,9 @@ class Resolver:
         # Aliases and subqueries repeat their expressions, so a short query could otherwise stand for an enormous one.
         self._terms += self._sizes.get(id(value)) or self._sizes.setdefault(id(value), sum(1 for _ in terms(value)))
         if self._terms > MAX_TERMS:
-            raise Refusal(f"With its aliases written out, the query has more than {MAX_TERMS:,} terms, which is the limit.")
+            raise Refusal(
+                f"With its aliases written out, the query has more than {MAX_TERMS:,} terms, which is the limit."
+            )
         place = {key: node[key] for key in ("query_location", "query_location_length") if key in node}
         return value | place | {"alias": node["alias"]}
 
@@ -173,15 +181,23 @@ class Resolver:
         found = (column for names in named for column in self.scope.columns if _may_name(names, column))
         candidates = list({column[:2]: column for column in found}.values())
 
-        def binds(columns: Sequence[Column]) -> bool:
+        def unbound(columns: Sequence[Column]) -> str | None:
             outer = [{"table": table, "name": name, "value": template("NULL")} for table, name, *_ in columns]
-            return self._session.can_bind(select_node([with_outer_columns(body, outer) if outer else body]), self._ctes)
+            return self._session.unbound_in(
+                select_node([with_outer_columns(body, outer) if outer else body]), self._ctes
+            )
 
-        if not candidates or binds([]):
+        if (name := unbound([])) is None:
             return subquery
+        if name := unbound(candidates) if candidates else name:
+            lacking = [
+                each for each in nodes(body) if name in each.get("column_names", ()) and "query_location" in each
+            ]
+            if lacking:
+                raise self._unknown(lacking[0])
         for column in list(candidates):
             fewer = [other for other in candidates if other is not column]
-            candidates = fewer if fewer and binds(fewer) else candidates
+            candidates = fewer if fewer and unbound(fewer) is None else candidates
         outer = [{"table": table, "name": name, "value": aliased(value, "")} for table, name, value, _ in candidates]
         return changed(subquery, outer=outer)
 

@@ -23,7 +23,9 @@ class Snapshot:
         self._members: dict[int, pa.Table] = {}
         self._tables: dict[str, pa.Table] = {}
         if earlier is not None and earlier._outline == self._outline:
-            self.__dict__ |= {name: value for name, value in vars(earlier).items() if name in ("catalogue", "expressions")}
+            self.__dict__ |= {
+                name: value for name, value in vars(earlier).items() if name in ("catalogue", "expressions")
+            }
 
     @functools.cached_property
     def expressions(self) -> Expressions:

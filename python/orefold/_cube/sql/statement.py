@@ -89,20 +89,26 @@ def parse_query(query: str, parameters: Parameters, *, any_parameters: bool = Fa
     try:
         parsed = sql_trees.statements(query)
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     if parsed["error"] and parsed["error_type"] != "not implemented":
         cause = parsed["error_message"].splitlines()[0].rstrip(".")
-        raise SyntaxRefusal(f"{cause[0].upper()}{cause[1:]}.", int(parsed.get("position") or 0))
+        if "depth" in cause.lower():
+            raise too_deep()
+        raise SyntaxRefusal(f"{cause[0].upper()}{cause[1:]}.", int(parsed.get("position") or len(query.encode())))
     if parsed["error"] or len(parsed["statements"]) != 1:
-        raise SyntaxRefusal("A cube takes one SELECT at a time, and no other statement.", 0)
+        raise Refusal("A cube takes one SELECT at a time, and no other statement.")
     statement = parsed["statements"][0]
     names = [entry["key"] for entry in statement["named_param_map"]]
-    values = {name: template("NULL") | {"parameter": name} for name in names} if any_parameters else _bound(names, parameters)
+    values = (
+        {name: template("NULL") | {"parameter": name} for name in names}
+        if any_parameters
+        else _bound(names, parameters)
+    )
     node: Node = _Checker(values).checked(statement["node"], 0)
     return node
 
 
-def _too_deep() -> Refusal:
+def too_deep() -> Refusal:
     return Refusal(f"The query is nested more than {MAX_DEPTH} deep, which is the limit.")
 
 
@@ -151,7 +157,11 @@ def _constant(value: Any) -> Node:
 @functools.cache
 def is_aggregate_name(name: str) -> bool:
     kinds = {kind for kind, *_ in sql_trees.functions().get(name, ())}
-    return "aggregate" in kinds or name in ("wavg", "weighted_avg", "geomean", "geometric_mean") or name.startswith("json_group_")
+    return (
+        "aggregate" in kinds
+        or name in ("wavg", "weighted_avg", "geomean", "geometric_mean")
+        or name.startswith("json_group_")
+    )
 
 
 @functools.cache
@@ -174,7 +184,7 @@ class _Checker:
         if "class" in value or "from_table" in value or "sample" in value or "cte_map" in value:
             depth, self._terms = depth + 1, self._terms + 1
             if depth > MAX_DEPTH:
-                raise _too_deep()
+                raise too_deep()
             if self._terms > MAX_TERMS:
                 raise Refusal(f"The query has more than {MAX_TERMS:,} terms, which is the limit.")
             if value.get("class") == "PARAMETER":
@@ -192,7 +202,9 @@ class _Checker:
             if node["type"] == "TABLE_FUNCTION":
                 node["function"]["is_table"] = True
                 if node["function"].get("function_name", "").lower() not in _TABLE_FUNCTIONS:
-                    raise Refusal("A query reads only the cube, its lookup tables, range, generate_series and unnest.", node)
+                    raise Refusal(
+                        "A query reads only the cube, its lookup tables, range, generate_series and unnest.", node
+                    )
         elif node["class"] == "FUNCTION" and not node.get("is_table"):
             sql_trees.as_plain_call(node)
             name, known = node["function_name"].lower(), sql_trees.functions()

@@ -213,7 +213,9 @@ def _canonical(node: Node) -> Any:
         return kind, sorted(map(meaning, conjuncts(node) if kind == "CONJUNCTION_AND" else node["children"]))
     if node["class"] == "COMPARISON":
         sides = [meaning(node["left"]), meaning(node["right"])]
-        return _FLIPPED.get(kind, kind), sides[::-1] if kind in _FLIPPED else sorted(sides) if kind in _SYMMETRIC else sides
+        return _FLIPPED.get(kind, kind), sides[::-1] if kind in _FLIPPED else sorted(
+            sides
+        ) if kind in _SYMMETRIC else sides
     fields = {key: value for key, value in map_operands(node, meaning).items() if key not in _UNRELATED_TO_MEANING}
     if kind == "OPERATOR_CAST":
         fields["type_expr"] = cast_type(node), [*map(meaning, children(node["type_expr"]))]
@@ -239,8 +241,12 @@ def substituted(node: Node, replacement: Callable[[Node], Node | None]) -> Node:
 def with_outer_columns(subquery: Node, outer: list[dict[str, Any]]) -> Node:
     """Puts a subquery in a scope of one row, which has the columns that it reads under the names that it uses."""
     tables = [
-        subquery_table(select_node(aliased(each["value"], each["name"]) for each in outer if each["table"] == name), name)
+        subquery_table(
+            select_node(aliased(each["value"], each["name"]) for each in outer if each["table"] == name), name
+        )
         for name in dict.fromkeys(each["table"] for each in outer)
     ]
     wrapper = template("(SELECT 1)")
-    return wrapper | {"subquery": wrapper["subquery"] | {"node": select_node([subquery], functools.reduce(joined, tables))}}
+    return wrapper | {
+        "subquery": wrapper["subquery"] | {"node": select_node([subquery], functools.reduce(joined, tables))}
+    }
