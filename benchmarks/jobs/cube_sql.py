@@ -54,9 +54,15 @@ def _cuboid_of(query: str) -> tuple[str, frozenset[str]]:
 def pre_aggregate(connection: Any, source: str) -> dict[str, str]:
     """Gives DuckDB the cuboids that the cube has, each from the smallest that covers it. Returns each query's table."""
     grains, made = ["day", "month", "year"], dict[tuple[str, frozenset[str]], tuple[int, str]]()
-    for grain, columns in sorted(set(map(_cuboid_of, QUERIES.values())), key=lambda one: (grains.index(one[0]), -len(one[1]), sorted(one[1]))):
-        parents = [table for (own, held), table in made.items() if held >= columns and grains.index(own) <= grains.index(grain)]
-        totals = ", ".join(f"{f'sum({name})' if parents else total}::BIGINT AS {name}" for total, name in TOTALS.items())
+    for grain, columns in sorted(
+        set(map(_cuboid_of, QUERIES.values())), key=lambda one: (grains.index(one[0]), -len(one[1]), sorted(one[1]))
+    ):
+        parents = [
+            table for (own, held), table in made.items() if held >= columns and grains.index(own) <= grains.index(grain)
+        ]
+        totals = ", ".join(
+            f"{f'sum({name})' if parents else total}::BIGINT AS {name}" for total, name in TOTALS.items()
+        )
         keys = f"date_trunc('{grain}', lo_orderdate)::DATE AS lo_orderdate, {', '.join(sorted(columns))}"
         name = f"cuboid{len(made)}"
         select = f"SELECT {keys}, {totals} FROM {min(parents)[1] if parents else source} GROUP BY ALL"
@@ -91,21 +97,31 @@ def star(run: Run) -> None:
         aggregated, tables = _seconds_of(lambda: pre_aggregate(connection, f"'{path}'"))
         for table in set(tables.values()):
             connection.execute(f"CREATE OR REPLACE TABLE {table} AS FROM {table} ORDER BY ALL")
-        connection.execute(f"ATTACH '{folder}/raw.duckdb' AS raw; CREATE TABLE raw.facts AS FROM '{path}'; CHECKPOINT raw")
+        connection.execute(
+            f"ATTACH '{folder}/raw.duckdb' AS raw; CREATE TABLE raw.facts AS FROM '{path}'; CHECKPOINT raw"
+        )
         totals = np.zeros(3)
         for number, query in QUERIES.items():
             texts = query.replace("FROM facts", "FROM raw.facts"), _on_cuboid(query, tables[number])
             ours = run.time(functools.partial(cube.sql, query))
             peers = [run.time(lambda text=text: connection.sql(text).to_arrow_table()) for text in texts]
             totals += (seconds := [one.seconds for one in (ours, *peers)])
-            show(number, "{:.2f} ms; DuckDB {:.0f} ms on the rows, {:.2f} ms on the cuboids".format(*1000 * np.array(seconds)))
+            show(
+                number,
+                "{:.2f} ms; DuckDB {:.0f} ms on the rows, {:.2f} ms on the cuboids".format(*1000 * np.array(seconds)),
+            )
             run.wrong_answers += not all(have_same_rows(ours.result, peer.result) for peer in peers)
     run.check("the answers are DuckDB's", run.wrong_answers == 0)
-    show("all 13", f"{1000 * totals[0]:.1f} ms, from {cube.info()['cells']:,} cells in {len(cube.info()['bases'])} cuboids")
+    show(
+        "all 13",
+        f"{1000 * totals[0]:.1f} ms, from {cube.info()['cells']:,} cells in {len(cube.info()['bases'])} cuboids",
+    )
     for label, seconds, target in (("on the rows", totals[1], 30), ("on the cuboids", totals[2], 2)):
         ratio = seconds / totals[0]
         show_target(f"DuckDB {label}", f"{1000 * seconds:.1f} ms, {ratio:.1f}x", f"{target}x", ratio >= target)
-    show_target("building", f"{built:.1f} s against {aggregated:.1f} s, {aggregated / built:.1f}x", "1x", built <= aggregated)
+    show_target(
+        "building", f"{built:.1f} s against {aggregated:.1f} s, {aggregated / built:.1f}x", "1x", built <= aggregated
+    )
 
 
 def large_star(run: Run) -> None:
@@ -120,7 +136,9 @@ def large_star(run: Run) -> None:
 
     rows = pa.RecordBatchReader.from_batches(StarModel(100, 0).lines(0, 0).schema, batches())
     built, cube = _seconds_of(lambda: of.Cube.build(rows, queries=list(QUERIES.values()), device="cpu"))
-    show("shape", f"{cube.info()['rows']:,} rows in {cube.info()['cells']:,} cells, generated and built in {built:.0f} s")
+    show(
+        "shape", f"{cube.info()['rows']:,} rows in {cube.info()['cells']:,} cells, generated and built in {built:.0f} s"
+    )
     run.check("the revenue is that of the rows", cube.sql(f"SELECT {REVENUE} FROM facts")[0][0].as_py() == revenue)
     times = [1000 * run.time(functools.partial(cube.sql, query)).seconds for query in QUERIES.values()]
     show("each, ms", " ".join(f"{one:.2f}" for one in times))
@@ -134,7 +152,11 @@ def _log(threads: int) -> tuple[pa.Table, Any]:
 
 
 def _log_cube(run: Run, measures: list[str], device: str = "cpu") -> of.Cube:
-    built, cube = _seconds_of(lambda: of.Cube.build(_log(run.threads)[0], ["ts:hour", "country", "customer", "status"], measures, device=device))
+    built, cube = _seconds_of(
+        lambda: of.Cube.build(
+            _log(run.threads)[0], ["ts:hour", "country", "customer", "status"], measures, device=device
+        )
+    )
     show("built", f"in {built:.1f} s, with {cube.info()['bytes'] / 1e6:.0f} MB")
     return cube
 
@@ -146,13 +168,16 @@ def _beside_duckdb(run: Run, cube: of.Cube, label: str, query: str, target: floa
     expected = connection.sql(exact).to_arrow_table() if exact else peer.result
     run.check("the answer is DuckDB's", have_same_rows(ours.result, expected, 0.01 if exact else 0))
     ratio = peer.seconds / ours.seconds
-    measured = f"{len(expected):,} rows in {1000 * ours.seconds:.1f} ms against {1000 * peer.seconds:.0f} ms, {ratio:.1f}x"
+    measured = (
+        f"{len(expected):,} rows in {1000 * ours.seconds:.1f} ms against {1000 * peer.seconds:.0f} ms, {ratio:.1f}x"
+    )
     show_target(label, measured, f"{target}x", ratio >= target)
 
 
 def windows(run: Run) -> None:
     cube = _log_cube(run, ["bytes"])
-    inner = "SELECT country, status, sum(bytes) AS total FROM facts WHERE ts >= '2026-01-08' AND country < 'C19' GROUP BY 1, 2"
+    inner = "SELECT country, status, sum(bytes) AS total FROM facts"
+    inner += " WHERE ts >= '2026-01-08' AND country < 'C19' GROUP BY 1, 2"
     outer = {
         "a window": inner.replace(" FROM", ", rank() OVER (PARTITION BY status ORDER BY sum(bytes)) AS place FROM"),
         "a CTE": f"WITH cells AS ({inner}) SELECT status, max(total) / sum(total) FROM cells GROUP BY 1",
@@ -163,12 +188,18 @@ def windows(run: Run) -> None:
     for label, query in outer.items():
         more = 1000 * (run.time(functools.partial(cube.sql, query)).seconds - alone.seconds)
         ordered = f"FROM ({query}) ORDER BY ALL"
-        run.check("the answer is DuckDB's", have_same_rows(cube.sql(ordered), _log(run.threads)[1].sql(ordered).to_arrow_table()))
+        run.check(
+            "the answer is DuckDB's",
+            have_same_rows(cube.sql(ordered), _log(run.threads)[1].sql(ordered).to_arrow_table()),
+        )
         show_target(label, f"{more:.1f} ms more", "5 ms", more <= 5)
 
 
 def quantiles(run: Run, device: str) -> None:
-    for function, measure, target in (("quantile_cont", "median(ms)", 3), ("approx_quantile", "approx_quantile(ms)", 20)):
+    for function, measure, target in (
+        ("quantile_cont", "median(ms)", 3),
+        ("approx_quantile", "approx_quantile(ms)", 20),
+    ):
         cube = _log_cube(run, [measure], device)
         for keys in ("country", "ts::DATE", "country, status", "ts::DATE, country", "customer, status"):
             query = f"SELECT {keys}, {function}(ms, 0.5), {function}(ms, 0.95) FROM facts GROUP BY ALL ORDER BY ALL"
@@ -184,7 +215,9 @@ def distinct_counts(run: Run) -> None:
 
 
 def long_result(run: Run) -> None:
-    query = "SELECT date_trunc('hour', ts), customer, sum(bytes) AS total FROM facts GROUP BY ALL ORDER BY total DESC, 1, 2"
+    query = (
+        "SELECT date_trunc('hour', ts), customer, sum(bytes) AS total FROM facts GROUP BY ALL ORDER BY total DESC, 1, 2"
+    )
     _beside_duckdb(run, _log_cube(run, ["bytes"]), "by hour and customer", query, 1.5)
 
 

@@ -42,7 +42,8 @@ nb::object describe(const cube::Info& info) {
   return dict("rows"_a = info.rows, "cells"_a = info.cells, "bytes_per_cell"_a = per_cell, "bytes"_a = info.bytes,
               "segments"_a = info.segments, "batches"_a = info.batches,
               "dimensions"_a = list_of(info.dimensions, dimension), "measures"_a = list_of(info.measures, measure),
-              "pairs"_a = list_of(info.pairs, [](const auto& pair) { return std::vector{pair.first, pair.second}; }), "bases"_a = list_of(info.bases, rollup), "rollups"_a = list_of(info.rollups, rollup));
+              "pairs"_a = list_of(info.pairs, [](const auto& pair) { return std::vector{pair.first, pair.second}; }),
+              "bases"_a = list_of(info.bases, rollup), "rollups"_a = list_of(info.rollups, rollup));
 }
 
 void bind_changes(nb::class_<Cube>& type) {

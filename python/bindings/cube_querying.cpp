@@ -51,14 +51,17 @@ auto measures_of(const HeldSnapshot& self) {
 }
 
 void bind_snapshot(nb::module_& module) {
-  const auto sql = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables, MeasuresByText measures,
-                      const Settings& settings, Index max_bytes) {
+  const auto sql = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables,
+                      MeasuresByText measures, const Settings& settings, Index max_bytes) {
     return run_query(self.snapshot, query, hints_of(tables, std::move(measures)), settings.config(), max_bytes);
   };
-  const auto explain = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables, MeasuresByText measures) {
+  const auto explain = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables,
+                          MeasuresByText measures) {
     return explain_query(*self.snapshot, query, hints_of(tables, std::move(measures)));
   };
-  const auto check = [](const HeldSnapshot& self, std::string_view query) { cube::sql::bind_query(self->schema, query, {}); };
+  const auto check = [](const HeldSnapshot& self, std::string_view query) {
+    cube::sql::bind_query(self->schema, query, {});
+  };
   const auto without_rows = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables) {
     const cube::sql::Hints hints = hints_of(tables, {});
     const cube::sql::Query bound = cube::sql::bind_query(self->schema, query, hints);
@@ -76,9 +79,12 @@ void bind_snapshot(nb::module_& module) {
     const std::string_view bytes = self->tables().at(name);
     return nb::bytes(bytes.data(), bytes.size());
   };
-  const auto metadata_value = [](const HeldSnapshot& self, const std::string& key) { return self->metadata.value_of(key); };
+  const auto metadata_value = [](const HeldSnapshot& self, const std::string& key) {
+    return self->metadata.value_of(key);
+  };
   nb::class_<HeldSnapshot>(module, "Snapshot")
-      .def("is_same_as", [](const HeldSnapshot& self, const HeldSnapshot& other) { return self.snapshot == other.snapshot; })
+      .def("is_same_as",
+           [](const HeldSnapshot& self, const HeldSnapshot& other) { return self.snapshot == other.snapshot; })
       .def("sql", sql, Unlocked())
       .def("explain", explain, Unlocked())
       .def("check", check)
@@ -105,12 +111,15 @@ void translate_unsupported(const std::exception_ptr& thrown, void* /*payload*/) 
 void bind_cube_querying(nb::module_& module, nb::class_<Cube>& type) {
   nb::register_exception_translator(translate_unsupported);
   bind_snapshot(module);
-  type.def("snapshot", [](const Cube& self) { return HeldSnapshot{cube::CubeAccess::store(self)->latest()}; }, Unlocked());
+  type.def(
+      "snapshot", [](const Cube& self) { return HeldSnapshot{cube::CubeAccess::store(self)->latest()}; }, Unlocked());
   module.def("with_place_in_query", [](const std::string& complaint, std::string_view query, Index first, Index last) {
     first = std::clamp<Index>(first, 0, std::ssize(query));
     return cube::sql::QueryLocation{query, first, std::max(first, last)}.shown_with(complaint);
   });
-  module.def("suggestion", [](std::string_view wrong, const std::vector<std::string>& names) { return cube::suggestion(wrong, names); });
+  module.def("suggestion", [](std::string_view wrong, const std::vector<std::string>& names) {
+    return cube::suggestion(wrong, names);
+  });
 }
 
 }  // namespace orefold::python

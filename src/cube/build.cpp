@@ -287,7 +287,8 @@ Segment build_segment(keyed::Workspace& workspace, Schema& schema, Facts facts) 
   for (int number = 0; const Measure& measure : schema.measures) {
     const Index field = std::ssize(schema.axes) + number;
     aggregates.add(number, measure, field);
-    if ((measure.kept & keeps_products) != 0) aggregates.add_products(number, std::span<const Measure, 2>(&measure, 2), field);
+    if ((measure.kept & keeps_products) != 0)
+      aggregates.add_products(number, std::span<const Measure, 2>(&measure, 2), field);
     ++number;
   }
   const LanePlanner rows_alone(workspace, facts);
@@ -297,7 +298,8 @@ Segment build_segment(keyed::Workspace& workspace, Schema& schema, Facts facts) 
     const LaneList list = target.kept ? planner.list : LaneList{};
     keyed::ReduceInput input = rows_by(base);
     input.sources = planner.sources;
-    segment.cuboids.push_back({base, list.ids, keyed::reduce_by_key(workspace, {target.key(), list.lanes}, {&input, 1})});
+    segment.cuboids.push_back(
+        {base, list.ids, keyed::reduce_by_key(workspace, {target.key(), list.lanes}, {&input, 1})});
   }
   return segment;
 }

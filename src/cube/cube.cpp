@@ -37,14 +37,16 @@ void require_in_every_base(const Schema& schema, Mask axes) {
   for (const Mask base : schema.bases) {
     if (covers(base, axes)) continue;
     throw InputError(message("These rows cannot be dropped. The cube was built from queries, and its cuboid of ",
-                             base != 0 ? listing(schema.names_of(base)) : "totals", " lacks ", listing(schema.declarations_of(axes & ~base)),
+                             base != 0 ? listing(schema.names_of(base)) : "totals", " lacks ",
+                             listing(schema.declarations_of(axes & ~base)),
                              ". To drop by that, every query must group or filter by it."));
   }
 }
 
 Value last_in_period(const Axis& axis, const Dictionary& members, Index code) {
   if (code == members.null_code()) return {};
-  const Wide tick = axis.type.kind == Kind::date ? Wide{seconds_per_day} * nanoseconds_per_second : power_of_ten(9 - axis.type.scale);
+  const Wide tick =
+      axis.type.kind == Kind::date ? Wide{seconds_per_day} * nanoseconds_per_second : power_of_ten(9 - axis.type.scale);
   if (axis.grain >= Grain::day) return Value(start_of(axis.grain, members.ordinals[code] + 1, axis.type.zone) - tick);
   const auto second = static_cast<Integer>(members.member(axis, code).exact / nanoseconds_per_second);
   return Value(Wide{period_at(axis.grain, second, axis.type.zone).end} * nanoseconds_per_second - tick);
@@ -160,7 +162,8 @@ std::int64_t Cube::drop(std::string_view condition, const Config& config) {
       segment = cube::filter_segment(workspace, snapshot->schema, *segment, segment->rows - matches, others);
       metadata.rename_segment(snapshot->segments[number]->id, segment->id);
     }
-    if (segment->rows > 0 || segment->batch_ids.size() > 0 || !segment->table.empty()) segments.push_back(std::move(segment));
+    if (segment->rows > 0 || segment->batch_ids.size() > 0 || !segment->table.empty())
+      segments.push_back(std::move(segment));
   }
   if (dropped > 0) writer.commit(workspace, snapshot->schema, std::move(segments), metadata);
   return dropped;

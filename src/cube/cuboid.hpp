@@ -9,7 +9,17 @@ namespace orefold::cube {
 
 /// Names the part of an aggregate's state that a lane holds. `plus_infinity` and `minus_infinity` count infinities of
 /// each sign, and a NaN as both. Files store these numbers.
-enum class AggregatePart : std::uint8_t { rows, count, min, max, sum, squares, plus_infinity, minus_infinity, products };
+enum class AggregatePart : std::uint8_t {
+  rows,
+  count,
+  min,
+  max,
+  sum,
+  squares,
+  plus_infinity,
+  minus_infinity,
+  products
+};
 
 inline bool has_digits(AggregatePart part) {
   return part == AggregatePart::sum || part == AggregatePart::squares || part == AggregatePart::products;

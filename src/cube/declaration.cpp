@@ -81,7 +81,8 @@ MeasureSpec parse_measure(const std::string& text, std::span<const std::string> 
   std::vector<std::string> columns = parse_arguments(inner, present);
   if (is_quantile(*function) && columns.size() == 2) columns.pop_back();  // Every quantile needs the same.
   if (columns.size() != (takes_pair(*function) ? 2 : 1))
-    throw InputError(message("The measure '", text, "' must name ", takes_pair(*function) ? "2 columns." : "1 column."));
+    throw InputError(
+        message("The measure '", text, "' must name ", takes_pair(*function) ? "2 columns." : "1 column."));
   return {std::move(columns), function, is_distinct};
 }
 
@@ -159,7 +160,8 @@ void add_coarser_grain(Schema& schema, const std::string& text, std::span<const 
   if (place == schema.axes.end() || wanted.grain == Grain::none) return;
   const Axis finest = *place;
   if (!finest.type.is_time() || !nests_in(finest.grain, wanted.grain))
-    throw InputError(message("A roll-up names '", text, "', which does not follow from the dimension '", finest.name, "'."));
+    throw InputError(
+        message("A roll-up names '", text, "', which does not follow from the dimension '", finest.name, "'."));
   for (; place != schema.axes.end() && place->name == wanted.name && place->grain <= wanted.grain; ++place) {
     if (place->grain == wanted.grain) return;
   }

@@ -66,7 +66,8 @@ MergedDictionary merge_dictionaries(Budget& budget, const Axis& axis, std::span<
 
 int key_bits(Mask dimensions, std::span<const Index> sizes) {
   int bits = 0;
-  for (Index axis = 0; axis < std::ssize(sizes); ++axis) bits += covers(dimensions, bit(axis)) ? code_bits(sizes[axis]) : 0;
+  for (Index axis = 0; axis < std::ssize(sizes); ++axis)
+    bits += covers(dimensions, bit(axis)) ? code_bits(sizes[axis]) : 0;
   return bits;
 }
 

@@ -38,7 +38,8 @@ class ScanExecutor {
         continue;
       }
       const Index values = lookups_.key(scan_.distinct_of).null_code();
-      groupings[step.set] = selections_.emplace_back(workspace_, target_of(keys), views, values, scan_.quantiles).cuboid();
+      groupings[step.set] =
+          selections_.emplace_back(workspace_, target_of(keys), views, values, scan_.quantiles).cuboid();
     }
     if (scan_.distinct_of == nullptr || !scan_.quantiles.empty()) return groupings;
     for (auto& [set, cuboid] : groupings) cuboid = summarise_values(cuboid, set);
@@ -97,7 +98,8 @@ Result execute(keyed::Workspace& workspace, const Snapshot& snapshot, const sql:
   std::deque<ScanExecutor> executors;
   std::vector<CuboidsBySet> scans;
   scans.reserve(plan.scans.size());
-  for (const AggregateScan& scan : plan.scans) scans.push_back(executors.emplace_back(workspace, lookups, query, scan).run());
+  for (const AggregateScan& scan : plan.scans)
+    scans.push_back(executors.emplace_back(workspace, lookups, query, scan).run());
   workspace.move_to(host);
   ResultBuilder result(workspace.context(), query, max_bytes);
   for (const Mask set : query.sets) {

@@ -29,7 +29,8 @@ struct InputField {
 void map_to_buckets(std::span<const InputField> fields, std::span<Values> columns) {
   for (Index number = 0; const InputField& field : fields) {
     Values& ordinals = columns[Facts::ordinals_of(number++)];
-    if (field.has_buckets()) ordinals = {.column = ordinals.column, .map = keyed::Map::bucket, .number = field.reader.column().type.number()};
+    if (field.has_buckets())
+      ordinals = {.column = ordinals.column, .map = keyed::Map::bucket, .number = field.reader.column().type.number()};
   }
 }
 

@@ -22,7 +22,8 @@ constexpr Index steps_per_range = 1 << 14;
 Lookups::Lookups(Context& context, const Snapshot& snapshot, std::span<const sql::MemberTable> tables)
     : context_(context), snapshot_(snapshot), tables_(tables) {
   for (const sql::MemberTable& table : tables) {
-    if (!covers(snapshot.schema.all_dimensions(), table.axes) || count_combinations(table.axes, {}, 0) != std::ssize(table.entries))
+    if (!covers(snapshot.schema.all_dimensions(), table.axes) ||
+        count_combinations(table.axes, {}, 0) != std::ssize(table.entries))
       throw InputError("A table does not fit the members of its dimensions.");
   }
 }
@@ -32,8 +33,8 @@ Index Lookups::count_combinations(Mask axes, const sql::QueryLocation& location,
   for (const int axis : members_of(axes)) count *= static_cast<double>(members(axis).all->size());
   if (std::popcount(axes) > 1 && count > max_combinations) {
     location.reject(message("This mixes ", listing(snapshot_.schema.names_of(axes)), ", whose members have more than ",
-                          static_cast<Index>(max_combinations),
-                          " combinations, which is the limit. Group by them apart."));
+                            static_cast<Index>(max_combinations),
+                            " combinations, which is the limit. Group by them apart."));
   }
   memory_.push_back(context_.budget(host).reserve(static_cast<Index>(count) * bytes_each, "an expression's values"));
   return static_cast<Index>(count);

@@ -60,7 +60,8 @@ void read_cuboids(const Archive& archive, Schema& schema) {
   require(kept_values.size() == schema.axes.size(), "its columns do not add up");
   for (int number = 0; Axis& axis : schema.axes) {
     const KeptValues most = axis.type.is_number() ? KeptValues::buckets : KeptValues::counts;
-    require(is_within(kept_values[number], 0, number < schema.dimensions ? 0 : static_cast<int>(most)), "an aggregate is unknown");
+    require(is_within(kept_values[number], 0, number < schema.dimensions ? 0 : static_cast<int>(most)),
+            "an aggregate is unknown");
     axis.values = static_cast<KeptValues>(kept_values[number++]);
   }
   schema.cuboids = archive.get<std::vector<Mask>>("cuboids");
@@ -142,7 +143,9 @@ Manifest parse_manifest(std::span<const std::byte> bytes) {
                 static_cast<int>(dimensions),
                 {},
                 archive.get<bool>("chooses_rollups"),
-                archive.get<std::vector<Mask>>("rollups"), {}, {}};
+                archive.get<std::vector<Mask>>("rollups"),
+                {},
+                {}};
   for (Index column = 0; const std::span<const Integer> row : in_rows(columns, 4)) {
     std::string name(names[column]);
     Type type = type_of(row);

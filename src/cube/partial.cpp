@@ -90,7 +90,8 @@ PartialCube PartialCube::merging(keyed::Workspace& workspace, std::vector<Partia
     if (part.segment.rows > 0) segments.push_back(std::make_shared<Segment>(part.segment));
   }
   const auto is_in_all = [&](Mask base) {
-    return std::ranges::all_of(segments, [&](const SharedSegment& one) { return std::ranges::count(one->cuboids, base, &Cuboid::axes) > 0; });
+    return std::ranges::all_of(
+        segments, [&](const SharedSegment& one) { return std::ranges::count(one->cuboids, base, &Cuboid::axes) > 0; });
   };
   PartialCube merged = std::move(parts.front());
   if (!segments.empty()) merged.schema.bases = choose_bases(merged.schema, is_in_all);

@@ -73,8 +73,11 @@ void describe_sources(std::ostream& text, const Schema& schema, std::span<const 
 
 void require_cuboid(const Schema& schema, Mask axes) {
   if (schema.has_cuboid_for(axes)) return;
-  const std::string values = axes >> schema.dimensions != 0 ? message(" with the values of '", schema.names_of(axes).back(), "'") : "";
-  throw sql::UnsupportedQuery(message("The cube keeps no cuboid that has ", listing(schema.declarations_of(axes)), " together", values, "."), 0);
+  const std::string values =
+      axes >> schema.dimensions != 0 ? message(" with the values of '", schema.names_of(axes).back(), "'") : "";
+  throw sql::UnsupportedQuery(
+      message("The cube keeps no cuboid that has ", listing(schema.declarations_of(axes)), " together", values, "."),
+      0);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ struct AggregateScan {
   };
 
   sql::Expr filter = nullptr;
-  sql::Expr distinct_of = nullptr;  ///< It follows the keys in this scan's cuboids.
+  sql::Expr distinct_of = nullptr;                 ///< It follows the keys in this scan's cuboids.
   std::vector<const sql::Aggregate*> quantiles{};  ///< A scan that has any computes nothing else.
   std::vector<int> kept{};
   std::vector<Step> steps{};

@@ -28,7 +28,8 @@ QuantileRanks ranks_of(const sql::Aggregate& quantile, Index count) {
     return {static_cast<Index>(position), static_cast<Index>(std::ceil(position)), position - std::floor(position)};
   }
   const Wide unit = power_of_ten(type.scale);
-  const auto above = type.is_exact() ? static_cast<Index>(count * (unit - value.exact) / unit) : static_cast<Index>(size - fraction * size);
+  const auto above = type.is_exact() ? static_cast<Index>(count * (unit - value.exact) / unit)
+                                     : static_cast<Index>(size - fraction * size);
   const Index rank = std::max<Index>(count - above, 1) - 1;
   return {rank, rank};
 }
@@ -60,13 +61,14 @@ QuantileSelection::QuantileSelection(keyed::Workspace& workspace, CuboidSpec pai
       quantiles_(quantiles),
       columns_(keys_ + 1 + 2 * quantiles.size()) {
   const int shift = bits_to_leave_out(pairs, views);
-  const std::vector<Integer> is_wanted = shift > 0 ? narrow(workspace, pairs, views, null_code, shift) : std::vector<Integer>{};
+  const std::vector<Integer> is_wanted =
+      shift > 0 ? narrow(workspace, pairs, views, null_code, shift) : std::vector<Integer>{};
   select(workspace, regroup(workspace, pairs, views), null_code);
 }
 
 /// Selects by the codes' high bits, and adds a filter for the pairs that have those. Returns the filter's table.
-std::vector<Integer> QuantileSelection::narrow(keyed::Workspace& workspace, CuboidSpec pairs, std::span<CuboidView> views,
-                                               Index null_code, int shift) {
+std::vector<Integer> QuantileSelection::narrow(keyed::Workspace& workspace, CuboidSpec pairs,
+                                               std::span<CuboidView> views, Index null_code, int shift) {
   const Index null_bits = divide_up(null_code, Index{1} << shift);
   pairs.sizes.back() = null_bits + 1;
   std::vector<CuboidView> coarse(views.begin(), views.end());
@@ -82,7 +84,8 @@ std::vector<Integer> QuantileSelection::narrow(keyed::Workspace& workspace, Cubo
   for (std::size_t group = 0; group < columns_[keys_].size(); ++group) {
     Index first = 0;
     for (int key = 0; key < keys_; ++key) first = (first + columns_[key][group]) * pairs.sizes[key + 1];
-    for (const std::vector<Integer>& codes : std::span(columns_).subspan(keys_ + 1)) is_wanted[first + codes[group]] = 1;
+    for (const std::vector<Integer>& codes : std::span(columns_).subspan(keys_ + 1))
+      is_wanted[first + codes[group]] = 1;
   }
   for (std::size_t number = 0; CuboidView& view : views) {
     keyed::Lookup test{table_term(keyed::absent, is_wanted)};
@@ -172,7 +175,9 @@ Value QuantileFinaliser::of(Cell cell) const {
   const Value lower = values_[cell[lower_]];
   const Value upper = values_[cell[lower_ + 1]];
   if (!interpolates(quantile_.function, type)) return lower;
-  const auto real_of = [&](const Value& value) { return type.kind == Kind::real ? value.real : static_cast<double>(value.exact); };
+  const auto real_of = [&](const Value& value) {
+    return type.kind == Kind::real ? value.real : static_cast<double>(value.exact);
+  };
   const bool is_real = type.kind == Kind::real || type.kind == Kind::integer;
   if (cell[lower_] == cell[lower_ + 1]) return is_real ? Value(real_of(lower)) : lower;
   const double weight = ranks_of(quantile_, cell[count_]).weight;
@@ -183,7 +188,8 @@ Value QuantileFinaliser::of(Cell cell) const {
   // As in DuckDB, a time rounds to the nearest tick, and a decimal is cut off at its scale.
   const Wide tick = type.is_time() ? power_of_ten(9 - std::max(type.scale, 6)) : 1;
   const double step = static_cast<double>((upper.exact - lower.exact) / tick) * weight;
-  const bool goes_up = type.is_time() ? step - std::floor(step) >= 0.5 : real_of(lower) + step < 0 && step > std::floor(step);
+  const bool goes_up =
+      type.is_time() ? step - std::floor(step) >= 0.5 : real_of(lower) + step < 0 && step > std::floor(step);
   return Value(lower.exact + tick * (static_cast<Wide>(step) + (goes_up ? 1 : 0)));
 }
 

@@ -18,8 +18,8 @@ class QuantileSelection {
   QuantileSelection(keyed::Workspace& workspace, CuboidSpec pairs, std::vector<CuboidView> views, Index null_code,
                     std::span<const sql::Aggregate* const> quantiles);
 
-  /// Returns a view of the result, on the host. Its lanes are a group's number of values, and then for each quantile the
-  /// codes of the values below and above it.
+  /// Returns a view of the result, on the host. Its lanes are a group's number of values, and then for each quantile
+  /// the codes of the values below and above it.
   Cuboid cuboid() const;
 
  private:
@@ -27,14 +27,14 @@ class QuantileSelection {
   void add_group(Budget& budget, Cursor& cells, Index null_code);
   void select_in_group(Cursor& cells, Index group);
   bool is_in_group(const Cursor& cells, Index group) const;
-  std::vector<Integer> narrow(keyed::Workspace& workspace, CuboidSpec pairs, std::span<CuboidView> views, Index null_code,
-                              int shift);
+  std::vector<Integer> narrow(keyed::Workspace& workspace, CuboidSpec pairs, std::span<CuboidView> views,
+                              Index null_code, int shift);
 
   Mask axes_;
   int keys_;
   std::span<const sql::Aggregate* const> quantiles_;
   std::vector<std::vector<Integer>> columns_;  // They are the groups' keys, and then the lanes.
-  std::vector<Index> ranks_;                   // They are [group][code lane], among the pairs that are still to be read.
+  std::vector<Index> ranks_;  // They are [group][code lane], among the pairs that are still to be read.
   Reservation memory_;
 };
 

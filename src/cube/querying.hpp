@@ -13,7 +13,8 @@ Result run_query(const SharedSnapshot& snapshot, std::string_view query, const s
 
 std::string explain_query(const Snapshot& snapshot, std::string_view query, const sql::Hints& hints);
 
-/// Returns a dimension's members in order, as the column "first". With a grain, "last" has the last time in each period.
+/// Returns a dimension's members in order, as the column "first". With a grain, "last" has the last time in each
+/// period.
 Result members_of(const Snapshot& snapshot, int axis, const Config& config);
 
 }  // namespace orefold::cube

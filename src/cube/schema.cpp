@@ -124,7 +124,8 @@ std::vector<Mask> choose_bases(const Schema& schema, const std::function<bool(Ma
       wanted.insert(schema.with_coarser_grains(bit(dimension)));
     for (const Mask cuboid : schema.cuboids) wanted.insert(schema.can_roll_up(cuboid, other) ? cuboid : other);
     for (const Mask cuboid : wanted) {
-      if (std::ranges::none_of(bases, [&](Mask base) { return schema.can_roll_up(base, cuboid); })) bases.push_back(cuboid);
+      if (std::ranges::none_of(bases, [&](Mask base) { return schema.can_roll_up(base, cuboid); }))
+        bases.push_back(cuboid);
     }
   }
   return bases;

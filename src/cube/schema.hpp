@@ -102,7 +102,8 @@ inline bool is_quantile(AggregateFunction function) {
 
 /// Returns whether a quantile may lie between two values.
 inline bool interpolates(AggregateFunction function, const Type& type) {
-  return function == AggregateFunction::quantile_cont || (function == AggregateFunction::median && (type.is_number() || type.is_time()));
+  return function == AggregateFunction::quantile_cont ||
+         (function == AggregateFunction::median && (type.is_number() || type.is_time()));
 }
 
 inline bool takes_pair(AggregateFunction function) {
@@ -134,7 +135,9 @@ struct Schema {
   /// Returns the dimensions of a set as they are declared in a roll-up.
   std::vector<std::string> declarations_of(Mask set) const;
 
-  bool is_coarser_grain(int axis) const { return axis > 0 && axis < dimensions && axes[axis - 1].name == axes[axis].name; }
+  bool is_coarser_grain(int axis) const {
+    return axis > 0 && axis < dimensions && axes[axis - 1].name == axes[axis].name;
+  }
   Mask with_coarser_grains(Mask set) const;
 
   /// Returns whether a cuboid of the axes `held` can be aggregated to one of the axes `wanted`.

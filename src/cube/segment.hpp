@@ -13,7 +13,8 @@ struct Segment {
   Index rows = 0;
   std::vector<SharedDictionary> dictionaries{};  ///< Each axis has one.
   Texts batch_ids{};                             ///< They are sorted.
-  std::string table{};  ///< A segment without rows may hold a lookup table instead, which only the Python package reads.
+  std::string
+      table{};  ///< A segment without rows may hold a lookup table instead, which only the Python package reads.
 
   std::vector<Cuboid> cuboids{};  ///< The schema's bases come first, and roll-ups follow.
 

@@ -130,11 +130,11 @@ class SegmentReader {
               "a cuboid has the wrong axes");
       Cuboid& cuboid =
           segment_.cuboids.emplace_back(Cuboid{axes, read_lanes(message("cuboid.", number, ".lanes")), {}});
-      require(cuboid.lanes.empty() == !cuboid_spec_in(schema_, segment_, axes).kept, "a cuboid has the wrong aggregates");
+      require(cuboid.lanes.empty() == !cuboid_spec_in(schema_, segment_, axes).kept,
+              "a cuboid has the wrong aggregates");
       read_pieces(message("cuboid.", number, ".pieces"), cuboid);
     }
-    require(segment_.cuboids.size() >= schema_.bases.size() && offset_ == index_start_,
-            "its index leaves out cells");
+    require(segment_.cuboids.size() >= schema_.bases.size() && offset_ == index_start_, "its index leaves out cells");
     return std::make_shared<Segment>(std::move(segment_));
   }
 
@@ -148,7 +148,8 @@ class SegmentReader {
                   is_within(row[2], -max_position, max_position),
               "an aggregate is unknown");
       const LaneId id{static_cast<int>(row[0]), static_cast<AggregatePart>(row[1]), static_cast<int>(row[2])};
-      require(lanes.empty() ? id == LaneId{} : lanes.back() < id && id.measure >= 0 && (has_digits(id.part) || id.position == 0),
+      require(lanes.empty() ? id == LaneId{}
+                            : lanes.back() < id && id.measure >= 0 && (has_digits(id.part) || id.position == 0),
               "the aggregates are out of order");
       lanes.push_back(id);
     }

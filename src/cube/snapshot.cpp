@@ -11,7 +11,8 @@ namespace {
 std::vector<Info::Rollup> describe_cuboids(const Schema& schema, std::span<const SharedSegment> segments, bool bases) {
   std::map<Mask, Info::Rollup> by_axes;
   const auto entry = [&](Mask axes) -> Info::Rollup& {
-    const Info::Rollup empty{schema.declarations_of(axes), axes >> schema.dimensions != 0 ? schema.names_of(axes).back() : ""};
+    const Info::Rollup empty{schema.declarations_of(axes),
+                             axes >> schema.dimensions != 0 ? schema.names_of(axes).back() : ""};
     return by_axes.try_emplace(axes, empty).first->second;
   };
   for (const Mask base : std::span(schema.bases).first(bases ? schema.bases.size() : 0)) entry(base);

@@ -233,7 +233,8 @@ Value PairFinaliser::regression(Cell cell, Integer count) const {
   const double slope = of_x != 0 ? covariance / of_x : NAN;
   if (function_ == AggregateFunction::regr_slope) return Value(slope);
   if (of_x == 0 && function_ != AggregateFunction::corr) return {};
-  if (function_ == AggregateFunction::regr_intercept) return Value(std::fma(-slope, x_.mean(cell, count), y_.mean(cell, count)));
+  if (function_ == AggregateFunction::regr_intercept)
+    return Value(std::fma(-slope, x_.mean(cell, count), y_.mean(cell, count)));
   const double of_y = y_.variance(cell, count, count);
   if (of_x == 0 || of_y == 0) return Value(function_ == AggregateFunction::corr ? NAN : 1.0);
   const double scale = std::isnormal(of_x * of_y) ? std::sqrt(of_x * of_y) : std::sqrt(of_x) * std::sqrt(of_y);

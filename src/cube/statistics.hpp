@@ -27,8 +27,11 @@ class AggregateFinaliser {
   Wide exact_sum(Cell cell) const;
   std::optional<double> non_finite(Cell cell) const;
   double mean(Cell cell, Integer count) const;
-  double variance(Cell cell, Integer count, Integer degrees) const { return covariance(cell, *this, squares_, count, degrees); }
-  double covariance(Cell cell, const AggregateFinaliser& other, const Digits& products, Integer count, Integer degrees) const;
+  double variance(Cell cell, Integer count, Integer degrees) const {
+    return covariance(cell, *this, squares_, count, degrees);
+  }
+  double covariance(Cell cell, const AggregateFinaliser& other, const Digits& products, Integer count,
+                    Integer degrees) const;
 
   AggregateFunction function_;
   Type type_;

@@ -34,7 +34,8 @@ Dictionary widened_members(const Axis& from, const Axis& to, const Dictionary& m
   wider.has_null = members.has_null;
   if (to.type.kind != Kind::text) {
     wider.ordinals = members.ordinals;
-    if (from.grain == Grain::none && from.values != KeptValues::buckets) convert_ordinals(from.name, from.type, to.type, wider.ordinals);
+    if (from.grain == Grain::none && from.values != KeptValues::buckets)
+      convert_ordinals(from.name, from.type, to.type, wider.ordinals);
     return wider;
   }
   std::vector<std::pair<std::string, Index>> texts;
@@ -95,7 +96,8 @@ Schema widened_schema(const Schema& schema, std::span<const SharedSegment> segme
   for (Axis& axis : wider.axes) {
     const bool fits = axis.values == KeptValues::distinct || given.is_number() || given.is_time();
     const bool fits_buckets = axis.values != KeptValues::buckets || given.is_number();
-    if (axis.name == column) widen(axis.type, axis.grain != Grain::none ? given.kind == Kind::timestamp : fits && fits_buckets);
+    if (axis.name == column)
+      widen(axis.type, axis.grain != Grain::none ? given.kind == Kind::timestamp : fits && fits_buckets);
   }
   for (Measure& measure : wider.measures) {
     if (measure.name == column) widen(measure.type, given.kind != Kind::text || measure.kept == keeps_count);
@@ -118,7 +120,8 @@ SharedSegment widened_segment(keyed::Workspace& workspace, const Schema& schema,
   }
   for (Cuboid cuboid : std::span(segment.cuboids).first(schema.bases.size())) {
     for (keyed::Piece& piece : cuboid.pieces) piece = with_widened_extremes(workspace, schema, wider, cuboid, piece);
-    const CuboidView view = recoded(cuboid, cuboid.axes, [&](int axis) { return std::span<const Integer>(codes[axis]); });
+    const CuboidView view =
+        recoded(cuboid, cuboid.axes, [&](int axis) { return std::span<const Integer>(codes[axis]); });
     result.cuboids.push_back(regroup(workspace, cuboid_spec_in(wider, result, cuboid.axes), {&view, 1}));
   }
   return finish_segment(workspace, wider, std::move(result));

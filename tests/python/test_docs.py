@@ -72,6 +72,7 @@ def example_files(orefold):
     pd.DataFrame({"order": np.arange(300) // 3, "product": products}).to_csv("sales.csv", index=False)
     Path("AirQualityUCI.csv").write_text("CO;NOx\n2,6;166\n-200;103\n")
     Path("invoices.csv").write_text("InvoiceNo,InvoiceDate,Country,Quantity,UnitPrice\n1,2026-01-31,DE,2,1.5\n")
+    Path("dashboard.sql").write_text("SELECT country, sum(bytes) FROM facts GROUP BY 1;\n")
     Path("access.log").write_text('192.0.2.1 - - [31/Jan/2026:22:00:00 +0000] "GET / HTTP/1.1" 200 5\n')
     assert orefold("generate loans --rows 300 -o loans.parquet")[0] == 0
     for name in ("log.parquet", "log.csv", "today.csv"):

@@ -117,6 +117,7 @@ def query(
     from orefold._cli import destinations, prompt
     from orefold._cli import output as results
     from orefold._cube.lookup_tables import read_table
+    from orefold._cube.text_results import with_plain_columns
 
     destinations.check_destination(output, destinations.TYPED_SUFFIXES)
     if output and (sql is None or explain):
@@ -135,8 +136,9 @@ def query(
             return
         with running.config():
             table = cube.sql(statement, tables=lookups)
+        exact, table = table, with_plain_columns(table)
         if output:
-            results.write_table(output, table)
+            results.write_table(output, exact if output.suffix.lower() == ".parquet" else table)
             running.note(f"Wrote {counted(table.num_rows, 'row')} to {output}.")
         if sys.stdout.isatty() and not as_json and not output:
             results.show_table(table)

@@ -35,7 +35,7 @@ _MEASURE_TOKENS = re.compile(r"""[(),]|'[^']*'|"[^"]*"|[^(),'"]+|.""")
 
 
 def _split_measures(lists: Measures) -> list[str]:
-    measures = []
+    measures: list[str] = []
     for text in lists or ():
         own, depth = [""], 0
         for token in _MEASURE_TOKENS.findall(text):

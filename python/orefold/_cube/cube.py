@@ -233,8 +233,8 @@ class Cube:
         """Return the numbers of rows, cells, bytes and segments, with the dimensions, measures and roll-ups.
 
         `bases` are the cuboids that are made from the rows, `pairs` the columns whose covariance is kept, and `tables`
-        the lookup tables. `where` and `derive` are applied to each append. `bad_lines` counts the lines that following has set aside,
-        and `losses` has the latest notes of missing rows.
+        the lookup tables. `where` and `derive` are applied to each append. `bad_lines` counts the lines that following
+        has set aside, and `losses` has the latest notes of missing rows.
         """
         with engine_settings("cpu") as settings:
             record = self._record()

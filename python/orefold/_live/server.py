@@ -14,6 +14,7 @@ from werkzeug.exceptions import BadRequest, HTTPException
 
 from orefold._config import changed_settings, current_settings
 from orefold._cube.cube import Cube
+from orefold._cube.text_results import with_plain_columns
 from orefold._errors import Error, InputError, LimitError
 from orefold._json_values import in_whole_seconds, json_values
 from orefold._text.types import name_of
@@ -50,14 +51,14 @@ def _is_known(host: str, settings: ServerSettings) -> bool:
     return name.lower() in ("localhost", *map(str.lower, settings.host_names))
 
 
-def _asked_query() -> str:
+def _asked_query() -> tuple[str, Any]:
     try:
         body = flask.request.get_json()
     except (BadRequest, RecursionError):
         body = None
-    if not (isinstance(body, dict) and set(body) == {"sql"} and isinstance(body["sql"], str)):
+    if not (isinstance(body, dict) and set(body) - {"params"} == {"sql"} and isinstance(body["sql"], str)):
         flask.abort(400, 'The body must be a JSON object such as {"sql": "SELECT count(*) FROM facts"}.')
-    return body["sql"]
+    return body["sql"], body.get("params")
 
 
 def _as_json(table: pa.Table, watch: Callable[[], None]) -> str:
@@ -105,7 +106,7 @@ class _Routes:
             return {"name": self._name, **self._cube.info(), "following": self._following()}
 
     def query(self) -> flask.Response:
-        sql, deadline = _asked_query(), time.monotonic() + self._server_settings.timeout
+        (sql, params), deadline = _asked_query(), time.monotonic() + self._server_settings.timeout
         is_disconnected = flask.request.environ["waitress.client_disconnected"]
 
         def watch(*_progress: Any) -> None:
@@ -117,7 +118,7 @@ class _Routes:
                 )
 
         with changed_settings(**self._settings | {"watch": watch}):
-            table = self._cube._sql(sql, MAX_RESULT_BYTES)
+            table = self._cube._sql(sql, MAX_RESULT_BYTES, params)
         watch()
         if len(table) > self._server_settings.max_rows:
             flask.abort(
@@ -128,7 +129,7 @@ class _Routes:
         _require_small(table.nbytes)
         if flask.request.accept_mimetypes.best_match([_JSON, _ARROW]) == _ARROW:
             return flask.Response(_as_arrow(table), mimetype=_ARROW)
-        return flask.Response(_as_json(table, watch), mimetype=_JSON)
+        return flask.Response(_as_json(with_plain_columns(table), watch), mimetype=_JSON)
 
 
 def _failure(error: Exception) -> tuple[dict[str, str], int]:

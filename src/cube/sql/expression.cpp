@@ -214,7 +214,7 @@ Expr ExpressionPool::make(Expression expression) {
   }
   if (expression.size > max_size || expression.depth > max_depth) {
     expression.location.reject(message("With its aliases written out, this has more than ", max_size,
-                                     " parts or is nested more than ", max_depth, " deep, which are the limits."));
+                                       " parts or is nested more than ", max_depth, " deep, which are the limits."));
   }
   if (op != Op::constant && expression.axes == 0 && !expression.is_grouped && !expression.reads_table) {
     return constant(expression.type, evaluate(expression, nullptr, folding_), expression.location);

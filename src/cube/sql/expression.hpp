@@ -55,7 +55,7 @@ struct Expression {
   Mask axes = 0;            ///< It reads these axes.
   bool is_grouped = false;  ///< It is true if it has a value only for a group of rows.
   bool reads_table = false;
-  Index size = 1;           ///< This counts its nodes as a tree, with shared ones repeated.
+  Index size = 1;  ///< This counts its nodes as a tree, with shared ones repeated.
   int depth = 1;
 
   bool is_constant() const { return op == Op::constant; }

@@ -57,7 +57,8 @@ std::pair<const Axis*, Expr> find_exposed(const Schema& schema, Expr expression,
 
 Expr with_axis(ExpressionPool& pool, Expr expression, int from, int to) {
   if (!covers(expression->axes, bit(from)) || expression->op == Op::table) return expression;
-  Expression copy{expression->op, expression->type, {}, expression->op == Op::axis ? to : expression->number, {}, expression->location};
+  Expression copy{expression->op,      expression->type, {}, expression->op == Op::axis ? to : expression->number, {},
+                  expression->location};
   for (const Expr argument : expression->arguments) copy.arguments.push_back(with_axis(pool, argument, from, to));
   return pool.make(std::move(copy));
 }
@@ -69,8 +70,8 @@ void require_grain(const Schema& schema, Expr expression, const QueryLocation& l
   if (axis == nullptr) return;
   const std::string_view grain = name_of(axis->grain);
   (operation != nullptr ? operation->location : location)
-      .fail(message("'", axis->name, "' is kept by the ", grain, ", and this needs a finer grain. Use date_trunc('", grain,
-                    "', ", axis->name, "), or >= and < with the start of a period, or declare a finer grain."));
+      .fail(message("'", axis->name, "' is kept by the ", grain, ", and this needs a finer grain. Use date_trunc('",
+                    grain, "', ", axis->name, "), or >= and < with the start of a period, or declare a finer grain."));
 }
 
 Expr coarsened(const Schema& schema, ExpressionPool& pool, Expr expression) {

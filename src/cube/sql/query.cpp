@@ -43,9 +43,11 @@ Type result_type(const Schema& schema, const Aggregate& aggregate, const QueryLo
   using enum AggregateFunction;
   const AggregateFunction function = aggregate.function;
   if (function == count || function == regr_count) return {Kind::integer};
-  const Type type = aggregate.measure >= 0 ? sql_type(schema.measures[aggregate.measure].type) : aggregate.distinct_of->type;
+  const Type type =
+      aggregate.measure >= 0 ? sql_type(schema.measures[aggregate.measure].type) : aggregate.distinct_of->type;
   if (function == sum && type.kind == Kind::boolean) return {Kind::integer};
-  if ((function >= avg && !is_quantile(function)) || ((function == sum || function == approx_quantile) && type.is_single))
+  if ((function >= avg && !is_quantile(function)) ||
+      ((function == sum || function == approx_quantile) && type.is_single))
     return {Kind::real};
   if (!interpolates(function, type)) return type;
   if (!type.is_number() && !type.is_time()) location.fail("quantile_cont takes numbers or times.");
@@ -108,9 +110,11 @@ class Binder {
   void sort_text_by_codes() {
     for (Query::Order& order : query_.order) {
       const Expr output = query_.outputs[order.output];
-      if (output->op != Op::slot || output->type.kind != Kind::text || output->number >= std::ssize(query_.keys)) continue;
+      if (output->op != Op::slot || output->type.kind != Kind::text || output->number >= std::ssize(query_.keys))
+        continue;
       const auto slot = static_cast<int>(query_.first_code_slot() + output->number);
-      order.output = position_in(query_.outputs, query_.pool.make({.op = Op::slot, .type = {Kind::integer}, .number = slot}));
+      order.output =
+          position_in(query_.outputs, query_.pool.make({.op = Op::slot, .type = {Kind::integer}, .number = slot}));
     }
   }
 
@@ -227,7 +231,8 @@ class Binder {
   }
 
   Expr fraction_of(const SyntaxNode& call, AggregateFunction function) {
-    if (function == AggregateFunction::median) return query_.pool.constant({Kind::decimal, 1}, Value(Wide{5}), call.location);
+    if (function == AggregateFunction::median)
+      return query_.pool.constant({Kind::decimal, 1}, Value(Wide{5}), call.location);
     const Expr fraction = expression(call.children[1]);
     const Type& type = fraction->type;
     if (fraction->is_constant() && type.is_number() && !fraction->value.is_null && type.scale <= 18) {
@@ -255,7 +260,8 @@ class Binder {
 
   [[noreturn]] static void fail_not_kept(const SyntaxNode& call, const std::string& arguments) {
     call.location.fail(message("The cube does not keep this aggregate. Declare the measure '", call.text, "(",
-                               call.is_distinct && call.text == "count" ? "distinct " : "", arguments, ")' when building it."));
+                               call.is_distinct && call.text == "count" ? "distinct " : "", arguments,
+                               ")' when building it."));
   }
 
   /// Returns the axis whose values give an aggregate of a column that is no dimension, or null.
@@ -265,8 +271,10 @@ class Binder {
     for (int number = schema_.dimensions; named && number < std::ssize(schema_.axes); ++number) {
       const Axis& own = schema_.axes[number];
       if (own.name != counted_[*named]) continue;
-      if (own.values == KeptValues::buckets && function == AggregateFunction::approx_quantile) return axis(number, column.location);
-      if (own.values == KeptValues::counts || (own.values == KeptValues::distinct && !is_quantile(function))) found = number;
+      if (own.values == KeptValues::buckets && function == AggregateFunction::approx_quantile)
+        return axis(number, column.location);
+      if (own.values == KeptValues::counts || (own.values == KeptValues::distinct && !is_quantile(function)))
+        found = number;
     }
     return found ? axis(*found, column.location) : nullptr;
   }
@@ -274,13 +282,16 @@ class Binder {
   void bind_argument(Aggregate& aggregate, const SyntaxNode& call) try {
     const AggregateFunction function = aggregate.function;
     const auto hinted = hints_.measures.find(call.children[0].location.text());
-    const SyntaxNode argument = hinted == hints_.measures.end() ? call.children[0] : SyntaxNode{SyntaxNode::Kind::name, hinted->second, call.children[0].location};
+    const SyntaxNode argument = hinted == hints_.measures.end()
+                                    ? call.children[0]
+                                    : SyntaxNode{SyntaxNode::Kind::name, hinted->second, call.children[0].location};
     const bool is_count = function == AggregateFunction::count;
     const bool is_extreme = function == AggregateFunction::min || function == AggregateFunction::max;
     const bool needs_values = (is_count && call.is_distinct) || is_quantile(function);
     if (argument.kind == SyntaxNode::Kind::star && is_count && !needs_values) return;
     const std::optional<int> measure = find_column(argument, measures_);
-    if (measure && !needs_values && !schema_.is_paired(*measure) && (needs_of(function) & ~schema_.measures[*measure].kept) == 0) {
+    if (measure && !needs_values && !schema_.is_paired(*measure) &&
+        (needs_of(function) & ~schema_.measures[*measure].kept) == 0) {
       aggregate.measure = *measure;
       return;
     }
@@ -304,7 +315,8 @@ class Binder {
       return;
     }
     const auto condition = [&](Op op, std::vector<Expr> arguments) {
-      return query_.pool.make({.op = op, .type = {Kind::boolean}, .arguments = std::move(arguments), .location = location});
+      return query_.pool.make(
+          {.op = op, .type = {Kind::boolean}, .arguments = std::move(arguments), .location = location});
     };
     const Expr is_present = condition(Op::logical_not, {condition(Op::is_null, {of})});
     require_grain(schema_, is_present, location);

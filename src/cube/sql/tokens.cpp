@@ -162,8 +162,8 @@ std::string QueryLocation::shown_with(const std::string& complaint) const {
   std::ranges::replace_if(shown, [](unsigned char byte) { return byte < ' '; }, ' ');
   const Index marked = std::max<Index>(letters_in(query.substr(first, std::min(last, to) - first)), 1);
   return message(complaint, "\nLine ", 1 + std::ranges::count(before, '\n'), ", column ",
-                           1 + letters_in(before.substr(line_start)), ":\n  ", shown, "\n  ",
-                           std::string(letters_in(before.substr(from)), ' '), std::string(marked, '^'));
+                 1 + letters_in(before.substr(line_start)), ":\n  ", shown, "\n  ",
+                 std::string(letters_in(before.substr(from)), ' '), std::string(marked, '^'));
 }
 
 std::vector<Token> tokenize(std::string_view query) {

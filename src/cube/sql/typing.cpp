@@ -108,7 +108,9 @@ class TypeChecker {
     const bool fits = read->type.is_exact()
                           ? read->value.exact % power_of_ten(std::max(read->type.scale - like.scale, 0)) == 0
                           : std::trunc(read->value.real) == read->value.real;
-    if (!fits) node_.location.reject(message("The type ", name_of(like), " cannot hold this number in quotes. Write it without them."));
+    if (!fits)
+      node_.location.reject(
+          message("The type ", name_of(like), " cannot hold this number in quotes. Write it without them."));
     return read;
   }
 
@@ -118,8 +120,9 @@ class TypeChecker {
       literal->location.reject("This is not a date or a time. Write them as '2026-01-31' or '2026-01-31 14:30:00'.");
     const auto [instant, offset] = *time;
     if (offset.value_or(0) != 0 && !like.is_utc) {
-      node_.location.reject(message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
-                   " without a zone. Leave the offset out, or compare the plain text with times that have a zone."));
+      node_.location.reject(
+          message("This time has an offset, and is used as a ", like.kind == Kind::date ? "date" : "timestamp",
+                  " without a zone. Leave the offset out, or compare the plain text with times that have a zone."));
     }
     const bool has_nanoseconds = instant % 1000 != 0;
     if (has_nanoseconds && like.scale < 9) {

@@ -205,7 +205,8 @@ void load_selected(const Values& values, const SelectionVector& items, const Int
   IntegerBlock guards;
   if (values.map == Map::digit_of_product) {
     load_column(values.guard, items, guards.data());
-    for (Index item = 0; item < items.count; ++item) out[item] = values.mapped(Map::digit_of_product, out[item], guards[item]);
+    for (Index item = 0; item < items.count; ++item)
+      out[item] = values.mapped(Map::digit_of_product, out[item], guards[item]);
     return;
   }
   map_block(values, items.count, out);

@@ -188,18 +188,18 @@ OREFOLD_SHARED Integer bucket_of(Integer ordinal, NumberKind number) {
 /// Names the function that `Values` applies to each value of its column.
 enum class Map : std::uint8_t {
   none,
-  offset,           ///< It gives value - origin.
-  table,            ///< It gives table[value - origin].
-  search,           ///< It gives the position of the value in a sorted table that holds it.
-  digit,            ///< It gives the digit at `position` of the number with this ordinal.
-  digit_of_square,  ///< It gives that digit of the number's square.
+  offset,            ///< It gives value - origin.
+  table,             ///< It gives table[value - origin].
+  search,            ///< It gives the position of the value in a sorted table that holds it.
+  digit,             ///< It gives the digit at `position` of the number with this ordinal.
+  digit_of_square,   ///< It gives that digit of the number's square.
   digit_of_product,  ///< It gives that digit of the product with the guard, which is then a number's ordinal too.
-  bucket,  ///< It gives the number's logarithmic bucket.
-  high_bits,  ///< It gives (value - origin) >> position, after a lookup in the table if there is one.
-  lowest_bit,       ///< It gives the exponent of the number's lowest set bit, or `no_bit`.
-  finite,           ///< It gives a real's ordinal, or 0 for an infinity or NaN.
-  plus_infinity,    ///< It gives 1 if a real is infinity or NaN.
-  minus_infinity,   ///< It gives 1 if a real is minus infinity or NaN.
+  bucket,            ///< It gives the number's logarithmic bucket.
+  high_bits,         ///< It gives (value - origin) >> position, after a lookup in the table if there is one.
+  lowest_bit,        ///< It gives the exponent of the number's lowest set bit, or `no_bit`.
+  finite,            ///< It gives a real's ordinal, or 0 for an infinity or NaN.
+  plus_infinity,     ///< It gives 1 if a real is infinity or NaN.
+  minus_infinity,    ///< It gives 1 if a real is minus infinity or NaN.
 };
 
 /// This is a lazily mapped column. An item's value is map(column[item]), or `otherwise` where the guard is zero.

@@ -71,8 +71,9 @@ EXACT = """count(*); sum(units); min(price); max(money); count(price); count(DIS
     sum(CASE WHEN {condition} THEN units END); sum(CASE WHEN {condition} THEN 1 ELSE 0 END); count_if({condition});
     sum(CASE WHEN {condition} THEN price WHEN online THEN -paid ELSE 0 END); count(CASE WHEN {condition} THEN 1 END);
     count(DISTINCT CASE WHEN {condition} THEN buyer END); sum(units * size); sum(size); sum(coalesce(units, 0) + cost);
-    count(DISTINCT upper(shop)); max(lower(shop)); min(due); bool_or(online); bool_and(size > 0); count(DISTINCT ts::DATE);
-    string_agg(DISTINCT shop, ',' ORDER BY shop); sum(DISTINCT size); max(units * {n} + 1); count(*) FILTER (5 < units);
+    count(DISTINCT upper(shop)); max(lower(shop)); min(due); bool_or(online); bool_and(size > 0);
+    count(DISTINCT ts::DATE); string_agg(DISTINCT shop, ',' ORDER BY shop); sum(DISTINCT size);
+    max(units * {n} + 1); count(*) FILTER (5 < units);
     count_if(units > 5); sum(CASE WHEN units > 5 THEN 1 ELSE 0 END); sum(price) FILTER (price < 300 AND units > 5);
     quantile_disc(units, 0.{n}); quantile_disc(money, 0.95); median(size); regr_count(units, price); count(size + 1);
     percentile_disc(0.25) WITHIN GROUP (ORDER BY price); quantile_disc(price, [0.1, 0.{n}]); sum(money * 1.5)"""
@@ -186,7 +187,7 @@ class AnalystQueries:
                 f"SELECT {key}, {call} FROM facts GROUP BY 1 HAVING {call} * 9 > (SELECT {call} FROM facts)",
                 f"SELECT shop, (SELECT region FROM shops s WHERE s.shop = f.shop), {call} FROM facts f GROUP BY shop",
                 f"SELECT shop, (SELECT {call} FROM facts WHERE facts.shop = s.shop) FROM shops s",
-                f"SELECT s.*, t.v FROM shops s LEFT JOIN (SELECT shop, {call} AS v FROM facts GROUP BY 1) t USING (shop)",
+                f"SELECT s.*, t.v FROM shops s LEFT JOIN (SELECT shop, {call} v FROM facts GROUP BY 1) t USING (shop)",
             ]
         )
 

@@ -43,7 +43,8 @@ class Answerer:
                 reducers += query.reducers
                 source = f"(SELECT {_widened(query, result)} FROM {names[number]})"
                 match = " AND ".join(f"own.{key} IS NOT DISTINCT FROM other{number}.{key}" for key in keys)
-                joins += f" LEFT JOIN (SELECT {', '.join(keys + own)} FROM {source} GROUP BY {', '.join(keys)}) other{number} ON {match}"
+                reduced = f"SELECT {', '.join(keys + own)} FROM {source} GROUP BY {', '.join(keys)}"
+                joins += f" LEFT JOIN ({reduced}) other{number} ON {match}"
                 outputs += [f'"reduced {number} {at}"' for at in range(len(own))]
             text = f"SELECT {', '.join(outputs)} FROM ({text}) own{joins}"
         if correlation := aggregation.correlation:

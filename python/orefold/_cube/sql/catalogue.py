@@ -20,8 +20,8 @@ _GIVEN_BY = {
     "min": ["min", "count distinct"],
     "max": ["max", "count distinct"],
     "count distinct": ["count distinct"],
-    **dict.fromkeys(["var_samp", "var_pop", "stddev_samp", "stddev_pop"], ["stddev"]),
-    **dict.fromkeys(["median", "quantile_cont", "quantile_disc"], ["median"]),
+    **{function: ["stddev"] for function in ("var_samp", "var_pop", "stddev_samp", "stddev_pop")},
+    **{function: ["median"] for function in ("median", "quantile_cont", "quantile_disc")},
     "approx_quantile": ["approx_quantile", "median"],
 }
 PAIR_FUNCTIONS = {"corr", "covar_samp", "covar_pop", "regr_slope", "regr_intercept", "regr_r2", "regr_count"}

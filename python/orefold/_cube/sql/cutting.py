@@ -33,8 +33,11 @@ class Consumer(Protocol):
     """A consumer either answers the aggregations, or notes what they need."""
 
     catalogue: Catalogue
-    rewrite: Rewrite
     has_results: bool  # Without them, the query is only bound and never run.
+
+    @property
+    def rewrite(self) -> Rewrite:
+        """This expresses an aggregate by those that the engine computes."""
 
     def select_for(self, aggregation: Aggregation, ctes: CteScopes) -> Node:
         """Returns a SELECT that gives the aggregation's rows."""
@@ -236,9 +239,8 @@ class Cutter:
         ]
         scope.settle_joins()
         own = [item["alias"] for item in self._named([*values], [*written], [True] * len(values))]
-        scope.columns = [
-            Column(alias, name, aliased(value, "")) for name, value in zip(renamed + own[len(renamed) :], values)
-        ]
+        columns = zip(renamed + own[len(renamed) :], values, strict=False)
+        scope.columns = [Column(alias, name, aliased(value, "")) for name, value in columns]
         return scope
 
     def _lookup(self, table: Node, names: _Names) -> Scope:

@@ -142,6 +142,5 @@ def _add_own_cuboids(needs: Needs, catalogue: Catalogue, declared: CubeDeclarati
 
 def _declared(cuboid: Cuboid, finest: Mapping[str, Grain]) -> list[str]:
     columns, values = cuboid
-    return sorted(declaration_of(name, None if grain == finest[name] else grain) for name, grain in columns) + [
-        values
-    ] * bool(values)  # type: ignore[operator]
+    names = sorted(declaration_of(name, None if grain == finest[name] else grain) for name, grain in columns)
+    return [*names, values] if values else names

@@ -72,6 +72,7 @@ def _shifted_column(node: Node) -> tuple[str | None, list[Grain]]:
     if "fact" in node:
         return node["fact"], []
     function, parts = function_of(node), operands(node)
+    grain: Grain
     if cast_type(node) in _TIME_TYPES:
         inner, grain = parts[0], "year"
     elif function in ("+", "-", "date_add") and len(parts) == 2 and is_constant(parts[1]):

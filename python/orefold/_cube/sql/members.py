@@ -146,7 +146,7 @@ class MemberEvaluator:
         if (count := math.prod(sizes)) > MAX_COMBINATIONS and len(sizes) > 1:
             names = ", ".join(repr(dimension.name) for dimension in dimensions)
             raise Refusal(
-                f"This mixes {names}, whose members have more than {MAX_COMBINATIONS} combinations, which is the limit.",
+                f"This mixes {names}, whose members have more combinations than the limit of {MAX_COMBINATIONS}.",
                 node,
             )
         value = template("CAST($1 AS BOOLEAN)", node) if is_condition else node
@@ -227,10 +227,11 @@ class MemberEvaluator:
             return True
         if use.is_certain or use.witness is None:
             return nests_in(dimension.grain, use.grain)
-        ends = [
-            substituted(use.witness, lambda term, end=end: column_node(end) if "fact" in term else None)
-            for end in ("first", "last")
-        ]  # type: ignore[misc]
+
+        def at(end: str, witness: Node) -> Node:
+            return substituted(witness, lambda term: column_node(end) if "fact" in term else None)
+
+        ends = at("first", use.witness), at("last", use.witness)
         select = select_template("SELECT 1 WHERE $1 IS DISTINCT FROM $2 LIMIT 1", *ends)
         return not len(self._session.run(select | {"from_table": self._members_table(dimension)}, self._ctes))
 

@@ -226,7 +226,7 @@ class Needs:
         return text
 
     def _column_for(self, value: Node) -> str:
-        """Returns the column that has an expression's values, and derives one under the expression's text if need be."""
+        """Returns the column that has an expression's values. If need be, it derives one that is named by its text."""
         known = (name for name, node in self._known.columns.items() if meaning(node) == meaning(value))
         if (name := value.get("fact") or next(known, None) or self._names.get(meaning(value))) is None:
             text = texts_of([value])[0]

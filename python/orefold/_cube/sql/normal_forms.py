@@ -56,9 +56,9 @@ def normalised(node: Node) -> Node:
         node, function = call_named(node, _SYNONYMS[function]), _SYNONYMS[function]
     if function == "if" and len(node["arguments"]) == 3:
         return aliased(template("CASE WHEN $1 THEN $2 ELSE $3 END", *arguments(node)), node["alias"])
-    if function == "date_part" and len(node["arguments"]) == 2:
-        if part := _PARTS.get((text_constant(arguments(node)[0]) or "").lower().removesuffix("s")):
-            return call_named(node, part) | {"arguments": node["arguments"][1:]}
+    is_part = function == "date_part" and len(node["arguments"]) == 2
+    if is_part and (part := _PARTS.get((text_constant(arguments(node)[0]) or "").lower().removesuffix("s"))):
+        return call_named(node, part) | {"arguments": node["arguments"][1:]}
     return node
 
 

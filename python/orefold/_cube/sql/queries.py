@@ -42,7 +42,8 @@ def _cut(
     run: RunInEngine,
     finish: Callable[[Session, Node], Result],
 ) -> Result:
-    """Runs the aggregations of a query, and calls `finish` on the rest. `refused` is why the engine does not take it."""
+    """Runs the aggregations of a query, and calls `finish` on the rest. `refused` is the engine's own objection."""
+    tables: dict[str, Callable[[], Any]]
     tables = {name.lower(): functools.partial(snapshot.table, name) for name in snapshot.core.table_names()}
     tables |= {name.lower(): functools.cache(functools.partial(read_table, name, data)) for name, data in given.items()}
     query, tree = with_pivot_lists(query), None

@@ -356,9 +356,9 @@ class Rewriter:
         is_whole = parts and (is_condition(parts[0]) or self._catalogue.type_of(parts[0]) in ("integer", "boolean"))
         if cast_type(value) in INTEGER_TYPES and is_whole and not value["try_cast"]:
             return inner(parts[0])
-        if value["type"] == "OPERATOR_COALESCE" and len(parts) == 2 and number_in(parts[1]) == 0:
-            if self._find("sum", parts[:1], conditions):
-                return [_Term(template("coalesce($1, $2)", _TOTAL, parts[1]), parts[0], is_coalesced=True)]
+        is_zero_for_null = value["type"] == "OPERATOR_COALESCE" and len(parts) == 2 and number_in(parts[1]) == 0
+        if is_zero_for_null and self._find("sum", parts[:1], conditions):
+            return [_Term(template("coalesce($1, $2)", _TOTAL, parts[1]), parts[0], is_coalesced=True)]
         raise _CannotRewrite
 
     def _rows_with_all(self, parts: Sequence[_Term], conditions: Sequence[Node]) -> Node:

@@ -79,9 +79,8 @@ class Scope:
             and column.name.lower() == name.lower()
         ]
         if len({column.table for column in among}) > 1:
-            raise Refusal(
-                f"Both {among[0].table} and {among[-1].table} have a column {name!r}. Say which, as in {among[0].table}.{name}."
-            )
+            first, last = among[0].table, among[-1].table
+            raise Refusal(f"Both {first} and {last} have a column {name!r}. Say which, as in {first}.{name}.")
         return next((column for column in among if column.name == name), among[0] if among else None)
 
     def settle_joins(self) -> None:

@@ -3,8 +3,10 @@
 import datetime
 import decimal
 import functools
+import itertools
 import math
 import numbers
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,7 +57,7 @@ def with_pivot_lists(query: str) -> str:
     text = query.encode()
     tokens = [(start, kind) for start, kind in duckdb.tokenize(query) if kind != duckdb.token_type.comment]
     starts = [start for start, _ in tokens] + [len(text)]
-    words = [text[start:end].split()[0].decode().lower() for start, end in zip(starts, starts[1:])] + [";"]
+    words = [text[start:end].split()[0].decode().lower() for start, end in itertools.pairwise(starts)] + [";"]
     insertions = []
     for at in (at for at, word in enumerate(words) if word == "pivot"):
         for first, end in _pivot_columns(words, at):
@@ -69,7 +71,8 @@ def _pivot_columns(words: list[str], pivot: int) -> list[tuple[int, int]]:
     """Returns the ranges of tokens of those columns after a PIVOT's ON that have no IN."""
     if pivot > 0 and words[pivot - 1] not in ("(", ")", "all", "union", "except", "intersect"):
         return []
-    columns, first, depth, has_list = [], None, 0, False
+    columns: list[tuple[int, int]] = []
+    first, depth, has_list = None, 0, False
     for at, word in enumerate(words[pivot + 1 :], pivot + 1):
         if depth == 0 and (word in _ENDS_OF_PIVOT_COLUMNS or word == ","):
             columns += [(first, at)] if first is not None and not has_list else []
@@ -131,6 +134,8 @@ def _constant(value: Any) -> Node:
     if value is None or isinstance(value, bool):
         return template({None: "NULL", True: "true", False: "false"}[value])
     if isinstance(value, str):
+        if re.search("[\0\ud800-\udfff]", value):
+            raise InputError("A parameter has a NUL character, or is not valid Unicode.")
         return literal("STRING", value)
     if isinstance(value, numbers.Integral):
         return literal("INTEGER", str(int(value)))
@@ -138,7 +143,9 @@ def _constant(value: Any) -> Node:
         return literal("NUMERIC", f"{value:.17e}")
     if isinstance(value, decimal.Decimal) and value.is_finite():
         return literal("NUMERIC" if "." in (digits := f"{value:f}") else "INTEGER", digits)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not any(isinstance(each, list | tuple) for each in value):
+        if len(value) > MAX_TERMS:
+            raise InputError(f"A list of parameters can have {MAX_TERMS:,} values at most.")
         return template("[1]") | {"arguments": [{"name": "", "expression": _constant(each)} for each in value]}
     if isinstance(value, datetime.timedelta):
         microseconds = value.seconds * 10**6 + value.microseconds

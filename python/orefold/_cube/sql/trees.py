@@ -205,10 +205,12 @@ def _canonical(node: Node) -> Any:
         return kind, node.get("fact") or [name.lower() for name in node["column_names"]], "fact" in node
     if kind == "VALUE_CONSTANT":
         return node["literal"], node.get("parameter")
-    if function in ("+", "*") and len(parts := flattened(node, function)) > 1:
-        # Adding intervals of months and of days does not commute.
-        if not any(function_of(part).startswith("to_") or cast_type(part) == "INTERVAL" for part in parts):
-            return function, sorted(map(meaning, parts))
+    parts = flattened(node, function) if function in ("+", "*") else []
+    # Adding intervals of months and of days does not commute.
+    if len(parts) > 1 and not any(
+        function_of(part).startswith("to_") or cast_type(part) == "INTERVAL" for part in parts
+    ):
+        return function, sorted(map(meaning, parts))
     if node["class"] == "CONJUNCTION":
         return kind, sorted(map(meaning, conjuncts(node) if kind == "CONJUNCTION_AND" else node["children"]))
     if node["class"] == "COMPARISON":
