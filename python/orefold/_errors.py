@@ -37,6 +37,14 @@ class UnsupportedQuery(InputError):
         self.position, self.argument = position, argument
 
 
+class IncompleteDeclaration(InputError):
+    """A cube keeps too little for a query. `with_options` is the message with the command line's options in it."""
+
+    def __init__(self, message: str, with_options: str = "") -> None:
+        super().__init__(message)
+        self.with_options = with_options
+
+
 class LimitError(Error, MemoryError):
     """The work would exceed the memory limit, and was refused before allocating."""
 

@@ -39,7 +39,7 @@ void require_in_every_base(const Schema& schema, Mask axes) {
     throw InputError(message("These rows cannot be dropped. The cube was built from queries, and its cuboid of ",
                              base != 0 ? listing(schema.names_of(base)) : "totals", " lacks ",
                              listing(schema.declarations_of(axes & ~base)),
-                             ". To drop by that, every query must group or filter by it."));
+                             ". To drop by that, build the cube with it among the dimensions too."));
   }
 }
 

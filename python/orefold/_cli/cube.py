@@ -8,9 +8,20 @@ import typer
 
 import orefold
 from orefold._cli import live, options
-from orefold._cli.cube_options import Dimensions, Folder, Measures, Queries, Rollups, Tables, paths_of_tables, plan_of
+from orefold._cli.cube_options import (
+    Dimensions,
+    Folder,
+    Measures,
+    Parameters,
+    Queries,
+    Rollups,
+    Tables,
+    paths_of_tables,
+    plan_of,
+    values_of_parameters,
+)
 from orefold._cli.groups import with_groups
-from orefold._errors import InputError
+from orefold._errors import IncompleteDeclaration, InputError
 from orefold._printable import counted, printable
 
 if TYPE_CHECKING:
@@ -105,6 +116,7 @@ def query(
         Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write the result as .csv, .parquet or .xlsx.")
     ] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show what would be read, and run nothing.")] = False,
+    parameters: Parameters = None,
     tables: Tables = None,
     device: options.Devices = "auto",
     *,
@@ -129,13 +141,21 @@ def query(
         lookups = {name: read_table(name, path) for name, path in paths.items()}
     as_json = running.as_json
 
+    values = values_of_parameters(parameters)
+
     def answer(statement: str) -> None:
-        if explain:
-            plan = cube.explain(statement, tables=lookups)
-            print(json.dumps({"plan": plan}) if as_json else printable(plan.rstrip(), keep="\n"))
-            return
+        try:
+            (show_plan if explain else show_result)(statement)
+        except IncompleteDeclaration as error:
+            raise InputError(error.with_options) from None
+
+    def show_plan(statement: str) -> None:
+        plan = cube.explain(statement, values, tables=lookups)
+        print(json.dumps({"plan": plan}) if as_json else printable(plan.rstrip(), keep="\n"))
+
+    def show_result(statement: str) -> None:
         with running.config():
-            table = cube.sql(statement, tables=lookups)
+            table = cube.sql(statement, values, tables=lookups)
         exact, table = table, with_plain_columns(table)
         if output:
             results.write_table(output, exact if output.suffix.lower() == ".parquet" else table)

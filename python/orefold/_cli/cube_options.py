@@ -29,6 +29,12 @@ Queries = Annotated[
 Tables = Annotated[
     list[str] | None, typer.Option("--table", metavar="NAME=FILE", help="A lookup table to join; may be repeated.")
 ]
+Parameters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param", metavar="NAME=VALUE", help="The value of $NAME, or with 1= of the first ?; may be repeated."
+    ),
+]
 
 # A comma within brackets is part of a measure, and so is a bracket within quotes there.
 _MEASURE_TOKENS = re.compile(r"""[(),]|'[^']*'|"[^"]*"|[^(),'"]+|.""")
@@ -57,6 +63,14 @@ def paths_of_tables(assignments: Tables) -> dict[str, str]:
     return {name.strip(): path for name, _, path in pairs}
 
 
+def values_of_parameters(assignments: Parameters) -> dict[str, str] | None:
+    """The values are text, which takes the type of what it meets in a query."""
+    pairs = [assignment.partition("=") for assignment in assignments or ()]
+    if not all(name and equals for name, equals, _ in pairs):
+        raise InputError(f"--param takes NAME=VALUE, or 1=VALUE for the first ?, not {' '.join(assignments or ())!r}.")
+    return {name: value for name, _, value in pairs} or None
+
+
 def _parse_rollups(rollups: Rollups) -> Literal["auto"] | list[list[str]] | None:
     if not rollups or rollups == ["auto"]:
         return "auto"
@@ -72,8 +86,8 @@ def plan_of(
     queries: Queries,
     tables: Tables,
 ) -> "CubePlan":
-    from orefold._cli.prompt import queries_in
     from orefold._cube.lookup_tables import checked, read_table
+    from orefold._cube.scripts import queries_in
     from orefold._live.cube_plan import CubePlan
 
     return CubePlan(

@@ -2,6 +2,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from orefold._cube import loading, lookup_tables
 from orefold._cube.completion import completed
 from orefold._cube.distributed import CubeDeclaration
 from orefold._cube.querying import Querying, Request
+from orefold._cube.scripts import queries_in
 from orefold._cube.summary import as_html
 from orefold._cube.writer import Writer, writing
 from orefold._data.paths import PathLike
@@ -45,6 +47,14 @@ def _rollups(rollups: Any) -> list[list[str]] | None:
     if isinstance(rollups, str) or not hasattr(rollups, "__iter__"):
         raise InputError(f"rollups must be 'auto', None or lists of dimensions, not {rollups!r}.")
     return [_names(rollup, "each roll-up's dimensions") for rollup in rollups]
+
+
+def _queries(queries: Any) -> list[str]:
+    if not isinstance(queries, str | os.PathLike):
+        return [] if queries is None else _names(queries, "queries")
+    if not Path(queries).exists():
+        raise InputError(f"queries must be a list of strings or a file's path, and there is no file {queries!s:.60}.")
+    return queries_in(Path(queries))
 
 
 def _folder(path: Any) -> bytes:
@@ -99,7 +109,7 @@ class Cube:
         rollups: Literal["auto"] | Sequence[Sequence[str]] | None = "auto",
         device: Devices = "auto",
         *,
-        queries: Sequence[str] | None = None,
+        queries: Sequence[str] | PathLike | None = None,
         tables: Mapping[str, Any] | None = None,
         timezone: str | None = None,
     ) -> Self:
@@ -122,8 +132,9 @@ class Cube:
             Aggregate to these sets of dimensions in advance. They change the speed of queries, and never a result.
         device : {"auto", "cpu", "cuda", "cuda:N"} or list of str, default="auto"
             With a list of GPUs, each aggregates a share of the rows.
-        queries : list of str, optional
+        queries : list of str or path, optional
             The cube gets the dimensions, measures and roll-ups that answer these queries, also with other constants.
+            In a file, each ends in a semicolon. Any `dimensions` are added to every cuboid.
         tables : dict, optional
             Keep these lookup tables with the cube, as `add_table` does. The queries may join them.
         timezone : str, optional
@@ -132,8 +143,7 @@ class Cube:
         """
         declared = declaration(dimensions, measures, rollups, device)
         lookups = {name: lookup_tables.read_table(name, table) for name, table in lookup_tables.checked(tables).items()}
-        texts = [] if queries is None else _names(queries, "queries")
-        data, declared, _ = completed(in_time_zone(data, timezone), declared, texts, lookups)
+        data, declared, _ = completed(in_time_zone(data, timezone), declared, _queries(queries), lookups)
         with cls._building(data, declared, path, lookups) as writer:
             return cls._wrap(writer.transaction.commit(), writer.device)
 

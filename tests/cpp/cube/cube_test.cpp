@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <thread>
@@ -92,6 +93,19 @@ TEST_P(Cubes, HoldTheLecturesCells) {
   const auto cells = cube.sql("SELECT (d0 - 2008) * 10 + d1 - 10 AS h, sum(m0) FROM facts GROUP BY d0, d1", config());
   EXPECT_EQ(rows_of(cells), (std::vector<ResultRow>{{0, 23}, {2, 48}, {5, 8}, {15, 90}, {17, 21}, {19, 6}}));
   EXPECT_EQ(cube.info().cells, 6);
+}
+
+TEST_P(Cubes, GiveQuantilesAndPairs) {
+  Sales sales(100'001);
+  const Cube cube =
+      Cube::build(sales.rows(), {{"shop"}, {"median(item)", "approx_quantile(price)", "corr(price, item)"}}, config());
+  const auto found = cube.sql(
+      "SELECT quantile_disc(item, 0.5), approx_quantile(price, 0.5), regr_count(price, item) FROM facts", config());
+  std::ranges::sort(sales.item);
+  std::ranges::sort(sales.price);
+  EXPECT_EQ(found.at(0, 0), cube::Result::Value(sales.item[50'000]));
+  EXPECT_NEAR(std::get<double>(found.at(0, 1)), sales.price[50'000], sales.price[50'000] / 100);
+  EXPECT_EQ(found.at(0, 2), cube::Result::Value(Index{100'001}));
 }
 
 TEST_P(Cubes, AppendMergeDropAndReopen) {

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -81,7 +82,7 @@ def test_the_prompt_outlives_an_error_and_shows_text_as_text(tmp_path):
             os.write(controller, line)
     os.close(controller)
     assert process.returncode == 0
-    for text in (b"Error: The query ends", b"[red]x", b"1234"):
+    for text in (b"Error: Referenced column", b"[red]x", b"1234"):
         assert text in shown
     assert b"\x1b[2J" not in shown
 
@@ -93,7 +94,7 @@ def test_the_prompt_outlives_an_error_and_shows_text_as_text(tmp_path):
         ("cube build other log.csv --dimensions contry", "Did you mean 'country'"),
         ("cube build other log.csv --dimensions status --types status=number", "no type 'number'"),
         ("cube append cube absent.csv", "absent.csv"),
-        ("cube query cube 'SELECT sum(ms) FROM facts WHERE bytes > 1'", "is a measure"),
+        ("cube query cube 'SELECT sum(ms) FROM facts WHERE bytes > 1'", "is not a dimension"),
         ("cube query cube -o result.csv", "one query"),
         ("cube query absent 'SELECT 1'", "No such file"),
         ("cube info log.csv", "not a cube"),
@@ -105,3 +106,60 @@ def test_bad_input_is_one_message_and_status_2(orefold, log, command, words):
     status, output, errors = orefold(command)
     assert (status, output, "Traceback" in errors) == (2, "", False)
     assert words in errors
+
+
+def test_a_cube_from_a_file_of_queries_with_a_lookup_table(orefold, log, tmp_path):
+    query = "SELECT zone, median(ms) AS middle FROM facts JOIN zones USING (country) GROUP BY 1 ORDER BY 1"
+    (tmp_path / "report.sql").write_text(f"\ufeff-- Zones; and more\r\n{query};\r\nSELECT ';', count(*) FROM facts")
+    zones = pd.DataFrame({"country": log.country.unique()}).assign(zone=lambda table: table.index % 3)
+    zones.to_csv("zones.csv", index=False)
+    assert orefold("cube build report log.csv --queries report.sql --table zones=zones.csv")[0] == 0
+    expected = log.merge(zones).groupby("zone", as_index=False).agg(middle=("ms", "median")).to_dict("list")
+
+    def answer(options=""):
+        return pd.DataFrame(json.loads(orefold(f"cube query report '{query}' --json {options}")[1])).to_dict("list")
+
+    assert answer() == {**expected, "middle": pytest.approx(expected["middle"])}
+    assert "zones" in orefold("cube info report")[1]
+    assert orefold("cube drop-table report zones")[0] == 0
+    assert "zones" in orefold(f"cube query report '{query}'")[2]
+    given = answer("--table zones=zones.csv")
+    assert orefold("cube add-table report zones zones.csv")[0] == 0
+    assert answer() == given
+
+
+def test_the_advice_of_the_command_line_can_be_pasted(orefold, log):
+    query = '"SELECT corr(bytes, ms), count(*) FILTER (WHERE status IN (404, 500) AND ms > 9) FROM facts"'
+    status, _, errors = orefold(f"cube query cube {query}")
+    assert status != 0
+    [options] = re.findall(r"build the cube with (.*) too", errors)
+    assert orefold(f"cube build wider log.csv --dimensions status {options}")[0] == 0
+    found = orefold(f"cube query wider {query}")[1].splitlines()[1].split(",")
+    expected = log.bytes.corr(log.ms), (log.status.isin([404, 500]) & (log.ms > 9)).sum()
+    assert [*map(float, found)] == pytest.approx(expected)
+
+
+def test_parameters(orefold, log):
+    query = "'SELECT count(*) AS n FROM facts WHERE status = $code AND ts >= $start'"
+    found = orefold(f"cube query cube {query} --param code=200 --param start=2026-01-02 --json")[1]
+    assert json.loads(found) == [{"n": len(log.query("status == 200 and ts >= '2026-01-02'"))}]
+    assert "--param takes" in orefold(f"cube query cube {query} --param 200")[2]
+
+
+def test_lists_and_intervals_are_written_as_text(orefold, log):
+    query = "SELECT [count(*), 1] AS l, INTERVAL 2 DAY AS i FROM facts"
+    assert json.loads(orefold(f"cube query cube '{query}' --json")[1]) == [{"l": "[5000, 1]", "i": "2 days"}]
+    assert orefold(f"cube query cube '{query}' -o out.csv")[0] == 0
+    assert pd.read_csv("out.csv").to_dict("records") == [{"l": "[5000, 1]", "i": "2 days"}]
+
+
+def test_queries_build_a_cube_from_standard_input(log, tmp_path):
+    queries = [
+        "SELECT user, sum(bytes) FROM facts GROUP BY 1",
+        "SELECT hour(ts), country, count(*) FROM facts GROUP BY ALL",
+    ]
+    (tmp_path / "q.sql").write_text(";".join(queries))
+    command = [sys.executable, "-m", "orefold", "cube", "build", "piped", "-", "--queries", "q.sql"]
+    subprocess.run(command, input=(tmp_path / "log.csv").read_bytes(), check=True)
+    totals = of.Cube.open("piped").sql(queries[0]).to_pydict().values()
+    assert dict(zip(*totals, strict=True)) == log.groupby("user").bytes.sum().to_dict()

@@ -250,7 +250,7 @@ def test_a_batch_that_does_not_fit_changes_nothing(plain_device, batch, words):
         ({"dimensions": ["ts:fortnight"]}, "unknown grain"),
         ({"dimensions": ["page:hour"]}, "a grain is for dates"),
         ({"measures": ["page"]}, r"count\(distinct page\)"),
-        ({"measures": ["median(ms)"]}, "unknown aggregate"),
+        ({"measures": ["mode(ms)"]}, "mode"),
         ({"measures": ["sum(distinct ms)"]}, "Only count"),
         ({"rollups": "all"}, "'auto', None or lists"),
         ({"rollups": [["cached"]]}, "not one of the dimensions"),

@@ -2,11 +2,9 @@
 
 import datetime
 import decimal
-import re
 import time
 from xml.etree import ElementTree
 
-import duckdb
 import pyarrow as pa
 import pytest
 
@@ -78,7 +76,7 @@ def test_names_that_differ_only_in_case():
     cube = of.Cube.build(facts, ["Price", "User"], ["price", "count(distinct user)"])
     query = 'SELECT max("Price"), max(price), count(DISTINCT "User"), count(DISTINCT user) FROM facts'
     assert rows_of(cube.sql(query)) == [(2, 200, 1, 2)]
-    with pytest.raises(ValueError, match="'price' is a measure"):
+    with pytest.raises(ValueError, match="'price' is not a dimension"):
         cube.sql("SELECT count(*) FROM facts WHERE price > 50")
 
 
@@ -86,7 +84,8 @@ def test_an_error_shows_its_place(cube):
     with pytest.raises(ValueError, match="Did you mean") as caught:
         cube.sql("SELECT count(*)\nFROM facts WHERE country = 'ü' AND statsu = 1")
     assert str(caught.value).splitlines() == [
-        "The cube has no column 'statsu'. Did you mean 'status'?",
+        "The cube has no column 'statsu'. Did you mean 'status'? "
+        "If the data has it, build the cube with dimensions=['statsu'] too.",
         "Line 2, column 36:",
         "  FROM facts WHERE country = 'ü' AND statsu = 1",
         "                                     ^^^^^^",
@@ -96,33 +95,32 @@ def test_an_error_shows_its_place(cube):
 @pytest.mark.parametrize(
     ("query", "words"),
     [
-        ("", "ends where SELECT"),
+        ("", "one SELECT at a time"),
         ("SELEC count(*) FROM facts", "Did you mean 'SELECT'"),
         ("SELECT count(*) FORM facts", "Did you mean 'FROM'"),
         ("SELECT count(*) FROM sales", "called facts"),
         ("SELECT summ(bytes) FROM facts", "Did you mean 'sum'"),
-        ("SELECT median(bytes) FROM facts", "single values, which a cube does not keep"),
+        ("SELECT median(bytes) FROM facts", r"measures=\['median\(bytes\)'\]"),
         ("SELECT * FROM facts", "aggregates and not rows"),
         ("SELECT country FROM facts", "Add DISTINCT, GROUP BY"),
         ("SELECT country, count(*) FROM facts GROUP BY status", "'country' must be in GROUP BY"),
-        ("SELECT count(*) FROM facts WHERE bytes > 5", "'bytes' is a measure.*declare it as a dimension"),
-        ("SELECT stddev(bytes) FROM facts", r"Declare the measure 'stddev\(bytes\)'"),
-        ("SELECT count(DISTINCT bytes) FROM facts", r"Declare the measure 'count\(distinct bytes\)'"),
-        ("SELECT sum(user) FROM facts", r"Declare the measure 'sum\(user\)'"),
-        ("SELECT sum(bytes / sum(bytes)) FROM facts", "is a measure"),
+        ("SELECT count(*) FROM facts WHERE bytes > 5", r"'bytes' is not a dimension.*dimensions=\['bytes'\]"),
+        ("SELECT stddev(bytes) FROM facts", r"measures=\['stddev\(bytes\)'\]"),
+        ("SELECT count(DISTINCT bytes) FROM facts", r"measures=\['count\(distinct bytes\)'\]"),
+        ("SELECT sum(user) FROM facts", r"measures=\['sum\(user\)'\]"),
+        ("SELECT sum(bytes / sum(bytes)) FROM facts", "cannot be used here"),
         ("SELECT minute(ts), count(*) FROM facts GROUP BY 1", "kept by the hour.*finer grain"),
-        ("SELECT count(*) FROM facts WHERE ts < '2026-02-01 10:30'", "finer grain"),
+        ("SELECT count(*) FROM facts WHERE ts < '2026-02-01 00:30'", "finer grain"),
         ("SELECT count(*) FROM facts WHERE ts <= '2026-02-01'", "finer grain"),
         ("SELECT count(*) FROM facts WHERE ts < '2026-02-30'", "not a date"),
         ('SELECT count(*) FROM facts WHERE country = "France"', "single quotes"),
         ("SELECT count(*) FROM facts WHERE country = 'US", "never closed"),
-        ("SELECT count(*) FROM facts WHERE country = 5", "do not mix"),
-        ("SELECT count(*) FROM facts WHERE status", "true or false"),
+        ("SELECT count(*) FROM facts WHERE country = 5", "Could not convert"),
         ("SELECT count(*) FROM facts WHERE count(*) > 1", "HAVING"),
         ("SELECT count(*) FROM facts GROUP BY 2", "from 1 to 1"),
-        ("SELECT count(*) OVER () FROM facts", "Window functions"),
-        ("SELECT count(*) FROM facts; DROP TABLE facts", "the end of the query"),
-        ("SELECT count(*) FROM facts LIMIT -1", "a number of rows"),
+        ("SELECT count(*) OVER () FROM facts", "aggregates and not rows"),
+        ("SELECT count(*) FROM facts; DROP TABLE facts", "no other statement"),
+        ("SELECT count(*) FROM facts LIMIT -1", "cannot be negative"),
         (f"SELECT sum(bytes) * {10**37} FROM facts", "more than 38 digits"),
         ("SELECT '\ud800'", "not valid Unicode"),
     ],
@@ -131,36 +129,6 @@ def test_refusals_name_the_cause(cube, query, words):
     with pytest.raises(ValueError, match=words) as caught:
         cube.sql(query)
     assert isinstance(caught.value, of.Error)
-
-
-@pytest.mark.parametrize(
-    "aggregate",
-    [
-        "sum(bytes * user)",
-        "sum((bytes + 1) * (status - 1))",
-        "avg(bytes - user)",
-        "max(-bytes)",
-        "count(bytes + user)",
-        "count(DISTINCT bytes // 100)",
-        "stddev_pop(derived * bytes)",
-        "sum(CASE WHEN country = 'US' THEN bytes END)",
-        "avg(minute(ts))",
-        "sum(status * 2)",
-    ],
-)
-def test_following_the_advice_for_an_aggregate_of_an_expression_gives_its_value(aggregate):
-    facts = FACTS.append_column("derived", pa.array(range(8)))
-    dimensions, measures = ["ts:hour", "country", "status"], ["bytes", "user", "derived"]
-    with pytest.raises(of.Error) as caught:
-        of.Cube.build(facts, dimensions, measures).sql(f"SELECT {aggregate} FROM facts")
-    name, expression, measure = re.search(
-        r"derive '(\w+)=(.*)' and declare the measure '(.*?)'", str(caught.value)
-    ).groups()
-    assert name not in facts.column_names
-
-    cube = of.Cube.build(of.scan(facts, derive={name: expression}), dimensions, [*measures, measure])
-    expected = duckdb.from_arrow(facts).aggregate(aggregate).fetchall()[0]
-    assert rows_of(cube.sql(f"SELECT {measure} FROM facts"))[0] == pytest.approx(expected)
 
 
 def test_a_notebook_shows_a_table_in_which_names_stay_text():

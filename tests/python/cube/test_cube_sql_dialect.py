@@ -105,7 +105,7 @@ def test_as_duckdb(cube, oracle, query):
                 ("price = '0.754'", "cannot hold this number"),
                 ("'45e-1'::BIGINT", "cannot hold this number"),
                 ("(n * 1e60)::BIGINT", "more than 38 digits"),
-                ("extract(abs FROM n)", "extract takes one of"),
+                ("extract(abs FROM n)", "No function matches"),
                 ("n /* a /* b */", "never ends"),
             ]
         ),

@@ -15,7 +15,7 @@ import pyarrow.parquet
 import pytest
 
 import orefold as of
-from cube_oracle import rows_of
+from cube_oracle import Oracle, rows_of
 from orefold import _core
 from paths import FIXTURES
 from processes import command_for, output_of
@@ -81,8 +81,15 @@ def append_forever(first, pipe):
         os.write(pipe, b"+")
         if number % 5 == 0:
             cube.compact()
+        if number % 3 == 0:
+            cube.add_table("names", {"k": np.arange(300), "version": np.full(300, number)})
 
-of.Cube.build(batch(0), ["batch", "k"], ["x"], folder, [["batch"]])
+names = {"names": {"k": np.arange(300), "version": np.zeros(300, int)}}
+if sys.argv[2] == "base":
+    of.Cube.build(batch(0), ["batch", "k"], ["x", "median(x)"], folder, [["batch"]], tables=names)
+else:
+    queries = ["SELECT batch, sum(x), median(x) FROM facts GROUP BY 1", "SELECT k, count(*) FROM facts GROUP BY 1"]
+    of.Cube.build(batch(0), queries=queries, path=folder, tables=names)
 safe, unacknowledged, interrupted = 1, 0, 0
 for kill in range(200):
     reading, writing = os.pipe()
@@ -97,22 +104,26 @@ for kill in range(200):
         assert os.waitpid(child, 0)[1] == signal.SIGKILL
         safe += len(acknowledgements.read())
     cube = of.Cube.open(folder)
-    for where in ("true", "k >= 0"):  # The roll-up, and then the base.
+    for where in ("true", "k >= 0") if sys.argv[2] == "base" else ["true"]:  # The roll-up, and then the base.
         found = cube.sql(f"SELECT batch, count(*), sum(x) FROM facts WHERE {where} GROUP BY 1").to_pydict()
         count = len(found["batch"])
         assert count - safe in (0, 1) and list(found.values()) == [list(range(count)), [300] * count, [150] * count]
+    assert cube.sql("SELECT median(x) FROM facts")[0].to_pylist() == [0.5]
+    assert cube.sql("SELECT k, count(*) FROM facts GROUP BY 1")[1].to_pylist() == [count] * 300
+    assert [*cube.sql("SELECT count(*), max(version) - min(version) FROM names").to_pydict().values()] == [[300], [0]]
     unacknowledged += count - safe
-    interrupted += len(os.listdir(folder)) > cube.info()["segments"] + 3
+    interrupted += len(os.listdir(folder)) > cube.info()["segments"] + 4
 cube.append(batch(-1))
 print(unacknowledged, interrupted, len(os.listdir(folder)) - cube.info()["segments"])
 """
 
 
-def test_two_hundred_kills_lose_and_repeat_nothing(tmp_path):
-    unacknowledged, interrupted, other_files = map(int, output_of(KILLED_WRITERS, tmp_path / "cube").split())
+@pytest.mark.parametrize("kind", ["base", "cuboids"])
+def test_two_hundred_kills_lose_and_repeat_nothing(tmp_path, kind):
+    unacknowledged, interrupted, other_files = map(int, output_of(KILLED_WRITERS, tmp_path / "cube", kind).split())
     assert unacknowledged > 0  # So some were sent again.
     assert interrupted > 0
-    assert other_files == 3
+    assert other_files == 4  # They are the manifest, its copy, the lock and the lookup table.
 
 
 ON_A_FULL_DISK = """
@@ -291,6 +302,11 @@ def test_the_first_format_opens_whole_and_takes_appends(tmp_path, plain_device):
     assert old.sql(query).equals(new.sql(query))
     assert "the roll-up (city)" in old.explain("SELECT city, sum(price) FROM facts GROUP BY city")
     assert not old.append(sales(), batch_id="second")
+    old.add_table("cities", cities := {"city": ["Oslo", "Lima"], "country": ["NO", "PE"]})
+    ranks = (
+        "SELECT upper(country), rank() OVER (ORDER BY sum(price)) FROM facts LEFT JOIN cities USING (city) GROUP BY 1"
+    )
+    Oracle(sales(), {"cities": pa.table(cities)}).check(old, ranks)
     for cube in (old, new):
         cube.append(sales())
     old.compact()
@@ -307,3 +323,20 @@ def test_the_second_format_opens_whole_with_its_reading_and_its_open_row(tmp_pat
     with pytest.warns(UserWarning, match="only the rest"):
         cube.append([tmp_path / "sales.csv", tmp_path / "more.csv"])
     assert cube.sql(query).to_pydict() == {"month": [1, 2], "amount": [1000.5, 14345]}
+
+
+def test_the_second_format_opens_whole_with_cuboids_quantiles_pairs_and_a_lookup_table(tmp_path, plain_device):
+    """It was built from `sales` and these queries."""
+    queries = [
+        "SELECT country, median(price), corr(user % 5, price) FROM facts JOIN cities USING (city) GROUP BY 1",
+        "SELECT month(ts), sum(price * 2 + user % 5), approx_quantile(user % 2, 0.5) FROM facts GROUP BY 1",
+        "SELECT day(ts), online, count(DISTINCT user) FROM facts GROUP BY ALL",
+    ]
+    cities = pa.table({"city": ["Oslo", "Köln"], "country": ["NO", "DE"]})
+    cube = of.Cube.open(shutil.copytree(FIXTURES / "cuboids-v2", tmp_path / "cube"), plain_device)
+    assert len(cube.info()["bases"]) > 1
+    for copies in (1, 2):
+        oracle = Oracle(pa.concat_tables([sales()] * copies), {"cities": cities})
+        for query in queries:
+            oracle.check(cube, query)
+        cube.append(sales())

@@ -83,9 +83,9 @@ def test_queries_give_what_duckdb_does_in_that_zone(tmp_path, zone, dimension):
 def test_a_bound_must_start_a_local_period():
     cube = of.Cube.build(instants(np.array([0, 66_599, 66_600])), ["ts:day"], timezone="Asia/Kolkata")
     assert cube.info()["dimensions"][0]["type"] == "timestamp(6) Asia/Kolkata"
-    assert cube.drop("ts >= '1970-01-02'") == 1
     with pytest.raises(ValueError, match="finer grain"):
         cube.sql("SELECT count(*) FROM facts WHERE ts >= '1970-01-02 00:00Z'")
+    assert cube.drop("ts >= '1970-01-02'") == 1
     cube.append({"ts": [datetime.date(1970, 1, 1)]})
     assert cube.sql("SELECT day(ts), count(*) FROM facts GROUP BY 1").to_pylist() == [{"day(ts)": 1, "count(*)": 3}]
 

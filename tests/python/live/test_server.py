@@ -220,3 +220,29 @@ def test_a_port_in_use_and_options_without_a_file(ask, folder, orefold):
     status, _, errors = orefold(f"cube serve {folder} --port {ask.address.port}")
     assert (status, "Choose another --host or --port" in errors) == (2, True)
     assert "are for --follow" in orefold(f"cube serve {folder} --decimal ,")[2]
+
+
+def test_a_query_that_needs_duckdb_takes_parameters_and_gives_lists_as_text(ask):
+    sql = "SELECT upper(shop), [count(*), 0], rank() OVER (ORDER BY shop) FROM facts WHERE day <= ?"
+    sql += " GROUP BY shop ORDER BY 3"
+    assert ask("POST", "/api/query", {"sql": sql, "params": [2]})[1]["rows"] == [
+        ["<B>", "[1, 0]", 1],
+        ["A", "[1, 0]", 2],
+    ]
+    assert ask("POST", "/api/query", {"sql": sql, "params": 2})[0] == 400
+    assert ask("POST", "/api/query", {"sql": sql, "params": [{"a": 1}]})[0] == 400
+
+
+def test_the_limits_cover_duckdbs_part(folder):
+    with serving(folder, "--timeout", 2, "--max-rows", 1000, "--memory-limit", "200MB") as url:
+        for sql, status in [
+            ("SELECT sum(hash(range)) FROM range(1000000000000)", 504),
+            ("SELECT levenshtein(repeat('a', 500000), repeat('b', 500000 + count(*))) FROM facts", 504),
+            ("SELECT * FROM range(1000000000000)", 422),
+            ("SELECT repeat('w', 100000) FROM range(1000)", 422),
+            ("SELECT length(repeat('w', 4000000000))", 422),
+            ("SELECT count(*), rank() OVER () FROM facts", 200),
+        ]:
+            started = time.monotonic()
+            assert asker(url)("POST", "/api/query", {"sql": sql})[0] == status, sql
+            assert time.monotonic() - started < 6

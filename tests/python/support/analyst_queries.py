@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import random
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -76,12 +77,16 @@ EXACT = """count(*); sum(units); min(price); max(money); count(price); count(DIS
     max(units * {n} + 1); count(*) FILTER (5 < units);
     count_if(units > 5); sum(CASE WHEN units > 5 THEN 1 ELSE 0 END); sum(price) FILTER (price < 300 AND units > 5);
     quantile_disc(units, 0.{n}); quantile_disc(money, 0.95); median(size); regr_count(units, price); count(size + 1);
-    percentile_disc(0.25) WITHIN GROUP (ORDER BY price); quantile_disc(price, [0.1, 0.{n}]); sum(money * 1.5)"""
+    percentile_disc(0.25) WITHIN GROUP (ORDER BY price); quantile_disc(price, [0.1, 0.{n}]); sum(money * 1.5);
+    count(DISTINCT (shop, size)); histogram(size)"""
 ROUNDED = """avg(price); avg(units + size); avg(year(due)); avg(paid - cost); avg(online::INTEGER); stddev(price);
     median(price); median(units); quantile_cont(price, 0.{n}); quantile_cont(units, 0.99); sum(units / 4); avg(money);
     covar_pop(price, units); covar_samp(cost, money); regr_avgx(price, units); regr_sxy(units, price);
     regr_slope(money, cost); corr(price, units); regr_intercept(cost, money); regr_r2(units, price);
-    avg(CASE WHEN {condition} THEN price END); sum(price::DOUBLE / (abs(size) + 1)); median(money)::DOUBLE"""
+    avg(CASE WHEN {condition} THEN price END); sum(price::DOUBLE / (abs(size) + 1)); median(money)::DOUBLE;
+    stddev(size); var_pop(year(due) * 1000); covar_samp(size, length(shop)); regr_slope(size, day(due))"""
+WITH_RATES = "sum(price * rate); median(rate * size); quantile_cont(rate + size, 0.{n}); covar_pop(rate, size)"
+BIG = "big AS (SELECT size, sum(cost) AS total FROM facts GROUP BY 1 HAVING count(*) > 1)"
 JOINS = {
     "JOIN shops USING (shop)": ["region", "rate > 1"],
     "LEFT JOIN shops s USING (shop)": ["s.region", "coalesce(s.rate, 0)", "s.shop"],
@@ -89,12 +94,21 @@ JOINS = {
     "JOIN bands b ON size >= b.low AND size < b.high": ["b.band"],
     ", bands WHERE size >= low AND size < high": ["band"],
     "JOIN (SELECT size AS k, count(*) AS total FROM facts GROUP BY 1) t ON t.k = size": ["t.total"],
+    "JOIN big USING (size)": ["big.total"],
+    "ANTI JOIN shops USING (shop)": [],
+    "SEMI JOIN bands ON size >= low AND size < high AND band <> 'few'": [],
     "LEFT JOIN (VALUES (1, 'one'), (2, 'two')) v(k, word) ON k = size AND online": ["word"],
 }
 
 
 def _options(text):
     return [option.strip() for option in text.split(";")]
+
+
+def _with_big(query):
+    if "JOIN big" not in query:
+        return query
+    return f"WITH {BIG}, {query.removeprefix('WITH ')}" if query.startswith("WITH ") else f"WITH {BIG} {query}"
 
 
 class AnalystQueries:
@@ -141,7 +155,7 @@ class AnalystQueries:
         keys, _, rest = self._groups()
         calls = [self._aggregate(self._pick([EXACT, EXACT, ROUNDED])) for _ in range(self._random.randint(1, 3))]
         if "shops" in rest.split(" WHERE")[0] and "JOIN" in rest and self._chance(0.4):
-            calls.append("sum(price * rate)" if "JOIN shops" in rest else "count(*)")
+            calls.append(self._one(WITH_RATES) if re.search(r"(?<!ANTI) JOIN shops", rest) else "count(*)")
         having = f" HAVING count(*) > {self._random.randint(0, 3)}" if self._chance(0.2) else ""
         return f"SELECT {keys}{', '.join(calls)} {rest}{having}"
 
@@ -216,4 +230,4 @@ class AnalystQueries:
     def take(self, count):
         kinds = [self._plain] * 5 + [self._window, self._with_ctes] * 2
         kinds += [self._with_subqueries, self._set_operation, self._pivot]
-        return [self._pick(kinds)() for _ in range(count)]
+        return [_with_big(self._pick(kinds)()) for _ in range(count)]

@@ -382,3 +382,15 @@ def cube(share):
     query = "SELECT town, club, count(*), sum(age), stddev(spend), count(distinct kind) FROM facts "
     cells = built.sql(query + "GROUP BY CUBE (town, club) ORDER BY 1, 2, 3")
     return {"cells": cells.to_pylist(), "appended": appended, "rows": built.info()["rows"]}
+
+
+@case
+def cube_from_queries(share):
+    queries = [
+        "SELECT town, median(spend), approx_quantile(age, 0.9), corr(age, spend) FROM facts GROUP BY 1 ORDER BY 1",
+        "SELECT club, sum(age * spend), rank() OVER (ORDER BY count(*)) FROM facts GROUP BY 1 ORDER BY 1",
+        "SELECT spend, count(*) FROM facts GROUP BY 1 ORDER BY 1 LIMIT 5",
+    ]
+    built = of.Cube.build(share.of(people()), queries=queries, device=share.device)
+    built.append(share.of(people()))
+    return [built.sql(query).to_pylist() for query in queries]

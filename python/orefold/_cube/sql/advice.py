@@ -1,5 +1,7 @@
 """This module says how to declare a cube so that it answers a query which it refuses."""
 
+import dataclasses
+import shlex
 from collections.abc import Callable, Mapping
 
 import pyarrow as pa
@@ -10,7 +12,9 @@ from orefold._cube.sql.needs import Needs, declaration_of
 from orefold._cube.sql.scopes import UnknownColumn
 from orefold._cube.sql.session import session_in
 from orefold._cube.sql.snapshots import Snapshot
-from orefold._cube.sql.trees import Refusal, quoted
+from orefold._cube.sql.statement import with_place
+from orefold._cube.sql.trees import NotKept, Refusal, quoted
+from orefold._errors import IncompleteDeclaration, InputError
 from orefold._sources.sql_trees import Node
 from orefold._text.types import type_named
 
@@ -44,22 +48,61 @@ def _written_out(measure: str, derive: Mapping[str, str]) -> str:
     return measure
 
 
-def advice_for(snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[], pa.Table]]) -> str:
-    """Returns a sentence with all that the declaration lacks, or nothing if no declaration would do."""
-    if (needs := _needs_of(snapshot, query, tables)) is None:
-        return ""
-    if snapshot.core.is_from_queries():
-        return "Add this query to those that the cube is built from."
+@dataclasses.dataclass(frozen=True)
+class Advice:
+    """This is all that a cube's declaration lacks for a query."""
+
+    dimensions: list[str]
+    measures: list[str]
+    replaced: list[str]  # These dimensions give way to finer grains.
+
+    def in_python(self) -> str:
+        added = " and ".join(f"{name}={texts!r}" for name, texts in self.added())
+        return f"with {added} too" + (f", and without {self.replaced!r}" if self.replaced else "")
+
+    def as_options(self) -> str:
+        added = " ".join(
+            f"--{name} {shlex.quote(_as_item(name, text))}" for name, texts in self.added() for text in texts
+        )
+        return f"with {added} too" + (f", and without {', '.join(self.replaced)}" if self.replaced else "")
+
+    def added(self) -> list[tuple[str, list[str]]]:
+        return [pair for pair in (("dimensions", self.dimensions), ("measures", self.measures)) if pair[1]]
+
+
+def _as_item(option: str, text: str) -> str:
+    """A name that has a comma needs quotes in an option's list."""
+    return quoted(text) if option == "dimensions" and set(text) & set(',"') else text
+
+
+def refusal_with_advice(
+    refusal: NotKept, text: str, snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[], pa.Table]]
+) -> InputError:
+    """Returns the error for a query that the cube keeps too little for."""
+    start = "To answer it, build the cube"
+    if isinstance(refusal, UnknownColumn):
+        if not refusal.is_of_facts:
+            return with_place(refusal, text)
+        for name, load in tables.items():
+            if refusal.name.lower() in map(str.lower, load().column_names):
+                return with_place(refusal, text, f"The lookup table {name} has one, so join that.")
+        start = "If the data has it, build the cube"
+    needs = _needs_of(snapshot, query, tables)
+    if needs and snapshot.core.is_from_queries():
+        return with_place(refusal, text, f"{start} again, with this query among its queries.")
+    if not needs or not (advice := _advice_from(needs, snapshot)).added():
+        return with_place(refusal, text)
+    spellings = (
+        str(with_place(refusal, text, f"{start} {each}.")) for each in (advice.in_python(), advice.as_options())
+    )
+    return IncompleteDeclaration(*spellings)
+
+
+def _advice_from(needs: Needs, snapshot: Snapshot) -> Advice:
     held = {each.name: each.grain for each in reversed(snapshot.catalogue.dimensions)}
     dimensions, replaced = [], []
     for name, grain in needs.grains().items():
         if name not in held or not nests_in(needs.finest(name, [held[name]]), grain):
             dimensions.append(declaration_of(name, needs.finest(name, [grain, held.get(name, grain)])))
             replaced += [declaration_of(name, held[name])] if name in held else []
-    measures = [_written_out(measure, needs.derive) for measure in needs.measures]
-    added = [f"{name}={texts!r}" for name, texts in (("dimensions", dimensions), ("measures", measures)) if texts]
-    if not added:
-        return ""
-    return f"To answer it, build the cube with {' and '.join(added)} too" + (
-        f", and without {replaced!r}." if replaced else "."
-    )
+    return Advice(dimensions, [_written_out(measure, needs.derive) for measure in needs.measures], replaced)

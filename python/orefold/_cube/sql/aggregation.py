@@ -148,7 +148,7 @@ class Aggregation:
                 inner = [side for side in sides if self._own_columns(side) == {True}]
                 outer = [side for side in sides if self._own_columns(side) == {False}]
                 if not (inner and outer):
-                    if is_nested and len(unknown.node["column_names"]) > 1 and unknown.is_misspelt:  # type: ignore[index]
+                    if is_nested and not unknown.is_of_facts:
                         raise Refusal(
                             "A subquery of the facts can use an outer column only in = with a dimension.", condition
                         ) from None

@@ -192,7 +192,7 @@ class Cutter:
         if name not in self._tables:
             known = [FACTS, *self._tables, *names.tables, *names.views]
             hint = (
-                _core.suggestion(name, known) or " The cube's rows are called facts, and `tables` adds lookup tables."
+                _core.suggestion(name, known) or " The cube's rows are called facts, and it has no such lookup table."
             )
             raise Refusal(f"There is no table {table['table_name']!r}.{hint}", table)
         if name not in self._registered:
@@ -263,17 +263,7 @@ class Cutter:
         left, right = self._scope(join["left"], names), self._scope(join["right"], names)
         kept, optional = (right, left) if join["join_type"] == "RIGHT" else (left, right)
         is_inner = join["join_type"] == "INNER"
-        if left.has_facts and right.has_facts:
-            raise Refusal(
-                "The facts cannot be joined to themselves. Aggregate each side in a CTE, and join those.", join
-            )
-        if join["ref_type"] not in ("REGULAR", "CROSS", "NATURAL") or not (
-            is_inner
-            or (join["join_type"] in ("LEFT", "RIGHT") and not optional.has_facts and len(optional.lookups) == 1)
-        ):
-            raise Refusal(
-                "The facts take inner and left joins to lookup tables. For others, aggregate in a CTE first.", join
-            )
+        _require_each_fact_once_at_most(join, kept, optional)
         shared = join["using_columns"]
         if join["ref_type"] == "NATURAL":
             shared = [column.name for column in right.columns if not column.is_hidden and left.find([column.name])]
@@ -303,7 +293,23 @@ class Cutter:
             scope.conditions += conditions
         else:
             optional.lookups[0].conditions = conditions
+        if join["join_type"] in ("SEMI", "ANTI"):
+            is_matched = right.lookups[0].is_matched()
+            scope.conditions.append(is_matched if join["join_type"] == "SEMI" else template("NOT $1", is_matched))
+            scope.columns = left.columns
         return scope
+
+
+def _require_each_fact_once_at_most(join: Node, kept: Scope, optional: Scope) -> None:
+    """Each row of a join must be a row of the facts."""
+    if kept.has_facts and optional.has_facts:
+        raise Refusal("The facts cannot be joined to themselves. Aggregate each side in a CTE, and join those.", join)
+    instead = "Aggregate the facts in a CTE, and join its result."
+    if join["join_type"] == "FULL" or (join["join_type"] != "INNER" and optional.has_facts):
+        raise Refusal(f"This join keeps rows that no fact matches, and a cube has no cells for those. {instead}", join)
+    is_plain = join["join_type"] == "INNER" or len(optional.lookups) == 1
+    if join["ref_type"] not in ("REGULAR", "CROSS", "NATURAL") or not is_plain:
+        raise Refusal(f"The facts cannot take part in this kind of join. {instead}", join)
 
 
 def _name_of(table: Node) -> str:

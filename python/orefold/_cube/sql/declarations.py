@@ -24,6 +24,7 @@ from orefold._sources.base import TypeHints
 from orefold._sources.sql_trees import Node
 from orefold._sources.stored_index import with_stored_index
 
+_MAX_FAULTS_SHOWN = 10
 _NO_DIMENSION = "all rows"  # This constant stands in where the queries group and filter by nothing.
 
 
@@ -107,17 +108,19 @@ def with_queries(
     schema = _schema_of(source, declared, [*queries, *declared.dimensions, *declared.measures])
     catalogue = _catalogue_of(declared, schema, source._expressions.derive)
     loaders = {name.lower(): functools.partial(tables.__getitem__, name) for name in tables}
-    number, query = 0, ""
-    try:
-        with session_in(source._expressions.timezone or "UTC") as session:
-            needs = Needs(session, catalogue, schema)
-            for number, query in enumerate(map(with_pivot_lists, queries), 1):  # noqa: B007 (a refusal names them)
+    faults = []
+    with session_in(source._expressions.timezone or "UTC") as session:
+        needs = Needs(session, catalogue, schema)
+        for number, query in enumerate(map(with_pivot_lists, queries), 1):
+            try:
                 tree = parse_query(query, None, any_parameters=True)
                 is_all_known = "pivot" not in query.lower() and "'parameter'" not in repr(tree)
                 needs.add_query(tree, loaders, checks_the_rest=is_all_known)
-    except Refusal as refusal:
-        text = str(with_place(refusal, query)).replace("The cube has no column", "The data has no column", 1)
-        raise InputError(f"Query {number} cannot be answered from a cube. {text}") from None
+            except Refusal as refusal:
+                text = str(with_place(refusal, query)).replace("The cube has no column", "The data has no column", 1)
+                faults.append(f"Query {number} cannot be answered from a cube. {text}")
+    if faults:
+        raise InputError("\n".join(faults[:_MAX_FAULTS_SHOWN]))
     _add_own_cuboids(needs, catalogue, declared)
     finest = needs.grains()
     derive = needs.derive | ({} if finest else {_NO_DIMENSION: "true"})
@@ -129,7 +132,7 @@ def with_queries(
 
 
 def _add_own_cuboids(needs: Needs, catalogue: Catalogue, declared: CubeDeclaration) -> None:
-    """The dimensions that are declared by hand stay together, with each measure that is."""
+    """The dimensions that are declared by hand join every cuboid, so that any query and `drop` can filter by them."""
     columns = frozenset((each.name, needs.finest(each.name, [each.grain])) for each in catalogue.dimensions)
     keeps_values = ("count(distinct", "median(", "quantile", "approx_quantile(")
     own = [
@@ -137,6 +140,7 @@ def _add_own_cuboids(needs: Needs, catalogue: Catalogue, declared: CubeDeclarati
         for text in declared.measures
         if "".join(text.lower().split()).startswith(keeps_values) and text not in catalogue.columns
     ]
+    needs.cuboids = {(needs.merged({*columns, *others}), values): None for others, values in needs.cuboids}
     needs.cuboids |= {(columns, values): None for values in (None, *own) if columns or values}
 
 

@@ -36,6 +36,7 @@ from orefold._cube.sql.trees import (
 from orefold._sources.sql_trees import Node, column_node
 
 _KEPT_AS_VALUES = ("count distinct", "median", "approx_quantile")
+_NESTING_FUNCTIONS = ("row", "struct_pack", "list_value")  # A measure cannot hold what these give.
 
 Cuboid = tuple[frozenset[tuple[str, Grain]], str | None]  # It has columns with their grains, and perhaps one's values.
 
@@ -72,9 +73,9 @@ class _OpenCatalogue(Catalogue):
     def may_group_by(self, node: Node) -> bool:
         while node["class"] == "CAST":
             node = node["child"]
-        return not _reads_only_its_row(node) or (
-            is_condition(node) and _has_constant(node) and not self._takes_constants
-        )
+        if function_of(node) in _NESTING_FUNCTIONS or not _reads_only_its_row(node):
+            return True
+        return is_condition(node) and _has_constant(node) and not self._takes_constants
 
     def find(self, function: str, values: Sequence[Node], conditions: Sequence[Node]) -> EngineAggregate | None:
         if found := super().find(function, values, conditions):
@@ -160,12 +161,12 @@ class Needs:
                     for number in keys
                     for use in self._uses_of_key(query.keys[number], number < len(aggregation.keys))
                 }
-                own.add((self._merged(shared), None))
+                own.add((self.merged(shared), None))
                 for aggregate in map(self._as_it_can_be_kept, query.aggregates):
                     declared = aggregate.kept_as and self._declared_for(aggregate)
                     read = [*aggregate.conditions, *(() if declared else aggregate.arguments)]
                     values = declared if aggregate.kept_as in _KEPT_AS_VALUES else None
-                    own.add((self._merged({*shared, *self._uses(read)}), values))
+                    own.add((self.merged({*shared, *self._uses(read)}), values))
             largest = (one for one in own if not any(one[0] < other[0] and one[1] == other[1] for other in own))
             self.cuboids |= dict.fromkeys(sorted(largest, key=lambda one: (sorted(map(str, one[0])), str(one[1]))))
         return self._typed_select(aggregation)
@@ -179,6 +180,7 @@ class Needs:
         return select_node(
             (_over_rows(value) for _, value in aggregation.items),
             table,
+            cte_map=aggregation.outer["cte_map"],
             where_clause=conjunction(template("$1 IS NULL", value) for value in aggregation.outer_values),
             group_expressions=[aliased(_over_rows(key), "") for key in aggregation.keys if not is_constant(key)],
             group_sets=[[*range(sum(not is_constant(key) for key in aggregation.keys))]],
@@ -200,7 +202,8 @@ class Needs:
         declared = [each for each in self._known.dimensions if each.name == key.get("fact")]
         yield from [(declared[0].name, declared[0].grain)] if declared and may_truncate else self._uses([key])
 
-    def _merged(self, uses: set[tuple[str, Grain]]) -> frozenset[tuple[str, Grain]]:
+    def merged(self, uses: set[tuple[str, Grain]]) -> frozenset[tuple[str, Grain]]:
+        """Gives each column once, with a grain that serves all its uses."""
         return frozenset(
             (name, self.finest(name, [grain for other, grain in uses if other == name])) for name, _ in uses
         )

@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from orefold._config import engine_settings
 from orefold._cube.lookup_tables import read_table
-from orefold._cube.sql.advice import advice_for
+from orefold._cube.sql.advice import refusal_with_advice
 from orefold._cube.sql.answers import Answerer, RunInEngine
 from orefold._cube.sql.cutting import Cutter
-from orefold._cube.sql.scopes import UnknownColumn
 from orefold._cube.sql.session import Session, session_in
 from orefold._cube.sql.snapshots import Snapshot
 from orefold._cube.sql.statement import Parameters, SyntaxRefusal, parse_query, with_pivot_lists, with_place
@@ -46,7 +45,7 @@ def _cut(
     tables: dict[str, Callable[[], Any]]
     tables = {name.lower(): functools.partial(snapshot.table, name) for name in snapshot.core.table_names()}
     tables |= {name.lower(): functools.cache(functools.partial(read_table, name, data)) for name, data in given.items()}
-    query, tree = with_pivot_lists(query), None
+    query = with_pivot_lists(query)
     try:
         tree = parse_query(query, parameters)
         with session_in(_zone_of(snapshot, query)) as session:
@@ -58,10 +57,7 @@ def _cut(
         )
         raise (refused if refused and is_as_far else with_place(refusal, query)) from None
     except NotKept as refusal:
-        is_misspelt = isinstance(refusal, UnknownColumn) and refusal.is_misspelt
-        raise with_place(
-            refusal, query, "" if is_misspelt or tree is None else advice_for(snapshot, tree, tables)
-        ) from None
+        raise refusal_with_advice(refusal, query, snapshot, tree, tables) from None
     except Refusal as refusal:
         raise with_place(refusal, query) from None
 

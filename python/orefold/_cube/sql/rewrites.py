@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from orefold._cube.sql import weighted
 from orefold._cube.sql.catalogue import ENGINE_FUNCTIONS, PAIR_FUNCTIONS, Catalogue, EngineAggregate
 from orefold._cube.sql.normal_forms import (
     INTEGER_TYPES,
@@ -125,13 +126,15 @@ class Rewriter:
         if function in ("arg_max", "arg_min") and len(values) == 2 and not self._catalogue.may_group_by(values[1]):
             extreme = self._kept(function[4:], values[1:], conditions)
             return self._regrouped(values[:1], template(f"{function}($1, $2)", values[0], extreme))
+        if function in weighted.COUNTING_FUNCTIONS and len(values) == 1 and not self._call["order_bys"]["orders"]:
+            return self._regrouped(values, weighted.of_counts(function, values[0], self._rows(conditions)))
         own = _SAME_AS.get(function, function)
         if function == "count_if" and len(values) == 1 and not self._find(own, values, conditions):
             values = [value if is_condition(value) else template("$1 = true", value) for value in values]
         if own not in ENGINE_FUNCTIONS:
             if function in _IDEMPOTENT:
                 return self._from_groups(conditions)
-            raise Refusal(f"{function}() needs the single rows, which no cube keeps.", self._call)
+            raise Refusal(f"A cube cannot compute {function}() of the facts.", self._call)
         if len(values) != (count := 2 if own in PAIR_FUNCTIONS | _QUANTILES else 1):
             raise Refusal(f"{function} takes {count} argument{'s' * (count > 1)} here.", self._call)
         if own in ("count", "sum", "avg"):
@@ -175,8 +178,12 @@ class Rewriter:
             if branch := single_branch(value):
                 peeled = [*values[:position], branch[1], *values[position + 1 :], *filter(None, [fraction])]
                 return self._other(function, peeled, [*conditions, *conjuncts(branch[0])])
-        if function in PAIR_FUNCTIONS or function.startswith(("var", "stddev")):
+        if function in weighted.MOMENT_FUNCTIONS and any(map(self._catalogue.may_group_by, values)):
+            return self._regrouped(values, weighted.of_moments(function, values, self._rows(conditions)))
+        if function in PAIR_FUNCTIONS | weighted.MOMENT_FUNCTIONS:
             raise _CannotRewrite
+        if function in ("median", "quantile_cont") and lookups_in(values):
+            return self._regrouped(values, weighted.interpolated_quantile(values[0], fraction, self._rows(conditions)))
         if function in ("min", "max", "quantile_disc") and (inner := self._increased_by(values[0])) is not None:
             with contextlib.suppress(_CannotRewrite):
                 result = self._other(function, [inner, *filter(None, [fraction])], conditions)
@@ -206,14 +213,12 @@ class Rewriter:
     def _from_groups(self, conditions: Sequence[Node]) -> Node:
         """Has DuckDB apply the call to the distinct values of its arguments."""
         call = changed(self._call, filter=template("$1 > 0", self._rows(conditions)), alias="")
-        return self._regrouped(
-            [operand for operand in operands(changed(call, filter=None)) if not is_constant(operand)], call
-        )
+        return self._regrouped(operands(changed(call, filter=None)), call)
 
     def _regrouped(self, keys: Sequence[Node], reducer: Node) -> Node:
         if not all(map(self._catalogue.is_over_dimensions, keys)):
             raise _CannotRewrite
-        return _part(Regrouped(tuple(keys), reducer))
+        return _part(Regrouped(tuple(key for key in keys if not is_constant(key)), reducer))
 
     def _linear(self, function: str, value: Node, conditions: list[Node]) -> Node:
         """Rewrites a count, a sum or an average."""

@@ -24,11 +24,11 @@ from orefold._sources.sql_trees import CLOCK_WORDS, Node, column_node, nodes
 
 
 class UnknownColumn(NotKept):
-    """A name is no column that the cube knows of. The data may still have it."""
+    """A name is no column that the cube knows of. The data may still have it, unless it is another table's."""
 
-    def __init__(self, message: str, node: Node, is_misspelt: bool) -> None:
+    def __init__(self, message: str, node: Node, *, is_of_facts: bool) -> None:
         super().__init__(message, node)
-        self.name, self.is_misspelt = node["column_names"][-1], is_misspelt
+        self.name, self.is_of_facts = node["column_names"][-1], is_of_facts
 
 
 class Column(NamedTuple):
@@ -165,13 +165,13 @@ class Resolver:
         *tables, name = node["column_names"]
         among = [column for column in self.scope.columns if not tables or column.table.lower() == tables[-1].lower()]
         if not among:
-            return UnknownColumn(f"The query has no table {tables[-1]!r} here.", node, True)
+            return UnknownColumn(f"The query has no table {tables[-1]!r} here.", node, is_of_facts=False)
         hint = _core.suggestion(name, [*(column.name for column in among), *([] if tables else self.aliases)])
         if all("lookup" in column.value for column in among):
-            return UnknownColumn(f"{tables[-1]} has no column {name!r}.{hint}", node, True)
-        is_quoted = node.get("query_location_length") == len(name.encode()) + 2
+            return UnknownColumn(f"{tables[-1]} has no column {name!r}.{hint}", node, is_of_facts=False)
+        is_quoted = not tables and node.get("query_location_length") == len(name.encode()) + 2
         quotes = " Text needs 'single quotes'." if is_quoted and not hint else ""
-        return UnknownColumn(f"The cube has no column {name!r}.{hint}{quotes}", node, bool(hint))
+        return UnknownColumn(f"The cube has no column {name!r}.{hint}{quotes}", node, is_of_facts=True)
 
     def _with_outer(self, subquery: Node) -> Node:
         """Lists the columns of this scope that a subquery reads. DuckDB's binder tells which it cannot do without."""

@@ -124,7 +124,7 @@ def _bound(names: list[str], parameters: Parameters) -> dict[str, Node]:
         raise InputTypeError(f"params must be a list or a dict, not {parameters!r}.")
     if given.keys() != {name.lower() for name in names}:
         wanted, found = (", ".join(f"${name}" for name in sorted(each)) or "none" for each in (names, given))
-        raise InputError(f"The query's parameters are {wanted}, and params gives {found}.")
+        raise InputError(f"The query's parameters are {wanted}, and values are given for {found}.")
     return {name: _constant(given[name.lower()]) for name in names}
 
 
