@@ -393,4 +393,4 @@ def cube_from_queries(share):
     ]
     built = of.Cube.build(share.of(people()), queries=queries, device=share.device)
     built.append(share.of(people()))
-    return [built.sql(query).to_pylist() for query in queries]
+    return {query: built.sql(query).to_pylist() for query in queries}
