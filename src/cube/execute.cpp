@@ -26,12 +26,17 @@ class ScanExecutor {
   CuboidsBySet run() {
     const Mask value = scan_.distinct_of != nullptr ? bit(std::ssize(query_.keys)) : 0;
     CuboidsBySet groupings;
+    CuboidsBySet summaries;
     for (const AggregateScan::Step& step : scan_.steps) {
       const Mask keys = step.set | value;
       std::vector<CuboidView> views;
       if (step.parent) views.push_back(projection(groupings.at(*step.parent), keys));
       for (Index segment = 0; segment < std::ssize(step.sources); ++segment) {
         if (!step.sources[segment]->pieces.empty()) views.push_back(read(*step.sources[segment], segment, keys));
+      }
+      if (std::optional<Cuboid> counted = counted_in_bitmap(step.set, keys, views)) {
+        summaries[step.set] = *std::move(counted);
+        continue;
       }
       if (scan_.quantiles.empty()) {
         groupings[step.set] = regroup(workspace_, target_of(keys), views);
@@ -42,8 +47,8 @@ class ScanExecutor {
           selections_.emplace_back(workspace_, target_of(keys), views, values, scan_.quantiles).cuboid();
     }
     if (scan_.distinct_of == nullptr || !scan_.quantiles.empty()) return groupings;
-    for (auto& [set, cuboid] : groupings) cuboid = summarise_values(cuboid, set);
-    return groupings;
+    for (const auto& [set, pairs] : groupings) summaries[set] = summarise_values(pairs, set);
+    return summaries;
   }
 
  private:
@@ -61,6 +66,20 @@ class ScanExecutor {
       view.filter.push_back({keyed::Instruction::Action::logical_and});
     for (const int key : members_of(keys)) view.key.push_back(lookups_.codes(keys_[key], segment, source));
     return view;
+  }
+
+  /// Gives what `summarise_values` would, without the pairs. So it does not serve a set from which others are made.
+  std::optional<Cuboid> counted_in_bitmap(Mask set, Mask keys, std::span<const CuboidView> views) {
+    const auto is_child = [&](const AggregateScan::Step& step) { return step.parent == set; };
+    if (scan_.distinct_of == nullptr || !scan_.quantiles.empty() || std::ranges::any_of(scan_.steps, is_child))
+      return std::nullopt;
+    std::vector<keyed::ReduceInput> inputs;
+    inputs.reserve(views.size());
+    for (const auto& [cuboid, filter, key] : views) inputs.push_back({cuboid->pieces, filter, key});
+    std::optional<keyed::Pieces> pieces = keyed::count_distinct_in_bitmap(
+        workspace_, target_of(keys).key(), lookups_.key(scan_.distinct_of).null_code(), inputs);
+    if (!pieces) return std::nullopt;
+    return Cuboid{set, {{}, {0, AggregatePart::min}, {0, AggregatePart::max}}, *std::move(pieces)};
   }
 
   /// Reduces (group, value) pairs to each group's number of values and its least and greatest code.

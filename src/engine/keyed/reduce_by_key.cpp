@@ -194,6 +194,8 @@ class Reducer {
   Index piece_size_ = 0;
 };
 
+}  // namespace
+
 std::vector<PieceSlice> slices_of(std::span<const ReduceInput> inputs, DeviceShare share) {
   std::vector<PieceSlice> slices;
   Index number = 0;
@@ -204,8 +206,6 @@ std::vector<PieceSlice> slices_of(std::span<const ReduceInput> inputs, DeviceSha
   }
   return slices;
 }
-
-}  // namespace
 
 Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const ReduceInput> inputs) {
   std::deque<SortedRun> runs(workspace.devices());

@@ -3,6 +3,8 @@
 // This is the engine's GROUP BY. It filters items, gives each a key, and reduces those that share one, within any
 // memory limit.
 
+#include <optional>
+
 #include "engine/keyed/workspace.hpp"
 
 namespace orefold::keyed {
@@ -75,5 +77,12 @@ struct Grouping {
 /// runs that are merged a key range at a time. With several devices, each reduces its share of the pieces to a run, and
 /// the first merges those. A sum must fit in 64 bits, unless its terms are digits that carry.
 Pieces reduce_by_key(Workspace& workspace, const Grouping& grouping, std::span<const ReduceInput> inputs);
+
+/// Counts the distinct values below `end` that the key's last field has for each value of its other fields, with a bit
+/// for every possible key. The result's columns are those other fields, the count, and the least and greatest value.
+///
+/// It returns nothing where sorting is better: on a GPU, or if the bitmap would be too large.
+std::optional<Pieces> count_distinct_in_bitmap(Workspace& workspace, std::span<const KeyField> key, Integer end,
+                                               std::span<const ReduceInput> inputs);
 
 }  // namespace orefold::keyed

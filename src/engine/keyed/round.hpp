@@ -14,6 +14,9 @@ struct PieceSlice {
   Index count;
 };
 
+/// Returns the pieces of a share that their ranges do not rule out.
+std::vector<PieceSlice> slices_of(std::span<const ReduceInput> inputs, DeviceShare share);
+
 /// Tells where the key and the source columns of some slices lie in their records.
 struct RecordLayout {
   RecordLayout(const Grouping& grouping, std::span<const PieceSlice> slices);

@@ -1,4 +1,4 @@
-"""Quantiles and covariances, against sorted values and fractions."""
+"""Quantiles, distinct counts and covariances, against sorted values and fractions."""
 
 import itertools
 import math
@@ -123,3 +123,16 @@ def test_a_covariance_is_the_exact_value_rounded_once(offset, device):
     assert rows_of(
         cube.sql("SELECT regr_count(y, x), covar_pop(x, y), covar_samp(y, x), regr_slope(y, x) FROM facts")
     ) == [(480, float(products / 480), float(products / 479), pytest.approx(float(products / squares), rel=1e-15))]
+
+
+@pytest.mark.parametrize("values", [511, 512, 1024, 40_000])
+def test_distinct_counts_of_many_values(values, plain_device):
+    draw, rows = np.random.default_rng(values), 150_000
+    many = draw.integers(0, 70, rows)
+    x = pa.array(np.char.add("v", (draw.integers(0, values, rows) // (1 + many % 3)).astype(str)), mask=many % 9 == 4)
+    facts = pa.table({"few": draw.integers(0, 3, rows), "many": many, "x": x})
+    cube = of.Cube.build(facts[:100], ["few", "many"], ["count(distinct x)"], device=plain_device)
+    cube.append(facts[100:])
+    oracle = Oracle(facts)
+    for ending in ("", "GROUP BY many", "GROUP BY few, many", "WHERE many = 4", "WHERE few > 1 GROUP BY ROLLUP (many)"):
+        oracle.check(cube, f"SELECT count(*), count(DISTINCT x), min(x), max(x) FROM facts {ending}")
