@@ -51,7 +51,8 @@ std::vector<std::string> parse_arguments(const std::string& text, std::span<cons
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (text[at] == ',' && !is_quoted) {
       arguments.emplace_back();
-    } else if (text[at] != '"' || (is_quoted && text[at + 1] == '"' && ++at > 0)) {
+    } else if (text[at] != '"' || (is_quoted && text[at + 1] == '"')) {
+      at += text[at] == '"' ? 1 : 0;
       if (is_quoted || text[at] != ' ' || !arguments.back().empty()) arguments.back() += text[at];
     } else {
       is_quoted = !is_quoted;

@@ -4,11 +4,10 @@
 #include <numeric>
 
 #include "cube/calendar.hpp"
+#include "kernels/keyed/cpu_blocks.hpp"
 
 namespace orefold::cube {
 namespace {
-
-constexpr Index window_cells = 4096;
 
 /// Locates a quantile among sorted values, by ranks from 0.
 struct QuantileRanks {
@@ -54,8 +53,9 @@ int bits_to_leave_out(const CuboidSpec& pairs, std::span<const CuboidView> views
 
 }  // namespace
 
-QuantileSelection::QuantileSelection(keyed::Workspace& workspace, CuboidSpec pairs, std::vector<CuboidView> views,
-                                     Index null_code, std::span<const sql::Aggregate* const> quantiles)
+QuantileSelection::QuantileSelection(keyed::Workspace& workspace, const CuboidSpec& pairs,
+                                     std::vector<CuboidView> views, Index null_code,
+                                     std::span<const sql::Aggregate* const> quantiles)
     : axes_(pairs.axes & ~std::bit_floor(pairs.axes)),
       keys_(std::popcount(axes_)),
       quantiles_(quantiles),
@@ -97,65 +97,124 @@ std::vector<Integer> QuantileSelection::narrow(keyed::Workspace& workspace, Cubo
   return is_wanted;
 }
 
-bool QuantileSelection::is_in_group(const Cursor& cells, Index group) const {
-  if (cells.has_ended()) return false;
-  for (int key = 0; key < keys_; ++key) {
-    if (cells.current()[key] != columns_[key][group]) return false;
+/// Threads take pieces twice: to count the rows of each group, and to find its ranks. The first selection also sets
+/// the groups and their ranks.
+void QuantileSelection::select(keyed::Workspace& workspace, const Cuboid& pairs, Index null_code) {
+  Context& context = workspace.context();
+  const int workers = workspace.place() == host ? context.threads() : 1;
+  std::vector<PieceRuns> pieces(pairs.pieces.size());
+  context.run(std::ssize(pieces), workers, [&](Index number, int /*worker*/) {
+    pieces[number] = runs_in(workspace, pairs.pieces[number], null_code);
+  });
+  if (ranks_.empty()) add_groups(context.budget(host), pieces);
+  place_runs(pieces);
+  std::vector<Found> found(ranks_.size());
+  context.run(std::ssize(pieces), workers, [&](Index number, int /*worker*/) {
+    const keyed::OpenPiece open = workspace.open(pairs.pieces[number], host);
+    for (const Run& run : pieces[number].runs) select_in_run(open.columns, run, found);
+  });
+  for (Index group = 0; group < std::ssize(columns_[keys_]); ++group)
+    keep_selection(group, std::span(found).subspan(group * lanes(), lanes()));
+}
+
+QuantileSelection::PieceRuns QuantileSelection::runs_in(keyed::Workspace& workspace, const keyed::Piece& piece,
+                                                        Index null_code) const {
+  const keyed::OpenPiece open = workspace.open(piece, host);
+  PieceRuns found;
+  std::vector<keyed::IntegerBlock> blocks(keys_ + 2);
+  keyed::for_blocks(0, piece.size, [&](Index first, Index count) {
+    for (int column = 0; column < keys_ + 2; ++column)
+      keyed::load_block({open.columns[column]}, first, count, blocks[column].data());
+    for (Index cell = 0; cell < count; ++cell) {
+      if (blocks[keys_][cell] >= null_code) continue;
+      bool goes_on = !found.runs.empty();
+      for (int key = 0; goes_on && key < keys_; ++key) goes_on = blocks[key][cell] == found.keys.end()[key - keys_];
+      if (!goes_on) {
+        found.runs.push_back({.first_cell = first + cell});
+        for (int key = 0; key < keys_; ++key) found.keys.push_back(blocks[key][cell]);
+      }
+      found.runs.back().rows += blocks[keys_ + 1][cell];
+    }
+  });
+  const Index bytes = std::ssize(found.runs) * (Index{sizeof(Run)} + Index{8} * keys_);
+  found.memory = workspace.context().budget(host).reserve(bytes, "the quantiles of groups");
+  return found;
+}
+
+bool QuantileSelection::has_key(Index group, const Integer* key) const {
+  for (int field = 0; field < keys_; ++field) {
+    if (columns_[field][group] != key[field]) return false;
   }
   return true;
 }
 
-/// The first selection also finds the groups and their ranks, with a cursor that is a group ahead.
-void QuantileSelection::select(keyed::Workspace& workspace, const Cuboid& pairs, Index null_code) {
-  const bool knows_groups = !ranks_.empty();
-  Cursor cells(workspace, pairs, window_cells);
-  Cursor ahead(workspace, pairs, knows_groups ? 0 : window_cells);
-  for (Index group = 0; knows_groups ? !cells.has_ended() : !ahead.has_ended();) {
-    if (!knows_groups) add_group(workspace.context().budget(host), ahead, null_code);
-    if (group == std::ssize(columns_[keys_])) continue;
-    while (!is_in_group(cells, group)) cells.advance(1);
-    select_in_group(cells, group++);
+void QuantileSelection::add_groups(Budget& budget, std::span<const PieceRuns> pieces) {
+  Index runs = 0;
+  for (const PieceRuns& piece : pieces) runs += std::ssize(piece.runs);
+  memory_ = budget.reserve(48 * runs * std::ssize(columns_), "the quantiles of groups");
+  std::vector<Integer>& counts = columns_[keys_];
+  for (const PieceRuns& piece : pieces) {
+    for (const Integer* key = piece.keys.data(); const Run& run : piece.runs) {
+      if (counts.empty() || !has_key(std::ssize(counts) - 1, key)) {
+        for (int column = 0; column < std::ssize(columns_); ++column)
+          columns_[column].push_back(column < keys_ ? key[column] : 0);
+      }
+      counts.back() += run.rows;
+      key += keys_;
+    }
+  }
+  for (const Index count : counts) {
+    for (const sql::Aggregate* quantile : quantiles_) {
+      const QuantileRanks ranks = ranks_of(*quantile, count);
+      ranks_.insert(ranks_.end(), {ranks.lower, ranks.upper});
+    }
   }
 }
 
-/// Adds the group that a cursor is at, unless all its values are NULL, and moves past it.
-void QuantileSelection::add_group(Budget& budget, Cursor& cells, Index null_code) {
-  const Index group = std::ssize(columns_[keys_]);
-  if (const Index bytes = 32 * (group + 1) * std::ssize(columns_); bytes > memory_.bytes()) {
-    memory_ = {};
-    memory_ = budget.reserve(bytes + bytes / 4, "the quantiles of groups");
+/// Gives each run its group, and the number of that group's rows in earlier runs.
+void QuantileSelection::place_runs(std::span<PieceRuns> pieces) const {
+  Index group = 0;
+  Index before = 0;
+  for (PieceRuns& piece : pieces) {
+    for (const Integer* key = piece.keys.data(); Run& run : piece.runs) {
+      for (; !has_key(group, key); before = 0) ++group;
+      run.group = group;
+      run.rows_before = std::exchange(before, before + run.rows);
+      key += keys_;
+    }
   }
-  for (int key = 0; key < keys_; ++key) columns_[key].push_back(cells.current()[key]);
-  Index count = 0;
-  for (; is_in_group(cells, group); cells.advance(1))
-    count += cells.current()[keys_] < null_code ? cells.current()[keys_ + 1] : 0;
-  for (std::vector<Integer>& column : columns_) column.resize(count > 0 ? group + 1 : group);
-  if (count == 0) return;
-  columns_[keys_].back() = count;
-  for (const sql::Aggregate* quantile : quantiles_) {
-    const QuantileRanks ranks = ranks_of(*quantile, count);
-    ranks_.insert(ranks_.end(), {ranks.lower, ranks.upper});
+}
+
+void QuantileSelection::select_in_run(std::span<const keyed::Column> cells, const Run& run,
+                                      std::span<Found> found) const {
+  const std::span ranks = std::span(ranks_).subspan(run.group * lanes(), lanes());
+  const Index end = run.rows_before + run.rows;
+  const auto least_rank_from = [&](Index row) {
+    Index least = end;
+    for (const Index rank : ranks) least = rank >= row ? std::min(least, rank) : least;
+    return least;
+  };
+  Index row = run.rows_before;
+  for (Index cell = run.first_cell, next = least_rank_from(row); next < end; ++cell) {
+    const Index first = std::exchange(row, row + cells[keys_ + 1][cell]);
+    if (next >= row) continue;
+    for (Index lane = run.group * lanes(); const Index rank : ranks) {
+      if (rank >= first && rank < row) found[lane] = {cells[keys_][cell], row - first, rank - first};
+      ++lane;
+    }
+    next = least_rank_from(row);
   }
 }
 
 /// Sets a group's codes, and makes each rank count only the pairs that were selected.
-void QuantileSelection::select_in_group(Cursor& cells, Index group) {
-  const std::span ranks = std::span(ranks_).subspan(group * 2 * quantiles_.size(), 2 * quantiles_.size());
-  Index below = 0;
+void QuantileSelection::keep_selection(Index group, std::span<Found> found) {
+  for (Index lane = 0; lane < lanes(); ++lane) found[lane].lane = lane;
+  std::ranges::sort(found, {}, &Found::code);
   Index selected = 0;
-  for (Index next = std::ranges::min(ranks); is_in_group(cells, group); cells.advance(1)) {
-    const Index first = std::exchange(below, below + cells.current()[keys_ + 1]);
-    if (next >= below) continue;
-    next = INT64_MAX;
-    for (std::size_t lane = keys_ + 1; Index& rank : ranks) {
-      if (rank >= below) next = std::min(next, rank);
-      if (rank >= first && rank < below) {
-        columns_[lane][group] = cells.current()[keys_];
-        rank -= first - selected;
-      }
-      ++lane;
-    }
-    selected += below - first;
+  for (Index at = 0; at < lanes(); ++at) {
+    if (at > 0 && found[at].code != found[at - 1].code) selected += found[at - 1].rows;
+    columns_[keys_ + 1 + found[at].lane][group] = found[at].code;
+    ranks_[group * lanes() + found[at].lane] = selected + found[at].rank;
   }
 }
 
@@ -187,7 +246,8 @@ Value QuantileFinaliser::of(Cell cell) const {
   }
   // As in DuckDB, a time rounds to the nearest tick, and a decimal is cut off at its scale.
   const Wide tick = type.is_time() ? power_of_ten(9 - std::max(type.scale, 6)) : 1;
-  const double step = static_cast<double>((upper.exact - lower.exact) / tick) * weight;
+  const Wide ticks = (upper.exact - lower.exact) / tick;
+  const double step = static_cast<double>(ticks) * weight;
   const bool goes_up =
       type.is_time() ? step - std::floor(step) >= 0.5 : real_of(lower) + step < 0 && step > std::floor(step);
   return Value(lower.exact + tick * (static_cast<Wide>(step) + (goes_up ? 1 : 0)));

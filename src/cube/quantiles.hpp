@@ -15,18 +15,45 @@ namespace orefold::cube {
 class QuantileSelection {
  public:
   /// The last axis of `pairs` has the values' codes, of which `null_code` is NULL's.
-  QuantileSelection(keyed::Workspace& workspace, CuboidSpec pairs, std::vector<CuboidView> views, Index null_code,
-                    std::span<const sql::Aggregate* const> quantiles);
+  QuantileSelection(keyed::Workspace& workspace, const CuboidSpec& pairs, std::vector<CuboidView> views,
+                    Index null_code, std::span<const sql::Aggregate* const> quantiles);
 
   /// Returns a view of the result, on the host. Its lanes are a group's number of values, and then for each quantile
   /// the codes of the values below and above it.
   Cuboid cuboid() const;
 
  private:
+  /// A run is the pairs of one group within a piece, other than NULL's.
+  struct Run {
+    Index first_cell = 0;
+    Index rows = 0;
+    Index group = 0;
+    Index rows_before = 0;
+  };
+
+  struct PieceRuns {
+    std::vector<Run> runs;
+    std::vector<Integer> keys;  // They are [run][key].
+    Reservation memory;
+  };
+
+  /// Describes the pair that holds a rank. `rank` counts within that pair's rows.
+  struct Found {
+    Integer code = 0;
+    Index rows = 0;
+    Index rank = 0;
+    Index lane = 0;
+  };
+
+  Index lanes() const { return 2 * std::ssize(quantiles_); }
+  bool has_key(Index group, const Integer* key) const;
+
   void select(keyed::Workspace& workspace, const Cuboid& pairs, Index null_code);
-  void add_group(Budget& budget, Cursor& cells, Index null_code);
-  void select_in_group(Cursor& cells, Index group);
-  bool is_in_group(const Cursor& cells, Index group) const;
+  PieceRuns runs_in(keyed::Workspace& workspace, const keyed::Piece& piece, Index null_code) const;
+  void add_groups(Budget& budget, std::span<const PieceRuns> pieces);
+  void place_runs(std::span<PieceRuns> pieces) const;
+  void select_in_run(std::span<const keyed::Column> cells, const Run& run, std::span<Found> found) const;
+  void keep_selection(Index group, std::span<Found> found);
   std::vector<Integer> narrow(keyed::Workspace& workspace, CuboidSpec pairs, std::span<CuboidView> views,
                               Index null_code, int shift);
 

@@ -5,7 +5,8 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from orefold._errors import InputError
@@ -67,13 +68,18 @@ def set_time_zone(connection: "duckdb.DuckDBPyConnection", zone: str) -> None:
         connection.execute("SET TimeZone = ?", [f"GMT{zone}" if zone[0] in "+-" else zone])
 
 
-def _value_of(query: str, argument: str) -> Any:
-    with cursor() as connection:
-        return connection.execute(query, [argument]).fetchall()[0][0]
+@functools.lru_cache(32)
+def _own_cursor(_process: int, _thread: int) -> "duckdb.DuckDBPyConnection":
+    return cursor()
+
+
+def row_of(query: str, arguments: Sequence[str]) -> tuple[Any, ...]:
+    """Runs a query of constants, on a connection that the thread keeps since opening one takes as long."""
+    return _own_cursor(os.getpid(), threading.get_ident()).execute(query, arguments).fetchall()[0]
 
 
 def statements(text: str) -> Any:
-    return json.loads(_value_of("SELECT json_serialize_sql(?)", text))
+    return json.loads(row_of("SELECT json_serialize_sql(?)", [text])[0])
 
 
 @functools.cache
@@ -92,15 +98,15 @@ def as_statement(select: Node) -> Any:
 
 
 def sql_of(node: Node) -> str:
-    return str(_value_of("SELECT json_deserialize_sql(?)", json.dumps(_as_select(node)))).removeprefix("SELECT ")
+    return str(row_of("SELECT json_deserialize_sql(?)", [json.dumps(_as_select(node))])[0]).removeprefix("SELECT ")
 
 
 def children(node: Any) -> Iterator[Node]:
     """Yields the expressions that are directly within one."""
     for value in node.values() if isinstance(node, dict) else node:
-        if isinstance(value, dict) and "class" in value:
+        if (kind := type(value)) is dict and "class" in value:
             yield value
-        elif isinstance(value, dict | list):
+        elif value and kind in (dict, list):
             yield from children(value)
 
 

@@ -12,7 +12,7 @@ from orefold._config import current_settings
 from orefold._cube.sql.connection import Connection, our_errors
 from orefold._cube.sql.statement import too_deep
 from orefold._cube.sql.trees import Refusal, aliased, select_node, subquery_table, template
-from orefold._sources.sql_trees import Node, as_statement, cursor
+from orefold._sources.sql_trees import Node, as_statement, row_of
 
 CteScopes = Sequence[list[dict[str, Any]]]  # These are the entries of nested WITH clauses, from the outermost in.
 
@@ -21,10 +21,8 @@ def _statements(selects: Sequence[Node]) -> list[str]:
     if not selects:
         return []
     trees = [json.dumps(as_statement(select)) for select in selects]
-    with our_errors(), cursor() as connection:
-        return list(
-            connection.execute(f"SELECT {', '.join(['json_deserialize_sql(?)'] * len(trees))}", trees).fetchall()[0]
-        )
+    with our_errors():
+        return list(row_of(f"SELECT {', '.join(['json_deserialize_sql(?)'] * len(trees))}", trees))
 
 
 def texts_of(expressions: Sequence[Node]) -> list[str]:

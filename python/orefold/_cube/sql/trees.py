@@ -7,7 +7,7 @@ A resolved subquery lists the columns that it reads from its surroundings under 
 import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from orefold._errors import InputError
@@ -38,32 +38,42 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _builder(value: Any) -> Callable[[Sequence[Node]], Any] | None:
+    """Returns a function that copies a tree with its parameters filled in, or `None` if it has none."""
+    if isinstance(value, dict) and value.get("class") == "PARAMETER":
+        number, alias = int(value["identifier"]) - 1, value["alias"]
+        return lambda arguments: aliased(arguments[number], alias)
+    if not isinstance(value, dict | list):
+        return None
+    if isinstance(value, dict):
+        value.pop("query_location", None)
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    builders = [(key, builder) for key, each in items if (builder := _builder(each))]
+
+    def build(arguments: Sequence[Node]) -> Any:
+        copy = value.copy()
+        for key, builder in builders:
+            copy[key] = builder(arguments)
+        return copy
+
+    # Each expression is an object of its own, since rewriting tells them apart by identity.
+    return build if builders or (isinstance(value, dict) and "class" in value) else None
+
+
 @functools.lru_cache(1024)
-def _parsed(text: str) -> Node:
-    node: Node = statements(text)["statements"][0]["node"]
-    return node
-
-
-def _filled(value: Any, arguments: tuple[Node, ...]) -> Any:
-    if isinstance(value, list):
-        return [_filled(each, arguments) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if value.get("class") == "PARAMETER":
-        return aliased(arguments[int(value["identifier"]) - 1], value["alias"])
-    return {key: _filled(each, arguments) for key, each in value.items() if key != "query_location"}
+def _template_builder(text: str, is_expression: bool) -> Callable[[Sequence[Node]], Node]:
+    select = statements(f"SELECT {text}" if is_expression else text)["statements"][0]["node"]
+    return _builder(select["select_list"][0] if is_expression else select) or (lambda _: dict(select))
 
 
 def select_template(text: str, *arguments: Node) -> Node:
     """Returns the tree of a SELECT, with these nodes for `$1`, `$2` and so on. The text is never a user's."""
-    node: Node = _filled(_parsed(text), arguments)
-    return node
+    return _template_builder(text, False)(arguments)
 
 
 def template(text: str, *arguments: Node) -> Node:
     """Does what `select_template` does for one expression."""
-    node: Node = _filled(_parsed(f"SELECT {text}")["select_list"][0], arguments)
-    return node
+    return _template_builder(text, True)(arguments)
 
 
 def table_node(name: str, alias: str = "") -> Node:
@@ -119,7 +129,9 @@ def map_operands(node: Node, change: Callable[[Node], Any]) -> Node:
     if node["class"] in ("COLUMN_REF", "CONSTANT"):
         return node
     return {
-        key: map_expressions(value, change) if value and key not in ("subquery", "type_expr") else value
+        key: map_expressions(value, change)
+        if type(value) in (dict, list) and key not in ("subquery", "type_expr")
+        else value
         for key, value in node.items()
         if key != "meaning"
     }
