@@ -152,11 +152,8 @@ def _log(threads: int) -> tuple[pa.Table, Any]:
 
 
 def _log_cube(run: Run, measures: list[str], device: str = "cpu") -> of.Cube:
-    built, cube = _seconds_of(
-        lambda: of.Cube.build(
-            _log(run.threads)[0], ["ts:hour", "country", "customer", "status"], measures, device=device
-        )
-    )
+    log, dimensions = _log(run.threads)[0], ["ts:hour", "country", "customer", "status"]
+    built, cube = _seconds_of(lambda: of.Cube.build(log, dimensions, measures, device=device))
     show("built", f"in {built:.1f} s, with {cube.info()['bytes'] / 1e6:.0f} MB")
     return cube
 
