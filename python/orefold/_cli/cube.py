@@ -53,7 +53,7 @@ def build(
     inputs: options.InputOptions,
     running: options.RunOptions,
 ) -> None:
-    """Aggregate the rows of files into a new cube, which is declared by --dimensions or by --queries."""
+    """Aggregate the rows of files into a new cube. Declare it by --dimensions or by --queries."""
     with running.config():
         plan = plan_of(folder, dimensions, measures, rollups, device, queries, tables)
         if not plan.declares_cube:
@@ -244,7 +244,7 @@ TableName = Annotated[str, typer.Argument(metavar="NAME", help="Queries join the
 def add_table(
     folder: Folder, name: TableName, files: options.Files, *, inputs: options.InputOptions, running: options.RunOptions
 ) -> None:
-    """Keep a copy of some files as a lookup table, in place of any of that name."""
+    """Keep a copy of some files as a lookup table. It replaces any of that name."""
     cube = orefold.Cube.open(folder)
     with running.config():
         cube.add_table(name, inputs.open(files, running))

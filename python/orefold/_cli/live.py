@@ -122,7 +122,7 @@ def serve(
     parsing: options.ParseOptions,
     running: options.RunOptions,
 ) -> None:
-    """Serve a pivot page and a read-only HTTP interface, until Ctrl-C."""
+    """Serve a pivot page and a read-only HTTP interface. It runs until Ctrl-C."""
     from orefold._live.listening import Listener
     from orefold._live.server import ServerSettings, application
 

@@ -62,9 +62,8 @@ class Bitmap {
 };
 
 bool suits_bitmap(const Workspace& workspace, const RecordLayout& layout, std::span<const PieceSlice> slices) {
-  if (workspace.place() != host ||
-      layout.key_bits >= std::bit_width(static_cast<Word>(layout.items * most_bits_per_item)))
-    return false;
+  const Index most_bits = layout.items * most_bits_per_item;
+  if (workspace.place() != host || layout.key_bits > 62 || (Index{1} << layout.key_bits) > most_bits) return false;
   Index bytes = Index{1} << (layout.key_bits - 2);  // This has room for the totals too.
   for (const PieceSlice& slice : slices) {
     if (const auto& blob = slice.piece->blob; blob && !blob->copy_at(host)) bytes += blob->bytes();

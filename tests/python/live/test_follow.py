@@ -274,6 +274,18 @@ def test_a_pipe_makes_a_cube_and_a_value_that_it_refuses_is_set_aside(tmp_path):
     assert totals["x"].to_pylist() == [15, 4]
 
 
+def test_a_new_cube_may_be_declared_by_queries_and_followed_again(tmp_path):
+    query = "SELECT k, median(n), sum(n * n) FROM facts GROUP BY 1 ORDER BY 1"
+    (tmp_path / "q.sql").write_text(f"{query}; SELECT n % 2, count(*) FROM facts GROUP BY 1")
+    arguments = ["cube", "append", "new.cube", "-", "--follow", "--queries", "q.sql"]
+    for times in (1, 2):
+        with running(*arguments, cwd=tmp_path, stdin=subprocess.PIPE) as process:
+            errors = process.communicate("k,n\na,1\na,4\nb,3\n")[1]
+        assert process.returncode == 0, errors
+        found = of.Cube.open(tmp_path / "new.cube").sql(query).to_pydict()
+        assert [*found.values()] == [["a", "b"], [2.5, 3], [17 * times, 9 * times]]
+
+
 def test_kills_lose_and_repeat_nothing(log):
     log.add(HEADER)
     stop, written = threading.Event(), [0]
