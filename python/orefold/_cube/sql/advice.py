@@ -75,6 +75,14 @@ def _as_item(option: str, text: str) -> str:
     return quoted(text) if option == "dimensions" and set(text) & set(',"') else text
 
 
+def _hint_at_table(column: str, query: str, tables: Mapping[str, Callable[[], pa.Table]]) -> str:
+    """Names a lookup table that has a column, unless the query reads it already."""
+    for name, load in tables.items():
+        if name not in query.lower() and column.lower() in map(str.lower, load().column_names):
+            return f"The lookup table {name} has one, and may be joined. "
+    return ""
+
+
 def refusal_with_advice(
     refusal: NotKept, text: str, snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[], pa.Table]]
 ) -> InputError:
@@ -83,10 +91,7 @@ def refusal_with_advice(
     if isinstance(refusal, UnknownColumn):
         if not refusal.is_of_facts:
             return with_place(refusal, text)
-        for name, load in tables.items():
-            if refusal.name.lower() in map(str.lower, load().column_names):
-                return with_place(refusal, text, f"The lookup table {name} has one, so join that.")
-        start = "If the data has it, build the cube"
+        start = f"{_hint_at_table(refusal.name, text, tables)}If the data has it, build the cube"
     needs = _needs_of(snapshot, query, tables)
     if needs and snapshot.core.is_from_queries():
         return with_place(refusal, text, f"{start} again, with this query among its queries.")
