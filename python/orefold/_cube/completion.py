@@ -15,9 +15,9 @@ from orefold._data.table_scan import TableScan
 from orefold._errors import InputTypeError
 from orefold._sources.expressions import Expressions
 
-_PLAIN_MEASURE = re.compile(
-    r"(?!count_?if|bool_|w\w*avg|geo)\w+\(\s*(?:\*|(?!case )[\w ,.]*)\s*\)|(?!case )[\w .]*", re.IGNORECASE
-)
+_PLAIN_MEASURE = re.compile(r"(?!count_?if|bool_|w\w*avg|geo)\w+\(\s*(?:\*|[\w ,.]*)\s*\)|[\w .]*", re.IGNORECASE)
+# These make an expression of words alone.
+_KEYWORDS = re.compile(r"\b(?:case|not|and|or|is|in|between|isnull|notnull|i?like|glob|similar)\b", re.IGNORECASE)
 
 
 def with_derived(source: Selection, derive: Mapping[str, str]) -> Selection:
@@ -30,7 +30,7 @@ def with_derived(source: Selection, derive: Mapping[str, str]) -> Selection:
 
 
 def needs_completing(measures: Sequence[str], queries: Sequence[str]) -> bool:
-    return bool(queries) or not all(map(_PLAIN_MEASURE.fullmatch, measures))
+    return bool(queries) or not all(map(_PLAIN_MEASURE.fullmatch, measures)) or any(map(_KEYWORDS.search, measures))
 
 
 def completed(

@@ -107,6 +107,12 @@ def test_following_the_advice_for_an_aggregate_gives_its_value(facts, aggregate)
     assert follow_advice(Oracle(facts, TABLES), facts, f"SELECT shop, {aggregate} FROM facts GROUP BY 1")
 
 
+@pytest.mark.parametrize("value", ["NOT online", "price IS NULL", "units BETWEEN 1 AND size", "online OR units ISNULL"])
+def test_a_measure_may_be_an_expression_of_words_alone(facts, value):
+    cube = of.Cube.build(facts, ["shop"], [f"count(distinct {value})", f"count({value})"])
+    Oracle(facts).check(cube, f"SELECT shop, count(DISTINCT {value}), count({value}) FROM facts GROUP BY 1")
+
+
 @pytest.mark.parametrize("case", CASES["cases"], ids=lambda case: case["query"][:60])
 def test_kept_cases(case, plain_device):
     """Their answers are worked out from the six rows, without DuckDB."""

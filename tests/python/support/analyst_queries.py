@@ -38,8 +38,10 @@ def sales(seed, rows):
     cents = [decimal.Decimal(int(value)).scaleb(-2) for value in draw.integers(-5000, 10**6, rows)]
     return pa.table(
         {
-            "ts": column(np.datetime64("2023-11-20T00:00:00", "us") + draw.integers(0, 90 * 86_400 * 10**6, rows)),
-            "due": column(np.datetime64("2023-12-01") + draw.integers(0, 12, rows) * 9),
+            "ts": column(
+                np.datetime64("2023-11-20", "us") + draw.integers(0, 90 * 86_400 * 10**6, rows).astype("m8[us]")
+            ),
+            "due": column(np.datetime64("2023-12-01") + (draw.integers(0, 12, rows) * 9).astype("m8[D]")),
             "shop": column(np.array(SHOPS)[(len(SHOPS) * draw.random(rows) ** 2).astype(int)]),
             "size": column(draw.integers(-2, 8, rows)),
             "online": column(draw.random(rows) < 0.4),
