@@ -23,14 +23,22 @@ using Entries = nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig, nb::d
 using MemberTables = std::vector<std::tuple<cube::Mask, bool, Entries>>;
 using MeasuresByText = decltype(cube::sql::Hints::measures);
 
+/// Holds what the names in a query stand for, beyond the cube's columns.
+struct QueryNames {
+  MeasuresByText measures;
+  cube::sql::Parameters parameters;
+  std::optional<std::string> served_as;  // A server's table has this name, and the columns of periods.
+};
+
 struct HeldSnapshot {
   cube::SharedSnapshot snapshot;
 
   const cube::Snapshot* operator->() const { return snapshot.get(); }
 };
 
-cube::sql::Hints hints_of(const MemberTables& tables, MeasuresByText measures) {
-  cube::sql::Hints hints{{}, std::move(measures)};
+cube::sql::Hints hints_of(const MemberTables& tables, const QueryNames& names) {
+  const auto table = names.served_as ? cube::sql::TableName{"public", *names.served_as} : cube::sql::TableName{};
+  cube::sql::Hints hints{{}, names.measures, names.parameters, table, names.served_as.has_value()};
   for (const auto& [axes, is_condition, entries] : tables)
     hints.tables.push_back({axes, is_condition, {entries.data(), entries.size()}});
   return hints;
@@ -52,12 +60,12 @@ auto measures_of(const HeldSnapshot& self) {
 
 void bind_snapshot(nb::module_& module) {
   const auto sql = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables,
-                      MeasuresByText measures, const Settings& settings, Index max_bytes) {
-    return run_query(self.snapshot, query, hints_of(tables, std::move(measures)), settings.config(), max_bytes);
+                      const QueryNames& names, const Settings& settings, Index max_bytes) {
+    return run_query(self.snapshot, query, hints_of(tables, names), settings.config(), max_bytes);
   };
   const auto explain = [](const HeldSnapshot& self, std::string_view query, const MemberTables& tables,
-                          MeasuresByText measures) {
-    return explain_query(*self.snapshot, query, hints_of(tables, std::move(measures)));
+                          const QueryNames& names) {
+    return explain_query(*self.snapshot, query, hints_of(tables, names));
   };
   const auto check = [](const HeldSnapshot& self, std::string_view query) {
     cube::sql::bind_query(self->schema, query, {});
@@ -110,6 +118,10 @@ void translate_unsupported(const std::exception_ptr& thrown, void* /*payload*/) 
 
 void bind_cube_querying(nb::module_& module, nb::class_<Cube>& type) {
   nb::register_exception_translator(translate_unsupported);
+  nb::class_<QueryNames>(module, "QueryNames")
+      .def(nb::init<>())
+      .def(nb::init<MeasuresByText, cube::sql::Parameters, std::optional<std::string>>(), nb::arg("measures"),
+           nb::arg("parameters"), nb::arg("served_as").none());
   bind_snapshot(module);
   type.def(
       "snapshot", [](const Cube& self) { return HeldSnapshot{cube::CubeAccess::store(self)->latest()}; }, Unlocked());

@@ -37,11 +37,23 @@ class UnsupportedQuery(InputError):
         self.position, self.argument = position, argument
 
 
-class IncompleteDeclaration(InputError):
+class QueryError(InputError):
+    """A cube refuses a query. `sqlstate` is the SQL standard's code for the cause, or PostgreSQL's."""
+
+    def __init__(self, message: str, sqlstate: str = "0A000") -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+
+
+class NoRawRows(QueryError):
+    """A query asks a cube for single rows."""
+
+
+class IncompleteDeclaration(QueryError):
     """A cube keeps too little for a query. `with_options` is the message with the command line's options in it."""
 
-    def __init__(self, message: str, with_options: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, with_options: str = "", sqlstate: str = "0A000") -> None:
+        super().__init__(message, sqlstate)
         self.with_options = with_options
 
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdio>
 
 #include "core/message.hpp"
 
@@ -223,15 +222,26 @@ std::string time_text(Wide instant, bool with_time, const TimeZone* zone) {
   if (zone != nullptr) {
     return time_text(wall_time(instant, zone), true) + offset_text(zone->span_at(second_of(instant)).offset);
   }
-  const auto part = [&](TimePart which) { return static_cast<int>(part_of(which, instant)); };
-  const auto fraction = static_cast<int>(instant - truncate(Grain::second, instant));
-  std::array<char, 96> letters{};
-  std::snprintf(letters.data(), letters.size(), "%04d-%02d-%02d %02d:%02d:%02d.%09d", part(TimePart::year),
-                part(TimePart::month), part(TimePart::day), part(TimePart::hour), part(TimePart::minute),
-                part(TimePart::second), fraction);
-  const std::string text = letters.data();
-  if (!with_time) return text.substr(0, text.find(' '));
-  return text.substr(0, fraction == 0 ? text.find('.') : text.find_last_not_of('0') + 1);
+  const Integer second = second_of(instant);
+  const Integer day = floor_divide(second, seconds_per_day);
+  const chrono::year_month_day date = date_of(day);
+  std::string text;
+  const auto append = [&](const char* before, Integer number, std::size_t width) {
+    const std::string digits = std::to_string(number);
+    text.append(before).append(width - std::min(width, digits.size()), '0').append(digits);
+  };
+  append("", static_cast<int>(date.year()), 4);
+  append("-", static_cast<unsigned>(date.month()), 2);
+  append("-", static_cast<unsigned>(date.day()), 2);
+  if (!with_time) return text;
+  const Integer clock = second - (day * seconds_per_day);
+  append(" ", clock / 3600, 2);
+  append(":", clock / seconds_per_minute % 60, 2);
+  append(":", clock % seconds_per_minute, 2);
+  const auto fraction = static_cast<Integer>(instant - truncate(Grain::second, instant));
+  if (fraction == 0) return text;
+  append(".", fraction, 9);
+  return text.substr(0, text.find_last_not_of('0') + 1);
 }
 
 }  // namespace orefold::cube

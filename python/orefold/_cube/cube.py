@@ -13,6 +13,7 @@ from orefold._config import Devices, device_names, engine_settings
 from orefold._cube import loading, lookup_tables
 from orefold._cube.completion import completed
 from orefold._cube.distributed import CubeDeclaration
+from orefold._cube.parameters import parameters_of
 from orefold._cube.querying import Querying, Request
 from orefold._cube.scripts import queries_in
 from orefold._cube.summary import as_html
@@ -200,11 +201,13 @@ class Cube:
         tables : dict, optional
             The query may read these lookup tables by their names. Each is any data, and hides a kept one of its name.
         """
-        request = Request(_text(query, "The query"), params, lookup_tables.checked(tables))
+        request = Request(_text(query, "The query"), parameters_of(params), lookup_tables.checked(tables))
         return self._queries.answer(request, self._device_or(device), sys.maxsize)
 
     def _sql(self, query: str, max_bytes: int, params: Any = None) -> pa.Table:
-        return self._queries.answer(Request(_text(query, "The query"), params, {}), self._device, max_bytes)
+        return self._queries.answer(
+            Request(_text(query, "The query"), parameters_of(params), {}), self._device, max_bytes
+        )
 
     def explain(
         self,
@@ -214,7 +217,9 @@ class Cube:
         tables: Mapping[str, Any] | None = None,
     ) -> str:
         """Say which roll-ups the query would read, and how many cells."""
-        return self._queries.explain(Request(_text(query, "The query"), params, lookup_tables.checked(tables)))
+        return self._queries.explain(
+            Request(_text(query, "The query"), parameters_of(params), lookup_tables.checked(tables))
+        )
 
     @collective
     def add_table(self, name: str, data: Any) -> None:

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from orefold import _core
 from orefold._config import engine_settings
+from orefold._cube.parameters import Constant, Parameters
 from orefold._errors import UnsupportedQuery
 
 if TYPE_CHECKING:
+    from orefold._cube.sql.queries import Database
     from orefold._cube.sql.snapshots import Snapshot
 
 Result = TypeVar("Result")
@@ -19,63 +21,67 @@ class Request(NamedTuple):
     """A request is a query with its parameters and its own lookup tables."""
 
     query: str
-    parameters: Any
+    parameters: Parameters
     tables: Mapping[str, Any]
 
 
 class Querying:
     """This answers one cube's queries, and keeps what it has worked out from the latest snapshot for the next."""
 
-    def __init__(self, cube: _core.Cube) -> None:
-        self._cube = cube
+    def __init__(self, cube: _core.Cube, served_as: str | None = None) -> None:
+        """A cube that is served as a table has that name in place of `facts`, and columns such as `ts_hour`."""
+        self._cube, self._served_as = cube, served_as
         self._latest: Snapshot | None = None
 
     def answer(self, request: Request, device: str, max_bytes: int) -> pa.Table:
-        def in_engine(core: _core.Snapshot, measures: dict[str, str]) -> pa.Table:
-            with engine_settings(device) as settings:
-                result = core.sql(request.query, [], measures, settings, max_bytes)
-            return pa.RecordBatchReader.from_stream(result).read_all()
-
-        def with_duckdb(snapshot: "Snapshot", refused: UnsupportedQuery | None) -> pa.Table:
-            from orefold._cube.sql import queries
-
-            return queries.answer(snapshot, *request, refused, device, max_bytes)
-
-        return self._either(request, in_engine, with_duckdb)
+        core = self._cube.snapshot()
+        try:
+            return self.answer_in_engine(core, request, device, max_bytes)
+        except UnsupportedQuery as error:
+            refused = error
+        return self._database(core, request, refused).answer(request.query, request.parameters, device, max_bytes)
 
     def explain(self, request: Request) -> str:
-        def with_duckdb(snapshot: "Snapshot", refused: UnsupportedQuery | None) -> str:
-            from orefold._cube.sql import queries
+        core = self._cube.snapshot()
+        try:
+            return self._in_engine(core, request, lambda names: core.explain(request.query, [], names))
+        except UnsupportedQuery as error:
+            refused = error
+        return self._database(core, request, refused).explain(request.query, request.parameters)
 
-            return queries.explain(snapshot, *request, refused)
+    def answer_in_engine(self, core: _core.Snapshot, request: Request, device: str, max_bytes: int) -> pa.Table:
+        def run(names: _core.QueryNames) -> pa.Table:
+            with engine_settings(device) as settings:
+                result = core.sql(request.query, [], names, settings, max_bytes)
+            return pa.RecordBatchReader.from_stream(result).read_all()
 
-        return self._either(request, lambda core, measures: core.explain(request.query, [], measures), with_duckdb)
+        return self._in_engine(core, request, run)
 
-    def _either(
-        self,
-        request: Request,
-        in_engine: Callable[[_core.Snapshot, dict[str, str]], Result],
-        with_duckdb: Callable[["Snapshot", UnsupportedQuery | None], Result],
-    ) -> Result:
+    def _in_engine(self, core: _core.Snapshot, request: Request, run: Callable[[_core.QueryNames], Result]) -> Result:
         """Tries the engine again whenever it stops at an aggregate of an expression that some measure has."""
-        core, measures, refused = self._cube.snapshot(), dict[str, str](), None
-        while request.parameters is None:
+        values = {name: each.in_engine_sql() for name, each in request.parameters.items() if isinstance(each, Constant)}
+        if len(values) < len(request.parameters):
+            raise UnsupportedQuery("The engine takes no lists.")
+        measures: dict[str, str] = {}
+        while True:
             try:
-                return in_engine(core, measures)
-            except UnsupportedQuery as error:
-                refused = error
-            if (
-                refused.argument in ("", *measures)
-                or (measure := self._held(core).catalogue.column_meant_by(refused.argument)) is None
-            ):
-                break
-            measures[refused.argument] = measure
-        return with_duckdb(self._held(core), refused)
+                return run(_core.QueryNames(measures, values, self._served_as))
+            except UnsupportedQuery as refused:
+                if refused.argument in ("", *measures):
+                    raise
+                if (measure := self.held(core).catalogue.column_meant_by(refused.argument)) is None:
+                    raise
+                measures[refused.argument] = measure
 
-    def _held(self, core: _core.Snapshot) -> "Snapshot":
+    def held(self, core: _core.Snapshot) -> "Snapshot":
         from orefold._cube.sql.snapshots import Snapshot
 
         latest = self._latest
         if latest is None or not latest.core.is_same_as(core):
-            latest = self._latest = Snapshot(core, latest)
+            latest = self._latest = Snapshot(core, latest, has_periods=self._served_as is not None)
         return latest
+
+    def _database(self, core: _core.Snapshot, request: Request, refused: UnsupportedQuery) -> "Database":
+        from orefold._cube.sql.queries import Database
+
+        return Database.of_one_cube(self.held(core), request.tables, None if request.parameters else refused)

@@ -7,7 +7,12 @@ from typing import TextIO
 from orefold._errors import InputError
 
 # A quote or a comment that is still open runs to the end of the text.
-_TOKENS = re.compile(r"""(?P<comment>--[^\n]*|/\*.*?\*/)|'[^']*'?|"[^"]*"?|/\*.*|[\w\s]+|.""", re.DOTALL)
+_TOKENS = re.compile(
+    r"""(?P<comment>--[^\n]*|/\*.*?\*/) | /\*.*
+    | [eE]'(?:[^'\\]|\\.|'')*+'? | '[^']*'? | "[^"]*"? | \$(?P<tag>(?:[^\W\d]\w*)?)\$.*?(?:\$(?P=tag)\$|\Z)
+    | (?:(?![eE]')\w[\w$]*+|\s++)++ | .""",
+    re.DOTALL | re.VERBOSE,
+)
 _MAX_SCRIPT_LETTERS = 100_000_000
 
 
@@ -28,6 +33,12 @@ def split_script(text: str) -> tuple[list[str], str]:
     return statements, "" if is_blank else text[start:]
 
 
+def statements_in(text: str) -> list[str]:
+    """Returns the statements of a whole script, whose last needs no semicolon."""
+    statements, last = split_script(text)
+    return [*statements, last.strip()] if last else statements
+
+
 def read_script(script: TextIO, place: str) -> list[str]:
     try:
         text = script.read(_MAX_SCRIPT_LETTERS + 1)
@@ -35,8 +46,7 @@ def read_script(script: TextIO, place: str) -> list[str]:
         raise InputError(f"The queries {place} are not UTF-8 text.") from None
     if len(text) > _MAX_SCRIPT_LETTERS:
         raise InputError(f"A script can have {_MAX_SCRIPT_LETTERS:,} characters at most.")
-    statements, last = split_script(text)
-    return [*statements, last.strip()] if last else statements
+    return statements_in(text)
 
 
 def queries_in(path: Path) -> list[str]:

@@ -11,7 +11,10 @@ def with_plain_columns(table: pa.Table) -> pa.Table:
     """Turns lists, intervals and DuckDB's other types into the text that it shows for them."""
     for position, field in enumerate(table.schema):
         if not any(getattr(pa.types, f"is_{kind}")(field.type) for kind in _PLAIN):
-            with cursor() as connection:
-                texts = connection.from_arrow(pa.table({"v": table[position]})).project("v::VARCHAR").to_arrow_table()
-            table = table.set_column(position, field.name, texts[0])
+            table = table.set_column(position, field.name, as_text(table[position]))
     return table
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    with cursor() as connection:
+        return connection.from_arrow(pa.table({"v": column})).project("v::VARCHAR").to_arrow_table()[0]

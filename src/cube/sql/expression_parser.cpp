@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/message.hpp"
 #include "cube/calendar.hpp"
@@ -13,6 +14,8 @@ constexpr std::array<std::string_view, 31> reserved{
     "all",    "and",  "as",    "asc",    "between", "case", "cast",  "desc", "distinct", "else", "end",
     "false",  "from", "group", "having", "in",      "is",   "join",  "like", "limit",    "not",  "null",
     "offset", "or",   "order", "select", "then",    "true", "union", "when", "where"};
+
+constexpr std::array<std::string_view, 7> after_table{";", "where", "group", "having", "order", "limit", "offset"};
 
 [[noreturn]] void fail_depth(const QueryLocation& location) {
   location.reject(message("The query is nested more than ", max_depth, " deep, which is the limit."));
@@ -66,6 +69,25 @@ void ExpressionParser::fail_expecting(const std::string& what, std::initializer_
 void ExpressionParser::finish(std::initializer_list<std::string> expected) {
   accept(";");
   if (peek().kind != Token::Kind::end) fail_expecting("the end of the query", expected);
+  for (const auto& [qualifier, location] : qualifiers_) {
+    if (qualifier != alias_.value_or(table_.name)) location.fail("The query has no table of this name.");
+  }
+}
+
+void ExpressionParser::skip_schema(std::size_t names_after) {
+  if (!next_is_name() || lower_case(peek().value) != table_.schema) return;
+  if (next_is(".", 1) && next_is(".", (2 * names_after) - 1)) next_ += 2;
+}
+
+void ExpressionParser::table() {
+  const QueryLocation location = peek().location;
+  skip_schema(1);
+  if (lower_case(name()) != table_.name)
+    location.fail(message("A cube has one table, which is called ", table_.name, "."));
+  // A misspelt keyword would pass for an alias, were any word allowed after it.
+  const auto follows = [&](std::string_view word) { return next_is(word, 1); };
+  const bool ends_clause = peek(1).kind == Token::Kind::end || std::ranges::any_of(after_table, follows);
+  if (accept("as") || (next_is_name() && ends_clause)) alias_ = lower_case(name());
 }
 
 bool ExpressionParser::next_is_name() const {
@@ -204,13 +226,14 @@ SyntaxNode ExpressionParser::named() {
   const Token& token = peek();
   if (!next_is_name()) fail_expecting("an expression");
   if (token.kind == Token::Kind::word && next_is("(", 1)) return call(take());
-  if ((next_is("date") || next_is("timestamp")) && peek(1).kind == Token::Kind::text) {
+  if ((next_is("date") || next_is("timestamp") || next_is("timestamptz")) && peek(1).kind == Token::Kind::text) {
     take();
     return make(SyntaxNode::Kind::cast, token.value, token.location, nodes(primary()));
   }
+  skip_schema(2);
   std::string text = name();
-  const bool is_qualified = lower_case(text) == "facts" && accept(".");
-  if (is_qualified) text = name();
+  const bool is_qualified = accept(".");
+  if (is_qualified) qualifiers_.emplace_back(lower_case(std::exchange(text, name())), token.location);
   SyntaxNode node = make(SyntaxNode::Kind::name, std::move(text), token.location, {});
   node.is_qualified = is_qualified;
   return node;
@@ -285,7 +308,7 @@ std::vector<SyntaxNode> ExpressionParser::list() {
 }
 
 SyntaxNode parse_expression(std::string_view text) {
-  ExpressionParser parser(text);
+  ExpressionParser parser(text, {}, {});
   SyntaxNode node = parser.expression();
   parser.finish({"AND", "OR"});
   return node;

@@ -9,11 +9,13 @@ namespace orefold::cube::sql {
 /// Reads tokens, and expressions by recursive descent.
 class ExpressionParser {
  public:
-  explicit ExpressionParser(std::string_view query) : tokens_(tokenize(query)) {}
+  ExpressionParser(std::string_view query, TableName table, const Parameters& parameters)
+      : tokens_(tokenize(query, parameters)), table_(std::move(table)) {}
 
   SyntaxNode expression();
 
-  /// Fails if anything but a semicolon is left. `expected` are the words that could have come next.
+  /// Fails if anything but a semicolon is left, or if a column is of another table. `expected` are the words that
+  /// could have come next.
   void finish(std::initializer_list<std::string> expected = {});
 
  protected:
@@ -39,6 +41,9 @@ class ExpressionParser {
 
   bool next_is_name() const;
   std::string name();
+
+  /// Parses a table's name, which must be the cube's, and its alias.
+  void table();
   [[noreturn]] void fail_expecting(const std::string& what, std::initializer_list<std::string> words = {}) const;
 
  private:
@@ -58,6 +63,7 @@ class ExpressionParser {
   SyntaxNode product() { return left_to_right({"*", "/", "//", "%"}, &ExpressionParser::signed_value); }
   SyntaxNode signed_value();
   SyntaxNode primary();
+  void skip_schema(std::size_t names_after);
   SyntaxNode named();
   SyntaxNode call(const Token& function);
   SyntaxNode case_expression(QueryLocation start);
@@ -65,6 +71,9 @@ class ExpressionParser {
   std::vector<SyntaxNode> list();
 
   std::vector<Token> tokens_;
+  TableName table_;
+  std::optional<std::string> alias_;
+  std::vector<std::pair<std::string, QueryLocation>> qualifiers_;  // These are the tables that columns have named.
   std::size_t next_ = 0;
   int levels_ = 0;
 };

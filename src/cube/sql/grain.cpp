@@ -18,7 +18,7 @@ const Axis* truncated_axis(const Schema& schema, Expr expression) {
   }
   if (expression->op != Op::axis) return nullptr;
   const Axis& axis = schema.axes[expression->number];
-  return axis.grain > (axis.type.kind == Kind::date ? Grain::day : Grain::none) ? &axis : nullptr;
+  return is_truncated(axis) ? &axis : nullptr;
 }
 
 /// Returns whether `time < bound` or `bound < time` changes only where a period starts.
@@ -63,7 +63,24 @@ Expr with_axis(ExpressionPool& pool, Expr expression, int from, int to) {
   return pool.make(std::move(copy));
 }
 
+/// Removes each truncation of a time to the grain that it has already.
+Expr without_own_truncations(const Schema& schema, ExpressionPool& pool, Expr expression) {
+  if (expression == nullptr || expression->axes == 0 || expression->arguments.empty()) return expression;
+  const Expr first = expression->arguments[0];
+  const bool truncates_axis =
+      expression->op == Op::truncate && first->op == Op::axis && first->type == expression->type;
+  if (truncates_axis && schema.axes[first->number].grain == static_cast<Grain>(expression->number)) return first;
+  Expression copy{expression->op, expression->type, {}, expression->number, {}, expression->location};
+  for (const Expr argument : expression->arguments)
+    copy.arguments.push_back(without_own_truncations(schema, pool, argument));
+  return pool.make(std::move(copy));
+}
+
 }  // namespace
+
+bool is_truncated(const Axis& axis) {
+  return axis.grain > (axis.type.kind == Kind::date ? Grain::day : Grain::none);
+}
 
 void require_grain(const Schema& schema, Expr expression, const QueryLocation& location) {
   const auto [axis, operation] = find_exposed(schema, expression, nullptr);
@@ -75,6 +92,7 @@ void require_grain(const Schema& schema, Expr expression, const QueryLocation& l
 }
 
 Expr coarsened(const Schema& schema, ExpressionPool& pool, Expr expression) {
+  expression = without_own_truncations(schema, pool, expression);
   for (int coarse = schema.dimensions - 1; coarse > 0 && expression != nullptr; --coarse) {
     int finest = coarse;
     while (schema.is_coarser_grain(finest)) --finest;

@@ -30,7 +30,7 @@ struct SyntaxNode {
   std::vector<SyntaxNode> children{};
   bool is_distinct = false;
   bool has_filter = false;
-  bool is_qualified = false;  ///< A name after `facts.` is a column, and never an alias.
+  bool is_qualified = false;  ///< A name after its table's is a column, and never an alias.
   int depth = 1;
 };
 
@@ -62,7 +62,13 @@ struct Statement {
   Index offset = 0;
 };
 
-Statement parse_statement(std::string_view query);
+/// This is what a query calls the cube's rows, in lower case.
+struct TableName {
+  std::string schema = "main";
+  std::string name = "facts";
+};
+
+Statement parse_statement(std::string_view query, const TableName& table, const Parameters& parameters);
 SyntaxNode parse_expression(std::string_view text);
 
 }  // namespace orefold::cube::sql

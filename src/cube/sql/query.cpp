@@ -63,6 +63,11 @@ class Binder {
         dimensions_(schema.names_of(schema.all_dimensions())),
         counted_(schema.names_of(bit(std::ssize(schema.axes)) - bit(schema.dimensions))) {
     for (const Measure& measure : schema.measures) measures_.push_back(measure.name);
+    for (int number = 0; hints.has_periods && number < schema.dimensions; ++number) {
+      const Axis& own = schema.axes[number];
+      const bool has_period = is_truncated(own) && !schema.is_coarser_grain(number);
+      periods_.push_back(has_period ? message(own.name, "_", name_of(own.grain)) : "");
+    }
     query_.tables = hints.tables;
   }
 
@@ -70,7 +75,8 @@ class Binder {
     for (const auto& [node, alias] : statement.items) {
       add_output(expression(node), node.location);
       const std::optional<int> dimension = find_column(node, dimensions_);
-      query_.names.push_back(alias.value_or(dimension ? dimensions_[*dimension] : std::string(node.location.text())));
+      const std::string_view written = node.kind == SyntaxNode::Kind::name ? node.text : node.location.text();
+      query_.names.push_back(alias.value_or(dimension ? dimensions_[*dimension] : std::string(written)));
       aliases_.push_back(query_.names.back());
     }
     if (statement.where) query_.where = row_condition(*statement.where);
@@ -160,12 +166,33 @@ class Binder {
     return alias;
   }
 
+  /// Returns the dimension that a name stands for, or the starts of one's periods, or else null.
+  Expr dimension_named(const SyntaxNode& node) {
+    if (const std::optional<int> dimension = find_column(node, dimensions_)) return axis(*dimension, node.location);
+    const std::optional<int> number = is_measure(node) || node.text.empty() ? std::nullopt : find_name(node, periods_);
+    if (!number) return nullptr;
+    const Expr time = axis(*number, node.location);
+    return query_.pool.make({.op = Op::truncate,
+                             .type = time->type.as_timestamp(6),
+                             .arguments = {time},
+                             .number = static_cast<int>(schema_.axes[*number].grain),
+                             .location = node.location});
+  }
+
+  /// Binds TIMESTAMPTZ '...', which takes the zone of the cube's times.
+  Expr instant(const SyntaxNode& cast) {
+    const auto zoned = std::ranges::find_if(schema_.axes, [](const Axis& each) { return each.type.is_utc; });
+    if (zoned == schema_.axes.end() || cast.children[0].kind != SyntaxNode::Kind::text)
+      cast.location.fail("TIMESTAMPTZ takes text, and needs a dimension with a time zone.");
+    return read_as(query_.pool, cast, expression(cast.children[0]), sql_type(zoned->type));
+  }
+
   Expr name(const SyntaxNode& node) {
     if (const Expr table = member_table(node)) return table;
-    const std::optional<int> dimension = find_column(node, dimensions_);
+    const Expr dimension = dimension_named(node);
     const std::optional<int> alias = find_alias(node);
-    const bool is_key = dimension && std::ranges::count(query_.keys, axis(*dimension, node.location)) > 0;
-    if (dimension && (!alias || !prefers_aliases_ || is_key)) return axis(*dimension, node.location);
+    const bool is_key = std::ranges::count(query_.keys, dimension) > 0;
+    if (dimension != nullptr && (!alias || !prefers_aliases_ || is_key)) return dimension;
     if (alias && (prefers_aliases_ || !is_measure(node))) return query_.outputs[unambiguous(*alias, node)];
     if (is_measure(node)) {
       node.location.fail(message("'", node.text,
@@ -183,6 +210,7 @@ class Binder {
 
   Expr expression(const SyntaxNode& node) {
     if (node.kind == SyntaxNode::Kind::name) return name(node);
+    if (node.kind == SyntaxNode::Kind::cast && node.text == "timestamptz") return instant(node);
     const bool is_call = node.kind == SyntaxNode::Kind::call;
     if (const auto function = is_call ? function_named(node.text) : std::nullopt) return aggregate(node, *function);
     if (is_call) require_known_function(node);
@@ -433,6 +461,7 @@ class Binder {
   const Hints& hints_;
   std::vector<std::string> dimensions_;
   std::vector<std::string> counted_;  // These are the axes that are not dimensions.
+  std::vector<std::string> periods_;  // A dimension's entry is the column of its periods' starts, or is empty.
   std::vector<std::string> measures_;
   std::vector<std::string> aliases_;
   bool prefers_aliases_ = false;
@@ -444,7 +473,7 @@ class Binder {
 }  // namespace
 
 Query bind_query(const Schema& schema, std::string_view text, const Hints& hints) {
-  return Binder(schema, hints).bind(parse_statement(text));
+  return Binder(schema, hints).bind(parse_statement(text, hints.table, hints.parameters));
 }
 
 Query bind_condition(const Schema& schema, std::string_view text) {

@@ -3,6 +3,7 @@
 // The binder resolves a query's names against a cube's schema.
 
 #include "cube/sql/expression.hpp"
+#include "cube/sql/parser.hpp"
 
 namespace orefold::cube::sql {
 
@@ -50,6 +51,9 @@ struct Hints {
   std::vector<MemberTable> tables;
   /// This maps the text of an aggregate's argument to the measure that is that expression.
   std::map<std::string, std::string, std::less<>> measures;
+  Parameters parameters;
+  TableName table;
+  bool has_periods = false;  ///< A dimension such as `ts:hour` also gives the column `ts_hour`.
 };
 
 /// Parses and binds a query. The text and the hints must outlive it. Throws an InputError that points at the fault.
@@ -57,6 +61,9 @@ Query bind_query(const Schema& schema, std::string_view text, const Hints& hints
 
 /// Returns a query that has nothing but this WHERE condition.
 Query bind_condition(const Schema& schema, std::string_view text);
+
+/// Returns whether a dimension's grain merges different times.
+bool is_truncated(const Axis& axis);
 
 /// Fails if the expression could tell apart two times that a dimension's grain has merged.
 void require_grain(const Schema& schema, Expr expression, const QueryLocation& location);

@@ -23,6 +23,7 @@ class StatementParser final : ExpressionParser {
     statement_.is_distinct = accept("distinct");
     if (!statement_.is_distinct) accept("all");
     select_list();
+    if (!accept("from")) fail_expecting("FROM facts");
     table();
     if (accept("where")) statement_.where = expression();
     if (accept("group")) group_by();
@@ -44,12 +45,6 @@ class StatementParser final : ExpressionParser {
       if (accept("as") || next_is_name()) item.alias = name();
       statement_.items.push_back(std::move(item));
     } while (accept(",") && !next_is("from"));
-  }
-
-  void table() {
-    if (!accept("from")) fail_expecting("FROM facts");
-    const QueryLocation location = peek().location;
-    if (lower_case(name()) != "facts") location.fail("A cube has one table, which is called facts.");
   }
 
   void group_by() {
@@ -163,8 +158,8 @@ class StatementParser final : ExpressionParser {
 
 }  // namespace
 
-Statement parse_statement(std::string_view query) {
-  return StatementParser(query).parse();
+Statement parse_statement(std::string_view query, const TableName& table, const Parameters& parameters) {
+  return StatementParser(query, table, parameters).parse();
 }
 
 }  // namespace orefold::cube::sql

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/message.hpp"
 #include "cube/types.hpp"
@@ -60,6 +61,7 @@ class Tokenizer {
     if (first == '"') return token(Token::Kind::quoted_name, quoted(first));
     if (is_digit(first) || (first == '.' && is_digit(at(1)))) return number();
     if (skip_word()) return token(Token::Kind::word, lower_case(taken().text()));
+    if (first == '?' || first == '$') return parameter();
     constexpr std::array<std::string_view, 20> symbols{"<=", ">=", "<>", "!=", "==", "//", "::", "<", ">", "=",
                                                        "+",  "-",  "*",  "/",  "%",  "(",  ")",  ",", ";", "."};
     const auto* symbol = std::ranges::find_if(symbols, [&](std::string_view text) { return rest().starts_with(text); });
@@ -132,7 +134,20 @@ class Tokenizer {
     return token(Token::Kind::number, lower_case(taken().text()));
   }
 
+  /// Question marks are numbered from 1, and cannot be mixed with `$1` or `$name`.
+  Token parameter() {
+    const char sign = query_[position_++];
+    const bool has_name = skip_word();
+    if (has_name != (sign == '$') || (parameter_sign_ != '\0' && parameter_sign_ != sign))
+      taken().fail("Parameters are written as ?, or else as $1 or $name.");
+    parameter_sign_ = sign;
+    return token(Token::Kind::parameter,
+                 has_name ? lower_case(taken().text().substr(1)) : std::to_string(++question_marks_));
+  }
+
   std::string_view query_;
+  char parameter_sign_ = '\0';
+  int question_marks_ = 0;
   Index start_ = 0;
   Index position_ = 0;
 };
@@ -166,13 +181,29 @@ std::string QueryLocation::shown_with(const std::string& complaint) const {
                  std::string(letters_in(before.substr(from)), ' '), std::string(marked, '^'));
 }
 
-std::vector<Token> tokenize(std::string_view query) {
-  if (std::ssize(query) > max_query_bytes) {
-    throw InputError(message("The query has ", query.size(), " bytes, and the limit is ", max_query_bytes, "."));
-  }
+std::vector<Token> tokenize(std::string_view query, const Parameters& parameters) {
+  Index bytes = std::ssize(query);
+  if (bytes > max_query_bytes)
+    throw InputError(message("The query has ", bytes, " bytes, and the limit is ", max_query_bytes, "."));
   Tokenizer tokenizer(query);
-  std::vector<Token> tokens{tokenizer.next()};
-  while (tokens.back().kind != Token::Kind::end) tokens.push_back(tokenizer.next());
+  std::vector<Token> tokens;
+  std::set<std::string> used;
+  do {
+    Token token = tokenizer.next();
+    if (token.kind != Token::Kind::parameter) {
+      tokens.push_back(std::move(token));
+      continue;
+    }
+    const auto value = parameters.find(token.value);
+    if (value == parameters.end()) token.location.fail("This parameter has no value.");
+    bytes += std::ssize(value->second);
+    if (bytes > max_query_bytes) token.location.fail("The values of the parameters are too long.");
+    used.insert(token.value);
+    Tokenizer constant(value->second);
+    for (Token part = constant.next(); part.kind != Token::Kind::end; part = constant.next())
+      tokens.push_back({part.kind, std::move(part.value), token.location});
+  } while (tokens.empty() || tokens.back().kind != Token::Kind::end);
+  if (used.size() < parameters.size()) tokens.back().location.fail("A value is given for no parameter.");
   return tokens;
 }
 

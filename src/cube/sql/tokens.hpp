@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,14 +42,17 @@ struct UnsupportedQuery : InputError {
 };
 
 struct Token {
-  enum class Kind : std::uint8_t { word, quoted_name, number, text, symbol, end };
+  enum class Kind : std::uint8_t { word, quoted_name, number, text, symbol, parameter, end };
 
   Kind kind;
   std::string value;  ///< It has no quotes, and a word is in lower case.
   QueryLocation location;
 };
 
-/// Splits a query into tokens, of which the last is `end`.
-std::vector<Token> tokenize(std::string_view query);
+/// This maps a parameter's number, or its name in lower case, to its value as a constant in SQL.
+using Parameters = std::map<std::string, std::string>;
+
+/// Splits a query into tokens, of which the last is `end`. Each parameter gives way to the tokens of its value.
+std::vector<Token> tokenize(std::string_view query, const Parameters& parameters);
 
 }  // namespace orefold::cube::sql

@@ -58,6 +58,16 @@ class TypeChecker {
     }
   }
 
+  /// Text in quotes takes the kind of what it meets. It is refused where DuckDB would drop a part of it to do so.
+  Expr read_as(Expr literal, const Type& like) {
+    const std::string_view words = literal->value.text;
+    if (like.is_number()) return read_number(literal, like);
+    if (like.kind == Kind::boolean && (words == "true" || words == "false")) {
+      return constant(boolean, Value::of(words == "true"));
+    }
+    return like.is_time() ? read_time(literal, like) : literal;
+  }
+
  private:
   [[noreturn]] void fail(const std::string& complaint) const { node_.location.fail(complaint); }
 
@@ -89,16 +99,6 @@ class TypeChecker {
     for (const char digit : bare) unscaled = digit == '.' ? unscaled : 10 * unscaled + (digit - '0');
     const int scale = point != std::string_view::npos ? static_cast<int>(count - point) : 0;
     return constant(exact(scale), Value(is_negative ? -unscaled : unscaled));
-  }
-
-  /// Text in quotes takes the kind of what it meets. It is refused where DuckDB would drop a part of it to do so.
-  Expr read_as(Expr literal, const Type& like) {
-    const std::string_view words = literal->value.text;
-    if (like.is_number()) return read_number(literal, like);
-    if (like.kind == Kind::boolean && (words == "true" || words == "false")) {
-      return constant(boolean, Value::of(words == "true"));
-    }
-    return like.is_time() ? read_time(literal, like) : literal;
   }
 
   Expr read_number(Expr literal, const Type& like) {
@@ -342,6 +342,10 @@ void require_known_function(const SyntaxNode& call) {
 
 Expr apply(ExpressionPool& pool, const SyntaxNode& node, std::vector<Expr> arguments) {
   return TypeChecker(pool, node, std::move(arguments)).apply();
+}
+
+Expr read_as(ExpressionPool& pool, const SyntaxNode& node, Expr literal, const Type& like) {
+  return TypeChecker(pool, node, {}).read_as(literal, like);
 }
 
 Expr as_condition(ExpressionPool& pool, Expr expression, const QueryLocation& location) {

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 
 import pyarrow as pa
 
-from orefold._cube.sql.catalogue import Catalogue
 from orefold._cube.sql.grains import nests_in
 from orefold._cube.sql.needs import Needs, declaration_of
 from orefold._cube.sql.scopes import UnknownColumn
@@ -21,11 +20,13 @@ from orefold._text.types import type_named
 _MAX_UNKNOWN_COLUMNS = 16
 
 
-def _needs_of(snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[], pa.Table]]) -> Needs | None:
+def _needs_of(
+    table: str, snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[], pa.Table]]
+) -> Needs | None:
     """Each name that the cube lacks is taken for a column of the data."""
-    core, unknown = snapshot.core, dict[str, str]()
+    unknown: dict[str, str] = {}
     for _ in range(_MAX_UNKNOWN_COLUMNS):
-        catalogue = Catalogue(core.dimensions(), core.measures(), core.pairs(), snapshot.expressions.derive, unknown)
+        catalogue = snapshot.catalogue_with(unknown)
         kinds = {name: catalogue.types.get(name, "null") for name in catalogue.columns}
         schema = pa.schema(
             {name: pa.null() if kind == "null" else type_named(kind.partition(" ")[0]) for name, kind in kinds.items()}
@@ -33,7 +34,7 @@ def _needs_of(snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[],
         try:
             with session_in("UTC") as session:
                 needs = Needs(session, catalogue, schema)
-                needs.add_query(query, tables, checks_the_rest=False)
+                needs.add_query(query, tables, checks_the_rest=False, name=table)
                 return needs
         except UnknownColumn as error:
             unknown[error.name] = "null"
@@ -84,7 +85,12 @@ def _hint_at_table(column: str, query: str, tables: Mapping[str, Callable[[], pa
 
 
 def refusal_with_advice(
-    refusal: NotKept, text: str, snapshot: Snapshot, query: Node, tables: Mapping[str, Callable[[], pa.Table]]
+    refusal: NotKept,
+    text: str,
+    table: str,
+    snapshot: Snapshot,
+    query: Node,
+    tables: Mapping[str, Callable[[], pa.Table]],
 ) -> InputError:
     """Returns the error for a query that the cube keeps too little for."""
     start = "To answer it, build the cube"
@@ -92,15 +98,15 @@ def refusal_with_advice(
         if not refusal.is_of_facts:
             return with_place(refusal, text)
         start = f"{_hint_at_table(refusal.name, text, tables)}If the data has it, build the cube"
-    needs = _needs_of(snapshot, query, tables)
+    needs = _needs_of(table, snapshot, query, tables)
     if needs and snapshot.core.is_from_queries():
         return with_place(refusal, text, f"{start} again, with this query among its queries.")
     if not needs or not (advice := _advice_from(needs, snapshot)).added():
         return with_place(refusal, text)
-    spellings = (
+    in_python, as_options = (
         str(with_place(refusal, text, f"{start} {each}.")) for each in (advice.in_python(), advice.as_options())
     )
-    return IncompleteDeclaration(*spellings)
+    return IncompleteDeclaration(in_python, as_options, refusal.sqlstate)
 
 
 def _advice_from(needs: Needs, snapshot: Snapshot) -> Advice:

@@ -13,6 +13,7 @@ from orefold._cube.sql.statement import RANDOM_FUNCTIONS
 from orefold._cube.sql.trees import (
     NotKept,
     Refusal,
+    RowsWanted,
     aliased,
     chained,
     conjunction,
@@ -29,7 +30,6 @@ from orefold._cube.sql.trees import (
 from orefold._sources.sql_trees import Node, children, column_node
 
 RESULT = "result"
-NO_ROWS = "A cube holds aggregates and not rows. Add DISTINCT, GROUP BY or an aggregate."
 
 # This rewrites a call under some conditions. It also returns the lists of counts that must be equal.
 Rewrite = Callable[[Node, Sequence[Node]], tuple[Node, list[list[EngineAggregate]]]]
@@ -177,7 +177,7 @@ class Aggregation:
             if not (
                 is_aggregating or by_all or (is_set and not select["qualify"] and not any(map(has_window, values)))
             ):
-                raise Refusal(NO_ROWS, self.items[0][0] if self.items else None)
+                raise RowsWanted(self.items[0][0] if self.items else None)
             written = [
                 value for value, plain in zip(values, is_plain, strict=True) if plain and (by_all or not is_aggregating)
             ]
@@ -267,7 +267,7 @@ class Aggregation:
             return column_node(RESULT, f"key {number}")
         if "fact" in term or "lookup" in term:
             name = repr(term["fact"]) if "fact" in term else "This column"
-            raise Refusal(f"{name} must be in GROUP BY, or inside an aggregate.", term)
+            raise Refusal(f"{name} must be in GROUP BY, or inside an aggregate.", term, "42803")
         return None
 
     def _column_of(self, part: EngineAggregate | Regrouped) -> Node:

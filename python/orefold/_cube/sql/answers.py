@@ -13,8 +13,8 @@ from orefold._cube.sql.trees import NotKept, Refusal, conjunction, number_in, qu
 from orefold._errors import UnsupportedQuery
 from orefold._sources.sql_trees import Node
 
-# This runs a query of the engine, given its text and the tables that it names.
-RunInEngine = Callable[[str, list], pa.Table]  # type: ignore[type-arg]
+# This runs a query of the engine, given the cube, its text and the tables that it names.
+RunInEngine = Callable[[Snapshot, str, list], pa.Table]  # type: ignore[type-arg]
 
 
 class Answerer:
@@ -66,9 +66,8 @@ class Answerer:
         sets = ", ".join(f"({', '.join(str(number + 1) for number in each)})" for each in query.sets)
         where = f" WHERE {members.condition(condition)}" if (condition := conjunction(aggregation.conditions)) else ""
         try:
-            table = self._run(
-                f"SELECT {', '.join(outputs)} FROM facts{where} GROUP BY GROUPING SETS ({sets})", members.tables
-            )
+            text = f"SELECT {', '.join(outputs)} FROM facts{where} GROUP BY GROUPING SETS ({sets})"
+            table = self._run(self._snapshot, text, members.tables)
         except UnsupportedQuery as error:
             raise NotKept(str(error).partition("\nLine ")[0].partition(" Use date_trunc")[0]) from None
         names = [

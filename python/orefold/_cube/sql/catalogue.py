@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orefold._cube.sql.normal_forms import indicated, normalised, single_branch
-from orefold._cube.sql.trees import aliased, conjuncts, fact_column, map_operands, meaning, terms
+from orefold._cube.sql.trees import aliased, conjuncts, fact_column, map_operands, meaning, template, terms
 from orefold._errors import InputError
 from orefold._sources.names import matched
 from orefold._sources.sql_trees import Node, parse
@@ -36,6 +36,10 @@ class Dimension(NamedTuple):
     name: str
     type: str
     grain: str | None
+
+    @property
+    def is_truncated(self) -> bool:
+        return self.grain is not None and (self.grain, self.type) != ("day", "date")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,12 +107,21 @@ class Catalogue:
             for name, node in self.definitions.items()
             if name in self._dimension_names and not self._reads_only_dimensions(node) and node["class"] != "CONSTANT"
         }
+        self.periods: dict[str, str] = {}  # It has the column of each dimension's periods.
         self.column_meant_by = functools.lru_cache(256)(self._column_meant_by)
         self._readings: dict[tuple[str, str], list[_Reading]] = {}
         for name in self._kept:
             for role, value, conditions in self._readings_of(name):
                 reading = _Reading(name, frozenset(map(meaning, conditions)))
                 self._readings.setdefault((role, value), []).append(reading)
+
+    def add_periods(self) -> None:
+        """Gives each dimension such as `ts:hour` the column `ts_hour`, which holds the starts of its periods."""
+        taken = {name.lower() for name in self.columns}
+        for each in {each.name: each for each in reversed(self.dimensions)}.values():
+            if each.is_truncated and (name := f"{each.name}_{each.grain}").lower() not in taken:
+                self.periods[each.name] = name
+                self.columns[name] = template(f"date_trunc('{each.grain}', $1)", self.columns[each.name])
 
     def _readings_of(self, name: str) -> Iterator[tuple[str, str, list[Node]]]:
         yield "value", meaning(self.columns[name]), []

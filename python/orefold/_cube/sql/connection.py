@@ -15,6 +15,16 @@ from orefold._sources.sql_trees import cursor, set_time_zone
 OUT_OF_MEMORY = "DuckDB's part of the query needs more than the memory limit."
 
 _BATCH_ROWS = 1 << 13
+_SQLSTATES = {  # DuckDB's errors are told apart by how they start.
+    "Binder Error: Referenced column": "42703",
+    "Binder Error: No function": "42883",
+    "Binder": "42000",
+    "Catalog": "42704",
+    "Conversion": "22P02",
+    "Not implemented": "0A000",
+    "Out of Range": "22003",
+    "Parser": "42601",
+}
 
 
 @contextlib.contextmanager
@@ -30,7 +40,8 @@ def our_errors() -> Iterator[None]:
             raise LimitError(OUT_OF_MEMORY) from None
         # The lines that are left out would quote the rewritten query.
         text = re.split(r"\n+LINE \d+:|\n\s*Candidate functions| when casting from source column", str(error))[0]
-        raise Refusal(re.sub(r"^[\w ]+ Error: ", "", text.strip())) from None
+        sqlstate = next((code for start, code in _SQLSTATES.items() if text.startswith(start)), "22000")
+        raise Refusal(re.sub(r"^[\w ]+ Error: ", "", text.strip()), None, sqlstate) from None
 
 
 class Connection:

@@ -7,13 +7,14 @@ from typing import Any, Protocol
 
 from orefold import _core
 from orefold._cube.sql import pivots
-from orefold._cube.sql.aggregation import NO_ROWS, Aggregation, Rewrite, require_plain_row_values, select_items
+from orefold._cube.sql.aggregation import Aggregation, Rewrite, require_plain_row_values, select_items
 from orefold._cube.sql.catalogue import Catalogue
 from orefold._cube.sql.normal_forms import has_window, is_grouped
 from orefold._cube.sql.scopes import Column, Lookup, Resolver, Scope
 from orefold._cube.sql.session import CteScopes, Session, texts_of
 from orefold._cube.sql.trees import (
     Refusal,
+    RowsWanted,
     aliased,
     conjuncts,
     map_expressions,
@@ -60,9 +61,11 @@ class _Names:
 class Cutter:
     """A cutter rewrites a query so that it reads nothing but aggregated results and lookup tables."""
 
-    def __init__(self, session: Session, consumer: Consumer, tables: Mapping[str, Callable[[], Any]]) -> None:
-        """Each of `tables` loads a lookup table, and has its name in lower case."""
-        self._session, self._consumer, self._tables = session, consumer, tables
+    def __init__(
+        self, session: Session, cubes: Mapping[str, Consumer], tables: Mapping[str, Callable[[], Any]]
+    ) -> None:
+        """Each cube has its consumer, and each of `tables` loads a lookup table. Names are in lower case."""
+        self._session, self._cubes, self._tables = session, cubes, tables
         self._registered: dict[str, str] = {}
         self._numbers = itertools.count()
 
@@ -120,8 +123,8 @@ class Cutter:
             items = self._named(select["select_list"], written, renamed)
             return select | {"select_list": items, "from_table": self._table(select["from_table"], names)}
         _require_no_sample(select)
-        consumer = self._consumer
         resolver = self._resolver(self._scope(select["from_table"], names), names)
+        consumer = self._cubes[resolver.scope.cube]
         aggregation = Aggregation(
             select, resolver, consumer.catalogue, consumer.rewrite, as_set=as_set, is_nested=is_nested
         )
@@ -144,13 +147,14 @@ class Cutter:
         ]
 
     def _resolver(self, scope: Scope, names: _Names) -> Resolver:
-        return Resolver(scope, self._consumer.catalogue, self._session, names.ctes)
+        catalogue = self._cubes[scope.cube].catalogue if scope.cube else None
+        return Resolver(scope, catalogue, self._session, names.ctes)
 
     def _reads_rows(self, table: Node, names: _Names) -> bool:
         """Returns whether a table of a FROM clause has a row for each of the facts."""
         if table["type"] == "BASE_TABLE":
-            name = _name_of(table)
-            return name in names.views or (name == FACTS and name not in names.tables)
+            cte = _cte_name_of(table)
+            return cte in names.views or (_name_of(table) in self._cubes and cte not in names.tables)
         if table["type"] == "JOIN":
             return self._reads_rows(table["left"], names) or self._reads_rows(table["right"], names)
         return table["type"] == "SUBQUERY" and self._is_view(table["subquery"]["node"], names)
@@ -187,26 +191,26 @@ class Cutter:
 
     def _own_name(self, table: Node, names: _Names) -> str:
         name = _name_of(table)
-        if name in names.tables:
+        if _cte_name_of(table) in names.tables:
             return names.tables[name]
         if name not in self._tables:
-            known = [FACTS, *self._tables, *names.tables, *names.views]
-            hint = (
-                _core.suggestion(name, known) or " The cube's rows are called facts, and it has no such lookup table."
-            )
-            raise Refusal(f"There is no table {table['table_name']!r}.{hint}", table)
+            hint = _core.suggestion(name, [*self._cubes, *self._tables, *names.tables, *names.views])
+            if not hint and [*self._cubes] == [FACTS]:
+                hint = " The cube's rows are called facts, and it has no such lookup table."
+            raise Refusal(f"There is no table {table['table_name']!r}.{hint}", table, "42P01")
         if name not in self._registered:
             self._registered[name] = self._session.add_table(self._tables[name]())
         return self._registered[name]
 
     def _pivot(self, pivot: Node, names: _Names) -> Node:
         if self._reads_rows(pivot["source"], names):
-            is_view = pivot["source"]["type"] != "BASE_TABLE" or _name_of(pivot["source"]) in names.views
+            is_view = pivot["source"]["type"] != "BASE_TABLE" or _cte_name_of(pivot["source"]) in names.views
             columns = [column.name for column in self._scope(pivot["source"], names).columns] if is_view else None
             pivot = pivots.over_aggregates(pivot, columns)
         others = {key: self._with_subqueries(value, names) for key, value in pivot.items() if key != "source"}
         pivot = others | {"source": self._table(pivot["source"], names)}
-        return pivots.with_all_values(pivot, self._session, names.ctes) if self._consumer.has_results else pivot
+        has_results = all(consumer.has_results for consumer in self._cubes.values())
+        return pivots.with_all_values(pivot, self._session, names.ctes) if has_results else pivot
 
     def _scope(self, table: Node, names: _Names) -> Scope:
         """Resolves a FROM clause that has the facts, or one of the tables that it joins to them."""
@@ -218,13 +222,14 @@ class Cutter:
         alias = table["alias"] or table.get("table_name", "subquery")
         if table["type"] == "SUBQUERY":
             return self._view(table["subquery"]["node"], alias, table["column_name_alias"], names)
-        if _name_of(table) in names.views:
+        if _cte_name_of(table) in names.views:
             body, columns, own_names = names.views[_name_of(table)]
             renamed = [*table["column_name_alias"], *columns[len(table["column_name_alias"]) :]]
             return self._view(body, alias, renamed, dataclasses.replace(own_names, ctes=names.ctes))
         if table["column_name_alias"]:
             raise Refusal("The columns of the facts have no order, so they cannot be renamed by position.", table)
-        return Scope([Column(alias, name, node) for name, node in self._consumer.catalogue.columns.items()], True)
+        facts = self._cubes[_name_of(table)].catalogue.columns
+        return Scope([Column(alias, name, node) for name, node in facts.items()], _name_of(table))
 
     def _view(self, select: Node, alias: str, renamed: list[str], names: _Names) -> Scope:
         _require_no_sample(select)
@@ -232,7 +237,7 @@ class Cutter:
         resolver = self._resolver(scope := self._scope(select["from_table"], names), names)
         written, values = zip(*select_items(select, resolver), strict=True)
         if any(map(has_window, values)):
-            raise Refusal(NO_ROWS, written[0])
+            raise RowsWanted(written[0])
         require_plain_row_values(values)
         scope.conditions += [
             part for each in conjuncts(select["where_clause"]) for part in conjuncts(resolver.resolved(each))
@@ -254,7 +259,7 @@ class Cutter:
         )
         return Scope(
             [Column(lookup.name, name, lookup.column(f"column {at}")) for at, name in enumerate(columns)],
-            False,
+            "",
             [],
             [lookup],
         )
@@ -275,13 +280,13 @@ class Cutter:
                 self._resolver(side, names).resolved(template("a") | {"column_names": [name]}) for side in (left, right)
             ]
             conditions.append(template("$1 = $2", *sides))
-            hidden = left if optional is left or (is_inner and right.has_facts) else right
+            hidden = left if optional is left or (is_inner and right.cube) else right
             hidden.columns = [
                 each._replace(is_hidden=True) if each is hidden.find([name]) else each for each in hidden.columns
             ]
         scope = Scope(
             left.columns + right.columns,
-            left.has_facts or right.has_facts,
+            left.cube or right.cube,
             left.conditions + right.conditions,
             kept.lookups + optional.lookups,
         )
@@ -302,10 +307,13 @@ class Cutter:
 
 def _require_each_fact_once_at_most(join: Node, kept: Scope, optional: Scope) -> None:
     """Each row of a join must be a row of the facts."""
-    if kept.has_facts and optional.has_facts:
-        raise Refusal("The facts cannot be joined to themselves. Aggregate each side in a CTE, and join those.", join)
+    if kept.cube and optional.cube:
+        raise Refusal(
+            "Facts cannot be joined to facts. Aggregate each side in a CTE, and join those.",
+            join,
+        )
     instead = "Aggregate the facts in a CTE, and join its result."
-    if join["join_type"] == "FULL" or (join["join_type"] != "INNER" and optional.has_facts):
+    if join["join_type"] == "FULL" or (join["join_type"] != "INNER" and optional.cube):
         raise Refusal(f"This join keeps rows that no fact matches, and a cube has no cells for those. {instead}", join)
     is_plain = join["join_type"] == "INNER" or len(optional.lookups) == 1
     if join["ref_type"] not in ("REGULAR", "CROSS", "NATURAL") or not is_plain:
@@ -316,6 +324,11 @@ def _name_of(table: Node) -> str:
     """Returns a table's name in lower case. Its schema is `main`, if it has any."""
     *owners, name = (part.lower() for part in table["qualified_name"]["path"])
     return ".".join([*(owner for owner in owners if owner != "main"), name])
+
+
+def _cte_name_of(table: Node) -> str:
+    """A name that has a schema is no CTE's."""
+    return _name_of(table) if len(table["qualified_name"]["path"]) == 1 else ""
 
 
 def _require_no_sample(node: Node) -> None:

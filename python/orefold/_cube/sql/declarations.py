@@ -31,7 +31,7 @@ _NO_DIMENSION = "all rows"  # This constant stands in where the queries group an
 def _expression_in(measure: str) -> Node | None:
     """Returns a measure's tree, unless it is no SQL or names no more than columns, and so is only misspelt."""
     try:
-        select = parse_query(f"SELECT {measure}", None)
+        select = parse_query(f"SELECT {measure}", {})
     except InputError:
         return None
     items = select.get("select_list", [])
@@ -113,7 +113,7 @@ def with_queries(
         needs = Needs(session, catalogue, schema)
         for number, query in enumerate(map(with_pivot_lists, queries), 1):
             try:
-                tree = parse_query(query, None, any_parameters=True)
+                tree = parse_query(query, None)
                 is_all_known = "pivot" not in query.lower() and "'parameter'" not in repr(tree)
                 needs.add_query(tree, loaders, checks_the_rest=is_all_known)
             except Refusal as refusal:

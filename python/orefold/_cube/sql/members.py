@@ -132,11 +132,16 @@ class MemberEvaluator:
             try:
                 if is_constant(node) and not is_condition:
                     raise _NotInEngine  # The engine would take it for a position, or would never leave it out of a set.
+                if any(self._is_in_other_zone(term.get("fact", "")) for term in terms(node)):
+                    raise _NotInEngine  # The engine has the cube's calendar.
                 self._snapshot.core.check(trial.format(text := _engine_text(node)))
                 self._known[identity] = Key(text)
             except (_NotInEngine, UnsupportedQuery):
                 self._known[identity] = self._as_table(node, is_condition)
         return self._known[identity]
+
+    def _is_in_other_zone(self, column: str) -> bool:
+        return self._snapshot.zones.get(column, self._session.zone) != self._session.zone
 
     def _as_table(self, node: Node, is_condition: bool) -> Key:
         lookups = self._lookups_for(node)
@@ -219,13 +224,22 @@ class MemberEvaluator:
             )
             if (dimension := next(fitting, None)) is None:
                 place = next(term for each in expressions for term in terms(each) if term.get("fact") == name)
-                raise NotKept(f"{name!r} is kept by the {grains[0].grain}, and this needs a finer grain.", place)
+                raise NotKept(self._too_coarse(grains[0]), place)
             yield dimension
 
+    def _too_coarse(self, dimension: Dimension) -> str:
+        name, grain = dimension.name, dimension.grain
+        if self._is_in_other_zone(name):
+            zones = f"in {self._snapshot.zones[name]}, and this needs a finer grain in {self._session.zone}"
+            return f"{name!r} is kept by the {grain} {zones}, which is the session's TimeZone."
+        period = self._snapshot.catalogue.periods.get(name)
+        advice = f" For whole {grain}s, use the column {period} in its place." if period else ""
+        return f"{name!r} is kept by the {grain}, and this needs a finer grain.{advice}"
+
     def _determines(self, dimension: Dimension, use: TimeUse) -> bool:
-        if dimension.grain is None or (dimension.grain == "day" and dimension.type == "date"):
+        if not dimension.is_truncated:
             return True
-        if use.is_certain or use.witness is None:
+        if use.witness is None or (use.is_certain and not self._is_in_other_zone(dimension.name)):
             return nests_in(dimension.grain, use.grain)
 
         def at(end: str, witness: Node) -> Node:

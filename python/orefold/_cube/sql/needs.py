@@ -112,14 +112,16 @@ class Needs:
         self.cuboids: dict[Cuboid, None] = {}
         self._names: dict[str, str] = {}  # It has the name of the derived column of each meaning.
 
-    def add_query(self, query: Node, tables: Mapping[str, Callable[[], pa.Table]], *, checks_the_rest: bool) -> None:
-        rest = Cutter(self._session, self, tables).rewritten(query)
+    def add_query(
+        self, query: Node, tables: Mapping[str, Callable[[], pa.Table]], *, checks_the_rest: bool, name: str = FACTS
+    ) -> None:
+        rest = Cutter(self._session, {name: self}, tables).rewritten(query)
         if checks_the_rest:
             self._session.columns(rest, ())
 
     def add_measure(self, expression: Node) -> None:
         """Declares an aggregate with its filter, or an expression with the usual aggregates."""
-        scope = Scope([Column(FACTS, name, node) for name, node in self._known.columns.items()], True)
+        scope = Scope([Column(FACTS, name, node) for name, node in self._known.columns.items()], FACTS)
         call = Resolver(scope, self.catalogue, self._session, ()).resolved(expression)
         if not _reads_only_its_row(call) or any(
             is_aggregate(term) or term["class"] == "WINDOW" for term in [*terms(call)][1:]

@@ -27,7 +27,7 @@ class UnknownColumn(NotKept):
     """A name is no column that the cube knows of. The data may still have it, unless it is another table's."""
 
     def __init__(self, message: str, node: Node, *, is_of_facts: bool) -> None:
-        super().__init__(message, node)
+        super().__init__(message, node, "42703")
         self.name, self.is_of_facts = node["column_names"][-1], is_of_facts
 
 
@@ -65,7 +65,7 @@ class Scope:
     """A scope is what a FROM clause gives: columns, and the conditions and lookups that make its rows."""
 
     columns: list[Column]
-    has_facts: bool
+    cube: str  # This names the cube whose facts it has, if any.
     conditions: list[Node] = dataclasses.field(default_factory=list)
     lookups: list[Lookup] = dataclasses.field(default_factory=list)
 
@@ -118,7 +118,7 @@ def lookups_in(expressions: Iterable[Node]) -> set[int]:
 class Resolver:
     """A resolver replaces the names in expressions by what they stand for."""
 
-    def __init__(self, scope: Scope, catalogue: Catalogue, session: Session, ctes: CteScopes) -> None:
+    def __init__(self, scope: Scope, catalogue: Catalogue | None, session: Session, ctes: CteScopes) -> None:
         self.scope, self._catalogue, self._session, self._ctes = scope, catalogue, session, ctes
         self.aliases: dict[str, Node] = {}
         self._sizes: dict[int, int] = {}
@@ -141,7 +141,8 @@ class Resolver:
                 bound |= {name[0].lower() for name in names}
         within = None if preferred and is_aggregate(node) else preferred
         result = normalised(map_operands(node, lambda operand: self.resolved(operand, within, bound)))
-        return self._catalogue.as_dimension(self._with_outer(result) if kind == "SUBQUERY" else result)
+        result = self._with_outer(result) if kind == "SUBQUERY" else result
+        return self._catalogue.as_dimension(result) if self._catalogue else result
 
     def _column(self, node: Node, preferred: Mapping[str, Node]) -> Node:
         names = node["column_names"]

@@ -43,8 +43,8 @@ def _with_ctes(select: Node, ctes: CteScopes) -> str:
 class Session:
     """A session serves one query."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, zone: str) -> None:
+        self._connection, self.zone = connection, zone
         self._tables = 0
 
     def add_table(self, table: pa.Table) -> str:
@@ -82,7 +82,7 @@ def session_in(zone: str) -> Iterator[Session]:
             connection = Connection(settings.host_memory())
         connection.begin(zone)
         try:
-            yield Session(connection)
+            yield Session(connection, zone)
         except RecursionError:
             raise too_deep() from None
         finally:

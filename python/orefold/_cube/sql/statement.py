@@ -1,21 +1,16 @@
 """This module parses a query with DuckDB, puts its parameters in, and refuses whatever would reach beyond the cube."""
 
-import datetime
-import decimal
 import functools
 import itertools
-import math
-import numbers
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import duckdb
-import numpy as np
 
 from orefold import _core
-from orefold._cube.sql.trees import Refusal, aliased, literal, template
-from orefold._errors import InputError, InputTypeError
+from orefold._cube.parameters import Constant, Parameters
+from orefold._cube.sql.trees import Refusal, RowsWanted, literal, template
+from orefold._errors import InputError, NoRawRows, QueryError
 from orefold._sources import sql_trees
 from orefold._sources.sql_trees import MAX_DEPTH, Node
 
@@ -30,14 +25,12 @@ _TABLE_KINDS = {"BASE_TABLE", "SUBQUERY", "JOIN", "EMPTY", "EXPRESSION_LIST", "P
 _QUERY_KINDS = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
 _ENDS_OF_PIVOT_COLUMNS = {"using", "group", "order", "limit", ")", ";"}
 
-Parameters = Sequence[Any] | Mapping[str, Any] | None
-
 
 class SyntaxRefusal(Refusal):
     """DuckDB's parser stops at this position of the query."""
 
     def __init__(self, message: str, position: int) -> None:
-        super().__init__(message, {"query_location": position})
+        super().__init__(message, {"query_location": position}, "42601")
         self.position = position
 
 
@@ -45,9 +38,9 @@ def with_place(refusal: Refusal, query: str, advice: str = "") -> InputError:
     """Returns the error that a user sees, which points at the fault."""
     text, node = f"{refusal} {advice}".rstrip(), refusal.node or {}
     first = node.get("query_location")
-    if first is None or first > len(query.encode()):
-        return InputError(text)
-    return InputError(_core.with_place_in_query(text, query, first, first + node.get("query_location_length", 1)))
+    if first is not None and first <= len(query.encode()):
+        text = _core.with_place_in_query(text, query, first, first + node.get("query_location_length", 1))
+    return (NoRawRows if isinstance(refusal, RowsWanted) else QueryError)(text, refusal.sqlstate)
 
 
 def with_pivot_lists(query: str) -> str:
@@ -85,8 +78,8 @@ def _pivot_columns(words: list[str], pivot: int) -> list[tuple[int, int]]:
     return columns
 
 
-def parse_query(query: str, parameters: Parameters, *, any_parameters: bool = False) -> Node:
-    """Returns the tree of one SELECT. With `any_parameters`, they become NULLs that have the key `parameter`."""
+def parse_query(query: str, parameters: Parameters | None, translate: Callable[[Node], Node] | None = None) -> Node:
+    """Returns the tree of one SELECT. Without `parameters`, each becomes a NULL that has the key `parameter`."""
     if "\0" in query:
         raise Refusal("The query has a NUL character.")
     try:
@@ -102,63 +95,45 @@ def parse_query(query: str, parameters: Parameters, *, any_parameters: bool = Fa
         raise Refusal("A cube takes one SELECT at a time, and no other statement.")
     statement = parsed["statements"][0]
     names = [entry["key"] for entry in statement["named_param_map"]]
-    values = (
-        {name: template("NULL") | {"parameter": name} for name in names}
-        if any_parameters
-        else _bound(names, parameters)
-    )
-    node: Node = _Checker(values).checked(statement["node"], 0)
+    if parameters is None:
+        values = {name: template("NULL") | {"parameter": name} for name in names}
+    else:
+        values = _bound(names, parameters)
+    tree = statement["node"]
+    try:
+        tree = _with_values(tree, values) if values else tree
+        node: Node = _Checker().checked(translate(tree) if translate else tree, 0)
+    except RecursionError:
+        raise too_deep() from None
     return node
 
 
 def too_deep() -> Refusal:
-    return Refusal(f"The query is nested more than {MAX_DEPTH} deep, which is the limit.")
+    return Refusal(f"The query is nested more than {MAX_DEPTH} deep, which is the limit.", None, "54001")
 
 
 def _bound(names: list[str], parameters: Parameters) -> dict[str, Node]:
-    if isinstance(parameters, Mapping):
-        given = {str(name).lower(): value for name, value in parameters.items()}
-    elif isinstance(parameters, list | tuple | None):
-        given = {str(number): value for number, value in enumerate(parameters or (), 1)}
-    else:
-        raise InputTypeError(f"params must be a list or a dict, not {parameters!r}.")
-    if given.keys() != {name.lower() for name in names}:
-        wanted, found = (", ".join(f"${name}" for name in sorted(each)) or "none" for each in (names, given))
-        raise InputError(f"The query's parameters are {wanted}, and values are given for {found}.")
-    return {name: _constant(given[name.lower()]) for name in names}
+    if parameters.keys() != {name.lower() for name in names}:
+        wanted, found = (", ".join(f"${name}" for name in sorted(each)) or "none" for each in (names, parameters))
+        raise QueryError(f"The query's parameters are {wanted}, and values are given for {found}.", "42P02")
+    return {name: constant_node(parameters[name.lower()]) for name in names}
 
 
-def _constant(value: Any) -> Node:
-    if isinstance(value, np.generic):
-        value = (value.astype("M8[us]") if value.dtype == "M8[ns]" else value).item()
-    if value is None or isinstance(value, bool):
-        return template({None: "NULL", True: "true", False: "false"}[value])
-    if isinstance(value, str):
-        if re.search("[\0\ud800-\udfff]", value):
-            raise InputError("A parameter has a NUL character, or is not valid Unicode.")
-        return literal("STRING", value)
-    if isinstance(value, numbers.Integral):
-        return literal("INTEGER", str(int(value)))
-    if isinstance(value, float) and math.isfinite(value):
-        return literal("NUMERIC", f"{value:.17e}")
-    if isinstance(value, decimal.Decimal) and value.is_finite():
-        return literal("NUMERIC" if "." in (digits := f"{value:f}") else "INTEGER", digits)
-    if isinstance(value, list | tuple) and not any(isinstance(each, list | tuple) for each in value):
-        if len(value) > MAX_TERMS:
-            raise InputError(f"A list of parameters can have {MAX_TERMS:,} values at most.")
-        return template("[1]") | {"arguments": [{"name": "", "expression": _constant(each)} for each in value]}
-    if isinstance(value, datetime.timedelta):
-        microseconds = value.seconds * 10**6 + value.microseconds
-        return template("CAST($1 AS INTERVAL)", literal("STRING", f"{value.days} days {microseconds} microseconds"))
-    kinds: dict[Any, str] = {
-        float | decimal.Decimal: "DOUBLE",
-        datetime.datetime: "TIMESTAMP" if getattr(value, "tzinfo", None) is None else "TIMESTAMPTZ",
-        datetime.date: "DATE",
-        datetime.time: "TIME",
-    }
-    if kind := next((name for classes, name in kinds.items() if isinstance(value, classes)), None):
-        return template(f"CAST($1 AS {kind})", literal("STRING", str(value)))
-    raise InputTypeError(f"A parameter must be a number, text, a time, None or a list of those, not {value!r}.")
+def constant_node(value: Constant | Sequence[Constant]) -> Node:
+    if not isinstance(value, Constant):
+        return template("[1]") | {"arguments": [{"name": "", "expression": constant_node(each)} for each in value]}
+    node = template(value.text) if value.kind in ("NULL_LITERAL", "BOOLEAN") else literal(value.kind, value.text)
+    return template(f"CAST($1 AS {value.type})", node) if value.type else node
+
+
+def _with_values(value: Any, parameters: Mapping[str, Node]) -> Any:
+    if isinstance(value, list):
+        return [_with_values(each, parameters) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("class") == "PARAMETER":
+        return parameters[value["identifier"]] | {"alias": value["alias"]}
+    return {key: _with_values(each, parameters) for key, each in value.items()}
 
 
 @functools.cache
@@ -180,8 +155,8 @@ def _is_allowed(name: str, arguments: int) -> bool:
 class _Checker:
     """The checker visits every part of a tree once, in place."""
 
-    def __init__(self, parameters: Mapping[str, Node]) -> None:
-        self._parameters, self._terms = parameters, 0
+    def __init__(self) -> None:
+        self._terms = 0
 
     def checked(self, value: Any, depth: int) -> Any:
         if isinstance(value, list):
@@ -193,9 +168,7 @@ class _Checker:
             if depth > MAX_DEPTH:
                 raise too_deep()
             if self._terms > MAX_TERMS:
-                raise Refusal(f"The query has more than {MAX_TERMS:,} terms, which is the limit.")
-            if value.get("class") == "PARAMETER":
-                return aliased(self._parameters[value["identifier"]], value["alias"])
+                raise Refusal(f"The query has more than {MAX_TERMS:,} terms, which is the limit.", None, "54001")
             self._check(value)
         for key, each in value.items():
             if each and isinstance(each, dict | list):
@@ -216,7 +189,7 @@ class _Checker:
             sql_trees.as_plain_call(node)
             name, known = node["function_name"].lower(), sql_trees.functions()
             if name.isidentifier() and name not in known and name != "if":
-                raise Refusal(f"There is no function {name!r}.{_core.suggestion(name, list(known))}", node)
+                raise Refusal(f"There is no function {name!r}.{_core.suggestion(name, list(known))}", node, "42883")
             if not _is_allowed(name, len(node["arguments"])):
                 raise Refusal(f"A query cannot use {name}(), which reads or changes more than its arguments.", node)
         elif node["class"] == "COLUMN_REF" and node["column_names"][0].lower() in ("current_schema", "current_catalog"):

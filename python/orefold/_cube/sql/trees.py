@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from orefold._errors import InputError
+from orefold._errors import QueryError
 from orefold._sources.sql_trees import Node, children, column_node, statements
 
 _UNRELATED_TO_MEANING = {"alias", "query_location", "query_location_length", "qualified_name", "is_operator", "meaning"}
@@ -22,16 +22,23 @@ _SYMMETRIC = {"COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_DISTINCT_FROM", "COM
 _TYPE_SYNONYMS = {"FLOAT8": "DOUBLE", "INT8": "BIGINT", "TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ", "TEXT": "VARCHAR"}
 
 
-class Refusal(InputError):
+class Refusal(QueryError):
     """The cube cannot answer a query. `node` is the part at fault."""
 
-    def __init__(self, message: str, node: Node | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, node: Node | None = None, sqlstate: str = "0A000") -> None:
+        super().__init__(message, sqlstate)
         self.node = node
 
 
 class NotKept(Refusal):
     """A cube with another declaration could answer the query."""
+
+
+class RowsWanted(Refusal):
+    """A query asks for single rows of the facts."""
+
+    def __init__(self, node: Node | None) -> None:
+        super().__init__("A cube holds aggregates and not rows. Add DISTINCT, GROUP BY or an aggregate.", node)
 
 
 def quoted(name: str) -> str:
