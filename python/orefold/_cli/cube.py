@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import orefold
-from orefold._cli import live, options
+from orefold._cli import live, options, serve
 from orefold._cli.cube_options import (
     Dimensions,
     Folder,
@@ -104,7 +104,7 @@ def append(
         _report(cube, done, running, appended=appended)
 
 
-app.command()(live.serve)
+app.command()(serve.serve)
 
 
 @app.command()

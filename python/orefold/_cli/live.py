@@ -1,7 +1,6 @@
-"""These commands follow a file into a cube, and serve a cube."""
+"""This module follows a file into a cube, for `append --follow` and `serve --follow`."""
 
 import dataclasses
-import json
 import signal
 import threading
 from collections.abc import Iterator
@@ -13,8 +12,7 @@ import typer
 
 import orefold
 from orefold._cli import options
-from orefold._cli.cube_options import Dimensions, Folder, Measures, Queries, Rollups, Tables, plan_of
-from orefold._cli.groups import with_groups
+from orefold._cli.cube_options import Dimensions, Measures, Queries, Rollups, Tables, plan_of
 from orefold._config import current_settings
 from orefold._errors import InputError
 from orefold._printable import counted
@@ -22,9 +20,6 @@ from orefold._printable import counted
 if TYPE_CHECKING:
     from orefold._cube.cube import Cube
     from orefold._live.follower import Follower
-
-# Python handles a signal only when the main thread runs, and one that reaches another thread does not wake it.
-_SIGNAL_SECONDS = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +69,7 @@ class FollowOptions:
 
 
 @contextmanager
-def _stopping() -> Iterator[threading.Event]:
+def stopping() -> Iterator[threading.Event]:
     """Yields an event that Ctrl-C or SIGTERM sets, so that the current batch can finish.
 
     A second signal does not wait.
@@ -96,7 +91,7 @@ def _stopping() -> Iterator[threading.Event]:
 def follow(
     folder: Path, file: str, following: FollowOptions, parsing: options.ParseOptions, running: options.RunOptions
 ) -> tuple["Cube", dict[str, int]]:
-    with _stopping() as stop:
+    with stopping() as stop:
         cube, follower = following.start(folder, file, parsing, running, stop)
         follower.run(stop)
     return cube, follower.counts()
@@ -106,44 +101,3 @@ def in_words(counts: dict[str, int]) -> str:
     bad = f", set {counted(counts['bad_lines'], 'bad line')} aside" if counts["bad_lines"] else ""
     empty = f", dropped {counted(counts['empty_rows'], 'empty row')}" if counts["empty_rows"] else ""
     return f"Appended {counted(counts['appended_rows'], 'row')}{bad}{empty}."
-
-
-@with_groups
-def serve(
-    folder: Folder,
-    follow: Annotated[str | None, typer.Option(metavar="FILE", help="Add its lines, as append --follow does.")] = None,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="To listen on. There is no password.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 8000,
-    allow_host: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A further name to answer to.")] = None,
-    max_rows: Annotated[int, typer.Option(min=1, metavar="N", help="The most rows in a result.")] = 100_000,
-    timeout: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="The most time for a query.")] = 10,
-    *,
-    following: FollowOptions,
-    parsing: options.ParseOptions,
-    running: options.RunOptions,
-) -> None:
-    """Serve a pivot page and a read-only HTTP interface. It runs until Ctrl-C."""
-    from orefold._live.listening import Listener
-    from orefold._live.server import ServerSettings, application
-
-    if follow is None:
-        following.require_unused()
-        if parsing != options.ParseOptions():
-            raise InputError("The options for reading a file are for --follow.")
-    listener = Listener(host, port)
-    with running.config(), _stopping() as stop:
-        cube, follower = (
-            following.start(folder, follow, parsing, running, stop)
-            if follow
-            else (orefold.Cube.open(folder, following.device), None)
-        )
-        server_settings = ServerSettings([host, *(allow_host or [])], not listener.is_local, max_rows, timeout)
-        app = application(cube, folder.resolve().name, server_settings, follower.status if follower else lambda: None)
-        with listener.serving(app):
-            url = listener.url
-            print(json.dumps({"url": url}) if running.as_json else f"Serving {folder} at {url}", flush=True)
-            if follower:
-                follower.run(stop)
-                running.note(in_words(follower.counts()))
-            while not stop.wait(_SIGNAL_SECONDS):
-                pass

@@ -54,7 +54,7 @@ def test_it_listens_on_loopback_and_describes_the_cube(ask, folder):
     assert ask.address.hostname == "127.0.0.1"
     assert ask("GET", "/api/info")[:2] == (
         200,
-        {"name": "sales.cube", "following": None, **of.Cube.open(folder).info()},
+        {"name": "sales.cube", "cubes": ["sales.cube"], "following": None, **of.Cube.open(folder).info()},
     )
 
 
@@ -86,7 +86,7 @@ def test_a_query_as_json_and_as_arrow(ask, folder):
         ("POST", "/api/query", {"sql": " " * (1 << 20)}, 413, "1,048,576 bytes at most"),
         ("GET", "/api/query", None, 405, "not allowed"),
         ("PUT", "/api/info", {}, 405, "not allowed"),
-        ("GET", "/page/../server.py", None, 404, "not found"),
+        ("GET", "/page/../http_server.py", None, 404, "not found"),
     ],
     ids=lambda value: str(value)[:30],
 )

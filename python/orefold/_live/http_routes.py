@@ -1,30 +1,35 @@
-"""This module has a cube's read-only HTTP interface, and serves its pivot page."""
+"""This module has the cubes' read-only HTTP interface, and serves the pivot page."""
 
 import contextlib
 import dataclasses
 import ipaddress
 import json
-import time
-from collections.abc import Callable, Collection
+import secrets
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import flask
 import pyarrow as pa
 from werkzeug.exceptions import BadRequest, HTTPException
 
-from orefold._config import changed_settings, current_settings
-from orefold._cube.cube import Cube
 from orefold._cube.text_results import with_plain_columns
 from orefold._errors import Error, InputError, LimitError
 from orefold._json_values import in_whole_seconds, json_values
+from orefold._live.limits import (
+    MAX_REQUEST_BYTES,
+    MAX_RESULT_BYTES,
+    Cancelled,
+    QueryLimits,
+    TimedOut,
+    require_few_bytes,
+)
+from orefold._live.served import ServedCube
 from orefold._text.types import name_of
-
-MAX_REQUEST_BYTES = 1 << 20
-MAX_RESULT_BYTES = 64 << 20
 
 _VALUES_AT_ONCE = 1 << 15
 _ARROW = "application/vnd.apache.arrow.stream"
 _JSON = "application/json"
+_STATUSES = {InputError: 400, LimitError: 422, Cancelled: 503, TimedOut: 504}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -34,21 +39,20 @@ _HEADERS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class ServerSettings:
-    """These settings say which hosts the server answers to, and limit its queries."""
+class HttpGuards:
+    """These say which hosts the server answers to, and which token it asks for."""
 
     host_names: Collection[str]  # Localhost and the loopback addresses are always allowed too.
     takes_addresses: bool  # Unlike a name, an address cannot be made to point here by a stranger.
-    max_rows: int
-    timeout: float  # It is in seconds.
+    token: str | None = dataclasses.field(repr=False)
 
 
-def _is_known(host: str, settings: ServerSettings) -> bool:
+def _is_known(host: str, guards: HttpGuards) -> bool:
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     with contextlib.suppress(ValueError):
-        if ipaddress.ip_address(name).is_loopback or settings.takes_addresses:
+        if ipaddress.ip_address(name).is_loopback or guards.takes_addresses:
             return True
-    return name.lower() in ("localhost", *map(str.lower, settings.host_names))
+    return name.lower() in ("localhost", *map(str.lower, guards.host_names))
 
 
 def _asked_query() -> tuple[str, Any]:
@@ -71,13 +75,8 @@ def _as_json(table: pa.Table, watch: Callable[[], None]) -> str:
         watch()
         rows = zip(*map(json_values, batch.columns), strict=True)
         parts.append(", ".join(f"[{', '.join(row)}]" for row in rows))
-        _require_small(size := size + len(parts[-1]))
+        require_few_bytes(size := size + len(parts[-1]))
     return f'{{"columns": {json.dumps(columns)}, "rows": [{", ".join(filter(None, parts))}]}}'
-
-
-def _require_small(size: int) -> None:
-    if size > MAX_RESULT_BYTES:
-        flask.abort(422, f"The result is over {MAX_RESULT_BYTES >> 20} MiB, which is the limit. Add LIMIT.")
 
 
 def _as_arrow(table: pa.Table) -> bytes:
@@ -90,55 +89,46 @@ def _as_arrow(table: pa.Table) -> bytes:
 class _Routes:
     """These are the handlers of the HTTP interface."""
 
-    def __init__(
-        self, cube: Cube, name: str, settings: ServerSettings, following: Callable[[], dict[str, Any] | None]
-    ) -> None:
-        self._cube, self._name, self._server_settings, self._following = cube, name, settings, following
-        self._settings = vars(current_settings()) | {"progress": False}  # The server's threads start with no settings.
+    def __init__(self, cubes: Sequence[ServedCube], guards: HttpGuards, limits: QueryLimits) -> None:
+        self._cubes, self._guards, self._limits = {each.name: each for each in cubes}, guards, limits
 
-    def check_host(self) -> None:
-        host = flask.request.headers.get("Host", "")
-        if not _is_known(host, self._server_settings):
+    def check_request(self) -> None:
+        """The page's own files hold no data, and need no token."""
+        request, token = flask.request, self._guards.token
+        if not _is_known(host := request.headers.get("Host", ""), self._guards):
             flask.abort(403, f"This server does not answer to the host {host!r}. Start it with --allow-host NAME.")
+        if token is not None and request.endpoint not in ("page", "static"):
+            scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not secrets.compare_digest(given.strip().encode(), token.encode()):
+                flask.abort(401, "The password is missing or wrong. Send it as Authorization: Bearer PASSWORD.")
 
     def info(self) -> dict[str, Any]:
-        with changed_settings(**self._settings):
-            return {"name": self._name, **self._cube.info(), "following": self._following()}
+        served = self._asked_cube()
+        with self._limits.enforced(flask.request.environ["waitress.client_disconnected"]):
+            return {"name": served.name, "cubes": [*self._cubes], **served.cube.info(), "following": served.following()}
 
     def query(self) -> flask.Response:
-        (sql, params), deadline = _asked_query(), time.monotonic() + self._server_settings.timeout
-        is_disconnected = flask.request.environ["waitress.client_disconnected"]
-
-        def watch(*_progress: Any) -> None:
-            if is_disconnected():
-                flask.abort(503, "The connection was closed.")
-            if time.monotonic() > deadline:
-                flask.abort(
-                    504, f"The query took over {self._server_settings.timeout:g} s, which is the limit (--timeout)."
-                )
-
-        with changed_settings(**self._settings | {"watch": watch}):
-            table = self._cube._sql(sql, MAX_RESULT_BYTES, params)
+        cube, (sql, params) = self._asked_cube().cube, _asked_query()
+        with self._limits.enforced(flask.request.environ["waitress.client_disconnected"]) as watch:
+            table = cube._sql(sql, MAX_RESULT_BYTES, params)
         watch()
-        if len(table) > self._server_settings.max_rows:
-            flask.abort(
-                422,
-                f"The result has {len(table):,} rows, and the limit is {self._server_settings.max_rows:,} "
-                "(--max-rows). Add LIMIT.",
-            )
-        _require_small(table.nbytes)
+        self._limits.require_small(table)
         if flask.request.accept_mimetypes.best_match([_JSON, _ARROW]) == _ARROW:
             return flask.Response(_as_arrow(table), mimetype=_ARROW)
         return flask.Response(_as_json(with_plain_columns(table), watch), mimetype=_JSON)
 
+    def _asked_cube(self) -> ServedCube:
+        name = flask.request.args.get("cube", next(iter(self._cubes)))
+        if name not in self._cubes:
+            flask.abort(404, f"There is no cube {name!r}. There are {', '.join(self._cubes)}.")
+        return self._cubes[name]
 
-def _failure(error: Exception) -> tuple[dict[str, str], int]:
-    if isinstance(error, HTTPException):
-        too_long = f"A request can have {MAX_REQUEST_BYTES:,} bytes at most."
-        return {"error": too_long if error.code == 413 else str(error.description)}, error.code or 500
-    return {"error": str(error)}, 400 if isinstance(error, InputError) else 422 if isinstance(
-        error, LimitError
-    ) else 500
+
+def _failure(error: Exception) -> tuple[dict[str, str], int, dict[str, str]]:
+    if not isinstance(error, HTTPException):
+        return {"error": str(error)}, next((_STATUSES[kind] for kind in _STATUSES if isinstance(error, kind)), 500), {}
+    text = f"A request can have {MAX_REQUEST_BYTES:,} bytes at most." if error.code == 413 else str(error.description)
+    return {"error": text}, error.code or 500, {"WWW-Authenticate": "Bearer"} if error.code == 401 else {}
 
 
 def _guarded(response: flask.Response) -> flask.Response:
@@ -146,13 +136,11 @@ def _guarded(response: flask.Response) -> flask.Response:
     return response
 
 
-def application(
-    cube: Cube, name: str, settings: ServerSettings, following: Callable[[], dict[str, Any] | None]
-) -> flask.Flask:
+def application(cubes: Sequence[ServedCube], guards: HttpGuards, limits: QueryLimits) -> flask.Flask:
     app = flask.Flask(__name__, static_folder="page", static_url_path="/page")
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    routes = _Routes(cube, name, settings, following)
-    app.before_request(routes.check_host)
+    routes = _Routes(cubes, guards, limits)
+    app.before_request(routes.check_request)
     app.after_request(_guarded)
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
     app.add_url_rule("/api/info", view_func=routes.info)
