@@ -1,148 +1,134 @@
-import * as api from "./api.js";
-import { chart } from "./chart.js";
-import { download } from "./csv.js";
-import { byId, element } from "./dom.js";
-import { chips, pick } from "./filters.js";
-import { grid } from "./grid.js";
-import { showLosses } from "./losses.js";
-import { ALL, SHOWN, fetchPivot } from "./pivot.js";
-import { Schema } from "./schema.js";
-import { addressOf, drilled, firstView, viewAt } from "./view.js";
+// This module keeps the page in step with the address and with the cube.
+
+import { Client, fetchInfo } from "./api.js";
+import { addressOf, cubeAt, viewAt } from "./model/address.js";
+import { editorQuery } from "./model/queries.js";
+import { Schema } from "./model/schema.js";
+import { Scope } from "./model/scope.js";
+import { firstView } from "./model/view.js";
+import { download, markStale, refresh, showError } from "./results.js";
+import { byId, document, history, render, segments } from "./ui/dom.js";
+import { showFields } from "./ui/fields.js";
+import { showHeader, showState } from "./ui/header.js";
+import { showLosses } from "./ui/losses.js";
+import { askForPassword, hidePasswordForm } from "./ui/password.js";
+import { closePopup } from "./ui/popup.js";
+import { onRun, showEditor } from "./ui/sql-editor.js";
 
 const POLL_MILLISECONDS = 300;
+const CLOCK_MILLISECONDS = 5000; // A range that ends now moves on this often.
+const MODES = { pivot: "Pivot", sql: "SQL" };
 
-let info, schema, view, pivot;
-let requests = 0; // Answers may come in any order, and only the last request's is shown.
-let isPressing = false; // A click is lost if its button is replaced meanwhile.
+let cube = null; // It has the `name` in the address, and its `info` and `schema`.
+let view = null; // It is null until the address has been read for the cube that it names.
+let shownVersion = null;
+let refreshes = 0; // These many are under way. A poll starts no other, so that a slow query can finish.
+let wake = null; // It ends the wait before the next poll.
 
-/** Goes to the view that `change` makes of the current one. It applies at once, so the next change builds on it. */
-function go(change) {
-  const address = addressOf(change(view));
+const page = () => ({ schema: cube.schema, view, go });
+
+/** Returns text that changes whenever the view's numbers may have. */
+function version() {
+  const clock = view.range?.anchor === "now" && Math.floor(Date.now() / CLOCK_MILLISECONDS);
+  return JSON.stringify([cube.info.rows, cube.info.bytes, clock]);
+}
+
+async function refreshResults() {
+  const wanted = version();
+  shownVersion = null;
+  refreshes++;
+  if (await refresh(page())) shownVersion = wanted;
+  refreshes--;
+}
+
+function showView(next) {
+  view = next;
+  document.body.dataset.mode = view.sql === null ? "pivot" : "sql";
+  render(byId("modes"), segments("Mode", MODES, document.body.dataset.mode, setMode));
+  showFields(page());
+  showEditor(page());
+  refreshResults();
+}
+
+/** Shows the view in the address. If that takes another cube or a first view, a poll fetches it. */
+function navigate() {
+  markStale();
+  view = null;
+  const found = cube?.name === cubeAt(location.hash) && viewAt(location.hash, cube.schema);
+  if (found) showView(found);
+  else wake();
+}
+
+function goTo(address) {
   if (new URL(address, location).hash !== location.hash) history.pushState(null, "", address);
   navigate();
 }
 
-function showError(error) {
-  byId("error").hidden = !error;
-  byId("error").textContent = error?.message ?? "";
+/** Goes to the view that `change` makes of the current one. It applies at once, so the next change builds on it. */
+function go(change) {
+  if (view) goTo(addressOf(change(view)));
 }
 
-function fill(id, first, choices, chosen, onPick) {
-  const options = choices.map((choice) => element("option", { selected: choice === chosen }, choice.label));
-  const select = byId(id);
-  select.replaceChildren(...(first ? [element("option", {}, first)] : []), ...options);
-  select.onchange = () => onPick(choices[select.selectedIndex - Number(Boolean(first))] ?? null);
-}
-
-function showControls() {
-  const { rows, columns, measure } = view;
-  fill("rows", null, schema.levels, rows, (level) => {
-    go((now) => ({ ...now, rows: level, columns: level === now.columns ? now.rows : now.columns }));
-  });
-  const others = schema.levels.filter((level) => level !== rows);
-  fill("columns", "none", others, columns, (level) => go((now) => ({ ...now, columns: level })));
-  fill("measure", null, schema.measures, measure, (chosen) => go((now) => ({ ...now, measure: chosen })));
-  fill("add-filter", "+ Filter", schema.levels, null, (level) => {
-    byId("add-filter").selectedIndex = 0;
-    pick(level, view, go);
-  });
-  byId("swap").disabled = !columns;
-  byId("filters").replaceChildren(...chips(view, go));
-}
-
-function drillOf(axis) {
-  const level = pivot.view[axis];
-  const drills = level && schema.below(level, pivot.view);
-  return drills && ((member) => go((now) => drilled(now, level, member, schema)));
-}
-
-function showChart() {
-  const { rows, columns, measure } = pivot.view;
-  byId("chart-card").hidden = !measure.isNumber || pivot.rows.length === 0;
-  if (byId("chart-card").hidden) return;
-  const { picture, legend } = chart(pivot, byId("chart").clientWidth, drillOf("rows"));
-  const parts = legend.length > 0 ? ` and ${columns.label}` : "";
-  byId("chart-title").textContent = `${measure.label} by ${rows.label}${parts}`;
-  byId("chart").replaceChildren(picture);
-  byId("legend").replaceChildren(...legend);
-}
-
-function showPivot() {
-  const focused = document.activeElement?.id;
-  const drills = { rows: drillOf("rows"), columns: drillOf("columns") };
-  byId("grid").replaceChildren(grid(pivot, drills));
-  if (focused) byId(focused)?.focus({ preventScroll: true });
-  byId("hint").style.visibility = drills.rows || drills.columns ? "" : "hidden";
-  const inWords = ({ level, values }) => `${values.length} ${level.grain ? "latest" : "largest"} of ${level.label}`;
-  const cuts = pivot.cuts.map(inWords);
-  byId("cut").hidden = cuts.length === 0;
-  byId("cut").textContent = `These are the ${cuts.join(" and the ")}. The totals and the download cover all.`;
-  byId("sql").textContent = pivot.sql;
-  showChart();
-}
-
-function showInfo() {
-  document.title = `${info.name} · Orefold`;
-  byId("name").textContent = info.name;
-  byId("size").textContent = `${info.rows.toLocaleString("en")} rows in ${info.cells.toLocaleString("en")} cells`;
-  showLosses(info);
-  byId("state").className = "faint";
-  byId("state").textContent = info.following ? `Following ${info.following.file}` : "Live";
-}
-
-/** Fetches the view, and returns whether the page now shows either it or the reason why it cannot. */
-async function refresh() {
-  const request = ++requests;
-  const isNewView = view !== pivot?.view;
-  const outcome = await fetchPivot(view, SHOWN).catch((error) => error);
-  if (request !== requests || (isPressing && !isNewView)) return false;
-  showError(outcome instanceof Error ? outcome : null);
-  if (outcome instanceof Error) return !(outcome instanceof TypeError); // fetch throws it when offline.
-  pivot = outcome;
-  showPivot();
-  return true;
-}
-
-async function navigate() {
-  const address = location.hash;
-  const found = viewAt(address, schema) ?? (await firstView(schema));
-  if (address !== location.hash) return false; // The user has moved on meanwhile.
-  view = found;
-  showControls();
-  return refresh();
-}
-
-function outlineOf({ dimensions, measures }) {
-  return JSON.stringify([dimensions.map((one) => [one.name, one.type, one.grain]), measures]);
-}
-
-/** Polls the cube. It is queried again only when it has changed, and not before the last answer has come. */
-async function poll(shown) {
+/** The editor opens with the pivot's query. */
+async function setMode(mode) {
+  if (!view || mode === document.body.dataset.mode) return;
   try {
-    const earlier = info;
-    info = await api.info();
-    showInfo();
-    const version = JSON.stringify([info.rows, info.bytes]);
-    if (!view || outlineOf(earlier) !== outlineOf(info)) {
-      schema = new Schema(info);
-      shown = (await navigate()) && version;
-    } else if (version !== shown) {
-      schema.recount(info);
-      shown = (await refresh()) && version;
-    }
+    const sql = mode === "sql" ? editorQuery(await Scope.fetch(new Client(view.cube), cube.schema, view)) : null;
+    go((now) => ({ ...now, sql }));
   } catch (error) {
-    byId("state").className = "lost";
-    byId("state").textContent = error instanceof TypeError ? "No answer from the server" : error.message;
+    showError(error);
   }
-  setTimeout(poll, POLL_MILLISECONDS, shown);
 }
 
-addEventListener("popstate", () => schema && navigate()); // Unlike hashchange, it comes with the change itself.
-addEventListener("resize", () => pivot && showChart());
-addEventListener("pointerdown", (event) => {
-  isPressing = event.button === 0 && Boolean(event.target.closest("th, .drills"));
+function adoptInfo(name, info) {
+  const isSame = cube !== null && cube.name === name && Schema.outlineOf(cube.info) === Schema.outlineOf(info);
+  cube = { name, info, schema: isSame ? cube.schema : new Schema(info) };
+  cube.schema.recount(info);
+  if (!isSame) view = null;
+  hidePasswordForm();
+  showHeader(info, (other) => goTo(addressOf({ cube: other })));
+  showLosses(info);
+}
+
+/** Reads the cube's info, and queries it if it has changed. It gives up if the user moves on meanwhile. */
+async function catchUp() {
+  const address = location.hash;
+  const name = cubeAt(address);
+  const info = await fetchInfo(name);
+  if (address !== location.hash) return;
+  adoptInfo(name, info);
+  if (view === null) {
+    const found = viewAt(address, cube.schema) ?? (await firstView(new Client(name), cube.schema));
+    if (address === location.hash) showView(found);
+  } else if (refreshes === 0 && version() !== shownVersion) {
+    refreshResults();
+  }
+}
+
+async function showFailure(error) {
+  showState(error.status === 401 ? "Password needed" : error.message, true);
+  if (error.status === 401) {
+    await askForPassword();
+    wake();
+  } else if (error.status === 404 && cubeAt(location.hash) !== null) {
+    document.body.dataset.mode = "unknown-cube";
+  }
+}
+
+/** Polls the cube until the page closes. */
+async function poll() {
+  while (true) {
+    const woken = new Promise((resolve) => (wake = resolve));
+    await catchUp().catch(showFailure);
+    await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))]);
+  }
+}
+
+// Unlike hashchange, popstate comes with the change itself.
+addEventListener("popstate", () => {
+  closePopup();
+  navigate();
 });
-for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => (isPressing = false));
-byId("swap").onclick = () => view && go((now) => ({ ...now, rows: now.columns, columns: now.rows }));
-byId("download").onclick = () => fetchPivot(view, ALL).then((whole) => download(info.name, whole), showError);
-poll(null);
+onRun((sql) => go((now) => ({ ...now, sql })));
+byId("download").onclick = () => view && download(page(), cube.info.name);
+poll();

@@ -1,0 +1,21 @@
+// The header names the cube, offers the server's other cubes, and says whether the server answers.
+
+import { button, byId, document, icon, render } from "./dom.js";
+import { counted } from "./format.js";
+import { openMenu } from "./popup.js";
+
+export function showState(text, isLost) {
+  render(byId("state"), text);
+  byId("state").className = isLost ? "lost" : "faint";
+}
+
+/** `openCube` is called with the name that the user picks. */
+export function showHeader({ name, cubes = [], rows, cells, following }, openCube) {
+  const choices = cubes.map((label) => ({ label, isCurrent: label === name, choose: () => openCube(label) }));
+  const onclick = (event) => openMenu(event.currentTarget, "Cubes", choices);
+  const chooser = { class: "plain", title: "Choose a cube", "aria-haspopup": "dialog", onclick };
+  document.title = `${name} · Orefold`;
+  render(byId("name"), cubes.length > 1 ? button(chooser, name, icon("chevron")) : name);
+  render(byId("size"), `${counted(rows, "row")} in ${counted(cells, "cell")}`);
+  showState(following ? `Following ${following.file}` : "Live", false);
+}

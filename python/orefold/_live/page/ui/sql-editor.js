@@ -1,0 +1,46 @@
+// This module has the SQL editor, and shows the result of its query.
+
+import { kindOf } from "../model/schema.js";
+import { byId, element, render } from "./dom.js";
+import { columnFormat, counted, countText, memberClass, shortened } from "./format.js";
+
+const SHOWN_ROWS = 1000;
+
+const editor = byId("sql");
+let given = null; // The text is replaced only when the view's query changes, so that what is being typed stays.
+
+/** `run` is called with the editor's text, on the button or on Ctrl+Enter. */
+export function onRun(run) {
+  byId("run").onclick = () => run(editor.value);
+  editor.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run(editor.value);
+  };
+}
+
+export function showEditor({ schema, view: { sql } }) {
+  if (sql !== given && sql !== null) editor.value = sql;
+  given = sql;
+  const dimensions = new Set(schema.levels.map((level) => level.dimension));
+  const tables = schema.tables.length > 0 && ` Lookup tables: ${schema.tables.join(", ")}.`;
+  render(byId("sql-names"), `The table is facts. Dimensions: ${[...dimensions].join(", ") || "none"}.`, tables);
+}
+
+function cell(result, type, format) {
+  const isNumber = kindOf(type) === "number";
+  const text = result === null ? "NULL" : format(result);
+  const content = isNumber && result !== null ? text : element("span", { class: memberClass(result) }, shortened(text));
+  return element("td", { class: !isNumber && "text", title: result !== null && String(result) }, content);
+}
+
+export function showResult({ columns, rows }) {
+  const heading = ({ name, type }) => element("th", { scope: "col", class: kindOf(type) !== "number" && "text" }, name);
+  const shown = rows.slice(0, SHOWN_ROWS);
+  const formats = columns.map(({ type }, at) => columnFormat(type, shown.map((row) => row[at])));
+  const lines = shown.map((row) => element("tr", {}, row.map((one, at) => cell(one, columns[at].type, formats[at]))));
+  const head = element("thead", {}, element("tr", {}, columns.map(heading)));
+  const note = `The table has the first ${countText(SHOWN_ROWS)} rows. The download has all.`;
+  render(byId("table-title"), counted(rows.length, "row"));
+  render(byId("depths"));
+  render(byId("table"), element("table", { "aria-label": "Result" }, head, element("tbody", {}, lines)));
+  render(byId("table-note"), rows.length > SHOWN_ROWS && note);
+}
