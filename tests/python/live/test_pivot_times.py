@@ -269,7 +269,7 @@ def test_bars_have_a_true_time_axis_beyond_the_tables_rows(pivot, url, oracle, l
     assert [placed[text] for text in known] == pytest.approx([starts[text] for text in known], abs=0.05)
 
 
-def test_other_rows_get_level_bars_that_stack_by_column(pivot, url, oracle):
+def test_other_rows_get_horizontal_bars_that_stack_by_column(pivot, url, oracle):
     pivot.open(url, rows=["customer"], columns="country", values=["count(*)"])
     bars = pivot.page.locator(".ranking > div").evaluate_all(
         """all => all.map(({ children: [name, track] }) =>

@@ -6,7 +6,7 @@ const FIRST_PAGE_ROWS = 100_000;
 const LEAST_PAGE_ROWS = 50;
 
 /** This is a request that failed. Its status is 0 if the server did not answer. */
-export class RequestError extends Error {
+class RequestError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

@@ -2,7 +2,7 @@
 // three more when it is compared with the period before. Numbers are strings of digits, as the server gives them.
 
 export const SHARES = { total: "% of total", row: "% of row", column: "% of column" };
-export const COMPARED_PARTS = { previous: "Previous", change: "Change", percent: "Change %" };
+const COMPARED_PARTS = { previous: "Previous", change: "Change", percent: "Change %" };
 
 const PLAIN_DECIMAL = /^-?\d+(\.\d+)?$/;
 

@@ -71,7 +71,7 @@ export const viewOf = (cube, rows) => ({ ...DEFAULTS, cube, rows, values: [value
 /** Returns the coarsest level of a dimension that shows a trend. */
 async function firstLevel(client, schema, dimension) {
   const levels = schema.levelsOf(dimension).filter((level) => schema.keeps([level], []));
-  if (levels.length < 2) return levels[0];
+  if (levels.length === 1) return levels[0];
   const counts = levels.map((level) => `count(DISTINCT ${level.sql})`);
   const [periods] = (await client.query(`SELECT ${counts.join(", ")} FROM facts`)).rows;
   return levels.find((level, at) => level.grain !== "week" && Number(periods[at]) >= ENOUGH_PERIODS) ?? levels.at(-1);
@@ -79,8 +79,8 @@ async function firstLevel(client, schema, dimension) {
 
 /** Returns a view of the first dimension against a small one. */
 export async function firstView(client, schema) {
-  const first = await firstLevel(client, schema, schema.levels[0]?.dimension);
-  const view = viewOf(client.cube, first ? [first] : []);
+  const first = await firstLevel(client, schema, schema.levels[0].dimension);
+  const view = viewOf(client.cube, [first]);
   const isSmall = (level) => level !== first && !level.grain && level.members > 1 && level.members <= FEW_COLUMNS;
   const columns = schema.levels.find((level) => isSmall(level) && isAnswerable(schema, { ...view, columns: level }));
   return { ...view, columns: columns ?? null };

@@ -14,63 +14,60 @@ const LEAST_WIDTH = 300;
 const GAP = 24;
 const LONGEST_IN_A_LEGEND = 40;
 
-/** Times go along an axis, and so do numbers unless they are sorted. */
-const hasAxis = ({ rows: [level], sort }) =>
-  level.kind === "time" || (level.kind === "number" && isOrdinal(level) && !sort);
+/** Times go along an axis, and so do a few numbers unless they are sorted. */
+function hasAxis({ rows: [level], sort }) {
+  return level.kind === "time" || (level.kind === "number" && isOrdinal(level) && !sort);
+}
 
-/** Returns the number of charts side by side, so that their rows are about equally full. */
-function chartsAcross(count, width) {
-  const most = Math.max(1, Math.floor((width + GAP) / (LEAST_WIDTH + GAP)));
-  return Math.ceil(count / Math.ceil(count / most));
+const mostAcross = (width) => Math.max(1, Math.floor((width + GAP) / (LEAST_WIDTH + GAP)));
+
+/** Lays out charts with axes in rows that are about equally full. */
+function axisCharts(charts, room) {
+  const across = Math.ceil(charts.length / Math.ceil(charts.length / mostAcross(room)));
+  const width = Math.floor((room + GAP) / across - GAP);
+  const figure = (chart) => {
+    const caption = charts.length > 1 && element("figcaption", { class: "caption" }, chart.value.label);
+    return element("figure", {}, caption, axisChart({ ...chart, width }));
+  };
+  return element(
+    "div",
+    { class: "figures", style: { "--across": across, "column-gap": `${GAP}px` } },
+    charts.map(figure),
+  );
 }
 
 function legendOf(charts) {
-  const named = charts.flatMap(({ series, previous, isSplit }) => [...(isSplit ? series : []), previous]).filter(
-    Boolean,
+  const named = charts.flatMap(({ series, previous, isSplit }) => [...(isSplit ? series : []), previous]);
+  const names = new Map(named.filter(Boolean).map(({ style, name }) => [style, name]));
+  return [...names].map(([style, name]) =>
+    element("li", { class: `swatch ${style}`, title: name }, shortened(name, LONGEST_IN_A_LEGEND))
   );
-  const entries = new Map(named.map(({ style, name }) => [style, name]));
-  const entry = ([style, name]) =>
-    element("li", { class: `swatch ${style}`, title: name }, shortened(name, LONGEST_IN_A_LEGEND));
-  return [...entries].map(entry);
 }
 
-function titleOf(pivot, values, shown) {
-  const [level] = pivot.view.rows;
+function titleOf({ view, rows: { count } }, values, shown) {
+  const [level] = view.rows;
   const title = values.length === 1 ? `${values[0].label} by ${level.label}` : `By ${level.label}`;
-  const which = level.grain ? "latest" : hasAxis(pivot.view) ? "largest" : "first";
-  const { count } = pivot.rows;
+  const which = level.grain ? "latest" : hasAxis(view) ? "largest" : "first";
   return shown === count ? title : `${title}, the ${which} ${countText(shown)} of ${countText(count)}`;
-}
-
-function figureOf(chart, isAlongAxis, hasCaption) {
-  const caption = hasCaption && element("figcaption", {}, chart.value.label);
-  return element("figure", {}, caption, isAlongAxis ? axisChart(chart) : rankingChart(chart));
 }
 
 /** `view` is the table's view. `pivot` may have only its outermost rows. */
 export function showCharts(page, view, pivot) {
-  const values = view.values.filter((value) => value.isNumber);
-  byId("chart-card").hidden = values.length === 0 || pivot.rows.count === 0;
+  const numeric = view.values.filter((value) => value.isNumber);
+  byId("chart-card").hidden = numeric.length === 0 || pivot.rows.count === 0;
   if (byId("chart-card").hidden) return;
-  const [level] = view.rows;
-  const isAlongAxis = hasAxis(view);
+  const [[level], room, isAlongAxis] = [view.rows, byId("charts").clientWidth, hasAxis(view)];
   const kind = isAlongAxis ? view.chart ?? (level.grain ? "line" : "bar") : "bar";
+  const values = isAlongAxis ? numeric : numeric.slice(0, mostAcross(room));
   const rows = pivot.rows.children.slice(0, isAlongAxis ? Infinity : RANKED_ROWS).map(({ path }) => path);
-  const across = chartsAcross(values.length, byId("charts").clientWidth);
-  const width = Math.floor((byId("charts").clientWidth + GAP) / across - GAP);
-  const shared = { pivot, rows, kind, width, drill: drillOf(page, view, [level]) };
-  const charts = values.map((value) => ({
-    ...shared,
-    ...seriesOf(pivot, value, kind === "bar"),
-    value,
-    label: `Chart of ${value.label} by ${level.label}`,
-  }));
+  const drill = drillOf(page, view, [level]);
+  const charts = values.map((value) => {
+    const label = `Chart of ${value.label} by ${level.label}`;
+    return { pivot, rows, kind, drill, value, label, ...seriesOf(pivot, value, kind === "bar") };
+  });
   const chooseKind = (chart) => page.go((now) => ({ ...now, chart }));
-
-  byId("charts").style.setProperty("--across", across);
-  byId("charts").style.setProperty("--gap", `${GAP}px`);
   render(byId("chart-title"), titleOf(pivot, values, rows.length));
   render(byId("chart-kinds"), isAlongAxis && segments("Kind of chart", KINDS, kind, chooseKind));
-  render(byId("charts"), charts.map((chart) => figureOf(chart, isAlongAxis, charts.length > 1)));
+  render(byId("charts"), isAlongAxis ? axisCharts(charts, room) : rankingChart(charts));
   render(byId("legend"), legendOf(charts));
 }

@@ -2,6 +2,7 @@
 
 const SVG = "http://www.w3.org/2000/svg";
 const HANDLERS = ["onclick", "onchange", "onpointermove", "onpointerleave"];
+const LEAST_WRAPPED = 16;
 const ICONS = {
   add: "M8 3v10M3 8h10",
   remove: "M4 4l8 8M12 4l-8 8",
@@ -38,6 +39,12 @@ export const shape = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS(SVG, tag), attributes, children);
 
 export const button = (attributes, ...children) => element("button", { type: "button", ...attributes }, ...children);
+
+/** Returns text as children that may wrap after the punctuation of a path or a URL, which has no spaces. */
+export function wrappable(text) {
+  if (text.length < LEAST_WRAPPED) return text;
+  return text.split(/(?<=[/_&?])/).flatMap((part) => [part, element("wbr")]);
+}
 
 export function icon(name) {
   const attributes = { class: `icon ${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" };

@@ -4,7 +4,7 @@ import { supersedingClients } from "../api.js";
 import { searchQuery } from "../model/queries.js";
 import { Scope } from "../model/scope.js";
 import { filtered } from "../model/view.js";
-import { button, element, render, segments } from "./dom.js";
+import { button, element, render, segments, wrappable } from "./dom.js";
 import { countText, memberClass, memberText, shortened } from "./format.js";
 import { openPopup, popupForm } from "./popup.js";
 
@@ -97,7 +97,7 @@ class FilterEditor {
       "label",
       { class: "item", title: text },
       element("input", { type: "checkbox", checked: this.chosen.has(member), onchange }),
-      element("span", { class: memberClass(member) }, shortened(text)),
+      element("span", { class: memberClass(member) }, wrappable(shortened(text))),
       element("span", { class: "faint" }, count && countText(count)),
     );
   }

@@ -10,7 +10,7 @@ export function showState(text, isLost) {
 }
 
 /** `openCube` is called with the name that the user picks. */
-export function showHeader({ name, cubes = [], rows, cells, following }, openCube) {
+export function showHeader({ name, cubes, rows, cells, following }, openCube) {
   const choices = cubes.map((label) => ({ label, isCurrent: label === name, choose: () => openCube(label) }));
   const onclick = (event) => openMenu(event.currentTarget, "Cubes", choices);
   const chooser = { class: "plain", title: "Choose a cube", "aria-haspopup": "dialog", onclick };

@@ -1,7 +1,7 @@
 // This module has the SQL editor, and shows the result of its query.
 
 import { kindOf } from "../model/schema.js";
-import { byId, element, render } from "./dom.js";
+import { byId, element, render, wrappable } from "./dom.js";
 import { columnFormat, counted, countText, memberClass, shortened } from "./format.js";
 
 const SHOWN_ROWS = 1000;
@@ -22,13 +22,15 @@ export function showEditor({ schema, view: { sql } }) {
   given = sql;
   const dimensions = new Set(schema.levels.map((level) => level.dimension));
   const tables = schema.tables.length > 0 && ` Lookup tables: ${schema.tables.join(", ")}.`;
-  render(byId("sql-names"), `The table is facts. Dimensions: ${[...dimensions].join(", ") || "none"}.`, tables);
+  render(byId("sql-names"), `The table is facts. Dimensions: ${[...dimensions].join(", ")}.`, tables);
 }
 
 function cell(result, type, format) {
   const isNumber = kindOf(type) === "number";
   const text = result === null ? "NULL" : format(result);
-  const content = isNumber && result !== null ? text : element("span", { class: memberClass(result) }, shortened(text));
+  const content = isNumber && result !== null
+    ? text
+    : element("span", { class: memberClass(result) }, wrappable(shortened(text)));
   return element("td", { class: !isNumber && "text", title: result !== null && String(result) }, content);
 }
 

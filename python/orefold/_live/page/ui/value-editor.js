@@ -17,7 +17,7 @@ function measureOptions(measures, chosen, isKept) {
 export function editValue(anchor, { schema, view, go }, position) {
   const isKept = (measure) => isAnswerable(schema, { ...view, values: [valueOf(measure)] });
   const isUnused = (measure) => isKept(measure) && !view.values.some((value) => value.measure === measure);
-  const suggested = schema.measures.find((one) => isUnused(one) && !one.id.startsWith("count(")) ?? ROW_COUNT;
+  const suggested = schema.measures.find((one) => isUnused(one) && /^(sum|avg)\(/.test(one.id)) ?? ROW_COUNT;
   const start = view.values[position] ?? valueOf(suggested);
 
   const measure = element("select", {}, measureOptions(schema.measures, start.measure, isKept));
