@@ -5,6 +5,7 @@ import { memberText } from "./format.js";
 
 const LETTER_WIDTH = 7;
 const LETTERS_BETWEEN_LABELS = 3;
+const OVERHANG = 16; // A label and the space beside it may reach this far past an end of the axis.
 const TICKS = 5;
 
 const labelWidth = (text) => (text.length + LETTERS_BETWEEN_LABELS) * LETTER_WIDTH;
@@ -44,7 +45,7 @@ function timeAxis(level, members, width) {
   const areDates = isMidnight(startOf(level.grain, step));
   const textOf = (period) => periodLabel(level, startOf(level.grain, period + (areDates ? 0 : shiftAt(period))));
   const labels = hasNull ? [{ place: nullPlace, text: "NULL" }] : [];
-  const margin = Math.max((room - 1) / 2, 0); // A label must not reach past either end.
+  const margin = Math.max((room - 1) / 2 - OVERHANG / slot, 0);
   for (let period = Math.ceil((first + margin) / step) * step; period <= last - margin; period += step) {
     labels.push({ place: period - first, text: textOf(period) });
   }
