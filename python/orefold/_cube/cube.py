@@ -209,6 +209,9 @@ class Cube:
             Request(_text(query, "The query"), parameters_of(params), {}), self._device, max_bytes
         )
 
+    def _served_as(self, table: str) -> Querying:
+        return Querying(self._cube, table)
+
     def explain(
         self,
         query: str,

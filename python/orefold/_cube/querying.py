@@ -33,8 +33,11 @@ class Querying:
         self._cube, self._served_as = cube, served_as
         self._latest: Snapshot | None = None
 
+    def snapshot(self) -> _core.Snapshot:
+        return self._cube.snapshot()
+
     def answer(self, request: Request, device: str, max_bytes: int) -> pa.Table:
-        core = self._cube.snapshot()
+        core = self.snapshot()
         try:
             return self.answer_in_engine(core, request, device, max_bytes)
         except UnsupportedQuery as error:
@@ -42,7 +45,7 @@ class Querying:
         return self._database(core, request, refused).answer(request.query, request.parameters, device, max_bytes)
 
     def explain(self, request: Request) -> str:
-        core = self._cube.snapshot()
+        core = self.snapshot()
         try:
             return self._in_engine(core, request, lambda names: core.explain(request.query, [], names))
         except UnsupportedQuery as error:

@@ -1,5 +1,6 @@
 """This module reads the password and the certificate that guard both servers."""
 
+import base64
 import dataclasses
 import ssl
 from pathlib import Path
@@ -15,7 +16,7 @@ class Access:
 
     password: str | None = dataclasses.field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
-    certificate: str = dataclasses.field(default="", repr=False)  # It is in PEM.
+    certificate: bytes | None = None  # It is in DER.
 
 
 def read_access(password_file: Path | None, certificate: Path | None, key: Path | None) -> Access:
@@ -24,7 +25,9 @@ def read_access(password_file: Path | None, certificate: Path | None, key: Path 
         if key is not None:
             raise InputError("--tls-key needs --tls-cert.")
         return Access(password)
-    return Access(password, _tls_context(certificate, key), certificate.read_text("ascii", errors="ignore"))
+    tls = _tls_context(certificate, key)
+    first = certificate.read_bytes().partition(b"CERTIFICATE-----")[2].partition(b"-----END")[0]
+    return Access(password, tls, base64.b64decode(first))
 
 
 def _read_password(path: Path) -> str:

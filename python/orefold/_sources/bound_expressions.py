@@ -28,6 +28,7 @@ from orefold._sources.sql_trees import (
     set_time_zone,
     sql_of,
     text_constant,
+    with_standard_zones,
 )
 from orefold._sources.stored_index import with_stored_index
 
@@ -276,7 +277,8 @@ class BoundExpressions:
         with cursor() as connection:
             set_time_zone(connection, self._expressions.timezone or _only_zone(named.values()))
             relation = connection.from_arrow(table)
-            return (relation.filter(where) if where else relation).project(outputs).to_arrow_table(_CHUNK_ROWS)
+            relation = (relation.filter(where) if where else relation).project(outputs)
+            return with_standard_zones(relation.to_arrow_table(_CHUNK_ROWS))
 
     @property
     def bounded(self) -> list[str]:

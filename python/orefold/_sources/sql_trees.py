@@ -1,13 +1,17 @@
 """This module parses scalar SQL expressions with DuckDB, and refuses those that read anything but their row."""
 
+import contextlib
 import difflib
 import functools
+import itertools
 import json
 import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from orefold._errors import InputError
 from orefold._sources.sql_advice import advice_on_syntax
@@ -19,6 +23,12 @@ Node = dict[str, Any]  # This is an expression in DuckDB's parse tree.
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 100
+MAX_TOKENS = 200_000
+
+_MAX_BRACKETS = 2 * MAX_DEPTH
+_LONG_LETTERS = 20_000  # Threads take turns to parse such text.
+_DEPTH_STEPS = {ord("("): 1, ord(")"): -1}
+_parsing_long_text = threading.Lock()
 
 # The database has no tables, and can reach no file, network, extension or Python variable.
 _SETTINGS: dict[str, Any] = {
@@ -68,6 +78,22 @@ def set_time_zone(connection: "duckdb.DuckDBPyConnection", zone: str) -> None:
         connection.execute("SET TimeZone = ?", [f"GMT{zone}" if zone[0] in "+-" else zone])
 
 
+def with_standard_zones(table: pa.Table) -> pa.Table:
+    """DuckDB names a fixed offset as in GMT+02:00, which Arrow does not take."""
+
+    def standard(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("GMT+", "GMT-")):
+            return pa.timestamp(kind.unit, kind.tz.removeprefix("GMT"))
+        if pa.types.is_struct(kind):
+            return pa.struct(field.with_type(standard(field.type)) for field in kind)
+        return pa.list_(kind.value_field.with_type(standard(kind.value_type))) if pa.types.is_list(kind) else kind
+
+    for position, kind in enumerate(table.schema.types):
+        if (wanted := standard(kind)) != kind:
+            table = table.set_column(position, table.field(position).name, table[position].cast(wanted))
+    return table
+
+
 @functools.lru_cache(32)
 def _own_cursor(_process: int, _thread: int) -> "duckdb.DuckDBPyConnection":
     return cursor()
@@ -79,7 +105,26 @@ def row_of(query: str, arguments: Sequence[str]) -> tuple[Any, ...]:
 
 
 def statements(text: str) -> Any:
-    return json.loads(row_of("SELECT json_serialize_sql(?)", [text])[0])
+    """Parses SQL. Text that would take the parser too much memory gets an error of the form that DuckDB's have."""
+    if (len(text) > MAX_TOKENS or text.count("(") > _MAX_BRACKETS) and (cause := _too_much_to_parse(text)):
+        return {"error": True, "error_type": "parser", "error_message": cause}
+    with _parsing_long_text if len(text) > _LONG_LETTERS else contextlib.nullcontext():
+        return json.loads(row_of("SELECT json_serialize_sql(?)", [text])[0])
+
+
+def _too_much_to_parse(text: str) -> str | None:
+    """The parser takes kilobytes for each token, and for brackets that are left open, the square of their number."""
+    import duckdb
+
+    tokens, letters = duckdb.tokenize(text), text.encode()
+    if len(tokens) > MAX_TOKENS:
+        return f"The text has more than {MAX_TOKENS:,} tokens, which is the limit"
+    steps = (_DEPTH_STEPS.get(letters[start], 0) for start, _ in tokens)
+    return (
+        "The depth of its brackets is past the limit"
+        if max(itertools.accumulate(steps), default=0) > _MAX_BRACKETS
+        else None
+    )
 
 
 @functools.cache

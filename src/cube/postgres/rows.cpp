@@ -109,6 +109,7 @@ class ColumnWriter {
       case ArrowType::integer:
         if (format_.scalar == Scalar::int16) return write_number(out, at<std::int16_t>(position));
         if (format_.scalar == Scalar::int32) return write_number(out, at<std::int32_t>(position));
+        if (format_.scalar == Scalar::uint32) return write_number(out, at<std::uint32_t>(position));
         return write_number(out, at<std::int64_t>(position));
       case ArrowType::real:
         if (format_.scalar == Scalar::float32) return write_number(out, at<float>(position));

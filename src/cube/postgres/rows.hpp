@@ -18,8 +18,9 @@ struct ColumnFormat {
 
 /// Returns one message for each row of a record batch. `tag` is 'D' for DataRow, or 'd' for a row of a binary COPY.
 ///
-/// A column holds booleans, signed integers of 16 bits or more, floats, decimals of 128 bits, dates in days, times in
-/// microseconds, text, or lists of one of these. Text is sent as it is. Times with a zone are written in `zone`.
+/// A column holds booleans, signed integers of 16 bits or more, OIDs, floats, decimals of 128 bits, dates in days,
+/// times in microseconds, text, or lists of one of these. Text is sent as it is. Times with a zone are written in
+/// `zone`.
 std::string encode_rows(const ArrowSchema& schema, const ArrowArray& batch, std::span<const ColumnFormat> formats,
                         const TimeZone* zone, char tag);
 

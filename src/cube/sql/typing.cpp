@@ -313,6 +313,7 @@ class TypeChecker {
       from = as_time(from);
       return cast(from, name_ == "date" ? Type{Kind::date} : Type{Kind::timestamp, std::max(from->type.scale, 6)});
     }
+    if ((name_ == "text" || name_ == "varchar") && from->type == text) return from;
     const bool is_whole = name_ == "bigint" || name_ == "integer" || name_ == "int";
     if (!is_whole && name_ != "double") fail("A cast can be to BIGINT, DOUBLE, DATE or TIMESTAMP.");
     if (is_text_literal(from)) {

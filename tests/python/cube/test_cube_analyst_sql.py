@@ -133,6 +133,8 @@ def test_kept_cases(case, plain_device):
         ("ts >= ? AND due < ?", [datetime.datetime(2024, 1, 2, 3), datetime.date(2024, 1, 20)]),
         ("size > ? OR shop = ?", [decimal.Decimal("2.5"), None]),
         ("shop = ?", ["' OR true --"]),
+        ("size -? > ? /* ? */ AND shop <> '?'", [-1, 2.5]),
+        ("size < ? AND size > ?", [float("inf"), decimal.Decimal("-1e200")]),
     ],
 )
 def test_parameters(facts, cube, condition, params):
@@ -143,6 +145,17 @@ def test_parameters(facts, cube, condition, params):
 def test_parameters_that_do_not_fit_are_refused(cube, params):
     with pytest.raises(of.Error, match=r"[Pp]aram"):
         cube.sql("SELECT count(*) FROM facts WHERE size = ?", params)
+
+
+def test_a_probe_gives_the_columns_and_no_rows():
+    cube = of.Cube.build({"k": ["a"], "x": [1.5]}, ["k"], ["x"])
+    assert cube.sql("SELECT * FROM facts LIMIT 0").to_pydict() == {"k": [], "x": []}
+
+
+@pytest.mark.parametrize("query", ["SELECT facts.size FROM facts f GROUP BY 1", "SELECT f.size FROM facts GROUP BY 1"])
+def test_a_column_names_its_table_as_from_does(cube, query):
+    with pytest.raises(of.Error, match="no table"):
+        cube.sql(query)
 
 
 def test_now_is_the_time_of_the_query():
@@ -189,6 +202,7 @@ def test_the_engines_own_queries_do_not_import_duckdb():
     program = """
         cube = of.Cube.build({"k": [1, 2], "x": [1.5, 2]}, ["k"], ["x", "median(x)", "corr(k, x)"])
         cube.sql("SELECT k, sum(x), median(x), corr(k, x) FROM facts WHERE k > 0 GROUP BY ROLLUP (k) ORDER BY 2")
+        cube.sql("SELECT f.k, sum(x) FROM main.facts AS f WHERE f.k > ? GROUP BY 1 LIMIT ?", [-0.5, 1])
         print("duckdb" in sys.modules)
         cube.sql("SELECT rank() OVER (ORDER BY sum(x)) FROM facts")
         print("duckdb" in sys.modules)

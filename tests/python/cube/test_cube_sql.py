@@ -145,6 +145,8 @@ def test_a_notebook_shows_a_table_in_which_names_stay_text():
 PAST_A_LIMIT = {
     "length": ("SELECT count(*) FROM facts" + " " * 1_000_000, "the limit is 1000000"),
     "brackets": ("SELECT " + "(" * 400_000, "more than 60 deep"),
+    "brackets for DuckDB": ("SELECT 'a' || " + "(" * 100_000, "more than 100 deep"),
+    "tokens for DuckDB": ("SELECT 'a' || 'b'" + ",1" * 400_000, "more than 200,000 tokens"),
     "signs": ("SELECT " + "- " * 400_000 + "1", "more than 60 deep"),
     "sums": ("SELECT " + "1+" * 400_000 + "1 FROM facts", "more than 60 deep"),
     "negations": ("SELECT count(*) FROM facts WHERE " + "NOT " * 200_000, "more than 60 deep"),

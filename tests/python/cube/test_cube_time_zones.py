@@ -80,6 +80,27 @@ def test_queries_give_what_duckdb_does_in_that_zone(tmp_path, zone, dimension):
         assert found.columns == expected.columns, query
 
 
+def test_a_repeated_hour_stays_two_in_any_expression():
+    starts = [1_761_436_800, 1_761_440_400]  # The clocks of Oslo show 02:00 at both.
+    cube = of.Cube.build(instants(np.array(starts) + 900, "Europe/Oslo"), ["ts:minute"])
+    for query in (
+        "SELECT epoch(date_trunc('hour', ts + INTERVAL 1 MINUTE)) FROM facts GROUP BY 1 ORDER BY 1",
+        "SELECT epoch(date_trunc('hour', ts)) FROM facts GROUP BY ts ORDER BY ts",
+    ):
+        assert cube.sql(query)[0].to_pylist() == starts
+
+
+@pytest.mark.parametrize("zone", ["+05:45", "-03:00"])
+def test_times_that_duckdb_computes_keep_a_fixed_offset(zone):
+    table = instants(np.array([0]), zone)
+    (time,) = table["ts"].to_pylist()
+    query = "SELECT ts + INTERVAL 0 DAY AS same, [ts] AS list, {'ts': ts} AS struct FROM facts GROUP BY ts"
+    assert of.Cube.build(table, ["ts"]).sql(query).to_pylist() == [
+        {"same": time, "list": [time], "struct": {"ts": time}}
+    ]
+    assert of.scan(table, derive={"same": "ts + INTERVAL 0 DAY"}).to_arrow()["same"] == table["ts"]
+
+
 def test_a_bound_must_start_a_local_period():
     cube = of.Cube.build(instants(np.array([0, 66_599, 66_600])), ["ts:day"], timezone="Asia/Kolkata")
     assert cube.info()["dimensions"][0]["type"] == "timestamp(6) Asia/Kolkata"

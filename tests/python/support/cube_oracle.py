@@ -52,16 +52,23 @@ class Oracle:
         self._answers = {}
         return self._connection.execute(f"DELETE FROM facts WHERE {condition}").fetchone()[0]
 
+    def execute(self, statement):
+        self._answers = {}
+        self._connection.execute(statement)
+
     def check(self, cube, query, params=None, **options):
+        self.check_rows(rows_of(cube.sql(query, params, **options)), query, params)
+
+    def check_rows(self, found, query, params=None):
         """DuckDB rounds at each step of a sum of floats, so those agree only closely."""
 
-        def comparable(table):
-            rows = [tuple(map(_plain, row)) for row in rows_of(table)]
+        def comparable(rows):
+            rows = [tuple(map(_plain, row)) for row in rows]
             return rows if _is_ordered(query) else sorted(rows, key=lambda row: tuple(map(_rank, row)))
 
         if params or query not in self._answers:
-            self._answers[query] = comparable(self._connection.sql(query, params=params).to_arrow_table())
-        ours, theirs = comparable(cube.sql(query, params, **options)), self._answers[query]
+            self._answers[query] = comparable(rows_of(self._connection.sql(query, params=params).to_arrow_table()))
+        ours, theirs = comparable(found), self._answers[query]
         assert len(ours) == len(theirs), query
         for our_row, their_row in zip(ours, theirs, strict=True):
             assert our_row == their_row or all(map(_agree, our_row, their_row)), (query, our_row, their_row)

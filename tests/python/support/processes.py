@@ -85,9 +85,26 @@ def running(*arguments, **options):
 
 
 @contextmanager
-def serving(*arguments):
-    """Gives the address."""
+def servers(*arguments):
+    """Gives the process and its addresses."""
     with running("cube", "serve", *arguments, "--port", 0, "--json") as process:
         line = process.stdout.readline()
         assert line, process.stderr.read()
-        yield json.loads(line)["url"]
+        yield process, json.loads(line)
+
+
+@contextmanager
+def serving(*arguments):
+    """Gives the address of the HTTP server."""
+    with servers(*arguments) as (_, addresses):
+        yield addresses["url"]
+
+
+@contextmanager
+def serving_postgres(*arguments):
+    """Gives the address of the PostgreSQL server, and checks at the end that it has printed no fault."""
+    with servers(*arguments, "--postgres", 0) as (process, addresses):
+        yield addresses["postgres"]
+        process.terminate()
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+        assert process.returncode == 0

@@ -6,10 +6,20 @@ import pyarrow as pa
 
 from orefold._cube.sql.aggregation import RESULT, Aggregation, EngineQuery, rewrite_with
 from orefold._cube.sql.catalogue import EngineAggregate
+from orefold._cube.sql.grains import with_separate_hours
 from orefold._cube.sql.members import Key, MemberEvaluator
 from orefold._cube.sql.session import CteScopes, Session
 from orefold._cube.sql.snapshots import Snapshot
-from orefold._cube.sql.trees import NotKept, Refusal, conjunction, number_in, quoted, select_node, select_template
+from orefold._cube.sql.trees import (
+    NotKept,
+    Refusal,
+    conjunction,
+    map_expressions,
+    number_in,
+    quoted,
+    select_node,
+    select_template,
+)
 from orefold._errors import UnsupportedQuery
 from orefold._sources.sql_trees import Node
 
@@ -51,7 +61,8 @@ class Answerer:
             outputs_text = "any_value(COLUMNS(*))" if aggregation.gives_one_row else "*"
             text = f"SELECT {outputs_text} FROM ({text}) WHERE ${len(reducers) + 1}"
             reducers.append(correlation)
-        return aggregation.outer | {"from_table": select_template(f"FROM ({text}) {RESULT}", *reducers)["from_table"]}
+        outer = map_expressions(aggregation.outer, with_separate_hours) if self._snapshot.zones else aggregation.outer
+        return outer | {"from_table": select_template(f"FROM ({text}) {RESULT}", *reducers)["from_table"]}
 
     def _result(
         self, aggregation: Aggregation, query: EngineQuery, members: MemberEvaluator, ctes: CteScopes

@@ -10,7 +10,7 @@ import pyarrow as pa
 from orefold import _core
 from orefold._cube.sql.trees import Refusal
 from orefold._errors import LimitError
-from orefold._sources.sql_trees import cursor, set_time_zone
+from orefold._sources.sql_trees import cursor, set_time_zone, with_standard_zones
 
 OUT_OF_MEMORY = "DuckDB's part of the query needs more than the memory limit."
 
@@ -79,7 +79,7 @@ class Connection:
                 if max_bytes is not None and size > max_bytes:
                     raise LimitError(f"The result is over {max_bytes >> 20} MiB, which is the limit. Add LIMIT.")
                 _core.require_memory(self.memory_limit, size, "a result (LIMIT shortens it)")
-        table = pa.Table.from_batches(batches, reader.schema)
+        table = with_standard_zones(pa.Table.from_batches(batches, reader.schema))
         for position in wide:
             with contextlib.suppress(pa.ArrowInvalid):
                 table = table.set_column(position, table.field(position).name, table[position].cast(pa.int64()))

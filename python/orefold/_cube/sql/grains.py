@@ -5,7 +5,16 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from orefold._cube.sql.trees import arguments, cast_type, function_of, is_constant, operands, template
+from orefold._cube.sql.trees import (
+    aliased,
+    arguments,
+    cast_type,
+    function_of,
+    is_constant,
+    map_operands,
+    operands,
+    template,
+)
 from orefold._sources.sql_trees import CLOCK_WORDS, Node, text_constant
 
 GRAINS = [None, "second", "minute", "hour", "day", "week", "month", "quarter", "year"]  # None is the time itself.
@@ -54,6 +63,15 @@ def common_grain(grains: Iterable[Grain]) -> Grain:
     """Returns the coarsest grain that nests in all of these."""
     wanted = list(grains)
     return next(grain for grain in reversed(GRAINS) if all(nests_in(grain, each) for each in wanted))
+
+
+def with_separate_hours(node: Node) -> Node:
+    """Makes `date_trunc` keep apart the two hours that the clocks repeat, as the engine does and DuckDB does not."""
+    node = map_operands(node, with_separate_hours)
+    if function_of(node) != "date_trunc" or len(parts := arguments(node)) != 2 or _part_named(parts[0]) != "hour":
+        return node
+    start = """list_transform([$1], lambda "#t": date_trunc('minute', "#t") - to_minutes(minute("#t")))[1]"""
+    return aliased(template(start, parts[1]), node["alias"])
 
 
 def uses_in(node: Node) -> Iterator[TimeUse]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from orefold._cube.sql.catalogue import Dimension
-from orefold._cube.sql.grains import TimeUse, nests_in, uses_in
+from orefold._cube.sql.grains import TimeUse, nests_in, uses_in, with_separate_hours
 from orefold._cube.sql.scopes import Lookup, lookups_in
 from orefold._cube.sql.session import CteScopes, Session
 from orefold._cube.sql.snapshots import Snapshot
@@ -190,9 +190,10 @@ class MemberEvaluator:
         axes = {dimension.name: dimension.axis for dimension in dimensions}
 
         def over_members(node: Node) -> Node:
-            return substituted(
+            node = substituted(
                 node, lambda term: column_node(f"members {axes[term['fact']]}", "first") if "fact" in term else None
             )
+            return with_separate_hours(node) if self._snapshot.zones else node
 
         tables = [self._members_table(dimension) for dimension in dimensions] or [
             subquery_table(select_template("SELECT 1"), "one")

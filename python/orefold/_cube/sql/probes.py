@@ -20,7 +20,7 @@ def _is_false(condition: Node) -> bool:
     sides = [*map(number_in, operands(condition))]
     if condition["type"] not in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL") or None in sides:
         return False
-    return (sides[0] == sides[1]) == (condition["type"] == "COMPARE_NOTEQUAL")
+    return sides[0] == sides[1] if condition["type"] == "COMPARE_NOTEQUAL" else sides[0] != sides[1]
 
 
 def without_rows(query: Node) -> Node:

@@ -79,7 +79,7 @@ class Database:
     ) -> Result:
         """Runs the aggregations of a query, and calls `finish` on the rest."""
         query = with_pivot_lists(query)
-        named = {name: cube for name, cube in self.cubes.items() if name in query.lower()} or self.cubes
+        named = {name: cube for name, cube in self.cubes.items() if is_named_in(query, name)} or self.cubes
         try:
             tree = parse_query(query, parameters, self.translate)
             with session_in(self.zone or _zone_of([*named.values()], query)) as session:
@@ -108,6 +108,10 @@ class Database:
             if len(words_between) <= ("Did you mean" in str(refused)):
                 return refused
         return with_place(refusal, query)
+
+
+def is_named_in(query: str, name: str) -> bool:
+    return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", query, re.IGNORECASE) is not None
 
 
 def _zone_of(snapshots: list[Snapshot], query: str) -> str:

@@ -78,8 +78,8 @@ def _pivot_columns(words: list[str], pivot: int) -> list[tuple[int, int]]:
     return columns
 
 
-def parse_query(query: str, parameters: Parameters | None, translate: Callable[[Node], Node] | None = None) -> Node:
-    """Returns the tree of one SELECT. Without `parameters`, each becomes a NULL that has the key `parameter`."""
+def statement_in(query: str) -> Node:
+    """Returns one SELECT as DuckDB has parsed it, with its `node` and its `named_param_map`."""
     if "\0" in query:
         raise Refusal("The query has a NUL character.")
     try:
@@ -90,10 +90,17 @@ def parse_query(query: str, parameters: Parameters | None, translate: Callable[[
         cause = parsed["error_message"].splitlines()[0].rstrip(".")
         if "depth" in cause.lower():
             raise too_deep()
+        if cause.endswith("the limit"):
+            raise Refusal(f"{cause}.", None, "54001")
         raise SyntaxRefusal(f"{cause[0].upper()}{cause[1:]}.", int(parsed.get("position") or len(query.encode())))
     if parsed["error"] or len(parsed["statements"]) != 1:
         raise Refusal("A cube takes one SELECT at a time, and no other statement.")
-    statement = parsed["statements"][0]
+    return parsed["statements"][0]  # type: ignore[no-any-return]
+
+
+def parse_query(query: str, parameters: Parameters | None, translate: Callable[[Node], Node] | None = None) -> Node:
+    """Returns the tree of one SELECT. Without `parameters`, each becomes a NULL that has the key `parameter`."""
+    statement = statement_in(query)
     names = [entry["key"] for entry in statement["named_param_map"]]
     if parameters is None:
         values = {name: template("NULL") | {"parameter": name} for name in names}
