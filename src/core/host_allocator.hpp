@@ -5,6 +5,7 @@
 
 #include <cstddef>
 
+#include "core/shared.hpp"
 #include "orefold/matrix.hpp"
 
 namespace orefold::host_allocator {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cube/calendar.hpp"
 #include "cube/dictionary.hpp"
 
 namespace orefold::cube {
@@ -80,6 +81,15 @@ int Cuboid::column_of(const LaneId& lane) const {
   const auto found = std::ranges::find(lanes, lane);
   if (found != lanes.end()) return std::popcount(axes) + static_cast<int>(found - lanes.begin());
   return lane.part == AggregatePart::count ? column_of({}) : absent;
+}
+
+std::vector<std::string> declarations_of(const Schema& schema, Mask axes, const Coarsening& coarsening) {
+  std::vector<std::string> names = schema.declarations_of(axes);
+  for (std::string& name : names) {
+    if (coarsening.grain != Grain::none && name == schema.axes[coarsening.axis].name)
+      name.append(":").append(name_of(coarsening.grain));
+  }
+  return names;
 }
 
 int LaneList::add(const LaneId& id, const keyed::Lane& lane) {

@@ -37,12 +37,22 @@ struct LaneId {
   auto operator<=>(const LaneId&) const = default;
 };
 
+/// A roll-up may keep one time by a coarser grain than the dimension's. Each of its cells then has the code of the
+/// first member of its period.
+struct Coarsening {
+  int axis = -1;
+  Grain grain = Grain::none;  ///< It is none if the cuboid has all its axes as they are.
+
+  auto operator<=>(const Coarsening&) const = default;
+};
+
 /// A cuboid holds the cells that occur for a set of axes, in key order. Each cell has a code for each axis, and then
 /// its lanes. One whose last axis is no dimension has that axis's values, with no lane but perhaps the rows.
 struct Cuboid {
   Mask axes = 0;
   std::vector<LaneId> lanes;
   keyed::Pieces pieces;
+  Coarsening coarsening{};
 
   Index cells() const { return keyed::size_of(pieces); }
   int columns() const { return std::popcount(axes) + static_cast<int>(lanes.size()); }
@@ -53,6 +63,9 @@ struct Cuboid {
 
   keyed::Lookup codes_of(int axis) const { return {{rank_in(axes, axis)}}; }
 };
+
+/// Returns the dimensions of a cuboid as they are declared in a roll-up.
+std::vector<std::string> declarations_of(const Schema& schema, Mask axes, const Coarsening& coarsening);
 
 /// Returns a term that looks a column's codes up in a table.
 inline keyed::Term table_term(int column, std::span<const Integer> table) {

@@ -40,8 +40,16 @@ Index Lookups::count_combinations(Mask axes, const sql::QueryLocation& location,
   return static_cast<Index>(count);
 }
 
-/// Calls `use` on every combination of the axes' members. Combinations are numbered in row-major order.
-void Lookups::for_combinations(Mask axes, Index count, Index steps_each, const UseCombination& use) {
+/// A time has many members, and an expression of it alone often has few values.
+std::optional<Runs> Lookups::runs_for(std::span<const sql::Expr> expressions, Mask axes) {
+  if (!std::has_single_bit(axes)) return std::nullopt;
+  const int axis = std::countr_zero(axes);
+  return runs_of(expressions, snapshot_.schema.axes[axis], *members(axis).all);
+}
+
+/// Calls `use` on every combination of the axes' members in row-major order, or else on the first member of each run.
+void Lookups::for_combinations(Mask axes, const std::optional<Runs>& runs, Index count, Index steps_each,
+                               const UseCombination& use) {
   std::vector<std::pair<int, const Dictionary*>> last_first;
   for (const int axis : members_of(axes)) last_first.emplace(last_first.begin(), axis, members(axis).all.get());
   const Index length = divide_up(steps_per_range, steps_each);
@@ -49,7 +57,7 @@ void Lookups::for_combinations(Mask axes, Index count, Index steps_each, const U
     std::vector<Value> leaves(snapshot_.schema.axes.size() + tables_.size());
     std::vector<Index> codes(snapshot_.schema.axes.size());
     for (Index combination = first; combination < last; ++combination) {
-      for (Index rest = combination; const auto& [axis, dictionary] : last_first) {
+      for (Index rest = runs ? (*runs)[combination] : combination; const auto& [axis, dictionary] : last_first) {
         codes[axis] = rest % dictionary->size();
         leaves[axis] = dictionary->member(snapshot_.schema.axes[axis], codes[axis]);
         rest /= dictionary->size();
@@ -74,8 +82,10 @@ const GroupKey& Lookups::key(sql::Expr expression) {
     key.dictionary = members(expression->number).all.get();
     return key;
   }
-  std::vector<Value> all(count_combinations(expression->axes, expression->location, 2 * sizeof(Value) + 16));
-  for_combinations(expression->axes, std::ssize(all), expression->size,
+  const Index count = count_combinations(expression->axes, expression->location, 2 * sizeof(Value) + 16);
+  const std::optional<Runs> runs = runs_for({&expression, 1}, expression->axes);
+  std::vector<Value> all(runs ? std::ssize(*runs) : count);
+  for_combinations(expression->axes, runs, std::ssize(all), expression->size,
                    [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
                      all[combination] = evaluate(*expression, leaves, work);
                    });
@@ -99,6 +109,7 @@ const GroupKey& Lookups::key(sql::Expr expression) {
   for (std::size_t next = 1; next < all.size(); ++next) {
     if (key.codes[next] < 0) key.codes[next] = key.codes[next - 1];
   }
+  if (runs) key.codes = repeated_over(*runs, key.codes, count);
   return key;
 }
 
@@ -138,19 +149,22 @@ keyed::Lookup Lookups::lookup(const std::vector<Integer>& table, Mask axes, Inde
 
 const std::vector<Integer>& Lookups::table_of(const Predicate& test, Mask axes) {
   if (const auto found = tests_.find(test); found != tests_.end()) return found->second;
-  std::vector<Integer> table(count_combinations(axes, test.conditions.front()->location, 8));
+  const Index count = count_combinations(axes, test.conditions.front()->location, 8);
+  const std::optional<Runs> runs = runs_for(test.conditions, axes);
+  std::vector<Integer> table(runs ? std::ssize(*runs) : count);
   Index steps = 0;
   for (const sql::Expr condition : test.conditions) steps += condition->op == Op::in ? 16 : condition->size;
-  for_combinations(axes, std::ssize(table), steps, [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
-    const auto holds = [&](sql::Expr condition) {
-      const Value value = evaluate(*condition, leaves, work);
-      return !value.is_null && value.is_true() == test.truth;
-    };
-    const bool passes =
-        test.needs_all ? std::ranges::all_of(test.conditions, holds) : std::ranges::any_of(test.conditions, holds);
-    table[combination] = passes != test.is_inverted ? 1 : 0;
-  });
-  return tests_[test] = std::move(table);
+  for_combinations(
+      axes, runs, std::ssize(table), steps, [&](Index combination, const Value* leaves, sql::WorkCounter& work) {
+        const auto holds = [&](sql::Expr condition) {
+          const Value value = evaluate(*condition, leaves, work);
+          return !value.is_null && value.is_true() == test.truth;
+        };
+        const bool passes =
+            test.needs_all ? std::ranges::all_of(test.conditions, holds) : std::ranges::any_of(test.conditions, holds);
+        table[combination] = passes != test.is_inverted ? 1 : 0;
+      });
+  return tests_[test] = runs ? repeated_over(*runs, table, count) : std::move(table);
 }
 
 /// Appends a predicate to a filter. NOT moves down to the tests, where NULL can be told from false. Conditions on the

@@ -2,6 +2,7 @@
 
 // Turns expressions over dimensions into tables, so that a cell costs one lookup however involved they are.
 
+#include "cube/member_runs.hpp"
 #include "cube/snapshot.hpp"
 #include "cube/sql/expression.hpp"
 
@@ -50,7 +51,9 @@ class Lookups {
 
   const MergedDictionary& members(int axis) { return snapshot_.members(context_.budget(host), axis); }
   Index count_combinations(Mask axes, const sql::QueryLocation& location, Index bytes_each);
-  void for_combinations(Mask axes, Index count, Index steps_each, const UseCombination& use);
+  std::optional<Runs> runs_for(std::span<const sql::Expr> expressions, Mask axes);
+  void for_combinations(Mask axes, const std::optional<Runs>& runs, Index count, Index steps_each,
+                        const UseCombination& use);
   const std::vector<Integer>& table_of(const Predicate& test, Mask axes);
   keyed::Lookup lookup(const std::vector<Integer>& table, Mask axes, Index segment, const Cuboid& cuboid);
   void add_tests(const Predicate& test, Index segment, const Cuboid& cuboid, std::vector<keyed::Condition>& filter);

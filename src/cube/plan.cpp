@@ -56,18 +56,20 @@ std::string describe_set(const sql::Query& query, Mask set) {
 }
 
 void describe_sources(std::ostream& text, const Schema& schema, std::span<const Cuboid* const> sources) {
-  std::map<Mask, std::pair<Index, Index>> totals;
+  std::map<std::pair<Mask, Coarsening>, std::pair<Index, Index>> totals;
   for (const Cuboid* source : sources) {
     if (source->pieces.empty()) continue;
-    totals[source->axes].first += source->cells();
-    ++totals[source->axes].second;
+    auto& [cells, segments] = totals[{source->axes, source->coarsening}];
+    cells += source->cells();
+    ++segments;
   }
-  for (const auto& [axes, total] : totals) {
-    std::vector<std::string> names = schema.declarations_of(axes);
+  for (const auto& [kind, total] : totals) {
+    const auto& [axes, coarsening] = kind;
+    std::vector<std::string> names = declarations_of(schema, axes, coarsening);
     if (axes >> schema.dimensions != 0) names.push_back(schema.names_of(axes).back());
-    text << "    reads " << (std::ranges::count(schema.bases, axes) > 0 ? "the base " : "the roll-up ")
-         << in_brackets(names) << ": " << total.first << " cells in " << total.second
-         << (total.second == 1 ? " segment\n" : " segments\n");
+    const bool is_base = std::ranges::count(schema.bases, axes) > 0 && coarsening.grain == Grain::none;
+    text << "    reads " << (is_base ? "the base " : "the roll-up ") << in_brackets(names) << ": " << total.first
+         << " cells in " << total.second << (total.second == 1 ? " segment\n" : " segments\n");
   }
 }
 
@@ -78,6 +80,26 @@ void require_cuboid(const Schema& schema, Mask axes) {
   throw sql::UnsupportedQuery(
       message("The cube keeps no cuboid that has ", listing(schema.declarations_of(axes)), " together", values, "."),
       0);
+}
+
+/// Returns each segment's smallest cuboid that determines these expressions, of which some may be null.
+std::vector<const Cuboid*> sources_for(const Snapshot& snapshot, std::span<const sql::Expr> read) {
+  Mask axes = 0;
+  for (const sql::Expr expression : read) axes |= axes_of(expression);
+  require_cuboid(snapshot.schema, axes);
+  std::map<Coarsening, bool> known;
+  const auto suffices = [&](const Coarsening& coarsening) {
+    const auto holds = [&](sql::Expr each) {
+      return is_determined_by(snapshot.schema, each, coarsening.axis, coarsening.grain);
+    };
+    if (!known.contains(coarsening)) known[coarsening] = std::ranges::all_of(read, holds);
+    return known[coarsening];
+  };
+  std::vector<const Cuboid*> sources;
+  sources.reserve(snapshot.segments.size());
+  for (const SharedSegment& segment : snapshot.segments)
+    sources.push_back(&segment->covering(snapshot.schema, axes, suffices));
+  return sources;
 }
 
 }  // namespace
@@ -106,10 +128,9 @@ QueryPlan plan_query(const Snapshot& snapshot, const sql::Query& query) {
     for (AggregateScan::Step& step : scan.steps) {
       if (!scan.quantiles.empty()) step.parent.reset();  // A parent keeps only its own groups' quantiles.
       if (step.parent) continue;
-      const Mask axes =
-          axes_of(query, step.set) | axes_of(query.where) | axes_of(scan.filter) | axes_of(scan.distinct_of);
-      require_cuboid(schema, axes);
-      for (const SharedSegment& segment : snapshot.segments) step.sources.push_back(&segment->covering(schema, axes));
+      std::vector<sql::Expr> read{query.where, scan.filter, scan.distinct_of};
+      for (const int key : members_of(step.set)) read.push_back(query.keys[key]);
+      step.sources = sources_for(snapshot, read);
     }
   }
   return plan;

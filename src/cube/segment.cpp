@@ -2,7 +2,11 @@
 
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <random>
+
+#include "cube/calendar.hpp"
+#include "cube/member_runs.hpp"
 
 namespace orefold::cube {
 namespace {
@@ -12,20 +16,48 @@ constexpr int tier_bits = 3;
 constexpr int lowest_tier = 4;
 
 /// Lists the roll-ups that a segment is to have. Larger ones come first, so that the others can be made from them.
-std::vector<Mask> rollups_of(const Schema& schema, const Segment& segment) {
-  std::vector<Mask> rollups = schema.cuboids;
+std::vector<RollupChoice> rollups_of(const Schema& schema, const Segment& segment) {
+  std::vector<RollupChoice> rollups;
+  rollups.reserve(schema.cuboids.size());
+  for (const Mask axes : schema.cuboids) rollups.push_back({axes});
   for (const Cuboid& base : segment.cuboids) {
     const Mask other = base.axes & ~schema.all_dimensions();
-    std::vector<Mask> own = schema.rollups;
-    if (schema.chooses_rollups && covers(base.axes, schema.all_dimensions())) {
-      const std::vector<Index> members = cuboid_spec_in(schema, segment, schema.all_dimensions()).sizes;
-      const Index values = other != 0 ? segment.dictionaries[std::countr_zero(other)]->size() : 1;
-      own = choose_rollups(members, values, base.cells());
-    }
-    for (const Mask dimensions : own) rollups.push_back(schema.with_coarser_grains(dimensions) | other);
+    for (const Mask dimensions : schema.rollups) rollups.push_back({schema.with_coarser_grains(dimensions) | other});
+    if (!schema.chooses_rollups || !covers(base.axes, schema.all_dimensions())) continue;
+    for (const auto& [dimensions, coarsening] : choose_rollups(schema, segment, base))
+      rollups.push_back({schema.with_coarser_grains(dimensions) | other, coarsening});
   }
-  std::ranges::sort(rollups, std::greater{}, [](Mask axes) { return std::pair(std::popcount(axes), axes); });
+  std::ranges::sort(rollups, std::greater{}, [](const RollupChoice& each) {
+    return std::tuple(std::popcount(each.axes), each.axes, -static_cast<int>(each.coarsening.grain));
+  });
   return rollups;
+}
+
+Cuboid rolled_up(keyed::Workspace& workspace, const Schema& schema, const Segment& segment,
+                 const RollupChoice& wanted) {
+  const int time = wanted.coarsening.axis;
+  const Grain grain = wanted.coarsening.grain;
+  const Cuboid& parent = segment.covering(
+      schema, wanted.axes, [&](const Coarsening& own) { return own.axis == time && nests_in(own.grain, grain); });
+  CuboidView view = projection(parent, wanted.axes);
+  const CuboidSpec target = cuboid_spec_in(schema, segment, wanted.axes);
+  if (grain == Grain::none) return regroup(workspace, target, {&view, 1});
+
+  // Periods are numbered while the cells are aggregated, since a narrow key is much faster.
+  const int column = rank_in(wanted.axes, time);
+  const Runs runs = runs_by_period(schema.axes[time], *segment.dictionaries[time], grain);
+  std::vector<Integer> numbers(runs.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  numbers = repeated_over(runs, numbers, target.sizes[column]);
+  view.key[column] = {table_term(rank_in(parent.axes, time), numbers)};
+  CuboidSpec by_number = target;
+  by_number.sizes[column] = std::ssize(runs);
+  const Cuboid numbered = regroup(workspace, by_number, {&view, 1});
+  view = projection(numbered, wanted.axes);
+  view.key[column] = {table_term(column, runs)};
+  Cuboid cuboid = regroup(workspace, target, {&view, 1});
+  cuboid.coarsening = wanted.coarsening;
+  return cuboid;
 }
 
 /// Returns a dictionary of the flagged members. `codes` gets the new code of each old one.
@@ -91,9 +123,14 @@ bool Segment::has_batch(std::string_view id) const {
   return low < batch_ids.size() && batch_ids[low] == id;
 }
 
-const Cuboid& Segment::covering(const Schema& schema, Mask axes) const {
+const Cuboid& Segment::covering(const Schema& schema, Mask axes,
+                                const std::function<bool(const Coarsening&)>& suffices) const {
+  const auto is_fine_enough = [&](const Coarsening& own) {
+    return own.grain == Grain::none || !covers(axes, bit(own.axis)) || (suffices && suffices(own));
+  };
   const auto cost = [&](const Cuboid& cuboid) {
-    return std::pair(schema.can_roll_up(cuboid.axes, axes) ? cuboid.cells() : INT64_MAX, std::popcount(cuboid.axes));
+    const bool serves = schema.can_roll_up(cuboid.axes, axes) && is_fine_enough(cuboid.coarsening);
+    return std::pair(serves ? cuboid.cells() : INT64_MAX, std::popcount(cuboid.axes));
   };
   return *std::ranges::min_element(cuboids, {}, cost);
 }
@@ -117,10 +154,12 @@ Segment table_segment(const Schema& schema, std::string table) {
 
 SharedSegment finish_segment(keyed::Workspace& workspace, const Schema& schema, Segment segment) {
   workspace.context().begin_stage("Rolling up", 1);
-  for (const Mask axes : rollups_of(schema, segment)) {
-    if (std::ranges::count(segment.cuboids, axes, &Cuboid::axes) > 0) continue;
-    const CuboidView parent = projection(segment.covering(schema, axes), axes);
-    segment.cuboids.push_back(regroup(workspace, cuboid_spec_in(schema, segment, axes), {&parent, 1}));
+  for (const RollupChoice& wanted : rollups_of(schema, segment)) {
+    const auto is_it = [&](const Cuboid& made) {
+      return made.axes == wanted.axes && made.coarsening == wanted.coarsening;
+    };
+    if (std::ranges::none_of(segment.cuboids, is_it))
+      segment.cuboids.push_back(rolled_up(workspace, schema, segment, wanted));
   }
   std::random_device entropy;
   segment.id = Word{entropy()} << 32 | entropy();

@@ -20,8 +20,10 @@ struct Segment {
 
   bool has_batch(std::string_view id) const;
 
-  /// Returns the smallest cuboid that can be rolled up to these axes. The schema must have one.
-  const Cuboid& covering(const Schema& schema, Mask axes) const;
+  /// Returns the smallest cuboid that can be rolled up to these axes. The schema must have one. A cuboid that has one
+  /// of them by a coarser grain counts only if `suffices` says so.
+  const Cuboid& covering(const Schema& schema, Mask axes,
+                         const std::function<bool(const Coarsening&)>& suffices = nullptr) const;
 };
 
 using SharedSegment = std::shared_ptr<const Segment>;
@@ -52,9 +54,14 @@ SharedSegment filter_segment(keyed::Workspace& workspace, const Schema& schema, 
 /// Returns the segments that should be merged next, which are those of a full size tier, or none.
 std::vector<SharedSegment> full_tier(std::span<const SharedSegment> segments);
 
-/// Returns the sets of axes that are worth aggregating a base of `cells` cells to, given the number of members of each
-/// dimension. Each of them would also hold another axis of `values` members.
-std::vector<Mask> choose_rollups(std::span<const Index> members, Index values, Index cells);
+/// Describes a roll-up that a segment is to have.
+struct RollupChoice {
+  Mask axes = 0;
+  Coarsening coarsening{};
+};
+
+/// Returns the roll-ups that are worth making from a cuboid of a segment, which has all the dimensions.
+std::vector<RollupChoice> choose_rollups(const Schema& schema, const Segment& segment, const Cuboid& cuboid);
 
 /// Has a flag for each value in a column's range. `find_present` sets those of the values that occur in some pieces.
 struct Presence {

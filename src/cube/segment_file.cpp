@@ -133,6 +133,8 @@ class SegmentReader {
       require(cuboid.lanes.empty() == !cuboid_spec_in(schema_, segment_, axes).kept,
               "a cuboid has the wrong aggregates");
       read_pieces(message("cuboid.", number, ".pieces"), cuboid);
+      if (const std::string name = message("cuboid.", number, ".grain"); index_.arrays().contains(name))
+        read_coarsening(name, cuboid);
     }
     require(segment_.cuboids.size() >= schema_.bases.size() && offset_ == index_start_, "its index leaves out cells");
     return std::make_shared<Segment>(std::move(segment_));
@@ -154,6 +156,15 @@ class SegmentReader {
       lanes.push_back(id);
     }
     return lanes;
+  }
+
+  void read_coarsening(const std::string& name, Cuboid& cuboid) const {
+    const auto numbers = index_.get<std::vector<Integer>>(name);
+    require(segment_.cuboids.size() > schema_.bases.size() && numbers.size() == 2 &&
+                is_within(numbers[0], 0, schema_.dimensions - 1) && covers(cuboid.axes, bit(numbers[0])) &&
+                schema_.axes[numbers[0]].type.is_time() && is_within(numbers[1], 1, static_cast<int>(Grain::year)),
+            "a cuboid has an impossible grain");
+    cuboid.coarsening = {static_cast<int>(numbers[0]), static_cast<Grain>(numbers[1])};
   }
 
   void read_pieces(const std::string& name, Cuboid& cuboid) {
@@ -219,6 +230,8 @@ Archive index_of(const Segment& segment, std::span<const PlacedPiece> placed) {
     }
     index.put(message("cuboid.", masks.size(), ".lanes"), lanes);
     index.put(message("cuboid.", masks.size(), ".pieces"), pieces);
+    if (const auto [axis, grain] = cuboid.coarsening; grain != Grain::none)
+      index.put(message("cuboid.", masks.size(), ".grain"), std::vector<Integer>{axis, static_cast<int>(grain)});
     masks.push_back(cuboid.axes);
   }
   index.put("cuboids", masks);

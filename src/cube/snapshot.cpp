@@ -9,18 +9,18 @@ namespace {
 
 /// Describes either the bases or the other cuboids.
 std::vector<Info::Rollup> describe_cuboids(const Schema& schema, std::span<const SharedSegment> segments, bool bases) {
-  std::map<Mask, Info::Rollup> by_axes;
-  const auto entry = [&](Mask axes) -> Info::Rollup& {
-    const Info::Rollup empty{schema.declarations_of(axes),
+  std::map<std::pair<Mask, Coarsening>, Info::Rollup> by_axes;
+  const auto entry = [&](Mask axes, const Coarsening& coarsening) -> Info::Rollup& {
+    const Info::Rollup empty{declarations_of(schema, axes, coarsening),
                              axes >> schema.dimensions != 0 ? schema.names_of(axes).back() : ""};
-    return by_axes.try_emplace(axes, empty).first->second;
+    return by_axes.try_emplace({axes, coarsening}, empty).first->second;
   };
-  for (const Mask base : std::span(schema.bases).first(bases ? schema.bases.size() : 0)) entry(base);
+  for (const Mask base : std::span(schema.bases).first(bases ? schema.bases.size() : 0)) entry(base, {});
   for (const SharedSegment& segment : segments) {
     if (!segment->table.empty()) continue;
     const std::span all(segment->cuboids);
     for (const Cuboid& cuboid : bases ? all.first(schema.bases.size()) : all.subspan(schema.bases.size())) {
-      Info::Rollup& rollup = entry(cuboid.axes);
+      Info::Rollup& rollup = entry(cuboid.axes, cuboid.coarsening);
       rollup.cells += cuboid.cells();
       rollup.bytes += cuboid.bytes();
       ++rollup.segments;

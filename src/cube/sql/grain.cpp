@@ -12,12 +12,12 @@ bool keeps_wall_time(const Expression& cast) {
 }
 
 /// Returns the truncated dimension that an expression is, perhaps cast to a timestamp, or else null.
-const Axis* truncated_axis(const Schema& schema, Expr expression) {
+const Axis* truncated_axis(std::span<const Axis> axes, Expr expression) {
   if (expression->op == Op::cast && keeps_wall_time(*expression)) {
-    return truncated_axis(schema, expression->arguments[0]);
+    return truncated_axis(axes, expression->arguments[0]);
   }
   if (expression->op != Op::axis) return nullptr;
-  const Axis& axis = schema.axes[expression->number];
+  const Axis& axis = axes[expression->number];
   return is_truncated(axis) ? &axis : nullptr;
 }
 
@@ -32,27 +32,28 @@ bool splits_periods(const Axis& axis, Expr bound, bool bound_is_above) {
 }
 
 bool hides_grain(const Expression& parent, std::size_t position, const Axis& axis) {
-  switch (parent.op) {
-    case Op::is_null: return true;
-    case Op::cast: return parent.type.kind == Kind::date && nests_in(axis.grain, Grain::day);
-    case Op::truncate: return nests_in(axis.grain, static_cast<Grain>(parent.number));
-    case Op::time_part: return nests_in(axis.grain, grain_of(static_cast<TimePart>(parent.number)));
-    case Op::less: return splits_periods(axis, parent.arguments[1 - position], position == 0);
-    default: return false;
-  }
+  if (parent.op == Op::less) return splits_periods(axis, parent.arguments[1 - position], position == 0);
+  const std::optional<Grain> seen = grain_seen_by(parent);
+  return parent.op == Op::is_null || (seen && nests_in(axis.grain, *seen));
 }
 
 /// Returns the first axis whose grain an expression could see through, with the operation that does.
-std::pair<const Axis*, Expr> find_exposed(const Schema& schema, Expr expression, Expr parent) {
-  if (const Axis* axis = truncated_axis(schema, expression)) return {axis, parent};
+std::pair<const Axis*, Expr> find_exposed(std::span<const Axis> axes, Expr expression, Expr parent) {
+  if (const Axis* axis = truncated_axis(axes, expression)) return {axis, parent};
   for (std::size_t position = 0; const Expr argument : expression->arguments) {
-    const Axis* axis = truncated_axis(schema, argument);
+    const Axis* axis = truncated_axis(axes, argument);
     if (axis == nullptr || !hides_grain(*expression, position, *axis)) {
-      if (const auto found = find_exposed(schema, argument, expression); found.first != nullptr) return found;
+      if (const auto found = find_exposed(axes, argument, expression); found.first != nullptr) return found;
     }
     ++position;
   }
   return {};
+}
+
+bool reads_table_of(Expr expression, int axis) {
+  if (!expression->reads_table || !covers(expression->axes, bit(axis))) return false;
+  return expression->op == Op::table ||
+         std::ranges::any_of(expression->arguments, [&](Expr argument) { return reads_table_of(argument, axis); });
 }
 
 Expr with_axis(ExpressionPool& pool, Expr expression, int from, int to) {
@@ -82,8 +83,26 @@ bool is_truncated(const Axis& axis) {
   return axis.grain > (axis.type.kind == Kind::date ? Grain::day : Grain::none);
 }
 
+std::optional<Grain> grain_seen_by(const Expression& operation) {
+  switch (operation.op) {
+    case Op::is_null: return Grain::year;
+    case Op::cast: return operation.type.kind == Kind::date ? std::optional(Grain::day) : std::nullopt;
+    case Op::truncate: return static_cast<Grain>(operation.number);
+    case Op::time_part: return grain_of(static_cast<TimePart>(operation.number));
+    default: return std::nullopt;
+  }
+}
+
+bool is_determined_by(const Schema& schema, Expr expression, int axis, Grain grain) {
+  if (expression == nullptr || !covers(expression->axes, bit(axis))) return true;
+  std::vector<Axis> axes = schema.axes;
+  for (Axis& other : axes) other.grain = Grain::none;
+  axes[axis].grain = grain;
+  return !reads_table_of(expression, axis) && find_exposed(axes, expression, nullptr).first == nullptr;
+}
+
 void require_grain(const Schema& schema, Expr expression, const QueryLocation& location) {
-  const auto [axis, operation] = find_exposed(schema, expression, nullptr);
+  const auto [axis, operation] = find_exposed(schema.axes, expression, nullptr);
   if (axis == nullptr) return;
   const std::string_view grain = name_of(axis->grain);
   (operation != nullptr ? operation->location : location)
@@ -98,7 +117,7 @@ Expr coarsened(const Schema& schema, ExpressionPool& pool, Expr expression) {
     while (schema.is_coarser_grain(finest)) --finest;
     if (finest == coarse) continue;
     const Expr other = with_axis(pool, expression, finest, coarse);
-    if (find_exposed(schema, other, nullptr).first == nullptr) expression = other;
+    if (find_exposed(schema.axes, other, nullptr).first == nullptr) expression = other;
   }
   return expression;
 }

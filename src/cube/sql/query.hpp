@@ -65,6 +65,12 @@ Query bind_condition(const Schema& schema, std::string_view text);
 /// Returns whether a dimension's grain merges different times.
 bool is_truncated(const Axis& axis);
 
+/// Returns the grain that determines an operation on a time, if it looks only at the time's period.
+std::optional<Grain> grain_seen_by(const Expression& operation);
+
+/// Returns whether an expression, which may be null, has one value for all of an axis's times in a period of a grain.
+bool is_determined_by(const Schema& schema, Expr expression, int axis, Grain grain);
+
 /// Fails if the expression could tell apart two times that a dimension's grain has merged.
 void require_grain(const Schema& schema, Expr expression, const QueryLocation& location);
 
