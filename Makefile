@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 export PATH := $(BIN):$(PATH)
+export DENO_NO_UPDATE_CHECK := 1
 
 NATIVE_FILES = $(shell find benchmarks examples include src python tests -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 JOBS ?= kmeans-cpu-*
@@ -10,7 +11,7 @@ NATIVE_JOBS ?= interface counts sums
 CLANG ?= clang++
 FUZZ_SECONDS ?= 300
 
-.PHONY: run install test lint format sanitize fuzz test-package bench bench-native clean
+.PHONY: run install test lint format sanitize fuzz fuzz-postgres superset test-package bench bench-native clean
 
 run: install
 	$(BIN)/orefold generate blobs --rows 1000000 --columns 6 -k 8 -o build/blobs.parquet
@@ -29,6 +30,8 @@ test: $(VENV)/.build $(VENV)/.test
 lint: install $(VENV)/.lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
+	$(BIN)/deno fmt --check
+	$(BIN)/deno lint
 	cp build/python/python/bindings/_core.pyi python/orefold/
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
@@ -38,6 +41,7 @@ lint: install $(VENV)/.lint
 format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	$(BIN)/deno fmt
 	@$(BIN)/clang-format -i $(NATIVE_FILES)
 
 sanitize: $(VENV)/.build
@@ -54,6 +58,15 @@ fuzz: $(VENV)/.build
 	$(BIN)/cmake --build --preset fuzz
 	$(call FUZZ,sql,tests/fuzz/queries)
 	$(call FUZZ,archive,tests/python/fixtures/cube-v1)
+
+fuzz-postgres: install $(VENV)/.fuzz
+	mkdir -p build/fuzz/postgres
+	$(BIN)/python tests/python/support/postgres_fuzzing.py build/fuzz/postgres \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=build/fuzz/
+
+superset: $(BIN)/pip
+	$(PYTHON) -m venv build/superset
+	$(BIN)/pip --python build/superset install --quiet --group superset
 
 test-package: $(VENV)/.build $(VENV)/.lint
 	tests/packaged

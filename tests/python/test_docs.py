@@ -44,7 +44,7 @@ def pages_with(examples):
     return pytest.mark.parametrize("page_path", list(filter(examples, PAGES)), ids=lambda page: page.name)
 
 
-@pages_with(lambda page: blocks_in(page, "python"))
+@pages_with(lambda page: page.name != "postgres.md" and blocks_in(page, "python"))  # Its recipes need a server.
 def test_python_blocks(page_path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -80,7 +80,7 @@ def example_files(orefold):
 
 
 def check_serving(arguments):
-    with serving(*arguments):
+    with serving(*("0" if word == "5433" else word for word in arguments)):
         wait_until(lambda: of.Cube.open(arguments[0]).info()["rows"] >= 300)
 
 

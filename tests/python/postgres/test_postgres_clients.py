@@ -6,6 +6,7 @@ import csv
 import datetime
 import decimal
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,11 +14,14 @@ from pathlib import Path
 import adbc_driver_postgresql.dbapi as adbc
 import asyncpg
 import pandas as pd
+import psycopg
 import pyarrow as pa
 import pytest
 import sqlalchemy as sa
 
 from cube_oracle import rows_of
+from paths import ROOT
+from processes import serving_postgres, wait_until
 from served_sales import COLUMNS, ZONE
 
 JDBC_DRIVER = Path("/usr/share/java/postgresql.jar")
@@ -47,6 +51,22 @@ def psql(address):
         return [*csv.reader(done.stdout.splitlines())][1:]
 
     return run
+
+
+def test_the_manuals_recipes(orefold):
+    page = (ROOT / "docs" / "postgres.md").read_text()
+    generate, serve = re.search("```sh\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    orefold(generate.removeprefix("orefold "))
+    with serving_postgres(*serve.split()[3:-2]) as address, psycopg.connect(address) as connection:
+        wait_until(lambda: connection.execute("SELECT count(*) FROM log").fetchall() == [(100_000,)])
+        names = {}
+        for block in re.findall("```python\n(.*?)```", page, re.DOTALL):
+            exec(block.replace("5433", str(connection.info.port)), names)
+        names["engine"].dispose()
+    log = pd.read_csv("log.csv")
+    assert dict(names["rows"]) == log[log["status"] == 404]["country"].value_counts().to_dict()
+    assert (names["frame"]["sum"].sum(), names["count"]) == (log["bytes"].sum(), sum(log["status"] >= 500))
+    assert dict(rows_of(names["table"])) == log["status"].value_counts().to_dict()
 
 
 def test_psql_lists_and_describes(psql):

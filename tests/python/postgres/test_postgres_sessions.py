@@ -104,6 +104,10 @@ def test_a_parameter_stays_text(connection, text):
         assert connection.execute(query, [text, text]).fetchall() == [(text, 0, "$1; ?")]
 
 
+def test_a_column_may_have_a_name_that_only_duckdb_reserves(connection):
+    assert connection.execute("SELECT count(*) FROM visits WHERE at < '2030-01-01'").fetchall() == [(500,)]
+
+
 def test_semicolons_in_quotes_do_not_end_a_statement(connection):
     assert connection.execute(r"SELECT E'\';', $a$;$$;$a$, ';' AS " + '";";').fetchall() == [("';", ";$$;", ";")]
 

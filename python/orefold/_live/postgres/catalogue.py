@@ -85,7 +85,7 @@ class Catalogue:
         schema = schema_of(name)
         rows: Rows = getattr(self, f"_rows_of_{name}", list)()
         defaults = {field.name: _DEFAULTS.get(field.type) for field in schema}
-        return pa.Table.from_pylist([defaults | row for row in rows], schema)
+        return pa.Table.from_pylist([{**defaults, **row} for row in rows], schema)
 
     def _rows_of_pg_am(self) -> Rows:
         return [{"oid": _HEAP, "amname": "heap", "amtype": "t"}]

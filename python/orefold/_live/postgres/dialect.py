@@ -56,7 +56,10 @@ def with_usual_names(table: pa.Table, query: str) -> pa.Table:
     names = table.column_names
     if all(name.isidentifier() or quoted(name) in query for name in names):
         return table
-    return table.rename_columns([usual or own for usual, own in zip(_output_names(query), names, strict=True)])
+    try:
+        return table.rename_columns([usual or own for usual, own in zip(_output_names(query), names, strict=True)])
+    except Refusal:
+        return table  # DuckDB reserves some words that the engine and PostgreSQL take as names.
 
 
 @functools.lru_cache(64)

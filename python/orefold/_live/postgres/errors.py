@@ -31,8 +31,7 @@ def error_fields(error: Exception, query: str = "", start: int = 0) -> dict[str,
         sqlstate = error.sqlstate
     else:
         sqlstate = next((code for kind, code in _SQLSTATES.items() if isinstance(error, kind)), "XX000")
-    severity = "FATAL" if isinstance(error, Fatal) else "ERROR"
-    fields = {"S": severity, "V": severity, "C": sqlstate, "M": text if isinstance(error, Error) else repr(error)}
+    fields = {"S": "ERROR", "V": "ERROR", "C": sqlstate, "M": text if isinstance(error, Error) else repr(error)}
     if place := _PLACE.search(text):  # A client shows the place by itself.
         before = query.split("\n")[: int(place[1]) - 1]
         fields |= {"M": text[: place.start()], "P": str(start + sum(map(len, before)) + len(before) + int(place[2]))}

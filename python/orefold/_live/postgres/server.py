@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from orefold._errors import QueryError
+from orefold._errors import Error
 from orefold._live.access import Access
 from orefold._live.limits import QueryLimits
 from orefold._live.listening import Listener
@@ -71,8 +71,8 @@ class _Server:
             with contextlib.suppress(OSError):
                 try:
                     self._converse(stream)
-                except QueryError as error:
-                    stream.send_last(error_response(error_fields(Fatal(str(error), error.sqlstate))))
+                except Error as error:
+                    stream.send_last(error_response(error_fields(error) | {"S": "FATAL", "V": "FATAL"}))
         finally:
             stream.close()
             with self._lock:
