@@ -215,3 +215,23 @@ def test_it_refreshes_as_rows_arrive_without_disturbing_the_user(pivot, tmp_path
         append(f"{days[0]},4", total + 7)
         assert page.input_value("#sql") == "SELECT half"
     page.get_by_text("No answer from the server").wait_for()
+
+
+def test_members_keep_their_colours_when_their_ranks_change(pivot, tmp_path):
+    def colours_after(lines, largest):
+        with log.open("a") as file:
+            file.write(lines)
+        pivot.page.wait_for_selector(f"#legend li:first-child[title={largest}]")
+        return dict(pivot.page.locator("#legend li").evaluate_all("all => all.map((li) => [li.title, li.className])"))
+
+    (log := tmp_path / "log.csv").write_text("day,country,n\n2026-01-01,DE,200\n")
+    with serving(tmp_path / "log.cube", "--follow", log, "--dimensions", "day,country", "--measures", "n") as url:
+        pivot.open(url, rows=["day:day"], columns="country", values=["sum(n)"])
+        first = colours_after("2026-01-01,JP,300\n", "JP")
+        assert colours_after("2026-01-01,DE,200\n", "DE") == first
+        for size in (10, 20):
+            colours_after("".join(f"2026-01-01,c{size}_{at},{size}\n" for at in range(6)), "DE")
+            pivot.page.wait_for_selector(f"#legend li[title=c{size}_5]")
+        later = colours_after("2026-01-01,JP,200\n", "JP")
+        assert later.items() >= first.items()
+        assert len(set(later.values())) == 8

@@ -1,6 +1,7 @@
 // A series is what a chart draws in one colour. It has a `name`, a `style`, and `at(row)` for its number in a row.
 
 import { TOTAL } from "../model/pivot.js";
+import { stylesOf } from "./colours.js";
 import { memberText } from "./format.js";
 
 const MOST_SERIES = 8;
@@ -11,9 +12,11 @@ export const finite = (number) => (number !== null && Number.isFinite(Number(num
 function columnSeries(pivot, value) {
   const size = ({ path }) => Math.abs(finite(pivot.at(TOTAL, path, pivot.view.values[0])));
   const largest = pivot.columns.children.toSorted((one, other) => size(other) - size(one)).slice(0, MOST_SERIES);
-  return pivot.columns.children.filter((column) => largest.includes(column)).map(({ path }, at) => ({
+  const shown = pivot.columns.children.filter((column) => largest.includes(column));
+  const styles = stylesOf(pivot.view.columns, shown.map(({ path }) => path[0]));
+  return shown.map(({ path }, at) => ({
     name: memberText(pivot.view.columns, path[0]),
-    style: `series-${at}`,
+    style: styles[at],
     at: (row) => pivot.at(row, path, value),
   }));
 }
