@@ -11,7 +11,7 @@ import pytest
 
 import orefold as of
 from pivot_driver import PivotPage, address_of, number_of
-from pivot_oracle import PivotOracle, assert_agree, label, within
+from pivot_oracle import PivotOracle, assert_agree, compared, label, within
 from processes import serving
 
 LONG_NAME = f"https://example.org/{'downloads/' * 14}file.tar.gz"
@@ -387,3 +387,22 @@ def test_long_labels_show_in_full(pivot, url, width):
     assert name.evaluate("one => one.scrollWidth <= one.clientWidth && one.scrollHeight <= one.clientHeight")
     assert name.bounding_box()["width"] < width / 2
     assert pivot.page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("value", ["sum(n)", "avg(n)"])
+def test_the_change_in_percent_is_empty_below_and_across_zero(pivot, url, oracle, value):
+    days, percent = {"dimension": "ts", "from": "2026-01-05", "to": "2026-01-08"}, f"{value}, change %"
+    periods = [oracle.cells(["item"], [value], where=where) for where in ("day(ts) > 4", "day(ts) <= 4")]
+    expected = compared(*periods, is_sum=value == "sum(n)")
+    percents = {path: number for (path, name), number in expected.items() if name == percent}
+    assert 0 < len(percents) < 200
+
+    pivot.open(url, rows=["item"], values=[value], range=days, compares=True)
+    for descending in (True, False):
+        pivot.click(f"Sort by {percent}")
+        first = [percents[path] for path in pivot.paths()[: len(percents)]]
+        assert first == pytest.approx(sorted(percents.values(), reverse=descending))
+    assert_agree(pivot.cells(), within(expected, pivot.paths()))
+    assert_agree({(line[0],): number_of(line[-1]) for line in pivot.download()[1:] if line[-1]}, percents)
+    colour = "one => getComputedStyle(one).color"
+    assert pivot.page.eval_on_selector(".rise", colour) != pivot.page.eval_on_selector("button.member", colour)

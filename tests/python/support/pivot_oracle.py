@@ -34,8 +34,8 @@ def compared(current, previous, is_sum):
     for path, name in current.keys() | previous.keys() if is_sum else current.keys() & previous.keys():
         before = previous.get((path, name), 0)
         change = cells[path, f"{name}, change"] = current.get((path, name), 0) - before
-        if before:
-            cells[path, f"{name}, change %"] = change / abs(before)
+        if before > 0 and current.get((path, name), 0) >= 0:
+            cells[path, f"{name}, change %"] = change / before
     return cells
 
 

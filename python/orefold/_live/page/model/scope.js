@@ -68,7 +68,8 @@ export class Scope {
     const change = value.emptyIsZero
       ? `coalesce(${current} - ${previous}, ${current}, -(${previous}))`
       : `(${current} - ${previous})`;
-    return part === "change" ? change : divided(change, `abs(${previous})`);
+    if (part === "change") return change;
+    return `CASE WHEN ${current} < 0 OR ${previous} < 0 THEN NULL ELSE ${divided(change, previous)} END`;
   }
 
   #number(value, period, conditions) {

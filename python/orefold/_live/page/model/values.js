@@ -59,5 +59,6 @@ export function partOf(value, part, numberIn) {
   const known = [current, previous].filter((number) => number !== null).length;
   if (known < (value.emptyIsZero ? 1 : 2)) return null;
   const change = difference(current ?? "0", previous ?? "0");
-  return part === "change" ? change : quotient(change, previous && Math.abs(previous));
+  if (part === "change") return change;
+  return current < 0 || previous < 0 ? null : quotient(change, previous); // Below or across zero, a percentage is noise.
 }
