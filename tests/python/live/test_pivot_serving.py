@@ -203,7 +203,9 @@ def test_it_refreshes_as_rows_arrive_without_disturbing_the_user(pivot, tmp_path
             "-02",
             500,
         ]
-        page.get_by_text("1 bad line set aside").wait_for()
+        page.get_by_text("1 bad line set aside in log.cube.bad.jsonl beside the cube").wait_for()
+        assert (tmp_path / "log.cube.bad.jsonl").exists()
+        assert pivot.text("#state") == "Following log.csv"
         pivot.click("Cancel")
 
         pivot.choose("All time", "Last 7 days")
@@ -235,3 +237,15 @@ def test_members_keep_their_colours_when_their_ranks_change(pivot, tmp_path):
         later = colours_after("2026-01-01,JP,200\n", "JP")
         assert later.items() >= first.items()
         assert len(set(later.values())) == 8
+
+
+def test_a_cube_is_live_only_once_it_has_changed(pivot, log, folder, tmp_path):
+    cube = of.Cube.build(log, ["country"], ["bytes"], tmp_path / "log.cube")
+    with serving(tmp_path / "log.cube", folder / "gaps.cube") as url:
+        pivot.open(url)
+        assert pivot.text("#state") == ""
+        cube.append(log)
+        pivot.page.get_by_text("Live", exact=True).wait_for()
+        pivot.click("log.cube")
+        pivot.click("gaps.cube")
+        assert pivot.text("#state") == ""
