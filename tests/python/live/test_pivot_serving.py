@@ -249,3 +249,20 @@ def test_a_cube_is_live_only_once_it_has_changed(pivot, log, folder, tmp_path):
         pivot.click("log.cube")
         pivot.click("gaps.cube")
         assert pivot.text("#state") == ""
+
+
+def test_aggregates_of_a_boolean_are_named_for_what_they_give(pivot, log, oracle, tmp_path):
+    values = {
+        "count of true (ms > 99)": "count(*) FILTER (ms > 99)",
+        "fraction of true (ms > 99)": "count(*) FILTER (ms > 99) / count(ms)",
+        "count of true or false (ms > 99)": "count(ms)",
+    }
+    of.Cube.build(log, ["country"], ["avg(ms > 99)"], tmp_path / "log.cube")
+    with serving(tmp_path / "log.cube") as url:
+        pivot.open(url)
+        for value in values:
+            pivot.add_value(value)
+        pivot.click("Remove count(*)")
+        assert_agree(pivot.cells(), oracle.cells(["country"], values))
+        pivot.click("Add a value")
+        assert set(pivot.popup.get_by_label("Measure").locator("[label='ms > 99'] *").all_text_contents()) == {*values}

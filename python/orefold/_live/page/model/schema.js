@@ -4,6 +4,14 @@ import { GRAINS, nestsIn } from "./periods.js";
 import { quoted } from "./sql.js";
 
 const PERCENTILES = { p1: 0.01, p5: 0.05, p25: 0.25, p75: 0.75, p90: 0.9, p95: 0.95, p99: 0.99, "p99.9": 0.999 };
+// In SQL, count(delay > 15) reads as the number of late rows, but counts the false ones too.
+const BOOLEAN_WORDS = {
+  count: "count of true or false",
+  sum: "count of true",
+  avg: "fraction of true",
+  min: "all true",
+  max: "any true",
+};
 export const ROW_COUNT = {
   id: "count(*)",
   label: "count(*)",
@@ -56,6 +64,8 @@ function measuresOf({ name, type, aggregates }) {
   const quantile = { ...ordered, distinct: name };
   return aggregates.flatMap((aggregate) => {
     const call = (column) => `${aggregate}(${column})`;
+    const words = type === "boolean" && BOOLEAN_WORDS[aggregate];
+    const worded = words && { label: `${words} (${name})` };
     switch (aggregate) {
       case "count distinct":
         return distinctCount(name, { distinct: name });
@@ -65,9 +75,9 @@ function measuresOf({ name, type, aggregates }) {
         return quantiles(name, aggregate, { median: 0.5, ...PERCENTILES }, "approx ", quantile);
       case "min":
       case "max":
-        return measure(name, call, ordered);
+        return measure(name, call, { ...ordered, ...worded });
       default:
-        return measure(name, call, { adds: aggregate === "sum" || aggregate === "count" });
+        return measure(name, call, { adds: aggregate === "sum" || aggregate === "count", ...worded });
     }
   });
 }
