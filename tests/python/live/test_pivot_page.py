@@ -406,3 +406,17 @@ def test_the_change_in_percent_is_empty_below_and_across_zero(pivot, url, oracle
     assert_agree({(line[0],): number_of(line[-1]) for line in pivot.download()[1:] if line[-1]}, percents)
     colour = "one => getComputedStyle(one).color"
     assert pivot.page.eval_on_selector(".rise", colour) != pivot.page.eval_on_selector("button.member", colour)
+
+
+def test_the_download_starts_with_the_total_and_is_named_after_the_view(pivot, url, oracle):
+    pivot.open(url, rows=["shop"], values=["sum(n)"])
+    assert pivot.download()[1] == ["Total", str(oracle.rows("SELECT sum(n) FROM facts")[0][0])]
+    days = {"dimension": "ts", "from": "2026-01-05", "to": "2026-01-08"}
+    for settings, name in [
+        ({"rows": ["shop"], "range": {"dimension": "ts", "preset": "7d"}}, "sum-n-by-shop-last-7-days"),
+        ({"rows": ["ts:day"], "columns": SIZE, "values": ["sum(n)", "avg(n)"]}, "by-ts-day-a-size"),
+        ({"range": days}, "sum-n-totals-2026-01-05-to-2026-01-08"),
+        ({"sql": "SELECT count(*) FROM facts"}, "query"),
+    ]:
+        pivot.open(url, **{"values": ["sum(n)"]} | settings)
+        assert pivot.downloaded_file().suggested_filename == f"sales-{name}.csv"

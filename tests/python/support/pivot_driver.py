@@ -101,7 +101,10 @@ class PivotPage:
         """Returns a row as it is written."""
         return [text for _, _, text in dict(self._table())[path]]
 
-    def download(self):
+    def downloaded_file(self):
         with self.page.expect_download() as started:
             self.page.click("#download")
-        return list(csv.reader(io.StringIO(started.value.path().read_bytes().decode("utf-8-sig"))))
+        return started.value
+
+    def download(self):
+        return list(csv.reader(io.StringIO(self.downloaded_file().path().read_bytes().decode("utf-8-sig"))))

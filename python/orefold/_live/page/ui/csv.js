@@ -5,6 +5,8 @@ import { kindOf } from "../model/schema.js";
 import { element } from "./dom.js";
 import { columnText, memberText } from "./format.js";
 
+const LONGEST_NAME = 80;
+
 /** Quotes text, with an apostrophe before anything that a spreadsheet would run as a formula. */
 function textField(text) {
   const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) ? `'${text}` : text;
@@ -18,11 +20,26 @@ function field(result, kind) {
 
 const memberField = (level, member) => field(level.grain && member ? memberText(level, member) : member, level.kind);
 
+/** Joins the words of the cube's name and of some labels, so that any file system takes them. */
+function fileName(cube, labels) {
+  const words = [cube.replace(/\.cube$/, ""), ...labels].join(" ").match(/[\p{L}\p{M}\p{N}_]+/gu);
+  return `${[...words.join("-")].slice(0, LONGEST_NAME).join("")}.csv`;
+}
+
+/** Several values go unnamed, to leave room for the fields and the time range. */
+function labelsOf({ values, rows, columns, range }) {
+  const fields = [...rows, columns].filter(Boolean).map((level) => level.label);
+  const period = range && (range.preset?.label.toLowerCase() ?? `${range.from} to ${range.to}`);
+  return [values.length === 1 && values[0].label, fields.length > 0 ? "by" : "totals", ...fields, period].filter(
+    Boolean,
+  );
+}
+
 function save(name, lines) {
   // The byte-order mark tells spreadsheets that it is UTF-8.
   const text = `\ufeff${lines.map((fields) => `${fields.join(",")}\r\n`).join("")}`;
   const address = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  element("a", { href: address, download: `${name}.csv` }).click();
+  element("a", { href: address, download: name }).click();
   URL.revokeObjectURL(address);
 }
 
@@ -33,7 +50,7 @@ function slotField({ columns }, { column, fullLabel }, isOnlyFigure) {
 }
 
 /** Nested rows get a column with their depth, by which a spreadsheet can leave out the subtotals. */
-export function downloadPivot(name, pivot) {
+export function downloadPivot(cube, pivot) {
   const { view, slots } = pivot;
   const ifNested = (depth) => (view.rows.length > 1 ? [depth] : []);
   const line = (path) => [
@@ -48,11 +65,11 @@ export function downloadPivot(name, pivot) {
     ...ifNested(textField("Depth")),
     ...slots.map((slot) => slotField(view, slot, isOnlyFigure)),
   ];
-  save(name, [head, ...linesUnder(pivot.rows), line(TOTAL)]);
+  save(fileName(cube, labelsOf(view)), [head, line(TOTAL), ...linesUnder(pivot.rows)]);
 }
 
-export function downloadResult(name, { columns, rows }) {
+export function downloadResult(cube, { columns, rows }) {
   const kinds = columns.map((column) => kindOf(column.type));
   const lines = rows.map((row) => row.map((result, at) => field(result, kinds[at])));
-  save(name, [columns.map((column) => textField(column.name)), ...lines]);
+  save(fileName(cube, ["query"]), [columns.map((column) => textField(column.name)), ...lines]);
 }
