@@ -420,3 +420,30 @@ def test_the_download_starts_with_the_total_and_is_named_after_the_view(pivot, u
     ]:
         pivot.open(url, **{"values": ["sum(n)"]} | settings)
         assert pivot.downloaded_file().suggested_filename == f"sales-{name}.csv"
+
+
+def test_edited_sql_stays_until_the_views_query_is_asked_for(pivot, url):
+    def text_after(name):
+        pivot.click(name)
+        pivot.page.wait_for_selector("[data-mode=sql] #results[aria-busy=false]")
+        return pivot.page.input_value("#sql")
+
+    pivot.open(url, rows=["shop"], values=["sum(n)"])
+    assert '"shop"' in text_after("SQL")
+    pivot.click("Pivot")
+    pivot.choose("shop", "open")
+    assert '"open"' in text_after("SQL")
+
+    pivot.page.fill("#sql", query := "SELECT count(*) FROM facts")
+    pivot.click("Run")
+    for text in (query, "SELECT half"):
+        pivot.page.fill("#sql", text)
+        pivot.click("Pivot")
+        assert (text_after("SQL"), pivot.text("#table td")) == (text, "4,000")
+
+    pivot.click("Pivot")
+    pivot.choose("open", "serial")
+    assert text_after("SQL") == "SELECT half"
+    assert '"serial"' in text_after("Use the view's query")
+    pivot.back()
+    assert pivot.page.input_value("#sql") == query

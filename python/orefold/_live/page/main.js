@@ -13,7 +13,7 @@ import { showHeader, showState } from "./ui/header.js";
 import { showLosses } from "./ui/losses.js";
 import { askForPassword, hidePasswordForm } from "./ui/password.js";
 import { closePopup } from "./ui/popup.js";
-import { onRun, showEditor } from "./ui/sql-editor.js";
+import { keptQuery, offerQuery, onRun, showEditor } from "./ui/sql-editor.js";
 
 const POLL_MILLISECONDS = 300;
 const CLOCK_MILLISECONDS = 5000; // A range that ends now moves on this often.
@@ -69,15 +69,26 @@ function go(change) {
   if (view) goTo(addressOf(change(view)));
 }
 
-/** The editor opens with the pivot's query. */
-async function setMode(mode) {
-  if (!view || mode === document.body.dataset.mode) return;
+const showSql = (sql) => go((now) => ({ ...now, sql }));
+
+async function showViewsQuery() {
+  const { schema } = cube;
   try {
-    const sql = mode === "sql" ? editorQuery(await Scope.fetch(new Client(view.cube), cube.schema, view)) : null;
-    go((now) => ({ ...now, sql }));
+    const sql = editorQuery(await Scope.fetch(new Client(view.cube), schema, view));
+    if (schema.name !== cube.schema.name) return;
+    offerQuery(schema, sql);
+    showSql(sql);
   } catch (error) {
     showError(error);
   }
+}
+
+/** The editor opens with the user's text, or else with the pivot's query. */
+function setMode(mode) {
+  if (!view || mode === document.body.dataset.mode) return;
+  const sql = mode === "sql" ? keptQuery(cube.schema) : null;
+  if (sql === undefined) showViewsQuery();
+  else showSql(sql);
 }
 
 function adoptInfo(name, info) {
@@ -129,6 +140,7 @@ addEventListener("popstate", () => {
   closePopup();
   navigate();
 });
-onRun((sql) => go((now) => ({ ...now, sql })));
+onRun(showSql);
+byId("views-query").onclick = () => view && showViewsQuery();
 byId("download").onclick = () => view && download(page(), cube.info.name);
 poll();

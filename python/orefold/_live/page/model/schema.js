@@ -99,6 +99,7 @@ const determines = (kept, level) =>
 
 export class Schema {
   constructor(info) {
+    this.name = info.name;
     this.levels = info.dimensions.flatMap(levelsOf);
     this.cuboids = info.bases.map((base) => cuboidOf(base, this.levels));
     this.tables = info.tables;

@@ -7,7 +7,32 @@ import { columnFormat, counted, countText, memberClass, shortened } from "./form
 const SHOWN_ROWS = 1000;
 
 const editor = byId("sql");
-let given = null; // The text is replaced only when the view's query changes, so that what is being typed stays.
+const offered = new Set(); // These are the views' own queries, which are not worth keeping.
+const drafts = new Map(); // By a cube's name, these have the `sql` that was last run and the `text` that was left.
+let given = { cube: null, sql: null }; // The text is replaced only when these change, so that what is typed stays.
+
+/** Returns the query that was last run on a cube, if the user left text of their own in the editor. */
+export const keptQuery = (schema) => drafts.get(schema.name)?.sql;
+
+/** Puts a view's own query in place of the user's text. */
+export function offerQuery(schema, sql) {
+  offered.add(sql);
+  drafts.delete(schema.name);
+  editor.value = sql;
+}
+
+function keepDraft() {
+  if (offered.has(editor.value)) drafts.delete(given.cube);
+  else drafts.set(given.cube, { sql: given.sql, text: editor.value });
+}
+
+function switchTo(cube, sql) {
+  const draft = drafts.get(cube);
+  const wasOpen = given.sql !== null;
+  if (wasOpen) keepDraft();
+  if (sql !== null) editor.value = !wasOpen && draft?.sql === sql ? draft.text : sql;
+  given = { cube, sql };
+}
 
 /** `run` is called with the editor's text, on the button or on Ctrl+Enter. */
 export function onRun(run) {
@@ -18,8 +43,7 @@ export function onRun(run) {
 }
 
 export function showEditor({ schema, view: { sql } }) {
-  if (sql !== given && sql !== null) editor.value = sql;
-  given = sql;
+  if (sql !== given.sql || schema.name !== given.cube) switchTo(schema.name, sql);
   const dimensions = new Set(schema.levels.map((level) => level.dimension));
   const tables = schema.tables.length > 0 && ` Lookup tables: ${schema.tables.join(", ")}.`;
   render(byId("sql-names"), `The table is facts. Dimensions: ${[...dimensions].join(", ")}.`, tables);
