@@ -447,3 +447,22 @@ def test_edited_sql_stays_until_the_views_query_is_asked_for(pivot, url):
     assert '"serial"' in text_after("Use the view's query")
     pivot.back()
     assert pivot.page.input_value("#sql") == query
+
+
+def test_columns_and_charts_that_do_not_fit_are_pointed_out(pivot, url):
+    values, more = ["count(*)", "sum(n)", "avg(ms)", "max(n)"], pivot.button("More columns")
+    pivot.page.set_viewport_size({"width": 1400, "height": 800})
+    pivot.open(url, rows=["open"], values=values, range={"dimension": "ts", "preset": "1d"})
+    assert more.is_hidden()
+    assert (pivot.page.locator("#charts .caption").all_text_contents(), pivot.text("#chart-note")) == (values, "")
+
+    pivot.compare()
+    assert pivot.page.is_visible("#table-frame.has-more")
+    more.click()
+    pivot.page.wait_for_selector("#table-frame:not(.has-more)")
+    assert more.is_disabled()
+    pivot.click("Earlier columns")
+    pivot.page.wait_for_selector("#table-frame.has-more")
+
+    pivot.page.set_viewport_size({"width": 390, "height": 800})
+    pivot.page.get_by_text("The chart has no room for sum(n), avg(ms) and max(n).").wait_for()

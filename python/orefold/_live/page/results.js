@@ -7,6 +7,7 @@ import { showCharts } from "./ui/chart.js";
 import { downloadPivot, downloadResult } from "./ui/csv.js";
 import { byId, render } from "./ui/dom.js";
 import { showFields } from "./ui/fields.js";
+import { showSidewaysCues } from "./ui/sideways.js";
 import { showResult } from "./ui/sql-editor.js";
 import { showTable } from "./ui/table.js";
 import { hideTooltip } from "./ui/tooltip.js";
@@ -60,6 +61,7 @@ export async function refresh(page) {
   }
   showError(null);
   byId("table-card").hidden = false;
+  showSidewaysCues();
   byId("results").ariaBusy = "false";
   return true;
 }

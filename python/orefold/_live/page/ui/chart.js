@@ -10,7 +10,8 @@ import { seriesOf } from "./series.js";
 
 const KINDS = { line: "Lines", bar: "Bars" };
 const RANKED_ROWS = 10;
-const LEAST_WIDTH = 300;
+const LEAST_AXIS_WIDTH = 300;
+const LEAST_RANKING_WIDTH = 220;
 const GAP = 24;
 const LONGEST_IN_A_LEGEND = 40;
 
@@ -19,11 +20,11 @@ function hasAxis({ rows: [level], sort }) {
   return level.kind === "time" || (level.kind === "number" && isOrdinal(level) && !sort);
 }
 
-const mostAcross = (width) => Math.max(1, Math.floor((width + GAP) / (LEAST_WIDTH + GAP)));
+const mostAcross = (room, width) => Math.max(1, Math.floor((room + GAP) / (width + GAP)));
 
 /** Lays out charts with axes in rows that are about equally full. */
 function axisCharts(charts, room) {
-  const across = Math.ceil(charts.length / Math.ceil(charts.length / mostAcross(room)));
+  const across = Math.ceil(charts.length / Math.ceil(charts.length / mostAcross(room, LEAST_AXIS_WIDTH)));
   const width = Math.floor((room + GAP) / across - GAP);
   const figure = (chart) => {
     const caption = charts.length > 1 && element("figcaption", { class: "caption" }, chart.value.label);
@@ -51,6 +52,11 @@ function titleOf({ view, rows: { count } }, values, shown) {
   return shown === count ? title : `${title}, the ${which} ${countText(shown)} of ${countText(count)}`;
 }
 
+function noteOf(leftOut) {
+  const labels = new Intl.ListFormat("en-GB").format(leftOut.map((value) => value.label));
+  return leftOut.length > 0 && `The chart has no room for ${labels}. Move a value up to see it here.`;
+}
+
 /** `view` is the table's view. `pivot` may have only its outermost rows. */
 export function showCharts(page, view, pivot) {
   const numeric = view.values.filter((value) => value.isNumber);
@@ -58,7 +64,7 @@ export function showCharts(page, view, pivot) {
   if (byId("chart-card").hidden) return;
   const [[level], room, isAlongAxis] = [view.rows, byId("charts").clientWidth, hasAxis(view)];
   const kind = isAlongAxis ? view.chart ?? (level.grain ? "line" : "bar") : "bar";
-  const values = isAlongAxis ? numeric : numeric.slice(0, mostAcross(room));
+  const values = isAlongAxis ? numeric : numeric.slice(0, mostAcross(room, LEAST_RANKING_WIDTH));
   const rows = pivot.rows.children.slice(0, isAlongAxis ? Infinity : RANKED_ROWS).map(({ path }) => path);
   const drill = drillOf(page, view, [level]);
   const charts = values.map((value) => {
@@ -70,4 +76,5 @@ export function showCharts(page, view, pivot) {
   render(byId("chart-kinds"), isAlongAxis && segments("Kind of chart", KINDS, kind, chooseKind));
   render(byId("charts"), isAlongAxis ? axisCharts(charts, room) : rankingChart(charts));
   render(byId("legend"), legendOf(charts));
+  render(byId("chart-note"), noteOf(numeric.slice(values.length)));
 }
