@@ -283,3 +283,29 @@ def test_other_rows_get_horizontal_bars_that_stack_by_column(pivot, url, oracle)
     for name, widths in bars:
         parts = [counts.get(((name,), f"{country}: count(*)"), 0) for country in countries.all_text_contents()]
         assert [float(width[:-1]) / 100 * largest[0][1] for width in widths] == pytest.approx(parts, abs=0.01)
+
+
+def test_a_narrow_time_axis_has_several_labels_that_are_apart(pivot, url):
+    pivot.page.set_viewport_size({"width": 390, "height": 800})
+    labels = pivot.page.locator("#charts text[text-anchor=middle]")
+    for level, preset in [("minute", "1h"), ("day", "7d"), ("day", "30d"), ("month", "4q"), ("hour", "24h")]:
+        pivot.open(url, rows=[f"ts:{level}"], values=["count(*)"], range={"dimension": "ts", "preset": preset})
+        boxes = [one.bounding_box() for one in labels.all()]
+        edges = [edge for box in boxes for edge in (box["x"], box["x"] + box["width"])]
+        assert len(boxes) >= 2
+        assert edges == sorted(edges)
+    assert labels.all_text_contents() == ["10-25 18:00", "10-26 02:00", "10-26 11:00"]
+
+
+def test_the_fields_fold_away_on_a_narrow_screen(pivot, url):
+    page = pivot.page
+    pivot.open(url, rows=["ts:hour"], values=["count(*)"], range={"dimension": "ts", "preset": "24h"}, compares=True)
+    assert page.is_hidden("#fold")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator("#chart-card").bounding_box()["y"] < 200
+    page.click("#fold")
+    pivot.choose("Add a column field", "country")
+    assert pivot.button("Add a filter").is_visible()
+    page.click("#fold")
+    assert pivot.button("Add a filter").is_hidden()
+    assert pivot.text("#fold span") == "Last 24 hours, compared · ts (hour) \u00d7 country · count(*)"

@@ -6,6 +6,7 @@ import { memberText } from "./format.js";
 const LETTER_WIDTH = 7;
 const LETTERS_BETWEEN_LABELS = 3;
 const OVERHANG = 16; // A label and the space beside it may reach this far past an end of the axis.
+const ENOUGH_LABELS = 3;
 const TICKS = 5;
 
 const labelWidth = (text) => (text.length + LETTERS_BETWEEN_LABELS) * LETTER_WIDTH;
@@ -25,6 +26,46 @@ function periodLabel(level, time) {
   return isWithinDay(level.grain) ? text.split(" ")[isMidnight(time) ? 0 : 1] : text;
 }
 
+/** Returns the first and the last period whose labels fit on the axis, if a label takes the `room` of so many slots. */
+function labelledSpan({ first, last, slot }, room) {
+  const margin = Math.max((room - 1) / 2 - OVERHANG / slot, 0);
+  return [Math.ceil(first + margin), Math.floor(last - margin)];
+}
+
+function labelsAt({ first }, from, to, step, textOf) {
+  const periods = Array.from({ length: Math.floor((to - from) / step) + 1 }, (_, at) => from + at * step);
+  return periods.map((period) => ({ place: period - first, text: textOf(period) }));
+}
+
+/** Returns labels at round times. A `line` has its `first` and `last` period, its `slot`, and `shiftAt(period)`. */
+function roundLabels(level, line) {
+  const room = labelWidth(periodLabel(level, startOf("day", 0))) / line.slot;
+  const step = roundStep(level.grain, room);
+  // Labels that are whole days apart stay dates after the clocks change.
+  const areDates = isMidnight(startOf(level.grain, step));
+  const textOf = (period) => periodLabel(level, startOf(level.grain, period + (areDates ? 0 : line.shiftAt(period))));
+  const [from, to] = labelledSpan(line, room);
+  return labelsAt(line, Math.ceil(from / step) * step, to, step, textOf);
+}
+
+/** Returns as many labels as fit. These may miss midnight, so a time of day comes with its month and day. */
+function evenLabels(level, line) {
+  const textOf = (period) => {
+    const text = memberText(level, startOf(level.grain, period + line.shiftAt(period)));
+    return isWithinDay(level.grain) ? text.slice("yyyy-".length) : text;
+  };
+  const room = labelWidth(textOf(line.first)) / line.slot;
+  const [from, to] = labelledSpan(line, room);
+  const gaps = Math.floor((to - from) / Math.ceil(room));
+  return gaps > 0 ? labelsAt(line, from, to, Math.floor((to - from) / gaps), textOf) : [];
+}
+
+/** Round times read best, but a narrow axis may have too few of them. */
+function timeLabels(level, line) {
+  const [round, even] = [roundLabels(level, line), evenLabels(level, line)];
+  return round.length >= Math.min(ENOUGH_LABELS, even.length) ? round : even;
+}
+
 /** Gives every period from the first to the last a slot, with or without rows. NULL stands apart after them. */
 function timeAxis(level, members, width) {
   const times = members.filter((member) => member !== null);
@@ -39,16 +80,8 @@ function timeAxis(level, members, width) {
   const nullPlace = count - 0.5 + (0.75 * nullWidth) / slot;
 
   const shiftAt = (period) => shifts[periods.findLastIndex((one) => one <= period)];
-  const room = labelWidth(periodLabel(level, startOf("day", 0))) / slot;
-  const step = roundStep(level.grain, room);
-  // Labels that are whole days apart stay dates after the clocks change.
-  const areDates = isMidnight(startOf(level.grain, step));
-  const textOf = (period) => periodLabel(level, startOf(level.grain, period + (areDates ? 0 : shiftAt(period))));
-  const labels = hasNull ? [{ place: nullPlace, text: "NULL" }] : [];
-  const margin = Math.max((room - 1) / 2 - OVERHANG / slot, 0);
-  for (let period = Math.ceil((first + margin) / step) * step; period <= last - margin; period += step) {
-    labels.push({ place: period - first, text: textOf(period) });
-  }
+  const labels = timeLabels(level, { first, last, slot, shiftAt });
+  if (hasNull) labels.push({ place: nullPlace, text: "NULL" });
   return { slot, places: [...periods.map((period) => period - first), ...(hasNull ? [nullPlace] : [])], labels };
 }
 

@@ -13,6 +13,7 @@ const NAMED_IN_A_CHIP = 3;
 const LONGEST_IN_A_CHIP = 60;
 
 let known = {}; // These are the last bounds, with a key for their range.
+let isUnfolded = false;
 
 function section(title, actions, ...content) {
   const heading = element("div", { class: "bar" }, element("h2", {}, title), actions);
@@ -118,11 +119,13 @@ function rangeDetails({ view: { range, compares }, go }, bounds) {
   ];
 }
 
+const rangeName = (range) => range.preset?.label ?? "Custom range";
+
 function timeSection(page, bounds) {
   const { schema, view: { range } } = page;
   const dimensions = timeDimensions(schema);
   if (dimensions.length === 0) return null;
-  const name = range ? range.preset?.label ?? "Custom range" : "All time";
+  const name = range ? rangeName(range) : "All time";
   const label = range && dimensions.length > 1 ? `${name} of ${range.dimension}` : name;
   const choice = chip([element("span", {}, label), icon("chevron")], (anchor) => editRange(anchor, page));
   return section("Time range", null, choice, range && rangeDetails(page, bounds));
@@ -144,10 +147,32 @@ function cuboidsNote(page) {
   return element("div", { id: "cuboids", class: "faint" }, heading, element("ul", {}, items));
 }
 
+function summaryOf({ range, compares, rows, columns, values, filters }) {
+  const labelsOf = (items) => items.filter(Boolean).map((item) => item.label);
+  const parts = [
+    range && `${rangeName(range)}${compares ? ", compared" : ""}`,
+    ...filters.map(filterText),
+    labelsOf([...rows, columns]).join(" × "),
+    labelsOf(values).join(", "),
+  ];
+  return parts.filter(Boolean).join(" · ");
+}
+
+/** On a narrow screen, the sections fold away behind this button, which sums up the view. */
+function foldButton(page) {
+  const onclick = () => {
+    isUnfolded = !isUnfolded;
+    showFields(page);
+  };
+  const summary = element("span", { class: "faint" }, summaryOf(page.view));
+  const attributes = { id: "fold", class: "plain", "aria-expanded": String(isUnfolded), onclick };
+  return button(attributes, element("strong", {}, "Fields"), summary, icon("chevron"));
+}
+
 /** Without `bounds`, those that were last given stay if the range is the same. */
 export function showFields(page, bounds) {
   const key = JSON.stringify([page.view.cube, page.view.range, page.view.compares]);
   known = { key, bounds: bounds ?? (known.key === key ? known.bounds : null) };
   const sections = [rowsSection, columnsSection, valuesSection, filtersSection].map((build) => build(page));
-  render(byId("fields"), timeSection(page, known.bounds), sections, cuboidsNote(page));
+  render(byId("fields"), foldButton(page), timeSection(page, known.bounds), sections, cuboidsNote(page));
 }
