@@ -13,7 +13,7 @@ import pyarrow as pa
 from werkzeug.exceptions import BadRequest, HTTPException
 
 from orefold._cube.text_results import with_plain_columns
-from orefold._errors import Error, InputError, LimitError
+from orefold._errors import Error, IncompleteDeclaration, InputError, LimitError
 from orefold._json_values import in_whole_seconds, json_values
 from orefold._live.limits import (
     MAX_REQUEST_BYTES,
@@ -119,14 +119,15 @@ class _Routes:
 
     def _asked_cube(self) -> ServedCube:
         name = flask.request.args.get("cube", next(iter(self._cubes)))
-        if name not in self._cubes:
+        if (served := self._cubes.get(name) or self._cubes.get(f"{name}.cube")) is None:
             flask.abort(404, f"There is no cube {name!r}. There are {', '.join(self._cubes)}.")
-        return self._cubes[name]
+        return served
 
 
 def _failure(error: Exception) -> tuple[dict[str, str], int, dict[str, str]]:
     if not isinstance(error, HTTPException):
-        return {"error": str(error)}, next((_STATUSES[kind] for kind in _STATUSES if isinstance(error, kind)), 500), {}
+        text = error.with_options if isinstance(error, IncompleteDeclaration) else str(error)
+        return {"error": text}, next((_STATUSES[kind] for kind in _STATUSES if isinstance(error, kind)), 500), {}
     text = f"A request can have {MAX_REQUEST_BYTES:,} bytes at most." if error.code == 413 else str(error.description)
     return {"error": text}, error.code or 500, {"WWW-Authenticate": "Bearer"} if error.code == 401 else {}
 

@@ -147,6 +147,16 @@ def test_parameters_that_do_not_fit_are_refused(cube, params):
         cube.sql("SELECT count(*) FROM facts WHERE size = ?", params)
 
 
+@pytest.mark.parametrize("condition", ["x IS NULL", "x IS NOT NULL", "x IS NOT NULL AND k > 1"])
+def test_a_measures_count_answers_a_test_for_null(condition):
+    rows = pa.table({"k": [1, 1, 2, 2, 3], "x": [1.5, None, 2, 4, None]})
+    cube, oracle = of.Cube.build(rows, ["k"], ["x"]), Oracle(rows)
+    oracle.check(cube, f"SELECT k, count(*) FILTER (WHERE {condition}) FROM facts GROUP BY ROLLUP (k)")
+    oracle.check(
+        cube, f"SELECT k, count(*){', avg(x), min(x)' * ('NOT' in condition)} FROM facts WHERE {condition} GROUP BY k"
+    )
+
+
 def test_a_probe_gives_the_columns_and_no_rows():
     cube = of.Cube.build({"k": ["a"], "x": [1.5]}, ["k"], ["x"])
     assert cube.sql("SELECT * FROM facts LIMIT 0").to_pydict() == {"k": [], "x": []}

@@ -20,6 +20,7 @@ public class Client {
     print("key", meta.getImportedKeys(null, "public", "sales"), "FKCOLUMN_NAME");
     print("key", meta.getIndexInfo(null, "public", "sales", false, false), "INDEX_NAME");
     print("type", meta.getTypeInfo(), "TYPE_NAME");
+    meta.getSQLKeywords();
     print("catalog", meta.getCatalogs(), "TABLE_CAT");
   }
 

@@ -79,7 +79,7 @@ def test_psql_lists_and_describes(psql):
         "A dimension.",
         "A measure, with count, sum, min, max, avg.",
     ]
-    assert [psql(command)[0][0] for command in (r"\l", r"\dn", r"\du", r"\dt+ sh*")] == ["orefold", "public"] * 2
+    assert [psql(command)[0][0] for command in (r"\l+", r"\dn", r"\du", r"\dt+ sh*")] == ["orefold", "public"] * 2
 
 
 def test_psql_gets_the_answers(psql, oracle):

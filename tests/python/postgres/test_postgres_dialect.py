@@ -62,7 +62,18 @@ SAME_VALUES = [
     "quote_ident('a b'), quote_ident('ab'), current_schema, pg_catalog.upper('a'), 'a'::name, 'b' COLLATE \"C\"",
     "format_type(1700, 2490374), format_type(1016, -1), 20::regtype::text, 'date'::regtype::oid",
     "current_setting('standard_conforming_strings'), current_setting('none', true), to_regclass('none')",
-    "s FROM generate_series(1, 3) s",
+    "s / 2 FROM generate_series(1, 3) s",
+    "generate_series(1, 3)",
+    "7 / 2, -7 / 2, 7 / 2.0, 7::float / 2, 7::numeric / 2, 7 / 2 * 2, length('abc') / 2, 7 / nullif(2, 0), 1e1 / 4",
+    "a / 2, b / 2, (SELECT 9) / 2, coalesce(a, 0) / 2 FROM (VALUES (1, 1), (NULL, 2.5)) v(a, b) ORDER BY 2",
+    "format('%s-%s %I.%I %L %L 100%%', 1, NULL, 'a', 'B', 'it''s', NULL), parse_ident('A.\"b.\"\"C\"')",
+    ", ".join(f"pg_size_pretty({size}::int8)" for size in (0, 10239, 10240, -10752, 10485247, 10485248, 10**17)),
+    ", ".join(f"TIMESTAMPTZ '2020-07-01 12:00Z' AT TIME ZONE '{zone}'" for zone in ("UTC+3", "+03:00", "asia/tokyo")),
+    "date_trunc('day', TIMESTAMPTZ '2020-07-01 20:00Z', 'Asia/Tokyo'), extract(second FROM TIME '00:00:01.5')",
+    "date_bin('15 minutes', TIMESTAMP '2026-01-31 10:44', '2001-01-01'), current_date, 'abcdef'::varchar(3)",
+    "date_bin('1 hour', TIMESTAMPTZ '2026-01-31 10:44Z', '2001-01-01 00:00+05:30'), localtimestamp > '2020-01-01'",
+    r"regexp_match('/p/3', '(\w)/[(]?(\d)'), regexp_match('a', 'b'), regexp_match('ab', '(?:b)')",
+    "substring('abcdef', -1, 3), substr('abcdef', 0), substr('abcdef', 1 + 1, 2), substr('abcdef', -9, 3)",
 ]
 ON_TABLES = [
     "SELECT shop, count(*), max(day), every(size > -2), 1 + 1, coalesce(shop, '') FROM sales GROUP BY shop",
@@ -74,7 +85,16 @@ ON_TABLES = [
     r"SELECT count(*) FROM sales WHERE shop LIKE '50\%\_%' OR shop LIKE 'back\\s%'",
     'SELECT "public"."sales"."size" AS "size", SUM("public"."sales"."price") AS "sum" FROM "public"."sales" GROUP BY 1',
     "WITH sales AS (SELECT 1 AS one) SELECT count(*) FROM public.sales",
+    "SELECT size / 2 AS half, count(*) / 7 AS n, (sum(size) / count(*))::numeric(9, 4) AS mean FROM sales GROUP BY 1",
+    "SELECT count(*), 100 * sum(CASE WHEN online THEN 1 ELSE 0 END) / count(*) FROM sales s WHERE s.size / 2 = 1",
+    "WITH t(size, n) AS (SELECT sum(size), count(*) FROM sales) SELECT size / 8, n / 7 FROM (SELECT * FROM t) u",
+    "SELECT (extract(hour FROM ts) / 8)::float AS a, rank() OVER (ORDER BY count(*)) / 99 FROM sales GROUP BY 1",
+    "SELECT percentile_cont(ARRAY[0.25, 0.5]) WITHIN GROUP (ORDER BY weight) FROM sales",
+    "SELECT mode() WITHIN GROUP (ORDER BY day) FROM sales",
+    "SELECT count(*) FILTER (WHERE weight IS NULL), count(*) FILTER (WHERE weight IS NOT NULL AND online) FROM sales",
+    "SELECT shop, count(*), max(weight) FROM sales WHERE weight IS NOT NULL GROUP BY 1",
     # Superset and Grafana write these.
+    "SELECT (floor(extract(epoch from ts)/7200)*7200)::float8 AS time, count(*) FROM sales GROUP BY 1",
     """SELECT DATE_TRUNC('day', ts) AS ts, sum(price) AS "SUM(price)" FROM public.sales
        WHERE ts >= TO_TIMESTAMP('2026-03-27 00:00:00.000000', 'YYYY-MM-DD HH24:MI:SS.US')
        AND day < TO_DATE('2026-04-02', 'YYYY-MM-DD') GROUP BY DATE_TRUNC('day', ts)

@@ -85,6 +85,8 @@ def test_a_zone_that_splits_the_cubes_periods_is_refused(connection, oracle):
         ("SET standard_conforming_strings = off", "55P02"),
         ("SET DateStyle = 'German'", "55P02"),
         ("SELECT to_char(1.5, '9D9')", "0A000"),
+        ("SELECT regexp_matches('a', 'a')", "0A000"),
+        ("SELECT now() AT TIME ZONE 'BST'", "22023"),
         ("SELECT " + "initcap(quote_ident(" * 20 + "'a'" + "))" * 20, "54001"),
         ("SELECT " + "(1 + " * 200 + "1" + ")" * 200, "54001"),
         ("SELECT TIMESTAMP_NS '2026-01-01 00:00:00.123456789'", "22003"),
@@ -106,6 +108,24 @@ def test_a_parameter_stays_text(connection, text):
 
 def test_a_column_may_have_a_name_that_only_duckdb_reserves(connection):
     assert connection.execute("SELECT count(*) FROM visits WHERE at < '2030-01-01'").fetchall() == [(500,)]
+
+
+def test_the_catalogue_finds_tables_by_their_written_names(connection):
+    query = """
+        SELECT col_description(format('%I.%I', table_schema, table_name)::regclass::oid, ordinal_position)
+        FROM information_schema.columns, string_to_array(current_setting('search_path'), ',') path
+        WHERE table_schema = path[1] AND table_name = (parse_ident('public.visits'))[2] AND column_name = 'shop'
+    """
+    assert connection.execute(query).fetchall() == [("A dimension.",)]
+
+
+def test_a_parameter_has_the_type_of_its_own_cubes_column(tmp_path):
+    for name, value in (("a", 1), ("b", datetime.date(2026, 1, 1))):
+        of.Cube.build({"k": [value]}, ["k"], [], tmp_path / name)
+    with serving_postgres(tmp_path / "a", tmp_path / "b") as address, Client(address) as client:
+        for name, oid in (("a", 20), ("b", 1082)):
+            replies = client.ask(parse(f"SELECT count(*) FROM {name} WHERE k > $1"), message(b"D", b"S", ""), SYNC)
+            assert replies[1] == ("t", struct.pack("!HI", 1, oid))
 
 
 def test_semicolons_in_quotes_do_not_end_a_statement(connection):

@@ -197,6 +197,7 @@ class Cutter:
             hint = _core.suggestion(name, [*self._cubes, *self._tables, *names.tables, *names.views])
             if not hint and [*self._cubes] == [FACTS]:
                 hint = " The cube's rows are called facts, and it has no such lookup table."
+            hint = hint or (f" The cubes are {', '.join(self._cubes)}." if self._cubes else "")
             raise Refusal(f"There is no table {table['table_name']!r}.{hint}", table, "42P01")
         if name not in self._registered:
             self._registered[name] = self._session.add_table(self._tables[name]())

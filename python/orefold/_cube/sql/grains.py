@@ -12,6 +12,7 @@ from orefold._cube.sql.trees import (
     function_of,
     is_constant,
     map_operands,
+    number_in,
     operands,
     template,
 )
@@ -79,10 +80,25 @@ def uses_in(node: Node) -> Iterator[TimeUse]:
     if "fact" in node:
         yield TimeUse(node["fact"], None)
         return
+    if use := _epoch_bucket(node):
+        yield use
+        return
     for operand in operands(node):
         column, shift = _shifted_column(operand)
         uses = list(_uses_by(node, operand, column, shift)) if column else []
         yield from uses or uses_in(operand)
+
+
+def _epoch_bucket(node: Node) -> TimeUse | None:
+    """Recognises `floor(epoch(time) / seconds)`, by which Grafana groups times."""
+    if function_of(node) != "floor" or len(parts := operands(node)) != 1 or function_of(parts[0]) != "/":
+        return None
+    epoch, seconds = arguments(parts[0])[0], arguments(parts[0])[-1]
+    *part, time = operands(epoch) or [epoch]
+    is_epoch = [function_of(epoch), *map(text_constant, part)] in (["epoch"], ["date_part", "epoch"])
+    if not is_epoch or "fact" not in time or not (width := number_in(seconds)):
+        return None
+    return TimeUse(time["fact"], "minute" if width % 60 == 0 else "second" if width % 1 == 0 else None, node)
 
 
 def _shifted_column(node: Node) -> tuple[str | None, list[Grain]]:

@@ -104,8 +104,10 @@ class Rewriter:
         function, values = function_of(call), arguments(call)
         conditions = [*conditions, *conjuncts(call["filter"])]
         orders = call["order_bys"]["orders"]
-        if function in _QUANTILES and len(values) == len(orders) == 1 and orders[0]["type"] != "DESCENDING":
-            values = [orders[0]["expression"], *values]  # It was written with WITHIN GROUP.
+        if len(orders) == 1 and ((function in _QUANTILES and len(values) == 1) or (function == "mode" and not values)):
+            if orders[0]["type"] == "DESCENDING":
+                raise Refusal("WITHIN GROUP takes an ascending order here. For the 0.9 from the top, write 0.1.", call)
+            values = [orders[0]["expression"], *values]
         try:
             if call["distinct"] and function not in ("count", *_IDEMPOTENT):
                 return self._from_groups(conditions)
@@ -126,7 +128,8 @@ class Rewriter:
         if function in ("arg_max", "arg_min") and len(values) == 2 and not self._catalogue.may_group_by(values[1]):
             extreme = self._kept(function[4:], values[1:], conditions)
             return self._regrouped(values[:1], template(f"{function}($1, $2)", values[0], extreme))
-        if function in weighted.COUNTING_FUNCTIONS and len(values) == 1 and not self._call["order_bys"]["orders"]:
+        is_ordered = self._call["order_bys"]["orders"] and self._call["arguments"]
+        if function in weighted.COUNTING_FUNCTIONS and len(values) == 1 and not is_ordered:
             return self._regrouped(values, weighted.of_counts(function, values[0], self._rows(conditions)))
         own = _SAME_AS.get(function, function)
         if function == "count_if" and len(values) == 1 and not self._find(own, values, conditions):
@@ -146,7 +149,12 @@ class Rewriter:
         return self._other(own, values, conditions)
 
     def _find(self, function: str, values: Sequence[Node], conditions: Sequence[Node]) -> EngineAggregate | None:
-        return self._catalogue.find(function, values, conditions)
+        """An aggregate skips the NULLs of its arguments, so a condition that only does the same can be left out."""
+        if found := self._catalogue.find(function, values, conditions):
+            return found
+        skipped = {meaning(template("$1 IS NOT NULL", value)) for value in values}
+        needed = [each for each in conditions if meaning(each) not in skipped]
+        return self._catalogue.find(function, values, needed) if len(needed) < len(conditions) else None
 
     def _kept(self, function: str, values: Sequence[Node], conditions: Sequence[Node]) -> Node:
         if (found := self._find(function, values, conditions)) is None:
@@ -160,8 +168,14 @@ class Rewriter:
                 _part(found) if found.function == "count" else template("CAST(coalesce($1, 0) AS BIGINT)", _part(found))
             )
         for position, condition in enumerate(conditions):
-            if (negated := negated_by(condition)) and not self._catalogue.is_over_dimensions(condition):
-                others = [*conditions[:position], *conditions[position + 1 :]]
+            if self._catalogue.is_over_dimensions(condition):
+                continue
+            others = [*conditions[:position], *conditions[position + 1 :]]
+            if measure is None and condition["type"] in ("OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL"):
+                with contextlib.suppress(_CannotRewrite):
+                    present = self._rows(others, condition["children"][0])
+                    return present if "NOT" in condition["type"] else template("$1 - $2", self._rows(others), present)
+            if negated := negated_by(condition):
                 return template(
                     "$1 - $2", self._rows(others, measure), self._rows([*others, *conjuncts(negated)], measure)
                 )

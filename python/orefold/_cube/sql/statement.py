@@ -9,7 +9,7 @@ import duckdb
 
 from orefold import _core
 from orefold._cube.parameters import Constant, Parameters
-from orefold._cube.sql.trees import Refusal, RowsWanted, literal, template
+from orefold._cube.sql.trees import Refusal, RowsWanted, list_node, literal, template
 from orefold._errors import InputError, NoRawRows, QueryError
 from orefold._sources import sql_trees
 from orefold._sources.sql_trees import MAX_DEPTH, Node
@@ -123,12 +123,12 @@ def _bound(names: list[str], parameters: Parameters) -> dict[str, Node]:
     if parameters.keys() != {name.lower() for name in names}:
         wanted, found = (", ".join(f"${name}" for name in sorted(each)) or "none" for each in (names, parameters))
         raise QueryError(f"The query's parameters are {wanted}, and values are given for {found}.", "42P02")
-    return {name: constant_node(parameters[name.lower()]) for name in names}
+    return {name: _constant(parameters[name.lower()]) for name in names}
 
 
-def constant_node(value: Constant | Sequence[Constant]) -> Node:
+def _constant(value: Constant | Sequence[Constant]) -> Node:
     if not isinstance(value, Constant):
-        return template("[1]") | {"arguments": [{"name": "", "expression": constant_node(each)} for each in value]}
+        return list_node(map(_constant, value))
     node = template(value.text) if value.kind in ("NULL_LITERAL", "BOOLEAN") else literal(value.kind, value.text)
     return template(f"CAST($1 AS {value.type})", node) if value.type else node
 
@@ -185,7 +185,7 @@ class _Checker:
     def _check(self, node: Node) -> None:
         if "class" not in node:
             if node["type"] not in _TABLE_KINDS | _QUERY_KINDS:
-                raise Refusal("A cube takes only SELECT. `info` describes its columns.", node)
+                raise Refusal("A cube takes only SELECT. With LIMIT 0, SELECT * gives its columns.", node)
             if node["type"] == "TABLE_FUNCTION":
                 node["function"]["is_table"] = True
                 if node["function"].get("function_name", "").lower() not in _TABLE_FUNCTIONS:

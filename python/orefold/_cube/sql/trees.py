@@ -112,6 +112,10 @@ def literal(kind: str, text: str) -> Node:
     return node | {"literal": node["literal"] | {"kind": kind, "text": text}}
 
 
+def list_node(elements: Iterable[Node]) -> Node:
+    return template("[1]") | {"arguments": [{"name": "", "expression": each} for each in elements]}
+
+
 def fact_column(name: str) -> Node:
     return column_node(name) | {"fact": name}
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import zlib
+import zoneinfo
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from orefold._live.postgres.variables import Variables
 SCHEMAS = {"pg_catalog": 11, "public": 2200, "information_schema": 13_000}
 
 _OWNER, _OWNER_NAME = 10, "orefold"
-_HEAP = 2
+_HEAP, _TABLESPACE = 2, 1663
 _FIRST_OWN_OID = 16_384  # PostgreSQL keeps those below for itself.
 _DEFAULTS = {pa.int64(): 0, pa.bool_(): False}
 
@@ -125,6 +126,7 @@ class Catalogue:
 
     def _rows_of_pg_database(self) -> Rows:
         own = {"oid": _FIRST_OWN_OID, "datname": self._variables.database, "datdba": _OWNER, "datallowconn": True}
+        own |= {"dattablespace": _TABLESPACE}
         return [own | {"encoding": 6, "datconnlimit": -1, "datlocprovider": "c", "datcollate": "C", "datctype": "C"}]
 
     def _rows_of_pg_description(self) -> Rows:
@@ -146,6 +148,12 @@ class Catalogue:
 
     def _rows_of_pg_tables(self) -> Rows:
         return [{"schemaname": "public", "tablename": each.name, "tableowner": _OWNER_NAME} for each in self._served]
+
+    def _rows_of_pg_tablespace(self) -> Rows:
+        return [{"oid": _TABLESPACE, "spcname": "pg_default"}]
+
+    def _rows_of_pg_timezone_names(self) -> Rows:
+        return [{"name": name} for name in sorted(zoneinfo.available_timezones())]
 
     def _rows_of_pg_type(self) -> Rows:
         common = {"typnamespace": SCHEMAS["pg_catalog"], "typowner": _OWNER, "typtype": "b", "typisdefined": True}

@@ -32,6 +32,7 @@ PG_CATALOG = {
     "pg_description": "objoid classoid objsubid description:text",
     "pg_enum": "oid enumtypid enumsortorder:real enumlabel:text",
     "pg_extension": "oid extname:text extowner extnamespace extversion:text",
+    "pg_get_keywords": "word:text catcode:text",  # In PostgreSQL this is a function.
     "pg_index": """indexrelid indrelid indnatts indnkeyatts indisunique:bool indnullsnotdistinct:bool indisprimary:bool
         indisexclusion:bool indisclustered:bool indisvalid:bool indisreplident:bool indkey:ints indcollation:ints
         indclass:ints indoption:ints indexprs:text indpred:text""",
@@ -51,10 +52,12 @@ PG_CATALOG = {
         rolreplication:bool rolconnlimit rolvaliduntil:text rolbypassrls:bool""",
     "pg_sequence": "seqrelid seqtypid seqstart seqincrement seqmax seqmin seqcache seqcycle:bool",
     "pg_settings": "name:text setting:text",
+    "pg_stat_user_tables": "relid schemaname:text relname:text n_live_tup",
     "pg_statistic_ext": "oid stxrelid stxname:text stxnamespace stxstattarget stxkeys:ints stxkind:texts",
     "pg_tables": """schemaname:text tablename:text tableowner:text tablespace:text hasindexes:bool hasrules:bool
         hastriggers:bool rowsecurity:bool""",
     "pg_tablespace": "oid spcname:text",
+    "pg_timezone_names": "name:text",
     "pg_trigger": "oid tgrelid tgparentid tgname:text tgenabled:text tgisinternal:bool tgconstraint",
     "pg_type": """oid typname:text typnamespace typowner typlen typbyval:bool typtype:text typcategory:text
         typisdefined:bool typdelim:text typrelid typelem typarray typinput:text typoutput:text typreceive:text
@@ -68,6 +71,8 @@ INFORMATION_SCHEMA = {
         character_maximum_length numeric_precision numeric_scale datetime_precision collation_name:text udt_schema:text
         udt_name:text is_identity:text is_generated:text is_updatable:text""",
     "key_column_usage": f"{_CONSTRAINT} {_TABLE} column_name:text ordinal_position",
+    "referential_constraints": f"""{_CONSTRAINT} unique_constraint_catalog:text unique_constraint_schema:text
+        unique_constraint_name:text update_rule:text delete_rule:text""",
     "schemata": "catalog_name:text schema_name:text schema_owner:text",
     "table_constraints": f"{_CONSTRAINT} {_TABLE} constraint_type:text",
     "tables": f"{_TABLE} table_type:text is_insertable_into:text",

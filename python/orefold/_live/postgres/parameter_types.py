@@ -1,6 +1,6 @@
 """This module infers the types of a statement's parameters, for a client that asks before it gives their values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -18,14 +18,13 @@ _BY_NAME |= {"DOUBLE": types.FLOAT8, "FLOAT": types.FLOAT8, "DECIMAL": types.NUM
 _COMPARING = ("COMPARE_", "OPERATOR_COALESCE")
 
 
-def parameter_oids(query: str, declared: Sequence[int], schemas: Sequence[pa.Schema]) -> list[int]:
+def parameter_oids(query: str, declared: Sequence[int], columns: Mapping[str, pa.DataType]) -> list[int]:
     """A parameter has the type that it is cast to, or that of what it is compared with. An OID of 0 is unknown."""
     statement = statement_in(query)
     names = [entry["key"] for entry in statement["named_param_map"]]
     if not all(name.isdecimal() and len(name) < 6 and int(name) <= MAX_PARAMETERS for name in names):
         raise QueryError(f"Parameters are written as $1 to ${MAX_PARAMETERS}.", "42P02")
-    columns = {field.name.lower(): types.column_type(field.type) for schema in schemas for field in schema}
-    known = {name: kind.base for name, kind in columns.items() if kind}
+    known = {name: kind.base for name in columns if (kind := types.column_type(columns[name]))}
     inferred = {
         int(node["identifier"]): oid for node, oid in _uses(statement["node"], known) if node["class"] == "PARAMETER"
     }

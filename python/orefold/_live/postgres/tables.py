@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -16,7 +16,8 @@ from orefold._cube.sql.snapshots import Snapshot
 from orefold._errors import NoRawRows, QueryError, UnsupportedQuery
 from orefold._live.limits import MAX_RESULT_BYTES
 from orefold._live.postgres.catalogue import Catalogue, Relation
-from orefold._live.postgres.dialect import Translator, for_engine, with_usual_names
+from orefold._live.postgres.column_names import with_usual_names
+from orefold._live.postgres.dialect import Translator, for_engine
 from orefold._live.postgres.parameter_types import parameter_oids
 from orefold._live.postgres.types import TEXT
 from orefold._live.postgres.values import null_of
@@ -54,7 +55,7 @@ class Tables:
     ) -> tuple[list[int], pa.Table]:
         """Returns the OIDs of a query's parameters, some of which the client has declared, and its columns."""
         with self._database(query, snapshots, variables) as database:
-            oids = parameter_oids(query, declared, [each.columns for each in database.cubes.values()])
+            oids = parameter_oids(query, declared, _columns_for(query, database.cubes))
             nulls = {str(number): null_of(oid) for number, oid in enumerate(oids, 1)}
             return [oid or TEXT.oid for oid in oids], database.describe(query, nulls)
 
@@ -67,12 +68,12 @@ class Tables:
         self, query: str, parameters: Parameters, snapshots: Snapshots, zone: str | None
     ) -> pa.Table | None:
         """Returns `None` for a query that needs DuckDB."""
-        if (text := for_engine(query, parameters)) is None:
-            return None
         for name in (name for name in self._cubes if name in query.lower()):
             held = self._held(name, snapshots)
             if zone and any(own != zone and column.lower() in query.lower() for column, own in held.zones.items()):
                 continue  # The engine has only the cube's own calendar.
+            if (text := for_engine(query, parameters, held.columns)) is None:
+                return None
             try:
                 request = Request(text, parameters, {})
                 return self._cubes[name].answer_in_engine(held.core, request, self._device, MAX_RESULT_BYTES)
@@ -91,10 +92,14 @@ class Tables:
 
         catalogue = Catalogue(relations, variables)
         tables = catalogue.tables() | {name.lower(): load for name, load in lookups.items()}
-        also_as_facts = {FACTS: next(iter(cubes.values()))} if len(cubes) == 1 else {}
-        translator = Translator(query, catalogue, variables, [each.columns for each in cubes.values()])
+        named = ({FACTS: next(iter(cubes.values()))} if len(cubes) == 1 else {}) | cubes
+
+        def schema_of(name: str) -> pa.Schema | None:
+            return named[name].columns if name in named else tables[name]().schema if name in tables else None
+
+        translator = Translator(query, catalogue, variables, schema_of, _columns_for(query, named))
         try:
-            yield Database(also_as_facts | cubes, tables, variables.chosen_zone, translator.translated)
+            yield Database(named, tables, variables.chosen_zone, translator.translated)
         except NoRawRows:
             name = next((name for name in cubes if is_named_in(query, name)), next(iter(cubes)))
             raise QueryError(_why_no_rows(self._names[name], cubes[name])) from None
@@ -109,6 +114,15 @@ class Tables:
             )
             for owner, name in owned
         }
+
+
+def _columns_for(query: str, cubes: Mapping[str, Snapshot]) -> dict[str, pa.DataType]:
+    """Returns the columns of the cubes that a query names. One that has different types in them gets none."""
+    columns: dict[str, pa.DataType] = {}
+    for field in (field for name, cube in cubes.items() if is_named_in(query, name) for field in cube.columns):
+        name = field.name.lower()
+        columns[name] = field.type if columns.get(name, field.type) == field.type else pa.null()
+    return columns
 
 
 def _lookup_table(cube: Snapshot, name: str) -> pa.Table:

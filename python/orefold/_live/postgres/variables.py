@@ -78,7 +78,8 @@ class Variables:
 
     def get(self, name: str) -> str:
         if (value := self.values.get(name.lower())) is None:
-            raise QueryError(f"There is no setting {name!r}.", "42704")
+            hint = " The tables are in information_schema.tables." * (name == "tables")
+            raise QueryError(f"There is no setting {name!r}.{hint}", "42704")
         return value or _in_posix_form(self._cube_zone) if name.lower() == "timezone" else value
 
     def set(self, name: str, value: str | None) -> None:
@@ -91,7 +92,7 @@ class Variables:
                 raise QueryError(f"On this server, {name} is always {self.values[name]!r}.", "55P02")
             return
         elif name == "timezone":
-            value = _in_posix_form(_zone_named(value))
+            value = _in_posix_form(zone_named(value))
         elif name == "statement_timeout":
             _seconds_in(value)
         if len(name + value) > MAX_VALUE_LETTERS or len(self.values.keys() | {name}) > MAX_VARIABLES:
@@ -105,7 +106,7 @@ class Variables:
     @property
     def chosen_zone(self) -> str | None:
         """Returns the client's time zone by the name that a cube would give it, if the client has set one."""
-        return _zone_named(self.values["timezone"]) if self.values["timezone"] else None
+        return zone_named(self.values["timezone"]) if self.values["timezone"] else None
 
     @property
     def zone(self) -> str:
@@ -136,7 +137,7 @@ def _seconds_in(text: str) -> float:
 
 
 @functools.lru_cache(64)
-def _zone_named(text: str) -> str:
+def zone_named(text: str) -> str:
     """As in POSIX, an offset counts westward, unless it is a plain number of hours."""
     if found := _OFFSET.fullmatch(text):
         is_east = (found["sign"] == "-") == bool(found["name"] or found["minutes"])
