@@ -60,5 +60,5 @@ export function partOf(value, part, numberIn) {
   if (known < (value.emptyIsZero ? 1 : 2)) return null;
   const change = difference(current ?? "0", previous ?? "0");
   if (part === "change") return change;
-  return current < 0 || previous < 0 ? null : quotient(change, previous); // Below or across zero, a percentage is noise.
+  return current < 0 || previous < 0 ? null : quotient(change, previous); // A percentage needs positive numbers.
 }

@@ -1,4 +1,4 @@
-// A table that is too wide gets a shadow and buttons, since its edge may fall between columns with no scroll bar in sight.
+// A table that is too wide gets a shadow and buttons, since its edge may fall between columns and look like its end.
 
 import { byId } from "./dom.js";
 
