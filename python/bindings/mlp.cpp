@@ -48,7 +48,7 @@ mlp::Model train_network(mlp::Model& model, const Job& job, mlp::Options options
 
 std::pair<double, nb::any> network_loss_and_gradient(const mlp::Model& model, const Job& job, double alpha) {
   OpenJob open(job, mlp::prediction_workload(model));
-  mlp::LossAndGradient result;
+  LossAndGradient result;
   {
     const nb::gil_scoped_release released;
     result = mlp::loss_and_gradient(open.data(), model, alpha);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/lbfgs.hpp"
 #include "mining/mlp/passes.hpp"
 
 namespace orefold::mlp {
@@ -11,11 +12,6 @@ void train_minibatch(Dataset& data, const RecordPass& records, const Options& op
 
 /// Trains by L-BFGS, with a pass for each gradient.
 void train_lbfgs(Dataset& data, const RecordPass& records, const Options& options, Model& model);
-
-struct LossAndGradient {
-  double loss = 0;  ///< It is infinite if anything overflowed.
-  std::vector<double> gradient{};
-};
 
 /// Returns the mean loss, including its L2 penalty, and the gradient of that.
 LossAndGradient loss_and_gradient_at(Dataset& data, const RecordPass& records, double alpha,
