@@ -30,10 +30,10 @@ TileSums::TileSums(Shard& shard, const void* kernel, Grid grid, int tile_rows, I
   view_ = {tile_rows, size, scratch_bytes, sums_.data<double>(), scratch_.data()};
 }
 
-void TileSums::finish(Reduction& reduction) const {
+std::vector<double> TileSums::totals() const {
   const Index size = view_.size + likelihood_parts;
   launch(add_copies, grid_for(size * warp_size), view_.all_sums, size, grid_.blocks);
-  add_totals(to_host(view_.all_sums, size), reduction);
+  return to_host(view_.all_sums, size);
 }
 
 }  // namespace orefold::gpu

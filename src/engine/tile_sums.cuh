@@ -44,7 +44,9 @@ class TileSums {
   const Grid& grid() const { return grid_; }
   const TilesView& view() const { return view_; }
 
-  void finish(Reduction& reduction) const;
+  /// Adds up the thread blocks' sums. A pass calls one of these, once.
+  std::vector<double> totals() const;
+  void finish(Reduction& reduction) const { add_totals(totals(), reduction); }
 
  private:
   Grid grid_;

@@ -18,6 +18,7 @@ namespace orefold {
 struct BitmapKernels;
 struct PackedKernels;
 struct NetworkKernels;
+struct LinearKernels;
 
 template <class T>
 struct ScreenKernels;
@@ -214,6 +215,7 @@ struct CpuKernels {
   const BitmapKernels* bitmaps;
   const PackedKernels* packed;
   const NetworkKernels* networks;
+  const LinearKernels* linear;
 
   template <class T>
   const RowKernels<T>& rows() const {

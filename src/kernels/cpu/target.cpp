@@ -8,6 +8,7 @@
 #include "kernels/cpu/dots-inl.hpp"
 #include "kernels/cpu/filter-inl.hpp"
 #include "kernels/cpu/gaussians-inl.hpp"
+#include "kernels/cpu/linear-inl.hpp"
 #include "kernels/cpu/losses-inl.hpp"
 #include "kernels/cpu/networks-inl.hpp"
 #include "kernels/cpu/packed-inl.hpp"
@@ -47,10 +48,11 @@ template <class T>
 constexpr NetworkKernels::Typed network_kernels_of{network_tile_rows<T>, sweep_tile<T>, add_gradients<T>,
                                                    update_parameters<T>};
 constexpr NetworkKernels network_kernels{network_kernels_of<float>, network_kernels_of<double>};
+constexpr LinearKernels linear_kernels{shift_rows<float>, shift_rows<double>, add_product, logistic_terms};
 
 extern const CpuKernels kernels;
-constinit const CpuKernels kernels{row_kernels<float>, row_kernels<double>, coarse_filter,
-                                   sparse_log_joints,  add_plainly,         dots,
-                                   &bitmap_kernels,    &packed_kernels,     &network_kernels};
+constinit const CpuKernels kernels{
+    row_kernels<float>, row_kernels<double>, coarse_filter,    sparse_log_joints, add_plainly, dots,
+    &bitmap_kernels,    &packed_kernels,     &network_kernels, &linear_kernels};
 
 }  // namespace orefold::OREFOLD_TARGET

@@ -1,0 +1,131 @@
+// Finds principal components within a basis: all the features, or a subspace that iteration has turned towards the
+// leading components (Halko, Martinsson and Tropp, 2011).
+
+#include <cmath>
+
+#include "core/random.hpp"
+#include "core/require.hpp"
+#include "engine/statistics/class_sums.hpp"
+#include "engine/statistics/features.hpp"
+#include "mining/linear/driver.hpp"
+#include "mining/linear/scatter.hpp"
+
+namespace orefold::linear {
+namespace {
+
+/// Beyond this many features, factorising their covariance matrix takes longer than a few more passes.
+constexpr Index most_for_covariance = 2048;
+
+/// An eigenvalue below this fraction of the largest has too few digits.
+constexpr double least_resolved = 1e-7;
+
+class ComponentFinder {
+ public:
+  ComponentFinder(Dataset& data, const ComponentOptions& options, Components& found, Index count)
+      : data_(data), options_(options), found_(found), features_(data.columns()), count_(count) {}
+
+  void by_covariance() {
+    const Scatter scatter = scatter_of(data_, 0);
+    mean_ = scatter.mean;
+    for (Index at = 0; at < features_; ++at) found_.total_variance += scatter.matrix[at][at] / scatter.weight;
+    add_components(scatter, nullptr, 0);
+  }
+
+  void by_iteration(const ValueRange& value_range, Index width) {
+    data_.context().begin_stage("Iterating", static_cast<int>(options_.iterations) + 2);
+    double weight = 0;
+    mean_.reserve(features_);
+    for (const Moments& moments : column_moments(data_, value_range, true)) {
+      mean_.push_back(moments.mean);
+      found_.total_variance += moments.variance;
+      weight = moments.weight;
+    }
+    Points basis = zero_matrix(width, features_);
+    for (Index at = 0; double& value : basis.values) value = RandomStream{options_.seed}.branch(0).uniform(at++) - 0.5;
+    // A subspace that is as large as the rows' own is found at once.
+    const Index iterations = width >= found_.rows ? std::min<Index>(options_.iterations, 1) : options_.iterations;
+    for (Index iteration = 0; iteration <= iterations; ++iteration) {
+      basis = times_products(basis, weight);
+      orthonormalise(data_.context(), basis);
+    }
+    add_components(scatter_along(data_, mean_, basis), &basis, 0);
+  }
+
+  const std::vector<double>& mean() const { return mean_; }
+
+ private:
+  /// Multiplies each row of a basis by the matrix of the features' cross products, in one pass.
+  Points times_products(const Points& basis, double weight) const {
+    const SlopePass pass{projection_onto(features_, mean_, basis)};
+    const std::vector<double> sums = totals_of(data_.fold(pass), pass.size() + 1).sums;
+    if (sums.back() != 0) throw InputError("The products of the values overflow. Scale them with standardize=True.");
+    Points products = zero_matrix(basis.count(), features_);
+    for (Index row = 0; row < basis.count(); ++row) {
+      for (Index feature = 0; feature < features_; ++feature)
+        products[row][feature] = sums[feature * basis.count() + row];
+      if (!options_.centres) add_multiple(products[row], weight * dot_of(mean_, basis[row]), mean_);
+    }
+    return products;
+  }
+
+  /// Adds the components that are still wanted, from a scatter in a basis, or in the features without one. Those that
+  /// it cannot resolve are found by another pass, among themselves.
+  void add_components(const Scatter& scatter, const Points* basis, int depth) {
+    const Index wanted = count_ - std::ssize(found_.variances);
+    const Points products = scatter.products(options_.centres);
+    Spectrum spectrum = spectrum_of(data_.context(), products, wanted, options_.eigensolver);
+    const auto is_resolved = [&](double value) { return value >= least_resolved * spectrum.values[0]; };
+    const Index resolved = depth < 2 ? std::ranges::count_if(spectrum.values, is_resolved) : wanted;
+    if (resolved < wanted && wanted < products.columns)
+      spectrum = spectrum_of(data_.context(), products, products.columns, options_.eigensolver);
+    Points directions = basis != nullptr ? combinations(data_.context(), spectrum.vectors, *basis) : spectrum.vectors;
+    for (Index at = 0; at < resolved; ++at) {
+      const std::span own = spectrum.vectors[at];
+      const double squares = options_.centres ? spectrum.values[at] : dot_of(own, times(scatter.matrix, own));
+      found_.singular_values.push_back(std::sqrt(spectrum.values[at]));
+      found_.variances.push_back(std::max(squares, 0.0) / scatter.weight);
+      add_direction(directions[at]);
+    }
+    if (resolved == wanted) return;
+    directions.values.erase(directions.values.begin(), directions.values.begin() + resolved * features_);
+    add_components(scatter_along(data_, mean_, directions), &directions, depth + 1);
+  }
+
+  void add_direction(std::span<const double> direction) {
+    const double sign = std::ranges::max(direction, {}, [](double value) { return std::abs(value); }) < 0 ? -1 : 1;
+    for (const double value : direction) found_.model.coefficients.push_back(sign * value + 0.0);
+  }
+
+  Dataset& data_;
+  const ComponentOptions& options_;
+  Components& found_;
+  Index features_;
+  Index count_;
+  std::vector<double> mean_;
+};
+
+}  // namespace
+
+Components fit_components(Dataset& data, const ComponentOptions& options) {
+  require_within("The number of iterations", options.iterations, 0, 10'000);
+  require_within("n_oversamples", options.oversamples, 0, INT32_MAX);
+  const Index features = feature_count(options.features.categories, data.raw_columns());
+  require_within("n_components", options.components, 0, features);
+  LearntFeatures learnt = learn_features(data, options.features, false);
+  if (options.components > learnt.rows)
+    throw InputError(message("n_components is ", options.components, ", but n_samples=", learnt.rows, "."));
+  const Index count = options.components > 0 ? options.components : std::min(features, learnt.rows);
+  const Index width = std::min(count + options.oversamples, features);
+  const bool is_wide = features > most_for_covariance && width < features / 2;
+  const bool iterates = options.method == Decomposer::automatic ? is_wide : options.method == Decomposer::randomized;
+  const Reservation held = iterates ? data.context().budget(host).reserve(64 * width * features, "the components")
+                                    : reserve_matrices(data, features);
+  Components found{
+      {data.raw_columns(), std::move(learnt.features), {}, std::vector<double>(count)}, learnt.rows, {}, {}};
+  ComponentFinder finder(data, options, found, count);
+  iterates ? finder.by_iteration(learnt.value_range, width) : finder.by_covariance();
+  if (options.centres) found.model.origin = finder.mean();
+  return found;
+}
+
+}  // namespace orefold::linear

@@ -1,0 +1,168 @@
+#include "mining/linear/matrices.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "core/random.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::linear {
+namespace {
+
+void rotate_pair(double& one, double& other, double cosine, double sine) {
+  const double first = one;
+  one = cosine * first - sine * other;
+  other = sine * first + cosine * other;
+}
+
+/// Clears the entry of two rows by a rotation, unless it is negligible already. Returns whether it has.
+bool rotate_away(Points& matrix, Points& vectors, Index one, Index other) {
+  const double entry = matrix[one][other];
+  if (std::abs(entry) <= 1e-16 * std::sqrt(std::abs(matrix[one][one])) * std::sqrt(std::abs(matrix[other][other])))
+    return false;
+  const double cotangent = (matrix[other][other] - matrix[one][one]) / (2 * entry);
+  const double tangent = std::copysign(1.0, cotangent) / (std::abs(cotangent) + std::hypot(1.0, cotangent));
+  const double cosine = 1 / std::sqrt(1 + tangent * tangent);
+  for (Points* each : {&matrix, &vectors}) {
+    for (Index at = 0; at < matrix.columns; ++at)
+      rotate_pair((*each)[one][at], (*each)[other][at], cosine, tangent * cosine);
+  }
+  for (Index at = 0; at < matrix.columns; ++at)
+    rotate_pair(matrix[at][one], matrix[at][other], cosine, tangent * cosine);
+  matrix[one][other] = matrix[other][one] = 0;
+  return true;
+}
+
+Eigenpairs by_jacobi(Context& context, Points matrix, Index count) {
+  constexpr int most_sweeps = 60;
+  const Index size = matrix.columns;
+  Points vectors = zero_matrix(size, size);
+  for (Index at = 0; at < size; ++at) vectors[at][at] = 1;
+  bool has_rotated = true;
+  for (int sweep = 0; sweep < most_sweeps && std::exchange(has_rotated, false); ++sweep) {
+    for (Index one = 0; one < size; ++one) {
+      context.poll();
+      for (Index other = one + 1; other < size; ++other) has_rotated |= rotate_away(matrix, vectors, one, other);
+    }
+  }
+  std::vector<Index> order(size);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](Index at) { return matrix[at][at]; });
+  Eigenpairs pairs;
+  pairs.values.reserve(count);
+  for (const Index at : std::span(order).first(count)) {
+    pairs.values.push_back(matrix[at][at]);
+    pairs.vectors.insert(pairs.vectors.end(), vectors[at].begin(), vectors[at].end());
+  }
+  return pairs;
+}
+
+/// Scales a vector to length 1 without squaring its largest entry, and returns the length that it had.
+double normalise(std::span<double> vector) {
+  double largest = 0;
+  for (const double value : vector) largest = std::max(largest, std::abs(value));
+  if (largest == 0) return 0;
+  for (double& value : vector) value /= largest;
+  const double length = std::sqrt(dot_of(vector, vector));
+  for (double& value : vector) value /= length;
+  return largest * length;
+}
+
+}  // namespace
+
+double dot_of(std::span<const double> one, std::span<const double> other) {
+  std::array<double, 8> parts{};  // Separate sums let the loop be vectorised.
+  std::size_t at = 0;
+  for (; at + parts.size() <= one.size(); at += parts.size()) {
+    for (std::size_t part = 0; part < parts.size(); ++part) parts[part] += one[at + part] * other[at + part];
+  }
+  for (; at < one.size(); ++at) parts[0] += one[at] * other[at];
+  return std::accumulate(parts.begin(), parts.end(), 0.0);
+}
+
+void add_multiple(std::span<double> sum, double factor, std::span<const double> other) {
+  for (std::size_t at = 0; at < other.size(); ++at) sum[at] += factor * other[at];
+}
+
+std::vector<double> times(const Points& rows, std::span<const double> vector) {
+  std::vector<double> products(rows.count());
+  for (Index row = 0; row < rows.count(); ++row) products[row] = dot_of(rows[row], vector);
+  return products;
+}
+
+std::vector<double> combination(std::span<const double> factors, const Points& rows) {
+  std::vector<double> sum(rows.columns);
+  for (Index row = 0; row < rows.count(); ++row) add_multiple(sum, factors[row], rows[row]);
+  return sum;
+}
+
+Points combinations(Context& context, const Points& factors, const Points& rows) {
+  Points sums = zero_matrix(factors.count(), rows.columns);
+  context.for_ranges(factors.count(), std::ssize(rows.values), [&](Index first, Index last) {
+    for (Index row = first; row < last; ++row) std::ranges::copy(combination(factors[row], rows), sums[row].begin());
+  });
+  return sums;
+}
+
+void orthonormalise(Context& context, Points& rows) {
+  for (Index row = 0; row < rows.count(); ++row) {
+    context.poll();
+    const std::span<double> own = rows[row];
+    normalise(own);
+    // A row that loses most of its length has little but rounding left, so that is made orthogonal again.
+    double kept = 0;
+    for (Index attempt = 0; kept < 0.5; ++attempt) {
+      for (Index earlier = 0; earlier < row; ++earlier) add_multiple(own, -dot_of(own, rows[earlier]), rows[earlier]);
+      kept = normalise(own);
+      if (kept > 0 && attempt % 4 < 3) continue;
+      const RandomStream random = RandomStream{}.branch(row).branch(attempt);
+      for (Index column = 0; column < rows.columns; ++column) own[column] = random.uniform(column) - 0.5;
+      normalise(own);
+      kept = 0;
+    }
+  }
+}
+
+Spectrum spectrum_of(Context& context, const Points& matrix, Index count, const Eigensolver& solver) {
+  Eigenpairs pairs = solver ? solver(matrix.values, matrix.columns, count) : by_jacobi(context, matrix, count);
+  if (std::ssize(pairs.values) != count || std::ssize(pairs.vectors) != count * matrix.columns)
+    throw InputError("The eigensolver must return as many values and vectors as it is asked for.");
+  for (double& value : pairs.values) value = std::max(value, 0.0);
+  return {std::move(pairs.values), {matrix.columns, std::move(pairs.vectors)}};
+}
+
+void InverseRoot::project(std::span<double> vector) const {
+  for (Index row = 0; row < null_space.count(); ++row)
+    add_multiple(vector, -dot_of(vector, null_space[row]), null_space[row]);
+}
+
+InverseRoot inverse_root(Context& context, Points matrix, double cutoff, const Eigensolver& solver) {
+  const Index size = matrix.columns;
+  std::vector<double> scales(size);
+  for (Index at = 0; at < size; ++at) scales[at] = matrix[at][at] > 0 ? 1 / std::sqrt(matrix[at][at]) : 1;
+  for (Index row = 0; row < size; ++row) {
+    for (Index column = 0; column < size; ++column)
+      matrix[row][column] = matrix[row][column] * scales[row] * scales[column];
+  }
+  auto [values, vectors] = spectrum_of(context, matrix, size, solver);
+  InverseRoot root{{size, {}}, {size, {}}};
+  for (Index at = 0; at < size; ++at) {
+    const bool is_kept = values[at] > cutoff * values[0];
+    for (Index column = 0; column < size; ++column) {
+      double& entry = vectors[at][column];
+      // Rounding in a null vector would be magnified by a column whose values are far smaller than the others.
+      entry = is_kept                   ? entry * scales[column] / std::sqrt(values[at])
+              : std::abs(entry) > 1e-12 ? entry * scales[column]
+                                        : 0;
+    }
+    (is_kept ? root.rows : root.null_space).append(vectors[at]);
+    if (is_kept) root.least = values[at] / values[0];
+  }
+  orthonormalise(context, root.null_space);
+  for (Index row = 0; row < root.rows.count(); ++row) root.project(root.rows[row]);
+  return root;
+}
+
+}  // namespace orefold::linear

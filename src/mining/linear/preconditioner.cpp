@@ -1,0 +1,85 @@
+#include "mining/linear/preconditioner.hpp"
+
+#include <cmath>
+
+#include "kernels/cholesky.hpp"
+#include "mining/classes/sample.hpp"
+#include "mining/linear/scatter.hpp"
+
+namespace orefold::linear {
+namespace {
+
+/// Beyond this many inputs, a dense estimate costs more than the passes that it saves.
+constexpr Index most_dense_inputs = 1024;
+
+/// Scales the weights to add up to 1, or makes them equal if they are all zero.
+void normalise_weights(std::vector<double>& weights) {
+  double total = 0;
+  for (const double weight : weights) total += weight;
+  for (double& weight : weights) weight = total > 0 ? weight / total : 1.0 / static_cast<double>(weights.size());
+}
+
+}  // namespace
+
+Preconditioner::Preconditioner(Dataset& data, LinearMap& map, bool centres, double magnitude)
+    : outputs_(map.outputs), diagonal_(map.terms()) {
+  const Index inputs = map.inputs();
+  dense_ = inputs <= most_dense_inputs ? inputs : 0;
+  GatheredRows sample = draw_sample(data, 8192, 4 * dense_, {});
+  normalise_weights(sample.weights);
+  const std::vector<double> medians = medians_of(sample);
+  const Block block{.rows = sample.rows.count(), .columns = data.columns(), .values = sample.rows.values.data()};
+  const MapView view = map.view(host_arrays);
+  for (Index number = 0; number < map.numbers && centres; ++number) {
+    map.shift[number] = medians[view.column(number)];
+    double offset = 0;
+    for (Index row = 0; row < block.rows; ++row) offset += sample.weights[row] * view.input<double>(block, row, number);
+    map.shift[number] += offset;
+  }
+  Points values = zero_matrix(block.rows, inputs);
+  for (Index row = 0; row < block.rows; ++row) {
+    for (Index input = 0; input < inputs; ++input) {
+      values[row][input] = view.input<double>(block, row, input);
+      diagonal_[input] += sample.weights[row] * values[row][input] * values[row][input];
+    }
+    for (Index number = 0; number < view.categorical; ++number)
+      diagonal_[view.term<double>(block, row, number)] += sample.weights[row];
+  }
+  // What the sample has missed may be in up to about one row in its number, and for a number may be of any size.
+  const double unseen = block.rows < data.rows() ? 1 / static_cast<double>(block.rows) : 0;
+  for (Index term = 0; term < map.terms(); ++term) {
+    if (term >= inputs) diagonal_[term] += unseen;
+    if (diagonal_[term] == 0) diagonal_[term] = std::max(unseen * magnitude * magnitude, 1e-100);
+    if (term < map.numbers) units_.push_back(std::sqrt(diagonal_[term]));
+  }
+  if (dense_ == 0) return;
+  factor_ = gram_of(*open_sample(data.context(), {inputs, values.values}, sample.weights), {LinearMap::of(inputs)});
+}
+
+void Preconditioner::invert(Context& context, std::span<const double> penalties, bool is_diagonal) {
+  const double curvature = outputs_ == 1 ? 0.25 : 1.0 / static_cast<double>(outputs_);  // This is so at the start.
+  for (std::size_t term = 0; term < diagonal_.size(); ++term)
+    diagonal_[term] = curvature * diagonal_[term] + penalties[term];
+  dense_ = is_diagonal ? 0 : dense_;
+  if (dense_ == 0) return;
+  Points hessian = zero_matrix(dense_, dense_);
+  for (Index row = 0; row < dense_; ++row) {
+    add_multiple(hessian[row], curvature, factor_[row].first(dense_));
+    hessian[row][row] = diagonal_[row] * (1 + 1e-13 * static_cast<double>(dense_));
+  }
+  std::optional<std::vector<double>> root = inverse_cholesky(context, hessian.values, dense_);
+  if (root) factor_ = {dense_, *std::move(root)};
+  dense_ = root ? dense_ : 0;
+}
+
+void Preconditioner::apply(std::span<double> vector) const {
+  for (Index at = dense_ * outputs_; at < std::ssize(vector); ++at) vector[at] /= diagonal_[at / outputs_];
+  std::vector<double> own(dense_);
+  for (Index output = 0; output < outputs_ && dense_ > 0; ++output) {
+    for (Index term = 0; term < dense_; ++term) own[term] = vector[term * outputs_ + output];
+    own = times(factor_, combination(own, factor_));
+    for (Index term = 0; term < dense_; ++term) vector[term * outputs_ + output] = own[term];
+  }
+}
+
+}  // namespace orefold::linear

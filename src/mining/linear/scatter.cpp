@@ -1,0 +1,121 @@
+#include "mining/linear/scatter.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "mining/classes/sample.hpp"
+#include "orefold/error.hpp"
+
+namespace orefold::linear {
+namespace {
+
+/// The last row and column of the sums are those of a one. The mean is that of the values as they were summed.
+Scatter centred(const Points& sums) {
+  const Index size = sums.columns - 1;
+  Scatter scatter{sums[size][size], std::vector<double>(size), zero_matrix(size, size)};
+  if (scatter.weight == 0) throw InputError("Every training row is dropped, or has a weight of zero.");
+  for (Index at = 0; at < size; ++at) scatter.mean[at] = sums[size][at] / scatter.weight;
+  for (Index row = 0; row < size; ++row) {
+    for (Index column = 0; column < size; ++column)
+      scatter.matrix[row][column] = sums[row][column] - scatter.weight * (scatter.mean[row] * scatter.mean[column]);
+  }
+  return scatter;
+}
+
+/// Returns whether taking out the mean has left a column fewer than about ten digits.
+bool has_cancelled(const Scatter& scatter) {
+  for (Index at = 0; at < std::ssize(scatter.mean); ++at) {
+    if (scatter.weight * scatter.mean[at] * scatter.mean[at] > 1e5 * scatter.matrix[at][at]) return true;
+  }
+  return false;
+}
+
+/// A column that varies only in the last bits of its values counts as constant.
+void clear_constant_columns(Scatter& scatter) {
+  for (Index at = 0; at < std::ssize(scatter.mean); ++at) {
+    const double rounding = 1e-15 * scatter.mean[at];
+    if (scatter.matrix[at][at] > scatter.weight * rounding * rounding) continue;
+    for (Index other = 0; other < std::ssize(scatter.mean); ++other)
+      scatter.matrix[at][other] = scatter.matrix[other][at] = 0;
+  }
+}
+
+}  // namespace
+
+Points Scatter::products(bool centres) const {
+  Points sums = matrix;
+  for (Index row = 0; row < sums.count() && !centres; ++row) {
+    for (Index column = 0; column < sums.columns; ++column) sums[row][column] += weight * (mean[row] * mean[column]);
+  }
+  return sums;
+}
+
+Reservation reserve_matrices(Dataset& data, Index size) {
+  constexpr Index most = 20'000;
+  if (size > most) {
+    throw InputError(message("This fit needs a square matrix of ", size, " features, and the limit is ", most,
+                             ". Leave out the columns that have many categories."));
+  }
+  return data.context().budget(host).reserve(48 * size * size, "the matrix of cross products");
+}
+
+Points gram_of(Dataset& data, const GramPass& pass) {
+  const std::vector<double> sums = totals_of(data.fold(pass), pass.size() + 1).sums;
+  if (sums.back() != 0) throw InputError("The products of the values overflow. Scale them with standardize=True.");
+  Points matrix = zero_matrix(pass.width(), pass.width());
+  auto next = sums.begin();
+  for (Index row = 0; row < pass.width(); ++row) {
+    for (Index column = row; column < pass.width(); ++column) matrix[row][column] = matrix[column][row] = *next++;
+  }
+  return matrix;
+}
+
+std::vector<double> medians_of(const GatheredRows& sample) {
+  std::vector<double> medians(sample.rows.columns);
+  std::vector<double> values;
+  for (Index column = 0; column < sample.rows.columns; ++column) {
+    values.clear();
+    for (Index row = 0; row < sample.rows.count(); ++row) {
+      if (sample.weights[row] > 0) values.push_back(sample.rows[row][column]);
+    }
+    if (values.empty()) break;
+    std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
+    medians[column] = values[values.size() / 2];
+  }
+  return medians;
+}
+
+Scatter scatter_of(Dataset& data, Index targets) {
+  data.context().begin_stage("Summing products", 1);
+  GramPass pass{LinearMap::of(data.columns(), {}, targets)};
+  std::ranges::copy(medians_of(draw_sample(data, 256, 0, {})), pass.map.shift.begin());
+  Scatter scatter = centred(gram_of(data, pass));
+  if (has_cancelled(scatter)) {
+    add_multiple(pass.map.shift, 1, scatter.mean);
+    scatter = centred(gram_of(data, pass));
+  }
+  add_multiple(scatter.mean, 1, pass.map.shift);
+  clear_constant_columns(scatter);
+  return scatter;
+}
+
+LinearMap projection_onto(Index columns, std::span<const double> origin, const Points& directions, Index further) {
+  LinearMap map = LinearMap::of(columns, {}, std::ssize(origin) - columns);
+  std::ranges::copy(origin, map.shift.begin());
+  map.resize(directions.count() + further);
+  for (Index output = 0; output < directions.count(); ++output) {
+    for (Index input = 0; input < directions.columns; ++input) map.at(input, output) = directions[output][input];
+  }
+  return map;
+}
+
+Scatter scatter_along(Dataset& data, std::span<const double> mean, const Points& directions) {
+  data.context().begin_stage("Refining", 1);
+  GramPass pass{projection_onto(data.columns(), mean, directions, 1)};
+  pass.map.coefficients.back() = 1;
+  Scatter scatter = centred(gram_of(data, pass));
+  for (Index at = 0; at < directions.count(); ++at) scatter.mean[at] += dot_of(directions[at], mean);
+  return scatter;
+}
+
+}  // namespace orefold::linear

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "mining/linear/matrices.hpp"
+#include "mining/linear/passes.hpp"
+
+namespace orefold::linear {
+
+/// The weighted means of some values of each row, and the sums of the products of their deviations from those.
+struct Scatter {
+  double weight = 0;
+  std::vector<double> mean;
+  Points matrix;
+
+  /// Returns the sums of products about the means, or else about zero.
+  Points products(bool centres) const;
+};
+
+/// Throws a LimitError, before any pass, unless there is room to factorise a matrix of this size.
+Reservation reserve_matrices(Dataset& data, Index size);
+
+/// Runs the pass, and returns its sums as a whole matrix.
+Points gram_of(Dataset& data, const GramPass& pass);
+
+/// Returns the scatter of the features and then of `targets` targets. It takes one pass, or two if a sample of the rows
+/// is far from their means.
+Scatter scatter_of(Dataset& data, Index targets);
+
+/// Returns the scatter of the rows' dot products with some directions. `mean` is that of the features and targets.
+Scatter scatter_along(Dataset& data, std::span<const double> mean, const Points& directions);
+
+/// Returns a map with an output for each direction, and `further` more whose coefficients are zero.
+LinearMap projection_onto(Index columns, std::span<const double> origin, const Points& directions, Index further = 0);
+
+/// Returns each column's median among the rows that weigh anything.
+std::vector<double> medians_of(const GatheredRows& sample);
+
+}  // namespace orefold::linear
