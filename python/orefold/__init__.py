@@ -16,16 +16,20 @@ if TYPE_CHECKING:
     from orefold._data.scan import scan
     from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
     from orefold._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+    from orefold._estimators.decomposition import PCA, TruncatedSVD
     from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
     from orefold._estimators.kmeans import KMeans
     from orefold._estimators.latent import LatentClasses
+    from orefold._estimators.least_squares import LinearRegression, Ridge
     from orefold._estimators.loading import load
+    from orefold._estimators.logistic import LogisticRegression
     from orefold._estimators.mixture import GaussianMixture
     from orefold._estimators.mlp import MLPClassifier, MLPRegressor
     from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __all__ = [
+    "PCA",
     "Cube",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -40,6 +44,8 @@ __all__ = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "LatentClasses",
+    "LinearRegression",
+    "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
     "MultinomialNB",
@@ -47,6 +53,8 @@ __all__ = [
     "NearestNeighbors",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "Ridge",
+    "TruncatedSVD",
     "__version__",
     "association_rules",
     "baskets",
@@ -71,13 +79,18 @@ _LAZY_MODULES = {
     "KNeighborsClassifier": "_estimators.neighbors",
     "KNeighborsRegressor": "_estimators.neighbors",
     "LatentClasses": "_estimators.latent",
+    "LinearRegression": "_estimators.least_squares",
+    "LogisticRegression": "_estimators.logistic",
     "MLPClassifier": "_estimators.mlp",
     "MLPRegressor": "_estimators.mlp",
     "MultinomialNB": "_estimators.bayes",
     "NaiveBayes": "_estimators.bayes",
     "NearestNeighbors": "_estimators.neighbors",
+    "PCA": "_estimators.decomposition",
     "RandomForestClassifier": "_estimators.forest",
     "RandomForestRegressor": "_estimators.forest",
+    "Ridge": "_estimators.least_squares",
+    "TruncatedSVD": "_estimators.decomposition",
     "association_rules": "_baskets.itemsets",
     "baskets": "_baskets.reading",
     "frequent_itemsets": "_baskets.itemsets",

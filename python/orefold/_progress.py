@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -33,3 +34,7 @@ def progress_bar(shown: bool) -> Iterator[Report | None]:
             bar.update(task, description=stage, completed=done, total=total or None)
 
         yield report
+
+
+def print_loss(iteration: int, loss: float) -> None:
+    print(f"Iteration {iteration}, loss = {loss:.8f}", file=sys.stderr)

@@ -33,7 +33,7 @@ def members_of(kind):
 def fitted_attributes_of(kind):
     table = {"x": np.arange(30.0), "y": np.arange(30.0) % 7}
     model = kind()
-    extras = FEATURES | {"n_components": "auto", "max_iter": 3}
+    extras = FEATURES | {"n_components": 1 if hasattr(kind, "transform") else "auto", "max_iter": 3}
     model.set_params(**{name: value for name, value in extras.items() if name in model.get_params()})
     with warnings.catch_warnings(action="ignore"):
         names = model.fit(table, np.arange(30) % 2)._fitted_attributes()

@@ -8,7 +8,20 @@ from typing import Annotated, Any
 import typer
 
 import orefold
-from orefold._cli import cube, describe, generate, info, itemsets, kmeans, mixture, neighbors, predict, train, verify
+from orefold._cli import (
+    cube,
+    describe,
+    generate,
+    info,
+    itemsets,
+    kmeans,
+    mixture,
+    neighbors,
+    pca,
+    predict,
+    train,
+    verify,
+)
 from orefold._cli.failures import REPORTED, status_of, text_of
 
 app = typer.Typer(
@@ -21,6 +34,7 @@ app = typer.Typer(
 app.command()(describe.describe)
 app.command()(kmeans.kmeans)
 app.command()(mixture.mixture)
+app.command()(pca.pca)
 app.add_typer(train.app, name="train")
 app.command()(predict.predict)
 app.command()(neighbors.neighbors)

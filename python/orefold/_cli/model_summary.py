@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from orefold._cli.ensemble_summary import show_boosting, show_forest
+from orefold._cli.linear_summary import show_coefficients, show_components
 from orefold._cli.output import json_ready
 from orefold._cli.tree_summary import show_rules
 from orefold._estimators.forest_base import RandomForest
@@ -22,7 +24,7 @@ def model_facts(model: Any) -> dict[str, Any]:
     if is_regressor(model):
         facts |= {"task": "regress", "quantiles": quantiles_of(model)}
     if hasattr(model, "n_iter_"):
-        facts["n_iter"] = int(model.n_iter_)
+        facts["n_iter"] = int(np.max(model.n_iter_))
     if hasattr(model, "feature_importances_"):
         facts["feature_importances"] = json_ready(model.feature_importances_)
     parameters = {name: _plain(value) for name, value in model.get_params().items() if name != "device"}
@@ -54,3 +56,7 @@ def show_model(model: Any) -> None:
         show_forest(model)
     if isinstance(model, DecisionTree):
         show_rules(model)
+    if hasattr(model, "coef_"):
+        show_coefficients(model)
+    if hasattr(model, "components_"):
+        show_components(model)

@@ -6,6 +6,7 @@ import typer
 import orefold
 from orefold._cli import options
 from orefold._cli.groups import with_groups
+from orefold._cli.pca import component_columns
 from orefold._errors import InputError
 from orefold._printable import counted
 
@@ -55,7 +56,7 @@ def predict(
     destinations.check_destination(output)
     destinations.require_apart([output], [model_file, *files])
     model = orefold.load(model_file).set_params(device=device)
-    if not hasattr(model, "predict"):
+    if not hasattr(model, "predict") and not hasattr(model, "components_"):
         raise InputError(f"{model_file} holds {type(model).__name__}, which predicts nothing. Use orefold neighbors.")
     if explain and not hasattr(model, "shap_values"):
         raise InputError(
@@ -109,6 +110,12 @@ def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
         if with_scores:
             raise InputError("A regressor has no scores. Leave out --scores.")
         return output_columns(model, model.predict(rows))
+    if hasattr(model, "components_"):
+        if with_scores and not hasattr(model, "score_samples"):
+            raise InputError(f"{type(model).__name__} has no scores. Leave out --scores.")
+        return component_columns(model._projections(rows)) | (
+            {"score": model.score_samples(rows)} if with_scores else {}
+        )
     if not hasattr(model, "classes_"):
         return {"cluster": model.predict(rows), **({"score": model.score_samples(rows)} if with_scores else {})}
     answers = {"prediction": model._predict_codes(rows)}

@@ -156,6 +156,43 @@ def _number_or_word(text: str) -> float | str:
 
 @app.command()
 @with_groups
+def linear(
+    files: options.Files,
+    alpha: Annotated[float, typer.Option(min=0, metavar="X", help="The penalty on the coefficients.")] = 0.0,
+    l1_ratio: Annotated[
+        float, typer.Option(min=0, max=1, metavar="SHARE", help="For classes, the share of the penalty that is L1.")
+    ] = 0.0,
+    standardize: options.Standardize = False,
+    categorical: options.Categorical = "onehot",
+    on_missing: options.OnMissing = "error",
+    *,
+    goal: TargetOptions,
+    fitting: options.FitOptions,
+    inputs: options.InputOptions,
+    running: options.RunOptions,
+) -> None:
+    """Train linear or logistic regression. Each value of a text column gets a coefficient of its own.
+
+    It prints the same scores as boost, and then the coefficients. Without --alpha they come with standard errors.
+    """
+    from orefold._cli.linear_summary import show_coefficients
+    from orefold._cli.training import Candidates, train
+
+    if l1_ratio and goal.task != "classify":
+        raise InputError("--l1-ratio is for logistic regression. Leave it out, or give --task classify.")
+    if l1_ratio and not alpha:
+        raise InputError("--l1-ratio is a share of the penalty. Give that with --alpha.")
+    shared = {"standardize": standardize, "categorical": categorical, "on_missing": on_missing}
+    # The table shows more digits than the estimator's own tolerance makes sure of.
+    classifier = orefold.LogisticRegression(alpha=alpha, l1_ratio=l1_ratio, tol=1e-7, max_iter=1000).set_params(
+        **shared
+    )
+    regressor = (orefold.Ridge(alpha) if alpha else orefold.LinearRegression()).set_params(**shared)
+    train(Candidates(classifier, regressor, show=show_coefficients), files, goal, fitting, inputs, running)
+
+
+@app.command()
+@with_groups
 def bayes(
     files: options.Files,
     *,

@@ -2,6 +2,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
@@ -13,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from orefold._cluster.mpi import all_gather
 from orefold._cluster.rows import read_rows
-from orefold._config import Devices
+from orefold._config import Devices, changed_settings, current_settings
 from orefold._data.id_columns import numbered_features
 from orefold._data.inputs import ExpectedColumns, Rows, category_counts
 from orefold._data.paths import PathLike
@@ -150,6 +151,12 @@ def documented(shared: str) -> Callable[[Kind], Kind]:
         return kind
 
     return decorate
+
+
+def capped_threads(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Applies scikit-learn's `n_jobs`, within the threads that the settings allow."""
+    most, jobs = current_settings().thread_count(), int(n_jobs or -1)
+    return changed_settings(threads=min(jobs, most) if jobs > 0 else max(most + 1 + jobs, 1))
 
 
 def seed_of(random_state: int | np.random.RandomState | None) -> int:

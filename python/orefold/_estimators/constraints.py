@@ -60,6 +60,7 @@ ARRAY_LIKE = Constraint("an array or a list", _is_array_like)
 NOT_NEGATIVE = interval(Real, 0, None, closed="left")
 VERBOSITIES = [interval(Integral, 0, None, closed="left"), BOOLEAN]
 RANDOM_STATES = [interval(Integral, 0, 2**32 - 1, closed="both"), instance_of(np.random.RandomState), NONE]
+JOBS = [Constraint("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE]
 DEVICES = [instance_of(str, list, tuple)]
 
 Constraints = Mapping[str, Sequence[Constraint]]

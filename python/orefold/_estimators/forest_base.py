@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from orefold import _core
 from orefold._cluster.mpi import alone, collective, concatenated
 from orefold._cluster.rows import total_rows
-from orefold._config import changed_settings, current_settings
 from orefold._data.arrays import on_host
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._errors import InputError
-from orefold._estimators.base import seed_of
+from orefold._estimators.base import capped_threads, seed_of
 from orefold._estimators.cart import CartModel, TreeLists
-from orefold._estimators.constraints import BOOLEAN, NONE, VERBOSITIES, Constraint, Constraints, interval, whole
+from orefold._estimators.constraints import BOOLEAN, JOBS, NONE, VERBOSITIES, Constraint, Constraints, interval, whole
 from orefold._estimators.derived import derived
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.tree import DecisionTree
@@ -27,7 +26,7 @@ FOREST_CONSTRAINTS: Constraints = {
     "n_estimators": [whole(1, 2**20)],
     "bootstrap": [BOOLEAN],
     "oob_score": [BOOLEAN, Constraint("a function", callable)],
-    "n_jobs": [Constraint("an int other than 0", lambda value: isinstance(value, Integral) and value != 0), NONE],
+    "n_jobs": JOBS,
     "verbose": VERBOSITIES,
     "warm_start": [BOOLEAN],
     "max_samples": [whole(1), interval(float, 0, _core.MAX_SAMPLE_RATE, closed="right"), NONE],
@@ -66,7 +65,7 @@ class RandomForest(CartModel):
         self._check_parameters()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise InputError(f"{'oob_score' if self.oob_score else 'max_samples'} needs bootstrap=True.")
-        with self._capped_threads():
+        with capped_threads(self.get_params()["n_jobs"]):
             rows = self._read_training_rows(X, y, sample_weight)
             is_weighted = sample_weight is not None or self.get_params().get("class_weight") is not None
             fitted = self._grown(rows) | {"_is_weighted": is_weighted}
@@ -111,12 +110,8 @@ class RandomForest(CartModel):
     def _untrained(self) -> ExpectedColumns:
         return self._expected() if self._continues() else super()._untrained()
 
-    def _capped_threads(self) -> Any:
-        most, jobs = current_settings().thread_count(), self.get_params()["n_jobs"] or -1
-        return changed_settings(threads=min(int(jobs), most) if jobs > 0 else max(most + 1 + int(jobs), 1))
-
     def _run(self, prepared: _core.EnsembleMap, rows: Rows) -> Any:
-        with self._capped_threads():
+        with capped_threads(self.get_params()["n_jobs"]):
             return super()._run(prepared, rows)
 
     def _grown(self, rows: Rows) -> dict[str, Any]:

@@ -8,9 +8,12 @@ from orefold._estimators import model_file
 from orefold._estimators.base import Estimator
 from orefold._estimators.bayes import GaussianNB, MultinomialNB, NaiveBayes
 from orefold._estimators.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from orefold._estimators.decomposition import PCA, TruncatedSVD
 from orefold._estimators.forest import RandomForestClassifier, RandomForestRegressor
 from orefold._estimators.kmeans import KMeans
 from orefold._estimators.latent import LatentClasses
+from orefold._estimators.least_squares import LinearRegression, Ridge
+from orefold._estimators.logistic import LogisticRegression
 from orefold._estimators.mixture import GaussianMixture
 from orefold._estimators.mlp import MLPClassifier, MLPRegressor
 from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
@@ -29,13 +32,18 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
         KNeighborsClassifier,
         KNeighborsRegressor,
         LatentClasses,
+        LinearRegression,
+        LogisticRegression,
         MLPClassifier,
         MLPRegressor,
         MultinomialNB,
         NaiveBayes,
         NearestNeighbors,
+        PCA,
         RandomForestClassifier,
         RandomForestRegressor,
+        Ridge,
+        TruncatedSVD,
     )
 }
 

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import itertools
-import sys
 import warnings
 from collections.abc import Sequence
 from numbers import Integral, Real
@@ -32,6 +31,7 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
 from orefold._estimators.network_inputs import earlier_inputs, with_new_inputs, with_new_weights
+from orefold._progress import print_loss
 
 _COUNT = interval(Integral, 1, UNLIMITED, closed="both")
 _POSITIVE = interval(Real, 0, None, closed="neither")
@@ -232,7 +232,7 @@ class Network(NumericEstimator):
             model = _new_model(self._hidden_sizes(), self.activation, out_activation, answers)
             model.seed = seed_of(self.random_state)
         with rows.job(self.device) as job:
-            model = model.trained(job, options, self._feature_options(rows), _print_loss if self.verbose else None)
+            model = model.trained(job, options, self._feature_options(rows), print_loss if self.verbose else None)
         attributes |= self._trained_state(model, rows, out_activation)
         if resumes:
             self.__dict__.update(vars(widened) | attributes)
@@ -299,7 +299,3 @@ def _overwrite(name: str, views: list[NDArray[Any]], values: Sequence[Any]) -> N
         raise InputError(f"{name} must have the shapes {wanted}, not {given}.")
     for view, array in zip(views, arrays, strict=True):
         view[...] = array
-
-
-def _print_loss(iteration: int, loss: float) -> None:
-    print(f"Iteration {iteration}, loss = {loss:.8f}", file=sys.stderr)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orefold._cluster.mpi import alone
 from orefold._data.file_scan import Scan
 from orefold._data.inputs import Rows
 from orefold._data.labels import code_counts
+from orefold._estimators.decomposition import PCA
 from orefold._estimators.profiles import number_text
 from orefold._printable import counted
 from orefold._report.cluster_statistics import MOST_CATEGORIES, ClusterStatistics, cluster_statistics
@@ -19,7 +21,6 @@ from orefold._report.plots import Axis, Floats, Plot, curve
 _SHOWN_CLUSTERS = 12
 _SHOWN_FEATURES = 25
 _FULL_HEAT = 2  # It is in standard deviations.
-_POWER_STEPS = 30
 _FARTHEST = 4  # It is in standard deviations. Beyond it, a few rows would decide the axes.
 _TRIAL_CAPTIONS = {
     "variance_ratio": "The variance between clusters, over that within them. The highest is chosen.",
@@ -102,14 +103,11 @@ def _profiles(found: ClusterStatistics, shown: NDArray[np.intp], sizes: NDArray[
     return Section("Profiles", caption, ReportTable(head, rows), is_wide=True)
 
 
-def _principal_axes(centred: Floats) -> Floats:
-    """Finds the first two principal axes, by subspace iteration. The largest loading of each is positive."""
-    axes = np.random.default_rng(0).normal(size=(centred.shape[1], min(centred.shape[1], 6)))
-    for _ in range(_POWER_STEPS):
-        axes, _ = np.linalg.qr(centred.T @ (centred @ axes))
-    scores = centred @ axes
-    axes = axes @ np.linalg.eigh(scores.T @ scores).eigenvectors[:, :-3:-1]
-    return np.asarray(axes * np.sign(axes[abs(axes).argmax(axis=0), [0, 1]]))
+def _principal_axes(sample: Floats) -> tuple[Floats, Floats]:
+    """Returns the first two principal axes as columns, and their shares of the variance."""
+    with alone():
+        found = PCA(2, device="cpu").fit(sample if len(sample) > 1 else np.zeros((2, sample.shape[1])))
+    return found.components_.T, found.explained_variance_ratio_
 
 
 def _plane(found: ClusterStatistics, is_scaled: bool) -> tuple[Floats, list[str], str]:
@@ -123,8 +121,7 @@ def _plane(found: ClusterStatistics, is_scaled: bool) -> tuple[Floats, list[str]
     centred = np.nan_to_num((found.sample - found.overall) / scales, posinf=0, neginf=0)
     reach = _FARTHEST * np.nan_to_num(found.spreads / scales)
     unit = np.clip(centred, -reach, reach) / (reach.max() or 1)
-    axes = _principal_axes(unit)
-    shares = ((unit @ axes) ** 2).sum(axis=0) / ((unit**2).sum() or 1)
+    axes, shares = _principal_axes(unit)
     leaders = [found.names[feature][:28] for feature in abs(axes).argmax(axis=0)]
     titles = [f"{share:.0%} of variance, led by {name}" for share, name in zip(shares, leaders, strict=True)]
     return centred @ axes, titles, "on their first two principal components"

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_regressor
 from orefold._data.inputs import Rows
 from orefold._estimators.forest_base import RandomForest
 from orefold._report.importances import importance_section
+from orefold._report.linear import coefficient_table
 from orefold._report.page import Section, series
 from orefold._report.plots import Axis, Plot, curve
 from orefold._report.trees import tree_sections
@@ -18,6 +19,9 @@ _TITLES = {
     "KNeighbors": "Nearest neighbours",
     "DecisionTree": "Decision tree",
     "RandomForest": "Random forest",
+    "LinearRegression": "Linear regression",
+    "Ridge": "Ridge regression",
+    "LogisticRegression": "Logistic regression",
     "MLP": "Neural network",
     "HistGradientBoosting": "Boosted trees",
 }
@@ -36,6 +40,8 @@ def model_sections(model: Any, training: Rows) -> Iterator[Section]:
         score = "R²" if is_regressor(model) else "accuracy"
         plot = curve("epoch", score, model.validation_scores_)
         yield Section("Early stopping", f"The {score} on the rows that were held out.", plot)
+    if hasattr(model, "coef_"):
+        yield coefficient_table(model).section("Coefficients")
     if hasattr(model, "tree_"):
         yield from tree_sections(model)
     if isinstance(model, RandomForest):

@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.cluster
+import sklearn.decomposition
 import sklearn.ensemble
+import sklearn.linear_model
 import sklearn.mixture
 import sklearn.naive_bayes
 import sklearn.neural_network
@@ -33,6 +35,9 @@ SEEDED = {
 BINNED = {
     "check_sample_weight_equivalence_on_dense_data": "bins and min_samples_leaf count rows, and not their weights",
 }
+COUNTED = {
+    "check_sample_weight_equivalence_on_dense_data": "there are as many components as rows, whatever they weigh",
+}
 ESTIMATORS = [
     (of.KMeans(), SEEDED),
     (of.KMeans(standardize=True, init="random", categorical="onehot", on_missing="mean"), SEEDED),
@@ -49,6 +54,12 @@ ESTIMATORS = [
     (of.HistGradientBoostingRegressor(max_iter=20), BINNED),
     (of.MLPClassifier(), {}),
     (of.MLPRegressor(), {}),
+    (of.LinearRegression(), {}),
+    (of.Ridge(), {}),
+    (of.LogisticRegression(tol=1e-10), {}),
+    (of.PCA(), COUNTED),
+    (of.PCA(1), {}),
+    (of.TruncatedSVD(1), {}),
     (of.NearestNeighbors(), {}),
     (of.KNeighborsClassifier(), {}),
     (of.KNeighborsRegressor(weights="distance"), {}),
@@ -69,6 +80,10 @@ def test_check_estimator(plain_device, estimator, exemptions):
         (sklearn.cluster.KMeans, {"algorithm", "copy_x"}),
         (sklearn.ensemble.HistGradientBoostingClassifier, {"verbose"}),
         (sklearn.ensemble.HistGradientBoostingRegressor, {"verbose"}),
+        (sklearn.decomposition.PCA, set()),
+        (sklearn.decomposition.TruncatedSVD, set()),
+        (sklearn.linear_model.LinearRegression, set()),
+        (sklearn.linear_model.Ridge, set()),
         (sklearn.mixture.GaussianMixture, {"verbose_interval"}),
         (sklearn.naive_bayes.GaussianNB, set()),
         (sklearn.naive_bayes.MultinomialNB, set()),

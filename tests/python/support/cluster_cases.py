@@ -156,6 +156,29 @@ def mixture(share):
 
 
 @case
+def linear_models(share):
+    rows, labels = blobs()
+    data, table = share.of(rows.astype(np.float64)), share.of(people()[["town", "spend"]])
+    line = of.LinearRegression(device=share.device).fit(data, share.of(labels / 2))
+    logistic = of.LogisticRegression(categorical="onehot", on_missing="mean", tol=1e-10, device=share.device)
+    logistic.set_params(max_iter=1000).fit(table, share.of(labels))
+    return fitted(line, "~coef_", "~standard_errors_", "rank_") | {
+        "~predictions": share.whole(line.predict(data)),
+        "~probabilities": share.whole(logistic.predict_proba(table)),
+    }
+
+
+@case
+def principal_components(share):
+    data = share.of(blobs()[0].astype(np.float64))
+    exact, randomized = (of.PCA(2, svd_solver=name, device=share.device).fit(data) for name in ("auto", "randomized"))
+    return fitted(randomized, "~components_", "n_samples_") | {
+        "~projections": share.whole(exact.transform(data)),
+        "~score": exact.score(data),
+    }
+
+
+@case
 def mixture_with_many_sums(share):
     """Ranks merge these by keys, and then every rank needs all of them."""
     rows = blobs(80)[0].astype(np.float64)
