@@ -139,6 +139,8 @@ class _InMemoryTable(Source):
         try:
             if isinstance(column, np.ndarray) and not column.dtype.isnative:
                 column = column.astype(column.dtype.newbyteorder("="))
+            if hasattr(column, "iloc") and hasattr(dtype, "categories"):
+                return _dictionary_array(column)
             array = pa.array(
                 column, from_pandas=hints.numbers_only or hasattr(column, "iloc") or name in hints.nan_is_missing
             )
@@ -149,6 +151,13 @@ class _InMemoryTable(Source):
         has_objects = not hasattr(column, "dtype") or dtype == np.object_
         is_time = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
         return _whole_times(name, column, array) if has_objects and is_time else array
+
+
+def _dictionary_array(column: Any) -> pa.DictionaryArray:
+    """Converts a categorical column of pandas without a copy of its codes, which pandas has already checked."""
+    codes, empty = column.array.codes, pa.array(column.iloc[:0])
+    indices = pa.array(codes, mask=codes < 0 if codes.min(initial=0) < 0 else None)
+    return pa.DictionaryArray.from_arrays(indices, empty.dictionary, ordered=empty.type.ordered, safe=False)
 
 
 def _whole_times(name: str, objects: Any, array: pa.Array) -> pa.Array:

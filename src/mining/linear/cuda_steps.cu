@@ -123,26 +123,27 @@ __global__ void __launch_bounds__(binary_threads, 8)
     __syncthreads();
 
     if (const int row = threadIdx.x; row < gpu::warp_size) {
-      double own[loss_sum_count] = {};
-      if (row < count)
-        to_slopes(slopes + row, 1, block.labels[first + row], weight_of(block, first + row, class_weights), own);
-      for (int sum = 0; sum < loss_sum_count; ++sum) {
+      double own[1 + loss_sum_count] = {};  // The first is the intercept's slope.
+      if (row < count) {
+        own[0] = slopes[row];
+        to_slopes(own, 1, block.labels[first + row], weight_of(block, first + row, class_weights), own + 1);
+        slopes[row] = own[0];
+      }
+      for (int sum = 0; sum <= loss_sum_count; ++sum) {
         for (int distance = gpu::warp_size / 2; distance > 0; distance /= 2)
           own[sum] += __shfl_xor_sync(gpu::all_lanes, own[sum], distance);
-        if (row == 0) atomicAdd(tiles.sums() + map.inputs() + sum, own[sum]);
+        if (row == 0) atomicAdd(tiles.sums() + map.numbers + sum, own[sum]);
       }
     }
     __syncthreads();
 
-    for (int input = threadIdx.x; input <= map.numbers; input += binary_threads) {
-      const bool is_number = input < map.numbers;
-      const T* values = rows + (is_number ? map.column(input) : 0);
-      const double shift = is_number ? map.shift[input] : 0;
+    for (int number = threadIdx.x; number < map.numbers; number += binary_threads) {
+      const T* values = rows + map.column(number);
+      const double shift = map.shift[number];
       double total = 0;
 #pragma unroll 8
-      for (int row = 0; row < count; ++row)
-        total = fma(is_number ? values[row * block.columns] - shift : 1, slopes[row], total);
-      atomicAdd(tiles.sums() + input, total);
+      for (int row = 0; row < count; ++row) total = fma(values[row * block.columns] - shift, slopes[row], total);
+      atomicAdd(tiles.sums() + number, total);
     }
     for (int item = threadIdx.x; item < count * map.categorical; item += binary_threads) {
       const int row = item / static_cast<int>(map.categorical);

@@ -16,9 +16,13 @@ __device__ double single_output(const MapView& map, const Block& block, Index ro
   const T* values = static_cast<const T*>(block.values) + row * block.columns;
   const int own = threadIdx.x % row_lanes;
   double total = 0;
+  const auto add_numbers = [&](const auto& column_of) {
 #pragma unroll 4
-  for (int number = own; number < map.numbers; number += row_lanes)
-    total = fma(values[map.column(number)] - map.shift[number], map.coefficients[number], total);
+    for (int number = own; number < map.numbers; number += row_lanes)
+      total = fma(values[column_of(number)] - map.shift[number], map.coefficients[number], total);
+  };
+  if (map.columns == nullptr) add_numbers([](int number) { return number; });
+  if (map.columns != nullptr) add_numbers([&](int number) { return map.columns[number]; });
   for (Index input = map.numbers + own; input < map.inputs(); input += row_lanes)
     total += map.input<T>(block, row, input) * map.coefficients[input];
   for (int number = own; number < map.categorical; number += row_lanes)

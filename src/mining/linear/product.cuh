@@ -53,25 +53,40 @@ struct InputMatrix {
   Index columns;
 };
 
-/// Copies a part of a matrix to shared memory, with zeros beyond its edges. Each row is times its weight, if given.
+/// Copies a part of a matrix to shared memory, with each row times its weight if there are such. Rows beyond its end
+/// are zeros, and columns beyond it repeat the last.
 template <int rows, int columns, class Matrix>
 __device__ void stage(const Matrix& matrix, Index first_row, Index first_column, double* staged,
                       const double* weights = nullptr) {
   constexpr int step = product_threads / columns;
-  const int own_row = threadIdx.x / columns;
-  const Index column = first_column + threadIdx.x % columns;
-  const int count = column < matrix.columns ? static_cast<int>(min(Index{rows}, matrix.rows - first_row)) - own_row : 0;
-  staged += own_row * (columns + stage_padding) + threadIdx.x % columns;
-  matrix.visit(min(column, matrix.columns - 1), [&](const auto* values, Index stride, double shift) {
-    values += (first_row + own_row) * stride;
-    std::remove_cvref_t<decltype(*values)> raw[rows / step];
+  constexpr int count = rows / step;
+  constexpr int staged_step = step * (columns + stage_padding);
+  const Index row = first_row + threadIdx.x / columns;
+  staged += threadIdx.x / columns * (columns + stage_padding) + threadIdx.x % columns;
+  const Index column = min(first_column + threadIdx.x % columns, matrix.columns - 1);
+  matrix.visit(column, [&](const auto* values, Index stride, double shift) {
+    values += row * stride;
+    const int values_step = static_cast<int>(step * stride);
+    if (first_row + rows > matrix.rows) {
+#pragma unroll 1
+      for (int at = 0; at < count; ++at) {
+        const Index own = row + at * step;
+        staged[at * staged_step] =
+            own < matrix.rows ? (values[at * values_step] - shift) * (weights != nullptr ? weights[own] : 1) : 0;
+      }
+      return;
+    }
+    // These loads have no conditions, so that all of them are under way at once.
+    std::remove_cvref_t<decltype(*values)> raw[count];
 #pragma unroll
-    for (int row = 0; row < rows; row += step) raw[row / step] = row < count ? values[row * stride] : 0;
+    for (int at = 0; at < count; ++at) raw[at] = __ldg(values + at * values_step);
+    if (weights != nullptr) {
 #pragma unroll
-    for (int row = 0; row < rows; row += step) {
-      double value = row < count ? raw[row / step] - shift : 0;
-      if (weights != nullptr && row < count) value *= weights[first_row + own_row + row];
-      staged[row * (columns + stage_padding)] = value;
+      for (int at = 0; at < count; ++at)
+        staged[at * staged_step] = (raw[at] - shift) * __ldg(weights + row + at * step);
+    } else {
+#pragma unroll
+      for (int at = 0; at < count; ++at) staged[at * staged_step] = raw[at] - shift;
     }
   });
 }
