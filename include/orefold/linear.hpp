@@ -67,7 +67,7 @@ struct LogisticOptions {
   double alpha = 1;
   double l1_ratio = 0;
   bool fit_intercept = true;
-  double tolerance = 1e-4;  ///< Bounds the mean loss's slope along each feature, for a step of one standard deviation.
+  double tolerance = 1e-4;  ///< Bounds the mean loss's slope along each feature, for a step of a typical deviation.
   std::int64_t max_iterations = 100;
   std::vector<double> class_weights{};
   bool balances_classes = false;  ///< If true, `class_weights` become those that make all classes weigh the same.
@@ -84,7 +84,11 @@ struct LogisticFit {
   std::int64_t iterations = 0;
   bool has_converged = false;
   bool separates = false;  ///< The model gets every row right, so without a penalty its coefficients have no bound.
-  StandardErrors standard_errors;
+  /// The rest is for a fit without a penalty. These features are categories that lack a class, and have no bound
+  /// either.
+  std::vector<std::int64_t> unbounded{};
+  StandardErrors standard_errors{};
+  std::int64_t rank = 0;  ///< This is the features' rank, if there are standard errors.
 };
 
 /// `labels` has each row's class, from 0.

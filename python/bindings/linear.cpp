@@ -121,8 +121,10 @@ void bind_logistic(nb::module_& module) {
   def_array(options, "class_weights", &Options::class_weights);
   def_array(options, "start_coefficients", &Options::start_coefficients);
   def_array(options, "start_intercepts", &Options::start_intercepts);
-  nb::class_<Fit>(module, "LogisticFit")
-      .def_ro("model", &Fit::model)
+  nb::class_<Fit> fit(module, "LogisticFit");
+  def_array(fit, "unbounded", &Fit::unbounded);
+  fit.def_ro("model", &Fit::model)
+      .def_ro("rank", &Fit::rank)
       .def_ro("iterations", &Fit::iterations)
       .def_ro("has_converged", &Fit::has_converged)
       .def_ro("separates", &Fit::separates)

@@ -32,6 +32,7 @@ def pca(
     from orefold._cli.linear_summary import show_components
     from orefold._cli.output import print_fit
     from orefold._cli.row_results import RowResults
+    from orefold._cli.summary import new_console, show_dropped
     from orefold._cluster.mpi import concatenated, own_rank
     from orefold._report.linear import pca_report
 
@@ -45,18 +46,21 @@ def pca(
         kept = fitting.kept_columns(source, "pc1")
         rows = model._read_training_rows(source)
         model.fit(rows)
-        projections: Any = concatenated(model._projections(rows)) if fitting.output or fitting.report else None
+        is_projected = fitting.output or fitting.report or model.on_missing == "drop"
+        projections: Any = concatenated(model._projections(rows)) if is_projected else None
     if own_rank() > 0:
         return
+    dropped = len(projections) - model.n_samples_ if is_projected else 0
     if fitting.model_file:
         model.save(fitting.model_file)
     if fitting.output:
         RowResults(component_columns(projections), kept=kept).write(fitting.output)
     if fitting.report:
-        pca_report(model, projections).write(fitting.report, files)
+        pca_report(model, projections, dropped).write(fitting.report, files)
     if running.as_json:
-        print_fit(model, model.n_samples_, rows.shown_names)
+        print_fit(model, model.n_samples_, rows.shown_names, dropped=dropped)
     else:
+        show_dropped(new_console(), dropped)
         print(f"{counted(model.n_components_, 'component')} of {counted(model.n_samples_, 'row')}.")
         show_components(model)
 

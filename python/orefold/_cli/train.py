@@ -178,8 +178,6 @@ def linear(
     from orefold._cli.linear_summary import show_coefficients
     from orefold._cli.training import Candidates, train
 
-    if l1_ratio and goal.task != "classify":
-        raise InputError("--l1-ratio is for logistic regression. Leave it out, or give --task classify.")
     if l1_ratio and not alpha:
         raise InputError("--l1-ratio is a share of the penalty. Give that with --alpha.")
     shared = {"standardize": standardize, "categorical": categorical, "on_missing": on_missing}
@@ -188,7 +186,14 @@ def linear(
         **shared
     )
     regressor = (orefold.Ridge(alpha) if alpha else orefold.LinearRegression()).set_params(**shared)
-    train(Candidates(classifier, regressor, show=show_coefficients), files, goal, fitting, inputs, running)
+    train(
+        Candidates(classifier, None if l1_ratio else regressor, show=show_coefficients),
+        files,
+        goal,
+        fitting,
+        inputs,
+        running,
+    )
 
 
 @app.command()

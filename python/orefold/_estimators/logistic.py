@@ -32,9 +32,10 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.dropped_rows import scorable
-from orefold._estimators.features import FEATURE_CONSTRAINTS
+from orefold._estimators.features import FEATURE_CONSTRAINTS, encoded_names
 from orefold._estimators.linear_base import Floats, LinearEstimator, largest_eigenpairs
 from orefold._progress import print_loss
+from orefold._sources.base import listing
 
 
 class LogisticRegression(Classifier, LinearEstimator):
@@ -48,11 +49,11 @@ class LogisticRegression(Classifier, LinearEstimator):
     alpha : float, default=1.0
         The strength of the penalty. With 0 there is none.
     C : float, optional
-        If given, `alpha` is `1 / C`.
+        If given, `1 / C` takes the place of `alpha`.
     l1_ratio : float, default=0.0
         With 0 the penalty is L2, and with 1 it is L1, which sets some coefficients to zero.
     tol : float, default=1e-4
-        The fit stops when the mean loss has no larger slope, for one standard deviation of any feature.
+        The fit stops when the mean loss has no larger slope, for a typical deviation of any feature.
     fit_intercept : bool, default=True
     class_weight : dict or "balanced", optional
     max_iter : int, default=100
@@ -72,7 +73,9 @@ class LogisticRegression(Classifier, LinearEstimator):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         With two classes, these are for the log-odds of the second. `encoded_names_` names one-hot features.
     intercept_ : ndarray of shape (1,) or (n_classes,)
-    standard_errors_, intercept_standard_error_
+    unbounded_ : ndarray of shape (n_features,)
+        With `alpha=0`, it marks the features that were found to have no finite best coefficient.
+    standard_errors_, intercept_standard_error_, rank_
         A fit with `alpha=0` has these, for up to 10 classes and 2,000 coefficients.
     classes_, n_iter_, n_features_in_, feature_names_in_
 
@@ -152,6 +155,9 @@ class LogisticRegression(Classifier, LinearEstimator):
         if len(errors.intercepts):
             attributes["standard_errors_"] = errors.coefficients.reshape(len(errors.intercepts), -1)
             attributes["intercept_standard_error_"] = errors.intercepts
+            attributes["rank_"] = fit.rank
+        if options.alpha == 0:
+            attributes["unbounded_"] = np.isin(np.arange(len(encoded_names(rows))), fit.unbounded) | fit.separates
         self._set_fitted(
             rows,
             classes_=labels.classes,
@@ -161,7 +167,7 @@ class LogisticRegression(Classifier, LinearEstimator):
             n_iter_=np.array([fit.iterations]),
             **attributes,
         )
-        _warn_of_doubts(fit)
+        _warn_of_doubts(fit, rows)
         return self
 
     @scorable
@@ -192,8 +198,6 @@ class LogisticRegression(Classifier, LinearEstimator):
         return self._model_with(self.coef_, self.intercept_)
 
     def _options(self, rows: Rows, labels: Labels) -> _core.LogisticOptions:
-        if self.C is not None and self.alpha != 1:
-            raise InputError("Give alpha or C, not both. C is 1 / alpha.")
         options = _core.LogisticOptions()
         options.classes, options.fit_intercept = len(labels.classes), bool(self.fit_intercept)
         options.alpha, options.l1_ratio = float(self.alpha if self.C is None else 1 / self.C), float(self.l1_ratio)
@@ -207,7 +211,7 @@ class LogisticRegression(Classifier, LinearEstimator):
         return options
 
 
-def _warn_of_doubts(fit: _core.LogisticFit) -> None:
+def _warn_of_doubts(fit: _core.LogisticFit, rows: Rows) -> None:
     if fit.separates:
         message = (
             "The classes are perfectly separable, so without a penalty the coefficients have no bound, and neither "
@@ -215,6 +219,12 @@ def _warn_of_doubts(fit: _core.LogisticFit) -> None:
         )
     elif not fit.has_converged:
         message = f"The fit has not converged in {fit.iterations} iterations. Raise max_iter, tol or alpha."
+    elif len(fit.unbounded):
+        names = encoded_names(rows)
+        message = (
+            f"The rows of {listing([names[at] for at in fit.unbounded])} lack a class, so without a penalty those "
+            "coefficients have no bound. The others hold. Give alpha above 0, or merge rare categories."
+        )
     else:
         return
     warnings.warn(message, ConvergenceWarning, stacklevel=4)

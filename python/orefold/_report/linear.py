@@ -38,6 +38,7 @@ def coefficient_table(model: Any) -> TextTable:
     if hasattr(model, "standard_errors_"):
         head += ["std. error", "z" if hasattr(model, "classes_") else "t"]
         errors = np.column_stack([np.ravel(model.intercept_standard_error_), np.atleast_2d(model.standard_errors_)])
+        errors[:, 1:][:, getattr(model, "unbounded_", [])] = np.nan
     with np.errstate(all="ignore"):
         ratios = values if errors is None else values / errors
     shown = np.sort(np.argsort(-abs(ratios), axis=None, kind="stable")[:_SHOWN_COEFFICIENTS])
@@ -68,9 +69,14 @@ def _meaning_of_coefficients(model: Any) -> str:
     text = f"A coefficient is what one more {'standard deviation' if model.standardize else 'unit'} adds to {effect}."
     has_categories = bool(getattr(model, "categories_", None))
     if has_categories:
-        text += " A category's counts only against the others of its column."
+        text += " Compare a category only with the others of its column."
     expected = np.shape(model.coef_)[-1] - (len(model.categories_) if has_categories else 0)
-    if getattr(model, "rank_", expected) < expected:
+    unbounded = getattr(model, "unbounded_", np.zeros(1, bool))
+    if unbounded.all():
+        text += " The classes are perfectly separable, so no coefficient can be trusted. Give a penalty with --alpha."
+    elif unbounded.any():
+        text += " A category that lacks a class has no finite coefficient, and shows no standard error."
+    elif getattr(model, "rank_", expected) < expected:
         text += " Some columns are constant or collinear, so other coefficients would fit as well."
     return text
 
@@ -93,16 +99,27 @@ def component_table(model: Any) -> TextTable:
     return TextTable(caption, ["component", "variance", "share", "together", "largest loadings"], rows)
 
 
-def pca_report(model: Any, projections: Floats) -> Report:
+def pca_report(model: Any, projections: Floats, dropped: int) -> Report:
     shares = model.explained_variance_ratio_
     sections = [
-        Section("Explained variance", "Each component's share.", curve("component", "% of variance", 100 * shares)),
+        Section(
+            "Explained variance",
+            "The share of the first so many components.",
+            curve("components", "% of variance", 100 * np.append(0, shares.cumsum()), range(len(shares) + 1)),
+        ),
         *([_scatter(projections, shares)] if len(shares) > 1 else []),
         component_table(model).section("Components"),
         _loadings(model),
     ]
-    counts = {"components": len(shares), "rows": model.n_samples_, "columns": model.n_features_in_}
-    headline = {name: f"{count:,}" for name, count in counts.items()} | {"of the variance": f"{shares.sum():.1%}"}
+    counts = {
+        "components": len(shares),
+        "rows": model.n_samples_,
+        "dropped for gaps": dropped,
+        "columns": model.n_features_in_,
+    }
+    headline = {name: f"{count:,}" for name, count in counts.items() if count} | {
+        "of the variance": f"{shares.sum():.1%}"
+    }
     return Report("Principal components", headline, sections)
 
 

@@ -1,6 +1,7 @@
 // The parameters that L-BFGS sees are the coefficients of a LinearMap, whose numbers are shifted to about their means.
 
 #include <cmath>
+#include <numeric>
 
 #include "core/require.hpp"
 #include "engine/statistics/class_sums.hpp"
@@ -60,7 +61,7 @@ class LogisticTrainer {
     const LbfgsResult result = minimise(data_.context(), problem(), std::move(start));
     if (!std::isfinite(result.loss)) throw InputError("The loss overflows. Scale the columns with standardize=True.");
     const bool separates = options_.alpha == 0 && sum_at(result.point)[result.point.size() + mistakes_sum] == 0;
-    return {model_at(result.point), result.iterations, result.has_converged, separates, {}};
+    return {model_at(result.point), result.iterations, result.has_converged, separates};
   }
 
  private:
@@ -106,15 +107,11 @@ class LogisticTrainer {
 
   Model model_at(std::span<const double> point) const {
     Model model{data_.raw_columns(), features_, {}, std::vector<double>(map().outputs)};
-    double total = 0;
     for (Index output = 0; output < map().outputs; ++output) {
       for (const Index term : terms_)
         model.coefficients.push_back(point[term * map().outputs + output] * scales_[term]);
       model.intercepts[output] = point[intercept(output)] + intercept_offset(point, output);
-      total += model.intercepts[output];
     }
-    // A number that is added to all classes' intercepts changes nothing, so they are made to add up to zero.
-    for (double& own : model.intercepts) own -= map().outputs > 1 ? total / static_cast<double>(map().outputs) : 0;
     return model;
   }
 
@@ -193,7 +190,16 @@ LogisticFit fit_logistic(Dataset& data, LogisticOptions options) {
   if (options.balances_classes) options.class_weights = balancing_weights(data, learnt.value_range, options.classes);
   LogisticFit fit = LogisticTrainer(data, options, learnt).fit();
   if (!options.fit_intercept) std::ranges::fill(fit.model.intercepts, 0.0);
-  if (options.alpha == 0) fit.standard_errors = logistic_standard_errors(data, fit.model, options);
+  const Contrasts contrasts(data, learnt.value_range, options);
+  const std::size_t width = fit.model.coefficients.size() / fit.model.intercepts.size();
+  for (std::size_t output = 0; output < fit.model.intercepts.size(); ++output)
+    fit.model.intercepts[output] += contrasts.centre(std::span(fit.model.coefficients).subspan(output * width, width));
+  // A number that is added to all classes' intercepts changes nothing, so they are made to add up to zero.
+  std::vector<double>& intercepts = fit.model.intercepts;
+  const double total = options.classes > 2 ? std::accumulate(intercepts.begin(), intercepts.end(), 0.0) : 0;
+  for (double& intercept : intercepts) intercept -= total / options.classes;
+  fit.unbounded = contrasts.unbounded();
+  if (options.alpha == 0) add_standard_errors(data, options, contrasts, fit);
   return fit;
 }
 

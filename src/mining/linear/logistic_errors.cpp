@@ -41,30 +41,33 @@ LinearMap shifted_map(Dataset& data, const Model& model, bool has_intercepts) {
 
 }  // namespace
 
-StandardErrors logistic_standard_errors(Dataset& data, const Model& model, const LogisticOptions& options) {
+void add_standard_errors(Dataset& data, const LogisticOptions& options, const Contrasts& contrasts, LogisticFit& fit) {
+  const Model& model = fit.model;
   const Index outputs = std::ssize(model.intercepts);
-  if (outputs > 10 || model.coefficients.size() > 2000) return {};
+  if (outputs > 10 || model.coefficients.size() > 2000) return;
   data.encode({});
   apply_features(data, model.columns, model.features, false);
   GramPass pass{shifted_map(data, model, options.fit_intercept), {}, options.class_weights};
   const Index features = data.columns();
   const Index width = features + (options.fit_intercept ? 1 : 0);
   const Reservation held = reserve_matrices(data, outputs * width);
-  const Points root = inverse_root(data.context(), hessian_of(data, pass, width), 1e-13, options.eigensolver).rows;
-  StandardErrors errors{std::vector<double>(outputs * features), std::vector<double>(outputs)};
+  Points root = inverse_root(data.context(), hessian_of(data, pass, width), 1e-13, options.eigensolver).rows;
+  fit.rank = root.count() / std::max<Index>(outputs - 1, 1) - (width - features);
+  StandardErrors& errors = fit.standard_errors;
+  errors = {std::vector<double>(outputs * features), std::vector<double>(outputs)};
   for (Index row = 0; row < root.count(); ++row) {
     for (Index output = 0; output < outputs; ++output) {
       const std::span own = root[row].subspan(output * width, width);
+      double intercept = options.fit_intercept ? own.back() - dot_of(pass.map.shift, own) : 0;
+      intercept += contrasts.centre(own);
       for (Index feature = 0; feature < features; ++feature)
         errors.coefficients[output * features + feature] += own[feature] * own[feature];
-      const double intercept = options.fit_intercept ? own.back() - dot_of(pass.map.shift, own) : 0;
       errors.intercepts[output] += intercept * intercept;
     }
   }
   for (std::vector<double>* variances : {&errors.coefficients, &errors.intercepts}) {
     for (double& variance : *variances) variance = std::sqrt(variance);
   }
-  return errors;
 }
 
 }  // namespace orefold::linear

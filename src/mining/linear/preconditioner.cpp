@@ -1,5 +1,6 @@
 #include "mining/linear/preconditioner.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/cholesky.hpp"
@@ -17,6 +18,19 @@ void normalise_weights(std::vector<double>& weights) {
   double total = 0;
   for (const double weight : weights) total += weight;
   for (double& weight : weights) weight = total > 0 ? weight / total : 1.0 / static_cast<double>(weights.size());
+}
+
+/// Returns the median distance from a column's median, of the values that differ from it. Unlike a standard deviation,
+/// it does not grow with an outlier, which would make the slopes of all other rows seem to be nothing.
+double median_deviation(const GatheredRows& sample, std::span<const double> medians, Index column) {
+  std::vector<double> distances;
+  for (Index row = 0; row < sample.rows.count(); ++row) {
+    const double distance = std::abs(sample.rows[row][column] - medians[column]);
+    if (distance > 0 && sample.weights[row] > 0) distances.push_back(distance);
+  }
+  if (distances.empty()) return HUGE_VAL;
+  std::ranges::nth_element(distances, distances.begin() + (std::ssize(distances) - 1) / 2);
+  return distances[(distances.size() - 1) / 2];
 }
 
 }  // namespace
@@ -50,7 +64,8 @@ Preconditioner::Preconditioner(Dataset& data, LinearMap& map, bool centres, doub
   for (Index term = 0; term < map.terms(); ++term) {
     if (term >= inputs) diagonal_[term] += unseen;
     if (diagonal_[term] == 0) diagonal_[term] = std::max(unseen * magnitude * magnitude, 1e-100);
-    if (term < map.numbers) units_.push_back(std::sqrt(diagonal_[term]));
+    if (term < map.numbers)
+      units_.push_back(std::min(std::sqrt(diagonal_[term]), 2 * median_deviation(sample, medians, view.column(term))));
   }
   if (dense_ == 0) return;
   factor_ = gram_of(*open_sample(data.context(), {inputs, values.values}, sample.weights), {LinearMap::of(inputs)});

@@ -15,7 +15,7 @@ class Preconditioner {
   /// Adds the second derivative of a penalty by each term, and inverts the estimate.
   void invert(Context& context, std::span<const double> penalties, bool is_diagonal);
 
-  /// Returns a term's usual size: about its standard deviation for a number, and otherwise 1.
+  /// Returns a term's usual size: a typical deviation for a number, and otherwise 1.
   double unit(Index term) const { return term < std::ssize(units_) ? units_[term] : 1; }
 
   /// Multiplies a vector that is laid out as the map's coefficients are.

@@ -57,9 +57,9 @@ def test_the_table_of_coefficients_is_that_of_statsmodels(orefold, homes, target
 def test_penalties_categories_and_folds(orefold, homes):
     command = "train linear homes.csv --columns area,town --cv 3"
     assert "town=Oslo" in output_of(orefold, f"{command} --target price --alpha 2")
-    output = output_of(orefold, f"{command} --target size --alpha 300 --l1-ratio 1 --task classify")
+    output = output_of(orefold, f"{command} --target size --alpha 300 --l1-ratio 1")
     assert ["small:", "town=Oslo", "0"] in [line.split() for line in output.splitlines()]
-    assert "--task classify" in orefold(f"{command} --target price --alpha 1 --l1-ratio 1")[2]
+    assert "only classifies" in orefold(f"{command} --target price --alpha 1 --l1-ratio 1")[2]
 
 
 def test_pca_writes_the_coordinates_that_scikit_learn_finds(orefold, homes):
@@ -81,3 +81,11 @@ def test_pca_writes_the_coordinates_that_scikit_learn_finds(orefold, homes):
 def test_pca_points_out_a_column_that_outweighs_the_rest(orefold, homes):
     assert "--standardize" in output_of(orefold, "pca homes.csv --exclude town,sold,size -k 1")
     assert "-k takes" in orefold("pca homes.csv -k 1.5")[2]
+
+
+def test_dropped_rows_and_unbounded_coefficients_are_pointed_out(orefold, homes):
+    homes.loc[:9, "area"], homes.loc[homes.sold.eq("no") & (homes.index % 20 == 0), "town"] = np.nan, "Voss"
+    homes.to_csv("gaps.csv", index=False)
+    assert "Dropped 10 " in output_of(orefold, f"pca gaps.csv {COLUMNS} -k 1 --on-missing drop")
+    assert "'town=Voss' lack" in orefold("train linear gaps.csv --target sold --columns town --model m.ofm")[2]
+    assert "lacks a class" in " ".join(output_of(orefold, "info m.ofm").split())

@@ -1,5 +1,7 @@
 """LogisticRegression, against scikit-learn, statsmodels and the conditions of an optimum."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,5 +159,53 @@ def test_extreme_scores_keep_finite_logarithms(device):
 def test_bad_input_is_named():
     with pytest.raises(ValueError, match="only one class: 'a'"):
         of.LogisticRegression().fit([[0], [1]], ["a", "a"])
-    with pytest.raises(ValueError, match="alpha or C"):
-        of.LogisticRegression(alpha=2, C=3).fit([[0], [1]], [0, 1])
+
+
+def groups(classes=2):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": random.choice(list("abcd"), 20_000), "x": random.normal(size=20_000)})
+    chances = 0.05 + 0.03 * (table.arm == "b") + 0.02 * (table.x > 0)
+    return table, np.where(random.random(20_000) < chances, random.integers(1, classes, 20_000), 0)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0}, {"l1_ratio": 1}, {"l1_ratio": 0.5}])
+def test_categories_take_no_part_of_the_intercept(device, classes, options):
+    table, labels = groups(classes)
+    model = of.LogisticRegression(categorical="onehot", device=device, **options).fit(table, labels)
+    l1_ratio, arms = options.get("l1_ratio", 0), model.coef_[:, :4]
+    penalties = [(l1_ratio * abs(arms + by) + (1 - l1_ratio) * (arms + by) ** 2 / 2).sum(1) for by in (0, -1e-4, 1e-4)]
+    assert (penalties[0] <= np.min(penalties, axis=0) + 1e-12).all()
+    unseen = model.predict_proba({"arm": ["new"], "x": [0]})
+    assert 0.9 < unseen[0, 0] < 0.95
+
+
+@pytest.mark.parametrize("has_pure_category", [False, True])
+def test_categories_have_the_standard_errors_of_sum_coding(device, has_pure_category):
+    table, labels = groups()
+    is_pure = (labels == 0) & (table.index < 50) & has_pure_category
+    table.loc[is_pure, "arm"] = "e"
+    model = of.LogisticRegression(alpha=0, categorical="onehot", device=device, **TIGHT)
+    with pytest.warns(ConvergenceWarning, match="arm=e") if has_pure_category else contextlib.nullcontext():
+        model.fit(table, labels)
+    theirs = sm.Logit.from_formula("y ~ C(arm, Sum) + x", table.assign(y=labels)[~is_pure]).fit(disp=False)
+    assert model.encoded_names_[model.unbounded_].tolist() == ["arm=e"] * has_pure_category
+    shown = [0, 1, 2, -1]
+    assert_allclose([*model.intercept_, *model.coef_[0, shown]], theirs.params, atol=1e-5)
+    assert_allclose([*model.intercept_standard_error_, *model.standard_errors_[0, shown]], theirs.bse, rtol=1e-4)
+
+
+@pytest.mark.parametrize("outlier", [999_999, -999_999, 1e9])
+def test_an_outlier_does_not_end_the_fit_early(device, outlier):
+    rows, labels, _ = problem(rows=5000, columns=2)
+    rows[0, 0] = outlier
+    ours = of.LogisticRegression(device=device).fit(rows, labels)
+    theirs = of.LogisticRegression(device=device, tol=1e-9, max_iter=1000).fit(rows, labels)
+    slopes = (theirs.predict_proba(rows)[:, 1] - labels) @ rows + theirs.coef_[0]
+    assert abs(slopes).max() < 1e-2
+    assert_allclose(ours.coef_, theirs.coef_, atol=5e-3)
+
+
+def test_collinear_columns_lower_the_rank(device):
+    rows, labels, _ = problem(3)
+    assert of.LogisticRegression(alpha=0, device=device).fit(rows[:, [0, 1, 0]], labels).rank_ == 2
