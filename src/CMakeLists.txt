@@ -5,7 +5,7 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS *.cu)
 set(cuda_stubs ${cpu_sources})
 list(FILTER cuda_stubs INCLUDE REGEX /no_cuda.cpp$)
 list(FILTER cpu_sources EXCLUDE REGEX "/(no_cuda|cpu/target).cpp$")
-list(FILTER cuda_sources EXCLUDE REGEX /product_hopper.cu$)
+list(FILTER cuda_sources EXCLUDE REGEX "/(product_hopper|row_kernel).cu$")
 
 add_library(orefold STATIC ${cpu_sources})
 add_library(orefold::orefold ALIAS orefold)
@@ -29,6 +29,19 @@ if(OREFOLD_WITH_CUDA)
   set_target_properties(orefold_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(orefold_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a --expt-relaxed-constexpr)
   target_sources(orefold PRIVATE $<TARGET_OBJECTS:orefold_hopper>)
+
+  # The kernel of a function that is compiled at run time goes into the library as the text of its PTX.
+  add_library(orefold_row_kernel OBJECT jit/row_kernel.cu)
+  target_link_libraries(orefold_row_kernel PRIVATE orefold_flags)
+  set_target_properties(orefold_row_kernel PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 80-virtual)
+  target_compile_options(orefold_row_kernel PRIVATE -rdc=true --expt-relaxed-constexpr)
+  add_custom_command(OUTPUT row_kernel.ptx.inc
+    COMMAND ${CMAKE_COMMAND} -DINPUT=$<TARGET_OBJECTS:orefold_row_kernel> -DOUTPUT=row_kernel.ptx.inc
+      -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS orefold_row_kernel $<TARGET_OBJECTS:orefold_row_kernel> ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+  target_sources(orefold PRIVATE row_kernel.ptx.inc)
+  set_source_files_properties(jit/cuda_step.cu PROPERTIES
+    INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR} SKIP_UNITY_BUILD_INCLUSION ON)
 else()
   target_sources(orefold PRIVATE ${cuda_stubs})
 endif()

@@ -21,7 +21,10 @@ void check(const char* error_text) {
 class UserCudaStep final : public Step {
  public:
   UserCudaStep(const UserPass& pass, Shard& shard)
-      : program_(*pass.program), shard_(shard), bindings_(program_.arguments.size()) {
+      : program_(*pass.program),
+        records_faults_(!pass.checks_elements),
+        shard_(shard),
+        bindings_(program_.arguments.size()) {
     if (program_.on_gpu.fold == nullptr) {
       throw DeviceError(
           "The function has no GPU code. Include orefold/cuda.cuh and compile it with nvcc, or use the CPU.");
@@ -37,7 +40,7 @@ class UserCudaStep final : public Step {
       }
     }
     place_groups();
-    check(program_.on_gpu.clear(bindings_.data()));
+    check(program_.on_gpu.clear(program_.function, bindings_.data()));
   }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
@@ -50,8 +53,8 @@ class UserCudaStep final : public Step {
     for (std::size_t number = 0; number < groups_.size(); ++number) {
       const auto& [position, spec, plan] = groups_[number];
       const detail::DeviceBinding& binding = bindings_[position];
-      Index fault = 0;
-      gpu::copy(&fault, binding.fault, sizeof fault);
+      Index fault = no_fault(spec);
+      if (binding.fault != nullptr) gpu::copy(&fault, binding.fault, sizeof fault);
       if (fault != no_fault(spec)) detail::reject_element(fault, spec.size);
       std::byte* states = reduction.get<OperationGroup>(number).overwrite(context, plan);
       gpu::download(context.pool(), shard_.place(), states, binding.memory, spec.size * spec.state_bytes);
@@ -91,7 +94,8 @@ class UserCudaStep final : public Step {
       binding.memory = memory;
       binding.locks = reinterpret_cast<int*>(memory + round_up(spec.size * spec.state_bytes, 4));
       const Index clean = no_fault(spec);
-      binding.fault = static_cast<Index*>(copy_to_gpu(std::as_bytes(std::span(&clean, 1)), spec.name));
+      if (records_faults_)
+        binding.fault = static_cast<Index*>(copy_to_gpu(std::as_bytes(std::span(&clean, 1)), spec.name));
       if (plan.technique != Technique::replication) continue;
       binding.copies = plan.copies;
       binding.copy_bytes = static_cast<int>(plan.bytes);
@@ -102,6 +106,7 @@ class UserCudaStep final : public Step {
   }
 
   const detail::Program& program_;
+  bool records_faults_;
   Shard& shard_;
   std::vector<detail::DeviceBinding> bindings_;
   std::vector<PlannedGroup> groups_;

@@ -48,25 +48,28 @@ std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& /*shard*/) {
   return std::make_unique<UserCpuStep>(*pass.program);
 }
 
+std::vector<detail::GroupResult> fold_program(Dataset& rows, const detail::Program& program, const Pass& pass) {
+  if (program.row_type == Scalar::float32 && rows.precision() != Scalar::float32) {
+    throw InputError("The function takes a Row<float>, but the data is not float32. Take a Row<double>.");
+  }
+  const bool widens = program.row_type != rows.precision();
+  if (widens != rows.encoding().widens) rows.encode({.widens = widens});
+  rows.context().begin_stage("Reducing", 1);
+  const Reduction result = rows.fold(pass);
+
+  std::vector<detail::GroupResult> group_results;
+  group_results.reserve(program.arguments.size());
+  std::size_t group = 0;
+  for (const detail::Argument& argument : program.arguments) {
+    group_results.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).group_result()
+                                                         : detail::GroupResult{});
+  }
+  return group_results;
+}
+
 std::vector<detail::GroupResult> detail::run(Data& data, const Program& program) {
   return OpenData::call(data, [&](const OpenData::Call& call) {
-    Dataset& rows = call.shared_dataset();
-    if (program.row_type == Scalar::float32 && rows.precision() != Scalar::float32) {
-      throw InputError("The function takes a Row<float>, but the data is not float32. Take a Row<double>.");
-    }
-    const bool widens = program.row_type != rows.precision();
-    if (widens != rows.encoding().widens) rows.encode({.widens = widens});
-    call.context().begin_stage("Reducing", 1);
-    const Reduction result = rows.fold(UserPass{&program});
-
-    std::vector<GroupResult> group_results;
-    group_results.reserve(program.arguments.size());
-    std::size_t group = 0;
-    for (const Argument& argument : program.arguments) {
-      group_results.push_back(argument.routines != nullptr ? result.get<OperationGroup>(group++).group_result()
-                                                           : GroupResult{});
-    }
-    return group_results;
+    return fold_program(call.shared_dataset(), program, UserPass{&program});
   });
 }
 

@@ -10,6 +10,7 @@ struct UserPass {
   static constexpr auto name = "user";
 
   const detail::Program* program;
+  bool checks_elements = false;  ///< If true, the program reports an element that is out of range by itself.
 
   /// Returns the program's groups, in their order.
   Reduction reduction(Index /*columns*/) const;
@@ -22,5 +23,8 @@ std::unique_ptr<Step> cpu_step(const UserPass& pass, Shard& shard);
 
 /// The kernels are the caller's, so this step needs no CUDA compiler.
 std::unique_ptr<Step> cuda_step(const UserPass& pass, Shard& shard);
+
+/// Folds a pass that runs the program, and returns one result for each argument. That of a constant array is empty.
+std::vector<detail::GroupResult> fold_program(Dataset& rows, const detail::Program& program, const Pass& pass);
 
 }  // namespace orefold

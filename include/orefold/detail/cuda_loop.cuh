@@ -13,29 +13,25 @@ namespace orefold::detail {
 
 inline constexpr int gpu_threads = 256;
 
-/// A thread's updates during one kernel. All threads of the block construct it, synchronise, update it, synchronise
-/// and call `flush`.
+/// A thread block's copies of one group, in shared memory. All threads of the block call `clear` and `flush`.
 template <class Op>
-class KernelUpdates : public Updates<Op> {
+class BlockCopies {
   using State = typename Op::State;
 
  public:
-  /// If `copied` is a constant true, the compiler knows that the atomics are in shared memory.
-  __device__ KernelUpdates(const DeviceBinding& binding, std::byte* shared, bool copied)
-      : Updates<Op>(static_cast<State*>(binding.memory), binding.size),
-        binding_(binding),
-        shared_(shared + binding.shared_offset) {
-    this->locks_ = binding.locks;
-    this->fault_ = binding.fault;
-    if (!copied && binding.copies == 0) return;
-    for_each_copied([&](int copy, int element) {
-      new (states_of(copy) + element) State{};
-      if constexpr (!LockFree<Op>) locks_of(copy)[element] = 0;
-    });
-    const int own = static_cast<int>(threadIdx.x) % binding.copies;
-    this->states_ = states_of(own);
-    this->locks_ = locks_of(own);
+  __device__ BlockCopies(const DeviceBinding& binding, std::byte* shared)
+      : binding_(binding), shared_(shared + binding.shared_offset) {}
+
+  __device__ void clear() const {
+    const auto size = static_cast<int>(binding_.size);
+    for (int item = threadIdx.x; item < size * binding_.copies; item += gpu_threads) {
+      new (states_of(item / size) + item % size) State{};
+      if constexpr (!LockFree<Op>) locks_of(item / size)[item % size] = 0;
+    }
   }
+
+  __device__ State* own_states() const { return states_of(own_copy()); }
+  __device__ int* own_locks() const { return locks_of(own_copy()); }
 
   __device__ void flush() const {
     if (binding_.copies == 0) return;
@@ -47,6 +43,7 @@ class KernelUpdates : public Updates<Op> {
   }
 
  private:
+  __device__ int own_copy() const { return static_cast<int>(threadIdx.x) % binding_.copies; }
   __device__ State* states_of(int copy) const { return reinterpret_cast<State*>(shared_ + copy * binding_.copy_bytes); }
 
   /// A copy's locks follow its elements.
@@ -54,14 +51,30 @@ class KernelUpdates : public Updates<Op> {
     return reinterpret_cast<int*>(shared_ + copy * binding_.copy_bytes + round_up(binding_.size * sizeof(State), 4));
   }
 
-  template <class Visit>
-  __device__ void for_each_copied(const Visit& visit) const {
-    const auto size = static_cast<int>(binding_.size);
-    for (int item = threadIdx.x; item < size * binding_.copies; item += gpu_threads) visit(item / size, item % size);
-  }
-
   const DeviceBinding& binding_;
   std::byte* shared_;
+};
+
+/// A thread's updates during one kernel. All threads of the block construct it, synchronise, update it, synchronise
+/// and call `flush`.
+template <class Op>
+class KernelUpdates : public Updates<Op> {
+ public:
+  /// If `copied` is a constant true, the compiler knows that the atomics are in shared memory.
+  __device__ KernelUpdates(const DeviceBinding& binding, std::byte* shared, bool copied)
+      : Updates<Op>(static_cast<typename Op::State*>(binding.memory), binding.size), copies_(binding, shared) {
+    this->locks_ = binding.locks;
+    this->fault_ = binding.fault;
+    if (!copied && binding.copies == 0) return;
+    copies_.clear();
+    this->states_ = copies_.own_states();
+    this->locks_ = copies_.own_locks();
+  }
+
+  __device__ void flush() const { copies_.flush(); }
+
+ private:
+  BlockCopies<Op> copies_;
 };
 
 /// How a kernel clears, opens and closes an argument. This primary template is for a constant array.
@@ -107,8 +120,8 @@ __global__ void __launch_bounds__(gpu_threads) fold_rows(const typename Loop::Ca
 }
 
 /// Launches no more blocks than can run at once, so that each clears and flushes its copies once.
-template <class... Parameters, class... Values>
-const char* launch(void (*kernel)(Parameters...), Index items, int shared_bytes, const Values&... values) {
+template <class... Values>
+const char* launch(void (*kernel)(Values...), Index items, int shared_bytes, const Values&... values) {
   int gpu = 0;
   int multiprocessors = 0;
   int resident = 0;
@@ -117,7 +130,9 @@ const char* launch(void (*kernel)(Parameters...), Index items, int shared_bytes,
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, gpu_shared_bytes);
   if (cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, kernel, gpu_threads, shared_bytes) == cudaSuccess) {
     const Index blocks = std::min<Index>(divide_up(items, gpu_threads), Index{resident} * multiprocessors);
-    kernel<<<std::max<Index>(blocks, 1), gpu_threads, shared_bytes, cudaStreamPerThread>>>(values...);
+    // Unlike <<<>>>, this call also takes a kernel that was loaded at run time.
+    void* addresses[] = {const_cast<Values*>(&values)...};
+    cudaLaunchKernel(kernel, std::max<Index>(blocks, 1), gpu_threads, addresses, shared_bytes, cudaStreamPerThread);
   }
   const cudaError_t status = cudaGetLastError();
   return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
@@ -135,7 +150,7 @@ struct CudaLoop<std::index_sequence<number...>, T, Function, Arguments...> {
     DeviceBinding of[sizeof...(Arguments) + 1];  // An array cannot be empty.
   };
 
-  static const char* clear([[maybe_unused]] const DeviceBinding* bindings) {
+  static const char* clear(const void* /*function*/, [[maybe_unused]] const DeviceBinding* bindings) {
     const Index longest = std::max({Index{0}, bindings[number].size...});
     return launch(clear_groups<CudaLoop>, longest, 0, Bindings{{bindings[number]...}});
   }

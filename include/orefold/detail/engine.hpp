@@ -84,7 +84,7 @@ struct RowBlock {
 /// The launchers of a per-row function's kernels. Each queues its work on the calling thread's own stream, and returns
 /// null or CUDA's error message.
 struct CudaCalls {
-  const char* (*clear)(const DeviceBinding* bindings) = nullptr;
+  const char* (*clear)(const void* function, const DeviceBinding* bindings) = nullptr;
   const char* (*fold)(const void* function, const RowBlock& block, const DeviceBinding* bindings,
                       int shared_bytes) = nullptr;
 };
