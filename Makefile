@@ -76,7 +76,7 @@ bench: install $(VENV)/.bench
 
 bench-native: $(VENV)/.build
 	$(BIN)/cmake --preset release
-	$(BIN)/cmake --build --preset release --target orefold_benchmarks
+	$(BIN)/cmake --build --preset release --target orefold_benchmarks orefold_twins
 	build/release/benchmarks/native/orefold_benchmarks $(NATIVE_JOBS)
 
 clean:

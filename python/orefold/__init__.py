@@ -27,9 +27,13 @@ if TYPE_CHECKING:
     from orefold._estimators.mlp import MLPClassifier, MLPRegressor
     from orefold._estimators.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
     from orefold._estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from orefold._reduce.dataset import dataset
+    from orefold._reduce.groups import Count, Max, Min, Sum
+    from orefold._reduce.reduce import reduce
 
 __all__ = [
     "PCA",
+    "Count",
     "Cube",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -48,26 +52,32 @@ __all__ = [
     "LogisticRegression",
     "MLPClassifier",
     "MLPRegressor",
+    "Max",
+    "Min",
     "MultinomialNB",
     "NaiveBayes",
     "NearestNeighbors",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Ridge",
+    "Sum",
     "TruncatedSVD",
     "__version__",
     "association_rules",
     "baskets",
     "config",
+    "dataset",
     "frequent_itemsets",
     "info",
     "load",
     "metrics",
+    "reduce",
     "scan",
 ]
 
 # scikit-learn and pyarrow take a second to import, which `orefold --help` should not wait for.
 _LAZY_MODULES = {
+    "Count": "_reduce.groups",
     "Cube": "_cube.cube",
     "DecisionTreeClassifier": "_estimators.tree",
     "DecisionTreeRegressor": "_estimators.tree",
@@ -83,6 +93,8 @@ _LAZY_MODULES = {
     "LogisticRegression": "_estimators.logistic",
     "MLPClassifier": "_estimators.mlp",
     "MLPRegressor": "_estimators.mlp",
+    "Max": "_reduce.groups",
+    "Min": "_reduce.groups",
     "MultinomialNB": "_estimators.bayes",
     "NaiveBayes": "_estimators.bayes",
     "NearestNeighbors": "_estimators.neighbors",
@@ -90,11 +102,14 @@ _LAZY_MODULES = {
     "RandomForestClassifier": "_estimators.forest",
     "RandomForestRegressor": "_estimators.forest",
     "Ridge": "_estimators.least_squares",
+    "Sum": "_reduce.groups",
     "TruncatedSVD": "_estimators.decomposition",
     "association_rules": "_baskets.itemsets",
     "baskets": "_baskets.reading",
+    "dataset": "_reduce.dataset",
     "frequent_itemsets": "_baskets.itemsets",
     "load": "_estimators.loading",
+    "reduce": "_reduce.reduce",
     "scan": "_data.scan",
 }
 

@@ -11,7 +11,7 @@ from typing import Any
 from orefold import _core
 from orefold._errors import InputError, InputTypeError
 from orefold._launchers import require_matching_launcher
-from orefold._progress import progress_bar
+from orefold._progress import Report, progress_bar
 from orefold._threads import default_threads
 
 Devices = str | Sequence[str]
@@ -81,20 +81,19 @@ def device_names(device: Any) -> str:
     return ",".join(names)
 
 
+def core_settings(device: Devices, report: Report | None, on_plan: Callable[[str], None] | None) -> _core.Settings:
+    """Returns the current settings in the engine's form, with the functions that it reports to."""
+    settings = current_settings()
+    threads, limit = settings.thread_count(), settings.memory_limit
+    return _core.Settings(device_names(device), threads, limit, settings.technique, report, on_plan, settings.ranks)
+
+
 @contextmanager
 def engine_settings(device: Devices, on_plan: Callable[[str], None] | None = None) -> Iterator[_core.Settings]:
     """Yields the engine's settings for one call. With `on_plan`, its progress is shown too."""
     settings = current_settings()
     with progress_bar(settings.progress or on_plan is not None) as report:
-        yield _core.Settings(
-            device_names(device),
-            settings.thread_count(),
-            settings.memory_limit,
-            settings.technique,
-            settings.watch or report,
-            on_plan,
-            settings.ranks,
-        )
+        yield core_settings(device, settings.watch or report, on_plan)
 
 
 def config(

@@ -14,6 +14,14 @@ class InputTypeError(InputError, TypeError):
     """The input is bad in a way that scikit-learn's conventions also call a `TypeError`."""
 
 
+class InputIndexError(InputError, IndexError):
+    """A per-row function used an index that is outside a group, a row or an array."""
+
+
+class MissingExtra(Error, ImportError):
+    """A call needs a package that is installed only with one of Orefold's extras."""
+
+
 class NoRows(InputError):
     """The data has no rows. That is no error in one part of distributed data."""
 

@@ -12,6 +12,7 @@ import orefold as of
 from oracles import TECHNIQUES
 from paths import ROOT
 from processes import run_ranks
+from row_functions import histogram, kmeans, true_histogram, true_kmeans
 
 BUILT = Path(os.environ.get("OREFOLD_EXAMPLES", ROOT / "build" / "examples"))
 ROWS = np.random.default_rng(0).random((30_000, 2))
@@ -32,22 +33,23 @@ def run(request, tmp_path):
         command = [BUILT / compiler / name, tmp_path / "rows.npy", device, technique]
         return np.loadtxt(subprocess.check_output(command, text=True).splitlines())
 
+    run.device, run.technique = device, technique
     return run
 
 
 def test_histogram(run):
-    bins = (ROWS[:, 0] * 10).astype(int)
-    expected = [[np.sum(bins == number), math.fsum(ROWS[bins == number, 1])] for number in range(10)]
-    np.testing.assert_array_equal(run("histogram", ROWS), expected)
+    np.testing.assert_array_equal(run("histogram", ROWS), true_histogram(ROWS))
 
 
 def test_kmeans(run):
     rows = np.asfortranarray(ROWS[:5000], np.float32)
-    centres = np.repeat([[0.25], [0.5], [0.75]], 2, axis=1)
-    for _ in range(20):
-        labels = np.square(rows[:, np.newaxis] - centres).sum(axis=2).argmin(axis=1)
-        centres = np.array([[math.fsum(values) / len(values) for values in rows[labels == k].T] for k in range(3)])
-    np.testing.assert_array_equal(run("kmeans", rows), centres.ravel())
+    np.testing.assert_array_equal(run("kmeans", rows), true_kmeans(rows))
+
+
+@pytest.mark.parametrize("twin", [histogram, kmeans])
+def test_a_python_twin_gives_the_same_bits(run, twin):
+    with of.config(technique=run.technique):
+        assert twin(of.dataset(ROWS, run.device)).tobytes() == run(twin.__name__, ROWS).tobytes()
 
 
 def test_cube(plain_device, tmp_path):

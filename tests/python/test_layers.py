@@ -21,7 +21,7 @@ LAYERS = [
     {"_cluster"},
     {"_scoring"},
     {"metrics"},
-    {"_baskets", "_cube", "_estimators"},
+    {"_baskets", "_cube", "_estimators", "_reduce"},
     {"_live", "_report"},
     {"__init__"},
     {"_cli"},

@@ -35,6 +35,7 @@ SELECTION = {
     "duckdb, python-calamine and xlsxwriter": ["data/test_expressions.py", "text/test_workbooks.py"],
     "pyarrow's Parquet and file systems": ["data/test_parquet.py", "data/test_folders.py", "data/test_urls.py"],
     "typer and rich": ["cli/test_cli.py", "cli/test_describe.py", "cli/test_cube_cli.py"],
+    "numba": ["reduce/test_reduce.py", "reduce/test_reduce_errors.py"],
     "scikit-learn": ["estimators/test_estimator.py"],
     "flask, werkzeug, waitress and jinja2": ["live/test_server.py", "report/test_reports.py"],
     "dask and mpi4py": [

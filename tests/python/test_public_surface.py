@@ -51,7 +51,7 @@ def python_names():
             yield from members_of(value)
             if issubclass(value, BaseEstimator):
                 yield fitted_attributes_of(value)
-    for result in (of.scan(__file__), of.baskets([["a"]])):
+    for result in (of.scan(__file__), of.baskets([["a"]]), of.dataset([[1]])):
         yield from members_of(type(result))
     yield f"info(): {' '.join(of.info())}"
     yield f"Cube.info(): {' '.join(of.Cube.build({'a': [1]}, ['a'], []).info())}"

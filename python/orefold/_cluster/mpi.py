@@ -79,6 +79,8 @@ def collective(method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapper(*arguments: Any, **options: Any) -> Any:
+        if several_ranks() is None:
+            return method(*arguments, **options)
         with together():
             return method(*arguments, **options)
 

@@ -71,6 +71,7 @@ class ExpectedColumns:
     has_numeric_target: bool = False
     has_count_target: bool = False  # If it is true, the target may not be negative.
     takes_sparse: bool = False
+    takes_ids: bool = False  # If it is true, a column that counts the rows gets no warning.
     reads_weights: bool = False  # It is true if `Rows.weights` will be called.
     # A text file's guessed types start from these, and are written back here.
     guessed: dict[str, pa.DataType] | None = None
@@ -365,7 +366,7 @@ def _rows_of_table(source: Source, weights: Any, y: Any, expected: ExpectedColum
     if coded is None and not weight_column and (array := source._array(names)) is not None:
         return dataclasses.replace(rows_of_array(array, names, weights), require_intact=source._require_intact)
     categories = {name: coded.categories[name] for name in names if name in coded.categories} if coded else {}
-    is_settled = expected.names is not None or _has_chosen_columns(source)
+    is_settled = expected.takes_ids or expected.names is not None or _has_chosen_columns(source)
     check = RowNumberCheck([] if is_settled else [name for name in names if name not in categories])
     stream = open_stream(coded or source, names, weights, check)
     labels = labels_of_column(coded, y) if coded and target else None

@@ -1,0 +1,1 @@
+"""This package runs a user's per-row Python function as a pass. Numba is imported only when one is compiled."""
