@@ -4,6 +4,7 @@
 #include "engine/statistics/binning.hpp"
 #include "engine/statistics/features.hpp"
 #include "kernels/vectorised.hpp"
+#include "orefold/error.hpp"
 
 namespace orefold::ensemble {
 namespace {
