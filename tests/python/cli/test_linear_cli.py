@@ -83,6 +83,7 @@ def test_pca_points_out_a_column_that_outweighs_the_rest(orefold, homes):
     assert "-k takes" in orefold("pca homes.csv -k 1.5")[2]
 
 
+@pytest.mark.filterwarnings("always::sklearn.exceptions.ConvergenceWarning")
 def test_dropped_rows_and_unbounded_coefficients_are_pointed_out(orefold, homes):
     homes.loc[:9, "area"], homes.loc[homes.sold.eq("no") & (homes.index % 20 == 0), "town"] = np.nan, "Voss"
     homes.to_csv("gaps.csv", index=False)

@@ -170,6 +170,7 @@ def groups(classes=2):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("options", [{}, {"alpha": 0}, {"l1_ratio": 1}, {"l1_ratio": 0.5}])
+@pytest.mark.filterwarnings("ignore:In column")
 def test_categories_take_no_part_of_the_intercept(device, classes, options):
     table, labels = groups(classes)
     model = of.LogisticRegression(categorical="onehot", device=device, **options).fit(table, labels)
