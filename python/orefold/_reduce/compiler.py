@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
+from numba import none
 from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -25,9 +26,14 @@ from orefold._reduce.snapshots import FunctionSnapshot
 
 _ALLOCATION_ADVICE = (
     "It needs memory of its own, as for a new array or a list, and a per-row function has none. "
-    "Write a loop over the numbers."
+    "Write a loop in place of arithmetic on a whole row, and take out any print."
 )
 _NUMBA_STAGES = re.compile(r"^(Failed in \w+ mode pipeline|During: Pass ).*\n?", re.MULTILINE)
+# Numba reports these slips with a list of every signature that it knows.
+_ADVICE_BY_SIGNATURE = {
+    r">>> (\w*[gs]etitem|iadd|isub)\((Count|Sum|Min|Max)\(": "A group cannot be read. Call its update method.",
+    r">>> getitem\((readonly array\(.*\)|read-only row), float64\)": "An index is a float. Convert it with int().",
+}
 _REFERENCE_COUNTING = re.compile(r"^.*call void @NRT_(in|de)cref\(.*\n", re.MULTILINE)
 
 # Numba links what it compiles, so the updates need an address. That copy of the code is never run.
@@ -55,6 +61,9 @@ def _compiled(dispatcher: Any, types: Sequence[Any]) -> Any:
         _, _, with_defaults, _ = dispatcher.get_call_template(tuple(types), {})
     except Exception as error:  # Numba's errors have no common base.
         text = _NUMBA_STAGES.sub("", str(error)).strip() or f"Numba failed with {error!r}."
+        for pattern, advice in _ADVICE_BY_SIGNATURE.items():
+            if re.search(pattern, text):
+                text = f"{advice}\n{''.join(text.partition('File ')[1:])}"
         raise _refusal(dispatcher.__name__, text) from None
     return dispatcher.overloads[tuple(with_defaults)]
 
@@ -86,8 +95,11 @@ def portable_code(
         dispatcher = function.rebuilt(checked_jit)
         _check_parameters(dispatcher.py_func, len(arguments))
         compiled = _compiled(dispatcher, [RowType(names), *map(numba_type, arguments)])
+        body = _portable_body(compiled)
+        if compiled.signature.return_type != none and "orefold_update_" not in body:
+            raise _refusal(dispatcher.__name__, "It returns a value, but updates no group. Call a group's update.")
         module = llvm.parse_assembly(row_loop(compiled, columns, len(arguments)))
-        module.link_in(llvm.parse_assembly(_portable_body(compiled)))
+        module.link_in(llvm.parse_assembly(body))
         module.link_in(llvm.parse_assembly(RESHAPE))
         keep_only(module, PORTABLE_LOOP)
         _check_self_contained(dispatcher.__name__, module)

@@ -42,8 +42,10 @@ class RowType(types.Array):
         return self.names
 
     def is_ambiguous(self, name: str) -> bool:
-        """Returns whether a column has the name of another attribute of the row."""
-        return name in self.names and (name == "number" or hasattr(np.ndarray, name))
+        """Returns whether a column has the name of another attribute of the row, or is likely to be meant by it."""
+        if name in ("size", "number"):
+            return name in map(str.lower, self.names)
+        return name in self.names and hasattr(np.ndarray, name)
 
     def position_of(self, name: str) -> int:
         if name not in self.names:
@@ -163,7 +165,8 @@ class _UpdateMethod(AbstractTemplate):
         group = self.this
         names = ["index"] * (group.ndim > 0) + ["value"] * (group.value_type is not None)
         if keywords or len(arguments) != len(names):
-            raise errors.TypingError(f"This group is updated as update({', '.join(names)}), without keywords.")
+            advice = " Its index is one tuple." * (group.ndim > 1)
+            raise errors.TypingError(f"This group is updated as update({', '.join(names)}), without keywords.{advice}")
         arguments = [types.unliteral(one.type if isinstance(one, types.Optional) else one) for one in arguments]
         if group.ndim > 0:
             _check_index(group, arguments[0])

@@ -134,6 +134,8 @@ def _module_snapshot(module: ModuleType, attributes: tuple[str, ...], path: tupl
 
 
 def _function_snapshot(function: FunctionType, path: tuple[Any, ...]) -> FunctionSnapshot:
+    if (function.__module__ or "").startswith("pandas."):
+        raise InputTypeError(f"A per-row function cannot call pandas' {function.__name__}. For gaps, use math.isnan.")
     if function in path:
         raise InputError(f"{function.__name__} calls itself, which a per-row function cannot. Write it as a loop.")
     code, namespace = function.__code__, function.__globals__

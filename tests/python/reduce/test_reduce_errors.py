@@ -6,6 +6,7 @@ import random
 
 import numba
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -190,3 +191,22 @@ def test_a_closed_dataset():
 def test_without_numba():
     result = run_python('sys.modules["numba"] = None; of.reduce([[1]], lambda row, count: None, of.Count())')
     assert result.stderr.endswith("of.reduce needs Numba. Install it with: pip install 'orefold[jit]'\n")
+
+
+def add_in_place(row, total, rates):
+    total[int(row.a)] += 1
+
+
+@pytest.mark.parametrize(
+    ("function", "advice"),
+    [
+        (add_in_place, "Call its update method"),
+        (lambda row, total, rates: total.update(0, rates[row.a]), "Convert it with int"),
+        (lambda row, total, rates: total.update(0, row.size), "no column 'size'"),
+        (lambda row, total, rates: total.update(0, pd.notna(row.a)), "math.isnan"),
+        (lambda row, total, rates: row.a, "updates no group"),
+    ],
+)
+def test_a_beginners_slips_get_advice(function, advice):
+    with pytest.raises(TypeError, match=advice):
+        of.reduce({"a": [0, 1], "Size": [10, 20]}, function, of.Sum(2), np.ones(2))
