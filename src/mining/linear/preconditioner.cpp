@@ -83,8 +83,8 @@ void Preconditioner::invert(Context& context, std::span<const double> penalties,
     hessian[row][row] = diagonal_[row] * (1 + 1e-13 * static_cast<double>(dense_));
   }
   std::optional<std::vector<double>> root = inverse_cholesky(context, hessian.values, dense_);
-  if (root) factor_ = {dense_, *std::move(root)};
   dense_ = root ? dense_ : 0;
+  if (root) factor_ = {dense_, *std::move(root)};
 }
 
 void Preconditioner::apply(std::span<double> vector) const {

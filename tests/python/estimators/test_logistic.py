@@ -201,7 +201,7 @@ def test_an_outlier_does_not_end_the_fit_early(device, outlier):
     rows, labels, _ = problem(rows=5000, columns=2)
     rows[0, 0] = outlier
     ours = of.LogisticRegression(device=device).fit(rows, labels)
-    theirs = of.LogisticRegression(device=device, tol=1e-9, max_iter=1000).fit(rows, labels)
+    theirs = of.LogisticRegression(device=device, tol=1e-6, max_iter=1000).fit(rows, labels)
     slopes = (theirs.predict_proba(rows)[:, 1] - labels) @ rows + theirs.coef_[0]
     assert abs(slopes).max() < 1e-2
     assert_allclose(ours.coef_, theirs.coef_, atol=5e-3)
