@@ -4,15 +4,12 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
 
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._cluster.rows import read_rows
 from orefold._config import Devices
 from orefold._data.arrays import doubles, like_input
-from orefold._data.id_columns import without_ids
 from orefold._data.inputs import ExpectedColumns, Rows
 from orefold._errors import InputError
 from orefold._estimators.base import MAX_COUNT, documented, seed_of
@@ -30,6 +27,7 @@ from orefold._estimators.constraints import (
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.features import FEATURE_CONSTRAINTS
 from orefold._estimators.linear_base import Floats, LinearEstimator, largest_eigenpairs
+from orefold._estimators.transformer import Transformer
 
 _SHARED = """
     n_oversamples : int, default=10
@@ -50,7 +48,7 @@ _SHARED = """
 _PER_COMPONENT = ("components_", "explained_variance_", "explained_variance_ratio_", "singular_values_")
 
 
-class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):
+class Decomposition(Transformer, LinearEstimator):
     """This base finds orthogonal components, and projects rows onto them."""
 
     _constraints: ClassVar[Constraints] = {
@@ -91,17 +89,6 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEst
         model.intercepts = doubles(getattr(self, "mean_", np.zeros(self.components_.shape[1])))
         with self._job(rows) as job:
             return like_input(model.answers(job, _core.LinearAnswer.scores, True), rows.array)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Name the columns of `transform`. `input_features` may include the ids that the fit left out."""
-        if input_features is not None and (expected := self._expected()).includes_ids(len(input_features)):
-            input_features = without_ids(list(input_features), expected.id_columns)
-        return super().get_feature_names_out(input_features)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     @property
     def _n_features_out(self) -> int:

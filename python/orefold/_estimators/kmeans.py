@@ -5,15 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import as_matrix, doubles, like_input, on_host
-from orefold._data.id_columns import without_ids
 from orefold._data.inputs import Rows
 from orefold._errors import InputError
 from orefold._estimators.base import MAX_COUNT, seed_of
@@ -29,11 +27,12 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.features import FEATURE_CONSTRAINTS, NumericEstimator, encoded_names
+from orefold._estimators.transformer import Transformer
 
 _RANDOM_RESTARTS = 10
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, NumericEstimator):
+class KMeans(Transformer, ClusterMixin, NumericEstimator):
     """This is exact k-means, with the same bits on any number of threads, on any CPU and on the GPU.
 
     Each row's label is the centre that float64 arithmetic finds nearest, and the lowest index wins a tie.
@@ -201,17 +200,6 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Nu
         """Return the inertia of these rows, negated."""
         with self._read_new_rows(X, sample_weight).job(self.device) as job:
             return -_core.kmeans_inertia(job, self._model())
-
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """Name the columns of `transform`. `input_features` may include the ids that the fit left out."""
-        if input_features is not None and (expected := self._expected()).includes_ids(len(input_features)):
-            input_features = without_ids(list(input_features), expected.id_columns)
-        return super().get_feature_names_out(input_features)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     @property
     def _n_features_out(self) -> int:
