@@ -106,7 +106,13 @@ def test_a_saved_model_is_whole(job, tmp_path):
 
 TABLE = pd.DataFrame({"x": [0, 1, 2, 10, 11, 15], "shop": ["a", "a", "b", "b", "b", None]})
 ENCODED = {"categorical": "onehot", "on_missing": "mean", "standardize": True}
-SAVED = {"ridge": of.Ridge(**ENCODED), "logistic": of.LogisticRegression(**ENCODED), "pca": of.PCA(2, **ENCODED)}
+SAVED = {
+    "ridge": of.Ridge(**ENCODED),
+    "logistic": of.LogisticRegression(**ENCODED),
+    "pca": of.PCA(2, **ENCODED),
+    "least-squares": of.LinearRegression(**ENCODED),
+    "svd": of.TruncatedSVD(**ENCODED),
+}
 
 
 @pytest.mark.parametrize("name", SAVED)
