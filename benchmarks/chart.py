@@ -31,7 +31,8 @@ def _marks(machines: list[str], jobs: list[list[str]], bottom: int) -> Iterator[
         yield f'<text x="{_across(tick)}" y="{bottom + 17}" text-anchor="middle">{tick}x</text>'
     for row, (job, *ratios) in enumerate(jobs):
         middle = TOP + ROW_HEIGHT * row + 8
-        yield f'<text x="{LEFT - 12}" y="{middle + 4}" text-anchor="end">{escape(job)}</text>'
+        leftmost = _across(min(1, *(float(ratio) for ratio in ratios if ratio)))  # A loss points to the left.
+        yield f'<text x="{leftmost - 12}" y="{middle + 4}" text-anchor="end">{escape(job)}</text>'
         for number, ratio in enumerate(ratios):
             if ratio:
                 path = f"M{LEFT} {middle + 6 * (number - 1)}H{_across(float(ratio))}"
