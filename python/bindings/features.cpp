@@ -1,11 +1,22 @@
 #include "engine/statistics/features.hpp"
 
+#include "engine/statistics/widening.hpp"
 #include "job.hpp"
 #include "values.hpp"
 
 namespace orefold::python {
 
+namespace {
+
+nb::object widened(const Job& job) {
+  OpenJob open(job, {1, 1});
+  return open.collect(Scalar::float64, open.data().columns(), [&](Sink& sink) { widen_rows(open.data(), sink); });
+}
+
+}  // namespace
+
 void bind_features(nb::module_& module) {
+  module.def("widened", widened, nb::sig("def widened(job: Job, /) -> typing.Any"));
   nb::enum_<OnMissing>(module, "OnMissing")
       .value("error", OnMissing::error)
       .value("drop", OnMissing::drop)

@@ -63,8 +63,7 @@ SourceHandle with_label_codes(const SourceHandle& source,
 
 /// The caller guarantees that each target is finite, unless the job is a metric, which checks them.
 SourceHandle with_targets(const SourceHandle& source,
-                          const nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& targets,
-                          bool is_mapped) {
+                          const nb::ndarray<const double, nb::ndim<2>, nb::c_contig>& targets, bool is_mapped) {
   const AnyArray array(targets);
   return with_array(source, {RowColumn::targets, matrix_of(array)}, array, is_mapped);
 }

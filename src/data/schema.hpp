@@ -46,8 +46,8 @@ struct Schema {
   FeatureLayout layout = FeatureLayout::dense;
   Index sparse_width = 0;  ///< This is the number of columns of a sparse matrix.
   bool labelled = false;
-  Place labels_place = host;  ///< Labels may be on the features' GPU. The other columns are always on the host.
   Index target_count = 0;
+  PerColumn<Place> column_places{{host, host, host}};  ///< Labels and targets may be on the features' GPU.
 
   /// Returns the size of a column's part of a row, which is 0 if the rows lack that column.
   Index bytes_of(RowColumn column) const {

@@ -48,8 +48,9 @@ Schema zipped_schema(Schema schema, RowColumn column, const Schema& added) {
   switch (column) {
     case RowColumn::weights: schema.weighted = true; break;
     case RowColumn::targets: schema.target_count = added.columns; break;
-    case RowColumn::labels: schema.labelled = true; schema.labels_place = added.place;
+    case RowColumn::labels: schema.labelled = true;
   }
+  schema.column_places[column] = added.place;
   return schema;
 }
 

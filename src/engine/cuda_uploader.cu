@@ -97,7 +97,7 @@ void RowUploader::send_values(const RowBuffer& row_buffer, Index at, Index count
 void RowUploader::send_column(RowColumn column, const RowBuffer& row_buffer, Index at, Index count) const {
   const Index bytes = schema_.bytes_of(column);
   std::byte* to = row_buffer.columns[column].data() + at * bytes;
-  if (column == RowColumn::labels && schema_.labels_place != host) {
+  if (schema_.column_places[column] != host) {
     return copy(to, reader_->column(column, used_, count, nullptr), count * bytes);
   }
   upload(context_.pool(), gpu_, to, count, bytes, [&](Index first, Index rows, std::byte* slot) {

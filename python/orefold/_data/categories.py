@@ -67,6 +67,8 @@ def array_of(values: list[Any]) -> pa.Array:
 def codes_of(name: str, given: pa.Array, values: pa.Array) -> pa.Array:
     """Returns each value's position in `values`, with null where it is missing, and -1 where it is not among them."""
     if _is_coded_text(given) and _is_text(values.type):
+        if plain(given.dictionary).equals(plain(values)) and pa.types.is_signed_integer(given.type.index_type):
+            return given.indices
         return codes_of(name, given.dictionary, values).take(given.indices)
     column, values = plain(given), plain(values)
     if len(values) == 0 or column.null_count == len(column):
@@ -150,14 +152,19 @@ def _short_batches(stream: Stream) -> Iterator[pa.RecordBatch]:
             yield batch.slice(first, step)
 
 
+def _has_small_dictionary(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_dictionary(kind) and _is_text(kind.value_type) and kind.index_type.bit_width <= 16)
+
+
 def _on_all_threads(
-    work: Callable[[pa.RecordBatch], Result], stream: Stream
+    work: Callable[[pa.RecordBatch], Result], stream: Stream, worked_on: Sequence[pa.DataType]
 ) -> Iterator[tuple[pa.RecordBatch, Result]]:
     """Yields each short batch with the work's result. The batches under way take a sixteenth of the memory limit."""
     settings, step = current_settings(), batch_rows(stream.types)
     affordable = settings.host_memory() // 16 // (step * len(stream.types) * _BYTES_UNDER_WAY)
     is_short = stream.rows is not None and stream.rows <= step
-    threads = 1 if is_short else min(settings.thread_count(), affordable)
+    is_light = all(map(_has_small_dictionary, worked_on))  # Handing it to threads would take longer than the work.
+    threads = 1 if is_short or is_light else min(settings.thread_count(), affordable)
     return parallel_map(lambda batch: (batch, work(batch)), _short_batches(stream), threads)
 
 
@@ -190,6 +197,7 @@ class EncodedSource(Source):
         stream = self.open(names)
         values = {name: array_of(self.categories[name]) for name in names if name in self.categories}
         types = [pa.float32() if name in values else kind for name, kind in zip(names, stream.types, strict=True)]
+        coded_types = [kind for name, kind in zip(names, stream.types, strict=True) if name in values]
         unseen = UnseenValues({name: self.categories[name] for name in values})
 
         def coded(batch: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -197,7 +205,7 @@ class EncodedSource(Source):
 
         def batches() -> Iterator[pa.RecordBatch]:
             unseen.restart()
-            for batch, codes in _on_all_threads(coded, stream):
+            for batch, codes in _on_all_threads(coded, stream, coded_types):
                 for name in codes if self.has_model_categories else ():
                     unseen.count(name, codes[name], functools.partial(_values_where, batch[name]))
                 yield pa.record_batch([codes.get(name, batch[name]) for name in names], names=list(names))
@@ -274,7 +282,7 @@ def _read_through(
     def distinct(batch: pa.RecordBatch) -> dict[str, tuple[pa.Array, int]]:
         return {name: _distinct_values(name, batch[name]) for name in chosen if len(found[name]) <= MAX_CATEGORIES}
 
-    for batch, columns in _on_all_threads(distinct, stream):
+    for batch, columns in _on_all_threads(distinct, stream, [types[name] for name in chosen]):
         if kept is not None:
             copied = [plain(batch[name]) if name in found else batch[name] for name in types]
             kept.append(pa.record_batch(copied, names=list(types)))

@@ -125,6 +125,7 @@ class DerivedSource(Source):
         return read, dataclasses.replace(
             hints,
             numbers_only=False,
+            numbers=[name for name in copied if hints.numbers_only or name in hints.numbers],
             stated={name: stated[name] for name in others(stated)},
             quantities=others([*hints.quantities, *numbers]),
             labels=others(hints.labels),

@@ -35,6 +35,7 @@ from orefold._data.id_columns import IdColumns, numbered_features, without_ids
 from orefold._data.labels import (
     Labels,
     checked_targets,
+    gpu_targets_of,
     labels_of_array,
     labels_of_column,
     numbers_of_column,
@@ -71,6 +72,7 @@ class ExpectedColumns:
     has_numeric_target: bool = False
     has_count_target: bool = False  # If it is true, the target may not be negative.
     takes_sparse: bool = False
+    takes_gpu_targets: bool = False  # If it is true, targets may stay on the GPU that has the rows.
     takes_ids: bool = False  # If it is true, a column that counts the rows gets no warning.
     reads_weights: bool = False  # It is true if `Rows.weights` will be called.
     # A text file's guessed types start from these, and are written back here.
@@ -163,7 +165,8 @@ class Rows:
             codes = self.labels.codes if device != "cpu" and is_on_gpu(self.array) else on_host(self.labels.codes)
             source = source.with_labels(codes, is_mapped_file(codes))
         if self.targets is not None:
-            targets = self.targets.reshape(len(self.targets), math.prod(self.targets.shape[1:]))
+            targets = on_host(self.targets) if device == "cpu" else self.targets
+            targets = targets.reshape(len(targets), math.prod(targets.shape[1:]))
             source = source.with_targets(targets, is_mapped_file(targets))
         return source
 
@@ -338,6 +341,8 @@ def _coded(
     numbers = [name for name in [*names, *amounts] if name not in not_numbers]
     text_classes = {name: [""] for name in target if any(isinstance(value, str) for value in expected.classes)}
     hints = hints_for(numbers, {**known, **text_classes}, [*forced, *target])
+    if expected.names is None:  # A fitted model cannot take the advice to leave a column out.
+        hints = dataclasses.replace(hints, numbers=set(names) - not_numbers)
     if expected.guessed is not None:
         hints = dataclasses.replace(hints, guessed=expected.guessed)
     coded = find_categories(source, everything, [*forced, *target], hints, is_read_twice, may_be_ids)
@@ -424,5 +429,6 @@ def read_own_rows(data: Any, sample_weight: Any, expected: ExpectedColumns, y: A
     if y is None or isinstance(y, str):
         return rows
     if expected.has_numeric_target:
-        return dataclasses.replace(rows, targets=targets_of(y, expected.has_count_target))
+        kept = gpu_targets_of(y) if expected.takes_gpu_targets and is_on_gpu(rows.array) else None
+        return dataclasses.replace(rows, targets=targets_of(y, expected.has_count_target) if kept is None else kept)
     return dataclasses.replace(rows, labels=labels_of_array(y))

@@ -164,6 +164,11 @@ def _hashed(values: NDArray[Any], may_have_gaps: bool) -> Labels | None:
     return Labels(classes, _recoded(encoded.indices.fill_null(-1).to_numpy(), positions))
 
 
+def _leaving_out(column: str) -> str:
+    quoted = '"' + column.replace('"', '""') + '"'
+    return f"Leave that row out, with the condition {quoted} IS NOT NULL in --where, or in where= of of.scan."
+
+
 def labels_of_column(coded: EncodedSource, name: str) -> Labels:
     values = coded.categories[name]
     if any(isinstance(value, float) and not value.is_integer() for value in values):
@@ -176,7 +181,7 @@ def labels_of_column(coded: EncodedSource, name: str) -> Labels:
         for codes in pieces:
             if codes.null_count:
                 row = first + pc.index(codes.is_null(), True).as_py()
-                raise InputError(f"Column {name!r} has no label at row {row} (counting from 0). Leave that row out.")
+                raise InputError(f"Column {name!r} has no label at row {row} (counting from 0). {_leaving_out(name)}")
             yield codes.to_numpy()
             first += len(codes)
 
@@ -213,6 +218,20 @@ def targets_of(values: Any, are_counts: bool) -> NDArray[np.float64]:
     return checked_targets(targets, are_counts)
 
 
+def gpu_targets_of(values: Any) -> Any:
+    """Returns targets as float64 on the GPU that has them. For any others, or invalid ones, it returns `None`."""
+    is_shaped = hasattr(values, "reshape") and values.ndim in (1, 2) and 0 not in values.shape
+    if not (is_on_gpu(values) and is_shaped) or current_settings().ranks:
+        return None
+    try:
+        with engine_settings("auto") as settings:
+            source = _core.array_source(as_columns(detached(values)), [], False, current_settings().host_memory())
+            targets = like_input(_core.widened(_core.Job(source, settings, None)), values).reshape(values.shape)
+    except InputError:  # `targets_of` says what is wrong with them.
+        return None
+    return targets if targets.itemsize == 8 else None  # JAX may narrow them again.
+
+
 def checked_targets(targets: NDArray[np.float64], are_counts: bool, column: str | None = None) -> NDArray[np.float64]:
     """Returns the targets if they are valid. An error names the `column` that they come from, if there is one."""
     name = "y" if column is None else f"Column {column!r}"
@@ -222,9 +241,10 @@ def checked_targets(targets: NDArray[np.float64], are_counts: bool, column: str 
             bad = np.argwhere(~(np.abs(piece) <= _core.MAX_VALUE))[0]
             value = piece[tuple(bad)]
             problem = "has no target" if column is not None and np.isnan(value) else f"is {value}"
+            advice = _leaving_out(column) if column is not None and np.isnan(value) else "Leave that row out."
             raise InputError(
                 f"{name} {problem} at row {first + bad[0]} (counting from 0). Targets cannot be NaN or "
-                f"infinity, or exceed {_core.MAX_VALUE}. Leave that row out."
+                f"infinity, or exceed {_core.MAX_VALUE}. {advice}"
             )
         if are_counts and least < 0:
             row = first + np.argwhere(piece < 0)[0, 0]

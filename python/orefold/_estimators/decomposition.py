@@ -25,8 +25,9 @@ from orefold._estimators.constraints import (
     whole,
 )
 from orefold._estimators.distributed_methods import per_row
+from orefold._estimators.eigenproblems import Floats, largest_eigenpairs
 from orefold._estimators.features import FEATURE_CONSTRAINTS
-from orefold._estimators.linear_base import Floats, LinearEstimator, largest_eigenpairs
+from orefold._estimators.linear_base import LinearEstimator
 from orefold._estimators.transformer import Transformer
 
 _SHARED = """

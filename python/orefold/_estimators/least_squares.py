@@ -1,5 +1,6 @@
 """This module has ordinary least squares and ridge regression."""
 
+import dataclasses
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,8 +26,9 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.dropped_rows import scorable
+from orefold._estimators.eigenproblems import Floats, falling_eigenvalues, largest_eigenpairs
 from orefold._estimators.features import FEATURE_CONSTRAINTS
-from orefold._estimators.linear_base import Floats, LinearEstimator, largest_eigenpairs
+from orefold._estimators.linear_base import LinearEstimator
 from orefold._estimators.regressor import Regressor
 
 _SHARED = """
@@ -76,6 +78,9 @@ class LeastSquares(Regressor, LinearEstimator):
 
     def _model(self) -> _core.LinearModel:
         return self._model_with(self.coef_, self.intercept_)
+
+    def _read_training_rows(self, data: Any, y: Any, weights: Any) -> tuple[Rows, Floats]:
+        return self._read_targeted(data, y, weights, dataclasses.replace(self._untrained(), takes_gpu_targets=True))
 
     def _solve(self, rows: Rows, options: _core.LeastSquaresOptions) -> _core.LeastSquaresFit:
         if self.positive:
@@ -142,12 +147,12 @@ class LinearRegression(LeastSquares):
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients. With a table, `y` and `sample_weight` may name columns."""
-        rows, targets = self._read_targeted(X, y, sample_weight, self._untrained())
+        rows, targets = self._read_training_rows(X, y, sample_weight)
         options = _core.LeastSquaresOptions()
         options.tolerance = float(self.tol)
         fit = self._solve(rows, options)
         attributes = self._attributes_of(rows, fit, targets.ndim == 1)
-        squares, _ = largest_eigenpairs(fit.gram, attributes["coef_"].shape[-1])
+        squares = falling_eigenvalues(fit.gram)
         self._set_fitted(rows, rank_=fit.rank, singular_=np.sqrt(np.maximum(squares, 0)), **attributes)
         return self
 
@@ -201,7 +206,7 @@ class Ridge(LeastSquares):
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients. With a table, `y` and `sample_weight` may name columns."""
-        rows, _ = self._read_targeted(X, y, sample_weight, self._untrained())
+        rows, _ = self._read_training_rows(X, y, sample_weight)
         options = _core.LeastSquaresOptions()
         with as_input_errors():
             options.alpha = doubles(self.alpha)

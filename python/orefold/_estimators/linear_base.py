@@ -1,39 +1,16 @@
 """Linear models and decompositions share this code, since each maps a row to some scores."""
 
-import functools
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import eigh
-from threadpoolctl import ThreadpoolController
 
 from orefold import _core
 from orefold._data.arrays import doubles, like_input
 from orefold._data.inputs import Rows
 from orefold._estimators.base import capped_threads
 from orefold._estimators.features import NumericEstimator
-
-Floats = NDArray[np.float64]
-
-_thread_pools = functools.cache(ThreadpoolController)
-_lapack_lock = threading.Lock()  # The limit on LAPACK's threads is the whole process's.
-
-
-def largest_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """Returns eigenvalues in falling order, and a row for each vector. More threads would change LAPACK's rounding."""
-    size = round(len(matrix) ** 0.5)
-    square = matrix.reshape(size, size).T
-    values: Floats = np.empty(0)
-    with _lapack_lock, _thread_pools().limit(limits=1, user_api="blas"):
-        if 4 * count <= size:
-            values, vectors = eigh(square, subset_by_index=(size - count, size - 1), check_finite=False)
-        if len(values) < count:  # LAPACK's search for a few values can also miss some of many equal ones.
-            values, vectors = eigh(square, driver="evd", check_finite=False)
-    return doubles(values[::-1][:count]), doubles(vectors.T[::-1][:count])
 
 
 class LinearEstimator(NumericEstimator):

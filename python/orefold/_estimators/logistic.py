@@ -32,8 +32,9 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.dropped_rows import scorable
+from orefold._estimators.eigenproblems import Floats, largest_eigenpairs
 from orefold._estimators.features import FEATURE_CONSTRAINTS, encoded_names
-from orefold._estimators.linear_base import Floats, LinearEstimator, largest_eigenpairs
+from orefold._estimators.linear_base import LinearEstimator
 from orefold._progress import print_loss
 from orefold._sources.base import listing
 

@@ -51,6 +51,7 @@ class TypeHints:
     """The hints say what a reader needs of its columns. A text file has no types of its own, and goes by them."""
 
     numbers_only: bool = False
+    numbers: Collection[str] = ()  # Where others may hold anything, these are as under `numbers_only`.
     stated: Mapping[str, pa.DataType] = dataclasses.field(default_factory=dict)
     quantities: Collection[str] = ()  # They are numbers even with leading zeros.
     labels: Collection[str] = ()  # They are text unless all of their cells are numbers, or all booleans.

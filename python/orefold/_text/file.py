@@ -202,8 +202,7 @@ class TextFile(Source):
 
     def plan(self, names: Sequence[str], hints: TypeHints) -> list[ColumnConverter]:
         """Returns a converter for each column, and makes the guesses that `hints` lacks."""
-        if hints.numbers_only:
-            self._refuse_text_columns(names)
+        self._refuse_text_columns([name for name in names if hints.numbers_only or name in hints.numbers])
         known = set(hints.guessed)
         columns = [self._column(name, hints) for name in names]
         tell = self._scan_state.teller()

@@ -72,7 +72,8 @@ class ComponentFinder {
   /// it cannot resolve are found by another pass, among themselves.
   void add_components(const Scatter& scatter, const Points* basis, int depth) {
     const Index wanted = count_ - std::ssize(found_.variances);
-    const Points products = scatter.products(options_.centres);
+    const Points uncentred = options_.centres ? Points{} : scatter.products(false);
+    const Points& products = options_.centres ? scatter.matrix : uncentred;
     Spectrum spectrum = spectrum_of(data_.context(), products, wanted, options_.eigensolver);
     const auto is_resolved = [&](double value) { return value >= least_resolved * spectrum.values[0]; };
     const Index resolved = depth < 2 ? std::ranges::count_if(spectrum.values, is_resolved) : wanted;

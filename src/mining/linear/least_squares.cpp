@@ -11,9 +11,6 @@
 namespace orefold::linear {
 namespace {
 
-/// Below this fraction of the largest, an eigenvalue or a sum of squared residuals has too few digits.
-constexpr double least_trusted = 1e-6;
-
 /// Fits some consecutive targets, which have one penalty.
 class RidgeSolver {
  public:

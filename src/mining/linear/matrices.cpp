@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/random.hpp"
+#include "kernels/cholesky.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::linear {
@@ -68,6 +69,23 @@ double normalise(std::span<double> vector) {
   const double length = std::sqrt(dot_of(vector, vector));
   for (double& value : vector) value /= length;
   return largest * length;
+}
+
+/// Inverts a scaled matrix by Cholesky's method, if a bound on its eigenvalues shows that they all lie above `cutoff`.
+std::optional<InverseRoot> by_cholesky(Context& context, const Points& matrix, std::span<const double> scales,
+                                       double cutoff) {
+  const Index size = matrix.columns;
+  const std::optional<std::vector<double>> upper = inverse_cholesky(context, matrix.values, size);
+  if (!upper) return {};
+  // The norm of a matrix bounds its largest eigenvalue, and the trace of its inverse bounds the smallest.
+  const double least = 1 / (std::sqrt(dot_of(matrix.values, matrix.values)) * dot_of(*upper, *upper));
+  if (!(least > cutoff)) return {};
+  InverseRoot root{zero_matrix(size, size), {size, {}}, least};
+  for (Index row = 0; row < size; ++row) {
+    for (Index column = 0; column <= row; ++column)
+      root.rows[row][column] = (*upper)[column * size + row] * scales[column];
+  }
+  return root;
 }
 
 }  // namespace
@@ -146,6 +164,7 @@ InverseRoot inverse_root(Context& context, Points matrix, double cutoff, const E
     for (Index column = 0; column < size; ++column)
       matrix[row][column] = matrix[row][column] * scales[row] * scales[column];
   }
+  if (auto root = by_cholesky(context, matrix, scales, std::max(cutoff, least_trusted))) return std::move(*root);
   auto [values, vectors] = spectrum_of(context, matrix, size, solver);
   InverseRoot root{{size, {}}, {size, {}}};
   for (Index at = 0; at < size; ++at) {

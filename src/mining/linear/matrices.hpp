@@ -8,6 +8,9 @@
 
 namespace orefold::linear {
 
+/// Below this fraction of the largest, an eigenvalue or a sum of squared residuals has too few digits.
+inline constexpr double least_trusted = 1e-6;
+
 inline Points zero_matrix(Index rows, Index columns) {
   return {columns, std::vector<double>(rows * columns)};
 }
@@ -40,7 +43,7 @@ Spectrum spectrum_of(Context& context, const Points& matrix, Index count, const 
 struct InverseRoot {
   Points rows;
   Points null_space;  ///< Its rows are orthonormal.
-  double least = 1;   ///< This is the smallest eigenvalue that is kept, as a fraction of the largest.
+  double least = 1;   ///< No eigenvalue that is kept is below this fraction of the largest.
 
   /// Removes a vector's part in the null space.
   void project(std::span<double> vector) const;

@@ -71,16 +71,18 @@ Points gram_of(Dataset& data, const GramPass& pass) {
 }
 
 std::vector<double> medians_of(const GatheredRows& sample) {
+  constexpr Index most = 32;  // A shift has only to be near the bulk of the values.
+  std::vector<Index> rows;
+  for (Index row = 0; row < sample.rows.count(); ++row) {
+    if (sample.weights[row] > 0) rows.push_back(row);
+  }
+  const Index count = std::min(std::ssize(rows), most);
   std::vector<double> medians(sample.rows.columns);
-  std::vector<double> values;
-  for (Index column = 0; column < sample.rows.columns; ++column) {
-    values.clear();
-    for (Index row = 0; row < sample.rows.count(); ++row) {
-      if (sample.weights[row] > 0) values.push_back(sample.rows[row][column]);
-    }
-    if (values.empty()) break;
-    std::ranges::nth_element(values, values.begin() + std::ssize(values) / 2);
-    medians[column] = values[values.size() / 2];
+  std::vector<double> values(count);
+  for (Index column = 0; column < sample.rows.columns && count > 0; ++column) {
+    for (Index at = 0; at < count; ++at) values[at] = sample.rows[rows[at * std::ssize(rows) / count]][column];
+    std::ranges::nth_element(values, values.begin() + count / 2);
+    medians[column] = values[count / 2];
   }
   return medians;
 }

@@ -31,7 +31,7 @@ Scatter scatter_along(Dataset& data, std::span<const double> mean, const Points&
 /// Returns a map with an output for each direction, and `further` more whose coefficients are zero.
 LinearMap projection_onto(Index columns, std::span<const double> origin, const Points& directions, Index further = 0);
 
-/// Returns each column's median among the rows that weigh anything.
+/// Returns each column's median among some of the rows that weigh anything.
 std::vector<double> medians_of(const GatheredRows& sample);
 
 }  // namespace orefold::linear

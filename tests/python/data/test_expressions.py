@@ -468,3 +468,10 @@ def test_following_applies_the_expressions_and_sets_failing_lines_aside(tmp_path
     bad = [json.loads(line) for line in (tmp_path / "cube.bad.jsonl").read_text().splitlines()]
     assert len(bad) == sum(row["k"] != "c" and row["n"] == 0 for row in rows)
     assert all("out of range" in one["reason"] and one["text"].rstrip("}").endswith("0") for one in bad)
+
+
+@pytest.mark.parametrize("options", [{"where": "q > 1"}, {"where": "shop <> 'x'"}, {"derive": {"n": "length(shop)"}}])
+def test_a_column_of_text_is_named_as_the_fault_and_not_its_first_cell(tmp_path, options):
+    (path := tmp_path / "s.csv").write_text("shop,q,p\nnorth,1,2\nsouth,3,4\nx,2,2\n")
+    with pytest.raises(of.InputError, match=r"Column 'shop' does not hold numbers.*--exclude shop"):
+        of.PCA(1).fit(of.scan(path, **options))

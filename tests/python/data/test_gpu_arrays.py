@@ -95,3 +95,28 @@ def test_labels_on_the_gpu(torch, spacing):
         assert_same_fit(other, expected)
     np.testing.assert_array_equal(model.predict(tensors[0]).cpu().numpy(), expected.predict(rows), strict=True)
     assert model.score(*tensors) == expected.score(rows, labels)
+
+
+TARGETS = {
+    "float32": lambda tensor: tensor[:, 0].contiguous(),
+    "strided": lambda tensor: tensor.double()[:, 1],
+    "integers": lambda tensor: (tensor[:, 0] * 10).long(),
+    "several": lambda tensor: tensor.T.contiguous().T.requires_grad_(),
+}
+
+
+@pytest.mark.parametrize("view", TARGETS)
+def test_targets_on_the_gpu_give_the_fit_of_those_on_the_host(torch, view):
+    rows = torch.from_numpy(blobs(5000, 16, 7)).cuda()
+    y = TARGETS[view](rows[:, :3].float() ** 2)
+    for device in ("cuda", "cpu"):
+        expected = of.LinearRegression(device=device).fit(rows, y.detach().cpu().numpy())
+        np.testing.assert_array_equal(
+            of.LinearRegression(device=device).fit(rows, y).coef_, expected.coef_, strict=True
+        )
+    y = rows[:, 0].clone()
+    y[4321] = np.nan
+    with pytest.raises(ValueError, match="y is nan at row 4321"):
+        of.Ridge().fit(rows, y)
+    with pytest.raises(ValueError, match="y has targets for 4000 rows"):
+        of.Ridge().fit(rows, y[:4000])
