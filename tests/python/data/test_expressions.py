@@ -473,5 +473,5 @@ def test_following_applies_the_expressions_and_sets_failing_lines_aside(tmp_path
 @pytest.mark.parametrize("options", [{"where": "q > 1"}, {"where": "shop <> 'x'"}, {"derive": {"n": "length(shop)"}}])
 def test_a_column_of_text_is_named_as_the_fault_and_not_its_first_cell(tmp_path, options):
     (path := tmp_path / "s.csv").write_text("shop,q,p\nnorth,1,2\nsouth,3,4\nx,2,2\n")
-    with pytest.raises(of.InputError, match=r"Column 'shop' does not hold numbers.*--exclude shop"):
+    with pytest.raises(ValueError, match=r"Column 'shop' does not hold numbers.*--exclude shop"):
         of.PCA(1).fit(of.scan(path, **options))
