@@ -35,12 +35,12 @@ SourceHandle array_source(const AnyArray& values, std::vector<std::string> names
 }
 
 SourceHandle sparse_source(const ArrayOf<Index>& starts, const ArrayOf<std::int32_t>& columns, const AnyArray& values,
-                           Index width, Index limit) {
+                           Index width, bool are_counts, Index limit) {
   if (starts.size() == 0 || columns.size() != values.size()) throw InputError("The sparse matrix is damaged.");
   const EntryArrays arrays{static_cast<Index>(starts.size()) - 1, StoredArray(starts.data()),
                            StoredArray(columns.data()), column_of(values)};
   auto owner = std::make_shared<std::tuple<ArrayOf<Index>, ArrayOf<std::int32_t>, AnyArray>>(starts, columns, values);
-  return {host_budget(limit), open_sparse(arrays, width, std::move(owner))};
+  return {host_budget(limit), open_sparse(arrays, width, std::move(owner), are_counts)};
 }
 
 SourceHandle with_array(const SourceHandle& source, ColumnArray column, const AnyArray& array, bool is_mapped) {
@@ -102,7 +102,8 @@ void bind_sources(nb::module_& module) {
       .def("with_weights", with_weights, "weights"_a, "is_mapped"_a)
       .def("with_labels", with_label_codes, "labels"_a, "is_mapped"_a)
       .def("with_targets", with_targets, "targets"_a, "is_mapped"_a);
-  module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "memory_limit"_a);
+  module.def("sparse_source", sparse_source, "starts"_a, "columns"_a, "values"_a, "width"_a, "are_counts"_a,
+             "memory_limit"_a);
   module.def("array_source", array_source, "values"_a, "names"_a, "is_mapped"_a, "memory_limit"_a);
   module.def("stream_source", stream_source, "open"_a, "names"_a, "is_float32"_a, "weighted"_a, "rows"_a.none(),
              "decoder_bytes"_a, "memory_limit"_a);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "data/encoding.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold {
@@ -52,7 +53,7 @@ class EntrySource final : public Source {
 };
 
 template <class T>
-void check_entries(const EntryArrays& arrays, const Matrix& stored, Index width) {
+void check_entries(const EntryArrays& arrays, const Matrix& stored, Index width, bool are_counts) {
   const Index* starts = arrays.starts.data();
   const std::int32_t* columns = arrays.indices.data();
   const T* values = static_cast<const T*>(stored.data);
@@ -67,23 +68,28 @@ void check_entries(const EntryArrays& arrays, const Matrix& stored, Index width)
       if (column < 0 || column >= width) {
         throw InputError(message("The sparse matrix is damaged: row ", row, " has an entry in column ", column, "."));
       }
+      if (!are_counts && entry > first && column <= columns[entry - 1])
+        throw InputError(message("The columns of row ", row, " of the sparse matrix do not rise. Sort them."));
       const auto value = static_cast<double>(values[entry * stored.row_stride]);
-      if (!(value >= 0 && value <= max_value)) reject_value(value, place_of_value(row, column, {}));
+      if (!(value >= (are_counts ? 0 : -max_value) && value <= max_value))
+        reject_value(value, place_of_value(row, column, {}));
     }
   }
 }
 
 }  // namespace
 
-std::shared_ptr<Source> open_sparse(const EntryArrays& arrays, Index width, std::shared_ptr<const void> owner) {
+std::shared_ptr<Source> open_sparse(const EntryArrays& arrays, Index width, std::shared_ptr<const void> owner,
+                                    bool are_counts) {
   if (width < 1 || width > max_sparse_columns) {
     throw InputError(
         message("The sparse matrix has ", width, " columns. It needs 1 to ", max_sparse_columns, " columns."));
   }
   const Matrix& values = arrays.values.value();
-  visit_scalar(values.type, [&]<class T>(T) { check_entries<T>(arrays, values, width); });
-  return std::make_shared<EntrySource>(Schema{.layout = FeatureLayout::sparse, .sparse_width = width}, arrays,
-                                       std::move(owner));
+  visit_scalar(values.type, [&]<class T>(T) { check_entries<T>(arrays, values, width, are_counts); });
+  const Scalar type = are_counts ? Scalar::float64 : Encoding{}.output_type(values.type);
+  return std::make_shared<EntrySource>(Schema{.type = type, .layout = FeatureLayout::sparse, .sparse_width = width},
+                                       arrays, std::move(owner));
 }
 
 std::shared_ptr<Source> open_ragged(const EntryArrays& arrays, std::shared_ptr<const void> owner) {

@@ -18,7 +18,6 @@ from orefold._data.arrays import (
     as_matrix,
     is_mapped_file,
     is_on_gpu,
-    is_readable_in_place,
     on_host,
     wrong_weight_count,
 )
@@ -45,9 +44,10 @@ from orefold._data.long_arrays import as_doubles, as_weights
 from orefold._data.row_numbers import RowNumberCheck
 from orefold._data.scan import source_of
 from orefold._data.selection import Selection, rows_of_the_input
+from orefold._data.sparse import as_csr, is_sparse, sparse_source
 from orefold._data.streams import open_stream
 from orefold._data.vectors import VectorColumns, with_vectors_as_columns
-from orefold._errors import InputError, as_input_errors
+from orefold._errors import InputError
 from orefold._sources.base import Source, TypeHints, listing, require_columns
 from orefold._sources.expressions import Expressions
 from orefold._sources.names import numbered_names
@@ -72,6 +72,7 @@ class ExpectedColumns:
     has_numeric_target: bool = False
     has_count_target: bool = False  # If it is true, the target may not be negative.
     takes_sparse: bool = False
+    has_counts: bool = False  # If it is true, sparse entries may come in any order, but may not be negative.
     takes_gpu_targets: bool = False  # If it is true, targets may stay on the GPU that has the rows.
     takes_ids: bool = False  # If it is true, a column that counts the rows gets no warning.
     reads_weights: bool = False  # It is true if `Rows.weights` will be called.
@@ -120,7 +121,7 @@ class Rows:
     columns: int
     names: list[str] | None
     open: Callable[[Devices], _core.Source]  # It opens the rows for a device.
-    array: Any = None  # This is the caller's array, if the rows are one. Results on a GPU take its type.
+    array: Any = None  # This is the caller's array or CSR matrix, if the rows are one. Results on a GPU take its type.
     categories: Categories = dataclasses.field(default_factory=dict)  # The keys are among `shown_names`.
     labels: Labels | None = None
     weights: Callable[[], NDArray[np.float64]] | None = None  # It reads the weights, where the source allows that.
@@ -224,17 +225,10 @@ def rows_of_array(values: Any, names: list[str] | None = None, weights: NDArray[
     return Rows(columns, names, open_array, values)
 
 
-def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None) -> Rows:
-    from sklearn.utils import check_array
-
-    with as_input_errors():
-        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    matrix = matrix if is_readable_in_place(matrix.data) else matrix.astype(np.float64)
-    rows, width = matrix.shape
-    arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
-    source = _core.sparse_source(*arrays, width, current_settings().host_memory())
-    source = _with_weights(source, _one_for_each(weights, rows))
-    return Rows(width, None, lambda _device: source)
+def _rows_of_sparse(data: Any, weights: NDArray[np.float64] | None, are_counts: bool) -> Rows:
+    matrix = as_csr(data, keeps_order=are_counts)
+    source = _with_weights(sparse_source(matrix, are_counts), _one_for_each(weights, matrix.shape[0]))
+    return Rows(matrix.shape[1], None, lambda _device: source, matrix)
 
 
 def as_unnamed_table(data: Any, expected: ExpectedColumns) -> dict[str, Any] | None:
@@ -414,8 +408,8 @@ def read_own_rows(data: Any, sample_weight: Any, expected: ExpectedColumns, y: A
     elif isinstance(weights, str) or isinstance(y, str):
         name = f"sample_weight={weights!r}" if isinstance(weights, str) else f"y={y!r}"
         raise InputError(f"{name} names a column, but the data is an array without names.")
-    elif expected.takes_sparse and hasattr(data, "tocsr"):
-        rows = _rows_of_sparse(data, weights)
+    elif expected.takes_sparse and is_sparse(data):
+        rows = _rows_of_sparse(data, weights, expected.has_counts)
     elif (columns := as_unnamed_table(data, expected)) is not None:
         named = read_own_rows(columns, weights, dataclasses.replace(expected, names=None))
         rows = dataclasses.replace(named, names=None)

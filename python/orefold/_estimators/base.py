@@ -1,8 +1,8 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
+from orefold import _core
 from orefold._cluster.mpi import all_gather
 from orefold._cluster.rows import read_rows
 from orefold._config import Devices, changed_settings, current_settings
@@ -43,10 +44,16 @@ class Estimator(BaseEstimator):
     _constraints: ClassVar[Constraints]
     _always_fitted: ClassVar[tuple[str, ...]]  # A model file is incomplete without these attributes.
     _saved_state: ClassVar[tuple[str, ...]] = ()  # A model file also holds these private attributes.
+    _takes_sparse: ClassVar[bool] = False  # If it is true, a SciPy sparse matrix reaches the engine as it is.
     _read_spec: ReadSpec | None = None  # It says how the model's first text file was read.
     _expressions = Expressions()  # These derive the model's columns.
     n_features_in_: int
     device: Devices
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        return tags
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file that `orefold.load` reads on any device, in this and later releases."""
@@ -122,7 +129,9 @@ class Estimator(BaseEstimator):
     def _expected(self) -> ExpectedColumns:
         self._require_fitted()
         names = getattr(self, "feature_names_in_", None)
-        expected = ExpectedColumns(names, read_spec=self._read_spec, expressions=self._expressions)
+        expected = ExpectedColumns(
+            names, takes_sparse=self._takes_sparse, read_spec=self._read_spec, expressions=self._expressions
+        )
         if not (hasattr(self, "categories_") or hasattr(self, "id_columns_")):
             return expected
         categories: list[list[Any] | None] = [None] * self.n_features_in_
@@ -136,6 +145,15 @@ class Estimator(BaseEstimator):
                 f"X has {columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+    @contextmanager
+    def _job(self, rows: Rows, *, verbose: bool = False) -> Iterator[_core.Job]:
+        with self._own_threads(), rows.job(self.device, verbose=verbose) as job:
+            yield job
+
+    def _own_threads(self) -> AbstractContextManager[None]:
+        jobs = getattr(self, "n_jobs", None)
+        return capped_threads(jobs) if jobs else nullcontext()
 
     def _read_new_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         rows = read_rows(data, sample_weight, self._expected())

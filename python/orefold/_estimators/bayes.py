@@ -365,10 +365,10 @@ class MultinomialNB(_Bayes):
         return tags
 
     def _untrained(self) -> ExpectedColumns:
-        return ExpectedColumns(takes_sparse=True)
+        return ExpectedColumns(takes_sparse=True, has_counts=True)
 
     def _expected(self) -> ExpectedColumns:
-        return dataclasses.replace(super()._expected(), takes_sparse=True)
+        return dataclasses.replace(super()._expected(), takes_sparse=True, has_counts=True)
 
     def _options(self, classes: int) -> _core.CountOptions:
         options = _core.CountOptions()

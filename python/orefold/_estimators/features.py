@@ -50,7 +50,7 @@ class NumericEstimator(Estimator):
         return tags
 
     def _untrained(self) -> ExpectedColumns:
-        return ExpectedColumns(learns_categories=self.categorical == "onehot")
+        return ExpectedColumns(learns_categories=self.categorical == "onehot", takes_sparse=self._takes_sparse)
 
     def _read_training_rows(self, data: Any, sample_weight: Any = None) -> Rows:
         self._check_parameters()

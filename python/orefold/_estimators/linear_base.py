@@ -1,15 +1,11 @@
 """Linear models and decompositions share this code, since each maps a row to some scores."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from orefold import _core
 from orefold._data.arrays import doubles, like_input
-from orefold._data.inputs import Rows
-from orefold._estimators.base import capped_threads
 from orefold._estimators.features import NumericEstimator
 
 
@@ -26,12 +22,6 @@ class LinearEstimator(NumericEstimator):
         scores = len(np.atleast_2d(coefficients))
         model.intercepts = doubles(intercepts) if np.size(intercepts) > 1 else np.full(scores, intercepts, np.float64)
         return model
-
-    @contextmanager
-    def _job(self, rows: Rows) -> Iterator[_core.Job]:
-        jobs = getattr(self, "n_jobs", None)
-        with capped_threads(jobs) if jobs else nullcontext(), rows.job(self.device) as job:
-            yield job
 
     def _answers(self, data: Any, answer: _core.LinearAnswer, *, keeps_float32: bool = False) -> Any:
         rows = self._read_new_rows(data)
