@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <span>
 #include <vector>
@@ -35,6 +36,9 @@ struct Options {
 
   /// To resume an earlier fit, set this to the last of its lower bounds.
   double earlier_bound = -std::numeric_limits<double>::infinity();
+
+  /// The fit calls this on the caller's thread after each iteration, counted from 1 in each start. It may throw.
+  std::function<void(std::int64_t iteration, double lower_bound)> on_iteration{};
 };
 
 /// A Gaussian mixture. Its parameters describe the encoded features, and are standardised if those are.

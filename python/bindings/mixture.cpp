@@ -1,5 +1,6 @@
 #include <nanobind/stl/tuple.h>
 
+#include "iteration_callback.hpp"
 #include "job.hpp"
 #include "mining/mixture/driver.hpp"
 #include "mining/mixture/gaussians.hpp"
@@ -42,7 +43,9 @@ void bind_mixture_options(nb::module_& module) {
 }
 
 /// Returns the fit and its precisions.
-std::tuple<mixture::Fit, nb::any> fit_mixture(const Job& job, const mixture::Options& options) {
+std::tuple<mixture::Fit, nb::any> fit_mixture(const Job& job, mixture::Options options,
+                                              const nb::object& on_iteration) {
+  options.on_iteration = iteration_callback(on_iteration);
   OpenJob open(job, mixture::workload_of(options, job.source.rows->schema().columns));
   mixture::Fit fit;
   std::vector<double> precisions;
@@ -75,7 +78,7 @@ void bind_mixture(nb::module_& module) {
   fit.def_ro("model", &Fit::model).def_ro("converged", &Fit::converged);
   def_array(fit, "lower_bounds", &Fit::lower_bounds);
   def_array(fit, "bics", &Fit::bics);
-  module.def("mixture_fit", fit_mixture);
+  module.def("mixture_fit", fit_mixture, nb::arg("job"), nb::arg("options"), nb::arg("on_iteration").none());
 }
 
 const Algorithm mixture_binding(bind_mixture);

@@ -1,5 +1,6 @@
 #include <nanobind/stl/pair.h>
 
+#include "iteration_callback.hpp"
 #include "job.hpp"
 #include "mining/mlp/driver.hpp"
 #include "values.hpp"
@@ -35,12 +36,7 @@ void def_numbers(nb::class_<Owner>& owner, const std::string& name, mlp::Numbers
 /// Returns the trained model, and leaves `model` moved from.
 mlp::Model train_network(mlp::Model& model, const Job& job, mlp::Options options, const FeatureOptions& features,
                          const nb::object& on_iteration) {
-  if (!on_iteration.is_none()) {
-    options.on_iteration = [&](Index iteration, double loss) {
-      const nb::gil_scoped_acquire held;
-      on_iteration(iteration, loss);
-    };
-  }
+  options.on_iteration = iteration_callback(on_iteration);
   OpenJob open(job, mlp::training_workload(model, options, job.source.rows->schema().columns));
   const nb::gil_scoped_release released;
   return mlp::train(open.data(), std::move(model), options, features);

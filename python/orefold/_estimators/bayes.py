@@ -1,6 +1,7 @@
 """This module has naive Bayes for numbers, for mixed tables and for counts."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -20,6 +21,7 @@ from orefold._estimators.constraints import ARRAY_LIKE, BOOLEAN, DEVICES, NONE, 
 from orefold._estimators.distributed_methods import per_row
 
 _SUMS_PER_NUMBER = 3
+_LEAST_ALPHA = 1e-10
 
 
 class _Bayes(Classifier, ClassEstimator):
@@ -309,7 +311,7 @@ class MultinomialNB(_Bayes):
     alpha : float or array of shape (n_features,), default=1.0
         This is added to the counts. With 0, a row that no class could have produced gets the priors.
     force_alpha : bool, default=True
-        If false, `alpha` is at least 1e-10.
+        If false, an `alpha` below 1e-10 is raised to that, with a warning.
     fit_prior : bool, default=True
         If false, the classes are equally likely.
     class_prior : array of shape (n_classes,), optional
@@ -374,7 +376,12 @@ class MultinomialNB(_Bayes):
         options = _core.CountOptions()
         options.classes = classes
         alpha = doubles(self.alpha)
-        options.alpha = alpha if self.force_alpha else np.where(alpha >= 0, np.maximum(alpha, 1e-10), alpha)
+        if not self.force_alpha and (is_tiny := (alpha >= 0) & (alpha < _LEAST_ALPHA)).any():
+            warnings.warn(
+                f"alpha is raised to {_LEAST_ALPHA}. To keep it as it is, set force_alpha=True.", stacklevel=5
+            )
+            alpha = np.where(is_tiny, _LEAST_ALPHA, alpha)
+        options.alpha = alpha
         is_uniform = self.class_prior is None and not self.fit_prior
         options.priors = _given_priors(
             np.full(classes, 1 / classes) if is_uniform else self.class_prior, classes, "class_prior"

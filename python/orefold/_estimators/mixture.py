@@ -1,3 +1,4 @@
+import sys
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -60,6 +61,8 @@ class GaussianMixture(NumericEstimator, Mixture):
         Start from the last fit, if there is one.
     verbose : int, default=0
         If nonzero, `fit` shows its progress, and how threads share their sums, on standard error.
+    verbose_interval : int, default=10
+        With `verbose`, the lower bound is printed after every so many iterations of each start.
     max_components : int, default=50
         "auto" tries at most this many.
     standardize : bool, default=False
@@ -106,6 +109,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         "random_state": RANDOM_STATES,
         "warm_start": [BOOLEAN],
         "verbose": VERBOSITIES,
+        "verbose_interval": [interval(Integral, 1, None, closed="left")],
         "max_components": [interval(Integral, 1, _core.MAX_CLASSES, closed="both")],
         **FEATURE_CONSTRAINTS,
         "device": DEVICES,
@@ -152,6 +156,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         random_state: int | np.random.RandomState | None = None,
         warm_start: bool = False,
         verbose: int = 0,
+        verbose_interval: int = 10,
         max_components: int = 50,
         standardize: bool = False,
         categorical: str = "error",
@@ -171,6 +176,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         self.random_state = random_state
         self.warm_start = warm_start
         self.verbose = verbose
+        self.verbose_interval = verbose_interval
         self.max_components = max_components
         self.standardize = standardize
         self.categorical = categorical
@@ -183,7 +189,7 @@ class GaussianMixture(NumericEstimator, Mixture):
         rows = self._read_training_rows(X, sample_weight)
         options = self._options(rows)
         with rows.job(self.device, verbose=bool(self.verbose)) as job:
-            fit, precisions = _core.mixture_fit(job, options)
+            fit, precisions = _core.mixture_fit(job, options, self._print_bound if self.verbose else None)
         model = fit.model
         means = model.means.reshape(len(model.weights), -1)
         shape = self._matrix_shape(*means.shape)
@@ -218,6 +224,10 @@ class GaussianMixture(NumericEstimator, Mixture):
             spread = np.linalg.solve(factor.T, noise.T).T if factor.ndim == 2 else noise / factor
             parts.append(self.means_[component] + spread * getattr(self, "scale_", 1))
         return np.concatenate(parts), np.repeat(np.arange(components), counts)
+
+    def _print_bound(self, iteration: int, bound: float) -> None:
+        if iteration % self.verbose_interval == 0:
+            print(f"Iteration {iteration}, lower bound = {bound:.8f}", file=sys.stderr)
 
     def _matrix_shape(self, components: int, columns: int) -> tuple[int, ...]:
         shapes = {

@@ -185,6 +185,7 @@ class Fitter {
       auto [next, bound] = em_.next(fit.model);
       fit.model = std::move(next);
       fit.lower_bounds.push_back(bound);
+      if (options_.on_iteration) options_.on_iteration(std::ssize(fit.lower_bounds), bound);
       fit.converged = std::abs(bound - std::exchange(earlier, bound)) < options_.tolerance;
     }
     return fit;

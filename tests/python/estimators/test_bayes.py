@@ -130,6 +130,13 @@ def test_sparse_rows_stay_sparse(plain_device):
         assert of.MultinomialNB(device=plain_device).fit(words, labels).score(words, labels) == 1
 
 
+def test_a_tiny_alpha_is_raised_with_a_warning_unless_it_is_forced():
+    with pytest.warns(UserWarning, match="alpha is raised to 1e-10") as caught:
+        model = of.MultinomialNB(alpha=[0, 2], force_alpha=False).fit([[0, 2]], ["a"])
+    assert caught[0].filename == __file__
+    np.testing.assert_allclose(np.exp(model.feature_log_prob_), [[1e-10 / 4, 1]])
+
+
 def test_no_smoothing_and_a_zero_count(device):
     model = of.MultinomialNB(alpha=0, device=device).fit([[2, 0], [1, 0], [0, 3]], [0, 0, 1])
     np.testing.assert_allclose(model.predict_proba([[1, 0], [0, 0], [1, 1]]), [[1, 0], [2 / 3, 1 / 3], [2 / 3, 1 / 3]])

@@ -199,6 +199,14 @@ def test_samples_have_the_models_moments(covariance):
     np.testing.assert_allclose(np.cov((drawn[components == 1] / model.scale_).T), expected, atol=0.03 * expected.max())
 
 
+def test_verbose_prints_the_bound_at_its_interval(capsys):
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    with pytest.warns(ConvergenceWarning):
+        model = of.GaussianMixture(3, tol=0, max_iter=7, verbose=1, verbose_interval=3, random_state=0).fit(rows)
+    lines = [line for line in capsys.readouterr().err.splitlines() if line.startswith("Iteration")]
+    assert lines == [f"Iteration {step}, lower bound = {model.lower_bounds_[step - 1]:.8f}" for step in (3, 6)]
+
+
 def test_it_warns_if_it_has_not_converged_and_may_take_no_iteration():
     rows = blobs(300, 2, 3, separation=1)
     with pytest.warns(ConvergenceWarning, match="2 iterations"):

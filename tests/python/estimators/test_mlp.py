@@ -262,6 +262,14 @@ def test_early_stopping_scores_rows_that_it_never_trains_on(plain_device, task):
     assert max(model.validation_scores_[-4:]) < max(model.validation_scores_[:-4]) + model.tol
 
 
+def test_early_stopping_on_equal_targets_follows_the_squared_error(plain_device):
+    rows, targets = np.ones((50, 2)), np.full(50, 3.0)
+    model = network("squared_error", early_stopping=True, learning_rate_init=0.01, device=plain_device)
+    error = model.fit(rows, targets).predict(rows[:1])[0] - 3
+    assert abs(error) < 0.1
+    assert model.best_validation_score_ == pytest.approx(1 - error**2)
+
+
 def test_text_gaps_and_dropped_rows(plain_device):
     table = {"x": [0, 1, None, 1e3, 1e3 + 1, 7], "shop": list("aabbba"), "y": [1, 1, 9, 5, 5, 1], "w": [1e40] * 6}
     options = {"solver": "lbfgs", "categorical": "onehot", "standardize": True, "hidden": 30, "device": plain_device}
