@@ -16,14 +16,16 @@
 namespace orefold::mlp {
 
 enum class Activation : std::uint8_t { identity, logistic, tanh, relu };
-enum class Loss : std::uint8_t { log_loss, squared_error, poisson };
 enum class Solver : std::uint8_t { adam, sgd, lbfgs };
 enum class Schedule : std::uint8_t { constant, invscaling, adaptive };
+
+/// With `log_loss` a row has one class. With `multilabel_log_loss` it has any number of labels.
+enum class Loss : std::uint8_t { log_loss, squared_error, poisson, multilabel_log_loss };
 
 /// A network's architecture and loss function.
 struct Design {
   Loss loss = Loss::log_loss;
-  std::int64_t answers = 2;  ///< This counts the classes for `log_loss`, and otherwise a row's targets.
+  std::int64_t answers = 2;  ///< This counts the classes for `log_loss`, and otherwise the labels or targets.
   std::vector<std::int64_t> hidden_layer_sizes{100};
   Activation activation = Activation::relu;
 };
@@ -122,8 +124,8 @@ struct Model {
   bool has_converged = false;
 };
 
-/// Training targets in host memory. A classifier has a class from 0 for each row, and a regressor has `answers` values
-/// for each.
+/// Training targets in host memory. `log_loss` takes a class from 0 for each row, and the other losses `answers` values
+/// for each. With `multilabel_log_loss`, a value above zero says that the row has that label.
 struct Targets {
   std::span<const std::int32_t> labels{};
   std::span<const double> values{};
@@ -133,7 +135,7 @@ struct Targets {
 Model train(Model model, Data& data, const Targets& targets, const Options& options = {},
             const FeatureOptions& features = {});
 
-/// Returns each row's class probabilities or predicted targets.
+/// Returns each row's probabilities of the classes or labels, or its predicted targets.
 std::vector<double> predict(const Model& model, Data& data);
 
 }  // namespace orefold::mlp

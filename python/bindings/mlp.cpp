@@ -58,6 +58,8 @@ nb::any network_predictions(const mlp::Model& model, const Job& job, bool wants_
     open.data().map(mlp::prepare_prediction(open.data(), model, wants_labels ? SweepGoal::labels : SweepGoal::values),
                     sink);
   };
+  if (wants_labels && model.design.loss == mlp::Loss::multilabel_log_loss)
+    return any(open.collect(Scalar::int32, model.design.answers, compute));
   if (wants_labels) return any(open.collect(Scalar::int32, std::nullopt, compute));
   const Scalar type = model.parameters.type() == Scalar::float32 ? open.data().precision() : Scalar::float64;
   return any(open.collect(type, model.design.answers, compute, true));
@@ -73,7 +75,8 @@ void bind_network_choices(nb::module_& module) {
   nb::enum_<Loss>(module, "Loss")
       .value("log_loss", Loss::log_loss)
       .value("squared_error", Loss::squared_error)
-      .value("poisson", Loss::poisson);
+      .value("poisson", Loss::poisson)
+      .value("multilabel_log_loss", Loss::multilabel_log_loss);
   nb::enum_<Solver>(module, "Solver")
       .value("adam", Solver::adam)
       .value("sgd", Solver::sgd)

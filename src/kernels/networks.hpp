@@ -25,7 +25,7 @@ struct Layer {
 enum BatchStat : std::uint8_t {
   weight_stat,
   loss_stat,
-  error_stat,  ///< This is the weight of the wrong labels, or the weighted sum of squared errors.
+  error_stat,  ///< This is the weight of the rows with a wrong label, or the weighted sum of squared errors.
   stat_count,
 };
 
@@ -52,7 +52,7 @@ struct NetworkView {
 enum class SweepGoal : std::uint8_t {
   gradient,
   stats,
-  labels,  ///< Each row gets an int32.
+  labels,  ///< Each row gets its class as an int32, or a 0 or 1 for each of several labels.
   values,  ///< Each row gets `answers` numbers.
 };
 

@@ -81,8 +81,8 @@ class OutputLayer {
   OREFOLD_SHARED void compute_loss() const {
     RowLosses rows{};
     for (int row = 0; row < count; ++row) rows.weights[row] = stats_[weight_stat * tile_rows + row];
-    if (is_binary_) {
-      binary_cross_entropy(rows);
+    if (is_binary_ || kind_ == mlp::Loss::multilabel_log_loss) {
+      for (Index unit = 0; unit < units_; ++unit) binary_cross_entropy(rows, unit);
     } else if (kind_ == mlp::Loss::log_loss) {
       softmax_cross_entropy(rows);
     } else {
@@ -94,11 +94,13 @@ class OutputLayer {
     }
   }
 
-  OREFOLD_SHARED Label label(int row) const {
-    if (is_binary_) return output(0, row) > 0 ? 1 : 0;
-    Label best = 0;
-    for (Label unit = 1; unit < units_; ++unit) best = output(unit, row) > output(best, row) ? unit : best;
-    return best;
+  /// `all` has the labels of every row, among which this one has the given number.
+  OREFOLD_SHARED void write_labels(int row, Label* all, Index number) const {
+    if (is_binary_ || kind_ == mlp::Loss::multilabel_log_loss) {
+      for (Index unit = 0; unit < units_; ++unit) all[number * units_ + unit] = output(unit, row) > 0 ? 1 : 0;
+    } else {
+      all[number] = highest_unit(row);
+    }
   }
 
   OREFOLD_SHARED void write_values(int row, T* out) const {
@@ -106,10 +108,12 @@ class OutputLayer {
       out[0] = logistic(-output(0, row));
       out[1] = logistic(output(0, row));
     } else if (kind_ == mlp::Loss::log_loss) {
-      const T most = output(label(row), row);
+      const T most = output(highest_unit(row), row);
       T total = 0;
       for (Index unit = 0; unit < units_; ++unit) total += out[unit] = exponential(output(unit, row) - most);
       for (Index unit = 0; unit < units_; ++unit) out[unit] /= total;
+    } else if (kind_ == mlp::Loss::multilabel_log_loss) {
+      for (Index unit = 0; unit < units_; ++unit) out[unit] = logistic(output(unit, row));
     } else {
       for (Index unit = 0; unit < units_; ++unit) {
         out[unit] = kind_ == mlp::Loss::poisson ? exponential(output(unit, row)) : output(unit, row);
@@ -128,15 +132,21 @@ class OutputLayer {
   OREFOLD_SHARED T output(Index unit, int row) const { return outputs_[unit * tile_rows + row]; }
   OREFOLD_SHARED T& delta(Index unit, int row) const { return deltas_[unit * tile_rows + row]; }
 
-  OREFOLD_SHARED void binary_cross_entropy(RowLosses& rows) const {
+  OREFOLD_SHARED Label highest_unit(int row) const {
+    Label best = 0;
+    for (Label unit = 1; unit < units_; ++unit) best = output(unit, row) > output(best, row) ? unit : best;
+    return best;
+  }
+
+  OREFOLD_SHARED void binary_cross_entropy(RowLosses& rows, Index unit) const {
     T totals[count];
     for (int row = 0; row < count; ++row) {
-      const bool is_second = delta(0, row) > 0;
-      const T against = is_second ? -output(0, row) : output(0, row);
+      const bool is_positive = delta(unit, row) > 0;
+      const T against = is_positive ? -output(unit, row) : output(unit, row);
       totals[row] = 1 + exponential(-absolute(against));
-      rows.losses[row] = against < 0 ? 0 : against;
-      rows.errors[row] = (output(0, row) > 0) == is_second ? 0 : 1;
-      delta(0, row) = (is_second ? -rows.weights[row] : rows.weights[row]) * logistic(against);
+      rows.losses[row] += against < 0 ? 0 : against;
+      rows.errors[row] = (output(unit, row) > 0) == is_positive ? rows.errors[row] : 1;
+      delta(unit, row) = (is_positive ? -rows.weights[row] : rows.weights[row]) * logistic(against);
     }
     for (int row = 0; row < count; ++row) rows.losses[row] += static_cast<T>(portable_log(totals[row]));
   }
@@ -221,7 +231,7 @@ OREFOLD_SHARED bool prepare_row(const NetworkView& network, SweepGoal goal, cons
 template <class T, class OutputLayer>
 OREFOLD_SHARED void write_prediction(const OutputLayer& output_layer, int row, SweepGoal goal, void* answers,
                                      Index number, Index width) {
-  if (goal == SweepGoal::labels) static_cast<Label*>(answers)[number] = output_layer.label(row);
+  if (goal == SweepGoal::labels) output_layer.write_labels(row, static_cast<Label*>(answers), number);
   if (goal == SweepGoal::values) output_layer.write_values(row, static_cast<T*>(answers) + number * width);
 }
 

@@ -81,7 +81,7 @@ def predict(
         kept = kept_columns(source, options.split_names(keep), options.is_csv(output, running.as_json), ())
         rows = model._read_new_rows(source)
         own = _answers(model, rows, scores)
-        labels = {"prediction": model.classes_} if hasattr(model, "classes_") else {}
+        labels = _classes_of(model, own)
         if explain:
             reasons, names = reasons_of(model, rows, own["prediction"] if labels else None)
             own, labels = own | reasons, labels | names
@@ -95,6 +95,17 @@ def predict(
         running.note(f"Wrote {counted(results.rows, 'row')} to {output}.")
     if running.as_json or not output:
         results.print(running.as_json)
+
+
+def _classes_of(model: Any, answers: dict[str, Any]) -> dict[str, Any]:
+    """Returns the values that the codes of each column of the result stand for."""
+    import numpy as np
+
+    if not hasattr(model, "classes_"):
+        return {}
+    if "prediction" in answers:
+        return {"prediction": model.classes_}
+    return {name: np.array([0, 1]) for name in answers if name.startswith("label_")}
 
 
 def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
@@ -118,7 +129,8 @@ def _answers(model: Any, rows: "Rows", with_scores: bool) -> dict[str, Any]:
         )
     if not hasattr(model, "classes_"):
         return {"cluster": model.predict(rows), **({"score": model.score_samples(rows)} if with_scores else {})}
-    answers = {"prediction": model._predict_codes(rows)}
+    codes = model._predict_codes(rows)
+    answers = {"prediction": codes} if codes.ndim == 1 else {f"label_{at}": one for at, one in enumerate(codes.T)}
     if with_scores:
         answers |= zip((f"probability_{name}" for name in model.classes_), model.predict_proba(rows).T, strict=True)
     return answers

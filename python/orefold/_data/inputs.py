@@ -31,6 +31,7 @@ from orefold._data.categories import (
     with_categories,
 )
 from orefold._data.id_columns import IdColumns, numbered_features, without_ids
+from orefold._data.indicators import indicators_of
 from orefold._data.labels import (
     Labels,
     checked_targets,
@@ -71,6 +72,7 @@ class ExpectedColumns:
     classes: Sequence[Any] = ()  # A target in a text file is read as these are.
     has_numeric_target: bool = False
     has_count_target: bool = False  # If it is true, the target may not be negative.
+    has_indicator_target: bool = False  # If it is true, the target has a 0 or 1 for each of several labels.
     takes_sparse: bool = False
     has_counts: bool = False  # If it is true, sparse entries may come in any order, but may not be negative.
     takes_gpu_targets: bool = False  # If it is true, targets may stay on the GPU that has the rows.
@@ -422,6 +424,8 @@ def read_own_rows(data: Any, sample_weight: Any, expected: ExpectedColumns, y: A
         rows = dataclasses.replace(rows, weights=lambda: weights)
     if y is None or isinstance(y, str):
         return rows
+    if expected.has_indicator_target:
+        return dataclasses.replace(rows, targets=indicators_of(y))
     if expected.has_numeric_target:
         kept = gpu_targets_of(y) if expected.takes_gpu_targets and is_on_gpu(rows.array) else None
         return dataclasses.replace(rows, targets=targets_of(y, expected.has_count_target) if kept is None else kept)

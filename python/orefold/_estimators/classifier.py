@@ -44,13 +44,16 @@ class Classifier(ClassifierMixin, Estimator):
     @per_row
     def predict(self, X: Any) -> Any:
         """Return each row's most probable class. The first wins a tie, and a dropped row gets `None`."""
-        codes = self._predict_codes(X)
+        return self._decoded(self._predict_codes(X), self.classes_)
+
+    def _decoded(self, codes: Any, values: NDArray[Any]) -> Any:
+        """Returns the value of each code, on the codes' device if it is a number."""
         if getattr(self, "on_missing", None) == "drop" and _has_dropped_rows(on_host(codes)):
-            return _looked_up(np.array([*self.classes_.tolist(), None], dtype=object), codes)
+            return _looked_up(np.array([*values.tolist(), None], dtype=object), codes)
         library = None if isinstance(codes, np.ndarray) else library_of(codes)
-        if library is None or self.classes_.dtype.kind not in "biuf":
-            return _looked_up(self.classes_, codes)
-        return library.asarray(self.classes_, device=codes.device)[codes]
+        if library is None or values.dtype.kind not in "biuf":
+            return _looked_up(values, codes)
+        return library.asarray(values, device=codes.device)[codes]
 
     @collective
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -10,21 +10,27 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from orefold._cluster.mpi import collective
-from orefold._cluster.rows import with_scaled_targets
+from orefold._cluster.mpi import all_gather, collective
+from orefold._cluster.rows import read_rows, with_scaled_targets
 from orefold._config import Devices
 from orefold._data.arrays import on_host
+from orefold._data.indicators import as_sparse, has_several_columns, matching_rows
 from orefold._data.inputs import ExpectedColumns, Rows
+from orefold._data.labels import Labels
+from orefold._data.long_arrays import converted
+from orefold._data.sparse import is_sparse
+from orefold._errors import InputError
 from orefold._estimators.classifier import Classifier
 from orefold._estimators.constraints import Constraints, one_of
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.dropped_rows import scorable
 from orefold._estimators.network import Network
 from orefold._estimators.regressor import Regressor
+from orefold._scoring.predictions import Predictions
 
 
 class MLPClassifier(Classifier, Network):
-    """This neural network gives each class a probability.
+    """This neural network gives each class a probability, or each of several labels.
 
     One seed gives the same weights on any number of threads, in memory and out of core.
 
@@ -63,6 +69,7 @@ class MLPClassifier(Classifier, Network):
     coefs_, intercepts_ : list of ndarray
         There is one for each layer. They are float32 if all the training rows were.
     classes_, class_count_ : ndarray of shape (n_classes,)
+        With several labels, `classes_` numbers the columns of `y`, and there is no `class_count_`.
     loss_, loss_curve_, best_loss_, validation_scores_, best_validation_score_
     n_iter_, t_, n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_
 
@@ -74,9 +81,11 @@ class MLPClassifier(Classifier, Network):
     [0, 1, 1, 0]
     """
 
-    _always_fitted = (*Network._always_fitted, "classes_", "class_count_")
+    _always_fitted = (*Network._always_fitted, "classes_")
+    _saved_state = (*Network._saved_state, "_predicts_sparse")
 
     class_count_: NDArray[np.int64]
+    _predicts_sparse: bool  # It is true if the labels first came as a sparse matrix.
 
     def __init__(
         self,
@@ -111,21 +120,40 @@ class MLPClassifier(Classifier, Network):
     ) -> None:
         self._take_parameters(locals())
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train until it converges. With a table, `y` and `sample_weight` may name columns."""
+        """Train until it converges. With a table, `y` and `sample_weight` may name columns.
+
+        For several labels, `y` is a dense or sparse matrix with a column of 0 and 1 for each.
+        """
         return self._fit(X, y, sample_weight, None, is_partial=False)
 
     @available_if(Network._has_batches)  # type: ignore[untyped-decorator]
     @collective
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Train for one more epoch, on these rows. The first call must list all the `classes`."""
+        """Train for one more epoch, on these rows. The first call must list all the `classes` of a 1-D `y`."""
         return self._fit(X, y, sample_weight, classes, is_partial=True)
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's most probable class. The first wins a tie, and a dropped row gets `None`.
+
+        With several labels, a row gets 1 for each that is more likely than not, and 0 for the others.
+        """
+        if not self._has_several_labels():
+            return super().predict(X)
+        indicators = self._predict_indicators(X)
+        is_plain = isinstance(indicators, np.ndarray) and indicators.dtype != object
+        return as_sparse(indicators) if self._predicts_sparse and is_plain else indicators
 
     @scorable
     @per_row
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's probability for each row."""
+        """Return each class's or label's probability for each row."""
         return self._answers(X, wants_labels=False)
 
     @per_row
@@ -135,19 +163,66 @@ class MLPClassifier(Classifier, Network):
             return np.log(on_host(self.predict_proba(X)))
 
     def _fit(self, data: Any, y: Any, weights: Any, classes: Any, is_partial: bool) -> Self:
-        rows, labels = self._read_labelled(data, y, weights, self._expected_in_training(is_partial))
-        resumes = self._resumes(is_partial)
+        expected, resumes = self._expected_in_training(is_partial), self._resumes(is_partial)
+        if self._takes_several_labels(y, resumes):
+            rows, indicators = self._read_indicated(data, y, weights, expected)
+            columns = np.arange(indicators.shape[1])
+            if classes is not None and not np.array_equal(np.unique(on_host(classes)), columns):
+                raise InputError(f"classes must number the {len(columns)} columns of y from 0, or be left out.")
+            is_first_sparse = self._predicts_sparse if resumes else any(all_gather(is_sparse(y)))
+            state = {"classes_": columns, "_predicts_sparse": is_first_sparse}
+            self._train(rows, "multilabel_log_loss", len(columns), is_partial, **state)
+            return self
+        rows, labels = self._read_labelled(data, y, weights, expected)
         if resumes or is_partial:
             rows, labels = self._among_classes(rows, labels, classes)
-        count = len(labels.classes)
         seen = labels.counts() + (self.class_count_ if resumes else 0)
-        head = "logistic" if count == 2 else "softmax"
-        self._train(rows, head, count, is_partial, classes_=labels.classes, class_count_=seen)
+        state = {"classes_": labels.classes, "class_count_": seen, "_predicts_sparse": False}
+        self._train(rows, "log_loss", len(labels.classes), is_partial, **state)
         return self
+
+    def _takes_several_labels(self, y: Any, resumes: bool) -> bool:
+        """Returns whether `y` is an indicator matrix. Training must go on as it began."""
+        is_matrix = any(all_gather(has_several_columns(y)))  # A rank without rows cannot tell.
+        if resumes and is_matrix != self._has_several_labels():
+            began = "one class" if is_matrix else "several labels"
+            raise InputError(f"Training began with {began} for each row, and y must keep that form. Fit a new model.")
+        return is_matrix
+
+    def _read_indicated(
+        self, data: Any, y: Any, weights: Any, expected: ExpectedColumns
+    ) -> tuple[Rows, NDArray[np.float64]]:
+        self._check_parameters()
+        expected = dataclasses.replace(expected, has_indicator_target=True, reads_weights=True)
+        rows = read_rows(data, weights, expected, y)
+        if rows.targets is None:
+            raise InputError(f"This model has several labels, so y must be a matrix with a column for each, not {y!r}.")
+        return rows, rows.targets
+
+    def _predictions(self, X: Any, y: Any, sample_weight: Any) -> Predictions:
+        """With several labels, a row counts as right only if all of them are."""
+        if not self._has_several_labels():
+            return super()._predictions(X, y, sample_weight)
+        rows, truth = self._read_indicated(X, y, sample_weight, self._expected())
+        self._require_width(rows.columns)
+        predicted = on_host(self._predict_codes(dataclasses.replace(rows, targets=None)))
+        outcomes = np.array([0, 1])
+        return Predictions(
+            Labels(outcomes, matching_rows(predicted, truth)),
+            Labels(outcomes, converted(truth[:, 0], lambda piece: np.ones(len(piece), np.int32), np.int32)),
+            rows.weights and rows.weights(),
+        )
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
-        self.class_count_ = self.class_count_.astype(np.int64).reshape(len(self.classes_))
+        self._predicts_sparse = bool(getattr(self, "_predicts_sparse", False))
+        if not self._has_several_labels():
+            self.class_count_ = self.class_count_.astype(np.int64).reshape(len(self.classes_))
+
+    @scorable
+    @per_row
+    def _predict_indicators(self, X: Any) -> Any:
+        return self._decoded(self._predict_codes(X), np.array([0, 1]))
 
     @per_row
     def _predict_codes(self, X: Any) -> Any:
@@ -248,8 +323,7 @@ beta_1, beta_2, epsilon, n_iter_no_change, max_fun, standardize, categorical, on
     def _fit(self, data: Any, y: Any, weights: Any, is_partial: bool) -> Self:
         expected = dataclasses.replace(self._expected_in_training(is_partial), has_count_target=self.loss == "poisson")
         rows, targets = self._read_targeted(data, y, weights, expected)
-        head = "exp" if self.loss == "poisson" else "identity"
-        self._train(rows, head, targets.shape[1] if targets.ndim == 2 else 1, is_partial)
+        self._train(rows, self.loss, targets.shape[1] if targets.ndim == 2 else 1, is_partial)
         return self
 
     def _fit_standardized(self, rows: Rows, mean: float, deviation: float) -> None:

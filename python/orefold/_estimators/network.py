@@ -37,7 +37,7 @@ _COUNT = interval(Integral, 1, UNLIMITED, closed="both")
 _POSITIVE = interval(Real, 0, None, closed="neither")
 _FRACTION = interval(Real, 0, 1, closed="left")
 _REALS = ("alpha", "tol", "learning_rate_init", "power_t", "momentum", "beta_1", "beta_2", "epsilon")
-_LOSSES = {"identity": "squared_error", "exp": "poisson", "logistic": "log_loss", "softmax": "log_loss"}
+_OUT_ACTIVATIONS = {"squared_error": "identity", "poisson": "exp", "multilabel_log_loss": "logistic"}
 _COUNTERS = ("steps", "run_start", "stalled_epochs", "slowdowns")
 
 
@@ -138,6 +138,15 @@ class Network(NumericEstimator):
     def _answer_count(self) -> int:
         return len(self.classes_) if hasattr(self, "classes_") else int(self._widths[-1])
 
+    def _has_several_labels(self) -> bool:
+        return hasattr(self, "_widths") and self.out_activation_ == "logistic" and bool(self._widths[-1] > 1)
+
+    def _fitted_loss(self) -> str:
+        if self._has_several_labels():
+            return "multilabel_log_loss"
+        losses = {"identity": "squared_error", "exp": "poisson", "logistic": "log_loss", "softmax": "log_loss"}
+        return losses[self.out_activation_]
+
     def _has_batches(self) -> bool:
         if self.solver == "lbfgs":
             raise AttributeError("partial_fit needs solver='adam' or 'sgd', as L-BFGS takes all the rows at once.")
@@ -195,16 +204,16 @@ class Network(NumericEstimator):
         return options
 
     def _model(self) -> _core.NetworkModel:
-        model = _new_model(self._widths[1:-1].tolist(), self._activation, self.out_activation_, self._answer_count())
+        model = _new_model(self._widths[1:-1].tolist(), self._activation, self._fitted_loss(), self._answer_count())
         model.columns, model.features = self.n_features_in_, self._features()
         model.lend_parameters(np.require(self._weights, requirements=["C", "A"]))
         return model
 
-    def _model_to_resume(self, out_activation: str, answers: int) -> _core.NetworkModel:
+    def _model_to_resume(self, loss: str, answers: int) -> _core.NetworkModel:
         for name, old, new in (
             ("hidden_layer_sizes", self._widths[1:-1].tolist(), self._hidden_sizes()),
             ("activation", self._activation, self.activation),
-            ("loss", _LOSSES[self.out_activation_], _LOSSES[out_activation]),
+            ("loss", self._fitted_loss(), loss),
             ("standardize", hasattr(self, "scale_"), bool(self.standardize)),
             ("The number of targets", self._answer_count(), answers),
         ):
@@ -223,17 +232,17 @@ class Network(NumericEstimator):
             setattr(history, name, value)
         return model
 
-    def _train(self, rows: Rows, out_activation: str, answers: int, is_partial: bool, **attributes: Any) -> None:
+    def _train(self, rows: Rows, loss: str, answers: int, is_partial: bool, **attributes: Any) -> None:
         options = self._options(is_partial)
         if resumes := self._resumes(is_partial):
             widened = self._with_categories_of(rows)
-            model = widened._model_to_resume(out_activation, answers)
+            model = widened._model_to_resume(loss, answers)
         else:
-            model = _new_model(self._hidden_sizes(), self.activation, out_activation, answers)
+            model = _new_model(self._hidden_sizes(), self.activation, loss, answers)
             model.seed = seed_of(self.random_state)
         with rows.job(self.device) as job:
             model = model.trained(job, options, self._feature_options(rows), print_loss if self.verbose else None)
-        attributes |= self._trained_state(model, rows, out_activation)
+        attributes |= self._trained_state(model, rows)
         if resumes:
             self.__dict__.update(vars(widened) | attributes)
         else:
@@ -244,10 +253,12 @@ class Network(NumericEstimator):
             message = f"Training stopped at {limit}={getattr(self, limit)} while still improving. {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
-    def _trained_state(self, model: _core.NetworkModel, rows: Rows, out_activation: str) -> dict[str, Any]:
+    def _trained_state(self, model: _core.NetworkModel, rows: Rows) -> dict[str, Any]:
         history, weights = model.history, model.take_parameters()
         inputs = np.maximum(model.features.categories, 1).sum() if len(model.features.categories) else rows.columns
-        outputs = 1 if out_activation == "logistic" else model.design.answers
+        loss, answers = model.design.loss.name, model.design.answers
+        is_binary = loss == "log_loss" and answers == 2
+        outputs = 1 if is_binary else answers
         losses, scores = history.losses.tolist(), history.validation_scores.tolist()
         return {
             "_widths": np.array([inputs, *self._hidden_sizes(), outputs], np.int64),
@@ -256,7 +267,7 @@ class Network(NumericEstimator):
             "_moments": history.take_moments().astype(weights.dtype, copy=False),
             "_counters": np.array([getattr(history, name) for name in _COUNTERS], np.int64),
             "_seed": model.seed,
-            "out_activation_": out_activation,
+            "out_activation_": "logistic" if is_binary else _OUT_ACTIVATIONS.get(loss, "softmax"),
             "n_layers_": len(self._hidden_sizes()) + 2,
             "n_outputs_": outputs,
             "n_iter_": model.iterations,
@@ -284,11 +295,11 @@ class Network(NumericEstimator):
             return like_input(self._model().answers(job, wants_labels), rows.array)
 
 
-def _new_model(hidden: list[int], activation: str, out_activation: str, answers: int) -> _core.NetworkModel:
+def _new_model(hidden: list[int], activation: str, loss: str, answers: int) -> _core.NetworkModel:
     model = _core.NetworkModel()
     design = model.design
     design.hidden_layer_sizes, design.activation = np.array(hidden, np.int64), _core.Activation[activation]
-    design.loss, design.answers = _core.Loss[_LOSSES[out_activation]], answers
+    design.loss, design.answers = _core.Loss[loss], answers
     return model
 
 

@@ -71,7 +71,10 @@ struct PredictPass {
 
   static Reduction reduction(Index /*columns*/) { return {}; }
   Index work_per_value() const { return divide_up(parameters.size(), shape.inputs); }
-  Index output_bytes() const { return goal == SweepGoal::labels ? 4 : shape.design.answers * size_of(shape.type); }
+  Index output_bytes() const {
+    return goal == SweepGoal::labels ? shape.targets() * Index{sizeof(Label)}
+                                     : shape.design.answers * size_of(shape.type);
+  }
 
   static void fields(auto& self, auto&& visit) {
     visit("shape", self.shape);

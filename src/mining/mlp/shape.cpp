@@ -17,7 +17,7 @@ NetworkShape NetworkShape::of(const Design& design, Index inputs, Scalar type) {
 
 std::vector<Layer> NetworkShape::layers() const {
   std::vector<Index> sizes = design.hidden_layer_sizes;
-  sizes.push_back(classifies() && design.answers == 2 ? 1 : design.answers);
+  sizes.push_back(has_one_class() && design.answers == 2 ? 1 : design.answers);
   std::vector<Layer> layers;
   Index parameter = 0;
   Index input_line = 0;

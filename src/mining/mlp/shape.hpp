@@ -19,8 +19,9 @@ struct NetworkShape {
   /// Throws an InputError if the design is not valid.
   static NetworkShape of(const Design& design, Index inputs, Scalar type);
 
-  bool classifies() const { return design.loss == Loss::log_loss; }
-  Index targets() const { return classifies() ? 1 : design.answers; }
+  bool has_one_class() const { return design.loss == Loss::log_loss; }
+  bool classifies() const { return has_one_class() || design.loss == Loss::multilabel_log_loss; }
+  Index targets() const { return has_one_class() ? 1 : design.answers; }
   Index record_size() const { return inputs + targets() + 1; }
   Index record_bytes() const { return record_size() * size_of(type); }
 

@@ -18,7 +18,7 @@ from processes import output_of
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 ACTIVATIONS = {"identity": lambda sums: sums, "logistic": expit, "tanh": np.tanh, "relu": lambda sums: sums.clip(0)}
-TASKS = ["two classes", "five classes", "squared_error", "poisson"]
+TASKS = ["two classes", "five classes", "several classes", "squared_error", "poisson"]
 
 
 def problem(task, count=300, columns=5, dtype=np.float64):
@@ -29,6 +29,8 @@ def problem(task, count=300, columns=5, dtype=np.float64):
         return rows, (signal > 0).astype(int)
     if task == "five classes":
         return rows, np.digitize(signal, [-1, -0.3, 0.3, 1])
+    if task == "several classes":  # A row has any number of three labels.
+        return rows, (np.stack([signal, rows[:, 0], rows[:, 0] + rows[:, 1] - 1], axis=1) > 0).astype(int)
     if task == "poisson":
         return rows, random.poisson(np.exp(np.tanh(np.stack([signal, rows[:, 0]], axis=1)))).astype(float)
     return rows, signal.astype(float)
@@ -43,12 +45,14 @@ def plain_outputs(model, rows):
     values = rows.astype(float)
     for depth, (weights, biases) in enumerate(zip(model.coefs_, model.intercepts_, strict=True)):
         values = (ACTIVATIONS[model.activation](values) if depth else values) @ weights.astype(float) + biases
-    return np.hstack([0 * values, values]) if model.out_activation_ == "logistic" else values
+    return np.hstack([0 * values, values]) if model.out_activation_ == "logistic" and model.n_outputs_ == 1 else values
 
 
 def plain_loss(model, rows, targets, weights):
     outputs = plain_outputs(model, rows)
-    if hasattr(model, "classes_"):
+    if hasattr(model, "classes_") and targets.ndim == 2:
+        losses = (np.logaddexp(0, outputs) - targets * outputs).sum(axis=1)
+    elif hasattr(model, "classes_"):
         losses = -log_softmax(outputs, axis=1)[np.arange(len(rows)), targets]
     elif model.loss == "poisson":
         losses = (xlogy(targets, targets) - targets * outputs - targets + np.exp(outputs)).sum(axis=1)
@@ -59,10 +63,10 @@ def plain_loss(model, rows, targets, weights):
 
 
 def loss_and_gradient(model, data, targets, weights):
-    if hasattr(model, "classes_"):
+    if hasattr(model, "classes_") and targets.ndim == 1:
         rows = model._read_labelled(data, targets, weights, model._expected())[0]
     else:
-        rows = dataclasses.replace(model._read_new_rows(data, weights), targets=targets)
+        rows = dataclasses.replace(model._read_new_rows(data, weights), targets=targets.astype(float))
     with rows.job(model.device) as job:
         return model._model().loss_and_gradient(job, model.alpha)
 
@@ -205,7 +209,7 @@ def test_rows_sorted_by_class_are_mixed_across_windows(plain_device):
 
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
-@pytest.mark.parametrize("task", ["five classes", "squared_error"])
+@pytest.mark.parametrize("task", ["five classes", "several classes", "squared_error"])
 def test_five_epochs_saved_and_five_more_are_ten(plain_device, tmp_path, task, solver):
     data = problem(task, 900, dtype=np.float32)
     options = {"solver": solver, "learning_rate": "invscaling", "standardize": True, "device": plain_device}
@@ -248,7 +252,7 @@ def test_a_batch_that_lacks_some_classes(plain_device):
     assert model.score(rows, labels) > 0.8
 
 
-@pytest.mark.parametrize("task", ["two classes", "squared_error"])
+@pytest.mark.parametrize("task", ["two classes", "several classes", "squared_error"])
 def test_early_stopping_scores_rows_that_it_never_trains_on(plain_device, task):
     rows = np.eye(200)  # Each row has a weight of its own, which moves only if the row is trained on.
     targets = problem(task, 200)[1]

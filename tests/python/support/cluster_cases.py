@@ -354,6 +354,14 @@ def network(share):
 
 
 @case
+def network_with_several_labels(share):
+    rows = blobs()[0].astype(np.float64)
+    data, labels = share.of(rows), share.of(rows[:, :3] > np.median(rows[:, :3], axis=0))
+    model = of.MLPClassifier((5,), solver="lbfgs", max_iter=3, random_state=0, device=share.device).fit(data, labels)
+    return fitted(model, "~loss_") | {"labels": share.whole(model.predict(data)), "score": model.score(data, labels)}
+
+
+@case
 def metrics(share):
     rows, labels = blobs(3)
     shares = np.exp(rows.astype(np.float64)) / np.exp(rows.astype(np.float64)).sum(axis=1, keepdims=True)
