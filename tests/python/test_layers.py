@@ -19,7 +19,7 @@ LAYERS = [
     {"_text"},
     {"_data", "_record"},
     {"_cluster"},
-    {"_scoring"},
+    {"_onnx", "_scoring"},
     {"metrics"},
     {"_baskets", "_cube", "_estimators", "_reduce"},
     {"_live", "_report"},

@@ -20,7 +20,7 @@ REQUIREMENTS = [
     *(one for extra in PROJECT["optional-dependencies"].values() for one in extra),
 ]
 
-TEST_TOOLS = ["hypothesis", "mpich", "openpyxl", "pandas", "playwright", "polars", "pytest"]
+TEST_TOOLS = ["hypothesis", "mpich", "onnxruntime", "openpyxl", "pandas", "playwright", "polars", "pytest"]
 SELECTION = {
     "pyarrow, numpy, scipy and xxhash": [
         "test_lower_bounds.py",
@@ -36,6 +36,7 @@ SELECTION = {
     "pyarrow's Parquet and file systems": ["data/test_parquet.py", "data/test_folders.py", "data/test_urls.py"],
     "typer and rich": ["cli/test_cli.py", "cli/test_describe.py", "cli/test_cube_cli.py"],
     "numba": ["reduce/test_reduce.py", "reduce/test_reduce_errors.py"],
+    "onnx": ["export/test_onnx_models.py", "export/test_onnx_interface.py"],
     "scikit-learn": ["estimators/test_estimator.py"],
     "flask, werkzeug, waitress and jinja2": ["live/test_server.py", "report/test_reports.py"],
     "dask and mpi4py": [

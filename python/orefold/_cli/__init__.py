@@ -11,6 +11,7 @@ import orefold
 from orefold._cli import (
     cube,
     describe,
+    export,
     generate,
     info,
     itemsets,
@@ -37,6 +38,7 @@ app.command()(mixture.mixture)
 app.command()(pca.pca)
 app.add_typer(train.app, name="train")
 app.command()(predict.predict)
+app.command()(export.export)
 app.command()(neighbors.neighbors)
 app.command()(itemsets.itemsets)
 app.command()(itemsets.rules)

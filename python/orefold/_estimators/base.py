@@ -23,6 +23,7 @@ from orefold._errors import InputError
 from orefold._estimators import model_file
 from orefold._estimators.constraints import Constraints, check_parameters
 from orefold._estimators.derived import derived, forget
+from orefold._onnx.export import export
 from orefold._sources.expressions import Expressions
 from orefold._text.read_spec import ReadSpec
 
@@ -66,6 +67,13 @@ class Estimator(BaseEstimator):
         model_file.write(
             model_file.SavedModel(kind.__name__, parameters, fitted, self._read_spec, self._expressions), path
         )
+
+    def to_onnx(self, path: PathLike, *, missing_text: str = "") -> None:
+        """Write the fitted model as an ONNX graph that takes the raw columns. Nearest neighbours cannot be exported.
+
+        It needs the extra `orefold[onnx]`. In the graph's columns of text, `missing_text` stands for a gap.
+        """
+        export(self, path, missing_text)
 
     @classmethod
     @functools.cache
