@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from orefold._errors import InputError
 from orefold._onnx.features import Features
 from orefold._onnx.graph import Graph, Tensor
 from orefold._onnx.inputs import Inputs
@@ -16,8 +15,9 @@ _MOST_POWER = 600.0  # The engine holds the exponent of a Poisson output to this
 
 def network_classifier(graph: Graph, model: Any, inputs: Inputs) -> Answers:
     valid, scores, width = _last_layer(graph, model, inputs)
-    if model.out_activation_ == "logistic" and width > 1:
-        raise InputError(f"A {type(model).__name__} that gives each row several labels cannot be exported.")
+    if model._has_several_labels():
+        indicators = graph.cast(graph.op("Greater", scores, 0.0), np.int64)
+        return Answers(valid, "probabilities", graph.op("Sigmoid", scores), width, indicators, has_indicators=True)
     return class_answers(graph, valid, scores, width, len(model.classes_))
 
 

@@ -16,6 +16,7 @@ class Answers(NamedTuple):
     values: Tensor  # It is a matrix, even if the output is a vector.
     width: int | None  # It is `None` for a vector.
     codes: Tensor | None = None  # Each is a position among the classes or the clusters.
+    has_indicators: bool = False  # If it is true, `codes` has a 0 or 1 for each of the values.
 
 
 def class_answers(graph: Graph, valid: Tensor, scores: Tensor, width: int, classes: int) -> Answers:
@@ -27,14 +28,17 @@ def class_answers(graph: Graph, valid: Tensor, scores: Tensor, width: int, class
 
 
 def add_outputs(graph: Graph, answers: Answers, classes: NDArray[Any] | None, missing_text: str) -> None:
-    if answers.codes is not None:
+    valid_column = graph.op("Unsqueeze", answers.valid, [1])
+    if answers.codes is not None and answers.has_indicators:
+        graph.output(graph.op("Where", valid_column, answers.codes, -1), Port("label", np.int64, answers.width))
+    elif answers.codes is not None:
         codes = graph.op("Where", answers.valid, answers.codes, -1)
         if classes is None:
             graph.output(codes, Port("label", np.int64))
         else:
             labels = _with_blank(classes, missing_text)  # The code -1 picks the last.
             graph.output(graph.op("Gather", labels, codes), Port("label", labels.dtype))
-    values = graph.op("Where", graph.op("Unsqueeze", answers.valid, [1]), answers.values, np.nan)
+    values = graph.op("Where", valid_column, answers.values, np.nan)
     values = graph.columns(values, 0) if answers.width is None else values
     graph.output(values, Port(answers.name, np.float64, answers.width))
     graph.output(answers.valid, Port("valid", bool))

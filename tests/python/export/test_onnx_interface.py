@@ -148,7 +148,7 @@ def test_labels_have_the_type_of_the_classes(classes, kind, blank, path):
 def test_a_row_that_predict_refuses_is_flagged_and_spoils_no_other(model, value, path):
     graph, rows = Exported(model.fit(ROWS, IS_HIGH.astype(int)), path), ROWS[:3].copy()
     rows[1, 2] = value
-    with pytest.raises(ValueError):
+    with pytest.raises(ValueError, match=r"[Rr]ow 1"):
         model.predict(rows)
     found, others = graph.run(rows), graph.check(rows[::2])
     assert found.pop("valid").tolist() == [True, False, True]

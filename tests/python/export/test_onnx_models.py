@@ -243,6 +243,17 @@ def test_several_targets(model, exported):
     assert exported(clone(model).fit(rows, rows[:, :2] * rows[:, 2:])).check(rows)["prediction"].shape == (100, 2)
 
 
+@pytest.mark.parametrize("labels", [2, 3])
+def test_a_network_with_several_labels(labels, exported):
+    table, signal = people(300, 0)
+    model = of.MLPClassifier(8, max_iter=30, categorical="onehot", on_missing="drop", standardize=True, random_state=0)
+    model.fit(table, signal[:, None] > np.quantile(signal, [0.5, 0.3, 0.7][:labels]))
+    found = exported(model).check(people(100, 1, is_later=True)[0])
+    assert found["label"].shape == (100, labels)
+    assert set(found["label"][found["valid"]].flat) == {0, 1}
+    assert set(found["label"][~found["valid"]].flat) == {-1}
+
+
 @each_of([of.LogisticRegression(), of.PCA(2), of.KMeans(2, random_state=0), of.MLPClassifier(4, max_iter=5)])
 def test_a_table_of_only_categories(model, exported):
     table, signal = people(200, 0)
