@@ -27,7 +27,7 @@ class _Bells(NamedTuple):
 
     @classmethod
     def gaussian(cls, means: Floats, inverse_deviations: Floats) -> "_Bells":
-        return cls(means, inverse_deviations * _ROOT_OF_HALF, np.log(inverse_deviations) - _HALF_LOG_TWO_PI)
+        return cls(means, inverse_deviations * _ROOT_OF_HALF, _log(inverse_deviations) - _HALF_LOG_TWO_PI)
 
     def at_zero(self) -> Floats:
         with np.errstate(over="ignore"):
@@ -44,7 +44,7 @@ def gaussian_mixture(graph: Graph, model: Any, inputs: Inputs) -> Answers:
         counts, shares = np.zeros(features.count, np.int32), np.empty((len(means), 0))
         joints = _independent_joints(graph, features.matrix(), log_priors, bells, bells.at_zero(), counts, shares)
     else:
-        log_priors = log_priors + (np.log(np.diagonal(factors, axis1=-2, axis2=-1)) - _HALF_LOG_TWO_PI).sum(axis=-1)
+        log_priors = log_priors + (_log(np.diagonal(factors, axis1=-2, axis2=-1)) - _HALF_LOG_TWO_PI).sum(axis=-1)
         squares = _whitened_squares(graph, features.matrix(), means, np.triu(factors) * _ROOT_OF_HALF)
         joints = graph.op("Sub", log_priors, squares)
     return _posterior(graph, features.valid, joints, log_priors)
@@ -106,12 +106,22 @@ def _with_two_values(bells: _Bells, two_values: Floats, high_probabilities: Floa
 
 
 def _bernoulli_logs(probabilities: Floats) -> tuple[Floats, Floats]:
-    return np.log(np.maximum(1 - probabilities, _LEAST)), np.log(np.maximum(probabilities, _LEAST))
+    return _log(np.maximum(1 - probabilities, _LEAST)), _log(np.maximum(probabilities, _LEAST))
 
 
 def _log(values: Any) -> Floats:
-    with np.errstate(divide="ignore"):
-        return np.log(doubles(values))
+    """Returns logarithms with the bits of core/portable_math.hpp.
+
+    Shares of small counts often give two classes the same product, and then the last bit decides the label.
+    """
+    fractions, exponents = np.frexp(numbers := doubles(values))
+    is_low = fractions < _ROOT_OF_HALF
+    mantissas = np.where(is_low, 2 * fractions, fractions)
+    ratios = (mantissas - 1) / (mantissas + 1)
+    series = np.zeros_like(ratios)
+    for power in range(17, 0, -2):
+        series = series * (ratios * ratios) + 1 / power
+    return np.where(numbers == 0, -np.inf, (exponents - is_low) * math.log(2) + 2 * ratios * series)
 
 
 def _independent_joints(

@@ -206,6 +206,14 @@ def test_kmeans_breaks_near_ties_as_predict_does(exported):
     assert len(set(found["label"])) > 2
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_naive_bayes_breaks_near_ties_as_predict_does(seed, exported):
+    rows = np.random.default_rng(seed).integers(0, 3, (12, 5))
+    model = of.NaiveBayes(categorical_features=range(5)).fit(rows, np.arange(12) % 2)
+    found = exported(model).check(np.array(list(itertools.product(range(4), repeat=5)), float))
+    assert (abs(found["probabilities"][:, 0] - 0.5) < 1e-12).sum() > 5
+
+
 def test_cosine_kmeans_of_tiny_and_empty_rows(exported):
     rows = np.random.default_rng(0).normal(size=(100, 3))
     model = of.KMeans(4, metric="cosine", random_state=0).fit(rows)
