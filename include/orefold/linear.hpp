@@ -46,14 +46,20 @@ struct LeastSquaresOptions {
   double tolerance = 1e-6;
   FeatureOptions features{};
   Eigensolver eigensolver{};
+  /// Wide sparse rows are fitted by iterating, until the residual of the normal equations has shrunk to this fraction.
+  double iterative_tolerance = 1e-6;
+  std::int64_t max_iterations = 10'000;
 };
 
 /// A fitted model with a score for each target. Of equally good models it has the least coefficients.
 struct LeastSquaresFit {
   Model model;
   std::int64_t rank = 0;
-  std::vector<double> gram;  ///< These are the features' weighted cross products, about their means with an intercept.
-  StandardErrors standard_errors;
+  std::vector<double> gram{};  ///< These are the features' weighted cross products, about `mean`.
+  std::vector<double> mean{};  ///< These are the features' weighted means, if there is an intercept.
+  StandardErrors standard_errors{};
+  std::int64_t iterations = 0;  ///< A fit that iterates has none of the above but its model.
+  bool has_converged = true;
 };
 
 /// Each row has `target_count` of the `targets`.
@@ -67,6 +73,8 @@ struct LogisticOptions {
   double alpha = 1;
   double l1_ratio = 0;
   bool fit_intercept = true;
+  /// Unless this is 0, the intercept is penalised as the coefficient of a constant feature of this value would be.
+  double intercept_scaling = 0;
   double tolerance = 1e-4;  ///< Bounds the mean loss's slope along each feature, for a step of a typical deviation.
   std::int64_t max_iterations = 100;
   std::vector<double> class_weights{};

@@ -96,11 +96,15 @@ void bind_least_squares(nb::module_& module) {
   options.def(nb::init<>())
       .def_rw("fit_intercept", &Options::fit_intercept)
       .def_rw("tolerance", &Options::tolerance)
+      .def_rw("iterative_tolerance", &Options::iterative_tolerance)
+      .def_rw("max_iterations", &Options::max_iterations)
       .def_rw("features", &Options::features);
   def_array(options, "alpha", &Options::alpha);
   nb::class_<Fit> fit(module, "LeastSquaresFit");
   fit.def_ro("model", &Fit::model).def_ro("rank", &Fit::rank).def_ro("standard_errors", &Fit::standard_errors);
+  fit.def_ro("iterations", &Fit::iterations).def_ro("has_converged", &Fit::has_converged);
   def_array(fit, "gram", &Fit::gram);
+  def_array(fit, "mean", &Fit::mean);
   module.def("least_squares_fit", least_squares_fit);
 }
 
@@ -112,6 +116,7 @@ void bind_logistic(nb::module_& module) {
   options.def(nb::init<>())
       .def_rw("classes", &Options::classes)
       .def_rw("alpha", &Options::alpha)
+      .def_rw("intercept_scaling", &Options::intercept_scaling)
       .def_rw("l1_ratio", &Options::l1_ratio)
       .def_rw("fit_intercept", &Options::fit_intercept)
       .def_rw("tolerance", &Options::tolerance)

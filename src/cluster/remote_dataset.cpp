@@ -45,7 +45,7 @@ class RemoteDataset final : public Dataset {
   GatheredRows gather(std::span<const Index> rows) override {
     Archive request = blank_request();
     request.put("rows", rows);
-    return assemble(zeroed_rows(std::ssize(rows)), link_.ask(request.to_bytes(), false));
+    return assemble(zeroed_rows(0), link_.ask(request.to_bytes(), false));
   }
 
  protected:

@@ -12,7 +12,7 @@ constexpr auto entries_purpose = "a block of rows";
 constexpr Index most_piece_rows = Index{1} << 13;
 
 bool needs_conversion(const EntryArrays& arrays) {
-  return arrays.values && !(arrays.values->type == Scalar::float64 && is_plain(*arrays.values));
+  return arrays.values && (arrays.unit_length || arrays.values->type != Scalar::float64 || !is_plain(*arrays.values));
 }
 
 /// Returns the most entries in a piece, or 0 for no limit. A read from a file must be long enough to repay its call,
@@ -36,6 +36,8 @@ Entries piece_of(const EntryArrays& arrays, const Index* starts, Index rows, Bud
   const double* values = nullptr;
   if (needs_conversion(arrays)) {
     arrays.read_values(origin, count, scratch.values.reuse(budget, count, entries_purpose));
+    for (Index row = 0; arrays.unit_length && row < rows; ++row)
+      scale_to_unit_length(scratch.values.data() + (starts[row] - origin), starts[row + 1] - starts[row]);
     values = scratch.values.data();
   } else if (arrays.values) {
     values = static_cast<const double*>(arrays.values->data) + origin;

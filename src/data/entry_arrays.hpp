@@ -25,12 +25,15 @@ struct EntryArrays {
   StoredArray<Index> starts;  ///< There is one more start than there are rows. The first need not be zero.
   StoredArray<std::int32_t> indices;
   std::optional<Matrix> values{};  ///< Sparse rows have this one column of any type, in memory.
+  bool unit_length = false;        ///< If true, `visit` scales each row to length 1.
 
   Index start_of(Index row) const;
   Index entries_of(Index first_row, Index count) const { return start_of(first_row + count) - start_of(first_row); }
   void read_values(Index first_entry, Index count, double* out) const;
 
-  EntryArrays slice(Index first_row, Index count) const { return {count, starts.from(first_row), indices, values}; }
+  EntryArrays slice(Index first_row, Index count) const {
+    return {count, starts.from(first_row), indices, values, unit_length};
+  }
 
   /// Calls `use` on pieces that cover these rows. They are one piece if nothing has to be read or converted.
   void visit(Index first_row, Index count, Budget& budget, Scratch& scratch, const UsePiece& use) const;

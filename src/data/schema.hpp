@@ -18,6 +18,8 @@ enum class FeatureLayout : std::uint8_t {
   binned,  ///< Each row has a bin's number for each column. An encoding makes these of dense rows.
 };
 
+inline constexpr std::array dense_or_sparse{FeatureLayout::dense, FeatureLayout::sparse};
+
 /// A typed column that rows may have beside their features.
 enum class RowColumn : std::uint8_t {
   weights,  ///< Each row has one double.

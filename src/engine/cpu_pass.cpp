@@ -58,8 +58,8 @@ Index CpuPass::worker_count(const Reduction& reduction, Index window_rows) const
   const Index with_work = needs_.may_be_slow ? window_rows : divide_up(window_rows, length_);
   const Index spare = shard_.budget().available() - reduction.least_bytes(context_.config().technique);
   const Index batch_bytes = std::ssize(reduction.groups()) * detail::batch_updates * 16;
-  const EntryArrays* entries = input_.source.entries();
-  const Index entry_bytes = entries != nullptr ? entries->scratch_bytes() : 0;
+  const std::optional<EntryArrays> entries = shard_.entry_arrays();
+  const Index entry_bytes = entries ? entries->scratch_bytes() : 0;
   const Index with_room = spare / 4 / (needs_.worker_bytes + entry_bytes + batch_bytes + 1);
   return std::clamp<Index>(std::min(with_work, with_room), 1, concurrent_blocks());
 }
@@ -192,8 +192,8 @@ void CpuPass::read_values(Index first, Worker& own, Block& block) const {
 }
 
 void CpuPass::run_step(const Block& block, Worker& own, Reduction& reduction) const {
-  const EntryArrays* arrays = input_.source.entries();
-  if (arrays == nullptr) return step_.process(block, reduction);
+  const std::optional<EntryArrays> arrays = shard_.entry_arrays();
+  if (!arrays) return step_.process(block, reduction);
   arrays->visit(block.offset, block.rows, shard_.budget(), own.entries, [&](Index first, const Entries& entries) {
     step_.process(block.with_entries(first - block.offset, entries, pass_.output_bytes()), reduction);
   });

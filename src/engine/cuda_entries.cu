@@ -40,15 +40,23 @@ Buffer upload_range(Shard& shard, Index first, Index count, const Read& read) {
   return buffer;
 }
 
+__global__ void scale_entries(const Index* starts, Index rows, double* values) {
+  for (Index row = first_item(); row < rows; row += item_step())
+    scale_to_unit_length(values + (starts[row] - starts[0]), starts[row + 1] - starts[row]);
+}
+
 DeviceEntries send_entries(Shard& shard, const EntryArrays& arrays, Index first_row, Index rows) {
   const Index origin = arrays.start_of(first_row);
   const Index count = arrays.entries_of(first_row, rows);
   const auto starts = [&](Index first, Index size, Index* out) { arrays.starts.read(first, size, out); };
   const auto indices = [&](Index first, Index size, std::int32_t* out) { arrays.indices.read(first, size, out); };
   const auto values = [&](Index first, Index size, double* out) { arrays.read_values(first, size, out); };
-  return {first_row, origin, upload_range<Index>(shard, first_row, rows + 1, starts),
-          upload_range<std::int32_t>(shard, origin, count, indices),
-          arrays.values ? upload_range<double>(shard, origin, count, values) : Buffer{}};
+  DeviceEntries sent{first_row, origin, upload_range<Index>(shard, first_row, rows + 1, starts),
+                     upload_range<std::int32_t>(shard, origin, count, indices),
+                     arrays.values ? upload_range<double>(shard, origin, count, values) : Buffer{}};
+  if (arrays.unit_length)
+    launch(scale_entries, grid_for(rows), sent.starts.data<Index>(), rows, sent.values.data<double>());
+  return sent;
 }
 
 }  // namespace
@@ -64,7 +72,8 @@ void for_entries(Shard& shard, const EntryArrays& arrays, Index first_row, Index
   if (const auto kept = shard.peek_cache<DeviceEntries>()) return use(first_row, kept->view(arrays, first_row, rows));
   for (Index first = first_row, count = 0; first < first_row + rows; first += count) {
     count = first_row + rows - first;
-    while (count > 1 && device_bytes(arrays, first, count) > std::min(spare, most_piece_bytes)) count /= 2;
+    while (count > 1 && device_bytes(arrays, first, count) > std::min(spare, most_piece_bytes))
+      count = count >= 64 ? count / 64 * 32 : count / 2;  // Steps that sum in tiles need whole ones.
     const DeviceEntries piece = send_entries(shard, arrays, first, count);
     use(first, piece.view(arrays, first, count));
     shard.context().poll();

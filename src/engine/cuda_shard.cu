@@ -139,8 +139,8 @@ class CudaShard final : public Shard {
   }
 
   void run_step(Step& step, const Block& block, Index output_bytes, Reduction& result) {
-    const EntryArrays* arrays = source().entries();
-    if (arrays == nullptr) return step.process(block, result);
+    const std::optional<EntryArrays> arrays = entry_arrays();
+    if (!arrays) return step.process(block, result);
     gpu::for_entries(*this, *arrays, block.offset, block.rows, [&](Index first, const Entries& entries) {
       step.process(block.with_entries(first - block.offset, entries, output_bytes), result);
     });

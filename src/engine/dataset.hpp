@@ -13,14 +13,23 @@
 #include "engine/pass.hpp"
 #include "engine/queries.hpp"
 #include "engine/sink.hpp"
-#include "kernels/points.hpp"
+#include "kernels/sparse_rows.hpp"
 
 namespace orefold {
 
-/// The encoded rows that `Dataset::gather` returns, with their weights. Sparse and ragged rows give only the weights.
+/// The encoded rows that `Dataset::gather` returns, with their weights. Ragged rows give only the weights.
 struct GatheredRows {
   Points rows;
   std::vector<double> weights;
+  SparseRows sparse{};  ///< Sparse rows are here, and not in `rows`.
+
+  void append(const GatheredRows& others);
+
+  static void fields(auto& self, auto&& visit) {
+    visit("rows", self.rows);
+    visit("weights", self.weights);
+    visit("sparse", self.sparse);
+  }
 };
 
 /// A driver's view of its rows: their shape, and the operations `fold`, `map` and `gather`. It hides where the rows
@@ -73,8 +82,9 @@ class Dataset {
   FeatureLayout layout() const { return encoding_.bins.empty() ? schema_.layout : FeatureLayout::binned; }
   bool is_sparse() const { return layout() == FeatureLayout::sparse; }
 
-  /// Returns the number of features of dense, binned or sparse rows.
+  /// These return the number of features of dense, binned or sparse rows, after and before encoding.
   Index width() const { return is_sparse() ? schema_.sparse_width : columns(); }
+  Index raw_width() const { return is_sparse() ? schema_.sparse_width : raw_columns(); }
 
   /// Returns the type that results are rounded to: float32 for float32 data, otherwise float64.
   Scalar precision() const { return Encoding{}.output_type(schema_.type); }
@@ -101,7 +111,7 @@ class Dataset {
 
   /// Calls `visit` for each batch of `own`, with the number of the batch's first query, as one stage of progress. Under
   /// MPI, all ranks visit the batches of all ranks in the same order, and the number is empty for another rank's.
-  void for_each_query_batch(const Matrix& own, Index longest_batch, const std::string& stage,
+  void for_each_query_batch(const Queries& own, Index longest_batch, const std::string& stage,
                             const std::function<void(const Queries&, std::optional<Index>)>& visit);
 
   /// Returns the shard that holds all the rows, or null if they are spread over several shards or processes. A resident
@@ -122,7 +132,7 @@ class Dataset {
 
   /// Returns rows of zeros, for `gather` to fill.
   GatheredRows zeroed_rows(Index rows) const {
-    return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows)};
+    return {{columns(), std::vector<double>(rows * columns())}, std::vector<double>(rows), {width()}};
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "core/archive.hpp"
 #include "data/table.hpp"
+#include "kernels/sparse_rows.hpp"
 
 namespace orefold {
 
@@ -12,6 +13,10 @@ namespace orefold {
 struct Queries {
   Matrix rows;
   std::shared_ptr<const void> owner{};
+  std::shared_ptr<const SparseRows> sparse{};  ///< If this is set, `rows` has only the shape.
+
+  static Queries of(SparseRows rows);
+  Queries slice(Index first, Index count) const;
 
   Index bytes() const { return rows.rows * rows.columns * size_of(rows.type); }
   Queries on_host() const;

@@ -98,7 +98,7 @@ class RankDataset final : public ShardSet {
     Archive wanted;
     wanted.put("rows", rows);
     ranks_.require_same(wanted.to_bytes());
-    return assemble(zeroed_rows(std::ssize(rows)), ranks_.all_gather(gather_own(rows)));
+    return assemble(zeroed_rows(0), ranks_.all_gather(gather_own(rows)));
   }
 
  private:

@@ -19,6 +19,13 @@ std::optional<Matrix> Shard::plain_rows_in_memory() const {
   return table->values;
 }
 
+std::optional<EntryArrays> Shard::entry_arrays() const {
+  if (source_->entries() == nullptr) return std::nullopt;
+  EntryArrays arrays = *source_->entries();
+  arrays.unit_length = encoding().unit_length;
+  return arrays;
+}
+
 std::optional<Index> Shard::row_state_version(const RowStateUse& use) const {
   const auto found = row_states_.find(use.name);
   return found != row_states_.end() ? found->second.version(use.model) : std::nullopt;
@@ -74,6 +81,12 @@ GatheredRows Shard::gather_on_host(std::span<const Index> rows) {
       weight = *static_cast<const double*>(reader->column(RowColumn::weights, row, 1, scratch));
     }
     store_gathered(values, weight, static_cast<Index>(position), result);
+  }
+  EntryArrays::Scratch scratch;
+  const std::optional<EntryArrays> arrays = is_sparse() ? entry_arrays() : std::nullopt;
+  for (Index position = 0; arrays && position < std::ssize(rows); ++position) {
+    arrays->visit(rows[position] - first_row_, 1, context().budget(host), scratch,
+                  [&](Index /*first*/, const Entries& entries) { result.sparse.append(row_of(entries, 0)); });
   }
   return result;
 }

@@ -34,6 +34,9 @@ class Shard : public Dataset {
   /// Returns the number of entries in sparse or ragged rows.
   Index entry_count() const { return source_->entries()->entries_of(0, rows()); }
 
+  /// Returns the arrays of sparse or ragged rows, which read them as they are encoded.
+  std::optional<EntryArrays> entry_arrays() const;
+
   Place place() const override { return place_; }
   Budget& budget() const { return context().budget(place_); }
 

@@ -42,24 +42,37 @@ void divide_shared_gpus(DeviceGroup& devices, std::span<const Place> places) {
   }
 }
 
-/// Calls `use(positions, found)` with those of the rows that the shard holds, and their positions in `rows`.
-void gather_from(Shard& shard, std::span<const Index> rows, const auto& use) {
-  std::vector<Index> positions;
-  std::vector<Index> own;
-  for (Index position = 0; position < std::ssize(rows); ++position) {
-    if (rows[position] < shard.first_row() || rows[position] >= shard.first_row() + shard.rows()) continue;
-    positions.push_back(position);
-    own.push_back(rows[position]);
-  }
-  if (!own.empty()) use(positions, shard.gather(own));
-}
+/// Rows from several shards, and the position of each among those that were asked for.
+struct PlacedRows {
+  GatheredRows found{};
+  std::vector<Index> positions{};
 
-void put_in_place(std::span<const Index> positions, const GatheredRows& found, GatheredRows& all) {
-  for (Index number = 0; number < std::ssize(positions); ++number) {
-    all.weights.at(positions[number]) = found.weights.at(number);
-    std::ranges::copy(found.rows[number], all.rows[positions[number]].begin());
+  void gather_from(Shard& shard, std::span<const Index> rows) {
+    std::vector<Index> own;
+    for (Index position = 0; position < std::ssize(rows); ++position) {
+      if (rows[position] < shard.first_row() || rows[position] >= shard.first_row() + shard.rows()) continue;
+      positions.push_back(position);
+      own.push_back(rows[position]);
+    }
+    if (!own.empty()) found.append(shard.gather(own));
   }
-}
+
+  GatheredRows in_order() const {
+    std::vector<Index> order(positions.size());
+    std::vector<double> weights(positions.size());
+    for (Index number = 0; number < std::ssize(positions); ++number) {
+      order.at(positions[number]) = number;
+      weights.at(positions[number]) = found.weights.at(number);
+    }
+    return {chosen_from(found.rows, order), std::move(weights),
+            found.sparse.count() > 0 ? chosen_from(found.sparse, order) : found.sparse};
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("found", self.found);
+    visit("positions", self.positions);
+  }
+};
 
 }  // namespace
 
@@ -135,39 +148,27 @@ Reduction ShardSet::run(const Pass& pass, Sink* sink) {
 }
 
 GatheredRows ShardSet::gather(std::span<const Index> rows) {
-  GatheredRows all = zeroed_rows(std::ssize(rows));
-  for (const MemberShard& held : shards_) {
-    gather_from(*held.shard, rows,
-                [&](const auto& positions, const GatheredRows& found) { put_in_place(positions, found, all); });
-  }
-  return all;
+  PlacedRows all{zeroed_rows(0)};
+  for (const MemberShard& held : shards_) all.gather_from(*held.shard, rows);
+  return all.in_order();
 }
 
 Bytes ShardSet::gather_own(std::span<const Index> rows) {
-  std::vector<Index> all_positions;
-  GatheredRows all = zeroed_rows(0);
-  for (const MemberShard& held : shards_) {
-    gather_from(*held.shard, rows, [&](const auto& positions, const GatheredRows& found) {
-      all_positions.insert(all_positions.end(), positions.begin(), positions.end());
-      all.rows.append(found.rows.values);
-      all.weights.insert(all.weights.end(), found.weights.begin(), found.weights.end());
-    });
-  }
+  PlacedRows own{zeroed_rows(0)};
+  for (const MemberShard& held : shards_) own.gather_from(*held.shard, rows);
   Archive archive;
-  archive.put("positions", all_positions);
-  archive.put("values", all.rows.values);
-  archive.put("weights", all.weights);
+  archive.put("rows", own);
   return archive.to_bytes();
 }
 
-GatheredRows assemble(GatheredRows all, std::span<const Bytes> messages) {
+GatheredRows assemble(GatheredRows none, std::span<const Bytes> messages) {
+  PlacedRows all{std::move(none)};
   for (const Bytes& message : messages) {
-    const Archive archive = Archive::parse(message);
-    const GatheredRows found{{all.rows.columns, archive.get<std::vector<double>>("values")},
-                             archive.get<std::vector<double>>("weights")};
-    put_in_place(archive.get<std::vector<Index>>("positions"), found, all);
+    const auto part = Archive::parse(message).get<PlacedRows>("rows");
+    all.found.append(part.found);
+    all.positions.insert(all.positions.end(), part.positions.begin(), part.positions.end());
   }
-  return all;
+  return all.in_order();
 }
 
 void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,

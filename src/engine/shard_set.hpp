@@ -61,7 +61,7 @@ class ShardSet : public Dataset {
 inline constexpr Index copies_in_transit = 5;
 
 /// Fills `all` from what every process's `gather_own` gave.
-GatheredRows assemble(GatheredRows all, std::span<const Bytes> messages);
+GatheredRows assemble(GatheredRows none, std::span<const Bytes> messages);
 
 /// Merges a serialised reduction into `total`, which may be empty.
 void absorb(Context& context, const Pass& pass, Index columns, std::span<const std::byte> message,

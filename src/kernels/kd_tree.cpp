@@ -106,34 +106,57 @@ class KdTree<T>::Builder {
   Index columns_;
 };
 
-/// The search for one query. While it runs, the list is a heap with its farthest entry in front.
+/// The search for one query. While it looks for the nearest rows, the list is a heap with its farthest entry in front.
 template <class T>
+template <class MetricTerms>
 class KdTree<T>::Search {
  public:
-  Search(const KdTree& tree, const CpuKernels& kernels, const double* query, std::span<KeyedRow> list)
-      : tree_(tree), kernels_(*kernels.rows<T>().screens), query_(query), list_(list) {}
+  Search(const KdTree& tree, const Query& query, const MetricTerms& terms)
+      : tree_(tree),
+        kernels_(*cpu_kernels(query.context.instruction_set()).template rows<T>().screens),
+        query_(query),
+        terms_(terms) {}
 
-  Index run() {
+  Index nearest(std::span<KeyedRow> list) {
+    list_ = list;
     std::ranges::fill(list_, no_entry());
     if (tree_.leaves() > 0) visit({0, tree_.leaves()});
     std::sort(list_.begin(), list_.end());
     return measured_;
   }
 
+  Index within(const Node& node, double ceiling, std::vector<KeyedRow>& found) {
+    if (least_key_in(node) > ceiling) return measured_;
+    if (node.is_leaf()) {
+      measure(node.first, ceiling, [&](const KeyedRow& entry) { found.push_back(entry); });
+      return measured_;
+    }
+    within(node.left(), ceiling, found);
+    return within(node.right(), ceiling, found);
+  }
+
  private:
-  /// Returns a lower bound on the node's entries. Rounding keeps order, so the box's distance needs no margin.
-  KeyedRow best_in(const Node& node) const {
+  /// Rounding keeps order, so the box's key needs no margin, unless it has powers.
+  double least_key_in(const Node& node) const {
     const Index columns = tree_.columns_;
     const T* box = tree_.box(node);
     std::array<double, most_columns> corner;  // NOLINT(*-member-init): filled up to `columns`.
-    for (Index column = 0; column < columns; ++column) {
-      corner[column] = std::min<double>(std::max<double>(query_[column], box[column]), box[columns + column]);
-    }
-    return {squared_distance(query_, corner.data(), columns), tree_.first_rows_[node.number()]};
+    for (Index column = 0; column < columns; ++column)
+      corner[column] = std::min<double>(std::max<double>(query_.values[column], box[column]), box[columns + column]);
+    if constexpr (is_squared) return squared_distance(query_.values, corner.data(), columns);
+    const double key = terms_.key(query_.values, corner.data(), columns);
+    return query_.measure.metric == Metric::minkowski ? key * (1 - 1e-9) : key;
   }
 
+  /// Returns a lower bound on the node's entries.
+  KeyedRow best_in(const Node& node) const { return {least_key_in(node), tree_.first_rows_[node.number()]}; }
+
   void visit(const Node& node) {
-    if (node.is_leaf()) return measure(node.first);
+    if (node.is_leaf()) {
+      return measure(node.first, list_.front().key, [&](const KeyedRow& entry) {
+        if (entry < list_.front()) replace_farthest(entry);
+      });
+    }
     const KeyedRow left = best_in(node.left());
     const KeyedRow right = best_in(node.right());
     const bool starts_left = left < right;
@@ -141,15 +164,19 @@ class KdTree<T>::Search {
     if ((starts_left ? right : left) < list_.front()) visit(starts_left ? node.right() : node.left());
   }
 
-  void measure(Index leaf) {
+  /// Calls `use` with the leaf's entries that are under a ceiling, which may fall meanwhile.
+  void measure(Index leaf, const double& ceiling, const auto& use) {
     ++measured_;
     std::array<double, leaf_rows> keys;  // NOLINT(*-member-init): filled by the kernel.
-    kernels_.measure_tile(query_, &tree_.tiles_[leaf * leaf_rows * tree_.columns_], tree_.columns_, keys.data());
+    const T* tile = &tree_.tiles_[leaf * leaf_rows * tree_.columns_];
+    if constexpr (is_squared) {
+      kernels_.measure_tile(query_.values, tile, tree_.columns_, keys.data());
+    } else {
+      measure_tile(query_.context.instruction_set(), query_.measure, query_.values, tile, tree_.columns_, keys.data());
+    }
     const Index count = std::min(leaf_rows, tree_.rows_.size() - leaf * leaf_rows);
     for (Index place = 0; place < count; ++place) {
-      if (keys[place] > list_.front().key) continue;
-      const KeyedRow entry{keys[place], tree_.rows_[leaf * leaf_rows + place]};
-      if (entry < list_.front()) replace_farthest(entry);
+      if (keys[place] <= ceiling) use(KeyedRow{keys[place], tree_.rows_[leaf * leaf_rows + place]});
     }
   }
 
@@ -163,9 +190,12 @@ class KdTree<T>::Search {
     list_[place] = entry;
   }
 
+  static constexpr bool is_squared = std::is_same_v<MetricTerms, Terms<Metric::euclidean>>;
+
   const KdTree& tree_;
   const ScreenKernels<T>& kernels_;
-  const double* query_;
+  const Query& query_;
+  MetricTerms terms_;
   std::span<KeyedRow> list_;
   Index measured_ = 0;
 };
@@ -192,8 +222,22 @@ KdTree<T>::KdTree(Context& context, const T* rows, Index count, Index columns) :
 }
 
 template <class T>
-Index KdTree<T>::find(const CpuKernels& kernels, const double* query, std::span<KeyedRow> list) const {
-  return Search(*this, kernels, query, list).run();
+Index KdTree<T>::find(const Query& query, std::span<KeyedRow> list) const {
+  Index measured = 0;
+  query.measure.visit([&]<class MetricTerms>(const MetricTerms& terms) {
+    measured = Search<MetricTerms>(*this, query, terms).nearest(list);
+  });
+  return measured;
+}
+
+template <class T>
+Index KdTree<T>::find_within(const Query& query, double ceiling, std::vector<KeyedRow>& found) const {
+  Index measured = 0;
+  found.clear();
+  query.measure.visit([&]<class MetricTerms>(const MetricTerms& terms) {
+    if (leaves() > 0) measured = Search<MetricTerms>(*this, query, terms).within({0, leaves()}, ceiling, found);
+  });
+  return measured;
 }
 
 template class KdTree<float>;

@@ -5,6 +5,7 @@
 #include "core/context.hpp"
 #include "core/host_array.hpp"
 #include "kernels/keyed_row.hpp"
+#include "kernels/measure.hpp"
 #include "kernels/screens.hpp"
 
 namespace orefold {
@@ -23,8 +24,18 @@ class KdTree {
 
   Index leaves() const { return divide_up(rows_.size(), leaf_rows); }
 
+  /// A query, and how to measure it. The metric must be a distance, and not the inner product.
+  struct Query {
+    const Context& context;
+    const Measure& measure;
+    const double* values;
+  };
+
   /// Fills `list` with the nearest rows, in order, and returns the number of leaves that it measured.
-  Index find(const CpuKernels& kernels, const double* query, std::span<KeyedRow> list) const;
+  Index find(const Query& query, std::span<KeyedRow> list) const;
+
+  /// Sets `found` to the rows whose keys are at most `ceiling`, in any order, and returns what `find` does.
+  Index find_within(const Query& query, double ceiling, std::vector<KeyedRow>& found) const;
 
  private:
   static constexpr Index leaf_rows = direct_tile_rows;
@@ -43,6 +54,7 @@ class KdTree {
   };
 
   class Builder;
+  template <class MetricTerms>
   class Search;
 
   T* box(const Node& node) const { return &boxes_[2 * columns_ * node.number()]; }

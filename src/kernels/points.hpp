@@ -10,7 +10,7 @@ namespace orefold {
 /// A few rows that a driver holds, such as centres. They are always float64, which holds any float32 exactly.
 struct Points {
   Index columns = 1;
-  std::vector<double> values;  ///< They are row-major.
+  std::vector<double> values{};  ///< They are row-major.
 
   Index count() const { return std::ssize(values) / columns; }
   std::span<double> operator[](Index point) { return std::span(values).subspan(point * columns, columns); }

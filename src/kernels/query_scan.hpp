@@ -12,7 +12,7 @@
 
 namespace orefold {
 
-/// Receives what a scan finds. Queries go by their numbers, and keys are squared distances.
+/// Receives what a scan finds. Queries go by their numbers, and keys are those of measure.hpp.
 class ResultHandler {
  public:
   virtual ~ResultHandler() = default;

@@ -7,7 +7,9 @@ namespace orefold {
 bool ExactSums::mean_row(Index key, std::span<double> mean) const {
   const Rounded weight = keys_[key].rounded(width_ - 1);
   if (weight.value == 0) return false;
-  for (Index column = 0; column + 1 < width_; ++column) mean[column] = divide(keys_[key].rounded(column), weight);
+  for (Index column = 0; column + 1 < width_; ++column) {
+    mean[column] = keys_[key].has_no_digits(column) ? 0 : divide(keys_[key].rounded(column), weight);
+  }
   return true;
 }
 

@@ -64,6 +64,13 @@ class ExactVector {
 
   bool is_zero(Index position) const;
 
+  /// This is a quicker test, which may miss a zero that is left when terms cancel.
+  bool has_no_digits(Index position) const {
+    std::int64_t any = 0;
+    for (int level = 0; level < count_; ++level) any |= limbs_[level * width_ + position];
+    return any == 0;
+  }
+
   Index word_count() const { return header_words + std::ssize(limbs_); }
   void append_to(std::vector<std::int64_t>& words) const;
   /// Reads what `append_to` wrote, and returns the rest. Throws a FormatError if it is not that.

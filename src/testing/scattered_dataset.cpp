@@ -43,14 +43,12 @@ class ScatteredDataset final : public Dataset {
   }
 
   GatheredRows gather(std::span<const Index> rows) override {
-    GatheredRows all{{columns(), {}}, {}};
+    GatheredRows all = zeroed_rows(0);
     for (const Index row : rows) {
       const auto holds_row = [&](const Part& part) {
         return row >= part.first && row < part.first + part.shard->rows();
       };
-      const GatheredRows one = std::ranges::find_if(parts_, holds_row)->shard->gather(std::array{row});
-      all.rows.append(one.rows.values);
-      all.weights.push_back(one.weights.front());
+      all.append(std::ranges::find_if(parts_, holds_row)->shard->gather(std::array{row}));
     }
     return all;
   }

@@ -28,6 +28,14 @@ def as_csr(data: Any, *, keeps_order: bool = False) -> Any:
     return matrix
 
 
+def sparse_result(*arguments: Any, shape: tuple[int, int] | None = None) -> Any:
+    """Returns a CSR matrix, or a CSR array if scikit-learn is configured to return those."""
+    from scipy.sparse import csr_array, csr_matrix
+    from sklearn import get_config
+
+    return (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(*arguments, shape=shape)
+
+
 def sparse_source(matrix: Any, are_counts: bool = False) -> _core.Source:
     arrays = np.ascontiguousarray(matrix.indptr, np.int64), np.ascontiguousarray(matrix.indices, np.int32), matrix.data
     return _core.sparse_source(*arrays, matrix.shape[1], are_counts, current_settings().host_memory())

@@ -86,7 +86,9 @@ class Estimator(BaseEstimator):
             setattr(self, name, given[name])
 
     def _saved_parameter(self, name: str) -> Any:
-        return getattr(self, name)
+        if callable(value := getattr(self, name)):
+            raise InputError(f"A model file holds no code, and {name} is a function. Use pickle for this model.")
+        return value
 
     def _saved_value(self, name: str) -> Any:
         """Returns what a model file holds under one of the names of `_saved_state`."""

@@ -57,6 +57,7 @@ def _is_array_like(value: Any) -> bool:
 NONE = Constraint("None", lambda value: value is None)
 BOOLEAN = Constraint("True or False", lambda value: isinstance(value, bool | np.bool_))
 ARRAY_LIKE = Constraint("an array or a list", _is_array_like)
+CALLABLE = Constraint("a callable", callable)
 NOT_NEGATIVE = interval(Real, 0, None, closed="left")
 VERBOSITIES = [interval(Integral, 0, None, closed="left"), BOOLEAN]
 RANDOM_STATES = [interval(Integral, 0, 2**32 - 1, closed="both"), instance_of(np.random.RandomState), NONE]

@@ -28,6 +28,7 @@ from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.eigenproblems import Floats, largest_eigenpairs
 from orefold._estimators.features import FEATURE_CONSTRAINTS
 from orefold._estimators.linear_base import LinearEstimator
+from orefold._estimators.rank_estimate import likeliest_rank
 from orefold._estimators.transformer import Transformer
 
 _SHARED = """
@@ -132,13 +133,14 @@ class PCA(Decomposition):
 
     Parameters
     ----------
-    n_components : int or float, optional
-        A number of components, or the share of the variance that they must explain. By default, all of them.
+    n_components : int, float or "mle", optional
+        A number of components, or the share of the variance that they must explain. "mle" is Minka's estimate of the
+        rank. By default, all of them.
     whiten : bool, default=False
         Scale the coordinates to a variance of 1.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
-        "randomized" is approximate. "auto" chooses it for a few components of over 2,048 features. The others all mean
-        the exact method.
+        "randomized" is approximate. "auto" chooses it for a few components of over 2,048 dense features. The others
+        all mean an exact method.
     iterated_power : int or "auto", default="auto"
         The randomised method's iterations, of one pass each. "auto" means 7.
     copy : bool, default=True
@@ -155,7 +157,7 @@ class PCA(Decomposition):
 
     _constraints: ClassVar[Constraints] = {
         **Decomposition._constraints,
-        "n_components": [whole(1, MAX_COUNT), interval(float, 0, 1, closed="neither"), NONE],
+        "n_components": [whole(1, MAX_COUNT), interval(float, 0, 1, closed="neither"), one_of("mle"), NONE],
         "copy": [BOOLEAN],
         "whiten": [BOOLEAN],
         "svd_solver": [one_of("auto", "full", "covariance_eigh", "arpack", "randomized")],
@@ -163,7 +165,7 @@ class PCA(Decomposition):
     }
     _always_fitted = (*Decomposition._always_fitted, "mean_", "noise_variance_")
 
-    n_components: float | None
+    n_components: float | str | None
     whiten: bool
     svd_solver: str
     iterated_power: int | str
@@ -171,7 +173,7 @@ class PCA(Decomposition):
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         copy: bool = True,
         whiten: bool = False,
@@ -192,15 +194,18 @@ class PCA(Decomposition):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the components. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
         rows = self._read_training_rows(X, sample_weight)
-        wanted = self.n_components or 0
+        wanted = 0 if isinstance(self.n_components, str) else self.n_components or 0
         options = _core.ComponentOptions()
         options.components = int(wanted)
         options.method = _method_named(self.svd_solver, "auto")
         options.iterations = 7 if self.iterated_power == "auto" else int(self.iterated_power)
         found, attributes = self._decompose(rows, options)
-        if 0 < wanted < 1:
-            enough = np.searchsorted(attributes["explained_variance_ratio_"].cumsum(), wanted, side="right") + 1
-            attributes |= {name: attributes[name][:enough].copy() for name in _PER_COMPONENT}
+        enough = None
+        if self.n_components == "mle":
+            enough = likeliest_rank(attributes["explained_variance_"], found.rows, attributes["components_"].shape[1])
+        elif 0 < wanted < 1:
+            enough = int(np.searchsorted(attributes["explained_variance_ratio_"].cumsum(), wanted, side="right")) + 1
+        attributes |= {name: attributes[name][:enough].copy() for name in _PER_COMPONENT if enough}
         count, features = attributes["components_"].shape
         unbiased, others = found.rows / max(found.rows - 1, 1), min(features, found.rows) - count
         rest = max(found.total_variance - float(attributes["explained_variance_"].sum()), 0)
@@ -267,7 +272,8 @@ class TruncatedSVD(Decomposition):
     ----------
     n_components : int, default=2
     algorithm : {"randomized", "arpack"}, default="randomized"
-        With "arpack" the result is always exact. With "randomized" it is exact for up to 2,048 features.
+        With "arpack" the result is always exact. With "randomized" it is exact for up to 2,048 dense features,
+        or 512 sparse ones.
     n_iter : int, default=5
         The randomised method's iterations, of one pass each.
     {shared}

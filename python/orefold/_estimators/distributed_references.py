@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.sparse import vstack
 
 from orefold import _core
 from orefold._cluster.mpi import all_gather, concatenated, own_rank, several_ranks
@@ -18,8 +18,9 @@ from orefold._cluster.rows import DistributedRows, read_rows
 from orefold._config import Devices, current_settings
 from orefold._data.arrays import is_mapped_file, on_host
 from orefold._data.inputs import Distribution, Rows
+from orefold._data.sparse import as_csr, is_sparse
 from orefold._errors import InputError, LimitError
-from orefold._estimators.references import EncodedRows, References, encode, job_of
+from orefold._estimators.references import EncodedRows, References, Search, encode, job_of
 
 _FEATURE_FIELDS = ("categories", "on_missing", "fill", "mean", "scale")
 
@@ -37,10 +38,8 @@ class _RankReferences(References):
             "save it, fit it with a higher memory_limit."
         )
 
-    def _search_own_rows(
-        self, device: Devices, spec: _core.NeighborResultSpec, rows: EncodedRows, known: Any
-    ) -> tuple[Any, Any]:
-        return self._search_rows(device, spec, rows, known, self.own_rows().start)
+    def _search_own_rows(self, device: Devices, search: Search, rows: EncodedRows) -> tuple[Any, ...]:
+        return self._search_rows(device, search, rows, self.own_rows().start)
 
     @contextmanager
     def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
@@ -61,16 +60,13 @@ class _DaskReferences(References):
         super().__init__(EncodedRows(values, False))
         self._distributed_rows: Rows | None = None
 
-    def _search_own_rows(
-        self, device: Devices, spec: _core.NeighborResultSpec, rows: EncodedRows, known: Any
-    ) -> tuple[Any, Any]:
+    def _search_own_rows(self, device: Devices, search: Search, rows: EncodedRows) -> tuple[Any, ...]:
         starts = np.cumsum([0, *rows.values.chunks[0]]).tolist()
         results = [
-            self._search_rows(device, spec, EncodedRows(np.ascontiguousarray(block), False), known, start)
+            self._search_rows(device, search, EncodedRows(_plain(block.compute()), False), start)
             for block, start in zip(rows.values.blocks, starts, strict=False)
         ]
-        doubles, integers = (None if some[0] is None else np.concatenate(some) for some in zip(*results, strict=True))
-        return doubles, integers
+        return tuple(None if some[0] is None else np.concatenate(some) for some in zip(*results, strict=True))
 
     @contextmanager
     def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
@@ -80,29 +76,43 @@ class _DaskReferences(References):
         self._distributed_rows = distributed_rows  # A failure skips this, since it has cancelled the parts.
 
 
-def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> NDArray[Any]:
+def _plain(rows: Any) -> Any:
+    return rows if is_sparse(rows) else np.ascontiguousarray(rows)
+
+
+def _stacked(parts: list[Any]) -> Any:
+    return as_csr(vstack(parts, "csr")) if is_sparse(parts[0]) else np.concatenate(parts)
+
+
+def _sparse_bytes(rows: Rows) -> int:
+    return 12 * int(rows.array.nnz)
+
+
+def _encoded(metric: str, fields: dict[str, Any], rows: Rows) -> Any:
     features = _core.Features()
     for name, value in fields.items():
         setattr(features, name, value)
-    return np.asarray(encode(rows, "cpu", metric, features)[0].values)
+    return _plain(encode(rows, "cpu", metric, features)[0].values)
 
 
-def _from_workers(distributed: DistributedRows, metric: str, features: _core.Features, width: int) -> References:
+def _from_workers(distributed: DistributedRows, metric: str, features: _core.Features, empty: Any) -> References:
     import dask.array as da
 
     from orefold._cluster.dask_parts import DaskParts
 
     assert isinstance(distributed.parts, DaskParts)
     function = functools.partial(_encoded, metric, {name: getattr(features, name) for name in _FEATURE_FIELDS})
-    if _has_room(distributed, width, min(distributed.parts.least_memory(), current_settings().host_memory())):
-        return References(EncodedRows(np.concatenate(distributed.each(function)), False))
+    if _has_room(distributed, empty, min(distributed.parts.least_memory(), current_settings().host_memory())):
+        return References(EncodedRows(_stacked(distributed.each(function)), False))
     blocks = zip(distributed.parts.delayed_each(distributed.on_parts(function)), distributed.layout.counts, strict=True)
-    arrays = [da.from_delayed(block, (count, width), np.float64) for block, count in blocks if count]
+    arrays = [da.from_delayed(block, (count, empty.shape[1]), meta=empty) for block, count in blocks if count]
     return _DaskReferences(da.concatenate(arrays))
 
 
-def _has_room(distributed: DistributedRows, width: int, memory: int) -> bool:
-    return 8 * width * sum(distributed.layout.counts) <= memory // 4
+def _has_room(distributed: DistributedRows, like: Any, memory: int) -> bool:
+    if is_sparse(like):
+        return sum(distributed.each(_sparse_bytes)) <= memory // 4
+    return bool(8 * like.shape[1] * sum(distributed.layout.counts) <= memory // 4)
 
 
 def distributed_references(
@@ -115,10 +125,13 @@ def distributed_references(
     assert isinstance(distributed, DistributedRows)
     if distributed.is_remote:
         columns = int(np.maximum(features.categories, 1).sum()) or own.values.shape[1]
-        return _from_workers(distributed, metric, features, columns + (metric == "cosine"))
+        empty = own.values if is_sparse(own.values) else np.empty((0, columns + (metric == "cosine")))
+        return _from_workers(distributed, metric, features, empty)
     counts = distributed.layout.counts
     given = range(sum(counts[: own_rank()]), sum(counts[: own_rank() + 1]))
-    if not _has_room(distributed, own.values.shape[1], min(all_gather(current_settings().host_memory()))):
+    if not _has_room(distributed, own.values, min(all_gather(current_settings().host_memory()))):
         return _RankReferences(own, given, sum(counts))
+    if is_sparse(own.values):
+        return References(EncodedRows(_stacked(all_gather(own.values)), False), given)
     values = concatenated(on_host(own.values), everywhere=True)
     return References(EncodedRows(values, is_mapped_file(values)), given)

@@ -53,6 +53,17 @@ def largest_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     return doubles(values[::-1][:count]), doubles(vectors.T[::-1][:count])
 
 
+def nearest_not_negative(gram: Floats, point: Floats) -> Floats:
+    """Returns the point without negative entries that is nearest in the norm of a positive semi-definite matrix."""
+    from scipy.optimize import nnls
+
+    scales = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    with _one_thread():
+        values, vectors = eigh(gram / scales / scales[:, None], check_finite=False)
+        root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+        return doubles(nnls(root, root @ (point * scales), maxiter=100 * len(gram))[0] / scales)
+
+
 def _by_lanczos(square: Floats, count: int) -> tuple[Floats, Floats] | None:
     """Returns the pairs as `eigh` does, or `None` if they do not come quickly and certainly.
 

@@ -59,7 +59,9 @@ class NumericEstimator(Estimator):
     def _feature_options(self, rows: Rows) -> _core.FeatureOptions:
         _note_wide_encodings(rows)
         options = _core.FeatureOptions()
-        options.categories = category_counts(rows.shown_names, rows.categories)
+        options.categories = (
+            category_counts(rows.shown_names, rows.categories) if rows.categories else np.zeros(rows.columns, np.int32)
+        )
         options.on_missing = _core.OnMissing[self.on_missing]
         options.standardize = bool(self.standardize)
         return options

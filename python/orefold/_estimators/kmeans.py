@@ -7,16 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
 from orefold import _core
 from orefold._cluster.mpi import collective
 from orefold._config import Devices
 from orefold._data.arrays import as_matrix, doubles, like_input, on_host
 from orefold._data.inputs import Rows
+from orefold._data.sparse import is_sparse
 from orefold._errors import InputError
 from orefold._estimators.base import MAX_COUNT, seed_of
 from orefold._estimators.constraints import (
     ARRAY_LIKE,
+    BOOLEAN,
+    CALLABLE,
     DEVICES,
     NOT_NEGATIVE,
     RANDOM_STATES,
@@ -40,16 +44,20 @@ class KMeans(Transformer, ClusterMixin, NumericEstimator):
     Parameters
     ----------
     n_clusters : int, default=8
-    init : {"k-means++", "random"} or array of shape (n_clusters, n_features), default="k-means++"
-        This says how to start. An array is in the units of the data.
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable, default="k-means++"
+        This says how to start. An array is in the units of the data. `init(X, n_clusters, random_state=...)` returns
+        one for each start, and needs `X` to be an array or a sparse matrix.
     n_init : "auto" or int, default="auto"
-        This is the number of starts, of which the lowest inertia is kept. "auto" is 10 for "random", and otherwise 1.
+        This is the number of starts, of which the lowest inertia is kept. "auto" is 10 for "random" or a
+        callable, and otherwise 1.
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop once the centres' squared steps sum to at most `tol` times the mean variance of the columns.
     verbose : int, default=0
         If nonzero, `fit` shows its progress, and how threads share their sums, on standard error.
     random_state : int, RandomState or None, default=None
+    copy_x, algorithm
+        These have no effect. The rows are never changed, and every algorithm gives the same labels.
     metric : {"euclidean", "cosine"}, default="euclidean"
         With "cosine", rows and centres are scaled to unit length, and distances are Euclidean between those.
     standardize : bool, default=False
@@ -95,18 +103,21 @@ class KMeans(Transformer, ClusterMixin, NumericEstimator):
 
     _constraints: ClassVar[Constraints] = {
         "n_clusters": [interval(Integral, 1, _core.MAX_CLUSTERS, closed="both")],
-        "init": [one_of("k-means++", "random"), ARRAY_LIKE],
+        "init": [one_of("k-means++", "random"), ARRAY_LIKE, CALLABLE],
         "n_init": [one_of("auto"), interval(Integral, 1, MAX_COUNT, closed="both")],
         "max_iter": [interval(Integral, 1, None, closed="left")],
         "tol": [NOT_NEGATIVE],
         "verbose": VERBOSITIES,
         "random_state": RANDOM_STATES,
+        "copy_x": [BOOLEAN],
+        "algorithm": [one_of("lloyd", "elkan")],
         "metric": [one_of("euclidean", "cosine")],
         **FEATURE_CONSTRAINTS,
         "device": DEVICES,
     }
     _always_fitted = ("cluster_centers_", "labels_", "inertia_", "n_features_in_", "_metric")
     _saved_state = ("_metric",)
+    _takes_sparse = True
 
     cluster_centers_: NDArray[np.floating]
     labels_: Any
@@ -124,12 +135,14 @@ class KMeans(Transformer, ClusterMixin, NumericEstimator):
         self,
         n_clusters: int = 8,
         *,
-        init: str | ArrayLike = "k-means++",
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
         metric: str = "euclidean",
         standardize: bool = False,
         categorical: str = "error",
@@ -143,6 +156,8 @@ class KMeans(Transformer, ClusterMixin, NumericEstimator):
         self.tol = tol
         self.verbose = verbose
         self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
         self.metric = metric
         self.standardize = standardize
         self.categorical = categorical
@@ -153,9 +168,7 @@ class KMeans(Transformer, ClusterMixin, NumericEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. `y` is there for pipelines. With a table, `sample_weight` may name a column."""
         rows = self._read_training_rows(X, sample_weight)
-        options = self._options(rows)
-        with rows.job(self.device, verbose=bool(self.verbose)) as job:
-            fit, labels = _core.kmeans_fit(job, options)
+        fit, labels = min((self._run(rows, each) for each in self._starts(rows)), key=lambda run: run[0].inertia)
         if (found := np.count_nonzero(fit.cluster_sizes)) < self.n_clusters:
             warnings.warn(
                 f"Only {found} of the {self.n_clusters} clusters have rows. The data may have too few distinct rows.",
@@ -209,31 +222,48 @@ class KMeans(Transformer, ClusterMixin, NumericEstimator):
     def _distances(self, X: Any) -> Any:
         return self._apply(_core.kmeans_transform, self._read_new_rows(X))
 
-    def _options(self, rows: Rows) -> _core.KMeansOptions:
+    def _saved_parameter(self, name: str) -> Any:
+        return self.cluster_centers_ if name == "init" and callable(self.init) else super()._saved_parameter(name)
+
+    def _run(self, rows: Rows, options: _core.KMeansOptions) -> tuple[_core.KMeansFit, Any]:
+        with self._job(rows, verbose=bool(self.verbose)) as job:
+            return _core.kmeans_fit(job, options)
+
+    def _starts(self, rows: Rows) -> list[_core.KMeansOptions]:
+        """Returns the options of each call to the engine, which makes its own restarts unless `init` is a callable."""
+        if not callable(self.init):
+            if not isinstance(self.init, str) and self.n_init not in ("auto", 1):
+                warnings.warn(f"init is an array, so there is one start, not n_init={self.n_init}.", RuntimeWarning, 4)
+            return [self._options(rows, self.init)]
+        if rows.array is None or rows.distributed is not None:
+            raise InputError("A callable init needs all the rows in one array. Give the starting centres instead.")
+        random = check_random_state(self.random_state)
+        count = _RANDOM_RESTARTS if self.n_init == "auto" else int(self.n_init)
+        return [self._options(rows, self.init(rows.array, self.n_clusters, random_state=random)) for _ in range(count)]
+
+    def _options(self, rows: Rows, init: Any) -> _core.KMeansOptions:
         options = _core.KMeansOptions()
         options.clusters = int(self.n_clusters)
         options.max_iterations = min(int(self.max_iter), MAX_COUNT)
         options.tolerance = float(self.tol)
         options.metric = _core.Metric[self.metric]
         options.features = self._feature_options(rows)
-        if not isinstance(self.init, str):
-            options.start_from(self._start(len(encoded_names(rows))))
+        if not isinstance(init, str):
+            options.start_from(self._start(init, len(encoded_names(rows)) if rows.categories else rows.columns))
             return options
-        random = self.init == "random"
+        random = init == "random"
         options.seeding = _core.Seeding.random if random else _core.Seeding.plus_plus
         options.restarts = (_RANDOM_RESTARTS if random else 1) if self.n_init == "auto" else int(self.n_init)
         options.seed = seed_of(self.random_state)
         return options
 
-    def _start(self, columns: int) -> NDArray[Any]:
-        given = as_matrix(on_host(self.init))
+    def _start(self, init: Any, columns: int) -> NDArray[Any]:
+        given = as_matrix(init.toarray() if is_sparse(init) else on_host(init))
         start: NDArray[Any] = np.ascontiguousarray(given, np.float32 if given.dtype == np.float32 else np.float64)
         if start.shape != (self.n_clusters, columns):
             raise InputError(
                 f"init has shape {start.shape}, not (n_clusters, n_features) = {(self.n_clusters, columns)}."
             )
-        if self.n_init not in ("auto", 1):
-            warnings.warn(f"init is an array, so there is one start, not n_init={self.n_init}.", RuntimeWarning, 4)
         return start
 
     def _attributes_of(self, rows: Rows, fit: _core.KMeansFit) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """This module has ordinary least squares and ridge regression."""
 
 import dataclasses
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from orefold import _core
 from orefold._cluster.mpi import collective
@@ -26,7 +28,7 @@ from orefold._estimators.constraints import (
 )
 from orefold._estimators.distributed_methods import per_row
 from orefold._estimators.dropped_rows import scorable
-from orefold._estimators.eigenproblems import Floats, falling_eigenvalues, largest_eigenpairs
+from orefold._estimators.eigenproblems import Floats, falling_eigenvalues, largest_eigenpairs, nearest_not_negative
 from orefold._estimators.features import FEATURE_CONSTRAINTS
 from orefold._estimators.linear_base import LinearEstimator
 from orefold._estimators.regressor import Regressor
@@ -36,7 +38,7 @@ _SHARED = """
     copy_X : bool, default=True
         It has no effect, as the rows are never changed.
     positive : bool, default=False
-        Only False is supported.
+        If true, no coefficient is negative. Sparse rows may then have at most 512 features.
     standardize, categorical, on_missing, device
         These are as for `KMeans`. With `standardize`, a coefficient is for one standard deviation.
 
@@ -46,8 +48,23 @@ _SHARED = """
         With `categorical="onehot"`, `encoded_names_` names the features.
     intercept_ : float or ndarray of shape (n_targets,)
     standard_errors_, intercept_standard_error_
-        Only a fit without a penalty has these. They are shaped as `coef_` and `intercept_` are.
+        Only a direct fit without a penalty or `positive` has these. They are shaped as `coef_` and `intercept_` are.
 """
+
+
+def _not_negative(fit: _core.LeastSquaresFit, alpha: Any) -> _core.LinearModel:
+    """Returns the best model without negative coefficients, which is the nearest to the free one in the fit's norm."""
+    if not len(fit.gram):
+        raise InputError("positive=True needs dense rows, or sparse ones of at most 512 features.")
+    free = fit.model.coefficients.reshape(len(fit.model.intercepts), -1)
+    gram = fit.gram.reshape(free.shape[1], -1)
+    bound = np.empty_like(free)
+    for target, penalty in enumerate(np.broadcast_to(alpha, len(free))):
+        bound[target] = nearest_not_negative(gram + penalty * np.eye(len(gram)), free[target])
+    model = _core.LinearModel()
+    model.coefficients = bound.ravel()
+    model.intercepts = fit.model.intercepts + (((free - bound) * fit.mean).sum(axis=1) if len(fit.mean) else 0)
+    return model
 
 
 class LeastSquares(Regressor, LinearEstimator):
@@ -83,20 +100,26 @@ class LeastSquares(Regressor, LinearEstimator):
         return self._read_targeted(data, y, weights, dataclasses.replace(self._untrained(), takes_gpu_targets=True))
 
     def _solve(self, rows: Rows, options: _core.LeastSquaresOptions) -> _core.LeastSquaresFit:
-        if self.positive:
-            raise InputError(f"{type(self).__name__} does not support positive=True.")
+        options.iterative_tolerance = float(self.tol)
         options.fit_intercept, options.features = bool(self.fit_intercept), self._feature_options(rows)
         with self._job(rows) as job:
-            return _core.least_squares_fit(job, options, largest_eigenpairs)
+            fit = _core.least_squares_fit(job, options, largest_eigenpairs)
+        if not fit.has_converged:
+            warnings.warn(
+                f"The fit has not converged in {fit.iterations} iterations. Raise tol or alpha.", ConvergenceWarning, 4
+            )
+        return fit
 
-    def _attributes_of(self, rows: Rows, fit: _core.LeastSquaresFit, is_flat: bool) -> dict[str, Any]:
+    def _attributes_of(self, rows: Rows, fit: _core.LeastSquaresFit, is_flat: bool, alpha: Any = 0) -> dict[str, Any]:
         def shaped(numbers: _core.LinearModel | _core.StandardErrors) -> tuple[Floats, Any]:
             coefficients, intercepts = numbers.coefficients, numbers.intercepts
             return (coefficients, intercepts[0]) if is_flat else (coefficients.reshape(len(intercepts), -1), intercepts)
 
         attributes = self._feature_attributes(rows, fit.model.features)
-        attributes["coef_"], attributes["intercept_"] = shaped(fit.model)
-        if len(fit.standard_errors.intercepts):
+        attributes["coef_"], attributes["intercept_"] = shaped(
+            _not_negative(fit, alpha) if self.positive else fit.model
+        )
+        if len(fit.standard_errors.intercepts) and not self.positive:
             attributes["standard_errors_"], attributes["intercept_standard_error_"] = shaped(fit.standard_errors)
         return attributes
 
@@ -110,7 +133,8 @@ class LinearRegression(LeastSquares):
     Parameters
     ----------
     tol : float, default=1e-6
-        With the columns scaled alike, singular values below this share of the largest count as zero.
+        With the columns scaled alike, singular values below this share of the largest count as zero. Sparse rows
+        of over 512 features are fitted by iterating until the gradient has shrunk to this share, and have no `rank_`.
     n_jobs : int, optional
         The most threads to use. By default, all that `orefold.config` allows.
     {shared}
@@ -152,8 +176,9 @@ class LinearRegression(LeastSquares):
         options.tolerance = float(self.tol)
         fit = self._solve(rows, options)
         attributes = self._attributes_of(rows, fit, targets.ndim == 1)
-        squares = falling_eigenvalues(fit.gram)
-        self._set_fitted(rows, rank_=fit.rank, singular_=np.sqrt(np.maximum(squares, 0)), **attributes)
+        if len(fit.gram):
+            attributes |= {"rank_": fit.rank, "singular_": np.sqrt(np.maximum(falling_eigenvalues(fit.gram), 0))}
+        self._set_fitted(rows, **attributes)
         return self
 
 
@@ -164,8 +189,12 @@ class Ridge(LeastSquares):
     Parameters
     ----------
     alpha : float or array of shape (n_targets,), default=1.0
-    solver, max_iter, tol, random_state
-        These have no effect, as the solution is always direct.
+    max_iter : int, optional
+    tol : float, default=1e-4
+        Sparse rows of over 512 features are fitted by iterating, until the gradient has shrunk to this share. By
+        default there are at most 10,000 iterations. Any other fit is direct.
+    solver, random_state
+        These have no effect.
     {shared}
 
     Examples
@@ -184,6 +213,8 @@ class Ridge(LeastSquares):
     }
 
     alpha: Any
+    max_iter: int | None
+    solver: str
 
     def __init__(
         self,
@@ -206,10 +237,15 @@ class Ridge(LeastSquares):
     @collective
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the coefficients. With a table, `y` and `sample_weight` may name columns."""
-        rows, _ = self._read_training_rows(X, y, sample_weight)
+        rows, targets = self._read_training_rows(X, y, sample_weight)
         options = _core.LeastSquaresOptions()
         with as_input_errors():
             options.alpha = doubles(self.alpha)
+        options.max_iterations = int(self.max_iter or options.max_iterations)
         fit = self._solve(rows, options)
-        self._set_fitted(rows, n_iter_=1, **self._attributes_of(rows, fit, len(fit.model.intercepts) == 1))
+        attributes = self._attributes_of(rows, fit, len(fit.model.intercepts) == 1, options.alpha)
+        if targets.ndim == 2:
+            attributes["intercept_"] = np.atleast_1d(attributes["intercept_"])
+        solver = self.solver if self.solver != "auto" else "cholesky" if len(fit.gram) else "sparse_cg"
+        self._set_fitted(rows, n_iter_=max(fit.iterations, 1), solver_=solver, **attributes)
         return self

@@ -6,16 +6,20 @@ import numpy as np
 
 from orefold import _core
 from orefold._data.arrays import doubles, like_input
+from orefold._data.sparse import is_sparse
 from orefold._estimators.features import NumericEstimator
 
 
 class LinearEstimator(NumericEstimator):
     """This base predicts through the engine's linear model, which it builds from the fitted attributes."""
 
+    _takes_sparse = True
+
     def _model(self) -> _core.LinearModel:
         raise NotImplementedError
 
     def _model_with(self, coefficients: Any, intercepts: Any = 0) -> _core.LinearModel:
+        coefficients = coefficients.toarray() if is_sparse(coefficients) else coefficients
         model = _core.LinearModel()
         model.columns, model.features = self.n_features_in_, self._features()
         model.coefficients = doubles(coefficients)

@@ -14,6 +14,7 @@ from orefold._config import Devices
 from orefold._data.arrays import doubles
 from orefold._data.inputs import Rows
 from orefold._data.labels import Labels
+from orefold._data.sparse import is_sparse, sparse_result
 from orefold._errors import InputError
 from orefold._estimators.classifier import Classifier, class_weights
 from orefold._estimators.constraints import (
@@ -64,8 +65,11 @@ class LogisticRegression(Classifier, LinearEstimator):
         Start from the last fit's coefficients.
     n_jobs : int, optional
         The most threads to use. By default, all that `orefold.config` allows.
-    solver, random_state
-        These have no effect. The solver is L-BFGS, and OWL-QN with an L1 penalty.
+    solver, intercept_scaling
+        The method is always L-BFGS, or OWL-QN with an L1 penalty. "liblinear" takes two classes only, and penalises the
+        intercept as the coefficient of a constant feature whose value is `intercept_scaling`.
+    dual, random_state
+        These have no effect.
     standardize, categorical, on_missing, device
         These are as for `KMeans`. With `standardize`, a coefficient is for one standard deviation.
 
@@ -77,7 +81,7 @@ class LogisticRegression(Classifier, LinearEstimator):
     unbounded_ : ndarray of shape (n_features,)
         With `alpha=0`, it marks the features that were found to have no finite best coefficient.
     standard_errors_, intercept_standard_error_, rank_
-        A fit with `alpha=0` has these, for up to 10 classes and 2,000 coefficients.
+        A fit with `alpha=0` has these, for dense rows with up to 10 classes and 2,000 coefficients.
     classes_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
@@ -92,11 +96,25 @@ class LogisticRegression(Classifier, LinearEstimator):
         "alpha": [NOT_NEGATIVE],
         "C": [interval(Real, 0, None, closed="right"), NONE],
         "l1_ratio": [interval(Real, 0, 1, closed="both")],
+        "dual": [BOOLEAN],
         "tol": [NOT_NEGATIVE],
         "fit_intercept": [BOOLEAN],
+        "intercept_scaling": [interval(Real, 0, None, closed="neither")],
         "class_weight": [instance_of(dict), one_of("balanced"), NONE],
         "random_state": RANDOM_STATES,
-        "solver": [one_of("auto", "lbfgs", "newton-cg", "newton-cholesky", "sag", "saga")],
+        "solver": [
+            one_of(
+                "auto",
+                "lbfgs",
+                "liblinear",
+                "newton-cd",
+                "newton-cd-gram",
+                "newton-cg",
+                "newton-cholesky",
+                "sag",
+                "saga",
+            )
+        ],
         "max_iter": [whole(0)],
         "verbose": VERBOSITIES,
         "warm_start": [BOOLEAN],
@@ -115,6 +133,8 @@ class LogisticRegression(Classifier, LinearEstimator):
     max_iter: int
     verbose: bool
     warm_start: bool
+    solver: str
+    intercept_scaling: float
     coef_: Floats
     intercept_: Floats
 
@@ -124,8 +144,10 @@ class LogisticRegression(Classifier, LinearEstimator):
         alpha: float = 1.0,
         C: float | None = None,
         l1_ratio: float = 0.0,
+        dual: bool = False,
         tol: float = 1e-4,
         fit_intercept: bool = True,
+        intercept_scaling: float = 1,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: int | np.random.RandomState | None = None,
         solver: str = "auto",
@@ -158,7 +180,9 @@ class LogisticRegression(Classifier, LinearEstimator):
             attributes["intercept_standard_error_"] = errors.intercepts
             attributes["rank_"] = fit.rank
         if options.alpha == 0:
-            attributes["unbounded_"] = np.isin(np.arange(len(encoded_names(rows))), fit.unbounded) | fit.separates
+            attributes["unbounded_"] = (
+                np.isin(np.arange(len(model.coefficients) // len(model.intercepts)), fit.unbounded) | fit.separates
+            )
         self._set_fitted(
             rows,
             classes_=labels.classes,
@@ -176,7 +200,7 @@ class LogisticRegression(Classifier, LinearEstimator):
     def decision_function(self, X: Any) -> Any:
         """Return each row's log-odds of the second class, or with more classes a score for each."""
         values = self._answers(X, _core.LinearAnswer.scores)
-        return values[:, 0] if len(self.coef_) == 1 else values
+        return values[:, 0] if self.coef_.shape[0] == 1 else values
 
     @scorable
     @per_row
@@ -189,12 +213,29 @@ class LogisticRegression(Classifier, LinearEstimator):
         """Return the logarithms of `predict_proba`, which stay finite however small it is."""
         return self._answers(X, _core.LinearAnswer.log_probabilities)
 
+    def sparsify(self) -> Self:
+        """Make `coef_` a sparse matrix, which takes less memory after an L1 penalty."""
+        self._require_fitted()
+        self.coef_ = sparse_result(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Make `coef_` an array again."""
+        self._require_fitted()
+        self.coef_ = self._model().coefficients.reshape(self.coef_.shape)
+        return self
+
+    def _fitted_attributes(self) -> dict[str, Any]:
+        return {
+            name: value.toarray() if is_sparse(value) else value for name, value in super()._fitted_attributes().items()
+        }
+
     @per_row
     def _predict_codes(self, X: Any) -> Any:
         return self._answers(X, _core.LinearAnswer.label)
 
     def _model(self) -> _core.LinearModel:
-        if len(self.coef_) != (len(self.classes_) if len(self.classes_) > 2 else 1):
+        if self.coef_.shape[0] != (len(self.classes_) if len(self.classes_) > 2 else 1):
             raise InputError("coef_ must have one row for two classes, and otherwise one for each.")
         return self._model_with(self.coef_, self.intercept_)
 
@@ -203,12 +244,16 @@ class LogisticRegression(Classifier, LinearEstimator):
         options.classes, options.fit_intercept = len(labels.classes), bool(self.fit_intercept)
         options.alpha, options.l1_ratio = float(self.alpha if self.C is None else 1 / self.C), float(self.l1_ratio)
         options.tolerance, options.max_iterations = float(self.tol), int(self.max_iter)
+        if self.solver == "liblinear":
+            if options.classes > 2:
+                raise InputError("solver='liblinear' does not support multiclass classification. Leave the solver out.")
+            options.intercept_scaling = float(self.intercept_scaling)
         options.class_weights = class_weights(self.class_weight, labels)
         options.balances_classes = self.class_weight == "balanced"
         options.features = self._feature_options(rows)
         if self.warm_start and hasattr(self, "coef_"):
             self._require_width(rows.columns)
-            options.start_coefficients, options.start_intercepts = doubles(self.coef_), doubles(self.intercept_)
+            options.start_coefficients, options.start_intercepts = self._model().coefficients, doubles(self.intercept_)
         return options
 
 

@@ -1,25 +1,35 @@
 """This module holds and searches the reference rows of a neighbours model."""
 
+import math
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from orefold import _core
 from orefold._cluster.mpi import alone, several_ranks
 from orefold._config import Devices, current_settings, engine_settings
 from orefold._data.arrays import is_mapped_file, is_on_gpu, like_input, on_host
 from orefold._data.inputs import Rows
+from orefold._data.sparse import is_sparse, sparse_source
 
 
 class EncodedRows(NamedTuple):
-    """These are row-major encoded floats, on the host or a GPU. A dropped row is all NaN."""
+    """These are row-major encoded floats on the host or a GPU, or a CSR matrix. A dropped row is all NaN."""
 
     values: Any
     is_mapped: bool
     magnitude: float = 0  # This is the magnitude of the largest value. Only queries need it.
+
+    def for_engine(self) -> tuple[Any, bool, float]:
+        return sparse_source(self.values) if is_sparse(self.values) else self.values, self.is_mapped, self.magnitude
+
+
+# It searches a job's rows for some queries, the first of which has this number among the rows if they are the same.
+Search = Callable[[_core.Job, _core.References, EncodedRows, int], tuple[Any, ...]]
 
 
 def encode(
@@ -36,10 +46,26 @@ def encode(
             encoded = _core.encode_queries(job, *arguments, how)
         else:
             encoded = _core.encode_references(job, *arguments, how)
+    if encoded.is_sparse:
+        matrix = rows.array if is_sparse(rows.array) else csr_array((0, rows.columns))  # A process may have no rows.
+        return EncodedRows(_unit_rows(matrix) if metric == "cosine" else matrix, False, encoded.magnitude), encoded
     if encoded.copy is not None:
         return EncodedRows(like_input(encoded.copy, rows.array), encoded.is_mapped, encoded.magnitude), encoded
     values = on_host(rows.array) if device == "cpu" else rows.array
     return EncodedRows(values, is_mapped_file(values), encoded.magnitude), encoded
+
+
+def _unit_rows(matrix: Any) -> Any:
+    """Scales sparse rows as the engine does dense ones, with one more column that is 1 for a row of zeros."""
+    count, width = matrix.shape
+    unit = csr_array((_core.unit_values(sparse_source(matrix)), matrix.indices, matrix.indptr), (count, width + 1))
+    if not unit.data.all():
+        unit = unit.copy()
+        unit.eliminate_zeros()
+    zeros = np.flatnonzero(np.diff(unit.indptr) == 0)
+    return (
+        unit + csr_array((np.ones(len(zeros)), (zeros, np.full(len(zeros), width))), unit.shape) if len(zeros) else unit
+    )
 
 
 def _lies_in_file(values: Any) -> bool:
@@ -83,35 +109,36 @@ class References:
             self._prepared = prepared = device, references, rows if copy is None else EncodedRows(copy, False)
         return prepared[1:]
 
-    def search(
-        self, device: Devices, spec: _core.NeighborResultSpec, queries: EncodedRows | None, known: Any
-    ) -> tuple[Any, Any]:
-        """Returns the result's doubles and integers, on the queries' device.
-
-        Without queries, the references are the queries.
-        """
+    def search(self, device: Devices, search: Search, queries: EncodedRows | None) -> tuple[Any, ...]:
+        """Returns the arrays that `search` gives. Without queries, the references are the queries."""
         if device == "auto" and queries is not None and is_on_gpu(queries.values) and not is_on_gpu(self.rows.values):
             device = f"cuda:{queries.values.__dlpack_device__()[1]}"
         if queries is not None:
-            return self._search_rows(device, spec, queries, known)
+            return self._search_rows(device, search, queries._replace(values=self._in_own_form(queries.values)))
         rows = self.prepare(device)[1] if device == "cpu" else self.rows
-        return self._search_own_rows(device, spec, rows, known)
+        return self._search_own_rows(device, search, rows)
 
-    def _search_own_rows(
-        self, device: Devices, spec: _core.NeighborResultSpec, rows: EncodedRows, known: Any
-    ) -> tuple[Any, Any]:
+    def _in_own_form(self, queries: Any) -> Any:
+        """Makes the queries sparse if the references are, and otherwise dense."""
+        if is_sparse(getattr(self.rows.values, "_meta", self.rows.values)):
+            return queries if is_sparse(queries) else csr_array(on_host(queries))
+        if not is_sparse(queries):
+            return queries
+        current_settings().require_memory(8 * math.prod(queries.shape), "the sparse queries of dense rows")
+        return queries.astype(np.float64).toarray()
+
+    def _search_own_rows(self, device: Devices, search: Search, rows: EncodedRows) -> tuple[Any, ...]:
         own = self.own_rows()
         if len(own) < rows.values.shape[0]:
             rows = rows._replace(values=rows.values[own.start : own.stop])
-        return self._search_rows(device, spec, rows, known, own.start)
+        return self._search_rows(device, search, rows, own.start)
 
     def _search_rows(
-        self, device: Devices, spec: _core.NeighborResultSpec, queries: EncodedRows, known: Any, first_row: int = 0
-    ) -> tuple[Any, Any]:
+        self, device: Devices, search: Search, queries: EncodedRows, first_row: int = 0
+    ) -> tuple[Any, ...]:
         references, rows = self.prepare(device)
         with self._job(rows, device) as job:
-            doubles, integers = _core.search_neighbors(job, references, spec, *queries, known, first_row)
-        return like_input(doubles, queries.values), like_input(integers, queries.values)
+            return tuple(like_input(array, queries.values) for array in search(job, references, queries, first_row))
 
     @contextmanager
     def _job(self, rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
@@ -122,5 +149,8 @@ class References:
 @contextmanager
 def job_of(rows: EncodedRows, device: Devices) -> Iterator[_core.Job]:
     with engine_settings(device) as settings:
-        source = _core.array_source(rows.values, [], rows.is_mapped, current_settings().host_memory())
+        if is_sparse(rows.values):
+            source = sparse_source(rows.values)
+        else:
+            source = _core.array_source(rows.values, [], rows.is_mapped, current_settings().host_memory())
         yield _core.Job(source, settings, current_settings().scatter_seed)

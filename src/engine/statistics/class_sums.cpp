@@ -186,7 +186,7 @@ Moments ClassSums::moments(Index label, Index column) const {
 
 ClassSums class_sums(Dataset& data, const ValueRange& value_range, Index classes, const Categories& categories,
                      bool use_weights) {
-  const ClassSumsPass pass{value_range, classes, {data.columns(), categories}, use_weights};
+  const ClassSumsPass pass{value_range, classes, {data.width(), categories}, use_weights};
   require_room_for_sums(data, classes, pass.slots.count(), 80);
   return take_sums(data.context(), pass, data.fold(pass));
 }
@@ -203,8 +203,10 @@ SumsAndZeros class_sums_and_zeros(Dataset& data, const ValueRange& value_range, 
 
 std::vector<Moments> column_moments(Dataset& data, const ValueRange& value_range, bool use_weights) {
   const ClassSums sums = class_sums(data, value_range, 1, {}, use_weights);
-  std::vector<Moments> moments(data.columns());
-  for (Index column = 0; column < data.columns(); ++column) moments[column] = sums.moments(0, column);
+  std::vector<Moments> moments(data.width());
+  data.context().for_ranges(data.width(), 2000, [&](Index first, Index last) {
+    for (Index column = first; column < last; ++column) moments[column] = sums.moments(0, column);
+  });
   return moments;
 }
 

@@ -98,18 +98,25 @@ __global__ void add_tallies(KernelRows rows, Index slots, bool counts_zeros, gpu
 }
 
 /// Adds sparse rows, with a warp for each.
-__global__ void add_entries(Block block, Index width, gpu::SumsView view) {
+__global__ void add_entries(KernelRows rows, Index width, gpu::SumsView values_view, gpu::SumsView squares_view) {
   extern __shared__ unsigned shared[];
-  const Entries& entries = block.entries;
-  const gpu::BlockSums sums(view, shared);
-  for (Index row = gpu::first_item() / gpu::warp_size; row < block.rows; row += gpu::item_step() / gpu::warp_size) {
-    const Index start = block.labels[row] * width;
+  const Entries& entries = rows.block.entries;
+  const gpu::BlockSums values(values_view, shared);
+  const gpu::BlockSums squares(squares_view, shared + values_view.shared_bytes() / 4);
+  for (Index row = gpu::first_item() / gpu::warp_size; row < entries.rows; row += gpu::item_step() / gpu::warp_size) {
+    const Index start = rows.label(row) * width;
+    const double weight = rows.weight(row);
     for (Index entry = entries.first(row) + gpu::lane(); entry < entries.first(row + 1); entry += gpu::warp_size) {
-      sums.add_weighted(start + entries.indices[entry], entries.values[entry], block.weight(row));
+      const double value = entries.values[entry];
+      values.add_weighted(start + entries.indices[entry], value, weight);
+      if (squares_view.size == 0) continue;
+      squares.add_weighted(start + entries.indices[entry], value * value, weight);
+      squares.add_weighted(start + entries.indices[entry], product_error(value, value), weight);
     }
-    if (gpu::lane() == 0) sums.add(start + width - 1, block.weight(row));
+    if (gpu::lane() == 0) values.add(start + width - 1, weight);
   }
-  sums.flush();
+  values.flush();
+  squares.flush();
 }
 
 BitRange range_of_values(const ClassSumsPass& pass, Shard& shard) {
@@ -135,8 +142,9 @@ class CudaClassSums final : public Step {
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     if (!shard_.is_sparse()) return block.visit([&]<class T>(const T* /*values*/) { add_dense<T>(block); });
-    gpu::launch(add_entries, gpu::grid_for(block.rows * gpu::warp_size, values_.view().shared_bytes()), block, width(),
-                values_.view());
+    const Index shared_bytes = values_.view().shared_bytes() + squares_.view().shared_bytes();
+    gpu::launch(add_entries, gpu::grid_for(block.rows * gpu::warp_size, shared_bytes), kernel_rows(block), width(),
+                values_.view(), squares_.view());
   }
 
   void finish(Reduction& reduction) override {
@@ -147,6 +155,10 @@ class CudaClassSums final : public Step {
 
  private:
   Index width() const { return pass_.slots.columns() + 1; }
+
+  KernelRows kernel_rows(const Block& block) const {
+    return {block, slots_.view(), pass_.classes > 1, pass_.use_weights};
+  }
 
   gpu::DeviceSums sums(const char* name, bool is_wanted, Index width, const BitRange& terms) const {
     return {shard_.context(),
@@ -159,7 +171,7 @@ class CudaClassSums final : public Step {
 
   template <class T>
   void add_dense(const Block& block) const {
-    const KernelRows rows{block, slots_.view(), pass_.classes > 1, pass_.use_weights};
+    const KernelRows rows = kernel_rows(block);
     const Index items = block.rows * block.columns;
     const gpu::SumsView& values = values_.view();
     const gpu::SumsView& squares = squares_.view();

@@ -97,22 +97,38 @@ class DenseSums final : public Step {
 /// The CPU step of ClassSumsPass for sparse rows.
 class SparseSums final : public Step {
  public:
+  explicit SparseSums(const ClassSumsPass& pass) : pass_(pass) {}
+
   Needs needs() const override { return {.may_be_slow = true}; }
 
   void process(const Block& block, Reduction& reduction) override {
-    auto& sums = reduction.get<SumGroup>();
-    const Entries& entries = block.entries;
+    std::vector<double> terms;
     for (Index row = 0; row < block.rows; ++row) {
-      sums.add_sparse_row(block.worker, block.labels[row], entries.begin(row), entries.values_of(row),
-                          block.weight(row));
+      const auto add = [&](ClassSumsPass::Group group, std::span<const double> values) {
+        reduction.get<SumGroup>(group).add_sparse_row(block.worker, pass_.classes > 1 ? block.labels[row] : 0,
+                                                      block.entries.begin(row), values,
+                                                      counted_weight(block, row, pass_.use_weights));
+      };
+      const std::span values = block.entries.values_of(row);
+      add(ClassSumsPass::values, values);
+      if (pass_.totals_only) continue;
+      terms.resize(values.size());
+      std::ranges::transform(values, terms.begin(), [](double value) { return value * value; });
+      add(ClassSumsPass::squares, terms);
+      if (block.type == Scalar::float32) continue;
+      std::ranges::transform(values, terms.begin(), [](double value) { return product_error(value, value); });
+      add(ClassSumsPass::squares, terms);
     }
   }
+
+ private:
+  const ClassSumsPass& pass_;
 };
 
 }  // namespace
 
 std::unique_ptr<Step> cpu_step(const ClassSumsPass& pass, Shard& shard) {
-  if (shard.is_sparse()) return std::make_unique<SparseSums>();
+  if (shard.is_sparse()) return std::make_unique<SparseSums>(pass);
   return std::make_unique<DenseSums>(pass, shard);
 }
 

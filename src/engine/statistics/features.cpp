@@ -132,13 +132,17 @@ Index feature_count(const Categories& categories, Index columns) {
   check_categories(categories, columns);
   Index count = columns;
   for (const std::int32_t levels : categories) count += std::max(levels - 1, 0);
-  if (count <= max_columns) return count;
+  if (count <= std::max(columns, max_columns)) return count;
   throw InputError(message("With a column for each category there would be ", count, ", and the limit is ", max_columns,
                            ". Leave out the columns that have many categories."));
 }
 
 LearntFeatures learn_features(Dataset& data, const FeatureOptions& options, bool unit_length, bool widens) {
-  feature_count(options.categories, data.raw_columns());
+  feature_count(options.categories, data.raw_width());
+  if (data.is_sparse() && options.standardize) {
+    throw InputError(
+        "standardize=True would make sparse rows dense. Scale them first, as with StandardScaler(with_mean=False).");
+  }
   const bool fills = options.on_missing == OnMissing::mean;
   data.context().begin_stage("Checking", 2 + (fills ? 2 : 0) + (options.standardize ? 2 : 0));
   Encoder encoder(data, options.on_missing, false);
@@ -164,7 +168,7 @@ Index categorical_columns(const Categories& categories) {
 }
 
 void require_columns(const Dataset& data, Index columns) {
-  const Index found = data.is_sparse() ? data.width() : data.raw_columns();
+  const Index found = data.raw_width();
   if (found != columns) throw InputError(message("The data has ", found, " columns, but the model has ", columns, "."));
 }
 

@@ -10,16 +10,18 @@ namespace orefold {
 
 GatheredRows draw_sample(Dataset& data, Index most_rows, Index classes, const RandomStream& random) {
   const Index rows = data.rows();
-  const Index affordable = std::clamp<Index>((1 << 17) / data.columns(), 256, most_rows);
+  const Index affordable = std::clamp<Index>((1 << 17) / data.width(), 256, most_rows);
   const Index count = std::min(rows, std::max(affordable, 10 * classes));
-  data.context().budget(host).require(24.0 * static_cast<double>(count * data.columns()), "a sample of the rows");
+  data.context().budget(host).require(24.0 * static_cast<double>(count * data.width()), "a sample of the rows");
   std::vector<Index> chosen(count);
   for (Index stretch = 0; stretch < count; ++stretch) {
     const Index first = stretch * (rows / count) + std::min(stretch, rows % count);
     const Index length = rows / count + (stretch < rows % count ? 1 : 0);
     chosen[stretch] = first + static_cast<Index>(random.bits(stretch) % length);
   }
-  return data.gather(chosen);
+  GatheredRows sample = data.gather(chosen);
+  if (data.is_sparse()) sample.rows = sample.sparse.dense();
+  return sample;
 }
 
 std::unique_ptr<Dataset> open_sample(Context& context, const Points& rows, std::span<const double> weights,

@@ -6,6 +6,7 @@
 #include "kernels/box_tree.hpp"
 #include "kernels/centre_search.hpp"
 #include "mining/kmeans/drift.hpp"
+#include "mining/kmeans/labeller.hpp"
 #include "mining/kmeans/passes.hpp"
 
 namespace orefold::kmeans {
@@ -37,7 +38,7 @@ struct CpuCache {
 };
 
 /// Labels the blocks of one pass, by box trees in few columns and otherwise by bounds and filters.
-class CpuLabeller {
+class CpuLabeller final : public Labeller {
  public:
   /// `cache` may be null. If `refresh`, the labeller brings the cache's margins or trees up to date, and the caller
   /// must update its labels and totals. The arguments must outlive the labeller.
@@ -48,20 +49,19 @@ class CpuLabeller {
 
   const CpuKernels& kernels() const { return kernels_; }
 
-  Needs needs() const;
+  Needs needs() const override;
 
   /// Records in `cache`, after a pass that refreshed it, which centres and groups it now belongs to.
   void mark_current(CpuCache& cache) const;
 
-  void label(const Block& block, Label* labels);
+  void label(const Block& block, Label* labels) override;
 
   /// Returns the cached tree that has the block's rows. In the first pass, which builds it, the block must be all of
   /// the tree's rows.
   template <class T>
   BoxTree<T> kept_tree(const Block& block, const T* rows) const;
 
-  /// Labels the rows, and writes each one's squared distance to its centre.
-  void measure(const Block& block, Label* labels, double* distances);
+  void measure(const Block& block, Label* labels, double* distances) override;
 
  private:
   /// Lists the rows whose labels may have changed, and gives the others theirs. Returns the length of the list.
@@ -80,5 +80,10 @@ class CpuLabeller {
   Index tree_rows_;  // With neither trees nor a search, each row is measured against every centre.
   std::optional<CentreSearch> search_;
 };
+
+inline std::unique_ptr<Labeller> cpu_labeller(Shard& shard, const Assignment& assignment, Distances distances) {
+  if (shard.is_sparse()) return cpu_sparse_labeller(shard, assignment, distances);
+  return std::make_unique<CpuLabeller>(shard, assignment);
+}
 
 }  // namespace orefold::kmeans

@@ -12,8 +12,10 @@ class SeedingStep : public Step {
         all_(all),
         cache_(SeedingCache::resume_or_start(shard, all.centres)),
         known_(cache_ ? cache_->candidates.count() : 0),
-        added_(SeedingCache::added(all, known_)) {
-    if (added_.centres.count() > 0) labeller_.emplace(shard, added_, nullptr, false);
+        added_{all.centres.from(known_), all.value_range} {
+    if (added_.centres.count() == 0) return;
+    labeller_ = shard.is_sparse() ? cpu_sparse_labeller(shard, added_, Distances::exact)
+                                  : std::make_unique<CpuLabeller>(shard, added_, nullptr, false);
   }
 
   Needs needs() const override { return labeller_ ? labeller_->needs() : Needs{}; }
@@ -45,7 +47,7 @@ class SeedingStep : public Step {
   std::shared_ptr<SeedingCache> cache_;
   Index known_;
   Assignment added_;
-  std::optional<CpuLabeller> labeller_;
+  std::unique_ptr<Labeller> labeller_;
 };
 
 class DrawStep final : public SeedingStep {

@@ -120,18 +120,19 @@ class LloydStep final : public Step {
 
 class LabelStep final : public Step {
  public:
-  LabelStep(const LabelPass& pass, Shard& shard) : pass_(pass), labeller_(shard, pass.assignment) {}
+  LabelStep(const LabelPass& pass, Shard& shard)
+      : pass_(pass), labeller_(cpu_labeller(shard, pass.assignment, distances_for(pass))) {}
 
-  Needs needs() const override { return labeller_.needs(); }
+  Needs needs() const override { return labeller_->needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     const bool outputs_labels = pass_.output == LabelPass::Output::labels;
     std::vector<Label> own_labels(outputs_labels ? 0 : block.rows);
     Label* labels = outputs_labels ? reinterpret_cast<Label*>(block.output) : own_labels.data();
-    if (outputs_labels && !pass_.totals) return labeller_.label(block, labels);
+    if (!pass_.needs_distances()) return labeller_->label(block, labels);
 
     std::vector<double> distances(block.rows);
-    labeller_.measure(block, labels, distances.data());
+    labeller_->measure(block, labels, distances.data());
     if (pass_.output == LabelPass::Output::scores) {
       std::ranges::transform(distances, reinterpret_cast<double*>(block.output), std::negate{});
     }
@@ -147,19 +148,20 @@ class LabelStep final : public Step {
 
  private:
   const LabelPass& pass_;
-  CpuLabeller labeller_;
+  std::unique_ptr<Labeller> labeller_;
 };
 
 class FarthestStep final : public Step {
  public:
-  FarthestStep(const FarthestPass& pass, Shard& shard) : labeller_(shard, pass.assignment) {}
+  FarthestStep(const FarthestPass& pass, Shard& shard)
+      : labeller_(cpu_labeller(shard, pass.assignment, Distances::exact)) {}
 
-  Needs needs() const override { return labeller_.needs(); }
+  Needs needs() const override { return labeller_->needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
     std::vector<Label> labels(block.rows);
     std::vector<double> distances(block.rows);
-    labeller_.measure(block, labels.data(), distances.data());
+    labeller_->measure(block, labels.data(), distances.data());
     reduction.get<TopGroup>().update(block.worker, [&](const KeyedRow& /*cutoff*/, const auto& offer) {
       for (Index row = 0; row < block.rows; ++row) {
         offer({FarthestPass::key(distances[row], block.weight(row)), block.first_row + row});
@@ -168,7 +170,7 @@ class FarthestStep final : public Step {
   }
 
  private:
-  CpuLabeller labeller_;
+  std::unique_ptr<Labeller> labeller_;
 };
 
 template <class T, class Out>
@@ -202,6 +204,7 @@ std::unique_ptr<Step> cpu_step(const FarthestPass& pass, Shard& shard) {
 }
 
 std::unique_ptr<Step> cpu_step(const TransformPass& pass, Shard& shard) {
+  if (shard.is_sparse()) return cpu_sparse_transform(pass, shard);
   const CpuKernels& kernels = cpu_kernels(shard.context().instruction_set());
   return step_from([&](const Block& block, Reduction& /*reduction*/) {
     block.visit([&](const auto* rows) {

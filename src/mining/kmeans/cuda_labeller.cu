@@ -61,7 +61,7 @@ void CudaLabeller::run(LabelJob job) const {
   visit_real(job.block.type, [&]<class T>(T) { launch_labelling<T>(narrow_->view(), job); });
 }
 
-void CudaLabeller::label(const Block& block, Label* labels) const {
+void CudaLabeller::label(const Block& block, Label* labels) {
   LabelJob job{.block = block, .labels = labels};
   if (cache_) {
     gpu::copy(labels, cache_->labels.data<Label>() + block.offset, block.rows * Index{sizeof(Label)});
@@ -70,16 +70,10 @@ void CudaLabeller::label(const Block& block, Label* labels) const {
   run(job);
 }
 
-Buffer CudaLabeller::measure(const Block& block, Label* labels) const {
+void CudaLabeller::measure(const Block& block, Label* labels, double* distances) {
   label(block, labels);
-  Buffer distances = budget_.allocate(block.rows * Index{sizeof(double)}, "distances");
-  auto* out = distances.data<double>();
-  if (wide_) {
-    wide_->distances_to_own(block, labels, out);
-  } else {
-    block.visit([&](const auto* rows) { narrow_->distances_to_own(rows, block.rows, labels, out); });
-  }
-  return distances;
+  if (wide_) return wide_->distances_to_own(block, labels, distances);
+  block.visit([&](const auto* rows) { narrow_->distances_to_own(rows, block.rows, labels, distances); });
 }
 
 }  // namespace orefold::kmeans

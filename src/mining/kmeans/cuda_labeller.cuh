@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "mining/kmeans/drift.hpp"
+#include "mining/kmeans/labeller.hpp"
 #include "mining/kmeans/wide_labeller.cuh"
 
 namespace orefold::kmeans {
@@ -26,7 +27,7 @@ struct CudaCache {
 };
 
 /// Labels the blocks of one pass, with the fused kernel or the tensor cores.
-class CudaLabeller {
+class CudaLabeller final : public Labeller {
  public:
   /// `cache` is null, or is filled and applies to the assignment.
   CudaLabeller(Shard& shard, const Assignment& assignment, std::shared_ptr<const CudaCache> cache);
@@ -41,10 +42,8 @@ class CudaLabeller {
   /// Fills in the job's `has_previous` and `travel`, and runs it.
   void run(LabelJob job) const;
 
-  void label(const Block& block, Label* labels) const;
-
-  /// Labels the rows, and returns each one's squared distance to its centre.
-  Buffer measure(const Block& block, Label* labels) const;
+  void label(const Block& block, Label* labels) override;
+  void measure(const Block& block, Label* labels, double* distances) override;
 
  private:
   Budget& budget_;
@@ -54,5 +53,17 @@ class CudaLabeller {
   std::optional<gpu::DeviceCentres> narrow_;
   std::optional<WideLabeller> wide_;
 };
+
+inline std::unique_ptr<Labeller> cuda_labeller(Shard& shard, const Assignment& assignment, Distances distances) {
+  if (shard.is_sparse()) return cuda_sparse_labeller(shard, assignment, distances);
+  return std::make_unique<CudaLabeller>(shard, assignment);
+}
+
+/// Labels the rows, and returns each one's squared distance to its centre.
+inline Buffer measured(Labeller& labeller, Budget& budget, const Block& block, Label* labels) {
+  Buffer distances = budget.allocate(block.rows * Index{sizeof(double)}, "distances");
+  labeller.measure(block, labels, distances.data<double>());
+  return distances;
+}
 
 }  // namespace orefold::kmeans

@@ -1,5 +1,3 @@
-#include <optional>
-
 #include "mining/kmeans/cuda_labeller.cuh"
 #include "mining/kmeans/seeding_cache.hpp"
 #include "reduce/device_top_rows.cuh"
@@ -46,14 +44,17 @@ class CandidateSearch {
   CandidateSearch(Shard& shard, const Assignment& all)
       : shard_(shard), all_(all), cache_(SeedingCache::resume_or_start(shard, all.centres)) {
     known_ = cache_ ? cache_->candidates.count() : 0;
-    if (known_ < all.centres.count()) labeller_.emplace(shard, SeedingCache::added(all, known_), nullptr);
+    if (known_ == all.centres.count()) return;
+    const Assignment added{all.centres.from(known_), all.value_range};
+    labeller_ = shard.is_sparse() ? cuda_sparse_labeller(shard, added, Distances::exact)
+                                  : std::make_unique<CudaLabeller>(shard, added, nullptr);
   }
 
   Result find(const Block& block) const {
     Result found;
     if (labeller_) {
       found.own_nearest = shard_.budget().allocate(block.rows * Index{sizeof(Label)}, "labels");
-      found.own_distances = labeller_->measure(block, found.own_nearest.data<Label>());
+      found.own_distances = measured(*labeller_, shard_.budget(), block, found.own_nearest.data<Label>());
       found.nearest = found.own_nearest.data<Label>();
       found.distances = found.own_distances.data<double>();
     }
@@ -72,7 +73,7 @@ class CandidateSearch {
   const Assignment& all_;
   std::shared_ptr<SeedingCache> cache_;
   Index known_ = 0;
-  std::optional<CudaLabeller> labeller_;
+  std::unique_ptr<Labeller> labeller_;
 };
 
 class DrawStep final : public Step {

@@ -46,10 +46,7 @@ __global__ void negate(const double* distances, Index count, double* scores) {
 
 BitRange inertia_range(const Assignment& assignment, Index rows) {
   const BitRange differences = assignment.value_range.values.minus(assignment.centres.range());
-  return differences.squared()
-      .summed(assignment.centres.points().columns)
-      .times(assignment.value_range.weights)
-      .summed(rows);
+  return differences.squared().summed(assignment.centres.columns()).times(assignment.value_range.weights).summed(rows);
 }
 
 class LabelStep final : public Step {
@@ -58,7 +55,7 @@ class LabelStep final : public Step {
       : pass_(pass),
         shard_(shard),
         clusters_(pass.totals ? pass.assignment.centres.count() : 0),
-        labeller_(shard, pass.assignment),
+        labeller_(cuda_labeller(shard, pass.assignment, distances_for(pass))),
         inertia_(shard.context(), shard.place(), "cluster inertia", clusters_, 1,
                  inertia_range(pass.assignment, shard.rows())),
         sizes_(shard.context(), shard.place(), "cluster sizes", clusters_, 1, BitRange{}.summed(shard.rows())) {}
@@ -68,9 +65,9 @@ class LabelStep final : public Step {
     const Buffer own_labels =
         shard_.budget().allocate(outputs_labels ? 0 : block.rows * Index{sizeof(Label)}, "labels");
     Label* labels = outputs_labels ? reinterpret_cast<Label*>(block.output) : own_labels.data<Label>();
-    if (outputs_labels && !pass_.totals) return labeller_.label(block, labels);
+    if (!pass_.needs_distances()) return labeller_->label(block, labels);
 
-    const Buffer distances = labeller_.measure(block, labels);
+    const Buffer distances = measured(*labeller_, shard_.budget(), block, labels);
     if (pass_.output == LabelPass::Output::scores) {
       gpu::launch(negate, gpu::grid_for(block.rows), distances.data<double>(), block.rows,
                   reinterpret_cast<double*>(block.output));
@@ -95,7 +92,7 @@ class LabelStep final : public Step {
   const LabelPass& pass_;
   Shard& shard_;
   Index clusters_;
-  CudaLabeller labeller_;
+  std::unique_ptr<Labeller> labeller_;
   gpu::DeviceSums inertia_;
   gpu::DeviceSums sizes_;
 };
@@ -118,15 +115,17 @@ std::unique_ptr<Step> cuda_step(const LabelPass& pass, Shard& shard) {
 
 std::unique_ptr<Step> cuda_step(const FarthestPass& pass, Shard& shard) {
   Budget& budget = shard.budget();
-  return step_from([&budget, labeller = CudaLabeller(shard, pass.assignment)](const Block& block, Reduction& result) {
+  return step_from([&budget, labeller = cuda_labeller(shard, pass.assignment, Distances::exact)](const Block& block,
+                                                                                                 Reduction& result) {
     const Buffer labels = budget.allocate(block.rows * Index{sizeof(Label)}, "labels");
-    const Buffer keys = labeller.measure(block, labels.data<Label>());
+    const Buffer keys = measured(*labeller, budget, block, labels.data<Label>());
     gpu::launch(to_farthest_keys, gpu::grid_for(block.rows), block, keys.data<double>());
     gpu::add_rows(budget, result.get<TopGroup>().totals(), keys.data<double>(), block.rows, block.first_row);
   });
 }
 
 std::unique_ptr<Step> cuda_step(const TransformPass& pass, Shard& shard) {
+  if (shard.is_sparse()) return cuda_sparse_transform(pass, shard);
   gpu::DeviceCentres centres(shard.context(), shard.budget(), pass.assignment.centres,
                              pass.assignment.scale(shard.type()));
   return step_from([&pass, centres = std::move(centres)](const Block& block, Reduction& /*reduction*/) {

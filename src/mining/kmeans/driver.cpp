@@ -21,6 +21,11 @@ void check_range(std::span<const double> values, const char* what) {
   }
 }
 
+void check_metric(Metric metric) {
+  if (metric != Metric::euclidean && metric != Metric::cosine)
+    throw InputError("The metric of k-means must be Euclidean or the cosine.");
+}
+
 void check_enough_rows(const Options& options, Index rows) {
   if (rows >= options.clusters) return;
   throw InputError(message("There are fewer rows than clusters: n_samples=", rows, ", n_clusters=", options.clusters,
@@ -28,6 +33,7 @@ void check_enough_rows(const Options& options, Index rows) {
 }
 
 void check(const Options& options, Dataset& data) {
+  check_metric(options.metric);
   if (options.clusters < 1 || options.clusters > max_clusters) {
     throw InputError(
         message("The number of clusters must be between 1 and ", max_clusters, ", not ", options.clusters, "."));
@@ -36,7 +42,7 @@ void check(const Options& options, Dataset& data) {
   if (options.restarts < 1 || options.max_iterations < 1 || !(options.tolerance >= 0)) {
     throw InputError("restarts and max_iterations must be at least 1, and tolerance at least 0.");
   }
-  const Index features = feature_count(options.features.categories, data.raw_columns());
+  const Index features = feature_count(options.features.categories, data.raw_width());
   if (!options.start.empty() && std::ssize(options.start) != options.clusters * features) {
     throw InputError(message("The starting centres have ", options.start.size(), " values, not ", options.clusters,
                              " clusters x ", features, " columns."));
@@ -49,7 +55,9 @@ Reservation reserve_memory(Dataset& data, const Options& options) {
   constexpr double bytes_per_sum = 40;
   constexpr Index clusters_for_variances = 6;
   Budget& budget = data.context().budget(host);
-  const Index features = feature_count(options.features.categories, data.raw_columns());
+  const Index features = feature_count(options.features.categories, data.raw_width());
+  // Sparse rows have sparse candidates, and their passes ask for the sums of only the columns that they use.
+  if (data.is_sparse()) return budget.reserve(32 * features * options.clusters, "the centres");
   const Index tile = CentreSearch::tile_bytes(features);
   const double held = driver_bytes(options, features);
   const auto sums = static_cast<double>(std::max<Index>(options.clusters, clusters_for_variances) * (features + 1));
@@ -59,6 +67,7 @@ Reservation reserve_memory(Dataset& data, const Options& options) {
 }
 
 void check(const Model& model) {
+  check_metric(model.metric);
   const Index features = feature_count(model.features.categories, model.columns);
   if (model.centres.empty() || features < 1 || std::ssize(model.centres) % features != 0) {
     throw InputError("The model's centres do not fit its number of columns.");
@@ -71,24 +80,29 @@ double shift_tolerance(Dataset& data, const ValueRange& value_range, double tole
   data.context().begin_stage("Measuring", 1);
   double variances = 0;
   for (const Moments& moments : column_moments(data, value_range, false)) variances += moments.variance;
-  const double mean_variance = variances / static_cast<double>(data.columns());
+  const double mean_variance = variances / static_cast<double>(data.width());
   return mean_variance > 0 ? tolerance * mean_variance : 0;
 }
 
-Points first_centres(Dataset& data, const ValueRange& value_range, const Options& options, const LloydParams& params,
-                     int restart) {
-  Points centres{data.columns(), huge_page_copy(options.start)};
+/// Returns centres in the form that the passes over these rows take.
+Centres centres_for(const Dataset& data, Points centres) {
+  return data.is_sparse() ? Centres(SparseRows::of(centres)) : Centres(std::move(centres));
+}
+
+Centres first_centres(Dataset& data, const ValueRange& value_range, const Options& options, const LloydParams& params,
+                      int restart) {
+  Points centres{data.width(), huge_page_copy(options.start)};
   if (options.start.empty()) {
     const auto seed = options.seeding == Seeding::random ? seed_randomly : seed_plus_plus;
     centres = seed(data, value_range, options.clusters, RandomStream{options.seed}.branch(restart));
   } else {
     const Encoding scaling{data.encoding().mean, data.encoding().scale, data.encoding().unit_length};
-    const Matrix given = row_major(options.start.data(), options.clusters, data.columns());
+    const Matrix given = row_major(options.start.data(), options.clusters, data.width());
     if (!scaling.is_identity()) encode_rows(given, scaling, centres.values.data());
   }
   for (Index cluster = 0; cluster < centres.count(); ++cluster) params.finish_centre(centres[cluster]);
   check_range(centres.values, "The starting centres");
-  return centres;
+  return centres_for(data, std::move(centres));
 }
 
 /// Sets the fit's inertia and sizes.
@@ -112,7 +126,7 @@ Assignment prepare(Dataset& data, const Model& model) {
   check(model);
   const ValueRange value_range = apply_features(data, model.columns, model.features, model.metric == Metric::cosine);
   data.context().begin_stage("Labelling", 1);
-  return {Points{data.columns(), model.centres}, value_range};
+  return {centres_for(data, {data.width(), model.centres}), value_range};
 }
 
 /// An unknown category counts as an indicator of its own, which is 0 in every centre.
@@ -123,11 +137,11 @@ Assignment prepare_to_score(Dataset& data, const Model& model) {
       apply_features_with_unseen(data, model.columns, model.features, model.metric == Metric::cosine);
   data.context().begin_stage("Scoring", 1);
   const Index features = feature_count(model.features.categories, model.columns);
-  Points centres{data.columns(), std::vector<double>(cluster_count(model) * data.columns())};
+  Points centres{data.width(), std::vector<double>(cluster_count(model) * data.width())};
   for (Index cluster = 0; cluster < centres.count(); ++cluster) {
-    std::copy_n(&model.centres[cluster * features], features, &centres.values[cluster * data.columns()]);
+    std::copy_n(&model.centres[cluster * features], features, &centres.values[cluster * data.width()]);
   }
-  return {std::move(centres), value_range};
+  return {centres_for(data, std::move(centres)), value_range};
 }
 
 }  // namespace
@@ -171,11 +185,12 @@ Fit fit(Dataset& data, const Options& options, Sink* labels) {
     run.shifts = run_lloyd(data, assignment, params);
     run.iterations = static_cast<int>(run.shifts.size());
     measure(data, assignment, restarts == 1 ? labels : nullptr, run);
-    run.model = {data.raw_columns(), options.metric, features, std::move(assignment.centres).take().values};
+    run.model = {data.raw_width(), options.metric, features, std::move(assignment.centres).take().values};
     if (restart == 0 || run.inertia < best.inertia) best = std::move(run);
   }
   if (restarts > 1 && labels != nullptr) {
-    data.map(LabelPass{{Points{data.columns(), best.model.centres}, value_range}, LabelPass::Output::labels}, *labels);
+    data.map(LabelPass{{centres_for(data, {data.width(), best.model.centres}), value_range}, LabelPass::Output::labels},
+             *labels);
   }
   return best;
 }

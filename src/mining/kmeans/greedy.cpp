@@ -26,19 +26,27 @@ struct NearestTwo {
   }
 };
 
+void distances_to_all(const CpuKernels& kernels, const Points& all, std::span<const double> point, double* out) {
+  kernels.doubles.distances_to_all(view_of(all), point.data(), out);
+}
+
+void distances_to_all(const CpuKernels& /*kernels*/, const SparseRows& all, const SparseRow& point, double* out) {
+  for (Index other = 0; other < all.count(); ++other) out[other] = squared_distance(point, all[other]);
+}
+
 /// Chooses centres among weighted points, by greedy k-means++ and local search.
+template <class Rows>
 class GreedySeeder {
  public:
-  GreedySeeder(Context& context, const GatheredRows& points, const RandomStream& random)
+  GreedySeeder(Context& context, const Rows& points, const std::vector<double>& weights, const RandomStream& random)
       : context_(context),
-        kernels_(cpu_kernels(context.instruction_set()).doubles),
-        points_(points.rows),
-        weights_(points.weights),
+        kernels_(cpu_kernels(context.instruction_set())),
+        points_(points),
+        weights_(weights),
         random_(random),
-        centres_{points.rows.columns, {}},
-        nearest_(points.weights.size()) {}
+        nearest_(weights.size()) {}
 
-  const Points& centres() const { return centres_; }
+  Rows centres() const { return chosen_from(points_, centres_); }
 
   /// Adds whichever of the drawn points lowers the cost most.
   void add_best_of(Index count) {
@@ -51,8 +59,8 @@ class GreedySeeder {
     }
     const Index best = std::ranges::min_element(costs) - costs.begin();
     for (Index point = 0; point < points_.count(); ++point)
-      nearest_[point].offer(distance(point, best), centres_.count());
-    centres_.append(trials_[best]);
+      nearest_[point].offer(distance(point, best), std::ssize(centres_));
+    centres_.push_back(trials_[best]);
   }
 
   /// Lets each of the drawn points replace the centre whose loss would cost least, if that lowers the total cost.
@@ -60,7 +68,7 @@ class GreedySeeder {
     draw_trials(count);
     for (Index trial = 0; trial < count; ++trial) {
       double gain = 0;
-      std::vector<double> losses(centres_.count());
+      std::vector<double> losses(std::ssize(centres_));
       for (Index point = 0; point < points_.count(); ++point) {
         const NearestTwo& nearest = nearest_[point];
         const double with_trial = std::min(nearest.first, distance(point, trial));
@@ -81,62 +89,69 @@ class GreedySeeder {
     std::vector<double> running(weights_.size());
     double total = 0;
     for (Index point = 0; point < points_.count(); ++point) {
-      total += weights_[point] * (centres_.values.empty() ? 1 : nearest_[point].first);
+      total += weights_[point] * (centres_.empty() ? 1 : nearest_[point].first);
       running[point] = total;
     }
-    trials_ = {points_.columns, {}};
+    trials_.clear();
     trial_count_ = count;
     for (Index trial = 0; trial < count; ++trial) {
       const auto drawn = std::upper_bound(running.begin(), running.end() - 1, random_.uniform(draws_++) * total);
-      trials_.append(points_[drawn - running.begin()]);
+      trials_.push_back(drawn - running.begin());
     }
     distances_.resize(points_.count() * count);
-    const CentresView trials = view_of(trials_);
-    context_.for_ranges(points_.count(), 4 * count * (points_.columns + 8), [&](Index first, Index last) {
+    const Rows trials = chosen_from(points_, trials_);
+    const Index length = std::ssize(points_.values) / points_.count();
+    context_.for_ranges(points_.count(), 4 * count * (length + 8), [&](Index first, Index last) {
       for (Index point = first; point < last; ++point) {
-        kernels_.distances_to_all(trials, points_[point].data(), &distances_[point * count]);
+        distances_to_all(kernels_, trials, points_[point], &distances_[point * count]);
       }
     });
   }
 
   void replace(Index centre, Index trial) {
-    std::ranges::copy(trials_[trial], centres_[centre].begin());
-    std::vector<double> to_centres(centres_.count());
+    centres_[centre] = trials_[trial];
+    const Rows all = centres();
+    std::vector<double> to_centres(std::ssize(centres_));
     for (Index point = 0; point < points_.count(); ++point) {
       NearestTwo& nearest = nearest_[point];
       if (nearest.first_centre != centre && nearest.second_centre != centre) {
         nearest.offer(distance(point, trial), centre);
         continue;
       }
-      kernels_.distances_to_all(view_of(centres_), points_[point].data(), to_centres.data());
+      distances_to_all(kernels_, all, points_[point], to_centres.data());
       nearest = {};
       for (Index other = 0; other < std::ssize(to_centres); ++other) nearest.offer(to_centres[other], other);
     }
   }
 
   Context& context_;
-  const RowKernels<double>& kernels_;
-  const Points& points_;
+  const CpuKernels& kernels_;
+  const Rows& points_;
   const std::vector<double>& weights_;
   RandomStream random_;
   Index draws_ = 0;
-  Points centres_;
+  std::vector<Index> centres_;  // These and the trials are numbers of points.
   std::vector<NearestTwo> nearest_;
-  Points trials_;
+  std::vector<Index> trials_;
   Index trial_count_ = 0;
   std::vector<double> distances_;  // [point][trial]
 };
 
 }  // namespace
 
-Points choose_centres(Context& context, const GatheredRows& points, Index clusters, const RandomStream& random) {
+template <class Rows>
+Rows choose_centres(Context& context, const Rows& points, const std::vector<double>& weights, Index clusters,
+                    const RandomStream& random) {
   constexpr Index trials = 4;
-  GreedySeeder seeder(context, points, random);
+  GreedySeeder seeder(context, points, weights, random);
   seeder.add_best_of(1);
-  while (seeder.centres().count() < clusters) seeder.add_best_of(trials);
+  for (Index centre = 1; centre < clusters; ++centre) seeder.add_best_of(trials);
   // The search matters most with few centres, where one that is misplaced is much of the cost.
   for (Index round = 0; round < std::min<Index>(clusters, 256); ++round) seeder.try_swaps(trials);
   return seeder.centres();
 }
+
+template Points choose_centres(Context&, const Points&, const std::vector<double>&, Index, const RandomStream&);
+template SparseRows choose_centres(Context&, const SparseRows&, const std::vector<double>&, Index, const RandomStream&);
 
 }  // namespace orefold::kmeans

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "engine/statistics/column_use.hpp"
 #include "mining/kmeans/drift.hpp"
 
 namespace orefold::kmeans {
@@ -19,12 +20,15 @@ std::vector<Index> empty_clusters(Context& context, DividedSums& divided) {
   return empty;
 }
 
+GatheredRows farthest_rows(Dataset& data, const Assignment& assignment, Index count) {
+  return data.gather(data.fold(FarthestPass{assignment, count}).get<TopGroup>().totals().rows());
+}
+
 /// Gives each empty cluster one of the rows that are farthest from their centres, as far as there are such rows.
 void fill_empty_clusters(Dataset& data, const Assignment& assignment, DividedSums& sums) {
   const std::vector<Index> empty = empty_clusters(data.context(), sums);
   if (empty.empty()) return;
-  const GatheredRows far =
-      data.gather(data.fold(FarthestPass{assignment, std::ssize(empty)}).get<TopGroup>().totals().rows());
+  const GatheredRows far = farthest_rows(data, assignment, std::ssize(empty));
   const CpuKernels& kernels = cpu_kernels(data.context().instruction_set());
   std::vector<RowUpdate<double>> moves(2 * far.weights.size());
   data.context().for_ranges(far.rows.count(), 4 * assignment.centres.count() * data.columns(),
@@ -39,6 +43,27 @@ void fill_empty_clusters(Dataset& data, const Assignment& assignment, DividedSum
   sums.totals().add_rows<double>(kernels, moves);
 }
 
+void fill_empty_clusters(Dataset& data, const SparseLloydPass& pass, DividedSums& sums) {
+  const std::vector<Index> empty = empty_clusters(data.context(), sums);
+  if (empty.empty()) return;
+  const GatheredRows far = farthest_rows(data, pass.assignment, std::ssize(empty));
+  const SparseRows& centres = pass.assignment.centres.sparse();
+  const std::vector<std::int32_t> positions = positions_of(pass.columns, data.width());
+  for (Index index = 0; index < far.sparse.count(); ++index) {
+    data.context().poll();
+    const SparseRow row = far.sparse[index];
+    KeyedRow owner{HUGE_VAL, 0};
+    for (Index centre = 0; centre < centres.count(); ++centre)
+      owner = std::min(owner, {squared_distance(row, centres[centre]), centre});
+    const auto add = [&](ExactVector& own, double weight) {
+      for (Index at = 0; at < row.size; ++at) own.add_weighted(positions[row.columns[at]], row.values[at], weight);
+      own.add(std::ssize(pass.columns), weight);
+    };
+    add(sums.totals()[owner.row], -far.weights[index]);
+    add(sums.totals()[empty[index]], far.weights[index]);
+  }
+}
+
 /// A cluster that is still empty keeps its centre.
 Points means_of(Context& context, DividedSums& divided, Points centres, const LloydParams& params) {
   const ExactSums& sums = divided.totals();
@@ -46,6 +71,65 @@ Points means_of(Context& context, DividedSums& divided, Points centres, const Ll
     if (sums.mean_row(cluster, centres[cluster])) params.finish_centre(centres[cluster]);
   });
   return centres;
+}
+
+/// Returns the columns in which a row or a centre has an entry. There is at least one.
+std::vector<std::int32_t> used_columns(Dataset& data, const SparseRows& centres) {
+  std::vector<Index> entries = entries_by_column(data);
+  for (const std::int32_t column : centres.indices) ++entries[column];
+  std::vector<std::int32_t> columns{0};
+  for (std::int32_t column = 1; column < data.width(); ++column) {
+    if (entries[column] > 0) columns.push_back(column);
+  }
+  return columns;
+}
+
+/// Returns the centres that `means` holds in only some columns.
+SparseRows spread_out(Context& context, const Points& means, std::span<const std::int32_t> columns, Index width) {
+  SparseRows centres{width, std::vector<Index>(means.count() + 1)};
+  context.for_ranges(means.count(), 4 * means.columns, [&](Index first, Index last) {
+    for (Index centre = first; centre < last; ++centre)
+      centres.starts[centre + 1] = means.columns - std::ranges::count(means[centre], 0);
+  });
+  std::partial_sum(centres.starts.begin(), centres.starts.end(), centres.starts.begin());
+  centres.indices.resize(centres.starts.back());
+  centres.values.resize(centres.starts.back());
+  context.for_ranges(means.count(), 16 * means.columns, [&](Index first, Index last) {
+    for (Index centre = first; centre < last; ++centre) {
+      const std::span mean = means[centre];
+      for (Index from = 0, to = centres.starts[centre]; to < centres.starts[centre + 1]; ++from) {
+        centres.indices[to] = columns[from];
+        centres.values[to] = mean[from];
+        to += mean[from] != 0 ? 1 : 0;
+      }
+    }
+  });
+  return centres;
+}
+
+std::vector<double> run_sparse_lloyd(Dataset& data, Assignment& assignment, const LloydParams& params) {
+  Context& context = data.context();
+  const std::vector<std::int32_t> columns = used_columns(data, assignment.centres.sparse());
+  SparseRows start = assignment.centres.sparse();
+  start.columns = std::ssize(columns);
+  for (const auto positions = positions_of(columns, data.width()); std::int32_t& index : start.indices)
+    index = positions[index];
+  Points means = start.dense();
+  Convergence convergence(params);
+  std::vector<double> steps(means.count());
+  while (!convergence.is_done()) {
+    const SparseLloydPass pass{assignment, columns};
+    DividedSums sums = data.fold_divided(pass);
+    fill_empty_clusters(data, pass, sums);
+    means = means_of(context, sums, std::move(means), params);
+    assignment.centres = spread_out(context, means, columns, data.width());
+    context.for_ranges(means.count(), 32 * means.columns, [&](Index first, Index last) {
+      for (Index centre = first; centre < last; ++centre)
+        steps[centre] = squared_distance(pass.assignment.centres.sparse()[centre], assignment.centres.sparse()[centre]);
+    });
+    convergence.record(steps);
+  }
+  return convergence.shifts();
 }
 
 }  // namespace
@@ -74,6 +158,7 @@ bool Convergence::is_done() const {
 }
 
 std::vector<double> run_lloyd(Dataset& data, Assignment& assignment, const LloydParams& params) {
+  if (data.is_sparse()) return run_sparse_lloyd(data, assignment, params);
   Shard* shard = data.resident_shard();
   const bool stays_on_gpu = shard != nullptr && shard->place() != host && needs_tensor_cores(assignment.centres);
   Convergence convergence(params);

@@ -7,6 +7,7 @@ namespace orefold::kmeans {
 
 void iterate_on_gpu(Shard&, Assignment&, const LloydParams&, Convergence&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const LloydPass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const SparseLloydPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const LabelPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const TransformPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const FarthestPass&, Shard&) { no_gpu_code(); }

@@ -1,7 +1,7 @@
 #pragma once
 
-// This file declares the passes of k-means. Each has a step in cpu_steps.cpp or cpu_seeding.cpp, and one in their CUDA
-// twins.
+// This file declares the passes of k-means. Each has a step in cpu_steps.cpp, cpu_sparse_steps.cpp or cpu_seeding.cpp,
+// and one in their CUDA twins.
 
 #include "core/random.hpp"
 #include "engine/statistics/validation.hpp"
@@ -17,9 +17,8 @@ struct Assignment {
   Centres centres;
   ValueRange value_range;
 
-  double scale(Scalar row_type) const {
-    return filter_scale(std::max(centres.magnitude(), value_range.magnitude), row_type);
-  }
+  double magnitude() const { return std::max(centres.magnitude(), value_range.magnitude); }
+  double scale(Scalar row_type) const { return filter_scale(magnitude(), row_type); }
 
   static void fields(auto& self, auto&& visit) {
     visit("centres", self.centres);
@@ -45,9 +44,36 @@ struct LloydPass {
   }
 };
 
+/// Does the same for sparse rows. It has sums only for some columns, which include all that the rows use.
+struct SparseLloydPass {
+  static constexpr auto name = "kmeans.sparse_lloyd";
+  static constexpr std::array layouts{FeatureLayout::sparse};
+
+  Assignment assignment;
+  std::vector<std::int32_t> columns;
+
+  Reduction reduction(Index /*columns*/) const {
+    return Reduction::of(SumGroup(assignment.centres.count(), std::ssize(columns) + 1, "cluster sums"));
+  }
+  Index work_per_value() const { return 16 * (8 + assignment.centres.count()); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("assignment", self.assignment);
+    visit("columns", self.columns);
+  }
+};
+
+/// Returns the position in `columns` of each column that is among them.
+inline std::vector<std::int32_t> positions_of(std::span<const std::int32_t> columns, Index width) {
+  std::vector<std::int32_t> positions(width);
+  for (std::int32_t position = 0; const std::int32_t column : columns) positions[column] = position++;
+  return positions;
+}
+
 /// Maps rows to their labels or scores. With `totals`, it also counts each cluster's rows and sums its inertia.
 struct LabelPass {
   static constexpr auto name = "kmeans.label";
+  static constexpr auto layouts = dense_or_sparse;
 
   /// A score is the squared distance to the nearest centre, negated so that typical rows score highest.
   enum class Output : std::uint8_t { none, labels, scores };
@@ -61,6 +87,8 @@ struct LabelPass {
     return Reduction::of(SumGroup(clusters, 1, "cluster inertia"), Counts(clusters, "cluster sizes"));
   }
   Index work_per_value() const { return 8 + assignment.centres.count(); }
+
+  bool needs_distances() const { return totals || output != Output::labels; }
 
   Index output_bytes() const {
     if (output == Output::none) return 0;
@@ -77,6 +105,7 @@ struct LabelPass {
 /// Maps each row to its distances from all centres.
 struct TransformPass {
   static constexpr auto name = "kmeans.transform";
+  static constexpr auto layouts = dense_or_sparse;
 
   Assignment assignment;
   Scalar output = Scalar::float64;
@@ -94,6 +123,7 @@ struct TransformPass {
 /// Finds the rows that are farthest from their centres, leaving out those that lie on one or weigh nothing.
 struct FarthestPass {
   static constexpr auto name = "kmeans.farthest";
+  static constexpr auto layouts = dense_or_sparse;
 
   Assignment assignment;
   Index count = 0;
@@ -116,6 +146,7 @@ struct FarthestPass {
 /// Spirakis, 2006), so no total is needed first.
 struct DrawPass {
   static constexpr auto name = "kmeans.draw";
+  static constexpr auto layouts = dense_or_sparse;
 
   Assignment assignment;
   RandomStream random;
@@ -143,6 +174,7 @@ struct DrawPass {
 /// Sums the weight of the rows that are nearest to each centre. It reuses what a DrawPass knows of the earlier ones.
 struct WeighPass {
   static constexpr auto name = "kmeans.weigh";
+  static constexpr auto layouts = dense_or_sparse;
 
   Assignment assignment;
 
@@ -154,6 +186,7 @@ struct WeighPass {
 };
 
 std::unique_ptr<Step> cpu_step(const LloydPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const SparseLloydPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const LabelPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const TransformPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const FarthestPass& pass, Shard& shard);
@@ -161,6 +194,7 @@ std::unique_ptr<Step> cpu_step(const DrawPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const WeighPass& pass, Shard& shard);
 
 std::unique_ptr<Step> cuda_step(const LloydPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const SparseLloydPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const LabelPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const TransformPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const FarthestPass& pass, Shard& shard);

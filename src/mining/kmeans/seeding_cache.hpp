@@ -16,13 +16,10 @@ struct SeedingCache {
 
   /// Takes the shard's cache if `all` extends its candidates, or else makes an empty one. Returns null if there are no
   /// candidates, or no room.
-  static std::shared_ptr<SeedingCache> resume_or_start(Shard& shard, const Points& all) {
+  static std::shared_ptr<SeedingCache> resume_or_start(Shard& shard, const Centres& all) {
     auto cache = shard.take_cache<SeedingCache>();
     if (all.count() == 0) return nullptr;
-    if (cache && cache->candidates.count() <= all.count()) {
-      const auto& known = cache->candidates.points().values;
-      if (std::equal(known.begin(), known.end(), all.values.begin())) return cache;
-    }
+    if (cache && all.start_with(cache->candidates)) return cache;
     cache = std::make_shared<SeedingCache>();
     cache->nearest = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(Label)});
     cache->distances = shard.budget().allocate_if_spare(shard.rows() * Index{sizeof(double)});
@@ -33,13 +30,6 @@ struct SeedingCache {
     if (!cache) return;
     cache->candidates = all;
     shard.keep_cache(cache);
-  }
-
-  /// Returns the candidates of `all` from number `known` on.
-  static Assignment added(const Assignment& all, Index known) {
-    if (known == 0) return all;
-    const auto& [columns, values] = all.centres.points();
-    return {Points{columns, {values.begin() + known * columns, values.end()}}, all.value_range};
   }
 };
 

@@ -18,7 +18,7 @@ Index categories_in(const Categories& categories, Index column) {
 std::vector<double> feature_means(Dataset& data, const Categories& categories) {
   const ClassSums sums = class_sums(data, validate_input(data, {.missing = true}), 1, categories);
   std::vector<double> means;
-  for (Index column = 0; column < data.columns(); ++column) {
+  for (Index column = 0; column < data.width(); ++column) {
     const Index count = categories_in(categories, column);
     const Index start = sums.slots().starts[column];
     double weight = count > 0 ? 0 : sums.moments(0, column).weight;
@@ -64,13 +64,13 @@ void for_filled_terms(const LinearMap& map, const Features& features, const auto
 }  // namespace
 
 LearntFeatures learn_coded_features(Dataset& data, const FeatureOptions& options) {
-  feature_count(options.categories, data.raw_columns());
+  feature_count(options.categories, data.raw_width());
   LearntFeatures learnt;
   Features features{options.categories, options.on_missing};
   if (options.on_missing == OnMissing::mean) {
     data.context().begin_stage("Checking", 2);
     features.fill = feature_means(data, options.categories);
-    learnt.value_range = apply_features(data, data.raw_columns(), gaps_only(features, data.raw_columns()), false);
+    learnt.value_range = apply_features(data, data.raw_width(), gaps_only(features, data.raw_width()), false);
     learnt.rows = data.rows();
   } else {
     learnt = learn_features(data, {.on_missing = options.on_missing}, false);

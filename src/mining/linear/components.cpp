@@ -8,6 +8,7 @@
 #include "engine/statistics/class_sums.hpp"
 #include "engine/statistics/features.hpp"
 #include "mining/linear/driver.hpp"
+#include "mining/linear/lanczos.hpp"
 #include "mining/linear/scatter.hpp"
 
 namespace orefold::linear {
@@ -22,7 +23,7 @@ constexpr double least_resolved = 1e-7;
 class ComponentFinder {
  public:
   ComponentFinder(Dataset& data, const ComponentOptions& options, Components& found, Index count)
-      : data_(data), options_(options), found_(found), features_(data.columns()), count_(count) {}
+      : data_(data), options_(options), found_(found), features_(data.width()), count_(count) {}
 
   void by_covariance() {
     const Scatter scatter = scatter_of(data_, 0);
@@ -33,39 +34,51 @@ class ComponentFinder {
 
   void by_iteration(const ValueRange& value_range, Index width) {
     data_.context().begin_stage("Iterating", static_cast<int>(options_.iterations) + 2);
-    double weight = 0;
-    mean_.reserve(features_);
-    for (const Moments& moments : column_moments(data_, value_range, true)) {
-      mean_.push_back(moments.mean);
-      found_.total_variance += moments.variance;
-      weight = moments.weight;
-    }
-    Points basis = zero_matrix(width, features_);
-    for (Index at = 0; double& value : basis.values) value = RandomStream{options_.seed}.branch(0).uniform(at++) - 0.5;
+    const Multiply multiply = multiplier(value_range);
+    Points basis = random_basis(width);
     // A subspace that is as large as the rows' own is found at once.
     const Index iterations = width >= found_.rows ? std::min<Index>(options_.iterations, 1) : options_.iterations;
     for (Index iteration = 0; iteration <= iterations; ++iteration) {
-      basis = times_products(basis, weight);
-      orthonormalise(data_.context(), basis);
+      basis = multiply(basis);
+      orthonormalise(data_.context(), basis, iteration < iterations);
     }
+    add_components(scatter_along(data_, mean_, basis), &basis, 0);
+  }
+
+  void by_lanczos(const ValueRange& value_range) {
+    const auto random_rows = [&](Index width) { return random_basis(width); };
+    data_.context().begin_stage("Iterating", 1);
+    const Points basis =
+        leading_eigenvectors(data_.context(), multiplier(value_range), random_rows, count_, options_.eigensolver);
     add_components(scatter_along(data_, mean_, basis), &basis, 0);
   }
 
   const std::vector<double>& mean() const { return mean_; }
 
  private:
-  /// Multiplies each row of a basis by the matrix of the features' cross products, in one pass.
-  Points times_products(const Points& basis, double weight) const {
-    const SlopePass pass{projection_onto(features_, mean_, basis)};
-    const std::vector<double> sums = totals_of(data_.fold(pass), pass.size() + 1).sums;
-    if (sums.back() != 0) throw InputError("The products of the values overflow. Scale them with standardize=True.");
-    Points products = zero_matrix(basis.count(), features_);
-    for (Index row = 0; row < basis.count(); ++row) {
-      for (Index feature = 0; feature < features_; ++feature)
-        products[row][feature] = sums[feature * basis.count() + row];
-      if (!options_.centres) add_multiple(products[row], weight * dot_of(mean_, basis[row]), mean_);
+  Points random_basis(Index width) const {
+    Points basis = zero_matrix(width, features_);
+    const RandomStream random = RandomStream{options_.seed}.branch(0);
+    for (Index at = 0; double& value : basis.values) value = random.uniform(at++) - 0.5;
+    return basis;
+  }
+
+  /// Finds the means, and returns a function that multiplies by the features' cross products in one pass.
+  Multiply multiplier(const ValueRange& value_range) {
+    const std::vector<Moments> moments = column_moments(data_, value_range, true);
+    mean_.reserve(features_);
+    for (const Moments& own : moments) {
+      mean_.push_back(own.mean);
+      found_.total_variance += own.variance;
     }
-    return products;
+    return [this, summer = SlopeSummer(data_, moments), weight = moments.front().weight](const Points& basis) {
+      if (data_.is_sparse() && !options_.centres)
+        return times_cross_products(summer, std::vector<double>(features_), basis);
+      Points products = times_cross_products(summer, mean_, basis);
+      for (Index row = 0; row < basis.count() && !options_.centres; ++row)
+        add_multiple(products[row], weight * dot_of(mean_, basis[row]), mean_);
+      return products;
+    };
   }
 
   /// Adds the components that are still wanted, from a scatter in a basis, or in the features without one. Those that
@@ -110,21 +123,27 @@ class ComponentFinder {
 Components fit_components(Dataset& data, const ComponentOptions& options) {
   require_within("The number of iterations", options.iterations, 0, 10'000);
   require_within("n_oversamples", options.oversamples, 0, INT32_MAX);
-  const Index features = feature_count(options.features.categories, data.raw_columns());
+  const Index features = feature_count(options.features.categories, data.raw_width());
   require_within("n_components", options.components, 0, features);
   LearntFeatures learnt = learn_features(data, options.features, false);
   if (options.components > learnt.rows)
     throw InputError(message("n_components is ", options.components, ", but n_samples=", learnt.rows, "."));
   const Index count = options.components > 0 ? options.components : std::min(features, learnt.rows);
   const Index width = std::min(count + options.oversamples, features);
-  const bool is_wide = features > most_for_covariance && width < features / 2;
-  const bool iterates = options.method == Decomposer::automatic ? is_wide : options.method == Decomposer::randomized;
-  const Reservation held = iterates ? data.context().budget(host).reserve(64 * width * features, "the components")
-                                    : reserve_matrices(data, features);
-  Components found{
-      {data.raw_columns(), std::move(learnt.features), {}, std::vector<double>(count)}, learnt.rows, {}, {}};
+  const bool is_wide =
+      features > (data.is_sparse() ? most_sparse_for_scatter : most_for_covariance) && width < features / 2;
+  // As in scikit-learn, the principal components of sparse rows are exact unless asked otherwise.
+  const bool may_be_rough = is_wide && !(data.is_sparse() && options.centres);
+  const bool iterates =
+      options.method == Decomposer::automatic ? may_be_rough : options.method == Decomposer::randomized;
+  const bool uses_lanczos = !iterates && is_wide && data.is_sparse();
+  const Reservation held = iterates || uses_lanczos
+                               ? data.context().budget(host).reserve(64 * width * features, "the components")
+                               : reserve_matrices(data, features);
+  Components found{{data.raw_width(), std::move(learnt.features), {}, std::vector<double>(count)}, learnt.rows, {}, {}};
   ComponentFinder finder(data, options, found, count);
-  iterates ? finder.by_iteration(learnt.value_range, width) : finder.by_covariance();
+  if (iterates) finder.by_iteration(learnt.value_range, width);
+  if (!iterates) uses_lanczos ? finder.by_lanczos(learnt.value_range) : finder.by_covariance();
   if (options.centres) found.model.origin = finder.mean();
   return found;
 }

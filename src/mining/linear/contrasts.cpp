@@ -24,7 +24,7 @@ double least_penalised_shift(std::vector<double> values, double l1) {
 }  // namespace
 
 Contrasts::Contrasts(Dataset& data, const ValueRange& value_range, const LogisticOptions& options)
-    : l1_(options.alpha > 0 ? options.l1_ratio : 0), has_intercept_(options.fit_intercept) {
+    : l1_(options.alpha > 0 ? options.l1_ratio : 0), has_intercept_(has_free_intercept(options)) {
   const Categories& categories = options.features.categories;
   if (categorical_columns(categories) == 0) return;
   const Index classes = options.alpha == 0 ? options.classes : 1;  // A penalty bounds every coefficient.

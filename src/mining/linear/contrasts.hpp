@@ -8,6 +8,10 @@
 
 namespace orefold::linear {
 
+inline bool has_free_intercept(const LogisticOptions& options) {
+  return options.fit_intercept && (options.intercept_scaling == 0 || options.alpha == 0);
+}
+
 /// Knows which classes each category of a logistic fit has.
 class Contrasts {
  public:

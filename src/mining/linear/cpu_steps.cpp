@@ -19,7 +19,7 @@ struct TileWorker {
 class TiledSumStep : public Step {
  public:
   Needs needs() const override {
-    const Index columns = map_.view.numbers + map_.view.categorical;
+    const Index columns = map_.stride > 0 ? map_.view.numbers + map_.view.categorical : map_.view.outputs;
     const Index rows = std::min(std::max<Index>(4096, size_ / columns), (Index{1} << 21) / columns);
     return {round_up(std::max<Index>(rows, 1), 64), map_.tile_bytes() + 8 * (product_count_ + size_)};
   }
@@ -162,7 +162,7 @@ class CpuScores final : public Step {
   CpuScores(const ScorePass& pass, Shard& shard)
       : pass_(pass), map_(pass.map, shard, false), tiles_(shard.context().threads()) {}
 
-  Needs needs() const override { return {0, map_.tile_bytes()}; }
+  Needs needs() const override { return {0, map_.tile_bytes(), map_.stride == 0}; }
 
   void process(const Block& block, Reduction& /*reduction*/) override {
     std::optional<RowTile>& tile = tiles_[block.worker];

@@ -4,6 +4,7 @@
 #include "engine/shard.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/linear.hpp"
+#include "kernels/sparse_lines.hpp"
 #include "mining/linear/linear_map.hpp"
 
 namespace orefold::linear {
@@ -21,10 +22,12 @@ struct CpuMap {
   MapView view;
   Budget& budget;
   const CpuKernels& kernels;
-  Index stride;         ///< A tile has this many doubles for each row's inputs.
+  InstructionSet instructions;
+  Index stride;         ///< A tile has this many doubles for each row's inputs, and none for a sparse row.
   Index output_stride;  ///< It has this many for each row's outputs.
   Index tile_rows;
   HostArray<double> padded;  ///< These are the inputs' coefficients, with the stride of the outputs.
+  std::vector<double> sparse_constants;
 };
 
 /// One thread's copy of a few rows as a map's inputs, with their terms and their outputs.
@@ -46,12 +49,14 @@ class RowTile {
   template <class T>
   void load_inputs(const Block& block, Index first, const T* values);
   void multiply();
+  void multiply_sparse(const Block& block, Index row, double* outputs);
 
   const CpuMap& map_;
   Index rows_ = 0;
   HostArray<double> inputs_;
   HostArray<double> outputs_;
   HostArray<Index> terms_;
+  std::vector<ScaledLine<double>> lines_;
 };
 
 /// Returns an array of zeros.

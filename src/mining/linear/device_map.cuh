@@ -65,6 +65,15 @@ __global__ void __launch_bounds__(product_threads, 4)
   }
 }
 
+template <class T>
+__global__ void write_sparse_outputs(MapView map, const double* constants, Block block, double* outputs, Index stride) {
+  for (Index item = gpu::first_item(); item < block.rows * map.outputs; item += gpu::item_step()) {
+    const Index row = item / map.outputs;
+    const Index output = item - row * map.outputs;
+    outputs[row * stride + output] = map.sparse_output(block, row, output, constants[output]);
+  }
+}
+
 /// A map on a GPU, with room for the outputs of some rows.
 template <class T>
 class DeviceMap {
@@ -74,6 +83,7 @@ class DeviceMap {
       : arrays_(shard.budget()), view_(map.view(arrays_)), stride_(map.outputs + spare) {
     const Index doubles = std::min(Index{1} << 23, shard.budget().available() / 64);
     part_rows_ = round_up(std::clamp<Index>(doubles / std::max<Index>(stride_, 1), 1, shard.rows() + 1), product_side);
+    if (shard.is_sparse()) sparse_constants_ = arrays_(map.sparse_constants());
     if (map.outputs > 0) outputs_ = arrays_.allocate<double>(part_rows_ * stride_);
   }
 
@@ -93,6 +103,10 @@ class DeviceMap {
   }
 
   void compute(const Block& part) const {
+    if (sparse_constants_ != nullptr) {
+      return gpu::launch(write_sparse_outputs<T>, gpu::grid_for(part.rows * view_.outputs), view_, sparse_constants_,
+                         part, outputs_, stride_);
+    }
     if (view_.outputs == 1)
       return gpu::launch(write_single_outputs<T>, gpu::grid_for(part.rows * row_lanes), view_, part, outputs_, stride_);
     const Index tiles = divide_up(part.rows, product_side) * divide_up(view_.outputs, product_side);
@@ -115,6 +129,7 @@ class DeviceMap {
   Index stride_;
   Index part_rows_ = 0;
   double* outputs_ = nullptr;
+  const double* sparse_constants_ = nullptr;
 };
 
 /// Returns a step for the shard's type of values.

@@ -5,6 +5,7 @@
 
 #include "core/require.hpp"
 #include "engine/statistics/features.hpp"
+#include "mining/linear/conjugate_gradients.hpp"
 #include "mining/linear/driver.hpp"
 #include "mining/linear/scatter.hpp"
 
@@ -18,7 +19,7 @@ class RidgeSolver {
       : data_(data),
         options_(options),
         scatter_(scatter),
-        features_(data.columns()),
+        features_(data.width()),
         first_(first),
         alpha_(options.alpha[std::min(first, std::ssize(options.alpha) - 1)]),
         coefficients_(zero_matrix(last - first, features_)),
@@ -130,11 +131,17 @@ LeastSquaresFit fit_least_squares(Dataset& data, const LeastSquaresOptions& opti
   for (const double alpha : options.alpha) require_within("alpha", alpha, 0, 1e300);
   if (options.alpha.size() != 1 && std::ssize(options.alpha) != targets)
     throw InputError(message("There are ", options.alpha.size(), " values of alpha, for ", targets, " targets."));
-  const Index features = feature_count(options.features.categories, data.raw_columns());
-  const Reservation held = reserve_matrices(data, features + targets);
+  const Index features = feature_count(options.features.categories, data.raw_width());
+  const bool iterates = data.is_sparse() && features > most_sparse_for_scatter;
+  const Reservation held = iterates ? Reservation{} : reserve_matrices(data, features + targets);
   LearntFeatures learnt = learn_features(data, options.features, false);
+  LeastSquaresFit fit{{data.raw_width(), std::move(learnt.features), {}, {}}};
+  if (iterates) {
+    solve_by_conjugate_gradients(data, learnt.value_range, options, fit);
+    return fit;
+  }
   const Scatter scatter = scatter_of(data, targets);
-  LeastSquaresFit fit{{data.raw_columns(), std::move(learnt.features), {}, {}}, 0, {}, {}};
+  if (options.fit_intercept) fit.mean.assign(scatter.mean.begin(), scatter.mean.begin() + features);
   const Index together = options.alpha.size() == 1 ? targets : 1;
   for (Index first = 0; first < targets; first += together)
     RidgeSolver(data, options, scatter, first, first + together).add_to(fit, learnt.rows);

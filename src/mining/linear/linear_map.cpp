@@ -20,6 +20,16 @@ LinearMap LinearMap::of(Index columns, const Categories& categories, Index targe
   return map;
 }
 
+std::vector<double> LinearMap::sparse_constants() const {
+  const auto ones = coefficients.begin() + (inputs() - 1) * outputs;
+  std::vector<double> constants(ones, ones + outputs);
+  for (Index number = 0; number < numbers; ++number) {
+    for (Index output = 0; output < outputs && shift[number] != 0; ++output)
+      constants[output] -= shift[number] * at(number, output);
+  }
+  return constants;
+}
+
 std::vector<Index> LinearMap::terms_of_features() const {
   std::vector<Index> found;
   Index number = 0;

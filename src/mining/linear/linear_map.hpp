@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/memory.hpp"
 #include "data/block.hpp"
 #include "orefold/features.hpp"
 
@@ -29,6 +30,16 @@ struct MapView {
     if (number >= numbers + targets) return 1;
     if (number >= numbers) return block.targets[row * block.target_count + number - numbers] - shift[number];
     return static_cast<const T*>(block.values)[row * block.columns + column(number)] - shift[number];
+  }
+
+  /// Adds a sparse row's terms, in order, to its `constant` in LinearMap::sparse_constants.
+  OREFOLD_SHARED double sparse_output(const Block& block, Index row, Index output, double constant) const {
+    const Entries& entries = block.entries;
+    for (Index at = entries.first(row); at < entries.first(row + 1); ++at)
+      constant += entries.values[at] * coefficients[entries.indices[at] * outputs + output];
+    for (Index number = numbers; number < numbers + targets; ++number)
+      constant += input<double>(block, row, number) * coefficients[number * outputs + output];
+    return constant;
   }
 
   /// Returns the term of a row's value in a categorical column.
@@ -63,7 +74,7 @@ struct LinearMap {
   /// Sets the number of outputs, and all their coefficients to zero.
   void resize(Index count) {
     outputs = count;
-    coefficients.assign(terms() * count, 0);
+    coefficients = huge_page_zeros(terms() * count);
   }
 
   double& at(Index term, Index output) { return coefficients[term * outputs + output]; }
@@ -71,6 +82,9 @@ struct LinearMap {
 
   /// Returns the term of each feature, with one feature for each category.
   std::vector<Index> terms_of_features() const;
+
+  /// Returns the outputs of a row of zeros, without its targets. A sparse row's entries add to them, unshifted.
+  std::vector<double> sparse_constants() const;
 
   MapView view(auto&& place) const {
     return {numbers, targets, categorical(), outputs, place(columns), place(starts), place(shift), place(coefficients)};

@@ -12,6 +12,7 @@
 #include "mining/linear/logistic_errors.hpp"
 #include "mining/linear/matrices.hpp"
 #include "mining/linear/preconditioner.hpp"
+#include "mining/linear/slopes.hpp"
 
 namespace orefold::linear {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 void check_logistic_options(const LogisticOptions& options) {
   require_within("The number of classes", options.classes, 2, max_classes);
   require_within("alpha", options.alpha, 0, max_value);
+  require_within("intercept_scaling", options.intercept_scaling, 0, max_value);
   require_within("l1_ratio", options.l1_ratio, 0, 1);
   require_within("tol", options.tolerance, 0, HUGE_VAL);
   require_within("max_iter", options.max_iterations, 0, INT64_MAX);
@@ -32,7 +34,7 @@ std::vector<double> balancing_weights(Dataset& data, const ValueRange& value_ran
   std::vector<double> weights(classes);
   double total = 0;
   for (Index label = 0; label < classes; ++label) {
-    weights[label] = totals[(label + 1) * (data.columns() + 1) - 1];
+    weights[label] = totals[(label + 1) * (data.width() + 1) - 1];
     total += weights[label];
   }
   for (double& weight : weights) weight = weight > 0 ? total / static_cast<double>(classes) / weight : 0;
@@ -47,10 +49,15 @@ class LogisticTrainer {
         features_(learnt.features),
         pass_(pass_for(learnt)),
         terms_(map().terms_of_features()),
-        preconditioner_(data, map(), options.fit_intercept && features_.mean.empty(), learnt.value_range.magnitude),
+        moments_(data.is_sparse() ? column_moments(data, learnt.value_range, true) : std::vector<Moments>{}),
+        summer_(data, moments_),
+        preconditioner_(data, map(), has_free_intercept(options) && features_.mean.empty(),
+                        learnt.value_range.magnitude, moments_),
         scales_(map().terms()) {
     for (std::size_t feature = 0; feature < terms_.size(); ++feature)
       scales_[terms_[feature]] = features_.scale.empty() ? 1 : features_.scale[feature];
+    if (options.fit_intercept && options.intercept_scaling > 0)
+      scales_[map().inputs() - 1] = 1 / options.intercept_scaling;
   }
 
   LogisticFit fit() {
@@ -71,7 +78,7 @@ class LogisticTrainer {
   double weight() const { return total_weight_; }
 
   SlopePass pass_for(const LearntFeatures& learnt) const {
-    SlopePass pass{LinearMap::of(data_.raw_columns(), features_.categories), true, options_.class_weights};
+    SlopePass pass{LinearMap::of(data_.raw_width(), features_.categories), true, options_.class_weights};
     pass.map.resize(options_.classes == 2 ? 1 : options_.classes);
     for (Index feature = 0; const Index term : pass.map.terms_of_features()) {
       if (term < pass.map.numbers && !features_.mean.empty()) pass.map.shift[term] = features_.mean[feature];
@@ -94,7 +101,7 @@ class LogisticTrainer {
   std::vector<double> start_point() const {
     std::vector<double> point(map().coefficients.size());
     if (options_.start_coefficients.empty()) return point;
-    check({data_.raw_columns(), features_, options_.start_coefficients, options_.start_intercepts});
+    check({data_.raw_width(), features_, options_.start_coefficients, options_.start_intercepts});
     if (std::ssize(options_.start_intercepts) != map().outputs) throw InputError("The start has other classes.");
     auto next = options_.start_coefficients.begin();
     for (Index output = 0; output < map().outputs; ++output) {
@@ -106,7 +113,7 @@ class LogisticTrainer {
   }
 
   Model model_at(std::span<const double> point) const {
-    Model model{data_.raw_columns(), features_, {}, std::vector<double>(map().outputs)};
+    Model model{data_.raw_width(), features_, {}, std::vector<double>(map().outputs)};
     for (Index output = 0; output < map().outputs; ++output) {
       for (const Index term : terms_)
         model.coefficients.push_back(point[term * map().outputs + output] * scales_[term]);
@@ -120,7 +127,7 @@ class LogisticTrainer {
     if (point == summed_point_) return sums_;
     map().coefficients = summed_point_ = point;
     fill_missing_terms(map(), features_);
-    sums_ = totals_of(data_.fold(pass_), pass_.size() + 1).sums;
+    sums_ = summer_.sums_of(pass_);
     share_missing_terms(map(), features_, sums_);
     if (total_weight_ == 0) total_weight_ = sums_.back() == 0 ? sums_[point.size() + weight_sum] : 1;
     return sums_;
@@ -168,6 +175,8 @@ class LogisticTrainer {
   const Features& features_;
   SlopePass pass_;
   std::vector<Index> terms_;
+  std::vector<Moments> moments_;
+  SlopeSummer summer_;
   Preconditioner preconditioner_;
   std::vector<double>
       scales_;  // A term's coefficient times this is its feature's. It is 0 for a term that is no feature.
@@ -184,7 +193,7 @@ Workload logistic_workload(const LogisticOptions& options) {
 
 LogisticFit fit_logistic(Dataset& data, LogisticOptions options) {
   check_logistic_options(options);
-  const Index parameters = feature_count(options.features.categories, data.raw_columns()) * options.classes;
+  const Index parameters = feature_count(options.features.categories, data.raw_width()) * options.classes;
   const Reservation held = data.context().budget(host).reserve(64 * parameters, "the coefficients");
   const LearntFeatures learnt = learn_coded_features(data, options.features);
   if (options.balances_classes) options.class_weights = balancing_weights(data, learnt.value_range, options.classes);
@@ -199,7 +208,7 @@ LogisticFit fit_logistic(Dataset& data, LogisticOptions options) {
   const double total = options.classes > 2 ? std::accumulate(intercepts.begin(), intercepts.end(), 0.0) : 0;
   for (double& intercept : intercepts) intercept -= total / options.classes;
   fit.unbounded = contrasts.unbounded();
-  if (options.alpha == 0) add_standard_errors(data, options, contrasts, fit);
+  if (options.alpha == 0 && !data.is_sparse()) add_standard_errors(data, options, contrasts, fit);
   return fit;
 }
 

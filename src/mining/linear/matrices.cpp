@@ -7,6 +7,8 @@
 
 #include "core/random.hpp"
 #include "kernels/cholesky.hpp"
+#include "kernels/cpu/kernels.hpp"
+#include "kernels/sparse_lines.hpp"
 #include "orefold/error.hpp"
 
 namespace orefold::linear {
@@ -71,6 +73,18 @@ double normalise(std::span<double> vector) {
   return largest * length;
 }
 
+/// Returns the factor that it has applied to each row and column.
+std::vector<double> scale_to_unit_diagonal(Points& matrix) {
+  const Index size = matrix.columns;
+  std::vector<double> scales(size);
+  for (Index at = 0; at < size; ++at) scales[at] = matrix[at][at] > 0 ? 1 / std::sqrt(matrix[at][at]) : 1;
+  for (Index row = 0; row < size; ++row) {
+    for (Index column = 0; column < size; ++column)
+      matrix[row][column] = matrix[row][column] * scales[row] * scales[column];
+  }
+  return scales;
+}
+
 /// Inverts a scaled matrix by Cholesky's method, if a bound on its eigenvalues shows that they all lie above `cutoff`.
 std::optional<InverseRoot> by_cholesky(Context& context, const Points& matrix, std::span<const double> scales,
                                        double cutoff) {
@@ -117,14 +131,63 @@ std::vector<double> combination(std::span<const double> factors, const Points& r
 }
 
 Points combinations(Context& context, const Points& factors, const Points& rows) {
+  constexpr Index run = 256;  // So many columns of all the rows stay in the cache.
   Points sums = zero_matrix(factors.count(), rows.columns);
-  context.for_ranges(factors.count(), std::ssize(rows.values), [&](Index first, Index last) {
-    for (Index row = first; row < last; ++row) std::ranges::copy(combination(factors[row], rows), sums[row].begin());
+  context.for_ranges(divide_up(rows.columns, run), run * factors.count() * rows.count() + 1, [&](Index from, Index to) {
+    std::vector<ScaledLine<double>> lines;
+    for (Index first = from * run; first < to * run; first += run) {
+      const Index width = std::min(run, rows.columns - first);
+      const Index whole = width - width % line_unit<double>;
+      for (Index sum = 0; sum < factors.count(); ++sum) {
+        lines.clear();
+        for (Index row = 0; row < rows.count(); ++row) {
+          if (factors[sum][row] != 0) lines.push_back({&rows[row][first], factors[sum][row]});
+        }
+        const std::span own = sums[sum].subspan(first, width);
+        add_lines(context.instruction_set(), lines.data(), std::ssize(lines), whole, own.data());
+        for (const auto& [line, factor] : whole < width ? std::span(lines) : std::span(lines).first(0))
+          add_multiple(own.subspan(whole), factor, {line + whole, line + width});
+      }
+    }
   });
   return sums;
 }
 
-void orthonormalise(Context& context, Points& rows) {
+Points dot_products(Context& context, const Points& rows, const Points& others) {
+  constexpr Index band = 16;
+  constexpr Index run = 256;
+  const CpuKernels& kernels = cpu_kernels(context.instruction_set());
+  const bool is_symmetric = &rows == &others;
+  Points products = zero_matrix(rows.count(), others.count());
+  context.for_ranges(divide_up(others.count(), band), band * std::ssize(rows.values), [&](Index from, Index to) {
+    std::array<double, band> found{};
+    for (Index top = from * band; top < to * band; top += band) {
+      const Index count = std::min(band, others.count() - top);
+      for (Index first = 0; first < rows.columns; first += run) {
+        for (Index row = is_symmetric ? top : 0; row < rows.count(); ++row) {
+          kernels.dots(&rows[row][first], &others[top][first], rows.columns, count, std::min(run, rows.columns - first),
+                       found.data());
+          add_multiple(products[row].subspan(top), 1, std::span(found).first(count));
+        }
+      }
+    }
+  });
+  for (Index row = 0; row < rows.count() && is_symmetric; ++row) {
+    for (Index other = 0; other < row; ++other) products[other][row] = products[row][other];
+  }
+  return products;
+}
+
+// CholeskyQR2 (Fukaya and others, 2014) serves unless the rows are nearly dependent, and then Gram-Schmidt does.
+void orthonormalise(Context& context, Points& rows, bool is_rough) {
+  for (int round = 1; rows.count() > 0; ++round) {
+    Points gram = dot_products(context, rows, rows);
+    const std::vector<double> scales = scale_to_unit_diagonal(gram);
+    const std::optional<InverseRoot> root = by_cholesky(context, gram, scales, 1e-13);
+    if (!root) break;
+    rows = combinations(context, root->rows, rows);
+    if (is_rough || round == 2) return;
+  }
   for (Index row = 0; row < rows.count(); ++row) {
     context.poll();
     const std::span<double> own = rows[row];
@@ -158,12 +221,7 @@ void InverseRoot::project(std::span<double> vector) const {
 
 InverseRoot inverse_root(Context& context, Points matrix, double cutoff, const Eigensolver& solver) {
   const Index size = matrix.columns;
-  std::vector<double> scales(size);
-  for (Index at = 0; at < size; ++at) scales[at] = matrix[at][at] > 0 ? 1 / std::sqrt(matrix[at][at]) : 1;
-  for (Index row = 0; row < size; ++row) {
-    for (Index column = 0; column < size; ++column)
-      matrix[row][column] = matrix[row][column] * scales[row] * scales[column];
-  }
+  const std::vector<double> scales = scale_to_unit_diagonal(matrix);
   if (auto root = by_cholesky(context, matrix, scales, std::max(cutoff, least_trusted))) return std::move(*root);
   auto [values, vectors] = spectrum_of(context, matrix, size, solver);
   InverseRoot root{{size, {}}, {size, {}}};

@@ -12,7 +12,7 @@ namespace orefold::linear {
 inline constexpr double least_trusted = 1e-6;
 
 inline Points zero_matrix(Index rows, Index columns) {
-  return {columns, std::vector<double>(rows * columns)};
+  return {columns, huge_page_zeros(rows * columns)};
 }
 
 double dot_of(std::span<const double> one, std::span<const double> other);
@@ -27,8 +27,12 @@ std::vector<double> combination(std::span<const double> factors, const Points& r
 /// Returns a combination of the rows for each row of factors.
 Points combinations(Context& context, const Points& factors, const Points& rows);
 
-/// Makes the rows orthonormal, in order. One that the earlier ones span gives way to some other direction.
-void orthonormalise(Context& context, Points& rows);
+/// Returns, for each of the first rows, its dot product with each of the others.
+Points dot_products(Context& context, const Points& rows, const Points& others);
+
+/// Makes the rows orthonormal, in order. One that the earlier ones span gives way to some other direction. If
+/// `is_rough`, they need only be far from parallel.
+void orthonormalise(Context& context, Points& rows, bool is_rough = false);
 
 /// The largest eigenvalues of a matrix in falling order, none below zero, and their eigenvectors.
 struct Spectrum {

@@ -7,6 +7,7 @@ namespace orefold::linear {
 
 std::unique_ptr<Step> cuda_step(const GramPass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const SlopePass&, Shard&) { no_gpu_code(); }
+std::unique_ptr<Step> cuda_step(const SparseSlopePass&, Shard&) { no_gpu_code(); }
 std::unique_ptr<Step> cuda_step(const ScorePass&, Shard&) { no_gpu_code(); }
 
 }  // namespace orefold::linear

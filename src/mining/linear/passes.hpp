@@ -7,6 +7,7 @@
 #include "engine/tile_sums.hpp"
 #include "kernels/linear.hpp"
 #include "mining/linear/linear_map.hpp"
+#include "reduce/operation_group.hpp"
 
 namespace orefold::linear {
 
@@ -35,8 +36,10 @@ struct ScorePair {
 
 /// Sums the weighted products of each pair of a map's outputs, or of its inputs if it has none. The sums are the upper
 /// triangle, row by row. With `scores`, they are those of the inputs, and each row's weight includes its curvature.
+/// For sparse rows, it only multiplies outputs.
 struct GramPass {
   static constexpr auto name = "linear.gram";
+  static constexpr auto layouts = dense_or_sparse;
 
   LinearMap map;
   ScorePair scores{};
@@ -100,6 +103,50 @@ struct SlopePass {
   }
 };
 
+/// Turns a row's outputs into its slopes, in the scales of a SparseSlopePass.
+struct SlopeScaling {
+  Index outputs;
+  bool is_logistic;
+  const double* class_weights;
+  const double* scales;
+
+  OREFOLD_SHARED void apply(const Block& block, Index row, double* scores, double* losses) const {
+    const double weight = weight_of(block, row, class_weights);
+    if (is_logistic) to_slopes(scores, outputs, block.labels[row], weight, losses);
+    for (Index output = 0; output < outputs; ++output)
+      scores[output] = (is_logistic ? scores[output] : scores[output] * weight) * scales[output];
+  }
+};
+
+/// Does a SlopePass's work for sparse rows. Each product of an entry and a slope is scaled and rounded to an integer,
+/// so the sums are the same in any order. They are for each column and then for a column of ones, without the shift.
+struct SparseSlopePass {
+  static constexpr auto name = "linear.sparse_slopes";
+  static constexpr std::array layouts{FeatureLayout::sparse};
+
+  SlopePass slopes;
+  std::vector<double> column_scales;  ///< These two keep the magnitudes of any sum's terms below 2^50 in all.
+  std::vector<double> output_scales;
+
+  Index size() const { return std::ssize(column_scales) * slopes.map.outputs; }
+  Index work_per_value() const { return 16 * slopes.work_per_value(); }
+
+  /// The steps assign the slopes, and so need no copies of them.
+  Reduction reduction(Index /*columns*/) const {
+    return Reduction::of(Counts(size(), "slopes", Technique::atomic), SumGroup(1, loss_sum_count, "losses"));
+  }
+
+  SlopeScaling scaling(auto&& place) const {
+    return {slopes.map.outputs, slopes.is_logistic, place(slopes.class_weights), place(output_scales)};
+  }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("slopes", self.slopes);
+    visit("column_scales", self.column_scales);
+    visit("output_scales", self.output_scales);
+  }
+};
+
 /// What a ScorePass makes of a row's scores. The last is -1/2 times the sum of their squares, plus a constant.
 enum class Answer : std::uint8_t { scores, label, probabilities, log_probabilities, log_density };
 
@@ -153,6 +200,7 @@ struct AnswerWriter {
 /// Maps each row to its answer.
 struct ScorePass {
   static constexpr auto name = "linear.scores";
+  static constexpr auto layouts = dense_or_sparse;
 
   LinearMap map;
   AnswerWriter writer{};
@@ -173,10 +221,12 @@ void flag_overflow(std::span<double> sums, Index size);
 
 std::unique_ptr<Step> cpu_step(const GramPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const SlopePass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const SparseSlopePass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const ScorePass& pass, Shard& shard);
 
 std::unique_ptr<Step> cuda_step(const GramPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const SlopePass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const SparseSlopePass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const ScorePass& pass, Shard& shard);
 
 }  // namespace orefold::linear

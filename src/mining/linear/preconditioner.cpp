@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/statistics/column_use.hpp"
 #include "kernels/cholesky.hpp"
 #include "mining/classes/sample.hpp"
 #include "mining/linear/scatter.hpp"
@@ -35,14 +36,37 @@ double median_deviation(const GatheredRows& sample, std::span<const double> medi
 
 }  // namespace
 
-Preconditioner::Preconditioner(Dataset& data, LinearMap& map, bool centres, double magnitude)
-    : outputs_(map.outputs), diagonal_(map.terms()) {
+Preconditioner::Preconditioner(Dataset& data, LinearMap& map, bool centres, double magnitude,
+                               std::span<const Moments> moments)
+    : outputs_(map.outputs), dense_(map.inputs() <= most_dense_inputs ? map.inputs() : 0), diagonal_(map.terms()) {
+  if (data.is_sparse() && dense_ == 0) {
+    estimate_from_moments(data, map, centres, moments);
+  } else {
+    estimate_from_sample(data, map, centres, magnitude);
+  }
+}
+
+void Preconditioner::estimate_from_moments(Dataset& data, LinearMap& map, bool centres,
+                                           std::span<const Moments> moments) {
+  const std::vector<Index> entries = entries_by_column(data);
+  units_.reserve(map.numbers);
+  for (Index column = 0; column < map.numbers; ++column) {
+    if (centres) map.shift[column] = moments[column].mean;
+    const double offset = moments[column].mean - map.shift[column];
+    diagonal_[column] = std::max(moments[column].variance + offset * offset, 1e-100);
+    // As for a category, the unit is the size of the values that are present, however few they are.
+    const double share = static_cast<double>(std::max<Index>(entries[column], 1)) / static_cast<double>(data.rows());
+    units_.push_back(std::sqrt(diagonal_[column] / share));
+  }
+  diagonal_.back() = 1;
+}
+
+void Preconditioner::estimate_from_sample(Dataset& data, LinearMap& map, bool centres, double magnitude) {
   const Index inputs = map.inputs();
-  dense_ = inputs <= most_dense_inputs ? inputs : 0;
   GatheredRows sample = draw_sample(data, 8192, 4 * dense_, {});
   normalise_weights(sample.weights);
   const std::vector<double> medians = medians_of(sample);
-  const Block block{.rows = sample.rows.count(), .columns = data.columns(), .values = sample.rows.values.data()};
+  const Block block{.rows = sample.rows.count(), .columns = data.width(), .values = sample.rows.values.data()};
   const MapView view = map.view(host_arrays);
   for (Index number = 0; number < map.numbers && centres; ++number) {
     map.shift[number] = medians[view.column(number)];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/dataset.hpp"
+#include "engine/statistics/class_sums.hpp"
 #include "mining/linear/linear_map.hpp"
 
 namespace orefold::linear {
@@ -10,7 +10,8 @@ namespace orefold::linear {
 class Preconditioner {
  public:
   /// With `centres`, it sets the map's shift to the sample's means. No value is larger than `magnitude`.
-  Preconditioner(Dataset& data, LinearMap& map, bool centres, double magnitude);
+  /// Sparse rows give their columns' weighted `moments`, which serve in place of a sample if they are many.
+  Preconditioner(Dataset& data, LinearMap& map, bool centres, double magnitude, std::span<const Moments> moments);
 
   /// Adds the second derivative of a penalty by each term, and inverts the estimate.
   void invert(Context& context, std::span<const double> penalties, bool is_diagonal);
@@ -22,6 +23,9 @@ class Preconditioner {
   void apply(std::span<double> vector) const;
 
  private:
+  void estimate_from_sample(Dataset& data, LinearMap& map, bool centres, double magnitude);
+  void estimate_from_moments(Dataset& data, LinearMap& map, bool centres, std::span<const Moments> moments);
+
   Index outputs_;
   Index dense_ = 0;  // The first so many terms have `factor_`.
   std::vector<double> units_;

@@ -9,6 +9,8 @@
 namespace orefold::linear {
 namespace {
 
+constexpr auto overflow = "The products of the values overflow. Scale them with standardize=True.";
+
 /// The last row and column of the sums are those of a one. The mean is that of the values as they were summed.
 Scatter centred(const Points& sums) {
   const Index size = sums.columns - 1;
@@ -61,7 +63,7 @@ Reservation reserve_matrices(Dataset& data, Index size) {
 
 Points gram_of(Dataset& data, const GramPass& pass) {
   const std::vector<double> sums = totals_of(data.fold(pass), pass.size() + 1).sums;
-  if (sums.back() != 0) throw InputError("The products of the values overflow. Scale them with standardize=True.");
+  if (sums.back() != 0) throw InputError(overflow);
   Points matrix = zero_matrix(pass.width(), pass.width());
   auto next = sums.begin();
   for (Index row = 0; row < pass.width(); ++row) {
@@ -89,8 +91,13 @@ std::vector<double> medians_of(const GatheredRows& sample) {
 
 Scatter scatter_of(Dataset& data, Index targets) {
   data.context().begin_stage("Summing products", 1);
-  GramPass pass{LinearMap::of(data.columns(), {}, targets)};
-  std::ranges::copy(medians_of(draw_sample(data, 256, 0, {})), pass.map.shift.begin());
+  GramPass pass{LinearMap::of(data.width(), {}, targets)};
+  if (data.is_sparse()) {
+    pass.map.resize(pass.map.inputs());
+    for (Index input = 0; input < pass.map.inputs(); ++input) pass.map.at(input, input) = 1;
+  } else {
+    std::ranges::copy(medians_of(draw_sample(data, 256, 0, {})), pass.map.shift.begin());
+  }
   Scatter scatter = centred(gram_of(data, pass));
   if (has_cancelled(scatter)) {
     add_multiple(pass.map.shift, 1, scatter.mean);
@@ -105,15 +112,30 @@ LinearMap projection_onto(Index columns, std::span<const double> origin, const P
   LinearMap map = LinearMap::of(columns, {}, std::ssize(origin) - columns);
   std::ranges::copy(origin, map.shift.begin());
   map.resize(directions.count() + further);
-  for (Index output = 0; output < directions.count(); ++output) {
-    for (Index input = 0; input < directions.columns; ++input) map.at(input, output) = directions[output][input];
+  for (Index input = 0; input < directions.columns; ++input) {
+    for (Index output = 0; output < directions.count(); ++output) map.at(input, output) = directions[output][input];
   }
   return map;
 }
 
+Points times_cross_products(const SlopeSummer& summer, std::span<const double> origin, const Points& directions,
+                            double target_squares) {
+  const Index features = summer.data().width();
+  const Index count = directions.count();
+  const std::vector<double> sums = summer.sums_of({projection_onto(features, origin, directions)}, target_squares);
+  if (sums.back() != 0) throw InputError(overflow);
+  Points products = zero_matrix(count, features);
+  summer.data().context().for_ranges(features, 8 * count, [&](Index first, Index last) {
+    for (Index feature = first; feature < last; ++feature) {
+      for (Index row = 0; row < count; ++row) products[row][feature] = sums[feature * count + row];
+    }
+  });
+  return products;
+}
+
 Scatter scatter_along(Dataset& data, std::span<const double> mean, const Points& directions) {
   data.context().begin_stage("Refining", 1);
-  GramPass pass{projection_onto(data.columns(), mean, directions, 1)};
+  GramPass pass{projection_onto(data.width(), mean, directions, 1)};
   pass.map.coefficients.back() = 1;
   Scatter scatter = centred(gram_of(data, pass));
   for (Index at = 0; at < directions.count(); ++at) scatter.mean[at] += dot_of(directions[at], mean);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/require.hpp"
+#include "data/entry_source.hpp"
 #include "mining/linear/coded_features.hpp"
 #include "mining/linear/driver.hpp"
 #include "mining/linear/scatter.hpp"
@@ -12,7 +13,7 @@ Workload scoring_workload(const Model& model) {
 }
 
 void check(const Model& model) {
-  require_within("The model's number of columns", model.columns, 1, max_columns);
+  require_within("The model's number of columns", model.columns, 1, max_sparse_columns);
   const Features& features = model.features;
   const auto count = static_cast<std::size_t>(feature_count(features.categories, model.columns));
   const auto fits = [](const std::vector<double>& values, std::size_t size) {

@@ -1,6 +1,9 @@
+#include <numeric>
+
 #include "data/table_source.hpp"
 #include "engine/collector.hpp"
 #include "engine/open_data.hpp"
+#include "engine/ragged_sink.hpp"
 #include "mining/neighbors/driver.hpp"
 #include "orefold/neighbors.hpp"
 
@@ -49,16 +52,9 @@ class PlainRows {
   Mapping file_;
 };
 
-}  // namespace
-
-Found search(const Matrix& references, const Matrix& queries, const Options& options, const Config& config) {
-  return together(config, [&] {
-    Data data(references, config);
-    return search(data, queries, options);
-  });
-}
-
-Found search(Data& references, const Matrix& queries, const Options& options) {
+/// Returns `run(data, request)` for both sides in their plain forms. The request has no sinks yet.
+Found with_search(Data& references, const Matrix& queries, const Options& options,
+                  const std::function<Found(Dataset&, SearchRequest)>& run) {
   return detail::OpenData::call(references, [&](const detail::OpenData::Call& call) {
     Context& context = call.context();
     const Workload workload = workload_of(queries.columns, queries.rows);
@@ -69,16 +65,55 @@ Found search(Data& references, const Matrix& queries, const Options& options) {
     const PlainRows asked(*query_data, *query_source, options.metric);
     const PlainRows searched(*data, call.source(), options.metric);
     if (searched.is_copy()) data = open_dataset(context, searched.source(), workload);
+    return run(*data, {{.measure = {options.metric, options.p}}, {asked.rows()}, asked.magnitude(), nullptr, nullptr});
+  });
+}
 
+}  // namespace
+
+Found search(const Matrix& references, const Matrix& queries, const Options& options, const Config& config) {
+  return together(config, [&] {
+    Data data(references, config);
+    return search(data, queries, options);
+  });
+}
+
+Found search(Data& references, const Matrix& queries, const Options& options) {
+  return with_search(references, queries, options, [&](Dataset& data, SearchRequest request) {
     // A wrong k is refused by `run_search`, and must not be taken for a size here.
-    const Index k = std::clamp<Index>(options.k, 0, data->rows());
+    const Index k = std::clamp<Index>(options.k, 0, data.rows());
     const Index entries = queries.rows * k;
-    const Reservation room = context.budget(host).reserve(16 * entries, "the result");
+    const Reservation room = data.context().budget(host).reserve(16 * entries, "the result");
     Found found{std::vector<double>(entries), std::vector<Index>(entries)};
-    ArraySink distances(context, found.distances.data(), host, 8 * k);
-    ArraySink rows(context, found.rows.data(), host, 8 * k);
-    run_search(*data, ReferenceIndex(*data),
-               {{.k = options.k, .metric = options.metric}, asked.rows(), asked.magnitude(), &distances, &rows});
+    ArraySink distances(data.context(), found.distances.data(), host, 8 * k);
+    ArraySink rows(data.context(), found.rows.data(), host, 8 * k);
+    request.spec.k = options.k;
+    request.doubles = &distances;
+    request.integers = &rows;
+    run_search(data, ReferenceIndex(data), request);
+    return found;
+  });
+}
+
+Found search_within(Data& references, const Matrix& queries, double radius, const Options& options) {
+  return with_search(references, queries, options, [&](Dataset& data, SearchRequest request) {
+    Context& context = data.context();
+    Found found{{}, {}, std::vector<Index>(queries.rows + 1)};
+    ArraySink lengths(context, &found.starts[1], host, 8);
+    RaggedSink distances(context, 8, lengths);
+    RaggedSink rows(context, 8, lengths);
+    request.doubles = &distances;
+    request.integers = &rows;
+    run_radius_search(data, ReferenceIndex(data), request, radius);
+    std::partial_sum(found.starts.begin(), found.starts.end(), found.starts.begin());
+    const Reservation room = context.budget(host).reserve(16 * found.starts.back(), "the result");
+    const auto take = [&](RaggedSink& items, auto& values) {
+      values.resize(found.starts.back());
+      ArraySink sink(context, values.data(), host, 8);
+      items.take_items(sink);
+    };
+    take(distances, found.distances);
+    take(rows, found.rows);
     return found;
   });
 }

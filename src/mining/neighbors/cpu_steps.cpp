@@ -1,5 +1,4 @@
-#include "kernels/query_scan.hpp"
-#include "mining/neighbors/passes.hpp"
+#include "mining/neighbors/scans.hpp"
 
 namespace orefold::neighbors {
 namespace {
@@ -20,21 +19,22 @@ class SharedResultHandler final : public ResultHandler {
   int worker_;
 };
 
-class CpuNearestStep final : public Step {
+/// The step of a pass whose `Handler` gives the pairs to a group of `Lists`.
+template <class SearchPass, class Handler, class Lists>
+class CpuSearchStep final : public Step {
  public:
-  CpuNearestStep(const NearestPass& pass, Shard& shard)
-      : pass_(pass), scan_(shard.context(), pass.queries.on_host().rows, shard.type(), pass.magnitude) {}
+  CpuSearchStep(const SearchPass& pass, Shard& shard) : pass_(pass), scan_(cpu_scan(pass.comparison, shard)) {}
 
-  Needs needs() const override { return {.worker_bytes = scan_.worker_bytes()}; }
+  Needs needs() const override { return scan_->needs(); }
 
   void process(const Block& block, Reduction& reduction) override {
-    SharedResultHandler handler(pass_, reduction.get<TopLists>(), block.worker);
-    scan_.scan(block.worker, {block.values, block.rows, block.first_row, 0, scan_.size()}, handler);
+    Handler handler(pass_, reduction.get<Lists>(), block.worker);
+    scan_->scan(block, handler);
   }
 
  private:
-  const NearestPass& pass_;
-  QueryScan scan_;
+  const SearchPass& pass_;
+  std::unique_ptr<PairScan> scan_;
 };
 
 }  // namespace
@@ -52,7 +52,11 @@ std::unique_ptr<Step> cpu_step(const CopyPass& pass, Shard& /*shard*/) {
 }
 
 std::unique_ptr<Step> cpu_step(const NearestPass& pass, Shard& shard) {
-  return std::make_unique<CpuNearestStep>(pass, shard);
+  return std::make_unique<CpuSearchStep<NearestPass, SharedResultHandler, TopLists>>(pass, shard);
+}
+
+std::unique_ptr<Step> cpu_step(const RadiusPass& pass, Shard& shard) {
+  return std::make_unique<CpuSearchStep<RadiusPass, RadiusHandler, RowLists>>(pass, shard);
 }
 
 }  // namespace orefold::neighbors

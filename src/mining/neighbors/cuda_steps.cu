@@ -2,8 +2,8 @@
 
 #include "kernels/filter_tables.hpp"
 #include "kernels/nearest/search.cuh"
-#include "mining/neighbors/passes.hpp"
 #include "mining/neighbors/results.hpp"
+#include "mining/neighbors/scans.hpp"
 
 namespace orefold::neighbors {
 namespace {
@@ -25,17 +25,17 @@ class CudaNearestStep final : public Step {
  public:
   CudaNearestStep(const NearestPass& pass, Shard& shard)
       : shard_(shard),
-        filter_scale_(filter_scale(pass.magnitude, shard.type())),
-        sketch_(shard.budget(), Role::query, pass.queries.rows.rows, static_cast<int>(shard.columns())),
-        entries_(shard.budget().allocate(pass.queries.rows.rows * pass.length * Index{sizeof(KeyedRow)}, "neighbours")),
-        ceilings_(shard.budget().allocate(pass.queries.rows.rows * Index{sizeof(double)}, "neighbours")),
+        filter_scale_(filter_scale(pass.comparison.magnitude, shard.type())),
+        sketch_(shard.budget(), Role::query, pass.count(), static_cast<int>(shard.columns())),
+        entries_(shard.budget().allocate(pass.count() * pass.length * Index{sizeof(KeyedRow)}, "neighbours")),
+        ceilings_(shard.budget().allocate(pass.count() * Index{sizeof(double)}, "neighbours")),
         lists_{entries_.data<KeyedRow>(), ceilings_.data<double>(), static_cast<int>(pass.length)} {
-    const Matrix& rows = pass.queries.rows;
+    const Matrix& rows = pass.comparison.queries.rows;
     const void* values = rows.data;
     if (rows.place != shard.place()) {
-      sent_ = shard.budget().allocate(pass.queries.bytes(), "the queries");
-      gpu::upload(shard.context().pool(), shard.place(), sent_.data(), pass.queries.on_host().rows.data,
-                  pass.queries.bytes());
+      sent_ = shard.budget().allocate(pass.comparison.queries.bytes(), "the queries");
+      gpu::upload(shard.context().pool(), shard.place(), sent_.data(), pass.comparison.queries.on_host().rows.data,
+                  pass.comparison.queries.bytes());
       values = sent_.data();
     }
     queries_ = {
@@ -87,6 +87,7 @@ std::unique_ptr<Step> cuda_step(const CopyPass& pass, Shard& /*shard*/) {
 }
 
 std::unique_ptr<Step> cuda_step(const NearestPass& pass, Shard& shard) {
+  if (shard.is_sparse() || !pass.comparison.measure.is_squared()) return cuda_step_by_pairs(pass, shard);
   return std::make_unique<CudaNearestStep>(pass, shard);
 }
 

@@ -21,7 +21,7 @@ bool can_use_in_place(const Dataset& data, const std::optional<Table>& rows);
 /// The queries of a search, the result that is wanted for each, and the sinks that receive it.
 struct SearchRequest {
   ResultSpec spec;  ///< Its arrays are on the host.
-  Matrix queries;   ///< They are plain, and no value exceeds `magnitude`.
+  Queries queries;  ///< They are plain or sparse, as the rows are, and no value exceeds `magnitude`.
   double magnitude;
   Sink* doubles;           ///< It is null if the result has no doubles.
   Sink* integers;          ///< It is null if the result has no integers.
@@ -32,5 +32,11 @@ struct SearchRequest {
 /// Writes the result of each query, in batches that fit the memory limit. Each batch is one pass over `data`. Each rank
 /// has queries of its own, and the classes or targets of all the references.
 void run_search(Dataset& data, const ReferenceIndex& references, const SearchRequest& request);
+
+/// Writes a list for each query, with all the rows within a distance, the nearest or the lowest first. The sinks take
+/// their distances and their numbers as the output of a ragged map. Of the spec, only the measure and `skips_self`
+/// count.
+void run_radius_search(Dataset& data, const ReferenceIndex& references, const SearchRequest& request, double radius,
+                       bool nearest_first = true);
 
 }  // namespace orefold::neighbors

@@ -1,10 +1,13 @@
 #pragma once
 
-// This file declares the passes of a search for neighbours. Their steps are in cpu_steps.cpp and cuda_steps.cu.
+// This file declares the passes of a search for neighbours. Their steps are in cpu_steps.cpp, cuda_steps.cu and
+// cuda_scans.cu.
 
 #include <memory>
 
 #include "engine/shard.hpp"
+#include "kernels/measure.hpp"
+#include "reduce/row_lists.hpp"
 #include "reduce/top_lists.hpp"
 
 namespace orefold::neighbors {
@@ -41,36 +44,70 @@ struct CopyPass {
   }
 };
 
-/// Finds each query's nearest rows, by squared distance. A query or a row that starts with a NaN takes no part.
+/// A batch of queries, and how to compare them with rows. A query or a row that starts with a NaN takes no part.
+struct Comparison {
+  Queries queries;
+  Measure measure;
+  double magnitude = 0;  ///< No value on either side exceeds this magnitude.
+
+  static void fields(auto& self, auto&& visit) {
+    visit("queries", self.queries);
+    visit("measure", self.measure);
+    visit("magnitude", self.magnitude);
+  }
+};
+
+/// Finds each query's nearest rows, with their keys.
 struct NearestPass {
   static constexpr auto name = "neighbors.nearest";
+  static constexpr auto layouts = dense_or_sparse;
 
-  Queries queries;
+  Comparison comparison;
   Index length = 0;
-  double magnitude = 0;  ///< No value on either side exceeds this magnitude.
 
   /// There are none, or one for each query. Rows beyond a query's ceiling may be left out.
   std::vector<double> ceilings{};
 
   double ceiling(Index query) const { return ceilings.empty() ? never : ceilings[query]; }
 
-  Reduction reduction(Index /*columns*/) const {
-    return Reduction::of(TopLists(queries.rows.rows, length, "nearest rows"));
-  }
-  Index work_per_value() const { return 4 + queries.rows.rows; }
+  Index count() const { return comparison.queries.rows.rows; }
+
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(TopLists(count(), length, "nearest rows")); }
+  Index work_per_value() const { return 4 + count(); }
 
   static void fields(auto& self, auto&& visit) {
-    visit("queries", self.queries);
+    visit("comparison", self.comparison);
     visit("length", self.length);
-    visit("magnitude", self.magnitude);
     visit("ceilings", self.ceilings);
+  }
+};
+
+/// Finds the rows whose keys with each query are at most a ceiling, and maybe a few others.
+struct RadiusPass {
+  static constexpr auto name = "neighbors.radius";
+  static constexpr auto layouts = dense_or_sparse;
+
+  Comparison comparison;
+  double ceiling = 0;
+
+  Index count() const { return comparison.queries.rows.rows; }
+  RowLists lists() const { return {count(), "the rows within the radius"}; }
+
+  Reduction reduction(Index /*columns*/) const { return Reduction::of(lists()); }
+  Index work_per_value() const { return 4 + count(); }
+
+  static void fields(auto& self, auto&& visit) {
+    visit("comparison", self.comparison);
+    visit("ceiling", self.ceiling);
   }
 };
 
 std::unique_ptr<Step> cpu_step(const CopyPass& pass, Shard& shard);
 std::unique_ptr<Step> cpu_step(const NearestPass& pass, Shard& shard);
+std::unique_ptr<Step> cpu_step(const RadiusPass& pass, Shard& shard);
 
 std::unique_ptr<Step> cuda_step(const CopyPass& pass, Shard& shard);
 std::unique_ptr<Step> cuda_step(const NearestPass& pass, Shard& shard);
+std::unique_ptr<Step> cuda_step(const RadiusPass& pass, Shard& shard);
 
 }  // namespace orefold::neighbors

@@ -17,6 +17,7 @@ class ReferenceIndex {
 
   /// Returns the pass's lists, found by whichever method is fastest. They are on the host or on the dataset's GPU.
   Buffer find(Dataset& data, const NearestPass& pass) const;
+  RowLists find(Dataset& data, const RadiusPass& pass) const;
 
  private:
   double magnitude_;

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "kernels/keyed_row.hpp"
+#include "kernels/measure.hpp"
 #include "orefold/matrix.hpp"
-#include "orefold/metric.hpp"
 
 namespace orefold::neighbors {
 
@@ -22,7 +22,7 @@ enum class ResultKind : std::uint8_t {
 struct ResultSpec {
   ResultKind kind = ResultKind::neighbors;
   Index k = 1;
-  Metric metric = Metric::euclidean;
+  Measure measure{};
   bool skips_self = false;  ///< If set, query i is reference i, and is not its own neighbour.
   bool weighs_by_distance = false;
   Index width = 0;
@@ -64,11 +64,15 @@ class ResultBatch {
 
   OREFOLD_SHARED KeyedRow entry(Index query, Index rank) const {
     const KeyedRow* at = lists + query * spec.list_length() + rank;
-    return !spec.skips_self || at[0] < KeyedRow{0, first_query + query} ? at[0] : at[1];
+    if (!spec.skips_self) return at[0];
+    if (spec.measure.metric != Metric::inner_product) return at[0] < KeyedRow{0, first_query + query} ? at[0] : at[1];
+    for (Index back = 0; back <= rank; ++back) {  // A row's product with itself may come anywhere in its list.
+      if (at[-back].row == first_query + query) return at[1];
+    }
+    return at[0];
   }
 
-  /// Between rows of length 1, half the squared distance is one less the cosine, without its cancellation.
-  OREFOLD_SHARED double distance(double key) const { return spec.metric == Metric::cosine ? key / 2 : sqrt(key); }
+  OREFOLD_SHARED double distance(double key) const { return spec.measure.distance(key); }
 
   /// Returns a weight relative to the nearest neighbour's, so that none overflows. Beside an exact match, the rest
   /// weigh nothing.

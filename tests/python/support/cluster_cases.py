@@ -12,6 +12,7 @@ import pandas as pd
 import scipy.sparse
 
 import orefold as of
+from oracles import documents
 from orefold._estimators.references import References
 
 ROWS = 900
@@ -250,6 +251,48 @@ def counts(share):
     words = scipy.sparse.csr_matrix(np.random.default_rng(0).poisson(0.2, (ROWS, 30)))
     model = of.MultinomialNB(device=share.device).fit(share.of(words), share.of(labels))
     return fitted(model, "feature_count_", "classes_")
+
+
+@case
+def sparse_models(share):
+    _, labels = blobs()
+    rows, y = share.of(documents(ROWS, 700)), share.of(labels)
+    clusters = of.KMeans(6, metric="cosine", max_iter=3, random_state=0, device=share.device).fit(rows)
+    logistic = of.LogisticRegression(max_iter=4, device=share.device).fit(rows, y)
+    return {
+        "centres": clusters.cluster_centers_,
+        "labels": share.whole(clusters.labels_),
+        "inertia": clusters.inertia_,
+        "logistic": logistic.coef_,
+        "probabilities": share.whole(logistic.predict_proba(rows)),
+        "~ridge": of.Ridge(max_iter=4, device=share.device).fit(rows, y).coef_,
+        "~components": of.TruncatedSVD(3, n_iter=1, device=share.device).fit(rows).components_,
+    }
+
+
+def searches_of(share, rows, stays=False, **options):
+    model = of.NearestNeighbors(3, device=share.device, **options).fit(share.of(rows))
+    assert (type(model._references) is not References) == (stays and share.is_spread)
+    found = {"nearest": share.whole(model.kneighbors(share.of(rows))[1])}
+    for name, lists in zip(("distances", "rows"), model.radius_neighbors(share.of(rows)), strict=True):
+        found[name] = [each.tolist() for each in share.whole(lists)]
+    return found
+
+
+@case
+def sparse_neighbors(share):
+    return searches_of(share, documents(ROWS, 700), metric="cosine", radius=0.5)
+
+
+@case
+def sparse_neighbors_that_stay(share):
+    with of.config(memory_limit=6_000_000):
+        return searches_of(share, documents(ROWS, 700, length=600), stays=True, radius=0.5)
+
+
+@case
+def manhattan_neighbors(share):
+    return searches_of(share, blobs()[0], p=1)
 
 
 def neighbors_of(share, rows, labels, stays=False):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
+from sklearn.preprocessing import normalize
 
 TECHNIQUES = [
     "auto",
@@ -40,6 +42,17 @@ def blobs(rows, columns, clusters, dtype=np.float32, seed=0, separation=2.0):
     random = np.random.default_rng(seed)
     centres = random.normal(size=(clusters, columns)) * separation
     return (centres[random.integers(clusters, size=rows)] + random.normal(size=(rows, columns))).astype(dtype)
+
+
+def documents(rows, words, length=25, topics=6, dtype=np.float64, seed=0):
+    """Sparse rows of length 1, as of TF-IDF. Some are empty, some are copies, and many pairs share no word."""
+    random = np.random.default_rng(seed)
+    counts = random.integers(0, 2 * length, rows)
+    owners = np.repeat(np.arange(rows), counts)
+    columns = (words * random.random(len(owners)) ** 3 + owners % topics * (words // topics)).astype(int) % words
+    matrix = scipy.sparse.csr_matrix((random.uniform(0.5, 2, len(owners)), (owners, columns)), (rows, words))
+    order = np.where(random.random(rows) < 0.03, random.integers(rows, size=rows), np.arange(rows))
+    return normalize(matrix[order]).astype(dtype).sorted_indices()
 
 
 def squared_distances(rows, centres):
